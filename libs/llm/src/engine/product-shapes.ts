@@ -10,15 +10,20 @@ export type ProductSize = Readonly<Record<'tiles' | 'columns' | 'tokens' | 'most
 const BLOCK_OVERHEAD = 384;
 
 /** For up to 8 tokens. */
-export function narrowShape(device: Device, { chunk, pitch }: Format, size: ProductSize) {
+export function narrowShape(device: Device, chunk: number, chunkBytes: number, size: ProductSize) {
   const { tiles, columns, tokens, mostShares } = size;
-  const warpBytes = 2 * (16 * pitch + tokens * (2 * chunk + 64));
-  const chunks = Math.ceil(columns / chunk);
-  const warps = Math.min(chunks, 8 * warpBytes > device.limits.sharedBytesPerBlock ? 4 : 8);
+  const pitchFor = (warps: number) =>
+    Math.ceil((warps * chunkBytes) / 128) * 128 + (chunk === 64 ? 64 : 32);
+  const bytesFor = (warps: number) =>
+    2 * (16 * pitchFor(warps) + tokens * (warps * 2 * chunk + 64));
+  const warps = Math.min(
+    Math.ceil(columns / chunk),
+    bytesFor(8) > device.limits.sharedBytesPerBlock ? 4 : 8,
+  );
   // Long rows are cut until there are about four blocks for each SM.
   const wanted = columns > 4096 ? Math.min(4, Math.floor((4 * device.sms) / tiles)) : 1;
   const shares = Math.max(1, Math.min(mostShares, wanted));
-  return { grid: [tiles, 1, shares], block: 32 * warps, sharedBytes: warps * warpBytes } as const;
+  return { grid: [tiles, 1, shares], block: 32 * warps, sharedBytes: bytesFor(warps) } as const;
 }
 
 /** For more. `width` is the tokens in a block, which names the kernel. */

@@ -63,7 +63,13 @@ function launch(
   const kernels = queue.kernels.products(dtype);
   const size = { tiles, columns, tokens, mostShares };
   if (tokens <= 8) {
-    const shape = narrowShape(queue.device, formatOf(dtype), size);
+    const { chunk } = formatOf(dtype);
+    const shape = narrowShape(
+      queue.device,
+      chunk,
+      (matrices[0].bytes * chunk) / (rows0 * columns),
+      size,
+    );
     kernels[8].launch({ ...shape, ...queue.order }, product);
     return shape.grid[2];
   }

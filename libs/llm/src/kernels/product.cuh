@@ -55,22 +55,15 @@ struct TileRows {
 
   static DEVICE u32 placeIn(u32 slot, int half) { return slot + (threadIdx.x % 32 / 4 + 8 * half) * Row::PITCH; }
 
-  /** More lanes to a row make fewer and longer requests, for more instructions. */
-  template <int LANES = 4> DEVICE void copy(const Product &p, u32 slot, int chunk) const {
-    const u32 lane = threadIdx.x % 32;
-#pragma unroll
-    for (int first = 0; first < 16; first += 32 / LANES) {
-      const u32 index = first + lane / LANES;
-      Row row = first < 8 ? lower : upper;
-      if (LANES > 4) row.weights = reinterpret_cast<const u8 *>(__shfl_sync(~0u, u64(row.weights), index % 8 * 4));
-      row.copy<LANES>(slot + index * Row::PITCH, chunk, p.columns, lane % LANES);
-    }
+  DEVICE void copy(const Product &p, u32 slot, int chunk) const {
+    lower.copy(placeIn(slot, 0), chunk, p.columns, threadIdx.x % 4);
+    upper.copy(placeIn(slot, 1), chunk, p.columns, threadIdx.x % 4);
   }
 
-  /** The A operands for the 32 columns of group `g`. */
-  DEVICE void decode(u32 slot, int chunk, int g, uint4 (&a)[2]) const {
-    const uint4 low = lower.decode(placeIn(slot, 0), chunk, g, threadIdx.x % 4);
-    const uint4 high = upper.decode(placeIn(slot, 1), chunk, g, threadIdx.x % 4);
+  /** The A operands for the 32 columns of group `g`. The lower row's copy, from `chunk` on, went to `place`. */
+  DEVICE void decode(u32 place, u32 pitch, int chunk, int g, uint4 (&a)[2]) const {
+    const uint4 low = lower.decode(place, chunk, g, threadIdx.x % 4);
+    const uint4 high = upper.decode(place + 8 * pitch, chunk, g, threadIdx.x % 4);
     a[0] = {low.x, high.x, low.y, high.y};
     a[1] = {low.z, high.z, low.w, high.w};
   }
@@ -94,53 +87,65 @@ struct TileRows {
 };
 
 /**
- * Up to 8 tokens. A block has one tile, whose chunks its warps take in turn, two in flight each.
+ * Up to 8 tokens. A block has one tile, and takes a run of it at a time: a chunk for each warp, with two
+ * runs in flight. Each row of a run is copied in one piece, which wastes no part of a memory request.
  * Prefetching later blocks' weights into the L2 cache is slower, by 13% on an H100.
  */
 extern "C" __global__ void __launch_bounds__(256, 4) product8(const Product p) {
-  constexpr u32 INPUT_PITCH = 2 * Row::CHUNK + 64;
   startNextKernel();
   const int warp = threadIdx.x / 32, warps = blockDim.x / 32, lane = threadIdx.x % 32;
   TileRows tile;
   tile.choose(p, blockIdx.x);
-  const int first = p.chunkOfShare(blockIdx.z) + warp, end = p.chunkOfShare(blockIdx.z + 1);
-  const u32 slotBytes = TILE_BYTES + p.tokens * INPUT_PITCH, slots = 2 * warp * slotBytes;
-  const auto fetchWeights = [&](int chunk, u32 slot) {
-    if (chunk < end) tile.copy(p, slot, chunk);
-  };
-  const auto fetchInputs = [&](int chunk, u32 slot) {
-    if (chunk < end && lane < Row::CHUNK / 8) {
+  const int first = p.chunkOfShare(blockIdx.z), end = p.chunkOfShare(blockIdx.z + 1);
+  // What the pitches have over whole lines keeps neighbouring rows in different banks.
+  const u32 pitch = (warps * Row::BYTES + 127) / 128 * 128 + (FORMAT::BYTES == 2 ? 64 : 32);
+  const u32 inputPitch = warps * 2 * Row::CHUNK + 64, slotBytes = 16 * pitch + p.tokens * inputPitch;
+  const auto fetchWeights = [&](int run, u32 slot) {
+    if (run >= end) return;
 #pragma unroll 1
-      for (int token = 0; token < p.tokens; token++)
-        copy16Cached(slot + TILE_BYTES + token * INPUT_PITCH + 16 * lane, p.input + u32(token * p.inputStride + chunk * Row::CHUNK + 8 * lane));
+    for (int index = warp; index < 16; index += warps) {
+      const u64 weights = __shfl_sync(~0u, u64((index < 8 ? tile.lower : tile.upper).weights), index % 8 * 4);
+      Row{reinterpret_cast<const u8 *>(weights)}.copyRun(slot + index * pitch, run, min(end - run, warps), p.columns);
+    }
+  };
+  const auto fetchInputs = [&](int run, u32 slot) {
+    if (int(threadIdx.x) < min(end - run, warps) * (Row::CHUNK / 8)) {
+#pragma unroll 1
+      for (int token = 0; token < p.tokens; token++) {
+        const u16 *input = p.input + u32(token * p.inputStride + run * Row::CHUNK + 8 * threadIdx.x);
+        copy16Cached(slot + 16 * pitch + token * inputPitch + 16 * threadIdx.x, input);
+      }
     }
     commitCopies();
   };
-  for (int i = 0; i < 2; i++) fetchWeights(first + i * warps, slots + i * slotBytes);
+  for (int i = 0; i < 2; i++) fetchWeights(first + i * warps, i * slotBytes);
   awaitInputs();
-  for (int i = 0; i < 2; i++) fetchInputs(first + i * warps, slots + i * slotBytes);
+  for (int i = 0; i < 2; i++) fetchInputs(first + i * warps, i * slotBytes);
 
-  const u32 input = TILE_BYTES + min(lane / 4, p.tokens - 1) * INPUT_PITCH + lane % 4 * 16;
+  const u32 place = lane / 4 * pitch + warp * Row::BYTES;
+  const u32 input = 16 * pitch + min(lane / 4, p.tokens - 1) * inputPitch + warp * 2 * Row::CHUNK + lane % 4 * 16;
   float sums[2][4] = {};
-  u32 slot = slots;
+  u32 slot = 0;
 #pragma unroll 1
-  for (int chunk = first; chunk < end; chunk += warps, slot = 2 * slots + slotBytes - slot) {
+  for (int run = first; run < end; run += warps, slot = slotBytes - slot) {
     awaitCopies<1>();
-    __syncwarp();
+    __syncthreads();
+    if (run + warp < end) {
 #pragma unroll
-    for (int g = 0; g < Row::CHUNK / 32; g++) {
-      uint4 a[2];
-      tile.decode(slot, chunk, g, a);
-      const uint4 b = inShared<uint4>(slot + input + 64 * g);
-      mma(sums[0], a[0], b.x, b.y);
-      mma(sums[1], a[1], b.z, b.w);
+      for (int g = 0; g < Row::CHUNK / 32; g++) {
+        uint4 a[2];
+        tile.decode(slot + place, pitch, run, g, a);
+        const uint4 b = inShared<uint4>(slot + input + 64 * g);
+        mma(sums[0], a[0], b.x, b.y);
+        mma(sums[1], a[1], b.z, b.w);
+      }
     }
-    __syncwarp();
-    fetchWeights(chunk + 2 * warps, slot);
-    fetchInputs(chunk + 2 * warps, slot);
+    __syncthreads();
+    fetchWeights(run + 2 * warps, slot);
+    fetchInputs(run + 2 * warps, slot);
   }
 
-  const auto share = [&](int of) -> float4 & { return inShared<float4>(2 * of * slotBytes + 16 * lane); };
+  const auto share = [&](int of) -> float4 & { return inShared<float4>(16 * (32 * of + lane)); };
   share(warp) = {sums[0][0] + sums[1][0], sums[0][1] + sums[1][1], sums[0][2] + sums[1][2], sums[0][3] + sums[1][3]};
   __syncthreads();
   if (warp > 0) return;
@@ -208,7 +213,7 @@ template <int TOKENS, int AHEAD> DEVICE void multiplyTiles(const Product &p) {
       uint4 a[2][2];
 #pragma unroll
       for (int i = 0; i < 2; i++)
-        tiles[i].decode(weightSlot(step, i), step / STEPS, step % STEPS * (STEP / 32) + g, a[i]);
+        tiles[i].decode(TileRows::placeIn(weightSlot(step, i), 0), Row::PITCH, step / STEPS, step % STEPS * (STEP / 32) + g, a[i]);
       const uint4 *input = &inShared<uint4>(inputPlace(step, lane / 4, 4 * g + lane % 4));
 #pragma unroll
       for (int n = 0; n < TOKENS / 8; n++) {

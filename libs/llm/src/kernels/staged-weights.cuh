@@ -55,7 +55,7 @@ template <int ALIGN> struct SharedRow {
   }
 };
 
-/** One row of weights, which `LANES` lanes `t` copy together, and four decode. */
+/** One row of weights, which four lanes `t` copy and decode together. */
 template <class F> struct StagedRow {
   static constexpr int CHUNK = F::BLOCK == 1 ? 64 : 256, BYTES = CHUNK / F::BLOCK * F::BYTES;
   /** Copies start at a 32-byte sector, so a chunk lies up to this far into its place. */
@@ -70,17 +70,30 @@ template <class F> struct StagedRow {
   }
 
   /** What lies past the row's end arrives as zeros, which every format decodes to zeros. */
-  template <int LANES> DEVICE void copy(u32 place, int chunk, int columns, int t) const {
+  DEVICE void copy(u32 place, int chunk, int columns, int t) const {
     const int inRow = F::BLOCK == 256 ? BYTES : min(BYTES, columns / F::BLOCK * F::BYTES - chunk * BYTES);
     const int left = inRow + skew(chunk) - 16 * t;
     const u8 *source = weights + (chunk * BYTES + 16 * t - int(skew(chunk)));
 #pragma unroll
-    for (int at = 0; at < SPAN; at += 16 * LANES) {
-      if (at + 16 * LANES > SPAN && at + 16 * t >= SPAN) break;
-      const bool whole = F::BLOCK == 256 && at + 16 * LANES <= BYTES;
+    for (int at = 0; at < SPAN; at += 64) {
+      if (at + 64 > SPAN && at + 16 * t >= SPAN) break;
+      const bool whole = F::BLOCK == 256 && at + 64 <= BYTES;
       if (whole) copy16(place + 16 * t + at, source + at);
       else copy16(place + 16 * t + at, source + at, F::ALIGN >= 16 ? (left > at) * 16 : max(min(left - at, 16), 0));
     }
+  }
+
+  /** The same for several chunks, by a whole warp. */
+  DEVICE void copyRun(u32 place, int first, int chunks, int columns) const {
+    const int bytes = chunks * BYTES + skew(first);
+    const int inRow = min(bytes, columns / F::BLOCK * F::BYTES - first * BYTES + int(skew(first)));
+    const u8 *source = weights + (first * BYTES - int(skew(first)));
+#pragma unroll
+    for (int i = 0; i < 8 * BYTES + 32 - F::ALIGN; i += 512) {
+      const int at = i + threadIdx.x % 32 * 16;
+      if (at + 16 <= inRow) copy16(place + at, source + at);
+    }
+    for (int at = (inRow & ~15) + threadIdx.x % 32 * 16; at < bytes; at += 512) copy16(place + at, source + at, max(inRow - at, 0));
   }
 
   /** Slice `t` of group `g`, as 8 float16. */

@@ -129,745 +129,1213 @@ const sm_80: string = `.version 8.0
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<58>;
-	.reg .b16 	%rs<9>;
-	.reg .f32 	%f<256>;
-	.reg .b32 	%r<441>;
-	.reg .b64 	%rd<100>;
+	.reg .pred 	%p<93>;
+	.reg .b16 	%rs<3>;
+	.reg .f32 	%f<272>;
+	.reg .b32 	%r<1031>;
+	.reg .b64 	%rd<196>;
 
 
-	ld.param.v2.u32 	{%r426, %r77}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r78, %r79}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r80, %r81}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r82, %r83}, [product8_param_0+64];
-	ld.param.u64 	%rd20, [product8_param_0+56];
-	ld.param.u64 	%rd19, [product8_param_0+40];
-	ld.param.u64 	%rd18, [product8_param_0+16];
-	ld.param.u64 	%rd17, [product8_param_0+8];
-	ld.param.u64 	%rd98, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd20;
+	ld.param.v2.u32 	{%r1006, %r143}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r144, %r145}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r146, %r147}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r148, %r149}, [product8_param_0+64];
+	ld.param.u64 	%rd26, [product8_param_0+56];
+	ld.param.u64 	%rd25, [product8_param_0+40];
+	ld.param.u64 	%rd24, [product8_param_0+16];
+	ld.param.u64 	%rd23, [product8_param_0+8];
+	ld.param.u64 	%rd194, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd26;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	mov.u32 	%r427, %ctaid.x;
-	setp.ne.s32 	%p1, %r83, 0;
-	mov.u32 	%r428, 0;
-	setp.eq.s32 	%p2, %r77, 0;
-	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r425, %r428;
-	@%p3 bra 	$L__BB0_2;
+	mov.u32 	%r5, %tid.x;
+	mov.u32 	%r150, %ntid.x;
+	shr.u32 	%r6, %r150, 5;
+	mov.u32 	%r1007, %ctaid.x;
+	setp.ne.s32 	%p3, %r149, 0;
+	mov.u32 	%r1008, 0;
+	setp.eq.s32 	%p4, %r143, 0;
+	or.pred  	%p5, %p3, %p4;
+	mov.u32 	%r1005, %r1008;
+	@%p5 bra 	$L__BB0_2;
 
-	add.s32 	%r84, %r426, 15;
-	shr.s32 	%r85, %r84, 4;
-	setp.lt.s32 	%p4, %r427, %r85;
-	selp.b32 	%r8, %r426, %r77, %p4;
-	selp.b32 	%r86, 0, %r85, %p4;
-	sub.s32 	%r427, %r427, %r86;
-	selp.b32 	%r425, 0, %r426, %p4;
-	selp.b64 	%rd98, %rd98, %rd17, %p4;
-	mov.u32 	%r426, %r8;
+	add.s32 	%r151, %r1006, 15;
+	shr.s32 	%r152, %r151, 4;
+	setp.lt.s32 	%p6, %r1007, %r152;
+	selp.b32 	%r8, %r1006, %r143, %p6;
+	selp.b32 	%r153, 0, %r152, %p6;
+	sub.s32 	%r1007, %r1007, %r153;
+	selp.b32 	%r1005, 0, %r1006, %p6;
+	selp.b64 	%rd194, %rd194, %rd23, %p6;
+	mov.u32 	%r1006, %r8;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r425, 0;
-	@%p5 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r1005, 0;
+	@%p7 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r78, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r428, %r425;
-	@%p8 bra 	$L__BB0_6;
+	setp.eq.s32 	%p9, %r144, 0;
+	or.pred  	%p10, %p3, %p9;
+	mov.u32 	%r1008, %r1005;
+	@%p10 bra 	$L__BB0_6;
 
-	add.s32 	%r88, %r426, 15;
-	shr.s32 	%r15, %r88, 4;
-	setp.lt.s32 	%p9, %r427, %r15;
-	mov.u32 	%r428, %r425;
-	@%p9 bra 	$L__BB0_6;
+	add.s32 	%r155, %r1006, 15;
+	shr.s32 	%r15, %r155, 4;
+	setp.lt.s32 	%p11, %r1007, %r15;
+	mov.u32 	%r1008, %r1005;
+	@%p11 bra 	$L__BB0_6;
 
-	sub.s32 	%r427, %r427, %r15;
-	add.s32 	%r428, %r425, %r426;
-	mov.u32 	%r426, %r78;
-	mov.u64 	%rd98, %rd18;
+	sub.s32 	%r1007, %r1007, %r15;
+	add.s32 	%r1008, %r1005, %r1006;
+	mov.u32 	%r1006, %r144;
+	mov.u64 	%rd194, %rd24;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r83, 0;
-	selp.b32 	%r89, 16, 8, %p10;
-	mul.lo.s32 	%r90, %r427, %r89;
-	and.b32  	%r91, %r6, 28;
-	shr.u32 	%r92, %r91, 2;
-	or.b32  	%r22, %r90, %r92;
-	add.s32 	%r93, %r426, -1;
-	min.s32 	%r94, %r22, %r93;
-	shl.b32 	%r95, %r79, 1;
-	cvt.u64.u32 	%rd8, %r95;
-	mul.wide.u32 	%rd9, %r94, %r95;
-	@%p10 bra 	$L__BB0_8;
+	setp.eq.s32 	%p12, %r149, 0;
+	selp.b32 	%r156, 16, 8, %p12;
+	mul.lo.s32 	%r157, %r1007, %r156;
+	and.b32  	%r158, %r5, 28;
+	shr.u32 	%r159, %r158, 2;
+	or.b32  	%r22, %r157, %r159;
+	add.s32 	%r160, %r1006, -1;
+	min.s32 	%r161, %r22, %r160;
+	shl.b32 	%r23, %r145, 1;
+	cvt.u64.u32 	%rd8, %r23;
+	mul.wide.u32 	%rd9, %r161, %r23;
+	@%p12 bra 	$L__BB0_8;
 
-	add.s64 	%rd99, %rd17, %rd9;
+	add.s64 	%rd195, %rd23, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r96, %r22, 8;
-	min.s32 	%r98, %r96, %r93;
-	cvt.u64.u32 	%rd21, %r98;
-	mul.lo.s64 	%rd22, %rd21, %rd8;
-	add.s64 	%rd99, %rd98, %rd22;
+	add.s32 	%r162, %r22, 8;
+	min.s32 	%r164, %r162, %r160;
+	cvt.u64.u32 	%rd27, %r164;
+	mul.lo.s64 	%rd28, %rd27, %rd8;
+	add.s64 	%rd195, %rd194, %rd28;
 
 $L__BB0_9:
-	shr.u32 	%r99, %r6, 5;
-	add.s32 	%r23, %r22, %r428;
-	sub.s32 	%r24, %r426, %r22;
-	add.s32 	%r100, %r79, 63;
-	shr.u32 	%r101, %r100, 6;
-	mov.u32 	%r102, %ctaid.z;
-	mul.lo.s32 	%r103, %r101, %r102;
-	mov.u32 	%r104, %nctaid.z;
-	div.u32 	%r105, %r103, %r104;
-	add.s32 	%r431, %r105, %r99;
-	add.s32 	%r106, %r103, %r101;
-	div.u32 	%r26, %r106, %r104;
-	setp.le.s32 	%p11, %r26, %r431;
-	@%p11 bra 	$L__BB0_11;
+	add.s64 	%rd13, %rd194, %rd9;
+	add.s32 	%r24, %r22, %r1008;
+	sub.s32 	%r25, %r1006, %r22;
+	add.s32 	%r165, %r145, 63;
+	shr.u32 	%r166, %r165, 6;
+	mov.u32 	%r167, %ctaid.z;
+	mul.lo.s32 	%r168, %r166, %r167;
+	mov.u32 	%r169, %nctaid.z;
+	div.u32 	%r1020, %r168, %r169;
+	add.s32 	%r170, %r168, %r166;
+	div.u32 	%r27, %r170, %r169;
+	shl.b32 	%r28, %r6, 7;
+	shl.b32 	%r171, %r5, 4;
+	and.b32  	%r29, %r171, 496;
+	mov.u32 	%r172, -129;
+	sub.s32 	%r30, %r172, %r29;
+	setp.le.s32 	%p13, %r27, %r1020;
+	setp.gt.u32 	%p14, %r5, 511;
+	or.pred  	%p15, %p13, %p14;
+	@%p15 bra 	$L__BB0_24;
 
-	cvt.u32.u64 	%r115, %rd8;
-	shl.b32 	%r116, %r431, 7;
-	sub.s32 	%r117, %r115, %r116;
-	min.s32 	%r118, %r117, 128;
-	shl.b32 	%r120, %r6, 4;
-	and.b32  	%r121, %r120, 48;
-	sub.s32 	%r122, %r118, %r121;
-	or.b32  	%r123, %r116, %r121;
-	cvt.s64.s32 	%rd27, %r123;
-	and.b32  	%r124, %r6, 31;
-	shr.u32 	%r125, %r124, 2;
-	mov.u64 	%rd28, shared;
-	cvt.u32.u64 	%r126, %rd28;
-	add.s32 	%r127, %r121, %r126;
-	mad.lo.s32 	%r128, %r81, 192, 3072;
-	shr.u32 	%r129, %r6, 4;
-	and.b32  	%r130, %r129, 268435454;
-	mad.lo.s32 	%r131, %r128, %r130, %r127;
-	mad.lo.s32 	%r107, %r125, 192, %r131;
-	setp.gt.s32 	%p12, %r122, 0;
-	selp.u16 	%rs1, 1, 0, %p12;
-	mul.wide.u16 	%r108, %rs1, 16;
-	add.s64 	%rd29, %rd9, %rd27;
-	cvta.to.global.u64 	%rd30, %rd98;
-	add.s64 	%rd23, %rd30, %rd29;
-	// begin inline asm
-	cp.async.cg.shared.global [%r107], [%rd23], 16, %r108;
-	// end inline asm
-	setp.gt.s32 	%p13, %r122, 64;
-	selp.u16 	%rs2, 1, 0, %p13;
-	mul.wide.u16 	%r110, %rs2, 16;
-	add.s32 	%r109, %r107, 64;
-	add.s64 	%rd24, %rd23, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r109], [%rd24], 16, %r110;
-	// end inline asm
-	add.s32 	%r111, %r107, 1536;
-	cvta.to.global.u64 	%rd31, %rd99;
-	add.s64 	%rd25, %rd31, %rd27;
-	// begin inline asm
-	cp.async.cg.shared.global [%r111], [%rd25], 16, %r108;
-	// end inline asm
-	add.s32 	%r113, %r107, 1600;
-	add.s64 	%rd26, %rd25, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r113], [%rd26], 16, %r110;
-	// end inline asm
+	cvt.u32.u64 	%r173, %rd8;
+	sub.s32 	%r174, %r27, %r1020;
+	min.s32 	%r31, %r174, %r6;
+	shl.b32 	%r32, %r31, 7;
+	shl.b32 	%r33, %r1020, 7;
+	sub.s32 	%r34, %r173, %r33;
+	shr.u32 	%r1009, %r5, 5;
+	min.s32 	%r45, %r32, %r34;
 
 $L__BB0_11:
-	mov.u32 	%r132, %ntid.x;
-	shr.u32 	%r133, %r132, 5;
-	add.s32 	%r134, %r133, %r431;
-	setp.le.s32 	%p14, %r26, %r134;
-	@%p14 bra 	$L__BB0_13;
+	.pragma "nounroll";
+	sub.s32 	%r180, %r23, %r33;
+	min.s32 	%r186, %r32, %r180;
+	add.s32 	%r187, %r29, 16;
+	setp.gt.s32 	%p16, %r187, %r186;
+	setp.lt.u32 	%p17, %r1009, 8;
+	selp.b64 	%rd29, %rd13, %rd195, %p17;
+	shl.b32 	%r188, %r1009, 2;
+	and.b32  	%r189, %r188, 28;
+	// begin inline asm
+	mov.b64 {%r175,%r176}, %rd29;
+	// end inline asm
+	mov.u32 	%r190, 31;
+	mov.u32 	%r191, -1;
+	shfl.sync.idx.b32 	%r178|%p18, %r176, %r189, %r190, %r191;
+	shfl.sync.idx.b32 	%r177|%p19, %r175, %r189, %r190, %r191;
+	// begin inline asm
+	mov.b64 %rd30, {%r177,%r178};
+	// end inline asm
+	shl.b32 	%r192, %r150, 2;
+	and.b32  	%r193, %r192, 2147483520;
+	or.b32  	%r37, %r193, 64;
+	cvta.to.global.u64 	%rd14, %rd30;
+	@%p16 bra 	$L__BB0_13;
 
-	cvt.u32.u64 	%r143, %rd8;
-	shl.b32 	%r147, %r134, 7;
-	sub.s32 	%r148, %r143, %r147;
-	min.s32 	%r149, %r148, 128;
-	shl.b32 	%r151, %r6, 4;
-	and.b32  	%r152, %r151, 48;
-	sub.s32 	%r153, %r149, %r152;
-	or.b32  	%r154, %r147, %r152;
-	cvt.s64.s32 	%rd36, %r154;
-	mov.u64 	%rd37, shared;
-	cvt.u32.u64 	%r155, %rd37;
-	add.s32 	%r156, %r152, %r155;
-	mad.lo.s32 	%r157, %r81, 192, 3072;
-	shr.u32 	%r158, %r6, 4;
-	and.b32  	%r159, %r158, 268435454;
-	mad.lo.s32 	%r160, %r157, %r159, %r156;
-	add.s32 	%r161, %r160, %r157;
-	and.b32  	%r162, %r6, 31;
-	shr.u32 	%r163, %r162, 2;
-	mad.lo.s32 	%r135, %r163, 192, %r161;
-	setp.gt.s32 	%p15, %r153, 0;
-	selp.u16 	%rs3, 1, 0, %p15;
-	mul.wide.u16 	%r136, %rs3, 16;
-	add.s64 	%rd38, %rd9, %rd36;
-	cvta.to.global.u64 	%rd39, %rd98;
-	add.s64 	%rd32, %rd39, %rd38;
+	mov.u64 	%rd32, shared;
+	cvt.u32.u64 	%r195, %rd32;
+	mad.lo.s32 	%r196, %r1009, %r37, %r195;
+	add.s32 	%r194, %r196, %r29;
+	cvt.s64.s32 	%rd33, %r33;
+	cvt.u64.u32 	%rd34, %r29;
+	add.s64 	%rd35, %rd34, %rd33;
+	add.s64 	%rd31, %rd14, %rd35;
 	// begin inline asm
-	cp.async.cg.shared.global [%r135], [%rd32], 16, %r136;
-	// end inline asm
-	setp.gt.s32 	%p16, %r153, 64;
-	selp.u16 	%rs4, 1, 0, %p16;
-	mul.wide.u16 	%r138, %rs4, 16;
-	add.s32 	%r137, %r135, 64;
-	add.s64 	%rd33, %rd32, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r137], [%rd33], 16, %r138;
-	// end inline asm
-	add.s32 	%r139, %r135, 1536;
-	cvta.to.global.u64 	%rd40, %rd99;
-	add.s64 	%rd34, %rd40, %rd36;
-	// begin inline asm
-	cp.async.cg.shared.global [%r139], [%rd34], 16, %r136;
-	// end inline asm
-	add.s32 	%r141, %r135, 1600;
-	add.s64 	%rd35, %rd34, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r141], [%rd35], 16, %r138;
+	cp.async.cg.shared.global [%r194], [%rd31], 16;
 	// end inline asm
 
 $L__BB0_13:
+	add.s32 	%r198, %r29, 528;
+	setp.gt.s32 	%p20, %r198, %r186;
+	@%p20 bra 	$L__BB0_15;
+
+	mov.u64 	%rd37, shared;
+	cvt.u32.u64 	%r208, %rd37;
+	mad.lo.s32 	%r209, %r1009, %r37, %r208;
+	or.b32  	%r210, %r29, 512;
+	add.s32 	%r207, %r209, %r210;
+	cvt.u64.u32 	%rd38, %r210;
+	cvt.s64.s32 	%rd39, %r33;
+	add.s64 	%rd40, %rd38, %rd39;
+	add.s64 	%rd36, %rd14, %rd40;
+	// begin inline asm
+	cp.async.cg.shared.global [%r207], [%rd36], 16;
+	// end inline asm
+
+$L__BB0_15:
+	and.b32  	%r220, %r186, -16;
+	add.s32 	%r1010, %r220, %r29;
+	setp.ge.s32 	%p21, %r1010, %r32;
+	@%p21 bra 	$L__BB0_23;
+
+	sub.s32 	%r231, %r30, %r220;
+	not.b32 	%r232, %r27;
+	add.s32 	%r233, %r1020, %r232;
+	not.b32 	%r234, %r6;
+	max.s32 	%r235, %r233, %r234;
+	shl.b32 	%r236, %r235, 7;
+	sub.s32 	%r237, %r231, %r236;
+	shr.u32 	%r238, %r237, 9;
+	add.s32 	%r239, %r238, 1;
+	and.b32  	%r240, %r239, 3;
+	setp.eq.s32 	%p22, %r240, 0;
+	@%p22 bra 	$L__BB0_20;
+
+	setp.eq.s32 	%p23, %r240, 1;
+	mov.u64 	%rd42, shared;
+	cvt.u32.u64 	%r262, %rd42;
+	mad.lo.s32 	%r263, %r1009, %r37, %r262;
+	add.s32 	%r264, %r220, %r29;
+	add.s32 	%r241, %r263, %r264;
+	cvt.s64.s32 	%rd43, %r264;
+	cvt.s64.s32 	%rd44, %r33;
+	add.s64 	%rd45, %rd43, %rd44;
+	add.s64 	%rd41, %rd14, %rd45;
+	sub.s32 	%r265, %r186, %r264;
+	max.s32 	%r242, %r265, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r241], [%rd41], 16, %r242;
+	// end inline asm
+	add.s32 	%r1010, %r264, 512;
+	@%p23 bra 	$L__BB0_20;
+
+	setp.eq.s32 	%p24, %r240, 2;
+	add.s32 	%r290, %r264, 512;
+	add.s32 	%r266, %r263, %r290;
+	cvt.s64.s32 	%rd48, %r290;
+	add.s64 	%rd50, %rd48, %rd44;
+	add.s64 	%rd46, %rd14, %rd50;
+	sub.s32 	%r291, %r186, %r290;
+	max.s32 	%r267, %r291, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r266], [%rd46], 16, %r267;
+	// end inline asm
+	add.s32 	%r1010, %r264, 1024;
+	@%p24 bra 	$L__BB0_20;
+
+	add.s32 	%r306, %r264, 1024;
+	add.s32 	%r292, %r263, %r306;
+	cvt.s64.s32 	%rd53, %r306;
+	add.s64 	%rd55, %rd53, %rd44;
+	add.s64 	%rd51, %rd14, %rd55;
+	sub.s32 	%r307, %r186, %r306;
+	max.s32 	%r293, %r307, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r292], [%rd51], 16, %r293;
+	// end inline asm
+	add.s32 	%r1010, %r264, 1536;
+
+$L__BB0_20:
+	setp.lt.u32 	%p25, %r237, 1536;
+	@%p25 bra 	$L__BB0_23;
+
+	cvt.s64.s32 	%rd15, %r33;
+	mov.u64 	%rd56, shared;
+	cvt.u32.u64 	%r324, %rd56;
+	mad.lo.s32 	%r43, %r1009, %r37, %r324;
+
+$L__BB0_22:
+	cvt.s64.s32 	%rd61, %r1010;
+	add.s64 	%rd62, %rd61, %rd15;
+	sub.s32 	%r333, %r45, %r1010;
+	max.s32 	%r326, %r333, 0;
+	add.s64 	%rd57, %rd14, %rd62;
+	add.s32 	%r325, %r43, %r1010;
+	// begin inline asm
+	cp.async.cg.shared.global [%r325], [%rd57], 16, %r326;
+	// end inline asm
+	add.s32 	%r334, %r1010, 512;
+	cvt.s64.s32 	%rd63, %r334;
+	add.s64 	%rd64, %rd63, %rd15;
+	sub.s32 	%r335, %r45, %r334;
+	max.s32 	%r328, %r335, 0;
+	add.s32 	%r327, %r43, %r334;
+	add.s64 	%rd58, %rd14, %rd64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r327], [%rd58], 16, %r328;
+	// end inline asm
+	add.s32 	%r336, %r1010, 1024;
+	cvt.s64.s32 	%rd65, %r336;
+	add.s64 	%rd66, %rd65, %rd15;
+	sub.s32 	%r337, %r45, %r336;
+	max.s32 	%r330, %r337, 0;
+	add.s32 	%r329, %r43, %r336;
+	add.s64 	%rd59, %rd14, %rd66;
+	// begin inline asm
+	cp.async.cg.shared.global [%r329], [%rd59], 16, %r330;
+	// end inline asm
+	add.s32 	%r338, %r1010, 1536;
+	cvt.s64.s32 	%rd67, %r338;
+	add.s64 	%rd68, %rd67, %rd15;
+	sub.s32 	%r339, %r45, %r338;
+	max.s32 	%r332, %r339, 0;
+	add.s32 	%r331, %r43, %r338;
+	add.s64 	%rd60, %rd14, %rd68;
+	// begin inline asm
+	cp.async.cg.shared.global [%r331], [%rd60], 16, %r332;
+	// end inline asm
+	add.s32 	%r1010, %r1010, 2048;
+	setp.lt.s32 	%p26, %r1010, %r32;
+	@%p26 bra 	$L__BB0_22;
+
+$L__BB0_23:
+	add.s32 	%r1009, %r1009, %r6;
+	setp.lt.u32 	%p27, %r1009, 16;
+	@%p27 bra 	$L__BB0_11;
+
+$L__BB0_24:
+	add.s32 	%r49, %r6, %r1020;
+	setp.le.s32 	%p29, %r27, %r49;
+	or.pred  	%p30, %p29, %p14;
+	@%p30 bra 	$L__BB0_39;
+
+	sub.s32 	%r347, %r27, %r49;
+	min.s32 	%r50, %r347, %r6;
+	shl.b32 	%r51, %r50, 7;
+	shl.b32 	%r52, %r49, 7;
+	sub.s32 	%r53, %r23, %r52;
+	shr.u32 	%r1012, %r5, 5;
+	mov.u64 	%rd72, shared;
+	min.s32 	%r65, %r51, %r53;
+
+$L__BB0_26:
+	.pragma "nounroll";
+	mov.u32 	%r354, 31;
+	add.s32 	%r357, %r29, 16;
+	cvt.u32.u64 	%r362, %rd8;
+	sub.s32 	%r363, %r362, %r52;
+	min.s32 	%r367, %r51, %r363;
+	setp.gt.s32 	%p31, %r357, %r367;
+	setp.lt.u32 	%p32, %r1012, 8;
+	selp.b64 	%rd69, %rd13, %rd195, %p32;
+	shl.b32 	%r368, %r1012, 2;
+	and.b32  	%r369, %r368, 28;
+	// begin inline asm
+	mov.b64 {%r349,%r350}, %rd69;
+	// end inline asm
+	mov.u32 	%r370, -1;
+	shfl.sync.idx.b32 	%r352|%p33, %r350, %r369, %r354, %r370;
+	shfl.sync.idx.b32 	%r351|%p34, %r349, %r369, %r354, %r370;
+	// begin inline asm
+	mov.b64 %rd70, {%r351,%r352};
+	// end inline asm
+	and.b32  	%r372, %r28, 2147483520;
+	or.b32  	%r56, %r372, 64;
+	shl.b32 	%r373, %r6, 11;
+	or.b32  	%r374, %r373, 1024;
+	or.b32  	%r375, %r28, 64;
+	mad.lo.s32 	%r57, %r147, %r375, %r374;
+	cvta.to.global.u64 	%rd17, %rd70;
+	@%p31 bra 	$L__BB0_28;
+
+	mad.lo.s32 	%r377, %r1012, %r56, %r57;
+	cvt.u32.u64 	%r378, %rd72;
+	add.s32 	%r379, %r377, %r378;
+	add.s32 	%r376, %r379, %r29;
+	cvt.u64.u32 	%rd73, %r29;
+	cvt.s64.s32 	%rd74, %r52;
+	add.s64 	%rd75, %rd73, %rd74;
+	add.s64 	%rd71, %rd17, %rd75;
+	// begin inline asm
+	cp.async.cg.shared.global [%r376], [%rd71], 16;
+	// end inline asm
+
+$L__BB0_28:
+	add.s32 	%r390, %r29, 528;
+	setp.gt.s32 	%p35, %r390, %r367;
+	@%p35 bra 	$L__BB0_30;
+
+	mad.lo.s32 	%r402, %r1012, %r56, %r57;
+	cvt.u32.u64 	%r403, %rd72;
+	add.s32 	%r404, %r402, %r403;
+	or.b32  	%r408, %r29, 512;
+	add.s32 	%r401, %r404, %r408;
+	cvt.u64.u32 	%rd78, %r408;
+	cvt.s64.s32 	%rd79, %r52;
+	add.s64 	%rd80, %rd78, %rd79;
+	add.s64 	%rd76, %rd17, %rd80;
+	// begin inline asm
+	cp.async.cg.shared.global [%r401], [%rd76], 16;
+	// end inline asm
+
+$L__BB0_30:
+	and.b32  	%r423, %r367, -16;
+	add.s32 	%r427, %r423, %r29;
+	setp.ge.s32 	%p36, %r427, %r51;
+	@%p36 bra 	$L__BB0_38;
+
+	and.b32  	%r437, %r65, -16;
+	sub.s32 	%r438, %r30, %r437;
+	not.b32 	%r439, %r27;
+	add.s32 	%r440, %r1020, %r439;
+	add.s32 	%r441, %r440, %r6;
+	not.b32 	%r442, %r6;
+	max.s32 	%r443, %r441, %r442;
+	shl.b32 	%r444, %r443, 7;
+	sub.s32 	%r445, %r438, %r444;
+	shr.u32 	%r446, %r445, 9;
+	add.s32 	%r447, %r446, 1;
+	and.b32  	%r448, %r447, 3;
+	setp.eq.s32 	%p37, %r448, 0;
+	add.s32 	%r1013, %r437, %r29;
+	@%p37 bra 	$L__BB0_35;
+
+	setp.eq.s32 	%p38, %r448, 1;
+	mad.lo.s32 	%r475, %r1012, %r56, %r57;
+	cvt.u32.u64 	%r476, %rd72;
+	add.s32 	%r477, %r475, %r476;
+	add.s32 	%r481, %r437, %r29;
+	add.s32 	%r452, %r477, %r481;
+	cvt.s64.s32 	%rd83, %r481;
+	cvt.s64.s32 	%rd84, %r52;
+	add.s64 	%rd85, %rd83, %rd84;
+	add.s64 	%rd81, %rd17, %rd85;
+	sub.s32 	%r482, %r65, %r481;
+	max.s32 	%r453, %r482, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r452], [%rd81], 16, %r453;
+	// end inline asm
+	add.s32 	%r1013, %r481, 512;
+	@%p38 bra 	$L__BB0_35;
+
+	setp.eq.s32 	%p39, %r448, 2;
+	add.s32 	%r513, %r481, 512;
+	add.s32 	%r483, %r477, %r513;
+	cvt.s64.s32 	%rd88, %r513;
+	add.s64 	%rd90, %rd88, %rd84;
+	add.s64 	%rd86, %rd17, %rd90;
+	sub.s32 	%r514, %r65, %r513;
+	max.s32 	%r484, %r514, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r483], [%rd86], 16, %r484;
+	// end inline asm
+	add.s32 	%r1013, %r481, 1024;
+	@%p39 bra 	$L__BB0_35;
+
+	add.s32 	%r534, %r481, 1024;
+	add.s32 	%r515, %r477, %r534;
+	cvt.s64.s32 	%rd93, %r534;
+	add.s64 	%rd95, %rd93, %rd84;
+	add.s64 	%rd91, %rd17, %rd95;
+	sub.s32 	%r535, %r65, %r534;
+	max.s32 	%r516, %r535, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r515], [%rd91], 16, %r516;
+	// end inline asm
+	add.s32 	%r1013, %r481, 1536;
+
+$L__BB0_35:
+	setp.lt.u32 	%p40, %r445, 1536;
+	mad.lo.s32 	%r63, %r1012, %r56, %r57;
+	@%p40 bra 	$L__BB0_38;
+
+	cvt.s64.s32 	%rd18, %r52;
+	cvt.u32.u64 	%r554, %rd72;
+	add.s32 	%r66, %r63, %r554;
+
+$L__BB0_37:
+	cvt.s64.s32 	%rd101, %r1013;
+	add.s64 	%rd102, %rd101, %rd18;
+	sub.s32 	%r563, %r65, %r1013;
+	max.s32 	%r556, %r563, 0;
+	add.s64 	%rd97, %rd17, %rd102;
+	add.s32 	%r555, %r66, %r1013;
+	// begin inline asm
+	cp.async.cg.shared.global [%r555], [%rd97], 16, %r556;
+	// end inline asm
+	add.s32 	%r564, %r1013, 512;
+	cvt.s64.s32 	%rd103, %r564;
+	add.s64 	%rd104, %rd103, %rd18;
+	sub.s32 	%r565, %r65, %r564;
+	max.s32 	%r558, %r565, 0;
+	add.s32 	%r557, %r66, %r564;
+	add.s64 	%rd98, %rd17, %rd104;
+	// begin inline asm
+	cp.async.cg.shared.global [%r557], [%rd98], 16, %r558;
+	// end inline asm
+	add.s32 	%r566, %r1013, 1024;
+	cvt.s64.s32 	%rd105, %r566;
+	add.s64 	%rd106, %rd105, %rd18;
+	sub.s32 	%r567, %r65, %r566;
+	max.s32 	%r560, %r567, 0;
+	add.s32 	%r559, %r66, %r566;
+	add.s64 	%rd99, %rd17, %rd106;
+	// begin inline asm
+	cp.async.cg.shared.global [%r559], [%rd99], 16, %r560;
+	// end inline asm
+	add.s32 	%r568, %r1013, 1536;
+	cvt.s64.s32 	%rd107, %r568;
+	add.s64 	%rd108, %rd107, %rd18;
+	sub.s32 	%r569, %r65, %r568;
+	max.s32 	%r562, %r569, 0;
+	add.s32 	%r561, %r66, %r568;
+	add.s64 	%rd100, %rd17, %rd108;
+	// begin inline asm
+	cp.async.cg.shared.global [%r561], [%rd100], 16, %r562;
+	// end inline asm
+	add.s32 	%r1013, %r1013, 2048;
+	setp.lt.s32 	%p41, %r1013, %r51;
+	@%p41 bra 	$L__BB0_37;
+
+$L__BB0_38:
+	add.s32 	%r1012, %r1012, %r6;
+	setp.lt.u32 	%p42, %r1012, 16;
+	@%p42 bra 	$L__BB0_26;
+
+$L__BB0_39:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	and.b32  	%r165, %r6, 31;
-	setp.gt.u32 	%p18, %r165, 7;
-	cvta.to.global.u64 	%rd13, %rd19;
-	or.pred  	%p19, %p18, %p11;
-	setp.lt.s32 	%p20, %r81, 1;
-	or.pred  	%p21, %p19, %p20;
-	@%p21 bra 	$L__BB0_16;
+	shl.b32 	%r71, %r5, 3;
+	cvta.to.global.u64 	%rd19, %rd25;
+	sub.s32 	%r575, %r27, %r1020;
+	min.s32 	%r576, %r575, %r6;
+	shl.b32 	%r577, %r576, 3;
+	setp.ge.s32 	%p43, %r5, %r577;
+	setp.lt.s32 	%p44, %r147, 1;
+	or.pred  	%p45, %p43, %p44;
+	@%p45 bra 	$L__BB0_42;
 
-	mov.u32 	%r429, 0;
-	mov.u64 	%rd42, shared;
-	shl.b32 	%r180, %r99, 1;
+	shl.b32 	%r579, %r1020, 6;
+	add.s32 	%r73, %r579, %r71;
+	shl.b32 	%r581, %r150, 6;
+	and.b32  	%r582, %r581, -2048;
+	mov.u64 	%rd109, shared;
+	cvt.u32.u64 	%r583, %rd109;
+	add.s32 	%r584, %r582, %r583;
+	add.s32 	%r585, %r584, %r171;
+	add.s32 	%r1015, %r585, 1024;
+	add.s32 	%r75, %r28, 64;
+	mov.u32 	%r1016, 0;
 
-$L__BB0_15:
+$L__BB0_41:
 	.pragma "nounroll";
-	shl.b32 	%r169, %r6, 3;
-	and.b32  	%r170, %r169, 248;
-	shl.b32 	%r171, %r431, 6;
-	add.s32 	%r172, %r171, %r170;
-	mad.lo.s32 	%r173, %r429, %r80, %r172;
-	shl.b32 	%r174, %r6, 4;
-	and.b32  	%r175, %r174, 496;
-	cvt.u32.u64 	%r176, %rd42;
-	add.s32 	%r177, %r175, %r176;
-	add.s32 	%r178, %r177, 3072;
-	mad.lo.s32 	%r179, %r81, 192, 3072;
-	mad.lo.s32 	%r181, %r179, %r180, %r178;
-	mad.lo.s32 	%r167, %r429, 192, %r181;
-	mul.wide.u32 	%rd43, %r173, 2;
-	add.s64 	%rd41, %rd13, %rd43;
+	mad.lo.s32 	%r587, %r1016, %r146, %r73;
+	mul.wide.u32 	%rd111, %r587, 2;
+	add.s64 	%rd110, %rd19, %rd111;
 	// begin inline asm
-	cp.async.ca.shared.global [%r167], [%rd41], 16;
+	cp.async.ca.shared.global [%r1015], [%rd110], 16;
 	// end inline asm
-	add.s32 	%r429, %r429, 1;
-	setp.lt.s32 	%p22, %r429, %r81;
-	@%p22 bra 	$L__BB0_15;
+	add.s32 	%r1015, %r1015, %r75;
+	add.s32 	%r1016, %r1016, 1;
+	setp.lt.s32 	%p46, %r1016, %r147;
+	@%p46 bra 	$L__BB0_41;
 
-$L__BB0_16:
+$L__BB0_42:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p26, %p18, %p14;
-	or.pred  	%p27, %p26, %p20;
-	@%p27 bra 	$L__BB0_19;
+	sub.s32 	%r591, %r27, %r49;
+	min.s32 	%r592, %r591, %r6;
+	shl.b32 	%r593, %r592, 3;
+	setp.ge.s32 	%p48, %r5, %r593;
+	or.pred  	%p49, %p48, %p44;
+	@%p49 bra 	$L__BB0_45;
 
-	shl.b32 	%r191, %r134, 6;
-	shl.b32 	%r193, %r6, 3;
-	and.b32  	%r194, %r193, 248;
-	add.s32 	%r30, %r191, %r194;
-	shl.b32 	%r195, %r6, 4;
-	and.b32  	%r196, %r195, 496;
-	mov.u64 	%rd44, shared;
-	cvt.u32.u64 	%r197, %rd44;
-	add.s32 	%r198, %r196, %r197;
-	add.s32 	%r199, %r198, 3072;
-	shr.u32 	%r200, %r6, 4;
-	and.b32  	%r201, %r200, 268435454;
-	mad.lo.s32 	%r202, %r81, 192, 3072;
-	mad.lo.s32 	%r203, %r202, %r201, %r199;
-	add.s32 	%r31, %r203, %r202;
-	mov.u32 	%r430, 0;
+	shl.b32 	%r599, %r49, 6;
+	add.s32 	%r80, %r599, %r71;
+	or.b32  	%r81, %r28, 64;
+	mov.u64 	%rd112, shared;
+	cvt.u32.u64 	%r601, %rd112;
+	mad.lo.s32 	%r602, %r147, %r81, %r601;
+	shl.b32 	%r603, %r6, 12;
+	add.s32 	%r604, %r602, %r603;
+	add.s32 	%r605, %r604, %r171;
+	add.s32 	%r1017, %r605, 2048;
+	mov.u32 	%r1018, 0;
 
-$L__BB0_18:
+$L__BB0_44:
 	.pragma "nounroll";
-	mad.lo.s32 	%r205, %r430, %r80, %r30;
-	mad.lo.s32 	%r204, %r430, 192, %r31;
-	mul.wide.u32 	%rd46, %r205, 2;
-	add.s64 	%rd45, %rd13, %rd46;
+	mad.lo.s32 	%r607, %r1018, %r146, %r80;
+	mul.wide.u32 	%rd114, %r607, 2;
+	add.s64 	%rd113, %rd19, %rd114;
 	// begin inline asm
-	cp.async.ca.shared.global [%r204], [%rd45], 16;
+	cp.async.ca.shared.global [%r1017], [%rd113], 16;
 	// end inline asm
-	add.s32 	%r430, %r430, 1;
-	setp.lt.s32 	%p28, %r430, %r81;
-	@%p28 bra 	$L__BB0_18;
+	add.s32 	%r1017, %r1017, %r81;
+	add.s32 	%r1018, %r1018, 1;
+	setp.lt.s32 	%p50, %r1018, %r147;
+	@%p50 bra 	$L__BB0_44;
 
-$L__BB0_19:
+$L__BB0_45:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mov.f32 	%f227, 0f00000000;
-	mov.f32 	%f226, %f227;
-	mov.f32 	%f225, %f227;
-	mov.f32 	%f224, %f227;
-	mov.f32 	%f223, %f227;
-	mov.f32 	%f222, %f227;
-	mov.f32 	%f221, %f227;
-	mov.f32 	%f220, %f227;
-	@%p11 bra 	$L__BB0_27;
+	mov.f32 	%f236, 0f00000000;
+	mov.f32 	%f237, %f236;
+	mov.f32 	%f238, %f236;
+	mov.f32 	%f239, %f236;
+	mov.f32 	%f240, %f236;
+	mov.f32 	%f241, %f236;
+	mov.f32 	%f242, %f236;
+	mov.f32 	%f243, %f236;
+	@%p13 bra 	$L__BB0_67;
 
-	mad.lo.s32 	%r208, %r81, 192, 3072;
-	mul.lo.s32 	%r209, %r99, %r208;
-	shl.b32 	%r432, %r209, 1;
-	cvta.to.global.u64 	%rd14, %rd98;
-	cvta.to.global.u64 	%rd15, %rd99;
+	shr.u32 	%r611, %r150, 4;
+	and.b32  	%r612, %r611, 268435454;
+	not.b32 	%r613, %r27;
+	add.s32 	%r614, %r1020, %r613;
+	add.s32 	%r87, %r614, %r612;
+	mov.u32 	%r1019, 0;
+	mov.u64 	%rd116, shared;
+	mov.u32 	%r1021, %r1019;
 
-$L__BB0_21:
+$L__BB0_47:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
-	bar.warp.sync 	-1;
-	mad.lo.s32 	%r253, %r92, 192, %r432;
-	add.s32 	%r254, %r253, 1536;
-	shl.b32 	%r255, %r6, 4;
-	and.b32  	%r256, %r255, 48;
-	shr.u32 	%r258, %r165, 2;
-	add.s32 	%r259, %r81, -1;
-	min.s32 	%r260, %r258, %r259;
-	mul.lo.s32 	%r261, %r260, 192;
-	or.b32  	%r262, %r256, %r261;
-	add.s32 	%r263, %r262, %r432;
-	add.s32 	%r264, %r263, 3072;
-	add.s32 	%r265, %r253, %r256;
-	cvt.u64.u32 	%rd47, %r265;
-	mov.u64 	%rd48, shared;
-	add.s64 	%rd49, %rd48, %rd47;
-	ld.shared.v4.u32 	{%r266, %r267, %r268, %r269}, [%rd49];
-	shl.b32 	%r274, %r266, 16;
-	mov.b32 	%f69, %r274;
-	and.b32  	%r275, %r266, -65536;
-	mov.b32 	%f70, %r275;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r210, %f70, %f69;
-	// end inline asm
-	shl.b32 	%r276, %r267, 16;
-	mov.b32 	%f71, %r276;
-	and.b32  	%r277, %r267, -65536;
-	mov.b32 	%f72, %r277;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r211, %f72, %f71;
-	// end inline asm
-	shl.b32 	%r278, %r268, 16;
-	mov.b32 	%f73, %r278;
-	and.b32  	%r279, %r268, -65536;
-	mov.b32 	%f74, %r279;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r212, %f74, %f73;
-	// end inline asm
-	shl.b32 	%r280, %r269, 16;
-	mov.b32 	%f75, %r280;
-	and.b32  	%r281, %r269, -65536;
-	mov.b32 	%f76, %r281;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r213, %f76, %f75;
-	// end inline asm
-	add.s32 	%r282, %r254, %r256;
-	cvt.u64.u32 	%rd50, %r282;
-	add.s64 	%rd51, %rd48, %rd50;
-	ld.shared.v4.u32 	{%r283, %r284, %r285, %r286}, [%rd51];
-	shl.b32 	%r291, %r283, 16;
-	mov.b32 	%f77, %r291;
-	and.b32  	%r292, %r283, -65536;
-	mov.b32 	%f78, %r292;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r214, %f78, %f77;
-	// end inline asm
-	shl.b32 	%r293, %r284, 16;
-	mov.b32 	%f79, %r293;
-	and.b32  	%r294, %r284, -65536;
-	mov.b32 	%f80, %r294;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r215, %f80, %f79;
-	// end inline asm
-	shl.b32 	%r295, %r285, 16;
-	mov.b32 	%f81, %r295;
-	and.b32  	%r296, %r285, -65536;
-	mov.b32 	%f82, %r296;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r216, %f82, %f81;
-	// end inline asm
-	shl.b32 	%r297, %r286, 16;
-	mov.b32 	%f83, %r297;
-	and.b32  	%r298, %r286, -65536;
-	mov.b32 	%f84, %r298;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r217, %f84, %f83;
-	// end inline asm
-	cvt.u64.u32 	%rd52, %r264;
-	add.s64 	%rd53, %rd48, %rd52;
-	ld.shared.v4.u32 	{%r299, %r300, %r301, %r302}, [%rd53];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f227,%f226,%f225,%f224}, {%r210,%r214,%r211,%r215}, {%r299,%r300}, {%f227,%f226,%f225,%f224};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f223,%f222,%f221,%f220}, {%r212,%r216,%r213,%r217}, {%r301,%r302}, {%f223,%f222,%f221,%f220};
-	// end inline asm
-	or.b32  	%r303, %r256, 64;
-	add.s32 	%r304, %r253, %r303;
-	cvt.u64.u32 	%rd54, %r304;
-	add.s64 	%rd55, %rd48, %rd54;
-	ld.shared.v4.u32 	{%r305, %r306, %r307, %r308}, [%rd55];
-	shl.b32 	%r313, %r305, 16;
-	mov.b32 	%f101, %r313;
-	and.b32  	%r314, %r305, -65536;
-	mov.b32 	%f102, %r314;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r230, %f102, %f101;
-	// end inline asm
-	shl.b32 	%r315, %r306, 16;
-	mov.b32 	%f103, %r315;
-	and.b32  	%r316, %r306, -65536;
-	mov.b32 	%f104, %r316;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r231, %f104, %f103;
-	// end inline asm
-	shl.b32 	%r317, %r307, 16;
-	mov.b32 	%f105, %r317;
-	and.b32  	%r318, %r307, -65536;
-	mov.b32 	%f106, %r318;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r232, %f106, %f105;
-	// end inline asm
-	shl.b32 	%r319, %r308, 16;
-	mov.b32 	%f107, %r319;
-	and.b32  	%r320, %r308, -65536;
-	mov.b32 	%f108, %r320;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r233, %f108, %f107;
-	// end inline asm
-	add.s32 	%r321, %r254, %r303;
-	cvt.u64.u32 	%rd56, %r321;
-	add.s64 	%rd57, %rd48, %rd56;
-	ld.shared.v4.u32 	{%r322, %r323, %r324, %r325}, [%rd57];
-	shl.b32 	%r330, %r322, 16;
-	mov.b32 	%f109, %r330;
-	and.b32  	%r331, %r322, -65536;
-	mov.b32 	%f110, %r331;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r234, %f110, %f109;
-	// end inline asm
-	shl.b32 	%r332, %r323, 16;
-	mov.b32 	%f111, %r332;
-	and.b32  	%r333, %r323, -65536;
-	mov.b32 	%f112, %r333;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r235, %f112, %f111;
-	// end inline asm
-	shl.b32 	%r334, %r324, 16;
-	mov.b32 	%f113, %r334;
-	and.b32  	%r335, %r324, -65536;
-	mov.b32 	%f114, %r335;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r236, %f114, %f113;
-	// end inline asm
-	shl.b32 	%r336, %r325, 16;
-	mov.b32 	%f115, %r336;
-	and.b32  	%r337, %r325, -65536;
-	mov.b32 	%f116, %r337;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r237, %f116, %f115;
-	// end inline asm
-	add.s32 	%r338, %r263, 3136;
-	cvt.u64.u32 	%rd58, %r338;
-	add.s64 	%rd59, %rd48, %rd58;
-	ld.shared.v4.u32 	{%r339, %r340, %r341, %r342}, [%rd59];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f227,%f226,%f225,%f224}, {%r230,%r234,%r231,%r235}, {%r339,%r340}, {%f227,%f226,%f225,%f224};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f223,%f222,%f221,%f220}, {%r232,%r236,%r233,%r237}, {%r341,%r342}, {%f223,%f222,%f221,%f220};
-	// end inline asm
-	bar.warp.sync 	-1;
-	shr.u32 	%r344, %r132, 4;
-	and.b32  	%r345, %r344, 268435454;
-	add.s32 	%r37, %r431, %r345;
-	setp.le.s32 	%p30, %r26, %r37;
-	@%p30 bra 	$L__BB0_23;
+	bar.sync 	0;
+	shr.u32 	%r1022, %r5, 5;
+	add.s32 	%r617, %r1020, %r1022;
+	setp.ge.s32 	%p52, %r617, %r27;
+	@%p52 bra 	$L__BB0_49;
 
-	cvt.u32.u64 	%r354, %rd8;
-	shl.b32 	%r355, %r37, 7;
-	sub.s32 	%r356, %r354, %r355;
-	min.s32 	%r357, %r356, 128;
-	sub.s32 	%r361, %r357, %r256;
-	or.b32  	%r362, %r355, %r256;
-	cvt.s64.s32 	%rd64, %r362;
-	cvt.u32.u64 	%r363, %rd48;
-	add.s32 	%r364, %r256, %r363;
-	add.s32 	%r365, %r364, %r432;
-	mad.lo.s32 	%r346, %r258, 192, %r365;
-	setp.gt.s32 	%p31, %r361, 0;
-	selp.u16 	%rs5, 1, 0, %p31;
-	mul.wide.u16 	%r347, %rs5, 16;
-	add.s64 	%rd66, %rd9, %rd64;
-	add.s64 	%rd60, %rd14, %rd66;
+	and.b32  	%r661, %r28, 2147483520;
+	or.b32  	%r662, %r661, 64;
+	and.b32  	%r664, %r5, 31;
+	shr.u32 	%r665, %r664, 2;
+	shl.b32 	%r666, %r5, 2;
+	and.b32  	%r667, %r666, -128;
+	mad.lo.s32 	%r668, %r662, %r665, %r667;
+	add.s32 	%r669, %r668, %r1021;
+	shl.b32 	%r670, %r6, 10;
+	or.b32  	%r671, %r670, 512;
+	add.s32 	%r672, %r669, %r671;
+	and.b32  	%r674, %r171, 48;
+	or.b32  	%r675, %r674, %r667;
+	shl.b32 	%r676, %r6, 11;
+	or.b32  	%r677, %r676, 1024;
+	add.s32 	%r678, %r675, %r677;
+	add.s32 	%r679, %r147, -1;
+	min.s32 	%r680, %r665, %r679;
+	or.b32  	%r681, %r28, 64;
+	mad.lo.s32 	%r682, %r680, %r681, %r678;
+	add.s32 	%r683, %r682, %r1021;
+	add.s32 	%r684, %r674, %r669;
+	cvt.u64.u32 	%rd115, %r684;
+	add.s64 	%rd117, %rd116, %rd115;
+	ld.shared.v4.u32 	{%r685, %r686, %r687, %r688}, [%rd117];
+	shl.b32 	%r693, %r685, 16;
+	mov.b32 	%f77, %r693;
+	and.b32  	%r694, %r685, -65536;
+	mov.b32 	%f78, %r694;
 	// begin inline asm
-	cp.async.cg.shared.global [%r346], [%rd60], 16, %r347;
+	cvt.rn.f16x2.f32 %r618, %f78, %f77;
 	// end inline asm
-	setp.gt.s32 	%p32, %r361, 64;
-	selp.u16 	%rs6, 1, 0, %p32;
-	mul.wide.u16 	%r349, %rs6, 16;
-	add.s32 	%r348, %r346, 64;
-	add.s64 	%rd61, %rd60, 64;
+	shl.b32 	%r695, %r686, 16;
+	mov.b32 	%f79, %r695;
+	and.b32  	%r696, %r686, -65536;
+	mov.b32 	%f80, %r696;
 	// begin inline asm
-	cp.async.cg.shared.global [%r348], [%rd61], 16, %r349;
+	cvt.rn.f16x2.f32 %r619, %f80, %f79;
 	// end inline asm
-	add.s32 	%r350, %r346, 1536;
-	add.s64 	%rd62, %rd15, %rd64;
+	shl.b32 	%r697, %r687, 16;
+	mov.b32 	%f81, %r697;
+	and.b32  	%r698, %r687, -65536;
+	mov.b32 	%f82, %r698;
 	// begin inline asm
-	cp.async.cg.shared.global [%r350], [%rd62], 16, %r347;
+	cvt.rn.f16x2.f32 %r620, %f82, %f81;
 	// end inline asm
-	add.s32 	%r352, %r346, 1600;
-	add.s64 	%rd63, %rd62, 64;
+	shl.b32 	%r699, %r688, 16;
+	mov.b32 	%f83, %r699;
+	and.b32  	%r700, %r688, -65536;
+	mov.b32 	%f84, %r700;
 	// begin inline asm
-	cp.async.cg.shared.global [%r352], [%rd63], 16, %r349;
+	cvt.rn.f16x2.f32 %r621, %f84, %f83;
+	// end inline asm
+	add.s32 	%r701, %r672, %r674;
+	cvt.u64.u32 	%rd118, %r701;
+	add.s64 	%rd119, %rd116, %rd118;
+	ld.shared.v4.u32 	{%r702, %r703, %r704, %r705}, [%rd119];
+	shl.b32 	%r710, %r702, 16;
+	mov.b32 	%f85, %r710;
+	and.b32  	%r711, %r702, -65536;
+	mov.b32 	%f86, %r711;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r622, %f86, %f85;
+	// end inline asm
+	shl.b32 	%r712, %r703, 16;
+	mov.b32 	%f87, %r712;
+	and.b32  	%r713, %r703, -65536;
+	mov.b32 	%f88, %r713;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r623, %f88, %f87;
+	// end inline asm
+	shl.b32 	%r714, %r704, 16;
+	mov.b32 	%f89, %r714;
+	and.b32  	%r715, %r704, -65536;
+	mov.b32 	%f90, %r715;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r624, %f90, %f89;
+	// end inline asm
+	shl.b32 	%r716, %r705, 16;
+	mov.b32 	%f91, %r716;
+	and.b32  	%r717, %r705, -65536;
+	mov.b32 	%f92, %r717;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r625, %f92, %f91;
+	// end inline asm
+	cvt.u64.u32 	%rd120, %r683;
+	add.s64 	%rd121, %rd116, %rd120;
+	ld.shared.v4.u32 	{%r718, %r719, %r720, %r721}, [%rd121];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f236,%f237,%f238,%f239}, {%r618,%r622,%r619,%r623}, {%r718,%r719}, {%f236,%f237,%f238,%f239};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f240,%f241,%f242,%f243}, {%r620,%r624,%r621,%r625}, {%r720,%r721}, {%f240,%f241,%f242,%f243};
+	// end inline asm
+	or.b32  	%r722, %r674, 64;
+	add.s32 	%r723, %r722, %r669;
+	cvt.u64.u32 	%rd122, %r723;
+	add.s64 	%rd123, %rd116, %rd122;
+	ld.shared.v4.u32 	{%r724, %r725, %r726, %r727}, [%rd123];
+	shl.b32 	%r732, %r724, 16;
+	mov.b32 	%f109, %r732;
+	and.b32  	%r733, %r724, -65536;
+	mov.b32 	%f110, %r733;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r638, %f110, %f109;
+	// end inline asm
+	shl.b32 	%r734, %r725, 16;
+	mov.b32 	%f111, %r734;
+	and.b32  	%r735, %r725, -65536;
+	mov.b32 	%f112, %r735;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r639, %f112, %f111;
+	// end inline asm
+	shl.b32 	%r736, %r726, 16;
+	mov.b32 	%f113, %r736;
+	and.b32  	%r737, %r726, -65536;
+	mov.b32 	%f114, %r737;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r640, %f114, %f113;
+	// end inline asm
+	shl.b32 	%r738, %r727, 16;
+	mov.b32 	%f115, %r738;
+	and.b32  	%r739, %r727, -65536;
+	mov.b32 	%f116, %r739;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r641, %f116, %f115;
+	// end inline asm
+	add.s32 	%r740, %r672, %r722;
+	cvt.u64.u32 	%rd124, %r740;
+	add.s64 	%rd125, %rd116, %rd124;
+	ld.shared.v4.u32 	{%r741, %r742, %r743, %r744}, [%rd125];
+	shl.b32 	%r749, %r741, 16;
+	mov.b32 	%f117, %r749;
+	and.b32  	%r750, %r741, -65536;
+	mov.b32 	%f118, %r750;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r642, %f118, %f117;
+	// end inline asm
+	shl.b32 	%r751, %r742, 16;
+	mov.b32 	%f119, %r751;
+	and.b32  	%r752, %r742, -65536;
+	mov.b32 	%f120, %r752;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r643, %f120, %f119;
+	// end inline asm
+	shl.b32 	%r753, %r743, 16;
+	mov.b32 	%f121, %r753;
+	and.b32  	%r754, %r743, -65536;
+	mov.b32 	%f122, %r754;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r644, %f122, %f121;
+	// end inline asm
+	shl.b32 	%r755, %r744, 16;
+	mov.b32 	%f123, %r755;
+	and.b32  	%r756, %r744, -65536;
+	mov.b32 	%f124, %r756;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r645, %f124, %f123;
+	// end inline asm
+	add.s32 	%r757, %r683, 64;
+	cvt.u64.u32 	%rd126, %r757;
+	add.s64 	%rd127, %rd116, %rd126;
+	ld.shared.v4.u32 	{%r758, %r759, %r760, %r761}, [%rd127];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f236,%f237,%f238,%f239}, {%r638,%r642,%r639,%r643}, {%r758,%r759}, {%f236,%f237,%f238,%f239};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f240,%f241,%f242,%f243}, {%r640,%r644,%r641,%r645}, {%r760,%r761}, {%f240,%f241,%f242,%f243};
 	// end inline asm
 
-$L__BB0_23:
-	or.pred  	%p35, %p18, %p30;
-	or.pred  	%p37, %p20, %p35;
-	@%p37 bra 	$L__BB0_26;
+$L__BB0_49:
+	setp.lt.u32 	%p53, %r5, 512;
+	bar.sync 	0;
+	add.s32 	%r766, %r1020, %r612;
+	setp.gt.s32 	%p54, %r27, %r766;
+	and.pred  	%p55, %p54, %p53;
+	@%p55 bra 	$L__BB0_50;
+	bra.uni 	$L__BB0_63;
 
-	and.b32  	%r373, %r255, 496;
-	cvt.u32.u64 	%r374, %rd48;
-	add.s32 	%r375, %r373, %r374;
-	add.s32 	%r376, %r375, %r432;
-	add.s32 	%r434, %r376, 3072;
-	shl.b32 	%r377, %r6, 3;
-	and.b32  	%r378, %r377, 248;
-	shl.b32 	%r380, %r132, 2;
-	and.b32  	%r381, %r380, -128;
-	add.s32 	%r382, %r378, %r381;
-	shl.b32 	%r383, %r431, 6;
-	add.s32 	%r433, %r382, %r383;
-	mov.u32 	%r435, 0;
+$L__BB0_50:
+	shl.b32 	%r769, %r6, 1;
+	add.s32 	%r770, %r1020, %r769;
+	sub.s32 	%r771, %r27, %r770;
+	min.s32 	%r772, %r771, %r6;
+	shl.b32 	%r91, %r772, 7;
+	shl.b32 	%r773, %r770, 7;
+	sub.s32 	%r774, %r23, %r773;
+	min.s32 	%r92, %r91, %r774;
+	cvt.s64.s32 	%rd20, %r773;
+	and.b32  	%r775, %r92, -16;
+	mov.u32 	%r779, -129;
+	sub.s32 	%r780, %r779, %r29;
+	sub.s32 	%r781, %r780, %r775;
+	not.b32 	%r782, %r6;
+	mad.lo.s32 	%r783, %r6, %r1019, %r87;
+	max.s32 	%r784, %r783, %r782;
+	shl.b32 	%r785, %r784, 7;
+	sub.s32 	%r93, %r781, %r785;
+	shr.u32 	%r786, %r93, 9;
+	add.s32 	%r787, %r786, 1;
+	and.b32  	%r94, %r787, 3;
 
-$L__BB0_25:
+$L__BB0_51:
 	.pragma "nounroll";
-	mul.wide.u32 	%rd69, %r433, 2;
-	add.s64 	%rd68, %rd13, %rd69;
+	mov.u32 	%r997, %ntid.x;
+	mov.u32 	%r793, 31;
+	add.s32 	%r796, %r29, 16;
+	setp.gt.s32 	%p56, %r796, %r92;
+	setp.lt.u32 	%p57, %r1022, 8;
+	selp.b64 	%rd128, %rd13, %rd195, %p57;
+	shl.b32 	%r797, %r1022, 2;
+	and.b32  	%r798, %r797, 28;
 	// begin inline asm
-	cp.async.ca.shared.global [%r434], [%rd68], 16;
+	mov.b64 {%r788,%r789}, %rd128;
 	// end inline asm
-	add.s32 	%r434, %r434, 192;
-	add.s32 	%r433, %r433, %r80;
-	add.s32 	%r435, %r435, 1;
-	setp.lt.s32 	%p38, %r435, %r81;
-	@%p38 bra 	$L__BB0_25;
+	mov.u32 	%r799, -1;
+	shfl.sync.idx.b32 	%r791|%p58, %r789, %r798, %r793, %r799;
+	shfl.sync.idx.b32 	%r790|%p59, %r788, %r798, %r793, %r799;
+	// begin inline asm
+	mov.b64 %rd129, {%r790,%r791};
+	// end inline asm
+	shl.b32 	%r801, %r997, 2;
+	and.b32  	%r802, %r801, 2147483520;
+	or.b32  	%r803, %r802, 64;
+	mad.lo.s32 	%r804, %r1022, %r803, %r1021;
+	cvt.u32.u64 	%r805, %rd116;
+	add.s32 	%r97, %r804, %r805;
+	cvta.to.global.u64 	%rd21, %rd129;
+	@%p56 bra 	$L__BB0_53;
 
-$L__BB0_26:
+	add.s32 	%r806, %r97, %r29;
+	cvt.u64.u32 	%rd132, %r29;
+	and.b32  	%r812, %r611, 33554430;
+	add.s32 	%r813, %r1020, %r812;
+	shl.b32 	%r814, %r813, 7;
+	cvt.s64.s32 	%rd133, %r814;
+	add.s64 	%rd134, %rd132, %rd133;
+	add.s64 	%rd131, %rd21, %rd134;
+	// begin inline asm
+	cp.async.cg.shared.global [%r806], [%rd131], 16;
+	// end inline asm
+
+$L__BB0_53:
+	add.s32 	%r818, %r29, 528;
+	setp.gt.s32 	%p60, %r818, %r92;
+	@%p60 bra 	$L__BB0_55;
+
+	or.b32  	%r823, %r29, 512;
+	cvt.u64.u32 	%rd136, %r823;
+	add.s32 	%r819, %r97, %r823;
+	and.b32  	%r826, %r611, 33554430;
+	add.s32 	%r827, %r1020, %r826;
+	shl.b32 	%r828, %r827, 7;
+	cvt.s64.s32 	%rd137, %r828;
+	add.s64 	%rd138, %rd136, %rd137;
+	add.s64 	%rd135, %rd21, %rd138;
+	// begin inline asm
+	cp.async.cg.shared.global [%r819], [%rd135], 16;
+	// end inline asm
+
+$L__BB0_55:
+	shl.b32 	%r994, %r6, 1;
+	add.s32 	%r993, %r1020, %r994;
+	sub.s32 	%r992, %r27, %r993;
+	min.s32 	%r991, %r992, %r6;
+	shl.b32 	%r990, %r991, 7;
+	add.s32 	%r1023, %r775, %r29;
+	setp.ge.s32 	%p61, %r1023, %r990;
+	@%p61 bra 	$L__BB0_62;
+
+	setp.eq.s32 	%p62, %r94, 0;
+	@%p62 bra 	$L__BB0_60;
+
+	setp.eq.s32 	%p63, %r94, 1;
+	add.s32 	%r874, %r775, %r29;
+	add.s32 	%r858, %r97, %r874;
+	cvt.s64.s32 	%rd140, %r874;
+	add.s64 	%rd142, %rd140, %rd20;
+	add.s64 	%rd139, %rd21, %rd142;
+	sub.s32 	%r875, %r92, %r874;
+	max.s32 	%r859, %r875, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r858], [%rd139], 16, %r859;
+	// end inline asm
+	add.s32 	%r1023, %r874, 512;
+	@%p63 bra 	$L__BB0_60;
+
+	setp.eq.s32 	%p64, %r94, 2;
+	add.s32 	%r893, %r874, 512;
+	add.s32 	%r876, %r97, %r893;
+	cvt.s64.s32 	%rd144, %r893;
+	add.s64 	%rd146, %rd144, %rd20;
+	add.s64 	%rd143, %rd21, %rd146;
+	sub.s32 	%r894, %r92, %r893;
+	max.s32 	%r877, %r894, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r876], [%rd143], 16, %r877;
+	// end inline asm
+	add.s32 	%r1023, %r874, 1024;
+	@%p64 bra 	$L__BB0_60;
+
+	add.s32 	%r912, %r874, 1024;
+	add.s32 	%r895, %r97, %r912;
+	cvt.s64.s32 	%rd148, %r912;
+	add.s64 	%rd150, %rd148, %rd20;
+	add.s64 	%rd147, %rd21, %rd150;
+	sub.s32 	%r913, %r92, %r912;
+	max.s32 	%r896, %r913, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r895], [%rd147], 16, %r896;
+	// end inline asm
+	add.s32 	%r1023, %r874, 1536;
+
+$L__BB0_60:
+	setp.lt.u32 	%p65, %r93, 1536;
+	@%p65 bra 	$L__BB0_62;
+
+$L__BB0_61:
+	shl.b32 	%r1002, %r6, 1;
+	add.s32 	%r1001, %r1020, %r1002;
+	sub.s32 	%r1000, %r27, %r1001;
+	min.s32 	%r999, %r1000, %r6;
+	shl.b32 	%r998, %r999, 7;
+	cvt.s64.s32 	%rd155, %r1023;
+	add.s64 	%rd156, %rd155, %rd20;
+	sub.s32 	%r922, %r92, %r1023;
+	max.s32 	%r915, %r922, 0;
+	add.s64 	%rd151, %rd21, %rd156;
+	add.s32 	%r914, %r97, %r1023;
+	// begin inline asm
+	cp.async.cg.shared.global [%r914], [%rd151], 16, %r915;
+	// end inline asm
+	add.s32 	%r923, %r1023, 512;
+	cvt.s64.s32 	%rd157, %r923;
+	add.s64 	%rd158, %rd157, %rd20;
+	sub.s32 	%r924, %r92, %r923;
+	max.s32 	%r917, %r924, 0;
+	add.s32 	%r916, %r97, %r923;
+	add.s64 	%rd152, %rd21, %rd158;
+	// begin inline asm
+	cp.async.cg.shared.global [%r916], [%rd152], 16, %r917;
+	// end inline asm
+	add.s32 	%r925, %r1023, 1024;
+	cvt.s64.s32 	%rd159, %r925;
+	add.s64 	%rd160, %rd159, %rd20;
+	sub.s32 	%r926, %r92, %r925;
+	max.s32 	%r919, %r926, 0;
+	add.s32 	%r918, %r97, %r925;
+	add.s64 	%rd153, %rd21, %rd160;
+	// begin inline asm
+	cp.async.cg.shared.global [%r918], [%rd153], 16, %r919;
+	// end inline asm
+	add.s32 	%r927, %r1023, 1536;
+	cvt.s64.s32 	%rd161, %r927;
+	add.s64 	%rd162, %rd161, %rd20;
+	sub.s32 	%r928, %r92, %r927;
+	max.s32 	%r921, %r928, 0;
+	add.s32 	%r920, %r97, %r927;
+	add.s64 	%rd154, %rd21, %rd162;
+	// begin inline asm
+	cp.async.cg.shared.global [%r920], [%rd154], 16, %r921;
+	// end inline asm
+	add.s32 	%r1023, %r1023, 2048;
+	setp.lt.s32 	%p66, %r1023, %r998;
+	@%p66 bra 	$L__BB0_61;
+
+$L__BB0_62:
+	add.s32 	%r1022, %r1022, %r6;
+	setp.lt.u32 	%p67, %r1022, 16;
+	@%p67 bra 	$L__BB0_51;
+
+$L__BB0_63:
+	shl.b32 	%r932, %r6, 1;
+	add.s32 	%r933, %r1020, %r932;
+	sub.s32 	%r934, %r27, %r933;
+	min.s32 	%r935, %r934, %r6;
+	shl.b32 	%r936, %r935, 3;
+	setp.ge.s32 	%p69, %r5, %r936;
+	or.pred  	%p70, %p69, %p44;
+	@%p70 bra 	$L__BB0_66;
+
+	shl.b32 	%r943, %r933, 6;
+	add.s32 	%r107, %r943, %r71;
+	cvt.u32.u64 	%r947, %rd116;
+	add.s32 	%r948, %r171, %r947;
+	shl.b32 	%r950, %r6, 11;
+	add.s32 	%r951, %r948, %r950;
+	add.s32 	%r952, %r951, %r1021;
+	add.s32 	%r108, %r952, 1024;
+	or.b32  	%r109, %r28, 64;
+	mov.u32 	%r1025, 0;
+
+$L__BB0_65:
+	.pragma "nounroll";
+	mad.lo.s32 	%r954, %r1025, %r146, %r107;
+	mad.lo.s32 	%r953, %r1025, %r109, %r108;
+	mul.wide.u32 	%rd165, %r954, 2;
+	add.s64 	%rd164, %rd19, %rd165;
+	// begin inline asm
+	cp.async.ca.shared.global [%r953], [%rd164], 16;
+	// end inline asm
+	add.s32 	%r1025, %r1025, 1;
+	setp.lt.s32 	%p71, %r1025, %r147;
+	@%p71 bra 	$L__BB0_65;
+
+$L__BB0_66:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r431, %r431, %r133;
-	shl.b32 	%r391, %r209, 2;
-	add.s32 	%r392, %r391, %r208;
-	sub.s32 	%r432, %r392, %r432;
-	setp.lt.s32 	%p39, %r431, %r26;
-	@%p39 bra 	$L__BB0_21;
+	shl.b32 	%r956, %r6, 11;
+	or.b32  	%r957, %r956, 1024;
+	or.b32  	%r958, %r28, 64;
+	mad.lo.s32 	%r959, %r147, %r958, %r957;
+	sub.s32 	%r1021, %r959, %r1021;
+	add.s32 	%r1020, %r1020, %r6;
+	setp.lt.s32 	%p72, %r1020, %r27;
+	add.s32 	%r1019, %r1019, 1;
+	@%p72 bra 	$L__BB0_47;
 
-$L__BB0_27:
-	mad.lo.s32 	%r393, %r81, 192, 3072;
-	shl.b32 	%r396, %r99, 1;
-	shl.b32 	%r397, %r6, 4;
-	and.b32  	%r48, %r397, 496;
-	mad.lo.s32 	%r398, %r393, %r396, %r48;
-	cvt.u64.u32 	%rd70, %r398;
-	mov.u64 	%rd71, shared;
-	add.s64 	%rd72, %rd71, %rd70;
-	add.f32 	%f133, %f224, %f220;
-	add.f32 	%f134, %f225, %f221;
-	add.f32 	%f135, %f226, %f222;
-	add.f32 	%f136, %f227, %f223;
-	st.shared.v4.f32 	[%rd72], {%f136, %f135, %f134, %f133};
+$L__BB0_67:
+	and.b32  	%r115, %r5, 31;
+	cvt.u64.u32 	%rd166, %r171;
+	mov.u64 	%rd167, shared;
+	add.s64 	%rd168, %rd167, %rd166;
+	add.f32 	%f141, %f239, %f243;
+	add.f32 	%f142, %f238, %f242;
+	add.f32 	%f143, %f237, %f241;
+	add.f32 	%f144, %f236, %f240;
+	st.shared.v4.f32 	[%rd168], {%f144, %f143, %f142, %f141};
 	bar.sync 	0;
-	setp.ne.s32 	%p40, %r99, 0;
-	@%p40 bra 	$L__BB0_45;
+	shr.u32 	%r962, %r5, 5;
+	setp.ne.s32 	%p73, %r962, 0;
+	@%p73 bra 	$L__BB0_85;
 
-	setp.eq.s32 	%p41, %r133, 0;
-	mov.f32 	%f252, 0f00000000;
-	mov.f32 	%f253, %f252;
-	mov.f32 	%f254, %f252;
-	mov.f32 	%f255, %f252;
-	@%p41 bra 	$L__BB0_35;
+	setp.eq.s32 	%p74, %r6, 0;
+	mov.f32 	%f268, 0f00000000;
+	mov.f32 	%f269, %f268;
+	mov.f32 	%f270, %f268;
+	mov.f32 	%f271, %f268;
+	@%p74 bra 	$L__BB0_75;
 
-	mad.lo.s32 	%r49, %r81, 384, 6144;
-	add.s32 	%r404, %r133, -1;
-	and.b32  	%r440, %r133, 3;
-	setp.lt.u32 	%p42, %r404, 3;
-	mov.f32 	%f255, 0f00000000;
-	mov.u32 	%r438, 0;
-	mov.f32 	%f254, %f255;
-	mov.f32 	%f253, %f255;
-	mov.f32 	%f252, %f255;
-	@%p42 bra 	$L__BB0_32;
+	add.s32 	%r968, %r6, -1;
+	and.b32  	%r1030, %r6, 3;
+	setp.lt.u32 	%p75, %r968, 3;
+	mov.f32 	%f271, 0f00000000;
+	mov.u32 	%r1028, 0;
+	mov.f32 	%f270, %f271;
+	mov.f32 	%f269, %f271;
+	mov.f32 	%f268, %f271;
+	@%p75 bra 	$L__BB0_72;
 
-	sub.s32 	%r437, %r133, %r440;
+	sub.s32 	%r1027, %r6, %r1030;
 
-$L__BB0_31:
+$L__BB0_71:
 	.pragma "nounroll";
-	mad.lo.s32 	%r408, %r49, %r438, %r48;
-	cvt.u64.u32 	%rd73, %r408;
-	add.s64 	%rd75, %rd71, %rd73;
-	ld.shared.v4.f32 	{%f150, %f151, %f152, %f153}, [%rd75];
-	add.f32 	%f158, %f252, %f150;
-	add.f32 	%f159, %f253, %f151;
-	add.f32 	%f160, %f254, %f152;
-	add.f32 	%f161, %f255, %f153;
-	add.s32 	%r409, %r408, %r49;
-	cvt.u64.u32 	%rd76, %r409;
-	add.s64 	%rd77, %rd71, %rd76;
-	ld.shared.v4.f32 	{%f162, %f163, %f164, %f165}, [%rd77];
-	add.f32 	%f170, %f158, %f162;
-	add.f32 	%f171, %f159, %f163;
-	add.f32 	%f172, %f160, %f164;
-	add.f32 	%f173, %f161, %f165;
-	add.s32 	%r410, %r409, %r49;
-	cvt.u64.u32 	%rd78, %r410;
-	add.s64 	%rd79, %rd71, %rd78;
-	ld.shared.v4.f32 	{%f174, %f175, %f176, %f177}, [%rd79];
-	add.f32 	%f182, %f170, %f174;
-	add.f32 	%f183, %f171, %f175;
-	add.f32 	%f184, %f172, %f176;
-	add.f32 	%f185, %f173, %f177;
-	add.s32 	%r411, %r410, %r49;
-	cvt.u64.u32 	%rd80, %r411;
-	add.s64 	%rd81, %rd71, %rd80;
-	ld.shared.v4.f32 	{%f186, %f187, %f188, %f189}, [%rd81];
-	add.f32 	%f252, %f182, %f186;
-	add.f32 	%f253, %f183, %f187;
-	add.f32 	%f254, %f184, %f188;
-	add.f32 	%f255, %f185, %f189;
-	add.s32 	%r438, %r438, 4;
-	add.s32 	%r437, %r437, -4;
-	setp.ne.s32 	%p43, %r437, 0;
-	@%p43 bra 	$L__BB0_31;
+	shl.b32 	%r972, %r1028, 5;
+	or.b32  	%r973, %r972, %r115;
+	shl.b32 	%r974, %r973, 4;
+	cvt.u64.u32 	%rd169, %r974;
+	add.s64 	%rd171, %rd167, %rd169;
+	ld.shared.v4.f32 	{%f158, %f159, %f160, %f161}, [%rd171];
+	add.f32 	%f166, %f268, %f158;
+	add.f32 	%f167, %f269, %f159;
+	add.f32 	%f168, %f270, %f160;
+	add.f32 	%f169, %f271, %f161;
+	add.s32 	%r975, %r974, 512;
+	cvt.u64.u32 	%rd172, %r975;
+	add.s64 	%rd173, %rd167, %rd172;
+	ld.shared.v4.f32 	{%f170, %f171, %f172, %f173}, [%rd173];
+	add.f32 	%f178, %f166, %f170;
+	add.f32 	%f179, %f167, %f171;
+	add.f32 	%f180, %f168, %f172;
+	add.f32 	%f181, %f169, %f173;
+	add.s32 	%r976, %r974, 1024;
+	cvt.u64.u32 	%rd174, %r976;
+	add.s64 	%rd175, %rd167, %rd174;
+	ld.shared.v4.f32 	{%f182, %f183, %f184, %f185}, [%rd175];
+	add.f32 	%f190, %f178, %f182;
+	add.f32 	%f191, %f179, %f183;
+	add.f32 	%f192, %f180, %f184;
+	add.f32 	%f193, %f181, %f185;
+	add.s32 	%r977, %r974, 1536;
+	cvt.u64.u32 	%rd176, %r977;
+	add.s64 	%rd177, %rd167, %rd176;
+	ld.shared.v4.f32 	{%f194, %f195, %f196, %f197}, [%rd177];
+	add.f32 	%f268, %f190, %f194;
+	add.f32 	%f269, %f191, %f195;
+	add.f32 	%f270, %f192, %f196;
+	add.f32 	%f271, %f193, %f197;
+	add.s32 	%r1028, %r1028, 4;
+	add.s32 	%r1027, %r1027, -4;
+	setp.ne.s32 	%p76, %r1027, 0;
+	@%p76 bra 	$L__BB0_71;
 
-$L__BB0_32:
-	setp.eq.s32 	%p44, %r440, 0;
-	@%p44 bra 	$L__BB0_35;
+$L__BB0_72:
+	setp.eq.s32 	%p77, %r1030, 0;
+	@%p77 bra 	$L__BB0_75;
 
-	mad.lo.s32 	%r439, %r438, %r49, %r48;
+	shl.b32 	%r978, %r1028, 9;
+	or.b32  	%r1029, %r29, %r978;
 
-$L__BB0_34:
+$L__BB0_74:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd82, %r439;
-	add.s64 	%rd84, %rd71, %rd82;
-	ld.shared.v4.f32 	{%f194, %f195, %f196, %f197}, [%rd84];
-	add.f32 	%f252, %f252, %f194;
-	add.f32 	%f253, %f253, %f195;
-	add.f32 	%f254, %f254, %f196;
-	add.f32 	%f255, %f255, %f197;
-	add.s32 	%r439, %r439, %r49;
-	add.s32 	%r440, %r440, -1;
-	setp.ne.s32 	%p45, %r440, 0;
-	@%p45 bra 	$L__BB0_34;
+	cvt.u64.u32 	%rd178, %r1029;
+	add.s64 	%rd180, %rd167, %rd178;
+	ld.shared.v4.f32 	{%f202, %f203, %f204, %f205}, [%rd180];
+	add.f32 	%f268, %f268, %f202;
+	add.f32 	%f269, %f269, %f203;
+	add.f32 	%f270, %f270, %f204;
+	add.f32 	%f271, %f271, %f205;
+	add.s32 	%r1029, %r1029, 512;
+	add.s32 	%r1030, %r1030, -1;
+	setp.ne.s32 	%p78, %r1030, 0;
+	@%p78 bra 	$L__BB0_74;
 
-$L__BB0_35:
-	shl.b32 	%r416, %r6, 1;
-	and.b32  	%r63, %r416, 6;
-	setp.le.s32 	%p46, %r81, %r63;
-	setp.lt.s32 	%p47, %r24, 1;
-	or.pred  	%p48, %p46, %p47;
-	@%p48 bra 	$L__BB0_40;
+$L__BB0_75:
+	shl.b32 	%r983, %r5, 1;
+	and.b32  	%r129, %r983, 6;
+	setp.le.s32 	%p79, %r147, %r129;
+	setp.lt.s32 	%p80, %r25, 1;
+	or.pred  	%p81, %p79, %p80;
+	@%p81 bra 	$L__BB0_80;
 
-	mad.lo.s32 	%r418, %r81, %r102, %r63;
-	mad.lo.s32 	%r64, %r418, %r82, %r23;
-	@%p10 bra 	$L__BB0_38;
+	setp.eq.s32 	%p91, %r149, 0;
+	mov.u32 	%r995, %ctaid.z;
+	mad.lo.s32 	%r985, %r147, %r995, %r129;
+	mad.lo.s32 	%r130, %r985, %r148, %r24;
+	@%p91 bra 	$L__BB0_78;
 
-	setp.eq.s32 	%p50, %r83, 1;
-	mul.f32 	%f205, %f252, 0f3D922278;
-	fma.rn.f32 	%f206, %f252, %f205, 0f3FCC422A;
-	mul.f32 	%f207, %f252, %f206;
-	selp.f32 	%f208, %f252, %f207, %p50;
-	mul.f32 	%f203, %f208, 0fBFB8AA3B;
+	setp.eq.s32 	%p83, %r149, 1;
+	mul.f32 	%f213, %f268, 0f3D922278;
+	fma.rn.f32 	%f214, %f268, %f213, 0f3FCC422A;
+	mul.f32 	%f215, %f268, %f214;
+	selp.f32 	%f216, %f268, %f215, %p83;
+	mul.f32 	%f211, %f216, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f202, %f203;
+	ex2.approx.ftz.f32 %f210, %f211;
 	// end inline asm
-	add.f32 	%f209, %f202, 0f3F800000;
-	div.approx.f32 	%f210, %f252, %f209;
-	mul.f32 	%f204, %f254, %f210;
+	add.f32 	%f217, %f210, 0f3F800000;
+	div.approx.f32 	%f218, %f268, %f217;
+	mul.f32 	%f212, %f270, %f218;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs7, %f204;
+	cvt.rn.f16.f32 %rs1, %f212;
 	// end inline asm
-	mul.wide.u32 	%rd85, %r64, 2;
-	add.s64 	%rd86, %rd3, %rd85;
-	st.global.u16 	[%rd86], %rs7;
-	bra.uni 	$L__BB0_40;
+	mul.wide.u32 	%rd181, %r130, 2;
+	add.s64 	%rd182, %rd3, %rd181;
+	st.global.u16 	[%rd182], %rs1;
+	bra.uni 	$L__BB0_80;
 
-$L__BB0_38:
-	mul.wide.u32 	%rd87, %r64, 4;
-	add.s64 	%rd88, %rd3, %rd87;
-	st.global.f32 	[%rd88], %f252;
-	setp.lt.s32 	%p51, %r24, 9;
-	@%p51 bra 	$L__BB0_40;
+$L__BB0_78:
+	mul.wide.u32 	%rd183, %r130, 4;
+	add.s64 	%rd184, %rd3, %rd183;
+	st.global.f32 	[%rd184], %f268;
+	setp.lt.s32 	%p84, %r25, 9;
+	@%p84 bra 	$L__BB0_80;
 
-	add.s32 	%r419, %r64, 8;
-	mul.wide.u32 	%rd89, %r419, 4;
-	add.s64 	%rd90, %rd3, %rd89;
-	st.global.f32 	[%rd90], %f254;
+	add.s32 	%r986, %r130, 8;
+	mul.wide.u32 	%rd185, %r986, 4;
+	add.s64 	%rd186, %rd3, %rd185;
+	st.global.f32 	[%rd186], %f270;
 
-$L__BB0_40:
-	add.s32 	%r65, %r63, 1;
-	setp.le.s32 	%p53, %r81, %r65;
-	or.pred  	%p54, %p53, %p47;
-	@%p54 bra 	$L__BB0_45;
+$L__BB0_80:
+	add.s32 	%r131, %r129, 1;
+	setp.le.s32 	%p86, %r147, %r131;
+	or.pred  	%p87, %p86, %p80;
+	@%p87 bra 	$L__BB0_85;
 
-	mad.lo.s32 	%r421, %r81, %r102, %r65;
-	mad.lo.s32 	%r66, %r421, %r82, %r23;
-	@%p10 bra 	$L__BB0_43;
+	setp.eq.s32 	%p92, %r149, 0;
+	mov.u32 	%r996, %ctaid.z;
+	mad.lo.s32 	%r988, %r147, %r996, %r131;
+	mad.lo.s32 	%r132, %r988, %r148, %r24;
+	@%p92 bra 	$L__BB0_83;
 
-	setp.eq.s32 	%p56, %r83, 1;
-	mul.f32 	%f214, %f253, 0f3D922278;
-	fma.rn.f32 	%f215, %f253, %f214, 0f3FCC422A;
-	mul.f32 	%f216, %f253, %f215;
-	selp.f32 	%f217, %f253, %f216, %p56;
-	mul.f32 	%f212, %f217, 0fBFB8AA3B;
+	setp.eq.s32 	%p89, %r149, 1;
+	mul.f32 	%f222, %f269, 0f3D922278;
+	fma.rn.f32 	%f223, %f269, %f222, 0f3FCC422A;
+	mul.f32 	%f224, %f269, %f223;
+	selp.f32 	%f225, %f269, %f224, %p89;
+	mul.f32 	%f220, %f225, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f211, %f212;
+	ex2.approx.ftz.f32 %f219, %f220;
 	// end inline asm
-	add.f32 	%f218, %f211, 0f3F800000;
-	div.approx.f32 	%f219, %f253, %f218;
-	mul.f32 	%f213, %f255, %f219;
+	add.f32 	%f226, %f219, 0f3F800000;
+	div.approx.f32 	%f227, %f269, %f226;
+	mul.f32 	%f221, %f271, %f227;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs8, %f213;
+	cvt.rn.f16.f32 %rs2, %f221;
 	// end inline asm
-	mul.wide.u32 	%rd91, %r66, 2;
-	add.s64 	%rd92, %rd3, %rd91;
-	st.global.u16 	[%rd92], %rs8;
-	bra.uni 	$L__BB0_45;
+	mul.wide.u32 	%rd187, %r132, 2;
+	add.s64 	%rd188, %rd3, %rd187;
+	st.global.u16 	[%rd188], %rs2;
+	bra.uni 	$L__BB0_85;
 
-$L__BB0_43:
-	mul.wide.u32 	%rd93, %r66, 4;
-	add.s64 	%rd94, %rd3, %rd93;
-	st.global.f32 	[%rd94], %f253;
-	setp.lt.s32 	%p57, %r24, 9;
-	@%p57 bra 	$L__BB0_45;
+$L__BB0_83:
+	mul.wide.u32 	%rd189, %r132, 4;
+	add.s64 	%rd190, %rd3, %rd189;
+	st.global.f32 	[%rd190], %f269;
+	setp.lt.s32 	%p90, %r25, 9;
+	@%p90 bra 	$L__BB0_85;
 
-	add.s32 	%r422, %r66, 8;
-	mul.wide.u32 	%rd95, %r422, 4;
-	add.s64 	%rd96, %rd3, %rd95;
-	st.global.f32 	[%rd96], %f255;
+	add.s32 	%r989, %r132, 8;
+	mul.wide.u32 	%rd191, %r989, 4;
+	add.s64 	%rd192, %rd3, %rd191;
+	st.global.f32 	[%rd192], %f271;
 
-$L__BB0_45:
+$L__BB0_85:
 	ret;
 
 }
@@ -881,14 +1349,14 @@ $L__BB0_45:
 	.reg .pred 	%p<109>;
 	.reg .b16 	%rs<19>;
 	.reg .f32 	%f<681>;
-	.reg .b32 	%r<862>;
+	.reg .b32 	%r<856>;
 	.reg .b64 	%rd<198>;
 
 
-	ld.param.v2.u32 	{%r168, %r169}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r170, %r171}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r172, %r173}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r174, %r175}, [product32_param_0+64];
+	ld.param.v2.u32 	{%r166, %r167}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r168, %r169}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r170, %r171}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r172, %r173}, [product32_param_0+64];
 	ld.param.u64 	%rd53, [product32_param_0+56];
 	ld.param.u64 	%rd52, [product32_param_0+40];
 	ld.param.u64 	%rd51, [product32_param_0+16];
@@ -900,35 +1368,34 @@ $L__BB0_45:
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
 	shr.u32 	%r7, %r6, 5;
-	and.b32  	%r8, %r6, 31;
-	mov.u32 	%r176, %ctaid.x;
-	shl.b32 	%r9, %r176, 5;
-	mov.u32 	%r10, %ntid.x;
-	shr.u32 	%r177, %r10, 5;
-	mov.u32 	%r178, %ctaid.y;
-	mad.lo.s32 	%r179, %r177, %r178, %r7;
-	shl.b32 	%r11, %r179, 1;
-	and.b32  	%r180, %r6, 28;
-	shr.u32 	%r12, %r180, 2;
-	setp.ne.s32 	%p2, %r175, 0;
-	setp.eq.s32 	%p3, %r169, 0;
+	mov.u32 	%r174, %ctaid.x;
+	shl.b32 	%r8, %r174, 5;
+	mov.u32 	%r9, %ntid.x;
+	shr.u32 	%r175, %r9, 5;
+	mov.u32 	%r176, %ctaid.y;
+	mad.lo.s32 	%r177, %r175, %r176, %r7;
+	shl.b32 	%r10, %r177, 1;
+	and.b32  	%r178, %r6, 28;
+	shr.u32 	%r11, %r178, 2;
+	setp.ne.s32 	%p2, %r173, 0;
+	setp.eq.s32 	%p3, %r167, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r181, %r168, 15;
-	shr.s32 	%r13, %r181, 4;
-	setp.eq.s32 	%p5, %r175, 0;
-	selp.b32 	%r14, 16, 8, %p5;
-	shl.b32 	%r182, %r171, 1;
-	cvt.u64.u32 	%rd4, %r182;
-	setp.eq.s32 	%p6, %r170, 0;
+	add.s32 	%r179, %r166, 15;
+	shr.s32 	%r12, %r179, 4;
+	setp.eq.s32 	%p5, %r173, 0;
+	selp.b32 	%r13, 16, 8, %p5;
+	shl.b32 	%r180, %r169, 1;
+	cvt.u64.u32 	%rd4, %r180;
+	setp.eq.s32 	%p6, %r168, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB1_10;
 	bra.uni 	$L__BB1_1;
 
 $L__BB1_10:
-	mad.lo.s32 	%r833, %r11, %r14, %r12;
-	add.s32 	%r38, %r168, -1;
-	min.s32 	%r200, %r833, %r38;
-	cvt.u64.u32 	%rd62, %r200;
+	mad.lo.s32 	%r827, %r10, %r13, %r11;
+	add.s32 	%r37, %r166, -1;
+	min.s32 	%r198, %r827, %r37;
+	cvt.u64.u32 	%rd62, %r198;
 	mul.lo.s64 	%rd14, %rd62, %rd4;
 	@%p5 bra 	$L__BB1_12;
 
@@ -936,96 +1403,96 @@ $L__BB1_10:
 	bra.uni 	$L__BB1_13;
 
 $L__BB1_1:
-	setp.lt.s32 	%p7, %r11, %r13;
-	selp.b32 	%r827, %r168, %r169, %p7;
-	selp.b32 	%r184, 0, %r13, %p7;
-	mov.u32 	%r832, 0;
-	sub.s32 	%r828, %r11, %r184;
-	selp.b32 	%r17, 0, %r168, %p7;
+	setp.lt.s32 	%p7, %r10, %r12;
+	selp.b32 	%r821, %r166, %r167, %p7;
+	selp.b32 	%r182, 0, %r12, %p7;
+	mov.u32 	%r826, 0;
+	sub.s32 	%r822, %r10, %r182;
+	selp.b32 	%r16, 0, %r166, %p7;
 	selp.b64 	%rd187, %rd49, %rd50, %p7;
-	setp.eq.s32 	%p8, %r17, 0;
-	mov.u32 	%r829, %r832;
+	setp.eq.s32 	%p8, %r16, 0;
+	mov.u32 	%r823, %r826;
 	@%p8 bra 	$L__BB1_5;
 
-	mov.u32 	%r829, %r17;
+	mov.u32 	%r823, %r16;
 	@%p1 bra 	$L__BB1_5;
 
-	add.s32 	%r185, %r827, 15;
-	shr.s32 	%r18, %r185, 4;
-	setp.lt.s32 	%p9, %r828, %r18;
-	mov.u32 	%r829, %r17;
+	add.s32 	%r183, %r821, 15;
+	shr.s32 	%r17, %r183, 4;
+	setp.lt.s32 	%p9, %r822, %r17;
+	mov.u32 	%r823, %r16;
 	@%p9 bra 	$L__BB1_5;
 
-	sub.s32 	%r828, %r828, %r18;
-	add.s32 	%r829, %r17, %r827;
-	mov.u32 	%r827, %r170;
+	sub.s32 	%r822, %r822, %r17;
+	add.s32 	%r823, %r16, %r821;
+	mov.u32 	%r821, %r168;
 	mov.u64 	%rd187, %rd51;
 
 $L__BB1_5:
-	add.s32 	%r187, %r11, 1;
-	setp.lt.s32 	%p10, %r187, %r13;
-	selp.b32 	%r830, %r168, %r169, %p10;
-	selp.b32 	%r188, 0, %r13, %p10;
-	sub.s32 	%r831, %r187, %r188;
-	selp.b32 	%r26, 0, %r168, %p10;
+	add.s32 	%r185, %r10, 1;
+	setp.lt.s32 	%p10, %r185, %r12;
+	selp.b32 	%r824, %r166, %r167, %p10;
+	selp.b32 	%r186, 0, %r12, %p10;
+	sub.s32 	%r825, %r185, %r186;
+	selp.b32 	%r25, 0, %r166, %p10;
 	selp.b64 	%rd188, %rd49, %rd50, %p10;
-	setp.eq.s32 	%p11, %r26, 0;
+	setp.eq.s32 	%p11, %r25, 0;
 	@%p11 bra 	$L__BB1_9;
 
-	mov.u32 	%r832, %r26;
+	mov.u32 	%r826, %r25;
 	@%p1 bra 	$L__BB1_9;
 
-	add.s32 	%r189, %r830, 15;
-	shr.s32 	%r27, %r189, 4;
-	setp.lt.s32 	%p12, %r831, %r27;
-	mov.u32 	%r832, %r26;
+	add.s32 	%r187, %r824, 15;
+	shr.s32 	%r26, %r187, 4;
+	setp.lt.s32 	%p12, %r825, %r26;
+	mov.u32 	%r826, %r25;
 	@%p12 bra 	$L__BB1_9;
 
-	sub.s32 	%r831, %r831, %r27;
-	add.s32 	%r832, %r26, %r830;
-	mov.u32 	%r830, %r170;
+	sub.s32 	%r825, %r825, %r26;
+	add.s32 	%r826, %r25, %r824;
+	mov.u32 	%r824, %r168;
 	mov.u64 	%rd188, %rd51;
 
 $L__BB1_9:
-	mad.lo.s32 	%r190, %r828, %r14, %r12;
-	add.s32 	%r191, %r827, -1;
-	add.s32 	%r192, %r190, 8;
-	mad.lo.s32 	%r193, %r831, %r14, %r12;
-	add.s32 	%r194, %r830, -1;
-	min.s32 	%r195, %r193, %r194;
-	cvt.u64.u32 	%rd54, %r195;
+	mad.lo.s32 	%r188, %r822, %r13, %r11;
+	add.s32 	%r189, %r821, -1;
+	add.s32 	%r190, %r188, 8;
+	mad.lo.s32 	%r191, %r825, %r13, %r11;
+	add.s32 	%r192, %r824, -1;
+	min.s32 	%r193, %r191, %r192;
+	cvt.u64.u32 	%rd54, %r193;
 	mul.lo.s64 	%rd55, %rd54, %rd4;
 	add.s64 	%rd193, %rd188, %rd55;
-	add.s32 	%r196, %r193, 8;
-	min.s32 	%r197, %r196, %r194;
-	cvt.u64.u32 	%rd56, %r197;
+	add.s32 	%r194, %r191, 8;
+	min.s32 	%r195, %r194, %r192;
+	cvt.u64.u32 	%rd56, %r195;
 	mul.lo.s64 	%rd57, %rd56, %rd4;
 	add.s64 	%rd194, %rd188, %rd57;
-	add.s32 	%r835, %r193, %r832;
-	sub.s32 	%r836, %r830, %r193;
-	sub.s32 	%r834, %r827, %r190;
-	add.s32 	%r833, %r190, %r829;
-	min.s32 	%r198, %r192, %r191;
-	cvt.u64.u32 	%rd58, %r198;
+	add.s32 	%r829, %r191, %r826;
+	sub.s32 	%r830, %r824, %r191;
+	sub.s32 	%r828, %r821, %r188;
+	add.s32 	%r827, %r188, %r823;
+	min.s32 	%r196, %r190, %r189;
+	cvt.u64.u32 	%rd58, %r196;
 	mul.lo.s64 	%rd59, %rd58, %rd4;
 	add.s64 	%rd192, %rd187, %rd59;
-	min.s32 	%r199, %r190, %r191;
-	cvt.u64.u32 	%rd60, %r199;
+	min.s32 	%r197, %r188, %r189;
+	cvt.u64.u32 	%rd60, %r197;
 	mul.lo.s64 	%rd61, %rd60, %rd4;
 	add.s64 	%rd191, %rd187, %rd61;
 	bra.uni 	$L__BB1_17;
 
 $L__BB1_12:
-	add.s32 	%r201, %r833, 8;
-	min.s32 	%r202, %r201, %r38;
-	cvt.u64.u32 	%rd63, %r202;
+	add.s32 	%r199, %r827, 8;
+	min.s32 	%r200, %r199, %r37;
+	cvt.u64.u32 	%rd63, %r200;
 	mul.lo.s64 	%rd64, %rd63, %rd4;
 	add.s64 	%rd192, %rd49, %rd64;
 
 $L__BB1_13:
-	add.s32 	%r835, %r833, %r14;
-	min.s32 	%r203, %r835, %r38;
-	cvt.u64.u32 	%rd65, %r203;
+	add.s32 	%r829, %r827, %r13;
+	min.s32 	%r201, %r829, %r37;
+	cvt.u64.u32 	%rd65, %r201;
 	mul.lo.s64 	%rd18, %rd65, %rd4;
 	@%p5 bra 	$L__BB1_15;
 
@@ -1033,199 +1500,198 @@ $L__BB1_13:
 	bra.uni 	$L__BB1_16;
 
 $L__BB1_15:
-	add.s32 	%r204, %r835, 8;
-	min.s32 	%r205, %r204, %r38;
-	cvt.u64.u32 	%rd66, %r205;
+	add.s32 	%r202, %r829, 8;
+	min.s32 	%r203, %r202, %r37;
+	cvt.u64.u32 	%rd66, %r203;
 	mul.lo.s64 	%rd67, %rd66, %rd4;
 	add.s64 	%rd194, %rd49, %rd67;
 
 $L__BB1_16:
-	sub.s32 	%r836, %r168, %r835;
+	sub.s32 	%r830, %r166, %r829;
 	add.s64 	%rd191, %rd49, %rd14;
 	add.s64 	%rd193, %rd49, %rd18;
-	sub.s32 	%r834, %r168, %r833;
+	sub.s32 	%r828, %r166, %r827;
 
 $L__BB1_17:
-	add.s32 	%r206, %r171, 63;
-	shr.u32 	%r207, %r206, 6;
-	mov.u32 	%r208, %ctaid.z;
-	mul.lo.s32 	%r209, %r207, %r208;
-	mov.u32 	%r210, %nctaid.z;
-	div.u32 	%r838, %r209, %r210;
-	add.s32 	%r211, %r209, %r207;
-	div.u32 	%r47, %r211, %r210;
-	setp.le.u32 	%p15, %r47, %r838;
+	add.s32 	%r204, %r169, 63;
+	shr.u32 	%r205, %r204, 6;
+	mov.u32 	%r206, %ctaid.z;
+	mul.lo.s32 	%r207, %r205, %r206;
+	mov.u32 	%r208, %nctaid.z;
+	div.u32 	%r832, %r207, %r208;
+	add.s32 	%r209, %r207, %r205;
+	div.u32 	%r46, %r209, %r208;
+	setp.le.u32 	%p15, %r46, %r832;
 	@%p15 bra 	$L__BB1_19;
 
-	cvt.u32.u64 	%r228, %rd4;
-	and.b32  	%r229, %r838, 1;
-	bfi.b32 	%r230, %r7, %r229, 1, 31;
-	shl.b32 	%r231, %r838, 7;
-	sub.s32 	%r232, %r228, %r231;
-	min.s32 	%r233, %r232, 128;
-	shl.b32 	%r234, %r6, 4;
-	and.b32  	%r235, %r234, 48;
-	sub.s32 	%r236, %r233, %r235;
-	or.b32  	%r237, %r231, %r235;
-	cvt.s64.s32 	%rd76, %r237;
+	cvt.u32.u64 	%r226, %rd4;
+	and.b32  	%r227, %r832, 1;
+	bfi.b32 	%r228, %r7, %r227, 1, 31;
+	shl.b32 	%r229, %r832, 7;
+	sub.s32 	%r230, %r226, %r229;
+	min.s32 	%r231, %r230, 128;
+	shl.b32 	%r232, %r6, 4;
+	and.b32  	%r233, %r232, 48;
+	sub.s32 	%r234, %r231, %r233;
+	or.b32  	%r235, %r229, %r233;
+	cvt.s64.s32 	%rd76, %r235;
 	mov.u64 	%rd77, shared;
-	cvt.u32.u64 	%r238, %rd77;
-	add.s32 	%r239, %r235, %r238;
-	add.s32 	%r240, %r239, 8192;
-	mad.lo.s32 	%r241, %r230, 6144, %r240;
-	shr.u32 	%r242, %r8, 2;
-	mul.lo.s32 	%r243, %r242, 192;
-	add.s32 	%r212, %r241, %r243;
-	setp.gt.s32 	%p16, %r236, 0;
+	cvt.u32.u64 	%r236, %rd77;
+	add.s32 	%r237, %r233, %r236;
+	mad.lo.s32 	%r238, %r11, 192, %r237;
+	add.s32 	%r239, %r238, 1536;
+	mul.lo.s32 	%r240, %r228, 6144;
+	add.s32 	%r241, %r240, 8192;
+	add.s32 	%r210, %r238, %r241;
+	setp.gt.s32 	%p16, %r234, 0;
 	selp.u16 	%rs1, 1, 0, %p16;
-	mul.wide.u16 	%r213, %rs1, 16;
+	mul.wide.u16 	%r211, %rs1, 16;
 	cvta.to.global.u64 	%rd78, %rd191;
 	add.s64 	%rd68, %rd78, %rd76;
 	// begin inline asm
-	cp.async.cg.shared.global [%r212], [%rd68], 16, %r213;
+	cp.async.cg.shared.global [%r210], [%rd68], 16, %r211;
 	// end inline asm
-	setp.gt.s32 	%p17, %r236, 64;
+	setp.gt.s32 	%p17, %r234, 64;
 	selp.u16 	%rs2, 1, 0, %p17;
-	mul.wide.u16 	%r215, %rs2, 16;
-	add.s32 	%r214, %r212, 64;
+	mul.wide.u16 	%r213, %rs2, 16;
+	add.s32 	%r212, %r210, 64;
 	add.s64 	%rd69, %rd68, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r214], [%rd69], 16, %r215;
+	cp.async.cg.shared.global [%r212], [%rd69], 16, %r213;
 	// end inline asm
-	add.s32 	%r244, %r243, 1536;
-	add.s32 	%r216, %r241, %r244;
+	add.s32 	%r214, %r239, %r241;
 	cvta.to.global.u64 	%rd79, %rd192;
 	add.s64 	%rd70, %rd79, %rd76;
 	// begin inline asm
-	cp.async.cg.shared.global [%r216], [%rd70], 16, %r213;
+	cp.async.cg.shared.global [%r214], [%rd70], 16, %r211;
 	// end inline asm
-	add.s32 	%r218, %r216, 64;
+	add.s32 	%r216, %r214, 64;
 	add.s64 	%rd71, %rd70, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r218], [%rd71], 16, %r215;
+	cp.async.cg.shared.global [%r216], [%rd71], 16, %r213;
 	// end inline asm
-	add.s32 	%r245, %r241, 3072;
-	add.s32 	%r220, %r245, %r243;
+	add.s32 	%r242, %r240, 11264;
+	add.s32 	%r218, %r238, %r242;
 	cvta.to.global.u64 	%rd80, %rd193;
 	add.s64 	%rd72, %rd80, %rd76;
 	// begin inline asm
-	cp.async.cg.shared.global [%r220], [%rd72], 16, %r213;
+	cp.async.cg.shared.global [%r218], [%rd72], 16, %r211;
 	// end inline asm
-	add.s32 	%r222, %r220, 64;
+	add.s32 	%r220, %r218, 64;
 	add.s64 	%rd73, %rd72, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r222], [%rd73], 16, %r215;
+	cp.async.cg.shared.global [%r220], [%rd73], 16, %r213;
 	// end inline asm
-	add.s32 	%r224, %r245, %r244;
+	add.s32 	%r222, %r239, %r242;
 	cvta.to.global.u64 	%rd81, %rd194;
 	add.s64 	%rd74, %rd81, %rd76;
 	// begin inline asm
-	cp.async.cg.shared.global [%r224], [%rd74], 16, %r213;
+	cp.async.cg.shared.global [%r222], [%rd74], 16, %r211;
 	// end inline asm
-	add.s32 	%r226, %r224, 64;
+	add.s32 	%r224, %r222, 64;
 	add.s64 	%rd75, %rd74, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r226], [%rd75], 16, %r215;
+	cp.async.cg.shared.global [%r224], [%rd75], 16, %r213;
 	// end inline asm
 
 $L__BB1_19:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	and.b32  	%r50, %r6, 7;
+	and.b32  	%r49, %r6, 7;
 	setp.gt.u32 	%p19, %r6, 255;
 	or.pred  	%p20, %p15, %p19;
 	@%p20 bra 	$L__BB1_25;
 
-	shr.u32 	%r837, %r6, 3;
-	add.s32 	%r52, %r173, -1;
-	shl.b32 	%r246, %r50, 3;
-	shl.b32 	%r247, %r838, 6;
-	or.b32  	%r53, %r247, %r246;
-	shl.b32 	%r248, %r838, 12;
-	and.b32  	%r249, %r248, 4096;
+	shr.u32 	%r831, %r6, 3;
+	add.s32 	%r51, %r171, -1;
+	shl.b32 	%r243, %r49, 3;
+	shl.b32 	%r244, %r832, 6;
+	or.b32  	%r52, %r244, %r243;
+	shl.b32 	%r245, %r832, 12;
+	and.b32  	%r246, %r245, 4096;
 	mov.u64 	%rd82, shared;
-	cvt.u32.u64 	%r250, %rd82;
-	add.s32 	%r54, %r249, %r250;
+	cvt.u32.u64 	%r247, %rd82;
+	add.s32 	%r53, %r246, %r247;
 	cvta.to.global.u64 	%rd29, %rd52;
-	shr.u32 	%r55, %r10, 3;
-	add.s32 	%r251, %r837, %r55;
-	and.b32  	%r252, %r6, 8;
-	shr.u32 	%r253, %r252, 3;
-	cvt.u16.u32 	%rs3, %r253;
-	mul.wide.u16 	%r254, %rs3, 4;
-	xor.b32  	%r255, %r254, %r50;
-	shl.b32 	%r56, %r255, 4;
-	cvt.u16.u32 	%rs4, %r251;
+	shr.u32 	%r54, %r9, 3;
+	add.s32 	%r248, %r831, %r54;
+	and.b32  	%r249, %r6, 8;
+	shr.u32 	%r250, %r249, 3;
+	cvt.u16.u32 	%rs3, %r250;
+	mul.wide.u16 	%r251, %rs3, 4;
+	xor.b32  	%r252, %r251, %r49;
+	shl.b32 	%r55, %r252, 4;
+	cvt.u16.u32 	%rs4, %r248;
 	and.b16  	%rs5, %rs4, 1;
-	mul.wide.u16 	%r256, %rs5, 4;
-	xor.b32  	%r257, %r256, %r50;
-	shl.b32 	%r57, %r257, 4;
+	mul.wide.u16 	%r253, %rs5, 4;
+	xor.b32  	%r254, %r253, %r49;
+	shl.b32 	%r56, %r254, 4;
 
 $L__BB1_21:
 	.pragma "nounroll";
-	add.s32 	%r259, %r837, %r9;
-	min.u32 	%r260, %r259, %r52;
-	mad.lo.s32 	%r261, %r260, %r172, %r53;
-	shl.b32 	%r262, %r837, 7;
-	add.s32 	%r263, %r54, %r262;
-	add.s32 	%r258, %r263, %r56;
-	mul.wide.u32 	%rd84, %r261, 2;
+	add.s32 	%r256, %r831, %r8;
+	min.u32 	%r257, %r256, %r51;
+	mad.lo.s32 	%r258, %r257, %r170, %r52;
+	shl.b32 	%r259, %r831, 7;
+	add.s32 	%r260, %r53, %r259;
+	add.s32 	%r255, %r260, %r55;
+	mul.wide.u32 	%rd84, %r258, 2;
 	add.s64 	%rd83, %rd29, %rd84;
 	// begin inline asm
-	cp.async.cg.shared.global [%r258], [%rd83], 16;
+	cp.async.cg.shared.global [%r255], [%rd83], 16;
 	// end inline asm
-	add.s32 	%r59, %r837, %r55;
-	setp.gt.u32 	%p21, %r59, 31;
+	add.s32 	%r58, %r831, %r54;
+	setp.gt.u32 	%p21, %r58, 31;
 	@%p21 bra 	$L__BB1_25;
 
-	add.s32 	%r265, %r59, %r9;
-	min.u32 	%r266, %r265, %r52;
-	mad.lo.s32 	%r267, %r266, %r172, %r53;
-	shl.b32 	%r268, %r59, 7;
-	add.s32 	%r269, %r54, %r268;
-	add.s32 	%r264, %r269, %r57;
-	mul.wide.u32 	%rd86, %r267, 2;
+	add.s32 	%r262, %r58, %r8;
+	min.u32 	%r263, %r262, %r51;
+	mad.lo.s32 	%r264, %r263, %r170, %r52;
+	shl.b32 	%r265, %r58, 7;
+	add.s32 	%r266, %r53, %r265;
+	add.s32 	%r261, %r266, %r56;
+	mul.wide.u32 	%rd86, %r264, 2;
 	add.s64 	%rd85, %rd29, %rd86;
 	// begin inline asm
-	cp.async.cg.shared.global [%r264], [%rd85], 16;
+	cp.async.cg.shared.global [%r261], [%rd85], 16;
 	// end inline asm
-	add.s32 	%r60, %r59, %r55;
-	setp.gt.u32 	%p22, %r60, 31;
+	add.s32 	%r59, %r58, %r54;
+	setp.gt.u32 	%p22, %r59, 31;
 	@%p22 bra 	$L__BB1_25;
 
-	add.s32 	%r271, %r60, %r9;
-	min.u32 	%r272, %r271, %r52;
-	mad.lo.s32 	%r273, %r272, %r172, %r53;
-	shl.b32 	%r274, %r60, 7;
-	add.s32 	%r275, %r54, %r274;
-	add.s32 	%r270, %r275, %r56;
-	mul.wide.u32 	%rd88, %r273, 2;
+	add.s32 	%r268, %r59, %r8;
+	min.u32 	%r269, %r268, %r51;
+	mad.lo.s32 	%r270, %r269, %r170, %r52;
+	shl.b32 	%r271, %r59, 7;
+	add.s32 	%r272, %r53, %r271;
+	add.s32 	%r267, %r272, %r55;
+	mul.wide.u32 	%rd88, %r270, 2;
 	add.s64 	%rd87, %rd29, %rd88;
 	// begin inline asm
-	cp.async.cg.shared.global [%r270], [%rd87], 16;
+	cp.async.cg.shared.global [%r267], [%rd87], 16;
 	// end inline asm
-	add.s32 	%r61, %r60, %r55;
-	setp.gt.u32 	%p23, %r61, 31;
+	add.s32 	%r60, %r59, %r54;
+	setp.gt.u32 	%p23, %r60, 31;
 	@%p23 bra 	$L__BB1_25;
 
-	add.s32 	%r277, %r61, %r9;
-	min.u32 	%r278, %r277, %r52;
-	mad.lo.s32 	%r279, %r278, %r172, %r53;
-	shl.b32 	%r280, %r61, 7;
-	add.s32 	%r281, %r54, %r280;
-	add.s32 	%r276, %r281, %r57;
-	mul.wide.u32 	%rd90, %r279, 2;
+	add.s32 	%r274, %r60, %r8;
+	min.u32 	%r275, %r274, %r51;
+	mad.lo.s32 	%r276, %r275, %r170, %r52;
+	shl.b32 	%r277, %r60, 7;
+	add.s32 	%r278, %r53, %r277;
+	add.s32 	%r273, %r278, %r56;
+	mul.wide.u32 	%rd90, %r276, 2;
 	add.s64 	%rd89, %rd29, %rd90;
 	// begin inline asm
-	cp.async.cg.shared.global [%r276], [%rd89], 16;
+	cp.async.cg.shared.global [%r273], [%rd89], 16;
 	// end inline asm
-	add.s32 	%r837, %r61, %r55;
-	setp.lt.u32 	%p24, %r837, 32;
+	add.s32 	%r831, %r60, %r54;
+	setp.lt.u32 	%p24, %r831, 32;
 	@%p24 bra 	$L__BB1_21;
 
 $L__BB1_25:
-	setp.gt.u32 	%p25, %r47, %r838;
+	setp.gt.u32 	%p25, %r46, %r832;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -1233,53 +1699,51 @@ $L__BB1_25:
 	bra.uni 	$L__BB1_26;
 
 $L__BB1_27:
-	shl.b32 	%r63, %r7, 1;
-	and.b32  	%r282, %r6, 3;
-	shl.b32 	%r283, %r6, 4;
-	and.b32  	%r64, %r283, 48;
+	shl.b32 	%r62, %r7, 1;
+	and.b32  	%r279, %r6, 3;
+	shr.u32 	%r280, %r6, 2;
+	shl.b32 	%r281, %r6, 4;
+	and.b32  	%r63, %r281, 48;
 	mov.u64 	%rd91, shared;
-	cvt.u32.u64 	%r284, %rd91;
-	add.s32 	%r285, %r64, %r284;
-	add.s32 	%r65, %r285, 8192;
-	add.s32 	%r66, %r173, -1;
-	shl.b32 	%r67, %r50, 3;
+	cvt.u32.u64 	%r282, %rd91;
+	add.s32 	%r283, %r63, %r282;
+	mul.lo.s32 	%r284, %r11, 192;
+	add.s32 	%r64, %r283, %r284;
+	add.s32 	%r65, %r64, 1536;
+	add.s32 	%r66, %r171, -1;
+	shl.b32 	%r67, %r49, 3;
 	cvta.to.global.u64 	%rd30, %rd52;
-	mul.lo.s32 	%r286, %r12, 192;
-	add.s32 	%r287, %r286, 1536;
-	shr.u32 	%r288, %r8, 2;
-	shl.b32 	%r68, %r288, 7;
-	and.b32  	%r289, %r288, 1;
-	and.b32  	%r290, %r8, 4;
-	shr.u32 	%r69, %r10, 3;
-	shr.u32 	%r291, %r6, 3;
-	add.s32 	%r292, %r291, %r69;
-	and.b32  	%r293, %r6, 8;
-	shr.u32 	%r294, %r293, 3;
-	mul.lo.s32 	%r70, %r288, 192;
+	or.b32  	%r68, %r284, 8192;
+	shl.b32 	%r285, %r6, 5;
+	and.b32  	%r69, %r285, 896;
+	and.b32  	%r286, %r280, 1;
+	and.b32  	%r287, %r6, 4;
+	shr.u32 	%r70, %r9, 3;
+	shr.u32 	%r288, %r6, 3;
+	add.s32 	%r289, %r288, %r70;
+	and.b32  	%r290, %r6, 8;
+	shr.u32 	%r291, %r290, 3;
 	cvta.to.global.u64 	%rd31, %rd191;
-	add.s32 	%r71, %r70, 1536;
 	cvta.to.global.u64 	%rd32, %rd192;
 	cvta.to.global.u64 	%rd33, %rd193;
 	cvta.to.global.u64 	%rd34, %rd194;
-	cvt.u16.u32 	%rs6, %r294;
-	mul.wide.u16 	%r295, %rs6, 4;
-	xor.b32  	%r296, %r295, %r50;
-	shl.b32 	%r72, %r296, 4;
-	cvt.u16.u32 	%rs7, %r292;
+	cvt.u16.u32 	%rs6, %r291;
+	mul.wide.u16 	%r292, %rs6, 4;
+	xor.b32  	%r293, %r292, %r49;
+	shl.b32 	%r71, %r293, 4;
+	cvt.u16.u32 	%rs7, %r289;
 	and.b16  	%rs8, %rs7, 1;
-	mul.wide.u16 	%r297, %rs8, 4;
-	xor.b32  	%r298, %r297, %r50;
-	shl.b32 	%r73, %r298, 4;
-	or.b32  	%r74, %r64, %r286;
-	or.b32  	%r75, %r287, %r64;
-	bfi.b32 	%r299, %r289, %r282, 2, 1;
-	shl.b32 	%r76, %r299, 4;
-	or.b32  	%r300, %r64, 64;
-	add.s32 	%r77, %r300, %r286;
-	add.s32 	%r78, %r287, %r300;
-	or.b32  	%r301, %r282, 4;
-	xor.b32  	%r302, %r301, %r290;
-	shl.b32 	%r79, %r302, 4;
+	mul.wide.u16 	%r294, %rs8, 4;
+	xor.b32  	%r295, %r294, %r49;
+	shl.b32 	%r72, %r295, 4;
+	or.b32  	%r73, %r63, 1536;
+	bfi.b32 	%r296, %r286, %r279, 2, 1;
+	shl.b32 	%r74, %r296, 4;
+	or.b32  	%r75, %r63, 64;
+	or.b32  	%r76, %r63, 1600;
+	or.b32  	%r297, %r279, 4;
+	xor.b32  	%r298, %r297, %r287;
+	shl.b32 	%r77, %r298, 4;
 	mov.f32 	%f284, 0f00000000;
 	mov.f32 	%f283, %f284;
 	mov.f32 	%f282, %f284;
@@ -1315,527 +1779,527 @@ $L__BB1_27:
 
 $L__BB1_28:
 	.pragma "nounroll";
-	mov.u32 	%r80, %r838;
+	mov.u32 	%r78, %r832;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r303, %r80, 1;
-	setp.le.u32 	%p26, %r47, %r303;
+	add.s32 	%r299, %r78, 1;
+	setp.le.u32 	%p26, %r46, %r299;
 	@%p26 bra 	$L__BB1_30;
 
-	cvt.u32.u64 	%r320, %rd4;
-	add.s32 	%r321, %r80, 1;
-	and.b32  	%r322, %r321, 1;
-	add.s32 	%r323, %r322, %r63;
-	shl.b32 	%r324, %r321, 7;
-	sub.s32 	%r325, %r320, %r324;
-	min.s32 	%r326, %r325, 128;
-	sub.s32 	%r327, %r326, %r64;
-	or.b32  	%r328, %r324, %r64;
-	cvt.s64.s32 	%rd100, %r328;
-	mad.lo.s32 	%r329, %r323, 6144, %r65;
-	add.s32 	%r304, %r329, %r70;
-	setp.gt.s32 	%p27, %r327, 0;
+	cvt.u32.u64 	%r316, %rd4;
+	add.s32 	%r317, %r78, 1;
+	and.b32  	%r318, %r317, 1;
+	add.s32 	%r319, %r318, %r62;
+	shl.b32 	%r320, %r317, 7;
+	sub.s32 	%r321, %r316, %r320;
+	min.s32 	%r322, %r321, 128;
+	sub.s32 	%r323, %r322, %r63;
+	or.b32  	%r324, %r320, %r63;
+	cvt.s64.s32 	%rd100, %r324;
+	mul.lo.s32 	%r325, %r319, 6144;
+	add.s32 	%r326, %r325, 8192;
+	add.s32 	%r300, %r64, %r326;
+	setp.gt.s32 	%p27, %r323, 0;
 	selp.u16 	%rs9, 1, 0, %p27;
-	mul.wide.u16 	%r305, %rs9, 16;
+	mul.wide.u16 	%r301, %rs9, 16;
 	add.s64 	%rd92, %rd31, %rd100;
 	// begin inline asm
-	cp.async.cg.shared.global [%r304], [%rd92], 16, %r305;
+	cp.async.cg.shared.global [%r300], [%rd92], 16, %r301;
 	// end inline asm
-	setp.gt.s32 	%p28, %r327, 64;
+	setp.gt.s32 	%p28, %r323, 64;
 	selp.u16 	%rs10, 1, 0, %p28;
-	mul.wide.u16 	%r307, %rs10, 16;
-	add.s32 	%r306, %r304, 64;
+	mul.wide.u16 	%r303, %rs10, 16;
+	add.s32 	%r302, %r300, 64;
 	add.s64 	%rd93, %rd92, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r306], [%rd93], 16, %r307;
+	cp.async.cg.shared.global [%r302], [%rd93], 16, %r303;
 	// end inline asm
-	add.s32 	%r308, %r329, %r71;
+	add.s32 	%r304, %r65, %r326;
 	add.s64 	%rd94, %rd32, %rd100;
 	// begin inline asm
-	cp.async.cg.shared.global [%r308], [%rd94], 16, %r305;
+	cp.async.cg.shared.global [%r304], [%rd94], 16, %r301;
 	// end inline asm
-	add.s32 	%r310, %r308, 64;
+	add.s32 	%r306, %r304, 64;
 	add.s64 	%rd95, %rd94, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r310], [%rd95], 16, %r307;
+	cp.async.cg.shared.global [%r306], [%rd95], 16, %r303;
 	// end inline asm
-	add.s32 	%r330, %r329, 3072;
-	add.s32 	%r312, %r330, %r70;
+	add.s32 	%r327, %r325, 11264;
+	add.s32 	%r308, %r64, %r327;
 	add.s64 	%rd96, %rd33, %rd100;
 	// begin inline asm
-	cp.async.cg.shared.global [%r312], [%rd96], 16, %r305;
+	cp.async.cg.shared.global [%r308], [%rd96], 16, %r301;
 	// end inline asm
-	add.s32 	%r314, %r312, 64;
+	add.s32 	%r310, %r308, 64;
 	add.s64 	%rd97, %rd96, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r314], [%rd97], 16, %r307;
+	cp.async.cg.shared.global [%r310], [%rd97], 16, %r303;
 	// end inline asm
-	add.s32 	%r316, %r330, %r71;
+	add.s32 	%r312, %r65, %r327;
 	add.s64 	%rd98, %rd34, %rd100;
 	// begin inline asm
-	cp.async.cg.shared.global [%r316], [%rd98], 16, %r305;
+	cp.async.cg.shared.global [%r312], [%rd98], 16, %r301;
 	// end inline asm
-	add.s32 	%r318, %r316, 64;
+	add.s32 	%r314, %r312, 64;
 	add.s64 	%rd99, %rd98, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r318], [%rd99], 16, %r307;
+	cp.async.cg.shared.global [%r314], [%rd99], 16, %r303;
 	// end inline asm
 
 $L__BB1_30:
 	or.pred  	%p31, %p26, %p19;
 	@%p31 bra 	$L__BB1_36;
 
-	add.s32 	%r333, %r80, 1;
-	shl.b32 	%r334, %r333, 6;
-	or.b32  	%r81, %r334, %r67;
-	shl.b32 	%r335, %r333, 12;
-	and.b32  	%r336, %r335, 4096;
-	add.s32 	%r82, %r336, %r284;
-	mov.u32 	%r839, %r291;
+	add.s32 	%r329, %r78, 1;
+	shl.b32 	%r330, %r329, 6;
+	or.b32  	%r79, %r330, %r67;
+	shl.b32 	%r331, %r329, 12;
+	and.b32  	%r332, %r331, 4096;
+	add.s32 	%r80, %r332, %r282;
+	mov.u32 	%r833, %r288;
 
 $L__BB1_32:
 	.pragma "nounroll";
-	add.s32 	%r340, %r839, %r9;
-	min.u32 	%r341, %r340, %r66;
-	mad.lo.s32 	%r342, %r341, %r172, %r81;
-	shl.b32 	%r343, %r839, 7;
-	add.s32 	%r344, %r82, %r343;
-	add.s32 	%r339, %r344, %r72;
-	mul.wide.u32 	%rd103, %r342, 2;
+	add.s32 	%r336, %r833, %r8;
+	min.u32 	%r337, %r336, %r66;
+	mad.lo.s32 	%r338, %r337, %r170, %r79;
+	shl.b32 	%r339, %r833, 7;
+	add.s32 	%r340, %r80, %r339;
+	add.s32 	%r335, %r340, %r71;
+	mul.wide.u32 	%rd103, %r338, 2;
 	add.s64 	%rd102, %rd30, %rd103;
 	// begin inline asm
-	cp.async.cg.shared.global [%r339], [%rd102], 16;
+	cp.async.cg.shared.global [%r335], [%rd102], 16;
 	// end inline asm
-	add.s32 	%r85, %r839, %r69;
-	setp.gt.u32 	%p32, %r85, 31;
+	add.s32 	%r83, %r833, %r70;
+	setp.gt.u32 	%p32, %r83, 31;
 	@%p32 bra 	$L__BB1_36;
 
-	add.s32 	%r346, %r85, %r9;
-	min.u32 	%r347, %r346, %r66;
-	mad.lo.s32 	%r348, %r347, %r172, %r81;
-	shl.b32 	%r349, %r85, 7;
-	add.s32 	%r350, %r82, %r349;
-	add.s32 	%r345, %r350, %r73;
-	mul.wide.u32 	%rd105, %r348, 2;
+	add.s32 	%r342, %r83, %r8;
+	min.u32 	%r343, %r342, %r66;
+	mad.lo.s32 	%r344, %r343, %r170, %r79;
+	shl.b32 	%r345, %r83, 7;
+	add.s32 	%r346, %r80, %r345;
+	add.s32 	%r341, %r346, %r72;
+	mul.wide.u32 	%rd105, %r344, 2;
 	add.s64 	%rd104, %rd30, %rd105;
 	// begin inline asm
-	cp.async.cg.shared.global [%r345], [%rd104], 16;
+	cp.async.cg.shared.global [%r341], [%rd104], 16;
 	// end inline asm
-	add.s32 	%r86, %r85, %r69;
-	setp.gt.u32 	%p33, %r86, 31;
+	add.s32 	%r84, %r83, %r70;
+	setp.gt.u32 	%p33, %r84, 31;
 	@%p33 bra 	$L__BB1_36;
 
-	add.s32 	%r352, %r86, %r9;
-	min.u32 	%r353, %r352, %r66;
-	mad.lo.s32 	%r354, %r353, %r172, %r81;
-	shl.b32 	%r355, %r86, 7;
-	add.s32 	%r356, %r82, %r355;
-	add.s32 	%r351, %r356, %r72;
-	mul.wide.u32 	%rd107, %r354, 2;
+	add.s32 	%r348, %r84, %r8;
+	min.u32 	%r349, %r348, %r66;
+	mad.lo.s32 	%r350, %r349, %r170, %r79;
+	shl.b32 	%r351, %r84, 7;
+	add.s32 	%r352, %r80, %r351;
+	add.s32 	%r347, %r352, %r71;
+	mul.wide.u32 	%rd107, %r350, 2;
 	add.s64 	%rd106, %rd30, %rd107;
 	// begin inline asm
-	cp.async.cg.shared.global [%r351], [%rd106], 16;
+	cp.async.cg.shared.global [%r347], [%rd106], 16;
 	// end inline asm
-	add.s32 	%r87, %r86, %r69;
-	setp.gt.u32 	%p34, %r87, 31;
+	add.s32 	%r85, %r84, %r70;
+	setp.gt.u32 	%p34, %r85, 31;
 	@%p34 bra 	$L__BB1_36;
 
-	add.s32 	%r358, %r87, %r9;
-	min.u32 	%r359, %r358, %r66;
-	mad.lo.s32 	%r360, %r359, %r172, %r81;
-	shl.b32 	%r361, %r87, 7;
-	add.s32 	%r362, %r82, %r361;
-	add.s32 	%r357, %r362, %r73;
-	mul.wide.u32 	%rd109, %r360, 2;
+	add.s32 	%r354, %r85, %r8;
+	min.u32 	%r355, %r354, %r66;
+	mad.lo.s32 	%r356, %r355, %r170, %r79;
+	shl.b32 	%r357, %r85, 7;
+	add.s32 	%r358, %r80, %r357;
+	add.s32 	%r353, %r358, %r72;
+	mul.wide.u32 	%rd109, %r356, 2;
 	add.s64 	%rd108, %rd30, %rd109;
 	// begin inline asm
-	cp.async.cg.shared.global [%r357], [%rd108], 16;
+	cp.async.cg.shared.global [%r353], [%rd108], 16;
 	// end inline asm
-	add.s32 	%r839, %r87, %r69;
-	setp.lt.u32 	%p35, %r839, 32;
+	add.s32 	%r833, %r85, %r70;
+	setp.lt.u32 	%p35, %r833, 32;
 	@%p35 bra 	$L__BB1_32;
 
 $L__BB1_36:
-	add.s32 	%r838, %r80, 1;
-	setp.gt.u32 	%p36, %r47, %r838;
+	add.s32 	%r832, %r78, 1;
+	setp.gt.u32 	%p36, %r46, %r832;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	and.b32  	%r587, %r80, 1;
-	add.s32 	%r588, %r587, %r63;
-	shl.b32 	%r589, %r80, 12;
-	and.b32  	%r590, %r589, 4096;
-	or.b32  	%r591, %r590, %r68;
-	mul.lo.s32 	%r592, %r588, 6144;
-	add.s32 	%r593, %r592, 8192;
-	or.b32  	%r594, %r74, %r593;
-	cvt.u64.u32 	%rd110, %r594;
+	and.b32  	%r583, %r78, 1;
+	add.s32 	%r584, %r583, %r62;
+	shl.b32 	%r585, %r78, 12;
+	and.b32  	%r586, %r585, 4096;
+	or.b32  	%r587, %r586, %r69;
+	mad.lo.s32 	%r588, %r584, 6144, %r68;
+	add.s32 	%r589, %r588, %r63;
+	cvt.u64.u32 	%rd110, %r589;
 	add.s64 	%rd112, %rd91, %rd110;
-	ld.shared.v4.u32 	{%r595, %r596, %r597, %r598}, [%rd112];
-	shl.b32 	%r603, %r595, 16;
-	mov.b32 	%f193, %r603;
-	and.b32  	%r604, %r595, -65536;
-	mov.b32 	%f194, %r604;
+	ld.shared.v4.u32 	{%r590, %r591, %r592, %r593}, [%rd112];
+	shl.b32 	%r598, %r590, 16;
+	mov.b32 	%f193, %r598;
+	and.b32  	%r599, %r590, -65536;
+	mov.b32 	%f194, %r599;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r363, %f194, %f193;
+	cvt.rn.f16x2.f32 %r359, %f194, %f193;
 	// end inline asm
-	shl.b32 	%r605, %r596, 16;
-	mov.b32 	%f195, %r605;
-	and.b32  	%r606, %r596, -65536;
-	mov.b32 	%f196, %r606;
+	shl.b32 	%r600, %r591, 16;
+	mov.b32 	%f195, %r600;
+	and.b32  	%r601, %r591, -65536;
+	mov.b32 	%f196, %r601;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r364, %f196, %f195;
+	cvt.rn.f16x2.f32 %r360, %f196, %f195;
 	// end inline asm
-	shl.b32 	%r607, %r597, 16;
-	mov.b32 	%f197, %r607;
-	and.b32  	%r608, %r597, -65536;
-	mov.b32 	%f198, %r608;
+	shl.b32 	%r602, %r592, 16;
+	mov.b32 	%f197, %r602;
+	and.b32  	%r603, %r592, -65536;
+	mov.b32 	%f198, %r603;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r365, %f198, %f197;
+	cvt.rn.f16x2.f32 %r361, %f198, %f197;
 	// end inline asm
-	shl.b32 	%r609, %r598, 16;
-	mov.b32 	%f199, %r609;
-	and.b32  	%r610, %r598, -65536;
-	mov.b32 	%f200, %r610;
+	shl.b32 	%r604, %r593, 16;
+	mov.b32 	%f199, %r604;
+	and.b32  	%r605, %r593, -65536;
+	mov.b32 	%f200, %r605;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r366, %f200, %f199;
+	cvt.rn.f16x2.f32 %r362, %f200, %f199;
 	// end inline asm
-	add.s32 	%r611, %r75, %r593;
-	cvt.u64.u32 	%rd113, %r611;
+	add.s32 	%r606, %r73, %r588;
+	cvt.u64.u32 	%rd113, %r606;
 	add.s64 	%rd114, %rd91, %rd113;
-	ld.shared.v4.u32 	{%r612, %r613, %r614, %r615}, [%rd114];
-	shl.b32 	%r620, %r612, 16;
-	mov.b32 	%f201, %r620;
-	and.b32  	%r621, %r612, -65536;
-	mov.b32 	%f202, %r621;
+	ld.shared.v4.u32 	{%r607, %r608, %r609, %r610}, [%rd114];
+	shl.b32 	%r615, %r607, 16;
+	mov.b32 	%f201, %r615;
+	and.b32  	%r616, %r607, -65536;
+	mov.b32 	%f202, %r616;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r367, %f202, %f201;
+	cvt.rn.f16x2.f32 %r363, %f202, %f201;
 	// end inline asm
-	shl.b32 	%r622, %r613, 16;
-	mov.b32 	%f203, %r622;
-	and.b32  	%r623, %r613, -65536;
-	mov.b32 	%f204, %r623;
+	shl.b32 	%r617, %r608, 16;
+	mov.b32 	%f203, %r617;
+	and.b32  	%r618, %r608, -65536;
+	mov.b32 	%f204, %r618;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r368, %f204, %f203;
+	cvt.rn.f16x2.f32 %r364, %f204, %f203;
 	// end inline asm
-	shl.b32 	%r624, %r614, 16;
-	mov.b32 	%f205, %r624;
-	and.b32  	%r625, %r614, -65536;
-	mov.b32 	%f206, %r625;
+	shl.b32 	%r619, %r609, 16;
+	mov.b32 	%f205, %r619;
+	and.b32  	%r620, %r609, -65536;
+	mov.b32 	%f206, %r620;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r369, %f206, %f205;
+	cvt.rn.f16x2.f32 %r365, %f206, %f205;
 	// end inline asm
-	shl.b32 	%r626, %r615, 16;
-	mov.b32 	%f207, %r626;
-	and.b32  	%r627, %r615, -65536;
-	mov.b32 	%f208, %r627;
+	shl.b32 	%r621, %r610, 16;
+	mov.b32 	%f207, %r621;
+	and.b32  	%r622, %r610, -65536;
+	mov.b32 	%f208, %r622;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r370, %f208, %f207;
+	cvt.rn.f16x2.f32 %r366, %f208, %f207;
 	// end inline asm
-	add.s32 	%r628, %r592, 11264;
-	add.s32 	%r629, %r74, %r628;
-	cvt.u64.u32 	%rd115, %r629;
+	add.s32 	%r623, %r588, 3072;
+	add.s32 	%r624, %r623, %r63;
+	cvt.u64.u32 	%rd115, %r624;
 	add.s64 	%rd116, %rd91, %rd115;
-	ld.shared.v4.u32 	{%r630, %r631, %r632, %r633}, [%rd116];
-	shl.b32 	%r638, %r630, 16;
-	mov.b32 	%f209, %r638;
-	and.b32  	%r639, %r630, -65536;
-	mov.b32 	%f210, %r639;
+	ld.shared.v4.u32 	{%r625, %r626, %r627, %r628}, [%rd116];
+	shl.b32 	%r633, %r625, 16;
+	mov.b32 	%f209, %r633;
+	and.b32  	%r634, %r625, -65536;
+	mov.b32 	%f210, %r634;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r371, %f210, %f209;
+	cvt.rn.f16x2.f32 %r367, %f210, %f209;
 	// end inline asm
-	shl.b32 	%r640, %r631, 16;
-	mov.b32 	%f211, %r640;
-	and.b32  	%r641, %r631, -65536;
-	mov.b32 	%f212, %r641;
+	shl.b32 	%r635, %r626, 16;
+	mov.b32 	%f211, %r635;
+	and.b32  	%r636, %r626, -65536;
+	mov.b32 	%f212, %r636;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r372, %f212, %f211;
+	cvt.rn.f16x2.f32 %r368, %f212, %f211;
 	// end inline asm
-	shl.b32 	%r642, %r632, 16;
-	mov.b32 	%f213, %r642;
-	and.b32  	%r643, %r632, -65536;
-	mov.b32 	%f214, %r643;
+	shl.b32 	%r637, %r627, 16;
+	mov.b32 	%f213, %r637;
+	and.b32  	%r638, %r627, -65536;
+	mov.b32 	%f214, %r638;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r373, %f214, %f213;
+	cvt.rn.f16x2.f32 %r369, %f214, %f213;
 	// end inline asm
-	shl.b32 	%r644, %r633, 16;
-	mov.b32 	%f215, %r644;
-	and.b32  	%r645, %r633, -65536;
-	mov.b32 	%f216, %r645;
+	shl.b32 	%r639, %r628, 16;
+	mov.b32 	%f215, %r639;
+	and.b32  	%r640, %r628, -65536;
+	mov.b32 	%f216, %r640;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r374, %f216, %f215;
+	cvt.rn.f16x2.f32 %r370, %f216, %f215;
 	// end inline asm
-	add.s32 	%r646, %r75, %r628;
-	cvt.u64.u32 	%rd117, %r646;
+	add.s32 	%r641, %r73, %r623;
+	cvt.u64.u32 	%rd117, %r641;
 	add.s64 	%rd118, %rd91, %rd117;
-	ld.shared.v4.u32 	{%r647, %r648, %r649, %r650}, [%rd118];
-	shl.b32 	%r655, %r647, 16;
-	mov.b32 	%f217, %r655;
-	and.b32  	%r656, %r647, -65536;
-	mov.b32 	%f218, %r656;
+	ld.shared.v4.u32 	{%r642, %r643, %r644, %r645}, [%rd118];
+	shl.b32 	%r650, %r642, 16;
+	mov.b32 	%f217, %r650;
+	and.b32  	%r651, %r642, -65536;
+	mov.b32 	%f218, %r651;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r375, %f218, %f217;
+	cvt.rn.f16x2.f32 %r371, %f218, %f217;
 	// end inline asm
-	shl.b32 	%r657, %r648, 16;
-	mov.b32 	%f219, %r657;
-	and.b32  	%r658, %r648, -65536;
-	mov.b32 	%f220, %r658;
+	shl.b32 	%r652, %r643, 16;
+	mov.b32 	%f219, %r652;
+	and.b32  	%r653, %r643, -65536;
+	mov.b32 	%f220, %r653;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r376, %f220, %f219;
+	cvt.rn.f16x2.f32 %r372, %f220, %f219;
 	// end inline asm
-	shl.b32 	%r659, %r649, 16;
-	mov.b32 	%f221, %r659;
-	and.b32  	%r660, %r649, -65536;
-	mov.b32 	%f222, %r660;
+	shl.b32 	%r654, %r644, 16;
+	mov.b32 	%f221, %r654;
+	and.b32  	%r655, %r644, -65536;
+	mov.b32 	%f222, %r655;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r377, %f222, %f221;
+	cvt.rn.f16x2.f32 %r373, %f222, %f221;
 	// end inline asm
-	shl.b32 	%r661, %r650, 16;
-	mov.b32 	%f223, %r661;
-	and.b32  	%r662, %r650, -65536;
-	mov.b32 	%f224, %r662;
+	shl.b32 	%r656, %r645, 16;
+	mov.b32 	%f223, %r656;
+	and.b32  	%r657, %r645, -65536;
+	mov.b32 	%f224, %r657;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r378, %f224, %f223;
+	cvt.rn.f16x2.f32 %r374, %f224, %f223;
 	// end inline asm
-	add.s32 	%r663, %r591, %r76;
-	cvt.u64.u32 	%rd119, %r663;
+	add.s32 	%r658, %r587, %r74;
+	cvt.u64.u32 	%rd119, %r658;
 	add.s64 	%rd120, %rd91, %rd119;
-	ld.shared.v4.u32 	{%r664, %r665, %r666, %r667}, [%rd120];
+	ld.shared.v4.u32 	{%r659, %r660, %r661, %r662}, [%rd120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r363,%r367,%r364,%r368}, {%r664,%r665}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r359,%r363,%r360,%r364}, {%r659,%r660}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r371,%r375,%r372,%r376}, {%r664,%r665}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r367,%r371,%r368,%r372}, {%r659,%r660}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r365,%r369,%r366,%r370}, {%r666,%r667}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r361,%r365,%r362,%r366}, {%r661,%r662}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r373,%r377,%r374,%r378}, {%r666,%r667}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r369,%r373,%r370,%r374}, {%r661,%r662}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r668, %r669, %r670, %r671}, [%rd120+1024];
+	ld.shared.v4.u32 	{%r663, %r664, %r665, %r666}, [%rd120+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r363,%r367,%r364,%r368}, {%r668,%r669}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r371,%r375,%r372,%r376}, {%r668,%r669}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r359,%r363,%r360,%r364}, {%r663,%r664}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r365,%r369,%r366,%r370}, {%r670,%r671}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r367,%r371,%r368,%r372}, {%r663,%r664}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r373,%r377,%r374,%r378}, {%r670,%r671}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r672, %r673, %r674, %r675}, [%rd120+2048];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r363,%r367,%r364,%r368}, {%r672,%r673}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r361,%r365,%r362,%r366}, {%r665,%r666}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r371,%r375,%r372,%r376}, {%r672,%r673}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r369,%r373,%r370,%r374}, {%r665,%r666}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r667, %r668, %r669, %r670}, [%rd120+2048];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r359,%r363,%r360,%r364}, {%r667,%r668}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r365,%r369,%r366,%r370}, {%r674,%r675}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r367,%r371,%r368,%r372}, {%r667,%r668}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r373,%r377,%r374,%r378}, {%r674,%r675}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.v4.u32 	{%r676, %r677, %r678, %r679}, [%rd120+3072];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r363,%r367,%r364,%r368}, {%r676,%r677}, {%f337,%f338,%f339,%f340};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r361,%r365,%r362,%r366}, {%r669,%r670}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r371,%r375,%r372,%r376}, {%r676,%r677}, {%f345,%f346,%f347,%f348};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r369,%r373,%r370,%r374}, {%r669,%r670}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	ld.shared.v4.u32 	{%r671, %r672, %r673, %r674}, [%rd120+3072];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r359,%r363,%r360,%r364}, {%r671,%r672}, {%f337,%f338,%f339,%f340};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r365,%r369,%r366,%r370}, {%r678,%r679}, {%f337,%f338,%f339,%f340};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r367,%r371,%r368,%r372}, {%r671,%r672}, {%f345,%f346,%f347,%f348};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r373,%r377,%r374,%r378}, {%r678,%r679}, {%f345,%f346,%f347,%f348};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r361,%r365,%r362,%r366}, {%r673,%r674}, {%f337,%f338,%f339,%f340};
 	// end inline asm
-	add.s32 	%r680, %r77, %r593;
-	cvt.u64.u32 	%rd121, %r680;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r369,%r373,%r370,%r374}, {%r673,%r674}, {%f345,%f346,%f347,%f348};
+	// end inline asm
+	add.s32 	%r675, %r588, %r75;
+	cvt.u64.u32 	%rd121, %r675;
 	add.s64 	%rd122, %rd91, %rd121;
-	ld.shared.v4.u32 	{%r681, %r682, %r683, %r684}, [%rd122];
-	shl.b32 	%r689, %r681, 16;
-	mov.b32 	%f353, %r689;
-	and.b32  	%r690, %r681, -65536;
-	mov.b32 	%f354, %r690;
+	ld.shared.v4.u32 	{%r676, %r677, %r678, %r679}, [%rd122];
+	shl.b32 	%r684, %r676, 16;
+	mov.b32 	%f353, %r684;
+	and.b32  	%r685, %r676, -65536;
+	mov.b32 	%f354, %r685;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r475, %f354, %f353;
+	cvt.rn.f16x2.f32 %r471, %f354, %f353;
 	// end inline asm
-	shl.b32 	%r691, %r682, 16;
-	mov.b32 	%f355, %r691;
-	and.b32  	%r692, %r682, -65536;
-	mov.b32 	%f356, %r692;
+	shl.b32 	%r686, %r677, 16;
+	mov.b32 	%f355, %r686;
+	and.b32  	%r687, %r677, -65536;
+	mov.b32 	%f356, %r687;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r476, %f356, %f355;
+	cvt.rn.f16x2.f32 %r472, %f356, %f355;
 	// end inline asm
-	shl.b32 	%r693, %r683, 16;
-	mov.b32 	%f357, %r693;
-	and.b32  	%r694, %r683, -65536;
-	mov.b32 	%f358, %r694;
+	shl.b32 	%r688, %r678, 16;
+	mov.b32 	%f357, %r688;
+	and.b32  	%r689, %r678, -65536;
+	mov.b32 	%f358, %r689;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r477, %f358, %f357;
+	cvt.rn.f16x2.f32 %r473, %f358, %f357;
 	// end inline asm
-	shl.b32 	%r695, %r684, 16;
-	mov.b32 	%f359, %r695;
-	and.b32  	%r696, %r684, -65536;
-	mov.b32 	%f360, %r696;
+	shl.b32 	%r690, %r679, 16;
+	mov.b32 	%f359, %r690;
+	and.b32  	%r691, %r679, -65536;
+	mov.b32 	%f360, %r691;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r478, %f360, %f359;
+	cvt.rn.f16x2.f32 %r474, %f360, %f359;
 	// end inline asm
-	add.s32 	%r697, %r78, %r593;
-	cvt.u64.u32 	%rd123, %r697;
+	add.s32 	%r692, %r76, %r588;
+	cvt.u64.u32 	%rd123, %r692;
 	add.s64 	%rd124, %rd91, %rd123;
-	ld.shared.v4.u32 	{%r698, %r699, %r700, %r701}, [%rd124];
-	shl.b32 	%r706, %r698, 16;
-	mov.b32 	%f361, %r706;
-	and.b32  	%r707, %r698, -65536;
-	mov.b32 	%f362, %r707;
+	ld.shared.v4.u32 	{%r693, %r694, %r695, %r696}, [%rd124];
+	shl.b32 	%r701, %r693, 16;
+	mov.b32 	%f361, %r701;
+	and.b32  	%r702, %r693, -65536;
+	mov.b32 	%f362, %r702;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r479, %f362, %f361;
+	cvt.rn.f16x2.f32 %r475, %f362, %f361;
 	// end inline asm
-	shl.b32 	%r708, %r699, 16;
-	mov.b32 	%f363, %r708;
-	and.b32  	%r709, %r699, -65536;
-	mov.b32 	%f364, %r709;
+	shl.b32 	%r703, %r694, 16;
+	mov.b32 	%f363, %r703;
+	and.b32  	%r704, %r694, -65536;
+	mov.b32 	%f364, %r704;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r480, %f364, %f363;
+	cvt.rn.f16x2.f32 %r476, %f364, %f363;
 	// end inline asm
-	shl.b32 	%r710, %r700, 16;
-	mov.b32 	%f365, %r710;
-	and.b32  	%r711, %r700, -65536;
-	mov.b32 	%f366, %r711;
+	shl.b32 	%r705, %r695, 16;
+	mov.b32 	%f365, %r705;
+	and.b32  	%r706, %r695, -65536;
+	mov.b32 	%f366, %r706;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r481, %f366, %f365;
+	cvt.rn.f16x2.f32 %r477, %f366, %f365;
 	// end inline asm
-	shl.b32 	%r712, %r701, 16;
-	mov.b32 	%f367, %r712;
-	and.b32  	%r713, %r701, -65536;
-	mov.b32 	%f368, %r713;
+	shl.b32 	%r707, %r696, 16;
+	mov.b32 	%f367, %r707;
+	and.b32  	%r708, %r696, -65536;
+	mov.b32 	%f368, %r708;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r482, %f368, %f367;
+	cvt.rn.f16x2.f32 %r478, %f368, %f367;
 	// end inline asm
-	add.s32 	%r714, %r77, %r628;
-	cvt.u64.u32 	%rd125, %r714;
+	add.s32 	%r709, %r623, %r75;
+	cvt.u64.u32 	%rd125, %r709;
 	add.s64 	%rd126, %rd91, %rd125;
-	ld.shared.v4.u32 	{%r715, %r716, %r717, %r718}, [%rd126];
-	shl.b32 	%r723, %r715, 16;
-	mov.b32 	%f369, %r723;
-	and.b32  	%r724, %r715, -65536;
-	mov.b32 	%f370, %r724;
+	ld.shared.v4.u32 	{%r710, %r711, %r712, %r713}, [%rd126];
+	shl.b32 	%r718, %r710, 16;
+	mov.b32 	%f369, %r718;
+	and.b32  	%r719, %r710, -65536;
+	mov.b32 	%f370, %r719;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r483, %f370, %f369;
+	cvt.rn.f16x2.f32 %r479, %f370, %f369;
 	// end inline asm
-	shl.b32 	%r725, %r716, 16;
-	mov.b32 	%f371, %r725;
-	and.b32  	%r726, %r716, -65536;
-	mov.b32 	%f372, %r726;
+	shl.b32 	%r720, %r711, 16;
+	mov.b32 	%f371, %r720;
+	and.b32  	%r721, %r711, -65536;
+	mov.b32 	%f372, %r721;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r484, %f372, %f371;
+	cvt.rn.f16x2.f32 %r480, %f372, %f371;
 	// end inline asm
-	shl.b32 	%r727, %r717, 16;
-	mov.b32 	%f373, %r727;
-	and.b32  	%r728, %r717, -65536;
-	mov.b32 	%f374, %r728;
+	shl.b32 	%r722, %r712, 16;
+	mov.b32 	%f373, %r722;
+	and.b32  	%r723, %r712, -65536;
+	mov.b32 	%f374, %r723;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r485, %f374, %f373;
+	cvt.rn.f16x2.f32 %r481, %f374, %f373;
 	// end inline asm
-	shl.b32 	%r729, %r718, 16;
-	mov.b32 	%f375, %r729;
-	and.b32  	%r730, %r718, -65536;
-	mov.b32 	%f376, %r730;
+	shl.b32 	%r724, %r713, 16;
+	mov.b32 	%f375, %r724;
+	and.b32  	%r725, %r713, -65536;
+	mov.b32 	%f376, %r725;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r486, %f376, %f375;
+	cvt.rn.f16x2.f32 %r482, %f376, %f375;
 	// end inline asm
-	add.s32 	%r731, %r78, %r628;
-	cvt.u64.u32 	%rd127, %r731;
+	add.s32 	%r726, %r76, %r623;
+	cvt.u64.u32 	%rd127, %r726;
 	add.s64 	%rd128, %rd91, %rd127;
-	ld.shared.v4.u32 	{%r732, %r733, %r734, %r735}, [%rd128];
-	shl.b32 	%r740, %r732, 16;
-	mov.b32 	%f377, %r740;
-	and.b32  	%r741, %r732, -65536;
-	mov.b32 	%f378, %r741;
+	ld.shared.v4.u32 	{%r727, %r728, %r729, %r730}, [%rd128];
+	shl.b32 	%r735, %r727, 16;
+	mov.b32 	%f377, %r735;
+	and.b32  	%r736, %r727, -65536;
+	mov.b32 	%f378, %r736;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r487, %f378, %f377;
+	cvt.rn.f16x2.f32 %r483, %f378, %f377;
 	// end inline asm
-	shl.b32 	%r742, %r733, 16;
-	mov.b32 	%f379, %r742;
-	and.b32  	%r743, %r733, -65536;
-	mov.b32 	%f380, %r743;
+	shl.b32 	%r737, %r728, 16;
+	mov.b32 	%f379, %r737;
+	and.b32  	%r738, %r728, -65536;
+	mov.b32 	%f380, %r738;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r488, %f380, %f379;
+	cvt.rn.f16x2.f32 %r484, %f380, %f379;
 	// end inline asm
-	shl.b32 	%r744, %r734, 16;
-	mov.b32 	%f381, %r744;
-	and.b32  	%r745, %r734, -65536;
-	mov.b32 	%f382, %r745;
+	shl.b32 	%r739, %r729, 16;
+	mov.b32 	%f381, %r739;
+	and.b32  	%r740, %r729, -65536;
+	mov.b32 	%f382, %r740;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r489, %f382, %f381;
+	cvt.rn.f16x2.f32 %r485, %f382, %f381;
 	// end inline asm
-	shl.b32 	%r746, %r735, 16;
-	mov.b32 	%f383, %r746;
-	and.b32  	%r747, %r735, -65536;
-	mov.b32 	%f384, %r747;
+	shl.b32 	%r741, %r730, 16;
+	mov.b32 	%f383, %r741;
+	and.b32  	%r742, %r730, -65536;
+	mov.b32 	%f384, %r742;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r490, %f384, %f383;
+	cvt.rn.f16x2.f32 %r486, %f384, %f383;
 	// end inline asm
-	add.s32 	%r748, %r591, %r79;
-	cvt.u64.u32 	%rd129, %r748;
+	add.s32 	%r743, %r587, %r77;
+	cvt.u64.u32 	%rd129, %r743;
 	add.s64 	%rd130, %rd91, %rd129;
-	ld.shared.v4.u32 	{%r749, %r750, %r751, %r752}, [%rd130];
+	ld.shared.v4.u32 	{%r744, %r745, %r746, %r747}, [%rd130];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r475,%r479,%r476,%r480}, {%r749,%r750}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r471,%r475,%r472,%r476}, {%r744,%r745}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r483,%r487,%r484,%r488}, {%r749,%r750}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r479,%r483,%r480,%r484}, {%r744,%r745}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r477,%r481,%r478,%r482}, {%r751,%r752}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r473,%r477,%r474,%r478}, {%r746,%r747}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r485,%r489,%r486,%r490}, {%r751,%r752}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r481,%r485,%r482,%r486}, {%r746,%r747}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r753, %r754, %r755, %r756}, [%rd130+1024];
+	ld.shared.v4.u32 	{%r748, %r749, %r750, %r751}, [%rd130+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r475,%r479,%r476,%r480}, {%r753,%r754}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r483,%r487,%r484,%r488}, {%r753,%r754}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r471,%r475,%r472,%r476}, {%r748,%r749}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r477,%r481,%r478,%r482}, {%r755,%r756}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r479,%r483,%r480,%r484}, {%r748,%r749}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r485,%r489,%r486,%r490}, {%r755,%r756}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r757, %r758, %r759, %r760}, [%rd130+2048];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r475,%r479,%r476,%r480}, {%r757,%r758}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r473,%r477,%r474,%r478}, {%r750,%r751}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r483,%r487,%r484,%r488}, {%r757,%r758}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r481,%r485,%r482,%r486}, {%r750,%r751}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r752, %r753, %r754, %r755}, [%rd130+2048];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r471,%r475,%r472,%r476}, {%r752,%r753}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r477,%r481,%r478,%r482}, {%r759,%r760}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r479,%r483,%r480,%r484}, {%r752,%r753}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r485,%r489,%r486,%r490}, {%r759,%r760}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.v4.u32 	{%r761, %r762, %r763, %r764}, [%rd130+3072];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r475,%r479,%r476,%r480}, {%r761,%r762}, {%f337,%f338,%f339,%f340};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r473,%r477,%r474,%r478}, {%r754,%r755}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r483,%r487,%r484,%r488}, {%r761,%r762}, {%f345,%f346,%f347,%f348};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r481,%r485,%r482,%r486}, {%r754,%r755}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	ld.shared.v4.u32 	{%r756, %r757, %r758, %r759}, [%rd130+3072];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r471,%r475,%r472,%r476}, {%r756,%r757}, {%f337,%f338,%f339,%f340};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r477,%r481,%r478,%r482}, {%r763,%r764}, {%f337,%f338,%f339,%f340};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r479,%r483,%r480,%r484}, {%r756,%r757}, {%f345,%f346,%f347,%f348};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r485,%r489,%r486,%r490}, {%r763,%r764}, {%f345,%f346,%f347,%f348};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r473,%r477,%r474,%r478}, {%r758,%r759}, {%f337,%f338,%f339,%f340};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r481,%r485,%r482,%r486}, {%r758,%r759}, {%f345,%f346,%f347,%f348};
 	// end inline asm
 	@%p36 bra 	$L__BB1_28;
 	bra.uni 	$L__BB1_37;
@@ -1875,49 +2339,49 @@ $L__BB1_26:
 	mov.f32 	%f348, %f284;
 
 $L__BB1_37:
-	mov.u32 	%r826, %tid.x;
-	mov.u32 	%r825, %tid.x;
-	mov.u32 	%r824, %ctaid.z;
-	and.b32  	%r823, %r825, 31;
-	shr.u32 	%r822, %r825, 5;
-	setp.eq.s32 	%p107, %r175, 0;
+	mov.u32 	%r820, %ctaid.z;
+	mov.u32 	%r819, %tid.x;
+	mov.u32 	%r818, %tid.x;
+	shr.u32 	%r817, %r818, 5;
+	setp.eq.s32 	%p107, %r173, 0;
 	bar.sync 	0;
-	bfi.b32 	%r768, %r822, %r823, 7, 25;
-	shl.b32 	%r769, %r768, 4;
-	cvt.u64.u32 	%rd35, %r769;
+	and.b32  	%r762, %r818, 31;
+	bfi.b32 	%r763, %r817, %r762, 7, 25;
+	shl.b32 	%r764, %r763, 4;
+	cvt.u64.u32 	%rd35, %r764;
 	mov.u64 	%rd131, shared;
 	add.s64 	%rd36, %rd131, %rd35;
-	shl.b32 	%r770, %r825, 1;
-	and.b32  	%r91, %r770, 6;
-	add.s32 	%r847, %r91, %r9;
-	mul.lo.s32 	%r93, %r173, %r824;
+	shl.b32 	%r765, %r818, 1;
+	and.b32  	%r89, %r765, 6;
+	add.s32 	%r841, %r89, %r8;
+	mul.lo.s32 	%r91, %r171, %r820;
 	st.shared.v4.f32 	[%rd36], {%f241, %f242, %f243, %f244};
 	st.shared.v4.f32 	[%rd36+512], {%f273, %f274, %f275, %f276};
 	st.shared.v4.f32 	[%rd36+1024], {%f305, %f306, %f307, %f308};
 	st.shared.v4.f32 	[%rd36+1536], {%f337, %f338, %f339, %f340};
 	@%p107 bra 	$L__BB1_48;
 
-	mov.u32 	%r840, 0;
+	mov.u32 	%r834, 0;
 
 $L__BB1_39:
 	.pragma "nounroll";
-	shl.b32 	%r773, %r840, 5;
-	mul.wide.s32 	%rd132, %r773, 16;
+	shl.b32 	%r768, %r834, 5;
+	mul.wide.s32 	%rd132, %r768, 16;
 	add.s64 	%rd37, %rd36, %rd132;
 	ld.shared.v4.f32 	{%f513, %f514, %f515, %f516}, [%rd37];
-	shl.b32 	%r774, %r840, 3;
-	add.s32 	%r95, %r847, %r774;
-	setp.le.s32 	%p38, %r173, %r95;
-	setp.lt.s32 	%p39, %r834, 1;
+	shl.b32 	%r769, %r834, 3;
+	add.s32 	%r93, %r841, %r769;
+	setp.le.s32 	%p38, %r171, %r93;
+	setp.lt.s32 	%p39, %r828, 1;
 	or.pred  	%p40, %p38, %p39;
 	@%p40 bra 	$L__BB1_41;
 
-	add.s32 	%r775, %r95, %r93;
-	mad.lo.s32 	%r776, %r775, %r174, %r833;
+	add.s32 	%r770, %r93, %r91;
+	mad.lo.s32 	%r771, %r770, %r172, %r827;
 	mul.f32 	%f520, %f513, 0f3D922278;
 	fma.rn.f32 	%f521, %f513, %f520, 0f3FCC422A;
 	mul.f32 	%f522, %f513, %f521;
-	setp.eq.s32 	%p41, %r175, 1;
+	setp.eq.s32 	%p41, %r173, 1;
 	selp.f32 	%f523, %f513, %f522, %p41;
 	mul.f32 	%f518, %f523, 0fBFB8AA3B;
 	// begin inline asm
@@ -1929,22 +2393,22 @@ $L__BB1_39:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs11, %f519;
 	// end inline asm
-	mul.wide.u32 	%rd133, %r776, 2;
+	mul.wide.u32 	%rd133, %r771, 2;
 	add.s64 	%rd134, %rd3, %rd133;
 	st.global.u16 	[%rd134], %rs11;
 
 $L__BB1_41:
-	add.s32 	%r96, %r95, 1;
-	setp.le.s32 	%p43, %r173, %r96;
+	add.s32 	%r94, %r93, 1;
+	setp.le.s32 	%p43, %r171, %r94;
 	or.pred  	%p44, %p43, %p39;
 	@%p44 bra 	$L__BB1_43;
 
-	add.s32 	%r777, %r96, %r93;
-	mad.lo.s32 	%r778, %r777, %r174, %r833;
+	add.s32 	%r772, %r94, %r91;
+	mad.lo.s32 	%r773, %r772, %r172, %r827;
 	mul.f32 	%f529, %f514, 0f3D922278;
 	fma.rn.f32 	%f530, %f514, %f529, 0f3FCC422A;
 	mul.f32 	%f531, %f514, %f530;
-	setp.eq.s32 	%p45, %r175, 1;
+	setp.eq.s32 	%p45, %r173, 1;
 	selp.f32 	%f532, %f514, %f531, %p45;
 	mul.f32 	%f527, %f532, 0fBFB8AA3B;
 	// begin inline asm
@@ -1956,23 +2420,23 @@ $L__BB1_41:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f528;
 	// end inline asm
-	mul.wide.u32 	%rd135, %r778, 2;
+	mul.wide.u32 	%rd135, %r773, 2;
 	add.s64 	%rd136, %rd3, %rd135;
 	st.global.u16 	[%rd136], %rs12;
 
 $L__BB1_43:
 	ld.shared.v4.f32 	{%f535, %f536, %f537, %f538}, [%rd37+512];
-	add.s32 	%r97, %r95, 8;
-	setp.le.s32 	%p47, %r173, %r97;
+	add.s32 	%r95, %r93, 8;
+	setp.le.s32 	%p47, %r171, %r95;
 	or.pred  	%p48, %p47, %p39;
 	@%p48 bra 	$L__BB1_45;
 
-	add.s32 	%r781, %r97, %r93;
-	mad.lo.s32 	%r782, %r781, %r174, %r833;
+	add.s32 	%r776, %r95, %r91;
+	mad.lo.s32 	%r777, %r776, %r172, %r827;
 	mul.f32 	%f542, %f535, 0f3D922278;
 	fma.rn.f32 	%f543, %f535, %f542, 0f3FCC422A;
 	mul.f32 	%f544, %f535, %f543;
-	setp.eq.s32 	%p49, %r175, 1;
+	setp.eq.s32 	%p49, %r173, 1;
 	selp.f32 	%f545, %f535, %f544, %p49;
 	mul.f32 	%f540, %f545, 0fBFB8AA3B;
 	// begin inline asm
@@ -1984,22 +2448,22 @@ $L__BB1_43:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f541;
 	// end inline asm
-	mul.wide.u32 	%rd137, %r782, 2;
+	mul.wide.u32 	%rd137, %r777, 2;
 	add.s64 	%rd138, %rd3, %rd137;
 	st.global.u16 	[%rd138], %rs13;
 
 $L__BB1_45:
-	add.s32 	%r98, %r97, 1;
-	setp.le.s32 	%p51, %r173, %r98;
+	add.s32 	%r96, %r95, 1;
+	setp.le.s32 	%p51, %r171, %r96;
 	or.pred  	%p52, %p51, %p39;
 	@%p52 bra 	$L__BB1_47;
 
-	add.s32 	%r783, %r98, %r93;
-	mad.lo.s32 	%r784, %r783, %r174, %r833;
+	add.s32 	%r778, %r96, %r91;
+	mad.lo.s32 	%r779, %r778, %r172, %r827;
 	mul.f32 	%f551, %f536, 0f3D922278;
 	fma.rn.f32 	%f552, %f536, %f551, 0f3FCC422A;
 	mul.f32 	%f553, %f536, %f552;
-	setp.eq.s32 	%p53, %r175, 1;
+	setp.eq.s32 	%p53, %r173, 1;
 	selp.f32 	%f554, %f536, %f553, %p53;
 	mul.f32 	%f549, %f554, 0fBFB8AA3B;
 	// begin inline asm
@@ -2011,150 +2475,150 @@ $L__BB1_45:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f550;
 	// end inline asm
-	mul.wide.u32 	%rd139, %r784, 2;
+	mul.wide.u32 	%rd139, %r779, 2;
 	add.s64 	%rd140, %rd3, %rd139;
 	st.global.u16 	[%rd140], %rs14;
 
 $L__BB1_47:
-	add.s32 	%r840, %r840, 2;
-	setp.eq.s32 	%p54, %r840, 4;
+	add.s32 	%r834, %r834, 2;
+	setp.eq.s32 	%p54, %r834, 4;
 	@%p54 bra 	$L__BB1_62;
 	bra.uni 	$L__BB1_39;
 
 $L__BB1_48:
-	add.s32 	%r786, %r91, %r93;
-	add.s32 	%r787, %r786, %r9;
-	add.s32 	%r788, %r787, 9;
-	mad.lo.s32 	%r789, %r174, %r788, %r833;
-	add.s32 	%r845, %r789, 8;
-	mov.u32 	%r846, 8;
-	shl.b32 	%r101, %r174, 4;
-	add.s32 	%r790, %r787, 8;
-	mad.lo.s32 	%r791, %r174, %r790, %r833;
-	add.s32 	%r844, %r791, 8;
+	add.s32 	%r781, %r89, %r91;
+	add.s32 	%r782, %r781, %r8;
+	add.s32 	%r783, %r782, 9;
+	mad.lo.s32 	%r784, %r172, %r783, %r827;
+	add.s32 	%r839, %r784, 8;
+	mov.u32 	%r840, 8;
+	shl.b32 	%r99, %r172, 4;
+	add.s32 	%r785, %r782, 8;
+	mad.lo.s32 	%r786, %r172, %r785, %r827;
+	add.s32 	%r838, %r786, 8;
 	add.s64 	%rd195, %rd36, 512;
-	add.s32 	%r792, %r787, 1;
-	mad.lo.s32 	%r843, %r174, %r792, %r833;
-	mad.lo.s32 	%r841, %r174, %r787, %r833;
-	mov.u32 	%r842, %r847;
+	add.s32 	%r787, %r782, 1;
+	mad.lo.s32 	%r837, %r172, %r787, %r827;
+	mad.lo.s32 	%r835, %r172, %r782, %r827;
+	mov.u32 	%r836, %r841;
 
 $L__BB1_49:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f557, %f558, %f559, %f560}, [%rd195+-512];
-	setp.le.s32 	%p55, %r173, %r842;
-	setp.lt.s32 	%p56, %r834, 1;
+	setp.le.s32 	%p55, %r171, %r836;
+	setp.lt.s32 	%p56, %r828, 1;
 	or.pred  	%p57, %p55, %p56;
 	@%p57 bra 	$L__BB1_52;
 
-	setp.lt.s32 	%p58, %r834, 9;
-	mul.wide.u32 	%rd143, %r841, 4;
+	setp.lt.s32 	%p58, %r828, 9;
+	mul.wide.u32 	%rd143, %r835, 4;
 	add.s64 	%rd144, %rd3, %rd143;
 	st.global.f32 	[%rd144], %f557;
 	@%p58 bra 	$L__BB1_52;
 
-	add.s32 	%r793, %r841, 8;
-	mul.wide.u32 	%rd145, %r793, 4;
+	add.s32 	%r788, %r835, 8;
+	mul.wide.u32 	%rd145, %r788, 4;
 	add.s64 	%rd146, %rd3, %rd145;
 	st.global.f32 	[%rd146], %f559;
 
 $L__BB1_52:
-	add.s32 	%r794, %r842, 1;
-	setp.le.s32 	%p60, %r173, %r794;
+	add.s32 	%r789, %r836, 1;
+	setp.le.s32 	%p60, %r171, %r789;
 	or.pred  	%p61, %p60, %p56;
 	@%p61 bra 	$L__BB1_55;
 
-	setp.lt.s32 	%p62, %r834, 9;
-	mul.wide.u32 	%rd147, %r843, 4;
+	setp.lt.s32 	%p62, %r828, 9;
+	mul.wide.u32 	%rd147, %r837, 4;
 	add.s64 	%rd148, %rd3, %rd147;
 	st.global.f32 	[%rd148], %f558;
 	@%p62 bra 	$L__BB1_55;
 
-	add.s32 	%r795, %r843, 8;
-	mul.wide.u32 	%rd149, %r795, 4;
+	add.s32 	%r790, %r837, 8;
+	mul.wide.u32 	%rd149, %r790, 4;
 	add.s64 	%rd150, %rd3, %rd149;
 	st.global.f32 	[%rd150], %f560;
 
 $L__BB1_55:
 	ld.shared.v4.f32 	{%f561, %f562, %f563, %f564}, [%rd195];
-	add.s32 	%r796, %r842, 8;
-	setp.le.s32 	%p64, %r173, %r796;
+	add.s32 	%r791, %r836, 8;
+	setp.le.s32 	%p64, %r171, %r791;
 	or.pred  	%p65, %p64, %p56;
 	@%p65 bra 	$L__BB1_58;
 
-	setp.lt.s32 	%p66, %r834, 9;
-	add.s32 	%r797, %r844, -8;
-	mul.wide.u32 	%rd151, %r797, 4;
+	setp.lt.s32 	%p66, %r828, 9;
+	add.s32 	%r792, %r838, -8;
+	mul.wide.u32 	%rd151, %r792, 4;
 	add.s64 	%rd152, %rd3, %rd151;
 	st.global.f32 	[%rd152], %f561;
 	@%p66 bra 	$L__BB1_58;
 
-	mul.wide.u32 	%rd153, %r844, 4;
+	mul.wide.u32 	%rd153, %r838, 4;
 	add.s64 	%rd154, %rd3, %rd153;
 	st.global.f32 	[%rd154], %f563;
 
 $L__BB1_58:
-	add.s32 	%r798, %r842, 9;
-	setp.le.s32 	%p68, %r173, %r798;
+	add.s32 	%r793, %r836, 9;
+	setp.le.s32 	%p68, %r171, %r793;
 	or.pred  	%p69, %p68, %p56;
 	@%p69 bra 	$L__BB1_61;
 
-	setp.lt.s32 	%p70, %r834, 9;
-	add.s32 	%r799, %r845, -8;
-	mul.wide.u32 	%rd155, %r799, 4;
+	setp.lt.s32 	%p70, %r828, 9;
+	add.s32 	%r794, %r839, -8;
+	mul.wide.u32 	%rd155, %r794, 4;
 	add.s64 	%rd156, %rd3, %rd155;
 	st.global.f32 	[%rd156], %f562;
 	@%p70 bra 	$L__BB1_61;
 
-	mul.wide.u32 	%rd157, %r845, 4;
+	mul.wide.u32 	%rd157, %r839, 4;
 	add.s64 	%rd158, %rd3, %rd157;
 	st.global.f32 	[%rd158], %f564;
 
 $L__BB1_61:
-	add.s32 	%r846, %r846, 16;
-	add.s32 	%r845, %r845, %r101;
-	add.s32 	%r844, %r844, %r101;
+	add.s32 	%r840, %r840, 16;
+	add.s32 	%r839, %r839, %r99;
+	add.s32 	%r838, %r838, %r99;
 	add.s64 	%rd195, %rd195, 1024;
-	add.s32 	%r843, %r843, %r101;
-	add.s32 	%r842, %r842, 16;
-	add.s32 	%r841, %r841, %r101;
-	setp.ne.s32 	%p71, %r846, 40;
+	add.s32 	%r837, %r837, %r99;
+	add.s32 	%r836, %r836, 16;
+	add.s32 	%r835, %r835, %r99;
+	setp.ne.s32 	%p71, %r840, 40;
 	@%p71 bra 	$L__BB1_49;
 
 $L__BB1_62:
-	setp.eq.s32 	%p108, %r175, 0;
+	setp.eq.s32 	%p108, %r173, 0;
 	st.shared.v4.f32 	[%rd36], {%f249, %f250, %f251, %f252};
 	st.shared.v4.f32 	[%rd36+512], {%f281, %f282, %f283, %f284};
 	st.shared.v4.f32 	[%rd36+1024], {%f313, %f314, %f315, %f316};
 	st.shared.v4.f32 	[%rd36+1536], {%f345, %f346, %f347, %f348};
 	@%p108 bra 	$L__BB1_73;
 
-	add.s32 	%r801, %r91, %r93;
-	add.s32 	%r802, %r801, %r9;
-	add.s32 	%r803, %r802, 9;
-	mad.lo.s32 	%r852, %r174, %r803, %r835;
-	shl.b32 	%r118, %r174, 4;
-	add.s32 	%r851, %r847, 9;
-	add.s32 	%r804, %r802, 8;
-	mov.u32 	%r853, 8;
-	mad.lo.s32 	%r850, %r174, %r804, %r835;
+	add.s32 	%r796, %r89, %r91;
+	add.s32 	%r797, %r796, %r8;
+	add.s32 	%r798, %r797, 9;
+	mad.lo.s32 	%r846, %r172, %r798, %r829;
+	shl.b32 	%r116, %r172, 4;
+	add.s32 	%r845, %r841, 9;
+	add.s32 	%r799, %r797, 8;
+	mov.u32 	%r847, 8;
+	mad.lo.s32 	%r844, %r172, %r799, %r829;
 	add.s64 	%rd196, %rd36, 512;
-	add.s32 	%r805, %r802, 1;
-	mad.lo.s32 	%r849, %r174, %r805, %r835;
-	mad.lo.s32 	%r848, %r174, %r802, %r835;
+	add.s32 	%r800, %r797, 1;
+	mad.lo.s32 	%r843, %r172, %r800, %r829;
+	mad.lo.s32 	%r842, %r172, %r797, %r829;
 
 $L__BB1_64:
 	.pragma "nounroll";
 	add.s64 	%rd43, %rd196, -512;
 	ld.shared.v4.f32 	{%f565, %f566, %f567, %f568}, [%rd196+-512];
-	setp.le.s32 	%p73, %r173, %r847;
-	setp.lt.s32 	%p74, %r836, 1;
+	setp.le.s32 	%p73, %r171, %r841;
+	setp.lt.s32 	%p74, %r830, 1;
 	or.pred  	%p75, %p73, %p74;
 	@%p75 bra 	$L__BB1_66;
 
 	mul.f32 	%f572, %f565, 0f3D922278;
 	fma.rn.f32 	%f573, %f565, %f572, 0f3FCC422A;
 	mul.f32 	%f574, %f565, %f573;
-	setp.eq.s32 	%p76, %r175, 1;
+	setp.eq.s32 	%p76, %r173, 1;
 	selp.f32 	%f575, %f565, %f574, %p76;
 	mul.f32 	%f570, %f575, 0fBFB8AA3B;
 	// begin inline asm
@@ -2166,20 +2630,20 @@ $L__BB1_64:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f571;
 	// end inline asm
-	mul.wide.u32 	%rd161, %r848, 2;
+	mul.wide.u32 	%rd161, %r842, 2;
 	add.s64 	%rd162, %rd3, %rd161;
 	st.global.u16 	[%rd162], %rs15;
 
 $L__BB1_66:
-	add.s32 	%r806, %r851, -8;
-	setp.le.s32 	%p78, %r173, %r806;
+	add.s32 	%r801, %r845, -8;
+	setp.le.s32 	%p78, %r171, %r801;
 	or.pred  	%p79, %p78, %p74;
 	@%p79 bra 	$L__BB1_68;
 
 	mul.f32 	%f581, %f566, 0f3D922278;
 	fma.rn.f32 	%f582, %f566, %f581, 0f3FCC422A;
 	mul.f32 	%f583, %f566, %f582;
-	setp.eq.s32 	%p80, %r175, 1;
+	setp.eq.s32 	%p80, %r173, 1;
 	selp.f32 	%f584, %f566, %f583, %p80;
 	mul.f32 	%f579, %f584, 0fBFB8AA3B;
 	// begin inline asm
@@ -2191,21 +2655,21 @@ $L__BB1_66:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f580;
 	// end inline asm
-	mul.wide.u32 	%rd163, %r849, 2;
+	mul.wide.u32 	%rd163, %r843, 2;
 	add.s64 	%rd164, %rd3, %rd163;
 	st.global.u16 	[%rd164], %rs16;
 
 $L__BB1_68:
 	ld.shared.v4.f32 	{%f587, %f588, %f589, %f590}, [%rd43+512];
-	add.s32 	%r807, %r851, -1;
-	setp.le.s32 	%p82, %r173, %r807;
+	add.s32 	%r802, %r845, -1;
+	setp.le.s32 	%p82, %r171, %r802;
 	or.pred  	%p83, %p82, %p74;
 	@%p83 bra 	$L__BB1_70;
 
 	mul.f32 	%f594, %f587, 0f3D922278;
 	fma.rn.f32 	%f595, %f587, %f594, 0f3FCC422A;
 	mul.f32 	%f596, %f587, %f595;
-	setp.eq.s32 	%p84, %r175, 1;
+	setp.eq.s32 	%p84, %r173, 1;
 	selp.f32 	%f597, %f587, %f596, %p84;
 	mul.f32 	%f592, %f597, 0fBFB8AA3B;
 	// begin inline asm
@@ -2217,19 +2681,19 @@ $L__BB1_68:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f593;
 	// end inline asm
-	mul.wide.u32 	%rd165, %r850, 2;
+	mul.wide.u32 	%rd165, %r844, 2;
 	add.s64 	%rd166, %rd3, %rd165;
 	st.global.u16 	[%rd166], %rs17;
 
 $L__BB1_70:
-	setp.le.s32 	%p86, %r173, %r851;
+	setp.le.s32 	%p86, %r171, %r845;
 	or.pred  	%p87, %p86, %p74;
 	@%p87 bra 	$L__BB1_72;
 
 	mul.f32 	%f603, %f588, 0f3D922278;
 	fma.rn.f32 	%f604, %f588, %f603, 0f3FCC422A;
 	mul.f32 	%f605, %f588, %f604;
-	setp.eq.s32 	%p88, %r175, 1;
+	setp.eq.s32 	%p88, %r173, 1;
 	selp.f32 	%f606, %f588, %f605, %p88;
 	mul.f32 	%f601, %f606, 0fBFB8AA3B;
 	// begin inline asm
@@ -2241,122 +2705,122 @@ $L__BB1_70:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs18, %f602;
 	// end inline asm
-	mul.wide.u32 	%rd167, %r852, 2;
+	mul.wide.u32 	%rd167, %r846, 2;
 	add.s64 	%rd168, %rd3, %rd167;
 	st.global.u16 	[%rd168], %rs18;
 
 $L__BB1_72:
-	add.s32 	%r853, %r853, 16;
-	add.s32 	%r852, %r852, %r118;
-	add.s32 	%r851, %r851, 16;
-	add.s32 	%r850, %r850, %r118;
-	add.s64 	%rd196, %rd196, 1024;
-	add.s32 	%r849, %r849, %r118;
-	add.s32 	%r848, %r848, %r118;
 	add.s32 	%r847, %r847, 16;
-	setp.eq.s32 	%p89, %r853, 40;
+	add.s32 	%r846, %r846, %r116;
+	add.s32 	%r845, %r845, 16;
+	add.s32 	%r844, %r844, %r116;
+	add.s64 	%rd196, %rd196, 1024;
+	add.s32 	%r843, %r843, %r116;
+	add.s32 	%r842, %r842, %r116;
+	add.s32 	%r841, %r841, 16;
+	setp.eq.s32 	%p89, %r847, 40;
 	@%p89 bra 	$L__BB1_87;
 	bra.uni 	$L__BB1_64;
 
 $L__BB1_73:
-	add.s32 	%r809, %r91, %r93;
-	add.s32 	%r810, %r809, %r9;
-	add.s32 	%r811, %r810, 9;
-	mad.lo.s32 	%r812, %r174, %r811, %r835;
-	add.s32 	%r860, %r812, 8;
-	mov.u32 	%r861, 8;
-	shl.b32 	%r138, %r174, 4;
-	add.s32 	%r859, %r847, 9;
-	add.s32 	%r813, %r810, 8;
-	mad.lo.s32 	%r814, %r174, %r813, %r835;
-	add.s32 	%r858, %r814, 8;
+	add.s32 	%r804, %r89, %r91;
+	add.s32 	%r805, %r804, %r8;
+	add.s32 	%r806, %r805, 9;
+	mad.lo.s32 	%r807, %r172, %r806, %r829;
+	add.s32 	%r854, %r807, 8;
+	mov.u32 	%r855, 8;
+	shl.b32 	%r136, %r172, 4;
+	add.s32 	%r853, %r841, 9;
+	add.s32 	%r808, %r805, 8;
+	mad.lo.s32 	%r809, %r172, %r808, %r829;
+	add.s32 	%r852, %r809, 8;
 	add.s64 	%rd197, %rd36, 512;
-	add.s32 	%r815, %r810, 1;
-	mad.lo.s32 	%r856, %r174, %r815, %r835;
-	add.s32 	%r857, %r856, 8;
-	mad.lo.s32 	%r854, %r174, %r810, %r835;
+	add.s32 	%r810, %r805, 1;
+	mad.lo.s32 	%r850, %r172, %r810, %r829;
+	add.s32 	%r851, %r850, 8;
+	mad.lo.s32 	%r848, %r172, %r805, %r829;
 
 $L__BB1_74:
 	.pragma "nounroll";
 	add.s64 	%rd47, %rd197, -512;
 	ld.shared.v4.f32 	{%f609, %f610, %f611, %f612}, [%rd197+-512];
-	setp.le.s32 	%p90, %r173, %r847;
-	setp.lt.s32 	%p91, %r836, 1;
+	setp.le.s32 	%p90, %r171, %r841;
+	setp.lt.s32 	%p91, %r830, 1;
 	or.pred  	%p92, %p90, %p91;
 	@%p92 bra 	$L__BB1_77;
 
-	setp.lt.s32 	%p93, %r836, 9;
-	mul.wide.u32 	%rd171, %r854, 4;
+	setp.lt.s32 	%p93, %r830, 9;
+	mul.wide.u32 	%rd171, %r848, 4;
 	add.s64 	%rd172, %rd3, %rd171;
 	st.global.f32 	[%rd172], %f609;
 	@%p93 bra 	$L__BB1_77;
 
-	add.s32 	%r816, %r854, 8;
-	mul.wide.u32 	%rd173, %r816, 4;
+	add.s32 	%r811, %r848, 8;
+	mul.wide.u32 	%rd173, %r811, 4;
 	add.s64 	%rd174, %rd3, %rd173;
 	st.global.f32 	[%rd174], %f611;
 
 $L__BB1_77:
-	add.s32 	%r817, %r847, 1;
-	setp.le.s32 	%p95, %r173, %r817;
+	add.s32 	%r812, %r841, 1;
+	setp.le.s32 	%p95, %r171, %r812;
 	or.pred  	%p96, %p95, %p91;
 	@%p96 bra 	$L__BB1_80;
 
-	setp.lt.s32 	%p97, %r836, 9;
-	mul.wide.u32 	%rd175, %r856, 4;
+	setp.lt.s32 	%p97, %r830, 9;
+	mul.wide.u32 	%rd175, %r850, 4;
 	add.s64 	%rd176, %rd3, %rd175;
 	st.global.f32 	[%rd176], %f610;
 	@%p97 bra 	$L__BB1_80;
 
-	mul.wide.u32 	%rd177, %r857, 4;
+	mul.wide.u32 	%rd177, %r851, 4;
 	add.s64 	%rd178, %rd3, %rd177;
 	st.global.f32 	[%rd178], %f612;
 
 $L__BB1_80:
 	ld.shared.v4.f32 	{%f613, %f614, %f615, %f616}, [%rd47+512];
-	add.s32 	%r818, %r859, -1;
-	setp.le.s32 	%p99, %r173, %r818;
+	add.s32 	%r813, %r853, -1;
+	setp.le.s32 	%p99, %r171, %r813;
 	or.pred  	%p100, %p99, %p91;
 	@%p100 bra 	$L__BB1_83;
 
-	setp.lt.s32 	%p101, %r836, 9;
-	add.s32 	%r819, %r858, -8;
-	mul.wide.u32 	%rd179, %r819, 4;
+	setp.lt.s32 	%p101, %r830, 9;
+	add.s32 	%r814, %r852, -8;
+	mul.wide.u32 	%rd179, %r814, 4;
 	add.s64 	%rd180, %rd3, %rd179;
 	st.global.f32 	[%rd180], %f613;
 	@%p101 bra 	$L__BB1_83;
 
-	mul.wide.u32 	%rd181, %r858, 4;
+	mul.wide.u32 	%rd181, %r852, 4;
 	add.s64 	%rd182, %rd3, %rd181;
 	st.global.f32 	[%rd182], %f615;
 
 $L__BB1_83:
-	setp.le.s32 	%p103, %r173, %r859;
+	setp.le.s32 	%p103, %r171, %r853;
 	or.pred  	%p104, %p103, %p91;
 	@%p104 bra 	$L__BB1_86;
 
-	setp.lt.s32 	%p105, %r836, 9;
-	add.s32 	%r820, %r860, -8;
-	mul.wide.u32 	%rd183, %r820, 4;
+	setp.lt.s32 	%p105, %r830, 9;
+	add.s32 	%r815, %r854, -8;
+	mul.wide.u32 	%rd183, %r815, 4;
 	add.s64 	%rd184, %rd3, %rd183;
 	st.global.f32 	[%rd184], %f614;
 	@%p105 bra 	$L__BB1_86;
 
-	mul.wide.u32 	%rd185, %r860, 4;
+	mul.wide.u32 	%rd185, %r854, 4;
 	add.s64 	%rd186, %rd3, %rd185;
 	st.global.f32 	[%rd186], %f616;
 
 $L__BB1_86:
-	add.s32 	%r861, %r861, 16;
-	add.s32 	%r860, %r860, %r138;
-	add.s32 	%r859, %r859, 16;
-	add.s32 	%r858, %r858, %r138;
+	add.s32 	%r855, %r855, 16;
+	add.s32 	%r854, %r854, %r136;
+	add.s32 	%r853, %r853, 16;
+	add.s32 	%r852, %r852, %r136;
 	add.s64 	%rd197, %rd197, 1024;
-	add.s32 	%r857, %r857, %r138;
-	add.s32 	%r856, %r856, %r138;
-	add.s32 	%r847, %r847, 16;
-	add.s32 	%r854, %r854, %r138;
-	setp.ne.s32 	%p106, %r861, 40;
+	add.s32 	%r851, %r851, %r136;
+	add.s32 	%r850, %r850, %r136;
+	add.s32 	%r841, %r841, 16;
+	add.s32 	%r848, %r848, %r136;
+	setp.ne.s32 	%p106, %r855, 40;
 	@%p106 bra 	$L__BB1_74;
 
 $L__BB1_87:
@@ -2373,14 +2837,14 @@ $L__BB1_87:
 	.reg .pred 	%p<180>;
 	.reg .b16 	%rs<24>;
 	.reg .f32 	%f<2257>;
-	.reg .b32 	%r<1688>;
+	.reg .b32 	%r<1687>;
 	.reg .b64 	%rd<275>;
 
 
-	ld.param.v2.u32 	{%r239, %r240}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r241, %r242}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r243, %r244}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r245, %r246}, [product128_param_0+64];
+	ld.param.v2.u32 	{%r238, %r239}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r240, %r241}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r242, %r243}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r244, %r245}, [product128_param_0+64];
 	ld.param.u64 	%rd64, [product128_param_0+56];
 	ld.param.u64 	%rd63, [product128_param_0+40];
 	ld.param.u64 	%rd62, [product128_param_0+16];
@@ -2392,34 +2856,34 @@ $L__BB1_87:
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
 	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r247, %ctaid.x;
-	shl.b32 	%r8, %r247, 7;
+	mov.u32 	%r246, %ctaid.x;
+	shl.b32 	%r8, %r246, 7;
 	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r248, %r9, 5;
-	mov.u32 	%r249, %ctaid.y;
-	mad.lo.s32 	%r250, %r248, %r249, %r7;
-	shl.b32 	%r10, %r250, 1;
-	and.b32  	%r251, %r6, 28;
-	shr.u32 	%r11, %r251, 2;
-	setp.ne.s32 	%p2, %r246, 0;
-	setp.eq.s32 	%p3, %r240, 0;
+	shr.u32 	%r247, %r9, 5;
+	mov.u32 	%r248, %ctaid.y;
+	mad.lo.s32 	%r249, %r247, %r248, %r7;
+	shl.b32 	%r10, %r249, 1;
+	and.b32  	%r250, %r6, 28;
+	shr.u32 	%r11, %r250, 2;
+	setp.ne.s32 	%p2, %r245, 0;
+	setp.eq.s32 	%p3, %r239, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r252, %r239, 15;
-	shr.s32 	%r12, %r252, 4;
-	setp.eq.s32 	%p5, %r246, 0;
+	add.s32 	%r251, %r238, 15;
+	shr.s32 	%r12, %r251, 4;
+	setp.eq.s32 	%p5, %r245, 0;
 	selp.b32 	%r13, 16, 8, %p5;
-	shl.b32 	%r253, %r242, 1;
-	cvt.u64.u32 	%rd4, %r253;
-	setp.eq.s32 	%p6, %r241, 0;
+	shl.b32 	%r252, %r241, 1;
+	cvt.u64.u32 	%rd4, %r252;
+	setp.eq.s32 	%p6, %r240, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB2_10;
 	bra.uni 	$L__BB2_1;
 
 $L__BB2_10:
-	mad.lo.s32 	%r1634, %r10, %r13, %r11;
-	add.s32 	%r37, %r239, -1;
-	min.s32 	%r271, %r1634, %r37;
-	cvt.u64.u32 	%rd73, %r271;
+	mad.lo.s32 	%r1633, %r10, %r13, %r11;
+	add.s32 	%r37, %r238, -1;
+	min.s32 	%r270, %r1633, %r37;
+	cvt.u64.u32 	%rd73, %r270;
 	mul.lo.s64 	%rd14, %rd73, %rd4;
 	@%p5 bra 	$L__BB2_12;
 
@@ -2428,95 +2892,95 @@ $L__BB2_10:
 
 $L__BB2_1:
 	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b32 	%r1628, %r239, %r240, %p7;
-	selp.b32 	%r255, 0, %r12, %p7;
-	mov.u32 	%r1633, 0;
-	sub.s32 	%r1629, %r10, %r255;
-	selp.b32 	%r16, 0, %r239, %p7;
+	selp.b32 	%r1627, %r238, %r239, %p7;
+	selp.b32 	%r254, 0, %r12, %p7;
+	mov.u32 	%r1632, 0;
+	sub.s32 	%r1628, %r10, %r254;
+	selp.b32 	%r16, 0, %r238, %p7;
 	selp.b64 	%rd260, %rd60, %rd61, %p7;
 	setp.eq.s32 	%p8, %r16, 0;
-	mov.u32 	%r1630, %r1633;
+	mov.u32 	%r1629, %r1632;
 	@%p8 bra 	$L__BB2_5;
 
-	mov.u32 	%r1630, %r16;
+	mov.u32 	%r1629, %r16;
 	@%p1 bra 	$L__BB2_5;
 
-	add.s32 	%r256, %r1628, 15;
-	shr.s32 	%r17, %r256, 4;
-	setp.lt.s32 	%p9, %r1629, %r17;
-	mov.u32 	%r1630, %r16;
+	add.s32 	%r255, %r1627, 15;
+	shr.s32 	%r17, %r255, 4;
+	setp.lt.s32 	%p9, %r1628, %r17;
+	mov.u32 	%r1629, %r16;
 	@%p9 bra 	$L__BB2_5;
 
-	sub.s32 	%r1629, %r1629, %r17;
-	add.s32 	%r1630, %r16, %r1628;
-	mov.u32 	%r1628, %r241;
+	sub.s32 	%r1628, %r1628, %r17;
+	add.s32 	%r1629, %r16, %r1627;
+	mov.u32 	%r1627, %r240;
 	mov.u64 	%rd260, %rd62;
 
 $L__BB2_5:
-	add.s32 	%r258, %r10, 1;
-	setp.lt.s32 	%p10, %r258, %r12;
-	selp.b32 	%r1631, %r239, %r240, %p10;
-	selp.b32 	%r259, 0, %r12, %p10;
-	sub.s32 	%r1632, %r258, %r259;
-	selp.b32 	%r25, 0, %r239, %p10;
+	add.s32 	%r257, %r10, 1;
+	setp.lt.s32 	%p10, %r257, %r12;
+	selp.b32 	%r1630, %r238, %r239, %p10;
+	selp.b32 	%r258, 0, %r12, %p10;
+	sub.s32 	%r1631, %r257, %r258;
+	selp.b32 	%r25, 0, %r238, %p10;
 	selp.b64 	%rd261, %rd60, %rd61, %p10;
 	setp.eq.s32 	%p11, %r25, 0;
 	@%p11 bra 	$L__BB2_9;
 
-	mov.u32 	%r1633, %r25;
+	mov.u32 	%r1632, %r25;
 	@%p1 bra 	$L__BB2_9;
 
-	add.s32 	%r260, %r1631, 15;
-	shr.s32 	%r26, %r260, 4;
-	setp.lt.s32 	%p12, %r1632, %r26;
-	mov.u32 	%r1633, %r25;
+	add.s32 	%r259, %r1630, 15;
+	shr.s32 	%r26, %r259, 4;
+	setp.lt.s32 	%p12, %r1631, %r26;
+	mov.u32 	%r1632, %r25;
 	@%p12 bra 	$L__BB2_9;
 
-	sub.s32 	%r1632, %r1632, %r26;
-	add.s32 	%r1633, %r25, %r1631;
-	mov.u32 	%r1631, %r241;
+	sub.s32 	%r1631, %r1631, %r26;
+	add.s32 	%r1632, %r25, %r1630;
+	mov.u32 	%r1630, %r240;
 	mov.u64 	%rd261, %rd62;
 
 $L__BB2_9:
-	mad.lo.s32 	%r261, %r1629, %r13, %r11;
-	add.s32 	%r262, %r1628, -1;
-	add.s32 	%r263, %r261, 8;
-	mad.lo.s32 	%r264, %r1632, %r13, %r11;
-	add.s32 	%r265, %r1631, -1;
-	min.s32 	%r266, %r264, %r265;
-	cvt.u64.u32 	%rd65, %r266;
+	mad.lo.s32 	%r260, %r1628, %r13, %r11;
+	add.s32 	%r261, %r1627, -1;
+	add.s32 	%r262, %r260, 8;
+	mad.lo.s32 	%r263, %r1631, %r13, %r11;
+	add.s32 	%r264, %r1630, -1;
+	min.s32 	%r265, %r263, %r264;
+	cvt.u64.u32 	%rd65, %r265;
 	mul.lo.s64 	%rd66, %rd65, %rd4;
 	add.s64 	%rd266, %rd261, %rd66;
-	add.s32 	%r267, %r264, 8;
-	min.s32 	%r268, %r267, %r265;
-	cvt.u64.u32 	%rd67, %r268;
+	add.s32 	%r266, %r263, 8;
+	min.s32 	%r267, %r266, %r264;
+	cvt.u64.u32 	%rd67, %r267;
 	mul.lo.s64 	%rd68, %rd67, %rd4;
 	add.s64 	%rd267, %rd261, %rd68;
-	add.s32 	%r1636, %r264, %r1633;
-	sub.s32 	%r1637, %r1631, %r264;
-	sub.s32 	%r1635, %r1628, %r261;
-	add.s32 	%r1634, %r261, %r1630;
-	min.s32 	%r269, %r263, %r262;
-	cvt.u64.u32 	%rd69, %r269;
+	add.s32 	%r1635, %r263, %r1632;
+	sub.s32 	%r1636, %r1630, %r263;
+	sub.s32 	%r1634, %r1627, %r260;
+	add.s32 	%r1633, %r260, %r1629;
+	min.s32 	%r268, %r262, %r261;
+	cvt.u64.u32 	%rd69, %r268;
 	mul.lo.s64 	%rd70, %rd69, %rd4;
 	add.s64 	%rd265, %rd260, %rd70;
-	min.s32 	%r270, %r261, %r262;
-	cvt.u64.u32 	%rd71, %r270;
+	min.s32 	%r269, %r260, %r261;
+	cvt.u64.u32 	%rd71, %r269;
 	mul.lo.s64 	%rd72, %rd71, %rd4;
 	add.s64 	%rd264, %rd260, %rd72;
 	bra.uni 	$L__BB2_17;
 
 $L__BB2_12:
-	add.s32 	%r272, %r1634, 8;
-	min.s32 	%r273, %r272, %r37;
-	cvt.u64.u32 	%rd74, %r273;
+	add.s32 	%r271, %r1633, 8;
+	min.s32 	%r272, %r271, %r37;
+	cvt.u64.u32 	%rd74, %r272;
 	mul.lo.s64 	%rd75, %rd74, %rd4;
 	add.s64 	%rd265, %rd60, %rd75;
 
 $L__BB2_13:
-	add.s32 	%r1636, %r1634, %r13;
-	min.s32 	%r274, %r1636, %r37;
-	cvt.u64.u32 	%rd76, %r274;
+	add.s32 	%r1635, %r1633, %r13;
+	min.s32 	%r273, %r1635, %r37;
+	cvt.u64.u32 	%rd76, %r273;
 	mul.lo.s64 	%rd18, %rd76, %rd4;
 	@%p5 bra 	$L__BB2_15;
 
@@ -2524,232 +2988,232 @@ $L__BB2_13:
 	bra.uni 	$L__BB2_16;
 
 $L__BB2_15:
-	add.s32 	%r275, %r1636, 8;
-	min.s32 	%r276, %r275, %r37;
-	cvt.u64.u32 	%rd77, %r276;
+	add.s32 	%r274, %r1635, 8;
+	min.s32 	%r275, %r274, %r37;
+	cvt.u64.u32 	%rd77, %r275;
 	mul.lo.s64 	%rd78, %rd77, %rd4;
 	add.s64 	%rd267, %rd60, %rd78;
 
 $L__BB2_16:
-	sub.s32 	%r1637, %r239, %r1636;
+	sub.s32 	%r1636, %r238, %r1635;
 	add.s64 	%rd264, %rd60, %rd14;
 	add.s64 	%rd266, %rd60, %rd18;
-	sub.s32 	%r1635, %r239, %r1634;
+	sub.s32 	%r1634, %r238, %r1633;
 
 $L__BB2_17:
-	add.s32 	%r278, %r242, 63;
-	shr.u32 	%r279, %r278, 6;
-	mov.u32 	%r280, %ctaid.z;
-	mul.lo.s32 	%r281, %r279, %r280;
-	mov.u32 	%r282, %nctaid.z;
-	div.u32 	%r1641, %r281, %r282;
-	add.s32 	%r283, %r281, %r279;
-	div.u32 	%r49, %r283, %r282;
+	add.s32 	%r277, %r241, 63;
+	shr.u32 	%r278, %r277, 6;
+	mov.u32 	%r279, %ctaid.z;
+	mul.lo.s32 	%r280, %r278, %r279;
+	mov.u32 	%r281, %nctaid.z;
+	div.u32 	%r1640, %r280, %r281;
+	add.s32 	%r282, %r280, %r278;
+	div.u32 	%r49, %r282, %r281;
 	mul.lo.s32 	%r50, %r7, 3;
 	and.b32  	%r51, %r6, 3;
-	shr.u32 	%r284, %r6, 2;
-	shl.b32 	%r285, %r6, 4;
-	and.b32  	%r52, %r285, 48;
+	shl.b32 	%r283, %r6, 4;
+	and.b32  	%r52, %r283, 48;
 	mov.u64 	%rd79, shared;
-	cvt.u32.u64 	%r286, %rd79;
-	add.s32 	%r287, %r52, %r286;
-	add.s32 	%r53, %r287, 49152;
-	and.b32  	%r54, %r284, 7;
-	mul.lo.s32 	%r55, %r54, 192;
+	cvt.u32.u64 	%r284, %rd79;
+	add.s32 	%r285, %r52, %r284;
+	mul.lo.s32 	%r53, %r11, 192;
+	add.s32 	%r54, %r285, %r53;
+	add.s32 	%r55, %r54, 1536;
 	cvta.to.global.u64 	%rd28, %rd264;
-	add.s32 	%r56, %r55, 1536;
 	cvta.to.global.u64 	%rd29, %rd265;
 	cvta.to.global.u64 	%rd30, %rd266;
 	cvta.to.global.u64 	%rd31, %rd267;
-	mov.u32 	%r1638, 0;
+	and.b32  	%r56, %r6, 31;
+	mov.u32 	%r1637, 0;
 
 $L__BB2_18:
 	.pragma "nounroll";
-	add.s32 	%r58, %r1638, %r1641;
+	add.s32 	%r58, %r1637, %r1640;
 	setp.le.u32 	%p15, %r49, %r58;
 	@%p15 bra 	$L__BB2_20;
 
-	cvt.u32.u64 	%r304, %rd4;
+	cvt.u32.u64 	%r302, %rd4;
 	mul.wide.u32 	%rd88, %r58, -1431655765;
 	shr.u64 	%rd89, %rd88, 33;
-	cvt.u32.u64 	%r305, %rd89;
-	mul.lo.s32 	%r306, %r305, 3;
-	sub.s32 	%r307, %r58, %r306;
-	add.s32 	%r308, %r307, %r50;
-	shl.b32 	%r309, %r58, 7;
-	sub.s32 	%r310, %r304, %r309;
-	min.s32 	%r311, %r310, 128;
-	sub.s32 	%r312, %r311, %r52;
-	or.b32  	%r313, %r309, %r52;
-	cvt.s64.s32 	%rd90, %r313;
-	mad.lo.s32 	%r314, %r308, 6144, %r53;
-	add.s32 	%r288, %r314, %r55;
-	setp.gt.s32 	%p16, %r312, 0;
+	cvt.u32.u64 	%r303, %rd89;
+	mul.lo.s32 	%r304, %r303, 3;
+	sub.s32 	%r305, %r58, %r304;
+	add.s32 	%r306, %r305, %r50;
+	shl.b32 	%r307, %r58, 7;
+	sub.s32 	%r308, %r302, %r307;
+	min.s32 	%r309, %r308, 128;
+	sub.s32 	%r310, %r309, %r52;
+	or.b32  	%r311, %r307, %r52;
+	cvt.s64.s32 	%rd90, %r311;
+	mul.lo.s32 	%r312, %r306, 6144;
+	add.s32 	%r313, %r312, 49152;
+	add.s32 	%r286, %r54, %r313;
+	setp.gt.s32 	%p16, %r310, 0;
 	selp.u16 	%rs1, 1, 0, %p16;
-	mul.wide.u16 	%r289, %rs1, 16;
+	mul.wide.u16 	%r287, %rs1, 16;
 	add.s64 	%rd80, %rd28, %rd90;
 	// begin inline asm
-	cp.async.cg.shared.global [%r288], [%rd80], 16, %r289;
+	cp.async.cg.shared.global [%r286], [%rd80], 16, %r287;
 	// end inline asm
-	setp.gt.s32 	%p17, %r312, 64;
+	setp.gt.s32 	%p17, %r310, 64;
 	selp.u16 	%rs2, 1, 0, %p17;
-	mul.wide.u16 	%r291, %rs2, 16;
-	add.s32 	%r290, %r288, 64;
+	mul.wide.u16 	%r289, %rs2, 16;
+	add.s32 	%r288, %r286, 64;
 	add.s64 	%rd81, %rd80, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r290], [%rd81], 16, %r291;
+	cp.async.cg.shared.global [%r288], [%rd81], 16, %r289;
 	// end inline asm
-	add.s32 	%r292, %r314, %r56;
+	add.s32 	%r290, %r55, %r313;
 	add.s64 	%rd82, %rd29, %rd90;
 	// begin inline asm
-	cp.async.cg.shared.global [%r292], [%rd82], 16, %r289;
+	cp.async.cg.shared.global [%r290], [%rd82], 16, %r287;
 	// end inline asm
-	add.s32 	%r294, %r292, 64;
+	add.s32 	%r292, %r290, 64;
 	add.s64 	%rd83, %rd82, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r294], [%rd83], 16, %r291;
+	cp.async.cg.shared.global [%r292], [%rd83], 16, %r289;
 	// end inline asm
-	add.s32 	%r315, %r314, 3072;
-	add.s32 	%r296, %r315, %r55;
+	add.s32 	%r314, %r312, 52224;
+	add.s32 	%r294, %r54, %r314;
 	add.s64 	%rd84, %rd30, %rd90;
 	// begin inline asm
-	cp.async.cg.shared.global [%r296], [%rd84], 16, %r289;
+	cp.async.cg.shared.global [%r294], [%rd84], 16, %r287;
 	// end inline asm
-	add.s32 	%r298, %r296, 64;
+	add.s32 	%r296, %r294, 64;
 	add.s64 	%rd85, %rd84, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r298], [%rd85], 16, %r291;
+	cp.async.cg.shared.global [%r296], [%rd85], 16, %r289;
 	// end inline asm
-	add.s32 	%r300, %r315, %r56;
+	add.s32 	%r298, %r55, %r314;
 	add.s64 	%rd86, %rd31, %rd90;
 	// begin inline asm
-	cp.async.cg.shared.global [%r300], [%rd86], 16, %r289;
+	cp.async.cg.shared.global [%r298], [%rd86], 16, %r287;
 	// end inline asm
-	add.s32 	%r302, %r300, 64;
+	add.s32 	%r300, %r298, 64;
 	add.s64 	%rd87, %rd86, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r302], [%rd87], 16, %r291;
+	cp.async.cg.shared.global [%r300], [%rd87], 16, %r289;
 	// end inline asm
 
 $L__BB2_20:
-	add.s32 	%r1638, %r1638, 1;
-	setp.lt.u32 	%p18, %r1638, 2;
+	add.s32 	%r1637, %r1637, 1;
+	setp.lt.u32 	%p18, %r1637, 2;
 	@%p18 bra 	$L__BB2_18;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r60, %r244, -1;
-	and.b32  	%r317, %r6, 7;
-	shl.b32 	%r318, %r6, 3;
-	and.b32  	%r61, %r318, 56;
+	add.s32 	%r60, %r243, -1;
+	and.b32  	%r316, %r6, 7;
+	shl.b32 	%r317, %r6, 3;
+	and.b32  	%r61, %r317, 56;
 	cvta.to.global.u64 	%rd33, %rd63;
 	shr.u32 	%r62, %r9, 3;
 	shr.u32 	%r63, %r6, 3;
-	add.s32 	%r319, %r63, %r62;
-	mov.u32 	%r1639, 0;
-	and.b32  	%r320, %r6, 8;
-	shr.u32 	%r321, %r320, 3;
-	cvt.u16.u32 	%rs3, %r321;
-	mul.wide.u16 	%r322, %rs3, 4;
-	xor.b32  	%r323, %r322, %r317;
-	shl.b32 	%r64, %r323, 4;
-	cvt.u16.u32 	%rs4, %r319;
+	add.s32 	%r318, %r63, %r62;
+	mov.u32 	%r1638, 0;
+	and.b32  	%r319, %r6, 8;
+	shr.u32 	%r320, %r319, 3;
+	cvt.u16.u32 	%rs3, %r320;
+	mul.wide.u16 	%r321, %rs3, 4;
+	xor.b32  	%r322, %r321, %r316;
+	shl.b32 	%r64, %r322, 4;
+	cvt.u16.u32 	%rs4, %r318;
 	and.b16  	%rs5, %rs4, 1;
-	mul.wide.u16 	%r324, %rs5, 4;
-	xor.b32  	%r325, %r324, %r317;
-	shl.b32 	%r65, %r325, 4;
+	mul.wide.u16 	%r323, %rs5, 4;
+	xor.b32  	%r324, %r323, %r316;
+	shl.b32 	%r65, %r324, 4;
 
 $L__BB2_22:
 	.pragma "nounroll";
-	add.s32 	%r67, %r1639, %r1641;
+	add.s32 	%r67, %r1638, %r1640;
 	setp.le.u32 	%p19, %r49, %r67;
 	setp.gt.u32 	%p20, %r6, 1023;
 	or.pred  	%p21, %p19, %p20;
 	@%p21 bra 	$L__BB2_28;
 
-	shl.b32 	%r326, %r67, 6;
-	or.b32  	%r68, %r326, %r61;
+	shl.b32 	%r325, %r67, 6;
+	or.b32  	%r68, %r325, %r61;
 	mul.wide.u32 	%rd91, %r67, -1431655765;
 	shr.u64 	%rd92, %rd91, 33;
-	cvt.u32.u64 	%r327, %rd92;
-	mul.lo.s32 	%r328, %r327, 3;
-	sub.s32 	%r329, %r67, %r328;
-	shl.b32 	%r330, %r329, 14;
-	add.s32 	%r69, %r330, %r286;
-	mov.u32 	%r1640, %r63;
+	cvt.u32.u64 	%r326, %rd92;
+	mul.lo.s32 	%r327, %r326, 3;
+	sub.s32 	%r328, %r67, %r327;
+	shl.b32 	%r329, %r328, 14;
+	add.s32 	%r69, %r329, %r284;
+	mov.u32 	%r1639, %r63;
 
 $L__BB2_24:
 	.pragma "nounroll";
-	add.s32 	%r333, %r1640, %r8;
-	min.u32 	%r334, %r333, %r60;
-	mad.lo.s32 	%r335, %r334, %r243, %r68;
-	shl.b32 	%r336, %r1640, 7;
-	add.s32 	%r337, %r69, %r336;
-	add.s32 	%r332, %r337, %r64;
-	mul.wide.u32 	%rd95, %r335, 2;
+	add.s32 	%r332, %r1639, %r8;
+	min.u32 	%r333, %r332, %r60;
+	mad.lo.s32 	%r334, %r333, %r242, %r68;
+	shl.b32 	%r335, %r1639, 7;
+	add.s32 	%r336, %r69, %r335;
+	add.s32 	%r331, %r336, %r64;
+	mul.wide.u32 	%rd95, %r334, 2;
 	add.s64 	%rd94, %rd33, %rd95;
 	// begin inline asm
-	cp.async.cg.shared.global [%r332], [%rd94], 16;
+	cp.async.cg.shared.global [%r331], [%rd94], 16;
 	// end inline asm
-	add.s32 	%r71, %r1640, %r62;
+	add.s32 	%r71, %r1639, %r62;
 	setp.gt.u32 	%p22, %r71, 127;
 	@%p22 bra 	$L__BB2_28;
 
-	add.s32 	%r339, %r71, %r8;
-	min.u32 	%r340, %r339, %r60;
-	mad.lo.s32 	%r341, %r340, %r243, %r68;
-	shl.b32 	%r342, %r71, 7;
-	add.s32 	%r343, %r69, %r342;
-	add.s32 	%r338, %r343, %r65;
-	mul.wide.u32 	%rd97, %r341, 2;
+	add.s32 	%r338, %r71, %r8;
+	min.u32 	%r339, %r338, %r60;
+	mad.lo.s32 	%r340, %r339, %r242, %r68;
+	shl.b32 	%r341, %r71, 7;
+	add.s32 	%r342, %r69, %r341;
+	add.s32 	%r337, %r342, %r65;
+	mul.wide.u32 	%rd97, %r340, 2;
 	add.s64 	%rd96, %rd33, %rd97;
 	// begin inline asm
-	cp.async.cg.shared.global [%r338], [%rd96], 16;
+	cp.async.cg.shared.global [%r337], [%rd96], 16;
 	// end inline asm
 	add.s32 	%r72, %r71, %r62;
 	setp.gt.u32 	%p23, %r72, 127;
 	@%p23 bra 	$L__BB2_28;
 
-	add.s32 	%r345, %r72, %r8;
-	min.u32 	%r346, %r345, %r60;
-	mad.lo.s32 	%r347, %r346, %r243, %r68;
-	shl.b32 	%r348, %r72, 7;
-	add.s32 	%r349, %r69, %r348;
-	add.s32 	%r344, %r349, %r64;
-	mul.wide.u32 	%rd99, %r347, 2;
+	add.s32 	%r344, %r72, %r8;
+	min.u32 	%r345, %r344, %r60;
+	mad.lo.s32 	%r346, %r345, %r242, %r68;
+	shl.b32 	%r347, %r72, 7;
+	add.s32 	%r348, %r69, %r347;
+	add.s32 	%r343, %r348, %r64;
+	mul.wide.u32 	%rd99, %r346, 2;
 	add.s64 	%rd98, %rd33, %rd99;
 	// begin inline asm
-	cp.async.cg.shared.global [%r344], [%rd98], 16;
+	cp.async.cg.shared.global [%r343], [%rd98], 16;
 	// end inline asm
 	add.s32 	%r73, %r72, %r62;
 	setp.gt.u32 	%p24, %r73, 127;
 	@%p24 bra 	$L__BB2_28;
 
-	add.s32 	%r351, %r73, %r8;
-	min.u32 	%r352, %r351, %r60;
-	mad.lo.s32 	%r353, %r352, %r243, %r68;
-	shl.b32 	%r354, %r73, 7;
-	add.s32 	%r355, %r69, %r354;
-	add.s32 	%r350, %r355, %r65;
-	mul.wide.u32 	%rd101, %r353, 2;
+	add.s32 	%r350, %r73, %r8;
+	min.u32 	%r351, %r350, %r60;
+	mad.lo.s32 	%r352, %r351, %r242, %r68;
+	shl.b32 	%r353, %r73, 7;
+	add.s32 	%r354, %r69, %r353;
+	add.s32 	%r349, %r354, %r65;
+	mul.wide.u32 	%rd101, %r352, 2;
 	add.s64 	%rd100, %rd33, %rd101;
 	// begin inline asm
-	cp.async.cg.shared.global [%r350], [%rd100], 16;
+	cp.async.cg.shared.global [%r349], [%rd100], 16;
 	// end inline asm
-	add.s32 	%r1640, %r73, %r62;
-	setp.lt.u32 	%p25, %r1640, 128;
+	add.s32 	%r1639, %r73, %r62;
+	setp.lt.u32 	%p25, %r1639, 128;
 	@%p25 bra 	$L__BB2_24;
 
 $L__BB2_28:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1639, %r1639, 1;
-	setp.lt.u32 	%p26, %r1639, 2;
+	add.s32 	%r1638, %r1638, 1;
+	setp.lt.u32 	%p26, %r1638, 2;
 	@%p26 bra 	$L__BB2_22;
 
-	setp.ge.u32 	%p27, %r1641, %r49;
+	setp.ge.u32 	%p27, %r1640, %r49;
 	mov.f32 	%f1180, 0f00000000;
 	mov.f32 	%f1179, %f1180;
 	mov.f32 	%f1178, %f1180;
@@ -2880,21 +3344,16 @@ $L__BB2_28:
 	mov.f32 	%f1244, %f1180;
 	@%p27 bra 	$L__BB2_40;
 
-	mul.lo.s32 	%r356, %r11, 192;
-	add.s32 	%r357, %r356, 1536;
-	shl.b32 	%r76, %r54, 7;
-	shl.b32 	%r358, %r54, 2;
-	and.b32  	%r359, %r358, 4;
-	or.b32  	%r77, %r52, %r356;
-	or.b32  	%r78, %r357, %r52;
-	or.b32  	%r360, %r51, %r359;
-	shl.b32 	%r79, %r360, 4;
-	or.b32  	%r361, %r52, 64;
-	add.s32 	%r80, %r361, %r356;
-	add.s32 	%r81, %r357, %r361;
-	or.b32  	%r362, %r51, 4;
-	xor.b32  	%r363, %r362, %r359;
-	shl.b32 	%r82, %r363, 4;
+	or.b32  	%r76, %r53, 49152;
+	and.b32  	%r355, %r56, 4;
+	or.b32  	%r77, %r52, 1536;
+	or.b32  	%r356, %r51, %r355;
+	shl.b32 	%r78, %r356, 4;
+	or.b32  	%r79, %r52, 64;
+	or.b32  	%r80, %r52, 1600;
+	or.b32  	%r357, %r51, 4;
+	xor.b32  	%r358, %r357, %r355;
+	shl.b32 	%r81, %r358, 4;
 
 $L__BB2_31:
 	.pragma "nounroll";
@@ -2902,74 +3361,74 @@ $L__BB2_31:
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r364, %r1641, 2;
-	setp.le.u32 	%p28, %r49, %r364;
+	add.s32 	%r359, %r1640, 2;
+	setp.le.u32 	%p28, %r49, %r359;
 	@%p28 bra 	$L__BB2_33;
 
-	add.s32 	%r1626, %r1641, 2;
-	cvt.u32.u64 	%r381, %rd4;
-	mul.wide.u32 	%rd110, %r1626, -1431655765;
+	add.s32 	%r1625, %r1640, 2;
+	cvt.u32.u64 	%r376, %rd4;
+	mul.wide.u32 	%rd110, %r1625, -1431655765;
 	shr.u64 	%rd111, %rd110, 33;
-	cvt.u32.u64 	%r383, %rd111;
-	mul.lo.s32 	%r384, %r383, 3;
-	sub.s32 	%r385, %r1626, %r384;
-	add.s32 	%r386, %r385, %r50;
-	shl.b32 	%r387, %r1626, 7;
-	sub.s32 	%r388, %r381, %r387;
-	min.s32 	%r389, %r388, 128;
-	sub.s32 	%r393, %r389, %r52;
-	or.b32  	%r394, %r387, %r52;
-	cvt.s64.s32 	%rd112, %r394;
-	mad.lo.s32 	%r398, %r386, 6144, %r53;
-	and.b32  	%r399, %r6, 31;
-	shr.u32 	%r400, %r399, 2;
-	mul.lo.s32 	%r401, %r400, 192;
-	add.s32 	%r365, %r398, %r401;
-	setp.gt.s32 	%p29, %r393, 0;
+	cvt.u32.u64 	%r378, %rd111;
+	mul.lo.s32 	%r379, %r378, 3;
+	sub.s32 	%r380, %r1625, %r379;
+	add.s32 	%r381, %r380, %r50;
+	shl.b32 	%r382, %r1625, 7;
+	sub.s32 	%r383, %r376, %r382;
+	min.s32 	%r384, %r383, 128;
+	sub.s32 	%r388, %r384, %r52;
+	or.b32  	%r389, %r382, %r52;
+	cvt.s64.s32 	%rd112, %r389;
+	mul.lo.s32 	%r390, %r381, 6144;
+	add.s32 	%r391, %r390, 49152;
+	add.s32 	%r360, %r54, %r391;
+	setp.gt.s32 	%p29, %r388, 0;
 	selp.u16 	%rs6, 1, 0, %p29;
-	mul.wide.u16 	%r366, %rs6, 16;
+	mul.wide.u16 	%r361, %rs6, 16;
 	add.s64 	%rd102, %rd28, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r365], [%rd102], 16, %r366;
+	cp.async.cg.shared.global [%r360], [%rd102], 16, %r361;
 	// end inline asm
-	setp.gt.s32 	%p30, %r393, 64;
+	setp.gt.s32 	%p30, %r388, 64;
 	selp.u16 	%rs7, 1, 0, %p30;
-	mul.wide.u16 	%r368, %rs7, 16;
-	add.s32 	%r367, %r365, 64;
+	mul.wide.u16 	%r363, %rs7, 16;
+	add.s32 	%r362, %r360, 64;
 	add.s64 	%rd103, %rd102, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r367], [%rd103], 16, %r368;
+	cp.async.cg.shared.global [%r362], [%rd103], 16, %r363;
 	// end inline asm
-	add.s32 	%r369, %r398, %r56;
+	add.s32 	%r394, %r285, 1536;
+	mad.lo.s32 	%r397, %r11, 192, %r394;
+	add.s32 	%r364, %r397, %r391;
 	add.s64 	%rd104, %rd29, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r369], [%rd104], 16, %r366;
+	cp.async.cg.shared.global [%r364], [%rd104], 16, %r361;
 	// end inline asm
-	add.s32 	%r371, %r369, 64;
+	add.s32 	%r366, %r364, 64;
 	add.s64 	%rd105, %rd104, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r371], [%rd105], 16, %r368;
+	cp.async.cg.shared.global [%r366], [%rd105], 16, %r363;
 	// end inline asm
-	add.s32 	%r402, %r398, 3072;
-	add.s32 	%r373, %r402, %r401;
+	add.s32 	%r398, %r390, 52224;
+	add.s32 	%r368, %r54, %r398;
 	add.s64 	%rd106, %rd30, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r373], [%rd106], 16, %r366;
+	cp.async.cg.shared.global [%r368], [%rd106], 16, %r361;
 	// end inline asm
-	add.s32 	%r375, %r373, 64;
+	add.s32 	%r370, %r368, 64;
 	add.s64 	%rd107, %rd106, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r375], [%rd107], 16, %r368;
+	cp.async.cg.shared.global [%r370], [%rd107], 16, %r363;
 	// end inline asm
-	add.s32 	%r377, %r402, %r56;
+	add.s32 	%r372, %r397, %r398;
 	add.s64 	%rd108, %rd31, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r377], [%rd108], 16, %r366;
+	cp.async.cg.shared.global [%r372], [%rd108], 16, %r361;
 	// end inline asm
-	add.s32 	%r379, %r377, 64;
+	add.s32 	%r374, %r372, 64;
 	add.s64 	%rd109, %rd108, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r379], [%rd109], 16, %r368;
+	cp.async.cg.shared.global [%r374], [%rd109], 16, %r363;
 	// end inline asm
 
 $L__BB2_33:
@@ -2977,791 +3436,792 @@ $L__BB2_33:
 	or.pred  	%p33, %p28, %p179;
 	@%p33 bra 	$L__BB2_39;
 
-	add.s32 	%r1627, %r1641, 2;
-	shl.b32 	%r406, %r1627, 6;
-	or.b32  	%r84, %r406, %r61;
-	mul.wide.u32 	%rd114, %r1627, -1431655765;
+	add.s32 	%r1626, %r1640, 2;
+	shl.b32 	%r402, %r1626, 6;
+	or.b32  	%r83, %r402, %r61;
+	mul.wide.u32 	%rd114, %r1626, -1431655765;
 	shr.u64 	%rd115, %rd114, 33;
-	cvt.u32.u64 	%r410, %rd115;
-	mul.lo.s32 	%r411, %r410, 3;
-	sub.s32 	%r412, %r1627, %r411;
-	shl.b32 	%r413, %r412, 14;
-	add.s32 	%r85, %r413, %r286;
-	shr.u32 	%r1642, %r6, 3;
+	cvt.u32.u64 	%r406, %rd115;
+	mul.lo.s32 	%r407, %r406, 3;
+	sub.s32 	%r408, %r1626, %r407;
+	shl.b32 	%r409, %r408, 14;
+	add.s32 	%r84, %r409, %r284;
+	shr.u32 	%r1641, %r6, 3;
 
 $L__BB2_35:
 	.pragma "nounroll";
-	add.s32 	%r416, %r1642, %r8;
-	min.u32 	%r417, %r416, %r60;
-	mad.lo.s32 	%r418, %r417, %r243, %r84;
-	shl.b32 	%r419, %r1642, 7;
-	add.s32 	%r420, %r85, %r419;
-	add.s32 	%r415, %r420, %r64;
-	mul.wide.u32 	%rd118, %r418, 2;
+	add.s32 	%r412, %r1641, %r8;
+	min.u32 	%r413, %r412, %r60;
+	mad.lo.s32 	%r414, %r413, %r242, %r83;
+	shl.b32 	%r415, %r1641, 7;
+	add.s32 	%r416, %r84, %r415;
+	add.s32 	%r411, %r416, %r64;
+	mul.wide.u32 	%rd118, %r414, 2;
 	add.s64 	%rd117, %rd33, %rd118;
 	// begin inline asm
-	cp.async.cg.shared.global [%r415], [%rd117], 16;
+	cp.async.cg.shared.global [%r411], [%rd117], 16;
 	// end inline asm
-	add.s32 	%r88, %r1642, %r62;
-	setp.gt.u32 	%p34, %r88, 127;
+	add.s32 	%r87, %r1641, %r62;
+	setp.gt.u32 	%p34, %r87, 127;
 	@%p34 bra 	$L__BB2_39;
 
-	add.s32 	%r422, %r88, %r8;
-	min.u32 	%r423, %r422, %r60;
-	mad.lo.s32 	%r424, %r423, %r243, %r84;
-	shl.b32 	%r425, %r88, 7;
-	add.s32 	%r426, %r85, %r425;
-	add.s32 	%r421, %r426, %r65;
-	mul.wide.u32 	%rd120, %r424, 2;
+	add.s32 	%r418, %r87, %r8;
+	min.u32 	%r419, %r418, %r60;
+	mad.lo.s32 	%r420, %r419, %r242, %r83;
+	shl.b32 	%r421, %r87, 7;
+	add.s32 	%r422, %r84, %r421;
+	add.s32 	%r417, %r422, %r65;
+	mul.wide.u32 	%rd120, %r420, 2;
 	add.s64 	%rd119, %rd33, %rd120;
 	// begin inline asm
-	cp.async.cg.shared.global [%r421], [%rd119], 16;
+	cp.async.cg.shared.global [%r417], [%rd119], 16;
 	// end inline asm
-	add.s32 	%r89, %r88, %r62;
-	setp.gt.u32 	%p35, %r89, 127;
+	add.s32 	%r88, %r87, %r62;
+	setp.gt.u32 	%p35, %r88, 127;
 	@%p35 bra 	$L__BB2_39;
 
-	add.s32 	%r428, %r89, %r8;
-	min.u32 	%r429, %r428, %r60;
-	mad.lo.s32 	%r430, %r429, %r243, %r84;
-	shl.b32 	%r431, %r89, 7;
-	add.s32 	%r432, %r85, %r431;
-	add.s32 	%r427, %r432, %r64;
-	mul.wide.u32 	%rd122, %r430, 2;
+	add.s32 	%r424, %r88, %r8;
+	min.u32 	%r425, %r424, %r60;
+	mad.lo.s32 	%r426, %r425, %r242, %r83;
+	shl.b32 	%r427, %r88, 7;
+	add.s32 	%r428, %r84, %r427;
+	add.s32 	%r423, %r428, %r64;
+	mul.wide.u32 	%rd122, %r426, 2;
 	add.s64 	%rd121, %rd33, %rd122;
 	// begin inline asm
-	cp.async.cg.shared.global [%r427], [%rd121], 16;
+	cp.async.cg.shared.global [%r423], [%rd121], 16;
 	// end inline asm
-	add.s32 	%r90, %r89, %r62;
-	setp.gt.u32 	%p36, %r90, 127;
+	add.s32 	%r89, %r88, %r62;
+	setp.gt.u32 	%p36, %r89, 127;
 	@%p36 bra 	$L__BB2_39;
 
-	add.s32 	%r434, %r90, %r8;
-	min.u32 	%r435, %r434, %r60;
-	mad.lo.s32 	%r436, %r435, %r243, %r84;
-	shl.b32 	%r437, %r90, 7;
-	add.s32 	%r438, %r85, %r437;
-	add.s32 	%r433, %r438, %r65;
-	mul.wide.u32 	%rd124, %r436, 2;
+	add.s32 	%r430, %r89, %r8;
+	min.u32 	%r431, %r430, %r60;
+	mad.lo.s32 	%r432, %r431, %r242, %r83;
+	shl.b32 	%r433, %r89, 7;
+	add.s32 	%r434, %r84, %r433;
+	add.s32 	%r429, %r434, %r65;
+	mul.wide.u32 	%rd124, %r432, 2;
 	add.s64 	%rd123, %rd33, %rd124;
 	// begin inline asm
-	cp.async.cg.shared.global [%r433], [%rd123], 16;
+	cp.async.cg.shared.global [%r429], [%rd123], 16;
 	// end inline asm
-	add.s32 	%r1642, %r90, %r62;
-	setp.lt.u32 	%p37, %r1642, 128;
+	add.s32 	%r1641, %r89, %r62;
+	setp.lt.u32 	%p37, %r1641, 128;
 	@%p37 bra 	$L__BB2_35;
 
 $L__BB2_39:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mul.wide.u32 	%rd125, %r1641, -1431655765;
+	mul.wide.u32 	%rd125, %r1640, -1431655765;
 	shr.u64 	%rd126, %rd125, 33;
-	cvt.u32.u64 	%r1239, %rd126;
-	mul.lo.s32 	%r1240, %r1239, 3;
-	sub.s32 	%r1241, %r1641, %r1240;
-	add.s32 	%r1242, %r1241, %r50;
-	shl.b32 	%r1243, %r1241, 14;
-	or.b32  	%r1244, %r1243, %r76;
-	mul.lo.s32 	%r1245, %r1242, 6144;
-	add.s32 	%r1246, %r1245, 49152;
-	or.b32  	%r1247, %r77, %r1246;
-	cvt.u64.u32 	%rd127, %r1247;
+	cvt.u32.u64 	%r1235, %rd126;
+	mul.lo.s32 	%r1236, %r1235, 3;
+	sub.s32 	%r1237, %r1640, %r1236;
+	add.s32 	%r1238, %r1237, %r50;
+	shl.b32 	%r1239, %r1237, 14;
+	shl.b32 	%r1241, %r6, 5;
+	and.b32  	%r1242, %r1241, 896;
+	or.b32  	%r1243, %r1239, %r1242;
+	mad.lo.s32 	%r1244, %r1238, 6144, %r76;
+	add.s32 	%r1245, %r1244, %r52;
+	cvt.u64.u32 	%rd127, %r1245;
 	add.s64 	%rd129, %rd79, %rd127;
-	ld.shared.v4.u32 	{%r1248, %r1249, %r1250, %r1251}, [%rd129];
-	shl.b32 	%r1256, %r1248, 16;
-	mov.b32 	%f705, %r1256;
-	and.b32  	%r1257, %r1248, -65536;
-	mov.b32 	%f706, %r1257;
+	ld.shared.v4.u32 	{%r1246, %r1247, %r1248, %r1249}, [%rd129];
+	shl.b32 	%r1254, %r1246, 16;
+	mov.b32 	%f705, %r1254;
+	and.b32  	%r1255, %r1246, -65536;
+	mov.b32 	%f706, %r1255;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r439, %f706, %f705;
+	cvt.rn.f16x2.f32 %r435, %f706, %f705;
 	// end inline asm
-	shl.b32 	%r1258, %r1249, 16;
-	mov.b32 	%f707, %r1258;
-	and.b32  	%r1259, %r1249, -65536;
-	mov.b32 	%f708, %r1259;
+	shl.b32 	%r1256, %r1247, 16;
+	mov.b32 	%f707, %r1256;
+	and.b32  	%r1257, %r1247, -65536;
+	mov.b32 	%f708, %r1257;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r440, %f708, %f707;
+	cvt.rn.f16x2.f32 %r436, %f708, %f707;
 	// end inline asm
-	shl.b32 	%r1260, %r1250, 16;
-	mov.b32 	%f709, %r1260;
-	and.b32  	%r1261, %r1250, -65536;
-	mov.b32 	%f710, %r1261;
+	shl.b32 	%r1258, %r1248, 16;
+	mov.b32 	%f709, %r1258;
+	and.b32  	%r1259, %r1248, -65536;
+	mov.b32 	%f710, %r1259;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r441, %f710, %f709;
+	cvt.rn.f16x2.f32 %r437, %f710, %f709;
 	// end inline asm
-	shl.b32 	%r1262, %r1251, 16;
-	mov.b32 	%f711, %r1262;
-	and.b32  	%r1263, %r1251, -65536;
-	mov.b32 	%f712, %r1263;
+	shl.b32 	%r1260, %r1249, 16;
+	mov.b32 	%f711, %r1260;
+	and.b32  	%r1261, %r1249, -65536;
+	mov.b32 	%f712, %r1261;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r442, %f712, %f711;
+	cvt.rn.f16x2.f32 %r438, %f712, %f711;
 	// end inline asm
-	add.s32 	%r1264, %r78, %r1246;
-	cvt.u64.u32 	%rd130, %r1264;
+	add.s32 	%r1262, %r77, %r1244;
+	cvt.u64.u32 	%rd130, %r1262;
 	add.s64 	%rd131, %rd79, %rd130;
-	ld.shared.v4.u32 	{%r1265, %r1266, %r1267, %r1268}, [%rd131];
-	shl.b32 	%r1273, %r1265, 16;
-	mov.b32 	%f713, %r1273;
-	and.b32  	%r1274, %r1265, -65536;
-	mov.b32 	%f714, %r1274;
+	ld.shared.v4.u32 	{%r1263, %r1264, %r1265, %r1266}, [%rd131];
+	shl.b32 	%r1271, %r1263, 16;
+	mov.b32 	%f713, %r1271;
+	and.b32  	%r1272, %r1263, -65536;
+	mov.b32 	%f714, %r1272;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r443, %f714, %f713;
+	cvt.rn.f16x2.f32 %r439, %f714, %f713;
 	// end inline asm
-	shl.b32 	%r1275, %r1266, 16;
-	mov.b32 	%f715, %r1275;
-	and.b32  	%r1276, %r1266, -65536;
-	mov.b32 	%f716, %r1276;
+	shl.b32 	%r1273, %r1264, 16;
+	mov.b32 	%f715, %r1273;
+	and.b32  	%r1274, %r1264, -65536;
+	mov.b32 	%f716, %r1274;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r444, %f716, %f715;
+	cvt.rn.f16x2.f32 %r440, %f716, %f715;
 	// end inline asm
-	shl.b32 	%r1277, %r1267, 16;
-	mov.b32 	%f717, %r1277;
-	and.b32  	%r1278, %r1267, -65536;
-	mov.b32 	%f718, %r1278;
+	shl.b32 	%r1275, %r1265, 16;
+	mov.b32 	%f717, %r1275;
+	and.b32  	%r1276, %r1265, -65536;
+	mov.b32 	%f718, %r1276;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r445, %f718, %f717;
+	cvt.rn.f16x2.f32 %r441, %f718, %f717;
 	// end inline asm
-	shl.b32 	%r1279, %r1268, 16;
-	mov.b32 	%f719, %r1279;
-	and.b32  	%r1280, %r1268, -65536;
-	mov.b32 	%f720, %r1280;
+	shl.b32 	%r1277, %r1266, 16;
+	mov.b32 	%f719, %r1277;
+	and.b32  	%r1278, %r1266, -65536;
+	mov.b32 	%f720, %r1278;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r446, %f720, %f719;
+	cvt.rn.f16x2.f32 %r442, %f720, %f719;
 	// end inline asm
-	add.s32 	%r1281, %r1245, 52224;
-	add.s32 	%r1282, %r77, %r1281;
-	cvt.u64.u32 	%rd132, %r1282;
+	add.s32 	%r1279, %r1244, 3072;
+	add.s32 	%r1280, %r1279, %r52;
+	cvt.u64.u32 	%rd132, %r1280;
 	add.s64 	%rd133, %rd79, %rd132;
-	ld.shared.v4.u32 	{%r1283, %r1284, %r1285, %r1286}, [%rd133];
-	shl.b32 	%r1291, %r1283, 16;
-	mov.b32 	%f721, %r1291;
-	and.b32  	%r1292, %r1283, -65536;
-	mov.b32 	%f722, %r1292;
+	ld.shared.v4.u32 	{%r1281, %r1282, %r1283, %r1284}, [%rd133];
+	shl.b32 	%r1289, %r1281, 16;
+	mov.b32 	%f721, %r1289;
+	and.b32  	%r1290, %r1281, -65536;
+	mov.b32 	%f722, %r1290;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r447, %f722, %f721;
+	cvt.rn.f16x2.f32 %r443, %f722, %f721;
 	// end inline asm
-	shl.b32 	%r1293, %r1284, 16;
-	mov.b32 	%f723, %r1293;
-	and.b32  	%r1294, %r1284, -65536;
-	mov.b32 	%f724, %r1294;
+	shl.b32 	%r1291, %r1282, 16;
+	mov.b32 	%f723, %r1291;
+	and.b32  	%r1292, %r1282, -65536;
+	mov.b32 	%f724, %r1292;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r448, %f724, %f723;
+	cvt.rn.f16x2.f32 %r444, %f724, %f723;
 	// end inline asm
-	shl.b32 	%r1295, %r1285, 16;
-	mov.b32 	%f725, %r1295;
-	and.b32  	%r1296, %r1285, -65536;
-	mov.b32 	%f726, %r1296;
+	shl.b32 	%r1293, %r1283, 16;
+	mov.b32 	%f725, %r1293;
+	and.b32  	%r1294, %r1283, -65536;
+	mov.b32 	%f726, %r1294;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r449, %f726, %f725;
+	cvt.rn.f16x2.f32 %r445, %f726, %f725;
 	// end inline asm
-	shl.b32 	%r1297, %r1286, 16;
-	mov.b32 	%f727, %r1297;
-	and.b32  	%r1298, %r1286, -65536;
-	mov.b32 	%f728, %r1298;
+	shl.b32 	%r1295, %r1284, 16;
+	mov.b32 	%f727, %r1295;
+	and.b32  	%r1296, %r1284, -65536;
+	mov.b32 	%f728, %r1296;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r450, %f728, %f727;
+	cvt.rn.f16x2.f32 %r446, %f728, %f727;
 	// end inline asm
-	add.s32 	%r1299, %r78, %r1281;
-	cvt.u64.u32 	%rd134, %r1299;
+	add.s32 	%r1297, %r77, %r1279;
+	cvt.u64.u32 	%rd134, %r1297;
 	add.s64 	%rd135, %rd79, %rd134;
-	ld.shared.v4.u32 	{%r1300, %r1301, %r1302, %r1303}, [%rd135];
-	shl.b32 	%r1308, %r1300, 16;
-	mov.b32 	%f729, %r1308;
-	and.b32  	%r1309, %r1300, -65536;
-	mov.b32 	%f730, %r1309;
+	ld.shared.v4.u32 	{%r1298, %r1299, %r1300, %r1301}, [%rd135];
+	shl.b32 	%r1306, %r1298, 16;
+	mov.b32 	%f729, %r1306;
+	and.b32  	%r1307, %r1298, -65536;
+	mov.b32 	%f730, %r1307;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r451, %f730, %f729;
+	cvt.rn.f16x2.f32 %r447, %f730, %f729;
 	// end inline asm
-	shl.b32 	%r1310, %r1301, 16;
-	mov.b32 	%f731, %r1310;
-	and.b32  	%r1311, %r1301, -65536;
-	mov.b32 	%f732, %r1311;
+	shl.b32 	%r1308, %r1299, 16;
+	mov.b32 	%f731, %r1308;
+	and.b32  	%r1309, %r1299, -65536;
+	mov.b32 	%f732, %r1309;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r452, %f732, %f731;
+	cvt.rn.f16x2.f32 %r448, %f732, %f731;
 	// end inline asm
-	shl.b32 	%r1312, %r1302, 16;
-	mov.b32 	%f733, %r1312;
-	and.b32  	%r1313, %r1302, -65536;
-	mov.b32 	%f734, %r1313;
+	shl.b32 	%r1310, %r1300, 16;
+	mov.b32 	%f733, %r1310;
+	and.b32  	%r1311, %r1300, -65536;
+	mov.b32 	%f734, %r1311;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r453, %f734, %f733;
+	cvt.rn.f16x2.f32 %r449, %f734, %f733;
 	// end inline asm
-	shl.b32 	%r1314, %r1303, 16;
-	mov.b32 	%f735, %r1314;
-	and.b32  	%r1315, %r1303, -65536;
-	mov.b32 	%f736, %r1315;
+	shl.b32 	%r1312, %r1301, 16;
+	mov.b32 	%f735, %r1312;
+	and.b32  	%r1313, %r1301, -65536;
+	mov.b32 	%f736, %r1313;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r454, %f736, %f735;
+	cvt.rn.f16x2.f32 %r450, %f736, %f735;
 	// end inline asm
-	add.s32 	%r1316, %r1244, %r79;
-	cvt.u64.u32 	%rd136, %r1316;
+	or.b32  	%r1314, %r1243, %r78;
+	cvt.u64.u32 	%rd136, %r1314;
 	add.s64 	%rd137, %rd79, %rd136;
-	ld.shared.v4.u32 	{%r1317, %r1318, %r1319, %r1320}, [%rd137];
+	ld.shared.v4.u32 	{%r1315, %r1316, %r1317, %r1318}, [%rd137];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r439,%r443,%r440,%r444}, {%r1317,%r1318}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r435,%r439,%r436,%r440}, {%r1315,%r1316}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r447,%r451,%r448,%r452}, {%r1317,%r1318}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r443,%r447,%r444,%r448}, {%r1315,%r1316}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r441,%r445,%r442,%r446}, {%r1319,%r1320}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r437,%r441,%r438,%r442}, {%r1317,%r1318}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r449,%r453,%r450,%r454}, {%r1319,%r1320}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r445,%r449,%r446,%r450}, {%r1317,%r1318}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1321, %r1322, %r1323, %r1324}, [%rd137+1024];
+	ld.shared.v4.u32 	{%r1319, %r1320, %r1321, %r1322}, [%rd137+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r439,%r443,%r440,%r444}, {%r1321,%r1322}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r435,%r439,%r436,%r440}, {%r1319,%r1320}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r447,%r451,%r448,%r452}, {%r1321,%r1322}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r443,%r447,%r444,%r448}, {%r1319,%r1320}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r441,%r445,%r442,%r446}, {%r1323,%r1324}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r437,%r441,%r438,%r442}, {%r1321,%r1322}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r449,%r453,%r450,%r454}, {%r1323,%r1324}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r445,%r449,%r446,%r450}, {%r1321,%r1322}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1325, %r1326, %r1327, %r1328}, [%rd137+2048];
+	ld.shared.v4.u32 	{%r1323, %r1324, %r1325, %r1326}, [%rd137+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r439,%r443,%r440,%r444}, {%r1325,%r1326}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r435,%r439,%r436,%r440}, {%r1323,%r1324}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r447,%r451,%r448,%r452}, {%r1325,%r1326}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r443,%r447,%r444,%r448}, {%r1323,%r1324}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r441,%r445,%r442,%r446}, {%r1327,%r1328}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r437,%r441,%r438,%r442}, {%r1325,%r1326}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r449,%r453,%r450,%r454}, {%r1327,%r1328}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r445,%r449,%r446,%r450}, {%r1325,%r1326}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1329, %r1330, %r1331, %r1332}, [%rd137+3072];
+	ld.shared.v4.u32 	{%r1327, %r1328, %r1329, %r1330}, [%rd137+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r439,%r443,%r440,%r444}, {%r1329,%r1330}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r435,%r439,%r436,%r440}, {%r1327,%r1328}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r447,%r451,%r448,%r452}, {%r1329,%r1330}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r443,%r447,%r444,%r448}, {%r1327,%r1328}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r441,%r445,%r442,%r446}, {%r1331,%r1332}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r437,%r441,%r438,%r442}, {%r1329,%r1330}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r449,%r453,%r450,%r454}, {%r1331,%r1332}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r445,%r449,%r446,%r450}, {%r1329,%r1330}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1333, %r1334, %r1335, %r1336}, [%rd137+4096];
+	ld.shared.v4.u32 	{%r1331, %r1332, %r1333, %r1334}, [%rd137+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r439,%r443,%r440,%r444}, {%r1333,%r1334}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r435,%r439,%r436,%r440}, {%r1331,%r1332}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r447,%r451,%r448,%r452}, {%r1333,%r1334}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r443,%r447,%r444,%r448}, {%r1331,%r1332}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r441,%r445,%r442,%r446}, {%r1335,%r1336}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r437,%r441,%r438,%r442}, {%r1333,%r1334}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r449,%r453,%r450,%r454}, {%r1335,%r1336}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r445,%r449,%r446,%r450}, {%r1333,%r1334}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1337, %r1338, %r1339, %r1340}, [%rd137+5120];
+	ld.shared.v4.u32 	{%r1335, %r1336, %r1337, %r1338}, [%rd137+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r439,%r443,%r440,%r444}, {%r1337,%r1338}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r435,%r439,%r436,%r440}, {%r1335,%r1336}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r447,%r451,%r448,%r452}, {%r1337,%r1338}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r443,%r447,%r444,%r448}, {%r1335,%r1336}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r441,%r445,%r442,%r446}, {%r1339,%r1340}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r437,%r441,%r438,%r442}, {%r1337,%r1338}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r449,%r453,%r450,%r454}, {%r1339,%r1340}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r445,%r449,%r446,%r450}, {%r1337,%r1338}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1341, %r1342, %r1343, %r1344}, [%rd137+6144];
+	ld.shared.v4.u32 	{%r1339, %r1340, %r1341, %r1342}, [%rd137+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r439,%r443,%r440,%r444}, {%r1341,%r1342}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r435,%r439,%r436,%r440}, {%r1339,%r1340}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r447,%r451,%r448,%r452}, {%r1341,%r1342}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r443,%r447,%r444,%r448}, {%r1339,%r1340}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r441,%r445,%r442,%r446}, {%r1343,%r1344}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r437,%r441,%r438,%r442}, {%r1341,%r1342}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r449,%r453,%r450,%r454}, {%r1343,%r1344}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r445,%r449,%r446,%r450}, {%r1341,%r1342}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1345, %r1346, %r1347, %r1348}, [%rd137+7168];
+	ld.shared.v4.u32 	{%r1343, %r1344, %r1345, %r1346}, [%rd137+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r439,%r443,%r440,%r444}, {%r1345,%r1346}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r435,%r439,%r436,%r440}, {%r1343,%r1344}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r447,%r451,%r448,%r452}, {%r1345,%r1346}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r443,%r447,%r444,%r448}, {%r1343,%r1344}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r441,%r445,%r442,%r446}, {%r1347,%r1348}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r437,%r441,%r438,%r442}, {%r1345,%r1346}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r449,%r453,%r450,%r454}, {%r1347,%r1348}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r445,%r449,%r446,%r450}, {%r1345,%r1346}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1349, %r1350, %r1351, %r1352}, [%rd137+8192];
+	ld.shared.v4.u32 	{%r1347, %r1348, %r1349, %r1350}, [%rd137+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r439,%r443,%r440,%r444}, {%r1349,%r1350}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r435,%r439,%r436,%r440}, {%r1347,%r1348}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r447,%r451,%r448,%r452}, {%r1349,%r1350}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r443,%r447,%r444,%r448}, {%r1347,%r1348}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r441,%r445,%r442,%r446}, {%r1351,%r1352}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r437,%r441,%r438,%r442}, {%r1349,%r1350}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r449,%r453,%r450,%r454}, {%r1351,%r1352}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r445,%r449,%r446,%r450}, {%r1349,%r1350}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1353, %r1354, %r1355, %r1356}, [%rd137+9216];
+	ld.shared.v4.u32 	{%r1351, %r1352, %r1353, %r1354}, [%rd137+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r439,%r443,%r440,%r444}, {%r1353,%r1354}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r435,%r439,%r436,%r440}, {%r1351,%r1352}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r447,%r451,%r448,%r452}, {%r1353,%r1354}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r443,%r447,%r444,%r448}, {%r1351,%r1352}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r441,%r445,%r442,%r446}, {%r1355,%r1356}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r437,%r441,%r438,%r442}, {%r1353,%r1354}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r449,%r453,%r450,%r454}, {%r1355,%r1356}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r445,%r449,%r446,%r450}, {%r1353,%r1354}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1357, %r1358, %r1359, %r1360}, [%rd137+10240];
+	ld.shared.v4.u32 	{%r1355, %r1356, %r1357, %r1358}, [%rd137+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r439,%r443,%r440,%r444}, {%r1357,%r1358}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r435,%r439,%r436,%r440}, {%r1355,%r1356}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r447,%r451,%r448,%r452}, {%r1357,%r1358}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r443,%r447,%r444,%r448}, {%r1355,%r1356}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r441,%r445,%r442,%r446}, {%r1359,%r1360}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r437,%r441,%r438,%r442}, {%r1357,%r1358}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r449,%r453,%r450,%r454}, {%r1359,%r1360}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r445,%r449,%r446,%r450}, {%r1357,%r1358}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1361, %r1362, %r1363, %r1364}, [%rd137+11264];
+	ld.shared.v4.u32 	{%r1359, %r1360, %r1361, %r1362}, [%rd137+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r439,%r443,%r440,%r444}, {%r1361,%r1362}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r435,%r439,%r436,%r440}, {%r1359,%r1360}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r447,%r451,%r448,%r452}, {%r1361,%r1362}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r443,%r447,%r444,%r448}, {%r1359,%r1360}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r441,%r445,%r442,%r446}, {%r1363,%r1364}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r437,%r441,%r438,%r442}, {%r1361,%r1362}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r449,%r453,%r450,%r454}, {%r1363,%r1364}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r445,%r449,%r446,%r450}, {%r1361,%r1362}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1365, %r1366, %r1367, %r1368}, [%rd137+12288];
+	ld.shared.v4.u32 	{%r1363, %r1364, %r1365, %r1366}, [%rd137+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r439,%r443,%r440,%r444}, {%r1365,%r1366}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r435,%r439,%r436,%r440}, {%r1363,%r1364}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r447,%r451,%r448,%r452}, {%r1365,%r1366}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r443,%r447,%r444,%r448}, {%r1363,%r1364}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r441,%r445,%r442,%r446}, {%r1367,%r1368}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r437,%r441,%r438,%r442}, {%r1365,%r1366}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r449,%r453,%r450,%r454}, {%r1367,%r1368}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r445,%r449,%r446,%r450}, {%r1365,%r1366}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1369, %r1370, %r1371, %r1372}, [%rd137+13312];
+	ld.shared.v4.u32 	{%r1367, %r1368, %r1369, %r1370}, [%rd137+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r439,%r443,%r440,%r444}, {%r1369,%r1370}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r435,%r439,%r436,%r440}, {%r1367,%r1368}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r447,%r451,%r448,%r452}, {%r1369,%r1370}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r443,%r447,%r444,%r448}, {%r1367,%r1368}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r441,%r445,%r442,%r446}, {%r1371,%r1372}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r437,%r441,%r438,%r442}, {%r1369,%r1370}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r449,%r453,%r450,%r454}, {%r1371,%r1372}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r445,%r449,%r446,%r450}, {%r1369,%r1370}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1373, %r1374, %r1375, %r1376}, [%rd137+14336];
+	ld.shared.v4.u32 	{%r1371, %r1372, %r1373, %r1374}, [%rd137+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r439,%r443,%r440,%r444}, {%r1373,%r1374}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r435,%r439,%r436,%r440}, {%r1371,%r1372}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r447,%r451,%r448,%r452}, {%r1373,%r1374}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r443,%r447,%r444,%r448}, {%r1371,%r1372}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r441,%r445,%r442,%r446}, {%r1375,%r1376}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r437,%r441,%r438,%r442}, {%r1373,%r1374}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r449,%r453,%r450,%r454}, {%r1375,%r1376}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r445,%r449,%r446,%r450}, {%r1373,%r1374}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1377, %r1378, %r1379, %r1380}, [%rd137+15360];
+	ld.shared.v4.u32 	{%r1375, %r1376, %r1377, %r1378}, [%rd137+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1233,%f1234,%f1235,%f1236}, {%r439,%r443,%r440,%r444}, {%r1377,%r1378}, {%f1233,%f1234,%f1235,%f1236};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1233,%f1234,%f1235,%f1236}, {%r435,%r439,%r436,%r440}, {%r1375,%r1376}, {%f1233,%f1234,%f1235,%f1236};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1241,%f1242,%f1243,%f1244}, {%r447,%r451,%r448,%r452}, {%r1377,%r1378}, {%f1241,%f1242,%f1243,%f1244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1241,%f1242,%f1243,%f1244}, {%r443,%r447,%r444,%r448}, {%r1375,%r1376}, {%f1241,%f1242,%f1243,%f1244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1233,%f1234,%f1235,%f1236}, {%r441,%r445,%r442,%r446}, {%r1379,%r1380}, {%f1233,%f1234,%f1235,%f1236};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1233,%f1234,%f1235,%f1236}, {%r437,%r441,%r438,%r442}, {%r1377,%r1378}, {%f1233,%f1234,%f1235,%f1236};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1241,%f1242,%f1243,%f1244}, {%r449,%r453,%r450,%r454}, {%r1379,%r1380}, {%f1241,%f1242,%f1243,%f1244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1241,%f1242,%f1243,%f1244}, {%r445,%r449,%r446,%r450}, {%r1377,%r1378}, {%f1241,%f1242,%f1243,%f1244};
 	// end inline asm
-	add.s32 	%r1381, %r80, %r1246;
-	cvt.u64.u32 	%rd138, %r1381;
+	add.s32 	%r1379, %r1244, %r79;
+	cvt.u64.u32 	%rd138, %r1379;
 	add.s64 	%rd139, %rd79, %rd138;
-	ld.shared.v4.u32 	{%r1382, %r1383, %r1384, %r1385}, [%rd139];
-	shl.b32 	%r1390, %r1382, 16;
-	mov.b32 	%f1249, %r1390;
-	and.b32  	%r1391, %r1382, -65536;
-	mov.b32 	%f1250, %r1391;
+	ld.shared.v4.u32 	{%r1380, %r1381, %r1382, %r1383}, [%rd139];
+	shl.b32 	%r1388, %r1380, 16;
+	mov.b32 	%f1249, %r1388;
+	and.b32  	%r1389, %r1380, -65536;
+	mov.b32 	%f1250, %r1389;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r839, %f1250, %f1249;
+	cvt.rn.f16x2.f32 %r835, %f1250, %f1249;
 	// end inline asm
-	shl.b32 	%r1392, %r1383, 16;
-	mov.b32 	%f1251, %r1392;
-	and.b32  	%r1393, %r1383, -65536;
-	mov.b32 	%f1252, %r1393;
+	shl.b32 	%r1390, %r1381, 16;
+	mov.b32 	%f1251, %r1390;
+	and.b32  	%r1391, %r1381, -65536;
+	mov.b32 	%f1252, %r1391;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r840, %f1252, %f1251;
+	cvt.rn.f16x2.f32 %r836, %f1252, %f1251;
 	// end inline asm
-	shl.b32 	%r1394, %r1384, 16;
-	mov.b32 	%f1253, %r1394;
-	and.b32  	%r1395, %r1384, -65536;
-	mov.b32 	%f1254, %r1395;
+	shl.b32 	%r1392, %r1382, 16;
+	mov.b32 	%f1253, %r1392;
+	and.b32  	%r1393, %r1382, -65536;
+	mov.b32 	%f1254, %r1393;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r841, %f1254, %f1253;
+	cvt.rn.f16x2.f32 %r837, %f1254, %f1253;
 	// end inline asm
-	shl.b32 	%r1396, %r1385, 16;
-	mov.b32 	%f1255, %r1396;
-	and.b32  	%r1397, %r1385, -65536;
-	mov.b32 	%f1256, %r1397;
+	shl.b32 	%r1394, %r1383, 16;
+	mov.b32 	%f1255, %r1394;
+	and.b32  	%r1395, %r1383, -65536;
+	mov.b32 	%f1256, %r1395;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r842, %f1256, %f1255;
+	cvt.rn.f16x2.f32 %r838, %f1256, %f1255;
 	// end inline asm
-	add.s32 	%r1398, %r81, %r1246;
-	cvt.u64.u32 	%rd140, %r1398;
+	add.s32 	%r1396, %r80, %r1244;
+	cvt.u64.u32 	%rd140, %r1396;
 	add.s64 	%rd141, %rd79, %rd140;
-	ld.shared.v4.u32 	{%r1399, %r1400, %r1401, %r1402}, [%rd141];
-	shl.b32 	%r1407, %r1399, 16;
-	mov.b32 	%f1257, %r1407;
-	and.b32  	%r1408, %r1399, -65536;
-	mov.b32 	%f1258, %r1408;
+	ld.shared.v4.u32 	{%r1397, %r1398, %r1399, %r1400}, [%rd141];
+	shl.b32 	%r1405, %r1397, 16;
+	mov.b32 	%f1257, %r1405;
+	and.b32  	%r1406, %r1397, -65536;
+	mov.b32 	%f1258, %r1406;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r843, %f1258, %f1257;
+	cvt.rn.f16x2.f32 %r839, %f1258, %f1257;
 	// end inline asm
-	shl.b32 	%r1409, %r1400, 16;
-	mov.b32 	%f1259, %r1409;
-	and.b32  	%r1410, %r1400, -65536;
-	mov.b32 	%f1260, %r1410;
+	shl.b32 	%r1407, %r1398, 16;
+	mov.b32 	%f1259, %r1407;
+	and.b32  	%r1408, %r1398, -65536;
+	mov.b32 	%f1260, %r1408;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r844, %f1260, %f1259;
+	cvt.rn.f16x2.f32 %r840, %f1260, %f1259;
 	// end inline asm
-	shl.b32 	%r1411, %r1401, 16;
-	mov.b32 	%f1261, %r1411;
-	and.b32  	%r1412, %r1401, -65536;
-	mov.b32 	%f1262, %r1412;
+	shl.b32 	%r1409, %r1399, 16;
+	mov.b32 	%f1261, %r1409;
+	and.b32  	%r1410, %r1399, -65536;
+	mov.b32 	%f1262, %r1410;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r845, %f1262, %f1261;
+	cvt.rn.f16x2.f32 %r841, %f1262, %f1261;
 	// end inline asm
-	shl.b32 	%r1413, %r1402, 16;
-	mov.b32 	%f1263, %r1413;
-	and.b32  	%r1414, %r1402, -65536;
-	mov.b32 	%f1264, %r1414;
+	shl.b32 	%r1411, %r1400, 16;
+	mov.b32 	%f1263, %r1411;
+	and.b32  	%r1412, %r1400, -65536;
+	mov.b32 	%f1264, %r1412;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r846, %f1264, %f1263;
+	cvt.rn.f16x2.f32 %r842, %f1264, %f1263;
 	// end inline asm
-	add.s32 	%r1415, %r80, %r1281;
-	cvt.u64.u32 	%rd142, %r1415;
+	add.s32 	%r1413, %r1279, %r79;
+	cvt.u64.u32 	%rd142, %r1413;
 	add.s64 	%rd143, %rd79, %rd142;
-	ld.shared.v4.u32 	{%r1416, %r1417, %r1418, %r1419}, [%rd143];
-	shl.b32 	%r1424, %r1416, 16;
-	mov.b32 	%f1265, %r1424;
-	and.b32  	%r1425, %r1416, -65536;
-	mov.b32 	%f1266, %r1425;
+	ld.shared.v4.u32 	{%r1414, %r1415, %r1416, %r1417}, [%rd143];
+	shl.b32 	%r1422, %r1414, 16;
+	mov.b32 	%f1265, %r1422;
+	and.b32  	%r1423, %r1414, -65536;
+	mov.b32 	%f1266, %r1423;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r847, %f1266, %f1265;
+	cvt.rn.f16x2.f32 %r843, %f1266, %f1265;
 	// end inline asm
-	shl.b32 	%r1426, %r1417, 16;
-	mov.b32 	%f1267, %r1426;
-	and.b32  	%r1427, %r1417, -65536;
-	mov.b32 	%f1268, %r1427;
+	shl.b32 	%r1424, %r1415, 16;
+	mov.b32 	%f1267, %r1424;
+	and.b32  	%r1425, %r1415, -65536;
+	mov.b32 	%f1268, %r1425;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r848, %f1268, %f1267;
+	cvt.rn.f16x2.f32 %r844, %f1268, %f1267;
 	// end inline asm
-	shl.b32 	%r1428, %r1418, 16;
-	mov.b32 	%f1269, %r1428;
-	and.b32  	%r1429, %r1418, -65536;
-	mov.b32 	%f1270, %r1429;
+	shl.b32 	%r1426, %r1416, 16;
+	mov.b32 	%f1269, %r1426;
+	and.b32  	%r1427, %r1416, -65536;
+	mov.b32 	%f1270, %r1427;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r849, %f1270, %f1269;
+	cvt.rn.f16x2.f32 %r845, %f1270, %f1269;
 	// end inline asm
-	shl.b32 	%r1430, %r1419, 16;
-	mov.b32 	%f1271, %r1430;
-	and.b32  	%r1431, %r1419, -65536;
-	mov.b32 	%f1272, %r1431;
+	shl.b32 	%r1428, %r1417, 16;
+	mov.b32 	%f1271, %r1428;
+	and.b32  	%r1429, %r1417, -65536;
+	mov.b32 	%f1272, %r1429;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r850, %f1272, %f1271;
+	cvt.rn.f16x2.f32 %r846, %f1272, %f1271;
 	// end inline asm
-	add.s32 	%r1432, %r81, %r1281;
-	cvt.u64.u32 	%rd144, %r1432;
+	add.s32 	%r1430, %r80, %r1279;
+	cvt.u64.u32 	%rd144, %r1430;
 	add.s64 	%rd145, %rd79, %rd144;
-	ld.shared.v4.u32 	{%r1433, %r1434, %r1435, %r1436}, [%rd145];
-	shl.b32 	%r1441, %r1433, 16;
-	mov.b32 	%f1273, %r1441;
-	and.b32  	%r1442, %r1433, -65536;
-	mov.b32 	%f1274, %r1442;
+	ld.shared.v4.u32 	{%r1431, %r1432, %r1433, %r1434}, [%rd145];
+	shl.b32 	%r1439, %r1431, 16;
+	mov.b32 	%f1273, %r1439;
+	and.b32  	%r1440, %r1431, -65536;
+	mov.b32 	%f1274, %r1440;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r851, %f1274, %f1273;
+	cvt.rn.f16x2.f32 %r847, %f1274, %f1273;
 	// end inline asm
-	shl.b32 	%r1443, %r1434, 16;
-	mov.b32 	%f1275, %r1443;
-	and.b32  	%r1444, %r1434, -65536;
-	mov.b32 	%f1276, %r1444;
+	shl.b32 	%r1441, %r1432, 16;
+	mov.b32 	%f1275, %r1441;
+	and.b32  	%r1442, %r1432, -65536;
+	mov.b32 	%f1276, %r1442;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r852, %f1276, %f1275;
+	cvt.rn.f16x2.f32 %r848, %f1276, %f1275;
 	// end inline asm
-	shl.b32 	%r1445, %r1435, 16;
-	mov.b32 	%f1277, %r1445;
-	and.b32  	%r1446, %r1435, -65536;
-	mov.b32 	%f1278, %r1446;
+	shl.b32 	%r1443, %r1433, 16;
+	mov.b32 	%f1277, %r1443;
+	and.b32  	%r1444, %r1433, -65536;
+	mov.b32 	%f1278, %r1444;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r853, %f1278, %f1277;
+	cvt.rn.f16x2.f32 %r849, %f1278, %f1277;
 	// end inline asm
-	shl.b32 	%r1447, %r1436, 16;
-	mov.b32 	%f1279, %r1447;
-	and.b32  	%r1448, %r1436, -65536;
-	mov.b32 	%f1280, %r1448;
+	shl.b32 	%r1445, %r1434, 16;
+	mov.b32 	%f1279, %r1445;
+	and.b32  	%r1446, %r1434, -65536;
+	mov.b32 	%f1280, %r1446;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r854, %f1280, %f1279;
+	cvt.rn.f16x2.f32 %r850, %f1280, %f1279;
 	// end inline asm
-	add.s32 	%r1449, %r1244, %r82;
-	cvt.u64.u32 	%rd146, %r1449;
+	or.b32  	%r1447, %r1243, %r81;
+	cvt.u64.u32 	%rd146, %r1447;
 	add.s64 	%rd147, %rd79, %rd146;
-	ld.shared.v4.u32 	{%r1450, %r1451, %r1452, %r1453}, [%rd147];
+	ld.shared.v4.u32 	{%r1448, %r1449, %r1450, %r1451}, [%rd147];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r839,%r843,%r840,%r844}, {%r1450,%r1451}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r835,%r839,%r836,%r840}, {%r1448,%r1449}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r847,%r851,%r848,%r852}, {%r1450,%r1451}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r843,%r847,%r844,%r848}, {%r1448,%r1449}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r841,%r845,%r842,%r846}, {%r1452,%r1453}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r837,%r841,%r838,%r842}, {%r1450,%r1451}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r849,%r853,%r850,%r854}, {%r1452,%r1453}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r845,%r849,%r846,%r850}, {%r1450,%r1451}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1454, %r1455, %r1456, %r1457}, [%rd147+1024];
+	ld.shared.v4.u32 	{%r1452, %r1453, %r1454, %r1455}, [%rd147+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r839,%r843,%r840,%r844}, {%r1454,%r1455}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r835,%r839,%r836,%r840}, {%r1452,%r1453}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r847,%r851,%r848,%r852}, {%r1454,%r1455}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r843,%r847,%r844,%r848}, {%r1452,%r1453}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r841,%r845,%r842,%r846}, {%r1456,%r1457}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r837,%r841,%r838,%r842}, {%r1454,%r1455}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r849,%r853,%r850,%r854}, {%r1456,%r1457}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r845,%r849,%r846,%r850}, {%r1454,%r1455}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1458, %r1459, %r1460, %r1461}, [%rd147+2048];
+	ld.shared.v4.u32 	{%r1456, %r1457, %r1458, %r1459}, [%rd147+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r839,%r843,%r840,%r844}, {%r1458,%r1459}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r835,%r839,%r836,%r840}, {%r1456,%r1457}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r847,%r851,%r848,%r852}, {%r1458,%r1459}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r843,%r847,%r844,%r848}, {%r1456,%r1457}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r841,%r845,%r842,%r846}, {%r1460,%r1461}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r837,%r841,%r838,%r842}, {%r1458,%r1459}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r849,%r853,%r850,%r854}, {%r1460,%r1461}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r845,%r849,%r846,%r850}, {%r1458,%r1459}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1462, %r1463, %r1464, %r1465}, [%rd147+3072];
+	ld.shared.v4.u32 	{%r1460, %r1461, %r1462, %r1463}, [%rd147+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r839,%r843,%r840,%r844}, {%r1462,%r1463}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r835,%r839,%r836,%r840}, {%r1460,%r1461}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r847,%r851,%r848,%r852}, {%r1462,%r1463}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r843,%r847,%r844,%r848}, {%r1460,%r1461}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r841,%r845,%r842,%r846}, {%r1464,%r1465}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r837,%r841,%r838,%r842}, {%r1462,%r1463}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r849,%r853,%r850,%r854}, {%r1464,%r1465}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r845,%r849,%r846,%r850}, {%r1462,%r1463}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1466, %r1467, %r1468, %r1469}, [%rd147+4096];
+	ld.shared.v4.u32 	{%r1464, %r1465, %r1466, %r1467}, [%rd147+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r839,%r843,%r840,%r844}, {%r1466,%r1467}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r835,%r839,%r836,%r840}, {%r1464,%r1465}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r847,%r851,%r848,%r852}, {%r1466,%r1467}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r843,%r847,%r844,%r848}, {%r1464,%r1465}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r841,%r845,%r842,%r846}, {%r1468,%r1469}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r837,%r841,%r838,%r842}, {%r1466,%r1467}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r849,%r853,%r850,%r854}, {%r1468,%r1469}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r845,%r849,%r846,%r850}, {%r1466,%r1467}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1470, %r1471, %r1472, %r1473}, [%rd147+5120];
+	ld.shared.v4.u32 	{%r1468, %r1469, %r1470, %r1471}, [%rd147+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r839,%r843,%r840,%r844}, {%r1470,%r1471}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r835,%r839,%r836,%r840}, {%r1468,%r1469}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r847,%r851,%r848,%r852}, {%r1470,%r1471}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r843,%r847,%r844,%r848}, {%r1468,%r1469}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r841,%r845,%r842,%r846}, {%r1472,%r1473}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r837,%r841,%r838,%r842}, {%r1470,%r1471}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r849,%r853,%r850,%r854}, {%r1472,%r1473}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r845,%r849,%r846,%r850}, {%r1470,%r1471}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1474, %r1475, %r1476, %r1477}, [%rd147+6144];
+	ld.shared.v4.u32 	{%r1472, %r1473, %r1474, %r1475}, [%rd147+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r839,%r843,%r840,%r844}, {%r1474,%r1475}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r835,%r839,%r836,%r840}, {%r1472,%r1473}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r847,%r851,%r848,%r852}, {%r1474,%r1475}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r843,%r847,%r844,%r848}, {%r1472,%r1473}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r841,%r845,%r842,%r846}, {%r1476,%r1477}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r837,%r841,%r838,%r842}, {%r1474,%r1475}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r849,%r853,%r850,%r854}, {%r1476,%r1477}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r845,%r849,%r846,%r850}, {%r1474,%r1475}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1478, %r1479, %r1480, %r1481}, [%rd147+7168];
+	ld.shared.v4.u32 	{%r1476, %r1477, %r1478, %r1479}, [%rd147+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r839,%r843,%r840,%r844}, {%r1478,%r1479}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r835,%r839,%r836,%r840}, {%r1476,%r1477}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r847,%r851,%r848,%r852}, {%r1478,%r1479}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r843,%r847,%r844,%r848}, {%r1476,%r1477}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r841,%r845,%r842,%r846}, {%r1480,%r1481}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r837,%r841,%r838,%r842}, {%r1478,%r1479}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r849,%r853,%r850,%r854}, {%r1480,%r1481}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r845,%r849,%r846,%r850}, {%r1478,%r1479}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1482, %r1483, %r1484, %r1485}, [%rd147+8192];
+	ld.shared.v4.u32 	{%r1480, %r1481, %r1482, %r1483}, [%rd147+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r839,%r843,%r840,%r844}, {%r1482,%r1483}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r835,%r839,%r836,%r840}, {%r1480,%r1481}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r847,%r851,%r848,%r852}, {%r1482,%r1483}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r843,%r847,%r844,%r848}, {%r1480,%r1481}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r841,%r845,%r842,%r846}, {%r1484,%r1485}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r837,%r841,%r838,%r842}, {%r1482,%r1483}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r849,%r853,%r850,%r854}, {%r1484,%r1485}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r845,%r849,%r846,%r850}, {%r1482,%r1483}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1486, %r1487, %r1488, %r1489}, [%rd147+9216];
+	ld.shared.v4.u32 	{%r1484, %r1485, %r1486, %r1487}, [%rd147+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r839,%r843,%r840,%r844}, {%r1486,%r1487}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r835,%r839,%r836,%r840}, {%r1484,%r1485}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r847,%r851,%r848,%r852}, {%r1486,%r1487}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r843,%r847,%r844,%r848}, {%r1484,%r1485}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r841,%r845,%r842,%r846}, {%r1488,%r1489}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r837,%r841,%r838,%r842}, {%r1486,%r1487}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r849,%r853,%r850,%r854}, {%r1488,%r1489}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r845,%r849,%r846,%r850}, {%r1486,%r1487}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1490, %r1491, %r1492, %r1493}, [%rd147+10240];
+	ld.shared.v4.u32 	{%r1488, %r1489, %r1490, %r1491}, [%rd147+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r839,%r843,%r840,%r844}, {%r1490,%r1491}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r835,%r839,%r836,%r840}, {%r1488,%r1489}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r847,%r851,%r848,%r852}, {%r1490,%r1491}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r843,%r847,%r844,%r848}, {%r1488,%r1489}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r841,%r845,%r842,%r846}, {%r1492,%r1493}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r837,%r841,%r838,%r842}, {%r1490,%r1491}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r849,%r853,%r850,%r854}, {%r1492,%r1493}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r845,%r849,%r846,%r850}, {%r1490,%r1491}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1494, %r1495, %r1496, %r1497}, [%rd147+11264];
+	ld.shared.v4.u32 	{%r1492, %r1493, %r1494, %r1495}, [%rd147+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r839,%r843,%r840,%r844}, {%r1494,%r1495}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r835,%r839,%r836,%r840}, {%r1492,%r1493}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r847,%r851,%r848,%r852}, {%r1494,%r1495}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r843,%r847,%r844,%r848}, {%r1492,%r1493}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r841,%r845,%r842,%r846}, {%r1496,%r1497}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r837,%r841,%r838,%r842}, {%r1494,%r1495}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r849,%r853,%r850,%r854}, {%r1496,%r1497}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r845,%r849,%r846,%r850}, {%r1494,%r1495}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1498, %r1499, %r1500, %r1501}, [%rd147+12288];
+	ld.shared.v4.u32 	{%r1496, %r1497, %r1498, %r1499}, [%rd147+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r839,%r843,%r840,%r844}, {%r1498,%r1499}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r835,%r839,%r836,%r840}, {%r1496,%r1497}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r847,%r851,%r848,%r852}, {%r1498,%r1499}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r843,%r847,%r844,%r848}, {%r1496,%r1497}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r841,%r845,%r842,%r846}, {%r1500,%r1501}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r837,%r841,%r838,%r842}, {%r1498,%r1499}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r849,%r853,%r850,%r854}, {%r1500,%r1501}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r845,%r849,%r846,%r850}, {%r1498,%r1499}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1502, %r1503, %r1504, %r1505}, [%rd147+13312];
+	ld.shared.v4.u32 	{%r1500, %r1501, %r1502, %r1503}, [%rd147+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r839,%r843,%r840,%r844}, {%r1502,%r1503}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r835,%r839,%r836,%r840}, {%r1500,%r1501}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r847,%r851,%r848,%r852}, {%r1502,%r1503}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r843,%r847,%r844,%r848}, {%r1500,%r1501}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r841,%r845,%r842,%r846}, {%r1504,%r1505}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r837,%r841,%r838,%r842}, {%r1502,%r1503}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r849,%r853,%r850,%r854}, {%r1504,%r1505}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r845,%r849,%r846,%r850}, {%r1502,%r1503}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1506, %r1507, %r1508, %r1509}, [%rd147+14336];
+	ld.shared.v4.u32 	{%r1504, %r1505, %r1506, %r1507}, [%rd147+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r839,%r843,%r840,%r844}, {%r1506,%r1507}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r835,%r839,%r836,%r840}, {%r1504,%r1505}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r847,%r851,%r848,%r852}, {%r1506,%r1507}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r843,%r847,%r844,%r848}, {%r1504,%r1505}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r841,%r845,%r842,%r846}, {%r1508,%r1509}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r837,%r841,%r838,%r842}, {%r1506,%r1507}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r849,%r853,%r850,%r854}, {%r1508,%r1509}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r845,%r849,%r846,%r850}, {%r1506,%r1507}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1510, %r1511, %r1512, %r1513}, [%rd147+15360];
+	ld.shared.v4.u32 	{%r1508, %r1509, %r1510, %r1511}, [%rd147+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1233,%f1234,%f1235,%f1236}, {%r839,%r843,%r840,%r844}, {%r1510,%r1511}, {%f1233,%f1234,%f1235,%f1236};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1233,%f1234,%f1235,%f1236}, {%r835,%r839,%r836,%r840}, {%r1508,%r1509}, {%f1233,%f1234,%f1235,%f1236};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1241,%f1242,%f1243,%f1244}, {%r847,%r851,%r848,%r852}, {%r1510,%r1511}, {%f1241,%f1242,%f1243,%f1244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1241,%f1242,%f1243,%f1244}, {%r843,%r847,%r844,%r848}, {%r1508,%r1509}, {%f1241,%f1242,%f1243,%f1244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1233,%f1234,%f1235,%f1236}, {%r841,%r845,%r842,%r846}, {%r1512,%r1513}, {%f1233,%f1234,%f1235,%f1236};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1233,%f1234,%f1235,%f1236}, {%r837,%r841,%r838,%r842}, {%r1510,%r1511}, {%f1233,%f1234,%f1235,%f1236};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1241,%f1242,%f1243,%f1244}, {%r849,%r853,%r850,%r854}, {%r1512,%r1513}, {%f1241,%f1242,%f1243,%f1244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1241,%f1242,%f1243,%f1244}, {%r845,%r849,%r846,%r850}, {%r1510,%r1511}, {%f1241,%f1242,%f1243,%f1244};
 	// end inline asm
-	add.s32 	%r1641, %r1641, 1;
-	setp.lt.u32 	%p38, %r1641, %r49;
+	add.s32 	%r1640, %r1640, 1;
+	setp.lt.u32 	%p38, %r1640, %r49;
 	@%p38 bra 	$L__BB2_31;
 
 $L__BB2_40:
-	mov.u32 	%r1625, %ctaid.z;
 	mov.u32 	%r1624, %tid.x;
-	shr.u32 	%r1623, %r1624, 5;
+	mov.u32 	%r1623, %ctaid.z;
+	and.b32  	%r1622, %r1624, 31;
+	shr.u32 	%r1621, %r1624, 5;
 	bar.sync 	0;
-	and.b32  	%r1516, %r1624, 31;
-	prmt.b32 	%r1517, %r1623, %r1516, 8452;
-	shl.b32 	%r1518, %r1517, 4;
-	cvt.u64.u32 	%rd34, %r1518;
+	prmt.b32 	%r1515, %r1621, %r1622, 8452;
+	shl.b32 	%r1516, %r1515, 4;
+	cvt.u64.u32 	%rd34, %r1516;
 	add.s64 	%rd35, %rd79, %rd34;
-	shl.b32 	%r1519, %r1624, 1;
-	and.b32  	%r93, %r1519, 6;
-	add.s32 	%r94, %r93, %r8;
-	mul.lo.s32 	%r95, %r244, %r1625;
+	shl.b32 	%r1517, %r1624, 1;
+	and.b32  	%r92, %r1517, 6;
+	add.s32 	%r93, %r92, %r8;
+	mul.lo.s32 	%r94, %r243, %r1623;
 	st.shared.v4.f32 	[%rd35], {%f753, %f754, %f755, %f756};
 	st.shared.v4.f32 	[%rd35+512], {%f785, %f786, %f787, %f788};
 	st.shared.v4.f32 	[%rd35+1024], {%f817, %f818, %f819, %f820};
@@ -3772,27 +4232,27 @@ $L__BB2_40:
 	st.shared.v4.f32 	[%rd35+3584], {%f977, %f978, %f979, %f980};
 	@%p5 bra 	$L__BB2_51;
 
-	mov.u32 	%r1643, 0;
+	mov.u32 	%r1642, 0;
 
 $L__BB2_42:
 	.pragma "nounroll";
-	shl.b32 	%r1522, %r1643, 5;
-	mul.wide.s32 	%rd149, %r1522, 16;
+	shl.b32 	%r1520, %r1642, 5;
+	mul.wide.s32 	%rd149, %r1520, 16;
 	add.s64 	%rd36, %rd35, %rd149;
 	ld.shared.v4.f32 	{%f1793, %f1794, %f1795, %f1796}, [%rd36];
-	shl.b32 	%r1523, %r1643, 3;
-	add.s32 	%r97, %r94, %r1523;
-	setp.le.s32 	%p40, %r244, %r97;
-	setp.lt.s32 	%p41, %r1635, 1;
+	shl.b32 	%r1521, %r1642, 3;
+	add.s32 	%r96, %r93, %r1521;
+	setp.le.s32 	%p40, %r243, %r96;
+	setp.lt.s32 	%p41, %r1634, 1;
 	or.pred  	%p42, %p40, %p41;
 	@%p42 bra 	$L__BB2_44;
 
-	add.s32 	%r1524, %r97, %r95;
-	mad.lo.s32 	%r1525, %r1524, %r245, %r1634;
+	add.s32 	%r1522, %r96, %r94;
+	mad.lo.s32 	%r1523, %r1522, %r244, %r1633;
 	mul.f32 	%f1800, %f1793, 0f3D922278;
 	fma.rn.f32 	%f1801, %f1793, %f1800, 0f3FCC422A;
 	mul.f32 	%f1802, %f1793, %f1801;
-	setp.eq.s32 	%p43, %r246, 1;
+	setp.eq.s32 	%p43, %r245, 1;
 	selp.f32 	%f1803, %f1793, %f1802, %p43;
 	mul.f32 	%f1798, %f1803, 0fBFB8AA3B;
 	// begin inline asm
@@ -3804,22 +4264,22 @@ $L__BB2_42:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs8, %f1799;
 	// end inline asm
-	mul.wide.u32 	%rd150, %r1525, 2;
+	mul.wide.u32 	%rd150, %r1523, 2;
 	add.s64 	%rd151, %rd3, %rd150;
 	st.global.u16 	[%rd151], %rs8;
 
 $L__BB2_44:
-	add.s32 	%r98, %r97, 1;
-	setp.le.s32 	%p45, %r244, %r98;
+	add.s32 	%r97, %r96, 1;
+	setp.le.s32 	%p45, %r243, %r97;
 	or.pred  	%p46, %p45, %p41;
 	@%p46 bra 	$L__BB2_46;
 
-	add.s32 	%r1526, %r98, %r95;
-	mad.lo.s32 	%r1527, %r1526, %r245, %r1634;
+	add.s32 	%r1524, %r97, %r94;
+	mad.lo.s32 	%r1525, %r1524, %r244, %r1633;
 	mul.f32 	%f1809, %f1794, 0f3D922278;
 	fma.rn.f32 	%f1810, %f1794, %f1809, 0f3FCC422A;
 	mul.f32 	%f1811, %f1794, %f1810;
-	setp.eq.s32 	%p47, %r246, 1;
+	setp.eq.s32 	%p47, %r245, 1;
 	selp.f32 	%f1812, %f1794, %f1811, %p47;
 	mul.f32 	%f1807, %f1812, 0fBFB8AA3B;
 	// begin inline asm
@@ -3831,23 +4291,23 @@ $L__BB2_44:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs9, %f1808;
 	// end inline asm
-	mul.wide.u32 	%rd152, %r1527, 2;
+	mul.wide.u32 	%rd152, %r1525, 2;
 	add.s64 	%rd153, %rd3, %rd152;
 	st.global.u16 	[%rd153], %rs9;
 
 $L__BB2_46:
 	ld.shared.v4.f32 	{%f1815, %f1816, %f1817, %f1818}, [%rd36+512];
-	add.s32 	%r99, %r97, 8;
-	setp.le.s32 	%p49, %r244, %r99;
+	add.s32 	%r98, %r96, 8;
+	setp.le.s32 	%p49, %r243, %r98;
 	or.pred  	%p50, %p49, %p41;
 	@%p50 bra 	$L__BB2_48;
 
-	add.s32 	%r1530, %r99, %r95;
-	mad.lo.s32 	%r1531, %r1530, %r245, %r1634;
+	add.s32 	%r1528, %r98, %r94;
+	mad.lo.s32 	%r1529, %r1528, %r244, %r1633;
 	mul.f32 	%f1822, %f1815, 0f3D922278;
 	fma.rn.f32 	%f1823, %f1815, %f1822, 0f3FCC422A;
 	mul.f32 	%f1824, %f1815, %f1823;
-	setp.eq.s32 	%p51, %r246, 1;
+	setp.eq.s32 	%p51, %r245, 1;
 	selp.f32 	%f1825, %f1815, %f1824, %p51;
 	mul.f32 	%f1820, %f1825, 0fBFB8AA3B;
 	// begin inline asm
@@ -3859,22 +4319,22 @@ $L__BB2_46:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs10, %f1821;
 	// end inline asm
-	mul.wide.u32 	%rd154, %r1531, 2;
+	mul.wide.u32 	%rd154, %r1529, 2;
 	add.s64 	%rd155, %rd3, %rd154;
 	st.global.u16 	[%rd155], %rs10;
 
 $L__BB2_48:
-	add.s32 	%r100, %r99, 1;
-	setp.le.s32 	%p53, %r244, %r100;
+	add.s32 	%r99, %r98, 1;
+	setp.le.s32 	%p53, %r243, %r99;
 	or.pred  	%p54, %p53, %p41;
 	@%p54 bra 	$L__BB2_50;
 
-	add.s32 	%r1532, %r100, %r95;
-	mad.lo.s32 	%r1533, %r1532, %r245, %r1634;
+	add.s32 	%r1530, %r99, %r94;
+	mad.lo.s32 	%r1531, %r1530, %r244, %r1633;
 	mul.f32 	%f1831, %f1816, 0f3D922278;
 	fma.rn.f32 	%f1832, %f1816, %f1831, 0f3FCC422A;
 	mul.f32 	%f1833, %f1816, %f1832;
-	setp.eq.s32 	%p55, %r246, 1;
+	setp.eq.s32 	%p55, %r245, 1;
 	selp.f32 	%f1834, %f1816, %f1833, %p55;
 	mul.f32 	%f1829, %f1834, 0fBFB8AA3B;
 	// begin inline asm
@@ -3886,113 +4346,113 @@ $L__BB2_48:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs11, %f1830;
 	// end inline asm
-	mul.wide.u32 	%rd156, %r1533, 2;
+	mul.wide.u32 	%rd156, %r1531, 2;
 	add.s64 	%rd157, %rd3, %rd156;
 	st.global.u16 	[%rd157], %rs11;
 
 $L__BB2_50:
-	add.s32 	%r1643, %r1643, 2;
-	setp.eq.s32 	%p56, %r1643, 8;
+	add.s32 	%r1642, %r1642, 2;
+	setp.eq.s32 	%p56, %r1642, 8;
 	@%p56 bra 	$L__BB2_65;
 	bra.uni 	$L__BB2_42;
 
 $L__BB2_51:
-	add.s32 	%r1535, %r93, %r95;
-	add.s32 	%r1536, %r1535, %r8;
-	add.s32 	%r1537, %r1536, 1;
-	mad.lo.s32 	%r1538, %r245, %r1537, %r1634;
-	add.s32 	%r1648, %r1538, 8;
-	mov.u32 	%r1649, 8;
-	shl.b32 	%r103, %r245, 4;
-	mad.lo.s32 	%r1539, %r245, %r1536, %r1634;
-	add.s32 	%r1647, %r1539, 8;
-	add.s32 	%r1540, %r1536, 9;
-	mad.lo.s32 	%r1646, %r245, %r1540, %r1634;
-	add.s32 	%r1541, %r1536, 8;
-	mad.lo.s32 	%r1644, %r245, %r1541, %r1634;
+	add.s32 	%r1533, %r92, %r94;
+	add.s32 	%r1534, %r1533, %r8;
+	add.s32 	%r1535, %r1534, 1;
+	mad.lo.s32 	%r1536, %r244, %r1535, %r1633;
+	add.s32 	%r1647, %r1536, 8;
+	mov.u32 	%r1648, 8;
+	shl.b32 	%r102, %r244, 4;
+	mad.lo.s32 	%r1537, %r244, %r1534, %r1633;
+	add.s32 	%r1646, %r1537, 8;
+	add.s32 	%r1538, %r1534, 9;
+	mad.lo.s32 	%r1645, %r244, %r1538, %r1633;
+	add.s32 	%r1539, %r1534, 8;
+	mad.lo.s32 	%r1643, %r244, %r1539, %r1633;
 	add.s64 	%rd268, %rd35, 512;
-	mov.u32 	%r1645, %r94;
+	mov.u32 	%r1644, %r93;
 
 $L__BB2_52:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1837, %f1838, %f1839, %f1840}, [%rd268+-512];
-	setp.le.s32 	%p57, %r244, %r1645;
-	setp.lt.s32 	%p58, %r1635, 1;
+	setp.le.s32 	%p57, %r243, %r1644;
+	setp.lt.s32 	%p58, %r1634, 1;
 	or.pred  	%p59, %p57, %p58;
 	@%p59 bra 	$L__BB2_55;
 
-	setp.lt.s32 	%p60, %r1635, 9;
-	add.s32 	%r1542, %r1647, -8;
-	mul.wide.u32 	%rd160, %r1542, 4;
+	setp.lt.s32 	%p60, %r1634, 9;
+	add.s32 	%r1540, %r1646, -8;
+	mul.wide.u32 	%rd160, %r1540, 4;
 	add.s64 	%rd161, %rd3, %rd160;
 	st.global.f32 	[%rd161], %f1837;
 	@%p60 bra 	$L__BB2_55;
 
-	mul.wide.u32 	%rd162, %r1647, 4;
+	mul.wide.u32 	%rd162, %r1646, 4;
 	add.s64 	%rd163, %rd3, %rd162;
 	st.global.f32 	[%rd163], %f1839;
 
 $L__BB2_55:
-	add.s32 	%r1543, %r1645, 1;
-	setp.le.s32 	%p62, %r244, %r1543;
+	add.s32 	%r1541, %r1644, 1;
+	setp.le.s32 	%p62, %r243, %r1541;
 	or.pred  	%p63, %p62, %p58;
 	@%p63 bra 	$L__BB2_58;
 
-	setp.lt.s32 	%p64, %r1635, 9;
-	add.s32 	%r1544, %r1648, -8;
-	mul.wide.u32 	%rd164, %r1544, 4;
+	setp.lt.s32 	%p64, %r1634, 9;
+	add.s32 	%r1542, %r1647, -8;
+	mul.wide.u32 	%rd164, %r1542, 4;
 	add.s64 	%rd165, %rd3, %rd164;
 	st.global.f32 	[%rd165], %f1838;
 	@%p64 bra 	$L__BB2_58;
 
-	mul.wide.u32 	%rd166, %r1648, 4;
+	mul.wide.u32 	%rd166, %r1647, 4;
 	add.s64 	%rd167, %rd3, %rd166;
 	st.global.f32 	[%rd167], %f1840;
 
 $L__BB2_58:
 	ld.shared.v4.f32 	{%f1841, %f1842, %f1843, %f1844}, [%rd268];
-	add.s32 	%r1545, %r1645, 8;
-	setp.le.s32 	%p66, %r244, %r1545;
+	add.s32 	%r1543, %r1644, 8;
+	setp.le.s32 	%p66, %r243, %r1543;
 	or.pred  	%p67, %p66, %p58;
 	@%p67 bra 	$L__BB2_61;
 
-	setp.lt.s32 	%p68, %r1635, 9;
-	mul.wide.u32 	%rd168, %r1644, 4;
+	setp.lt.s32 	%p68, %r1634, 9;
+	mul.wide.u32 	%rd168, %r1643, 4;
 	add.s64 	%rd169, %rd3, %rd168;
 	st.global.f32 	[%rd169], %f1841;
 	@%p68 bra 	$L__BB2_61;
 
-	add.s32 	%r1546, %r1644, 8;
-	mul.wide.u32 	%rd170, %r1546, 4;
+	add.s32 	%r1544, %r1643, 8;
+	mul.wide.u32 	%rd170, %r1544, 4;
 	add.s64 	%rd171, %rd3, %rd170;
 	st.global.f32 	[%rd171], %f1843;
 
 $L__BB2_61:
-	add.s32 	%r1547, %r1645, 9;
-	setp.le.s32 	%p70, %r244, %r1547;
+	add.s32 	%r1545, %r1644, 9;
+	setp.le.s32 	%p70, %r243, %r1545;
 	or.pred  	%p71, %p70, %p58;
 	@%p71 bra 	$L__BB2_64;
 
-	setp.lt.s32 	%p72, %r1635, 9;
-	mul.wide.u32 	%rd172, %r1646, 4;
+	setp.lt.s32 	%p72, %r1634, 9;
+	mul.wide.u32 	%rd172, %r1645, 4;
 	add.s64 	%rd173, %rd3, %rd172;
 	st.global.f32 	[%rd173], %f1842;
 	@%p72 bra 	$L__BB2_64;
 
-	add.s32 	%r1548, %r1646, 8;
-	mul.wide.u32 	%rd174, %r1548, 4;
+	add.s32 	%r1546, %r1645, 8;
+	mul.wide.u32 	%rd174, %r1546, 4;
 	add.s64 	%rd175, %rd3, %rd174;
 	st.global.f32 	[%rd175], %f1844;
 
 $L__BB2_64:
-	add.s32 	%r1649, %r1649, 16;
-	add.s32 	%r1648, %r1648, %r103;
-	add.s32 	%r1647, %r1647, %r103;
-	add.s32 	%r1646, %r1646, %r103;
-	add.s32 	%r1645, %r1645, 16;
-	add.s32 	%r1644, %r1644, %r103;
+	add.s32 	%r1648, %r1648, 16;
+	add.s32 	%r1647, %r1647, %r102;
+	add.s32 	%r1646, %r1646, %r102;
+	add.s32 	%r1645, %r1645, %r102;
+	add.s32 	%r1644, %r1644, 16;
+	add.s32 	%r1643, %r1643, %r102;
 	add.s64 	%rd268, %rd268, 1024;
-	setp.ne.s32 	%p73, %r1649, 72;
+	setp.ne.s32 	%p73, %r1648, 72;
 	@%p73 bra 	$L__BB2_52;
 
 $L__BB2_65:
@@ -4006,34 +4466,34 @@ $L__BB2_65:
 	st.shared.v4.f32 	[%rd35+3584], {%f1233, %f1234, %f1235, %f1236};
 	@%p5 bra 	$L__BB2_76;
 
-	add.s32 	%r1550, %r93, %r95;
-	add.s32 	%r1551, %r1550, %r8;
-	add.s32 	%r1552, %r1551, 73;
-	mad.lo.s32 	%r1654, %r245, %r1552, %r1634;
-	shl.b32 	%r120, %r245, 4;
-	add.s32 	%r1653, %r94, 73;
-	add.s32 	%r1553, %r1551, 72;
-	mad.lo.s32 	%r1652, %r245, %r1553, %r1634;
-	add.s32 	%r1554, %r1551, 65;
-	mad.lo.s32 	%r1651, %r245, %r1554, %r1634;
-	add.s32 	%r1555, %r1551, 64;
-	mov.u32 	%r1655, 64;
-	mad.lo.s32 	%r1650, %r245, %r1555, %r1634;
+	add.s32 	%r1548, %r92, %r94;
+	add.s32 	%r1549, %r1548, %r8;
+	add.s32 	%r1550, %r1549, 73;
+	mad.lo.s32 	%r1653, %r244, %r1550, %r1633;
+	shl.b32 	%r119, %r244, 4;
+	add.s32 	%r1652, %r93, 73;
+	add.s32 	%r1551, %r1549, 72;
+	mad.lo.s32 	%r1651, %r244, %r1551, %r1633;
+	add.s32 	%r1552, %r1549, 65;
+	mad.lo.s32 	%r1650, %r244, %r1552, %r1633;
+	add.s32 	%r1553, %r1549, 64;
+	mov.u32 	%r1654, 64;
+	mad.lo.s32 	%r1649, %r244, %r1553, %r1633;
 	add.s64 	%rd269, %rd35, 512;
 
 $L__BB2_67:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1845, %f1846, %f1847, %f1848}, [%rd269+-512];
-	add.s32 	%r1556, %r94, %r1655;
-	setp.le.s32 	%p75, %r244, %r1556;
-	setp.lt.s32 	%p76, %r1635, 1;
+	add.s32 	%r1554, %r93, %r1654;
+	setp.le.s32 	%p75, %r243, %r1554;
+	setp.lt.s32 	%p76, %r1634, 1;
 	or.pred  	%p77, %p75, %p76;
 	@%p77 bra 	$L__BB2_69;
 
 	mul.f32 	%f1852, %f1845, 0f3D922278;
 	fma.rn.f32 	%f1853, %f1845, %f1852, 0f3FCC422A;
 	mul.f32 	%f1854, %f1845, %f1853;
-	setp.eq.s32 	%p78, %r246, 1;
+	setp.eq.s32 	%p78, %r245, 1;
 	selp.f32 	%f1855, %f1845, %f1854, %p78;
 	mul.f32 	%f1850, %f1855, 0fBFB8AA3B;
 	// begin inline asm
@@ -4045,20 +4505,20 @@ $L__BB2_67:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1851;
 	// end inline asm
-	mul.wide.u32 	%rd178, %r1650, 2;
+	mul.wide.u32 	%rd178, %r1649, 2;
 	add.s64 	%rd179, %rd3, %rd178;
 	st.global.u16 	[%rd179], %rs12;
 
 $L__BB2_69:
-	add.s32 	%r1557, %r1653, -8;
-	setp.le.s32 	%p80, %r244, %r1557;
+	add.s32 	%r1555, %r1652, -8;
+	setp.le.s32 	%p80, %r243, %r1555;
 	or.pred  	%p81, %p80, %p76;
 	@%p81 bra 	$L__BB2_71;
 
 	mul.f32 	%f1861, %f1846, 0f3D922278;
 	fma.rn.f32 	%f1862, %f1846, %f1861, 0f3FCC422A;
 	mul.f32 	%f1863, %f1846, %f1862;
-	setp.eq.s32 	%p82, %r246, 1;
+	setp.eq.s32 	%p82, %r245, 1;
 	selp.f32 	%f1864, %f1846, %f1863, %p82;
 	mul.f32 	%f1859, %f1864, 0fBFB8AA3B;
 	// begin inline asm
@@ -4070,21 +4530,21 @@ $L__BB2_69:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1860;
 	// end inline asm
-	mul.wide.u32 	%rd180, %r1651, 2;
+	mul.wide.u32 	%rd180, %r1650, 2;
 	add.s64 	%rd181, %rd3, %rd180;
 	st.global.u16 	[%rd181], %rs13;
 
 $L__BB2_71:
 	ld.shared.v4.f32 	{%f1867, %f1868, %f1869, %f1870}, [%rd269];
-	add.s32 	%r1558, %r1653, -1;
-	setp.le.s32 	%p84, %r244, %r1558;
+	add.s32 	%r1556, %r1652, -1;
+	setp.le.s32 	%p84, %r243, %r1556;
 	or.pred  	%p85, %p84, %p76;
 	@%p85 bra 	$L__BB2_73;
 
 	mul.f32 	%f1874, %f1867, 0f3D922278;
 	fma.rn.f32 	%f1875, %f1867, %f1874, 0f3FCC422A;
 	mul.f32 	%f1876, %f1867, %f1875;
-	setp.eq.s32 	%p86, %r246, 1;
+	setp.eq.s32 	%p86, %r245, 1;
 	selp.f32 	%f1877, %f1867, %f1876, %p86;
 	mul.f32 	%f1872, %f1877, 0fBFB8AA3B;
 	// begin inline asm
@@ -4096,19 +4556,19 @@ $L__BB2_71:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1873;
 	// end inline asm
-	mul.wide.u32 	%rd182, %r1652, 2;
+	mul.wide.u32 	%rd182, %r1651, 2;
 	add.s64 	%rd183, %rd3, %rd182;
 	st.global.u16 	[%rd183], %rs14;
 
 $L__BB2_73:
-	setp.le.s32 	%p88, %r244, %r1653;
+	setp.le.s32 	%p88, %r243, %r1652;
 	or.pred  	%p89, %p88, %p76;
 	@%p89 bra 	$L__BB2_75;
 
 	mul.f32 	%f1883, %f1868, 0f3D922278;
 	fma.rn.f32 	%f1884, %f1868, %f1883, 0f3FCC422A;
 	mul.f32 	%f1885, %f1868, %f1884;
-	setp.eq.s32 	%p90, %r246, 1;
+	setp.eq.s32 	%p90, %r245, 1;
 	selp.f32 	%f1886, %f1868, %f1885, %p90;
 	mul.f32 	%f1881, %f1886, 0fBFB8AA3B;
 	// begin inline asm
@@ -4120,120 +4580,120 @@ $L__BB2_73:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1882;
 	// end inline asm
-	mul.wide.u32 	%rd184, %r1654, 2;
+	mul.wide.u32 	%rd184, %r1653, 2;
 	add.s64 	%rd185, %rd3, %rd184;
 	st.global.u16 	[%rd185], %rs15;
 
 $L__BB2_75:
-	add.s32 	%r1655, %r1655, 16;
-	add.s32 	%r1654, %r1654, %r120;
-	add.s32 	%r1653, %r1653, 16;
-	add.s32 	%r1652, %r1652, %r120;
-	add.s32 	%r1651, %r1651, %r120;
-	add.s32 	%r1650, %r1650, %r120;
+	add.s32 	%r1654, %r1654, 16;
+	add.s32 	%r1653, %r1653, %r119;
+	add.s32 	%r1652, %r1652, 16;
+	add.s32 	%r1651, %r1651, %r119;
+	add.s32 	%r1650, %r1650, %r119;
+	add.s32 	%r1649, %r1649, %r119;
 	add.s64 	%rd269, %rd269, 1024;
-	setp.eq.s32 	%p91, %r1655, 128;
+	setp.eq.s32 	%p91, %r1654, 128;
 	@%p91 bra 	$L__BB2_90;
 	bra.uni 	$L__BB2_67;
 
 $L__BB2_76:
-	add.s32 	%r1560, %r93, %r95;
-	add.s32 	%r1561, %r1560, %r8;
-	add.s32 	%r1562, %r1561, 73;
-	mad.lo.s32 	%r1563, %r245, %r1562, %r1634;
-	add.s32 	%r1660, %r1563, 8;
-	shl.b32 	%r138, %r245, 4;
-	add.s32 	%r1564, %r1561, 72;
-	mad.lo.s32 	%r1565, %r245, %r1564, %r1634;
-	add.s32 	%r1659, %r1565, 8;
-	add.s32 	%r1566, %r1561, 65;
-	mad.lo.s32 	%r1658, %r245, %r1566, %r1634;
-	add.s32 	%r1657, %r94, 65;
-	add.s32 	%r1567, %r1561, 64;
-	mov.u32 	%r1661, 64;
-	mad.lo.s32 	%r1656, %r245, %r1567, %r1634;
+	add.s32 	%r1558, %r92, %r94;
+	add.s32 	%r1559, %r1558, %r8;
+	add.s32 	%r1560, %r1559, 73;
+	mad.lo.s32 	%r1561, %r244, %r1560, %r1633;
+	add.s32 	%r1659, %r1561, 8;
+	shl.b32 	%r137, %r244, 4;
+	add.s32 	%r1562, %r1559, 72;
+	mad.lo.s32 	%r1563, %r244, %r1562, %r1633;
+	add.s32 	%r1658, %r1563, 8;
+	add.s32 	%r1564, %r1559, 65;
+	mad.lo.s32 	%r1657, %r244, %r1564, %r1633;
+	add.s32 	%r1656, %r93, 65;
+	add.s32 	%r1565, %r1559, 64;
+	mov.u32 	%r1660, 64;
+	mad.lo.s32 	%r1655, %r244, %r1565, %r1633;
 	add.s64 	%rd270, %rd35, 512;
 
 $L__BB2_77:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1889, %f1890, %f1891, %f1892}, [%rd270+-512];
-	add.s32 	%r1568, %r94, %r1661;
-	setp.le.s32 	%p92, %r244, %r1568;
-	setp.lt.s32 	%p93, %r1635, 1;
+	add.s32 	%r1566, %r93, %r1660;
+	setp.le.s32 	%p92, %r243, %r1566;
+	setp.lt.s32 	%p93, %r1634, 1;
 	or.pred  	%p94, %p92, %p93;
 	@%p94 bra 	$L__BB2_80;
 
-	setp.lt.s32 	%p95, %r1635, 9;
-	mul.wide.u32 	%rd188, %r1656, 4;
+	setp.lt.s32 	%p95, %r1634, 9;
+	mul.wide.u32 	%rd188, %r1655, 4;
 	add.s64 	%rd189, %rd3, %rd188;
 	st.global.f32 	[%rd189], %f1889;
 	@%p95 bra 	$L__BB2_80;
 
-	add.s32 	%r1569, %r1656, 8;
-	mul.wide.u32 	%rd190, %r1569, 4;
+	add.s32 	%r1567, %r1655, 8;
+	mul.wide.u32 	%rd190, %r1567, 4;
 	add.s64 	%rd191, %rd3, %rd190;
 	st.global.f32 	[%rd191], %f1891;
 
 $L__BB2_80:
-	setp.le.s32 	%p97, %r244, %r1657;
+	setp.le.s32 	%p97, %r243, %r1656;
 	or.pred  	%p98, %p97, %p93;
 	@%p98 bra 	$L__BB2_83;
 
-	setp.lt.s32 	%p99, %r1635, 9;
-	mul.wide.u32 	%rd192, %r1658, 4;
+	setp.lt.s32 	%p99, %r1634, 9;
+	mul.wide.u32 	%rd192, %r1657, 4;
 	add.s64 	%rd193, %rd3, %rd192;
 	st.global.f32 	[%rd193], %f1890;
 	@%p99 bra 	$L__BB2_83;
 
-	add.s32 	%r1570, %r1658, 8;
-	mul.wide.u32 	%rd194, %r1570, 4;
+	add.s32 	%r1568, %r1657, 8;
+	mul.wide.u32 	%rd194, %r1568, 4;
 	add.s64 	%rd195, %rd3, %rd194;
 	st.global.f32 	[%rd195], %f1892;
 
 $L__BB2_83:
 	ld.shared.v4.f32 	{%f1893, %f1894, %f1895, %f1896}, [%rd270];
-	add.s32 	%r1571, %r1657, 7;
-	setp.le.s32 	%p101, %r244, %r1571;
+	add.s32 	%r1569, %r1656, 7;
+	setp.le.s32 	%p101, %r243, %r1569;
 	or.pred  	%p102, %p101, %p93;
 	@%p102 bra 	$L__BB2_86;
 
-	setp.lt.s32 	%p103, %r1635, 9;
-	add.s32 	%r1572, %r1659, -8;
-	mul.wide.u32 	%rd196, %r1572, 4;
+	setp.lt.s32 	%p103, %r1634, 9;
+	add.s32 	%r1570, %r1658, -8;
+	mul.wide.u32 	%rd196, %r1570, 4;
 	add.s64 	%rd197, %rd3, %rd196;
 	st.global.f32 	[%rd197], %f1893;
 	@%p103 bra 	$L__BB2_86;
 
-	mul.wide.u32 	%rd198, %r1659, 4;
+	mul.wide.u32 	%rd198, %r1658, 4;
 	add.s64 	%rd199, %rd3, %rd198;
 	st.global.f32 	[%rd199], %f1895;
 
 $L__BB2_86:
-	add.s32 	%r1573, %r1657, 8;
-	setp.le.s32 	%p105, %r244, %r1573;
+	add.s32 	%r1571, %r1656, 8;
+	setp.le.s32 	%p105, %r243, %r1571;
 	or.pred  	%p106, %p105, %p93;
 	@%p106 bra 	$L__BB2_89;
 
-	setp.lt.s32 	%p107, %r1635, 9;
-	add.s32 	%r1574, %r1660, -8;
-	mul.wide.u32 	%rd200, %r1574, 4;
+	setp.lt.s32 	%p107, %r1634, 9;
+	add.s32 	%r1572, %r1659, -8;
+	mul.wide.u32 	%rd200, %r1572, 4;
 	add.s64 	%rd201, %rd3, %rd200;
 	st.global.f32 	[%rd201], %f1894;
 	@%p107 bra 	$L__BB2_89;
 
-	mul.wide.u32 	%rd202, %r1660, 4;
+	mul.wide.u32 	%rd202, %r1659, 4;
 	add.s64 	%rd203, %rd3, %rd202;
 	st.global.f32 	[%rd203], %f1896;
 
 $L__BB2_89:
-	add.s32 	%r1661, %r1661, 16;
-	add.s32 	%r1660, %r1660, %r138;
-	add.s32 	%r1659, %r1659, %r138;
-	add.s32 	%r1658, %r1658, %r138;
-	add.s32 	%r1657, %r1657, 16;
-	add.s32 	%r1656, %r1656, %r138;
+	add.s32 	%r1660, %r1660, 16;
+	add.s32 	%r1659, %r1659, %r137;
+	add.s32 	%r1658, %r1658, %r137;
+	add.s32 	%r1657, %r1657, %r137;
+	add.s32 	%r1656, %r1656, 16;
+	add.s32 	%r1655, %r1655, %r137;
 	add.s64 	%rd270, %rd270, 1024;
-	setp.ne.s32 	%p108, %r1661, 128;
+	setp.ne.s32 	%p108, %r1660, 128;
 	@%p108 bra 	$L__BB2_77;
 
 $L__BB2_90:
@@ -4247,32 +4707,32 @@ $L__BB2_90:
 	st.shared.v4.f32 	[%rd35+3584], {%f985, %f986, %f987, %f988};
 	@%p5 bra 	$L__BB2_101;
 
-	add.s32 	%r1576, %r93, %r95;
-	add.s32 	%r1577, %r1576, %r8;
-	add.s32 	%r1578, %r1577, 9;
-	mad.lo.s32 	%r1666, %r245, %r1578, %r1636;
-	shl.b32 	%r156, %r245, 4;
-	add.s32 	%r1579, %r1577, 8;
-	mov.u32 	%r1667, 8;
-	mad.lo.s32 	%r1665, %r245, %r1579, %r1636;
+	add.s32 	%r1574, %r92, %r94;
+	add.s32 	%r1575, %r1574, %r8;
+	add.s32 	%r1576, %r1575, 9;
+	mad.lo.s32 	%r1665, %r244, %r1576, %r1635;
+	shl.b32 	%r155, %r244, 4;
+	add.s32 	%r1577, %r1575, 8;
+	mov.u32 	%r1666, 8;
+	mad.lo.s32 	%r1664, %r244, %r1577, %r1635;
 	add.s64 	%rd271, %rd35, 512;
-	add.s32 	%r1580, %r1577, 1;
-	mad.lo.s32 	%r1664, %r245, %r1580, %r1636;
-	mad.lo.s32 	%r1663, %r245, %r1577, %r1636;
-	mov.u32 	%r1662, %r94;
+	add.s32 	%r1578, %r1575, 1;
+	mad.lo.s32 	%r1663, %r244, %r1578, %r1635;
+	mad.lo.s32 	%r1662, %r244, %r1575, %r1635;
+	mov.u32 	%r1661, %r93;
 
 $L__BB2_92:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1897, %f1898, %f1899, %f1900}, [%rd271+-512];
-	setp.le.s32 	%p110, %r244, %r1662;
-	setp.lt.s32 	%p111, %r1637, 1;
+	setp.le.s32 	%p110, %r243, %r1661;
+	setp.lt.s32 	%p111, %r1636, 1;
 	or.pred  	%p112, %p110, %p111;
 	@%p112 bra 	$L__BB2_94;
 
 	mul.f32 	%f1904, %f1897, 0f3D922278;
 	fma.rn.f32 	%f1905, %f1897, %f1904, 0f3FCC422A;
 	mul.f32 	%f1906, %f1897, %f1905;
-	setp.eq.s32 	%p113, %r246, 1;
+	setp.eq.s32 	%p113, %r245, 1;
 	selp.f32 	%f1907, %f1897, %f1906, %p113;
 	mul.f32 	%f1902, %f1907, 0fBFB8AA3B;
 	// begin inline asm
@@ -4284,20 +4744,20 @@ $L__BB2_92:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1903;
 	// end inline asm
-	mul.wide.u32 	%rd206, %r1663, 2;
+	mul.wide.u32 	%rd206, %r1662, 2;
 	add.s64 	%rd207, %rd3, %rd206;
 	st.global.u16 	[%rd207], %rs16;
 
 $L__BB2_94:
-	add.s32 	%r1581, %r1662, 1;
-	setp.le.s32 	%p115, %r244, %r1581;
+	add.s32 	%r1579, %r1661, 1;
+	setp.le.s32 	%p115, %r243, %r1579;
 	or.pred  	%p116, %p115, %p111;
 	@%p116 bra 	$L__BB2_96;
 
 	mul.f32 	%f1913, %f1898, 0f3D922278;
 	fma.rn.f32 	%f1914, %f1898, %f1913, 0f3FCC422A;
 	mul.f32 	%f1915, %f1898, %f1914;
-	setp.eq.s32 	%p117, %r246, 1;
+	setp.eq.s32 	%p117, %r245, 1;
 	selp.f32 	%f1916, %f1898, %f1915, %p117;
 	mul.f32 	%f1911, %f1916, 0fBFB8AA3B;
 	// begin inline asm
@@ -4309,21 +4769,21 @@ $L__BB2_94:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1912;
 	// end inline asm
-	mul.wide.u32 	%rd208, %r1664, 2;
+	mul.wide.u32 	%rd208, %r1663, 2;
 	add.s64 	%rd209, %rd3, %rd208;
 	st.global.u16 	[%rd209], %rs17;
 
 $L__BB2_96:
 	ld.shared.v4.f32 	{%f1919, %f1920, %f1921, %f1922}, [%rd271];
-	add.s32 	%r1582, %r1662, 8;
-	setp.le.s32 	%p119, %r244, %r1582;
+	add.s32 	%r1580, %r1661, 8;
+	setp.le.s32 	%p119, %r243, %r1580;
 	or.pred  	%p120, %p119, %p111;
 	@%p120 bra 	$L__BB2_98;
 
 	mul.f32 	%f1926, %f1919, 0f3D922278;
 	fma.rn.f32 	%f1927, %f1919, %f1926, 0f3FCC422A;
 	mul.f32 	%f1928, %f1919, %f1927;
-	setp.eq.s32 	%p121, %r246, 1;
+	setp.eq.s32 	%p121, %r245, 1;
 	selp.f32 	%f1929, %f1919, %f1928, %p121;
 	mul.f32 	%f1924, %f1929, 0fBFB8AA3B;
 	// begin inline asm
@@ -4335,20 +4795,20 @@ $L__BB2_96:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs18, %f1925;
 	// end inline asm
-	mul.wide.u32 	%rd210, %r1665, 2;
+	mul.wide.u32 	%rd210, %r1664, 2;
 	add.s64 	%rd211, %rd3, %rd210;
 	st.global.u16 	[%rd211], %rs18;
 
 $L__BB2_98:
-	add.s32 	%r1583, %r1662, 9;
-	setp.le.s32 	%p123, %r244, %r1583;
+	add.s32 	%r1581, %r1661, 9;
+	setp.le.s32 	%p123, %r243, %r1581;
 	or.pred  	%p124, %p123, %p111;
 	@%p124 bra 	$L__BB2_100;
 
 	mul.f32 	%f1935, %f1920, 0f3D922278;
 	fma.rn.f32 	%f1936, %f1920, %f1935, 0f3FCC422A;
 	mul.f32 	%f1937, %f1920, %f1936;
-	setp.eq.s32 	%p125, %r246, 1;
+	setp.eq.s32 	%p125, %r245, 1;
 	selp.f32 	%f1938, %f1920, %f1937, %p125;
 	mul.f32 	%f1933, %f1938, 0fBFB8AA3B;
 	// begin inline asm
@@ -4360,119 +4820,119 @@ $L__BB2_98:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs19, %f1934;
 	// end inline asm
-	mul.wide.u32 	%rd212, %r1666, 2;
+	mul.wide.u32 	%rd212, %r1665, 2;
 	add.s64 	%rd213, %rd3, %rd212;
 	st.global.u16 	[%rd213], %rs19;
 
 $L__BB2_100:
-	add.s32 	%r1667, %r1667, 16;
-	add.s32 	%r1666, %r1666, %r156;
-	add.s32 	%r1665, %r1665, %r156;
+	add.s32 	%r1666, %r1666, 16;
+	add.s32 	%r1665, %r1665, %r155;
+	add.s32 	%r1664, %r1664, %r155;
 	add.s64 	%rd271, %rd271, 1024;
-	add.s32 	%r1664, %r1664, %r156;
-	add.s32 	%r1663, %r1663, %r156;
-	add.s32 	%r1662, %r1662, 16;
-	setp.eq.s32 	%p126, %r1667, 72;
+	add.s32 	%r1663, %r1663, %r155;
+	add.s32 	%r1662, %r1662, %r155;
+	add.s32 	%r1661, %r1661, 16;
+	setp.eq.s32 	%p126, %r1666, 72;
 	@%p126 bra 	$L__BB2_115;
 	bra.uni 	$L__BB2_92;
 
 $L__BB2_101:
-	add.s32 	%r1585, %r93, %r95;
-	add.s32 	%r1586, %r1585, %r8;
-	add.s32 	%r1587, %r1586, 9;
-	mad.lo.s32 	%r1588, %r245, %r1587, %r1636;
-	add.s32 	%r1672, %r1588, 8;
-	mov.u32 	%r1673, 8;
-	shl.b32 	%r173, %r245, 4;
-	add.s32 	%r1589, %r1586, 8;
-	mad.lo.s32 	%r1590, %r245, %r1589, %r1636;
-	add.s32 	%r1671, %r1590, 8;
+	add.s32 	%r1583, %r92, %r94;
+	add.s32 	%r1584, %r1583, %r8;
+	add.s32 	%r1585, %r1584, 9;
+	mad.lo.s32 	%r1586, %r244, %r1585, %r1635;
+	add.s32 	%r1671, %r1586, 8;
+	mov.u32 	%r1672, 8;
+	shl.b32 	%r172, %r244, 4;
+	add.s32 	%r1587, %r1584, 8;
+	mad.lo.s32 	%r1588, %r244, %r1587, %r1635;
+	add.s32 	%r1670, %r1588, 8;
 	add.s64 	%rd272, %rd35, 512;
-	add.s32 	%r1591, %r1586, 1;
-	mad.lo.s32 	%r1670, %r245, %r1591, %r1636;
-	mad.lo.s32 	%r1668, %r245, %r1586, %r1636;
-	mov.u32 	%r1669, %r94;
+	add.s32 	%r1589, %r1584, 1;
+	mad.lo.s32 	%r1669, %r244, %r1589, %r1635;
+	mad.lo.s32 	%r1667, %r244, %r1584, %r1635;
+	mov.u32 	%r1668, %r93;
 
 $L__BB2_102:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1941, %f1942, %f1943, %f1944}, [%rd272+-512];
-	setp.le.s32 	%p127, %r244, %r1669;
-	setp.lt.s32 	%p128, %r1637, 1;
+	setp.le.s32 	%p127, %r243, %r1668;
+	setp.lt.s32 	%p128, %r1636, 1;
 	or.pred  	%p129, %p127, %p128;
 	@%p129 bra 	$L__BB2_105;
 
-	setp.lt.s32 	%p130, %r1637, 9;
-	mul.wide.u32 	%rd216, %r1668, 4;
+	setp.lt.s32 	%p130, %r1636, 9;
+	mul.wide.u32 	%rd216, %r1667, 4;
 	add.s64 	%rd217, %rd3, %rd216;
 	st.global.f32 	[%rd217], %f1941;
 	@%p130 bra 	$L__BB2_105;
 
-	add.s32 	%r1592, %r1668, 8;
-	mul.wide.u32 	%rd218, %r1592, 4;
+	add.s32 	%r1590, %r1667, 8;
+	mul.wide.u32 	%rd218, %r1590, 4;
 	add.s64 	%rd219, %rd3, %rd218;
 	st.global.f32 	[%rd219], %f1943;
 
 $L__BB2_105:
-	add.s32 	%r1593, %r1669, 1;
-	setp.le.s32 	%p132, %r244, %r1593;
+	add.s32 	%r1591, %r1668, 1;
+	setp.le.s32 	%p132, %r243, %r1591;
 	or.pred  	%p133, %p132, %p128;
 	@%p133 bra 	$L__BB2_108;
 
-	setp.lt.s32 	%p134, %r1637, 9;
-	mul.wide.u32 	%rd220, %r1670, 4;
+	setp.lt.s32 	%p134, %r1636, 9;
+	mul.wide.u32 	%rd220, %r1669, 4;
 	add.s64 	%rd221, %rd3, %rd220;
 	st.global.f32 	[%rd221], %f1942;
 	@%p134 bra 	$L__BB2_108;
 
-	add.s32 	%r1594, %r1670, 8;
-	mul.wide.u32 	%rd222, %r1594, 4;
+	add.s32 	%r1592, %r1669, 8;
+	mul.wide.u32 	%rd222, %r1592, 4;
 	add.s64 	%rd223, %rd3, %rd222;
 	st.global.f32 	[%rd223], %f1944;
 
 $L__BB2_108:
 	ld.shared.v4.f32 	{%f1945, %f1946, %f1947, %f1948}, [%rd272];
-	add.s32 	%r1595, %r1669, 8;
-	setp.le.s32 	%p136, %r244, %r1595;
+	add.s32 	%r1593, %r1668, 8;
+	setp.le.s32 	%p136, %r243, %r1593;
 	or.pred  	%p137, %p136, %p128;
 	@%p137 bra 	$L__BB2_111;
 
-	setp.lt.s32 	%p138, %r1637, 9;
-	add.s32 	%r1596, %r1671, -8;
-	mul.wide.u32 	%rd224, %r1596, 4;
+	setp.lt.s32 	%p138, %r1636, 9;
+	add.s32 	%r1594, %r1670, -8;
+	mul.wide.u32 	%rd224, %r1594, 4;
 	add.s64 	%rd225, %rd3, %rd224;
 	st.global.f32 	[%rd225], %f1945;
 	@%p138 bra 	$L__BB2_111;
 
-	mul.wide.u32 	%rd226, %r1671, 4;
+	mul.wide.u32 	%rd226, %r1670, 4;
 	add.s64 	%rd227, %rd3, %rd226;
 	st.global.f32 	[%rd227], %f1947;
 
 $L__BB2_111:
-	add.s32 	%r1597, %r1669, 9;
-	setp.le.s32 	%p140, %r244, %r1597;
+	add.s32 	%r1595, %r1668, 9;
+	setp.le.s32 	%p140, %r243, %r1595;
 	or.pred  	%p141, %p140, %p128;
 	@%p141 bra 	$L__BB2_114;
 
-	setp.lt.s32 	%p142, %r1637, 9;
-	add.s32 	%r1598, %r1672, -8;
-	mul.wide.u32 	%rd228, %r1598, 4;
+	setp.lt.s32 	%p142, %r1636, 9;
+	add.s32 	%r1596, %r1671, -8;
+	mul.wide.u32 	%rd228, %r1596, 4;
 	add.s64 	%rd229, %rd3, %rd228;
 	st.global.f32 	[%rd229], %f1946;
 	@%p142 bra 	$L__BB2_114;
 
-	mul.wide.u32 	%rd230, %r1672, 4;
+	mul.wide.u32 	%rd230, %r1671, 4;
 	add.s64 	%rd231, %rd3, %rd230;
 	st.global.f32 	[%rd231], %f1948;
 
 $L__BB2_114:
-	add.s32 	%r1673, %r1673, 16;
-	add.s32 	%r1672, %r1672, %r173;
-	add.s32 	%r1671, %r1671, %r173;
+	add.s32 	%r1672, %r1672, 16;
+	add.s32 	%r1671, %r1671, %r172;
+	add.s32 	%r1670, %r1670, %r172;
 	add.s64 	%rd272, %rd272, 1024;
-	add.s32 	%r1670, %r1670, %r173;
-	add.s32 	%r1669, %r1669, 16;
-	add.s32 	%r1668, %r1668, %r173;
-	setp.ne.s32 	%p143, %r1673, 72;
+	add.s32 	%r1669, %r1669, %r172;
+	add.s32 	%r1668, %r1668, 16;
+	add.s32 	%r1667, %r1667, %r172;
+	setp.ne.s32 	%p143, %r1672, 72;
 	@%p143 bra 	$L__BB2_102;
 
 $L__BB2_115:
@@ -4486,35 +4946,35 @@ $L__BB2_115:
 	st.shared.v4.f32 	[%rd35+3584], {%f1241, %f1242, %f1243, %f1244};
 	@%p5 bra 	$L__BB2_126;
 
-	add.s32 	%r1600, %r93, %r95;
-	add.s32 	%r1601, %r1600, %r8;
-	add.s32 	%r1602, %r1601, 73;
-	mad.lo.s32 	%r1678, %r245, %r1602, %r1636;
-	shl.b32 	%r190, %r245, 4;
-	add.s32 	%r1677, %r94, 73;
-	add.s32 	%r1603, %r1601, 72;
-	mad.lo.s32 	%r1676, %r245, %r1603, %r1636;
-	add.s32 	%r1604, %r1601, 65;
-	mad.lo.s32 	%r1675, %r245, %r1604, %r1636;
-	add.s32 	%r1605, %r1601, 64;
-	mov.u32 	%r1679, 64;
-	mad.lo.s32 	%r1674, %r245, %r1605, %r1636;
+	add.s32 	%r1598, %r92, %r94;
+	add.s32 	%r1599, %r1598, %r8;
+	add.s32 	%r1600, %r1599, 73;
+	mad.lo.s32 	%r1677, %r244, %r1600, %r1635;
+	shl.b32 	%r189, %r244, 4;
+	add.s32 	%r1676, %r93, 73;
+	add.s32 	%r1601, %r1599, 72;
+	mad.lo.s32 	%r1675, %r244, %r1601, %r1635;
+	add.s32 	%r1602, %r1599, 65;
+	mad.lo.s32 	%r1674, %r244, %r1602, %r1635;
+	add.s32 	%r1603, %r1599, 64;
+	mov.u32 	%r1678, 64;
+	mad.lo.s32 	%r1673, %r244, %r1603, %r1635;
 	add.s64 	%rd273, %rd35, 512;
 
 $L__BB2_117:
 	.pragma "nounroll";
 	add.s64 	%rd54, %rd273, -512;
 	ld.shared.v4.f32 	{%f1949, %f1950, %f1951, %f1952}, [%rd273+-512];
-	add.s32 	%r1606, %r94, %r1679;
-	setp.le.s32 	%p145, %r244, %r1606;
-	setp.lt.s32 	%p146, %r1637, 1;
+	add.s32 	%r1604, %r93, %r1678;
+	setp.le.s32 	%p145, %r243, %r1604;
+	setp.lt.s32 	%p146, %r1636, 1;
 	or.pred  	%p147, %p145, %p146;
 	@%p147 bra 	$L__BB2_119;
 
 	mul.f32 	%f1956, %f1949, 0f3D922278;
 	fma.rn.f32 	%f1957, %f1949, %f1956, 0f3FCC422A;
 	mul.f32 	%f1958, %f1949, %f1957;
-	setp.eq.s32 	%p148, %r246, 1;
+	setp.eq.s32 	%p148, %r245, 1;
 	selp.f32 	%f1959, %f1949, %f1958, %p148;
 	mul.f32 	%f1954, %f1959, 0fBFB8AA3B;
 	// begin inline asm
@@ -4526,20 +4986,20 @@ $L__BB2_117:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs20, %f1955;
 	// end inline asm
-	mul.wide.u32 	%rd234, %r1674, 2;
+	mul.wide.u32 	%rd234, %r1673, 2;
 	add.s64 	%rd235, %rd3, %rd234;
 	st.global.u16 	[%rd235], %rs20;
 
 $L__BB2_119:
-	add.s32 	%r1607, %r1677, -8;
-	setp.le.s32 	%p150, %r244, %r1607;
+	add.s32 	%r1605, %r1676, -8;
+	setp.le.s32 	%p150, %r243, %r1605;
 	or.pred  	%p151, %p150, %p146;
 	@%p151 bra 	$L__BB2_121;
 
 	mul.f32 	%f1965, %f1950, 0f3D922278;
 	fma.rn.f32 	%f1966, %f1950, %f1965, 0f3FCC422A;
 	mul.f32 	%f1967, %f1950, %f1966;
-	setp.eq.s32 	%p152, %r246, 1;
+	setp.eq.s32 	%p152, %r245, 1;
 	selp.f32 	%f1968, %f1950, %f1967, %p152;
 	mul.f32 	%f1963, %f1968, 0fBFB8AA3B;
 	// begin inline asm
@@ -4551,21 +5011,21 @@ $L__BB2_119:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs21, %f1964;
 	// end inline asm
-	mul.wide.u32 	%rd236, %r1675, 2;
+	mul.wide.u32 	%rd236, %r1674, 2;
 	add.s64 	%rd237, %rd3, %rd236;
 	st.global.u16 	[%rd237], %rs21;
 
 $L__BB2_121:
 	ld.shared.v4.f32 	{%f1971, %f1972, %f1973, %f1974}, [%rd54+512];
-	add.s32 	%r1608, %r1677, -1;
-	setp.le.s32 	%p154, %r244, %r1608;
+	add.s32 	%r1606, %r1676, -1;
+	setp.le.s32 	%p154, %r243, %r1606;
 	or.pred  	%p155, %p154, %p146;
 	@%p155 bra 	$L__BB2_123;
 
 	mul.f32 	%f1978, %f1971, 0f3D922278;
 	fma.rn.f32 	%f1979, %f1971, %f1978, 0f3FCC422A;
 	mul.f32 	%f1980, %f1971, %f1979;
-	setp.eq.s32 	%p156, %r246, 1;
+	setp.eq.s32 	%p156, %r245, 1;
 	selp.f32 	%f1981, %f1971, %f1980, %p156;
 	mul.f32 	%f1976, %f1981, 0fBFB8AA3B;
 	// begin inline asm
@@ -4577,19 +5037,19 @@ $L__BB2_121:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs22, %f1977;
 	// end inline asm
-	mul.wide.u32 	%rd238, %r1676, 2;
+	mul.wide.u32 	%rd238, %r1675, 2;
 	add.s64 	%rd239, %rd3, %rd238;
 	st.global.u16 	[%rd239], %rs22;
 
 $L__BB2_123:
-	setp.le.s32 	%p158, %r244, %r1677;
+	setp.le.s32 	%p158, %r243, %r1676;
 	or.pred  	%p159, %p158, %p146;
 	@%p159 bra 	$L__BB2_125;
 
 	mul.f32 	%f1987, %f1972, 0f3D922278;
 	fma.rn.f32 	%f1988, %f1972, %f1987, 0f3FCC422A;
 	mul.f32 	%f1989, %f1972, %f1988;
-	setp.eq.s32 	%p160, %r246, 1;
+	setp.eq.s32 	%p160, %r245, 1;
 	selp.f32 	%f1990, %f1972, %f1989, %p160;
 	mul.f32 	%f1985, %f1990, 0fBFB8AA3B;
 	// begin inline asm
@@ -4601,123 +5061,123 @@ $L__BB2_123:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs23, %f1986;
 	// end inline asm
-	mul.wide.u32 	%rd240, %r1678, 2;
+	mul.wide.u32 	%rd240, %r1677, 2;
 	add.s64 	%rd241, %rd3, %rd240;
 	st.global.u16 	[%rd241], %rs23;
 
 $L__BB2_125:
-	add.s32 	%r1679, %r1679, 16;
-	add.s32 	%r1678, %r1678, %r190;
-	add.s32 	%r1677, %r1677, 16;
-	add.s32 	%r1676, %r1676, %r190;
-	add.s32 	%r1675, %r1675, %r190;
-	add.s32 	%r1674, %r1674, %r190;
+	add.s32 	%r1678, %r1678, 16;
+	add.s32 	%r1677, %r1677, %r189;
+	add.s32 	%r1676, %r1676, 16;
+	add.s32 	%r1675, %r1675, %r189;
+	add.s32 	%r1674, %r1674, %r189;
+	add.s32 	%r1673, %r1673, %r189;
 	add.s64 	%rd273, %rd273, 1024;
-	setp.eq.s32 	%p161, %r1679, 128;
+	setp.eq.s32 	%p161, %r1678, 128;
 	@%p161 bra 	$L__BB2_140;
 	bra.uni 	$L__BB2_117;
 
 $L__BB2_126:
-	add.s32 	%r1610, %r93, %r95;
-	add.s32 	%r1611, %r1610, %r8;
-	add.s32 	%r1612, %r1611, 73;
-	mad.lo.s32 	%r1613, %r245, %r1612, %r1636;
-	add.s32 	%r1686, %r1613, 8;
-	shl.b32 	%r208, %r245, 4;
-	add.s32 	%r1685, %r94, 73;
-	add.s32 	%r1614, %r1611, 72;
-	mad.lo.s32 	%r1615, %r245, %r1614, %r1636;
-	add.s32 	%r1684, %r1615, 8;
-	add.s32 	%r1616, %r1611, 65;
-	mad.lo.s32 	%r1682, %r245, %r1616, %r1636;
-	add.s32 	%r1683, %r1682, 8;
-	add.s32 	%r1681, %r94, 65;
-	add.s32 	%r1617, %r1611, 64;
-	mov.u32 	%r1687, 64;
-	mad.lo.s32 	%r1680, %r245, %r1617, %r1636;
+	add.s32 	%r1608, %r92, %r94;
+	add.s32 	%r1609, %r1608, %r8;
+	add.s32 	%r1610, %r1609, 73;
+	mad.lo.s32 	%r1611, %r244, %r1610, %r1635;
+	add.s32 	%r1685, %r1611, 8;
+	shl.b32 	%r207, %r244, 4;
+	add.s32 	%r1684, %r93, 73;
+	add.s32 	%r1612, %r1609, 72;
+	mad.lo.s32 	%r1613, %r244, %r1612, %r1635;
+	add.s32 	%r1683, %r1613, 8;
+	add.s32 	%r1614, %r1609, 65;
+	mad.lo.s32 	%r1681, %r244, %r1614, %r1635;
+	add.s32 	%r1682, %r1681, 8;
+	add.s32 	%r1680, %r93, 65;
+	add.s32 	%r1615, %r1609, 64;
+	mov.u32 	%r1686, 64;
+	mad.lo.s32 	%r1679, %r244, %r1615, %r1635;
 	add.s64 	%rd274, %rd35, 512;
 
 $L__BB2_127:
 	.pragma "nounroll";
 	add.s64 	%rd58, %rd274, -512;
 	ld.shared.v4.f32 	{%f1993, %f1994, %f1995, %f1996}, [%rd274+-512];
-	add.s32 	%r1618, %r94, %r1687;
-	setp.le.s32 	%p162, %r244, %r1618;
-	setp.lt.s32 	%p163, %r1637, 1;
+	add.s32 	%r1616, %r93, %r1686;
+	setp.le.s32 	%p162, %r243, %r1616;
+	setp.lt.s32 	%p163, %r1636, 1;
 	or.pred  	%p164, %p162, %p163;
 	@%p164 bra 	$L__BB2_130;
 
-	setp.lt.s32 	%p165, %r1637, 9;
-	mul.wide.u32 	%rd244, %r1680, 4;
+	setp.lt.s32 	%p165, %r1636, 9;
+	mul.wide.u32 	%rd244, %r1679, 4;
 	add.s64 	%rd245, %rd3, %rd244;
 	st.global.f32 	[%rd245], %f1993;
 	@%p165 bra 	$L__BB2_130;
 
-	add.s32 	%r1619, %r1680, 8;
-	mul.wide.u32 	%rd246, %r1619, 4;
+	add.s32 	%r1617, %r1679, 8;
+	mul.wide.u32 	%rd246, %r1617, 4;
 	add.s64 	%rd247, %rd3, %rd246;
 	st.global.f32 	[%rd247], %f1995;
 
 $L__BB2_130:
-	setp.le.s32 	%p167, %r244, %r1681;
+	setp.le.s32 	%p167, %r243, %r1680;
 	or.pred  	%p168, %p167, %p163;
 	@%p168 bra 	$L__BB2_133;
 
-	setp.lt.s32 	%p169, %r1637, 9;
-	mul.wide.u32 	%rd248, %r1682, 4;
+	setp.lt.s32 	%p169, %r1636, 9;
+	mul.wide.u32 	%rd248, %r1681, 4;
 	add.s64 	%rd249, %rd3, %rd248;
 	st.global.f32 	[%rd249], %f1994;
 	@%p169 bra 	$L__BB2_133;
 
-	mul.wide.u32 	%rd250, %r1683, 4;
+	mul.wide.u32 	%rd250, %r1682, 4;
 	add.s64 	%rd251, %rd3, %rd250;
 	st.global.f32 	[%rd251], %f1996;
 
 $L__BB2_133:
 	ld.shared.v4.f32 	{%f1997, %f1998, %f1999, %f2000}, [%rd58+512];
-	add.s32 	%r1620, %r1685, -1;
-	setp.le.s32 	%p171, %r244, %r1620;
+	add.s32 	%r1618, %r1684, -1;
+	setp.le.s32 	%p171, %r243, %r1618;
 	or.pred  	%p172, %p171, %p163;
 	@%p172 bra 	$L__BB2_136;
 
-	setp.lt.s32 	%p173, %r1637, 9;
-	add.s32 	%r1621, %r1684, -8;
-	mul.wide.u32 	%rd252, %r1621, 4;
+	setp.lt.s32 	%p173, %r1636, 9;
+	add.s32 	%r1619, %r1683, -8;
+	mul.wide.u32 	%rd252, %r1619, 4;
 	add.s64 	%rd253, %rd3, %rd252;
 	st.global.f32 	[%rd253], %f1997;
 	@%p173 bra 	$L__BB2_136;
 
-	mul.wide.u32 	%rd254, %r1684, 4;
+	mul.wide.u32 	%rd254, %r1683, 4;
 	add.s64 	%rd255, %rd3, %rd254;
 	st.global.f32 	[%rd255], %f1999;
 
 $L__BB2_136:
-	setp.le.s32 	%p175, %r244, %r1685;
+	setp.le.s32 	%p175, %r243, %r1684;
 	or.pred  	%p176, %p175, %p163;
 	@%p176 bra 	$L__BB2_139;
 
-	setp.lt.s32 	%p177, %r1637, 9;
-	add.s32 	%r1622, %r1686, -8;
-	mul.wide.u32 	%rd256, %r1622, 4;
+	setp.lt.s32 	%p177, %r1636, 9;
+	add.s32 	%r1620, %r1685, -8;
+	mul.wide.u32 	%rd256, %r1620, 4;
 	add.s64 	%rd257, %rd3, %rd256;
 	st.global.f32 	[%rd257], %f1998;
 	@%p177 bra 	$L__BB2_139;
 
-	mul.wide.u32 	%rd258, %r1686, 4;
+	mul.wide.u32 	%rd258, %r1685, 4;
 	add.s64 	%rd259, %rd3, %rd258;
 	st.global.f32 	[%rd259], %f2000;
 
 $L__BB2_139:
-	add.s32 	%r1687, %r1687, 16;
-	add.s32 	%r1686, %r1686, %r208;
-	add.s32 	%r1685, %r1685, 16;
-	add.s32 	%r1684, %r1684, %r208;
-	add.s32 	%r1683, %r1683, %r208;
-	add.s32 	%r1682, %r1682, %r208;
-	add.s32 	%r1681, %r1681, 16;
-	add.s32 	%r1680, %r1680, %r208;
+	add.s32 	%r1686, %r1686, 16;
+	add.s32 	%r1685, %r1685, %r207;
+	add.s32 	%r1684, %r1684, 16;
+	add.s32 	%r1683, %r1683, %r207;
+	add.s32 	%r1682, %r1682, %r207;
+	add.s32 	%r1681, %r1681, %r207;
+	add.s32 	%r1680, %r1680, 16;
+	add.s32 	%r1679, %r1679, %r207;
 	add.s64 	%rd274, %rd274, 1024;
-	setp.ne.s32 	%p178, %r1687, 128;
+	setp.ne.s32 	%p178, %r1686, 128;
 	@%p178 bra 	$L__BB2_127;
 
 $L__BB2_140:

@@ -129,633 +129,1101 @@ const sm_80: string = `.version 8.0
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<58>;
-	.reg .b16 	%rs<9>;
-	.reg .f32 	%f<224>;
-	.reg .b32 	%r<377>;
-	.reg .b64 	%rd<100>;
+	.reg .pred 	%p<93>;
+	.reg .b16 	%rs<3>;
+	.reg .f32 	%f<240>;
+	.reg .b32 	%r<967>;
+	.reg .b64 	%rd<196>;
 
 
-	ld.param.v2.u32 	{%r362, %r77}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r78, %r79}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r80, %r81}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r82, %r83}, [product8_param_0+64];
-	ld.param.u64 	%rd20, [product8_param_0+56];
-	ld.param.u64 	%rd19, [product8_param_0+40];
-	ld.param.u64 	%rd18, [product8_param_0+16];
-	ld.param.u64 	%rd17, [product8_param_0+8];
-	ld.param.u64 	%rd98, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd20;
+	ld.param.v2.u32 	{%r942, %r143}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r144, %r145}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r146, %r147}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r148, %r149}, [product8_param_0+64];
+	ld.param.u64 	%rd26, [product8_param_0+56];
+	ld.param.u64 	%rd25, [product8_param_0+40];
+	ld.param.u64 	%rd24, [product8_param_0+16];
+	ld.param.u64 	%rd23, [product8_param_0+8];
+	ld.param.u64 	%rd194, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd26;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	mov.u32 	%r363, %ctaid.x;
-	setp.ne.s32 	%p1, %r83, 0;
-	mov.u32 	%r364, 0;
-	setp.eq.s32 	%p2, %r77, 0;
-	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r361, %r364;
-	@%p3 bra 	$L__BB0_2;
+	mov.u32 	%r5, %tid.x;
+	mov.u32 	%r150, %ntid.x;
+	shr.u32 	%r6, %r150, 5;
+	mov.u32 	%r943, %ctaid.x;
+	setp.ne.s32 	%p3, %r149, 0;
+	mov.u32 	%r944, 0;
+	setp.eq.s32 	%p4, %r143, 0;
+	or.pred  	%p5, %p3, %p4;
+	mov.u32 	%r941, %r944;
+	@%p5 bra 	$L__BB0_2;
 
-	add.s32 	%r84, %r362, 15;
-	shr.s32 	%r85, %r84, 4;
-	setp.lt.s32 	%p4, %r363, %r85;
-	selp.b32 	%r8, %r362, %r77, %p4;
-	selp.b32 	%r86, 0, %r85, %p4;
-	sub.s32 	%r363, %r363, %r86;
-	selp.b32 	%r361, 0, %r362, %p4;
-	selp.b64 	%rd98, %rd98, %rd17, %p4;
-	mov.u32 	%r362, %r8;
+	add.s32 	%r151, %r942, 15;
+	shr.s32 	%r152, %r151, 4;
+	setp.lt.s32 	%p6, %r943, %r152;
+	selp.b32 	%r8, %r942, %r143, %p6;
+	selp.b32 	%r153, 0, %r152, %p6;
+	sub.s32 	%r943, %r943, %r153;
+	selp.b32 	%r941, 0, %r942, %p6;
+	selp.b64 	%rd194, %rd194, %rd23, %p6;
+	mov.u32 	%r942, %r8;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r361, 0;
-	@%p5 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r941, 0;
+	@%p7 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r78, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r364, %r361;
-	@%p8 bra 	$L__BB0_6;
+	setp.eq.s32 	%p9, %r144, 0;
+	or.pred  	%p10, %p3, %p9;
+	mov.u32 	%r944, %r941;
+	@%p10 bra 	$L__BB0_6;
 
-	add.s32 	%r88, %r362, 15;
-	shr.s32 	%r15, %r88, 4;
-	setp.lt.s32 	%p9, %r363, %r15;
-	mov.u32 	%r364, %r361;
-	@%p9 bra 	$L__BB0_6;
+	add.s32 	%r155, %r942, 15;
+	shr.s32 	%r15, %r155, 4;
+	setp.lt.s32 	%p11, %r943, %r15;
+	mov.u32 	%r944, %r941;
+	@%p11 bra 	$L__BB0_6;
 
-	sub.s32 	%r363, %r363, %r15;
-	add.s32 	%r364, %r361, %r362;
-	mov.u32 	%r362, %r78;
-	mov.u64 	%rd98, %rd18;
+	sub.s32 	%r943, %r943, %r15;
+	add.s32 	%r944, %r941, %r942;
+	mov.u32 	%r942, %r144;
+	mov.u64 	%rd194, %rd24;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r83, 0;
-	selp.b32 	%r89, 16, 8, %p10;
-	mul.lo.s32 	%r90, %r363, %r89;
-	and.b32  	%r91, %r6, 28;
-	shr.u32 	%r92, %r91, 2;
-	or.b32  	%r22, %r90, %r92;
-	add.s32 	%r93, %r362, -1;
-	min.s32 	%r94, %r22, %r93;
-	shl.b32 	%r95, %r79, 1;
-	cvt.u64.u32 	%rd8, %r95;
-	mul.wide.u32 	%rd9, %r94, %r95;
-	@%p10 bra 	$L__BB0_8;
+	setp.eq.s32 	%p12, %r149, 0;
+	selp.b32 	%r156, 16, 8, %p12;
+	mul.lo.s32 	%r157, %r943, %r156;
+	and.b32  	%r158, %r5, 28;
+	shr.u32 	%r159, %r158, 2;
+	or.b32  	%r22, %r157, %r159;
+	add.s32 	%r160, %r942, -1;
+	min.s32 	%r161, %r22, %r160;
+	shl.b32 	%r23, %r145, 1;
+	cvt.u64.u32 	%rd8, %r23;
+	mul.wide.u32 	%rd9, %r161, %r23;
+	@%p12 bra 	$L__BB0_8;
 
-	add.s64 	%rd99, %rd17, %rd9;
+	add.s64 	%rd195, %rd23, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r96, %r22, 8;
-	min.s32 	%r98, %r96, %r93;
-	cvt.u64.u32 	%rd21, %r98;
-	mul.lo.s64 	%rd22, %rd21, %rd8;
-	add.s64 	%rd99, %rd98, %rd22;
+	add.s32 	%r162, %r22, 8;
+	min.s32 	%r164, %r162, %r160;
+	cvt.u64.u32 	%rd27, %r164;
+	mul.lo.s64 	%rd28, %rd27, %rd8;
+	add.s64 	%rd195, %rd194, %rd28;
 
 $L__BB0_9:
-	shr.u32 	%r99, %r6, 5;
-	add.s32 	%r23, %r22, %r364;
-	sub.s32 	%r24, %r362, %r22;
-	add.s32 	%r100, %r79, 63;
-	shr.u32 	%r101, %r100, 6;
-	mov.u32 	%r102, %ctaid.z;
-	mul.lo.s32 	%r103, %r101, %r102;
-	mov.u32 	%r104, %nctaid.z;
-	div.u32 	%r105, %r103, %r104;
-	add.s32 	%r367, %r105, %r99;
-	add.s32 	%r106, %r103, %r101;
-	div.u32 	%r26, %r106, %r104;
-	setp.le.s32 	%p11, %r26, %r367;
-	@%p11 bra 	$L__BB0_11;
+	add.s64 	%rd13, %rd194, %rd9;
+	add.s32 	%r24, %r22, %r944;
+	sub.s32 	%r25, %r942, %r22;
+	add.s32 	%r165, %r145, 63;
+	shr.u32 	%r166, %r165, 6;
+	mov.u32 	%r167, %ctaid.z;
+	mul.lo.s32 	%r168, %r166, %r167;
+	mov.u32 	%r169, %nctaid.z;
+	div.u32 	%r956, %r168, %r169;
+	add.s32 	%r170, %r168, %r166;
+	div.u32 	%r27, %r170, %r169;
+	shl.b32 	%r28, %r6, 7;
+	shl.b32 	%r171, %r5, 4;
+	and.b32  	%r29, %r171, 496;
+	mov.u32 	%r172, -129;
+	sub.s32 	%r30, %r172, %r29;
+	setp.le.s32 	%p13, %r27, %r956;
+	setp.gt.u32 	%p14, %r5, 511;
+	or.pred  	%p15, %p13, %p14;
+	@%p15 bra 	$L__BB0_24;
 
-	cvt.u32.u64 	%r115, %rd8;
-	shl.b32 	%r116, %r367, 7;
-	sub.s32 	%r117, %r115, %r116;
-	min.s32 	%r118, %r117, 128;
-	shl.b32 	%r120, %r6, 4;
-	and.b32  	%r121, %r120, 48;
-	sub.s32 	%r122, %r118, %r121;
-	or.b32  	%r123, %r116, %r121;
-	cvt.s64.s32 	%rd27, %r123;
-	and.b32  	%r124, %r6, 31;
-	shr.u32 	%r125, %r124, 2;
-	mov.u64 	%rd28, shared;
-	cvt.u32.u64 	%r126, %rd28;
-	add.s32 	%r127, %r121, %r126;
-	mad.lo.s32 	%r128, %r81, 192, 3072;
-	shr.u32 	%r129, %r6, 4;
-	and.b32  	%r130, %r129, 268435454;
-	mad.lo.s32 	%r131, %r128, %r130, %r127;
-	mad.lo.s32 	%r107, %r125, 192, %r131;
-	setp.gt.s32 	%p12, %r122, 0;
-	selp.u16 	%rs1, 1, 0, %p12;
-	mul.wide.u16 	%r108, %rs1, 16;
-	add.s64 	%rd29, %rd9, %rd27;
-	cvta.to.global.u64 	%rd30, %rd98;
-	add.s64 	%rd23, %rd30, %rd29;
-	// begin inline asm
-	cp.async.cg.shared.global [%r107], [%rd23], 16, %r108;
-	// end inline asm
-	setp.gt.s32 	%p13, %r122, 64;
-	selp.u16 	%rs2, 1, 0, %p13;
-	mul.wide.u16 	%r110, %rs2, 16;
-	add.s32 	%r109, %r107, 64;
-	add.s64 	%rd24, %rd23, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r109], [%rd24], 16, %r110;
-	// end inline asm
-	add.s32 	%r111, %r107, 1536;
-	cvta.to.global.u64 	%rd31, %rd99;
-	add.s64 	%rd25, %rd31, %rd27;
-	// begin inline asm
-	cp.async.cg.shared.global [%r111], [%rd25], 16, %r108;
-	// end inline asm
-	add.s32 	%r113, %r107, 1600;
-	add.s64 	%rd26, %rd25, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r113], [%rd26], 16, %r110;
-	// end inline asm
+	cvt.u32.u64 	%r173, %rd8;
+	sub.s32 	%r174, %r27, %r956;
+	min.s32 	%r31, %r174, %r6;
+	shl.b32 	%r32, %r31, 7;
+	shl.b32 	%r33, %r956, 7;
+	sub.s32 	%r34, %r173, %r33;
+	shr.u32 	%r945, %r5, 5;
+	min.s32 	%r45, %r32, %r34;
 
 $L__BB0_11:
-	mov.u32 	%r132, %ntid.x;
-	shr.u32 	%r133, %r132, 5;
-	add.s32 	%r134, %r133, %r367;
-	setp.le.s32 	%p14, %r26, %r134;
-	@%p14 bra 	$L__BB0_13;
+	.pragma "nounroll";
+	sub.s32 	%r180, %r23, %r33;
+	min.s32 	%r186, %r32, %r180;
+	add.s32 	%r187, %r29, 16;
+	setp.gt.s32 	%p16, %r187, %r186;
+	setp.lt.u32 	%p17, %r945, 8;
+	selp.b64 	%rd29, %rd13, %rd195, %p17;
+	shl.b32 	%r188, %r945, 2;
+	and.b32  	%r189, %r188, 28;
+	// begin inline asm
+	mov.b64 {%r175,%r176}, %rd29;
+	// end inline asm
+	mov.u32 	%r190, 31;
+	mov.u32 	%r191, -1;
+	shfl.sync.idx.b32 	%r178|%p18, %r176, %r189, %r190, %r191;
+	shfl.sync.idx.b32 	%r177|%p19, %r175, %r189, %r190, %r191;
+	// begin inline asm
+	mov.b64 %rd30, {%r177,%r178};
+	// end inline asm
+	shl.b32 	%r192, %r150, 2;
+	and.b32  	%r193, %r192, 2147483520;
+	or.b32  	%r37, %r193, 64;
+	cvta.to.global.u64 	%rd14, %rd30;
+	@%p16 bra 	$L__BB0_13;
 
-	cvt.u32.u64 	%r143, %rd8;
-	shl.b32 	%r147, %r134, 7;
-	sub.s32 	%r148, %r143, %r147;
-	min.s32 	%r149, %r148, 128;
-	shl.b32 	%r151, %r6, 4;
-	and.b32  	%r152, %r151, 48;
-	sub.s32 	%r153, %r149, %r152;
-	or.b32  	%r154, %r147, %r152;
-	cvt.s64.s32 	%rd36, %r154;
-	mov.u64 	%rd37, shared;
-	cvt.u32.u64 	%r155, %rd37;
-	add.s32 	%r156, %r152, %r155;
-	mad.lo.s32 	%r157, %r81, 192, 3072;
-	shr.u32 	%r158, %r6, 4;
-	and.b32  	%r159, %r158, 268435454;
-	mad.lo.s32 	%r160, %r157, %r159, %r156;
-	add.s32 	%r161, %r160, %r157;
-	and.b32  	%r162, %r6, 31;
-	shr.u32 	%r163, %r162, 2;
-	mad.lo.s32 	%r135, %r163, 192, %r161;
-	setp.gt.s32 	%p15, %r153, 0;
-	selp.u16 	%rs3, 1, 0, %p15;
-	mul.wide.u16 	%r136, %rs3, 16;
-	add.s64 	%rd38, %rd9, %rd36;
-	cvta.to.global.u64 	%rd39, %rd98;
-	add.s64 	%rd32, %rd39, %rd38;
+	mov.u64 	%rd32, shared;
+	cvt.u32.u64 	%r195, %rd32;
+	mad.lo.s32 	%r196, %r945, %r37, %r195;
+	add.s32 	%r194, %r196, %r29;
+	cvt.s64.s32 	%rd33, %r33;
+	cvt.u64.u32 	%rd34, %r29;
+	add.s64 	%rd35, %rd34, %rd33;
+	add.s64 	%rd31, %rd14, %rd35;
 	// begin inline asm
-	cp.async.cg.shared.global [%r135], [%rd32], 16, %r136;
-	// end inline asm
-	setp.gt.s32 	%p16, %r153, 64;
-	selp.u16 	%rs4, 1, 0, %p16;
-	mul.wide.u16 	%r138, %rs4, 16;
-	add.s32 	%r137, %r135, 64;
-	add.s64 	%rd33, %rd32, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r137], [%rd33], 16, %r138;
-	// end inline asm
-	add.s32 	%r139, %r135, 1536;
-	cvta.to.global.u64 	%rd40, %rd99;
-	add.s64 	%rd34, %rd40, %rd36;
-	// begin inline asm
-	cp.async.cg.shared.global [%r139], [%rd34], 16, %r136;
-	// end inline asm
-	add.s32 	%r141, %r135, 1600;
-	add.s64 	%rd35, %rd34, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r141], [%rd35], 16, %r138;
+	cp.async.cg.shared.global [%r194], [%rd31], 16;
 	// end inline asm
 
 $L__BB0_13:
+	add.s32 	%r198, %r29, 528;
+	setp.gt.s32 	%p20, %r198, %r186;
+	@%p20 bra 	$L__BB0_15;
+
+	mov.u64 	%rd37, shared;
+	cvt.u32.u64 	%r208, %rd37;
+	mad.lo.s32 	%r209, %r945, %r37, %r208;
+	or.b32  	%r210, %r29, 512;
+	add.s32 	%r207, %r209, %r210;
+	cvt.u64.u32 	%rd38, %r210;
+	cvt.s64.s32 	%rd39, %r33;
+	add.s64 	%rd40, %rd38, %rd39;
+	add.s64 	%rd36, %rd14, %rd40;
+	// begin inline asm
+	cp.async.cg.shared.global [%r207], [%rd36], 16;
+	// end inline asm
+
+$L__BB0_15:
+	and.b32  	%r220, %r186, -16;
+	add.s32 	%r946, %r220, %r29;
+	setp.ge.s32 	%p21, %r946, %r32;
+	@%p21 bra 	$L__BB0_23;
+
+	sub.s32 	%r231, %r30, %r220;
+	not.b32 	%r232, %r27;
+	add.s32 	%r233, %r956, %r232;
+	not.b32 	%r234, %r6;
+	max.s32 	%r235, %r233, %r234;
+	shl.b32 	%r236, %r235, 7;
+	sub.s32 	%r237, %r231, %r236;
+	shr.u32 	%r238, %r237, 9;
+	add.s32 	%r239, %r238, 1;
+	and.b32  	%r240, %r239, 3;
+	setp.eq.s32 	%p22, %r240, 0;
+	@%p22 bra 	$L__BB0_20;
+
+	setp.eq.s32 	%p23, %r240, 1;
+	mov.u64 	%rd42, shared;
+	cvt.u32.u64 	%r262, %rd42;
+	mad.lo.s32 	%r263, %r945, %r37, %r262;
+	add.s32 	%r264, %r220, %r29;
+	add.s32 	%r241, %r263, %r264;
+	cvt.s64.s32 	%rd43, %r264;
+	cvt.s64.s32 	%rd44, %r33;
+	add.s64 	%rd45, %rd43, %rd44;
+	add.s64 	%rd41, %rd14, %rd45;
+	sub.s32 	%r265, %r186, %r264;
+	max.s32 	%r242, %r265, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r241], [%rd41], 16, %r242;
+	// end inline asm
+	add.s32 	%r946, %r264, 512;
+	@%p23 bra 	$L__BB0_20;
+
+	setp.eq.s32 	%p24, %r240, 2;
+	add.s32 	%r290, %r264, 512;
+	add.s32 	%r266, %r263, %r290;
+	cvt.s64.s32 	%rd48, %r290;
+	add.s64 	%rd50, %rd48, %rd44;
+	add.s64 	%rd46, %rd14, %rd50;
+	sub.s32 	%r291, %r186, %r290;
+	max.s32 	%r267, %r291, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r266], [%rd46], 16, %r267;
+	// end inline asm
+	add.s32 	%r946, %r264, 1024;
+	@%p24 bra 	$L__BB0_20;
+
+	add.s32 	%r306, %r264, 1024;
+	add.s32 	%r292, %r263, %r306;
+	cvt.s64.s32 	%rd53, %r306;
+	add.s64 	%rd55, %rd53, %rd44;
+	add.s64 	%rd51, %rd14, %rd55;
+	sub.s32 	%r307, %r186, %r306;
+	max.s32 	%r293, %r307, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r292], [%rd51], 16, %r293;
+	// end inline asm
+	add.s32 	%r946, %r264, 1536;
+
+$L__BB0_20:
+	setp.lt.u32 	%p25, %r237, 1536;
+	@%p25 bra 	$L__BB0_23;
+
+	cvt.s64.s32 	%rd15, %r33;
+	mov.u64 	%rd56, shared;
+	cvt.u32.u64 	%r324, %rd56;
+	mad.lo.s32 	%r43, %r945, %r37, %r324;
+
+$L__BB0_22:
+	cvt.s64.s32 	%rd61, %r946;
+	add.s64 	%rd62, %rd61, %rd15;
+	sub.s32 	%r333, %r45, %r946;
+	max.s32 	%r326, %r333, 0;
+	add.s64 	%rd57, %rd14, %rd62;
+	add.s32 	%r325, %r43, %r946;
+	// begin inline asm
+	cp.async.cg.shared.global [%r325], [%rd57], 16, %r326;
+	// end inline asm
+	add.s32 	%r334, %r946, 512;
+	cvt.s64.s32 	%rd63, %r334;
+	add.s64 	%rd64, %rd63, %rd15;
+	sub.s32 	%r335, %r45, %r334;
+	max.s32 	%r328, %r335, 0;
+	add.s32 	%r327, %r43, %r334;
+	add.s64 	%rd58, %rd14, %rd64;
+	// begin inline asm
+	cp.async.cg.shared.global [%r327], [%rd58], 16, %r328;
+	// end inline asm
+	add.s32 	%r336, %r946, 1024;
+	cvt.s64.s32 	%rd65, %r336;
+	add.s64 	%rd66, %rd65, %rd15;
+	sub.s32 	%r337, %r45, %r336;
+	max.s32 	%r330, %r337, 0;
+	add.s32 	%r329, %r43, %r336;
+	add.s64 	%rd59, %rd14, %rd66;
+	// begin inline asm
+	cp.async.cg.shared.global [%r329], [%rd59], 16, %r330;
+	// end inline asm
+	add.s32 	%r338, %r946, 1536;
+	cvt.s64.s32 	%rd67, %r338;
+	add.s64 	%rd68, %rd67, %rd15;
+	sub.s32 	%r339, %r45, %r338;
+	max.s32 	%r332, %r339, 0;
+	add.s32 	%r331, %r43, %r338;
+	add.s64 	%rd60, %rd14, %rd68;
+	// begin inline asm
+	cp.async.cg.shared.global [%r331], [%rd60], 16, %r332;
+	// end inline asm
+	add.s32 	%r946, %r946, 2048;
+	setp.lt.s32 	%p26, %r946, %r32;
+	@%p26 bra 	$L__BB0_22;
+
+$L__BB0_23:
+	add.s32 	%r945, %r945, %r6;
+	setp.lt.u32 	%p27, %r945, 16;
+	@%p27 bra 	$L__BB0_11;
+
+$L__BB0_24:
+	add.s32 	%r49, %r6, %r956;
+	setp.le.s32 	%p29, %r27, %r49;
+	or.pred  	%p30, %p29, %p14;
+	@%p30 bra 	$L__BB0_39;
+
+	sub.s32 	%r347, %r27, %r49;
+	min.s32 	%r50, %r347, %r6;
+	shl.b32 	%r51, %r50, 7;
+	shl.b32 	%r52, %r49, 7;
+	sub.s32 	%r53, %r23, %r52;
+	shr.u32 	%r948, %r5, 5;
+	mov.u64 	%rd72, shared;
+	min.s32 	%r65, %r51, %r53;
+
+$L__BB0_26:
+	.pragma "nounroll";
+	mov.u32 	%r354, 31;
+	add.s32 	%r357, %r29, 16;
+	cvt.u32.u64 	%r362, %rd8;
+	sub.s32 	%r363, %r362, %r52;
+	min.s32 	%r367, %r51, %r363;
+	setp.gt.s32 	%p31, %r357, %r367;
+	setp.lt.u32 	%p32, %r948, 8;
+	selp.b64 	%rd69, %rd13, %rd195, %p32;
+	shl.b32 	%r368, %r948, 2;
+	and.b32  	%r369, %r368, 28;
+	// begin inline asm
+	mov.b64 {%r349,%r350}, %rd69;
+	// end inline asm
+	mov.u32 	%r370, -1;
+	shfl.sync.idx.b32 	%r352|%p33, %r350, %r369, %r354, %r370;
+	shfl.sync.idx.b32 	%r351|%p34, %r349, %r369, %r354, %r370;
+	// begin inline asm
+	mov.b64 %rd70, {%r351,%r352};
+	// end inline asm
+	and.b32  	%r372, %r28, 2147483520;
+	or.b32  	%r56, %r372, 64;
+	shl.b32 	%r373, %r6, 11;
+	or.b32  	%r374, %r373, 1024;
+	or.b32  	%r375, %r28, 64;
+	mad.lo.s32 	%r57, %r147, %r375, %r374;
+	cvta.to.global.u64 	%rd17, %rd70;
+	@%p31 bra 	$L__BB0_28;
+
+	mad.lo.s32 	%r377, %r948, %r56, %r57;
+	cvt.u32.u64 	%r378, %rd72;
+	add.s32 	%r379, %r377, %r378;
+	add.s32 	%r376, %r379, %r29;
+	cvt.u64.u32 	%rd73, %r29;
+	cvt.s64.s32 	%rd74, %r52;
+	add.s64 	%rd75, %rd73, %rd74;
+	add.s64 	%rd71, %rd17, %rd75;
+	// begin inline asm
+	cp.async.cg.shared.global [%r376], [%rd71], 16;
+	// end inline asm
+
+$L__BB0_28:
+	add.s32 	%r390, %r29, 528;
+	setp.gt.s32 	%p35, %r390, %r367;
+	@%p35 bra 	$L__BB0_30;
+
+	mad.lo.s32 	%r402, %r948, %r56, %r57;
+	cvt.u32.u64 	%r403, %rd72;
+	add.s32 	%r404, %r402, %r403;
+	or.b32  	%r408, %r29, 512;
+	add.s32 	%r401, %r404, %r408;
+	cvt.u64.u32 	%rd78, %r408;
+	cvt.s64.s32 	%rd79, %r52;
+	add.s64 	%rd80, %rd78, %rd79;
+	add.s64 	%rd76, %rd17, %rd80;
+	// begin inline asm
+	cp.async.cg.shared.global [%r401], [%rd76], 16;
+	// end inline asm
+
+$L__BB0_30:
+	and.b32  	%r423, %r367, -16;
+	add.s32 	%r427, %r423, %r29;
+	setp.ge.s32 	%p36, %r427, %r51;
+	@%p36 bra 	$L__BB0_38;
+
+	and.b32  	%r437, %r65, -16;
+	sub.s32 	%r438, %r30, %r437;
+	not.b32 	%r439, %r27;
+	add.s32 	%r440, %r956, %r439;
+	add.s32 	%r441, %r440, %r6;
+	not.b32 	%r442, %r6;
+	max.s32 	%r443, %r441, %r442;
+	shl.b32 	%r444, %r443, 7;
+	sub.s32 	%r445, %r438, %r444;
+	shr.u32 	%r446, %r445, 9;
+	add.s32 	%r447, %r446, 1;
+	and.b32  	%r448, %r447, 3;
+	setp.eq.s32 	%p37, %r448, 0;
+	add.s32 	%r949, %r437, %r29;
+	@%p37 bra 	$L__BB0_35;
+
+	setp.eq.s32 	%p38, %r448, 1;
+	mad.lo.s32 	%r475, %r948, %r56, %r57;
+	cvt.u32.u64 	%r476, %rd72;
+	add.s32 	%r477, %r475, %r476;
+	add.s32 	%r481, %r437, %r29;
+	add.s32 	%r452, %r477, %r481;
+	cvt.s64.s32 	%rd83, %r481;
+	cvt.s64.s32 	%rd84, %r52;
+	add.s64 	%rd85, %rd83, %rd84;
+	add.s64 	%rd81, %rd17, %rd85;
+	sub.s32 	%r482, %r65, %r481;
+	max.s32 	%r453, %r482, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r452], [%rd81], 16, %r453;
+	// end inline asm
+	add.s32 	%r949, %r481, 512;
+	@%p38 bra 	$L__BB0_35;
+
+	setp.eq.s32 	%p39, %r448, 2;
+	add.s32 	%r513, %r481, 512;
+	add.s32 	%r483, %r477, %r513;
+	cvt.s64.s32 	%rd88, %r513;
+	add.s64 	%rd90, %rd88, %rd84;
+	add.s64 	%rd86, %rd17, %rd90;
+	sub.s32 	%r514, %r65, %r513;
+	max.s32 	%r484, %r514, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r483], [%rd86], 16, %r484;
+	// end inline asm
+	add.s32 	%r949, %r481, 1024;
+	@%p39 bra 	$L__BB0_35;
+
+	add.s32 	%r534, %r481, 1024;
+	add.s32 	%r515, %r477, %r534;
+	cvt.s64.s32 	%rd93, %r534;
+	add.s64 	%rd95, %rd93, %rd84;
+	add.s64 	%rd91, %rd17, %rd95;
+	sub.s32 	%r535, %r65, %r534;
+	max.s32 	%r516, %r535, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r515], [%rd91], 16, %r516;
+	// end inline asm
+	add.s32 	%r949, %r481, 1536;
+
+$L__BB0_35:
+	setp.lt.u32 	%p40, %r445, 1536;
+	mad.lo.s32 	%r63, %r948, %r56, %r57;
+	@%p40 bra 	$L__BB0_38;
+
+	cvt.s64.s32 	%rd18, %r52;
+	cvt.u32.u64 	%r554, %rd72;
+	add.s32 	%r66, %r63, %r554;
+
+$L__BB0_37:
+	cvt.s64.s32 	%rd101, %r949;
+	add.s64 	%rd102, %rd101, %rd18;
+	sub.s32 	%r563, %r65, %r949;
+	max.s32 	%r556, %r563, 0;
+	add.s64 	%rd97, %rd17, %rd102;
+	add.s32 	%r555, %r66, %r949;
+	// begin inline asm
+	cp.async.cg.shared.global [%r555], [%rd97], 16, %r556;
+	// end inline asm
+	add.s32 	%r564, %r949, 512;
+	cvt.s64.s32 	%rd103, %r564;
+	add.s64 	%rd104, %rd103, %rd18;
+	sub.s32 	%r565, %r65, %r564;
+	max.s32 	%r558, %r565, 0;
+	add.s32 	%r557, %r66, %r564;
+	add.s64 	%rd98, %rd17, %rd104;
+	// begin inline asm
+	cp.async.cg.shared.global [%r557], [%rd98], 16, %r558;
+	// end inline asm
+	add.s32 	%r566, %r949, 1024;
+	cvt.s64.s32 	%rd105, %r566;
+	add.s64 	%rd106, %rd105, %rd18;
+	sub.s32 	%r567, %r65, %r566;
+	max.s32 	%r560, %r567, 0;
+	add.s32 	%r559, %r66, %r566;
+	add.s64 	%rd99, %rd17, %rd106;
+	// begin inline asm
+	cp.async.cg.shared.global [%r559], [%rd99], 16, %r560;
+	// end inline asm
+	add.s32 	%r568, %r949, 1536;
+	cvt.s64.s32 	%rd107, %r568;
+	add.s64 	%rd108, %rd107, %rd18;
+	sub.s32 	%r569, %r65, %r568;
+	max.s32 	%r562, %r569, 0;
+	add.s32 	%r561, %r66, %r568;
+	add.s64 	%rd100, %rd17, %rd108;
+	// begin inline asm
+	cp.async.cg.shared.global [%r561], [%rd100], 16, %r562;
+	// end inline asm
+	add.s32 	%r949, %r949, 2048;
+	setp.lt.s32 	%p41, %r949, %r51;
+	@%p41 bra 	$L__BB0_37;
+
+$L__BB0_38:
+	add.s32 	%r948, %r948, %r6;
+	setp.lt.u32 	%p42, %r948, 16;
+	@%p42 bra 	$L__BB0_26;
+
+$L__BB0_39:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	and.b32  	%r165, %r6, 31;
-	setp.gt.u32 	%p18, %r165, 7;
-	cvta.to.global.u64 	%rd13, %rd19;
-	or.pred  	%p19, %p18, %p11;
-	setp.lt.s32 	%p20, %r81, 1;
-	or.pred  	%p21, %p19, %p20;
-	@%p21 bra 	$L__BB0_16;
+	shl.b32 	%r71, %r5, 3;
+	cvta.to.global.u64 	%rd19, %rd25;
+	sub.s32 	%r575, %r27, %r956;
+	min.s32 	%r576, %r575, %r6;
+	shl.b32 	%r577, %r576, 3;
+	setp.ge.s32 	%p43, %r5, %r577;
+	setp.lt.s32 	%p44, %r147, 1;
+	or.pred  	%p45, %p43, %p44;
+	@%p45 bra 	$L__BB0_42;
 
-	mov.u32 	%r365, 0;
-	mov.u64 	%rd42, shared;
-	shl.b32 	%r180, %r99, 1;
+	shl.b32 	%r579, %r956, 6;
+	add.s32 	%r73, %r579, %r71;
+	shl.b32 	%r581, %r150, 6;
+	and.b32  	%r582, %r581, -2048;
+	mov.u64 	%rd109, shared;
+	cvt.u32.u64 	%r583, %rd109;
+	add.s32 	%r584, %r582, %r583;
+	add.s32 	%r585, %r584, %r171;
+	add.s32 	%r951, %r585, 1024;
+	add.s32 	%r75, %r28, 64;
+	mov.u32 	%r952, 0;
 
-$L__BB0_15:
+$L__BB0_41:
 	.pragma "nounroll";
-	shl.b32 	%r169, %r6, 3;
-	and.b32  	%r170, %r169, 248;
-	shl.b32 	%r171, %r367, 6;
-	add.s32 	%r172, %r171, %r170;
-	mad.lo.s32 	%r173, %r365, %r80, %r172;
-	shl.b32 	%r174, %r6, 4;
-	and.b32  	%r175, %r174, 496;
-	cvt.u32.u64 	%r176, %rd42;
-	add.s32 	%r177, %r175, %r176;
-	add.s32 	%r178, %r177, 3072;
-	mad.lo.s32 	%r179, %r81, 192, 3072;
-	mad.lo.s32 	%r181, %r179, %r180, %r178;
-	mad.lo.s32 	%r167, %r365, 192, %r181;
-	mul.wide.u32 	%rd43, %r173, 2;
-	add.s64 	%rd41, %rd13, %rd43;
+	mad.lo.s32 	%r587, %r952, %r146, %r73;
+	mul.wide.u32 	%rd111, %r587, 2;
+	add.s64 	%rd110, %rd19, %rd111;
 	// begin inline asm
-	cp.async.ca.shared.global [%r167], [%rd41], 16;
+	cp.async.ca.shared.global [%r951], [%rd110], 16;
 	// end inline asm
-	add.s32 	%r365, %r365, 1;
-	setp.lt.s32 	%p22, %r365, %r81;
-	@%p22 bra 	$L__BB0_15;
+	add.s32 	%r951, %r951, %r75;
+	add.s32 	%r952, %r952, 1;
+	setp.lt.s32 	%p46, %r952, %r147;
+	@%p46 bra 	$L__BB0_41;
 
-$L__BB0_16:
+$L__BB0_42:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p26, %p18, %p14;
-	or.pred  	%p27, %p26, %p20;
-	@%p27 bra 	$L__BB0_19;
+	sub.s32 	%r591, %r27, %r49;
+	min.s32 	%r592, %r591, %r6;
+	shl.b32 	%r593, %r592, 3;
+	setp.ge.s32 	%p48, %r5, %r593;
+	or.pred  	%p49, %p48, %p44;
+	@%p49 bra 	$L__BB0_45;
 
-	shl.b32 	%r191, %r134, 6;
-	shl.b32 	%r193, %r6, 3;
-	and.b32  	%r194, %r193, 248;
-	add.s32 	%r30, %r191, %r194;
-	shl.b32 	%r195, %r6, 4;
-	and.b32  	%r196, %r195, 496;
-	mov.u64 	%rd44, shared;
-	cvt.u32.u64 	%r197, %rd44;
-	add.s32 	%r198, %r196, %r197;
-	add.s32 	%r199, %r198, 3072;
-	shr.u32 	%r200, %r6, 4;
-	and.b32  	%r201, %r200, 268435454;
-	mad.lo.s32 	%r202, %r81, 192, 3072;
-	mad.lo.s32 	%r203, %r202, %r201, %r199;
-	add.s32 	%r31, %r203, %r202;
-	mov.u32 	%r366, 0;
+	shl.b32 	%r599, %r49, 6;
+	add.s32 	%r80, %r599, %r71;
+	or.b32  	%r81, %r28, 64;
+	mov.u64 	%rd112, shared;
+	cvt.u32.u64 	%r601, %rd112;
+	mad.lo.s32 	%r602, %r147, %r81, %r601;
+	shl.b32 	%r603, %r6, 12;
+	add.s32 	%r604, %r602, %r603;
+	add.s32 	%r605, %r604, %r171;
+	add.s32 	%r953, %r605, 2048;
+	mov.u32 	%r954, 0;
 
-$L__BB0_18:
+$L__BB0_44:
 	.pragma "nounroll";
-	mad.lo.s32 	%r205, %r366, %r80, %r30;
-	mad.lo.s32 	%r204, %r366, 192, %r31;
-	mul.wide.u32 	%rd46, %r205, 2;
-	add.s64 	%rd45, %rd13, %rd46;
+	mad.lo.s32 	%r607, %r954, %r146, %r80;
+	mul.wide.u32 	%rd114, %r607, 2;
+	add.s64 	%rd113, %rd19, %rd114;
 	// begin inline asm
-	cp.async.ca.shared.global [%r204], [%rd45], 16;
+	cp.async.ca.shared.global [%r953], [%rd113], 16;
 	// end inline asm
-	add.s32 	%r366, %r366, 1;
-	setp.lt.s32 	%p28, %r366, %r81;
-	@%p28 bra 	$L__BB0_18;
+	add.s32 	%r953, %r953, %r81;
+	add.s32 	%r954, %r954, 1;
+	setp.lt.s32 	%p50, %r954, %r147;
+	@%p50 bra 	$L__BB0_44;
 
-$L__BB0_19:
+$L__BB0_45:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mov.f32 	%f195, 0f00000000;
-	mov.f32 	%f194, %f195;
-	mov.f32 	%f193, %f195;
-	mov.f32 	%f192, %f195;
-	mov.f32 	%f191, %f195;
-	mov.f32 	%f190, %f195;
-	mov.f32 	%f189, %f195;
-	mov.f32 	%f188, %f195;
-	@%p11 bra 	$L__BB0_27;
+	mov.f32 	%f204, 0f00000000;
+	mov.f32 	%f205, %f204;
+	mov.f32 	%f206, %f204;
+	mov.f32 	%f207, %f204;
+	mov.f32 	%f208, %f204;
+	mov.f32 	%f209, %f204;
+	mov.f32 	%f210, %f204;
+	mov.f32 	%f211, %f204;
+	@%p13 bra 	$L__BB0_67;
 
-	mad.lo.s32 	%r208, %r81, 192, 3072;
-	mul.lo.s32 	%r209, %r99, %r208;
-	shl.b32 	%r368, %r209, 1;
-	cvta.to.global.u64 	%rd14, %rd98;
-	cvta.to.global.u64 	%rd15, %rd99;
+	shr.u32 	%r611, %r150, 4;
+	and.b32  	%r612, %r611, 268435454;
+	not.b32 	%r613, %r27;
+	add.s32 	%r614, %r956, %r613;
+	add.s32 	%r87, %r614, %r612;
+	mov.u32 	%r955, 0;
+	mov.u64 	%rd116, shared;
+	mov.u32 	%r957, %r955;
 
-$L__BB0_21:
+$L__BB0_47:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
-	bar.warp.sync 	-1;
-	mad.lo.s32 	%r237, %r92, 192, %r368;
-	add.s32 	%r238, %r237, 1536;
-	shl.b32 	%r239, %r6, 4;
-	and.b32  	%r240, %r239, 48;
-	shr.u32 	%r242, %r165, 2;
-	add.s32 	%r243, %r81, -1;
-	min.s32 	%r244, %r242, %r243;
-	mul.lo.s32 	%r245, %r244, 192;
-	or.b32  	%r246, %r240, %r245;
-	add.s32 	%r247, %r246, %r368;
-	add.s32 	%r248, %r247, 3072;
-	add.s32 	%r249, %r237, %r240;
-	cvt.u64.u32 	%rd47, %r249;
-	mov.u64 	%rd48, shared;
-	add.s64 	%rd49, %rd48, %rd47;
-	ld.shared.v4.u32 	{%r250, %r251, %r252, %r253}, [%rd49];
-	add.s32 	%r254, %r238, %r240;
-	cvt.u64.u32 	%rd50, %r254;
-	add.s64 	%rd51, %rd48, %rd50;
-	ld.shared.v4.u32 	{%r255, %r256, %r257, %r258}, [%rd51];
-	cvt.u64.u32 	%rd52, %r248;
-	add.s64 	%rd53, %rd48, %rd52;
-	ld.shared.v4.u32 	{%r259, %r260, %r261, %r262}, [%rd53];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f195,%f194,%f193,%f192}, {%r250,%r255,%r251,%r256}, {%r259,%r260}, {%f195,%f194,%f193,%f192};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f191,%f190,%f189,%f188}, {%r252,%r257,%r253,%r258}, {%r261,%r262}, {%f191,%f190,%f189,%f188};
-	// end inline asm
-	or.b32  	%r263, %r240, 64;
-	add.s32 	%r264, %r237, %r263;
-	cvt.u64.u32 	%rd54, %r264;
-	add.s64 	%rd55, %rd48, %rd54;
-	ld.shared.v4.u32 	{%r265, %r266, %r267, %r268}, [%rd55];
-	add.s32 	%r269, %r238, %r263;
-	cvt.u64.u32 	%rd56, %r269;
-	add.s64 	%rd57, %rd48, %rd56;
-	ld.shared.v4.u32 	{%r270, %r271, %r272, %r273}, [%rd57];
-	add.s32 	%r274, %r247, 3136;
-	cvt.u64.u32 	%rd58, %r274;
-	add.s64 	%rd59, %rd48, %rd58;
-	ld.shared.v4.u32 	{%r275, %r276, %r277, %r278}, [%rd59];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f195,%f194,%f193,%f192}, {%r265,%r270,%r266,%r271}, {%r275,%r276}, {%f195,%f194,%f193,%f192};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f191,%f190,%f189,%f188}, {%r267,%r272,%r268,%r273}, {%r277,%r278}, {%f191,%f190,%f189,%f188};
-	// end inline asm
-	bar.warp.sync 	-1;
-	shr.u32 	%r280, %r132, 4;
-	and.b32  	%r281, %r280, 268435454;
-	add.s32 	%r37, %r367, %r281;
-	setp.le.s32 	%p30, %r26, %r37;
-	@%p30 bra 	$L__BB0_23;
+	bar.sync 	0;
+	shr.u32 	%r958, %r5, 5;
+	add.s32 	%r617, %r956, %r958;
+	setp.ge.s32 	%p52, %r617, %r27;
+	@%p52 bra 	$L__BB0_49;
 
-	cvt.u32.u64 	%r290, %rd8;
-	shl.b32 	%r291, %r37, 7;
-	sub.s32 	%r292, %r290, %r291;
-	min.s32 	%r293, %r292, 128;
-	sub.s32 	%r297, %r293, %r240;
-	or.b32  	%r298, %r291, %r240;
-	cvt.s64.s32 	%rd64, %r298;
-	cvt.u32.u64 	%r299, %rd48;
-	add.s32 	%r300, %r240, %r299;
-	add.s32 	%r301, %r300, %r368;
-	mad.lo.s32 	%r282, %r242, 192, %r301;
-	setp.gt.s32 	%p31, %r297, 0;
-	selp.u16 	%rs5, 1, 0, %p31;
-	mul.wide.u16 	%r283, %rs5, 16;
-	add.s64 	%rd66, %rd9, %rd64;
-	add.s64 	%rd60, %rd14, %rd66;
+	and.b32  	%r645, %r28, 2147483520;
+	or.b32  	%r646, %r645, 64;
+	and.b32  	%r648, %r5, 31;
+	shr.u32 	%r649, %r648, 2;
+	shl.b32 	%r650, %r5, 2;
+	and.b32  	%r651, %r650, -128;
+	mad.lo.s32 	%r652, %r646, %r649, %r651;
+	add.s32 	%r653, %r652, %r957;
+	shl.b32 	%r654, %r6, 10;
+	or.b32  	%r655, %r654, 512;
+	add.s32 	%r656, %r653, %r655;
+	and.b32  	%r658, %r171, 48;
+	or.b32  	%r659, %r658, %r651;
+	shl.b32 	%r660, %r6, 11;
+	or.b32  	%r661, %r660, 1024;
+	add.s32 	%r662, %r659, %r661;
+	add.s32 	%r663, %r147, -1;
+	min.s32 	%r664, %r649, %r663;
+	or.b32  	%r665, %r28, 64;
+	mad.lo.s32 	%r666, %r664, %r665, %r662;
+	add.s32 	%r667, %r666, %r957;
+	add.s32 	%r668, %r658, %r653;
+	cvt.u64.u32 	%rd115, %r668;
+	add.s64 	%rd117, %rd116, %rd115;
+	ld.shared.v4.u32 	{%r669, %r670, %r671, %r672}, [%rd117];
+	add.s32 	%r673, %r656, %r658;
+	cvt.u64.u32 	%rd118, %r673;
+	add.s64 	%rd119, %rd116, %rd118;
+	ld.shared.v4.u32 	{%r674, %r675, %r676, %r677}, [%rd119];
+	cvt.u64.u32 	%rd120, %r667;
+	add.s64 	%rd121, %rd116, %rd120;
+	ld.shared.v4.u32 	{%r678, %r679, %r680, %r681}, [%rd121];
 	// begin inline asm
-	cp.async.cg.shared.global [%r282], [%rd60], 16, %r283;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f204,%f205,%f206,%f207}, {%r669,%r674,%r670,%r675}, {%r678,%r679}, {%f204,%f205,%f206,%f207};
 	// end inline asm
-	setp.gt.s32 	%p32, %r297, 64;
-	selp.u16 	%rs6, 1, 0, %p32;
-	mul.wide.u16 	%r285, %rs6, 16;
-	add.s32 	%r284, %r282, 64;
-	add.s64 	%rd61, %rd60, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r284], [%rd61], 16, %r285;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f208,%f209,%f210,%f211}, {%r671,%r676,%r672,%r677}, {%r680,%r681}, {%f208,%f209,%f210,%f211};
 	// end inline asm
-	add.s32 	%r286, %r282, 1536;
-	add.s64 	%rd62, %rd15, %rd64;
+	or.b32  	%r682, %r658, 64;
+	add.s32 	%r683, %r682, %r653;
+	cvt.u64.u32 	%rd122, %r683;
+	add.s64 	%rd123, %rd116, %rd122;
+	ld.shared.v4.u32 	{%r684, %r685, %r686, %r687}, [%rd123];
+	add.s32 	%r688, %r656, %r682;
+	cvt.u64.u32 	%rd124, %r688;
+	add.s64 	%rd125, %rd116, %rd124;
+	ld.shared.v4.u32 	{%r689, %r690, %r691, %r692}, [%rd125];
+	add.s32 	%r693, %r667, 64;
+	cvt.u64.u32 	%rd126, %r693;
+	add.s64 	%rd127, %rd116, %rd126;
+	ld.shared.v4.u32 	{%r694, %r695, %r696, %r697}, [%rd127];
 	// begin inline asm
-	cp.async.cg.shared.global [%r286], [%rd62], 16, %r283;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f204,%f205,%f206,%f207}, {%r684,%r689,%r685,%r690}, {%r694,%r695}, {%f204,%f205,%f206,%f207};
 	// end inline asm
-	add.s32 	%r288, %r282, 1600;
-	add.s64 	%rd63, %rd62, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r288], [%rd63], 16, %r285;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f208,%f209,%f210,%f211}, {%r686,%r691,%r687,%r692}, {%r696,%r697}, {%f208,%f209,%f210,%f211};
 	// end inline asm
 
-$L__BB0_23:
-	or.pred  	%p35, %p18, %p30;
-	or.pred  	%p37, %p20, %p35;
-	@%p37 bra 	$L__BB0_26;
+$L__BB0_49:
+	setp.lt.u32 	%p53, %r5, 512;
+	bar.sync 	0;
+	add.s32 	%r702, %r956, %r612;
+	setp.gt.s32 	%p54, %r27, %r702;
+	and.pred  	%p55, %p54, %p53;
+	@%p55 bra 	$L__BB0_50;
+	bra.uni 	$L__BB0_63;
 
-	and.b32  	%r309, %r239, 496;
-	cvt.u32.u64 	%r310, %rd48;
-	add.s32 	%r311, %r309, %r310;
-	add.s32 	%r312, %r311, %r368;
-	add.s32 	%r370, %r312, 3072;
-	shl.b32 	%r313, %r6, 3;
-	and.b32  	%r314, %r313, 248;
-	shl.b32 	%r316, %r132, 2;
-	and.b32  	%r317, %r316, -128;
-	add.s32 	%r318, %r314, %r317;
-	shl.b32 	%r319, %r367, 6;
-	add.s32 	%r369, %r318, %r319;
-	mov.u32 	%r371, 0;
+$L__BB0_50:
+	shl.b32 	%r705, %r6, 1;
+	add.s32 	%r706, %r956, %r705;
+	sub.s32 	%r707, %r27, %r706;
+	min.s32 	%r708, %r707, %r6;
+	shl.b32 	%r91, %r708, 7;
+	shl.b32 	%r709, %r706, 7;
+	sub.s32 	%r710, %r23, %r709;
+	min.s32 	%r92, %r91, %r710;
+	cvt.s64.s32 	%rd20, %r709;
+	and.b32  	%r711, %r92, -16;
+	mov.u32 	%r715, -129;
+	sub.s32 	%r716, %r715, %r29;
+	sub.s32 	%r717, %r716, %r711;
+	not.b32 	%r718, %r6;
+	mad.lo.s32 	%r719, %r6, %r955, %r87;
+	max.s32 	%r720, %r719, %r718;
+	shl.b32 	%r721, %r720, 7;
+	sub.s32 	%r93, %r717, %r721;
+	shr.u32 	%r722, %r93, 9;
+	add.s32 	%r723, %r722, 1;
+	and.b32  	%r94, %r723, 3;
 
-$L__BB0_25:
+$L__BB0_51:
 	.pragma "nounroll";
-	mul.wide.u32 	%rd69, %r369, 2;
-	add.s64 	%rd68, %rd13, %rd69;
+	mov.u32 	%r933, %ntid.x;
+	mov.u32 	%r729, 31;
+	add.s32 	%r732, %r29, 16;
+	setp.gt.s32 	%p56, %r732, %r92;
+	setp.lt.u32 	%p57, %r958, 8;
+	selp.b64 	%rd128, %rd13, %rd195, %p57;
+	shl.b32 	%r733, %r958, 2;
+	and.b32  	%r734, %r733, 28;
 	// begin inline asm
-	cp.async.ca.shared.global [%r370], [%rd68], 16;
+	mov.b64 {%r724,%r725}, %rd128;
 	// end inline asm
-	add.s32 	%r370, %r370, 192;
-	add.s32 	%r369, %r369, %r80;
-	add.s32 	%r371, %r371, 1;
-	setp.lt.s32 	%p38, %r371, %r81;
-	@%p38 bra 	$L__BB0_25;
+	mov.u32 	%r735, -1;
+	shfl.sync.idx.b32 	%r727|%p58, %r725, %r734, %r729, %r735;
+	shfl.sync.idx.b32 	%r726|%p59, %r724, %r734, %r729, %r735;
+	// begin inline asm
+	mov.b64 %rd129, {%r726,%r727};
+	// end inline asm
+	shl.b32 	%r737, %r933, 2;
+	and.b32  	%r738, %r737, 2147483520;
+	or.b32  	%r739, %r738, 64;
+	mad.lo.s32 	%r740, %r958, %r739, %r957;
+	cvt.u32.u64 	%r741, %rd116;
+	add.s32 	%r97, %r740, %r741;
+	cvta.to.global.u64 	%rd21, %rd129;
+	@%p56 bra 	$L__BB0_53;
 
-$L__BB0_26:
+	add.s32 	%r742, %r97, %r29;
+	cvt.u64.u32 	%rd132, %r29;
+	and.b32  	%r748, %r611, 33554430;
+	add.s32 	%r749, %r956, %r748;
+	shl.b32 	%r750, %r749, 7;
+	cvt.s64.s32 	%rd133, %r750;
+	add.s64 	%rd134, %rd132, %rd133;
+	add.s64 	%rd131, %rd21, %rd134;
+	// begin inline asm
+	cp.async.cg.shared.global [%r742], [%rd131], 16;
+	// end inline asm
+
+$L__BB0_53:
+	add.s32 	%r754, %r29, 528;
+	setp.gt.s32 	%p60, %r754, %r92;
+	@%p60 bra 	$L__BB0_55;
+
+	or.b32  	%r759, %r29, 512;
+	cvt.u64.u32 	%rd136, %r759;
+	add.s32 	%r755, %r97, %r759;
+	and.b32  	%r762, %r611, 33554430;
+	add.s32 	%r763, %r956, %r762;
+	shl.b32 	%r764, %r763, 7;
+	cvt.s64.s32 	%rd137, %r764;
+	add.s64 	%rd138, %rd136, %rd137;
+	add.s64 	%rd135, %rd21, %rd138;
+	// begin inline asm
+	cp.async.cg.shared.global [%r755], [%rd135], 16;
+	// end inline asm
+
+$L__BB0_55:
+	shl.b32 	%r930, %r6, 1;
+	add.s32 	%r929, %r956, %r930;
+	sub.s32 	%r928, %r27, %r929;
+	min.s32 	%r927, %r928, %r6;
+	shl.b32 	%r926, %r927, 7;
+	add.s32 	%r959, %r711, %r29;
+	setp.ge.s32 	%p61, %r959, %r926;
+	@%p61 bra 	$L__BB0_62;
+
+	setp.eq.s32 	%p62, %r94, 0;
+	@%p62 bra 	$L__BB0_60;
+
+	setp.eq.s32 	%p63, %r94, 1;
+	add.s32 	%r810, %r711, %r29;
+	add.s32 	%r794, %r97, %r810;
+	cvt.s64.s32 	%rd140, %r810;
+	add.s64 	%rd142, %rd140, %rd20;
+	add.s64 	%rd139, %rd21, %rd142;
+	sub.s32 	%r811, %r92, %r810;
+	max.s32 	%r795, %r811, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r794], [%rd139], 16, %r795;
+	// end inline asm
+	add.s32 	%r959, %r810, 512;
+	@%p63 bra 	$L__BB0_60;
+
+	setp.eq.s32 	%p64, %r94, 2;
+	add.s32 	%r829, %r810, 512;
+	add.s32 	%r812, %r97, %r829;
+	cvt.s64.s32 	%rd144, %r829;
+	add.s64 	%rd146, %rd144, %rd20;
+	add.s64 	%rd143, %rd21, %rd146;
+	sub.s32 	%r830, %r92, %r829;
+	max.s32 	%r813, %r830, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r812], [%rd143], 16, %r813;
+	// end inline asm
+	add.s32 	%r959, %r810, 1024;
+	@%p64 bra 	$L__BB0_60;
+
+	add.s32 	%r848, %r810, 1024;
+	add.s32 	%r831, %r97, %r848;
+	cvt.s64.s32 	%rd148, %r848;
+	add.s64 	%rd150, %rd148, %rd20;
+	add.s64 	%rd147, %rd21, %rd150;
+	sub.s32 	%r849, %r92, %r848;
+	max.s32 	%r832, %r849, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r831], [%rd147], 16, %r832;
+	// end inline asm
+	add.s32 	%r959, %r810, 1536;
+
+$L__BB0_60:
+	setp.lt.u32 	%p65, %r93, 1536;
+	@%p65 bra 	$L__BB0_62;
+
+$L__BB0_61:
+	shl.b32 	%r938, %r6, 1;
+	add.s32 	%r937, %r956, %r938;
+	sub.s32 	%r936, %r27, %r937;
+	min.s32 	%r935, %r936, %r6;
+	shl.b32 	%r934, %r935, 7;
+	cvt.s64.s32 	%rd155, %r959;
+	add.s64 	%rd156, %rd155, %rd20;
+	sub.s32 	%r858, %r92, %r959;
+	max.s32 	%r851, %r858, 0;
+	add.s64 	%rd151, %rd21, %rd156;
+	add.s32 	%r850, %r97, %r959;
+	// begin inline asm
+	cp.async.cg.shared.global [%r850], [%rd151], 16, %r851;
+	// end inline asm
+	add.s32 	%r859, %r959, 512;
+	cvt.s64.s32 	%rd157, %r859;
+	add.s64 	%rd158, %rd157, %rd20;
+	sub.s32 	%r860, %r92, %r859;
+	max.s32 	%r853, %r860, 0;
+	add.s32 	%r852, %r97, %r859;
+	add.s64 	%rd152, %rd21, %rd158;
+	// begin inline asm
+	cp.async.cg.shared.global [%r852], [%rd152], 16, %r853;
+	// end inline asm
+	add.s32 	%r861, %r959, 1024;
+	cvt.s64.s32 	%rd159, %r861;
+	add.s64 	%rd160, %rd159, %rd20;
+	sub.s32 	%r862, %r92, %r861;
+	max.s32 	%r855, %r862, 0;
+	add.s32 	%r854, %r97, %r861;
+	add.s64 	%rd153, %rd21, %rd160;
+	// begin inline asm
+	cp.async.cg.shared.global [%r854], [%rd153], 16, %r855;
+	// end inline asm
+	add.s32 	%r863, %r959, 1536;
+	cvt.s64.s32 	%rd161, %r863;
+	add.s64 	%rd162, %rd161, %rd20;
+	sub.s32 	%r864, %r92, %r863;
+	max.s32 	%r857, %r864, 0;
+	add.s32 	%r856, %r97, %r863;
+	add.s64 	%rd154, %rd21, %rd162;
+	// begin inline asm
+	cp.async.cg.shared.global [%r856], [%rd154], 16, %r857;
+	// end inline asm
+	add.s32 	%r959, %r959, 2048;
+	setp.lt.s32 	%p66, %r959, %r934;
+	@%p66 bra 	$L__BB0_61;
+
+$L__BB0_62:
+	add.s32 	%r958, %r958, %r6;
+	setp.lt.u32 	%p67, %r958, 16;
+	@%p67 bra 	$L__BB0_51;
+
+$L__BB0_63:
+	shl.b32 	%r868, %r6, 1;
+	add.s32 	%r869, %r956, %r868;
+	sub.s32 	%r870, %r27, %r869;
+	min.s32 	%r871, %r870, %r6;
+	shl.b32 	%r872, %r871, 3;
+	setp.ge.s32 	%p69, %r5, %r872;
+	or.pred  	%p70, %p69, %p44;
+	@%p70 bra 	$L__BB0_66;
+
+	shl.b32 	%r879, %r869, 6;
+	add.s32 	%r107, %r879, %r71;
+	cvt.u32.u64 	%r883, %rd116;
+	add.s32 	%r884, %r171, %r883;
+	shl.b32 	%r886, %r6, 11;
+	add.s32 	%r887, %r884, %r886;
+	add.s32 	%r888, %r887, %r957;
+	add.s32 	%r108, %r888, 1024;
+	or.b32  	%r109, %r28, 64;
+	mov.u32 	%r961, 0;
+
+$L__BB0_65:
+	.pragma "nounroll";
+	mad.lo.s32 	%r890, %r961, %r146, %r107;
+	mad.lo.s32 	%r889, %r961, %r109, %r108;
+	mul.wide.u32 	%rd165, %r890, 2;
+	add.s64 	%rd164, %rd19, %rd165;
+	// begin inline asm
+	cp.async.ca.shared.global [%r889], [%rd164], 16;
+	// end inline asm
+	add.s32 	%r961, %r961, 1;
+	setp.lt.s32 	%p71, %r961, %r147;
+	@%p71 bra 	$L__BB0_65;
+
+$L__BB0_66:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r367, %r367, %r133;
-	shl.b32 	%r327, %r209, 2;
-	add.s32 	%r328, %r327, %r208;
-	sub.s32 	%r368, %r328, %r368;
-	setp.lt.s32 	%p39, %r367, %r26;
-	@%p39 bra 	$L__BB0_21;
+	shl.b32 	%r892, %r6, 11;
+	or.b32  	%r893, %r892, 1024;
+	or.b32  	%r894, %r28, 64;
+	mad.lo.s32 	%r895, %r147, %r894, %r893;
+	sub.s32 	%r957, %r895, %r957;
+	add.s32 	%r956, %r956, %r6;
+	setp.lt.s32 	%p72, %r956, %r27;
+	add.s32 	%r955, %r955, 1;
+	@%p72 bra 	$L__BB0_47;
 
-$L__BB0_27:
-	mad.lo.s32 	%r329, %r81, 192, 3072;
-	shl.b32 	%r332, %r99, 1;
-	shl.b32 	%r333, %r6, 4;
-	and.b32  	%r48, %r333, 496;
-	mad.lo.s32 	%r334, %r329, %r332, %r48;
-	cvt.u64.u32 	%rd70, %r334;
-	mov.u64 	%rd71, shared;
-	add.s64 	%rd72, %rd71, %rd70;
-	add.f32 	%f101, %f192, %f188;
-	add.f32 	%f102, %f193, %f189;
-	add.f32 	%f103, %f194, %f190;
-	add.f32 	%f104, %f195, %f191;
-	st.shared.v4.f32 	[%rd72], {%f104, %f103, %f102, %f101};
+$L__BB0_67:
+	and.b32  	%r115, %r5, 31;
+	cvt.u64.u32 	%rd166, %r171;
+	mov.u64 	%rd167, shared;
+	add.s64 	%rd168, %rd167, %rd166;
+	add.f32 	%f109, %f207, %f211;
+	add.f32 	%f110, %f206, %f210;
+	add.f32 	%f111, %f205, %f209;
+	add.f32 	%f112, %f204, %f208;
+	st.shared.v4.f32 	[%rd168], {%f112, %f111, %f110, %f109};
 	bar.sync 	0;
-	setp.ne.s32 	%p40, %r99, 0;
-	@%p40 bra 	$L__BB0_45;
+	shr.u32 	%r898, %r5, 5;
+	setp.ne.s32 	%p73, %r898, 0;
+	@%p73 bra 	$L__BB0_85;
 
-	setp.eq.s32 	%p41, %r133, 0;
-	mov.f32 	%f220, 0f00000000;
-	mov.f32 	%f221, %f220;
-	mov.f32 	%f222, %f220;
-	mov.f32 	%f223, %f220;
-	@%p41 bra 	$L__BB0_35;
+	setp.eq.s32 	%p74, %r6, 0;
+	mov.f32 	%f236, 0f00000000;
+	mov.f32 	%f237, %f236;
+	mov.f32 	%f238, %f236;
+	mov.f32 	%f239, %f236;
+	@%p74 bra 	$L__BB0_75;
 
-	mad.lo.s32 	%r49, %r81, 384, 6144;
-	add.s32 	%r340, %r133, -1;
-	and.b32  	%r376, %r133, 3;
-	setp.lt.u32 	%p42, %r340, 3;
-	mov.f32 	%f223, 0f00000000;
-	mov.u32 	%r374, 0;
-	mov.f32 	%f222, %f223;
-	mov.f32 	%f221, %f223;
-	mov.f32 	%f220, %f223;
-	@%p42 bra 	$L__BB0_32;
+	add.s32 	%r904, %r6, -1;
+	and.b32  	%r966, %r6, 3;
+	setp.lt.u32 	%p75, %r904, 3;
+	mov.f32 	%f239, 0f00000000;
+	mov.u32 	%r964, 0;
+	mov.f32 	%f238, %f239;
+	mov.f32 	%f237, %f239;
+	mov.f32 	%f236, %f239;
+	@%p75 bra 	$L__BB0_72;
 
-	sub.s32 	%r373, %r133, %r376;
+	sub.s32 	%r963, %r6, %r966;
 
-$L__BB0_31:
+$L__BB0_71:
 	.pragma "nounroll";
-	mad.lo.s32 	%r344, %r49, %r374, %r48;
-	cvt.u64.u32 	%rd73, %r344;
-	add.s64 	%rd75, %rd71, %rd73;
-	ld.shared.v4.f32 	{%f118, %f119, %f120, %f121}, [%rd75];
-	add.f32 	%f126, %f220, %f118;
-	add.f32 	%f127, %f221, %f119;
-	add.f32 	%f128, %f222, %f120;
-	add.f32 	%f129, %f223, %f121;
-	add.s32 	%r345, %r344, %r49;
-	cvt.u64.u32 	%rd76, %r345;
-	add.s64 	%rd77, %rd71, %rd76;
-	ld.shared.v4.f32 	{%f130, %f131, %f132, %f133}, [%rd77];
-	add.f32 	%f138, %f126, %f130;
-	add.f32 	%f139, %f127, %f131;
-	add.f32 	%f140, %f128, %f132;
-	add.f32 	%f141, %f129, %f133;
-	add.s32 	%r346, %r345, %r49;
-	cvt.u64.u32 	%rd78, %r346;
-	add.s64 	%rd79, %rd71, %rd78;
-	ld.shared.v4.f32 	{%f142, %f143, %f144, %f145}, [%rd79];
-	add.f32 	%f150, %f138, %f142;
-	add.f32 	%f151, %f139, %f143;
-	add.f32 	%f152, %f140, %f144;
-	add.f32 	%f153, %f141, %f145;
-	add.s32 	%r347, %r346, %r49;
-	cvt.u64.u32 	%rd80, %r347;
-	add.s64 	%rd81, %rd71, %rd80;
-	ld.shared.v4.f32 	{%f154, %f155, %f156, %f157}, [%rd81];
-	add.f32 	%f220, %f150, %f154;
-	add.f32 	%f221, %f151, %f155;
-	add.f32 	%f222, %f152, %f156;
-	add.f32 	%f223, %f153, %f157;
-	add.s32 	%r374, %r374, 4;
-	add.s32 	%r373, %r373, -4;
-	setp.ne.s32 	%p43, %r373, 0;
-	@%p43 bra 	$L__BB0_31;
+	shl.b32 	%r908, %r964, 5;
+	or.b32  	%r909, %r908, %r115;
+	shl.b32 	%r910, %r909, 4;
+	cvt.u64.u32 	%rd169, %r910;
+	add.s64 	%rd171, %rd167, %rd169;
+	ld.shared.v4.f32 	{%f126, %f127, %f128, %f129}, [%rd171];
+	add.f32 	%f134, %f236, %f126;
+	add.f32 	%f135, %f237, %f127;
+	add.f32 	%f136, %f238, %f128;
+	add.f32 	%f137, %f239, %f129;
+	add.s32 	%r911, %r910, 512;
+	cvt.u64.u32 	%rd172, %r911;
+	add.s64 	%rd173, %rd167, %rd172;
+	ld.shared.v4.f32 	{%f138, %f139, %f140, %f141}, [%rd173];
+	add.f32 	%f146, %f134, %f138;
+	add.f32 	%f147, %f135, %f139;
+	add.f32 	%f148, %f136, %f140;
+	add.f32 	%f149, %f137, %f141;
+	add.s32 	%r912, %r910, 1024;
+	cvt.u64.u32 	%rd174, %r912;
+	add.s64 	%rd175, %rd167, %rd174;
+	ld.shared.v4.f32 	{%f150, %f151, %f152, %f153}, [%rd175];
+	add.f32 	%f158, %f146, %f150;
+	add.f32 	%f159, %f147, %f151;
+	add.f32 	%f160, %f148, %f152;
+	add.f32 	%f161, %f149, %f153;
+	add.s32 	%r913, %r910, 1536;
+	cvt.u64.u32 	%rd176, %r913;
+	add.s64 	%rd177, %rd167, %rd176;
+	ld.shared.v4.f32 	{%f162, %f163, %f164, %f165}, [%rd177];
+	add.f32 	%f236, %f158, %f162;
+	add.f32 	%f237, %f159, %f163;
+	add.f32 	%f238, %f160, %f164;
+	add.f32 	%f239, %f161, %f165;
+	add.s32 	%r964, %r964, 4;
+	add.s32 	%r963, %r963, -4;
+	setp.ne.s32 	%p76, %r963, 0;
+	@%p76 bra 	$L__BB0_71;
 
-$L__BB0_32:
-	setp.eq.s32 	%p44, %r376, 0;
-	@%p44 bra 	$L__BB0_35;
+$L__BB0_72:
+	setp.eq.s32 	%p77, %r966, 0;
+	@%p77 bra 	$L__BB0_75;
 
-	mad.lo.s32 	%r375, %r374, %r49, %r48;
+	shl.b32 	%r914, %r964, 9;
+	or.b32  	%r965, %r29, %r914;
 
-$L__BB0_34:
+$L__BB0_74:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd82, %r375;
-	add.s64 	%rd84, %rd71, %rd82;
-	ld.shared.v4.f32 	{%f162, %f163, %f164, %f165}, [%rd84];
-	add.f32 	%f220, %f220, %f162;
-	add.f32 	%f221, %f221, %f163;
-	add.f32 	%f222, %f222, %f164;
-	add.f32 	%f223, %f223, %f165;
-	add.s32 	%r375, %r375, %r49;
-	add.s32 	%r376, %r376, -1;
-	setp.ne.s32 	%p45, %r376, 0;
-	@%p45 bra 	$L__BB0_34;
+	cvt.u64.u32 	%rd178, %r965;
+	add.s64 	%rd180, %rd167, %rd178;
+	ld.shared.v4.f32 	{%f170, %f171, %f172, %f173}, [%rd180];
+	add.f32 	%f236, %f236, %f170;
+	add.f32 	%f237, %f237, %f171;
+	add.f32 	%f238, %f238, %f172;
+	add.f32 	%f239, %f239, %f173;
+	add.s32 	%r965, %r965, 512;
+	add.s32 	%r966, %r966, -1;
+	setp.ne.s32 	%p78, %r966, 0;
+	@%p78 bra 	$L__BB0_74;
 
-$L__BB0_35:
-	shl.b32 	%r352, %r6, 1;
-	and.b32  	%r63, %r352, 6;
-	setp.le.s32 	%p46, %r81, %r63;
-	setp.lt.s32 	%p47, %r24, 1;
-	or.pred  	%p48, %p46, %p47;
-	@%p48 bra 	$L__BB0_40;
+$L__BB0_75:
+	shl.b32 	%r919, %r5, 1;
+	and.b32  	%r129, %r919, 6;
+	setp.le.s32 	%p79, %r147, %r129;
+	setp.lt.s32 	%p80, %r25, 1;
+	or.pred  	%p81, %p79, %p80;
+	@%p81 bra 	$L__BB0_80;
 
-	mad.lo.s32 	%r354, %r81, %r102, %r63;
-	mad.lo.s32 	%r64, %r354, %r82, %r23;
-	@%p10 bra 	$L__BB0_38;
+	setp.eq.s32 	%p91, %r149, 0;
+	mov.u32 	%r931, %ctaid.z;
+	mad.lo.s32 	%r921, %r147, %r931, %r129;
+	mad.lo.s32 	%r130, %r921, %r148, %r24;
+	@%p91 bra 	$L__BB0_78;
 
-	setp.eq.s32 	%p50, %r83, 1;
-	mul.f32 	%f173, %f220, 0f3D922278;
-	fma.rn.f32 	%f174, %f220, %f173, 0f3FCC422A;
-	mul.f32 	%f175, %f220, %f174;
-	selp.f32 	%f176, %f220, %f175, %p50;
-	mul.f32 	%f171, %f176, 0fBFB8AA3B;
+	setp.eq.s32 	%p83, %r149, 1;
+	mul.f32 	%f181, %f236, 0f3D922278;
+	fma.rn.f32 	%f182, %f236, %f181, 0f3FCC422A;
+	mul.f32 	%f183, %f236, %f182;
+	selp.f32 	%f184, %f236, %f183, %p83;
+	mul.f32 	%f179, %f184, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f170, %f171;
+	ex2.approx.ftz.f32 %f178, %f179;
 	// end inline asm
-	add.f32 	%f177, %f170, 0f3F800000;
-	div.approx.f32 	%f178, %f220, %f177;
-	mul.f32 	%f172, %f222, %f178;
+	add.f32 	%f185, %f178, 0f3F800000;
+	div.approx.f32 	%f186, %f236, %f185;
+	mul.f32 	%f180, %f238, %f186;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs7, %f172;
+	cvt.rn.f16.f32 %rs1, %f180;
 	// end inline asm
-	mul.wide.u32 	%rd85, %r64, 2;
-	add.s64 	%rd86, %rd3, %rd85;
-	st.global.u16 	[%rd86], %rs7;
-	bra.uni 	$L__BB0_40;
+	mul.wide.u32 	%rd181, %r130, 2;
+	add.s64 	%rd182, %rd3, %rd181;
+	st.global.u16 	[%rd182], %rs1;
+	bra.uni 	$L__BB0_80;
 
-$L__BB0_38:
-	mul.wide.u32 	%rd87, %r64, 4;
-	add.s64 	%rd88, %rd3, %rd87;
-	st.global.f32 	[%rd88], %f220;
-	setp.lt.s32 	%p51, %r24, 9;
-	@%p51 bra 	$L__BB0_40;
+$L__BB0_78:
+	mul.wide.u32 	%rd183, %r130, 4;
+	add.s64 	%rd184, %rd3, %rd183;
+	st.global.f32 	[%rd184], %f236;
+	setp.lt.s32 	%p84, %r25, 9;
+	@%p84 bra 	$L__BB0_80;
 
-	add.s32 	%r355, %r64, 8;
-	mul.wide.u32 	%rd89, %r355, 4;
-	add.s64 	%rd90, %rd3, %rd89;
-	st.global.f32 	[%rd90], %f222;
+	add.s32 	%r922, %r130, 8;
+	mul.wide.u32 	%rd185, %r922, 4;
+	add.s64 	%rd186, %rd3, %rd185;
+	st.global.f32 	[%rd186], %f238;
 
-$L__BB0_40:
-	add.s32 	%r65, %r63, 1;
-	setp.le.s32 	%p53, %r81, %r65;
-	or.pred  	%p54, %p53, %p47;
-	@%p54 bra 	$L__BB0_45;
+$L__BB0_80:
+	add.s32 	%r131, %r129, 1;
+	setp.le.s32 	%p86, %r147, %r131;
+	or.pred  	%p87, %p86, %p80;
+	@%p87 bra 	$L__BB0_85;
 
-	mad.lo.s32 	%r357, %r81, %r102, %r65;
-	mad.lo.s32 	%r66, %r357, %r82, %r23;
-	@%p10 bra 	$L__BB0_43;
+	setp.eq.s32 	%p92, %r149, 0;
+	mov.u32 	%r932, %ctaid.z;
+	mad.lo.s32 	%r924, %r147, %r932, %r131;
+	mad.lo.s32 	%r132, %r924, %r148, %r24;
+	@%p92 bra 	$L__BB0_83;
 
-	setp.eq.s32 	%p56, %r83, 1;
-	mul.f32 	%f182, %f221, 0f3D922278;
-	fma.rn.f32 	%f183, %f221, %f182, 0f3FCC422A;
-	mul.f32 	%f184, %f221, %f183;
-	selp.f32 	%f185, %f221, %f184, %p56;
-	mul.f32 	%f180, %f185, 0fBFB8AA3B;
+	setp.eq.s32 	%p89, %r149, 1;
+	mul.f32 	%f190, %f237, 0f3D922278;
+	fma.rn.f32 	%f191, %f237, %f190, 0f3FCC422A;
+	mul.f32 	%f192, %f237, %f191;
+	selp.f32 	%f193, %f237, %f192, %p89;
+	mul.f32 	%f188, %f193, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f179, %f180;
+	ex2.approx.ftz.f32 %f187, %f188;
 	// end inline asm
-	add.f32 	%f186, %f179, 0f3F800000;
-	div.approx.f32 	%f187, %f221, %f186;
-	mul.f32 	%f181, %f223, %f187;
+	add.f32 	%f194, %f187, 0f3F800000;
+	div.approx.f32 	%f195, %f237, %f194;
+	mul.f32 	%f189, %f239, %f195;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs8, %f181;
+	cvt.rn.f16.f32 %rs2, %f189;
 	// end inline asm
-	mul.wide.u32 	%rd91, %r66, 2;
-	add.s64 	%rd92, %rd3, %rd91;
-	st.global.u16 	[%rd92], %rs8;
-	bra.uni 	$L__BB0_45;
+	mul.wide.u32 	%rd187, %r132, 2;
+	add.s64 	%rd188, %rd3, %rd187;
+	st.global.u16 	[%rd188], %rs2;
+	bra.uni 	$L__BB0_85;
 
-$L__BB0_43:
-	mul.wide.u32 	%rd93, %r66, 4;
-	add.s64 	%rd94, %rd3, %rd93;
-	st.global.f32 	[%rd94], %f221;
-	setp.lt.s32 	%p57, %r24, 9;
-	@%p57 bra 	$L__BB0_45;
+$L__BB0_83:
+	mul.wide.u32 	%rd189, %r132, 4;
+	add.s64 	%rd190, %rd3, %rd189;
+	st.global.f32 	[%rd190], %f237;
+	setp.lt.s32 	%p90, %r25, 9;
+	@%p90 bra 	$L__BB0_85;
 
-	add.s32 	%r358, %r66, 8;
-	mul.wide.u32 	%rd95, %r358, 4;
-	add.s64 	%rd96, %rd3, %rd95;
-	st.global.f32 	[%rd96], %f223;
+	add.s32 	%r925, %r132, 8;
+	mul.wide.u32 	%rd191, %r925, 4;
+	add.s64 	%rd192, %rd3, %rd191;
+	st.global.f32 	[%rd192], %f239;
 
-$L__BB0_45:
+$L__BB0_85:
 	ret;
 
 }
@@ -767,16 +1235,16 @@ $L__BB0_45:
 .minnctapersm 2
 {
 	.reg .pred 	%p<109>;
-	.reg .b16 	%rs<19>;
+	.reg .b16 	%rs<23>;
 	.reg .f32 	%f<617>;
-	.reg .b32 	%r<733>;
-	.reg .b64 	%rd<198>;
+	.reg .b32 	%r<819>;
+	.reg .b64 	%rd<201>;
 
 
-	ld.param.v2.u32 	{%r168, %r169}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r170, %r171}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r172, %r173}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r174, %r175}, [product32_param_0+64];
+	ld.param.v2.u32 	{%r148, %r149}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r150, %r151}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r152, %r153}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r154, %r155}, [product32_param_0+64];
 	ld.param.u64 	%rd53, [product32_param_0+56];
 	ld.param.u64 	%rd52, [product32_param_0+40];
 	ld.param.u64 	%rd51, [product32_param_0+16];
@@ -788,332 +1256,330 @@ $L__BB0_45:
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
 	shr.u32 	%r7, %r6, 5;
-	and.b32  	%r8, %r6, 31;
-	mov.u32 	%r176, %ctaid.x;
-	shl.b32 	%r9, %r176, 5;
-	mov.u32 	%r10, %ntid.x;
-	shr.u32 	%r177, %r10, 5;
-	mov.u32 	%r178, %ctaid.y;
-	mad.lo.s32 	%r179, %r177, %r178, %r7;
-	shl.b32 	%r11, %r179, 1;
-	and.b32  	%r180, %r6, 28;
-	shr.u32 	%r12, %r180, 2;
-	setp.ne.s32 	%p2, %r175, 0;
-	setp.eq.s32 	%p3, %r169, 0;
+	mov.u32 	%r156, %ctaid.x;
+	shl.b32 	%r8, %r156, 5;
+	mov.u32 	%r9, %ntid.x;
+	shr.u32 	%r157, %r9, 5;
+	mov.u32 	%r158, %ctaid.y;
+	mad.lo.s32 	%r159, %r157, %r158, %r7;
+	shl.b32 	%r10, %r159, 1;
+	and.b32  	%r160, %r6, 28;
+	shr.u32 	%r11, %r160, 2;
+	setp.ne.s32 	%p2, %r155, 0;
+	setp.eq.s32 	%p3, %r149, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r181, %r168, 15;
-	shr.s32 	%r13, %r181, 4;
-	setp.eq.s32 	%p5, %r175, 0;
-	selp.b32 	%r14, 16, 8, %p5;
-	shl.b32 	%r182, %r171, 1;
-	cvt.u64.u32 	%rd4, %r182;
-	setp.eq.s32 	%p6, %r170, 0;
+	add.s32 	%r161, %r148, 15;
+	shr.s32 	%r12, %r161, 4;
+	setp.eq.s32 	%p5, %r155, 0;
+	selp.b32 	%r13, 16, 8, %p5;
+	shl.b32 	%r162, %r151, 1;
+	cvt.u64.u32 	%rd4, %r162;
+	setp.eq.s32 	%p6, %r150, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB1_10;
 	bra.uni 	$L__BB1_1;
 
 $L__BB1_10:
-	mad.lo.s32 	%r704, %r11, %r14, %r12;
-	add.s32 	%r38, %r168, -1;
-	min.s32 	%r200, %r704, %r38;
-	cvt.u64.u32 	%rd62, %r200;
+	mad.lo.s32 	%r790, %r10, %r13, %r11;
+	add.s32 	%r37, %r148, -1;
+	min.s32 	%r180, %r790, %r37;
+	cvt.u64.u32 	%rd62, %r180;
 	mul.lo.s64 	%rd14, %rd62, %rd4;
 	@%p5 bra 	$L__BB1_12;
 
-	add.s64 	%rd192, %rd50, %rd14;
+	add.s64 	%rd195, %rd50, %rd14;
 	bra.uni 	$L__BB1_13;
 
 $L__BB1_1:
-	setp.lt.s32 	%p7, %r11, %r13;
-	selp.b32 	%r698, %r168, %r169, %p7;
-	selp.b32 	%r184, 0, %r13, %p7;
-	mov.u32 	%r703, 0;
-	sub.s32 	%r699, %r11, %r184;
-	selp.b32 	%r17, 0, %r168, %p7;
-	selp.b64 	%rd187, %rd49, %rd50, %p7;
-	setp.eq.s32 	%p8, %r17, 0;
-	mov.u32 	%r700, %r703;
+	setp.lt.s32 	%p7, %r10, %r12;
+	selp.b32 	%r784, %r148, %r149, %p7;
+	selp.b32 	%r164, 0, %r12, %p7;
+	mov.u32 	%r789, 0;
+	sub.s32 	%r785, %r10, %r164;
+	selp.b32 	%r16, 0, %r148, %p7;
+	selp.b64 	%rd190, %rd49, %rd50, %p7;
+	setp.eq.s32 	%p8, %r16, 0;
+	mov.u32 	%r786, %r789;
 	@%p8 bra 	$L__BB1_5;
 
-	mov.u32 	%r700, %r17;
+	mov.u32 	%r786, %r16;
 	@%p1 bra 	$L__BB1_5;
 
-	add.s32 	%r185, %r698, 15;
-	shr.s32 	%r18, %r185, 4;
-	setp.lt.s32 	%p9, %r699, %r18;
-	mov.u32 	%r700, %r17;
+	add.s32 	%r165, %r784, 15;
+	shr.s32 	%r17, %r165, 4;
+	setp.lt.s32 	%p9, %r785, %r17;
+	mov.u32 	%r786, %r16;
 	@%p9 bra 	$L__BB1_5;
 
-	sub.s32 	%r699, %r699, %r18;
-	add.s32 	%r700, %r17, %r698;
-	mov.u32 	%r698, %r170;
-	mov.u64 	%rd187, %rd51;
+	sub.s32 	%r785, %r785, %r17;
+	add.s32 	%r786, %r16, %r784;
+	mov.u32 	%r784, %r150;
+	mov.u64 	%rd190, %rd51;
 
 $L__BB1_5:
-	add.s32 	%r187, %r11, 1;
-	setp.lt.s32 	%p10, %r187, %r13;
-	selp.b32 	%r701, %r168, %r169, %p10;
-	selp.b32 	%r188, 0, %r13, %p10;
-	sub.s32 	%r702, %r187, %r188;
-	selp.b32 	%r26, 0, %r168, %p10;
-	selp.b64 	%rd188, %rd49, %rd50, %p10;
-	setp.eq.s32 	%p11, %r26, 0;
+	add.s32 	%r167, %r10, 1;
+	setp.lt.s32 	%p10, %r167, %r12;
+	selp.b32 	%r787, %r148, %r149, %p10;
+	selp.b32 	%r168, 0, %r12, %p10;
+	sub.s32 	%r788, %r167, %r168;
+	selp.b32 	%r25, 0, %r148, %p10;
+	selp.b64 	%rd191, %rd49, %rd50, %p10;
+	setp.eq.s32 	%p11, %r25, 0;
 	@%p11 bra 	$L__BB1_9;
 
-	mov.u32 	%r703, %r26;
+	mov.u32 	%r789, %r25;
 	@%p1 bra 	$L__BB1_9;
 
-	add.s32 	%r189, %r701, 15;
-	shr.s32 	%r27, %r189, 4;
-	setp.lt.s32 	%p12, %r702, %r27;
-	mov.u32 	%r703, %r26;
+	add.s32 	%r169, %r787, 15;
+	shr.s32 	%r26, %r169, 4;
+	setp.lt.s32 	%p12, %r788, %r26;
+	mov.u32 	%r789, %r25;
 	@%p12 bra 	$L__BB1_9;
 
-	sub.s32 	%r702, %r702, %r27;
-	add.s32 	%r703, %r26, %r701;
-	mov.u32 	%r701, %r170;
-	mov.u64 	%rd188, %rd51;
+	sub.s32 	%r788, %r788, %r26;
+	add.s32 	%r789, %r25, %r787;
+	mov.u32 	%r787, %r150;
+	mov.u64 	%rd191, %rd51;
 
 $L__BB1_9:
-	mad.lo.s32 	%r190, %r699, %r14, %r12;
-	add.s32 	%r191, %r698, -1;
-	add.s32 	%r192, %r190, 8;
-	mad.lo.s32 	%r193, %r702, %r14, %r12;
-	add.s32 	%r194, %r701, -1;
-	min.s32 	%r195, %r193, %r194;
-	cvt.u64.u32 	%rd54, %r195;
+	mad.lo.s32 	%r170, %r785, %r13, %r11;
+	add.s32 	%r171, %r784, -1;
+	add.s32 	%r172, %r170, 8;
+	mad.lo.s32 	%r173, %r788, %r13, %r11;
+	add.s32 	%r174, %r787, -1;
+	min.s32 	%r175, %r173, %r174;
+	cvt.u64.u32 	%rd54, %r175;
 	mul.lo.s64 	%rd55, %rd54, %rd4;
-	add.s64 	%rd193, %rd188, %rd55;
-	add.s32 	%r196, %r193, 8;
-	min.s32 	%r197, %r196, %r194;
-	cvt.u64.u32 	%rd56, %r197;
+	add.s64 	%rd196, %rd191, %rd55;
+	add.s32 	%r176, %r173, 8;
+	min.s32 	%r177, %r176, %r174;
+	cvt.u64.u32 	%rd56, %r177;
 	mul.lo.s64 	%rd57, %rd56, %rd4;
-	add.s64 	%rd194, %rd188, %rd57;
-	add.s32 	%r706, %r193, %r703;
-	sub.s32 	%r707, %r701, %r193;
-	sub.s32 	%r705, %r698, %r190;
-	add.s32 	%r704, %r190, %r700;
-	min.s32 	%r198, %r192, %r191;
-	cvt.u64.u32 	%rd58, %r198;
+	add.s64 	%rd197, %rd191, %rd57;
+	add.s32 	%r792, %r173, %r789;
+	sub.s32 	%r793, %r787, %r173;
+	sub.s32 	%r791, %r784, %r170;
+	add.s32 	%r790, %r170, %r786;
+	min.s32 	%r178, %r172, %r171;
+	cvt.u64.u32 	%rd58, %r178;
 	mul.lo.s64 	%rd59, %rd58, %rd4;
-	add.s64 	%rd192, %rd187, %rd59;
-	min.s32 	%r199, %r190, %r191;
-	cvt.u64.u32 	%rd60, %r199;
+	add.s64 	%rd195, %rd190, %rd59;
+	min.s32 	%r179, %r170, %r171;
+	cvt.u64.u32 	%rd60, %r179;
 	mul.lo.s64 	%rd61, %rd60, %rd4;
-	add.s64 	%rd191, %rd187, %rd61;
+	add.s64 	%rd194, %rd190, %rd61;
 	bra.uni 	$L__BB1_17;
 
 $L__BB1_12:
-	add.s32 	%r201, %r704, 8;
-	min.s32 	%r202, %r201, %r38;
-	cvt.u64.u32 	%rd63, %r202;
+	add.s32 	%r181, %r790, 8;
+	min.s32 	%r182, %r181, %r37;
+	cvt.u64.u32 	%rd63, %r182;
 	mul.lo.s64 	%rd64, %rd63, %rd4;
-	add.s64 	%rd192, %rd49, %rd64;
+	add.s64 	%rd195, %rd49, %rd64;
 
 $L__BB1_13:
-	add.s32 	%r706, %r704, %r14;
-	min.s32 	%r203, %r706, %r38;
-	cvt.u64.u32 	%rd65, %r203;
+	add.s32 	%r792, %r790, %r13;
+	min.s32 	%r183, %r792, %r37;
+	cvt.u64.u32 	%rd65, %r183;
 	mul.lo.s64 	%rd18, %rd65, %rd4;
 	@%p5 bra 	$L__BB1_15;
 
-	add.s64 	%rd194, %rd50, %rd18;
+	add.s64 	%rd197, %rd50, %rd18;
 	bra.uni 	$L__BB1_16;
 
 $L__BB1_15:
-	add.s32 	%r204, %r706, 8;
-	min.s32 	%r205, %r204, %r38;
-	cvt.u64.u32 	%rd66, %r205;
+	add.s32 	%r184, %r792, 8;
+	min.s32 	%r185, %r184, %r37;
+	cvt.u64.u32 	%rd66, %r185;
 	mul.lo.s64 	%rd67, %rd66, %rd4;
-	add.s64 	%rd194, %rd49, %rd67;
+	add.s64 	%rd197, %rd49, %rd67;
 
 $L__BB1_16:
-	sub.s32 	%r707, %r168, %r706;
-	add.s64 	%rd191, %rd49, %rd14;
-	add.s64 	%rd193, %rd49, %rd18;
-	sub.s32 	%r705, %r168, %r704;
+	sub.s32 	%r793, %r148, %r792;
+	add.s64 	%rd194, %rd49, %rd14;
+	add.s64 	%rd196, %rd49, %rd18;
+	sub.s32 	%r791, %r148, %r790;
 
 $L__BB1_17:
-	add.s32 	%r206, %r171, 63;
-	shr.u32 	%r207, %r206, 6;
-	mov.u32 	%r208, %ctaid.z;
-	mul.lo.s32 	%r209, %r207, %r208;
-	mov.u32 	%r210, %nctaid.z;
-	div.u32 	%r709, %r209, %r210;
-	add.s32 	%r211, %r209, %r207;
-	div.u32 	%r47, %r211, %r210;
-	setp.le.u32 	%p15, %r47, %r709;
+	add.s32 	%r186, %r151, 63;
+	shr.u32 	%r187, %r186, 6;
+	mov.u32 	%r188, %ctaid.z;
+	mul.lo.s32 	%r189, %r187, %r188;
+	mov.u32 	%r190, %nctaid.z;
+	div.u32 	%r795, %r189, %r190;
+	add.s32 	%r191, %r189, %r187;
+	div.u32 	%r46, %r191, %r190;
+	setp.le.u32 	%p15, %r46, %r795;
 	@%p15 bra 	$L__BB1_19;
 
-	cvt.u32.u64 	%r228, %rd4;
-	and.b32  	%r229, %r709, 1;
-	bfi.b32 	%r230, %r7, %r229, 1, 31;
-	shl.b32 	%r231, %r709, 7;
-	sub.s32 	%r232, %r228, %r231;
-	min.s32 	%r233, %r232, 128;
-	shl.b32 	%r234, %r6, 4;
-	and.b32  	%r235, %r234, 48;
-	sub.s32 	%r236, %r233, %r235;
-	or.b32  	%r237, %r231, %r235;
-	cvt.s64.s32 	%rd76, %r237;
+	cvt.u32.u64 	%r208, %rd4;
+	and.b32  	%r209, %r795, 1;
+	bfi.b32 	%r210, %r7, %r209, 1, 31;
+	shl.b32 	%r211, %r795, 7;
+	sub.s32 	%r212, %r208, %r211;
+	min.s32 	%r213, %r212, 128;
+	shl.b32 	%r214, %r6, 4;
+	and.b32  	%r215, %r214, 48;
+	sub.s32 	%r216, %r213, %r215;
+	or.b32  	%r217, %r211, %r215;
+	cvt.s64.s32 	%rd76, %r217;
 	mov.u64 	%rd77, shared;
-	cvt.u32.u64 	%r238, %rd77;
-	add.s32 	%r239, %r235, %r238;
-	add.s32 	%r240, %r239, 8192;
-	mad.lo.s32 	%r241, %r230, 6144, %r240;
-	shr.u32 	%r242, %r8, 2;
-	mul.lo.s32 	%r243, %r242, 192;
-	add.s32 	%r212, %r241, %r243;
-	setp.gt.s32 	%p16, %r236, 0;
+	cvt.u32.u64 	%r218, %rd77;
+	add.s32 	%r219, %r215, %r218;
+	mad.lo.s32 	%r220, %r11, 192, %r219;
+	add.s32 	%r221, %r220, 1536;
+	mul.lo.s32 	%r222, %r210, 6144;
+	add.s32 	%r223, %r222, 8192;
+	add.s32 	%r192, %r220, %r223;
+	setp.gt.s32 	%p16, %r216, 0;
 	selp.u16 	%rs1, 1, 0, %p16;
-	mul.wide.u16 	%r213, %rs1, 16;
-	cvta.to.global.u64 	%rd78, %rd191;
+	mul.wide.u16 	%r193, %rs1, 16;
+	cvta.to.global.u64 	%rd78, %rd194;
 	add.s64 	%rd68, %rd78, %rd76;
 	// begin inline asm
-	cp.async.cg.shared.global [%r212], [%rd68], 16, %r213;
+	cp.async.cg.shared.global [%r192], [%rd68], 16, %r193;
 	// end inline asm
-	setp.gt.s32 	%p17, %r236, 64;
+	setp.gt.s32 	%p17, %r216, 64;
 	selp.u16 	%rs2, 1, 0, %p17;
-	mul.wide.u16 	%r215, %rs2, 16;
-	add.s32 	%r214, %r212, 64;
+	mul.wide.u16 	%r195, %rs2, 16;
+	add.s32 	%r194, %r192, 64;
 	add.s64 	%rd69, %rd68, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r214], [%rd69], 16, %r215;
+	cp.async.cg.shared.global [%r194], [%rd69], 16, %r195;
 	// end inline asm
-	add.s32 	%r244, %r243, 1536;
-	add.s32 	%r216, %r241, %r244;
-	cvta.to.global.u64 	%rd79, %rd192;
+	add.s32 	%r196, %r221, %r223;
+	cvta.to.global.u64 	%rd79, %rd195;
 	add.s64 	%rd70, %rd79, %rd76;
 	// begin inline asm
-	cp.async.cg.shared.global [%r216], [%rd70], 16, %r213;
+	cp.async.cg.shared.global [%r196], [%rd70], 16, %r193;
 	// end inline asm
-	add.s32 	%r218, %r216, 64;
+	add.s32 	%r198, %r196, 64;
 	add.s64 	%rd71, %rd70, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r218], [%rd71], 16, %r215;
+	cp.async.cg.shared.global [%r198], [%rd71], 16, %r195;
 	// end inline asm
-	add.s32 	%r245, %r241, 3072;
-	add.s32 	%r220, %r245, %r243;
-	cvta.to.global.u64 	%rd80, %rd193;
+	add.s32 	%r224, %r222, 11264;
+	add.s32 	%r200, %r220, %r224;
+	cvta.to.global.u64 	%rd80, %rd196;
 	add.s64 	%rd72, %rd80, %rd76;
 	// begin inline asm
-	cp.async.cg.shared.global [%r220], [%rd72], 16, %r213;
+	cp.async.cg.shared.global [%r200], [%rd72], 16, %r193;
 	// end inline asm
-	add.s32 	%r222, %r220, 64;
+	add.s32 	%r202, %r200, 64;
 	add.s64 	%rd73, %rd72, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r222], [%rd73], 16, %r215;
+	cp.async.cg.shared.global [%r202], [%rd73], 16, %r195;
 	// end inline asm
-	add.s32 	%r224, %r245, %r244;
-	cvta.to.global.u64 	%rd81, %rd194;
+	add.s32 	%r204, %r221, %r224;
+	cvta.to.global.u64 	%rd81, %rd197;
 	add.s64 	%rd74, %rd81, %rd76;
 	// begin inline asm
-	cp.async.cg.shared.global [%r224], [%rd74], 16, %r213;
+	cp.async.cg.shared.global [%r204], [%rd74], 16, %r193;
 	// end inline asm
-	add.s32 	%r226, %r224, 64;
+	add.s32 	%r206, %r204, 64;
 	add.s64 	%rd75, %rd74, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r226], [%rd75], 16, %r215;
+	cp.async.cg.shared.global [%r206], [%rd75], 16, %r195;
 	// end inline asm
 
 $L__BB1_19:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	and.b32  	%r50, %r6, 7;
+	and.b32  	%r49, %r6, 7;
 	setp.gt.u32 	%p19, %r6, 255;
 	or.pred  	%p20, %p15, %p19;
 	@%p20 bra 	$L__BB1_25;
 
-	shr.u32 	%r708, %r6, 3;
-	add.s32 	%r52, %r173, -1;
-	shl.b32 	%r246, %r50, 3;
-	shl.b32 	%r247, %r709, 6;
-	or.b32  	%r53, %r247, %r246;
-	shl.b32 	%r248, %r709, 12;
-	and.b32  	%r249, %r248, 4096;
+	shr.u32 	%r794, %r6, 3;
+	add.s32 	%r51, %r153, -1;
+	shl.b32 	%r225, %r49, 3;
+	shl.b32 	%r226, %r795, 6;
+	or.b32  	%r52, %r226, %r225;
+	shl.b32 	%r227, %r795, 12;
+	and.b32  	%r228, %r227, 4096;
 	mov.u64 	%rd82, shared;
-	cvt.u32.u64 	%r250, %rd82;
-	add.s32 	%r54, %r249, %r250;
+	cvt.u32.u64 	%r229, %rd82;
+	add.s32 	%r53, %r228, %r229;
 	cvta.to.global.u64 	%rd29, %rd52;
-	shr.u32 	%r55, %r10, 3;
-	add.s32 	%r251, %r708, %r55;
-	and.b32  	%r252, %r6, 8;
-	shr.u32 	%r253, %r252, 3;
-	cvt.u16.u32 	%rs3, %r253;
-	mul.wide.u16 	%r254, %rs3, 4;
-	xor.b32  	%r255, %r254, %r50;
-	shl.b32 	%r56, %r255, 4;
-	cvt.u16.u32 	%rs4, %r251;
+	shr.u32 	%r54, %r9, 3;
+	add.s32 	%r230, %r794, %r54;
+	and.b32  	%r231, %r6, 8;
+	shr.u32 	%r232, %r231, 3;
+	cvt.u16.u32 	%rs3, %r232;
+	mul.wide.u16 	%r233, %rs3, 4;
+	xor.b32  	%r234, %r233, %r49;
+	shl.b32 	%r55, %r234, 4;
+	cvt.u16.u32 	%rs4, %r230;
 	and.b16  	%rs5, %rs4, 1;
-	mul.wide.u16 	%r256, %rs5, 4;
-	xor.b32  	%r257, %r256, %r50;
-	shl.b32 	%r57, %r257, 4;
+	mul.wide.u16 	%r235, %rs5, 4;
+	xor.b32  	%r236, %r235, %r49;
+	shl.b32 	%r56, %r236, 4;
 
 $L__BB1_21:
 	.pragma "nounroll";
-	add.s32 	%r259, %r708, %r9;
-	min.u32 	%r260, %r259, %r52;
-	mad.lo.s32 	%r261, %r260, %r172, %r53;
-	shl.b32 	%r262, %r708, 7;
-	add.s32 	%r263, %r54, %r262;
-	add.s32 	%r258, %r263, %r56;
-	mul.wide.u32 	%rd84, %r261, 2;
+	add.s32 	%r238, %r794, %r8;
+	min.u32 	%r239, %r238, %r51;
+	mad.lo.s32 	%r240, %r239, %r152, %r52;
+	shl.b32 	%r241, %r794, 7;
+	add.s32 	%r242, %r53, %r241;
+	add.s32 	%r237, %r242, %r55;
+	mul.wide.u32 	%rd84, %r240, 2;
 	add.s64 	%rd83, %rd29, %rd84;
 	// begin inline asm
-	cp.async.cg.shared.global [%r258], [%rd83], 16;
+	cp.async.cg.shared.global [%r237], [%rd83], 16;
 	// end inline asm
-	add.s32 	%r59, %r708, %r55;
-	setp.gt.u32 	%p21, %r59, 31;
+	add.s32 	%r58, %r794, %r54;
+	setp.gt.u32 	%p21, %r58, 31;
 	@%p21 bra 	$L__BB1_25;
 
-	add.s32 	%r265, %r59, %r9;
-	min.u32 	%r266, %r265, %r52;
-	mad.lo.s32 	%r267, %r266, %r172, %r53;
-	shl.b32 	%r268, %r59, 7;
-	add.s32 	%r269, %r54, %r268;
-	add.s32 	%r264, %r269, %r57;
-	mul.wide.u32 	%rd86, %r267, 2;
+	add.s32 	%r244, %r58, %r8;
+	min.u32 	%r245, %r244, %r51;
+	mad.lo.s32 	%r246, %r245, %r152, %r52;
+	shl.b32 	%r247, %r58, 7;
+	add.s32 	%r248, %r53, %r247;
+	add.s32 	%r243, %r248, %r56;
+	mul.wide.u32 	%rd86, %r246, 2;
 	add.s64 	%rd85, %rd29, %rd86;
 	// begin inline asm
-	cp.async.cg.shared.global [%r264], [%rd85], 16;
+	cp.async.cg.shared.global [%r243], [%rd85], 16;
 	// end inline asm
-	add.s32 	%r60, %r59, %r55;
-	setp.gt.u32 	%p22, %r60, 31;
+	add.s32 	%r59, %r58, %r54;
+	setp.gt.u32 	%p22, %r59, 31;
 	@%p22 bra 	$L__BB1_25;
 
-	add.s32 	%r271, %r60, %r9;
-	min.u32 	%r272, %r271, %r52;
-	mad.lo.s32 	%r273, %r272, %r172, %r53;
-	shl.b32 	%r274, %r60, 7;
-	add.s32 	%r275, %r54, %r274;
-	add.s32 	%r270, %r275, %r56;
-	mul.wide.u32 	%rd88, %r273, 2;
+	add.s32 	%r250, %r59, %r8;
+	min.u32 	%r251, %r250, %r51;
+	mad.lo.s32 	%r252, %r251, %r152, %r52;
+	shl.b32 	%r253, %r59, 7;
+	add.s32 	%r254, %r53, %r253;
+	add.s32 	%r249, %r254, %r55;
+	mul.wide.u32 	%rd88, %r252, 2;
 	add.s64 	%rd87, %rd29, %rd88;
 	// begin inline asm
-	cp.async.cg.shared.global [%r270], [%rd87], 16;
+	cp.async.cg.shared.global [%r249], [%rd87], 16;
 	// end inline asm
-	add.s32 	%r61, %r60, %r55;
-	setp.gt.u32 	%p23, %r61, 31;
+	add.s32 	%r60, %r59, %r54;
+	setp.gt.u32 	%p23, %r60, 31;
 	@%p23 bra 	$L__BB1_25;
 
-	add.s32 	%r277, %r61, %r9;
-	min.u32 	%r278, %r277, %r52;
-	mad.lo.s32 	%r279, %r278, %r172, %r53;
-	shl.b32 	%r280, %r61, 7;
-	add.s32 	%r281, %r54, %r280;
-	add.s32 	%r276, %r281, %r57;
-	mul.wide.u32 	%rd90, %r279, 2;
+	add.s32 	%r256, %r60, %r8;
+	min.u32 	%r257, %r256, %r51;
+	mad.lo.s32 	%r258, %r257, %r152, %r52;
+	shl.b32 	%r259, %r60, 7;
+	add.s32 	%r260, %r53, %r259;
+	add.s32 	%r255, %r260, %r56;
+	mul.wide.u32 	%rd90, %r258, 2;
 	add.s64 	%rd89, %rd29, %rd90;
 	// begin inline asm
-	cp.async.cg.shared.global [%r276], [%rd89], 16;
+	cp.async.cg.shared.global [%r255], [%rd89], 16;
 	// end inline asm
-	add.s32 	%r708, %r61, %r55;
-	setp.lt.u32 	%p24, %r708, 32;
+	add.s32 	%r794, %r60, %r54;
+	setp.lt.u32 	%p24, %r794, 32;
 	@%p24 bra 	$L__BB1_21;
 
 $L__BB1_25:
-	setp.gt.u32 	%p25, %r47, %r709;
+	setp.gt.u32 	%p25, %r46, %r795;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -1121,54 +1587,13 @@ $L__BB1_25:
 	bra.uni 	$L__BB1_26;
 
 $L__BB1_27:
-	shl.b32 	%r63, %r7, 1;
-	and.b32  	%r282, %r6, 3;
-	shl.b32 	%r283, %r6, 4;
-	and.b32  	%r64, %r283, 48;
-	mov.u64 	%rd91, shared;
-	cvt.u32.u64 	%r284, %rd91;
-	add.s32 	%r285, %r64, %r284;
-	add.s32 	%r65, %r285, 8192;
-	add.s32 	%r66, %r173, -1;
-	shl.b32 	%r67, %r50, 3;
 	cvta.to.global.u64 	%rd30, %rd52;
-	mul.lo.s32 	%r286, %r12, 192;
-	add.s32 	%r287, %r286, 1536;
-	shr.u32 	%r288, %r8, 2;
-	shl.b32 	%r68, %r288, 7;
-	and.b32  	%r289, %r288, 1;
-	and.b32  	%r290, %r8, 4;
-	shr.u32 	%r69, %r10, 3;
-	shr.u32 	%r291, %r6, 3;
-	add.s32 	%r292, %r291, %r69;
-	and.b32  	%r293, %r6, 8;
-	shr.u32 	%r294, %r293, 3;
-	mul.lo.s32 	%r70, %r288, 192;
-	cvta.to.global.u64 	%rd31, %rd191;
-	add.s32 	%r71, %r70, 1536;
-	cvta.to.global.u64 	%rd32, %rd192;
-	cvta.to.global.u64 	%rd33, %rd193;
-	cvta.to.global.u64 	%rd34, %rd194;
-	cvt.u16.u32 	%rs6, %r294;
-	mul.wide.u16 	%r295, %rs6, 4;
-	xor.b32  	%r296, %r295, %r50;
-	shl.b32 	%r72, %r296, 4;
-	cvt.u16.u32 	%rs7, %r292;
-	and.b16  	%rs8, %rs7, 1;
-	mul.wide.u16 	%r297, %rs8, 4;
-	xor.b32  	%r298, %r297, %r50;
-	shl.b32 	%r73, %r298, 4;
-	or.b32  	%r74, %r64, %r286;
-	or.b32  	%r75, %r287, %r64;
-	bfi.b32 	%r299, %r289, %r282, 2, 1;
-	shl.b32 	%r76, %r299, 4;
-	or.b32  	%r300, %r64, 64;
-	add.s32 	%r77, %r300, %r286;
-	add.s32 	%r78, %r287, %r300;
-	or.b32  	%r301, %r282, 4;
-	xor.b32  	%r302, %r301, %r290;
-	shl.b32 	%r79, %r302, 4;
+	cvta.to.global.u64 	%rd31, %rd194;
+	cvta.to.global.u64 	%rd32, %rd195;
+	cvta.to.global.u64 	%rd33, %rd196;
+	cvta.to.global.u64 	%rd34, %rd197;
 	mov.f32 	%f252, 0f00000000;
+	cvt.u32.u64 	%r278, %rd4;
 	mov.f32 	%f251, %f252;
 	mov.f32 	%f250, %f252;
 	mov.f32 	%f249, %f252;
@@ -1203,303 +1628,360 @@ $L__BB1_27:
 
 $L__BB1_28:
 	.pragma "nounroll";
-	mov.u32 	%r80, %r709;
+	mov.u32 	%r62, %r795;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r303, %r80, 1;
-	setp.le.u32 	%p26, %r47, %r303;
+	add.s32 	%r261, %r62, 1;
+	setp.le.u32 	%p26, %r46, %r261;
 	@%p26 bra 	$L__BB1_30;
 
-	cvt.u32.u64 	%r320, %rd4;
-	add.s32 	%r321, %r80, 1;
-	and.b32  	%r322, %r321, 1;
-	add.s32 	%r323, %r322, %r63;
-	shl.b32 	%r324, %r321, 7;
-	sub.s32 	%r325, %r320, %r324;
-	min.s32 	%r326, %r325, 128;
-	sub.s32 	%r327, %r326, %r64;
-	or.b32  	%r328, %r324, %r64;
-	cvt.s64.s32 	%rd100, %r328;
-	mad.lo.s32 	%r329, %r323, 6144, %r65;
-	add.s32 	%r304, %r329, %r70;
-	setp.gt.s32 	%p27, %r327, 0;
-	selp.u16 	%rs9, 1, 0, %p27;
-	mul.wide.u16 	%r305, %rs9, 16;
-	add.s64 	%rd92, %rd31, %rd100;
+	add.s32 	%r279, %r62, 1;
+	and.b32  	%r280, %r279, 1;
+	bfi.b32 	%r283, %r7, %r280, 1, 31;
+	shl.b32 	%r284, %r279, 7;
+	sub.s32 	%r285, %r278, %r284;
+	min.s32 	%r286, %r285, 128;
+	shl.b32 	%r287, %r6, 4;
+	and.b32  	%r288, %r287, 48;
+	sub.s32 	%r289, %r286, %r288;
+	or.b32  	%r290, %r284, %r288;
+	cvt.s64.s32 	%rd99, %r290;
+	mul.lo.s32 	%r291, %r283, 6144;
+	add.s32 	%r292, %r291, 8192;
+	mov.u64 	%rd100, shared;
+	cvt.u32.u64 	%r293, %rd100;
+	add.s32 	%r294, %r288, %r293;
+	mad.lo.s32 	%r297, %r11, 192, %r294;
+	add.s32 	%r262, %r297, %r292;
+	setp.gt.s32 	%p27, %r289, 0;
+	selp.u16 	%rs6, 1, 0, %p27;
+	mul.wide.u16 	%r263, %rs6, 16;
+	add.s64 	%rd91, %rd31, %rd99;
 	// begin inline asm
-	cp.async.cg.shared.global [%r304], [%rd92], 16, %r305;
+	cp.async.cg.shared.global [%r262], [%rd91], 16, %r263;
 	// end inline asm
-	setp.gt.s32 	%p28, %r327, 64;
-	selp.u16 	%rs10, 1, 0, %p28;
-	mul.wide.u16 	%r307, %rs10, 16;
-	add.s32 	%r306, %r304, 64;
-	add.s64 	%rd93, %rd92, 64;
+	setp.gt.s32 	%p28, %r289, 64;
+	selp.u16 	%rs7, 1, 0, %p28;
+	mul.wide.u16 	%r265, %rs7, 16;
+	add.s32 	%r264, %r262, 64;
+	add.s64 	%rd92, %rd91, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r306], [%rd93], 16, %r307;
+	cp.async.cg.shared.global [%r264], [%rd92], 16, %r265;
 	// end inline asm
-	add.s32 	%r308, %r329, %r71;
-	add.s64 	%rd94, %rd32, %rd100;
+	add.s32 	%r298, %r297, 1536;
+	add.s32 	%r266, %r298, %r292;
+	add.s64 	%rd93, %rd32, %rd99;
 	// begin inline asm
-	cp.async.cg.shared.global [%r308], [%rd94], 16, %r305;
+	cp.async.cg.shared.global [%r266], [%rd93], 16, %r263;
 	// end inline asm
-	add.s32 	%r310, %r308, 64;
-	add.s64 	%rd95, %rd94, 64;
+	add.s32 	%r268, %r266, 64;
+	add.s64 	%rd94, %rd93, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r310], [%rd95], 16, %r307;
+	cp.async.cg.shared.global [%r268], [%rd94], 16, %r265;
 	// end inline asm
-	add.s32 	%r330, %r329, 3072;
-	add.s32 	%r312, %r330, %r70;
-	add.s64 	%rd96, %rd33, %rd100;
+	add.s32 	%r299, %r291, 11264;
+	add.s32 	%r270, %r297, %r299;
+	add.s64 	%rd95, %rd33, %rd99;
 	// begin inline asm
-	cp.async.cg.shared.global [%r312], [%rd96], 16, %r305;
+	cp.async.cg.shared.global [%r270], [%rd95], 16, %r263;
 	// end inline asm
-	add.s32 	%r314, %r312, 64;
-	add.s64 	%rd97, %rd96, 64;
+	add.s32 	%r272, %r270, 64;
+	add.s64 	%rd96, %rd95, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r314], [%rd97], 16, %r307;
+	cp.async.cg.shared.global [%r272], [%rd96], 16, %r265;
 	// end inline asm
-	add.s32 	%r316, %r330, %r71;
-	add.s64 	%rd98, %rd34, %rd100;
+	add.s32 	%r274, %r298, %r299;
+	add.s64 	%rd97, %rd34, %rd99;
 	// begin inline asm
-	cp.async.cg.shared.global [%r316], [%rd98], 16, %r305;
+	cp.async.cg.shared.global [%r274], [%rd97], 16, %r263;
 	// end inline asm
-	add.s32 	%r318, %r316, 64;
-	add.s64 	%rd99, %rd98, 64;
+	add.s32 	%r276, %r274, 64;
+	add.s64 	%rd98, %rd97, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r318], [%rd99], 16, %r307;
+	cp.async.cg.shared.global [%r276], [%rd98], 16, %r265;
 	// end inline asm
 
 $L__BB1_30:
 	or.pred  	%p31, %p26, %p19;
 	@%p31 bra 	$L__BB1_36;
 
-	add.s32 	%r332, %r80, 1;
-	shl.b32 	%r333, %r332, 6;
-	or.b32  	%r81, %r333, %r67;
-	shl.b32 	%r334, %r332, 12;
-	and.b32  	%r335, %r334, 4096;
-	add.s32 	%r82, %r335, %r284;
-	mov.u32 	%r710, %r291;
+	shr.u32 	%r796, %r6, 3;
 
 $L__BB1_32:
 	.pragma "nounroll";
-	add.s32 	%r339, %r710, %r9;
-	min.u32 	%r340, %r339, %r66;
-	mad.lo.s32 	%r341, %r340, %r172, %r81;
-	shl.b32 	%r342, %r710, 7;
-	add.s32 	%r343, %r82, %r342;
-	add.s32 	%r338, %r343, %r72;
-	mul.wide.u32 	%rd103, %r341, 2;
-	add.s64 	%rd102, %rd30, %rd103;
+	add.s32 	%r306, %r796, %r8;
+	add.s32 	%r307, %r153, -1;
+	min.u32 	%r308, %r306, %r307;
+	add.s32 	%r309, %r62, 1;
+	shl.b32 	%r310, %r309, 6;
+	shl.b32 	%r313, %r6, 3;
+	and.b32  	%r314, %r313, 56;
+	or.b32  	%r315, %r310, %r314;
+	mad.lo.s32 	%r316, %r308, %r152, %r315;
+	shl.b32 	%r317, %r309, 12;
+	and.b32  	%r318, %r317, 4096;
+	mov.u64 	%rd102, shared;
+	cvt.u32.u64 	%r319, %rd102;
+	add.s32 	%r320, %r318, %r319;
+	shl.b32 	%r321, %r796, 7;
+	add.s32 	%r322, %r320, %r321;
+	and.b32  	%r323, %r6, 8;
+	shr.u32 	%r324, %r323, 3;
+	cvt.u16.u32 	%rs8, %r324;
+	mul.wide.u16 	%r325, %rs8, 4;
+	xor.b32  	%r326, %r325, %r49;
+	shl.b32 	%r327, %r326, 4;
+	add.s32 	%r303, %r322, %r327;
+	mul.wide.u32 	%rd103, %r316, 2;
+	add.s64 	%rd101, %rd30, %rd103;
 	// begin inline asm
-	cp.async.cg.shared.global [%r338], [%rd102], 16;
+	cp.async.cg.shared.global [%r303], [%rd101], 16;
 	// end inline asm
-	add.s32 	%r85, %r710, %r69;
-	setp.gt.u32 	%p32, %r85, 31;
+	shr.u32 	%r329, %r9, 3;
+	add.s32 	%r65, %r796, %r329;
+	setp.gt.u32 	%p32, %r65, 31;
 	@%p32 bra 	$L__BB1_36;
 
-	add.s32 	%r345, %r85, %r9;
-	min.u32 	%r346, %r345, %r66;
-	mad.lo.s32 	%r347, %r346, %r172, %r81;
-	shl.b32 	%r348, %r85, 7;
-	add.s32 	%r349, %r82, %r348;
-	add.s32 	%r344, %r349, %r73;
-	mul.wide.u32 	%rd105, %r347, 2;
-	add.s64 	%rd104, %rd30, %rd105;
+	shr.u32 	%r774, %r9, 3;
+	add.s32 	%r773, %r153, -1;
+	add.s32 	%r333, %r65, %r8;
+	min.u32 	%r335, %r333, %r773;
+	mad.lo.s32 	%r343, %r335, %r152, %r315;
+	shl.b32 	%r348, %r65, 7;
+	add.s32 	%r349, %r320, %r348;
+	shr.u32 	%r350, %r6, 3;
+	add.s32 	%r353, %r350, %r774;
+	cvt.u16.u32 	%rs9, %r353;
+	and.b16  	%rs10, %rs9, 1;
+	mul.wide.u16 	%r354, %rs10, 4;
+	xor.b32  	%r355, %r354, %r49;
+	shl.b32 	%r356, %r355, 4;
+	add.s32 	%r330, %r349, %r356;
+	mul.wide.u32 	%rd106, %r343, 2;
+	add.s64 	%rd104, %rd30, %rd106;
 	// begin inline asm
-	cp.async.cg.shared.global [%r344], [%rd104], 16;
+	cp.async.cg.shared.global [%r330], [%rd104], 16;
 	// end inline asm
-	add.s32 	%r86, %r85, %r69;
-	setp.gt.u32 	%p33, %r86, 31;
+	add.s32 	%r66, %r65, %r774;
+	setp.gt.u32 	%p33, %r66, 31;
 	@%p33 bra 	$L__BB1_36;
 
-	add.s32 	%r351, %r86, %r9;
-	min.u32 	%r352, %r351, %r66;
-	mad.lo.s32 	%r353, %r352, %r172, %r81;
-	shl.b32 	%r354, %r86, 7;
-	add.s32 	%r355, %r82, %r354;
-	add.s32 	%r350, %r355, %r72;
-	mul.wide.u32 	%rd107, %r353, 2;
-	add.s64 	%rd106, %rd30, %rd107;
+	and.b32  	%r781, %r6, 8;
+	shr.u32 	%r780, %r781, 3;
+	cvt.u16.u32 	%rs22, %r780;
+	mul.wide.u16 	%r779, %rs22, 4;
+	xor.b32  	%r778, %r779, %r49;
+	shl.b32 	%r777, %r778, 4;
+	shr.u32 	%r776, %r9, 3;
+	add.s32 	%r775, %r153, -1;
+	add.s32 	%r360, %r66, %r8;
+	min.u32 	%r362, %r360, %r775;
+	mad.lo.s32 	%r370, %r362, %r152, %r315;
+	shl.b32 	%r375, %r66, 7;
+	add.s32 	%r376, %r320, %r375;
+	add.s32 	%r357, %r376, %r777;
+	mul.wide.u32 	%rd109, %r370, 2;
+	add.s64 	%rd107, %rd30, %rd109;
 	// begin inline asm
-	cp.async.cg.shared.global [%r350], [%rd106], 16;
+	cp.async.cg.shared.global [%r357], [%rd107], 16;
 	// end inline asm
-	add.s32 	%r87, %r86, %r69;
-	setp.gt.u32 	%p34, %r87, 31;
+	add.s32 	%r67, %r66, %r776;
+	setp.gt.u32 	%p34, %r67, 31;
 	@%p34 bra 	$L__BB1_36;
 
-	add.s32 	%r357, %r87, %r9;
-	min.u32 	%r358, %r357, %r66;
-	mad.lo.s32 	%r359, %r358, %r172, %r81;
-	shl.b32 	%r360, %r87, 7;
-	add.s32 	%r361, %r82, %r360;
-	add.s32 	%r356, %r361, %r73;
-	mul.wide.u32 	%rd109, %r359, 2;
-	add.s64 	%rd108, %rd30, %rd109;
+	shr.u32 	%r783, %r9, 3;
+	add.s32 	%r782, %r153, -1;
+	add.s32 	%r387, %r67, %r8;
+	min.u32 	%r389, %r387, %r782;
+	mad.lo.s32 	%r397, %r389, %r152, %r315;
+	shl.b32 	%r402, %r67, 7;
+	add.s32 	%r403, %r320, %r402;
+	add.s32 	%r384, %r403, %r356;
+	mul.wide.u32 	%rd112, %r397, 2;
+	add.s64 	%rd110, %rd30, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r356], [%rd108], 16;
+	cp.async.cg.shared.global [%r384], [%rd110], 16;
 	// end inline asm
-	add.s32 	%r710, %r87, %r69;
-	setp.lt.u32 	%p35, %r710, 32;
+	add.s32 	%r796, %r67, %r783;
+	setp.lt.u32 	%p35, %r796, 32;
 	@%p35 bra 	$L__BB1_32;
 
 $L__BB1_36:
-	add.s32 	%r709, %r80, 1;
-	setp.gt.u32 	%p36, %r47, %r709;
+	add.s32 	%r795, %r62, 1;
+	setp.gt.u32 	%p36, %r46, %r795;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	and.b32  	%r554, %r80, 1;
-	add.s32 	%r555, %r554, %r63;
-	shl.b32 	%r556, %r80, 12;
-	and.b32  	%r557, %r556, 4096;
-	or.b32  	%r558, %r557, %r68;
-	mul.lo.s32 	%r559, %r555, 6144;
-	add.s32 	%r560, %r559, 8192;
-	or.b32  	%r561, %r74, %r560;
-	cvt.u64.u32 	%rd110, %r561;
-	add.s64 	%rd112, %rd91, %rd110;
-	ld.shared.v4.u32 	{%r562, %r563, %r564, %r565}, [%rd112];
-	add.s32 	%r566, %r75, %r560;
-	cvt.u64.u32 	%rd113, %r566;
-	add.s64 	%rd114, %rd91, %rd113;
-	ld.shared.v4.u32 	{%r567, %r568, %r569, %r570}, [%rd114];
-	add.s32 	%r571, %r559, 11264;
-	add.s32 	%r572, %r74, %r571;
-	cvt.u64.u32 	%rd115, %r572;
-	add.s64 	%rd116, %rd91, %rd115;
-	ld.shared.v4.u32 	{%r573, %r574, %r575, %r576}, [%rd116];
-	add.s32 	%r577, %r75, %r571;
-	cvt.u64.u32 	%rd117, %r577;
-	add.s64 	%rd118, %rd91, %rd117;
-	ld.shared.v4.u32 	{%r578, %r579, %r580, %r581}, [%rd118];
-	add.s32 	%r582, %r558, %r76;
-	cvt.u64.u32 	%rd119, %r582;
-	add.s64 	%rd120, %rd91, %rd119;
-	ld.shared.v4.u32 	{%r583, %r584, %r585, %r586}, [%rd120];
+	and.b32  	%r605, %r62, 1;
+	bfi.b32 	%r606, %r7, %r605, 1, 31;
+	shl.b32 	%r607, %r62, 12;
+	and.b32  	%r608, %r607, 4096;
+	and.b32  	%r609, %r6, 31;
+	shr.u32 	%r610, %r609, 2;
+	shl.b32 	%r611, %r610, 7;
+	or.b32  	%r612, %r608, %r611;
+	mul.lo.s32 	%r613, %r606, 6144;
+	mul.lo.s32 	%r616, %r11, 192;
+	or.b32  	%r617, %r616, %r613;
+	add.s32 	%r618, %r617, 8192;
+	and.b32  	%r619, %r6, 3;
+	shl.b32 	%r620, %r6, 4;
+	and.b32  	%r621, %r620, 48;
+	or.b32  	%r622, %r618, %r621;
+	cvt.u64.u32 	%rd113, %r622;
+	mov.u64 	%rd114, shared;
+	add.s64 	%rd115, %rd114, %rd113;
+	ld.shared.v4.u32 	{%r623, %r624, %r625, %r626}, [%rd115];
+	or.b32  	%r627, %r621, 1536;
+	add.s32 	%r628, %r627, %r618;
+	cvt.u64.u32 	%rd116, %r628;
+	add.s64 	%rd117, %rd114, %rd116;
+	ld.shared.v4.u32 	{%r629, %r630, %r631, %r632}, [%rd117];
+	add.s32 	%r633, %r617, 11264;
+	or.b32  	%r634, %r633, %r621;
+	cvt.u64.u32 	%rd118, %r634;
+	add.s64 	%rd119, %rd114, %rd118;
+	ld.shared.v4.u32 	{%r635, %r636, %r637, %r638}, [%rd119];
+	add.s32 	%r639, %r627, %r633;
+	cvt.u64.u32 	%rd120, %r639;
+	add.s64 	%rd121, %rd114, %rd120;
+	ld.shared.v4.u32 	{%r640, %r641, %r642, %r643}, [%rd121];
+	and.b32  	%r644, %r610, 1;
+	and.b32  	%r645, %r6, 4;
+	bfi.b32 	%r646, %r644, %r619, 2, 1;
+	shl.b32 	%r647, %r646, 4;
+	or.b32  	%r648, %r612, %r647;
+	cvt.u64.u32 	%rd122, %r648;
+	add.s64 	%rd123, %rd114, %rd122;
+	ld.shared.v4.u32 	{%r649, %r650, %r651, %r652}, [%rd123];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r562,%r567,%r563,%r568}, {%r583,%r584}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r623,%r629,%r624,%r630}, {%r649,%r650}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r573,%r578,%r574,%r579}, {%r583,%r584}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r635,%r640,%r636,%r641}, {%r649,%r650}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r564,%r569,%r565,%r570}, {%r585,%r586}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r625,%r631,%r626,%r632}, {%r651,%r652}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r575,%r580,%r576,%r581}, {%r585,%r586}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r637,%r642,%r638,%r643}, {%r651,%r652}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r587, %r588, %r589, %r590}, [%rd120+1024];
+	ld.shared.v4.u32 	{%r653, %r654, %r655, %r656}, [%rd123+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r562,%r567,%r563,%r568}, {%r587,%r588}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r573,%r578,%r574,%r579}, {%r587,%r588}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r623,%r629,%r624,%r630}, {%r653,%r654}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r564,%r569,%r565,%r570}, {%r589,%r590}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r635,%r640,%r636,%r641}, {%r653,%r654}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r575,%r580,%r576,%r581}, {%r589,%r590}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r591, %r592, %r593, %r594}, [%rd120+2048];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r562,%r567,%r563,%r568}, {%r591,%r592}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r625,%r631,%r626,%r632}, {%r655,%r656}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r573,%r578,%r574,%r579}, {%r591,%r592}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r637,%r642,%r638,%r643}, {%r655,%r656}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r657, %r658, %r659, %r660}, [%rd123+2048];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r623,%r629,%r624,%r630}, {%r657,%r658}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r564,%r569,%r565,%r570}, {%r593,%r594}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r635,%r640,%r636,%r641}, {%r657,%r658}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r575,%r580,%r576,%r581}, {%r593,%r594}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r595, %r596, %r597, %r598}, [%rd120+3072];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r562,%r567,%r563,%r568}, {%r595,%r596}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r625,%r631,%r626,%r632}, {%r659,%r660}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r573,%r578,%r574,%r579}, {%r595,%r596}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r637,%r642,%r638,%r643}, {%r659,%r660}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r661, %r662, %r663, %r664}, [%rd123+3072];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r623,%r629,%r624,%r630}, {%r661,%r662}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r564,%r569,%r565,%r570}, {%r597,%r598}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r635,%r640,%r636,%r641}, {%r661,%r662}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r575,%r580,%r576,%r581}, {%r597,%r598}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	add.s32 	%r599, %r77, %r560;
-	cvt.u64.u32 	%rd121, %r599;
-	add.s64 	%rd122, %rd91, %rd121;
-	ld.shared.v4.u32 	{%r600, %r601, %r602, %r603}, [%rd122];
-	add.s32 	%r604, %r78, %r560;
-	cvt.u64.u32 	%rd123, %r604;
-	add.s64 	%rd124, %rd91, %rd123;
-	ld.shared.v4.u32 	{%r605, %r606, %r607, %r608}, [%rd124];
-	add.s32 	%r609, %r77, %r571;
-	cvt.u64.u32 	%rd125, %r609;
-	add.s64 	%rd126, %rd91, %rd125;
-	ld.shared.v4.u32 	{%r610, %r611, %r612, %r613}, [%rd126];
-	add.s32 	%r614, %r78, %r571;
-	cvt.u64.u32 	%rd127, %r614;
-	add.s64 	%rd128, %rd91, %rd127;
-	ld.shared.v4.u32 	{%r615, %r616, %r617, %r618}, [%rd128];
-	add.s32 	%r619, %r558, %r79;
-	cvt.u64.u32 	%rd129, %r619;
-	add.s64 	%rd130, %rd91, %rd129;
-	ld.shared.v4.u32 	{%r620, %r621, %r622, %r623}, [%rd130];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r600,%r605,%r601,%r606}, {%r620,%r621}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r625,%r631,%r626,%r632}, {%r663,%r664}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r610,%r615,%r611,%r616}, {%r620,%r621}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r637,%r642,%r638,%r643}, {%r663,%r664}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	or.b32  	%r665, %r621, 64;
+	add.s32 	%r666, %r618, %r665;
+	cvt.u64.u32 	%rd124, %r666;
+	add.s64 	%rd125, %rd114, %rd124;
+	ld.shared.v4.u32 	{%r667, %r668, %r669, %r670}, [%rd125];
+	or.b32  	%r671, %r621, 1600;
+	add.s32 	%r672, %r671, %r618;
+	cvt.u64.u32 	%rd126, %r672;
+	add.s64 	%rd127, %rd114, %rd126;
+	ld.shared.v4.u32 	{%r673, %r674, %r675, %r676}, [%rd127];
+	add.s32 	%r677, %r633, %r665;
+	cvt.u64.u32 	%rd128, %r677;
+	add.s64 	%rd129, %rd114, %rd128;
+	ld.shared.v4.u32 	{%r678, %r679, %r680, %r681}, [%rd129];
+	add.s32 	%r682, %r671, %r633;
+	cvt.u64.u32 	%rd130, %r682;
+	add.s64 	%rd131, %rd114, %rd130;
+	ld.shared.v4.u32 	{%r683, %r684, %r685, %r686}, [%rd131];
+	or.b32  	%r687, %r619, 4;
+	xor.b32  	%r688, %r687, %r645;
+	shl.b32 	%r689, %r688, 4;
+	or.b32  	%r690, %r612, %r689;
+	cvt.u64.u32 	%rd132, %r690;
+	add.s64 	%rd133, %rd114, %rd132;
+	ld.shared.v4.u32 	{%r691, %r692, %r693, %r694}, [%rd133];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r667,%r673,%r668,%r674}, {%r691,%r692}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r602,%r607,%r603,%r608}, {%r622,%r623}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r678,%r683,%r679,%r684}, {%r691,%r692}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r612,%r617,%r613,%r618}, {%r622,%r623}, {%f217,%f218,%f219,%f220};
-	// end inline asm
-	ld.shared.v4.u32 	{%r624, %r625, %r626, %r627}, [%rd130+1024];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r600,%r605,%r601,%r606}, {%r624,%r625}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r669,%r675,%r670,%r676}, {%r693,%r694}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r610,%r615,%r611,%r616}, {%r624,%r625}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r680,%r685,%r681,%r686}, {%r693,%r694}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	ld.shared.v4.u32 	{%r695, %r696, %r697, %r698}, [%rd133+1024];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r667,%r673,%r668,%r674}, {%r695,%r696}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r602,%r607,%r603,%r608}, {%r626,%r627}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r678,%r683,%r679,%r684}, {%r695,%r696}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r612,%r617,%r613,%r618}, {%r626,%r627}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r628, %r629, %r630, %r631}, [%rd130+2048];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r600,%r605,%r601,%r606}, {%r628,%r629}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r669,%r675,%r670,%r676}, {%r697,%r698}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r610,%r615,%r611,%r616}, {%r628,%r629}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r680,%r685,%r681,%r686}, {%r697,%r698}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r699, %r700, %r701, %r702}, [%rd133+2048];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r667,%r673,%r668,%r674}, {%r699,%r700}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r602,%r607,%r603,%r608}, {%r630,%r631}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r678,%r683,%r679,%r684}, {%r699,%r700}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r612,%r617,%r613,%r618}, {%r630,%r631}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r632, %r633, %r634, %r635}, [%rd130+3072];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r600,%r605,%r601,%r606}, {%r632,%r633}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r669,%r675,%r670,%r676}, {%r701,%r702}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r610,%r615,%r611,%r616}, {%r632,%r633}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r680,%r685,%r681,%r686}, {%r701,%r702}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r703, %r704, %r705, %r706}, [%rd133+3072];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r667,%r673,%r668,%r674}, {%r703,%r704}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r602,%r607,%r603,%r608}, {%r634,%r635}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r678,%r683,%r679,%r684}, {%r703,%r704}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r612,%r617,%r613,%r618}, {%r634,%r635}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r669,%r675,%r670,%r676}, {%r705,%r706}, {%f305,%f306,%f307,%f308};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r680,%r685,%r681,%r686}, {%r705,%r706}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	@%p36 bra 	$L__BB1_28;
 	bra.uni 	$L__BB1_37;
@@ -1539,49 +2021,46 @@ $L__BB1_26:
 	mov.f32 	%f316, %f252;
 
 $L__BB1_37:
-	mov.u32 	%r697, %tid.x;
-	mov.u32 	%r696, %tid.x;
-	mov.u32 	%r695, %ctaid.z;
-	and.b32  	%r694, %r696, 31;
-	shr.u32 	%r693, %r696, 5;
-	setp.eq.s32 	%p107, %r175, 0;
+	mov.u32 	%r772, %ctaid.z;
+	setp.eq.s32 	%p107, %r155, 0;
 	bar.sync 	0;
-	bfi.b32 	%r639, %r693, %r694, 7, 25;
-	shl.b32 	%r640, %r639, 4;
-	cvt.u64.u32 	%rd35, %r640;
-	mov.u64 	%rd131, shared;
-	add.s64 	%rd36, %rd131, %rd35;
-	shl.b32 	%r641, %r696, 1;
-	and.b32  	%r91, %r641, 6;
-	add.s32 	%r718, %r91, %r9;
-	mul.lo.s32 	%r93, %r173, %r695;
+	and.b32  	%r709, %r6, 31;
+	bfi.b32 	%r710, %r7, %r709, 7, 25;
+	shl.b32 	%r711, %r710, 4;
+	cvt.u64.u32 	%rd35, %r711;
+	mov.u64 	%rd134, shared;
+	add.s64 	%rd36, %rd134, %rd35;
+	shl.b32 	%r712, %r6, 1;
+	and.b32  	%r71, %r712, 6;
+	or.b32  	%r804, %r71, %r8;
+	mul.lo.s32 	%r73, %r153, %r772;
 	st.shared.v4.f32 	[%rd36], {%f209, %f210, %f211, %f212};
 	st.shared.v4.f32 	[%rd36+512], {%f241, %f242, %f243, %f244};
 	st.shared.v4.f32 	[%rd36+1024], {%f273, %f274, %f275, %f276};
 	st.shared.v4.f32 	[%rd36+1536], {%f305, %f306, %f307, %f308};
 	@%p107 bra 	$L__BB1_48;
 
-	mov.u32 	%r711, 0;
+	mov.u32 	%r797, 0;
 
 $L__BB1_39:
 	.pragma "nounroll";
-	shl.b32 	%r644, %r711, 5;
-	mul.wide.s32 	%rd132, %r644, 16;
-	add.s64 	%rd37, %rd36, %rd132;
+	shl.b32 	%r717, %r797, 5;
+	mul.wide.s32 	%rd135, %r717, 16;
+	add.s64 	%rd37, %rd36, %rd135;
 	ld.shared.v4.f32 	{%f449, %f450, %f451, %f452}, [%rd37];
-	shl.b32 	%r645, %r711, 3;
-	add.s32 	%r95, %r718, %r645;
-	setp.le.s32 	%p38, %r173, %r95;
-	setp.lt.s32 	%p39, %r705, 1;
+	shl.b32 	%r718, %r797, 3;
+	add.s32 	%r75, %r804, %r718;
+	setp.le.s32 	%p38, %r153, %r75;
+	setp.lt.s32 	%p39, %r791, 1;
 	or.pred  	%p40, %p38, %p39;
 	@%p40 bra 	$L__BB1_41;
 
-	add.s32 	%r646, %r95, %r93;
-	mad.lo.s32 	%r647, %r646, %r174, %r704;
+	add.s32 	%r719, %r75, %r73;
+	mad.lo.s32 	%r720, %r719, %r154, %r790;
 	mul.f32 	%f456, %f449, 0f3D922278;
 	fma.rn.f32 	%f457, %f449, %f456, 0f3FCC422A;
 	mul.f32 	%f458, %f449, %f457;
-	setp.eq.s32 	%p41, %r175, 1;
+	setp.eq.s32 	%p41, %r155, 1;
 	selp.f32 	%f459, %f449, %f458, %p41;
 	mul.f32 	%f454, %f459, 0fBFB8AA3B;
 	// begin inline asm
@@ -1591,24 +2070,24 @@ $L__BB1_39:
 	div.approx.f32 	%f461, %f449, %f460;
 	mul.f32 	%f455, %f451, %f461;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs11, %f455;
+	cvt.rn.f16.f32 %rs14, %f455;
 	// end inline asm
-	mul.wide.u32 	%rd133, %r647, 2;
-	add.s64 	%rd134, %rd3, %rd133;
-	st.global.u16 	[%rd134], %rs11;
+	mul.wide.u32 	%rd136, %r720, 2;
+	add.s64 	%rd137, %rd3, %rd136;
+	st.global.u16 	[%rd137], %rs14;
 
 $L__BB1_41:
-	add.s32 	%r96, %r95, 1;
-	setp.le.s32 	%p43, %r173, %r96;
+	add.s32 	%r76, %r75, 1;
+	setp.le.s32 	%p43, %r153, %r76;
 	or.pred  	%p44, %p43, %p39;
 	@%p44 bra 	$L__BB1_43;
 
-	add.s32 	%r648, %r96, %r93;
-	mad.lo.s32 	%r649, %r648, %r174, %r704;
+	add.s32 	%r721, %r76, %r73;
+	mad.lo.s32 	%r722, %r721, %r154, %r790;
 	mul.f32 	%f465, %f450, 0f3D922278;
 	fma.rn.f32 	%f466, %f450, %f465, 0f3FCC422A;
 	mul.f32 	%f467, %f450, %f466;
-	setp.eq.s32 	%p45, %r175, 1;
+	setp.eq.s32 	%p45, %r155, 1;
 	selp.f32 	%f468, %f450, %f467, %p45;
 	mul.f32 	%f463, %f468, 0fBFB8AA3B;
 	// begin inline asm
@@ -1618,25 +2097,25 @@ $L__BB1_41:
 	div.approx.f32 	%f470, %f450, %f469;
 	mul.f32 	%f464, %f452, %f470;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs12, %f464;
+	cvt.rn.f16.f32 %rs15, %f464;
 	// end inline asm
-	mul.wide.u32 	%rd135, %r649, 2;
-	add.s64 	%rd136, %rd3, %rd135;
-	st.global.u16 	[%rd136], %rs12;
+	mul.wide.u32 	%rd138, %r722, 2;
+	add.s64 	%rd139, %rd3, %rd138;
+	st.global.u16 	[%rd139], %rs15;
 
 $L__BB1_43:
 	ld.shared.v4.f32 	{%f471, %f472, %f473, %f474}, [%rd37+512];
-	add.s32 	%r97, %r95, 8;
-	setp.le.s32 	%p47, %r173, %r97;
+	add.s32 	%r77, %r75, 8;
+	setp.le.s32 	%p47, %r153, %r77;
 	or.pred  	%p48, %p47, %p39;
 	@%p48 bra 	$L__BB1_45;
 
-	add.s32 	%r652, %r97, %r93;
-	mad.lo.s32 	%r653, %r652, %r174, %r704;
+	add.s32 	%r725, %r77, %r73;
+	mad.lo.s32 	%r726, %r725, %r154, %r790;
 	mul.f32 	%f478, %f471, 0f3D922278;
 	fma.rn.f32 	%f479, %f471, %f478, 0f3FCC422A;
 	mul.f32 	%f480, %f471, %f479;
-	setp.eq.s32 	%p49, %r175, 1;
+	setp.eq.s32 	%p49, %r155, 1;
 	selp.f32 	%f481, %f471, %f480, %p49;
 	mul.f32 	%f476, %f481, 0fBFB8AA3B;
 	// begin inline asm
@@ -1646,24 +2125,24 @@ $L__BB1_43:
 	div.approx.f32 	%f483, %f471, %f482;
 	mul.f32 	%f477, %f473, %f483;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs13, %f477;
+	cvt.rn.f16.f32 %rs16, %f477;
 	// end inline asm
-	mul.wide.u32 	%rd137, %r653, 2;
-	add.s64 	%rd138, %rd3, %rd137;
-	st.global.u16 	[%rd138], %rs13;
+	mul.wide.u32 	%rd140, %r726, 2;
+	add.s64 	%rd141, %rd3, %rd140;
+	st.global.u16 	[%rd141], %rs16;
 
 $L__BB1_45:
-	add.s32 	%r98, %r97, 1;
-	setp.le.s32 	%p51, %r173, %r98;
+	add.s32 	%r78, %r77, 1;
+	setp.le.s32 	%p51, %r153, %r78;
 	or.pred  	%p52, %p51, %p39;
 	@%p52 bra 	$L__BB1_47;
 
-	add.s32 	%r654, %r98, %r93;
-	mad.lo.s32 	%r655, %r654, %r174, %r704;
+	add.s32 	%r727, %r78, %r73;
+	mad.lo.s32 	%r728, %r727, %r154, %r790;
 	mul.f32 	%f487, %f472, 0f3D922278;
 	fma.rn.f32 	%f488, %f472, %f487, 0f3FCC422A;
 	mul.f32 	%f489, %f472, %f488;
-	setp.eq.s32 	%p53, %r175, 1;
+	setp.eq.s32 	%p53, %r155, 1;
 	selp.f32 	%f490, %f472, %f489, %p53;
 	mul.f32 	%f485, %f490, 0fBFB8AA3B;
 	// begin inline asm
@@ -1673,152 +2152,152 @@ $L__BB1_45:
 	div.approx.f32 	%f492, %f472, %f491;
 	mul.f32 	%f486, %f474, %f492;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f486;
+	cvt.rn.f16.f32 %rs17, %f486;
 	// end inline asm
-	mul.wide.u32 	%rd139, %r655, 2;
-	add.s64 	%rd140, %rd3, %rd139;
-	st.global.u16 	[%rd140], %rs14;
+	mul.wide.u32 	%rd142, %r728, 2;
+	add.s64 	%rd143, %rd3, %rd142;
+	st.global.u16 	[%rd143], %rs17;
 
 $L__BB1_47:
-	add.s32 	%r711, %r711, 2;
-	setp.eq.s32 	%p54, %r711, 4;
+	add.s32 	%r797, %r797, 2;
+	setp.eq.s32 	%p54, %r797, 4;
 	@%p54 bra 	$L__BB1_62;
 	bra.uni 	$L__BB1_39;
 
 $L__BB1_48:
-	add.s32 	%r657, %r91, %r93;
-	add.s32 	%r658, %r657, %r9;
-	add.s32 	%r659, %r658, 9;
-	mad.lo.s32 	%r660, %r174, %r659, %r704;
-	add.s32 	%r716, %r660, 8;
-	mov.u32 	%r717, 8;
-	shl.b32 	%r101, %r174, 4;
-	add.s32 	%r661, %r658, 8;
-	mad.lo.s32 	%r662, %r174, %r661, %r704;
-	add.s32 	%r715, %r662, 8;
-	add.s64 	%rd195, %rd36, 512;
-	add.s32 	%r663, %r658, 1;
-	mad.lo.s32 	%r714, %r174, %r663, %r704;
-	mad.lo.s32 	%r712, %r174, %r658, %r704;
-	mov.u32 	%r713, %r718;
+	add.s32 	%r730, %r71, %r73;
+	add.s32 	%r733, %r730, %r8;
+	add.s32 	%r734, %r733, 9;
+	mad.lo.s32 	%r735, %r154, %r734, %r790;
+	add.s32 	%r802, %r735, 8;
+	mov.u32 	%r803, 8;
+	shl.b32 	%r81, %r154, 4;
+	add.s32 	%r736, %r733, 8;
+	mad.lo.s32 	%r737, %r154, %r736, %r790;
+	add.s32 	%r801, %r737, 8;
+	add.s64 	%rd198, %rd36, 512;
+	add.s32 	%r738, %r733, 1;
+	mad.lo.s32 	%r800, %r154, %r738, %r790;
+	mad.lo.s32 	%r798, %r154, %r733, %r790;
+	mov.u32 	%r799, %r804;
 
 $L__BB1_49:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f493, %f494, %f495, %f496}, [%rd195+-512];
-	setp.le.s32 	%p55, %r173, %r713;
-	setp.lt.s32 	%p56, %r705, 1;
+	ld.shared.v4.f32 	{%f493, %f494, %f495, %f496}, [%rd198+-512];
+	setp.le.s32 	%p55, %r153, %r799;
+	setp.lt.s32 	%p56, %r791, 1;
 	or.pred  	%p57, %p55, %p56;
 	@%p57 bra 	$L__BB1_52;
 
-	setp.lt.s32 	%p58, %r705, 9;
-	mul.wide.u32 	%rd143, %r712, 4;
-	add.s64 	%rd144, %rd3, %rd143;
-	st.global.f32 	[%rd144], %f493;
+	setp.lt.s32 	%p58, %r791, 9;
+	mul.wide.u32 	%rd146, %r798, 4;
+	add.s64 	%rd147, %rd3, %rd146;
+	st.global.f32 	[%rd147], %f493;
 	@%p58 bra 	$L__BB1_52;
 
-	add.s32 	%r664, %r712, 8;
-	mul.wide.u32 	%rd145, %r664, 4;
-	add.s64 	%rd146, %rd3, %rd145;
-	st.global.f32 	[%rd146], %f495;
+	add.s32 	%r739, %r798, 8;
+	mul.wide.u32 	%rd148, %r739, 4;
+	add.s64 	%rd149, %rd3, %rd148;
+	st.global.f32 	[%rd149], %f495;
 
 $L__BB1_52:
-	add.s32 	%r665, %r713, 1;
-	setp.le.s32 	%p60, %r173, %r665;
+	add.s32 	%r740, %r799, 1;
+	setp.le.s32 	%p60, %r153, %r740;
 	or.pred  	%p61, %p60, %p56;
 	@%p61 bra 	$L__BB1_55;
 
-	setp.lt.s32 	%p62, %r705, 9;
-	mul.wide.u32 	%rd147, %r714, 4;
-	add.s64 	%rd148, %rd3, %rd147;
-	st.global.f32 	[%rd148], %f494;
+	setp.lt.s32 	%p62, %r791, 9;
+	mul.wide.u32 	%rd150, %r800, 4;
+	add.s64 	%rd151, %rd3, %rd150;
+	st.global.f32 	[%rd151], %f494;
 	@%p62 bra 	$L__BB1_55;
 
-	add.s32 	%r666, %r714, 8;
-	mul.wide.u32 	%rd149, %r666, 4;
-	add.s64 	%rd150, %rd3, %rd149;
-	st.global.f32 	[%rd150], %f496;
+	add.s32 	%r741, %r800, 8;
+	mul.wide.u32 	%rd152, %r741, 4;
+	add.s64 	%rd153, %rd3, %rd152;
+	st.global.f32 	[%rd153], %f496;
 
 $L__BB1_55:
-	ld.shared.v4.f32 	{%f497, %f498, %f499, %f500}, [%rd195];
-	add.s32 	%r667, %r713, 8;
-	setp.le.s32 	%p64, %r173, %r667;
+	ld.shared.v4.f32 	{%f497, %f498, %f499, %f500}, [%rd198];
+	add.s32 	%r742, %r799, 8;
+	setp.le.s32 	%p64, %r153, %r742;
 	or.pred  	%p65, %p64, %p56;
 	@%p65 bra 	$L__BB1_58;
 
-	setp.lt.s32 	%p66, %r705, 9;
-	add.s32 	%r668, %r715, -8;
-	mul.wide.u32 	%rd151, %r668, 4;
-	add.s64 	%rd152, %rd3, %rd151;
-	st.global.f32 	[%rd152], %f497;
+	setp.lt.s32 	%p66, %r791, 9;
+	add.s32 	%r743, %r801, -8;
+	mul.wide.u32 	%rd154, %r743, 4;
+	add.s64 	%rd155, %rd3, %rd154;
+	st.global.f32 	[%rd155], %f497;
 	@%p66 bra 	$L__BB1_58;
 
-	mul.wide.u32 	%rd153, %r715, 4;
-	add.s64 	%rd154, %rd3, %rd153;
-	st.global.f32 	[%rd154], %f499;
+	mul.wide.u32 	%rd156, %r801, 4;
+	add.s64 	%rd157, %rd3, %rd156;
+	st.global.f32 	[%rd157], %f499;
 
 $L__BB1_58:
-	add.s32 	%r669, %r713, 9;
-	setp.le.s32 	%p68, %r173, %r669;
+	add.s32 	%r744, %r799, 9;
+	setp.le.s32 	%p68, %r153, %r744;
 	or.pred  	%p69, %p68, %p56;
 	@%p69 bra 	$L__BB1_61;
 
-	setp.lt.s32 	%p70, %r705, 9;
-	add.s32 	%r670, %r716, -8;
-	mul.wide.u32 	%rd155, %r670, 4;
-	add.s64 	%rd156, %rd3, %rd155;
-	st.global.f32 	[%rd156], %f498;
+	setp.lt.s32 	%p70, %r791, 9;
+	add.s32 	%r745, %r802, -8;
+	mul.wide.u32 	%rd158, %r745, 4;
+	add.s64 	%rd159, %rd3, %rd158;
+	st.global.f32 	[%rd159], %f498;
 	@%p70 bra 	$L__BB1_61;
 
-	mul.wide.u32 	%rd157, %r716, 4;
-	add.s64 	%rd158, %rd3, %rd157;
-	st.global.f32 	[%rd158], %f500;
+	mul.wide.u32 	%rd160, %r802, 4;
+	add.s64 	%rd161, %rd3, %rd160;
+	st.global.f32 	[%rd161], %f500;
 
 $L__BB1_61:
-	add.s32 	%r717, %r717, 16;
-	add.s32 	%r716, %r716, %r101;
-	add.s32 	%r715, %r715, %r101;
-	add.s64 	%rd195, %rd195, 1024;
-	add.s32 	%r714, %r714, %r101;
-	add.s32 	%r713, %r713, 16;
-	add.s32 	%r712, %r712, %r101;
-	setp.ne.s32 	%p71, %r717, 40;
+	add.s32 	%r803, %r803, 16;
+	add.s32 	%r802, %r802, %r81;
+	add.s32 	%r801, %r801, %r81;
+	add.s64 	%rd198, %rd198, 1024;
+	add.s32 	%r800, %r800, %r81;
+	add.s32 	%r799, %r799, 16;
+	add.s32 	%r798, %r798, %r81;
+	setp.ne.s32 	%p71, %r803, 40;
 	@%p71 bra 	$L__BB1_49;
 
 $L__BB1_62:
-	setp.eq.s32 	%p108, %r175, 0;
+	setp.eq.s32 	%p108, %r155, 0;
 	st.shared.v4.f32 	[%rd36], {%f217, %f218, %f219, %f220};
 	st.shared.v4.f32 	[%rd36+512], {%f249, %f250, %f251, %f252};
 	st.shared.v4.f32 	[%rd36+1024], {%f281, %f282, %f283, %f284};
 	st.shared.v4.f32 	[%rd36+1536], {%f313, %f314, %f315, %f316};
 	@%p108 bra 	$L__BB1_73;
 
-	add.s32 	%r672, %r91, %r93;
-	add.s32 	%r673, %r672, %r9;
-	add.s32 	%r674, %r673, 9;
-	mad.lo.s32 	%r723, %r174, %r674, %r706;
-	shl.b32 	%r118, %r174, 4;
-	add.s32 	%r722, %r718, 9;
-	add.s32 	%r675, %r673, 8;
-	mov.u32 	%r724, 8;
-	mad.lo.s32 	%r721, %r174, %r675, %r706;
-	add.s64 	%rd196, %rd36, 512;
-	add.s32 	%r676, %r673, 1;
-	mad.lo.s32 	%r720, %r174, %r676, %r706;
-	mad.lo.s32 	%r719, %r174, %r673, %r706;
+	add.s32 	%r747, %r71, %r73;
+	add.s32 	%r750, %r747, %r8;
+	add.s32 	%r751, %r750, 9;
+	mad.lo.s32 	%r809, %r154, %r751, %r792;
+	shl.b32 	%r98, %r154, 4;
+	add.s32 	%r808, %r804, 9;
+	add.s32 	%r752, %r750, 8;
+	mov.u32 	%r810, 8;
+	mad.lo.s32 	%r807, %r154, %r752, %r792;
+	add.s64 	%rd199, %rd36, 512;
+	add.s32 	%r753, %r750, 1;
+	mad.lo.s32 	%r806, %r154, %r753, %r792;
+	mad.lo.s32 	%r805, %r154, %r750, %r792;
 
 $L__BB1_64:
 	.pragma "nounroll";
-	add.s64 	%rd43, %rd196, -512;
-	ld.shared.v4.f32 	{%f501, %f502, %f503, %f504}, [%rd196+-512];
-	setp.le.s32 	%p73, %r173, %r718;
-	setp.lt.s32 	%p74, %r707, 1;
+	add.s64 	%rd43, %rd199, -512;
+	ld.shared.v4.f32 	{%f501, %f502, %f503, %f504}, [%rd199+-512];
+	setp.le.s32 	%p73, %r153, %r804;
+	setp.lt.s32 	%p74, %r793, 1;
 	or.pred  	%p75, %p73, %p74;
 	@%p75 bra 	$L__BB1_66;
 
 	mul.f32 	%f508, %f501, 0f3D922278;
 	fma.rn.f32 	%f509, %f501, %f508, 0f3FCC422A;
 	mul.f32 	%f510, %f501, %f509;
-	setp.eq.s32 	%p76, %r175, 1;
+	setp.eq.s32 	%p76, %r155, 1;
 	selp.f32 	%f511, %f501, %f510, %p76;
 	mul.f32 	%f506, %f511, 0fBFB8AA3B;
 	// begin inline asm
@@ -1828,22 +2307,22 @@ $L__BB1_64:
 	div.approx.f32 	%f513, %f501, %f512;
 	mul.f32 	%f507, %f503, %f513;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs15, %f507;
+	cvt.rn.f16.f32 %rs18, %f507;
 	// end inline asm
-	mul.wide.u32 	%rd161, %r719, 2;
-	add.s64 	%rd162, %rd3, %rd161;
-	st.global.u16 	[%rd162], %rs15;
+	mul.wide.u32 	%rd164, %r805, 2;
+	add.s64 	%rd165, %rd3, %rd164;
+	st.global.u16 	[%rd165], %rs18;
 
 $L__BB1_66:
-	add.s32 	%r677, %r722, -8;
-	setp.le.s32 	%p78, %r173, %r677;
+	add.s32 	%r754, %r808, -8;
+	setp.le.s32 	%p78, %r153, %r754;
 	or.pred  	%p79, %p78, %p74;
 	@%p79 bra 	$L__BB1_68;
 
 	mul.f32 	%f517, %f502, 0f3D922278;
 	fma.rn.f32 	%f518, %f502, %f517, 0f3FCC422A;
 	mul.f32 	%f519, %f502, %f518;
-	setp.eq.s32 	%p80, %r175, 1;
+	setp.eq.s32 	%p80, %r155, 1;
 	selp.f32 	%f520, %f502, %f519, %p80;
 	mul.f32 	%f515, %f520, 0fBFB8AA3B;
 	// begin inline asm
@@ -1853,23 +2332,23 @@ $L__BB1_66:
 	div.approx.f32 	%f522, %f502, %f521;
 	mul.f32 	%f516, %f504, %f522;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs16, %f516;
+	cvt.rn.f16.f32 %rs19, %f516;
 	// end inline asm
-	mul.wide.u32 	%rd163, %r720, 2;
-	add.s64 	%rd164, %rd3, %rd163;
-	st.global.u16 	[%rd164], %rs16;
+	mul.wide.u32 	%rd166, %r806, 2;
+	add.s64 	%rd167, %rd3, %rd166;
+	st.global.u16 	[%rd167], %rs19;
 
 $L__BB1_68:
 	ld.shared.v4.f32 	{%f523, %f524, %f525, %f526}, [%rd43+512];
-	add.s32 	%r678, %r722, -1;
-	setp.le.s32 	%p82, %r173, %r678;
+	add.s32 	%r755, %r808, -1;
+	setp.le.s32 	%p82, %r153, %r755;
 	or.pred  	%p83, %p82, %p74;
 	@%p83 bra 	$L__BB1_70;
 
 	mul.f32 	%f530, %f523, 0f3D922278;
 	fma.rn.f32 	%f531, %f523, %f530, 0f3FCC422A;
 	mul.f32 	%f532, %f523, %f531;
-	setp.eq.s32 	%p84, %r175, 1;
+	setp.eq.s32 	%p84, %r155, 1;
 	selp.f32 	%f533, %f523, %f532, %p84;
 	mul.f32 	%f528, %f533, 0fBFB8AA3B;
 	// begin inline asm
@@ -1879,21 +2358,21 @@ $L__BB1_68:
 	div.approx.f32 	%f535, %f523, %f534;
 	mul.f32 	%f529, %f525, %f535;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs17, %f529;
+	cvt.rn.f16.f32 %rs20, %f529;
 	// end inline asm
-	mul.wide.u32 	%rd165, %r721, 2;
-	add.s64 	%rd166, %rd3, %rd165;
-	st.global.u16 	[%rd166], %rs17;
+	mul.wide.u32 	%rd168, %r807, 2;
+	add.s64 	%rd169, %rd3, %rd168;
+	st.global.u16 	[%rd169], %rs20;
 
 $L__BB1_70:
-	setp.le.s32 	%p86, %r173, %r722;
+	setp.le.s32 	%p86, %r153, %r808;
 	or.pred  	%p87, %p86, %p74;
 	@%p87 bra 	$L__BB1_72;
 
 	mul.f32 	%f539, %f524, 0f3D922278;
 	fma.rn.f32 	%f540, %f524, %f539, 0f3FCC422A;
 	mul.f32 	%f541, %f524, %f540;
-	setp.eq.s32 	%p88, %r175, 1;
+	setp.eq.s32 	%p88, %r155, 1;
 	selp.f32 	%f542, %f524, %f541, %p88;
 	mul.f32 	%f537, %f542, 0fBFB8AA3B;
 	// begin inline asm
@@ -1903,124 +2382,124 @@ $L__BB1_70:
 	div.approx.f32 	%f544, %f524, %f543;
 	mul.f32 	%f538, %f526, %f544;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs18, %f538;
+	cvt.rn.f16.f32 %rs21, %f538;
 	// end inline asm
-	mul.wide.u32 	%rd167, %r723, 2;
-	add.s64 	%rd168, %rd3, %rd167;
-	st.global.u16 	[%rd168], %rs18;
+	mul.wide.u32 	%rd170, %r809, 2;
+	add.s64 	%rd171, %rd3, %rd170;
+	st.global.u16 	[%rd171], %rs21;
 
 $L__BB1_72:
-	add.s32 	%r724, %r724, 16;
-	add.s32 	%r723, %r723, %r118;
-	add.s32 	%r722, %r722, 16;
-	add.s32 	%r721, %r721, %r118;
-	add.s64 	%rd196, %rd196, 1024;
-	add.s32 	%r720, %r720, %r118;
-	add.s32 	%r719, %r719, %r118;
-	add.s32 	%r718, %r718, 16;
-	setp.eq.s32 	%p89, %r724, 40;
+	add.s32 	%r810, %r810, 16;
+	add.s32 	%r809, %r809, %r98;
+	add.s32 	%r808, %r808, 16;
+	add.s32 	%r807, %r807, %r98;
+	add.s64 	%rd199, %rd199, 1024;
+	add.s32 	%r806, %r806, %r98;
+	add.s32 	%r805, %r805, %r98;
+	add.s32 	%r804, %r804, 16;
+	setp.eq.s32 	%p89, %r810, 40;
 	@%p89 bra 	$L__BB1_87;
 	bra.uni 	$L__BB1_64;
 
 $L__BB1_73:
-	add.s32 	%r680, %r91, %r93;
-	add.s32 	%r681, %r680, %r9;
-	add.s32 	%r682, %r681, 9;
-	mad.lo.s32 	%r683, %r174, %r682, %r706;
-	add.s32 	%r731, %r683, 8;
-	mov.u32 	%r732, 8;
-	shl.b32 	%r138, %r174, 4;
-	add.s32 	%r730, %r718, 9;
-	add.s32 	%r684, %r681, 8;
-	mad.lo.s32 	%r685, %r174, %r684, %r706;
-	add.s32 	%r729, %r685, 8;
-	add.s64 	%rd197, %rd36, 512;
-	add.s32 	%r686, %r681, 1;
-	mad.lo.s32 	%r727, %r174, %r686, %r706;
-	add.s32 	%r728, %r727, 8;
-	mad.lo.s32 	%r725, %r174, %r681, %r706;
+	add.s32 	%r757, %r71, %r73;
+	add.s32 	%r760, %r757, %r8;
+	add.s32 	%r761, %r760, 9;
+	mad.lo.s32 	%r762, %r154, %r761, %r792;
+	add.s32 	%r817, %r762, 8;
+	mov.u32 	%r818, 8;
+	shl.b32 	%r118, %r154, 4;
+	add.s32 	%r816, %r804, 9;
+	add.s32 	%r763, %r760, 8;
+	mad.lo.s32 	%r764, %r154, %r763, %r792;
+	add.s32 	%r815, %r764, 8;
+	add.s64 	%rd200, %rd36, 512;
+	add.s32 	%r765, %r760, 1;
+	mad.lo.s32 	%r813, %r154, %r765, %r792;
+	add.s32 	%r814, %r813, 8;
+	mad.lo.s32 	%r811, %r154, %r760, %r792;
 
 $L__BB1_74:
 	.pragma "nounroll";
-	add.s64 	%rd47, %rd197, -512;
-	ld.shared.v4.f32 	{%f545, %f546, %f547, %f548}, [%rd197+-512];
-	setp.le.s32 	%p90, %r173, %r718;
-	setp.lt.s32 	%p91, %r707, 1;
+	add.s64 	%rd47, %rd200, -512;
+	ld.shared.v4.f32 	{%f545, %f546, %f547, %f548}, [%rd200+-512];
+	setp.le.s32 	%p90, %r153, %r804;
+	setp.lt.s32 	%p91, %r793, 1;
 	or.pred  	%p92, %p90, %p91;
 	@%p92 bra 	$L__BB1_77;
 
-	setp.lt.s32 	%p93, %r707, 9;
-	mul.wide.u32 	%rd171, %r725, 4;
-	add.s64 	%rd172, %rd3, %rd171;
-	st.global.f32 	[%rd172], %f545;
+	setp.lt.s32 	%p93, %r793, 9;
+	mul.wide.u32 	%rd174, %r811, 4;
+	add.s64 	%rd175, %rd3, %rd174;
+	st.global.f32 	[%rd175], %f545;
 	@%p93 bra 	$L__BB1_77;
 
-	add.s32 	%r687, %r725, 8;
-	mul.wide.u32 	%rd173, %r687, 4;
-	add.s64 	%rd174, %rd3, %rd173;
-	st.global.f32 	[%rd174], %f547;
+	add.s32 	%r766, %r811, 8;
+	mul.wide.u32 	%rd176, %r766, 4;
+	add.s64 	%rd177, %rd3, %rd176;
+	st.global.f32 	[%rd177], %f547;
 
 $L__BB1_77:
-	add.s32 	%r688, %r718, 1;
-	setp.le.s32 	%p95, %r173, %r688;
+	add.s32 	%r767, %r804, 1;
+	setp.le.s32 	%p95, %r153, %r767;
 	or.pred  	%p96, %p95, %p91;
 	@%p96 bra 	$L__BB1_80;
 
-	setp.lt.s32 	%p97, %r707, 9;
-	mul.wide.u32 	%rd175, %r727, 4;
-	add.s64 	%rd176, %rd3, %rd175;
-	st.global.f32 	[%rd176], %f546;
+	setp.lt.s32 	%p97, %r793, 9;
+	mul.wide.u32 	%rd178, %r813, 4;
+	add.s64 	%rd179, %rd3, %rd178;
+	st.global.f32 	[%rd179], %f546;
 	@%p97 bra 	$L__BB1_80;
 
-	mul.wide.u32 	%rd177, %r728, 4;
-	add.s64 	%rd178, %rd3, %rd177;
-	st.global.f32 	[%rd178], %f548;
+	mul.wide.u32 	%rd180, %r814, 4;
+	add.s64 	%rd181, %rd3, %rd180;
+	st.global.f32 	[%rd181], %f548;
 
 $L__BB1_80:
 	ld.shared.v4.f32 	{%f549, %f550, %f551, %f552}, [%rd47+512];
-	add.s32 	%r689, %r730, -1;
-	setp.le.s32 	%p99, %r173, %r689;
+	add.s32 	%r768, %r816, -1;
+	setp.le.s32 	%p99, %r153, %r768;
 	or.pred  	%p100, %p99, %p91;
 	@%p100 bra 	$L__BB1_83;
 
-	setp.lt.s32 	%p101, %r707, 9;
-	add.s32 	%r690, %r729, -8;
-	mul.wide.u32 	%rd179, %r690, 4;
-	add.s64 	%rd180, %rd3, %rd179;
-	st.global.f32 	[%rd180], %f549;
+	setp.lt.s32 	%p101, %r793, 9;
+	add.s32 	%r769, %r815, -8;
+	mul.wide.u32 	%rd182, %r769, 4;
+	add.s64 	%rd183, %rd3, %rd182;
+	st.global.f32 	[%rd183], %f549;
 	@%p101 bra 	$L__BB1_83;
 
-	mul.wide.u32 	%rd181, %r729, 4;
-	add.s64 	%rd182, %rd3, %rd181;
-	st.global.f32 	[%rd182], %f551;
+	mul.wide.u32 	%rd184, %r815, 4;
+	add.s64 	%rd185, %rd3, %rd184;
+	st.global.f32 	[%rd185], %f551;
 
 $L__BB1_83:
-	setp.le.s32 	%p103, %r173, %r730;
+	setp.le.s32 	%p103, %r153, %r816;
 	or.pred  	%p104, %p103, %p91;
 	@%p104 bra 	$L__BB1_86;
 
-	setp.lt.s32 	%p105, %r707, 9;
-	add.s32 	%r691, %r731, -8;
-	mul.wide.u32 	%rd183, %r691, 4;
-	add.s64 	%rd184, %rd3, %rd183;
-	st.global.f32 	[%rd184], %f550;
+	setp.lt.s32 	%p105, %r793, 9;
+	add.s32 	%r770, %r817, -8;
+	mul.wide.u32 	%rd186, %r770, 4;
+	add.s64 	%rd187, %rd3, %rd186;
+	st.global.f32 	[%rd187], %f550;
 	@%p105 bra 	$L__BB1_86;
 
-	mul.wide.u32 	%rd185, %r731, 4;
-	add.s64 	%rd186, %rd3, %rd185;
-	st.global.f32 	[%rd186], %f552;
+	mul.wide.u32 	%rd188, %r817, 4;
+	add.s64 	%rd189, %rd3, %rd188;
+	st.global.f32 	[%rd189], %f552;
 
 $L__BB1_86:
-	add.s32 	%r732, %r732, 16;
-	add.s32 	%r731, %r731, %r138;
-	add.s32 	%r730, %r730, 16;
-	add.s32 	%r729, %r729, %r138;
-	add.s64 	%rd197, %rd197, 1024;
-	add.s32 	%r728, %r728, %r138;
-	add.s32 	%r727, %r727, %r138;
-	add.s32 	%r718, %r718, 16;
-	add.s32 	%r725, %r725, %r138;
-	setp.ne.s32 	%p106, %r732, 40;
+	add.s32 	%r818, %r818, 16;
+	add.s32 	%r817, %r817, %r118;
+	add.s32 	%r816, %r816, 16;
+	add.s32 	%r815, %r815, %r118;
+	add.s64 	%rd200, %rd200, 1024;
+	add.s32 	%r814, %r814, %r118;
+	add.s32 	%r813, %r813, %r118;
+	add.s32 	%r804, %r804, 16;
+	add.s32 	%r811, %r811, %r118;
+	setp.ne.s32 	%p106, %r818, 40;
 	@%p106 bra 	$L__BB1_74;
 
 $L__BB1_87:
@@ -2037,14 +2516,14 @@ $L__BB1_87:
 	.reg .pred 	%p<180>;
 	.reg .b16 	%rs<24>;
 	.reg .f32 	%f<2193>;
-	.reg .b32 	%r<1560>;
+	.reg .b32 	%r<1559>;
 	.reg .b64 	%rd<275>;
 
 
-	ld.param.v2.u32 	{%r239, %r240}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r241, %r242}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r243, %r244}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r245, %r246}, [product128_param_0+64];
+	ld.param.v2.u32 	{%r238, %r239}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r240, %r241}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r242, %r243}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r244, %r245}, [product128_param_0+64];
 	ld.param.u64 	%rd64, [product128_param_0+56];
 	ld.param.u64 	%rd63, [product128_param_0+40];
 	ld.param.u64 	%rd62, [product128_param_0+16];
@@ -2056,34 +2535,34 @@ $L__BB1_87:
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
 	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r247, %ctaid.x;
-	shl.b32 	%r8, %r247, 7;
+	mov.u32 	%r246, %ctaid.x;
+	shl.b32 	%r8, %r246, 7;
 	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r248, %r9, 5;
-	mov.u32 	%r249, %ctaid.y;
-	mad.lo.s32 	%r250, %r248, %r249, %r7;
-	shl.b32 	%r10, %r250, 1;
-	and.b32  	%r251, %r6, 28;
-	shr.u32 	%r11, %r251, 2;
-	setp.ne.s32 	%p2, %r246, 0;
-	setp.eq.s32 	%p3, %r240, 0;
+	shr.u32 	%r247, %r9, 5;
+	mov.u32 	%r248, %ctaid.y;
+	mad.lo.s32 	%r249, %r247, %r248, %r7;
+	shl.b32 	%r10, %r249, 1;
+	and.b32  	%r250, %r6, 28;
+	shr.u32 	%r11, %r250, 2;
+	setp.ne.s32 	%p2, %r245, 0;
+	setp.eq.s32 	%p3, %r239, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r252, %r239, 15;
-	shr.s32 	%r12, %r252, 4;
-	setp.eq.s32 	%p5, %r246, 0;
+	add.s32 	%r251, %r238, 15;
+	shr.s32 	%r12, %r251, 4;
+	setp.eq.s32 	%p5, %r245, 0;
 	selp.b32 	%r13, 16, 8, %p5;
-	shl.b32 	%r253, %r242, 1;
-	cvt.u64.u32 	%rd4, %r253;
-	setp.eq.s32 	%p6, %r241, 0;
+	shl.b32 	%r252, %r241, 1;
+	cvt.u64.u32 	%rd4, %r252;
+	setp.eq.s32 	%p6, %r240, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB2_10;
 	bra.uni 	$L__BB2_1;
 
 $L__BB2_10:
-	mad.lo.s32 	%r1506, %r10, %r13, %r11;
-	add.s32 	%r37, %r239, -1;
-	min.s32 	%r271, %r1506, %r37;
-	cvt.u64.u32 	%rd73, %r271;
+	mad.lo.s32 	%r1505, %r10, %r13, %r11;
+	add.s32 	%r37, %r238, -1;
+	min.s32 	%r270, %r1505, %r37;
+	cvt.u64.u32 	%rd73, %r270;
 	mul.lo.s64 	%rd14, %rd73, %rd4;
 	@%p5 bra 	$L__BB2_12;
 
@@ -2092,95 +2571,95 @@ $L__BB2_10:
 
 $L__BB2_1:
 	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b32 	%r1500, %r239, %r240, %p7;
-	selp.b32 	%r255, 0, %r12, %p7;
-	mov.u32 	%r1505, 0;
-	sub.s32 	%r1501, %r10, %r255;
-	selp.b32 	%r16, 0, %r239, %p7;
+	selp.b32 	%r1499, %r238, %r239, %p7;
+	selp.b32 	%r254, 0, %r12, %p7;
+	mov.u32 	%r1504, 0;
+	sub.s32 	%r1500, %r10, %r254;
+	selp.b32 	%r16, 0, %r238, %p7;
 	selp.b64 	%rd260, %rd60, %rd61, %p7;
 	setp.eq.s32 	%p8, %r16, 0;
-	mov.u32 	%r1502, %r1505;
+	mov.u32 	%r1501, %r1504;
 	@%p8 bra 	$L__BB2_5;
 
-	mov.u32 	%r1502, %r16;
+	mov.u32 	%r1501, %r16;
 	@%p1 bra 	$L__BB2_5;
 
-	add.s32 	%r256, %r1500, 15;
-	shr.s32 	%r17, %r256, 4;
-	setp.lt.s32 	%p9, %r1501, %r17;
-	mov.u32 	%r1502, %r16;
+	add.s32 	%r255, %r1499, 15;
+	shr.s32 	%r17, %r255, 4;
+	setp.lt.s32 	%p9, %r1500, %r17;
+	mov.u32 	%r1501, %r16;
 	@%p9 bra 	$L__BB2_5;
 
-	sub.s32 	%r1501, %r1501, %r17;
-	add.s32 	%r1502, %r16, %r1500;
-	mov.u32 	%r1500, %r241;
+	sub.s32 	%r1500, %r1500, %r17;
+	add.s32 	%r1501, %r16, %r1499;
+	mov.u32 	%r1499, %r240;
 	mov.u64 	%rd260, %rd62;
 
 $L__BB2_5:
-	add.s32 	%r258, %r10, 1;
-	setp.lt.s32 	%p10, %r258, %r12;
-	selp.b32 	%r1503, %r239, %r240, %p10;
-	selp.b32 	%r259, 0, %r12, %p10;
-	sub.s32 	%r1504, %r258, %r259;
-	selp.b32 	%r25, 0, %r239, %p10;
+	add.s32 	%r257, %r10, 1;
+	setp.lt.s32 	%p10, %r257, %r12;
+	selp.b32 	%r1502, %r238, %r239, %p10;
+	selp.b32 	%r258, 0, %r12, %p10;
+	sub.s32 	%r1503, %r257, %r258;
+	selp.b32 	%r25, 0, %r238, %p10;
 	selp.b64 	%rd261, %rd60, %rd61, %p10;
 	setp.eq.s32 	%p11, %r25, 0;
 	@%p11 bra 	$L__BB2_9;
 
-	mov.u32 	%r1505, %r25;
+	mov.u32 	%r1504, %r25;
 	@%p1 bra 	$L__BB2_9;
 
-	add.s32 	%r260, %r1503, 15;
-	shr.s32 	%r26, %r260, 4;
-	setp.lt.s32 	%p12, %r1504, %r26;
-	mov.u32 	%r1505, %r25;
+	add.s32 	%r259, %r1502, 15;
+	shr.s32 	%r26, %r259, 4;
+	setp.lt.s32 	%p12, %r1503, %r26;
+	mov.u32 	%r1504, %r25;
 	@%p12 bra 	$L__BB2_9;
 
-	sub.s32 	%r1504, %r1504, %r26;
-	add.s32 	%r1505, %r25, %r1503;
-	mov.u32 	%r1503, %r241;
+	sub.s32 	%r1503, %r1503, %r26;
+	add.s32 	%r1504, %r25, %r1502;
+	mov.u32 	%r1502, %r240;
 	mov.u64 	%rd261, %rd62;
 
 $L__BB2_9:
-	mad.lo.s32 	%r261, %r1501, %r13, %r11;
-	add.s32 	%r262, %r1500, -1;
-	add.s32 	%r263, %r261, 8;
-	mad.lo.s32 	%r264, %r1504, %r13, %r11;
-	add.s32 	%r265, %r1503, -1;
-	min.s32 	%r266, %r264, %r265;
-	cvt.u64.u32 	%rd65, %r266;
+	mad.lo.s32 	%r260, %r1500, %r13, %r11;
+	add.s32 	%r261, %r1499, -1;
+	add.s32 	%r262, %r260, 8;
+	mad.lo.s32 	%r263, %r1503, %r13, %r11;
+	add.s32 	%r264, %r1502, -1;
+	min.s32 	%r265, %r263, %r264;
+	cvt.u64.u32 	%rd65, %r265;
 	mul.lo.s64 	%rd66, %rd65, %rd4;
 	add.s64 	%rd266, %rd261, %rd66;
-	add.s32 	%r267, %r264, 8;
-	min.s32 	%r268, %r267, %r265;
-	cvt.u64.u32 	%rd67, %r268;
+	add.s32 	%r266, %r263, 8;
+	min.s32 	%r267, %r266, %r264;
+	cvt.u64.u32 	%rd67, %r267;
 	mul.lo.s64 	%rd68, %rd67, %rd4;
 	add.s64 	%rd267, %rd261, %rd68;
-	add.s32 	%r1508, %r264, %r1505;
-	sub.s32 	%r1509, %r1503, %r264;
-	sub.s32 	%r1507, %r1500, %r261;
-	add.s32 	%r1506, %r261, %r1502;
-	min.s32 	%r269, %r263, %r262;
-	cvt.u64.u32 	%rd69, %r269;
+	add.s32 	%r1507, %r263, %r1504;
+	sub.s32 	%r1508, %r1502, %r263;
+	sub.s32 	%r1506, %r1499, %r260;
+	add.s32 	%r1505, %r260, %r1501;
+	min.s32 	%r268, %r262, %r261;
+	cvt.u64.u32 	%rd69, %r268;
 	mul.lo.s64 	%rd70, %rd69, %rd4;
 	add.s64 	%rd265, %rd260, %rd70;
-	min.s32 	%r270, %r261, %r262;
-	cvt.u64.u32 	%rd71, %r270;
+	min.s32 	%r269, %r260, %r261;
+	cvt.u64.u32 	%rd71, %r269;
 	mul.lo.s64 	%rd72, %rd71, %rd4;
 	add.s64 	%rd264, %rd260, %rd72;
 	bra.uni 	$L__BB2_17;
 
 $L__BB2_12:
-	add.s32 	%r272, %r1506, 8;
-	min.s32 	%r273, %r272, %r37;
-	cvt.u64.u32 	%rd74, %r273;
+	add.s32 	%r271, %r1505, 8;
+	min.s32 	%r272, %r271, %r37;
+	cvt.u64.u32 	%rd74, %r272;
 	mul.lo.s64 	%rd75, %rd74, %rd4;
 	add.s64 	%rd265, %rd60, %rd75;
 
 $L__BB2_13:
-	add.s32 	%r1508, %r1506, %r13;
-	min.s32 	%r274, %r1508, %r37;
-	cvt.u64.u32 	%rd76, %r274;
+	add.s32 	%r1507, %r1505, %r13;
+	min.s32 	%r273, %r1507, %r37;
+	cvt.u64.u32 	%rd76, %r273;
 	mul.lo.s64 	%rd18, %rd76, %rd4;
 	@%p5 bra 	$L__BB2_15;
 
@@ -2188,232 +2667,232 @@ $L__BB2_13:
 	bra.uni 	$L__BB2_16;
 
 $L__BB2_15:
-	add.s32 	%r275, %r1508, 8;
-	min.s32 	%r276, %r275, %r37;
-	cvt.u64.u32 	%rd77, %r276;
+	add.s32 	%r274, %r1507, 8;
+	min.s32 	%r275, %r274, %r37;
+	cvt.u64.u32 	%rd77, %r275;
 	mul.lo.s64 	%rd78, %rd77, %rd4;
 	add.s64 	%rd267, %rd60, %rd78;
 
 $L__BB2_16:
-	sub.s32 	%r1509, %r239, %r1508;
+	sub.s32 	%r1508, %r238, %r1507;
 	add.s64 	%rd264, %rd60, %rd14;
 	add.s64 	%rd266, %rd60, %rd18;
-	sub.s32 	%r1507, %r239, %r1506;
+	sub.s32 	%r1506, %r238, %r1505;
 
 $L__BB2_17:
-	add.s32 	%r278, %r242, 63;
-	shr.u32 	%r279, %r278, 6;
-	mov.u32 	%r280, %ctaid.z;
-	mul.lo.s32 	%r281, %r279, %r280;
-	mov.u32 	%r282, %nctaid.z;
-	div.u32 	%r1513, %r281, %r282;
-	add.s32 	%r283, %r281, %r279;
-	div.u32 	%r49, %r283, %r282;
+	add.s32 	%r277, %r241, 63;
+	shr.u32 	%r278, %r277, 6;
+	mov.u32 	%r279, %ctaid.z;
+	mul.lo.s32 	%r280, %r278, %r279;
+	mov.u32 	%r281, %nctaid.z;
+	div.u32 	%r1512, %r280, %r281;
+	add.s32 	%r282, %r280, %r278;
+	div.u32 	%r49, %r282, %r281;
 	mul.lo.s32 	%r50, %r7, 3;
 	and.b32  	%r51, %r6, 3;
-	shr.u32 	%r284, %r6, 2;
-	shl.b32 	%r285, %r6, 4;
-	and.b32  	%r52, %r285, 48;
+	shl.b32 	%r283, %r6, 4;
+	and.b32  	%r52, %r283, 48;
 	mov.u64 	%rd79, shared;
-	cvt.u32.u64 	%r286, %rd79;
-	add.s32 	%r287, %r52, %r286;
-	add.s32 	%r53, %r287, 49152;
-	and.b32  	%r54, %r284, 7;
-	mul.lo.s32 	%r55, %r54, 192;
+	cvt.u32.u64 	%r284, %rd79;
+	add.s32 	%r285, %r52, %r284;
+	mul.lo.s32 	%r53, %r11, 192;
+	add.s32 	%r54, %r285, %r53;
+	add.s32 	%r55, %r54, 1536;
 	cvta.to.global.u64 	%rd28, %rd264;
-	add.s32 	%r56, %r55, 1536;
 	cvta.to.global.u64 	%rd29, %rd265;
 	cvta.to.global.u64 	%rd30, %rd266;
 	cvta.to.global.u64 	%rd31, %rd267;
-	mov.u32 	%r1510, 0;
+	and.b32  	%r56, %r6, 31;
+	mov.u32 	%r1509, 0;
 
 $L__BB2_18:
 	.pragma "nounroll";
-	add.s32 	%r58, %r1510, %r1513;
+	add.s32 	%r58, %r1509, %r1512;
 	setp.le.u32 	%p15, %r49, %r58;
 	@%p15 bra 	$L__BB2_20;
 
-	cvt.u32.u64 	%r304, %rd4;
+	cvt.u32.u64 	%r302, %rd4;
 	mul.wide.u32 	%rd88, %r58, -1431655765;
 	shr.u64 	%rd89, %rd88, 33;
-	cvt.u32.u64 	%r305, %rd89;
-	mul.lo.s32 	%r306, %r305, 3;
-	sub.s32 	%r307, %r58, %r306;
-	add.s32 	%r308, %r307, %r50;
-	shl.b32 	%r309, %r58, 7;
-	sub.s32 	%r310, %r304, %r309;
-	min.s32 	%r311, %r310, 128;
-	sub.s32 	%r312, %r311, %r52;
-	or.b32  	%r313, %r309, %r52;
-	cvt.s64.s32 	%rd90, %r313;
-	mad.lo.s32 	%r314, %r308, 6144, %r53;
-	add.s32 	%r288, %r314, %r55;
-	setp.gt.s32 	%p16, %r312, 0;
+	cvt.u32.u64 	%r303, %rd89;
+	mul.lo.s32 	%r304, %r303, 3;
+	sub.s32 	%r305, %r58, %r304;
+	add.s32 	%r306, %r305, %r50;
+	shl.b32 	%r307, %r58, 7;
+	sub.s32 	%r308, %r302, %r307;
+	min.s32 	%r309, %r308, 128;
+	sub.s32 	%r310, %r309, %r52;
+	or.b32  	%r311, %r307, %r52;
+	cvt.s64.s32 	%rd90, %r311;
+	mul.lo.s32 	%r312, %r306, 6144;
+	add.s32 	%r313, %r312, 49152;
+	add.s32 	%r286, %r54, %r313;
+	setp.gt.s32 	%p16, %r310, 0;
 	selp.u16 	%rs1, 1, 0, %p16;
-	mul.wide.u16 	%r289, %rs1, 16;
+	mul.wide.u16 	%r287, %rs1, 16;
 	add.s64 	%rd80, %rd28, %rd90;
 	// begin inline asm
-	cp.async.cg.shared.global [%r288], [%rd80], 16, %r289;
+	cp.async.cg.shared.global [%r286], [%rd80], 16, %r287;
 	// end inline asm
-	setp.gt.s32 	%p17, %r312, 64;
+	setp.gt.s32 	%p17, %r310, 64;
 	selp.u16 	%rs2, 1, 0, %p17;
-	mul.wide.u16 	%r291, %rs2, 16;
-	add.s32 	%r290, %r288, 64;
+	mul.wide.u16 	%r289, %rs2, 16;
+	add.s32 	%r288, %r286, 64;
 	add.s64 	%rd81, %rd80, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r290], [%rd81], 16, %r291;
+	cp.async.cg.shared.global [%r288], [%rd81], 16, %r289;
 	// end inline asm
-	add.s32 	%r292, %r314, %r56;
+	add.s32 	%r290, %r55, %r313;
 	add.s64 	%rd82, %rd29, %rd90;
 	// begin inline asm
-	cp.async.cg.shared.global [%r292], [%rd82], 16, %r289;
+	cp.async.cg.shared.global [%r290], [%rd82], 16, %r287;
 	// end inline asm
-	add.s32 	%r294, %r292, 64;
+	add.s32 	%r292, %r290, 64;
 	add.s64 	%rd83, %rd82, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r294], [%rd83], 16, %r291;
+	cp.async.cg.shared.global [%r292], [%rd83], 16, %r289;
 	// end inline asm
-	add.s32 	%r315, %r314, 3072;
-	add.s32 	%r296, %r315, %r55;
+	add.s32 	%r314, %r312, 52224;
+	add.s32 	%r294, %r54, %r314;
 	add.s64 	%rd84, %rd30, %rd90;
 	// begin inline asm
-	cp.async.cg.shared.global [%r296], [%rd84], 16, %r289;
+	cp.async.cg.shared.global [%r294], [%rd84], 16, %r287;
 	// end inline asm
-	add.s32 	%r298, %r296, 64;
+	add.s32 	%r296, %r294, 64;
 	add.s64 	%rd85, %rd84, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r298], [%rd85], 16, %r291;
+	cp.async.cg.shared.global [%r296], [%rd85], 16, %r289;
 	// end inline asm
-	add.s32 	%r300, %r315, %r56;
+	add.s32 	%r298, %r55, %r314;
 	add.s64 	%rd86, %rd31, %rd90;
 	// begin inline asm
-	cp.async.cg.shared.global [%r300], [%rd86], 16, %r289;
+	cp.async.cg.shared.global [%r298], [%rd86], 16, %r287;
 	// end inline asm
-	add.s32 	%r302, %r300, 64;
+	add.s32 	%r300, %r298, 64;
 	add.s64 	%rd87, %rd86, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r302], [%rd87], 16, %r291;
+	cp.async.cg.shared.global [%r300], [%rd87], 16, %r289;
 	// end inline asm
 
 $L__BB2_20:
-	add.s32 	%r1510, %r1510, 1;
-	setp.lt.u32 	%p18, %r1510, 2;
+	add.s32 	%r1509, %r1509, 1;
+	setp.lt.u32 	%p18, %r1509, 2;
 	@%p18 bra 	$L__BB2_18;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r60, %r244, -1;
-	and.b32  	%r317, %r6, 7;
-	shl.b32 	%r318, %r6, 3;
-	and.b32  	%r61, %r318, 56;
+	add.s32 	%r60, %r243, -1;
+	and.b32  	%r316, %r6, 7;
+	shl.b32 	%r317, %r6, 3;
+	and.b32  	%r61, %r317, 56;
 	cvta.to.global.u64 	%rd33, %rd63;
 	shr.u32 	%r62, %r9, 3;
 	shr.u32 	%r63, %r6, 3;
-	add.s32 	%r319, %r63, %r62;
-	mov.u32 	%r1511, 0;
-	and.b32  	%r320, %r6, 8;
-	shr.u32 	%r321, %r320, 3;
-	cvt.u16.u32 	%rs3, %r321;
-	mul.wide.u16 	%r322, %rs3, 4;
-	xor.b32  	%r323, %r322, %r317;
-	shl.b32 	%r64, %r323, 4;
-	cvt.u16.u32 	%rs4, %r319;
+	add.s32 	%r318, %r63, %r62;
+	mov.u32 	%r1510, 0;
+	and.b32  	%r319, %r6, 8;
+	shr.u32 	%r320, %r319, 3;
+	cvt.u16.u32 	%rs3, %r320;
+	mul.wide.u16 	%r321, %rs3, 4;
+	xor.b32  	%r322, %r321, %r316;
+	shl.b32 	%r64, %r322, 4;
+	cvt.u16.u32 	%rs4, %r318;
 	and.b16  	%rs5, %rs4, 1;
-	mul.wide.u16 	%r324, %rs5, 4;
-	xor.b32  	%r325, %r324, %r317;
-	shl.b32 	%r65, %r325, 4;
+	mul.wide.u16 	%r323, %rs5, 4;
+	xor.b32  	%r324, %r323, %r316;
+	shl.b32 	%r65, %r324, 4;
 
 $L__BB2_22:
 	.pragma "nounroll";
-	add.s32 	%r67, %r1511, %r1513;
+	add.s32 	%r67, %r1510, %r1512;
 	setp.le.u32 	%p19, %r49, %r67;
 	setp.gt.u32 	%p20, %r6, 1023;
 	or.pred  	%p21, %p19, %p20;
 	@%p21 bra 	$L__BB2_28;
 
-	shl.b32 	%r326, %r67, 6;
-	or.b32  	%r68, %r326, %r61;
+	shl.b32 	%r325, %r67, 6;
+	or.b32  	%r68, %r325, %r61;
 	mul.wide.u32 	%rd91, %r67, -1431655765;
 	shr.u64 	%rd92, %rd91, 33;
-	cvt.u32.u64 	%r327, %rd92;
-	mul.lo.s32 	%r328, %r327, 3;
-	sub.s32 	%r329, %r67, %r328;
-	shl.b32 	%r330, %r329, 14;
-	add.s32 	%r69, %r330, %r286;
-	mov.u32 	%r1512, %r63;
+	cvt.u32.u64 	%r326, %rd92;
+	mul.lo.s32 	%r327, %r326, 3;
+	sub.s32 	%r328, %r67, %r327;
+	shl.b32 	%r329, %r328, 14;
+	add.s32 	%r69, %r329, %r284;
+	mov.u32 	%r1511, %r63;
 
 $L__BB2_24:
 	.pragma "nounroll";
-	add.s32 	%r333, %r1512, %r8;
-	min.u32 	%r334, %r333, %r60;
-	mad.lo.s32 	%r335, %r334, %r243, %r68;
-	shl.b32 	%r336, %r1512, 7;
-	add.s32 	%r337, %r69, %r336;
-	add.s32 	%r332, %r337, %r64;
-	mul.wide.u32 	%rd95, %r335, 2;
+	add.s32 	%r332, %r1511, %r8;
+	min.u32 	%r333, %r332, %r60;
+	mad.lo.s32 	%r334, %r333, %r242, %r68;
+	shl.b32 	%r335, %r1511, 7;
+	add.s32 	%r336, %r69, %r335;
+	add.s32 	%r331, %r336, %r64;
+	mul.wide.u32 	%rd95, %r334, 2;
 	add.s64 	%rd94, %rd33, %rd95;
 	// begin inline asm
-	cp.async.cg.shared.global [%r332], [%rd94], 16;
+	cp.async.cg.shared.global [%r331], [%rd94], 16;
 	// end inline asm
-	add.s32 	%r71, %r1512, %r62;
+	add.s32 	%r71, %r1511, %r62;
 	setp.gt.u32 	%p22, %r71, 127;
 	@%p22 bra 	$L__BB2_28;
 
-	add.s32 	%r339, %r71, %r8;
-	min.u32 	%r340, %r339, %r60;
-	mad.lo.s32 	%r341, %r340, %r243, %r68;
-	shl.b32 	%r342, %r71, 7;
-	add.s32 	%r343, %r69, %r342;
-	add.s32 	%r338, %r343, %r65;
-	mul.wide.u32 	%rd97, %r341, 2;
+	add.s32 	%r338, %r71, %r8;
+	min.u32 	%r339, %r338, %r60;
+	mad.lo.s32 	%r340, %r339, %r242, %r68;
+	shl.b32 	%r341, %r71, 7;
+	add.s32 	%r342, %r69, %r341;
+	add.s32 	%r337, %r342, %r65;
+	mul.wide.u32 	%rd97, %r340, 2;
 	add.s64 	%rd96, %rd33, %rd97;
 	// begin inline asm
-	cp.async.cg.shared.global [%r338], [%rd96], 16;
+	cp.async.cg.shared.global [%r337], [%rd96], 16;
 	// end inline asm
 	add.s32 	%r72, %r71, %r62;
 	setp.gt.u32 	%p23, %r72, 127;
 	@%p23 bra 	$L__BB2_28;
 
-	add.s32 	%r345, %r72, %r8;
-	min.u32 	%r346, %r345, %r60;
-	mad.lo.s32 	%r347, %r346, %r243, %r68;
-	shl.b32 	%r348, %r72, 7;
-	add.s32 	%r349, %r69, %r348;
-	add.s32 	%r344, %r349, %r64;
-	mul.wide.u32 	%rd99, %r347, 2;
+	add.s32 	%r344, %r72, %r8;
+	min.u32 	%r345, %r344, %r60;
+	mad.lo.s32 	%r346, %r345, %r242, %r68;
+	shl.b32 	%r347, %r72, 7;
+	add.s32 	%r348, %r69, %r347;
+	add.s32 	%r343, %r348, %r64;
+	mul.wide.u32 	%rd99, %r346, 2;
 	add.s64 	%rd98, %rd33, %rd99;
 	// begin inline asm
-	cp.async.cg.shared.global [%r344], [%rd98], 16;
+	cp.async.cg.shared.global [%r343], [%rd98], 16;
 	// end inline asm
 	add.s32 	%r73, %r72, %r62;
 	setp.gt.u32 	%p24, %r73, 127;
 	@%p24 bra 	$L__BB2_28;
 
-	add.s32 	%r351, %r73, %r8;
-	min.u32 	%r352, %r351, %r60;
-	mad.lo.s32 	%r353, %r352, %r243, %r68;
-	shl.b32 	%r354, %r73, 7;
-	add.s32 	%r355, %r69, %r354;
-	add.s32 	%r350, %r355, %r65;
-	mul.wide.u32 	%rd101, %r353, 2;
+	add.s32 	%r350, %r73, %r8;
+	min.u32 	%r351, %r350, %r60;
+	mad.lo.s32 	%r352, %r351, %r242, %r68;
+	shl.b32 	%r353, %r73, 7;
+	add.s32 	%r354, %r69, %r353;
+	add.s32 	%r349, %r354, %r65;
+	mul.wide.u32 	%rd101, %r352, 2;
 	add.s64 	%rd100, %rd33, %rd101;
 	// begin inline asm
-	cp.async.cg.shared.global [%r350], [%rd100], 16;
+	cp.async.cg.shared.global [%r349], [%rd100], 16;
 	// end inline asm
-	add.s32 	%r1512, %r73, %r62;
-	setp.lt.u32 	%p25, %r1512, 128;
+	add.s32 	%r1511, %r73, %r62;
+	setp.lt.u32 	%p25, %r1511, 128;
 	@%p25 bra 	$L__BB2_24;
 
 $L__BB2_28:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1511, %r1511, 1;
-	setp.lt.u32 	%p26, %r1511, 2;
+	add.s32 	%r1510, %r1510, 1;
+	setp.lt.u32 	%p26, %r1510, 2;
 	@%p26 bra 	$L__BB2_22;
 
-	setp.ge.u32 	%p27, %r1513, %r49;
+	setp.ge.u32 	%p27, %r1512, %r49;
 	mov.f32 	%f1148, 0f00000000;
 	mov.f32 	%f1147, %f1148;
 	mov.f32 	%f1146, %f1148;
@@ -2544,21 +3023,16 @@ $L__BB2_28:
 	mov.f32 	%f1212, %f1148;
 	@%p27 bra 	$L__BB2_40;
 
-	mul.lo.s32 	%r356, %r11, 192;
-	add.s32 	%r357, %r356, 1536;
-	shl.b32 	%r76, %r54, 7;
-	shl.b32 	%r358, %r54, 2;
-	and.b32  	%r359, %r358, 4;
-	or.b32  	%r77, %r52, %r356;
-	or.b32  	%r78, %r357, %r52;
-	or.b32  	%r360, %r51, %r359;
-	shl.b32 	%r79, %r360, 4;
-	or.b32  	%r361, %r52, 64;
-	add.s32 	%r80, %r361, %r356;
-	add.s32 	%r81, %r357, %r361;
-	or.b32  	%r362, %r51, 4;
-	xor.b32  	%r363, %r362, %r359;
-	shl.b32 	%r82, %r363, 4;
+	or.b32  	%r76, %r53, 49152;
+	and.b32  	%r355, %r56, 4;
+	or.b32  	%r77, %r52, 1536;
+	or.b32  	%r356, %r51, %r355;
+	shl.b32 	%r78, %r356, 4;
+	or.b32  	%r79, %r52, 64;
+	or.b32  	%r80, %r52, 1600;
+	or.b32  	%r357, %r51, 4;
+	xor.b32  	%r358, %r357, %r355;
+	shl.b32 	%r81, %r358, 4;
 
 $L__BB2_31:
 	.pragma "nounroll";
@@ -2566,74 +3040,74 @@ $L__BB2_31:
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r364, %r1513, 2;
-	setp.le.u32 	%p28, %r49, %r364;
+	add.s32 	%r359, %r1512, 2;
+	setp.le.u32 	%p28, %r49, %r359;
 	@%p28 bra 	$L__BB2_33;
 
-	add.s32 	%r1498, %r1513, 2;
-	cvt.u32.u64 	%r381, %rd4;
-	mul.wide.u32 	%rd110, %r1498, -1431655765;
+	add.s32 	%r1497, %r1512, 2;
+	cvt.u32.u64 	%r376, %rd4;
+	mul.wide.u32 	%rd110, %r1497, -1431655765;
 	shr.u64 	%rd111, %rd110, 33;
-	cvt.u32.u64 	%r383, %rd111;
-	mul.lo.s32 	%r384, %r383, 3;
-	sub.s32 	%r385, %r1498, %r384;
-	add.s32 	%r386, %r385, %r50;
-	shl.b32 	%r387, %r1498, 7;
-	sub.s32 	%r388, %r381, %r387;
-	min.s32 	%r389, %r388, 128;
-	sub.s32 	%r393, %r389, %r52;
-	or.b32  	%r394, %r387, %r52;
-	cvt.s64.s32 	%rd112, %r394;
-	mad.lo.s32 	%r398, %r386, 6144, %r53;
-	and.b32  	%r399, %r6, 31;
-	shr.u32 	%r400, %r399, 2;
-	mul.lo.s32 	%r401, %r400, 192;
-	add.s32 	%r365, %r398, %r401;
-	setp.gt.s32 	%p29, %r393, 0;
+	cvt.u32.u64 	%r378, %rd111;
+	mul.lo.s32 	%r379, %r378, 3;
+	sub.s32 	%r380, %r1497, %r379;
+	add.s32 	%r381, %r380, %r50;
+	shl.b32 	%r382, %r1497, 7;
+	sub.s32 	%r383, %r376, %r382;
+	min.s32 	%r384, %r383, 128;
+	sub.s32 	%r388, %r384, %r52;
+	or.b32  	%r389, %r382, %r52;
+	cvt.s64.s32 	%rd112, %r389;
+	mul.lo.s32 	%r390, %r381, 6144;
+	add.s32 	%r391, %r390, 49152;
+	add.s32 	%r360, %r54, %r391;
+	setp.gt.s32 	%p29, %r388, 0;
 	selp.u16 	%rs6, 1, 0, %p29;
-	mul.wide.u16 	%r366, %rs6, 16;
+	mul.wide.u16 	%r361, %rs6, 16;
 	add.s64 	%rd102, %rd28, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r365], [%rd102], 16, %r366;
+	cp.async.cg.shared.global [%r360], [%rd102], 16, %r361;
 	// end inline asm
-	setp.gt.s32 	%p30, %r393, 64;
+	setp.gt.s32 	%p30, %r388, 64;
 	selp.u16 	%rs7, 1, 0, %p30;
-	mul.wide.u16 	%r368, %rs7, 16;
-	add.s32 	%r367, %r365, 64;
+	mul.wide.u16 	%r363, %rs7, 16;
+	add.s32 	%r362, %r360, 64;
 	add.s64 	%rd103, %rd102, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r367], [%rd103], 16, %r368;
+	cp.async.cg.shared.global [%r362], [%rd103], 16, %r363;
 	// end inline asm
-	add.s32 	%r369, %r398, %r56;
+	add.s32 	%r394, %r285, 1536;
+	mad.lo.s32 	%r397, %r11, 192, %r394;
+	add.s32 	%r364, %r397, %r391;
 	add.s64 	%rd104, %rd29, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r369], [%rd104], 16, %r366;
+	cp.async.cg.shared.global [%r364], [%rd104], 16, %r361;
 	// end inline asm
-	add.s32 	%r371, %r369, 64;
+	add.s32 	%r366, %r364, 64;
 	add.s64 	%rd105, %rd104, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r371], [%rd105], 16, %r368;
+	cp.async.cg.shared.global [%r366], [%rd105], 16, %r363;
 	// end inline asm
-	add.s32 	%r402, %r398, 3072;
-	add.s32 	%r373, %r402, %r401;
+	add.s32 	%r398, %r390, 52224;
+	add.s32 	%r368, %r54, %r398;
 	add.s64 	%rd106, %rd30, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r373], [%rd106], 16, %r366;
+	cp.async.cg.shared.global [%r368], [%rd106], 16, %r361;
 	// end inline asm
-	add.s32 	%r375, %r373, 64;
+	add.s32 	%r370, %r368, 64;
 	add.s64 	%rd107, %rd106, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r375], [%rd107], 16, %r368;
+	cp.async.cg.shared.global [%r370], [%rd107], 16, %r363;
 	// end inline asm
-	add.s32 	%r377, %r402, %r56;
+	add.s32 	%r372, %r397, %r398;
 	add.s64 	%rd108, %rd31, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r377], [%rd108], 16, %r366;
+	cp.async.cg.shared.global [%r372], [%rd108], 16, %r361;
 	// end inline asm
-	add.s32 	%r379, %r377, 64;
+	add.s32 	%r374, %r372, 64;
 	add.s64 	%rd109, %rd108, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r379], [%rd109], 16, %r368;
+	cp.async.cg.shared.global [%r374], [%rd109], 16, %r363;
 	// end inline asm
 
 $L__BB2_33:
@@ -2641,567 +3115,568 @@ $L__BB2_33:
 	or.pred  	%p33, %p28, %p179;
 	@%p33 bra 	$L__BB2_39;
 
-	add.s32 	%r1499, %r1513, 2;
-	shl.b32 	%r406, %r1499, 6;
-	or.b32  	%r84, %r406, %r61;
-	mul.wide.u32 	%rd114, %r1499, -1431655765;
+	add.s32 	%r1498, %r1512, 2;
+	shl.b32 	%r402, %r1498, 6;
+	or.b32  	%r83, %r402, %r61;
+	mul.wide.u32 	%rd114, %r1498, -1431655765;
 	shr.u64 	%rd115, %rd114, 33;
-	cvt.u32.u64 	%r410, %rd115;
-	mul.lo.s32 	%r411, %r410, 3;
-	sub.s32 	%r412, %r1499, %r411;
-	shl.b32 	%r413, %r412, 14;
-	add.s32 	%r85, %r413, %r286;
-	shr.u32 	%r1514, %r6, 3;
+	cvt.u32.u64 	%r406, %rd115;
+	mul.lo.s32 	%r407, %r406, 3;
+	sub.s32 	%r408, %r1498, %r407;
+	shl.b32 	%r409, %r408, 14;
+	add.s32 	%r84, %r409, %r284;
+	shr.u32 	%r1513, %r6, 3;
 
 $L__BB2_35:
 	.pragma "nounroll";
-	add.s32 	%r416, %r1514, %r8;
-	min.u32 	%r417, %r416, %r60;
-	mad.lo.s32 	%r418, %r417, %r243, %r84;
-	shl.b32 	%r419, %r1514, 7;
-	add.s32 	%r420, %r85, %r419;
-	add.s32 	%r415, %r420, %r64;
-	mul.wide.u32 	%rd118, %r418, 2;
+	add.s32 	%r412, %r1513, %r8;
+	min.u32 	%r413, %r412, %r60;
+	mad.lo.s32 	%r414, %r413, %r242, %r83;
+	shl.b32 	%r415, %r1513, 7;
+	add.s32 	%r416, %r84, %r415;
+	add.s32 	%r411, %r416, %r64;
+	mul.wide.u32 	%rd118, %r414, 2;
 	add.s64 	%rd117, %rd33, %rd118;
 	// begin inline asm
-	cp.async.cg.shared.global [%r415], [%rd117], 16;
+	cp.async.cg.shared.global [%r411], [%rd117], 16;
 	// end inline asm
-	add.s32 	%r88, %r1514, %r62;
-	setp.gt.u32 	%p34, %r88, 127;
+	add.s32 	%r87, %r1513, %r62;
+	setp.gt.u32 	%p34, %r87, 127;
 	@%p34 bra 	$L__BB2_39;
 
-	add.s32 	%r422, %r88, %r8;
-	min.u32 	%r423, %r422, %r60;
-	mad.lo.s32 	%r424, %r423, %r243, %r84;
-	shl.b32 	%r425, %r88, 7;
-	add.s32 	%r426, %r85, %r425;
-	add.s32 	%r421, %r426, %r65;
-	mul.wide.u32 	%rd120, %r424, 2;
+	add.s32 	%r418, %r87, %r8;
+	min.u32 	%r419, %r418, %r60;
+	mad.lo.s32 	%r420, %r419, %r242, %r83;
+	shl.b32 	%r421, %r87, 7;
+	add.s32 	%r422, %r84, %r421;
+	add.s32 	%r417, %r422, %r65;
+	mul.wide.u32 	%rd120, %r420, 2;
 	add.s64 	%rd119, %rd33, %rd120;
 	// begin inline asm
-	cp.async.cg.shared.global [%r421], [%rd119], 16;
+	cp.async.cg.shared.global [%r417], [%rd119], 16;
 	// end inline asm
-	add.s32 	%r89, %r88, %r62;
-	setp.gt.u32 	%p35, %r89, 127;
+	add.s32 	%r88, %r87, %r62;
+	setp.gt.u32 	%p35, %r88, 127;
 	@%p35 bra 	$L__BB2_39;
 
-	add.s32 	%r428, %r89, %r8;
-	min.u32 	%r429, %r428, %r60;
-	mad.lo.s32 	%r430, %r429, %r243, %r84;
-	shl.b32 	%r431, %r89, 7;
-	add.s32 	%r432, %r85, %r431;
-	add.s32 	%r427, %r432, %r64;
-	mul.wide.u32 	%rd122, %r430, 2;
+	add.s32 	%r424, %r88, %r8;
+	min.u32 	%r425, %r424, %r60;
+	mad.lo.s32 	%r426, %r425, %r242, %r83;
+	shl.b32 	%r427, %r88, 7;
+	add.s32 	%r428, %r84, %r427;
+	add.s32 	%r423, %r428, %r64;
+	mul.wide.u32 	%rd122, %r426, 2;
 	add.s64 	%rd121, %rd33, %rd122;
 	// begin inline asm
-	cp.async.cg.shared.global [%r427], [%rd121], 16;
+	cp.async.cg.shared.global [%r423], [%rd121], 16;
 	// end inline asm
-	add.s32 	%r90, %r89, %r62;
-	setp.gt.u32 	%p36, %r90, 127;
+	add.s32 	%r89, %r88, %r62;
+	setp.gt.u32 	%p36, %r89, 127;
 	@%p36 bra 	$L__BB2_39;
 
-	add.s32 	%r434, %r90, %r8;
-	min.u32 	%r435, %r434, %r60;
-	mad.lo.s32 	%r436, %r435, %r243, %r84;
-	shl.b32 	%r437, %r90, 7;
-	add.s32 	%r438, %r85, %r437;
-	add.s32 	%r433, %r438, %r65;
-	mul.wide.u32 	%rd124, %r436, 2;
+	add.s32 	%r430, %r89, %r8;
+	min.u32 	%r431, %r430, %r60;
+	mad.lo.s32 	%r432, %r431, %r242, %r83;
+	shl.b32 	%r433, %r89, 7;
+	add.s32 	%r434, %r84, %r433;
+	add.s32 	%r429, %r434, %r65;
+	mul.wide.u32 	%rd124, %r432, 2;
 	add.s64 	%rd123, %rd33, %rd124;
 	// begin inline asm
-	cp.async.cg.shared.global [%r433], [%rd123], 16;
+	cp.async.cg.shared.global [%r429], [%rd123], 16;
 	// end inline asm
-	add.s32 	%r1514, %r90, %r62;
-	setp.lt.u32 	%p37, %r1514, 128;
+	add.s32 	%r1513, %r89, %r62;
+	setp.lt.u32 	%p37, %r1513, 128;
 	@%p37 bra 	$L__BB2_35;
 
 $L__BB2_39:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mul.wide.u32 	%rd125, %r1513, -1431655765;
+	mul.wide.u32 	%rd125, %r1512, -1431655765;
 	shr.u64 	%rd126, %rd125, 33;
-	cvt.u32.u64 	%r1207, %rd126;
-	mul.lo.s32 	%r1208, %r1207, 3;
-	sub.s32 	%r1209, %r1513, %r1208;
-	add.s32 	%r1210, %r1209, %r50;
-	shl.b32 	%r1211, %r1209, 14;
-	or.b32  	%r1212, %r1211, %r76;
-	mul.lo.s32 	%r1213, %r1210, 6144;
-	add.s32 	%r1214, %r1213, 49152;
-	or.b32  	%r1215, %r77, %r1214;
-	cvt.u64.u32 	%rd127, %r1215;
+	cvt.u32.u64 	%r1203, %rd126;
+	mul.lo.s32 	%r1204, %r1203, 3;
+	sub.s32 	%r1205, %r1512, %r1204;
+	add.s32 	%r1206, %r1205, %r50;
+	shl.b32 	%r1207, %r1205, 14;
+	shl.b32 	%r1209, %r6, 5;
+	and.b32  	%r1210, %r1209, 896;
+	or.b32  	%r1211, %r1207, %r1210;
+	mad.lo.s32 	%r1212, %r1206, 6144, %r76;
+	add.s32 	%r1213, %r1212, %r52;
+	cvt.u64.u32 	%rd127, %r1213;
 	add.s64 	%rd129, %rd79, %rd127;
-	ld.shared.v4.u32 	{%r1216, %r1217, %r1218, %r1219}, [%rd129];
-	add.s32 	%r1220, %r78, %r1214;
-	cvt.u64.u32 	%rd130, %r1220;
+	ld.shared.v4.u32 	{%r1214, %r1215, %r1216, %r1217}, [%rd129];
+	add.s32 	%r1218, %r77, %r1212;
+	cvt.u64.u32 	%rd130, %r1218;
 	add.s64 	%rd131, %rd79, %rd130;
-	ld.shared.v4.u32 	{%r1221, %r1222, %r1223, %r1224}, [%rd131];
-	add.s32 	%r1225, %r1213, 52224;
-	add.s32 	%r1226, %r77, %r1225;
-	cvt.u64.u32 	%rd132, %r1226;
+	ld.shared.v4.u32 	{%r1219, %r1220, %r1221, %r1222}, [%rd131];
+	add.s32 	%r1223, %r1212, 3072;
+	add.s32 	%r1224, %r1223, %r52;
+	cvt.u64.u32 	%rd132, %r1224;
 	add.s64 	%rd133, %rd79, %rd132;
-	ld.shared.v4.u32 	{%r1227, %r1228, %r1229, %r1230}, [%rd133];
-	add.s32 	%r1231, %r78, %r1225;
-	cvt.u64.u32 	%rd134, %r1231;
+	ld.shared.v4.u32 	{%r1225, %r1226, %r1227, %r1228}, [%rd133];
+	add.s32 	%r1229, %r77, %r1223;
+	cvt.u64.u32 	%rd134, %r1229;
 	add.s64 	%rd135, %rd79, %rd134;
-	ld.shared.v4.u32 	{%r1232, %r1233, %r1234, %r1235}, [%rd135];
-	add.s32 	%r1236, %r1212, %r79;
-	cvt.u64.u32 	%rd136, %r1236;
+	ld.shared.v4.u32 	{%r1230, %r1231, %r1232, %r1233}, [%rd135];
+	or.b32  	%r1234, %r1211, %r78;
+	cvt.u64.u32 	%rd136, %r1234;
 	add.s64 	%rd137, %rd79, %rd136;
-	ld.shared.v4.u32 	{%r1237, %r1238, %r1239, %r1240}, [%rd137];
+	ld.shared.v4.u32 	{%r1235, %r1236, %r1237, %r1238}, [%rd137];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1214,%r1219,%r1215,%r1220}, {%r1235,%r1236}, {%f721,%f722,%f723,%f724};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1225,%r1230,%r1226,%r1231}, {%r1235,%r1236}, {%f729,%f730,%f731,%f732};
+	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1216,%r1221,%r1217,%r1222}, {%r1237,%r1238}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1227,%r1232,%r1228,%r1233}, {%r1237,%r1238}, {%f729,%f730,%f731,%f732};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1239, %r1240, %r1241, %r1242}, [%rd137+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1218,%r1223,%r1219,%r1224}, {%r1239,%r1240}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1214,%r1219,%r1215,%r1220}, {%r1239,%r1240}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1229,%r1234,%r1230,%r1235}, {%r1239,%r1240}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1225,%r1230,%r1226,%r1231}, {%r1239,%r1240}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1241, %r1242, %r1243, %r1244}, [%rd137+1024];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1216,%r1221,%r1217,%r1222}, {%r1241,%r1242}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1227,%r1232,%r1228,%r1233}, {%r1241,%r1242}, {%f761,%f762,%f763,%f764};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1243, %r1244, %r1245, %r1246}, [%rd137+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1218,%r1223,%r1219,%r1224}, {%r1243,%r1244}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1214,%r1219,%r1215,%r1220}, {%r1243,%r1244}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1229,%r1234,%r1230,%r1235}, {%r1243,%r1244}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1225,%r1230,%r1226,%r1231}, {%r1243,%r1244}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1245, %r1246, %r1247, %r1248}, [%rd137+2048];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1216,%r1221,%r1217,%r1222}, {%r1245,%r1246}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1227,%r1232,%r1228,%r1233}, {%r1245,%r1246}, {%f793,%f794,%f795,%f796};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1247, %r1248, %r1249, %r1250}, [%rd137+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1218,%r1223,%r1219,%r1224}, {%r1247,%r1248}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1214,%r1219,%r1215,%r1220}, {%r1247,%r1248}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1229,%r1234,%r1230,%r1235}, {%r1247,%r1248}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1225,%r1230,%r1226,%r1231}, {%r1247,%r1248}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1249, %r1250, %r1251, %r1252}, [%rd137+3072];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1216,%r1221,%r1217,%r1222}, {%r1249,%r1250}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1227,%r1232,%r1228,%r1233}, {%r1249,%r1250}, {%f825,%f826,%f827,%f828};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1251, %r1252, %r1253, %r1254}, [%rd137+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1218,%r1223,%r1219,%r1224}, {%r1251,%r1252}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1214,%r1219,%r1215,%r1220}, {%r1251,%r1252}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1229,%r1234,%r1230,%r1235}, {%r1251,%r1252}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1225,%r1230,%r1226,%r1231}, {%r1251,%r1252}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1253, %r1254, %r1255, %r1256}, [%rd137+4096];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1216,%r1221,%r1217,%r1222}, {%r1253,%r1254}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1227,%r1232,%r1228,%r1233}, {%r1253,%r1254}, {%f857,%f858,%f859,%f860};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1255, %r1256, %r1257, %r1258}, [%rd137+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1218,%r1223,%r1219,%r1224}, {%r1255,%r1256}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1214,%r1219,%r1215,%r1220}, {%r1255,%r1256}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1229,%r1234,%r1230,%r1235}, {%r1255,%r1256}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1225,%r1230,%r1226,%r1231}, {%r1255,%r1256}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1257, %r1258, %r1259, %r1260}, [%rd137+5120];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1216,%r1221,%r1217,%r1222}, {%r1257,%r1258}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1227,%r1232,%r1228,%r1233}, {%r1257,%r1258}, {%f889,%f890,%f891,%f892};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1259, %r1260, %r1261, %r1262}, [%rd137+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1218,%r1223,%r1219,%r1224}, {%r1259,%r1260}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1214,%r1219,%r1215,%r1220}, {%r1259,%r1260}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1229,%r1234,%r1230,%r1235}, {%r1259,%r1260}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1225,%r1230,%r1226,%r1231}, {%r1259,%r1260}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1261, %r1262, %r1263, %r1264}, [%rd137+6144];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1216,%r1221,%r1217,%r1222}, {%r1261,%r1262}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1227,%r1232,%r1228,%r1233}, {%r1261,%r1262}, {%f921,%f922,%f923,%f924};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1263, %r1264, %r1265, %r1266}, [%rd137+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1218,%r1223,%r1219,%r1224}, {%r1263,%r1264}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1214,%r1219,%r1215,%r1220}, {%r1263,%r1264}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1229,%r1234,%r1230,%r1235}, {%r1263,%r1264}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1225,%r1230,%r1226,%r1231}, {%r1263,%r1264}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1265, %r1266, %r1267, %r1268}, [%rd137+7168];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1216,%r1221,%r1217,%r1222}, {%r1265,%r1266}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1227,%r1232,%r1228,%r1233}, {%r1265,%r1266}, {%f953,%f954,%f955,%f956};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1267, %r1268, %r1269, %r1270}, [%rd137+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1218,%r1223,%r1219,%r1224}, {%r1267,%r1268}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1214,%r1219,%r1215,%r1220}, {%r1267,%r1268}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1229,%r1234,%r1230,%r1235}, {%r1267,%r1268}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1225,%r1230,%r1226,%r1231}, {%r1267,%r1268}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1269, %r1270, %r1271, %r1272}, [%rd137+8192];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1216,%r1221,%r1217,%r1222}, {%r1269,%r1270}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1227,%r1232,%r1228,%r1233}, {%r1269,%r1270}, {%f985,%f986,%f987,%f988};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1271, %r1272, %r1273, %r1274}, [%rd137+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1218,%r1223,%r1219,%r1224}, {%r1271,%r1272}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1214,%r1219,%r1215,%r1220}, {%r1271,%r1272}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1229,%r1234,%r1230,%r1235}, {%r1271,%r1272}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1225,%r1230,%r1226,%r1231}, {%r1271,%r1272}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1273, %r1274, %r1275, %r1276}, [%rd137+9216];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1216,%r1221,%r1217,%r1222}, {%r1273,%r1274}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1227,%r1232,%r1228,%r1233}, {%r1273,%r1274}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1275, %r1276, %r1277, %r1278}, [%rd137+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1218,%r1223,%r1219,%r1224}, {%r1275,%r1276}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1214,%r1219,%r1215,%r1220}, {%r1275,%r1276}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1229,%r1234,%r1230,%r1235}, {%r1275,%r1276}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1225,%r1230,%r1226,%r1231}, {%r1275,%r1276}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1277, %r1278, %r1279, %r1280}, [%rd137+10240];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1216,%r1221,%r1217,%r1222}, {%r1277,%r1278}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1227,%r1232,%r1228,%r1233}, {%r1277,%r1278}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1279, %r1280, %r1281, %r1282}, [%rd137+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1218,%r1223,%r1219,%r1224}, {%r1279,%r1280}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1214,%r1219,%r1215,%r1220}, {%r1279,%r1280}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1229,%r1234,%r1230,%r1235}, {%r1279,%r1280}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1225,%r1230,%r1226,%r1231}, {%r1279,%r1280}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1281, %r1282, %r1283, %r1284}, [%rd137+11264];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1216,%r1221,%r1217,%r1222}, {%r1281,%r1282}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1227,%r1232,%r1228,%r1233}, {%r1281,%r1282}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1283, %r1284, %r1285, %r1286}, [%rd137+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1218,%r1223,%r1219,%r1224}, {%r1283,%r1284}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1214,%r1219,%r1215,%r1220}, {%r1283,%r1284}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1229,%r1234,%r1230,%r1235}, {%r1283,%r1284}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1225,%r1230,%r1226,%r1231}, {%r1283,%r1284}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1285, %r1286, %r1287, %r1288}, [%rd137+12288];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1216,%r1221,%r1217,%r1222}, {%r1285,%r1286}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1227,%r1232,%r1228,%r1233}, {%r1285,%r1286}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1287, %r1288, %r1289, %r1290}, [%rd137+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1218,%r1223,%r1219,%r1224}, {%r1287,%r1288}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1214,%r1219,%r1215,%r1220}, {%r1287,%r1288}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1229,%r1234,%r1230,%r1235}, {%r1287,%r1288}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1225,%r1230,%r1226,%r1231}, {%r1287,%r1288}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1289, %r1290, %r1291, %r1292}, [%rd137+13312];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1216,%r1221,%r1217,%r1222}, {%r1289,%r1290}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1227,%r1232,%r1228,%r1233}, {%r1289,%r1290}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1291, %r1292, %r1293, %r1294}, [%rd137+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1218,%r1223,%r1219,%r1224}, {%r1291,%r1292}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1214,%r1219,%r1215,%r1220}, {%r1291,%r1292}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1229,%r1234,%r1230,%r1235}, {%r1291,%r1292}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1225,%r1230,%r1226,%r1231}, {%r1291,%r1292}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1293, %r1294, %r1295, %r1296}, [%rd137+14336];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1216,%r1221,%r1217,%r1222}, {%r1293,%r1294}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1227,%r1232,%r1228,%r1233}, {%r1293,%r1294}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1295, %r1296, %r1297, %r1298}, [%rd137+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1218,%r1223,%r1219,%r1224}, {%r1295,%r1296}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1214,%r1219,%r1215,%r1220}, {%r1295,%r1296}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1229,%r1234,%r1230,%r1235}, {%r1295,%r1296}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1225,%r1230,%r1226,%r1231}, {%r1295,%r1296}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1297, %r1298, %r1299, %r1300}, [%rd137+15360];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1216,%r1221,%r1217,%r1222}, {%r1297,%r1298}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1227,%r1232,%r1228,%r1233}, {%r1297,%r1298}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1218,%r1223,%r1219,%r1224}, {%r1299,%r1300}, {%f1201,%f1202,%f1203,%f1204};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1229,%r1234,%r1230,%r1235}, {%r1299,%r1300}, {%f1209,%f1210,%f1211,%f1212};
-	// end inline asm
-	add.s32 	%r1301, %r80, %r1214;
-	cvt.u64.u32 	%rd138, %r1301;
+	add.s32 	%r1299, %r1212, %r79;
+	cvt.u64.u32 	%rd138, %r1299;
 	add.s64 	%rd139, %rd79, %rd138;
-	ld.shared.v4.u32 	{%r1302, %r1303, %r1304, %r1305}, [%rd139];
-	add.s32 	%r1306, %r81, %r1214;
-	cvt.u64.u32 	%rd140, %r1306;
+	ld.shared.v4.u32 	{%r1300, %r1301, %r1302, %r1303}, [%rd139];
+	add.s32 	%r1304, %r80, %r1212;
+	cvt.u64.u32 	%rd140, %r1304;
 	add.s64 	%rd141, %rd79, %rd140;
-	ld.shared.v4.u32 	{%r1307, %r1308, %r1309, %r1310}, [%rd141];
-	add.s32 	%r1311, %r80, %r1225;
-	cvt.u64.u32 	%rd142, %r1311;
+	ld.shared.v4.u32 	{%r1305, %r1306, %r1307, %r1308}, [%rd141];
+	add.s32 	%r1309, %r1223, %r79;
+	cvt.u64.u32 	%rd142, %r1309;
 	add.s64 	%rd143, %rd79, %rd142;
-	ld.shared.v4.u32 	{%r1312, %r1313, %r1314, %r1315}, [%rd143];
-	add.s32 	%r1316, %r81, %r1225;
-	cvt.u64.u32 	%rd144, %r1316;
+	ld.shared.v4.u32 	{%r1310, %r1311, %r1312, %r1313}, [%rd143];
+	add.s32 	%r1314, %r80, %r1223;
+	cvt.u64.u32 	%rd144, %r1314;
 	add.s64 	%rd145, %rd79, %rd144;
-	ld.shared.v4.u32 	{%r1317, %r1318, %r1319, %r1320}, [%rd145];
-	add.s32 	%r1321, %r1212, %r82;
-	cvt.u64.u32 	%rd146, %r1321;
+	ld.shared.v4.u32 	{%r1315, %r1316, %r1317, %r1318}, [%rd145];
+	or.b32  	%r1319, %r1211, %r81;
+	cvt.u64.u32 	%rd146, %r1319;
 	add.s64 	%rd147, %rd79, %rd146;
-	ld.shared.v4.u32 	{%r1322, %r1323, %r1324, %r1325}, [%rd147];
+	ld.shared.v4.u32 	{%r1320, %r1321, %r1322, %r1323}, [%rd147];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1300,%r1305,%r1301,%r1306}, {%r1320,%r1321}, {%f721,%f722,%f723,%f724};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1310,%r1315,%r1311,%r1316}, {%r1320,%r1321}, {%f729,%f730,%f731,%f732};
+	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1302,%r1307,%r1303,%r1308}, {%r1322,%r1323}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1312,%r1317,%r1313,%r1318}, {%r1322,%r1323}, {%f729,%f730,%f731,%f732};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1324, %r1325, %r1326, %r1327}, [%rd147+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1304,%r1309,%r1305,%r1310}, {%r1324,%r1325}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1300,%r1305,%r1301,%r1306}, {%r1324,%r1325}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1314,%r1319,%r1315,%r1320}, {%r1324,%r1325}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1310,%r1315,%r1311,%r1316}, {%r1324,%r1325}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1326, %r1327, %r1328, %r1329}, [%rd147+1024];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1302,%r1307,%r1303,%r1308}, {%r1326,%r1327}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1312,%r1317,%r1313,%r1318}, {%r1326,%r1327}, {%f761,%f762,%f763,%f764};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1328, %r1329, %r1330, %r1331}, [%rd147+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1304,%r1309,%r1305,%r1310}, {%r1328,%r1329}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1300,%r1305,%r1301,%r1306}, {%r1328,%r1329}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1314,%r1319,%r1315,%r1320}, {%r1328,%r1329}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1310,%r1315,%r1311,%r1316}, {%r1328,%r1329}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1330, %r1331, %r1332, %r1333}, [%rd147+2048];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1302,%r1307,%r1303,%r1308}, {%r1330,%r1331}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1312,%r1317,%r1313,%r1318}, {%r1330,%r1331}, {%f793,%f794,%f795,%f796};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1332, %r1333, %r1334, %r1335}, [%rd147+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1304,%r1309,%r1305,%r1310}, {%r1332,%r1333}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1300,%r1305,%r1301,%r1306}, {%r1332,%r1333}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1314,%r1319,%r1315,%r1320}, {%r1332,%r1333}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1310,%r1315,%r1311,%r1316}, {%r1332,%r1333}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1334, %r1335, %r1336, %r1337}, [%rd147+3072];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1302,%r1307,%r1303,%r1308}, {%r1334,%r1335}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1312,%r1317,%r1313,%r1318}, {%r1334,%r1335}, {%f825,%f826,%f827,%f828};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1336, %r1337, %r1338, %r1339}, [%rd147+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1304,%r1309,%r1305,%r1310}, {%r1336,%r1337}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1300,%r1305,%r1301,%r1306}, {%r1336,%r1337}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1314,%r1319,%r1315,%r1320}, {%r1336,%r1337}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1310,%r1315,%r1311,%r1316}, {%r1336,%r1337}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1338, %r1339, %r1340, %r1341}, [%rd147+4096];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1302,%r1307,%r1303,%r1308}, {%r1338,%r1339}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1312,%r1317,%r1313,%r1318}, {%r1338,%r1339}, {%f857,%f858,%f859,%f860};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1340, %r1341, %r1342, %r1343}, [%rd147+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1304,%r1309,%r1305,%r1310}, {%r1340,%r1341}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1300,%r1305,%r1301,%r1306}, {%r1340,%r1341}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1314,%r1319,%r1315,%r1320}, {%r1340,%r1341}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1310,%r1315,%r1311,%r1316}, {%r1340,%r1341}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1342, %r1343, %r1344, %r1345}, [%rd147+5120];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1302,%r1307,%r1303,%r1308}, {%r1342,%r1343}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1312,%r1317,%r1313,%r1318}, {%r1342,%r1343}, {%f889,%f890,%f891,%f892};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1344, %r1345, %r1346, %r1347}, [%rd147+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1304,%r1309,%r1305,%r1310}, {%r1344,%r1345}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1300,%r1305,%r1301,%r1306}, {%r1344,%r1345}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1314,%r1319,%r1315,%r1320}, {%r1344,%r1345}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1310,%r1315,%r1311,%r1316}, {%r1344,%r1345}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1346, %r1347, %r1348, %r1349}, [%rd147+6144];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1302,%r1307,%r1303,%r1308}, {%r1346,%r1347}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1312,%r1317,%r1313,%r1318}, {%r1346,%r1347}, {%f921,%f922,%f923,%f924};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1348, %r1349, %r1350, %r1351}, [%rd147+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1304,%r1309,%r1305,%r1310}, {%r1348,%r1349}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1300,%r1305,%r1301,%r1306}, {%r1348,%r1349}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1314,%r1319,%r1315,%r1320}, {%r1348,%r1349}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1310,%r1315,%r1311,%r1316}, {%r1348,%r1349}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1350, %r1351, %r1352, %r1353}, [%rd147+7168];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1302,%r1307,%r1303,%r1308}, {%r1350,%r1351}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1312,%r1317,%r1313,%r1318}, {%r1350,%r1351}, {%f953,%f954,%f955,%f956};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1352, %r1353, %r1354, %r1355}, [%rd147+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1304,%r1309,%r1305,%r1310}, {%r1352,%r1353}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1300,%r1305,%r1301,%r1306}, {%r1352,%r1353}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1314,%r1319,%r1315,%r1320}, {%r1352,%r1353}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1310,%r1315,%r1311,%r1316}, {%r1352,%r1353}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1354, %r1355, %r1356, %r1357}, [%rd147+8192];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1302,%r1307,%r1303,%r1308}, {%r1354,%r1355}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1312,%r1317,%r1313,%r1318}, {%r1354,%r1355}, {%f985,%f986,%f987,%f988};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1356, %r1357, %r1358, %r1359}, [%rd147+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1304,%r1309,%r1305,%r1310}, {%r1356,%r1357}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1300,%r1305,%r1301,%r1306}, {%r1356,%r1357}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1314,%r1319,%r1315,%r1320}, {%r1356,%r1357}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1310,%r1315,%r1311,%r1316}, {%r1356,%r1357}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1358, %r1359, %r1360, %r1361}, [%rd147+9216];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1302,%r1307,%r1303,%r1308}, {%r1358,%r1359}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1312,%r1317,%r1313,%r1318}, {%r1358,%r1359}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1360, %r1361, %r1362, %r1363}, [%rd147+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1304,%r1309,%r1305,%r1310}, {%r1360,%r1361}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1300,%r1305,%r1301,%r1306}, {%r1360,%r1361}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1314,%r1319,%r1315,%r1320}, {%r1360,%r1361}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1310,%r1315,%r1311,%r1316}, {%r1360,%r1361}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1362, %r1363, %r1364, %r1365}, [%rd147+10240];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1302,%r1307,%r1303,%r1308}, {%r1362,%r1363}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1312,%r1317,%r1313,%r1318}, {%r1362,%r1363}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1364, %r1365, %r1366, %r1367}, [%rd147+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1304,%r1309,%r1305,%r1310}, {%r1364,%r1365}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1300,%r1305,%r1301,%r1306}, {%r1364,%r1365}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1314,%r1319,%r1315,%r1320}, {%r1364,%r1365}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1310,%r1315,%r1311,%r1316}, {%r1364,%r1365}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1366, %r1367, %r1368, %r1369}, [%rd147+11264];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1302,%r1307,%r1303,%r1308}, {%r1366,%r1367}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1312,%r1317,%r1313,%r1318}, {%r1366,%r1367}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1368, %r1369, %r1370, %r1371}, [%rd147+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1304,%r1309,%r1305,%r1310}, {%r1368,%r1369}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1300,%r1305,%r1301,%r1306}, {%r1368,%r1369}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1314,%r1319,%r1315,%r1320}, {%r1368,%r1369}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1310,%r1315,%r1311,%r1316}, {%r1368,%r1369}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1370, %r1371, %r1372, %r1373}, [%rd147+12288];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1302,%r1307,%r1303,%r1308}, {%r1370,%r1371}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1312,%r1317,%r1313,%r1318}, {%r1370,%r1371}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1372, %r1373, %r1374, %r1375}, [%rd147+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1304,%r1309,%r1305,%r1310}, {%r1372,%r1373}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1300,%r1305,%r1301,%r1306}, {%r1372,%r1373}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1314,%r1319,%r1315,%r1320}, {%r1372,%r1373}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1310,%r1315,%r1311,%r1316}, {%r1372,%r1373}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1374, %r1375, %r1376, %r1377}, [%rd147+13312];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1302,%r1307,%r1303,%r1308}, {%r1374,%r1375}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1312,%r1317,%r1313,%r1318}, {%r1374,%r1375}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1376, %r1377, %r1378, %r1379}, [%rd147+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1304,%r1309,%r1305,%r1310}, {%r1376,%r1377}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1300,%r1305,%r1301,%r1306}, {%r1376,%r1377}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1314,%r1319,%r1315,%r1320}, {%r1376,%r1377}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1310,%r1315,%r1311,%r1316}, {%r1376,%r1377}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1378, %r1379, %r1380, %r1381}, [%rd147+14336];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1302,%r1307,%r1303,%r1308}, {%r1378,%r1379}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1312,%r1317,%r1313,%r1318}, {%r1378,%r1379}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1380, %r1381, %r1382, %r1383}, [%rd147+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1304,%r1309,%r1305,%r1310}, {%r1380,%r1381}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1300,%r1305,%r1301,%r1306}, {%r1380,%r1381}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1314,%r1319,%r1315,%r1320}, {%r1380,%r1381}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1310,%r1315,%r1311,%r1316}, {%r1380,%r1381}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1382, %r1383, %r1384, %r1385}, [%rd147+15360];
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1302,%r1307,%r1303,%r1308}, {%r1382,%r1383}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
 	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1312,%r1317,%r1313,%r1318}, {%r1382,%r1383}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1304,%r1309,%r1305,%r1310}, {%r1384,%r1385}, {%f1201,%f1202,%f1203,%f1204};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1314,%r1319,%r1315,%r1320}, {%r1384,%r1385}, {%f1209,%f1210,%f1211,%f1212};
-	// end inline asm
-	add.s32 	%r1513, %r1513, 1;
-	setp.lt.u32 	%p38, %r1513, %r49;
+	add.s32 	%r1512, %r1512, 1;
+	setp.lt.u32 	%p38, %r1512, %r49;
 	@%p38 bra 	$L__BB2_31;
 
 $L__BB2_40:
-	mov.u32 	%r1497, %ctaid.z;
 	mov.u32 	%r1496, %tid.x;
-	shr.u32 	%r1495, %r1496, 5;
+	mov.u32 	%r1495, %ctaid.z;
+	and.b32  	%r1494, %r1496, 31;
+	shr.u32 	%r1493, %r1496, 5;
 	bar.sync 	0;
-	and.b32  	%r1388, %r1496, 31;
-	prmt.b32 	%r1389, %r1495, %r1388, 8452;
-	shl.b32 	%r1390, %r1389, 4;
-	cvt.u64.u32 	%rd34, %r1390;
+	prmt.b32 	%r1387, %r1493, %r1494, 8452;
+	shl.b32 	%r1388, %r1387, 4;
+	cvt.u64.u32 	%rd34, %r1388;
 	add.s64 	%rd35, %rd79, %rd34;
-	shl.b32 	%r1391, %r1496, 1;
-	and.b32  	%r93, %r1391, 6;
-	add.s32 	%r94, %r93, %r8;
-	mul.lo.s32 	%r95, %r244, %r1497;
+	shl.b32 	%r1389, %r1496, 1;
+	and.b32  	%r92, %r1389, 6;
+	add.s32 	%r93, %r92, %r8;
+	mul.lo.s32 	%r94, %r243, %r1495;
 	st.shared.v4.f32 	[%rd35], {%f721, %f722, %f723, %f724};
 	st.shared.v4.f32 	[%rd35+512], {%f753, %f754, %f755, %f756};
 	st.shared.v4.f32 	[%rd35+1024], {%f785, %f786, %f787, %f788};
@@ -3212,27 +3687,27 @@ $L__BB2_40:
 	st.shared.v4.f32 	[%rd35+3584], {%f945, %f946, %f947, %f948};
 	@%p5 bra 	$L__BB2_51;
 
-	mov.u32 	%r1515, 0;
+	mov.u32 	%r1514, 0;
 
 $L__BB2_42:
 	.pragma "nounroll";
-	shl.b32 	%r1394, %r1515, 5;
-	mul.wide.s32 	%rd149, %r1394, 16;
+	shl.b32 	%r1392, %r1514, 5;
+	mul.wide.s32 	%rd149, %r1392, 16;
 	add.s64 	%rd36, %rd35, %rd149;
 	ld.shared.v4.f32 	{%f1729, %f1730, %f1731, %f1732}, [%rd36];
-	shl.b32 	%r1395, %r1515, 3;
-	add.s32 	%r97, %r94, %r1395;
-	setp.le.s32 	%p40, %r244, %r97;
-	setp.lt.s32 	%p41, %r1507, 1;
+	shl.b32 	%r1393, %r1514, 3;
+	add.s32 	%r96, %r93, %r1393;
+	setp.le.s32 	%p40, %r243, %r96;
+	setp.lt.s32 	%p41, %r1506, 1;
 	or.pred  	%p42, %p40, %p41;
 	@%p42 bra 	$L__BB2_44;
 
-	add.s32 	%r1396, %r97, %r95;
-	mad.lo.s32 	%r1397, %r1396, %r245, %r1506;
+	add.s32 	%r1394, %r96, %r94;
+	mad.lo.s32 	%r1395, %r1394, %r244, %r1505;
 	mul.f32 	%f1736, %f1729, 0f3D922278;
 	fma.rn.f32 	%f1737, %f1729, %f1736, 0f3FCC422A;
 	mul.f32 	%f1738, %f1729, %f1737;
-	setp.eq.s32 	%p43, %r246, 1;
+	setp.eq.s32 	%p43, %r245, 1;
 	selp.f32 	%f1739, %f1729, %f1738, %p43;
 	mul.f32 	%f1734, %f1739, 0fBFB8AA3B;
 	// begin inline asm
@@ -3244,22 +3719,22 @@ $L__BB2_42:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs8, %f1735;
 	// end inline asm
-	mul.wide.u32 	%rd150, %r1397, 2;
+	mul.wide.u32 	%rd150, %r1395, 2;
 	add.s64 	%rd151, %rd3, %rd150;
 	st.global.u16 	[%rd151], %rs8;
 
 $L__BB2_44:
-	add.s32 	%r98, %r97, 1;
-	setp.le.s32 	%p45, %r244, %r98;
+	add.s32 	%r97, %r96, 1;
+	setp.le.s32 	%p45, %r243, %r97;
 	or.pred  	%p46, %p45, %p41;
 	@%p46 bra 	$L__BB2_46;
 
-	add.s32 	%r1398, %r98, %r95;
-	mad.lo.s32 	%r1399, %r1398, %r245, %r1506;
+	add.s32 	%r1396, %r97, %r94;
+	mad.lo.s32 	%r1397, %r1396, %r244, %r1505;
 	mul.f32 	%f1745, %f1730, 0f3D922278;
 	fma.rn.f32 	%f1746, %f1730, %f1745, 0f3FCC422A;
 	mul.f32 	%f1747, %f1730, %f1746;
-	setp.eq.s32 	%p47, %r246, 1;
+	setp.eq.s32 	%p47, %r245, 1;
 	selp.f32 	%f1748, %f1730, %f1747, %p47;
 	mul.f32 	%f1743, %f1748, 0fBFB8AA3B;
 	// begin inline asm
@@ -3271,23 +3746,23 @@ $L__BB2_44:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs9, %f1744;
 	// end inline asm
-	mul.wide.u32 	%rd152, %r1399, 2;
+	mul.wide.u32 	%rd152, %r1397, 2;
 	add.s64 	%rd153, %rd3, %rd152;
 	st.global.u16 	[%rd153], %rs9;
 
 $L__BB2_46:
 	ld.shared.v4.f32 	{%f1751, %f1752, %f1753, %f1754}, [%rd36+512];
-	add.s32 	%r99, %r97, 8;
-	setp.le.s32 	%p49, %r244, %r99;
+	add.s32 	%r98, %r96, 8;
+	setp.le.s32 	%p49, %r243, %r98;
 	or.pred  	%p50, %p49, %p41;
 	@%p50 bra 	$L__BB2_48;
 
-	add.s32 	%r1402, %r99, %r95;
-	mad.lo.s32 	%r1403, %r1402, %r245, %r1506;
+	add.s32 	%r1400, %r98, %r94;
+	mad.lo.s32 	%r1401, %r1400, %r244, %r1505;
 	mul.f32 	%f1758, %f1751, 0f3D922278;
 	fma.rn.f32 	%f1759, %f1751, %f1758, 0f3FCC422A;
 	mul.f32 	%f1760, %f1751, %f1759;
-	setp.eq.s32 	%p51, %r246, 1;
+	setp.eq.s32 	%p51, %r245, 1;
 	selp.f32 	%f1761, %f1751, %f1760, %p51;
 	mul.f32 	%f1756, %f1761, 0fBFB8AA3B;
 	// begin inline asm
@@ -3299,22 +3774,22 @@ $L__BB2_46:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs10, %f1757;
 	// end inline asm
-	mul.wide.u32 	%rd154, %r1403, 2;
+	mul.wide.u32 	%rd154, %r1401, 2;
 	add.s64 	%rd155, %rd3, %rd154;
 	st.global.u16 	[%rd155], %rs10;
 
 $L__BB2_48:
-	add.s32 	%r100, %r99, 1;
-	setp.le.s32 	%p53, %r244, %r100;
+	add.s32 	%r99, %r98, 1;
+	setp.le.s32 	%p53, %r243, %r99;
 	or.pred  	%p54, %p53, %p41;
 	@%p54 bra 	$L__BB2_50;
 
-	add.s32 	%r1404, %r100, %r95;
-	mad.lo.s32 	%r1405, %r1404, %r245, %r1506;
+	add.s32 	%r1402, %r99, %r94;
+	mad.lo.s32 	%r1403, %r1402, %r244, %r1505;
 	mul.f32 	%f1767, %f1752, 0f3D922278;
 	fma.rn.f32 	%f1768, %f1752, %f1767, 0f3FCC422A;
 	mul.f32 	%f1769, %f1752, %f1768;
-	setp.eq.s32 	%p55, %r246, 1;
+	setp.eq.s32 	%p55, %r245, 1;
 	selp.f32 	%f1770, %f1752, %f1769, %p55;
 	mul.f32 	%f1765, %f1770, 0fBFB8AA3B;
 	// begin inline asm
@@ -3326,113 +3801,113 @@ $L__BB2_48:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs11, %f1766;
 	// end inline asm
-	mul.wide.u32 	%rd156, %r1405, 2;
+	mul.wide.u32 	%rd156, %r1403, 2;
 	add.s64 	%rd157, %rd3, %rd156;
 	st.global.u16 	[%rd157], %rs11;
 
 $L__BB2_50:
-	add.s32 	%r1515, %r1515, 2;
-	setp.eq.s32 	%p56, %r1515, 8;
+	add.s32 	%r1514, %r1514, 2;
+	setp.eq.s32 	%p56, %r1514, 8;
 	@%p56 bra 	$L__BB2_65;
 	bra.uni 	$L__BB2_42;
 
 $L__BB2_51:
-	add.s32 	%r1407, %r93, %r95;
-	add.s32 	%r1408, %r1407, %r8;
-	add.s32 	%r1409, %r1408, 1;
-	mad.lo.s32 	%r1410, %r245, %r1409, %r1506;
-	add.s32 	%r1520, %r1410, 8;
-	mov.u32 	%r1521, 8;
-	shl.b32 	%r103, %r245, 4;
-	mad.lo.s32 	%r1411, %r245, %r1408, %r1506;
-	add.s32 	%r1519, %r1411, 8;
-	add.s32 	%r1412, %r1408, 9;
-	mad.lo.s32 	%r1518, %r245, %r1412, %r1506;
-	add.s32 	%r1413, %r1408, 8;
-	mad.lo.s32 	%r1516, %r245, %r1413, %r1506;
+	add.s32 	%r1405, %r92, %r94;
+	add.s32 	%r1406, %r1405, %r8;
+	add.s32 	%r1407, %r1406, 1;
+	mad.lo.s32 	%r1408, %r244, %r1407, %r1505;
+	add.s32 	%r1519, %r1408, 8;
+	mov.u32 	%r1520, 8;
+	shl.b32 	%r102, %r244, 4;
+	mad.lo.s32 	%r1409, %r244, %r1406, %r1505;
+	add.s32 	%r1518, %r1409, 8;
+	add.s32 	%r1410, %r1406, 9;
+	mad.lo.s32 	%r1517, %r244, %r1410, %r1505;
+	add.s32 	%r1411, %r1406, 8;
+	mad.lo.s32 	%r1515, %r244, %r1411, %r1505;
 	add.s64 	%rd268, %rd35, 512;
-	mov.u32 	%r1517, %r94;
+	mov.u32 	%r1516, %r93;
 
 $L__BB2_52:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd268+-512];
-	setp.le.s32 	%p57, %r244, %r1517;
-	setp.lt.s32 	%p58, %r1507, 1;
+	setp.le.s32 	%p57, %r243, %r1516;
+	setp.lt.s32 	%p58, %r1506, 1;
 	or.pred  	%p59, %p57, %p58;
 	@%p59 bra 	$L__BB2_55;
 
-	setp.lt.s32 	%p60, %r1507, 9;
-	add.s32 	%r1414, %r1519, -8;
-	mul.wide.u32 	%rd160, %r1414, 4;
+	setp.lt.s32 	%p60, %r1506, 9;
+	add.s32 	%r1412, %r1518, -8;
+	mul.wide.u32 	%rd160, %r1412, 4;
 	add.s64 	%rd161, %rd3, %rd160;
 	st.global.f32 	[%rd161], %f1773;
 	@%p60 bra 	$L__BB2_55;
 
-	mul.wide.u32 	%rd162, %r1519, 4;
+	mul.wide.u32 	%rd162, %r1518, 4;
 	add.s64 	%rd163, %rd3, %rd162;
 	st.global.f32 	[%rd163], %f1775;
 
 $L__BB2_55:
-	add.s32 	%r1415, %r1517, 1;
-	setp.le.s32 	%p62, %r244, %r1415;
+	add.s32 	%r1413, %r1516, 1;
+	setp.le.s32 	%p62, %r243, %r1413;
 	or.pred  	%p63, %p62, %p58;
 	@%p63 bra 	$L__BB2_58;
 
-	setp.lt.s32 	%p64, %r1507, 9;
-	add.s32 	%r1416, %r1520, -8;
-	mul.wide.u32 	%rd164, %r1416, 4;
+	setp.lt.s32 	%p64, %r1506, 9;
+	add.s32 	%r1414, %r1519, -8;
+	mul.wide.u32 	%rd164, %r1414, 4;
 	add.s64 	%rd165, %rd3, %rd164;
 	st.global.f32 	[%rd165], %f1774;
 	@%p64 bra 	$L__BB2_58;
 
-	mul.wide.u32 	%rd166, %r1520, 4;
+	mul.wide.u32 	%rd166, %r1519, 4;
 	add.s64 	%rd167, %rd3, %rd166;
 	st.global.f32 	[%rd167], %f1776;
 
 $L__BB2_58:
 	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd268];
-	add.s32 	%r1417, %r1517, 8;
-	setp.le.s32 	%p66, %r244, %r1417;
+	add.s32 	%r1415, %r1516, 8;
+	setp.le.s32 	%p66, %r243, %r1415;
 	or.pred  	%p67, %p66, %p58;
 	@%p67 bra 	$L__BB2_61;
 
-	setp.lt.s32 	%p68, %r1507, 9;
-	mul.wide.u32 	%rd168, %r1516, 4;
+	setp.lt.s32 	%p68, %r1506, 9;
+	mul.wide.u32 	%rd168, %r1515, 4;
 	add.s64 	%rd169, %rd3, %rd168;
 	st.global.f32 	[%rd169], %f1777;
 	@%p68 bra 	$L__BB2_61;
 
-	add.s32 	%r1418, %r1516, 8;
-	mul.wide.u32 	%rd170, %r1418, 4;
+	add.s32 	%r1416, %r1515, 8;
+	mul.wide.u32 	%rd170, %r1416, 4;
 	add.s64 	%rd171, %rd3, %rd170;
 	st.global.f32 	[%rd171], %f1779;
 
 $L__BB2_61:
-	add.s32 	%r1419, %r1517, 9;
-	setp.le.s32 	%p70, %r244, %r1419;
+	add.s32 	%r1417, %r1516, 9;
+	setp.le.s32 	%p70, %r243, %r1417;
 	or.pred  	%p71, %p70, %p58;
 	@%p71 bra 	$L__BB2_64;
 
-	setp.lt.s32 	%p72, %r1507, 9;
-	mul.wide.u32 	%rd172, %r1518, 4;
+	setp.lt.s32 	%p72, %r1506, 9;
+	mul.wide.u32 	%rd172, %r1517, 4;
 	add.s64 	%rd173, %rd3, %rd172;
 	st.global.f32 	[%rd173], %f1778;
 	@%p72 bra 	$L__BB2_64;
 
-	add.s32 	%r1420, %r1518, 8;
-	mul.wide.u32 	%rd174, %r1420, 4;
+	add.s32 	%r1418, %r1517, 8;
+	mul.wide.u32 	%rd174, %r1418, 4;
 	add.s64 	%rd175, %rd3, %rd174;
 	st.global.f32 	[%rd175], %f1780;
 
 $L__BB2_64:
-	add.s32 	%r1521, %r1521, 16;
-	add.s32 	%r1520, %r1520, %r103;
-	add.s32 	%r1519, %r1519, %r103;
-	add.s32 	%r1518, %r1518, %r103;
-	add.s32 	%r1517, %r1517, 16;
-	add.s32 	%r1516, %r1516, %r103;
+	add.s32 	%r1520, %r1520, 16;
+	add.s32 	%r1519, %r1519, %r102;
+	add.s32 	%r1518, %r1518, %r102;
+	add.s32 	%r1517, %r1517, %r102;
+	add.s32 	%r1516, %r1516, 16;
+	add.s32 	%r1515, %r1515, %r102;
 	add.s64 	%rd268, %rd268, 1024;
-	setp.ne.s32 	%p73, %r1521, 72;
+	setp.ne.s32 	%p73, %r1520, 72;
 	@%p73 bra 	$L__BB2_52;
 
 $L__BB2_65:
@@ -3446,34 +3921,34 @@ $L__BB2_65:
 	st.shared.v4.f32 	[%rd35+3584], {%f1201, %f1202, %f1203, %f1204};
 	@%p5 bra 	$L__BB2_76;
 
-	add.s32 	%r1422, %r93, %r95;
-	add.s32 	%r1423, %r1422, %r8;
-	add.s32 	%r1424, %r1423, 73;
-	mad.lo.s32 	%r1526, %r245, %r1424, %r1506;
-	shl.b32 	%r120, %r245, 4;
-	add.s32 	%r1525, %r94, 73;
-	add.s32 	%r1425, %r1423, 72;
-	mad.lo.s32 	%r1524, %r245, %r1425, %r1506;
-	add.s32 	%r1426, %r1423, 65;
-	mad.lo.s32 	%r1523, %r245, %r1426, %r1506;
-	add.s32 	%r1427, %r1423, 64;
-	mov.u32 	%r1527, 64;
-	mad.lo.s32 	%r1522, %r245, %r1427, %r1506;
+	add.s32 	%r1420, %r92, %r94;
+	add.s32 	%r1421, %r1420, %r8;
+	add.s32 	%r1422, %r1421, 73;
+	mad.lo.s32 	%r1525, %r244, %r1422, %r1505;
+	shl.b32 	%r119, %r244, 4;
+	add.s32 	%r1524, %r93, 73;
+	add.s32 	%r1423, %r1421, 72;
+	mad.lo.s32 	%r1523, %r244, %r1423, %r1505;
+	add.s32 	%r1424, %r1421, 65;
+	mad.lo.s32 	%r1522, %r244, %r1424, %r1505;
+	add.s32 	%r1425, %r1421, 64;
+	mov.u32 	%r1526, 64;
+	mad.lo.s32 	%r1521, %r244, %r1425, %r1505;
 	add.s64 	%rd269, %rd35, 512;
 
 $L__BB2_67:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd269+-512];
-	add.s32 	%r1428, %r94, %r1527;
-	setp.le.s32 	%p75, %r244, %r1428;
-	setp.lt.s32 	%p76, %r1507, 1;
+	add.s32 	%r1426, %r93, %r1526;
+	setp.le.s32 	%p75, %r243, %r1426;
+	setp.lt.s32 	%p76, %r1506, 1;
 	or.pred  	%p77, %p75, %p76;
 	@%p77 bra 	$L__BB2_69;
 
 	mul.f32 	%f1788, %f1781, 0f3D922278;
 	fma.rn.f32 	%f1789, %f1781, %f1788, 0f3FCC422A;
 	mul.f32 	%f1790, %f1781, %f1789;
-	setp.eq.s32 	%p78, %r246, 1;
+	setp.eq.s32 	%p78, %r245, 1;
 	selp.f32 	%f1791, %f1781, %f1790, %p78;
 	mul.f32 	%f1786, %f1791, 0fBFB8AA3B;
 	// begin inline asm
@@ -3485,20 +3960,20 @@ $L__BB2_67:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1787;
 	// end inline asm
-	mul.wide.u32 	%rd178, %r1522, 2;
+	mul.wide.u32 	%rd178, %r1521, 2;
 	add.s64 	%rd179, %rd3, %rd178;
 	st.global.u16 	[%rd179], %rs12;
 
 $L__BB2_69:
-	add.s32 	%r1429, %r1525, -8;
-	setp.le.s32 	%p80, %r244, %r1429;
+	add.s32 	%r1427, %r1524, -8;
+	setp.le.s32 	%p80, %r243, %r1427;
 	or.pred  	%p81, %p80, %p76;
 	@%p81 bra 	$L__BB2_71;
 
 	mul.f32 	%f1797, %f1782, 0f3D922278;
 	fma.rn.f32 	%f1798, %f1782, %f1797, 0f3FCC422A;
 	mul.f32 	%f1799, %f1782, %f1798;
-	setp.eq.s32 	%p82, %r246, 1;
+	setp.eq.s32 	%p82, %r245, 1;
 	selp.f32 	%f1800, %f1782, %f1799, %p82;
 	mul.f32 	%f1795, %f1800, 0fBFB8AA3B;
 	// begin inline asm
@@ -3510,21 +3985,21 @@ $L__BB2_69:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1796;
 	// end inline asm
-	mul.wide.u32 	%rd180, %r1523, 2;
+	mul.wide.u32 	%rd180, %r1522, 2;
 	add.s64 	%rd181, %rd3, %rd180;
 	st.global.u16 	[%rd181], %rs13;
 
 $L__BB2_71:
 	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd269];
-	add.s32 	%r1430, %r1525, -1;
-	setp.le.s32 	%p84, %r244, %r1430;
+	add.s32 	%r1428, %r1524, -1;
+	setp.le.s32 	%p84, %r243, %r1428;
 	or.pred  	%p85, %p84, %p76;
 	@%p85 bra 	$L__BB2_73;
 
 	mul.f32 	%f1810, %f1803, 0f3D922278;
 	fma.rn.f32 	%f1811, %f1803, %f1810, 0f3FCC422A;
 	mul.f32 	%f1812, %f1803, %f1811;
-	setp.eq.s32 	%p86, %r246, 1;
+	setp.eq.s32 	%p86, %r245, 1;
 	selp.f32 	%f1813, %f1803, %f1812, %p86;
 	mul.f32 	%f1808, %f1813, 0fBFB8AA3B;
 	// begin inline asm
@@ -3536,19 +4011,19 @@ $L__BB2_71:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1809;
 	// end inline asm
-	mul.wide.u32 	%rd182, %r1524, 2;
+	mul.wide.u32 	%rd182, %r1523, 2;
 	add.s64 	%rd183, %rd3, %rd182;
 	st.global.u16 	[%rd183], %rs14;
 
 $L__BB2_73:
-	setp.le.s32 	%p88, %r244, %r1525;
+	setp.le.s32 	%p88, %r243, %r1524;
 	or.pred  	%p89, %p88, %p76;
 	@%p89 bra 	$L__BB2_75;
 
 	mul.f32 	%f1819, %f1804, 0f3D922278;
 	fma.rn.f32 	%f1820, %f1804, %f1819, 0f3FCC422A;
 	mul.f32 	%f1821, %f1804, %f1820;
-	setp.eq.s32 	%p90, %r246, 1;
+	setp.eq.s32 	%p90, %r245, 1;
 	selp.f32 	%f1822, %f1804, %f1821, %p90;
 	mul.f32 	%f1817, %f1822, 0fBFB8AA3B;
 	// begin inline asm
@@ -3560,120 +4035,120 @@ $L__BB2_73:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1818;
 	// end inline asm
-	mul.wide.u32 	%rd184, %r1526, 2;
+	mul.wide.u32 	%rd184, %r1525, 2;
 	add.s64 	%rd185, %rd3, %rd184;
 	st.global.u16 	[%rd185], %rs15;
 
 $L__BB2_75:
-	add.s32 	%r1527, %r1527, 16;
-	add.s32 	%r1526, %r1526, %r120;
-	add.s32 	%r1525, %r1525, 16;
-	add.s32 	%r1524, %r1524, %r120;
-	add.s32 	%r1523, %r1523, %r120;
-	add.s32 	%r1522, %r1522, %r120;
+	add.s32 	%r1526, %r1526, 16;
+	add.s32 	%r1525, %r1525, %r119;
+	add.s32 	%r1524, %r1524, 16;
+	add.s32 	%r1523, %r1523, %r119;
+	add.s32 	%r1522, %r1522, %r119;
+	add.s32 	%r1521, %r1521, %r119;
 	add.s64 	%rd269, %rd269, 1024;
-	setp.eq.s32 	%p91, %r1527, 128;
+	setp.eq.s32 	%p91, %r1526, 128;
 	@%p91 bra 	$L__BB2_90;
 	bra.uni 	$L__BB2_67;
 
 $L__BB2_76:
-	add.s32 	%r1432, %r93, %r95;
-	add.s32 	%r1433, %r1432, %r8;
-	add.s32 	%r1434, %r1433, 73;
-	mad.lo.s32 	%r1435, %r245, %r1434, %r1506;
-	add.s32 	%r1532, %r1435, 8;
-	shl.b32 	%r138, %r245, 4;
-	add.s32 	%r1436, %r1433, 72;
-	mad.lo.s32 	%r1437, %r245, %r1436, %r1506;
-	add.s32 	%r1531, %r1437, 8;
-	add.s32 	%r1438, %r1433, 65;
-	mad.lo.s32 	%r1530, %r245, %r1438, %r1506;
-	add.s32 	%r1529, %r94, 65;
-	add.s32 	%r1439, %r1433, 64;
-	mov.u32 	%r1533, 64;
-	mad.lo.s32 	%r1528, %r245, %r1439, %r1506;
+	add.s32 	%r1430, %r92, %r94;
+	add.s32 	%r1431, %r1430, %r8;
+	add.s32 	%r1432, %r1431, 73;
+	mad.lo.s32 	%r1433, %r244, %r1432, %r1505;
+	add.s32 	%r1531, %r1433, 8;
+	shl.b32 	%r137, %r244, 4;
+	add.s32 	%r1434, %r1431, 72;
+	mad.lo.s32 	%r1435, %r244, %r1434, %r1505;
+	add.s32 	%r1530, %r1435, 8;
+	add.s32 	%r1436, %r1431, 65;
+	mad.lo.s32 	%r1529, %r244, %r1436, %r1505;
+	add.s32 	%r1528, %r93, 65;
+	add.s32 	%r1437, %r1431, 64;
+	mov.u32 	%r1532, 64;
+	mad.lo.s32 	%r1527, %r244, %r1437, %r1505;
 	add.s64 	%rd270, %rd35, 512;
 
 $L__BB2_77:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd270+-512];
-	add.s32 	%r1440, %r94, %r1533;
-	setp.le.s32 	%p92, %r244, %r1440;
-	setp.lt.s32 	%p93, %r1507, 1;
+	add.s32 	%r1438, %r93, %r1532;
+	setp.le.s32 	%p92, %r243, %r1438;
+	setp.lt.s32 	%p93, %r1506, 1;
 	or.pred  	%p94, %p92, %p93;
 	@%p94 bra 	$L__BB2_80;
 
-	setp.lt.s32 	%p95, %r1507, 9;
-	mul.wide.u32 	%rd188, %r1528, 4;
+	setp.lt.s32 	%p95, %r1506, 9;
+	mul.wide.u32 	%rd188, %r1527, 4;
 	add.s64 	%rd189, %rd3, %rd188;
 	st.global.f32 	[%rd189], %f1825;
 	@%p95 bra 	$L__BB2_80;
 
-	add.s32 	%r1441, %r1528, 8;
-	mul.wide.u32 	%rd190, %r1441, 4;
+	add.s32 	%r1439, %r1527, 8;
+	mul.wide.u32 	%rd190, %r1439, 4;
 	add.s64 	%rd191, %rd3, %rd190;
 	st.global.f32 	[%rd191], %f1827;
 
 $L__BB2_80:
-	setp.le.s32 	%p97, %r244, %r1529;
+	setp.le.s32 	%p97, %r243, %r1528;
 	or.pred  	%p98, %p97, %p93;
 	@%p98 bra 	$L__BB2_83;
 
-	setp.lt.s32 	%p99, %r1507, 9;
-	mul.wide.u32 	%rd192, %r1530, 4;
+	setp.lt.s32 	%p99, %r1506, 9;
+	mul.wide.u32 	%rd192, %r1529, 4;
 	add.s64 	%rd193, %rd3, %rd192;
 	st.global.f32 	[%rd193], %f1826;
 	@%p99 bra 	$L__BB2_83;
 
-	add.s32 	%r1442, %r1530, 8;
-	mul.wide.u32 	%rd194, %r1442, 4;
+	add.s32 	%r1440, %r1529, 8;
+	mul.wide.u32 	%rd194, %r1440, 4;
 	add.s64 	%rd195, %rd3, %rd194;
 	st.global.f32 	[%rd195], %f1828;
 
 $L__BB2_83:
 	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd270];
-	add.s32 	%r1443, %r1529, 7;
-	setp.le.s32 	%p101, %r244, %r1443;
+	add.s32 	%r1441, %r1528, 7;
+	setp.le.s32 	%p101, %r243, %r1441;
 	or.pred  	%p102, %p101, %p93;
 	@%p102 bra 	$L__BB2_86;
 
-	setp.lt.s32 	%p103, %r1507, 9;
-	add.s32 	%r1444, %r1531, -8;
-	mul.wide.u32 	%rd196, %r1444, 4;
+	setp.lt.s32 	%p103, %r1506, 9;
+	add.s32 	%r1442, %r1530, -8;
+	mul.wide.u32 	%rd196, %r1442, 4;
 	add.s64 	%rd197, %rd3, %rd196;
 	st.global.f32 	[%rd197], %f1829;
 	@%p103 bra 	$L__BB2_86;
 
-	mul.wide.u32 	%rd198, %r1531, 4;
+	mul.wide.u32 	%rd198, %r1530, 4;
 	add.s64 	%rd199, %rd3, %rd198;
 	st.global.f32 	[%rd199], %f1831;
 
 $L__BB2_86:
-	add.s32 	%r1445, %r1529, 8;
-	setp.le.s32 	%p105, %r244, %r1445;
+	add.s32 	%r1443, %r1528, 8;
+	setp.le.s32 	%p105, %r243, %r1443;
 	or.pred  	%p106, %p105, %p93;
 	@%p106 bra 	$L__BB2_89;
 
-	setp.lt.s32 	%p107, %r1507, 9;
-	add.s32 	%r1446, %r1532, -8;
-	mul.wide.u32 	%rd200, %r1446, 4;
+	setp.lt.s32 	%p107, %r1506, 9;
+	add.s32 	%r1444, %r1531, -8;
+	mul.wide.u32 	%rd200, %r1444, 4;
 	add.s64 	%rd201, %rd3, %rd200;
 	st.global.f32 	[%rd201], %f1830;
 	@%p107 bra 	$L__BB2_89;
 
-	mul.wide.u32 	%rd202, %r1532, 4;
+	mul.wide.u32 	%rd202, %r1531, 4;
 	add.s64 	%rd203, %rd3, %rd202;
 	st.global.f32 	[%rd203], %f1832;
 
 $L__BB2_89:
-	add.s32 	%r1533, %r1533, 16;
-	add.s32 	%r1532, %r1532, %r138;
-	add.s32 	%r1531, %r1531, %r138;
-	add.s32 	%r1530, %r1530, %r138;
-	add.s32 	%r1529, %r1529, 16;
-	add.s32 	%r1528, %r1528, %r138;
+	add.s32 	%r1532, %r1532, 16;
+	add.s32 	%r1531, %r1531, %r137;
+	add.s32 	%r1530, %r1530, %r137;
+	add.s32 	%r1529, %r1529, %r137;
+	add.s32 	%r1528, %r1528, 16;
+	add.s32 	%r1527, %r1527, %r137;
 	add.s64 	%rd270, %rd270, 1024;
-	setp.ne.s32 	%p108, %r1533, 128;
+	setp.ne.s32 	%p108, %r1532, 128;
 	@%p108 bra 	$L__BB2_77;
 
 $L__BB2_90:
@@ -3687,32 +4162,32 @@ $L__BB2_90:
 	st.shared.v4.f32 	[%rd35+3584], {%f953, %f954, %f955, %f956};
 	@%p5 bra 	$L__BB2_101;
 
-	add.s32 	%r1448, %r93, %r95;
-	add.s32 	%r1449, %r1448, %r8;
-	add.s32 	%r1450, %r1449, 9;
-	mad.lo.s32 	%r1538, %r245, %r1450, %r1508;
-	shl.b32 	%r156, %r245, 4;
-	add.s32 	%r1451, %r1449, 8;
-	mov.u32 	%r1539, 8;
-	mad.lo.s32 	%r1537, %r245, %r1451, %r1508;
+	add.s32 	%r1446, %r92, %r94;
+	add.s32 	%r1447, %r1446, %r8;
+	add.s32 	%r1448, %r1447, 9;
+	mad.lo.s32 	%r1537, %r244, %r1448, %r1507;
+	shl.b32 	%r155, %r244, 4;
+	add.s32 	%r1449, %r1447, 8;
+	mov.u32 	%r1538, 8;
+	mad.lo.s32 	%r1536, %r244, %r1449, %r1507;
 	add.s64 	%rd271, %rd35, 512;
-	add.s32 	%r1452, %r1449, 1;
-	mad.lo.s32 	%r1536, %r245, %r1452, %r1508;
-	mad.lo.s32 	%r1535, %r245, %r1449, %r1508;
-	mov.u32 	%r1534, %r94;
+	add.s32 	%r1450, %r1447, 1;
+	mad.lo.s32 	%r1535, %r244, %r1450, %r1507;
+	mad.lo.s32 	%r1534, %r244, %r1447, %r1507;
+	mov.u32 	%r1533, %r93;
 
 $L__BB2_92:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd271+-512];
-	setp.le.s32 	%p110, %r244, %r1534;
-	setp.lt.s32 	%p111, %r1509, 1;
+	setp.le.s32 	%p110, %r243, %r1533;
+	setp.lt.s32 	%p111, %r1508, 1;
 	or.pred  	%p112, %p110, %p111;
 	@%p112 bra 	$L__BB2_94;
 
 	mul.f32 	%f1840, %f1833, 0f3D922278;
 	fma.rn.f32 	%f1841, %f1833, %f1840, 0f3FCC422A;
 	mul.f32 	%f1842, %f1833, %f1841;
-	setp.eq.s32 	%p113, %r246, 1;
+	setp.eq.s32 	%p113, %r245, 1;
 	selp.f32 	%f1843, %f1833, %f1842, %p113;
 	mul.f32 	%f1838, %f1843, 0fBFB8AA3B;
 	// begin inline asm
@@ -3724,20 +4199,20 @@ $L__BB2_92:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1839;
 	// end inline asm
-	mul.wide.u32 	%rd206, %r1535, 2;
+	mul.wide.u32 	%rd206, %r1534, 2;
 	add.s64 	%rd207, %rd3, %rd206;
 	st.global.u16 	[%rd207], %rs16;
 
 $L__BB2_94:
-	add.s32 	%r1453, %r1534, 1;
-	setp.le.s32 	%p115, %r244, %r1453;
+	add.s32 	%r1451, %r1533, 1;
+	setp.le.s32 	%p115, %r243, %r1451;
 	or.pred  	%p116, %p115, %p111;
 	@%p116 bra 	$L__BB2_96;
 
 	mul.f32 	%f1849, %f1834, 0f3D922278;
 	fma.rn.f32 	%f1850, %f1834, %f1849, 0f3FCC422A;
 	mul.f32 	%f1851, %f1834, %f1850;
-	setp.eq.s32 	%p117, %r246, 1;
+	setp.eq.s32 	%p117, %r245, 1;
 	selp.f32 	%f1852, %f1834, %f1851, %p117;
 	mul.f32 	%f1847, %f1852, 0fBFB8AA3B;
 	// begin inline asm
@@ -3749,21 +4224,21 @@ $L__BB2_94:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1848;
 	// end inline asm
-	mul.wide.u32 	%rd208, %r1536, 2;
+	mul.wide.u32 	%rd208, %r1535, 2;
 	add.s64 	%rd209, %rd3, %rd208;
 	st.global.u16 	[%rd209], %rs17;
 
 $L__BB2_96:
 	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd271];
-	add.s32 	%r1454, %r1534, 8;
-	setp.le.s32 	%p119, %r244, %r1454;
+	add.s32 	%r1452, %r1533, 8;
+	setp.le.s32 	%p119, %r243, %r1452;
 	or.pred  	%p120, %p119, %p111;
 	@%p120 bra 	$L__BB2_98;
 
 	mul.f32 	%f1862, %f1855, 0f3D922278;
 	fma.rn.f32 	%f1863, %f1855, %f1862, 0f3FCC422A;
 	mul.f32 	%f1864, %f1855, %f1863;
-	setp.eq.s32 	%p121, %r246, 1;
+	setp.eq.s32 	%p121, %r245, 1;
 	selp.f32 	%f1865, %f1855, %f1864, %p121;
 	mul.f32 	%f1860, %f1865, 0fBFB8AA3B;
 	// begin inline asm
@@ -3775,20 +4250,20 @@ $L__BB2_96:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs18, %f1861;
 	// end inline asm
-	mul.wide.u32 	%rd210, %r1537, 2;
+	mul.wide.u32 	%rd210, %r1536, 2;
 	add.s64 	%rd211, %rd3, %rd210;
 	st.global.u16 	[%rd211], %rs18;
 
 $L__BB2_98:
-	add.s32 	%r1455, %r1534, 9;
-	setp.le.s32 	%p123, %r244, %r1455;
+	add.s32 	%r1453, %r1533, 9;
+	setp.le.s32 	%p123, %r243, %r1453;
 	or.pred  	%p124, %p123, %p111;
 	@%p124 bra 	$L__BB2_100;
 
 	mul.f32 	%f1871, %f1856, 0f3D922278;
 	fma.rn.f32 	%f1872, %f1856, %f1871, 0f3FCC422A;
 	mul.f32 	%f1873, %f1856, %f1872;
-	setp.eq.s32 	%p125, %r246, 1;
+	setp.eq.s32 	%p125, %r245, 1;
 	selp.f32 	%f1874, %f1856, %f1873, %p125;
 	mul.f32 	%f1869, %f1874, 0fBFB8AA3B;
 	// begin inline asm
@@ -3800,119 +4275,119 @@ $L__BB2_98:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs19, %f1870;
 	// end inline asm
-	mul.wide.u32 	%rd212, %r1538, 2;
+	mul.wide.u32 	%rd212, %r1537, 2;
 	add.s64 	%rd213, %rd3, %rd212;
 	st.global.u16 	[%rd213], %rs19;
 
 $L__BB2_100:
-	add.s32 	%r1539, %r1539, 16;
-	add.s32 	%r1538, %r1538, %r156;
-	add.s32 	%r1537, %r1537, %r156;
+	add.s32 	%r1538, %r1538, 16;
+	add.s32 	%r1537, %r1537, %r155;
+	add.s32 	%r1536, %r1536, %r155;
 	add.s64 	%rd271, %rd271, 1024;
-	add.s32 	%r1536, %r1536, %r156;
-	add.s32 	%r1535, %r1535, %r156;
-	add.s32 	%r1534, %r1534, 16;
-	setp.eq.s32 	%p126, %r1539, 72;
+	add.s32 	%r1535, %r1535, %r155;
+	add.s32 	%r1534, %r1534, %r155;
+	add.s32 	%r1533, %r1533, 16;
+	setp.eq.s32 	%p126, %r1538, 72;
 	@%p126 bra 	$L__BB2_115;
 	bra.uni 	$L__BB2_92;
 
 $L__BB2_101:
-	add.s32 	%r1457, %r93, %r95;
-	add.s32 	%r1458, %r1457, %r8;
-	add.s32 	%r1459, %r1458, 9;
-	mad.lo.s32 	%r1460, %r245, %r1459, %r1508;
-	add.s32 	%r1544, %r1460, 8;
-	mov.u32 	%r1545, 8;
-	shl.b32 	%r173, %r245, 4;
-	add.s32 	%r1461, %r1458, 8;
-	mad.lo.s32 	%r1462, %r245, %r1461, %r1508;
-	add.s32 	%r1543, %r1462, 8;
+	add.s32 	%r1455, %r92, %r94;
+	add.s32 	%r1456, %r1455, %r8;
+	add.s32 	%r1457, %r1456, 9;
+	mad.lo.s32 	%r1458, %r244, %r1457, %r1507;
+	add.s32 	%r1543, %r1458, 8;
+	mov.u32 	%r1544, 8;
+	shl.b32 	%r172, %r244, 4;
+	add.s32 	%r1459, %r1456, 8;
+	mad.lo.s32 	%r1460, %r244, %r1459, %r1507;
+	add.s32 	%r1542, %r1460, 8;
 	add.s64 	%rd272, %rd35, 512;
-	add.s32 	%r1463, %r1458, 1;
-	mad.lo.s32 	%r1542, %r245, %r1463, %r1508;
-	mad.lo.s32 	%r1540, %r245, %r1458, %r1508;
-	mov.u32 	%r1541, %r94;
+	add.s32 	%r1461, %r1456, 1;
+	mad.lo.s32 	%r1541, %r244, %r1461, %r1507;
+	mad.lo.s32 	%r1539, %r244, %r1456, %r1507;
+	mov.u32 	%r1540, %r93;
 
 $L__BB2_102:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd272+-512];
-	setp.le.s32 	%p127, %r244, %r1541;
-	setp.lt.s32 	%p128, %r1509, 1;
+	setp.le.s32 	%p127, %r243, %r1540;
+	setp.lt.s32 	%p128, %r1508, 1;
 	or.pred  	%p129, %p127, %p128;
 	@%p129 bra 	$L__BB2_105;
 
-	setp.lt.s32 	%p130, %r1509, 9;
-	mul.wide.u32 	%rd216, %r1540, 4;
+	setp.lt.s32 	%p130, %r1508, 9;
+	mul.wide.u32 	%rd216, %r1539, 4;
 	add.s64 	%rd217, %rd3, %rd216;
 	st.global.f32 	[%rd217], %f1877;
 	@%p130 bra 	$L__BB2_105;
 
-	add.s32 	%r1464, %r1540, 8;
-	mul.wide.u32 	%rd218, %r1464, 4;
+	add.s32 	%r1462, %r1539, 8;
+	mul.wide.u32 	%rd218, %r1462, 4;
 	add.s64 	%rd219, %rd3, %rd218;
 	st.global.f32 	[%rd219], %f1879;
 
 $L__BB2_105:
-	add.s32 	%r1465, %r1541, 1;
-	setp.le.s32 	%p132, %r244, %r1465;
+	add.s32 	%r1463, %r1540, 1;
+	setp.le.s32 	%p132, %r243, %r1463;
 	or.pred  	%p133, %p132, %p128;
 	@%p133 bra 	$L__BB2_108;
 
-	setp.lt.s32 	%p134, %r1509, 9;
-	mul.wide.u32 	%rd220, %r1542, 4;
+	setp.lt.s32 	%p134, %r1508, 9;
+	mul.wide.u32 	%rd220, %r1541, 4;
 	add.s64 	%rd221, %rd3, %rd220;
 	st.global.f32 	[%rd221], %f1878;
 	@%p134 bra 	$L__BB2_108;
 
-	add.s32 	%r1466, %r1542, 8;
-	mul.wide.u32 	%rd222, %r1466, 4;
+	add.s32 	%r1464, %r1541, 8;
+	mul.wide.u32 	%rd222, %r1464, 4;
 	add.s64 	%rd223, %rd3, %rd222;
 	st.global.f32 	[%rd223], %f1880;
 
 $L__BB2_108:
 	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd272];
-	add.s32 	%r1467, %r1541, 8;
-	setp.le.s32 	%p136, %r244, %r1467;
+	add.s32 	%r1465, %r1540, 8;
+	setp.le.s32 	%p136, %r243, %r1465;
 	or.pred  	%p137, %p136, %p128;
 	@%p137 bra 	$L__BB2_111;
 
-	setp.lt.s32 	%p138, %r1509, 9;
-	add.s32 	%r1468, %r1543, -8;
-	mul.wide.u32 	%rd224, %r1468, 4;
+	setp.lt.s32 	%p138, %r1508, 9;
+	add.s32 	%r1466, %r1542, -8;
+	mul.wide.u32 	%rd224, %r1466, 4;
 	add.s64 	%rd225, %rd3, %rd224;
 	st.global.f32 	[%rd225], %f1881;
 	@%p138 bra 	$L__BB2_111;
 
-	mul.wide.u32 	%rd226, %r1543, 4;
+	mul.wide.u32 	%rd226, %r1542, 4;
 	add.s64 	%rd227, %rd3, %rd226;
 	st.global.f32 	[%rd227], %f1883;
 
 $L__BB2_111:
-	add.s32 	%r1469, %r1541, 9;
-	setp.le.s32 	%p140, %r244, %r1469;
+	add.s32 	%r1467, %r1540, 9;
+	setp.le.s32 	%p140, %r243, %r1467;
 	or.pred  	%p141, %p140, %p128;
 	@%p141 bra 	$L__BB2_114;
 
-	setp.lt.s32 	%p142, %r1509, 9;
-	add.s32 	%r1470, %r1544, -8;
-	mul.wide.u32 	%rd228, %r1470, 4;
+	setp.lt.s32 	%p142, %r1508, 9;
+	add.s32 	%r1468, %r1543, -8;
+	mul.wide.u32 	%rd228, %r1468, 4;
 	add.s64 	%rd229, %rd3, %rd228;
 	st.global.f32 	[%rd229], %f1882;
 	@%p142 bra 	$L__BB2_114;
 
-	mul.wide.u32 	%rd230, %r1544, 4;
+	mul.wide.u32 	%rd230, %r1543, 4;
 	add.s64 	%rd231, %rd3, %rd230;
 	st.global.f32 	[%rd231], %f1884;
 
 $L__BB2_114:
-	add.s32 	%r1545, %r1545, 16;
-	add.s32 	%r1544, %r1544, %r173;
-	add.s32 	%r1543, %r1543, %r173;
+	add.s32 	%r1544, %r1544, 16;
+	add.s32 	%r1543, %r1543, %r172;
+	add.s32 	%r1542, %r1542, %r172;
 	add.s64 	%rd272, %rd272, 1024;
-	add.s32 	%r1542, %r1542, %r173;
-	add.s32 	%r1541, %r1541, 16;
-	add.s32 	%r1540, %r1540, %r173;
-	setp.ne.s32 	%p143, %r1545, 72;
+	add.s32 	%r1541, %r1541, %r172;
+	add.s32 	%r1540, %r1540, 16;
+	add.s32 	%r1539, %r1539, %r172;
+	setp.ne.s32 	%p143, %r1544, 72;
 	@%p143 bra 	$L__BB2_102;
 
 $L__BB2_115:
@@ -3926,35 +4401,35 @@ $L__BB2_115:
 	st.shared.v4.f32 	[%rd35+3584], {%f1209, %f1210, %f1211, %f1212};
 	@%p5 bra 	$L__BB2_126;
 
-	add.s32 	%r1472, %r93, %r95;
-	add.s32 	%r1473, %r1472, %r8;
-	add.s32 	%r1474, %r1473, 73;
-	mad.lo.s32 	%r1550, %r245, %r1474, %r1508;
-	shl.b32 	%r190, %r245, 4;
-	add.s32 	%r1549, %r94, 73;
-	add.s32 	%r1475, %r1473, 72;
-	mad.lo.s32 	%r1548, %r245, %r1475, %r1508;
-	add.s32 	%r1476, %r1473, 65;
-	mad.lo.s32 	%r1547, %r245, %r1476, %r1508;
-	add.s32 	%r1477, %r1473, 64;
-	mov.u32 	%r1551, 64;
-	mad.lo.s32 	%r1546, %r245, %r1477, %r1508;
+	add.s32 	%r1470, %r92, %r94;
+	add.s32 	%r1471, %r1470, %r8;
+	add.s32 	%r1472, %r1471, 73;
+	mad.lo.s32 	%r1549, %r244, %r1472, %r1507;
+	shl.b32 	%r189, %r244, 4;
+	add.s32 	%r1548, %r93, 73;
+	add.s32 	%r1473, %r1471, 72;
+	mad.lo.s32 	%r1547, %r244, %r1473, %r1507;
+	add.s32 	%r1474, %r1471, 65;
+	mad.lo.s32 	%r1546, %r244, %r1474, %r1507;
+	add.s32 	%r1475, %r1471, 64;
+	mov.u32 	%r1550, 64;
+	mad.lo.s32 	%r1545, %r244, %r1475, %r1507;
 	add.s64 	%rd273, %rd35, 512;
 
 $L__BB2_117:
 	.pragma "nounroll";
 	add.s64 	%rd54, %rd273, -512;
 	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd273+-512];
-	add.s32 	%r1478, %r94, %r1551;
-	setp.le.s32 	%p145, %r244, %r1478;
-	setp.lt.s32 	%p146, %r1509, 1;
+	add.s32 	%r1476, %r93, %r1550;
+	setp.le.s32 	%p145, %r243, %r1476;
+	setp.lt.s32 	%p146, %r1508, 1;
 	or.pred  	%p147, %p145, %p146;
 	@%p147 bra 	$L__BB2_119;
 
 	mul.f32 	%f1892, %f1885, 0f3D922278;
 	fma.rn.f32 	%f1893, %f1885, %f1892, 0f3FCC422A;
 	mul.f32 	%f1894, %f1885, %f1893;
-	setp.eq.s32 	%p148, %r246, 1;
+	setp.eq.s32 	%p148, %r245, 1;
 	selp.f32 	%f1895, %f1885, %f1894, %p148;
 	mul.f32 	%f1890, %f1895, 0fBFB8AA3B;
 	// begin inline asm
@@ -3966,20 +4441,20 @@ $L__BB2_117:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs20, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd234, %r1546, 2;
+	mul.wide.u32 	%rd234, %r1545, 2;
 	add.s64 	%rd235, %rd3, %rd234;
 	st.global.u16 	[%rd235], %rs20;
 
 $L__BB2_119:
-	add.s32 	%r1479, %r1549, -8;
-	setp.le.s32 	%p150, %r244, %r1479;
+	add.s32 	%r1477, %r1548, -8;
+	setp.le.s32 	%p150, %r243, %r1477;
 	or.pred  	%p151, %p150, %p146;
 	@%p151 bra 	$L__BB2_121;
 
 	mul.f32 	%f1901, %f1886, 0f3D922278;
 	fma.rn.f32 	%f1902, %f1886, %f1901, 0f3FCC422A;
 	mul.f32 	%f1903, %f1886, %f1902;
-	setp.eq.s32 	%p152, %r246, 1;
+	setp.eq.s32 	%p152, %r245, 1;
 	selp.f32 	%f1904, %f1886, %f1903, %p152;
 	mul.f32 	%f1899, %f1904, 0fBFB8AA3B;
 	// begin inline asm
@@ -3991,21 +4466,21 @@ $L__BB2_119:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs21, %f1900;
 	// end inline asm
-	mul.wide.u32 	%rd236, %r1547, 2;
+	mul.wide.u32 	%rd236, %r1546, 2;
 	add.s64 	%rd237, %rd3, %rd236;
 	st.global.u16 	[%rd237], %rs21;
 
 $L__BB2_121:
 	ld.shared.v4.f32 	{%f1907, %f1908, %f1909, %f1910}, [%rd54+512];
-	add.s32 	%r1480, %r1549, -1;
-	setp.le.s32 	%p154, %r244, %r1480;
+	add.s32 	%r1478, %r1548, -1;
+	setp.le.s32 	%p154, %r243, %r1478;
 	or.pred  	%p155, %p154, %p146;
 	@%p155 bra 	$L__BB2_123;
 
 	mul.f32 	%f1914, %f1907, 0f3D922278;
 	fma.rn.f32 	%f1915, %f1907, %f1914, 0f3FCC422A;
 	mul.f32 	%f1916, %f1907, %f1915;
-	setp.eq.s32 	%p156, %r246, 1;
+	setp.eq.s32 	%p156, %r245, 1;
 	selp.f32 	%f1917, %f1907, %f1916, %p156;
 	mul.f32 	%f1912, %f1917, 0fBFB8AA3B;
 	// begin inline asm
@@ -4017,19 +4492,19 @@ $L__BB2_121:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs22, %f1913;
 	// end inline asm
-	mul.wide.u32 	%rd238, %r1548, 2;
+	mul.wide.u32 	%rd238, %r1547, 2;
 	add.s64 	%rd239, %rd3, %rd238;
 	st.global.u16 	[%rd239], %rs22;
 
 $L__BB2_123:
-	setp.le.s32 	%p158, %r244, %r1549;
+	setp.le.s32 	%p158, %r243, %r1548;
 	or.pred  	%p159, %p158, %p146;
 	@%p159 bra 	$L__BB2_125;
 
 	mul.f32 	%f1923, %f1908, 0f3D922278;
 	fma.rn.f32 	%f1924, %f1908, %f1923, 0f3FCC422A;
 	mul.f32 	%f1925, %f1908, %f1924;
-	setp.eq.s32 	%p160, %r246, 1;
+	setp.eq.s32 	%p160, %r245, 1;
 	selp.f32 	%f1926, %f1908, %f1925, %p160;
 	mul.f32 	%f1921, %f1926, 0fBFB8AA3B;
 	// begin inline asm
@@ -4041,123 +4516,123 @@ $L__BB2_123:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs23, %f1922;
 	// end inline asm
-	mul.wide.u32 	%rd240, %r1550, 2;
+	mul.wide.u32 	%rd240, %r1549, 2;
 	add.s64 	%rd241, %rd3, %rd240;
 	st.global.u16 	[%rd241], %rs23;
 
 $L__BB2_125:
-	add.s32 	%r1551, %r1551, 16;
-	add.s32 	%r1550, %r1550, %r190;
-	add.s32 	%r1549, %r1549, 16;
-	add.s32 	%r1548, %r1548, %r190;
-	add.s32 	%r1547, %r1547, %r190;
-	add.s32 	%r1546, %r1546, %r190;
+	add.s32 	%r1550, %r1550, 16;
+	add.s32 	%r1549, %r1549, %r189;
+	add.s32 	%r1548, %r1548, 16;
+	add.s32 	%r1547, %r1547, %r189;
+	add.s32 	%r1546, %r1546, %r189;
+	add.s32 	%r1545, %r1545, %r189;
 	add.s64 	%rd273, %rd273, 1024;
-	setp.eq.s32 	%p161, %r1551, 128;
+	setp.eq.s32 	%p161, %r1550, 128;
 	@%p161 bra 	$L__BB2_140;
 	bra.uni 	$L__BB2_117;
 
 $L__BB2_126:
-	add.s32 	%r1482, %r93, %r95;
-	add.s32 	%r1483, %r1482, %r8;
-	add.s32 	%r1484, %r1483, 73;
-	mad.lo.s32 	%r1485, %r245, %r1484, %r1508;
-	add.s32 	%r1558, %r1485, 8;
-	shl.b32 	%r208, %r245, 4;
-	add.s32 	%r1557, %r94, 73;
-	add.s32 	%r1486, %r1483, 72;
-	mad.lo.s32 	%r1487, %r245, %r1486, %r1508;
-	add.s32 	%r1556, %r1487, 8;
-	add.s32 	%r1488, %r1483, 65;
-	mad.lo.s32 	%r1554, %r245, %r1488, %r1508;
-	add.s32 	%r1555, %r1554, 8;
-	add.s32 	%r1553, %r94, 65;
-	add.s32 	%r1489, %r1483, 64;
-	mov.u32 	%r1559, 64;
-	mad.lo.s32 	%r1552, %r245, %r1489, %r1508;
+	add.s32 	%r1480, %r92, %r94;
+	add.s32 	%r1481, %r1480, %r8;
+	add.s32 	%r1482, %r1481, 73;
+	mad.lo.s32 	%r1483, %r244, %r1482, %r1507;
+	add.s32 	%r1557, %r1483, 8;
+	shl.b32 	%r207, %r244, 4;
+	add.s32 	%r1556, %r93, 73;
+	add.s32 	%r1484, %r1481, 72;
+	mad.lo.s32 	%r1485, %r244, %r1484, %r1507;
+	add.s32 	%r1555, %r1485, 8;
+	add.s32 	%r1486, %r1481, 65;
+	mad.lo.s32 	%r1553, %r244, %r1486, %r1507;
+	add.s32 	%r1554, %r1553, 8;
+	add.s32 	%r1552, %r93, 65;
+	add.s32 	%r1487, %r1481, 64;
+	mov.u32 	%r1558, 64;
+	mad.lo.s32 	%r1551, %r244, %r1487, %r1507;
 	add.s64 	%rd274, %rd35, 512;
 
 $L__BB2_127:
 	.pragma "nounroll";
 	add.s64 	%rd58, %rd274, -512;
 	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd274+-512];
-	add.s32 	%r1490, %r94, %r1559;
-	setp.le.s32 	%p162, %r244, %r1490;
-	setp.lt.s32 	%p163, %r1509, 1;
+	add.s32 	%r1488, %r93, %r1558;
+	setp.le.s32 	%p162, %r243, %r1488;
+	setp.lt.s32 	%p163, %r1508, 1;
 	or.pred  	%p164, %p162, %p163;
 	@%p164 bra 	$L__BB2_130;
 
-	setp.lt.s32 	%p165, %r1509, 9;
-	mul.wide.u32 	%rd244, %r1552, 4;
+	setp.lt.s32 	%p165, %r1508, 9;
+	mul.wide.u32 	%rd244, %r1551, 4;
 	add.s64 	%rd245, %rd3, %rd244;
 	st.global.f32 	[%rd245], %f1929;
 	@%p165 bra 	$L__BB2_130;
 
-	add.s32 	%r1491, %r1552, 8;
-	mul.wide.u32 	%rd246, %r1491, 4;
+	add.s32 	%r1489, %r1551, 8;
+	mul.wide.u32 	%rd246, %r1489, 4;
 	add.s64 	%rd247, %rd3, %rd246;
 	st.global.f32 	[%rd247], %f1931;
 
 $L__BB2_130:
-	setp.le.s32 	%p167, %r244, %r1553;
+	setp.le.s32 	%p167, %r243, %r1552;
 	or.pred  	%p168, %p167, %p163;
 	@%p168 bra 	$L__BB2_133;
 
-	setp.lt.s32 	%p169, %r1509, 9;
-	mul.wide.u32 	%rd248, %r1554, 4;
+	setp.lt.s32 	%p169, %r1508, 9;
+	mul.wide.u32 	%rd248, %r1553, 4;
 	add.s64 	%rd249, %rd3, %rd248;
 	st.global.f32 	[%rd249], %f1930;
 	@%p169 bra 	$L__BB2_133;
 
-	mul.wide.u32 	%rd250, %r1555, 4;
+	mul.wide.u32 	%rd250, %r1554, 4;
 	add.s64 	%rd251, %rd3, %rd250;
 	st.global.f32 	[%rd251], %f1932;
 
 $L__BB2_133:
 	ld.shared.v4.f32 	{%f1933, %f1934, %f1935, %f1936}, [%rd58+512];
-	add.s32 	%r1492, %r1557, -1;
-	setp.le.s32 	%p171, %r244, %r1492;
+	add.s32 	%r1490, %r1556, -1;
+	setp.le.s32 	%p171, %r243, %r1490;
 	or.pred  	%p172, %p171, %p163;
 	@%p172 bra 	$L__BB2_136;
 
-	setp.lt.s32 	%p173, %r1509, 9;
-	add.s32 	%r1493, %r1556, -8;
-	mul.wide.u32 	%rd252, %r1493, 4;
+	setp.lt.s32 	%p173, %r1508, 9;
+	add.s32 	%r1491, %r1555, -8;
+	mul.wide.u32 	%rd252, %r1491, 4;
 	add.s64 	%rd253, %rd3, %rd252;
 	st.global.f32 	[%rd253], %f1933;
 	@%p173 bra 	$L__BB2_136;
 
-	mul.wide.u32 	%rd254, %r1556, 4;
+	mul.wide.u32 	%rd254, %r1555, 4;
 	add.s64 	%rd255, %rd3, %rd254;
 	st.global.f32 	[%rd255], %f1935;
 
 $L__BB2_136:
-	setp.le.s32 	%p175, %r244, %r1557;
+	setp.le.s32 	%p175, %r243, %r1556;
 	or.pred  	%p176, %p175, %p163;
 	@%p176 bra 	$L__BB2_139;
 
-	setp.lt.s32 	%p177, %r1509, 9;
-	add.s32 	%r1494, %r1558, -8;
-	mul.wide.u32 	%rd256, %r1494, 4;
+	setp.lt.s32 	%p177, %r1508, 9;
+	add.s32 	%r1492, %r1557, -8;
+	mul.wide.u32 	%rd256, %r1492, 4;
 	add.s64 	%rd257, %rd3, %rd256;
 	st.global.f32 	[%rd257], %f1934;
 	@%p177 bra 	$L__BB2_139;
 
-	mul.wide.u32 	%rd258, %r1558, 4;
+	mul.wide.u32 	%rd258, %r1557, 4;
 	add.s64 	%rd259, %rd3, %rd258;
 	st.global.f32 	[%rd259], %f1936;
 
 $L__BB2_139:
-	add.s32 	%r1559, %r1559, 16;
-	add.s32 	%r1558, %r1558, %r208;
-	add.s32 	%r1557, %r1557, 16;
-	add.s32 	%r1556, %r1556, %r208;
-	add.s32 	%r1555, %r1555, %r208;
-	add.s32 	%r1554, %r1554, %r208;
-	add.s32 	%r1553, %r1553, 16;
-	add.s32 	%r1552, %r1552, %r208;
+	add.s32 	%r1558, %r1558, 16;
+	add.s32 	%r1557, %r1557, %r207;
+	add.s32 	%r1556, %r1556, 16;
+	add.s32 	%r1555, %r1555, %r207;
+	add.s32 	%r1554, %r1554, %r207;
+	add.s32 	%r1553, %r1553, %r207;
+	add.s32 	%r1552, %r1552, 16;
+	add.s32 	%r1551, %r1551, %r207;
 	add.s64 	%rd274, %rd274, 1024;
-	setp.ne.s32 	%p178, %r1559, 128;
+	setp.ne.s32 	%p178, %r1558, 128;
 	@%p178 bra 	$L__BB2_127;
 
 $L__BB2_140:

@@ -129,779 +129,1260 @@ const sm_80: string = `.version 8.0
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<64>;
-	.reg .b16 	%rs<15>;
-	.reg .f32 	%f<288>;
-	.reg .b32 	%r<409>;
-	.reg .b64 	%rd<120>;
+	.reg .pred 	%p<99>;
+	.reg .b16 	%rs<3>;
+	.reg .f32 	%f<304>;
+	.reg .b32 	%r<1096>;
+	.reg .b64 	%rd<223>;
 
 
-	ld.param.v2.u32 	{%r394, %r77}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r78, %r79}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r80, %r81}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r82, %r83}, [product8_param_0+64];
-	ld.param.u64 	%rd20, [product8_param_0+56];
-	ld.param.u64 	%rd19, [product8_param_0+40];
-	ld.param.u64 	%rd18, [product8_param_0+16];
-	ld.param.u64 	%rd17, [product8_param_0+8];
-	ld.param.u64 	%rd118, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd20;
+	ld.param.v2.u32 	{%r1071, %r143}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r144, %r145}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r146, %r147}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r148, %r149}, [product8_param_0+64];
+	ld.param.u64 	%rd25, [product8_param_0+56];
+	ld.param.u64 	%rd24, [product8_param_0+40];
+	ld.param.u64 	%rd23, [product8_param_0+16];
+	ld.param.u64 	%rd22, [product8_param_0+8];
+	ld.param.u64 	%rd221, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd25;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	mov.u32 	%r395, %ctaid.x;
-	setp.ne.s32 	%p1, %r83, 0;
-	mov.u32 	%r396, 0;
-	setp.eq.s32 	%p2, %r77, 0;
-	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r393, %r396;
-	@%p3 bra 	$L__BB0_2;
+	mov.u32 	%r5, %tid.x;
+	mov.u32 	%r150, %ntid.x;
+	shr.u32 	%r6, %r150, 5;
+	mov.u32 	%r1072, %ctaid.x;
+	setp.ne.s32 	%p3, %r149, 0;
+	mov.u32 	%r1073, 0;
+	setp.eq.s32 	%p4, %r143, 0;
+	or.pred  	%p5, %p3, %p4;
+	mov.u32 	%r1070, %r1073;
+	@%p5 bra 	$L__BB0_2;
 
-	add.s32 	%r84, %r394, 15;
-	shr.s32 	%r85, %r84, 4;
-	setp.lt.s32 	%p4, %r395, %r85;
-	selp.b32 	%r8, %r394, %r77, %p4;
-	selp.b32 	%r86, 0, %r85, %p4;
-	sub.s32 	%r395, %r395, %r86;
-	selp.b32 	%r393, 0, %r394, %p4;
-	selp.b64 	%rd118, %rd118, %rd17, %p4;
-	mov.u32 	%r394, %r8;
+	add.s32 	%r151, %r1071, 15;
+	shr.s32 	%r152, %r151, 4;
+	setp.lt.s32 	%p6, %r1072, %r152;
+	selp.b32 	%r8, %r1071, %r143, %p6;
+	selp.b32 	%r153, 0, %r152, %p6;
+	sub.s32 	%r1072, %r1072, %r153;
+	selp.b32 	%r1070, 0, %r1071, %p6;
+	selp.b64 	%rd221, %rd221, %rd22, %p6;
+	mov.u32 	%r1071, %r8;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r393, 0;
-	@%p5 bra 	$L__BB0_6;
+	setp.eq.s32 	%p7, %r1070, 0;
+	@%p7 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r78, 0;
-	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r396, %r393;
-	@%p8 bra 	$L__BB0_6;
+	setp.eq.s32 	%p9, %r144, 0;
+	or.pred  	%p10, %p3, %p9;
+	mov.u32 	%r1073, %r1070;
+	@%p10 bra 	$L__BB0_6;
 
-	add.s32 	%r88, %r394, 15;
-	shr.s32 	%r15, %r88, 4;
-	setp.lt.s32 	%p9, %r395, %r15;
-	mov.u32 	%r396, %r393;
-	@%p9 bra 	$L__BB0_6;
+	add.s32 	%r155, %r1071, 15;
+	shr.s32 	%r15, %r155, 4;
+	setp.lt.s32 	%p11, %r1072, %r15;
+	mov.u32 	%r1073, %r1070;
+	@%p11 bra 	$L__BB0_6;
 
-	sub.s32 	%r395, %r395, %r15;
-	add.s32 	%r396, %r393, %r394;
-	mov.u32 	%r394, %r78;
-	mov.u64 	%rd118, %rd18;
+	sub.s32 	%r1072, %r1072, %r15;
+	add.s32 	%r1073, %r1070, %r1071;
+	mov.u32 	%r1071, %r144;
+	mov.u64 	%rd221, %rd23;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r83, 0;
-	selp.b32 	%r89, 16, 8, %p10;
-	mul.lo.s32 	%r90, %r395, %r89;
-	and.b32  	%r91, %r6, 28;
-	shr.u32 	%r92, %r91, 2;
-	or.b32  	%r22, %r90, %r92;
-	add.s32 	%r93, %r394, -1;
-	min.s32 	%r94, %r22, %r93;
-	shl.b32 	%r95, %r79, 2;
-	cvt.u64.u32 	%rd8, %r95;
-	mul.wide.u32 	%rd9, %r94, %r95;
-	@%p10 bra 	$L__BB0_8;
+	setp.eq.s32 	%p12, %r149, 0;
+	selp.b32 	%r156, 16, 8, %p12;
+	mul.lo.s32 	%r157, %r1072, %r156;
+	and.b32  	%r158, %r5, 28;
+	shr.u32 	%r159, %r158, 2;
+	or.b32  	%r22, %r157, %r159;
+	add.s32 	%r160, %r1071, -1;
+	min.s32 	%r161, %r22, %r160;
+	shl.b32 	%r23, %r145, 2;
+	cvt.u64.u32 	%rd8, %r23;
+	mul.wide.u32 	%rd9, %r161, %r23;
+	@%p12 bra 	$L__BB0_8;
 
-	add.s64 	%rd119, %rd17, %rd9;
+	add.s64 	%rd222, %rd22, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r96, %r22, 8;
-	min.s32 	%r98, %r96, %r93;
-	cvt.u64.u32 	%rd21, %r98;
-	mul.lo.s64 	%rd22, %rd21, %rd8;
-	add.s64 	%rd119, %rd118, %rd22;
+	add.s32 	%r162, %r22, 8;
+	min.s32 	%r164, %r162, %r160;
+	cvt.u64.u32 	%rd26, %r164;
+	mul.lo.s64 	%rd27, %rd26, %rd8;
+	add.s64 	%rd222, %rd221, %rd27;
 
 $L__BB0_9:
-	shr.u32 	%r99, %r6, 5;
-	add.s32 	%r23, %r22, %r396;
-	sub.s32 	%r24, %r394, %r22;
-	add.s32 	%r100, %r79, 63;
-	shr.u32 	%r101, %r100, 6;
-	mov.u32 	%r102, %ctaid.z;
-	mul.lo.s32 	%r103, %r101, %r102;
-	mov.u32 	%r104, %nctaid.z;
-	div.u32 	%r105, %r103, %r104;
-	add.s32 	%r399, %r105, %r99;
-	add.s32 	%r106, %r103, %r101;
-	div.u32 	%r26, %r106, %r104;
-	setp.le.s32 	%p11, %r26, %r399;
-	@%p11 bra 	$L__BB0_11;
+	add.s64 	%rd13, %rd221, %rd9;
+	add.s32 	%r24, %r22, %r1073;
+	sub.s32 	%r25, %r1071, %r22;
+	add.s32 	%r165, %r145, 63;
+	shr.u32 	%r166, %r165, 6;
+	mov.u32 	%r167, %ctaid.z;
+	mul.lo.s32 	%r168, %r166, %r167;
+	mov.u32 	%r169, %nctaid.z;
+	div.u32 	%r1085, %r168, %r169;
+	add.s32 	%r170, %r168, %r166;
+	div.u32 	%r27, %r170, %r169;
+	shl.b32 	%r28, %r6, 7;
+	shl.b32 	%r171, %r5, 4;
+	and.b32  	%r29, %r171, 496;
+	mov.u32 	%r172, -257;
+	sub.s32 	%r30, %r172, %r29;
+	setp.le.s32 	%p13, %r27, %r1085;
+	setp.gt.u32 	%p14, %r5, 511;
+	or.pred  	%p15, %p13, %p14;
+	@%p15 bra 	$L__BB0_28;
 
-	cvt.u32.u64 	%r123, %rd8;
-	shl.b32 	%r124, %r399, 8;
-	sub.s32 	%r125, %r123, %r124;
-	min.s32 	%r126, %r125, 256;
-	shl.b32 	%r128, %r6, 4;
-	and.b32  	%r129, %r128, 48;
-	sub.s32 	%r130, %r126, %r129;
-	or.b32  	%r131, %r124, %r129;
-	cvt.s64.s32 	%rd31, %r131;
-	and.b32  	%r132, %r6, 31;
-	shr.u32 	%r133, %r132, 2;
-	mov.u64 	%rd32, shared;
-	cvt.u32.u64 	%r134, %rd32;
-	add.s32 	%r135, %r129, %r134;
-	mad.lo.s32 	%r136, %r81, 192, 4352;
-	shr.u32 	%r137, %r6, 4;
-	and.b32  	%r138, %r137, 268435454;
-	mad.lo.s32 	%r139, %r136, %r138, %r135;
-	mad.lo.s32 	%r107, %r133, 272, %r139;
-	setp.gt.s32 	%p12, %r130, 0;
-	selp.u16 	%rs1, 1, 0, %p12;
-	mul.wide.u16 	%r108, %rs1, 16;
-	add.s64 	%rd33, %rd9, %rd31;
-	cvta.to.global.u64 	%rd34, %rd118;
-	add.s64 	%rd23, %rd34, %rd33;
-	// begin inline asm
-	cp.async.cg.shared.global [%r107], [%rd23], 16, %r108;
-	// end inline asm
-	setp.gt.s32 	%p13, %r130, 64;
-	selp.u16 	%rs2, 1, 0, %p13;
-	mul.wide.u16 	%r110, %rs2, 16;
-	add.s32 	%r109, %r107, 64;
-	add.s64 	%rd24, %rd23, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r109], [%rd24], 16, %r110;
-	// end inline asm
-	setp.gt.s32 	%p14, %r130, 128;
-	selp.u16 	%rs3, 1, 0, %p14;
-	mul.wide.u16 	%r112, %rs3, 16;
-	add.s32 	%r111, %r107, 128;
-	add.s64 	%rd25, %rd23, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r111], [%rd25], 16, %r112;
-	// end inline asm
-	setp.gt.s32 	%p15, %r130, 192;
-	selp.u16 	%rs4, 1, 0, %p15;
-	mul.wide.u16 	%r114, %rs4, 16;
-	add.s32 	%r113, %r107, 192;
-	add.s64 	%rd26, %rd23, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r113], [%rd26], 16, %r114;
-	// end inline asm
-	add.s32 	%r115, %r107, 2176;
-	cvta.to.global.u64 	%rd35, %rd119;
-	add.s64 	%rd27, %rd35, %rd31;
-	// begin inline asm
-	cp.async.cg.shared.global [%r115], [%rd27], 16, %r108;
-	// end inline asm
-	add.s32 	%r117, %r107, 2240;
-	add.s64 	%rd28, %rd27, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r117], [%rd28], 16, %r110;
-	// end inline asm
-	add.s32 	%r119, %r107, 2304;
-	add.s64 	%rd29, %rd27, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r119], [%rd29], 16, %r112;
-	// end inline asm
-	add.s32 	%r121, %r107, 2368;
-	add.s64 	%rd30, %rd27, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r121], [%rd30], 16, %r114;
-	// end inline asm
+	cvt.u32.u64 	%r173, %rd8;
+	sub.s32 	%r174, %r27, %r1085;
+	min.s32 	%r31, %r174, %r6;
+	shl.b32 	%r32, %r31, 8;
+	shl.b32 	%r33, %r1085, 8;
+	sub.s32 	%r34, %r173, %r33;
+	shr.u32 	%r1074, %r5, 5;
+	min.s32 	%r45, %r32, %r34;
 
 $L__BB0_11:
-	mov.u32 	%r140, %ntid.x;
-	shr.u32 	%r141, %r140, 5;
-	add.s32 	%r142, %r141, %r399;
-	setp.le.s32 	%p16, %r26, %r142;
+	.pragma "nounroll";
+	add.s32 	%r188, %r29, 16;
+	setp.gt.s32 	%p16, %r188, %r45;
+	setp.lt.u32 	%p17, %r1074, 8;
+	selp.b64 	%rd28, %rd13, %rd222, %p17;
+	shl.b32 	%r189, %r1074, 2;
+	and.b32  	%r190, %r189, 28;
+	// begin inline asm
+	mov.b64 {%r175,%r176}, %rd28;
+	// end inline asm
+	mov.u32 	%r191, 31;
+	mov.u32 	%r192, -1;
+	shfl.sync.idx.b32 	%r178|%p18, %r176, %r190, %r191, %r192;
+	shfl.sync.idx.b32 	%r177|%p19, %r175, %r190, %r191, %r192;
+	// begin inline asm
+	mov.b64 %rd29, {%r177,%r178};
+	// end inline asm
+	shl.b32 	%r193, %r150, 3;
+	and.b32  	%r194, %r193, 2147483392;
+	or.b32  	%r37, %r194, 32;
+	cvta.to.global.u64 	%rd14, %rd29;
 	@%p16 bra 	$L__BB0_13;
 
-	cvt.u32.u64 	%r159, %rd8;
-	shl.b32 	%r163, %r142, 8;
-	sub.s32 	%r164, %r159, %r163;
-	min.s32 	%r165, %r164, 256;
-	shl.b32 	%r167, %r6, 4;
-	and.b32  	%r168, %r167, 48;
-	sub.s32 	%r169, %r165, %r168;
-	or.b32  	%r170, %r163, %r168;
-	cvt.s64.s32 	%rd44, %r170;
-	mov.u64 	%rd45, shared;
-	cvt.u32.u64 	%r171, %rd45;
-	add.s32 	%r172, %r168, %r171;
-	mad.lo.s32 	%r173, %r81, 192, 4352;
-	shr.u32 	%r174, %r6, 4;
-	and.b32  	%r175, %r174, 268435454;
-	mad.lo.s32 	%r176, %r173, %r175, %r172;
-	add.s32 	%r177, %r176, %r173;
-	and.b32  	%r178, %r6, 31;
-	shr.u32 	%r179, %r178, 2;
-	mad.lo.s32 	%r143, %r179, 272, %r177;
-	setp.gt.s32 	%p17, %r169, 0;
-	selp.u16 	%rs5, 1, 0, %p17;
-	mul.wide.u16 	%r144, %rs5, 16;
-	add.s64 	%rd46, %rd9, %rd44;
-	cvta.to.global.u64 	%rd47, %rd118;
-	add.s64 	%rd36, %rd47, %rd46;
+	mov.u64 	%rd31, shared;
+	cvt.u32.u64 	%r196, %rd31;
+	mad.lo.s32 	%r197, %r1074, %r37, %r196;
+	add.s32 	%r195, %r197, %r29;
+	cvt.s64.s32 	%rd32, %r33;
+	cvt.u64.u32 	%rd33, %r29;
+	add.s64 	%rd34, %rd33, %rd32;
+	add.s64 	%rd30, %rd14, %rd34;
 	// begin inline asm
-	cp.async.cg.shared.global [%r143], [%rd36], 16, %r144;
-	// end inline asm
-	setp.gt.s32 	%p18, %r169, 64;
-	selp.u16 	%rs6, 1, 0, %p18;
-	mul.wide.u16 	%r146, %rs6, 16;
-	add.s32 	%r145, %r143, 64;
-	add.s64 	%rd37, %rd36, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r145], [%rd37], 16, %r146;
-	// end inline asm
-	setp.gt.s32 	%p19, %r169, 128;
-	selp.u16 	%rs7, 1, 0, %p19;
-	mul.wide.u16 	%r148, %rs7, 16;
-	add.s32 	%r147, %r143, 128;
-	add.s64 	%rd38, %rd36, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r147], [%rd38], 16, %r148;
-	// end inline asm
-	setp.gt.s32 	%p20, %r169, 192;
-	selp.u16 	%rs8, 1, 0, %p20;
-	mul.wide.u16 	%r150, %rs8, 16;
-	add.s32 	%r149, %r143, 192;
-	add.s64 	%rd39, %rd36, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r149], [%rd39], 16, %r150;
-	// end inline asm
-	add.s32 	%r151, %r143, 2176;
-	cvta.to.global.u64 	%rd48, %rd119;
-	add.s64 	%rd40, %rd48, %rd44;
-	// begin inline asm
-	cp.async.cg.shared.global [%r151], [%rd40], 16, %r144;
-	// end inline asm
-	add.s32 	%r153, %r143, 2240;
-	add.s64 	%rd41, %rd40, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r153], [%rd41], 16, %r146;
-	// end inline asm
-	add.s32 	%r155, %r143, 2304;
-	add.s64 	%rd42, %rd40, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r155], [%rd42], 16, %r148;
-	// end inline asm
-	add.s32 	%r157, %r143, 2368;
-	add.s64 	%rd43, %rd40, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r157], [%rd43], 16, %r150;
+	cp.async.cg.shared.global [%r195], [%rd30], 16;
 	// end inline asm
 
 $L__BB0_13:
+	add.s32 	%r199, %r29, 528;
+	setp.gt.s32 	%p20, %r199, %r45;
+	@%p20 bra 	$L__BB0_15;
+
+	mov.u64 	%rd36, shared;
+	cvt.u32.u64 	%r210, %rd36;
+	mad.lo.s32 	%r211, %r1074, %r37, %r210;
+	or.b32  	%r212, %r29, 512;
+	add.s32 	%r209, %r211, %r212;
+	cvt.u64.u32 	%rd37, %r212;
+	cvt.s64.s32 	%rd38, %r33;
+	add.s64 	%rd39, %rd37, %rd38;
+	add.s64 	%rd35, %rd14, %rd39;
+	// begin inline asm
+	cp.async.cg.shared.global [%r209], [%rd35], 16;
+	// end inline asm
+
+$L__BB0_15:
+	add.s32 	%r214, %r29, 1040;
+	setp.gt.s32 	%p21, %r214, %r45;
+	@%p21 bra 	$L__BB0_17;
+
+	mov.u64 	%rd41, shared;
+	cvt.u32.u64 	%r225, %rd41;
+	mad.lo.s32 	%r226, %r1074, %r37, %r225;
+	or.b32  	%r227, %r29, 1024;
+	add.s32 	%r224, %r226, %r227;
+	cvt.u64.u32 	%rd42, %r227;
+	cvt.s64.s32 	%rd43, %r33;
+	add.s64 	%rd44, %rd42, %rd43;
+	add.s64 	%rd40, %rd14, %rd44;
+	// begin inline asm
+	cp.async.cg.shared.global [%r224], [%rd40], 16;
+	// end inline asm
+
+$L__BB0_17:
+	add.s32 	%r229, %r29, 1552;
+	setp.gt.s32 	%p22, %r229, %r45;
+	@%p22 bra 	$L__BB0_19;
+
+	mov.u64 	%rd46, shared;
+	cvt.u32.u64 	%r240, %rd46;
+	mad.lo.s32 	%r241, %r1074, %r37, %r240;
+	or.b32  	%r242, %r29, 1536;
+	add.s32 	%r239, %r241, %r242;
+	cvt.u64.u32 	%rd47, %r242;
+	cvt.s64.s32 	%rd48, %r33;
+	add.s64 	%rd49, %rd47, %rd48;
+	add.s64 	%rd45, %rd14, %rd49;
+	// begin inline asm
+	cp.async.cg.shared.global [%r239], [%rd45], 16;
+	// end inline asm
+
+$L__BB0_19:
+	and.b32  	%r253, %r45, -16;
+	add.s32 	%r1075, %r253, %r29;
+	setp.ge.s32 	%p23, %r1075, %r32;
+	@%p23 bra 	$L__BB0_27;
+
+	sub.s32 	%r265, %r30, %r253;
+	not.b32 	%r266, %r27;
+	add.s32 	%r267, %r1085, %r266;
+	not.b32 	%r268, %r6;
+	max.s32 	%r269, %r267, %r268;
+	shl.b32 	%r270, %r269, 8;
+	sub.s32 	%r271, %r265, %r270;
+	shr.u32 	%r272, %r271, 9;
+	add.s32 	%r273, %r272, 1;
+	and.b32  	%r274, %r273, 3;
+	setp.eq.s32 	%p24, %r274, 0;
+	@%p24 bra 	$L__BB0_24;
+
+	setp.eq.s32 	%p25, %r274, 1;
+	mov.u64 	%rd51, shared;
+	cvt.u32.u64 	%r297, %rd51;
+	mad.lo.s32 	%r298, %r1074, %r37, %r297;
+	add.s32 	%r299, %r253, %r29;
+	add.s32 	%r275, %r298, %r299;
+	cvt.s64.s32 	%rd52, %r299;
+	cvt.s64.s32 	%rd53, %r33;
+	add.s64 	%rd54, %rd52, %rd53;
+	add.s64 	%rd50, %rd14, %rd54;
+	sub.s32 	%r300, %r45, %r299;
+	max.s32 	%r276, %r300, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r275], [%rd50], 16, %r276;
+	// end inline asm
+	add.s32 	%r1075, %r299, 512;
+	@%p25 bra 	$L__BB0_24;
+
+	setp.eq.s32 	%p26, %r274, 2;
+	add.s32 	%r326, %r299, 512;
+	add.s32 	%r301, %r298, %r326;
+	cvt.s64.s32 	%rd57, %r326;
+	add.s64 	%rd59, %rd57, %rd53;
+	add.s64 	%rd55, %rd14, %rd59;
+	sub.s32 	%r327, %r45, %r326;
+	max.s32 	%r302, %r327, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r301], [%rd55], 16, %r302;
+	// end inline asm
+	add.s32 	%r1075, %r299, 1024;
+	@%p26 bra 	$L__BB0_24;
+
+	add.s32 	%r343, %r299, 1024;
+	add.s32 	%r328, %r298, %r343;
+	cvt.s64.s32 	%rd62, %r343;
+	add.s64 	%rd64, %rd62, %rd53;
+	add.s64 	%rd60, %rd14, %rd64;
+	sub.s32 	%r344, %r45, %r343;
+	max.s32 	%r329, %r344, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r328], [%rd60], 16, %r329;
+	// end inline asm
+	add.s32 	%r1075, %r299, 1536;
+
+$L__BB0_24:
+	setp.lt.u32 	%p27, %r271, 1536;
+	@%p27 bra 	$L__BB0_27;
+
+	cvt.s64.s32 	%rd15, %r33;
+	mov.u64 	%rd65, shared;
+	cvt.u32.u64 	%r362, %rd65;
+	mad.lo.s32 	%r43, %r1074, %r37, %r362;
+
+$L__BB0_26:
+	cvt.s64.s32 	%rd70, %r1075;
+	add.s64 	%rd71, %rd70, %rd15;
+	sub.s32 	%r371, %r45, %r1075;
+	max.s32 	%r364, %r371, 0;
+	add.s64 	%rd66, %rd14, %rd71;
+	add.s32 	%r363, %r43, %r1075;
+	// begin inline asm
+	cp.async.cg.shared.global [%r363], [%rd66], 16, %r364;
+	// end inline asm
+	add.s32 	%r372, %r1075, 512;
+	cvt.s64.s32 	%rd72, %r372;
+	add.s64 	%rd73, %rd72, %rd15;
+	sub.s32 	%r373, %r45, %r372;
+	max.s32 	%r366, %r373, 0;
+	add.s32 	%r365, %r43, %r372;
+	add.s64 	%rd67, %rd14, %rd73;
+	// begin inline asm
+	cp.async.cg.shared.global [%r365], [%rd67], 16, %r366;
+	// end inline asm
+	add.s32 	%r374, %r1075, 1024;
+	cvt.s64.s32 	%rd74, %r374;
+	add.s64 	%rd75, %rd74, %rd15;
+	sub.s32 	%r375, %r45, %r374;
+	max.s32 	%r368, %r375, 0;
+	add.s32 	%r367, %r43, %r374;
+	add.s64 	%rd68, %rd14, %rd75;
+	// begin inline asm
+	cp.async.cg.shared.global [%r367], [%rd68], 16, %r368;
+	// end inline asm
+	add.s32 	%r376, %r1075, 1536;
+	cvt.s64.s32 	%rd76, %r376;
+	add.s64 	%rd77, %rd76, %rd15;
+	sub.s32 	%r377, %r45, %r376;
+	max.s32 	%r370, %r377, 0;
+	add.s32 	%r369, %r43, %r376;
+	add.s64 	%rd69, %rd14, %rd77;
+	// begin inline asm
+	cp.async.cg.shared.global [%r369], [%rd69], 16, %r370;
+	// end inline asm
+	add.s32 	%r1075, %r1075, 2048;
+	setp.lt.s32 	%p28, %r1075, %r32;
+	@%p28 bra 	$L__BB0_26;
+
+$L__BB0_27:
+	add.s32 	%r1074, %r1074, %r6;
+	setp.lt.u32 	%p29, %r1074, 16;
+	@%p29 bra 	$L__BB0_11;
+
+$L__BB0_28:
+	add.s32 	%r49, %r6, %r1085;
+	setp.le.s32 	%p31, %r27, %r49;
+	or.pred  	%p32, %p31, %p14;
+	@%p32 bra 	$L__BB0_47;
+
+	cvt.u32.u64 	%r383, %rd8;
+	sub.s32 	%r386, %r27, %r49;
+	min.s32 	%r50, %r386, %r6;
+	shl.b32 	%r51, %r50, 8;
+	shl.b32 	%r52, %r49, 8;
+	sub.s32 	%r53, %r383, %r52;
+	shr.u32 	%r1077, %r5, 5;
+	mov.u64 	%rd81, shared;
+	min.s32 	%r65, %r51, %r53;
+
+$L__BB0_30:
+	.pragma "nounroll";
+	mov.u32 	%r393, 31;
+	add.s32 	%r396, %r29, 16;
+	setp.gt.s32 	%p33, %r396, %r65;
+	setp.lt.u32 	%p34, %r1077, 8;
+	selp.b64 	%rd78, %rd13, %rd222, %p34;
+	shl.b32 	%r407, %r1077, 2;
+	and.b32  	%r408, %r407, 28;
+	// begin inline asm
+	mov.b64 {%r388,%r389}, %rd78;
+	// end inline asm
+	mov.u32 	%r409, -1;
+	shfl.sync.idx.b32 	%r391|%p35, %r389, %r408, %r393, %r409;
+	shfl.sync.idx.b32 	%r390|%p36, %r388, %r408, %r393, %r409;
+	// begin inline asm
+	mov.b64 %rd79, {%r390,%r391};
+	// end inline asm
+	shl.b32 	%r410, %r150, 3;
+	and.b32  	%r411, %r410, 2147483392;
+	or.b32  	%r56, %r411, 32;
+	shl.b32 	%r412, %r6, 12;
+	or.b32  	%r413, %r412, 512;
+	or.b32  	%r415, %r28, 64;
+	mad.lo.s32 	%r57, %r147, %r415, %r413;
+	cvta.to.global.u64 	%rd16, %rd79;
+	@%p33 bra 	$L__BB0_32;
+
+	mad.lo.s32 	%r417, %r1077, %r56, %r57;
+	cvt.u32.u64 	%r418, %rd81;
+	add.s32 	%r419, %r417, %r418;
+	add.s32 	%r416, %r419, %r29;
+	cvt.u64.u32 	%rd82, %r29;
+	cvt.s64.s32 	%rd83, %r52;
+	add.s64 	%rd84, %rd82, %rd83;
+	add.s64 	%rd80, %rd16, %rd84;
+	// begin inline asm
+	cp.async.cg.shared.global [%r416], [%rd80], 16;
+	// end inline asm
+
+$L__BB0_32:
+	add.s32 	%r430, %r29, 528;
+	setp.gt.s32 	%p37, %r430, %r65;
+	@%p37 bra 	$L__BB0_34;
+
+	mad.lo.s32 	%r442, %r1077, %r56, %r57;
+	cvt.u32.u64 	%r443, %rd81;
+	add.s32 	%r444, %r442, %r443;
+	or.b32  	%r448, %r29, 512;
+	add.s32 	%r441, %r444, %r448;
+	cvt.u64.u32 	%rd87, %r448;
+	cvt.s64.s32 	%rd88, %r52;
+	add.s64 	%rd89, %rd87, %rd88;
+	add.s64 	%rd85, %rd16, %rd89;
+	// begin inline asm
+	cp.async.cg.shared.global [%r441], [%rd85], 16;
+	// end inline asm
+
+$L__BB0_34:
+	add.s32 	%r456, %r29, 1040;
+	setp.gt.s32 	%p38, %r456, %r65;
+	@%p38 bra 	$L__BB0_36;
+
+	mad.lo.s32 	%r468, %r1077, %r56, %r57;
+	cvt.u32.u64 	%r469, %rd81;
+	add.s32 	%r470, %r468, %r469;
+	or.b32  	%r474, %r29, 1024;
+	add.s32 	%r467, %r470, %r474;
+	cvt.u64.u32 	%rd92, %r474;
+	cvt.s64.s32 	%rd93, %r52;
+	add.s64 	%rd94, %rd92, %rd93;
+	add.s64 	%rd90, %rd16, %rd94;
+	// begin inline asm
+	cp.async.cg.shared.global [%r467], [%rd90], 16;
+	// end inline asm
+
+$L__BB0_36:
+	add.s32 	%r482, %r29, 1552;
+	setp.gt.s32 	%p39, %r482, %r65;
+	@%p39 bra 	$L__BB0_38;
+
+	mad.lo.s32 	%r494, %r1077, %r56, %r57;
+	cvt.u32.u64 	%r495, %rd81;
+	add.s32 	%r496, %r494, %r495;
+	or.b32  	%r500, %r29, 1536;
+	add.s32 	%r493, %r496, %r500;
+	cvt.u64.u32 	%rd97, %r500;
+	cvt.s64.s32 	%rd98, %r52;
+	add.s64 	%rd99, %rd97, %rd98;
+	add.s64 	%rd95, %rd16, %rd99;
+	// begin inline asm
+	cp.async.cg.shared.global [%r493], [%rd95], 16;
+	// end inline asm
+
+$L__BB0_38:
+	and.b32  	%r515, %r65, -16;
+	add.s32 	%r1078, %r515, %r29;
+	setp.ge.s32 	%p40, %r1078, %r51;
+	@%p40 bra 	$L__BB0_46;
+
+	sub.s32 	%r531, %r30, %r515;
+	not.b32 	%r532, %r27;
+	add.s32 	%r533, %r1085, %r532;
+	add.s32 	%r534, %r533, %r6;
+	not.b32 	%r535, %r6;
+	max.s32 	%r536, %r534, %r535;
+	shl.b32 	%r537, %r536, 8;
+	sub.s32 	%r538, %r531, %r537;
+	shr.u32 	%r539, %r538, 9;
+	add.s32 	%r540, %r539, 1;
+	and.b32  	%r541, %r540, 3;
+	setp.eq.s32 	%p41, %r541, 0;
+	@%p41 bra 	$L__BB0_43;
+
+	setp.eq.s32 	%p42, %r541, 1;
+	mad.lo.s32 	%r569, %r1077, %r56, %r57;
+	cvt.u32.u64 	%r570, %rd81;
+	add.s32 	%r571, %r569, %r570;
+	add.s32 	%r575, %r515, %r29;
+	add.s32 	%r545, %r571, %r575;
+	cvt.s64.s32 	%rd102, %r575;
+	cvt.s64.s32 	%rd103, %r52;
+	add.s64 	%rd104, %rd102, %rd103;
+	add.s64 	%rd100, %rd16, %rd104;
+	sub.s32 	%r576, %r65, %r575;
+	max.s32 	%r546, %r576, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r545], [%rd100], 16, %r546;
+	// end inline asm
+	add.s32 	%r1078, %r575, 512;
+	@%p42 bra 	$L__BB0_43;
+
+	setp.eq.s32 	%p43, %r541, 2;
+	add.s32 	%r608, %r575, 512;
+	add.s32 	%r577, %r571, %r608;
+	cvt.s64.s32 	%rd107, %r608;
+	add.s64 	%rd109, %rd107, %rd103;
+	add.s64 	%rd105, %rd16, %rd109;
+	sub.s32 	%r609, %r65, %r608;
+	max.s32 	%r578, %r609, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r577], [%rd105], 16, %r578;
+	// end inline asm
+	add.s32 	%r1078, %r575, 1024;
+	@%p43 bra 	$L__BB0_43;
+
+	add.s32 	%r630, %r575, 1024;
+	add.s32 	%r610, %r571, %r630;
+	cvt.s64.s32 	%rd112, %r630;
+	add.s64 	%rd114, %rd112, %rd103;
+	add.s64 	%rd110, %rd16, %rd114;
+	sub.s32 	%r631, %r65, %r630;
+	max.s32 	%r611, %r631, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r610], [%rd110], 16, %r611;
+	// end inline asm
+	add.s32 	%r1078, %r575, 1536;
+
+$L__BB0_43:
+	setp.lt.u32 	%p44, %r538, 1536;
+	mad.lo.s32 	%r63, %r1077, %r56, %r57;
+	@%p44 bra 	$L__BB0_46;
+
+	cvt.s64.s32 	%rd17, %r52;
+	cvt.u32.u64 	%r651, %rd81;
+	add.s32 	%r66, %r63, %r651;
+
+$L__BB0_45:
+	cvt.s64.s32 	%rd120, %r1078;
+	add.s64 	%rd121, %rd120, %rd17;
+	sub.s32 	%r660, %r65, %r1078;
+	max.s32 	%r653, %r660, 0;
+	add.s64 	%rd116, %rd16, %rd121;
+	add.s32 	%r652, %r66, %r1078;
+	// begin inline asm
+	cp.async.cg.shared.global [%r652], [%rd116], 16, %r653;
+	// end inline asm
+	add.s32 	%r661, %r1078, 512;
+	cvt.s64.s32 	%rd122, %r661;
+	add.s64 	%rd123, %rd122, %rd17;
+	sub.s32 	%r662, %r65, %r661;
+	max.s32 	%r655, %r662, 0;
+	add.s32 	%r654, %r66, %r661;
+	add.s64 	%rd117, %rd16, %rd123;
+	// begin inline asm
+	cp.async.cg.shared.global [%r654], [%rd117], 16, %r655;
+	// end inline asm
+	add.s32 	%r663, %r1078, 1024;
+	cvt.s64.s32 	%rd124, %r663;
+	add.s64 	%rd125, %rd124, %rd17;
+	sub.s32 	%r664, %r65, %r663;
+	max.s32 	%r657, %r664, 0;
+	add.s32 	%r656, %r66, %r663;
+	add.s64 	%rd118, %rd16, %rd125;
+	// begin inline asm
+	cp.async.cg.shared.global [%r656], [%rd118], 16, %r657;
+	// end inline asm
+	add.s32 	%r665, %r1078, 1536;
+	cvt.s64.s32 	%rd126, %r665;
+	add.s64 	%rd127, %rd126, %rd17;
+	sub.s32 	%r666, %r65, %r665;
+	max.s32 	%r659, %r666, 0;
+	add.s32 	%r658, %r66, %r665;
+	add.s64 	%rd119, %rd16, %rd127;
+	// begin inline asm
+	cp.async.cg.shared.global [%r658], [%rd119], 16, %r659;
+	// end inline asm
+	add.s32 	%r1078, %r1078, 2048;
+	setp.lt.s32 	%p45, %r1078, %r51;
+	@%p45 bra 	$L__BB0_45;
+
+$L__BB0_46:
+	add.s32 	%r1077, %r1077, %r6;
+	setp.lt.u32 	%p46, %r1077, 16;
+	@%p46 bra 	$L__BB0_30;
+
+$L__BB0_47:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	and.b32  	%r181, %r6, 31;
-	setp.gt.u32 	%p22, %r181, 7;
-	cvta.to.global.u64 	%rd13, %rd19;
-	or.pred  	%p23, %p22, %p11;
-	setp.lt.s32 	%p24, %r81, 1;
-	or.pred  	%p25, %p23, %p24;
-	@%p25 bra 	$L__BB0_16;
+	shl.b32 	%r71, %r5, 3;
+	cvta.to.global.u64 	%rd18, %rd24;
+	sub.s32 	%r672, %r27, %r1085;
+	min.s32 	%r673, %r672, %r6;
+	shl.b32 	%r674, %r673, 3;
+	setp.ge.s32 	%p47, %r5, %r674;
+	setp.lt.s32 	%p48, %r147, 1;
+	or.pred  	%p49, %p47, %p48;
+	@%p49 bra 	$L__BB0_50;
 
-	mov.u32 	%r397, 0;
-	mov.u64 	%rd50, shared;
-	shl.b32 	%r196, %r99, 1;
+	shl.b32 	%r676, %r1085, 6;
+	add.s32 	%r73, %r676, %r71;
+	shl.b32 	%r678, %r150, 7;
+	and.b32  	%r679, %r678, -4096;
+	mov.u64 	%rd128, shared;
+	cvt.u32.u64 	%r680, %rd128;
+	add.s32 	%r681, %r679, %r680;
+	add.s32 	%r682, %r681, %r171;
+	add.s32 	%r1080, %r682, 512;
+	add.s32 	%r75, %r28, 64;
+	mov.u32 	%r1081, 0;
 
-$L__BB0_15:
+$L__BB0_49:
 	.pragma "nounroll";
-	shl.b32 	%r185, %r6, 3;
-	and.b32  	%r186, %r185, 248;
-	shl.b32 	%r187, %r399, 6;
-	add.s32 	%r188, %r187, %r186;
-	mad.lo.s32 	%r189, %r397, %r80, %r188;
-	shl.b32 	%r190, %r6, 4;
-	and.b32  	%r191, %r190, 496;
-	cvt.u32.u64 	%r192, %rd50;
-	add.s32 	%r193, %r191, %r192;
-	add.s32 	%r194, %r193, 4352;
-	mad.lo.s32 	%r195, %r81, 192, 4352;
-	mad.lo.s32 	%r197, %r195, %r196, %r194;
-	mad.lo.s32 	%r183, %r397, 192, %r197;
-	mul.wide.u32 	%rd51, %r189, 2;
-	add.s64 	%rd49, %rd13, %rd51;
+	mad.lo.s32 	%r684, %r1081, %r146, %r73;
+	mul.wide.u32 	%rd130, %r684, 2;
+	add.s64 	%rd129, %rd18, %rd130;
 	// begin inline asm
-	cp.async.ca.shared.global [%r183], [%rd49], 16;
+	cp.async.ca.shared.global [%r1080], [%rd129], 16;
 	// end inline asm
-	add.s32 	%r397, %r397, 1;
-	setp.lt.s32 	%p26, %r397, %r81;
-	@%p26 bra 	$L__BB0_15;
+	add.s32 	%r1080, %r1080, %r75;
+	add.s32 	%r1081, %r1081, 1;
+	setp.lt.s32 	%p50, %r1081, %r147;
+	@%p50 bra 	$L__BB0_49;
 
-$L__BB0_16:
+$L__BB0_50:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p30, %p22, %p16;
-	or.pred  	%p31, %p30, %p24;
-	@%p31 bra 	$L__BB0_19;
+	sub.s32 	%r688, %r27, %r49;
+	min.s32 	%r689, %r688, %r6;
+	shl.b32 	%r690, %r689, 3;
+	setp.ge.s32 	%p52, %r5, %r690;
+	or.pred  	%p53, %p52, %p48;
+	@%p53 bra 	$L__BB0_53;
 
-	shl.b32 	%r207, %r142, 6;
-	shl.b32 	%r209, %r6, 3;
-	and.b32  	%r210, %r209, 248;
-	add.s32 	%r30, %r207, %r210;
-	shl.b32 	%r211, %r6, 4;
-	and.b32  	%r212, %r211, 496;
-	mov.u64 	%rd52, shared;
-	cvt.u32.u64 	%r213, %rd52;
-	add.s32 	%r214, %r212, %r213;
-	add.s32 	%r215, %r214, 4352;
-	shr.u32 	%r216, %r6, 4;
-	and.b32  	%r217, %r216, 268435454;
-	mad.lo.s32 	%r218, %r81, 192, 4352;
-	mad.lo.s32 	%r219, %r218, %r217, %r215;
-	add.s32 	%r31, %r219, %r218;
-	mov.u32 	%r398, 0;
+	shl.b32 	%r696, %r49, 6;
+	add.s32 	%r80, %r696, %r71;
+	or.b32  	%r81, %r28, 64;
+	mov.u64 	%rd131, shared;
+	cvt.u32.u64 	%r698, %rd131;
+	mad.lo.s32 	%r699, %r147, %r81, %r698;
+	shl.b32 	%r700, %r6, 13;
+	add.s32 	%r701, %r699, %r700;
+	add.s32 	%r702, %r701, %r171;
+	add.s32 	%r1082, %r702, 1024;
+	mov.u32 	%r1083, 0;
 
-$L__BB0_18:
+$L__BB0_52:
 	.pragma "nounroll";
-	mad.lo.s32 	%r221, %r398, %r80, %r30;
-	mad.lo.s32 	%r220, %r398, 192, %r31;
-	mul.wide.u32 	%rd54, %r221, 2;
-	add.s64 	%rd53, %rd13, %rd54;
+	mad.lo.s32 	%r704, %r1083, %r146, %r80;
+	mul.wide.u32 	%rd133, %r704, 2;
+	add.s64 	%rd132, %rd18, %rd133;
 	// begin inline asm
-	cp.async.ca.shared.global [%r220], [%rd53], 16;
+	cp.async.ca.shared.global [%r1082], [%rd132], 16;
 	// end inline asm
-	add.s32 	%r398, %r398, 1;
-	setp.lt.s32 	%p32, %r398, %r81;
-	@%p32 bra 	$L__BB0_18;
+	add.s32 	%r1082, %r1082, %r81;
+	add.s32 	%r1083, %r1083, 1;
+	setp.lt.s32 	%p54, %r1083, %r147;
+	@%p54 bra 	$L__BB0_52;
 
-$L__BB0_19:
+$L__BB0_53:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mov.f32 	%f259, 0f00000000;
-	mov.f32 	%f258, %f259;
-	mov.f32 	%f257, %f259;
-	mov.f32 	%f256, %f259;
-	mov.f32 	%f255, %f259;
-	mov.f32 	%f254, %f259;
-	mov.f32 	%f253, %f259;
-	mov.f32 	%f252, %f259;
-	@%p11 bra 	$L__BB0_27;
+	mov.f32 	%f268, 0f00000000;
+	mov.f32 	%f269, %f268;
+	mov.f32 	%f270, %f268;
+	mov.f32 	%f271, %f268;
+	mov.f32 	%f272, %f268;
+	mov.f32 	%f273, %f268;
+	mov.f32 	%f274, %f268;
+	mov.f32 	%f275, %f268;
+	@%p13 bra 	$L__BB0_79;
 
-	mad.lo.s32 	%r224, %r81, 192, 4352;
-	mul.lo.s32 	%r225, %r99, %r224;
-	shl.b32 	%r400, %r225, 1;
-	cvta.to.global.u64 	%rd14, %rd118;
-	cvta.to.global.u64 	%rd15, %rd119;
+	shr.u32 	%r708, %r150, 4;
+	and.b32  	%r709, %r708, 268435454;
+	not.b32 	%r710, %r27;
+	add.s32 	%r711, %r1085, %r710;
+	add.s32 	%r87, %r711, %r709;
+	mov.u32 	%r1084, 0;
+	mov.u64 	%rd135, shared;
+	mov.u32 	%r1086, %r1084;
 
-$L__BB0_21:
+$L__BB0_55:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
-	bar.warp.sync 	-1;
-	mad.lo.s32 	%r269, %r92, 272, %r400;
-	add.s32 	%r270, %r269, 2176;
-	shl.b32 	%r271, %r6, 4;
-	and.b32  	%r272, %r271, 48;
-	shr.u32 	%r274, %r181, 2;
-	add.s32 	%r275, %r81, -1;
-	min.s32 	%r276, %r274, %r275;
-	mul.lo.s32 	%r277, %r276, 192;
-	or.b32  	%r278, %r272, %r277;
-	add.s32 	%r279, %r278, %r400;
-	add.s32 	%r280, %r279, 4352;
-	shl.b32 	%r281, %r6, 5;
-	and.b32  	%r282, %r281, 96;
-	add.s32 	%r283, %r282, %r269;
-	cvt.u64.u32 	%rd55, %r283;
-	mov.u64 	%rd56, shared;
-	add.s64 	%rd57, %rd56, %rd55;
-	or.b32  	%r284, %r282, 16;
-	add.s32 	%r285, %r284, %r269;
-	cvt.u64.u32 	%rd58, %r285;
-	add.s64 	%rd59, %rd56, %rd58;
-	ld.shared.v4.f32 	{%f133, %f134, %f135, %f136}, [%rd57];
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r226, %f134, %f133;
-	// end inline asm
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r227, %f136, %f135;
-	// end inline asm
-	ld.shared.v4.f32 	{%f137, %f138, %f139, %f140}, [%rd59];
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r228, %f138, %f137;
-	// end inline asm
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r229, %f140, %f139;
-	// end inline asm
-	add.s32 	%r286, %r282, %r270;
-	cvt.u64.u32 	%rd60, %r286;
-	add.s64 	%rd61, %rd56, %rd60;
-	add.s32 	%r287, %r284, %r270;
-	cvt.u64.u32 	%rd62, %r287;
-	add.s64 	%rd63, %rd56, %rd62;
-	ld.shared.v4.f32 	{%f141, %f142, %f143, %f144}, [%rd61];
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r230, %f142, %f141;
-	// end inline asm
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r231, %f144, %f143;
-	// end inline asm
-	ld.shared.v4.f32 	{%f145, %f146, %f147, %f148}, [%rd63];
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r232, %f146, %f145;
-	// end inline asm
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r233, %f148, %f147;
-	// end inline asm
-	cvt.u64.u32 	%rd64, %r280;
-	add.s64 	%rd65, %rd56, %rd64;
-	ld.shared.v4.u32 	{%r288, %r289, %r290, %r291}, [%rd65];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f259,%f258,%f257,%f256}, {%r226,%r230,%r227,%r231}, {%r288,%r289}, {%f259,%f258,%f257,%f256};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f255,%f254,%f253,%f252}, {%r228,%r232,%r229,%r233}, {%r290,%r291}, {%f255,%f254,%f253,%f252};
-	// end inline asm
-	or.b32  	%r292, %r282, 128;
-	add.s32 	%r293, %r292, %r269;
-	cvt.u64.u32 	%rd66, %r293;
-	add.s64 	%rd67, %rd56, %rd66;
-	or.b32  	%r294, %r282, 144;
-	add.s32 	%r295, %r294, %r269;
-	cvt.u64.u32 	%rd68, %r295;
-	add.s64 	%rd69, %rd56, %rd68;
-	ld.shared.v4.f32 	{%f149, %f150, %f151, %f152}, [%rd67];
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r246, %f150, %f149;
-	// end inline asm
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r247, %f152, %f151;
-	// end inline asm
-	ld.shared.v4.f32 	{%f153, %f154, %f155, %f156}, [%rd69];
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r248, %f154, %f153;
-	// end inline asm
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r249, %f156, %f155;
-	// end inline asm
-	add.s32 	%r296, %r292, %r270;
-	cvt.u64.u32 	%rd70, %r296;
-	add.s64 	%rd71, %rd56, %rd70;
-	add.s32 	%r297, %r294, %r270;
-	cvt.u64.u32 	%rd72, %r297;
-	add.s64 	%rd73, %rd56, %rd72;
-	ld.shared.v4.f32 	{%f157, %f158, %f159, %f160}, [%rd71];
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r250, %f158, %f157;
-	// end inline asm
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r251, %f160, %f159;
-	// end inline asm
-	ld.shared.v4.f32 	{%f161, %f162, %f163, %f164}, [%rd73];
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r252, %f162, %f161;
-	// end inline asm
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r253, %f164, %f163;
-	// end inline asm
-	add.s32 	%r298, %r279, 4416;
-	cvt.u64.u32 	%rd74, %r298;
-	add.s64 	%rd75, %rd56, %rd74;
-	ld.shared.v4.u32 	{%r299, %r300, %r301, %r302}, [%rd75];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f259,%f258,%f257,%f256}, {%r246,%r250,%r247,%r251}, {%r299,%r300}, {%f259,%f258,%f257,%f256};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f255,%f254,%f253,%f252}, {%r248,%r252,%r249,%r253}, {%r301,%r302}, {%f255,%f254,%f253,%f252};
-	// end inline asm
-	bar.warp.sync 	-1;
-	shr.u32 	%r304, %r140, 4;
-	and.b32  	%r305, %r304, 268435454;
-	add.s32 	%r37, %r399, %r305;
-	setp.le.s32 	%p34, %r26, %r37;
-	@%p34 bra 	$L__BB0_23;
+	bar.sync 	0;
+	shr.u32 	%r1087, %r5, 5;
+	add.s32 	%r714, %r1085, %r1087;
+	setp.ge.s32 	%p56, %r714, %r27;
+	@%p56 bra 	$L__BB0_57;
 
-	cvt.u32.u64 	%r322, %rd8;
-	shl.b32 	%r323, %r37, 8;
-	sub.s32 	%r324, %r322, %r323;
-	min.s32 	%r325, %r324, 256;
-	sub.s32 	%r329, %r325, %r272;
-	or.b32  	%r330, %r323, %r272;
-	cvt.s64.s32 	%rd84, %r330;
-	cvt.u32.u64 	%r331, %rd56;
-	add.s32 	%r332, %r272, %r331;
-	add.s32 	%r333, %r332, %r400;
-	mad.lo.s32 	%r306, %r274, 272, %r333;
-	setp.gt.s32 	%p35, %r329, 0;
-	selp.u16 	%rs9, 1, 0, %p35;
-	mul.wide.u16 	%r307, %rs9, 16;
-	add.s64 	%rd86, %rd9, %rd84;
-	add.s64 	%rd76, %rd14, %rd86;
+	shl.b32 	%r757, %r150, 3;
+	and.b32  	%r758, %r757, 2147483392;
+	or.b32  	%r759, %r758, 32;
+	and.b32  	%r761, %r5, 31;
+	shr.u32 	%r762, %r761, 2;
+	shr.u32 	%r763, %r5, 5;
+	shl.b32 	%r764, %r763, 8;
+	mad.lo.s32 	%r765, %r759, %r762, %r764;
+	add.s32 	%r766, %r765, %r1086;
+	shl.b32 	%r767, %r6, 11;
+	or.b32  	%r768, %r767, 256;
+	add.s32 	%r769, %r766, %r768;
+	and.b32  	%r771, %r171, 48;
+	shl.b32 	%r772, %r763, 7;
+	or.b32  	%r773, %r771, %r772;
+	shl.b32 	%r774, %r6, 12;
+	or.b32  	%r775, %r774, 512;
+	add.s32 	%r776, %r773, %r775;
+	add.s32 	%r777, %r147, -1;
+	min.s32 	%r778, %r762, %r777;
+	or.b32  	%r780, %r28, 64;
+	mad.lo.s32 	%r781, %r778, %r780, %r776;
+	add.s32 	%r782, %r781, %r1086;
+	shl.b32 	%r783, %r5, 5;
+	and.b32  	%r784, %r783, 96;
+	add.s32 	%r785, %r784, %r766;
+	cvt.u64.u32 	%rd134, %r785;
+	add.s64 	%rd136, %rd135, %rd134;
+	ld.shared.v4.f32 	{%f141, %f142, %f143, %f144}, [%rd136];
 	// begin inline asm
-	cp.async.cg.shared.global [%r306], [%rd76], 16, %r307;
+	cvt.rn.f16x2.f32 %r715, %f142, %f141;
 	// end inline asm
-	setp.gt.s32 	%p36, %r329, 64;
-	selp.u16 	%rs10, 1, 0, %p36;
-	mul.wide.u16 	%r309, %rs10, 16;
-	add.s32 	%r308, %r306, 64;
-	add.s64 	%rd77, %rd76, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r308], [%rd77], 16, %r309;
+	cvt.rn.f16x2.f32 %r716, %f144, %f143;
 	// end inline asm
-	setp.gt.s32 	%p37, %r329, 128;
-	selp.u16 	%rs11, 1, 0, %p37;
-	mul.wide.u16 	%r311, %rs11, 16;
-	add.s32 	%r310, %r306, 128;
-	add.s64 	%rd78, %rd76, 128;
+	ld.shared.v4.f32 	{%f145, %f146, %f147, %f148}, [%rd136+16];
 	// begin inline asm
-	cp.async.cg.shared.global [%r310], [%rd78], 16, %r311;
+	cvt.rn.f16x2.f32 %r717, %f146, %f145;
 	// end inline asm
-	setp.gt.s32 	%p38, %r329, 192;
-	selp.u16 	%rs12, 1, 0, %p38;
-	mul.wide.u16 	%r313, %rs12, 16;
-	add.s32 	%r312, %r306, 192;
-	add.s64 	%rd79, %rd76, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r312], [%rd79], 16, %r313;
+	cvt.rn.f16x2.f32 %r718, %f148, %f147;
 	// end inline asm
-	add.s32 	%r314, %r306, 2176;
-	add.s64 	%rd80, %rd15, %rd84;
+	add.s32 	%r786, %r784, %r769;
+	cvt.u64.u32 	%rd137, %r786;
+	add.s64 	%rd138, %rd135, %rd137;
+	ld.shared.v4.f32 	{%f149, %f150, %f151, %f152}, [%rd138];
 	// begin inline asm
-	cp.async.cg.shared.global [%r314], [%rd80], 16, %r307;
+	cvt.rn.f16x2.f32 %r719, %f150, %f149;
 	// end inline asm
-	add.s32 	%r316, %r306, 2240;
-	add.s64 	%rd81, %rd80, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r316], [%rd81], 16, %r309;
+	cvt.rn.f16x2.f32 %r720, %f152, %f151;
 	// end inline asm
-	add.s32 	%r318, %r306, 2304;
-	add.s64 	%rd82, %rd80, 128;
+	ld.shared.v4.f32 	{%f153, %f154, %f155, %f156}, [%rd138+16];
 	// begin inline asm
-	cp.async.cg.shared.global [%r318], [%rd82], 16, %r311;
+	cvt.rn.f16x2.f32 %r721, %f154, %f153;
 	// end inline asm
-	add.s32 	%r320, %r306, 2368;
-	add.s64 	%rd83, %rd80, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r320], [%rd83], 16, %r313;
+	cvt.rn.f16x2.f32 %r722, %f156, %f155;
+	// end inline asm
+	cvt.u64.u32 	%rd139, %r782;
+	add.s64 	%rd140, %rd135, %rd139;
+	ld.shared.v4.u32 	{%r787, %r788, %r789, %r790}, [%rd140];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f268,%f269,%f270,%f271}, {%r715,%r719,%r716,%r720}, {%r787,%r788}, {%f268,%f269,%f270,%f271};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f272,%f273,%f274,%f275}, {%r717,%r721,%r718,%r722}, {%r789,%r790}, {%f272,%f273,%f274,%f275};
+	// end inline asm
+	or.b32  	%r791, %r784, 128;
+	add.s32 	%r792, %r791, %r766;
+	cvt.u64.u32 	%rd141, %r792;
+	add.s64 	%rd142, %rd135, %rd141;
+	ld.shared.v4.f32 	{%f157, %f158, %f159, %f160}, [%rd142];
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r735, %f158, %f157;
+	// end inline asm
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r736, %f160, %f159;
+	// end inline asm
+	ld.shared.v4.f32 	{%f161, %f162, %f163, %f164}, [%rd142+16];
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r737, %f162, %f161;
+	// end inline asm
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r738, %f164, %f163;
+	// end inline asm
+	add.s32 	%r793, %r791, %r769;
+	cvt.u64.u32 	%rd143, %r793;
+	add.s64 	%rd144, %rd135, %rd143;
+	ld.shared.v4.f32 	{%f165, %f166, %f167, %f168}, [%rd144];
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r739, %f166, %f165;
+	// end inline asm
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r740, %f168, %f167;
+	// end inline asm
+	ld.shared.v4.f32 	{%f169, %f170, %f171, %f172}, [%rd144+16];
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r741, %f170, %f169;
+	// end inline asm
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r742, %f172, %f171;
+	// end inline asm
+	add.s32 	%r794, %r782, 64;
+	cvt.u64.u32 	%rd145, %r794;
+	add.s64 	%rd146, %rd135, %rd145;
+	ld.shared.v4.u32 	{%r795, %r796, %r797, %r798}, [%rd146];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f268,%f269,%f270,%f271}, {%r735,%r739,%r736,%r740}, {%r795,%r796}, {%f268,%f269,%f270,%f271};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f272,%f273,%f274,%f275}, {%r737,%r741,%r738,%r742}, {%r797,%r798}, {%f272,%f273,%f274,%f275};
 	// end inline asm
 
-$L__BB0_23:
-	or.pred  	%p41, %p22, %p34;
-	or.pred  	%p43, %p24, %p41;
-	@%p43 bra 	$L__BB0_26;
+$L__BB0_57:
+	setp.lt.u32 	%p57, %r5, 512;
+	bar.sync 	0;
+	add.s32 	%r803, %r1085, %r709;
+	setp.gt.s32 	%p58, %r27, %r803;
+	and.pred  	%p59, %p58, %p57;
+	@%p59 bra 	$L__BB0_58;
+	bra.uni 	$L__BB0_75;
 
-	and.b32  	%r341, %r271, 496;
-	cvt.u32.u64 	%r342, %rd56;
-	add.s32 	%r343, %r341, %r342;
-	add.s32 	%r344, %r343, %r400;
-	add.s32 	%r402, %r344, 4352;
-	shl.b32 	%r345, %r6, 3;
-	and.b32  	%r346, %r345, 248;
-	shl.b32 	%r348, %r140, 2;
-	and.b32  	%r349, %r348, -128;
-	add.s32 	%r350, %r346, %r349;
-	shl.b32 	%r351, %r399, 6;
-	add.s32 	%r401, %r350, %r351;
-	mov.u32 	%r403, 0;
+$L__BB0_58:
+	shl.b32 	%r806, %r6, 1;
+	add.s32 	%r807, %r1085, %r806;
+	sub.s32 	%r808, %r27, %r807;
+	min.s32 	%r809, %r808, %r6;
+	shl.b32 	%r91, %r809, 8;
+	shl.b32 	%r810, %r807, 8;
+	sub.s32 	%r811, %r23, %r810;
+	min.s32 	%r92, %r91, %r811;
+	cvt.s64.s32 	%rd19, %r810;
+	and.b32  	%r812, %r92, -16;
+	mov.u32 	%r816, -257;
+	sub.s32 	%r817, %r816, %r29;
+	sub.s32 	%r818, %r817, %r812;
+	not.b32 	%r819, %r6;
+	mad.lo.s32 	%r820, %r6, %r1084, %r87;
+	max.s32 	%r821, %r820, %r819;
+	shl.b32 	%r822, %r821, 8;
+	sub.s32 	%r93, %r818, %r822;
+	shr.u32 	%r823, %r93, 9;
+	add.s32 	%r824, %r823, 1;
+	and.b32  	%r94, %r824, 3;
 
-$L__BB0_25:
+$L__BB0_59:
 	.pragma "nounroll";
-	mul.wide.u32 	%rd89, %r401, 2;
-	add.s64 	%rd88, %rd13, %rd89;
+	mov.u32 	%r830, 31;
+	add.s32 	%r833, %r29, 16;
+	setp.gt.s32 	%p60, %r833, %r92;
+	setp.lt.u32 	%p61, %r1087, 8;
+	selp.b64 	%rd147, %rd13, %rd222, %p61;
+	shl.b32 	%r834, %r1087, 2;
+	and.b32  	%r835, %r834, 28;
 	// begin inline asm
-	cp.async.ca.shared.global [%r402], [%rd88], 16;
+	mov.b64 {%r825,%r826}, %rd147;
 	// end inline asm
-	add.s32 	%r402, %r402, 192;
-	add.s32 	%r401, %r401, %r80;
-	add.s32 	%r403, %r403, 1;
-	setp.lt.s32 	%p44, %r403, %r81;
-	@%p44 bra 	$L__BB0_25;
+	mov.u32 	%r836, -1;
+	shfl.sync.idx.b32 	%r828|%p62, %r826, %r835, %r830, %r836;
+	shfl.sync.idx.b32 	%r827|%p63, %r825, %r835, %r830, %r836;
+	// begin inline asm
+	mov.b64 %rd148, {%r827,%r828};
+	// end inline asm
+	shl.b32 	%r838, %r150, 3;
+	and.b32  	%r839, %r838, 2147483392;
+	or.b32  	%r840, %r839, 32;
+	mad.lo.s32 	%r841, %r1087, %r840, %r1086;
+	cvt.u32.u64 	%r842, %rd135;
+	add.s32 	%r97, %r841, %r842;
+	cvta.to.global.u64 	%rd20, %rd148;
+	@%p60 bra 	$L__BB0_61;
 
-$L__BB0_26:
+	add.s32 	%r843, %r97, %r29;
+	cvt.u64.u32 	%rd151, %r29;
+	and.b32  	%r849, %r708, 16777214;
+	add.s32 	%r850, %r1085, %r849;
+	shl.b32 	%r851, %r850, 8;
+	cvt.s64.s32 	%rd152, %r851;
+	add.s64 	%rd153, %rd151, %rd152;
+	add.s64 	%rd150, %rd20, %rd153;
+	// begin inline asm
+	cp.async.cg.shared.global [%r843], [%rd150], 16;
+	// end inline asm
+
+$L__BB0_61:
+	add.s32 	%r855, %r29, 528;
+	setp.gt.s32 	%p64, %r855, %r92;
+	@%p64 bra 	$L__BB0_63;
+
+	or.b32  	%r860, %r29, 512;
+	cvt.u64.u32 	%rd155, %r860;
+	add.s32 	%r856, %r97, %r860;
+	and.b32  	%r863, %r708, 16777214;
+	add.s32 	%r864, %r1085, %r863;
+	shl.b32 	%r865, %r864, 8;
+	cvt.s64.s32 	%rd156, %r865;
+	add.s64 	%rd157, %rd155, %rd156;
+	add.s64 	%rd154, %rd20, %rd157;
+	// begin inline asm
+	cp.async.cg.shared.global [%r856], [%rd154], 16;
+	// end inline asm
+
+$L__BB0_63:
+	add.s32 	%r869, %r29, 1040;
+	setp.gt.s32 	%p65, %r869, %r92;
+	@%p65 bra 	$L__BB0_65;
+
+	or.b32  	%r874, %r29, 1024;
+	cvt.u64.u32 	%rd159, %r874;
+	add.s32 	%r870, %r97, %r874;
+	and.b32  	%r877, %r708, 16777214;
+	add.s32 	%r878, %r1085, %r877;
+	shl.b32 	%r879, %r878, 8;
+	cvt.s64.s32 	%rd160, %r879;
+	add.s64 	%rd161, %rd159, %rd160;
+	add.s64 	%rd158, %rd20, %rd161;
+	// begin inline asm
+	cp.async.cg.shared.global [%r870], [%rd158], 16;
+	// end inline asm
+
+$L__BB0_65:
+	add.s32 	%r883, %r29, 1552;
+	setp.gt.s32 	%p66, %r883, %r92;
+	@%p66 bra 	$L__BB0_67;
+
+	or.b32  	%r888, %r29, 1536;
+	cvt.u64.u32 	%rd163, %r888;
+	add.s32 	%r884, %r97, %r888;
+	and.b32  	%r891, %r708, 16777214;
+	add.s32 	%r892, %r1085, %r891;
+	shl.b32 	%r893, %r892, 8;
+	cvt.s64.s32 	%rd164, %r893;
+	add.s64 	%rd165, %rd163, %rd164;
+	add.s64 	%rd162, %rd20, %rd165;
+	// begin inline asm
+	cp.async.cg.shared.global [%r884], [%rd162], 16;
+	// end inline asm
+
+$L__BB0_67:
+	shl.b32 	%r1060, %r6, 1;
+	add.s32 	%r1059, %r1085, %r1060;
+	sub.s32 	%r1058, %r27, %r1059;
+	min.s32 	%r1057, %r1058, %r6;
+	shl.b32 	%r1056, %r1057, 8;
+	add.s32 	%r1088, %r812, %r29;
+	setp.ge.s32 	%p67, %r1088, %r1056;
+	@%p67 bra 	$L__BB0_74;
+
+	setp.eq.s32 	%p68, %r94, 0;
+	@%p68 bra 	$L__BB0_72;
+
+	setp.eq.s32 	%p69, %r94, 1;
+	add.s32 	%r939, %r812, %r29;
+	add.s32 	%r923, %r97, %r939;
+	cvt.s64.s32 	%rd167, %r939;
+	add.s64 	%rd169, %rd167, %rd19;
+	add.s64 	%rd166, %rd20, %rd169;
+	sub.s32 	%r940, %r92, %r939;
+	max.s32 	%r924, %r940, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r923], [%rd166], 16, %r924;
+	// end inline asm
+	add.s32 	%r1088, %r939, 512;
+	@%p69 bra 	$L__BB0_72;
+
+	setp.eq.s32 	%p70, %r94, 2;
+	add.s32 	%r958, %r939, 512;
+	add.s32 	%r941, %r97, %r958;
+	cvt.s64.s32 	%rd171, %r958;
+	add.s64 	%rd173, %rd171, %rd19;
+	add.s64 	%rd170, %rd20, %rd173;
+	sub.s32 	%r959, %r92, %r958;
+	max.s32 	%r942, %r959, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r941], [%rd170], 16, %r942;
+	// end inline asm
+	add.s32 	%r1088, %r939, 1024;
+	@%p70 bra 	$L__BB0_72;
+
+	add.s32 	%r977, %r939, 1024;
+	add.s32 	%r960, %r97, %r977;
+	cvt.s64.s32 	%rd175, %r977;
+	add.s64 	%rd177, %rd175, %rd19;
+	add.s64 	%rd174, %rd20, %rd177;
+	sub.s32 	%r978, %r92, %r977;
+	max.s32 	%r961, %r978, 0;
+	// begin inline asm
+	cp.async.cg.shared.global [%r960], [%rd174], 16, %r961;
+	// end inline asm
+	add.s32 	%r1088, %r939, 1536;
+
+$L__BB0_72:
+	setp.lt.u32 	%p71, %r93, 1536;
+	@%p71 bra 	$L__BB0_74;
+
+$L__BB0_73:
+	shl.b32 	%r1067, %r6, 1;
+	add.s32 	%r1066, %r1085, %r1067;
+	sub.s32 	%r1065, %r27, %r1066;
+	min.s32 	%r1064, %r1065, %r6;
+	shl.b32 	%r1063, %r1064, 8;
+	cvt.s64.s32 	%rd182, %r1088;
+	add.s64 	%rd183, %rd182, %rd19;
+	sub.s32 	%r987, %r92, %r1088;
+	max.s32 	%r980, %r987, 0;
+	add.s64 	%rd178, %rd20, %rd183;
+	add.s32 	%r979, %r97, %r1088;
+	// begin inline asm
+	cp.async.cg.shared.global [%r979], [%rd178], 16, %r980;
+	// end inline asm
+	add.s32 	%r988, %r1088, 512;
+	cvt.s64.s32 	%rd184, %r988;
+	add.s64 	%rd185, %rd184, %rd19;
+	sub.s32 	%r989, %r92, %r988;
+	max.s32 	%r982, %r989, 0;
+	add.s32 	%r981, %r97, %r988;
+	add.s64 	%rd179, %rd20, %rd185;
+	// begin inline asm
+	cp.async.cg.shared.global [%r981], [%rd179], 16, %r982;
+	// end inline asm
+	add.s32 	%r990, %r1088, 1024;
+	cvt.s64.s32 	%rd186, %r990;
+	add.s64 	%rd187, %rd186, %rd19;
+	sub.s32 	%r991, %r92, %r990;
+	max.s32 	%r984, %r991, 0;
+	add.s32 	%r983, %r97, %r990;
+	add.s64 	%rd180, %rd20, %rd187;
+	// begin inline asm
+	cp.async.cg.shared.global [%r983], [%rd180], 16, %r984;
+	// end inline asm
+	add.s32 	%r992, %r1088, 1536;
+	cvt.s64.s32 	%rd188, %r992;
+	add.s64 	%rd189, %rd188, %rd19;
+	sub.s32 	%r993, %r92, %r992;
+	max.s32 	%r986, %r993, 0;
+	add.s32 	%r985, %r97, %r992;
+	add.s64 	%rd181, %rd20, %rd189;
+	// begin inline asm
+	cp.async.cg.shared.global [%r985], [%rd181], 16, %r986;
+	// end inline asm
+	add.s32 	%r1088, %r1088, 2048;
+	setp.lt.s32 	%p72, %r1088, %r1063;
+	@%p72 bra 	$L__BB0_73;
+
+$L__BB0_74:
+	add.s32 	%r1087, %r1087, %r6;
+	setp.lt.u32 	%p73, %r1087, 16;
+	@%p73 bra 	$L__BB0_59;
+
+$L__BB0_75:
+	shl.b32 	%r997, %r6, 1;
+	add.s32 	%r998, %r1085, %r997;
+	sub.s32 	%r999, %r27, %r998;
+	min.s32 	%r1000, %r999, %r6;
+	shl.b32 	%r1001, %r1000, 3;
+	setp.ge.s32 	%p75, %r5, %r1001;
+	or.pred  	%p76, %p75, %p48;
+	@%p76 bra 	$L__BB0_78;
+
+	shl.b32 	%r1008, %r998, 6;
+	add.s32 	%r107, %r1008, %r71;
+	cvt.u32.u64 	%r1012, %rd135;
+	add.s32 	%r1013, %r171, %r1012;
+	shl.b32 	%r1014, %r150, 7;
+	and.b32  	%r1015, %r1014, -4096;
+	add.s32 	%r1016, %r1013, %r1015;
+	add.s32 	%r1017, %r1016, %r1086;
+	add.s32 	%r108, %r1017, 512;
+	or.b32  	%r109, %r28, 64;
+	mov.u32 	%r1090, 0;
+
+$L__BB0_77:
+	.pragma "nounroll";
+	mad.lo.s32 	%r1020, %r1090, %r146, %r107;
+	mad.lo.s32 	%r1019, %r1090, %r109, %r108;
+	mul.wide.u32 	%rd192, %r1020, 2;
+	add.s64 	%rd191, %rd18, %rd192;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1019], [%rd191], 16;
+	// end inline asm
+	add.s32 	%r1090, %r1090, 1;
+	setp.lt.s32 	%p77, %r1090, %r147;
+	@%p77 bra 	$L__BB0_77;
+
+$L__BB0_78:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r399, %r399, %r141;
-	shl.b32 	%r359, %r225, 2;
-	add.s32 	%r360, %r359, %r224;
-	sub.s32 	%r400, %r360, %r400;
-	setp.lt.s32 	%p45, %r399, %r26;
-	@%p45 bra 	$L__BB0_21;
+	shl.b32 	%r1021, %r6, 12;
+	or.b32  	%r1022, %r1021, 512;
+	or.b32  	%r1024, %r28, 64;
+	mad.lo.s32 	%r1025, %r147, %r1024, %r1022;
+	sub.s32 	%r1086, %r1025, %r1086;
+	add.s32 	%r1085, %r1085, %r6;
+	setp.lt.s32 	%p78, %r1085, %r27;
+	add.s32 	%r1084, %r1084, 1;
+	@%p78 bra 	$L__BB0_55;
 
-$L__BB0_27:
-	mad.lo.s32 	%r361, %r81, 192, 4352;
-	shl.b32 	%r364, %r99, 1;
-	shl.b32 	%r365, %r6, 4;
-	and.b32  	%r48, %r365, 496;
-	mad.lo.s32 	%r366, %r361, %r364, %r48;
-	cvt.u64.u32 	%rd90, %r366;
-	mov.u64 	%rd91, shared;
-	add.s64 	%rd92, %rd91, %rd90;
-	add.f32 	%f165, %f256, %f252;
-	add.f32 	%f166, %f257, %f253;
-	add.f32 	%f167, %f258, %f254;
-	add.f32 	%f168, %f259, %f255;
-	st.shared.v4.f32 	[%rd92], {%f168, %f167, %f166, %f165};
+$L__BB0_79:
+	and.b32  	%r115, %r5, 31;
+	cvt.u64.u32 	%rd193, %r171;
+	mov.u64 	%rd194, shared;
+	add.s64 	%rd195, %rd194, %rd193;
+	add.f32 	%f173, %f271, %f275;
+	add.f32 	%f174, %f270, %f274;
+	add.f32 	%f175, %f269, %f273;
+	add.f32 	%f176, %f268, %f272;
+	st.shared.v4.f32 	[%rd195], {%f176, %f175, %f174, %f173};
 	bar.sync 	0;
-	setp.ne.s32 	%p46, %r99, 0;
-	@%p46 bra 	$L__BB0_45;
+	shr.u32 	%r1028, %r5, 5;
+	setp.ne.s32 	%p79, %r1028, 0;
+	@%p79 bra 	$L__BB0_97;
 
-	setp.eq.s32 	%p47, %r141, 0;
-	mov.f32 	%f284, 0f00000000;
-	mov.f32 	%f285, %f284;
-	mov.f32 	%f286, %f284;
-	mov.f32 	%f287, %f284;
-	@%p47 bra 	$L__BB0_35;
+	setp.eq.s32 	%p80, %r6, 0;
+	mov.f32 	%f300, 0f00000000;
+	mov.f32 	%f301, %f300;
+	mov.f32 	%f302, %f300;
+	mov.f32 	%f303, %f300;
+	@%p80 bra 	$L__BB0_87;
 
-	mad.lo.s32 	%r49, %r81, 384, 8704;
-	add.s32 	%r372, %r141, -1;
-	and.b32  	%r408, %r141, 3;
-	setp.lt.u32 	%p48, %r372, 3;
-	mov.f32 	%f287, 0f00000000;
-	mov.u32 	%r406, 0;
-	mov.f32 	%f286, %f287;
-	mov.f32 	%f285, %f287;
-	mov.f32 	%f284, %f287;
-	@%p48 bra 	$L__BB0_32;
+	add.s32 	%r1034, %r6, -1;
+	and.b32  	%r1095, %r6, 3;
+	setp.lt.u32 	%p81, %r1034, 3;
+	mov.f32 	%f303, 0f00000000;
+	mov.u32 	%r1093, 0;
+	mov.f32 	%f302, %f303;
+	mov.f32 	%f301, %f303;
+	mov.f32 	%f300, %f303;
+	@%p81 bra 	$L__BB0_84;
 
-	sub.s32 	%r405, %r141, %r408;
+	sub.s32 	%r1092, %r6, %r1095;
 
-$L__BB0_31:
+$L__BB0_83:
 	.pragma "nounroll";
-	mad.lo.s32 	%r376, %r49, %r406, %r48;
-	cvt.u64.u32 	%rd93, %r376;
-	add.s64 	%rd95, %rd91, %rd93;
-	ld.shared.v4.f32 	{%f182, %f183, %f184, %f185}, [%rd95];
-	add.f32 	%f190, %f284, %f182;
-	add.f32 	%f191, %f285, %f183;
-	add.f32 	%f192, %f286, %f184;
-	add.f32 	%f193, %f287, %f185;
-	add.s32 	%r377, %r376, %r49;
-	cvt.u64.u32 	%rd96, %r377;
-	add.s64 	%rd97, %rd91, %rd96;
-	ld.shared.v4.f32 	{%f194, %f195, %f196, %f197}, [%rd97];
-	add.f32 	%f202, %f190, %f194;
-	add.f32 	%f203, %f191, %f195;
-	add.f32 	%f204, %f192, %f196;
-	add.f32 	%f205, %f193, %f197;
-	add.s32 	%r378, %r377, %r49;
-	cvt.u64.u32 	%rd98, %r378;
-	add.s64 	%rd99, %rd91, %rd98;
-	ld.shared.v4.f32 	{%f206, %f207, %f208, %f209}, [%rd99];
-	add.f32 	%f214, %f202, %f206;
-	add.f32 	%f215, %f203, %f207;
-	add.f32 	%f216, %f204, %f208;
-	add.f32 	%f217, %f205, %f209;
-	add.s32 	%r379, %r378, %r49;
-	cvt.u64.u32 	%rd100, %r379;
-	add.s64 	%rd101, %rd91, %rd100;
-	ld.shared.v4.f32 	{%f218, %f219, %f220, %f221}, [%rd101];
-	add.f32 	%f284, %f214, %f218;
-	add.f32 	%f285, %f215, %f219;
-	add.f32 	%f286, %f216, %f220;
-	add.f32 	%f287, %f217, %f221;
-	add.s32 	%r406, %r406, 4;
-	add.s32 	%r405, %r405, -4;
-	setp.ne.s32 	%p49, %r405, 0;
-	@%p49 bra 	$L__BB0_31;
+	shl.b32 	%r1038, %r1093, 5;
+	or.b32  	%r1039, %r1038, %r115;
+	shl.b32 	%r1040, %r1039, 4;
+	cvt.u64.u32 	%rd196, %r1040;
+	add.s64 	%rd198, %rd194, %rd196;
+	ld.shared.v4.f32 	{%f190, %f191, %f192, %f193}, [%rd198];
+	add.f32 	%f198, %f300, %f190;
+	add.f32 	%f199, %f301, %f191;
+	add.f32 	%f200, %f302, %f192;
+	add.f32 	%f201, %f303, %f193;
+	add.s32 	%r1041, %r1040, 512;
+	cvt.u64.u32 	%rd199, %r1041;
+	add.s64 	%rd200, %rd194, %rd199;
+	ld.shared.v4.f32 	{%f202, %f203, %f204, %f205}, [%rd200];
+	add.f32 	%f210, %f198, %f202;
+	add.f32 	%f211, %f199, %f203;
+	add.f32 	%f212, %f200, %f204;
+	add.f32 	%f213, %f201, %f205;
+	add.s32 	%r1042, %r1040, 1024;
+	cvt.u64.u32 	%rd201, %r1042;
+	add.s64 	%rd202, %rd194, %rd201;
+	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd202];
+	add.f32 	%f222, %f210, %f214;
+	add.f32 	%f223, %f211, %f215;
+	add.f32 	%f224, %f212, %f216;
+	add.f32 	%f225, %f213, %f217;
+	add.s32 	%r1043, %r1040, 1536;
+	cvt.u64.u32 	%rd203, %r1043;
+	add.s64 	%rd204, %rd194, %rd203;
+	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd204];
+	add.f32 	%f300, %f222, %f226;
+	add.f32 	%f301, %f223, %f227;
+	add.f32 	%f302, %f224, %f228;
+	add.f32 	%f303, %f225, %f229;
+	add.s32 	%r1093, %r1093, 4;
+	add.s32 	%r1092, %r1092, -4;
+	setp.ne.s32 	%p82, %r1092, 0;
+	@%p82 bra 	$L__BB0_83;
 
-$L__BB0_32:
-	setp.eq.s32 	%p50, %r408, 0;
-	@%p50 bra 	$L__BB0_35;
+$L__BB0_84:
+	setp.eq.s32 	%p83, %r1095, 0;
+	@%p83 bra 	$L__BB0_87;
 
-	mad.lo.s32 	%r407, %r406, %r49, %r48;
+	shl.b32 	%r1044, %r1093, 9;
+	or.b32  	%r1094, %r29, %r1044;
 
-$L__BB0_34:
+$L__BB0_86:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd102, %r407;
-	add.s64 	%rd104, %rd91, %rd102;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd104];
-	add.f32 	%f284, %f284, %f226;
-	add.f32 	%f285, %f285, %f227;
-	add.f32 	%f286, %f286, %f228;
-	add.f32 	%f287, %f287, %f229;
-	add.s32 	%r407, %r407, %r49;
-	add.s32 	%r408, %r408, -1;
-	setp.ne.s32 	%p51, %r408, 0;
-	@%p51 bra 	$L__BB0_34;
+	cvt.u64.u32 	%rd205, %r1094;
+	add.s64 	%rd207, %rd194, %rd205;
+	ld.shared.v4.f32 	{%f234, %f235, %f236, %f237}, [%rd207];
+	add.f32 	%f300, %f300, %f234;
+	add.f32 	%f301, %f301, %f235;
+	add.f32 	%f302, %f302, %f236;
+	add.f32 	%f303, %f303, %f237;
+	add.s32 	%r1094, %r1094, 512;
+	add.s32 	%r1095, %r1095, -1;
+	setp.ne.s32 	%p84, %r1095, 0;
+	@%p84 bra 	$L__BB0_86;
 
-$L__BB0_35:
-	shl.b32 	%r384, %r6, 1;
-	and.b32  	%r63, %r384, 6;
-	setp.le.s32 	%p52, %r81, %r63;
-	setp.lt.s32 	%p53, %r24, 1;
-	or.pred  	%p54, %p52, %p53;
-	@%p54 bra 	$L__BB0_40;
+$L__BB0_87:
+	shl.b32 	%r1049, %r5, 1;
+	and.b32  	%r129, %r1049, 6;
+	setp.le.s32 	%p85, %r147, %r129;
+	setp.lt.s32 	%p86, %r25, 1;
+	or.pred  	%p87, %p85, %p86;
+	@%p87 bra 	$L__BB0_92;
 
-	mad.lo.s32 	%r386, %r81, %r102, %r63;
-	mad.lo.s32 	%r64, %r386, %r82, %r23;
-	@%p10 bra 	$L__BB0_38;
+	setp.eq.s32 	%p97, %r149, 0;
+	mov.u32 	%r1061, %ctaid.z;
+	mad.lo.s32 	%r1051, %r147, %r1061, %r129;
+	mad.lo.s32 	%r130, %r1051, %r148, %r24;
+	@%p97 bra 	$L__BB0_90;
 
-	setp.eq.s32 	%p56, %r83, 1;
-	mul.f32 	%f237, %f284, 0f3D922278;
-	fma.rn.f32 	%f238, %f284, %f237, 0f3FCC422A;
-	mul.f32 	%f239, %f284, %f238;
-	selp.f32 	%f240, %f284, %f239, %p56;
-	mul.f32 	%f235, %f240, 0fBFB8AA3B;
+	setp.eq.s32 	%p89, %r149, 1;
+	mul.f32 	%f245, %f300, 0f3D922278;
+	fma.rn.f32 	%f246, %f300, %f245, 0f3FCC422A;
+	mul.f32 	%f247, %f300, %f246;
+	selp.f32 	%f248, %f300, %f247, %p89;
+	mul.f32 	%f243, %f248, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f234, %f235;
+	ex2.approx.ftz.f32 %f242, %f243;
 	// end inline asm
-	add.f32 	%f241, %f234, 0f3F800000;
-	div.approx.f32 	%f242, %f284, %f241;
-	mul.f32 	%f236, %f286, %f242;
+	add.f32 	%f249, %f242, 0f3F800000;
+	div.approx.f32 	%f250, %f300, %f249;
+	mul.f32 	%f244, %f302, %f250;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs13, %f236;
+	cvt.rn.f16.f32 %rs1, %f244;
 	// end inline asm
-	mul.wide.u32 	%rd105, %r64, 2;
-	add.s64 	%rd106, %rd3, %rd105;
-	st.global.u16 	[%rd106], %rs13;
-	bra.uni 	$L__BB0_40;
+	mul.wide.u32 	%rd208, %r130, 2;
+	add.s64 	%rd209, %rd3, %rd208;
+	st.global.u16 	[%rd209], %rs1;
+	bra.uni 	$L__BB0_92;
 
-$L__BB0_38:
-	mul.wide.u32 	%rd107, %r64, 4;
-	add.s64 	%rd108, %rd3, %rd107;
-	st.global.f32 	[%rd108], %f284;
-	setp.lt.s32 	%p57, %r24, 9;
-	@%p57 bra 	$L__BB0_40;
+$L__BB0_90:
+	mul.wide.u32 	%rd210, %r130, 4;
+	add.s64 	%rd211, %rd3, %rd210;
+	st.global.f32 	[%rd211], %f300;
+	setp.lt.s32 	%p90, %r25, 9;
+	@%p90 bra 	$L__BB0_92;
 
-	add.s32 	%r387, %r64, 8;
-	mul.wide.u32 	%rd109, %r387, 4;
-	add.s64 	%rd110, %rd3, %rd109;
-	st.global.f32 	[%rd110], %f286;
+	add.s32 	%r1052, %r130, 8;
+	mul.wide.u32 	%rd212, %r1052, 4;
+	add.s64 	%rd213, %rd3, %rd212;
+	st.global.f32 	[%rd213], %f302;
 
-$L__BB0_40:
-	add.s32 	%r65, %r63, 1;
-	setp.le.s32 	%p59, %r81, %r65;
-	or.pred  	%p60, %p59, %p53;
-	@%p60 bra 	$L__BB0_45;
+$L__BB0_92:
+	add.s32 	%r131, %r129, 1;
+	setp.le.s32 	%p92, %r147, %r131;
+	or.pred  	%p93, %p92, %p86;
+	@%p93 bra 	$L__BB0_97;
 
-	mad.lo.s32 	%r389, %r81, %r102, %r65;
-	mad.lo.s32 	%r66, %r389, %r82, %r23;
-	@%p10 bra 	$L__BB0_43;
+	setp.eq.s32 	%p98, %r149, 0;
+	mov.u32 	%r1062, %ctaid.z;
+	mad.lo.s32 	%r1054, %r147, %r1062, %r131;
+	mad.lo.s32 	%r132, %r1054, %r148, %r24;
+	@%p98 bra 	$L__BB0_95;
 
-	setp.eq.s32 	%p62, %r83, 1;
-	mul.f32 	%f246, %f285, 0f3D922278;
-	fma.rn.f32 	%f247, %f285, %f246, 0f3FCC422A;
-	mul.f32 	%f248, %f285, %f247;
-	selp.f32 	%f249, %f285, %f248, %p62;
-	mul.f32 	%f244, %f249, 0fBFB8AA3B;
+	setp.eq.s32 	%p95, %r149, 1;
+	mul.f32 	%f254, %f301, 0f3D922278;
+	fma.rn.f32 	%f255, %f301, %f254, 0f3FCC422A;
+	mul.f32 	%f256, %f301, %f255;
+	selp.f32 	%f257, %f301, %f256, %p95;
+	mul.f32 	%f252, %f257, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f243, %f244;
+	ex2.approx.ftz.f32 %f251, %f252;
 	// end inline asm
-	add.f32 	%f250, %f243, 0f3F800000;
-	div.approx.f32 	%f251, %f285, %f250;
-	mul.f32 	%f245, %f287, %f251;
+	add.f32 	%f258, %f251, 0f3F800000;
+	div.approx.f32 	%f259, %f301, %f258;
+	mul.f32 	%f253, %f303, %f259;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs14, %f245;
+	cvt.rn.f16.f32 %rs2, %f253;
 	// end inline asm
-	mul.wide.u32 	%rd111, %r66, 2;
-	add.s64 	%rd112, %rd3, %rd111;
-	st.global.u16 	[%rd112], %rs14;
-	bra.uni 	$L__BB0_45;
+	mul.wide.u32 	%rd214, %r132, 2;
+	add.s64 	%rd215, %rd3, %rd214;
+	st.global.u16 	[%rd215], %rs2;
+	bra.uni 	$L__BB0_97;
 
-$L__BB0_43:
-	mul.wide.u32 	%rd113, %r66, 4;
-	add.s64 	%rd114, %rd3, %rd113;
-	st.global.f32 	[%rd114], %f285;
-	setp.lt.s32 	%p63, %r24, 9;
-	@%p63 bra 	$L__BB0_45;
+$L__BB0_95:
+	mul.wide.u32 	%rd216, %r132, 4;
+	add.s64 	%rd217, %rd3, %rd216;
+	st.global.f32 	[%rd217], %f301;
+	setp.lt.s32 	%p96, %r25, 9;
+	@%p96 bra 	$L__BB0_97;
 
-	add.s32 	%r390, %r66, 8;
-	mul.wide.u32 	%rd115, %r390, 4;
-	add.s64 	%rd116, %rd3, %rd115;
-	st.global.f32 	[%rd116], %f287;
+	add.s32 	%r1055, %r132, 8;
+	mul.wide.u32 	%rd218, %r1055, 4;
+	add.s64 	%rd219, %rd3, %rd218;
+	st.global.f32 	[%rd219], %f303;
 
-$L__BB0_45:
+$L__BB0_97:
 	ret;
 
 }
@@ -915,14 +1396,14 @@ $L__BB0_45:
 	.reg .pred 	%p<113>;
 	.reg .b16 	%rs<23>;
 	.reg .f32 	%f<745>;
-	.reg .b32 	%r<781>;
+	.reg .b32 	%r<771>;
 	.reg .b64 	%rd<230>;
 
 
-	ld.param.v2.u32 	{%r168, %r169}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r170, %r171}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r172, %r173}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r174, %r175}, [product32_param_0+64];
+	ld.param.v2.u32 	{%r167, %r168}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r169, %r170}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r171, %r172}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r173, %r174}, [product32_param_0+64];
 	ld.param.u64 	%rd53, [product32_param_0+56];
 	ld.param.u64 	%rd52, [product32_param_0+40];
 	ld.param.u64 	%rd51, [product32_param_0+16];
@@ -934,35 +1415,34 @@ $L__BB0_45:
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
 	shr.u32 	%r7, %r6, 5;
-	and.b32  	%r8, %r6, 31;
-	mov.u32 	%r176, %ctaid.x;
-	shl.b32 	%r9, %r176, 5;
-	mov.u32 	%r10, %ntid.x;
-	shr.u32 	%r177, %r10, 5;
-	mov.u32 	%r178, %ctaid.y;
-	mad.lo.s32 	%r179, %r177, %r178, %r7;
-	shl.b32 	%r11, %r179, 1;
-	and.b32  	%r180, %r6, 28;
-	shr.u32 	%r12, %r180, 2;
-	setp.ne.s32 	%p2, %r175, 0;
-	setp.eq.s32 	%p3, %r169, 0;
+	mov.u32 	%r175, %ctaid.x;
+	shl.b32 	%r8, %r175, 5;
+	mov.u32 	%r9, %ntid.x;
+	shr.u32 	%r176, %r9, 5;
+	mov.u32 	%r177, %ctaid.y;
+	mad.lo.s32 	%r178, %r176, %r177, %r7;
+	shl.b32 	%r10, %r178, 1;
+	and.b32  	%r179, %r6, 28;
+	shr.u32 	%r11, %r179, 2;
+	setp.ne.s32 	%p2, %r174, 0;
+	setp.eq.s32 	%p3, %r168, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r181, %r168, 15;
-	shr.s32 	%r13, %r181, 4;
-	setp.eq.s32 	%p5, %r175, 0;
-	selp.b32 	%r14, 16, 8, %p5;
-	shl.b32 	%r182, %r171, 2;
-	cvt.u64.u32 	%rd4, %r182;
-	setp.eq.s32 	%p6, %r170, 0;
+	add.s32 	%r180, %r167, 15;
+	shr.s32 	%r12, %r180, 4;
+	setp.eq.s32 	%p5, %r174, 0;
+	selp.b32 	%r13, 16, 8, %p5;
+	shl.b32 	%r181, %r170, 2;
+	cvt.u64.u32 	%rd4, %r181;
+	setp.eq.s32 	%p6, %r169, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB1_10;
 	bra.uni 	$L__BB1_1;
 
 $L__BB1_10:
-	mad.lo.s32 	%r752, %r11, %r14, %r12;
-	add.s32 	%r38, %r168, -1;
-	min.s32 	%r200, %r752, %r38;
-	cvt.u64.u32 	%rd62, %r200;
+	mad.lo.s32 	%r742, %r10, %r13, %r11;
+	add.s32 	%r37, %r167, -1;
+	min.s32 	%r199, %r742, %r37;
+	cvt.u64.u32 	%rd62, %r199;
 	mul.lo.s64 	%rd14, %rd62, %rd4;
 	@%p5 bra 	$L__BB1_12;
 
@@ -970,96 +1450,96 @@ $L__BB1_10:
 	bra.uni 	$L__BB1_13;
 
 $L__BB1_1:
-	setp.lt.s32 	%p7, %r11, %r13;
-	selp.b32 	%r746, %r168, %r169, %p7;
-	selp.b32 	%r184, 0, %r13, %p7;
-	mov.u32 	%r751, 0;
-	sub.s32 	%r747, %r11, %r184;
-	selp.b32 	%r17, 0, %r168, %p7;
+	setp.lt.s32 	%p7, %r10, %r12;
+	selp.b32 	%r736, %r167, %r168, %p7;
+	selp.b32 	%r183, 0, %r12, %p7;
+	mov.u32 	%r741, 0;
+	sub.s32 	%r737, %r10, %r183;
+	selp.b32 	%r16, 0, %r167, %p7;
 	selp.b64 	%rd219, %rd49, %rd50, %p7;
-	setp.eq.s32 	%p8, %r17, 0;
-	mov.u32 	%r748, %r751;
+	setp.eq.s32 	%p8, %r16, 0;
+	mov.u32 	%r738, %r741;
 	@%p8 bra 	$L__BB1_5;
 
-	mov.u32 	%r748, %r17;
+	mov.u32 	%r738, %r16;
 	@%p1 bra 	$L__BB1_5;
 
-	add.s32 	%r185, %r746, 15;
-	shr.s32 	%r18, %r185, 4;
-	setp.lt.s32 	%p9, %r747, %r18;
-	mov.u32 	%r748, %r17;
+	add.s32 	%r184, %r736, 15;
+	shr.s32 	%r17, %r184, 4;
+	setp.lt.s32 	%p9, %r737, %r17;
+	mov.u32 	%r738, %r16;
 	@%p9 bra 	$L__BB1_5;
 
-	sub.s32 	%r747, %r747, %r18;
-	add.s32 	%r748, %r17, %r746;
-	mov.u32 	%r746, %r170;
+	sub.s32 	%r737, %r737, %r17;
+	add.s32 	%r738, %r16, %r736;
+	mov.u32 	%r736, %r169;
 	mov.u64 	%rd219, %rd51;
 
 $L__BB1_5:
-	add.s32 	%r187, %r11, 1;
-	setp.lt.s32 	%p10, %r187, %r13;
-	selp.b32 	%r749, %r168, %r169, %p10;
-	selp.b32 	%r188, 0, %r13, %p10;
-	sub.s32 	%r750, %r187, %r188;
-	selp.b32 	%r26, 0, %r168, %p10;
+	add.s32 	%r186, %r10, 1;
+	setp.lt.s32 	%p10, %r186, %r12;
+	selp.b32 	%r739, %r167, %r168, %p10;
+	selp.b32 	%r187, 0, %r12, %p10;
+	sub.s32 	%r740, %r186, %r187;
+	selp.b32 	%r25, 0, %r167, %p10;
 	selp.b64 	%rd220, %rd49, %rd50, %p10;
-	setp.eq.s32 	%p11, %r26, 0;
+	setp.eq.s32 	%p11, %r25, 0;
 	@%p11 bra 	$L__BB1_9;
 
-	mov.u32 	%r751, %r26;
+	mov.u32 	%r741, %r25;
 	@%p1 bra 	$L__BB1_9;
 
-	add.s32 	%r189, %r749, 15;
-	shr.s32 	%r27, %r189, 4;
-	setp.lt.s32 	%p12, %r750, %r27;
-	mov.u32 	%r751, %r26;
+	add.s32 	%r188, %r739, 15;
+	shr.s32 	%r26, %r188, 4;
+	setp.lt.s32 	%p12, %r740, %r26;
+	mov.u32 	%r741, %r25;
 	@%p12 bra 	$L__BB1_9;
 
-	sub.s32 	%r750, %r750, %r27;
-	add.s32 	%r751, %r26, %r749;
-	mov.u32 	%r749, %r170;
+	sub.s32 	%r740, %r740, %r26;
+	add.s32 	%r741, %r25, %r739;
+	mov.u32 	%r739, %r169;
 	mov.u64 	%rd220, %rd51;
 
 $L__BB1_9:
-	mad.lo.s32 	%r190, %r747, %r14, %r12;
-	add.s32 	%r191, %r746, -1;
-	add.s32 	%r192, %r190, 8;
-	mad.lo.s32 	%r193, %r750, %r14, %r12;
-	add.s32 	%r194, %r749, -1;
-	min.s32 	%r195, %r193, %r194;
-	cvt.u64.u32 	%rd54, %r195;
+	mad.lo.s32 	%r189, %r737, %r13, %r11;
+	add.s32 	%r190, %r736, -1;
+	add.s32 	%r191, %r189, 8;
+	mad.lo.s32 	%r192, %r740, %r13, %r11;
+	add.s32 	%r193, %r739, -1;
+	min.s32 	%r194, %r192, %r193;
+	cvt.u64.u32 	%rd54, %r194;
 	mul.lo.s64 	%rd55, %rd54, %rd4;
 	add.s64 	%rd225, %rd220, %rd55;
-	add.s32 	%r196, %r193, 8;
-	min.s32 	%r197, %r196, %r194;
-	cvt.u64.u32 	%rd56, %r197;
+	add.s32 	%r195, %r192, 8;
+	min.s32 	%r196, %r195, %r193;
+	cvt.u64.u32 	%rd56, %r196;
 	mul.lo.s64 	%rd57, %rd56, %rd4;
 	add.s64 	%rd226, %rd220, %rd57;
-	add.s32 	%r754, %r193, %r751;
-	sub.s32 	%r755, %r749, %r193;
-	sub.s32 	%r753, %r746, %r190;
-	add.s32 	%r752, %r190, %r748;
-	min.s32 	%r198, %r192, %r191;
-	cvt.u64.u32 	%rd58, %r198;
+	add.s32 	%r744, %r192, %r741;
+	sub.s32 	%r745, %r739, %r192;
+	sub.s32 	%r743, %r736, %r189;
+	add.s32 	%r742, %r189, %r738;
+	min.s32 	%r197, %r191, %r190;
+	cvt.u64.u32 	%rd58, %r197;
 	mul.lo.s64 	%rd59, %rd58, %rd4;
 	add.s64 	%rd224, %rd219, %rd59;
-	min.s32 	%r199, %r190, %r191;
-	cvt.u64.u32 	%rd60, %r199;
+	min.s32 	%r198, %r189, %r190;
+	cvt.u64.u32 	%rd60, %r198;
 	mul.lo.s64 	%rd61, %rd60, %rd4;
 	add.s64 	%rd223, %rd219, %rd61;
 	bra.uni 	$L__BB1_17;
 
 $L__BB1_12:
-	add.s32 	%r201, %r752, 8;
-	min.s32 	%r202, %r201, %r38;
-	cvt.u64.u32 	%rd63, %r202;
+	add.s32 	%r200, %r742, 8;
+	min.s32 	%r201, %r200, %r37;
+	cvt.u64.u32 	%rd63, %r201;
 	mul.lo.s64 	%rd64, %rd63, %rd4;
 	add.s64 	%rd224, %rd49, %rd64;
 
 $L__BB1_13:
-	add.s32 	%r754, %r752, %r14;
-	min.s32 	%r203, %r754, %r38;
-	cvt.u64.u32 	%rd65, %r203;
+	add.s32 	%r744, %r742, %r13;
+	min.s32 	%r202, %r744, %r37;
+	cvt.u64.u32 	%rd65, %r202;
 	mul.lo.s64 	%rd18, %rd65, %rd4;
 	@%p5 bra 	$L__BB1_15;
 
@@ -1067,245 +1547,244 @@ $L__BB1_13:
 	bra.uni 	$L__BB1_16;
 
 $L__BB1_15:
-	add.s32 	%r204, %r754, 8;
-	min.s32 	%r205, %r204, %r38;
-	cvt.u64.u32 	%rd66, %r205;
+	add.s32 	%r203, %r744, 8;
+	min.s32 	%r204, %r203, %r37;
+	cvt.u64.u32 	%rd66, %r204;
 	mul.lo.s64 	%rd67, %rd66, %rd4;
 	add.s64 	%rd226, %rd49, %rd67;
 
 $L__BB1_16:
-	sub.s32 	%r755, %r168, %r754;
+	sub.s32 	%r745, %r167, %r744;
 	add.s64 	%rd223, %rd49, %rd14;
 	add.s64 	%rd225, %rd49, %rd18;
-	sub.s32 	%r753, %r168, %r752;
+	sub.s32 	%r743, %r167, %r742;
 
 $L__BB1_17:
-	add.s32 	%r206, %r171, 63;
-	shr.u32 	%r207, %r206, 6;
-	mov.u32 	%r208, %ctaid.z;
-	mul.lo.s32 	%r209, %r207, %r208;
-	mov.u32 	%r210, %nctaid.z;
-	div.u32 	%r757, %r209, %r210;
-	add.s32 	%r211, %r209, %r207;
-	div.u32 	%r47, %r211, %r210;
-	setp.le.u32 	%p15, %r47, %r757;
+	add.s32 	%r205, %r170, 63;
+	shr.u32 	%r206, %r205, 6;
+	mov.u32 	%r207, %ctaid.z;
+	mul.lo.s32 	%r208, %r206, %r207;
+	mov.u32 	%r209, %nctaid.z;
+	div.u32 	%r747, %r208, %r209;
+	add.s32 	%r210, %r208, %r206;
+	div.u32 	%r46, %r210, %r209;
+	setp.le.u32 	%p15, %r46, %r747;
 	@%p15 bra 	$L__BB1_19;
 
-	cvt.u32.u64 	%r244, %rd4;
-	and.b32  	%r245, %r757, 1;
-	bfi.b32 	%r246, %r7, %r245, 1, 31;
-	shl.b32 	%r247, %r757, 8;
-	sub.s32 	%r248, %r244, %r247;
-	min.s32 	%r249, %r248, 256;
-	shl.b32 	%r250, %r6, 4;
-	and.b32  	%r251, %r250, 48;
-	sub.s32 	%r252, %r249, %r251;
-	or.b32  	%r253, %r247, %r251;
-	cvt.s64.s32 	%rd84, %r253;
+	cvt.u32.u64 	%r243, %rd4;
+	and.b32  	%r244, %r747, 1;
+	bfi.b32 	%r245, %r7, %r244, 1, 31;
+	shl.b32 	%r246, %r747, 8;
+	sub.s32 	%r247, %r243, %r246;
+	min.s32 	%r248, %r247, 256;
+	shl.b32 	%r249, %r6, 4;
+	and.b32  	%r250, %r249, 48;
+	sub.s32 	%r251, %r248, %r250;
+	or.b32  	%r252, %r246, %r250;
+	cvt.s64.s32 	%rd84, %r252;
 	mov.u64 	%rd85, shared;
-	cvt.u32.u64 	%r254, %rd85;
-	add.s32 	%r255, %r251, %r254;
-	add.s32 	%r256, %r255, 8192;
-	mad.lo.s32 	%r257, %r246, 8704, %r256;
-	shr.u32 	%r258, %r8, 2;
-	mul.lo.s32 	%r259, %r258, 272;
-	add.s32 	%r212, %r257, %r259;
-	setp.gt.s32 	%p16, %r252, 0;
+	cvt.u32.u64 	%r253, %rd85;
+	add.s32 	%r254, %r250, %r253;
+	mad.lo.s32 	%r255, %r11, 272, %r254;
+	add.s32 	%r256, %r255, 2176;
+	mul.lo.s32 	%r257, %r245, 8704;
+	add.s32 	%r258, %r257, 8192;
+	add.s32 	%r211, %r255, %r258;
+	setp.gt.s32 	%p16, %r251, 0;
 	selp.u16 	%rs1, 1, 0, %p16;
-	mul.wide.u16 	%r213, %rs1, 16;
+	mul.wide.u16 	%r212, %rs1, 16;
 	cvta.to.global.u64 	%rd86, %rd223;
 	add.s64 	%rd68, %rd86, %rd84;
 	// begin inline asm
-	cp.async.cg.shared.global [%r212], [%rd68], 16, %r213;
+	cp.async.cg.shared.global [%r211], [%rd68], 16, %r212;
 	// end inline asm
-	setp.gt.s32 	%p17, %r252, 64;
+	setp.gt.s32 	%p17, %r251, 64;
 	selp.u16 	%rs2, 1, 0, %p17;
-	mul.wide.u16 	%r215, %rs2, 16;
-	add.s32 	%r214, %r212, 64;
+	mul.wide.u16 	%r214, %rs2, 16;
+	add.s32 	%r213, %r211, 64;
 	add.s64 	%rd69, %rd68, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r214], [%rd69], 16, %r215;
+	cp.async.cg.shared.global [%r213], [%rd69], 16, %r214;
 	// end inline asm
-	setp.gt.s32 	%p18, %r252, 128;
+	setp.gt.s32 	%p18, %r251, 128;
 	selp.u16 	%rs3, 1, 0, %p18;
-	mul.wide.u16 	%r217, %rs3, 16;
-	add.s32 	%r216, %r212, 128;
+	mul.wide.u16 	%r216, %rs3, 16;
+	add.s32 	%r215, %r211, 128;
 	add.s64 	%rd70, %rd68, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r216], [%rd70], 16, %r217;
+	cp.async.cg.shared.global [%r215], [%rd70], 16, %r216;
 	// end inline asm
-	setp.gt.s32 	%p19, %r252, 192;
+	setp.gt.s32 	%p19, %r251, 192;
 	selp.u16 	%rs4, 1, 0, %p19;
-	mul.wide.u16 	%r219, %rs4, 16;
-	add.s32 	%r218, %r212, 192;
+	mul.wide.u16 	%r218, %rs4, 16;
+	add.s32 	%r217, %r211, 192;
 	add.s64 	%rd71, %rd68, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r218], [%rd71], 16, %r219;
+	cp.async.cg.shared.global [%r217], [%rd71], 16, %r218;
 	// end inline asm
-	add.s32 	%r260, %r259, 2176;
-	add.s32 	%r220, %r257, %r260;
+	add.s32 	%r219, %r256, %r258;
 	cvta.to.global.u64 	%rd87, %rd224;
 	add.s64 	%rd72, %rd87, %rd84;
 	// begin inline asm
-	cp.async.cg.shared.global [%r220], [%rd72], 16, %r213;
+	cp.async.cg.shared.global [%r219], [%rd72], 16, %r212;
 	// end inline asm
-	add.s32 	%r222, %r220, 64;
+	add.s32 	%r221, %r219, 64;
 	add.s64 	%rd73, %rd72, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r222], [%rd73], 16, %r215;
+	cp.async.cg.shared.global [%r221], [%rd73], 16, %r214;
 	// end inline asm
-	add.s32 	%r224, %r220, 128;
+	add.s32 	%r223, %r219, 128;
 	add.s64 	%rd74, %rd72, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r224], [%rd74], 16, %r217;
+	cp.async.cg.shared.global [%r223], [%rd74], 16, %r216;
 	// end inline asm
-	add.s32 	%r226, %r220, 192;
+	add.s32 	%r225, %r219, 192;
 	add.s64 	%rd75, %rd72, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r226], [%rd75], 16, %r219;
+	cp.async.cg.shared.global [%r225], [%rd75], 16, %r218;
 	// end inline asm
-	add.s32 	%r261, %r257, 4352;
-	add.s32 	%r228, %r261, %r259;
+	add.s32 	%r259, %r257, 12544;
+	add.s32 	%r227, %r255, %r259;
 	cvta.to.global.u64 	%rd88, %rd225;
 	add.s64 	%rd76, %rd88, %rd84;
 	// begin inline asm
-	cp.async.cg.shared.global [%r228], [%rd76], 16, %r213;
+	cp.async.cg.shared.global [%r227], [%rd76], 16, %r212;
 	// end inline asm
-	add.s32 	%r230, %r228, 64;
+	add.s32 	%r229, %r227, 64;
 	add.s64 	%rd77, %rd76, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r230], [%rd77], 16, %r215;
+	cp.async.cg.shared.global [%r229], [%rd77], 16, %r214;
 	// end inline asm
-	add.s32 	%r232, %r228, 128;
+	add.s32 	%r231, %r227, 128;
 	add.s64 	%rd78, %rd76, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r232], [%rd78], 16, %r217;
+	cp.async.cg.shared.global [%r231], [%rd78], 16, %r216;
 	// end inline asm
-	add.s32 	%r234, %r228, 192;
+	add.s32 	%r233, %r227, 192;
 	add.s64 	%rd79, %rd76, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r234], [%rd79], 16, %r219;
+	cp.async.cg.shared.global [%r233], [%rd79], 16, %r218;
 	// end inline asm
-	add.s32 	%r236, %r261, %r260;
+	add.s32 	%r235, %r256, %r259;
 	cvta.to.global.u64 	%rd89, %rd226;
 	add.s64 	%rd80, %rd89, %rd84;
 	// begin inline asm
-	cp.async.cg.shared.global [%r236], [%rd80], 16, %r213;
+	cp.async.cg.shared.global [%r235], [%rd80], 16, %r212;
 	// end inline asm
-	add.s32 	%r238, %r236, 64;
+	add.s32 	%r237, %r235, 64;
 	add.s64 	%rd81, %rd80, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r238], [%rd81], 16, %r215;
+	cp.async.cg.shared.global [%r237], [%rd81], 16, %r214;
 	// end inline asm
-	add.s32 	%r240, %r236, 128;
+	add.s32 	%r239, %r235, 128;
 	add.s64 	%rd82, %rd80, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r240], [%rd82], 16, %r217;
+	cp.async.cg.shared.global [%r239], [%rd82], 16, %r216;
 	// end inline asm
-	add.s32 	%r242, %r236, 192;
+	add.s32 	%r241, %r235, 192;
 	add.s64 	%rd83, %rd80, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r242], [%rd83], 16, %r219;
+	cp.async.cg.shared.global [%r241], [%rd83], 16, %r218;
 	// end inline asm
 
 $L__BB1_19:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	and.b32  	%r50, %r6, 7;
+	and.b32  	%r49, %r6, 7;
 	setp.gt.u32 	%p21, %r6, 255;
 	or.pred  	%p22, %p15, %p21;
 	@%p22 bra 	$L__BB1_25;
 
-	shr.u32 	%r756, %r6, 3;
-	add.s32 	%r52, %r173, -1;
-	shl.b32 	%r262, %r50, 3;
-	shl.b32 	%r263, %r757, 6;
-	or.b32  	%r53, %r263, %r262;
-	shl.b32 	%r264, %r757, 12;
-	and.b32  	%r265, %r264, 4096;
+	shr.u32 	%r746, %r6, 3;
+	add.s32 	%r51, %r172, -1;
+	shl.b32 	%r260, %r49, 3;
+	shl.b32 	%r261, %r747, 6;
+	or.b32  	%r52, %r261, %r260;
+	shl.b32 	%r262, %r747, 12;
+	and.b32  	%r263, %r262, 4096;
 	mov.u64 	%rd90, shared;
-	cvt.u32.u64 	%r266, %rd90;
-	add.s32 	%r54, %r265, %r266;
+	cvt.u32.u64 	%r264, %rd90;
+	add.s32 	%r53, %r263, %r264;
 	cvta.to.global.u64 	%rd29, %rd52;
-	shr.u32 	%r55, %r10, 3;
-	add.s32 	%r267, %r756, %r55;
-	and.b32  	%r268, %r6, 8;
-	shr.u32 	%r269, %r268, 3;
-	cvt.u16.u32 	%rs5, %r269;
-	mul.wide.u16 	%r270, %rs5, 4;
-	xor.b32  	%r271, %r270, %r50;
-	shl.b32 	%r56, %r271, 4;
-	cvt.u16.u32 	%rs6, %r267;
+	shr.u32 	%r54, %r9, 3;
+	add.s32 	%r265, %r746, %r54;
+	and.b32  	%r266, %r6, 8;
+	shr.u32 	%r267, %r266, 3;
+	cvt.u16.u32 	%rs5, %r267;
+	mul.wide.u16 	%r268, %rs5, 4;
+	xor.b32  	%r269, %r268, %r49;
+	shl.b32 	%r55, %r269, 4;
+	cvt.u16.u32 	%rs6, %r265;
 	and.b16  	%rs7, %rs6, 1;
-	mul.wide.u16 	%r272, %rs7, 4;
-	xor.b32  	%r273, %r272, %r50;
-	shl.b32 	%r57, %r273, 4;
+	mul.wide.u16 	%r270, %rs7, 4;
+	xor.b32  	%r271, %r270, %r49;
+	shl.b32 	%r56, %r271, 4;
 
 $L__BB1_21:
 	.pragma "nounroll";
-	add.s32 	%r275, %r756, %r9;
-	min.u32 	%r276, %r275, %r52;
-	mad.lo.s32 	%r277, %r276, %r172, %r53;
-	shl.b32 	%r278, %r756, 7;
-	add.s32 	%r279, %r54, %r278;
-	add.s32 	%r274, %r279, %r56;
-	mul.wide.u32 	%rd92, %r277, 2;
+	add.s32 	%r273, %r746, %r8;
+	min.u32 	%r274, %r273, %r51;
+	mad.lo.s32 	%r275, %r274, %r171, %r52;
+	shl.b32 	%r276, %r746, 7;
+	add.s32 	%r277, %r53, %r276;
+	add.s32 	%r272, %r277, %r55;
+	mul.wide.u32 	%rd92, %r275, 2;
 	add.s64 	%rd91, %rd29, %rd92;
 	// begin inline asm
-	cp.async.cg.shared.global [%r274], [%rd91], 16;
+	cp.async.cg.shared.global [%r272], [%rd91], 16;
 	// end inline asm
-	add.s32 	%r59, %r756, %r55;
-	setp.gt.u32 	%p23, %r59, 31;
+	add.s32 	%r58, %r746, %r54;
+	setp.gt.u32 	%p23, %r58, 31;
 	@%p23 bra 	$L__BB1_25;
 
-	add.s32 	%r281, %r59, %r9;
-	min.u32 	%r282, %r281, %r52;
-	mad.lo.s32 	%r283, %r282, %r172, %r53;
-	shl.b32 	%r284, %r59, 7;
-	add.s32 	%r285, %r54, %r284;
-	add.s32 	%r280, %r285, %r57;
-	mul.wide.u32 	%rd94, %r283, 2;
+	add.s32 	%r279, %r58, %r8;
+	min.u32 	%r280, %r279, %r51;
+	mad.lo.s32 	%r281, %r280, %r171, %r52;
+	shl.b32 	%r282, %r58, 7;
+	add.s32 	%r283, %r53, %r282;
+	add.s32 	%r278, %r283, %r56;
+	mul.wide.u32 	%rd94, %r281, 2;
 	add.s64 	%rd93, %rd29, %rd94;
 	// begin inline asm
-	cp.async.cg.shared.global [%r280], [%rd93], 16;
+	cp.async.cg.shared.global [%r278], [%rd93], 16;
 	// end inline asm
-	add.s32 	%r60, %r59, %r55;
-	setp.gt.u32 	%p24, %r60, 31;
+	add.s32 	%r59, %r58, %r54;
+	setp.gt.u32 	%p24, %r59, 31;
 	@%p24 bra 	$L__BB1_25;
 
-	add.s32 	%r287, %r60, %r9;
-	min.u32 	%r288, %r287, %r52;
-	mad.lo.s32 	%r289, %r288, %r172, %r53;
-	shl.b32 	%r290, %r60, 7;
-	add.s32 	%r291, %r54, %r290;
-	add.s32 	%r286, %r291, %r56;
-	mul.wide.u32 	%rd96, %r289, 2;
+	add.s32 	%r285, %r59, %r8;
+	min.u32 	%r286, %r285, %r51;
+	mad.lo.s32 	%r287, %r286, %r171, %r52;
+	shl.b32 	%r288, %r59, 7;
+	add.s32 	%r289, %r53, %r288;
+	add.s32 	%r284, %r289, %r55;
+	mul.wide.u32 	%rd96, %r287, 2;
 	add.s64 	%rd95, %rd29, %rd96;
 	// begin inline asm
-	cp.async.cg.shared.global [%r286], [%rd95], 16;
+	cp.async.cg.shared.global [%r284], [%rd95], 16;
 	// end inline asm
-	add.s32 	%r61, %r60, %r55;
-	setp.gt.u32 	%p25, %r61, 31;
+	add.s32 	%r60, %r59, %r54;
+	setp.gt.u32 	%p25, %r60, 31;
 	@%p25 bra 	$L__BB1_25;
 
-	add.s32 	%r293, %r61, %r9;
-	min.u32 	%r294, %r293, %r52;
-	mad.lo.s32 	%r295, %r294, %r172, %r53;
-	shl.b32 	%r296, %r61, 7;
-	add.s32 	%r297, %r54, %r296;
-	add.s32 	%r292, %r297, %r57;
-	mul.wide.u32 	%rd98, %r295, 2;
+	add.s32 	%r291, %r60, %r8;
+	min.u32 	%r292, %r291, %r51;
+	mad.lo.s32 	%r293, %r292, %r171, %r52;
+	shl.b32 	%r294, %r60, 7;
+	add.s32 	%r295, %r53, %r294;
+	add.s32 	%r290, %r295, %r56;
+	mul.wide.u32 	%rd98, %r293, 2;
 	add.s64 	%rd97, %rd29, %rd98;
 	// begin inline asm
-	cp.async.cg.shared.global [%r292], [%rd97], 16;
+	cp.async.cg.shared.global [%r290], [%rd97], 16;
 	// end inline asm
-	add.s32 	%r756, %r61, %r55;
-	setp.lt.u32 	%p26, %r756, 32;
+	add.s32 	%r746, %r60, %r54;
+	setp.lt.u32 	%p26, %r746, 32;
 	@%p26 bra 	$L__BB1_21;
 
 $L__BB1_25:
-	setp.gt.u32 	%p27, %r47, %r757;
+	setp.gt.u32 	%p27, %r46, %r747;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -1313,52 +1792,52 @@ $L__BB1_25:
 	bra.uni 	$L__BB1_26;
 
 $L__BB1_27:
-	shl.b32 	%r63, %r7, 1;
-	and.b32  	%r298, %r6, 3;
-	shl.b32 	%r299, %r6, 4;
-	and.b32  	%r300, %r299, 48;
+	shl.b32 	%r62, %r7, 1;
+	and.b32  	%r296, %r6, 3;
+	shr.u32 	%r297, %r6, 2;
+	shl.b32 	%r298, %r6, 4;
+	and.b32  	%r63, %r298, 48;
 	mov.u64 	%rd99, shared;
-	cvt.u32.u64 	%r301, %rd99;
-	add.s32 	%r302, %r300, %r301;
-	add.s32 	%r64, %r302, 8192;
-	add.s32 	%r65, %r173, -1;
+	cvt.u32.u64 	%r299, %rd99;
+	add.s32 	%r300, %r63, %r299;
+	mul.lo.s32 	%r301, %r11, 272;
+	add.s32 	%r64, %r300, %r301;
+	add.s32 	%r65, %r64, 2176;
+	add.s32 	%r66, %r172, -1;
+	shl.b32 	%r67, %r49, 3;
 	cvta.to.global.u64 	%rd30, %rd52;
-	shl.b32 	%r303, %r6, 5;
-	and.b32  	%r66, %r303, 96;
-	mul.lo.s32 	%r67, %r12, 272;
-	add.s32 	%r68, %r67, 2176;
-	shr.u32 	%r304, %r8, 2;
-	shl.b32 	%r69, %r304, 7;
-	and.b32  	%r305, %r304, 1;
-	and.b32  	%r306, %r8, 4;
-	shr.u32 	%r70, %r10, 3;
-	shr.u32 	%r307, %r6, 3;
-	add.s32 	%r308, %r307, %r70;
-	and.b32  	%r309, %r6, 8;
-	shr.u32 	%r310, %r309, 3;
-	mul.lo.s32 	%r71, %r304, 272;
+	or.b32  	%r68, %r301, 8192;
+	shl.b32 	%r302, %r6, 5;
+	and.b32  	%r69, %r302, 96;
+	and.b32  	%r70, %r302, 896;
+	and.b32  	%r303, %r297, 1;
+	and.b32  	%r304, %r6, 4;
+	shr.u32 	%r71, %r9, 3;
+	shr.u32 	%r305, %r6, 3;
+	add.s32 	%r306, %r305, %r71;
+	and.b32  	%r307, %r6, 8;
+	shr.u32 	%r308, %r307, 3;
 	cvta.to.global.u64 	%rd31, %rd223;
-	add.s32 	%r72, %r71, 2176;
 	cvta.to.global.u64 	%rd32, %rd224;
 	cvta.to.global.u64 	%rd33, %rd225;
 	cvta.to.global.u64 	%rd34, %rd226;
-	cvt.u16.u32 	%rs8, %r310;
-	mul.wide.u16 	%r311, %rs8, 4;
-	xor.b32  	%r312, %r311, %r50;
-	shl.b32 	%r73, %r312, 4;
-	cvt.u16.u32 	%rs9, %r308;
+	cvt.u16.u32 	%rs8, %r308;
+	mul.wide.u16 	%r309, %rs8, 4;
+	xor.b32  	%r310, %r309, %r49;
+	shl.b32 	%r72, %r310, 4;
+	cvt.u16.u32 	%rs9, %r306;
 	and.b16  	%rs10, %rs9, 1;
-	mul.wide.u16 	%r313, %rs10, 4;
-	xor.b32  	%r314, %r313, %r50;
-	shl.b32 	%r74, %r314, 4;
-	or.b32  	%r75, %r66, 16;
-	bfi.b32 	%r315, %r305, %r298, 2, 1;
-	shl.b32 	%r76, %r315, 4;
-	or.b32  	%r77, %r66, 128;
-	or.b32  	%r78, %r66, 144;
-	or.b32  	%r316, %r298, 4;
-	xor.b32  	%r317, %r316, %r306;
-	shl.b32 	%r79, %r317, 4;
+	mul.wide.u16 	%r311, %rs10, 4;
+	xor.b32  	%r312, %r311, %r49;
+	shl.b32 	%r73, %r312, 4;
+	or.b32  	%r74, %r69, 16;
+	bfi.b32 	%r313, %r303, %r296, 2, 1;
+	shl.b32 	%r75, %r313, 4;
+	or.b32  	%r76, %r69, 128;
+	or.b32  	%r77, %r69, 144;
+	or.b32  	%r314, %r296, 4;
+	xor.b32  	%r315, %r314, %r304;
+	shl.b32 	%r78, %r315, 4;
 	mov.f32 	%f284, 0f00000000;
 	mov.f32 	%f283, %f284;
 	mov.f32 	%f282, %f284;
@@ -1394,483 +1873,479 @@ $L__BB1_27:
 
 $L__BB1_28:
 	.pragma "nounroll";
-	mov.u32 	%r80, %r757;
+	mov.u32 	%r79, %r747;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r318, %r80, 1;
-	setp.le.u32 	%p28, %r47, %r318;
+	add.s32 	%r316, %r79, 1;
+	setp.le.u32 	%p28, %r46, %r316;
 	@%p28 bra 	$L__BB1_30;
 
-	cvt.u32.u64 	%r351, %rd4;
-	add.s32 	%r352, %r80, 1;
-	and.b32  	%r353, %r352, 1;
-	add.s32 	%r354, %r353, %r63;
-	shl.b32 	%r355, %r352, 8;
-	sub.s32 	%r356, %r351, %r355;
-	min.s32 	%r357, %r356, 256;
-	sub.s32 	%r361, %r357, %r300;
-	or.b32  	%r362, %r355, %r300;
-	cvt.s64.s32 	%rd116, %r362;
-	mad.lo.s32 	%r363, %r354, 8704, %r64;
-	add.s32 	%r319, %r363, %r71;
-	setp.gt.s32 	%p29, %r361, 0;
+	cvt.u32.u64 	%r349, %rd4;
+	add.s32 	%r350, %r79, 1;
+	and.b32  	%r351, %r350, 1;
+	add.s32 	%r352, %r351, %r62;
+	shl.b32 	%r353, %r350, 8;
+	sub.s32 	%r354, %r349, %r353;
+	min.s32 	%r355, %r354, 256;
+	sub.s32 	%r356, %r355, %r63;
+	or.b32  	%r357, %r353, %r63;
+	cvt.s64.s32 	%rd116, %r357;
+	mul.lo.s32 	%r358, %r352, 8704;
+	add.s32 	%r359, %r358, 8192;
+	add.s32 	%r317, %r64, %r359;
+	setp.gt.s32 	%p29, %r356, 0;
 	selp.u16 	%rs11, 1, 0, %p29;
-	mul.wide.u16 	%r320, %rs11, 16;
+	mul.wide.u16 	%r318, %rs11, 16;
 	add.s64 	%rd100, %rd31, %rd116;
 	// begin inline asm
-	cp.async.cg.shared.global [%r319], [%rd100], 16, %r320;
+	cp.async.cg.shared.global [%r317], [%rd100], 16, %r318;
 	// end inline asm
-	setp.gt.s32 	%p30, %r361, 64;
+	setp.gt.s32 	%p30, %r356, 64;
 	selp.u16 	%rs12, 1, 0, %p30;
-	mul.wide.u16 	%r322, %rs12, 16;
-	add.s32 	%r321, %r319, 64;
+	mul.wide.u16 	%r320, %rs12, 16;
+	add.s32 	%r319, %r317, 64;
 	add.s64 	%rd101, %rd100, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r321], [%rd101], 16, %r322;
+	cp.async.cg.shared.global [%r319], [%rd101], 16, %r320;
 	// end inline asm
-	setp.gt.s32 	%p31, %r361, 128;
+	setp.gt.s32 	%p31, %r356, 128;
 	selp.u16 	%rs13, 1, 0, %p31;
-	mul.wide.u16 	%r324, %rs13, 16;
-	add.s32 	%r323, %r319, 128;
+	mul.wide.u16 	%r322, %rs13, 16;
+	add.s32 	%r321, %r317, 128;
 	add.s64 	%rd102, %rd100, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r323], [%rd102], 16, %r324;
+	cp.async.cg.shared.global [%r321], [%rd102], 16, %r322;
 	// end inline asm
-	setp.gt.s32 	%p32, %r361, 192;
+	setp.gt.s32 	%p32, %r356, 192;
 	selp.u16 	%rs14, 1, 0, %p32;
-	mul.wide.u16 	%r326, %rs14, 16;
-	add.s32 	%r325, %r319, 192;
+	mul.wide.u16 	%r324, %rs14, 16;
+	add.s32 	%r323, %r317, 192;
 	add.s64 	%rd103, %rd100, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r325], [%rd103], 16, %r326;
+	cp.async.cg.shared.global [%r323], [%rd103], 16, %r324;
 	// end inline asm
-	add.s32 	%r327, %r363, %r72;
+	add.s32 	%r325, %r65, %r359;
 	add.s64 	%rd104, %rd32, %rd116;
 	// begin inline asm
-	cp.async.cg.shared.global [%r327], [%rd104], 16, %r320;
+	cp.async.cg.shared.global [%r325], [%rd104], 16, %r318;
 	// end inline asm
-	add.s32 	%r329, %r327, 64;
+	add.s32 	%r327, %r325, 64;
 	add.s64 	%rd105, %rd104, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r329], [%rd105], 16, %r322;
+	cp.async.cg.shared.global [%r327], [%rd105], 16, %r320;
 	// end inline asm
-	add.s32 	%r331, %r327, 128;
+	add.s32 	%r329, %r325, 128;
 	add.s64 	%rd106, %rd104, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r331], [%rd106], 16, %r324;
+	cp.async.cg.shared.global [%r329], [%rd106], 16, %r322;
 	// end inline asm
-	add.s32 	%r333, %r327, 192;
+	add.s32 	%r331, %r325, 192;
 	add.s64 	%rd107, %rd104, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r333], [%rd107], 16, %r326;
+	cp.async.cg.shared.global [%r331], [%rd107], 16, %r324;
 	// end inline asm
-	add.s32 	%r364, %r363, 4352;
-	add.s32 	%r335, %r364, %r71;
+	add.s32 	%r360, %r358, 12544;
+	add.s32 	%r333, %r64, %r360;
 	add.s64 	%rd108, %rd33, %rd116;
 	// begin inline asm
-	cp.async.cg.shared.global [%r335], [%rd108], 16, %r320;
+	cp.async.cg.shared.global [%r333], [%rd108], 16, %r318;
 	// end inline asm
-	add.s32 	%r337, %r335, 64;
+	add.s32 	%r335, %r333, 64;
 	add.s64 	%rd109, %rd108, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r337], [%rd109], 16, %r322;
+	cp.async.cg.shared.global [%r335], [%rd109], 16, %r320;
 	// end inline asm
-	add.s32 	%r339, %r335, 128;
+	add.s32 	%r337, %r333, 128;
 	add.s64 	%rd110, %rd108, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r339], [%rd110], 16, %r324;
+	cp.async.cg.shared.global [%r337], [%rd110], 16, %r322;
 	// end inline asm
-	add.s32 	%r341, %r335, 192;
+	add.s32 	%r339, %r333, 192;
 	add.s64 	%rd111, %rd108, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r341], [%rd111], 16, %r326;
+	cp.async.cg.shared.global [%r339], [%rd111], 16, %r324;
 	// end inline asm
-	add.s32 	%r343, %r364, %r72;
+	add.s32 	%r341, %r65, %r360;
 	add.s64 	%rd112, %rd34, %rd116;
 	// begin inline asm
-	cp.async.cg.shared.global [%r343], [%rd112], 16, %r320;
+	cp.async.cg.shared.global [%r341], [%rd112], 16, %r318;
 	// end inline asm
-	add.s32 	%r345, %r343, 64;
+	add.s32 	%r343, %r341, 64;
 	add.s64 	%rd113, %rd112, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r345], [%rd113], 16, %r322;
+	cp.async.cg.shared.global [%r343], [%rd113], 16, %r320;
 	// end inline asm
-	add.s32 	%r347, %r343, 128;
+	add.s32 	%r345, %r341, 128;
 	add.s64 	%rd114, %rd112, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r347], [%rd114], 16, %r324;
+	cp.async.cg.shared.global [%r345], [%rd114], 16, %r322;
 	// end inline asm
-	add.s32 	%r349, %r343, 192;
+	add.s32 	%r347, %r341, 192;
 	add.s64 	%rd115, %rd112, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r349], [%rd115], 16, %r326;
+	cp.async.cg.shared.global [%r347], [%rd115], 16, %r324;
 	// end inline asm
 
 $L__BB1_30:
 	or.pred  	%p35, %p28, %p21;
 	@%p35 bra 	$L__BB1_36;
 
-	add.s32 	%r367, %r80, 1;
-	shl.b32 	%r368, %r367, 6;
-	shl.b32 	%r370, %r6, 3;
-	and.b32  	%r371, %r370, 56;
-	or.b32  	%r81, %r368, %r371;
-	shl.b32 	%r372, %r367, 12;
-	and.b32  	%r373, %r372, 4096;
-	add.s32 	%r82, %r373, %r301;
-	mov.u32 	%r758, %r307;
+	add.s32 	%r362, %r79, 1;
+	shl.b32 	%r363, %r362, 6;
+	or.b32  	%r80, %r363, %r67;
+	shl.b32 	%r364, %r362, 12;
+	and.b32  	%r365, %r364, 4096;
+	add.s32 	%r81, %r365, %r299;
+	mov.u32 	%r748, %r305;
 
 $L__BB1_32:
 	.pragma "nounroll";
-	add.s32 	%r376, %r758, %r9;
-	min.u32 	%r377, %r376, %r65;
-	mad.lo.s32 	%r378, %r377, %r172, %r81;
-	shl.b32 	%r379, %r758, 7;
-	add.s32 	%r380, %r82, %r379;
-	add.s32 	%r375, %r380, %r73;
-	mul.wide.u32 	%rd119, %r378, 2;
+	add.s32 	%r369, %r748, %r8;
+	min.u32 	%r370, %r369, %r66;
+	mad.lo.s32 	%r371, %r370, %r171, %r80;
+	shl.b32 	%r372, %r748, 7;
+	add.s32 	%r373, %r81, %r372;
+	add.s32 	%r368, %r373, %r72;
+	mul.wide.u32 	%rd119, %r371, 2;
 	add.s64 	%rd118, %rd30, %rd119;
 	// begin inline asm
-	cp.async.cg.shared.global [%r375], [%rd118], 16;
+	cp.async.cg.shared.global [%r368], [%rd118], 16;
 	// end inline asm
-	add.s32 	%r85, %r758, %r70;
-	setp.gt.u32 	%p36, %r85, 31;
+	add.s32 	%r84, %r748, %r71;
+	setp.gt.u32 	%p36, %r84, 31;
 	@%p36 bra 	$L__BB1_36;
 
-	add.s32 	%r382, %r85, %r9;
-	min.u32 	%r383, %r382, %r65;
-	mad.lo.s32 	%r384, %r383, %r172, %r81;
-	shl.b32 	%r385, %r85, 7;
-	add.s32 	%r386, %r82, %r385;
-	add.s32 	%r381, %r386, %r74;
-	mul.wide.u32 	%rd121, %r384, 2;
+	add.s32 	%r375, %r84, %r8;
+	min.u32 	%r376, %r375, %r66;
+	mad.lo.s32 	%r377, %r376, %r171, %r80;
+	shl.b32 	%r378, %r84, 7;
+	add.s32 	%r379, %r81, %r378;
+	add.s32 	%r374, %r379, %r73;
+	mul.wide.u32 	%rd121, %r377, 2;
 	add.s64 	%rd120, %rd30, %rd121;
 	// begin inline asm
-	cp.async.cg.shared.global [%r381], [%rd120], 16;
+	cp.async.cg.shared.global [%r374], [%rd120], 16;
 	// end inline asm
-	add.s32 	%r86, %r85, %r70;
-	setp.gt.u32 	%p37, %r86, 31;
+	add.s32 	%r85, %r84, %r71;
+	setp.gt.u32 	%p37, %r85, 31;
 	@%p37 bra 	$L__BB1_36;
 
-	add.s32 	%r388, %r86, %r9;
-	min.u32 	%r389, %r388, %r65;
-	mad.lo.s32 	%r390, %r389, %r172, %r81;
-	shl.b32 	%r391, %r86, 7;
-	add.s32 	%r392, %r82, %r391;
-	add.s32 	%r387, %r392, %r73;
-	mul.wide.u32 	%rd123, %r390, 2;
+	add.s32 	%r381, %r85, %r8;
+	min.u32 	%r382, %r381, %r66;
+	mad.lo.s32 	%r383, %r382, %r171, %r80;
+	shl.b32 	%r384, %r85, 7;
+	add.s32 	%r385, %r81, %r384;
+	add.s32 	%r380, %r385, %r72;
+	mul.wide.u32 	%rd123, %r383, 2;
 	add.s64 	%rd122, %rd30, %rd123;
 	// begin inline asm
-	cp.async.cg.shared.global [%r387], [%rd122], 16;
+	cp.async.cg.shared.global [%r380], [%rd122], 16;
 	// end inline asm
-	add.s32 	%r87, %r86, %r70;
-	setp.gt.u32 	%p38, %r87, 31;
+	add.s32 	%r86, %r85, %r71;
+	setp.gt.u32 	%p38, %r86, 31;
 	@%p38 bra 	$L__BB1_36;
 
-	add.s32 	%r394, %r87, %r9;
-	min.u32 	%r395, %r394, %r65;
-	mad.lo.s32 	%r396, %r395, %r172, %r81;
-	shl.b32 	%r397, %r87, 7;
-	add.s32 	%r398, %r82, %r397;
-	add.s32 	%r393, %r398, %r74;
-	mul.wide.u32 	%rd125, %r396, 2;
+	add.s32 	%r387, %r86, %r8;
+	min.u32 	%r388, %r387, %r66;
+	mad.lo.s32 	%r389, %r388, %r171, %r80;
+	shl.b32 	%r390, %r86, 7;
+	add.s32 	%r391, %r81, %r390;
+	add.s32 	%r386, %r391, %r73;
+	mul.wide.u32 	%rd125, %r389, 2;
 	add.s64 	%rd124, %rd30, %rd125;
 	// begin inline asm
-	cp.async.cg.shared.global [%r393], [%rd124], 16;
+	cp.async.cg.shared.global [%r386], [%rd124], 16;
 	// end inline asm
-	add.s32 	%r758, %r87, %r70;
-	setp.lt.u32 	%p39, %r758, 32;
+	add.s32 	%r748, %r86, %r71;
+	setp.lt.u32 	%p39, %r748, 32;
 	@%p39 bra 	$L__BB1_32;
 
 $L__BB1_36:
-	add.s32 	%r757, %r80, 1;
-	setp.gt.u32 	%p40, %r47, %r757;
+	add.s32 	%r747, %r79, 1;
+	setp.gt.u32 	%p40, %r46, %r747;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	and.b32  	%r623, %r80, 1;
-	add.s32 	%r624, %r623, %r63;
-	shl.b32 	%r625, %r80, 12;
-	and.b32  	%r626, %r625, 4096;
-	or.b32  	%r627, %r626, %r69;
-	mul.lo.s32 	%r628, %r624, 8704;
-	add.s32 	%r629, %r628, 8192;
-	add.s32 	%r630, %r629, %r67;
-	add.s32 	%r631, %r630, %r66;
-	cvt.u64.u32 	%rd126, %r631;
+	and.b32  	%r616, %r79, 1;
+	add.s32 	%r617, %r616, %r62;
+	shl.b32 	%r618, %r79, 12;
+	and.b32  	%r619, %r618, 4096;
+	or.b32  	%r620, %r619, %r70;
+	mad.lo.s32 	%r621, %r617, 8704, %r68;
+	add.s32 	%r622, %r621, %r69;
+	cvt.u64.u32 	%rd126, %r622;
 	add.s64 	%rd128, %rd99, %rd126;
-	add.s32 	%r632, %r630, %r75;
-	cvt.u64.u32 	%rd129, %r632;
+	add.s32 	%r623, %r621, %r74;
+	cvt.u64.u32 	%rd129, %r623;
 	add.s64 	%rd130, %rd99, %rd129;
 	ld.shared.v4.f32 	{%f513, %f514, %f515, %f516}, [%rd128];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r399, %f514, %f513;
+	cvt.rn.f16x2.f32 %r392, %f514, %f513;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r400, %f516, %f515;
+	cvt.rn.f16x2.f32 %r393, %f516, %f515;
 	// end inline asm
 	ld.shared.v4.f32 	{%f517, %f518, %f519, %f520}, [%rd130];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r401, %f518, %f517;
+	cvt.rn.f16x2.f32 %r394, %f518, %f517;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r402, %f520, %f519;
+	cvt.rn.f16x2.f32 %r395, %f520, %f519;
 	// end inline asm
-	add.s32 	%r633, %r68, %r629;
-	add.s32 	%r634, %r633, %r66;
-	cvt.u64.u32 	%rd131, %r634;
+	add.s32 	%r624, %r621, 2176;
+	add.s32 	%r625, %r624, %r69;
+	cvt.u64.u32 	%rd131, %r625;
 	add.s64 	%rd132, %rd99, %rd131;
-	add.s32 	%r635, %r633, %r75;
-	cvt.u64.u32 	%rd133, %r635;
+	add.s32 	%r626, %r624, %r74;
+	cvt.u64.u32 	%rd133, %r626;
 	add.s64 	%rd134, %rd99, %rd133;
 	ld.shared.v4.f32 	{%f521, %f522, %f523, %f524}, [%rd132];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r403, %f522, %f521;
+	cvt.rn.f16x2.f32 %r396, %f522, %f521;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r404, %f524, %f523;
+	cvt.rn.f16x2.f32 %r397, %f524, %f523;
 	// end inline asm
 	ld.shared.v4.f32 	{%f525, %f526, %f527, %f528}, [%rd134];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r405, %f526, %f525;
+	cvt.rn.f16x2.f32 %r398, %f526, %f525;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r406, %f528, %f527;
+	cvt.rn.f16x2.f32 %r399, %f528, %f527;
 	// end inline asm
-	add.s32 	%r636, %r628, 12544;
-	add.s32 	%r637, %r636, %r67;
-	add.s32 	%r638, %r637, %r66;
-	cvt.u64.u32 	%rd135, %r638;
+	add.s32 	%r627, %r621, 4352;
+	add.s32 	%r628, %r627, %r69;
+	cvt.u64.u32 	%rd135, %r628;
 	add.s64 	%rd136, %rd99, %rd135;
-	add.s32 	%r639, %r637, %r75;
-	cvt.u64.u32 	%rd137, %r639;
+	add.s32 	%r629, %r627, %r74;
+	cvt.u64.u32 	%rd137, %r629;
 	add.s64 	%rd138, %rd99, %rd137;
 	ld.shared.v4.f32 	{%f529, %f530, %f531, %f532}, [%rd136];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r407, %f530, %f529;
+	cvt.rn.f16x2.f32 %r400, %f530, %f529;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r408, %f532, %f531;
+	cvt.rn.f16x2.f32 %r401, %f532, %f531;
 	// end inline asm
 	ld.shared.v4.f32 	{%f533, %f534, %f535, %f536}, [%rd138];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r409, %f534, %f533;
+	cvt.rn.f16x2.f32 %r402, %f534, %f533;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r410, %f536, %f535;
+	cvt.rn.f16x2.f32 %r403, %f536, %f535;
 	// end inline asm
-	add.s32 	%r640, %r68, %r636;
-	add.s32 	%r641, %r640, %r66;
-	cvt.u64.u32 	%rd139, %r641;
+	add.s32 	%r630, %r621, 6528;
+	add.s32 	%r631, %r630, %r69;
+	cvt.u64.u32 	%rd139, %r631;
 	add.s64 	%rd140, %rd99, %rd139;
-	add.s32 	%r642, %r640, %r75;
-	cvt.u64.u32 	%rd141, %r642;
+	add.s32 	%r632, %r630, %r74;
+	cvt.u64.u32 	%rd141, %r632;
 	add.s64 	%rd142, %rd99, %rd141;
 	ld.shared.v4.f32 	{%f537, %f538, %f539, %f540}, [%rd140];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r411, %f538, %f537;
+	cvt.rn.f16x2.f32 %r404, %f538, %f537;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r412, %f540, %f539;
+	cvt.rn.f16x2.f32 %r405, %f540, %f539;
 	// end inline asm
 	ld.shared.v4.f32 	{%f541, %f542, %f543, %f544}, [%rd142];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r413, %f542, %f541;
+	cvt.rn.f16x2.f32 %r406, %f542, %f541;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r414, %f544, %f543;
+	cvt.rn.f16x2.f32 %r407, %f544, %f543;
 	// end inline asm
-	add.s32 	%r643, %r627, %r76;
-	cvt.u64.u32 	%rd143, %r643;
+	add.s32 	%r633, %r620, %r75;
+	cvt.u64.u32 	%rd143, %r633;
 	add.s64 	%rd144, %rd99, %rd143;
-	ld.shared.v4.u32 	{%r644, %r645, %r646, %r647}, [%rd144];
+	ld.shared.v4.u32 	{%r634, %r635, %r636, %r637}, [%rd144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r399,%r403,%r400,%r404}, {%r644,%r645}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r392,%r396,%r393,%r397}, {%r634,%r635}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r407,%r411,%r408,%r412}, {%r644,%r645}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r400,%r404,%r401,%r405}, {%r634,%r635}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r401,%r405,%r402,%r406}, {%r646,%r647}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r394,%r398,%r395,%r399}, {%r636,%r637}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r409,%r413,%r410,%r414}, {%r646,%r647}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r402,%r406,%r403,%r407}, {%r636,%r637}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r648, %r649, %r650, %r651}, [%rd144+1024];
+	ld.shared.v4.u32 	{%r638, %r639, %r640, %r641}, [%rd144+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r399,%r403,%r400,%r404}, {%r648,%r649}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r407,%r411,%r408,%r412}, {%r648,%r649}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r392,%r396,%r393,%r397}, {%r638,%r639}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r401,%r405,%r402,%r406}, {%r650,%r651}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r400,%r404,%r401,%r405}, {%r638,%r639}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r409,%r413,%r410,%r414}, {%r650,%r651}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r652, %r653, %r654, %r655}, [%rd144+2048];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r399,%r403,%r400,%r404}, {%r652,%r653}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r394,%r398,%r395,%r399}, {%r640,%r641}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r407,%r411,%r408,%r412}, {%r652,%r653}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r402,%r406,%r403,%r407}, {%r640,%r641}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r642, %r643, %r644, %r645}, [%rd144+2048];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r392,%r396,%r393,%r397}, {%r642,%r643}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r401,%r405,%r402,%r406}, {%r654,%r655}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r400,%r404,%r401,%r405}, {%r642,%r643}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r409,%r413,%r410,%r414}, {%r654,%r655}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.v4.u32 	{%r656, %r657, %r658, %r659}, [%rd144+3072];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r399,%r403,%r400,%r404}, {%r656,%r657}, {%f337,%f338,%f339,%f340};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r394,%r398,%r395,%r399}, {%r644,%r645}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r407,%r411,%r408,%r412}, {%r656,%r657}, {%f345,%f346,%f347,%f348};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r402,%r406,%r403,%r407}, {%r644,%r645}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	ld.shared.v4.u32 	{%r646, %r647, %r648, %r649}, [%rd144+3072];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r392,%r396,%r393,%r397}, {%r646,%r647}, {%f337,%f338,%f339,%f340};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r401,%r405,%r402,%r406}, {%r658,%r659}, {%f337,%f338,%f339,%f340};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r400,%r404,%r401,%r405}, {%r646,%r647}, {%f345,%f346,%f347,%f348};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r409,%r413,%r410,%r414}, {%r658,%r659}, {%f345,%f346,%f347,%f348};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r394,%r398,%r395,%r399}, {%r648,%r649}, {%f337,%f338,%f339,%f340};
 	// end inline asm
-	add.s32 	%r660, %r630, %r77;
-	cvt.u64.u32 	%rd145, %r660;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r402,%r406,%r403,%r407}, {%r648,%r649}, {%f345,%f346,%f347,%f348};
+	// end inline asm
+	add.s32 	%r650, %r621, %r76;
+	cvt.u64.u32 	%rd145, %r650;
 	add.s64 	%rd146, %rd99, %rd145;
-	add.s32 	%r661, %r630, %r78;
-	cvt.u64.u32 	%rd147, %r661;
+	add.s32 	%r651, %r621, %r77;
+	cvt.u64.u32 	%rd147, %r651;
 	add.s64 	%rd148, %rd99, %rd147;
 	ld.shared.v4.f32 	{%f545, %f546, %f547, %f548}, [%rd146];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r511, %f546, %f545;
+	cvt.rn.f16x2.f32 %r504, %f546, %f545;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r512, %f548, %f547;
+	cvt.rn.f16x2.f32 %r505, %f548, %f547;
 	// end inline asm
 	ld.shared.v4.f32 	{%f549, %f550, %f551, %f552}, [%rd148];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r513, %f550, %f549;
+	cvt.rn.f16x2.f32 %r506, %f550, %f549;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r514, %f552, %f551;
+	cvt.rn.f16x2.f32 %r507, %f552, %f551;
 	// end inline asm
-	add.s32 	%r662, %r633, %r77;
-	cvt.u64.u32 	%rd149, %r662;
+	add.s32 	%r652, %r624, %r76;
+	cvt.u64.u32 	%rd149, %r652;
 	add.s64 	%rd150, %rd99, %rd149;
-	add.s32 	%r663, %r633, %r78;
-	cvt.u64.u32 	%rd151, %r663;
+	add.s32 	%r653, %r624, %r77;
+	cvt.u64.u32 	%rd151, %r653;
 	add.s64 	%rd152, %rd99, %rd151;
 	ld.shared.v4.f32 	{%f553, %f554, %f555, %f556}, [%rd150];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r515, %f554, %f553;
+	cvt.rn.f16x2.f32 %r508, %f554, %f553;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r516, %f556, %f555;
+	cvt.rn.f16x2.f32 %r509, %f556, %f555;
 	// end inline asm
 	ld.shared.v4.f32 	{%f557, %f558, %f559, %f560}, [%rd152];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r517, %f558, %f557;
+	cvt.rn.f16x2.f32 %r510, %f558, %f557;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r518, %f560, %f559;
+	cvt.rn.f16x2.f32 %r511, %f560, %f559;
 	// end inline asm
-	add.s32 	%r664, %r637, %r77;
-	cvt.u64.u32 	%rd153, %r664;
+	add.s32 	%r654, %r627, %r76;
+	cvt.u64.u32 	%rd153, %r654;
 	add.s64 	%rd154, %rd99, %rd153;
-	add.s32 	%r665, %r637, %r78;
-	cvt.u64.u32 	%rd155, %r665;
+	add.s32 	%r655, %r627, %r77;
+	cvt.u64.u32 	%rd155, %r655;
 	add.s64 	%rd156, %rd99, %rd155;
 	ld.shared.v4.f32 	{%f561, %f562, %f563, %f564}, [%rd154];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r519, %f562, %f561;
+	cvt.rn.f16x2.f32 %r512, %f562, %f561;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r520, %f564, %f563;
+	cvt.rn.f16x2.f32 %r513, %f564, %f563;
 	// end inline asm
 	ld.shared.v4.f32 	{%f565, %f566, %f567, %f568}, [%rd156];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r521, %f566, %f565;
+	cvt.rn.f16x2.f32 %r514, %f566, %f565;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r522, %f568, %f567;
+	cvt.rn.f16x2.f32 %r515, %f568, %f567;
 	// end inline asm
-	add.s32 	%r666, %r640, %r77;
-	cvt.u64.u32 	%rd157, %r666;
+	add.s32 	%r656, %r630, %r76;
+	cvt.u64.u32 	%rd157, %r656;
 	add.s64 	%rd158, %rd99, %rd157;
-	add.s32 	%r667, %r640, %r78;
-	cvt.u64.u32 	%rd159, %r667;
+	add.s32 	%r657, %r630, %r77;
+	cvt.u64.u32 	%rd159, %r657;
 	add.s64 	%rd160, %rd99, %rd159;
 	ld.shared.v4.f32 	{%f569, %f570, %f571, %f572}, [%rd158];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r523, %f570, %f569;
+	cvt.rn.f16x2.f32 %r516, %f570, %f569;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r524, %f572, %f571;
+	cvt.rn.f16x2.f32 %r517, %f572, %f571;
 	// end inline asm
 	ld.shared.v4.f32 	{%f573, %f574, %f575, %f576}, [%rd160];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r525, %f574, %f573;
+	cvt.rn.f16x2.f32 %r518, %f574, %f573;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r526, %f576, %f575;
+	cvt.rn.f16x2.f32 %r519, %f576, %f575;
 	// end inline asm
-	add.s32 	%r668, %r627, %r79;
-	cvt.u64.u32 	%rd161, %r668;
+	add.s32 	%r658, %r620, %r78;
+	cvt.u64.u32 	%rd161, %r658;
 	add.s64 	%rd162, %rd99, %rd161;
-	ld.shared.v4.u32 	{%r669, %r670, %r671, %r672}, [%rd162];
+	ld.shared.v4.u32 	{%r659, %r660, %r661, %r662}, [%rd162];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r511,%r515,%r512,%r516}, {%r669,%r670}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r504,%r508,%r505,%r509}, {%r659,%r660}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r519,%r523,%r520,%r524}, {%r669,%r670}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r512,%r516,%r513,%r517}, {%r659,%r660}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r513,%r517,%r514,%r518}, {%r671,%r672}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r506,%r510,%r507,%r511}, {%r661,%r662}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r521,%r525,%r522,%r526}, {%r671,%r672}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r514,%r518,%r515,%r519}, {%r661,%r662}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r673, %r674, %r675, %r676}, [%rd162+1024];
+	ld.shared.v4.u32 	{%r663, %r664, %r665, %r666}, [%rd162+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r511,%r515,%r512,%r516}, {%r673,%r674}, {%f273,%f274,%f275,%f276};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r519,%r523,%r520,%r524}, {%r673,%r674}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r504,%r508,%r505,%r509}, {%r663,%r664}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r513,%r517,%r514,%r518}, {%r675,%r676}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r512,%r516,%r513,%r517}, {%r663,%r664}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r521,%r525,%r522,%r526}, {%r675,%r676}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r677, %r678, %r679, %r680}, [%rd162+2048];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r511,%r515,%r512,%r516}, {%r677,%r678}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r506,%r510,%r507,%r511}, {%r665,%r666}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r519,%r523,%r520,%r524}, {%r677,%r678}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r514,%r518,%r515,%r519}, {%r665,%r666}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r667, %r668, %r669, %r670}, [%rd162+2048];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r504,%r508,%r505,%r509}, {%r667,%r668}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r513,%r517,%r514,%r518}, {%r679,%r680}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r512,%r516,%r513,%r517}, {%r667,%r668}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r521,%r525,%r522,%r526}, {%r679,%r680}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.v4.u32 	{%r681, %r682, %r683, %r684}, [%rd162+3072];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r511,%r515,%r512,%r516}, {%r681,%r682}, {%f337,%f338,%f339,%f340};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r506,%r510,%r507,%r511}, {%r669,%r670}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r519,%r523,%r520,%r524}, {%r681,%r682}, {%f345,%f346,%f347,%f348};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r514,%r518,%r515,%r519}, {%r669,%r670}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	ld.shared.v4.u32 	{%r671, %r672, %r673, %r674}, [%rd162+3072];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r504,%r508,%r505,%r509}, {%r671,%r672}, {%f337,%f338,%f339,%f340};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r513,%r517,%r514,%r518}, {%r683,%r684}, {%f337,%f338,%f339,%f340};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r512,%r516,%r513,%r517}, {%r671,%r672}, {%f345,%f346,%f347,%f348};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r521,%r525,%r522,%r526}, {%r683,%r684}, {%f345,%f346,%f347,%f348};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f337,%f338,%f339,%f340}, {%r506,%r510,%r507,%r511}, {%r673,%r674}, {%f337,%f338,%f339,%f340};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f345,%f346,%f347,%f348}, {%r514,%r518,%r515,%r519}, {%r673,%r674}, {%f345,%f346,%f347,%f348};
 	// end inline asm
 	@%p40 bra 	$L__BB1_28;
 	bra.uni 	$L__BB1_37;
@@ -1910,48 +2385,49 @@ $L__BB1_26:
 	mov.f32 	%f348, %f284;
 
 $L__BB1_37:
-	mov.u32 	%r745, %tid.x;
-	mov.u32 	%r744, %ctaid.z;
-	and.b32  	%r743, %r745, 31;
-	shr.u32 	%r742, %r745, 5;
-	setp.eq.s32 	%p111, %r175, 0;
+	mov.u32 	%r735, %ctaid.z;
+	mov.u32 	%r734, %tid.x;
+	mov.u32 	%r733, %tid.x;
+	shr.u32 	%r732, %r733, 5;
+	setp.eq.s32 	%p111, %r174, 0;
 	bar.sync 	0;
-	bfi.b32 	%r688, %r742, %r743, 7, 25;
-	shl.b32 	%r689, %r688, 4;
-	cvt.u64.u32 	%rd35, %r689;
+	and.b32  	%r677, %r733, 31;
+	bfi.b32 	%r678, %r732, %r677, 7, 25;
+	shl.b32 	%r679, %r678, 4;
+	cvt.u64.u32 	%rd35, %r679;
 	mov.u64 	%rd163, shared;
 	add.s64 	%rd36, %rd163, %rd35;
-	shl.b32 	%r690, %r745, 1;
-	and.b32  	%r91, %r690, 6;
-	add.s32 	%r766, %r91, %r9;
-	mul.lo.s32 	%r93, %r173, %r744;
+	shl.b32 	%r680, %r733, 1;
+	and.b32  	%r90, %r680, 6;
+	add.s32 	%r756, %r90, %r8;
+	mul.lo.s32 	%r92, %r172, %r735;
 	st.shared.v4.f32 	[%rd36], {%f241, %f242, %f243, %f244};
 	st.shared.v4.f32 	[%rd36+512], {%f273, %f274, %f275, %f276};
 	st.shared.v4.f32 	[%rd36+1024], {%f305, %f306, %f307, %f308};
 	st.shared.v4.f32 	[%rd36+1536], {%f337, %f338, %f339, %f340};
 	@%p111 bra 	$L__BB1_48;
 
-	mov.u32 	%r759, 0;
+	mov.u32 	%r749, 0;
 
 $L__BB1_39:
 	.pragma "nounroll";
-	shl.b32 	%r693, %r759, 5;
-	mul.wide.s32 	%rd164, %r693, 16;
+	shl.b32 	%r683, %r749, 5;
+	mul.wide.s32 	%rd164, %r683, 16;
 	add.s64 	%rd37, %rd36, %rd164;
 	ld.shared.v4.f32 	{%f577, %f578, %f579, %f580}, [%rd37];
-	shl.b32 	%r694, %r759, 3;
-	add.s32 	%r95, %r766, %r694;
-	setp.le.s32 	%p42, %r173, %r95;
-	setp.lt.s32 	%p43, %r753, 1;
+	shl.b32 	%r684, %r749, 3;
+	add.s32 	%r94, %r756, %r684;
+	setp.le.s32 	%p42, %r172, %r94;
+	setp.lt.s32 	%p43, %r743, 1;
 	or.pred  	%p44, %p42, %p43;
 	@%p44 bra 	$L__BB1_41;
 
-	add.s32 	%r695, %r95, %r93;
-	mad.lo.s32 	%r696, %r695, %r174, %r752;
+	add.s32 	%r685, %r94, %r92;
+	mad.lo.s32 	%r686, %r685, %r173, %r742;
 	mul.f32 	%f584, %f577, 0f3D922278;
 	fma.rn.f32 	%f585, %f577, %f584, 0f3FCC422A;
 	mul.f32 	%f586, %f577, %f585;
-	setp.eq.s32 	%p45, %r175, 1;
+	setp.eq.s32 	%p45, %r174, 1;
 	selp.f32 	%f587, %f577, %f586, %p45;
 	mul.f32 	%f582, %f587, 0fBFB8AA3B;
 	// begin inline asm
@@ -1963,22 +2439,22 @@ $L__BB1_39:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f583;
 	// end inline asm
-	mul.wide.u32 	%rd165, %r696, 2;
+	mul.wide.u32 	%rd165, %r686, 2;
 	add.s64 	%rd166, %rd3, %rd165;
 	st.global.u16 	[%rd166], %rs15;
 
 $L__BB1_41:
-	add.s32 	%r96, %r95, 1;
-	setp.le.s32 	%p47, %r173, %r96;
+	add.s32 	%r95, %r94, 1;
+	setp.le.s32 	%p47, %r172, %r95;
 	or.pred  	%p48, %p47, %p43;
 	@%p48 bra 	$L__BB1_43;
 
-	add.s32 	%r697, %r96, %r93;
-	mad.lo.s32 	%r698, %r697, %r174, %r752;
+	add.s32 	%r687, %r95, %r92;
+	mad.lo.s32 	%r688, %r687, %r173, %r742;
 	mul.f32 	%f593, %f578, 0f3D922278;
 	fma.rn.f32 	%f594, %f578, %f593, 0f3FCC422A;
 	mul.f32 	%f595, %f578, %f594;
-	setp.eq.s32 	%p49, %r175, 1;
+	setp.eq.s32 	%p49, %r174, 1;
 	selp.f32 	%f596, %f578, %f595, %p49;
 	mul.f32 	%f591, %f596, 0fBFB8AA3B;
 	// begin inline asm
@@ -1990,23 +2466,23 @@ $L__BB1_41:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f592;
 	// end inline asm
-	mul.wide.u32 	%rd167, %r698, 2;
+	mul.wide.u32 	%rd167, %r688, 2;
 	add.s64 	%rd168, %rd3, %rd167;
 	st.global.u16 	[%rd168], %rs16;
 
 $L__BB1_43:
 	ld.shared.v4.f32 	{%f599, %f600, %f601, %f602}, [%rd37+512];
-	add.s32 	%r97, %r95, 8;
-	setp.le.s32 	%p51, %r173, %r97;
+	add.s32 	%r96, %r94, 8;
+	setp.le.s32 	%p51, %r172, %r96;
 	or.pred  	%p52, %p51, %p43;
 	@%p52 bra 	$L__BB1_45;
 
-	add.s32 	%r701, %r97, %r93;
-	mad.lo.s32 	%r702, %r701, %r174, %r752;
+	add.s32 	%r691, %r96, %r92;
+	mad.lo.s32 	%r692, %r691, %r173, %r742;
 	mul.f32 	%f606, %f599, 0f3D922278;
 	fma.rn.f32 	%f607, %f599, %f606, 0f3FCC422A;
 	mul.f32 	%f608, %f599, %f607;
-	setp.eq.s32 	%p53, %r175, 1;
+	setp.eq.s32 	%p53, %r174, 1;
 	selp.f32 	%f609, %f599, %f608, %p53;
 	mul.f32 	%f604, %f609, 0fBFB8AA3B;
 	// begin inline asm
@@ -2018,22 +2494,22 @@ $L__BB1_43:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f605;
 	// end inline asm
-	mul.wide.u32 	%rd169, %r702, 2;
+	mul.wide.u32 	%rd169, %r692, 2;
 	add.s64 	%rd170, %rd3, %rd169;
 	st.global.u16 	[%rd170], %rs17;
 
 $L__BB1_45:
-	add.s32 	%r98, %r97, 1;
-	setp.le.s32 	%p55, %r173, %r98;
+	add.s32 	%r97, %r96, 1;
+	setp.le.s32 	%p55, %r172, %r97;
 	or.pred  	%p56, %p55, %p43;
 	@%p56 bra 	$L__BB1_47;
 
-	add.s32 	%r703, %r98, %r93;
-	mad.lo.s32 	%r704, %r703, %r174, %r752;
+	add.s32 	%r693, %r97, %r92;
+	mad.lo.s32 	%r694, %r693, %r173, %r742;
 	mul.f32 	%f615, %f600, 0f3D922278;
 	fma.rn.f32 	%f616, %f600, %f615, 0f3FCC422A;
 	mul.f32 	%f617, %f600, %f616;
-	setp.eq.s32 	%p57, %r175, 1;
+	setp.eq.s32 	%p57, %r174, 1;
 	selp.f32 	%f618, %f600, %f617, %p57;
 	mul.f32 	%f613, %f618, 0fBFB8AA3B;
 	// begin inline asm
@@ -2045,150 +2521,150 @@ $L__BB1_45:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs18, %f614;
 	// end inline asm
-	mul.wide.u32 	%rd171, %r704, 2;
+	mul.wide.u32 	%rd171, %r694, 2;
 	add.s64 	%rd172, %rd3, %rd171;
 	st.global.u16 	[%rd172], %rs18;
 
 $L__BB1_47:
-	add.s32 	%r759, %r759, 2;
-	setp.eq.s32 	%p58, %r759, 4;
+	add.s32 	%r749, %r749, 2;
+	setp.eq.s32 	%p58, %r749, 4;
 	@%p58 bra 	$L__BB1_62;
 	bra.uni 	$L__BB1_39;
 
 $L__BB1_48:
-	add.s32 	%r706, %r91, %r93;
-	add.s32 	%r707, %r706, %r9;
-	add.s32 	%r708, %r707, 9;
-	mad.lo.s32 	%r709, %r174, %r708, %r752;
-	add.s32 	%r764, %r709, 8;
-	mov.u32 	%r765, 8;
-	shl.b32 	%r101, %r174, 4;
-	add.s32 	%r710, %r707, 8;
-	mad.lo.s32 	%r711, %r174, %r710, %r752;
-	add.s32 	%r763, %r711, 8;
+	add.s32 	%r696, %r90, %r92;
+	add.s32 	%r697, %r696, %r8;
+	add.s32 	%r698, %r697, 9;
+	mad.lo.s32 	%r699, %r173, %r698, %r742;
+	add.s32 	%r754, %r699, 8;
+	mov.u32 	%r755, 8;
+	shl.b32 	%r100, %r173, 4;
+	add.s32 	%r700, %r697, 8;
+	mad.lo.s32 	%r701, %r173, %r700, %r742;
+	add.s32 	%r753, %r701, 8;
 	add.s64 	%rd227, %rd36, 512;
-	add.s32 	%r712, %r707, 1;
-	mad.lo.s32 	%r762, %r174, %r712, %r752;
-	mad.lo.s32 	%r760, %r174, %r707, %r752;
-	mov.u32 	%r761, %r766;
+	add.s32 	%r702, %r697, 1;
+	mad.lo.s32 	%r752, %r173, %r702, %r742;
+	mad.lo.s32 	%r750, %r173, %r697, %r742;
+	mov.u32 	%r751, %r756;
 
 $L__BB1_49:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f621, %f622, %f623, %f624}, [%rd227+-512];
-	setp.le.s32 	%p59, %r173, %r761;
-	setp.lt.s32 	%p60, %r753, 1;
+	setp.le.s32 	%p59, %r172, %r751;
+	setp.lt.s32 	%p60, %r743, 1;
 	or.pred  	%p61, %p59, %p60;
 	@%p61 bra 	$L__BB1_52;
 
-	setp.lt.s32 	%p62, %r753, 9;
-	mul.wide.u32 	%rd175, %r760, 4;
+	setp.lt.s32 	%p62, %r743, 9;
+	mul.wide.u32 	%rd175, %r750, 4;
 	add.s64 	%rd176, %rd3, %rd175;
 	st.global.f32 	[%rd176], %f621;
 	@%p62 bra 	$L__BB1_52;
 
-	add.s32 	%r713, %r760, 8;
-	mul.wide.u32 	%rd177, %r713, 4;
+	add.s32 	%r703, %r750, 8;
+	mul.wide.u32 	%rd177, %r703, 4;
 	add.s64 	%rd178, %rd3, %rd177;
 	st.global.f32 	[%rd178], %f623;
 
 $L__BB1_52:
-	add.s32 	%r714, %r761, 1;
-	setp.le.s32 	%p64, %r173, %r714;
+	add.s32 	%r704, %r751, 1;
+	setp.le.s32 	%p64, %r172, %r704;
 	or.pred  	%p65, %p64, %p60;
 	@%p65 bra 	$L__BB1_55;
 
-	setp.lt.s32 	%p66, %r753, 9;
-	mul.wide.u32 	%rd179, %r762, 4;
+	setp.lt.s32 	%p66, %r743, 9;
+	mul.wide.u32 	%rd179, %r752, 4;
 	add.s64 	%rd180, %rd3, %rd179;
 	st.global.f32 	[%rd180], %f622;
 	@%p66 bra 	$L__BB1_55;
 
-	add.s32 	%r715, %r762, 8;
-	mul.wide.u32 	%rd181, %r715, 4;
+	add.s32 	%r705, %r752, 8;
+	mul.wide.u32 	%rd181, %r705, 4;
 	add.s64 	%rd182, %rd3, %rd181;
 	st.global.f32 	[%rd182], %f624;
 
 $L__BB1_55:
 	ld.shared.v4.f32 	{%f625, %f626, %f627, %f628}, [%rd227];
-	add.s32 	%r716, %r761, 8;
-	setp.le.s32 	%p68, %r173, %r716;
+	add.s32 	%r706, %r751, 8;
+	setp.le.s32 	%p68, %r172, %r706;
 	or.pred  	%p69, %p68, %p60;
 	@%p69 bra 	$L__BB1_58;
 
-	setp.lt.s32 	%p70, %r753, 9;
-	add.s32 	%r717, %r763, -8;
-	mul.wide.u32 	%rd183, %r717, 4;
+	setp.lt.s32 	%p70, %r743, 9;
+	add.s32 	%r707, %r753, -8;
+	mul.wide.u32 	%rd183, %r707, 4;
 	add.s64 	%rd184, %rd3, %rd183;
 	st.global.f32 	[%rd184], %f625;
 	@%p70 bra 	$L__BB1_58;
 
-	mul.wide.u32 	%rd185, %r763, 4;
+	mul.wide.u32 	%rd185, %r753, 4;
 	add.s64 	%rd186, %rd3, %rd185;
 	st.global.f32 	[%rd186], %f627;
 
 $L__BB1_58:
-	add.s32 	%r718, %r761, 9;
-	setp.le.s32 	%p72, %r173, %r718;
+	add.s32 	%r708, %r751, 9;
+	setp.le.s32 	%p72, %r172, %r708;
 	or.pred  	%p73, %p72, %p60;
 	@%p73 bra 	$L__BB1_61;
 
-	setp.lt.s32 	%p74, %r753, 9;
-	add.s32 	%r719, %r764, -8;
-	mul.wide.u32 	%rd187, %r719, 4;
+	setp.lt.s32 	%p74, %r743, 9;
+	add.s32 	%r709, %r754, -8;
+	mul.wide.u32 	%rd187, %r709, 4;
 	add.s64 	%rd188, %rd3, %rd187;
 	st.global.f32 	[%rd188], %f626;
 	@%p74 bra 	$L__BB1_61;
 
-	mul.wide.u32 	%rd189, %r764, 4;
+	mul.wide.u32 	%rd189, %r754, 4;
 	add.s64 	%rd190, %rd3, %rd189;
 	st.global.f32 	[%rd190], %f628;
 
 $L__BB1_61:
-	add.s32 	%r765, %r765, 16;
-	add.s32 	%r764, %r764, %r101;
-	add.s32 	%r763, %r763, %r101;
+	add.s32 	%r755, %r755, 16;
+	add.s32 	%r754, %r754, %r100;
+	add.s32 	%r753, %r753, %r100;
 	add.s64 	%rd227, %rd227, 1024;
-	add.s32 	%r762, %r762, %r101;
-	add.s32 	%r761, %r761, 16;
-	add.s32 	%r760, %r760, %r101;
-	setp.ne.s32 	%p75, %r765, 40;
+	add.s32 	%r752, %r752, %r100;
+	add.s32 	%r751, %r751, 16;
+	add.s32 	%r750, %r750, %r100;
+	setp.ne.s32 	%p75, %r755, 40;
 	@%p75 bra 	$L__BB1_49;
 
 $L__BB1_62:
-	setp.eq.s32 	%p112, %r175, 0;
+	setp.eq.s32 	%p112, %r174, 0;
 	st.shared.v4.f32 	[%rd36], {%f249, %f250, %f251, %f252};
 	st.shared.v4.f32 	[%rd36+512], {%f281, %f282, %f283, %f284};
 	st.shared.v4.f32 	[%rd36+1024], {%f313, %f314, %f315, %f316};
 	st.shared.v4.f32 	[%rd36+1536], {%f345, %f346, %f347, %f348};
 	@%p112 bra 	$L__BB1_73;
 
-	add.s32 	%r721, %r91, %r93;
-	add.s32 	%r722, %r721, %r9;
-	add.s32 	%r723, %r722, 9;
-	mad.lo.s32 	%r771, %r174, %r723, %r754;
-	shl.b32 	%r118, %r174, 4;
-	add.s32 	%r770, %r766, 9;
-	add.s32 	%r724, %r722, 8;
-	mov.u32 	%r772, 8;
-	mad.lo.s32 	%r769, %r174, %r724, %r754;
+	add.s32 	%r711, %r90, %r92;
+	add.s32 	%r712, %r711, %r8;
+	add.s32 	%r713, %r712, 9;
+	mad.lo.s32 	%r761, %r173, %r713, %r744;
+	shl.b32 	%r117, %r173, 4;
+	add.s32 	%r760, %r756, 9;
+	add.s32 	%r714, %r712, 8;
+	mov.u32 	%r762, 8;
+	mad.lo.s32 	%r759, %r173, %r714, %r744;
 	add.s64 	%rd228, %rd36, 512;
-	add.s32 	%r725, %r722, 1;
-	mad.lo.s32 	%r768, %r174, %r725, %r754;
-	mad.lo.s32 	%r767, %r174, %r722, %r754;
+	add.s32 	%r715, %r712, 1;
+	mad.lo.s32 	%r758, %r173, %r715, %r744;
+	mad.lo.s32 	%r757, %r173, %r712, %r744;
 
 $L__BB1_64:
 	.pragma "nounroll";
 	add.s64 	%rd43, %rd228, -512;
 	ld.shared.v4.f32 	{%f629, %f630, %f631, %f632}, [%rd228+-512];
-	setp.le.s32 	%p77, %r173, %r766;
-	setp.lt.s32 	%p78, %r755, 1;
+	setp.le.s32 	%p77, %r172, %r756;
+	setp.lt.s32 	%p78, %r745, 1;
 	or.pred  	%p79, %p77, %p78;
 	@%p79 bra 	$L__BB1_66;
 
 	mul.f32 	%f636, %f629, 0f3D922278;
 	fma.rn.f32 	%f637, %f629, %f636, 0f3FCC422A;
 	mul.f32 	%f638, %f629, %f637;
-	setp.eq.s32 	%p80, %r175, 1;
+	setp.eq.s32 	%p80, %r174, 1;
 	selp.f32 	%f639, %f629, %f638, %p80;
 	mul.f32 	%f634, %f639, 0fBFB8AA3B;
 	// begin inline asm
@@ -2200,20 +2676,20 @@ $L__BB1_64:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs19, %f635;
 	// end inline asm
-	mul.wide.u32 	%rd193, %r767, 2;
+	mul.wide.u32 	%rd193, %r757, 2;
 	add.s64 	%rd194, %rd3, %rd193;
 	st.global.u16 	[%rd194], %rs19;
 
 $L__BB1_66:
-	add.s32 	%r726, %r770, -8;
-	setp.le.s32 	%p82, %r173, %r726;
+	add.s32 	%r716, %r760, -8;
+	setp.le.s32 	%p82, %r172, %r716;
 	or.pred  	%p83, %p82, %p78;
 	@%p83 bra 	$L__BB1_68;
 
 	mul.f32 	%f645, %f630, 0f3D922278;
 	fma.rn.f32 	%f646, %f630, %f645, 0f3FCC422A;
 	mul.f32 	%f647, %f630, %f646;
-	setp.eq.s32 	%p84, %r175, 1;
+	setp.eq.s32 	%p84, %r174, 1;
 	selp.f32 	%f648, %f630, %f647, %p84;
 	mul.f32 	%f643, %f648, 0fBFB8AA3B;
 	// begin inline asm
@@ -2225,21 +2701,21 @@ $L__BB1_66:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs20, %f644;
 	// end inline asm
-	mul.wide.u32 	%rd195, %r768, 2;
+	mul.wide.u32 	%rd195, %r758, 2;
 	add.s64 	%rd196, %rd3, %rd195;
 	st.global.u16 	[%rd196], %rs20;
 
 $L__BB1_68:
 	ld.shared.v4.f32 	{%f651, %f652, %f653, %f654}, [%rd43+512];
-	add.s32 	%r727, %r770, -1;
-	setp.le.s32 	%p86, %r173, %r727;
+	add.s32 	%r717, %r760, -1;
+	setp.le.s32 	%p86, %r172, %r717;
 	or.pred  	%p87, %p86, %p78;
 	@%p87 bra 	$L__BB1_70;
 
 	mul.f32 	%f658, %f651, 0f3D922278;
 	fma.rn.f32 	%f659, %f651, %f658, 0f3FCC422A;
 	mul.f32 	%f660, %f651, %f659;
-	setp.eq.s32 	%p88, %r175, 1;
+	setp.eq.s32 	%p88, %r174, 1;
 	selp.f32 	%f661, %f651, %f660, %p88;
 	mul.f32 	%f656, %f661, 0fBFB8AA3B;
 	// begin inline asm
@@ -2251,19 +2727,19 @@ $L__BB1_68:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs21, %f657;
 	// end inline asm
-	mul.wide.u32 	%rd197, %r769, 2;
+	mul.wide.u32 	%rd197, %r759, 2;
 	add.s64 	%rd198, %rd3, %rd197;
 	st.global.u16 	[%rd198], %rs21;
 
 $L__BB1_70:
-	setp.le.s32 	%p90, %r173, %r770;
+	setp.le.s32 	%p90, %r172, %r760;
 	or.pred  	%p91, %p90, %p78;
 	@%p91 bra 	$L__BB1_72;
 
 	mul.f32 	%f667, %f652, 0f3D922278;
 	fma.rn.f32 	%f668, %f652, %f667, 0f3FCC422A;
 	mul.f32 	%f669, %f652, %f668;
-	setp.eq.s32 	%p92, %r175, 1;
+	setp.eq.s32 	%p92, %r174, 1;
 	selp.f32 	%f670, %f652, %f669, %p92;
 	mul.f32 	%f665, %f670, 0fBFB8AA3B;
 	// begin inline asm
@@ -2275,122 +2751,122 @@ $L__BB1_70:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs22, %f666;
 	// end inline asm
-	mul.wide.u32 	%rd199, %r771, 2;
+	mul.wide.u32 	%rd199, %r761, 2;
 	add.s64 	%rd200, %rd3, %rd199;
 	st.global.u16 	[%rd200], %rs22;
 
 $L__BB1_72:
-	add.s32 	%r772, %r772, 16;
-	add.s32 	%r771, %r771, %r118;
-	add.s32 	%r770, %r770, 16;
-	add.s32 	%r769, %r769, %r118;
+	add.s32 	%r762, %r762, 16;
+	add.s32 	%r761, %r761, %r117;
+	add.s32 	%r760, %r760, 16;
+	add.s32 	%r759, %r759, %r117;
 	add.s64 	%rd228, %rd228, 1024;
-	add.s32 	%r768, %r768, %r118;
-	add.s32 	%r767, %r767, %r118;
-	add.s32 	%r766, %r766, 16;
-	setp.eq.s32 	%p93, %r772, 40;
+	add.s32 	%r758, %r758, %r117;
+	add.s32 	%r757, %r757, %r117;
+	add.s32 	%r756, %r756, 16;
+	setp.eq.s32 	%p93, %r762, 40;
 	@%p93 bra 	$L__BB1_87;
 	bra.uni 	$L__BB1_64;
 
 $L__BB1_73:
-	add.s32 	%r729, %r91, %r93;
-	add.s32 	%r730, %r729, %r9;
-	add.s32 	%r731, %r730, 9;
-	mad.lo.s32 	%r732, %r174, %r731, %r754;
-	add.s32 	%r779, %r732, 8;
-	mov.u32 	%r780, 8;
-	shl.b32 	%r138, %r174, 4;
-	add.s32 	%r778, %r766, 9;
-	add.s32 	%r733, %r730, 8;
-	mad.lo.s32 	%r734, %r174, %r733, %r754;
-	add.s32 	%r777, %r734, 8;
+	add.s32 	%r719, %r90, %r92;
+	add.s32 	%r720, %r719, %r8;
+	add.s32 	%r721, %r720, 9;
+	mad.lo.s32 	%r722, %r173, %r721, %r744;
+	add.s32 	%r769, %r722, 8;
+	mov.u32 	%r770, 8;
+	shl.b32 	%r137, %r173, 4;
+	add.s32 	%r768, %r756, 9;
+	add.s32 	%r723, %r720, 8;
+	mad.lo.s32 	%r724, %r173, %r723, %r744;
+	add.s32 	%r767, %r724, 8;
 	add.s64 	%rd229, %rd36, 512;
-	add.s32 	%r735, %r730, 1;
-	mad.lo.s32 	%r775, %r174, %r735, %r754;
-	add.s32 	%r776, %r775, 8;
-	mad.lo.s32 	%r773, %r174, %r730, %r754;
+	add.s32 	%r725, %r720, 1;
+	mad.lo.s32 	%r765, %r173, %r725, %r744;
+	add.s32 	%r766, %r765, 8;
+	mad.lo.s32 	%r763, %r173, %r720, %r744;
 
 $L__BB1_74:
 	.pragma "nounroll";
 	add.s64 	%rd47, %rd229, -512;
 	ld.shared.v4.f32 	{%f673, %f674, %f675, %f676}, [%rd229+-512];
-	setp.le.s32 	%p94, %r173, %r766;
-	setp.lt.s32 	%p95, %r755, 1;
+	setp.le.s32 	%p94, %r172, %r756;
+	setp.lt.s32 	%p95, %r745, 1;
 	or.pred  	%p96, %p94, %p95;
 	@%p96 bra 	$L__BB1_77;
 
-	setp.lt.s32 	%p97, %r755, 9;
-	mul.wide.u32 	%rd203, %r773, 4;
+	setp.lt.s32 	%p97, %r745, 9;
+	mul.wide.u32 	%rd203, %r763, 4;
 	add.s64 	%rd204, %rd3, %rd203;
 	st.global.f32 	[%rd204], %f673;
 	@%p97 bra 	$L__BB1_77;
 
-	add.s32 	%r736, %r773, 8;
-	mul.wide.u32 	%rd205, %r736, 4;
+	add.s32 	%r726, %r763, 8;
+	mul.wide.u32 	%rd205, %r726, 4;
 	add.s64 	%rd206, %rd3, %rd205;
 	st.global.f32 	[%rd206], %f675;
 
 $L__BB1_77:
-	add.s32 	%r737, %r766, 1;
-	setp.le.s32 	%p99, %r173, %r737;
+	add.s32 	%r727, %r756, 1;
+	setp.le.s32 	%p99, %r172, %r727;
 	or.pred  	%p100, %p99, %p95;
 	@%p100 bra 	$L__BB1_80;
 
-	setp.lt.s32 	%p101, %r755, 9;
-	mul.wide.u32 	%rd207, %r775, 4;
+	setp.lt.s32 	%p101, %r745, 9;
+	mul.wide.u32 	%rd207, %r765, 4;
 	add.s64 	%rd208, %rd3, %rd207;
 	st.global.f32 	[%rd208], %f674;
 	@%p101 bra 	$L__BB1_80;
 
-	mul.wide.u32 	%rd209, %r776, 4;
+	mul.wide.u32 	%rd209, %r766, 4;
 	add.s64 	%rd210, %rd3, %rd209;
 	st.global.f32 	[%rd210], %f676;
 
 $L__BB1_80:
 	ld.shared.v4.f32 	{%f677, %f678, %f679, %f680}, [%rd47+512];
-	add.s32 	%r738, %r778, -1;
-	setp.le.s32 	%p103, %r173, %r738;
+	add.s32 	%r728, %r768, -1;
+	setp.le.s32 	%p103, %r172, %r728;
 	or.pred  	%p104, %p103, %p95;
 	@%p104 bra 	$L__BB1_83;
 
-	setp.lt.s32 	%p105, %r755, 9;
-	add.s32 	%r739, %r777, -8;
-	mul.wide.u32 	%rd211, %r739, 4;
+	setp.lt.s32 	%p105, %r745, 9;
+	add.s32 	%r729, %r767, -8;
+	mul.wide.u32 	%rd211, %r729, 4;
 	add.s64 	%rd212, %rd3, %rd211;
 	st.global.f32 	[%rd212], %f677;
 	@%p105 bra 	$L__BB1_83;
 
-	mul.wide.u32 	%rd213, %r777, 4;
+	mul.wide.u32 	%rd213, %r767, 4;
 	add.s64 	%rd214, %rd3, %rd213;
 	st.global.f32 	[%rd214], %f679;
 
 $L__BB1_83:
-	setp.le.s32 	%p107, %r173, %r778;
+	setp.le.s32 	%p107, %r172, %r768;
 	or.pred  	%p108, %p107, %p95;
 	@%p108 bra 	$L__BB1_86;
 
-	setp.lt.s32 	%p109, %r755, 9;
-	add.s32 	%r740, %r779, -8;
-	mul.wide.u32 	%rd215, %r740, 4;
+	setp.lt.s32 	%p109, %r745, 9;
+	add.s32 	%r730, %r769, -8;
+	mul.wide.u32 	%rd215, %r730, 4;
 	add.s64 	%rd216, %rd3, %rd215;
 	st.global.f32 	[%rd216], %f678;
 	@%p109 bra 	$L__BB1_86;
 
-	mul.wide.u32 	%rd217, %r779, 4;
+	mul.wide.u32 	%rd217, %r769, 4;
 	add.s64 	%rd218, %rd3, %rd217;
 	st.global.f32 	[%rd218], %f680;
 
 $L__BB1_86:
-	add.s32 	%r780, %r780, 16;
-	add.s32 	%r779, %r779, %r138;
-	add.s32 	%r778, %r778, 16;
-	add.s32 	%r777, %r777, %r138;
+	add.s32 	%r770, %r770, 16;
+	add.s32 	%r769, %r769, %r137;
+	add.s32 	%r768, %r768, 16;
+	add.s32 	%r767, %r767, %r137;
 	add.s64 	%rd229, %rd229, 1024;
-	add.s32 	%r776, %r776, %r138;
-	add.s32 	%r775, %r775, %r138;
-	add.s32 	%r766, %r766, 16;
-	add.s32 	%r773, %r773, %r138;
-	setp.ne.s32 	%p110, %r780, 40;
+	add.s32 	%r766, %r766, %r137;
+	add.s32 	%r765, %r765, %r137;
+	add.s32 	%r756, %r756, 16;
+	add.s32 	%r763, %r763, %r137;
+	setp.ne.s32 	%p110, %r770, 40;
 	@%p110 bra 	$L__BB1_74;
 
 $L__BB1_87:
@@ -2407,14 +2883,14 @@ $L__BB1_87:
 	.reg .pred 	%p<184>;
 	.reg .b16 	%rs<28>;
 	.reg .f32 	%f<2321>;
-	.reg .b32 	%r<1607>;
-	.reg .b64 	%rd<307>;
+	.reg .b32 	%r<1597>;
+	.reg .b64 	%rd<306>;
 
 
-	ld.param.v2.u32 	{%r240, %r241}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r242, %r243}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r244, %r245}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r246, %r247}, [product128_param_0+64];
+	ld.param.v2.u32 	{%r238, %r239}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r240, %r241}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r242, %r243}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r244, %r245}, [product128_param_0+64];
 	ld.param.u64 	%rd64, [product128_param_0+56];
 	ld.param.u64 	%rd63, [product128_param_0+40];
 	ld.param.u64 	%rd62, [product128_param_0+16];
@@ -2426,410 +2902,410 @@ $L__BB1_87:
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
 	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r248, %ctaid.x;
-	shl.b32 	%r8, %r248, 7;
+	mov.u32 	%r246, %ctaid.x;
+	shl.b32 	%r8, %r246, 7;
 	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r249, %r9, 5;
-	mov.u32 	%r250, %ctaid.y;
-	mad.lo.s32 	%r251, %r249, %r250, %r7;
-	shl.b32 	%r10, %r251, 1;
-	and.b32  	%r252, %r6, 28;
-	shr.u32 	%r11, %r252, 2;
-	setp.ne.s32 	%p2, %r247, 0;
-	setp.eq.s32 	%p3, %r241, 0;
+	shr.u32 	%r247, %r9, 5;
+	mov.u32 	%r248, %ctaid.y;
+	mad.lo.s32 	%r249, %r247, %r248, %r7;
+	shl.b32 	%r10, %r249, 1;
+	and.b32  	%r250, %r6, 28;
+	shr.u32 	%r11, %r250, 2;
+	setp.ne.s32 	%p2, %r245, 0;
+	setp.eq.s32 	%p3, %r239, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r253, %r240, 15;
-	shr.s32 	%r12, %r253, 4;
-	setp.eq.s32 	%p5, %r247, 0;
+	add.s32 	%r251, %r238, 15;
+	shr.s32 	%r12, %r251, 4;
+	setp.eq.s32 	%p5, %r245, 0;
 	selp.b32 	%r13, 16, 8, %p5;
-	shl.b32 	%r254, %r243, 2;
-	cvt.u64.u32 	%rd4, %r254;
-	setp.eq.s32 	%p6, %r242, 0;
+	shl.b32 	%r252, %r241, 2;
+	cvt.u64.u32 	%rd4, %r252;
+	setp.eq.s32 	%p6, %r240, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB2_10;
 	bra.uni 	$L__BB2_1;
 
 $L__BB2_10:
-	mad.lo.s32 	%r1553, %r10, %r13, %r11;
-	add.s32 	%r37, %r240, -1;
-	min.s32 	%r272, %r1553, %r37;
-	cvt.u64.u32 	%rd73, %r272;
+	mad.lo.s32 	%r1543, %r10, %r13, %r11;
+	add.s32 	%r37, %r238, -1;
+	min.s32 	%r270, %r1543, %r37;
+	cvt.u64.u32 	%rd73, %r270;
 	mul.lo.s64 	%rd14, %rd73, %rd4;
 	@%p5 bra 	$L__BB2_12;
 
-	add.s64 	%rd297, %rd61, %rd14;
+	add.s64 	%rd296, %rd61, %rd14;
 	bra.uni 	$L__BB2_13;
 
 $L__BB2_1:
 	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b32 	%r1547, %r240, %r241, %p7;
-	selp.b32 	%r256, 0, %r12, %p7;
-	mov.u32 	%r1552, 0;
-	sub.s32 	%r1548, %r10, %r256;
-	selp.b32 	%r16, 0, %r240, %p7;
-	selp.b64 	%rd292, %rd60, %rd61, %p7;
+	selp.b32 	%r1537, %r238, %r239, %p7;
+	selp.b32 	%r254, 0, %r12, %p7;
+	mov.u32 	%r1542, 0;
+	sub.s32 	%r1538, %r10, %r254;
+	selp.b32 	%r16, 0, %r238, %p7;
+	selp.b64 	%rd291, %rd60, %rd61, %p7;
 	setp.eq.s32 	%p8, %r16, 0;
-	mov.u32 	%r1549, %r1552;
+	mov.u32 	%r1539, %r1542;
 	@%p8 bra 	$L__BB2_5;
 
-	mov.u32 	%r1549, %r16;
+	mov.u32 	%r1539, %r16;
 	@%p1 bra 	$L__BB2_5;
 
-	add.s32 	%r257, %r1547, 15;
-	shr.s32 	%r17, %r257, 4;
-	setp.lt.s32 	%p9, %r1548, %r17;
-	mov.u32 	%r1549, %r16;
+	add.s32 	%r255, %r1537, 15;
+	shr.s32 	%r17, %r255, 4;
+	setp.lt.s32 	%p9, %r1538, %r17;
+	mov.u32 	%r1539, %r16;
 	@%p9 bra 	$L__BB2_5;
 
-	sub.s32 	%r1548, %r1548, %r17;
-	add.s32 	%r1549, %r16, %r1547;
-	mov.u32 	%r1547, %r242;
-	mov.u64 	%rd292, %rd62;
+	sub.s32 	%r1538, %r1538, %r17;
+	add.s32 	%r1539, %r16, %r1537;
+	mov.u32 	%r1537, %r240;
+	mov.u64 	%rd291, %rd62;
 
 $L__BB2_5:
-	add.s32 	%r259, %r10, 1;
-	setp.lt.s32 	%p10, %r259, %r12;
-	selp.b32 	%r1550, %r240, %r241, %p10;
-	selp.b32 	%r260, 0, %r12, %p10;
-	sub.s32 	%r1551, %r259, %r260;
-	selp.b32 	%r25, 0, %r240, %p10;
-	selp.b64 	%rd293, %rd60, %rd61, %p10;
+	add.s32 	%r257, %r10, 1;
+	setp.lt.s32 	%p10, %r257, %r12;
+	selp.b32 	%r1540, %r238, %r239, %p10;
+	selp.b32 	%r258, 0, %r12, %p10;
+	sub.s32 	%r1541, %r257, %r258;
+	selp.b32 	%r25, 0, %r238, %p10;
+	selp.b64 	%rd292, %rd60, %rd61, %p10;
 	setp.eq.s32 	%p11, %r25, 0;
 	@%p11 bra 	$L__BB2_9;
 
-	mov.u32 	%r1552, %r25;
+	mov.u32 	%r1542, %r25;
 	@%p1 bra 	$L__BB2_9;
 
-	add.s32 	%r261, %r1550, 15;
-	shr.s32 	%r26, %r261, 4;
-	setp.lt.s32 	%p12, %r1551, %r26;
-	mov.u32 	%r1552, %r25;
+	add.s32 	%r259, %r1540, 15;
+	shr.s32 	%r26, %r259, 4;
+	setp.lt.s32 	%p12, %r1541, %r26;
+	mov.u32 	%r1542, %r25;
 	@%p12 bra 	$L__BB2_9;
 
-	sub.s32 	%r1551, %r1551, %r26;
-	add.s32 	%r1552, %r25, %r1550;
-	mov.u32 	%r1550, %r242;
-	mov.u64 	%rd293, %rd62;
+	sub.s32 	%r1541, %r1541, %r26;
+	add.s32 	%r1542, %r25, %r1540;
+	mov.u32 	%r1540, %r240;
+	mov.u64 	%rd292, %rd62;
 
 $L__BB2_9:
-	mad.lo.s32 	%r262, %r1548, %r13, %r11;
-	add.s32 	%r263, %r1547, -1;
-	add.s32 	%r264, %r262, 8;
-	mad.lo.s32 	%r265, %r1551, %r13, %r11;
-	add.s32 	%r266, %r1550, -1;
-	min.s32 	%r267, %r265, %r266;
-	cvt.u64.u32 	%rd65, %r267;
+	mad.lo.s32 	%r260, %r1538, %r13, %r11;
+	add.s32 	%r261, %r1537, -1;
+	add.s32 	%r262, %r260, 8;
+	mad.lo.s32 	%r263, %r1541, %r13, %r11;
+	add.s32 	%r264, %r1540, -1;
+	min.s32 	%r265, %r263, %r264;
+	cvt.u64.u32 	%rd65, %r265;
 	mul.lo.s64 	%rd66, %rd65, %rd4;
-	add.s64 	%rd298, %rd293, %rd66;
-	add.s32 	%r268, %r265, 8;
-	min.s32 	%r269, %r268, %r266;
-	cvt.u64.u32 	%rd67, %r269;
+	add.s64 	%rd297, %rd292, %rd66;
+	add.s32 	%r266, %r263, 8;
+	min.s32 	%r267, %r266, %r264;
+	cvt.u64.u32 	%rd67, %r267;
 	mul.lo.s64 	%rd68, %rd67, %rd4;
-	add.s64 	%rd299, %rd293, %rd68;
-	add.s32 	%r1555, %r265, %r1552;
-	sub.s32 	%r1556, %r1550, %r265;
-	sub.s32 	%r1554, %r1547, %r262;
-	add.s32 	%r1553, %r262, %r1549;
-	min.s32 	%r270, %r264, %r263;
-	cvt.u64.u32 	%rd69, %r270;
+	add.s64 	%rd298, %rd292, %rd68;
+	add.s32 	%r1545, %r263, %r1542;
+	sub.s32 	%r1546, %r1540, %r263;
+	sub.s32 	%r1544, %r1537, %r260;
+	add.s32 	%r1543, %r260, %r1539;
+	min.s32 	%r268, %r262, %r261;
+	cvt.u64.u32 	%rd69, %r268;
 	mul.lo.s64 	%rd70, %rd69, %rd4;
-	add.s64 	%rd297, %rd292, %rd70;
-	min.s32 	%r271, %r262, %r263;
-	cvt.u64.u32 	%rd71, %r271;
+	add.s64 	%rd296, %rd291, %rd70;
+	min.s32 	%r269, %r260, %r261;
+	cvt.u64.u32 	%rd71, %r269;
 	mul.lo.s64 	%rd72, %rd71, %rd4;
-	add.s64 	%rd296, %rd292, %rd72;
+	add.s64 	%rd295, %rd291, %rd72;
 	bra.uni 	$L__BB2_17;
 
 $L__BB2_12:
-	add.s32 	%r273, %r1553, 8;
-	min.s32 	%r274, %r273, %r37;
-	cvt.u64.u32 	%rd74, %r274;
+	add.s32 	%r271, %r1543, 8;
+	min.s32 	%r272, %r271, %r37;
+	cvt.u64.u32 	%rd74, %r272;
 	mul.lo.s64 	%rd75, %rd74, %rd4;
-	add.s64 	%rd297, %rd60, %rd75;
+	add.s64 	%rd296, %rd60, %rd75;
 
 $L__BB2_13:
-	add.s32 	%r1555, %r1553, %r13;
-	min.s32 	%r275, %r1555, %r37;
-	cvt.u64.u32 	%rd76, %r275;
+	add.s32 	%r1545, %r1543, %r13;
+	min.s32 	%r273, %r1545, %r37;
+	cvt.u64.u32 	%rd76, %r273;
 	mul.lo.s64 	%rd18, %rd76, %rd4;
 	@%p5 bra 	$L__BB2_15;
 
-	add.s64 	%rd299, %rd61, %rd18;
+	add.s64 	%rd298, %rd61, %rd18;
 	bra.uni 	$L__BB2_16;
 
 $L__BB2_15:
-	add.s32 	%r276, %r1555, 8;
-	min.s32 	%r277, %r276, %r37;
-	cvt.u64.u32 	%rd77, %r277;
+	add.s32 	%r274, %r1545, 8;
+	min.s32 	%r275, %r274, %r37;
+	cvt.u64.u32 	%rd77, %r275;
 	mul.lo.s64 	%rd78, %rd77, %rd4;
-	add.s64 	%rd299, %rd60, %rd78;
+	add.s64 	%rd298, %rd60, %rd78;
 
 $L__BB2_16:
-	sub.s32 	%r1556, %r240, %r1555;
-	add.s64 	%rd296, %rd60, %rd14;
-	add.s64 	%rd298, %rd60, %rd18;
-	sub.s32 	%r1554, %r240, %r1553;
+	sub.s32 	%r1546, %r238, %r1545;
+	add.s64 	%rd295, %rd60, %rd14;
+	add.s64 	%rd297, %rd60, %rd18;
+	sub.s32 	%r1544, %r238, %r1543;
 
 $L__BB2_17:
-	add.s32 	%r279, %r243, 63;
-	shr.u32 	%r280, %r279, 6;
-	mov.u32 	%r281, %ctaid.z;
-	mul.lo.s32 	%r282, %r280, %r281;
-	mov.u32 	%r283, %nctaid.z;
-	div.u32 	%r1560, %r282, %r283;
-	add.s32 	%r284, %r282, %r280;
-	div.u32 	%r49, %r284, %r283;
+	add.s32 	%r277, %r241, 63;
+	shr.u32 	%r278, %r277, 6;
+	mov.u32 	%r279, %ctaid.z;
+	mul.lo.s32 	%r280, %r278, %r279;
+	mov.u32 	%r281, %nctaid.z;
+	div.u32 	%r1550, %r280, %r281;
+	add.s32 	%r282, %r280, %r278;
+	div.u32 	%r49, %r282, %r281;
 	mul.lo.s32 	%r50, %r7, 3;
 	and.b32  	%r51, %r6, 3;
-	shr.u32 	%r285, %r6, 2;
-	shl.b32 	%r286, %r6, 4;
-	and.b32  	%r52, %r286, 48;
+	shl.b32 	%r283, %r6, 4;
+	and.b32  	%r52, %r283, 48;
 	mov.u64 	%rd79, shared;
-	cvt.u32.u64 	%r287, %rd79;
-	add.s32 	%r288, %r52, %r287;
-	add.s32 	%r53, %r288, 49152;
-	and.b32  	%r54, %r285, 7;
-	mul.lo.s32 	%r55, %r54, 272;
-	cvta.to.global.u64 	%rd28, %rd296;
-	add.s32 	%r56, %r55, 2176;
-	cvta.to.global.u64 	%rd29, %rd297;
-	cvta.to.global.u64 	%rd30, %rd298;
-	cvta.to.global.u64 	%rd31, %rd299;
-	mov.u32 	%r1557, 0;
+	cvt.u32.u64 	%r284, %rd79;
+	add.s32 	%r285, %r52, %r284;
+	mul.lo.s32 	%r53, %r11, 272;
+	add.s32 	%r54, %r285, %r53;
+	add.s32 	%r55, %r54, 2176;
+	cvta.to.global.u64 	%rd28, %rd295;
+	cvta.to.global.u64 	%rd29, %rd296;
+	cvta.to.global.u64 	%rd30, %rd297;
+	cvta.to.global.u64 	%rd31, %rd298;
+	and.b32  	%r56, %r6, 31;
+	mov.u32 	%r1547, 0;
 
 $L__BB2_18:
 	.pragma "nounroll";
-	add.s32 	%r58, %r1557, %r1560;
+	add.s32 	%r58, %r1547, %r1550;
 	setp.le.u32 	%p15, %r49, %r58;
 	@%p15 bra 	$L__BB2_20;
 
-	cvt.u32.u64 	%r321, %rd4;
+	cvt.u32.u64 	%r318, %rd4;
 	mul.wide.u32 	%rd96, %r58, -1431655765;
 	shr.u64 	%rd97, %rd96, 33;
-	cvt.u32.u64 	%r322, %rd97;
-	mul.lo.s32 	%r323, %r322, 3;
-	sub.s32 	%r324, %r58, %r323;
-	add.s32 	%r325, %r324, %r50;
-	shl.b32 	%r326, %r58, 8;
-	sub.s32 	%r327, %r321, %r326;
-	min.s32 	%r328, %r327, 256;
-	sub.s32 	%r329, %r328, %r52;
-	or.b32  	%r330, %r326, %r52;
-	cvt.s64.s32 	%rd98, %r330;
-	mad.lo.s32 	%r331, %r325, 8704, %r53;
-	add.s32 	%r289, %r331, %r55;
-	setp.gt.s32 	%p16, %r329, 0;
+	cvt.u32.u64 	%r319, %rd97;
+	mul.lo.s32 	%r320, %r319, 3;
+	sub.s32 	%r321, %r58, %r320;
+	add.s32 	%r322, %r321, %r50;
+	shl.b32 	%r323, %r58, 8;
+	sub.s32 	%r324, %r318, %r323;
+	min.s32 	%r325, %r324, 256;
+	sub.s32 	%r326, %r325, %r52;
+	or.b32  	%r327, %r323, %r52;
+	cvt.s64.s32 	%rd98, %r327;
+	mul.lo.s32 	%r328, %r322, 8704;
+	add.s32 	%r329, %r328, 49152;
+	add.s32 	%r286, %r54, %r329;
+	setp.gt.s32 	%p16, %r326, 0;
 	selp.u16 	%rs1, 1, 0, %p16;
-	mul.wide.u16 	%r290, %rs1, 16;
+	mul.wide.u16 	%r287, %rs1, 16;
 	add.s64 	%rd80, %rd28, %rd98;
 	// begin inline asm
-	cp.async.cg.shared.global [%r289], [%rd80], 16, %r290;
+	cp.async.cg.shared.global [%r286], [%rd80], 16, %r287;
 	// end inline asm
-	setp.gt.s32 	%p17, %r329, 64;
+	setp.gt.s32 	%p17, %r326, 64;
 	selp.u16 	%rs2, 1, 0, %p17;
-	mul.wide.u16 	%r292, %rs2, 16;
-	add.s32 	%r291, %r289, 64;
+	mul.wide.u16 	%r289, %rs2, 16;
+	add.s32 	%r288, %r286, 64;
 	add.s64 	%rd81, %rd80, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r291], [%rd81], 16, %r292;
+	cp.async.cg.shared.global [%r288], [%rd81], 16, %r289;
 	// end inline asm
-	setp.gt.s32 	%p18, %r329, 128;
+	setp.gt.s32 	%p18, %r326, 128;
 	selp.u16 	%rs3, 1, 0, %p18;
-	mul.wide.u16 	%r294, %rs3, 16;
-	add.s32 	%r293, %r289, 128;
+	mul.wide.u16 	%r291, %rs3, 16;
+	add.s32 	%r290, %r286, 128;
 	add.s64 	%rd82, %rd80, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r293], [%rd82], 16, %r294;
+	cp.async.cg.shared.global [%r290], [%rd82], 16, %r291;
 	// end inline asm
-	setp.gt.s32 	%p19, %r329, 192;
+	setp.gt.s32 	%p19, %r326, 192;
 	selp.u16 	%rs4, 1, 0, %p19;
-	mul.wide.u16 	%r296, %rs4, 16;
-	add.s32 	%r295, %r289, 192;
+	mul.wide.u16 	%r293, %rs4, 16;
+	add.s32 	%r292, %r286, 192;
 	add.s64 	%rd83, %rd80, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r295], [%rd83], 16, %r296;
+	cp.async.cg.shared.global [%r292], [%rd83], 16, %r293;
 	// end inline asm
-	add.s32 	%r297, %r331, %r56;
+	add.s32 	%r294, %r55, %r329;
 	add.s64 	%rd84, %rd29, %rd98;
 	// begin inline asm
-	cp.async.cg.shared.global [%r297], [%rd84], 16, %r290;
+	cp.async.cg.shared.global [%r294], [%rd84], 16, %r287;
 	// end inline asm
-	add.s32 	%r299, %r297, 64;
+	add.s32 	%r296, %r294, 64;
 	add.s64 	%rd85, %rd84, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r299], [%rd85], 16, %r292;
+	cp.async.cg.shared.global [%r296], [%rd85], 16, %r289;
 	// end inline asm
-	add.s32 	%r301, %r297, 128;
+	add.s32 	%r298, %r294, 128;
 	add.s64 	%rd86, %rd84, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r301], [%rd86], 16, %r294;
+	cp.async.cg.shared.global [%r298], [%rd86], 16, %r291;
 	// end inline asm
-	add.s32 	%r303, %r297, 192;
+	add.s32 	%r300, %r294, 192;
 	add.s64 	%rd87, %rd84, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r303], [%rd87], 16, %r296;
+	cp.async.cg.shared.global [%r300], [%rd87], 16, %r293;
 	// end inline asm
-	add.s32 	%r332, %r331, 4352;
-	add.s32 	%r305, %r332, %r55;
+	add.s32 	%r330, %r328, 53504;
+	add.s32 	%r302, %r54, %r330;
 	add.s64 	%rd88, %rd30, %rd98;
 	// begin inline asm
-	cp.async.cg.shared.global [%r305], [%rd88], 16, %r290;
+	cp.async.cg.shared.global [%r302], [%rd88], 16, %r287;
 	// end inline asm
-	add.s32 	%r307, %r305, 64;
+	add.s32 	%r304, %r302, 64;
 	add.s64 	%rd89, %rd88, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r307], [%rd89], 16, %r292;
+	cp.async.cg.shared.global [%r304], [%rd89], 16, %r289;
 	// end inline asm
-	add.s32 	%r309, %r305, 128;
+	add.s32 	%r306, %r302, 128;
 	add.s64 	%rd90, %rd88, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r309], [%rd90], 16, %r294;
+	cp.async.cg.shared.global [%r306], [%rd90], 16, %r291;
 	// end inline asm
-	add.s32 	%r311, %r305, 192;
+	add.s32 	%r308, %r302, 192;
 	add.s64 	%rd91, %rd88, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r311], [%rd91], 16, %r296;
+	cp.async.cg.shared.global [%r308], [%rd91], 16, %r293;
 	// end inline asm
-	add.s32 	%r313, %r332, %r56;
+	add.s32 	%r310, %r55, %r330;
 	add.s64 	%rd92, %rd31, %rd98;
 	// begin inline asm
-	cp.async.cg.shared.global [%r313], [%rd92], 16, %r290;
+	cp.async.cg.shared.global [%r310], [%rd92], 16, %r287;
 	// end inline asm
-	add.s32 	%r315, %r313, 64;
+	add.s32 	%r312, %r310, 64;
 	add.s64 	%rd93, %rd92, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r315], [%rd93], 16, %r292;
+	cp.async.cg.shared.global [%r312], [%rd93], 16, %r289;
 	// end inline asm
-	add.s32 	%r317, %r313, 128;
+	add.s32 	%r314, %r310, 128;
 	add.s64 	%rd94, %rd92, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r317], [%rd94], 16, %r294;
+	cp.async.cg.shared.global [%r314], [%rd94], 16, %r291;
 	// end inline asm
-	add.s32 	%r319, %r313, 192;
+	add.s32 	%r316, %r310, 192;
 	add.s64 	%rd95, %rd92, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r319], [%rd95], 16, %r296;
+	cp.async.cg.shared.global [%r316], [%rd95], 16, %r293;
 	// end inline asm
 
 $L__BB2_20:
-	add.s32 	%r1557, %r1557, 1;
-	setp.lt.u32 	%p20, %r1557, 2;
+	add.s32 	%r1547, %r1547, 1;
+	setp.lt.u32 	%p20, %r1547, 2;
 	@%p20 bra 	$L__BB2_18;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r60, %r245, -1;
-	and.b32  	%r334, %r6, 7;
-	shl.b32 	%r335, %r6, 3;
-	and.b32  	%r61, %r335, 56;
+	add.s32 	%r60, %r243, -1;
+	and.b32  	%r332, %r6, 7;
+	shl.b32 	%r333, %r6, 3;
+	and.b32  	%r61, %r333, 56;
 	cvta.to.global.u64 	%rd33, %rd63;
 	shr.u32 	%r62, %r9, 3;
 	shr.u32 	%r63, %r6, 3;
-	add.s32 	%r336, %r63, %r62;
-	mov.u32 	%r1558, 0;
-	and.b32  	%r337, %r6, 8;
-	shr.u32 	%r338, %r337, 3;
-	cvt.u16.u32 	%rs5, %r338;
-	mul.wide.u16 	%r339, %rs5, 4;
-	xor.b32  	%r340, %r339, %r334;
-	shl.b32 	%r64, %r340, 4;
-	cvt.u16.u32 	%rs6, %r336;
+	add.s32 	%r334, %r63, %r62;
+	mov.u32 	%r1548, 0;
+	and.b32  	%r335, %r6, 8;
+	shr.u32 	%r336, %r335, 3;
+	cvt.u16.u32 	%rs5, %r336;
+	mul.wide.u16 	%r337, %rs5, 4;
+	xor.b32  	%r338, %r337, %r332;
+	shl.b32 	%r64, %r338, 4;
+	cvt.u16.u32 	%rs6, %r334;
 	and.b16  	%rs7, %rs6, 1;
-	mul.wide.u16 	%r341, %rs7, 4;
-	xor.b32  	%r342, %r341, %r334;
-	shl.b32 	%r65, %r342, 4;
+	mul.wide.u16 	%r339, %rs7, 4;
+	xor.b32  	%r340, %r339, %r332;
+	shl.b32 	%r65, %r340, 4;
 
 $L__BB2_22:
 	.pragma "nounroll";
-	add.s32 	%r67, %r1558, %r1560;
+	add.s32 	%r67, %r1548, %r1550;
 	setp.le.u32 	%p21, %r49, %r67;
 	setp.gt.u32 	%p22, %r6, 1023;
 	or.pred  	%p23, %p21, %p22;
 	@%p23 bra 	$L__BB2_28;
 
-	shl.b32 	%r343, %r67, 6;
-	or.b32  	%r68, %r343, %r61;
+	shl.b32 	%r341, %r67, 6;
+	or.b32  	%r68, %r341, %r61;
 	mul.wide.u32 	%rd99, %r67, -1431655765;
 	shr.u64 	%rd100, %rd99, 33;
-	cvt.u32.u64 	%r344, %rd100;
-	mul.lo.s32 	%r345, %r344, 3;
-	sub.s32 	%r346, %r67, %r345;
-	shl.b32 	%r347, %r346, 14;
-	add.s32 	%r69, %r347, %r287;
-	mov.u32 	%r1559, %r63;
+	cvt.u32.u64 	%r342, %rd100;
+	mul.lo.s32 	%r343, %r342, 3;
+	sub.s32 	%r344, %r67, %r343;
+	shl.b32 	%r345, %r344, 14;
+	add.s32 	%r69, %r345, %r284;
+	mov.u32 	%r1549, %r63;
 
 $L__BB2_24:
 	.pragma "nounroll";
-	add.s32 	%r350, %r1559, %r8;
-	min.u32 	%r351, %r350, %r60;
-	mad.lo.s32 	%r352, %r351, %r244, %r68;
-	shl.b32 	%r353, %r1559, 7;
-	add.s32 	%r354, %r69, %r353;
-	add.s32 	%r349, %r354, %r64;
-	mul.wide.u32 	%rd103, %r352, 2;
+	add.s32 	%r348, %r1549, %r8;
+	min.u32 	%r349, %r348, %r60;
+	mad.lo.s32 	%r350, %r349, %r242, %r68;
+	shl.b32 	%r351, %r1549, 7;
+	add.s32 	%r352, %r69, %r351;
+	add.s32 	%r347, %r352, %r64;
+	mul.wide.u32 	%rd103, %r350, 2;
 	add.s64 	%rd102, %rd33, %rd103;
 	// begin inline asm
-	cp.async.cg.shared.global [%r349], [%rd102], 16;
+	cp.async.cg.shared.global [%r347], [%rd102], 16;
 	// end inline asm
-	add.s32 	%r71, %r1559, %r62;
+	add.s32 	%r71, %r1549, %r62;
 	setp.gt.u32 	%p24, %r71, 127;
 	@%p24 bra 	$L__BB2_28;
 
-	add.s32 	%r356, %r71, %r8;
-	min.u32 	%r357, %r356, %r60;
-	mad.lo.s32 	%r358, %r357, %r244, %r68;
-	shl.b32 	%r359, %r71, 7;
-	add.s32 	%r360, %r69, %r359;
-	add.s32 	%r355, %r360, %r65;
-	mul.wide.u32 	%rd105, %r358, 2;
+	add.s32 	%r354, %r71, %r8;
+	min.u32 	%r355, %r354, %r60;
+	mad.lo.s32 	%r356, %r355, %r242, %r68;
+	shl.b32 	%r357, %r71, 7;
+	add.s32 	%r358, %r69, %r357;
+	add.s32 	%r353, %r358, %r65;
+	mul.wide.u32 	%rd105, %r356, 2;
 	add.s64 	%rd104, %rd33, %rd105;
 	// begin inline asm
-	cp.async.cg.shared.global [%r355], [%rd104], 16;
+	cp.async.cg.shared.global [%r353], [%rd104], 16;
 	// end inline asm
 	add.s32 	%r72, %r71, %r62;
 	setp.gt.u32 	%p25, %r72, 127;
 	@%p25 bra 	$L__BB2_28;
 
-	add.s32 	%r362, %r72, %r8;
-	min.u32 	%r363, %r362, %r60;
-	mad.lo.s32 	%r364, %r363, %r244, %r68;
-	shl.b32 	%r365, %r72, 7;
-	add.s32 	%r366, %r69, %r365;
-	add.s32 	%r361, %r366, %r64;
-	mul.wide.u32 	%rd107, %r364, 2;
+	add.s32 	%r360, %r72, %r8;
+	min.u32 	%r361, %r360, %r60;
+	mad.lo.s32 	%r362, %r361, %r242, %r68;
+	shl.b32 	%r363, %r72, 7;
+	add.s32 	%r364, %r69, %r363;
+	add.s32 	%r359, %r364, %r64;
+	mul.wide.u32 	%rd107, %r362, 2;
 	add.s64 	%rd106, %rd33, %rd107;
 	// begin inline asm
-	cp.async.cg.shared.global [%r361], [%rd106], 16;
+	cp.async.cg.shared.global [%r359], [%rd106], 16;
 	// end inline asm
 	add.s32 	%r73, %r72, %r62;
 	setp.gt.u32 	%p26, %r73, 127;
 	@%p26 bra 	$L__BB2_28;
 
-	add.s32 	%r368, %r73, %r8;
-	min.u32 	%r369, %r368, %r60;
-	mad.lo.s32 	%r370, %r369, %r244, %r68;
-	shl.b32 	%r371, %r73, 7;
-	add.s32 	%r372, %r69, %r371;
-	add.s32 	%r367, %r372, %r65;
-	mul.wide.u32 	%rd109, %r370, 2;
+	add.s32 	%r366, %r73, %r8;
+	min.u32 	%r367, %r366, %r60;
+	mad.lo.s32 	%r368, %r367, %r242, %r68;
+	shl.b32 	%r369, %r73, 7;
+	add.s32 	%r370, %r69, %r369;
+	add.s32 	%r365, %r370, %r65;
+	mul.wide.u32 	%rd109, %r368, 2;
 	add.s64 	%rd108, %rd33, %rd109;
 	// begin inline asm
-	cp.async.cg.shared.global [%r367], [%rd108], 16;
+	cp.async.cg.shared.global [%r365], [%rd108], 16;
 	// end inline asm
-	add.s32 	%r1559, %r73, %r62;
-	setp.lt.u32 	%p27, %r1559, 128;
+	add.s32 	%r1549, %r73, %r62;
+	setp.lt.u32 	%p27, %r1549, 128;
 	@%p27 bra 	$L__BB2_24;
 
 $L__BB2_28:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1558, %r1558, 1;
-	setp.lt.u32 	%p28, %r1558, 2;
+	add.s32 	%r1548, %r1548, 1;
+	setp.lt.u32 	%p28, %r1548, 2;
 	@%p28 bra 	$L__BB2_22;
 
-	setp.ge.u32 	%p29, %r1560, %r49;
+	setp.ge.u32 	%p29, %r1550, %r49;
 	mov.f32 	%f1180, 0f00000000;
 	mov.f32 	%f1179, %f1180;
 	mov.f32 	%f1178, %f1180;
@@ -2960,20 +3436,17 @@ $L__BB2_28:
 	mov.f32 	%f1244, %f1180;
 	@%p29 bra 	$L__BB2_40;
 
-	mul.lo.s32 	%r76, %r11, 272;
-	add.s32 	%r77, %r76, 2176;
-	shl.b32 	%r78, %r54, 7;
-	shl.b32 	%r373, %r54, 2;
-	and.b32  	%r374, %r373, 4;
-	shl.b32 	%r375, %r51, 5;
-	or.b32  	%r79, %r375, 16;
-	or.b32  	%r376, %r51, %r374;
-	shl.b32 	%r80, %r376, 4;
-	or.b32  	%r81, %r375, 128;
-	or.b32  	%r82, %r375, 144;
-	or.b32  	%r377, %r51, 4;
-	xor.b32  	%r378, %r377, %r374;
-	shl.b32 	%r83, %r378, 4;
+	or.b32  	%r76, %r53, 49152;
+	and.b32  	%r371, %r56, 4;
+	shl.b32 	%r372, %r51, 5;
+	or.b32  	%r77, %r372, 16;
+	or.b32  	%r373, %r51, %r371;
+	shl.b32 	%r78, %r373, 4;
+	or.b32  	%r79, %r372, 128;
+	or.b32  	%r80, %r372, 144;
+	or.b32  	%r374, %r51, 4;
+	xor.b32  	%r375, %r374, %r371;
+	shl.b32 	%r81, %r375, 4;
 
 $L__BB2_31:
 	.pragma "nounroll";
@@ -2981,121 +3454,118 @@ $L__BB2_31:
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r379, %r1560, 2;
-	setp.le.u32 	%p30, %r49, %r379;
+	add.s32 	%r376, %r1550, 2;
+	setp.le.u32 	%p30, %r49, %r376;
 	@%p30 bra 	$L__BB2_33;
 
-	add.s32 	%r1545, %r1560, 2;
-	cvt.u32.u64 	%r412, %rd4;
-	mul.wide.u32 	%rd126, %r1545, -1431655765;
+	add.s32 	%r1535, %r1550, 2;
+	cvt.u32.u64 	%r409, %rd4;
+	mul.wide.u32 	%rd126, %r1535, -1431655765;
 	shr.u64 	%rd127, %rd126, 33;
-	cvt.u32.u64 	%r414, %rd127;
-	mul.lo.s32 	%r415, %r414, 3;
-	sub.s32 	%r416, %r1545, %r415;
-	add.s32 	%r417, %r416, %r50;
-	shl.b32 	%r418, %r1545, 8;
-	sub.s32 	%r419, %r412, %r418;
-	min.s32 	%r420, %r419, 256;
-	sub.s32 	%r424, %r420, %r52;
-	or.b32  	%r425, %r418, %r52;
-	cvt.s64.s32 	%rd128, %r425;
-	mad.lo.s32 	%r429, %r417, 8704, %r53;
-	and.b32  	%r430, %r6, 31;
-	shr.u32 	%r431, %r430, 2;
-	mul.lo.s32 	%r432, %r431, 272;
-	add.s32 	%r380, %r429, %r432;
-	setp.gt.s32 	%p31, %r424, 0;
+	cvt.u32.u64 	%r411, %rd127;
+	mul.lo.s32 	%r412, %r411, 3;
+	sub.s32 	%r413, %r1535, %r412;
+	add.s32 	%r414, %r413, %r50;
+	shl.b32 	%r415, %r1535, 8;
+	sub.s32 	%r416, %r409, %r415;
+	min.s32 	%r417, %r416, 256;
+	sub.s32 	%r421, %r417, %r52;
+	or.b32  	%r422, %r415, %r52;
+	cvt.s64.s32 	%rd128, %r422;
+	mul.lo.s32 	%r423, %r414, 8704;
+	add.s32 	%r424, %r423, 49152;
+	add.s32 	%r377, %r54, %r424;
+	setp.gt.s32 	%p31, %r421, 0;
 	selp.u16 	%rs8, 1, 0, %p31;
-	mul.wide.u16 	%r381, %rs8, 16;
+	mul.wide.u16 	%r378, %rs8, 16;
 	add.s64 	%rd110, %rd28, %rd128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r380], [%rd110], 16, %r381;
+	cp.async.cg.shared.global [%r377], [%rd110], 16, %r378;
 	// end inline asm
-	setp.gt.s32 	%p32, %r424, 64;
+	setp.gt.s32 	%p32, %r421, 64;
 	selp.u16 	%rs9, 1, 0, %p32;
-	mul.wide.u16 	%r383, %rs9, 16;
-	add.s32 	%r382, %r380, 64;
+	mul.wide.u16 	%r380, %rs9, 16;
+	add.s32 	%r379, %r377, 64;
 	add.s64 	%rd111, %rd110, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r382], [%rd111], 16, %r383;
+	cp.async.cg.shared.global [%r379], [%rd111], 16, %r380;
 	// end inline asm
-	setp.gt.s32 	%p33, %r424, 128;
+	setp.gt.s32 	%p33, %r421, 128;
 	selp.u16 	%rs10, 1, 0, %p33;
-	mul.wide.u16 	%r385, %rs10, 16;
-	add.s32 	%r384, %r380, 128;
+	mul.wide.u16 	%r382, %rs10, 16;
+	add.s32 	%r381, %r377, 128;
 	add.s64 	%rd112, %rd110, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r384], [%rd112], 16, %r385;
+	cp.async.cg.shared.global [%r381], [%rd112], 16, %r382;
 	// end inline asm
-	setp.gt.s32 	%p34, %r424, 192;
+	setp.gt.s32 	%p34, %r421, 192;
 	selp.u16 	%rs11, 1, 0, %p34;
-	mul.wide.u16 	%r387, %rs11, 16;
-	add.s32 	%r386, %r380, 192;
+	mul.wide.u16 	%r384, %rs11, 16;
+	add.s32 	%r383, %r377, 192;
 	add.s64 	%rd113, %rd110, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r386], [%rd113], 16, %r387;
+	cp.async.cg.shared.global [%r383], [%rd113], 16, %r384;
 	// end inline asm
-	add.s32 	%r433, %r432, 2176;
-	add.s32 	%r388, %r429, %r433;
+	add.s32 	%r385, %r55, %r424;
 	add.s64 	%rd114, %rd29, %rd128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r388], [%rd114], 16, %r381;
+	cp.async.cg.shared.global [%r385], [%rd114], 16, %r378;
 	// end inline asm
-	add.s32 	%r390, %r388, 64;
+	add.s32 	%r387, %r385, 64;
 	add.s64 	%rd115, %rd114, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r390], [%rd115], 16, %r383;
+	cp.async.cg.shared.global [%r387], [%rd115], 16, %r380;
 	// end inline asm
-	add.s32 	%r392, %r388, 128;
+	add.s32 	%r389, %r385, 128;
 	add.s64 	%rd116, %rd114, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r392], [%rd116], 16, %r385;
+	cp.async.cg.shared.global [%r389], [%rd116], 16, %r382;
 	// end inline asm
-	add.s32 	%r394, %r388, 192;
+	add.s32 	%r391, %r385, 192;
 	add.s64 	%rd117, %rd114, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r394], [%rd117], 16, %r387;
+	cp.async.cg.shared.global [%r391], [%rd117], 16, %r384;
 	// end inline asm
-	add.s32 	%r434, %r429, 4352;
-	add.s32 	%r396, %r434, %r432;
+	add.s32 	%r425, %r423, 53504;
+	add.s32 	%r393, %r54, %r425;
 	add.s64 	%rd118, %rd30, %rd128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r396], [%rd118], 16, %r381;
+	cp.async.cg.shared.global [%r393], [%rd118], 16, %r378;
 	// end inline asm
-	add.s32 	%r398, %r396, 64;
+	add.s32 	%r395, %r393, 64;
 	add.s64 	%rd119, %rd118, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r398], [%rd119], 16, %r383;
+	cp.async.cg.shared.global [%r395], [%rd119], 16, %r380;
 	// end inline asm
-	add.s32 	%r400, %r396, 128;
+	add.s32 	%r397, %r393, 128;
 	add.s64 	%rd120, %rd118, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r400], [%rd120], 16, %r385;
+	cp.async.cg.shared.global [%r397], [%rd120], 16, %r382;
 	// end inline asm
-	add.s32 	%r402, %r396, 192;
+	add.s32 	%r399, %r393, 192;
 	add.s64 	%rd121, %rd118, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r402], [%rd121], 16, %r387;
+	cp.async.cg.shared.global [%r399], [%rd121], 16, %r384;
 	// end inline asm
-	add.s32 	%r404, %r434, %r433;
+	add.s32 	%r401, %r55, %r425;
 	add.s64 	%rd122, %rd31, %rd128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r404], [%rd122], 16, %r381;
+	cp.async.cg.shared.global [%r401], [%rd122], 16, %r378;
 	// end inline asm
-	add.s32 	%r406, %r404, 64;
+	add.s32 	%r403, %r401, 64;
 	add.s64 	%rd123, %rd122, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r406], [%rd123], 16, %r383;
+	cp.async.cg.shared.global [%r403], [%rd123], 16, %r380;
 	// end inline asm
-	add.s32 	%r408, %r404, 128;
+	add.s32 	%r405, %r401, 128;
 	add.s64 	%rd124, %rd122, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r408], [%rd124], 16, %r385;
+	cp.async.cg.shared.global [%r405], [%rd124], 16, %r382;
 	// end inline asm
-	add.s32 	%r410, %r404, 192;
+	add.s32 	%r407, %r401, 192;
 	add.s64 	%rd125, %rd122, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r410], [%rd125], 16, %r387;
+	cp.async.cg.shared.global [%r407], [%rd125], 16, %r384;
 	// end inline asm
 
 $L__BB2_33:
@@ -3103,701 +3573,699 @@ $L__BB2_33:
 	or.pred  	%p37, %p30, %p183;
 	@%p37 bra 	$L__BB2_39;
 
-	add.s32 	%r1546, %r1560, 2;
-	shl.b32 	%r438, %r1546, 6;
-	or.b32  	%r85, %r438, %r61;
-	mul.wide.u32 	%rd130, %r1546, -1431655765;
-	shr.u64 	%rd131, %rd130, 33;
-	cvt.u32.u64 	%r442, %rd131;
-	mul.lo.s32 	%r443, %r442, 3;
-	sub.s32 	%r444, %r1546, %r443;
-	shl.b32 	%r445, %r444, 14;
-	add.s32 	%r86, %r445, %r287;
-	shr.u32 	%r1561, %r6, 3;
+	add.s32 	%r1536, %r1550, 2;
+	shl.b32 	%r429, %r1536, 6;
+	or.b32  	%r83, %r429, %r61;
+	mul.wide.u32 	%rd129, %r1536, -1431655765;
+	shr.u64 	%rd130, %rd129, 33;
+	cvt.u32.u64 	%r433, %rd130;
+	mul.lo.s32 	%r434, %r433, 3;
+	sub.s32 	%r435, %r1536, %r434;
+	shl.b32 	%r436, %r435, 14;
+	add.s32 	%r84, %r436, %r284;
+	shr.u32 	%r1551, %r6, 3;
 
 $L__BB2_35:
 	.pragma "nounroll";
-	add.s32 	%r448, %r1561, %r8;
-	min.u32 	%r449, %r448, %r60;
-	mad.lo.s32 	%r450, %r449, %r244, %r85;
-	shl.b32 	%r451, %r1561, 7;
-	add.s32 	%r452, %r86, %r451;
-	add.s32 	%r447, %r452, %r64;
-	mul.wide.u32 	%rd134, %r450, 2;
-	add.s64 	%rd133, %rd33, %rd134;
+	add.s32 	%r439, %r1551, %r8;
+	min.u32 	%r440, %r439, %r60;
+	mad.lo.s32 	%r441, %r440, %r242, %r83;
+	shl.b32 	%r442, %r1551, 7;
+	add.s32 	%r443, %r84, %r442;
+	add.s32 	%r438, %r443, %r64;
+	mul.wide.u32 	%rd133, %r441, 2;
+	add.s64 	%rd132, %rd33, %rd133;
 	// begin inline asm
-	cp.async.cg.shared.global [%r447], [%rd133], 16;
+	cp.async.cg.shared.global [%r438], [%rd132], 16;
 	// end inline asm
-	add.s32 	%r89, %r1561, %r62;
-	setp.gt.u32 	%p38, %r89, 127;
+	add.s32 	%r87, %r1551, %r62;
+	setp.gt.u32 	%p38, %r87, 127;
 	@%p38 bra 	$L__BB2_39;
 
-	add.s32 	%r454, %r89, %r8;
-	min.u32 	%r455, %r454, %r60;
-	mad.lo.s32 	%r456, %r455, %r244, %r85;
-	shl.b32 	%r457, %r89, 7;
-	add.s32 	%r458, %r86, %r457;
-	add.s32 	%r453, %r458, %r65;
-	mul.wide.u32 	%rd136, %r456, 2;
-	add.s64 	%rd135, %rd33, %rd136;
+	add.s32 	%r445, %r87, %r8;
+	min.u32 	%r446, %r445, %r60;
+	mad.lo.s32 	%r447, %r446, %r242, %r83;
+	shl.b32 	%r448, %r87, 7;
+	add.s32 	%r449, %r84, %r448;
+	add.s32 	%r444, %r449, %r65;
+	mul.wide.u32 	%rd135, %r447, 2;
+	add.s64 	%rd134, %rd33, %rd135;
 	// begin inline asm
-	cp.async.cg.shared.global [%r453], [%rd135], 16;
+	cp.async.cg.shared.global [%r444], [%rd134], 16;
 	// end inline asm
-	add.s32 	%r90, %r89, %r62;
-	setp.gt.u32 	%p39, %r90, 127;
+	add.s32 	%r88, %r87, %r62;
+	setp.gt.u32 	%p39, %r88, 127;
 	@%p39 bra 	$L__BB2_39;
 
-	add.s32 	%r460, %r90, %r8;
-	min.u32 	%r461, %r460, %r60;
-	mad.lo.s32 	%r462, %r461, %r244, %r85;
-	shl.b32 	%r463, %r90, 7;
-	add.s32 	%r464, %r86, %r463;
-	add.s32 	%r459, %r464, %r64;
-	mul.wide.u32 	%rd138, %r462, 2;
-	add.s64 	%rd137, %rd33, %rd138;
+	add.s32 	%r451, %r88, %r8;
+	min.u32 	%r452, %r451, %r60;
+	mad.lo.s32 	%r453, %r452, %r242, %r83;
+	shl.b32 	%r454, %r88, 7;
+	add.s32 	%r455, %r84, %r454;
+	add.s32 	%r450, %r455, %r64;
+	mul.wide.u32 	%rd137, %r453, 2;
+	add.s64 	%rd136, %rd33, %rd137;
 	// begin inline asm
-	cp.async.cg.shared.global [%r459], [%rd137], 16;
+	cp.async.cg.shared.global [%r450], [%rd136], 16;
 	// end inline asm
-	add.s32 	%r91, %r90, %r62;
-	setp.gt.u32 	%p40, %r91, 127;
+	add.s32 	%r89, %r88, %r62;
+	setp.gt.u32 	%p40, %r89, 127;
 	@%p40 bra 	$L__BB2_39;
 
-	add.s32 	%r466, %r91, %r8;
-	min.u32 	%r467, %r466, %r60;
-	mad.lo.s32 	%r468, %r467, %r244, %r85;
-	shl.b32 	%r469, %r91, 7;
-	add.s32 	%r470, %r86, %r469;
-	add.s32 	%r465, %r470, %r65;
-	mul.wide.u32 	%rd140, %r468, 2;
-	add.s64 	%rd139, %rd33, %rd140;
+	add.s32 	%r457, %r89, %r8;
+	min.u32 	%r458, %r457, %r60;
+	mad.lo.s32 	%r459, %r458, %r242, %r83;
+	shl.b32 	%r460, %r89, 7;
+	add.s32 	%r461, %r84, %r460;
+	add.s32 	%r456, %r461, %r65;
+	mul.wide.u32 	%rd139, %r459, 2;
+	add.s64 	%rd138, %rd33, %rd139;
 	// begin inline asm
-	cp.async.cg.shared.global [%r465], [%rd139], 16;
+	cp.async.cg.shared.global [%r456], [%rd138], 16;
 	// end inline asm
-	add.s32 	%r1561, %r91, %r62;
-	setp.lt.u32 	%p41, %r1561, 128;
+	add.s32 	%r1551, %r89, %r62;
+	setp.lt.u32 	%p41, %r1551, 128;
 	@%p41 bra 	$L__BB2_35;
 
 $L__BB2_39:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mul.wide.u32 	%rd141, %r1560, -1431655765;
-	shr.u64 	%rd142, %rd141, 33;
-	cvt.u32.u64 	%r1271, %rd142;
-	mul.lo.s32 	%r1272, %r1271, 3;
-	sub.s32 	%r1273, %r1560, %r1272;
-	add.s32 	%r1274, %r1273, %r50;
-	shl.b32 	%r1275, %r1273, 14;
-	or.b32  	%r1276, %r1275, %r78;
-	mul.lo.s32 	%r1277, %r1274, 8704;
-	add.s32 	%r1278, %r1277, 49152;
-	add.s32 	%r1279, %r1278, %r76;
-	shl.b32 	%r1281, %r6, 5;
-	and.b32  	%r1282, %r1281, 96;
-	add.s32 	%r1283, %r1279, %r1282;
-	cvt.u64.u32 	%rd143, %r1283;
-	add.s64 	%rd145, %rd79, %rd143;
-	add.s32 	%r1284, %r1279, %r79;
-	cvt.u64.u32 	%rd146, %r1284;
-	add.s64 	%rd147, %rd79, %rd146;
-	ld.shared.v4.f32 	{%f1793, %f1794, %f1795, %f1796}, [%rd145];
+	mul.wide.u32 	%rd140, %r1550, -1431655765;
+	shr.u64 	%rd141, %rd140, 33;
+	cvt.u32.u64 	%r1262, %rd141;
+	mul.lo.s32 	%r1263, %r1262, 3;
+	sub.s32 	%r1264, %r1550, %r1263;
+	add.s32 	%r1265, %r1264, %r50;
+	shl.b32 	%r1266, %r1264, 14;
+	shl.b32 	%r1268, %r6, 5;
+	and.b32  	%r1269, %r1268, 896;
+	or.b32  	%r1270, %r1266, %r1269;
+	mad.lo.s32 	%r1271, %r1265, 8704, %r76;
+	and.b32  	%r1272, %r1268, 96;
+	add.s32 	%r1273, %r1271, %r1272;
+	cvt.u64.u32 	%rd142, %r1273;
+	add.s64 	%rd144, %rd79, %rd142;
+	add.s32 	%r1274, %r1271, %r77;
+	cvt.u64.u32 	%rd145, %r1274;
+	add.s64 	%rd146, %rd79, %rd145;
+	ld.shared.v4.f32 	{%f1793, %f1794, %f1795, %f1796}, [%rd144];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r471, %f1794, %f1793;
+	cvt.rn.f16x2.f32 %r462, %f1794, %f1793;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r472, %f1796, %f1795;
+	cvt.rn.f16x2.f32 %r463, %f1796, %f1795;
 	// end inline asm
-	ld.shared.v4.f32 	{%f1797, %f1798, %f1799, %f1800}, [%rd147];
+	ld.shared.v4.f32 	{%f1797, %f1798, %f1799, %f1800}, [%rd146];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r473, %f1798, %f1797;
+	cvt.rn.f16x2.f32 %r464, %f1798, %f1797;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r474, %f1800, %f1799;
+	cvt.rn.f16x2.f32 %r465, %f1800, %f1799;
 	// end inline asm
-	add.s32 	%r1285, %r77, %r1278;
-	add.s32 	%r1286, %r1285, %r1282;
-	cvt.u64.u32 	%rd148, %r1286;
-	add.s64 	%rd149, %rd79, %rd148;
-	add.s32 	%r1287, %r1285, %r79;
-	cvt.u64.u32 	%rd150, %r1287;
-	add.s64 	%rd151, %rd79, %rd150;
-	ld.shared.v4.f32 	{%f1801, %f1802, %f1803, %f1804}, [%rd149];
+	add.s32 	%r1275, %r1271, 2176;
+	add.s32 	%r1276, %r1275, %r1272;
+	cvt.u64.u32 	%rd147, %r1276;
+	add.s64 	%rd148, %rd79, %rd147;
+	add.s32 	%r1277, %r1275, %r77;
+	cvt.u64.u32 	%rd149, %r1277;
+	add.s64 	%rd150, %rd79, %rd149;
+	ld.shared.v4.f32 	{%f1801, %f1802, %f1803, %f1804}, [%rd148];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r475, %f1802, %f1801;
+	cvt.rn.f16x2.f32 %r466, %f1802, %f1801;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r476, %f1804, %f1803;
+	cvt.rn.f16x2.f32 %r467, %f1804, %f1803;
 	// end inline asm
-	ld.shared.v4.f32 	{%f1805, %f1806, %f1807, %f1808}, [%rd151];
+	ld.shared.v4.f32 	{%f1805, %f1806, %f1807, %f1808}, [%rd150];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r477, %f1806, %f1805;
+	cvt.rn.f16x2.f32 %r468, %f1806, %f1805;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r478, %f1808, %f1807;
+	cvt.rn.f16x2.f32 %r469, %f1808, %f1807;
 	// end inline asm
-	add.s32 	%r1288, %r1277, 53504;
-	add.s32 	%r1289, %r1288, %r76;
-	add.s32 	%r1290, %r1289, %r1282;
-	cvt.u64.u32 	%rd152, %r1290;
-	add.s64 	%rd153, %rd79, %rd152;
-	add.s32 	%r1291, %r1289, %r79;
-	cvt.u64.u32 	%rd154, %r1291;
-	add.s64 	%rd155, %rd79, %rd154;
-	ld.shared.v4.f32 	{%f1809, %f1810, %f1811, %f1812}, [%rd153];
+	add.s32 	%r1278, %r1271, 4352;
+	add.s32 	%r1279, %r1278, %r1272;
+	cvt.u64.u32 	%rd151, %r1279;
+	add.s64 	%rd152, %rd79, %rd151;
+	add.s32 	%r1280, %r1278, %r77;
+	cvt.u64.u32 	%rd153, %r1280;
+	add.s64 	%rd154, %rd79, %rd153;
+	ld.shared.v4.f32 	{%f1809, %f1810, %f1811, %f1812}, [%rd152];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r479, %f1810, %f1809;
+	cvt.rn.f16x2.f32 %r470, %f1810, %f1809;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r480, %f1812, %f1811;
+	cvt.rn.f16x2.f32 %r471, %f1812, %f1811;
 	// end inline asm
-	ld.shared.v4.f32 	{%f1813, %f1814, %f1815, %f1816}, [%rd155];
+	ld.shared.v4.f32 	{%f1813, %f1814, %f1815, %f1816}, [%rd154];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r481, %f1814, %f1813;
+	cvt.rn.f16x2.f32 %r472, %f1814, %f1813;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r482, %f1816, %f1815;
+	cvt.rn.f16x2.f32 %r473, %f1816, %f1815;
 	// end inline asm
-	add.s32 	%r1292, %r77, %r1288;
-	add.s32 	%r1293, %r1292, %r1282;
-	cvt.u64.u32 	%rd156, %r1293;
-	add.s64 	%rd157, %rd79, %rd156;
-	add.s32 	%r1294, %r1292, %r79;
-	cvt.u64.u32 	%rd158, %r1294;
-	add.s64 	%rd159, %rd79, %rd158;
-	ld.shared.v4.f32 	{%f1817, %f1818, %f1819, %f1820}, [%rd157];
+	add.s32 	%r1281, %r1271, 6528;
+	add.s32 	%r1282, %r1281, %r1272;
+	cvt.u64.u32 	%rd155, %r1282;
+	add.s64 	%rd156, %rd79, %rd155;
+	add.s32 	%r1283, %r1281, %r77;
+	cvt.u64.u32 	%rd157, %r1283;
+	add.s64 	%rd158, %rd79, %rd157;
+	ld.shared.v4.f32 	{%f1817, %f1818, %f1819, %f1820}, [%rd156];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r483, %f1818, %f1817;
+	cvt.rn.f16x2.f32 %r474, %f1818, %f1817;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r484, %f1820, %f1819;
+	cvt.rn.f16x2.f32 %r475, %f1820, %f1819;
 	// end inline asm
-	ld.shared.v4.f32 	{%f1821, %f1822, %f1823, %f1824}, [%rd159];
+	ld.shared.v4.f32 	{%f1821, %f1822, %f1823, %f1824}, [%rd158];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r485, %f1822, %f1821;
+	cvt.rn.f16x2.f32 %r476, %f1822, %f1821;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r486, %f1824, %f1823;
+	cvt.rn.f16x2.f32 %r477, %f1824, %f1823;
 	// end inline asm
-	add.s32 	%r1295, %r1276, %r80;
-	cvt.u64.u32 	%rd160, %r1295;
-	add.s64 	%rd161, %rd79, %rd160;
-	ld.shared.v4.u32 	{%r1296, %r1297, %r1298, %r1299}, [%rd161];
+	or.b32  	%r1284, %r1270, %r78;
+	cvt.u64.u32 	%rd159, %r1284;
+	add.s64 	%rd160, %rd79, %rd159;
+	ld.shared.v4.u32 	{%r1285, %r1286, %r1287, %r1288}, [%rd160];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r471,%r475,%r472,%r476}, {%r1296,%r1297}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r462,%r466,%r463,%r467}, {%r1285,%r1286}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r479,%r483,%r480,%r484}, {%r1296,%r1297}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r470,%r474,%r471,%r475}, {%r1285,%r1286}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r473,%r477,%r474,%r478}, {%r1298,%r1299}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r464,%r468,%r465,%r469}, {%r1287,%r1288}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r481,%r485,%r482,%r486}, {%r1298,%r1299}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r472,%r476,%r473,%r477}, {%r1287,%r1288}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1300, %r1301, %r1302, %r1303}, [%rd161+1024];
+	ld.shared.v4.u32 	{%r1289, %r1290, %r1291, %r1292}, [%rd160+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r471,%r475,%r472,%r476}, {%r1300,%r1301}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r462,%r466,%r463,%r467}, {%r1289,%r1290}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r479,%r483,%r480,%r484}, {%r1300,%r1301}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r470,%r474,%r471,%r475}, {%r1289,%r1290}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r473,%r477,%r474,%r478}, {%r1302,%r1303}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r464,%r468,%r465,%r469}, {%r1291,%r1292}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r481,%r485,%r482,%r486}, {%r1302,%r1303}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r472,%r476,%r473,%r477}, {%r1291,%r1292}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1304, %r1305, %r1306, %r1307}, [%rd161+2048];
+	ld.shared.v4.u32 	{%r1293, %r1294, %r1295, %r1296}, [%rd160+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r471,%r475,%r472,%r476}, {%r1304,%r1305}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r462,%r466,%r463,%r467}, {%r1293,%r1294}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r479,%r483,%r480,%r484}, {%r1304,%r1305}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r470,%r474,%r471,%r475}, {%r1293,%r1294}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r473,%r477,%r474,%r478}, {%r1306,%r1307}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r464,%r468,%r465,%r469}, {%r1295,%r1296}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r481,%r485,%r482,%r486}, {%r1306,%r1307}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r472,%r476,%r473,%r477}, {%r1295,%r1296}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1308, %r1309, %r1310, %r1311}, [%rd161+3072];
+	ld.shared.v4.u32 	{%r1297, %r1298, %r1299, %r1300}, [%rd160+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r471,%r475,%r472,%r476}, {%r1308,%r1309}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r462,%r466,%r463,%r467}, {%r1297,%r1298}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r479,%r483,%r480,%r484}, {%r1308,%r1309}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r470,%r474,%r471,%r475}, {%r1297,%r1298}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r473,%r477,%r474,%r478}, {%r1310,%r1311}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r464,%r468,%r465,%r469}, {%r1299,%r1300}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r481,%r485,%r482,%r486}, {%r1310,%r1311}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r472,%r476,%r473,%r477}, {%r1299,%r1300}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1312, %r1313, %r1314, %r1315}, [%rd161+4096];
+	ld.shared.v4.u32 	{%r1301, %r1302, %r1303, %r1304}, [%rd160+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r471,%r475,%r472,%r476}, {%r1312,%r1313}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r462,%r466,%r463,%r467}, {%r1301,%r1302}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r479,%r483,%r480,%r484}, {%r1312,%r1313}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r470,%r474,%r471,%r475}, {%r1301,%r1302}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r473,%r477,%r474,%r478}, {%r1314,%r1315}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r464,%r468,%r465,%r469}, {%r1303,%r1304}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r481,%r485,%r482,%r486}, {%r1314,%r1315}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r472,%r476,%r473,%r477}, {%r1303,%r1304}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1316, %r1317, %r1318, %r1319}, [%rd161+5120];
+	ld.shared.v4.u32 	{%r1305, %r1306, %r1307, %r1308}, [%rd160+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r471,%r475,%r472,%r476}, {%r1316,%r1317}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r462,%r466,%r463,%r467}, {%r1305,%r1306}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r479,%r483,%r480,%r484}, {%r1316,%r1317}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r470,%r474,%r471,%r475}, {%r1305,%r1306}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r473,%r477,%r474,%r478}, {%r1318,%r1319}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r464,%r468,%r465,%r469}, {%r1307,%r1308}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r481,%r485,%r482,%r486}, {%r1318,%r1319}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r472,%r476,%r473,%r477}, {%r1307,%r1308}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1320, %r1321, %r1322, %r1323}, [%rd161+6144];
+	ld.shared.v4.u32 	{%r1309, %r1310, %r1311, %r1312}, [%rd160+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r471,%r475,%r472,%r476}, {%r1320,%r1321}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r462,%r466,%r463,%r467}, {%r1309,%r1310}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r479,%r483,%r480,%r484}, {%r1320,%r1321}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r470,%r474,%r471,%r475}, {%r1309,%r1310}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r473,%r477,%r474,%r478}, {%r1322,%r1323}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r464,%r468,%r465,%r469}, {%r1311,%r1312}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r481,%r485,%r482,%r486}, {%r1322,%r1323}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r472,%r476,%r473,%r477}, {%r1311,%r1312}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1324, %r1325, %r1326, %r1327}, [%rd161+7168];
+	ld.shared.v4.u32 	{%r1313, %r1314, %r1315, %r1316}, [%rd160+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r471,%r475,%r472,%r476}, {%r1324,%r1325}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r462,%r466,%r463,%r467}, {%r1313,%r1314}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r479,%r483,%r480,%r484}, {%r1324,%r1325}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r470,%r474,%r471,%r475}, {%r1313,%r1314}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r473,%r477,%r474,%r478}, {%r1326,%r1327}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r464,%r468,%r465,%r469}, {%r1315,%r1316}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r481,%r485,%r482,%r486}, {%r1326,%r1327}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r472,%r476,%r473,%r477}, {%r1315,%r1316}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1328, %r1329, %r1330, %r1331}, [%rd161+8192];
+	ld.shared.v4.u32 	{%r1317, %r1318, %r1319, %r1320}, [%rd160+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r471,%r475,%r472,%r476}, {%r1328,%r1329}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r462,%r466,%r463,%r467}, {%r1317,%r1318}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r479,%r483,%r480,%r484}, {%r1328,%r1329}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r470,%r474,%r471,%r475}, {%r1317,%r1318}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r473,%r477,%r474,%r478}, {%r1330,%r1331}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r464,%r468,%r465,%r469}, {%r1319,%r1320}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r481,%r485,%r482,%r486}, {%r1330,%r1331}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r472,%r476,%r473,%r477}, {%r1319,%r1320}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1332, %r1333, %r1334, %r1335}, [%rd161+9216];
+	ld.shared.v4.u32 	{%r1321, %r1322, %r1323, %r1324}, [%rd160+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r471,%r475,%r472,%r476}, {%r1332,%r1333}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r462,%r466,%r463,%r467}, {%r1321,%r1322}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r479,%r483,%r480,%r484}, {%r1332,%r1333}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r470,%r474,%r471,%r475}, {%r1321,%r1322}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r473,%r477,%r474,%r478}, {%r1334,%r1335}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r464,%r468,%r465,%r469}, {%r1323,%r1324}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r481,%r485,%r482,%r486}, {%r1334,%r1335}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r472,%r476,%r473,%r477}, {%r1323,%r1324}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1336, %r1337, %r1338, %r1339}, [%rd161+10240];
+	ld.shared.v4.u32 	{%r1325, %r1326, %r1327, %r1328}, [%rd160+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r471,%r475,%r472,%r476}, {%r1336,%r1337}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r462,%r466,%r463,%r467}, {%r1325,%r1326}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r479,%r483,%r480,%r484}, {%r1336,%r1337}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r470,%r474,%r471,%r475}, {%r1325,%r1326}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r473,%r477,%r474,%r478}, {%r1338,%r1339}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r464,%r468,%r465,%r469}, {%r1327,%r1328}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r481,%r485,%r482,%r486}, {%r1338,%r1339}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r472,%r476,%r473,%r477}, {%r1327,%r1328}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1340, %r1341, %r1342, %r1343}, [%rd161+11264];
+	ld.shared.v4.u32 	{%r1329, %r1330, %r1331, %r1332}, [%rd160+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r471,%r475,%r472,%r476}, {%r1340,%r1341}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r462,%r466,%r463,%r467}, {%r1329,%r1330}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r479,%r483,%r480,%r484}, {%r1340,%r1341}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r470,%r474,%r471,%r475}, {%r1329,%r1330}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r473,%r477,%r474,%r478}, {%r1342,%r1343}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r464,%r468,%r465,%r469}, {%r1331,%r1332}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r481,%r485,%r482,%r486}, {%r1342,%r1343}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r472,%r476,%r473,%r477}, {%r1331,%r1332}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1344, %r1345, %r1346, %r1347}, [%rd161+12288];
+	ld.shared.v4.u32 	{%r1333, %r1334, %r1335, %r1336}, [%rd160+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r471,%r475,%r472,%r476}, {%r1344,%r1345}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r462,%r466,%r463,%r467}, {%r1333,%r1334}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r479,%r483,%r480,%r484}, {%r1344,%r1345}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r470,%r474,%r471,%r475}, {%r1333,%r1334}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r473,%r477,%r474,%r478}, {%r1346,%r1347}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r464,%r468,%r465,%r469}, {%r1335,%r1336}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r481,%r485,%r482,%r486}, {%r1346,%r1347}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r472,%r476,%r473,%r477}, {%r1335,%r1336}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1348, %r1349, %r1350, %r1351}, [%rd161+13312];
+	ld.shared.v4.u32 	{%r1337, %r1338, %r1339, %r1340}, [%rd160+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r471,%r475,%r472,%r476}, {%r1348,%r1349}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r462,%r466,%r463,%r467}, {%r1337,%r1338}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r479,%r483,%r480,%r484}, {%r1348,%r1349}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r470,%r474,%r471,%r475}, {%r1337,%r1338}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r473,%r477,%r474,%r478}, {%r1350,%r1351}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r464,%r468,%r465,%r469}, {%r1339,%r1340}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r481,%r485,%r482,%r486}, {%r1350,%r1351}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r472,%r476,%r473,%r477}, {%r1339,%r1340}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1352, %r1353, %r1354, %r1355}, [%rd161+14336];
+	ld.shared.v4.u32 	{%r1341, %r1342, %r1343, %r1344}, [%rd160+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r471,%r475,%r472,%r476}, {%r1352,%r1353}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r462,%r466,%r463,%r467}, {%r1341,%r1342}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r479,%r483,%r480,%r484}, {%r1352,%r1353}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r470,%r474,%r471,%r475}, {%r1341,%r1342}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r473,%r477,%r474,%r478}, {%r1354,%r1355}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r464,%r468,%r465,%r469}, {%r1343,%r1344}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r481,%r485,%r482,%r486}, {%r1354,%r1355}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r472,%r476,%r473,%r477}, {%r1343,%r1344}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1356, %r1357, %r1358, %r1359}, [%rd161+15360];
+	ld.shared.v4.u32 	{%r1345, %r1346, %r1347, %r1348}, [%rd160+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1233,%f1234,%f1235,%f1236}, {%r471,%r475,%r472,%r476}, {%r1356,%r1357}, {%f1233,%f1234,%f1235,%f1236};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1233,%f1234,%f1235,%f1236}, {%r462,%r466,%r463,%r467}, {%r1345,%r1346}, {%f1233,%f1234,%f1235,%f1236};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1241,%f1242,%f1243,%f1244}, {%r479,%r483,%r480,%r484}, {%r1356,%r1357}, {%f1241,%f1242,%f1243,%f1244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1241,%f1242,%f1243,%f1244}, {%r470,%r474,%r471,%r475}, {%r1345,%r1346}, {%f1241,%f1242,%f1243,%f1244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1233,%f1234,%f1235,%f1236}, {%r473,%r477,%r474,%r478}, {%r1358,%r1359}, {%f1233,%f1234,%f1235,%f1236};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1233,%f1234,%f1235,%f1236}, {%r464,%r468,%r465,%r469}, {%r1347,%r1348}, {%f1233,%f1234,%f1235,%f1236};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1241,%f1242,%f1243,%f1244}, {%r481,%r485,%r482,%r486}, {%r1358,%r1359}, {%f1241,%f1242,%f1243,%f1244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1241,%f1242,%f1243,%f1244}, {%r472,%r476,%r473,%r477}, {%r1347,%r1348}, {%f1241,%f1242,%f1243,%f1244};
 	// end inline asm
-	add.s32 	%r1360, %r1279, %r81;
-	cvt.u64.u32 	%rd162, %r1360;
-	add.s64 	%rd163, %rd79, %rd162;
-	add.s32 	%r1361, %r1279, %r82;
-	cvt.u64.u32 	%rd164, %r1361;
-	add.s64 	%rd165, %rd79, %rd164;
-	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd163];
+	add.s32 	%r1349, %r1271, %r79;
+	cvt.u64.u32 	%rd161, %r1349;
+	add.s64 	%rd162, %rd79, %rd161;
+	add.s32 	%r1350, %r1271, %r80;
+	cvt.u64.u32 	%rd163, %r1350;
+	add.s64 	%rd164, %rd79, %rd163;
+	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd162];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r871, %f1826, %f1825;
+	cvt.rn.f16x2.f32 %r862, %f1826, %f1825;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r872, %f1828, %f1827;
+	cvt.rn.f16x2.f32 %r863, %f1828, %f1827;
 	// end inline asm
-	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd165];
+	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd164];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r873, %f1830, %f1829;
+	cvt.rn.f16x2.f32 %r864, %f1830, %f1829;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r874, %f1832, %f1831;
+	cvt.rn.f16x2.f32 %r865, %f1832, %f1831;
 	// end inline asm
-	add.s32 	%r1362, %r1285, %r81;
-	cvt.u64.u32 	%rd166, %r1362;
-	add.s64 	%rd167, %rd79, %rd166;
-	add.s32 	%r1363, %r1285, %r82;
-	cvt.u64.u32 	%rd168, %r1363;
-	add.s64 	%rd169, %rd79, %rd168;
-	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd167];
+	add.s32 	%r1351, %r1275, %r79;
+	cvt.u64.u32 	%rd165, %r1351;
+	add.s64 	%rd166, %rd79, %rd165;
+	add.s32 	%r1352, %r1275, %r80;
+	cvt.u64.u32 	%rd167, %r1352;
+	add.s64 	%rd168, %rd79, %rd167;
+	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd166];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r875, %f1834, %f1833;
+	cvt.rn.f16x2.f32 %r866, %f1834, %f1833;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r876, %f1836, %f1835;
+	cvt.rn.f16x2.f32 %r867, %f1836, %f1835;
 	// end inline asm
-	ld.shared.v4.f32 	{%f1837, %f1838, %f1839, %f1840}, [%rd169];
+	ld.shared.v4.f32 	{%f1837, %f1838, %f1839, %f1840}, [%rd168];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r877, %f1838, %f1837;
+	cvt.rn.f16x2.f32 %r868, %f1838, %f1837;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r878, %f1840, %f1839;
+	cvt.rn.f16x2.f32 %r869, %f1840, %f1839;
 	// end inline asm
-	add.s32 	%r1364, %r1289, %r81;
-	cvt.u64.u32 	%rd170, %r1364;
-	add.s64 	%rd171, %rd79, %rd170;
-	add.s32 	%r1365, %r1289, %r82;
-	cvt.u64.u32 	%rd172, %r1365;
-	add.s64 	%rd173, %rd79, %rd172;
-	ld.shared.v4.f32 	{%f1841, %f1842, %f1843, %f1844}, [%rd171];
+	add.s32 	%r1353, %r1278, %r79;
+	cvt.u64.u32 	%rd169, %r1353;
+	add.s64 	%rd170, %rd79, %rd169;
+	add.s32 	%r1354, %r1278, %r80;
+	cvt.u64.u32 	%rd171, %r1354;
+	add.s64 	%rd172, %rd79, %rd171;
+	ld.shared.v4.f32 	{%f1841, %f1842, %f1843, %f1844}, [%rd170];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r879, %f1842, %f1841;
+	cvt.rn.f16x2.f32 %r870, %f1842, %f1841;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r880, %f1844, %f1843;
+	cvt.rn.f16x2.f32 %r871, %f1844, %f1843;
 	// end inline asm
-	ld.shared.v4.f32 	{%f1845, %f1846, %f1847, %f1848}, [%rd173];
+	ld.shared.v4.f32 	{%f1845, %f1846, %f1847, %f1848}, [%rd172];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r881, %f1846, %f1845;
+	cvt.rn.f16x2.f32 %r872, %f1846, %f1845;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r882, %f1848, %f1847;
+	cvt.rn.f16x2.f32 %r873, %f1848, %f1847;
 	// end inline asm
-	add.s32 	%r1366, %r1292, %r81;
-	cvt.u64.u32 	%rd174, %r1366;
-	add.s64 	%rd175, %rd79, %rd174;
-	add.s32 	%r1367, %r1292, %r82;
-	cvt.u64.u32 	%rd176, %r1367;
-	add.s64 	%rd177, %rd79, %rd176;
-	ld.shared.v4.f32 	{%f1849, %f1850, %f1851, %f1852}, [%rd175];
+	add.s32 	%r1355, %r1281, %r79;
+	cvt.u64.u32 	%rd173, %r1355;
+	add.s64 	%rd174, %rd79, %rd173;
+	add.s32 	%r1356, %r1281, %r80;
+	cvt.u64.u32 	%rd175, %r1356;
+	add.s64 	%rd176, %rd79, %rd175;
+	ld.shared.v4.f32 	{%f1849, %f1850, %f1851, %f1852}, [%rd174];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r883, %f1850, %f1849;
+	cvt.rn.f16x2.f32 %r874, %f1850, %f1849;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r884, %f1852, %f1851;
+	cvt.rn.f16x2.f32 %r875, %f1852, %f1851;
 	// end inline asm
-	ld.shared.v4.f32 	{%f1853, %f1854, %f1855, %f1856}, [%rd177];
+	ld.shared.v4.f32 	{%f1853, %f1854, %f1855, %f1856}, [%rd176];
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r885, %f1854, %f1853;
+	cvt.rn.f16x2.f32 %r876, %f1854, %f1853;
 	// end inline asm
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r886, %f1856, %f1855;
+	cvt.rn.f16x2.f32 %r877, %f1856, %f1855;
 	// end inline asm
-	add.s32 	%r1368, %r1276, %r83;
-	cvt.u64.u32 	%rd178, %r1368;
-	add.s64 	%rd179, %rd79, %rd178;
-	ld.shared.v4.u32 	{%r1369, %r1370, %r1371, %r1372}, [%rd179];
+	or.b32  	%r1357, %r1270, %r81;
+	cvt.u64.u32 	%rd177, %r1357;
+	add.s64 	%rd178, %rd79, %rd177;
+	ld.shared.v4.u32 	{%r1358, %r1359, %r1360, %r1361}, [%rd178];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r871,%r875,%r872,%r876}, {%r1369,%r1370}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r862,%r866,%r863,%r867}, {%r1358,%r1359}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r879,%r883,%r880,%r884}, {%r1369,%r1370}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r870,%r874,%r871,%r875}, {%r1358,%r1359}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r873,%r877,%r874,%r878}, {%r1371,%r1372}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r864,%r868,%r865,%r869}, {%r1360,%r1361}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r881,%r885,%r882,%r886}, {%r1371,%r1372}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r872,%r876,%r873,%r877}, {%r1360,%r1361}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1373, %r1374, %r1375, %r1376}, [%rd179+1024];
+	ld.shared.v4.u32 	{%r1362, %r1363, %r1364, %r1365}, [%rd178+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r871,%r875,%r872,%r876}, {%r1373,%r1374}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r862,%r866,%r863,%r867}, {%r1362,%r1363}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r879,%r883,%r880,%r884}, {%r1373,%r1374}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r870,%r874,%r871,%r875}, {%r1362,%r1363}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r873,%r877,%r874,%r878}, {%r1375,%r1376}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r864,%r868,%r865,%r869}, {%r1364,%r1365}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r881,%r885,%r882,%r886}, {%r1375,%r1376}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r872,%r876,%r873,%r877}, {%r1364,%r1365}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1377, %r1378, %r1379, %r1380}, [%rd179+2048];
+	ld.shared.v4.u32 	{%r1366, %r1367, %r1368, %r1369}, [%rd178+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r871,%r875,%r872,%r876}, {%r1377,%r1378}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r862,%r866,%r863,%r867}, {%r1366,%r1367}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r879,%r883,%r880,%r884}, {%r1377,%r1378}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r870,%r874,%r871,%r875}, {%r1366,%r1367}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r873,%r877,%r874,%r878}, {%r1379,%r1380}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r864,%r868,%r865,%r869}, {%r1368,%r1369}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r881,%r885,%r882,%r886}, {%r1379,%r1380}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r872,%r876,%r873,%r877}, {%r1368,%r1369}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1381, %r1382, %r1383, %r1384}, [%rd179+3072];
+	ld.shared.v4.u32 	{%r1370, %r1371, %r1372, %r1373}, [%rd178+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r871,%r875,%r872,%r876}, {%r1381,%r1382}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r862,%r866,%r863,%r867}, {%r1370,%r1371}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r879,%r883,%r880,%r884}, {%r1381,%r1382}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r870,%r874,%r871,%r875}, {%r1370,%r1371}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r873,%r877,%r874,%r878}, {%r1383,%r1384}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r864,%r868,%r865,%r869}, {%r1372,%r1373}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r881,%r885,%r882,%r886}, {%r1383,%r1384}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r872,%r876,%r873,%r877}, {%r1372,%r1373}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1385, %r1386, %r1387, %r1388}, [%rd179+4096];
+	ld.shared.v4.u32 	{%r1374, %r1375, %r1376, %r1377}, [%rd178+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r871,%r875,%r872,%r876}, {%r1385,%r1386}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r862,%r866,%r863,%r867}, {%r1374,%r1375}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r879,%r883,%r880,%r884}, {%r1385,%r1386}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r870,%r874,%r871,%r875}, {%r1374,%r1375}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r873,%r877,%r874,%r878}, {%r1387,%r1388}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r864,%r868,%r865,%r869}, {%r1376,%r1377}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r881,%r885,%r882,%r886}, {%r1387,%r1388}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r872,%r876,%r873,%r877}, {%r1376,%r1377}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1389, %r1390, %r1391, %r1392}, [%rd179+5120];
+	ld.shared.v4.u32 	{%r1378, %r1379, %r1380, %r1381}, [%rd178+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r871,%r875,%r872,%r876}, {%r1389,%r1390}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r862,%r866,%r863,%r867}, {%r1378,%r1379}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r879,%r883,%r880,%r884}, {%r1389,%r1390}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r870,%r874,%r871,%r875}, {%r1378,%r1379}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r873,%r877,%r874,%r878}, {%r1391,%r1392}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r864,%r868,%r865,%r869}, {%r1380,%r1381}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r881,%r885,%r882,%r886}, {%r1391,%r1392}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r872,%r876,%r873,%r877}, {%r1380,%r1381}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1393, %r1394, %r1395, %r1396}, [%rd179+6144];
+	ld.shared.v4.u32 	{%r1382, %r1383, %r1384, %r1385}, [%rd178+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r871,%r875,%r872,%r876}, {%r1393,%r1394}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r862,%r866,%r863,%r867}, {%r1382,%r1383}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r879,%r883,%r880,%r884}, {%r1393,%r1394}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r870,%r874,%r871,%r875}, {%r1382,%r1383}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r873,%r877,%r874,%r878}, {%r1395,%r1396}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r864,%r868,%r865,%r869}, {%r1384,%r1385}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r881,%r885,%r882,%r886}, {%r1395,%r1396}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r872,%r876,%r873,%r877}, {%r1384,%r1385}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1397, %r1398, %r1399, %r1400}, [%rd179+7168];
+	ld.shared.v4.u32 	{%r1386, %r1387, %r1388, %r1389}, [%rd178+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r871,%r875,%r872,%r876}, {%r1397,%r1398}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r862,%r866,%r863,%r867}, {%r1386,%r1387}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r879,%r883,%r880,%r884}, {%r1397,%r1398}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r870,%r874,%r871,%r875}, {%r1386,%r1387}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r873,%r877,%r874,%r878}, {%r1399,%r1400}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r864,%r868,%r865,%r869}, {%r1388,%r1389}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r881,%r885,%r882,%r886}, {%r1399,%r1400}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r872,%r876,%r873,%r877}, {%r1388,%r1389}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1401, %r1402, %r1403, %r1404}, [%rd179+8192];
+	ld.shared.v4.u32 	{%r1390, %r1391, %r1392, %r1393}, [%rd178+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r871,%r875,%r872,%r876}, {%r1401,%r1402}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r862,%r866,%r863,%r867}, {%r1390,%r1391}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r879,%r883,%r880,%r884}, {%r1401,%r1402}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r870,%r874,%r871,%r875}, {%r1390,%r1391}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r873,%r877,%r874,%r878}, {%r1403,%r1404}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r864,%r868,%r865,%r869}, {%r1392,%r1393}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r881,%r885,%r882,%r886}, {%r1403,%r1404}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r872,%r876,%r873,%r877}, {%r1392,%r1393}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1405, %r1406, %r1407, %r1408}, [%rd179+9216];
+	ld.shared.v4.u32 	{%r1394, %r1395, %r1396, %r1397}, [%rd178+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r871,%r875,%r872,%r876}, {%r1405,%r1406}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r862,%r866,%r863,%r867}, {%r1394,%r1395}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r879,%r883,%r880,%r884}, {%r1405,%r1406}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r870,%r874,%r871,%r875}, {%r1394,%r1395}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r873,%r877,%r874,%r878}, {%r1407,%r1408}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r864,%r868,%r865,%r869}, {%r1396,%r1397}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r881,%r885,%r882,%r886}, {%r1407,%r1408}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r872,%r876,%r873,%r877}, {%r1396,%r1397}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1409, %r1410, %r1411, %r1412}, [%rd179+10240];
+	ld.shared.v4.u32 	{%r1398, %r1399, %r1400, %r1401}, [%rd178+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r871,%r875,%r872,%r876}, {%r1409,%r1410}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r862,%r866,%r863,%r867}, {%r1398,%r1399}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r879,%r883,%r880,%r884}, {%r1409,%r1410}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r870,%r874,%r871,%r875}, {%r1398,%r1399}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r873,%r877,%r874,%r878}, {%r1411,%r1412}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r864,%r868,%r865,%r869}, {%r1400,%r1401}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r881,%r885,%r882,%r886}, {%r1411,%r1412}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r872,%r876,%r873,%r877}, {%r1400,%r1401}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1413, %r1414, %r1415, %r1416}, [%rd179+11264];
+	ld.shared.v4.u32 	{%r1402, %r1403, %r1404, %r1405}, [%rd178+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r871,%r875,%r872,%r876}, {%r1413,%r1414}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r862,%r866,%r863,%r867}, {%r1402,%r1403}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r879,%r883,%r880,%r884}, {%r1413,%r1414}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r870,%r874,%r871,%r875}, {%r1402,%r1403}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r873,%r877,%r874,%r878}, {%r1415,%r1416}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r864,%r868,%r865,%r869}, {%r1404,%r1405}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r881,%r885,%r882,%r886}, {%r1415,%r1416}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r872,%r876,%r873,%r877}, {%r1404,%r1405}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1417, %r1418, %r1419, %r1420}, [%rd179+12288];
+	ld.shared.v4.u32 	{%r1406, %r1407, %r1408, %r1409}, [%rd178+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r871,%r875,%r872,%r876}, {%r1417,%r1418}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r862,%r866,%r863,%r867}, {%r1406,%r1407}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r879,%r883,%r880,%r884}, {%r1417,%r1418}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r870,%r874,%r871,%r875}, {%r1406,%r1407}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r873,%r877,%r874,%r878}, {%r1419,%r1420}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r864,%r868,%r865,%r869}, {%r1408,%r1409}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r881,%r885,%r882,%r886}, {%r1419,%r1420}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r872,%r876,%r873,%r877}, {%r1408,%r1409}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1421, %r1422, %r1423, %r1424}, [%rd179+13312];
+	ld.shared.v4.u32 	{%r1410, %r1411, %r1412, %r1413}, [%rd178+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r871,%r875,%r872,%r876}, {%r1421,%r1422}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r862,%r866,%r863,%r867}, {%r1410,%r1411}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r879,%r883,%r880,%r884}, {%r1421,%r1422}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r870,%r874,%r871,%r875}, {%r1410,%r1411}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r873,%r877,%r874,%r878}, {%r1423,%r1424}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r864,%r868,%r865,%r869}, {%r1412,%r1413}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r881,%r885,%r882,%r886}, {%r1423,%r1424}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r872,%r876,%r873,%r877}, {%r1412,%r1413}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1425, %r1426, %r1427, %r1428}, [%rd179+14336];
+	ld.shared.v4.u32 	{%r1414, %r1415, %r1416, %r1417}, [%rd178+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r871,%r875,%r872,%r876}, {%r1425,%r1426}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r862,%r866,%r863,%r867}, {%r1414,%r1415}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r879,%r883,%r880,%r884}, {%r1425,%r1426}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r870,%r874,%r871,%r875}, {%r1414,%r1415}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r873,%r877,%r874,%r878}, {%r1427,%r1428}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r864,%r868,%r865,%r869}, {%r1416,%r1417}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r881,%r885,%r882,%r886}, {%r1427,%r1428}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r872,%r876,%r873,%r877}, {%r1416,%r1417}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1429, %r1430, %r1431, %r1432}, [%rd179+15360];
+	ld.shared.v4.u32 	{%r1418, %r1419, %r1420, %r1421}, [%rd178+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1233,%f1234,%f1235,%f1236}, {%r871,%r875,%r872,%r876}, {%r1429,%r1430}, {%f1233,%f1234,%f1235,%f1236};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1233,%f1234,%f1235,%f1236}, {%r862,%r866,%r863,%r867}, {%r1418,%r1419}, {%f1233,%f1234,%f1235,%f1236};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1241,%f1242,%f1243,%f1244}, {%r879,%r883,%r880,%r884}, {%r1429,%r1430}, {%f1241,%f1242,%f1243,%f1244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1241,%f1242,%f1243,%f1244}, {%r870,%r874,%r871,%r875}, {%r1418,%r1419}, {%f1241,%f1242,%f1243,%f1244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1233,%f1234,%f1235,%f1236}, {%r873,%r877,%r874,%r878}, {%r1431,%r1432}, {%f1233,%f1234,%f1235,%f1236};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1233,%f1234,%f1235,%f1236}, {%r864,%r868,%r865,%r869}, {%r1420,%r1421}, {%f1233,%f1234,%f1235,%f1236};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1241,%f1242,%f1243,%f1244}, {%r881,%r885,%r882,%r886}, {%r1431,%r1432}, {%f1241,%f1242,%f1243,%f1244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1241,%f1242,%f1243,%f1244}, {%r872,%r876,%r873,%r877}, {%r1420,%r1421}, {%f1241,%f1242,%f1243,%f1244};
 	// end inline asm
-	add.s32 	%r1560, %r1560, 1;
-	setp.lt.u32 	%p42, %r1560, %r49;
+	add.s32 	%r1550, %r1550, 1;
+	setp.lt.u32 	%p42, %r1550, %r49;
 	@%p42 bra 	$L__BB2_31;
 
 $L__BB2_40:
-	mov.u32 	%r1544, %ctaid.z;
-	mov.u32 	%r1543, %tid.x;
-	shr.u32 	%r1542, %r1543, 5;
+	mov.u32 	%r1534, %tid.x;
+	mov.u32 	%r1533, %ctaid.z;
+	and.b32  	%r1532, %r1534, 31;
+	shr.u32 	%r1531, %r1534, 5;
 	bar.sync 	0;
-	and.b32  	%r1435, %r1543, 31;
-	prmt.b32 	%r1436, %r1542, %r1435, 8452;
-	shl.b32 	%r1437, %r1436, 4;
-	cvt.u64.u32 	%rd34, %r1437;
+	prmt.b32 	%r1425, %r1531, %r1532, 8452;
+	shl.b32 	%r1426, %r1425, 4;
+	cvt.u64.u32 	%rd34, %r1426;
 	add.s64 	%rd35, %rd79, %rd34;
-	shl.b32 	%r1438, %r1543, 1;
-	and.b32  	%r94, %r1438, 6;
-	add.s32 	%r95, %r94, %r8;
-	mul.lo.s32 	%r96, %r245, %r1544;
+	shl.b32 	%r1427, %r1534, 1;
+	and.b32  	%r92, %r1427, 6;
+	add.s32 	%r93, %r92, %r8;
+	mul.lo.s32 	%r94, %r243, %r1533;
 	st.shared.v4.f32 	[%rd35], {%f753, %f754, %f755, %f756};
 	st.shared.v4.f32 	[%rd35+512], {%f785, %f786, %f787, %f788};
 	st.shared.v4.f32 	[%rd35+1024], {%f817, %f818, %f819, %f820};
@@ -3808,27 +4276,27 @@ $L__BB2_40:
 	st.shared.v4.f32 	[%rd35+3584], {%f977, %f978, %f979, %f980};
 	@%p5 bra 	$L__BB2_51;
 
-	mov.u32 	%r1562, 0;
+	mov.u32 	%r1552, 0;
 
 $L__BB2_42:
 	.pragma "nounroll";
-	shl.b32 	%r1441, %r1562, 5;
-	mul.wide.s32 	%rd181, %r1441, 16;
-	add.s64 	%rd36, %rd35, %rd181;
+	shl.b32 	%r1430, %r1552, 5;
+	mul.wide.s32 	%rd180, %r1430, 16;
+	add.s64 	%rd36, %rd35, %rd180;
 	ld.shared.v4.f32 	{%f1857, %f1858, %f1859, %f1860}, [%rd36];
-	shl.b32 	%r1442, %r1562, 3;
-	add.s32 	%r98, %r95, %r1442;
-	setp.le.s32 	%p44, %r245, %r98;
-	setp.lt.s32 	%p45, %r1554, 1;
+	shl.b32 	%r1431, %r1552, 3;
+	add.s32 	%r96, %r93, %r1431;
+	setp.le.s32 	%p44, %r243, %r96;
+	setp.lt.s32 	%p45, %r1544, 1;
 	or.pred  	%p46, %p44, %p45;
 	@%p46 bra 	$L__BB2_44;
 
-	add.s32 	%r1443, %r98, %r96;
-	mad.lo.s32 	%r1444, %r1443, %r246, %r1553;
+	add.s32 	%r1432, %r96, %r94;
+	mad.lo.s32 	%r1433, %r1432, %r244, %r1543;
 	mul.f32 	%f1864, %f1857, 0f3D922278;
 	fma.rn.f32 	%f1865, %f1857, %f1864, 0f3FCC422A;
 	mul.f32 	%f1866, %f1857, %f1865;
-	setp.eq.s32 	%p47, %r247, 1;
+	setp.eq.s32 	%p47, %r245, 1;
 	selp.f32 	%f1867, %f1857, %f1866, %p47;
 	mul.f32 	%f1862, %f1867, 0fBFB8AA3B;
 	// begin inline asm
@@ -3840,22 +4308,22 @@ $L__BB2_42:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1863;
 	// end inline asm
-	mul.wide.u32 	%rd182, %r1444, 2;
-	add.s64 	%rd183, %rd3, %rd182;
-	st.global.u16 	[%rd183], %rs12;
+	mul.wide.u32 	%rd181, %r1433, 2;
+	add.s64 	%rd182, %rd3, %rd181;
+	st.global.u16 	[%rd182], %rs12;
 
 $L__BB2_44:
-	add.s32 	%r99, %r98, 1;
-	setp.le.s32 	%p49, %r245, %r99;
+	add.s32 	%r97, %r96, 1;
+	setp.le.s32 	%p49, %r243, %r97;
 	or.pred  	%p50, %p49, %p45;
 	@%p50 bra 	$L__BB2_46;
 
-	add.s32 	%r1445, %r99, %r96;
-	mad.lo.s32 	%r1446, %r1445, %r246, %r1553;
+	add.s32 	%r1434, %r97, %r94;
+	mad.lo.s32 	%r1435, %r1434, %r244, %r1543;
 	mul.f32 	%f1873, %f1858, 0f3D922278;
 	fma.rn.f32 	%f1874, %f1858, %f1873, 0f3FCC422A;
 	mul.f32 	%f1875, %f1858, %f1874;
-	setp.eq.s32 	%p51, %r247, 1;
+	setp.eq.s32 	%p51, %r245, 1;
 	selp.f32 	%f1876, %f1858, %f1875, %p51;
 	mul.f32 	%f1871, %f1876, 0fBFB8AA3B;
 	// begin inline asm
@@ -3867,23 +4335,23 @@ $L__BB2_44:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1872;
 	// end inline asm
-	mul.wide.u32 	%rd184, %r1446, 2;
-	add.s64 	%rd185, %rd3, %rd184;
-	st.global.u16 	[%rd185], %rs13;
+	mul.wide.u32 	%rd183, %r1435, 2;
+	add.s64 	%rd184, %rd3, %rd183;
+	st.global.u16 	[%rd184], %rs13;
 
 $L__BB2_46:
 	ld.shared.v4.f32 	{%f1879, %f1880, %f1881, %f1882}, [%rd36+512];
-	add.s32 	%r100, %r98, 8;
-	setp.le.s32 	%p53, %r245, %r100;
+	add.s32 	%r98, %r96, 8;
+	setp.le.s32 	%p53, %r243, %r98;
 	or.pred  	%p54, %p53, %p45;
 	@%p54 bra 	$L__BB2_48;
 
-	add.s32 	%r1449, %r100, %r96;
-	mad.lo.s32 	%r1450, %r1449, %r246, %r1553;
+	add.s32 	%r1438, %r98, %r94;
+	mad.lo.s32 	%r1439, %r1438, %r244, %r1543;
 	mul.f32 	%f1886, %f1879, 0f3D922278;
 	fma.rn.f32 	%f1887, %f1879, %f1886, 0f3FCC422A;
 	mul.f32 	%f1888, %f1879, %f1887;
-	setp.eq.s32 	%p55, %r247, 1;
+	setp.eq.s32 	%p55, %r245, 1;
 	selp.f32 	%f1889, %f1879, %f1888, %p55;
 	mul.f32 	%f1884, %f1889, 0fBFB8AA3B;
 	// begin inline asm
@@ -3895,22 +4363,22 @@ $L__BB2_46:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1885;
 	// end inline asm
-	mul.wide.u32 	%rd186, %r1450, 2;
-	add.s64 	%rd187, %rd3, %rd186;
-	st.global.u16 	[%rd187], %rs14;
+	mul.wide.u32 	%rd185, %r1439, 2;
+	add.s64 	%rd186, %rd3, %rd185;
+	st.global.u16 	[%rd186], %rs14;
 
 $L__BB2_48:
-	add.s32 	%r101, %r100, 1;
-	setp.le.s32 	%p57, %r245, %r101;
+	add.s32 	%r99, %r98, 1;
+	setp.le.s32 	%p57, %r243, %r99;
 	or.pred  	%p58, %p57, %p45;
 	@%p58 bra 	$L__BB2_50;
 
-	add.s32 	%r1451, %r101, %r96;
-	mad.lo.s32 	%r1452, %r1451, %r246, %r1553;
+	add.s32 	%r1440, %r99, %r94;
+	mad.lo.s32 	%r1441, %r1440, %r244, %r1543;
 	mul.f32 	%f1895, %f1880, 0f3D922278;
 	fma.rn.f32 	%f1896, %f1880, %f1895, 0f3FCC422A;
 	mul.f32 	%f1897, %f1880, %f1896;
-	setp.eq.s32 	%p59, %r247, 1;
+	setp.eq.s32 	%p59, %r245, 1;
 	selp.f32 	%f1898, %f1880, %f1897, %p59;
 	mul.f32 	%f1893, %f1898, 0fBFB8AA3B;
 	// begin inline asm
@@ -3922,113 +4390,113 @@ $L__BB2_48:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1894;
 	// end inline asm
-	mul.wide.u32 	%rd188, %r1452, 2;
-	add.s64 	%rd189, %rd3, %rd188;
-	st.global.u16 	[%rd189], %rs15;
+	mul.wide.u32 	%rd187, %r1441, 2;
+	add.s64 	%rd188, %rd3, %rd187;
+	st.global.u16 	[%rd188], %rs15;
 
 $L__BB2_50:
-	add.s32 	%r1562, %r1562, 2;
-	setp.eq.s32 	%p60, %r1562, 8;
+	add.s32 	%r1552, %r1552, 2;
+	setp.eq.s32 	%p60, %r1552, 8;
 	@%p60 bra 	$L__BB2_65;
 	bra.uni 	$L__BB2_42;
 
 $L__BB2_51:
-	add.s32 	%r1454, %r94, %r96;
-	add.s32 	%r1455, %r1454, %r8;
-	add.s32 	%r1456, %r1455, 1;
-	mad.lo.s32 	%r1457, %r246, %r1456, %r1553;
-	add.s32 	%r1567, %r1457, 8;
-	mov.u32 	%r1568, 8;
-	shl.b32 	%r104, %r246, 4;
-	mad.lo.s32 	%r1458, %r246, %r1455, %r1553;
-	add.s32 	%r1566, %r1458, 8;
-	add.s32 	%r1459, %r1455, 9;
-	mad.lo.s32 	%r1565, %r246, %r1459, %r1553;
-	add.s32 	%r1460, %r1455, 8;
-	mad.lo.s32 	%r1563, %r246, %r1460, %r1553;
-	add.s64 	%rd300, %rd35, 512;
-	mov.u32 	%r1564, %r95;
+	add.s32 	%r1443, %r92, %r94;
+	add.s32 	%r1444, %r1443, %r8;
+	add.s32 	%r1445, %r1444, 1;
+	mad.lo.s32 	%r1446, %r244, %r1445, %r1543;
+	add.s32 	%r1557, %r1446, 8;
+	mov.u32 	%r1558, 8;
+	shl.b32 	%r102, %r244, 4;
+	mad.lo.s32 	%r1447, %r244, %r1444, %r1543;
+	add.s32 	%r1556, %r1447, 8;
+	add.s32 	%r1448, %r1444, 9;
+	mad.lo.s32 	%r1555, %r244, %r1448, %r1543;
+	add.s32 	%r1449, %r1444, 8;
+	mad.lo.s32 	%r1553, %r244, %r1449, %r1543;
+	add.s64 	%rd299, %rd35, 512;
+	mov.u32 	%r1554, %r93;
 
 $L__BB2_52:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1901, %f1902, %f1903, %f1904}, [%rd300+-512];
-	setp.le.s32 	%p61, %r245, %r1564;
-	setp.lt.s32 	%p62, %r1554, 1;
+	ld.shared.v4.f32 	{%f1901, %f1902, %f1903, %f1904}, [%rd299+-512];
+	setp.le.s32 	%p61, %r243, %r1554;
+	setp.lt.s32 	%p62, %r1544, 1;
 	or.pred  	%p63, %p61, %p62;
 	@%p63 bra 	$L__BB2_55;
 
-	setp.lt.s32 	%p64, %r1554, 9;
-	add.s32 	%r1461, %r1566, -8;
-	mul.wide.u32 	%rd192, %r1461, 4;
-	add.s64 	%rd193, %rd3, %rd192;
-	st.global.f32 	[%rd193], %f1901;
+	setp.lt.s32 	%p64, %r1544, 9;
+	add.s32 	%r1450, %r1556, -8;
+	mul.wide.u32 	%rd191, %r1450, 4;
+	add.s64 	%rd192, %rd3, %rd191;
+	st.global.f32 	[%rd192], %f1901;
 	@%p64 bra 	$L__BB2_55;
 
-	mul.wide.u32 	%rd194, %r1566, 4;
-	add.s64 	%rd195, %rd3, %rd194;
-	st.global.f32 	[%rd195], %f1903;
+	mul.wide.u32 	%rd193, %r1556, 4;
+	add.s64 	%rd194, %rd3, %rd193;
+	st.global.f32 	[%rd194], %f1903;
 
 $L__BB2_55:
-	add.s32 	%r1462, %r1564, 1;
-	setp.le.s32 	%p66, %r245, %r1462;
+	add.s32 	%r1451, %r1554, 1;
+	setp.le.s32 	%p66, %r243, %r1451;
 	or.pred  	%p67, %p66, %p62;
 	@%p67 bra 	$L__BB2_58;
 
-	setp.lt.s32 	%p68, %r1554, 9;
-	add.s32 	%r1463, %r1567, -8;
-	mul.wide.u32 	%rd196, %r1463, 4;
-	add.s64 	%rd197, %rd3, %rd196;
-	st.global.f32 	[%rd197], %f1902;
+	setp.lt.s32 	%p68, %r1544, 9;
+	add.s32 	%r1452, %r1557, -8;
+	mul.wide.u32 	%rd195, %r1452, 4;
+	add.s64 	%rd196, %rd3, %rd195;
+	st.global.f32 	[%rd196], %f1902;
 	@%p68 bra 	$L__BB2_58;
 
-	mul.wide.u32 	%rd198, %r1567, 4;
-	add.s64 	%rd199, %rd3, %rd198;
-	st.global.f32 	[%rd199], %f1904;
+	mul.wide.u32 	%rd197, %r1557, 4;
+	add.s64 	%rd198, %rd3, %rd197;
+	st.global.f32 	[%rd198], %f1904;
 
 $L__BB2_58:
-	ld.shared.v4.f32 	{%f1905, %f1906, %f1907, %f1908}, [%rd300];
-	add.s32 	%r1464, %r1564, 8;
-	setp.le.s32 	%p70, %r245, %r1464;
+	ld.shared.v4.f32 	{%f1905, %f1906, %f1907, %f1908}, [%rd299];
+	add.s32 	%r1453, %r1554, 8;
+	setp.le.s32 	%p70, %r243, %r1453;
 	or.pred  	%p71, %p70, %p62;
 	@%p71 bra 	$L__BB2_61;
 
-	setp.lt.s32 	%p72, %r1554, 9;
-	mul.wide.u32 	%rd200, %r1563, 4;
-	add.s64 	%rd201, %rd3, %rd200;
-	st.global.f32 	[%rd201], %f1905;
+	setp.lt.s32 	%p72, %r1544, 9;
+	mul.wide.u32 	%rd199, %r1553, 4;
+	add.s64 	%rd200, %rd3, %rd199;
+	st.global.f32 	[%rd200], %f1905;
 	@%p72 bra 	$L__BB2_61;
 
-	add.s32 	%r1465, %r1563, 8;
-	mul.wide.u32 	%rd202, %r1465, 4;
-	add.s64 	%rd203, %rd3, %rd202;
-	st.global.f32 	[%rd203], %f1907;
+	add.s32 	%r1454, %r1553, 8;
+	mul.wide.u32 	%rd201, %r1454, 4;
+	add.s64 	%rd202, %rd3, %rd201;
+	st.global.f32 	[%rd202], %f1907;
 
 $L__BB2_61:
-	add.s32 	%r1466, %r1564, 9;
-	setp.le.s32 	%p74, %r245, %r1466;
+	add.s32 	%r1455, %r1554, 9;
+	setp.le.s32 	%p74, %r243, %r1455;
 	or.pred  	%p75, %p74, %p62;
 	@%p75 bra 	$L__BB2_64;
 
-	setp.lt.s32 	%p76, %r1554, 9;
-	mul.wide.u32 	%rd204, %r1565, 4;
-	add.s64 	%rd205, %rd3, %rd204;
-	st.global.f32 	[%rd205], %f1906;
+	setp.lt.s32 	%p76, %r1544, 9;
+	mul.wide.u32 	%rd203, %r1555, 4;
+	add.s64 	%rd204, %rd3, %rd203;
+	st.global.f32 	[%rd204], %f1906;
 	@%p76 bra 	$L__BB2_64;
 
-	add.s32 	%r1467, %r1565, 8;
-	mul.wide.u32 	%rd206, %r1467, 4;
-	add.s64 	%rd207, %rd3, %rd206;
-	st.global.f32 	[%rd207], %f1908;
+	add.s32 	%r1456, %r1555, 8;
+	mul.wide.u32 	%rd205, %r1456, 4;
+	add.s64 	%rd206, %rd3, %rd205;
+	st.global.f32 	[%rd206], %f1908;
 
 $L__BB2_64:
-	add.s32 	%r1568, %r1568, 16;
-	add.s32 	%r1567, %r1567, %r104;
-	add.s32 	%r1566, %r1566, %r104;
-	add.s32 	%r1565, %r1565, %r104;
-	add.s32 	%r1564, %r1564, 16;
-	add.s32 	%r1563, %r1563, %r104;
-	add.s64 	%rd300, %rd300, 1024;
-	setp.ne.s32 	%p77, %r1568, 72;
+	add.s32 	%r1558, %r1558, 16;
+	add.s32 	%r1557, %r1557, %r102;
+	add.s32 	%r1556, %r1556, %r102;
+	add.s32 	%r1555, %r1555, %r102;
+	add.s32 	%r1554, %r1554, 16;
+	add.s32 	%r1553, %r1553, %r102;
+	add.s64 	%rd299, %rd299, 1024;
+	setp.ne.s32 	%p77, %r1558, 72;
 	@%p77 bra 	$L__BB2_52;
 
 $L__BB2_65:
@@ -4042,34 +4510,34 @@ $L__BB2_65:
 	st.shared.v4.f32 	[%rd35+3584], {%f1233, %f1234, %f1235, %f1236};
 	@%p5 bra 	$L__BB2_76;
 
-	add.s32 	%r1469, %r94, %r96;
-	add.s32 	%r1470, %r1469, %r8;
-	add.s32 	%r1471, %r1470, 73;
-	mad.lo.s32 	%r1573, %r246, %r1471, %r1553;
-	shl.b32 	%r121, %r246, 4;
-	add.s32 	%r1572, %r95, 73;
-	add.s32 	%r1472, %r1470, 72;
-	mad.lo.s32 	%r1571, %r246, %r1472, %r1553;
-	add.s32 	%r1473, %r1470, 65;
-	mad.lo.s32 	%r1570, %r246, %r1473, %r1553;
-	add.s32 	%r1474, %r1470, 64;
-	mov.u32 	%r1574, 64;
-	mad.lo.s32 	%r1569, %r246, %r1474, %r1553;
-	add.s64 	%rd301, %rd35, 512;
+	add.s32 	%r1458, %r92, %r94;
+	add.s32 	%r1459, %r1458, %r8;
+	add.s32 	%r1460, %r1459, 73;
+	mad.lo.s32 	%r1563, %r244, %r1460, %r1543;
+	shl.b32 	%r119, %r244, 4;
+	add.s32 	%r1562, %r93, 73;
+	add.s32 	%r1461, %r1459, 72;
+	mad.lo.s32 	%r1561, %r244, %r1461, %r1543;
+	add.s32 	%r1462, %r1459, 65;
+	mad.lo.s32 	%r1560, %r244, %r1462, %r1543;
+	add.s32 	%r1463, %r1459, 64;
+	mov.u32 	%r1564, 64;
+	mad.lo.s32 	%r1559, %r244, %r1463, %r1543;
+	add.s64 	%rd300, %rd35, 512;
 
 $L__BB2_67:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1909, %f1910, %f1911, %f1912}, [%rd301+-512];
-	add.s32 	%r1475, %r95, %r1574;
-	setp.le.s32 	%p79, %r245, %r1475;
-	setp.lt.s32 	%p80, %r1554, 1;
+	ld.shared.v4.f32 	{%f1909, %f1910, %f1911, %f1912}, [%rd300+-512];
+	add.s32 	%r1464, %r93, %r1564;
+	setp.le.s32 	%p79, %r243, %r1464;
+	setp.lt.s32 	%p80, %r1544, 1;
 	or.pred  	%p81, %p79, %p80;
 	@%p81 bra 	$L__BB2_69;
 
 	mul.f32 	%f1916, %f1909, 0f3D922278;
 	fma.rn.f32 	%f1917, %f1909, %f1916, 0f3FCC422A;
 	mul.f32 	%f1918, %f1909, %f1917;
-	setp.eq.s32 	%p82, %r247, 1;
+	setp.eq.s32 	%p82, %r245, 1;
 	selp.f32 	%f1919, %f1909, %f1918, %p82;
 	mul.f32 	%f1914, %f1919, 0fBFB8AA3B;
 	// begin inline asm
@@ -4081,20 +4549,20 @@ $L__BB2_67:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1915;
 	// end inline asm
-	mul.wide.u32 	%rd210, %r1569, 2;
-	add.s64 	%rd211, %rd3, %rd210;
-	st.global.u16 	[%rd211], %rs16;
+	mul.wide.u32 	%rd209, %r1559, 2;
+	add.s64 	%rd210, %rd3, %rd209;
+	st.global.u16 	[%rd210], %rs16;
 
 $L__BB2_69:
-	add.s32 	%r1476, %r1572, -8;
-	setp.le.s32 	%p84, %r245, %r1476;
+	add.s32 	%r1465, %r1562, -8;
+	setp.le.s32 	%p84, %r243, %r1465;
 	or.pred  	%p85, %p84, %p80;
 	@%p85 bra 	$L__BB2_71;
 
 	mul.f32 	%f1925, %f1910, 0f3D922278;
 	fma.rn.f32 	%f1926, %f1910, %f1925, 0f3FCC422A;
 	mul.f32 	%f1927, %f1910, %f1926;
-	setp.eq.s32 	%p86, %r247, 1;
+	setp.eq.s32 	%p86, %r245, 1;
 	selp.f32 	%f1928, %f1910, %f1927, %p86;
 	mul.f32 	%f1923, %f1928, 0fBFB8AA3B;
 	// begin inline asm
@@ -4106,21 +4574,21 @@ $L__BB2_69:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1924;
 	// end inline asm
-	mul.wide.u32 	%rd212, %r1570, 2;
-	add.s64 	%rd213, %rd3, %rd212;
-	st.global.u16 	[%rd213], %rs17;
+	mul.wide.u32 	%rd211, %r1560, 2;
+	add.s64 	%rd212, %rd3, %rd211;
+	st.global.u16 	[%rd212], %rs17;
 
 $L__BB2_71:
-	ld.shared.v4.f32 	{%f1931, %f1932, %f1933, %f1934}, [%rd301];
-	add.s32 	%r1477, %r1572, -1;
-	setp.le.s32 	%p88, %r245, %r1477;
+	ld.shared.v4.f32 	{%f1931, %f1932, %f1933, %f1934}, [%rd300];
+	add.s32 	%r1466, %r1562, -1;
+	setp.le.s32 	%p88, %r243, %r1466;
 	or.pred  	%p89, %p88, %p80;
 	@%p89 bra 	$L__BB2_73;
 
 	mul.f32 	%f1938, %f1931, 0f3D922278;
 	fma.rn.f32 	%f1939, %f1931, %f1938, 0f3FCC422A;
 	mul.f32 	%f1940, %f1931, %f1939;
-	setp.eq.s32 	%p90, %r247, 1;
+	setp.eq.s32 	%p90, %r245, 1;
 	selp.f32 	%f1941, %f1931, %f1940, %p90;
 	mul.f32 	%f1936, %f1941, 0fBFB8AA3B;
 	// begin inline asm
@@ -4132,19 +4600,19 @@ $L__BB2_71:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs18, %f1937;
 	// end inline asm
-	mul.wide.u32 	%rd214, %r1571, 2;
-	add.s64 	%rd215, %rd3, %rd214;
-	st.global.u16 	[%rd215], %rs18;
+	mul.wide.u32 	%rd213, %r1561, 2;
+	add.s64 	%rd214, %rd3, %rd213;
+	st.global.u16 	[%rd214], %rs18;
 
 $L__BB2_73:
-	setp.le.s32 	%p92, %r245, %r1572;
+	setp.le.s32 	%p92, %r243, %r1562;
 	or.pred  	%p93, %p92, %p80;
 	@%p93 bra 	$L__BB2_75;
 
 	mul.f32 	%f1947, %f1932, 0f3D922278;
 	fma.rn.f32 	%f1948, %f1932, %f1947, 0f3FCC422A;
 	mul.f32 	%f1949, %f1932, %f1948;
-	setp.eq.s32 	%p94, %r247, 1;
+	setp.eq.s32 	%p94, %r245, 1;
 	selp.f32 	%f1950, %f1932, %f1949, %p94;
 	mul.f32 	%f1945, %f1950, 0fBFB8AA3B;
 	// begin inline asm
@@ -4156,120 +4624,120 @@ $L__BB2_73:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs19, %f1946;
 	// end inline asm
-	mul.wide.u32 	%rd216, %r1573, 2;
-	add.s64 	%rd217, %rd3, %rd216;
-	st.global.u16 	[%rd217], %rs19;
+	mul.wide.u32 	%rd215, %r1563, 2;
+	add.s64 	%rd216, %rd3, %rd215;
+	st.global.u16 	[%rd216], %rs19;
 
 $L__BB2_75:
-	add.s32 	%r1574, %r1574, 16;
-	add.s32 	%r1573, %r1573, %r121;
-	add.s32 	%r1572, %r1572, 16;
-	add.s32 	%r1571, %r1571, %r121;
-	add.s32 	%r1570, %r1570, %r121;
-	add.s32 	%r1569, %r1569, %r121;
-	add.s64 	%rd301, %rd301, 1024;
-	setp.eq.s32 	%p95, %r1574, 128;
+	add.s32 	%r1564, %r1564, 16;
+	add.s32 	%r1563, %r1563, %r119;
+	add.s32 	%r1562, %r1562, 16;
+	add.s32 	%r1561, %r1561, %r119;
+	add.s32 	%r1560, %r1560, %r119;
+	add.s32 	%r1559, %r1559, %r119;
+	add.s64 	%rd300, %rd300, 1024;
+	setp.eq.s32 	%p95, %r1564, 128;
 	@%p95 bra 	$L__BB2_90;
 	bra.uni 	$L__BB2_67;
 
 $L__BB2_76:
-	add.s32 	%r1479, %r94, %r96;
-	add.s32 	%r1480, %r1479, %r8;
-	add.s32 	%r1481, %r1480, 73;
-	mad.lo.s32 	%r1482, %r246, %r1481, %r1553;
-	add.s32 	%r1579, %r1482, 8;
-	shl.b32 	%r139, %r246, 4;
-	add.s32 	%r1483, %r1480, 72;
-	mad.lo.s32 	%r1484, %r246, %r1483, %r1553;
-	add.s32 	%r1578, %r1484, 8;
-	add.s32 	%r1485, %r1480, 65;
-	mad.lo.s32 	%r1577, %r246, %r1485, %r1553;
-	add.s32 	%r1576, %r95, 65;
-	add.s32 	%r1486, %r1480, 64;
-	mov.u32 	%r1580, 64;
-	mad.lo.s32 	%r1575, %r246, %r1486, %r1553;
-	add.s64 	%rd302, %rd35, 512;
+	add.s32 	%r1468, %r92, %r94;
+	add.s32 	%r1469, %r1468, %r8;
+	add.s32 	%r1470, %r1469, 73;
+	mad.lo.s32 	%r1471, %r244, %r1470, %r1543;
+	add.s32 	%r1569, %r1471, 8;
+	shl.b32 	%r137, %r244, 4;
+	add.s32 	%r1472, %r1469, 72;
+	mad.lo.s32 	%r1473, %r244, %r1472, %r1543;
+	add.s32 	%r1568, %r1473, 8;
+	add.s32 	%r1474, %r1469, 65;
+	mad.lo.s32 	%r1567, %r244, %r1474, %r1543;
+	add.s32 	%r1566, %r93, 65;
+	add.s32 	%r1475, %r1469, 64;
+	mov.u32 	%r1570, 64;
+	mad.lo.s32 	%r1565, %r244, %r1475, %r1543;
+	add.s64 	%rd301, %rd35, 512;
 
 $L__BB2_77:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1953, %f1954, %f1955, %f1956}, [%rd302+-512];
-	add.s32 	%r1487, %r95, %r1580;
-	setp.le.s32 	%p96, %r245, %r1487;
-	setp.lt.s32 	%p97, %r1554, 1;
+	ld.shared.v4.f32 	{%f1953, %f1954, %f1955, %f1956}, [%rd301+-512];
+	add.s32 	%r1476, %r93, %r1570;
+	setp.le.s32 	%p96, %r243, %r1476;
+	setp.lt.s32 	%p97, %r1544, 1;
 	or.pred  	%p98, %p96, %p97;
 	@%p98 bra 	$L__BB2_80;
 
-	setp.lt.s32 	%p99, %r1554, 9;
-	mul.wide.u32 	%rd220, %r1575, 4;
-	add.s64 	%rd221, %rd3, %rd220;
-	st.global.f32 	[%rd221], %f1953;
+	setp.lt.s32 	%p99, %r1544, 9;
+	mul.wide.u32 	%rd219, %r1565, 4;
+	add.s64 	%rd220, %rd3, %rd219;
+	st.global.f32 	[%rd220], %f1953;
 	@%p99 bra 	$L__BB2_80;
 
-	add.s32 	%r1488, %r1575, 8;
-	mul.wide.u32 	%rd222, %r1488, 4;
-	add.s64 	%rd223, %rd3, %rd222;
-	st.global.f32 	[%rd223], %f1955;
+	add.s32 	%r1477, %r1565, 8;
+	mul.wide.u32 	%rd221, %r1477, 4;
+	add.s64 	%rd222, %rd3, %rd221;
+	st.global.f32 	[%rd222], %f1955;
 
 $L__BB2_80:
-	setp.le.s32 	%p101, %r245, %r1576;
+	setp.le.s32 	%p101, %r243, %r1566;
 	or.pred  	%p102, %p101, %p97;
 	@%p102 bra 	$L__BB2_83;
 
-	setp.lt.s32 	%p103, %r1554, 9;
-	mul.wide.u32 	%rd224, %r1577, 4;
-	add.s64 	%rd225, %rd3, %rd224;
-	st.global.f32 	[%rd225], %f1954;
+	setp.lt.s32 	%p103, %r1544, 9;
+	mul.wide.u32 	%rd223, %r1567, 4;
+	add.s64 	%rd224, %rd3, %rd223;
+	st.global.f32 	[%rd224], %f1954;
 	@%p103 bra 	$L__BB2_83;
 
-	add.s32 	%r1489, %r1577, 8;
-	mul.wide.u32 	%rd226, %r1489, 4;
-	add.s64 	%rd227, %rd3, %rd226;
-	st.global.f32 	[%rd227], %f1956;
+	add.s32 	%r1478, %r1567, 8;
+	mul.wide.u32 	%rd225, %r1478, 4;
+	add.s64 	%rd226, %rd3, %rd225;
+	st.global.f32 	[%rd226], %f1956;
 
 $L__BB2_83:
-	ld.shared.v4.f32 	{%f1957, %f1958, %f1959, %f1960}, [%rd302];
-	add.s32 	%r1490, %r1576, 7;
-	setp.le.s32 	%p105, %r245, %r1490;
+	ld.shared.v4.f32 	{%f1957, %f1958, %f1959, %f1960}, [%rd301];
+	add.s32 	%r1479, %r1566, 7;
+	setp.le.s32 	%p105, %r243, %r1479;
 	or.pred  	%p106, %p105, %p97;
 	@%p106 bra 	$L__BB2_86;
 
-	setp.lt.s32 	%p107, %r1554, 9;
-	add.s32 	%r1491, %r1578, -8;
-	mul.wide.u32 	%rd228, %r1491, 4;
-	add.s64 	%rd229, %rd3, %rd228;
-	st.global.f32 	[%rd229], %f1957;
+	setp.lt.s32 	%p107, %r1544, 9;
+	add.s32 	%r1480, %r1568, -8;
+	mul.wide.u32 	%rd227, %r1480, 4;
+	add.s64 	%rd228, %rd3, %rd227;
+	st.global.f32 	[%rd228], %f1957;
 	@%p107 bra 	$L__BB2_86;
 
-	mul.wide.u32 	%rd230, %r1578, 4;
-	add.s64 	%rd231, %rd3, %rd230;
-	st.global.f32 	[%rd231], %f1959;
+	mul.wide.u32 	%rd229, %r1568, 4;
+	add.s64 	%rd230, %rd3, %rd229;
+	st.global.f32 	[%rd230], %f1959;
 
 $L__BB2_86:
-	add.s32 	%r1492, %r1576, 8;
-	setp.le.s32 	%p109, %r245, %r1492;
+	add.s32 	%r1481, %r1566, 8;
+	setp.le.s32 	%p109, %r243, %r1481;
 	or.pred  	%p110, %p109, %p97;
 	@%p110 bra 	$L__BB2_89;
 
-	setp.lt.s32 	%p111, %r1554, 9;
-	add.s32 	%r1493, %r1579, -8;
-	mul.wide.u32 	%rd232, %r1493, 4;
-	add.s64 	%rd233, %rd3, %rd232;
-	st.global.f32 	[%rd233], %f1958;
+	setp.lt.s32 	%p111, %r1544, 9;
+	add.s32 	%r1482, %r1569, -8;
+	mul.wide.u32 	%rd231, %r1482, 4;
+	add.s64 	%rd232, %rd3, %rd231;
+	st.global.f32 	[%rd232], %f1958;
 	@%p111 bra 	$L__BB2_89;
 
-	mul.wide.u32 	%rd234, %r1579, 4;
-	add.s64 	%rd235, %rd3, %rd234;
-	st.global.f32 	[%rd235], %f1960;
+	mul.wide.u32 	%rd233, %r1569, 4;
+	add.s64 	%rd234, %rd3, %rd233;
+	st.global.f32 	[%rd234], %f1960;
 
 $L__BB2_89:
-	add.s32 	%r1580, %r1580, 16;
-	add.s32 	%r1579, %r1579, %r139;
-	add.s32 	%r1578, %r1578, %r139;
-	add.s32 	%r1577, %r1577, %r139;
-	add.s32 	%r1576, %r1576, 16;
-	add.s32 	%r1575, %r1575, %r139;
-	add.s64 	%rd302, %rd302, 1024;
-	setp.ne.s32 	%p112, %r1580, 128;
+	add.s32 	%r1570, %r1570, 16;
+	add.s32 	%r1569, %r1569, %r137;
+	add.s32 	%r1568, %r1568, %r137;
+	add.s32 	%r1567, %r1567, %r137;
+	add.s32 	%r1566, %r1566, 16;
+	add.s32 	%r1565, %r1565, %r137;
+	add.s64 	%rd301, %rd301, 1024;
+	setp.ne.s32 	%p112, %r1570, 128;
 	@%p112 bra 	$L__BB2_77;
 
 $L__BB2_90:
@@ -4283,32 +4751,32 @@ $L__BB2_90:
 	st.shared.v4.f32 	[%rd35+3584], {%f985, %f986, %f987, %f988};
 	@%p5 bra 	$L__BB2_101;
 
-	add.s32 	%r1495, %r94, %r96;
-	add.s32 	%r1496, %r1495, %r8;
-	add.s32 	%r1497, %r1496, 9;
-	mad.lo.s32 	%r1585, %r246, %r1497, %r1555;
-	shl.b32 	%r157, %r246, 4;
-	add.s32 	%r1498, %r1496, 8;
-	mov.u32 	%r1586, 8;
-	mad.lo.s32 	%r1584, %r246, %r1498, %r1555;
-	add.s64 	%rd303, %rd35, 512;
-	add.s32 	%r1499, %r1496, 1;
-	mad.lo.s32 	%r1583, %r246, %r1499, %r1555;
-	mad.lo.s32 	%r1582, %r246, %r1496, %r1555;
-	mov.u32 	%r1581, %r95;
+	add.s32 	%r1484, %r92, %r94;
+	add.s32 	%r1485, %r1484, %r8;
+	add.s32 	%r1486, %r1485, 9;
+	mad.lo.s32 	%r1575, %r244, %r1486, %r1545;
+	shl.b32 	%r155, %r244, 4;
+	add.s32 	%r1487, %r1485, 8;
+	mov.u32 	%r1576, 8;
+	mad.lo.s32 	%r1574, %r244, %r1487, %r1545;
+	add.s64 	%rd302, %rd35, 512;
+	add.s32 	%r1488, %r1485, 1;
+	mad.lo.s32 	%r1573, %r244, %r1488, %r1545;
+	mad.lo.s32 	%r1572, %r244, %r1485, %r1545;
+	mov.u32 	%r1571, %r93;
 
 $L__BB2_92:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1961, %f1962, %f1963, %f1964}, [%rd303+-512];
-	setp.le.s32 	%p114, %r245, %r1581;
-	setp.lt.s32 	%p115, %r1556, 1;
+	ld.shared.v4.f32 	{%f1961, %f1962, %f1963, %f1964}, [%rd302+-512];
+	setp.le.s32 	%p114, %r243, %r1571;
+	setp.lt.s32 	%p115, %r1546, 1;
 	or.pred  	%p116, %p114, %p115;
 	@%p116 bra 	$L__BB2_94;
 
 	mul.f32 	%f1968, %f1961, 0f3D922278;
 	fma.rn.f32 	%f1969, %f1961, %f1968, 0f3FCC422A;
 	mul.f32 	%f1970, %f1961, %f1969;
-	setp.eq.s32 	%p117, %r247, 1;
+	setp.eq.s32 	%p117, %r245, 1;
 	selp.f32 	%f1971, %f1961, %f1970, %p117;
 	mul.f32 	%f1966, %f1971, 0fBFB8AA3B;
 	// begin inline asm
@@ -4320,20 +4788,20 @@ $L__BB2_92:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs20, %f1967;
 	// end inline asm
-	mul.wide.u32 	%rd238, %r1582, 2;
-	add.s64 	%rd239, %rd3, %rd238;
-	st.global.u16 	[%rd239], %rs20;
+	mul.wide.u32 	%rd237, %r1572, 2;
+	add.s64 	%rd238, %rd3, %rd237;
+	st.global.u16 	[%rd238], %rs20;
 
 $L__BB2_94:
-	add.s32 	%r1500, %r1581, 1;
-	setp.le.s32 	%p119, %r245, %r1500;
+	add.s32 	%r1489, %r1571, 1;
+	setp.le.s32 	%p119, %r243, %r1489;
 	or.pred  	%p120, %p119, %p115;
 	@%p120 bra 	$L__BB2_96;
 
 	mul.f32 	%f1977, %f1962, 0f3D922278;
 	fma.rn.f32 	%f1978, %f1962, %f1977, 0f3FCC422A;
 	mul.f32 	%f1979, %f1962, %f1978;
-	setp.eq.s32 	%p121, %r247, 1;
+	setp.eq.s32 	%p121, %r245, 1;
 	selp.f32 	%f1980, %f1962, %f1979, %p121;
 	mul.f32 	%f1975, %f1980, 0fBFB8AA3B;
 	// begin inline asm
@@ -4345,21 +4813,21 @@ $L__BB2_94:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs21, %f1976;
 	// end inline asm
-	mul.wide.u32 	%rd240, %r1583, 2;
-	add.s64 	%rd241, %rd3, %rd240;
-	st.global.u16 	[%rd241], %rs21;
+	mul.wide.u32 	%rd239, %r1573, 2;
+	add.s64 	%rd240, %rd3, %rd239;
+	st.global.u16 	[%rd240], %rs21;
 
 $L__BB2_96:
-	ld.shared.v4.f32 	{%f1983, %f1984, %f1985, %f1986}, [%rd303];
-	add.s32 	%r1501, %r1581, 8;
-	setp.le.s32 	%p123, %r245, %r1501;
+	ld.shared.v4.f32 	{%f1983, %f1984, %f1985, %f1986}, [%rd302];
+	add.s32 	%r1490, %r1571, 8;
+	setp.le.s32 	%p123, %r243, %r1490;
 	or.pred  	%p124, %p123, %p115;
 	@%p124 bra 	$L__BB2_98;
 
 	mul.f32 	%f1990, %f1983, 0f3D922278;
 	fma.rn.f32 	%f1991, %f1983, %f1990, 0f3FCC422A;
 	mul.f32 	%f1992, %f1983, %f1991;
-	setp.eq.s32 	%p125, %r247, 1;
+	setp.eq.s32 	%p125, %r245, 1;
 	selp.f32 	%f1993, %f1983, %f1992, %p125;
 	mul.f32 	%f1988, %f1993, 0fBFB8AA3B;
 	// begin inline asm
@@ -4371,20 +4839,20 @@ $L__BB2_96:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs22, %f1989;
 	// end inline asm
-	mul.wide.u32 	%rd242, %r1584, 2;
-	add.s64 	%rd243, %rd3, %rd242;
-	st.global.u16 	[%rd243], %rs22;
+	mul.wide.u32 	%rd241, %r1574, 2;
+	add.s64 	%rd242, %rd3, %rd241;
+	st.global.u16 	[%rd242], %rs22;
 
 $L__BB2_98:
-	add.s32 	%r1502, %r1581, 9;
-	setp.le.s32 	%p127, %r245, %r1502;
+	add.s32 	%r1491, %r1571, 9;
+	setp.le.s32 	%p127, %r243, %r1491;
 	or.pred  	%p128, %p127, %p115;
 	@%p128 bra 	$L__BB2_100;
 
 	mul.f32 	%f1999, %f1984, 0f3D922278;
 	fma.rn.f32 	%f2000, %f1984, %f1999, 0f3FCC422A;
 	mul.f32 	%f2001, %f1984, %f2000;
-	setp.eq.s32 	%p129, %r247, 1;
+	setp.eq.s32 	%p129, %r245, 1;
 	selp.f32 	%f2002, %f1984, %f2001, %p129;
 	mul.f32 	%f1997, %f2002, 0fBFB8AA3B;
 	// begin inline asm
@@ -4396,119 +4864,119 @@ $L__BB2_98:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs23, %f1998;
 	// end inline asm
-	mul.wide.u32 	%rd244, %r1585, 2;
-	add.s64 	%rd245, %rd3, %rd244;
-	st.global.u16 	[%rd245], %rs23;
+	mul.wide.u32 	%rd243, %r1575, 2;
+	add.s64 	%rd244, %rd3, %rd243;
+	st.global.u16 	[%rd244], %rs23;
 
 $L__BB2_100:
-	add.s32 	%r1586, %r1586, 16;
-	add.s32 	%r1585, %r1585, %r157;
-	add.s32 	%r1584, %r1584, %r157;
-	add.s64 	%rd303, %rd303, 1024;
-	add.s32 	%r1583, %r1583, %r157;
-	add.s32 	%r1582, %r1582, %r157;
-	add.s32 	%r1581, %r1581, 16;
-	setp.eq.s32 	%p130, %r1586, 72;
+	add.s32 	%r1576, %r1576, 16;
+	add.s32 	%r1575, %r1575, %r155;
+	add.s32 	%r1574, %r1574, %r155;
+	add.s64 	%rd302, %rd302, 1024;
+	add.s32 	%r1573, %r1573, %r155;
+	add.s32 	%r1572, %r1572, %r155;
+	add.s32 	%r1571, %r1571, 16;
+	setp.eq.s32 	%p130, %r1576, 72;
 	@%p130 bra 	$L__BB2_115;
 	bra.uni 	$L__BB2_92;
 
 $L__BB2_101:
-	add.s32 	%r1504, %r94, %r96;
-	add.s32 	%r1505, %r1504, %r8;
-	add.s32 	%r1506, %r1505, 9;
-	mad.lo.s32 	%r1507, %r246, %r1506, %r1555;
-	add.s32 	%r1591, %r1507, 8;
-	mov.u32 	%r1592, 8;
-	shl.b32 	%r174, %r246, 4;
-	add.s32 	%r1508, %r1505, 8;
-	mad.lo.s32 	%r1509, %r246, %r1508, %r1555;
-	add.s32 	%r1590, %r1509, 8;
-	add.s64 	%rd304, %rd35, 512;
-	add.s32 	%r1510, %r1505, 1;
-	mad.lo.s32 	%r1589, %r246, %r1510, %r1555;
-	mad.lo.s32 	%r1587, %r246, %r1505, %r1555;
-	mov.u32 	%r1588, %r95;
+	add.s32 	%r1493, %r92, %r94;
+	add.s32 	%r1494, %r1493, %r8;
+	add.s32 	%r1495, %r1494, 9;
+	mad.lo.s32 	%r1496, %r244, %r1495, %r1545;
+	add.s32 	%r1581, %r1496, 8;
+	mov.u32 	%r1582, 8;
+	shl.b32 	%r172, %r244, 4;
+	add.s32 	%r1497, %r1494, 8;
+	mad.lo.s32 	%r1498, %r244, %r1497, %r1545;
+	add.s32 	%r1580, %r1498, 8;
+	add.s64 	%rd303, %rd35, 512;
+	add.s32 	%r1499, %r1494, 1;
+	mad.lo.s32 	%r1579, %r244, %r1499, %r1545;
+	mad.lo.s32 	%r1577, %r244, %r1494, %r1545;
+	mov.u32 	%r1578, %r93;
 
 $L__BB2_102:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f2005, %f2006, %f2007, %f2008}, [%rd304+-512];
-	setp.le.s32 	%p131, %r245, %r1588;
-	setp.lt.s32 	%p132, %r1556, 1;
+	ld.shared.v4.f32 	{%f2005, %f2006, %f2007, %f2008}, [%rd303+-512];
+	setp.le.s32 	%p131, %r243, %r1578;
+	setp.lt.s32 	%p132, %r1546, 1;
 	or.pred  	%p133, %p131, %p132;
 	@%p133 bra 	$L__BB2_105;
 
-	setp.lt.s32 	%p134, %r1556, 9;
-	mul.wide.u32 	%rd248, %r1587, 4;
-	add.s64 	%rd249, %rd3, %rd248;
-	st.global.f32 	[%rd249], %f2005;
+	setp.lt.s32 	%p134, %r1546, 9;
+	mul.wide.u32 	%rd247, %r1577, 4;
+	add.s64 	%rd248, %rd3, %rd247;
+	st.global.f32 	[%rd248], %f2005;
 	@%p134 bra 	$L__BB2_105;
 
-	add.s32 	%r1511, %r1587, 8;
-	mul.wide.u32 	%rd250, %r1511, 4;
-	add.s64 	%rd251, %rd3, %rd250;
-	st.global.f32 	[%rd251], %f2007;
+	add.s32 	%r1500, %r1577, 8;
+	mul.wide.u32 	%rd249, %r1500, 4;
+	add.s64 	%rd250, %rd3, %rd249;
+	st.global.f32 	[%rd250], %f2007;
 
 $L__BB2_105:
-	add.s32 	%r1512, %r1588, 1;
-	setp.le.s32 	%p136, %r245, %r1512;
+	add.s32 	%r1501, %r1578, 1;
+	setp.le.s32 	%p136, %r243, %r1501;
 	or.pred  	%p137, %p136, %p132;
 	@%p137 bra 	$L__BB2_108;
 
-	setp.lt.s32 	%p138, %r1556, 9;
-	mul.wide.u32 	%rd252, %r1589, 4;
-	add.s64 	%rd253, %rd3, %rd252;
-	st.global.f32 	[%rd253], %f2006;
+	setp.lt.s32 	%p138, %r1546, 9;
+	mul.wide.u32 	%rd251, %r1579, 4;
+	add.s64 	%rd252, %rd3, %rd251;
+	st.global.f32 	[%rd252], %f2006;
 	@%p138 bra 	$L__BB2_108;
 
-	add.s32 	%r1513, %r1589, 8;
-	mul.wide.u32 	%rd254, %r1513, 4;
-	add.s64 	%rd255, %rd3, %rd254;
-	st.global.f32 	[%rd255], %f2008;
+	add.s32 	%r1502, %r1579, 8;
+	mul.wide.u32 	%rd253, %r1502, 4;
+	add.s64 	%rd254, %rd3, %rd253;
+	st.global.f32 	[%rd254], %f2008;
 
 $L__BB2_108:
-	ld.shared.v4.f32 	{%f2009, %f2010, %f2011, %f2012}, [%rd304];
-	add.s32 	%r1514, %r1588, 8;
-	setp.le.s32 	%p140, %r245, %r1514;
+	ld.shared.v4.f32 	{%f2009, %f2010, %f2011, %f2012}, [%rd303];
+	add.s32 	%r1503, %r1578, 8;
+	setp.le.s32 	%p140, %r243, %r1503;
 	or.pred  	%p141, %p140, %p132;
 	@%p141 bra 	$L__BB2_111;
 
-	setp.lt.s32 	%p142, %r1556, 9;
-	add.s32 	%r1515, %r1590, -8;
-	mul.wide.u32 	%rd256, %r1515, 4;
-	add.s64 	%rd257, %rd3, %rd256;
-	st.global.f32 	[%rd257], %f2009;
+	setp.lt.s32 	%p142, %r1546, 9;
+	add.s32 	%r1504, %r1580, -8;
+	mul.wide.u32 	%rd255, %r1504, 4;
+	add.s64 	%rd256, %rd3, %rd255;
+	st.global.f32 	[%rd256], %f2009;
 	@%p142 bra 	$L__BB2_111;
 
-	mul.wide.u32 	%rd258, %r1590, 4;
-	add.s64 	%rd259, %rd3, %rd258;
-	st.global.f32 	[%rd259], %f2011;
+	mul.wide.u32 	%rd257, %r1580, 4;
+	add.s64 	%rd258, %rd3, %rd257;
+	st.global.f32 	[%rd258], %f2011;
 
 $L__BB2_111:
-	add.s32 	%r1516, %r1588, 9;
-	setp.le.s32 	%p144, %r245, %r1516;
+	add.s32 	%r1505, %r1578, 9;
+	setp.le.s32 	%p144, %r243, %r1505;
 	or.pred  	%p145, %p144, %p132;
 	@%p145 bra 	$L__BB2_114;
 
-	setp.lt.s32 	%p146, %r1556, 9;
-	add.s32 	%r1517, %r1591, -8;
-	mul.wide.u32 	%rd260, %r1517, 4;
-	add.s64 	%rd261, %rd3, %rd260;
-	st.global.f32 	[%rd261], %f2010;
+	setp.lt.s32 	%p146, %r1546, 9;
+	add.s32 	%r1506, %r1581, -8;
+	mul.wide.u32 	%rd259, %r1506, 4;
+	add.s64 	%rd260, %rd3, %rd259;
+	st.global.f32 	[%rd260], %f2010;
 	@%p146 bra 	$L__BB2_114;
 
-	mul.wide.u32 	%rd262, %r1591, 4;
-	add.s64 	%rd263, %rd3, %rd262;
-	st.global.f32 	[%rd263], %f2012;
+	mul.wide.u32 	%rd261, %r1581, 4;
+	add.s64 	%rd262, %rd3, %rd261;
+	st.global.f32 	[%rd262], %f2012;
 
 $L__BB2_114:
-	add.s32 	%r1592, %r1592, 16;
-	add.s32 	%r1591, %r1591, %r174;
-	add.s32 	%r1590, %r1590, %r174;
-	add.s64 	%rd304, %rd304, 1024;
-	add.s32 	%r1589, %r1589, %r174;
-	add.s32 	%r1588, %r1588, 16;
-	add.s32 	%r1587, %r1587, %r174;
-	setp.ne.s32 	%p147, %r1592, 72;
+	add.s32 	%r1582, %r1582, 16;
+	add.s32 	%r1581, %r1581, %r172;
+	add.s32 	%r1580, %r1580, %r172;
+	add.s64 	%rd303, %rd303, 1024;
+	add.s32 	%r1579, %r1579, %r172;
+	add.s32 	%r1578, %r1578, 16;
+	add.s32 	%r1577, %r1577, %r172;
+	setp.ne.s32 	%p147, %r1582, 72;
 	@%p147 bra 	$L__BB2_102;
 
 $L__BB2_115:
@@ -4522,35 +4990,35 @@ $L__BB2_115:
 	st.shared.v4.f32 	[%rd35+3584], {%f1241, %f1242, %f1243, %f1244};
 	@%p5 bra 	$L__BB2_126;
 
-	add.s32 	%r1519, %r94, %r96;
-	add.s32 	%r1520, %r1519, %r8;
-	add.s32 	%r1521, %r1520, 73;
-	mad.lo.s32 	%r1597, %r246, %r1521, %r1555;
-	shl.b32 	%r191, %r246, 4;
-	add.s32 	%r1596, %r95, 73;
-	add.s32 	%r1522, %r1520, 72;
-	mad.lo.s32 	%r1595, %r246, %r1522, %r1555;
-	add.s32 	%r1523, %r1520, 65;
-	mad.lo.s32 	%r1594, %r246, %r1523, %r1555;
-	add.s32 	%r1524, %r1520, 64;
-	mov.u32 	%r1598, 64;
-	mad.lo.s32 	%r1593, %r246, %r1524, %r1555;
-	add.s64 	%rd305, %rd35, 512;
+	add.s32 	%r1508, %r92, %r94;
+	add.s32 	%r1509, %r1508, %r8;
+	add.s32 	%r1510, %r1509, 73;
+	mad.lo.s32 	%r1587, %r244, %r1510, %r1545;
+	shl.b32 	%r189, %r244, 4;
+	add.s32 	%r1586, %r93, 73;
+	add.s32 	%r1511, %r1509, 72;
+	mad.lo.s32 	%r1585, %r244, %r1511, %r1545;
+	add.s32 	%r1512, %r1509, 65;
+	mad.lo.s32 	%r1584, %r244, %r1512, %r1545;
+	add.s32 	%r1513, %r1509, 64;
+	mov.u32 	%r1588, 64;
+	mad.lo.s32 	%r1583, %r244, %r1513, %r1545;
+	add.s64 	%rd304, %rd35, 512;
 
 $L__BB2_117:
 	.pragma "nounroll";
-	add.s64 	%rd54, %rd305, -512;
-	ld.shared.v4.f32 	{%f2013, %f2014, %f2015, %f2016}, [%rd305+-512];
-	add.s32 	%r1525, %r95, %r1598;
-	setp.le.s32 	%p149, %r245, %r1525;
-	setp.lt.s32 	%p150, %r1556, 1;
+	add.s64 	%rd54, %rd304, -512;
+	ld.shared.v4.f32 	{%f2013, %f2014, %f2015, %f2016}, [%rd304+-512];
+	add.s32 	%r1514, %r93, %r1588;
+	setp.le.s32 	%p149, %r243, %r1514;
+	setp.lt.s32 	%p150, %r1546, 1;
 	or.pred  	%p151, %p149, %p150;
 	@%p151 bra 	$L__BB2_119;
 
 	mul.f32 	%f2020, %f2013, 0f3D922278;
 	fma.rn.f32 	%f2021, %f2013, %f2020, 0f3FCC422A;
 	mul.f32 	%f2022, %f2013, %f2021;
-	setp.eq.s32 	%p152, %r247, 1;
+	setp.eq.s32 	%p152, %r245, 1;
 	selp.f32 	%f2023, %f2013, %f2022, %p152;
 	mul.f32 	%f2018, %f2023, 0fBFB8AA3B;
 	// begin inline asm
@@ -4562,20 +5030,20 @@ $L__BB2_117:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs24, %f2019;
 	// end inline asm
-	mul.wide.u32 	%rd266, %r1593, 2;
-	add.s64 	%rd267, %rd3, %rd266;
-	st.global.u16 	[%rd267], %rs24;
+	mul.wide.u32 	%rd265, %r1583, 2;
+	add.s64 	%rd266, %rd3, %rd265;
+	st.global.u16 	[%rd266], %rs24;
 
 $L__BB2_119:
-	add.s32 	%r1526, %r1596, -8;
-	setp.le.s32 	%p154, %r245, %r1526;
+	add.s32 	%r1515, %r1586, -8;
+	setp.le.s32 	%p154, %r243, %r1515;
 	or.pred  	%p155, %p154, %p150;
 	@%p155 bra 	$L__BB2_121;
 
 	mul.f32 	%f2029, %f2014, 0f3D922278;
 	fma.rn.f32 	%f2030, %f2014, %f2029, 0f3FCC422A;
 	mul.f32 	%f2031, %f2014, %f2030;
-	setp.eq.s32 	%p156, %r247, 1;
+	setp.eq.s32 	%p156, %r245, 1;
 	selp.f32 	%f2032, %f2014, %f2031, %p156;
 	mul.f32 	%f2027, %f2032, 0fBFB8AA3B;
 	// begin inline asm
@@ -4587,21 +5055,21 @@ $L__BB2_119:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs25, %f2028;
 	// end inline asm
-	mul.wide.u32 	%rd268, %r1594, 2;
-	add.s64 	%rd269, %rd3, %rd268;
-	st.global.u16 	[%rd269], %rs25;
+	mul.wide.u32 	%rd267, %r1584, 2;
+	add.s64 	%rd268, %rd3, %rd267;
+	st.global.u16 	[%rd268], %rs25;
 
 $L__BB2_121:
 	ld.shared.v4.f32 	{%f2035, %f2036, %f2037, %f2038}, [%rd54+512];
-	add.s32 	%r1527, %r1596, -1;
-	setp.le.s32 	%p158, %r245, %r1527;
+	add.s32 	%r1516, %r1586, -1;
+	setp.le.s32 	%p158, %r243, %r1516;
 	or.pred  	%p159, %p158, %p150;
 	@%p159 bra 	$L__BB2_123;
 
 	mul.f32 	%f2042, %f2035, 0f3D922278;
 	fma.rn.f32 	%f2043, %f2035, %f2042, 0f3FCC422A;
 	mul.f32 	%f2044, %f2035, %f2043;
-	setp.eq.s32 	%p160, %r247, 1;
+	setp.eq.s32 	%p160, %r245, 1;
 	selp.f32 	%f2045, %f2035, %f2044, %p160;
 	mul.f32 	%f2040, %f2045, 0fBFB8AA3B;
 	// begin inline asm
@@ -4613,19 +5081,19 @@ $L__BB2_121:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs26, %f2041;
 	// end inline asm
-	mul.wide.u32 	%rd270, %r1595, 2;
-	add.s64 	%rd271, %rd3, %rd270;
-	st.global.u16 	[%rd271], %rs26;
+	mul.wide.u32 	%rd269, %r1585, 2;
+	add.s64 	%rd270, %rd3, %rd269;
+	st.global.u16 	[%rd270], %rs26;
 
 $L__BB2_123:
-	setp.le.s32 	%p162, %r245, %r1596;
+	setp.le.s32 	%p162, %r243, %r1586;
 	or.pred  	%p163, %p162, %p150;
 	@%p163 bra 	$L__BB2_125;
 
 	mul.f32 	%f2051, %f2036, 0f3D922278;
 	fma.rn.f32 	%f2052, %f2036, %f2051, 0f3FCC422A;
 	mul.f32 	%f2053, %f2036, %f2052;
-	setp.eq.s32 	%p164, %r247, 1;
+	setp.eq.s32 	%p164, %r245, 1;
 	selp.f32 	%f2054, %f2036, %f2053, %p164;
 	mul.f32 	%f2049, %f2054, 0fBFB8AA3B;
 	// begin inline asm
@@ -4637,123 +5105,123 @@ $L__BB2_123:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs27, %f2050;
 	// end inline asm
-	mul.wide.u32 	%rd272, %r1597, 2;
-	add.s64 	%rd273, %rd3, %rd272;
-	st.global.u16 	[%rd273], %rs27;
+	mul.wide.u32 	%rd271, %r1587, 2;
+	add.s64 	%rd272, %rd3, %rd271;
+	st.global.u16 	[%rd272], %rs27;
 
 $L__BB2_125:
-	add.s32 	%r1598, %r1598, 16;
-	add.s32 	%r1597, %r1597, %r191;
-	add.s32 	%r1596, %r1596, 16;
-	add.s32 	%r1595, %r1595, %r191;
-	add.s32 	%r1594, %r1594, %r191;
-	add.s32 	%r1593, %r1593, %r191;
-	add.s64 	%rd305, %rd305, 1024;
-	setp.eq.s32 	%p165, %r1598, 128;
+	add.s32 	%r1588, %r1588, 16;
+	add.s32 	%r1587, %r1587, %r189;
+	add.s32 	%r1586, %r1586, 16;
+	add.s32 	%r1585, %r1585, %r189;
+	add.s32 	%r1584, %r1584, %r189;
+	add.s32 	%r1583, %r1583, %r189;
+	add.s64 	%rd304, %rd304, 1024;
+	setp.eq.s32 	%p165, %r1588, 128;
 	@%p165 bra 	$L__BB2_140;
 	bra.uni 	$L__BB2_117;
 
 $L__BB2_126:
-	add.s32 	%r1529, %r94, %r96;
-	add.s32 	%r1530, %r1529, %r8;
-	add.s32 	%r1531, %r1530, 73;
-	mad.lo.s32 	%r1532, %r246, %r1531, %r1555;
-	add.s32 	%r1605, %r1532, 8;
-	shl.b32 	%r209, %r246, 4;
-	add.s32 	%r1604, %r95, 73;
-	add.s32 	%r1533, %r1530, 72;
-	mad.lo.s32 	%r1534, %r246, %r1533, %r1555;
-	add.s32 	%r1603, %r1534, 8;
-	add.s32 	%r1535, %r1530, 65;
-	mad.lo.s32 	%r1601, %r246, %r1535, %r1555;
-	add.s32 	%r1602, %r1601, 8;
-	add.s32 	%r1600, %r95, 65;
-	add.s32 	%r1536, %r1530, 64;
-	mov.u32 	%r1606, 64;
-	mad.lo.s32 	%r1599, %r246, %r1536, %r1555;
-	add.s64 	%rd306, %rd35, 512;
+	add.s32 	%r1518, %r92, %r94;
+	add.s32 	%r1519, %r1518, %r8;
+	add.s32 	%r1520, %r1519, 73;
+	mad.lo.s32 	%r1521, %r244, %r1520, %r1545;
+	add.s32 	%r1595, %r1521, 8;
+	shl.b32 	%r207, %r244, 4;
+	add.s32 	%r1594, %r93, 73;
+	add.s32 	%r1522, %r1519, 72;
+	mad.lo.s32 	%r1523, %r244, %r1522, %r1545;
+	add.s32 	%r1593, %r1523, 8;
+	add.s32 	%r1524, %r1519, 65;
+	mad.lo.s32 	%r1591, %r244, %r1524, %r1545;
+	add.s32 	%r1592, %r1591, 8;
+	add.s32 	%r1590, %r93, 65;
+	add.s32 	%r1525, %r1519, 64;
+	mov.u32 	%r1596, 64;
+	mad.lo.s32 	%r1589, %r244, %r1525, %r1545;
+	add.s64 	%rd305, %rd35, 512;
 
 $L__BB2_127:
 	.pragma "nounroll";
-	add.s64 	%rd58, %rd306, -512;
-	ld.shared.v4.f32 	{%f2057, %f2058, %f2059, %f2060}, [%rd306+-512];
-	add.s32 	%r1537, %r95, %r1606;
-	setp.le.s32 	%p166, %r245, %r1537;
-	setp.lt.s32 	%p167, %r1556, 1;
+	add.s64 	%rd58, %rd305, -512;
+	ld.shared.v4.f32 	{%f2057, %f2058, %f2059, %f2060}, [%rd305+-512];
+	add.s32 	%r1526, %r93, %r1596;
+	setp.le.s32 	%p166, %r243, %r1526;
+	setp.lt.s32 	%p167, %r1546, 1;
 	or.pred  	%p168, %p166, %p167;
 	@%p168 bra 	$L__BB2_130;
 
-	setp.lt.s32 	%p169, %r1556, 9;
-	mul.wide.u32 	%rd276, %r1599, 4;
-	add.s64 	%rd277, %rd3, %rd276;
-	st.global.f32 	[%rd277], %f2057;
+	setp.lt.s32 	%p169, %r1546, 9;
+	mul.wide.u32 	%rd275, %r1589, 4;
+	add.s64 	%rd276, %rd3, %rd275;
+	st.global.f32 	[%rd276], %f2057;
 	@%p169 bra 	$L__BB2_130;
 
-	add.s32 	%r1538, %r1599, 8;
-	mul.wide.u32 	%rd278, %r1538, 4;
-	add.s64 	%rd279, %rd3, %rd278;
-	st.global.f32 	[%rd279], %f2059;
+	add.s32 	%r1527, %r1589, 8;
+	mul.wide.u32 	%rd277, %r1527, 4;
+	add.s64 	%rd278, %rd3, %rd277;
+	st.global.f32 	[%rd278], %f2059;
 
 $L__BB2_130:
-	setp.le.s32 	%p171, %r245, %r1600;
+	setp.le.s32 	%p171, %r243, %r1590;
 	or.pred  	%p172, %p171, %p167;
 	@%p172 bra 	$L__BB2_133;
 
-	setp.lt.s32 	%p173, %r1556, 9;
-	mul.wide.u32 	%rd280, %r1601, 4;
-	add.s64 	%rd281, %rd3, %rd280;
-	st.global.f32 	[%rd281], %f2058;
+	setp.lt.s32 	%p173, %r1546, 9;
+	mul.wide.u32 	%rd279, %r1591, 4;
+	add.s64 	%rd280, %rd3, %rd279;
+	st.global.f32 	[%rd280], %f2058;
 	@%p173 bra 	$L__BB2_133;
 
-	mul.wide.u32 	%rd282, %r1602, 4;
-	add.s64 	%rd283, %rd3, %rd282;
-	st.global.f32 	[%rd283], %f2060;
+	mul.wide.u32 	%rd281, %r1592, 4;
+	add.s64 	%rd282, %rd3, %rd281;
+	st.global.f32 	[%rd282], %f2060;
 
 $L__BB2_133:
 	ld.shared.v4.f32 	{%f2061, %f2062, %f2063, %f2064}, [%rd58+512];
-	add.s32 	%r1539, %r1604, -1;
-	setp.le.s32 	%p175, %r245, %r1539;
+	add.s32 	%r1528, %r1594, -1;
+	setp.le.s32 	%p175, %r243, %r1528;
 	or.pred  	%p176, %p175, %p167;
 	@%p176 bra 	$L__BB2_136;
 
-	setp.lt.s32 	%p177, %r1556, 9;
-	add.s32 	%r1540, %r1603, -8;
-	mul.wide.u32 	%rd284, %r1540, 4;
-	add.s64 	%rd285, %rd3, %rd284;
-	st.global.f32 	[%rd285], %f2061;
+	setp.lt.s32 	%p177, %r1546, 9;
+	add.s32 	%r1529, %r1593, -8;
+	mul.wide.u32 	%rd283, %r1529, 4;
+	add.s64 	%rd284, %rd3, %rd283;
+	st.global.f32 	[%rd284], %f2061;
 	@%p177 bra 	$L__BB2_136;
 
-	mul.wide.u32 	%rd286, %r1603, 4;
-	add.s64 	%rd287, %rd3, %rd286;
-	st.global.f32 	[%rd287], %f2063;
+	mul.wide.u32 	%rd285, %r1593, 4;
+	add.s64 	%rd286, %rd3, %rd285;
+	st.global.f32 	[%rd286], %f2063;
 
 $L__BB2_136:
-	setp.le.s32 	%p179, %r245, %r1604;
+	setp.le.s32 	%p179, %r243, %r1594;
 	or.pred  	%p180, %p179, %p167;
 	@%p180 bra 	$L__BB2_139;
 
-	setp.lt.s32 	%p181, %r1556, 9;
-	add.s32 	%r1541, %r1605, -8;
-	mul.wide.u32 	%rd288, %r1541, 4;
-	add.s64 	%rd289, %rd3, %rd288;
-	st.global.f32 	[%rd289], %f2062;
+	setp.lt.s32 	%p181, %r1546, 9;
+	add.s32 	%r1530, %r1595, -8;
+	mul.wide.u32 	%rd287, %r1530, 4;
+	add.s64 	%rd288, %rd3, %rd287;
+	st.global.f32 	[%rd288], %f2062;
 	@%p181 bra 	$L__BB2_139;
 
-	mul.wide.u32 	%rd290, %r1605, 4;
-	add.s64 	%rd291, %rd3, %rd290;
-	st.global.f32 	[%rd291], %f2064;
+	mul.wide.u32 	%rd289, %r1595, 4;
+	add.s64 	%rd290, %rd3, %rd289;
+	st.global.f32 	[%rd290], %f2064;
 
 $L__BB2_139:
-	add.s32 	%r1606, %r1606, 16;
-	add.s32 	%r1605, %r1605, %r209;
-	add.s32 	%r1604, %r1604, 16;
-	add.s32 	%r1603, %r1603, %r209;
-	add.s32 	%r1602, %r1602, %r209;
-	add.s32 	%r1601, %r1601, %r209;
-	add.s32 	%r1600, %r1600, 16;
-	add.s32 	%r1599, %r1599, %r209;
-	add.s64 	%rd306, %rd306, 1024;
-	setp.ne.s32 	%p182, %r1606, 128;
+	add.s32 	%r1596, %r1596, 16;
+	add.s32 	%r1595, %r1595, %r207;
+	add.s32 	%r1594, %r1594, 16;
+	add.s32 	%r1593, %r1593, %r207;
+	add.s32 	%r1592, %r1592, %r207;
+	add.s32 	%r1591, %r1591, %r207;
+	add.s32 	%r1590, %r1590, 16;
+	add.s32 	%r1589, %r1589, %r207;
+	add.s64 	%rd305, %rd305, 1024;
+	setp.ne.s32 	%p182, %r1596, 128;
 	@%p182 bra 	$L__BB2_127;
 
 $L__BB2_140:

@@ -129,1960 +129,2435 @@ const sm_80: string = `.version 8.0
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<52>;
+	.reg .pred 	%p<94>;
 	.reg .b16 	%rs<3>;
-	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1631>;
-	.reg .b64 	%rd<161>;
+	.reg .f32 	%f<336>;
+	.reg .b32 	%r<2073>;
+	.reg .b64 	%rd<268>;
 
 
-	ld.param.v2.u32 	{%r1618, %r103}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r104, %r105}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r106, %r107}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r108, %r109}, [product8_param_0+64];
-	ld.param.u64 	%rd27, [product8_param_0+56];
-	ld.param.u64 	%rd26, [product8_param_0+40];
-	ld.param.u64 	%rd25, [product8_param_0+16];
-	ld.param.u64 	%rd24, [product8_param_0+8];
-	ld.param.u64 	%rd159, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd27;
+	ld.param.v2.u32 	{%r2050, %r145}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r146, %r147}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r148, %r149}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r150, %r151}, [product8_param_0+64];
+	ld.param.u64 	%rd28, [product8_param_0+56];
+	ld.param.u64 	%rd27, [product8_param_0+40];
+	ld.param.u64 	%rd26, [product8_param_0+16];
+	ld.param.u64 	%rd25, [product8_param_0+8];
+	ld.param.u64 	%rd266, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd28;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r1617, %ctaid.x;
-	setp.ne.s32 	%p1, %r109, 0;
-	mov.u32 	%r1616, 0;
-	setp.eq.s32 	%p2, %r103, 0;
+	mov.u32 	%r5, %tid.x;
+	mov.u32 	%r152, %ntid.x;
+	shr.u32 	%r6, %r152, 5;
+	mov.u32 	%r2049, %ctaid.x;
+	setp.ne.s32 	%p1, %r151, 0;
+	mov.u32 	%r2048, 0;
+	setp.eq.s32 	%p2, %r145, 0;
 	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1613, %r1616;
+	mov.u32 	%r2045, %r2048;
 	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r110, %r1618, 15;
-	shr.s32 	%r111, %r110, 4;
-	setp.lt.s32 	%p4, %r1617, %r111;
-	selp.b64 	%rd159, %rd159, %rd24, %p4;
-	selp.b32 	%r1613, 0, %r1618, %p4;
-	selp.b32 	%r112, 0, %r111, %p4;
-	sub.s32 	%r1617, %r1617, %r112;
-	selp.b32 	%r1618, %r1618, %r103, %p4;
+	add.s32 	%r153, %r2050, 15;
+	shr.s32 	%r154, %r153, 4;
+	setp.lt.s32 	%p4, %r2049, %r154;
+	selp.b64 	%rd266, %rd266, %rd25, %p4;
+	selp.b32 	%r2045, 0, %r2050, %p4;
+	selp.b32 	%r155, 0, %r154, %p4;
+	sub.s32 	%r2049, %r2049, %r155;
+	selp.b32 	%r2050, %r2050, %r145, %p4;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r1613, 0;
+	setp.eq.s32 	%p5, %r2045, 0;
 	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r104, 0;
+	setp.eq.s32 	%p7, %r146, 0;
 	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1616, %r1613;
+	mov.u32 	%r2048, %r2045;
 	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r114, %r1618, 15;
-	shr.s32 	%r16, %r114, 4;
-	setp.lt.s32 	%p9, %r1617, %r16;
-	mov.u32 	%r1616, %r1613;
+	add.s32 	%r157, %r2050, 15;
+	shr.s32 	%r15, %r157, 4;
+	setp.lt.s32 	%p9, %r2049, %r15;
+	mov.u32 	%r2048, %r2045;
 	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r1617, %r1617, %r16;
-	add.s32 	%r1616, %r1618, %r1613;
-	mov.u64 	%rd159, %rd25;
-	mov.u32 	%r1618, %r104;
+	sub.s32 	%r2049, %r2049, %r15;
+	add.s32 	%r2048, %r2050, %r2045;
+	mov.u64 	%rd266, %rd26;
+	mov.u32 	%r2050, %r146;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r109, 0;
-	selp.b32 	%r115, 16, 8, %p10;
-	mul.lo.s32 	%r116, %r1617, %r115;
-	and.b32  	%r117, %r6, 28;
-	shr.u32 	%r118, %r117, 2;
-	or.b32  	%r23, %r116, %r118;
-	shr.u32 	%r119, %r105, 5;
-	mul.lo.s32 	%r120, %r119, 18;
-	add.s32 	%r121, %r1618, -1;
-	min.s32 	%r122, %r23, %r121;
-	cvt.u64.u32 	%rd8, %r120;
-	mul.wide.u32 	%rd9, %r122, %r120;
+	setp.eq.s32 	%p10, %r151, 0;
+	selp.b32 	%r158, 16, 8, %p10;
+	mul.lo.s32 	%r159, %r2049, %r158;
+	and.b32  	%r160, %r5, 28;
+	shr.u32 	%r161, %r160, 2;
+	or.b32  	%r22, %r159, %r161;
+	shr.u32 	%r162, %r147, 5;
+	mul.lo.s32 	%r163, %r162, 18;
+	add.s32 	%r164, %r2050, -1;
+	min.s32 	%r165, %r22, %r164;
+	cvt.u64.u32 	%rd8, %r163;
+	mul.wide.u32 	%rd9, %r165, %r163;
 	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd160, %rd24, %rd9;
+	add.s64 	%rd267, %rd25, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r123, %r23, 8;
-	min.s32 	%r125, %r123, %r121;
-	cvt.u64.u32 	%rd28, %r125;
-	mul.lo.s64 	%rd29, %rd28, %rd8;
-	add.s64 	%rd160, %rd159, %rd29;
+	add.s32 	%r166, %r22, 8;
+	min.s32 	%r168, %r166, %r164;
+	cvt.u64.u32 	%rd29, %r168;
+	mul.lo.s64 	%rd30, %rd29, %rd8;
+	add.s64 	%rd267, %rd266, %rd30;
 
 $L__BB0_9:
-	add.s64 	%rd13, %rd159, %rd9;
-	add.s32 	%r24, %r23, %r1616;
-	sub.s32 	%r25, %r1618, %r23;
-	add.s32 	%r126, %r105, 255;
-	shr.u32 	%r127, %r126, 8;
-	mov.u32 	%r128, %ctaid.z;
-	mul.lo.s32 	%r129, %r127, %r128;
-	mov.u32 	%r130, %nctaid.z;
-	div.u32 	%r131, %r129, %r130;
-	add.s32 	%r1621, %r131, %r7;
-	add.s32 	%r132, %r129, %r127;
-	div.u32 	%r27, %r132, %r130;
-	mad.lo.s32 	%r133, %r107, 576, 2816;
-	shl.b32 	%r134, %r7, 1;
-	shr.s32 	%r135, %r105, 31;
-	shr.u32 	%r136, %r135, 27;
-	add.s32 	%r137, %r105, %r136;
-	shr.s32 	%r138, %r137, 5;
-	mul.lo.s32 	%r28, %r138, 18;
-	and.b32  	%r29, %r6, 3;
-	shl.b32 	%r139, %r6, 4;
-	and.b32  	%r30, %r139, 48;
-	mov.u64 	%rd30, shared;
-	cvt.u32.u64 	%r140, %rd30;
-	add.s32 	%r141, %r30, %r140;
-	mad.lo.s32 	%r31, %r133, %r134, %r141;
-	setp.le.s32 	%p11, %r27, %r1621;
-	@%p11 bra 	$L__BB0_14;
+	add.s64 	%rd13, %rd266, %rd9;
+	add.s32 	%r23, %r22, %r2048;
+	sub.s32 	%r24, %r2050, %r22;
+	add.s32 	%r169, %r147, 255;
+	shr.u32 	%r170, %r169, 8;
+	mov.u32 	%r171, %ctaid.z;
+	mul.lo.s32 	%r172, %r170, %r171;
+	mov.u32 	%r173, %nctaid.z;
+	div.u32 	%r2062, %r172, %r173;
+	add.s32 	%r174, %r172, %r170;
+	div.u32 	%r26, %r174, %r173;
+	mad.lo.s32 	%r27, %r6, 144, 127;
+	shl.b32 	%r28, %r6, 9;
+	shr.s32 	%r175, %r147, 31;
+	shr.u32 	%r176, %r175, 27;
+	add.s32 	%r177, %r147, %r176;
+	shr.s32 	%r178, %r177, 5;
+	mul.lo.s32 	%r29, %r178, 18;
+	setp.le.s32 	%p11, %r26, %r2062;
+	setp.gt.u32 	%p12, %r5, 511;
+	or.pred  	%p13, %p11, %p12;
+	@%p13 bra 	$L__BB0_26;
 
-	mad.lo.s32 	%r146, %r1621, -144, %r28;
-	min.s32 	%r147, %r146, 144;
-	mul.lo.s32 	%r32, %r1621, 144;
-	add.s32 	%r33, %r32, %r30;
-	sub.s32 	%r34, %r147, %r30;
-	cvt.u32.u64 	%r148, %rd13;
-	add.s32 	%r149, %r32, %r148;
-	and.b32  	%r150, %r149, 31;
-	sub.s32 	%r151, %r33, %r150;
-	cvt.s64.s32 	%rd33, %r151;
-	add.s32 	%r35, %r34, %r150;
-	and.b32  	%r152, %r6, 31;
-	shr.u32 	%r153, %r152, 2;
-	mad.lo.s32 	%r36, %r153, 176, %r31;
-	min.s32 	%r154, %r35, 16;
-	max.s32 	%r143, %r154, 0;
-	add.s64 	%rd34, %rd9, %rd33;
-	cvta.to.global.u64 	%rd35, %rd159;
-	add.s64 	%rd31, %rd35, %rd34;
-	// begin inline asm
-	cp.async.cg.shared.global [%r36], [%rd31], 16, %r143;
-	// end inline asm
-	add.s32 	%r155, %r35, -64;
-	min.s32 	%r156, %r155, 16;
-	max.s32 	%r145, %r156, 0;
-	add.s32 	%r144, %r36, 64;
-	add.s64 	%rd32, %rd31, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r144], [%rd32], 16, %r145;
-	// end inline asm
-	setp.eq.s32 	%p12, %r29, 3;
-	@%p12 bra 	$L__BB0_12;
+	sub.s32 	%r179, %r26, %r2062;
+	min.s32 	%r180, %r179, %r6;
+	mul.lo.s32 	%r30, %r180, 144;
+	shr.u32 	%r2051, %r5, 5;
 
-	add.s32 	%r159, %r35, -128;
-	min.s32 	%r160, %r159, 16;
-	max.s32 	%r158, %r160, 0;
-	add.s64 	%rd36, %rd31, 128;
-	add.s32 	%r157, %r36, 128;
+$L__BB0_11:
+	.pragma "nounroll";
+	setp.lt.u32 	%p14, %r2051, 8;
+	selp.b64 	%rd31, %rd13, %rd267, %p14;
+	shl.b32 	%r185, %r2051, 2;
+	and.b32  	%r186, %r185, 28;
 	// begin inline asm
-	cp.async.cg.shared.global [%r157], [%rd36], 16, %r158;
+	mov.b64 {%r181,%r182}, %rd31;
 	// end inline asm
+	mov.u32 	%r187, 31;
+	mov.u32 	%r188, -1;
+	shfl.sync.idx.b32 	%r184|%p15, %r182, %r186, %r187, %r188;
+	shfl.sync.idx.b32 	%r183|%p16, %r181, %r186, %r187, %r188;
+	// begin inline asm
+	mov.b64 %rd32, {%r183,%r184};
+	// end inline asm
+	and.b32  	%r192, %r27, 2147483520;
+	or.b32  	%r33, %r192, 32;
+	cvt.u32.u64 	%r193, %rd32;
+	mul.lo.s32 	%r34, %r2062, 144;
+	add.s32 	%r194, %r34, %r193;
+	and.b32  	%r35, %r194, 31;
+	mad.lo.s32 	%r195, %r2062, -144, %r29;
+	add.s32 	%r196, %r195, %r35;
+	mad.lo.s32 	%r199, %r180, 144, %r35;
+	min.s32 	%r36, %r199, %r196;
+	shl.b32 	%r201, %r5, 4;
+	and.b32  	%r202, %r201, 496;
+	add.s32 	%r203, %r202, 16;
+	setp.gt.s32 	%p17, %r203, %r36;
+	@%p17 bra 	$L__BB0_13;
 
-$L__BB0_12:
-	cvt.u32.u64 	%r167, %rd160;
-	add.s32 	%r168, %r32, %r167;
-	and.b32  	%r169, %r168, 31;
-	sub.s32 	%r170, %r33, %r169;
-	cvt.s64.s32 	%rd39, %r170;
-	add.s32 	%r37, %r34, %r169;
-	min.s32 	%r171, %r37, 16;
-	max.s32 	%r162, %r171, 0;
-	cvta.to.global.u64 	%rd40, %rd160;
-	add.s64 	%rd37, %rd40, %rd39;
-	add.s32 	%r161, %r36, 1408;
+	cvt.u64.u32 	%rd34, %r202;
+	sub.s32 	%r211, %r34, %r35;
+	cvt.s64.s32 	%rd35, %r211;
+	add.s64 	%rd36, %rd34, %rd35;
+	mov.u64 	%rd37, shared;
+	cvt.u32.u64 	%r212, %rd37;
+	mad.lo.s32 	%r213, %r2051, %r33, %r212;
+	add.s32 	%r204, %r213, %r202;
+	cvta.to.global.u64 	%rd38, %rd32;
+	add.s64 	%rd33, %rd38, %rd36;
 	// begin inline asm
-	cp.async.cg.shared.global [%r161], [%rd37], 16, %r162;
-	// end inline asm
-	add.s32 	%r172, %r37, -64;
-	min.s32 	%r173, %r172, 16;
-	max.s32 	%r164, %r173, 0;
-	add.s32 	%r163, %r36, 1472;
-	add.s64 	%rd38, %rd37, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r163], [%rd38], 16, %r164;
-	// end inline asm
-	@%p12 bra 	$L__BB0_14;
-
-	add.s32 	%r176, %r37, -128;
-	min.s32 	%r177, %r176, 16;
-	max.s32 	%r175, %r177, 0;
-	add.s64 	%rd41, %rd37, 128;
-	add.s32 	%r174, %r161, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r174], [%rd41], 16, %r175;
+	cp.async.cg.shared.global [%r204], [%rd33], 16;
 	// end inline asm
 
-$L__BB0_14:
-	mov.u32 	%r178, %ntid.x;
-	shr.u32 	%r179, %r178, 5;
-	add.s32 	%r39, %r179, %r1621;
-	setp.le.s32 	%p14, %r27, %r39;
-	@%p14 bra 	$L__BB0_19;
+$L__BB0_13:
+	add.s32 	%r217, %r202, 528;
+	setp.gt.s32 	%p18, %r217, %r36;
+	@%p18 bra 	$L__BB0_15;
 
-	mad.lo.s32 	%r184, %r39, -144, %r28;
-	min.s32 	%r185, %r184, 144;
-	mul.lo.s32 	%r40, %r39, 144;
-	add.s32 	%r41, %r40, %r30;
-	sub.s32 	%r42, %r185, %r30;
-	mad.lo.s32 	%r190, %r107, 576, %r31;
-	add.s32 	%r191, %r190, 2816;
-	and.b32  	%r192, %r6, 31;
-	shr.u32 	%r193, %r192, 2;
-	cvt.u32.u64 	%r194, %rd13;
-	add.s32 	%r195, %r40, %r194;
-	and.b32  	%r196, %r195, 31;
-	sub.s32 	%r197, %r41, %r196;
-	cvt.s64.s32 	%rd44, %r197;
-	add.s32 	%r43, %r42, %r196;
-	mad.lo.s32 	%r44, %r193, 176, %r191;
-	min.s32 	%r198, %r43, 16;
-	max.s32 	%r181, %r198, 0;
-	add.s64 	%rd45, %rd9, %rd44;
-	cvta.to.global.u64 	%rd46, %rd159;
-	add.s64 	%rd42, %rd46, %rd45;
+	or.b32  	%r222, %r202, 512;
+	cvt.u64.u32 	%rd40, %r222;
+	sub.s32 	%r226, %r34, %r35;
+	cvt.s64.s32 	%rd41, %r226;
+	add.s64 	%rd42, %rd40, %rd41;
+	mov.u64 	%rd43, shared;
+	cvt.u32.u64 	%r227, %rd43;
+	mad.lo.s32 	%r228, %r2051, %r33, %r227;
+	add.s32 	%r218, %r228, %r222;
+	cvta.to.global.u64 	%rd44, %rd32;
+	add.s64 	%rd39, %rd44, %rd42;
 	// begin inline asm
-	cp.async.cg.shared.global [%r44], [%rd42], 16, %r181;
+	cp.async.cg.shared.global [%r218], [%rd39], 16;
 	// end inline asm
-	add.s32 	%r199, %r43, -64;
-	min.s32 	%r200, %r199, 16;
-	max.s32 	%r183, %r200, 0;
-	add.s32 	%r182, %r44, 64;
-	add.s64 	%rd43, %rd42, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r182], [%rd43], 16, %r183;
-	// end inline asm
-	setp.eq.s32 	%p15, %r29, 3;
-	@%p15 bra 	$L__BB0_17;
 
-	add.s32 	%r203, %r43, -128;
-	min.s32 	%r204, %r203, 16;
-	max.s32 	%r202, %r204, 0;
-	add.s64 	%rd47, %rd42, 128;
-	add.s32 	%r201, %r44, 128;
+$L__BB0_15:
+	add.s32 	%r232, %r202, 1040;
+	setp.gt.s32 	%p19, %r232, %r36;
+	@%p19 bra 	$L__BB0_17;
+
+	or.b32  	%r237, %r202, 1024;
+	cvt.u64.u32 	%rd46, %r237;
+	sub.s32 	%r241, %r34, %r35;
+	cvt.s64.s32 	%rd47, %r241;
+	add.s64 	%rd48, %rd46, %rd47;
+	mov.u64 	%rd49, shared;
+	cvt.u32.u64 	%r242, %rd49;
+	mad.lo.s32 	%r243, %r2051, %r33, %r242;
+	add.s32 	%r233, %r243, %r237;
+	cvta.to.global.u64 	%rd50, %rd32;
+	add.s64 	%rd45, %rd50, %rd48;
 	// begin inline asm
-	cp.async.cg.shared.global [%r201], [%rd47], 16, %r202;
+	cp.async.cg.shared.global [%r233], [%rd45], 16;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r211, %rd160;
-	add.s32 	%r212, %r40, %r211;
-	and.b32  	%r213, %r212, 31;
-	sub.s32 	%r214, %r41, %r213;
-	cvt.s64.s32 	%rd50, %r214;
-	add.s32 	%r45, %r42, %r213;
-	min.s32 	%r215, %r45, 16;
-	max.s32 	%r206, %r215, 0;
-	cvta.to.global.u64 	%rd51, %rd160;
-	add.s64 	%rd48, %rd51, %rd50;
-	add.s32 	%r205, %r44, 1408;
-	// begin inline asm
-	cp.async.cg.shared.global [%r205], [%rd48], 16, %r206;
-	// end inline asm
-	add.s32 	%r216, %r45, -64;
-	min.s32 	%r217, %r216, 16;
-	max.s32 	%r208, %r217, 0;
-	add.s32 	%r207, %r44, 1472;
-	add.s64 	%rd49, %rd48, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r207], [%rd49], 16, %r208;
-	// end inline asm
-	@%p15 bra 	$L__BB0_19;
+	and.b32  	%r244, %r36, -16;
+	add.s32 	%r2052, %r244, %r202;
+	setp.ge.s32 	%p20, %r2052, %r199;
+	@%p20 bra 	$L__BB0_25;
 
-	add.s32 	%r220, %r45, -128;
-	min.s32 	%r221, %r220, 16;
-	max.s32 	%r219, %r221, 0;
-	add.s64 	%rd52, %rd48, 128;
-	add.s32 	%r218, %r205, 128;
+	mov.u32 	%r260, -145;
+	sub.s32 	%r261, %r260, %r202;
+	not.b32 	%r262, %r26;
+	add.s32 	%r263, %r2062, %r262;
+	not.b32 	%r266, %r6;
+	max.s32 	%r267, %r263, %r266;
+	mad.lo.s32 	%r268, %r267, -144, %r261;
+	add.s32 	%r269, %r268, %r35;
+	sub.s32 	%r37, %r269, %r244;
+	shr.u32 	%r271, %r37, 9;
+	add.s32 	%r272, %r271, 1;
+	and.b32  	%r38, %r272, 3;
+	setp.eq.s32 	%p21, %r38, 0;
+	@%p21 bra 	$L__BB0_22;
+
+	add.s32 	%r279, %r244, %r202;
+	cvt.s64.s32 	%rd52, %r279;
+	sub.s32 	%r283, %r34, %r35;
+	cvt.s64.s32 	%rd53, %r283;
+	add.s64 	%rd54, %rd52, %rd53;
+	sub.s32 	%r284, %r36, %r279;
+	max.s32 	%r274, %r284, 0;
+	mov.u64 	%rd55, shared;
+	cvt.u32.u64 	%r285, %rd55;
+	mad.lo.s32 	%r286, %r2051, %r33, %r285;
+	add.s32 	%r273, %r286, %r279;
+	cvta.to.global.u64 	%rd56, %rd32;
+	add.s64 	%rd51, %rd56, %rd54;
 	// begin inline asm
-	cp.async.cg.shared.global [%r218], [%rd52], 16, %r219;
+	cp.async.cg.shared.global [%r273], [%rd51], 16, %r274;
+	// end inline asm
+	add.s32 	%r2052, %r279, 512;
+	setp.eq.s32 	%p22, %r38, 1;
+	@%p22 bra 	$L__BB0_22;
+
+	add.s32 	%r294, %r279, 512;
+	cvt.s64.s32 	%rd58, %r294;
+	add.s64 	%rd60, %rd58, %rd53;
+	sub.s32 	%r300, %r36, %r294;
+	max.s32 	%r288, %r300, 0;
+	add.s32 	%r287, %r286, %r294;
+	add.s64 	%rd57, %rd56, %rd60;
+	// begin inline asm
+	cp.async.cg.shared.global [%r287], [%rd57], 16, %r288;
+	// end inline asm
+	add.s32 	%r2052, %r279, 1024;
+	setp.eq.s32 	%p23, %r38, 2;
+	@%p23 bra 	$L__BB0_22;
+
+	cvt.s64.s32 	%rd64, %r2052;
+	add.s64 	%rd66, %rd64, %rd53;
+	sub.s32 	%r312, %r36, %r2052;
+	max.s32 	%r306, %r312, 0;
+	add.s32 	%r305, %r286, %r2052;
+	add.s64 	%rd63, %rd56, %rd66;
+	// begin inline asm
+	cp.async.cg.shared.global [%r305], [%rd63], 16, %r306;
+	// end inline asm
+	add.s32 	%r2052, %r279, 1536;
+
+$L__BB0_22:
+	setp.lt.u32 	%p24, %r37, 1536;
+	@%p24 bra 	$L__BB0_25;
+
+	cvta.to.global.u64 	%rd15, %rd32;
+	mov.u64 	%rd69, shared;
+	cvt.u32.u64 	%r322, %rd69;
+	mad.lo.s32 	%r44, %r2051, %r33, %r322;
+	sub.s32 	%r323, %r34, %r35;
+	cvt.s64.s32 	%rd16, %r323;
+	add.s32 	%r45, %r35, %r30;
+
+$L__BB0_24:
+	cvt.s64.s32 	%rd74, %r2052;
+	add.s64 	%rd75, %rd74, %rd16;
+	sub.s32 	%r332, %r36, %r2052;
+	max.s32 	%r325, %r332, 0;
+	add.s64 	%rd70, %rd15, %rd75;
+	add.s32 	%r324, %r44, %r2052;
+	// begin inline asm
+	cp.async.cg.shared.global [%r324], [%rd70], 16, %r325;
+	// end inline asm
+	add.s32 	%r333, %r2052, 512;
+	cvt.s64.s32 	%rd76, %r333;
+	add.s64 	%rd77, %rd76, %rd16;
+	sub.s32 	%r334, %r36, %r333;
+	max.s32 	%r327, %r334, 0;
+	add.s32 	%r326, %r44, %r333;
+	add.s64 	%rd71, %rd15, %rd77;
+	// begin inline asm
+	cp.async.cg.shared.global [%r326], [%rd71], 16, %r327;
+	// end inline asm
+	add.s32 	%r335, %r2052, 1024;
+	cvt.s64.s32 	%rd78, %r335;
+	add.s64 	%rd79, %rd78, %rd16;
+	sub.s32 	%r336, %r36, %r335;
+	max.s32 	%r329, %r336, 0;
+	add.s32 	%r328, %r44, %r335;
+	add.s64 	%rd72, %rd15, %rd79;
+	// begin inline asm
+	cp.async.cg.shared.global [%r328], [%rd72], 16, %r329;
+	// end inline asm
+	add.s32 	%r337, %r2052, 1536;
+	cvt.s64.s32 	%rd80, %r337;
+	add.s64 	%rd81, %rd80, %rd16;
+	sub.s32 	%r338, %r36, %r337;
+	max.s32 	%r331, %r338, 0;
+	add.s32 	%r330, %r44, %r337;
+	add.s64 	%rd73, %rd15, %rd81;
+	// begin inline asm
+	cp.async.cg.shared.global [%r330], [%rd73], 16, %r331;
+	// end inline asm
+	add.s32 	%r2052, %r2052, 2048;
+	setp.lt.s32 	%p25, %r2052, %r45;
+	@%p25 bra 	$L__BB0_24;
+
+$L__BB0_25:
+	add.s32 	%r2051, %r2051, %r6;
+	setp.lt.u32 	%p26, %r2051, 16;
+	@%p26 bra 	$L__BB0_11;
+
+$L__BB0_26:
+	add.s32 	%r49, %r6, %r2062;
+	setp.le.s32 	%p28, %r26, %r49;
+	or.pred  	%p29, %p28, %p12;
+	@%p29 bra 	$L__BB0_43;
+
+	sub.s32 	%r344, %r26, %r49;
+	min.s32 	%r347, %r344, %r6;
+	mul.lo.s32 	%r50, %r347, 144;
+	shr.u32 	%r2054, %r5, 5;
+	mov.u64 	%rd88, shared;
+
+$L__BB0_28:
+	.pragma "nounroll";
+	setp.lt.u32 	%p30, %r2054, 8;
+	selp.b64 	%rd82, %rd13, %rd267, %p30;
+	shl.b32 	%r353, %r2054, 2;
+	and.b32  	%r354, %r353, 28;
+	// begin inline asm
+	mov.b64 {%r349,%r350}, %rd82;
+	// end inline asm
+	mov.u32 	%r355, 31;
+	mov.u32 	%r356, -1;
+	shfl.sync.idx.b32 	%r352|%p31, %r350, %r354, %r355, %r356;
+	shfl.sync.idx.b32 	%r351|%p32, %r349, %r354, %r355, %r356;
+	// begin inline asm
+	mov.b64 %rd83, {%r351,%r352};
+	// end inline asm
+	and.b32  	%r360, %r27, 2147483520;
+	or.b32  	%r53, %r360, 32;
+	shl.b32 	%r361, %r27, 4;
+	and.b32  	%r362, %r361, -2048;
+	or.b32  	%r363, %r362, 512;
+	or.b32  	%r365, %r28, 64;
+	mad.lo.s32 	%r54, %r149, %r365, %r363;
+	cvt.u32.u64 	%r366, %rd83;
+	mul.lo.s32 	%r55, %r49, 144;
+	add.s32 	%r368, %r55, %r366;
+	and.b32  	%r56, %r368, 31;
+	mad.lo.s32 	%r369, %r49, -144, %r29;
+	add.s32 	%r370, %r369, %r56;
+	mad.lo.s32 	%r373, %r347, 144, %r56;
+	min.s32 	%r57, %r373, %r370;
+	shl.b32 	%r375, %r5, 4;
+	and.b32  	%r376, %r375, 496;
+	add.s32 	%r377, %r376, 16;
+	setp.gt.s32 	%p33, %r377, %r57;
+	@%p33 bra 	$L__BB0_30;
+
+	cvt.u64.u32 	%rd85, %r376;
+	sub.s32 	%r385, %r55, %r56;
+	cvt.s64.s32 	%rd86, %r385;
+	add.s64 	%rd87, %rd85, %rd86;
+	mad.lo.s32 	%r386, %r2054, %r53, %r54;
+	cvt.u32.u64 	%r387, %rd88;
+	add.s32 	%r388, %r386, %r387;
+	add.s32 	%r378, %r388, %r376;
+	cvta.to.global.u64 	%rd89, %rd83;
+	add.s64 	%rd84, %rd89, %rd87;
+	// begin inline asm
+	cp.async.cg.shared.global [%r378], [%rd84], 16;
 	// end inline asm
 
-$L__BB0_19:
+$L__BB0_30:
+	add.s32 	%r392, %r376, 528;
+	setp.gt.s32 	%p34, %r392, %r57;
+	@%p34 bra 	$L__BB0_32;
+
+	or.b32  	%r397, %r376, 512;
+	cvt.u64.u32 	%rd91, %r397;
+	sub.s32 	%r401, %r55, %r56;
+	cvt.s64.s32 	%rd92, %r401;
+	add.s64 	%rd93, %rd91, %rd92;
+	mad.lo.s32 	%r402, %r2054, %r53, %r54;
+	cvt.u32.u64 	%r403, %rd88;
+	add.s32 	%r404, %r402, %r403;
+	add.s32 	%r393, %r404, %r397;
+	cvta.to.global.u64 	%rd95, %rd83;
+	add.s64 	%rd90, %rd95, %rd93;
+	// begin inline asm
+	cp.async.cg.shared.global [%r393], [%rd90], 16;
+	// end inline asm
+
+$L__BB0_32:
+	add.s32 	%r408, %r376, 1040;
+	setp.gt.s32 	%p35, %r408, %r57;
+	@%p35 bra 	$L__BB0_34;
+
+	or.b32  	%r413, %r376, 1024;
+	cvt.u64.u32 	%rd97, %r413;
+	sub.s32 	%r417, %r55, %r56;
+	cvt.s64.s32 	%rd98, %r417;
+	add.s64 	%rd99, %rd97, %rd98;
+	mad.lo.s32 	%r418, %r2054, %r53, %r54;
+	cvt.u32.u64 	%r419, %rd88;
+	add.s32 	%r420, %r418, %r419;
+	add.s32 	%r409, %r420, %r413;
+	cvta.to.global.u64 	%rd101, %rd83;
+	add.s64 	%rd96, %rd101, %rd99;
+	// begin inline asm
+	cp.async.cg.shared.global [%r409], [%rd96], 16;
+	// end inline asm
+
+$L__BB0_34:
+	and.b32  	%r421, %r57, -16;
+	add.s32 	%r2055, %r421, %r376;
+	setp.ge.s32 	%p36, %r2055, %r373;
+	@%p36 bra 	$L__BB0_42;
+
+	mov.u32 	%r438, -145;
+	sub.s32 	%r439, %r438, %r376;
+	not.b32 	%r440, %r26;
+	add.s32 	%r441, %r2062, %r440;
+	add.s32 	%r444, %r441, %r6;
+	not.b32 	%r445, %r6;
+	max.s32 	%r446, %r444, %r445;
+	mad.lo.s32 	%r447, %r446, -144, %r439;
+	add.s32 	%r448, %r447, %r56;
+	sub.s32 	%r58, %r448, %r421;
+	shr.u32 	%r450, %r58, 9;
+	add.s32 	%r451, %r450, 1;
+	and.b32  	%r59, %r451, 3;
+	setp.eq.s32 	%p37, %r59, 0;
+	@%p37 bra 	$L__BB0_39;
+
+	add.s32 	%r458, %r421, %r376;
+	cvt.s64.s32 	%rd103, %r458;
+	sub.s32 	%r462, %r55, %r56;
+	cvt.s64.s32 	%rd104, %r462;
+	add.s64 	%rd105, %rd103, %rd104;
+	sub.s32 	%r463, %r57, %r458;
+	max.s32 	%r453, %r463, 0;
+	mad.lo.s32 	%r464, %r2054, %r53, %r54;
+	cvt.u32.u64 	%r465, %rd88;
+	add.s32 	%r466, %r464, %r465;
+	add.s32 	%r452, %r466, %r458;
+	cvta.to.global.u64 	%rd107, %rd83;
+	add.s64 	%rd102, %rd107, %rd105;
+	// begin inline asm
+	cp.async.cg.shared.global [%r452], [%rd102], 16, %r453;
+	// end inline asm
+	add.s32 	%r2055, %r458, 512;
+	setp.eq.s32 	%p38, %r59, 1;
+	@%p38 bra 	$L__BB0_39;
+
+	add.s32 	%r474, %r458, 512;
+	cvt.s64.s32 	%rd109, %r474;
+	add.s64 	%rd111, %rd109, %rd104;
+	sub.s32 	%r483, %r57, %r474;
+	max.s32 	%r468, %r483, 0;
+	add.s32 	%r467, %r466, %r474;
+	add.s64 	%rd108, %rd107, %rd111;
+	// begin inline asm
+	cp.async.cg.shared.global [%r467], [%rd108], 16, %r468;
+	// end inline asm
+	add.s32 	%r2055, %r458, 1024;
+	setp.eq.s32 	%p39, %r59, 2;
+	@%p39 bra 	$L__BB0_39;
+
+	cvt.s64.s32 	%rd115, %r2055;
+	add.s64 	%rd117, %rd115, %rd104;
+	sub.s32 	%r506, %r57, %r2055;
+	max.s32 	%r497, %r506, 0;
+	add.s32 	%r496, %r466, %r2055;
+	add.s64 	%rd114, %rd107, %rd117;
+	// begin inline asm
+	cp.async.cg.shared.global [%r496], [%rd114], 16, %r497;
+	// end inline asm
+	add.s32 	%r2055, %r458, 1536;
+
+$L__BB0_39:
+	setp.lt.u32 	%p40, %r58, 1536;
+	mad.lo.s32 	%r65, %r2054, %r53, %r54;
+	@%p40 bra 	$L__BB0_42;
+
+	cvta.to.global.u64 	%rd18, %rd83;
+	sub.s32 	%r524, %r55, %r56;
+	cvt.s64.s32 	%rd19, %r524;
+	add.s32 	%r66, %r56, %r50;
+	cvt.u32.u64 	%r525, %rd88;
+	add.s32 	%r67, %r65, %r525;
+
+$L__BB0_41:
+	cvt.s64.s32 	%rd125, %r2055;
+	add.s64 	%rd126, %rd125, %rd19;
+	sub.s32 	%r534, %r57, %r2055;
+	max.s32 	%r527, %r534, 0;
+	add.s64 	%rd121, %rd18, %rd126;
+	add.s32 	%r526, %r67, %r2055;
+	// begin inline asm
+	cp.async.cg.shared.global [%r526], [%rd121], 16, %r527;
+	// end inline asm
+	add.s32 	%r535, %r2055, 512;
+	cvt.s64.s32 	%rd127, %r535;
+	add.s64 	%rd128, %rd127, %rd19;
+	sub.s32 	%r536, %r57, %r535;
+	max.s32 	%r529, %r536, 0;
+	add.s32 	%r528, %r67, %r535;
+	add.s64 	%rd122, %rd18, %rd128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r528], [%rd122], 16, %r529;
+	// end inline asm
+	add.s32 	%r537, %r2055, 1024;
+	cvt.s64.s32 	%rd129, %r537;
+	add.s64 	%rd130, %rd129, %rd19;
+	sub.s32 	%r538, %r57, %r537;
+	max.s32 	%r531, %r538, 0;
+	add.s32 	%r530, %r67, %r537;
+	add.s64 	%rd123, %rd18, %rd130;
+	// begin inline asm
+	cp.async.cg.shared.global [%r530], [%rd123], 16, %r531;
+	// end inline asm
+	add.s32 	%r539, %r2055, 1536;
+	cvt.s64.s32 	%rd131, %r539;
+	add.s64 	%rd132, %rd131, %rd19;
+	sub.s32 	%r540, %r57, %r539;
+	max.s32 	%r533, %r540, 0;
+	add.s32 	%r532, %r67, %r539;
+	add.s64 	%rd124, %rd18, %rd132;
+	// begin inline asm
+	cp.async.cg.shared.global [%r532], [%rd124], 16, %r533;
+	// end inline asm
+	add.s32 	%r2055, %r2055, 2048;
+	setp.lt.s32 	%p41, %r2055, %r66;
+	@%p41 bra 	$L__BB0_41;
+
+$L__BB0_42:
+	add.s32 	%r2054, %r2054, %r6;
+	setp.lt.u32 	%p42, %r2054, 16;
+	@%p42 bra 	$L__BB0_28;
+
+$L__BB0_43:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	and.b32  	%r224, %r139, 496;
-	shl.b32 	%r225, %r6, 3;
-	and.b32  	%r47, %r225, 248;
-	add.s32 	%r227, %r224, %r140;
-	add.s32 	%r228, %r227, 2816;
-	mad.lo.s32 	%r48, %r133, %r134, %r228;
-	cvta.to.global.u64 	%rd18, %rd26;
-	setp.lt.s32 	%p18, %r107, 1;
-	or.pred  	%p19, %p11, %p18;
-	@%p19 bra 	$L__BB0_22;
+	shl.b32 	%r72, %r5, 3;
+	shl.b32 	%r73, %r5, 4;
+	cvta.to.global.u64 	%rd20, %rd27;
+	sub.s32 	%r546, %r26, %r2062;
+	min.s32 	%r547, %r546, %r6;
+	shl.b32 	%r548, %r547, 5;
+	setp.ge.s32 	%p43, %r5, %r548;
+	setp.lt.s32 	%p44, %r149, 1;
+	or.pred  	%p45, %p43, %p44;
+	@%p45 bra 	$L__BB0_46;
 
-	shl.b32 	%r232, %r1621, 8;
-	or.b32  	%r49, %r232, %r47;
-	mov.u32 	%r1619, 0;
+	shl.b32 	%r550, %r2062, 8;
+	add.s32 	%r74, %r550, %r72;
+	mad.lo.s32 	%r553, %r6, 2304, 2032;
+	and.b32  	%r554, %r553, -2048;
+	mov.u64 	%rd133, shared;
+	cvt.u32.u64 	%r555, %rd133;
+	add.s32 	%r556, %r554, %r555;
+	add.s32 	%r557, %r556, %r73;
+	add.s32 	%r2057, %r557, 512;
+	add.s32 	%r76, %r28, 64;
+	mov.u32 	%r2058, 0;
 
-$L__BB0_21:
+$L__BB0_45:
 	.pragma "nounroll";
-	mad.lo.s32 	%r234, %r1619, %r106, %r49;
-	mad.lo.s32 	%r233, %r1619, 576, %r48;
-	mul.wide.u32 	%rd55, %r234, 2;
-	add.s64 	%rd54, %rd18, %rd55;
+	mad.lo.s32 	%r559, %r2058, %r148, %r74;
+	mul.wide.u32 	%rd135, %r559, 2;
+	add.s64 	%rd134, %rd20, %rd135;
 	// begin inline asm
-	cp.async.ca.shared.global [%r233], [%rd54], 16;
+	cp.async.ca.shared.global [%r2057], [%rd134], 16;
 	// end inline asm
-	add.s32 	%r1619, %r1619, 1;
-	setp.lt.s32 	%p20, %r1619, %r107;
-	@%p20 bra 	$L__BB0_21;
+	add.s32 	%r2057, %r2057, %r76;
+	add.s32 	%r2058, %r2058, 1;
+	setp.lt.s32 	%p46, %r2058, %r149;
+	@%p46 bra 	$L__BB0_45;
 
-$L__BB0_22:
+$L__BB0_46:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p23, %p14, %p18;
-	@%p23 bra 	$L__BB0_25;
+	sub.s32 	%r563, %r26, %r49;
+	min.s32 	%r564, %r563, %r6;
+	shl.b32 	%r565, %r564, 5;
+	setp.ge.s32 	%p48, %r5, %r565;
+	or.pred  	%p49, %p48, %p44;
+	@%p49 bra 	$L__BB0_49;
 
-	shl.b32 	%r236, %r39, 8;
-	or.b32  	%r52, %r236, %r47;
-	mad.lo.s32 	%r237, %r107, 576, %r48;
-	add.s32 	%r53, %r237, 2816;
-	mov.u32 	%r1620, 0;
+	shl.b32 	%r571, %r49, 8;
+	add.s32 	%r81, %r571, %r72;
+	or.b32  	%r82, %r28, 64;
+	mov.u64 	%rd136, shared;
+	cvt.u32.u64 	%r573, %rd136;
+	mad.lo.s32 	%r574, %r149, %r82, %r573;
+	shl.b32 	%r576, %r27, 5;
+	and.b32  	%r577, %r576, -4096;
+	add.s32 	%r578, %r574, %r577;
+	add.s32 	%r579, %r578, %r73;
+	add.s32 	%r2059, %r579, 1024;
+	mov.u32 	%r2060, 0;
 
-$L__BB0_24:
+$L__BB0_48:
 	.pragma "nounroll";
-	mad.lo.s32 	%r239, %r1620, %r106, %r52;
-	mad.lo.s32 	%r238, %r1620, 576, %r53;
-	mul.wide.u32 	%rd57, %r239, 2;
-	add.s64 	%rd56, %rd18, %rd57;
+	mad.lo.s32 	%r581, %r2060, %r148, %r81;
+	mul.wide.u32 	%rd138, %r581, 2;
+	add.s64 	%rd137, %rd20, %rd138;
 	// begin inline asm
-	cp.async.ca.shared.global [%r238], [%rd56], 16;
+	cp.async.ca.shared.global [%r2059], [%rd137], 16;
 	// end inline asm
-	add.s32 	%r1620, %r1620, 1;
-	setp.lt.s32 	%p24, %r1620, %r107;
-	@%p24 bra 	$L__BB0_24;
+	add.s32 	%r2059, %r2059, %r82;
+	add.s32 	%r2060, %r2060, 1;
+	setp.lt.s32 	%p50, %r2060, %r149;
+	@%p50 bra 	$L__BB0_48;
 
-$L__BB0_25:
+$L__BB0_49:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mov.f32 	%f291, 0f00000000;
-	mov.f32 	%f290, %f291;
-	mov.f32 	%f289, %f291;
-	mov.f32 	%f288, %f291;
-	mov.f32 	%f287, %f291;
-	mov.f32 	%f286, %f291;
-	mov.f32 	%f285, %f291;
-	mov.f32 	%f284, %f291;
-	@%p11 bra 	$L__BB0_36;
+	mov.f32 	%f300, 0f00000000;
+	mov.f32 	%f301, %f300;
+	mov.f32 	%f302, %f300;
+	mov.f32 	%f303, %f300;
+	mov.f32 	%f304, %f300;
+	mov.f32 	%f305, %f300;
+	mov.f32 	%f306, %f300;
+	mov.f32 	%f307, %f300;
+	@%p11 bra 	$L__BB0_74;
 
-	mul.lo.s32 	%r241, %r7, %r133;
-	shl.b32 	%r1622, %r241, 1;
-	cvt.u32.u64 	%r57, %rd13;
-	cvt.u32.u64 	%r58, %rd160;
-	cvta.to.global.u64 	%rd19, %rd159;
-	cvta.to.global.u64 	%rd20, %rd160;
+	shr.u32 	%r585, %r152, 4;
+	and.b32  	%r586, %r585, 268435454;
+	not.b32 	%r587, %r26;
+	add.s32 	%r588, %r2062, %r587;
+	add.s32 	%r88, %r588, %r586;
+	cvt.u32.u64 	%r89, %rd13;
+	mov.u32 	%r2061, 0;
+	mov.u64 	%rd140, shared;
+	mov.u32 	%r2063, %r2061;
 
-$L__BB0_27:
+$L__BB0_51:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
-	bar.warp.sync 	-1;
-	mad.lo.s32 	%r1029, %r118, 176, %r1622;
-	mul.lo.s32 	%r1030, %r1621, 144;
-	add.s32 	%r1031, %r1030, %r57;
-	and.b32  	%r1032, %r1031, 31;
-	add.s32 	%r1033, %r1029, %r1032;
-	and.b32  	%r1035, %r225, 8;
-	add.s32 	%r1036, %r1033, %r1035;
-	add.s32 	%r1037, %r1036, 2;
-	and.b32  	%r1038, %r1037, -4;
-	cvt.u64.u32 	%rd58, %r1038;
-	add.s64 	%rd60, %rd30, %rd58;
-	ld.shared.u32 	%r243, [%rd60];
-	ld.shared.u32 	%r244, [%rd60+4];
-	shl.b32 	%r837, %r1037, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r242, %r243, %r244, %r837;
-	// end inline asm
-	ld.shared.u32 	%r247, [%rd60+4];
-	ld.shared.u32 	%r248, [%rd60+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r246, %r247, %r248, %r837;
-	// end inline asm
-	shl.b32 	%r1039, %r6, 1;
-	and.b32  	%r253, %r1039, 4;
-	// begin inline asm
-	shf.r.wrap.b32 %r250, %r242, %r242, %r253;
-	// end inline asm
-	and.b32  	%r1040, %r250, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r254, %r246, %r246, %r253;
-	// end inline asm
-	and.b32  	%r1041, %r254, 252645135;
-	shr.u32 	%r1042, %r1040, 4;
-	or.b32  	%r1043, %r1042, %r1040;
-	mov.u32 	%r1044, 17440;
-	mov.u32 	%r1045, 0;
-	prmt.b32 	%r1046, %r1043, %r1045, %r1044;
-	and.b32  	%r1047, %r1046, 30583;
-	mov.u32 	%r1048, 1986682191;
-	mov.u32 	%r1049, 1059919873;
-	prmt.b32 	%r1050, %r1049, %r1048, %r1047;
-	mov.u32 	%r1051, -237386315;
-	mov.u32 	%r1052, -1499886207;
-	prmt.b32 	%r1053, %r1052, %r1051, %r1047;
-	and.b32  	%r1054, %r1046, 34952;
-	shr.u32 	%r1055, %r1054, 1;
-	or.b32  	%r1056, %r1055, 12816;
-	prmt.b32 	%r1057, %r1050, %r1053, %r1056;
-	shr.u32 	%r1058, %r1041, 4;
-	or.b32  	%r1059, %r1058, %r1041;
-	prmt.b32 	%r1060, %r1059, %r1045, %r1044;
-	and.b32  	%r1061, %r1060, 30583;
-	prmt.b32 	%r1062, %r1049, %r1048, %r1061;
-	prmt.b32 	%r1063, %r1052, %r1051, %r1061;
-	and.b32  	%r1064, %r1060, 34952;
-	shr.u32 	%r1065, %r1064, 1;
-	or.b32  	%r1066, %r1065, 12816;
-	prmt.b32 	%r1067, %r1062, %r1063, %r1066;
-	cvt.u64.u32 	%rd61, %r1033;
-	add.s64 	%rd62, %rd30, %rd61;
-	ld.shared.u16 	%r260, [%rd62];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r260; mov.b32 %r258, {a, a}; mov.b32 %r259, {b, b};}
-	// end inline asm
-	mov.u32 	%r1068, 16704;
-	mov.u32 	%r1069, 1684300900;
-	prmt.b32 	%r262, %r1057, %r1069, %r1068;
-	mov.u32 	%r1010, 1686135936;
-	// begin inline asm
-	sub.rn.f16x2 %r261, %r262, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r264, %r261, %r258;
-	// end inline asm
-	mov.u32 	%r1070, 17218;
-	prmt.b32 	%r268, %r1057, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r267, %r268, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r270, %r267, %r258;
-	// end inline asm
-	prmt.b32 	%r274, %r1067, %r1069, %r1068;
-	// begin inline asm
-	sub.rn.f16x2 %r273, %r274, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r276, %r273, %r258;
-	// end inline asm
-	prmt.b32 	%r280, %r1067, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r279, %r280, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r282, %r279, %r258;
-	// end inline asm
-	add.s32 	%r1071, %r1030, %r58;
-	and.b32  	%r1072, %r1071, 31;
-	add.s32 	%r1073, %r1029, %r1072;
-	add.s32 	%r1074, %r1073, 1408;
-	add.s32 	%r1075, %r1074, %r1035;
-	add.s32 	%r1076, %r1075, 2;
-	and.b32  	%r1077, %r1076, -4;
-	cvt.u64.u32 	%rd63, %r1077;
-	add.s64 	%rd64, %rd30, %rd63;
-	ld.shared.u32 	%r286, [%rd64];
-	ld.shared.u32 	%r287, [%rd64+4];
-	shl.b32 	%r880, %r1076, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r285, %r286, %r287, %r880;
-	// end inline asm
-	ld.shared.u32 	%r290, [%rd64+4];
-	ld.shared.u32 	%r291, [%rd64+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r289, %r290, %r291, %r880;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r293, %r285, %r285, %r253;
-	// end inline asm
-	and.b32  	%r1078, %r293, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r297, %r289, %r289, %r253;
-	// end inline asm
-	and.b32  	%r1079, %r297, 252645135;
-	shr.u32 	%r1080, %r1078, 4;
-	or.b32  	%r1081, %r1080, %r1078;
-	prmt.b32 	%r1082, %r1081, %r1045, %r1044;
-	and.b32  	%r1083, %r1082, 30583;
-	prmt.b32 	%r1084, %r1049, %r1048, %r1083;
-	prmt.b32 	%r1085, %r1052, %r1051, %r1083;
-	and.b32  	%r1086, %r1082, 34952;
-	shr.u32 	%r1087, %r1086, 1;
-	or.b32  	%r1088, %r1087, 12816;
-	prmt.b32 	%r1089, %r1084, %r1085, %r1088;
-	shr.u32 	%r1090, %r1079, 4;
-	or.b32  	%r1091, %r1090, %r1079;
-	prmt.b32 	%r1092, %r1091, %r1045, %r1044;
-	and.b32  	%r1093, %r1092, 30583;
-	prmt.b32 	%r1094, %r1049, %r1048, %r1093;
-	prmt.b32 	%r1095, %r1052, %r1051, %r1093;
-	and.b32  	%r1096, %r1092, 34952;
-	shr.u32 	%r1097, %r1096, 1;
-	or.b32  	%r1098, %r1097, 12816;
-	prmt.b32 	%r1099, %r1094, %r1095, %r1098;
-	cvt.u64.u32 	%rd65, %r1074;
-	add.s64 	%rd66, %rd30, %rd65;
-	ld.shared.u16 	%r303, [%rd66];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r303; mov.b32 %r301, {a, a}; mov.b32 %r302, {b, b};}
-	// end inline asm
-	prmt.b32 	%r305, %r1089, %r1069, %r1068;
-	// begin inline asm
-	sub.rn.f16x2 %r304, %r305, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r307, %r304, %r301;
-	// end inline asm
-	prmt.b32 	%r311, %r1089, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r310, %r311, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r313, %r310, %r301;
-	// end inline asm
-	prmt.b32 	%r317, %r1099, %r1069, %r1068;
-	// begin inline asm
-	sub.rn.f16x2 %r316, %r317, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r319, %r316, %r301;
-	// end inline asm
-	prmt.b32 	%r323, %r1099, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r322, %r323, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r325, %r322, %r301;
-	// end inline asm
-	and.b32  	%r1102, %r6, 31;
-	shr.u32 	%r1103, %r1102, 2;
-	add.s32 	%r1104, %r107, -1;
-	min.s32 	%r1105, %r1103, %r1104;
-	mul.lo.s32 	%r1106, %r1105, 576;
-	or.b32  	%r1107, %r30, %r1106;
-	add.s32 	%r1108, %r1107, %r1622;
-	add.s32 	%r1109, %r1108, 2816;
-	cvt.u64.u32 	%rd67, %r1109;
-	add.s64 	%rd68, %rd30, %rd67;
-	ld.shared.v4.u32 	{%r1110, %r1111, %r1112, %r1113}, [%rd68];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r264,%r307,%r270,%r313}, {%r1110,%r1111}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r276,%r319,%r282,%r325}, {%r1112,%r1113}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	and.b32  	%r1114, %r1036, -4;
-	cvt.u64.u32 	%rd69, %r1114;
-	add.s64 	%rd70, %rd30, %rd69;
-	ld.shared.u32 	%r341, [%rd70+20];
-	ld.shared.u32 	%r342, [%rd70+24];
-	shl.b32 	%r935, %r1036, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r340, %r341, %r342, %r935;
-	// end inline asm
-	ld.shared.u32 	%r345, [%rd70+24];
-	ld.shared.u32 	%r346, [%rd70+28];
-	// begin inline asm
-	shf.r.wrap.b32 %r344, %r345, %r346, %r935;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r348, %r340, %r340, %r253;
-	// end inline asm
-	and.b32  	%r1115, %r348, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r352, %r344, %r344, %r253;
-	// end inline asm
-	and.b32  	%r1116, %r352, 252645135;
-	shr.u32 	%r1117, %r1115, 4;
-	or.b32  	%r1118, %r1117, %r1115;
-	prmt.b32 	%r1119, %r1118, %r1045, %r1044;
-	and.b32  	%r1120, %r1119, 30583;
-	prmt.b32 	%r1121, %r1049, %r1048, %r1120;
-	prmt.b32 	%r1122, %r1052, %r1051, %r1120;
-	and.b32  	%r1123, %r1119, 34952;
-	shr.u32 	%r1124, %r1123, 1;
-	or.b32  	%r1125, %r1124, 12816;
-	prmt.b32 	%r1126, %r1121, %r1122, %r1125;
-	shr.u32 	%r1127, %r1116, 4;
-	or.b32  	%r1128, %r1127, %r1116;
-	prmt.b32 	%r1129, %r1128, %r1045, %r1044;
-	and.b32  	%r1130, %r1129, 30583;
-	prmt.b32 	%r1131, %r1049, %r1048, %r1130;
-	prmt.b32 	%r1132, %r1052, %r1051, %r1130;
-	and.b32  	%r1133, %r1129, 34952;
-	shr.u32 	%r1134, %r1133, 1;
-	or.b32  	%r1135, %r1134, 12816;
-	prmt.b32 	%r1136, %r1131, %r1132, %r1135;
-	add.s32 	%r1137, %r1033, 18;
-	cvt.u64.u32 	%rd71, %r1137;
-	add.s64 	%rd72, %rd30, %rd71;
-	ld.shared.u16 	%r358, [%rd72];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r358; mov.b32 %r356, {a, a}; mov.b32 %r357, {b, b};}
-	// end inline asm
-	prmt.b32 	%r360, %r1126, %r1069, %r1068;
-	// begin inline asm
-	sub.rn.f16x2 %r359, %r360, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r362, %r359, %r356;
-	// end inline asm
-	prmt.b32 	%r366, %r1126, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r365, %r366, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r368, %r365, %r356;
-	// end inline asm
-	prmt.b32 	%r372, %r1136, %r1069, %r1068;
-	// begin inline asm
-	sub.rn.f16x2 %r371, %r372, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r374, %r371, %r356;
-	// end inline asm
-	prmt.b32 	%r378, %r1136, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r377, %r378, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r380, %r377, %r356;
-	// end inline asm
-	and.b32  	%r1138, %r1075, -4;
-	cvt.u64.u32 	%rd73, %r1138;
-	add.s64 	%rd74, %rd30, %rd73;
-	ld.shared.u32 	%r384, [%rd74+20];
-	ld.shared.u32 	%r385, [%rd74+24];
-	shl.b32 	%r978, %r1075, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r383, %r384, %r385, %r978;
-	// end inline asm
-	ld.shared.u32 	%r388, [%rd74+24];
-	ld.shared.u32 	%r389, [%rd74+28];
-	// begin inline asm
-	shf.r.wrap.b32 %r387, %r388, %r389, %r978;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r391, %r383, %r383, %r253;
-	// end inline asm
-	and.b32  	%r1139, %r391, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r395, %r387, %r387, %r253;
-	// end inline asm
-	and.b32  	%r1140, %r395, 252645135;
-	shr.u32 	%r1141, %r1139, 4;
-	or.b32  	%r1142, %r1141, %r1139;
-	prmt.b32 	%r1143, %r1142, %r1045, %r1044;
-	and.b32  	%r1144, %r1143, 30583;
-	prmt.b32 	%r1145, %r1049, %r1048, %r1144;
-	prmt.b32 	%r1146, %r1052, %r1051, %r1144;
-	and.b32  	%r1147, %r1143, 34952;
-	shr.u32 	%r1148, %r1147, 1;
-	or.b32  	%r1149, %r1148, 12816;
-	prmt.b32 	%r1150, %r1145, %r1146, %r1149;
-	shr.u32 	%r1151, %r1140, 4;
-	or.b32  	%r1152, %r1151, %r1140;
-	prmt.b32 	%r1153, %r1152, %r1045, %r1044;
-	and.b32  	%r1154, %r1153, 30583;
-	prmt.b32 	%r1155, %r1049, %r1048, %r1154;
-	prmt.b32 	%r1156, %r1052, %r1051, %r1154;
-	and.b32  	%r1157, %r1153, 34952;
-	shr.u32 	%r1158, %r1157, 1;
-	or.b32  	%r1159, %r1158, 12816;
-	prmt.b32 	%r1160, %r1155, %r1156, %r1159;
-	add.s32 	%r1161, %r1073, 1426;
-	cvt.u64.u32 	%rd75, %r1161;
-	add.s64 	%rd76, %rd30, %rd75;
-	ld.shared.u16 	%r401, [%rd76];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r401; mov.b32 %r399, {a, a}; mov.b32 %r400, {b, b};}
-	// end inline asm
-	prmt.b32 	%r403, %r1150, %r1069, %r1068;
-	// begin inline asm
-	sub.rn.f16x2 %r402, %r403, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r405, %r402, %r399;
-	// end inline asm
-	prmt.b32 	%r409, %r1150, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r408, %r409, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r411, %r408, %r399;
-	// end inline asm
-	prmt.b32 	%r415, %r1160, %r1069, %r1068;
-	// begin inline asm
-	sub.rn.f16x2 %r414, %r415, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r417, %r414, %r399;
-	// end inline asm
-	prmt.b32 	%r421, %r1160, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r420, %r421, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r423, %r420, %r399;
-	// end inline asm
-	add.s32 	%r1162, %r1108, 2880;
-	cvt.u64.u32 	%rd77, %r1162;
-	add.s64 	%rd78, %rd30, %rd77;
-	ld.shared.v4.u32 	{%r1163, %r1164, %r1165, %r1166}, [%rd78];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r362,%r405,%r368,%r411}, {%r1163,%r1164}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r374,%r417,%r380,%r423}, {%r1165,%r1166}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r439, [%rd60+36];
-	ld.shared.u32 	%r440, [%rd60+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r438, %r439, %r440, %r837;
-	// end inline asm
-	ld.shared.u32 	%r443, [%rd60+40];
-	ld.shared.u32 	%r444, [%rd60+44];
-	// begin inline asm
-	shf.r.wrap.b32 %r442, %r443, %r444, %r837;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r446, %r438, %r438, %r253;
-	// end inline asm
-	and.b32  	%r1167, %r446, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r450, %r442, %r442, %r253;
-	// end inline asm
-	and.b32  	%r1168, %r450, 252645135;
-	shr.u32 	%r1169, %r1167, 4;
-	or.b32  	%r1170, %r1169, %r1167;
-	prmt.b32 	%r1171, %r1170, %r1045, %r1044;
-	and.b32  	%r1172, %r1171, 30583;
-	prmt.b32 	%r1173, %r1049, %r1048, %r1172;
-	prmt.b32 	%r1174, %r1052, %r1051, %r1172;
-	and.b32  	%r1175, %r1171, 34952;
-	shr.u32 	%r1176, %r1175, 1;
-	or.b32  	%r1177, %r1176, 12816;
-	prmt.b32 	%r1178, %r1173, %r1174, %r1177;
-	shr.u32 	%r1179, %r1168, 4;
-	or.b32  	%r1180, %r1179, %r1168;
-	prmt.b32 	%r1181, %r1180, %r1045, %r1044;
-	and.b32  	%r1182, %r1181, 30583;
-	prmt.b32 	%r1183, %r1049, %r1048, %r1182;
-	prmt.b32 	%r1184, %r1052, %r1051, %r1182;
-	and.b32  	%r1185, %r1181, 34952;
-	shr.u32 	%r1186, %r1185, 1;
-	or.b32  	%r1187, %r1186, 12816;
-	prmt.b32 	%r1188, %r1183, %r1184, %r1187;
-	add.s32 	%r1189, %r1033, 36;
-	cvt.u64.u32 	%rd79, %r1189;
-	add.s64 	%rd80, %rd30, %rd79;
-	ld.shared.u16 	%r456, [%rd80];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r456; mov.b32 %r454, {a, a}; mov.b32 %r455, {b, b};}
-	// end inline asm
-	prmt.b32 	%r458, %r1178, %r1069, %r1068;
-	// begin inline asm
-	sub.rn.f16x2 %r457, %r458, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r460, %r457, %r454;
-	// end inline asm
-	prmt.b32 	%r464, %r1178, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r463, %r464, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r466, %r463, %r454;
-	// end inline asm
-	prmt.b32 	%r470, %r1188, %r1069, %r1068;
-	// begin inline asm
-	sub.rn.f16x2 %r469, %r470, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r472, %r469, %r454;
-	// end inline asm
-	prmt.b32 	%r476, %r1188, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r475, %r476, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r478, %r475, %r454;
-	// end inline asm
-	ld.shared.u32 	%r482, [%rd64+36];
-	ld.shared.u32 	%r483, [%rd64+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r481, %r482, %r483, %r880;
-	// end inline asm
-	ld.shared.u32 	%r486, [%rd64+40];
-	ld.shared.u32 	%r487, [%rd64+44];
-	// begin inline asm
-	shf.r.wrap.b32 %r485, %r486, %r487, %r880;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r489, %r481, %r481, %r253;
-	// end inline asm
-	and.b32  	%r1190, %r489, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r493, %r485, %r485, %r253;
-	// end inline asm
-	and.b32  	%r1191, %r493, 252645135;
-	shr.u32 	%r1192, %r1190, 4;
-	or.b32  	%r1193, %r1192, %r1190;
-	prmt.b32 	%r1194, %r1193, %r1045, %r1044;
-	and.b32  	%r1195, %r1194, 30583;
-	prmt.b32 	%r1196, %r1049, %r1048, %r1195;
-	prmt.b32 	%r1197, %r1052, %r1051, %r1195;
-	and.b32  	%r1198, %r1194, 34952;
-	shr.u32 	%r1199, %r1198, 1;
-	or.b32  	%r1200, %r1199, 12816;
-	prmt.b32 	%r1201, %r1196, %r1197, %r1200;
-	shr.u32 	%r1202, %r1191, 4;
-	or.b32  	%r1203, %r1202, %r1191;
-	prmt.b32 	%r1204, %r1203, %r1045, %r1044;
-	and.b32  	%r1205, %r1204, 30583;
-	prmt.b32 	%r1206, %r1049, %r1048, %r1205;
-	prmt.b32 	%r1207, %r1052, %r1051, %r1205;
-	and.b32  	%r1208, %r1204, 34952;
-	shr.u32 	%r1209, %r1208, 1;
-	or.b32  	%r1210, %r1209, 12816;
-	prmt.b32 	%r1211, %r1206, %r1207, %r1210;
-	add.s32 	%r1212, %r1073, 1444;
-	cvt.u64.u32 	%rd81, %r1212;
-	add.s64 	%rd82, %rd30, %rd81;
-	ld.shared.u16 	%r499, [%rd82];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r499; mov.b32 %r497, {a, a}; mov.b32 %r498, {b, b};}
-	// end inline asm
-	prmt.b32 	%r501, %r1201, %r1069, %r1068;
-	// begin inline asm
-	sub.rn.f16x2 %r500, %r501, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r503, %r500, %r497;
-	// end inline asm
-	prmt.b32 	%r507, %r1201, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r506, %r507, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r509, %r506, %r497;
-	// end inline asm
-	prmt.b32 	%r513, %r1211, %r1069, %r1068;
-	// begin inline asm
-	sub.rn.f16x2 %r512, %r513, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r515, %r512, %r497;
-	// end inline asm
-	prmt.b32 	%r519, %r1211, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r518, %r519, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r521, %r518, %r497;
-	// end inline asm
-	add.s32 	%r1213, %r1108, 2944;
-	cvt.u64.u32 	%rd83, %r1213;
-	add.s64 	%rd84, %rd30, %rd83;
-	ld.shared.v4.u32 	{%r1214, %r1215, %r1216, %r1217}, [%rd84];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r460,%r503,%r466,%r509}, {%r1214,%r1215}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r472,%r515,%r478,%r521}, {%r1216,%r1217}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r537, [%rd70+56];
-	ld.shared.u32 	%r538, [%rd70+60];
-	// begin inline asm
-	shf.r.wrap.b32 %r536, %r537, %r538, %r935;
-	// end inline asm
-	ld.shared.u32 	%r541, [%rd70+60];
-	ld.shared.u32 	%r542, [%rd70+64];
-	// begin inline asm
-	shf.r.wrap.b32 %r540, %r541, %r542, %r935;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r544, %r536, %r536, %r253;
-	// end inline asm
-	and.b32  	%r1218, %r544, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r548, %r540, %r540, %r253;
-	// end inline asm
-	and.b32  	%r1219, %r548, 252645135;
-	shr.u32 	%r1220, %r1218, 4;
-	or.b32  	%r1221, %r1220, %r1218;
-	prmt.b32 	%r1222, %r1221, %r1045, %r1044;
-	and.b32  	%r1223, %r1222, 30583;
-	prmt.b32 	%r1224, %r1049, %r1048, %r1223;
-	prmt.b32 	%r1225, %r1052, %r1051, %r1223;
-	and.b32  	%r1226, %r1222, 34952;
-	shr.u32 	%r1227, %r1226, 1;
-	or.b32  	%r1228, %r1227, 12816;
-	prmt.b32 	%r1229, %r1224, %r1225, %r1228;
-	shr.u32 	%r1230, %r1219, 4;
-	or.b32  	%r1231, %r1230, %r1219;
-	prmt.b32 	%r1232, %r1231, %r1045, %r1044;
-	and.b32  	%r1233, %r1232, 30583;
-	prmt.b32 	%r1234, %r1049, %r1048, %r1233;
-	prmt.b32 	%r1235, %r1052, %r1051, %r1233;
-	and.b32  	%r1236, %r1232, 34952;
-	shr.u32 	%r1237, %r1236, 1;
-	or.b32  	%r1238, %r1237, 12816;
-	prmt.b32 	%r1239, %r1234, %r1235, %r1238;
-	add.s32 	%r1240, %r1033, 54;
-	cvt.u64.u32 	%rd85, %r1240;
-	add.s64 	%rd86, %rd30, %rd85;
-	ld.shared.u16 	%r554, [%rd86];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r554; mov.b32 %r552, {a, a}; mov.b32 %r553, {b, b};}
-	// end inline asm
-	prmt.b32 	%r556, %r1229, %r1069, %r1068;
-	// begin inline asm
-	sub.rn.f16x2 %r555, %r556, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r558, %r555, %r552;
-	// end inline asm
-	prmt.b32 	%r562, %r1229, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r561, %r562, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r564, %r561, %r552;
-	// end inline asm
-	prmt.b32 	%r568, %r1239, %r1069, %r1068;
-	// begin inline asm
-	sub.rn.f16x2 %r567, %r568, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r570, %r567, %r552;
-	// end inline asm
-	prmt.b32 	%r574, %r1239, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r573, %r574, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r576, %r573, %r552;
-	// end inline asm
-	ld.shared.u32 	%r580, [%rd74+56];
-	ld.shared.u32 	%r581, [%rd74+60];
-	// begin inline asm
-	shf.r.wrap.b32 %r579, %r580, %r581, %r978;
-	// end inline asm
-	ld.shared.u32 	%r584, [%rd74+60];
-	ld.shared.u32 	%r585, [%rd74+64];
-	// begin inline asm
-	shf.r.wrap.b32 %r583, %r584, %r585, %r978;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r587, %r579, %r579, %r253;
-	// end inline asm
-	and.b32  	%r1241, %r587, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r591, %r583, %r583, %r253;
-	// end inline asm
-	and.b32  	%r1242, %r591, 252645135;
-	shr.u32 	%r1243, %r1241, 4;
-	or.b32  	%r1244, %r1243, %r1241;
-	prmt.b32 	%r1245, %r1244, %r1045, %r1044;
-	and.b32  	%r1246, %r1245, 30583;
-	prmt.b32 	%r1247, %r1049, %r1048, %r1246;
-	prmt.b32 	%r1248, %r1052, %r1051, %r1246;
-	and.b32  	%r1249, %r1245, 34952;
-	shr.u32 	%r1250, %r1249, 1;
-	or.b32  	%r1251, %r1250, 12816;
-	prmt.b32 	%r1252, %r1247, %r1248, %r1251;
-	shr.u32 	%r1253, %r1242, 4;
-	or.b32  	%r1254, %r1253, %r1242;
-	prmt.b32 	%r1255, %r1254, %r1045, %r1044;
-	and.b32  	%r1256, %r1255, 30583;
-	prmt.b32 	%r1257, %r1049, %r1048, %r1256;
-	prmt.b32 	%r1258, %r1052, %r1051, %r1256;
-	and.b32  	%r1259, %r1255, 34952;
-	shr.u32 	%r1260, %r1259, 1;
-	or.b32  	%r1261, %r1260, 12816;
-	prmt.b32 	%r1262, %r1257, %r1258, %r1261;
-	add.s32 	%r1263, %r1073, 1462;
-	cvt.u64.u32 	%rd87, %r1263;
-	add.s64 	%rd88, %rd30, %rd87;
-	ld.shared.u16 	%r597, [%rd88];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r597; mov.b32 %r595, {a, a}; mov.b32 %r596, {b, b};}
-	// end inline asm
-	prmt.b32 	%r599, %r1252, %r1069, %r1068;
-	// begin inline asm
-	sub.rn.f16x2 %r598, %r599, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r601, %r598, %r595;
-	// end inline asm
-	prmt.b32 	%r605, %r1252, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r604, %r605, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r607, %r604, %r595;
-	// end inline asm
-	prmt.b32 	%r611, %r1262, %r1069, %r1068;
-	// begin inline asm
-	sub.rn.f16x2 %r610, %r611, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r613, %r610, %r595;
-	// end inline asm
-	prmt.b32 	%r617, %r1262, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r616, %r617, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r619, %r616, %r595;
-	// end inline asm
-	add.s32 	%r1264, %r1108, 3008;
-	cvt.u64.u32 	%rd89, %r1264;
-	add.s64 	%rd90, %rd30, %rd89;
-	ld.shared.v4.u32 	{%r1265, %r1266, %r1267, %r1268}, [%rd90];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r558,%r601,%r564,%r607}, {%r1265,%r1266}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r570,%r613,%r576,%r619}, {%r1267,%r1268}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r635, [%rd60+72];
-	ld.shared.u32 	%r636, [%rd60+76];
-	// begin inline asm
-	shf.r.wrap.b32 %r634, %r635, %r636, %r837;
-	// end inline asm
-	ld.shared.u32 	%r639, [%rd60+76];
-	ld.shared.u32 	%r640, [%rd60+80];
-	// begin inline asm
-	shf.r.wrap.b32 %r638, %r639, %r640, %r837;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r642, %r634, %r634, %r253;
-	// end inline asm
-	and.b32  	%r1269, %r642, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r646, %r638, %r638, %r253;
-	// end inline asm
-	and.b32  	%r1270, %r646, 252645135;
-	shr.u32 	%r1271, %r1269, 4;
-	or.b32  	%r1272, %r1271, %r1269;
-	prmt.b32 	%r1273, %r1272, %r1045, %r1044;
-	and.b32  	%r1274, %r1273, 30583;
-	prmt.b32 	%r1275, %r1049, %r1048, %r1274;
-	prmt.b32 	%r1276, %r1052, %r1051, %r1274;
-	and.b32  	%r1277, %r1273, 34952;
-	shr.u32 	%r1278, %r1277, 1;
-	or.b32  	%r1279, %r1278, 12816;
-	prmt.b32 	%r1280, %r1275, %r1276, %r1279;
-	shr.u32 	%r1281, %r1270, 4;
-	or.b32  	%r1282, %r1281, %r1270;
-	prmt.b32 	%r1283, %r1282, %r1045, %r1044;
-	and.b32  	%r1284, %r1283, 30583;
-	prmt.b32 	%r1285, %r1049, %r1048, %r1284;
-	prmt.b32 	%r1286, %r1052, %r1051, %r1284;
-	and.b32  	%r1287, %r1283, 34952;
-	shr.u32 	%r1288, %r1287, 1;
-	or.b32  	%r1289, %r1288, 12816;
-	prmt.b32 	%r1290, %r1285, %r1286, %r1289;
-	add.s32 	%r1291, %r1033, 72;
-	cvt.u64.u32 	%rd91, %r1291;
-	add.s64 	%rd92, %rd30, %rd91;
-	ld.shared.u16 	%r652, [%rd92];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r652; mov.b32 %r650, {a, a}; mov.b32 %r651, {b, b};}
-	// end inline asm
-	prmt.b32 	%r654, %r1280, %r1069, %r1068;
-	// begin inline asm
-	sub.rn.f16x2 %r653, %r654, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r656, %r653, %r650;
-	// end inline asm
-	prmt.b32 	%r660, %r1280, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r659, %r660, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r662, %r659, %r650;
-	// end inline asm
-	prmt.b32 	%r666, %r1290, %r1069, %r1068;
-	// begin inline asm
-	sub.rn.f16x2 %r665, %r666, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r668, %r665, %r650;
-	// end inline asm
-	prmt.b32 	%r672, %r1290, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r671, %r672, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r674, %r671, %r650;
-	// end inline asm
-	ld.shared.u32 	%r678, [%rd64+72];
-	ld.shared.u32 	%r679, [%rd64+76];
-	// begin inline asm
-	shf.r.wrap.b32 %r677, %r678, %r679, %r880;
-	// end inline asm
-	ld.shared.u32 	%r682, [%rd64+76];
-	ld.shared.u32 	%r683, [%rd64+80];
-	// begin inline asm
-	shf.r.wrap.b32 %r681, %r682, %r683, %r880;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r685, %r677, %r677, %r253;
-	// end inline asm
-	and.b32  	%r1292, %r685, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r689, %r681, %r681, %r253;
-	// end inline asm
-	and.b32  	%r1293, %r689, 252645135;
-	shr.u32 	%r1294, %r1292, 4;
-	or.b32  	%r1295, %r1294, %r1292;
-	prmt.b32 	%r1296, %r1295, %r1045, %r1044;
-	and.b32  	%r1297, %r1296, 30583;
-	prmt.b32 	%r1298, %r1049, %r1048, %r1297;
-	prmt.b32 	%r1299, %r1052, %r1051, %r1297;
-	and.b32  	%r1300, %r1296, 34952;
-	shr.u32 	%r1301, %r1300, 1;
-	or.b32  	%r1302, %r1301, 12816;
-	prmt.b32 	%r1303, %r1298, %r1299, %r1302;
-	shr.u32 	%r1304, %r1293, 4;
-	or.b32  	%r1305, %r1304, %r1293;
-	prmt.b32 	%r1306, %r1305, %r1045, %r1044;
-	and.b32  	%r1307, %r1306, 30583;
-	prmt.b32 	%r1308, %r1049, %r1048, %r1307;
-	prmt.b32 	%r1309, %r1052, %r1051, %r1307;
-	and.b32  	%r1310, %r1306, 34952;
-	shr.u32 	%r1311, %r1310, 1;
-	or.b32  	%r1312, %r1311, 12816;
-	prmt.b32 	%r1313, %r1308, %r1309, %r1312;
-	add.s32 	%r1314, %r1073, 1480;
-	cvt.u64.u32 	%rd93, %r1314;
-	add.s64 	%rd94, %rd30, %rd93;
-	ld.shared.u16 	%r695, [%rd94];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r695; mov.b32 %r693, {a, a}; mov.b32 %r694, {b, b};}
-	// end inline asm
-	prmt.b32 	%r697, %r1303, %r1069, %r1068;
-	// begin inline asm
-	sub.rn.f16x2 %r696, %r697, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r699, %r696, %r693;
-	// end inline asm
-	prmt.b32 	%r703, %r1303, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r702, %r703, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r705, %r702, %r693;
-	// end inline asm
-	prmt.b32 	%r709, %r1313, %r1069, %r1068;
-	// begin inline asm
-	sub.rn.f16x2 %r708, %r709, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r711, %r708, %r693;
-	// end inline asm
-	prmt.b32 	%r715, %r1313, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r714, %r715, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r717, %r714, %r693;
-	// end inline asm
-	add.s32 	%r1315, %r1108, 3072;
-	cvt.u64.u32 	%rd95, %r1315;
-	add.s64 	%rd96, %rd30, %rd95;
-	ld.shared.v4.u32 	{%r1316, %r1317, %r1318, %r1319}, [%rd96];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r656,%r699,%r662,%r705}, {%r1316,%r1317}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r668,%r711,%r674,%r717}, {%r1318,%r1319}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r733, [%rd70+92];
-	ld.shared.u32 	%r734, [%rd70+96];
-	// begin inline asm
-	shf.r.wrap.b32 %r732, %r733, %r734, %r935;
-	// end inline asm
-	ld.shared.u32 	%r737, [%rd70+96];
-	ld.shared.u32 	%r738, [%rd70+100];
-	// begin inline asm
-	shf.r.wrap.b32 %r736, %r737, %r738, %r935;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r740, %r732, %r732, %r253;
-	// end inline asm
-	and.b32  	%r1320, %r740, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r744, %r736, %r736, %r253;
-	// end inline asm
-	and.b32  	%r1321, %r744, 252645135;
-	shr.u32 	%r1322, %r1320, 4;
-	or.b32  	%r1323, %r1322, %r1320;
-	prmt.b32 	%r1324, %r1323, %r1045, %r1044;
-	and.b32  	%r1325, %r1324, 30583;
-	prmt.b32 	%r1326, %r1049, %r1048, %r1325;
-	prmt.b32 	%r1327, %r1052, %r1051, %r1325;
-	and.b32  	%r1328, %r1324, 34952;
-	shr.u32 	%r1329, %r1328, 1;
-	or.b32  	%r1330, %r1329, 12816;
-	prmt.b32 	%r1331, %r1326, %r1327, %r1330;
-	shr.u32 	%r1332, %r1321, 4;
-	or.b32  	%r1333, %r1332, %r1321;
-	prmt.b32 	%r1334, %r1333, %r1045, %r1044;
-	and.b32  	%r1335, %r1334, 30583;
-	prmt.b32 	%r1336, %r1049, %r1048, %r1335;
-	prmt.b32 	%r1337, %r1052, %r1051, %r1335;
-	and.b32  	%r1338, %r1334, 34952;
-	shr.u32 	%r1339, %r1338, 1;
-	or.b32  	%r1340, %r1339, 12816;
-	prmt.b32 	%r1341, %r1336, %r1337, %r1340;
-	add.s32 	%r1342, %r1033, 90;
-	cvt.u64.u32 	%rd97, %r1342;
-	add.s64 	%rd98, %rd30, %rd97;
-	ld.shared.u16 	%r750, [%rd98];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r750; mov.b32 %r748, {a, a}; mov.b32 %r749, {b, b};}
-	// end inline asm
-	prmt.b32 	%r752, %r1331, %r1069, %r1068;
-	// begin inline asm
-	sub.rn.f16x2 %r751, %r752, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r754, %r751, %r748;
-	// end inline asm
-	prmt.b32 	%r758, %r1331, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r757, %r758, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r760, %r757, %r748;
-	// end inline asm
-	prmt.b32 	%r764, %r1341, %r1069, %r1068;
-	// begin inline asm
-	sub.rn.f16x2 %r763, %r764, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r766, %r763, %r748;
-	// end inline asm
-	prmt.b32 	%r770, %r1341, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r769, %r770, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r772, %r769, %r748;
-	// end inline asm
-	ld.shared.u32 	%r776, [%rd74+92];
-	ld.shared.u32 	%r777, [%rd74+96];
-	// begin inline asm
-	shf.r.wrap.b32 %r775, %r776, %r777, %r978;
-	// end inline asm
-	ld.shared.u32 	%r780, [%rd74+96];
-	ld.shared.u32 	%r781, [%rd74+100];
-	// begin inline asm
-	shf.r.wrap.b32 %r779, %r780, %r781, %r978;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r783, %r775, %r775, %r253;
-	// end inline asm
-	and.b32  	%r1343, %r783, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r787, %r779, %r779, %r253;
-	// end inline asm
-	and.b32  	%r1344, %r787, 252645135;
-	shr.u32 	%r1345, %r1343, 4;
-	or.b32  	%r1346, %r1345, %r1343;
-	prmt.b32 	%r1347, %r1346, %r1045, %r1044;
-	and.b32  	%r1348, %r1347, 30583;
-	prmt.b32 	%r1349, %r1049, %r1048, %r1348;
-	prmt.b32 	%r1350, %r1052, %r1051, %r1348;
-	and.b32  	%r1351, %r1347, 34952;
-	shr.u32 	%r1352, %r1351, 1;
-	or.b32  	%r1353, %r1352, 12816;
-	prmt.b32 	%r1354, %r1349, %r1350, %r1353;
-	shr.u32 	%r1355, %r1344, 4;
-	or.b32  	%r1356, %r1355, %r1344;
-	prmt.b32 	%r1357, %r1356, %r1045, %r1044;
-	and.b32  	%r1358, %r1357, 30583;
-	prmt.b32 	%r1359, %r1049, %r1048, %r1358;
-	prmt.b32 	%r1360, %r1052, %r1051, %r1358;
-	and.b32  	%r1361, %r1357, 34952;
-	shr.u32 	%r1362, %r1361, 1;
-	or.b32  	%r1363, %r1362, 12816;
-	prmt.b32 	%r1364, %r1359, %r1360, %r1363;
-	add.s32 	%r1365, %r1073, 1498;
-	cvt.u64.u32 	%rd99, %r1365;
-	add.s64 	%rd100, %rd30, %rd99;
-	ld.shared.u16 	%r793, [%rd100];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r793; mov.b32 %r791, {a, a}; mov.b32 %r792, {b, b};}
-	// end inline asm
-	prmt.b32 	%r795, %r1354, %r1069, %r1068;
-	// begin inline asm
-	sub.rn.f16x2 %r794, %r795, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r797, %r794, %r791;
-	// end inline asm
-	prmt.b32 	%r801, %r1354, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r800, %r801, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r803, %r800, %r791;
-	// end inline asm
-	prmt.b32 	%r807, %r1364, %r1069, %r1068;
-	// begin inline asm
-	sub.rn.f16x2 %r806, %r807, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r809, %r806, %r791;
-	// end inline asm
-	prmt.b32 	%r813, %r1364, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r812, %r813, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r815, %r812, %r791;
-	// end inline asm
-	add.s32 	%r1366, %r1108, 3136;
-	cvt.u64.u32 	%rd101, %r1366;
-	add.s64 	%rd102, %rd30, %rd101;
-	ld.shared.v4.u32 	{%r1367, %r1368, %r1369, %r1370}, [%rd102];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r754,%r797,%r760,%r803}, {%r1367,%r1368}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r766,%r809,%r772,%r815}, {%r1369,%r1370}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r831, [%rd60+108];
-	ld.shared.u32 	%r832, [%rd60+112];
-	// begin inline asm
-	shf.r.wrap.b32 %r830, %r831, %r832, %r837;
-	// end inline asm
-	ld.shared.u32 	%r835, [%rd60+112];
-	ld.shared.u32 	%r836, [%rd60+116];
-	// begin inline asm
-	shf.r.wrap.b32 %r834, %r835, %r836, %r837;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r838, %r830, %r830, %r253;
-	// end inline asm
-	and.b32  	%r1371, %r838, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r842, %r834, %r834, %r253;
-	// end inline asm
-	and.b32  	%r1372, %r842, 252645135;
-	shr.u32 	%r1373, %r1371, 4;
-	or.b32  	%r1374, %r1373, %r1371;
-	prmt.b32 	%r1375, %r1374, %r1045, %r1044;
-	and.b32  	%r1376, %r1375, 30583;
-	prmt.b32 	%r1377, %r1049, %r1048, %r1376;
-	prmt.b32 	%r1378, %r1052, %r1051, %r1376;
-	and.b32  	%r1379, %r1375, 34952;
-	shr.u32 	%r1380, %r1379, 1;
-	or.b32  	%r1381, %r1380, 12816;
-	prmt.b32 	%r1382, %r1377, %r1378, %r1381;
-	shr.u32 	%r1383, %r1372, 4;
-	or.b32  	%r1384, %r1383, %r1372;
-	prmt.b32 	%r1385, %r1384, %r1045, %r1044;
-	and.b32  	%r1386, %r1385, 30583;
-	prmt.b32 	%r1387, %r1049, %r1048, %r1386;
-	prmt.b32 	%r1388, %r1052, %r1051, %r1386;
-	and.b32  	%r1389, %r1385, 34952;
-	shr.u32 	%r1390, %r1389, 1;
-	or.b32  	%r1391, %r1390, 12816;
-	prmt.b32 	%r1392, %r1387, %r1388, %r1391;
-	add.s32 	%r1393, %r1033, 108;
-	cvt.u64.u32 	%rd103, %r1393;
-	add.s64 	%rd104, %rd30, %rd103;
-	ld.shared.u16 	%r848, [%rd104];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r848; mov.b32 %r846, {a, a}; mov.b32 %r847, {b, b};}
-	// end inline asm
-	prmt.b32 	%r850, %r1382, %r1069, %r1068;
-	// begin inline asm
-	sub.rn.f16x2 %r849, %r850, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r852, %r849, %r846;
-	// end inline asm
-	prmt.b32 	%r856, %r1382, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r855, %r856, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r858, %r855, %r846;
-	// end inline asm
-	prmt.b32 	%r862, %r1392, %r1069, %r1068;
-	// begin inline asm
-	sub.rn.f16x2 %r861, %r862, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r864, %r861, %r846;
-	// end inline asm
-	prmt.b32 	%r868, %r1392, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r867, %r868, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r870, %r867, %r846;
-	// end inline asm
-	ld.shared.u32 	%r874, [%rd64+108];
-	ld.shared.u32 	%r875, [%rd64+112];
-	// begin inline asm
-	shf.r.wrap.b32 %r873, %r874, %r875, %r880;
-	// end inline asm
-	ld.shared.u32 	%r878, [%rd64+112];
-	ld.shared.u32 	%r879, [%rd64+116];
-	// begin inline asm
-	shf.r.wrap.b32 %r877, %r878, %r879, %r880;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r881, %r873, %r873, %r253;
-	// end inline asm
-	and.b32  	%r1394, %r881, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r885, %r877, %r877, %r253;
-	// end inline asm
-	and.b32  	%r1395, %r885, 252645135;
-	shr.u32 	%r1396, %r1394, 4;
-	or.b32  	%r1397, %r1396, %r1394;
-	prmt.b32 	%r1398, %r1397, %r1045, %r1044;
-	and.b32  	%r1399, %r1398, 30583;
-	prmt.b32 	%r1400, %r1049, %r1048, %r1399;
-	prmt.b32 	%r1401, %r1052, %r1051, %r1399;
-	and.b32  	%r1402, %r1398, 34952;
-	shr.u32 	%r1403, %r1402, 1;
-	or.b32  	%r1404, %r1403, 12816;
-	prmt.b32 	%r1405, %r1400, %r1401, %r1404;
-	shr.u32 	%r1406, %r1395, 4;
-	or.b32  	%r1407, %r1406, %r1395;
-	prmt.b32 	%r1408, %r1407, %r1045, %r1044;
-	and.b32  	%r1409, %r1408, 30583;
-	prmt.b32 	%r1410, %r1049, %r1048, %r1409;
-	prmt.b32 	%r1411, %r1052, %r1051, %r1409;
-	and.b32  	%r1412, %r1408, 34952;
+	bar.sync 	0;
+	shr.u32 	%r590, %r5, 5;
+	add.s32 	%r591, %r2062, %r590;
+	setp.ge.s32 	%p52, %r591, %r26;
+	@%p52 bra 	$L__BB0_53;
+
+	and.b32  	%r1379, %r27, 2147483520;
+	or.b32  	%r1380, %r1379, 32;
+	and.b32  	%r1382, %r5, 31;
+	shr.u32 	%r1383, %r1382, 2;
+	shr.u32 	%r1384, %r5, 5;
+	mul.lo.s32 	%r1385, %r1384, 144;
+	mad.lo.s32 	%r1386, %r1380, %r1383, %r1385;
+	add.s32 	%r1387, %r1386, %r2063;
+	mul.lo.s32 	%r1388, %r2062, 144;
+	add.s32 	%r1389, %r1388, %r89;
+	and.b32  	%r1390, %r1389, 31;
+	add.s32 	%r1391, %r1390, %r1387;
+	and.b32  	%r1393, %r72, 8;
+	add.s32 	%r1394, %r1391, %r1393;
+	add.s32 	%r1395, %r1394, 2;
+	and.b32  	%r1396, %r1395, -4;
+	cvt.u64.u32 	%rd139, %r1396;
+	add.s64 	%rd141, %rd140, %rd139;
+	ld.shared.u32 	%r593, [%rd141];
+	ld.shared.u32 	%r594, [%rd141+4];
+	shl.b32 	%r1187, %r1395, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r592, %r593, %r594, %r1187;
+	// end inline asm
+	ld.shared.u32 	%r597, [%rd141+4];
+	ld.shared.u32 	%r598, [%rd141+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r596, %r597, %r598, %r1187;
+	// end inline asm
+	shl.b32 	%r1397, %r5, 1;
+	and.b32  	%r603, %r1397, 4;
+	// begin inline asm
+	shf.r.wrap.b32 %r600, %r592, %r592, %r603;
+	// end inline asm
+	and.b32  	%r1398, %r600, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r604, %r596, %r596, %r603;
+	// end inline asm
+	and.b32  	%r1399, %r604, 252645135;
+	shr.u32 	%r1400, %r1398, 4;
+	or.b32  	%r1401, %r1400, %r1398;
+	mov.u32 	%r1402, 17440;
+	mov.u32 	%r1403, 0;
+	prmt.b32 	%r1404, %r1401, %r1403, %r1402;
+	and.b32  	%r1405, %r1404, 30583;
+	mov.u32 	%r1406, 1986682191;
+	mov.u32 	%r1407, 1059919873;
+	prmt.b32 	%r1408, %r1407, %r1406, %r1405;
+	mov.u32 	%r1409, -237386315;
+	mov.u32 	%r1410, -1499886207;
+	prmt.b32 	%r1411, %r1410, %r1409, %r1405;
+	and.b32  	%r1412, %r1404, 34952;
 	shr.u32 	%r1413, %r1412, 1;
 	or.b32  	%r1414, %r1413, 12816;
-	prmt.b32 	%r1415, %r1410, %r1411, %r1414;
-	add.s32 	%r1416, %r1073, 1516;
-	cvt.u64.u32 	%rd105, %r1416;
-	add.s64 	%rd106, %rd30, %rd105;
-	ld.shared.u16 	%r891, [%rd106];
+	prmt.b32 	%r1415, %r1408, %r1411, %r1414;
+	shr.u32 	%r1416, %r1399, 4;
+	or.b32  	%r1417, %r1416, %r1399;
+	prmt.b32 	%r1418, %r1417, %r1403, %r1402;
+	and.b32  	%r1419, %r1418, 30583;
+	prmt.b32 	%r1420, %r1407, %r1406, %r1419;
+	prmt.b32 	%r1421, %r1410, %r1409, %r1419;
+	and.b32  	%r1422, %r1418, 34952;
+	shr.u32 	%r1423, %r1422, 1;
+	or.b32  	%r1424, %r1423, 12816;
+	prmt.b32 	%r1425, %r1420, %r1421, %r1424;
+	cvt.u64.u32 	%rd142, %r1391;
+	add.s64 	%rd143, %rd140, %rd142;
+	ld.shared.u16 	%r610, [%rd143];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r891; mov.b32 %r889, {a, a}; mov.b32 %r890, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r610; mov.b32 %r608, {a, a}; mov.b32 %r609, {b, b};}
 	// end inline asm
-	prmt.b32 	%r893, %r1405, %r1069, %r1068;
+	mov.u32 	%r1426, 16704;
+	mov.u32 	%r1427, 1684300900;
+	prmt.b32 	%r612, %r1415, %r1427, %r1426;
+	mov.u32 	%r1360, 1686135936;
 	// begin inline asm
-	sub.rn.f16x2 %r892, %r893, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r895, %r892, %r889;
-	// end inline asm
-	prmt.b32 	%r899, %r1405, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r898, %r899, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r901, %r898, %r889;
-	// end inline asm
-	prmt.b32 	%r905, %r1415, %r1069, %r1068;
-	// begin inline asm
-	sub.rn.f16x2 %r904, %r905, %r1010;
+	sub.rn.f16x2 %r611, %r612, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r907, %r904, %r889;
+	mul.rn.f16x2 %r614, %r611, %r608;
 	// end inline asm
-	prmt.b32 	%r911, %r1415, %r1069, %r1070;
+	mov.u32 	%r1428, 17218;
+	prmt.b32 	%r618, %r1415, %r1427, %r1428;
 	// begin inline asm
-	sub.rn.f16x2 %r910, %r911, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r913, %r910, %r889;
-	// end inline asm
-	add.s32 	%r1417, %r1108, 3200;
-	cvt.u64.u32 	%rd107, %r1417;
-	add.s64 	%rd108, %rd30, %rd107;
-	ld.shared.v4.u32 	{%r1418, %r1419, %r1420, %r1421}, [%rd108];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r852,%r895,%r858,%r901}, {%r1418,%r1419}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r617, %r618, %r1360;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r864,%r907,%r870,%r913}, {%r1420,%r1421}, {%f287,%f286,%f285,%f284};
+	mul.rn.f16x2 %r620, %r617, %r608;
 	// end inline asm
-	ld.shared.u32 	%r929, [%rd70+128];
-	ld.shared.u32 	%r930, [%rd70+132];
+	prmt.b32 	%r624, %r1425, %r1427, %r1426;
 	// begin inline asm
-	shf.r.wrap.b32 %r928, %r929, %r930, %r935;
-	// end inline asm
-	ld.shared.u32 	%r933, [%rd70+132];
-	ld.shared.u32 	%r934, [%rd70+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r932, %r933, %r934, %r935;
+	sub.rn.f16x2 %r623, %r624, %r1360;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r936, %r928, %r928, %r253;
+	mul.rn.f16x2 %r626, %r623, %r608;
 	// end inline asm
-	and.b32  	%r1422, %r936, 252645135;
+	prmt.b32 	%r630, %r1425, %r1427, %r1428;
 	// begin inline asm
-	shf.r.wrap.b32 %r940, %r932, %r932, %r253;
-	// end inline asm
-	and.b32  	%r1423, %r940, 252645135;
-	shr.u32 	%r1424, %r1422, 4;
-	or.b32  	%r1425, %r1424, %r1422;
-	prmt.b32 	%r1426, %r1425, %r1045, %r1044;
-	and.b32  	%r1427, %r1426, 30583;
-	prmt.b32 	%r1428, %r1049, %r1048, %r1427;
-	prmt.b32 	%r1429, %r1052, %r1051, %r1427;
-	and.b32  	%r1430, %r1426, 34952;
-	shr.u32 	%r1431, %r1430, 1;
-	or.b32  	%r1432, %r1431, 12816;
-	prmt.b32 	%r1433, %r1428, %r1429, %r1432;
-	shr.u32 	%r1434, %r1423, 4;
-	or.b32  	%r1435, %r1434, %r1423;
-	prmt.b32 	%r1436, %r1435, %r1045, %r1044;
-	and.b32  	%r1437, %r1436, 30583;
-	prmt.b32 	%r1438, %r1049, %r1048, %r1437;
-	prmt.b32 	%r1439, %r1052, %r1051, %r1437;
-	and.b32  	%r1440, %r1436, 34952;
-	shr.u32 	%r1441, %r1440, 1;
-	or.b32  	%r1442, %r1441, 12816;
-	prmt.b32 	%r1443, %r1438, %r1439, %r1442;
-	add.s32 	%r1444, %r1033, 126;
-	cvt.u64.u32 	%rd109, %r1444;
-	add.s64 	%rd110, %rd30, %rd109;
-	ld.shared.u16 	%r946, [%rd110];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r946; mov.b32 %r944, {a, a}; mov.b32 %r945, {b, b};}
-	// end inline asm
-	prmt.b32 	%r948, %r1433, %r1069, %r1068;
-	// begin inline asm
-	sub.rn.f16x2 %r947, %r948, %r1010;
+	sub.rn.f16x2 %r629, %r630, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r950, %r947, %r944;
+	mul.rn.f16x2 %r632, %r629, %r608;
 	// end inline asm
-	prmt.b32 	%r954, %r1433, %r1069, %r1070;
+	shl.b32 	%r1429, %r27, 3;
+	and.b32  	%r1430, %r1429, -1024;
+	or.b32  	%r1431, %r1430, 256;
+	add.s32 	%r1432, %r1387, %r1431;
+	cvt.u32.u64 	%r1433, %rd267;
+	add.s32 	%r1434, %r1388, %r1433;
+	and.b32  	%r1435, %r1434, 31;
+	add.s32 	%r1436, %r1432, %r1435;
+	add.s32 	%r1437, %r1436, %r1393;
+	add.s32 	%r1438, %r1437, 2;
+	and.b32  	%r1439, %r1438, -4;
+	cvt.u64.u32 	%rd144, %r1439;
+	add.s64 	%rd145, %rd140, %rd144;
+	ld.shared.u32 	%r636, [%rd145];
+	ld.shared.u32 	%r637, [%rd145+4];
+	shl.b32 	%r1230, %r1438, 3;
 	// begin inline asm
-	sub.rn.f16x2 %r953, %r954, %r1010;
+	shf.r.wrap.b32 %r635, %r636, %r637, %r1230;
 	// end inline asm
+	ld.shared.u32 	%r640, [%rd145+4];
+	ld.shared.u32 	%r641, [%rd145+8];
 	// begin inline asm
-	mul.rn.f16x2 %r956, %r953, %r944;
-	// end inline asm
-	prmt.b32 	%r960, %r1443, %r1069, %r1068;
-	// begin inline asm
-	sub.rn.f16x2 %r959, %r960, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r962, %r959, %r944;
-	// end inline asm
-	prmt.b32 	%r966, %r1443, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r965, %r966, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r968, %r965, %r944;
-	// end inline asm
-	ld.shared.u32 	%r972, [%rd74+128];
-	ld.shared.u32 	%r973, [%rd74+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r971, %r972, %r973, %r978;
-	// end inline asm
-	ld.shared.u32 	%r976, [%rd74+132];
-	ld.shared.u32 	%r977, [%rd74+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r975, %r976, %r977, %r978;
+	shf.r.wrap.b32 %r639, %r640, %r641, %r1230;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r979, %r971, %r971, %r253;
+	shf.r.wrap.b32 %r643, %r635, %r635, %r603;
 	// end inline asm
-	and.b32  	%r1445, %r979, 252645135;
+	and.b32  	%r1440, %r643, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r983, %r975, %r975, %r253;
+	shf.r.wrap.b32 %r647, %r639, %r639, %r603;
 	// end inline asm
-	and.b32  	%r1446, %r983, 252645135;
-	shr.u32 	%r1447, %r1445, 4;
-	or.b32  	%r1448, %r1447, %r1445;
-	prmt.b32 	%r1449, %r1448, %r1045, %r1044;
-	and.b32  	%r1450, %r1449, 30583;
-	prmt.b32 	%r1451, %r1049, %r1048, %r1450;
-	prmt.b32 	%r1452, %r1052, %r1051, %r1450;
-	and.b32  	%r1453, %r1449, 34952;
-	shr.u32 	%r1454, %r1453, 1;
-	or.b32  	%r1455, %r1454, 12816;
-	prmt.b32 	%r1456, %r1451, %r1452, %r1455;
-	shr.u32 	%r1457, %r1446, 4;
-	or.b32  	%r1458, %r1457, %r1446;
-	prmt.b32 	%r1459, %r1458, %r1045, %r1044;
-	and.b32  	%r1460, %r1459, 30583;
-	prmt.b32 	%r1461, %r1049, %r1048, %r1460;
-	prmt.b32 	%r1462, %r1052, %r1051, %r1460;
-	and.b32  	%r1463, %r1459, 34952;
-	shr.u32 	%r1464, %r1463, 1;
-	or.b32  	%r1465, %r1464, 12816;
-	prmt.b32 	%r1466, %r1461, %r1462, %r1465;
-	add.s32 	%r1467, %r1073, 1534;
-	cvt.u64.u32 	%rd111, %r1467;
-	add.s64 	%rd112, %rd30, %rd111;
-	ld.shared.u16 	%r989, [%rd112];
+	and.b32  	%r1441, %r647, 252645135;
+	shr.u32 	%r1442, %r1440, 4;
+	or.b32  	%r1443, %r1442, %r1440;
+	prmt.b32 	%r1444, %r1443, %r1403, %r1402;
+	and.b32  	%r1445, %r1444, 30583;
+	prmt.b32 	%r1446, %r1407, %r1406, %r1445;
+	prmt.b32 	%r1447, %r1410, %r1409, %r1445;
+	and.b32  	%r1448, %r1444, 34952;
+	shr.u32 	%r1449, %r1448, 1;
+	or.b32  	%r1450, %r1449, 12816;
+	prmt.b32 	%r1451, %r1446, %r1447, %r1450;
+	shr.u32 	%r1452, %r1441, 4;
+	or.b32  	%r1453, %r1452, %r1441;
+	prmt.b32 	%r1454, %r1453, %r1403, %r1402;
+	and.b32  	%r1455, %r1454, 30583;
+	prmt.b32 	%r1456, %r1407, %r1406, %r1455;
+	prmt.b32 	%r1457, %r1410, %r1409, %r1455;
+	and.b32  	%r1458, %r1454, 34952;
+	shr.u32 	%r1459, %r1458, 1;
+	or.b32  	%r1460, %r1459, 12816;
+	prmt.b32 	%r1461, %r1456, %r1457, %r1460;
+	cvt.u64.u32 	%rd146, %r1436;
+	add.s64 	%rd147, %rd140, %rd146;
+	ld.shared.u16 	%r653, [%rd147];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r989; mov.b32 %r987, {a, a}; mov.b32 %r988, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r653; mov.b32 %r651, {a, a}; mov.b32 %r652, {b, b};}
 	// end inline asm
-	prmt.b32 	%r991, %r1456, %r1069, %r1068;
+	prmt.b32 	%r655, %r1451, %r1427, %r1426;
 	// begin inline asm
-	sub.rn.f16x2 %r990, %r991, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r993, %r990, %r987;
-	// end inline asm
-	prmt.b32 	%r997, %r1456, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r996, %r997, %r1010;
+	sub.rn.f16x2 %r654, %r655, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r999, %r996, %r987;
+	mul.rn.f16x2 %r657, %r654, %r651;
 	// end inline asm
-	prmt.b32 	%r1003, %r1466, %r1069, %r1068;
+	prmt.b32 	%r661, %r1451, %r1427, %r1428;
 	// begin inline asm
-	sub.rn.f16x2 %r1002, %r1003, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1005, %r1002, %r987;
-	// end inline asm
-	prmt.b32 	%r1009, %r1466, %r1069, %r1070;
-	// begin inline asm
-	sub.rn.f16x2 %r1008, %r1009, %r1010;
+	sub.rn.f16x2 %r660, %r661, %r1360;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1011, %r1008, %r987;
+	mul.rn.f16x2 %r663, %r660, %r651;
 	// end inline asm
-	add.s32 	%r1468, %r1108, 3264;
-	cvt.u64.u32 	%rd113, %r1468;
-	add.s64 	%rd114, %rd30, %rd113;
-	ld.shared.v4.u32 	{%r1469, %r1470, %r1471, %r1472}, [%rd114];
+	prmt.b32 	%r667, %r1461, %r1427, %r1426;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r950,%r993,%r956,%r999}, {%r1469,%r1470}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r666, %r667, %r1360;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r962,%r1005,%r968,%r1011}, {%r1471,%r1472}, {%f287,%f286,%f285,%f284};
+	mul.rn.f16x2 %r669, %r666, %r651;
 	// end inline asm
-	bar.warp.sync 	-1;
-	shr.u32 	%r1474, %r178, 4;
-	and.b32  	%r61, %r1474, 268435454;
-	add.s32 	%r1475, %r1621, %r61;
-	setp.le.s32 	%p26, %r27, %r1475;
-	@%p26 bra 	$L__BB0_35;
+	prmt.b32 	%r673, %r1461, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r672, %r673, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r675, %r672, %r651;
+	// end inline asm
+	and.b32  	%r1463, %r73, 48;
+	shl.b32 	%r1464, %r1384, 9;
+	or.b32  	%r1465, %r1463, %r1464;
+	shl.b32 	%r1466, %r27, 4;
+	and.b32  	%r1467, %r1466, -2048;
+	or.b32  	%r1468, %r1467, 512;
+	add.s32 	%r1469, %r1465, %r1468;
+	add.s32 	%r1470, %r149, -1;
+	min.s32 	%r1471, %r1383, %r1470;
+	or.b32  	%r1473, %r28, 64;
+	mad.lo.s32 	%r1474, %r1471, %r1473, %r1469;
+	add.s32 	%r1475, %r1474, %r2063;
+	cvt.u64.u32 	%rd148, %r1475;
+	add.s64 	%rd149, %rd140, %rd148;
+	ld.shared.v4.u32 	{%r1476, %r1477, %r1478, %r1479}, [%rd149];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r614,%r657,%r620,%r663}, {%r1476,%r1477}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r626,%r669,%r632,%r675}, {%r1478,%r1479}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	and.b32  	%r1480, %r1394, -4;
+	cvt.u64.u32 	%rd150, %r1480;
+	add.s64 	%rd151, %rd140, %rd150;
+	ld.shared.u32 	%r691, [%rd151+20];
+	ld.shared.u32 	%r692, [%rd151+24];
+	shl.b32 	%r1285, %r1394, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r690, %r691, %r692, %r1285;
+	// end inline asm
+	ld.shared.u32 	%r695, [%rd151+24];
+	ld.shared.u32 	%r696, [%rd151+28];
+	// begin inline asm
+	shf.r.wrap.b32 %r694, %r695, %r696, %r1285;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r698, %r690, %r690, %r603;
+	// end inline asm
+	and.b32  	%r1481, %r698, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r702, %r694, %r694, %r603;
+	// end inline asm
+	and.b32  	%r1482, %r702, 252645135;
+	shr.u32 	%r1483, %r1481, 4;
+	or.b32  	%r1484, %r1483, %r1481;
+	prmt.b32 	%r1485, %r1484, %r1403, %r1402;
+	and.b32  	%r1486, %r1485, 30583;
+	prmt.b32 	%r1487, %r1407, %r1406, %r1486;
+	prmt.b32 	%r1488, %r1410, %r1409, %r1486;
+	and.b32  	%r1489, %r1485, 34952;
+	shr.u32 	%r1490, %r1489, 1;
+	or.b32  	%r1491, %r1490, 12816;
+	prmt.b32 	%r1492, %r1487, %r1488, %r1491;
+	shr.u32 	%r1493, %r1482, 4;
+	or.b32  	%r1494, %r1493, %r1482;
+	prmt.b32 	%r1495, %r1494, %r1403, %r1402;
+	and.b32  	%r1496, %r1495, 30583;
+	prmt.b32 	%r1497, %r1407, %r1406, %r1496;
+	prmt.b32 	%r1498, %r1410, %r1409, %r1496;
+	and.b32  	%r1499, %r1495, 34952;
+	shr.u32 	%r1500, %r1499, 1;
+	or.b32  	%r1501, %r1500, 12816;
+	prmt.b32 	%r1502, %r1497, %r1498, %r1501;
+	add.s32 	%r1503, %r1391, 18;
+	cvt.u64.u32 	%rd152, %r1503;
+	add.s64 	%rd153, %rd140, %rd152;
+	ld.shared.u16 	%r708, [%rd153];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r708; mov.b32 %r706, {a, a}; mov.b32 %r707, {b, b};}
+	// end inline asm
+	prmt.b32 	%r710, %r1492, %r1427, %r1426;
+	// begin inline asm
+	sub.rn.f16x2 %r709, %r710, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r712, %r709, %r706;
+	// end inline asm
+	prmt.b32 	%r716, %r1492, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r715, %r716, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r718, %r715, %r706;
+	// end inline asm
+	prmt.b32 	%r722, %r1502, %r1427, %r1426;
+	// begin inline asm
+	sub.rn.f16x2 %r721, %r722, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r724, %r721, %r706;
+	// end inline asm
+	prmt.b32 	%r728, %r1502, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r727, %r728, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r730, %r727, %r706;
+	// end inline asm
+	and.b32  	%r1504, %r1437, -4;
+	cvt.u64.u32 	%rd154, %r1504;
+	add.s64 	%rd155, %rd140, %rd154;
+	ld.shared.u32 	%r734, [%rd155+20];
+	ld.shared.u32 	%r735, [%rd155+24];
+	shl.b32 	%r1328, %r1437, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r733, %r734, %r735, %r1328;
+	// end inline asm
+	ld.shared.u32 	%r738, [%rd155+24];
+	ld.shared.u32 	%r739, [%rd155+28];
+	// begin inline asm
+	shf.r.wrap.b32 %r737, %r738, %r739, %r1328;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r741, %r733, %r733, %r603;
+	// end inline asm
+	and.b32  	%r1505, %r741, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r745, %r737, %r737, %r603;
+	// end inline asm
+	and.b32  	%r1506, %r745, 252645135;
+	shr.u32 	%r1507, %r1505, 4;
+	or.b32  	%r1508, %r1507, %r1505;
+	prmt.b32 	%r1509, %r1508, %r1403, %r1402;
+	and.b32  	%r1510, %r1509, 30583;
+	prmt.b32 	%r1511, %r1407, %r1406, %r1510;
+	prmt.b32 	%r1512, %r1410, %r1409, %r1510;
+	and.b32  	%r1513, %r1509, 34952;
+	shr.u32 	%r1514, %r1513, 1;
+	or.b32  	%r1515, %r1514, 12816;
+	prmt.b32 	%r1516, %r1511, %r1512, %r1515;
+	shr.u32 	%r1517, %r1506, 4;
+	or.b32  	%r1518, %r1517, %r1506;
+	prmt.b32 	%r1519, %r1518, %r1403, %r1402;
+	and.b32  	%r1520, %r1519, 30583;
+	prmt.b32 	%r1521, %r1407, %r1406, %r1520;
+	prmt.b32 	%r1522, %r1410, %r1409, %r1520;
+	and.b32  	%r1523, %r1519, 34952;
+	shr.u32 	%r1524, %r1523, 1;
+	or.b32  	%r1525, %r1524, 12816;
+	prmt.b32 	%r1526, %r1521, %r1522, %r1525;
+	add.s32 	%r1527, %r1436, 18;
+	cvt.u64.u32 	%rd156, %r1527;
+	add.s64 	%rd157, %rd140, %rd156;
+	ld.shared.u16 	%r751, [%rd157];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r751; mov.b32 %r749, {a, a}; mov.b32 %r750, {b, b};}
+	// end inline asm
+	prmt.b32 	%r753, %r1516, %r1427, %r1426;
+	// begin inline asm
+	sub.rn.f16x2 %r752, %r753, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r755, %r752, %r749;
+	// end inline asm
+	prmt.b32 	%r759, %r1516, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r758, %r759, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r761, %r758, %r749;
+	// end inline asm
+	prmt.b32 	%r765, %r1526, %r1427, %r1426;
+	// begin inline asm
+	sub.rn.f16x2 %r764, %r765, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r767, %r764, %r749;
+	// end inline asm
+	prmt.b32 	%r771, %r1526, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r770, %r771, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r773, %r770, %r749;
+	// end inline asm
+	add.s32 	%r1528, %r1475, 64;
+	cvt.u64.u32 	%rd158, %r1528;
+	add.s64 	%rd159, %rd140, %rd158;
+	ld.shared.v4.u32 	{%r1529, %r1530, %r1531, %r1532}, [%rd159];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r712,%r755,%r718,%r761}, {%r1529,%r1530}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r724,%r767,%r730,%r773}, {%r1531,%r1532}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r789, [%rd141+36];
+	ld.shared.u32 	%r790, [%rd141+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r788, %r789, %r790, %r1187;
+	// end inline asm
+	ld.shared.u32 	%r793, [%rd141+40];
+	ld.shared.u32 	%r794, [%rd141+44];
+	// begin inline asm
+	shf.r.wrap.b32 %r792, %r793, %r794, %r1187;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r796, %r788, %r788, %r603;
+	// end inline asm
+	and.b32  	%r1533, %r796, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r800, %r792, %r792, %r603;
+	// end inline asm
+	and.b32  	%r1534, %r800, 252645135;
+	shr.u32 	%r1535, %r1533, 4;
+	or.b32  	%r1536, %r1535, %r1533;
+	prmt.b32 	%r1537, %r1536, %r1403, %r1402;
+	and.b32  	%r1538, %r1537, 30583;
+	prmt.b32 	%r1539, %r1407, %r1406, %r1538;
+	prmt.b32 	%r1540, %r1410, %r1409, %r1538;
+	and.b32  	%r1541, %r1537, 34952;
+	shr.u32 	%r1542, %r1541, 1;
+	or.b32  	%r1543, %r1542, 12816;
+	prmt.b32 	%r1544, %r1539, %r1540, %r1543;
+	shr.u32 	%r1545, %r1534, 4;
+	or.b32  	%r1546, %r1545, %r1534;
+	prmt.b32 	%r1547, %r1546, %r1403, %r1402;
+	and.b32  	%r1548, %r1547, 30583;
+	prmt.b32 	%r1549, %r1407, %r1406, %r1548;
+	prmt.b32 	%r1550, %r1410, %r1409, %r1548;
+	and.b32  	%r1551, %r1547, 34952;
+	shr.u32 	%r1552, %r1551, 1;
+	or.b32  	%r1553, %r1552, 12816;
+	prmt.b32 	%r1554, %r1549, %r1550, %r1553;
+	add.s32 	%r1555, %r1391, 36;
+	cvt.u64.u32 	%rd160, %r1555;
+	add.s64 	%rd161, %rd140, %rd160;
+	ld.shared.u16 	%r806, [%rd161];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r806; mov.b32 %r804, {a, a}; mov.b32 %r805, {b, b};}
+	// end inline asm
+	prmt.b32 	%r808, %r1544, %r1427, %r1426;
+	// begin inline asm
+	sub.rn.f16x2 %r807, %r808, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r810, %r807, %r804;
+	// end inline asm
+	prmt.b32 	%r814, %r1544, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r813, %r814, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r816, %r813, %r804;
+	// end inline asm
+	prmt.b32 	%r820, %r1554, %r1427, %r1426;
+	// begin inline asm
+	sub.rn.f16x2 %r819, %r820, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r822, %r819, %r804;
+	// end inline asm
+	prmt.b32 	%r826, %r1554, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r825, %r826, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r828, %r825, %r804;
+	// end inline asm
+	ld.shared.u32 	%r832, [%rd145+36];
+	ld.shared.u32 	%r833, [%rd145+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r831, %r832, %r833, %r1230;
+	// end inline asm
+	ld.shared.u32 	%r836, [%rd145+40];
+	ld.shared.u32 	%r837, [%rd145+44];
+	// begin inline asm
+	shf.r.wrap.b32 %r835, %r836, %r837, %r1230;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r839, %r831, %r831, %r603;
+	// end inline asm
+	and.b32  	%r1556, %r839, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r843, %r835, %r835, %r603;
+	// end inline asm
+	and.b32  	%r1557, %r843, 252645135;
+	shr.u32 	%r1558, %r1556, 4;
+	or.b32  	%r1559, %r1558, %r1556;
+	prmt.b32 	%r1560, %r1559, %r1403, %r1402;
+	and.b32  	%r1561, %r1560, 30583;
+	prmt.b32 	%r1562, %r1407, %r1406, %r1561;
+	prmt.b32 	%r1563, %r1410, %r1409, %r1561;
+	and.b32  	%r1564, %r1560, 34952;
+	shr.u32 	%r1565, %r1564, 1;
+	or.b32  	%r1566, %r1565, 12816;
+	prmt.b32 	%r1567, %r1562, %r1563, %r1566;
+	shr.u32 	%r1568, %r1557, 4;
+	or.b32  	%r1569, %r1568, %r1557;
+	prmt.b32 	%r1570, %r1569, %r1403, %r1402;
+	and.b32  	%r1571, %r1570, 30583;
+	prmt.b32 	%r1572, %r1407, %r1406, %r1571;
+	prmt.b32 	%r1573, %r1410, %r1409, %r1571;
+	and.b32  	%r1574, %r1570, 34952;
+	shr.u32 	%r1575, %r1574, 1;
+	or.b32  	%r1576, %r1575, 12816;
+	prmt.b32 	%r1577, %r1572, %r1573, %r1576;
+	add.s32 	%r1578, %r1436, 36;
+	cvt.u64.u32 	%rd162, %r1578;
+	add.s64 	%rd163, %rd140, %rd162;
+	ld.shared.u16 	%r849, [%rd163];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r849; mov.b32 %r847, {a, a}; mov.b32 %r848, {b, b};}
+	// end inline asm
+	prmt.b32 	%r851, %r1567, %r1427, %r1426;
+	// begin inline asm
+	sub.rn.f16x2 %r850, %r851, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r853, %r850, %r847;
+	// end inline asm
+	prmt.b32 	%r857, %r1567, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r856, %r857, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r859, %r856, %r847;
+	// end inline asm
+	prmt.b32 	%r863, %r1577, %r1427, %r1426;
+	// begin inline asm
+	sub.rn.f16x2 %r862, %r863, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r865, %r862, %r847;
+	// end inline asm
+	prmt.b32 	%r869, %r1577, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r868, %r869, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r871, %r868, %r847;
+	// end inline asm
+	add.s32 	%r1579, %r1475, 128;
+	cvt.u64.u32 	%rd164, %r1579;
+	add.s64 	%rd165, %rd140, %rd164;
+	ld.shared.v4.u32 	{%r1580, %r1581, %r1582, %r1583}, [%rd165];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r810,%r853,%r816,%r859}, {%r1580,%r1581}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r822,%r865,%r828,%r871}, {%r1582,%r1583}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r887, [%rd151+56];
+	ld.shared.u32 	%r888, [%rd151+60];
+	// begin inline asm
+	shf.r.wrap.b32 %r886, %r887, %r888, %r1285;
+	// end inline asm
+	ld.shared.u32 	%r891, [%rd151+60];
+	ld.shared.u32 	%r892, [%rd151+64];
+	// begin inline asm
+	shf.r.wrap.b32 %r890, %r891, %r892, %r1285;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r894, %r886, %r886, %r603;
+	// end inline asm
+	and.b32  	%r1584, %r894, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r898, %r890, %r890, %r603;
+	// end inline asm
+	and.b32  	%r1585, %r898, 252645135;
+	shr.u32 	%r1586, %r1584, 4;
+	or.b32  	%r1587, %r1586, %r1584;
+	prmt.b32 	%r1588, %r1587, %r1403, %r1402;
+	and.b32  	%r1589, %r1588, 30583;
+	prmt.b32 	%r1590, %r1407, %r1406, %r1589;
+	prmt.b32 	%r1591, %r1410, %r1409, %r1589;
+	and.b32  	%r1592, %r1588, 34952;
+	shr.u32 	%r1593, %r1592, 1;
+	or.b32  	%r1594, %r1593, 12816;
+	prmt.b32 	%r1595, %r1590, %r1591, %r1594;
+	shr.u32 	%r1596, %r1585, 4;
+	or.b32  	%r1597, %r1596, %r1585;
+	prmt.b32 	%r1598, %r1597, %r1403, %r1402;
+	and.b32  	%r1599, %r1598, 30583;
+	prmt.b32 	%r1600, %r1407, %r1406, %r1599;
+	prmt.b32 	%r1601, %r1410, %r1409, %r1599;
+	and.b32  	%r1602, %r1598, 34952;
+	shr.u32 	%r1603, %r1602, 1;
+	or.b32  	%r1604, %r1603, 12816;
+	prmt.b32 	%r1605, %r1600, %r1601, %r1604;
+	add.s32 	%r1606, %r1391, 54;
+	cvt.u64.u32 	%rd166, %r1606;
+	add.s64 	%rd167, %rd140, %rd166;
+	ld.shared.u16 	%r904, [%rd167];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r904; mov.b32 %r902, {a, a}; mov.b32 %r903, {b, b};}
+	// end inline asm
+	prmt.b32 	%r906, %r1595, %r1427, %r1426;
+	// begin inline asm
+	sub.rn.f16x2 %r905, %r906, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r908, %r905, %r902;
+	// end inline asm
+	prmt.b32 	%r912, %r1595, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r911, %r912, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r914, %r911, %r902;
+	// end inline asm
+	prmt.b32 	%r918, %r1605, %r1427, %r1426;
+	// begin inline asm
+	sub.rn.f16x2 %r917, %r918, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r920, %r917, %r902;
+	// end inline asm
+	prmt.b32 	%r924, %r1605, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r923, %r924, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r926, %r923, %r902;
+	// end inline asm
+	ld.shared.u32 	%r930, [%rd155+56];
+	ld.shared.u32 	%r931, [%rd155+60];
+	// begin inline asm
+	shf.r.wrap.b32 %r929, %r930, %r931, %r1328;
+	// end inline asm
+	ld.shared.u32 	%r934, [%rd155+60];
+	ld.shared.u32 	%r935, [%rd155+64];
+	// begin inline asm
+	shf.r.wrap.b32 %r933, %r934, %r935, %r1328;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r937, %r929, %r929, %r603;
+	// end inline asm
+	and.b32  	%r1607, %r937, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r941, %r933, %r933, %r603;
+	// end inline asm
+	and.b32  	%r1608, %r941, 252645135;
+	shr.u32 	%r1609, %r1607, 4;
+	or.b32  	%r1610, %r1609, %r1607;
+	prmt.b32 	%r1611, %r1610, %r1403, %r1402;
+	and.b32  	%r1612, %r1611, 30583;
+	prmt.b32 	%r1613, %r1407, %r1406, %r1612;
+	prmt.b32 	%r1614, %r1410, %r1409, %r1612;
+	and.b32  	%r1615, %r1611, 34952;
+	shr.u32 	%r1616, %r1615, 1;
+	or.b32  	%r1617, %r1616, 12816;
+	prmt.b32 	%r1618, %r1613, %r1614, %r1617;
+	shr.u32 	%r1619, %r1608, 4;
+	or.b32  	%r1620, %r1619, %r1608;
+	prmt.b32 	%r1621, %r1620, %r1403, %r1402;
+	and.b32  	%r1622, %r1621, 30583;
+	prmt.b32 	%r1623, %r1407, %r1406, %r1622;
+	prmt.b32 	%r1624, %r1410, %r1409, %r1622;
+	and.b32  	%r1625, %r1621, 34952;
+	shr.u32 	%r1626, %r1625, 1;
+	or.b32  	%r1627, %r1626, 12816;
+	prmt.b32 	%r1628, %r1623, %r1624, %r1627;
+	add.s32 	%r1629, %r1436, 54;
+	cvt.u64.u32 	%rd168, %r1629;
+	add.s64 	%rd169, %rd140, %rd168;
+	ld.shared.u16 	%r947, [%rd169];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r947; mov.b32 %r945, {a, a}; mov.b32 %r946, {b, b};}
+	// end inline asm
+	prmt.b32 	%r949, %r1618, %r1427, %r1426;
+	// begin inline asm
+	sub.rn.f16x2 %r948, %r949, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r951, %r948, %r945;
+	// end inline asm
+	prmt.b32 	%r955, %r1618, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r954, %r955, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r957, %r954, %r945;
+	// end inline asm
+	prmt.b32 	%r961, %r1628, %r1427, %r1426;
+	// begin inline asm
+	sub.rn.f16x2 %r960, %r961, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r963, %r960, %r945;
+	// end inline asm
+	prmt.b32 	%r967, %r1628, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r966, %r967, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r969, %r966, %r945;
+	// end inline asm
+	add.s32 	%r1630, %r1475, 192;
+	cvt.u64.u32 	%rd170, %r1630;
+	add.s64 	%rd171, %rd140, %rd170;
+	ld.shared.v4.u32 	{%r1631, %r1632, %r1633, %r1634}, [%rd171];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r908,%r951,%r914,%r957}, {%r1631,%r1632}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r920,%r963,%r926,%r969}, {%r1633,%r1634}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r985, [%rd141+72];
+	ld.shared.u32 	%r986, [%rd141+76];
+	// begin inline asm
+	shf.r.wrap.b32 %r984, %r985, %r986, %r1187;
+	// end inline asm
+	ld.shared.u32 	%r989, [%rd141+76];
+	ld.shared.u32 	%r990, [%rd141+80];
+	// begin inline asm
+	shf.r.wrap.b32 %r988, %r989, %r990, %r1187;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r992, %r984, %r984, %r603;
+	// end inline asm
+	and.b32  	%r1635, %r992, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r996, %r988, %r988, %r603;
+	// end inline asm
+	and.b32  	%r1636, %r996, 252645135;
+	shr.u32 	%r1637, %r1635, 4;
+	or.b32  	%r1638, %r1637, %r1635;
+	prmt.b32 	%r1639, %r1638, %r1403, %r1402;
+	and.b32  	%r1640, %r1639, 30583;
+	prmt.b32 	%r1641, %r1407, %r1406, %r1640;
+	prmt.b32 	%r1642, %r1410, %r1409, %r1640;
+	and.b32  	%r1643, %r1639, 34952;
+	shr.u32 	%r1644, %r1643, 1;
+	or.b32  	%r1645, %r1644, 12816;
+	prmt.b32 	%r1646, %r1641, %r1642, %r1645;
+	shr.u32 	%r1647, %r1636, 4;
+	or.b32  	%r1648, %r1647, %r1636;
+	prmt.b32 	%r1649, %r1648, %r1403, %r1402;
+	and.b32  	%r1650, %r1649, 30583;
+	prmt.b32 	%r1651, %r1407, %r1406, %r1650;
+	prmt.b32 	%r1652, %r1410, %r1409, %r1650;
+	and.b32  	%r1653, %r1649, 34952;
+	shr.u32 	%r1654, %r1653, 1;
+	or.b32  	%r1655, %r1654, 12816;
+	prmt.b32 	%r1656, %r1651, %r1652, %r1655;
+	add.s32 	%r1657, %r1391, 72;
+	cvt.u64.u32 	%rd172, %r1657;
+	add.s64 	%rd173, %rd140, %rd172;
+	ld.shared.u16 	%r1002, [%rd173];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1002; mov.b32 %r1000, {a, a}; mov.b32 %r1001, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1004, %r1646, %r1427, %r1426;
+	// begin inline asm
+	sub.rn.f16x2 %r1003, %r1004, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1006, %r1003, %r1000;
+	// end inline asm
+	prmt.b32 	%r1010, %r1646, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r1009, %r1010, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1012, %r1009, %r1000;
+	// end inline asm
+	prmt.b32 	%r1016, %r1656, %r1427, %r1426;
+	// begin inline asm
+	sub.rn.f16x2 %r1015, %r1016, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1018, %r1015, %r1000;
+	// end inline asm
+	prmt.b32 	%r1022, %r1656, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r1021, %r1022, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1024, %r1021, %r1000;
+	// end inline asm
+	ld.shared.u32 	%r1028, [%rd145+72];
+	ld.shared.u32 	%r1029, [%rd145+76];
+	// begin inline asm
+	shf.r.wrap.b32 %r1027, %r1028, %r1029, %r1230;
+	// end inline asm
+	ld.shared.u32 	%r1032, [%rd145+76];
+	ld.shared.u32 	%r1033, [%rd145+80];
+	// begin inline asm
+	shf.r.wrap.b32 %r1031, %r1032, %r1033, %r1230;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1035, %r1027, %r1027, %r603;
+	// end inline asm
+	and.b32  	%r1658, %r1035, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1039, %r1031, %r1031, %r603;
+	// end inline asm
+	and.b32  	%r1659, %r1039, 252645135;
+	shr.u32 	%r1660, %r1658, 4;
+	or.b32  	%r1661, %r1660, %r1658;
+	prmt.b32 	%r1662, %r1661, %r1403, %r1402;
+	and.b32  	%r1663, %r1662, 30583;
+	prmt.b32 	%r1664, %r1407, %r1406, %r1663;
+	prmt.b32 	%r1665, %r1410, %r1409, %r1663;
+	and.b32  	%r1666, %r1662, 34952;
+	shr.u32 	%r1667, %r1666, 1;
+	or.b32  	%r1668, %r1667, 12816;
+	prmt.b32 	%r1669, %r1664, %r1665, %r1668;
+	shr.u32 	%r1670, %r1659, 4;
+	or.b32  	%r1671, %r1670, %r1659;
+	prmt.b32 	%r1672, %r1671, %r1403, %r1402;
+	and.b32  	%r1673, %r1672, 30583;
+	prmt.b32 	%r1674, %r1407, %r1406, %r1673;
+	prmt.b32 	%r1675, %r1410, %r1409, %r1673;
+	and.b32  	%r1676, %r1672, 34952;
+	shr.u32 	%r1677, %r1676, 1;
+	or.b32  	%r1678, %r1677, 12816;
+	prmt.b32 	%r1679, %r1674, %r1675, %r1678;
+	add.s32 	%r1680, %r1436, 72;
+	cvt.u64.u32 	%rd174, %r1680;
+	add.s64 	%rd175, %rd140, %rd174;
+	ld.shared.u16 	%r1045, [%rd175];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1045; mov.b32 %r1043, {a, a}; mov.b32 %r1044, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1047, %r1669, %r1427, %r1426;
+	// begin inline asm
+	sub.rn.f16x2 %r1046, %r1047, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1049, %r1046, %r1043;
+	// end inline asm
+	prmt.b32 	%r1053, %r1669, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r1052, %r1053, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1055, %r1052, %r1043;
+	// end inline asm
+	prmt.b32 	%r1059, %r1679, %r1427, %r1426;
+	// begin inline asm
+	sub.rn.f16x2 %r1058, %r1059, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1061, %r1058, %r1043;
+	// end inline asm
+	prmt.b32 	%r1065, %r1679, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r1064, %r1065, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1067, %r1064, %r1043;
+	// end inline asm
+	add.s32 	%r1681, %r1475, 256;
+	cvt.u64.u32 	%rd176, %r1681;
+	add.s64 	%rd177, %rd140, %rd176;
+	ld.shared.v4.u32 	{%r1682, %r1683, %r1684, %r1685}, [%rd177];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1006,%r1049,%r1012,%r1055}, {%r1682,%r1683}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1018,%r1061,%r1024,%r1067}, {%r1684,%r1685}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r1083, [%rd151+92];
+	ld.shared.u32 	%r1084, [%rd151+96];
+	// begin inline asm
+	shf.r.wrap.b32 %r1082, %r1083, %r1084, %r1285;
+	// end inline asm
+	ld.shared.u32 	%r1087, [%rd151+96];
+	ld.shared.u32 	%r1088, [%rd151+100];
+	// begin inline asm
+	shf.r.wrap.b32 %r1086, %r1087, %r1088, %r1285;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1090, %r1082, %r1082, %r603;
+	// end inline asm
+	and.b32  	%r1686, %r1090, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1094, %r1086, %r1086, %r603;
+	// end inline asm
+	and.b32  	%r1687, %r1094, 252645135;
+	shr.u32 	%r1688, %r1686, 4;
+	or.b32  	%r1689, %r1688, %r1686;
+	prmt.b32 	%r1690, %r1689, %r1403, %r1402;
+	and.b32  	%r1691, %r1690, 30583;
+	prmt.b32 	%r1692, %r1407, %r1406, %r1691;
+	prmt.b32 	%r1693, %r1410, %r1409, %r1691;
+	and.b32  	%r1694, %r1690, 34952;
+	shr.u32 	%r1695, %r1694, 1;
+	or.b32  	%r1696, %r1695, 12816;
+	prmt.b32 	%r1697, %r1692, %r1693, %r1696;
+	shr.u32 	%r1698, %r1687, 4;
+	or.b32  	%r1699, %r1698, %r1687;
+	prmt.b32 	%r1700, %r1699, %r1403, %r1402;
+	and.b32  	%r1701, %r1700, 30583;
+	prmt.b32 	%r1702, %r1407, %r1406, %r1701;
+	prmt.b32 	%r1703, %r1410, %r1409, %r1701;
+	and.b32  	%r1704, %r1700, 34952;
+	shr.u32 	%r1705, %r1704, 1;
+	or.b32  	%r1706, %r1705, 12816;
+	prmt.b32 	%r1707, %r1702, %r1703, %r1706;
+	add.s32 	%r1708, %r1391, 90;
+	cvt.u64.u32 	%rd178, %r1708;
+	add.s64 	%rd179, %rd140, %rd178;
+	ld.shared.u16 	%r1100, [%rd179];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1100; mov.b32 %r1098, {a, a}; mov.b32 %r1099, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1102, %r1697, %r1427, %r1426;
+	// begin inline asm
+	sub.rn.f16x2 %r1101, %r1102, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1104, %r1101, %r1098;
+	// end inline asm
+	prmt.b32 	%r1108, %r1697, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r1107, %r1108, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1110, %r1107, %r1098;
+	// end inline asm
+	prmt.b32 	%r1114, %r1707, %r1427, %r1426;
+	// begin inline asm
+	sub.rn.f16x2 %r1113, %r1114, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1116, %r1113, %r1098;
+	// end inline asm
+	prmt.b32 	%r1120, %r1707, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r1119, %r1120, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1122, %r1119, %r1098;
+	// end inline asm
+	ld.shared.u32 	%r1126, [%rd155+92];
+	ld.shared.u32 	%r1127, [%rd155+96];
+	// begin inline asm
+	shf.r.wrap.b32 %r1125, %r1126, %r1127, %r1328;
+	// end inline asm
+	ld.shared.u32 	%r1130, [%rd155+96];
+	ld.shared.u32 	%r1131, [%rd155+100];
+	// begin inline asm
+	shf.r.wrap.b32 %r1129, %r1130, %r1131, %r1328;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1133, %r1125, %r1125, %r603;
+	// end inline asm
+	and.b32  	%r1709, %r1133, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1137, %r1129, %r1129, %r603;
+	// end inline asm
+	and.b32  	%r1710, %r1137, 252645135;
+	shr.u32 	%r1711, %r1709, 4;
+	or.b32  	%r1712, %r1711, %r1709;
+	prmt.b32 	%r1713, %r1712, %r1403, %r1402;
+	and.b32  	%r1714, %r1713, 30583;
+	prmt.b32 	%r1715, %r1407, %r1406, %r1714;
+	prmt.b32 	%r1716, %r1410, %r1409, %r1714;
+	and.b32  	%r1717, %r1713, 34952;
+	shr.u32 	%r1718, %r1717, 1;
+	or.b32  	%r1719, %r1718, 12816;
+	prmt.b32 	%r1720, %r1715, %r1716, %r1719;
+	shr.u32 	%r1721, %r1710, 4;
+	or.b32  	%r1722, %r1721, %r1710;
+	prmt.b32 	%r1723, %r1722, %r1403, %r1402;
+	and.b32  	%r1724, %r1723, 30583;
+	prmt.b32 	%r1725, %r1407, %r1406, %r1724;
+	prmt.b32 	%r1726, %r1410, %r1409, %r1724;
+	and.b32  	%r1727, %r1723, 34952;
+	shr.u32 	%r1728, %r1727, 1;
+	or.b32  	%r1729, %r1728, 12816;
+	prmt.b32 	%r1730, %r1725, %r1726, %r1729;
+	add.s32 	%r1731, %r1436, 90;
+	cvt.u64.u32 	%rd180, %r1731;
+	add.s64 	%rd181, %rd140, %rd180;
+	ld.shared.u16 	%r1143, [%rd181];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1143; mov.b32 %r1141, {a, a}; mov.b32 %r1142, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1145, %r1720, %r1427, %r1426;
+	// begin inline asm
+	sub.rn.f16x2 %r1144, %r1145, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1147, %r1144, %r1141;
+	// end inline asm
+	prmt.b32 	%r1151, %r1720, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r1150, %r1151, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1153, %r1150, %r1141;
+	// end inline asm
+	prmt.b32 	%r1157, %r1730, %r1427, %r1426;
+	// begin inline asm
+	sub.rn.f16x2 %r1156, %r1157, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1159, %r1156, %r1141;
+	// end inline asm
+	prmt.b32 	%r1163, %r1730, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r1162, %r1163, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1165, %r1162, %r1141;
+	// end inline asm
+	add.s32 	%r1732, %r1475, 320;
+	cvt.u64.u32 	%rd182, %r1732;
+	add.s64 	%rd183, %rd140, %rd182;
+	ld.shared.v4.u32 	{%r1733, %r1734, %r1735, %r1736}, [%rd183];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1104,%r1147,%r1110,%r1153}, {%r1733,%r1734}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1116,%r1159,%r1122,%r1165}, {%r1735,%r1736}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r1181, [%rd141+108];
+	ld.shared.u32 	%r1182, [%rd141+112];
+	// begin inline asm
+	shf.r.wrap.b32 %r1180, %r1181, %r1182, %r1187;
+	// end inline asm
+	ld.shared.u32 	%r1185, [%rd141+112];
+	ld.shared.u32 	%r1186, [%rd141+116];
+	// begin inline asm
+	shf.r.wrap.b32 %r1184, %r1185, %r1186, %r1187;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1188, %r1180, %r1180, %r603;
+	// end inline asm
+	and.b32  	%r1737, %r1188, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1192, %r1184, %r1184, %r603;
+	// end inline asm
+	and.b32  	%r1738, %r1192, 252645135;
+	shr.u32 	%r1739, %r1737, 4;
+	or.b32  	%r1740, %r1739, %r1737;
+	prmt.b32 	%r1741, %r1740, %r1403, %r1402;
+	and.b32  	%r1742, %r1741, 30583;
+	prmt.b32 	%r1743, %r1407, %r1406, %r1742;
+	prmt.b32 	%r1744, %r1410, %r1409, %r1742;
+	and.b32  	%r1745, %r1741, 34952;
+	shr.u32 	%r1746, %r1745, 1;
+	or.b32  	%r1747, %r1746, 12816;
+	prmt.b32 	%r1748, %r1743, %r1744, %r1747;
+	shr.u32 	%r1749, %r1738, 4;
+	or.b32  	%r1750, %r1749, %r1738;
+	prmt.b32 	%r1751, %r1750, %r1403, %r1402;
+	and.b32  	%r1752, %r1751, 30583;
+	prmt.b32 	%r1753, %r1407, %r1406, %r1752;
+	prmt.b32 	%r1754, %r1410, %r1409, %r1752;
+	and.b32  	%r1755, %r1751, 34952;
+	shr.u32 	%r1756, %r1755, 1;
+	or.b32  	%r1757, %r1756, 12816;
+	prmt.b32 	%r1758, %r1753, %r1754, %r1757;
+	add.s32 	%r1759, %r1391, 108;
+	cvt.u64.u32 	%rd184, %r1759;
+	add.s64 	%rd185, %rd140, %rd184;
+	ld.shared.u16 	%r1198, [%rd185];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1198; mov.b32 %r1196, {a, a}; mov.b32 %r1197, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1200, %r1748, %r1427, %r1426;
+	// begin inline asm
+	sub.rn.f16x2 %r1199, %r1200, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1202, %r1199, %r1196;
+	// end inline asm
+	prmt.b32 	%r1206, %r1748, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r1205, %r1206, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1208, %r1205, %r1196;
+	// end inline asm
+	prmt.b32 	%r1212, %r1758, %r1427, %r1426;
+	// begin inline asm
+	sub.rn.f16x2 %r1211, %r1212, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1214, %r1211, %r1196;
+	// end inline asm
+	prmt.b32 	%r1218, %r1758, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r1217, %r1218, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1220, %r1217, %r1196;
+	// end inline asm
+	ld.shared.u32 	%r1224, [%rd145+108];
+	ld.shared.u32 	%r1225, [%rd145+112];
+	// begin inline asm
+	shf.r.wrap.b32 %r1223, %r1224, %r1225, %r1230;
+	// end inline asm
+	ld.shared.u32 	%r1228, [%rd145+112];
+	ld.shared.u32 	%r1229, [%rd145+116];
+	// begin inline asm
+	shf.r.wrap.b32 %r1227, %r1228, %r1229, %r1230;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1231, %r1223, %r1223, %r603;
+	// end inline asm
+	and.b32  	%r1760, %r1231, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1235, %r1227, %r1227, %r603;
+	// end inline asm
+	and.b32  	%r1761, %r1235, 252645135;
+	shr.u32 	%r1762, %r1760, 4;
+	or.b32  	%r1763, %r1762, %r1760;
+	prmt.b32 	%r1764, %r1763, %r1403, %r1402;
+	and.b32  	%r1765, %r1764, 30583;
+	prmt.b32 	%r1766, %r1407, %r1406, %r1765;
+	prmt.b32 	%r1767, %r1410, %r1409, %r1765;
+	and.b32  	%r1768, %r1764, 34952;
+	shr.u32 	%r1769, %r1768, 1;
+	or.b32  	%r1770, %r1769, 12816;
+	prmt.b32 	%r1771, %r1766, %r1767, %r1770;
+	shr.u32 	%r1772, %r1761, 4;
+	or.b32  	%r1773, %r1772, %r1761;
+	prmt.b32 	%r1774, %r1773, %r1403, %r1402;
+	and.b32  	%r1775, %r1774, 30583;
+	prmt.b32 	%r1776, %r1407, %r1406, %r1775;
+	prmt.b32 	%r1777, %r1410, %r1409, %r1775;
+	and.b32  	%r1778, %r1774, 34952;
+	shr.u32 	%r1779, %r1778, 1;
+	or.b32  	%r1780, %r1779, 12816;
+	prmt.b32 	%r1781, %r1776, %r1777, %r1780;
+	add.s32 	%r1782, %r1436, 108;
+	cvt.u64.u32 	%rd186, %r1782;
+	add.s64 	%rd187, %rd140, %rd186;
+	ld.shared.u16 	%r1241, [%rd187];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1241; mov.b32 %r1239, {a, a}; mov.b32 %r1240, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1243, %r1771, %r1427, %r1426;
+	// begin inline asm
+	sub.rn.f16x2 %r1242, %r1243, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1245, %r1242, %r1239;
+	// end inline asm
+	prmt.b32 	%r1249, %r1771, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r1248, %r1249, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1251, %r1248, %r1239;
+	// end inline asm
+	prmt.b32 	%r1255, %r1781, %r1427, %r1426;
+	// begin inline asm
+	sub.rn.f16x2 %r1254, %r1255, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1257, %r1254, %r1239;
+	// end inline asm
+	prmt.b32 	%r1261, %r1781, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r1260, %r1261, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1263, %r1260, %r1239;
+	// end inline asm
+	add.s32 	%r1783, %r1475, 384;
+	cvt.u64.u32 	%rd188, %r1783;
+	add.s64 	%rd189, %rd140, %rd188;
+	ld.shared.v4.u32 	{%r1784, %r1785, %r1786, %r1787}, [%rd189];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1202,%r1245,%r1208,%r1251}, {%r1784,%r1785}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1214,%r1257,%r1220,%r1263}, {%r1786,%r1787}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r1279, [%rd151+128];
+	ld.shared.u32 	%r1280, [%rd151+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r1278, %r1279, %r1280, %r1285;
+	// end inline asm
+	ld.shared.u32 	%r1283, [%rd151+132];
+	ld.shared.u32 	%r1284, [%rd151+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r1282, %r1283, %r1284, %r1285;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1286, %r1278, %r1278, %r603;
+	// end inline asm
+	and.b32  	%r1788, %r1286, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1290, %r1282, %r1282, %r603;
+	// end inline asm
+	and.b32  	%r1789, %r1290, 252645135;
+	shr.u32 	%r1790, %r1788, 4;
+	or.b32  	%r1791, %r1790, %r1788;
+	prmt.b32 	%r1792, %r1791, %r1403, %r1402;
+	and.b32  	%r1793, %r1792, 30583;
+	prmt.b32 	%r1794, %r1407, %r1406, %r1793;
+	prmt.b32 	%r1795, %r1410, %r1409, %r1793;
+	and.b32  	%r1796, %r1792, 34952;
+	shr.u32 	%r1797, %r1796, 1;
+	or.b32  	%r1798, %r1797, 12816;
+	prmt.b32 	%r1799, %r1794, %r1795, %r1798;
+	shr.u32 	%r1800, %r1789, 4;
+	or.b32  	%r1801, %r1800, %r1789;
+	prmt.b32 	%r1802, %r1801, %r1403, %r1402;
+	and.b32  	%r1803, %r1802, 30583;
+	prmt.b32 	%r1804, %r1407, %r1406, %r1803;
+	prmt.b32 	%r1805, %r1410, %r1409, %r1803;
+	and.b32  	%r1806, %r1802, 34952;
+	shr.u32 	%r1807, %r1806, 1;
+	or.b32  	%r1808, %r1807, 12816;
+	prmt.b32 	%r1809, %r1804, %r1805, %r1808;
+	add.s32 	%r1810, %r1391, 126;
+	cvt.u64.u32 	%rd190, %r1810;
+	add.s64 	%rd191, %rd140, %rd190;
+	ld.shared.u16 	%r1296, [%rd191];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1296; mov.b32 %r1294, {a, a}; mov.b32 %r1295, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1298, %r1799, %r1427, %r1426;
+	// begin inline asm
+	sub.rn.f16x2 %r1297, %r1298, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1300, %r1297, %r1294;
+	// end inline asm
+	prmt.b32 	%r1304, %r1799, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r1303, %r1304, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1306, %r1303, %r1294;
+	// end inline asm
+	prmt.b32 	%r1310, %r1809, %r1427, %r1426;
+	// begin inline asm
+	sub.rn.f16x2 %r1309, %r1310, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1312, %r1309, %r1294;
+	// end inline asm
+	prmt.b32 	%r1316, %r1809, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r1315, %r1316, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1318, %r1315, %r1294;
+	// end inline asm
+	ld.shared.u32 	%r1322, [%rd155+128];
+	ld.shared.u32 	%r1323, [%rd155+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r1321, %r1322, %r1323, %r1328;
+	// end inline asm
+	ld.shared.u32 	%r1326, [%rd155+132];
+	ld.shared.u32 	%r1327, [%rd155+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r1325, %r1326, %r1327, %r1328;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1329, %r1321, %r1321, %r603;
+	// end inline asm
+	and.b32  	%r1811, %r1329, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1333, %r1325, %r1325, %r603;
+	// end inline asm
+	and.b32  	%r1812, %r1333, 252645135;
+	shr.u32 	%r1813, %r1811, 4;
+	or.b32  	%r1814, %r1813, %r1811;
+	prmt.b32 	%r1815, %r1814, %r1403, %r1402;
+	and.b32  	%r1816, %r1815, 30583;
+	prmt.b32 	%r1817, %r1407, %r1406, %r1816;
+	prmt.b32 	%r1818, %r1410, %r1409, %r1816;
+	and.b32  	%r1819, %r1815, 34952;
+	shr.u32 	%r1820, %r1819, 1;
+	or.b32  	%r1821, %r1820, 12816;
+	prmt.b32 	%r1822, %r1817, %r1818, %r1821;
+	shr.u32 	%r1823, %r1812, 4;
+	or.b32  	%r1824, %r1823, %r1812;
+	prmt.b32 	%r1825, %r1824, %r1403, %r1402;
+	and.b32  	%r1826, %r1825, 30583;
+	prmt.b32 	%r1827, %r1407, %r1406, %r1826;
+	prmt.b32 	%r1828, %r1410, %r1409, %r1826;
+	and.b32  	%r1829, %r1825, 34952;
+	shr.u32 	%r1830, %r1829, 1;
+	or.b32  	%r1831, %r1830, 12816;
+	prmt.b32 	%r1832, %r1827, %r1828, %r1831;
+	add.s32 	%r1833, %r1436, 126;
+	cvt.u64.u32 	%rd192, %r1833;
+	add.s64 	%rd193, %rd140, %rd192;
+	ld.shared.u16 	%r1339, [%rd193];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1339; mov.b32 %r1337, {a, a}; mov.b32 %r1338, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1341, %r1822, %r1427, %r1426;
+	// begin inline asm
+	sub.rn.f16x2 %r1340, %r1341, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1343, %r1340, %r1337;
+	// end inline asm
+	prmt.b32 	%r1347, %r1822, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r1346, %r1347, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1349, %r1346, %r1337;
+	// end inline asm
+	prmt.b32 	%r1353, %r1832, %r1427, %r1426;
+	// begin inline asm
+	sub.rn.f16x2 %r1352, %r1353, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1355, %r1352, %r1337;
+	// end inline asm
+	prmt.b32 	%r1359, %r1832, %r1427, %r1428;
+	// begin inline asm
+	sub.rn.f16x2 %r1358, %r1359, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1361, %r1358, %r1337;
+	// end inline asm
+	add.s32 	%r1834, %r1475, 448;
+	cvt.u64.u32 	%rd194, %r1834;
+	add.s64 	%rd195, %rd140, %rd194;
+	ld.shared.v4.u32 	{%r1835, %r1836, %r1837, %r1838}, [%rd195];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1300,%r1343,%r1306,%r1349}, {%r1835,%r1836}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1312,%r1355,%r1318,%r1361}, {%r1837,%r1838}, {%f304,%f305,%f306,%f307};
+	// end inline asm
 
-	setp.eq.s32 	%p27, %r29, 3;
-	mad.lo.s32 	%r1483, %r1475, -144, %r28;
-	min.s32 	%r1484, %r1483, 144;
-	mul.lo.s32 	%r1485, %r1475, 144;
-	add.s32 	%r1490, %r141, %r1622;
-	add.s32 	%r1491, %r1485, %r57;
-	and.b32  	%r1492, %r1491, 31;
-	add.s32 	%r1493, %r1485, %r30;
-	sub.s32 	%r1494, %r1493, %r1492;
-	cvt.s64.s32 	%rd118, %r1494;
-	sub.s32 	%r1495, %r1484, %r30;
-	add.s32 	%r62, %r1495, %r1492;
-	min.s32 	%r1496, %r62, 16;
-	max.s32 	%r1477, %r1496, 0;
-	add.s64 	%rd119, %rd9, %rd118;
-	add.s64 	%rd115, %rd19, %rd119;
-	mad.lo.s32 	%r1476, %r1103, 176, %r1490;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1476], [%rd115], 16, %r1477;
-	// end inline asm
-	add.s32 	%r1499, %r62, -64;
-	min.s32 	%r1500, %r1499, 16;
-	max.s32 	%r1479, %r1500, 0;
-	add.s32 	%r1478, %r1476, 64;
-	add.s64 	%rd116, %rd115, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1478], [%rd116], 16, %r1479;
-	// end inline asm
-	@%p27 bra 	$L__BB0_30;
+$L__BB0_53:
+	setp.lt.u32 	%p53, %r5, 512;
+	bar.sync 	0;
+	add.s32 	%r1843, %r2062, %r586;
+	setp.gt.s32 	%p54, %r26, %r1843;
+	and.pred  	%p55, %p54, %p53;
+	@%p55 bra 	$L__BB0_54;
+	bra.uni 	$L__BB0_70;
 
-	add.s32 	%r1503, %r62, -128;
-	min.s32 	%r1504, %r1503, 16;
-	max.s32 	%r1502, %r1504, 0;
-	add.s32 	%r1501, %r1476, 128;
-	add.s64 	%rd120, %rd115, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1501], [%rd120], 16, %r1502;
-	// end inline asm
+$L__BB0_54:
+	shr.u32 	%r2064, %r5, 5;
 
-$L__BB0_30:
-	add.s32 	%r1525, %r1485, %r58;
-	and.b32  	%r1526, %r1525, 31;
-	sub.s32 	%r1530, %r1493, %r1526;
-	cvt.s64.s32 	%rd124, %r1530;
-	add.s32 	%r63, %r1495, %r1526;
-	add.s32 	%r1514, %r1476, 1408;
-	min.s32 	%r1540, %r63, 16;
-	max.s32 	%r1515, %r1540, 0;
-	add.s64 	%rd122, %rd20, %rd124;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1514], [%rd122], 16, %r1515;
-	// end inline asm
-	add.s32 	%r1541, %r63, -64;
-	min.s32 	%r1542, %r1541, 16;
-	max.s32 	%r1517, %r1542, 0;
-	add.s32 	%r1516, %r1476, 1472;
-	add.s64 	%rd123, %rd122, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1516], [%rd123], 16, %r1517;
-	// end inline asm
-	@%p27 bra 	$L__BB0_32;
-
-	add.s32 	%r1545, %r63, -128;
-	min.s32 	%r1546, %r1545, 16;
-	max.s32 	%r1544, %r1546, 0;
-	add.s32 	%r1543, %r1476, 1536;
-	add.s64 	%rd126, %rd122, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1543], [%rd126], 16, %r1544;
-	// end inline asm
-
-$L__BB0_32:
-	@%p18 bra 	$L__BB0_35;
-
-	add.s32 	%r1562, %r227, %r1622;
-	add.s32 	%r1624, %r1562, 2816;
-	shl.b32 	%r1566, %r178, 4;
-	and.b32  	%r1567, %r1566, -512;
-	or.b32  	%r1568, %r47, %r1567;
-	shl.b32 	%r1569, %r1621, 8;
-	add.s32 	%r1623, %r1568, %r1569;
-	mov.u32 	%r1625, 0;
-
-$L__BB0_34:
+$L__BB0_55:
 	.pragma "nounroll";
-	mul.wide.u32 	%rd130, %r1623, 2;
-	add.s64 	%rd129, %rd18, %rd130;
+	setp.lt.u32 	%p56, %r2064, 8;
+	selp.b64 	%rd196, %rd13, %rd267, %p56;
+	shl.b32 	%r1849, %r2064, 2;
+	and.b32  	%r1850, %r1849, 28;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1624], [%rd129], 16;
+	mov.b64 {%r1845,%r1846}, %rd196;
 	// end inline asm
-	add.s32 	%r1624, %r1624, 576;
-	add.s32 	%r1623, %r1623, %r106;
-	add.s32 	%r1625, %r1625, 1;
-	setp.lt.s32 	%p30, %r1625, %r107;
-	@%p30 bra 	$L__BB0_34;
+	mov.u32 	%r1851, 31;
+	mov.u32 	%r1852, -1;
+	shfl.sync.idx.b32 	%r1848|%p57, %r1846, %r1850, %r1851, %r1852;
+	shfl.sync.idx.b32 	%r1847|%p58, %r1845, %r1850, %r1851, %r1852;
+	// begin inline asm
+	mov.b64 %rd197, {%r1847,%r1848};
+	// end inline asm
+	and.b32  	%r1856, %r27, 2147483520;
+	or.b32  	%r1857, %r1856, 32;
+	mad.lo.s32 	%r1858, %r2064, %r1857, %r2063;
+	cvt.u32.u64 	%r1859, %rd197;
+	shl.b32 	%r1860, %r6, 1;
+	add.s32 	%r1861, %r2062, %r1860;
+	mul.lo.s32 	%r95, %r1861, 144;
+	add.s32 	%r1862, %r95, %r1859;
+	and.b32  	%r1863, %r1862, 31;
+	sub.s32 	%r1864, %r26, %r1861;
+	min.s32 	%r1865, %r1864, %r6;
+	mad.lo.s32 	%r96, %r1865, 144, %r1863;
+	mad.lo.s32 	%r1866, %r1861, -144, %r29;
+	add.s32 	%r1867, %r1866, %r1863;
+	min.s32 	%r97, %r96, %r1867;
+	sub.s32 	%r1868, %r95, %r1863;
+	cvt.s64.s32 	%rd22, %r1868;
+	cvt.u32.u64 	%r1869, %rd140;
+	add.s32 	%r98, %r1858, %r1869;
+	and.b32  	%r1872, %r73, 496;
+	add.s32 	%r1873, %r1872, 16;
+	setp.gt.s32 	%p59, %r1873, %r97;
+	@%p59 bra 	$L__BB0_57;
 
-$L__BB0_35:
+	cvt.u64.u32 	%rd200, %r1872;
+	add.s64 	%rd201, %rd200, %rd22;
+	add.s32 	%r1874, %r98, %r1872;
+	cvta.to.global.u64 	%rd202, %rd197;
+	add.s64 	%rd199, %rd202, %rd201;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1874], [%rd199], 16;
+	// end inline asm
+
+$L__BB0_57:
+	add.s32 	%r1881, %r1872, 528;
+	setp.gt.s32 	%p60, %r1881, %r97;
+	@%p60 bra 	$L__BB0_59;
+
+	or.b32  	%r1886, %r1872, 512;
+	cvt.u64.u32 	%rd204, %r1886;
+	add.s64 	%rd205, %rd204, %rd22;
+	add.s32 	%r1882, %r98, %r1886;
+	cvta.to.global.u64 	%rd206, %rd197;
+	add.s64 	%rd203, %rd206, %rd205;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1882], [%rd203], 16;
+	// end inline asm
+
+$L__BB0_59:
+	add.s32 	%r1890, %r1872, 1040;
+	setp.gt.s32 	%p61, %r1890, %r97;
+	@%p61 bra 	$L__BB0_61;
+
+	or.b32  	%r1895, %r1872, 1024;
+	cvt.u64.u32 	%rd208, %r1895;
+	add.s64 	%rd209, %rd208, %rd22;
+	add.s32 	%r1891, %r98, %r1895;
+	cvta.to.global.u64 	%rd210, %rd197;
+	add.s64 	%rd207, %rd210, %rd209;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1891], [%rd207], 16;
+	// end inline asm
+
+$L__BB0_61:
+	and.b32  	%r1896, %r97, -16;
+	add.s32 	%r2065, %r1896, %r1872;
+	setp.ge.s32 	%p62, %r2065, %r96;
+	@%p62 bra 	$L__BB0_69;
+
+	mad.lo.s32 	%r1906, %r6, %r2061, %r88;
+	not.b32 	%r1907, %r6;
+	max.s32 	%r1908, %r1906, %r1907;
+	mov.u32 	%r1912, -145;
+	sub.s32 	%r1913, %r1912, %r1872;
+	mad.lo.s32 	%r1914, %r1908, -144, %r1913;
+	add.s32 	%r1915, %r1914, %r1863;
+	sub.s32 	%r1917, %r1915, %r1896;
+	shr.u32 	%r1918, %r1917, 9;
+	add.s32 	%r1919, %r1918, 1;
+	and.b32  	%r99, %r1919, 3;
+	setp.eq.s32 	%p63, %r99, 0;
+	@%p63 bra 	$L__BB0_66;
+
+	add.s32 	%r1926, %r1896, %r1872;
+	cvt.s64.s32 	%rd212, %r1926;
+	add.s64 	%rd213, %rd212, %rd22;
+	sub.s32 	%r1927, %r97, %r1926;
+	max.s32 	%r1921, %r1927, 0;
+	add.s32 	%r1920, %r98, %r1926;
+	cvta.to.global.u64 	%rd214, %rd197;
+	add.s64 	%rd211, %rd214, %rd213;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1920], [%rd211], 16, %r1921;
+	// end inline asm
+	add.s32 	%r2065, %r1926, 512;
+	setp.eq.s32 	%p64, %r99, 1;
+	@%p64 bra 	$L__BB0_66;
+
+	add.s32 	%r1935, %r1926, 512;
+	cvt.s64.s32 	%rd216, %r1935;
+	add.s64 	%rd217, %rd216, %rd22;
+	sub.s32 	%r1936, %r97, %r1935;
+	max.s32 	%r1929, %r1936, 0;
+	add.s32 	%r1928, %r98, %r1935;
+	add.s64 	%rd215, %rd214, %rd217;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1928], [%rd215], 16, %r1929;
+	// end inline asm
+	add.s32 	%r2065, %r1926, 1024;
+	setp.eq.s32 	%p65, %r99, 2;
+	@%p65 bra 	$L__BB0_66;
+
+	cvt.s64.s32 	%rd220, %r2065;
+	add.s64 	%rd221, %rd220, %rd22;
+	sub.s32 	%r1939, %r97, %r2065;
+	max.s32 	%r1938, %r1939, 0;
+	add.s64 	%rd219, %rd214, %rd221;
+	add.s32 	%r1937, %r98, %r2065;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1937], [%rd219], 16, %r1938;
+	// end inline asm
+	add.s32 	%r2065, %r1926, 1536;
+
+$L__BB0_66:
+	mad.lo.s32 	%r1959, %r1861, 144, %r1859;
+	and.b32  	%r1960, %r1959, 31;
+	add.s32 	%r1961, %r1914, %r1960;
+	sub.s32 	%r1963, %r1961, %r1896;
+	setp.lt.u32 	%p66, %r1963, 1536;
+	@%p66 bra 	$L__BB0_69;
+
+	cvta.to.global.u64 	%rd23, %rd197;
+
+$L__BB0_68:
+	cvt.s64.s32 	%rd227, %r2065;
+	add.s64 	%rd228, %rd227, %rd22;
+	sub.s32 	%r1972, %r97, %r2065;
+	max.s32 	%r1965, %r1972, 0;
+	add.s64 	%rd223, %rd23, %rd228;
+	add.s32 	%r1964, %r98, %r2065;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1964], [%rd223], 16, %r1965;
+	// end inline asm
+	add.s32 	%r1973, %r2065, 512;
+	cvt.s64.s32 	%rd229, %r1973;
+	add.s64 	%rd230, %rd229, %rd22;
+	sub.s32 	%r1974, %r97, %r1973;
+	max.s32 	%r1967, %r1974, 0;
+	add.s32 	%r1966, %r98, %r1973;
+	add.s64 	%rd224, %rd23, %rd230;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1966], [%rd224], 16, %r1967;
+	// end inline asm
+	add.s32 	%r1975, %r2065, 1024;
+	cvt.s64.s32 	%rd231, %r1975;
+	add.s64 	%rd232, %rd231, %rd22;
+	sub.s32 	%r1976, %r97, %r1975;
+	max.s32 	%r1969, %r1976, 0;
+	add.s32 	%r1968, %r98, %r1975;
+	add.s64 	%rd225, %rd23, %rd232;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1968], [%rd225], 16, %r1969;
+	// end inline asm
+	add.s32 	%r1977, %r2065, 1536;
+	cvt.s64.s32 	%rd233, %r1977;
+	add.s64 	%rd234, %rd233, %rd22;
+	sub.s32 	%r1978, %r97, %r1977;
+	max.s32 	%r1971, %r1978, 0;
+	add.s32 	%r1970, %r98, %r1977;
+	add.s64 	%rd226, %rd23, %rd234;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1970], [%rd226], 16, %r1971;
+	// end inline asm
+	add.s32 	%r2065, %r2065, 2048;
+	setp.lt.s32 	%p67, %r2065, %r96;
+	@%p67 bra 	$L__BB0_68;
+
+$L__BB0_69:
+	add.s32 	%r2064, %r2064, %r6;
+	setp.lt.u32 	%p68, %r2064, 16;
+	@%p68 bra 	$L__BB0_55;
+
+$L__BB0_70:
+	shl.b32 	%r1982, %r6, 1;
+	add.s32 	%r1983, %r2062, %r1982;
+	sub.s32 	%r1984, %r26, %r1983;
+	min.s32 	%r1985, %r1984, %r6;
+	shl.b32 	%r1986, %r1985, 5;
+	setp.ge.s32 	%p70, %r5, %r1986;
+	or.pred  	%p71, %p70, %p44;
+	@%p71 bra 	$L__BB0_73;
+
+	shl.b32 	%r1993, %r1983, 8;
+	add.s32 	%r109, %r1993, %r72;
+	cvt.u32.u64 	%r1997, %rd140;
+	add.s32 	%r1998, %r73, %r1997;
+	mad.lo.s32 	%r1999, %r6, 2304, 2032;
+	and.b32  	%r2000, %r1999, -2048;
+	add.s32 	%r2001, %r1998, %r2000;
+	add.s32 	%r2002, %r2001, %r2063;
+	add.s32 	%r110, %r2002, 512;
+	or.b32  	%r111, %r28, 64;
+	mov.u32 	%r2067, 0;
+
+$L__BB0_72:
+	.pragma "nounroll";
+	mad.lo.s32 	%r2005, %r2067, %r148, %r109;
+	mad.lo.s32 	%r2004, %r2067, %r111, %r110;
+	mul.wide.u32 	%rd237, %r2005, 2;
+	add.s64 	%rd236, %rd20, %rd237;
+	// begin inline asm
+	cp.async.ca.shared.global [%r2004], [%rd236], 16;
+	// end inline asm
+	add.s32 	%r2067, %r2067, 1;
+	setp.lt.s32 	%p72, %r2067, %r149;
+	@%p72 bra 	$L__BB0_72;
+
+$L__BB0_73:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1621, %r1621, %r179;
-	shl.b32 	%r1577, %r241, 2;
-	add.s32 	%r1578, %r1577, %r133;
-	sub.s32 	%r1622, %r1578, %r1622;
-	setp.lt.s32 	%p31, %r1621, %r27;
-	@%p31 bra 	$L__BB0_27;
+	mad.lo.s32 	%r2006, %r6, 2304, 2032;
+	and.b32  	%r2007, %r2006, -2048;
+	or.b32  	%r2008, %r2007, 512;
+	or.b32  	%r2010, %r28, 64;
+	mad.lo.s32 	%r2011, %r149, %r2010, %r2008;
+	sub.s32 	%r2063, %r2011, %r2063;
+	add.s32 	%r2062, %r2062, %r6;
+	setp.lt.s32 	%p73, %r2062, %r26;
+	add.s32 	%r2061, %r2061, 1;
+	@%p73 bra 	$L__BB0_51;
 
-$L__BB0_36:
-	shr.u32 	%r1610, %r6, 5;
-	shl.b32 	%r1609, %r1610, 1;
-	mad.lo.s32 	%r1584, %r133, %r1609, %r224;
-	cvt.u64.u32 	%rd131, %r1584;
-	add.s64 	%rd133, %rd30, %rd131;
-	add.f32 	%f197, %f288, %f284;
-	add.f32 	%f198, %f289, %f285;
-	add.f32 	%f199, %f290, %f286;
-	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd133], {%f200, %f199, %f198, %f197};
+$L__BB0_74:
+	and.b32  	%r117, %r5, 31;
+	cvt.u64.u32 	%rd238, %r73;
+	mov.u64 	%rd239, shared;
+	add.s64 	%rd240, %rd239, %rd238;
+	add.f32 	%f205, %f303, %f307;
+	add.f32 	%f206, %f302, %f306;
+	add.f32 	%f207, %f301, %f305;
+	add.f32 	%f208, %f300, %f304;
+	st.shared.v4.f32 	[%rd240], {%f208, %f207, %f206, %f205};
 	bar.sync 	0;
-	setp.ne.s32 	%p32, %r1610, 0;
-	@%p32 bra 	$L__BB0_54;
+	shr.u32 	%r2014, %r5, 5;
+	setp.ne.s32 	%p74, %r2014, 0;
+	@%p74 bra 	$L__BB0_92;
 
-	setp.eq.s32 	%p33, %r179, 0;
-	mov.f32 	%f316, 0f00000000;
-	mov.f32 	%f317, %f316;
-	mov.f32 	%f318, %f316;
-	mov.f32 	%f319, %f316;
-	@%p33 bra 	$L__BB0_44;
+	setp.eq.s32 	%p75, %r6, 0;
+	mov.f32 	%f332, 0f00000000;
+	mov.f32 	%f333, %f332;
+	mov.f32 	%f334, %f332;
+	mov.f32 	%f335, %f332;
+	@%p75 bra 	$L__BB0_82;
 
-	mad.lo.s32 	%r75, %r107, 1152, 5632;
-	add.s32 	%r1590, %r179, -1;
-	and.b32  	%r1630, %r179, 3;
-	setp.lt.u32 	%p34, %r1590, 3;
-	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1628, 0;
-	mov.f32 	%f318, %f319;
-	mov.f32 	%f317, %f319;
-	mov.f32 	%f316, %f319;
-	@%p34 bra 	$L__BB0_41;
+	add.s32 	%r2020, %r6, -1;
+	and.b32  	%r2072, %r6, 3;
+	setp.lt.u32 	%p76, %r2020, 3;
+	mov.f32 	%f335, 0f00000000;
+	mov.u32 	%r2070, 0;
+	mov.f32 	%f334, %f335;
+	mov.f32 	%f333, %f335;
+	mov.f32 	%f332, %f335;
+	@%p76 bra 	$L__BB0_79;
 
-	sub.s32 	%r1627, %r179, %r1630;
+	sub.s32 	%r2069, %r6, %r2072;
 
-$L__BB0_40:
+$L__BB0_78:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1594, %r75, %r1628, %r224;
-	cvt.u64.u32 	%rd134, %r1594;
-	add.s64 	%rd136, %rd30, %rd134;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd136];
-	add.f32 	%f222, %f316, %f214;
-	add.f32 	%f223, %f317, %f215;
-	add.f32 	%f224, %f318, %f216;
-	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1595, %r1594, %r75;
-	cvt.u64.u32 	%rd137, %r1595;
-	add.s64 	%rd138, %rd30, %rd137;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd138];
-	add.f32 	%f234, %f222, %f226;
-	add.f32 	%f235, %f223, %f227;
-	add.f32 	%f236, %f224, %f228;
-	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1596, %r1595, %r75;
-	cvt.u64.u32 	%rd139, %r1596;
-	add.s64 	%rd140, %rd30, %rd139;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd140];
-	add.f32 	%f246, %f234, %f238;
-	add.f32 	%f247, %f235, %f239;
-	add.f32 	%f248, %f236, %f240;
-	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1597, %r1596, %r75;
-	cvt.u64.u32 	%rd141, %r1597;
-	add.s64 	%rd142, %rd30, %rd141;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd142];
-	add.f32 	%f316, %f246, %f250;
-	add.f32 	%f317, %f247, %f251;
-	add.f32 	%f318, %f248, %f252;
-	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1628, %r1628, 4;
-	add.s32 	%r1627, %r1627, -4;
-	setp.ne.s32 	%p35, %r1627, 0;
-	@%p35 bra 	$L__BB0_40;
+	shl.b32 	%r2024, %r2070, 5;
+	or.b32  	%r2025, %r2024, %r117;
+	shl.b32 	%r2026, %r2025, 4;
+	cvt.u64.u32 	%rd241, %r2026;
+	add.s64 	%rd243, %rd239, %rd241;
+	ld.shared.v4.f32 	{%f222, %f223, %f224, %f225}, [%rd243];
+	add.f32 	%f230, %f332, %f222;
+	add.f32 	%f231, %f333, %f223;
+	add.f32 	%f232, %f334, %f224;
+	add.f32 	%f233, %f335, %f225;
+	add.s32 	%r2027, %r2026, 512;
+	cvt.u64.u32 	%rd244, %r2027;
+	add.s64 	%rd245, %rd239, %rd244;
+	ld.shared.v4.f32 	{%f234, %f235, %f236, %f237}, [%rd245];
+	add.f32 	%f242, %f230, %f234;
+	add.f32 	%f243, %f231, %f235;
+	add.f32 	%f244, %f232, %f236;
+	add.f32 	%f245, %f233, %f237;
+	add.s32 	%r2028, %r2026, 1024;
+	cvt.u64.u32 	%rd246, %r2028;
+	add.s64 	%rd247, %rd239, %rd246;
+	ld.shared.v4.f32 	{%f246, %f247, %f248, %f249}, [%rd247];
+	add.f32 	%f254, %f242, %f246;
+	add.f32 	%f255, %f243, %f247;
+	add.f32 	%f256, %f244, %f248;
+	add.f32 	%f257, %f245, %f249;
+	add.s32 	%r2029, %r2026, 1536;
+	cvt.u64.u32 	%rd248, %r2029;
+	add.s64 	%rd249, %rd239, %rd248;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd249];
+	add.f32 	%f332, %f254, %f258;
+	add.f32 	%f333, %f255, %f259;
+	add.f32 	%f334, %f256, %f260;
+	add.f32 	%f335, %f257, %f261;
+	add.s32 	%r2070, %r2070, 4;
+	add.s32 	%r2069, %r2069, -4;
+	setp.ne.s32 	%p77, %r2069, 0;
+	@%p77 bra 	$L__BB0_78;
 
-$L__BB0_41:
-	setp.eq.s32 	%p36, %r1630, 0;
-	@%p36 bra 	$L__BB0_44;
+$L__BB0_79:
+	setp.eq.s32 	%p78, %r2072, 0;
+	@%p78 bra 	$L__BB0_82;
 
-	mad.lo.s32 	%r1629, %r1628, %r75, %r224;
+	shl.b32 	%r2030, %r2070, 9;
+	and.b32  	%r2033, %r73, 496;
+	or.b32  	%r2071, %r2033, %r2030;
 
-$L__BB0_43:
+$L__BB0_81:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd143, %r1629;
-	add.s64 	%rd145, %rd30, %rd143;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd145];
-	add.f32 	%f316, %f316, %f258;
-	add.f32 	%f317, %f317, %f259;
-	add.f32 	%f318, %f318, %f260;
-	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1629, %r1629, %r75;
-	add.s32 	%r1630, %r1630, -1;
-	setp.ne.s32 	%p37, %r1630, 0;
-	@%p37 bra 	$L__BB0_43;
+	cvt.u64.u32 	%rd250, %r2071;
+	add.s64 	%rd252, %rd239, %rd250;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd252];
+	add.f32 	%f332, %f332, %f266;
+	add.f32 	%f333, %f333, %f267;
+	add.f32 	%f334, %f334, %f268;
+	add.f32 	%f335, %f335, %f269;
+	add.s32 	%r2071, %r2071, 512;
+	add.s32 	%r2072, %r2072, -1;
+	setp.ne.s32 	%p79, %r2072, 0;
+	@%p79 bra 	$L__BB0_81;
 
-$L__BB0_44:
-	shl.b32 	%r1602, %r6, 1;
-	and.b32  	%r89, %r1602, 6;
-	setp.le.s32 	%p38, %r107, %r89;
-	setp.lt.s32 	%p39, %r25, 1;
-	or.pred  	%p40, %p38, %p39;
-	@%p40 bra 	$L__BB0_49;
+$L__BB0_82:
+	shl.b32 	%r2035, %r5, 1;
+	and.b32  	%r131, %r2035, 6;
+	setp.le.s32 	%p80, %r149, %r131;
+	setp.lt.s32 	%p81, %r24, 1;
+	or.pred  	%p82, %p80, %p81;
+	@%p82 bra 	$L__BB0_87;
 
-	setp.eq.s32 	%p50, %r109, 0;
-	mov.u32 	%r1611, %ctaid.z;
-	mad.lo.s32 	%r1604, %r107, %r1611, %r89;
-	mad.lo.s32 	%r90, %r1604, %r108, %r24;
-	@%p50 bra 	$L__BB0_47;
+	setp.eq.s32 	%p92, %r151, 0;
+	mov.u32 	%r2042, %ctaid.z;
+	mad.lo.s32 	%r2037, %r149, %r2042, %r131;
+	mad.lo.s32 	%r132, %r2037, %r150, %r23;
+	@%p92 bra 	$L__BB0_85;
 
-	setp.eq.s32 	%p42, %r109, 1;
-	mul.f32 	%f269, %f316, 0f3D922278;
-	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
-	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p42;
-	mul.f32 	%f267, %f272, 0fBFB8AA3B;
+	setp.eq.s32 	%p84, %r151, 1;
+	mul.f32 	%f277, %f332, 0f3D922278;
+	fma.rn.f32 	%f278, %f332, %f277, 0f3FCC422A;
+	mul.f32 	%f279, %f332, %f278;
+	selp.f32 	%f280, %f332, %f279, %p84;
+	mul.f32 	%f275, %f280, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f266, %f267;
+	ex2.approx.ftz.f32 %f274, %f275;
 	// end inline asm
-	add.f32 	%f273, %f266, 0f3F800000;
-	div.approx.f32 	%f274, %f316, %f273;
-	mul.f32 	%f268, %f318, %f274;
+	add.f32 	%f281, %f274, 0f3F800000;
+	div.approx.f32 	%f282, %f332, %f281;
+	mul.f32 	%f276, %f334, %f282;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs1, %f268;
+	cvt.rn.f16.f32 %rs1, %f276;
 	// end inline asm
-	mul.wide.u32 	%rd146, %r90, 2;
-	add.s64 	%rd147, %rd3, %rd146;
-	st.global.u16 	[%rd147], %rs1;
-	bra.uni 	$L__BB0_49;
+	mul.wide.u32 	%rd253, %r132, 2;
+	add.s64 	%rd254, %rd3, %rd253;
+	st.global.u16 	[%rd254], %rs1;
+	bra.uni 	$L__BB0_87;
 
-$L__BB0_47:
-	mul.wide.u32 	%rd148, %r90, 4;
-	add.s64 	%rd149, %rd3, %rd148;
-	st.global.f32 	[%rd149], %f316;
-	setp.lt.s32 	%p43, %r25, 9;
-	@%p43 bra 	$L__BB0_49;
+$L__BB0_85:
+	mul.wide.u32 	%rd255, %r132, 4;
+	add.s64 	%rd256, %rd3, %rd255;
+	st.global.f32 	[%rd256], %f332;
+	setp.lt.s32 	%p85, %r24, 9;
+	@%p85 bra 	$L__BB0_87;
 
-	add.s32 	%r1605, %r90, 8;
-	mul.wide.u32 	%rd150, %r1605, 4;
-	add.s64 	%rd151, %rd3, %rd150;
-	st.global.f32 	[%rd151], %f318;
+	add.s32 	%r2038, %r132, 8;
+	mul.wide.u32 	%rd257, %r2038, 4;
+	add.s64 	%rd258, %rd3, %rd257;
+	st.global.f32 	[%rd258], %f334;
 
-$L__BB0_49:
-	add.s32 	%r91, %r89, 1;
-	setp.le.s32 	%p45, %r107, %r91;
-	or.pred  	%p46, %p45, %p39;
-	@%p46 bra 	$L__BB0_54;
+$L__BB0_87:
+	add.s32 	%r133, %r131, 1;
+	setp.le.s32 	%p87, %r149, %r133;
+	or.pred  	%p88, %p87, %p81;
+	@%p88 bra 	$L__BB0_92;
 
-	setp.eq.s32 	%p51, %r109, 0;
-	mov.u32 	%r1612, %ctaid.z;
-	mad.lo.s32 	%r1607, %r107, %r1612, %r91;
-	mad.lo.s32 	%r92, %r1607, %r108, %r24;
-	@%p51 bra 	$L__BB0_52;
+	setp.eq.s32 	%p93, %r151, 0;
+	mov.u32 	%r2043, %ctaid.z;
+	mad.lo.s32 	%r2040, %r149, %r2043, %r133;
+	mad.lo.s32 	%r134, %r2040, %r150, %r23;
+	@%p93 bra 	$L__BB0_90;
 
-	setp.eq.s32 	%p48, %r109, 1;
-	mul.f32 	%f278, %f317, 0f3D922278;
-	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
-	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p48;
-	mul.f32 	%f276, %f281, 0fBFB8AA3B;
+	setp.eq.s32 	%p90, %r151, 1;
+	mul.f32 	%f286, %f333, 0f3D922278;
+	fma.rn.f32 	%f287, %f333, %f286, 0f3FCC422A;
+	mul.f32 	%f288, %f333, %f287;
+	selp.f32 	%f289, %f333, %f288, %p90;
+	mul.f32 	%f284, %f289, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f275, %f276;
+	ex2.approx.ftz.f32 %f283, %f284;
 	// end inline asm
-	add.f32 	%f282, %f275, 0f3F800000;
-	div.approx.f32 	%f283, %f317, %f282;
-	mul.f32 	%f277, %f319, %f283;
+	add.f32 	%f290, %f283, 0f3F800000;
+	div.approx.f32 	%f291, %f333, %f290;
+	mul.f32 	%f285, %f335, %f291;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs2, %f277;
+	cvt.rn.f16.f32 %rs2, %f285;
 	// end inline asm
-	mul.wide.u32 	%rd152, %r92, 2;
-	add.s64 	%rd153, %rd3, %rd152;
-	st.global.u16 	[%rd153], %rs2;
-	bra.uni 	$L__BB0_54;
+	mul.wide.u32 	%rd259, %r134, 2;
+	add.s64 	%rd260, %rd3, %rd259;
+	st.global.u16 	[%rd260], %rs2;
+	bra.uni 	$L__BB0_92;
 
-$L__BB0_52:
-	mul.wide.u32 	%rd154, %r92, 4;
-	add.s64 	%rd155, %rd3, %rd154;
-	st.global.f32 	[%rd155], %f317;
-	setp.lt.s32 	%p49, %r25, 9;
-	@%p49 bra 	$L__BB0_54;
+$L__BB0_90:
+	mul.wide.u32 	%rd261, %r134, 4;
+	add.s64 	%rd262, %rd3, %rd261;
+	st.global.f32 	[%rd262], %f333;
+	setp.lt.s32 	%p91, %r24, 9;
+	@%p91 bra 	$L__BB0_92;
 
-	add.s32 	%r1608, %r92, 8;
-	mul.wide.u32 	%rd156, %r1608, 4;
-	add.s64 	%rd157, %rd3, %rd156;
-	st.global.f32 	[%rd157], %f319;
+	add.s32 	%r2041, %r134, 8;
+	mul.wide.u32 	%rd263, %r2041, 4;
+	add.s64 	%rd264, %rd3, %rd263;
+	st.global.f32 	[%rd264], %f335;
 
-$L__BB0_54:
+$L__BB0_92:
 	ret;
 
 }
@@ -2096,14 +2571,14 @@ $L__BB0_54:
 	.reg .pred 	%p<111>;
 	.reg .b16 	%rs<18>;
 	.reg .f32 	%f<1385>;
-	.reg .b32 	%r<3752>;
-	.reg .b64 	%rd<299>;
+	.reg .b32 	%r<3760>;
+	.reg .b64 	%rd<302>;
 
 
-	ld.param.v2.u32 	{%r177, %r178}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r179, %r180}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r181, %r182}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r183, %r184}, [product32_param_0+64];
+	ld.param.v2.u32 	{%r176, %r177}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r178, %r179}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r180, %r181}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r182, %r183}, [product32_param_0+64];
 	ld.param.u64 	%rd61, [product32_param_0+56];
 	ld.param.u64 	%rd60, [product32_param_0+40];
 	ld.param.u64 	%rd59, [product32_param_0+16];
@@ -2114,321 +2589,319 @@ $L__BB0_54:
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r3727, %r6, 5;
+	shr.u32 	%r3735, %r6, 5;
 	and.b32  	%r8, %r6, 31;
-	mov.u32 	%r185, %ctaid.x;
-	shl.b32 	%r9, %r185, 5;
-	mov.u32 	%r186, %ntid.x;
-	shr.u32 	%r10, %r186, 5;
-	mov.u32 	%r187, %ctaid.y;
-	mad.lo.s32 	%r188, %r10, %r187, %r3727;
-	shl.b32 	%r11, %r188, 1;
-	and.b32  	%r189, %r6, 28;
-	shr.u32 	%r12, %r189, 2;
-	setp.ne.s32 	%p2, %r184, 0;
-	setp.eq.s32 	%p3, %r178, 0;
+	mov.u32 	%r184, %ctaid.x;
+	shl.b32 	%r9, %r184, 5;
+	mov.u32 	%r185, %ntid.x;
+	shr.u32 	%r10, %r185, 5;
+	mov.u32 	%r186, %ctaid.y;
+	mad.lo.s32 	%r187, %r10, %r186, %r3735;
+	shl.b32 	%r11, %r187, 1;
+	and.b32  	%r188, %r6, 28;
+	shr.u32 	%r12, %r188, 2;
+	setp.ne.s32 	%p2, %r183, 0;
+	setp.eq.s32 	%p3, %r177, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r190, %r177, 15;
-	shr.s32 	%r13, %r190, 4;
-	setp.eq.s32 	%p5, %r184, 0;
+	add.s32 	%r189, %r176, 15;
+	shr.s32 	%r13, %r189, 4;
+	setp.eq.s32 	%p5, %r183, 0;
 	selp.b32 	%r14, 16, 8, %p5;
-	shr.u32 	%r191, %r180, 5;
-	mul.lo.s32 	%r192, %r191, 18;
-	cvt.u64.u32 	%rd4, %r192;
-	setp.eq.s32 	%p6, %r179, 0;
+	shr.u32 	%r190, %r179, 5;
+	mul.lo.s32 	%r191, %r190, 18;
+	cvt.u64.u32 	%rd4, %r191;
+	setp.eq.s32 	%p6, %r178, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB1_10;
 	bra.uni 	$L__BB1_1;
 
 $L__BB1_10:
-	mad.lo.s32 	%r3723, %r11, %r14, %r12;
-	add.s32 	%r38, %r177, -1;
-	min.s32 	%r210, %r3723, %r38;
-	cvt.u64.u32 	%rd70, %r210;
+	mad.lo.s32 	%r3731, %r11, %r14, %r12;
+	add.s32 	%r38, %r176, -1;
+	min.s32 	%r209, %r3731, %r38;
+	cvt.u64.u32 	%rd70, %r209;
 	mul.lo.s64 	%rd14, %rd70, %rd4;
 	@%p5 bra 	$L__BB1_12;
 
-	add.s64 	%rd293, %rd58, %rd14;
+	add.s64 	%rd296, %rd58, %rd14;
 	bra.uni 	$L__BB1_13;
 
 $L__BB1_1:
 	setp.lt.s32 	%p7, %r11, %r13;
-	selp.b64 	%rd288, %rd57, %rd58, %p7;
-	selp.b32 	%r15, 0, %r177, %p7;
-	mov.u32 	%r3720, 0;
-	selp.b32 	%r194, 0, %r13, %p7;
-	sub.s32 	%r3718, %r11, %r194;
-	selp.b32 	%r3719, %r177, %r178, %p7;
+	selp.b64 	%rd291, %rd57, %rd58, %p7;
+	selp.b32 	%r15, 0, %r176, %p7;
+	mov.u32 	%r3728, 0;
+	selp.b32 	%r193, 0, %r13, %p7;
+	sub.s32 	%r3726, %r11, %r193;
+	selp.b32 	%r3727, %r176, %r177, %p7;
 	setp.eq.s32 	%p8, %r15, 0;
-	mov.u32 	%r3717, %r3720;
+	mov.u32 	%r3725, %r3728;
 	@%p8 bra 	$L__BB1_5;
 
-	mov.u32 	%r3717, %r15;
+	mov.u32 	%r3725, %r15;
 	@%p1 bra 	$L__BB1_5;
 
-	add.s32 	%r195, %r3719, 15;
-	shr.s32 	%r18, %r195, 4;
-	setp.lt.s32 	%p9, %r3718, %r18;
-	mov.u32 	%r3717, %r15;
+	add.s32 	%r194, %r3727, 15;
+	shr.s32 	%r18, %r194, 4;
+	setp.lt.s32 	%p9, %r3726, %r18;
+	mov.u32 	%r3725, %r15;
 	@%p9 bra 	$L__BB1_5;
 
-	sub.s32 	%r3718, %r3718, %r18;
-	add.s32 	%r3717, %r3719, %r15;
-	mov.u64 	%rd288, %rd59;
-	mov.u32 	%r3719, %r179;
+	sub.s32 	%r3726, %r3726, %r18;
+	add.s32 	%r3725, %r3727, %r15;
+	mov.u64 	%rd291, %rd59;
+	mov.u32 	%r3727, %r178;
 
 $L__BB1_5:
-	add.s32 	%r197, %r11, 1;
-	setp.lt.s32 	%p10, %r197, %r13;
-	selp.b64 	%rd289, %rd57, %rd58, %p10;
-	selp.b32 	%r24, 0, %r177, %p10;
-	selp.b32 	%r198, 0, %r13, %p10;
-	sub.s32 	%r3721, %r197, %r198;
-	selp.b32 	%r3722, %r177, %r178, %p10;
+	add.s32 	%r196, %r11, 1;
+	setp.lt.s32 	%p10, %r196, %r13;
+	selp.b64 	%rd292, %rd57, %rd58, %p10;
+	selp.b32 	%r24, 0, %r176, %p10;
+	selp.b32 	%r197, 0, %r13, %p10;
+	sub.s32 	%r3729, %r196, %r197;
+	selp.b32 	%r3730, %r176, %r177, %p10;
 	setp.eq.s32 	%p11, %r24, 0;
 	@%p11 bra 	$L__BB1_9;
 
-	mov.u32 	%r3720, %r24;
+	mov.u32 	%r3728, %r24;
 	@%p1 bra 	$L__BB1_9;
 
-	add.s32 	%r199, %r3722, 15;
-	shr.s32 	%r27, %r199, 4;
-	setp.lt.s32 	%p12, %r3721, %r27;
-	mov.u32 	%r3720, %r24;
+	add.s32 	%r198, %r3730, 15;
+	shr.s32 	%r27, %r198, 4;
+	setp.lt.s32 	%p12, %r3729, %r27;
+	mov.u32 	%r3728, %r24;
 	@%p12 bra 	$L__BB1_9;
 
-	sub.s32 	%r3721, %r3721, %r27;
-	add.s32 	%r3720, %r3722, %r24;
-	mov.u64 	%rd289, %rd59;
-	mov.u32 	%r3722, %r179;
+	sub.s32 	%r3729, %r3729, %r27;
+	add.s32 	%r3728, %r3730, %r24;
+	mov.u64 	%rd292, %rd59;
+	mov.u32 	%r3730, %r178;
 
 $L__BB1_9:
-	mad.lo.s32 	%r200, %r3718, %r14, %r12;
-	add.s32 	%r201, %r3719, -1;
-	add.s32 	%r202, %r200, 8;
-	mad.lo.s32 	%r203, %r3721, %r14, %r12;
-	add.s32 	%r204, %r3722, -1;
-	min.s32 	%r205, %r203, %r204;
-	cvt.u64.u32 	%rd62, %r205;
+	mad.lo.s32 	%r199, %r3726, %r14, %r12;
+	add.s32 	%r200, %r3727, -1;
+	add.s32 	%r201, %r199, 8;
+	mad.lo.s32 	%r202, %r3729, %r14, %r12;
+	add.s32 	%r203, %r3730, -1;
+	min.s32 	%r204, %r202, %r203;
+	cvt.u64.u32 	%rd62, %r204;
 	mul.lo.s64 	%rd63, %rd62, %rd4;
-	add.s64 	%rd294, %rd289, %rd63;
-	add.s32 	%r206, %r203, 8;
-	min.s32 	%r207, %r206, %r204;
-	cvt.u64.u32 	%rd64, %r207;
+	add.s64 	%rd297, %rd292, %rd63;
+	add.s32 	%r205, %r202, 8;
+	min.s32 	%r206, %r205, %r203;
+	cvt.u64.u32 	%rd64, %r206;
 	mul.lo.s64 	%rd65, %rd64, %rd4;
-	add.s64 	%rd295, %rd289, %rd65;
-	add.s32 	%r3725, %r203, %r3720;
-	sub.s32 	%r3726, %r3722, %r203;
-	sub.s32 	%r3724, %r3719, %r200;
-	add.s32 	%r3723, %r200, %r3717;
-	min.s32 	%r208, %r202, %r201;
-	cvt.u64.u32 	%rd66, %r208;
+	add.s64 	%rd298, %rd292, %rd65;
+	add.s32 	%r3733, %r202, %r3728;
+	sub.s32 	%r3734, %r3730, %r202;
+	sub.s32 	%r3732, %r3727, %r199;
+	add.s32 	%r3731, %r199, %r3725;
+	min.s32 	%r207, %r201, %r200;
+	cvt.u64.u32 	%rd66, %r207;
 	mul.lo.s64 	%rd67, %rd66, %rd4;
-	add.s64 	%rd293, %rd288, %rd67;
-	min.s32 	%r209, %r200, %r201;
-	cvt.u64.u32 	%rd68, %r209;
+	add.s64 	%rd296, %rd291, %rd67;
+	min.s32 	%r208, %r199, %r200;
+	cvt.u64.u32 	%rd68, %r208;
 	mul.lo.s64 	%rd69, %rd68, %rd4;
-	add.s64 	%rd292, %rd288, %rd69;
+	add.s64 	%rd295, %rd291, %rd69;
 	bra.uni 	$L__BB1_17;
 
 $L__BB1_12:
-	add.s32 	%r211, %r3723, 8;
-	min.s32 	%r212, %r211, %r38;
-	cvt.u64.u32 	%rd71, %r212;
+	add.s32 	%r210, %r3731, 8;
+	min.s32 	%r211, %r210, %r38;
+	cvt.u64.u32 	%rd71, %r211;
 	mul.lo.s64 	%rd72, %rd71, %rd4;
-	add.s64 	%rd293, %rd57, %rd72;
+	add.s64 	%rd296, %rd57, %rd72;
 
 $L__BB1_13:
-	add.s32 	%r3725, %r3723, %r14;
-	min.s32 	%r213, %r3725, %r38;
-	cvt.u64.u32 	%rd73, %r213;
+	add.s32 	%r3733, %r3731, %r14;
+	min.s32 	%r212, %r3733, %r38;
+	cvt.u64.u32 	%rd73, %r212;
 	mul.lo.s64 	%rd18, %rd73, %rd4;
 	@%p5 bra 	$L__BB1_15;
 
-	add.s64 	%rd295, %rd58, %rd18;
+	add.s64 	%rd298, %rd58, %rd18;
 	bra.uni 	$L__BB1_16;
 
 $L__BB1_15:
-	add.s32 	%r214, %r3725, 8;
-	min.s32 	%r215, %r214, %r38;
-	cvt.u64.u32 	%rd74, %r215;
+	add.s32 	%r213, %r3733, 8;
+	min.s32 	%r214, %r213, %r38;
+	cvt.u64.u32 	%rd74, %r214;
 	mul.lo.s64 	%rd75, %rd74, %rd4;
-	add.s64 	%rd295, %rd57, %rd75;
+	add.s64 	%rd298, %rd57, %rd75;
 
 $L__BB1_16:
-	sub.s32 	%r3726, %r177, %r3725;
-	add.s64 	%rd292, %rd57, %rd14;
-	add.s64 	%rd294, %rd57, %rd18;
-	sub.s32 	%r3724, %r177, %r3723;
+	sub.s32 	%r3734, %r176, %r3733;
+	add.s64 	%rd295, %rd57, %rd14;
+	add.s64 	%rd297, %rd57, %rd18;
+	sub.s32 	%r3732, %r176, %r3731;
 
 $L__BB1_17:
-	add.s32 	%r216, %r180, 255;
-	shr.u32 	%r217, %r216, 8;
-	mov.u32 	%r218, %ctaid.z;
-	mul.lo.s32 	%r219, %r217, %r218;
-	mov.u32 	%r220, %nctaid.z;
-	div.u32 	%r3728, %r219, %r220;
-	add.s32 	%r221, %r219, %r217;
-	div.u32 	%r47, %r221, %r220;
-	setp.le.u32 	%p15, %r47, %r3728;
+	add.s32 	%r215, %r179, 255;
+	shr.u32 	%r216, %r215, 8;
+	mov.u32 	%r217, %ctaid.z;
+	mul.lo.s32 	%r218, %r216, %r217;
+	mov.u32 	%r219, %nctaid.z;
+	div.u32 	%r3736, %r218, %r219;
+	add.s32 	%r220, %r218, %r216;
+	div.u32 	%r47, %r220, %r219;
+	setp.le.u32 	%p15, %r47, %r3736;
 	@%p15 bra 	$L__BB1_26;
 
-	and.b32  	%r226, %r3728, 1;
-	bfi.b32 	%r227, %r3727, %r226, 1, 31;
-	shr.s32 	%r228, %r180, 31;
-	shr.u32 	%r229, %r228, 27;
-	add.s32 	%r230, %r180, %r229;
-	shr.s32 	%r231, %r230, 5;
-	mul.lo.s32 	%r232, %r231, 18;
-	mad.lo.s32 	%r233, %r3728, -144, %r232;
-	min.s32 	%r234, %r233, 144;
+	and.b32  	%r225, %r3736, 1;
+	bfi.b32 	%r226, %r3735, %r225, 1, 31;
+	shr.s32 	%r227, %r179, 31;
+	shr.u32 	%r228, %r227, 27;
+	add.s32 	%r229, %r179, %r228;
+	shr.s32 	%r230, %r229, 5;
+	mul.lo.s32 	%r231, %r230, 18;
+	mad.lo.s32 	%r232, %r3736, -144, %r231;
+	min.s32 	%r233, %r232, 144;
 	and.b32  	%r48, %r6, 3;
-	shl.b32 	%r235, %r6, 4;
-	and.b32  	%r236, %r235, 48;
-	mul.lo.s32 	%r49, %r3728, 144;
-	add.s32 	%r50, %r49, %r236;
-	sub.s32 	%r51, %r234, %r236;
+	shl.b32 	%r234, %r6, 4;
+	and.b32  	%r235, %r234, 48;
+	mul.lo.s32 	%r49, %r3736, 144;
+	add.s32 	%r50, %r49, %r235;
+	sub.s32 	%r51, %r233, %r235;
 	mov.u64 	%rd78, shared;
-	cvt.u32.u64 	%r237, %rd78;
-	add.s32 	%r238, %r236, %r237;
-	add.s32 	%r239, %r238, 32768;
-	mad.lo.s32 	%r52, %r227, 5632, %r239;
-	shr.u32 	%r240, %r8, 2;
-	mul.lo.s32 	%r53, %r240, 176;
-	cvt.u32.u64 	%r241, %rd292;
-	add.s32 	%r242, %r49, %r241;
-	and.b32  	%r243, %r242, 31;
-	sub.s32 	%r244, %r50, %r243;
-	cvt.s64.s32 	%rd79, %r244;
-	add.s32 	%r54, %r51, %r243;
-	add.s32 	%r222, %r52, %r53;
-	min.s32 	%r245, %r54, 16;
-	max.s32 	%r223, %r245, 0;
-	cvta.to.global.u64 	%rd80, %rd292;
+	cvt.u32.u64 	%r236, %rd78;
+	add.s32 	%r237, %r235, %r236;
+	mad.lo.s32 	%r52, %r12, 176, %r237;
+	mul.lo.s32 	%r53, %r226, 5632;
+	cvt.u32.u64 	%r238, %rd295;
+	add.s32 	%r239, %r49, %r238;
+	and.b32  	%r240, %r239, 31;
+	sub.s32 	%r241, %r50, %r240;
+	cvt.s64.s32 	%rd79, %r241;
+	add.s32 	%r54, %r51, %r240;
+	add.s32 	%r242, %r52, %r53;
+	add.s32 	%r55, %r242, 32768;
+	min.s32 	%r243, %r54, 16;
+	max.s32 	%r222, %r243, 0;
+	cvta.to.global.u64 	%rd80, %rd295;
 	add.s64 	%rd76, %rd80, %rd79;
 	// begin inline asm
-	cp.async.cg.shared.global [%r222], [%rd76], 16, %r223;
+	cp.async.cg.shared.global [%r55], [%rd76], 16, %r222;
 	// end inline asm
-	add.s32 	%r246, %r54, -64;
-	min.s32 	%r247, %r246, 16;
-	max.s32 	%r225, %r247, 0;
-	add.s32 	%r224, %r222, 64;
+	add.s32 	%r244, %r54, -64;
+	min.s32 	%r245, %r244, 16;
+	max.s32 	%r224, %r245, 0;
+	add.s32 	%r223, %r242, 32832;
 	add.s64 	%rd77, %rd76, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r224], [%rd77], 16, %r225;
+	cp.async.cg.shared.global [%r223], [%rd77], 16, %r224;
 	// end inline asm
 	setp.eq.s32 	%p16, %r48, 3;
 	@%p16 bra 	$L__BB1_20;
 
-	add.s32 	%r250, %r54, -128;
-	min.s32 	%r251, %r250, 16;
-	max.s32 	%r249, %r251, 0;
+	add.s32 	%r248, %r54, -128;
+	min.s32 	%r249, %r248, 16;
+	max.s32 	%r247, %r249, 0;
 	add.s64 	%rd81, %rd76, 128;
-	add.s32 	%r248, %r222, 128;
+	add.s32 	%r246, %r55, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r248], [%rd81], 16, %r249;
+	cp.async.cg.shared.global [%r246], [%rd81], 16, %r247;
 	// end inline asm
 
 $L__BB1_20:
-	cvt.u32.u64 	%r256, %rd293;
-	add.s32 	%r257, %r49, %r256;
-	and.b32  	%r258, %r257, 31;
-	sub.s32 	%r259, %r50, %r258;
-	cvt.s64.s32 	%rd84, %r259;
-	add.s32 	%r56, %r51, %r258;
-	add.s32 	%r57, %r53, 1408;
-	add.s32 	%r252, %r52, %r57;
-	min.s32 	%r260, %r56, 16;
-	max.s32 	%r253, %r260, 0;
-	cvta.to.global.u64 	%rd85, %rd293;
+	cvt.u32.u64 	%r254, %rd296;
+	add.s32 	%r255, %r49, %r254;
+	and.b32  	%r256, %r255, 31;
+	sub.s32 	%r257, %r50, %r256;
+	cvt.s64.s32 	%rd84, %r257;
+	add.s32 	%r56, %r51, %r256;
+	add.s32 	%r250, %r242, 34176;
+	min.s32 	%r259, %r56, 16;
+	max.s32 	%r251, %r259, 0;
+	cvta.to.global.u64 	%rd85, %rd296;
 	add.s64 	%rd82, %rd85, %rd84;
 	// begin inline asm
-	cp.async.cg.shared.global [%r252], [%rd82], 16, %r253;
+	cp.async.cg.shared.global [%r250], [%rd82], 16, %r251;
 	// end inline asm
-	add.s32 	%r261, %r56, -64;
-	min.s32 	%r262, %r261, 16;
-	max.s32 	%r255, %r262, 0;
-	add.s32 	%r254, %r252, 64;
+	add.s32 	%r260, %r56, -64;
+	min.s32 	%r261, %r260, 16;
+	max.s32 	%r253, %r261, 0;
+	add.s32 	%r252, %r242, 34240;
 	add.s64 	%rd83, %rd82, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r254], [%rd83], 16, %r255;
+	cp.async.cg.shared.global [%r252], [%rd83], 16, %r253;
 	// end inline asm
 	@%p16 bra 	$L__BB1_22;
 
-	add.s32 	%r265, %r56, -128;
-	min.s32 	%r266, %r265, 16;
-	max.s32 	%r264, %r266, 0;
+	add.s32 	%r264, %r56, -128;
+	min.s32 	%r265, %r264, 16;
+	max.s32 	%r263, %r265, 0;
 	add.s64 	%rd86, %rd82, 128;
-	add.s32 	%r263, %r252, 128;
+	add.s32 	%r262, %r250, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r263], [%rd86], 16, %r264;
+	cp.async.cg.shared.global [%r262], [%rd86], 16, %r263;
 	// end inline asm
 
 $L__BB1_22:
-	cvt.u32.u64 	%r271, %rd294;
-	add.s32 	%r272, %r49, %r271;
-	and.b32  	%r273, %r272, 31;
-	sub.s32 	%r274, %r50, %r273;
-	cvt.s64.s32 	%rd89, %r274;
-	add.s32 	%r59, %r51, %r273;
-	add.s32 	%r60, %r52, 2816;
-	add.s32 	%r267, %r60, %r53;
-	min.s32 	%r275, %r59, 16;
-	max.s32 	%r268, %r275, 0;
-	cvta.to.global.u64 	%rd90, %rd294;
+	cvt.u32.u64 	%r270, %rd297;
+	add.s32 	%r271, %r49, %r270;
+	and.b32  	%r272, %r271, 31;
+	sub.s32 	%r273, %r50, %r272;
+	cvt.s64.s32 	%rd89, %r273;
+	add.s32 	%r58, %r51, %r272;
+	add.s32 	%r59, %r53, 35584;
+	add.s32 	%r266, %r52, %r59;
+	min.s32 	%r274, %r58, 16;
+	max.s32 	%r267, %r274, 0;
+	cvta.to.global.u64 	%rd90, %rd297;
 	add.s64 	%rd87, %rd90, %rd89;
 	// begin inline asm
-	cp.async.cg.shared.global [%r267], [%rd87], 16, %r268;
+	cp.async.cg.shared.global [%r266], [%rd87], 16, %r267;
 	// end inline asm
-	add.s32 	%r276, %r59, -64;
-	min.s32 	%r277, %r276, 16;
-	max.s32 	%r270, %r277, 0;
-	add.s32 	%r269, %r267, 64;
+	add.s32 	%r275, %r58, -64;
+	min.s32 	%r276, %r275, 16;
+	max.s32 	%r269, %r276, 0;
+	add.s32 	%r268, %r266, 64;
 	add.s64 	%rd88, %rd87, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r269], [%rd88], 16, %r270;
+	cp.async.cg.shared.global [%r268], [%rd88], 16, %r269;
 	// end inline asm
 	@%p16 bra 	$L__BB1_24;
 
-	add.s32 	%r280, %r59, -128;
-	min.s32 	%r281, %r280, 16;
-	max.s32 	%r279, %r281, 0;
+	add.s32 	%r279, %r58, -128;
+	min.s32 	%r280, %r279, 16;
+	max.s32 	%r278, %r280, 0;
 	add.s64 	%rd91, %rd87, 128;
-	add.s32 	%r278, %r267, 128;
+	add.s32 	%r277, %r266, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r278], [%rd91], 16, %r279;
+	cp.async.cg.shared.global [%r277], [%rd91], 16, %r278;
 	// end inline asm
 
 $L__BB1_24:
-	cvt.u32.u64 	%r286, %rd295;
-	add.s32 	%r287, %r49, %r286;
-	and.b32  	%r288, %r287, 31;
-	sub.s32 	%r289, %r50, %r288;
-	cvt.s64.s32 	%rd94, %r289;
-	add.s32 	%r62, %r51, %r288;
-	min.s32 	%r290, %r62, 16;
-	max.s32 	%r283, %r290, 0;
-	cvta.to.global.u64 	%rd95, %rd295;
+	cvt.u32.u64 	%r285, %rd298;
+	add.s32 	%r286, %r49, %r285;
+	and.b32  	%r287, %r286, 31;
+	sub.s32 	%r288, %r50, %r287;
+	cvt.s64.s32 	%rd94, %r288;
+	add.s32 	%r61, %r51, %r287;
+	add.s32 	%r62, %r266, 1408;
+	min.s32 	%r290, %r61, 16;
+	max.s32 	%r282, %r290, 0;
+	cvta.to.global.u64 	%rd95, %rd298;
 	add.s64 	%rd92, %rd95, %rd94;
-	add.s32 	%r282, %r60, %r57;
 	// begin inline asm
-	cp.async.cg.shared.global [%r282], [%rd92], 16, %r283;
+	cp.async.cg.shared.global [%r62], [%rd92], 16, %r282;
 	// end inline asm
-	add.s32 	%r291, %r62, -64;
+	add.s32 	%r291, %r61, -64;
 	min.s32 	%r292, %r291, 16;
-	max.s32 	%r285, %r292, 0;
-	add.s32 	%r284, %r282, 64;
+	max.s32 	%r284, %r292, 0;
+	add.s32 	%r283, %r266, 1472;
 	add.s64 	%rd93, %rd92, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r284], [%rd93], 16, %r285;
+	cp.async.cg.shared.global [%r283], [%rd93], 16, %r284;
 	// end inline asm
 	@%p16 bra 	$L__BB1_26;
 
-	add.s32 	%r295, %r62, -128;
+	add.s32 	%r295, %r61, -128;
 	min.s32 	%r296, %r295, 16;
 	max.s32 	%r294, %r296, 0;
 	add.s64 	%rd96, %rd92, 128;
-	add.s32 	%r293, %r282, 128;
+	add.s32 	%r293, %r62, 128;
 	// begin inline asm
 	cp.async.cg.shared.global [%r293], [%rd96], 16, %r294;
 	// end inline asm
@@ -2441,93 +2914,93 @@ $L__BB1_26:
 	or.pred  	%p22, %p15, %p21;
 	@%p22 bra 	$L__BB1_32;
 
-	add.s32 	%r66, %r182, -1;
+	add.s32 	%r65, %r181, -1;
 	shl.b32 	%r297, %r8, 3;
-	shl.b32 	%r298, %r3728, 8;
-	or.b32  	%r67, %r298, %r297;
-	shl.b32 	%r299, %r3728, 14;
+	shl.b32 	%r298, %r3736, 8;
+	or.b32  	%r66, %r298, %r297;
+	shl.b32 	%r299, %r3736, 14;
 	and.b32  	%r300, %r299, 16384;
 	mov.u64 	%rd97, shared;
 	cvt.u32.u64 	%r301, %rd97;
-	add.s32 	%r68, %r300, %r301;
+	add.s32 	%r67, %r300, %r301;
 	cvta.to.global.u64 	%rd33, %rd60;
-	add.s32 	%r302, %r3727, %r10;
+	add.s32 	%r302, %r3735, %r10;
 	and.b32  	%r303, %r6, 32;
 	shr.u32 	%r304, %r303, 5;
 	cvt.u16.u32 	%rs1, %r304;
 	mul.wide.u16 	%r305, %rs1, 4;
 	xor.b32  	%r306, %r305, %r8;
-	shl.b32 	%r69, %r306, 4;
+	shl.b32 	%r68, %r306, 4;
 	cvt.u16.u32 	%rs2, %r302;
 	and.b16  	%rs3, %rs2, 1;
 	mul.wide.u16 	%r307, %rs3, 4;
 	xor.b32  	%r308, %r307, %r8;
-	shl.b32 	%r70, %r308, 4;
+	shl.b32 	%r69, %r308, 4;
 
 $L__BB1_28:
 	.pragma "nounroll";
-	add.s32 	%r310, %r3727, %r9;
-	min.u32 	%r311, %r310, %r66;
-	mad.lo.s32 	%r312, %r311, %r181, %r67;
-	shl.b32 	%r313, %r3727, 9;
-	add.s32 	%r314, %r68, %r313;
-	add.s32 	%r309, %r314, %r69;
+	add.s32 	%r310, %r3735, %r9;
+	min.u32 	%r311, %r310, %r65;
+	mad.lo.s32 	%r312, %r311, %r180, %r66;
+	shl.b32 	%r313, %r3735, 9;
+	add.s32 	%r314, %r67, %r313;
+	add.s32 	%r309, %r314, %r68;
 	mul.wide.u32 	%rd99, %r312, 2;
 	add.s64 	%rd98, %rd33, %rd99;
 	// begin inline asm
 	cp.async.cg.shared.global [%r309], [%rd98], 16;
 	// end inline asm
-	add.s32 	%r72, %r3727, %r10;
-	setp.gt.u32 	%p23, %r72, 31;
+	add.s32 	%r71, %r3735, %r10;
+	setp.gt.u32 	%p23, %r71, 31;
 	@%p23 bra 	$L__BB1_32;
 
-	add.s32 	%r316, %r72, %r9;
-	min.u32 	%r317, %r316, %r66;
-	mad.lo.s32 	%r318, %r317, %r181, %r67;
-	shl.b32 	%r319, %r72, 9;
-	add.s32 	%r320, %r68, %r319;
-	add.s32 	%r315, %r320, %r70;
+	add.s32 	%r316, %r71, %r9;
+	min.u32 	%r317, %r316, %r65;
+	mad.lo.s32 	%r318, %r317, %r180, %r66;
+	shl.b32 	%r319, %r71, 9;
+	add.s32 	%r320, %r67, %r319;
+	add.s32 	%r315, %r320, %r69;
 	mul.wide.u32 	%rd101, %r318, 2;
 	add.s64 	%rd100, %rd33, %rd101;
 	// begin inline asm
 	cp.async.cg.shared.global [%r315], [%rd100], 16;
 	// end inline asm
-	add.s32 	%r73, %r72, %r10;
-	setp.gt.u32 	%p24, %r73, 31;
+	add.s32 	%r72, %r71, %r10;
+	setp.gt.u32 	%p24, %r72, 31;
 	@%p24 bra 	$L__BB1_32;
 
-	add.s32 	%r322, %r73, %r9;
-	min.u32 	%r323, %r322, %r66;
-	mad.lo.s32 	%r324, %r323, %r181, %r67;
-	shl.b32 	%r325, %r73, 9;
-	add.s32 	%r326, %r68, %r325;
-	add.s32 	%r321, %r326, %r69;
+	add.s32 	%r322, %r72, %r9;
+	min.u32 	%r323, %r322, %r65;
+	mad.lo.s32 	%r324, %r323, %r180, %r66;
+	shl.b32 	%r325, %r72, 9;
+	add.s32 	%r326, %r67, %r325;
+	add.s32 	%r321, %r326, %r68;
 	mul.wide.u32 	%rd103, %r324, 2;
 	add.s64 	%rd102, %rd33, %rd103;
 	// begin inline asm
 	cp.async.cg.shared.global [%r321], [%rd102], 16;
 	// end inline asm
-	add.s32 	%r74, %r73, %r10;
-	setp.gt.u32 	%p25, %r74, 31;
+	add.s32 	%r73, %r72, %r10;
+	setp.gt.u32 	%p25, %r73, 31;
 	@%p25 bra 	$L__BB1_32;
 
-	add.s32 	%r328, %r74, %r9;
-	min.u32 	%r329, %r328, %r66;
-	mad.lo.s32 	%r330, %r329, %r181, %r67;
-	shl.b32 	%r331, %r74, 9;
-	add.s32 	%r332, %r68, %r331;
-	add.s32 	%r327, %r332, %r70;
+	add.s32 	%r328, %r73, %r9;
+	min.u32 	%r329, %r328, %r65;
+	mad.lo.s32 	%r330, %r329, %r180, %r66;
+	shl.b32 	%r331, %r73, 9;
+	add.s32 	%r332, %r67, %r331;
+	add.s32 	%r327, %r332, %r69;
 	mul.wide.u32 	%rd105, %r330, 2;
 	add.s64 	%rd104, %rd33, %rd105;
 	// begin inline asm
 	cp.async.cg.shared.global [%r327], [%rd104], 16;
 	// end inline asm
-	add.s32 	%r3727, %r74, %r10;
-	setp.lt.u32 	%p26, %r3727, 32;
+	add.s32 	%r3735, %r73, %r10;
+	setp.lt.u32 	%p26, %r3735, 32;
 	@%p26 bra 	$L__BB1_28;
 
 $L__BB1_32:
-	setp.gt.u32 	%p27, %r47, %r3728;
+	setp.gt.u32 	%p27, %r47, %r3736;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -2535,20 +3008,20 @@ $L__BB1_32:
 	bra.uni 	$L__BB1_33;
 
 $L__BB1_34:
-	shr.s32 	%r333, %r180, 31;
+	shr.s32 	%r333, %r179, 31;
 	shr.u32 	%r334, %r333, 27;
-	add.s32 	%r335, %r180, %r334;
+	add.s32 	%r335, %r179, %r334;
 	shr.s32 	%r336, %r335, 5;
-	mul.lo.s32 	%r76, %r336, 18;
+	mul.lo.s32 	%r75, %r336, 18;
 	cvta.to.global.u64 	%rd34, %rd60;
-	cvt.u32.u64 	%r77, %rd292;
-	cvta.to.global.u64 	%rd35, %rd292;
-	cvt.u32.u64 	%r78, %rd293;
-	cvt.u32.u64 	%r79, %rd294;
-	cvt.u32.u64 	%r80, %rd295;
-	cvta.to.global.u64 	%rd36, %rd293;
-	cvta.to.global.u64 	%rd37, %rd294;
-	cvta.to.global.u64 	%rd38, %rd295;
+	cvt.u32.u64 	%r76, %rd295;
+	cvta.to.global.u64 	%rd35, %rd295;
+	cvt.u32.u64 	%r77, %rd296;
+	cvt.u32.u64 	%r78, %rd297;
+	cvt.u32.u64 	%r79, %rd298;
+	cvta.to.global.u64 	%rd36, %rd296;
+	cvta.to.global.u64 	%rd37, %rd297;
+	cvta.to.global.u64 	%rd38, %rd298;
 	mov.f32 	%f252, 0f00000000;
 	mov.f32 	%f251, %f252;
 	mov.f32 	%f250, %f252;
@@ -2584,160 +3057,163 @@ $L__BB1_34:
 
 $L__BB1_35:
 	.pragma "nounroll";
-	mov.u32 	%r81, %r3728;
+	mov.u32 	%r80, %r3736;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r3728, %r81, 1;
-	setp.le.u32 	%p28, %r47, %r3728;
+	add.s32 	%r3736, %r80, 1;
+	setp.le.u32 	%p28, %r47, %r3736;
 	@%p28 bra 	$L__BB1_50;
 
 	and.b32  	%r343, %r6, 3;
 	setp.eq.s32 	%p29, %r343, 3;
-	add.s32 	%r344, %r81, 1;
+	add.s32 	%r344, %r80, 1;
 	and.b32  	%r345, %r344, 1;
-	shr.u32 	%r3729, %r6, 5;
-	bfi.b32 	%r347, %r3729, %r345, 1, 31;
-	mad.lo.s32 	%r348, %r344, -144, %r76;
+	shr.u32 	%r3737, %r6, 5;
+	bfi.b32 	%r347, %r3737, %r345, 1, 31;
+	mad.lo.s32 	%r348, %r344, -144, %r75;
 	min.s32 	%r349, %r348, 144;
 	mul.lo.s32 	%r350, %r344, 144;
-	shl.b32 	%r351, %r6, 4;
-	and.b32  	%r352, %r351, 48;
-	mov.u64 	%rd108, shared;
-	cvt.u32.u64 	%r353, %rd108;
-	add.s32 	%r354, %r352, %r353;
-	add.s32 	%r355, %r354, 32768;
-	mad.lo.s32 	%r82, %r347, 5632, %r355;
-	add.s32 	%r356, %r350, %r77;
-	and.b32  	%r357, %r356, 31;
-	add.s32 	%r358, %r350, %r352;
-	sub.s32 	%r359, %r358, %r357;
-	cvt.s64.s32 	%rd109, %r359;
-	sub.s32 	%r360, %r349, %r352;
-	add.s32 	%r83, %r360, %r357;
-	shr.u32 	%r362, %r8, 2;
-	mad.lo.s32 	%r84, %r362, 176, %r82;
-	min.s32 	%r363, %r83, 16;
-	max.s32 	%r339, %r363, 0;
-	add.s64 	%rd106, %rd35, %rd109;
+	mul.lo.s32 	%r81, %r347, 5632;
+	add.s32 	%r351, %r350, %r76;
+	and.b32  	%r352, %r351, 31;
+	shl.b32 	%r353, %r6, 4;
+	and.b32  	%r354, %r353, 48;
+	add.s32 	%r355, %r350, %r354;
+	sub.s32 	%r356, %r355, %r352;
+	cvt.s64.s32 	%rd108, %r356;
+	sub.s32 	%r357, %r349, %r354;
+	add.s32 	%r82, %r357, %r352;
+	mov.u64 	%rd109, shared;
+	cvt.u32.u64 	%r358, %rd109;
+	add.s32 	%r359, %r354, %r358;
+	mad.lo.s32 	%r362, %r12, 176, %r359;
+	add.s32 	%r363, %r362, %r81;
+	add.s32 	%r83, %r363, 32768;
+	min.s32 	%r364, %r82, 16;
+	max.s32 	%r339, %r364, 0;
+	add.s64 	%rd106, %rd35, %rd108;
 	// begin inline asm
-	cp.async.cg.shared.global [%r84], [%rd106], 16, %r339;
+	cp.async.cg.shared.global [%r83], [%rd106], 16, %r339;
 	// end inline asm
-	add.s32 	%r364, %r83, -64;
-	min.s32 	%r365, %r364, 16;
-	max.s32 	%r341, %r365, 0;
-	add.s32 	%r340, %r84, 64;
+	add.s32 	%r365, %r82, -64;
+	min.s32 	%r366, %r365, 16;
+	max.s32 	%r341, %r366, 0;
+	add.s32 	%r340, %r363, 32832;
 	add.s64 	%rd107, %rd106, 64;
 	// begin inline asm
 	cp.async.cg.shared.global [%r340], [%rd107], 16, %r341;
 	// end inline asm
 	@%p29 bra 	$L__BB1_38;
 
-	add.s32 	%r368, %r83, -128;
-	min.s32 	%r369, %r368, 16;
-	max.s32 	%r367, %r369, 0;
+	add.s32 	%r369, %r82, -128;
+	min.s32 	%r370, %r369, 16;
+	max.s32 	%r368, %r370, 0;
 	add.s64 	%rd110, %rd106, 128;
-	add.s32 	%r366, %r84, 128;
+	add.s32 	%r367, %r83, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r366], [%rd110], 16, %r367;
+	cp.async.cg.shared.global [%r367], [%rd110], 16, %r368;
 	// end inline asm
 
 $L__BB1_38:
-	add.s32 	%r378, %r350, %r78;
-	and.b32  	%r379, %r378, 31;
-	sub.s32 	%r383, %r358, %r379;
-	cvt.s64.s32 	%rd113, %r383;
-	add.s32 	%r85, %r360, %r379;
-	add.s32 	%r86, %r84, 1408;
-	min.s32 	%r390, %r85, 16;
-	max.s32 	%r371, %r390, 0;
+	add.s32 	%r379, %r350, %r77;
+	and.b32  	%r380, %r379, 31;
+	sub.s32 	%r384, %r355, %r380;
+	cvt.s64.s32 	%rd113, %r384;
+	add.s32 	%r84, %r357, %r380;
+	add.s32 	%r390, %r359, 1408;
+	mad.lo.s32 	%r393, %r12, 176, %r390;
+	add.s32 	%r394, %r393, %r81;
+	add.s32 	%r85, %r394, 32768;
+	min.s32 	%r395, %r84, 16;
+	max.s32 	%r372, %r395, 0;
 	add.s64 	%rd111, %rd36, %rd113;
 	// begin inline asm
-	cp.async.cg.shared.global [%r86], [%rd111], 16, %r371;
+	cp.async.cg.shared.global [%r85], [%rd111], 16, %r372;
 	// end inline asm
-	add.s32 	%r391, %r85, -64;
-	min.s32 	%r392, %r391, 16;
-	max.s32 	%r373, %r392, 0;
-	add.s32 	%r372, %r84, 1472;
+	add.s32 	%r396, %r84, -64;
+	min.s32 	%r397, %r396, 16;
+	max.s32 	%r374, %r397, 0;
+	add.s32 	%r373, %r394, 32832;
 	add.s64 	%rd112, %rd111, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r372], [%rd112], 16, %r373;
+	cp.async.cg.shared.global [%r373], [%rd112], 16, %r374;
 	// end inline asm
 	@%p29 bra 	$L__BB1_40;
 
-	add.s32 	%r395, %r85, -128;
-	min.s32 	%r396, %r395, 16;
-	max.s32 	%r394, %r396, 0;
-	add.s64 	%rd114, %rd111, 128;
-	add.s32 	%r393, %r86, 128;
+	add.s32 	%r400, %r84, -128;
+	min.s32 	%r401, %r400, 16;
+	max.s32 	%r399, %r401, 0;
+	add.s64 	%rd115, %rd111, 128;
+	add.s32 	%r398, %r85, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r393], [%rd114], 16, %r394;
+	cp.async.cg.shared.global [%r398], [%rd115], 16, %r399;
 	// end inline asm
 
 $L__BB1_40:
-	add.s32 	%r405, %r350, %r79;
-	and.b32  	%r406, %r405, 31;
-	sub.s32 	%r410, %r358, %r406;
-	cvt.s64.s32 	%rd117, %r410;
-	add.s32 	%r87, %r360, %r406;
-	add.s32 	%r88, %r82, 2816;
-	mad.lo.s32 	%r89, %r362, 176, %r88;
-	min.s32 	%r416, %r87, 16;
-	max.s32 	%r398, %r416, 0;
-	add.s64 	%rd115, %rd37, %rd117;
+	add.s32 	%r410, %r350, %r78;
+	and.b32  	%r411, %r410, 31;
+	sub.s32 	%r415, %r355, %r411;
+	cvt.s64.s32 	%rd118, %r415;
+	add.s32 	%r86, %r357, %r411;
+	add.s32 	%r87, %r81, 35584;
+	add.s32 	%r402, %r362, %r87;
+	min.s32 	%r424, %r86, 16;
+	max.s32 	%r403, %r424, 0;
+	add.s64 	%rd116, %rd37, %rd118;
 	// begin inline asm
-	cp.async.cg.shared.global [%r89], [%rd115], 16, %r398;
+	cp.async.cg.shared.global [%r402], [%rd116], 16, %r403;
 	// end inline asm
-	add.s32 	%r417, %r87, -64;
-	min.s32 	%r418, %r417, 16;
-	max.s32 	%r400, %r418, 0;
-	add.s32 	%r399, %r89, 64;
-	add.s64 	%rd116, %rd115, 64;
+	add.s32 	%r425, %r86, -64;
+	min.s32 	%r426, %r425, 16;
+	max.s32 	%r405, %r426, 0;
+	add.s32 	%r404, %r402, 64;
+	add.s64 	%rd117, %rd116, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r399], [%rd116], 16, %r400;
+	cp.async.cg.shared.global [%r404], [%rd117], 16, %r405;
 	// end inline asm
 	@%p29 bra 	$L__BB1_42;
 
-	add.s32 	%r421, %r87, -128;
-	min.s32 	%r422, %r421, 16;
-	max.s32 	%r420, %r422, 0;
-	add.s64 	%rd118, %rd115, 128;
-	add.s32 	%r419, %r89, 128;
+	add.s32 	%r429, %r86, -128;
+	min.s32 	%r430, %r429, 16;
+	max.s32 	%r428, %r430, 0;
+	add.s64 	%rd120, %rd116, 128;
+	add.s32 	%r427, %r402, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r419], [%rd118], 16, %r420;
+	cp.async.cg.shared.global [%r427], [%rd120], 16, %r428;
 	// end inline asm
 
 $L__BB1_42:
-	add.s32 	%r431, %r350, %r80;
-	and.b32  	%r432, %r431, 31;
-	sub.s32 	%r436, %r358, %r432;
-	cvt.s64.s32 	%rd121, %r436;
-	add.s32 	%r90, %r360, %r432;
-	add.s32 	%r91, %r89, 1408;
-	min.s32 	%r443, %r90, 16;
-	max.s32 	%r424, %r443, 0;
-	add.s64 	%rd119, %rd38, %rd121;
+	add.s32 	%r439, %r350, %r79;
+	and.b32  	%r440, %r439, 31;
+	sub.s32 	%r444, %r355, %r440;
+	cvt.s64.s32 	%rd123, %r444;
+	add.s32 	%r89, %r357, %r440;
+	add.s32 	%r431, %r393, %r87;
+	min.s32 	%r454, %r89, 16;
+	max.s32 	%r432, %r454, 0;
+	add.s64 	%rd121, %rd38, %rd123;
 	// begin inline asm
-	cp.async.cg.shared.global [%r91], [%rd119], 16, %r424;
+	cp.async.cg.shared.global [%r431], [%rd121], 16, %r432;
 	// end inline asm
-	add.s32 	%r444, %r90, -64;
-	min.s32 	%r445, %r444, 16;
-	max.s32 	%r426, %r445, 0;
-	add.s32 	%r425, %r89, 1472;
-	add.s64 	%rd120, %rd119, 64;
+	add.s32 	%r455, %r89, -64;
+	min.s32 	%r456, %r455, 16;
+	max.s32 	%r434, %r456, 0;
+	add.s32 	%r433, %r431, 64;
+	add.s64 	%rd122, %rd121, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r425], [%rd120], 16, %r426;
+	cp.async.cg.shared.global [%r433], [%rd122], 16, %r434;
 	// end inline asm
 	@%p29 bra 	$L__BB1_44;
 
-	add.s32 	%r448, %r90, -128;
-	min.s32 	%r449, %r448, 16;
-	max.s32 	%r447, %r449, 0;
-	add.s64 	%rd122, %rd119, 128;
-	add.s32 	%r446, %r91, 128;
+	add.s32 	%r459, %r89, -128;
+	min.s32 	%r460, %r459, 16;
+	max.s32 	%r458, %r460, 0;
+	add.s64 	%rd125, %rd121, 128;
+	add.s32 	%r457, %r431, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r446], [%rd122], 16, %r447;
+	cp.async.cg.shared.global [%r457], [%rd125], 16, %r458;
 	// end inline asm
 
 $L__BB1_44:
@@ -2745,2966 +3221,2963 @@ $L__BB1_44:
 
 $L__BB1_46:
 	.pragma "nounroll";
-	add.s32 	%r455, %r3729, %r9;
-	add.s32 	%r456, %r182, -1;
-	min.u32 	%r457, %r455, %r456;
-	shl.b32 	%r459, %r344, 8;
-	shl.b32 	%r462, %r6, 3;
-	and.b32  	%r463, %r462, 248;
-	or.b32  	%r464, %r459, %r463;
-	mad.lo.s32 	%r465, %r457, %r181, %r464;
-	shl.b32 	%r466, %r344, 14;
-	and.b32  	%r467, %r466, 16384;
-	add.s32 	%r469, %r467, %r353;
-	shl.b32 	%r470, %r3729, 9;
-	add.s32 	%r471, %r469, %r470;
-	and.b32  	%r472, %r6, 32;
-	shr.u32 	%r473, %r472, 5;
-	cvt.u16.u32 	%rs4, %r473;
-	mul.wide.u16 	%r474, %rs4, 4;
-	xor.b32  	%r475, %r474, %r8;
-	shl.b32 	%r476, %r475, 4;
-	add.s32 	%r452, %r471, %r476;
-	mul.wide.u32 	%rd125, %r465, 2;
-	add.s64 	%rd123, %rd34, %rd125;
-	// begin inline asm
-	cp.async.cg.shared.global [%r452], [%rd123], 16;
-	// end inline asm
-	add.s32 	%r94, %r3729, %r10;
-	setp.gt.u32 	%p34, %r94, 31;
-	@%p34 bra 	$L__BB1_50;
-
-	add.s32 	%r482, %r94, %r9;
-	min.u32 	%r484, %r482, %r456;
-	mad.lo.s32 	%r492, %r484, %r181, %r464;
-	shl.b32 	%r497, %r94, 9;
-	add.s32 	%r498, %r469, %r497;
-	shr.u32 	%r499, %r6, 5;
-	add.s32 	%r502, %r499, %r10;
-	cvt.u16.u32 	%rs5, %r502;
-	and.b16  	%rs6, %rs5, 1;
-	mul.wide.u16 	%r503, %rs6, 4;
-	xor.b32  	%r504, %r503, %r8;
-	shl.b32 	%r505, %r504, 4;
-	add.s32 	%r479, %r498, %r505;
-	mul.wide.u32 	%rd128, %r492, 2;
+	add.s32 	%r466, %r3737, %r9;
+	add.s32 	%r467, %r181, -1;
+	min.u32 	%r468, %r466, %r467;
+	shl.b32 	%r470, %r344, 8;
+	shl.b32 	%r473, %r6, 3;
+	and.b32  	%r474, %r473, 248;
+	or.b32  	%r475, %r470, %r474;
+	mad.lo.s32 	%r476, %r468, %r180, %r475;
+	shl.b32 	%r477, %r344, 14;
+	and.b32  	%r478, %r477, 16384;
+	add.s32 	%r480, %r478, %r358;
+	shl.b32 	%r481, %r3737, 9;
+	add.s32 	%r482, %r480, %r481;
+	and.b32  	%r483, %r6, 32;
+	shr.u32 	%r484, %r483, 5;
+	cvt.u16.u32 	%rs4, %r484;
+	mul.wide.u16 	%r485, %rs4, 4;
+	xor.b32  	%r486, %r485, %r8;
+	shl.b32 	%r487, %r486, 4;
+	add.s32 	%r463, %r482, %r487;
+	mul.wide.u32 	%rd128, %r476, 2;
 	add.s64 	%rd126, %rd34, %rd128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r479], [%rd126], 16;
+	cp.async.cg.shared.global [%r463], [%rd126], 16;
 	// end inline asm
-	add.s32 	%r95, %r94, %r10;
-	setp.gt.u32 	%p35, %r95, 31;
-	@%p35 bra 	$L__BB1_50;
+	add.s32 	%r93, %r3737, %r10;
+	setp.gt.u32 	%p34, %r93, 31;
+	@%p34 bra 	$L__BB1_50;
 
-	add.s32 	%r509, %r95, %r9;
-	min.u32 	%r511, %r509, %r456;
-	mad.lo.s32 	%r519, %r511, %r181, %r464;
-	shl.b32 	%r524, %r95, 9;
-	add.s32 	%r525, %r469, %r524;
-	add.s32 	%r506, %r525, %r476;
-	mul.wide.u32 	%rd131, %r519, 2;
+	add.s32 	%r493, %r93, %r9;
+	min.u32 	%r495, %r493, %r467;
+	mad.lo.s32 	%r503, %r495, %r180, %r475;
+	shl.b32 	%r508, %r93, 9;
+	add.s32 	%r509, %r480, %r508;
+	shr.u32 	%r510, %r6, 5;
+	add.s32 	%r513, %r510, %r10;
+	cvt.u16.u32 	%rs5, %r513;
+	and.b16  	%rs6, %rs5, 1;
+	mul.wide.u16 	%r514, %rs6, 4;
+	xor.b32  	%r515, %r514, %r8;
+	shl.b32 	%r516, %r515, 4;
+	add.s32 	%r490, %r509, %r516;
+	mul.wide.u32 	%rd131, %r503, 2;
 	add.s64 	%rd129, %rd34, %rd131;
 	// begin inline asm
-	cp.async.cg.shared.global [%r506], [%rd129], 16;
+	cp.async.cg.shared.global [%r490], [%rd129], 16;
 	// end inline asm
-	add.s32 	%r96, %r95, %r10;
-	setp.gt.u32 	%p36, %r96, 31;
-	@%p36 bra 	$L__BB1_50;
+	add.s32 	%r94, %r93, %r10;
+	setp.gt.u32 	%p35, %r94, 31;
+	@%p35 bra 	$L__BB1_50;
 
-	add.s32 	%r536, %r96, %r9;
-	min.u32 	%r538, %r536, %r456;
-	mad.lo.s32 	%r546, %r538, %r181, %r464;
-	shl.b32 	%r551, %r96, 9;
-	add.s32 	%r552, %r469, %r551;
-	add.s32 	%r533, %r552, %r505;
-	mul.wide.u32 	%rd134, %r546, 2;
+	add.s32 	%r520, %r94, %r9;
+	min.u32 	%r522, %r520, %r467;
+	mad.lo.s32 	%r530, %r522, %r180, %r475;
+	shl.b32 	%r535, %r94, 9;
+	add.s32 	%r536, %r480, %r535;
+	add.s32 	%r517, %r536, %r487;
+	mul.wide.u32 	%rd134, %r530, 2;
 	add.s64 	%rd132, %rd34, %rd134;
 	// begin inline asm
-	cp.async.cg.shared.global [%r533], [%rd132], 16;
+	cp.async.cg.shared.global [%r517], [%rd132], 16;
 	// end inline asm
-	add.s32 	%r3729, %r96, %r10;
-	setp.lt.u32 	%p37, %r3729, 32;
+	add.s32 	%r95, %r94, %r10;
+	setp.gt.u32 	%p36, %r95, 31;
+	@%p36 bra 	$L__BB1_50;
+
+	add.s32 	%r547, %r95, %r9;
+	min.u32 	%r549, %r547, %r467;
+	mad.lo.s32 	%r557, %r549, %r180, %r475;
+	shl.b32 	%r562, %r95, 9;
+	add.s32 	%r563, %r480, %r562;
+	add.s32 	%r544, %r563, %r516;
+	mul.wide.u32 	%rd137, %r557, 2;
+	add.s64 	%rd135, %rd34, %rd137;
+	// begin inline asm
+	cp.async.cg.shared.global [%r544], [%rd135], 16;
+	// end inline asm
+	add.s32 	%r3737, %r95, %r10;
+	setp.lt.u32 	%p37, %r3737, 32;
 	@%p37 bra 	$L__BB1_46;
 
 $L__BB1_50:
-	setp.gt.u32 	%p38, %r47, %r3728;
+	setp.gt.u32 	%p38, %r47, %r3736;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r2705, %r6, 5;
-	and.b32  	%r2706, %r81, 1;
-	bfi.b32 	%r2707, %r2705, %r2706, 1, 31;
-	mul.lo.s32 	%r2708, %r2707, 5632;
-	add.s32 	%r2709, %r2708, 32768;
-	mul.lo.s32 	%r2712, %r12, 176;
-	add.s32 	%r2713, %r2709, %r2712;
-	mul.lo.s32 	%r2714, %r81, 144;
-	add.s32 	%r2715, %r2714, %r77;
-	and.b32  	%r2716, %r2715, 31;
-	add.s32 	%r2717, %r2713, %r2716;
-	shl.b32 	%r2718, %r6, 3;
-	and.b32  	%r2719, %r2718, 8;
-	or.b32  	%r2720, %r2719, 2;
-	add.s32 	%r2721, %r2720, %r2717;
-	and.b32  	%r2722, %r2721, -4;
-	cvt.u64.u32 	%rd135, %r2722;
-	mov.u64 	%rd136, shared;
-	add.s64 	%rd137, %rd136, %rd135;
-	ld.shared.u32 	%r561, [%rd137];
-	ld.shared.u32 	%r562, [%rd137+4];
-	shl.b32 	%r2175, %r2721, 3;
+	shr.u32 	%r2716, %r6, 5;
+	and.b32  	%r2717, %r80, 1;
+	bfi.b32 	%r2718, %r2716, %r2717, 1, 31;
+	mul.lo.s32 	%r2719, %r2718, 5632;
+	mad.lo.s32 	%r2722, %r12, 176, %r2719;
+	add.s32 	%r2723, %r2722, 32768;
+	mul.lo.s32 	%r2724, %r80, 144;
+	add.s32 	%r2725, %r2724, %r76;
+	and.b32  	%r2726, %r2725, 31;
+	add.s32 	%r2727, %r2726, %r2723;
+	shl.b32 	%r2728, %r6, 3;
+	and.b32  	%r2729, %r2728, 8;
+	or.b32  	%r2730, %r2729, 2;
+	add.s32 	%r2731, %r2730, %r2727;
+	and.b32  	%r2732, %r2731, -4;
+	cvt.u64.u32 	%rd138, %r2732;
+	mov.u64 	%rd139, shared;
+	add.s64 	%rd140, %rd139, %rd138;
+	ld.shared.u32 	%r572, [%rd140];
+	ld.shared.u32 	%r573, [%rd140+4];
+	shl.b32 	%r2186, %r2731, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r560, %r561, %r562, %r2175;
+	shf.r.wrap.b32 %r571, %r572, %r573, %r2186;
 	// end inline asm
-	ld.shared.u32 	%r565, [%rd137+4];
-	ld.shared.u32 	%r566, [%rd137+8];
+	ld.shared.u32 	%r576, [%rd140+4];
+	ld.shared.u32 	%r577, [%rd140+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r564, %r565, %r566, %r2175;
+	shf.r.wrap.b32 %r575, %r576, %r577, %r2186;
 	// end inline asm
-	shl.b32 	%r2723, %r6, 1;
-	and.b32  	%r571, %r2723, 4;
+	shl.b32 	%r2733, %r6, 1;
+	and.b32  	%r582, %r2733, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r568, %r560, %r560, %r571;
+	shf.r.wrap.b32 %r579, %r571, %r571, %r582;
 	// end inline asm
-	and.b32  	%r2724, %r568, 252645135;
+	and.b32  	%r2734, %r579, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r572, %r564, %r564, %r571;
+	shf.r.wrap.b32 %r583, %r575, %r575, %r582;
 	// end inline asm
-	and.b32  	%r2725, %r572, 252645135;
-	shr.u32 	%r2726, %r2724, 4;
-	or.b32  	%r2727, %r2726, %r2724;
-	mov.u32 	%r2728, 17440;
-	mov.u32 	%r2729, 0;
-	prmt.b32 	%r2730, %r2727, %r2729, %r2728;
-	and.b32  	%r2731, %r2730, 30583;
-	mov.u32 	%r2732, 1986682191;
-	mov.u32 	%r2733, 1059919873;
-	prmt.b32 	%r2734, %r2733, %r2732, %r2731;
-	mov.u32 	%r2735, -237386315;
-	mov.u32 	%r2736, -1499886207;
-	prmt.b32 	%r2737, %r2736, %r2735, %r2731;
-	and.b32  	%r2738, %r2730, 34952;
-	shr.u32 	%r2739, %r2738, 1;
-	or.b32  	%r2740, %r2739, 12816;
-	prmt.b32 	%r2741, %r2734, %r2737, %r2740;
-	shr.u32 	%r2742, %r2725, 4;
-	or.b32  	%r2743, %r2742, %r2725;
-	prmt.b32 	%r2744, %r2743, %r2729, %r2728;
-	and.b32  	%r2745, %r2744, 30583;
-	prmt.b32 	%r2746, %r2733, %r2732, %r2745;
-	prmt.b32 	%r2747, %r2736, %r2735, %r2745;
-	and.b32  	%r2748, %r2744, 34952;
+	and.b32  	%r2735, %r583, 252645135;
+	shr.u32 	%r2736, %r2734, 4;
+	or.b32  	%r2737, %r2736, %r2734;
+	mov.u32 	%r2738, 17440;
+	mov.u32 	%r2739, 0;
+	prmt.b32 	%r2740, %r2737, %r2739, %r2738;
+	and.b32  	%r2741, %r2740, 30583;
+	mov.u32 	%r2742, 1986682191;
+	mov.u32 	%r2743, 1059919873;
+	prmt.b32 	%r2744, %r2743, %r2742, %r2741;
+	mov.u32 	%r2745, -237386315;
+	mov.u32 	%r2746, -1499886207;
+	prmt.b32 	%r2747, %r2746, %r2745, %r2741;
+	and.b32  	%r2748, %r2740, 34952;
 	shr.u32 	%r2749, %r2748, 1;
 	or.b32  	%r2750, %r2749, 12816;
-	prmt.b32 	%r2751, %r2746, %r2747, %r2750;
-	cvt.u64.u32 	%rd138, %r2717;
-	add.s64 	%rd139, %rd136, %rd138;
-	ld.shared.u16 	%r578, [%rd139];
+	prmt.b32 	%r2751, %r2744, %r2747, %r2750;
+	shr.u32 	%r2752, %r2735, 4;
+	or.b32  	%r2753, %r2752, %r2735;
+	prmt.b32 	%r2754, %r2753, %r2739, %r2738;
+	and.b32  	%r2755, %r2754, 30583;
+	prmt.b32 	%r2756, %r2743, %r2742, %r2755;
+	prmt.b32 	%r2757, %r2746, %r2745, %r2755;
+	and.b32  	%r2758, %r2754, 34952;
+	shr.u32 	%r2759, %r2758, 1;
+	or.b32  	%r2760, %r2759, 12816;
+	prmt.b32 	%r2761, %r2756, %r2757, %r2760;
+	cvt.u64.u32 	%rd141, %r2727;
+	add.s64 	%rd142, %rd139, %rd141;
+	ld.shared.u16 	%r589, [%rd142];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r578; mov.b32 %r576, {a, a}; mov.b32 %r577, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r589; mov.b32 %r587, {a, a}; mov.b32 %r588, {b, b};}
 	// end inline asm
-	mov.u32 	%r2752, 16704;
-	mov.u32 	%r2753, 1684300900;
-	prmt.b32 	%r580, %r2741, %r2753, %r2752;
-	mov.u32 	%r2604, 1686135936;
+	mov.u32 	%r2762, 16704;
+	mov.u32 	%r2763, 1684300900;
+	prmt.b32 	%r591, %r2751, %r2763, %r2762;
+	mov.u32 	%r2615, 1686135936;
 	// begin inline asm
-	sub.rn.f16x2 %r579, %r580, %r2604;
+	sub.rn.f16x2 %r590, %r591, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r582, %r579, %r576;
+	mul.rn.f16x2 %r593, %r590, %r587;
 	// end inline asm
-	mov.u32 	%r2754, 17218;
-	prmt.b32 	%r586, %r2741, %r2753, %r2754;
+	mov.u32 	%r2764, 17218;
+	prmt.b32 	%r597, %r2751, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r585, %r586, %r2604;
+	sub.rn.f16x2 %r596, %r597, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r588, %r585, %r576;
+	mul.rn.f16x2 %r599, %r596, %r587;
 	// end inline asm
-	prmt.b32 	%r592, %r2751, %r2753, %r2752;
+	prmt.b32 	%r603, %r2761, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r591, %r592, %r2604;
+	sub.rn.f16x2 %r602, %r603, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r594, %r591, %r576;
+	mul.rn.f16x2 %r605, %r602, %r587;
 	// end inline asm
-	prmt.b32 	%r598, %r2751, %r2753, %r2754;
+	prmt.b32 	%r609, %r2761, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r597, %r598, %r2604;
+	sub.rn.f16x2 %r608, %r609, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r600, %r597, %r576;
+	mul.rn.f16x2 %r611, %r608, %r587;
 	// end inline asm
-	add.s32 	%r2755, %r2712, 1408;
-	add.s32 	%r2756, %r2755, %r2709;
-	add.s32 	%r2757, %r2714, %r78;
-	and.b32  	%r2758, %r2757, 31;
-	add.s32 	%r2759, %r2756, %r2758;
-	add.s32 	%r2760, %r2720, %r2759;
-	and.b32  	%r2761, %r2760, -4;
-	cvt.u64.u32 	%rd140, %r2761;
-	add.s64 	%rd141, %rd136, %rd140;
-	ld.shared.u32 	%r604, [%rd141];
-	ld.shared.u32 	%r605, [%rd141+4];
-	shl.b32 	%r2218, %r2760, 3;
+	add.s32 	%r2765, %r2724, %r77;
+	and.b32  	%r2766, %r2765, 31;
+	add.s32 	%r2767, %r2723, %r2766;
+	add.s32 	%r2768, %r2767, 1408;
+	add.s32 	%r2769, %r2730, %r2768;
+	and.b32  	%r2770, %r2769, -4;
+	cvt.u64.u32 	%rd143, %r2770;
+	add.s64 	%rd144, %rd139, %rd143;
+	ld.shared.u32 	%r615, [%rd144];
+	ld.shared.u32 	%r616, [%rd144+4];
+	shl.b32 	%r2229, %r2769, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r603, %r604, %r605, %r2218;
+	shf.r.wrap.b32 %r614, %r615, %r616, %r2229;
 	// end inline asm
-	ld.shared.u32 	%r608, [%rd141+4];
-	ld.shared.u32 	%r609, [%rd141+8];
+	ld.shared.u32 	%r619, [%rd144+4];
+	ld.shared.u32 	%r620, [%rd144+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r607, %r608, %r609, %r2218;
+	shf.r.wrap.b32 %r618, %r619, %r620, %r2229;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r611, %r603, %r603, %r571;
+	shf.r.wrap.b32 %r622, %r614, %r614, %r582;
 	// end inline asm
-	and.b32  	%r2762, %r611, 252645135;
+	and.b32  	%r2771, %r622, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r615, %r607, %r607, %r571;
+	shf.r.wrap.b32 %r626, %r618, %r618, %r582;
 	// end inline asm
-	and.b32  	%r2763, %r615, 252645135;
-	shr.u32 	%r2764, %r2762, 4;
-	or.b32  	%r2765, %r2764, %r2762;
-	prmt.b32 	%r2766, %r2765, %r2729, %r2728;
-	and.b32  	%r2767, %r2766, 30583;
-	prmt.b32 	%r2768, %r2733, %r2732, %r2767;
-	prmt.b32 	%r2769, %r2736, %r2735, %r2767;
-	and.b32  	%r2770, %r2766, 34952;
-	shr.u32 	%r2771, %r2770, 1;
-	or.b32  	%r2772, %r2771, 12816;
-	prmt.b32 	%r2773, %r2768, %r2769, %r2772;
-	shr.u32 	%r2774, %r2763, 4;
-	or.b32  	%r2775, %r2774, %r2763;
-	prmt.b32 	%r2776, %r2775, %r2729, %r2728;
-	and.b32  	%r2777, %r2776, 30583;
-	prmt.b32 	%r2778, %r2733, %r2732, %r2777;
-	prmt.b32 	%r2779, %r2736, %r2735, %r2777;
-	and.b32  	%r2780, %r2776, 34952;
-	shr.u32 	%r2781, %r2780, 1;
-	or.b32  	%r2782, %r2781, 12816;
-	prmt.b32 	%r2783, %r2778, %r2779, %r2782;
-	cvt.u64.u32 	%rd142, %r2759;
-	add.s64 	%rd143, %rd136, %rd142;
-	ld.shared.u16 	%r621, [%rd143];
+	and.b32  	%r2772, %r626, 252645135;
+	shr.u32 	%r2773, %r2771, 4;
+	or.b32  	%r2774, %r2773, %r2771;
+	prmt.b32 	%r2775, %r2774, %r2739, %r2738;
+	and.b32  	%r2776, %r2775, 30583;
+	prmt.b32 	%r2777, %r2743, %r2742, %r2776;
+	prmt.b32 	%r2778, %r2746, %r2745, %r2776;
+	and.b32  	%r2779, %r2775, 34952;
+	shr.u32 	%r2780, %r2779, 1;
+	or.b32  	%r2781, %r2780, 12816;
+	prmt.b32 	%r2782, %r2777, %r2778, %r2781;
+	shr.u32 	%r2783, %r2772, 4;
+	or.b32  	%r2784, %r2783, %r2772;
+	prmt.b32 	%r2785, %r2784, %r2739, %r2738;
+	and.b32  	%r2786, %r2785, 30583;
+	prmt.b32 	%r2787, %r2743, %r2742, %r2786;
+	prmt.b32 	%r2788, %r2746, %r2745, %r2786;
+	and.b32  	%r2789, %r2785, 34952;
+	shr.u32 	%r2790, %r2789, 1;
+	or.b32  	%r2791, %r2790, 12816;
+	prmt.b32 	%r2792, %r2787, %r2788, %r2791;
+	cvt.u64.u32 	%rd145, %r2768;
+	add.s64 	%rd146, %rd139, %rd145;
+	ld.shared.u16 	%r632, [%rd146];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r621; mov.b32 %r619, {a, a}; mov.b32 %r620, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r632; mov.b32 %r630, {a, a}; mov.b32 %r631, {b, b};}
 	// end inline asm
-	prmt.b32 	%r623, %r2773, %r2753, %r2752;
+	prmt.b32 	%r634, %r2782, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r622, %r623, %r2604;
+	sub.rn.f16x2 %r633, %r634, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r625, %r622, %r619;
+	mul.rn.f16x2 %r636, %r633, %r630;
 	// end inline asm
-	prmt.b32 	%r629, %r2773, %r2753, %r2754;
+	prmt.b32 	%r640, %r2782, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r628, %r629, %r2604;
+	sub.rn.f16x2 %r639, %r640, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r631, %r628, %r619;
+	mul.rn.f16x2 %r642, %r639, %r630;
 	// end inline asm
-	prmt.b32 	%r635, %r2783, %r2753, %r2752;
+	prmt.b32 	%r646, %r2792, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r634, %r635, %r2604;
+	sub.rn.f16x2 %r645, %r646, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r637, %r634, %r619;
+	mul.rn.f16x2 %r648, %r645, %r630;
 	// end inline asm
-	prmt.b32 	%r641, %r2783, %r2753, %r2754;
+	prmt.b32 	%r652, %r2792, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r640, %r641, %r2604;
+	sub.rn.f16x2 %r651, %r652, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r643, %r640, %r619;
+	mul.rn.f16x2 %r654, %r651, %r630;
 	// end inline asm
-	add.s32 	%r2784, %r2708, 35584;
-	add.s32 	%r2785, %r2784, %r2712;
-	add.s32 	%r2786, %r2714, %r79;
-	and.b32  	%r2787, %r2786, 31;
-	add.s32 	%r2788, %r2785, %r2787;
-	add.s32 	%r2789, %r2720, %r2788;
-	and.b32  	%r2790, %r2789, -4;
-	cvt.u64.u32 	%rd144, %r2790;
-	add.s64 	%rd145, %rd136, %rd144;
-	ld.shared.u32 	%r647, [%rd145];
-	ld.shared.u32 	%r648, [%rd145+4];
-	shl.b32 	%r2261, %r2789, 3;
+	add.s32 	%r2793, %r2722, 35584;
+	add.s32 	%r2794, %r2724, %r78;
+	and.b32  	%r2795, %r2794, 31;
+	add.s32 	%r2796, %r2795, %r2793;
+	add.s32 	%r2797, %r2730, %r2796;
+	and.b32  	%r2798, %r2797, -4;
+	cvt.u64.u32 	%rd147, %r2798;
+	add.s64 	%rd148, %rd139, %rd147;
+	ld.shared.u32 	%r658, [%rd148];
+	ld.shared.u32 	%r659, [%rd148+4];
+	shl.b32 	%r2272, %r2797, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r646, %r647, %r648, %r2261;
+	shf.r.wrap.b32 %r657, %r658, %r659, %r2272;
 	// end inline asm
-	ld.shared.u32 	%r651, [%rd145+4];
-	ld.shared.u32 	%r652, [%rd145+8];
+	ld.shared.u32 	%r662, [%rd148+4];
+	ld.shared.u32 	%r663, [%rd148+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r650, %r651, %r652, %r2261;
+	shf.r.wrap.b32 %r661, %r662, %r663, %r2272;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r654, %r646, %r646, %r571;
+	shf.r.wrap.b32 %r665, %r657, %r657, %r582;
 	// end inline asm
-	and.b32  	%r2791, %r654, 252645135;
+	and.b32  	%r2799, %r665, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r658, %r650, %r650, %r571;
+	shf.r.wrap.b32 %r669, %r661, %r661, %r582;
 	// end inline asm
-	and.b32  	%r2792, %r658, 252645135;
-	shr.u32 	%r2793, %r2791, 4;
-	or.b32  	%r2794, %r2793, %r2791;
-	prmt.b32 	%r2795, %r2794, %r2729, %r2728;
-	and.b32  	%r2796, %r2795, 30583;
-	prmt.b32 	%r2797, %r2733, %r2732, %r2796;
-	prmt.b32 	%r2798, %r2736, %r2735, %r2796;
-	and.b32  	%r2799, %r2795, 34952;
-	shr.u32 	%r2800, %r2799, 1;
-	or.b32  	%r2801, %r2800, 12816;
-	prmt.b32 	%r2802, %r2797, %r2798, %r2801;
-	shr.u32 	%r2803, %r2792, 4;
-	or.b32  	%r2804, %r2803, %r2792;
-	prmt.b32 	%r2805, %r2804, %r2729, %r2728;
-	and.b32  	%r2806, %r2805, 30583;
-	prmt.b32 	%r2807, %r2733, %r2732, %r2806;
-	prmt.b32 	%r2808, %r2736, %r2735, %r2806;
-	and.b32  	%r2809, %r2805, 34952;
-	shr.u32 	%r2810, %r2809, 1;
-	or.b32  	%r2811, %r2810, 12816;
-	prmt.b32 	%r2812, %r2807, %r2808, %r2811;
-	cvt.u64.u32 	%rd146, %r2788;
-	add.s64 	%rd147, %rd136, %rd146;
-	ld.shared.u16 	%r664, [%rd147];
+	and.b32  	%r2800, %r669, 252645135;
+	shr.u32 	%r2801, %r2799, 4;
+	or.b32  	%r2802, %r2801, %r2799;
+	prmt.b32 	%r2803, %r2802, %r2739, %r2738;
+	and.b32  	%r2804, %r2803, 30583;
+	prmt.b32 	%r2805, %r2743, %r2742, %r2804;
+	prmt.b32 	%r2806, %r2746, %r2745, %r2804;
+	and.b32  	%r2807, %r2803, 34952;
+	shr.u32 	%r2808, %r2807, 1;
+	or.b32  	%r2809, %r2808, 12816;
+	prmt.b32 	%r2810, %r2805, %r2806, %r2809;
+	shr.u32 	%r2811, %r2800, 4;
+	or.b32  	%r2812, %r2811, %r2800;
+	prmt.b32 	%r2813, %r2812, %r2739, %r2738;
+	and.b32  	%r2814, %r2813, 30583;
+	prmt.b32 	%r2815, %r2743, %r2742, %r2814;
+	prmt.b32 	%r2816, %r2746, %r2745, %r2814;
+	and.b32  	%r2817, %r2813, 34952;
+	shr.u32 	%r2818, %r2817, 1;
+	or.b32  	%r2819, %r2818, 12816;
+	prmt.b32 	%r2820, %r2815, %r2816, %r2819;
+	cvt.u64.u32 	%rd149, %r2796;
+	add.s64 	%rd150, %rd139, %rd149;
+	ld.shared.u16 	%r675, [%rd150];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r664; mov.b32 %r662, {a, a}; mov.b32 %r663, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r675; mov.b32 %r673, {a, a}; mov.b32 %r674, {b, b};}
 	// end inline asm
-	prmt.b32 	%r666, %r2802, %r2753, %r2752;
+	prmt.b32 	%r677, %r2810, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r665, %r666, %r2604;
+	sub.rn.f16x2 %r676, %r677, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r668, %r665, %r662;
+	mul.rn.f16x2 %r679, %r676, %r673;
 	// end inline asm
-	prmt.b32 	%r672, %r2802, %r2753, %r2754;
+	prmt.b32 	%r683, %r2810, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r671, %r672, %r2604;
+	sub.rn.f16x2 %r682, %r683, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r674, %r671, %r662;
+	mul.rn.f16x2 %r685, %r682, %r673;
 	// end inline asm
-	prmt.b32 	%r678, %r2812, %r2753, %r2752;
+	prmt.b32 	%r689, %r2820, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r677, %r678, %r2604;
+	sub.rn.f16x2 %r688, %r689, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r680, %r677, %r662;
+	mul.rn.f16x2 %r691, %r688, %r673;
 	// end inline asm
-	prmt.b32 	%r684, %r2812, %r2753, %r2754;
+	prmt.b32 	%r695, %r2820, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r683, %r684, %r2604;
+	sub.rn.f16x2 %r694, %r695, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r686, %r683, %r662;
+	mul.rn.f16x2 %r697, %r694, %r673;
 	// end inline asm
-	add.s32 	%r2813, %r2755, %r2784;
-	add.s32 	%r2814, %r2714, %r80;
-	and.b32  	%r2815, %r2814, 31;
-	add.s32 	%r2816, %r2813, %r2815;
-	add.s32 	%r2817, %r2720, %r2816;
-	and.b32  	%r2818, %r2817, -4;
-	cvt.u64.u32 	%rd148, %r2818;
-	add.s64 	%rd149, %rd136, %rd148;
-	ld.shared.u32 	%r690, [%rd149];
-	ld.shared.u32 	%r691, [%rd149+4];
-	shl.b32 	%r2304, %r2817, 3;
+	add.s32 	%r2821, %r2724, %r79;
+	and.b32  	%r2822, %r2821, 31;
+	add.s32 	%r2823, %r2793, %r2822;
+	add.s32 	%r2824, %r2823, 1408;
+	add.s32 	%r2825, %r2730, %r2824;
+	and.b32  	%r2826, %r2825, -4;
+	cvt.u64.u32 	%rd151, %r2826;
+	add.s64 	%rd152, %rd139, %rd151;
+	ld.shared.u32 	%r701, [%rd152];
+	ld.shared.u32 	%r702, [%rd152+4];
+	shl.b32 	%r2315, %r2825, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r689, %r690, %r691, %r2304;
+	shf.r.wrap.b32 %r700, %r701, %r702, %r2315;
 	// end inline asm
-	ld.shared.u32 	%r694, [%rd149+4];
-	ld.shared.u32 	%r695, [%rd149+8];
+	ld.shared.u32 	%r705, [%rd152+4];
+	ld.shared.u32 	%r706, [%rd152+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r693, %r694, %r695, %r2304;
+	shf.r.wrap.b32 %r704, %r705, %r706, %r2315;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r697, %r689, %r689, %r571;
+	shf.r.wrap.b32 %r708, %r700, %r700, %r582;
 	// end inline asm
-	and.b32  	%r2819, %r697, 252645135;
+	and.b32  	%r2827, %r708, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r701, %r693, %r693, %r571;
+	shf.r.wrap.b32 %r712, %r704, %r704, %r582;
 	// end inline asm
-	and.b32  	%r2820, %r701, 252645135;
-	shr.u32 	%r2821, %r2819, 4;
-	or.b32  	%r2822, %r2821, %r2819;
-	prmt.b32 	%r2823, %r2822, %r2729, %r2728;
-	and.b32  	%r2824, %r2823, 30583;
-	prmt.b32 	%r2825, %r2733, %r2732, %r2824;
-	prmt.b32 	%r2826, %r2736, %r2735, %r2824;
-	and.b32  	%r2827, %r2823, 34952;
-	shr.u32 	%r2828, %r2827, 1;
-	or.b32  	%r2829, %r2828, 12816;
-	prmt.b32 	%r2830, %r2825, %r2826, %r2829;
-	shr.u32 	%r2831, %r2820, 4;
-	or.b32  	%r2832, %r2831, %r2820;
-	prmt.b32 	%r2833, %r2832, %r2729, %r2728;
-	and.b32  	%r2834, %r2833, 30583;
-	prmt.b32 	%r2835, %r2733, %r2732, %r2834;
-	prmt.b32 	%r2836, %r2736, %r2735, %r2834;
-	and.b32  	%r2837, %r2833, 34952;
-	shr.u32 	%r2838, %r2837, 1;
-	or.b32  	%r2839, %r2838, 12816;
-	prmt.b32 	%r2840, %r2835, %r2836, %r2839;
-	cvt.u64.u32 	%rd150, %r2816;
-	add.s64 	%rd151, %rd136, %rd150;
-	ld.shared.u16 	%r707, [%rd151];
+	and.b32  	%r2828, %r712, 252645135;
+	shr.u32 	%r2829, %r2827, 4;
+	or.b32  	%r2830, %r2829, %r2827;
+	prmt.b32 	%r2831, %r2830, %r2739, %r2738;
+	and.b32  	%r2832, %r2831, 30583;
+	prmt.b32 	%r2833, %r2743, %r2742, %r2832;
+	prmt.b32 	%r2834, %r2746, %r2745, %r2832;
+	and.b32  	%r2835, %r2831, 34952;
+	shr.u32 	%r2836, %r2835, 1;
+	or.b32  	%r2837, %r2836, 12816;
+	prmt.b32 	%r2838, %r2833, %r2834, %r2837;
+	shr.u32 	%r2839, %r2828, 4;
+	or.b32  	%r2840, %r2839, %r2828;
+	prmt.b32 	%r2841, %r2840, %r2739, %r2738;
+	and.b32  	%r2842, %r2841, 30583;
+	prmt.b32 	%r2843, %r2743, %r2742, %r2842;
+	prmt.b32 	%r2844, %r2746, %r2745, %r2842;
+	and.b32  	%r2845, %r2841, 34952;
+	shr.u32 	%r2846, %r2845, 1;
+	or.b32  	%r2847, %r2846, 12816;
+	prmt.b32 	%r2848, %r2843, %r2844, %r2847;
+	cvt.u64.u32 	%rd153, %r2824;
+	add.s64 	%rd154, %rd139, %rd153;
+	ld.shared.u16 	%r718, [%rd154];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r707; mov.b32 %r705, {a, a}; mov.b32 %r706, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r718; mov.b32 %r716, {a, a}; mov.b32 %r717, {b, b};}
 	// end inline asm
-	prmt.b32 	%r709, %r2830, %r2753, %r2752;
+	prmt.b32 	%r720, %r2838, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r708, %r709, %r2604;
+	sub.rn.f16x2 %r719, %r720, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r711, %r708, %r705;
+	mul.rn.f16x2 %r722, %r719, %r716;
 	// end inline asm
-	prmt.b32 	%r715, %r2830, %r2753, %r2754;
+	prmt.b32 	%r726, %r2838, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r714, %r715, %r2604;
+	sub.rn.f16x2 %r725, %r726, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r717, %r714, %r705;
+	mul.rn.f16x2 %r728, %r725, %r716;
 	// end inline asm
-	prmt.b32 	%r721, %r2840, %r2753, %r2752;
+	prmt.b32 	%r732, %r2848, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r720, %r721, %r2604;
+	sub.rn.f16x2 %r731, %r732, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r723, %r720, %r705;
+	mul.rn.f16x2 %r734, %r731, %r716;
 	// end inline asm
-	prmt.b32 	%r727, %r2840, %r2753, %r2754;
+	prmt.b32 	%r738, %r2848, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r726, %r727, %r2604;
+	sub.rn.f16x2 %r737, %r738, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r729, %r726, %r705;
+	mul.rn.f16x2 %r740, %r737, %r716;
 	// end inline asm
-	shl.b32 	%r2841, %r81, 14;
-	and.b32  	%r2842, %r2841, 16384;
-	shr.u32 	%r2844, %r8, 2;
-	shl.b32 	%r2845, %r2844, 9;
-	or.b32  	%r2846, %r2842, %r2845;
-	and.b32  	%r2847, %r6, 3;
-	and.b32  	%r2848, %r2844, 1;
-	and.b32  	%r2849, %r6, 4;
-	bfi.b32 	%r2850, %r2848, %r2847, 2, 1;
-	shl.b32 	%r2851, %r2850, 4;
-	or.b32  	%r2852, %r2846, %r2851;
-	cvt.u64.u32 	%rd152, %r2852;
-	add.s64 	%rd153, %rd136, %rd152;
-	ld.shared.v4.u32 	{%r2853, %r2854, %r2855, %r2856}, [%rd153];
+	shl.b32 	%r2849, %r80, 14;
+	and.b32  	%r2850, %r2849, 16384;
+	shr.u32 	%r2852, %r8, 2;
+	shl.b32 	%r2853, %r2852, 9;
+	or.b32  	%r2854, %r2850, %r2853;
+	and.b32  	%r2855, %r2852, 1;
+	and.b32  	%r2856, %r6, 4;
+	and.b32  	%r2857, %r6, 3;
+	bfi.b32 	%r2858, %r2855, %r2857, 2, 1;
+	shl.b32 	%r2859, %r2858, 4;
+	or.b32  	%r2860, %r2854, %r2859;
+	cvt.u64.u32 	%rd155, %r2860;
+	add.s64 	%rd156, %rd139, %rd155;
+	ld.shared.v4.u32 	{%r2861, %r2862, %r2863, %r2864}, [%rd156];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r582,%r625,%r588,%r631}, {%r2853,%r2854}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r593,%r636,%r599,%r642}, {%r2861,%r2862}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r668,%r711,%r674,%r717}, {%r2853,%r2854}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r679,%r722,%r685,%r728}, {%r2861,%r2862}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r594,%r637,%r600,%r643}, {%r2855,%r2856}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r605,%r648,%r611,%r654}, {%r2863,%r2864}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r680,%r723,%r686,%r729}, {%r2855,%r2856}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r691,%r734,%r697,%r740}, {%r2863,%r2864}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2857, %r2858, %r2859, %r2860}, [%rd153+4096];
+	ld.shared.v4.u32 	{%r2865, %r2866, %r2867, %r2868}, [%rd156+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r582,%r625,%r588,%r631}, {%r2857,%r2858}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r593,%r636,%r599,%r642}, {%r2865,%r2866}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r668,%r711,%r674,%r717}, {%r2857,%r2858}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r679,%r722,%r685,%r728}, {%r2865,%r2866}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r594,%r637,%r600,%r643}, {%r2859,%r2860}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r605,%r648,%r611,%r654}, {%r2867,%r2868}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r680,%r723,%r686,%r729}, {%r2859,%r2860}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r691,%r734,%r697,%r740}, {%r2867,%r2868}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2861, %r2862, %r2863, %r2864}, [%rd153+8192];
+	ld.shared.v4.u32 	{%r2869, %r2870, %r2871, %r2872}, [%rd156+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r582,%r625,%r588,%r631}, {%r2861,%r2862}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r593,%r636,%r599,%r642}, {%r2869,%r2870}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r668,%r711,%r674,%r717}, {%r2861,%r2862}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r679,%r722,%r685,%r728}, {%r2869,%r2870}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r594,%r637,%r600,%r643}, {%r2863,%r2864}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r605,%r648,%r611,%r654}, {%r2871,%r2872}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r680,%r723,%r686,%r729}, {%r2863,%r2864}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r691,%r734,%r697,%r740}, {%r2871,%r2872}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2865, %r2866, %r2867, %r2868}, [%rd153+12288];
+	ld.shared.v4.u32 	{%r2873, %r2874, %r2875, %r2876}, [%rd156+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r582,%r625,%r588,%r631}, {%r2865,%r2866}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r593,%r636,%r599,%r642}, {%r2873,%r2874}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r668,%r711,%r674,%r717}, {%r2865,%r2866}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r679,%r722,%r685,%r728}, {%r2873,%r2874}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r594,%r637,%r600,%r643}, {%r2867,%r2868}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r605,%r648,%r611,%r654}, {%r2875,%r2876}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r680,%r723,%r686,%r729}, {%r2867,%r2868}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r691,%r734,%r697,%r740}, {%r2875,%r2876}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	add.s32 	%r2869, %r2719, %r2717;
-	and.b32  	%r2870, %r2869, -4;
-	cvt.u64.u32 	%rd154, %r2870;
-	add.s64 	%rd155, %rd136, %rd154;
-	ld.shared.u32 	%r829, [%rd155+20];
-	ld.shared.u32 	%r830, [%rd155+24];
-	shl.b32 	%r2443, %r2869, 3;
+	add.s32 	%r2877, %r2729, %r2727;
+	and.b32  	%r2878, %r2877, -4;
+	cvt.u64.u32 	%rd157, %r2878;
+	add.s64 	%rd158, %rd139, %rd157;
+	ld.shared.u32 	%r840, [%rd158+20];
+	ld.shared.u32 	%r841, [%rd158+24];
+	shl.b32 	%r2454, %r2877, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r828, %r829, %r830, %r2443;
+	shf.r.wrap.b32 %r839, %r840, %r841, %r2454;
 	// end inline asm
-	ld.shared.u32 	%r833, [%rd155+24];
-	ld.shared.u32 	%r834, [%rd155+28];
+	ld.shared.u32 	%r844, [%rd158+24];
+	ld.shared.u32 	%r845, [%rd158+28];
 	// begin inline asm
-	shf.r.wrap.b32 %r832, %r833, %r834, %r2443;
+	shf.r.wrap.b32 %r843, %r844, %r845, %r2454;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r836, %r828, %r828, %r571;
+	shf.r.wrap.b32 %r847, %r839, %r839, %r582;
 	// end inline asm
-	and.b32  	%r2871, %r836, 252645135;
+	and.b32  	%r2879, %r847, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r840, %r832, %r832, %r571;
+	shf.r.wrap.b32 %r851, %r843, %r843, %r582;
 	// end inline asm
-	and.b32  	%r2872, %r840, 252645135;
-	shr.u32 	%r2873, %r2871, 4;
-	or.b32  	%r2874, %r2873, %r2871;
-	prmt.b32 	%r2875, %r2874, %r2729, %r2728;
-	and.b32  	%r2876, %r2875, 30583;
-	prmt.b32 	%r2877, %r2733, %r2732, %r2876;
-	prmt.b32 	%r2878, %r2736, %r2735, %r2876;
-	and.b32  	%r2879, %r2875, 34952;
-	shr.u32 	%r2880, %r2879, 1;
-	or.b32  	%r2881, %r2880, 12816;
-	prmt.b32 	%r2882, %r2877, %r2878, %r2881;
-	shr.u32 	%r2883, %r2872, 4;
-	or.b32  	%r2884, %r2883, %r2872;
-	prmt.b32 	%r2885, %r2884, %r2729, %r2728;
-	and.b32  	%r2886, %r2885, 30583;
-	prmt.b32 	%r2887, %r2733, %r2732, %r2886;
-	prmt.b32 	%r2888, %r2736, %r2735, %r2886;
-	and.b32  	%r2889, %r2885, 34952;
-	shr.u32 	%r2890, %r2889, 1;
-	or.b32  	%r2891, %r2890, 12816;
-	prmt.b32 	%r2892, %r2887, %r2888, %r2891;
-	add.s32 	%r2893, %r2717, 18;
-	cvt.u64.u32 	%rd156, %r2893;
-	add.s64 	%rd157, %rd136, %rd156;
-	ld.shared.u16 	%r846, [%rd157];
+	and.b32  	%r2880, %r851, 252645135;
+	shr.u32 	%r2881, %r2879, 4;
+	or.b32  	%r2882, %r2881, %r2879;
+	prmt.b32 	%r2883, %r2882, %r2739, %r2738;
+	and.b32  	%r2884, %r2883, 30583;
+	prmt.b32 	%r2885, %r2743, %r2742, %r2884;
+	prmt.b32 	%r2886, %r2746, %r2745, %r2884;
+	and.b32  	%r2887, %r2883, 34952;
+	shr.u32 	%r2888, %r2887, 1;
+	or.b32  	%r2889, %r2888, 12816;
+	prmt.b32 	%r2890, %r2885, %r2886, %r2889;
+	shr.u32 	%r2891, %r2880, 4;
+	or.b32  	%r2892, %r2891, %r2880;
+	prmt.b32 	%r2893, %r2892, %r2739, %r2738;
+	and.b32  	%r2894, %r2893, 30583;
+	prmt.b32 	%r2895, %r2743, %r2742, %r2894;
+	prmt.b32 	%r2896, %r2746, %r2745, %r2894;
+	and.b32  	%r2897, %r2893, 34952;
+	shr.u32 	%r2898, %r2897, 1;
+	or.b32  	%r2899, %r2898, 12816;
+	prmt.b32 	%r2900, %r2895, %r2896, %r2899;
+	add.s32 	%r2901, %r2727, 18;
+	cvt.u64.u32 	%rd159, %r2901;
+	add.s64 	%rd160, %rd139, %rd159;
+	ld.shared.u16 	%r857, [%rd160];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r846; mov.b32 %r844, {a, a}; mov.b32 %r845, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r857; mov.b32 %r855, {a, a}; mov.b32 %r856, {b, b};}
 	// end inline asm
-	prmt.b32 	%r848, %r2882, %r2753, %r2752;
+	prmt.b32 	%r859, %r2890, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r847, %r848, %r2604;
+	sub.rn.f16x2 %r858, %r859, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r850, %r847, %r844;
+	mul.rn.f16x2 %r861, %r858, %r855;
 	// end inline asm
-	prmt.b32 	%r854, %r2882, %r2753, %r2754;
+	prmt.b32 	%r865, %r2890, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r853, %r854, %r2604;
+	sub.rn.f16x2 %r864, %r865, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r856, %r853, %r844;
+	mul.rn.f16x2 %r867, %r864, %r855;
 	// end inline asm
-	prmt.b32 	%r860, %r2892, %r2753, %r2752;
+	prmt.b32 	%r871, %r2900, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r859, %r860, %r2604;
+	sub.rn.f16x2 %r870, %r871, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r862, %r859, %r844;
+	mul.rn.f16x2 %r873, %r870, %r855;
 	// end inline asm
-	prmt.b32 	%r866, %r2892, %r2753, %r2754;
+	prmt.b32 	%r877, %r2900, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r865, %r866, %r2604;
+	sub.rn.f16x2 %r876, %r877, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r868, %r865, %r844;
+	mul.rn.f16x2 %r879, %r876, %r855;
 	// end inline asm
-	add.s32 	%r2894, %r2719, %r2759;
-	and.b32  	%r2895, %r2894, -4;
-	cvt.u64.u32 	%rd158, %r2895;
-	add.s64 	%rd159, %rd136, %rd158;
-	ld.shared.u32 	%r872, [%rd159+20];
-	ld.shared.u32 	%r873, [%rd159+24];
-	shl.b32 	%r2486, %r2894, 3;
+	add.s32 	%r2902, %r2729, %r2768;
+	and.b32  	%r2903, %r2902, -4;
+	cvt.u64.u32 	%rd161, %r2903;
+	add.s64 	%rd162, %rd139, %rd161;
+	ld.shared.u32 	%r883, [%rd162+20];
+	ld.shared.u32 	%r884, [%rd162+24];
+	shl.b32 	%r2497, %r2902, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r871, %r872, %r873, %r2486;
+	shf.r.wrap.b32 %r882, %r883, %r884, %r2497;
 	// end inline asm
-	ld.shared.u32 	%r876, [%rd159+24];
-	ld.shared.u32 	%r877, [%rd159+28];
+	ld.shared.u32 	%r887, [%rd162+24];
+	ld.shared.u32 	%r888, [%rd162+28];
 	// begin inline asm
-	shf.r.wrap.b32 %r875, %r876, %r877, %r2486;
+	shf.r.wrap.b32 %r886, %r887, %r888, %r2497;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r879, %r871, %r871, %r571;
+	shf.r.wrap.b32 %r890, %r882, %r882, %r582;
 	// end inline asm
-	and.b32  	%r2896, %r879, 252645135;
+	and.b32  	%r2904, %r890, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r883, %r875, %r875, %r571;
+	shf.r.wrap.b32 %r894, %r886, %r886, %r582;
 	// end inline asm
-	and.b32  	%r2897, %r883, 252645135;
-	shr.u32 	%r2898, %r2896, 4;
-	or.b32  	%r2899, %r2898, %r2896;
-	prmt.b32 	%r2900, %r2899, %r2729, %r2728;
-	and.b32  	%r2901, %r2900, 30583;
-	prmt.b32 	%r2902, %r2733, %r2732, %r2901;
-	prmt.b32 	%r2903, %r2736, %r2735, %r2901;
-	and.b32  	%r2904, %r2900, 34952;
-	shr.u32 	%r2905, %r2904, 1;
-	or.b32  	%r2906, %r2905, 12816;
-	prmt.b32 	%r2907, %r2902, %r2903, %r2906;
-	shr.u32 	%r2908, %r2897, 4;
-	or.b32  	%r2909, %r2908, %r2897;
-	prmt.b32 	%r2910, %r2909, %r2729, %r2728;
-	and.b32  	%r2911, %r2910, 30583;
-	prmt.b32 	%r2912, %r2733, %r2732, %r2911;
-	prmt.b32 	%r2913, %r2736, %r2735, %r2911;
-	and.b32  	%r2914, %r2910, 34952;
-	shr.u32 	%r2915, %r2914, 1;
-	or.b32  	%r2916, %r2915, 12816;
-	prmt.b32 	%r2917, %r2912, %r2913, %r2916;
-	add.s32 	%r2918, %r2759, 18;
-	cvt.u64.u32 	%rd160, %r2918;
-	add.s64 	%rd161, %rd136, %rd160;
-	ld.shared.u16 	%r889, [%rd161];
+	and.b32  	%r2905, %r894, 252645135;
+	shr.u32 	%r2906, %r2904, 4;
+	or.b32  	%r2907, %r2906, %r2904;
+	prmt.b32 	%r2908, %r2907, %r2739, %r2738;
+	and.b32  	%r2909, %r2908, 30583;
+	prmt.b32 	%r2910, %r2743, %r2742, %r2909;
+	prmt.b32 	%r2911, %r2746, %r2745, %r2909;
+	and.b32  	%r2912, %r2908, 34952;
+	shr.u32 	%r2913, %r2912, 1;
+	or.b32  	%r2914, %r2913, 12816;
+	prmt.b32 	%r2915, %r2910, %r2911, %r2914;
+	shr.u32 	%r2916, %r2905, 4;
+	or.b32  	%r2917, %r2916, %r2905;
+	prmt.b32 	%r2918, %r2917, %r2739, %r2738;
+	and.b32  	%r2919, %r2918, 30583;
+	prmt.b32 	%r2920, %r2743, %r2742, %r2919;
+	prmt.b32 	%r2921, %r2746, %r2745, %r2919;
+	and.b32  	%r2922, %r2918, 34952;
+	shr.u32 	%r2923, %r2922, 1;
+	or.b32  	%r2924, %r2923, 12816;
+	prmt.b32 	%r2925, %r2920, %r2921, %r2924;
+	add.s32 	%r2926, %r2767, 1426;
+	cvt.u64.u32 	%rd163, %r2926;
+	add.s64 	%rd164, %rd139, %rd163;
+	ld.shared.u16 	%r900, [%rd164];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r889; mov.b32 %r887, {a, a}; mov.b32 %r888, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r900; mov.b32 %r898, {a, a}; mov.b32 %r899, {b, b};}
 	// end inline asm
-	prmt.b32 	%r891, %r2907, %r2753, %r2752;
+	prmt.b32 	%r902, %r2915, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r890, %r891, %r2604;
+	sub.rn.f16x2 %r901, %r902, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r893, %r890, %r887;
+	mul.rn.f16x2 %r904, %r901, %r898;
 	// end inline asm
-	prmt.b32 	%r897, %r2907, %r2753, %r2754;
+	prmt.b32 	%r908, %r2915, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r896, %r897, %r2604;
+	sub.rn.f16x2 %r907, %r908, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r899, %r896, %r887;
+	mul.rn.f16x2 %r910, %r907, %r898;
 	// end inline asm
-	prmt.b32 	%r903, %r2917, %r2753, %r2752;
+	prmt.b32 	%r914, %r2925, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r902, %r903, %r2604;
+	sub.rn.f16x2 %r913, %r914, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r905, %r902, %r887;
+	mul.rn.f16x2 %r916, %r913, %r898;
 	// end inline asm
-	prmt.b32 	%r909, %r2917, %r2753, %r2754;
+	prmt.b32 	%r920, %r2925, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r908, %r909, %r2604;
+	sub.rn.f16x2 %r919, %r920, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r911, %r908, %r887;
+	mul.rn.f16x2 %r922, %r919, %r898;
 	// end inline asm
-	add.s32 	%r2919, %r2719, %r2788;
-	and.b32  	%r2920, %r2919, -4;
-	cvt.u64.u32 	%rd162, %r2920;
-	add.s64 	%rd163, %rd136, %rd162;
-	ld.shared.u32 	%r915, [%rd163+20];
-	ld.shared.u32 	%r916, [%rd163+24];
-	shl.b32 	%r2529, %r2919, 3;
+	add.s32 	%r2927, %r2729, %r2796;
+	and.b32  	%r2928, %r2927, -4;
+	cvt.u64.u32 	%rd165, %r2928;
+	add.s64 	%rd166, %rd139, %rd165;
+	ld.shared.u32 	%r926, [%rd166+20];
+	ld.shared.u32 	%r927, [%rd166+24];
+	shl.b32 	%r2540, %r2927, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r914, %r915, %r916, %r2529;
+	shf.r.wrap.b32 %r925, %r926, %r927, %r2540;
 	// end inline asm
-	ld.shared.u32 	%r919, [%rd163+24];
-	ld.shared.u32 	%r920, [%rd163+28];
+	ld.shared.u32 	%r930, [%rd166+24];
+	ld.shared.u32 	%r931, [%rd166+28];
 	// begin inline asm
-	shf.r.wrap.b32 %r918, %r919, %r920, %r2529;
+	shf.r.wrap.b32 %r929, %r930, %r931, %r2540;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r922, %r914, %r914, %r571;
+	shf.r.wrap.b32 %r933, %r925, %r925, %r582;
 	// end inline asm
-	and.b32  	%r2921, %r922, 252645135;
+	and.b32  	%r2929, %r933, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r926, %r918, %r918, %r571;
+	shf.r.wrap.b32 %r937, %r929, %r929, %r582;
 	// end inline asm
-	and.b32  	%r2922, %r926, 252645135;
-	shr.u32 	%r2923, %r2921, 4;
-	or.b32  	%r2924, %r2923, %r2921;
-	prmt.b32 	%r2925, %r2924, %r2729, %r2728;
-	and.b32  	%r2926, %r2925, 30583;
-	prmt.b32 	%r2927, %r2733, %r2732, %r2926;
-	prmt.b32 	%r2928, %r2736, %r2735, %r2926;
-	and.b32  	%r2929, %r2925, 34952;
-	shr.u32 	%r2930, %r2929, 1;
-	or.b32  	%r2931, %r2930, 12816;
-	prmt.b32 	%r2932, %r2927, %r2928, %r2931;
-	shr.u32 	%r2933, %r2922, 4;
-	or.b32  	%r2934, %r2933, %r2922;
-	prmt.b32 	%r2935, %r2934, %r2729, %r2728;
-	and.b32  	%r2936, %r2935, 30583;
-	prmt.b32 	%r2937, %r2733, %r2732, %r2936;
-	prmt.b32 	%r2938, %r2736, %r2735, %r2936;
-	and.b32  	%r2939, %r2935, 34952;
-	shr.u32 	%r2940, %r2939, 1;
-	or.b32  	%r2941, %r2940, 12816;
-	prmt.b32 	%r2942, %r2937, %r2938, %r2941;
-	add.s32 	%r2943, %r2788, 18;
-	cvt.u64.u32 	%rd164, %r2943;
-	add.s64 	%rd165, %rd136, %rd164;
-	ld.shared.u16 	%r932, [%rd165];
+	and.b32  	%r2930, %r937, 252645135;
+	shr.u32 	%r2931, %r2929, 4;
+	or.b32  	%r2932, %r2931, %r2929;
+	prmt.b32 	%r2933, %r2932, %r2739, %r2738;
+	and.b32  	%r2934, %r2933, 30583;
+	prmt.b32 	%r2935, %r2743, %r2742, %r2934;
+	prmt.b32 	%r2936, %r2746, %r2745, %r2934;
+	and.b32  	%r2937, %r2933, 34952;
+	shr.u32 	%r2938, %r2937, 1;
+	or.b32  	%r2939, %r2938, 12816;
+	prmt.b32 	%r2940, %r2935, %r2936, %r2939;
+	shr.u32 	%r2941, %r2930, 4;
+	or.b32  	%r2942, %r2941, %r2930;
+	prmt.b32 	%r2943, %r2942, %r2739, %r2738;
+	and.b32  	%r2944, %r2943, 30583;
+	prmt.b32 	%r2945, %r2743, %r2742, %r2944;
+	prmt.b32 	%r2946, %r2746, %r2745, %r2944;
+	and.b32  	%r2947, %r2943, 34952;
+	shr.u32 	%r2948, %r2947, 1;
+	or.b32  	%r2949, %r2948, 12816;
+	prmt.b32 	%r2950, %r2945, %r2946, %r2949;
+	add.s32 	%r2951, %r2796, 18;
+	cvt.u64.u32 	%rd167, %r2951;
+	add.s64 	%rd168, %rd139, %rd167;
+	ld.shared.u16 	%r943, [%rd168];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r932; mov.b32 %r930, {a, a}; mov.b32 %r931, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r943; mov.b32 %r941, {a, a}; mov.b32 %r942, {b, b};}
 	// end inline asm
-	prmt.b32 	%r934, %r2932, %r2753, %r2752;
+	prmt.b32 	%r945, %r2940, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r933, %r934, %r2604;
+	sub.rn.f16x2 %r944, %r945, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r936, %r933, %r930;
+	mul.rn.f16x2 %r947, %r944, %r941;
 	// end inline asm
-	prmt.b32 	%r940, %r2932, %r2753, %r2754;
+	prmt.b32 	%r951, %r2940, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r939, %r940, %r2604;
+	sub.rn.f16x2 %r950, %r951, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r942, %r939, %r930;
+	mul.rn.f16x2 %r953, %r950, %r941;
 	// end inline asm
-	prmt.b32 	%r946, %r2942, %r2753, %r2752;
+	prmt.b32 	%r957, %r2950, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r945, %r946, %r2604;
+	sub.rn.f16x2 %r956, %r957, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r948, %r945, %r930;
+	mul.rn.f16x2 %r959, %r956, %r941;
 	// end inline asm
-	prmt.b32 	%r952, %r2942, %r2753, %r2754;
+	prmt.b32 	%r963, %r2950, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r951, %r952, %r2604;
+	sub.rn.f16x2 %r962, %r963, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r954, %r951, %r930;
+	mul.rn.f16x2 %r965, %r962, %r941;
 	// end inline asm
-	add.s32 	%r2944, %r2719, %r2816;
-	and.b32  	%r2945, %r2944, -4;
-	cvt.u64.u32 	%rd166, %r2945;
-	add.s64 	%rd167, %rd136, %rd166;
-	ld.shared.u32 	%r958, [%rd167+20];
-	ld.shared.u32 	%r959, [%rd167+24];
-	shl.b32 	%r2572, %r2944, 3;
+	add.s32 	%r2952, %r2729, %r2824;
+	and.b32  	%r2953, %r2952, -4;
+	cvt.u64.u32 	%rd169, %r2953;
+	add.s64 	%rd170, %rd139, %rd169;
+	ld.shared.u32 	%r969, [%rd170+20];
+	ld.shared.u32 	%r970, [%rd170+24];
+	shl.b32 	%r2583, %r2952, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r957, %r958, %r959, %r2572;
+	shf.r.wrap.b32 %r968, %r969, %r970, %r2583;
 	// end inline asm
-	ld.shared.u32 	%r962, [%rd167+24];
-	ld.shared.u32 	%r963, [%rd167+28];
+	ld.shared.u32 	%r973, [%rd170+24];
+	ld.shared.u32 	%r974, [%rd170+28];
 	// begin inline asm
-	shf.r.wrap.b32 %r961, %r962, %r963, %r2572;
+	shf.r.wrap.b32 %r972, %r973, %r974, %r2583;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r965, %r957, %r957, %r571;
+	shf.r.wrap.b32 %r976, %r968, %r968, %r582;
 	// end inline asm
-	and.b32  	%r2946, %r965, 252645135;
+	and.b32  	%r2954, %r976, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r969, %r961, %r961, %r571;
+	shf.r.wrap.b32 %r980, %r972, %r972, %r582;
 	// end inline asm
-	and.b32  	%r2947, %r969, 252645135;
-	shr.u32 	%r2948, %r2946, 4;
-	or.b32  	%r2949, %r2948, %r2946;
-	prmt.b32 	%r2950, %r2949, %r2729, %r2728;
-	and.b32  	%r2951, %r2950, 30583;
-	prmt.b32 	%r2952, %r2733, %r2732, %r2951;
-	prmt.b32 	%r2953, %r2736, %r2735, %r2951;
-	and.b32  	%r2954, %r2950, 34952;
-	shr.u32 	%r2955, %r2954, 1;
-	or.b32  	%r2956, %r2955, 12816;
-	prmt.b32 	%r2957, %r2952, %r2953, %r2956;
-	shr.u32 	%r2958, %r2947, 4;
-	or.b32  	%r2959, %r2958, %r2947;
-	prmt.b32 	%r2960, %r2959, %r2729, %r2728;
-	and.b32  	%r2961, %r2960, 30583;
-	prmt.b32 	%r2962, %r2733, %r2732, %r2961;
-	prmt.b32 	%r2963, %r2736, %r2735, %r2961;
-	and.b32  	%r2964, %r2960, 34952;
-	shr.u32 	%r2965, %r2964, 1;
-	or.b32  	%r2966, %r2965, 12816;
-	prmt.b32 	%r2967, %r2962, %r2963, %r2966;
-	add.s32 	%r2968, %r2816, 18;
-	cvt.u64.u32 	%rd168, %r2968;
-	add.s64 	%rd169, %rd136, %rd168;
-	ld.shared.u16 	%r975, [%rd169];
+	and.b32  	%r2955, %r980, 252645135;
+	shr.u32 	%r2956, %r2954, 4;
+	or.b32  	%r2957, %r2956, %r2954;
+	prmt.b32 	%r2958, %r2957, %r2739, %r2738;
+	and.b32  	%r2959, %r2958, 30583;
+	prmt.b32 	%r2960, %r2743, %r2742, %r2959;
+	prmt.b32 	%r2961, %r2746, %r2745, %r2959;
+	and.b32  	%r2962, %r2958, 34952;
+	shr.u32 	%r2963, %r2962, 1;
+	or.b32  	%r2964, %r2963, 12816;
+	prmt.b32 	%r2965, %r2960, %r2961, %r2964;
+	shr.u32 	%r2966, %r2955, 4;
+	or.b32  	%r2967, %r2966, %r2955;
+	prmt.b32 	%r2968, %r2967, %r2739, %r2738;
+	and.b32  	%r2969, %r2968, 30583;
+	prmt.b32 	%r2970, %r2743, %r2742, %r2969;
+	prmt.b32 	%r2971, %r2746, %r2745, %r2969;
+	and.b32  	%r2972, %r2968, 34952;
+	shr.u32 	%r2973, %r2972, 1;
+	or.b32  	%r2974, %r2973, 12816;
+	prmt.b32 	%r2975, %r2970, %r2971, %r2974;
+	add.s32 	%r2976, %r2823, 1426;
+	cvt.u64.u32 	%rd171, %r2976;
+	add.s64 	%rd172, %rd139, %rd171;
+	ld.shared.u16 	%r986, [%rd172];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r975; mov.b32 %r973, {a, a}; mov.b32 %r974, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r986; mov.b32 %r984, {a, a}; mov.b32 %r985, {b, b};}
 	// end inline asm
-	prmt.b32 	%r977, %r2957, %r2753, %r2752;
+	prmt.b32 	%r988, %r2965, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r976, %r977, %r2604;
+	sub.rn.f16x2 %r987, %r988, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r979, %r976, %r973;
+	mul.rn.f16x2 %r990, %r987, %r984;
 	// end inline asm
-	prmt.b32 	%r983, %r2957, %r2753, %r2754;
+	prmt.b32 	%r994, %r2965, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r982, %r983, %r2604;
+	sub.rn.f16x2 %r993, %r994, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r985, %r982, %r973;
+	mul.rn.f16x2 %r996, %r993, %r984;
 	// end inline asm
-	prmt.b32 	%r989, %r2967, %r2753, %r2752;
+	prmt.b32 	%r1000, %r2975, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r988, %r989, %r2604;
+	sub.rn.f16x2 %r999, %r1000, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r991, %r988, %r973;
+	mul.rn.f16x2 %r1002, %r999, %r984;
 	// end inline asm
-	prmt.b32 	%r995, %r2967, %r2753, %r2754;
+	prmt.b32 	%r1006, %r2975, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r994, %r995, %r2604;
+	sub.rn.f16x2 %r1005, %r1006, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r997, %r994, %r973;
+	mul.rn.f16x2 %r1008, %r1005, %r984;
 	// end inline asm
-	or.b32  	%r2969, %r2847, 4;
-	xor.b32  	%r2970, %r2969, %r2849;
-	shl.b32 	%r2971, %r2970, 4;
-	or.b32  	%r2972, %r2846, %r2971;
-	cvt.u64.u32 	%rd170, %r2972;
-	add.s64 	%rd171, %rd136, %rd170;
-	ld.shared.v4.u32 	{%r2973, %r2974, %r2975, %r2976}, [%rd171];
+	or.b32  	%r2977, %r2857, 4;
+	xor.b32  	%r2978, %r2977, %r2856;
+	shl.b32 	%r2979, %r2978, 4;
+	or.b32  	%r2980, %r2854, %r2979;
+	cvt.u64.u32 	%rd173, %r2980;
+	add.s64 	%rd174, %rd139, %rd173;
+	ld.shared.v4.u32 	{%r2981, %r2982, %r2983, %r2984}, [%rd174];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r850,%r893,%r856,%r899}, {%r2973,%r2974}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r861,%r904,%r867,%r910}, {%r2981,%r2982}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r936,%r979,%r942,%r985}, {%r2973,%r2974}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r947,%r990,%r953,%r996}, {%r2981,%r2982}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r862,%r905,%r868,%r911}, {%r2975,%r2976}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r873,%r916,%r879,%r922}, {%r2983,%r2984}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r948,%r991,%r954,%r997}, {%r2975,%r2976}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r959,%r1002,%r965,%r1008}, {%r2983,%r2984}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2977, %r2978, %r2979, %r2980}, [%rd171+4096];
+	ld.shared.v4.u32 	{%r2985, %r2986, %r2987, %r2988}, [%rd174+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r850,%r893,%r856,%r899}, {%r2977,%r2978}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r861,%r904,%r867,%r910}, {%r2985,%r2986}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r936,%r979,%r942,%r985}, {%r2977,%r2978}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r947,%r990,%r953,%r996}, {%r2985,%r2986}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r862,%r905,%r868,%r911}, {%r2979,%r2980}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r873,%r916,%r879,%r922}, {%r2987,%r2988}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r948,%r991,%r954,%r997}, {%r2979,%r2980}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r959,%r1002,%r965,%r1008}, {%r2987,%r2988}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2981, %r2982, %r2983, %r2984}, [%rd171+8192];
+	ld.shared.v4.u32 	{%r2989, %r2990, %r2991, %r2992}, [%rd174+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r850,%r893,%r856,%r899}, {%r2981,%r2982}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r861,%r904,%r867,%r910}, {%r2989,%r2990}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r936,%r979,%r942,%r985}, {%r2981,%r2982}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r947,%r990,%r953,%r996}, {%r2989,%r2990}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r862,%r905,%r868,%r911}, {%r2983,%r2984}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r873,%r916,%r879,%r922}, {%r2991,%r2992}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r948,%r991,%r954,%r997}, {%r2983,%r2984}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r959,%r1002,%r965,%r1008}, {%r2991,%r2992}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2985, %r2986, %r2987, %r2988}, [%rd171+12288];
+	ld.shared.v4.u32 	{%r2993, %r2994, %r2995, %r2996}, [%rd174+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r850,%r893,%r856,%r899}, {%r2985,%r2986}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r861,%r904,%r867,%r910}, {%r2993,%r2994}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r936,%r979,%r942,%r985}, {%r2985,%r2986}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r947,%r990,%r953,%r996}, {%r2993,%r2994}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r862,%r905,%r868,%r911}, {%r2987,%r2988}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r873,%r916,%r879,%r922}, {%r2995,%r2996}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r948,%r991,%r954,%r997}, {%r2987,%r2988}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r959,%r1002,%r965,%r1008}, {%r2995,%r2996}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r1097, [%rd137+36];
-	ld.shared.u32 	%r1098, [%rd137+40];
+	ld.shared.u32 	%r1108, [%rd140+36];
+	ld.shared.u32 	%r1109, [%rd140+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1096, %r1097, %r1098, %r2175;
+	shf.r.wrap.b32 %r1107, %r1108, %r1109, %r2186;
 	// end inline asm
-	ld.shared.u32 	%r1101, [%rd137+40];
-	ld.shared.u32 	%r1102, [%rd137+44];
+	ld.shared.u32 	%r1112, [%rd140+40];
+	ld.shared.u32 	%r1113, [%rd140+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r1100, %r1101, %r1102, %r2175;
+	shf.r.wrap.b32 %r1111, %r1112, %r1113, %r2186;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1104, %r1096, %r1096, %r571;
+	shf.r.wrap.b32 %r1115, %r1107, %r1107, %r582;
 	// end inline asm
-	and.b32  	%r2989, %r1104, 252645135;
+	and.b32  	%r2997, %r1115, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1108, %r1100, %r1100, %r571;
+	shf.r.wrap.b32 %r1119, %r1111, %r1111, %r582;
 	// end inline asm
-	and.b32  	%r2990, %r1108, 252645135;
-	shr.u32 	%r2991, %r2989, 4;
-	or.b32  	%r2992, %r2991, %r2989;
-	prmt.b32 	%r2993, %r2992, %r2729, %r2728;
-	and.b32  	%r2994, %r2993, 30583;
-	prmt.b32 	%r2995, %r2733, %r2732, %r2994;
-	prmt.b32 	%r2996, %r2736, %r2735, %r2994;
-	and.b32  	%r2997, %r2993, 34952;
-	shr.u32 	%r2998, %r2997, 1;
-	or.b32  	%r2999, %r2998, 12816;
-	prmt.b32 	%r3000, %r2995, %r2996, %r2999;
-	shr.u32 	%r3001, %r2990, 4;
-	or.b32  	%r3002, %r3001, %r2990;
-	prmt.b32 	%r3003, %r3002, %r2729, %r2728;
-	and.b32  	%r3004, %r3003, 30583;
-	prmt.b32 	%r3005, %r2733, %r2732, %r3004;
-	prmt.b32 	%r3006, %r2736, %r2735, %r3004;
-	and.b32  	%r3007, %r3003, 34952;
-	shr.u32 	%r3008, %r3007, 1;
-	or.b32  	%r3009, %r3008, 12816;
-	prmt.b32 	%r3010, %r3005, %r3006, %r3009;
-	add.s32 	%r3011, %r2717, 36;
-	cvt.u64.u32 	%rd172, %r3011;
-	add.s64 	%rd173, %rd136, %rd172;
-	ld.shared.u16 	%r1114, [%rd173];
+	and.b32  	%r2998, %r1119, 252645135;
+	shr.u32 	%r2999, %r2997, 4;
+	or.b32  	%r3000, %r2999, %r2997;
+	prmt.b32 	%r3001, %r3000, %r2739, %r2738;
+	and.b32  	%r3002, %r3001, 30583;
+	prmt.b32 	%r3003, %r2743, %r2742, %r3002;
+	prmt.b32 	%r3004, %r2746, %r2745, %r3002;
+	and.b32  	%r3005, %r3001, 34952;
+	shr.u32 	%r3006, %r3005, 1;
+	or.b32  	%r3007, %r3006, 12816;
+	prmt.b32 	%r3008, %r3003, %r3004, %r3007;
+	shr.u32 	%r3009, %r2998, 4;
+	or.b32  	%r3010, %r3009, %r2998;
+	prmt.b32 	%r3011, %r3010, %r2739, %r2738;
+	and.b32  	%r3012, %r3011, 30583;
+	prmt.b32 	%r3013, %r2743, %r2742, %r3012;
+	prmt.b32 	%r3014, %r2746, %r2745, %r3012;
+	and.b32  	%r3015, %r3011, 34952;
+	shr.u32 	%r3016, %r3015, 1;
+	or.b32  	%r3017, %r3016, 12816;
+	prmt.b32 	%r3018, %r3013, %r3014, %r3017;
+	add.s32 	%r3019, %r2727, 36;
+	cvt.u64.u32 	%rd175, %r3019;
+	add.s64 	%rd176, %rd139, %rd175;
+	ld.shared.u16 	%r1125, [%rd176];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1114; mov.b32 %r1112, {a, a}; mov.b32 %r1113, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1125; mov.b32 %r1123, {a, a}; mov.b32 %r1124, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1116, %r3000, %r2753, %r2752;
+	prmt.b32 	%r1127, %r3008, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r1115, %r1116, %r2604;
+	sub.rn.f16x2 %r1126, %r1127, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1118, %r1115, %r1112;
+	mul.rn.f16x2 %r1129, %r1126, %r1123;
 	// end inline asm
-	prmt.b32 	%r1122, %r3000, %r2753, %r2754;
+	prmt.b32 	%r1133, %r3008, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r1121, %r1122, %r2604;
+	sub.rn.f16x2 %r1132, %r1133, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1124, %r1121, %r1112;
+	mul.rn.f16x2 %r1135, %r1132, %r1123;
 	// end inline asm
-	prmt.b32 	%r1128, %r3010, %r2753, %r2752;
+	prmt.b32 	%r1139, %r3018, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r1127, %r1128, %r2604;
+	sub.rn.f16x2 %r1138, %r1139, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1130, %r1127, %r1112;
+	mul.rn.f16x2 %r1141, %r1138, %r1123;
 	// end inline asm
-	prmt.b32 	%r1134, %r3010, %r2753, %r2754;
+	prmt.b32 	%r1145, %r3018, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r1133, %r1134, %r2604;
+	sub.rn.f16x2 %r1144, %r1145, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1136, %r1133, %r1112;
+	mul.rn.f16x2 %r1147, %r1144, %r1123;
 	// end inline asm
-	ld.shared.u32 	%r1140, [%rd141+36];
-	ld.shared.u32 	%r1141, [%rd141+40];
+	ld.shared.u32 	%r1151, [%rd144+36];
+	ld.shared.u32 	%r1152, [%rd144+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1139, %r1140, %r1141, %r2218;
+	shf.r.wrap.b32 %r1150, %r1151, %r1152, %r2229;
 	// end inline asm
-	ld.shared.u32 	%r1144, [%rd141+40];
-	ld.shared.u32 	%r1145, [%rd141+44];
+	ld.shared.u32 	%r1155, [%rd144+40];
+	ld.shared.u32 	%r1156, [%rd144+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r1143, %r1144, %r1145, %r2218;
+	shf.r.wrap.b32 %r1154, %r1155, %r1156, %r2229;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1147, %r1139, %r1139, %r571;
+	shf.r.wrap.b32 %r1158, %r1150, %r1150, %r582;
 	// end inline asm
-	and.b32  	%r3012, %r1147, 252645135;
+	and.b32  	%r3020, %r1158, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1151, %r1143, %r1143, %r571;
+	shf.r.wrap.b32 %r1162, %r1154, %r1154, %r582;
 	// end inline asm
-	and.b32  	%r3013, %r1151, 252645135;
-	shr.u32 	%r3014, %r3012, 4;
-	or.b32  	%r3015, %r3014, %r3012;
-	prmt.b32 	%r3016, %r3015, %r2729, %r2728;
-	and.b32  	%r3017, %r3016, 30583;
-	prmt.b32 	%r3018, %r2733, %r2732, %r3017;
-	prmt.b32 	%r3019, %r2736, %r2735, %r3017;
-	and.b32  	%r3020, %r3016, 34952;
-	shr.u32 	%r3021, %r3020, 1;
-	or.b32  	%r3022, %r3021, 12816;
-	prmt.b32 	%r3023, %r3018, %r3019, %r3022;
-	shr.u32 	%r3024, %r3013, 4;
-	or.b32  	%r3025, %r3024, %r3013;
-	prmt.b32 	%r3026, %r3025, %r2729, %r2728;
-	and.b32  	%r3027, %r3026, 30583;
-	prmt.b32 	%r3028, %r2733, %r2732, %r3027;
-	prmt.b32 	%r3029, %r2736, %r2735, %r3027;
-	and.b32  	%r3030, %r3026, 34952;
-	shr.u32 	%r3031, %r3030, 1;
-	or.b32  	%r3032, %r3031, 12816;
-	prmt.b32 	%r3033, %r3028, %r3029, %r3032;
-	add.s32 	%r3034, %r2759, 36;
-	cvt.u64.u32 	%rd174, %r3034;
-	add.s64 	%rd175, %rd136, %rd174;
-	ld.shared.u16 	%r1157, [%rd175];
+	and.b32  	%r3021, %r1162, 252645135;
+	shr.u32 	%r3022, %r3020, 4;
+	or.b32  	%r3023, %r3022, %r3020;
+	prmt.b32 	%r3024, %r3023, %r2739, %r2738;
+	and.b32  	%r3025, %r3024, 30583;
+	prmt.b32 	%r3026, %r2743, %r2742, %r3025;
+	prmt.b32 	%r3027, %r2746, %r2745, %r3025;
+	and.b32  	%r3028, %r3024, 34952;
+	shr.u32 	%r3029, %r3028, 1;
+	or.b32  	%r3030, %r3029, 12816;
+	prmt.b32 	%r3031, %r3026, %r3027, %r3030;
+	shr.u32 	%r3032, %r3021, 4;
+	or.b32  	%r3033, %r3032, %r3021;
+	prmt.b32 	%r3034, %r3033, %r2739, %r2738;
+	and.b32  	%r3035, %r3034, 30583;
+	prmt.b32 	%r3036, %r2743, %r2742, %r3035;
+	prmt.b32 	%r3037, %r2746, %r2745, %r3035;
+	and.b32  	%r3038, %r3034, 34952;
+	shr.u32 	%r3039, %r3038, 1;
+	or.b32  	%r3040, %r3039, 12816;
+	prmt.b32 	%r3041, %r3036, %r3037, %r3040;
+	add.s32 	%r3042, %r2767, 1444;
+	cvt.u64.u32 	%rd177, %r3042;
+	add.s64 	%rd178, %rd139, %rd177;
+	ld.shared.u16 	%r1168, [%rd178];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1157; mov.b32 %r1155, {a, a}; mov.b32 %r1156, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1168; mov.b32 %r1166, {a, a}; mov.b32 %r1167, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1159, %r3023, %r2753, %r2752;
+	prmt.b32 	%r1170, %r3031, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r1158, %r1159, %r2604;
+	sub.rn.f16x2 %r1169, %r1170, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1161, %r1158, %r1155;
+	mul.rn.f16x2 %r1172, %r1169, %r1166;
 	// end inline asm
-	prmt.b32 	%r1165, %r3023, %r2753, %r2754;
+	prmt.b32 	%r1176, %r3031, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r1164, %r1165, %r2604;
+	sub.rn.f16x2 %r1175, %r1176, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1167, %r1164, %r1155;
+	mul.rn.f16x2 %r1178, %r1175, %r1166;
 	// end inline asm
-	prmt.b32 	%r1171, %r3033, %r2753, %r2752;
+	prmt.b32 	%r1182, %r3041, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r1170, %r1171, %r2604;
+	sub.rn.f16x2 %r1181, %r1182, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1173, %r1170, %r1155;
+	mul.rn.f16x2 %r1184, %r1181, %r1166;
 	// end inline asm
-	prmt.b32 	%r1177, %r3033, %r2753, %r2754;
+	prmt.b32 	%r1188, %r3041, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r1176, %r1177, %r2604;
+	sub.rn.f16x2 %r1187, %r1188, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1179, %r1176, %r1155;
+	mul.rn.f16x2 %r1190, %r1187, %r1166;
 	// end inline asm
-	ld.shared.u32 	%r1183, [%rd145+36];
-	ld.shared.u32 	%r1184, [%rd145+40];
+	ld.shared.u32 	%r1194, [%rd148+36];
+	ld.shared.u32 	%r1195, [%rd148+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1182, %r1183, %r1184, %r2261;
+	shf.r.wrap.b32 %r1193, %r1194, %r1195, %r2272;
 	// end inline asm
-	ld.shared.u32 	%r1187, [%rd145+40];
-	ld.shared.u32 	%r1188, [%rd145+44];
+	ld.shared.u32 	%r1198, [%rd148+40];
+	ld.shared.u32 	%r1199, [%rd148+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r1186, %r1187, %r1188, %r2261;
+	shf.r.wrap.b32 %r1197, %r1198, %r1199, %r2272;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1190, %r1182, %r1182, %r571;
+	shf.r.wrap.b32 %r1201, %r1193, %r1193, %r582;
 	// end inline asm
-	and.b32  	%r3035, %r1190, 252645135;
+	and.b32  	%r3043, %r1201, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1194, %r1186, %r1186, %r571;
+	shf.r.wrap.b32 %r1205, %r1197, %r1197, %r582;
 	// end inline asm
-	and.b32  	%r3036, %r1194, 252645135;
-	shr.u32 	%r3037, %r3035, 4;
-	or.b32  	%r3038, %r3037, %r3035;
-	prmt.b32 	%r3039, %r3038, %r2729, %r2728;
-	and.b32  	%r3040, %r3039, 30583;
-	prmt.b32 	%r3041, %r2733, %r2732, %r3040;
-	prmt.b32 	%r3042, %r2736, %r2735, %r3040;
-	and.b32  	%r3043, %r3039, 34952;
-	shr.u32 	%r3044, %r3043, 1;
-	or.b32  	%r3045, %r3044, 12816;
-	prmt.b32 	%r3046, %r3041, %r3042, %r3045;
-	shr.u32 	%r3047, %r3036, 4;
-	or.b32  	%r3048, %r3047, %r3036;
-	prmt.b32 	%r3049, %r3048, %r2729, %r2728;
-	and.b32  	%r3050, %r3049, 30583;
-	prmt.b32 	%r3051, %r2733, %r2732, %r3050;
-	prmt.b32 	%r3052, %r2736, %r2735, %r3050;
-	and.b32  	%r3053, %r3049, 34952;
-	shr.u32 	%r3054, %r3053, 1;
-	or.b32  	%r3055, %r3054, 12816;
-	prmt.b32 	%r3056, %r3051, %r3052, %r3055;
-	add.s32 	%r3057, %r2788, 36;
-	cvt.u64.u32 	%rd176, %r3057;
-	add.s64 	%rd177, %rd136, %rd176;
-	ld.shared.u16 	%r1200, [%rd177];
+	and.b32  	%r3044, %r1205, 252645135;
+	shr.u32 	%r3045, %r3043, 4;
+	or.b32  	%r3046, %r3045, %r3043;
+	prmt.b32 	%r3047, %r3046, %r2739, %r2738;
+	and.b32  	%r3048, %r3047, 30583;
+	prmt.b32 	%r3049, %r2743, %r2742, %r3048;
+	prmt.b32 	%r3050, %r2746, %r2745, %r3048;
+	and.b32  	%r3051, %r3047, 34952;
+	shr.u32 	%r3052, %r3051, 1;
+	or.b32  	%r3053, %r3052, 12816;
+	prmt.b32 	%r3054, %r3049, %r3050, %r3053;
+	shr.u32 	%r3055, %r3044, 4;
+	or.b32  	%r3056, %r3055, %r3044;
+	prmt.b32 	%r3057, %r3056, %r2739, %r2738;
+	and.b32  	%r3058, %r3057, 30583;
+	prmt.b32 	%r3059, %r2743, %r2742, %r3058;
+	prmt.b32 	%r3060, %r2746, %r2745, %r3058;
+	and.b32  	%r3061, %r3057, 34952;
+	shr.u32 	%r3062, %r3061, 1;
+	or.b32  	%r3063, %r3062, 12816;
+	prmt.b32 	%r3064, %r3059, %r3060, %r3063;
+	add.s32 	%r3065, %r2796, 36;
+	cvt.u64.u32 	%rd179, %r3065;
+	add.s64 	%rd180, %rd139, %rd179;
+	ld.shared.u16 	%r1211, [%rd180];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1200; mov.b32 %r1198, {a, a}; mov.b32 %r1199, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1211; mov.b32 %r1209, {a, a}; mov.b32 %r1210, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1202, %r3046, %r2753, %r2752;
+	prmt.b32 	%r1213, %r3054, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r1201, %r1202, %r2604;
+	sub.rn.f16x2 %r1212, %r1213, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1204, %r1201, %r1198;
+	mul.rn.f16x2 %r1215, %r1212, %r1209;
 	// end inline asm
-	prmt.b32 	%r1208, %r3046, %r2753, %r2754;
+	prmt.b32 	%r1219, %r3054, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r1207, %r1208, %r2604;
+	sub.rn.f16x2 %r1218, %r1219, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1210, %r1207, %r1198;
+	mul.rn.f16x2 %r1221, %r1218, %r1209;
 	// end inline asm
-	prmt.b32 	%r1214, %r3056, %r2753, %r2752;
+	prmt.b32 	%r1225, %r3064, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r1213, %r1214, %r2604;
+	sub.rn.f16x2 %r1224, %r1225, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1216, %r1213, %r1198;
+	mul.rn.f16x2 %r1227, %r1224, %r1209;
 	// end inline asm
-	prmt.b32 	%r1220, %r3056, %r2753, %r2754;
+	prmt.b32 	%r1231, %r3064, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r1219, %r1220, %r2604;
+	sub.rn.f16x2 %r1230, %r1231, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1222, %r1219, %r1198;
+	mul.rn.f16x2 %r1233, %r1230, %r1209;
 	// end inline asm
-	ld.shared.u32 	%r1226, [%rd149+36];
-	ld.shared.u32 	%r1227, [%rd149+40];
+	ld.shared.u32 	%r1237, [%rd152+36];
+	ld.shared.u32 	%r1238, [%rd152+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1225, %r1226, %r1227, %r2304;
+	shf.r.wrap.b32 %r1236, %r1237, %r1238, %r2315;
 	// end inline asm
-	ld.shared.u32 	%r1230, [%rd149+40];
-	ld.shared.u32 	%r1231, [%rd149+44];
+	ld.shared.u32 	%r1241, [%rd152+40];
+	ld.shared.u32 	%r1242, [%rd152+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r1229, %r1230, %r1231, %r2304;
+	shf.r.wrap.b32 %r1240, %r1241, %r1242, %r2315;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1233, %r1225, %r1225, %r571;
+	shf.r.wrap.b32 %r1244, %r1236, %r1236, %r582;
 	// end inline asm
-	and.b32  	%r3058, %r1233, 252645135;
+	and.b32  	%r3066, %r1244, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1237, %r1229, %r1229, %r571;
+	shf.r.wrap.b32 %r1248, %r1240, %r1240, %r582;
 	// end inline asm
-	and.b32  	%r3059, %r1237, 252645135;
-	shr.u32 	%r3060, %r3058, 4;
-	or.b32  	%r3061, %r3060, %r3058;
-	prmt.b32 	%r3062, %r3061, %r2729, %r2728;
-	and.b32  	%r3063, %r3062, 30583;
-	prmt.b32 	%r3064, %r2733, %r2732, %r3063;
-	prmt.b32 	%r3065, %r2736, %r2735, %r3063;
-	and.b32  	%r3066, %r3062, 34952;
-	shr.u32 	%r3067, %r3066, 1;
-	or.b32  	%r3068, %r3067, 12816;
-	prmt.b32 	%r3069, %r3064, %r3065, %r3068;
-	shr.u32 	%r3070, %r3059, 4;
-	or.b32  	%r3071, %r3070, %r3059;
-	prmt.b32 	%r3072, %r3071, %r2729, %r2728;
-	and.b32  	%r3073, %r3072, 30583;
-	prmt.b32 	%r3074, %r2733, %r2732, %r3073;
-	prmt.b32 	%r3075, %r2736, %r2735, %r3073;
-	and.b32  	%r3076, %r3072, 34952;
-	shr.u32 	%r3077, %r3076, 1;
-	or.b32  	%r3078, %r3077, 12816;
-	prmt.b32 	%r3079, %r3074, %r3075, %r3078;
-	add.s32 	%r3080, %r2816, 36;
-	cvt.u64.u32 	%rd178, %r3080;
-	add.s64 	%rd179, %rd136, %rd178;
-	ld.shared.u16 	%r1243, [%rd179];
+	and.b32  	%r3067, %r1248, 252645135;
+	shr.u32 	%r3068, %r3066, 4;
+	or.b32  	%r3069, %r3068, %r3066;
+	prmt.b32 	%r3070, %r3069, %r2739, %r2738;
+	and.b32  	%r3071, %r3070, 30583;
+	prmt.b32 	%r3072, %r2743, %r2742, %r3071;
+	prmt.b32 	%r3073, %r2746, %r2745, %r3071;
+	and.b32  	%r3074, %r3070, 34952;
+	shr.u32 	%r3075, %r3074, 1;
+	or.b32  	%r3076, %r3075, 12816;
+	prmt.b32 	%r3077, %r3072, %r3073, %r3076;
+	shr.u32 	%r3078, %r3067, 4;
+	or.b32  	%r3079, %r3078, %r3067;
+	prmt.b32 	%r3080, %r3079, %r2739, %r2738;
+	and.b32  	%r3081, %r3080, 30583;
+	prmt.b32 	%r3082, %r2743, %r2742, %r3081;
+	prmt.b32 	%r3083, %r2746, %r2745, %r3081;
+	and.b32  	%r3084, %r3080, 34952;
+	shr.u32 	%r3085, %r3084, 1;
+	or.b32  	%r3086, %r3085, 12816;
+	prmt.b32 	%r3087, %r3082, %r3083, %r3086;
+	add.s32 	%r3088, %r2823, 1444;
+	cvt.u64.u32 	%rd181, %r3088;
+	add.s64 	%rd182, %rd139, %rd181;
+	ld.shared.u16 	%r1254, [%rd182];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1243; mov.b32 %r1241, {a, a}; mov.b32 %r1242, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1254; mov.b32 %r1252, {a, a}; mov.b32 %r1253, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1245, %r3069, %r2753, %r2752;
+	prmt.b32 	%r1256, %r3077, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r1244, %r1245, %r2604;
+	sub.rn.f16x2 %r1255, %r1256, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1247, %r1244, %r1241;
+	mul.rn.f16x2 %r1258, %r1255, %r1252;
 	// end inline asm
-	prmt.b32 	%r1251, %r3069, %r2753, %r2754;
+	prmt.b32 	%r1262, %r3077, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r1250, %r1251, %r2604;
+	sub.rn.f16x2 %r1261, %r1262, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1253, %r1250, %r1241;
+	mul.rn.f16x2 %r1264, %r1261, %r1252;
 	// end inline asm
-	prmt.b32 	%r1257, %r3079, %r2753, %r2752;
+	prmt.b32 	%r1268, %r3087, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r1256, %r1257, %r2604;
+	sub.rn.f16x2 %r1267, %r1268, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1259, %r1256, %r1241;
+	mul.rn.f16x2 %r1270, %r1267, %r1252;
 	// end inline asm
-	prmt.b32 	%r1263, %r3079, %r2753, %r2754;
+	prmt.b32 	%r1274, %r3087, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r1262, %r1263, %r2604;
+	sub.rn.f16x2 %r1273, %r1274, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1265, %r1262, %r1241;
+	mul.rn.f16x2 %r1276, %r1273, %r1252;
 	// end inline asm
-	or.b32  	%r3081, %r2852, 128;
-	cvt.u64.u32 	%rd180, %r3081;
-	add.s64 	%rd181, %rd136, %rd180;
-	ld.shared.v4.u32 	{%r3082, %r3083, %r3084, %r3085}, [%rd181];
+	or.b32  	%r3089, %r2860, 128;
+	cvt.u64.u32 	%rd183, %r3089;
+	add.s64 	%rd184, %rd139, %rd183;
+	ld.shared.v4.u32 	{%r3090, %r3091, %r3092, %r3093}, [%rd184];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1118,%r1161,%r1124,%r1167}, {%r3082,%r3083}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1129,%r1172,%r1135,%r1178}, {%r3090,%r3091}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1204,%r1247,%r1210,%r1253}, {%r3082,%r3083}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1215,%r1258,%r1221,%r1264}, {%r3090,%r3091}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1130,%r1173,%r1136,%r1179}, {%r3084,%r3085}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1141,%r1184,%r1147,%r1190}, {%r3092,%r3093}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1216,%r1259,%r1222,%r1265}, {%r3084,%r3085}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1227,%r1270,%r1233,%r1276}, {%r3092,%r3093}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3086, %r3087, %r3088, %r3089}, [%rd181+4096];
+	ld.shared.v4.u32 	{%r3094, %r3095, %r3096, %r3097}, [%rd184+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1118,%r1161,%r1124,%r1167}, {%r3086,%r3087}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1129,%r1172,%r1135,%r1178}, {%r3094,%r3095}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1204,%r1247,%r1210,%r1253}, {%r3086,%r3087}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1215,%r1258,%r1221,%r1264}, {%r3094,%r3095}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1130,%r1173,%r1136,%r1179}, {%r3088,%r3089}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1141,%r1184,%r1147,%r1190}, {%r3096,%r3097}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1216,%r1259,%r1222,%r1265}, {%r3088,%r3089}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1227,%r1270,%r1233,%r1276}, {%r3096,%r3097}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3090, %r3091, %r3092, %r3093}, [%rd181+8192];
+	ld.shared.v4.u32 	{%r3098, %r3099, %r3100, %r3101}, [%rd184+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1118,%r1161,%r1124,%r1167}, {%r3090,%r3091}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1129,%r1172,%r1135,%r1178}, {%r3098,%r3099}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1204,%r1247,%r1210,%r1253}, {%r3090,%r3091}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1215,%r1258,%r1221,%r1264}, {%r3098,%r3099}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1130,%r1173,%r1136,%r1179}, {%r3092,%r3093}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1141,%r1184,%r1147,%r1190}, {%r3100,%r3101}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1216,%r1259,%r1222,%r1265}, {%r3092,%r3093}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1227,%r1270,%r1233,%r1276}, {%r3100,%r3101}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3094, %r3095, %r3096, %r3097}, [%rd181+12288];
+	ld.shared.v4.u32 	{%r3102, %r3103, %r3104, %r3105}, [%rd184+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1118,%r1161,%r1124,%r1167}, {%r3094,%r3095}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1129,%r1172,%r1135,%r1178}, {%r3102,%r3103}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1204,%r1247,%r1210,%r1253}, {%r3094,%r3095}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1215,%r1258,%r1221,%r1264}, {%r3102,%r3103}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1130,%r1173,%r1136,%r1179}, {%r3096,%r3097}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1141,%r1184,%r1147,%r1190}, {%r3104,%r3105}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1216,%r1259,%r1222,%r1265}, {%r3096,%r3097}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1227,%r1270,%r1233,%r1276}, {%r3104,%r3105}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r1365, [%rd155+56];
-	ld.shared.u32 	%r1366, [%rd155+60];
+	ld.shared.u32 	%r1376, [%rd158+56];
+	ld.shared.u32 	%r1377, [%rd158+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r1364, %r1365, %r1366, %r2443;
+	shf.r.wrap.b32 %r1375, %r1376, %r1377, %r2454;
 	// end inline asm
-	ld.shared.u32 	%r1369, [%rd155+60];
-	ld.shared.u32 	%r1370, [%rd155+64];
+	ld.shared.u32 	%r1380, [%rd158+60];
+	ld.shared.u32 	%r1381, [%rd158+64];
 	// begin inline asm
-	shf.r.wrap.b32 %r1368, %r1369, %r1370, %r2443;
+	shf.r.wrap.b32 %r1379, %r1380, %r1381, %r2454;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1372, %r1364, %r1364, %r571;
+	shf.r.wrap.b32 %r1383, %r1375, %r1375, %r582;
 	// end inline asm
-	and.b32  	%r3098, %r1372, 252645135;
+	and.b32  	%r3106, %r1383, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1376, %r1368, %r1368, %r571;
+	shf.r.wrap.b32 %r1387, %r1379, %r1379, %r582;
 	// end inline asm
-	and.b32  	%r3099, %r1376, 252645135;
-	shr.u32 	%r3100, %r3098, 4;
-	or.b32  	%r3101, %r3100, %r3098;
-	prmt.b32 	%r3102, %r3101, %r2729, %r2728;
-	and.b32  	%r3103, %r3102, 30583;
-	prmt.b32 	%r3104, %r2733, %r2732, %r3103;
-	prmt.b32 	%r3105, %r2736, %r2735, %r3103;
-	and.b32  	%r3106, %r3102, 34952;
-	shr.u32 	%r3107, %r3106, 1;
-	or.b32  	%r3108, %r3107, 12816;
-	prmt.b32 	%r3109, %r3104, %r3105, %r3108;
-	shr.u32 	%r3110, %r3099, 4;
-	or.b32  	%r3111, %r3110, %r3099;
-	prmt.b32 	%r3112, %r3111, %r2729, %r2728;
-	and.b32  	%r3113, %r3112, 30583;
-	prmt.b32 	%r3114, %r2733, %r2732, %r3113;
-	prmt.b32 	%r3115, %r2736, %r2735, %r3113;
-	and.b32  	%r3116, %r3112, 34952;
-	shr.u32 	%r3117, %r3116, 1;
-	or.b32  	%r3118, %r3117, 12816;
-	prmt.b32 	%r3119, %r3114, %r3115, %r3118;
-	add.s32 	%r3120, %r2717, 54;
-	cvt.u64.u32 	%rd182, %r3120;
-	add.s64 	%rd183, %rd136, %rd182;
-	ld.shared.u16 	%r1382, [%rd183];
+	and.b32  	%r3107, %r1387, 252645135;
+	shr.u32 	%r3108, %r3106, 4;
+	or.b32  	%r3109, %r3108, %r3106;
+	prmt.b32 	%r3110, %r3109, %r2739, %r2738;
+	and.b32  	%r3111, %r3110, 30583;
+	prmt.b32 	%r3112, %r2743, %r2742, %r3111;
+	prmt.b32 	%r3113, %r2746, %r2745, %r3111;
+	and.b32  	%r3114, %r3110, 34952;
+	shr.u32 	%r3115, %r3114, 1;
+	or.b32  	%r3116, %r3115, 12816;
+	prmt.b32 	%r3117, %r3112, %r3113, %r3116;
+	shr.u32 	%r3118, %r3107, 4;
+	or.b32  	%r3119, %r3118, %r3107;
+	prmt.b32 	%r3120, %r3119, %r2739, %r2738;
+	and.b32  	%r3121, %r3120, 30583;
+	prmt.b32 	%r3122, %r2743, %r2742, %r3121;
+	prmt.b32 	%r3123, %r2746, %r2745, %r3121;
+	and.b32  	%r3124, %r3120, 34952;
+	shr.u32 	%r3125, %r3124, 1;
+	or.b32  	%r3126, %r3125, 12816;
+	prmt.b32 	%r3127, %r3122, %r3123, %r3126;
+	add.s32 	%r3128, %r2727, 54;
+	cvt.u64.u32 	%rd185, %r3128;
+	add.s64 	%rd186, %rd139, %rd185;
+	ld.shared.u16 	%r1393, [%rd186];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1382; mov.b32 %r1380, {a, a}; mov.b32 %r1381, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1393; mov.b32 %r1391, {a, a}; mov.b32 %r1392, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1384, %r3109, %r2753, %r2752;
+	prmt.b32 	%r1395, %r3117, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r1383, %r1384, %r2604;
+	sub.rn.f16x2 %r1394, %r1395, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1386, %r1383, %r1380;
+	mul.rn.f16x2 %r1397, %r1394, %r1391;
 	// end inline asm
-	prmt.b32 	%r1390, %r3109, %r2753, %r2754;
+	prmt.b32 	%r1401, %r3117, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r1389, %r1390, %r2604;
+	sub.rn.f16x2 %r1400, %r1401, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1392, %r1389, %r1380;
+	mul.rn.f16x2 %r1403, %r1400, %r1391;
 	// end inline asm
-	prmt.b32 	%r1396, %r3119, %r2753, %r2752;
+	prmt.b32 	%r1407, %r3127, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r1395, %r1396, %r2604;
+	sub.rn.f16x2 %r1406, %r1407, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1398, %r1395, %r1380;
+	mul.rn.f16x2 %r1409, %r1406, %r1391;
 	// end inline asm
-	prmt.b32 	%r1402, %r3119, %r2753, %r2754;
+	prmt.b32 	%r1413, %r3127, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r1401, %r1402, %r2604;
+	sub.rn.f16x2 %r1412, %r1413, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1404, %r1401, %r1380;
+	mul.rn.f16x2 %r1415, %r1412, %r1391;
 	// end inline asm
-	ld.shared.u32 	%r1408, [%rd159+56];
-	ld.shared.u32 	%r1409, [%rd159+60];
+	ld.shared.u32 	%r1419, [%rd162+56];
+	ld.shared.u32 	%r1420, [%rd162+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r1407, %r1408, %r1409, %r2486;
+	shf.r.wrap.b32 %r1418, %r1419, %r1420, %r2497;
 	// end inline asm
-	ld.shared.u32 	%r1412, [%rd159+60];
-	ld.shared.u32 	%r1413, [%rd159+64];
+	ld.shared.u32 	%r1423, [%rd162+60];
+	ld.shared.u32 	%r1424, [%rd162+64];
 	// begin inline asm
-	shf.r.wrap.b32 %r1411, %r1412, %r1413, %r2486;
+	shf.r.wrap.b32 %r1422, %r1423, %r1424, %r2497;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1415, %r1407, %r1407, %r571;
+	shf.r.wrap.b32 %r1426, %r1418, %r1418, %r582;
 	// end inline asm
-	and.b32  	%r3121, %r1415, 252645135;
+	and.b32  	%r3129, %r1426, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1419, %r1411, %r1411, %r571;
+	shf.r.wrap.b32 %r1430, %r1422, %r1422, %r582;
 	// end inline asm
-	and.b32  	%r3122, %r1419, 252645135;
-	shr.u32 	%r3123, %r3121, 4;
-	or.b32  	%r3124, %r3123, %r3121;
-	prmt.b32 	%r3125, %r3124, %r2729, %r2728;
-	and.b32  	%r3126, %r3125, 30583;
-	prmt.b32 	%r3127, %r2733, %r2732, %r3126;
-	prmt.b32 	%r3128, %r2736, %r2735, %r3126;
-	and.b32  	%r3129, %r3125, 34952;
-	shr.u32 	%r3130, %r3129, 1;
-	or.b32  	%r3131, %r3130, 12816;
-	prmt.b32 	%r3132, %r3127, %r3128, %r3131;
-	shr.u32 	%r3133, %r3122, 4;
-	or.b32  	%r3134, %r3133, %r3122;
-	prmt.b32 	%r3135, %r3134, %r2729, %r2728;
-	and.b32  	%r3136, %r3135, 30583;
-	prmt.b32 	%r3137, %r2733, %r2732, %r3136;
-	prmt.b32 	%r3138, %r2736, %r2735, %r3136;
-	and.b32  	%r3139, %r3135, 34952;
-	shr.u32 	%r3140, %r3139, 1;
-	or.b32  	%r3141, %r3140, 12816;
-	prmt.b32 	%r3142, %r3137, %r3138, %r3141;
-	add.s32 	%r3143, %r2759, 54;
-	cvt.u64.u32 	%rd184, %r3143;
-	add.s64 	%rd185, %rd136, %rd184;
-	ld.shared.u16 	%r1425, [%rd185];
+	and.b32  	%r3130, %r1430, 252645135;
+	shr.u32 	%r3131, %r3129, 4;
+	or.b32  	%r3132, %r3131, %r3129;
+	prmt.b32 	%r3133, %r3132, %r2739, %r2738;
+	and.b32  	%r3134, %r3133, 30583;
+	prmt.b32 	%r3135, %r2743, %r2742, %r3134;
+	prmt.b32 	%r3136, %r2746, %r2745, %r3134;
+	and.b32  	%r3137, %r3133, 34952;
+	shr.u32 	%r3138, %r3137, 1;
+	or.b32  	%r3139, %r3138, 12816;
+	prmt.b32 	%r3140, %r3135, %r3136, %r3139;
+	shr.u32 	%r3141, %r3130, 4;
+	or.b32  	%r3142, %r3141, %r3130;
+	prmt.b32 	%r3143, %r3142, %r2739, %r2738;
+	and.b32  	%r3144, %r3143, 30583;
+	prmt.b32 	%r3145, %r2743, %r2742, %r3144;
+	prmt.b32 	%r3146, %r2746, %r2745, %r3144;
+	and.b32  	%r3147, %r3143, 34952;
+	shr.u32 	%r3148, %r3147, 1;
+	or.b32  	%r3149, %r3148, 12816;
+	prmt.b32 	%r3150, %r3145, %r3146, %r3149;
+	add.s32 	%r3151, %r2767, 1462;
+	cvt.u64.u32 	%rd187, %r3151;
+	add.s64 	%rd188, %rd139, %rd187;
+	ld.shared.u16 	%r1436, [%rd188];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1425; mov.b32 %r1423, {a, a}; mov.b32 %r1424, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1436; mov.b32 %r1434, {a, a}; mov.b32 %r1435, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1427, %r3132, %r2753, %r2752;
+	prmt.b32 	%r1438, %r3140, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r1426, %r1427, %r2604;
+	sub.rn.f16x2 %r1437, %r1438, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1429, %r1426, %r1423;
+	mul.rn.f16x2 %r1440, %r1437, %r1434;
 	// end inline asm
-	prmt.b32 	%r1433, %r3132, %r2753, %r2754;
+	prmt.b32 	%r1444, %r3140, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r1432, %r1433, %r2604;
+	sub.rn.f16x2 %r1443, %r1444, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1435, %r1432, %r1423;
+	mul.rn.f16x2 %r1446, %r1443, %r1434;
 	// end inline asm
-	prmt.b32 	%r1439, %r3142, %r2753, %r2752;
+	prmt.b32 	%r1450, %r3150, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r1438, %r1439, %r2604;
+	sub.rn.f16x2 %r1449, %r1450, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1441, %r1438, %r1423;
+	mul.rn.f16x2 %r1452, %r1449, %r1434;
 	// end inline asm
-	prmt.b32 	%r1445, %r3142, %r2753, %r2754;
+	prmt.b32 	%r1456, %r3150, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r1444, %r1445, %r2604;
+	sub.rn.f16x2 %r1455, %r1456, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1447, %r1444, %r1423;
+	mul.rn.f16x2 %r1458, %r1455, %r1434;
 	// end inline asm
-	ld.shared.u32 	%r1451, [%rd163+56];
-	ld.shared.u32 	%r1452, [%rd163+60];
+	ld.shared.u32 	%r1462, [%rd166+56];
+	ld.shared.u32 	%r1463, [%rd166+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r1450, %r1451, %r1452, %r2529;
+	shf.r.wrap.b32 %r1461, %r1462, %r1463, %r2540;
 	// end inline asm
-	ld.shared.u32 	%r1455, [%rd163+60];
-	ld.shared.u32 	%r1456, [%rd163+64];
+	ld.shared.u32 	%r1466, [%rd166+60];
+	ld.shared.u32 	%r1467, [%rd166+64];
 	// begin inline asm
-	shf.r.wrap.b32 %r1454, %r1455, %r1456, %r2529;
+	shf.r.wrap.b32 %r1465, %r1466, %r1467, %r2540;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1458, %r1450, %r1450, %r571;
+	shf.r.wrap.b32 %r1469, %r1461, %r1461, %r582;
 	// end inline asm
-	and.b32  	%r3144, %r1458, 252645135;
+	and.b32  	%r3152, %r1469, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1462, %r1454, %r1454, %r571;
+	shf.r.wrap.b32 %r1473, %r1465, %r1465, %r582;
 	// end inline asm
-	and.b32  	%r3145, %r1462, 252645135;
-	shr.u32 	%r3146, %r3144, 4;
-	or.b32  	%r3147, %r3146, %r3144;
-	prmt.b32 	%r3148, %r3147, %r2729, %r2728;
-	and.b32  	%r3149, %r3148, 30583;
-	prmt.b32 	%r3150, %r2733, %r2732, %r3149;
-	prmt.b32 	%r3151, %r2736, %r2735, %r3149;
-	and.b32  	%r3152, %r3148, 34952;
-	shr.u32 	%r3153, %r3152, 1;
-	or.b32  	%r3154, %r3153, 12816;
-	prmt.b32 	%r3155, %r3150, %r3151, %r3154;
-	shr.u32 	%r3156, %r3145, 4;
-	or.b32  	%r3157, %r3156, %r3145;
-	prmt.b32 	%r3158, %r3157, %r2729, %r2728;
-	and.b32  	%r3159, %r3158, 30583;
-	prmt.b32 	%r3160, %r2733, %r2732, %r3159;
-	prmt.b32 	%r3161, %r2736, %r2735, %r3159;
-	and.b32  	%r3162, %r3158, 34952;
-	shr.u32 	%r3163, %r3162, 1;
-	or.b32  	%r3164, %r3163, 12816;
-	prmt.b32 	%r3165, %r3160, %r3161, %r3164;
-	add.s32 	%r3166, %r2788, 54;
-	cvt.u64.u32 	%rd186, %r3166;
-	add.s64 	%rd187, %rd136, %rd186;
-	ld.shared.u16 	%r1468, [%rd187];
+	and.b32  	%r3153, %r1473, 252645135;
+	shr.u32 	%r3154, %r3152, 4;
+	or.b32  	%r3155, %r3154, %r3152;
+	prmt.b32 	%r3156, %r3155, %r2739, %r2738;
+	and.b32  	%r3157, %r3156, 30583;
+	prmt.b32 	%r3158, %r2743, %r2742, %r3157;
+	prmt.b32 	%r3159, %r2746, %r2745, %r3157;
+	and.b32  	%r3160, %r3156, 34952;
+	shr.u32 	%r3161, %r3160, 1;
+	or.b32  	%r3162, %r3161, 12816;
+	prmt.b32 	%r3163, %r3158, %r3159, %r3162;
+	shr.u32 	%r3164, %r3153, 4;
+	or.b32  	%r3165, %r3164, %r3153;
+	prmt.b32 	%r3166, %r3165, %r2739, %r2738;
+	and.b32  	%r3167, %r3166, 30583;
+	prmt.b32 	%r3168, %r2743, %r2742, %r3167;
+	prmt.b32 	%r3169, %r2746, %r2745, %r3167;
+	and.b32  	%r3170, %r3166, 34952;
+	shr.u32 	%r3171, %r3170, 1;
+	or.b32  	%r3172, %r3171, 12816;
+	prmt.b32 	%r3173, %r3168, %r3169, %r3172;
+	add.s32 	%r3174, %r2796, 54;
+	cvt.u64.u32 	%rd189, %r3174;
+	add.s64 	%rd190, %rd139, %rd189;
+	ld.shared.u16 	%r1479, [%rd190];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1468; mov.b32 %r1466, {a, a}; mov.b32 %r1467, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1479; mov.b32 %r1477, {a, a}; mov.b32 %r1478, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1470, %r3155, %r2753, %r2752;
+	prmt.b32 	%r1481, %r3163, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r1469, %r1470, %r2604;
+	sub.rn.f16x2 %r1480, %r1481, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1472, %r1469, %r1466;
+	mul.rn.f16x2 %r1483, %r1480, %r1477;
 	// end inline asm
-	prmt.b32 	%r1476, %r3155, %r2753, %r2754;
+	prmt.b32 	%r1487, %r3163, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r1475, %r1476, %r2604;
+	sub.rn.f16x2 %r1486, %r1487, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1478, %r1475, %r1466;
+	mul.rn.f16x2 %r1489, %r1486, %r1477;
 	// end inline asm
-	prmt.b32 	%r1482, %r3165, %r2753, %r2752;
+	prmt.b32 	%r1493, %r3173, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r1481, %r1482, %r2604;
+	sub.rn.f16x2 %r1492, %r1493, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1484, %r1481, %r1466;
+	mul.rn.f16x2 %r1495, %r1492, %r1477;
 	// end inline asm
-	prmt.b32 	%r1488, %r3165, %r2753, %r2754;
+	prmt.b32 	%r1499, %r3173, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r1487, %r1488, %r2604;
+	sub.rn.f16x2 %r1498, %r1499, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1490, %r1487, %r1466;
+	mul.rn.f16x2 %r1501, %r1498, %r1477;
 	// end inline asm
-	ld.shared.u32 	%r1494, [%rd167+56];
-	ld.shared.u32 	%r1495, [%rd167+60];
+	ld.shared.u32 	%r1505, [%rd170+56];
+	ld.shared.u32 	%r1506, [%rd170+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r1493, %r1494, %r1495, %r2572;
+	shf.r.wrap.b32 %r1504, %r1505, %r1506, %r2583;
 	// end inline asm
-	ld.shared.u32 	%r1498, [%rd167+60];
-	ld.shared.u32 	%r1499, [%rd167+64];
+	ld.shared.u32 	%r1509, [%rd170+60];
+	ld.shared.u32 	%r1510, [%rd170+64];
 	// begin inline asm
-	shf.r.wrap.b32 %r1497, %r1498, %r1499, %r2572;
+	shf.r.wrap.b32 %r1508, %r1509, %r1510, %r2583;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1501, %r1493, %r1493, %r571;
+	shf.r.wrap.b32 %r1512, %r1504, %r1504, %r582;
 	// end inline asm
-	and.b32  	%r3167, %r1501, 252645135;
+	and.b32  	%r3175, %r1512, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1505, %r1497, %r1497, %r571;
+	shf.r.wrap.b32 %r1516, %r1508, %r1508, %r582;
 	// end inline asm
-	and.b32  	%r3168, %r1505, 252645135;
-	shr.u32 	%r3169, %r3167, 4;
-	or.b32  	%r3170, %r3169, %r3167;
-	prmt.b32 	%r3171, %r3170, %r2729, %r2728;
-	and.b32  	%r3172, %r3171, 30583;
-	prmt.b32 	%r3173, %r2733, %r2732, %r3172;
-	prmt.b32 	%r3174, %r2736, %r2735, %r3172;
-	and.b32  	%r3175, %r3171, 34952;
-	shr.u32 	%r3176, %r3175, 1;
-	or.b32  	%r3177, %r3176, 12816;
-	prmt.b32 	%r3178, %r3173, %r3174, %r3177;
-	shr.u32 	%r3179, %r3168, 4;
-	or.b32  	%r3180, %r3179, %r3168;
-	prmt.b32 	%r3181, %r3180, %r2729, %r2728;
-	and.b32  	%r3182, %r3181, 30583;
-	prmt.b32 	%r3183, %r2733, %r2732, %r3182;
-	prmt.b32 	%r3184, %r2736, %r2735, %r3182;
-	and.b32  	%r3185, %r3181, 34952;
-	shr.u32 	%r3186, %r3185, 1;
-	or.b32  	%r3187, %r3186, 12816;
-	prmt.b32 	%r3188, %r3183, %r3184, %r3187;
-	add.s32 	%r3189, %r2816, 54;
-	cvt.u64.u32 	%rd188, %r3189;
-	add.s64 	%rd189, %rd136, %rd188;
-	ld.shared.u16 	%r1511, [%rd189];
+	and.b32  	%r3176, %r1516, 252645135;
+	shr.u32 	%r3177, %r3175, 4;
+	or.b32  	%r3178, %r3177, %r3175;
+	prmt.b32 	%r3179, %r3178, %r2739, %r2738;
+	and.b32  	%r3180, %r3179, 30583;
+	prmt.b32 	%r3181, %r2743, %r2742, %r3180;
+	prmt.b32 	%r3182, %r2746, %r2745, %r3180;
+	and.b32  	%r3183, %r3179, 34952;
+	shr.u32 	%r3184, %r3183, 1;
+	or.b32  	%r3185, %r3184, 12816;
+	prmt.b32 	%r3186, %r3181, %r3182, %r3185;
+	shr.u32 	%r3187, %r3176, 4;
+	or.b32  	%r3188, %r3187, %r3176;
+	prmt.b32 	%r3189, %r3188, %r2739, %r2738;
+	and.b32  	%r3190, %r3189, 30583;
+	prmt.b32 	%r3191, %r2743, %r2742, %r3190;
+	prmt.b32 	%r3192, %r2746, %r2745, %r3190;
+	and.b32  	%r3193, %r3189, 34952;
+	shr.u32 	%r3194, %r3193, 1;
+	or.b32  	%r3195, %r3194, 12816;
+	prmt.b32 	%r3196, %r3191, %r3192, %r3195;
+	add.s32 	%r3197, %r2823, 1462;
+	cvt.u64.u32 	%rd191, %r3197;
+	add.s64 	%rd192, %rd139, %rd191;
+	ld.shared.u16 	%r1522, [%rd192];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1511; mov.b32 %r1509, {a, a}; mov.b32 %r1510, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1522; mov.b32 %r1520, {a, a}; mov.b32 %r1521, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1513, %r3178, %r2753, %r2752;
+	prmt.b32 	%r1524, %r3186, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r1512, %r1513, %r2604;
+	sub.rn.f16x2 %r1523, %r1524, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1515, %r1512, %r1509;
+	mul.rn.f16x2 %r1526, %r1523, %r1520;
 	// end inline asm
-	prmt.b32 	%r1519, %r3178, %r2753, %r2754;
+	prmt.b32 	%r1530, %r3186, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r1518, %r1519, %r2604;
+	sub.rn.f16x2 %r1529, %r1530, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1521, %r1518, %r1509;
+	mul.rn.f16x2 %r1532, %r1529, %r1520;
 	// end inline asm
-	prmt.b32 	%r1525, %r3188, %r2753, %r2752;
+	prmt.b32 	%r1536, %r3196, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r1524, %r1525, %r2604;
+	sub.rn.f16x2 %r1535, %r1536, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1527, %r1524, %r1509;
+	mul.rn.f16x2 %r1538, %r1535, %r1520;
 	// end inline asm
-	prmt.b32 	%r1531, %r3188, %r2753, %r2754;
+	prmt.b32 	%r1542, %r3196, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r1530, %r1531, %r2604;
+	sub.rn.f16x2 %r1541, %r1542, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1533, %r1530, %r1509;
+	mul.rn.f16x2 %r1544, %r1541, %r1520;
 	// end inline asm
-	or.b32  	%r3190, %r2847, 12;
-	xor.b32  	%r3191, %r3190, %r2849;
-	shl.b32 	%r3192, %r3191, 4;
-	or.b32  	%r3193, %r2846, %r3192;
-	cvt.u64.u32 	%rd190, %r3193;
-	add.s64 	%rd191, %rd136, %rd190;
-	ld.shared.v4.u32 	{%r3194, %r3195, %r3196, %r3197}, [%rd191];
+	or.b32  	%r3198, %r2857, 12;
+	xor.b32  	%r3199, %r3198, %r2856;
+	shl.b32 	%r3200, %r3199, 4;
+	or.b32  	%r3201, %r2854, %r3200;
+	cvt.u64.u32 	%rd193, %r3201;
+	add.s64 	%rd194, %rd139, %rd193;
+	ld.shared.v4.u32 	{%r3202, %r3203, %r3204, %r3205}, [%rd194];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1386,%r1429,%r1392,%r1435}, {%r3194,%r3195}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1397,%r1440,%r1403,%r1446}, {%r3202,%r3203}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1472,%r1515,%r1478,%r1521}, {%r3194,%r3195}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1483,%r1526,%r1489,%r1532}, {%r3202,%r3203}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1398,%r1441,%r1404,%r1447}, {%r3196,%r3197}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1409,%r1452,%r1415,%r1458}, {%r3204,%r3205}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1484,%r1527,%r1490,%r1533}, {%r3196,%r3197}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1495,%r1538,%r1501,%r1544}, {%r3204,%r3205}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3198, %r3199, %r3200, %r3201}, [%rd191+4096];
+	ld.shared.v4.u32 	{%r3206, %r3207, %r3208, %r3209}, [%rd194+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1386,%r1429,%r1392,%r1435}, {%r3198,%r3199}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1397,%r1440,%r1403,%r1446}, {%r3206,%r3207}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1472,%r1515,%r1478,%r1521}, {%r3198,%r3199}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1483,%r1526,%r1489,%r1532}, {%r3206,%r3207}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1398,%r1441,%r1404,%r1447}, {%r3200,%r3201}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1409,%r1452,%r1415,%r1458}, {%r3208,%r3209}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1484,%r1527,%r1490,%r1533}, {%r3200,%r3201}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1495,%r1538,%r1501,%r1544}, {%r3208,%r3209}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3202, %r3203, %r3204, %r3205}, [%rd191+8192];
+	ld.shared.v4.u32 	{%r3210, %r3211, %r3212, %r3213}, [%rd194+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1386,%r1429,%r1392,%r1435}, {%r3202,%r3203}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1397,%r1440,%r1403,%r1446}, {%r3210,%r3211}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1472,%r1515,%r1478,%r1521}, {%r3202,%r3203}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1483,%r1526,%r1489,%r1532}, {%r3210,%r3211}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1398,%r1441,%r1404,%r1447}, {%r3204,%r3205}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1409,%r1452,%r1415,%r1458}, {%r3212,%r3213}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1484,%r1527,%r1490,%r1533}, {%r3204,%r3205}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1495,%r1538,%r1501,%r1544}, {%r3212,%r3213}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3206, %r3207, %r3208, %r3209}, [%rd191+12288];
+	ld.shared.v4.u32 	{%r3214, %r3215, %r3216, %r3217}, [%rd194+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1386,%r1429,%r1392,%r1435}, {%r3206,%r3207}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1397,%r1440,%r1403,%r1446}, {%r3214,%r3215}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1472,%r1515,%r1478,%r1521}, {%r3206,%r3207}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1483,%r1526,%r1489,%r1532}, {%r3214,%r3215}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1398,%r1441,%r1404,%r1447}, {%r3208,%r3209}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1409,%r1452,%r1415,%r1458}, {%r3216,%r3217}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1484,%r1527,%r1490,%r1533}, {%r3208,%r3209}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1495,%r1538,%r1501,%r1544}, {%r3216,%r3217}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r1633, [%rd137+72];
-	ld.shared.u32 	%r1634, [%rd137+76];
+	ld.shared.u32 	%r1644, [%rd140+72];
+	ld.shared.u32 	%r1645, [%rd140+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1632, %r1633, %r1634, %r2175;
+	shf.r.wrap.b32 %r1643, %r1644, %r1645, %r2186;
 	// end inline asm
-	ld.shared.u32 	%r1637, [%rd137+76];
-	ld.shared.u32 	%r1638, [%rd137+80];
+	ld.shared.u32 	%r1648, [%rd140+76];
+	ld.shared.u32 	%r1649, [%rd140+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r1636, %r1637, %r1638, %r2175;
+	shf.r.wrap.b32 %r1647, %r1648, %r1649, %r2186;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1640, %r1632, %r1632, %r571;
+	shf.r.wrap.b32 %r1651, %r1643, %r1643, %r582;
 	// end inline asm
-	and.b32  	%r3210, %r1640, 252645135;
+	and.b32  	%r3218, %r1651, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1644, %r1636, %r1636, %r571;
+	shf.r.wrap.b32 %r1655, %r1647, %r1647, %r582;
 	// end inline asm
-	and.b32  	%r3211, %r1644, 252645135;
-	shr.u32 	%r3212, %r3210, 4;
-	or.b32  	%r3213, %r3212, %r3210;
-	prmt.b32 	%r3214, %r3213, %r2729, %r2728;
-	and.b32  	%r3215, %r3214, 30583;
-	prmt.b32 	%r3216, %r2733, %r2732, %r3215;
-	prmt.b32 	%r3217, %r2736, %r2735, %r3215;
-	and.b32  	%r3218, %r3214, 34952;
-	shr.u32 	%r3219, %r3218, 1;
-	or.b32  	%r3220, %r3219, 12816;
-	prmt.b32 	%r3221, %r3216, %r3217, %r3220;
-	shr.u32 	%r3222, %r3211, 4;
-	or.b32  	%r3223, %r3222, %r3211;
-	prmt.b32 	%r3224, %r3223, %r2729, %r2728;
-	and.b32  	%r3225, %r3224, 30583;
-	prmt.b32 	%r3226, %r2733, %r2732, %r3225;
-	prmt.b32 	%r3227, %r2736, %r2735, %r3225;
-	and.b32  	%r3228, %r3224, 34952;
-	shr.u32 	%r3229, %r3228, 1;
-	or.b32  	%r3230, %r3229, 12816;
-	prmt.b32 	%r3231, %r3226, %r3227, %r3230;
-	add.s32 	%r3232, %r2717, 72;
-	cvt.u64.u32 	%rd192, %r3232;
-	add.s64 	%rd193, %rd136, %rd192;
-	ld.shared.u16 	%r1650, [%rd193];
+	and.b32  	%r3219, %r1655, 252645135;
+	shr.u32 	%r3220, %r3218, 4;
+	or.b32  	%r3221, %r3220, %r3218;
+	prmt.b32 	%r3222, %r3221, %r2739, %r2738;
+	and.b32  	%r3223, %r3222, 30583;
+	prmt.b32 	%r3224, %r2743, %r2742, %r3223;
+	prmt.b32 	%r3225, %r2746, %r2745, %r3223;
+	and.b32  	%r3226, %r3222, 34952;
+	shr.u32 	%r3227, %r3226, 1;
+	or.b32  	%r3228, %r3227, 12816;
+	prmt.b32 	%r3229, %r3224, %r3225, %r3228;
+	shr.u32 	%r3230, %r3219, 4;
+	or.b32  	%r3231, %r3230, %r3219;
+	prmt.b32 	%r3232, %r3231, %r2739, %r2738;
+	and.b32  	%r3233, %r3232, 30583;
+	prmt.b32 	%r3234, %r2743, %r2742, %r3233;
+	prmt.b32 	%r3235, %r2746, %r2745, %r3233;
+	and.b32  	%r3236, %r3232, 34952;
+	shr.u32 	%r3237, %r3236, 1;
+	or.b32  	%r3238, %r3237, 12816;
+	prmt.b32 	%r3239, %r3234, %r3235, %r3238;
+	add.s32 	%r3240, %r2727, 72;
+	cvt.u64.u32 	%rd195, %r3240;
+	add.s64 	%rd196, %rd139, %rd195;
+	ld.shared.u16 	%r1661, [%rd196];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1650; mov.b32 %r1648, {a, a}; mov.b32 %r1649, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1661; mov.b32 %r1659, {a, a}; mov.b32 %r1660, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1652, %r3221, %r2753, %r2752;
+	prmt.b32 	%r1663, %r3229, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r1651, %r1652, %r2604;
+	sub.rn.f16x2 %r1662, %r1663, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1654, %r1651, %r1648;
+	mul.rn.f16x2 %r1665, %r1662, %r1659;
 	// end inline asm
-	prmt.b32 	%r1658, %r3221, %r2753, %r2754;
+	prmt.b32 	%r1669, %r3229, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r1657, %r1658, %r2604;
+	sub.rn.f16x2 %r1668, %r1669, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1660, %r1657, %r1648;
+	mul.rn.f16x2 %r1671, %r1668, %r1659;
 	// end inline asm
-	prmt.b32 	%r1664, %r3231, %r2753, %r2752;
+	prmt.b32 	%r1675, %r3239, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r1663, %r1664, %r2604;
+	sub.rn.f16x2 %r1674, %r1675, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1666, %r1663, %r1648;
+	mul.rn.f16x2 %r1677, %r1674, %r1659;
 	// end inline asm
-	prmt.b32 	%r1670, %r3231, %r2753, %r2754;
+	prmt.b32 	%r1681, %r3239, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r1669, %r1670, %r2604;
+	sub.rn.f16x2 %r1680, %r1681, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1672, %r1669, %r1648;
+	mul.rn.f16x2 %r1683, %r1680, %r1659;
 	// end inline asm
-	ld.shared.u32 	%r1676, [%rd141+72];
-	ld.shared.u32 	%r1677, [%rd141+76];
+	ld.shared.u32 	%r1687, [%rd144+72];
+	ld.shared.u32 	%r1688, [%rd144+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1675, %r1676, %r1677, %r2218;
+	shf.r.wrap.b32 %r1686, %r1687, %r1688, %r2229;
 	// end inline asm
-	ld.shared.u32 	%r1680, [%rd141+76];
-	ld.shared.u32 	%r1681, [%rd141+80];
+	ld.shared.u32 	%r1691, [%rd144+76];
+	ld.shared.u32 	%r1692, [%rd144+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r1679, %r1680, %r1681, %r2218;
+	shf.r.wrap.b32 %r1690, %r1691, %r1692, %r2229;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1683, %r1675, %r1675, %r571;
+	shf.r.wrap.b32 %r1694, %r1686, %r1686, %r582;
 	// end inline asm
-	and.b32  	%r3233, %r1683, 252645135;
+	and.b32  	%r3241, %r1694, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1687, %r1679, %r1679, %r571;
+	shf.r.wrap.b32 %r1698, %r1690, %r1690, %r582;
 	// end inline asm
-	and.b32  	%r3234, %r1687, 252645135;
-	shr.u32 	%r3235, %r3233, 4;
-	or.b32  	%r3236, %r3235, %r3233;
-	prmt.b32 	%r3237, %r3236, %r2729, %r2728;
-	and.b32  	%r3238, %r3237, 30583;
-	prmt.b32 	%r3239, %r2733, %r2732, %r3238;
-	prmt.b32 	%r3240, %r2736, %r2735, %r3238;
-	and.b32  	%r3241, %r3237, 34952;
-	shr.u32 	%r3242, %r3241, 1;
-	or.b32  	%r3243, %r3242, 12816;
-	prmt.b32 	%r3244, %r3239, %r3240, %r3243;
-	shr.u32 	%r3245, %r3234, 4;
-	or.b32  	%r3246, %r3245, %r3234;
-	prmt.b32 	%r3247, %r3246, %r2729, %r2728;
-	and.b32  	%r3248, %r3247, 30583;
-	prmt.b32 	%r3249, %r2733, %r2732, %r3248;
-	prmt.b32 	%r3250, %r2736, %r2735, %r3248;
-	and.b32  	%r3251, %r3247, 34952;
-	shr.u32 	%r3252, %r3251, 1;
-	or.b32  	%r3253, %r3252, 12816;
-	prmt.b32 	%r3254, %r3249, %r3250, %r3253;
-	add.s32 	%r3255, %r2759, 72;
-	cvt.u64.u32 	%rd194, %r3255;
-	add.s64 	%rd195, %rd136, %rd194;
-	ld.shared.u16 	%r1693, [%rd195];
+	and.b32  	%r3242, %r1698, 252645135;
+	shr.u32 	%r3243, %r3241, 4;
+	or.b32  	%r3244, %r3243, %r3241;
+	prmt.b32 	%r3245, %r3244, %r2739, %r2738;
+	and.b32  	%r3246, %r3245, 30583;
+	prmt.b32 	%r3247, %r2743, %r2742, %r3246;
+	prmt.b32 	%r3248, %r2746, %r2745, %r3246;
+	and.b32  	%r3249, %r3245, 34952;
+	shr.u32 	%r3250, %r3249, 1;
+	or.b32  	%r3251, %r3250, 12816;
+	prmt.b32 	%r3252, %r3247, %r3248, %r3251;
+	shr.u32 	%r3253, %r3242, 4;
+	or.b32  	%r3254, %r3253, %r3242;
+	prmt.b32 	%r3255, %r3254, %r2739, %r2738;
+	and.b32  	%r3256, %r3255, 30583;
+	prmt.b32 	%r3257, %r2743, %r2742, %r3256;
+	prmt.b32 	%r3258, %r2746, %r2745, %r3256;
+	and.b32  	%r3259, %r3255, 34952;
+	shr.u32 	%r3260, %r3259, 1;
+	or.b32  	%r3261, %r3260, 12816;
+	prmt.b32 	%r3262, %r3257, %r3258, %r3261;
+	add.s32 	%r3263, %r2767, 1480;
+	cvt.u64.u32 	%rd197, %r3263;
+	add.s64 	%rd198, %rd139, %rd197;
+	ld.shared.u16 	%r1704, [%rd198];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1693; mov.b32 %r1691, {a, a}; mov.b32 %r1692, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1704; mov.b32 %r1702, {a, a}; mov.b32 %r1703, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1695, %r3244, %r2753, %r2752;
+	prmt.b32 	%r1706, %r3252, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r1694, %r1695, %r2604;
+	sub.rn.f16x2 %r1705, %r1706, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1697, %r1694, %r1691;
+	mul.rn.f16x2 %r1708, %r1705, %r1702;
 	// end inline asm
-	prmt.b32 	%r1701, %r3244, %r2753, %r2754;
+	prmt.b32 	%r1712, %r3252, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r1700, %r1701, %r2604;
+	sub.rn.f16x2 %r1711, %r1712, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1703, %r1700, %r1691;
+	mul.rn.f16x2 %r1714, %r1711, %r1702;
 	// end inline asm
-	prmt.b32 	%r1707, %r3254, %r2753, %r2752;
+	prmt.b32 	%r1718, %r3262, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r1706, %r1707, %r2604;
+	sub.rn.f16x2 %r1717, %r1718, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1709, %r1706, %r1691;
+	mul.rn.f16x2 %r1720, %r1717, %r1702;
 	// end inline asm
-	prmt.b32 	%r1713, %r3254, %r2753, %r2754;
+	prmt.b32 	%r1724, %r3262, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r1712, %r1713, %r2604;
+	sub.rn.f16x2 %r1723, %r1724, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1715, %r1712, %r1691;
+	mul.rn.f16x2 %r1726, %r1723, %r1702;
 	// end inline asm
-	ld.shared.u32 	%r1719, [%rd145+72];
-	ld.shared.u32 	%r1720, [%rd145+76];
+	ld.shared.u32 	%r1730, [%rd148+72];
+	ld.shared.u32 	%r1731, [%rd148+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1718, %r1719, %r1720, %r2261;
+	shf.r.wrap.b32 %r1729, %r1730, %r1731, %r2272;
 	// end inline asm
-	ld.shared.u32 	%r1723, [%rd145+76];
-	ld.shared.u32 	%r1724, [%rd145+80];
+	ld.shared.u32 	%r1734, [%rd148+76];
+	ld.shared.u32 	%r1735, [%rd148+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r1722, %r1723, %r1724, %r2261;
+	shf.r.wrap.b32 %r1733, %r1734, %r1735, %r2272;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1726, %r1718, %r1718, %r571;
+	shf.r.wrap.b32 %r1737, %r1729, %r1729, %r582;
 	// end inline asm
-	and.b32  	%r3256, %r1726, 252645135;
+	and.b32  	%r3264, %r1737, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1730, %r1722, %r1722, %r571;
+	shf.r.wrap.b32 %r1741, %r1733, %r1733, %r582;
 	// end inline asm
-	and.b32  	%r3257, %r1730, 252645135;
-	shr.u32 	%r3258, %r3256, 4;
-	or.b32  	%r3259, %r3258, %r3256;
-	prmt.b32 	%r3260, %r3259, %r2729, %r2728;
-	and.b32  	%r3261, %r3260, 30583;
-	prmt.b32 	%r3262, %r2733, %r2732, %r3261;
-	prmt.b32 	%r3263, %r2736, %r2735, %r3261;
-	and.b32  	%r3264, %r3260, 34952;
-	shr.u32 	%r3265, %r3264, 1;
-	or.b32  	%r3266, %r3265, 12816;
-	prmt.b32 	%r3267, %r3262, %r3263, %r3266;
-	shr.u32 	%r3268, %r3257, 4;
-	or.b32  	%r3269, %r3268, %r3257;
-	prmt.b32 	%r3270, %r3269, %r2729, %r2728;
-	and.b32  	%r3271, %r3270, 30583;
-	prmt.b32 	%r3272, %r2733, %r2732, %r3271;
-	prmt.b32 	%r3273, %r2736, %r2735, %r3271;
-	and.b32  	%r3274, %r3270, 34952;
-	shr.u32 	%r3275, %r3274, 1;
-	or.b32  	%r3276, %r3275, 12816;
-	prmt.b32 	%r3277, %r3272, %r3273, %r3276;
-	add.s32 	%r3278, %r2788, 72;
-	cvt.u64.u32 	%rd196, %r3278;
-	add.s64 	%rd197, %rd136, %rd196;
-	ld.shared.u16 	%r1736, [%rd197];
+	and.b32  	%r3265, %r1741, 252645135;
+	shr.u32 	%r3266, %r3264, 4;
+	or.b32  	%r3267, %r3266, %r3264;
+	prmt.b32 	%r3268, %r3267, %r2739, %r2738;
+	and.b32  	%r3269, %r3268, 30583;
+	prmt.b32 	%r3270, %r2743, %r2742, %r3269;
+	prmt.b32 	%r3271, %r2746, %r2745, %r3269;
+	and.b32  	%r3272, %r3268, 34952;
+	shr.u32 	%r3273, %r3272, 1;
+	or.b32  	%r3274, %r3273, 12816;
+	prmt.b32 	%r3275, %r3270, %r3271, %r3274;
+	shr.u32 	%r3276, %r3265, 4;
+	or.b32  	%r3277, %r3276, %r3265;
+	prmt.b32 	%r3278, %r3277, %r2739, %r2738;
+	and.b32  	%r3279, %r3278, 30583;
+	prmt.b32 	%r3280, %r2743, %r2742, %r3279;
+	prmt.b32 	%r3281, %r2746, %r2745, %r3279;
+	and.b32  	%r3282, %r3278, 34952;
+	shr.u32 	%r3283, %r3282, 1;
+	or.b32  	%r3284, %r3283, 12816;
+	prmt.b32 	%r3285, %r3280, %r3281, %r3284;
+	add.s32 	%r3286, %r2796, 72;
+	cvt.u64.u32 	%rd199, %r3286;
+	add.s64 	%rd200, %rd139, %rd199;
+	ld.shared.u16 	%r1747, [%rd200];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1736; mov.b32 %r1734, {a, a}; mov.b32 %r1735, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1747; mov.b32 %r1745, {a, a}; mov.b32 %r1746, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1738, %r3267, %r2753, %r2752;
+	prmt.b32 	%r1749, %r3275, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r1737, %r1738, %r2604;
+	sub.rn.f16x2 %r1748, %r1749, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1740, %r1737, %r1734;
+	mul.rn.f16x2 %r1751, %r1748, %r1745;
 	// end inline asm
-	prmt.b32 	%r1744, %r3267, %r2753, %r2754;
+	prmt.b32 	%r1755, %r3275, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r1743, %r1744, %r2604;
+	sub.rn.f16x2 %r1754, %r1755, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1746, %r1743, %r1734;
+	mul.rn.f16x2 %r1757, %r1754, %r1745;
 	// end inline asm
-	prmt.b32 	%r1750, %r3277, %r2753, %r2752;
+	prmt.b32 	%r1761, %r3285, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r1749, %r1750, %r2604;
+	sub.rn.f16x2 %r1760, %r1761, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1752, %r1749, %r1734;
+	mul.rn.f16x2 %r1763, %r1760, %r1745;
 	// end inline asm
-	prmt.b32 	%r1756, %r3277, %r2753, %r2754;
+	prmt.b32 	%r1767, %r3285, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r1755, %r1756, %r2604;
+	sub.rn.f16x2 %r1766, %r1767, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1758, %r1755, %r1734;
+	mul.rn.f16x2 %r1769, %r1766, %r1745;
 	// end inline asm
-	ld.shared.u32 	%r1762, [%rd149+72];
-	ld.shared.u32 	%r1763, [%rd149+76];
+	ld.shared.u32 	%r1773, [%rd152+72];
+	ld.shared.u32 	%r1774, [%rd152+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1761, %r1762, %r1763, %r2304;
+	shf.r.wrap.b32 %r1772, %r1773, %r1774, %r2315;
 	// end inline asm
-	ld.shared.u32 	%r1766, [%rd149+76];
-	ld.shared.u32 	%r1767, [%rd149+80];
+	ld.shared.u32 	%r1777, [%rd152+76];
+	ld.shared.u32 	%r1778, [%rd152+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r1765, %r1766, %r1767, %r2304;
+	shf.r.wrap.b32 %r1776, %r1777, %r1778, %r2315;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1769, %r1761, %r1761, %r571;
+	shf.r.wrap.b32 %r1780, %r1772, %r1772, %r582;
 	// end inline asm
-	and.b32  	%r3279, %r1769, 252645135;
+	and.b32  	%r3287, %r1780, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1773, %r1765, %r1765, %r571;
+	shf.r.wrap.b32 %r1784, %r1776, %r1776, %r582;
 	// end inline asm
-	and.b32  	%r3280, %r1773, 252645135;
-	shr.u32 	%r3281, %r3279, 4;
-	or.b32  	%r3282, %r3281, %r3279;
-	prmt.b32 	%r3283, %r3282, %r2729, %r2728;
-	and.b32  	%r3284, %r3283, 30583;
-	prmt.b32 	%r3285, %r2733, %r2732, %r3284;
-	prmt.b32 	%r3286, %r2736, %r2735, %r3284;
-	and.b32  	%r3287, %r3283, 34952;
-	shr.u32 	%r3288, %r3287, 1;
-	or.b32  	%r3289, %r3288, 12816;
-	prmt.b32 	%r3290, %r3285, %r3286, %r3289;
-	shr.u32 	%r3291, %r3280, 4;
-	or.b32  	%r3292, %r3291, %r3280;
-	prmt.b32 	%r3293, %r3292, %r2729, %r2728;
-	and.b32  	%r3294, %r3293, 30583;
-	prmt.b32 	%r3295, %r2733, %r2732, %r3294;
-	prmt.b32 	%r3296, %r2736, %r2735, %r3294;
-	and.b32  	%r3297, %r3293, 34952;
-	shr.u32 	%r3298, %r3297, 1;
-	or.b32  	%r3299, %r3298, 12816;
-	prmt.b32 	%r3300, %r3295, %r3296, %r3299;
-	add.s32 	%r3301, %r2816, 72;
-	cvt.u64.u32 	%rd198, %r3301;
-	add.s64 	%rd199, %rd136, %rd198;
-	ld.shared.u16 	%r1779, [%rd199];
+	and.b32  	%r3288, %r1784, 252645135;
+	shr.u32 	%r3289, %r3287, 4;
+	or.b32  	%r3290, %r3289, %r3287;
+	prmt.b32 	%r3291, %r3290, %r2739, %r2738;
+	and.b32  	%r3292, %r3291, 30583;
+	prmt.b32 	%r3293, %r2743, %r2742, %r3292;
+	prmt.b32 	%r3294, %r2746, %r2745, %r3292;
+	and.b32  	%r3295, %r3291, 34952;
+	shr.u32 	%r3296, %r3295, 1;
+	or.b32  	%r3297, %r3296, 12816;
+	prmt.b32 	%r3298, %r3293, %r3294, %r3297;
+	shr.u32 	%r3299, %r3288, 4;
+	or.b32  	%r3300, %r3299, %r3288;
+	prmt.b32 	%r3301, %r3300, %r2739, %r2738;
+	and.b32  	%r3302, %r3301, 30583;
+	prmt.b32 	%r3303, %r2743, %r2742, %r3302;
+	prmt.b32 	%r3304, %r2746, %r2745, %r3302;
+	and.b32  	%r3305, %r3301, 34952;
+	shr.u32 	%r3306, %r3305, 1;
+	or.b32  	%r3307, %r3306, 12816;
+	prmt.b32 	%r3308, %r3303, %r3304, %r3307;
+	add.s32 	%r3309, %r2823, 1480;
+	cvt.u64.u32 	%rd201, %r3309;
+	add.s64 	%rd202, %rd139, %rd201;
+	ld.shared.u16 	%r1790, [%rd202];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1779; mov.b32 %r1777, {a, a}; mov.b32 %r1778, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1790; mov.b32 %r1788, {a, a}; mov.b32 %r1789, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1781, %r3290, %r2753, %r2752;
+	prmt.b32 	%r1792, %r3298, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r1780, %r1781, %r2604;
+	sub.rn.f16x2 %r1791, %r1792, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1783, %r1780, %r1777;
+	mul.rn.f16x2 %r1794, %r1791, %r1788;
 	// end inline asm
-	prmt.b32 	%r1787, %r3290, %r2753, %r2754;
+	prmt.b32 	%r1798, %r3298, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r1786, %r1787, %r2604;
+	sub.rn.f16x2 %r1797, %r1798, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1789, %r1786, %r1777;
+	mul.rn.f16x2 %r1800, %r1797, %r1788;
 	// end inline asm
-	prmt.b32 	%r1793, %r3300, %r2753, %r2752;
+	prmt.b32 	%r1804, %r3308, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r1792, %r1793, %r2604;
+	sub.rn.f16x2 %r1803, %r1804, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1795, %r1792, %r1777;
+	mul.rn.f16x2 %r1806, %r1803, %r1788;
 	// end inline asm
-	prmt.b32 	%r1799, %r3300, %r2753, %r2754;
+	prmt.b32 	%r1810, %r3308, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r1798, %r1799, %r2604;
+	sub.rn.f16x2 %r1809, %r1810, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1801, %r1798, %r1777;
+	mul.rn.f16x2 %r1812, %r1809, %r1788;
 	// end inline asm
-	or.b32  	%r3302, %r2852, 256;
-	cvt.u64.u32 	%rd200, %r3302;
-	add.s64 	%rd201, %rd136, %rd200;
-	ld.shared.v4.u32 	{%r3303, %r3304, %r3305, %r3306}, [%rd201];
+	or.b32  	%r3310, %r2860, 256;
+	cvt.u64.u32 	%rd203, %r3310;
+	add.s64 	%rd204, %rd139, %rd203;
+	ld.shared.v4.u32 	{%r3311, %r3312, %r3313, %r3314}, [%rd204];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1654,%r1697,%r1660,%r1703}, {%r3303,%r3304}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1665,%r1708,%r1671,%r1714}, {%r3311,%r3312}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1740,%r1783,%r1746,%r1789}, {%r3303,%r3304}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1751,%r1794,%r1757,%r1800}, {%r3311,%r3312}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1666,%r1709,%r1672,%r1715}, {%r3305,%r3306}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1677,%r1720,%r1683,%r1726}, {%r3313,%r3314}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1752,%r1795,%r1758,%r1801}, {%r3305,%r3306}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1763,%r1806,%r1769,%r1812}, {%r3313,%r3314}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3307, %r3308, %r3309, %r3310}, [%rd201+4096];
+	ld.shared.v4.u32 	{%r3315, %r3316, %r3317, %r3318}, [%rd204+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1654,%r1697,%r1660,%r1703}, {%r3307,%r3308}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1665,%r1708,%r1671,%r1714}, {%r3315,%r3316}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1740,%r1783,%r1746,%r1789}, {%r3307,%r3308}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1751,%r1794,%r1757,%r1800}, {%r3315,%r3316}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1666,%r1709,%r1672,%r1715}, {%r3309,%r3310}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1677,%r1720,%r1683,%r1726}, {%r3317,%r3318}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1752,%r1795,%r1758,%r1801}, {%r3309,%r3310}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1763,%r1806,%r1769,%r1812}, {%r3317,%r3318}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3311, %r3312, %r3313, %r3314}, [%rd201+8192];
+	ld.shared.v4.u32 	{%r3319, %r3320, %r3321, %r3322}, [%rd204+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1654,%r1697,%r1660,%r1703}, {%r3311,%r3312}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1665,%r1708,%r1671,%r1714}, {%r3319,%r3320}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1740,%r1783,%r1746,%r1789}, {%r3311,%r3312}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1751,%r1794,%r1757,%r1800}, {%r3319,%r3320}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1666,%r1709,%r1672,%r1715}, {%r3313,%r3314}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1677,%r1720,%r1683,%r1726}, {%r3321,%r3322}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1752,%r1795,%r1758,%r1801}, {%r3313,%r3314}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1763,%r1806,%r1769,%r1812}, {%r3321,%r3322}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3315, %r3316, %r3317, %r3318}, [%rd201+12288];
+	ld.shared.v4.u32 	{%r3323, %r3324, %r3325, %r3326}, [%rd204+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1654,%r1697,%r1660,%r1703}, {%r3315,%r3316}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1665,%r1708,%r1671,%r1714}, {%r3323,%r3324}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1740,%r1783,%r1746,%r1789}, {%r3315,%r3316}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1751,%r1794,%r1757,%r1800}, {%r3323,%r3324}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1666,%r1709,%r1672,%r1715}, {%r3317,%r3318}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1677,%r1720,%r1683,%r1726}, {%r3325,%r3326}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1752,%r1795,%r1758,%r1801}, {%r3317,%r3318}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1763,%r1806,%r1769,%r1812}, {%r3325,%r3326}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r1901, [%rd155+92];
-	ld.shared.u32 	%r1902, [%rd155+96];
+	ld.shared.u32 	%r1912, [%rd158+92];
+	ld.shared.u32 	%r1913, [%rd158+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r1900, %r1901, %r1902, %r2443;
+	shf.r.wrap.b32 %r1911, %r1912, %r1913, %r2454;
 	// end inline asm
-	ld.shared.u32 	%r1905, [%rd155+96];
-	ld.shared.u32 	%r1906, [%rd155+100];
+	ld.shared.u32 	%r1916, [%rd158+96];
+	ld.shared.u32 	%r1917, [%rd158+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r1904, %r1905, %r1906, %r2443;
+	shf.r.wrap.b32 %r1915, %r1916, %r1917, %r2454;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1908, %r1900, %r1900, %r571;
+	shf.r.wrap.b32 %r1919, %r1911, %r1911, %r582;
 	// end inline asm
-	and.b32  	%r3319, %r1908, 252645135;
+	and.b32  	%r3327, %r1919, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1912, %r1904, %r1904, %r571;
+	shf.r.wrap.b32 %r1923, %r1915, %r1915, %r582;
 	// end inline asm
-	and.b32  	%r3320, %r1912, 252645135;
-	shr.u32 	%r3321, %r3319, 4;
-	or.b32  	%r3322, %r3321, %r3319;
-	prmt.b32 	%r3323, %r3322, %r2729, %r2728;
-	and.b32  	%r3324, %r3323, 30583;
-	prmt.b32 	%r3325, %r2733, %r2732, %r3324;
-	prmt.b32 	%r3326, %r2736, %r2735, %r3324;
-	and.b32  	%r3327, %r3323, 34952;
-	shr.u32 	%r3328, %r3327, 1;
-	or.b32  	%r3329, %r3328, 12816;
-	prmt.b32 	%r3330, %r3325, %r3326, %r3329;
-	shr.u32 	%r3331, %r3320, 4;
-	or.b32  	%r3332, %r3331, %r3320;
-	prmt.b32 	%r3333, %r3332, %r2729, %r2728;
-	and.b32  	%r3334, %r3333, 30583;
-	prmt.b32 	%r3335, %r2733, %r2732, %r3334;
-	prmt.b32 	%r3336, %r2736, %r2735, %r3334;
-	and.b32  	%r3337, %r3333, 34952;
-	shr.u32 	%r3338, %r3337, 1;
-	or.b32  	%r3339, %r3338, 12816;
-	prmt.b32 	%r3340, %r3335, %r3336, %r3339;
-	add.s32 	%r3341, %r2717, 90;
-	cvt.u64.u32 	%rd202, %r3341;
-	add.s64 	%rd203, %rd136, %rd202;
-	ld.shared.u16 	%r1918, [%rd203];
+	and.b32  	%r3328, %r1923, 252645135;
+	shr.u32 	%r3329, %r3327, 4;
+	or.b32  	%r3330, %r3329, %r3327;
+	prmt.b32 	%r3331, %r3330, %r2739, %r2738;
+	and.b32  	%r3332, %r3331, 30583;
+	prmt.b32 	%r3333, %r2743, %r2742, %r3332;
+	prmt.b32 	%r3334, %r2746, %r2745, %r3332;
+	and.b32  	%r3335, %r3331, 34952;
+	shr.u32 	%r3336, %r3335, 1;
+	or.b32  	%r3337, %r3336, 12816;
+	prmt.b32 	%r3338, %r3333, %r3334, %r3337;
+	shr.u32 	%r3339, %r3328, 4;
+	or.b32  	%r3340, %r3339, %r3328;
+	prmt.b32 	%r3341, %r3340, %r2739, %r2738;
+	and.b32  	%r3342, %r3341, 30583;
+	prmt.b32 	%r3343, %r2743, %r2742, %r3342;
+	prmt.b32 	%r3344, %r2746, %r2745, %r3342;
+	and.b32  	%r3345, %r3341, 34952;
+	shr.u32 	%r3346, %r3345, 1;
+	or.b32  	%r3347, %r3346, 12816;
+	prmt.b32 	%r3348, %r3343, %r3344, %r3347;
+	add.s32 	%r3349, %r2727, 90;
+	cvt.u64.u32 	%rd205, %r3349;
+	add.s64 	%rd206, %rd139, %rd205;
+	ld.shared.u16 	%r1929, [%rd206];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1918; mov.b32 %r1916, {a, a}; mov.b32 %r1917, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1929; mov.b32 %r1927, {a, a}; mov.b32 %r1928, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1920, %r3330, %r2753, %r2752;
+	prmt.b32 	%r1931, %r3338, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r1919, %r1920, %r2604;
+	sub.rn.f16x2 %r1930, %r1931, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1922, %r1919, %r1916;
+	mul.rn.f16x2 %r1933, %r1930, %r1927;
 	// end inline asm
-	prmt.b32 	%r1926, %r3330, %r2753, %r2754;
+	prmt.b32 	%r1937, %r3338, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r1925, %r1926, %r2604;
+	sub.rn.f16x2 %r1936, %r1937, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1928, %r1925, %r1916;
+	mul.rn.f16x2 %r1939, %r1936, %r1927;
 	// end inline asm
-	prmt.b32 	%r1932, %r3340, %r2753, %r2752;
+	prmt.b32 	%r1943, %r3348, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r1931, %r1932, %r2604;
+	sub.rn.f16x2 %r1942, %r1943, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1934, %r1931, %r1916;
+	mul.rn.f16x2 %r1945, %r1942, %r1927;
 	// end inline asm
-	prmt.b32 	%r1938, %r3340, %r2753, %r2754;
+	prmt.b32 	%r1949, %r3348, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r1937, %r1938, %r2604;
+	sub.rn.f16x2 %r1948, %r1949, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1940, %r1937, %r1916;
+	mul.rn.f16x2 %r1951, %r1948, %r1927;
 	// end inline asm
-	ld.shared.u32 	%r1944, [%rd159+92];
-	ld.shared.u32 	%r1945, [%rd159+96];
+	ld.shared.u32 	%r1955, [%rd162+92];
+	ld.shared.u32 	%r1956, [%rd162+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r1943, %r1944, %r1945, %r2486;
+	shf.r.wrap.b32 %r1954, %r1955, %r1956, %r2497;
 	// end inline asm
-	ld.shared.u32 	%r1948, [%rd159+96];
-	ld.shared.u32 	%r1949, [%rd159+100];
+	ld.shared.u32 	%r1959, [%rd162+96];
+	ld.shared.u32 	%r1960, [%rd162+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r1947, %r1948, %r1949, %r2486;
+	shf.r.wrap.b32 %r1958, %r1959, %r1960, %r2497;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1951, %r1943, %r1943, %r571;
+	shf.r.wrap.b32 %r1962, %r1954, %r1954, %r582;
 	// end inline asm
-	and.b32  	%r3342, %r1951, 252645135;
+	and.b32  	%r3350, %r1962, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1955, %r1947, %r1947, %r571;
+	shf.r.wrap.b32 %r1966, %r1958, %r1958, %r582;
 	// end inline asm
-	and.b32  	%r3343, %r1955, 252645135;
-	shr.u32 	%r3344, %r3342, 4;
-	or.b32  	%r3345, %r3344, %r3342;
-	prmt.b32 	%r3346, %r3345, %r2729, %r2728;
-	and.b32  	%r3347, %r3346, 30583;
-	prmt.b32 	%r3348, %r2733, %r2732, %r3347;
-	prmt.b32 	%r3349, %r2736, %r2735, %r3347;
-	and.b32  	%r3350, %r3346, 34952;
-	shr.u32 	%r3351, %r3350, 1;
-	or.b32  	%r3352, %r3351, 12816;
-	prmt.b32 	%r3353, %r3348, %r3349, %r3352;
-	shr.u32 	%r3354, %r3343, 4;
-	or.b32  	%r3355, %r3354, %r3343;
-	prmt.b32 	%r3356, %r3355, %r2729, %r2728;
-	and.b32  	%r3357, %r3356, 30583;
-	prmt.b32 	%r3358, %r2733, %r2732, %r3357;
-	prmt.b32 	%r3359, %r2736, %r2735, %r3357;
-	and.b32  	%r3360, %r3356, 34952;
-	shr.u32 	%r3361, %r3360, 1;
-	or.b32  	%r3362, %r3361, 12816;
-	prmt.b32 	%r3363, %r3358, %r3359, %r3362;
-	add.s32 	%r3364, %r2759, 90;
-	cvt.u64.u32 	%rd204, %r3364;
-	add.s64 	%rd205, %rd136, %rd204;
-	ld.shared.u16 	%r1961, [%rd205];
+	and.b32  	%r3351, %r1966, 252645135;
+	shr.u32 	%r3352, %r3350, 4;
+	or.b32  	%r3353, %r3352, %r3350;
+	prmt.b32 	%r3354, %r3353, %r2739, %r2738;
+	and.b32  	%r3355, %r3354, 30583;
+	prmt.b32 	%r3356, %r2743, %r2742, %r3355;
+	prmt.b32 	%r3357, %r2746, %r2745, %r3355;
+	and.b32  	%r3358, %r3354, 34952;
+	shr.u32 	%r3359, %r3358, 1;
+	or.b32  	%r3360, %r3359, 12816;
+	prmt.b32 	%r3361, %r3356, %r3357, %r3360;
+	shr.u32 	%r3362, %r3351, 4;
+	or.b32  	%r3363, %r3362, %r3351;
+	prmt.b32 	%r3364, %r3363, %r2739, %r2738;
+	and.b32  	%r3365, %r3364, 30583;
+	prmt.b32 	%r3366, %r2743, %r2742, %r3365;
+	prmt.b32 	%r3367, %r2746, %r2745, %r3365;
+	and.b32  	%r3368, %r3364, 34952;
+	shr.u32 	%r3369, %r3368, 1;
+	or.b32  	%r3370, %r3369, 12816;
+	prmt.b32 	%r3371, %r3366, %r3367, %r3370;
+	add.s32 	%r3372, %r2767, 1498;
+	cvt.u64.u32 	%rd207, %r3372;
+	add.s64 	%rd208, %rd139, %rd207;
+	ld.shared.u16 	%r1972, [%rd208];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1961; mov.b32 %r1959, {a, a}; mov.b32 %r1960, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1972; mov.b32 %r1970, {a, a}; mov.b32 %r1971, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1963, %r3353, %r2753, %r2752;
+	prmt.b32 	%r1974, %r3361, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r1962, %r1963, %r2604;
+	sub.rn.f16x2 %r1973, %r1974, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1965, %r1962, %r1959;
+	mul.rn.f16x2 %r1976, %r1973, %r1970;
 	// end inline asm
-	prmt.b32 	%r1969, %r3353, %r2753, %r2754;
+	prmt.b32 	%r1980, %r3361, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r1968, %r1969, %r2604;
+	sub.rn.f16x2 %r1979, %r1980, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1971, %r1968, %r1959;
+	mul.rn.f16x2 %r1982, %r1979, %r1970;
 	// end inline asm
-	prmt.b32 	%r1975, %r3363, %r2753, %r2752;
+	prmt.b32 	%r1986, %r3371, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r1974, %r1975, %r2604;
+	sub.rn.f16x2 %r1985, %r1986, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1977, %r1974, %r1959;
+	mul.rn.f16x2 %r1988, %r1985, %r1970;
 	// end inline asm
-	prmt.b32 	%r1981, %r3363, %r2753, %r2754;
+	prmt.b32 	%r1992, %r3371, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r1980, %r1981, %r2604;
+	sub.rn.f16x2 %r1991, %r1992, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1983, %r1980, %r1959;
+	mul.rn.f16x2 %r1994, %r1991, %r1970;
 	// end inline asm
-	ld.shared.u32 	%r1987, [%rd163+92];
-	ld.shared.u32 	%r1988, [%rd163+96];
+	ld.shared.u32 	%r1998, [%rd166+92];
+	ld.shared.u32 	%r1999, [%rd166+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r1986, %r1987, %r1988, %r2529;
+	shf.r.wrap.b32 %r1997, %r1998, %r1999, %r2540;
 	// end inline asm
-	ld.shared.u32 	%r1991, [%rd163+96];
-	ld.shared.u32 	%r1992, [%rd163+100];
+	ld.shared.u32 	%r2002, [%rd166+96];
+	ld.shared.u32 	%r2003, [%rd166+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r1990, %r1991, %r1992, %r2529;
+	shf.r.wrap.b32 %r2001, %r2002, %r2003, %r2540;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1994, %r1986, %r1986, %r571;
+	shf.r.wrap.b32 %r2005, %r1997, %r1997, %r582;
 	// end inline asm
-	and.b32  	%r3365, %r1994, 252645135;
+	and.b32  	%r3373, %r2005, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1998, %r1990, %r1990, %r571;
+	shf.r.wrap.b32 %r2009, %r2001, %r2001, %r582;
 	// end inline asm
-	and.b32  	%r3366, %r1998, 252645135;
-	shr.u32 	%r3367, %r3365, 4;
-	or.b32  	%r3368, %r3367, %r3365;
-	prmt.b32 	%r3369, %r3368, %r2729, %r2728;
-	and.b32  	%r3370, %r3369, 30583;
-	prmt.b32 	%r3371, %r2733, %r2732, %r3370;
-	prmt.b32 	%r3372, %r2736, %r2735, %r3370;
-	and.b32  	%r3373, %r3369, 34952;
-	shr.u32 	%r3374, %r3373, 1;
-	or.b32  	%r3375, %r3374, 12816;
-	prmt.b32 	%r3376, %r3371, %r3372, %r3375;
-	shr.u32 	%r3377, %r3366, 4;
-	or.b32  	%r3378, %r3377, %r3366;
-	prmt.b32 	%r3379, %r3378, %r2729, %r2728;
-	and.b32  	%r3380, %r3379, 30583;
-	prmt.b32 	%r3381, %r2733, %r2732, %r3380;
-	prmt.b32 	%r3382, %r2736, %r2735, %r3380;
-	and.b32  	%r3383, %r3379, 34952;
-	shr.u32 	%r3384, %r3383, 1;
-	or.b32  	%r3385, %r3384, 12816;
-	prmt.b32 	%r3386, %r3381, %r3382, %r3385;
-	add.s32 	%r3387, %r2788, 90;
-	cvt.u64.u32 	%rd206, %r3387;
-	add.s64 	%rd207, %rd136, %rd206;
-	ld.shared.u16 	%r2004, [%rd207];
+	and.b32  	%r3374, %r2009, 252645135;
+	shr.u32 	%r3375, %r3373, 4;
+	or.b32  	%r3376, %r3375, %r3373;
+	prmt.b32 	%r3377, %r3376, %r2739, %r2738;
+	and.b32  	%r3378, %r3377, 30583;
+	prmt.b32 	%r3379, %r2743, %r2742, %r3378;
+	prmt.b32 	%r3380, %r2746, %r2745, %r3378;
+	and.b32  	%r3381, %r3377, 34952;
+	shr.u32 	%r3382, %r3381, 1;
+	or.b32  	%r3383, %r3382, 12816;
+	prmt.b32 	%r3384, %r3379, %r3380, %r3383;
+	shr.u32 	%r3385, %r3374, 4;
+	or.b32  	%r3386, %r3385, %r3374;
+	prmt.b32 	%r3387, %r3386, %r2739, %r2738;
+	and.b32  	%r3388, %r3387, 30583;
+	prmt.b32 	%r3389, %r2743, %r2742, %r3388;
+	prmt.b32 	%r3390, %r2746, %r2745, %r3388;
+	and.b32  	%r3391, %r3387, 34952;
+	shr.u32 	%r3392, %r3391, 1;
+	or.b32  	%r3393, %r3392, 12816;
+	prmt.b32 	%r3394, %r3389, %r3390, %r3393;
+	add.s32 	%r3395, %r2796, 90;
+	cvt.u64.u32 	%rd209, %r3395;
+	add.s64 	%rd210, %rd139, %rd209;
+	ld.shared.u16 	%r2015, [%rd210];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2004; mov.b32 %r2002, {a, a}; mov.b32 %r2003, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2015; mov.b32 %r2013, {a, a}; mov.b32 %r2014, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2006, %r3376, %r2753, %r2752;
+	prmt.b32 	%r2017, %r3384, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r2005, %r2006, %r2604;
+	sub.rn.f16x2 %r2016, %r2017, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2008, %r2005, %r2002;
+	mul.rn.f16x2 %r2019, %r2016, %r2013;
 	// end inline asm
-	prmt.b32 	%r2012, %r3376, %r2753, %r2754;
+	prmt.b32 	%r2023, %r3384, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r2011, %r2012, %r2604;
+	sub.rn.f16x2 %r2022, %r2023, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2014, %r2011, %r2002;
+	mul.rn.f16x2 %r2025, %r2022, %r2013;
 	// end inline asm
-	prmt.b32 	%r2018, %r3386, %r2753, %r2752;
+	prmt.b32 	%r2029, %r3394, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r2017, %r2018, %r2604;
+	sub.rn.f16x2 %r2028, %r2029, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2020, %r2017, %r2002;
+	mul.rn.f16x2 %r2031, %r2028, %r2013;
 	// end inline asm
-	prmt.b32 	%r2024, %r3386, %r2753, %r2754;
+	prmt.b32 	%r2035, %r3394, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r2023, %r2024, %r2604;
+	sub.rn.f16x2 %r2034, %r2035, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2026, %r2023, %r2002;
+	mul.rn.f16x2 %r2037, %r2034, %r2013;
 	// end inline asm
-	ld.shared.u32 	%r2030, [%rd167+92];
-	ld.shared.u32 	%r2031, [%rd167+96];
+	ld.shared.u32 	%r2041, [%rd170+92];
+	ld.shared.u32 	%r2042, [%rd170+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r2029, %r2030, %r2031, %r2572;
+	shf.r.wrap.b32 %r2040, %r2041, %r2042, %r2583;
 	// end inline asm
-	ld.shared.u32 	%r2034, [%rd167+96];
-	ld.shared.u32 	%r2035, [%rd167+100];
+	ld.shared.u32 	%r2045, [%rd170+96];
+	ld.shared.u32 	%r2046, [%rd170+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r2033, %r2034, %r2035, %r2572;
+	shf.r.wrap.b32 %r2044, %r2045, %r2046, %r2583;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2037, %r2029, %r2029, %r571;
+	shf.r.wrap.b32 %r2048, %r2040, %r2040, %r582;
 	// end inline asm
-	and.b32  	%r3388, %r2037, 252645135;
+	and.b32  	%r3396, %r2048, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2041, %r2033, %r2033, %r571;
+	shf.r.wrap.b32 %r2052, %r2044, %r2044, %r582;
 	// end inline asm
-	and.b32  	%r3389, %r2041, 252645135;
-	shr.u32 	%r3390, %r3388, 4;
-	or.b32  	%r3391, %r3390, %r3388;
-	prmt.b32 	%r3392, %r3391, %r2729, %r2728;
-	and.b32  	%r3393, %r3392, 30583;
-	prmt.b32 	%r3394, %r2733, %r2732, %r3393;
-	prmt.b32 	%r3395, %r2736, %r2735, %r3393;
-	and.b32  	%r3396, %r3392, 34952;
-	shr.u32 	%r3397, %r3396, 1;
-	or.b32  	%r3398, %r3397, 12816;
-	prmt.b32 	%r3399, %r3394, %r3395, %r3398;
-	shr.u32 	%r3400, %r3389, 4;
-	or.b32  	%r3401, %r3400, %r3389;
-	prmt.b32 	%r3402, %r3401, %r2729, %r2728;
-	and.b32  	%r3403, %r3402, 30583;
-	prmt.b32 	%r3404, %r2733, %r2732, %r3403;
-	prmt.b32 	%r3405, %r2736, %r2735, %r3403;
-	and.b32  	%r3406, %r3402, 34952;
-	shr.u32 	%r3407, %r3406, 1;
-	or.b32  	%r3408, %r3407, 12816;
-	prmt.b32 	%r3409, %r3404, %r3405, %r3408;
-	add.s32 	%r3410, %r2816, 90;
-	cvt.u64.u32 	%rd208, %r3410;
-	add.s64 	%rd209, %rd136, %rd208;
-	ld.shared.u16 	%r2047, [%rd209];
+	and.b32  	%r3397, %r2052, 252645135;
+	shr.u32 	%r3398, %r3396, 4;
+	or.b32  	%r3399, %r3398, %r3396;
+	prmt.b32 	%r3400, %r3399, %r2739, %r2738;
+	and.b32  	%r3401, %r3400, 30583;
+	prmt.b32 	%r3402, %r2743, %r2742, %r3401;
+	prmt.b32 	%r3403, %r2746, %r2745, %r3401;
+	and.b32  	%r3404, %r3400, 34952;
+	shr.u32 	%r3405, %r3404, 1;
+	or.b32  	%r3406, %r3405, 12816;
+	prmt.b32 	%r3407, %r3402, %r3403, %r3406;
+	shr.u32 	%r3408, %r3397, 4;
+	or.b32  	%r3409, %r3408, %r3397;
+	prmt.b32 	%r3410, %r3409, %r2739, %r2738;
+	and.b32  	%r3411, %r3410, 30583;
+	prmt.b32 	%r3412, %r2743, %r2742, %r3411;
+	prmt.b32 	%r3413, %r2746, %r2745, %r3411;
+	and.b32  	%r3414, %r3410, 34952;
+	shr.u32 	%r3415, %r3414, 1;
+	or.b32  	%r3416, %r3415, 12816;
+	prmt.b32 	%r3417, %r3412, %r3413, %r3416;
+	add.s32 	%r3418, %r2823, 1498;
+	cvt.u64.u32 	%rd211, %r3418;
+	add.s64 	%rd212, %rd139, %rd211;
+	ld.shared.u16 	%r2058, [%rd212];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2047; mov.b32 %r2045, {a, a}; mov.b32 %r2046, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2058; mov.b32 %r2056, {a, a}; mov.b32 %r2057, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2049, %r3399, %r2753, %r2752;
+	prmt.b32 	%r2060, %r3407, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r2048, %r2049, %r2604;
+	sub.rn.f16x2 %r2059, %r2060, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2051, %r2048, %r2045;
+	mul.rn.f16x2 %r2062, %r2059, %r2056;
 	// end inline asm
-	prmt.b32 	%r2055, %r3399, %r2753, %r2754;
+	prmt.b32 	%r2066, %r3407, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r2054, %r2055, %r2604;
+	sub.rn.f16x2 %r2065, %r2066, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2057, %r2054, %r2045;
+	mul.rn.f16x2 %r2068, %r2065, %r2056;
 	// end inline asm
-	prmt.b32 	%r2061, %r3409, %r2753, %r2752;
+	prmt.b32 	%r2072, %r3417, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r2060, %r2061, %r2604;
+	sub.rn.f16x2 %r2071, %r2072, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2063, %r2060, %r2045;
+	mul.rn.f16x2 %r2074, %r2071, %r2056;
 	// end inline asm
-	prmt.b32 	%r2067, %r3409, %r2753, %r2754;
+	prmt.b32 	%r2078, %r3417, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r2066, %r2067, %r2604;
+	sub.rn.f16x2 %r2077, %r2078, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2069, %r2066, %r2045;
+	mul.rn.f16x2 %r2080, %r2077, %r2056;
 	// end inline asm
-	or.b32  	%r3411, %r2847, 20;
-	xor.b32  	%r3412, %r3411, %r2849;
-	shl.b32 	%r3413, %r3412, 4;
-	or.b32  	%r3414, %r2846, %r3413;
-	cvt.u64.u32 	%rd210, %r3414;
-	add.s64 	%rd211, %rd136, %rd210;
-	ld.shared.v4.u32 	{%r3415, %r3416, %r3417, %r3418}, [%rd211];
+	or.b32  	%r3419, %r2857, 20;
+	xor.b32  	%r3420, %r3419, %r2856;
+	shl.b32 	%r3421, %r3420, 4;
+	or.b32  	%r3422, %r2854, %r3421;
+	cvt.u64.u32 	%rd213, %r3422;
+	add.s64 	%rd214, %rd139, %rd213;
+	ld.shared.v4.u32 	{%r3423, %r3424, %r3425, %r3426}, [%rd214];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1922,%r1965,%r1928,%r1971}, {%r3415,%r3416}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1933,%r1976,%r1939,%r1982}, {%r3423,%r3424}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2008,%r2051,%r2014,%r2057}, {%r3415,%r3416}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2019,%r2062,%r2025,%r2068}, {%r3423,%r3424}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1934,%r1977,%r1940,%r1983}, {%r3417,%r3418}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1945,%r1988,%r1951,%r1994}, {%r3425,%r3426}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2020,%r2063,%r2026,%r2069}, {%r3417,%r3418}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2031,%r2074,%r2037,%r2080}, {%r3425,%r3426}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3419, %r3420, %r3421, %r3422}, [%rd211+4096];
+	ld.shared.v4.u32 	{%r3427, %r3428, %r3429, %r3430}, [%rd214+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1922,%r1965,%r1928,%r1971}, {%r3419,%r3420}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1933,%r1976,%r1939,%r1982}, {%r3427,%r3428}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2008,%r2051,%r2014,%r2057}, {%r3419,%r3420}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2019,%r2062,%r2025,%r2068}, {%r3427,%r3428}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1934,%r1977,%r1940,%r1983}, {%r3421,%r3422}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1945,%r1988,%r1951,%r1994}, {%r3429,%r3430}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2020,%r2063,%r2026,%r2069}, {%r3421,%r3422}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2031,%r2074,%r2037,%r2080}, {%r3429,%r3430}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3423, %r3424, %r3425, %r3426}, [%rd211+8192];
+	ld.shared.v4.u32 	{%r3431, %r3432, %r3433, %r3434}, [%rd214+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1922,%r1965,%r1928,%r1971}, {%r3423,%r3424}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1933,%r1976,%r1939,%r1982}, {%r3431,%r3432}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2008,%r2051,%r2014,%r2057}, {%r3423,%r3424}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2019,%r2062,%r2025,%r2068}, {%r3431,%r3432}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1934,%r1977,%r1940,%r1983}, {%r3425,%r3426}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1945,%r1988,%r1951,%r1994}, {%r3433,%r3434}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2020,%r2063,%r2026,%r2069}, {%r3425,%r3426}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2031,%r2074,%r2037,%r2080}, {%r3433,%r3434}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3427, %r3428, %r3429, %r3430}, [%rd211+12288];
+	ld.shared.v4.u32 	{%r3435, %r3436, %r3437, %r3438}, [%rd214+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1922,%r1965,%r1928,%r1971}, {%r3427,%r3428}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1933,%r1976,%r1939,%r1982}, {%r3435,%r3436}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2008,%r2051,%r2014,%r2057}, {%r3427,%r3428}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2019,%r2062,%r2025,%r2068}, {%r3435,%r3436}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1934,%r1977,%r1940,%r1983}, {%r3429,%r3430}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1945,%r1988,%r1951,%r1994}, {%r3437,%r3438}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2020,%r2063,%r2026,%r2069}, {%r3429,%r3430}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2031,%r2074,%r2037,%r2080}, {%r3437,%r3438}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r2169, [%rd137+108];
-	ld.shared.u32 	%r2170, [%rd137+112];
+	ld.shared.u32 	%r2180, [%rd140+108];
+	ld.shared.u32 	%r2181, [%rd140+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r2168, %r2169, %r2170, %r2175;
+	shf.r.wrap.b32 %r2179, %r2180, %r2181, %r2186;
 	// end inline asm
-	ld.shared.u32 	%r2173, [%rd137+112];
-	ld.shared.u32 	%r2174, [%rd137+116];
+	ld.shared.u32 	%r2184, [%rd140+112];
+	ld.shared.u32 	%r2185, [%rd140+116];
 	// begin inline asm
-	shf.r.wrap.b32 %r2172, %r2173, %r2174, %r2175;
+	shf.r.wrap.b32 %r2183, %r2184, %r2185, %r2186;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2176, %r2168, %r2168, %r571;
+	shf.r.wrap.b32 %r2187, %r2179, %r2179, %r582;
 	// end inline asm
-	and.b32  	%r3431, %r2176, 252645135;
+	and.b32  	%r3439, %r2187, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2180, %r2172, %r2172, %r571;
+	shf.r.wrap.b32 %r2191, %r2183, %r2183, %r582;
 	// end inline asm
-	and.b32  	%r3432, %r2180, 252645135;
-	shr.u32 	%r3433, %r3431, 4;
-	or.b32  	%r3434, %r3433, %r3431;
-	prmt.b32 	%r3435, %r3434, %r2729, %r2728;
-	and.b32  	%r3436, %r3435, 30583;
-	prmt.b32 	%r3437, %r2733, %r2732, %r3436;
-	prmt.b32 	%r3438, %r2736, %r2735, %r3436;
-	and.b32  	%r3439, %r3435, 34952;
-	shr.u32 	%r3440, %r3439, 1;
-	or.b32  	%r3441, %r3440, 12816;
-	prmt.b32 	%r3442, %r3437, %r3438, %r3441;
-	shr.u32 	%r3443, %r3432, 4;
-	or.b32  	%r3444, %r3443, %r3432;
-	prmt.b32 	%r3445, %r3444, %r2729, %r2728;
-	and.b32  	%r3446, %r3445, 30583;
-	prmt.b32 	%r3447, %r2733, %r2732, %r3446;
-	prmt.b32 	%r3448, %r2736, %r2735, %r3446;
-	and.b32  	%r3449, %r3445, 34952;
-	shr.u32 	%r3450, %r3449, 1;
-	or.b32  	%r3451, %r3450, 12816;
-	prmt.b32 	%r3452, %r3447, %r3448, %r3451;
-	add.s32 	%r3453, %r2717, 108;
-	cvt.u64.u32 	%rd212, %r3453;
-	add.s64 	%rd213, %rd136, %rd212;
-	ld.shared.u16 	%r2186, [%rd213];
+	and.b32  	%r3440, %r2191, 252645135;
+	shr.u32 	%r3441, %r3439, 4;
+	or.b32  	%r3442, %r3441, %r3439;
+	prmt.b32 	%r3443, %r3442, %r2739, %r2738;
+	and.b32  	%r3444, %r3443, 30583;
+	prmt.b32 	%r3445, %r2743, %r2742, %r3444;
+	prmt.b32 	%r3446, %r2746, %r2745, %r3444;
+	and.b32  	%r3447, %r3443, 34952;
+	shr.u32 	%r3448, %r3447, 1;
+	or.b32  	%r3449, %r3448, 12816;
+	prmt.b32 	%r3450, %r3445, %r3446, %r3449;
+	shr.u32 	%r3451, %r3440, 4;
+	or.b32  	%r3452, %r3451, %r3440;
+	prmt.b32 	%r3453, %r3452, %r2739, %r2738;
+	and.b32  	%r3454, %r3453, 30583;
+	prmt.b32 	%r3455, %r2743, %r2742, %r3454;
+	prmt.b32 	%r3456, %r2746, %r2745, %r3454;
+	and.b32  	%r3457, %r3453, 34952;
+	shr.u32 	%r3458, %r3457, 1;
+	or.b32  	%r3459, %r3458, 12816;
+	prmt.b32 	%r3460, %r3455, %r3456, %r3459;
+	add.s32 	%r3461, %r2727, 108;
+	cvt.u64.u32 	%rd215, %r3461;
+	add.s64 	%rd216, %rd139, %rd215;
+	ld.shared.u16 	%r2197, [%rd216];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2186; mov.b32 %r2184, {a, a}; mov.b32 %r2185, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2197; mov.b32 %r2195, {a, a}; mov.b32 %r2196, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2188, %r3442, %r2753, %r2752;
+	prmt.b32 	%r2199, %r3450, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r2187, %r2188, %r2604;
+	sub.rn.f16x2 %r2198, %r2199, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2190, %r2187, %r2184;
+	mul.rn.f16x2 %r2201, %r2198, %r2195;
 	// end inline asm
-	prmt.b32 	%r2194, %r3442, %r2753, %r2754;
+	prmt.b32 	%r2205, %r3450, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r2193, %r2194, %r2604;
+	sub.rn.f16x2 %r2204, %r2205, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2196, %r2193, %r2184;
+	mul.rn.f16x2 %r2207, %r2204, %r2195;
 	// end inline asm
-	prmt.b32 	%r2200, %r3452, %r2753, %r2752;
+	prmt.b32 	%r2211, %r3460, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r2199, %r2200, %r2604;
+	sub.rn.f16x2 %r2210, %r2211, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2202, %r2199, %r2184;
+	mul.rn.f16x2 %r2213, %r2210, %r2195;
 	// end inline asm
-	prmt.b32 	%r2206, %r3452, %r2753, %r2754;
+	prmt.b32 	%r2217, %r3460, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r2205, %r2206, %r2604;
+	sub.rn.f16x2 %r2216, %r2217, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2208, %r2205, %r2184;
+	mul.rn.f16x2 %r2219, %r2216, %r2195;
 	// end inline asm
-	ld.shared.u32 	%r2212, [%rd141+108];
-	ld.shared.u32 	%r2213, [%rd141+112];
+	ld.shared.u32 	%r2223, [%rd144+108];
+	ld.shared.u32 	%r2224, [%rd144+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r2211, %r2212, %r2213, %r2218;
+	shf.r.wrap.b32 %r2222, %r2223, %r2224, %r2229;
 	// end inline asm
-	ld.shared.u32 	%r2216, [%rd141+112];
-	ld.shared.u32 	%r2217, [%rd141+116];
+	ld.shared.u32 	%r2227, [%rd144+112];
+	ld.shared.u32 	%r2228, [%rd144+116];
 	// begin inline asm
-	shf.r.wrap.b32 %r2215, %r2216, %r2217, %r2218;
+	shf.r.wrap.b32 %r2226, %r2227, %r2228, %r2229;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2219, %r2211, %r2211, %r571;
+	shf.r.wrap.b32 %r2230, %r2222, %r2222, %r582;
 	// end inline asm
-	and.b32  	%r3454, %r2219, 252645135;
+	and.b32  	%r3462, %r2230, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2223, %r2215, %r2215, %r571;
+	shf.r.wrap.b32 %r2234, %r2226, %r2226, %r582;
 	// end inline asm
-	and.b32  	%r3455, %r2223, 252645135;
-	shr.u32 	%r3456, %r3454, 4;
-	or.b32  	%r3457, %r3456, %r3454;
-	prmt.b32 	%r3458, %r3457, %r2729, %r2728;
-	and.b32  	%r3459, %r3458, 30583;
-	prmt.b32 	%r3460, %r2733, %r2732, %r3459;
-	prmt.b32 	%r3461, %r2736, %r2735, %r3459;
-	and.b32  	%r3462, %r3458, 34952;
-	shr.u32 	%r3463, %r3462, 1;
-	or.b32  	%r3464, %r3463, 12816;
-	prmt.b32 	%r3465, %r3460, %r3461, %r3464;
-	shr.u32 	%r3466, %r3455, 4;
-	or.b32  	%r3467, %r3466, %r3455;
-	prmt.b32 	%r3468, %r3467, %r2729, %r2728;
-	and.b32  	%r3469, %r3468, 30583;
-	prmt.b32 	%r3470, %r2733, %r2732, %r3469;
-	prmt.b32 	%r3471, %r2736, %r2735, %r3469;
-	and.b32  	%r3472, %r3468, 34952;
-	shr.u32 	%r3473, %r3472, 1;
-	or.b32  	%r3474, %r3473, 12816;
-	prmt.b32 	%r3475, %r3470, %r3471, %r3474;
-	add.s32 	%r3476, %r2759, 108;
-	cvt.u64.u32 	%rd214, %r3476;
-	add.s64 	%rd215, %rd136, %rd214;
-	ld.shared.u16 	%r2229, [%rd215];
+	and.b32  	%r3463, %r2234, 252645135;
+	shr.u32 	%r3464, %r3462, 4;
+	or.b32  	%r3465, %r3464, %r3462;
+	prmt.b32 	%r3466, %r3465, %r2739, %r2738;
+	and.b32  	%r3467, %r3466, 30583;
+	prmt.b32 	%r3468, %r2743, %r2742, %r3467;
+	prmt.b32 	%r3469, %r2746, %r2745, %r3467;
+	and.b32  	%r3470, %r3466, 34952;
+	shr.u32 	%r3471, %r3470, 1;
+	or.b32  	%r3472, %r3471, 12816;
+	prmt.b32 	%r3473, %r3468, %r3469, %r3472;
+	shr.u32 	%r3474, %r3463, 4;
+	or.b32  	%r3475, %r3474, %r3463;
+	prmt.b32 	%r3476, %r3475, %r2739, %r2738;
+	and.b32  	%r3477, %r3476, 30583;
+	prmt.b32 	%r3478, %r2743, %r2742, %r3477;
+	prmt.b32 	%r3479, %r2746, %r2745, %r3477;
+	and.b32  	%r3480, %r3476, 34952;
+	shr.u32 	%r3481, %r3480, 1;
+	or.b32  	%r3482, %r3481, 12816;
+	prmt.b32 	%r3483, %r3478, %r3479, %r3482;
+	add.s32 	%r3484, %r2767, 1516;
+	cvt.u64.u32 	%rd217, %r3484;
+	add.s64 	%rd218, %rd139, %rd217;
+	ld.shared.u16 	%r2240, [%rd218];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2229; mov.b32 %r2227, {a, a}; mov.b32 %r2228, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2240; mov.b32 %r2238, {a, a}; mov.b32 %r2239, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2231, %r3465, %r2753, %r2752;
+	prmt.b32 	%r2242, %r3473, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r2230, %r2231, %r2604;
+	sub.rn.f16x2 %r2241, %r2242, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2233, %r2230, %r2227;
+	mul.rn.f16x2 %r2244, %r2241, %r2238;
 	// end inline asm
-	prmt.b32 	%r2237, %r3465, %r2753, %r2754;
+	prmt.b32 	%r2248, %r3473, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r2236, %r2237, %r2604;
+	sub.rn.f16x2 %r2247, %r2248, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2239, %r2236, %r2227;
+	mul.rn.f16x2 %r2250, %r2247, %r2238;
 	// end inline asm
-	prmt.b32 	%r2243, %r3475, %r2753, %r2752;
+	prmt.b32 	%r2254, %r3483, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r2242, %r2243, %r2604;
+	sub.rn.f16x2 %r2253, %r2254, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2245, %r2242, %r2227;
+	mul.rn.f16x2 %r2256, %r2253, %r2238;
 	// end inline asm
-	prmt.b32 	%r2249, %r3475, %r2753, %r2754;
+	prmt.b32 	%r2260, %r3483, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r2248, %r2249, %r2604;
+	sub.rn.f16x2 %r2259, %r2260, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2251, %r2248, %r2227;
+	mul.rn.f16x2 %r2262, %r2259, %r2238;
 	// end inline asm
-	ld.shared.u32 	%r2255, [%rd145+108];
-	ld.shared.u32 	%r2256, [%rd145+112];
+	ld.shared.u32 	%r2266, [%rd148+108];
+	ld.shared.u32 	%r2267, [%rd148+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r2254, %r2255, %r2256, %r2261;
+	shf.r.wrap.b32 %r2265, %r2266, %r2267, %r2272;
 	// end inline asm
-	ld.shared.u32 	%r2259, [%rd145+112];
-	ld.shared.u32 	%r2260, [%rd145+116];
+	ld.shared.u32 	%r2270, [%rd148+112];
+	ld.shared.u32 	%r2271, [%rd148+116];
 	// begin inline asm
-	shf.r.wrap.b32 %r2258, %r2259, %r2260, %r2261;
+	shf.r.wrap.b32 %r2269, %r2270, %r2271, %r2272;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2262, %r2254, %r2254, %r571;
+	shf.r.wrap.b32 %r2273, %r2265, %r2265, %r582;
 	// end inline asm
-	and.b32  	%r3477, %r2262, 252645135;
+	and.b32  	%r3485, %r2273, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2266, %r2258, %r2258, %r571;
+	shf.r.wrap.b32 %r2277, %r2269, %r2269, %r582;
 	// end inline asm
-	and.b32  	%r3478, %r2266, 252645135;
-	shr.u32 	%r3479, %r3477, 4;
-	or.b32  	%r3480, %r3479, %r3477;
-	prmt.b32 	%r3481, %r3480, %r2729, %r2728;
-	and.b32  	%r3482, %r3481, 30583;
-	prmt.b32 	%r3483, %r2733, %r2732, %r3482;
-	prmt.b32 	%r3484, %r2736, %r2735, %r3482;
-	and.b32  	%r3485, %r3481, 34952;
-	shr.u32 	%r3486, %r3485, 1;
-	or.b32  	%r3487, %r3486, 12816;
-	prmt.b32 	%r3488, %r3483, %r3484, %r3487;
-	shr.u32 	%r3489, %r3478, 4;
-	or.b32  	%r3490, %r3489, %r3478;
-	prmt.b32 	%r3491, %r3490, %r2729, %r2728;
-	and.b32  	%r3492, %r3491, 30583;
-	prmt.b32 	%r3493, %r2733, %r2732, %r3492;
-	prmt.b32 	%r3494, %r2736, %r2735, %r3492;
-	and.b32  	%r3495, %r3491, 34952;
-	shr.u32 	%r3496, %r3495, 1;
-	or.b32  	%r3497, %r3496, 12816;
-	prmt.b32 	%r3498, %r3493, %r3494, %r3497;
-	add.s32 	%r3499, %r2788, 108;
-	cvt.u64.u32 	%rd216, %r3499;
-	add.s64 	%rd217, %rd136, %rd216;
-	ld.shared.u16 	%r2272, [%rd217];
+	and.b32  	%r3486, %r2277, 252645135;
+	shr.u32 	%r3487, %r3485, 4;
+	or.b32  	%r3488, %r3487, %r3485;
+	prmt.b32 	%r3489, %r3488, %r2739, %r2738;
+	and.b32  	%r3490, %r3489, 30583;
+	prmt.b32 	%r3491, %r2743, %r2742, %r3490;
+	prmt.b32 	%r3492, %r2746, %r2745, %r3490;
+	and.b32  	%r3493, %r3489, 34952;
+	shr.u32 	%r3494, %r3493, 1;
+	or.b32  	%r3495, %r3494, 12816;
+	prmt.b32 	%r3496, %r3491, %r3492, %r3495;
+	shr.u32 	%r3497, %r3486, 4;
+	or.b32  	%r3498, %r3497, %r3486;
+	prmt.b32 	%r3499, %r3498, %r2739, %r2738;
+	and.b32  	%r3500, %r3499, 30583;
+	prmt.b32 	%r3501, %r2743, %r2742, %r3500;
+	prmt.b32 	%r3502, %r2746, %r2745, %r3500;
+	and.b32  	%r3503, %r3499, 34952;
+	shr.u32 	%r3504, %r3503, 1;
+	or.b32  	%r3505, %r3504, 12816;
+	prmt.b32 	%r3506, %r3501, %r3502, %r3505;
+	add.s32 	%r3507, %r2796, 108;
+	cvt.u64.u32 	%rd219, %r3507;
+	add.s64 	%rd220, %rd139, %rd219;
+	ld.shared.u16 	%r2283, [%rd220];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2272; mov.b32 %r2270, {a, a}; mov.b32 %r2271, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2283; mov.b32 %r2281, {a, a}; mov.b32 %r2282, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2274, %r3488, %r2753, %r2752;
+	prmt.b32 	%r2285, %r3496, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r2273, %r2274, %r2604;
+	sub.rn.f16x2 %r2284, %r2285, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2276, %r2273, %r2270;
+	mul.rn.f16x2 %r2287, %r2284, %r2281;
 	// end inline asm
-	prmt.b32 	%r2280, %r3488, %r2753, %r2754;
+	prmt.b32 	%r2291, %r3496, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r2279, %r2280, %r2604;
+	sub.rn.f16x2 %r2290, %r2291, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2282, %r2279, %r2270;
+	mul.rn.f16x2 %r2293, %r2290, %r2281;
 	// end inline asm
-	prmt.b32 	%r2286, %r3498, %r2753, %r2752;
+	prmt.b32 	%r2297, %r3506, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r2285, %r2286, %r2604;
+	sub.rn.f16x2 %r2296, %r2297, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2288, %r2285, %r2270;
+	mul.rn.f16x2 %r2299, %r2296, %r2281;
 	// end inline asm
-	prmt.b32 	%r2292, %r3498, %r2753, %r2754;
+	prmt.b32 	%r2303, %r3506, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r2291, %r2292, %r2604;
+	sub.rn.f16x2 %r2302, %r2303, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2294, %r2291, %r2270;
+	mul.rn.f16x2 %r2305, %r2302, %r2281;
 	// end inline asm
-	ld.shared.u32 	%r2298, [%rd149+108];
-	ld.shared.u32 	%r2299, [%rd149+112];
+	ld.shared.u32 	%r2309, [%rd152+108];
+	ld.shared.u32 	%r2310, [%rd152+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r2297, %r2298, %r2299, %r2304;
+	shf.r.wrap.b32 %r2308, %r2309, %r2310, %r2315;
 	// end inline asm
-	ld.shared.u32 	%r2302, [%rd149+112];
-	ld.shared.u32 	%r2303, [%rd149+116];
+	ld.shared.u32 	%r2313, [%rd152+112];
+	ld.shared.u32 	%r2314, [%rd152+116];
 	// begin inline asm
-	shf.r.wrap.b32 %r2301, %r2302, %r2303, %r2304;
+	shf.r.wrap.b32 %r2312, %r2313, %r2314, %r2315;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2305, %r2297, %r2297, %r571;
+	shf.r.wrap.b32 %r2316, %r2308, %r2308, %r582;
 	// end inline asm
-	and.b32  	%r3500, %r2305, 252645135;
+	and.b32  	%r3508, %r2316, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2309, %r2301, %r2301, %r571;
+	shf.r.wrap.b32 %r2320, %r2312, %r2312, %r582;
 	// end inline asm
-	and.b32  	%r3501, %r2309, 252645135;
-	shr.u32 	%r3502, %r3500, 4;
-	or.b32  	%r3503, %r3502, %r3500;
-	prmt.b32 	%r3504, %r3503, %r2729, %r2728;
-	and.b32  	%r3505, %r3504, 30583;
-	prmt.b32 	%r3506, %r2733, %r2732, %r3505;
-	prmt.b32 	%r3507, %r2736, %r2735, %r3505;
-	and.b32  	%r3508, %r3504, 34952;
-	shr.u32 	%r3509, %r3508, 1;
-	or.b32  	%r3510, %r3509, 12816;
-	prmt.b32 	%r3511, %r3506, %r3507, %r3510;
-	shr.u32 	%r3512, %r3501, 4;
-	or.b32  	%r3513, %r3512, %r3501;
-	prmt.b32 	%r3514, %r3513, %r2729, %r2728;
-	and.b32  	%r3515, %r3514, 30583;
-	prmt.b32 	%r3516, %r2733, %r2732, %r3515;
-	prmt.b32 	%r3517, %r2736, %r2735, %r3515;
-	and.b32  	%r3518, %r3514, 34952;
-	shr.u32 	%r3519, %r3518, 1;
-	or.b32  	%r3520, %r3519, 12816;
-	prmt.b32 	%r3521, %r3516, %r3517, %r3520;
-	add.s32 	%r3522, %r2816, 108;
-	cvt.u64.u32 	%rd218, %r3522;
-	add.s64 	%rd219, %rd136, %rd218;
-	ld.shared.u16 	%r2315, [%rd219];
+	and.b32  	%r3509, %r2320, 252645135;
+	shr.u32 	%r3510, %r3508, 4;
+	or.b32  	%r3511, %r3510, %r3508;
+	prmt.b32 	%r3512, %r3511, %r2739, %r2738;
+	and.b32  	%r3513, %r3512, 30583;
+	prmt.b32 	%r3514, %r2743, %r2742, %r3513;
+	prmt.b32 	%r3515, %r2746, %r2745, %r3513;
+	and.b32  	%r3516, %r3512, 34952;
+	shr.u32 	%r3517, %r3516, 1;
+	or.b32  	%r3518, %r3517, 12816;
+	prmt.b32 	%r3519, %r3514, %r3515, %r3518;
+	shr.u32 	%r3520, %r3509, 4;
+	or.b32  	%r3521, %r3520, %r3509;
+	prmt.b32 	%r3522, %r3521, %r2739, %r2738;
+	and.b32  	%r3523, %r3522, 30583;
+	prmt.b32 	%r3524, %r2743, %r2742, %r3523;
+	prmt.b32 	%r3525, %r2746, %r2745, %r3523;
+	and.b32  	%r3526, %r3522, 34952;
+	shr.u32 	%r3527, %r3526, 1;
+	or.b32  	%r3528, %r3527, 12816;
+	prmt.b32 	%r3529, %r3524, %r3525, %r3528;
+	add.s32 	%r3530, %r2823, 1516;
+	cvt.u64.u32 	%rd221, %r3530;
+	add.s64 	%rd222, %rd139, %rd221;
+	ld.shared.u16 	%r2326, [%rd222];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2315; mov.b32 %r2313, {a, a}; mov.b32 %r2314, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2326; mov.b32 %r2324, {a, a}; mov.b32 %r2325, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2317, %r3511, %r2753, %r2752;
+	prmt.b32 	%r2328, %r3519, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r2316, %r2317, %r2604;
+	sub.rn.f16x2 %r2327, %r2328, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2319, %r2316, %r2313;
+	mul.rn.f16x2 %r2330, %r2327, %r2324;
 	// end inline asm
-	prmt.b32 	%r2323, %r3511, %r2753, %r2754;
+	prmt.b32 	%r2334, %r3519, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r2322, %r2323, %r2604;
+	sub.rn.f16x2 %r2333, %r2334, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2325, %r2322, %r2313;
+	mul.rn.f16x2 %r2336, %r2333, %r2324;
 	// end inline asm
-	prmt.b32 	%r2329, %r3521, %r2753, %r2752;
+	prmt.b32 	%r2340, %r3529, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r2328, %r2329, %r2604;
+	sub.rn.f16x2 %r2339, %r2340, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2331, %r2328, %r2313;
+	mul.rn.f16x2 %r2342, %r2339, %r2324;
 	// end inline asm
-	prmt.b32 	%r2335, %r3521, %r2753, %r2754;
+	prmt.b32 	%r2346, %r3529, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r2334, %r2335, %r2604;
+	sub.rn.f16x2 %r2345, %r2346, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2337, %r2334, %r2313;
+	mul.rn.f16x2 %r2348, %r2345, %r2324;
 	// end inline asm
-	or.b32  	%r3523, %r2852, 384;
-	cvt.u64.u32 	%rd220, %r3523;
-	add.s64 	%rd221, %rd136, %rd220;
-	ld.shared.v4.u32 	{%r3524, %r3525, %r3526, %r3527}, [%rd221];
+	or.b32  	%r3531, %r2860, 384;
+	cvt.u64.u32 	%rd223, %r3531;
+	add.s64 	%rd224, %rd139, %rd223;
+	ld.shared.v4.u32 	{%r3532, %r3533, %r3534, %r3535}, [%rd224];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2190,%r2233,%r2196,%r2239}, {%r3524,%r3525}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2201,%r2244,%r2207,%r2250}, {%r3532,%r3533}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2276,%r2319,%r2282,%r2325}, {%r3524,%r3525}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2287,%r2330,%r2293,%r2336}, {%r3532,%r3533}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2202,%r2245,%r2208,%r2251}, {%r3526,%r3527}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2213,%r2256,%r2219,%r2262}, {%r3534,%r3535}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2288,%r2331,%r2294,%r2337}, {%r3526,%r3527}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2299,%r2342,%r2305,%r2348}, {%r3534,%r3535}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3528, %r3529, %r3530, %r3531}, [%rd221+4096];
+	ld.shared.v4.u32 	{%r3536, %r3537, %r3538, %r3539}, [%rd224+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2190,%r2233,%r2196,%r2239}, {%r3528,%r3529}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2201,%r2244,%r2207,%r2250}, {%r3536,%r3537}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2276,%r2319,%r2282,%r2325}, {%r3528,%r3529}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2287,%r2330,%r2293,%r2336}, {%r3536,%r3537}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2202,%r2245,%r2208,%r2251}, {%r3530,%r3531}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2213,%r2256,%r2219,%r2262}, {%r3538,%r3539}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2288,%r2331,%r2294,%r2337}, {%r3530,%r3531}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2299,%r2342,%r2305,%r2348}, {%r3538,%r3539}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3532, %r3533, %r3534, %r3535}, [%rd221+8192];
+	ld.shared.v4.u32 	{%r3540, %r3541, %r3542, %r3543}, [%rd224+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2190,%r2233,%r2196,%r2239}, {%r3532,%r3533}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2201,%r2244,%r2207,%r2250}, {%r3540,%r3541}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2276,%r2319,%r2282,%r2325}, {%r3532,%r3533}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2287,%r2330,%r2293,%r2336}, {%r3540,%r3541}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2202,%r2245,%r2208,%r2251}, {%r3534,%r3535}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2213,%r2256,%r2219,%r2262}, {%r3542,%r3543}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2288,%r2331,%r2294,%r2337}, {%r3534,%r3535}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2299,%r2342,%r2305,%r2348}, {%r3542,%r3543}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3536, %r3537, %r3538, %r3539}, [%rd221+12288];
+	ld.shared.v4.u32 	{%r3544, %r3545, %r3546, %r3547}, [%rd224+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2190,%r2233,%r2196,%r2239}, {%r3536,%r3537}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2201,%r2244,%r2207,%r2250}, {%r3544,%r3545}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2276,%r2319,%r2282,%r2325}, {%r3536,%r3537}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2287,%r2330,%r2293,%r2336}, {%r3544,%r3545}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2202,%r2245,%r2208,%r2251}, {%r3538,%r3539}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2213,%r2256,%r2219,%r2262}, {%r3546,%r3547}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2288,%r2331,%r2294,%r2337}, {%r3538,%r3539}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2299,%r2342,%r2305,%r2348}, {%r3546,%r3547}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r2437, [%rd155+128];
-	ld.shared.u32 	%r2438, [%rd155+132];
+	ld.shared.u32 	%r2448, [%rd158+128];
+	ld.shared.u32 	%r2449, [%rd158+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r2436, %r2437, %r2438, %r2443;
+	shf.r.wrap.b32 %r2447, %r2448, %r2449, %r2454;
 	// end inline asm
-	ld.shared.u32 	%r2441, [%rd155+132];
-	ld.shared.u32 	%r2442, [%rd155+136];
+	ld.shared.u32 	%r2452, [%rd158+132];
+	ld.shared.u32 	%r2453, [%rd158+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r2440, %r2441, %r2442, %r2443;
+	shf.r.wrap.b32 %r2451, %r2452, %r2453, %r2454;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2444, %r2436, %r2436, %r571;
+	shf.r.wrap.b32 %r2455, %r2447, %r2447, %r582;
 	// end inline asm
-	and.b32  	%r3540, %r2444, 252645135;
+	and.b32  	%r3548, %r2455, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2448, %r2440, %r2440, %r571;
+	shf.r.wrap.b32 %r2459, %r2451, %r2451, %r582;
 	// end inline asm
-	and.b32  	%r3541, %r2448, 252645135;
-	shr.u32 	%r3542, %r3540, 4;
-	or.b32  	%r3543, %r3542, %r3540;
-	prmt.b32 	%r3544, %r3543, %r2729, %r2728;
-	and.b32  	%r3545, %r3544, 30583;
-	prmt.b32 	%r3546, %r2733, %r2732, %r3545;
-	prmt.b32 	%r3547, %r2736, %r2735, %r3545;
-	and.b32  	%r3548, %r3544, 34952;
-	shr.u32 	%r3549, %r3548, 1;
-	or.b32  	%r3550, %r3549, 12816;
-	prmt.b32 	%r3551, %r3546, %r3547, %r3550;
-	shr.u32 	%r3552, %r3541, 4;
-	or.b32  	%r3553, %r3552, %r3541;
-	prmt.b32 	%r3554, %r3553, %r2729, %r2728;
-	and.b32  	%r3555, %r3554, 30583;
-	prmt.b32 	%r3556, %r2733, %r2732, %r3555;
-	prmt.b32 	%r3557, %r2736, %r2735, %r3555;
-	and.b32  	%r3558, %r3554, 34952;
-	shr.u32 	%r3559, %r3558, 1;
-	or.b32  	%r3560, %r3559, 12816;
-	prmt.b32 	%r3561, %r3556, %r3557, %r3560;
-	add.s32 	%r3562, %r2717, 126;
-	cvt.u64.u32 	%rd222, %r3562;
-	add.s64 	%rd223, %rd136, %rd222;
-	ld.shared.u16 	%r2454, [%rd223];
+	and.b32  	%r3549, %r2459, 252645135;
+	shr.u32 	%r3550, %r3548, 4;
+	or.b32  	%r3551, %r3550, %r3548;
+	prmt.b32 	%r3552, %r3551, %r2739, %r2738;
+	and.b32  	%r3553, %r3552, 30583;
+	prmt.b32 	%r3554, %r2743, %r2742, %r3553;
+	prmt.b32 	%r3555, %r2746, %r2745, %r3553;
+	and.b32  	%r3556, %r3552, 34952;
+	shr.u32 	%r3557, %r3556, 1;
+	or.b32  	%r3558, %r3557, 12816;
+	prmt.b32 	%r3559, %r3554, %r3555, %r3558;
+	shr.u32 	%r3560, %r3549, 4;
+	or.b32  	%r3561, %r3560, %r3549;
+	prmt.b32 	%r3562, %r3561, %r2739, %r2738;
+	and.b32  	%r3563, %r3562, 30583;
+	prmt.b32 	%r3564, %r2743, %r2742, %r3563;
+	prmt.b32 	%r3565, %r2746, %r2745, %r3563;
+	and.b32  	%r3566, %r3562, 34952;
+	shr.u32 	%r3567, %r3566, 1;
+	or.b32  	%r3568, %r3567, 12816;
+	prmt.b32 	%r3569, %r3564, %r3565, %r3568;
+	add.s32 	%r3570, %r2727, 126;
+	cvt.u64.u32 	%rd225, %r3570;
+	add.s64 	%rd226, %rd139, %rd225;
+	ld.shared.u16 	%r2465, [%rd226];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2454; mov.b32 %r2452, {a, a}; mov.b32 %r2453, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2465; mov.b32 %r2463, {a, a}; mov.b32 %r2464, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2456, %r3551, %r2753, %r2752;
+	prmt.b32 	%r2467, %r3559, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r2455, %r2456, %r2604;
+	sub.rn.f16x2 %r2466, %r2467, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2458, %r2455, %r2452;
+	mul.rn.f16x2 %r2469, %r2466, %r2463;
 	// end inline asm
-	prmt.b32 	%r2462, %r3551, %r2753, %r2754;
+	prmt.b32 	%r2473, %r3559, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r2461, %r2462, %r2604;
+	sub.rn.f16x2 %r2472, %r2473, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2464, %r2461, %r2452;
+	mul.rn.f16x2 %r2475, %r2472, %r2463;
 	// end inline asm
-	prmt.b32 	%r2468, %r3561, %r2753, %r2752;
+	prmt.b32 	%r2479, %r3569, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r2467, %r2468, %r2604;
+	sub.rn.f16x2 %r2478, %r2479, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2470, %r2467, %r2452;
+	mul.rn.f16x2 %r2481, %r2478, %r2463;
 	// end inline asm
-	prmt.b32 	%r2474, %r3561, %r2753, %r2754;
+	prmt.b32 	%r2485, %r3569, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r2473, %r2474, %r2604;
+	sub.rn.f16x2 %r2484, %r2485, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2476, %r2473, %r2452;
+	mul.rn.f16x2 %r2487, %r2484, %r2463;
 	// end inline asm
-	ld.shared.u32 	%r2480, [%rd159+128];
-	ld.shared.u32 	%r2481, [%rd159+132];
+	ld.shared.u32 	%r2491, [%rd162+128];
+	ld.shared.u32 	%r2492, [%rd162+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r2479, %r2480, %r2481, %r2486;
+	shf.r.wrap.b32 %r2490, %r2491, %r2492, %r2497;
 	// end inline asm
-	ld.shared.u32 	%r2484, [%rd159+132];
-	ld.shared.u32 	%r2485, [%rd159+136];
+	ld.shared.u32 	%r2495, [%rd162+132];
+	ld.shared.u32 	%r2496, [%rd162+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r2483, %r2484, %r2485, %r2486;
+	shf.r.wrap.b32 %r2494, %r2495, %r2496, %r2497;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2487, %r2479, %r2479, %r571;
+	shf.r.wrap.b32 %r2498, %r2490, %r2490, %r582;
 	// end inline asm
-	and.b32  	%r3563, %r2487, 252645135;
+	and.b32  	%r3571, %r2498, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2491, %r2483, %r2483, %r571;
+	shf.r.wrap.b32 %r2502, %r2494, %r2494, %r582;
 	// end inline asm
-	and.b32  	%r3564, %r2491, 252645135;
-	shr.u32 	%r3565, %r3563, 4;
-	or.b32  	%r3566, %r3565, %r3563;
-	prmt.b32 	%r3567, %r3566, %r2729, %r2728;
-	and.b32  	%r3568, %r3567, 30583;
-	prmt.b32 	%r3569, %r2733, %r2732, %r3568;
-	prmt.b32 	%r3570, %r2736, %r2735, %r3568;
-	and.b32  	%r3571, %r3567, 34952;
-	shr.u32 	%r3572, %r3571, 1;
-	or.b32  	%r3573, %r3572, 12816;
-	prmt.b32 	%r3574, %r3569, %r3570, %r3573;
-	shr.u32 	%r3575, %r3564, 4;
-	or.b32  	%r3576, %r3575, %r3564;
-	prmt.b32 	%r3577, %r3576, %r2729, %r2728;
-	and.b32  	%r3578, %r3577, 30583;
-	prmt.b32 	%r3579, %r2733, %r2732, %r3578;
-	prmt.b32 	%r3580, %r2736, %r2735, %r3578;
-	and.b32  	%r3581, %r3577, 34952;
-	shr.u32 	%r3582, %r3581, 1;
-	or.b32  	%r3583, %r3582, 12816;
-	prmt.b32 	%r3584, %r3579, %r3580, %r3583;
-	add.s32 	%r3585, %r2759, 126;
-	cvt.u64.u32 	%rd224, %r3585;
-	add.s64 	%rd225, %rd136, %rd224;
-	ld.shared.u16 	%r2497, [%rd225];
+	and.b32  	%r3572, %r2502, 252645135;
+	shr.u32 	%r3573, %r3571, 4;
+	or.b32  	%r3574, %r3573, %r3571;
+	prmt.b32 	%r3575, %r3574, %r2739, %r2738;
+	and.b32  	%r3576, %r3575, 30583;
+	prmt.b32 	%r3577, %r2743, %r2742, %r3576;
+	prmt.b32 	%r3578, %r2746, %r2745, %r3576;
+	and.b32  	%r3579, %r3575, 34952;
+	shr.u32 	%r3580, %r3579, 1;
+	or.b32  	%r3581, %r3580, 12816;
+	prmt.b32 	%r3582, %r3577, %r3578, %r3581;
+	shr.u32 	%r3583, %r3572, 4;
+	or.b32  	%r3584, %r3583, %r3572;
+	prmt.b32 	%r3585, %r3584, %r2739, %r2738;
+	and.b32  	%r3586, %r3585, 30583;
+	prmt.b32 	%r3587, %r2743, %r2742, %r3586;
+	prmt.b32 	%r3588, %r2746, %r2745, %r3586;
+	and.b32  	%r3589, %r3585, 34952;
+	shr.u32 	%r3590, %r3589, 1;
+	or.b32  	%r3591, %r3590, 12816;
+	prmt.b32 	%r3592, %r3587, %r3588, %r3591;
+	add.s32 	%r3593, %r2767, 1534;
+	cvt.u64.u32 	%rd227, %r3593;
+	add.s64 	%rd228, %rd139, %rd227;
+	ld.shared.u16 	%r2508, [%rd228];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2497; mov.b32 %r2495, {a, a}; mov.b32 %r2496, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2508; mov.b32 %r2506, {a, a}; mov.b32 %r2507, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2499, %r3574, %r2753, %r2752;
+	prmt.b32 	%r2510, %r3582, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r2498, %r2499, %r2604;
+	sub.rn.f16x2 %r2509, %r2510, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2501, %r2498, %r2495;
+	mul.rn.f16x2 %r2512, %r2509, %r2506;
 	// end inline asm
-	prmt.b32 	%r2505, %r3574, %r2753, %r2754;
+	prmt.b32 	%r2516, %r3582, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r2504, %r2505, %r2604;
+	sub.rn.f16x2 %r2515, %r2516, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2507, %r2504, %r2495;
+	mul.rn.f16x2 %r2518, %r2515, %r2506;
 	// end inline asm
-	prmt.b32 	%r2511, %r3584, %r2753, %r2752;
+	prmt.b32 	%r2522, %r3592, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r2510, %r2511, %r2604;
+	sub.rn.f16x2 %r2521, %r2522, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2513, %r2510, %r2495;
+	mul.rn.f16x2 %r2524, %r2521, %r2506;
 	// end inline asm
-	prmt.b32 	%r2517, %r3584, %r2753, %r2754;
+	prmt.b32 	%r2528, %r3592, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r2516, %r2517, %r2604;
+	sub.rn.f16x2 %r2527, %r2528, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2519, %r2516, %r2495;
+	mul.rn.f16x2 %r2530, %r2527, %r2506;
 	// end inline asm
-	ld.shared.u32 	%r2523, [%rd163+128];
-	ld.shared.u32 	%r2524, [%rd163+132];
+	ld.shared.u32 	%r2534, [%rd166+128];
+	ld.shared.u32 	%r2535, [%rd166+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r2522, %r2523, %r2524, %r2529;
+	shf.r.wrap.b32 %r2533, %r2534, %r2535, %r2540;
 	// end inline asm
-	ld.shared.u32 	%r2527, [%rd163+132];
-	ld.shared.u32 	%r2528, [%rd163+136];
+	ld.shared.u32 	%r2538, [%rd166+132];
+	ld.shared.u32 	%r2539, [%rd166+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r2526, %r2527, %r2528, %r2529;
+	shf.r.wrap.b32 %r2537, %r2538, %r2539, %r2540;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2530, %r2522, %r2522, %r571;
+	shf.r.wrap.b32 %r2541, %r2533, %r2533, %r582;
 	// end inline asm
-	and.b32  	%r3586, %r2530, 252645135;
+	and.b32  	%r3594, %r2541, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2534, %r2526, %r2526, %r571;
+	shf.r.wrap.b32 %r2545, %r2537, %r2537, %r582;
 	// end inline asm
-	and.b32  	%r3587, %r2534, 252645135;
-	shr.u32 	%r3588, %r3586, 4;
-	or.b32  	%r3589, %r3588, %r3586;
-	prmt.b32 	%r3590, %r3589, %r2729, %r2728;
-	and.b32  	%r3591, %r3590, 30583;
-	prmt.b32 	%r3592, %r2733, %r2732, %r3591;
-	prmt.b32 	%r3593, %r2736, %r2735, %r3591;
-	and.b32  	%r3594, %r3590, 34952;
-	shr.u32 	%r3595, %r3594, 1;
-	or.b32  	%r3596, %r3595, 12816;
-	prmt.b32 	%r3597, %r3592, %r3593, %r3596;
-	shr.u32 	%r3598, %r3587, 4;
-	or.b32  	%r3599, %r3598, %r3587;
-	prmt.b32 	%r3600, %r3599, %r2729, %r2728;
-	and.b32  	%r3601, %r3600, 30583;
-	prmt.b32 	%r3602, %r2733, %r2732, %r3601;
-	prmt.b32 	%r3603, %r2736, %r2735, %r3601;
-	and.b32  	%r3604, %r3600, 34952;
-	shr.u32 	%r3605, %r3604, 1;
-	or.b32  	%r3606, %r3605, 12816;
-	prmt.b32 	%r3607, %r3602, %r3603, %r3606;
-	add.s32 	%r3608, %r2788, 126;
-	cvt.u64.u32 	%rd226, %r3608;
-	add.s64 	%rd227, %rd136, %rd226;
-	ld.shared.u16 	%r2540, [%rd227];
+	and.b32  	%r3595, %r2545, 252645135;
+	shr.u32 	%r3596, %r3594, 4;
+	or.b32  	%r3597, %r3596, %r3594;
+	prmt.b32 	%r3598, %r3597, %r2739, %r2738;
+	and.b32  	%r3599, %r3598, 30583;
+	prmt.b32 	%r3600, %r2743, %r2742, %r3599;
+	prmt.b32 	%r3601, %r2746, %r2745, %r3599;
+	and.b32  	%r3602, %r3598, 34952;
+	shr.u32 	%r3603, %r3602, 1;
+	or.b32  	%r3604, %r3603, 12816;
+	prmt.b32 	%r3605, %r3600, %r3601, %r3604;
+	shr.u32 	%r3606, %r3595, 4;
+	or.b32  	%r3607, %r3606, %r3595;
+	prmt.b32 	%r3608, %r3607, %r2739, %r2738;
+	and.b32  	%r3609, %r3608, 30583;
+	prmt.b32 	%r3610, %r2743, %r2742, %r3609;
+	prmt.b32 	%r3611, %r2746, %r2745, %r3609;
+	and.b32  	%r3612, %r3608, 34952;
+	shr.u32 	%r3613, %r3612, 1;
+	or.b32  	%r3614, %r3613, 12816;
+	prmt.b32 	%r3615, %r3610, %r3611, %r3614;
+	add.s32 	%r3616, %r2796, 126;
+	cvt.u64.u32 	%rd229, %r3616;
+	add.s64 	%rd230, %rd139, %rd229;
+	ld.shared.u16 	%r2551, [%rd230];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2540; mov.b32 %r2538, {a, a}; mov.b32 %r2539, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2551; mov.b32 %r2549, {a, a}; mov.b32 %r2550, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2542, %r3597, %r2753, %r2752;
+	prmt.b32 	%r2553, %r3605, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r2541, %r2542, %r2604;
+	sub.rn.f16x2 %r2552, %r2553, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2544, %r2541, %r2538;
+	mul.rn.f16x2 %r2555, %r2552, %r2549;
 	// end inline asm
-	prmt.b32 	%r2548, %r3597, %r2753, %r2754;
+	prmt.b32 	%r2559, %r3605, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r2547, %r2548, %r2604;
+	sub.rn.f16x2 %r2558, %r2559, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2550, %r2547, %r2538;
+	mul.rn.f16x2 %r2561, %r2558, %r2549;
 	// end inline asm
-	prmt.b32 	%r2554, %r3607, %r2753, %r2752;
+	prmt.b32 	%r2565, %r3615, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r2553, %r2554, %r2604;
+	sub.rn.f16x2 %r2564, %r2565, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2556, %r2553, %r2538;
+	mul.rn.f16x2 %r2567, %r2564, %r2549;
 	// end inline asm
-	prmt.b32 	%r2560, %r3607, %r2753, %r2754;
+	prmt.b32 	%r2571, %r3615, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r2559, %r2560, %r2604;
+	sub.rn.f16x2 %r2570, %r2571, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2562, %r2559, %r2538;
+	mul.rn.f16x2 %r2573, %r2570, %r2549;
 	// end inline asm
-	ld.shared.u32 	%r2566, [%rd167+128];
-	ld.shared.u32 	%r2567, [%rd167+132];
+	ld.shared.u32 	%r2577, [%rd170+128];
+	ld.shared.u32 	%r2578, [%rd170+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r2565, %r2566, %r2567, %r2572;
+	shf.r.wrap.b32 %r2576, %r2577, %r2578, %r2583;
 	// end inline asm
-	ld.shared.u32 	%r2570, [%rd167+132];
-	ld.shared.u32 	%r2571, [%rd167+136];
+	ld.shared.u32 	%r2581, [%rd170+132];
+	ld.shared.u32 	%r2582, [%rd170+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r2569, %r2570, %r2571, %r2572;
+	shf.r.wrap.b32 %r2580, %r2581, %r2582, %r2583;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2573, %r2565, %r2565, %r571;
+	shf.r.wrap.b32 %r2584, %r2576, %r2576, %r582;
 	// end inline asm
-	and.b32  	%r3609, %r2573, 252645135;
+	and.b32  	%r3617, %r2584, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2577, %r2569, %r2569, %r571;
+	shf.r.wrap.b32 %r2588, %r2580, %r2580, %r582;
 	// end inline asm
-	and.b32  	%r3610, %r2577, 252645135;
-	shr.u32 	%r3611, %r3609, 4;
-	or.b32  	%r3612, %r3611, %r3609;
-	prmt.b32 	%r3613, %r3612, %r2729, %r2728;
-	and.b32  	%r3614, %r3613, 30583;
-	prmt.b32 	%r3615, %r2733, %r2732, %r3614;
-	prmt.b32 	%r3616, %r2736, %r2735, %r3614;
-	and.b32  	%r3617, %r3613, 34952;
-	shr.u32 	%r3618, %r3617, 1;
-	or.b32  	%r3619, %r3618, 12816;
-	prmt.b32 	%r3620, %r3615, %r3616, %r3619;
-	shr.u32 	%r3621, %r3610, 4;
-	or.b32  	%r3622, %r3621, %r3610;
-	prmt.b32 	%r3623, %r3622, %r2729, %r2728;
-	and.b32  	%r3624, %r3623, 30583;
-	prmt.b32 	%r3625, %r2733, %r2732, %r3624;
-	prmt.b32 	%r3626, %r2736, %r2735, %r3624;
-	and.b32  	%r3627, %r3623, 34952;
-	shr.u32 	%r3628, %r3627, 1;
-	or.b32  	%r3629, %r3628, 12816;
-	prmt.b32 	%r3630, %r3625, %r3626, %r3629;
-	add.s32 	%r3631, %r2816, 126;
-	cvt.u64.u32 	%rd228, %r3631;
-	add.s64 	%rd229, %rd136, %rd228;
-	ld.shared.u16 	%r2583, [%rd229];
+	and.b32  	%r3618, %r2588, 252645135;
+	shr.u32 	%r3619, %r3617, 4;
+	or.b32  	%r3620, %r3619, %r3617;
+	prmt.b32 	%r3621, %r3620, %r2739, %r2738;
+	and.b32  	%r3622, %r3621, 30583;
+	prmt.b32 	%r3623, %r2743, %r2742, %r3622;
+	prmt.b32 	%r3624, %r2746, %r2745, %r3622;
+	and.b32  	%r3625, %r3621, 34952;
+	shr.u32 	%r3626, %r3625, 1;
+	or.b32  	%r3627, %r3626, 12816;
+	prmt.b32 	%r3628, %r3623, %r3624, %r3627;
+	shr.u32 	%r3629, %r3618, 4;
+	or.b32  	%r3630, %r3629, %r3618;
+	prmt.b32 	%r3631, %r3630, %r2739, %r2738;
+	and.b32  	%r3632, %r3631, 30583;
+	prmt.b32 	%r3633, %r2743, %r2742, %r3632;
+	prmt.b32 	%r3634, %r2746, %r2745, %r3632;
+	and.b32  	%r3635, %r3631, 34952;
+	shr.u32 	%r3636, %r3635, 1;
+	or.b32  	%r3637, %r3636, 12816;
+	prmt.b32 	%r3638, %r3633, %r3634, %r3637;
+	add.s32 	%r3639, %r2823, 1534;
+	cvt.u64.u32 	%rd231, %r3639;
+	add.s64 	%rd232, %rd139, %rd231;
+	ld.shared.u16 	%r2594, [%rd232];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2583; mov.b32 %r2581, {a, a}; mov.b32 %r2582, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2594; mov.b32 %r2592, {a, a}; mov.b32 %r2593, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2585, %r3620, %r2753, %r2752;
+	prmt.b32 	%r2596, %r3628, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r2584, %r2585, %r2604;
+	sub.rn.f16x2 %r2595, %r2596, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2587, %r2584, %r2581;
+	mul.rn.f16x2 %r2598, %r2595, %r2592;
 	// end inline asm
-	prmt.b32 	%r2591, %r3620, %r2753, %r2754;
+	prmt.b32 	%r2602, %r3628, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r2590, %r2591, %r2604;
+	sub.rn.f16x2 %r2601, %r2602, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2593, %r2590, %r2581;
+	mul.rn.f16x2 %r2604, %r2601, %r2592;
 	// end inline asm
-	prmt.b32 	%r2597, %r3630, %r2753, %r2752;
+	prmt.b32 	%r2608, %r3638, %r2763, %r2762;
 	// begin inline asm
-	sub.rn.f16x2 %r2596, %r2597, %r2604;
+	sub.rn.f16x2 %r2607, %r2608, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2599, %r2596, %r2581;
+	mul.rn.f16x2 %r2610, %r2607, %r2592;
 	// end inline asm
-	prmt.b32 	%r2603, %r3630, %r2753, %r2754;
+	prmt.b32 	%r2614, %r3638, %r2763, %r2764;
 	// begin inline asm
-	sub.rn.f16x2 %r2602, %r2603, %r2604;
+	sub.rn.f16x2 %r2613, %r2614, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2605, %r2602, %r2581;
+	mul.rn.f16x2 %r2616, %r2613, %r2592;
 	// end inline asm
-	or.b32  	%r3632, %r2847, 28;
-	xor.b32  	%r3633, %r3632, %r2849;
-	shl.b32 	%r3634, %r3633, 4;
-	or.b32  	%r3635, %r2846, %r3634;
-	cvt.u64.u32 	%rd230, %r3635;
-	add.s64 	%rd231, %rd136, %rd230;
-	ld.shared.v4.u32 	{%r3636, %r3637, %r3638, %r3639}, [%rd231];
+	or.b32  	%r3640, %r2857, 28;
+	xor.b32  	%r3641, %r3640, %r2856;
+	shl.b32 	%r3642, %r3641, 4;
+	or.b32  	%r3643, %r2854, %r3642;
+	cvt.u64.u32 	%rd233, %r3643;
+	add.s64 	%rd234, %rd139, %rd233;
+	ld.shared.v4.u32 	{%r3644, %r3645, %r3646, %r3647}, [%rd234];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2458,%r2501,%r2464,%r2507}, {%r3636,%r3637}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2469,%r2512,%r2475,%r2518}, {%r3644,%r3645}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2544,%r2587,%r2550,%r2593}, {%r3636,%r3637}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2555,%r2598,%r2561,%r2604}, {%r3644,%r3645}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2470,%r2513,%r2476,%r2519}, {%r3638,%r3639}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2481,%r2524,%r2487,%r2530}, {%r3646,%r3647}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2556,%r2599,%r2562,%r2605}, {%r3638,%r3639}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2567,%r2610,%r2573,%r2616}, {%r3646,%r3647}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3640, %r3641, %r3642, %r3643}, [%rd231+4096];
+	ld.shared.v4.u32 	{%r3648, %r3649, %r3650, %r3651}, [%rd234+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2458,%r2501,%r2464,%r2507}, {%r3640,%r3641}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2469,%r2512,%r2475,%r2518}, {%r3648,%r3649}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2544,%r2587,%r2550,%r2593}, {%r3640,%r3641}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2555,%r2598,%r2561,%r2604}, {%r3648,%r3649}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2470,%r2513,%r2476,%r2519}, {%r3642,%r3643}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2481,%r2524,%r2487,%r2530}, {%r3650,%r3651}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2556,%r2599,%r2562,%r2605}, {%r3642,%r3643}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2567,%r2610,%r2573,%r2616}, {%r3650,%r3651}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3644, %r3645, %r3646, %r3647}, [%rd231+8192];
+	ld.shared.v4.u32 	{%r3652, %r3653, %r3654, %r3655}, [%rd234+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2458,%r2501,%r2464,%r2507}, {%r3644,%r3645}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2469,%r2512,%r2475,%r2518}, {%r3652,%r3653}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2544,%r2587,%r2550,%r2593}, {%r3644,%r3645}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2555,%r2598,%r2561,%r2604}, {%r3652,%r3653}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2470,%r2513,%r2476,%r2519}, {%r3646,%r3647}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2481,%r2524,%r2487,%r2530}, {%r3654,%r3655}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2556,%r2599,%r2562,%r2605}, {%r3646,%r3647}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2567,%r2610,%r2573,%r2616}, {%r3654,%r3655}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3648, %r3649, %r3650, %r3651}, [%rd231+12288];
+	ld.shared.v4.u32 	{%r3656, %r3657, %r3658, %r3659}, [%rd234+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2458,%r2501,%r2464,%r2507}, {%r3648,%r3649}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2469,%r2512,%r2475,%r2518}, {%r3656,%r3657}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2544,%r2587,%r2550,%r2593}, {%r3648,%r3649}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2555,%r2598,%r2561,%r2604}, {%r3656,%r3657}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2470,%r2513,%r2476,%r2519}, {%r3650,%r3651}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2481,%r2524,%r2487,%r2530}, {%r3658,%r3659}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2556,%r2599,%r2562,%r2605}, {%r3650,%r3651}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2567,%r2610,%r2573,%r2616}, {%r3658,%r3659}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	@%p38 bra 	$L__BB1_35;
 	bra.uni 	$L__BB1_51;
@@ -5744,46 +6217,46 @@ $L__BB1_33:
 	mov.f32 	%f316, %f252;
 
 $L__BB1_51:
-	mov.u32 	%r3716, %ctaid.z;
-	setp.eq.s32 	%p109, %r184, 0;
+	mov.u32 	%r3724, %ctaid.z;
+	setp.eq.s32 	%p109, %r183, 0;
 	bar.sync 	0;
-	shr.u32 	%r3653, %r6, 5;
-	bfi.b32 	%r3655, %r3653, %r8, 7, 25;
-	shl.b32 	%r3656, %r3655, 4;
-	cvt.u64.u32 	%rd43, %r3656;
-	mov.u64 	%rd232, shared;
-	add.s64 	%rd44, %rd232, %rd43;
-	shl.b32 	%r3657, %r6, 1;
-	and.b32  	%r100, %r3657, 6;
-	or.b32  	%r3737, %r100, %r9;
-	mul.lo.s32 	%r102, %r182, %r3716;
+	shr.u32 	%r3661, %r6, 5;
+	bfi.b32 	%r3663, %r3661, %r8, 7, 25;
+	shl.b32 	%r3664, %r3663, 4;
+	cvt.u64.u32 	%rd43, %r3664;
+	mov.u64 	%rd235, shared;
+	add.s64 	%rd44, %rd235, %rd43;
+	shl.b32 	%r3665, %r6, 1;
+	and.b32  	%r99, %r3665, 6;
+	or.b32  	%r3745, %r99, %r9;
+	mul.lo.s32 	%r101, %r181, %r3724;
 	st.shared.v4.f32 	[%rd44], {%f209, %f210, %f211, %f212};
 	st.shared.v4.f32 	[%rd44+512], {%f241, %f242, %f243, %f244};
 	st.shared.v4.f32 	[%rd44+1024], {%f273, %f274, %f275, %f276};
 	st.shared.v4.f32 	[%rd44+1536], {%f305, %f306, %f307, %f308};
 	@%p109 bra 	$L__BB1_62;
 
-	mov.u32 	%r3730, 0;
+	mov.u32 	%r3738, 0;
 
 $L__BB1_53:
 	.pragma "nounroll";
-	shl.b32 	%r3662, %r3730, 5;
-	mul.wide.s32 	%rd233, %r3662, 16;
-	add.s64 	%rd45, %rd44, %rd233;
+	shl.b32 	%r3670, %r3738, 5;
+	mul.wide.s32 	%rd236, %r3670, 16;
+	add.s64 	%rd45, %rd44, %rd236;
 	ld.shared.v4.f32 	{%f1217, %f1218, %f1219, %f1220}, [%rd45];
-	shl.b32 	%r3663, %r3730, 3;
-	add.s32 	%r104, %r3737, %r3663;
-	setp.le.s32 	%p40, %r182, %r104;
-	setp.lt.s32 	%p41, %r3724, 1;
+	shl.b32 	%r3671, %r3738, 3;
+	add.s32 	%r103, %r3745, %r3671;
+	setp.le.s32 	%p40, %r181, %r103;
+	setp.lt.s32 	%p41, %r3732, 1;
 	or.pred  	%p42, %p40, %p41;
 	@%p42 bra 	$L__BB1_55;
 
-	add.s32 	%r3664, %r104, %r102;
-	mad.lo.s32 	%r3665, %r3664, %r183, %r3723;
+	add.s32 	%r3672, %r103, %r101;
+	mad.lo.s32 	%r3673, %r3672, %r182, %r3731;
 	mul.f32 	%f1224, %f1217, 0f3D922278;
 	fma.rn.f32 	%f1225, %f1217, %f1224, 0f3FCC422A;
 	mul.f32 	%f1226, %f1217, %f1225;
-	setp.eq.s32 	%p43, %r184, 1;
+	setp.eq.s32 	%p43, %r183, 1;
 	selp.f32 	%f1227, %f1217, %f1226, %p43;
 	mul.f32 	%f1222, %f1227, 0fBFB8AA3B;
 	// begin inline asm
@@ -5795,22 +6268,22 @@ $L__BB1_53:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs10, %f1223;
 	// end inline asm
-	mul.wide.u32 	%rd234, %r3665, 2;
-	add.s64 	%rd235, %rd3, %rd234;
-	st.global.u16 	[%rd235], %rs10;
+	mul.wide.u32 	%rd237, %r3673, 2;
+	add.s64 	%rd238, %rd3, %rd237;
+	st.global.u16 	[%rd238], %rs10;
 
 $L__BB1_55:
-	add.s32 	%r105, %r104, 1;
-	setp.le.s32 	%p45, %r182, %r105;
+	add.s32 	%r104, %r103, 1;
+	setp.le.s32 	%p45, %r181, %r104;
 	or.pred  	%p46, %p45, %p41;
 	@%p46 bra 	$L__BB1_57;
 
-	add.s32 	%r3666, %r105, %r102;
-	mad.lo.s32 	%r3667, %r3666, %r183, %r3723;
+	add.s32 	%r3674, %r104, %r101;
+	mad.lo.s32 	%r3675, %r3674, %r182, %r3731;
 	mul.f32 	%f1233, %f1218, 0f3D922278;
 	fma.rn.f32 	%f1234, %f1218, %f1233, 0f3FCC422A;
 	mul.f32 	%f1235, %f1218, %f1234;
-	setp.eq.s32 	%p47, %r184, 1;
+	setp.eq.s32 	%p47, %r183, 1;
 	selp.f32 	%f1236, %f1218, %f1235, %p47;
 	mul.f32 	%f1231, %f1236, 0fBFB8AA3B;
 	// begin inline asm
@@ -5822,23 +6295,23 @@ $L__BB1_55:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs11, %f1232;
 	// end inline asm
-	mul.wide.u32 	%rd236, %r3667, 2;
-	add.s64 	%rd237, %rd3, %rd236;
-	st.global.u16 	[%rd237], %rs11;
+	mul.wide.u32 	%rd239, %r3675, 2;
+	add.s64 	%rd240, %rd3, %rd239;
+	st.global.u16 	[%rd240], %rs11;
 
 $L__BB1_57:
 	ld.shared.v4.f32 	{%f1239, %f1240, %f1241, %f1242}, [%rd45+512];
-	add.s32 	%r106, %r104, 8;
-	setp.le.s32 	%p49, %r182, %r106;
+	add.s32 	%r105, %r103, 8;
+	setp.le.s32 	%p49, %r181, %r105;
 	or.pred  	%p50, %p49, %p41;
 	@%p50 bra 	$L__BB1_59;
 
-	add.s32 	%r3670, %r106, %r102;
-	mad.lo.s32 	%r3671, %r3670, %r183, %r3723;
+	add.s32 	%r3678, %r105, %r101;
+	mad.lo.s32 	%r3679, %r3678, %r182, %r3731;
 	mul.f32 	%f1246, %f1239, 0f3D922278;
 	fma.rn.f32 	%f1247, %f1239, %f1246, 0f3FCC422A;
 	mul.f32 	%f1248, %f1239, %f1247;
-	setp.eq.s32 	%p51, %r184, 1;
+	setp.eq.s32 	%p51, %r183, 1;
 	selp.f32 	%f1249, %f1239, %f1248, %p51;
 	mul.f32 	%f1244, %f1249, 0fBFB8AA3B;
 	// begin inline asm
@@ -5850,22 +6323,22 @@ $L__BB1_57:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1245;
 	// end inline asm
-	mul.wide.u32 	%rd238, %r3671, 2;
-	add.s64 	%rd239, %rd3, %rd238;
-	st.global.u16 	[%rd239], %rs12;
+	mul.wide.u32 	%rd241, %r3679, 2;
+	add.s64 	%rd242, %rd3, %rd241;
+	st.global.u16 	[%rd242], %rs12;
 
 $L__BB1_59:
-	add.s32 	%r107, %r106, 1;
-	setp.le.s32 	%p53, %r182, %r107;
+	add.s32 	%r106, %r105, 1;
+	setp.le.s32 	%p53, %r181, %r106;
 	or.pred  	%p54, %p53, %p41;
 	@%p54 bra 	$L__BB1_61;
 
-	add.s32 	%r3672, %r107, %r102;
-	mad.lo.s32 	%r3673, %r3672, %r183, %r3723;
+	add.s32 	%r3680, %r106, %r101;
+	mad.lo.s32 	%r3681, %r3680, %r182, %r3731;
 	mul.f32 	%f1255, %f1240, 0f3D922278;
 	fma.rn.f32 	%f1256, %f1240, %f1255, 0f3FCC422A;
 	mul.f32 	%f1257, %f1240, %f1256;
-	setp.eq.s32 	%p55, %r184, 1;
+	setp.eq.s32 	%p55, %r183, 1;
 	selp.f32 	%f1258, %f1240, %f1257, %p55;
 	mul.f32 	%f1253, %f1258, 0fBFB8AA3B;
 	// begin inline asm
@@ -5877,150 +6350,150 @@ $L__BB1_59:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1254;
 	// end inline asm
-	mul.wide.u32 	%rd240, %r3673, 2;
-	add.s64 	%rd241, %rd3, %rd240;
-	st.global.u16 	[%rd241], %rs13;
+	mul.wide.u32 	%rd243, %r3681, 2;
+	add.s64 	%rd244, %rd3, %rd243;
+	st.global.u16 	[%rd244], %rs13;
 
 $L__BB1_61:
-	add.s32 	%r3730, %r3730, 2;
-	setp.eq.s32 	%p56, %r3730, 4;
+	add.s32 	%r3738, %r3738, 2;
+	setp.eq.s32 	%p56, %r3738, 4;
 	@%p56 bra 	$L__BB1_76;
 	bra.uni 	$L__BB1_53;
 
 $L__BB1_62:
-	add.s32 	%r3675, %r100, %r102;
-	add.s32 	%r3678, %r3675, %r9;
-	add.s32 	%r3679, %r3678, 9;
-	mad.lo.s32 	%r3680, %r183, %r3679, %r3723;
-	add.s32 	%r3735, %r3680, 8;
-	mov.u32 	%r3736, 8;
-	shl.b32 	%r110, %r183, 4;
-	add.s32 	%r3681, %r3678, 8;
-	mad.lo.s32 	%r3682, %r183, %r3681, %r3723;
-	add.s32 	%r3734, %r3682, 8;
-	add.s64 	%rd296, %rd44, 512;
-	add.s32 	%r3683, %r3678, 1;
-	mad.lo.s32 	%r3733, %r183, %r3683, %r3723;
-	mad.lo.s32 	%r3731, %r183, %r3678, %r3723;
-	mov.u32 	%r3732, %r3737;
+	add.s32 	%r3683, %r99, %r101;
+	add.s32 	%r3686, %r3683, %r9;
+	add.s32 	%r3687, %r3686, 9;
+	mad.lo.s32 	%r3688, %r182, %r3687, %r3731;
+	add.s32 	%r3743, %r3688, 8;
+	mov.u32 	%r3744, 8;
+	shl.b32 	%r109, %r182, 4;
+	add.s32 	%r3689, %r3686, 8;
+	mad.lo.s32 	%r3690, %r182, %r3689, %r3731;
+	add.s32 	%r3742, %r3690, 8;
+	add.s64 	%rd299, %rd44, 512;
+	add.s32 	%r3691, %r3686, 1;
+	mad.lo.s32 	%r3741, %r182, %r3691, %r3731;
+	mad.lo.s32 	%r3739, %r182, %r3686, %r3731;
+	mov.u32 	%r3740, %r3745;
 
 $L__BB1_63:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd296+-512];
-	setp.le.s32 	%p57, %r182, %r3732;
-	setp.lt.s32 	%p58, %r3724, 1;
+	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd299+-512];
+	setp.le.s32 	%p57, %r181, %r3740;
+	setp.lt.s32 	%p58, %r3732, 1;
 	or.pred  	%p59, %p57, %p58;
 	@%p59 bra 	$L__BB1_66;
 
-	setp.lt.s32 	%p60, %r3724, 9;
-	mul.wide.u32 	%rd244, %r3731, 4;
-	add.s64 	%rd245, %rd3, %rd244;
-	st.global.f32 	[%rd245], %f1261;
+	setp.lt.s32 	%p60, %r3732, 9;
+	mul.wide.u32 	%rd247, %r3739, 4;
+	add.s64 	%rd248, %rd3, %rd247;
+	st.global.f32 	[%rd248], %f1261;
 	@%p60 bra 	$L__BB1_66;
 
-	add.s32 	%r3684, %r3731, 8;
-	mul.wide.u32 	%rd246, %r3684, 4;
-	add.s64 	%rd247, %rd3, %rd246;
-	st.global.f32 	[%rd247], %f1263;
+	add.s32 	%r3692, %r3739, 8;
+	mul.wide.u32 	%rd249, %r3692, 4;
+	add.s64 	%rd250, %rd3, %rd249;
+	st.global.f32 	[%rd250], %f1263;
 
 $L__BB1_66:
-	add.s32 	%r3685, %r3732, 1;
-	setp.le.s32 	%p62, %r182, %r3685;
+	add.s32 	%r3693, %r3740, 1;
+	setp.le.s32 	%p62, %r181, %r3693;
 	or.pred  	%p63, %p62, %p58;
 	@%p63 bra 	$L__BB1_69;
 
-	setp.lt.s32 	%p64, %r3724, 9;
-	mul.wide.u32 	%rd248, %r3733, 4;
-	add.s64 	%rd249, %rd3, %rd248;
-	st.global.f32 	[%rd249], %f1262;
+	setp.lt.s32 	%p64, %r3732, 9;
+	mul.wide.u32 	%rd251, %r3741, 4;
+	add.s64 	%rd252, %rd3, %rd251;
+	st.global.f32 	[%rd252], %f1262;
 	@%p64 bra 	$L__BB1_69;
 
-	add.s32 	%r3686, %r3733, 8;
-	mul.wide.u32 	%rd250, %r3686, 4;
-	add.s64 	%rd251, %rd3, %rd250;
-	st.global.f32 	[%rd251], %f1264;
+	add.s32 	%r3694, %r3741, 8;
+	mul.wide.u32 	%rd253, %r3694, 4;
+	add.s64 	%rd254, %rd3, %rd253;
+	st.global.f32 	[%rd254], %f1264;
 
 $L__BB1_69:
-	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd296];
-	add.s32 	%r3687, %r3732, 8;
-	setp.le.s32 	%p66, %r182, %r3687;
+	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd299];
+	add.s32 	%r3695, %r3740, 8;
+	setp.le.s32 	%p66, %r181, %r3695;
 	or.pred  	%p67, %p66, %p58;
 	@%p67 bra 	$L__BB1_72;
 
-	setp.lt.s32 	%p68, %r3724, 9;
-	add.s32 	%r3688, %r3734, -8;
-	mul.wide.u32 	%rd252, %r3688, 4;
-	add.s64 	%rd253, %rd3, %rd252;
-	st.global.f32 	[%rd253], %f1265;
+	setp.lt.s32 	%p68, %r3732, 9;
+	add.s32 	%r3696, %r3742, -8;
+	mul.wide.u32 	%rd255, %r3696, 4;
+	add.s64 	%rd256, %rd3, %rd255;
+	st.global.f32 	[%rd256], %f1265;
 	@%p68 bra 	$L__BB1_72;
 
-	mul.wide.u32 	%rd254, %r3734, 4;
-	add.s64 	%rd255, %rd3, %rd254;
-	st.global.f32 	[%rd255], %f1267;
+	mul.wide.u32 	%rd257, %r3742, 4;
+	add.s64 	%rd258, %rd3, %rd257;
+	st.global.f32 	[%rd258], %f1267;
 
 $L__BB1_72:
-	add.s32 	%r3689, %r3732, 9;
-	setp.le.s32 	%p70, %r182, %r3689;
+	add.s32 	%r3697, %r3740, 9;
+	setp.le.s32 	%p70, %r181, %r3697;
 	or.pred  	%p71, %p70, %p58;
 	@%p71 bra 	$L__BB1_75;
 
-	setp.lt.s32 	%p72, %r3724, 9;
-	add.s32 	%r3690, %r3735, -8;
-	mul.wide.u32 	%rd256, %r3690, 4;
-	add.s64 	%rd257, %rd3, %rd256;
-	st.global.f32 	[%rd257], %f1266;
+	setp.lt.s32 	%p72, %r3732, 9;
+	add.s32 	%r3698, %r3743, -8;
+	mul.wide.u32 	%rd259, %r3698, 4;
+	add.s64 	%rd260, %rd3, %rd259;
+	st.global.f32 	[%rd260], %f1266;
 	@%p72 bra 	$L__BB1_75;
 
-	mul.wide.u32 	%rd258, %r3735, 4;
-	add.s64 	%rd259, %rd3, %rd258;
-	st.global.f32 	[%rd259], %f1268;
+	mul.wide.u32 	%rd261, %r3743, 4;
+	add.s64 	%rd262, %rd3, %rd261;
+	st.global.f32 	[%rd262], %f1268;
 
 $L__BB1_75:
-	add.s32 	%r3736, %r3736, 16;
-	add.s32 	%r3735, %r3735, %r110;
-	add.s32 	%r3734, %r3734, %r110;
-	add.s64 	%rd296, %rd296, 1024;
-	add.s32 	%r3733, %r3733, %r110;
-	add.s32 	%r3732, %r3732, 16;
-	add.s32 	%r3731, %r3731, %r110;
-	setp.ne.s32 	%p73, %r3736, 40;
+	add.s32 	%r3744, %r3744, 16;
+	add.s32 	%r3743, %r3743, %r109;
+	add.s32 	%r3742, %r3742, %r109;
+	add.s64 	%rd299, %rd299, 1024;
+	add.s32 	%r3741, %r3741, %r109;
+	add.s32 	%r3740, %r3740, 16;
+	add.s32 	%r3739, %r3739, %r109;
+	setp.ne.s32 	%p73, %r3744, 40;
 	@%p73 bra 	$L__BB1_63;
 
 $L__BB1_76:
-	setp.eq.s32 	%p110, %r184, 0;
+	setp.eq.s32 	%p110, %r183, 0;
 	st.shared.v4.f32 	[%rd44], {%f217, %f218, %f219, %f220};
 	st.shared.v4.f32 	[%rd44+512], {%f249, %f250, %f251, %f252};
 	st.shared.v4.f32 	[%rd44+1024], {%f281, %f282, %f283, %f284};
 	st.shared.v4.f32 	[%rd44+1536], {%f313, %f314, %f315, %f316};
 	@%p110 bra 	$L__BB1_87;
 
-	add.s32 	%r3692, %r100, %r102;
-	add.s32 	%r3695, %r3692, %r9;
-	add.s32 	%r3696, %r3695, 9;
-	mad.lo.s32 	%r3742, %r183, %r3696, %r3725;
-	shl.b32 	%r127, %r183, 4;
-	add.s32 	%r3741, %r3737, 9;
-	add.s32 	%r3697, %r3695, 8;
-	mov.u32 	%r3743, 8;
-	mad.lo.s32 	%r3740, %r183, %r3697, %r3725;
-	add.s64 	%rd297, %rd44, 512;
-	add.s32 	%r3698, %r3695, 1;
-	mad.lo.s32 	%r3739, %r183, %r3698, %r3725;
-	mad.lo.s32 	%r3738, %r183, %r3695, %r3725;
+	add.s32 	%r3700, %r99, %r101;
+	add.s32 	%r3703, %r3700, %r9;
+	add.s32 	%r3704, %r3703, 9;
+	mad.lo.s32 	%r3750, %r182, %r3704, %r3733;
+	shl.b32 	%r126, %r182, 4;
+	add.s32 	%r3749, %r3745, 9;
+	add.s32 	%r3705, %r3703, 8;
+	mov.u32 	%r3751, 8;
+	mad.lo.s32 	%r3748, %r182, %r3705, %r3733;
+	add.s64 	%rd300, %rd44, 512;
+	add.s32 	%r3706, %r3703, 1;
+	mad.lo.s32 	%r3747, %r182, %r3706, %r3733;
+	mad.lo.s32 	%r3746, %r182, %r3703, %r3733;
 
 $L__BB1_78:
 	.pragma "nounroll";
-	add.s64 	%rd51, %rd297, -512;
-	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd297+-512];
-	setp.le.s32 	%p75, %r182, %r3737;
-	setp.lt.s32 	%p76, %r3726, 1;
+	add.s64 	%rd51, %rd300, -512;
+	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd300+-512];
+	setp.le.s32 	%p75, %r181, %r3745;
+	setp.lt.s32 	%p76, %r3734, 1;
 	or.pred  	%p77, %p75, %p76;
 	@%p77 bra 	$L__BB1_80;
 
 	mul.f32 	%f1276, %f1269, 0f3D922278;
 	fma.rn.f32 	%f1277, %f1269, %f1276, 0f3FCC422A;
 	mul.f32 	%f1278, %f1269, %f1277;
-	setp.eq.s32 	%p78, %r184, 1;
+	setp.eq.s32 	%p78, %r183, 1;
 	selp.f32 	%f1279, %f1269, %f1278, %p78;
 	mul.f32 	%f1274, %f1279, 0fBFB8AA3B;
 	// begin inline asm
@@ -6032,20 +6505,20 @@ $L__BB1_78:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1275;
 	// end inline asm
-	mul.wide.u32 	%rd262, %r3738, 2;
-	add.s64 	%rd263, %rd3, %rd262;
-	st.global.u16 	[%rd263], %rs14;
+	mul.wide.u32 	%rd265, %r3746, 2;
+	add.s64 	%rd266, %rd3, %rd265;
+	st.global.u16 	[%rd266], %rs14;
 
 $L__BB1_80:
-	add.s32 	%r3699, %r3741, -8;
-	setp.le.s32 	%p80, %r182, %r3699;
+	add.s32 	%r3707, %r3749, -8;
+	setp.le.s32 	%p80, %r181, %r3707;
 	or.pred  	%p81, %p80, %p76;
 	@%p81 bra 	$L__BB1_82;
 
 	mul.f32 	%f1285, %f1270, 0f3D922278;
 	fma.rn.f32 	%f1286, %f1270, %f1285, 0f3FCC422A;
 	mul.f32 	%f1287, %f1270, %f1286;
-	setp.eq.s32 	%p82, %r184, 1;
+	setp.eq.s32 	%p82, %r183, 1;
 	selp.f32 	%f1288, %f1270, %f1287, %p82;
 	mul.f32 	%f1283, %f1288, 0fBFB8AA3B;
 	// begin inline asm
@@ -6057,21 +6530,21 @@ $L__BB1_80:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1284;
 	// end inline asm
-	mul.wide.u32 	%rd264, %r3739, 2;
-	add.s64 	%rd265, %rd3, %rd264;
-	st.global.u16 	[%rd265], %rs15;
+	mul.wide.u32 	%rd267, %r3747, 2;
+	add.s64 	%rd268, %rd3, %rd267;
+	st.global.u16 	[%rd268], %rs15;
 
 $L__BB1_82:
 	ld.shared.v4.f32 	{%f1291, %f1292, %f1293, %f1294}, [%rd51+512];
-	add.s32 	%r3700, %r3741, -1;
-	setp.le.s32 	%p84, %r182, %r3700;
+	add.s32 	%r3708, %r3749, -1;
+	setp.le.s32 	%p84, %r181, %r3708;
 	or.pred  	%p85, %p84, %p76;
 	@%p85 bra 	$L__BB1_84;
 
 	mul.f32 	%f1298, %f1291, 0f3D922278;
 	fma.rn.f32 	%f1299, %f1291, %f1298, 0f3FCC422A;
 	mul.f32 	%f1300, %f1291, %f1299;
-	setp.eq.s32 	%p86, %r184, 1;
+	setp.eq.s32 	%p86, %r183, 1;
 	selp.f32 	%f1301, %f1291, %f1300, %p86;
 	mul.f32 	%f1296, %f1301, 0fBFB8AA3B;
 	// begin inline asm
@@ -6083,19 +6556,19 @@ $L__BB1_82:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1297;
 	// end inline asm
-	mul.wide.u32 	%rd266, %r3740, 2;
-	add.s64 	%rd267, %rd3, %rd266;
-	st.global.u16 	[%rd267], %rs16;
+	mul.wide.u32 	%rd269, %r3748, 2;
+	add.s64 	%rd270, %rd3, %rd269;
+	st.global.u16 	[%rd270], %rs16;
 
 $L__BB1_84:
-	setp.le.s32 	%p88, %r182, %r3741;
+	setp.le.s32 	%p88, %r181, %r3749;
 	or.pred  	%p89, %p88, %p76;
 	@%p89 bra 	$L__BB1_86;
 
 	mul.f32 	%f1307, %f1292, 0f3D922278;
 	fma.rn.f32 	%f1308, %f1292, %f1307, 0f3FCC422A;
 	mul.f32 	%f1309, %f1292, %f1308;
-	setp.eq.s32 	%p90, %r184, 1;
+	setp.eq.s32 	%p90, %r183, 1;
 	selp.f32 	%f1310, %f1292, %f1309, %p90;
 	mul.f32 	%f1305, %f1310, 0fBFB8AA3B;
 	// begin inline asm
@@ -6107,122 +6580,122 @@ $L__BB1_84:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1306;
 	// end inline asm
-	mul.wide.u32 	%rd268, %r3742, 2;
-	add.s64 	%rd269, %rd3, %rd268;
-	st.global.u16 	[%rd269], %rs17;
+	mul.wide.u32 	%rd271, %r3750, 2;
+	add.s64 	%rd272, %rd3, %rd271;
+	st.global.u16 	[%rd272], %rs17;
 
 $L__BB1_86:
-	add.s32 	%r3743, %r3743, 16;
-	add.s32 	%r3742, %r3742, %r127;
-	add.s32 	%r3741, %r3741, 16;
-	add.s32 	%r3740, %r3740, %r127;
-	add.s64 	%rd297, %rd297, 1024;
-	add.s32 	%r3739, %r3739, %r127;
-	add.s32 	%r3738, %r3738, %r127;
-	add.s32 	%r3737, %r3737, 16;
-	setp.eq.s32 	%p91, %r3743, 40;
+	add.s32 	%r3751, %r3751, 16;
+	add.s32 	%r3750, %r3750, %r126;
+	add.s32 	%r3749, %r3749, 16;
+	add.s32 	%r3748, %r3748, %r126;
+	add.s64 	%rd300, %rd300, 1024;
+	add.s32 	%r3747, %r3747, %r126;
+	add.s32 	%r3746, %r3746, %r126;
+	add.s32 	%r3745, %r3745, 16;
+	setp.eq.s32 	%p91, %r3751, 40;
 	@%p91 bra 	$L__BB1_101;
 	bra.uni 	$L__BB1_78;
 
 $L__BB1_87:
-	add.s32 	%r3702, %r100, %r102;
-	add.s32 	%r3705, %r3702, %r9;
-	add.s32 	%r3706, %r3705, 9;
-	mad.lo.s32 	%r3707, %r183, %r3706, %r3725;
-	add.s32 	%r3750, %r3707, 8;
-	mov.u32 	%r3751, 8;
-	shl.b32 	%r147, %r183, 4;
-	add.s32 	%r3749, %r3737, 9;
-	add.s32 	%r3708, %r3705, 8;
-	mad.lo.s32 	%r3709, %r183, %r3708, %r3725;
-	add.s32 	%r3748, %r3709, 8;
-	add.s64 	%rd298, %rd44, 512;
-	add.s32 	%r3710, %r3705, 1;
-	mad.lo.s32 	%r3746, %r183, %r3710, %r3725;
-	add.s32 	%r3747, %r3746, 8;
-	mad.lo.s32 	%r3744, %r183, %r3705, %r3725;
+	add.s32 	%r3710, %r99, %r101;
+	add.s32 	%r3713, %r3710, %r9;
+	add.s32 	%r3714, %r3713, 9;
+	mad.lo.s32 	%r3715, %r182, %r3714, %r3733;
+	add.s32 	%r3758, %r3715, 8;
+	mov.u32 	%r3759, 8;
+	shl.b32 	%r146, %r182, 4;
+	add.s32 	%r3757, %r3745, 9;
+	add.s32 	%r3716, %r3713, 8;
+	mad.lo.s32 	%r3717, %r182, %r3716, %r3733;
+	add.s32 	%r3756, %r3717, 8;
+	add.s64 	%rd301, %rd44, 512;
+	add.s32 	%r3718, %r3713, 1;
+	mad.lo.s32 	%r3754, %r182, %r3718, %r3733;
+	add.s32 	%r3755, %r3754, 8;
+	mad.lo.s32 	%r3752, %r182, %r3713, %r3733;
 
 $L__BB1_88:
 	.pragma "nounroll";
-	add.s64 	%rd55, %rd298, -512;
-	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd298+-512];
-	setp.le.s32 	%p92, %r182, %r3737;
-	setp.lt.s32 	%p93, %r3726, 1;
+	add.s64 	%rd55, %rd301, -512;
+	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd301+-512];
+	setp.le.s32 	%p92, %r181, %r3745;
+	setp.lt.s32 	%p93, %r3734, 1;
 	or.pred  	%p94, %p92, %p93;
 	@%p94 bra 	$L__BB1_91;
 
-	setp.lt.s32 	%p95, %r3726, 9;
-	mul.wide.u32 	%rd272, %r3744, 4;
-	add.s64 	%rd273, %rd3, %rd272;
-	st.global.f32 	[%rd273], %f1313;
+	setp.lt.s32 	%p95, %r3734, 9;
+	mul.wide.u32 	%rd275, %r3752, 4;
+	add.s64 	%rd276, %rd3, %rd275;
+	st.global.f32 	[%rd276], %f1313;
 	@%p95 bra 	$L__BB1_91;
 
-	add.s32 	%r3711, %r3744, 8;
-	mul.wide.u32 	%rd274, %r3711, 4;
-	add.s64 	%rd275, %rd3, %rd274;
-	st.global.f32 	[%rd275], %f1315;
+	add.s32 	%r3719, %r3752, 8;
+	mul.wide.u32 	%rd277, %r3719, 4;
+	add.s64 	%rd278, %rd3, %rd277;
+	st.global.f32 	[%rd278], %f1315;
 
 $L__BB1_91:
-	add.s32 	%r3712, %r3737, 1;
-	setp.le.s32 	%p97, %r182, %r3712;
+	add.s32 	%r3720, %r3745, 1;
+	setp.le.s32 	%p97, %r181, %r3720;
 	or.pred  	%p98, %p97, %p93;
 	@%p98 bra 	$L__BB1_94;
 
-	setp.lt.s32 	%p99, %r3726, 9;
-	mul.wide.u32 	%rd276, %r3746, 4;
-	add.s64 	%rd277, %rd3, %rd276;
-	st.global.f32 	[%rd277], %f1314;
+	setp.lt.s32 	%p99, %r3734, 9;
+	mul.wide.u32 	%rd279, %r3754, 4;
+	add.s64 	%rd280, %rd3, %rd279;
+	st.global.f32 	[%rd280], %f1314;
 	@%p99 bra 	$L__BB1_94;
 
-	mul.wide.u32 	%rd278, %r3747, 4;
-	add.s64 	%rd279, %rd3, %rd278;
-	st.global.f32 	[%rd279], %f1316;
+	mul.wide.u32 	%rd281, %r3755, 4;
+	add.s64 	%rd282, %rd3, %rd281;
+	st.global.f32 	[%rd282], %f1316;
 
 $L__BB1_94:
 	ld.shared.v4.f32 	{%f1317, %f1318, %f1319, %f1320}, [%rd55+512];
-	add.s32 	%r3713, %r3749, -1;
-	setp.le.s32 	%p101, %r182, %r3713;
+	add.s32 	%r3721, %r3757, -1;
+	setp.le.s32 	%p101, %r181, %r3721;
 	or.pred  	%p102, %p101, %p93;
 	@%p102 bra 	$L__BB1_97;
 
-	setp.lt.s32 	%p103, %r3726, 9;
-	add.s32 	%r3714, %r3748, -8;
-	mul.wide.u32 	%rd280, %r3714, 4;
-	add.s64 	%rd281, %rd3, %rd280;
-	st.global.f32 	[%rd281], %f1317;
+	setp.lt.s32 	%p103, %r3734, 9;
+	add.s32 	%r3722, %r3756, -8;
+	mul.wide.u32 	%rd283, %r3722, 4;
+	add.s64 	%rd284, %rd3, %rd283;
+	st.global.f32 	[%rd284], %f1317;
 	@%p103 bra 	$L__BB1_97;
 
-	mul.wide.u32 	%rd282, %r3748, 4;
-	add.s64 	%rd283, %rd3, %rd282;
-	st.global.f32 	[%rd283], %f1319;
+	mul.wide.u32 	%rd285, %r3756, 4;
+	add.s64 	%rd286, %rd3, %rd285;
+	st.global.f32 	[%rd286], %f1319;
 
 $L__BB1_97:
-	setp.le.s32 	%p105, %r182, %r3749;
+	setp.le.s32 	%p105, %r181, %r3757;
 	or.pred  	%p106, %p105, %p93;
 	@%p106 bra 	$L__BB1_100;
 
-	setp.lt.s32 	%p107, %r3726, 9;
-	add.s32 	%r3715, %r3750, -8;
-	mul.wide.u32 	%rd284, %r3715, 4;
-	add.s64 	%rd285, %rd3, %rd284;
-	st.global.f32 	[%rd285], %f1318;
+	setp.lt.s32 	%p107, %r3734, 9;
+	add.s32 	%r3723, %r3758, -8;
+	mul.wide.u32 	%rd287, %r3723, 4;
+	add.s64 	%rd288, %rd3, %rd287;
+	st.global.f32 	[%rd288], %f1318;
 	@%p107 bra 	$L__BB1_100;
 
-	mul.wide.u32 	%rd286, %r3750, 4;
-	add.s64 	%rd287, %rd3, %rd286;
-	st.global.f32 	[%rd287], %f1320;
+	mul.wide.u32 	%rd289, %r3758, 4;
+	add.s64 	%rd290, %rd3, %rd289;
+	st.global.f32 	[%rd290], %f1320;
 
 $L__BB1_100:
-	add.s32 	%r3751, %r3751, 16;
-	add.s32 	%r3750, %r3750, %r147;
-	add.s32 	%r3749, %r3749, 16;
-	add.s32 	%r3748, %r3748, %r147;
-	add.s64 	%rd298, %rd298, 1024;
-	add.s32 	%r3747, %r3747, %r147;
-	add.s32 	%r3746, %r3746, %r147;
-	add.s32 	%r3737, %r3737, 16;
-	add.s32 	%r3744, %r3744, %r147;
-	setp.ne.s32 	%p108, %r3751, 40;
+	add.s32 	%r3759, %r3759, 16;
+	add.s32 	%r3758, %r3758, %r146;
+	add.s32 	%r3757, %r3757, 16;
+	add.s32 	%r3756, %r3756, %r146;
+	add.s64 	%rd301, %rd301, 1024;
+	add.s32 	%r3755, %r3755, %r146;
+	add.s32 	%r3754, %r3754, %r146;
+	add.s32 	%r3745, %r3745, 16;
+	add.s32 	%r3752, %r3752, %r146;
+	setp.ne.s32 	%p108, %r3759, 40;
 	@%p108 bra 	$L__BB1_88;
 
 $L__BB1_101:
@@ -6239,14 +6712,14 @@ $L__BB1_101:
 	.reg .pred 	%p<188>;
 	.reg .b16 	%rs<20>;
 	.reg .f32 	%f<2193>;
-	.reg .b32 	%r<2262>;
-	.reg .b64 	%rd<323>;
+	.reg .b32 	%r<2265>;
+	.reg .b64 	%rd<326>;
 
 
-	ld.param.v2.u32 	{%r260, %r261}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r262, %r263}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r264, %r265}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r266, %r267}, [product128_param_0+64];
+	ld.param.v2.u32 	{%r259, %r260}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r261, %r262}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r263, %r264}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r265, %r266}, [product128_param_0+64];
 	ld.param.u64 	%rd72, [product128_param_0+56];
 	ld.param.u64 	%rd71, [product128_param_0+40];
 	ld.param.u64 	%rd70, [product128_param_0+16];
@@ -6258,454 +6731,453 @@ $L__BB1_101:
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
 	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r268, %ctaid.x;
-	shl.b32 	%r8, %r268, 7;
+	mov.u32 	%r267, %ctaid.x;
+	shl.b32 	%r8, %r267, 7;
 	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r269, %r9, 5;
-	mov.u32 	%r270, %ctaid.y;
-	mad.lo.s32 	%r271, %r269, %r270, %r7;
-	shl.b32 	%r10, %r271, 1;
-	and.b32  	%r272, %r6, 28;
-	shr.u32 	%r11, %r272, 2;
-	setp.ne.s32 	%p2, %r267, 0;
-	setp.eq.s32 	%p3, %r261, 0;
+	shr.u32 	%r268, %r9, 5;
+	mov.u32 	%r269, %ctaid.y;
+	mad.lo.s32 	%r270, %r268, %r269, %r7;
+	shl.b32 	%r10, %r270, 1;
+	and.b32  	%r271, %r6, 28;
+	shr.u32 	%r11, %r271, 2;
+	setp.ne.s32 	%p2, %r266, 0;
+	setp.eq.s32 	%p3, %r260, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r273, %r260, 15;
-	shr.s32 	%r12, %r273, 4;
-	setp.eq.s32 	%p5, %r267, 0;
+	add.s32 	%r272, %r259, 15;
+	shr.s32 	%r12, %r272, 4;
+	setp.eq.s32 	%p5, %r266, 0;
 	selp.b32 	%r13, 16, 8, %p5;
-	shr.u32 	%r274, %r263, 5;
-	mul.lo.s32 	%r275, %r274, 18;
-	cvt.u64.u32 	%rd4, %r275;
-	setp.eq.s32 	%p6, %r262, 0;
+	shr.u32 	%r273, %r262, 5;
+	mul.lo.s32 	%r274, %r273, 18;
+	cvt.u64.u32 	%rd4, %r274;
+	setp.eq.s32 	%p6, %r261, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB2_10;
 	bra.uni 	$L__BB2_1;
 
 $L__BB2_10:
-	mad.lo.s32 	%r2208, %r10, %r13, %r11;
-	add.s32 	%r37, %r260, -1;
-	min.s32 	%r293, %r2208, %r37;
-	cvt.u64.u32 	%rd81, %r293;
+	mad.lo.s32 	%r2211, %r10, %r13, %r11;
+	add.s32 	%r37, %r259, -1;
+	min.s32 	%r292, %r2211, %r37;
+	cvt.u64.u32 	%rd81, %r292;
 	mul.lo.s64 	%rd14, %rd81, %rd4;
 	@%p5 bra 	$L__BB2_12;
 
-	add.s64 	%rd313, %rd69, %rd14;
+	add.s64 	%rd316, %rd69, %rd14;
 	bra.uni 	$L__BB2_13;
 
 $L__BB2_1:
 	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b64 	%rd308, %rd68, %rd69, %p7;
-	selp.b32 	%r14, 0, %r260, %p7;
-	mov.u32 	%r2205, 0;
-	selp.b32 	%r277, 0, %r12, %p7;
-	sub.s32 	%r2203, %r10, %r277;
-	selp.b32 	%r2204, %r260, %r261, %p7;
+	selp.b64 	%rd311, %rd68, %rd69, %p7;
+	selp.b32 	%r14, 0, %r259, %p7;
+	mov.u32 	%r2208, 0;
+	selp.b32 	%r276, 0, %r12, %p7;
+	sub.s32 	%r2206, %r10, %r276;
+	selp.b32 	%r2207, %r259, %r260, %p7;
 	setp.eq.s32 	%p8, %r14, 0;
-	mov.u32 	%r2202, %r2205;
+	mov.u32 	%r2205, %r2208;
 	@%p8 bra 	$L__BB2_5;
 
-	mov.u32 	%r2202, %r14;
+	mov.u32 	%r2205, %r14;
 	@%p1 bra 	$L__BB2_5;
 
-	add.s32 	%r278, %r2204, 15;
-	shr.s32 	%r17, %r278, 4;
-	setp.lt.s32 	%p9, %r2203, %r17;
-	mov.u32 	%r2202, %r14;
+	add.s32 	%r277, %r2207, 15;
+	shr.s32 	%r17, %r277, 4;
+	setp.lt.s32 	%p9, %r2206, %r17;
+	mov.u32 	%r2205, %r14;
 	@%p9 bra 	$L__BB2_5;
 
-	sub.s32 	%r2203, %r2203, %r17;
-	add.s32 	%r2202, %r2204, %r14;
-	mov.u64 	%rd308, %rd70;
-	mov.u32 	%r2204, %r262;
+	sub.s32 	%r2206, %r2206, %r17;
+	add.s32 	%r2205, %r2207, %r14;
+	mov.u64 	%rd311, %rd70;
+	mov.u32 	%r2207, %r261;
 
 $L__BB2_5:
-	add.s32 	%r280, %r10, 1;
-	setp.lt.s32 	%p10, %r280, %r12;
-	selp.b64 	%rd309, %rd68, %rd69, %p10;
-	selp.b32 	%r23, 0, %r260, %p10;
-	selp.b32 	%r281, 0, %r12, %p10;
-	sub.s32 	%r2206, %r280, %r281;
-	selp.b32 	%r2207, %r260, %r261, %p10;
+	add.s32 	%r279, %r10, 1;
+	setp.lt.s32 	%p10, %r279, %r12;
+	selp.b64 	%rd312, %rd68, %rd69, %p10;
+	selp.b32 	%r23, 0, %r259, %p10;
+	selp.b32 	%r280, 0, %r12, %p10;
+	sub.s32 	%r2209, %r279, %r280;
+	selp.b32 	%r2210, %r259, %r260, %p10;
 	setp.eq.s32 	%p11, %r23, 0;
 	@%p11 bra 	$L__BB2_9;
 
-	mov.u32 	%r2205, %r23;
+	mov.u32 	%r2208, %r23;
 	@%p1 bra 	$L__BB2_9;
 
-	add.s32 	%r282, %r2207, 15;
-	shr.s32 	%r26, %r282, 4;
-	setp.lt.s32 	%p12, %r2206, %r26;
-	mov.u32 	%r2205, %r23;
+	add.s32 	%r281, %r2210, 15;
+	shr.s32 	%r26, %r281, 4;
+	setp.lt.s32 	%p12, %r2209, %r26;
+	mov.u32 	%r2208, %r23;
 	@%p12 bra 	$L__BB2_9;
 
-	sub.s32 	%r2206, %r2206, %r26;
-	add.s32 	%r2205, %r2207, %r23;
-	mov.u64 	%rd309, %rd70;
-	mov.u32 	%r2207, %r262;
+	sub.s32 	%r2209, %r2209, %r26;
+	add.s32 	%r2208, %r2210, %r23;
+	mov.u64 	%rd312, %rd70;
+	mov.u32 	%r2210, %r261;
 
 $L__BB2_9:
-	mad.lo.s32 	%r283, %r2203, %r13, %r11;
-	add.s32 	%r284, %r2204, -1;
-	add.s32 	%r285, %r283, 8;
-	mad.lo.s32 	%r286, %r2206, %r13, %r11;
-	add.s32 	%r287, %r2207, -1;
-	min.s32 	%r288, %r286, %r287;
-	cvt.u64.u32 	%rd73, %r288;
+	mad.lo.s32 	%r282, %r2206, %r13, %r11;
+	add.s32 	%r283, %r2207, -1;
+	add.s32 	%r284, %r282, 8;
+	mad.lo.s32 	%r285, %r2209, %r13, %r11;
+	add.s32 	%r286, %r2210, -1;
+	min.s32 	%r287, %r285, %r286;
+	cvt.u64.u32 	%rd73, %r287;
 	mul.lo.s64 	%rd74, %rd73, %rd4;
-	add.s64 	%rd314, %rd309, %rd74;
-	add.s32 	%r289, %r286, 8;
-	min.s32 	%r290, %r289, %r287;
-	cvt.u64.u32 	%rd75, %r290;
+	add.s64 	%rd317, %rd312, %rd74;
+	add.s32 	%r288, %r285, 8;
+	min.s32 	%r289, %r288, %r286;
+	cvt.u64.u32 	%rd75, %r289;
 	mul.lo.s64 	%rd76, %rd75, %rd4;
-	add.s64 	%rd315, %rd309, %rd76;
-	add.s32 	%r2210, %r286, %r2205;
-	sub.s32 	%r2211, %r2207, %r286;
-	sub.s32 	%r2209, %r2204, %r283;
-	add.s32 	%r2208, %r283, %r2202;
-	min.s32 	%r291, %r285, %r284;
-	cvt.u64.u32 	%rd77, %r291;
+	add.s64 	%rd318, %rd312, %rd76;
+	add.s32 	%r2213, %r285, %r2208;
+	sub.s32 	%r2214, %r2210, %r285;
+	sub.s32 	%r2212, %r2207, %r282;
+	add.s32 	%r2211, %r282, %r2205;
+	min.s32 	%r290, %r284, %r283;
+	cvt.u64.u32 	%rd77, %r290;
 	mul.lo.s64 	%rd78, %rd77, %rd4;
-	add.s64 	%rd313, %rd308, %rd78;
-	min.s32 	%r292, %r283, %r284;
-	cvt.u64.u32 	%rd79, %r292;
+	add.s64 	%rd316, %rd311, %rd78;
+	min.s32 	%r291, %r282, %r283;
+	cvt.u64.u32 	%rd79, %r291;
 	mul.lo.s64 	%rd80, %rd79, %rd4;
-	add.s64 	%rd312, %rd308, %rd80;
+	add.s64 	%rd315, %rd311, %rd80;
 	bra.uni 	$L__BB2_17;
 
 $L__BB2_12:
-	add.s32 	%r294, %r2208, 8;
-	min.s32 	%r295, %r294, %r37;
-	cvt.u64.u32 	%rd82, %r295;
+	add.s32 	%r293, %r2211, 8;
+	min.s32 	%r294, %r293, %r37;
+	cvt.u64.u32 	%rd82, %r294;
 	mul.lo.s64 	%rd83, %rd82, %rd4;
-	add.s64 	%rd313, %rd68, %rd83;
+	add.s64 	%rd316, %rd68, %rd83;
 
 $L__BB2_13:
-	add.s32 	%r2210, %r2208, %r13;
-	min.s32 	%r296, %r2210, %r37;
-	cvt.u64.u32 	%rd84, %r296;
+	add.s32 	%r2213, %r2211, %r13;
+	min.s32 	%r295, %r2213, %r37;
+	cvt.u64.u32 	%rd84, %r295;
 	mul.lo.s64 	%rd18, %rd84, %rd4;
 	@%p5 bra 	$L__BB2_15;
 
-	add.s64 	%rd315, %rd69, %rd18;
+	add.s64 	%rd318, %rd69, %rd18;
 	bra.uni 	$L__BB2_16;
 
 $L__BB2_15:
-	add.s32 	%r297, %r2210, 8;
-	min.s32 	%r298, %r297, %r37;
-	cvt.u64.u32 	%rd85, %r298;
+	add.s32 	%r296, %r2213, 8;
+	min.s32 	%r297, %r296, %r37;
+	cvt.u64.u32 	%rd85, %r297;
 	mul.lo.s64 	%rd86, %rd85, %rd4;
-	add.s64 	%rd315, %rd68, %rd86;
+	add.s64 	%rd318, %rd68, %rd86;
 
 $L__BB2_16:
-	sub.s32 	%r2211, %r260, %r2210;
-	add.s64 	%rd312, %rd68, %rd14;
-	add.s64 	%rd314, %rd68, %rd18;
-	sub.s32 	%r2209, %r260, %r2208;
+	sub.s32 	%r2214, %r259, %r2213;
+	add.s64 	%rd315, %rd68, %rd14;
+	add.s64 	%rd317, %rd68, %rd18;
+	sub.s32 	%r2212, %r259, %r2211;
 
 $L__BB2_17:
-	add.s32 	%r300, %r263, 255;
-	shr.u32 	%r301, %r300, 8;
-	mov.u32 	%r302, %ctaid.z;
-	mul.lo.s32 	%r303, %r301, %r302;
-	mov.u32 	%r304, %nctaid.z;
-	div.u32 	%r305, %r303, %r304;
-	shl.b32 	%r2215, %r305, 2;
-	add.s32 	%r306, %r303, %r301;
-	div.u32 	%r307, %r306, %r304;
-	shl.b32 	%r49, %r307, 2;
+	add.s32 	%r299, %r262, 255;
+	shr.u32 	%r300, %r299, 8;
+	mov.u32 	%r301, %ctaid.z;
+	mul.lo.s32 	%r302, %r300, %r301;
+	mov.u32 	%r303, %nctaid.z;
+	div.u32 	%r304, %r302, %r303;
+	shl.b32 	%r2218, %r304, 2;
+	add.s32 	%r305, %r302, %r300;
+	div.u32 	%r306, %r305, %r303;
+	shl.b32 	%r49, %r306, 2;
 	shl.b32 	%r50, %r7, 1;
-	shr.s32 	%r308, %r263, 31;
-	shr.u32 	%r309, %r308, 27;
-	add.s32 	%r310, %r263, %r309;
-	shr.s32 	%r311, %r310, 5;
-	mul.lo.s32 	%r51, %r311, 18;
+	shr.s32 	%r307, %r262, 31;
+	shr.u32 	%r308, %r307, 27;
+	add.s32 	%r309, %r262, %r308;
+	shr.s32 	%r310, %r309, 5;
+	mul.lo.s32 	%r51, %r310, 18;
 	and.b32  	%r52, %r6, 3;
-	shl.b32 	%r312, %r6, 4;
-	and.b32  	%r53, %r312, 48;
+	shl.b32 	%r311, %r6, 4;
+	and.b32  	%r53, %r311, 48;
 	mov.u64 	%rd87, shared;
-	cvt.u32.u64 	%r313, %rd87;
-	add.s32 	%r314, %r53, %r313;
-	add.s32 	%r54, %r314, 49152;
-	and.b32  	%r315, %r6, 31;
-	shr.u32 	%r316, %r315, 2;
-	mul.lo.s32 	%r55, %r316, 176;
-	cvt.u32.u64 	%r56, %rd312;
-	cvta.to.global.u64 	%rd28, %rd312;
-	add.s32 	%r57, %r55, 1408;
-	cvt.u32.u64 	%r58, %rd313;
-	cvta.to.global.u64 	%rd29, %rd313;
-	cvt.u32.u64 	%r59, %rd314;
-	cvta.to.global.u64 	%rd30, %rd314;
-	cvt.u32.u64 	%r60, %rd315;
-	cvta.to.global.u64 	%rd31, %rd315;
-	mov.u32 	%r2212, 0;
+	cvt.u32.u64 	%r312, %rd87;
+	add.s32 	%r313, %r53, %r312;
+	mad.lo.s32 	%r54, %r11, 176, %r313;
+	add.s32 	%r55, %r54, 1408;
+	cvt.u32.u64 	%r56, %rd315;
+	cvta.to.global.u64 	%rd28, %rd315;
+	cvt.u32.u64 	%r57, %rd316;
+	cvta.to.global.u64 	%rd29, %rd316;
+	cvt.u32.u64 	%r58, %rd317;
+	cvta.to.global.u64 	%rd30, %rd317;
+	cvt.u32.u64 	%r59, %rd318;
+	cvta.to.global.u64 	%rd31, %rd318;
+	mov.u32 	%r2215, 0;
 
 $L__BB2_18:
 	.pragma "nounroll";
-	add.s32 	%r62, %r2212, %r2215;
-	setp.le.u32 	%p15, %r49, %r62;
-	setp.ne.s32 	%p16, %r2212, 0;
+	add.s32 	%r61, %r2215, %r2218;
+	setp.le.u32 	%p15, %r49, %r61;
+	setp.ne.s32 	%p16, %r2215, 0;
 	or.pred  	%p17, %p15, %p16;
 	@%p17 bra 	$L__BB2_27;
 
 	setp.eq.s32 	%p18, %r52, 3;
-	shr.u32 	%r321, %r62, 2;
-	and.b32  	%r322, %r321, 1;
-	add.s32 	%r323, %r322, %r50;
-	mad.lo.s32 	%r324, %r321, -144, %r51;
-	min.s32 	%r325, %r324, 144;
-	mul.lo.s32 	%r63, %r321, 144;
-	add.s32 	%r64, %r63, %r53;
-	sub.s32 	%r65, %r325, %r53;
-	mad.lo.s32 	%r66, %r323, 5632, %r54;
-	add.s32 	%r326, %r63, %r56;
-	and.b32  	%r327, %r326, 31;
-	sub.s32 	%r328, %r64, %r327;
-	cvt.s64.s32 	%rd90, %r328;
-	add.s32 	%r67, %r65, %r327;
-	add.s32 	%r317, %r66, %r55;
-	min.s32 	%r329, %r67, 16;
-	max.s32 	%r318, %r329, 0;
+	shr.u32 	%r318, %r61, 2;
+	and.b32  	%r319, %r318, 1;
+	add.s32 	%r320, %r319, %r50;
+	mad.lo.s32 	%r321, %r318, -144, %r51;
+	min.s32 	%r322, %r321, 144;
+	mul.lo.s32 	%r62, %r318, 144;
+	add.s32 	%r63, %r62, %r53;
+	sub.s32 	%r64, %r322, %r53;
+	mul.lo.s32 	%r65, %r320, 5632;
+	add.s32 	%r323, %r62, %r56;
+	and.b32  	%r324, %r323, 31;
+	sub.s32 	%r325, %r63, %r324;
+	cvt.s64.s32 	%rd90, %r325;
+	add.s32 	%r66, %r64, %r324;
+	add.s32 	%r326, %r54, %r65;
+	add.s32 	%r67, %r326, 49152;
+	min.s32 	%r327, %r66, 16;
+	max.s32 	%r315, %r327, 0;
 	add.s64 	%rd88, %rd28, %rd90;
 	// begin inline asm
-	cp.async.cg.shared.global [%r317], [%rd88], 16, %r318;
+	cp.async.cg.shared.global [%r67], [%rd88], 16, %r315;
 	// end inline asm
-	add.s32 	%r330, %r67, -64;
-	min.s32 	%r331, %r330, 16;
-	max.s32 	%r320, %r331, 0;
-	add.s32 	%r319, %r317, 64;
+	add.s32 	%r328, %r66, -64;
+	min.s32 	%r329, %r328, 16;
+	max.s32 	%r317, %r329, 0;
+	add.s32 	%r316, %r326, 49216;
 	add.s64 	%rd89, %rd88, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r319], [%rd89], 16, %r320;
+	cp.async.cg.shared.global [%r316], [%rd89], 16, %r317;
 	// end inline asm
 	@%p18 bra 	$L__BB2_21;
 
-	add.s32 	%r334, %r67, -128;
-	min.s32 	%r335, %r334, 16;
-	max.s32 	%r333, %r335, 0;
+	add.s32 	%r332, %r66, -128;
+	min.s32 	%r333, %r332, 16;
+	max.s32 	%r331, %r333, 0;
 	add.s64 	%rd91, %rd88, 128;
-	add.s32 	%r332, %r317, 128;
+	add.s32 	%r330, %r67, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r332], [%rd91], 16, %r333;
+	cp.async.cg.shared.global [%r330], [%rd91], 16, %r331;
 	// end inline asm
 
 $L__BB2_21:
-	add.s32 	%r340, %r63, %r58;
-	and.b32  	%r341, %r340, 31;
-	sub.s32 	%r342, %r64, %r341;
-	cvt.s64.s32 	%rd94, %r342;
-	add.s32 	%r69, %r65, %r341;
-	min.s32 	%r343, %r69, 16;
-	max.s32 	%r337, %r343, 0;
+	add.s32 	%r338, %r62, %r57;
+	and.b32  	%r339, %r338, 31;
+	sub.s32 	%r340, %r63, %r339;
+	cvt.s64.s32 	%rd94, %r340;
+	add.s32 	%r68, %r64, %r339;
+	add.s32 	%r341, %r55, %r65;
+	add.s32 	%r69, %r341, 49152;
+	min.s32 	%r342, %r68, 16;
+	max.s32 	%r335, %r342, 0;
 	add.s64 	%rd92, %rd29, %rd94;
-	add.s32 	%r336, %r66, %r57;
 	// begin inline asm
-	cp.async.cg.shared.global [%r336], [%rd92], 16, %r337;
+	cp.async.cg.shared.global [%r69], [%rd92], 16, %r335;
 	// end inline asm
-	add.s32 	%r344, %r69, -64;
-	min.s32 	%r345, %r344, 16;
-	max.s32 	%r339, %r345, 0;
-	add.s32 	%r338, %r336, 64;
+	add.s32 	%r343, %r68, -64;
+	min.s32 	%r344, %r343, 16;
+	max.s32 	%r337, %r344, 0;
+	add.s32 	%r336, %r341, 49216;
 	add.s64 	%rd93, %rd92, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r338], [%rd93], 16, %r339;
+	cp.async.cg.shared.global [%r336], [%rd93], 16, %r337;
 	// end inline asm
 	@%p18 bra 	$L__BB2_23;
 
-	add.s32 	%r348, %r69, -128;
-	min.s32 	%r349, %r348, 16;
-	max.s32 	%r347, %r349, 0;
+	add.s32 	%r347, %r68, -128;
+	min.s32 	%r348, %r347, 16;
+	max.s32 	%r346, %r348, 0;
 	add.s64 	%rd95, %rd92, 128;
-	add.s32 	%r346, %r336, 128;
+	add.s32 	%r345, %r69, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r346], [%rd95], 16, %r347;
+	cp.async.cg.shared.global [%r345], [%rd95], 16, %r346;
 	// end inline asm
 
 $L__BB2_23:
-	add.s32 	%r354, %r63, %r59;
-	and.b32  	%r355, %r354, 31;
-	sub.s32 	%r356, %r64, %r355;
-	cvt.s64.s32 	%rd98, %r356;
-	add.s32 	%r71, %r65, %r355;
-	add.s32 	%r72, %r66, 2816;
-	add.s32 	%r350, %r72, %r55;
-	min.s32 	%r357, %r71, 16;
-	max.s32 	%r351, %r357, 0;
+	add.s32 	%r353, %r62, %r58;
+	and.b32  	%r354, %r353, 31;
+	sub.s32 	%r355, %r63, %r354;
+	cvt.s64.s32 	%rd98, %r355;
+	add.s32 	%r70, %r64, %r354;
+	add.s32 	%r71, %r65, 51968;
+	add.s32 	%r349, %r54, %r71;
+	min.s32 	%r356, %r70, 16;
+	max.s32 	%r350, %r356, 0;
 	add.s64 	%rd96, %rd30, %rd98;
 	// begin inline asm
-	cp.async.cg.shared.global [%r350], [%rd96], 16, %r351;
+	cp.async.cg.shared.global [%r349], [%rd96], 16, %r350;
 	// end inline asm
-	add.s32 	%r358, %r71, -64;
-	min.s32 	%r359, %r358, 16;
-	max.s32 	%r353, %r359, 0;
-	add.s32 	%r352, %r350, 64;
+	add.s32 	%r357, %r70, -64;
+	min.s32 	%r358, %r357, 16;
+	max.s32 	%r352, %r358, 0;
+	add.s32 	%r351, %r349, 64;
 	add.s64 	%rd97, %rd96, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r352], [%rd97], 16, %r353;
+	cp.async.cg.shared.global [%r351], [%rd97], 16, %r352;
 	// end inline asm
 	@%p18 bra 	$L__BB2_25;
 
-	add.s32 	%r362, %r71, -128;
-	min.s32 	%r363, %r362, 16;
-	max.s32 	%r361, %r363, 0;
+	add.s32 	%r361, %r70, -128;
+	min.s32 	%r362, %r361, 16;
+	max.s32 	%r360, %r362, 0;
 	add.s64 	%rd99, %rd96, 128;
-	add.s32 	%r360, %r350, 128;
+	add.s32 	%r359, %r349, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r360], [%rd99], 16, %r361;
+	cp.async.cg.shared.global [%r359], [%rd99], 16, %r360;
 	// end inline asm
 
 $L__BB2_25:
-	add.s32 	%r368, %r63, %r60;
-	and.b32  	%r369, %r368, 31;
-	sub.s32 	%r370, %r64, %r369;
-	cvt.s64.s32 	%rd102, %r370;
-	add.s32 	%r74, %r65, %r369;
-	min.s32 	%r371, %r74, 16;
-	max.s32 	%r365, %r371, 0;
+	add.s32 	%r367, %r62, %r59;
+	and.b32  	%r368, %r367, 31;
+	sub.s32 	%r369, %r63, %r368;
+	cvt.s64.s32 	%rd102, %r369;
+	add.s32 	%r73, %r64, %r368;
+	min.s32 	%r370, %r73, 16;
+	max.s32 	%r364, %r370, 0;
 	add.s64 	%rd100, %rd31, %rd102;
-	add.s32 	%r364, %r72, %r57;
+	add.s32 	%r363, %r55, %r71;
 	// begin inline asm
-	cp.async.cg.shared.global [%r364], [%rd100], 16, %r365;
+	cp.async.cg.shared.global [%r363], [%rd100], 16, %r364;
 	// end inline asm
-	add.s32 	%r372, %r74, -64;
-	min.s32 	%r373, %r372, 16;
-	max.s32 	%r367, %r373, 0;
-	add.s32 	%r366, %r364, 64;
+	add.s32 	%r371, %r73, -64;
+	min.s32 	%r372, %r371, 16;
+	max.s32 	%r366, %r372, 0;
+	add.s32 	%r365, %r363, 64;
 	add.s64 	%rd101, %rd100, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r366], [%rd101], 16, %r367;
+	cp.async.cg.shared.global [%r365], [%rd101], 16, %r366;
 	// end inline asm
 	@%p18 bra 	$L__BB2_27;
 
-	add.s32 	%r376, %r74, -128;
-	min.s32 	%r377, %r376, 16;
-	max.s32 	%r375, %r377, 0;
+	add.s32 	%r375, %r73, -128;
+	min.s32 	%r376, %r375, 16;
+	max.s32 	%r374, %r376, 0;
 	add.s64 	%rd103, %rd100, 128;
-	add.s32 	%r374, %r364, 128;
+	add.s32 	%r373, %r363, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r374], [%rd103], 16, %r375;
+	cp.async.cg.shared.global [%r373], [%rd103], 16, %r374;
 	// end inline asm
 
 $L__BB2_27:
-	add.s32 	%r2212, %r2212, 1;
-	setp.lt.u32 	%p22, %r2212, 2;
+	add.s32 	%r2215, %r2215, 1;
+	setp.lt.u32 	%p22, %r2215, 2;
 	@%p22 bra 	$L__BB2_18;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r77, %r265, -1;
-	and.b32  	%r379, %r6, 7;
-	shl.b32 	%r380, %r6, 3;
-	and.b32  	%r78, %r380, 56;
+	add.s32 	%r76, %r264, -1;
+	and.b32  	%r378, %r6, 7;
+	shl.b32 	%r379, %r6, 3;
+	and.b32  	%r77, %r379, 56;
 	cvta.to.global.u64 	%rd37, %rd71;
-	shr.u32 	%r79, %r9, 3;
-	shr.u32 	%r80, %r6, 3;
-	add.s32 	%r381, %r80, %r79;
-	mov.u32 	%r2213, 0;
-	and.b32  	%r382, %r6, 8;
-	shr.u32 	%r383, %r382, 3;
-	cvt.u16.u32 	%rs1, %r383;
-	mul.wide.u16 	%r384, %rs1, 4;
-	xor.b32  	%r385, %r384, %r379;
-	shl.b32 	%r81, %r385, 4;
-	cvt.u16.u32 	%rs2, %r381;
+	shr.u32 	%r78, %r9, 3;
+	shr.u32 	%r79, %r6, 3;
+	add.s32 	%r380, %r79, %r78;
+	mov.u32 	%r2216, 0;
+	and.b32  	%r381, %r6, 8;
+	shr.u32 	%r382, %r381, 3;
+	cvt.u16.u32 	%rs1, %r382;
+	mul.wide.u16 	%r383, %rs1, 4;
+	xor.b32  	%r384, %r383, %r378;
+	shl.b32 	%r80, %r384, 4;
+	cvt.u16.u32 	%rs2, %r380;
 	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r386, %rs3, 4;
-	xor.b32  	%r387, %r386, %r379;
-	shl.b32 	%r82, %r387, 4;
+	mul.wide.u16 	%r385, %rs3, 4;
+	xor.b32  	%r386, %r385, %r378;
+	shl.b32 	%r81, %r386, 4;
 
 $L__BB2_29:
 	.pragma "nounroll";
-	add.s32 	%r84, %r2213, %r2215;
-	setp.le.u32 	%p23, %r49, %r84;
+	add.s32 	%r83, %r2216, %r2218;
+	setp.le.u32 	%p23, %r49, %r83;
 	setp.gt.u32 	%p24, %r6, 1023;
 	or.pred  	%p25, %p23, %p24;
 	@%p25 bra 	$L__BB2_35;
 
-	shl.b32 	%r388, %r84, 6;
-	or.b32  	%r85, %r388, %r78;
-	mul.wide.u32 	%rd104, %r84, -1431655765;
+	shl.b32 	%r387, %r83, 6;
+	or.b32  	%r84, %r387, %r77;
+	mul.wide.u32 	%rd104, %r83, -1431655765;
 	shr.u64 	%rd105, %rd104, 33;
-	cvt.u32.u64 	%r389, %rd105;
-	mul.lo.s32 	%r390, %r389, 3;
-	sub.s32 	%r391, %r84, %r390;
-	shl.b32 	%r392, %r391, 14;
-	add.s32 	%r86, %r392, %r313;
-	mov.u32 	%r2214, %r80;
+	cvt.u32.u64 	%r388, %rd105;
+	mul.lo.s32 	%r389, %r388, 3;
+	sub.s32 	%r390, %r83, %r389;
+	shl.b32 	%r391, %r390, 14;
+	add.s32 	%r85, %r391, %r312;
+	mov.u32 	%r2217, %r79;
 
 $L__BB2_31:
 	.pragma "nounroll";
-	add.s32 	%r395, %r2214, %r8;
-	min.u32 	%r396, %r395, %r77;
-	mad.lo.s32 	%r397, %r396, %r264, %r85;
-	shl.b32 	%r398, %r2214, 7;
-	add.s32 	%r399, %r86, %r398;
-	add.s32 	%r394, %r399, %r81;
-	mul.wide.u32 	%rd108, %r397, 2;
+	add.s32 	%r394, %r2217, %r8;
+	min.u32 	%r395, %r394, %r76;
+	mad.lo.s32 	%r396, %r395, %r263, %r84;
+	shl.b32 	%r397, %r2217, 7;
+	add.s32 	%r398, %r85, %r397;
+	add.s32 	%r393, %r398, %r80;
+	mul.wide.u32 	%rd108, %r396, 2;
 	add.s64 	%rd107, %rd37, %rd108;
 	// begin inline asm
-	cp.async.cg.shared.global [%r394], [%rd107], 16;
+	cp.async.cg.shared.global [%r393], [%rd107], 16;
 	// end inline asm
-	add.s32 	%r88, %r2214, %r79;
-	setp.gt.u32 	%p26, %r88, 127;
+	add.s32 	%r87, %r2217, %r78;
+	setp.gt.u32 	%p26, %r87, 127;
 	@%p26 bra 	$L__BB2_35;
 
-	add.s32 	%r401, %r88, %r8;
-	min.u32 	%r402, %r401, %r77;
-	mad.lo.s32 	%r403, %r402, %r264, %r85;
-	shl.b32 	%r404, %r88, 7;
-	add.s32 	%r405, %r86, %r404;
-	add.s32 	%r400, %r405, %r82;
-	mul.wide.u32 	%rd110, %r403, 2;
+	add.s32 	%r400, %r87, %r8;
+	min.u32 	%r401, %r400, %r76;
+	mad.lo.s32 	%r402, %r401, %r263, %r84;
+	shl.b32 	%r403, %r87, 7;
+	add.s32 	%r404, %r85, %r403;
+	add.s32 	%r399, %r404, %r81;
+	mul.wide.u32 	%rd110, %r402, 2;
 	add.s64 	%rd109, %rd37, %rd110;
 	// begin inline asm
-	cp.async.cg.shared.global [%r400], [%rd109], 16;
+	cp.async.cg.shared.global [%r399], [%rd109], 16;
 	// end inline asm
-	add.s32 	%r89, %r88, %r79;
-	setp.gt.u32 	%p27, %r89, 127;
+	add.s32 	%r88, %r87, %r78;
+	setp.gt.u32 	%p27, %r88, 127;
 	@%p27 bra 	$L__BB2_35;
 
-	add.s32 	%r407, %r89, %r8;
-	min.u32 	%r408, %r407, %r77;
-	mad.lo.s32 	%r409, %r408, %r264, %r85;
-	shl.b32 	%r410, %r89, 7;
-	add.s32 	%r411, %r86, %r410;
-	add.s32 	%r406, %r411, %r81;
-	mul.wide.u32 	%rd112, %r409, 2;
+	add.s32 	%r406, %r88, %r8;
+	min.u32 	%r407, %r406, %r76;
+	mad.lo.s32 	%r408, %r407, %r263, %r84;
+	shl.b32 	%r409, %r88, 7;
+	add.s32 	%r410, %r85, %r409;
+	add.s32 	%r405, %r410, %r80;
+	mul.wide.u32 	%rd112, %r408, 2;
 	add.s64 	%rd111, %rd37, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r406], [%rd111], 16;
+	cp.async.cg.shared.global [%r405], [%rd111], 16;
 	// end inline asm
-	add.s32 	%r90, %r89, %r79;
-	setp.gt.u32 	%p28, %r90, 127;
+	add.s32 	%r89, %r88, %r78;
+	setp.gt.u32 	%p28, %r89, 127;
 	@%p28 bra 	$L__BB2_35;
 
-	add.s32 	%r413, %r90, %r8;
-	min.u32 	%r414, %r413, %r77;
-	mad.lo.s32 	%r415, %r414, %r264, %r85;
-	shl.b32 	%r416, %r90, 7;
-	add.s32 	%r417, %r86, %r416;
-	add.s32 	%r412, %r417, %r82;
-	mul.wide.u32 	%rd114, %r415, 2;
+	add.s32 	%r412, %r89, %r8;
+	min.u32 	%r413, %r412, %r76;
+	mad.lo.s32 	%r414, %r413, %r263, %r84;
+	shl.b32 	%r415, %r89, 7;
+	add.s32 	%r416, %r85, %r415;
+	add.s32 	%r411, %r416, %r81;
+	mul.wide.u32 	%rd114, %r414, 2;
 	add.s64 	%rd113, %rd37, %rd114;
 	// begin inline asm
-	cp.async.cg.shared.global [%r412], [%rd113], 16;
+	cp.async.cg.shared.global [%r411], [%rd113], 16;
 	// end inline asm
-	add.s32 	%r2214, %r90, %r79;
-	setp.lt.u32 	%p29, %r2214, 128;
+	add.s32 	%r2217, %r89, %r78;
+	setp.lt.u32 	%p29, %r2217, 128;
 	@%p29 bra 	$L__BB2_31;
 
 $L__BB2_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r2213, %r2213, 1;
-	setp.lt.u32 	%p30, %r2213, 2;
+	add.s32 	%r2216, %r2216, 1;
+	setp.lt.u32 	%p30, %r2216, 2;
 	@%p30 bra 	$L__BB2_29;
 
-	setp.ge.u32 	%p31, %r2215, %r49;
+	setp.ge.u32 	%p31, %r2218, %r49;
 	mov.f32 	%f1148, 0f00000000;
 	mov.f32 	%f1147, %f1148;
 	mov.f32 	%f1146, %f1148;
@@ -6842,155 +7314,156 @@ $L__BB2_38:
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r418, %r2215, 2;
-	setp.le.u32 	%p32, %r49, %r418;
-	and.b32  	%r419, %r418, 3;
-	setp.ne.s32 	%p33, %r419, 0;
+	add.s32 	%r417, %r2218, 2;
+	setp.le.u32 	%p32, %r49, %r417;
+	and.b32  	%r418, %r417, 3;
+	setp.ne.s32 	%p33, %r418, 0;
 	or.pred  	%p34, %p32, %p33;
 	@%p34 bra 	$L__BB2_47;
 
-	add.s32 	%r2200, %r2215, 2;
+	add.s32 	%r2201, %r2218, 2;
 	setp.eq.s32 	%p35, %r52, 3;
-	shr.u32 	%r427, %r2200, 2;
-	and.b32  	%r428, %r427, 1;
-	bfi.b32 	%r430, %r7, %r428, 1, 31;
-	mad.lo.s32 	%r431, %r427, -144, %r51;
-	min.s32 	%r432, %r431, 144;
-	mul.lo.s32 	%r433, %r427, 144;
-	add.s32 	%r436, %r433, %r53;
-	sub.s32 	%r437, %r432, %r53;
-	mad.lo.s32 	%r94, %r430, 5632, %r54;
-	add.s32 	%r442, %r433, %r56;
-	and.b32  	%r443, %r442, 31;
-	sub.s32 	%r444, %r436, %r443;
-	cvt.s64.s32 	%rd118, %r444;
-	add.s32 	%r95, %r437, %r443;
-	mad.lo.s32 	%r96, %r316, 176, %r94;
-	min.s32 	%r447, %r95, 16;
-	max.s32 	%r421, %r447, 0;
-	add.s64 	%rd115, %rd28, %rd118;
+	shr.u32 	%r426, %r2201, 2;
+	and.b32  	%r427, %r426, 1;
+	bfi.b32 	%r429, %r7, %r427, 1, 31;
+	mad.lo.s32 	%r430, %r426, -144, %r51;
+	min.s32 	%r431, %r430, 144;
+	mul.lo.s32 	%r432, %r426, 144;
+	add.s32 	%r435, %r432, %r53;
+	sub.s32 	%r436, %r431, %r53;
+	mul.lo.s32 	%r93, %r429, 5632;
+	add.s32 	%r438, %r432, %r56;
+	and.b32  	%r439, %r438, 31;
+	sub.s32 	%r440, %r435, %r439;
+	cvt.s64.s32 	%rd117, %r440;
+	add.s32 	%r94, %r436, %r439;
+	add.s32 	%r446, %r54, %r93;
+	add.s32 	%r95, %r446, 49152;
+	min.s32 	%r447, %r94, 16;
+	max.s32 	%r420, %r447, 0;
+	add.s64 	%rd115, %rd28, %rd117;
 	// begin inline asm
-	cp.async.cg.shared.global [%r96], [%rd115], 16, %r421;
+	cp.async.cg.shared.global [%r95], [%rd115], 16, %r420;
 	// end inline asm
-	add.s32 	%r448, %r95, -64;
+	add.s32 	%r448, %r94, -64;
 	min.s32 	%r449, %r448, 16;
-	max.s32 	%r423, %r449, 0;
-	add.s32 	%r422, %r96, 64;
+	max.s32 	%r422, %r449, 0;
+	add.s32 	%r421, %r446, 49216;
 	add.s64 	%rd116, %rd115, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r422], [%rd116], 16, %r423;
+	cp.async.cg.shared.global [%r421], [%rd116], 16, %r422;
 	// end inline asm
 	@%p35 bra 	$L__BB2_41;
 
-	add.s32 	%r452, %r95, -128;
+	add.s32 	%r452, %r94, -128;
 	min.s32 	%r453, %r452, 16;
 	max.s32 	%r451, %r453, 0;
 	add.s64 	%rd120, %rd115, 128;
-	add.s32 	%r450, %r96, 128;
+	add.s32 	%r450, %r95, 128;
 	// begin inline asm
 	cp.async.cg.shared.global [%r450], [%rd120], 16, %r451;
 	// end inline asm
 
 $L__BB2_41:
-	add.s32 	%r464, %r433, %r58;
+	add.s32 	%r464, %r432, %r57;
 	and.b32  	%r465, %r464, 31;
-	sub.s32 	%r469, %r436, %r465;
+	sub.s32 	%r469, %r435, %r465;
 	cvt.s64.s32 	%rd123, %r469;
-	add.s32 	%r97, %r437, %r465;
-	add.s32 	%r98, %r96, 1408;
-	min.s32 	%r476, %r97, 16;
-	max.s32 	%r455, %r476, 0;
+	add.s32 	%r96, %r436, %r465;
+	add.s32 	%r475, %r313, 1408;
+	mad.lo.s32 	%r478, %r11, 176, %r475;
+	add.s32 	%r479, %r478, %r93;
+	add.s32 	%r97, %r479, 49152;
+	min.s32 	%r480, %r96, 16;
+	max.s32 	%r455, %r480, 0;
 	add.s64 	%rd121, %rd29, %rd123;
 	// begin inline asm
-	cp.async.cg.shared.global [%r98], [%rd121], 16, %r455;
+	cp.async.cg.shared.global [%r97], [%rd121], 16, %r455;
 	// end inline asm
-	add.s32 	%r477, %r97, -64;
-	min.s32 	%r478, %r477, 16;
-	max.s32 	%r457, %r478, 0;
-	add.s32 	%r456, %r96, 1472;
+	add.s32 	%r481, %r96, -64;
+	min.s32 	%r482, %r481, 16;
+	max.s32 	%r457, %r482, 0;
+	add.s32 	%r456, %r479, 49216;
 	add.s64 	%rd122, %rd121, 64;
 	// begin inline asm
 	cp.async.cg.shared.global [%r456], [%rd122], 16, %r457;
 	// end inline asm
 	@%p35 bra 	$L__BB2_43;
 
-	add.s32 	%r481, %r97, -128;
-	min.s32 	%r482, %r481, 16;
-	max.s32 	%r480, %r482, 0;
-	add.s64 	%rd125, %rd121, 128;
-	add.s32 	%r479, %r98, 128;
+	add.s32 	%r485, %r96, -128;
+	min.s32 	%r486, %r485, 16;
+	max.s32 	%r484, %r486, 0;
+	add.s64 	%rd126, %rd121, 128;
+	add.s32 	%r483, %r97, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r479], [%rd125], 16, %r480;
+	cp.async.cg.shared.global [%r483], [%rd126], 16, %r484;
 	// end inline asm
 
 $L__BB2_43:
-	add.s32 	%r2197, %r2215, 2;
-	shr.u32 	%r2196, %r2197, 2;
-	and.b32  	%r2195, %r2196, 1;
-	bfi.b32 	%r2194, %r7, %r2195, 1, 31;
-	mad.lo.s32 	%r2193, %r2194, 5632, %r54;
-	add.s32 	%r493, %r433, %r59;
-	and.b32  	%r494, %r493, 31;
-	sub.s32 	%r498, %r436, %r494;
-	cvt.s64.s32 	%rd128, %r498;
-	add.s32 	%r99, %r437, %r494;
-	add.s32 	%r100, %r2193, 2816;
-	mad.lo.s32 	%r101, %r316, 176, %r100;
-	min.s32 	%r504, %r99, 16;
-	max.s32 	%r484, %r504, 0;
-	add.s64 	%rd126, %rd30, %rd128;
+	add.s32 	%r497, %r432, %r58;
+	and.b32  	%r498, %r497, 31;
+	sub.s32 	%r502, %r435, %r498;
+	cvt.s64.s32 	%rd129, %r502;
+	add.s32 	%r98, %r436, %r498;
+	add.s32 	%r99, %r93, 51968;
+	add.s32 	%r487, %r54, %r99;
+	min.s32 	%r511, %r98, 16;
+	max.s32 	%r488, %r511, 0;
+	add.s64 	%rd127, %rd30, %rd129;
 	// begin inline asm
-	cp.async.cg.shared.global [%r101], [%rd126], 16, %r484;
+	cp.async.cg.shared.global [%r487], [%rd127], 16, %r488;
 	// end inline asm
-	add.s32 	%r505, %r99, -64;
-	min.s32 	%r506, %r505, 16;
-	max.s32 	%r486, %r506, 0;
-	add.s32 	%r485, %r101, 64;
-	add.s64 	%rd127, %rd126, 64;
+	add.s32 	%r512, %r98, -64;
+	min.s32 	%r513, %r512, 16;
+	max.s32 	%r490, %r513, 0;
+	add.s32 	%r489, %r487, 64;
+	add.s64 	%rd128, %rd127, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r485], [%rd127], 16, %r486;
+	cp.async.cg.shared.global [%r489], [%rd128], 16, %r490;
 	// end inline asm
 	@%p35 bra 	$L__BB2_45;
 
-	add.s32 	%r509, %r99, -128;
-	min.s32 	%r510, %r509, 16;
-	max.s32 	%r508, %r510, 0;
-	add.s64 	%rd130, %rd126, 128;
-	add.s32 	%r507, %r101, 128;
+	add.s32 	%r516, %r98, -128;
+	min.s32 	%r517, %r516, 16;
+	max.s32 	%r515, %r517, 0;
+	add.s64 	%rd132, %rd127, 128;
+	add.s32 	%r514, %r487, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r507], [%rd130], 16, %r508;
+	cp.async.cg.shared.global [%r514], [%rd132], 16, %r515;
 	// end inline asm
 
 $L__BB2_45:
-	add.s32 	%r521, %r433, %r60;
-	and.b32  	%r522, %r521, 31;
-	sub.s32 	%r526, %r436, %r522;
-	cvt.s64.s32 	%rd133, %r526;
-	add.s32 	%r102, %r437, %r522;
-	add.s32 	%r103, %r101, 1408;
-	min.s32 	%r533, %r102, 16;
-	max.s32 	%r512, %r533, 0;
-	add.s64 	%rd131, %rd31, %rd133;
+	add.s32 	%r2204, %r313, 1408;
+	mad.lo.s32 	%r2203, %r11, 176, %r2204;
+	add.s32 	%r528, %r432, %r59;
+	and.b32  	%r529, %r528, 31;
+	sub.s32 	%r533, %r435, %r529;
+	cvt.s64.s32 	%rd135, %r533;
+	add.s32 	%r101, %r436, %r529;
+	add.s32 	%r518, %r2203, %r99;
+	min.s32 	%r543, %r101, 16;
+	max.s32 	%r519, %r543, 0;
+	add.s64 	%rd133, %rd31, %rd135;
 	// begin inline asm
-	cp.async.cg.shared.global [%r103], [%rd131], 16, %r512;
+	cp.async.cg.shared.global [%r518], [%rd133], 16, %r519;
 	// end inline asm
-	add.s32 	%r534, %r102, -64;
-	min.s32 	%r535, %r534, 16;
-	max.s32 	%r514, %r535, 0;
-	add.s32 	%r513, %r101, 1472;
-	add.s64 	%rd132, %rd131, 64;
+	add.s32 	%r544, %r101, -64;
+	min.s32 	%r545, %r544, 16;
+	max.s32 	%r521, %r545, 0;
+	add.s32 	%r520, %r518, 64;
+	add.s64 	%rd134, %rd133, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r513], [%rd132], 16, %r514;
+	cp.async.cg.shared.global [%r520], [%rd134], 16, %r521;
 	// end inline asm
 	@%p35 bra 	$L__BB2_47;
 
-	add.s32 	%r538, %r102, -128;
-	min.s32 	%r539, %r538, 16;
-	max.s32 	%r537, %r539, 0;
-	add.s64 	%rd135, %rd131, 128;
-	add.s32 	%r536, %r103, 128;
+	add.s32 	%r548, %r101, -128;
+	min.s32 	%r549, %r548, 16;
+	max.s32 	%r547, %r549, 0;
+	add.s64 	%rd138, %rd133, 128;
+	add.s32 	%r546, %r518, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r536], [%rd135], 16, %r537;
+	cp.async.cg.shared.global [%r546], [%rd138], 16, %r547;
 	// end inline asm
 
 $L__BB2_47:
@@ -6998,1215 +7471,1214 @@ $L__BB2_47:
 	or.pred  	%p41, %p32, %p187;
 	@%p41 bra 	$L__BB2_53;
 
-	add.s32 	%r2201, %r2215, 2;
-	shl.b32 	%r542, %r2201, 6;
-	or.b32  	%r105, %r542, %r78;
-	mul.wide.u32 	%rd136, %r2201, -1431655765;
-	shr.u64 	%rd137, %rd136, 33;
-	cvt.u32.u64 	%r546, %rd137;
-	mul.lo.s32 	%r547, %r546, 3;
-	sub.s32 	%r548, %r2201, %r547;
-	shl.b32 	%r549, %r548, 14;
-	add.s32 	%r106, %r549, %r313;
-	shr.u32 	%r2216, %r6, 3;
+	add.s32 	%r2202, %r2218, 2;
+	shl.b32 	%r552, %r2202, 6;
+	or.b32  	%r104, %r552, %r77;
+	mul.wide.u32 	%rd139, %r2202, -1431655765;
+	shr.u64 	%rd140, %rd139, 33;
+	cvt.u32.u64 	%r556, %rd140;
+	mul.lo.s32 	%r557, %r556, 3;
+	sub.s32 	%r558, %r2202, %r557;
+	shl.b32 	%r559, %r558, 14;
+	add.s32 	%r105, %r559, %r312;
+	shr.u32 	%r2219, %r6, 3;
 
 $L__BB2_49:
 	.pragma "nounroll";
-	add.s32 	%r552, %r2216, %r8;
-	min.u32 	%r553, %r552, %r77;
-	mad.lo.s32 	%r554, %r553, %r264, %r105;
-	shl.b32 	%r555, %r2216, 7;
-	add.s32 	%r556, %r106, %r555;
-	add.s32 	%r551, %r556, %r81;
-	mul.wide.u32 	%rd140, %r554, 2;
-	add.s64 	%rd139, %rd37, %rd140;
+	add.s32 	%r562, %r2219, %r8;
+	min.u32 	%r563, %r562, %r76;
+	mad.lo.s32 	%r564, %r563, %r263, %r104;
+	shl.b32 	%r565, %r2219, 7;
+	add.s32 	%r566, %r105, %r565;
+	add.s32 	%r561, %r566, %r80;
+	mul.wide.u32 	%rd143, %r564, 2;
+	add.s64 	%rd142, %rd37, %rd143;
 	// begin inline asm
-	cp.async.cg.shared.global [%r551], [%rd139], 16;
+	cp.async.cg.shared.global [%r561], [%rd142], 16;
 	// end inline asm
-	add.s32 	%r109, %r2216, %r79;
-	setp.gt.u32 	%p42, %r109, 127;
+	add.s32 	%r108, %r2219, %r78;
+	setp.gt.u32 	%p42, %r108, 127;
 	@%p42 bra 	$L__BB2_53;
 
-	add.s32 	%r558, %r109, %r8;
-	min.u32 	%r559, %r558, %r77;
-	mad.lo.s32 	%r560, %r559, %r264, %r105;
-	shl.b32 	%r561, %r109, 7;
-	add.s32 	%r562, %r106, %r561;
-	add.s32 	%r557, %r562, %r82;
-	mul.wide.u32 	%rd142, %r560, 2;
-	add.s64 	%rd141, %rd37, %rd142;
+	add.s32 	%r568, %r108, %r8;
+	min.u32 	%r569, %r568, %r76;
+	mad.lo.s32 	%r570, %r569, %r263, %r104;
+	shl.b32 	%r571, %r108, 7;
+	add.s32 	%r572, %r105, %r571;
+	add.s32 	%r567, %r572, %r81;
+	mul.wide.u32 	%rd145, %r570, 2;
+	add.s64 	%rd144, %rd37, %rd145;
 	// begin inline asm
-	cp.async.cg.shared.global [%r557], [%rd141], 16;
+	cp.async.cg.shared.global [%r567], [%rd144], 16;
 	// end inline asm
-	add.s32 	%r110, %r109, %r79;
-	setp.gt.u32 	%p43, %r110, 127;
+	add.s32 	%r109, %r108, %r78;
+	setp.gt.u32 	%p43, %r109, 127;
 	@%p43 bra 	$L__BB2_53;
 
-	add.s32 	%r564, %r110, %r8;
-	min.u32 	%r565, %r564, %r77;
-	mad.lo.s32 	%r566, %r565, %r264, %r105;
-	shl.b32 	%r567, %r110, 7;
-	add.s32 	%r568, %r106, %r567;
-	add.s32 	%r563, %r568, %r81;
-	mul.wide.u32 	%rd144, %r566, 2;
-	add.s64 	%rd143, %rd37, %rd144;
+	add.s32 	%r574, %r109, %r8;
+	min.u32 	%r575, %r574, %r76;
+	mad.lo.s32 	%r576, %r575, %r263, %r104;
+	shl.b32 	%r577, %r109, 7;
+	add.s32 	%r578, %r105, %r577;
+	add.s32 	%r573, %r578, %r80;
+	mul.wide.u32 	%rd147, %r576, 2;
+	add.s64 	%rd146, %rd37, %rd147;
 	// begin inline asm
-	cp.async.cg.shared.global [%r563], [%rd143], 16;
+	cp.async.cg.shared.global [%r573], [%rd146], 16;
 	// end inline asm
-	add.s32 	%r111, %r110, %r79;
-	setp.gt.u32 	%p44, %r111, 127;
+	add.s32 	%r110, %r109, %r78;
+	setp.gt.u32 	%p44, %r110, 127;
 	@%p44 bra 	$L__BB2_53;
 
-	add.s32 	%r570, %r111, %r8;
-	min.u32 	%r571, %r570, %r77;
-	mad.lo.s32 	%r572, %r571, %r264, %r105;
-	shl.b32 	%r573, %r111, 7;
-	add.s32 	%r574, %r106, %r573;
-	add.s32 	%r569, %r574, %r82;
-	mul.wide.u32 	%rd146, %r572, 2;
-	add.s64 	%rd145, %rd37, %rd146;
+	add.s32 	%r580, %r110, %r8;
+	min.u32 	%r581, %r580, %r76;
+	mad.lo.s32 	%r582, %r581, %r263, %r104;
+	shl.b32 	%r583, %r110, 7;
+	add.s32 	%r584, %r105, %r583;
+	add.s32 	%r579, %r584, %r81;
+	mul.wide.u32 	%rd149, %r582, 2;
+	add.s64 	%rd148, %rd37, %rd149;
 	// begin inline asm
-	cp.async.cg.shared.global [%r569], [%rd145], 16;
+	cp.async.cg.shared.global [%r579], [%rd148], 16;
 	// end inline asm
-	add.s32 	%r2216, %r111, %r79;
-	setp.lt.u32 	%p45, %r2216, 128;
+	add.s32 	%r2219, %r110, %r78;
+	setp.lt.u32 	%p45, %r2219, 128;
 	@%p45 bra 	$L__BB2_49;
 
 $L__BB2_53:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r1687, %r2215, 2;
-	and.b32  	%r1688, %r1687, 1;
-	bfi.b32 	%r1690, %r7, %r1688, 1, 31;
-	mul.lo.s32 	%r1691, %r1687, 144;
-	and.b32  	%r1692, %r2215, 3;
-	mul.lo.s32 	%r1693, %r1690, 5632;
-	add.s32 	%r1694, %r1693, 49152;
-	mul.lo.s32 	%r1697, %r11, 176;
-	add.s32 	%r1698, %r1694, %r1697;
-	add.s32 	%r1700, %r1691, %r56;
-	and.b32  	%r1701, %r1700, 31;
-	add.s32 	%r1702, %r1698, %r1701;
-	and.b32  	%r1704, %r380, 8;
-	or.b32  	%r1705, %r1704, 2;
-	add.s32 	%r1706, %r1705, %r1702;
-	and.b32  	%r1707, %r1706, -4;
-	cvt.u64.u32 	%rd147, %r1707;
-	add.s64 	%rd149, %rd87, %rd147;
-	mul.lo.s32 	%r1708, %r1692, 36;
-	cvt.u64.u32 	%rd150, %r1708;
-	add.s64 	%rd151, %rd149, %rd150;
-	ld.shared.u32 	%r576, [%rd151];
-	ld.shared.u32 	%r577, [%rd151+4];
-	shl.b32 	%r582, %r1706, 3;
+	shr.u32 	%r1697, %r2218, 2;
+	and.b32  	%r1698, %r1697, 1;
+	bfi.b32 	%r1700, %r7, %r1698, 1, 31;
+	mul.lo.s32 	%r1701, %r1697, 144;
+	and.b32  	%r1702, %r2218, 3;
+	mul.lo.s32 	%r1703, %r1700, 5632;
+	mad.lo.s32 	%r1706, %r11, 176, %r1703;
+	add.s32 	%r1707, %r1706, 49152;
+	add.s32 	%r1709, %r1701, %r56;
+	and.b32  	%r1710, %r1709, 31;
+	add.s32 	%r1711, %r1710, %r1707;
+	and.b32  	%r1713, %r379, 8;
+	or.b32  	%r1714, %r1713, 2;
+	add.s32 	%r1715, %r1714, %r1711;
+	and.b32  	%r1716, %r1715, -4;
+	cvt.u64.u32 	%rd150, %r1716;
+	add.s64 	%rd152, %rd87, %rd150;
+	mul.lo.s32 	%r1717, %r1702, 36;
+	cvt.u64.u32 	%rd153, %r1717;
+	add.s64 	%rd154, %rd152, %rd153;
+	ld.shared.u32 	%r586, [%rd154];
+	ld.shared.u32 	%r587, [%rd154+4];
+	shl.b32 	%r592, %r1715, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r575, %r576, %r577, %r582;
+	shf.r.wrap.b32 %r585, %r586, %r587, %r592;
 	// end inline asm
-	ld.shared.u32 	%r580, [%rd151+4];
-	ld.shared.u32 	%r581, [%rd151+8];
+	ld.shared.u32 	%r590, [%rd154+4];
+	ld.shared.u32 	%r591, [%rd154+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r579, %r580, %r581, %r582;
+	shf.r.wrap.b32 %r589, %r590, %r591, %r592;
 	// end inline asm
-	shl.b32 	%r1709, %r6, 1;
-	and.b32  	%r586, %r1709, 4;
+	shl.b32 	%r1718, %r6, 1;
+	and.b32  	%r596, %r1718, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r583, %r575, %r575, %r586;
+	shf.r.wrap.b32 %r593, %r585, %r585, %r596;
 	// end inline asm
-	and.b32  	%r1710, %r583, 252645135;
+	and.b32  	%r1719, %r593, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r587, %r579, %r579, %r586;
+	shf.r.wrap.b32 %r597, %r589, %r589, %r596;
 	// end inline asm
-	and.b32  	%r1711, %r587, 252645135;
-	shr.u32 	%r1712, %r1710, 4;
-	or.b32  	%r1713, %r1712, %r1710;
-	mov.u32 	%r1714, 17440;
-	mov.u32 	%r1715, 0;
-	prmt.b32 	%r1716, %r1713, %r1715, %r1714;
-	and.b32  	%r1717, %r1716, 30583;
-	mov.u32 	%r1718, 1986682191;
-	mov.u32 	%r1719, 1059919873;
-	prmt.b32 	%r1720, %r1719, %r1718, %r1717;
-	mov.u32 	%r1721, -237386315;
-	mov.u32 	%r1722, -1499886207;
-	prmt.b32 	%r1723, %r1722, %r1721, %r1717;
-	and.b32  	%r1724, %r1716, 34952;
-	shr.u32 	%r1725, %r1724, 1;
-	or.b32  	%r1726, %r1725, 12816;
-	prmt.b32 	%r1727, %r1720, %r1723, %r1726;
-	shr.u32 	%r1728, %r1711, 4;
-	or.b32  	%r1729, %r1728, %r1711;
-	prmt.b32 	%r1730, %r1729, %r1715, %r1714;
-	and.b32  	%r1731, %r1730, 30583;
-	prmt.b32 	%r1732, %r1719, %r1718, %r1731;
-	prmt.b32 	%r1733, %r1722, %r1721, %r1731;
-	and.b32  	%r1734, %r1730, 34952;
-	shr.u32 	%r1735, %r1734, 1;
-	or.b32  	%r1736, %r1735, 12816;
-	prmt.b32 	%r1737, %r1732, %r1733, %r1736;
-	add.s32 	%r1738, %r1702, %r1708;
-	cvt.u64.u32 	%rd152, %r1738;
-	add.s64 	%rd153, %rd87, %rd152;
-	ld.shared.u16 	%r593, [%rd153];
+	and.b32  	%r1720, %r597, 252645135;
+	shr.u32 	%r1721, %r1719, 4;
+	or.b32  	%r1722, %r1721, %r1719;
+	mov.u32 	%r1723, 17440;
+	mov.u32 	%r1724, 0;
+	prmt.b32 	%r1725, %r1722, %r1724, %r1723;
+	and.b32  	%r1726, %r1725, 30583;
+	mov.u32 	%r1727, 1986682191;
+	mov.u32 	%r1728, 1059919873;
+	prmt.b32 	%r1729, %r1728, %r1727, %r1726;
+	mov.u32 	%r1730, -237386315;
+	mov.u32 	%r1731, -1499886207;
+	prmt.b32 	%r1732, %r1731, %r1730, %r1726;
+	and.b32  	%r1733, %r1725, 34952;
+	shr.u32 	%r1734, %r1733, 1;
+	or.b32  	%r1735, %r1734, 12816;
+	prmt.b32 	%r1736, %r1729, %r1732, %r1735;
+	shr.u32 	%r1737, %r1720, 4;
+	or.b32  	%r1738, %r1737, %r1720;
+	prmt.b32 	%r1739, %r1738, %r1724, %r1723;
+	and.b32  	%r1740, %r1739, 30583;
+	prmt.b32 	%r1741, %r1728, %r1727, %r1740;
+	prmt.b32 	%r1742, %r1731, %r1730, %r1740;
+	and.b32  	%r1743, %r1739, 34952;
+	shr.u32 	%r1744, %r1743, 1;
+	or.b32  	%r1745, %r1744, 12816;
+	prmt.b32 	%r1746, %r1741, %r1742, %r1745;
+	add.s32 	%r1747, %r1711, %r1717;
+	cvt.u64.u32 	%rd155, %r1747;
+	add.s64 	%rd156, %rd87, %rd155;
+	ld.shared.u16 	%r603, [%rd156];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r593; mov.b32 %r591, {a, a}; mov.b32 %r592, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r603; mov.b32 %r601, {a, a}; mov.b32 %r602, {b, b};}
 	// end inline asm
-	mov.u32 	%r1739, 16704;
-	mov.u32 	%r1740, 1684300900;
-	prmt.b32 	%r595, %r1727, %r1740, %r1739;
-	mov.u32 	%r1299, 1686135936;
+	mov.u32 	%r1748, 16704;
+	mov.u32 	%r1749, 1684300900;
+	prmt.b32 	%r605, %r1736, %r1749, %r1748;
+	mov.u32 	%r1309, 1686135936;
 	// begin inline asm
-	sub.rn.f16x2 %r594, %r595, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r597, %r594, %r591;
-	// end inline asm
-	mov.u32 	%r1741, 17218;
-	prmt.b32 	%r601, %r1727, %r1740, %r1741;
-	// begin inline asm
-	sub.rn.f16x2 %r600, %r601, %r1299;
+	sub.rn.f16x2 %r604, %r605, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r603, %r600, %r591;
+	mul.rn.f16x2 %r607, %r604, %r601;
 	// end inline asm
-	prmt.b32 	%r607, %r1737, %r1740, %r1739;
+	mov.u32 	%r1750, 17218;
+	prmt.b32 	%r611, %r1736, %r1749, %r1750;
 	// begin inline asm
-	sub.rn.f16x2 %r606, %r607, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r609, %r606, %r591;
-	// end inline asm
-	prmt.b32 	%r613, %r1737, %r1740, %r1741;
-	// begin inline asm
-	sub.rn.f16x2 %r612, %r613, %r1299;
+	sub.rn.f16x2 %r610, %r611, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r615, %r612, %r591;
+	mul.rn.f16x2 %r613, %r610, %r601;
 	// end inline asm
-	add.s32 	%r1742, %r1697, 1408;
-	add.s32 	%r1743, %r1742, %r1694;
-	add.s32 	%r1745, %r1691, %r58;
-	and.b32  	%r1746, %r1745, 31;
-	add.s32 	%r1747, %r1743, %r1746;
-	add.s32 	%r1748, %r1705, %r1747;
-	and.b32  	%r1749, %r1748, -4;
-	cvt.u64.u32 	%rd154, %r1749;
-	add.s64 	%rd155, %rd87, %rd154;
-	add.s64 	%rd156, %rd155, %rd150;
-	ld.shared.u32 	%r619, [%rd156];
-	ld.shared.u32 	%r620, [%rd156+4];
-	shl.b32 	%r625, %r1748, 3;
+	prmt.b32 	%r617, %r1746, %r1749, %r1748;
 	// begin inline asm
-	shf.r.wrap.b32 %r618, %r619, %r620, %r625;
-	// end inline asm
-	ld.shared.u32 	%r623, [%rd156+4];
-	ld.shared.u32 	%r624, [%rd156+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r622, %r623, %r624, %r625;
+	sub.rn.f16x2 %r616, %r617, %r1309;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r626, %r618, %r618, %r586;
+	mul.rn.f16x2 %r619, %r616, %r601;
 	// end inline asm
-	and.b32  	%r1750, %r626, 252645135;
+	prmt.b32 	%r623, %r1746, %r1749, %r1750;
 	// begin inline asm
-	shf.r.wrap.b32 %r630, %r622, %r622, %r586;
+	sub.rn.f16x2 %r622, %r623, %r1309;
 	// end inline asm
-	and.b32  	%r1751, %r630, 252645135;
-	shr.u32 	%r1752, %r1750, 4;
-	or.b32  	%r1753, %r1752, %r1750;
-	prmt.b32 	%r1754, %r1753, %r1715, %r1714;
-	and.b32  	%r1755, %r1754, 30583;
-	prmt.b32 	%r1756, %r1719, %r1718, %r1755;
-	prmt.b32 	%r1757, %r1722, %r1721, %r1755;
-	and.b32  	%r1758, %r1754, 34952;
-	shr.u32 	%r1759, %r1758, 1;
-	or.b32  	%r1760, %r1759, 12816;
-	prmt.b32 	%r1761, %r1756, %r1757, %r1760;
-	shr.u32 	%r1762, %r1751, 4;
-	or.b32  	%r1763, %r1762, %r1751;
-	prmt.b32 	%r1764, %r1763, %r1715, %r1714;
-	and.b32  	%r1765, %r1764, 30583;
-	prmt.b32 	%r1766, %r1719, %r1718, %r1765;
-	prmt.b32 	%r1767, %r1722, %r1721, %r1765;
-	and.b32  	%r1768, %r1764, 34952;
-	shr.u32 	%r1769, %r1768, 1;
-	or.b32  	%r1770, %r1769, 12816;
-	prmt.b32 	%r1771, %r1766, %r1767, %r1770;
-	add.s32 	%r1772, %r1747, %r1708;
-	cvt.u64.u32 	%rd157, %r1772;
+	// begin inline asm
+	mul.rn.f16x2 %r625, %r622, %r601;
+	// end inline asm
+	add.s32 	%r1752, %r1701, %r57;
+	and.b32  	%r1753, %r1752, 31;
+	add.s32 	%r1754, %r1707, %r1753;
+	add.s32 	%r1755, %r1754, 1408;
+	add.s32 	%r1756, %r1714, %r1755;
+	and.b32  	%r1757, %r1756, -4;
+	cvt.u64.u32 	%rd157, %r1757;
 	add.s64 	%rd158, %rd87, %rd157;
-	ld.shared.u16 	%r636, [%rd158];
+	add.s64 	%rd159, %rd158, %rd153;
+	ld.shared.u32 	%r629, [%rd159];
+	ld.shared.u32 	%r630, [%rd159+4];
+	shl.b32 	%r635, %r1756, 3;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r636; mov.b32 %r634, {a, a}; mov.b32 %r635, {b, b};}
+	shf.r.wrap.b32 %r628, %r629, %r630, %r635;
 	// end inline asm
-	prmt.b32 	%r638, %r1761, %r1740, %r1739;
+	ld.shared.u32 	%r633, [%rd159+4];
+	ld.shared.u32 	%r634, [%rd159+8];
 	// begin inline asm
-	sub.rn.f16x2 %r637, %r638, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r640, %r637, %r634;
-	// end inline asm
-	prmt.b32 	%r644, %r1761, %r1740, %r1741;
-	// begin inline asm
-	sub.rn.f16x2 %r643, %r644, %r1299;
+	shf.r.wrap.b32 %r632, %r633, %r634, %r635;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r646, %r643, %r634;
+	shf.r.wrap.b32 %r636, %r628, %r628, %r596;
 	// end inline asm
-	prmt.b32 	%r650, %r1771, %r1740, %r1739;
+	and.b32  	%r1758, %r636, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r649, %r650, %r1299;
+	shf.r.wrap.b32 %r640, %r632, %r632, %r596;
+	// end inline asm
+	and.b32  	%r1759, %r640, 252645135;
+	shr.u32 	%r1760, %r1758, 4;
+	or.b32  	%r1761, %r1760, %r1758;
+	prmt.b32 	%r1762, %r1761, %r1724, %r1723;
+	and.b32  	%r1763, %r1762, 30583;
+	prmt.b32 	%r1764, %r1728, %r1727, %r1763;
+	prmt.b32 	%r1765, %r1731, %r1730, %r1763;
+	and.b32  	%r1766, %r1762, 34952;
+	shr.u32 	%r1767, %r1766, 1;
+	or.b32  	%r1768, %r1767, 12816;
+	prmt.b32 	%r1769, %r1764, %r1765, %r1768;
+	shr.u32 	%r1770, %r1759, 4;
+	or.b32  	%r1771, %r1770, %r1759;
+	prmt.b32 	%r1772, %r1771, %r1724, %r1723;
+	and.b32  	%r1773, %r1772, 30583;
+	prmt.b32 	%r1774, %r1728, %r1727, %r1773;
+	prmt.b32 	%r1775, %r1731, %r1730, %r1773;
+	and.b32  	%r1776, %r1772, 34952;
+	shr.u32 	%r1777, %r1776, 1;
+	or.b32  	%r1778, %r1777, 12816;
+	prmt.b32 	%r1779, %r1774, %r1775, %r1778;
+	add.s32 	%r1780, %r1755, %r1717;
+	cvt.u64.u32 	%rd160, %r1780;
+	add.s64 	%rd161, %rd87, %rd160;
+	ld.shared.u16 	%r646, [%rd161];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r646; mov.b32 %r644, {a, a}; mov.b32 %r645, {b, b};}
+	// end inline asm
+	prmt.b32 	%r648, %r1769, %r1749, %r1748;
+	// begin inline asm
+	sub.rn.f16x2 %r647, %r648, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r652, %r649, %r634;
+	mul.rn.f16x2 %r650, %r647, %r644;
 	// end inline asm
-	prmt.b32 	%r656, %r1771, %r1740, %r1741;
+	prmt.b32 	%r654, %r1769, %r1749, %r1750;
 	// begin inline asm
-	sub.rn.f16x2 %r655, %r656, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r658, %r655, %r634;
-	// end inline asm
-	add.s32 	%r1773, %r1693, 51968;
-	add.s32 	%r1774, %r1773, %r1697;
-	add.s32 	%r1776, %r1691, %r59;
-	and.b32  	%r1777, %r1776, 31;
-	add.s32 	%r1778, %r1774, %r1777;
-	add.s32 	%r1779, %r1705, %r1778;
-	and.b32  	%r1780, %r1779, -4;
-	cvt.u64.u32 	%rd159, %r1780;
-	add.s64 	%rd160, %rd87, %rd159;
-	add.s64 	%rd161, %rd160, %rd150;
-	ld.shared.u32 	%r662, [%rd161];
-	ld.shared.u32 	%r663, [%rd161+4];
-	shl.b32 	%r668, %r1779, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r661, %r662, %r663, %r668;
-	// end inline asm
-	ld.shared.u32 	%r666, [%rd161+4];
-	ld.shared.u32 	%r667, [%rd161+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r665, %r666, %r667, %r668;
+	sub.rn.f16x2 %r653, %r654, %r1309;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r669, %r661, %r661, %r586;
+	mul.rn.f16x2 %r656, %r653, %r644;
 	// end inline asm
-	and.b32  	%r1781, %r669, 252645135;
+	prmt.b32 	%r660, %r1779, %r1749, %r1748;
 	// begin inline asm
-	shf.r.wrap.b32 %r673, %r665, %r665, %r586;
+	sub.rn.f16x2 %r659, %r660, %r1309;
 	// end inline asm
-	and.b32  	%r1782, %r673, 252645135;
-	shr.u32 	%r1783, %r1781, 4;
-	or.b32  	%r1784, %r1783, %r1781;
-	prmt.b32 	%r1785, %r1784, %r1715, %r1714;
-	and.b32  	%r1786, %r1785, 30583;
-	prmt.b32 	%r1787, %r1719, %r1718, %r1786;
-	prmt.b32 	%r1788, %r1722, %r1721, %r1786;
-	and.b32  	%r1789, %r1785, 34952;
-	shr.u32 	%r1790, %r1789, 1;
-	or.b32  	%r1791, %r1790, 12816;
-	prmt.b32 	%r1792, %r1787, %r1788, %r1791;
-	shr.u32 	%r1793, %r1782, 4;
-	or.b32  	%r1794, %r1793, %r1782;
-	prmt.b32 	%r1795, %r1794, %r1715, %r1714;
-	and.b32  	%r1796, %r1795, 30583;
-	prmt.b32 	%r1797, %r1719, %r1718, %r1796;
-	prmt.b32 	%r1798, %r1722, %r1721, %r1796;
-	and.b32  	%r1799, %r1795, 34952;
-	shr.u32 	%r1800, %r1799, 1;
-	or.b32  	%r1801, %r1800, 12816;
-	prmt.b32 	%r1802, %r1797, %r1798, %r1801;
-	add.s32 	%r1803, %r1778, %r1708;
-	cvt.u64.u32 	%rd162, %r1803;
+	// begin inline asm
+	mul.rn.f16x2 %r662, %r659, %r644;
+	// end inline asm
+	prmt.b32 	%r666, %r1779, %r1749, %r1750;
+	// begin inline asm
+	sub.rn.f16x2 %r665, %r666, %r1309;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r668, %r665, %r644;
+	// end inline asm
+	add.s32 	%r1781, %r1706, 51968;
+	add.s32 	%r1783, %r1701, %r58;
+	and.b32  	%r1784, %r1783, 31;
+	add.s32 	%r1785, %r1784, %r1781;
+	add.s32 	%r1786, %r1714, %r1785;
+	and.b32  	%r1787, %r1786, -4;
+	cvt.u64.u32 	%rd162, %r1787;
 	add.s64 	%rd163, %rd87, %rd162;
-	ld.shared.u16 	%r679, [%rd163];
+	add.s64 	%rd164, %rd163, %rd153;
+	ld.shared.u32 	%r672, [%rd164];
+	ld.shared.u32 	%r673, [%rd164+4];
+	shl.b32 	%r678, %r1786, 3;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r679; mov.b32 %r677, {a, a}; mov.b32 %r678, {b, b};}
+	shf.r.wrap.b32 %r671, %r672, %r673, %r678;
 	// end inline asm
-	prmt.b32 	%r681, %r1792, %r1740, %r1739;
+	ld.shared.u32 	%r676, [%rd164+4];
+	ld.shared.u32 	%r677, [%rd164+8];
 	// begin inline asm
-	sub.rn.f16x2 %r680, %r681, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r683, %r680, %r677;
-	// end inline asm
-	prmt.b32 	%r687, %r1792, %r1740, %r1741;
-	// begin inline asm
-	sub.rn.f16x2 %r686, %r687, %r1299;
+	shf.r.wrap.b32 %r675, %r676, %r677, %r678;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r689, %r686, %r677;
+	shf.r.wrap.b32 %r679, %r671, %r671, %r596;
 	// end inline asm
-	prmt.b32 	%r693, %r1802, %r1740, %r1739;
+	and.b32  	%r1788, %r679, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r692, %r693, %r1299;
+	shf.r.wrap.b32 %r683, %r675, %r675, %r596;
+	// end inline asm
+	and.b32  	%r1789, %r683, 252645135;
+	shr.u32 	%r1790, %r1788, 4;
+	or.b32  	%r1791, %r1790, %r1788;
+	prmt.b32 	%r1792, %r1791, %r1724, %r1723;
+	and.b32  	%r1793, %r1792, 30583;
+	prmt.b32 	%r1794, %r1728, %r1727, %r1793;
+	prmt.b32 	%r1795, %r1731, %r1730, %r1793;
+	and.b32  	%r1796, %r1792, 34952;
+	shr.u32 	%r1797, %r1796, 1;
+	or.b32  	%r1798, %r1797, 12816;
+	prmt.b32 	%r1799, %r1794, %r1795, %r1798;
+	shr.u32 	%r1800, %r1789, 4;
+	or.b32  	%r1801, %r1800, %r1789;
+	prmt.b32 	%r1802, %r1801, %r1724, %r1723;
+	and.b32  	%r1803, %r1802, 30583;
+	prmt.b32 	%r1804, %r1728, %r1727, %r1803;
+	prmt.b32 	%r1805, %r1731, %r1730, %r1803;
+	and.b32  	%r1806, %r1802, 34952;
+	shr.u32 	%r1807, %r1806, 1;
+	or.b32  	%r1808, %r1807, 12816;
+	prmt.b32 	%r1809, %r1804, %r1805, %r1808;
+	add.s32 	%r1810, %r1785, %r1717;
+	cvt.u64.u32 	%rd165, %r1810;
+	add.s64 	%rd166, %rd87, %rd165;
+	ld.shared.u16 	%r689, [%rd166];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r689; mov.b32 %r687, {a, a}; mov.b32 %r688, {b, b};}
+	// end inline asm
+	prmt.b32 	%r691, %r1799, %r1749, %r1748;
+	// begin inline asm
+	sub.rn.f16x2 %r690, %r691, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r695, %r692, %r677;
+	mul.rn.f16x2 %r693, %r690, %r687;
 	// end inline asm
-	prmt.b32 	%r699, %r1802, %r1740, %r1741;
+	prmt.b32 	%r697, %r1799, %r1749, %r1750;
 	// begin inline asm
-	sub.rn.f16x2 %r698, %r699, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r701, %r698, %r677;
-	// end inline asm
-	add.s32 	%r1804, %r1742, %r1773;
-	add.s32 	%r1806, %r1691, %r60;
-	and.b32  	%r1807, %r1806, 31;
-	add.s32 	%r1808, %r1804, %r1807;
-	add.s32 	%r1809, %r1705, %r1808;
-	and.b32  	%r1810, %r1809, -4;
-	cvt.u64.u32 	%rd164, %r1810;
-	add.s64 	%rd165, %rd87, %rd164;
-	add.s64 	%rd166, %rd165, %rd150;
-	ld.shared.u32 	%r705, [%rd166];
-	ld.shared.u32 	%r706, [%rd166+4];
-	shl.b32 	%r711, %r1809, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r704, %r705, %r706, %r711;
-	// end inline asm
-	ld.shared.u32 	%r709, [%rd166+4];
-	ld.shared.u32 	%r710, [%rd166+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r708, %r709, %r710, %r711;
+	sub.rn.f16x2 %r696, %r697, %r1309;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r712, %r704, %r704, %r586;
+	mul.rn.f16x2 %r699, %r696, %r687;
 	// end inline asm
-	and.b32  	%r1811, %r712, 252645135;
+	prmt.b32 	%r703, %r1809, %r1749, %r1748;
 	// begin inline asm
-	shf.r.wrap.b32 %r716, %r708, %r708, %r586;
+	sub.rn.f16x2 %r702, %r703, %r1309;
 	// end inline asm
-	and.b32  	%r1812, %r716, 252645135;
-	shr.u32 	%r1813, %r1811, 4;
-	or.b32  	%r1814, %r1813, %r1811;
-	prmt.b32 	%r1815, %r1814, %r1715, %r1714;
-	and.b32  	%r1816, %r1815, 30583;
-	prmt.b32 	%r1817, %r1719, %r1718, %r1816;
-	prmt.b32 	%r1818, %r1722, %r1721, %r1816;
-	and.b32  	%r1819, %r1815, 34952;
-	shr.u32 	%r1820, %r1819, 1;
-	or.b32  	%r1821, %r1820, 12816;
-	prmt.b32 	%r1822, %r1817, %r1818, %r1821;
-	shr.u32 	%r1823, %r1812, 4;
-	or.b32  	%r1824, %r1823, %r1812;
-	prmt.b32 	%r1825, %r1824, %r1715, %r1714;
-	and.b32  	%r1826, %r1825, 30583;
-	prmt.b32 	%r1827, %r1719, %r1718, %r1826;
-	prmt.b32 	%r1828, %r1722, %r1721, %r1826;
-	and.b32  	%r1829, %r1825, 34952;
-	shr.u32 	%r1830, %r1829, 1;
-	or.b32  	%r1831, %r1830, 12816;
-	prmt.b32 	%r1832, %r1827, %r1828, %r1831;
-	add.s32 	%r1833, %r1808, %r1708;
-	cvt.u64.u32 	%rd167, %r1833;
+	// begin inline asm
+	mul.rn.f16x2 %r705, %r702, %r687;
+	// end inline asm
+	prmt.b32 	%r709, %r1809, %r1749, %r1750;
+	// begin inline asm
+	sub.rn.f16x2 %r708, %r709, %r1309;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r711, %r708, %r687;
+	// end inline asm
+	add.s32 	%r1812, %r1701, %r59;
+	and.b32  	%r1813, %r1812, 31;
+	add.s32 	%r1814, %r1781, %r1813;
+	add.s32 	%r1815, %r1814, 1408;
+	add.s32 	%r1816, %r1714, %r1815;
+	and.b32  	%r1817, %r1816, -4;
+	cvt.u64.u32 	%rd167, %r1817;
 	add.s64 	%rd168, %rd87, %rd167;
-	ld.shared.u16 	%r722, [%rd168];
+	add.s64 	%rd169, %rd168, %rd153;
+	ld.shared.u32 	%r715, [%rd169];
+	ld.shared.u32 	%r716, [%rd169+4];
+	shl.b32 	%r721, %r1816, 3;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r722; mov.b32 %r720, {a, a}; mov.b32 %r721, {b, b};}
+	shf.r.wrap.b32 %r714, %r715, %r716, %r721;
 	// end inline asm
-	prmt.b32 	%r724, %r1822, %r1740, %r1739;
+	ld.shared.u32 	%r719, [%rd169+4];
+	ld.shared.u32 	%r720, [%rd169+8];
 	// begin inline asm
-	sub.rn.f16x2 %r723, %r724, %r1299;
+	shf.r.wrap.b32 %r718, %r719, %r720, %r721;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r726, %r723, %r720;
+	shf.r.wrap.b32 %r722, %r714, %r714, %r596;
 	// end inline asm
-	prmt.b32 	%r730, %r1822, %r1740, %r1741;
+	and.b32  	%r1818, %r722, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r729, %r730, %r1299;
+	shf.r.wrap.b32 %r726, %r718, %r718, %r596;
 	// end inline asm
+	and.b32  	%r1819, %r726, 252645135;
+	shr.u32 	%r1820, %r1818, 4;
+	or.b32  	%r1821, %r1820, %r1818;
+	prmt.b32 	%r1822, %r1821, %r1724, %r1723;
+	and.b32  	%r1823, %r1822, 30583;
+	prmt.b32 	%r1824, %r1728, %r1727, %r1823;
+	prmt.b32 	%r1825, %r1731, %r1730, %r1823;
+	and.b32  	%r1826, %r1822, 34952;
+	shr.u32 	%r1827, %r1826, 1;
+	or.b32  	%r1828, %r1827, 12816;
+	prmt.b32 	%r1829, %r1824, %r1825, %r1828;
+	shr.u32 	%r1830, %r1819, 4;
+	or.b32  	%r1831, %r1830, %r1819;
+	prmt.b32 	%r1832, %r1831, %r1724, %r1723;
+	and.b32  	%r1833, %r1832, 30583;
+	prmt.b32 	%r1834, %r1728, %r1727, %r1833;
+	prmt.b32 	%r1835, %r1731, %r1730, %r1833;
+	and.b32  	%r1836, %r1832, 34952;
+	shr.u32 	%r1837, %r1836, 1;
+	or.b32  	%r1838, %r1837, 12816;
+	prmt.b32 	%r1839, %r1834, %r1835, %r1838;
+	add.s32 	%r1840, %r1815, %r1717;
+	cvt.u64.u32 	%rd170, %r1840;
+	add.s64 	%rd171, %rd87, %rd170;
+	ld.shared.u16 	%r732, [%rd171];
 	// begin inline asm
-	mul.rn.f16x2 %r732, %r729, %r720;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r732; mov.b32 %r730, {a, a}; mov.b32 %r731, {b, b};}
 	// end inline asm
-	prmt.b32 	%r736, %r1832, %r1740, %r1739;
+	prmt.b32 	%r734, %r1829, %r1749, %r1748;
 	// begin inline asm
-	sub.rn.f16x2 %r735, %r736, %r1299;
+	sub.rn.f16x2 %r733, %r734, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r738, %r735, %r720;
+	mul.rn.f16x2 %r736, %r733, %r730;
 	// end inline asm
-	prmt.b32 	%r742, %r1832, %r1740, %r1741;
+	prmt.b32 	%r740, %r1829, %r1749, %r1750;
 	// begin inline asm
-	sub.rn.f16x2 %r741, %r742, %r1299;
+	sub.rn.f16x2 %r739, %r740, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r744, %r741, %r720;
+	mul.rn.f16x2 %r742, %r739, %r730;
 	// end inline asm
-	mul.wide.u32 	%rd169, %r2215, -1431655765;
-	shr.u64 	%rd170, %rd169, 33;
-	cvt.u32.u64 	%r1834, %rd170;
-	mul.lo.s32 	%r1835, %r1834, 3;
-	sub.s32 	%r1836, %r2215, %r1835;
-	shl.b32 	%r1837, %r1836, 14;
-	shl.b32 	%r1838, %r6, 5;
-	and.b32  	%r1839, %r1838, 896;
-	or.b32  	%r1840, %r1837, %r1839;
-	and.b32  	%r1845, %r316, 1;
-	and.b32  	%r1846, %r6, 4;
-	bfi.b32 	%r1847, %r1845, %r52, 2, 1;
-	shl.b32 	%r1848, %r1847, 4;
-	or.b32  	%r1849, %r1840, %r1848;
-	cvt.u64.u32 	%rd171, %r1849;
-	add.s64 	%rd172, %rd87, %rd171;
-	ld.shared.v4.u32 	{%r1850, %r1851, %r1852, %r1853}, [%rd172];
+	prmt.b32 	%r746, %r1839, %r1749, %r1748;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r597,%r640,%r603,%r646}, {%r1850,%r1851}, {%f721,%f722,%f723,%f724};
+	sub.rn.f16x2 %r745, %r746, %r1309;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r683,%r726,%r689,%r732}, {%r1850,%r1851}, {%f729,%f730,%f731,%f732};
+	mul.rn.f16x2 %r748, %r745, %r730;
 	// end inline asm
+	prmt.b32 	%r752, %r1839, %r1749, %r1750;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r609,%r652,%r615,%r658}, {%r1852,%r1853}, {%f721,%f722,%f723,%f724};
+	sub.rn.f16x2 %r751, %r752, %r1309;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r695,%r738,%r701,%r744}, {%r1852,%r1853}, {%f729,%f730,%f731,%f732};
+	mul.rn.f16x2 %r754, %r751, %r730;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1854, %r1855, %r1856, %r1857}, [%rd172+1024];
+	mul.wide.u32 	%rd172, %r2218, -1431655765;
+	shr.u64 	%rd173, %rd172, 33;
+	cvt.u32.u64 	%r1841, %rd173;
+	mul.lo.s32 	%r1842, %r1841, 3;
+	sub.s32 	%r1843, %r2218, %r1842;
+	shl.b32 	%r1844, %r1843, 14;
+	shl.b32 	%r1845, %r6, 5;
+	and.b32  	%r1846, %r1845, 896;
+	or.b32  	%r1847, %r1844, %r1846;
+	and.b32  	%r1850, %r6, 31;
+	shr.u32 	%r1851, %r1850, 2;
+	and.b32  	%r1852, %r1851, 1;
+	and.b32  	%r1853, %r6, 4;
+	bfi.b32 	%r1854, %r1852, %r52, 2, 1;
+	shl.b32 	%r1855, %r1854, 4;
+	or.b32  	%r1856, %r1847, %r1855;
+	cvt.u64.u32 	%rd174, %r1856;
+	add.s64 	%rd175, %rd87, %rd174;
+	ld.shared.v4.u32 	{%r1857, %r1858, %r1859, %r1860}, [%rd175];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r597,%r640,%r603,%r646}, {%r1854,%r1855}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r607,%r650,%r613,%r656}, {%r1857,%r1858}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r683,%r726,%r689,%r732}, {%r1854,%r1855}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r693,%r736,%r699,%r742}, {%r1857,%r1858}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r609,%r652,%r615,%r658}, {%r1856,%r1857}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r619,%r662,%r625,%r668}, {%r1859,%r1860}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r695,%r738,%r701,%r744}, {%r1856,%r1857}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r705,%r748,%r711,%r754}, {%r1859,%r1860}, {%f729,%f730,%f731,%f732};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1858, %r1859, %r1860, %r1861}, [%rd172+2048];
+	ld.shared.v4.u32 	{%r1861, %r1862, %r1863, %r1864}, [%rd175+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r597,%r640,%r603,%r646}, {%r1858,%r1859}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r607,%r650,%r613,%r656}, {%r1861,%r1862}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r683,%r726,%r689,%r732}, {%r1858,%r1859}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r693,%r736,%r699,%r742}, {%r1861,%r1862}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r609,%r652,%r615,%r658}, {%r1860,%r1861}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r619,%r662,%r625,%r668}, {%r1863,%r1864}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r695,%r738,%r701,%r744}, {%r1860,%r1861}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r705,%r748,%r711,%r754}, {%r1863,%r1864}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1862, %r1863, %r1864, %r1865}, [%rd172+3072];
+	ld.shared.v4.u32 	{%r1865, %r1866, %r1867, %r1868}, [%rd175+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r597,%r640,%r603,%r646}, {%r1862,%r1863}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r607,%r650,%r613,%r656}, {%r1865,%r1866}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r683,%r726,%r689,%r732}, {%r1862,%r1863}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r693,%r736,%r699,%r742}, {%r1865,%r1866}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r609,%r652,%r615,%r658}, {%r1864,%r1865}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r619,%r662,%r625,%r668}, {%r1867,%r1868}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r695,%r738,%r701,%r744}, {%r1864,%r1865}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r705,%r748,%r711,%r754}, {%r1867,%r1868}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1866, %r1867, %r1868, %r1869}, [%rd172+4096];
+	ld.shared.v4.u32 	{%r1869, %r1870, %r1871, %r1872}, [%rd175+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r597,%r640,%r603,%r646}, {%r1866,%r1867}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r607,%r650,%r613,%r656}, {%r1869,%r1870}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r683,%r726,%r689,%r732}, {%r1866,%r1867}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r693,%r736,%r699,%r742}, {%r1869,%r1870}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r609,%r652,%r615,%r658}, {%r1868,%r1869}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r619,%r662,%r625,%r668}, {%r1871,%r1872}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r695,%r738,%r701,%r744}, {%r1868,%r1869}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r705,%r748,%r711,%r754}, {%r1871,%r1872}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1870, %r1871, %r1872, %r1873}, [%rd172+5120];
+	ld.shared.v4.u32 	{%r1873, %r1874, %r1875, %r1876}, [%rd175+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r597,%r640,%r603,%r646}, {%r1870,%r1871}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r607,%r650,%r613,%r656}, {%r1873,%r1874}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r683,%r726,%r689,%r732}, {%r1870,%r1871}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r693,%r736,%r699,%r742}, {%r1873,%r1874}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r609,%r652,%r615,%r658}, {%r1872,%r1873}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r619,%r662,%r625,%r668}, {%r1875,%r1876}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r695,%r738,%r701,%r744}, {%r1872,%r1873}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r705,%r748,%r711,%r754}, {%r1875,%r1876}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1874, %r1875, %r1876, %r1877}, [%rd172+6144];
+	ld.shared.v4.u32 	{%r1877, %r1878, %r1879, %r1880}, [%rd175+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r597,%r640,%r603,%r646}, {%r1874,%r1875}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r607,%r650,%r613,%r656}, {%r1877,%r1878}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r683,%r726,%r689,%r732}, {%r1874,%r1875}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r693,%r736,%r699,%r742}, {%r1877,%r1878}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r609,%r652,%r615,%r658}, {%r1876,%r1877}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r619,%r662,%r625,%r668}, {%r1879,%r1880}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r695,%r738,%r701,%r744}, {%r1876,%r1877}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r705,%r748,%r711,%r754}, {%r1879,%r1880}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1878, %r1879, %r1880, %r1881}, [%rd172+7168];
+	ld.shared.v4.u32 	{%r1881, %r1882, %r1883, %r1884}, [%rd175+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r597,%r640,%r603,%r646}, {%r1878,%r1879}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r607,%r650,%r613,%r656}, {%r1881,%r1882}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r683,%r726,%r689,%r732}, {%r1878,%r1879}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r693,%r736,%r699,%r742}, {%r1881,%r1882}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r609,%r652,%r615,%r658}, {%r1880,%r1881}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r619,%r662,%r625,%r668}, {%r1883,%r1884}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r695,%r738,%r701,%r744}, {%r1880,%r1881}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r705,%r748,%r711,%r754}, {%r1883,%r1884}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1882, %r1883, %r1884, %r1885}, [%rd172+8192];
+	ld.shared.v4.u32 	{%r1885, %r1886, %r1887, %r1888}, [%rd175+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r597,%r640,%r603,%r646}, {%r1882,%r1883}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r607,%r650,%r613,%r656}, {%r1885,%r1886}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r683,%r726,%r689,%r732}, {%r1882,%r1883}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r693,%r736,%r699,%r742}, {%r1885,%r1886}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r609,%r652,%r615,%r658}, {%r1884,%r1885}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r619,%r662,%r625,%r668}, {%r1887,%r1888}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r695,%r738,%r701,%r744}, {%r1884,%r1885}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r705,%r748,%r711,%r754}, {%r1887,%r1888}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1886, %r1887, %r1888, %r1889}, [%rd172+9216];
+	ld.shared.v4.u32 	{%r1889, %r1890, %r1891, %r1892}, [%rd175+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r597,%r640,%r603,%r646}, {%r1886,%r1887}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r607,%r650,%r613,%r656}, {%r1889,%r1890}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r683,%r726,%r689,%r732}, {%r1886,%r1887}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r693,%r736,%r699,%r742}, {%r1889,%r1890}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r609,%r652,%r615,%r658}, {%r1888,%r1889}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r619,%r662,%r625,%r668}, {%r1891,%r1892}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r695,%r738,%r701,%r744}, {%r1888,%r1889}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r705,%r748,%r711,%r754}, {%r1891,%r1892}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1890, %r1891, %r1892, %r1893}, [%rd172+10240];
+	ld.shared.v4.u32 	{%r1893, %r1894, %r1895, %r1896}, [%rd175+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r597,%r640,%r603,%r646}, {%r1890,%r1891}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r607,%r650,%r613,%r656}, {%r1893,%r1894}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r683,%r726,%r689,%r732}, {%r1890,%r1891}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r693,%r736,%r699,%r742}, {%r1893,%r1894}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r609,%r652,%r615,%r658}, {%r1892,%r1893}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r619,%r662,%r625,%r668}, {%r1895,%r1896}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r695,%r738,%r701,%r744}, {%r1892,%r1893}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r705,%r748,%r711,%r754}, {%r1895,%r1896}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1894, %r1895, %r1896, %r1897}, [%rd172+11264];
+	ld.shared.v4.u32 	{%r1897, %r1898, %r1899, %r1900}, [%rd175+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r597,%r640,%r603,%r646}, {%r1894,%r1895}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r607,%r650,%r613,%r656}, {%r1897,%r1898}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r683,%r726,%r689,%r732}, {%r1894,%r1895}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r693,%r736,%r699,%r742}, {%r1897,%r1898}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r609,%r652,%r615,%r658}, {%r1896,%r1897}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r619,%r662,%r625,%r668}, {%r1899,%r1900}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r695,%r738,%r701,%r744}, {%r1896,%r1897}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r705,%r748,%r711,%r754}, {%r1899,%r1900}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1898, %r1899, %r1900, %r1901}, [%rd172+12288];
+	ld.shared.v4.u32 	{%r1901, %r1902, %r1903, %r1904}, [%rd175+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r597,%r640,%r603,%r646}, {%r1898,%r1899}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r607,%r650,%r613,%r656}, {%r1901,%r1902}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r683,%r726,%r689,%r732}, {%r1898,%r1899}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r693,%r736,%r699,%r742}, {%r1901,%r1902}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r609,%r652,%r615,%r658}, {%r1900,%r1901}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r619,%r662,%r625,%r668}, {%r1903,%r1904}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r695,%r738,%r701,%r744}, {%r1900,%r1901}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r705,%r748,%r711,%r754}, {%r1903,%r1904}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1902, %r1903, %r1904, %r1905}, [%rd172+13312];
+	ld.shared.v4.u32 	{%r1905, %r1906, %r1907, %r1908}, [%rd175+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r597,%r640,%r603,%r646}, {%r1902,%r1903}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r607,%r650,%r613,%r656}, {%r1905,%r1906}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r683,%r726,%r689,%r732}, {%r1902,%r1903}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r693,%r736,%r699,%r742}, {%r1905,%r1906}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r609,%r652,%r615,%r658}, {%r1904,%r1905}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r619,%r662,%r625,%r668}, {%r1907,%r1908}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r695,%r738,%r701,%r744}, {%r1904,%r1905}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r705,%r748,%r711,%r754}, {%r1907,%r1908}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1906, %r1907, %r1908, %r1909}, [%rd172+14336];
+	ld.shared.v4.u32 	{%r1909, %r1910, %r1911, %r1912}, [%rd175+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r597,%r640,%r603,%r646}, {%r1906,%r1907}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r607,%r650,%r613,%r656}, {%r1909,%r1910}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r683,%r726,%r689,%r732}, {%r1906,%r1907}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r693,%r736,%r699,%r742}, {%r1909,%r1910}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r609,%r652,%r615,%r658}, {%r1908,%r1909}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r619,%r662,%r625,%r668}, {%r1911,%r1912}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r695,%r738,%r701,%r744}, {%r1908,%r1909}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r705,%r748,%r711,%r754}, {%r1911,%r1912}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1910, %r1911, %r1912, %r1913}, [%rd172+15360];
+	ld.shared.v4.u32 	{%r1913, %r1914, %r1915, %r1916}, [%rd175+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r597,%r640,%r603,%r646}, {%r1910,%r1911}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r607,%r650,%r613,%r656}, {%r1913,%r1914}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r683,%r726,%r689,%r732}, {%r1910,%r1911}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r693,%r736,%r699,%r742}, {%r1913,%r1914}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r609,%r652,%r615,%r658}, {%r1912,%r1913}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r619,%r662,%r625,%r668}, {%r1915,%r1916}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r695,%r738,%r701,%r744}, {%r1912,%r1913}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r705,%r748,%r711,%r754}, {%r1915,%r1916}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	add.s32 	%r1914, %r1708, 18;
-	add.s32 	%r1915, %r1704, %r1702;
-	and.b32  	%r1916, %r1915, -4;
-	cvt.u64.u32 	%rd173, %r1916;
-	add.s64 	%rd174, %rd87, %rd173;
-	add.s32 	%r1917, %r1708, 20;
-	cvt.u64.u32 	%rd175, %r1917;
-	add.s64 	%rd176, %rd174, %rd175;
-	ld.shared.u32 	%r1132, [%rd176];
-	ld.shared.u32 	%r1133, [%rd176+4];
-	shl.b32 	%r1138, %r1915, 3;
+	ld.shared.v4.u32 	{%r1917, %r1918, %r1919, %r1920}, [%rd175+15360];
 	// begin inline asm
-	shf.r.wrap.b32 %r1131, %r1132, %r1133, %r1138;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r607,%r650,%r613,%r656}, {%r1917,%r1918}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
-	ld.shared.u32 	%r1136, [%rd176+4];
-	ld.shared.u32 	%r1137, [%rd176+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1135, %r1136, %r1137, %r1138;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r693,%r736,%r699,%r742}, {%r1917,%r1918}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1139, %r1131, %r1131, %r586;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r619,%r662,%r625,%r668}, {%r1919,%r1920}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
-	and.b32  	%r1918, %r1139, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1143, %r1135, %r1135, %r586;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r705,%r748,%r711,%r754}, {%r1919,%r1920}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	and.b32  	%r1919, %r1143, 252645135;
-	shr.u32 	%r1920, %r1918, 4;
-	or.b32  	%r1921, %r1920, %r1918;
-	prmt.b32 	%r1922, %r1921, %r1715, %r1714;
-	and.b32  	%r1923, %r1922, 30583;
-	prmt.b32 	%r1924, %r1719, %r1718, %r1923;
-	prmt.b32 	%r1925, %r1722, %r1721, %r1923;
-	and.b32  	%r1926, %r1922, 34952;
-	shr.u32 	%r1927, %r1926, 1;
-	or.b32  	%r1928, %r1927, 12816;
-	prmt.b32 	%r1929, %r1924, %r1925, %r1928;
-	shr.u32 	%r1930, %r1919, 4;
-	or.b32  	%r1931, %r1930, %r1919;
-	prmt.b32 	%r1932, %r1931, %r1715, %r1714;
-	and.b32  	%r1933, %r1932, 30583;
-	prmt.b32 	%r1934, %r1719, %r1718, %r1933;
-	prmt.b32 	%r1935, %r1722, %r1721, %r1933;
-	and.b32  	%r1936, %r1932, 34952;
-	shr.u32 	%r1937, %r1936, 1;
-	or.b32  	%r1938, %r1937, 12816;
-	prmt.b32 	%r1939, %r1934, %r1935, %r1938;
-	add.s32 	%r1940, %r1702, %r1914;
-	cvt.u64.u32 	%rd177, %r1940;
-	add.s64 	%rd178, %rd87, %rd177;
-	ld.shared.u16 	%r1149, [%rd178];
+	add.s32 	%r1921, %r1717, 18;
+	add.s32 	%r1922, %r1713, %r1711;
+	and.b32  	%r1923, %r1922, -4;
+	cvt.u64.u32 	%rd176, %r1923;
+	add.s64 	%rd177, %rd87, %rd176;
+	add.s32 	%r1924, %r1717, 20;
+	cvt.u64.u32 	%rd178, %r1924;
+	add.s64 	%rd179, %rd177, %rd178;
+	ld.shared.u32 	%r1142, [%rd179];
+	ld.shared.u32 	%r1143, [%rd179+4];
+	shl.b32 	%r1148, %r1922, 3;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1149; mov.b32 %r1147, {a, a}; mov.b32 %r1148, {b, b};}
+	shf.r.wrap.b32 %r1141, %r1142, %r1143, %r1148;
 	// end inline asm
-	prmt.b32 	%r1151, %r1929, %r1740, %r1739;
+	ld.shared.u32 	%r1146, [%rd179+4];
+	ld.shared.u32 	%r1147, [%rd179+8];
 	// begin inline asm
-	sub.rn.f16x2 %r1150, %r1151, %r1299;
+	shf.r.wrap.b32 %r1145, %r1146, %r1147, %r1148;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1153, %r1150, %r1147;
+	shf.r.wrap.b32 %r1149, %r1141, %r1141, %r596;
 	// end inline asm
-	prmt.b32 	%r1157, %r1929, %r1740, %r1741;
+	and.b32  	%r1925, %r1149, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r1156, %r1157, %r1299;
+	shf.r.wrap.b32 %r1153, %r1145, %r1145, %r596;
 	// end inline asm
+	and.b32  	%r1926, %r1153, 252645135;
+	shr.u32 	%r1927, %r1925, 4;
+	or.b32  	%r1928, %r1927, %r1925;
+	prmt.b32 	%r1929, %r1928, %r1724, %r1723;
+	and.b32  	%r1930, %r1929, 30583;
+	prmt.b32 	%r1931, %r1728, %r1727, %r1930;
+	prmt.b32 	%r1932, %r1731, %r1730, %r1930;
+	and.b32  	%r1933, %r1929, 34952;
+	shr.u32 	%r1934, %r1933, 1;
+	or.b32  	%r1935, %r1934, 12816;
+	prmt.b32 	%r1936, %r1931, %r1932, %r1935;
+	shr.u32 	%r1937, %r1926, 4;
+	or.b32  	%r1938, %r1937, %r1926;
+	prmt.b32 	%r1939, %r1938, %r1724, %r1723;
+	and.b32  	%r1940, %r1939, 30583;
+	prmt.b32 	%r1941, %r1728, %r1727, %r1940;
+	prmt.b32 	%r1942, %r1731, %r1730, %r1940;
+	and.b32  	%r1943, %r1939, 34952;
+	shr.u32 	%r1944, %r1943, 1;
+	or.b32  	%r1945, %r1944, 12816;
+	prmt.b32 	%r1946, %r1941, %r1942, %r1945;
+	add.s32 	%r1947, %r1711, %r1921;
+	cvt.u64.u32 	%rd180, %r1947;
+	add.s64 	%rd181, %rd87, %rd180;
+	ld.shared.u16 	%r1159, [%rd181];
 	// begin inline asm
-	mul.rn.f16x2 %r1159, %r1156, %r1147;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1159; mov.b32 %r1157, {a, a}; mov.b32 %r1158, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1163, %r1939, %r1740, %r1739;
+	prmt.b32 	%r1161, %r1936, %r1749, %r1748;
 	// begin inline asm
-	sub.rn.f16x2 %r1162, %r1163, %r1299;
+	sub.rn.f16x2 %r1160, %r1161, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1165, %r1162, %r1147;
+	mul.rn.f16x2 %r1163, %r1160, %r1157;
 	// end inline asm
-	prmt.b32 	%r1169, %r1939, %r1740, %r1741;
+	prmt.b32 	%r1167, %r1936, %r1749, %r1750;
 	// begin inline asm
-	sub.rn.f16x2 %r1168, %r1169, %r1299;
+	sub.rn.f16x2 %r1166, %r1167, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1171, %r1168, %r1147;
+	mul.rn.f16x2 %r1169, %r1166, %r1157;
 	// end inline asm
-	add.s32 	%r1941, %r1704, %r1747;
-	and.b32  	%r1942, %r1941, -4;
-	cvt.u64.u32 	%rd179, %r1942;
-	add.s64 	%rd180, %rd87, %rd179;
-	add.s64 	%rd181, %rd180, %rd175;
-	ld.shared.u32 	%r1175, [%rd181];
-	ld.shared.u32 	%r1176, [%rd181+4];
-	shl.b32 	%r1181, %r1941, 3;
+	prmt.b32 	%r1173, %r1946, %r1749, %r1748;
 	// begin inline asm
-	shf.r.wrap.b32 %r1174, %r1175, %r1176, %r1181;
+	sub.rn.f16x2 %r1172, %r1173, %r1309;
 	// end inline asm
-	ld.shared.u32 	%r1179, [%rd181+4];
-	ld.shared.u32 	%r1180, [%rd181+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1178, %r1179, %r1180, %r1181;
+	mul.rn.f16x2 %r1175, %r1172, %r1157;
 	// end inline asm
+	prmt.b32 	%r1179, %r1946, %r1749, %r1750;
 	// begin inline asm
-	shf.r.wrap.b32 %r1182, %r1174, %r1174, %r586;
+	sub.rn.f16x2 %r1178, %r1179, %r1309;
 	// end inline asm
-	and.b32  	%r1943, %r1182, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1186, %r1178, %r1178, %r586;
+	mul.rn.f16x2 %r1181, %r1178, %r1157;
 	// end inline asm
-	and.b32  	%r1944, %r1186, 252645135;
-	shr.u32 	%r1945, %r1943, 4;
-	or.b32  	%r1946, %r1945, %r1943;
-	prmt.b32 	%r1947, %r1946, %r1715, %r1714;
-	and.b32  	%r1948, %r1947, 30583;
-	prmt.b32 	%r1949, %r1719, %r1718, %r1948;
-	prmt.b32 	%r1950, %r1722, %r1721, %r1948;
-	and.b32  	%r1951, %r1947, 34952;
-	shr.u32 	%r1952, %r1951, 1;
-	or.b32  	%r1953, %r1952, 12816;
-	prmt.b32 	%r1954, %r1949, %r1950, %r1953;
-	shr.u32 	%r1955, %r1944, 4;
-	or.b32  	%r1956, %r1955, %r1944;
-	prmt.b32 	%r1957, %r1956, %r1715, %r1714;
-	and.b32  	%r1958, %r1957, 30583;
-	prmt.b32 	%r1959, %r1719, %r1718, %r1958;
-	prmt.b32 	%r1960, %r1722, %r1721, %r1958;
-	and.b32  	%r1961, %r1957, 34952;
-	shr.u32 	%r1962, %r1961, 1;
-	or.b32  	%r1963, %r1962, 12816;
-	prmt.b32 	%r1964, %r1959, %r1960, %r1963;
-	add.s32 	%r1965, %r1747, %r1914;
-	cvt.u64.u32 	%rd182, %r1965;
+	add.s32 	%r1948, %r1713, %r1755;
+	and.b32  	%r1949, %r1948, -4;
+	cvt.u64.u32 	%rd182, %r1949;
 	add.s64 	%rd183, %rd87, %rd182;
-	ld.shared.u16 	%r1192, [%rd183];
+	add.s64 	%rd184, %rd183, %rd178;
+	ld.shared.u32 	%r1185, [%rd184];
+	ld.shared.u32 	%r1186, [%rd184+4];
+	shl.b32 	%r1191, %r1948, 3;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1192; mov.b32 %r1190, {a, a}; mov.b32 %r1191, {b, b};}
+	shf.r.wrap.b32 %r1184, %r1185, %r1186, %r1191;
 	// end inline asm
-	prmt.b32 	%r1194, %r1954, %r1740, %r1739;
+	ld.shared.u32 	%r1189, [%rd184+4];
+	ld.shared.u32 	%r1190, [%rd184+8];
 	// begin inline asm
-	sub.rn.f16x2 %r1193, %r1194, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1196, %r1193, %r1190;
-	// end inline asm
-	prmt.b32 	%r1200, %r1954, %r1740, %r1741;
-	// begin inline asm
-	sub.rn.f16x2 %r1199, %r1200, %r1299;
+	shf.r.wrap.b32 %r1188, %r1189, %r1190, %r1191;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1202, %r1199, %r1190;
+	shf.r.wrap.b32 %r1192, %r1184, %r1184, %r596;
 	// end inline asm
-	prmt.b32 	%r1206, %r1964, %r1740, %r1739;
+	and.b32  	%r1950, %r1192, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r1205, %r1206, %r1299;
+	shf.r.wrap.b32 %r1196, %r1188, %r1188, %r596;
+	// end inline asm
+	and.b32  	%r1951, %r1196, 252645135;
+	shr.u32 	%r1952, %r1950, 4;
+	or.b32  	%r1953, %r1952, %r1950;
+	prmt.b32 	%r1954, %r1953, %r1724, %r1723;
+	and.b32  	%r1955, %r1954, 30583;
+	prmt.b32 	%r1956, %r1728, %r1727, %r1955;
+	prmt.b32 	%r1957, %r1731, %r1730, %r1955;
+	and.b32  	%r1958, %r1954, 34952;
+	shr.u32 	%r1959, %r1958, 1;
+	or.b32  	%r1960, %r1959, 12816;
+	prmt.b32 	%r1961, %r1956, %r1957, %r1960;
+	shr.u32 	%r1962, %r1951, 4;
+	or.b32  	%r1963, %r1962, %r1951;
+	prmt.b32 	%r1964, %r1963, %r1724, %r1723;
+	and.b32  	%r1965, %r1964, 30583;
+	prmt.b32 	%r1966, %r1728, %r1727, %r1965;
+	prmt.b32 	%r1967, %r1731, %r1730, %r1965;
+	and.b32  	%r1968, %r1964, 34952;
+	shr.u32 	%r1969, %r1968, 1;
+	or.b32  	%r1970, %r1969, 12816;
+	prmt.b32 	%r1971, %r1966, %r1967, %r1970;
+	add.s32 	%r1972, %r1755, %r1921;
+	cvt.u64.u32 	%rd185, %r1972;
+	add.s64 	%rd186, %rd87, %rd185;
+	ld.shared.u16 	%r1202, [%rd186];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1202; mov.b32 %r1200, {a, a}; mov.b32 %r1201, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1204, %r1961, %r1749, %r1748;
+	// begin inline asm
+	sub.rn.f16x2 %r1203, %r1204, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1208, %r1205, %r1190;
+	mul.rn.f16x2 %r1206, %r1203, %r1200;
 	// end inline asm
-	prmt.b32 	%r1212, %r1964, %r1740, %r1741;
+	prmt.b32 	%r1210, %r1961, %r1749, %r1750;
 	// begin inline asm
-	sub.rn.f16x2 %r1211, %r1212, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1214, %r1211, %r1190;
-	// end inline asm
-	add.s32 	%r1966, %r1704, %r1778;
-	and.b32  	%r1967, %r1966, -4;
-	cvt.u64.u32 	%rd184, %r1967;
-	add.s64 	%rd185, %rd87, %rd184;
-	add.s64 	%rd186, %rd185, %rd175;
-	ld.shared.u32 	%r1218, [%rd186];
-	ld.shared.u32 	%r1219, [%rd186+4];
-	shl.b32 	%r1224, %r1966, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r1217, %r1218, %r1219, %r1224;
-	// end inline asm
-	ld.shared.u32 	%r1222, [%rd186+4];
-	ld.shared.u32 	%r1223, [%rd186+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1221, %r1222, %r1223, %r1224;
+	sub.rn.f16x2 %r1209, %r1210, %r1309;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1225, %r1217, %r1217, %r586;
+	mul.rn.f16x2 %r1212, %r1209, %r1200;
 	// end inline asm
-	and.b32  	%r1968, %r1225, 252645135;
+	prmt.b32 	%r1216, %r1971, %r1749, %r1748;
 	// begin inline asm
-	shf.r.wrap.b32 %r1229, %r1221, %r1221, %r586;
+	sub.rn.f16x2 %r1215, %r1216, %r1309;
 	// end inline asm
-	and.b32  	%r1969, %r1229, 252645135;
-	shr.u32 	%r1970, %r1968, 4;
-	or.b32  	%r1971, %r1970, %r1968;
-	prmt.b32 	%r1972, %r1971, %r1715, %r1714;
-	and.b32  	%r1973, %r1972, 30583;
-	prmt.b32 	%r1974, %r1719, %r1718, %r1973;
-	prmt.b32 	%r1975, %r1722, %r1721, %r1973;
-	and.b32  	%r1976, %r1972, 34952;
-	shr.u32 	%r1977, %r1976, 1;
-	or.b32  	%r1978, %r1977, 12816;
-	prmt.b32 	%r1979, %r1974, %r1975, %r1978;
-	shr.u32 	%r1980, %r1969, 4;
-	or.b32  	%r1981, %r1980, %r1969;
-	prmt.b32 	%r1982, %r1981, %r1715, %r1714;
-	and.b32  	%r1983, %r1982, 30583;
-	prmt.b32 	%r1984, %r1719, %r1718, %r1983;
-	prmt.b32 	%r1985, %r1722, %r1721, %r1983;
-	and.b32  	%r1986, %r1982, 34952;
-	shr.u32 	%r1987, %r1986, 1;
-	or.b32  	%r1988, %r1987, 12816;
-	prmt.b32 	%r1989, %r1984, %r1985, %r1988;
-	add.s32 	%r1990, %r1778, %r1914;
-	cvt.u64.u32 	%rd187, %r1990;
+	// begin inline asm
+	mul.rn.f16x2 %r1218, %r1215, %r1200;
+	// end inline asm
+	prmt.b32 	%r1222, %r1971, %r1749, %r1750;
+	// begin inline asm
+	sub.rn.f16x2 %r1221, %r1222, %r1309;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1224, %r1221, %r1200;
+	// end inline asm
+	add.s32 	%r1973, %r1713, %r1785;
+	and.b32  	%r1974, %r1973, -4;
+	cvt.u64.u32 	%rd187, %r1974;
 	add.s64 	%rd188, %rd87, %rd187;
-	ld.shared.u16 	%r1235, [%rd188];
+	add.s64 	%rd189, %rd188, %rd178;
+	ld.shared.u32 	%r1228, [%rd189];
+	ld.shared.u32 	%r1229, [%rd189+4];
+	shl.b32 	%r1234, %r1973, 3;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1235; mov.b32 %r1233, {a, a}; mov.b32 %r1234, {b, b};}
+	shf.r.wrap.b32 %r1227, %r1228, %r1229, %r1234;
 	// end inline asm
-	prmt.b32 	%r1237, %r1979, %r1740, %r1739;
+	ld.shared.u32 	%r1232, [%rd189+4];
+	ld.shared.u32 	%r1233, [%rd189+8];
 	// begin inline asm
-	sub.rn.f16x2 %r1236, %r1237, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1239, %r1236, %r1233;
-	// end inline asm
-	prmt.b32 	%r1243, %r1979, %r1740, %r1741;
-	// begin inline asm
-	sub.rn.f16x2 %r1242, %r1243, %r1299;
+	shf.r.wrap.b32 %r1231, %r1232, %r1233, %r1234;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1245, %r1242, %r1233;
+	shf.r.wrap.b32 %r1235, %r1227, %r1227, %r596;
 	// end inline asm
-	prmt.b32 	%r1249, %r1989, %r1740, %r1739;
+	and.b32  	%r1975, %r1235, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r1248, %r1249, %r1299;
+	shf.r.wrap.b32 %r1239, %r1231, %r1231, %r596;
+	// end inline asm
+	and.b32  	%r1976, %r1239, 252645135;
+	shr.u32 	%r1977, %r1975, 4;
+	or.b32  	%r1978, %r1977, %r1975;
+	prmt.b32 	%r1979, %r1978, %r1724, %r1723;
+	and.b32  	%r1980, %r1979, 30583;
+	prmt.b32 	%r1981, %r1728, %r1727, %r1980;
+	prmt.b32 	%r1982, %r1731, %r1730, %r1980;
+	and.b32  	%r1983, %r1979, 34952;
+	shr.u32 	%r1984, %r1983, 1;
+	or.b32  	%r1985, %r1984, 12816;
+	prmt.b32 	%r1986, %r1981, %r1982, %r1985;
+	shr.u32 	%r1987, %r1976, 4;
+	or.b32  	%r1988, %r1987, %r1976;
+	prmt.b32 	%r1989, %r1988, %r1724, %r1723;
+	and.b32  	%r1990, %r1989, 30583;
+	prmt.b32 	%r1991, %r1728, %r1727, %r1990;
+	prmt.b32 	%r1992, %r1731, %r1730, %r1990;
+	and.b32  	%r1993, %r1989, 34952;
+	shr.u32 	%r1994, %r1993, 1;
+	or.b32  	%r1995, %r1994, 12816;
+	prmt.b32 	%r1996, %r1991, %r1992, %r1995;
+	add.s32 	%r1997, %r1785, %r1921;
+	cvt.u64.u32 	%rd190, %r1997;
+	add.s64 	%rd191, %rd87, %rd190;
+	ld.shared.u16 	%r1245, [%rd191];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1245; mov.b32 %r1243, {a, a}; mov.b32 %r1244, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1247, %r1986, %r1749, %r1748;
+	// begin inline asm
+	sub.rn.f16x2 %r1246, %r1247, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1251, %r1248, %r1233;
+	mul.rn.f16x2 %r1249, %r1246, %r1243;
 	// end inline asm
-	prmt.b32 	%r1255, %r1989, %r1740, %r1741;
+	prmt.b32 	%r1253, %r1986, %r1749, %r1750;
 	// begin inline asm
-	sub.rn.f16x2 %r1254, %r1255, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1257, %r1254, %r1233;
-	// end inline asm
-	add.s32 	%r1991, %r1704, %r1808;
-	and.b32  	%r1992, %r1991, -4;
-	cvt.u64.u32 	%rd189, %r1992;
-	add.s64 	%rd190, %rd87, %rd189;
-	add.s64 	%rd191, %rd190, %rd175;
-	ld.shared.u32 	%r1261, [%rd191];
-	ld.shared.u32 	%r1262, [%rd191+4];
-	shl.b32 	%r1267, %r1991, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r1260, %r1261, %r1262, %r1267;
-	// end inline asm
-	ld.shared.u32 	%r1265, [%rd191+4];
-	ld.shared.u32 	%r1266, [%rd191+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1264, %r1265, %r1266, %r1267;
+	sub.rn.f16x2 %r1252, %r1253, %r1309;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1268, %r1260, %r1260, %r586;
+	mul.rn.f16x2 %r1255, %r1252, %r1243;
 	// end inline asm
-	and.b32  	%r1993, %r1268, 252645135;
+	prmt.b32 	%r1259, %r1996, %r1749, %r1748;
 	// begin inline asm
-	shf.r.wrap.b32 %r1272, %r1264, %r1264, %r586;
+	sub.rn.f16x2 %r1258, %r1259, %r1309;
 	// end inline asm
-	and.b32  	%r1994, %r1272, 252645135;
-	shr.u32 	%r1995, %r1993, 4;
-	or.b32  	%r1996, %r1995, %r1993;
-	prmt.b32 	%r1997, %r1996, %r1715, %r1714;
-	and.b32  	%r1998, %r1997, 30583;
-	prmt.b32 	%r1999, %r1719, %r1718, %r1998;
-	prmt.b32 	%r2000, %r1722, %r1721, %r1998;
-	and.b32  	%r2001, %r1997, 34952;
-	shr.u32 	%r2002, %r2001, 1;
-	or.b32  	%r2003, %r2002, 12816;
-	prmt.b32 	%r2004, %r1999, %r2000, %r2003;
-	shr.u32 	%r2005, %r1994, 4;
-	or.b32  	%r2006, %r2005, %r1994;
-	prmt.b32 	%r2007, %r2006, %r1715, %r1714;
-	and.b32  	%r2008, %r2007, 30583;
-	prmt.b32 	%r2009, %r1719, %r1718, %r2008;
-	prmt.b32 	%r2010, %r1722, %r1721, %r2008;
-	and.b32  	%r2011, %r2007, 34952;
-	shr.u32 	%r2012, %r2011, 1;
-	or.b32  	%r2013, %r2012, 12816;
-	prmt.b32 	%r2014, %r2009, %r2010, %r2013;
-	add.s32 	%r2015, %r1808, %r1914;
-	cvt.u64.u32 	%rd192, %r2015;
+	// begin inline asm
+	mul.rn.f16x2 %r1261, %r1258, %r1243;
+	// end inline asm
+	prmt.b32 	%r1265, %r1996, %r1749, %r1750;
+	// begin inline asm
+	sub.rn.f16x2 %r1264, %r1265, %r1309;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1267, %r1264, %r1243;
+	// end inline asm
+	add.s32 	%r1998, %r1713, %r1815;
+	and.b32  	%r1999, %r1998, -4;
+	cvt.u64.u32 	%rd192, %r1999;
 	add.s64 	%rd193, %rd87, %rd192;
-	ld.shared.u16 	%r1278, [%rd193];
+	add.s64 	%rd194, %rd193, %rd178;
+	ld.shared.u32 	%r1271, [%rd194];
+	ld.shared.u32 	%r1272, [%rd194+4];
+	shl.b32 	%r1277, %r1998, 3;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1278; mov.b32 %r1276, {a, a}; mov.b32 %r1277, {b, b};}
+	shf.r.wrap.b32 %r1270, %r1271, %r1272, %r1277;
 	// end inline asm
-	prmt.b32 	%r1280, %r2004, %r1740, %r1739;
+	ld.shared.u32 	%r1275, [%rd194+4];
+	ld.shared.u32 	%r1276, [%rd194+8];
 	// begin inline asm
-	sub.rn.f16x2 %r1279, %r1280, %r1299;
+	shf.r.wrap.b32 %r1274, %r1275, %r1276, %r1277;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1282, %r1279, %r1276;
+	shf.r.wrap.b32 %r1278, %r1270, %r1270, %r596;
 	// end inline asm
-	prmt.b32 	%r1286, %r2004, %r1740, %r1741;
+	and.b32  	%r2000, %r1278, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r1285, %r1286, %r1299;
+	shf.r.wrap.b32 %r1282, %r1274, %r1274, %r596;
 	// end inline asm
+	and.b32  	%r2001, %r1282, 252645135;
+	shr.u32 	%r2002, %r2000, 4;
+	or.b32  	%r2003, %r2002, %r2000;
+	prmt.b32 	%r2004, %r2003, %r1724, %r1723;
+	and.b32  	%r2005, %r2004, 30583;
+	prmt.b32 	%r2006, %r1728, %r1727, %r2005;
+	prmt.b32 	%r2007, %r1731, %r1730, %r2005;
+	and.b32  	%r2008, %r2004, 34952;
+	shr.u32 	%r2009, %r2008, 1;
+	or.b32  	%r2010, %r2009, 12816;
+	prmt.b32 	%r2011, %r2006, %r2007, %r2010;
+	shr.u32 	%r2012, %r2001, 4;
+	or.b32  	%r2013, %r2012, %r2001;
+	prmt.b32 	%r2014, %r2013, %r1724, %r1723;
+	and.b32  	%r2015, %r2014, 30583;
+	prmt.b32 	%r2016, %r1728, %r1727, %r2015;
+	prmt.b32 	%r2017, %r1731, %r1730, %r2015;
+	and.b32  	%r2018, %r2014, 34952;
+	shr.u32 	%r2019, %r2018, 1;
+	or.b32  	%r2020, %r2019, 12816;
+	prmt.b32 	%r2021, %r2016, %r2017, %r2020;
+	add.s32 	%r2022, %r1815, %r1921;
+	cvt.u64.u32 	%rd195, %r2022;
+	add.s64 	%rd196, %rd87, %rd195;
+	ld.shared.u16 	%r1288, [%rd196];
 	// begin inline asm
-	mul.rn.f16x2 %r1288, %r1285, %r1276;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1288; mov.b32 %r1286, {a, a}; mov.b32 %r1287, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1292, %r2014, %r1740, %r1739;
+	prmt.b32 	%r1290, %r2011, %r1749, %r1748;
 	// begin inline asm
-	sub.rn.f16x2 %r1291, %r1292, %r1299;
+	sub.rn.f16x2 %r1289, %r1290, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1294, %r1291, %r1276;
+	mul.rn.f16x2 %r1292, %r1289, %r1286;
 	// end inline asm
-	prmt.b32 	%r1298, %r2014, %r1740, %r1741;
+	prmt.b32 	%r1296, %r2011, %r1749, %r1750;
 	// begin inline asm
-	sub.rn.f16x2 %r1297, %r1298, %r1299;
+	sub.rn.f16x2 %r1295, %r1296, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1300, %r1297, %r1276;
+	mul.rn.f16x2 %r1298, %r1295, %r1286;
 	// end inline asm
-	or.b32  	%r2016, %r52, 4;
-	xor.b32  	%r2017, %r2016, %r1846;
-	shl.b32 	%r2018, %r2017, 4;
-	or.b32  	%r2019, %r1840, %r2018;
-	cvt.u64.u32 	%rd194, %r2019;
-	add.s64 	%rd195, %rd87, %rd194;
-	ld.shared.v4.u32 	{%r2020, %r2021, %r2022, %r2023}, [%rd195];
+	prmt.b32 	%r1302, %r2021, %r1749, %r1748;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1153,%r1196,%r1159,%r1202}, {%r2020,%r2021}, {%f721,%f722,%f723,%f724};
+	sub.rn.f16x2 %r1301, %r1302, %r1309;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1239,%r1282,%r1245,%r1288}, {%r2020,%r2021}, {%f729,%f730,%f731,%f732};
+	mul.rn.f16x2 %r1304, %r1301, %r1286;
 	// end inline asm
+	prmt.b32 	%r1308, %r2021, %r1749, %r1750;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1165,%r1208,%r1171,%r1214}, {%r2022,%r2023}, {%f721,%f722,%f723,%f724};
+	sub.rn.f16x2 %r1307, %r1308, %r1309;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1251,%r1294,%r1257,%r1300}, {%r2022,%r2023}, {%f729,%f730,%f731,%f732};
+	mul.rn.f16x2 %r1310, %r1307, %r1286;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2024, %r2025, %r2026, %r2027}, [%rd195+1024];
+	or.b32  	%r2023, %r52, 4;
+	xor.b32  	%r2024, %r2023, %r1853;
+	shl.b32 	%r2025, %r2024, 4;
+	or.b32  	%r2026, %r1847, %r2025;
+	cvt.u64.u32 	%rd197, %r2026;
+	add.s64 	%rd198, %rd87, %rd197;
+	ld.shared.v4.u32 	{%r2027, %r2028, %r2029, %r2030}, [%rd198];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1153,%r1196,%r1159,%r1202}, {%r2024,%r2025}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1163,%r1206,%r1169,%r1212}, {%r2027,%r2028}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1239,%r1282,%r1245,%r1288}, {%r2024,%r2025}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1249,%r1292,%r1255,%r1298}, {%r2027,%r2028}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1165,%r1208,%r1171,%r1214}, {%r2026,%r2027}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1175,%r1218,%r1181,%r1224}, {%r2029,%r2030}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1251,%r1294,%r1257,%r1300}, {%r2026,%r2027}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1261,%r1304,%r1267,%r1310}, {%r2029,%r2030}, {%f729,%f730,%f731,%f732};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2028, %r2029, %r2030, %r2031}, [%rd195+2048];
+	ld.shared.v4.u32 	{%r2031, %r2032, %r2033, %r2034}, [%rd198+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1153,%r1196,%r1159,%r1202}, {%r2028,%r2029}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1163,%r1206,%r1169,%r1212}, {%r2031,%r2032}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1239,%r1282,%r1245,%r1288}, {%r2028,%r2029}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1249,%r1292,%r1255,%r1298}, {%r2031,%r2032}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1165,%r1208,%r1171,%r1214}, {%r2030,%r2031}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1175,%r1218,%r1181,%r1224}, {%r2033,%r2034}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1251,%r1294,%r1257,%r1300}, {%r2030,%r2031}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1261,%r1304,%r1267,%r1310}, {%r2033,%r2034}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2032, %r2033, %r2034, %r2035}, [%rd195+3072];
+	ld.shared.v4.u32 	{%r2035, %r2036, %r2037, %r2038}, [%rd198+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1153,%r1196,%r1159,%r1202}, {%r2032,%r2033}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1163,%r1206,%r1169,%r1212}, {%r2035,%r2036}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1239,%r1282,%r1245,%r1288}, {%r2032,%r2033}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1249,%r1292,%r1255,%r1298}, {%r2035,%r2036}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1165,%r1208,%r1171,%r1214}, {%r2034,%r2035}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1175,%r1218,%r1181,%r1224}, {%r2037,%r2038}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1251,%r1294,%r1257,%r1300}, {%r2034,%r2035}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1261,%r1304,%r1267,%r1310}, {%r2037,%r2038}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2036, %r2037, %r2038, %r2039}, [%rd195+4096];
+	ld.shared.v4.u32 	{%r2039, %r2040, %r2041, %r2042}, [%rd198+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1153,%r1196,%r1159,%r1202}, {%r2036,%r2037}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1163,%r1206,%r1169,%r1212}, {%r2039,%r2040}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1239,%r1282,%r1245,%r1288}, {%r2036,%r2037}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1249,%r1292,%r1255,%r1298}, {%r2039,%r2040}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1165,%r1208,%r1171,%r1214}, {%r2038,%r2039}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1175,%r1218,%r1181,%r1224}, {%r2041,%r2042}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1251,%r1294,%r1257,%r1300}, {%r2038,%r2039}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1261,%r1304,%r1267,%r1310}, {%r2041,%r2042}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2040, %r2041, %r2042, %r2043}, [%rd195+5120];
+	ld.shared.v4.u32 	{%r2043, %r2044, %r2045, %r2046}, [%rd198+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1153,%r1196,%r1159,%r1202}, {%r2040,%r2041}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1163,%r1206,%r1169,%r1212}, {%r2043,%r2044}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1239,%r1282,%r1245,%r1288}, {%r2040,%r2041}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1249,%r1292,%r1255,%r1298}, {%r2043,%r2044}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1165,%r1208,%r1171,%r1214}, {%r2042,%r2043}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1175,%r1218,%r1181,%r1224}, {%r2045,%r2046}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1251,%r1294,%r1257,%r1300}, {%r2042,%r2043}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1261,%r1304,%r1267,%r1310}, {%r2045,%r2046}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2044, %r2045, %r2046, %r2047}, [%rd195+6144];
+	ld.shared.v4.u32 	{%r2047, %r2048, %r2049, %r2050}, [%rd198+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1153,%r1196,%r1159,%r1202}, {%r2044,%r2045}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1163,%r1206,%r1169,%r1212}, {%r2047,%r2048}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1239,%r1282,%r1245,%r1288}, {%r2044,%r2045}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1249,%r1292,%r1255,%r1298}, {%r2047,%r2048}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1165,%r1208,%r1171,%r1214}, {%r2046,%r2047}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1175,%r1218,%r1181,%r1224}, {%r2049,%r2050}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1251,%r1294,%r1257,%r1300}, {%r2046,%r2047}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1261,%r1304,%r1267,%r1310}, {%r2049,%r2050}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2048, %r2049, %r2050, %r2051}, [%rd195+7168];
+	ld.shared.v4.u32 	{%r2051, %r2052, %r2053, %r2054}, [%rd198+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1153,%r1196,%r1159,%r1202}, {%r2048,%r2049}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1163,%r1206,%r1169,%r1212}, {%r2051,%r2052}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1239,%r1282,%r1245,%r1288}, {%r2048,%r2049}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1249,%r1292,%r1255,%r1298}, {%r2051,%r2052}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1165,%r1208,%r1171,%r1214}, {%r2050,%r2051}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1175,%r1218,%r1181,%r1224}, {%r2053,%r2054}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1251,%r1294,%r1257,%r1300}, {%r2050,%r2051}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1261,%r1304,%r1267,%r1310}, {%r2053,%r2054}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2052, %r2053, %r2054, %r2055}, [%rd195+8192];
+	ld.shared.v4.u32 	{%r2055, %r2056, %r2057, %r2058}, [%rd198+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1153,%r1196,%r1159,%r1202}, {%r2052,%r2053}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1163,%r1206,%r1169,%r1212}, {%r2055,%r2056}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1239,%r1282,%r1245,%r1288}, {%r2052,%r2053}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1249,%r1292,%r1255,%r1298}, {%r2055,%r2056}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1165,%r1208,%r1171,%r1214}, {%r2054,%r2055}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1175,%r1218,%r1181,%r1224}, {%r2057,%r2058}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1251,%r1294,%r1257,%r1300}, {%r2054,%r2055}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1261,%r1304,%r1267,%r1310}, {%r2057,%r2058}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2056, %r2057, %r2058, %r2059}, [%rd195+9216];
+	ld.shared.v4.u32 	{%r2059, %r2060, %r2061, %r2062}, [%rd198+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1153,%r1196,%r1159,%r1202}, {%r2056,%r2057}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1163,%r1206,%r1169,%r1212}, {%r2059,%r2060}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1239,%r1282,%r1245,%r1288}, {%r2056,%r2057}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1249,%r1292,%r1255,%r1298}, {%r2059,%r2060}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1165,%r1208,%r1171,%r1214}, {%r2058,%r2059}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1175,%r1218,%r1181,%r1224}, {%r2061,%r2062}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1251,%r1294,%r1257,%r1300}, {%r2058,%r2059}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1261,%r1304,%r1267,%r1310}, {%r2061,%r2062}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2060, %r2061, %r2062, %r2063}, [%rd195+10240];
+	ld.shared.v4.u32 	{%r2063, %r2064, %r2065, %r2066}, [%rd198+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1153,%r1196,%r1159,%r1202}, {%r2060,%r2061}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1163,%r1206,%r1169,%r1212}, {%r2063,%r2064}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1239,%r1282,%r1245,%r1288}, {%r2060,%r2061}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1249,%r1292,%r1255,%r1298}, {%r2063,%r2064}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1165,%r1208,%r1171,%r1214}, {%r2062,%r2063}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1175,%r1218,%r1181,%r1224}, {%r2065,%r2066}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1251,%r1294,%r1257,%r1300}, {%r2062,%r2063}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1261,%r1304,%r1267,%r1310}, {%r2065,%r2066}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2064, %r2065, %r2066, %r2067}, [%rd195+11264];
+	ld.shared.v4.u32 	{%r2067, %r2068, %r2069, %r2070}, [%rd198+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1153,%r1196,%r1159,%r1202}, {%r2064,%r2065}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1163,%r1206,%r1169,%r1212}, {%r2067,%r2068}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1239,%r1282,%r1245,%r1288}, {%r2064,%r2065}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1249,%r1292,%r1255,%r1298}, {%r2067,%r2068}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1165,%r1208,%r1171,%r1214}, {%r2066,%r2067}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1175,%r1218,%r1181,%r1224}, {%r2069,%r2070}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1251,%r1294,%r1257,%r1300}, {%r2066,%r2067}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1261,%r1304,%r1267,%r1310}, {%r2069,%r2070}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2068, %r2069, %r2070, %r2071}, [%rd195+12288];
+	ld.shared.v4.u32 	{%r2071, %r2072, %r2073, %r2074}, [%rd198+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1153,%r1196,%r1159,%r1202}, {%r2068,%r2069}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1163,%r1206,%r1169,%r1212}, {%r2071,%r2072}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1239,%r1282,%r1245,%r1288}, {%r2068,%r2069}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1249,%r1292,%r1255,%r1298}, {%r2071,%r2072}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1165,%r1208,%r1171,%r1214}, {%r2070,%r2071}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1175,%r1218,%r1181,%r1224}, {%r2073,%r2074}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1251,%r1294,%r1257,%r1300}, {%r2070,%r2071}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1261,%r1304,%r1267,%r1310}, {%r2073,%r2074}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2072, %r2073, %r2074, %r2075}, [%rd195+13312];
+	ld.shared.v4.u32 	{%r2075, %r2076, %r2077, %r2078}, [%rd198+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1153,%r1196,%r1159,%r1202}, {%r2072,%r2073}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1163,%r1206,%r1169,%r1212}, {%r2075,%r2076}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1239,%r1282,%r1245,%r1288}, {%r2072,%r2073}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1249,%r1292,%r1255,%r1298}, {%r2075,%r2076}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1165,%r1208,%r1171,%r1214}, {%r2074,%r2075}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1175,%r1218,%r1181,%r1224}, {%r2077,%r2078}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1251,%r1294,%r1257,%r1300}, {%r2074,%r2075}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1261,%r1304,%r1267,%r1310}, {%r2077,%r2078}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2076, %r2077, %r2078, %r2079}, [%rd195+14336];
+	ld.shared.v4.u32 	{%r2079, %r2080, %r2081, %r2082}, [%rd198+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1153,%r1196,%r1159,%r1202}, {%r2076,%r2077}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1163,%r1206,%r1169,%r1212}, {%r2079,%r2080}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1239,%r1282,%r1245,%r1288}, {%r2076,%r2077}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1249,%r1292,%r1255,%r1298}, {%r2079,%r2080}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1165,%r1208,%r1171,%r1214}, {%r2078,%r2079}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1175,%r1218,%r1181,%r1224}, {%r2081,%r2082}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1251,%r1294,%r1257,%r1300}, {%r2078,%r2079}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1261,%r1304,%r1267,%r1310}, {%r2081,%r2082}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2080, %r2081, %r2082, %r2083}, [%rd195+15360];
+	ld.shared.v4.u32 	{%r2083, %r2084, %r2085, %r2086}, [%rd198+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1153,%r1196,%r1159,%r1202}, {%r2080,%r2081}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1163,%r1206,%r1169,%r1212}, {%r2083,%r2084}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1239,%r1282,%r1245,%r1288}, {%r2080,%r2081}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1249,%r1292,%r1255,%r1298}, {%r2083,%r2084}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1165,%r1208,%r1171,%r1214}, {%r2082,%r2083}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1175,%r1218,%r1181,%r1224}, {%r2085,%r2086}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1251,%r1294,%r1257,%r1300}, {%r2082,%r2083}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1261,%r1304,%r1267,%r1310}, {%r2085,%r2086}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	add.s32 	%r2215, %r2215, 1;
-	setp.lt.u32 	%p46, %r2215, %r49;
+	ld.shared.v4.u32 	{%r2087, %r2088, %r2089, %r2090}, [%rd198+15360];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1163,%r1206,%r1169,%r1212}, {%r2087,%r2088}, {%f1201,%f1202,%f1203,%f1204};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1249,%r1292,%r1255,%r1298}, {%r2087,%r2088}, {%f1209,%f1210,%f1211,%f1212};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1175,%r1218,%r1181,%r1224}, {%r2089,%r2090}, {%f1201,%f1202,%f1203,%f1204};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1261,%r1304,%r1267,%r1310}, {%r2089,%r2090}, {%f1209,%f1210,%f1211,%f1212};
+	// end inline asm
+	add.s32 	%r2218, %r2218, 1;
+	setp.lt.u32 	%p46, %r2218, %r49;
 	@%p46 bra 	$L__BB2_38;
 
 $L__BB2_54:
-	mov.u32 	%r2199, %ctaid.z;
-	and.b32  	%r2198, %r6, 31;
+	mov.u32 	%r2200, %ctaid.z;
 	bar.sync 	0;
-	prmt.b32 	%r2087, %r7, %r2198, 8452;
-	shl.b32 	%r2088, %r2087, 4;
-	cvt.u64.u32 	%rd42, %r2088;
+	and.b32  	%r2093, %r6, 31;
+	prmt.b32 	%r2094, %r7, %r2093, 8452;
+	shl.b32 	%r2095, %r2094, 4;
+	cvt.u64.u32 	%rd42, %r2095;
 	add.s64 	%rd43, %rd87, %rd42;
-	shl.b32 	%r2089, %r6, 1;
-	and.b32  	%r114, %r2089, 6;
-	add.s32 	%r115, %r114, %r8;
-	mul.lo.s32 	%r116, %r265, %r2199;
+	shl.b32 	%r2096, %r6, 1;
+	and.b32  	%r113, %r2096, 6;
+	add.s32 	%r114, %r113, %r8;
+	mul.lo.s32 	%r115, %r264, %r2200;
 	st.shared.v4.f32 	[%rd43], {%f721, %f722, %f723, %f724};
 	st.shared.v4.f32 	[%rd43+512], {%f753, %f754, %f755, %f756};
 	st.shared.v4.f32 	[%rd43+1024], {%f785, %f786, %f787, %f788};
@@ -8217,27 +8689,27 @@ $L__BB2_54:
 	st.shared.v4.f32 	[%rd43+3584], {%f945, %f946, %f947, %f948};
 	@%p5 bra 	$L__BB2_65;
 
-	mov.u32 	%r2217, 0;
+	mov.u32 	%r2220, 0;
 
 $L__BB2_56:
 	.pragma "nounroll";
-	shl.b32 	%r2092, %r2217, 5;
-	mul.wide.s32 	%rd197, %r2092, 16;
-	add.s64 	%rd44, %rd43, %rd197;
+	shl.b32 	%r2099, %r2220, 5;
+	mul.wide.s32 	%rd200, %r2099, 16;
+	add.s64 	%rd44, %rd43, %rd200;
 	ld.shared.v4.f32 	{%f1729, %f1730, %f1731, %f1732}, [%rd44];
-	shl.b32 	%r2093, %r2217, 3;
-	add.s32 	%r118, %r115, %r2093;
-	setp.le.s32 	%p48, %r265, %r118;
-	setp.lt.s32 	%p49, %r2209, 1;
+	shl.b32 	%r2100, %r2220, 3;
+	add.s32 	%r117, %r114, %r2100;
+	setp.le.s32 	%p48, %r264, %r117;
+	setp.lt.s32 	%p49, %r2212, 1;
 	or.pred  	%p50, %p48, %p49;
 	@%p50 bra 	$L__BB2_58;
 
-	add.s32 	%r2094, %r118, %r116;
-	mad.lo.s32 	%r2095, %r2094, %r266, %r2208;
+	add.s32 	%r2101, %r117, %r115;
+	mad.lo.s32 	%r2102, %r2101, %r265, %r2211;
 	mul.f32 	%f1736, %f1729, 0f3D922278;
 	fma.rn.f32 	%f1737, %f1729, %f1736, 0f3FCC422A;
 	mul.f32 	%f1738, %f1729, %f1737;
-	setp.eq.s32 	%p51, %r267, 1;
+	setp.eq.s32 	%p51, %r266, 1;
 	selp.f32 	%f1739, %f1729, %f1738, %p51;
 	mul.f32 	%f1734, %f1739, 0fBFB8AA3B;
 	// begin inline asm
@@ -8249,22 +8721,22 @@ $L__BB2_56:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs4, %f1735;
 	// end inline asm
-	mul.wide.u32 	%rd198, %r2095, 2;
-	add.s64 	%rd199, %rd3, %rd198;
-	st.global.u16 	[%rd199], %rs4;
+	mul.wide.u32 	%rd201, %r2102, 2;
+	add.s64 	%rd202, %rd3, %rd201;
+	st.global.u16 	[%rd202], %rs4;
 
 $L__BB2_58:
-	add.s32 	%r119, %r118, 1;
-	setp.le.s32 	%p53, %r265, %r119;
+	add.s32 	%r118, %r117, 1;
+	setp.le.s32 	%p53, %r264, %r118;
 	or.pred  	%p54, %p53, %p49;
 	@%p54 bra 	$L__BB2_60;
 
-	add.s32 	%r2096, %r119, %r116;
-	mad.lo.s32 	%r2097, %r2096, %r266, %r2208;
+	add.s32 	%r2103, %r118, %r115;
+	mad.lo.s32 	%r2104, %r2103, %r265, %r2211;
 	mul.f32 	%f1745, %f1730, 0f3D922278;
 	fma.rn.f32 	%f1746, %f1730, %f1745, 0f3FCC422A;
 	mul.f32 	%f1747, %f1730, %f1746;
-	setp.eq.s32 	%p55, %r267, 1;
+	setp.eq.s32 	%p55, %r266, 1;
 	selp.f32 	%f1748, %f1730, %f1747, %p55;
 	mul.f32 	%f1743, %f1748, 0fBFB8AA3B;
 	// begin inline asm
@@ -8276,23 +8748,23 @@ $L__BB2_58:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs5, %f1744;
 	// end inline asm
-	mul.wide.u32 	%rd200, %r2097, 2;
-	add.s64 	%rd201, %rd3, %rd200;
-	st.global.u16 	[%rd201], %rs5;
+	mul.wide.u32 	%rd203, %r2104, 2;
+	add.s64 	%rd204, %rd3, %rd203;
+	st.global.u16 	[%rd204], %rs5;
 
 $L__BB2_60:
 	ld.shared.v4.f32 	{%f1751, %f1752, %f1753, %f1754}, [%rd44+512];
-	add.s32 	%r120, %r118, 8;
-	setp.le.s32 	%p57, %r265, %r120;
+	add.s32 	%r119, %r117, 8;
+	setp.le.s32 	%p57, %r264, %r119;
 	or.pred  	%p58, %p57, %p49;
 	@%p58 bra 	$L__BB2_62;
 
-	add.s32 	%r2100, %r120, %r116;
-	mad.lo.s32 	%r2101, %r2100, %r266, %r2208;
+	add.s32 	%r2107, %r119, %r115;
+	mad.lo.s32 	%r2108, %r2107, %r265, %r2211;
 	mul.f32 	%f1758, %f1751, 0f3D922278;
 	fma.rn.f32 	%f1759, %f1751, %f1758, 0f3FCC422A;
 	mul.f32 	%f1760, %f1751, %f1759;
-	setp.eq.s32 	%p59, %r267, 1;
+	setp.eq.s32 	%p59, %r266, 1;
 	selp.f32 	%f1761, %f1751, %f1760, %p59;
 	mul.f32 	%f1756, %f1761, 0fBFB8AA3B;
 	// begin inline asm
@@ -8304,22 +8776,22 @@ $L__BB2_60:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs6, %f1757;
 	// end inline asm
-	mul.wide.u32 	%rd202, %r2101, 2;
-	add.s64 	%rd203, %rd3, %rd202;
-	st.global.u16 	[%rd203], %rs6;
+	mul.wide.u32 	%rd205, %r2108, 2;
+	add.s64 	%rd206, %rd3, %rd205;
+	st.global.u16 	[%rd206], %rs6;
 
 $L__BB2_62:
-	add.s32 	%r121, %r120, 1;
-	setp.le.s32 	%p61, %r265, %r121;
+	add.s32 	%r120, %r119, 1;
+	setp.le.s32 	%p61, %r264, %r120;
 	or.pred  	%p62, %p61, %p49;
 	@%p62 bra 	$L__BB2_64;
 
-	add.s32 	%r2102, %r121, %r116;
-	mad.lo.s32 	%r2103, %r2102, %r266, %r2208;
+	add.s32 	%r2109, %r120, %r115;
+	mad.lo.s32 	%r2110, %r2109, %r265, %r2211;
 	mul.f32 	%f1767, %f1752, 0f3D922278;
 	fma.rn.f32 	%f1768, %f1752, %f1767, 0f3FCC422A;
 	mul.f32 	%f1769, %f1752, %f1768;
-	setp.eq.s32 	%p63, %r267, 1;
+	setp.eq.s32 	%p63, %r266, 1;
 	selp.f32 	%f1770, %f1752, %f1769, %p63;
 	mul.f32 	%f1765, %f1770, 0fBFB8AA3B;
 	// begin inline asm
@@ -8331,113 +8803,113 @@ $L__BB2_62:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs7, %f1766;
 	// end inline asm
-	mul.wide.u32 	%rd204, %r2103, 2;
-	add.s64 	%rd205, %rd3, %rd204;
-	st.global.u16 	[%rd205], %rs7;
+	mul.wide.u32 	%rd207, %r2110, 2;
+	add.s64 	%rd208, %rd3, %rd207;
+	st.global.u16 	[%rd208], %rs7;
 
 $L__BB2_64:
-	add.s32 	%r2217, %r2217, 2;
-	setp.eq.s32 	%p64, %r2217, 8;
+	add.s32 	%r2220, %r2220, 2;
+	setp.eq.s32 	%p64, %r2220, 8;
 	@%p64 bra 	$L__BB2_79;
 	bra.uni 	$L__BB2_56;
 
 $L__BB2_65:
-	add.s32 	%r2105, %r114, %r116;
-	add.s32 	%r2106, %r2105, %r8;
-	add.s32 	%r2107, %r2106, 1;
-	mad.lo.s32 	%r2108, %r266, %r2107, %r2208;
-	add.s32 	%r2222, %r2108, 8;
-	mov.u32 	%r2223, 8;
-	shl.b32 	%r124, %r266, 4;
-	mad.lo.s32 	%r2109, %r266, %r2106, %r2208;
-	add.s32 	%r2221, %r2109, 8;
-	add.s32 	%r2110, %r2106, 9;
-	mad.lo.s32 	%r2220, %r266, %r2110, %r2208;
-	add.s32 	%r2111, %r2106, 8;
-	mad.lo.s32 	%r2218, %r266, %r2111, %r2208;
-	add.s64 	%rd316, %rd43, 512;
-	mov.u32 	%r2219, %r115;
+	add.s32 	%r2112, %r113, %r115;
+	add.s32 	%r2113, %r2112, %r8;
+	add.s32 	%r2114, %r2113, 1;
+	mad.lo.s32 	%r2115, %r265, %r2114, %r2211;
+	add.s32 	%r2225, %r2115, 8;
+	mov.u32 	%r2226, 8;
+	shl.b32 	%r123, %r265, 4;
+	mad.lo.s32 	%r2116, %r265, %r2113, %r2211;
+	add.s32 	%r2224, %r2116, 8;
+	add.s32 	%r2117, %r2113, 9;
+	mad.lo.s32 	%r2223, %r265, %r2117, %r2211;
+	add.s32 	%r2118, %r2113, 8;
+	mad.lo.s32 	%r2221, %r265, %r2118, %r2211;
+	add.s64 	%rd319, %rd43, 512;
+	mov.u32 	%r2222, %r114;
 
 $L__BB2_66:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd316+-512];
-	setp.le.s32 	%p65, %r265, %r2219;
-	setp.lt.s32 	%p66, %r2209, 1;
+	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd319+-512];
+	setp.le.s32 	%p65, %r264, %r2222;
+	setp.lt.s32 	%p66, %r2212, 1;
 	or.pred  	%p67, %p65, %p66;
 	@%p67 bra 	$L__BB2_69;
 
-	setp.lt.s32 	%p68, %r2209, 9;
-	add.s32 	%r2112, %r2221, -8;
-	mul.wide.u32 	%rd208, %r2112, 4;
-	add.s64 	%rd209, %rd3, %rd208;
-	st.global.f32 	[%rd209], %f1773;
+	setp.lt.s32 	%p68, %r2212, 9;
+	add.s32 	%r2119, %r2224, -8;
+	mul.wide.u32 	%rd211, %r2119, 4;
+	add.s64 	%rd212, %rd3, %rd211;
+	st.global.f32 	[%rd212], %f1773;
 	@%p68 bra 	$L__BB2_69;
 
-	mul.wide.u32 	%rd210, %r2221, 4;
-	add.s64 	%rd211, %rd3, %rd210;
-	st.global.f32 	[%rd211], %f1775;
+	mul.wide.u32 	%rd213, %r2224, 4;
+	add.s64 	%rd214, %rd3, %rd213;
+	st.global.f32 	[%rd214], %f1775;
 
 $L__BB2_69:
-	add.s32 	%r2113, %r2219, 1;
-	setp.le.s32 	%p70, %r265, %r2113;
+	add.s32 	%r2120, %r2222, 1;
+	setp.le.s32 	%p70, %r264, %r2120;
 	or.pred  	%p71, %p70, %p66;
 	@%p71 bra 	$L__BB2_72;
 
-	setp.lt.s32 	%p72, %r2209, 9;
-	add.s32 	%r2114, %r2222, -8;
-	mul.wide.u32 	%rd212, %r2114, 4;
-	add.s64 	%rd213, %rd3, %rd212;
-	st.global.f32 	[%rd213], %f1774;
+	setp.lt.s32 	%p72, %r2212, 9;
+	add.s32 	%r2121, %r2225, -8;
+	mul.wide.u32 	%rd215, %r2121, 4;
+	add.s64 	%rd216, %rd3, %rd215;
+	st.global.f32 	[%rd216], %f1774;
 	@%p72 bra 	$L__BB2_72;
 
-	mul.wide.u32 	%rd214, %r2222, 4;
-	add.s64 	%rd215, %rd3, %rd214;
-	st.global.f32 	[%rd215], %f1776;
+	mul.wide.u32 	%rd217, %r2225, 4;
+	add.s64 	%rd218, %rd3, %rd217;
+	st.global.f32 	[%rd218], %f1776;
 
 $L__BB2_72:
-	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd316];
-	add.s32 	%r2115, %r2219, 8;
-	setp.le.s32 	%p74, %r265, %r2115;
+	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd319];
+	add.s32 	%r2122, %r2222, 8;
+	setp.le.s32 	%p74, %r264, %r2122;
 	or.pred  	%p75, %p74, %p66;
 	@%p75 bra 	$L__BB2_75;
 
-	setp.lt.s32 	%p76, %r2209, 9;
-	mul.wide.u32 	%rd216, %r2218, 4;
-	add.s64 	%rd217, %rd3, %rd216;
-	st.global.f32 	[%rd217], %f1777;
+	setp.lt.s32 	%p76, %r2212, 9;
+	mul.wide.u32 	%rd219, %r2221, 4;
+	add.s64 	%rd220, %rd3, %rd219;
+	st.global.f32 	[%rd220], %f1777;
 	@%p76 bra 	$L__BB2_75;
 
-	add.s32 	%r2116, %r2218, 8;
-	mul.wide.u32 	%rd218, %r2116, 4;
-	add.s64 	%rd219, %rd3, %rd218;
-	st.global.f32 	[%rd219], %f1779;
+	add.s32 	%r2123, %r2221, 8;
+	mul.wide.u32 	%rd221, %r2123, 4;
+	add.s64 	%rd222, %rd3, %rd221;
+	st.global.f32 	[%rd222], %f1779;
 
 $L__BB2_75:
-	add.s32 	%r2117, %r2219, 9;
-	setp.le.s32 	%p78, %r265, %r2117;
+	add.s32 	%r2124, %r2222, 9;
+	setp.le.s32 	%p78, %r264, %r2124;
 	or.pred  	%p79, %p78, %p66;
 	@%p79 bra 	$L__BB2_78;
 
-	setp.lt.s32 	%p80, %r2209, 9;
-	mul.wide.u32 	%rd220, %r2220, 4;
-	add.s64 	%rd221, %rd3, %rd220;
-	st.global.f32 	[%rd221], %f1778;
+	setp.lt.s32 	%p80, %r2212, 9;
+	mul.wide.u32 	%rd223, %r2223, 4;
+	add.s64 	%rd224, %rd3, %rd223;
+	st.global.f32 	[%rd224], %f1778;
 	@%p80 bra 	$L__BB2_78;
 
-	add.s32 	%r2118, %r2220, 8;
-	mul.wide.u32 	%rd222, %r2118, 4;
-	add.s64 	%rd223, %rd3, %rd222;
-	st.global.f32 	[%rd223], %f1780;
+	add.s32 	%r2125, %r2223, 8;
+	mul.wide.u32 	%rd225, %r2125, 4;
+	add.s64 	%rd226, %rd3, %rd225;
+	st.global.f32 	[%rd226], %f1780;
 
 $L__BB2_78:
-	add.s32 	%r2223, %r2223, 16;
-	add.s32 	%r2222, %r2222, %r124;
-	add.s32 	%r2221, %r2221, %r124;
-	add.s32 	%r2220, %r2220, %r124;
-	add.s32 	%r2219, %r2219, 16;
-	add.s32 	%r2218, %r2218, %r124;
-	add.s64 	%rd316, %rd316, 1024;
-	setp.ne.s32 	%p81, %r2223, 72;
+	add.s32 	%r2226, %r2226, 16;
+	add.s32 	%r2225, %r2225, %r123;
+	add.s32 	%r2224, %r2224, %r123;
+	add.s32 	%r2223, %r2223, %r123;
+	add.s32 	%r2222, %r2222, 16;
+	add.s32 	%r2221, %r2221, %r123;
+	add.s64 	%rd319, %rd319, 1024;
+	setp.ne.s32 	%p81, %r2226, 72;
 	@%p81 bra 	$L__BB2_66;
 
 $L__BB2_79:
@@ -8451,34 +8923,34 @@ $L__BB2_79:
 	st.shared.v4.f32 	[%rd43+3584], {%f1201, %f1202, %f1203, %f1204};
 	@%p5 bra 	$L__BB2_90;
 
-	add.s32 	%r2120, %r114, %r116;
-	add.s32 	%r2121, %r2120, %r8;
-	add.s32 	%r2122, %r2121, 73;
-	mad.lo.s32 	%r2228, %r266, %r2122, %r2208;
-	shl.b32 	%r141, %r266, 4;
-	add.s32 	%r2227, %r115, 73;
-	add.s32 	%r2123, %r2121, 72;
-	mad.lo.s32 	%r2226, %r266, %r2123, %r2208;
-	add.s32 	%r2124, %r2121, 65;
-	mad.lo.s32 	%r2225, %r266, %r2124, %r2208;
-	add.s32 	%r2125, %r2121, 64;
-	mov.u32 	%r2229, 64;
-	mad.lo.s32 	%r2224, %r266, %r2125, %r2208;
-	add.s64 	%rd317, %rd43, 512;
+	add.s32 	%r2127, %r113, %r115;
+	add.s32 	%r2128, %r2127, %r8;
+	add.s32 	%r2129, %r2128, 73;
+	mad.lo.s32 	%r2231, %r265, %r2129, %r2211;
+	shl.b32 	%r140, %r265, 4;
+	add.s32 	%r2230, %r114, 73;
+	add.s32 	%r2130, %r2128, 72;
+	mad.lo.s32 	%r2229, %r265, %r2130, %r2211;
+	add.s32 	%r2131, %r2128, 65;
+	mad.lo.s32 	%r2228, %r265, %r2131, %r2211;
+	add.s32 	%r2132, %r2128, 64;
+	mov.u32 	%r2232, 64;
+	mad.lo.s32 	%r2227, %r265, %r2132, %r2211;
+	add.s64 	%rd320, %rd43, 512;
 
 $L__BB2_81:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd317+-512];
-	add.s32 	%r2126, %r115, %r2229;
-	setp.le.s32 	%p83, %r265, %r2126;
-	setp.lt.s32 	%p84, %r2209, 1;
+	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd320+-512];
+	add.s32 	%r2133, %r114, %r2232;
+	setp.le.s32 	%p83, %r264, %r2133;
+	setp.lt.s32 	%p84, %r2212, 1;
 	or.pred  	%p85, %p83, %p84;
 	@%p85 bra 	$L__BB2_83;
 
 	mul.f32 	%f1788, %f1781, 0f3D922278;
 	fma.rn.f32 	%f1789, %f1781, %f1788, 0f3FCC422A;
 	mul.f32 	%f1790, %f1781, %f1789;
-	setp.eq.s32 	%p86, %r267, 1;
+	setp.eq.s32 	%p86, %r266, 1;
 	selp.f32 	%f1791, %f1781, %f1790, %p86;
 	mul.f32 	%f1786, %f1791, 0fBFB8AA3B;
 	// begin inline asm
@@ -8490,20 +8962,20 @@ $L__BB2_81:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs8, %f1787;
 	// end inline asm
-	mul.wide.u32 	%rd226, %r2224, 2;
-	add.s64 	%rd227, %rd3, %rd226;
-	st.global.u16 	[%rd227], %rs8;
+	mul.wide.u32 	%rd229, %r2227, 2;
+	add.s64 	%rd230, %rd3, %rd229;
+	st.global.u16 	[%rd230], %rs8;
 
 $L__BB2_83:
-	add.s32 	%r2127, %r2227, -8;
-	setp.le.s32 	%p88, %r265, %r2127;
+	add.s32 	%r2134, %r2230, -8;
+	setp.le.s32 	%p88, %r264, %r2134;
 	or.pred  	%p89, %p88, %p84;
 	@%p89 bra 	$L__BB2_85;
 
 	mul.f32 	%f1797, %f1782, 0f3D922278;
 	fma.rn.f32 	%f1798, %f1782, %f1797, 0f3FCC422A;
 	mul.f32 	%f1799, %f1782, %f1798;
-	setp.eq.s32 	%p90, %r267, 1;
+	setp.eq.s32 	%p90, %r266, 1;
 	selp.f32 	%f1800, %f1782, %f1799, %p90;
 	mul.f32 	%f1795, %f1800, 0fBFB8AA3B;
 	// begin inline asm
@@ -8515,21 +8987,21 @@ $L__BB2_83:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs9, %f1796;
 	// end inline asm
-	mul.wide.u32 	%rd228, %r2225, 2;
-	add.s64 	%rd229, %rd3, %rd228;
-	st.global.u16 	[%rd229], %rs9;
+	mul.wide.u32 	%rd231, %r2228, 2;
+	add.s64 	%rd232, %rd3, %rd231;
+	st.global.u16 	[%rd232], %rs9;
 
 $L__BB2_85:
-	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd317];
-	add.s32 	%r2128, %r2227, -1;
-	setp.le.s32 	%p92, %r265, %r2128;
+	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd320];
+	add.s32 	%r2135, %r2230, -1;
+	setp.le.s32 	%p92, %r264, %r2135;
 	or.pred  	%p93, %p92, %p84;
 	@%p93 bra 	$L__BB2_87;
 
 	mul.f32 	%f1810, %f1803, 0f3D922278;
 	fma.rn.f32 	%f1811, %f1803, %f1810, 0f3FCC422A;
 	mul.f32 	%f1812, %f1803, %f1811;
-	setp.eq.s32 	%p94, %r267, 1;
+	setp.eq.s32 	%p94, %r266, 1;
 	selp.f32 	%f1813, %f1803, %f1812, %p94;
 	mul.f32 	%f1808, %f1813, 0fBFB8AA3B;
 	// begin inline asm
@@ -8541,19 +9013,19 @@ $L__BB2_85:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs10, %f1809;
 	// end inline asm
-	mul.wide.u32 	%rd230, %r2226, 2;
-	add.s64 	%rd231, %rd3, %rd230;
-	st.global.u16 	[%rd231], %rs10;
+	mul.wide.u32 	%rd233, %r2229, 2;
+	add.s64 	%rd234, %rd3, %rd233;
+	st.global.u16 	[%rd234], %rs10;
 
 $L__BB2_87:
-	setp.le.s32 	%p96, %r265, %r2227;
+	setp.le.s32 	%p96, %r264, %r2230;
 	or.pred  	%p97, %p96, %p84;
 	@%p97 bra 	$L__BB2_89;
 
 	mul.f32 	%f1819, %f1804, 0f3D922278;
 	fma.rn.f32 	%f1820, %f1804, %f1819, 0f3FCC422A;
 	mul.f32 	%f1821, %f1804, %f1820;
-	setp.eq.s32 	%p98, %r267, 1;
+	setp.eq.s32 	%p98, %r266, 1;
 	selp.f32 	%f1822, %f1804, %f1821, %p98;
 	mul.f32 	%f1817, %f1822, 0fBFB8AA3B;
 	// begin inline asm
@@ -8565,120 +9037,120 @@ $L__BB2_87:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs11, %f1818;
 	// end inline asm
-	mul.wide.u32 	%rd232, %r2228, 2;
-	add.s64 	%rd233, %rd3, %rd232;
-	st.global.u16 	[%rd233], %rs11;
+	mul.wide.u32 	%rd235, %r2231, 2;
+	add.s64 	%rd236, %rd3, %rd235;
+	st.global.u16 	[%rd236], %rs11;
 
 $L__BB2_89:
-	add.s32 	%r2229, %r2229, 16;
-	add.s32 	%r2228, %r2228, %r141;
-	add.s32 	%r2227, %r2227, 16;
-	add.s32 	%r2226, %r2226, %r141;
-	add.s32 	%r2225, %r2225, %r141;
-	add.s32 	%r2224, %r2224, %r141;
-	add.s64 	%rd317, %rd317, 1024;
-	setp.eq.s32 	%p99, %r2229, 128;
+	add.s32 	%r2232, %r2232, 16;
+	add.s32 	%r2231, %r2231, %r140;
+	add.s32 	%r2230, %r2230, 16;
+	add.s32 	%r2229, %r2229, %r140;
+	add.s32 	%r2228, %r2228, %r140;
+	add.s32 	%r2227, %r2227, %r140;
+	add.s64 	%rd320, %rd320, 1024;
+	setp.eq.s32 	%p99, %r2232, 128;
 	@%p99 bra 	$L__BB2_104;
 	bra.uni 	$L__BB2_81;
 
 $L__BB2_90:
-	add.s32 	%r2130, %r114, %r116;
-	add.s32 	%r2131, %r2130, %r8;
-	add.s32 	%r2132, %r2131, 73;
-	mad.lo.s32 	%r2133, %r266, %r2132, %r2208;
-	add.s32 	%r2234, %r2133, 8;
-	shl.b32 	%r159, %r266, 4;
-	add.s32 	%r2134, %r2131, 72;
-	mad.lo.s32 	%r2135, %r266, %r2134, %r2208;
-	add.s32 	%r2233, %r2135, 8;
-	add.s32 	%r2136, %r2131, 65;
-	mad.lo.s32 	%r2232, %r266, %r2136, %r2208;
-	add.s32 	%r2231, %r115, 65;
-	add.s32 	%r2137, %r2131, 64;
-	mov.u32 	%r2235, 64;
-	mad.lo.s32 	%r2230, %r266, %r2137, %r2208;
-	add.s64 	%rd318, %rd43, 512;
+	add.s32 	%r2137, %r113, %r115;
+	add.s32 	%r2138, %r2137, %r8;
+	add.s32 	%r2139, %r2138, 73;
+	mad.lo.s32 	%r2140, %r265, %r2139, %r2211;
+	add.s32 	%r2237, %r2140, 8;
+	shl.b32 	%r158, %r265, 4;
+	add.s32 	%r2141, %r2138, 72;
+	mad.lo.s32 	%r2142, %r265, %r2141, %r2211;
+	add.s32 	%r2236, %r2142, 8;
+	add.s32 	%r2143, %r2138, 65;
+	mad.lo.s32 	%r2235, %r265, %r2143, %r2211;
+	add.s32 	%r2234, %r114, 65;
+	add.s32 	%r2144, %r2138, 64;
+	mov.u32 	%r2238, 64;
+	mad.lo.s32 	%r2233, %r265, %r2144, %r2211;
+	add.s64 	%rd321, %rd43, 512;
 
 $L__BB2_91:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd318+-512];
-	add.s32 	%r2138, %r115, %r2235;
-	setp.le.s32 	%p100, %r265, %r2138;
-	setp.lt.s32 	%p101, %r2209, 1;
+	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd321+-512];
+	add.s32 	%r2145, %r114, %r2238;
+	setp.le.s32 	%p100, %r264, %r2145;
+	setp.lt.s32 	%p101, %r2212, 1;
 	or.pred  	%p102, %p100, %p101;
 	@%p102 bra 	$L__BB2_94;
 
-	setp.lt.s32 	%p103, %r2209, 9;
-	mul.wide.u32 	%rd236, %r2230, 4;
-	add.s64 	%rd237, %rd3, %rd236;
-	st.global.f32 	[%rd237], %f1825;
+	setp.lt.s32 	%p103, %r2212, 9;
+	mul.wide.u32 	%rd239, %r2233, 4;
+	add.s64 	%rd240, %rd3, %rd239;
+	st.global.f32 	[%rd240], %f1825;
 	@%p103 bra 	$L__BB2_94;
 
-	add.s32 	%r2139, %r2230, 8;
-	mul.wide.u32 	%rd238, %r2139, 4;
-	add.s64 	%rd239, %rd3, %rd238;
-	st.global.f32 	[%rd239], %f1827;
+	add.s32 	%r2146, %r2233, 8;
+	mul.wide.u32 	%rd241, %r2146, 4;
+	add.s64 	%rd242, %rd3, %rd241;
+	st.global.f32 	[%rd242], %f1827;
 
 $L__BB2_94:
-	setp.le.s32 	%p105, %r265, %r2231;
+	setp.le.s32 	%p105, %r264, %r2234;
 	or.pred  	%p106, %p105, %p101;
 	@%p106 bra 	$L__BB2_97;
 
-	setp.lt.s32 	%p107, %r2209, 9;
-	mul.wide.u32 	%rd240, %r2232, 4;
-	add.s64 	%rd241, %rd3, %rd240;
-	st.global.f32 	[%rd241], %f1826;
+	setp.lt.s32 	%p107, %r2212, 9;
+	mul.wide.u32 	%rd243, %r2235, 4;
+	add.s64 	%rd244, %rd3, %rd243;
+	st.global.f32 	[%rd244], %f1826;
 	@%p107 bra 	$L__BB2_97;
 
-	add.s32 	%r2140, %r2232, 8;
-	mul.wide.u32 	%rd242, %r2140, 4;
-	add.s64 	%rd243, %rd3, %rd242;
-	st.global.f32 	[%rd243], %f1828;
+	add.s32 	%r2147, %r2235, 8;
+	mul.wide.u32 	%rd245, %r2147, 4;
+	add.s64 	%rd246, %rd3, %rd245;
+	st.global.f32 	[%rd246], %f1828;
 
 $L__BB2_97:
-	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd318];
-	add.s32 	%r2141, %r2231, 7;
-	setp.le.s32 	%p109, %r265, %r2141;
+	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd321];
+	add.s32 	%r2148, %r2234, 7;
+	setp.le.s32 	%p109, %r264, %r2148;
 	or.pred  	%p110, %p109, %p101;
 	@%p110 bra 	$L__BB2_100;
 
-	setp.lt.s32 	%p111, %r2209, 9;
-	add.s32 	%r2142, %r2233, -8;
-	mul.wide.u32 	%rd244, %r2142, 4;
-	add.s64 	%rd245, %rd3, %rd244;
-	st.global.f32 	[%rd245], %f1829;
+	setp.lt.s32 	%p111, %r2212, 9;
+	add.s32 	%r2149, %r2236, -8;
+	mul.wide.u32 	%rd247, %r2149, 4;
+	add.s64 	%rd248, %rd3, %rd247;
+	st.global.f32 	[%rd248], %f1829;
 	@%p111 bra 	$L__BB2_100;
 
-	mul.wide.u32 	%rd246, %r2233, 4;
-	add.s64 	%rd247, %rd3, %rd246;
-	st.global.f32 	[%rd247], %f1831;
+	mul.wide.u32 	%rd249, %r2236, 4;
+	add.s64 	%rd250, %rd3, %rd249;
+	st.global.f32 	[%rd250], %f1831;
 
 $L__BB2_100:
-	add.s32 	%r2143, %r2231, 8;
-	setp.le.s32 	%p113, %r265, %r2143;
+	add.s32 	%r2150, %r2234, 8;
+	setp.le.s32 	%p113, %r264, %r2150;
 	or.pred  	%p114, %p113, %p101;
 	@%p114 bra 	$L__BB2_103;
 
-	setp.lt.s32 	%p115, %r2209, 9;
-	add.s32 	%r2144, %r2234, -8;
-	mul.wide.u32 	%rd248, %r2144, 4;
-	add.s64 	%rd249, %rd3, %rd248;
-	st.global.f32 	[%rd249], %f1830;
+	setp.lt.s32 	%p115, %r2212, 9;
+	add.s32 	%r2151, %r2237, -8;
+	mul.wide.u32 	%rd251, %r2151, 4;
+	add.s64 	%rd252, %rd3, %rd251;
+	st.global.f32 	[%rd252], %f1830;
 	@%p115 bra 	$L__BB2_103;
 
-	mul.wide.u32 	%rd250, %r2234, 4;
-	add.s64 	%rd251, %rd3, %rd250;
-	st.global.f32 	[%rd251], %f1832;
+	mul.wide.u32 	%rd253, %r2237, 4;
+	add.s64 	%rd254, %rd3, %rd253;
+	st.global.f32 	[%rd254], %f1832;
 
 $L__BB2_103:
-	add.s32 	%r2235, %r2235, 16;
-	add.s32 	%r2234, %r2234, %r159;
-	add.s32 	%r2233, %r2233, %r159;
-	add.s32 	%r2232, %r2232, %r159;
-	add.s32 	%r2231, %r2231, 16;
-	add.s32 	%r2230, %r2230, %r159;
-	add.s64 	%rd318, %rd318, 1024;
-	setp.ne.s32 	%p116, %r2235, 128;
+	add.s32 	%r2238, %r2238, 16;
+	add.s32 	%r2237, %r2237, %r158;
+	add.s32 	%r2236, %r2236, %r158;
+	add.s32 	%r2235, %r2235, %r158;
+	add.s32 	%r2234, %r2234, 16;
+	add.s32 	%r2233, %r2233, %r158;
+	add.s64 	%rd321, %rd321, 1024;
+	setp.ne.s32 	%p116, %r2238, 128;
 	@%p116 bra 	$L__BB2_91;
 
 $L__BB2_104:
@@ -8692,32 +9164,32 @@ $L__BB2_104:
 	st.shared.v4.f32 	[%rd43+3584], {%f953, %f954, %f955, %f956};
 	@%p5 bra 	$L__BB2_115;
 
-	add.s32 	%r2146, %r114, %r116;
-	add.s32 	%r2147, %r2146, %r8;
-	add.s32 	%r2148, %r2147, 9;
-	mad.lo.s32 	%r2240, %r266, %r2148, %r2210;
-	shl.b32 	%r177, %r266, 4;
-	add.s32 	%r2149, %r2147, 8;
-	mov.u32 	%r2241, 8;
-	mad.lo.s32 	%r2239, %r266, %r2149, %r2210;
-	add.s64 	%rd319, %rd43, 512;
-	add.s32 	%r2150, %r2147, 1;
-	mad.lo.s32 	%r2238, %r266, %r2150, %r2210;
-	mad.lo.s32 	%r2237, %r266, %r2147, %r2210;
-	mov.u32 	%r2236, %r115;
+	add.s32 	%r2153, %r113, %r115;
+	add.s32 	%r2154, %r2153, %r8;
+	add.s32 	%r2155, %r2154, 9;
+	mad.lo.s32 	%r2243, %r265, %r2155, %r2213;
+	shl.b32 	%r176, %r265, 4;
+	add.s32 	%r2156, %r2154, 8;
+	mov.u32 	%r2244, 8;
+	mad.lo.s32 	%r2242, %r265, %r2156, %r2213;
+	add.s64 	%rd322, %rd43, 512;
+	add.s32 	%r2157, %r2154, 1;
+	mad.lo.s32 	%r2241, %r265, %r2157, %r2213;
+	mad.lo.s32 	%r2240, %r265, %r2154, %r2213;
+	mov.u32 	%r2239, %r114;
 
 $L__BB2_106:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd319+-512];
-	setp.le.s32 	%p118, %r265, %r2236;
-	setp.lt.s32 	%p119, %r2211, 1;
+	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd322+-512];
+	setp.le.s32 	%p118, %r264, %r2239;
+	setp.lt.s32 	%p119, %r2214, 1;
 	or.pred  	%p120, %p118, %p119;
 	@%p120 bra 	$L__BB2_108;
 
 	mul.f32 	%f1840, %f1833, 0f3D922278;
 	fma.rn.f32 	%f1841, %f1833, %f1840, 0f3FCC422A;
 	mul.f32 	%f1842, %f1833, %f1841;
-	setp.eq.s32 	%p121, %r267, 1;
+	setp.eq.s32 	%p121, %r266, 1;
 	selp.f32 	%f1843, %f1833, %f1842, %p121;
 	mul.f32 	%f1838, %f1843, 0fBFB8AA3B;
 	// begin inline asm
@@ -8729,20 +9201,20 @@ $L__BB2_106:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1839;
 	// end inline asm
-	mul.wide.u32 	%rd254, %r2237, 2;
-	add.s64 	%rd255, %rd3, %rd254;
-	st.global.u16 	[%rd255], %rs12;
+	mul.wide.u32 	%rd257, %r2240, 2;
+	add.s64 	%rd258, %rd3, %rd257;
+	st.global.u16 	[%rd258], %rs12;
 
 $L__BB2_108:
-	add.s32 	%r2151, %r2236, 1;
-	setp.le.s32 	%p123, %r265, %r2151;
+	add.s32 	%r2158, %r2239, 1;
+	setp.le.s32 	%p123, %r264, %r2158;
 	or.pred  	%p124, %p123, %p119;
 	@%p124 bra 	$L__BB2_110;
 
 	mul.f32 	%f1849, %f1834, 0f3D922278;
 	fma.rn.f32 	%f1850, %f1834, %f1849, 0f3FCC422A;
 	mul.f32 	%f1851, %f1834, %f1850;
-	setp.eq.s32 	%p125, %r267, 1;
+	setp.eq.s32 	%p125, %r266, 1;
 	selp.f32 	%f1852, %f1834, %f1851, %p125;
 	mul.f32 	%f1847, %f1852, 0fBFB8AA3B;
 	// begin inline asm
@@ -8754,21 +9226,21 @@ $L__BB2_108:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1848;
 	// end inline asm
-	mul.wide.u32 	%rd256, %r2238, 2;
-	add.s64 	%rd257, %rd3, %rd256;
-	st.global.u16 	[%rd257], %rs13;
+	mul.wide.u32 	%rd259, %r2241, 2;
+	add.s64 	%rd260, %rd3, %rd259;
+	st.global.u16 	[%rd260], %rs13;
 
 $L__BB2_110:
-	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd319];
-	add.s32 	%r2152, %r2236, 8;
-	setp.le.s32 	%p127, %r265, %r2152;
+	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd322];
+	add.s32 	%r2159, %r2239, 8;
+	setp.le.s32 	%p127, %r264, %r2159;
 	or.pred  	%p128, %p127, %p119;
 	@%p128 bra 	$L__BB2_112;
 
 	mul.f32 	%f1862, %f1855, 0f3D922278;
 	fma.rn.f32 	%f1863, %f1855, %f1862, 0f3FCC422A;
 	mul.f32 	%f1864, %f1855, %f1863;
-	setp.eq.s32 	%p129, %r267, 1;
+	setp.eq.s32 	%p129, %r266, 1;
 	selp.f32 	%f1865, %f1855, %f1864, %p129;
 	mul.f32 	%f1860, %f1865, 0fBFB8AA3B;
 	// begin inline asm
@@ -8780,20 +9252,20 @@ $L__BB2_110:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1861;
 	// end inline asm
-	mul.wide.u32 	%rd258, %r2239, 2;
-	add.s64 	%rd259, %rd3, %rd258;
-	st.global.u16 	[%rd259], %rs14;
+	mul.wide.u32 	%rd261, %r2242, 2;
+	add.s64 	%rd262, %rd3, %rd261;
+	st.global.u16 	[%rd262], %rs14;
 
 $L__BB2_112:
-	add.s32 	%r2153, %r2236, 9;
-	setp.le.s32 	%p131, %r265, %r2153;
+	add.s32 	%r2160, %r2239, 9;
+	setp.le.s32 	%p131, %r264, %r2160;
 	or.pred  	%p132, %p131, %p119;
 	@%p132 bra 	$L__BB2_114;
 
 	mul.f32 	%f1871, %f1856, 0f3D922278;
 	fma.rn.f32 	%f1872, %f1856, %f1871, 0f3FCC422A;
 	mul.f32 	%f1873, %f1856, %f1872;
-	setp.eq.s32 	%p133, %r267, 1;
+	setp.eq.s32 	%p133, %r266, 1;
 	selp.f32 	%f1874, %f1856, %f1873, %p133;
 	mul.f32 	%f1869, %f1874, 0fBFB8AA3B;
 	// begin inline asm
@@ -8805,119 +9277,119 @@ $L__BB2_112:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1870;
 	// end inline asm
-	mul.wide.u32 	%rd260, %r2240, 2;
-	add.s64 	%rd261, %rd3, %rd260;
-	st.global.u16 	[%rd261], %rs15;
+	mul.wide.u32 	%rd263, %r2243, 2;
+	add.s64 	%rd264, %rd3, %rd263;
+	st.global.u16 	[%rd264], %rs15;
 
 $L__BB2_114:
-	add.s32 	%r2241, %r2241, 16;
-	add.s32 	%r2240, %r2240, %r177;
-	add.s32 	%r2239, %r2239, %r177;
-	add.s64 	%rd319, %rd319, 1024;
-	add.s32 	%r2238, %r2238, %r177;
-	add.s32 	%r2237, %r2237, %r177;
-	add.s32 	%r2236, %r2236, 16;
-	setp.eq.s32 	%p134, %r2241, 72;
+	add.s32 	%r2244, %r2244, 16;
+	add.s32 	%r2243, %r2243, %r176;
+	add.s32 	%r2242, %r2242, %r176;
+	add.s64 	%rd322, %rd322, 1024;
+	add.s32 	%r2241, %r2241, %r176;
+	add.s32 	%r2240, %r2240, %r176;
+	add.s32 	%r2239, %r2239, 16;
+	setp.eq.s32 	%p134, %r2244, 72;
 	@%p134 bra 	$L__BB2_129;
 	bra.uni 	$L__BB2_106;
 
 $L__BB2_115:
-	add.s32 	%r2155, %r114, %r116;
-	add.s32 	%r2156, %r2155, %r8;
-	add.s32 	%r2157, %r2156, 9;
-	mad.lo.s32 	%r2158, %r266, %r2157, %r2210;
-	add.s32 	%r2246, %r2158, 8;
-	mov.u32 	%r2247, 8;
-	shl.b32 	%r194, %r266, 4;
-	add.s32 	%r2159, %r2156, 8;
-	mad.lo.s32 	%r2160, %r266, %r2159, %r2210;
-	add.s32 	%r2245, %r2160, 8;
-	add.s64 	%rd320, %rd43, 512;
-	add.s32 	%r2161, %r2156, 1;
-	mad.lo.s32 	%r2244, %r266, %r2161, %r2210;
-	mad.lo.s32 	%r2242, %r266, %r2156, %r2210;
-	mov.u32 	%r2243, %r115;
+	add.s32 	%r2162, %r113, %r115;
+	add.s32 	%r2163, %r2162, %r8;
+	add.s32 	%r2164, %r2163, 9;
+	mad.lo.s32 	%r2165, %r265, %r2164, %r2213;
+	add.s32 	%r2249, %r2165, 8;
+	mov.u32 	%r2250, 8;
+	shl.b32 	%r193, %r265, 4;
+	add.s32 	%r2166, %r2163, 8;
+	mad.lo.s32 	%r2167, %r265, %r2166, %r2213;
+	add.s32 	%r2248, %r2167, 8;
+	add.s64 	%rd323, %rd43, 512;
+	add.s32 	%r2168, %r2163, 1;
+	mad.lo.s32 	%r2247, %r265, %r2168, %r2213;
+	mad.lo.s32 	%r2245, %r265, %r2163, %r2213;
+	mov.u32 	%r2246, %r114;
 
 $L__BB2_116:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd320+-512];
-	setp.le.s32 	%p135, %r265, %r2243;
-	setp.lt.s32 	%p136, %r2211, 1;
+	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd323+-512];
+	setp.le.s32 	%p135, %r264, %r2246;
+	setp.lt.s32 	%p136, %r2214, 1;
 	or.pred  	%p137, %p135, %p136;
 	@%p137 bra 	$L__BB2_119;
 
-	setp.lt.s32 	%p138, %r2211, 9;
-	mul.wide.u32 	%rd264, %r2242, 4;
-	add.s64 	%rd265, %rd3, %rd264;
-	st.global.f32 	[%rd265], %f1877;
+	setp.lt.s32 	%p138, %r2214, 9;
+	mul.wide.u32 	%rd267, %r2245, 4;
+	add.s64 	%rd268, %rd3, %rd267;
+	st.global.f32 	[%rd268], %f1877;
 	@%p138 bra 	$L__BB2_119;
 
-	add.s32 	%r2162, %r2242, 8;
-	mul.wide.u32 	%rd266, %r2162, 4;
-	add.s64 	%rd267, %rd3, %rd266;
-	st.global.f32 	[%rd267], %f1879;
+	add.s32 	%r2169, %r2245, 8;
+	mul.wide.u32 	%rd269, %r2169, 4;
+	add.s64 	%rd270, %rd3, %rd269;
+	st.global.f32 	[%rd270], %f1879;
 
 $L__BB2_119:
-	add.s32 	%r2163, %r2243, 1;
-	setp.le.s32 	%p140, %r265, %r2163;
+	add.s32 	%r2170, %r2246, 1;
+	setp.le.s32 	%p140, %r264, %r2170;
 	or.pred  	%p141, %p140, %p136;
 	@%p141 bra 	$L__BB2_122;
 
-	setp.lt.s32 	%p142, %r2211, 9;
-	mul.wide.u32 	%rd268, %r2244, 4;
-	add.s64 	%rd269, %rd3, %rd268;
-	st.global.f32 	[%rd269], %f1878;
+	setp.lt.s32 	%p142, %r2214, 9;
+	mul.wide.u32 	%rd271, %r2247, 4;
+	add.s64 	%rd272, %rd3, %rd271;
+	st.global.f32 	[%rd272], %f1878;
 	@%p142 bra 	$L__BB2_122;
 
-	add.s32 	%r2164, %r2244, 8;
-	mul.wide.u32 	%rd270, %r2164, 4;
-	add.s64 	%rd271, %rd3, %rd270;
-	st.global.f32 	[%rd271], %f1880;
+	add.s32 	%r2171, %r2247, 8;
+	mul.wide.u32 	%rd273, %r2171, 4;
+	add.s64 	%rd274, %rd3, %rd273;
+	st.global.f32 	[%rd274], %f1880;
 
 $L__BB2_122:
-	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd320];
-	add.s32 	%r2165, %r2243, 8;
-	setp.le.s32 	%p144, %r265, %r2165;
+	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd323];
+	add.s32 	%r2172, %r2246, 8;
+	setp.le.s32 	%p144, %r264, %r2172;
 	or.pred  	%p145, %p144, %p136;
 	@%p145 bra 	$L__BB2_125;
 
-	setp.lt.s32 	%p146, %r2211, 9;
-	add.s32 	%r2166, %r2245, -8;
-	mul.wide.u32 	%rd272, %r2166, 4;
-	add.s64 	%rd273, %rd3, %rd272;
-	st.global.f32 	[%rd273], %f1881;
+	setp.lt.s32 	%p146, %r2214, 9;
+	add.s32 	%r2173, %r2248, -8;
+	mul.wide.u32 	%rd275, %r2173, 4;
+	add.s64 	%rd276, %rd3, %rd275;
+	st.global.f32 	[%rd276], %f1881;
 	@%p146 bra 	$L__BB2_125;
 
-	mul.wide.u32 	%rd274, %r2245, 4;
-	add.s64 	%rd275, %rd3, %rd274;
-	st.global.f32 	[%rd275], %f1883;
+	mul.wide.u32 	%rd277, %r2248, 4;
+	add.s64 	%rd278, %rd3, %rd277;
+	st.global.f32 	[%rd278], %f1883;
 
 $L__BB2_125:
-	add.s32 	%r2167, %r2243, 9;
-	setp.le.s32 	%p148, %r265, %r2167;
+	add.s32 	%r2174, %r2246, 9;
+	setp.le.s32 	%p148, %r264, %r2174;
 	or.pred  	%p149, %p148, %p136;
 	@%p149 bra 	$L__BB2_128;
 
-	setp.lt.s32 	%p150, %r2211, 9;
-	add.s32 	%r2168, %r2246, -8;
-	mul.wide.u32 	%rd276, %r2168, 4;
-	add.s64 	%rd277, %rd3, %rd276;
-	st.global.f32 	[%rd277], %f1882;
+	setp.lt.s32 	%p150, %r2214, 9;
+	add.s32 	%r2175, %r2249, -8;
+	mul.wide.u32 	%rd279, %r2175, 4;
+	add.s64 	%rd280, %rd3, %rd279;
+	st.global.f32 	[%rd280], %f1882;
 	@%p150 bra 	$L__BB2_128;
 
-	mul.wide.u32 	%rd278, %r2246, 4;
-	add.s64 	%rd279, %rd3, %rd278;
-	st.global.f32 	[%rd279], %f1884;
+	mul.wide.u32 	%rd281, %r2249, 4;
+	add.s64 	%rd282, %rd3, %rd281;
+	st.global.f32 	[%rd282], %f1884;
 
 $L__BB2_128:
-	add.s32 	%r2247, %r2247, 16;
-	add.s32 	%r2246, %r2246, %r194;
-	add.s32 	%r2245, %r2245, %r194;
-	add.s64 	%rd320, %rd320, 1024;
-	add.s32 	%r2244, %r2244, %r194;
-	add.s32 	%r2243, %r2243, 16;
-	add.s32 	%r2242, %r2242, %r194;
-	setp.ne.s32 	%p151, %r2247, 72;
+	add.s32 	%r2250, %r2250, 16;
+	add.s32 	%r2249, %r2249, %r193;
+	add.s32 	%r2248, %r2248, %r193;
+	add.s64 	%rd323, %rd323, 1024;
+	add.s32 	%r2247, %r2247, %r193;
+	add.s32 	%r2246, %r2246, 16;
+	add.s32 	%r2245, %r2245, %r193;
+	setp.ne.s32 	%p151, %r2250, 72;
 	@%p151 bra 	$L__BB2_116;
 
 $L__BB2_129:
@@ -8931,35 +9403,35 @@ $L__BB2_129:
 	st.shared.v4.f32 	[%rd43+3584], {%f1209, %f1210, %f1211, %f1212};
 	@%p5 bra 	$L__BB2_140;
 
-	add.s32 	%r2170, %r114, %r116;
-	add.s32 	%r2171, %r2170, %r8;
-	add.s32 	%r2172, %r2171, 73;
-	mad.lo.s32 	%r2252, %r266, %r2172, %r2210;
-	shl.b32 	%r211, %r266, 4;
-	add.s32 	%r2251, %r115, 73;
-	add.s32 	%r2173, %r2171, 72;
-	mad.lo.s32 	%r2250, %r266, %r2173, %r2210;
-	add.s32 	%r2174, %r2171, 65;
-	mad.lo.s32 	%r2249, %r266, %r2174, %r2210;
-	add.s32 	%r2175, %r2171, 64;
-	mov.u32 	%r2253, 64;
-	mad.lo.s32 	%r2248, %r266, %r2175, %r2210;
-	add.s64 	%rd321, %rd43, 512;
+	add.s32 	%r2177, %r113, %r115;
+	add.s32 	%r2178, %r2177, %r8;
+	add.s32 	%r2179, %r2178, 73;
+	mad.lo.s32 	%r2255, %r265, %r2179, %r2213;
+	shl.b32 	%r210, %r265, 4;
+	add.s32 	%r2254, %r114, 73;
+	add.s32 	%r2180, %r2178, 72;
+	mad.lo.s32 	%r2253, %r265, %r2180, %r2213;
+	add.s32 	%r2181, %r2178, 65;
+	mad.lo.s32 	%r2252, %r265, %r2181, %r2213;
+	add.s32 	%r2182, %r2178, 64;
+	mov.u32 	%r2256, 64;
+	mad.lo.s32 	%r2251, %r265, %r2182, %r2213;
+	add.s64 	%rd324, %rd43, 512;
 
 $L__BB2_131:
 	.pragma "nounroll";
-	add.s64 	%rd62, %rd321, -512;
-	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd321+-512];
-	add.s32 	%r2176, %r115, %r2253;
-	setp.le.s32 	%p153, %r265, %r2176;
-	setp.lt.s32 	%p154, %r2211, 1;
+	add.s64 	%rd62, %rd324, -512;
+	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd324+-512];
+	add.s32 	%r2183, %r114, %r2256;
+	setp.le.s32 	%p153, %r264, %r2183;
+	setp.lt.s32 	%p154, %r2214, 1;
 	or.pred  	%p155, %p153, %p154;
 	@%p155 bra 	$L__BB2_133;
 
 	mul.f32 	%f1892, %f1885, 0f3D922278;
 	fma.rn.f32 	%f1893, %f1885, %f1892, 0f3FCC422A;
 	mul.f32 	%f1894, %f1885, %f1893;
-	setp.eq.s32 	%p156, %r267, 1;
+	setp.eq.s32 	%p156, %r266, 1;
 	selp.f32 	%f1895, %f1885, %f1894, %p156;
 	mul.f32 	%f1890, %f1895, 0fBFB8AA3B;
 	// begin inline asm
@@ -8971,20 +9443,20 @@ $L__BB2_131:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd282, %r2248, 2;
-	add.s64 	%rd283, %rd3, %rd282;
-	st.global.u16 	[%rd283], %rs16;
+	mul.wide.u32 	%rd285, %r2251, 2;
+	add.s64 	%rd286, %rd3, %rd285;
+	st.global.u16 	[%rd286], %rs16;
 
 $L__BB2_133:
-	add.s32 	%r2177, %r2251, -8;
-	setp.le.s32 	%p158, %r265, %r2177;
+	add.s32 	%r2184, %r2254, -8;
+	setp.le.s32 	%p158, %r264, %r2184;
 	or.pred  	%p159, %p158, %p154;
 	@%p159 bra 	$L__BB2_135;
 
 	mul.f32 	%f1901, %f1886, 0f3D922278;
 	fma.rn.f32 	%f1902, %f1886, %f1901, 0f3FCC422A;
 	mul.f32 	%f1903, %f1886, %f1902;
-	setp.eq.s32 	%p160, %r267, 1;
+	setp.eq.s32 	%p160, %r266, 1;
 	selp.f32 	%f1904, %f1886, %f1903, %p160;
 	mul.f32 	%f1899, %f1904, 0fBFB8AA3B;
 	// begin inline asm
@@ -8996,21 +9468,21 @@ $L__BB2_133:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1900;
 	// end inline asm
-	mul.wide.u32 	%rd284, %r2249, 2;
-	add.s64 	%rd285, %rd3, %rd284;
-	st.global.u16 	[%rd285], %rs17;
+	mul.wide.u32 	%rd287, %r2252, 2;
+	add.s64 	%rd288, %rd3, %rd287;
+	st.global.u16 	[%rd288], %rs17;
 
 $L__BB2_135:
 	ld.shared.v4.f32 	{%f1907, %f1908, %f1909, %f1910}, [%rd62+512];
-	add.s32 	%r2178, %r2251, -1;
-	setp.le.s32 	%p162, %r265, %r2178;
+	add.s32 	%r2185, %r2254, -1;
+	setp.le.s32 	%p162, %r264, %r2185;
 	or.pred  	%p163, %p162, %p154;
 	@%p163 bra 	$L__BB2_137;
 
 	mul.f32 	%f1914, %f1907, 0f3D922278;
 	fma.rn.f32 	%f1915, %f1907, %f1914, 0f3FCC422A;
 	mul.f32 	%f1916, %f1907, %f1915;
-	setp.eq.s32 	%p164, %r267, 1;
+	setp.eq.s32 	%p164, %r266, 1;
 	selp.f32 	%f1917, %f1907, %f1916, %p164;
 	mul.f32 	%f1912, %f1917, 0fBFB8AA3B;
 	// begin inline asm
@@ -9022,19 +9494,19 @@ $L__BB2_135:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs18, %f1913;
 	// end inline asm
-	mul.wide.u32 	%rd286, %r2250, 2;
-	add.s64 	%rd287, %rd3, %rd286;
-	st.global.u16 	[%rd287], %rs18;
+	mul.wide.u32 	%rd289, %r2253, 2;
+	add.s64 	%rd290, %rd3, %rd289;
+	st.global.u16 	[%rd290], %rs18;
 
 $L__BB2_137:
-	setp.le.s32 	%p166, %r265, %r2251;
+	setp.le.s32 	%p166, %r264, %r2254;
 	or.pred  	%p167, %p166, %p154;
 	@%p167 bra 	$L__BB2_139;
 
 	mul.f32 	%f1923, %f1908, 0f3D922278;
 	fma.rn.f32 	%f1924, %f1908, %f1923, 0f3FCC422A;
 	mul.f32 	%f1925, %f1908, %f1924;
-	setp.eq.s32 	%p168, %r267, 1;
+	setp.eq.s32 	%p168, %r266, 1;
 	selp.f32 	%f1926, %f1908, %f1925, %p168;
 	mul.f32 	%f1921, %f1926, 0fBFB8AA3B;
 	// begin inline asm
@@ -9046,123 +9518,123 @@ $L__BB2_137:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs19, %f1922;
 	// end inline asm
-	mul.wide.u32 	%rd288, %r2252, 2;
-	add.s64 	%rd289, %rd3, %rd288;
-	st.global.u16 	[%rd289], %rs19;
+	mul.wide.u32 	%rd291, %r2255, 2;
+	add.s64 	%rd292, %rd3, %rd291;
+	st.global.u16 	[%rd292], %rs19;
 
 $L__BB2_139:
-	add.s32 	%r2253, %r2253, 16;
-	add.s32 	%r2252, %r2252, %r211;
-	add.s32 	%r2251, %r2251, 16;
-	add.s32 	%r2250, %r2250, %r211;
-	add.s32 	%r2249, %r2249, %r211;
-	add.s32 	%r2248, %r2248, %r211;
-	add.s64 	%rd321, %rd321, 1024;
-	setp.eq.s32 	%p169, %r2253, 128;
+	add.s32 	%r2256, %r2256, 16;
+	add.s32 	%r2255, %r2255, %r210;
+	add.s32 	%r2254, %r2254, 16;
+	add.s32 	%r2253, %r2253, %r210;
+	add.s32 	%r2252, %r2252, %r210;
+	add.s32 	%r2251, %r2251, %r210;
+	add.s64 	%rd324, %rd324, 1024;
+	setp.eq.s32 	%p169, %r2256, 128;
 	@%p169 bra 	$L__BB2_154;
 	bra.uni 	$L__BB2_131;
 
 $L__BB2_140:
-	add.s32 	%r2180, %r114, %r116;
-	add.s32 	%r2181, %r2180, %r8;
-	add.s32 	%r2182, %r2181, 73;
-	mad.lo.s32 	%r2183, %r266, %r2182, %r2210;
-	add.s32 	%r2260, %r2183, 8;
-	shl.b32 	%r229, %r266, 4;
-	add.s32 	%r2259, %r115, 73;
-	add.s32 	%r2184, %r2181, 72;
-	mad.lo.s32 	%r2185, %r266, %r2184, %r2210;
-	add.s32 	%r2258, %r2185, 8;
-	add.s32 	%r2186, %r2181, 65;
-	mad.lo.s32 	%r2256, %r266, %r2186, %r2210;
-	add.s32 	%r2257, %r2256, 8;
-	add.s32 	%r2255, %r115, 65;
-	add.s32 	%r2187, %r2181, 64;
-	mov.u32 	%r2261, 64;
-	mad.lo.s32 	%r2254, %r266, %r2187, %r2210;
-	add.s64 	%rd322, %rd43, 512;
+	add.s32 	%r2187, %r113, %r115;
+	add.s32 	%r2188, %r2187, %r8;
+	add.s32 	%r2189, %r2188, 73;
+	mad.lo.s32 	%r2190, %r265, %r2189, %r2213;
+	add.s32 	%r2263, %r2190, 8;
+	shl.b32 	%r228, %r265, 4;
+	add.s32 	%r2262, %r114, 73;
+	add.s32 	%r2191, %r2188, 72;
+	mad.lo.s32 	%r2192, %r265, %r2191, %r2213;
+	add.s32 	%r2261, %r2192, 8;
+	add.s32 	%r2193, %r2188, 65;
+	mad.lo.s32 	%r2259, %r265, %r2193, %r2213;
+	add.s32 	%r2260, %r2259, 8;
+	add.s32 	%r2258, %r114, 65;
+	add.s32 	%r2194, %r2188, 64;
+	mov.u32 	%r2264, 64;
+	mad.lo.s32 	%r2257, %r265, %r2194, %r2213;
+	add.s64 	%rd325, %rd43, 512;
 
 $L__BB2_141:
 	.pragma "nounroll";
-	add.s64 	%rd66, %rd322, -512;
-	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd322+-512];
-	add.s32 	%r2188, %r115, %r2261;
-	setp.le.s32 	%p170, %r265, %r2188;
-	setp.lt.s32 	%p171, %r2211, 1;
+	add.s64 	%rd66, %rd325, -512;
+	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd325+-512];
+	add.s32 	%r2195, %r114, %r2264;
+	setp.le.s32 	%p170, %r264, %r2195;
+	setp.lt.s32 	%p171, %r2214, 1;
 	or.pred  	%p172, %p170, %p171;
 	@%p172 bra 	$L__BB2_144;
 
-	setp.lt.s32 	%p173, %r2211, 9;
-	mul.wide.u32 	%rd292, %r2254, 4;
-	add.s64 	%rd293, %rd3, %rd292;
-	st.global.f32 	[%rd293], %f1929;
+	setp.lt.s32 	%p173, %r2214, 9;
+	mul.wide.u32 	%rd295, %r2257, 4;
+	add.s64 	%rd296, %rd3, %rd295;
+	st.global.f32 	[%rd296], %f1929;
 	@%p173 bra 	$L__BB2_144;
 
-	add.s32 	%r2189, %r2254, 8;
-	mul.wide.u32 	%rd294, %r2189, 4;
-	add.s64 	%rd295, %rd3, %rd294;
-	st.global.f32 	[%rd295], %f1931;
+	add.s32 	%r2196, %r2257, 8;
+	mul.wide.u32 	%rd297, %r2196, 4;
+	add.s64 	%rd298, %rd3, %rd297;
+	st.global.f32 	[%rd298], %f1931;
 
 $L__BB2_144:
-	setp.le.s32 	%p175, %r265, %r2255;
+	setp.le.s32 	%p175, %r264, %r2258;
 	or.pred  	%p176, %p175, %p171;
 	@%p176 bra 	$L__BB2_147;
 
-	setp.lt.s32 	%p177, %r2211, 9;
-	mul.wide.u32 	%rd296, %r2256, 4;
-	add.s64 	%rd297, %rd3, %rd296;
-	st.global.f32 	[%rd297], %f1930;
+	setp.lt.s32 	%p177, %r2214, 9;
+	mul.wide.u32 	%rd299, %r2259, 4;
+	add.s64 	%rd300, %rd3, %rd299;
+	st.global.f32 	[%rd300], %f1930;
 	@%p177 bra 	$L__BB2_147;
 
-	mul.wide.u32 	%rd298, %r2257, 4;
-	add.s64 	%rd299, %rd3, %rd298;
-	st.global.f32 	[%rd299], %f1932;
+	mul.wide.u32 	%rd301, %r2260, 4;
+	add.s64 	%rd302, %rd3, %rd301;
+	st.global.f32 	[%rd302], %f1932;
 
 $L__BB2_147:
 	ld.shared.v4.f32 	{%f1933, %f1934, %f1935, %f1936}, [%rd66+512];
-	add.s32 	%r2190, %r2259, -1;
-	setp.le.s32 	%p179, %r265, %r2190;
+	add.s32 	%r2197, %r2262, -1;
+	setp.le.s32 	%p179, %r264, %r2197;
 	or.pred  	%p180, %p179, %p171;
 	@%p180 bra 	$L__BB2_150;
 
-	setp.lt.s32 	%p181, %r2211, 9;
-	add.s32 	%r2191, %r2258, -8;
-	mul.wide.u32 	%rd300, %r2191, 4;
-	add.s64 	%rd301, %rd3, %rd300;
-	st.global.f32 	[%rd301], %f1933;
+	setp.lt.s32 	%p181, %r2214, 9;
+	add.s32 	%r2198, %r2261, -8;
+	mul.wide.u32 	%rd303, %r2198, 4;
+	add.s64 	%rd304, %rd3, %rd303;
+	st.global.f32 	[%rd304], %f1933;
 	@%p181 bra 	$L__BB2_150;
 
-	mul.wide.u32 	%rd302, %r2258, 4;
-	add.s64 	%rd303, %rd3, %rd302;
-	st.global.f32 	[%rd303], %f1935;
+	mul.wide.u32 	%rd305, %r2261, 4;
+	add.s64 	%rd306, %rd3, %rd305;
+	st.global.f32 	[%rd306], %f1935;
 
 $L__BB2_150:
-	setp.le.s32 	%p183, %r265, %r2259;
+	setp.le.s32 	%p183, %r264, %r2262;
 	or.pred  	%p184, %p183, %p171;
 	@%p184 bra 	$L__BB2_153;
 
-	setp.lt.s32 	%p185, %r2211, 9;
-	add.s32 	%r2192, %r2260, -8;
-	mul.wide.u32 	%rd304, %r2192, 4;
-	add.s64 	%rd305, %rd3, %rd304;
-	st.global.f32 	[%rd305], %f1934;
+	setp.lt.s32 	%p185, %r2214, 9;
+	add.s32 	%r2199, %r2263, -8;
+	mul.wide.u32 	%rd307, %r2199, 4;
+	add.s64 	%rd308, %rd3, %rd307;
+	st.global.f32 	[%rd308], %f1934;
 	@%p185 bra 	$L__BB2_153;
 
-	mul.wide.u32 	%rd306, %r2260, 4;
-	add.s64 	%rd307, %rd3, %rd306;
-	st.global.f32 	[%rd307], %f1936;
+	mul.wide.u32 	%rd309, %r2263, 4;
+	add.s64 	%rd310, %rd3, %rd309;
+	st.global.f32 	[%rd310], %f1936;
 
 $L__BB2_153:
-	add.s32 	%r2261, %r2261, 16;
-	add.s32 	%r2260, %r2260, %r229;
-	add.s32 	%r2259, %r2259, 16;
-	add.s32 	%r2258, %r2258, %r229;
-	add.s32 	%r2257, %r2257, %r229;
-	add.s32 	%r2256, %r2256, %r229;
-	add.s32 	%r2255, %r2255, 16;
-	add.s32 	%r2254, %r2254, %r229;
-	add.s64 	%rd322, %rd322, 1024;
-	setp.ne.s32 	%p186, %r2261, 128;
+	add.s32 	%r2264, %r2264, 16;
+	add.s32 	%r2263, %r2263, %r228;
+	add.s32 	%r2262, %r2262, 16;
+	add.s32 	%r2261, %r2261, %r228;
+	add.s32 	%r2260, %r2260, %r228;
+	add.s32 	%r2259, %r2259, %r228;
+	add.s32 	%r2258, %r2258, 16;
+	add.s32 	%r2257, %r2257, %r228;
+	add.s64 	%rd325, %rd325, 1024;
+	setp.ne.s32 	%p186, %r2264, 128;
 	@%p186 bra 	$L__BB2_141;
 
 $L__BB2_154:

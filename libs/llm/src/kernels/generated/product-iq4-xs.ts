@@ -129,2011 +129,2494 @@ const sm_80: string = `.version 8.0
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<52>;
+	.reg .pred 	%p<94>;
 	.reg .b16 	%rs<3>;
-	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1721>;
-	.reg .b64 	%rd<172>;
+	.reg .f32 	%f<336>;
+	.reg .b32 	%r<2137>;
+	.reg .b64 	%rd<260>;
 
 
-	ld.param.v2.u32 	{%r1708, %r99}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r100, %r101}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r102, %r103}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r104, %r105}, [product8_param_0+64];
-	ld.param.u64 	%rd27, [product8_param_0+56];
-	ld.param.u64 	%rd26, [product8_param_0+40];
-	ld.param.u64 	%rd25, [product8_param_0+16];
-	ld.param.u64 	%rd24, [product8_param_0+8];
-	ld.param.u64 	%rd170, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd27;
+	ld.param.v2.u32 	{%r2114, %r139}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r140, %r141}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r142, %r143}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r144, %r145}, [product8_param_0+64];
+	ld.param.u64 	%rd28, [product8_param_0+56];
+	ld.param.u64 	%rd27, [product8_param_0+40];
+	ld.param.u64 	%rd26, [product8_param_0+16];
+	ld.param.u64 	%rd25, [product8_param_0+8];
+	ld.param.u64 	%rd258, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd28;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r1707, %ctaid.x;
-	setp.ne.s32 	%p1, %r105, 0;
-	mov.u32 	%r1706, 0;
-	setp.eq.s32 	%p2, %r99, 0;
+	mov.u32 	%r5, %tid.x;
+	mov.u32 	%r146, %ntid.x;
+	shr.u32 	%r6, %r146, 5;
+	mov.u32 	%r2113, %ctaid.x;
+	setp.ne.s32 	%p1, %r145, 0;
+	mov.u32 	%r2112, 0;
+	setp.eq.s32 	%p2, %r139, 0;
 	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1703, %r1706;
+	mov.u32 	%r2109, %r2112;
 	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r106, %r1708, 15;
-	shr.s32 	%r107, %r106, 4;
-	setp.lt.s32 	%p4, %r1707, %r107;
-	selp.b64 	%rd170, %rd170, %rd24, %p4;
-	selp.b32 	%r1703, 0, %r1708, %p4;
-	selp.b32 	%r108, 0, %r107, %p4;
-	sub.s32 	%r1707, %r1707, %r108;
-	selp.b32 	%r1708, %r1708, %r99, %p4;
+	add.s32 	%r147, %r2114, 15;
+	shr.s32 	%r148, %r147, 4;
+	setp.lt.s32 	%p4, %r2113, %r148;
+	selp.b64 	%rd258, %rd258, %rd25, %p4;
+	selp.b32 	%r2109, 0, %r2114, %p4;
+	selp.b32 	%r149, 0, %r148, %p4;
+	sub.s32 	%r2113, %r2113, %r149;
+	selp.b32 	%r2114, %r2114, %r139, %p4;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r1703, 0;
+	setp.eq.s32 	%p5, %r2109, 0;
 	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r100, 0;
+	setp.eq.s32 	%p7, %r140, 0;
 	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1706, %r1703;
+	mov.u32 	%r2112, %r2109;
 	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r110, %r1708, 15;
-	shr.s32 	%r16, %r110, 4;
-	setp.lt.s32 	%p9, %r1707, %r16;
-	mov.u32 	%r1706, %r1703;
+	add.s32 	%r151, %r2114, 15;
+	shr.s32 	%r15, %r151, 4;
+	setp.lt.s32 	%p9, %r2113, %r15;
+	mov.u32 	%r2112, %r2109;
 	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r1707, %r1707, %r16;
-	add.s32 	%r1706, %r1708, %r1703;
-	mov.u64 	%rd170, %rd25;
-	mov.u32 	%r1708, %r100;
+	sub.s32 	%r2113, %r2113, %r15;
+	add.s32 	%r2112, %r2114, %r2109;
+	mov.u64 	%rd258, %rd26;
+	mov.u32 	%r2114, %r140;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r105, 0;
-	selp.b32 	%r111, 16, 8, %p10;
-	mul.lo.s32 	%r112, %r1707, %r111;
-	and.b32  	%r113, %r6, 28;
-	shr.u32 	%r114, %r113, 2;
-	or.b32  	%r23, %r112, %r114;
-	shr.u32 	%r115, %r101, 8;
-	mul.lo.s32 	%r116, %r115, 136;
-	add.s32 	%r117, %r1708, -1;
-	min.s32 	%r118, %r23, %r117;
-	cvt.u64.u32 	%rd8, %r116;
-	mul.wide.u32 	%rd9, %r118, %r116;
+	setp.eq.s32 	%p10, %r145, 0;
+	selp.b32 	%r152, 16, 8, %p10;
+	mul.lo.s32 	%r153, %r2113, %r152;
+	and.b32  	%r154, %r5, 28;
+	shr.u32 	%r155, %r154, 2;
+	or.b32  	%r22, %r153, %r155;
+	shr.u32 	%r156, %r141, 8;
+	mul.lo.s32 	%r157, %r156, 136;
+	add.s32 	%r158, %r2114, -1;
+	min.s32 	%r159, %r22, %r158;
+	cvt.u64.u32 	%rd8, %r157;
+	mul.wide.u32 	%rd9, %r159, %r157;
 	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd171, %rd24, %rd9;
+	add.s64 	%rd259, %rd25, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r119, %r23, 8;
-	min.s32 	%r121, %r119, %r117;
-	cvt.u64.u32 	%rd28, %r121;
-	mul.lo.s64 	%rd29, %rd28, %rd8;
-	add.s64 	%rd171, %rd170, %rd29;
+	add.s32 	%r160, %r22, 8;
+	min.s32 	%r162, %r160, %r158;
+	cvt.u64.u32 	%rd29, %r162;
+	mul.lo.s64 	%rd30, %rd29, %rd8;
+	add.s64 	%rd259, %rd258, %rd30;
 
 $L__BB0_9:
-	add.s64 	%rd13, %rd170, %rd9;
-	add.s32 	%r24, %r23, %r1706;
-	sub.s32 	%r25, %r1708, %r23;
-	add.s32 	%r122, %r101, 255;
-	shr.u32 	%r123, %r122, 8;
-	mov.u32 	%r124, %ctaid.z;
-	mul.lo.s32 	%r125, %r123, %r124;
-	mov.u32 	%r126, %nctaid.z;
-	div.u32 	%r127, %r125, %r126;
-	add.s32 	%r1711, %r127, %r7;
-	add.s32 	%r128, %r125, %r123;
-	div.u32 	%r27, %r128, %r126;
-	mad.lo.s32 	%r129, %r103, 576, 2560;
-	mul.lo.s32 	%r130, %r7, %r129;
-	shl.b32 	%r1712, %r130, 1;
-	shl.b32 	%r132, %r6, 4;
-	and.b32  	%r28, %r132, 48;
-	or.b32  	%r29, %r1712, %r28;
-	setp.le.s32 	%p11, %r27, %r1711;
-	@%p11 bra 	$L__BB0_14;
+	add.s64 	%rd13, %rd258, %rd9;
+	add.s32 	%r23, %r22, %r2112;
+	sub.s32 	%r24, %r2114, %r22;
+	add.s32 	%r163, %r141, 255;
+	shr.u32 	%r164, %r163, 8;
+	mov.u32 	%r165, %ctaid.z;
+	mul.lo.s32 	%r166, %r164, %r165;
+	mov.u32 	%r167, %nctaid.z;
+	div.u32 	%r2126, %r166, %r167;
+	add.s32 	%r168, %r166, %r164;
+	div.u32 	%r26, %r168, %r167;
+	mad.lo.s32 	%r27, %r6, 136, 127;
+	shl.b32 	%r28, %r6, 9;
+	shr.s32 	%r169, %r141, 31;
+	shr.u32 	%r170, %r169, 24;
+	add.s32 	%r171, %r141, %r170;
+	shr.s32 	%r29, %r171, 8;
+	setp.le.s32 	%p11, %r26, %r2126;
+	setp.gt.u32 	%p12, %r5, 511;
+	or.pred  	%p13, %p11, %p12;
+	@%p13 bra 	$L__BB0_26;
 
-	mul.lo.s32 	%r30, %r1711, 136;
-	mov.u32 	%r135, 136;
-	add.s32 	%r31, %r30, %r28;
-	cvt.u32.u64 	%r136, %rd13;
-	add.s32 	%r137, %r30, %r136;
-	and.b32  	%r138, %r137, 31;
-	sub.s32 	%r139, %r31, %r138;
-	cvt.s64.s32 	%rd32, %r139;
-	and.b32  	%r140, %r6, 31;
-	shr.u32 	%r141, %r140, 2;
-	mad.lo.s32 	%r32, %r141, 160, %r29;
-	sub.s32 	%r142, %r135, %r28;
-	add.s32 	%r33, %r142, %r138;
-	mov.u64 	%rd33, shared;
-	cvt.u32.u64 	%r143, %rd33;
-	add.s32 	%r133, %r32, %r143;
-	add.s64 	%rd34, %rd9, %rd32;
-	cvta.to.global.u64 	%rd35, %rd170;
-	add.s64 	%rd30, %rd35, %rd34;
-	// begin inline asm
-	cp.async.cg.shared.global [%r133], [%rd30], 16;
-	// end inline asm
-	add.s32 	%r134, %r133, 64;
-	add.s64 	%rd31, %rd30, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r134], [%rd31], 16;
-	// end inline asm
-	or.b32  	%r34, %r28, 128;
-	setp.gt.u32 	%p12, %r34, 159;
-	@%p12 bra 	$L__BB0_12;
+	shr.u32 	%r2115, %r5, 5;
 
-	add.s32 	%r146, %r33, -128;
-	min.s32 	%r147, %r146, 16;
-	max.s32 	%r145, %r147, 0;
-	add.s64 	%rd36, %rd30, 128;
-	add.s32 	%r144, %r133, 128;
+$L__BB0_11:
+	.pragma "nounroll";
+	setp.lt.u32 	%p14, %r2115, 8;
+	selp.b64 	%rd31, %rd13, %rd259, %p14;
+	shl.b32 	%r176, %r2115, 2;
+	and.b32  	%r177, %r176, 28;
 	// begin inline asm
-	cp.async.cg.shared.global [%r144], [%rd36], 16, %r145;
+	mov.b64 {%r172,%r173}, %rd31;
+	// end inline asm
+	mov.u32 	%r178, 31;
+	mov.u32 	%r179, -1;
+	shfl.sync.idx.b32 	%r175|%p15, %r173, %r177, %r178, %r179;
+	shfl.sync.idx.b32 	%r174|%p16, %r172, %r177, %r178, %r179;
+	// begin inline asm
+	mov.b64 %rd32, {%r174,%r175};
+	// end inline asm
+	and.b32  	%r183, %r27, 2147483520;
+	or.b32  	%r32, %r183, 32;
+	cvt.u32.u64 	%r184, %rd32;
+	mul.lo.s32 	%r185, %r2126, 136;
+	add.s32 	%r186, %r185, %r184;
+	and.b32  	%r33, %r186, 31;
+	sub.s32 	%r187, %r26, %r2126;
+	min.s32 	%r188, %r187, %r6;
+	mad.lo.s32 	%r34, %r188, 136, %r33;
+	sub.s32 	%r189, %r29, %r2126;
+	mad.lo.s32 	%r190, %r189, 136, %r33;
+	min.s32 	%r35, %r34, %r190;
+	sub.s32 	%r191, %r185, %r33;
+	cvt.s64.s32 	%rd15, %r191;
+	shl.b32 	%r193, %r5, 4;
+	and.b32  	%r194, %r193, 496;
+	add.s32 	%r195, %r194, 16;
+	setp.gt.s32 	%p17, %r195, %r35;
+	@%p17 bra 	$L__BB0_13;
+
+	cvt.u64.u32 	%rd34, %r194;
+	add.s64 	%rd35, %rd34, %rd15;
+	mov.u64 	%rd36, shared;
+	cvt.u32.u64 	%r200, %rd36;
+	mad.lo.s32 	%r201, %r2115, %r32, %r200;
+	add.s32 	%r196, %r201, %r194;
+	cvta.to.global.u64 	%rd37, %rd32;
+	add.s64 	%rd33, %rd37, %rd35;
+	// begin inline asm
+	cp.async.cg.shared.global [%r196], [%rd33], 16;
 	// end inline asm
 
-$L__BB0_12:
-	cvt.u32.u64 	%r152, %rd171;
-	add.s32 	%r153, %r30, %r152;
-	and.b32  	%r35, %r153, 31;
-	sub.s32 	%r154, %r31, %r35;
-	cvt.s64.s32 	%rd40, %r154;
-	add.s32 	%r36, %r32, 1280;
-	add.s32 	%r150, %r36, %r143;
-	cvta.to.global.u64 	%rd42, %rd171;
+$L__BB0_13:
+	add.s32 	%r205, %r194, 528;
+	setp.gt.s32 	%p18, %r205, %r35;
+	@%p18 bra 	$L__BB0_15;
+
+	or.b32  	%r210, %r194, 512;
+	cvt.u64.u32 	%rd39, %r210;
+	add.s64 	%rd40, %rd39, %rd15;
+	mov.u64 	%rd41, shared;
+	cvt.u32.u64 	%r211, %rd41;
+	mad.lo.s32 	%r212, %r2115, %r32, %r211;
+	add.s32 	%r206, %r212, %r210;
+	cvta.to.global.u64 	%rd42, %rd32;
 	add.s64 	%rd38, %rd42, %rd40;
 	// begin inline asm
-	cp.async.cg.shared.global [%r150], [%rd38], 16;
-	// end inline asm
-	add.s32 	%r151, %r150, 64;
-	add.s64 	%rd39, %rd38, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r151], [%rd39], 16;
-	// end inline asm
-	@%p12 bra 	$L__BB0_14;
-
-	mov.u32 	%r161, 136;
-	sub.s32 	%r162, %r161, %r28;
-	add.s32 	%r163, %r162, %r35;
-	add.s32 	%r164, %r163, -128;
-	min.s32 	%r165, %r164, 16;
-	max.s32 	%r157, %r165, 0;
-	add.s64 	%rd43, %rd38, 128;
-	add.s32 	%r156, %r150, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r156], [%rd43], 16, %r157;
+	cp.async.cg.shared.global [%r206], [%rd38], 16;
 	// end inline asm
 
-$L__BB0_14:
-	mov.u32 	%r168, %ntid.x;
-	shr.u32 	%r169, %r168, 5;
-	add.s32 	%r37, %r169, %r1711;
-	setp.le.s32 	%p14, %r27, %r37;
-	@%p14 bra 	$L__BB0_19;
+$L__BB0_15:
+	add.s32 	%r216, %r194, 1040;
+	setp.gt.s32 	%p19, %r216, %r35;
+	@%p19 bra 	$L__BB0_17;
 
-	mul.lo.s32 	%r38, %r37, 136;
-	mov.u32 	%r175, 136;
-	add.s32 	%r39, %r38, %r28;
-	mad.lo.s32 	%r176, %r103, 576, %r29;
-	add.s32 	%r177, %r176, 2560;
-	and.b32  	%r178, %r6, 31;
-	shr.u32 	%r179, %r178, 2;
-	cvt.u32.u64 	%r180, %rd13;
-	add.s32 	%r181, %r38, %r180;
-	and.b32  	%r182, %r181, 31;
-	sub.s32 	%r183, %r39, %r182;
-	cvt.s64.s32 	%rd47, %r183;
-	mad.lo.s32 	%r40, %r179, 160, %r177;
-	sub.s32 	%r184, %r175, %r28;
-	add.s32 	%r41, %r184, %r182;
-	mov.u64 	%rd48, shared;
-	cvt.u32.u64 	%r185, %rd48;
-	add.s32 	%r170, %r40, %r185;
-	add.s64 	%rd49, %rd9, %rd47;
-	cvta.to.global.u64 	%rd50, %rd170;
-	add.s64 	%rd45, %rd50, %rd49;
+	or.b32  	%r221, %r194, 1024;
+	cvt.u64.u32 	%rd44, %r221;
+	add.s64 	%rd45, %rd44, %rd15;
+	mov.u64 	%rd46, shared;
+	cvt.u32.u64 	%r222, %rd46;
+	mad.lo.s32 	%r223, %r2115, %r32, %r222;
+	add.s32 	%r217, %r223, %r221;
+	cvta.to.global.u64 	%rd47, %rd32;
+	add.s64 	%rd43, %rd47, %rd45;
 	// begin inline asm
-	cp.async.cg.shared.global [%r170], [%rd45], 16;
-	// end inline asm
-	add.s32 	%r171, %r170, 64;
-	add.s64 	%rd46, %rd45, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r171], [%rd46], 16;
-	// end inline asm
-	or.b32  	%r42, %r28, 128;
-	setp.gt.u32 	%p15, %r42, 159;
-	@%p15 bra 	$L__BB0_17;
-
-	add.s32 	%r188, %r41, -128;
-	min.s32 	%r189, %r188, 16;
-	max.s32 	%r187, %r189, 0;
-	add.s64 	%rd51, %rd45, 128;
-	add.s32 	%r186, %r170, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r186], [%rd51], 16, %r187;
+	cp.async.cg.shared.global [%r217], [%rd43], 16;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r194, %rd171;
-	add.s32 	%r195, %r38, %r194;
-	and.b32  	%r43, %r195, 31;
-	sub.s32 	%r196, %r39, %r43;
-	cvt.s64.s32 	%rd55, %r196;
-	add.s32 	%r44, %r40, 1280;
-	add.s32 	%r192, %r44, %r185;
-	cvta.to.global.u64 	%rd57, %rd171;
-	add.s64 	%rd53, %rd57, %rd55;
-	// begin inline asm
-	cp.async.cg.shared.global [%r192], [%rd53], 16;
-	// end inline asm
-	add.s32 	%r193, %r192, 64;
-	add.s64 	%rd54, %rd53, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r193], [%rd54], 16;
-	// end inline asm
-	@%p15 bra 	$L__BB0_19;
+	and.b32  	%r224, %r35, -16;
+	add.s32 	%r2116, %r224, %r194;
+	setp.ge.s32 	%p20, %r2116, %r34;
+	@%p20 bra 	$L__BB0_25;
 
-	mov.u32 	%r203, 136;
-	sub.s32 	%r204, %r203, %r28;
-	add.s32 	%r205, %r204, %r43;
-	add.s32 	%r206, %r205, -128;
-	min.s32 	%r207, %r206, 16;
-	max.s32 	%r199, %r207, 0;
-	add.s64 	%rd58, %rd53, 128;
-	add.s32 	%r198, %r192, 128;
+	mov.u32 	%r232, -137;
+	sub.s32 	%r233, %r232, %r194;
+	not.b32 	%r234, %r26;
+	add.s32 	%r235, %r2126, %r234;
+	not.b32 	%r238, %r6;
+	max.s32 	%r239, %r235, %r238;
+	mad.lo.s32 	%r240, %r239, -136, %r233;
+	add.s32 	%r241, %r240, %r33;
+	sub.s32 	%r36, %r241, %r224;
+	shr.u32 	%r243, %r36, 9;
+	add.s32 	%r244, %r243, 1;
+	and.b32  	%r37, %r244, 3;
+	setp.eq.s32 	%p21, %r37, 0;
+	@%p21 bra 	$L__BB0_22;
+
+	add.s32 	%r251, %r224, %r194;
+	cvt.s64.s32 	%rd49, %r251;
+	add.s64 	%rd50, %rd49, %rd15;
+	sub.s32 	%r252, %r35, %r251;
+	max.s32 	%r246, %r252, 0;
+	mov.u64 	%rd51, shared;
+	cvt.u32.u64 	%r253, %rd51;
+	mad.lo.s32 	%r254, %r2115, %r32, %r253;
+	add.s32 	%r245, %r254, %r251;
+	cvta.to.global.u64 	%rd52, %rd32;
+	add.s64 	%rd48, %rd52, %rd50;
 	// begin inline asm
-	cp.async.cg.shared.global [%r198], [%rd58], 16, %r199;
+	cp.async.cg.shared.global [%r245], [%rd48], 16, %r246;
+	// end inline asm
+	add.s32 	%r2116, %r251, 512;
+	setp.eq.s32 	%p22, %r37, 1;
+	@%p22 bra 	$L__BB0_22;
+
+	add.s32 	%r262, %r251, 512;
+	cvt.s64.s32 	%rd54, %r262;
+	add.s64 	%rd55, %rd54, %rd15;
+	sub.s32 	%r263, %r35, %r262;
+	max.s32 	%r256, %r263, 0;
+	add.s32 	%r255, %r254, %r262;
+	add.s64 	%rd53, %rd52, %rd55;
+	// begin inline asm
+	cp.async.cg.shared.global [%r255], [%rd53], 16, %r256;
+	// end inline asm
+	add.s32 	%r2116, %r251, 1024;
+	setp.eq.s32 	%p23, %r37, 2;
+	@%p23 bra 	$L__BB0_22;
+
+	cvt.s64.s32 	%rd59, %r2116;
+	add.s64 	%rd60, %rd59, %rd15;
+	sub.s32 	%r270, %r35, %r2116;
+	max.s32 	%r269, %r270, 0;
+	add.s32 	%r268, %r254, %r2116;
+	add.s64 	%rd58, %rd52, %rd60;
+	// begin inline asm
+	cp.async.cg.shared.global [%r268], [%rd58], 16, %r269;
+	// end inline asm
+	add.s32 	%r2116, %r251, 1536;
+
+$L__BB0_22:
+	setp.lt.u32 	%p24, %r36, 1536;
+	@%p24 bra 	$L__BB0_25;
+
+	cvta.to.global.u64 	%rd16, %rd32;
+	mov.u64 	%rd63, shared;
+	cvt.u32.u64 	%r280, %rd63;
+	mad.lo.s32 	%r43, %r2115, %r32, %r280;
+
+$L__BB0_24:
+	cvt.s64.s32 	%rd68, %r2116;
+	add.s64 	%rd69, %rd68, %rd15;
+	sub.s32 	%r289, %r35, %r2116;
+	max.s32 	%r282, %r289, 0;
+	add.s64 	%rd64, %rd16, %rd69;
+	add.s32 	%r281, %r43, %r2116;
+	// begin inline asm
+	cp.async.cg.shared.global [%r281], [%rd64], 16, %r282;
+	// end inline asm
+	add.s32 	%r290, %r2116, 512;
+	cvt.s64.s32 	%rd70, %r290;
+	add.s64 	%rd71, %rd70, %rd15;
+	sub.s32 	%r291, %r35, %r290;
+	max.s32 	%r284, %r291, 0;
+	add.s32 	%r283, %r43, %r290;
+	add.s64 	%rd65, %rd16, %rd71;
+	// begin inline asm
+	cp.async.cg.shared.global [%r283], [%rd65], 16, %r284;
+	// end inline asm
+	add.s32 	%r292, %r2116, 1024;
+	cvt.s64.s32 	%rd72, %r292;
+	add.s64 	%rd73, %rd72, %rd15;
+	sub.s32 	%r293, %r35, %r292;
+	max.s32 	%r286, %r293, 0;
+	add.s32 	%r285, %r43, %r292;
+	add.s64 	%rd66, %rd16, %rd73;
+	// begin inline asm
+	cp.async.cg.shared.global [%r285], [%rd66], 16, %r286;
+	// end inline asm
+	add.s32 	%r294, %r2116, 1536;
+	cvt.s64.s32 	%rd74, %r294;
+	add.s64 	%rd75, %rd74, %rd15;
+	sub.s32 	%r295, %r35, %r294;
+	max.s32 	%r288, %r295, 0;
+	add.s32 	%r287, %r43, %r294;
+	add.s64 	%rd67, %rd16, %rd75;
+	// begin inline asm
+	cp.async.cg.shared.global [%r287], [%rd67], 16, %r288;
+	// end inline asm
+	add.s32 	%r2116, %r2116, 2048;
+	setp.lt.s32 	%p25, %r2116, %r34;
+	@%p25 bra 	$L__BB0_24;
+
+$L__BB0_25:
+	add.s32 	%r2115, %r2115, %r6;
+	setp.lt.u32 	%p26, %r2115, 16;
+	@%p26 bra 	$L__BB0_11;
+
+$L__BB0_26:
+	add.s32 	%r301, %r6, %r2126;
+	setp.le.s32 	%p28, %r26, %r301;
+	or.pred  	%p29, %p28, %p12;
+	@%p29 bra 	$L__BB0_43;
+
+	shr.u32 	%r2118, %r5, 5;
+	mov.u64 	%rd81, shared;
+
+$L__BB0_28:
+	.pragma "nounroll";
+	setp.lt.u32 	%p30, %r2118, 8;
+	selp.b64 	%rd76, %rd13, %rd259, %p30;
+	shl.b32 	%r307, %r2118, 2;
+	and.b32  	%r308, %r307, 28;
+	// begin inline asm
+	mov.b64 {%r303,%r304}, %rd76;
+	// end inline asm
+	mov.u32 	%r309, 31;
+	mov.u32 	%r310, -1;
+	shfl.sync.idx.b32 	%r306|%p31, %r304, %r308, %r309, %r310;
+	shfl.sync.idx.b32 	%r305|%p32, %r303, %r308, %r309, %r310;
+	// begin inline asm
+	mov.b64 %rd77, {%r305,%r306};
+	// end inline asm
+	and.b32  	%r314, %r27, 2147483520;
+	or.b32  	%r49, %r314, 32;
+	shl.b32 	%r315, %r27, 4;
+	and.b32  	%r316, %r315, -2048;
+	or.b32  	%r317, %r316, 512;
+	or.b32  	%r319, %r28, 64;
+	mad.lo.s32 	%r50, %r143, %r319, %r317;
+	cvt.u32.u64 	%r320, %rd77;
+	mul.lo.s32 	%r322, %r301, 136;
+	add.s32 	%r323, %r322, %r320;
+	and.b32  	%r51, %r323, 31;
+	sub.s32 	%r324, %r26, %r301;
+	min.s32 	%r325, %r324, %r6;
+	mad.lo.s32 	%r52, %r325, 136, %r51;
+	sub.s32 	%r326, %r29, %r301;
+	mad.lo.s32 	%r327, %r326, 136, %r51;
+	min.s32 	%r53, %r52, %r327;
+	sub.s32 	%r328, %r322, %r51;
+	cvt.s64.s32 	%rd18, %r328;
+	shl.b32 	%r330, %r5, 4;
+	and.b32  	%r331, %r330, 496;
+	add.s32 	%r332, %r331, 16;
+	setp.gt.s32 	%p33, %r332, %r53;
+	@%p33 bra 	$L__BB0_30;
+
+	cvt.u64.u32 	%rd79, %r331;
+	add.s64 	%rd80, %rd79, %rd18;
+	mad.lo.s32 	%r337, %r2118, %r49, %r50;
+	cvt.u32.u64 	%r338, %rd81;
+	add.s32 	%r339, %r337, %r338;
+	add.s32 	%r333, %r339, %r331;
+	cvta.to.global.u64 	%rd82, %rd77;
+	add.s64 	%rd78, %rd82, %rd80;
+	// begin inline asm
+	cp.async.cg.shared.global [%r333], [%rd78], 16;
 	// end inline asm
 
-$L__BB0_19:
+$L__BB0_30:
+	add.s32 	%r343, %r331, 528;
+	setp.gt.s32 	%p34, %r343, %r53;
+	@%p34 bra 	$L__BB0_32;
+
+	or.b32  	%r348, %r331, 512;
+	cvt.u64.u32 	%rd84, %r348;
+	add.s64 	%rd85, %rd84, %rd18;
+	mad.lo.s32 	%r349, %r2118, %r49, %r50;
+	cvt.u32.u64 	%r350, %rd81;
+	add.s32 	%r351, %r349, %r350;
+	add.s32 	%r344, %r351, %r348;
+	cvta.to.global.u64 	%rd87, %rd77;
+	add.s64 	%rd83, %rd87, %rd85;
+	// begin inline asm
+	cp.async.cg.shared.global [%r344], [%rd83], 16;
+	// end inline asm
+
+$L__BB0_32:
+	add.s32 	%r355, %r331, 1040;
+	setp.gt.s32 	%p35, %r355, %r53;
+	@%p35 bra 	$L__BB0_34;
+
+	or.b32  	%r360, %r331, 1024;
+	cvt.u64.u32 	%rd89, %r360;
+	add.s64 	%rd90, %rd89, %rd18;
+	mad.lo.s32 	%r361, %r2118, %r49, %r50;
+	cvt.u32.u64 	%r362, %rd81;
+	add.s32 	%r363, %r361, %r362;
+	add.s32 	%r356, %r363, %r360;
+	cvta.to.global.u64 	%rd92, %rd77;
+	add.s64 	%rd88, %rd92, %rd90;
+	// begin inline asm
+	cp.async.cg.shared.global [%r356], [%rd88], 16;
+	// end inline asm
+
+$L__BB0_34:
+	and.b32  	%r364, %r53, -16;
+	add.s32 	%r2119, %r364, %r331;
+	setp.ge.s32 	%p36, %r2119, %r52;
+	@%p36 bra 	$L__BB0_42;
+
+	mov.u32 	%r372, -137;
+	sub.s32 	%r373, %r372, %r331;
+	not.b32 	%r374, %r26;
+	add.s32 	%r375, %r2126, %r374;
+	add.s32 	%r378, %r375, %r6;
+	not.b32 	%r379, %r6;
+	max.s32 	%r380, %r378, %r379;
+	mad.lo.s32 	%r381, %r380, -136, %r373;
+	add.s32 	%r382, %r381, %r51;
+	sub.s32 	%r54, %r382, %r364;
+	shr.u32 	%r384, %r54, 9;
+	add.s32 	%r385, %r384, 1;
+	and.b32  	%r55, %r385, 3;
+	setp.eq.s32 	%p37, %r55, 0;
+	@%p37 bra 	$L__BB0_39;
+
+	add.s32 	%r392, %r364, %r331;
+	cvt.s64.s32 	%rd94, %r392;
+	add.s64 	%rd95, %rd94, %rd18;
+	sub.s32 	%r393, %r53, %r392;
+	max.s32 	%r387, %r393, 0;
+	mad.lo.s32 	%r394, %r2118, %r49, %r50;
+	cvt.u32.u64 	%r395, %rd81;
+	add.s32 	%r396, %r394, %r395;
+	add.s32 	%r386, %r396, %r392;
+	cvta.to.global.u64 	%rd97, %rd77;
+	add.s64 	%rd93, %rd97, %rd95;
+	// begin inline asm
+	cp.async.cg.shared.global [%r386], [%rd93], 16, %r387;
+	// end inline asm
+	add.s32 	%r2119, %r392, 512;
+	setp.eq.s32 	%p38, %r55, 1;
+	@%p38 bra 	$L__BB0_39;
+
+	add.s32 	%r404, %r392, 512;
+	cvt.s64.s32 	%rd99, %r404;
+	add.s64 	%rd100, %rd99, %rd18;
+	sub.s32 	%r405, %r53, %r404;
+	max.s32 	%r398, %r405, 0;
+	add.s32 	%r397, %r396, %r404;
+	add.s64 	%rd98, %rd97, %rd100;
+	// begin inline asm
+	cp.async.cg.shared.global [%r397], [%rd98], 16, %r398;
+	// end inline asm
+	add.s32 	%r2119, %r392, 1024;
+	setp.eq.s32 	%p39, %r55, 2;
+	@%p39 bra 	$L__BB0_39;
+
+	cvt.s64.s32 	%rd104, %r2119;
+	add.s64 	%rd105, %rd104, %rd18;
+	sub.s32 	%r422, %r53, %r2119;
+	max.s32 	%r421, %r422, 0;
+	add.s32 	%r420, %r396, %r2119;
+	add.s64 	%rd103, %rd97, %rd105;
+	// begin inline asm
+	cp.async.cg.shared.global [%r420], [%rd103], 16, %r421;
+	// end inline asm
+	add.s32 	%r2119, %r392, 1536;
+
+$L__BB0_39:
+	setp.lt.u32 	%p40, %r54, 1536;
+	mad.lo.s32 	%r61, %r2118, %r49, %r50;
+	@%p40 bra 	$L__BB0_42;
+
+	cvta.to.global.u64 	%rd19, %rd77;
+	cvt.u32.u64 	%r442, %rd81;
+	add.s32 	%r62, %r61, %r442;
+
+$L__BB0_41:
+	cvt.s64.s32 	%rd113, %r2119;
+	add.s64 	%rd114, %rd113, %rd18;
+	sub.s32 	%r451, %r53, %r2119;
+	max.s32 	%r444, %r451, 0;
+	add.s64 	%rd109, %rd19, %rd114;
+	add.s32 	%r443, %r62, %r2119;
+	// begin inline asm
+	cp.async.cg.shared.global [%r443], [%rd109], 16, %r444;
+	// end inline asm
+	add.s32 	%r452, %r2119, 512;
+	cvt.s64.s32 	%rd115, %r452;
+	add.s64 	%rd116, %rd115, %rd18;
+	sub.s32 	%r453, %r53, %r452;
+	max.s32 	%r446, %r453, 0;
+	add.s32 	%r445, %r62, %r452;
+	add.s64 	%rd110, %rd19, %rd116;
+	// begin inline asm
+	cp.async.cg.shared.global [%r445], [%rd110], 16, %r446;
+	// end inline asm
+	add.s32 	%r454, %r2119, 1024;
+	cvt.s64.s32 	%rd117, %r454;
+	add.s64 	%rd118, %rd117, %rd18;
+	sub.s32 	%r455, %r53, %r454;
+	max.s32 	%r448, %r455, 0;
+	add.s32 	%r447, %r62, %r454;
+	add.s64 	%rd111, %rd19, %rd118;
+	// begin inline asm
+	cp.async.cg.shared.global [%r447], [%rd111], 16, %r448;
+	// end inline asm
+	add.s32 	%r456, %r2119, 1536;
+	cvt.s64.s32 	%rd119, %r456;
+	add.s64 	%rd120, %rd119, %rd18;
+	sub.s32 	%r457, %r53, %r456;
+	max.s32 	%r450, %r457, 0;
+	add.s32 	%r449, %r62, %r456;
+	add.s64 	%rd112, %rd19, %rd120;
+	// begin inline asm
+	cp.async.cg.shared.global [%r449], [%rd112], 16, %r450;
+	// end inline asm
+	add.s32 	%r2119, %r2119, 2048;
+	setp.lt.s32 	%p41, %r2119, %r52;
+	@%p41 bra 	$L__BB0_41;
+
+$L__BB0_42:
+	add.s32 	%r2118, %r2118, %r6;
+	setp.lt.u32 	%p42, %r2118, 16;
+	@%p42 bra 	$L__BB0_28;
+
+$L__BB0_43:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	and.b32  	%r212, %r132, 496;
-	shl.b32 	%r213, %r6, 3;
-	and.b32  	%r45, %r213, 248;
-	mov.u64 	%rd60, shared;
-	cvt.u32.u64 	%r214, %rd60;
-	add.s32 	%r215, %r212, %r214;
-	add.s32 	%r216, %r215, 2560;
-	shl.b32 	%r218, %r7, 1;
-	mad.lo.s32 	%r46, %r129, %r218, %r216;
-	cvta.to.global.u64 	%rd18, %rd26;
-	setp.lt.s32 	%p18, %r103, 1;
-	or.pred  	%p19, %p11, %p18;
-	@%p19 bra 	$L__BB0_22;
+	shl.b32 	%r67, %r5, 3;
+	shl.b32 	%r68, %r5, 4;
+	cvta.to.global.u64 	%rd20, %rd27;
+	sub.s32 	%r463, %r26, %r2126;
+	min.s32 	%r464, %r463, %r6;
+	shl.b32 	%r465, %r464, 5;
+	setp.ge.s32 	%p43, %r5, %r465;
+	setp.lt.s32 	%p44, %r143, 1;
+	or.pred  	%p45, %p43, %p44;
+	@%p45 bra 	$L__BB0_46;
 
-	shl.b32 	%r220, %r1711, 8;
-	or.b32  	%r47, %r220, %r45;
-	mov.u32 	%r1709, 0;
+	shl.b32 	%r467, %r2126, 8;
+	add.s32 	%r69, %r467, %r67;
+	mad.lo.s32 	%r470, %r6, 2176, 2032;
+	and.b32  	%r471, %r470, -2048;
+	mov.u64 	%rd121, shared;
+	cvt.u32.u64 	%r472, %rd121;
+	add.s32 	%r473, %r471, %r472;
+	add.s32 	%r474, %r473, %r68;
+	add.s32 	%r2121, %r474, 512;
+	add.s32 	%r71, %r28, 64;
+	mov.u32 	%r2122, 0;
 
-$L__BB0_21:
+$L__BB0_45:
 	.pragma "nounroll";
-	mad.lo.s32 	%r222, %r1709, %r102, %r47;
-	mad.lo.s32 	%r221, %r1709, 576, %r46;
-	mul.wide.u32 	%rd62, %r222, 2;
-	add.s64 	%rd61, %rd18, %rd62;
+	mad.lo.s32 	%r476, %r2122, %r142, %r69;
+	mul.wide.u32 	%rd123, %r476, 2;
+	add.s64 	%rd122, %rd20, %rd123;
 	// begin inline asm
-	cp.async.ca.shared.global [%r221], [%rd61], 16;
+	cp.async.ca.shared.global [%r2121], [%rd122], 16;
 	// end inline asm
-	add.s32 	%r1709, %r1709, 1;
-	setp.lt.s32 	%p20, %r1709, %r103;
-	@%p20 bra 	$L__BB0_21;
+	add.s32 	%r2121, %r2121, %r71;
+	add.s32 	%r2122, %r2122, 1;
+	setp.lt.s32 	%p46, %r2122, %r143;
+	@%p46 bra 	$L__BB0_45;
 
-$L__BB0_22:
+$L__BB0_46:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p23, %p14, %p18;
-	@%p23 bra 	$L__BB0_25;
+	sub.s32 	%r480, %r26, %r301;
+	min.s32 	%r481, %r480, %r6;
+	shl.b32 	%r482, %r481, 5;
+	setp.ge.s32 	%p48, %r5, %r482;
+	or.pred  	%p49, %p48, %p44;
+	@%p49 bra 	$L__BB0_49;
 
-	shl.b32 	%r224, %r37, 8;
-	or.b32  	%r50, %r224, %r45;
-	mad.lo.s32 	%r225, %r103, 576, %r46;
-	add.s32 	%r51, %r225, 2560;
-	mov.u32 	%r1710, 0;
+	shl.b32 	%r488, %r301, 8;
+	add.s32 	%r76, %r488, %r67;
+	or.b32  	%r77, %r28, 64;
+	mov.u64 	%rd124, shared;
+	cvt.u32.u64 	%r490, %rd124;
+	mad.lo.s32 	%r491, %r143, %r77, %r490;
+	shl.b32 	%r493, %r27, 5;
+	and.b32  	%r494, %r493, -4096;
+	add.s32 	%r495, %r491, %r494;
+	add.s32 	%r496, %r495, %r68;
+	add.s32 	%r2123, %r496, 1024;
+	mov.u32 	%r2124, 0;
 
-$L__BB0_24:
+$L__BB0_48:
 	.pragma "nounroll";
-	mad.lo.s32 	%r227, %r1710, %r102, %r50;
-	mad.lo.s32 	%r226, %r1710, 576, %r51;
-	mul.wide.u32 	%rd64, %r227, 2;
-	add.s64 	%rd63, %rd18, %rd64;
+	mad.lo.s32 	%r498, %r2124, %r142, %r76;
+	mul.wide.u32 	%rd126, %r498, 2;
+	add.s64 	%rd125, %rd20, %rd126;
 	// begin inline asm
-	cp.async.ca.shared.global [%r226], [%rd63], 16;
+	cp.async.ca.shared.global [%r2123], [%rd125], 16;
 	// end inline asm
-	add.s32 	%r1710, %r1710, 1;
-	setp.lt.s32 	%p24, %r1710, %r103;
-	@%p24 bra 	$L__BB0_24;
+	add.s32 	%r2123, %r2123, %r77;
+	add.s32 	%r2124, %r2124, 1;
+	setp.lt.s32 	%p50, %r2124, %r143;
+	@%p50 bra 	$L__BB0_48;
 
-$L__BB0_25:
+$L__BB0_49:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mov.f32 	%f291, 0f00000000;
-	mov.f32 	%f290, %f291;
-	mov.f32 	%f289, %f291;
-	mov.f32 	%f288, %f291;
-	mov.f32 	%f287, %f291;
-	mov.f32 	%f286, %f291;
-	mov.f32 	%f285, %f291;
-	mov.f32 	%f284, %f291;
-	@%p11 bra 	$L__BB0_36;
+	mov.f32 	%f300, 0f00000000;
+	mov.f32 	%f301, %f300;
+	mov.f32 	%f302, %f300;
+	mov.f32 	%f303, %f300;
+	mov.f32 	%f304, %f300;
+	mov.f32 	%f305, %f300;
+	mov.f32 	%f306, %f300;
+	mov.f32 	%f307, %f300;
+	@%p11 bra 	$L__BB0_74;
 
-	cvt.u32.u64 	%r55, %rd13;
-	cvt.u32.u64 	%r56, %rd171;
-	cvta.to.global.u64 	%rd19, %rd170;
-	cvta.to.global.u64 	%rd20, %rd171;
+	shr.u32 	%r502, %r146, 4;
+	and.b32  	%r503, %r502, 268435454;
+	not.b32 	%r504, %r26;
+	add.s32 	%r505, %r2126, %r504;
+	add.s32 	%r83, %r505, %r503;
+	cvt.u32.u64 	%r84, %rd13;
+	mov.u32 	%r2125, 0;
+	mov.u64 	%rd128, shared;
+	mov.u32 	%r2127, %r2125;
 
-$L__BB0_27:
+$L__BB0_51:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
-	bar.warp.sync 	-1;
-	mad.lo.s32 	%r985, %r114, 160, %r1712;
-	mul.lo.s32 	%r986, %r1711, 136;
-	add.s32 	%r987, %r986, %r55;
-	and.b32  	%r988, %r987, 31;
-	add.s32 	%r989, %r985, %r988;
-	and.b32  	%r991, %r213, 8;
-	add.s32 	%r992, %r989, %r991;
-	add.s32 	%r993, %r992, 8;
-	cvt.u64.u32 	%rd65, %r993;
-	add.s64 	%rd67, %rd60, %rd65;
-	ld.shared.v2.u32 	{%r994, %r995}, [%rd67];
-	mov.u32 	%r996, 0;
-	shl.b32 	%r997, %r6, 1;
-	and.b32  	%r233, %r997, 4;
-	// begin inline asm
-	shf.r.wrap.b32 %r230, %r994, %r994, %r233;
-	// end inline asm
-	and.b32  	%r998, %r230, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r234, %r995, %r995, %r233;
-	// end inline asm
-	and.b32  	%r999, %r234, 252645135;
-	shr.u32 	%r1000, %r998, 4;
-	or.b32  	%r1001, %r1000, %r998;
-	mov.u32 	%r1002, 17440;
-	prmt.b32 	%r1003, %r1001, %r996, %r1002;
-	and.b32  	%r1004, %r1003, 30583;
-	mov.u32 	%r1005, 1986682191;
-	mov.u32 	%r1006, 1059919873;
-	prmt.b32 	%r1007, %r1006, %r1005, %r1004;
-	mov.u32 	%r1008, -237386315;
-	mov.u32 	%r1009, -1499886207;
-	prmt.b32 	%r1010, %r1009, %r1008, %r1004;
-	and.b32  	%r1011, %r1003, 34952;
-	shr.u32 	%r1012, %r1011, 1;
-	or.b32  	%r1013, %r1012, 12816;
-	prmt.b32 	%r1014, %r1007, %r1010, %r1013;
-	shr.u32 	%r1015, %r999, 4;
-	or.b32  	%r1016, %r1015, %r999;
-	prmt.b32 	%r1017, %r1016, %r996, %r1002;
-	and.b32  	%r1018, %r1017, 30583;
-	prmt.b32 	%r1019, %r1006, %r1005, %r1018;
-	prmt.b32 	%r1020, %r1009, %r1008, %r1018;
-	and.b32  	%r1021, %r1017, 34952;
-	shr.u32 	%r1022, %r1021, 1;
-	or.b32  	%r1023, %r1022, 12816;
-	prmt.b32 	%r1024, %r1019, %r1020, %r1023;
-	add.s32 	%r1025, %r989, 4;
-	cvt.u64.u32 	%rd68, %r1025;
-	add.s64 	%rd69, %rd60, %rd68;
-	ld.shared.u32 	%r1026, [%rd69];
-	and.b32  	%r1027, %r1026, 15;
-	add.s32 	%r1028, %r989, 2;
-	cvt.u64.u32 	%rd70, %r1028;
-	add.s64 	%rd71, %rd60, %rd70;
-	ld.shared.u16 	%r1029, [%rd71];
-	shl.b32 	%r1030, %r1029, 4;
-	and.b32  	%r1031, %r1030, 48;
-	or.b32  	%r1032, %r1027, %r1031;
-	cvt.u64.u32 	%rd72, %r989;
-	add.s64 	%rd73, %rd60, %rd72;
-	ld.shared.u16 	%r242, [%rd73];
-	mov.u32 	%r1033, 16704;
-	mov.u32 	%r1034, 1684300900;
-	prmt.b32 	%r239, %r1032, %r1034, %r1033;
-	mov.u32 	%r939, 1679844384;
-	// begin inline asm
-	sub.rn.f16x2 %r238, %r239, %r939;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r241, %r242, %r238;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r241; mov.b32 %r244, {a, a}; mov.b32 %r245, {b, b};}
-	// end inline asm
-	prmt.b32 	%r248, %r1014, %r1034, %r1033;
-	mov.u32 	%r966, 1686135936;
-	// begin inline asm
-	sub.rn.f16x2 %r247, %r248, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r250, %r247, %r244;
-	// end inline asm
-	mov.u32 	%r1035, 17218;
-	prmt.b32 	%r254, %r1014, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r253, %r254, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r256, %r253, %r244;
-	// end inline asm
-	prmt.b32 	%r260, %r1024, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r259, %r260, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r262, %r259, %r244;
-	// end inline asm
-	prmt.b32 	%r266, %r1024, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r265, %r266, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r268, %r265, %r244;
-	// end inline asm
-	add.s32 	%r1036, %r986, %r56;
-	and.b32  	%r1037, %r1036, 31;
-	add.s32 	%r1038, %r985, %r1037;
-	add.s32 	%r1039, %r1038, 1280;
-	add.s32 	%r1040, %r1039, %r991;
-	add.s32 	%r1041, %r1040, 8;
-	cvt.u64.u32 	%rd74, %r1041;
-	add.s64 	%rd75, %rd60, %rd74;
-	ld.shared.v2.u32 	{%r1042, %r1043}, [%rd75];
-	// begin inline asm
-	shf.r.wrap.b32 %r271, %r1042, %r1042, %r233;
-	// end inline asm
-	and.b32  	%r1044, %r271, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r275, %r1043, %r1043, %r233;
-	// end inline asm
-	and.b32  	%r1045, %r275, 252645135;
-	shr.u32 	%r1046, %r1044, 4;
-	or.b32  	%r1047, %r1046, %r1044;
-	prmt.b32 	%r1048, %r1047, %r996, %r1002;
-	and.b32  	%r1049, %r1048, 30583;
-	prmt.b32 	%r1050, %r1006, %r1005, %r1049;
-	prmt.b32 	%r1051, %r1009, %r1008, %r1049;
-	and.b32  	%r1052, %r1048, 34952;
-	shr.u32 	%r1053, %r1052, 1;
-	or.b32  	%r1054, %r1053, 12816;
-	prmt.b32 	%r1055, %r1050, %r1051, %r1054;
-	shr.u32 	%r1056, %r1045, 4;
-	or.b32  	%r1057, %r1056, %r1045;
-	prmt.b32 	%r1058, %r1057, %r996, %r1002;
-	and.b32  	%r1059, %r1058, 30583;
-	prmt.b32 	%r1060, %r1006, %r1005, %r1059;
-	prmt.b32 	%r1061, %r1009, %r1008, %r1059;
-	and.b32  	%r1062, %r1058, 34952;
-	shr.u32 	%r1063, %r1062, 1;
-	or.b32  	%r1064, %r1063, 12816;
-	prmt.b32 	%r1065, %r1060, %r1061, %r1064;
-	add.s32 	%r1066, %r1038, 1284;
-	cvt.u64.u32 	%rd76, %r1066;
-	add.s64 	%rd77, %rd60, %rd76;
-	ld.shared.u32 	%r1067, [%rd77];
-	and.b32  	%r1068, %r1067, 15;
-	add.s32 	%r1069, %r1038, 1282;
-	cvt.u64.u32 	%rd78, %r1069;
-	add.s64 	%rd79, %rd60, %rd78;
-	ld.shared.u16 	%r1070, [%rd79];
-	shl.b32 	%r1071, %r1070, 4;
-	and.b32  	%r1072, %r1071, 48;
-	or.b32  	%r1073, %r1068, %r1072;
-	cvt.u64.u32 	%rd80, %r1039;
-	add.s64 	%rd81, %rd60, %rd80;
-	ld.shared.u16 	%r283, [%rd81];
-	prmt.b32 	%r280, %r1073, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r279, %r280, %r939;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r282, %r283, %r279;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r282; mov.b32 %r285, {a, a}; mov.b32 %r286, {b, b};}
-	// end inline asm
-	prmt.b32 	%r289, %r1055, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r288, %r289, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r291, %r288, %r285;
-	// end inline asm
-	prmt.b32 	%r295, %r1055, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r294, %r295, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r297, %r294, %r285;
-	// end inline asm
-	prmt.b32 	%r301, %r1065, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r300, %r301, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r303, %r300, %r285;
-	// end inline asm
-	prmt.b32 	%r307, %r1065, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r306, %r307, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r309, %r306, %r285;
-	// end inline asm
-	and.b32  	%r1076, %r6, 31;
-	shr.u32 	%r1077, %r1076, 2;
-	add.s32 	%r1078, %r103, -1;
-	min.s32 	%r1079, %r1077, %r1078;
-	mul.lo.s32 	%r1080, %r1079, 576;
-	or.b32  	%r1081, %r28, %r1080;
-	add.s32 	%r1082, %r1081, %r1712;
-	add.s32 	%r1083, %r1082, 2560;
-	cvt.u64.u32 	%rd82, %r1083;
-	add.s64 	%rd83, %rd60, %rd82;
-	ld.shared.v4.u32 	{%r1084, %r1085, %r1086, %r1087}, [%rd83];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r250,%r291,%r256,%r297}, {%r1084,%r1085}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r262,%r303,%r268,%r309}, {%r1086,%r1087}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1088, %r992, 24;
-	cvt.u64.u32 	%rd84, %r1088;
-	add.s64 	%rd85, %rd60, %rd84;
-	ld.shared.v2.u32 	{%r1089, %r1090}, [%rd85];
-	// begin inline asm
-	shf.r.wrap.b32 %r324, %r1089, %r1089, %r233;
-	// end inline asm
-	and.b32  	%r1091, %r324, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r328, %r1090, %r1090, %r233;
-	// end inline asm
-	and.b32  	%r1092, %r328, 252645135;
-	shr.u32 	%r1093, %r1091, 4;
-	or.b32  	%r1094, %r1093, %r1091;
-	prmt.b32 	%r1095, %r1094, %r996, %r1002;
-	and.b32  	%r1096, %r1095, 30583;
-	prmt.b32 	%r1097, %r1006, %r1005, %r1096;
-	prmt.b32 	%r1098, %r1009, %r1008, %r1096;
-	and.b32  	%r1099, %r1095, 34952;
-	shr.u32 	%r1100, %r1099, 1;
-	or.b32  	%r1101, %r1100, 12816;
-	prmt.b32 	%r1102, %r1097, %r1098, %r1101;
-	shr.u32 	%r1103, %r1092, 4;
-	or.b32  	%r1104, %r1103, %r1092;
-	prmt.b32 	%r1105, %r1104, %r996, %r1002;
-	and.b32  	%r1106, %r1105, 30583;
-	prmt.b32 	%r1107, %r1006, %r1005, %r1106;
-	prmt.b32 	%r1108, %r1009, %r1008, %r1106;
-	and.b32  	%r1109, %r1105, 34952;
-	shr.u32 	%r1110, %r1109, 1;
-	or.b32  	%r1111, %r1110, 12816;
-	prmt.b32 	%r1112, %r1107, %r1108, %r1111;
-	ld.shared.u32 	%r1113, [%rd69];
-	shr.u32 	%r1114, %r1113, 4;
-	and.b32  	%r1115, %r1114, 15;
-	ld.shared.u16 	%r1116, [%rd71];
-	shl.b32 	%r1117, %r1116, 2;
-	and.b32  	%r1118, %r1117, 48;
-	or.b32  	%r1119, %r1115, %r1118;
-	ld.shared.u16 	%r336, [%rd73];
-	prmt.b32 	%r333, %r1119, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r332, %r333, %r939;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r335, %r336, %r332;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r335; mov.b32 %r338, {a, a}; mov.b32 %r339, {b, b};}
-	// end inline asm
-	prmt.b32 	%r342, %r1102, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r341, %r342, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r344, %r341, %r338;
-	// end inline asm
-	prmt.b32 	%r348, %r1102, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r347, %r348, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r350, %r347, %r338;
-	// end inline asm
-	prmt.b32 	%r354, %r1112, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r353, %r354, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r356, %r353, %r338;
-	// end inline asm
-	prmt.b32 	%r360, %r1112, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r359, %r360, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r362, %r359, %r338;
-	// end inline asm
-	add.s32 	%r1120, %r1040, 24;
-	cvt.u64.u32 	%rd86, %r1120;
-	add.s64 	%rd87, %rd60, %rd86;
-	ld.shared.v2.u32 	{%r1121, %r1122}, [%rd87];
-	// begin inline asm
-	shf.r.wrap.b32 %r365, %r1121, %r1121, %r233;
-	// end inline asm
-	and.b32  	%r1123, %r365, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r369, %r1122, %r1122, %r233;
-	// end inline asm
-	and.b32  	%r1124, %r369, 252645135;
-	shr.u32 	%r1125, %r1123, 4;
-	or.b32  	%r1126, %r1125, %r1123;
-	prmt.b32 	%r1127, %r1126, %r996, %r1002;
-	and.b32  	%r1128, %r1127, 30583;
-	prmt.b32 	%r1129, %r1006, %r1005, %r1128;
-	prmt.b32 	%r1130, %r1009, %r1008, %r1128;
-	and.b32  	%r1131, %r1127, 34952;
-	shr.u32 	%r1132, %r1131, 1;
-	or.b32  	%r1133, %r1132, 12816;
-	prmt.b32 	%r1134, %r1129, %r1130, %r1133;
-	shr.u32 	%r1135, %r1124, 4;
-	or.b32  	%r1136, %r1135, %r1124;
-	prmt.b32 	%r1137, %r1136, %r996, %r1002;
-	and.b32  	%r1138, %r1137, 30583;
-	prmt.b32 	%r1139, %r1006, %r1005, %r1138;
-	prmt.b32 	%r1140, %r1009, %r1008, %r1138;
-	and.b32  	%r1141, %r1137, 34952;
-	shr.u32 	%r1142, %r1141, 1;
-	or.b32  	%r1143, %r1142, 12816;
-	prmt.b32 	%r1144, %r1139, %r1140, %r1143;
-	ld.shared.u32 	%r1145, [%rd77];
-	shr.u32 	%r1146, %r1145, 4;
-	and.b32  	%r1147, %r1146, 15;
-	ld.shared.u16 	%r1148, [%rd79];
-	shl.b32 	%r1149, %r1148, 2;
-	and.b32  	%r1150, %r1149, 48;
-	or.b32  	%r1151, %r1147, %r1150;
-	ld.shared.u16 	%r377, [%rd81];
-	prmt.b32 	%r374, %r1151, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r373, %r374, %r939;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r376, %r377, %r373;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r376; mov.b32 %r379, {a, a}; mov.b32 %r380, {b, b};}
-	// end inline asm
-	prmt.b32 	%r383, %r1134, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r382, %r383, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r385, %r382, %r379;
-	// end inline asm
-	prmt.b32 	%r389, %r1134, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r388, %r389, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r391, %r388, %r379;
-	// end inline asm
-	prmt.b32 	%r395, %r1144, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r394, %r395, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r397, %r394, %r379;
-	// end inline asm
-	prmt.b32 	%r401, %r1144, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r400, %r401, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r403, %r400, %r379;
-	// end inline asm
-	add.s32 	%r1152, %r1082, 2624;
-	cvt.u64.u32 	%rd88, %r1152;
-	add.s64 	%rd89, %rd60, %rd88;
-	ld.shared.v4.u32 	{%r1153, %r1154, %r1155, %r1156}, [%rd89];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r344,%r385,%r350,%r391}, {%r1153,%r1154}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r356,%r397,%r362,%r403}, {%r1155,%r1156}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1157, %r992, 40;
-	cvt.u64.u32 	%rd90, %r1157;
-	add.s64 	%rd91, %rd60, %rd90;
-	ld.shared.v2.u32 	{%r1158, %r1159}, [%rd91];
-	// begin inline asm
-	shf.r.wrap.b32 %r418, %r1158, %r1158, %r233;
-	// end inline asm
-	and.b32  	%r1160, %r418, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r422, %r1159, %r1159, %r233;
-	// end inline asm
-	and.b32  	%r1161, %r422, 252645135;
-	shr.u32 	%r1162, %r1160, 4;
-	or.b32  	%r1163, %r1162, %r1160;
-	prmt.b32 	%r1164, %r1163, %r996, %r1002;
-	and.b32  	%r1165, %r1164, 30583;
-	prmt.b32 	%r1166, %r1006, %r1005, %r1165;
-	prmt.b32 	%r1167, %r1009, %r1008, %r1165;
-	and.b32  	%r1168, %r1164, 34952;
-	shr.u32 	%r1169, %r1168, 1;
-	or.b32  	%r1170, %r1169, 12816;
-	prmt.b32 	%r1171, %r1166, %r1167, %r1170;
-	shr.u32 	%r1172, %r1161, 4;
-	or.b32  	%r1173, %r1172, %r1161;
-	prmt.b32 	%r1174, %r1173, %r996, %r1002;
-	and.b32  	%r1175, %r1174, 30583;
-	prmt.b32 	%r1176, %r1006, %r1005, %r1175;
-	prmt.b32 	%r1177, %r1009, %r1008, %r1175;
-	and.b32  	%r1178, %r1174, 34952;
-	shr.u32 	%r1179, %r1178, 1;
-	or.b32  	%r1180, %r1179, 12816;
-	prmt.b32 	%r1181, %r1176, %r1177, %r1180;
-	ld.shared.u32 	%r1182, [%rd69];
-	shr.u32 	%r1183, %r1182, 8;
-	and.b32  	%r1184, %r1183, 15;
-	ld.shared.u16 	%r1185, [%rd71];
-	and.b32  	%r1186, %r1185, 48;
-	or.b32  	%r1187, %r1184, %r1186;
-	ld.shared.u16 	%r430, [%rd73];
-	prmt.b32 	%r427, %r1187, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r426, %r427, %r939;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r429, %r430, %r426;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r429; mov.b32 %r432, {a, a}; mov.b32 %r433, {b, b};}
-	// end inline asm
-	prmt.b32 	%r436, %r1171, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r435, %r436, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r438, %r435, %r432;
-	// end inline asm
-	prmt.b32 	%r442, %r1171, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r441, %r442, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r444, %r441, %r432;
-	// end inline asm
-	prmt.b32 	%r448, %r1181, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r447, %r448, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r450, %r447, %r432;
-	// end inline asm
-	prmt.b32 	%r454, %r1181, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r453, %r454, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r456, %r453, %r432;
-	// end inline asm
-	add.s32 	%r1188, %r1040, 40;
-	cvt.u64.u32 	%rd92, %r1188;
-	add.s64 	%rd93, %rd60, %rd92;
-	ld.shared.v2.u32 	{%r1189, %r1190}, [%rd93];
-	// begin inline asm
-	shf.r.wrap.b32 %r459, %r1189, %r1189, %r233;
-	// end inline asm
-	and.b32  	%r1191, %r459, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r463, %r1190, %r1190, %r233;
-	// end inline asm
-	and.b32  	%r1192, %r463, 252645135;
-	shr.u32 	%r1193, %r1191, 4;
-	or.b32  	%r1194, %r1193, %r1191;
-	prmt.b32 	%r1195, %r1194, %r996, %r1002;
-	and.b32  	%r1196, %r1195, 30583;
-	prmt.b32 	%r1197, %r1006, %r1005, %r1196;
-	prmt.b32 	%r1198, %r1009, %r1008, %r1196;
-	and.b32  	%r1199, %r1195, 34952;
-	shr.u32 	%r1200, %r1199, 1;
-	or.b32  	%r1201, %r1200, 12816;
-	prmt.b32 	%r1202, %r1197, %r1198, %r1201;
-	shr.u32 	%r1203, %r1192, 4;
-	or.b32  	%r1204, %r1203, %r1192;
-	prmt.b32 	%r1205, %r1204, %r996, %r1002;
-	and.b32  	%r1206, %r1205, 30583;
-	prmt.b32 	%r1207, %r1006, %r1005, %r1206;
-	prmt.b32 	%r1208, %r1009, %r1008, %r1206;
-	and.b32  	%r1209, %r1205, 34952;
-	shr.u32 	%r1210, %r1209, 1;
-	or.b32  	%r1211, %r1210, 12816;
-	prmt.b32 	%r1212, %r1207, %r1208, %r1211;
-	ld.shared.u32 	%r1213, [%rd77];
-	shr.u32 	%r1214, %r1213, 8;
-	and.b32  	%r1215, %r1214, 15;
-	ld.shared.u16 	%r1216, [%rd79];
-	and.b32  	%r1217, %r1216, 48;
-	or.b32  	%r1218, %r1215, %r1217;
-	ld.shared.u16 	%r471, [%rd81];
-	prmt.b32 	%r468, %r1218, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r467, %r468, %r939;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r470, %r471, %r467;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r470; mov.b32 %r473, {a, a}; mov.b32 %r474, {b, b};}
-	// end inline asm
-	prmt.b32 	%r477, %r1202, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r476, %r477, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r479, %r476, %r473;
-	// end inline asm
-	prmt.b32 	%r483, %r1202, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r482, %r483, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r485, %r482, %r473;
-	// end inline asm
-	prmt.b32 	%r489, %r1212, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r488, %r489, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r491, %r488, %r473;
-	// end inline asm
-	prmt.b32 	%r495, %r1212, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r494, %r495, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r497, %r494, %r473;
-	// end inline asm
-	add.s32 	%r1219, %r1082, 2688;
-	cvt.u64.u32 	%rd94, %r1219;
-	add.s64 	%rd95, %rd60, %rd94;
-	ld.shared.v4.u32 	{%r1220, %r1221, %r1222, %r1223}, [%rd95];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r438,%r479,%r444,%r485}, {%r1220,%r1221}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r450,%r491,%r456,%r497}, {%r1222,%r1223}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1224, %r992, 56;
-	cvt.u64.u32 	%rd96, %r1224;
-	add.s64 	%rd97, %rd60, %rd96;
-	ld.shared.v2.u32 	{%r1225, %r1226}, [%rd97];
-	// begin inline asm
-	shf.r.wrap.b32 %r512, %r1225, %r1225, %r233;
-	// end inline asm
-	and.b32  	%r1227, %r512, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r516, %r1226, %r1226, %r233;
-	// end inline asm
-	and.b32  	%r1228, %r516, 252645135;
-	shr.u32 	%r1229, %r1227, 4;
-	or.b32  	%r1230, %r1229, %r1227;
-	prmt.b32 	%r1231, %r1230, %r996, %r1002;
-	and.b32  	%r1232, %r1231, 30583;
-	prmt.b32 	%r1233, %r1006, %r1005, %r1232;
-	prmt.b32 	%r1234, %r1009, %r1008, %r1232;
-	and.b32  	%r1235, %r1231, 34952;
-	shr.u32 	%r1236, %r1235, 1;
-	or.b32  	%r1237, %r1236, 12816;
-	prmt.b32 	%r1238, %r1233, %r1234, %r1237;
-	shr.u32 	%r1239, %r1228, 4;
-	or.b32  	%r1240, %r1239, %r1228;
-	prmt.b32 	%r1241, %r1240, %r996, %r1002;
-	and.b32  	%r1242, %r1241, 30583;
-	prmt.b32 	%r1243, %r1006, %r1005, %r1242;
-	prmt.b32 	%r1244, %r1009, %r1008, %r1242;
-	and.b32  	%r1245, %r1241, 34952;
-	shr.u32 	%r1246, %r1245, 1;
-	or.b32  	%r1247, %r1246, 12816;
-	prmt.b32 	%r1248, %r1243, %r1244, %r1247;
-	ld.shared.u32 	%r1249, [%rd69];
-	shr.u32 	%r1250, %r1249, 12;
-	and.b32  	%r1251, %r1250, 15;
-	ld.shared.u16 	%r1252, [%rd71];
-	shr.u32 	%r1253, %r1252, 2;
-	and.b32  	%r1254, %r1253, 48;
-	or.b32  	%r1255, %r1251, %r1254;
-	ld.shared.u16 	%r524, [%rd73];
-	prmt.b32 	%r521, %r1255, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r520, %r521, %r939;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r523, %r524, %r520;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r523; mov.b32 %r526, {a, a}; mov.b32 %r527, {b, b};}
-	// end inline asm
-	prmt.b32 	%r530, %r1238, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r529, %r530, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r532, %r529, %r526;
-	// end inline asm
-	prmt.b32 	%r536, %r1238, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r535, %r536, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r538, %r535, %r526;
-	// end inline asm
-	prmt.b32 	%r542, %r1248, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r541, %r542, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r544, %r541, %r526;
-	// end inline asm
-	prmt.b32 	%r548, %r1248, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r547, %r548, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r550, %r547, %r526;
-	// end inline asm
-	add.s32 	%r1256, %r1040, 56;
-	cvt.u64.u32 	%rd98, %r1256;
-	add.s64 	%rd99, %rd60, %rd98;
-	ld.shared.v2.u32 	{%r1257, %r1258}, [%rd99];
-	// begin inline asm
-	shf.r.wrap.b32 %r553, %r1257, %r1257, %r233;
-	// end inline asm
-	and.b32  	%r1259, %r553, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r557, %r1258, %r1258, %r233;
-	// end inline asm
-	and.b32  	%r1260, %r557, 252645135;
-	shr.u32 	%r1261, %r1259, 4;
-	or.b32  	%r1262, %r1261, %r1259;
-	prmt.b32 	%r1263, %r1262, %r996, %r1002;
-	and.b32  	%r1264, %r1263, 30583;
-	prmt.b32 	%r1265, %r1006, %r1005, %r1264;
-	prmt.b32 	%r1266, %r1009, %r1008, %r1264;
-	and.b32  	%r1267, %r1263, 34952;
-	shr.u32 	%r1268, %r1267, 1;
-	or.b32  	%r1269, %r1268, 12816;
-	prmt.b32 	%r1270, %r1265, %r1266, %r1269;
-	shr.u32 	%r1271, %r1260, 4;
-	or.b32  	%r1272, %r1271, %r1260;
-	prmt.b32 	%r1273, %r1272, %r996, %r1002;
-	and.b32  	%r1274, %r1273, 30583;
-	prmt.b32 	%r1275, %r1006, %r1005, %r1274;
-	prmt.b32 	%r1276, %r1009, %r1008, %r1274;
-	and.b32  	%r1277, %r1273, 34952;
-	shr.u32 	%r1278, %r1277, 1;
-	or.b32  	%r1279, %r1278, 12816;
-	prmt.b32 	%r1280, %r1275, %r1276, %r1279;
-	ld.shared.u32 	%r1281, [%rd77];
-	shr.u32 	%r1282, %r1281, 12;
-	and.b32  	%r1283, %r1282, 15;
-	ld.shared.u16 	%r1284, [%rd79];
-	shr.u32 	%r1285, %r1284, 2;
-	and.b32  	%r1286, %r1285, 48;
-	or.b32  	%r1287, %r1283, %r1286;
-	ld.shared.u16 	%r565, [%rd81];
-	prmt.b32 	%r562, %r1287, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r561, %r562, %r939;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r564, %r565, %r561;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r564; mov.b32 %r567, {a, a}; mov.b32 %r568, {b, b};}
-	// end inline asm
-	prmt.b32 	%r571, %r1270, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r570, %r571, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r573, %r570, %r567;
-	// end inline asm
-	prmt.b32 	%r577, %r1270, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r576, %r577, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r579, %r576, %r567;
-	// end inline asm
-	prmt.b32 	%r583, %r1280, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r582, %r583, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r585, %r582, %r567;
-	// end inline asm
-	prmt.b32 	%r589, %r1280, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r588, %r589, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r591, %r588, %r567;
-	// end inline asm
-	add.s32 	%r1288, %r1082, 2752;
-	cvt.u64.u32 	%rd100, %r1288;
-	add.s64 	%rd101, %rd60, %rd100;
-	ld.shared.v4.u32 	{%r1289, %r1290, %r1291, %r1292}, [%rd101];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r532,%r573,%r538,%r579}, {%r1289,%r1290}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r544,%r585,%r550,%r591}, {%r1291,%r1292}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1293, %r992, 72;
-	cvt.u64.u32 	%rd102, %r1293;
-	add.s64 	%rd103, %rd60, %rd102;
-	ld.shared.v2.u32 	{%r1294, %r1295}, [%rd103];
-	// begin inline asm
-	shf.r.wrap.b32 %r606, %r1294, %r1294, %r233;
-	// end inline asm
-	and.b32  	%r1296, %r606, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r610, %r1295, %r1295, %r233;
-	// end inline asm
-	and.b32  	%r1297, %r610, 252645135;
-	shr.u32 	%r1298, %r1296, 4;
-	or.b32  	%r1299, %r1298, %r1296;
-	prmt.b32 	%r1300, %r1299, %r996, %r1002;
-	and.b32  	%r1301, %r1300, 30583;
-	prmt.b32 	%r1302, %r1006, %r1005, %r1301;
-	prmt.b32 	%r1303, %r1009, %r1008, %r1301;
-	and.b32  	%r1304, %r1300, 34952;
-	shr.u32 	%r1305, %r1304, 1;
-	or.b32  	%r1306, %r1305, 12816;
-	prmt.b32 	%r1307, %r1302, %r1303, %r1306;
-	shr.u32 	%r1308, %r1297, 4;
-	or.b32  	%r1309, %r1308, %r1297;
-	prmt.b32 	%r1310, %r1309, %r996, %r1002;
-	and.b32  	%r1311, %r1310, 30583;
-	prmt.b32 	%r1312, %r1006, %r1005, %r1311;
-	prmt.b32 	%r1313, %r1009, %r1008, %r1311;
-	and.b32  	%r1314, %r1310, 34952;
-	shr.u32 	%r1315, %r1314, 1;
-	or.b32  	%r1316, %r1315, 12816;
-	prmt.b32 	%r1317, %r1312, %r1313, %r1316;
-	ld.shared.u16 	%r1318, [%rd69+2];
-	and.b32  	%r1319, %r1318, 15;
-	ld.shared.u16 	%r1320, [%rd71];
-	shr.u32 	%r1321, %r1320, 4;
-	and.b32  	%r1322, %r1321, 48;
-	or.b32  	%r1323, %r1319, %r1322;
-	ld.shared.u16 	%r618, [%rd73];
-	prmt.b32 	%r615, %r1323, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r614, %r615, %r939;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r617, %r618, %r614;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r617; mov.b32 %r620, {a, a}; mov.b32 %r621, {b, b};}
-	// end inline asm
-	prmt.b32 	%r624, %r1307, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r623, %r624, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r626, %r623, %r620;
-	// end inline asm
-	prmt.b32 	%r630, %r1307, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r629, %r630, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r632, %r629, %r620;
-	// end inline asm
-	prmt.b32 	%r636, %r1317, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r635, %r636, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r638, %r635, %r620;
-	// end inline asm
-	prmt.b32 	%r642, %r1317, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r641, %r642, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r644, %r641, %r620;
-	// end inline asm
-	add.s32 	%r1324, %r1040, 72;
-	cvt.u64.u32 	%rd104, %r1324;
-	add.s64 	%rd105, %rd60, %rd104;
-	ld.shared.v2.u32 	{%r1325, %r1326}, [%rd105];
-	// begin inline asm
-	shf.r.wrap.b32 %r647, %r1325, %r1325, %r233;
-	// end inline asm
-	and.b32  	%r1327, %r647, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r651, %r1326, %r1326, %r233;
-	// end inline asm
-	and.b32  	%r1328, %r651, 252645135;
-	shr.u32 	%r1329, %r1327, 4;
-	or.b32  	%r1330, %r1329, %r1327;
-	prmt.b32 	%r1331, %r1330, %r996, %r1002;
-	and.b32  	%r1332, %r1331, 30583;
-	prmt.b32 	%r1333, %r1006, %r1005, %r1332;
-	prmt.b32 	%r1334, %r1009, %r1008, %r1332;
-	and.b32  	%r1335, %r1331, 34952;
-	shr.u32 	%r1336, %r1335, 1;
-	or.b32  	%r1337, %r1336, 12816;
-	prmt.b32 	%r1338, %r1333, %r1334, %r1337;
-	shr.u32 	%r1339, %r1328, 4;
-	or.b32  	%r1340, %r1339, %r1328;
-	prmt.b32 	%r1341, %r1340, %r996, %r1002;
-	and.b32  	%r1342, %r1341, 30583;
-	prmt.b32 	%r1343, %r1006, %r1005, %r1342;
-	prmt.b32 	%r1344, %r1009, %r1008, %r1342;
-	and.b32  	%r1345, %r1341, 34952;
-	shr.u32 	%r1346, %r1345, 1;
-	or.b32  	%r1347, %r1346, 12816;
-	prmt.b32 	%r1348, %r1343, %r1344, %r1347;
-	ld.shared.u16 	%r1349, [%rd77+2];
-	and.b32  	%r1350, %r1349, 15;
-	ld.shared.u16 	%r1351, [%rd79];
-	shr.u32 	%r1352, %r1351, 4;
-	and.b32  	%r1353, %r1352, 48;
-	or.b32  	%r1354, %r1350, %r1353;
-	ld.shared.u16 	%r659, [%rd81];
-	prmt.b32 	%r656, %r1354, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r655, %r656, %r939;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r658, %r659, %r655;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r658; mov.b32 %r661, {a, a}; mov.b32 %r662, {b, b};}
-	// end inline asm
-	prmt.b32 	%r665, %r1338, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r664, %r665, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r667, %r664, %r661;
-	// end inline asm
-	prmt.b32 	%r671, %r1338, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r670, %r671, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r673, %r670, %r661;
-	// end inline asm
-	prmt.b32 	%r677, %r1348, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r676, %r677, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r679, %r676, %r661;
-	// end inline asm
-	prmt.b32 	%r683, %r1348, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r682, %r683, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r685, %r682, %r661;
-	// end inline asm
-	add.s32 	%r1355, %r1082, 2816;
-	cvt.u64.u32 	%rd106, %r1355;
-	add.s64 	%rd107, %rd60, %rd106;
-	ld.shared.v4.u32 	{%r1356, %r1357, %r1358, %r1359}, [%rd107];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r626,%r667,%r632,%r673}, {%r1356,%r1357}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r638,%r679,%r644,%r685}, {%r1358,%r1359}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1360, %r992, 88;
-	cvt.u64.u32 	%rd108, %r1360;
-	add.s64 	%rd109, %rd60, %rd108;
-	ld.shared.v2.u32 	{%r1361, %r1362}, [%rd109];
-	// begin inline asm
-	shf.r.wrap.b32 %r700, %r1361, %r1361, %r233;
-	// end inline asm
-	and.b32  	%r1363, %r700, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r704, %r1362, %r1362, %r233;
-	// end inline asm
-	and.b32  	%r1364, %r704, 252645135;
-	shr.u32 	%r1365, %r1363, 4;
-	or.b32  	%r1366, %r1365, %r1363;
-	prmt.b32 	%r1367, %r1366, %r996, %r1002;
-	and.b32  	%r1368, %r1367, 30583;
-	prmt.b32 	%r1369, %r1006, %r1005, %r1368;
-	prmt.b32 	%r1370, %r1009, %r1008, %r1368;
-	and.b32  	%r1371, %r1367, 34952;
-	shr.u32 	%r1372, %r1371, 1;
-	or.b32  	%r1373, %r1372, 12816;
-	prmt.b32 	%r1374, %r1369, %r1370, %r1373;
-	shr.u32 	%r1375, %r1364, 4;
-	or.b32  	%r1376, %r1375, %r1364;
-	prmt.b32 	%r1377, %r1376, %r996, %r1002;
-	and.b32  	%r1378, %r1377, 30583;
-	prmt.b32 	%r1379, %r1006, %r1005, %r1378;
-	prmt.b32 	%r1380, %r1009, %r1008, %r1378;
-	and.b32  	%r1381, %r1377, 34952;
-	shr.u32 	%r1382, %r1381, 1;
-	or.b32  	%r1383, %r1382, 12816;
-	prmt.b32 	%r1384, %r1379, %r1380, %r1383;
-	ld.shared.u32 	%r1385, [%rd69];
-	shr.u32 	%r1386, %r1385, 20;
-	and.b32  	%r1387, %r1386, 15;
-	ld.shared.u16 	%r1388, [%rd71];
-	shr.u32 	%r1389, %r1388, 6;
-	and.b32  	%r1390, %r1389, 48;
-	or.b32  	%r1391, %r1387, %r1390;
-	ld.shared.u16 	%r712, [%rd73];
-	prmt.b32 	%r709, %r1391, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r708, %r709, %r939;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r711, %r712, %r708;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r711; mov.b32 %r714, {a, a}; mov.b32 %r715, {b, b};}
-	// end inline asm
-	prmt.b32 	%r718, %r1374, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r717, %r718, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r720, %r717, %r714;
-	// end inline asm
-	prmt.b32 	%r724, %r1374, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r723, %r724, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r726, %r723, %r714;
-	// end inline asm
-	prmt.b32 	%r730, %r1384, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r729, %r730, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r732, %r729, %r714;
-	// end inline asm
-	prmt.b32 	%r736, %r1384, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r735, %r736, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r738, %r735, %r714;
-	// end inline asm
-	add.s32 	%r1392, %r1040, 88;
-	cvt.u64.u32 	%rd110, %r1392;
-	add.s64 	%rd111, %rd60, %rd110;
-	ld.shared.v2.u32 	{%r1393, %r1394}, [%rd111];
-	// begin inline asm
-	shf.r.wrap.b32 %r741, %r1393, %r1393, %r233;
-	// end inline asm
-	and.b32  	%r1395, %r741, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r745, %r1394, %r1394, %r233;
-	// end inline asm
-	and.b32  	%r1396, %r745, 252645135;
-	shr.u32 	%r1397, %r1395, 4;
-	or.b32  	%r1398, %r1397, %r1395;
-	prmt.b32 	%r1399, %r1398, %r996, %r1002;
-	and.b32  	%r1400, %r1399, 30583;
-	prmt.b32 	%r1401, %r1006, %r1005, %r1400;
-	prmt.b32 	%r1402, %r1009, %r1008, %r1400;
-	and.b32  	%r1403, %r1399, 34952;
-	shr.u32 	%r1404, %r1403, 1;
-	or.b32  	%r1405, %r1404, 12816;
-	prmt.b32 	%r1406, %r1401, %r1402, %r1405;
-	shr.u32 	%r1407, %r1396, 4;
-	or.b32  	%r1408, %r1407, %r1396;
-	prmt.b32 	%r1409, %r1408, %r996, %r1002;
-	and.b32  	%r1410, %r1409, 30583;
-	prmt.b32 	%r1411, %r1006, %r1005, %r1410;
-	prmt.b32 	%r1412, %r1009, %r1008, %r1410;
-	and.b32  	%r1413, %r1409, 34952;
-	shr.u32 	%r1414, %r1413, 1;
-	or.b32  	%r1415, %r1414, 12816;
-	prmt.b32 	%r1416, %r1411, %r1412, %r1415;
-	ld.shared.u32 	%r1417, [%rd77];
-	shr.u32 	%r1418, %r1417, 20;
-	and.b32  	%r1419, %r1418, 15;
-	ld.shared.u16 	%r1420, [%rd79];
-	shr.u32 	%r1421, %r1420, 6;
-	and.b32  	%r1422, %r1421, 48;
-	or.b32  	%r1423, %r1419, %r1422;
-	ld.shared.u16 	%r753, [%rd81];
-	prmt.b32 	%r750, %r1423, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r749, %r750, %r939;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r752, %r753, %r749;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r752; mov.b32 %r755, {a, a}; mov.b32 %r756, {b, b};}
-	// end inline asm
-	prmt.b32 	%r759, %r1406, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r758, %r759, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r761, %r758, %r755;
-	// end inline asm
-	prmt.b32 	%r765, %r1406, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r764, %r765, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r767, %r764, %r755;
-	// end inline asm
-	prmt.b32 	%r771, %r1416, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r770, %r771, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r773, %r770, %r755;
-	// end inline asm
-	prmt.b32 	%r777, %r1416, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r776, %r777, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r779, %r776, %r755;
-	// end inline asm
-	add.s32 	%r1424, %r1082, 2880;
-	cvt.u64.u32 	%rd112, %r1424;
-	add.s64 	%rd113, %rd60, %rd112;
-	ld.shared.v4.u32 	{%r1425, %r1426, %r1427, %r1428}, [%rd113];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r720,%r761,%r726,%r767}, {%r1425,%r1426}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r732,%r773,%r738,%r779}, {%r1427,%r1428}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1429, %r992, 104;
-	cvt.u64.u32 	%rd114, %r1429;
-	add.s64 	%rd115, %rd60, %rd114;
-	ld.shared.v2.u32 	{%r1430, %r1431}, [%rd115];
-	// begin inline asm
-	shf.r.wrap.b32 %r794, %r1430, %r1430, %r233;
-	// end inline asm
-	and.b32  	%r1432, %r794, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r798, %r1431, %r1431, %r233;
-	// end inline asm
-	and.b32  	%r1433, %r798, 252645135;
-	shr.u32 	%r1434, %r1432, 4;
-	or.b32  	%r1435, %r1434, %r1432;
-	prmt.b32 	%r1436, %r1435, %r996, %r1002;
-	and.b32  	%r1437, %r1436, 30583;
-	prmt.b32 	%r1438, %r1006, %r1005, %r1437;
-	prmt.b32 	%r1439, %r1009, %r1008, %r1437;
-	and.b32  	%r1440, %r1436, 34952;
-	shr.u32 	%r1441, %r1440, 1;
-	or.b32  	%r1442, %r1441, 12816;
-	prmt.b32 	%r1443, %r1438, %r1439, %r1442;
-	shr.u32 	%r1444, %r1433, 4;
-	or.b32  	%r1445, %r1444, %r1433;
-	prmt.b32 	%r1446, %r1445, %r996, %r1002;
-	and.b32  	%r1447, %r1446, 30583;
-	prmt.b32 	%r1448, %r1006, %r1005, %r1447;
-	prmt.b32 	%r1449, %r1009, %r1008, %r1447;
-	and.b32  	%r1450, %r1446, 34952;
-	shr.u32 	%r1451, %r1450, 1;
-	or.b32  	%r1452, %r1451, 12816;
-	prmt.b32 	%r1453, %r1448, %r1449, %r1452;
-	ld.shared.u8 	%r1454, [%rd69+3];
-	and.b32  	%r1455, %r1454, 15;
-	ld.shared.u8 	%r1456, [%rd71+1];
-	and.b32  	%r1457, %r1456, 48;
-	or.b32  	%r1458, %r1455, %r1457;
-	ld.shared.u16 	%r806, [%rd73];
-	prmt.b32 	%r803, %r1458, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r802, %r803, %r939;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r805, %r806, %r802;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r805; mov.b32 %r808, {a, a}; mov.b32 %r809, {b, b};}
-	// end inline asm
-	prmt.b32 	%r812, %r1443, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r811, %r812, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r814, %r811, %r808;
-	// end inline asm
-	prmt.b32 	%r818, %r1443, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r817, %r818, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r820, %r817, %r808;
-	// end inline asm
-	prmt.b32 	%r824, %r1453, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r823, %r824, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r826, %r823, %r808;
-	// end inline asm
-	prmt.b32 	%r830, %r1453, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r829, %r830, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r832, %r829, %r808;
-	// end inline asm
-	add.s32 	%r1459, %r1040, 104;
-	cvt.u64.u32 	%rd116, %r1459;
-	add.s64 	%rd117, %rd60, %rd116;
-	ld.shared.v2.u32 	{%r1460, %r1461}, [%rd117];
-	// begin inline asm
-	shf.r.wrap.b32 %r835, %r1460, %r1460, %r233;
-	// end inline asm
-	and.b32  	%r1462, %r835, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r839, %r1461, %r1461, %r233;
-	// end inline asm
-	and.b32  	%r1463, %r839, 252645135;
-	shr.u32 	%r1464, %r1462, 4;
-	or.b32  	%r1465, %r1464, %r1462;
-	prmt.b32 	%r1466, %r1465, %r996, %r1002;
-	and.b32  	%r1467, %r1466, 30583;
-	prmt.b32 	%r1468, %r1006, %r1005, %r1467;
-	prmt.b32 	%r1469, %r1009, %r1008, %r1467;
-	and.b32  	%r1470, %r1466, 34952;
-	shr.u32 	%r1471, %r1470, 1;
-	or.b32  	%r1472, %r1471, 12816;
-	prmt.b32 	%r1473, %r1468, %r1469, %r1472;
-	shr.u32 	%r1474, %r1463, 4;
-	or.b32  	%r1475, %r1474, %r1463;
-	prmt.b32 	%r1476, %r1475, %r996, %r1002;
-	and.b32  	%r1477, %r1476, 30583;
-	prmt.b32 	%r1478, %r1006, %r1005, %r1477;
-	prmt.b32 	%r1479, %r1009, %r1008, %r1477;
-	and.b32  	%r1480, %r1476, 34952;
-	shr.u32 	%r1481, %r1480, 1;
-	or.b32  	%r1482, %r1481, 12816;
-	prmt.b32 	%r1483, %r1478, %r1479, %r1482;
-	ld.shared.u8 	%r1484, [%rd77+3];
-	and.b32  	%r1485, %r1484, 15;
-	ld.shared.u8 	%r1486, [%rd79+1];
-	and.b32  	%r1487, %r1486, 48;
-	or.b32  	%r1488, %r1485, %r1487;
-	ld.shared.u16 	%r847, [%rd81];
-	prmt.b32 	%r844, %r1488, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r843, %r844, %r939;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r846, %r847, %r843;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r846; mov.b32 %r849, {a, a}; mov.b32 %r850, {b, b};}
-	// end inline asm
-	prmt.b32 	%r853, %r1473, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r852, %r853, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r855, %r852, %r849;
-	// end inline asm
-	prmt.b32 	%r859, %r1473, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r858, %r859, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r861, %r858, %r849;
-	// end inline asm
-	prmt.b32 	%r865, %r1483, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r864, %r865, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r867, %r864, %r849;
-	// end inline asm
-	prmt.b32 	%r871, %r1483, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r870, %r871, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r873, %r870, %r849;
-	// end inline asm
-	add.s32 	%r1489, %r1082, 2944;
-	cvt.u64.u32 	%rd118, %r1489;
-	add.s64 	%rd119, %rd60, %rd118;
-	ld.shared.v4.u32 	{%r1490, %r1491, %r1492, %r1493}, [%rd119];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r814,%r855,%r820,%r861}, {%r1490,%r1491}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r826,%r867,%r832,%r873}, {%r1492,%r1493}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1494, %r992, 120;
-	cvt.u64.u32 	%rd120, %r1494;
-	add.s64 	%rd121, %rd60, %rd120;
-	ld.shared.v2.u32 	{%r1495, %r1496}, [%rd121];
-	// begin inline asm
-	shf.r.wrap.b32 %r888, %r1495, %r1495, %r233;
-	// end inline asm
-	and.b32  	%r1497, %r888, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r892, %r1496, %r1496, %r233;
-	// end inline asm
-	and.b32  	%r1498, %r892, 252645135;
-	shr.u32 	%r1499, %r1497, 4;
-	or.b32  	%r1500, %r1499, %r1497;
-	prmt.b32 	%r1501, %r1500, %r996, %r1002;
-	and.b32  	%r1502, %r1501, 30583;
-	prmt.b32 	%r1503, %r1006, %r1005, %r1502;
-	prmt.b32 	%r1504, %r1009, %r1008, %r1502;
-	and.b32  	%r1505, %r1501, 34952;
-	shr.u32 	%r1506, %r1505, 1;
-	or.b32  	%r1507, %r1506, 12816;
-	prmt.b32 	%r1508, %r1503, %r1504, %r1507;
-	shr.u32 	%r1509, %r1498, 4;
-	or.b32  	%r1510, %r1509, %r1498;
-	prmt.b32 	%r1511, %r1510, %r996, %r1002;
-	and.b32  	%r1512, %r1511, 30583;
-	prmt.b32 	%r1513, %r1006, %r1005, %r1512;
-	prmt.b32 	%r1514, %r1009, %r1008, %r1512;
-	and.b32  	%r1515, %r1511, 34952;
-	shr.u32 	%r1516, %r1515, 1;
-	or.b32  	%r1517, %r1516, 12816;
-	prmt.b32 	%r1518, %r1513, %r1514, %r1517;
-	ld.shared.u32 	%r1519, [%rd69];
-	shr.u32 	%r1520, %r1519, 28;
-	ld.shared.u16 	%r1521, [%rd71];
-	shr.u32 	%r1522, %r1521, 10;
-	and.b32  	%r1523, %r1522, 48;
-	or.b32  	%r1524, %r1520, %r1523;
-	ld.shared.u16 	%r900, [%rd73];
-	prmt.b32 	%r897, %r1524, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r896, %r897, %r939;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r899, %r900, %r896;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r899; mov.b32 %r902, {a, a}; mov.b32 %r903, {b, b};}
-	// end inline asm
-	prmt.b32 	%r906, %r1508, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r905, %r906, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r908, %r905, %r902;
-	// end inline asm
-	prmt.b32 	%r912, %r1508, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r911, %r912, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r914, %r911, %r902;
-	// end inline asm
-	prmt.b32 	%r918, %r1518, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r917, %r918, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r920, %r917, %r902;
-	// end inline asm
-	prmt.b32 	%r924, %r1518, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r923, %r924, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r926, %r923, %r902;
-	// end inline asm
-	add.s32 	%r1525, %r1040, 120;
-	cvt.u64.u32 	%rd122, %r1525;
-	add.s64 	%rd123, %rd60, %rd122;
-	ld.shared.v2.u32 	{%r1526, %r1527}, [%rd123];
-	// begin inline asm
-	shf.r.wrap.b32 %r929, %r1526, %r1526, %r233;
-	// end inline asm
-	and.b32  	%r1528, %r929, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r933, %r1527, %r1527, %r233;
-	// end inline asm
-	and.b32  	%r1529, %r933, 252645135;
-	shr.u32 	%r1530, %r1528, 4;
-	or.b32  	%r1531, %r1530, %r1528;
-	prmt.b32 	%r1532, %r1531, %r996, %r1002;
-	and.b32  	%r1533, %r1532, 30583;
-	prmt.b32 	%r1534, %r1006, %r1005, %r1533;
-	prmt.b32 	%r1535, %r1009, %r1008, %r1533;
-	and.b32  	%r1536, %r1532, 34952;
-	shr.u32 	%r1537, %r1536, 1;
-	or.b32  	%r1538, %r1537, 12816;
-	prmt.b32 	%r1539, %r1534, %r1535, %r1538;
-	shr.u32 	%r1540, %r1529, 4;
-	or.b32  	%r1541, %r1540, %r1529;
-	prmt.b32 	%r1542, %r1541, %r996, %r1002;
-	and.b32  	%r1543, %r1542, 30583;
-	prmt.b32 	%r1544, %r1006, %r1005, %r1543;
-	prmt.b32 	%r1545, %r1009, %r1008, %r1543;
-	and.b32  	%r1546, %r1542, 34952;
-	shr.u32 	%r1547, %r1546, 1;
-	or.b32  	%r1548, %r1547, 12816;
-	prmt.b32 	%r1549, %r1544, %r1545, %r1548;
-	ld.shared.u32 	%r1550, [%rd77];
-	shr.u32 	%r1551, %r1550, 28;
-	ld.shared.u16 	%r1552, [%rd79];
-	shr.u32 	%r1553, %r1552, 10;
-	and.b32  	%r1554, %r1553, 48;
-	or.b32  	%r1555, %r1551, %r1554;
-	ld.shared.u16 	%r941, [%rd81];
-	prmt.b32 	%r938, %r1555, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r937, %r938, %r939;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r940, %r941, %r937;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r940; mov.b32 %r943, {a, a}; mov.b32 %r944, {b, b};}
-	// end inline asm
-	prmt.b32 	%r947, %r1539, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r946, %r947, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r949, %r946, %r943;
-	// end inline asm
-	prmt.b32 	%r953, %r1539, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r952, %r953, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r955, %r952, %r943;
-	// end inline asm
-	prmt.b32 	%r959, %r1549, %r1034, %r1033;
-	// begin inline asm
-	sub.rn.f16x2 %r958, %r959, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r961, %r958, %r943;
-	// end inline asm
-	prmt.b32 	%r965, %r1549, %r1034, %r1035;
-	// begin inline asm
-	sub.rn.f16x2 %r964, %r965, %r966;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r967, %r964, %r943;
-	// end inline asm
-	add.s32 	%r1556, %r1082, 3008;
-	cvt.u64.u32 	%rd124, %r1556;
-	add.s64 	%rd125, %rd60, %rd124;
-	ld.shared.v4.u32 	{%r1557, %r1558, %r1559, %r1560}, [%rd125];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r908,%r949,%r914,%r955}, {%r1557,%r1558}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r920,%r961,%r926,%r967}, {%r1559,%r1560}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	bar.warp.sync 	-1;
-	shr.u32 	%r1562, %r168, 4;
-	and.b32  	%r59, %r1562, 268435454;
-	add.s32 	%r1563, %r1711, %r59;
-	setp.le.s32 	%p26, %r27, %r1563;
-	@%p26 bra 	$L__BB0_35;
+	bar.sync 	0;
+	shr.u32 	%r507, %r5, 5;
+	add.s32 	%r508, %r2126, %r507;
+	setp.ge.s32 	%p52, %r508, %r26;
+	@%p52 bra 	$L__BB0_53;
 
-	or.b32  	%r1569, %r28, 128;
-	setp.gt.u32 	%p27, %r1569, 159;
-	mul.lo.s32 	%r1571, %r1563, 136;
-	add.s32 	%r1572, %r1712, %r28;
-	add.s32 	%r1573, %r1571, %r55;
-	and.b32  	%r1574, %r1573, 31;
-	add.s32 	%r1575, %r1571, %r28;
-	sub.s32 	%r1576, %r1575, %r1574;
-	cvt.s64.s32 	%rd128, %r1576;
-	mad.lo.s32 	%r1579, %r1077, 160, %r1572;
-	add.s32 	%r1564, %r1579, %r214;
-	add.s64 	%rd130, %rd9, %rd128;
-	add.s64 	%rd126, %rd19, %rd130;
+	and.b32  	%r1264, %r27, 2147483520;
+	or.b32  	%r1265, %r1264, 32;
+	and.b32  	%r1267, %r5, 31;
+	shr.u32 	%r1268, %r1267, 2;
+	shr.u32 	%r1269, %r5, 5;
+	mul.lo.s32 	%r1270, %r1269, 136;
+	mad.lo.s32 	%r1271, %r1265, %r1268, %r1270;
+	add.s32 	%r1272, %r1271, %r2127;
+	mul.lo.s32 	%r1273, %r2126, 136;
+	add.s32 	%r1274, %r1273, %r84;
+	and.b32  	%r1275, %r1274, 31;
+	add.s32 	%r1276, %r1275, %r1272;
+	and.b32  	%r1278, %r67, 8;
+	add.s32 	%r1279, %r1276, %r1278;
+	add.s32 	%r1280, %r1279, 8;
+	cvt.u64.u32 	%rd127, %r1280;
+	add.s64 	%rd129, %rd128, %rd127;
+	ld.shared.v2.u32 	{%r1281, %r1282}, [%rd129];
+	mov.u32 	%r1283, 0;
+	shl.b32 	%r1284, %r5, 1;
+	and.b32  	%r512, %r1284, 4;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1564], [%rd126], 16;
+	shf.r.wrap.b32 %r509, %r1281, %r1281, %r512;
 	// end inline asm
-	add.s32 	%r1565, %r1564, 64;
-	add.s64 	%rd127, %rd126, 64;
+	and.b32  	%r1285, %r509, 252645135;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1565], [%rd127], 16;
+	shf.r.wrap.b32 %r513, %r1282, %r1282, %r512;
 	// end inline asm
-	@%p27 bra 	$L__BB0_30;
-
-	mov.u32 	%r1586, 136;
-	sub.s32 	%r1587, %r1586, %r28;
-	mad.lo.s32 	%r1592, %r1563, 136, %r55;
-	and.b32  	%r1593, %r1592, 31;
-	add.s32 	%r1594, %r1587, %r1593;
-	add.s32 	%r1595, %r1594, -128;
-	min.s32 	%r1596, %r1595, 16;
-	max.s32 	%r1582, %r1596, 0;
-	add.s32 	%r1581, %r1564, 128;
-	add.s64 	%rd131, %rd126, 128;
+	and.b32  	%r1286, %r513, 252645135;
+	shr.u32 	%r1287, %r1285, 4;
+	or.b32  	%r1288, %r1287, %r1285;
+	mov.u32 	%r1289, 17440;
+	prmt.b32 	%r1290, %r1288, %r1283, %r1289;
+	and.b32  	%r1291, %r1290, 30583;
+	mov.u32 	%r1292, 1986682191;
+	mov.u32 	%r1293, 1059919873;
+	prmt.b32 	%r1294, %r1293, %r1292, %r1291;
+	mov.u32 	%r1295, -237386315;
+	mov.u32 	%r1296, -1499886207;
+	prmt.b32 	%r1297, %r1296, %r1295, %r1291;
+	and.b32  	%r1298, %r1290, 34952;
+	shr.u32 	%r1299, %r1298, 1;
+	or.b32  	%r1300, %r1299, 12816;
+	prmt.b32 	%r1301, %r1294, %r1297, %r1300;
+	shr.u32 	%r1302, %r1286, 4;
+	or.b32  	%r1303, %r1302, %r1286;
+	prmt.b32 	%r1304, %r1303, %r1283, %r1289;
+	and.b32  	%r1305, %r1304, 30583;
+	prmt.b32 	%r1306, %r1293, %r1292, %r1305;
+	prmt.b32 	%r1307, %r1296, %r1295, %r1305;
+	and.b32  	%r1308, %r1304, 34952;
+	shr.u32 	%r1309, %r1308, 1;
+	or.b32  	%r1310, %r1309, 12816;
+	prmt.b32 	%r1311, %r1306, %r1307, %r1310;
+	add.s32 	%r1312, %r1276, 4;
+	cvt.u64.u32 	%rd130, %r1312;
+	add.s64 	%rd131, %rd128, %rd130;
+	ld.shared.u32 	%r1313, [%rd131];
+	and.b32  	%r1314, %r1313, 15;
+	add.s32 	%r1315, %r1276, 2;
+	cvt.u64.u32 	%rd132, %r1315;
+	add.s64 	%rd133, %rd128, %rd132;
+	ld.shared.u16 	%r1316, [%rd133];
+	shl.b32 	%r1317, %r1316, 4;
+	and.b32  	%r1318, %r1317, 48;
+	or.b32  	%r1319, %r1314, %r1318;
+	cvt.u64.u32 	%rd134, %r1276;
+	add.s64 	%rd135, %rd128, %rd134;
+	ld.shared.u16 	%r521, [%rd135];
+	mov.u32 	%r1320, 16704;
+	mov.u32 	%r1321, 1684300900;
+	prmt.b32 	%r518, %r1319, %r1321, %r1320;
+	mov.u32 	%r1218, 1679844384;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1581], [%rd131], 16, %r1582;
+	sub.rn.f16x2 %r517, %r518, %r1218;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r520, %r521, %r517;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r520; mov.b32 %r523, {a, a}; mov.b32 %r524, {b, b};}
+	// end inline asm
+	prmt.b32 	%r527, %r1301, %r1321, %r1320;
+	mov.u32 	%r1245, 1686135936;
+	// begin inline asm
+	sub.rn.f16x2 %r526, %r527, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r529, %r526, %r523;
+	// end inline asm
+	mov.u32 	%r1322, 17218;
+	prmt.b32 	%r533, %r1301, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r532, %r533, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r535, %r532, %r523;
+	// end inline asm
+	prmt.b32 	%r539, %r1311, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r538, %r539, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r541, %r538, %r523;
+	// end inline asm
+	prmt.b32 	%r545, %r1311, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r544, %r545, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r547, %r544, %r523;
+	// end inline asm
+	shl.b32 	%r1323, %r27, 3;
+	and.b32  	%r1324, %r1323, -1024;
+	or.b32  	%r1325, %r1324, 256;
+	add.s32 	%r1326, %r1272, %r1325;
+	cvt.u32.u64 	%r1327, %rd259;
+	add.s32 	%r1328, %r1273, %r1327;
+	and.b32  	%r1329, %r1328, 31;
+	add.s32 	%r1330, %r1326, %r1329;
+	add.s32 	%r1331, %r1330, %r1278;
+	add.s32 	%r1332, %r1331, 8;
+	cvt.u64.u32 	%rd136, %r1332;
+	add.s64 	%rd137, %rd128, %rd136;
+	ld.shared.v2.u32 	{%r1333, %r1334}, [%rd137];
+	// begin inline asm
+	shf.r.wrap.b32 %r550, %r1333, %r1333, %r512;
+	// end inline asm
+	and.b32  	%r1335, %r550, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r554, %r1334, %r1334, %r512;
+	// end inline asm
+	and.b32  	%r1336, %r554, 252645135;
+	shr.u32 	%r1337, %r1335, 4;
+	or.b32  	%r1338, %r1337, %r1335;
+	prmt.b32 	%r1339, %r1338, %r1283, %r1289;
+	and.b32  	%r1340, %r1339, 30583;
+	prmt.b32 	%r1341, %r1293, %r1292, %r1340;
+	prmt.b32 	%r1342, %r1296, %r1295, %r1340;
+	and.b32  	%r1343, %r1339, 34952;
+	shr.u32 	%r1344, %r1343, 1;
+	or.b32  	%r1345, %r1344, 12816;
+	prmt.b32 	%r1346, %r1341, %r1342, %r1345;
+	shr.u32 	%r1347, %r1336, 4;
+	or.b32  	%r1348, %r1347, %r1336;
+	prmt.b32 	%r1349, %r1348, %r1283, %r1289;
+	and.b32  	%r1350, %r1349, 30583;
+	prmt.b32 	%r1351, %r1293, %r1292, %r1350;
+	prmt.b32 	%r1352, %r1296, %r1295, %r1350;
+	and.b32  	%r1353, %r1349, 34952;
+	shr.u32 	%r1354, %r1353, 1;
+	or.b32  	%r1355, %r1354, 12816;
+	prmt.b32 	%r1356, %r1351, %r1352, %r1355;
+	add.s32 	%r1357, %r1330, 4;
+	cvt.u64.u32 	%rd138, %r1357;
+	add.s64 	%rd139, %rd128, %rd138;
+	ld.shared.u32 	%r1358, [%rd139];
+	and.b32  	%r1359, %r1358, 15;
+	add.s32 	%r1360, %r1330, 2;
+	cvt.u64.u32 	%rd140, %r1360;
+	add.s64 	%rd141, %rd128, %rd140;
+	ld.shared.u16 	%r1361, [%rd141];
+	shl.b32 	%r1362, %r1361, 4;
+	and.b32  	%r1363, %r1362, 48;
+	or.b32  	%r1364, %r1359, %r1363;
+	cvt.u64.u32 	%rd142, %r1330;
+	add.s64 	%rd143, %rd128, %rd142;
+	ld.shared.u16 	%r562, [%rd143];
+	prmt.b32 	%r559, %r1364, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r558, %r559, %r1218;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r561, %r562, %r558;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r561; mov.b32 %r564, {a, a}; mov.b32 %r565, {b, b};}
+	// end inline asm
+	prmt.b32 	%r568, %r1346, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r567, %r568, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r570, %r567, %r564;
+	// end inline asm
+	prmt.b32 	%r574, %r1346, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r573, %r574, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r576, %r573, %r564;
+	// end inline asm
+	prmt.b32 	%r580, %r1356, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r579, %r580, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r582, %r579, %r564;
+	// end inline asm
+	prmt.b32 	%r586, %r1356, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r585, %r586, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r588, %r585, %r564;
+	// end inline asm
+	and.b32  	%r1366, %r68, 48;
+	shl.b32 	%r1367, %r1269, 9;
+	or.b32  	%r1368, %r1366, %r1367;
+	shl.b32 	%r1369, %r27, 4;
+	and.b32  	%r1370, %r1369, -2048;
+	or.b32  	%r1371, %r1370, 512;
+	add.s32 	%r1372, %r1368, %r1371;
+	add.s32 	%r1373, %r143, -1;
+	min.s32 	%r1374, %r1268, %r1373;
+	or.b32  	%r1376, %r28, 64;
+	mad.lo.s32 	%r1377, %r1374, %r1376, %r1372;
+	add.s32 	%r1378, %r1377, %r2127;
+	cvt.u64.u32 	%rd144, %r1378;
+	add.s64 	%rd145, %rd128, %rd144;
+	ld.shared.v4.u32 	{%r1379, %r1380, %r1381, %r1382}, [%rd145];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r529,%r570,%r535,%r576}, {%r1379,%r1380}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r541,%r582,%r547,%r588}, {%r1381,%r1382}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	add.s32 	%r1383, %r1279, 24;
+	cvt.u64.u32 	%rd146, %r1383;
+	add.s64 	%rd147, %rd128, %rd146;
+	ld.shared.v2.u32 	{%r1384, %r1385}, [%rd147];
+	// begin inline asm
+	shf.r.wrap.b32 %r603, %r1384, %r1384, %r512;
+	// end inline asm
+	and.b32  	%r1386, %r603, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r607, %r1385, %r1385, %r512;
+	// end inline asm
+	and.b32  	%r1387, %r607, 252645135;
+	shr.u32 	%r1388, %r1386, 4;
+	or.b32  	%r1389, %r1388, %r1386;
+	prmt.b32 	%r1390, %r1389, %r1283, %r1289;
+	and.b32  	%r1391, %r1390, 30583;
+	prmt.b32 	%r1392, %r1293, %r1292, %r1391;
+	prmt.b32 	%r1393, %r1296, %r1295, %r1391;
+	and.b32  	%r1394, %r1390, 34952;
+	shr.u32 	%r1395, %r1394, 1;
+	or.b32  	%r1396, %r1395, 12816;
+	prmt.b32 	%r1397, %r1392, %r1393, %r1396;
+	shr.u32 	%r1398, %r1387, 4;
+	or.b32  	%r1399, %r1398, %r1387;
+	prmt.b32 	%r1400, %r1399, %r1283, %r1289;
+	and.b32  	%r1401, %r1400, 30583;
+	prmt.b32 	%r1402, %r1293, %r1292, %r1401;
+	prmt.b32 	%r1403, %r1296, %r1295, %r1401;
+	and.b32  	%r1404, %r1400, 34952;
+	shr.u32 	%r1405, %r1404, 1;
+	or.b32  	%r1406, %r1405, 12816;
+	prmt.b32 	%r1407, %r1402, %r1403, %r1406;
+	ld.shared.u32 	%r1408, [%rd131];
+	shr.u32 	%r1409, %r1408, 4;
+	and.b32  	%r1410, %r1409, 15;
+	ld.shared.u16 	%r1411, [%rd133];
+	shl.b32 	%r1412, %r1411, 2;
+	and.b32  	%r1413, %r1412, 48;
+	or.b32  	%r1414, %r1410, %r1413;
+	ld.shared.u16 	%r615, [%rd135];
+	prmt.b32 	%r612, %r1414, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r611, %r612, %r1218;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r614, %r615, %r611;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r614; mov.b32 %r617, {a, a}; mov.b32 %r618, {b, b};}
+	// end inline asm
+	prmt.b32 	%r621, %r1397, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r620, %r621, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r623, %r620, %r617;
+	// end inline asm
+	prmt.b32 	%r627, %r1397, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r626, %r627, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r629, %r626, %r617;
+	// end inline asm
+	prmt.b32 	%r633, %r1407, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r632, %r633, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r635, %r632, %r617;
+	// end inline asm
+	prmt.b32 	%r639, %r1407, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r638, %r639, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r641, %r638, %r617;
+	// end inline asm
+	add.s32 	%r1415, %r1331, 24;
+	cvt.u64.u32 	%rd148, %r1415;
+	add.s64 	%rd149, %rd128, %rd148;
+	ld.shared.v2.u32 	{%r1416, %r1417}, [%rd149];
+	// begin inline asm
+	shf.r.wrap.b32 %r644, %r1416, %r1416, %r512;
+	// end inline asm
+	and.b32  	%r1418, %r644, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r648, %r1417, %r1417, %r512;
+	// end inline asm
+	and.b32  	%r1419, %r648, 252645135;
+	shr.u32 	%r1420, %r1418, 4;
+	or.b32  	%r1421, %r1420, %r1418;
+	prmt.b32 	%r1422, %r1421, %r1283, %r1289;
+	and.b32  	%r1423, %r1422, 30583;
+	prmt.b32 	%r1424, %r1293, %r1292, %r1423;
+	prmt.b32 	%r1425, %r1296, %r1295, %r1423;
+	and.b32  	%r1426, %r1422, 34952;
+	shr.u32 	%r1427, %r1426, 1;
+	or.b32  	%r1428, %r1427, 12816;
+	prmt.b32 	%r1429, %r1424, %r1425, %r1428;
+	shr.u32 	%r1430, %r1419, 4;
+	or.b32  	%r1431, %r1430, %r1419;
+	prmt.b32 	%r1432, %r1431, %r1283, %r1289;
+	and.b32  	%r1433, %r1432, 30583;
+	prmt.b32 	%r1434, %r1293, %r1292, %r1433;
+	prmt.b32 	%r1435, %r1296, %r1295, %r1433;
+	and.b32  	%r1436, %r1432, 34952;
+	shr.u32 	%r1437, %r1436, 1;
+	or.b32  	%r1438, %r1437, 12816;
+	prmt.b32 	%r1439, %r1434, %r1435, %r1438;
+	ld.shared.u32 	%r1440, [%rd139];
+	shr.u32 	%r1441, %r1440, 4;
+	and.b32  	%r1442, %r1441, 15;
+	ld.shared.u16 	%r1443, [%rd141];
+	shl.b32 	%r1444, %r1443, 2;
+	and.b32  	%r1445, %r1444, 48;
+	or.b32  	%r1446, %r1442, %r1445;
+	ld.shared.u16 	%r656, [%rd143];
+	prmt.b32 	%r653, %r1446, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r652, %r653, %r1218;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r655, %r656, %r652;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r655; mov.b32 %r658, {a, a}; mov.b32 %r659, {b, b};}
+	// end inline asm
+	prmt.b32 	%r662, %r1429, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r661, %r662, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r664, %r661, %r658;
+	// end inline asm
+	prmt.b32 	%r668, %r1429, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r667, %r668, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r670, %r667, %r658;
+	// end inline asm
+	prmt.b32 	%r674, %r1439, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r673, %r674, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r676, %r673, %r658;
+	// end inline asm
+	prmt.b32 	%r680, %r1439, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r679, %r680, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r682, %r679, %r658;
+	// end inline asm
+	add.s32 	%r1447, %r1378, 64;
+	cvt.u64.u32 	%rd150, %r1447;
+	add.s64 	%rd151, %rd128, %rd150;
+	ld.shared.v4.u32 	{%r1448, %r1449, %r1450, %r1451}, [%rd151];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r623,%r664,%r629,%r670}, {%r1448,%r1449}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r635,%r676,%r641,%r682}, {%r1450,%r1451}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	add.s32 	%r1452, %r1279, 40;
+	cvt.u64.u32 	%rd152, %r1452;
+	add.s64 	%rd153, %rd128, %rd152;
+	ld.shared.v2.u32 	{%r1453, %r1454}, [%rd153];
+	// begin inline asm
+	shf.r.wrap.b32 %r697, %r1453, %r1453, %r512;
+	// end inline asm
+	and.b32  	%r1455, %r697, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r701, %r1454, %r1454, %r512;
+	// end inline asm
+	and.b32  	%r1456, %r701, 252645135;
+	shr.u32 	%r1457, %r1455, 4;
+	or.b32  	%r1458, %r1457, %r1455;
+	prmt.b32 	%r1459, %r1458, %r1283, %r1289;
+	and.b32  	%r1460, %r1459, 30583;
+	prmt.b32 	%r1461, %r1293, %r1292, %r1460;
+	prmt.b32 	%r1462, %r1296, %r1295, %r1460;
+	and.b32  	%r1463, %r1459, 34952;
+	shr.u32 	%r1464, %r1463, 1;
+	or.b32  	%r1465, %r1464, 12816;
+	prmt.b32 	%r1466, %r1461, %r1462, %r1465;
+	shr.u32 	%r1467, %r1456, 4;
+	or.b32  	%r1468, %r1467, %r1456;
+	prmt.b32 	%r1469, %r1468, %r1283, %r1289;
+	and.b32  	%r1470, %r1469, 30583;
+	prmt.b32 	%r1471, %r1293, %r1292, %r1470;
+	prmt.b32 	%r1472, %r1296, %r1295, %r1470;
+	and.b32  	%r1473, %r1469, 34952;
+	shr.u32 	%r1474, %r1473, 1;
+	or.b32  	%r1475, %r1474, 12816;
+	prmt.b32 	%r1476, %r1471, %r1472, %r1475;
+	ld.shared.u32 	%r1477, [%rd131];
+	shr.u32 	%r1478, %r1477, 8;
+	and.b32  	%r1479, %r1478, 15;
+	ld.shared.u16 	%r1480, [%rd133];
+	and.b32  	%r1481, %r1480, 48;
+	or.b32  	%r1482, %r1479, %r1481;
+	ld.shared.u16 	%r709, [%rd135];
+	prmt.b32 	%r706, %r1482, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r705, %r706, %r1218;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r708, %r709, %r705;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r708; mov.b32 %r711, {a, a}; mov.b32 %r712, {b, b};}
+	// end inline asm
+	prmt.b32 	%r715, %r1466, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r714, %r715, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r717, %r714, %r711;
+	// end inline asm
+	prmt.b32 	%r721, %r1466, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r720, %r721, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r723, %r720, %r711;
+	// end inline asm
+	prmt.b32 	%r727, %r1476, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r726, %r727, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r729, %r726, %r711;
+	// end inline asm
+	prmt.b32 	%r733, %r1476, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r732, %r733, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r735, %r732, %r711;
+	// end inline asm
+	add.s32 	%r1483, %r1331, 40;
+	cvt.u64.u32 	%rd154, %r1483;
+	add.s64 	%rd155, %rd128, %rd154;
+	ld.shared.v2.u32 	{%r1484, %r1485}, [%rd155];
+	// begin inline asm
+	shf.r.wrap.b32 %r738, %r1484, %r1484, %r512;
+	// end inline asm
+	and.b32  	%r1486, %r738, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r742, %r1485, %r1485, %r512;
+	// end inline asm
+	and.b32  	%r1487, %r742, 252645135;
+	shr.u32 	%r1488, %r1486, 4;
+	or.b32  	%r1489, %r1488, %r1486;
+	prmt.b32 	%r1490, %r1489, %r1283, %r1289;
+	and.b32  	%r1491, %r1490, 30583;
+	prmt.b32 	%r1492, %r1293, %r1292, %r1491;
+	prmt.b32 	%r1493, %r1296, %r1295, %r1491;
+	and.b32  	%r1494, %r1490, 34952;
+	shr.u32 	%r1495, %r1494, 1;
+	or.b32  	%r1496, %r1495, 12816;
+	prmt.b32 	%r1497, %r1492, %r1493, %r1496;
+	shr.u32 	%r1498, %r1487, 4;
+	or.b32  	%r1499, %r1498, %r1487;
+	prmt.b32 	%r1500, %r1499, %r1283, %r1289;
+	and.b32  	%r1501, %r1500, 30583;
+	prmt.b32 	%r1502, %r1293, %r1292, %r1501;
+	prmt.b32 	%r1503, %r1296, %r1295, %r1501;
+	and.b32  	%r1504, %r1500, 34952;
+	shr.u32 	%r1505, %r1504, 1;
+	or.b32  	%r1506, %r1505, 12816;
+	prmt.b32 	%r1507, %r1502, %r1503, %r1506;
+	ld.shared.u32 	%r1508, [%rd139];
+	shr.u32 	%r1509, %r1508, 8;
+	and.b32  	%r1510, %r1509, 15;
+	ld.shared.u16 	%r1511, [%rd141];
+	and.b32  	%r1512, %r1511, 48;
+	or.b32  	%r1513, %r1510, %r1512;
+	ld.shared.u16 	%r750, [%rd143];
+	prmt.b32 	%r747, %r1513, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r746, %r747, %r1218;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r749, %r750, %r746;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r749; mov.b32 %r752, {a, a}; mov.b32 %r753, {b, b};}
+	// end inline asm
+	prmt.b32 	%r756, %r1497, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r755, %r756, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r758, %r755, %r752;
+	// end inline asm
+	prmt.b32 	%r762, %r1497, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r761, %r762, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r764, %r761, %r752;
+	// end inline asm
+	prmt.b32 	%r768, %r1507, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r767, %r768, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r770, %r767, %r752;
+	// end inline asm
+	prmt.b32 	%r774, %r1507, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r773, %r774, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r776, %r773, %r752;
+	// end inline asm
+	add.s32 	%r1514, %r1378, 128;
+	cvt.u64.u32 	%rd156, %r1514;
+	add.s64 	%rd157, %rd128, %rd156;
+	ld.shared.v4.u32 	{%r1515, %r1516, %r1517, %r1518}, [%rd157];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r717,%r758,%r723,%r764}, {%r1515,%r1516}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r729,%r770,%r735,%r776}, {%r1517,%r1518}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	add.s32 	%r1519, %r1279, 56;
+	cvt.u64.u32 	%rd158, %r1519;
+	add.s64 	%rd159, %rd128, %rd158;
+	ld.shared.v2.u32 	{%r1520, %r1521}, [%rd159];
+	// begin inline asm
+	shf.r.wrap.b32 %r791, %r1520, %r1520, %r512;
+	// end inline asm
+	and.b32  	%r1522, %r791, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r795, %r1521, %r1521, %r512;
+	// end inline asm
+	and.b32  	%r1523, %r795, 252645135;
+	shr.u32 	%r1524, %r1522, 4;
+	or.b32  	%r1525, %r1524, %r1522;
+	prmt.b32 	%r1526, %r1525, %r1283, %r1289;
+	and.b32  	%r1527, %r1526, 30583;
+	prmt.b32 	%r1528, %r1293, %r1292, %r1527;
+	prmt.b32 	%r1529, %r1296, %r1295, %r1527;
+	and.b32  	%r1530, %r1526, 34952;
+	shr.u32 	%r1531, %r1530, 1;
+	or.b32  	%r1532, %r1531, 12816;
+	prmt.b32 	%r1533, %r1528, %r1529, %r1532;
+	shr.u32 	%r1534, %r1523, 4;
+	or.b32  	%r1535, %r1534, %r1523;
+	prmt.b32 	%r1536, %r1535, %r1283, %r1289;
+	and.b32  	%r1537, %r1536, 30583;
+	prmt.b32 	%r1538, %r1293, %r1292, %r1537;
+	prmt.b32 	%r1539, %r1296, %r1295, %r1537;
+	and.b32  	%r1540, %r1536, 34952;
+	shr.u32 	%r1541, %r1540, 1;
+	or.b32  	%r1542, %r1541, 12816;
+	prmt.b32 	%r1543, %r1538, %r1539, %r1542;
+	ld.shared.u32 	%r1544, [%rd131];
+	shr.u32 	%r1545, %r1544, 12;
+	and.b32  	%r1546, %r1545, 15;
+	ld.shared.u16 	%r1547, [%rd133];
+	shr.u32 	%r1548, %r1547, 2;
+	and.b32  	%r1549, %r1548, 48;
+	or.b32  	%r1550, %r1546, %r1549;
+	ld.shared.u16 	%r803, [%rd135];
+	prmt.b32 	%r800, %r1550, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r799, %r800, %r1218;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r802, %r803, %r799;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r802; mov.b32 %r805, {a, a}; mov.b32 %r806, {b, b};}
+	// end inline asm
+	prmt.b32 	%r809, %r1533, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r808, %r809, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r811, %r808, %r805;
+	// end inline asm
+	prmt.b32 	%r815, %r1533, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r814, %r815, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r817, %r814, %r805;
+	// end inline asm
+	prmt.b32 	%r821, %r1543, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r820, %r821, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r823, %r820, %r805;
+	// end inline asm
+	prmt.b32 	%r827, %r1543, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r826, %r827, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r829, %r826, %r805;
+	// end inline asm
+	add.s32 	%r1551, %r1331, 56;
+	cvt.u64.u32 	%rd160, %r1551;
+	add.s64 	%rd161, %rd128, %rd160;
+	ld.shared.v2.u32 	{%r1552, %r1553}, [%rd161];
+	// begin inline asm
+	shf.r.wrap.b32 %r832, %r1552, %r1552, %r512;
+	// end inline asm
+	and.b32  	%r1554, %r832, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r836, %r1553, %r1553, %r512;
+	// end inline asm
+	and.b32  	%r1555, %r836, 252645135;
+	shr.u32 	%r1556, %r1554, 4;
+	or.b32  	%r1557, %r1556, %r1554;
+	prmt.b32 	%r1558, %r1557, %r1283, %r1289;
+	and.b32  	%r1559, %r1558, 30583;
+	prmt.b32 	%r1560, %r1293, %r1292, %r1559;
+	prmt.b32 	%r1561, %r1296, %r1295, %r1559;
+	and.b32  	%r1562, %r1558, 34952;
+	shr.u32 	%r1563, %r1562, 1;
+	or.b32  	%r1564, %r1563, 12816;
+	prmt.b32 	%r1565, %r1560, %r1561, %r1564;
+	shr.u32 	%r1566, %r1555, 4;
+	or.b32  	%r1567, %r1566, %r1555;
+	prmt.b32 	%r1568, %r1567, %r1283, %r1289;
+	and.b32  	%r1569, %r1568, 30583;
+	prmt.b32 	%r1570, %r1293, %r1292, %r1569;
+	prmt.b32 	%r1571, %r1296, %r1295, %r1569;
+	and.b32  	%r1572, %r1568, 34952;
+	shr.u32 	%r1573, %r1572, 1;
+	or.b32  	%r1574, %r1573, 12816;
+	prmt.b32 	%r1575, %r1570, %r1571, %r1574;
+	ld.shared.u32 	%r1576, [%rd139];
+	shr.u32 	%r1577, %r1576, 12;
+	and.b32  	%r1578, %r1577, 15;
+	ld.shared.u16 	%r1579, [%rd141];
+	shr.u32 	%r1580, %r1579, 2;
+	and.b32  	%r1581, %r1580, 48;
+	or.b32  	%r1582, %r1578, %r1581;
+	ld.shared.u16 	%r844, [%rd143];
+	prmt.b32 	%r841, %r1582, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r840, %r841, %r1218;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r843, %r844, %r840;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r843; mov.b32 %r846, {a, a}; mov.b32 %r847, {b, b};}
+	// end inline asm
+	prmt.b32 	%r850, %r1565, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r849, %r850, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r852, %r849, %r846;
+	// end inline asm
+	prmt.b32 	%r856, %r1565, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r855, %r856, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r858, %r855, %r846;
+	// end inline asm
+	prmt.b32 	%r862, %r1575, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r861, %r862, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r864, %r861, %r846;
+	// end inline asm
+	prmt.b32 	%r868, %r1575, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r867, %r868, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r870, %r867, %r846;
+	// end inline asm
+	add.s32 	%r1583, %r1378, 192;
+	cvt.u64.u32 	%rd162, %r1583;
+	add.s64 	%rd163, %rd128, %rd162;
+	ld.shared.v4.u32 	{%r1584, %r1585, %r1586, %r1587}, [%rd163];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r811,%r852,%r817,%r858}, {%r1584,%r1585}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r823,%r864,%r829,%r870}, {%r1586,%r1587}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	add.s32 	%r1588, %r1279, 72;
+	cvt.u64.u32 	%rd164, %r1588;
+	add.s64 	%rd165, %rd128, %rd164;
+	ld.shared.v2.u32 	{%r1589, %r1590}, [%rd165];
+	// begin inline asm
+	shf.r.wrap.b32 %r885, %r1589, %r1589, %r512;
+	// end inline asm
+	and.b32  	%r1591, %r885, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r889, %r1590, %r1590, %r512;
+	// end inline asm
+	and.b32  	%r1592, %r889, 252645135;
+	shr.u32 	%r1593, %r1591, 4;
+	or.b32  	%r1594, %r1593, %r1591;
+	prmt.b32 	%r1595, %r1594, %r1283, %r1289;
+	and.b32  	%r1596, %r1595, 30583;
+	prmt.b32 	%r1597, %r1293, %r1292, %r1596;
+	prmt.b32 	%r1598, %r1296, %r1295, %r1596;
+	and.b32  	%r1599, %r1595, 34952;
+	shr.u32 	%r1600, %r1599, 1;
+	or.b32  	%r1601, %r1600, 12816;
+	prmt.b32 	%r1602, %r1597, %r1598, %r1601;
+	shr.u32 	%r1603, %r1592, 4;
+	or.b32  	%r1604, %r1603, %r1592;
+	prmt.b32 	%r1605, %r1604, %r1283, %r1289;
+	and.b32  	%r1606, %r1605, 30583;
+	prmt.b32 	%r1607, %r1293, %r1292, %r1606;
+	prmt.b32 	%r1608, %r1296, %r1295, %r1606;
+	and.b32  	%r1609, %r1605, 34952;
+	shr.u32 	%r1610, %r1609, 1;
+	or.b32  	%r1611, %r1610, 12816;
+	prmt.b32 	%r1612, %r1607, %r1608, %r1611;
+	ld.shared.u16 	%r1613, [%rd131+2];
+	and.b32  	%r1614, %r1613, 15;
+	ld.shared.u16 	%r1615, [%rd133];
+	shr.u32 	%r1616, %r1615, 4;
+	and.b32  	%r1617, %r1616, 48;
+	or.b32  	%r1618, %r1614, %r1617;
+	ld.shared.u16 	%r897, [%rd135];
+	prmt.b32 	%r894, %r1618, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r893, %r894, %r1218;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r896, %r897, %r893;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r896; mov.b32 %r899, {a, a}; mov.b32 %r900, {b, b};}
+	// end inline asm
+	prmt.b32 	%r903, %r1602, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r902, %r903, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r905, %r902, %r899;
+	// end inline asm
+	prmt.b32 	%r909, %r1602, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r908, %r909, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r911, %r908, %r899;
+	// end inline asm
+	prmt.b32 	%r915, %r1612, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r914, %r915, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r917, %r914, %r899;
+	// end inline asm
+	prmt.b32 	%r921, %r1612, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r920, %r921, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r923, %r920, %r899;
+	// end inline asm
+	add.s32 	%r1619, %r1331, 72;
+	cvt.u64.u32 	%rd166, %r1619;
+	add.s64 	%rd167, %rd128, %rd166;
+	ld.shared.v2.u32 	{%r1620, %r1621}, [%rd167];
+	// begin inline asm
+	shf.r.wrap.b32 %r926, %r1620, %r1620, %r512;
+	// end inline asm
+	and.b32  	%r1622, %r926, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r930, %r1621, %r1621, %r512;
+	// end inline asm
+	and.b32  	%r1623, %r930, 252645135;
+	shr.u32 	%r1624, %r1622, 4;
+	or.b32  	%r1625, %r1624, %r1622;
+	prmt.b32 	%r1626, %r1625, %r1283, %r1289;
+	and.b32  	%r1627, %r1626, 30583;
+	prmt.b32 	%r1628, %r1293, %r1292, %r1627;
+	prmt.b32 	%r1629, %r1296, %r1295, %r1627;
+	and.b32  	%r1630, %r1626, 34952;
+	shr.u32 	%r1631, %r1630, 1;
+	or.b32  	%r1632, %r1631, 12816;
+	prmt.b32 	%r1633, %r1628, %r1629, %r1632;
+	shr.u32 	%r1634, %r1623, 4;
+	or.b32  	%r1635, %r1634, %r1623;
+	prmt.b32 	%r1636, %r1635, %r1283, %r1289;
+	and.b32  	%r1637, %r1636, 30583;
+	prmt.b32 	%r1638, %r1293, %r1292, %r1637;
+	prmt.b32 	%r1639, %r1296, %r1295, %r1637;
+	and.b32  	%r1640, %r1636, 34952;
+	shr.u32 	%r1641, %r1640, 1;
+	or.b32  	%r1642, %r1641, 12816;
+	prmt.b32 	%r1643, %r1638, %r1639, %r1642;
+	ld.shared.u16 	%r1644, [%rd139+2];
+	and.b32  	%r1645, %r1644, 15;
+	ld.shared.u16 	%r1646, [%rd141];
+	shr.u32 	%r1647, %r1646, 4;
+	and.b32  	%r1648, %r1647, 48;
+	or.b32  	%r1649, %r1645, %r1648;
+	ld.shared.u16 	%r938, [%rd143];
+	prmt.b32 	%r935, %r1649, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r934, %r935, %r1218;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r937, %r938, %r934;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r937; mov.b32 %r940, {a, a}; mov.b32 %r941, {b, b};}
+	// end inline asm
+	prmt.b32 	%r944, %r1633, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r943, %r944, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r946, %r943, %r940;
+	// end inline asm
+	prmt.b32 	%r950, %r1633, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r949, %r950, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r952, %r949, %r940;
+	// end inline asm
+	prmt.b32 	%r956, %r1643, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r955, %r956, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r958, %r955, %r940;
+	// end inline asm
+	prmt.b32 	%r962, %r1643, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r961, %r962, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r964, %r961, %r940;
+	// end inline asm
+	add.s32 	%r1650, %r1378, 256;
+	cvt.u64.u32 	%rd168, %r1650;
+	add.s64 	%rd169, %rd128, %rd168;
+	ld.shared.v4.u32 	{%r1651, %r1652, %r1653, %r1654}, [%rd169];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r905,%r946,%r911,%r952}, {%r1651,%r1652}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r917,%r958,%r923,%r964}, {%r1653,%r1654}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	add.s32 	%r1655, %r1279, 88;
+	cvt.u64.u32 	%rd170, %r1655;
+	add.s64 	%rd171, %rd128, %rd170;
+	ld.shared.v2.u32 	{%r1656, %r1657}, [%rd171];
+	// begin inline asm
+	shf.r.wrap.b32 %r979, %r1656, %r1656, %r512;
+	// end inline asm
+	and.b32  	%r1658, %r979, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r983, %r1657, %r1657, %r512;
+	// end inline asm
+	and.b32  	%r1659, %r983, 252645135;
+	shr.u32 	%r1660, %r1658, 4;
+	or.b32  	%r1661, %r1660, %r1658;
+	prmt.b32 	%r1662, %r1661, %r1283, %r1289;
+	and.b32  	%r1663, %r1662, 30583;
+	prmt.b32 	%r1664, %r1293, %r1292, %r1663;
+	prmt.b32 	%r1665, %r1296, %r1295, %r1663;
+	and.b32  	%r1666, %r1662, 34952;
+	shr.u32 	%r1667, %r1666, 1;
+	or.b32  	%r1668, %r1667, 12816;
+	prmt.b32 	%r1669, %r1664, %r1665, %r1668;
+	shr.u32 	%r1670, %r1659, 4;
+	or.b32  	%r1671, %r1670, %r1659;
+	prmt.b32 	%r1672, %r1671, %r1283, %r1289;
+	and.b32  	%r1673, %r1672, 30583;
+	prmt.b32 	%r1674, %r1293, %r1292, %r1673;
+	prmt.b32 	%r1675, %r1296, %r1295, %r1673;
+	and.b32  	%r1676, %r1672, 34952;
+	shr.u32 	%r1677, %r1676, 1;
+	or.b32  	%r1678, %r1677, 12816;
+	prmt.b32 	%r1679, %r1674, %r1675, %r1678;
+	ld.shared.u32 	%r1680, [%rd131];
+	shr.u32 	%r1681, %r1680, 20;
+	and.b32  	%r1682, %r1681, 15;
+	ld.shared.u16 	%r1683, [%rd133];
+	shr.u32 	%r1684, %r1683, 6;
+	and.b32  	%r1685, %r1684, 48;
+	or.b32  	%r1686, %r1682, %r1685;
+	ld.shared.u16 	%r991, [%rd135];
+	prmt.b32 	%r988, %r1686, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r987, %r988, %r1218;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r990, %r991, %r987;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r990; mov.b32 %r993, {a, a}; mov.b32 %r994, {b, b};}
+	// end inline asm
+	prmt.b32 	%r997, %r1669, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r996, %r997, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r999, %r996, %r993;
+	// end inline asm
+	prmt.b32 	%r1003, %r1669, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r1002, %r1003, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1005, %r1002, %r993;
+	// end inline asm
+	prmt.b32 	%r1009, %r1679, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r1008, %r1009, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1011, %r1008, %r993;
+	// end inline asm
+	prmt.b32 	%r1015, %r1679, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r1014, %r1015, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1017, %r1014, %r993;
+	// end inline asm
+	add.s32 	%r1687, %r1331, 88;
+	cvt.u64.u32 	%rd172, %r1687;
+	add.s64 	%rd173, %rd128, %rd172;
+	ld.shared.v2.u32 	{%r1688, %r1689}, [%rd173];
+	// begin inline asm
+	shf.r.wrap.b32 %r1020, %r1688, %r1688, %r512;
+	// end inline asm
+	and.b32  	%r1690, %r1020, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1024, %r1689, %r1689, %r512;
+	// end inline asm
+	and.b32  	%r1691, %r1024, 252645135;
+	shr.u32 	%r1692, %r1690, 4;
+	or.b32  	%r1693, %r1692, %r1690;
+	prmt.b32 	%r1694, %r1693, %r1283, %r1289;
+	and.b32  	%r1695, %r1694, 30583;
+	prmt.b32 	%r1696, %r1293, %r1292, %r1695;
+	prmt.b32 	%r1697, %r1296, %r1295, %r1695;
+	and.b32  	%r1698, %r1694, 34952;
+	shr.u32 	%r1699, %r1698, 1;
+	or.b32  	%r1700, %r1699, 12816;
+	prmt.b32 	%r1701, %r1696, %r1697, %r1700;
+	shr.u32 	%r1702, %r1691, 4;
+	or.b32  	%r1703, %r1702, %r1691;
+	prmt.b32 	%r1704, %r1703, %r1283, %r1289;
+	and.b32  	%r1705, %r1704, 30583;
+	prmt.b32 	%r1706, %r1293, %r1292, %r1705;
+	prmt.b32 	%r1707, %r1296, %r1295, %r1705;
+	and.b32  	%r1708, %r1704, 34952;
+	shr.u32 	%r1709, %r1708, 1;
+	or.b32  	%r1710, %r1709, 12816;
+	prmt.b32 	%r1711, %r1706, %r1707, %r1710;
+	ld.shared.u32 	%r1712, [%rd139];
+	shr.u32 	%r1713, %r1712, 20;
+	and.b32  	%r1714, %r1713, 15;
+	ld.shared.u16 	%r1715, [%rd141];
+	shr.u32 	%r1716, %r1715, 6;
+	and.b32  	%r1717, %r1716, 48;
+	or.b32  	%r1718, %r1714, %r1717;
+	ld.shared.u16 	%r1032, [%rd143];
+	prmt.b32 	%r1029, %r1718, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r1028, %r1029, %r1218;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1031, %r1032, %r1028;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1031; mov.b32 %r1034, {a, a}; mov.b32 %r1035, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1038, %r1701, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r1037, %r1038, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1040, %r1037, %r1034;
+	// end inline asm
+	prmt.b32 	%r1044, %r1701, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r1043, %r1044, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1046, %r1043, %r1034;
+	// end inline asm
+	prmt.b32 	%r1050, %r1711, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r1049, %r1050, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1052, %r1049, %r1034;
+	// end inline asm
+	prmt.b32 	%r1056, %r1711, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r1055, %r1056, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1058, %r1055, %r1034;
+	// end inline asm
+	add.s32 	%r1719, %r1378, 320;
+	cvt.u64.u32 	%rd174, %r1719;
+	add.s64 	%rd175, %rd128, %rd174;
+	ld.shared.v4.u32 	{%r1720, %r1721, %r1722, %r1723}, [%rd175];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r999,%r1040,%r1005,%r1046}, {%r1720,%r1721}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1011,%r1052,%r1017,%r1058}, {%r1722,%r1723}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	add.s32 	%r1724, %r1279, 104;
+	cvt.u64.u32 	%rd176, %r1724;
+	add.s64 	%rd177, %rd128, %rd176;
+	ld.shared.v2.u32 	{%r1725, %r1726}, [%rd177];
+	// begin inline asm
+	shf.r.wrap.b32 %r1073, %r1725, %r1725, %r512;
+	// end inline asm
+	and.b32  	%r1727, %r1073, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1077, %r1726, %r1726, %r512;
+	// end inline asm
+	and.b32  	%r1728, %r1077, 252645135;
+	shr.u32 	%r1729, %r1727, 4;
+	or.b32  	%r1730, %r1729, %r1727;
+	prmt.b32 	%r1731, %r1730, %r1283, %r1289;
+	and.b32  	%r1732, %r1731, 30583;
+	prmt.b32 	%r1733, %r1293, %r1292, %r1732;
+	prmt.b32 	%r1734, %r1296, %r1295, %r1732;
+	and.b32  	%r1735, %r1731, 34952;
+	shr.u32 	%r1736, %r1735, 1;
+	or.b32  	%r1737, %r1736, 12816;
+	prmt.b32 	%r1738, %r1733, %r1734, %r1737;
+	shr.u32 	%r1739, %r1728, 4;
+	or.b32  	%r1740, %r1739, %r1728;
+	prmt.b32 	%r1741, %r1740, %r1283, %r1289;
+	and.b32  	%r1742, %r1741, 30583;
+	prmt.b32 	%r1743, %r1293, %r1292, %r1742;
+	prmt.b32 	%r1744, %r1296, %r1295, %r1742;
+	and.b32  	%r1745, %r1741, 34952;
+	shr.u32 	%r1746, %r1745, 1;
+	or.b32  	%r1747, %r1746, 12816;
+	prmt.b32 	%r1748, %r1743, %r1744, %r1747;
+	ld.shared.u8 	%r1749, [%rd131+3];
+	and.b32  	%r1750, %r1749, 15;
+	ld.shared.u8 	%r1751, [%rd133+1];
+	and.b32  	%r1752, %r1751, 48;
+	or.b32  	%r1753, %r1750, %r1752;
+	ld.shared.u16 	%r1085, [%rd135];
+	prmt.b32 	%r1082, %r1753, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r1081, %r1082, %r1218;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1084, %r1085, %r1081;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1084; mov.b32 %r1087, {a, a}; mov.b32 %r1088, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1091, %r1738, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r1090, %r1091, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1093, %r1090, %r1087;
+	// end inline asm
+	prmt.b32 	%r1097, %r1738, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r1096, %r1097, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1099, %r1096, %r1087;
+	// end inline asm
+	prmt.b32 	%r1103, %r1748, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r1102, %r1103, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1105, %r1102, %r1087;
+	// end inline asm
+	prmt.b32 	%r1109, %r1748, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r1108, %r1109, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1111, %r1108, %r1087;
+	// end inline asm
+	add.s32 	%r1754, %r1331, 104;
+	cvt.u64.u32 	%rd178, %r1754;
+	add.s64 	%rd179, %rd128, %rd178;
+	ld.shared.v2.u32 	{%r1755, %r1756}, [%rd179];
+	// begin inline asm
+	shf.r.wrap.b32 %r1114, %r1755, %r1755, %r512;
+	// end inline asm
+	and.b32  	%r1757, %r1114, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1118, %r1756, %r1756, %r512;
+	// end inline asm
+	and.b32  	%r1758, %r1118, 252645135;
+	shr.u32 	%r1759, %r1757, 4;
+	or.b32  	%r1760, %r1759, %r1757;
+	prmt.b32 	%r1761, %r1760, %r1283, %r1289;
+	and.b32  	%r1762, %r1761, 30583;
+	prmt.b32 	%r1763, %r1293, %r1292, %r1762;
+	prmt.b32 	%r1764, %r1296, %r1295, %r1762;
+	and.b32  	%r1765, %r1761, 34952;
+	shr.u32 	%r1766, %r1765, 1;
+	or.b32  	%r1767, %r1766, 12816;
+	prmt.b32 	%r1768, %r1763, %r1764, %r1767;
+	shr.u32 	%r1769, %r1758, 4;
+	or.b32  	%r1770, %r1769, %r1758;
+	prmt.b32 	%r1771, %r1770, %r1283, %r1289;
+	and.b32  	%r1772, %r1771, 30583;
+	prmt.b32 	%r1773, %r1293, %r1292, %r1772;
+	prmt.b32 	%r1774, %r1296, %r1295, %r1772;
+	and.b32  	%r1775, %r1771, 34952;
+	shr.u32 	%r1776, %r1775, 1;
+	or.b32  	%r1777, %r1776, 12816;
+	prmt.b32 	%r1778, %r1773, %r1774, %r1777;
+	ld.shared.u8 	%r1779, [%rd139+3];
+	and.b32  	%r1780, %r1779, 15;
+	ld.shared.u8 	%r1781, [%rd141+1];
+	and.b32  	%r1782, %r1781, 48;
+	or.b32  	%r1783, %r1780, %r1782;
+	ld.shared.u16 	%r1126, [%rd143];
+	prmt.b32 	%r1123, %r1783, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r1122, %r1123, %r1218;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1125, %r1126, %r1122;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1125; mov.b32 %r1128, {a, a}; mov.b32 %r1129, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1132, %r1768, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r1131, %r1132, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1134, %r1131, %r1128;
+	// end inline asm
+	prmt.b32 	%r1138, %r1768, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r1137, %r1138, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1140, %r1137, %r1128;
+	// end inline asm
+	prmt.b32 	%r1144, %r1778, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r1143, %r1144, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1146, %r1143, %r1128;
+	// end inline asm
+	prmt.b32 	%r1150, %r1778, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r1149, %r1150, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1152, %r1149, %r1128;
+	// end inline asm
+	add.s32 	%r1784, %r1378, 384;
+	cvt.u64.u32 	%rd180, %r1784;
+	add.s64 	%rd181, %rd128, %rd180;
+	ld.shared.v4.u32 	{%r1785, %r1786, %r1787, %r1788}, [%rd181];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1093,%r1134,%r1099,%r1140}, {%r1785,%r1786}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1105,%r1146,%r1111,%r1152}, {%r1787,%r1788}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	add.s32 	%r1789, %r1279, 120;
+	cvt.u64.u32 	%rd182, %r1789;
+	add.s64 	%rd183, %rd128, %rd182;
+	ld.shared.v2.u32 	{%r1790, %r1791}, [%rd183];
+	// begin inline asm
+	shf.r.wrap.b32 %r1167, %r1790, %r1790, %r512;
+	// end inline asm
+	and.b32  	%r1792, %r1167, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1171, %r1791, %r1791, %r512;
+	// end inline asm
+	and.b32  	%r1793, %r1171, 252645135;
+	shr.u32 	%r1794, %r1792, 4;
+	or.b32  	%r1795, %r1794, %r1792;
+	prmt.b32 	%r1796, %r1795, %r1283, %r1289;
+	and.b32  	%r1797, %r1796, 30583;
+	prmt.b32 	%r1798, %r1293, %r1292, %r1797;
+	prmt.b32 	%r1799, %r1296, %r1295, %r1797;
+	and.b32  	%r1800, %r1796, 34952;
+	shr.u32 	%r1801, %r1800, 1;
+	or.b32  	%r1802, %r1801, 12816;
+	prmt.b32 	%r1803, %r1798, %r1799, %r1802;
+	shr.u32 	%r1804, %r1793, 4;
+	or.b32  	%r1805, %r1804, %r1793;
+	prmt.b32 	%r1806, %r1805, %r1283, %r1289;
+	and.b32  	%r1807, %r1806, 30583;
+	prmt.b32 	%r1808, %r1293, %r1292, %r1807;
+	prmt.b32 	%r1809, %r1296, %r1295, %r1807;
+	and.b32  	%r1810, %r1806, 34952;
+	shr.u32 	%r1811, %r1810, 1;
+	or.b32  	%r1812, %r1811, 12816;
+	prmt.b32 	%r1813, %r1808, %r1809, %r1812;
+	ld.shared.u32 	%r1814, [%rd131];
+	shr.u32 	%r1815, %r1814, 28;
+	ld.shared.u16 	%r1816, [%rd133];
+	shr.u32 	%r1817, %r1816, 10;
+	and.b32  	%r1818, %r1817, 48;
+	or.b32  	%r1819, %r1815, %r1818;
+	ld.shared.u16 	%r1179, [%rd135];
+	prmt.b32 	%r1176, %r1819, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r1175, %r1176, %r1218;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1178, %r1179, %r1175;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1178; mov.b32 %r1181, {a, a}; mov.b32 %r1182, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1185, %r1803, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r1184, %r1185, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1187, %r1184, %r1181;
+	// end inline asm
+	prmt.b32 	%r1191, %r1803, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r1190, %r1191, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1193, %r1190, %r1181;
+	// end inline asm
+	prmt.b32 	%r1197, %r1813, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r1196, %r1197, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1199, %r1196, %r1181;
+	// end inline asm
+	prmt.b32 	%r1203, %r1813, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r1202, %r1203, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1205, %r1202, %r1181;
+	// end inline asm
+	add.s32 	%r1820, %r1331, 120;
+	cvt.u64.u32 	%rd184, %r1820;
+	add.s64 	%rd185, %rd128, %rd184;
+	ld.shared.v2.u32 	{%r1821, %r1822}, [%rd185];
+	// begin inline asm
+	shf.r.wrap.b32 %r1208, %r1821, %r1821, %r512;
+	// end inline asm
+	and.b32  	%r1823, %r1208, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1212, %r1822, %r1822, %r512;
+	// end inline asm
+	and.b32  	%r1824, %r1212, 252645135;
+	shr.u32 	%r1825, %r1823, 4;
+	or.b32  	%r1826, %r1825, %r1823;
+	prmt.b32 	%r1827, %r1826, %r1283, %r1289;
+	and.b32  	%r1828, %r1827, 30583;
+	prmt.b32 	%r1829, %r1293, %r1292, %r1828;
+	prmt.b32 	%r1830, %r1296, %r1295, %r1828;
+	and.b32  	%r1831, %r1827, 34952;
+	shr.u32 	%r1832, %r1831, 1;
+	or.b32  	%r1833, %r1832, 12816;
+	prmt.b32 	%r1834, %r1829, %r1830, %r1833;
+	shr.u32 	%r1835, %r1824, 4;
+	or.b32  	%r1836, %r1835, %r1824;
+	prmt.b32 	%r1837, %r1836, %r1283, %r1289;
+	and.b32  	%r1838, %r1837, 30583;
+	prmt.b32 	%r1839, %r1293, %r1292, %r1838;
+	prmt.b32 	%r1840, %r1296, %r1295, %r1838;
+	and.b32  	%r1841, %r1837, 34952;
+	shr.u32 	%r1842, %r1841, 1;
+	or.b32  	%r1843, %r1842, 12816;
+	prmt.b32 	%r1844, %r1839, %r1840, %r1843;
+	ld.shared.u32 	%r1845, [%rd139];
+	shr.u32 	%r1846, %r1845, 28;
+	ld.shared.u16 	%r1847, [%rd141];
+	shr.u32 	%r1848, %r1847, 10;
+	and.b32  	%r1849, %r1848, 48;
+	or.b32  	%r1850, %r1846, %r1849;
+	ld.shared.u16 	%r1220, [%rd143];
+	prmt.b32 	%r1217, %r1850, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r1216, %r1217, %r1218;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1219, %r1220, %r1216;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1219; mov.b32 %r1222, {a, a}; mov.b32 %r1223, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1226, %r1834, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r1225, %r1226, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1228, %r1225, %r1222;
+	// end inline asm
+	prmt.b32 	%r1232, %r1834, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r1231, %r1232, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1234, %r1231, %r1222;
+	// end inline asm
+	prmt.b32 	%r1238, %r1844, %r1321, %r1320;
+	// begin inline asm
+	sub.rn.f16x2 %r1237, %r1238, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1240, %r1237, %r1222;
+	// end inline asm
+	prmt.b32 	%r1244, %r1844, %r1321, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r1243, %r1244, %r1245;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1246, %r1243, %r1222;
+	// end inline asm
+	add.s32 	%r1851, %r1378, 448;
+	cvt.u64.u32 	%rd186, %r1851;
+	add.s64 	%rd187, %rd128, %rd186;
+	ld.shared.v4.u32 	{%r1852, %r1853, %r1854, %r1855}, [%rd187];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1187,%r1228,%r1193,%r1234}, {%r1852,%r1853}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1199,%r1240,%r1205,%r1246}, {%r1854,%r1855}, {%f304,%f305,%f306,%f307};
 	// end inline asm
 
-$L__BB0_30:
-	add.s32 	%r1614, %r1571, %r56;
-	and.b32  	%r1615, %r1614, 31;
-	sub.s32 	%r1617, %r1575, %r1615;
-	cvt.s64.s32 	%rd135, %r1617;
-	add.s32 	%r1603, %r1564, 1280;
-	add.s64 	%rd133, %rd20, %rd135;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1603], [%rd133], 16;
-	// end inline asm
-	add.s32 	%r1604, %r1564, 1344;
-	add.s64 	%rd134, %rd133, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1604], [%rd134], 16;
-	// end inline asm
-	@%p27 bra 	$L__BB0_32;
+$L__BB0_53:
+	setp.lt.u32 	%p53, %r5, 512;
+	bar.sync 	0;
+	add.s32 	%r1860, %r2126, %r503;
+	setp.gt.s32 	%p54, %r26, %r1860;
+	and.pred  	%p55, %p54, %p53;
+	@%p55 bra 	$L__BB0_54;
+	bra.uni 	$L__BB0_70;
 
-	mov.u32 	%r1629, 136;
-	sub.s32 	%r1630, %r1629, %r28;
-	mad.lo.s32 	%r1635, %r1563, 136, %r56;
-	and.b32  	%r1636, %r1635, 31;
-	add.s32 	%r1637, %r1630, %r1636;
-	add.s32 	%r1638, %r1637, -128;
-	min.s32 	%r1639, %r1638, 16;
-	max.s32 	%r1625, %r1639, 0;
-	add.s32 	%r1624, %r1564, 1408;
-	add.s64 	%rd137, %rd133, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1624], [%rd137], 16, %r1625;
-	// end inline asm
+$L__BB0_54:
+	shr.u32 	%r2128, %r5, 5;
 
-$L__BB0_32:
-	@%p18 bra 	$L__BB0_35;
-
-	add.s32 	%r1652, %r215, %r1712;
-	add.s32 	%r1714, %r1652, 2560;
-	shl.b32 	%r1656, %r168, 4;
-	and.b32  	%r1657, %r1656, -512;
-	or.b32  	%r1658, %r45, %r1657;
-	shl.b32 	%r1659, %r1711, 8;
-	add.s32 	%r1713, %r1658, %r1659;
-	mov.u32 	%r1715, 0;
-
-$L__BB0_34:
+$L__BB0_55:
 	.pragma "nounroll";
-	mul.wide.u32 	%rd141, %r1713, 2;
-	add.s64 	%rd140, %rd18, %rd141;
+	setp.lt.u32 	%p56, %r2128, 8;
+	selp.b64 	%rd188, %rd13, %rd259, %p56;
+	shl.b32 	%r1866, %r2128, 2;
+	and.b32  	%r1867, %r1866, 28;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1714], [%rd140], 16;
+	mov.b64 {%r1862,%r1863}, %rd188;
 	// end inline asm
-	add.s32 	%r1714, %r1714, 576;
-	add.s32 	%r1713, %r1713, %r102;
-	add.s32 	%r1715, %r1715, 1;
-	setp.lt.s32 	%p30, %r1715, %r103;
-	@%p30 bra 	$L__BB0_34;
+	mov.u32 	%r1868, 31;
+	mov.u32 	%r1869, -1;
+	shfl.sync.idx.b32 	%r1865|%p57, %r1863, %r1867, %r1868, %r1869;
+	shfl.sync.idx.b32 	%r1864|%p58, %r1862, %r1867, %r1868, %r1869;
+	// begin inline asm
+	mov.b64 %rd189, {%r1864,%r1865};
+	// end inline asm
+	and.b32  	%r1873, %r27, 2147483520;
+	or.b32  	%r1874, %r1873, 32;
+	mad.lo.s32 	%r1875, %r2128, %r1874, %r2127;
+	cvt.u32.u64 	%r1876, %rd189;
+	shl.b32 	%r1877, %r6, 1;
+	add.s32 	%r1878, %r2126, %r1877;
+	mul.lo.s32 	%r1879, %r1878, 136;
+	add.s32 	%r1880, %r1879, %r1876;
+	and.b32  	%r1881, %r1880, 31;
+	sub.s32 	%r1882, %r26, %r1878;
+	min.s32 	%r1883, %r1882, %r6;
+	mad.lo.s32 	%r90, %r1883, 136, %r1881;
+	sub.s32 	%r1884, %r29, %r1878;
+	mad.lo.s32 	%r1885, %r1884, 136, %r1881;
+	min.s32 	%r91, %r90, %r1885;
+	sub.s32 	%r1886, %r1879, %r1881;
+	cvt.s64.s32 	%rd22, %r1886;
+	cvt.u32.u64 	%r1887, %rd128;
+	add.s32 	%r92, %r1875, %r1887;
+	and.b32  	%r1890, %r68, 496;
+	add.s32 	%r1891, %r1890, 16;
+	setp.gt.s32 	%p59, %r1891, %r91;
+	@%p59 bra 	$L__BB0_57;
 
-$L__BB0_35:
+	cvt.u64.u32 	%rd192, %r1890;
+	add.s64 	%rd193, %rd192, %rd22;
+	add.s32 	%r1892, %r92, %r1890;
+	cvta.to.global.u64 	%rd194, %rd189;
+	add.s64 	%rd191, %rd194, %rd193;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1892], [%rd191], 16;
+	// end inline asm
+
+$L__BB0_57:
+	add.s32 	%r1899, %r1890, 528;
+	setp.gt.s32 	%p60, %r1899, %r91;
+	@%p60 bra 	$L__BB0_59;
+
+	or.b32  	%r1904, %r1890, 512;
+	cvt.u64.u32 	%rd196, %r1904;
+	add.s64 	%rd197, %rd196, %rd22;
+	add.s32 	%r1900, %r92, %r1904;
+	cvta.to.global.u64 	%rd198, %rd189;
+	add.s64 	%rd195, %rd198, %rd197;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1900], [%rd195], 16;
+	// end inline asm
+
+$L__BB0_59:
+	add.s32 	%r1908, %r1890, 1040;
+	setp.gt.s32 	%p61, %r1908, %r91;
+	@%p61 bra 	$L__BB0_61;
+
+	or.b32  	%r1913, %r1890, 1024;
+	cvt.u64.u32 	%rd200, %r1913;
+	add.s64 	%rd201, %rd200, %rd22;
+	add.s32 	%r1909, %r92, %r1913;
+	cvta.to.global.u64 	%rd202, %rd189;
+	add.s64 	%rd199, %rd202, %rd201;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1909], [%rd199], 16;
+	// end inline asm
+
+$L__BB0_61:
+	and.b32  	%r1914, %r91, -16;
+	add.s32 	%r2129, %r1914, %r1890;
+	setp.ge.s32 	%p62, %r2129, %r90;
+	@%p62 bra 	$L__BB0_69;
+
+	shl.b32 	%r2108, %r6, 1;
+	add.s32 	%r2107, %r2126, %r2108;
+	sub.s32 	%r2106, %r26, %r2107;
+	min.s32 	%r2105, %r2106, %r6;
+	cvt.u32.u64 	%r2104, %rd189;
+	mad.lo.s32 	%r1924, %r2107, 136, %r2104;
+	and.b32  	%r1925, %r1924, 31;
+	mov.u32 	%r1929, -137;
+	sub.s32 	%r1930, %r1929, %r1890;
+	mad.lo.s32 	%r1931, %r6, %r2125, %r83;
+	not.b32 	%r1932, %r6;
+	max.s32 	%r1933, %r1931, %r1932;
+	mad.lo.s32 	%r1934, %r1933, -136, %r1930;
+	add.s32 	%r1935, %r1934, %r1925;
+	mad.lo.s32 	%r1937, %r1884, 136, %r1925;
+	mad.lo.s32 	%r1940, %r2105, 136, %r1925;
+	min.s32 	%r1941, %r1940, %r1937;
+	and.b32  	%r1942, %r1941, 2032;
+	sub.s32 	%r1943, %r1935, %r1942;
+	shr.u32 	%r1944, %r1943, 9;
+	add.s32 	%r1945, %r1944, 1;
+	and.b32  	%r93, %r1945, 3;
+	setp.eq.s32 	%p63, %r93, 0;
+	@%p63 bra 	$L__BB0_66;
+
+	and.b32  	%r1962, %r1941, -16;
+	add.s32 	%r1966, %r1962, %r1890;
+	cvt.s64.s32 	%rd204, %r1966;
+	add.s64 	%rd205, %rd204, %rd22;
+	sub.s32 	%r1967, %r1941, %r1966;
+	max.s32 	%r1948, %r1967, 0;
+	add.s32 	%r1947, %r92, %r1966;
+	cvta.to.global.u64 	%rd206, %rd189;
+	add.s64 	%rd203, %rd206, %rd205;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1947], [%rd203], 16, %r1948;
+	// end inline asm
+	add.s32 	%r2129, %r1966, 512;
+	setp.eq.s32 	%p64, %r93, 1;
+	@%p64 bra 	$L__BB0_66;
+
+	add.s32 	%r1988, %r1966, 512;
+	cvt.s64.s32 	%rd208, %r1988;
+	add.s64 	%rd209, %rd208, %rd22;
+	sub.s32 	%r1989, %r1941, %r1988;
+	max.s32 	%r1969, %r1989, 0;
+	add.s32 	%r1968, %r92, %r1988;
+	add.s64 	%rd207, %rd206, %rd209;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1968], [%rd207], 16, %r1969;
+	// end inline asm
+	add.s32 	%r2129, %r1966, 1024;
+	setp.eq.s32 	%p65, %r93, 2;
+	@%p65 bra 	$L__BB0_66;
+
+	cvt.s64.s32 	%rd212, %r2129;
+	add.s64 	%rd213, %rd212, %rd22;
+	sub.s32 	%r1992, %r91, %r2129;
+	max.s32 	%r1991, %r1992, 0;
+	add.s64 	%rd211, %rd206, %rd213;
+	add.s32 	%r1990, %r92, %r2129;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1990], [%rd211], 16, %r1991;
+	// end inline asm
+	add.s32 	%r1997, %r1914, %r1890;
+	add.s32 	%r2129, %r1997, 1536;
+
+$L__BB0_66:
+	and.b32  	%r2021, %r1941, -16;
+	sub.s32 	%r2022, %r1935, %r2021;
+	setp.lt.u32 	%p66, %r2022, 1536;
+	@%p66 bra 	$L__BB0_69;
+
+	cvta.to.global.u64 	%rd23, %rd189;
+
+$L__BB0_68:
+	cvt.s64.s32 	%rd219, %r2129;
+	add.s64 	%rd220, %rd219, %rd22;
+	sub.s32 	%r2031, %r91, %r2129;
+	max.s32 	%r2024, %r2031, 0;
+	add.s64 	%rd215, %rd23, %rd220;
+	add.s32 	%r2023, %r92, %r2129;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2023], [%rd215], 16, %r2024;
+	// end inline asm
+	add.s32 	%r2032, %r2129, 512;
+	cvt.s64.s32 	%rd221, %r2032;
+	add.s64 	%rd222, %rd221, %rd22;
+	sub.s32 	%r2033, %r91, %r2032;
+	max.s32 	%r2026, %r2033, 0;
+	add.s32 	%r2025, %r92, %r2032;
+	add.s64 	%rd216, %rd23, %rd222;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2025], [%rd216], 16, %r2026;
+	// end inline asm
+	add.s32 	%r2034, %r2129, 1024;
+	cvt.s64.s32 	%rd223, %r2034;
+	add.s64 	%rd224, %rd223, %rd22;
+	sub.s32 	%r2035, %r91, %r2034;
+	max.s32 	%r2028, %r2035, 0;
+	add.s32 	%r2027, %r92, %r2034;
+	add.s64 	%rd217, %rd23, %rd224;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2027], [%rd217], 16, %r2028;
+	// end inline asm
+	add.s32 	%r2036, %r2129, 1536;
+	cvt.s64.s32 	%rd225, %r2036;
+	add.s64 	%rd226, %rd225, %rd22;
+	sub.s32 	%r2037, %r91, %r2036;
+	max.s32 	%r2030, %r2037, 0;
+	add.s32 	%r2029, %r92, %r2036;
+	add.s64 	%rd218, %rd23, %rd226;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2029], [%rd218], 16, %r2030;
+	// end inline asm
+	add.s32 	%r2129, %r2129, 2048;
+	setp.lt.s32 	%p67, %r2129, %r90;
+	@%p67 bra 	$L__BB0_68;
+
+$L__BB0_69:
+	add.s32 	%r2128, %r2128, %r6;
+	setp.lt.u32 	%p68, %r2128, 16;
+	@%p68 bra 	$L__BB0_55;
+
+$L__BB0_70:
+	shl.b32 	%r2041, %r6, 1;
+	add.s32 	%r2042, %r2126, %r2041;
+	sub.s32 	%r2043, %r26, %r2042;
+	min.s32 	%r2044, %r2043, %r6;
+	shl.b32 	%r2045, %r2044, 5;
+	setp.ge.s32 	%p70, %r5, %r2045;
+	or.pred  	%p71, %p70, %p44;
+	@%p71 bra 	$L__BB0_73;
+
+	shl.b32 	%r2052, %r2042, 8;
+	add.s32 	%r103, %r2052, %r67;
+	cvt.u32.u64 	%r2056, %rd128;
+	add.s32 	%r2057, %r68, %r2056;
+	mad.lo.s32 	%r2058, %r6, 2176, 2032;
+	and.b32  	%r2059, %r2058, -2048;
+	add.s32 	%r2060, %r2057, %r2059;
+	add.s32 	%r2061, %r2060, %r2127;
+	add.s32 	%r104, %r2061, 512;
+	or.b32  	%r105, %r28, 64;
+	mov.u32 	%r2131, 0;
+
+$L__BB0_72:
+	.pragma "nounroll";
+	mad.lo.s32 	%r2064, %r2131, %r142, %r103;
+	mad.lo.s32 	%r2063, %r2131, %r105, %r104;
+	mul.wide.u32 	%rd229, %r2064, 2;
+	add.s64 	%rd228, %rd20, %rd229;
+	// begin inline asm
+	cp.async.ca.shared.global [%r2063], [%rd228], 16;
+	// end inline asm
+	add.s32 	%r2131, %r2131, 1;
+	setp.lt.s32 	%p72, %r2131, %r143;
+	@%p72 bra 	$L__BB0_72;
+
+$L__BB0_73:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1711, %r1711, %r169;
-	shl.b32 	%r1667, %r130, 2;
-	add.s32 	%r1668, %r1667, %r129;
-	sub.s32 	%r1712, %r1668, %r1712;
-	setp.lt.s32 	%p31, %r1711, %r27;
-	@%p31 bra 	$L__BB0_27;
+	mad.lo.s32 	%r2065, %r6, 2176, 2032;
+	and.b32  	%r2066, %r2065, -2048;
+	or.b32  	%r2067, %r2066, 512;
+	or.b32  	%r2069, %r28, 64;
+	mad.lo.s32 	%r2070, %r143, %r2069, %r2067;
+	sub.s32 	%r2127, %r2070, %r2127;
+	add.s32 	%r2126, %r2126, %r6;
+	setp.lt.s32 	%p73, %r2126, %r26;
+	add.s32 	%r2125, %r2125, 1;
+	@%p73 bra 	$L__BB0_51;
 
-$L__BB0_36:
-	shr.u32 	%r1700, %r6, 5;
-	shl.b32 	%r1699, %r1700, 1;
-	mad.lo.s32 	%r1674, %r129, %r1699, %r212;
-	cvt.u64.u32 	%rd142, %r1674;
-	add.s64 	%rd144, %rd60, %rd142;
-	add.f32 	%f197, %f288, %f284;
-	add.f32 	%f198, %f289, %f285;
-	add.f32 	%f199, %f290, %f286;
-	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd144], {%f200, %f199, %f198, %f197};
+$L__BB0_74:
+	and.b32  	%r111, %r5, 31;
+	cvt.u64.u32 	%rd230, %r68;
+	mov.u64 	%rd231, shared;
+	add.s64 	%rd232, %rd231, %rd230;
+	add.f32 	%f205, %f303, %f307;
+	add.f32 	%f206, %f302, %f306;
+	add.f32 	%f207, %f301, %f305;
+	add.f32 	%f208, %f300, %f304;
+	st.shared.v4.f32 	[%rd232], {%f208, %f207, %f206, %f205};
 	bar.sync 	0;
-	setp.ne.s32 	%p32, %r1700, 0;
-	@%p32 bra 	$L__BB0_54;
+	shr.u32 	%r2073, %r5, 5;
+	setp.ne.s32 	%p74, %r2073, 0;
+	@%p74 bra 	$L__BB0_92;
 
-	setp.eq.s32 	%p33, %r169, 0;
-	mov.f32 	%f316, 0f00000000;
-	mov.f32 	%f317, %f316;
-	mov.f32 	%f318, %f316;
-	mov.f32 	%f319, %f316;
-	@%p33 bra 	$L__BB0_44;
+	setp.eq.s32 	%p75, %r6, 0;
+	mov.f32 	%f332, 0f00000000;
+	mov.f32 	%f333, %f332;
+	mov.f32 	%f334, %f332;
+	mov.f32 	%f335, %f332;
+	@%p75 bra 	$L__BB0_82;
 
-	mad.lo.s32 	%r71, %r103, 1152, 5120;
-	add.s32 	%r1680, %r169, -1;
-	and.b32  	%r1720, %r169, 3;
-	setp.lt.u32 	%p34, %r1680, 3;
-	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1718, 0;
-	mov.f32 	%f318, %f319;
-	mov.f32 	%f317, %f319;
-	mov.f32 	%f316, %f319;
-	@%p34 bra 	$L__BB0_41;
+	add.s32 	%r2079, %r6, -1;
+	and.b32  	%r2136, %r6, 3;
+	setp.lt.u32 	%p76, %r2079, 3;
+	mov.f32 	%f335, 0f00000000;
+	mov.u32 	%r2134, 0;
+	mov.f32 	%f334, %f335;
+	mov.f32 	%f333, %f335;
+	mov.f32 	%f332, %f335;
+	@%p76 bra 	$L__BB0_79;
 
-	sub.s32 	%r1717, %r169, %r1720;
+	sub.s32 	%r2133, %r6, %r2136;
 
-$L__BB0_40:
+$L__BB0_78:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1684, %r71, %r1718, %r212;
-	cvt.u64.u32 	%rd145, %r1684;
-	add.s64 	%rd147, %rd60, %rd145;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd147];
-	add.f32 	%f222, %f316, %f214;
-	add.f32 	%f223, %f317, %f215;
-	add.f32 	%f224, %f318, %f216;
-	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1685, %r1684, %r71;
-	cvt.u64.u32 	%rd148, %r1685;
-	add.s64 	%rd149, %rd60, %rd148;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd149];
-	add.f32 	%f234, %f222, %f226;
-	add.f32 	%f235, %f223, %f227;
-	add.f32 	%f236, %f224, %f228;
-	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1686, %r1685, %r71;
-	cvt.u64.u32 	%rd150, %r1686;
-	add.s64 	%rd151, %rd60, %rd150;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd151];
-	add.f32 	%f246, %f234, %f238;
-	add.f32 	%f247, %f235, %f239;
-	add.f32 	%f248, %f236, %f240;
-	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1687, %r1686, %r71;
-	cvt.u64.u32 	%rd152, %r1687;
-	add.s64 	%rd153, %rd60, %rd152;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd153];
-	add.f32 	%f316, %f246, %f250;
-	add.f32 	%f317, %f247, %f251;
-	add.f32 	%f318, %f248, %f252;
-	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1718, %r1718, 4;
-	add.s32 	%r1717, %r1717, -4;
-	setp.ne.s32 	%p35, %r1717, 0;
-	@%p35 bra 	$L__BB0_40;
+	shl.b32 	%r2083, %r2134, 5;
+	or.b32  	%r2084, %r2083, %r111;
+	shl.b32 	%r2085, %r2084, 4;
+	cvt.u64.u32 	%rd233, %r2085;
+	add.s64 	%rd235, %rd231, %rd233;
+	ld.shared.v4.f32 	{%f222, %f223, %f224, %f225}, [%rd235];
+	add.f32 	%f230, %f332, %f222;
+	add.f32 	%f231, %f333, %f223;
+	add.f32 	%f232, %f334, %f224;
+	add.f32 	%f233, %f335, %f225;
+	add.s32 	%r2086, %r2085, 512;
+	cvt.u64.u32 	%rd236, %r2086;
+	add.s64 	%rd237, %rd231, %rd236;
+	ld.shared.v4.f32 	{%f234, %f235, %f236, %f237}, [%rd237];
+	add.f32 	%f242, %f230, %f234;
+	add.f32 	%f243, %f231, %f235;
+	add.f32 	%f244, %f232, %f236;
+	add.f32 	%f245, %f233, %f237;
+	add.s32 	%r2087, %r2085, 1024;
+	cvt.u64.u32 	%rd238, %r2087;
+	add.s64 	%rd239, %rd231, %rd238;
+	ld.shared.v4.f32 	{%f246, %f247, %f248, %f249}, [%rd239];
+	add.f32 	%f254, %f242, %f246;
+	add.f32 	%f255, %f243, %f247;
+	add.f32 	%f256, %f244, %f248;
+	add.f32 	%f257, %f245, %f249;
+	add.s32 	%r2088, %r2085, 1536;
+	cvt.u64.u32 	%rd240, %r2088;
+	add.s64 	%rd241, %rd231, %rd240;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd241];
+	add.f32 	%f332, %f254, %f258;
+	add.f32 	%f333, %f255, %f259;
+	add.f32 	%f334, %f256, %f260;
+	add.f32 	%f335, %f257, %f261;
+	add.s32 	%r2134, %r2134, 4;
+	add.s32 	%r2133, %r2133, -4;
+	setp.ne.s32 	%p77, %r2133, 0;
+	@%p77 bra 	$L__BB0_78;
 
-$L__BB0_41:
-	setp.eq.s32 	%p36, %r1720, 0;
-	@%p36 bra 	$L__BB0_44;
+$L__BB0_79:
+	setp.eq.s32 	%p78, %r2136, 0;
+	@%p78 bra 	$L__BB0_82;
 
-	mad.lo.s32 	%r1719, %r1718, %r71, %r212;
+	shl.b32 	%r2089, %r2134, 9;
+	and.b32  	%r2092, %r68, 496;
+	or.b32  	%r2135, %r2092, %r2089;
 
-$L__BB0_43:
+$L__BB0_81:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd154, %r1719;
-	add.s64 	%rd156, %rd60, %rd154;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd156];
-	add.f32 	%f316, %f316, %f258;
-	add.f32 	%f317, %f317, %f259;
-	add.f32 	%f318, %f318, %f260;
-	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1719, %r1719, %r71;
-	add.s32 	%r1720, %r1720, -1;
-	setp.ne.s32 	%p37, %r1720, 0;
-	@%p37 bra 	$L__BB0_43;
+	cvt.u64.u32 	%rd242, %r2135;
+	add.s64 	%rd244, %rd231, %rd242;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd244];
+	add.f32 	%f332, %f332, %f266;
+	add.f32 	%f333, %f333, %f267;
+	add.f32 	%f334, %f334, %f268;
+	add.f32 	%f335, %f335, %f269;
+	add.s32 	%r2135, %r2135, 512;
+	add.s32 	%r2136, %r2136, -1;
+	setp.ne.s32 	%p79, %r2136, 0;
+	@%p79 bra 	$L__BB0_81;
 
-$L__BB0_44:
-	shl.b32 	%r1692, %r6, 1;
-	and.b32  	%r85, %r1692, 6;
-	setp.le.s32 	%p38, %r103, %r85;
-	setp.lt.s32 	%p39, %r25, 1;
-	or.pred  	%p40, %p38, %p39;
-	@%p40 bra 	$L__BB0_49;
+$L__BB0_82:
+	shl.b32 	%r2094, %r5, 1;
+	and.b32  	%r125, %r2094, 6;
+	setp.le.s32 	%p80, %r143, %r125;
+	setp.lt.s32 	%p81, %r24, 1;
+	or.pred  	%p82, %p80, %p81;
+	@%p82 bra 	$L__BB0_87;
 
-	setp.eq.s32 	%p50, %r105, 0;
-	mov.u32 	%r1701, %ctaid.z;
-	mad.lo.s32 	%r1694, %r103, %r1701, %r85;
-	mad.lo.s32 	%r86, %r1694, %r104, %r24;
-	@%p50 bra 	$L__BB0_47;
+	setp.eq.s32 	%p92, %r145, 0;
+	mov.u32 	%r2101, %ctaid.z;
+	mad.lo.s32 	%r2096, %r143, %r2101, %r125;
+	mad.lo.s32 	%r126, %r2096, %r144, %r23;
+	@%p92 bra 	$L__BB0_85;
 
-	setp.eq.s32 	%p42, %r105, 1;
-	mul.f32 	%f269, %f316, 0f3D922278;
-	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
-	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p42;
-	mul.f32 	%f267, %f272, 0fBFB8AA3B;
+	setp.eq.s32 	%p84, %r145, 1;
+	mul.f32 	%f277, %f332, 0f3D922278;
+	fma.rn.f32 	%f278, %f332, %f277, 0f3FCC422A;
+	mul.f32 	%f279, %f332, %f278;
+	selp.f32 	%f280, %f332, %f279, %p84;
+	mul.f32 	%f275, %f280, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f266, %f267;
+	ex2.approx.ftz.f32 %f274, %f275;
 	// end inline asm
-	add.f32 	%f273, %f266, 0f3F800000;
-	div.approx.f32 	%f274, %f316, %f273;
-	mul.f32 	%f268, %f318, %f274;
+	add.f32 	%f281, %f274, 0f3F800000;
+	div.approx.f32 	%f282, %f332, %f281;
+	mul.f32 	%f276, %f334, %f282;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs1, %f268;
+	cvt.rn.f16.f32 %rs1, %f276;
 	// end inline asm
-	mul.wide.u32 	%rd157, %r86, 2;
-	add.s64 	%rd158, %rd3, %rd157;
-	st.global.u16 	[%rd158], %rs1;
-	bra.uni 	$L__BB0_49;
+	mul.wide.u32 	%rd245, %r126, 2;
+	add.s64 	%rd246, %rd3, %rd245;
+	st.global.u16 	[%rd246], %rs1;
+	bra.uni 	$L__BB0_87;
 
-$L__BB0_47:
-	mul.wide.u32 	%rd159, %r86, 4;
-	add.s64 	%rd160, %rd3, %rd159;
-	st.global.f32 	[%rd160], %f316;
-	setp.lt.s32 	%p43, %r25, 9;
-	@%p43 bra 	$L__BB0_49;
+$L__BB0_85:
+	mul.wide.u32 	%rd247, %r126, 4;
+	add.s64 	%rd248, %rd3, %rd247;
+	st.global.f32 	[%rd248], %f332;
+	setp.lt.s32 	%p85, %r24, 9;
+	@%p85 bra 	$L__BB0_87;
 
-	add.s32 	%r1695, %r86, 8;
-	mul.wide.u32 	%rd161, %r1695, 4;
-	add.s64 	%rd162, %rd3, %rd161;
-	st.global.f32 	[%rd162], %f318;
+	add.s32 	%r2097, %r126, 8;
+	mul.wide.u32 	%rd249, %r2097, 4;
+	add.s64 	%rd250, %rd3, %rd249;
+	st.global.f32 	[%rd250], %f334;
 
-$L__BB0_49:
-	add.s32 	%r87, %r85, 1;
-	setp.le.s32 	%p45, %r103, %r87;
-	or.pred  	%p46, %p45, %p39;
-	@%p46 bra 	$L__BB0_54;
+$L__BB0_87:
+	add.s32 	%r127, %r125, 1;
+	setp.le.s32 	%p87, %r143, %r127;
+	or.pred  	%p88, %p87, %p81;
+	@%p88 bra 	$L__BB0_92;
 
-	setp.eq.s32 	%p51, %r105, 0;
-	mov.u32 	%r1702, %ctaid.z;
-	mad.lo.s32 	%r1697, %r103, %r1702, %r87;
-	mad.lo.s32 	%r88, %r1697, %r104, %r24;
-	@%p51 bra 	$L__BB0_52;
+	setp.eq.s32 	%p93, %r145, 0;
+	mov.u32 	%r2102, %ctaid.z;
+	mad.lo.s32 	%r2099, %r143, %r2102, %r127;
+	mad.lo.s32 	%r128, %r2099, %r144, %r23;
+	@%p93 bra 	$L__BB0_90;
 
-	setp.eq.s32 	%p48, %r105, 1;
-	mul.f32 	%f278, %f317, 0f3D922278;
-	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
-	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p48;
-	mul.f32 	%f276, %f281, 0fBFB8AA3B;
+	setp.eq.s32 	%p90, %r145, 1;
+	mul.f32 	%f286, %f333, 0f3D922278;
+	fma.rn.f32 	%f287, %f333, %f286, 0f3FCC422A;
+	mul.f32 	%f288, %f333, %f287;
+	selp.f32 	%f289, %f333, %f288, %p90;
+	mul.f32 	%f284, %f289, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f275, %f276;
+	ex2.approx.ftz.f32 %f283, %f284;
 	// end inline asm
-	add.f32 	%f282, %f275, 0f3F800000;
-	div.approx.f32 	%f283, %f317, %f282;
-	mul.f32 	%f277, %f319, %f283;
+	add.f32 	%f290, %f283, 0f3F800000;
+	div.approx.f32 	%f291, %f333, %f290;
+	mul.f32 	%f285, %f335, %f291;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs2, %f277;
+	cvt.rn.f16.f32 %rs2, %f285;
 	// end inline asm
-	mul.wide.u32 	%rd163, %r88, 2;
-	add.s64 	%rd164, %rd3, %rd163;
-	st.global.u16 	[%rd164], %rs2;
-	bra.uni 	$L__BB0_54;
+	mul.wide.u32 	%rd251, %r128, 2;
+	add.s64 	%rd252, %rd3, %rd251;
+	st.global.u16 	[%rd252], %rs2;
+	bra.uni 	$L__BB0_92;
 
-$L__BB0_52:
-	mul.wide.u32 	%rd165, %r88, 4;
-	add.s64 	%rd166, %rd3, %rd165;
-	st.global.f32 	[%rd166], %f317;
-	setp.lt.s32 	%p49, %r25, 9;
-	@%p49 bra 	$L__BB0_54;
+$L__BB0_90:
+	mul.wide.u32 	%rd253, %r128, 4;
+	add.s64 	%rd254, %rd3, %rd253;
+	st.global.f32 	[%rd254], %f333;
+	setp.lt.s32 	%p91, %r24, 9;
+	@%p91 bra 	$L__BB0_92;
 
-	add.s32 	%r1698, %r88, 8;
-	mul.wide.u32 	%rd167, %r1698, 4;
-	add.s64 	%rd168, %rd3, %rd167;
-	st.global.f32 	[%rd168], %f319;
+	add.s32 	%r2100, %r128, 8;
+	mul.wide.u32 	%rd255, %r2100, 4;
+	add.s64 	%rd256, %rd3, %rd255;
+	st.global.f32 	[%rd256], %f335;
 
-$L__BB0_54:
+$L__BB0_92:
 	ret;
 
 }
@@ -2147,14 +2630,14 @@ $L__BB0_54:
 	.reg .pred 	%p<111>;
 	.reg .b16 	%rs<18>;
 	.reg .f32 	%f<1385>;
-	.reg .b32 	%r<3919>;
+	.reg .b32 	%r<3918>;
 	.reg .b64 	%rd<321>;
 
 
-	ld.param.v2.u32 	{%r176, %r177}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r178, %r179}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r180, %r181}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r182, %r183}, [product32_param_0+64];
+	ld.param.v2.u32 	{%r175, %r176}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r177, %r178}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r179, %r180}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r181, %r182}, [product32_param_0+64];
 	ld.param.u64 	%rd61, [product32_param_0+56];
 	ld.param.u64 	%rd60, [product32_param_0+40];
 	ld.param.u64 	%rd59, [product32_param_0+16];
@@ -2165,37 +2648,37 @@ $L__BB0_54:
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r3894, %r6, 5;
+	shr.u32 	%r3893, %r6, 5;
 	and.b32  	%r8, %r6, 31;
-	mov.u32 	%r184, %ctaid.x;
-	shl.b32 	%r9, %r184, 5;
-	mov.u32 	%r185, %ntid.x;
-	shr.u32 	%r10, %r185, 5;
-	mov.u32 	%r186, %ctaid.y;
-	mad.lo.s32 	%r187, %r10, %r186, %r3894;
-	shl.b32 	%r11, %r187, 1;
-	and.b32  	%r188, %r6, 28;
-	shr.u32 	%r12, %r188, 2;
-	setp.ne.s32 	%p2, %r183, 0;
-	setp.eq.s32 	%p3, %r177, 0;
+	mov.u32 	%r183, %ctaid.x;
+	shl.b32 	%r9, %r183, 5;
+	mov.u32 	%r184, %ntid.x;
+	shr.u32 	%r10, %r184, 5;
+	mov.u32 	%r185, %ctaid.y;
+	mad.lo.s32 	%r186, %r10, %r185, %r3893;
+	shl.b32 	%r11, %r186, 1;
+	and.b32  	%r187, %r6, 28;
+	shr.u32 	%r12, %r187, 2;
+	setp.ne.s32 	%p2, %r182, 0;
+	setp.eq.s32 	%p3, %r176, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r189, %r176, 15;
-	shr.s32 	%r13, %r189, 4;
-	setp.eq.s32 	%p5, %r183, 0;
+	add.s32 	%r188, %r175, 15;
+	shr.s32 	%r13, %r188, 4;
+	setp.eq.s32 	%p5, %r182, 0;
 	selp.b32 	%r14, 16, 8, %p5;
-	shr.u32 	%r190, %r179, 8;
-	mul.lo.s32 	%r191, %r190, 136;
-	cvt.u64.u32 	%rd4, %r191;
-	setp.eq.s32 	%p6, %r178, 0;
+	shr.u32 	%r189, %r178, 8;
+	mul.lo.s32 	%r190, %r189, 136;
+	cvt.u64.u32 	%rd4, %r190;
+	setp.eq.s32 	%p6, %r177, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB1_10;
 	bra.uni 	$L__BB1_1;
 
 $L__BB1_10:
-	mad.lo.s32 	%r3890, %r11, %r14, %r12;
-	add.s32 	%r38, %r176, -1;
-	min.s32 	%r209, %r3890, %r38;
-	cvt.u64.u32 	%rd70, %r209;
+	mad.lo.s32 	%r3889, %r11, %r14, %r12;
+	add.s32 	%r38, %r175, -1;
+	min.s32 	%r208, %r3889, %r38;
+	cvt.u64.u32 	%rd70, %r208;
 	mul.lo.s64 	%rd14, %rd70, %rd4;
 	@%p5 bra 	$L__BB1_12;
 
@@ -2205,94 +2688,94 @@ $L__BB1_10:
 $L__BB1_1:
 	setp.lt.s32 	%p7, %r11, %r13;
 	selp.b64 	%rd310, %rd57, %rd58, %p7;
-	selp.b32 	%r15, 0, %r176, %p7;
-	mov.u32 	%r3887, 0;
-	selp.b32 	%r193, 0, %r13, %p7;
-	sub.s32 	%r3885, %r11, %r193;
-	selp.b32 	%r3886, %r176, %r177, %p7;
+	selp.b32 	%r15, 0, %r175, %p7;
+	mov.u32 	%r3886, 0;
+	selp.b32 	%r192, 0, %r13, %p7;
+	sub.s32 	%r3884, %r11, %r192;
+	selp.b32 	%r3885, %r175, %r176, %p7;
 	setp.eq.s32 	%p8, %r15, 0;
-	mov.u32 	%r3884, %r3887;
+	mov.u32 	%r3883, %r3886;
 	@%p8 bra 	$L__BB1_5;
 
-	mov.u32 	%r3884, %r15;
+	mov.u32 	%r3883, %r15;
 	@%p1 bra 	$L__BB1_5;
 
-	add.s32 	%r194, %r3886, 15;
-	shr.s32 	%r18, %r194, 4;
-	setp.lt.s32 	%p9, %r3885, %r18;
-	mov.u32 	%r3884, %r15;
+	add.s32 	%r193, %r3885, 15;
+	shr.s32 	%r18, %r193, 4;
+	setp.lt.s32 	%p9, %r3884, %r18;
+	mov.u32 	%r3883, %r15;
 	@%p9 bra 	$L__BB1_5;
 
-	sub.s32 	%r3885, %r3885, %r18;
-	add.s32 	%r3884, %r3886, %r15;
+	sub.s32 	%r3884, %r3884, %r18;
+	add.s32 	%r3883, %r3885, %r15;
 	mov.u64 	%rd310, %rd59;
-	mov.u32 	%r3886, %r178;
+	mov.u32 	%r3885, %r177;
 
 $L__BB1_5:
-	add.s32 	%r196, %r11, 1;
-	setp.lt.s32 	%p10, %r196, %r13;
+	add.s32 	%r195, %r11, 1;
+	setp.lt.s32 	%p10, %r195, %r13;
 	selp.b64 	%rd311, %rd57, %rd58, %p10;
-	selp.b32 	%r24, 0, %r176, %p10;
-	selp.b32 	%r197, 0, %r13, %p10;
-	sub.s32 	%r3888, %r196, %r197;
-	selp.b32 	%r3889, %r176, %r177, %p10;
+	selp.b32 	%r24, 0, %r175, %p10;
+	selp.b32 	%r196, 0, %r13, %p10;
+	sub.s32 	%r3887, %r195, %r196;
+	selp.b32 	%r3888, %r175, %r176, %p10;
 	setp.eq.s32 	%p11, %r24, 0;
 	@%p11 bra 	$L__BB1_9;
 
-	mov.u32 	%r3887, %r24;
+	mov.u32 	%r3886, %r24;
 	@%p1 bra 	$L__BB1_9;
 
-	add.s32 	%r198, %r3889, 15;
-	shr.s32 	%r27, %r198, 4;
-	setp.lt.s32 	%p12, %r3888, %r27;
-	mov.u32 	%r3887, %r24;
+	add.s32 	%r197, %r3888, 15;
+	shr.s32 	%r27, %r197, 4;
+	setp.lt.s32 	%p12, %r3887, %r27;
+	mov.u32 	%r3886, %r24;
 	@%p12 bra 	$L__BB1_9;
 
-	sub.s32 	%r3888, %r3888, %r27;
-	add.s32 	%r3887, %r3889, %r24;
+	sub.s32 	%r3887, %r3887, %r27;
+	add.s32 	%r3886, %r3888, %r24;
 	mov.u64 	%rd311, %rd59;
-	mov.u32 	%r3889, %r178;
+	mov.u32 	%r3888, %r177;
 
 $L__BB1_9:
-	mad.lo.s32 	%r199, %r3885, %r14, %r12;
-	add.s32 	%r200, %r3886, -1;
-	add.s32 	%r201, %r199, 8;
-	mad.lo.s32 	%r202, %r3888, %r14, %r12;
-	add.s32 	%r203, %r3889, -1;
-	min.s32 	%r204, %r202, %r203;
-	cvt.u64.u32 	%rd62, %r204;
+	mad.lo.s32 	%r198, %r3884, %r14, %r12;
+	add.s32 	%r199, %r3885, -1;
+	add.s32 	%r200, %r198, 8;
+	mad.lo.s32 	%r201, %r3887, %r14, %r12;
+	add.s32 	%r202, %r3888, -1;
+	min.s32 	%r203, %r201, %r202;
+	cvt.u64.u32 	%rd62, %r203;
 	mul.lo.s64 	%rd63, %rd62, %rd4;
 	add.s64 	%rd316, %rd311, %rd63;
-	add.s32 	%r205, %r202, 8;
-	min.s32 	%r206, %r205, %r203;
-	cvt.u64.u32 	%rd64, %r206;
+	add.s32 	%r204, %r201, 8;
+	min.s32 	%r205, %r204, %r202;
+	cvt.u64.u32 	%rd64, %r205;
 	mul.lo.s64 	%rd65, %rd64, %rd4;
 	add.s64 	%rd317, %rd311, %rd65;
-	add.s32 	%r3892, %r202, %r3887;
-	sub.s32 	%r3893, %r3889, %r202;
-	sub.s32 	%r3891, %r3886, %r199;
-	add.s32 	%r3890, %r199, %r3884;
-	min.s32 	%r207, %r201, %r200;
-	cvt.u64.u32 	%rd66, %r207;
+	add.s32 	%r3891, %r201, %r3886;
+	sub.s32 	%r3892, %r3888, %r201;
+	sub.s32 	%r3890, %r3885, %r198;
+	add.s32 	%r3889, %r198, %r3883;
+	min.s32 	%r206, %r200, %r199;
+	cvt.u64.u32 	%rd66, %r206;
 	mul.lo.s64 	%rd67, %rd66, %rd4;
 	add.s64 	%rd315, %rd310, %rd67;
-	min.s32 	%r208, %r199, %r200;
-	cvt.u64.u32 	%rd68, %r208;
+	min.s32 	%r207, %r198, %r199;
+	cvt.u64.u32 	%rd68, %r207;
 	mul.lo.s64 	%rd69, %rd68, %rd4;
 	add.s64 	%rd314, %rd310, %rd69;
 	bra.uni 	$L__BB1_17;
 
 $L__BB1_12:
-	add.s32 	%r210, %r3890, 8;
-	min.s32 	%r211, %r210, %r38;
-	cvt.u64.u32 	%rd71, %r211;
+	add.s32 	%r209, %r3889, 8;
+	min.s32 	%r210, %r209, %r38;
+	cvt.u64.u32 	%rd71, %r210;
 	mul.lo.s64 	%rd72, %rd71, %rd4;
 	add.s64 	%rd315, %rd57, %rd72;
 
 $L__BB1_13:
-	add.s32 	%r3892, %r3890, %r14;
-	min.s32 	%r212, %r3892, %r38;
-	cvt.u64.u32 	%rd73, %r212;
+	add.s32 	%r3891, %r3889, %r14;
+	min.s32 	%r211, %r3891, %r38;
+	cvt.u64.u32 	%rd73, %r211;
 	mul.lo.s64 	%rd18, %rd73, %rd4;
 	@%p5 bra 	$L__BB1_15;
 
@@ -2300,166 +2783,163 @@ $L__BB1_13:
 	bra.uni 	$L__BB1_16;
 
 $L__BB1_15:
-	add.s32 	%r213, %r3892, 8;
-	min.s32 	%r214, %r213, %r38;
-	cvt.u64.u32 	%rd74, %r214;
+	add.s32 	%r212, %r3891, 8;
+	min.s32 	%r213, %r212, %r38;
+	cvt.u64.u32 	%rd74, %r213;
 	mul.lo.s64 	%rd75, %rd74, %rd4;
 	add.s64 	%rd317, %rd57, %rd75;
 
 $L__BB1_16:
-	sub.s32 	%r3893, %r176, %r3892;
+	sub.s32 	%r3892, %r175, %r3891;
 	add.s64 	%rd314, %rd57, %rd14;
 	add.s64 	%rd316, %rd57, %rd18;
-	sub.s32 	%r3891, %r176, %r3890;
+	sub.s32 	%r3890, %r175, %r3889;
 
 $L__BB1_17:
-	add.s32 	%r215, %r179, 255;
-	shr.u32 	%r216, %r215, 8;
-	mov.u32 	%r217, %ctaid.z;
-	mul.lo.s32 	%r218, %r216, %r217;
-	mov.u32 	%r219, %nctaid.z;
-	div.u32 	%r3895, %r218, %r219;
-	add.s32 	%r220, %r218, %r216;
-	div.u32 	%r47, %r220, %r219;
-	setp.le.u32 	%p15, %r47, %r3895;
+	add.s32 	%r214, %r178, 255;
+	shr.u32 	%r215, %r214, 8;
+	mov.u32 	%r216, %ctaid.z;
+	mul.lo.s32 	%r217, %r215, %r216;
+	mov.u32 	%r218, %nctaid.z;
+	div.u32 	%r3894, %r217, %r218;
+	add.s32 	%r219, %r217, %r215;
+	div.u32 	%r47, %r219, %r218;
+	setp.le.u32 	%p15, %r47, %r3894;
 	@%p15 bra 	$L__BB1_26;
 
-	and.b32  	%r223, %r3895, 1;
-	bfi.b32 	%r224, %r3894, %r223, 1, 31;
-	shl.b32 	%r225, %r6, 4;
-	and.b32  	%r226, %r225, 48;
-	mul.lo.s32 	%r48, %r3895, 136;
-	mov.u32 	%r227, 136;
-	add.s32 	%r49, %r48, %r226;
-	mul.lo.s32 	%r228, %r224, 5120;
-	or.b32  	%r229, %r226, %r228;
-	sub.s32 	%r50, %r227, %r226;
-	add.s32 	%r51, %r229, 32768;
-	shr.u32 	%r230, %r8, 2;
-	mul.lo.s32 	%r52, %r230, 160;
-	cvt.u32.u64 	%r231, %rd314;
-	add.s32 	%r232, %r48, %r231;
-	and.b32  	%r53, %r232, 31;
-	sub.s32 	%r233, %r49, %r53;
-	cvt.s64.s32 	%rd78, %r233;
-	add.s32 	%r54, %r51, %r52;
+	and.b32  	%r222, %r3894, 1;
+	bfi.b32 	%r223, %r3893, %r222, 1, 31;
+	shl.b32 	%r224, %r6, 4;
+	and.b32  	%r225, %r224, 48;
+	mul.lo.s32 	%r48, %r3894, 136;
+	mov.u32 	%r226, 136;
+	add.s32 	%r49, %r48, %r225;
+	mad.lo.s32 	%r50, %r12, 160, %r225;
+	sub.s32 	%r51, %r226, %r225;
+	mul.lo.s32 	%r52, %r223, 5120;
+	cvt.u32.u64 	%r227, %rd314;
+	add.s32 	%r228, %r48, %r227;
+	and.b32  	%r53, %r228, 31;
+	sub.s32 	%r229, %r49, %r53;
+	cvt.s64.s32 	%rd78, %r229;
+	add.s32 	%r230, %r50, %r52;
+	add.s32 	%r54, %r230, 32768;
 	mov.u64 	%rd79, shared;
-	cvt.u32.u64 	%r234, %rd79;
-	add.s32 	%r221, %r54, %r234;
+	cvt.u32.u64 	%r231, %rd79;
+	add.s32 	%r220, %r54, %r231;
 	cvta.to.global.u64 	%rd80, %rd314;
 	add.s64 	%rd76, %rd80, %rd78;
 	// begin inline asm
-	cp.async.cg.shared.global [%r221], [%rd76], 16;
+	cp.async.cg.shared.global [%r220], [%rd76], 16;
 	// end inline asm
-	add.s32 	%r222, %r221, 64;
+	add.s32 	%r221, %r220, 64;
 	add.s64 	%rd77, %rd76, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r222], [%rd77], 16;
+	cp.async.cg.shared.global [%r221], [%rd77], 16;
 	// end inline asm
-	or.b32  	%r55, %r226, 128;
+	or.b32  	%r55, %r225, 128;
 	setp.gt.u32 	%p16, %r55, 159;
 	@%p16 bra 	$L__BB1_20;
 
-	add.s32 	%r237, %r50, %r53;
-	add.s32 	%r238, %r237, -128;
-	min.s32 	%r239, %r238, 16;
-	max.s32 	%r236, %r239, 0;
+	add.s32 	%r234, %r51, %r53;
+	add.s32 	%r235, %r234, -128;
+	min.s32 	%r236, %r235, 16;
+	max.s32 	%r233, %r236, 0;
 	add.s64 	%rd81, %rd76, 128;
-	add.s32 	%r235, %r221, 128;
+	add.s32 	%r232, %r220, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r235], [%rd81], 16, %r236;
+	cp.async.cg.shared.global [%r232], [%rd81], 16, %r233;
 	// end inline asm
 
 $L__BB1_20:
-	cvt.u32.u64 	%r244, %rd315;
-	add.s32 	%r245, %r48, %r244;
-	and.b32  	%r56, %r245, 31;
-	sub.s32 	%r246, %r49, %r56;
-	cvt.s64.s32 	%rd85, %r246;
-	add.s32 	%r57, %r52, 1280;
-	add.s32 	%r58, %r51, %r57;
-	add.s32 	%r242, %r58, %r234;
+	cvt.u32.u64 	%r241, %rd315;
+	add.s32 	%r242, %r48, %r241;
+	and.b32  	%r56, %r242, 31;
+	sub.s32 	%r243, %r49, %r56;
+	cvt.s64.s32 	%rd85, %r243;
+	add.s32 	%r57, %r230, 34048;
+	add.s32 	%r239, %r57, %r231;
 	cvta.to.global.u64 	%rd87, %rd315;
 	add.s64 	%rd83, %rd87, %rd85;
 	// begin inline asm
-	cp.async.cg.shared.global [%r242], [%rd83], 16;
+	cp.async.cg.shared.global [%r239], [%rd83], 16;
 	// end inline asm
-	add.s32 	%r243, %r242, 64;
+	add.s32 	%r240, %r239, 64;
 	add.s64 	%rd84, %rd83, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r243], [%rd84], 16;
+	cp.async.cg.shared.global [%r240], [%rd84], 16;
 	// end inline asm
 	@%p16 bra 	$L__BB1_22;
 
-	add.s32 	%r250, %r50, %r56;
-	add.s32 	%r251, %r250, -128;
-	min.s32 	%r252, %r251, 16;
-	max.s32 	%r249, %r252, 0;
+	add.s32 	%r248, %r51, %r56;
+	add.s32 	%r249, %r248, -128;
+	min.s32 	%r250, %r249, 16;
+	max.s32 	%r247, %r250, 0;
 	add.s64 	%rd88, %rd83, 128;
-	add.s32 	%r248, %r242, 128;
+	add.s32 	%r246, %r239, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r248], [%rd88], 16, %r249;
+	cp.async.cg.shared.global [%r246], [%rd88], 16, %r247;
 	// end inline asm
 
 $L__BB1_22:
-	cvt.u32.u64 	%r257, %rd316;
-	add.s32 	%r258, %r48, %r257;
-	and.b32  	%r59, %r258, 31;
-	sub.s32 	%r259, %r49, %r59;
-	cvt.s64.s32 	%rd92, %r259;
-	add.s32 	%r60, %r51, 2560;
-	add.s32 	%r61, %r60, %r52;
-	add.s32 	%r255, %r61, %r234;
+	cvt.u32.u64 	%r255, %rd316;
+	add.s32 	%r256, %r48, %r255;
+	and.b32  	%r58, %r256, 31;
+	sub.s32 	%r257, %r49, %r58;
+	cvt.s64.s32 	%rd92, %r257;
+	add.s32 	%r59, %r52, 35328;
+	add.s32 	%r60, %r50, %r59;
+	add.s32 	%r253, %r60, %r231;
 	cvta.to.global.u64 	%rd94, %rd316;
 	add.s64 	%rd90, %rd94, %rd92;
 	// begin inline asm
-	cp.async.cg.shared.global [%r255], [%rd90], 16;
+	cp.async.cg.shared.global [%r253], [%rd90], 16;
 	// end inline asm
-	add.s32 	%r256, %r255, 64;
+	add.s32 	%r254, %r253, 64;
 	add.s64 	%rd91, %rd90, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r256], [%rd91], 16;
+	cp.async.cg.shared.global [%r254], [%rd91], 16;
 	// end inline asm
 	@%p16 bra 	$L__BB1_24;
 
-	add.s32 	%r263, %r50, %r59;
-	add.s32 	%r264, %r263, -128;
-	min.s32 	%r265, %r264, 16;
-	max.s32 	%r262, %r265, 0;
+	add.s32 	%r261, %r51, %r58;
+	add.s32 	%r262, %r261, -128;
+	min.s32 	%r263, %r262, 16;
+	max.s32 	%r260, %r263, 0;
 	add.s64 	%rd95, %rd90, 128;
-	add.s32 	%r261, %r255, 128;
+	add.s32 	%r259, %r253, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r261], [%rd95], 16, %r262;
+	cp.async.cg.shared.global [%r259], [%rd95], 16, %r260;
 	// end inline asm
 
 $L__BB1_24:
-	cvt.u32.u64 	%r270, %rd317;
-	add.s32 	%r271, %r48, %r270;
-	and.b32  	%r272, %r271, 31;
-	sub.s32 	%r273, %r49, %r272;
-	cvt.s64.s32 	%rd99, %r273;
-	add.s32 	%r62, %r50, %r272;
-	add.s32 	%r63, %r60, %r57;
-	add.s32 	%r268, %r63, %r234;
+	cvt.u32.u64 	%r268, %rd317;
+	add.s32 	%r269, %r48, %r268;
+	and.b32  	%r270, %r269, 31;
+	sub.s32 	%r271, %r49, %r270;
+	cvt.s64.s32 	%rd99, %r271;
+	add.s32 	%r61, %r60, 1280;
+	add.s32 	%r62, %r51, %r270;
+	add.s32 	%r266, %r61, %r231;
 	cvta.to.global.u64 	%rd101, %rd317;
 	add.s64 	%rd97, %rd101, %rd99;
 	// begin inline asm
-	cp.async.cg.shared.global [%r268], [%rd97], 16;
+	cp.async.cg.shared.global [%r266], [%rd97], 16;
 	// end inline asm
-	add.s32 	%r269, %r268, 64;
+	add.s32 	%r267, %r266, 64;
 	add.s64 	%rd98, %rd97, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r269], [%rd98], 16;
+	cp.async.cg.shared.global [%r267], [%rd98], 16;
 	// end inline asm
 	@%p16 bra 	$L__BB1_26;
 
-	add.s32 	%r277, %r62, -128;
-	min.s32 	%r278, %r277, 16;
-	max.s32 	%r276, %r278, 0;
+	add.s32 	%r276, %r62, -128;
+	min.s32 	%r277, %r276, 16;
+	max.s32 	%r275, %r277, 0;
 	add.s64 	%rd102, %rd97, 128;
-	add.s32 	%r275, %r268, 128;
+	add.s32 	%r274, %r266, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r275], [%rd102], 16, %r276;
+	cp.async.cg.shared.global [%r274], [%rd102], 16, %r275;
 	// end inline asm
 
 $L__BB1_26:
@@ -2470,93 +2950,93 @@ $L__BB1_26:
 	or.pred  	%p22, %p15, %p21;
 	@%p22 bra 	$L__BB1_32;
 
-	add.s32 	%r66, %r181, -1;
-	shl.b32 	%r281, %r8, 3;
-	shl.b32 	%r282, %r3895, 8;
-	or.b32  	%r67, %r282, %r281;
-	shl.b32 	%r283, %r3895, 14;
-	and.b32  	%r284, %r283, 16384;
+	add.s32 	%r65, %r180, -1;
+	shl.b32 	%r280, %r8, 3;
+	shl.b32 	%r281, %r3894, 8;
+	or.b32  	%r66, %r281, %r280;
+	shl.b32 	%r282, %r3894, 14;
+	and.b32  	%r283, %r282, 16384;
 	mov.u64 	%rd104, shared;
-	cvt.u32.u64 	%r285, %rd104;
-	add.s32 	%r68, %r284, %r285;
+	cvt.u32.u64 	%r284, %rd104;
+	add.s32 	%r67, %r283, %r284;
 	cvta.to.global.u64 	%rd33, %rd60;
-	add.s32 	%r286, %r3894, %r10;
-	and.b32  	%r287, %r6, 32;
-	shr.u32 	%r288, %r287, 5;
-	cvt.u16.u32 	%rs1, %r288;
-	mul.wide.u16 	%r289, %rs1, 4;
-	xor.b32  	%r290, %r289, %r8;
-	shl.b32 	%r69, %r290, 4;
-	cvt.u16.u32 	%rs2, %r286;
+	add.s32 	%r285, %r3893, %r10;
+	and.b32  	%r286, %r6, 32;
+	shr.u32 	%r287, %r286, 5;
+	cvt.u16.u32 	%rs1, %r287;
+	mul.wide.u16 	%r288, %rs1, 4;
+	xor.b32  	%r289, %r288, %r8;
+	shl.b32 	%r68, %r289, 4;
+	cvt.u16.u32 	%rs2, %r285;
 	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r291, %rs3, 4;
-	xor.b32  	%r292, %r291, %r8;
-	shl.b32 	%r70, %r292, 4;
+	mul.wide.u16 	%r290, %rs3, 4;
+	xor.b32  	%r291, %r290, %r8;
+	shl.b32 	%r69, %r291, 4;
 
 $L__BB1_28:
 	.pragma "nounroll";
-	add.s32 	%r294, %r3894, %r9;
-	min.u32 	%r295, %r294, %r66;
-	mad.lo.s32 	%r296, %r295, %r180, %r67;
-	shl.b32 	%r297, %r3894, 9;
-	add.s32 	%r298, %r68, %r297;
-	add.s32 	%r293, %r298, %r69;
-	mul.wide.u32 	%rd106, %r296, 2;
+	add.s32 	%r293, %r3893, %r9;
+	min.u32 	%r294, %r293, %r65;
+	mad.lo.s32 	%r295, %r294, %r179, %r66;
+	shl.b32 	%r296, %r3893, 9;
+	add.s32 	%r297, %r67, %r296;
+	add.s32 	%r292, %r297, %r68;
+	mul.wide.u32 	%rd106, %r295, 2;
 	add.s64 	%rd105, %rd33, %rd106;
 	// begin inline asm
-	cp.async.cg.shared.global [%r293], [%rd105], 16;
+	cp.async.cg.shared.global [%r292], [%rd105], 16;
 	// end inline asm
-	add.s32 	%r72, %r3894, %r10;
-	setp.gt.u32 	%p23, %r72, 31;
+	add.s32 	%r71, %r3893, %r10;
+	setp.gt.u32 	%p23, %r71, 31;
 	@%p23 bra 	$L__BB1_32;
 
-	add.s32 	%r300, %r72, %r9;
-	min.u32 	%r301, %r300, %r66;
-	mad.lo.s32 	%r302, %r301, %r180, %r67;
-	shl.b32 	%r303, %r72, 9;
-	add.s32 	%r304, %r68, %r303;
-	add.s32 	%r299, %r304, %r70;
-	mul.wide.u32 	%rd108, %r302, 2;
+	add.s32 	%r299, %r71, %r9;
+	min.u32 	%r300, %r299, %r65;
+	mad.lo.s32 	%r301, %r300, %r179, %r66;
+	shl.b32 	%r302, %r71, 9;
+	add.s32 	%r303, %r67, %r302;
+	add.s32 	%r298, %r303, %r69;
+	mul.wide.u32 	%rd108, %r301, 2;
 	add.s64 	%rd107, %rd33, %rd108;
 	// begin inline asm
-	cp.async.cg.shared.global [%r299], [%rd107], 16;
+	cp.async.cg.shared.global [%r298], [%rd107], 16;
 	// end inline asm
-	add.s32 	%r73, %r72, %r10;
-	setp.gt.u32 	%p24, %r73, 31;
+	add.s32 	%r72, %r71, %r10;
+	setp.gt.u32 	%p24, %r72, 31;
 	@%p24 bra 	$L__BB1_32;
 
-	add.s32 	%r306, %r73, %r9;
-	min.u32 	%r307, %r306, %r66;
-	mad.lo.s32 	%r308, %r307, %r180, %r67;
-	shl.b32 	%r309, %r73, 9;
-	add.s32 	%r310, %r68, %r309;
-	add.s32 	%r305, %r310, %r69;
-	mul.wide.u32 	%rd110, %r308, 2;
+	add.s32 	%r305, %r72, %r9;
+	min.u32 	%r306, %r305, %r65;
+	mad.lo.s32 	%r307, %r306, %r179, %r66;
+	shl.b32 	%r308, %r72, 9;
+	add.s32 	%r309, %r67, %r308;
+	add.s32 	%r304, %r309, %r68;
+	mul.wide.u32 	%rd110, %r307, 2;
 	add.s64 	%rd109, %rd33, %rd110;
 	// begin inline asm
-	cp.async.cg.shared.global [%r305], [%rd109], 16;
+	cp.async.cg.shared.global [%r304], [%rd109], 16;
 	// end inline asm
-	add.s32 	%r74, %r73, %r10;
-	setp.gt.u32 	%p25, %r74, 31;
+	add.s32 	%r73, %r72, %r10;
+	setp.gt.u32 	%p25, %r73, 31;
 	@%p25 bra 	$L__BB1_32;
 
-	add.s32 	%r312, %r74, %r9;
-	min.u32 	%r313, %r312, %r66;
-	mad.lo.s32 	%r314, %r313, %r180, %r67;
-	shl.b32 	%r315, %r74, 9;
-	add.s32 	%r316, %r68, %r315;
-	add.s32 	%r311, %r316, %r70;
-	mul.wide.u32 	%rd112, %r314, 2;
+	add.s32 	%r311, %r73, %r9;
+	min.u32 	%r312, %r311, %r65;
+	mad.lo.s32 	%r313, %r312, %r179, %r66;
+	shl.b32 	%r314, %r73, 9;
+	add.s32 	%r315, %r67, %r314;
+	add.s32 	%r310, %r315, %r69;
+	mul.wide.u32 	%rd112, %r313, 2;
 	add.s64 	%rd111, %rd33, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r311], [%rd111], 16;
+	cp.async.cg.shared.global [%r310], [%rd111], 16;
 	// end inline asm
-	add.s32 	%r3894, %r74, %r10;
-	setp.lt.u32 	%p26, %r3894, 32;
+	add.s32 	%r3893, %r73, %r10;
+	setp.lt.u32 	%p26, %r3893, 32;
 	@%p26 bra 	$L__BB1_28;
 
 $L__BB1_32:
-	setp.gt.u32 	%p27, %r47, %r3895;
+	setp.gt.u32 	%p27, %r47, %r3894;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -2565,11 +3045,11 @@ $L__BB1_32:
 
 $L__BB1_34:
 	cvta.to.global.u64 	%rd34, %rd60;
-	cvt.u32.u64 	%r76, %rd314;
+	cvt.u32.u64 	%r75, %rd314;
 	cvta.to.global.u64 	%rd35, %rd314;
-	cvt.u32.u64 	%r77, %rd315;
-	cvt.u32.u64 	%r78, %rd316;
-	cvt.u32.u64 	%r79, %rd317;
+	cvt.u32.u64 	%r76, %rd315;
+	cvt.u32.u64 	%r77, %rd316;
+	cvt.u32.u64 	%r78, %rd317;
 	cvta.to.global.u64 	%rd36, %rd315;
 	cvta.to.global.u64 	%rd37, %rd316;
 	cvta.to.global.u64 	%rd38, %rd317;
@@ -2608,101 +3088,100 @@ $L__BB1_34:
 
 $L__BB1_35:
 	.pragma "nounroll";
-	mov.u32 	%r80, %r3895;
+	mov.u32 	%r79, %r3894;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r3895, %r80, 1;
-	setp.le.u32 	%p28, %r47, %r3895;
+	add.s32 	%r3894, %r79, 1;
+	setp.le.u32 	%p28, %r47, %r3894;
 	@%p28 bra 	$L__BB1_50;
 
-	shl.b32 	%r321, %r6, 4;
-	and.b32  	%r322, %r321, 48;
-	or.b32  	%r323, %r322, 128;
-	setp.gt.u32 	%p29, %r323, 159;
-	add.s32 	%r324, %r80, 1;
-	and.b32  	%r325, %r324, 1;
-	shr.u32 	%r3896, %r6, 5;
-	bfi.b32 	%r327, %r3896, %r325, 1, 31;
-	mul.lo.s32 	%r328, %r324, 136;
-	mov.u32 	%r329, 136;
-	mul.lo.s32 	%r330, %r327, 5120;
-	or.b32  	%r331, %r322, %r330;
-	add.s32 	%r81, %r331, 32768;
-	add.s32 	%r332, %r328, %r76;
-	and.b32  	%r333, %r332, 31;
-	add.s32 	%r334, %r328, %r322;
-	sub.s32 	%r335, %r334, %r333;
-	cvt.s64.s32 	%rd115, %r335;
-	shr.u32 	%r337, %r8, 2;
-	mad.lo.s32 	%r82, %r337, 160, %r81;
-	sub.s32 	%r338, %r329, %r322;
-	add.s32 	%r83, %r338, %r333;
+	shl.b32 	%r320, %r6, 4;
+	and.b32  	%r321, %r320, 48;
+	or.b32  	%r322, %r321, 128;
+	setp.gt.u32 	%p29, %r322, 159;
+	add.s32 	%r323, %r79, 1;
+	and.b32  	%r324, %r323, 1;
+	shr.u32 	%r3895, %r6, 5;
+	bfi.b32 	%r326, %r3895, %r324, 1, 31;
+	mul.lo.s32 	%r327, %r323, 136;
+	mov.u32 	%r328, 136;
+	mul.lo.s32 	%r80, %r326, 5120;
+	add.s32 	%r329, %r327, %r75;
+	and.b32  	%r330, %r329, 31;
+	add.s32 	%r331, %r327, %r321;
+	sub.s32 	%r332, %r331, %r330;
+	cvt.s64.s32 	%rd115, %r332;
+	mad.lo.s32 	%r335, %r12, 160, %r321;
+	add.s32 	%r336, %r335, %r80;
+	add.s32 	%r81, %r336, 32768;
+	sub.s32 	%r337, %r328, %r321;
+	add.s32 	%r82, %r337, %r330;
 	mov.u64 	%rd116, shared;
-	cvt.u32.u64 	%r339, %rd116;
-	add.s32 	%r318, %r82, %r339;
+	cvt.u32.u64 	%r338, %rd116;
+	add.s32 	%r317, %r81, %r338;
 	add.s64 	%rd113, %rd35, %rd115;
 	// begin inline asm
-	cp.async.cg.shared.global [%r318], [%rd113], 16;
+	cp.async.cg.shared.global [%r317], [%rd113], 16;
 	// end inline asm
-	add.s32 	%r319, %r318, 64;
+	add.s32 	%r318, %r317, 64;
 	add.s64 	%rd114, %rd113, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r319], [%rd114], 16;
+	cp.async.cg.shared.global [%r318], [%rd114], 16;
 	// end inline asm
 	@%p29 bra 	$L__BB1_38;
 
-	add.s32 	%r342, %r83, -128;
-	min.s32 	%r343, %r342, 16;
-	max.s32 	%r341, %r343, 0;
+	add.s32 	%r341, %r82, -128;
+	min.s32 	%r342, %r341, 16;
+	max.s32 	%r340, %r342, 0;
 	add.s64 	%rd117, %rd113, 128;
-	add.s32 	%r340, %r318, 128;
+	add.s32 	%r339, %r317, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r340], [%rd117], 16, %r341;
+	cp.async.cg.shared.global [%r339], [%rd117], 16, %r340;
 	// end inline asm
 
 $L__BB1_38:
-	mad.lo.s32 	%r352, %r80, 136, 136;
-	add.s32 	%r354, %r352, %r77;
-	and.b32  	%r355, %r354, 31;
-	add.s32 	%r356, %r352, %r322;
-	sub.s32 	%r357, %r356, %r355;
-	cvt.s64.s32 	%rd121, %r357;
-	add.s32 	%r84, %r82, 1280;
-	add.s32 	%r85, %r338, %r355;
-	add.s32 	%r346, %r84, %r339;
+	mad.lo.s32 	%r351, %r79, 136, 136;
+	add.s32 	%r353, %r351, %r76;
+	and.b32  	%r354, %r353, 31;
+	add.s32 	%r355, %r351, %r321;
+	sub.s32 	%r356, %r355, %r354;
+	cvt.s64.s32 	%rd121, %r356;
+	add.s32 	%r83, %r336, 34048;
+	add.s32 	%r84, %r337, %r354;
+	add.s32 	%r345, %r83, %r338;
 	add.s64 	%rd119, %rd36, %rd121;
 	// begin inline asm
-	cp.async.cg.shared.global [%r346], [%rd119], 16;
+	cp.async.cg.shared.global [%r345], [%rd119], 16;
 	// end inline asm
-	add.s32 	%r347, %r346, 64;
+	add.s32 	%r346, %r345, 64;
 	add.s64 	%rd120, %rd119, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r347], [%rd120], 16;
+	cp.async.cg.shared.global [%r346], [%rd120], 16;
 	// end inline asm
 	@%p29 bra 	$L__BB1_40;
 
-	add.s32 	%r365, %r85, -128;
+	add.s32 	%r365, %r84, -128;
 	min.s32 	%r366, %r365, 16;
 	max.s32 	%r364, %r366, 0;
 	add.s64 	%rd123, %rd119, 128;
-	add.s32 	%r363, %r346, 128;
+	add.s32 	%r363, %r345, 128;
 	// begin inline asm
 	cp.async.cg.shared.global [%r363], [%rd123], 16, %r364;
 	// end inline asm
 
 $L__BB1_40:
 	mov.u32 	%r376, 136;
-	add.s32 	%r377, %r352, %r78;
+	add.s32 	%r377, %r351, %r77;
 	and.b32  	%r378, %r377, 31;
-	sub.s32 	%r380, %r356, %r378;
+	sub.s32 	%r380, %r355, %r378;
 	cvt.s64.s32 	%rd127, %r380;
-	add.s32 	%r86, %r81, 2560;
-	mad.lo.s32 	%r87, %r337, 160, %r86;
-	sub.s32 	%r383, %r376, %r322;
-	add.s32 	%r88, %r383, %r378;
-	add.s32 	%r369, %r87, %r339;
+	add.s32 	%r85, %r80, 35328;
+	add.s32 	%r86, %r335, %r85;
+	sub.s32 	%r384, %r376, %r321;
+	add.s32 	%r87, %r384, %r378;
+	add.s32 	%r369, %r86, %r338;
 	add.s64 	%rd125, %rd37, %rd127;
 	// begin inline asm
 	cp.async.cg.shared.global [%r369], [%rd125], 16;
@@ -2714,41 +3193,41 @@ $L__BB1_40:
 	// end inline asm
 	@%p29 bra 	$L__BB1_42;
 
-	add.s32 	%r387, %r88, -128;
-	min.s32 	%r388, %r387, 16;
-	max.s32 	%r386, %r388, 0;
+	add.s32 	%r388, %r87, -128;
+	min.s32 	%r389, %r388, 16;
+	max.s32 	%r387, %r389, 0;
 	add.s64 	%rd129, %rd125, 128;
-	add.s32 	%r385, %r369, 128;
+	add.s32 	%r386, %r369, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r385], [%rd129], 16, %r386;
+	cp.async.cg.shared.global [%r386], [%rd129], 16, %r387;
 	// end inline asm
 
 $L__BB1_42:
-	add.s32 	%r399, %r352, %r79;
-	and.b32  	%r400, %r399, 31;
-	sub.s32 	%r402, %r356, %r400;
-	cvt.s64.s32 	%rd133, %r402;
-	add.s32 	%r89, %r87, 1280;
-	add.s32 	%r90, %r383, %r400;
-	add.s32 	%r391, %r89, %r339;
+	add.s32 	%r400, %r351, %r78;
+	and.b32  	%r401, %r400, 31;
+	sub.s32 	%r403, %r355, %r401;
+	cvt.s64.s32 	%rd133, %r403;
+	add.s32 	%r88, %r86, 1280;
+	add.s32 	%r89, %r384, %r401;
+	add.s32 	%r392, %r88, %r338;
 	add.s64 	%rd131, %rd38, %rd133;
 	// begin inline asm
-	cp.async.cg.shared.global [%r391], [%rd131], 16;
+	cp.async.cg.shared.global [%r392], [%rd131], 16;
 	// end inline asm
-	add.s32 	%r392, %r391, 64;
+	add.s32 	%r393, %r392, 64;
 	add.s64 	%rd132, %rd131, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r392], [%rd132], 16;
+	cp.async.cg.shared.global [%r393], [%rd132], 16;
 	// end inline asm
 	@%p29 bra 	$L__BB1_44;
 
-	add.s32 	%r410, %r90, -128;
-	min.s32 	%r411, %r410, 16;
-	max.s32 	%r409, %r411, 0;
+	add.s32 	%r412, %r89, -128;
+	min.s32 	%r413, %r412, 16;
+	max.s32 	%r411, %r413, 0;
 	add.s64 	%rd135, %rd131, 128;
-	add.s32 	%r408, %r391, 128;
+	add.s32 	%r410, %r392, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r408], [%rd135], 16, %r409;
+	cp.async.cg.shared.global [%r410], [%rd135], 16, %r411;
 	// end inline asm
 
 $L__BB1_44:
@@ -2756,248 +3235,246 @@ $L__BB1_44:
 
 $L__BB1_46:
 	.pragma "nounroll";
-	add.s32 	%r419, %r3896, %r9;
-	add.s32 	%r420, %r181, -1;
-	min.u32 	%r421, %r419, %r420;
-	shl.b32 	%r423, %r324, 8;
-	shl.b32 	%r426, %r6, 3;
-	and.b32  	%r427, %r426, 248;
-	or.b32  	%r428, %r423, %r427;
-	mad.lo.s32 	%r429, %r421, %r180, %r428;
-	shl.b32 	%r430, %r324, 14;
-	and.b32  	%r431, %r430, 16384;
-	add.s32 	%r433, %r431, %r339;
-	shl.b32 	%r434, %r3896, 9;
-	add.s32 	%r435, %r433, %r434;
-	and.b32  	%r436, %r6, 32;
-	shr.u32 	%r437, %r436, 5;
-	cvt.u16.u32 	%rs4, %r437;
-	mul.wide.u16 	%r438, %rs4, 4;
-	xor.b32  	%r439, %r438, %r8;
-	shl.b32 	%r440, %r439, 4;
-	add.s32 	%r416, %r435, %r440;
-	mul.wide.u32 	%rd139, %r429, 2;
+	add.s32 	%r421, %r3895, %r9;
+	add.s32 	%r422, %r180, -1;
+	min.u32 	%r423, %r421, %r422;
+	shl.b32 	%r425, %r323, 8;
+	shl.b32 	%r428, %r6, 3;
+	and.b32  	%r429, %r428, 248;
+	or.b32  	%r430, %r425, %r429;
+	mad.lo.s32 	%r431, %r423, %r179, %r430;
+	shl.b32 	%r432, %r323, 14;
+	and.b32  	%r433, %r432, 16384;
+	add.s32 	%r435, %r433, %r338;
+	shl.b32 	%r436, %r3895, 9;
+	add.s32 	%r437, %r435, %r436;
+	and.b32  	%r438, %r6, 32;
+	shr.u32 	%r439, %r438, 5;
+	cvt.u16.u32 	%rs4, %r439;
+	mul.wide.u16 	%r440, %rs4, 4;
+	xor.b32  	%r441, %r440, %r8;
+	shl.b32 	%r442, %r441, 4;
+	add.s32 	%r418, %r437, %r442;
+	mul.wide.u32 	%rd139, %r431, 2;
 	add.s64 	%rd137, %rd34, %rd139;
 	// begin inline asm
-	cp.async.cg.shared.global [%r416], [%rd137], 16;
+	cp.async.cg.shared.global [%r418], [%rd137], 16;
 	// end inline asm
-	add.s32 	%r93, %r3896, %r10;
-	setp.gt.u32 	%p34, %r93, 31;
+	add.s32 	%r92, %r3895, %r10;
+	setp.gt.u32 	%p34, %r92, 31;
 	@%p34 bra 	$L__BB1_50;
 
-	add.s32 	%r446, %r93, %r9;
-	min.u32 	%r448, %r446, %r420;
-	mad.lo.s32 	%r456, %r448, %r180, %r428;
-	shl.b32 	%r461, %r93, 9;
-	add.s32 	%r462, %r433, %r461;
-	shr.u32 	%r463, %r6, 5;
-	add.s32 	%r466, %r463, %r10;
-	cvt.u16.u32 	%rs5, %r466;
+	add.s32 	%r448, %r92, %r9;
+	min.u32 	%r450, %r448, %r422;
+	mad.lo.s32 	%r458, %r450, %r179, %r430;
+	shl.b32 	%r463, %r92, 9;
+	add.s32 	%r464, %r435, %r463;
+	shr.u32 	%r465, %r6, 5;
+	add.s32 	%r468, %r465, %r10;
+	cvt.u16.u32 	%rs5, %r468;
 	and.b16  	%rs6, %rs5, 1;
-	mul.wide.u16 	%r467, %rs6, 4;
-	xor.b32  	%r468, %r467, %r8;
-	shl.b32 	%r469, %r468, 4;
-	add.s32 	%r443, %r462, %r469;
-	mul.wide.u32 	%rd142, %r456, 2;
+	mul.wide.u16 	%r469, %rs6, 4;
+	xor.b32  	%r470, %r469, %r8;
+	shl.b32 	%r471, %r470, 4;
+	add.s32 	%r445, %r464, %r471;
+	mul.wide.u32 	%rd142, %r458, 2;
 	add.s64 	%rd140, %rd34, %rd142;
 	// begin inline asm
-	cp.async.cg.shared.global [%r443], [%rd140], 16;
+	cp.async.cg.shared.global [%r445], [%rd140], 16;
 	// end inline asm
-	add.s32 	%r94, %r93, %r10;
-	setp.gt.u32 	%p35, %r94, 31;
+	add.s32 	%r93, %r92, %r10;
+	setp.gt.u32 	%p35, %r93, 31;
 	@%p35 bra 	$L__BB1_50;
 
-	add.s32 	%r473, %r94, %r9;
-	min.u32 	%r475, %r473, %r420;
-	mad.lo.s32 	%r483, %r475, %r180, %r428;
-	shl.b32 	%r488, %r94, 9;
-	add.s32 	%r489, %r433, %r488;
-	add.s32 	%r470, %r489, %r440;
-	mul.wide.u32 	%rd145, %r483, 2;
+	add.s32 	%r475, %r93, %r9;
+	min.u32 	%r477, %r475, %r422;
+	mad.lo.s32 	%r485, %r477, %r179, %r430;
+	shl.b32 	%r490, %r93, 9;
+	add.s32 	%r491, %r435, %r490;
+	add.s32 	%r472, %r491, %r442;
+	mul.wide.u32 	%rd145, %r485, 2;
 	add.s64 	%rd143, %rd34, %rd145;
 	// begin inline asm
-	cp.async.cg.shared.global [%r470], [%rd143], 16;
+	cp.async.cg.shared.global [%r472], [%rd143], 16;
 	// end inline asm
-	add.s32 	%r95, %r94, %r10;
-	setp.gt.u32 	%p36, %r95, 31;
+	add.s32 	%r94, %r93, %r10;
+	setp.gt.u32 	%p36, %r94, 31;
 	@%p36 bra 	$L__BB1_50;
 
-	add.s32 	%r500, %r95, %r9;
-	min.u32 	%r502, %r500, %r420;
-	mad.lo.s32 	%r510, %r502, %r180, %r428;
-	shl.b32 	%r515, %r95, 9;
-	add.s32 	%r516, %r433, %r515;
-	add.s32 	%r497, %r516, %r469;
-	mul.wide.u32 	%rd148, %r510, 2;
+	add.s32 	%r502, %r94, %r9;
+	min.u32 	%r504, %r502, %r422;
+	mad.lo.s32 	%r512, %r504, %r179, %r430;
+	shl.b32 	%r517, %r94, 9;
+	add.s32 	%r518, %r435, %r517;
+	add.s32 	%r499, %r518, %r471;
+	mul.wide.u32 	%rd148, %r512, 2;
 	add.s64 	%rd146, %rd34, %rd148;
 	// begin inline asm
-	cp.async.cg.shared.global [%r497], [%rd146], 16;
+	cp.async.cg.shared.global [%r499], [%rd146], 16;
 	// end inline asm
-	add.s32 	%r3896, %r95, %r10;
-	setp.lt.u32 	%p37, %r3896, 32;
+	add.s32 	%r3895, %r94, %r10;
+	setp.lt.u32 	%p37, %r3895, 32;
 	@%p37 bra 	$L__BB1_46;
 
 $L__BB1_50:
-	setp.gt.u32 	%p38, %r47, %r3895;
+	setp.gt.u32 	%p38, %r47, %r3894;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r2605, %r6, 5;
-	and.b32  	%r2606, %r80, 1;
-	bfi.b32 	%r2607, %r2605, %r2606, 1, 31;
-	mul.lo.s32 	%r2608, %r2607, 5120;
-	add.s32 	%r2609, %r2608, 32768;
-	mul.lo.s32 	%r2612, %r12, 160;
-	add.s32 	%r2613, %r2609, %r2612;
-	mul.lo.s32 	%r2614, %r80, 136;
-	add.s32 	%r2615, %r2614, %r76;
-	and.b32  	%r2616, %r2615, 31;
-	or.b32  	%r2617, %r2613, %r2616;
-	shl.b32 	%r2618, %r6, 3;
-	and.b32  	%r2619, %r2618, 8;
-	add.s32 	%r2620, %r2619, 8;
-	add.s32 	%r2621, %r2620, %r2617;
-	cvt.u64.u32 	%rd149, %r2621;
+	shr.u32 	%r2607, %r6, 5;
+	and.b32  	%r2608, %r79, 1;
+	bfi.b32 	%r2609, %r2607, %r2608, 1, 31;
+	mul.lo.s32 	%r2610, %r2609, 5120;
+	mad.lo.s32 	%r2613, %r12, 160, %r2610;
+	add.s32 	%r2614, %r2613, 32768;
+	mul.lo.s32 	%r2615, %r79, 136;
+	add.s32 	%r2616, %r2615, %r75;
+	and.b32  	%r2617, %r2616, 31;
+	or.b32  	%r2618, %r2617, %r2614;
+	shl.b32 	%r2619, %r6, 3;
+	and.b32  	%r2620, %r2619, 8;
+	add.s32 	%r2621, %r2620, 8;
+	add.s32 	%r2622, %r2621, %r2618;
+	cvt.u64.u32 	%rd149, %r2622;
 	mov.u64 	%rd150, shared;
 	add.s64 	%rd151, %rd150, %rd149;
-	ld.shared.v2.u32 	{%r2622, %r2623}, [%rd151];
-	mov.u32 	%r2624, 0;
-	shl.b32 	%r2625, %r6, 1;
-	and.b32  	%r527, %r2625, 4;
+	ld.shared.v2.u32 	{%r2623, %r2624}, [%rd151];
+	mov.u32 	%r2625, 0;
+	shl.b32 	%r2626, %r6, 1;
+	and.b32  	%r529, %r2626, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r524, %r2622, %r2622, %r527;
+	shf.r.wrap.b32 %r526, %r2623, %r2623, %r529;
 	// end inline asm
-	and.b32  	%r2626, %r524, 252645135;
+	and.b32  	%r2627, %r526, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r528, %r2623, %r2623, %r527;
+	shf.r.wrap.b32 %r530, %r2624, %r2624, %r529;
 	// end inline asm
-	and.b32  	%r2627, %r528, 252645135;
-	shr.u32 	%r2628, %r2626, 4;
-	or.b32  	%r2629, %r2628, %r2626;
-	mov.u32 	%r2630, 17440;
-	prmt.b32 	%r2631, %r2629, %r2624, %r2630;
-	and.b32  	%r2632, %r2631, 30583;
-	mov.u32 	%r2633, 1986682191;
-	mov.u32 	%r2634, 1059919873;
-	prmt.b32 	%r2635, %r2634, %r2633, %r2632;
-	mov.u32 	%r2636, -237386315;
-	mov.u32 	%r2637, -1499886207;
-	prmt.b32 	%r2638, %r2637, %r2636, %r2632;
-	and.b32  	%r2639, %r2631, 34952;
-	shr.u32 	%r2640, %r2639, 1;
-	or.b32  	%r2641, %r2640, 12816;
-	prmt.b32 	%r2642, %r2635, %r2638, %r2641;
-	shr.u32 	%r2643, %r2627, 4;
-	or.b32  	%r2644, %r2643, %r2627;
-	prmt.b32 	%r2645, %r2644, %r2624, %r2630;
-	and.b32  	%r2646, %r2645, 30583;
-	prmt.b32 	%r2647, %r2634, %r2633, %r2646;
-	prmt.b32 	%r2648, %r2637, %r2636, %r2646;
-	and.b32  	%r2649, %r2645, 34952;
-	shr.u32 	%r2650, %r2649, 1;
-	or.b32  	%r2651, %r2650, 12816;
-	prmt.b32 	%r2652, %r2647, %r2648, %r2651;
-	add.s32 	%r2653, %r2617, 4;
-	cvt.u64.u32 	%rd152, %r2653;
+	and.b32  	%r2628, %r530, 252645135;
+	shr.u32 	%r2629, %r2627, 4;
+	or.b32  	%r2630, %r2629, %r2627;
+	mov.u32 	%r2631, 17440;
+	prmt.b32 	%r2632, %r2630, %r2625, %r2631;
+	and.b32  	%r2633, %r2632, 30583;
+	mov.u32 	%r2634, 1986682191;
+	mov.u32 	%r2635, 1059919873;
+	prmt.b32 	%r2636, %r2635, %r2634, %r2633;
+	mov.u32 	%r2637, -237386315;
+	mov.u32 	%r2638, -1499886207;
+	prmt.b32 	%r2639, %r2638, %r2637, %r2633;
+	and.b32  	%r2640, %r2632, 34952;
+	shr.u32 	%r2641, %r2640, 1;
+	or.b32  	%r2642, %r2641, 12816;
+	prmt.b32 	%r2643, %r2636, %r2639, %r2642;
+	shr.u32 	%r2644, %r2628, 4;
+	or.b32  	%r2645, %r2644, %r2628;
+	prmt.b32 	%r2646, %r2645, %r2625, %r2631;
+	and.b32  	%r2647, %r2646, 30583;
+	prmt.b32 	%r2648, %r2635, %r2634, %r2647;
+	prmt.b32 	%r2649, %r2638, %r2637, %r2647;
+	and.b32  	%r2650, %r2646, 34952;
+	shr.u32 	%r2651, %r2650, 1;
+	or.b32  	%r2652, %r2651, 12816;
+	prmt.b32 	%r2653, %r2648, %r2649, %r2652;
+	add.s32 	%r2654, %r2618, 4;
+	cvt.u64.u32 	%rd152, %r2654;
 	add.s64 	%rd153, %rd150, %rd152;
-	ld.shared.u32 	%r2654, [%rd153];
-	and.b32  	%r2655, %r2654, 15;
-	add.s32 	%r2656, %r2617, 2;
-	cvt.u64.u32 	%rd154, %r2656;
+	ld.shared.u32 	%r2655, [%rd153];
+	and.b32  	%r2656, %r2655, 15;
+	add.s32 	%r2657, %r2618, 2;
+	cvt.u64.u32 	%rd154, %r2657;
 	add.s64 	%rd155, %rd150, %rd154;
-	ld.shared.u16 	%r2657, [%rd155];
-	shl.b32 	%r2658, %r2657, 4;
-	and.b32  	%r2659, %r2658, 48;
-	or.b32  	%r2660, %r2655, %r2659;
-	cvt.u64.u32 	%rd156, %r2617;
+	ld.shared.u16 	%r2658, [%rd155];
+	shl.b32 	%r2659, %r2658, 4;
+	and.b32  	%r2660, %r2659, 48;
+	or.b32  	%r2661, %r2656, %r2660;
+	cvt.u64.u32 	%rd156, %r2618;
 	add.s64 	%rd157, %rd150, %rd156;
-	ld.shared.u16 	%r536, [%rd157];
-	mov.u32 	%r2661, 16704;
-	mov.u32 	%r2662, 1684300900;
-	prmt.b32 	%r533, %r2660, %r2662, %r2661;
-	mov.u32 	%r2477, 1679844384;
+	ld.shared.u16 	%r538, [%rd157];
+	mov.u32 	%r2662, 16704;
+	mov.u32 	%r2663, 1684300900;
+	prmt.b32 	%r535, %r2661, %r2663, %r2662;
+	mov.u32 	%r2479, 1679844384;
 	// begin inline asm
-	sub.rn.f16x2 %r532, %r533, %r2477;
+	sub.rn.f16x2 %r534, %r535, %r2479;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r535, %r536, %r532;
+	mul.rn.f16x2 %r537, %r538, %r534;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r535; mov.b32 %r538, {a, a}; mov.b32 %r539, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r537; mov.b32 %r540, {a, a}; mov.b32 %r541, {b, b};}
 	// end inline asm
-	prmt.b32 	%r542, %r2642, %r2662, %r2661;
-	mov.u32 	%r2504, 1686135936;
+	prmt.b32 	%r544, %r2643, %r2663, %r2662;
+	mov.u32 	%r2506, 1686135936;
 	// begin inline asm
-	sub.rn.f16x2 %r541, %r542, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r544, %r541, %r538;
-	// end inline asm
-	mov.u32 	%r2663, 17218;
-	prmt.b32 	%r548, %r2642, %r2662, %r2663;
-	// begin inline asm
-	sub.rn.f16x2 %r547, %r548, %r2504;
+	sub.rn.f16x2 %r543, %r544, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r550, %r547, %r538;
+	mul.rn.f16x2 %r546, %r543, %r540;
 	// end inline asm
-	prmt.b32 	%r554, %r2652, %r2662, %r2661;
+	mov.u32 	%r2664, 17218;
+	prmt.b32 	%r550, %r2643, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r553, %r554, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r556, %r553, %r538;
-	// end inline asm
-	prmt.b32 	%r560, %r2652, %r2662, %r2663;
-	// begin inline asm
-	sub.rn.f16x2 %r559, %r560, %r2504;
+	sub.rn.f16x2 %r549, %r550, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r562, %r559, %r538;
+	mul.rn.f16x2 %r552, %r549, %r540;
 	// end inline asm
-	add.s32 	%r2664, %r2612, 1280;
-	add.s32 	%r2665, %r2664, %r2609;
-	add.s32 	%r2666, %r2614, %r77;
-	and.b32  	%r2667, %r2666, 31;
-	or.b32  	%r2668, %r2665, %r2667;
-	add.s32 	%r2669, %r2620, %r2668;
+	prmt.b32 	%r556, %r2653, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r555, %r556, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r558, %r555, %r540;
+	// end inline asm
+	prmt.b32 	%r562, %r2653, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r561, %r562, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r564, %r561, %r540;
+	// end inline asm
+	add.s32 	%r2665, %r2615, %r76;
+	and.b32  	%r2666, %r2665, 31;
+	or.b32  	%r2667, %r2614, %r2666;
+	add.s32 	%r2668, %r2667, 1280;
+	add.s32 	%r2669, %r2621, %r2668;
 	cvt.u64.u32 	%rd158, %r2669;
 	add.s64 	%rd159, %rd150, %rd158;
 	ld.shared.v2.u32 	{%r2670, %r2671}, [%rd159];
 	// begin inline asm
-	shf.r.wrap.b32 %r565, %r2670, %r2670, %r527;
+	shf.r.wrap.b32 %r567, %r2670, %r2670, %r529;
 	// end inline asm
-	and.b32  	%r2672, %r565, 252645135;
+	and.b32  	%r2672, %r567, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r569, %r2671, %r2671, %r527;
+	shf.r.wrap.b32 %r571, %r2671, %r2671, %r529;
 	// end inline asm
-	and.b32  	%r2673, %r569, 252645135;
+	and.b32  	%r2673, %r571, 252645135;
 	shr.u32 	%r2674, %r2672, 4;
 	or.b32  	%r2675, %r2674, %r2672;
-	prmt.b32 	%r2676, %r2675, %r2624, %r2630;
+	prmt.b32 	%r2676, %r2675, %r2625, %r2631;
 	and.b32  	%r2677, %r2676, 30583;
-	prmt.b32 	%r2678, %r2634, %r2633, %r2677;
-	prmt.b32 	%r2679, %r2637, %r2636, %r2677;
+	prmt.b32 	%r2678, %r2635, %r2634, %r2677;
+	prmt.b32 	%r2679, %r2638, %r2637, %r2677;
 	and.b32  	%r2680, %r2676, 34952;
 	shr.u32 	%r2681, %r2680, 1;
 	or.b32  	%r2682, %r2681, 12816;
 	prmt.b32 	%r2683, %r2678, %r2679, %r2682;
 	shr.u32 	%r2684, %r2673, 4;
 	or.b32  	%r2685, %r2684, %r2673;
-	prmt.b32 	%r2686, %r2685, %r2624, %r2630;
+	prmt.b32 	%r2686, %r2685, %r2625, %r2631;
 	and.b32  	%r2687, %r2686, 30583;
-	prmt.b32 	%r2688, %r2634, %r2633, %r2687;
-	prmt.b32 	%r2689, %r2637, %r2636, %r2687;
+	prmt.b32 	%r2688, %r2635, %r2634, %r2687;
+	prmt.b32 	%r2689, %r2638, %r2637, %r2687;
 	and.b32  	%r2690, %r2686, 34952;
 	shr.u32 	%r2691, %r2690, 1;
 	or.b32  	%r2692, %r2691, 12816;
 	prmt.b32 	%r2693, %r2688, %r2689, %r2692;
-	add.s32 	%r2694, %r2668, 4;
+	add.s32 	%r2694, %r2667, 1284;
 	cvt.u64.u32 	%rd160, %r2694;
 	add.s64 	%rd161, %rd150, %rd160;
 	ld.shared.u32 	%r2695, [%rd161];
 	and.b32  	%r2696, %r2695, 15;
-	add.s32 	%r2697, %r2668, 2;
+	add.s32 	%r2697, %r2667, 1282;
 	cvt.u64.u32 	%rd162, %r2697;
 	add.s64 	%rd163, %rd150, %rd162;
 	ld.shared.u16 	%r2698, [%rd163];
@@ -3006,2856 +3483,2855 @@ $L__BB1_50:
 	or.b32  	%r2701, %r2696, %r2700;
 	cvt.u64.u32 	%rd164, %r2668;
 	add.s64 	%rd165, %rd150, %rd164;
-	ld.shared.u16 	%r577, [%rd165];
-	prmt.b32 	%r574, %r2701, %r2662, %r2661;
+	ld.shared.u16 	%r579, [%rd165];
+	prmt.b32 	%r576, %r2701, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r573, %r574, %r2477;
+	sub.rn.f16x2 %r575, %r576, %r2479;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r576, %r577, %r573;
+	mul.rn.f16x2 %r578, %r579, %r575;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r576; mov.b32 %r579, {a, a}; mov.b32 %r580, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r578; mov.b32 %r581, {a, a}; mov.b32 %r582, {b, b};}
 	// end inline asm
-	prmt.b32 	%r583, %r2683, %r2662, %r2661;
+	prmt.b32 	%r585, %r2683, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r582, %r583, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r585, %r582, %r579;
-	// end inline asm
-	prmt.b32 	%r589, %r2683, %r2662, %r2663;
-	// begin inline asm
-	sub.rn.f16x2 %r588, %r589, %r2504;
+	sub.rn.f16x2 %r584, %r585, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r591, %r588, %r579;
+	mul.rn.f16x2 %r587, %r584, %r581;
 	// end inline asm
-	prmt.b32 	%r595, %r2693, %r2662, %r2661;
+	prmt.b32 	%r591, %r2683, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r594, %r595, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r597, %r594, %r579;
-	// end inline asm
-	prmt.b32 	%r601, %r2693, %r2662, %r2663;
-	// begin inline asm
-	sub.rn.f16x2 %r600, %r601, %r2504;
+	sub.rn.f16x2 %r590, %r591, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r603, %r600, %r579;
+	mul.rn.f16x2 %r593, %r590, %r581;
 	// end inline asm
-	add.s32 	%r2702, %r2608, 35328;
-	add.s32 	%r2703, %r2702, %r2612;
-	add.s32 	%r2704, %r2614, %r78;
-	and.b32  	%r2705, %r2704, 31;
-	or.b32  	%r2706, %r2703, %r2705;
-	add.s32 	%r2707, %r2620, %r2706;
-	cvt.u64.u32 	%rd166, %r2707;
+	prmt.b32 	%r597, %r2693, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r596, %r597, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r599, %r596, %r581;
+	// end inline asm
+	prmt.b32 	%r603, %r2693, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r602, %r603, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r605, %r602, %r581;
+	// end inline asm
+	add.s32 	%r2702, %r2613, 35328;
+	add.s32 	%r2703, %r2615, %r77;
+	and.b32  	%r2704, %r2703, 31;
+	or.b32  	%r2705, %r2704, %r2702;
+	add.s32 	%r2706, %r2621, %r2705;
+	cvt.u64.u32 	%rd166, %r2706;
 	add.s64 	%rd167, %rd150, %rd166;
-	ld.shared.v2.u32 	{%r2708, %r2709}, [%rd167];
+	ld.shared.v2.u32 	{%r2707, %r2708}, [%rd167];
 	// begin inline asm
-	shf.r.wrap.b32 %r606, %r2708, %r2708, %r527;
+	shf.r.wrap.b32 %r608, %r2707, %r2707, %r529;
 	// end inline asm
-	and.b32  	%r2710, %r606, 252645135;
+	and.b32  	%r2709, %r608, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r610, %r2709, %r2709, %r527;
+	shf.r.wrap.b32 %r612, %r2708, %r2708, %r529;
 	// end inline asm
-	and.b32  	%r2711, %r610, 252645135;
-	shr.u32 	%r2712, %r2710, 4;
-	or.b32  	%r2713, %r2712, %r2710;
-	prmt.b32 	%r2714, %r2713, %r2624, %r2630;
-	and.b32  	%r2715, %r2714, 30583;
-	prmt.b32 	%r2716, %r2634, %r2633, %r2715;
-	prmt.b32 	%r2717, %r2637, %r2636, %r2715;
-	and.b32  	%r2718, %r2714, 34952;
-	shr.u32 	%r2719, %r2718, 1;
-	or.b32  	%r2720, %r2719, 12816;
-	prmt.b32 	%r2721, %r2716, %r2717, %r2720;
-	shr.u32 	%r2722, %r2711, 4;
-	or.b32  	%r2723, %r2722, %r2711;
-	prmt.b32 	%r2724, %r2723, %r2624, %r2630;
-	and.b32  	%r2725, %r2724, 30583;
-	prmt.b32 	%r2726, %r2634, %r2633, %r2725;
-	prmt.b32 	%r2727, %r2637, %r2636, %r2725;
-	and.b32  	%r2728, %r2724, 34952;
-	shr.u32 	%r2729, %r2728, 1;
-	or.b32  	%r2730, %r2729, 12816;
-	prmt.b32 	%r2731, %r2726, %r2727, %r2730;
-	add.s32 	%r2732, %r2706, 4;
-	cvt.u64.u32 	%rd168, %r2732;
+	and.b32  	%r2710, %r612, 252645135;
+	shr.u32 	%r2711, %r2709, 4;
+	or.b32  	%r2712, %r2711, %r2709;
+	prmt.b32 	%r2713, %r2712, %r2625, %r2631;
+	and.b32  	%r2714, %r2713, 30583;
+	prmt.b32 	%r2715, %r2635, %r2634, %r2714;
+	prmt.b32 	%r2716, %r2638, %r2637, %r2714;
+	and.b32  	%r2717, %r2713, 34952;
+	shr.u32 	%r2718, %r2717, 1;
+	or.b32  	%r2719, %r2718, 12816;
+	prmt.b32 	%r2720, %r2715, %r2716, %r2719;
+	shr.u32 	%r2721, %r2710, 4;
+	or.b32  	%r2722, %r2721, %r2710;
+	prmt.b32 	%r2723, %r2722, %r2625, %r2631;
+	and.b32  	%r2724, %r2723, 30583;
+	prmt.b32 	%r2725, %r2635, %r2634, %r2724;
+	prmt.b32 	%r2726, %r2638, %r2637, %r2724;
+	and.b32  	%r2727, %r2723, 34952;
+	shr.u32 	%r2728, %r2727, 1;
+	or.b32  	%r2729, %r2728, 12816;
+	prmt.b32 	%r2730, %r2725, %r2726, %r2729;
+	add.s32 	%r2731, %r2705, 4;
+	cvt.u64.u32 	%rd168, %r2731;
 	add.s64 	%rd169, %rd150, %rd168;
-	ld.shared.u32 	%r2733, [%rd169];
-	and.b32  	%r2734, %r2733, 15;
-	add.s32 	%r2735, %r2706, 2;
-	cvt.u64.u32 	%rd170, %r2735;
+	ld.shared.u32 	%r2732, [%rd169];
+	and.b32  	%r2733, %r2732, 15;
+	add.s32 	%r2734, %r2705, 2;
+	cvt.u64.u32 	%rd170, %r2734;
 	add.s64 	%rd171, %rd150, %rd170;
-	ld.shared.u16 	%r2736, [%rd171];
-	shl.b32 	%r2737, %r2736, 4;
-	and.b32  	%r2738, %r2737, 48;
-	or.b32  	%r2739, %r2734, %r2738;
-	cvt.u64.u32 	%rd172, %r2706;
+	ld.shared.u16 	%r2735, [%rd171];
+	shl.b32 	%r2736, %r2735, 4;
+	and.b32  	%r2737, %r2736, 48;
+	or.b32  	%r2738, %r2733, %r2737;
+	cvt.u64.u32 	%rd172, %r2705;
 	add.s64 	%rd173, %rd150, %rd172;
-	ld.shared.u16 	%r618, [%rd173];
-	prmt.b32 	%r615, %r2739, %r2662, %r2661;
+	ld.shared.u16 	%r620, [%rd173];
+	prmt.b32 	%r617, %r2738, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r614, %r615, %r2477;
+	sub.rn.f16x2 %r616, %r617, %r2479;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r617, %r618, %r614;
+	mul.rn.f16x2 %r619, %r620, %r616;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r617; mov.b32 %r620, {a, a}; mov.b32 %r621, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r619; mov.b32 %r622, {a, a}; mov.b32 %r623, {b, b};}
 	// end inline asm
-	prmt.b32 	%r624, %r2721, %r2662, %r2661;
+	prmt.b32 	%r626, %r2720, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r623, %r624, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r626, %r623, %r620;
-	// end inline asm
-	prmt.b32 	%r630, %r2721, %r2662, %r2663;
-	// begin inline asm
-	sub.rn.f16x2 %r629, %r630, %r2504;
+	sub.rn.f16x2 %r625, %r626, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r632, %r629, %r620;
+	mul.rn.f16x2 %r628, %r625, %r622;
 	// end inline asm
-	prmt.b32 	%r636, %r2731, %r2662, %r2661;
+	prmt.b32 	%r632, %r2720, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r635, %r636, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r638, %r635, %r620;
-	// end inline asm
-	prmt.b32 	%r642, %r2731, %r2662, %r2663;
-	// begin inline asm
-	sub.rn.f16x2 %r641, %r642, %r2504;
+	sub.rn.f16x2 %r631, %r632, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r644, %r641, %r620;
+	mul.rn.f16x2 %r634, %r631, %r622;
 	// end inline asm
-	add.s32 	%r2740, %r2664, %r2702;
-	add.s32 	%r2741, %r2614, %r79;
-	and.b32  	%r2742, %r2741, 31;
-	or.b32  	%r2743, %r2740, %r2742;
-	add.s32 	%r2744, %r2620, %r2743;
-	cvt.u64.u32 	%rd174, %r2744;
+	prmt.b32 	%r638, %r2730, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r637, %r638, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r640, %r637, %r622;
+	// end inline asm
+	prmt.b32 	%r644, %r2730, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r643, %r644, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r646, %r643, %r622;
+	// end inline asm
+	add.s32 	%r2739, %r2615, %r78;
+	and.b32  	%r2740, %r2739, 31;
+	or.b32  	%r2741, %r2702, %r2740;
+	add.s32 	%r2742, %r2741, 1280;
+	add.s32 	%r2743, %r2621, %r2742;
+	cvt.u64.u32 	%rd174, %r2743;
 	add.s64 	%rd175, %rd150, %rd174;
-	ld.shared.v2.u32 	{%r2745, %r2746}, [%rd175];
+	ld.shared.v2.u32 	{%r2744, %r2745}, [%rd175];
 	// begin inline asm
-	shf.r.wrap.b32 %r647, %r2745, %r2745, %r527;
+	shf.r.wrap.b32 %r649, %r2744, %r2744, %r529;
 	// end inline asm
-	and.b32  	%r2747, %r647, 252645135;
+	and.b32  	%r2746, %r649, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r651, %r2746, %r2746, %r527;
+	shf.r.wrap.b32 %r653, %r2745, %r2745, %r529;
 	// end inline asm
-	and.b32  	%r2748, %r651, 252645135;
-	shr.u32 	%r2749, %r2747, 4;
-	or.b32  	%r2750, %r2749, %r2747;
-	prmt.b32 	%r2751, %r2750, %r2624, %r2630;
-	and.b32  	%r2752, %r2751, 30583;
-	prmt.b32 	%r2753, %r2634, %r2633, %r2752;
-	prmt.b32 	%r2754, %r2637, %r2636, %r2752;
-	and.b32  	%r2755, %r2751, 34952;
-	shr.u32 	%r2756, %r2755, 1;
-	or.b32  	%r2757, %r2756, 12816;
-	prmt.b32 	%r2758, %r2753, %r2754, %r2757;
-	shr.u32 	%r2759, %r2748, 4;
-	or.b32  	%r2760, %r2759, %r2748;
-	prmt.b32 	%r2761, %r2760, %r2624, %r2630;
-	and.b32  	%r2762, %r2761, 30583;
-	prmt.b32 	%r2763, %r2634, %r2633, %r2762;
-	prmt.b32 	%r2764, %r2637, %r2636, %r2762;
-	and.b32  	%r2765, %r2761, 34952;
-	shr.u32 	%r2766, %r2765, 1;
-	or.b32  	%r2767, %r2766, 12816;
-	prmt.b32 	%r2768, %r2763, %r2764, %r2767;
-	add.s32 	%r2769, %r2743, 4;
-	cvt.u64.u32 	%rd176, %r2769;
+	and.b32  	%r2747, %r653, 252645135;
+	shr.u32 	%r2748, %r2746, 4;
+	or.b32  	%r2749, %r2748, %r2746;
+	prmt.b32 	%r2750, %r2749, %r2625, %r2631;
+	and.b32  	%r2751, %r2750, 30583;
+	prmt.b32 	%r2752, %r2635, %r2634, %r2751;
+	prmt.b32 	%r2753, %r2638, %r2637, %r2751;
+	and.b32  	%r2754, %r2750, 34952;
+	shr.u32 	%r2755, %r2754, 1;
+	or.b32  	%r2756, %r2755, 12816;
+	prmt.b32 	%r2757, %r2752, %r2753, %r2756;
+	shr.u32 	%r2758, %r2747, 4;
+	or.b32  	%r2759, %r2758, %r2747;
+	prmt.b32 	%r2760, %r2759, %r2625, %r2631;
+	and.b32  	%r2761, %r2760, 30583;
+	prmt.b32 	%r2762, %r2635, %r2634, %r2761;
+	prmt.b32 	%r2763, %r2638, %r2637, %r2761;
+	and.b32  	%r2764, %r2760, 34952;
+	shr.u32 	%r2765, %r2764, 1;
+	or.b32  	%r2766, %r2765, 12816;
+	prmt.b32 	%r2767, %r2762, %r2763, %r2766;
+	add.s32 	%r2768, %r2741, 1284;
+	cvt.u64.u32 	%rd176, %r2768;
 	add.s64 	%rd177, %rd150, %rd176;
-	ld.shared.u32 	%r2770, [%rd177];
-	and.b32  	%r2771, %r2770, 15;
-	add.s32 	%r2772, %r2743, 2;
-	cvt.u64.u32 	%rd178, %r2772;
+	ld.shared.u32 	%r2769, [%rd177];
+	and.b32  	%r2770, %r2769, 15;
+	add.s32 	%r2771, %r2741, 1282;
+	cvt.u64.u32 	%rd178, %r2771;
 	add.s64 	%rd179, %rd150, %rd178;
-	ld.shared.u16 	%r2773, [%rd179];
-	shl.b32 	%r2774, %r2773, 4;
-	and.b32  	%r2775, %r2774, 48;
-	or.b32  	%r2776, %r2771, %r2775;
-	cvt.u64.u32 	%rd180, %r2743;
+	ld.shared.u16 	%r2772, [%rd179];
+	shl.b32 	%r2773, %r2772, 4;
+	and.b32  	%r2774, %r2773, 48;
+	or.b32  	%r2775, %r2770, %r2774;
+	cvt.u64.u32 	%rd180, %r2742;
 	add.s64 	%rd181, %rd150, %rd180;
-	ld.shared.u16 	%r659, [%rd181];
-	prmt.b32 	%r656, %r2776, %r2662, %r2661;
+	ld.shared.u16 	%r661, [%rd181];
+	prmt.b32 	%r658, %r2775, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r655, %r656, %r2477;
+	sub.rn.f16x2 %r657, %r658, %r2479;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r658, %r659, %r655;
+	mul.rn.f16x2 %r660, %r661, %r657;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r658; mov.b32 %r661, {a, a}; mov.b32 %r662, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r660; mov.b32 %r663, {a, a}; mov.b32 %r664, {b, b};}
 	// end inline asm
-	prmt.b32 	%r665, %r2758, %r2662, %r2661;
+	prmt.b32 	%r667, %r2757, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r664, %r665, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r667, %r664, %r661;
-	// end inline asm
-	prmt.b32 	%r671, %r2758, %r2662, %r2663;
-	// begin inline asm
-	sub.rn.f16x2 %r670, %r671, %r2504;
+	sub.rn.f16x2 %r666, %r667, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r673, %r670, %r661;
+	mul.rn.f16x2 %r669, %r666, %r663;
 	// end inline asm
-	prmt.b32 	%r677, %r2768, %r2662, %r2661;
+	prmt.b32 	%r673, %r2757, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r676, %r677, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r679, %r676, %r661;
-	// end inline asm
-	prmt.b32 	%r683, %r2768, %r2662, %r2663;
-	// begin inline asm
-	sub.rn.f16x2 %r682, %r683, %r2504;
+	sub.rn.f16x2 %r672, %r673, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r685, %r682, %r661;
+	mul.rn.f16x2 %r675, %r672, %r663;
 	// end inline asm
-	shl.b32 	%r2777, %r80, 14;
-	and.b32  	%r2778, %r2777, 16384;
-	shr.u32 	%r2780, %r8, 2;
-	shl.b32 	%r2781, %r2780, 9;
-	or.b32  	%r2782, %r2778, %r2781;
-	and.b32  	%r2783, %r6, 3;
-	and.b32  	%r2784, %r2780, 1;
-	and.b32  	%r2785, %r6, 4;
-	bfi.b32 	%r2786, %r2784, %r2783, 2, 1;
-	shl.b32 	%r2787, %r2786, 4;
-	or.b32  	%r2788, %r2782, %r2787;
-	cvt.u64.u32 	%rd182, %r2788;
+	prmt.b32 	%r679, %r2767, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r678, %r679, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r681, %r678, %r663;
+	// end inline asm
+	prmt.b32 	%r685, %r2767, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r684, %r685, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r687, %r684, %r663;
+	// end inline asm
+	shl.b32 	%r2776, %r79, 14;
+	and.b32  	%r2777, %r2776, 16384;
+	shr.u32 	%r2779, %r8, 2;
+	shl.b32 	%r2780, %r2779, 9;
+	or.b32  	%r2781, %r2777, %r2780;
+	and.b32  	%r2782, %r6, 3;
+	and.b32  	%r2783, %r2779, 1;
+	and.b32  	%r2784, %r6, 4;
+	bfi.b32 	%r2785, %r2783, %r2782, 2, 1;
+	shl.b32 	%r2786, %r2785, 4;
+	or.b32  	%r2787, %r2781, %r2786;
+	cvt.u64.u32 	%rd182, %r2787;
 	add.s64 	%rd183, %rd150, %rd182;
-	ld.shared.v4.u32 	{%r2789, %r2790, %r2791, %r2792}, [%rd183];
+	ld.shared.v4.u32 	{%r2788, %r2789, %r2790, %r2791}, [%rd183];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r544,%r585,%r550,%r591}, {%r2789,%r2790}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r546,%r587,%r552,%r593}, {%r2788,%r2789}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r626,%r667,%r632,%r673}, {%r2789,%r2790}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r628,%r669,%r634,%r675}, {%r2788,%r2789}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r556,%r597,%r562,%r603}, {%r2791,%r2792}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r558,%r599,%r564,%r605}, {%r2790,%r2791}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r638,%r679,%r644,%r685}, {%r2791,%r2792}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r640,%r681,%r646,%r687}, {%r2790,%r2791}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2793, %r2794, %r2795, %r2796}, [%rd183+4096];
+	ld.shared.v4.u32 	{%r2792, %r2793, %r2794, %r2795}, [%rd183+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r544,%r585,%r550,%r591}, {%r2793,%r2794}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r626,%r667,%r632,%r673}, {%r2793,%r2794}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r546,%r587,%r552,%r593}, {%r2792,%r2793}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r556,%r597,%r562,%r603}, {%r2795,%r2796}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r628,%r669,%r634,%r675}, {%r2792,%r2793}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r638,%r679,%r644,%r685}, {%r2795,%r2796}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2797, %r2798, %r2799, %r2800}, [%rd183+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r544,%r585,%r550,%r591}, {%r2797,%r2798}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r558,%r599,%r564,%r605}, {%r2794,%r2795}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r626,%r667,%r632,%r673}, {%r2797,%r2798}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r640,%r681,%r646,%r687}, {%r2794,%r2795}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2796, %r2797, %r2798, %r2799}, [%rd183+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r546,%r587,%r552,%r593}, {%r2796,%r2797}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r556,%r597,%r562,%r603}, {%r2799,%r2800}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r628,%r669,%r634,%r675}, {%r2796,%r2797}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r638,%r679,%r644,%r685}, {%r2799,%r2800}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2801, %r2802, %r2803, %r2804}, [%rd183+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r544,%r585,%r550,%r591}, {%r2801,%r2802}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r558,%r599,%r564,%r605}, {%r2798,%r2799}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r626,%r667,%r632,%r673}, {%r2801,%r2802}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r640,%r681,%r646,%r687}, {%r2798,%r2799}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2800, %r2801, %r2802, %r2803}, [%rd183+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r546,%r587,%r552,%r593}, {%r2800,%r2801}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r556,%r597,%r562,%r603}, {%r2803,%r2804}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r628,%r669,%r634,%r675}, {%r2800,%r2801}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r638,%r679,%r644,%r685}, {%r2803,%r2804}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r558,%r599,%r564,%r605}, {%r2802,%r2803}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	add.s32 	%r2805, %r2619, 24;
-	add.s32 	%r2806, %r2805, %r2617;
-	cvt.u64.u32 	%rd184, %r2806;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r640,%r681,%r646,%r687}, {%r2802,%r2803}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	add.s32 	%r2804, %r2620, 24;
+	add.s32 	%r2805, %r2804, %r2618;
+	cvt.u64.u32 	%rd184, %r2805;
 	add.s64 	%rd185, %rd150, %rd184;
-	ld.shared.v2.u32 	{%r2807, %r2808}, [%rd185];
+	ld.shared.v2.u32 	{%r2806, %r2807}, [%rd185];
 	// begin inline asm
-	shf.r.wrap.b32 %r784, %r2807, %r2807, %r527;
+	shf.r.wrap.b32 %r786, %r2806, %r2806, %r529;
 	// end inline asm
-	and.b32  	%r2809, %r784, 252645135;
+	and.b32  	%r2808, %r786, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r788, %r2808, %r2808, %r527;
+	shf.r.wrap.b32 %r790, %r2807, %r2807, %r529;
 	// end inline asm
-	and.b32  	%r2810, %r788, 252645135;
-	shr.u32 	%r2811, %r2809, 4;
-	or.b32  	%r2812, %r2811, %r2809;
-	prmt.b32 	%r2813, %r2812, %r2624, %r2630;
-	and.b32  	%r2814, %r2813, 30583;
-	prmt.b32 	%r2815, %r2634, %r2633, %r2814;
-	prmt.b32 	%r2816, %r2637, %r2636, %r2814;
-	and.b32  	%r2817, %r2813, 34952;
-	shr.u32 	%r2818, %r2817, 1;
-	or.b32  	%r2819, %r2818, 12816;
-	prmt.b32 	%r2820, %r2815, %r2816, %r2819;
-	shr.u32 	%r2821, %r2810, 4;
-	or.b32  	%r2822, %r2821, %r2810;
-	prmt.b32 	%r2823, %r2822, %r2624, %r2630;
-	and.b32  	%r2824, %r2823, 30583;
-	prmt.b32 	%r2825, %r2634, %r2633, %r2824;
-	prmt.b32 	%r2826, %r2637, %r2636, %r2824;
-	and.b32  	%r2827, %r2823, 34952;
-	shr.u32 	%r2828, %r2827, 1;
-	or.b32  	%r2829, %r2828, 12816;
-	prmt.b32 	%r2830, %r2825, %r2826, %r2829;
-	ld.shared.u32 	%r2831, [%rd153];
-	shr.u32 	%r2832, %r2831, 4;
-	and.b32  	%r2833, %r2832, 15;
-	ld.shared.u16 	%r2834, [%rd155];
-	shl.b32 	%r2835, %r2834, 2;
-	and.b32  	%r2836, %r2835, 48;
-	or.b32  	%r2837, %r2833, %r2836;
-	ld.shared.u16 	%r796, [%rd157];
-	prmt.b32 	%r793, %r2837, %r2662, %r2661;
+	and.b32  	%r2809, %r790, 252645135;
+	shr.u32 	%r2810, %r2808, 4;
+	or.b32  	%r2811, %r2810, %r2808;
+	prmt.b32 	%r2812, %r2811, %r2625, %r2631;
+	and.b32  	%r2813, %r2812, 30583;
+	prmt.b32 	%r2814, %r2635, %r2634, %r2813;
+	prmt.b32 	%r2815, %r2638, %r2637, %r2813;
+	and.b32  	%r2816, %r2812, 34952;
+	shr.u32 	%r2817, %r2816, 1;
+	or.b32  	%r2818, %r2817, 12816;
+	prmt.b32 	%r2819, %r2814, %r2815, %r2818;
+	shr.u32 	%r2820, %r2809, 4;
+	or.b32  	%r2821, %r2820, %r2809;
+	prmt.b32 	%r2822, %r2821, %r2625, %r2631;
+	and.b32  	%r2823, %r2822, 30583;
+	prmt.b32 	%r2824, %r2635, %r2634, %r2823;
+	prmt.b32 	%r2825, %r2638, %r2637, %r2823;
+	and.b32  	%r2826, %r2822, 34952;
+	shr.u32 	%r2827, %r2826, 1;
+	or.b32  	%r2828, %r2827, 12816;
+	prmt.b32 	%r2829, %r2824, %r2825, %r2828;
+	ld.shared.u32 	%r2830, [%rd153];
+	shr.u32 	%r2831, %r2830, 4;
+	and.b32  	%r2832, %r2831, 15;
+	ld.shared.u16 	%r2833, [%rd155];
+	shl.b32 	%r2834, %r2833, 2;
+	and.b32  	%r2835, %r2834, 48;
+	or.b32  	%r2836, %r2832, %r2835;
+	ld.shared.u16 	%r798, [%rd157];
+	prmt.b32 	%r795, %r2836, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r792, %r793, %r2477;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r795, %r796, %r792;
+	sub.rn.f16x2 %r794, %r795, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r795; mov.b32 %r798, {a, a}; mov.b32 %r799, {b, b};}
-	// end inline asm
-	prmt.b32 	%r802, %r2820, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r801, %r802, %r2504;
+	mul.rn.f16x2 %r797, %r798, %r794;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r804, %r801, %r798;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r797; mov.b32 %r800, {a, a}; mov.b32 %r801, {b, b};}
 	// end inline asm
-	prmt.b32 	%r808, %r2820, %r2662, %r2663;
+	prmt.b32 	%r804, %r2819, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r807, %r808, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r810, %r807, %r798;
-	// end inline asm
-	prmt.b32 	%r814, %r2830, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r813, %r814, %r2504;
+	sub.rn.f16x2 %r803, %r804, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r816, %r813, %r798;
+	mul.rn.f16x2 %r806, %r803, %r800;
 	// end inline asm
-	prmt.b32 	%r820, %r2830, %r2662, %r2663;
+	prmt.b32 	%r810, %r2819, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r819, %r820, %r2504;
+	sub.rn.f16x2 %r809, %r810, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r822, %r819, %r798;
+	mul.rn.f16x2 %r812, %r809, %r800;
 	// end inline asm
-	add.s32 	%r2838, %r2805, %r2668;
-	cvt.u64.u32 	%rd186, %r2838;
+	prmt.b32 	%r816, %r2829, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r815, %r816, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r818, %r815, %r800;
+	// end inline asm
+	prmt.b32 	%r822, %r2829, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r821, %r822, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r824, %r821, %r800;
+	// end inline asm
+	add.s32 	%r2837, %r2804, %r2668;
+	cvt.u64.u32 	%rd186, %r2837;
 	add.s64 	%rd187, %rd150, %rd186;
-	ld.shared.v2.u32 	{%r2839, %r2840}, [%rd187];
+	ld.shared.v2.u32 	{%r2838, %r2839}, [%rd187];
 	// begin inline asm
-	shf.r.wrap.b32 %r825, %r2839, %r2839, %r527;
+	shf.r.wrap.b32 %r827, %r2838, %r2838, %r529;
 	// end inline asm
-	and.b32  	%r2841, %r825, 252645135;
+	and.b32  	%r2840, %r827, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r829, %r2840, %r2840, %r527;
+	shf.r.wrap.b32 %r831, %r2839, %r2839, %r529;
 	// end inline asm
-	and.b32  	%r2842, %r829, 252645135;
-	shr.u32 	%r2843, %r2841, 4;
-	or.b32  	%r2844, %r2843, %r2841;
-	prmt.b32 	%r2845, %r2844, %r2624, %r2630;
-	and.b32  	%r2846, %r2845, 30583;
-	prmt.b32 	%r2847, %r2634, %r2633, %r2846;
-	prmt.b32 	%r2848, %r2637, %r2636, %r2846;
-	and.b32  	%r2849, %r2845, 34952;
-	shr.u32 	%r2850, %r2849, 1;
-	or.b32  	%r2851, %r2850, 12816;
-	prmt.b32 	%r2852, %r2847, %r2848, %r2851;
-	shr.u32 	%r2853, %r2842, 4;
-	or.b32  	%r2854, %r2853, %r2842;
-	prmt.b32 	%r2855, %r2854, %r2624, %r2630;
-	and.b32  	%r2856, %r2855, 30583;
-	prmt.b32 	%r2857, %r2634, %r2633, %r2856;
-	prmt.b32 	%r2858, %r2637, %r2636, %r2856;
-	and.b32  	%r2859, %r2855, 34952;
-	shr.u32 	%r2860, %r2859, 1;
-	or.b32  	%r2861, %r2860, 12816;
-	prmt.b32 	%r2862, %r2857, %r2858, %r2861;
-	ld.shared.u32 	%r2863, [%rd161];
-	shr.u32 	%r2864, %r2863, 4;
-	and.b32  	%r2865, %r2864, 15;
-	ld.shared.u16 	%r2866, [%rd163];
-	shl.b32 	%r2867, %r2866, 2;
-	and.b32  	%r2868, %r2867, 48;
-	or.b32  	%r2869, %r2865, %r2868;
-	ld.shared.u16 	%r837, [%rd165];
-	prmt.b32 	%r834, %r2869, %r2662, %r2661;
+	and.b32  	%r2841, %r831, 252645135;
+	shr.u32 	%r2842, %r2840, 4;
+	or.b32  	%r2843, %r2842, %r2840;
+	prmt.b32 	%r2844, %r2843, %r2625, %r2631;
+	and.b32  	%r2845, %r2844, 30583;
+	prmt.b32 	%r2846, %r2635, %r2634, %r2845;
+	prmt.b32 	%r2847, %r2638, %r2637, %r2845;
+	and.b32  	%r2848, %r2844, 34952;
+	shr.u32 	%r2849, %r2848, 1;
+	or.b32  	%r2850, %r2849, 12816;
+	prmt.b32 	%r2851, %r2846, %r2847, %r2850;
+	shr.u32 	%r2852, %r2841, 4;
+	or.b32  	%r2853, %r2852, %r2841;
+	prmt.b32 	%r2854, %r2853, %r2625, %r2631;
+	and.b32  	%r2855, %r2854, 30583;
+	prmt.b32 	%r2856, %r2635, %r2634, %r2855;
+	prmt.b32 	%r2857, %r2638, %r2637, %r2855;
+	and.b32  	%r2858, %r2854, 34952;
+	shr.u32 	%r2859, %r2858, 1;
+	or.b32  	%r2860, %r2859, 12816;
+	prmt.b32 	%r2861, %r2856, %r2857, %r2860;
+	ld.shared.u32 	%r2862, [%rd161];
+	shr.u32 	%r2863, %r2862, 4;
+	and.b32  	%r2864, %r2863, 15;
+	ld.shared.u16 	%r2865, [%rd163];
+	shl.b32 	%r2866, %r2865, 2;
+	and.b32  	%r2867, %r2866, 48;
+	or.b32  	%r2868, %r2864, %r2867;
+	ld.shared.u16 	%r839, [%rd165];
+	prmt.b32 	%r836, %r2868, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r833, %r834, %r2477;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r836, %r837, %r833;
+	sub.rn.f16x2 %r835, %r836, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r836; mov.b32 %r839, {a, a}; mov.b32 %r840, {b, b};}
-	// end inline asm
-	prmt.b32 	%r843, %r2852, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r842, %r843, %r2504;
+	mul.rn.f16x2 %r838, %r839, %r835;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r845, %r842, %r839;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r838; mov.b32 %r841, {a, a}; mov.b32 %r842, {b, b};}
 	// end inline asm
-	prmt.b32 	%r849, %r2852, %r2662, %r2663;
+	prmt.b32 	%r845, %r2851, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r848, %r849, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r851, %r848, %r839;
-	// end inline asm
-	prmt.b32 	%r855, %r2862, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r854, %r855, %r2504;
+	sub.rn.f16x2 %r844, %r845, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r857, %r854, %r839;
+	mul.rn.f16x2 %r847, %r844, %r841;
 	// end inline asm
-	prmt.b32 	%r861, %r2862, %r2662, %r2663;
+	prmt.b32 	%r851, %r2851, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r860, %r861, %r2504;
+	sub.rn.f16x2 %r850, %r851, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r863, %r860, %r839;
+	mul.rn.f16x2 %r853, %r850, %r841;
 	// end inline asm
-	add.s32 	%r2870, %r2805, %r2706;
-	cvt.u64.u32 	%rd188, %r2870;
+	prmt.b32 	%r857, %r2861, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r856, %r857, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r859, %r856, %r841;
+	// end inline asm
+	prmt.b32 	%r863, %r2861, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r862, %r863, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r865, %r862, %r841;
+	// end inline asm
+	add.s32 	%r2869, %r2804, %r2705;
+	cvt.u64.u32 	%rd188, %r2869;
 	add.s64 	%rd189, %rd150, %rd188;
-	ld.shared.v2.u32 	{%r2871, %r2872}, [%rd189];
+	ld.shared.v2.u32 	{%r2870, %r2871}, [%rd189];
 	// begin inline asm
-	shf.r.wrap.b32 %r866, %r2871, %r2871, %r527;
+	shf.r.wrap.b32 %r868, %r2870, %r2870, %r529;
 	// end inline asm
-	and.b32  	%r2873, %r866, 252645135;
+	and.b32  	%r2872, %r868, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r870, %r2872, %r2872, %r527;
+	shf.r.wrap.b32 %r872, %r2871, %r2871, %r529;
 	// end inline asm
-	and.b32  	%r2874, %r870, 252645135;
-	shr.u32 	%r2875, %r2873, 4;
-	or.b32  	%r2876, %r2875, %r2873;
-	prmt.b32 	%r2877, %r2876, %r2624, %r2630;
-	and.b32  	%r2878, %r2877, 30583;
-	prmt.b32 	%r2879, %r2634, %r2633, %r2878;
-	prmt.b32 	%r2880, %r2637, %r2636, %r2878;
-	and.b32  	%r2881, %r2877, 34952;
-	shr.u32 	%r2882, %r2881, 1;
-	or.b32  	%r2883, %r2882, 12816;
-	prmt.b32 	%r2884, %r2879, %r2880, %r2883;
-	shr.u32 	%r2885, %r2874, 4;
-	or.b32  	%r2886, %r2885, %r2874;
-	prmt.b32 	%r2887, %r2886, %r2624, %r2630;
-	and.b32  	%r2888, %r2887, 30583;
-	prmt.b32 	%r2889, %r2634, %r2633, %r2888;
-	prmt.b32 	%r2890, %r2637, %r2636, %r2888;
-	and.b32  	%r2891, %r2887, 34952;
-	shr.u32 	%r2892, %r2891, 1;
-	or.b32  	%r2893, %r2892, 12816;
-	prmt.b32 	%r2894, %r2889, %r2890, %r2893;
-	ld.shared.u32 	%r2895, [%rd169];
-	shr.u32 	%r2896, %r2895, 4;
-	and.b32  	%r2897, %r2896, 15;
-	ld.shared.u16 	%r2898, [%rd171];
-	shl.b32 	%r2899, %r2898, 2;
-	and.b32  	%r2900, %r2899, 48;
-	or.b32  	%r2901, %r2897, %r2900;
-	ld.shared.u16 	%r878, [%rd173];
-	prmt.b32 	%r875, %r2901, %r2662, %r2661;
+	and.b32  	%r2873, %r872, 252645135;
+	shr.u32 	%r2874, %r2872, 4;
+	or.b32  	%r2875, %r2874, %r2872;
+	prmt.b32 	%r2876, %r2875, %r2625, %r2631;
+	and.b32  	%r2877, %r2876, 30583;
+	prmt.b32 	%r2878, %r2635, %r2634, %r2877;
+	prmt.b32 	%r2879, %r2638, %r2637, %r2877;
+	and.b32  	%r2880, %r2876, 34952;
+	shr.u32 	%r2881, %r2880, 1;
+	or.b32  	%r2882, %r2881, 12816;
+	prmt.b32 	%r2883, %r2878, %r2879, %r2882;
+	shr.u32 	%r2884, %r2873, 4;
+	or.b32  	%r2885, %r2884, %r2873;
+	prmt.b32 	%r2886, %r2885, %r2625, %r2631;
+	and.b32  	%r2887, %r2886, 30583;
+	prmt.b32 	%r2888, %r2635, %r2634, %r2887;
+	prmt.b32 	%r2889, %r2638, %r2637, %r2887;
+	and.b32  	%r2890, %r2886, 34952;
+	shr.u32 	%r2891, %r2890, 1;
+	or.b32  	%r2892, %r2891, 12816;
+	prmt.b32 	%r2893, %r2888, %r2889, %r2892;
+	ld.shared.u32 	%r2894, [%rd169];
+	shr.u32 	%r2895, %r2894, 4;
+	and.b32  	%r2896, %r2895, 15;
+	ld.shared.u16 	%r2897, [%rd171];
+	shl.b32 	%r2898, %r2897, 2;
+	and.b32  	%r2899, %r2898, 48;
+	or.b32  	%r2900, %r2896, %r2899;
+	ld.shared.u16 	%r880, [%rd173];
+	prmt.b32 	%r877, %r2900, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r874, %r875, %r2477;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r877, %r878, %r874;
+	sub.rn.f16x2 %r876, %r877, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r877; mov.b32 %r880, {a, a}; mov.b32 %r881, {b, b};}
-	// end inline asm
-	prmt.b32 	%r884, %r2884, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r883, %r884, %r2504;
+	mul.rn.f16x2 %r879, %r880, %r876;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r886, %r883, %r880;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r879; mov.b32 %r882, {a, a}; mov.b32 %r883, {b, b};}
 	// end inline asm
-	prmt.b32 	%r890, %r2884, %r2662, %r2663;
+	prmt.b32 	%r886, %r2883, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r889, %r890, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r892, %r889, %r880;
-	// end inline asm
-	prmt.b32 	%r896, %r2894, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r895, %r896, %r2504;
+	sub.rn.f16x2 %r885, %r886, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r898, %r895, %r880;
+	mul.rn.f16x2 %r888, %r885, %r882;
 	// end inline asm
-	prmt.b32 	%r902, %r2894, %r2662, %r2663;
+	prmt.b32 	%r892, %r2883, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r901, %r902, %r2504;
+	sub.rn.f16x2 %r891, %r892, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r904, %r901, %r880;
+	mul.rn.f16x2 %r894, %r891, %r882;
 	// end inline asm
-	add.s32 	%r2902, %r2805, %r2743;
-	cvt.u64.u32 	%rd190, %r2902;
+	prmt.b32 	%r898, %r2893, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r897, %r898, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r900, %r897, %r882;
+	// end inline asm
+	prmt.b32 	%r904, %r2893, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r903, %r904, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r906, %r903, %r882;
+	// end inline asm
+	add.s32 	%r2901, %r2804, %r2742;
+	cvt.u64.u32 	%rd190, %r2901;
 	add.s64 	%rd191, %rd150, %rd190;
-	ld.shared.v2.u32 	{%r2903, %r2904}, [%rd191];
+	ld.shared.v2.u32 	{%r2902, %r2903}, [%rd191];
 	// begin inline asm
-	shf.r.wrap.b32 %r907, %r2903, %r2903, %r527;
+	shf.r.wrap.b32 %r909, %r2902, %r2902, %r529;
 	// end inline asm
-	and.b32  	%r2905, %r907, 252645135;
+	and.b32  	%r2904, %r909, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r911, %r2904, %r2904, %r527;
+	shf.r.wrap.b32 %r913, %r2903, %r2903, %r529;
 	// end inline asm
-	and.b32  	%r2906, %r911, 252645135;
-	shr.u32 	%r2907, %r2905, 4;
-	or.b32  	%r2908, %r2907, %r2905;
-	prmt.b32 	%r2909, %r2908, %r2624, %r2630;
-	and.b32  	%r2910, %r2909, 30583;
-	prmt.b32 	%r2911, %r2634, %r2633, %r2910;
-	prmt.b32 	%r2912, %r2637, %r2636, %r2910;
-	and.b32  	%r2913, %r2909, 34952;
-	shr.u32 	%r2914, %r2913, 1;
-	or.b32  	%r2915, %r2914, 12816;
-	prmt.b32 	%r2916, %r2911, %r2912, %r2915;
-	shr.u32 	%r2917, %r2906, 4;
-	or.b32  	%r2918, %r2917, %r2906;
-	prmt.b32 	%r2919, %r2918, %r2624, %r2630;
-	and.b32  	%r2920, %r2919, 30583;
-	prmt.b32 	%r2921, %r2634, %r2633, %r2920;
-	prmt.b32 	%r2922, %r2637, %r2636, %r2920;
-	and.b32  	%r2923, %r2919, 34952;
-	shr.u32 	%r2924, %r2923, 1;
-	or.b32  	%r2925, %r2924, 12816;
-	prmt.b32 	%r2926, %r2921, %r2922, %r2925;
-	ld.shared.u32 	%r2927, [%rd177];
-	shr.u32 	%r2928, %r2927, 4;
-	and.b32  	%r2929, %r2928, 15;
-	ld.shared.u16 	%r2930, [%rd179];
-	shl.b32 	%r2931, %r2930, 2;
-	and.b32  	%r2932, %r2931, 48;
-	or.b32  	%r2933, %r2929, %r2932;
-	ld.shared.u16 	%r919, [%rd181];
-	prmt.b32 	%r916, %r2933, %r2662, %r2661;
+	and.b32  	%r2905, %r913, 252645135;
+	shr.u32 	%r2906, %r2904, 4;
+	or.b32  	%r2907, %r2906, %r2904;
+	prmt.b32 	%r2908, %r2907, %r2625, %r2631;
+	and.b32  	%r2909, %r2908, 30583;
+	prmt.b32 	%r2910, %r2635, %r2634, %r2909;
+	prmt.b32 	%r2911, %r2638, %r2637, %r2909;
+	and.b32  	%r2912, %r2908, 34952;
+	shr.u32 	%r2913, %r2912, 1;
+	or.b32  	%r2914, %r2913, 12816;
+	prmt.b32 	%r2915, %r2910, %r2911, %r2914;
+	shr.u32 	%r2916, %r2905, 4;
+	or.b32  	%r2917, %r2916, %r2905;
+	prmt.b32 	%r2918, %r2917, %r2625, %r2631;
+	and.b32  	%r2919, %r2918, 30583;
+	prmt.b32 	%r2920, %r2635, %r2634, %r2919;
+	prmt.b32 	%r2921, %r2638, %r2637, %r2919;
+	and.b32  	%r2922, %r2918, 34952;
+	shr.u32 	%r2923, %r2922, 1;
+	or.b32  	%r2924, %r2923, 12816;
+	prmt.b32 	%r2925, %r2920, %r2921, %r2924;
+	ld.shared.u32 	%r2926, [%rd177];
+	shr.u32 	%r2927, %r2926, 4;
+	and.b32  	%r2928, %r2927, 15;
+	ld.shared.u16 	%r2929, [%rd179];
+	shl.b32 	%r2930, %r2929, 2;
+	and.b32  	%r2931, %r2930, 48;
+	or.b32  	%r2932, %r2928, %r2931;
+	ld.shared.u16 	%r921, [%rd181];
+	prmt.b32 	%r918, %r2932, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r915, %r916, %r2477;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r918, %r919, %r915;
+	sub.rn.f16x2 %r917, %r918, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r918; mov.b32 %r921, {a, a}; mov.b32 %r922, {b, b};}
-	// end inline asm
-	prmt.b32 	%r925, %r2916, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r924, %r925, %r2504;
+	mul.rn.f16x2 %r920, %r921, %r917;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r927, %r924, %r921;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r920; mov.b32 %r923, {a, a}; mov.b32 %r924, {b, b};}
 	// end inline asm
-	prmt.b32 	%r931, %r2916, %r2662, %r2663;
+	prmt.b32 	%r927, %r2915, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r930, %r931, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r933, %r930, %r921;
-	// end inline asm
-	prmt.b32 	%r937, %r2926, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r936, %r937, %r2504;
+	sub.rn.f16x2 %r926, %r927, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r939, %r936, %r921;
+	mul.rn.f16x2 %r929, %r926, %r923;
 	// end inline asm
-	prmt.b32 	%r943, %r2926, %r2662, %r2663;
+	prmt.b32 	%r933, %r2915, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r942, %r943, %r2504;
+	sub.rn.f16x2 %r932, %r933, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r945, %r942, %r921;
+	mul.rn.f16x2 %r935, %r932, %r923;
 	// end inline asm
-	or.b32  	%r2934, %r2783, 4;
-	xor.b32  	%r2935, %r2934, %r2785;
-	shl.b32 	%r2936, %r2935, 4;
-	or.b32  	%r2937, %r2782, %r2936;
-	cvt.u64.u32 	%rd192, %r2937;
+	prmt.b32 	%r939, %r2925, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r938, %r939, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r941, %r938, %r923;
+	// end inline asm
+	prmt.b32 	%r945, %r2925, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r944, %r945, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r947, %r944, %r923;
+	// end inline asm
+	or.b32  	%r2933, %r2782, 4;
+	xor.b32  	%r2934, %r2933, %r2784;
+	shl.b32 	%r2935, %r2934, 4;
+	or.b32  	%r2936, %r2781, %r2935;
+	cvt.u64.u32 	%rd192, %r2936;
 	add.s64 	%rd193, %rd150, %rd192;
-	ld.shared.v4.u32 	{%r2938, %r2939, %r2940, %r2941}, [%rd193];
+	ld.shared.v4.u32 	{%r2937, %r2938, %r2939, %r2940}, [%rd193];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r804,%r845,%r810,%r851}, {%r2938,%r2939}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r806,%r847,%r812,%r853}, {%r2937,%r2938}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r886,%r927,%r892,%r933}, {%r2938,%r2939}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r888,%r929,%r894,%r935}, {%r2937,%r2938}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r816,%r857,%r822,%r863}, {%r2940,%r2941}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r818,%r859,%r824,%r865}, {%r2939,%r2940}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r898,%r939,%r904,%r945}, {%r2940,%r2941}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r900,%r941,%r906,%r947}, {%r2939,%r2940}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2942, %r2943, %r2944, %r2945}, [%rd193+4096];
+	ld.shared.v4.u32 	{%r2941, %r2942, %r2943, %r2944}, [%rd193+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r804,%r845,%r810,%r851}, {%r2942,%r2943}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r886,%r927,%r892,%r933}, {%r2942,%r2943}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r806,%r847,%r812,%r853}, {%r2941,%r2942}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r816,%r857,%r822,%r863}, {%r2944,%r2945}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r888,%r929,%r894,%r935}, {%r2941,%r2942}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r898,%r939,%r904,%r945}, {%r2944,%r2945}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2946, %r2947, %r2948, %r2949}, [%rd193+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r804,%r845,%r810,%r851}, {%r2946,%r2947}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r818,%r859,%r824,%r865}, {%r2943,%r2944}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r886,%r927,%r892,%r933}, {%r2946,%r2947}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r900,%r941,%r906,%r947}, {%r2943,%r2944}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2945, %r2946, %r2947, %r2948}, [%rd193+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r806,%r847,%r812,%r853}, {%r2945,%r2946}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r816,%r857,%r822,%r863}, {%r2948,%r2949}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r888,%r929,%r894,%r935}, {%r2945,%r2946}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r898,%r939,%r904,%r945}, {%r2948,%r2949}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2950, %r2951, %r2952, %r2953}, [%rd193+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r804,%r845,%r810,%r851}, {%r2950,%r2951}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r818,%r859,%r824,%r865}, {%r2947,%r2948}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r886,%r927,%r892,%r933}, {%r2950,%r2951}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r900,%r941,%r906,%r947}, {%r2947,%r2948}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2949, %r2950, %r2951, %r2952}, [%rd193+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r806,%r847,%r812,%r853}, {%r2949,%r2950}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r816,%r857,%r822,%r863}, {%r2952,%r2953}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r888,%r929,%r894,%r935}, {%r2949,%r2950}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r898,%r939,%r904,%r945}, {%r2952,%r2953}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r818,%r859,%r824,%r865}, {%r2951,%r2952}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	add.s32 	%r2954, %r2619, 40;
-	add.s32 	%r2955, %r2954, %r2617;
-	cvt.u64.u32 	%rd194, %r2955;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r900,%r941,%r906,%r947}, {%r2951,%r2952}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	add.s32 	%r2953, %r2620, 40;
+	add.s32 	%r2954, %r2953, %r2618;
+	cvt.u64.u32 	%rd194, %r2954;
 	add.s64 	%rd195, %rd150, %rd194;
-	ld.shared.v2.u32 	{%r2956, %r2957}, [%rd195];
+	ld.shared.v2.u32 	{%r2955, %r2956}, [%rd195];
 	// begin inline asm
-	shf.r.wrap.b32 %r1044, %r2956, %r2956, %r527;
+	shf.r.wrap.b32 %r1046, %r2955, %r2955, %r529;
 	// end inline asm
-	and.b32  	%r2958, %r1044, 252645135;
+	and.b32  	%r2957, %r1046, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1048, %r2957, %r2957, %r527;
+	shf.r.wrap.b32 %r1050, %r2956, %r2956, %r529;
 	// end inline asm
-	and.b32  	%r2959, %r1048, 252645135;
-	shr.u32 	%r2960, %r2958, 4;
-	or.b32  	%r2961, %r2960, %r2958;
-	prmt.b32 	%r2962, %r2961, %r2624, %r2630;
-	and.b32  	%r2963, %r2962, 30583;
-	prmt.b32 	%r2964, %r2634, %r2633, %r2963;
-	prmt.b32 	%r2965, %r2637, %r2636, %r2963;
-	and.b32  	%r2966, %r2962, 34952;
-	shr.u32 	%r2967, %r2966, 1;
-	or.b32  	%r2968, %r2967, 12816;
-	prmt.b32 	%r2969, %r2964, %r2965, %r2968;
-	shr.u32 	%r2970, %r2959, 4;
-	or.b32  	%r2971, %r2970, %r2959;
-	prmt.b32 	%r2972, %r2971, %r2624, %r2630;
-	and.b32  	%r2973, %r2972, 30583;
-	prmt.b32 	%r2974, %r2634, %r2633, %r2973;
-	prmt.b32 	%r2975, %r2637, %r2636, %r2973;
-	and.b32  	%r2976, %r2972, 34952;
-	shr.u32 	%r2977, %r2976, 1;
-	or.b32  	%r2978, %r2977, 12816;
-	prmt.b32 	%r2979, %r2974, %r2975, %r2978;
-	ld.shared.u32 	%r2980, [%rd153];
-	shr.u32 	%r2981, %r2980, 8;
-	and.b32  	%r2982, %r2981, 15;
-	ld.shared.u16 	%r2983, [%rd155];
-	and.b32  	%r2984, %r2983, 48;
-	or.b32  	%r2985, %r2982, %r2984;
-	ld.shared.u16 	%r1056, [%rd157];
-	prmt.b32 	%r1053, %r2985, %r2662, %r2661;
+	and.b32  	%r2958, %r1050, 252645135;
+	shr.u32 	%r2959, %r2957, 4;
+	or.b32  	%r2960, %r2959, %r2957;
+	prmt.b32 	%r2961, %r2960, %r2625, %r2631;
+	and.b32  	%r2962, %r2961, 30583;
+	prmt.b32 	%r2963, %r2635, %r2634, %r2962;
+	prmt.b32 	%r2964, %r2638, %r2637, %r2962;
+	and.b32  	%r2965, %r2961, 34952;
+	shr.u32 	%r2966, %r2965, 1;
+	or.b32  	%r2967, %r2966, 12816;
+	prmt.b32 	%r2968, %r2963, %r2964, %r2967;
+	shr.u32 	%r2969, %r2958, 4;
+	or.b32  	%r2970, %r2969, %r2958;
+	prmt.b32 	%r2971, %r2970, %r2625, %r2631;
+	and.b32  	%r2972, %r2971, 30583;
+	prmt.b32 	%r2973, %r2635, %r2634, %r2972;
+	prmt.b32 	%r2974, %r2638, %r2637, %r2972;
+	and.b32  	%r2975, %r2971, 34952;
+	shr.u32 	%r2976, %r2975, 1;
+	or.b32  	%r2977, %r2976, 12816;
+	prmt.b32 	%r2978, %r2973, %r2974, %r2977;
+	ld.shared.u32 	%r2979, [%rd153];
+	shr.u32 	%r2980, %r2979, 8;
+	and.b32  	%r2981, %r2980, 15;
+	ld.shared.u16 	%r2982, [%rd155];
+	and.b32  	%r2983, %r2982, 48;
+	or.b32  	%r2984, %r2981, %r2983;
+	ld.shared.u16 	%r1058, [%rd157];
+	prmt.b32 	%r1055, %r2984, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1052, %r1053, %r2477;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1055, %r1056, %r1052;
+	sub.rn.f16x2 %r1054, %r1055, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1055; mov.b32 %r1058, {a, a}; mov.b32 %r1059, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1062, %r2969, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1061, %r1062, %r2504;
+	mul.rn.f16x2 %r1057, %r1058, %r1054;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1064, %r1061, %r1058;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1057; mov.b32 %r1060, {a, a}; mov.b32 %r1061, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1068, %r2969, %r2662, %r2663;
+	prmt.b32 	%r1064, %r2968, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1067, %r1068, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1070, %r1067, %r1058;
-	// end inline asm
-	prmt.b32 	%r1074, %r2979, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1073, %r1074, %r2504;
+	sub.rn.f16x2 %r1063, %r1064, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1076, %r1073, %r1058;
+	mul.rn.f16x2 %r1066, %r1063, %r1060;
 	// end inline asm
-	prmt.b32 	%r1080, %r2979, %r2662, %r2663;
+	prmt.b32 	%r1070, %r2968, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r1079, %r1080, %r2504;
+	sub.rn.f16x2 %r1069, %r1070, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1082, %r1079, %r1058;
+	mul.rn.f16x2 %r1072, %r1069, %r1060;
 	// end inline asm
-	add.s32 	%r2986, %r2954, %r2668;
-	cvt.u64.u32 	%rd196, %r2986;
+	prmt.b32 	%r1076, %r2978, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r1075, %r1076, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1078, %r1075, %r1060;
+	// end inline asm
+	prmt.b32 	%r1082, %r2978, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r1081, %r1082, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1084, %r1081, %r1060;
+	// end inline asm
+	add.s32 	%r2985, %r2953, %r2668;
+	cvt.u64.u32 	%rd196, %r2985;
 	add.s64 	%rd197, %rd150, %rd196;
-	ld.shared.v2.u32 	{%r2987, %r2988}, [%rd197];
+	ld.shared.v2.u32 	{%r2986, %r2987}, [%rd197];
 	// begin inline asm
-	shf.r.wrap.b32 %r1085, %r2987, %r2987, %r527;
+	shf.r.wrap.b32 %r1087, %r2986, %r2986, %r529;
 	// end inline asm
-	and.b32  	%r2989, %r1085, 252645135;
+	and.b32  	%r2988, %r1087, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1089, %r2988, %r2988, %r527;
+	shf.r.wrap.b32 %r1091, %r2987, %r2987, %r529;
 	// end inline asm
-	and.b32  	%r2990, %r1089, 252645135;
-	shr.u32 	%r2991, %r2989, 4;
-	or.b32  	%r2992, %r2991, %r2989;
-	prmt.b32 	%r2993, %r2992, %r2624, %r2630;
-	and.b32  	%r2994, %r2993, 30583;
-	prmt.b32 	%r2995, %r2634, %r2633, %r2994;
-	prmt.b32 	%r2996, %r2637, %r2636, %r2994;
-	and.b32  	%r2997, %r2993, 34952;
-	shr.u32 	%r2998, %r2997, 1;
-	or.b32  	%r2999, %r2998, 12816;
-	prmt.b32 	%r3000, %r2995, %r2996, %r2999;
-	shr.u32 	%r3001, %r2990, 4;
-	or.b32  	%r3002, %r3001, %r2990;
-	prmt.b32 	%r3003, %r3002, %r2624, %r2630;
-	and.b32  	%r3004, %r3003, 30583;
-	prmt.b32 	%r3005, %r2634, %r2633, %r3004;
-	prmt.b32 	%r3006, %r2637, %r2636, %r3004;
-	and.b32  	%r3007, %r3003, 34952;
-	shr.u32 	%r3008, %r3007, 1;
-	or.b32  	%r3009, %r3008, 12816;
-	prmt.b32 	%r3010, %r3005, %r3006, %r3009;
-	ld.shared.u32 	%r3011, [%rd161];
-	shr.u32 	%r3012, %r3011, 8;
-	and.b32  	%r3013, %r3012, 15;
-	ld.shared.u16 	%r3014, [%rd163];
-	and.b32  	%r3015, %r3014, 48;
-	or.b32  	%r3016, %r3013, %r3015;
-	ld.shared.u16 	%r1097, [%rd165];
-	prmt.b32 	%r1094, %r3016, %r2662, %r2661;
+	and.b32  	%r2989, %r1091, 252645135;
+	shr.u32 	%r2990, %r2988, 4;
+	or.b32  	%r2991, %r2990, %r2988;
+	prmt.b32 	%r2992, %r2991, %r2625, %r2631;
+	and.b32  	%r2993, %r2992, 30583;
+	prmt.b32 	%r2994, %r2635, %r2634, %r2993;
+	prmt.b32 	%r2995, %r2638, %r2637, %r2993;
+	and.b32  	%r2996, %r2992, 34952;
+	shr.u32 	%r2997, %r2996, 1;
+	or.b32  	%r2998, %r2997, 12816;
+	prmt.b32 	%r2999, %r2994, %r2995, %r2998;
+	shr.u32 	%r3000, %r2989, 4;
+	or.b32  	%r3001, %r3000, %r2989;
+	prmt.b32 	%r3002, %r3001, %r2625, %r2631;
+	and.b32  	%r3003, %r3002, 30583;
+	prmt.b32 	%r3004, %r2635, %r2634, %r3003;
+	prmt.b32 	%r3005, %r2638, %r2637, %r3003;
+	and.b32  	%r3006, %r3002, 34952;
+	shr.u32 	%r3007, %r3006, 1;
+	or.b32  	%r3008, %r3007, 12816;
+	prmt.b32 	%r3009, %r3004, %r3005, %r3008;
+	ld.shared.u32 	%r3010, [%rd161];
+	shr.u32 	%r3011, %r3010, 8;
+	and.b32  	%r3012, %r3011, 15;
+	ld.shared.u16 	%r3013, [%rd163];
+	and.b32  	%r3014, %r3013, 48;
+	or.b32  	%r3015, %r3012, %r3014;
+	ld.shared.u16 	%r1099, [%rd165];
+	prmt.b32 	%r1096, %r3015, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1093, %r1094, %r2477;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1096, %r1097, %r1093;
+	sub.rn.f16x2 %r1095, %r1096, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1096; mov.b32 %r1099, {a, a}; mov.b32 %r1100, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1103, %r3000, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1102, %r1103, %r2504;
+	mul.rn.f16x2 %r1098, %r1099, %r1095;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1105, %r1102, %r1099;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1098; mov.b32 %r1101, {a, a}; mov.b32 %r1102, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1109, %r3000, %r2662, %r2663;
+	prmt.b32 	%r1105, %r2999, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1108, %r1109, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1111, %r1108, %r1099;
-	// end inline asm
-	prmt.b32 	%r1115, %r3010, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1114, %r1115, %r2504;
+	sub.rn.f16x2 %r1104, %r1105, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1117, %r1114, %r1099;
+	mul.rn.f16x2 %r1107, %r1104, %r1101;
 	// end inline asm
-	prmt.b32 	%r1121, %r3010, %r2662, %r2663;
+	prmt.b32 	%r1111, %r2999, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r1120, %r1121, %r2504;
+	sub.rn.f16x2 %r1110, %r1111, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1123, %r1120, %r1099;
+	mul.rn.f16x2 %r1113, %r1110, %r1101;
 	// end inline asm
-	add.s32 	%r3017, %r2954, %r2706;
-	cvt.u64.u32 	%rd198, %r3017;
+	prmt.b32 	%r1117, %r3009, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r1116, %r1117, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1119, %r1116, %r1101;
+	// end inline asm
+	prmt.b32 	%r1123, %r3009, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r1122, %r1123, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1125, %r1122, %r1101;
+	// end inline asm
+	add.s32 	%r3016, %r2953, %r2705;
+	cvt.u64.u32 	%rd198, %r3016;
 	add.s64 	%rd199, %rd150, %rd198;
-	ld.shared.v2.u32 	{%r3018, %r3019}, [%rd199];
+	ld.shared.v2.u32 	{%r3017, %r3018}, [%rd199];
 	// begin inline asm
-	shf.r.wrap.b32 %r1126, %r3018, %r3018, %r527;
+	shf.r.wrap.b32 %r1128, %r3017, %r3017, %r529;
 	// end inline asm
-	and.b32  	%r3020, %r1126, 252645135;
+	and.b32  	%r3019, %r1128, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1130, %r3019, %r3019, %r527;
+	shf.r.wrap.b32 %r1132, %r3018, %r3018, %r529;
 	// end inline asm
-	and.b32  	%r3021, %r1130, 252645135;
-	shr.u32 	%r3022, %r3020, 4;
-	or.b32  	%r3023, %r3022, %r3020;
-	prmt.b32 	%r3024, %r3023, %r2624, %r2630;
-	and.b32  	%r3025, %r3024, 30583;
-	prmt.b32 	%r3026, %r2634, %r2633, %r3025;
-	prmt.b32 	%r3027, %r2637, %r2636, %r3025;
-	and.b32  	%r3028, %r3024, 34952;
-	shr.u32 	%r3029, %r3028, 1;
-	or.b32  	%r3030, %r3029, 12816;
-	prmt.b32 	%r3031, %r3026, %r3027, %r3030;
-	shr.u32 	%r3032, %r3021, 4;
-	or.b32  	%r3033, %r3032, %r3021;
-	prmt.b32 	%r3034, %r3033, %r2624, %r2630;
-	and.b32  	%r3035, %r3034, 30583;
-	prmt.b32 	%r3036, %r2634, %r2633, %r3035;
-	prmt.b32 	%r3037, %r2637, %r2636, %r3035;
-	and.b32  	%r3038, %r3034, 34952;
-	shr.u32 	%r3039, %r3038, 1;
-	or.b32  	%r3040, %r3039, 12816;
-	prmt.b32 	%r3041, %r3036, %r3037, %r3040;
-	ld.shared.u32 	%r3042, [%rd169];
-	shr.u32 	%r3043, %r3042, 8;
-	and.b32  	%r3044, %r3043, 15;
-	ld.shared.u16 	%r3045, [%rd171];
-	and.b32  	%r3046, %r3045, 48;
-	or.b32  	%r3047, %r3044, %r3046;
-	ld.shared.u16 	%r1138, [%rd173];
-	prmt.b32 	%r1135, %r3047, %r2662, %r2661;
+	and.b32  	%r3020, %r1132, 252645135;
+	shr.u32 	%r3021, %r3019, 4;
+	or.b32  	%r3022, %r3021, %r3019;
+	prmt.b32 	%r3023, %r3022, %r2625, %r2631;
+	and.b32  	%r3024, %r3023, 30583;
+	prmt.b32 	%r3025, %r2635, %r2634, %r3024;
+	prmt.b32 	%r3026, %r2638, %r2637, %r3024;
+	and.b32  	%r3027, %r3023, 34952;
+	shr.u32 	%r3028, %r3027, 1;
+	or.b32  	%r3029, %r3028, 12816;
+	prmt.b32 	%r3030, %r3025, %r3026, %r3029;
+	shr.u32 	%r3031, %r3020, 4;
+	or.b32  	%r3032, %r3031, %r3020;
+	prmt.b32 	%r3033, %r3032, %r2625, %r2631;
+	and.b32  	%r3034, %r3033, 30583;
+	prmt.b32 	%r3035, %r2635, %r2634, %r3034;
+	prmt.b32 	%r3036, %r2638, %r2637, %r3034;
+	and.b32  	%r3037, %r3033, 34952;
+	shr.u32 	%r3038, %r3037, 1;
+	or.b32  	%r3039, %r3038, 12816;
+	prmt.b32 	%r3040, %r3035, %r3036, %r3039;
+	ld.shared.u32 	%r3041, [%rd169];
+	shr.u32 	%r3042, %r3041, 8;
+	and.b32  	%r3043, %r3042, 15;
+	ld.shared.u16 	%r3044, [%rd171];
+	and.b32  	%r3045, %r3044, 48;
+	or.b32  	%r3046, %r3043, %r3045;
+	ld.shared.u16 	%r1140, [%rd173];
+	prmt.b32 	%r1137, %r3046, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1134, %r1135, %r2477;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1137, %r1138, %r1134;
+	sub.rn.f16x2 %r1136, %r1137, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1137; mov.b32 %r1140, {a, a}; mov.b32 %r1141, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1144, %r3031, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1143, %r1144, %r2504;
+	mul.rn.f16x2 %r1139, %r1140, %r1136;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1146, %r1143, %r1140;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1139; mov.b32 %r1142, {a, a}; mov.b32 %r1143, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1150, %r3031, %r2662, %r2663;
+	prmt.b32 	%r1146, %r3030, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1149, %r1150, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1152, %r1149, %r1140;
-	// end inline asm
-	prmt.b32 	%r1156, %r3041, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1155, %r1156, %r2504;
+	sub.rn.f16x2 %r1145, %r1146, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1158, %r1155, %r1140;
+	mul.rn.f16x2 %r1148, %r1145, %r1142;
 	// end inline asm
-	prmt.b32 	%r1162, %r3041, %r2662, %r2663;
+	prmt.b32 	%r1152, %r3030, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r1161, %r1162, %r2504;
+	sub.rn.f16x2 %r1151, %r1152, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1164, %r1161, %r1140;
+	mul.rn.f16x2 %r1154, %r1151, %r1142;
 	// end inline asm
-	add.s32 	%r3048, %r2954, %r2743;
-	cvt.u64.u32 	%rd200, %r3048;
+	prmt.b32 	%r1158, %r3040, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r1157, %r1158, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1160, %r1157, %r1142;
+	// end inline asm
+	prmt.b32 	%r1164, %r3040, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r1163, %r1164, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1166, %r1163, %r1142;
+	// end inline asm
+	add.s32 	%r3047, %r2953, %r2742;
+	cvt.u64.u32 	%rd200, %r3047;
 	add.s64 	%rd201, %rd150, %rd200;
-	ld.shared.v2.u32 	{%r3049, %r3050}, [%rd201];
+	ld.shared.v2.u32 	{%r3048, %r3049}, [%rd201];
 	// begin inline asm
-	shf.r.wrap.b32 %r1167, %r3049, %r3049, %r527;
+	shf.r.wrap.b32 %r1169, %r3048, %r3048, %r529;
 	// end inline asm
-	and.b32  	%r3051, %r1167, 252645135;
+	and.b32  	%r3050, %r1169, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1171, %r3050, %r3050, %r527;
+	shf.r.wrap.b32 %r1173, %r3049, %r3049, %r529;
 	// end inline asm
-	and.b32  	%r3052, %r1171, 252645135;
-	shr.u32 	%r3053, %r3051, 4;
-	or.b32  	%r3054, %r3053, %r3051;
-	prmt.b32 	%r3055, %r3054, %r2624, %r2630;
-	and.b32  	%r3056, %r3055, 30583;
-	prmt.b32 	%r3057, %r2634, %r2633, %r3056;
-	prmt.b32 	%r3058, %r2637, %r2636, %r3056;
-	and.b32  	%r3059, %r3055, 34952;
-	shr.u32 	%r3060, %r3059, 1;
-	or.b32  	%r3061, %r3060, 12816;
-	prmt.b32 	%r3062, %r3057, %r3058, %r3061;
-	shr.u32 	%r3063, %r3052, 4;
-	or.b32  	%r3064, %r3063, %r3052;
-	prmt.b32 	%r3065, %r3064, %r2624, %r2630;
-	and.b32  	%r3066, %r3065, 30583;
-	prmt.b32 	%r3067, %r2634, %r2633, %r3066;
-	prmt.b32 	%r3068, %r2637, %r2636, %r3066;
-	and.b32  	%r3069, %r3065, 34952;
-	shr.u32 	%r3070, %r3069, 1;
-	or.b32  	%r3071, %r3070, 12816;
-	prmt.b32 	%r3072, %r3067, %r3068, %r3071;
-	ld.shared.u32 	%r3073, [%rd177];
-	shr.u32 	%r3074, %r3073, 8;
-	and.b32  	%r3075, %r3074, 15;
-	ld.shared.u16 	%r3076, [%rd179];
-	and.b32  	%r3077, %r3076, 48;
-	or.b32  	%r3078, %r3075, %r3077;
-	ld.shared.u16 	%r1179, [%rd181];
-	prmt.b32 	%r1176, %r3078, %r2662, %r2661;
+	and.b32  	%r3051, %r1173, 252645135;
+	shr.u32 	%r3052, %r3050, 4;
+	or.b32  	%r3053, %r3052, %r3050;
+	prmt.b32 	%r3054, %r3053, %r2625, %r2631;
+	and.b32  	%r3055, %r3054, 30583;
+	prmt.b32 	%r3056, %r2635, %r2634, %r3055;
+	prmt.b32 	%r3057, %r2638, %r2637, %r3055;
+	and.b32  	%r3058, %r3054, 34952;
+	shr.u32 	%r3059, %r3058, 1;
+	or.b32  	%r3060, %r3059, 12816;
+	prmt.b32 	%r3061, %r3056, %r3057, %r3060;
+	shr.u32 	%r3062, %r3051, 4;
+	or.b32  	%r3063, %r3062, %r3051;
+	prmt.b32 	%r3064, %r3063, %r2625, %r2631;
+	and.b32  	%r3065, %r3064, 30583;
+	prmt.b32 	%r3066, %r2635, %r2634, %r3065;
+	prmt.b32 	%r3067, %r2638, %r2637, %r3065;
+	and.b32  	%r3068, %r3064, 34952;
+	shr.u32 	%r3069, %r3068, 1;
+	or.b32  	%r3070, %r3069, 12816;
+	prmt.b32 	%r3071, %r3066, %r3067, %r3070;
+	ld.shared.u32 	%r3072, [%rd177];
+	shr.u32 	%r3073, %r3072, 8;
+	and.b32  	%r3074, %r3073, 15;
+	ld.shared.u16 	%r3075, [%rd179];
+	and.b32  	%r3076, %r3075, 48;
+	or.b32  	%r3077, %r3074, %r3076;
+	ld.shared.u16 	%r1181, [%rd181];
+	prmt.b32 	%r1178, %r3077, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1175, %r1176, %r2477;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1178, %r1179, %r1175;
+	sub.rn.f16x2 %r1177, %r1178, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1178; mov.b32 %r1181, {a, a}; mov.b32 %r1182, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1185, %r3062, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1184, %r1185, %r2504;
+	mul.rn.f16x2 %r1180, %r1181, %r1177;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1187, %r1184, %r1181;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1180; mov.b32 %r1183, {a, a}; mov.b32 %r1184, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1191, %r3062, %r2662, %r2663;
+	prmt.b32 	%r1187, %r3061, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1190, %r1191, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1193, %r1190, %r1181;
-	// end inline asm
-	prmt.b32 	%r1197, %r3072, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1196, %r1197, %r2504;
+	sub.rn.f16x2 %r1186, %r1187, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1199, %r1196, %r1181;
+	mul.rn.f16x2 %r1189, %r1186, %r1183;
 	// end inline asm
-	prmt.b32 	%r1203, %r3072, %r2662, %r2663;
+	prmt.b32 	%r1193, %r3061, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r1202, %r1203, %r2504;
+	sub.rn.f16x2 %r1192, %r1193, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1205, %r1202, %r1181;
+	mul.rn.f16x2 %r1195, %r1192, %r1183;
 	// end inline asm
-	or.b32  	%r3079, %r2788, 128;
-	cvt.u64.u32 	%rd202, %r3079;
+	prmt.b32 	%r1199, %r3071, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r1198, %r1199, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1201, %r1198, %r1183;
+	// end inline asm
+	prmt.b32 	%r1205, %r3071, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r1204, %r1205, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1207, %r1204, %r1183;
+	// end inline asm
+	or.b32  	%r3078, %r2787, 128;
+	cvt.u64.u32 	%rd202, %r3078;
 	add.s64 	%rd203, %rd150, %rd202;
-	ld.shared.v4.u32 	{%r3080, %r3081, %r3082, %r3083}, [%rd203];
+	ld.shared.v4.u32 	{%r3079, %r3080, %r3081, %r3082}, [%rd203];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1064,%r1105,%r1070,%r1111}, {%r3080,%r3081}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1066,%r1107,%r1072,%r1113}, {%r3079,%r3080}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1146,%r1187,%r1152,%r1193}, {%r3080,%r3081}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1148,%r1189,%r1154,%r1195}, {%r3079,%r3080}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1076,%r1117,%r1082,%r1123}, {%r3082,%r3083}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1078,%r1119,%r1084,%r1125}, {%r3081,%r3082}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1158,%r1199,%r1164,%r1205}, {%r3082,%r3083}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1160,%r1201,%r1166,%r1207}, {%r3081,%r3082}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3084, %r3085, %r3086, %r3087}, [%rd203+4096];
+	ld.shared.v4.u32 	{%r3083, %r3084, %r3085, %r3086}, [%rd203+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1064,%r1105,%r1070,%r1111}, {%r3084,%r3085}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1146,%r1187,%r1152,%r1193}, {%r3084,%r3085}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1066,%r1107,%r1072,%r1113}, {%r3083,%r3084}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1076,%r1117,%r1082,%r1123}, {%r3086,%r3087}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1148,%r1189,%r1154,%r1195}, {%r3083,%r3084}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1158,%r1199,%r1164,%r1205}, {%r3086,%r3087}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3088, %r3089, %r3090, %r3091}, [%rd203+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1064,%r1105,%r1070,%r1111}, {%r3088,%r3089}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1078,%r1119,%r1084,%r1125}, {%r3085,%r3086}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1146,%r1187,%r1152,%r1193}, {%r3088,%r3089}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1160,%r1201,%r1166,%r1207}, {%r3085,%r3086}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3087, %r3088, %r3089, %r3090}, [%rd203+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1066,%r1107,%r1072,%r1113}, {%r3087,%r3088}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1076,%r1117,%r1082,%r1123}, {%r3090,%r3091}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1148,%r1189,%r1154,%r1195}, {%r3087,%r3088}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1158,%r1199,%r1164,%r1205}, {%r3090,%r3091}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3092, %r3093, %r3094, %r3095}, [%rd203+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1064,%r1105,%r1070,%r1111}, {%r3092,%r3093}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1078,%r1119,%r1084,%r1125}, {%r3089,%r3090}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1146,%r1187,%r1152,%r1193}, {%r3092,%r3093}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1160,%r1201,%r1166,%r1207}, {%r3089,%r3090}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3091, %r3092, %r3093, %r3094}, [%rd203+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1066,%r1107,%r1072,%r1113}, {%r3091,%r3092}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1076,%r1117,%r1082,%r1123}, {%r3094,%r3095}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1148,%r1189,%r1154,%r1195}, {%r3091,%r3092}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1158,%r1199,%r1164,%r1205}, {%r3094,%r3095}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1078,%r1119,%r1084,%r1125}, {%r3093,%r3094}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	add.s32 	%r3096, %r2619, 56;
-	add.s32 	%r3097, %r3096, %r2617;
-	cvt.u64.u32 	%rd204, %r3097;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1160,%r1201,%r1166,%r1207}, {%r3093,%r3094}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	add.s32 	%r3095, %r2620, 56;
+	add.s32 	%r3096, %r3095, %r2618;
+	cvt.u64.u32 	%rd204, %r3096;
 	add.s64 	%rd205, %rd150, %rd204;
-	ld.shared.v2.u32 	{%r3098, %r3099}, [%rd205];
+	ld.shared.v2.u32 	{%r3097, %r3098}, [%rd205];
 	// begin inline asm
-	shf.r.wrap.b32 %r1304, %r3098, %r3098, %r527;
+	shf.r.wrap.b32 %r1306, %r3097, %r3097, %r529;
 	// end inline asm
-	and.b32  	%r3100, %r1304, 252645135;
+	and.b32  	%r3099, %r1306, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1308, %r3099, %r3099, %r527;
+	shf.r.wrap.b32 %r1310, %r3098, %r3098, %r529;
 	// end inline asm
-	and.b32  	%r3101, %r1308, 252645135;
-	shr.u32 	%r3102, %r3100, 4;
-	or.b32  	%r3103, %r3102, %r3100;
-	prmt.b32 	%r3104, %r3103, %r2624, %r2630;
-	and.b32  	%r3105, %r3104, 30583;
-	prmt.b32 	%r3106, %r2634, %r2633, %r3105;
-	prmt.b32 	%r3107, %r2637, %r2636, %r3105;
-	and.b32  	%r3108, %r3104, 34952;
-	shr.u32 	%r3109, %r3108, 1;
-	or.b32  	%r3110, %r3109, 12816;
-	prmt.b32 	%r3111, %r3106, %r3107, %r3110;
-	shr.u32 	%r3112, %r3101, 4;
-	or.b32  	%r3113, %r3112, %r3101;
-	prmt.b32 	%r3114, %r3113, %r2624, %r2630;
-	and.b32  	%r3115, %r3114, 30583;
-	prmt.b32 	%r3116, %r2634, %r2633, %r3115;
-	prmt.b32 	%r3117, %r2637, %r2636, %r3115;
-	and.b32  	%r3118, %r3114, 34952;
-	shr.u32 	%r3119, %r3118, 1;
-	or.b32  	%r3120, %r3119, 12816;
-	prmt.b32 	%r3121, %r3116, %r3117, %r3120;
-	ld.shared.u32 	%r3122, [%rd153];
-	shr.u32 	%r3123, %r3122, 12;
-	and.b32  	%r3124, %r3123, 15;
-	ld.shared.u16 	%r3125, [%rd155];
-	shr.u32 	%r3126, %r3125, 2;
-	and.b32  	%r3127, %r3126, 48;
-	or.b32  	%r3128, %r3124, %r3127;
-	ld.shared.u16 	%r1316, [%rd157];
-	prmt.b32 	%r1313, %r3128, %r2662, %r2661;
+	and.b32  	%r3100, %r1310, 252645135;
+	shr.u32 	%r3101, %r3099, 4;
+	or.b32  	%r3102, %r3101, %r3099;
+	prmt.b32 	%r3103, %r3102, %r2625, %r2631;
+	and.b32  	%r3104, %r3103, 30583;
+	prmt.b32 	%r3105, %r2635, %r2634, %r3104;
+	prmt.b32 	%r3106, %r2638, %r2637, %r3104;
+	and.b32  	%r3107, %r3103, 34952;
+	shr.u32 	%r3108, %r3107, 1;
+	or.b32  	%r3109, %r3108, 12816;
+	prmt.b32 	%r3110, %r3105, %r3106, %r3109;
+	shr.u32 	%r3111, %r3100, 4;
+	or.b32  	%r3112, %r3111, %r3100;
+	prmt.b32 	%r3113, %r3112, %r2625, %r2631;
+	and.b32  	%r3114, %r3113, 30583;
+	prmt.b32 	%r3115, %r2635, %r2634, %r3114;
+	prmt.b32 	%r3116, %r2638, %r2637, %r3114;
+	and.b32  	%r3117, %r3113, 34952;
+	shr.u32 	%r3118, %r3117, 1;
+	or.b32  	%r3119, %r3118, 12816;
+	prmt.b32 	%r3120, %r3115, %r3116, %r3119;
+	ld.shared.u32 	%r3121, [%rd153];
+	shr.u32 	%r3122, %r3121, 12;
+	and.b32  	%r3123, %r3122, 15;
+	ld.shared.u16 	%r3124, [%rd155];
+	shr.u32 	%r3125, %r3124, 2;
+	and.b32  	%r3126, %r3125, 48;
+	or.b32  	%r3127, %r3123, %r3126;
+	ld.shared.u16 	%r1318, [%rd157];
+	prmt.b32 	%r1315, %r3127, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1312, %r1313, %r2477;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1315, %r1316, %r1312;
+	sub.rn.f16x2 %r1314, %r1315, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1315; mov.b32 %r1318, {a, a}; mov.b32 %r1319, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1322, %r3111, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1321, %r1322, %r2504;
+	mul.rn.f16x2 %r1317, %r1318, %r1314;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1324, %r1321, %r1318;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1317; mov.b32 %r1320, {a, a}; mov.b32 %r1321, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1328, %r3111, %r2662, %r2663;
+	prmt.b32 	%r1324, %r3110, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1327, %r1328, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1330, %r1327, %r1318;
-	// end inline asm
-	prmt.b32 	%r1334, %r3121, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1333, %r1334, %r2504;
+	sub.rn.f16x2 %r1323, %r1324, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1336, %r1333, %r1318;
+	mul.rn.f16x2 %r1326, %r1323, %r1320;
 	// end inline asm
-	prmt.b32 	%r1340, %r3121, %r2662, %r2663;
+	prmt.b32 	%r1330, %r3110, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r1339, %r1340, %r2504;
+	sub.rn.f16x2 %r1329, %r1330, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1342, %r1339, %r1318;
+	mul.rn.f16x2 %r1332, %r1329, %r1320;
 	// end inline asm
-	add.s32 	%r3129, %r3096, %r2668;
-	cvt.u64.u32 	%rd206, %r3129;
+	prmt.b32 	%r1336, %r3120, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r1335, %r1336, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1338, %r1335, %r1320;
+	// end inline asm
+	prmt.b32 	%r1342, %r3120, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r1341, %r1342, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1344, %r1341, %r1320;
+	// end inline asm
+	add.s32 	%r3128, %r3095, %r2668;
+	cvt.u64.u32 	%rd206, %r3128;
 	add.s64 	%rd207, %rd150, %rd206;
-	ld.shared.v2.u32 	{%r3130, %r3131}, [%rd207];
+	ld.shared.v2.u32 	{%r3129, %r3130}, [%rd207];
 	// begin inline asm
-	shf.r.wrap.b32 %r1345, %r3130, %r3130, %r527;
+	shf.r.wrap.b32 %r1347, %r3129, %r3129, %r529;
 	// end inline asm
-	and.b32  	%r3132, %r1345, 252645135;
+	and.b32  	%r3131, %r1347, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1349, %r3131, %r3131, %r527;
+	shf.r.wrap.b32 %r1351, %r3130, %r3130, %r529;
 	// end inline asm
-	and.b32  	%r3133, %r1349, 252645135;
-	shr.u32 	%r3134, %r3132, 4;
-	or.b32  	%r3135, %r3134, %r3132;
-	prmt.b32 	%r3136, %r3135, %r2624, %r2630;
-	and.b32  	%r3137, %r3136, 30583;
-	prmt.b32 	%r3138, %r2634, %r2633, %r3137;
-	prmt.b32 	%r3139, %r2637, %r2636, %r3137;
-	and.b32  	%r3140, %r3136, 34952;
-	shr.u32 	%r3141, %r3140, 1;
-	or.b32  	%r3142, %r3141, 12816;
-	prmt.b32 	%r3143, %r3138, %r3139, %r3142;
-	shr.u32 	%r3144, %r3133, 4;
-	or.b32  	%r3145, %r3144, %r3133;
-	prmt.b32 	%r3146, %r3145, %r2624, %r2630;
-	and.b32  	%r3147, %r3146, 30583;
-	prmt.b32 	%r3148, %r2634, %r2633, %r3147;
-	prmt.b32 	%r3149, %r2637, %r2636, %r3147;
-	and.b32  	%r3150, %r3146, 34952;
-	shr.u32 	%r3151, %r3150, 1;
-	or.b32  	%r3152, %r3151, 12816;
-	prmt.b32 	%r3153, %r3148, %r3149, %r3152;
-	ld.shared.u32 	%r3154, [%rd161];
-	shr.u32 	%r3155, %r3154, 12;
-	and.b32  	%r3156, %r3155, 15;
-	ld.shared.u16 	%r3157, [%rd163];
-	shr.u32 	%r3158, %r3157, 2;
-	and.b32  	%r3159, %r3158, 48;
-	or.b32  	%r3160, %r3156, %r3159;
-	ld.shared.u16 	%r1357, [%rd165];
-	prmt.b32 	%r1354, %r3160, %r2662, %r2661;
+	and.b32  	%r3132, %r1351, 252645135;
+	shr.u32 	%r3133, %r3131, 4;
+	or.b32  	%r3134, %r3133, %r3131;
+	prmt.b32 	%r3135, %r3134, %r2625, %r2631;
+	and.b32  	%r3136, %r3135, 30583;
+	prmt.b32 	%r3137, %r2635, %r2634, %r3136;
+	prmt.b32 	%r3138, %r2638, %r2637, %r3136;
+	and.b32  	%r3139, %r3135, 34952;
+	shr.u32 	%r3140, %r3139, 1;
+	or.b32  	%r3141, %r3140, 12816;
+	prmt.b32 	%r3142, %r3137, %r3138, %r3141;
+	shr.u32 	%r3143, %r3132, 4;
+	or.b32  	%r3144, %r3143, %r3132;
+	prmt.b32 	%r3145, %r3144, %r2625, %r2631;
+	and.b32  	%r3146, %r3145, 30583;
+	prmt.b32 	%r3147, %r2635, %r2634, %r3146;
+	prmt.b32 	%r3148, %r2638, %r2637, %r3146;
+	and.b32  	%r3149, %r3145, 34952;
+	shr.u32 	%r3150, %r3149, 1;
+	or.b32  	%r3151, %r3150, 12816;
+	prmt.b32 	%r3152, %r3147, %r3148, %r3151;
+	ld.shared.u32 	%r3153, [%rd161];
+	shr.u32 	%r3154, %r3153, 12;
+	and.b32  	%r3155, %r3154, 15;
+	ld.shared.u16 	%r3156, [%rd163];
+	shr.u32 	%r3157, %r3156, 2;
+	and.b32  	%r3158, %r3157, 48;
+	or.b32  	%r3159, %r3155, %r3158;
+	ld.shared.u16 	%r1359, [%rd165];
+	prmt.b32 	%r1356, %r3159, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1353, %r1354, %r2477;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1356, %r1357, %r1353;
+	sub.rn.f16x2 %r1355, %r1356, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1356; mov.b32 %r1359, {a, a}; mov.b32 %r1360, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1363, %r3143, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1362, %r1363, %r2504;
+	mul.rn.f16x2 %r1358, %r1359, %r1355;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1365, %r1362, %r1359;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1358; mov.b32 %r1361, {a, a}; mov.b32 %r1362, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1369, %r3143, %r2662, %r2663;
+	prmt.b32 	%r1365, %r3142, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1368, %r1369, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1371, %r1368, %r1359;
-	// end inline asm
-	prmt.b32 	%r1375, %r3153, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1374, %r1375, %r2504;
+	sub.rn.f16x2 %r1364, %r1365, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1377, %r1374, %r1359;
+	mul.rn.f16x2 %r1367, %r1364, %r1361;
 	// end inline asm
-	prmt.b32 	%r1381, %r3153, %r2662, %r2663;
+	prmt.b32 	%r1371, %r3142, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r1380, %r1381, %r2504;
+	sub.rn.f16x2 %r1370, %r1371, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1383, %r1380, %r1359;
+	mul.rn.f16x2 %r1373, %r1370, %r1361;
 	// end inline asm
-	add.s32 	%r3161, %r3096, %r2706;
-	cvt.u64.u32 	%rd208, %r3161;
+	prmt.b32 	%r1377, %r3152, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r1376, %r1377, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1379, %r1376, %r1361;
+	// end inline asm
+	prmt.b32 	%r1383, %r3152, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r1382, %r1383, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1385, %r1382, %r1361;
+	// end inline asm
+	add.s32 	%r3160, %r3095, %r2705;
+	cvt.u64.u32 	%rd208, %r3160;
 	add.s64 	%rd209, %rd150, %rd208;
-	ld.shared.v2.u32 	{%r3162, %r3163}, [%rd209];
+	ld.shared.v2.u32 	{%r3161, %r3162}, [%rd209];
 	// begin inline asm
-	shf.r.wrap.b32 %r1386, %r3162, %r3162, %r527;
+	shf.r.wrap.b32 %r1388, %r3161, %r3161, %r529;
 	// end inline asm
-	and.b32  	%r3164, %r1386, 252645135;
+	and.b32  	%r3163, %r1388, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1390, %r3163, %r3163, %r527;
+	shf.r.wrap.b32 %r1392, %r3162, %r3162, %r529;
 	// end inline asm
-	and.b32  	%r3165, %r1390, 252645135;
-	shr.u32 	%r3166, %r3164, 4;
-	or.b32  	%r3167, %r3166, %r3164;
-	prmt.b32 	%r3168, %r3167, %r2624, %r2630;
-	and.b32  	%r3169, %r3168, 30583;
-	prmt.b32 	%r3170, %r2634, %r2633, %r3169;
-	prmt.b32 	%r3171, %r2637, %r2636, %r3169;
-	and.b32  	%r3172, %r3168, 34952;
-	shr.u32 	%r3173, %r3172, 1;
-	or.b32  	%r3174, %r3173, 12816;
-	prmt.b32 	%r3175, %r3170, %r3171, %r3174;
-	shr.u32 	%r3176, %r3165, 4;
-	or.b32  	%r3177, %r3176, %r3165;
-	prmt.b32 	%r3178, %r3177, %r2624, %r2630;
-	and.b32  	%r3179, %r3178, 30583;
-	prmt.b32 	%r3180, %r2634, %r2633, %r3179;
-	prmt.b32 	%r3181, %r2637, %r2636, %r3179;
-	and.b32  	%r3182, %r3178, 34952;
-	shr.u32 	%r3183, %r3182, 1;
-	or.b32  	%r3184, %r3183, 12816;
-	prmt.b32 	%r3185, %r3180, %r3181, %r3184;
-	ld.shared.u32 	%r3186, [%rd169];
-	shr.u32 	%r3187, %r3186, 12;
-	and.b32  	%r3188, %r3187, 15;
-	ld.shared.u16 	%r3189, [%rd171];
-	shr.u32 	%r3190, %r3189, 2;
-	and.b32  	%r3191, %r3190, 48;
-	or.b32  	%r3192, %r3188, %r3191;
-	ld.shared.u16 	%r1398, [%rd173];
-	prmt.b32 	%r1395, %r3192, %r2662, %r2661;
+	and.b32  	%r3164, %r1392, 252645135;
+	shr.u32 	%r3165, %r3163, 4;
+	or.b32  	%r3166, %r3165, %r3163;
+	prmt.b32 	%r3167, %r3166, %r2625, %r2631;
+	and.b32  	%r3168, %r3167, 30583;
+	prmt.b32 	%r3169, %r2635, %r2634, %r3168;
+	prmt.b32 	%r3170, %r2638, %r2637, %r3168;
+	and.b32  	%r3171, %r3167, 34952;
+	shr.u32 	%r3172, %r3171, 1;
+	or.b32  	%r3173, %r3172, 12816;
+	prmt.b32 	%r3174, %r3169, %r3170, %r3173;
+	shr.u32 	%r3175, %r3164, 4;
+	or.b32  	%r3176, %r3175, %r3164;
+	prmt.b32 	%r3177, %r3176, %r2625, %r2631;
+	and.b32  	%r3178, %r3177, 30583;
+	prmt.b32 	%r3179, %r2635, %r2634, %r3178;
+	prmt.b32 	%r3180, %r2638, %r2637, %r3178;
+	and.b32  	%r3181, %r3177, 34952;
+	shr.u32 	%r3182, %r3181, 1;
+	or.b32  	%r3183, %r3182, 12816;
+	prmt.b32 	%r3184, %r3179, %r3180, %r3183;
+	ld.shared.u32 	%r3185, [%rd169];
+	shr.u32 	%r3186, %r3185, 12;
+	and.b32  	%r3187, %r3186, 15;
+	ld.shared.u16 	%r3188, [%rd171];
+	shr.u32 	%r3189, %r3188, 2;
+	and.b32  	%r3190, %r3189, 48;
+	or.b32  	%r3191, %r3187, %r3190;
+	ld.shared.u16 	%r1400, [%rd173];
+	prmt.b32 	%r1397, %r3191, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1394, %r1395, %r2477;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1397, %r1398, %r1394;
+	sub.rn.f16x2 %r1396, %r1397, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1397; mov.b32 %r1400, {a, a}; mov.b32 %r1401, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1404, %r3175, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1403, %r1404, %r2504;
+	mul.rn.f16x2 %r1399, %r1400, %r1396;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1406, %r1403, %r1400;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1399; mov.b32 %r1402, {a, a}; mov.b32 %r1403, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1410, %r3175, %r2662, %r2663;
+	prmt.b32 	%r1406, %r3174, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1409, %r1410, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1412, %r1409, %r1400;
-	// end inline asm
-	prmt.b32 	%r1416, %r3185, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1415, %r1416, %r2504;
+	sub.rn.f16x2 %r1405, %r1406, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1418, %r1415, %r1400;
+	mul.rn.f16x2 %r1408, %r1405, %r1402;
 	// end inline asm
-	prmt.b32 	%r1422, %r3185, %r2662, %r2663;
+	prmt.b32 	%r1412, %r3174, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r1421, %r1422, %r2504;
+	sub.rn.f16x2 %r1411, %r1412, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1424, %r1421, %r1400;
+	mul.rn.f16x2 %r1414, %r1411, %r1402;
 	// end inline asm
-	add.s32 	%r3193, %r3096, %r2743;
-	cvt.u64.u32 	%rd210, %r3193;
+	prmt.b32 	%r1418, %r3184, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r1417, %r1418, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1420, %r1417, %r1402;
+	// end inline asm
+	prmt.b32 	%r1424, %r3184, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r1423, %r1424, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1426, %r1423, %r1402;
+	// end inline asm
+	add.s32 	%r3192, %r3095, %r2742;
+	cvt.u64.u32 	%rd210, %r3192;
 	add.s64 	%rd211, %rd150, %rd210;
-	ld.shared.v2.u32 	{%r3194, %r3195}, [%rd211];
+	ld.shared.v2.u32 	{%r3193, %r3194}, [%rd211];
 	// begin inline asm
-	shf.r.wrap.b32 %r1427, %r3194, %r3194, %r527;
+	shf.r.wrap.b32 %r1429, %r3193, %r3193, %r529;
 	// end inline asm
-	and.b32  	%r3196, %r1427, 252645135;
+	and.b32  	%r3195, %r1429, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1431, %r3195, %r3195, %r527;
+	shf.r.wrap.b32 %r1433, %r3194, %r3194, %r529;
 	// end inline asm
-	and.b32  	%r3197, %r1431, 252645135;
-	shr.u32 	%r3198, %r3196, 4;
-	or.b32  	%r3199, %r3198, %r3196;
-	prmt.b32 	%r3200, %r3199, %r2624, %r2630;
-	and.b32  	%r3201, %r3200, 30583;
-	prmt.b32 	%r3202, %r2634, %r2633, %r3201;
-	prmt.b32 	%r3203, %r2637, %r2636, %r3201;
-	and.b32  	%r3204, %r3200, 34952;
-	shr.u32 	%r3205, %r3204, 1;
-	or.b32  	%r3206, %r3205, 12816;
-	prmt.b32 	%r3207, %r3202, %r3203, %r3206;
-	shr.u32 	%r3208, %r3197, 4;
-	or.b32  	%r3209, %r3208, %r3197;
-	prmt.b32 	%r3210, %r3209, %r2624, %r2630;
-	and.b32  	%r3211, %r3210, 30583;
-	prmt.b32 	%r3212, %r2634, %r2633, %r3211;
-	prmt.b32 	%r3213, %r2637, %r2636, %r3211;
-	and.b32  	%r3214, %r3210, 34952;
-	shr.u32 	%r3215, %r3214, 1;
-	or.b32  	%r3216, %r3215, 12816;
-	prmt.b32 	%r3217, %r3212, %r3213, %r3216;
-	ld.shared.u32 	%r3218, [%rd177];
-	shr.u32 	%r3219, %r3218, 12;
-	and.b32  	%r3220, %r3219, 15;
-	ld.shared.u16 	%r3221, [%rd179];
-	shr.u32 	%r3222, %r3221, 2;
-	and.b32  	%r3223, %r3222, 48;
-	or.b32  	%r3224, %r3220, %r3223;
-	ld.shared.u16 	%r1439, [%rd181];
-	prmt.b32 	%r1436, %r3224, %r2662, %r2661;
+	and.b32  	%r3196, %r1433, 252645135;
+	shr.u32 	%r3197, %r3195, 4;
+	or.b32  	%r3198, %r3197, %r3195;
+	prmt.b32 	%r3199, %r3198, %r2625, %r2631;
+	and.b32  	%r3200, %r3199, 30583;
+	prmt.b32 	%r3201, %r2635, %r2634, %r3200;
+	prmt.b32 	%r3202, %r2638, %r2637, %r3200;
+	and.b32  	%r3203, %r3199, 34952;
+	shr.u32 	%r3204, %r3203, 1;
+	or.b32  	%r3205, %r3204, 12816;
+	prmt.b32 	%r3206, %r3201, %r3202, %r3205;
+	shr.u32 	%r3207, %r3196, 4;
+	or.b32  	%r3208, %r3207, %r3196;
+	prmt.b32 	%r3209, %r3208, %r2625, %r2631;
+	and.b32  	%r3210, %r3209, 30583;
+	prmt.b32 	%r3211, %r2635, %r2634, %r3210;
+	prmt.b32 	%r3212, %r2638, %r2637, %r3210;
+	and.b32  	%r3213, %r3209, 34952;
+	shr.u32 	%r3214, %r3213, 1;
+	or.b32  	%r3215, %r3214, 12816;
+	prmt.b32 	%r3216, %r3211, %r3212, %r3215;
+	ld.shared.u32 	%r3217, [%rd177];
+	shr.u32 	%r3218, %r3217, 12;
+	and.b32  	%r3219, %r3218, 15;
+	ld.shared.u16 	%r3220, [%rd179];
+	shr.u32 	%r3221, %r3220, 2;
+	and.b32  	%r3222, %r3221, 48;
+	or.b32  	%r3223, %r3219, %r3222;
+	ld.shared.u16 	%r1441, [%rd181];
+	prmt.b32 	%r1438, %r3223, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1435, %r1436, %r2477;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1438, %r1439, %r1435;
+	sub.rn.f16x2 %r1437, %r1438, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1438; mov.b32 %r1441, {a, a}; mov.b32 %r1442, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1445, %r3207, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1444, %r1445, %r2504;
+	mul.rn.f16x2 %r1440, %r1441, %r1437;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1447, %r1444, %r1441;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1440; mov.b32 %r1443, {a, a}; mov.b32 %r1444, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1451, %r3207, %r2662, %r2663;
+	prmt.b32 	%r1447, %r3206, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1450, %r1451, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1453, %r1450, %r1441;
-	// end inline asm
-	prmt.b32 	%r1457, %r3217, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1456, %r1457, %r2504;
+	sub.rn.f16x2 %r1446, %r1447, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1459, %r1456, %r1441;
+	mul.rn.f16x2 %r1449, %r1446, %r1443;
 	// end inline asm
-	prmt.b32 	%r1463, %r3217, %r2662, %r2663;
+	prmt.b32 	%r1453, %r3206, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r1462, %r1463, %r2504;
+	sub.rn.f16x2 %r1452, %r1453, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1465, %r1462, %r1441;
+	mul.rn.f16x2 %r1455, %r1452, %r1443;
 	// end inline asm
-	or.b32  	%r3225, %r2783, 12;
-	xor.b32  	%r3226, %r3225, %r2785;
-	shl.b32 	%r3227, %r3226, 4;
-	or.b32  	%r3228, %r2782, %r3227;
-	cvt.u64.u32 	%rd212, %r3228;
+	prmt.b32 	%r1459, %r3216, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r1458, %r1459, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1461, %r1458, %r1443;
+	// end inline asm
+	prmt.b32 	%r1465, %r3216, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r1464, %r1465, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1467, %r1464, %r1443;
+	// end inline asm
+	or.b32  	%r3224, %r2782, 12;
+	xor.b32  	%r3225, %r3224, %r2784;
+	shl.b32 	%r3226, %r3225, 4;
+	or.b32  	%r3227, %r2781, %r3226;
+	cvt.u64.u32 	%rd212, %r3227;
 	add.s64 	%rd213, %rd150, %rd212;
-	ld.shared.v4.u32 	{%r3229, %r3230, %r3231, %r3232}, [%rd213];
+	ld.shared.v4.u32 	{%r3228, %r3229, %r3230, %r3231}, [%rd213];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1324,%r1365,%r1330,%r1371}, {%r3229,%r3230}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1326,%r1367,%r1332,%r1373}, {%r3228,%r3229}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1406,%r1447,%r1412,%r1453}, {%r3229,%r3230}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1408,%r1449,%r1414,%r1455}, {%r3228,%r3229}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1336,%r1377,%r1342,%r1383}, {%r3231,%r3232}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1338,%r1379,%r1344,%r1385}, {%r3230,%r3231}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1418,%r1459,%r1424,%r1465}, {%r3231,%r3232}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1420,%r1461,%r1426,%r1467}, {%r3230,%r3231}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3233, %r3234, %r3235, %r3236}, [%rd213+4096];
+	ld.shared.v4.u32 	{%r3232, %r3233, %r3234, %r3235}, [%rd213+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1324,%r1365,%r1330,%r1371}, {%r3233,%r3234}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1406,%r1447,%r1412,%r1453}, {%r3233,%r3234}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1326,%r1367,%r1332,%r1373}, {%r3232,%r3233}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1336,%r1377,%r1342,%r1383}, {%r3235,%r3236}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1408,%r1449,%r1414,%r1455}, {%r3232,%r3233}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1418,%r1459,%r1424,%r1465}, {%r3235,%r3236}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3237, %r3238, %r3239, %r3240}, [%rd213+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1324,%r1365,%r1330,%r1371}, {%r3237,%r3238}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1338,%r1379,%r1344,%r1385}, {%r3234,%r3235}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1406,%r1447,%r1412,%r1453}, {%r3237,%r3238}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1420,%r1461,%r1426,%r1467}, {%r3234,%r3235}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3236, %r3237, %r3238, %r3239}, [%rd213+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1326,%r1367,%r1332,%r1373}, {%r3236,%r3237}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1336,%r1377,%r1342,%r1383}, {%r3239,%r3240}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1408,%r1449,%r1414,%r1455}, {%r3236,%r3237}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1418,%r1459,%r1424,%r1465}, {%r3239,%r3240}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3241, %r3242, %r3243, %r3244}, [%rd213+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1324,%r1365,%r1330,%r1371}, {%r3241,%r3242}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1338,%r1379,%r1344,%r1385}, {%r3238,%r3239}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1406,%r1447,%r1412,%r1453}, {%r3241,%r3242}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1420,%r1461,%r1426,%r1467}, {%r3238,%r3239}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3240, %r3241, %r3242, %r3243}, [%rd213+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1326,%r1367,%r1332,%r1373}, {%r3240,%r3241}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1336,%r1377,%r1342,%r1383}, {%r3243,%r3244}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1408,%r1449,%r1414,%r1455}, {%r3240,%r3241}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1418,%r1459,%r1424,%r1465}, {%r3243,%r3244}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1338,%r1379,%r1344,%r1385}, {%r3242,%r3243}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	add.s32 	%r3245, %r2619, 72;
-	add.s32 	%r3246, %r3245, %r2617;
-	cvt.u64.u32 	%rd214, %r3246;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1420,%r1461,%r1426,%r1467}, {%r3242,%r3243}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	add.s32 	%r3244, %r2620, 72;
+	add.s32 	%r3245, %r3244, %r2618;
+	cvt.u64.u32 	%rd214, %r3245;
 	add.s64 	%rd215, %rd150, %rd214;
-	ld.shared.v2.u32 	{%r3247, %r3248}, [%rd215];
+	ld.shared.v2.u32 	{%r3246, %r3247}, [%rd215];
 	// begin inline asm
-	shf.r.wrap.b32 %r1564, %r3247, %r3247, %r527;
+	shf.r.wrap.b32 %r1566, %r3246, %r3246, %r529;
 	// end inline asm
-	and.b32  	%r3249, %r1564, 252645135;
+	and.b32  	%r3248, %r1566, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1568, %r3248, %r3248, %r527;
+	shf.r.wrap.b32 %r1570, %r3247, %r3247, %r529;
 	// end inline asm
-	and.b32  	%r3250, %r1568, 252645135;
-	shr.u32 	%r3251, %r3249, 4;
-	or.b32  	%r3252, %r3251, %r3249;
-	prmt.b32 	%r3253, %r3252, %r2624, %r2630;
-	and.b32  	%r3254, %r3253, 30583;
-	prmt.b32 	%r3255, %r2634, %r2633, %r3254;
-	prmt.b32 	%r3256, %r2637, %r2636, %r3254;
-	and.b32  	%r3257, %r3253, 34952;
-	shr.u32 	%r3258, %r3257, 1;
-	or.b32  	%r3259, %r3258, 12816;
-	prmt.b32 	%r3260, %r3255, %r3256, %r3259;
-	shr.u32 	%r3261, %r3250, 4;
-	or.b32  	%r3262, %r3261, %r3250;
-	prmt.b32 	%r3263, %r3262, %r2624, %r2630;
-	and.b32  	%r3264, %r3263, 30583;
-	prmt.b32 	%r3265, %r2634, %r2633, %r3264;
-	prmt.b32 	%r3266, %r2637, %r2636, %r3264;
-	and.b32  	%r3267, %r3263, 34952;
-	shr.u32 	%r3268, %r3267, 1;
-	or.b32  	%r3269, %r3268, 12816;
-	prmt.b32 	%r3270, %r3265, %r3266, %r3269;
-	ld.shared.u16 	%r3271, [%rd153+2];
-	and.b32  	%r3272, %r3271, 15;
-	ld.shared.u16 	%r3273, [%rd155];
-	shr.u32 	%r3274, %r3273, 4;
-	and.b32  	%r3275, %r3274, 48;
-	or.b32  	%r3276, %r3272, %r3275;
-	ld.shared.u16 	%r1576, [%rd157];
-	prmt.b32 	%r1573, %r3276, %r2662, %r2661;
+	and.b32  	%r3249, %r1570, 252645135;
+	shr.u32 	%r3250, %r3248, 4;
+	or.b32  	%r3251, %r3250, %r3248;
+	prmt.b32 	%r3252, %r3251, %r2625, %r2631;
+	and.b32  	%r3253, %r3252, 30583;
+	prmt.b32 	%r3254, %r2635, %r2634, %r3253;
+	prmt.b32 	%r3255, %r2638, %r2637, %r3253;
+	and.b32  	%r3256, %r3252, 34952;
+	shr.u32 	%r3257, %r3256, 1;
+	or.b32  	%r3258, %r3257, 12816;
+	prmt.b32 	%r3259, %r3254, %r3255, %r3258;
+	shr.u32 	%r3260, %r3249, 4;
+	or.b32  	%r3261, %r3260, %r3249;
+	prmt.b32 	%r3262, %r3261, %r2625, %r2631;
+	and.b32  	%r3263, %r3262, 30583;
+	prmt.b32 	%r3264, %r2635, %r2634, %r3263;
+	prmt.b32 	%r3265, %r2638, %r2637, %r3263;
+	and.b32  	%r3266, %r3262, 34952;
+	shr.u32 	%r3267, %r3266, 1;
+	or.b32  	%r3268, %r3267, 12816;
+	prmt.b32 	%r3269, %r3264, %r3265, %r3268;
+	ld.shared.u16 	%r3270, [%rd153+2];
+	and.b32  	%r3271, %r3270, 15;
+	ld.shared.u16 	%r3272, [%rd155];
+	shr.u32 	%r3273, %r3272, 4;
+	and.b32  	%r3274, %r3273, 48;
+	or.b32  	%r3275, %r3271, %r3274;
+	ld.shared.u16 	%r1578, [%rd157];
+	prmt.b32 	%r1575, %r3275, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1572, %r1573, %r2477;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1575, %r1576, %r1572;
+	sub.rn.f16x2 %r1574, %r1575, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1575; mov.b32 %r1578, {a, a}; mov.b32 %r1579, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1582, %r3260, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1581, %r1582, %r2504;
+	mul.rn.f16x2 %r1577, %r1578, %r1574;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1584, %r1581, %r1578;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1577; mov.b32 %r1580, {a, a}; mov.b32 %r1581, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1588, %r3260, %r2662, %r2663;
+	prmt.b32 	%r1584, %r3259, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1587, %r1588, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1590, %r1587, %r1578;
-	// end inline asm
-	prmt.b32 	%r1594, %r3270, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1593, %r1594, %r2504;
+	sub.rn.f16x2 %r1583, %r1584, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1596, %r1593, %r1578;
+	mul.rn.f16x2 %r1586, %r1583, %r1580;
 	// end inline asm
-	prmt.b32 	%r1600, %r3270, %r2662, %r2663;
+	prmt.b32 	%r1590, %r3259, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r1599, %r1600, %r2504;
+	sub.rn.f16x2 %r1589, %r1590, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1602, %r1599, %r1578;
+	mul.rn.f16x2 %r1592, %r1589, %r1580;
 	// end inline asm
-	add.s32 	%r3277, %r3245, %r2668;
-	cvt.u64.u32 	%rd216, %r3277;
+	prmt.b32 	%r1596, %r3269, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r1595, %r1596, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1598, %r1595, %r1580;
+	// end inline asm
+	prmt.b32 	%r1602, %r3269, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r1601, %r1602, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1604, %r1601, %r1580;
+	// end inline asm
+	add.s32 	%r3276, %r3244, %r2668;
+	cvt.u64.u32 	%rd216, %r3276;
 	add.s64 	%rd217, %rd150, %rd216;
-	ld.shared.v2.u32 	{%r3278, %r3279}, [%rd217];
+	ld.shared.v2.u32 	{%r3277, %r3278}, [%rd217];
 	// begin inline asm
-	shf.r.wrap.b32 %r1605, %r3278, %r3278, %r527;
+	shf.r.wrap.b32 %r1607, %r3277, %r3277, %r529;
 	// end inline asm
-	and.b32  	%r3280, %r1605, 252645135;
+	and.b32  	%r3279, %r1607, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1609, %r3279, %r3279, %r527;
+	shf.r.wrap.b32 %r1611, %r3278, %r3278, %r529;
 	// end inline asm
-	and.b32  	%r3281, %r1609, 252645135;
-	shr.u32 	%r3282, %r3280, 4;
-	or.b32  	%r3283, %r3282, %r3280;
-	prmt.b32 	%r3284, %r3283, %r2624, %r2630;
-	and.b32  	%r3285, %r3284, 30583;
-	prmt.b32 	%r3286, %r2634, %r2633, %r3285;
-	prmt.b32 	%r3287, %r2637, %r2636, %r3285;
-	and.b32  	%r3288, %r3284, 34952;
-	shr.u32 	%r3289, %r3288, 1;
-	or.b32  	%r3290, %r3289, 12816;
-	prmt.b32 	%r3291, %r3286, %r3287, %r3290;
-	shr.u32 	%r3292, %r3281, 4;
-	or.b32  	%r3293, %r3292, %r3281;
-	prmt.b32 	%r3294, %r3293, %r2624, %r2630;
-	and.b32  	%r3295, %r3294, 30583;
-	prmt.b32 	%r3296, %r2634, %r2633, %r3295;
-	prmt.b32 	%r3297, %r2637, %r2636, %r3295;
-	and.b32  	%r3298, %r3294, 34952;
-	shr.u32 	%r3299, %r3298, 1;
-	or.b32  	%r3300, %r3299, 12816;
-	prmt.b32 	%r3301, %r3296, %r3297, %r3300;
-	ld.shared.u16 	%r3302, [%rd161+2];
-	and.b32  	%r3303, %r3302, 15;
-	ld.shared.u16 	%r3304, [%rd163];
-	shr.u32 	%r3305, %r3304, 4;
-	and.b32  	%r3306, %r3305, 48;
-	or.b32  	%r3307, %r3303, %r3306;
-	ld.shared.u16 	%r1617, [%rd165];
-	prmt.b32 	%r1614, %r3307, %r2662, %r2661;
+	and.b32  	%r3280, %r1611, 252645135;
+	shr.u32 	%r3281, %r3279, 4;
+	or.b32  	%r3282, %r3281, %r3279;
+	prmt.b32 	%r3283, %r3282, %r2625, %r2631;
+	and.b32  	%r3284, %r3283, 30583;
+	prmt.b32 	%r3285, %r2635, %r2634, %r3284;
+	prmt.b32 	%r3286, %r2638, %r2637, %r3284;
+	and.b32  	%r3287, %r3283, 34952;
+	shr.u32 	%r3288, %r3287, 1;
+	or.b32  	%r3289, %r3288, 12816;
+	prmt.b32 	%r3290, %r3285, %r3286, %r3289;
+	shr.u32 	%r3291, %r3280, 4;
+	or.b32  	%r3292, %r3291, %r3280;
+	prmt.b32 	%r3293, %r3292, %r2625, %r2631;
+	and.b32  	%r3294, %r3293, 30583;
+	prmt.b32 	%r3295, %r2635, %r2634, %r3294;
+	prmt.b32 	%r3296, %r2638, %r2637, %r3294;
+	and.b32  	%r3297, %r3293, 34952;
+	shr.u32 	%r3298, %r3297, 1;
+	or.b32  	%r3299, %r3298, 12816;
+	prmt.b32 	%r3300, %r3295, %r3296, %r3299;
+	ld.shared.u16 	%r3301, [%rd161+2];
+	and.b32  	%r3302, %r3301, 15;
+	ld.shared.u16 	%r3303, [%rd163];
+	shr.u32 	%r3304, %r3303, 4;
+	and.b32  	%r3305, %r3304, 48;
+	or.b32  	%r3306, %r3302, %r3305;
+	ld.shared.u16 	%r1619, [%rd165];
+	prmt.b32 	%r1616, %r3306, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1613, %r1614, %r2477;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1616, %r1617, %r1613;
+	sub.rn.f16x2 %r1615, %r1616, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1616; mov.b32 %r1619, {a, a}; mov.b32 %r1620, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1623, %r3291, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1622, %r1623, %r2504;
+	mul.rn.f16x2 %r1618, %r1619, %r1615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1625, %r1622, %r1619;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1618; mov.b32 %r1621, {a, a}; mov.b32 %r1622, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1629, %r3291, %r2662, %r2663;
+	prmt.b32 	%r1625, %r3290, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1628, %r1629, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1631, %r1628, %r1619;
-	// end inline asm
-	prmt.b32 	%r1635, %r3301, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1634, %r1635, %r2504;
+	sub.rn.f16x2 %r1624, %r1625, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1637, %r1634, %r1619;
+	mul.rn.f16x2 %r1627, %r1624, %r1621;
 	// end inline asm
-	prmt.b32 	%r1641, %r3301, %r2662, %r2663;
+	prmt.b32 	%r1631, %r3290, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r1640, %r1641, %r2504;
+	sub.rn.f16x2 %r1630, %r1631, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1643, %r1640, %r1619;
+	mul.rn.f16x2 %r1633, %r1630, %r1621;
 	// end inline asm
-	add.s32 	%r3308, %r3245, %r2706;
-	cvt.u64.u32 	%rd218, %r3308;
+	prmt.b32 	%r1637, %r3300, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r1636, %r1637, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1639, %r1636, %r1621;
+	// end inline asm
+	prmt.b32 	%r1643, %r3300, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r1642, %r1643, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1645, %r1642, %r1621;
+	// end inline asm
+	add.s32 	%r3307, %r3244, %r2705;
+	cvt.u64.u32 	%rd218, %r3307;
 	add.s64 	%rd219, %rd150, %rd218;
-	ld.shared.v2.u32 	{%r3309, %r3310}, [%rd219];
+	ld.shared.v2.u32 	{%r3308, %r3309}, [%rd219];
 	// begin inline asm
-	shf.r.wrap.b32 %r1646, %r3309, %r3309, %r527;
+	shf.r.wrap.b32 %r1648, %r3308, %r3308, %r529;
 	// end inline asm
-	and.b32  	%r3311, %r1646, 252645135;
+	and.b32  	%r3310, %r1648, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1650, %r3310, %r3310, %r527;
+	shf.r.wrap.b32 %r1652, %r3309, %r3309, %r529;
 	// end inline asm
-	and.b32  	%r3312, %r1650, 252645135;
-	shr.u32 	%r3313, %r3311, 4;
-	or.b32  	%r3314, %r3313, %r3311;
-	prmt.b32 	%r3315, %r3314, %r2624, %r2630;
-	and.b32  	%r3316, %r3315, 30583;
-	prmt.b32 	%r3317, %r2634, %r2633, %r3316;
-	prmt.b32 	%r3318, %r2637, %r2636, %r3316;
-	and.b32  	%r3319, %r3315, 34952;
-	shr.u32 	%r3320, %r3319, 1;
-	or.b32  	%r3321, %r3320, 12816;
-	prmt.b32 	%r3322, %r3317, %r3318, %r3321;
-	shr.u32 	%r3323, %r3312, 4;
-	or.b32  	%r3324, %r3323, %r3312;
-	prmt.b32 	%r3325, %r3324, %r2624, %r2630;
-	and.b32  	%r3326, %r3325, 30583;
-	prmt.b32 	%r3327, %r2634, %r2633, %r3326;
-	prmt.b32 	%r3328, %r2637, %r2636, %r3326;
-	and.b32  	%r3329, %r3325, 34952;
-	shr.u32 	%r3330, %r3329, 1;
-	or.b32  	%r3331, %r3330, 12816;
-	prmt.b32 	%r3332, %r3327, %r3328, %r3331;
-	ld.shared.u16 	%r3333, [%rd169+2];
-	and.b32  	%r3334, %r3333, 15;
-	ld.shared.u16 	%r3335, [%rd171];
-	shr.u32 	%r3336, %r3335, 4;
-	and.b32  	%r3337, %r3336, 48;
-	or.b32  	%r3338, %r3334, %r3337;
-	ld.shared.u16 	%r1658, [%rd173];
-	prmt.b32 	%r1655, %r3338, %r2662, %r2661;
+	and.b32  	%r3311, %r1652, 252645135;
+	shr.u32 	%r3312, %r3310, 4;
+	or.b32  	%r3313, %r3312, %r3310;
+	prmt.b32 	%r3314, %r3313, %r2625, %r2631;
+	and.b32  	%r3315, %r3314, 30583;
+	prmt.b32 	%r3316, %r2635, %r2634, %r3315;
+	prmt.b32 	%r3317, %r2638, %r2637, %r3315;
+	and.b32  	%r3318, %r3314, 34952;
+	shr.u32 	%r3319, %r3318, 1;
+	or.b32  	%r3320, %r3319, 12816;
+	prmt.b32 	%r3321, %r3316, %r3317, %r3320;
+	shr.u32 	%r3322, %r3311, 4;
+	or.b32  	%r3323, %r3322, %r3311;
+	prmt.b32 	%r3324, %r3323, %r2625, %r2631;
+	and.b32  	%r3325, %r3324, 30583;
+	prmt.b32 	%r3326, %r2635, %r2634, %r3325;
+	prmt.b32 	%r3327, %r2638, %r2637, %r3325;
+	and.b32  	%r3328, %r3324, 34952;
+	shr.u32 	%r3329, %r3328, 1;
+	or.b32  	%r3330, %r3329, 12816;
+	prmt.b32 	%r3331, %r3326, %r3327, %r3330;
+	ld.shared.u16 	%r3332, [%rd169+2];
+	and.b32  	%r3333, %r3332, 15;
+	ld.shared.u16 	%r3334, [%rd171];
+	shr.u32 	%r3335, %r3334, 4;
+	and.b32  	%r3336, %r3335, 48;
+	or.b32  	%r3337, %r3333, %r3336;
+	ld.shared.u16 	%r1660, [%rd173];
+	prmt.b32 	%r1657, %r3337, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1654, %r1655, %r2477;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1657, %r1658, %r1654;
+	sub.rn.f16x2 %r1656, %r1657, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1657; mov.b32 %r1660, {a, a}; mov.b32 %r1661, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1664, %r3322, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1663, %r1664, %r2504;
+	mul.rn.f16x2 %r1659, %r1660, %r1656;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1666, %r1663, %r1660;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1659; mov.b32 %r1662, {a, a}; mov.b32 %r1663, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1670, %r3322, %r2662, %r2663;
+	prmt.b32 	%r1666, %r3321, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1669, %r1670, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1672, %r1669, %r1660;
-	// end inline asm
-	prmt.b32 	%r1676, %r3332, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1675, %r1676, %r2504;
+	sub.rn.f16x2 %r1665, %r1666, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1678, %r1675, %r1660;
+	mul.rn.f16x2 %r1668, %r1665, %r1662;
 	// end inline asm
-	prmt.b32 	%r1682, %r3332, %r2662, %r2663;
+	prmt.b32 	%r1672, %r3321, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r1681, %r1682, %r2504;
+	sub.rn.f16x2 %r1671, %r1672, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1684, %r1681, %r1660;
+	mul.rn.f16x2 %r1674, %r1671, %r1662;
 	// end inline asm
-	add.s32 	%r3339, %r3245, %r2743;
-	cvt.u64.u32 	%rd220, %r3339;
+	prmt.b32 	%r1678, %r3331, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r1677, %r1678, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1680, %r1677, %r1662;
+	// end inline asm
+	prmt.b32 	%r1684, %r3331, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r1683, %r1684, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1686, %r1683, %r1662;
+	// end inline asm
+	add.s32 	%r3338, %r3244, %r2742;
+	cvt.u64.u32 	%rd220, %r3338;
 	add.s64 	%rd221, %rd150, %rd220;
-	ld.shared.v2.u32 	{%r3340, %r3341}, [%rd221];
+	ld.shared.v2.u32 	{%r3339, %r3340}, [%rd221];
 	// begin inline asm
-	shf.r.wrap.b32 %r1687, %r3340, %r3340, %r527;
+	shf.r.wrap.b32 %r1689, %r3339, %r3339, %r529;
 	// end inline asm
-	and.b32  	%r3342, %r1687, 252645135;
+	and.b32  	%r3341, %r1689, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1691, %r3341, %r3341, %r527;
+	shf.r.wrap.b32 %r1693, %r3340, %r3340, %r529;
 	// end inline asm
-	and.b32  	%r3343, %r1691, 252645135;
-	shr.u32 	%r3344, %r3342, 4;
-	or.b32  	%r3345, %r3344, %r3342;
-	prmt.b32 	%r3346, %r3345, %r2624, %r2630;
-	and.b32  	%r3347, %r3346, 30583;
-	prmt.b32 	%r3348, %r2634, %r2633, %r3347;
-	prmt.b32 	%r3349, %r2637, %r2636, %r3347;
-	and.b32  	%r3350, %r3346, 34952;
-	shr.u32 	%r3351, %r3350, 1;
-	or.b32  	%r3352, %r3351, 12816;
-	prmt.b32 	%r3353, %r3348, %r3349, %r3352;
-	shr.u32 	%r3354, %r3343, 4;
-	or.b32  	%r3355, %r3354, %r3343;
-	prmt.b32 	%r3356, %r3355, %r2624, %r2630;
-	and.b32  	%r3357, %r3356, 30583;
-	prmt.b32 	%r3358, %r2634, %r2633, %r3357;
-	prmt.b32 	%r3359, %r2637, %r2636, %r3357;
-	and.b32  	%r3360, %r3356, 34952;
-	shr.u32 	%r3361, %r3360, 1;
-	or.b32  	%r3362, %r3361, 12816;
-	prmt.b32 	%r3363, %r3358, %r3359, %r3362;
-	ld.shared.u16 	%r3364, [%rd177+2];
-	and.b32  	%r3365, %r3364, 15;
-	ld.shared.u16 	%r3366, [%rd179];
-	shr.u32 	%r3367, %r3366, 4;
-	and.b32  	%r3368, %r3367, 48;
-	or.b32  	%r3369, %r3365, %r3368;
-	ld.shared.u16 	%r1699, [%rd181];
-	prmt.b32 	%r1696, %r3369, %r2662, %r2661;
+	and.b32  	%r3342, %r1693, 252645135;
+	shr.u32 	%r3343, %r3341, 4;
+	or.b32  	%r3344, %r3343, %r3341;
+	prmt.b32 	%r3345, %r3344, %r2625, %r2631;
+	and.b32  	%r3346, %r3345, 30583;
+	prmt.b32 	%r3347, %r2635, %r2634, %r3346;
+	prmt.b32 	%r3348, %r2638, %r2637, %r3346;
+	and.b32  	%r3349, %r3345, 34952;
+	shr.u32 	%r3350, %r3349, 1;
+	or.b32  	%r3351, %r3350, 12816;
+	prmt.b32 	%r3352, %r3347, %r3348, %r3351;
+	shr.u32 	%r3353, %r3342, 4;
+	or.b32  	%r3354, %r3353, %r3342;
+	prmt.b32 	%r3355, %r3354, %r2625, %r2631;
+	and.b32  	%r3356, %r3355, 30583;
+	prmt.b32 	%r3357, %r2635, %r2634, %r3356;
+	prmt.b32 	%r3358, %r2638, %r2637, %r3356;
+	and.b32  	%r3359, %r3355, 34952;
+	shr.u32 	%r3360, %r3359, 1;
+	or.b32  	%r3361, %r3360, 12816;
+	prmt.b32 	%r3362, %r3357, %r3358, %r3361;
+	ld.shared.u16 	%r3363, [%rd177+2];
+	and.b32  	%r3364, %r3363, 15;
+	ld.shared.u16 	%r3365, [%rd179];
+	shr.u32 	%r3366, %r3365, 4;
+	and.b32  	%r3367, %r3366, 48;
+	or.b32  	%r3368, %r3364, %r3367;
+	ld.shared.u16 	%r1701, [%rd181];
+	prmt.b32 	%r1698, %r3368, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1695, %r1696, %r2477;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1698, %r1699, %r1695;
+	sub.rn.f16x2 %r1697, %r1698, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1698; mov.b32 %r1701, {a, a}; mov.b32 %r1702, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1705, %r3353, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1704, %r1705, %r2504;
+	mul.rn.f16x2 %r1700, %r1701, %r1697;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1707, %r1704, %r1701;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1700; mov.b32 %r1703, {a, a}; mov.b32 %r1704, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1711, %r3353, %r2662, %r2663;
+	prmt.b32 	%r1707, %r3352, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1710, %r1711, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1713, %r1710, %r1701;
-	// end inline asm
-	prmt.b32 	%r1717, %r3363, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1716, %r1717, %r2504;
+	sub.rn.f16x2 %r1706, %r1707, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1719, %r1716, %r1701;
+	mul.rn.f16x2 %r1709, %r1706, %r1703;
 	// end inline asm
-	prmt.b32 	%r1723, %r3363, %r2662, %r2663;
+	prmt.b32 	%r1713, %r3352, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r1722, %r1723, %r2504;
+	sub.rn.f16x2 %r1712, %r1713, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1725, %r1722, %r1701;
+	mul.rn.f16x2 %r1715, %r1712, %r1703;
 	// end inline asm
-	or.b32  	%r3370, %r2788, 256;
-	cvt.u64.u32 	%rd222, %r3370;
+	prmt.b32 	%r1719, %r3362, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r1718, %r1719, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1721, %r1718, %r1703;
+	// end inline asm
+	prmt.b32 	%r1725, %r3362, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r1724, %r1725, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1727, %r1724, %r1703;
+	// end inline asm
+	or.b32  	%r3369, %r2787, 256;
+	cvt.u64.u32 	%rd222, %r3369;
 	add.s64 	%rd223, %rd150, %rd222;
-	ld.shared.v4.u32 	{%r3371, %r3372, %r3373, %r3374}, [%rd223];
+	ld.shared.v4.u32 	{%r3370, %r3371, %r3372, %r3373}, [%rd223];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1584,%r1625,%r1590,%r1631}, {%r3371,%r3372}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1586,%r1627,%r1592,%r1633}, {%r3370,%r3371}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1666,%r1707,%r1672,%r1713}, {%r3371,%r3372}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1668,%r1709,%r1674,%r1715}, {%r3370,%r3371}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1596,%r1637,%r1602,%r1643}, {%r3373,%r3374}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1598,%r1639,%r1604,%r1645}, {%r3372,%r3373}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1678,%r1719,%r1684,%r1725}, {%r3373,%r3374}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1680,%r1721,%r1686,%r1727}, {%r3372,%r3373}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3375, %r3376, %r3377, %r3378}, [%rd223+4096];
+	ld.shared.v4.u32 	{%r3374, %r3375, %r3376, %r3377}, [%rd223+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1584,%r1625,%r1590,%r1631}, {%r3375,%r3376}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1666,%r1707,%r1672,%r1713}, {%r3375,%r3376}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1586,%r1627,%r1592,%r1633}, {%r3374,%r3375}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1596,%r1637,%r1602,%r1643}, {%r3377,%r3378}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1668,%r1709,%r1674,%r1715}, {%r3374,%r3375}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1678,%r1719,%r1684,%r1725}, {%r3377,%r3378}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3379, %r3380, %r3381, %r3382}, [%rd223+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1584,%r1625,%r1590,%r1631}, {%r3379,%r3380}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1598,%r1639,%r1604,%r1645}, {%r3376,%r3377}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1666,%r1707,%r1672,%r1713}, {%r3379,%r3380}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1680,%r1721,%r1686,%r1727}, {%r3376,%r3377}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3378, %r3379, %r3380, %r3381}, [%rd223+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1586,%r1627,%r1592,%r1633}, {%r3378,%r3379}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1596,%r1637,%r1602,%r1643}, {%r3381,%r3382}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1668,%r1709,%r1674,%r1715}, {%r3378,%r3379}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1678,%r1719,%r1684,%r1725}, {%r3381,%r3382}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3383, %r3384, %r3385, %r3386}, [%rd223+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1584,%r1625,%r1590,%r1631}, {%r3383,%r3384}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1598,%r1639,%r1604,%r1645}, {%r3380,%r3381}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1666,%r1707,%r1672,%r1713}, {%r3383,%r3384}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1680,%r1721,%r1686,%r1727}, {%r3380,%r3381}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3382, %r3383, %r3384, %r3385}, [%rd223+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1586,%r1627,%r1592,%r1633}, {%r3382,%r3383}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1596,%r1637,%r1602,%r1643}, {%r3385,%r3386}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1668,%r1709,%r1674,%r1715}, {%r3382,%r3383}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1678,%r1719,%r1684,%r1725}, {%r3385,%r3386}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1598,%r1639,%r1604,%r1645}, {%r3384,%r3385}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	add.s32 	%r3387, %r2619, 88;
-	add.s32 	%r3388, %r3387, %r2617;
-	cvt.u64.u32 	%rd224, %r3388;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1680,%r1721,%r1686,%r1727}, {%r3384,%r3385}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	add.s32 	%r3386, %r2620, 88;
+	add.s32 	%r3387, %r3386, %r2618;
+	cvt.u64.u32 	%rd224, %r3387;
 	add.s64 	%rd225, %rd150, %rd224;
-	ld.shared.v2.u32 	{%r3389, %r3390}, [%rd225];
+	ld.shared.v2.u32 	{%r3388, %r3389}, [%rd225];
 	// begin inline asm
-	shf.r.wrap.b32 %r1824, %r3389, %r3389, %r527;
+	shf.r.wrap.b32 %r1826, %r3388, %r3388, %r529;
 	// end inline asm
-	and.b32  	%r3391, %r1824, 252645135;
+	and.b32  	%r3390, %r1826, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1828, %r3390, %r3390, %r527;
+	shf.r.wrap.b32 %r1830, %r3389, %r3389, %r529;
 	// end inline asm
-	and.b32  	%r3392, %r1828, 252645135;
-	shr.u32 	%r3393, %r3391, 4;
-	or.b32  	%r3394, %r3393, %r3391;
-	prmt.b32 	%r3395, %r3394, %r2624, %r2630;
-	and.b32  	%r3396, %r3395, 30583;
-	prmt.b32 	%r3397, %r2634, %r2633, %r3396;
-	prmt.b32 	%r3398, %r2637, %r2636, %r3396;
-	and.b32  	%r3399, %r3395, 34952;
-	shr.u32 	%r3400, %r3399, 1;
-	or.b32  	%r3401, %r3400, 12816;
-	prmt.b32 	%r3402, %r3397, %r3398, %r3401;
-	shr.u32 	%r3403, %r3392, 4;
-	or.b32  	%r3404, %r3403, %r3392;
-	prmt.b32 	%r3405, %r3404, %r2624, %r2630;
-	and.b32  	%r3406, %r3405, 30583;
-	prmt.b32 	%r3407, %r2634, %r2633, %r3406;
-	prmt.b32 	%r3408, %r2637, %r2636, %r3406;
-	and.b32  	%r3409, %r3405, 34952;
-	shr.u32 	%r3410, %r3409, 1;
-	or.b32  	%r3411, %r3410, 12816;
-	prmt.b32 	%r3412, %r3407, %r3408, %r3411;
-	ld.shared.u32 	%r3413, [%rd153];
-	shr.u32 	%r3414, %r3413, 20;
-	and.b32  	%r3415, %r3414, 15;
-	ld.shared.u16 	%r3416, [%rd155];
-	shr.u32 	%r3417, %r3416, 6;
-	and.b32  	%r3418, %r3417, 48;
-	or.b32  	%r3419, %r3415, %r3418;
-	ld.shared.u16 	%r1836, [%rd157];
-	prmt.b32 	%r1833, %r3419, %r2662, %r2661;
+	and.b32  	%r3391, %r1830, 252645135;
+	shr.u32 	%r3392, %r3390, 4;
+	or.b32  	%r3393, %r3392, %r3390;
+	prmt.b32 	%r3394, %r3393, %r2625, %r2631;
+	and.b32  	%r3395, %r3394, 30583;
+	prmt.b32 	%r3396, %r2635, %r2634, %r3395;
+	prmt.b32 	%r3397, %r2638, %r2637, %r3395;
+	and.b32  	%r3398, %r3394, 34952;
+	shr.u32 	%r3399, %r3398, 1;
+	or.b32  	%r3400, %r3399, 12816;
+	prmt.b32 	%r3401, %r3396, %r3397, %r3400;
+	shr.u32 	%r3402, %r3391, 4;
+	or.b32  	%r3403, %r3402, %r3391;
+	prmt.b32 	%r3404, %r3403, %r2625, %r2631;
+	and.b32  	%r3405, %r3404, 30583;
+	prmt.b32 	%r3406, %r2635, %r2634, %r3405;
+	prmt.b32 	%r3407, %r2638, %r2637, %r3405;
+	and.b32  	%r3408, %r3404, 34952;
+	shr.u32 	%r3409, %r3408, 1;
+	or.b32  	%r3410, %r3409, 12816;
+	prmt.b32 	%r3411, %r3406, %r3407, %r3410;
+	ld.shared.u32 	%r3412, [%rd153];
+	shr.u32 	%r3413, %r3412, 20;
+	and.b32  	%r3414, %r3413, 15;
+	ld.shared.u16 	%r3415, [%rd155];
+	shr.u32 	%r3416, %r3415, 6;
+	and.b32  	%r3417, %r3416, 48;
+	or.b32  	%r3418, %r3414, %r3417;
+	ld.shared.u16 	%r1838, [%rd157];
+	prmt.b32 	%r1835, %r3418, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1832, %r1833, %r2477;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1835, %r1836, %r1832;
+	sub.rn.f16x2 %r1834, %r1835, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1835; mov.b32 %r1838, {a, a}; mov.b32 %r1839, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1842, %r3402, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1841, %r1842, %r2504;
+	mul.rn.f16x2 %r1837, %r1838, %r1834;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1844, %r1841, %r1838;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1837; mov.b32 %r1840, {a, a}; mov.b32 %r1841, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1848, %r3402, %r2662, %r2663;
+	prmt.b32 	%r1844, %r3401, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1847, %r1848, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1850, %r1847, %r1838;
-	// end inline asm
-	prmt.b32 	%r1854, %r3412, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1853, %r1854, %r2504;
+	sub.rn.f16x2 %r1843, %r1844, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1856, %r1853, %r1838;
+	mul.rn.f16x2 %r1846, %r1843, %r1840;
 	// end inline asm
-	prmt.b32 	%r1860, %r3412, %r2662, %r2663;
+	prmt.b32 	%r1850, %r3401, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r1859, %r1860, %r2504;
+	sub.rn.f16x2 %r1849, %r1850, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1862, %r1859, %r1838;
+	mul.rn.f16x2 %r1852, %r1849, %r1840;
 	// end inline asm
-	add.s32 	%r3420, %r3387, %r2668;
-	cvt.u64.u32 	%rd226, %r3420;
+	prmt.b32 	%r1856, %r3411, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r1855, %r1856, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1858, %r1855, %r1840;
+	// end inline asm
+	prmt.b32 	%r1862, %r3411, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r1861, %r1862, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1864, %r1861, %r1840;
+	// end inline asm
+	add.s32 	%r3419, %r3386, %r2668;
+	cvt.u64.u32 	%rd226, %r3419;
 	add.s64 	%rd227, %rd150, %rd226;
-	ld.shared.v2.u32 	{%r3421, %r3422}, [%rd227];
+	ld.shared.v2.u32 	{%r3420, %r3421}, [%rd227];
 	// begin inline asm
-	shf.r.wrap.b32 %r1865, %r3421, %r3421, %r527;
+	shf.r.wrap.b32 %r1867, %r3420, %r3420, %r529;
 	// end inline asm
-	and.b32  	%r3423, %r1865, 252645135;
+	and.b32  	%r3422, %r1867, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1869, %r3422, %r3422, %r527;
+	shf.r.wrap.b32 %r1871, %r3421, %r3421, %r529;
 	// end inline asm
-	and.b32  	%r3424, %r1869, 252645135;
-	shr.u32 	%r3425, %r3423, 4;
-	or.b32  	%r3426, %r3425, %r3423;
-	prmt.b32 	%r3427, %r3426, %r2624, %r2630;
-	and.b32  	%r3428, %r3427, 30583;
-	prmt.b32 	%r3429, %r2634, %r2633, %r3428;
-	prmt.b32 	%r3430, %r2637, %r2636, %r3428;
-	and.b32  	%r3431, %r3427, 34952;
-	shr.u32 	%r3432, %r3431, 1;
-	or.b32  	%r3433, %r3432, 12816;
-	prmt.b32 	%r3434, %r3429, %r3430, %r3433;
-	shr.u32 	%r3435, %r3424, 4;
-	or.b32  	%r3436, %r3435, %r3424;
-	prmt.b32 	%r3437, %r3436, %r2624, %r2630;
-	and.b32  	%r3438, %r3437, 30583;
-	prmt.b32 	%r3439, %r2634, %r2633, %r3438;
-	prmt.b32 	%r3440, %r2637, %r2636, %r3438;
-	and.b32  	%r3441, %r3437, 34952;
-	shr.u32 	%r3442, %r3441, 1;
-	or.b32  	%r3443, %r3442, 12816;
-	prmt.b32 	%r3444, %r3439, %r3440, %r3443;
-	ld.shared.u32 	%r3445, [%rd161];
-	shr.u32 	%r3446, %r3445, 20;
-	and.b32  	%r3447, %r3446, 15;
-	ld.shared.u16 	%r3448, [%rd163];
-	shr.u32 	%r3449, %r3448, 6;
-	and.b32  	%r3450, %r3449, 48;
-	or.b32  	%r3451, %r3447, %r3450;
-	ld.shared.u16 	%r1877, [%rd165];
-	prmt.b32 	%r1874, %r3451, %r2662, %r2661;
+	and.b32  	%r3423, %r1871, 252645135;
+	shr.u32 	%r3424, %r3422, 4;
+	or.b32  	%r3425, %r3424, %r3422;
+	prmt.b32 	%r3426, %r3425, %r2625, %r2631;
+	and.b32  	%r3427, %r3426, 30583;
+	prmt.b32 	%r3428, %r2635, %r2634, %r3427;
+	prmt.b32 	%r3429, %r2638, %r2637, %r3427;
+	and.b32  	%r3430, %r3426, 34952;
+	shr.u32 	%r3431, %r3430, 1;
+	or.b32  	%r3432, %r3431, 12816;
+	prmt.b32 	%r3433, %r3428, %r3429, %r3432;
+	shr.u32 	%r3434, %r3423, 4;
+	or.b32  	%r3435, %r3434, %r3423;
+	prmt.b32 	%r3436, %r3435, %r2625, %r2631;
+	and.b32  	%r3437, %r3436, 30583;
+	prmt.b32 	%r3438, %r2635, %r2634, %r3437;
+	prmt.b32 	%r3439, %r2638, %r2637, %r3437;
+	and.b32  	%r3440, %r3436, 34952;
+	shr.u32 	%r3441, %r3440, 1;
+	or.b32  	%r3442, %r3441, 12816;
+	prmt.b32 	%r3443, %r3438, %r3439, %r3442;
+	ld.shared.u32 	%r3444, [%rd161];
+	shr.u32 	%r3445, %r3444, 20;
+	and.b32  	%r3446, %r3445, 15;
+	ld.shared.u16 	%r3447, [%rd163];
+	shr.u32 	%r3448, %r3447, 6;
+	and.b32  	%r3449, %r3448, 48;
+	or.b32  	%r3450, %r3446, %r3449;
+	ld.shared.u16 	%r1879, [%rd165];
+	prmt.b32 	%r1876, %r3450, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1873, %r1874, %r2477;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1876, %r1877, %r1873;
+	sub.rn.f16x2 %r1875, %r1876, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1876; mov.b32 %r1879, {a, a}; mov.b32 %r1880, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1883, %r3434, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1882, %r1883, %r2504;
+	mul.rn.f16x2 %r1878, %r1879, %r1875;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1885, %r1882, %r1879;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1878; mov.b32 %r1881, {a, a}; mov.b32 %r1882, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1889, %r3434, %r2662, %r2663;
+	prmt.b32 	%r1885, %r3433, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1888, %r1889, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1891, %r1888, %r1879;
-	// end inline asm
-	prmt.b32 	%r1895, %r3444, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1894, %r1895, %r2504;
+	sub.rn.f16x2 %r1884, %r1885, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1897, %r1894, %r1879;
+	mul.rn.f16x2 %r1887, %r1884, %r1881;
 	// end inline asm
-	prmt.b32 	%r1901, %r3444, %r2662, %r2663;
+	prmt.b32 	%r1891, %r3433, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r1900, %r1901, %r2504;
+	sub.rn.f16x2 %r1890, %r1891, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1903, %r1900, %r1879;
+	mul.rn.f16x2 %r1893, %r1890, %r1881;
 	// end inline asm
-	add.s32 	%r3452, %r3387, %r2706;
-	cvt.u64.u32 	%rd228, %r3452;
+	prmt.b32 	%r1897, %r3443, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r1896, %r1897, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1899, %r1896, %r1881;
+	// end inline asm
+	prmt.b32 	%r1903, %r3443, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r1902, %r1903, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1905, %r1902, %r1881;
+	// end inline asm
+	add.s32 	%r3451, %r3386, %r2705;
+	cvt.u64.u32 	%rd228, %r3451;
 	add.s64 	%rd229, %rd150, %rd228;
-	ld.shared.v2.u32 	{%r3453, %r3454}, [%rd229];
+	ld.shared.v2.u32 	{%r3452, %r3453}, [%rd229];
 	// begin inline asm
-	shf.r.wrap.b32 %r1906, %r3453, %r3453, %r527;
+	shf.r.wrap.b32 %r1908, %r3452, %r3452, %r529;
 	// end inline asm
-	and.b32  	%r3455, %r1906, 252645135;
+	and.b32  	%r3454, %r1908, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1910, %r3454, %r3454, %r527;
+	shf.r.wrap.b32 %r1912, %r3453, %r3453, %r529;
 	// end inline asm
-	and.b32  	%r3456, %r1910, 252645135;
-	shr.u32 	%r3457, %r3455, 4;
-	or.b32  	%r3458, %r3457, %r3455;
-	prmt.b32 	%r3459, %r3458, %r2624, %r2630;
-	and.b32  	%r3460, %r3459, 30583;
-	prmt.b32 	%r3461, %r2634, %r2633, %r3460;
-	prmt.b32 	%r3462, %r2637, %r2636, %r3460;
-	and.b32  	%r3463, %r3459, 34952;
-	shr.u32 	%r3464, %r3463, 1;
-	or.b32  	%r3465, %r3464, 12816;
-	prmt.b32 	%r3466, %r3461, %r3462, %r3465;
-	shr.u32 	%r3467, %r3456, 4;
-	or.b32  	%r3468, %r3467, %r3456;
-	prmt.b32 	%r3469, %r3468, %r2624, %r2630;
-	and.b32  	%r3470, %r3469, 30583;
-	prmt.b32 	%r3471, %r2634, %r2633, %r3470;
-	prmt.b32 	%r3472, %r2637, %r2636, %r3470;
-	and.b32  	%r3473, %r3469, 34952;
-	shr.u32 	%r3474, %r3473, 1;
-	or.b32  	%r3475, %r3474, 12816;
-	prmt.b32 	%r3476, %r3471, %r3472, %r3475;
-	ld.shared.u32 	%r3477, [%rd169];
-	shr.u32 	%r3478, %r3477, 20;
-	and.b32  	%r3479, %r3478, 15;
-	ld.shared.u16 	%r3480, [%rd171];
-	shr.u32 	%r3481, %r3480, 6;
-	and.b32  	%r3482, %r3481, 48;
-	or.b32  	%r3483, %r3479, %r3482;
-	ld.shared.u16 	%r1918, [%rd173];
-	prmt.b32 	%r1915, %r3483, %r2662, %r2661;
+	and.b32  	%r3455, %r1912, 252645135;
+	shr.u32 	%r3456, %r3454, 4;
+	or.b32  	%r3457, %r3456, %r3454;
+	prmt.b32 	%r3458, %r3457, %r2625, %r2631;
+	and.b32  	%r3459, %r3458, 30583;
+	prmt.b32 	%r3460, %r2635, %r2634, %r3459;
+	prmt.b32 	%r3461, %r2638, %r2637, %r3459;
+	and.b32  	%r3462, %r3458, 34952;
+	shr.u32 	%r3463, %r3462, 1;
+	or.b32  	%r3464, %r3463, 12816;
+	prmt.b32 	%r3465, %r3460, %r3461, %r3464;
+	shr.u32 	%r3466, %r3455, 4;
+	or.b32  	%r3467, %r3466, %r3455;
+	prmt.b32 	%r3468, %r3467, %r2625, %r2631;
+	and.b32  	%r3469, %r3468, 30583;
+	prmt.b32 	%r3470, %r2635, %r2634, %r3469;
+	prmt.b32 	%r3471, %r2638, %r2637, %r3469;
+	and.b32  	%r3472, %r3468, 34952;
+	shr.u32 	%r3473, %r3472, 1;
+	or.b32  	%r3474, %r3473, 12816;
+	prmt.b32 	%r3475, %r3470, %r3471, %r3474;
+	ld.shared.u32 	%r3476, [%rd169];
+	shr.u32 	%r3477, %r3476, 20;
+	and.b32  	%r3478, %r3477, 15;
+	ld.shared.u16 	%r3479, [%rd171];
+	shr.u32 	%r3480, %r3479, 6;
+	and.b32  	%r3481, %r3480, 48;
+	or.b32  	%r3482, %r3478, %r3481;
+	ld.shared.u16 	%r1920, [%rd173];
+	prmt.b32 	%r1917, %r3482, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1914, %r1915, %r2477;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1917, %r1918, %r1914;
+	sub.rn.f16x2 %r1916, %r1917, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1917; mov.b32 %r1920, {a, a}; mov.b32 %r1921, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1924, %r3466, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1923, %r1924, %r2504;
+	mul.rn.f16x2 %r1919, %r1920, %r1916;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1926, %r1923, %r1920;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1919; mov.b32 %r1922, {a, a}; mov.b32 %r1923, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1930, %r3466, %r2662, %r2663;
+	prmt.b32 	%r1926, %r3465, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1929, %r1930, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1932, %r1929, %r1920;
-	// end inline asm
-	prmt.b32 	%r1936, %r3476, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1935, %r1936, %r2504;
+	sub.rn.f16x2 %r1925, %r1926, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1938, %r1935, %r1920;
+	mul.rn.f16x2 %r1928, %r1925, %r1922;
 	// end inline asm
-	prmt.b32 	%r1942, %r3476, %r2662, %r2663;
+	prmt.b32 	%r1932, %r3465, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r1941, %r1942, %r2504;
+	sub.rn.f16x2 %r1931, %r1932, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1944, %r1941, %r1920;
+	mul.rn.f16x2 %r1934, %r1931, %r1922;
 	// end inline asm
-	add.s32 	%r3484, %r3387, %r2743;
-	cvt.u64.u32 	%rd230, %r3484;
+	prmt.b32 	%r1938, %r3475, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r1937, %r1938, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1940, %r1937, %r1922;
+	// end inline asm
+	prmt.b32 	%r1944, %r3475, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r1943, %r1944, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1946, %r1943, %r1922;
+	// end inline asm
+	add.s32 	%r3483, %r3386, %r2742;
+	cvt.u64.u32 	%rd230, %r3483;
 	add.s64 	%rd231, %rd150, %rd230;
-	ld.shared.v2.u32 	{%r3485, %r3486}, [%rd231];
+	ld.shared.v2.u32 	{%r3484, %r3485}, [%rd231];
 	// begin inline asm
-	shf.r.wrap.b32 %r1947, %r3485, %r3485, %r527;
+	shf.r.wrap.b32 %r1949, %r3484, %r3484, %r529;
 	// end inline asm
-	and.b32  	%r3487, %r1947, 252645135;
+	and.b32  	%r3486, %r1949, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1951, %r3486, %r3486, %r527;
+	shf.r.wrap.b32 %r1953, %r3485, %r3485, %r529;
 	// end inline asm
-	and.b32  	%r3488, %r1951, 252645135;
-	shr.u32 	%r3489, %r3487, 4;
-	or.b32  	%r3490, %r3489, %r3487;
-	prmt.b32 	%r3491, %r3490, %r2624, %r2630;
-	and.b32  	%r3492, %r3491, 30583;
-	prmt.b32 	%r3493, %r2634, %r2633, %r3492;
-	prmt.b32 	%r3494, %r2637, %r2636, %r3492;
-	and.b32  	%r3495, %r3491, 34952;
-	shr.u32 	%r3496, %r3495, 1;
-	or.b32  	%r3497, %r3496, 12816;
-	prmt.b32 	%r3498, %r3493, %r3494, %r3497;
-	shr.u32 	%r3499, %r3488, 4;
-	or.b32  	%r3500, %r3499, %r3488;
-	prmt.b32 	%r3501, %r3500, %r2624, %r2630;
-	and.b32  	%r3502, %r3501, 30583;
-	prmt.b32 	%r3503, %r2634, %r2633, %r3502;
-	prmt.b32 	%r3504, %r2637, %r2636, %r3502;
-	and.b32  	%r3505, %r3501, 34952;
-	shr.u32 	%r3506, %r3505, 1;
-	or.b32  	%r3507, %r3506, 12816;
-	prmt.b32 	%r3508, %r3503, %r3504, %r3507;
-	ld.shared.u32 	%r3509, [%rd177];
-	shr.u32 	%r3510, %r3509, 20;
-	and.b32  	%r3511, %r3510, 15;
-	ld.shared.u16 	%r3512, [%rd179];
-	shr.u32 	%r3513, %r3512, 6;
-	and.b32  	%r3514, %r3513, 48;
-	or.b32  	%r3515, %r3511, %r3514;
-	ld.shared.u16 	%r1959, [%rd181];
-	prmt.b32 	%r1956, %r3515, %r2662, %r2661;
+	and.b32  	%r3487, %r1953, 252645135;
+	shr.u32 	%r3488, %r3486, 4;
+	or.b32  	%r3489, %r3488, %r3486;
+	prmt.b32 	%r3490, %r3489, %r2625, %r2631;
+	and.b32  	%r3491, %r3490, 30583;
+	prmt.b32 	%r3492, %r2635, %r2634, %r3491;
+	prmt.b32 	%r3493, %r2638, %r2637, %r3491;
+	and.b32  	%r3494, %r3490, 34952;
+	shr.u32 	%r3495, %r3494, 1;
+	or.b32  	%r3496, %r3495, 12816;
+	prmt.b32 	%r3497, %r3492, %r3493, %r3496;
+	shr.u32 	%r3498, %r3487, 4;
+	or.b32  	%r3499, %r3498, %r3487;
+	prmt.b32 	%r3500, %r3499, %r2625, %r2631;
+	and.b32  	%r3501, %r3500, 30583;
+	prmt.b32 	%r3502, %r2635, %r2634, %r3501;
+	prmt.b32 	%r3503, %r2638, %r2637, %r3501;
+	and.b32  	%r3504, %r3500, 34952;
+	shr.u32 	%r3505, %r3504, 1;
+	or.b32  	%r3506, %r3505, 12816;
+	prmt.b32 	%r3507, %r3502, %r3503, %r3506;
+	ld.shared.u32 	%r3508, [%rd177];
+	shr.u32 	%r3509, %r3508, 20;
+	and.b32  	%r3510, %r3509, 15;
+	ld.shared.u16 	%r3511, [%rd179];
+	shr.u32 	%r3512, %r3511, 6;
+	and.b32  	%r3513, %r3512, 48;
+	or.b32  	%r3514, %r3510, %r3513;
+	ld.shared.u16 	%r1961, [%rd181];
+	prmt.b32 	%r1958, %r3514, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1955, %r1956, %r2477;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1958, %r1959, %r1955;
+	sub.rn.f16x2 %r1957, %r1958, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1958; mov.b32 %r1961, {a, a}; mov.b32 %r1962, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1965, %r3498, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1964, %r1965, %r2504;
+	mul.rn.f16x2 %r1960, %r1961, %r1957;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1967, %r1964, %r1961;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1960; mov.b32 %r1963, {a, a}; mov.b32 %r1964, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1971, %r3498, %r2662, %r2663;
+	prmt.b32 	%r1967, %r3497, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r1970, %r1971, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1973, %r1970, %r1961;
-	// end inline asm
-	prmt.b32 	%r1977, %r3508, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r1976, %r1977, %r2504;
+	sub.rn.f16x2 %r1966, %r1967, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1979, %r1976, %r1961;
+	mul.rn.f16x2 %r1969, %r1966, %r1963;
 	// end inline asm
-	prmt.b32 	%r1983, %r3508, %r2662, %r2663;
+	prmt.b32 	%r1973, %r3497, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r1982, %r1983, %r2504;
+	sub.rn.f16x2 %r1972, %r1973, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1985, %r1982, %r1961;
+	mul.rn.f16x2 %r1975, %r1972, %r1963;
 	// end inline asm
-	or.b32  	%r3516, %r2783, 20;
-	xor.b32  	%r3517, %r3516, %r2785;
-	shl.b32 	%r3518, %r3517, 4;
-	or.b32  	%r3519, %r2782, %r3518;
-	cvt.u64.u32 	%rd232, %r3519;
+	prmt.b32 	%r1979, %r3507, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r1978, %r1979, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1981, %r1978, %r1963;
+	// end inline asm
+	prmt.b32 	%r1985, %r3507, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r1984, %r1985, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1987, %r1984, %r1963;
+	// end inline asm
+	or.b32  	%r3515, %r2782, 20;
+	xor.b32  	%r3516, %r3515, %r2784;
+	shl.b32 	%r3517, %r3516, 4;
+	or.b32  	%r3518, %r2781, %r3517;
+	cvt.u64.u32 	%rd232, %r3518;
 	add.s64 	%rd233, %rd150, %rd232;
-	ld.shared.v4.u32 	{%r3520, %r3521, %r3522, %r3523}, [%rd233];
+	ld.shared.v4.u32 	{%r3519, %r3520, %r3521, %r3522}, [%rd233];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1844,%r1885,%r1850,%r1891}, {%r3520,%r3521}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1846,%r1887,%r1852,%r1893}, {%r3519,%r3520}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1926,%r1967,%r1932,%r1973}, {%r3520,%r3521}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1928,%r1969,%r1934,%r1975}, {%r3519,%r3520}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1856,%r1897,%r1862,%r1903}, {%r3522,%r3523}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1858,%r1899,%r1864,%r1905}, {%r3521,%r3522}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1938,%r1979,%r1944,%r1985}, {%r3522,%r3523}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1940,%r1981,%r1946,%r1987}, {%r3521,%r3522}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3524, %r3525, %r3526, %r3527}, [%rd233+4096];
+	ld.shared.v4.u32 	{%r3523, %r3524, %r3525, %r3526}, [%rd233+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1844,%r1885,%r1850,%r1891}, {%r3524,%r3525}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1926,%r1967,%r1932,%r1973}, {%r3524,%r3525}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1846,%r1887,%r1852,%r1893}, {%r3523,%r3524}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1856,%r1897,%r1862,%r1903}, {%r3526,%r3527}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1928,%r1969,%r1934,%r1975}, {%r3523,%r3524}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1938,%r1979,%r1944,%r1985}, {%r3526,%r3527}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3528, %r3529, %r3530, %r3531}, [%rd233+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1844,%r1885,%r1850,%r1891}, {%r3528,%r3529}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1858,%r1899,%r1864,%r1905}, {%r3525,%r3526}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1926,%r1967,%r1932,%r1973}, {%r3528,%r3529}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1940,%r1981,%r1946,%r1987}, {%r3525,%r3526}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3527, %r3528, %r3529, %r3530}, [%rd233+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1846,%r1887,%r1852,%r1893}, {%r3527,%r3528}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1856,%r1897,%r1862,%r1903}, {%r3530,%r3531}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1928,%r1969,%r1934,%r1975}, {%r3527,%r3528}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1938,%r1979,%r1944,%r1985}, {%r3530,%r3531}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3532, %r3533, %r3534, %r3535}, [%rd233+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1844,%r1885,%r1850,%r1891}, {%r3532,%r3533}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1858,%r1899,%r1864,%r1905}, {%r3529,%r3530}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1926,%r1967,%r1932,%r1973}, {%r3532,%r3533}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1940,%r1981,%r1946,%r1987}, {%r3529,%r3530}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3531, %r3532, %r3533, %r3534}, [%rd233+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1846,%r1887,%r1852,%r1893}, {%r3531,%r3532}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1856,%r1897,%r1862,%r1903}, {%r3534,%r3535}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1928,%r1969,%r1934,%r1975}, {%r3531,%r3532}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1938,%r1979,%r1944,%r1985}, {%r3534,%r3535}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1858,%r1899,%r1864,%r1905}, {%r3533,%r3534}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	add.s32 	%r3536, %r2619, 104;
-	add.s32 	%r3537, %r3536, %r2617;
-	cvt.u64.u32 	%rd234, %r3537;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1940,%r1981,%r1946,%r1987}, {%r3533,%r3534}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	add.s32 	%r3535, %r2620, 104;
+	add.s32 	%r3536, %r3535, %r2618;
+	cvt.u64.u32 	%rd234, %r3536;
 	add.s64 	%rd235, %rd150, %rd234;
-	ld.shared.v2.u32 	{%r3538, %r3539}, [%rd235];
+	ld.shared.v2.u32 	{%r3537, %r3538}, [%rd235];
 	// begin inline asm
-	shf.r.wrap.b32 %r2084, %r3538, %r3538, %r527;
+	shf.r.wrap.b32 %r2086, %r3537, %r3537, %r529;
 	// end inline asm
-	and.b32  	%r3540, %r2084, 252645135;
+	and.b32  	%r3539, %r2086, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2088, %r3539, %r3539, %r527;
+	shf.r.wrap.b32 %r2090, %r3538, %r3538, %r529;
 	// end inline asm
-	and.b32  	%r3541, %r2088, 252645135;
-	shr.u32 	%r3542, %r3540, 4;
-	or.b32  	%r3543, %r3542, %r3540;
-	prmt.b32 	%r3544, %r3543, %r2624, %r2630;
-	and.b32  	%r3545, %r3544, 30583;
-	prmt.b32 	%r3546, %r2634, %r2633, %r3545;
-	prmt.b32 	%r3547, %r2637, %r2636, %r3545;
-	and.b32  	%r3548, %r3544, 34952;
-	shr.u32 	%r3549, %r3548, 1;
-	or.b32  	%r3550, %r3549, 12816;
-	prmt.b32 	%r3551, %r3546, %r3547, %r3550;
-	shr.u32 	%r3552, %r3541, 4;
-	or.b32  	%r3553, %r3552, %r3541;
-	prmt.b32 	%r3554, %r3553, %r2624, %r2630;
-	and.b32  	%r3555, %r3554, 30583;
-	prmt.b32 	%r3556, %r2634, %r2633, %r3555;
-	prmt.b32 	%r3557, %r2637, %r2636, %r3555;
-	and.b32  	%r3558, %r3554, 34952;
-	shr.u32 	%r3559, %r3558, 1;
-	or.b32  	%r3560, %r3559, 12816;
-	prmt.b32 	%r3561, %r3556, %r3557, %r3560;
-	ld.shared.u8 	%r3562, [%rd153+3];
-	and.b32  	%r3563, %r3562, 15;
-	ld.shared.u8 	%r3564, [%rd155+1];
-	and.b32  	%r3565, %r3564, 48;
-	or.b32  	%r3566, %r3563, %r3565;
-	ld.shared.u16 	%r2096, [%rd157];
-	prmt.b32 	%r2093, %r3566, %r2662, %r2661;
+	and.b32  	%r3540, %r2090, 252645135;
+	shr.u32 	%r3541, %r3539, 4;
+	or.b32  	%r3542, %r3541, %r3539;
+	prmt.b32 	%r3543, %r3542, %r2625, %r2631;
+	and.b32  	%r3544, %r3543, 30583;
+	prmt.b32 	%r3545, %r2635, %r2634, %r3544;
+	prmt.b32 	%r3546, %r2638, %r2637, %r3544;
+	and.b32  	%r3547, %r3543, 34952;
+	shr.u32 	%r3548, %r3547, 1;
+	or.b32  	%r3549, %r3548, 12816;
+	prmt.b32 	%r3550, %r3545, %r3546, %r3549;
+	shr.u32 	%r3551, %r3540, 4;
+	or.b32  	%r3552, %r3551, %r3540;
+	prmt.b32 	%r3553, %r3552, %r2625, %r2631;
+	and.b32  	%r3554, %r3553, 30583;
+	prmt.b32 	%r3555, %r2635, %r2634, %r3554;
+	prmt.b32 	%r3556, %r2638, %r2637, %r3554;
+	and.b32  	%r3557, %r3553, 34952;
+	shr.u32 	%r3558, %r3557, 1;
+	or.b32  	%r3559, %r3558, 12816;
+	prmt.b32 	%r3560, %r3555, %r3556, %r3559;
+	ld.shared.u8 	%r3561, [%rd153+3];
+	and.b32  	%r3562, %r3561, 15;
+	ld.shared.u8 	%r3563, [%rd155+1];
+	and.b32  	%r3564, %r3563, 48;
+	or.b32  	%r3565, %r3562, %r3564;
+	ld.shared.u16 	%r2098, [%rd157];
+	prmt.b32 	%r2095, %r3565, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r2092, %r2093, %r2477;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2095, %r2096, %r2092;
+	sub.rn.f16x2 %r2094, %r2095, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2095; mov.b32 %r2098, {a, a}; mov.b32 %r2099, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2102, %r3551, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r2101, %r2102, %r2504;
+	mul.rn.f16x2 %r2097, %r2098, %r2094;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2104, %r2101, %r2098;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2097; mov.b32 %r2100, {a, a}; mov.b32 %r2101, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2108, %r3551, %r2662, %r2663;
+	prmt.b32 	%r2104, %r3550, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r2107, %r2108, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2110, %r2107, %r2098;
-	// end inline asm
-	prmt.b32 	%r2114, %r3561, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r2113, %r2114, %r2504;
+	sub.rn.f16x2 %r2103, %r2104, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2116, %r2113, %r2098;
+	mul.rn.f16x2 %r2106, %r2103, %r2100;
 	// end inline asm
-	prmt.b32 	%r2120, %r3561, %r2662, %r2663;
+	prmt.b32 	%r2110, %r3550, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r2119, %r2120, %r2504;
+	sub.rn.f16x2 %r2109, %r2110, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2122, %r2119, %r2098;
+	mul.rn.f16x2 %r2112, %r2109, %r2100;
 	// end inline asm
-	add.s32 	%r3567, %r3536, %r2668;
-	cvt.u64.u32 	%rd236, %r3567;
+	prmt.b32 	%r2116, %r3560, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r2115, %r2116, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2118, %r2115, %r2100;
+	// end inline asm
+	prmt.b32 	%r2122, %r3560, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r2121, %r2122, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2124, %r2121, %r2100;
+	// end inline asm
+	add.s32 	%r3566, %r3535, %r2668;
+	cvt.u64.u32 	%rd236, %r3566;
 	add.s64 	%rd237, %rd150, %rd236;
-	ld.shared.v2.u32 	{%r3568, %r3569}, [%rd237];
+	ld.shared.v2.u32 	{%r3567, %r3568}, [%rd237];
 	// begin inline asm
-	shf.r.wrap.b32 %r2125, %r3568, %r3568, %r527;
+	shf.r.wrap.b32 %r2127, %r3567, %r3567, %r529;
 	// end inline asm
-	and.b32  	%r3570, %r2125, 252645135;
+	and.b32  	%r3569, %r2127, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2129, %r3569, %r3569, %r527;
+	shf.r.wrap.b32 %r2131, %r3568, %r3568, %r529;
 	// end inline asm
-	and.b32  	%r3571, %r2129, 252645135;
-	shr.u32 	%r3572, %r3570, 4;
-	or.b32  	%r3573, %r3572, %r3570;
-	prmt.b32 	%r3574, %r3573, %r2624, %r2630;
-	and.b32  	%r3575, %r3574, 30583;
-	prmt.b32 	%r3576, %r2634, %r2633, %r3575;
-	prmt.b32 	%r3577, %r2637, %r2636, %r3575;
-	and.b32  	%r3578, %r3574, 34952;
-	shr.u32 	%r3579, %r3578, 1;
-	or.b32  	%r3580, %r3579, 12816;
-	prmt.b32 	%r3581, %r3576, %r3577, %r3580;
-	shr.u32 	%r3582, %r3571, 4;
-	or.b32  	%r3583, %r3582, %r3571;
-	prmt.b32 	%r3584, %r3583, %r2624, %r2630;
-	and.b32  	%r3585, %r3584, 30583;
-	prmt.b32 	%r3586, %r2634, %r2633, %r3585;
-	prmt.b32 	%r3587, %r2637, %r2636, %r3585;
-	and.b32  	%r3588, %r3584, 34952;
-	shr.u32 	%r3589, %r3588, 1;
-	or.b32  	%r3590, %r3589, 12816;
-	prmt.b32 	%r3591, %r3586, %r3587, %r3590;
-	ld.shared.u8 	%r3592, [%rd161+3];
-	and.b32  	%r3593, %r3592, 15;
-	ld.shared.u8 	%r3594, [%rd163+1];
-	and.b32  	%r3595, %r3594, 48;
-	or.b32  	%r3596, %r3593, %r3595;
-	ld.shared.u16 	%r2137, [%rd165];
-	prmt.b32 	%r2134, %r3596, %r2662, %r2661;
+	and.b32  	%r3570, %r2131, 252645135;
+	shr.u32 	%r3571, %r3569, 4;
+	or.b32  	%r3572, %r3571, %r3569;
+	prmt.b32 	%r3573, %r3572, %r2625, %r2631;
+	and.b32  	%r3574, %r3573, 30583;
+	prmt.b32 	%r3575, %r2635, %r2634, %r3574;
+	prmt.b32 	%r3576, %r2638, %r2637, %r3574;
+	and.b32  	%r3577, %r3573, 34952;
+	shr.u32 	%r3578, %r3577, 1;
+	or.b32  	%r3579, %r3578, 12816;
+	prmt.b32 	%r3580, %r3575, %r3576, %r3579;
+	shr.u32 	%r3581, %r3570, 4;
+	or.b32  	%r3582, %r3581, %r3570;
+	prmt.b32 	%r3583, %r3582, %r2625, %r2631;
+	and.b32  	%r3584, %r3583, 30583;
+	prmt.b32 	%r3585, %r2635, %r2634, %r3584;
+	prmt.b32 	%r3586, %r2638, %r2637, %r3584;
+	and.b32  	%r3587, %r3583, 34952;
+	shr.u32 	%r3588, %r3587, 1;
+	or.b32  	%r3589, %r3588, 12816;
+	prmt.b32 	%r3590, %r3585, %r3586, %r3589;
+	ld.shared.u8 	%r3591, [%rd161+3];
+	and.b32  	%r3592, %r3591, 15;
+	ld.shared.u8 	%r3593, [%rd163+1];
+	and.b32  	%r3594, %r3593, 48;
+	or.b32  	%r3595, %r3592, %r3594;
+	ld.shared.u16 	%r2139, [%rd165];
+	prmt.b32 	%r2136, %r3595, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r2133, %r2134, %r2477;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2136, %r2137, %r2133;
+	sub.rn.f16x2 %r2135, %r2136, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2136; mov.b32 %r2139, {a, a}; mov.b32 %r2140, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2143, %r3581, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r2142, %r2143, %r2504;
+	mul.rn.f16x2 %r2138, %r2139, %r2135;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2145, %r2142, %r2139;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2138; mov.b32 %r2141, {a, a}; mov.b32 %r2142, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2149, %r3581, %r2662, %r2663;
+	prmt.b32 	%r2145, %r3580, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r2148, %r2149, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2151, %r2148, %r2139;
-	// end inline asm
-	prmt.b32 	%r2155, %r3591, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r2154, %r2155, %r2504;
+	sub.rn.f16x2 %r2144, %r2145, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2157, %r2154, %r2139;
+	mul.rn.f16x2 %r2147, %r2144, %r2141;
 	// end inline asm
-	prmt.b32 	%r2161, %r3591, %r2662, %r2663;
+	prmt.b32 	%r2151, %r3580, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r2160, %r2161, %r2504;
+	sub.rn.f16x2 %r2150, %r2151, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2163, %r2160, %r2139;
+	mul.rn.f16x2 %r2153, %r2150, %r2141;
 	// end inline asm
-	add.s32 	%r3597, %r3536, %r2706;
-	cvt.u64.u32 	%rd238, %r3597;
+	prmt.b32 	%r2157, %r3590, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r2156, %r2157, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2159, %r2156, %r2141;
+	// end inline asm
+	prmt.b32 	%r2163, %r3590, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r2162, %r2163, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2165, %r2162, %r2141;
+	// end inline asm
+	add.s32 	%r3596, %r3535, %r2705;
+	cvt.u64.u32 	%rd238, %r3596;
 	add.s64 	%rd239, %rd150, %rd238;
-	ld.shared.v2.u32 	{%r3598, %r3599}, [%rd239];
+	ld.shared.v2.u32 	{%r3597, %r3598}, [%rd239];
 	// begin inline asm
-	shf.r.wrap.b32 %r2166, %r3598, %r3598, %r527;
+	shf.r.wrap.b32 %r2168, %r3597, %r3597, %r529;
 	// end inline asm
-	and.b32  	%r3600, %r2166, 252645135;
+	and.b32  	%r3599, %r2168, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2170, %r3599, %r3599, %r527;
+	shf.r.wrap.b32 %r2172, %r3598, %r3598, %r529;
 	// end inline asm
-	and.b32  	%r3601, %r2170, 252645135;
-	shr.u32 	%r3602, %r3600, 4;
-	or.b32  	%r3603, %r3602, %r3600;
-	prmt.b32 	%r3604, %r3603, %r2624, %r2630;
-	and.b32  	%r3605, %r3604, 30583;
-	prmt.b32 	%r3606, %r2634, %r2633, %r3605;
-	prmt.b32 	%r3607, %r2637, %r2636, %r3605;
-	and.b32  	%r3608, %r3604, 34952;
-	shr.u32 	%r3609, %r3608, 1;
-	or.b32  	%r3610, %r3609, 12816;
-	prmt.b32 	%r3611, %r3606, %r3607, %r3610;
-	shr.u32 	%r3612, %r3601, 4;
-	or.b32  	%r3613, %r3612, %r3601;
-	prmt.b32 	%r3614, %r3613, %r2624, %r2630;
-	and.b32  	%r3615, %r3614, 30583;
-	prmt.b32 	%r3616, %r2634, %r2633, %r3615;
-	prmt.b32 	%r3617, %r2637, %r2636, %r3615;
-	and.b32  	%r3618, %r3614, 34952;
-	shr.u32 	%r3619, %r3618, 1;
-	or.b32  	%r3620, %r3619, 12816;
-	prmt.b32 	%r3621, %r3616, %r3617, %r3620;
-	ld.shared.u8 	%r3622, [%rd169+3];
-	and.b32  	%r3623, %r3622, 15;
-	ld.shared.u8 	%r3624, [%rd171+1];
-	and.b32  	%r3625, %r3624, 48;
-	or.b32  	%r3626, %r3623, %r3625;
-	ld.shared.u16 	%r2178, [%rd173];
-	prmt.b32 	%r2175, %r3626, %r2662, %r2661;
+	and.b32  	%r3600, %r2172, 252645135;
+	shr.u32 	%r3601, %r3599, 4;
+	or.b32  	%r3602, %r3601, %r3599;
+	prmt.b32 	%r3603, %r3602, %r2625, %r2631;
+	and.b32  	%r3604, %r3603, 30583;
+	prmt.b32 	%r3605, %r2635, %r2634, %r3604;
+	prmt.b32 	%r3606, %r2638, %r2637, %r3604;
+	and.b32  	%r3607, %r3603, 34952;
+	shr.u32 	%r3608, %r3607, 1;
+	or.b32  	%r3609, %r3608, 12816;
+	prmt.b32 	%r3610, %r3605, %r3606, %r3609;
+	shr.u32 	%r3611, %r3600, 4;
+	or.b32  	%r3612, %r3611, %r3600;
+	prmt.b32 	%r3613, %r3612, %r2625, %r2631;
+	and.b32  	%r3614, %r3613, 30583;
+	prmt.b32 	%r3615, %r2635, %r2634, %r3614;
+	prmt.b32 	%r3616, %r2638, %r2637, %r3614;
+	and.b32  	%r3617, %r3613, 34952;
+	shr.u32 	%r3618, %r3617, 1;
+	or.b32  	%r3619, %r3618, 12816;
+	prmt.b32 	%r3620, %r3615, %r3616, %r3619;
+	ld.shared.u8 	%r3621, [%rd169+3];
+	and.b32  	%r3622, %r3621, 15;
+	ld.shared.u8 	%r3623, [%rd171+1];
+	and.b32  	%r3624, %r3623, 48;
+	or.b32  	%r3625, %r3622, %r3624;
+	ld.shared.u16 	%r2180, [%rd173];
+	prmt.b32 	%r2177, %r3625, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r2174, %r2175, %r2477;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2177, %r2178, %r2174;
+	sub.rn.f16x2 %r2176, %r2177, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2177; mov.b32 %r2180, {a, a}; mov.b32 %r2181, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2184, %r3611, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r2183, %r2184, %r2504;
+	mul.rn.f16x2 %r2179, %r2180, %r2176;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2186, %r2183, %r2180;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2179; mov.b32 %r2182, {a, a}; mov.b32 %r2183, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2190, %r3611, %r2662, %r2663;
+	prmt.b32 	%r2186, %r3610, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r2189, %r2190, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2192, %r2189, %r2180;
-	// end inline asm
-	prmt.b32 	%r2196, %r3621, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r2195, %r2196, %r2504;
+	sub.rn.f16x2 %r2185, %r2186, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2198, %r2195, %r2180;
+	mul.rn.f16x2 %r2188, %r2185, %r2182;
 	// end inline asm
-	prmt.b32 	%r2202, %r3621, %r2662, %r2663;
+	prmt.b32 	%r2192, %r3610, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r2201, %r2202, %r2504;
+	sub.rn.f16x2 %r2191, %r2192, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2204, %r2201, %r2180;
+	mul.rn.f16x2 %r2194, %r2191, %r2182;
 	// end inline asm
-	add.s32 	%r3627, %r3536, %r2743;
-	cvt.u64.u32 	%rd240, %r3627;
+	prmt.b32 	%r2198, %r3620, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r2197, %r2198, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2200, %r2197, %r2182;
+	// end inline asm
+	prmt.b32 	%r2204, %r3620, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r2203, %r2204, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2206, %r2203, %r2182;
+	// end inline asm
+	add.s32 	%r3626, %r3535, %r2742;
+	cvt.u64.u32 	%rd240, %r3626;
 	add.s64 	%rd241, %rd150, %rd240;
-	ld.shared.v2.u32 	{%r3628, %r3629}, [%rd241];
+	ld.shared.v2.u32 	{%r3627, %r3628}, [%rd241];
 	// begin inline asm
-	shf.r.wrap.b32 %r2207, %r3628, %r3628, %r527;
+	shf.r.wrap.b32 %r2209, %r3627, %r3627, %r529;
 	// end inline asm
-	and.b32  	%r3630, %r2207, 252645135;
+	and.b32  	%r3629, %r2209, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2211, %r3629, %r3629, %r527;
+	shf.r.wrap.b32 %r2213, %r3628, %r3628, %r529;
 	// end inline asm
-	and.b32  	%r3631, %r2211, 252645135;
-	shr.u32 	%r3632, %r3630, 4;
-	or.b32  	%r3633, %r3632, %r3630;
-	prmt.b32 	%r3634, %r3633, %r2624, %r2630;
-	and.b32  	%r3635, %r3634, 30583;
-	prmt.b32 	%r3636, %r2634, %r2633, %r3635;
-	prmt.b32 	%r3637, %r2637, %r2636, %r3635;
-	and.b32  	%r3638, %r3634, 34952;
-	shr.u32 	%r3639, %r3638, 1;
-	or.b32  	%r3640, %r3639, 12816;
-	prmt.b32 	%r3641, %r3636, %r3637, %r3640;
-	shr.u32 	%r3642, %r3631, 4;
-	or.b32  	%r3643, %r3642, %r3631;
-	prmt.b32 	%r3644, %r3643, %r2624, %r2630;
-	and.b32  	%r3645, %r3644, 30583;
-	prmt.b32 	%r3646, %r2634, %r2633, %r3645;
-	prmt.b32 	%r3647, %r2637, %r2636, %r3645;
-	and.b32  	%r3648, %r3644, 34952;
-	shr.u32 	%r3649, %r3648, 1;
-	or.b32  	%r3650, %r3649, 12816;
-	prmt.b32 	%r3651, %r3646, %r3647, %r3650;
-	ld.shared.u8 	%r3652, [%rd177+3];
-	and.b32  	%r3653, %r3652, 15;
-	ld.shared.u8 	%r3654, [%rd179+1];
-	and.b32  	%r3655, %r3654, 48;
-	or.b32  	%r3656, %r3653, %r3655;
-	ld.shared.u16 	%r2219, [%rd181];
-	prmt.b32 	%r2216, %r3656, %r2662, %r2661;
+	and.b32  	%r3630, %r2213, 252645135;
+	shr.u32 	%r3631, %r3629, 4;
+	or.b32  	%r3632, %r3631, %r3629;
+	prmt.b32 	%r3633, %r3632, %r2625, %r2631;
+	and.b32  	%r3634, %r3633, 30583;
+	prmt.b32 	%r3635, %r2635, %r2634, %r3634;
+	prmt.b32 	%r3636, %r2638, %r2637, %r3634;
+	and.b32  	%r3637, %r3633, 34952;
+	shr.u32 	%r3638, %r3637, 1;
+	or.b32  	%r3639, %r3638, 12816;
+	prmt.b32 	%r3640, %r3635, %r3636, %r3639;
+	shr.u32 	%r3641, %r3630, 4;
+	or.b32  	%r3642, %r3641, %r3630;
+	prmt.b32 	%r3643, %r3642, %r2625, %r2631;
+	and.b32  	%r3644, %r3643, 30583;
+	prmt.b32 	%r3645, %r2635, %r2634, %r3644;
+	prmt.b32 	%r3646, %r2638, %r2637, %r3644;
+	and.b32  	%r3647, %r3643, 34952;
+	shr.u32 	%r3648, %r3647, 1;
+	or.b32  	%r3649, %r3648, 12816;
+	prmt.b32 	%r3650, %r3645, %r3646, %r3649;
+	ld.shared.u8 	%r3651, [%rd177+3];
+	and.b32  	%r3652, %r3651, 15;
+	ld.shared.u8 	%r3653, [%rd179+1];
+	and.b32  	%r3654, %r3653, 48;
+	or.b32  	%r3655, %r3652, %r3654;
+	ld.shared.u16 	%r2221, [%rd181];
+	prmt.b32 	%r2218, %r3655, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r2215, %r2216, %r2477;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2218, %r2219, %r2215;
+	sub.rn.f16x2 %r2217, %r2218, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2218; mov.b32 %r2221, {a, a}; mov.b32 %r2222, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2225, %r3641, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r2224, %r2225, %r2504;
+	mul.rn.f16x2 %r2220, %r2221, %r2217;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2227, %r2224, %r2221;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2220; mov.b32 %r2223, {a, a}; mov.b32 %r2224, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2231, %r3641, %r2662, %r2663;
+	prmt.b32 	%r2227, %r3640, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r2230, %r2231, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2233, %r2230, %r2221;
-	// end inline asm
-	prmt.b32 	%r2237, %r3651, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r2236, %r2237, %r2504;
+	sub.rn.f16x2 %r2226, %r2227, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2239, %r2236, %r2221;
+	mul.rn.f16x2 %r2229, %r2226, %r2223;
 	// end inline asm
-	prmt.b32 	%r2243, %r3651, %r2662, %r2663;
+	prmt.b32 	%r2233, %r3640, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r2242, %r2243, %r2504;
+	sub.rn.f16x2 %r2232, %r2233, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2245, %r2242, %r2221;
+	mul.rn.f16x2 %r2235, %r2232, %r2223;
 	// end inline asm
-	or.b32  	%r3657, %r2788, 384;
-	cvt.u64.u32 	%rd242, %r3657;
+	prmt.b32 	%r2239, %r3650, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r2238, %r2239, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2241, %r2238, %r2223;
+	// end inline asm
+	prmt.b32 	%r2245, %r3650, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r2244, %r2245, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2247, %r2244, %r2223;
+	// end inline asm
+	or.b32  	%r3656, %r2787, 384;
+	cvt.u64.u32 	%rd242, %r3656;
 	add.s64 	%rd243, %rd150, %rd242;
-	ld.shared.v4.u32 	{%r3658, %r3659, %r3660, %r3661}, [%rd243];
+	ld.shared.v4.u32 	{%r3657, %r3658, %r3659, %r3660}, [%rd243];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2104,%r2145,%r2110,%r2151}, {%r3658,%r3659}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2106,%r2147,%r2112,%r2153}, {%r3657,%r3658}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2186,%r2227,%r2192,%r2233}, {%r3658,%r3659}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2188,%r2229,%r2194,%r2235}, {%r3657,%r3658}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2116,%r2157,%r2122,%r2163}, {%r3660,%r3661}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2118,%r2159,%r2124,%r2165}, {%r3659,%r3660}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2198,%r2239,%r2204,%r2245}, {%r3660,%r3661}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2200,%r2241,%r2206,%r2247}, {%r3659,%r3660}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3662, %r3663, %r3664, %r3665}, [%rd243+4096];
+	ld.shared.v4.u32 	{%r3661, %r3662, %r3663, %r3664}, [%rd243+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2104,%r2145,%r2110,%r2151}, {%r3662,%r3663}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2186,%r2227,%r2192,%r2233}, {%r3662,%r3663}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2106,%r2147,%r2112,%r2153}, {%r3661,%r3662}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2116,%r2157,%r2122,%r2163}, {%r3664,%r3665}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2188,%r2229,%r2194,%r2235}, {%r3661,%r3662}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2198,%r2239,%r2204,%r2245}, {%r3664,%r3665}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3666, %r3667, %r3668, %r3669}, [%rd243+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2104,%r2145,%r2110,%r2151}, {%r3666,%r3667}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2118,%r2159,%r2124,%r2165}, {%r3663,%r3664}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2186,%r2227,%r2192,%r2233}, {%r3666,%r3667}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2200,%r2241,%r2206,%r2247}, {%r3663,%r3664}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3665, %r3666, %r3667, %r3668}, [%rd243+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2106,%r2147,%r2112,%r2153}, {%r3665,%r3666}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2116,%r2157,%r2122,%r2163}, {%r3668,%r3669}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2188,%r2229,%r2194,%r2235}, {%r3665,%r3666}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2198,%r2239,%r2204,%r2245}, {%r3668,%r3669}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3670, %r3671, %r3672, %r3673}, [%rd243+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2104,%r2145,%r2110,%r2151}, {%r3670,%r3671}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2118,%r2159,%r2124,%r2165}, {%r3667,%r3668}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2186,%r2227,%r2192,%r2233}, {%r3670,%r3671}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2200,%r2241,%r2206,%r2247}, {%r3667,%r3668}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3669, %r3670, %r3671, %r3672}, [%rd243+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2106,%r2147,%r2112,%r2153}, {%r3669,%r3670}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2116,%r2157,%r2122,%r2163}, {%r3672,%r3673}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2188,%r2229,%r2194,%r2235}, {%r3669,%r3670}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2198,%r2239,%r2204,%r2245}, {%r3672,%r3673}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2118,%r2159,%r2124,%r2165}, {%r3671,%r3672}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	add.s32 	%r3674, %r2619, 120;
-	add.s32 	%r3675, %r3674, %r2617;
-	cvt.u64.u32 	%rd244, %r3675;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2200,%r2241,%r2206,%r2247}, {%r3671,%r3672}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	add.s32 	%r3673, %r2620, 120;
+	add.s32 	%r3674, %r3673, %r2618;
+	cvt.u64.u32 	%rd244, %r3674;
 	add.s64 	%rd245, %rd150, %rd244;
-	ld.shared.v2.u32 	{%r3676, %r3677}, [%rd245];
+	ld.shared.v2.u32 	{%r3675, %r3676}, [%rd245];
 	// begin inline asm
-	shf.r.wrap.b32 %r2344, %r3676, %r3676, %r527;
+	shf.r.wrap.b32 %r2346, %r3675, %r3675, %r529;
 	// end inline asm
-	and.b32  	%r3678, %r2344, 252645135;
+	and.b32  	%r3677, %r2346, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2348, %r3677, %r3677, %r527;
+	shf.r.wrap.b32 %r2350, %r3676, %r3676, %r529;
 	// end inline asm
-	and.b32  	%r3679, %r2348, 252645135;
-	shr.u32 	%r3680, %r3678, 4;
-	or.b32  	%r3681, %r3680, %r3678;
-	prmt.b32 	%r3682, %r3681, %r2624, %r2630;
-	and.b32  	%r3683, %r3682, 30583;
-	prmt.b32 	%r3684, %r2634, %r2633, %r3683;
-	prmt.b32 	%r3685, %r2637, %r2636, %r3683;
-	and.b32  	%r3686, %r3682, 34952;
-	shr.u32 	%r3687, %r3686, 1;
-	or.b32  	%r3688, %r3687, 12816;
-	prmt.b32 	%r3689, %r3684, %r3685, %r3688;
-	shr.u32 	%r3690, %r3679, 4;
-	or.b32  	%r3691, %r3690, %r3679;
-	prmt.b32 	%r3692, %r3691, %r2624, %r2630;
-	and.b32  	%r3693, %r3692, 30583;
-	prmt.b32 	%r3694, %r2634, %r2633, %r3693;
-	prmt.b32 	%r3695, %r2637, %r2636, %r3693;
-	and.b32  	%r3696, %r3692, 34952;
-	shr.u32 	%r3697, %r3696, 1;
-	or.b32  	%r3698, %r3697, 12816;
-	prmt.b32 	%r3699, %r3694, %r3695, %r3698;
-	ld.shared.u32 	%r3700, [%rd153];
-	shr.u32 	%r3701, %r3700, 28;
-	ld.shared.u16 	%r3702, [%rd155];
-	shr.u32 	%r3703, %r3702, 10;
-	and.b32  	%r3704, %r3703, 48;
-	or.b32  	%r3705, %r3701, %r3704;
-	ld.shared.u16 	%r2356, [%rd157];
-	prmt.b32 	%r2353, %r3705, %r2662, %r2661;
+	and.b32  	%r3678, %r2350, 252645135;
+	shr.u32 	%r3679, %r3677, 4;
+	or.b32  	%r3680, %r3679, %r3677;
+	prmt.b32 	%r3681, %r3680, %r2625, %r2631;
+	and.b32  	%r3682, %r3681, 30583;
+	prmt.b32 	%r3683, %r2635, %r2634, %r3682;
+	prmt.b32 	%r3684, %r2638, %r2637, %r3682;
+	and.b32  	%r3685, %r3681, 34952;
+	shr.u32 	%r3686, %r3685, 1;
+	or.b32  	%r3687, %r3686, 12816;
+	prmt.b32 	%r3688, %r3683, %r3684, %r3687;
+	shr.u32 	%r3689, %r3678, 4;
+	or.b32  	%r3690, %r3689, %r3678;
+	prmt.b32 	%r3691, %r3690, %r2625, %r2631;
+	and.b32  	%r3692, %r3691, 30583;
+	prmt.b32 	%r3693, %r2635, %r2634, %r3692;
+	prmt.b32 	%r3694, %r2638, %r2637, %r3692;
+	and.b32  	%r3695, %r3691, 34952;
+	shr.u32 	%r3696, %r3695, 1;
+	or.b32  	%r3697, %r3696, 12816;
+	prmt.b32 	%r3698, %r3693, %r3694, %r3697;
+	ld.shared.u32 	%r3699, [%rd153];
+	shr.u32 	%r3700, %r3699, 28;
+	ld.shared.u16 	%r3701, [%rd155];
+	shr.u32 	%r3702, %r3701, 10;
+	and.b32  	%r3703, %r3702, 48;
+	or.b32  	%r3704, %r3700, %r3703;
+	ld.shared.u16 	%r2358, [%rd157];
+	prmt.b32 	%r2355, %r3704, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r2352, %r2353, %r2477;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2355, %r2356, %r2352;
+	sub.rn.f16x2 %r2354, %r2355, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2355; mov.b32 %r2358, {a, a}; mov.b32 %r2359, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2362, %r3689, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r2361, %r2362, %r2504;
+	mul.rn.f16x2 %r2357, %r2358, %r2354;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2364, %r2361, %r2358;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2357; mov.b32 %r2360, {a, a}; mov.b32 %r2361, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2368, %r3689, %r2662, %r2663;
+	prmt.b32 	%r2364, %r3688, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r2367, %r2368, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2370, %r2367, %r2358;
-	// end inline asm
-	prmt.b32 	%r2374, %r3699, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r2373, %r2374, %r2504;
+	sub.rn.f16x2 %r2363, %r2364, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2376, %r2373, %r2358;
+	mul.rn.f16x2 %r2366, %r2363, %r2360;
 	// end inline asm
-	prmt.b32 	%r2380, %r3699, %r2662, %r2663;
+	prmt.b32 	%r2370, %r3688, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r2379, %r2380, %r2504;
+	sub.rn.f16x2 %r2369, %r2370, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2382, %r2379, %r2358;
+	mul.rn.f16x2 %r2372, %r2369, %r2360;
 	// end inline asm
-	add.s32 	%r3706, %r3674, %r2668;
-	cvt.u64.u32 	%rd246, %r3706;
+	prmt.b32 	%r2376, %r3698, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r2375, %r2376, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2378, %r2375, %r2360;
+	// end inline asm
+	prmt.b32 	%r2382, %r3698, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r2381, %r2382, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2384, %r2381, %r2360;
+	// end inline asm
+	add.s32 	%r3705, %r3673, %r2668;
+	cvt.u64.u32 	%rd246, %r3705;
 	add.s64 	%rd247, %rd150, %rd246;
-	ld.shared.v2.u32 	{%r3707, %r3708}, [%rd247];
+	ld.shared.v2.u32 	{%r3706, %r3707}, [%rd247];
 	// begin inline asm
-	shf.r.wrap.b32 %r2385, %r3707, %r3707, %r527;
+	shf.r.wrap.b32 %r2387, %r3706, %r3706, %r529;
 	// end inline asm
-	and.b32  	%r3709, %r2385, 252645135;
+	and.b32  	%r3708, %r2387, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2389, %r3708, %r3708, %r527;
+	shf.r.wrap.b32 %r2391, %r3707, %r3707, %r529;
 	// end inline asm
-	and.b32  	%r3710, %r2389, 252645135;
-	shr.u32 	%r3711, %r3709, 4;
-	or.b32  	%r3712, %r3711, %r3709;
-	prmt.b32 	%r3713, %r3712, %r2624, %r2630;
-	and.b32  	%r3714, %r3713, 30583;
-	prmt.b32 	%r3715, %r2634, %r2633, %r3714;
-	prmt.b32 	%r3716, %r2637, %r2636, %r3714;
-	and.b32  	%r3717, %r3713, 34952;
-	shr.u32 	%r3718, %r3717, 1;
-	or.b32  	%r3719, %r3718, 12816;
-	prmt.b32 	%r3720, %r3715, %r3716, %r3719;
-	shr.u32 	%r3721, %r3710, 4;
-	or.b32  	%r3722, %r3721, %r3710;
-	prmt.b32 	%r3723, %r3722, %r2624, %r2630;
-	and.b32  	%r3724, %r3723, 30583;
-	prmt.b32 	%r3725, %r2634, %r2633, %r3724;
-	prmt.b32 	%r3726, %r2637, %r2636, %r3724;
-	and.b32  	%r3727, %r3723, 34952;
-	shr.u32 	%r3728, %r3727, 1;
-	or.b32  	%r3729, %r3728, 12816;
-	prmt.b32 	%r3730, %r3725, %r3726, %r3729;
-	ld.shared.u32 	%r3731, [%rd161];
-	shr.u32 	%r3732, %r3731, 28;
-	ld.shared.u16 	%r3733, [%rd163];
-	shr.u32 	%r3734, %r3733, 10;
-	and.b32  	%r3735, %r3734, 48;
-	or.b32  	%r3736, %r3732, %r3735;
-	ld.shared.u16 	%r2397, [%rd165];
-	prmt.b32 	%r2394, %r3736, %r2662, %r2661;
+	and.b32  	%r3709, %r2391, 252645135;
+	shr.u32 	%r3710, %r3708, 4;
+	or.b32  	%r3711, %r3710, %r3708;
+	prmt.b32 	%r3712, %r3711, %r2625, %r2631;
+	and.b32  	%r3713, %r3712, 30583;
+	prmt.b32 	%r3714, %r2635, %r2634, %r3713;
+	prmt.b32 	%r3715, %r2638, %r2637, %r3713;
+	and.b32  	%r3716, %r3712, 34952;
+	shr.u32 	%r3717, %r3716, 1;
+	or.b32  	%r3718, %r3717, 12816;
+	prmt.b32 	%r3719, %r3714, %r3715, %r3718;
+	shr.u32 	%r3720, %r3709, 4;
+	or.b32  	%r3721, %r3720, %r3709;
+	prmt.b32 	%r3722, %r3721, %r2625, %r2631;
+	and.b32  	%r3723, %r3722, 30583;
+	prmt.b32 	%r3724, %r2635, %r2634, %r3723;
+	prmt.b32 	%r3725, %r2638, %r2637, %r3723;
+	and.b32  	%r3726, %r3722, 34952;
+	shr.u32 	%r3727, %r3726, 1;
+	or.b32  	%r3728, %r3727, 12816;
+	prmt.b32 	%r3729, %r3724, %r3725, %r3728;
+	ld.shared.u32 	%r3730, [%rd161];
+	shr.u32 	%r3731, %r3730, 28;
+	ld.shared.u16 	%r3732, [%rd163];
+	shr.u32 	%r3733, %r3732, 10;
+	and.b32  	%r3734, %r3733, 48;
+	or.b32  	%r3735, %r3731, %r3734;
+	ld.shared.u16 	%r2399, [%rd165];
+	prmt.b32 	%r2396, %r3735, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r2393, %r2394, %r2477;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2396, %r2397, %r2393;
+	sub.rn.f16x2 %r2395, %r2396, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2396; mov.b32 %r2399, {a, a}; mov.b32 %r2400, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2403, %r3720, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r2402, %r2403, %r2504;
+	mul.rn.f16x2 %r2398, %r2399, %r2395;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2405, %r2402, %r2399;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2398; mov.b32 %r2401, {a, a}; mov.b32 %r2402, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2409, %r3720, %r2662, %r2663;
+	prmt.b32 	%r2405, %r3719, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r2408, %r2409, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2411, %r2408, %r2399;
-	// end inline asm
-	prmt.b32 	%r2415, %r3730, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r2414, %r2415, %r2504;
+	sub.rn.f16x2 %r2404, %r2405, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2417, %r2414, %r2399;
+	mul.rn.f16x2 %r2407, %r2404, %r2401;
 	// end inline asm
-	prmt.b32 	%r2421, %r3730, %r2662, %r2663;
+	prmt.b32 	%r2411, %r3719, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r2420, %r2421, %r2504;
+	sub.rn.f16x2 %r2410, %r2411, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2423, %r2420, %r2399;
+	mul.rn.f16x2 %r2413, %r2410, %r2401;
 	// end inline asm
-	add.s32 	%r3737, %r3674, %r2706;
-	cvt.u64.u32 	%rd248, %r3737;
+	prmt.b32 	%r2417, %r3729, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r2416, %r2417, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2419, %r2416, %r2401;
+	// end inline asm
+	prmt.b32 	%r2423, %r3729, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r2422, %r2423, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2425, %r2422, %r2401;
+	// end inline asm
+	add.s32 	%r3736, %r3673, %r2705;
+	cvt.u64.u32 	%rd248, %r3736;
 	add.s64 	%rd249, %rd150, %rd248;
-	ld.shared.v2.u32 	{%r3738, %r3739}, [%rd249];
+	ld.shared.v2.u32 	{%r3737, %r3738}, [%rd249];
 	// begin inline asm
-	shf.r.wrap.b32 %r2426, %r3738, %r3738, %r527;
+	shf.r.wrap.b32 %r2428, %r3737, %r3737, %r529;
 	// end inline asm
-	and.b32  	%r3740, %r2426, 252645135;
+	and.b32  	%r3739, %r2428, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2430, %r3739, %r3739, %r527;
+	shf.r.wrap.b32 %r2432, %r3738, %r3738, %r529;
 	// end inline asm
-	and.b32  	%r3741, %r2430, 252645135;
-	shr.u32 	%r3742, %r3740, 4;
-	or.b32  	%r3743, %r3742, %r3740;
-	prmt.b32 	%r3744, %r3743, %r2624, %r2630;
-	and.b32  	%r3745, %r3744, 30583;
-	prmt.b32 	%r3746, %r2634, %r2633, %r3745;
-	prmt.b32 	%r3747, %r2637, %r2636, %r3745;
-	and.b32  	%r3748, %r3744, 34952;
-	shr.u32 	%r3749, %r3748, 1;
-	or.b32  	%r3750, %r3749, 12816;
-	prmt.b32 	%r3751, %r3746, %r3747, %r3750;
-	shr.u32 	%r3752, %r3741, 4;
-	or.b32  	%r3753, %r3752, %r3741;
-	prmt.b32 	%r3754, %r3753, %r2624, %r2630;
-	and.b32  	%r3755, %r3754, 30583;
-	prmt.b32 	%r3756, %r2634, %r2633, %r3755;
-	prmt.b32 	%r3757, %r2637, %r2636, %r3755;
-	and.b32  	%r3758, %r3754, 34952;
-	shr.u32 	%r3759, %r3758, 1;
-	or.b32  	%r3760, %r3759, 12816;
-	prmt.b32 	%r3761, %r3756, %r3757, %r3760;
-	ld.shared.u32 	%r3762, [%rd169];
-	shr.u32 	%r3763, %r3762, 28;
-	ld.shared.u16 	%r3764, [%rd171];
-	shr.u32 	%r3765, %r3764, 10;
-	and.b32  	%r3766, %r3765, 48;
-	or.b32  	%r3767, %r3763, %r3766;
-	ld.shared.u16 	%r2438, [%rd173];
-	prmt.b32 	%r2435, %r3767, %r2662, %r2661;
+	and.b32  	%r3740, %r2432, 252645135;
+	shr.u32 	%r3741, %r3739, 4;
+	or.b32  	%r3742, %r3741, %r3739;
+	prmt.b32 	%r3743, %r3742, %r2625, %r2631;
+	and.b32  	%r3744, %r3743, 30583;
+	prmt.b32 	%r3745, %r2635, %r2634, %r3744;
+	prmt.b32 	%r3746, %r2638, %r2637, %r3744;
+	and.b32  	%r3747, %r3743, 34952;
+	shr.u32 	%r3748, %r3747, 1;
+	or.b32  	%r3749, %r3748, 12816;
+	prmt.b32 	%r3750, %r3745, %r3746, %r3749;
+	shr.u32 	%r3751, %r3740, 4;
+	or.b32  	%r3752, %r3751, %r3740;
+	prmt.b32 	%r3753, %r3752, %r2625, %r2631;
+	and.b32  	%r3754, %r3753, 30583;
+	prmt.b32 	%r3755, %r2635, %r2634, %r3754;
+	prmt.b32 	%r3756, %r2638, %r2637, %r3754;
+	and.b32  	%r3757, %r3753, 34952;
+	shr.u32 	%r3758, %r3757, 1;
+	or.b32  	%r3759, %r3758, 12816;
+	prmt.b32 	%r3760, %r3755, %r3756, %r3759;
+	ld.shared.u32 	%r3761, [%rd169];
+	shr.u32 	%r3762, %r3761, 28;
+	ld.shared.u16 	%r3763, [%rd171];
+	shr.u32 	%r3764, %r3763, 10;
+	and.b32  	%r3765, %r3764, 48;
+	or.b32  	%r3766, %r3762, %r3765;
+	ld.shared.u16 	%r2440, [%rd173];
+	prmt.b32 	%r2437, %r3766, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r2434, %r2435, %r2477;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2437, %r2438, %r2434;
+	sub.rn.f16x2 %r2436, %r2437, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2437; mov.b32 %r2440, {a, a}; mov.b32 %r2441, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2444, %r3751, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r2443, %r2444, %r2504;
+	mul.rn.f16x2 %r2439, %r2440, %r2436;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2446, %r2443, %r2440;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2439; mov.b32 %r2442, {a, a}; mov.b32 %r2443, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2450, %r3751, %r2662, %r2663;
+	prmt.b32 	%r2446, %r3750, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r2449, %r2450, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2452, %r2449, %r2440;
-	// end inline asm
-	prmt.b32 	%r2456, %r3761, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r2455, %r2456, %r2504;
+	sub.rn.f16x2 %r2445, %r2446, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2458, %r2455, %r2440;
+	mul.rn.f16x2 %r2448, %r2445, %r2442;
 	// end inline asm
-	prmt.b32 	%r2462, %r3761, %r2662, %r2663;
+	prmt.b32 	%r2452, %r3750, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r2461, %r2462, %r2504;
+	sub.rn.f16x2 %r2451, %r2452, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2464, %r2461, %r2440;
+	mul.rn.f16x2 %r2454, %r2451, %r2442;
 	// end inline asm
-	add.s32 	%r3768, %r3674, %r2743;
-	cvt.u64.u32 	%rd250, %r3768;
+	prmt.b32 	%r2458, %r3760, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r2457, %r2458, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2460, %r2457, %r2442;
+	// end inline asm
+	prmt.b32 	%r2464, %r3760, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r2463, %r2464, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2466, %r2463, %r2442;
+	// end inline asm
+	add.s32 	%r3767, %r3673, %r2742;
+	cvt.u64.u32 	%rd250, %r3767;
 	add.s64 	%rd251, %rd150, %rd250;
-	ld.shared.v2.u32 	{%r3769, %r3770}, [%rd251];
+	ld.shared.v2.u32 	{%r3768, %r3769}, [%rd251];
 	// begin inline asm
-	shf.r.wrap.b32 %r2467, %r3769, %r3769, %r527;
+	shf.r.wrap.b32 %r2469, %r3768, %r3768, %r529;
 	// end inline asm
-	and.b32  	%r3771, %r2467, 252645135;
+	and.b32  	%r3770, %r2469, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2471, %r3770, %r3770, %r527;
+	shf.r.wrap.b32 %r2473, %r3769, %r3769, %r529;
 	// end inline asm
-	and.b32  	%r3772, %r2471, 252645135;
-	shr.u32 	%r3773, %r3771, 4;
-	or.b32  	%r3774, %r3773, %r3771;
-	prmt.b32 	%r3775, %r3774, %r2624, %r2630;
-	and.b32  	%r3776, %r3775, 30583;
-	prmt.b32 	%r3777, %r2634, %r2633, %r3776;
-	prmt.b32 	%r3778, %r2637, %r2636, %r3776;
-	and.b32  	%r3779, %r3775, 34952;
-	shr.u32 	%r3780, %r3779, 1;
-	or.b32  	%r3781, %r3780, 12816;
-	prmt.b32 	%r3782, %r3777, %r3778, %r3781;
-	shr.u32 	%r3783, %r3772, 4;
-	or.b32  	%r3784, %r3783, %r3772;
-	prmt.b32 	%r3785, %r3784, %r2624, %r2630;
-	and.b32  	%r3786, %r3785, 30583;
-	prmt.b32 	%r3787, %r2634, %r2633, %r3786;
-	prmt.b32 	%r3788, %r2637, %r2636, %r3786;
-	and.b32  	%r3789, %r3785, 34952;
-	shr.u32 	%r3790, %r3789, 1;
-	or.b32  	%r3791, %r3790, 12816;
-	prmt.b32 	%r3792, %r3787, %r3788, %r3791;
-	ld.shared.u32 	%r3793, [%rd177];
-	shr.u32 	%r3794, %r3793, 28;
-	ld.shared.u16 	%r3795, [%rd179];
-	shr.u32 	%r3796, %r3795, 10;
-	and.b32  	%r3797, %r3796, 48;
-	or.b32  	%r3798, %r3794, %r3797;
-	ld.shared.u16 	%r2479, [%rd181];
-	prmt.b32 	%r2476, %r3798, %r2662, %r2661;
+	and.b32  	%r3771, %r2473, 252645135;
+	shr.u32 	%r3772, %r3770, 4;
+	or.b32  	%r3773, %r3772, %r3770;
+	prmt.b32 	%r3774, %r3773, %r2625, %r2631;
+	and.b32  	%r3775, %r3774, 30583;
+	prmt.b32 	%r3776, %r2635, %r2634, %r3775;
+	prmt.b32 	%r3777, %r2638, %r2637, %r3775;
+	and.b32  	%r3778, %r3774, 34952;
+	shr.u32 	%r3779, %r3778, 1;
+	or.b32  	%r3780, %r3779, 12816;
+	prmt.b32 	%r3781, %r3776, %r3777, %r3780;
+	shr.u32 	%r3782, %r3771, 4;
+	or.b32  	%r3783, %r3782, %r3771;
+	prmt.b32 	%r3784, %r3783, %r2625, %r2631;
+	and.b32  	%r3785, %r3784, 30583;
+	prmt.b32 	%r3786, %r2635, %r2634, %r3785;
+	prmt.b32 	%r3787, %r2638, %r2637, %r3785;
+	and.b32  	%r3788, %r3784, 34952;
+	shr.u32 	%r3789, %r3788, 1;
+	or.b32  	%r3790, %r3789, 12816;
+	prmt.b32 	%r3791, %r3786, %r3787, %r3790;
+	ld.shared.u32 	%r3792, [%rd177];
+	shr.u32 	%r3793, %r3792, 28;
+	ld.shared.u16 	%r3794, [%rd179];
+	shr.u32 	%r3795, %r3794, 10;
+	and.b32  	%r3796, %r3795, 48;
+	or.b32  	%r3797, %r3793, %r3796;
+	ld.shared.u16 	%r2481, [%rd181];
+	prmt.b32 	%r2478, %r3797, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r2475, %r2476, %r2477;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2478, %r2479, %r2475;
+	sub.rn.f16x2 %r2477, %r2478, %r2479;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2478; mov.b32 %r2481, {a, a}; mov.b32 %r2482, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2485, %r3782, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r2484, %r2485, %r2504;
+	mul.rn.f16x2 %r2480, %r2481, %r2477;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2487, %r2484, %r2481;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2480; mov.b32 %r2483, {a, a}; mov.b32 %r2484, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2491, %r3782, %r2662, %r2663;
+	prmt.b32 	%r2487, %r3781, %r2663, %r2662;
 	// begin inline asm
-	sub.rn.f16x2 %r2490, %r2491, %r2504;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2493, %r2490, %r2481;
-	// end inline asm
-	prmt.b32 	%r2497, %r3792, %r2662, %r2661;
-	// begin inline asm
-	sub.rn.f16x2 %r2496, %r2497, %r2504;
+	sub.rn.f16x2 %r2486, %r2487, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2499, %r2496, %r2481;
+	mul.rn.f16x2 %r2489, %r2486, %r2483;
 	// end inline asm
-	prmt.b32 	%r2503, %r3792, %r2662, %r2663;
+	prmt.b32 	%r2493, %r3781, %r2663, %r2664;
 	// begin inline asm
-	sub.rn.f16x2 %r2502, %r2503, %r2504;
+	sub.rn.f16x2 %r2492, %r2493, %r2506;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2505, %r2502, %r2481;
+	mul.rn.f16x2 %r2495, %r2492, %r2483;
 	// end inline asm
-	or.b32  	%r3799, %r2783, 28;
-	xor.b32  	%r3800, %r3799, %r2785;
-	shl.b32 	%r3801, %r3800, 4;
-	or.b32  	%r3802, %r2782, %r3801;
-	cvt.u64.u32 	%rd252, %r3802;
+	prmt.b32 	%r2499, %r3791, %r2663, %r2662;
+	// begin inline asm
+	sub.rn.f16x2 %r2498, %r2499, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2501, %r2498, %r2483;
+	// end inline asm
+	prmt.b32 	%r2505, %r3791, %r2663, %r2664;
+	// begin inline asm
+	sub.rn.f16x2 %r2504, %r2505, %r2506;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2507, %r2504, %r2483;
+	// end inline asm
+	or.b32  	%r3798, %r2782, 28;
+	xor.b32  	%r3799, %r3798, %r2784;
+	shl.b32 	%r3800, %r3799, 4;
+	or.b32  	%r3801, %r2781, %r3800;
+	cvt.u64.u32 	%rd252, %r3801;
 	add.s64 	%rd253, %rd150, %rd252;
-	ld.shared.v4.u32 	{%r3803, %r3804, %r3805, %r3806}, [%rd253];
+	ld.shared.v4.u32 	{%r3802, %r3803, %r3804, %r3805}, [%rd253];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2364,%r2405,%r2370,%r2411}, {%r3803,%r3804}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2366,%r2407,%r2372,%r2413}, {%r3802,%r3803}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2446,%r2487,%r2452,%r2493}, {%r3803,%r3804}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2448,%r2489,%r2454,%r2495}, {%r3802,%r3803}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2376,%r2417,%r2382,%r2423}, {%r3805,%r3806}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2378,%r2419,%r2384,%r2425}, {%r3804,%r3805}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2458,%r2499,%r2464,%r2505}, {%r3805,%r3806}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2460,%r2501,%r2466,%r2507}, {%r3804,%r3805}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3807, %r3808, %r3809, %r3810}, [%rd253+4096];
+	ld.shared.v4.u32 	{%r3806, %r3807, %r3808, %r3809}, [%rd253+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2364,%r2405,%r2370,%r2411}, {%r3807,%r3808}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2446,%r2487,%r2452,%r2493}, {%r3807,%r3808}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2366,%r2407,%r2372,%r2413}, {%r3806,%r3807}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2376,%r2417,%r2382,%r2423}, {%r3809,%r3810}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2448,%r2489,%r2454,%r2495}, {%r3806,%r3807}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2458,%r2499,%r2464,%r2505}, {%r3809,%r3810}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3811, %r3812, %r3813, %r3814}, [%rd253+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2364,%r2405,%r2370,%r2411}, {%r3811,%r3812}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2378,%r2419,%r2384,%r2425}, {%r3808,%r3809}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2446,%r2487,%r2452,%r2493}, {%r3811,%r3812}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2460,%r2501,%r2466,%r2507}, {%r3808,%r3809}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3810, %r3811, %r3812, %r3813}, [%rd253+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2366,%r2407,%r2372,%r2413}, {%r3810,%r3811}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2376,%r2417,%r2382,%r2423}, {%r3813,%r3814}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2448,%r2489,%r2454,%r2495}, {%r3810,%r3811}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2458,%r2499,%r2464,%r2505}, {%r3813,%r3814}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3815, %r3816, %r3817, %r3818}, [%rd253+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2364,%r2405,%r2370,%r2411}, {%r3815,%r3816}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2378,%r2419,%r2384,%r2425}, {%r3812,%r3813}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2446,%r2487,%r2452,%r2493}, {%r3815,%r3816}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2460,%r2501,%r2466,%r2507}, {%r3812,%r3813}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3814, %r3815, %r3816, %r3817}, [%rd253+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2366,%r2407,%r2372,%r2413}, {%r3814,%r3815}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2376,%r2417,%r2382,%r2423}, {%r3817,%r3818}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2448,%r2489,%r2454,%r2495}, {%r3814,%r3815}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2458,%r2499,%r2464,%r2505}, {%r3817,%r3818}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2378,%r2419,%r2384,%r2425}, {%r3816,%r3817}, {%f305,%f306,%f307,%f308};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2460,%r2501,%r2466,%r2507}, {%r3816,%r3817}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	@%p38 bra 	$L__BB1_35;
 	bra.uni 	$L__BB1_51;
@@ -5895,46 +6371,46 @@ $L__BB1_33:
 	mov.f32 	%f316, %f252;
 
 $L__BB1_51:
-	mov.u32 	%r3883, %ctaid.z;
-	setp.eq.s32 	%p109, %r183, 0;
+	mov.u32 	%r3882, %ctaid.z;
+	setp.eq.s32 	%p109, %r182, 0;
 	bar.sync 	0;
-	shr.u32 	%r3820, %r6, 5;
-	bfi.b32 	%r3822, %r3820, %r8, 7, 25;
-	shl.b32 	%r3823, %r3822, 4;
-	cvt.u64.u32 	%rd43, %r3823;
+	shr.u32 	%r3819, %r6, 5;
+	bfi.b32 	%r3821, %r3819, %r8, 7, 25;
+	shl.b32 	%r3822, %r3821, 4;
+	cvt.u64.u32 	%rd43, %r3822;
 	mov.u64 	%rd254, shared;
 	add.s64 	%rd44, %rd254, %rd43;
-	shl.b32 	%r3824, %r6, 1;
-	and.b32  	%r99, %r3824, 6;
-	or.b32  	%r3904, %r99, %r9;
-	mul.lo.s32 	%r101, %r181, %r3883;
+	shl.b32 	%r3823, %r6, 1;
+	and.b32  	%r98, %r3823, 6;
+	or.b32  	%r3903, %r98, %r9;
+	mul.lo.s32 	%r100, %r180, %r3882;
 	st.shared.v4.f32 	[%rd44], {%f209, %f210, %f211, %f212};
 	st.shared.v4.f32 	[%rd44+512], {%f241, %f242, %f243, %f244};
 	st.shared.v4.f32 	[%rd44+1024], {%f273, %f274, %f275, %f276};
 	st.shared.v4.f32 	[%rd44+1536], {%f305, %f306, %f307, %f308};
 	@%p109 bra 	$L__BB1_62;
 
-	mov.u32 	%r3897, 0;
+	mov.u32 	%r3896, 0;
 
 $L__BB1_53:
 	.pragma "nounroll";
-	shl.b32 	%r3829, %r3897, 5;
-	mul.wide.s32 	%rd255, %r3829, 16;
+	shl.b32 	%r3828, %r3896, 5;
+	mul.wide.s32 	%rd255, %r3828, 16;
 	add.s64 	%rd45, %rd44, %rd255;
 	ld.shared.v4.f32 	{%f1217, %f1218, %f1219, %f1220}, [%rd45];
-	shl.b32 	%r3830, %r3897, 3;
-	add.s32 	%r103, %r3904, %r3830;
-	setp.le.s32 	%p40, %r181, %r103;
-	setp.lt.s32 	%p41, %r3891, 1;
+	shl.b32 	%r3829, %r3896, 3;
+	add.s32 	%r102, %r3903, %r3829;
+	setp.le.s32 	%p40, %r180, %r102;
+	setp.lt.s32 	%p41, %r3890, 1;
 	or.pred  	%p42, %p40, %p41;
 	@%p42 bra 	$L__BB1_55;
 
-	add.s32 	%r3831, %r103, %r101;
-	mad.lo.s32 	%r3832, %r3831, %r182, %r3890;
+	add.s32 	%r3830, %r102, %r100;
+	mad.lo.s32 	%r3831, %r3830, %r181, %r3889;
 	mul.f32 	%f1224, %f1217, 0f3D922278;
 	fma.rn.f32 	%f1225, %f1217, %f1224, 0f3FCC422A;
 	mul.f32 	%f1226, %f1217, %f1225;
-	setp.eq.s32 	%p43, %r183, 1;
+	setp.eq.s32 	%p43, %r182, 1;
 	selp.f32 	%f1227, %f1217, %f1226, %p43;
 	mul.f32 	%f1222, %f1227, 0fBFB8AA3B;
 	// begin inline asm
@@ -5946,22 +6422,22 @@ $L__BB1_53:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs10, %f1223;
 	// end inline asm
-	mul.wide.u32 	%rd256, %r3832, 2;
+	mul.wide.u32 	%rd256, %r3831, 2;
 	add.s64 	%rd257, %rd3, %rd256;
 	st.global.u16 	[%rd257], %rs10;
 
 $L__BB1_55:
-	add.s32 	%r104, %r103, 1;
-	setp.le.s32 	%p45, %r181, %r104;
+	add.s32 	%r103, %r102, 1;
+	setp.le.s32 	%p45, %r180, %r103;
 	or.pred  	%p46, %p45, %p41;
 	@%p46 bra 	$L__BB1_57;
 
-	add.s32 	%r3833, %r104, %r101;
-	mad.lo.s32 	%r3834, %r3833, %r182, %r3890;
+	add.s32 	%r3832, %r103, %r100;
+	mad.lo.s32 	%r3833, %r3832, %r181, %r3889;
 	mul.f32 	%f1233, %f1218, 0f3D922278;
 	fma.rn.f32 	%f1234, %f1218, %f1233, 0f3FCC422A;
 	mul.f32 	%f1235, %f1218, %f1234;
-	setp.eq.s32 	%p47, %r183, 1;
+	setp.eq.s32 	%p47, %r182, 1;
 	selp.f32 	%f1236, %f1218, %f1235, %p47;
 	mul.f32 	%f1231, %f1236, 0fBFB8AA3B;
 	// begin inline asm
@@ -5973,23 +6449,23 @@ $L__BB1_55:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs11, %f1232;
 	// end inline asm
-	mul.wide.u32 	%rd258, %r3834, 2;
+	mul.wide.u32 	%rd258, %r3833, 2;
 	add.s64 	%rd259, %rd3, %rd258;
 	st.global.u16 	[%rd259], %rs11;
 
 $L__BB1_57:
 	ld.shared.v4.f32 	{%f1239, %f1240, %f1241, %f1242}, [%rd45+512];
-	add.s32 	%r105, %r103, 8;
-	setp.le.s32 	%p49, %r181, %r105;
+	add.s32 	%r104, %r102, 8;
+	setp.le.s32 	%p49, %r180, %r104;
 	or.pred  	%p50, %p49, %p41;
 	@%p50 bra 	$L__BB1_59;
 
-	add.s32 	%r3837, %r105, %r101;
-	mad.lo.s32 	%r3838, %r3837, %r182, %r3890;
+	add.s32 	%r3836, %r104, %r100;
+	mad.lo.s32 	%r3837, %r3836, %r181, %r3889;
 	mul.f32 	%f1246, %f1239, 0f3D922278;
 	fma.rn.f32 	%f1247, %f1239, %f1246, 0f3FCC422A;
 	mul.f32 	%f1248, %f1239, %f1247;
-	setp.eq.s32 	%p51, %r183, 1;
+	setp.eq.s32 	%p51, %r182, 1;
 	selp.f32 	%f1249, %f1239, %f1248, %p51;
 	mul.f32 	%f1244, %f1249, 0fBFB8AA3B;
 	// begin inline asm
@@ -6001,22 +6477,22 @@ $L__BB1_57:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1245;
 	// end inline asm
-	mul.wide.u32 	%rd260, %r3838, 2;
+	mul.wide.u32 	%rd260, %r3837, 2;
 	add.s64 	%rd261, %rd3, %rd260;
 	st.global.u16 	[%rd261], %rs12;
 
 $L__BB1_59:
-	add.s32 	%r106, %r105, 1;
-	setp.le.s32 	%p53, %r181, %r106;
+	add.s32 	%r105, %r104, 1;
+	setp.le.s32 	%p53, %r180, %r105;
 	or.pred  	%p54, %p53, %p41;
 	@%p54 bra 	$L__BB1_61;
 
-	add.s32 	%r3839, %r106, %r101;
-	mad.lo.s32 	%r3840, %r3839, %r182, %r3890;
+	add.s32 	%r3838, %r105, %r100;
+	mad.lo.s32 	%r3839, %r3838, %r181, %r3889;
 	mul.f32 	%f1255, %f1240, 0f3D922278;
 	fma.rn.f32 	%f1256, %f1240, %f1255, 0f3FCC422A;
 	mul.f32 	%f1257, %f1240, %f1256;
-	setp.eq.s32 	%p55, %r183, 1;
+	setp.eq.s32 	%p55, %r182, 1;
 	selp.f32 	%f1258, %f1240, %f1257, %p55;
 	mul.f32 	%f1253, %f1258, 0fBFB8AA3B;
 	// begin inline asm
@@ -6028,150 +6504,150 @@ $L__BB1_59:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1254;
 	// end inline asm
-	mul.wide.u32 	%rd262, %r3840, 2;
+	mul.wide.u32 	%rd262, %r3839, 2;
 	add.s64 	%rd263, %rd3, %rd262;
 	st.global.u16 	[%rd263], %rs13;
 
 $L__BB1_61:
-	add.s32 	%r3897, %r3897, 2;
-	setp.eq.s32 	%p56, %r3897, 4;
+	add.s32 	%r3896, %r3896, 2;
+	setp.eq.s32 	%p56, %r3896, 4;
 	@%p56 bra 	$L__BB1_76;
 	bra.uni 	$L__BB1_53;
 
 $L__BB1_62:
-	add.s32 	%r3842, %r99, %r101;
-	add.s32 	%r3845, %r3842, %r9;
-	add.s32 	%r3846, %r3845, 9;
-	mad.lo.s32 	%r3847, %r182, %r3846, %r3890;
-	add.s32 	%r3902, %r3847, 8;
-	mov.u32 	%r3903, 8;
-	shl.b32 	%r109, %r182, 4;
-	add.s32 	%r3848, %r3845, 8;
-	mad.lo.s32 	%r3849, %r182, %r3848, %r3890;
-	add.s32 	%r3901, %r3849, 8;
+	add.s32 	%r3841, %r98, %r100;
+	add.s32 	%r3844, %r3841, %r9;
+	add.s32 	%r3845, %r3844, 9;
+	mad.lo.s32 	%r3846, %r181, %r3845, %r3889;
+	add.s32 	%r3901, %r3846, 8;
+	mov.u32 	%r3902, 8;
+	shl.b32 	%r108, %r181, 4;
+	add.s32 	%r3847, %r3844, 8;
+	mad.lo.s32 	%r3848, %r181, %r3847, %r3889;
+	add.s32 	%r3900, %r3848, 8;
 	add.s64 	%rd318, %rd44, 512;
-	add.s32 	%r3850, %r3845, 1;
-	mad.lo.s32 	%r3900, %r182, %r3850, %r3890;
-	mad.lo.s32 	%r3898, %r182, %r3845, %r3890;
-	mov.u32 	%r3899, %r3904;
+	add.s32 	%r3849, %r3844, 1;
+	mad.lo.s32 	%r3899, %r181, %r3849, %r3889;
+	mad.lo.s32 	%r3897, %r181, %r3844, %r3889;
+	mov.u32 	%r3898, %r3903;
 
 $L__BB1_63:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd318+-512];
-	setp.le.s32 	%p57, %r181, %r3899;
-	setp.lt.s32 	%p58, %r3891, 1;
+	setp.le.s32 	%p57, %r180, %r3898;
+	setp.lt.s32 	%p58, %r3890, 1;
 	or.pred  	%p59, %p57, %p58;
 	@%p59 bra 	$L__BB1_66;
 
-	setp.lt.s32 	%p60, %r3891, 9;
-	mul.wide.u32 	%rd266, %r3898, 4;
+	setp.lt.s32 	%p60, %r3890, 9;
+	mul.wide.u32 	%rd266, %r3897, 4;
 	add.s64 	%rd267, %rd3, %rd266;
 	st.global.f32 	[%rd267], %f1261;
 	@%p60 bra 	$L__BB1_66;
 
-	add.s32 	%r3851, %r3898, 8;
-	mul.wide.u32 	%rd268, %r3851, 4;
+	add.s32 	%r3850, %r3897, 8;
+	mul.wide.u32 	%rd268, %r3850, 4;
 	add.s64 	%rd269, %rd3, %rd268;
 	st.global.f32 	[%rd269], %f1263;
 
 $L__BB1_66:
-	add.s32 	%r3852, %r3899, 1;
-	setp.le.s32 	%p62, %r181, %r3852;
+	add.s32 	%r3851, %r3898, 1;
+	setp.le.s32 	%p62, %r180, %r3851;
 	or.pred  	%p63, %p62, %p58;
 	@%p63 bra 	$L__BB1_69;
 
-	setp.lt.s32 	%p64, %r3891, 9;
-	mul.wide.u32 	%rd270, %r3900, 4;
+	setp.lt.s32 	%p64, %r3890, 9;
+	mul.wide.u32 	%rd270, %r3899, 4;
 	add.s64 	%rd271, %rd3, %rd270;
 	st.global.f32 	[%rd271], %f1262;
 	@%p64 bra 	$L__BB1_69;
 
-	add.s32 	%r3853, %r3900, 8;
-	mul.wide.u32 	%rd272, %r3853, 4;
+	add.s32 	%r3852, %r3899, 8;
+	mul.wide.u32 	%rd272, %r3852, 4;
 	add.s64 	%rd273, %rd3, %rd272;
 	st.global.f32 	[%rd273], %f1264;
 
 $L__BB1_69:
 	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd318];
-	add.s32 	%r3854, %r3899, 8;
-	setp.le.s32 	%p66, %r181, %r3854;
+	add.s32 	%r3853, %r3898, 8;
+	setp.le.s32 	%p66, %r180, %r3853;
 	or.pred  	%p67, %p66, %p58;
 	@%p67 bra 	$L__BB1_72;
 
-	setp.lt.s32 	%p68, %r3891, 9;
-	add.s32 	%r3855, %r3901, -8;
-	mul.wide.u32 	%rd274, %r3855, 4;
+	setp.lt.s32 	%p68, %r3890, 9;
+	add.s32 	%r3854, %r3900, -8;
+	mul.wide.u32 	%rd274, %r3854, 4;
 	add.s64 	%rd275, %rd3, %rd274;
 	st.global.f32 	[%rd275], %f1265;
 	@%p68 bra 	$L__BB1_72;
 
-	mul.wide.u32 	%rd276, %r3901, 4;
+	mul.wide.u32 	%rd276, %r3900, 4;
 	add.s64 	%rd277, %rd3, %rd276;
 	st.global.f32 	[%rd277], %f1267;
 
 $L__BB1_72:
-	add.s32 	%r3856, %r3899, 9;
-	setp.le.s32 	%p70, %r181, %r3856;
+	add.s32 	%r3855, %r3898, 9;
+	setp.le.s32 	%p70, %r180, %r3855;
 	or.pred  	%p71, %p70, %p58;
 	@%p71 bra 	$L__BB1_75;
 
-	setp.lt.s32 	%p72, %r3891, 9;
-	add.s32 	%r3857, %r3902, -8;
-	mul.wide.u32 	%rd278, %r3857, 4;
+	setp.lt.s32 	%p72, %r3890, 9;
+	add.s32 	%r3856, %r3901, -8;
+	mul.wide.u32 	%rd278, %r3856, 4;
 	add.s64 	%rd279, %rd3, %rd278;
 	st.global.f32 	[%rd279], %f1266;
 	@%p72 bra 	$L__BB1_75;
 
-	mul.wide.u32 	%rd280, %r3902, 4;
+	mul.wide.u32 	%rd280, %r3901, 4;
 	add.s64 	%rd281, %rd3, %rd280;
 	st.global.f32 	[%rd281], %f1268;
 
 $L__BB1_75:
-	add.s32 	%r3903, %r3903, 16;
-	add.s32 	%r3902, %r3902, %r109;
-	add.s32 	%r3901, %r3901, %r109;
+	add.s32 	%r3902, %r3902, 16;
+	add.s32 	%r3901, %r3901, %r108;
+	add.s32 	%r3900, %r3900, %r108;
 	add.s64 	%rd318, %rd318, 1024;
-	add.s32 	%r3900, %r3900, %r109;
-	add.s32 	%r3899, %r3899, 16;
-	add.s32 	%r3898, %r3898, %r109;
-	setp.ne.s32 	%p73, %r3903, 40;
+	add.s32 	%r3899, %r3899, %r108;
+	add.s32 	%r3898, %r3898, 16;
+	add.s32 	%r3897, %r3897, %r108;
+	setp.ne.s32 	%p73, %r3902, 40;
 	@%p73 bra 	$L__BB1_63;
 
 $L__BB1_76:
-	setp.eq.s32 	%p110, %r183, 0;
+	setp.eq.s32 	%p110, %r182, 0;
 	st.shared.v4.f32 	[%rd44], {%f217, %f218, %f219, %f220};
 	st.shared.v4.f32 	[%rd44+512], {%f249, %f250, %f251, %f252};
 	st.shared.v4.f32 	[%rd44+1024], {%f281, %f282, %f283, %f284};
 	st.shared.v4.f32 	[%rd44+1536], {%f313, %f314, %f315, %f316};
 	@%p110 bra 	$L__BB1_87;
 
-	add.s32 	%r3859, %r99, %r101;
-	add.s32 	%r3862, %r3859, %r9;
-	add.s32 	%r3863, %r3862, 9;
-	mad.lo.s32 	%r3909, %r182, %r3863, %r3892;
-	shl.b32 	%r126, %r182, 4;
-	add.s32 	%r3908, %r3904, 9;
-	add.s32 	%r3864, %r3862, 8;
-	mov.u32 	%r3910, 8;
-	mad.lo.s32 	%r3907, %r182, %r3864, %r3892;
+	add.s32 	%r3858, %r98, %r100;
+	add.s32 	%r3861, %r3858, %r9;
+	add.s32 	%r3862, %r3861, 9;
+	mad.lo.s32 	%r3908, %r181, %r3862, %r3891;
+	shl.b32 	%r125, %r181, 4;
+	add.s32 	%r3907, %r3903, 9;
+	add.s32 	%r3863, %r3861, 8;
+	mov.u32 	%r3909, 8;
+	mad.lo.s32 	%r3906, %r181, %r3863, %r3891;
 	add.s64 	%rd319, %rd44, 512;
-	add.s32 	%r3865, %r3862, 1;
-	mad.lo.s32 	%r3906, %r182, %r3865, %r3892;
-	mad.lo.s32 	%r3905, %r182, %r3862, %r3892;
+	add.s32 	%r3864, %r3861, 1;
+	mad.lo.s32 	%r3905, %r181, %r3864, %r3891;
+	mad.lo.s32 	%r3904, %r181, %r3861, %r3891;
 
 $L__BB1_78:
 	.pragma "nounroll";
 	add.s64 	%rd51, %rd319, -512;
 	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd319+-512];
-	setp.le.s32 	%p75, %r181, %r3904;
-	setp.lt.s32 	%p76, %r3893, 1;
+	setp.le.s32 	%p75, %r180, %r3903;
+	setp.lt.s32 	%p76, %r3892, 1;
 	or.pred  	%p77, %p75, %p76;
 	@%p77 bra 	$L__BB1_80;
 
 	mul.f32 	%f1276, %f1269, 0f3D922278;
 	fma.rn.f32 	%f1277, %f1269, %f1276, 0f3FCC422A;
 	mul.f32 	%f1278, %f1269, %f1277;
-	setp.eq.s32 	%p78, %r183, 1;
+	setp.eq.s32 	%p78, %r182, 1;
 	selp.f32 	%f1279, %f1269, %f1278, %p78;
 	mul.f32 	%f1274, %f1279, 0fBFB8AA3B;
 	// begin inline asm
@@ -6183,20 +6659,20 @@ $L__BB1_78:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1275;
 	// end inline asm
-	mul.wide.u32 	%rd284, %r3905, 2;
+	mul.wide.u32 	%rd284, %r3904, 2;
 	add.s64 	%rd285, %rd3, %rd284;
 	st.global.u16 	[%rd285], %rs14;
 
 $L__BB1_80:
-	add.s32 	%r3866, %r3908, -8;
-	setp.le.s32 	%p80, %r181, %r3866;
+	add.s32 	%r3865, %r3907, -8;
+	setp.le.s32 	%p80, %r180, %r3865;
 	or.pred  	%p81, %p80, %p76;
 	@%p81 bra 	$L__BB1_82;
 
 	mul.f32 	%f1285, %f1270, 0f3D922278;
 	fma.rn.f32 	%f1286, %f1270, %f1285, 0f3FCC422A;
 	mul.f32 	%f1287, %f1270, %f1286;
-	setp.eq.s32 	%p82, %r183, 1;
+	setp.eq.s32 	%p82, %r182, 1;
 	selp.f32 	%f1288, %f1270, %f1287, %p82;
 	mul.f32 	%f1283, %f1288, 0fBFB8AA3B;
 	// begin inline asm
@@ -6208,21 +6684,21 @@ $L__BB1_80:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1284;
 	// end inline asm
-	mul.wide.u32 	%rd286, %r3906, 2;
+	mul.wide.u32 	%rd286, %r3905, 2;
 	add.s64 	%rd287, %rd3, %rd286;
 	st.global.u16 	[%rd287], %rs15;
 
 $L__BB1_82:
 	ld.shared.v4.f32 	{%f1291, %f1292, %f1293, %f1294}, [%rd51+512];
-	add.s32 	%r3867, %r3908, -1;
-	setp.le.s32 	%p84, %r181, %r3867;
+	add.s32 	%r3866, %r3907, -1;
+	setp.le.s32 	%p84, %r180, %r3866;
 	or.pred  	%p85, %p84, %p76;
 	@%p85 bra 	$L__BB1_84;
 
 	mul.f32 	%f1298, %f1291, 0f3D922278;
 	fma.rn.f32 	%f1299, %f1291, %f1298, 0f3FCC422A;
 	mul.f32 	%f1300, %f1291, %f1299;
-	setp.eq.s32 	%p86, %r183, 1;
+	setp.eq.s32 	%p86, %r182, 1;
 	selp.f32 	%f1301, %f1291, %f1300, %p86;
 	mul.f32 	%f1296, %f1301, 0fBFB8AA3B;
 	// begin inline asm
@@ -6234,19 +6710,19 @@ $L__BB1_82:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1297;
 	// end inline asm
-	mul.wide.u32 	%rd288, %r3907, 2;
+	mul.wide.u32 	%rd288, %r3906, 2;
 	add.s64 	%rd289, %rd3, %rd288;
 	st.global.u16 	[%rd289], %rs16;
 
 $L__BB1_84:
-	setp.le.s32 	%p88, %r181, %r3908;
+	setp.le.s32 	%p88, %r180, %r3907;
 	or.pred  	%p89, %p88, %p76;
 	@%p89 bra 	$L__BB1_86;
 
 	mul.f32 	%f1307, %f1292, 0f3D922278;
 	fma.rn.f32 	%f1308, %f1292, %f1307, 0f3FCC422A;
 	mul.f32 	%f1309, %f1292, %f1308;
-	setp.eq.s32 	%p90, %r183, 1;
+	setp.eq.s32 	%p90, %r182, 1;
 	selp.f32 	%f1310, %f1292, %f1309, %p90;
 	mul.f32 	%f1305, %f1310, 0fBFB8AA3B;
 	// begin inline asm
@@ -6258,122 +6734,122 @@ $L__BB1_84:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1306;
 	// end inline asm
-	mul.wide.u32 	%rd290, %r3909, 2;
+	mul.wide.u32 	%rd290, %r3908, 2;
 	add.s64 	%rd291, %rd3, %rd290;
 	st.global.u16 	[%rd291], %rs17;
 
 $L__BB1_86:
-	add.s32 	%r3910, %r3910, 16;
-	add.s32 	%r3909, %r3909, %r126;
-	add.s32 	%r3908, %r3908, 16;
-	add.s32 	%r3907, %r3907, %r126;
+	add.s32 	%r3909, %r3909, 16;
+	add.s32 	%r3908, %r3908, %r125;
+	add.s32 	%r3907, %r3907, 16;
+	add.s32 	%r3906, %r3906, %r125;
 	add.s64 	%rd319, %rd319, 1024;
-	add.s32 	%r3906, %r3906, %r126;
-	add.s32 	%r3905, %r3905, %r126;
-	add.s32 	%r3904, %r3904, 16;
-	setp.eq.s32 	%p91, %r3910, 40;
+	add.s32 	%r3905, %r3905, %r125;
+	add.s32 	%r3904, %r3904, %r125;
+	add.s32 	%r3903, %r3903, 16;
+	setp.eq.s32 	%p91, %r3909, 40;
 	@%p91 bra 	$L__BB1_101;
 	bra.uni 	$L__BB1_78;
 
 $L__BB1_87:
-	add.s32 	%r3869, %r99, %r101;
-	add.s32 	%r3872, %r3869, %r9;
-	add.s32 	%r3873, %r3872, 9;
-	mad.lo.s32 	%r3874, %r182, %r3873, %r3892;
-	add.s32 	%r3917, %r3874, 8;
-	mov.u32 	%r3918, 8;
-	shl.b32 	%r146, %r182, 4;
-	add.s32 	%r3916, %r3904, 9;
-	add.s32 	%r3875, %r3872, 8;
-	mad.lo.s32 	%r3876, %r182, %r3875, %r3892;
-	add.s32 	%r3915, %r3876, 8;
+	add.s32 	%r3868, %r98, %r100;
+	add.s32 	%r3871, %r3868, %r9;
+	add.s32 	%r3872, %r3871, 9;
+	mad.lo.s32 	%r3873, %r181, %r3872, %r3891;
+	add.s32 	%r3916, %r3873, 8;
+	mov.u32 	%r3917, 8;
+	shl.b32 	%r145, %r181, 4;
+	add.s32 	%r3915, %r3903, 9;
+	add.s32 	%r3874, %r3871, 8;
+	mad.lo.s32 	%r3875, %r181, %r3874, %r3891;
+	add.s32 	%r3914, %r3875, 8;
 	add.s64 	%rd320, %rd44, 512;
-	add.s32 	%r3877, %r3872, 1;
-	mad.lo.s32 	%r3913, %r182, %r3877, %r3892;
-	add.s32 	%r3914, %r3913, 8;
-	mad.lo.s32 	%r3911, %r182, %r3872, %r3892;
+	add.s32 	%r3876, %r3871, 1;
+	mad.lo.s32 	%r3912, %r181, %r3876, %r3891;
+	add.s32 	%r3913, %r3912, 8;
+	mad.lo.s32 	%r3910, %r181, %r3871, %r3891;
 
 $L__BB1_88:
 	.pragma "nounroll";
 	add.s64 	%rd55, %rd320, -512;
 	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd320+-512];
-	setp.le.s32 	%p92, %r181, %r3904;
-	setp.lt.s32 	%p93, %r3893, 1;
+	setp.le.s32 	%p92, %r180, %r3903;
+	setp.lt.s32 	%p93, %r3892, 1;
 	or.pred  	%p94, %p92, %p93;
 	@%p94 bra 	$L__BB1_91;
 
-	setp.lt.s32 	%p95, %r3893, 9;
-	mul.wide.u32 	%rd294, %r3911, 4;
+	setp.lt.s32 	%p95, %r3892, 9;
+	mul.wide.u32 	%rd294, %r3910, 4;
 	add.s64 	%rd295, %rd3, %rd294;
 	st.global.f32 	[%rd295], %f1313;
 	@%p95 bra 	$L__BB1_91;
 
-	add.s32 	%r3878, %r3911, 8;
-	mul.wide.u32 	%rd296, %r3878, 4;
+	add.s32 	%r3877, %r3910, 8;
+	mul.wide.u32 	%rd296, %r3877, 4;
 	add.s64 	%rd297, %rd3, %rd296;
 	st.global.f32 	[%rd297], %f1315;
 
 $L__BB1_91:
-	add.s32 	%r3879, %r3904, 1;
-	setp.le.s32 	%p97, %r181, %r3879;
+	add.s32 	%r3878, %r3903, 1;
+	setp.le.s32 	%p97, %r180, %r3878;
 	or.pred  	%p98, %p97, %p93;
 	@%p98 bra 	$L__BB1_94;
 
-	setp.lt.s32 	%p99, %r3893, 9;
-	mul.wide.u32 	%rd298, %r3913, 4;
+	setp.lt.s32 	%p99, %r3892, 9;
+	mul.wide.u32 	%rd298, %r3912, 4;
 	add.s64 	%rd299, %rd3, %rd298;
 	st.global.f32 	[%rd299], %f1314;
 	@%p99 bra 	$L__BB1_94;
 
-	mul.wide.u32 	%rd300, %r3914, 4;
+	mul.wide.u32 	%rd300, %r3913, 4;
 	add.s64 	%rd301, %rd3, %rd300;
 	st.global.f32 	[%rd301], %f1316;
 
 $L__BB1_94:
 	ld.shared.v4.f32 	{%f1317, %f1318, %f1319, %f1320}, [%rd55+512];
-	add.s32 	%r3880, %r3916, -1;
-	setp.le.s32 	%p101, %r181, %r3880;
+	add.s32 	%r3879, %r3915, -1;
+	setp.le.s32 	%p101, %r180, %r3879;
 	or.pred  	%p102, %p101, %p93;
 	@%p102 bra 	$L__BB1_97;
 
-	setp.lt.s32 	%p103, %r3893, 9;
-	add.s32 	%r3881, %r3915, -8;
-	mul.wide.u32 	%rd302, %r3881, 4;
+	setp.lt.s32 	%p103, %r3892, 9;
+	add.s32 	%r3880, %r3914, -8;
+	mul.wide.u32 	%rd302, %r3880, 4;
 	add.s64 	%rd303, %rd3, %rd302;
 	st.global.f32 	[%rd303], %f1317;
 	@%p103 bra 	$L__BB1_97;
 
-	mul.wide.u32 	%rd304, %r3915, 4;
+	mul.wide.u32 	%rd304, %r3914, 4;
 	add.s64 	%rd305, %rd3, %rd304;
 	st.global.f32 	[%rd305], %f1319;
 
 $L__BB1_97:
-	setp.le.s32 	%p105, %r181, %r3916;
+	setp.le.s32 	%p105, %r180, %r3915;
 	or.pred  	%p106, %p105, %p93;
 	@%p106 bra 	$L__BB1_100;
 
-	setp.lt.s32 	%p107, %r3893, 9;
-	add.s32 	%r3882, %r3917, -8;
-	mul.wide.u32 	%rd306, %r3882, 4;
+	setp.lt.s32 	%p107, %r3892, 9;
+	add.s32 	%r3881, %r3916, -8;
+	mul.wide.u32 	%rd306, %r3881, 4;
 	add.s64 	%rd307, %rd3, %rd306;
 	st.global.f32 	[%rd307], %f1318;
 	@%p107 bra 	$L__BB1_100;
 
-	mul.wide.u32 	%rd308, %r3917, 4;
+	mul.wide.u32 	%rd308, %r3916, 4;
 	add.s64 	%rd309, %rd3, %rd308;
 	st.global.f32 	[%rd309], %f1320;
 
 $L__BB1_100:
-	add.s32 	%r3918, %r3918, 16;
-	add.s32 	%r3917, %r3917, %r146;
-	add.s32 	%r3916, %r3916, 16;
-	add.s32 	%r3915, %r3915, %r146;
+	add.s32 	%r3917, %r3917, 16;
+	add.s32 	%r3916, %r3916, %r145;
+	add.s32 	%r3915, %r3915, 16;
+	add.s32 	%r3914, %r3914, %r145;
 	add.s64 	%rd320, %rd320, 1024;
-	add.s32 	%r3914, %r3914, %r146;
-	add.s32 	%r3913, %r3913, %r146;
-	add.s32 	%r3904, %r3904, 16;
-	add.s32 	%r3911, %r3911, %r146;
-	setp.ne.s32 	%p108, %r3918, 40;
+	add.s32 	%r3913, %r3913, %r145;
+	add.s32 	%r3912, %r3912, %r145;
+	add.s32 	%r3903, %r3903, 16;
+	add.s32 	%r3910, %r3910, %r145;
+	setp.ne.s32 	%p108, %r3917, 40;
 	@%p108 bra 	$L__BB1_88;
 
 $L__BB1_101:
@@ -6390,14 +6866,14 @@ $L__BB1_101:
 	.reg .pred 	%p<188>;
 	.reg .b16 	%rs<20>;
 	.reg .f32 	%f<2193>;
-	.reg .b32 	%r<2247>;
+	.reg .b32 	%r<2249>;
 	.reg .b64 	%rd<335>;
 
 
-	ld.param.v2.u32 	{%r265, %r266}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r267, %r268}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r269, %r270}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r271, %r272}, [product128_param_0+64];
+	ld.param.v2.u32 	{%r263, %r264}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r265, %r266}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r267, %r268}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r269, %r270}, [product128_param_0+64];
 	ld.param.u64 	%rd72, [product128_param_0+56];
 	ld.param.u64 	%rd71, [product128_param_0+40];
 	ld.param.u64 	%rd70, [product128_param_0+16];
@@ -6409,35 +6885,35 @@ $L__BB1_101:
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
 	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r273, %ctaid.x;
-	shl.b32 	%r8, %r273, 7;
+	mov.u32 	%r271, %ctaid.x;
+	shl.b32 	%r8, %r271, 7;
 	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r274, %r9, 5;
-	mov.u32 	%r275, %ctaid.y;
-	mad.lo.s32 	%r276, %r274, %r275, %r7;
-	shl.b32 	%r10, %r276, 1;
-	and.b32  	%r277, %r6, 28;
-	shr.u32 	%r11, %r277, 2;
-	setp.ne.s32 	%p2, %r272, 0;
-	setp.eq.s32 	%p3, %r266, 0;
+	shr.u32 	%r272, %r9, 5;
+	mov.u32 	%r273, %ctaid.y;
+	mad.lo.s32 	%r274, %r272, %r273, %r7;
+	shl.b32 	%r10, %r274, 1;
+	and.b32  	%r275, %r6, 28;
+	shr.u32 	%r11, %r275, 2;
+	setp.ne.s32 	%p2, %r270, 0;
+	setp.eq.s32 	%p3, %r264, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r278, %r265, 15;
-	shr.s32 	%r12, %r278, 4;
-	setp.eq.s32 	%p5, %r272, 0;
+	add.s32 	%r276, %r263, 15;
+	shr.s32 	%r12, %r276, 4;
+	setp.eq.s32 	%p5, %r270, 0;
 	selp.b32 	%r13, 16, 8, %p5;
-	shr.u32 	%r279, %r268, 8;
-	mul.lo.s32 	%r280, %r279, 136;
-	cvt.u64.u32 	%rd4, %r280;
-	setp.eq.s32 	%p6, %r267, 0;
+	shr.u32 	%r277, %r266, 8;
+	mul.lo.s32 	%r278, %r277, 136;
+	cvt.u64.u32 	%rd4, %r278;
+	setp.eq.s32 	%p6, %r265, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB2_10;
 	bra.uni 	$L__BB2_1;
 
 $L__BB2_10:
-	mad.lo.s32 	%r2193, %r10, %r13, %r11;
-	add.s32 	%r37, %r265, -1;
-	min.s32 	%r298, %r2193, %r37;
-	cvt.u64.u32 	%rd81, %r298;
+	mad.lo.s32 	%r2195, %r10, %r13, %r11;
+	add.s32 	%r37, %r263, -1;
+	min.s32 	%r296, %r2195, %r37;
+	cvt.u64.u32 	%rd81, %r296;
 	mul.lo.s64 	%rd14, %rd81, %rd4;
 	@%p5 bra 	$L__BB2_12;
 
@@ -6447,94 +6923,94 @@ $L__BB2_10:
 $L__BB2_1:
 	setp.lt.s32 	%p7, %r10, %r12;
 	selp.b64 	%rd320, %rd68, %rd69, %p7;
-	selp.b32 	%r14, 0, %r265, %p7;
-	mov.u32 	%r2190, 0;
-	selp.b32 	%r282, 0, %r12, %p7;
-	sub.s32 	%r2188, %r10, %r282;
-	selp.b32 	%r2189, %r265, %r266, %p7;
+	selp.b32 	%r14, 0, %r263, %p7;
+	mov.u32 	%r2192, 0;
+	selp.b32 	%r280, 0, %r12, %p7;
+	sub.s32 	%r2190, %r10, %r280;
+	selp.b32 	%r2191, %r263, %r264, %p7;
 	setp.eq.s32 	%p8, %r14, 0;
-	mov.u32 	%r2187, %r2190;
+	mov.u32 	%r2189, %r2192;
 	@%p8 bra 	$L__BB2_5;
 
-	mov.u32 	%r2187, %r14;
+	mov.u32 	%r2189, %r14;
 	@%p1 bra 	$L__BB2_5;
 
-	add.s32 	%r283, %r2189, 15;
-	shr.s32 	%r17, %r283, 4;
-	setp.lt.s32 	%p9, %r2188, %r17;
-	mov.u32 	%r2187, %r14;
+	add.s32 	%r281, %r2191, 15;
+	shr.s32 	%r17, %r281, 4;
+	setp.lt.s32 	%p9, %r2190, %r17;
+	mov.u32 	%r2189, %r14;
 	@%p9 bra 	$L__BB2_5;
 
-	sub.s32 	%r2188, %r2188, %r17;
-	add.s32 	%r2187, %r2189, %r14;
+	sub.s32 	%r2190, %r2190, %r17;
+	add.s32 	%r2189, %r2191, %r14;
 	mov.u64 	%rd320, %rd70;
-	mov.u32 	%r2189, %r267;
+	mov.u32 	%r2191, %r265;
 
 $L__BB2_5:
-	add.s32 	%r285, %r10, 1;
-	setp.lt.s32 	%p10, %r285, %r12;
+	add.s32 	%r283, %r10, 1;
+	setp.lt.s32 	%p10, %r283, %r12;
 	selp.b64 	%rd321, %rd68, %rd69, %p10;
-	selp.b32 	%r23, 0, %r265, %p10;
-	selp.b32 	%r286, 0, %r12, %p10;
-	sub.s32 	%r2191, %r285, %r286;
-	selp.b32 	%r2192, %r265, %r266, %p10;
+	selp.b32 	%r23, 0, %r263, %p10;
+	selp.b32 	%r284, 0, %r12, %p10;
+	sub.s32 	%r2193, %r283, %r284;
+	selp.b32 	%r2194, %r263, %r264, %p10;
 	setp.eq.s32 	%p11, %r23, 0;
 	@%p11 bra 	$L__BB2_9;
 
-	mov.u32 	%r2190, %r23;
+	mov.u32 	%r2192, %r23;
 	@%p1 bra 	$L__BB2_9;
 
-	add.s32 	%r287, %r2192, 15;
-	shr.s32 	%r26, %r287, 4;
-	setp.lt.s32 	%p12, %r2191, %r26;
-	mov.u32 	%r2190, %r23;
+	add.s32 	%r285, %r2194, 15;
+	shr.s32 	%r26, %r285, 4;
+	setp.lt.s32 	%p12, %r2193, %r26;
+	mov.u32 	%r2192, %r23;
 	@%p12 bra 	$L__BB2_9;
 
-	sub.s32 	%r2191, %r2191, %r26;
-	add.s32 	%r2190, %r2192, %r23;
+	sub.s32 	%r2193, %r2193, %r26;
+	add.s32 	%r2192, %r2194, %r23;
 	mov.u64 	%rd321, %rd70;
-	mov.u32 	%r2192, %r267;
+	mov.u32 	%r2194, %r265;
 
 $L__BB2_9:
-	mad.lo.s32 	%r288, %r2188, %r13, %r11;
-	add.s32 	%r289, %r2189, -1;
-	add.s32 	%r290, %r288, 8;
-	mad.lo.s32 	%r291, %r2191, %r13, %r11;
-	add.s32 	%r292, %r2192, -1;
-	min.s32 	%r293, %r291, %r292;
-	cvt.u64.u32 	%rd73, %r293;
+	mad.lo.s32 	%r286, %r2190, %r13, %r11;
+	add.s32 	%r287, %r2191, -1;
+	add.s32 	%r288, %r286, 8;
+	mad.lo.s32 	%r289, %r2193, %r13, %r11;
+	add.s32 	%r290, %r2194, -1;
+	min.s32 	%r291, %r289, %r290;
+	cvt.u64.u32 	%rd73, %r291;
 	mul.lo.s64 	%rd74, %rd73, %rd4;
 	add.s64 	%rd326, %rd321, %rd74;
-	add.s32 	%r294, %r291, 8;
-	min.s32 	%r295, %r294, %r292;
-	cvt.u64.u32 	%rd75, %r295;
+	add.s32 	%r292, %r289, 8;
+	min.s32 	%r293, %r292, %r290;
+	cvt.u64.u32 	%rd75, %r293;
 	mul.lo.s64 	%rd76, %rd75, %rd4;
 	add.s64 	%rd327, %rd321, %rd76;
-	add.s32 	%r2195, %r291, %r2190;
-	sub.s32 	%r2196, %r2192, %r291;
-	sub.s32 	%r2194, %r2189, %r288;
-	add.s32 	%r2193, %r288, %r2187;
-	min.s32 	%r296, %r290, %r289;
-	cvt.u64.u32 	%rd77, %r296;
+	add.s32 	%r2197, %r289, %r2192;
+	sub.s32 	%r2198, %r2194, %r289;
+	sub.s32 	%r2196, %r2191, %r286;
+	add.s32 	%r2195, %r286, %r2189;
+	min.s32 	%r294, %r288, %r287;
+	cvt.u64.u32 	%rd77, %r294;
 	mul.lo.s64 	%rd78, %rd77, %rd4;
 	add.s64 	%rd325, %rd320, %rd78;
-	min.s32 	%r297, %r288, %r289;
-	cvt.u64.u32 	%rd79, %r297;
+	min.s32 	%r295, %r286, %r287;
+	cvt.u64.u32 	%rd79, %r295;
 	mul.lo.s64 	%rd80, %rd79, %rd4;
 	add.s64 	%rd324, %rd320, %rd80;
 	bra.uni 	$L__BB2_17;
 
 $L__BB2_12:
-	add.s32 	%r299, %r2193, 8;
-	min.s32 	%r300, %r299, %r37;
-	cvt.u64.u32 	%rd82, %r300;
+	add.s32 	%r297, %r2195, 8;
+	min.s32 	%r298, %r297, %r37;
+	cvt.u64.u32 	%rd82, %r298;
 	mul.lo.s64 	%rd83, %rd82, %rd4;
 	add.s64 	%rd325, %rd68, %rd83;
 
 $L__BB2_13:
-	add.s32 	%r2195, %r2193, %r13;
-	min.s32 	%r301, %r2195, %r37;
-	cvt.u64.u32 	%rd84, %r301;
+	add.s32 	%r2197, %r2195, %r13;
+	min.s32 	%r299, %r2197, %r37;
+	cvt.u64.u32 	%rd84, %r299;
 	mul.lo.s64 	%rd18, %rd84, %rd4;
 	@%p5 bra 	$L__BB2_15;
 
@@ -6542,301 +7018,301 @@ $L__BB2_13:
 	bra.uni 	$L__BB2_16;
 
 $L__BB2_15:
-	add.s32 	%r302, %r2195, 8;
-	min.s32 	%r303, %r302, %r37;
-	cvt.u64.u32 	%rd85, %r303;
+	add.s32 	%r300, %r2197, 8;
+	min.s32 	%r301, %r300, %r37;
+	cvt.u64.u32 	%rd85, %r301;
 	mul.lo.s64 	%rd86, %rd85, %rd4;
 	add.s64 	%rd327, %rd68, %rd86;
 
 $L__BB2_16:
-	sub.s32 	%r2196, %r265, %r2195;
+	sub.s32 	%r2198, %r263, %r2197;
 	add.s64 	%rd324, %rd68, %rd14;
 	add.s64 	%rd326, %rd68, %rd18;
-	sub.s32 	%r2194, %r265, %r2193;
+	sub.s32 	%r2196, %r263, %r2195;
 
 $L__BB2_17:
-	add.s32 	%r305, %r268, 255;
-	shr.u32 	%r306, %r305, 8;
-	mov.u32 	%r307, %ctaid.z;
-	mul.lo.s32 	%r308, %r306, %r307;
-	mov.u32 	%r309, %nctaid.z;
-	div.u32 	%r310, %r308, %r309;
-	shl.b32 	%r2200, %r310, 2;
-	add.s32 	%r311, %r308, %r306;
-	div.u32 	%r312, %r311, %r309;
-	shl.b32 	%r49, %r312, 2;
+	add.s32 	%r303, %r266, 255;
+	shr.u32 	%r304, %r303, 8;
+	mov.u32 	%r305, %ctaid.z;
+	mul.lo.s32 	%r306, %r304, %r305;
+	mov.u32 	%r307, %nctaid.z;
+	div.u32 	%r308, %r306, %r307;
+	shl.b32 	%r2202, %r308, 2;
+	add.s32 	%r309, %r306, %r304;
+	div.u32 	%r310, %r309, %r307;
+	shl.b32 	%r49, %r310, 2;
 	shl.b32 	%r50, %r7, 1;
 	and.b32  	%r51, %r6, 3;
-	shr.u32 	%r313, %r6, 2;
-	shl.b32 	%r314, %r6, 4;
-	and.b32  	%r52, %r314, 48;
-	or.b32  	%r53, %r52, 49152;
-	mov.u32 	%r315, 136;
-	sub.s32 	%r54, %r315, %r52;
-	and.b32  	%r55, %r313, 7;
-	mul.lo.s32 	%r56, %r55, 160;
-	cvt.u32.u64 	%r57, %rd324;
+	shl.b32 	%r311, %r6, 4;
+	and.b32  	%r52, %r311, 48;
+	mad.lo.s32 	%r53, %r11, 160, %r52;
+	mov.u32 	%r312, 136;
+	sub.s32 	%r54, %r312, %r52;
+	add.s32 	%r55, %r53, 1280;
+	cvt.u32.u64 	%r56, %rd324;
 	cvta.to.global.u64 	%rd28, %rd324;
-	or.b32  	%r58, %r52, 128;
-	add.s32 	%r59, %r56, 1280;
-	cvt.u32.u64 	%r60, %rd325;
+	or.b32  	%r57, %r52, 128;
+	cvt.u32.u64 	%r58, %rd325;
 	cvta.to.global.u64 	%rd29, %rd325;
-	cvt.u32.u64 	%r61, %rd326;
+	cvt.u32.u64 	%r59, %rd326;
 	cvta.to.global.u64 	%rd30, %rd326;
-	cvt.u32.u64 	%r62, %rd327;
+	cvt.u32.u64 	%r60, %rd327;
 	cvta.to.global.u64 	%rd31, %rd327;
-	mov.u32 	%r2197, 0;
+	and.b32  	%r61, %r6, 31;
+	mov.u32 	%r2199, 0;
 
 $L__BB2_18:
 	.pragma "nounroll";
-	add.s32 	%r64, %r2197, %r2200;
-	setp.le.u32 	%p15, %r49, %r64;
-	setp.ne.s32 	%p16, %r2197, 0;
+	add.s32 	%r63, %r2199, %r2202;
+	setp.le.u32 	%p15, %r49, %r63;
+	setp.ne.s32 	%p16, %r2199, 0;
 	or.pred  	%p17, %p15, %p16;
 	@%p17 bra 	$L__BB2_27;
 
-	setp.gt.u32 	%p18, %r58, 159;
-	shr.u32 	%r318, %r64, 2;
-	and.b32  	%r319, %r318, 1;
-	add.s32 	%r320, %r319, %r50;
-	mul.lo.s32 	%r65, %r318, 136;
-	add.s32 	%r66, %r65, %r52;
-	mad.lo.s32 	%r67, %r320, 5120, %r53;
-	add.s32 	%r321, %r65, %r57;
-	and.b32  	%r68, %r321, 31;
-	sub.s32 	%r322, %r66, %r68;
-	cvt.s64.s32 	%rd89, %r322;
-	add.s32 	%r69, %r67, %r56;
+	setp.gt.u32 	%p18, %r57, 159;
+	shr.u32 	%r315, %r63, 2;
+	and.b32  	%r316, %r315, 1;
+	add.s32 	%r317, %r316, %r50;
+	mul.lo.s32 	%r64, %r315, 136;
+	add.s32 	%r65, %r64, %r52;
+	mul.lo.s32 	%r66, %r317, 5120;
+	add.s32 	%r318, %r64, %r56;
+	and.b32  	%r67, %r318, 31;
+	sub.s32 	%r319, %r65, %r67;
+	cvt.s64.s32 	%rd89, %r319;
+	add.s32 	%r320, %r53, %r66;
+	add.s32 	%r68, %r320, 49152;
 	mov.u64 	%rd90, shared;
-	cvt.u32.u64 	%r323, %rd90;
-	add.s32 	%r316, %r69, %r323;
+	cvt.u32.u64 	%r321, %rd90;
+	add.s32 	%r313, %r68, %r321;
 	add.s64 	%rd87, %rd28, %rd89;
 	// begin inline asm
-	cp.async.cg.shared.global [%r316], [%rd87], 16;
+	cp.async.cg.shared.global [%r313], [%rd87], 16;
 	// end inline asm
-	add.s32 	%r317, %r316, 64;
+	add.s32 	%r314, %r313, 64;
 	add.s64 	%rd88, %rd87, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r317], [%rd88], 16;
+	cp.async.cg.shared.global [%r314], [%rd88], 16;
 	// end inline asm
 	@%p18 bra 	$L__BB2_21;
 
-	add.s32 	%r326, %r54, %r68;
-	add.s32 	%r327, %r326, -128;
-	min.s32 	%r328, %r327, 16;
-	max.s32 	%r325, %r328, 0;
+	add.s32 	%r324, %r54, %r67;
+	add.s32 	%r325, %r324, -128;
+	min.s32 	%r326, %r325, 16;
+	max.s32 	%r323, %r326, 0;
 	add.s64 	%rd91, %rd87, 128;
-	add.s32 	%r324, %r316, 128;
+	add.s32 	%r322, %r313, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r324], [%rd91], 16, %r325;
+	cp.async.cg.shared.global [%r322], [%rd91], 16, %r323;
 	// end inline asm
 
 $L__BB2_21:
-	add.s32 	%r333, %r65, %r60;
-	and.b32  	%r70, %r333, 31;
-	sub.s32 	%r334, %r66, %r70;
-	cvt.s64.s32 	%rd95, %r334;
-	add.s32 	%r71, %r67, %r59;
-	add.s32 	%r331, %r71, %r323;
+	add.s32 	%r331, %r64, %r58;
+	and.b32  	%r69, %r331, 31;
+	sub.s32 	%r332, %r65, %r69;
+	cvt.s64.s32 	%rd95, %r332;
+	add.s32 	%r333, %r55, %r66;
+	add.s32 	%r70, %r333, 49152;
+	add.s32 	%r329, %r70, %r321;
 	add.s64 	%rd93, %rd29, %rd95;
 	// begin inline asm
-	cp.async.cg.shared.global [%r331], [%rd93], 16;
+	cp.async.cg.shared.global [%r329], [%rd93], 16;
 	// end inline asm
-	add.s32 	%r332, %r331, 64;
+	add.s32 	%r330, %r329, 64;
 	add.s64 	%rd94, %rd93, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r332], [%rd94], 16;
+	cp.async.cg.shared.global [%r330], [%rd94], 16;
 	// end inline asm
 	@%p18 bra 	$L__BB2_23;
 
-	add.s32 	%r338, %r54, %r70;
-	add.s32 	%r339, %r338, -128;
-	min.s32 	%r340, %r339, 16;
-	max.s32 	%r337, %r340, 0;
+	add.s32 	%r337, %r54, %r69;
+	add.s32 	%r338, %r337, -128;
+	min.s32 	%r339, %r338, 16;
+	max.s32 	%r336, %r339, 0;
 	add.s64 	%rd97, %rd93, 128;
-	add.s32 	%r336, %r331, 128;
+	add.s32 	%r335, %r329, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r336], [%rd97], 16, %r337;
+	cp.async.cg.shared.global [%r335], [%rd97], 16, %r336;
 	// end inline asm
 
 $L__BB2_23:
-	add.s32 	%r345, %r65, %r61;
-	and.b32  	%r72, %r345, 31;
-	sub.s32 	%r346, %r66, %r72;
-	cvt.s64.s32 	%rd101, %r346;
-	add.s32 	%r73, %r67, 2560;
-	add.s32 	%r74, %r73, %r56;
-	add.s32 	%r343, %r74, %r323;
+	add.s32 	%r344, %r64, %r59;
+	and.b32  	%r71, %r344, 31;
+	sub.s32 	%r345, %r65, %r71;
+	cvt.s64.s32 	%rd101, %r345;
+	add.s32 	%r72, %r66, 51712;
+	add.s32 	%r73, %r53, %r72;
+	add.s32 	%r342, %r73, %r321;
 	add.s64 	%rd99, %rd30, %rd101;
 	// begin inline asm
-	cp.async.cg.shared.global [%r343], [%rd99], 16;
+	cp.async.cg.shared.global [%r342], [%rd99], 16;
 	// end inline asm
-	add.s32 	%r344, %r343, 64;
+	add.s32 	%r343, %r342, 64;
 	add.s64 	%rd100, %rd99, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r344], [%rd100], 16;
+	cp.async.cg.shared.global [%r343], [%rd100], 16;
 	// end inline asm
 	@%p18 bra 	$L__BB2_25;
 
-	add.s32 	%r350, %r54, %r72;
-	add.s32 	%r351, %r350, -128;
-	min.s32 	%r352, %r351, 16;
-	max.s32 	%r349, %r352, 0;
+	add.s32 	%r349, %r54, %r71;
+	add.s32 	%r350, %r349, -128;
+	min.s32 	%r351, %r350, 16;
+	max.s32 	%r348, %r351, 0;
 	add.s64 	%rd103, %rd99, 128;
-	add.s32 	%r348, %r343, 128;
+	add.s32 	%r347, %r342, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r348], [%rd103], 16, %r349;
+	cp.async.cg.shared.global [%r347], [%rd103], 16, %r348;
 	// end inline asm
 
 $L__BB2_25:
-	add.s32 	%r357, %r65, %r62;
-	and.b32  	%r75, %r357, 31;
-	sub.s32 	%r358, %r66, %r75;
-	cvt.s64.s32 	%rd107, %r358;
-	add.s32 	%r76, %r73, %r59;
-	add.s32 	%r355, %r76, %r323;
+	add.s32 	%r356, %r64, %r60;
+	and.b32  	%r74, %r356, 31;
+	sub.s32 	%r357, %r65, %r74;
+	cvt.s64.s32 	%rd107, %r357;
+	add.s32 	%r75, %r55, %r72;
+	add.s32 	%r354, %r75, %r321;
 	add.s64 	%rd105, %rd31, %rd107;
 	// begin inline asm
-	cp.async.cg.shared.global [%r355], [%rd105], 16;
+	cp.async.cg.shared.global [%r354], [%rd105], 16;
 	// end inline asm
-	add.s32 	%r356, %r355, 64;
+	add.s32 	%r355, %r354, 64;
 	add.s64 	%rd106, %rd105, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r356], [%rd106], 16;
+	cp.async.cg.shared.global [%r355], [%rd106], 16;
 	// end inline asm
 	@%p18 bra 	$L__BB2_27;
 
-	add.s32 	%r362, %r54, %r75;
-	add.s32 	%r363, %r362, -128;
-	min.s32 	%r364, %r363, 16;
-	max.s32 	%r361, %r364, 0;
+	add.s32 	%r361, %r54, %r74;
+	add.s32 	%r362, %r361, -128;
+	min.s32 	%r363, %r362, 16;
+	max.s32 	%r360, %r363, 0;
 	add.s64 	%rd109, %rd105, 128;
-	add.s32 	%r360, %r355, 128;
+	add.s32 	%r359, %r354, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r360], [%rd109], 16, %r361;
+	cp.async.cg.shared.global [%r359], [%rd109], 16, %r360;
 	// end inline asm
 
 $L__BB2_27:
-	add.s32 	%r2197, %r2197, 1;
-	setp.lt.u32 	%p22, %r2197, 2;
+	add.s32 	%r2199, %r2199, 1;
+	setp.lt.u32 	%p22, %r2199, 2;
 	@%p22 bra 	$L__BB2_18;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r78, %r270, -1;
-	and.b32  	%r368, %r6, 7;
-	shl.b32 	%r369, %r6, 3;
-	and.b32  	%r79, %r369, 56;
+	add.s32 	%r77, %r268, -1;
+	and.b32  	%r367, %r6, 7;
+	shl.b32 	%r368, %r6, 3;
+	and.b32  	%r78, %r368, 56;
 	cvta.to.global.u64 	%rd37, %rd71;
-	shr.u32 	%r80, %r9, 3;
-	shr.u32 	%r81, %r6, 3;
-	add.s32 	%r370, %r81, %r80;
-	mov.u32 	%r2198, 0;
-	and.b32  	%r371, %r6, 8;
-	shr.u32 	%r372, %r371, 3;
-	cvt.u16.u32 	%rs1, %r372;
-	mul.wide.u16 	%r373, %rs1, 4;
-	xor.b32  	%r374, %r373, %r368;
-	shl.b32 	%r82, %r374, 4;
-	cvt.u16.u32 	%rs2, %r370;
+	shr.u32 	%r79, %r9, 3;
+	shr.u32 	%r80, %r6, 3;
+	add.s32 	%r369, %r80, %r79;
+	mov.u32 	%r2200, 0;
+	and.b32  	%r370, %r6, 8;
+	shr.u32 	%r371, %r370, 3;
+	cvt.u16.u32 	%rs1, %r371;
+	mul.wide.u16 	%r372, %rs1, 4;
+	xor.b32  	%r373, %r372, %r367;
+	shl.b32 	%r81, %r373, 4;
+	cvt.u16.u32 	%rs2, %r369;
 	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r375, %rs3, 4;
-	xor.b32  	%r376, %r375, %r368;
-	shl.b32 	%r83, %r376, 4;
+	mul.wide.u16 	%r374, %rs3, 4;
+	xor.b32  	%r375, %r374, %r367;
+	shl.b32 	%r82, %r375, 4;
 	mov.u64 	%rd113, shared;
 
 $L__BB2_29:
 	.pragma "nounroll";
-	add.s32 	%r85, %r2198, %r2200;
-	setp.le.u32 	%p23, %r49, %r85;
+	add.s32 	%r84, %r2200, %r2202;
+	setp.le.u32 	%p23, %r49, %r84;
 	setp.gt.u32 	%p24, %r6, 1023;
 	or.pred  	%p25, %p23, %p24;
 	@%p25 bra 	$L__BB2_35;
 
-	shl.b32 	%r377, %r85, 6;
-	or.b32  	%r86, %r377, %r79;
-	mul.wide.u32 	%rd111, %r85, -1431655765;
+	shl.b32 	%r376, %r84, 6;
+	or.b32  	%r85, %r376, %r78;
+	mul.wide.u32 	%rd111, %r84, -1431655765;
 	shr.u64 	%rd112, %rd111, 33;
-	cvt.u32.u64 	%r378, %rd112;
-	mul.lo.s32 	%r379, %r378, 3;
-	sub.s32 	%r380, %r85, %r379;
-	shl.b32 	%r381, %r380, 14;
-	cvt.u32.u64 	%r382, %rd113;
-	add.s32 	%r87, %r381, %r382;
-	mov.u32 	%r2199, %r81;
+	cvt.u32.u64 	%r377, %rd112;
+	mul.lo.s32 	%r378, %r377, 3;
+	sub.s32 	%r379, %r84, %r378;
+	shl.b32 	%r380, %r379, 14;
+	cvt.u32.u64 	%r381, %rd113;
+	add.s32 	%r86, %r380, %r381;
+	mov.u32 	%r2201, %r80;
 
 $L__BB2_31:
 	.pragma "nounroll";
-	add.s32 	%r384, %r2199, %r8;
-	min.u32 	%r385, %r384, %r78;
-	mad.lo.s32 	%r386, %r385, %r269, %r86;
-	shl.b32 	%r387, %r2199, 7;
-	add.s32 	%r388, %r87, %r387;
-	add.s32 	%r383, %r388, %r82;
-	mul.wide.u32 	%rd115, %r386, 2;
+	add.s32 	%r383, %r2201, %r8;
+	min.u32 	%r384, %r383, %r77;
+	mad.lo.s32 	%r385, %r384, %r267, %r85;
+	shl.b32 	%r386, %r2201, 7;
+	add.s32 	%r387, %r86, %r386;
+	add.s32 	%r382, %r387, %r81;
+	mul.wide.u32 	%rd115, %r385, 2;
 	add.s64 	%rd114, %rd37, %rd115;
 	// begin inline asm
-	cp.async.cg.shared.global [%r383], [%rd114], 16;
+	cp.async.cg.shared.global [%r382], [%rd114], 16;
 	// end inline asm
-	add.s32 	%r89, %r2199, %r80;
-	setp.gt.u32 	%p26, %r89, 127;
+	add.s32 	%r88, %r2201, %r79;
+	setp.gt.u32 	%p26, %r88, 127;
 	@%p26 bra 	$L__BB2_35;
 
-	add.s32 	%r390, %r89, %r8;
-	min.u32 	%r391, %r390, %r78;
-	mad.lo.s32 	%r392, %r391, %r269, %r86;
-	shl.b32 	%r393, %r89, 7;
-	add.s32 	%r394, %r87, %r393;
-	add.s32 	%r389, %r394, %r83;
-	mul.wide.u32 	%rd117, %r392, 2;
+	add.s32 	%r389, %r88, %r8;
+	min.u32 	%r390, %r389, %r77;
+	mad.lo.s32 	%r391, %r390, %r267, %r85;
+	shl.b32 	%r392, %r88, 7;
+	add.s32 	%r393, %r86, %r392;
+	add.s32 	%r388, %r393, %r82;
+	mul.wide.u32 	%rd117, %r391, 2;
 	add.s64 	%rd116, %rd37, %rd117;
 	// begin inline asm
-	cp.async.cg.shared.global [%r389], [%rd116], 16;
+	cp.async.cg.shared.global [%r388], [%rd116], 16;
 	// end inline asm
-	add.s32 	%r90, %r89, %r80;
-	setp.gt.u32 	%p27, %r90, 127;
+	add.s32 	%r89, %r88, %r79;
+	setp.gt.u32 	%p27, %r89, 127;
 	@%p27 bra 	$L__BB2_35;
 
-	add.s32 	%r396, %r90, %r8;
-	min.u32 	%r397, %r396, %r78;
-	mad.lo.s32 	%r398, %r397, %r269, %r86;
-	shl.b32 	%r399, %r90, 7;
-	add.s32 	%r400, %r87, %r399;
-	add.s32 	%r395, %r400, %r82;
-	mul.wide.u32 	%rd119, %r398, 2;
+	add.s32 	%r395, %r89, %r8;
+	min.u32 	%r396, %r395, %r77;
+	mad.lo.s32 	%r397, %r396, %r267, %r85;
+	shl.b32 	%r398, %r89, 7;
+	add.s32 	%r399, %r86, %r398;
+	add.s32 	%r394, %r399, %r81;
+	mul.wide.u32 	%rd119, %r397, 2;
 	add.s64 	%rd118, %rd37, %rd119;
 	// begin inline asm
-	cp.async.cg.shared.global [%r395], [%rd118], 16;
+	cp.async.cg.shared.global [%r394], [%rd118], 16;
 	// end inline asm
-	add.s32 	%r91, %r90, %r80;
-	setp.gt.u32 	%p28, %r91, 127;
+	add.s32 	%r90, %r89, %r79;
+	setp.gt.u32 	%p28, %r90, 127;
 	@%p28 bra 	$L__BB2_35;
 
-	add.s32 	%r402, %r91, %r8;
-	min.u32 	%r403, %r402, %r78;
-	mad.lo.s32 	%r404, %r403, %r269, %r86;
-	shl.b32 	%r405, %r91, 7;
-	add.s32 	%r406, %r87, %r405;
-	add.s32 	%r401, %r406, %r83;
-	mul.wide.u32 	%rd121, %r404, 2;
+	add.s32 	%r401, %r90, %r8;
+	min.u32 	%r402, %r401, %r77;
+	mad.lo.s32 	%r403, %r402, %r267, %r85;
+	shl.b32 	%r404, %r90, 7;
+	add.s32 	%r405, %r86, %r404;
+	add.s32 	%r400, %r405, %r82;
+	mul.wide.u32 	%rd121, %r403, 2;
 	add.s64 	%rd120, %rd37, %rd121;
 	// begin inline asm
-	cp.async.cg.shared.global [%r401], [%rd120], 16;
+	cp.async.cg.shared.global [%r400], [%rd120], 16;
 	// end inline asm
-	add.s32 	%r2199, %r91, %r80;
-	setp.lt.u32 	%p29, %r2199, 128;
+	add.s32 	%r2201, %r90, %r79;
+	setp.lt.u32 	%p29, %r2201, 128;
 	@%p29 bra 	$L__BB2_31;
 
 $L__BB2_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r2198, %r2198, 1;
-	setp.lt.u32 	%p30, %r2198, 2;
+	add.s32 	%r2200, %r2200, 1;
+	setp.lt.u32 	%p30, %r2200, 2;
 	@%p30 bra 	$L__BB2_29;
 
-	setp.ge.u32 	%p31, %r2200, %r49;
+	setp.ge.u32 	%p31, %r2202, %r49;
 	mov.f32 	%f1148, 0f00000000;
 	mov.f32 	%f1147, %f1148;
 	mov.f32 	%f1146, %f1148;
@@ -6967,13 +7443,12 @@ $L__BB2_35:
 	mov.f32 	%f1212, %f1148;
 	@%p31 bra 	$L__BB2_54;
 
-	shl.b32 	%r407, %r55, 2;
-	and.b32  	%r408, %r407, 4;
-	or.b32  	%r409, %r51, %r408;
+	and.b32  	%r406, %r61, 4;
+	or.b32  	%r407, %r51, %r406;
+	shl.b32 	%r93, %r407, 4;
+	or.b32  	%r408, %r51, 4;
+	xor.b32  	%r409, %r408, %r406;
 	shl.b32 	%r94, %r409, 4;
-	or.b32  	%r410, %r51, 4;
-	xor.b32  	%r411, %r410, %r408;
-	shl.b32 	%r95, %r411, 4;
 
 $L__BB2_38:
 	.pragma "nounroll";
@@ -6981,139 +7456,141 @@ $L__BB2_38:
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r412, %r2200, 2;
-	setp.le.u32 	%p32, %r49, %r412;
-	and.b32  	%r413, %r412, 3;
-	setp.ne.s32 	%p33, %r413, 0;
+	add.s32 	%r410, %r2202, 2;
+	setp.le.u32 	%p32, %r49, %r410;
+	and.b32  	%r411, %r410, 3;
+	setp.ne.s32 	%p33, %r411, 0;
 	or.pred  	%p34, %p32, %p33;
 	@%p34 bra 	$L__BB2_47;
 
-	add.s32 	%r2185, %r2200, 2;
-	setp.gt.u32 	%p35, %r58, 159;
-	shr.u32 	%r417, %r2185, 2;
-	and.b32  	%r418, %r417, 1;
-	bfi.b32 	%r421, %r7, %r418, 1, 31;
-	mul.lo.s32 	%r97, %r417, 136;
-	add.s32 	%r98, %r97, %r52;
-	mul.lo.s32 	%r424, %r421, 5120;
-	or.b32  	%r425, %r52, %r424;
-	add.s32 	%r99, %r425, 49152;
-	add.s32 	%r427, %r97, %r57;
-	and.b32  	%r100, %r427, 31;
-	sub.s32 	%r428, %r98, %r100;
-	cvt.s64.s32 	%rd124, %r428;
-	and.b32  	%r429, %r6, 31;
-	shr.u32 	%r430, %r429, 2;
-	mad.lo.s32 	%r101, %r430, 160, %r99;
-	cvt.u32.u64 	%r431, %rd113;
-	add.s32 	%r414, %r101, %r431;
+	add.s32 	%r2187, %r2202, 2;
+	setp.gt.u32 	%p35, %r57, 159;
+	shr.u32 	%r415, %r2187, 2;
+	and.b32  	%r416, %r415, 1;
+	bfi.b32 	%r419, %r7, %r416, 1, 31;
+	mul.lo.s32 	%r420, %r415, 136;
+	add.s32 	%r96, %r420, %r52;
+	mul.lo.s32 	%r97, %r419, 5120;
+	add.s32 	%r424, %r420, %r56;
+	and.b32  	%r98, %r424, 31;
+	sub.s32 	%r425, %r96, %r98;
+	cvt.s64.s32 	%rd124, %r425;
+	add.s32 	%r426, %r53, %r97;
+	add.s32 	%r99, %r426, 49152;
+	cvt.u32.u64 	%r427, %rd113;
+	add.s32 	%r412, %r99, %r427;
 	add.s64 	%rd122, %rd28, %rd124;
 	// begin inline asm
-	cp.async.cg.shared.global [%r414], [%rd122], 16;
+	cp.async.cg.shared.global [%r412], [%rd122], 16;
 	// end inline asm
-	add.s32 	%r415, %r414, 64;
+	add.s32 	%r413, %r412, 64;
 	add.s64 	%rd123, %rd122, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r415], [%rd123], 16;
+	cp.async.cg.shared.global [%r413], [%rd123], 16;
 	// end inline asm
 	@%p35 bra 	$L__BB2_41;
 
-	add.s32 	%r434, %r54, %r100;
-	add.s32 	%r435, %r434, -128;
-	min.s32 	%r436, %r435, 16;
-	max.s32 	%r433, %r436, 0;
+	add.s32 	%r430, %r54, %r98;
+	add.s32 	%r431, %r430, -128;
+	min.s32 	%r432, %r431, 16;
+	max.s32 	%r429, %r432, 0;
 	add.s64 	%rd127, %rd122, 128;
-	add.s32 	%r432, %r414, 128;
+	add.s32 	%r428, %r412, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r432], [%rd127], 16, %r433;
+	cp.async.cg.shared.global [%r428], [%rd127], 16, %r429;
 	// end inline asm
 
 $L__BB2_41:
-	cvt.u32.u64 	%r2179, %rd113;
-	add.s32 	%r442, %r97, %r60;
-	and.b32  	%r102, %r442, 31;
-	sub.s32 	%r443, %r98, %r102;
-	cvt.s64.s32 	%rd131, %r443;
-	add.s32 	%r103, %r99, %r59;
-	add.s32 	%r439, %r103, %r2179;
+	cvt.u32.u64 	%r2178, %rd113;
+	add.s32 	%r2177, %r2202, 2;
+	shr.u32 	%r2176, %r2177, 2;
+	mad.lo.s32 	%r440, %r2176, 136, %r58;
+	and.b32  	%r100, %r440, 31;
+	sub.s32 	%r441, %r96, %r100;
+	cvt.s64.s32 	%rd131, %r441;
+	add.s32 	%r442, %r55, %r97;
+	add.s32 	%r101, %r442, 49152;
+	add.s32 	%r435, %r101, %r2178;
 	add.s64 	%rd129, %rd29, %rd131;
 	// begin inline asm
-	cp.async.cg.shared.global [%r439], [%rd129], 16;
+	cp.async.cg.shared.global [%r435], [%rd129], 16;
 	// end inline asm
-	add.s32 	%r440, %r439, 64;
+	add.s32 	%r436, %r435, 64;
 	add.s64 	%rd130, %rd129, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r440], [%rd130], 16;
+	cp.async.cg.shared.global [%r436], [%rd130], 16;
 	// end inline asm
 	@%p35 bra 	$L__BB2_43;
 
-	add.s32 	%r447, %r54, %r102;
-	add.s32 	%r448, %r447, -128;
-	min.s32 	%r449, %r448, 16;
-	max.s32 	%r446, %r449, 0;
+	add.s32 	%r446, %r54, %r100;
+	add.s32 	%r447, %r446, -128;
+	min.s32 	%r448, %r447, 16;
+	max.s32 	%r445, %r448, 0;
 	add.s64 	%rd134, %rd129, 128;
-	add.s32 	%r445, %r439, 128;
+	add.s32 	%r444, %r435, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r445], [%rd134], 16, %r446;
+	cp.async.cg.shared.global [%r444], [%rd134], 16, %r445;
 	// end inline asm
 
 $L__BB2_43:
-	and.b32  	%r2182, %r6, 31;
-	shr.u32 	%r2181, %r2182, 2;
-	cvt.u32.u64 	%r2180, %rd113;
-	add.s32 	%r455, %r97, %r61;
-	and.b32  	%r104, %r455, 31;
-	sub.s32 	%r456, %r98, %r104;
-	cvt.s64.s32 	%rd138, %r456;
-	add.s32 	%r105, %r99, 2560;
-	mad.lo.s32 	%r106, %r2181, 160, %r105;
-	add.s32 	%r452, %r106, %r2180;
+	cvt.u32.u64 	%r2181, %rd113;
+	add.s32 	%r2180, %r2202, 2;
+	shr.u32 	%r2179, %r2180, 2;
+	mad.lo.s32 	%r456, %r2179, 136, %r59;
+	and.b32  	%r102, %r456, 31;
+	sub.s32 	%r457, %r96, %r102;
+	cvt.s64.s32 	%rd138, %r457;
+	add.s32 	%r103, %r97, 51712;
+	add.s32 	%r104, %r53, %r103;
+	add.s32 	%r451, %r104, %r2181;
 	add.s64 	%rd136, %rd30, %rd138;
 	// begin inline asm
-	cp.async.cg.shared.global [%r452], [%rd136], 16;
+	cp.async.cg.shared.global [%r451], [%rd136], 16;
 	// end inline asm
-	add.s32 	%r453, %r452, 64;
+	add.s32 	%r452, %r451, 64;
 	add.s64 	%rd137, %rd136, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r453], [%rd137], 16;
+	cp.async.cg.shared.global [%r452], [%rd137], 16;
 	// end inline asm
 	@%p35 bra 	$L__BB2_45;
 
-	add.s32 	%r463, %r54, %r104;
-	add.s32 	%r464, %r463, -128;
-	min.s32 	%r465, %r464, 16;
-	max.s32 	%r462, %r465, 0;
+	add.s32 	%r461, %r54, %r102;
+	add.s32 	%r462, %r461, -128;
+	min.s32 	%r463, %r462, 16;
+	max.s32 	%r460, %r463, 0;
 	add.s64 	%rd141, %rd136, 128;
-	add.s32 	%r461, %r452, 128;
+	add.s32 	%r459, %r451, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r461], [%rd141], 16, %r462;
+	cp.async.cg.shared.global [%r459], [%rd141], 16, %r460;
 	// end inline asm
 
 $L__BB2_45:
-	cvt.u32.u64 	%r2183, %rd113;
-	add.s32 	%r471, %r97, %r62;
-	and.b32  	%r107, %r471, 31;
-	sub.s32 	%r472, %r98, %r107;
+	cvt.u32.u64 	%r2184, %rd113;
+	add.s32 	%r2183, %r2202, 2;
+	shr.u32 	%r2182, %r2183, 2;
+	mad.lo.s32 	%r471, %r2182, 136, %r60;
+	and.b32  	%r105, %r471, 31;
+	sub.s32 	%r472, %r96, %r105;
 	cvt.s64.s32 	%rd145, %r472;
-	add.s32 	%r108, %r105, %r59;
-	add.s32 	%r468, %r108, %r2183;
+	add.s32 	%r106, %r55, %r103;
+	add.s32 	%r466, %r106, %r2184;
 	add.s64 	%rd143, %rd31, %rd145;
 	// begin inline asm
-	cp.async.cg.shared.global [%r468], [%rd143], 16;
+	cp.async.cg.shared.global [%r466], [%rd143], 16;
 	// end inline asm
-	add.s32 	%r469, %r468, 64;
+	add.s32 	%r467, %r466, 64;
 	add.s64 	%rd144, %rd143, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r469], [%rd144], 16;
+	cp.async.cg.shared.global [%r467], [%rd144], 16;
 	// end inline asm
 	@%p35 bra 	$L__BB2_47;
 
-	add.s32 	%r476, %r54, %r107;
+	add.s32 	%r476, %r54, %r105;
 	add.s32 	%r477, %r476, -128;
 	min.s32 	%r478, %r477, 16;
 	max.s32 	%r475, %r478, 0;
 	add.s64 	%rd148, %rd143, 128;
-	add.s32 	%r474, %r468, 128;
+	add.s32 	%r474, %r466, 128;
 	// begin inline asm
 	cp.async.cg.shared.global [%r474], [%rd148], 16, %r475;
 	// end inline asm
@@ -7123,164 +7600,163 @@ $L__BB2_47:
 	or.pred  	%p41, %p32, %p187;
 	@%p41 bra 	$L__BB2_53;
 
-	add.s32 	%r2186, %r2200, 2;
-	shl.b32 	%r483, %r2186, 6;
-	or.b32  	%r110, %r483, %r79;
-	mul.wide.u32 	%rd150, %r2186, -1431655765;
+	add.s32 	%r2188, %r2202, 2;
+	shl.b32 	%r483, %r2188, 6;
+	or.b32  	%r108, %r483, %r78;
+	mul.wide.u32 	%rd150, %r2188, -1431655765;
 	shr.u64 	%rd151, %rd150, 33;
 	cvt.u32.u64 	%r487, %rd151;
 	mul.lo.s32 	%r488, %r487, 3;
-	sub.s32 	%r489, %r2186, %r488;
+	sub.s32 	%r489, %r2188, %r488;
 	shl.b32 	%r490, %r489, 14;
 	cvt.u32.u64 	%r491, %rd113;
-	add.s32 	%r111, %r490, %r491;
-	shr.u32 	%r2201, %r6, 3;
+	add.s32 	%r109, %r490, %r491;
+	shr.u32 	%r2203, %r6, 3;
 
 $L__BB2_49:
 	.pragma "nounroll";
-	add.s32 	%r493, %r2201, %r8;
-	min.u32 	%r494, %r493, %r78;
-	mad.lo.s32 	%r495, %r494, %r269, %r110;
-	shl.b32 	%r496, %r2201, 7;
-	add.s32 	%r497, %r111, %r496;
-	add.s32 	%r492, %r497, %r82;
+	add.s32 	%r493, %r2203, %r8;
+	min.u32 	%r494, %r493, %r77;
+	mad.lo.s32 	%r495, %r494, %r267, %r108;
+	shl.b32 	%r496, %r2203, 7;
+	add.s32 	%r497, %r109, %r496;
+	add.s32 	%r492, %r497, %r81;
 	mul.wide.u32 	%rd154, %r495, 2;
 	add.s64 	%rd153, %rd37, %rd154;
 	// begin inline asm
 	cp.async.cg.shared.global [%r492], [%rd153], 16;
 	// end inline asm
-	add.s32 	%r114, %r2201, %r80;
-	setp.gt.u32 	%p42, %r114, 127;
+	add.s32 	%r112, %r2203, %r79;
+	setp.gt.u32 	%p42, %r112, 127;
 	@%p42 bra 	$L__BB2_53;
 
-	add.s32 	%r499, %r114, %r8;
-	min.u32 	%r500, %r499, %r78;
-	mad.lo.s32 	%r501, %r500, %r269, %r110;
-	shl.b32 	%r502, %r114, 7;
-	add.s32 	%r503, %r111, %r502;
-	add.s32 	%r498, %r503, %r83;
+	add.s32 	%r499, %r112, %r8;
+	min.u32 	%r500, %r499, %r77;
+	mad.lo.s32 	%r501, %r500, %r267, %r108;
+	shl.b32 	%r502, %r112, 7;
+	add.s32 	%r503, %r109, %r502;
+	add.s32 	%r498, %r503, %r82;
 	mul.wide.u32 	%rd156, %r501, 2;
 	add.s64 	%rd155, %rd37, %rd156;
 	// begin inline asm
 	cp.async.cg.shared.global [%r498], [%rd155], 16;
 	// end inline asm
-	add.s32 	%r115, %r114, %r80;
-	setp.gt.u32 	%p43, %r115, 127;
+	add.s32 	%r113, %r112, %r79;
+	setp.gt.u32 	%p43, %r113, 127;
 	@%p43 bra 	$L__BB2_53;
 
-	add.s32 	%r505, %r115, %r8;
-	min.u32 	%r506, %r505, %r78;
-	mad.lo.s32 	%r507, %r506, %r269, %r110;
-	shl.b32 	%r508, %r115, 7;
-	add.s32 	%r509, %r111, %r508;
-	add.s32 	%r504, %r509, %r82;
+	add.s32 	%r505, %r113, %r8;
+	min.u32 	%r506, %r505, %r77;
+	mad.lo.s32 	%r507, %r506, %r267, %r108;
+	shl.b32 	%r508, %r113, 7;
+	add.s32 	%r509, %r109, %r508;
+	add.s32 	%r504, %r509, %r81;
 	mul.wide.u32 	%rd158, %r507, 2;
 	add.s64 	%rd157, %rd37, %rd158;
 	// begin inline asm
 	cp.async.cg.shared.global [%r504], [%rd157], 16;
 	// end inline asm
-	add.s32 	%r116, %r115, %r80;
-	setp.gt.u32 	%p44, %r116, 127;
+	add.s32 	%r114, %r113, %r79;
+	setp.gt.u32 	%p44, %r114, 127;
 	@%p44 bra 	$L__BB2_53;
 
-	add.s32 	%r511, %r116, %r8;
-	min.u32 	%r512, %r511, %r78;
-	mad.lo.s32 	%r513, %r512, %r269, %r110;
-	shl.b32 	%r514, %r116, 7;
-	add.s32 	%r515, %r111, %r514;
-	add.s32 	%r510, %r515, %r83;
+	add.s32 	%r511, %r114, %r8;
+	min.u32 	%r512, %r511, %r77;
+	mad.lo.s32 	%r513, %r512, %r267, %r108;
+	shl.b32 	%r514, %r114, 7;
+	add.s32 	%r515, %r109, %r514;
+	add.s32 	%r510, %r515, %r82;
 	mul.wide.u32 	%rd160, %r513, 2;
 	add.s64 	%rd159, %rd37, %rd160;
 	// begin inline asm
 	cp.async.cg.shared.global [%r510], [%rd159], 16;
 	// end inline asm
-	add.s32 	%r2201, %r116, %r80;
-	setp.lt.u32 	%p45, %r2201, 128;
+	add.s32 	%r2203, %r114, %r79;
+	setp.lt.u32 	%p45, %r2203, 128;
 	@%p45 bra 	$L__BB2_49;
 
 $L__BB2_53:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r1612, %r2200, 2;
+	shr.u32 	%r1612, %r2202, 2;
 	and.b32  	%r1613, %r1612, 1;
 	bfi.b32 	%r1616, %r7, %r1613, 1, 31;
 	mul.lo.s32 	%r1617, %r1612, 136;
-	and.b32  	%r1619, %r369, 8;
-	shl.b32 	%r1620, %r2200, 5;
+	and.b32  	%r1619, %r368, 8;
+	shl.b32 	%r1620, %r2202, 5;
 	and.b32  	%r1621, %r1620, 96;
 	or.b32  	%r1622, %r1621, %r1619;
 	add.s32 	%r1623, %r1622, 8;
 	mul.lo.s32 	%r1624, %r1616, 5120;
-	add.s32 	%r1625, %r1624, 49152;
-	mul.lo.s32 	%r1628, %r11, 160;
-	add.s32 	%r1629, %r1625, %r1628;
-	add.s32 	%r1631, %r1617, %r57;
-	and.b32  	%r1632, %r1631, 31;
-	or.b32  	%r1633, %r1629, %r1632;
-	add.s32 	%r1634, %r1623, %r1633;
-	cvt.u64.u32 	%rd161, %r1634;
+	mad.lo.s32 	%r1627, %r11, 160, %r1624;
+	add.s32 	%r1628, %r1627, 49152;
+	add.s32 	%r1630, %r1617, %r56;
+	and.b32  	%r1631, %r1630, 31;
+	or.b32  	%r1632, %r1631, %r1628;
+	add.s32 	%r1633, %r1623, %r1632;
+	cvt.u64.u32 	%rd161, %r1633;
 	add.s64 	%rd163, %rd113, %rd161;
-	ld.shared.v2.u32 	{%r1635, %r1636}, [%rd163];
-	mov.u32 	%r1637, 0;
-	shl.b32 	%r1638, %r6, 1;
-	and.b32  	%r519, %r1638, 4;
+	ld.shared.v2.u32 	{%r1634, %r1635}, [%rd163];
+	mov.u32 	%r1636, 0;
+	shl.b32 	%r1637, %r6, 1;
+	and.b32  	%r519, %r1637, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r516, %r1635, %r1635, %r519;
+	shf.r.wrap.b32 %r516, %r1634, %r1634, %r519;
 	// end inline asm
-	and.b32  	%r1639, %r516, 252645135;
+	and.b32  	%r1638, %r516, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r520, %r1636, %r1636, %r519;
+	shf.r.wrap.b32 %r520, %r1635, %r1635, %r519;
 	// end inline asm
-	and.b32  	%r1640, %r520, 252645135;
-	shr.u32 	%r1641, %r1639, 4;
-	or.b32  	%r1642, %r1641, %r1639;
-	mov.u32 	%r1643, 17440;
-	prmt.b32 	%r1644, %r1642, %r1637, %r1643;
-	and.b32  	%r1645, %r1644, 30583;
-	mov.u32 	%r1646, 1986682191;
-	mov.u32 	%r1647, 1059919873;
-	prmt.b32 	%r1648, %r1647, %r1646, %r1645;
-	mov.u32 	%r1649, -237386315;
-	mov.u32 	%r1650, -1499886207;
-	prmt.b32 	%r1651, %r1650, %r1649, %r1645;
-	and.b32  	%r1652, %r1644, 34952;
-	shr.u32 	%r1653, %r1652, 1;
-	or.b32  	%r1654, %r1653, 12816;
-	prmt.b32 	%r1655, %r1648, %r1651, %r1654;
-	shr.u32 	%r1656, %r1640, 4;
-	or.b32  	%r1657, %r1656, %r1640;
-	prmt.b32 	%r1658, %r1657, %r1637, %r1643;
-	and.b32  	%r1659, %r1658, 30583;
-	prmt.b32 	%r1660, %r1647, %r1646, %r1659;
-	prmt.b32 	%r1661, %r1650, %r1649, %r1659;
-	and.b32  	%r1662, %r1658, 34952;
-	shr.u32 	%r1663, %r1662, 1;
-	or.b32  	%r1664, %r1663, 12816;
-	prmt.b32 	%r1665, %r1660, %r1661, %r1664;
-	add.s32 	%r1666, %r1633, 4;
-	cvt.u64.u32 	%rd164, %r1666;
+	and.b32  	%r1639, %r520, 252645135;
+	shr.u32 	%r1640, %r1638, 4;
+	or.b32  	%r1641, %r1640, %r1638;
+	mov.u32 	%r1642, 17440;
+	prmt.b32 	%r1643, %r1641, %r1636, %r1642;
+	and.b32  	%r1644, %r1643, 30583;
+	mov.u32 	%r1645, 1986682191;
+	mov.u32 	%r1646, 1059919873;
+	prmt.b32 	%r1647, %r1646, %r1645, %r1644;
+	mov.u32 	%r1648, -237386315;
+	mov.u32 	%r1649, -1499886207;
+	prmt.b32 	%r1650, %r1649, %r1648, %r1644;
+	and.b32  	%r1651, %r1643, 34952;
+	shr.u32 	%r1652, %r1651, 1;
+	or.b32  	%r1653, %r1652, 12816;
+	prmt.b32 	%r1654, %r1647, %r1650, %r1653;
+	shr.u32 	%r1655, %r1639, 4;
+	or.b32  	%r1656, %r1655, %r1639;
+	prmt.b32 	%r1657, %r1656, %r1636, %r1642;
+	and.b32  	%r1658, %r1657, 30583;
+	prmt.b32 	%r1659, %r1646, %r1645, %r1658;
+	prmt.b32 	%r1660, %r1649, %r1648, %r1658;
+	and.b32  	%r1661, %r1657, 34952;
+	shr.u32 	%r1662, %r1661, 1;
+	or.b32  	%r1663, %r1662, 12816;
+	prmt.b32 	%r1664, %r1659, %r1660, %r1663;
+	add.s32 	%r1665, %r1632, 4;
+	cvt.u64.u32 	%rd164, %r1665;
 	add.s64 	%rd165, %rd113, %rd164;
-	ld.shared.u32 	%r1667, [%rd165];
-	shl.b32 	%r1668, %r2200, 3;
-	and.b32  	%r1669, %r1668, 24;
-	shr.u32 	%r1670, %r1667, %r1669;
-	and.b32  	%r1671, %r1670, 15;
-	add.s32 	%r1672, %r1633, 2;
-	cvt.u64.u32 	%rd166, %r1672;
+	ld.shared.u32 	%r1666, [%rd165];
+	shl.b32 	%r1667, %r2202, 3;
+	and.b32  	%r1668, %r1667, 24;
+	shr.u32 	%r1669, %r1666, %r1668;
+	and.b32  	%r1670, %r1669, 15;
+	add.s32 	%r1671, %r1632, 2;
+	cvt.u64.u32 	%rd166, %r1671;
 	add.s64 	%rd167, %rd113, %rd166;
-	ld.shared.u16 	%r1673, [%rd167];
-	shl.b32 	%r1674, %r2200, 2;
-	and.b32  	%r1675, %r1674, 12;
-	shr.u32 	%r1676, %r1673, %r1675;
-	and.b32  	%r1677, %r1676, 3;
-	bfi.b32 	%r1678, %r1677, %r1671, 4, 2;
-	cvt.u64.u32 	%rd168, %r1633;
+	ld.shared.u16 	%r1672, [%rd167];
+	shl.b32 	%r1673, %r2202, 2;
+	and.b32  	%r1674, %r1673, 12;
+	shr.u32 	%r1675, %r1672, %r1674;
+	and.b32  	%r1676, %r1675, 3;
+	bfi.b32 	%r1677, %r1676, %r1670, 4, 2;
+	cvt.u64.u32 	%rd168, %r1632;
 	add.s64 	%rd169, %rd113, %rd168;
 	ld.shared.u16 	%r528, [%rd169];
-	mov.u32 	%r1679, 16704;
-	mov.u32 	%r1680, 1684300900;
-	prmt.b32 	%r525, %r1678, %r1680, %r1679;
+	mov.u32 	%r1678, 16704;
+	mov.u32 	%r1679, 1684300900;
+	prmt.b32 	%r525, %r1677, %r1679, %r1678;
 	mov.u32 	%r1197, 1679844384;
 	// begin inline asm
 	sub.rn.f16x2 %r524, %r525, %r1197;
@@ -7291,7 +7767,7 @@ $L__BB2_53:
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r527; mov.b32 %r530, {a, a}; mov.b32 %r531, {b, b};}
 	// end inline asm
-	prmt.b32 	%r534, %r1655, %r1680, %r1679;
+	prmt.b32 	%r534, %r1654, %r1679, %r1678;
 	mov.u32 	%r1224, 1686135936;
 	// begin inline asm
 	sub.rn.f16x2 %r533, %r534, %r1224;
@@ -7299,82 +7775,81 @@ $L__BB2_53:
 	// begin inline asm
 	mul.rn.f16x2 %r536, %r533, %r530;
 	// end inline asm
-	mov.u32 	%r1681, 17218;
-	prmt.b32 	%r540, %r1655, %r1680, %r1681;
+	mov.u32 	%r1680, 17218;
+	prmt.b32 	%r540, %r1654, %r1679, %r1680;
 	// begin inline asm
 	sub.rn.f16x2 %r539, %r540, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r542, %r539, %r530;
 	// end inline asm
-	prmt.b32 	%r546, %r1665, %r1680, %r1679;
+	prmt.b32 	%r546, %r1664, %r1679, %r1678;
 	// begin inline asm
 	sub.rn.f16x2 %r545, %r546, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r548, %r545, %r530;
 	// end inline asm
-	prmt.b32 	%r552, %r1665, %r1680, %r1681;
+	prmt.b32 	%r552, %r1664, %r1679, %r1680;
 	// begin inline asm
 	sub.rn.f16x2 %r551, %r552, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r554, %r551, %r530;
 	// end inline asm
-	add.s32 	%r1682, %r1628, 1280;
-	add.s32 	%r1683, %r1682, %r1625;
-	add.s32 	%r1685, %r1617, %r60;
-	and.b32  	%r1686, %r1685, 31;
-	or.b32  	%r1687, %r1683, %r1686;
-	add.s32 	%r1688, %r1623, %r1687;
-	cvt.u64.u32 	%rd170, %r1688;
+	add.s32 	%r1682, %r1617, %r58;
+	and.b32  	%r1683, %r1682, 31;
+	or.b32  	%r1684, %r1628, %r1683;
+	add.s32 	%r1685, %r1684, 1280;
+	add.s32 	%r1686, %r1623, %r1685;
+	cvt.u64.u32 	%rd170, %r1686;
 	add.s64 	%rd171, %rd113, %rd170;
-	ld.shared.v2.u32 	{%r1689, %r1690}, [%rd171];
+	ld.shared.v2.u32 	{%r1687, %r1688}, [%rd171];
 	// begin inline asm
-	shf.r.wrap.b32 %r557, %r1689, %r1689, %r519;
+	shf.r.wrap.b32 %r557, %r1687, %r1687, %r519;
 	// end inline asm
-	and.b32  	%r1691, %r557, 252645135;
+	and.b32  	%r1689, %r557, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r561, %r1690, %r1690, %r519;
+	shf.r.wrap.b32 %r561, %r1688, %r1688, %r519;
 	// end inline asm
-	and.b32  	%r1692, %r561, 252645135;
-	shr.u32 	%r1693, %r1691, 4;
-	or.b32  	%r1694, %r1693, %r1691;
-	prmt.b32 	%r1695, %r1694, %r1637, %r1643;
-	and.b32  	%r1696, %r1695, 30583;
-	prmt.b32 	%r1697, %r1647, %r1646, %r1696;
-	prmt.b32 	%r1698, %r1650, %r1649, %r1696;
-	and.b32  	%r1699, %r1695, 34952;
-	shr.u32 	%r1700, %r1699, 1;
-	or.b32  	%r1701, %r1700, 12816;
-	prmt.b32 	%r1702, %r1697, %r1698, %r1701;
-	shr.u32 	%r1703, %r1692, 4;
-	or.b32  	%r1704, %r1703, %r1692;
-	prmt.b32 	%r1705, %r1704, %r1637, %r1643;
-	and.b32  	%r1706, %r1705, 30583;
-	prmt.b32 	%r1707, %r1647, %r1646, %r1706;
-	prmt.b32 	%r1708, %r1650, %r1649, %r1706;
-	and.b32  	%r1709, %r1705, 34952;
-	shr.u32 	%r1710, %r1709, 1;
-	or.b32  	%r1711, %r1710, 12816;
-	prmt.b32 	%r1712, %r1707, %r1708, %r1711;
-	add.s32 	%r1713, %r1687, 4;
-	cvt.u64.u32 	%rd172, %r1713;
+	and.b32  	%r1690, %r561, 252645135;
+	shr.u32 	%r1691, %r1689, 4;
+	or.b32  	%r1692, %r1691, %r1689;
+	prmt.b32 	%r1693, %r1692, %r1636, %r1642;
+	and.b32  	%r1694, %r1693, 30583;
+	prmt.b32 	%r1695, %r1646, %r1645, %r1694;
+	prmt.b32 	%r1696, %r1649, %r1648, %r1694;
+	and.b32  	%r1697, %r1693, 34952;
+	shr.u32 	%r1698, %r1697, 1;
+	or.b32  	%r1699, %r1698, 12816;
+	prmt.b32 	%r1700, %r1695, %r1696, %r1699;
+	shr.u32 	%r1701, %r1690, 4;
+	or.b32  	%r1702, %r1701, %r1690;
+	prmt.b32 	%r1703, %r1702, %r1636, %r1642;
+	and.b32  	%r1704, %r1703, 30583;
+	prmt.b32 	%r1705, %r1646, %r1645, %r1704;
+	prmt.b32 	%r1706, %r1649, %r1648, %r1704;
+	and.b32  	%r1707, %r1703, 34952;
+	shr.u32 	%r1708, %r1707, 1;
+	or.b32  	%r1709, %r1708, 12816;
+	prmt.b32 	%r1710, %r1705, %r1706, %r1709;
+	add.s32 	%r1711, %r1684, 1284;
+	cvt.u64.u32 	%rd172, %r1711;
 	add.s64 	%rd173, %rd113, %rd172;
-	ld.shared.u32 	%r1714, [%rd173];
-	shr.u32 	%r1715, %r1714, %r1669;
-	and.b32  	%r1716, %r1715, 15;
-	add.s32 	%r1717, %r1687, 2;
-	cvt.u64.u32 	%rd174, %r1717;
+	ld.shared.u32 	%r1712, [%rd173];
+	shr.u32 	%r1713, %r1712, %r1668;
+	and.b32  	%r1714, %r1713, 15;
+	add.s32 	%r1715, %r1684, 1282;
+	cvt.u64.u32 	%rd174, %r1715;
 	add.s64 	%rd175, %rd113, %rd174;
-	ld.shared.u16 	%r1718, [%rd175];
-	shr.u32 	%r1719, %r1718, %r1675;
-	and.b32  	%r1720, %r1719, 3;
-	bfi.b32 	%r1721, %r1720, %r1716, 4, 2;
-	cvt.u64.u32 	%rd176, %r1687;
+	ld.shared.u16 	%r1716, [%rd175];
+	shr.u32 	%r1717, %r1716, %r1674;
+	and.b32  	%r1718, %r1717, 3;
+	bfi.b32 	%r1719, %r1718, %r1714, 4, 2;
+	cvt.u64.u32 	%rd176, %r1685;
 	add.s64 	%rd177, %rd113, %rd176;
 	ld.shared.u16 	%r569, [%rd177];
-	prmt.b32 	%r566, %r1721, %r1680, %r1679;
+	prmt.b32 	%r566, %r1719, %r1679, %r1678;
 	// begin inline asm
 	sub.rn.f16x2 %r565, %r566, %r1197;
 	// end inline asm
@@ -7384,88 +7859,87 @@ $L__BB2_53:
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r568; mov.b32 %r571, {a, a}; mov.b32 %r572, {b, b};}
 	// end inline asm
-	prmt.b32 	%r575, %r1702, %r1680, %r1679;
+	prmt.b32 	%r575, %r1700, %r1679, %r1678;
 	// begin inline asm
 	sub.rn.f16x2 %r574, %r575, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r577, %r574, %r571;
 	// end inline asm
-	prmt.b32 	%r581, %r1702, %r1680, %r1681;
+	prmt.b32 	%r581, %r1700, %r1679, %r1680;
 	// begin inline asm
 	sub.rn.f16x2 %r580, %r581, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r583, %r580, %r571;
 	// end inline asm
-	prmt.b32 	%r587, %r1712, %r1680, %r1679;
+	prmt.b32 	%r587, %r1710, %r1679, %r1678;
 	// begin inline asm
 	sub.rn.f16x2 %r586, %r587, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r589, %r586, %r571;
 	// end inline asm
-	prmt.b32 	%r593, %r1712, %r1680, %r1681;
+	prmt.b32 	%r593, %r1710, %r1679, %r1680;
 	// begin inline asm
 	sub.rn.f16x2 %r592, %r593, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r595, %r592, %r571;
 	// end inline asm
-	add.s32 	%r1722, %r1624, 51712;
-	add.s32 	%r1723, %r1722, %r1628;
-	add.s32 	%r1725, %r1617, %r61;
-	and.b32  	%r1726, %r1725, 31;
-	or.b32  	%r1727, %r1723, %r1726;
-	add.s32 	%r1728, %r1623, %r1727;
-	cvt.u64.u32 	%rd178, %r1728;
+	add.s32 	%r1720, %r1627, 51712;
+	add.s32 	%r1722, %r1617, %r59;
+	and.b32  	%r1723, %r1722, 31;
+	or.b32  	%r1724, %r1723, %r1720;
+	add.s32 	%r1725, %r1623, %r1724;
+	cvt.u64.u32 	%rd178, %r1725;
 	add.s64 	%rd179, %rd113, %rd178;
-	ld.shared.v2.u32 	{%r1729, %r1730}, [%rd179];
+	ld.shared.v2.u32 	{%r1726, %r1727}, [%rd179];
 	// begin inline asm
-	shf.r.wrap.b32 %r598, %r1729, %r1729, %r519;
+	shf.r.wrap.b32 %r598, %r1726, %r1726, %r519;
 	// end inline asm
-	and.b32  	%r1731, %r598, 252645135;
+	and.b32  	%r1728, %r598, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r602, %r1730, %r1730, %r519;
+	shf.r.wrap.b32 %r602, %r1727, %r1727, %r519;
 	// end inline asm
-	and.b32  	%r1732, %r602, 252645135;
-	shr.u32 	%r1733, %r1731, 4;
-	or.b32  	%r1734, %r1733, %r1731;
-	prmt.b32 	%r1735, %r1734, %r1637, %r1643;
-	and.b32  	%r1736, %r1735, 30583;
-	prmt.b32 	%r1737, %r1647, %r1646, %r1736;
-	prmt.b32 	%r1738, %r1650, %r1649, %r1736;
-	and.b32  	%r1739, %r1735, 34952;
-	shr.u32 	%r1740, %r1739, 1;
-	or.b32  	%r1741, %r1740, 12816;
-	prmt.b32 	%r1742, %r1737, %r1738, %r1741;
-	shr.u32 	%r1743, %r1732, 4;
-	or.b32  	%r1744, %r1743, %r1732;
-	prmt.b32 	%r1745, %r1744, %r1637, %r1643;
-	and.b32  	%r1746, %r1745, 30583;
-	prmt.b32 	%r1747, %r1647, %r1646, %r1746;
-	prmt.b32 	%r1748, %r1650, %r1649, %r1746;
-	and.b32  	%r1749, %r1745, 34952;
-	shr.u32 	%r1750, %r1749, 1;
-	or.b32  	%r1751, %r1750, 12816;
-	prmt.b32 	%r1752, %r1747, %r1748, %r1751;
-	add.s32 	%r1753, %r1727, 4;
-	cvt.u64.u32 	%rd180, %r1753;
+	and.b32  	%r1729, %r602, 252645135;
+	shr.u32 	%r1730, %r1728, 4;
+	or.b32  	%r1731, %r1730, %r1728;
+	prmt.b32 	%r1732, %r1731, %r1636, %r1642;
+	and.b32  	%r1733, %r1732, 30583;
+	prmt.b32 	%r1734, %r1646, %r1645, %r1733;
+	prmt.b32 	%r1735, %r1649, %r1648, %r1733;
+	and.b32  	%r1736, %r1732, 34952;
+	shr.u32 	%r1737, %r1736, 1;
+	or.b32  	%r1738, %r1737, 12816;
+	prmt.b32 	%r1739, %r1734, %r1735, %r1738;
+	shr.u32 	%r1740, %r1729, 4;
+	or.b32  	%r1741, %r1740, %r1729;
+	prmt.b32 	%r1742, %r1741, %r1636, %r1642;
+	and.b32  	%r1743, %r1742, 30583;
+	prmt.b32 	%r1744, %r1646, %r1645, %r1743;
+	prmt.b32 	%r1745, %r1649, %r1648, %r1743;
+	and.b32  	%r1746, %r1742, 34952;
+	shr.u32 	%r1747, %r1746, 1;
+	or.b32  	%r1748, %r1747, 12816;
+	prmt.b32 	%r1749, %r1744, %r1745, %r1748;
+	add.s32 	%r1750, %r1724, 4;
+	cvt.u64.u32 	%rd180, %r1750;
 	add.s64 	%rd181, %rd113, %rd180;
-	ld.shared.u32 	%r1754, [%rd181];
-	shr.u32 	%r1755, %r1754, %r1669;
-	and.b32  	%r1756, %r1755, 15;
-	add.s32 	%r1757, %r1727, 2;
-	cvt.u64.u32 	%rd182, %r1757;
+	ld.shared.u32 	%r1751, [%rd181];
+	shr.u32 	%r1752, %r1751, %r1668;
+	and.b32  	%r1753, %r1752, 15;
+	add.s32 	%r1754, %r1724, 2;
+	cvt.u64.u32 	%rd182, %r1754;
 	add.s64 	%rd183, %rd113, %rd182;
-	ld.shared.u16 	%r1758, [%rd183];
-	shr.u32 	%r1759, %r1758, %r1675;
-	and.b32  	%r1760, %r1759, 3;
-	bfi.b32 	%r1761, %r1760, %r1756, 4, 2;
-	cvt.u64.u32 	%rd184, %r1727;
+	ld.shared.u16 	%r1755, [%rd183];
+	shr.u32 	%r1756, %r1755, %r1674;
+	and.b32  	%r1757, %r1756, 3;
+	bfi.b32 	%r1758, %r1757, %r1753, 4, 2;
+	cvt.u64.u32 	%rd184, %r1724;
 	add.s64 	%rd185, %rd113, %rd184;
 	ld.shared.u16 	%r610, [%rd185];
-	prmt.b32 	%r607, %r1761, %r1680, %r1679;
+	prmt.b32 	%r607, %r1758, %r1679, %r1678;
 	// begin inline asm
 	sub.rn.f16x2 %r606, %r607, %r1197;
 	// end inline asm
@@ -7475,87 +7949,87 @@ $L__BB2_53:
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r609; mov.b32 %r612, {a, a}; mov.b32 %r613, {b, b};}
 	// end inline asm
-	prmt.b32 	%r616, %r1742, %r1680, %r1679;
+	prmt.b32 	%r616, %r1739, %r1679, %r1678;
 	// begin inline asm
 	sub.rn.f16x2 %r615, %r616, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r618, %r615, %r612;
 	// end inline asm
-	prmt.b32 	%r622, %r1742, %r1680, %r1681;
+	prmt.b32 	%r622, %r1739, %r1679, %r1680;
 	// begin inline asm
 	sub.rn.f16x2 %r621, %r622, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r624, %r621, %r612;
 	// end inline asm
-	prmt.b32 	%r628, %r1752, %r1680, %r1679;
+	prmt.b32 	%r628, %r1749, %r1679, %r1678;
 	// begin inline asm
 	sub.rn.f16x2 %r627, %r628, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r630, %r627, %r612;
 	// end inline asm
-	prmt.b32 	%r634, %r1752, %r1680, %r1681;
+	prmt.b32 	%r634, %r1749, %r1679, %r1680;
 	// begin inline asm
 	sub.rn.f16x2 %r633, %r634, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r636, %r633, %r612;
 	// end inline asm
-	add.s32 	%r1762, %r1682, %r1722;
-	add.s32 	%r1764, %r1617, %r62;
-	and.b32  	%r1765, %r1764, 31;
-	or.b32  	%r1766, %r1762, %r1765;
-	add.s32 	%r1767, %r1623, %r1766;
-	cvt.u64.u32 	%rd186, %r1767;
+	add.s32 	%r1760, %r1617, %r60;
+	and.b32  	%r1761, %r1760, 31;
+	or.b32  	%r1762, %r1720, %r1761;
+	add.s32 	%r1763, %r1762, 1280;
+	add.s32 	%r1764, %r1623, %r1763;
+	cvt.u64.u32 	%rd186, %r1764;
 	add.s64 	%rd187, %rd113, %rd186;
-	ld.shared.v2.u32 	{%r1768, %r1769}, [%rd187];
+	ld.shared.v2.u32 	{%r1765, %r1766}, [%rd187];
 	// begin inline asm
-	shf.r.wrap.b32 %r639, %r1768, %r1768, %r519;
+	shf.r.wrap.b32 %r639, %r1765, %r1765, %r519;
 	// end inline asm
-	and.b32  	%r1770, %r639, 252645135;
+	and.b32  	%r1767, %r639, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r643, %r1769, %r1769, %r519;
+	shf.r.wrap.b32 %r643, %r1766, %r1766, %r519;
 	// end inline asm
-	and.b32  	%r1771, %r643, 252645135;
-	shr.u32 	%r1772, %r1770, 4;
-	or.b32  	%r1773, %r1772, %r1770;
-	prmt.b32 	%r1774, %r1773, %r1637, %r1643;
-	and.b32  	%r1775, %r1774, 30583;
-	prmt.b32 	%r1776, %r1647, %r1646, %r1775;
-	prmt.b32 	%r1777, %r1650, %r1649, %r1775;
-	and.b32  	%r1778, %r1774, 34952;
-	shr.u32 	%r1779, %r1778, 1;
-	or.b32  	%r1780, %r1779, 12816;
-	prmt.b32 	%r1781, %r1776, %r1777, %r1780;
-	shr.u32 	%r1782, %r1771, 4;
-	or.b32  	%r1783, %r1782, %r1771;
-	prmt.b32 	%r1784, %r1783, %r1637, %r1643;
-	and.b32  	%r1785, %r1784, 30583;
-	prmt.b32 	%r1786, %r1647, %r1646, %r1785;
-	prmt.b32 	%r1787, %r1650, %r1649, %r1785;
-	and.b32  	%r1788, %r1784, 34952;
-	shr.u32 	%r1789, %r1788, 1;
-	or.b32  	%r1790, %r1789, 12816;
-	prmt.b32 	%r1791, %r1786, %r1787, %r1790;
-	add.s32 	%r1792, %r1766, 4;
-	cvt.u64.u32 	%rd188, %r1792;
+	and.b32  	%r1768, %r643, 252645135;
+	shr.u32 	%r1769, %r1767, 4;
+	or.b32  	%r1770, %r1769, %r1767;
+	prmt.b32 	%r1771, %r1770, %r1636, %r1642;
+	and.b32  	%r1772, %r1771, 30583;
+	prmt.b32 	%r1773, %r1646, %r1645, %r1772;
+	prmt.b32 	%r1774, %r1649, %r1648, %r1772;
+	and.b32  	%r1775, %r1771, 34952;
+	shr.u32 	%r1776, %r1775, 1;
+	or.b32  	%r1777, %r1776, 12816;
+	prmt.b32 	%r1778, %r1773, %r1774, %r1777;
+	shr.u32 	%r1779, %r1768, 4;
+	or.b32  	%r1780, %r1779, %r1768;
+	prmt.b32 	%r1781, %r1780, %r1636, %r1642;
+	and.b32  	%r1782, %r1781, 30583;
+	prmt.b32 	%r1783, %r1646, %r1645, %r1782;
+	prmt.b32 	%r1784, %r1649, %r1648, %r1782;
+	and.b32  	%r1785, %r1781, 34952;
+	shr.u32 	%r1786, %r1785, 1;
+	or.b32  	%r1787, %r1786, 12816;
+	prmt.b32 	%r1788, %r1783, %r1784, %r1787;
+	add.s32 	%r1789, %r1762, 1284;
+	cvt.u64.u32 	%rd188, %r1789;
 	add.s64 	%rd189, %rd113, %rd188;
-	ld.shared.u32 	%r1793, [%rd189];
-	shr.u32 	%r1794, %r1793, %r1669;
-	and.b32  	%r1795, %r1794, 15;
-	add.s32 	%r1796, %r1766, 2;
-	cvt.u64.u32 	%rd190, %r1796;
+	ld.shared.u32 	%r1790, [%rd189];
+	shr.u32 	%r1791, %r1790, %r1668;
+	and.b32  	%r1792, %r1791, 15;
+	add.s32 	%r1793, %r1762, 1282;
+	cvt.u64.u32 	%rd190, %r1793;
 	add.s64 	%rd191, %rd113, %rd190;
-	ld.shared.u16 	%r1797, [%rd191];
-	shr.u32 	%r1798, %r1797, %r1675;
-	and.b32  	%r1799, %r1798, 3;
-	bfi.b32 	%r1800, %r1799, %r1795, 4, 2;
-	cvt.u64.u32 	%rd192, %r1766;
+	ld.shared.u16 	%r1794, [%rd191];
+	shr.u32 	%r1795, %r1794, %r1674;
+	and.b32  	%r1796, %r1795, 3;
+	bfi.b32 	%r1797, %r1796, %r1792, 4, 2;
+	cvt.u64.u32 	%rd192, %r1763;
 	add.s64 	%rd193, %rd113, %rd192;
 	ld.shared.u16 	%r651, [%rd193];
-	prmt.b32 	%r648, %r1800, %r1680, %r1679;
+	prmt.b32 	%r648, %r1797, %r1679, %r1678;
 	// begin inline asm
 	sub.rn.f16x2 %r647, %r648, %r1197;
 	// end inline asm
@@ -7565,299 +8039,299 @@ $L__BB2_53:
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r650; mov.b32 %r653, {a, a}; mov.b32 %r654, {b, b};}
 	// end inline asm
-	prmt.b32 	%r657, %r1781, %r1680, %r1679;
+	prmt.b32 	%r657, %r1778, %r1679, %r1678;
 	// begin inline asm
 	sub.rn.f16x2 %r656, %r657, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r659, %r656, %r653;
 	// end inline asm
-	prmt.b32 	%r663, %r1781, %r1680, %r1681;
+	prmt.b32 	%r663, %r1778, %r1679, %r1680;
 	// begin inline asm
 	sub.rn.f16x2 %r662, %r663, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r665, %r662, %r653;
 	// end inline asm
-	prmt.b32 	%r669, %r1791, %r1680, %r1679;
+	prmt.b32 	%r669, %r1788, %r1679, %r1678;
 	// begin inline asm
 	sub.rn.f16x2 %r668, %r669, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r671, %r668, %r653;
 	// end inline asm
-	prmt.b32 	%r675, %r1791, %r1680, %r1681;
+	prmt.b32 	%r675, %r1788, %r1679, %r1680;
 	// begin inline asm
 	sub.rn.f16x2 %r674, %r675, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r677, %r674, %r653;
 	// end inline asm
-	mul.wide.u32 	%rd194, %r2200, -1431655765;
+	mul.wide.u32 	%rd194, %r2202, -1431655765;
 	shr.u64 	%rd195, %rd194, 33;
-	cvt.u32.u64 	%r1801, %rd195;
-	mul.lo.s32 	%r1802, %r1801, 3;
-	sub.s32 	%r1803, %r2200, %r1802;
-	shl.b32 	%r1804, %r1803, 14;
-	shl.b32 	%r1805, %r6, 5;
-	and.b32  	%r1806, %r1805, 896;
-	or.b32  	%r1807, %r1804, %r1806;
-	or.b32  	%r1808, %r1807, %r94;
-	cvt.u64.u32 	%rd196, %r1808;
+	cvt.u32.u64 	%r1798, %rd195;
+	mul.lo.s32 	%r1799, %r1798, 3;
+	sub.s32 	%r1800, %r2202, %r1799;
+	shl.b32 	%r1801, %r1800, 14;
+	shl.b32 	%r1802, %r6, 5;
+	and.b32  	%r1803, %r1802, 896;
+	or.b32  	%r1804, %r1801, %r1803;
+	or.b32  	%r1805, %r1804, %r93;
+	cvt.u64.u32 	%rd196, %r1805;
 	add.s64 	%rd197, %rd113, %rd196;
-	ld.shared.v4.u32 	{%r1809, %r1810, %r1811, %r1812}, [%rd197];
+	ld.shared.v4.u32 	{%r1806, %r1807, %r1808, %r1809}, [%rd197];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r536,%r577,%r542,%r583}, {%r1809,%r1810}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r536,%r577,%r542,%r583}, {%r1806,%r1807}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r618,%r659,%r624,%r665}, {%r1809,%r1810}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r618,%r659,%r624,%r665}, {%r1806,%r1807}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r548,%r589,%r554,%r595}, {%r1811,%r1812}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r548,%r589,%r554,%r595}, {%r1808,%r1809}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r630,%r671,%r636,%r677}, {%r1811,%r1812}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r630,%r671,%r636,%r677}, {%r1808,%r1809}, {%f729,%f730,%f731,%f732};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1813, %r1814, %r1815, %r1816}, [%rd197+1024];
+	ld.shared.v4.u32 	{%r1810, %r1811, %r1812, %r1813}, [%rd197+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r536,%r577,%r542,%r583}, {%r1813,%r1814}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r536,%r577,%r542,%r583}, {%r1810,%r1811}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r618,%r659,%r624,%r665}, {%r1813,%r1814}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r618,%r659,%r624,%r665}, {%r1810,%r1811}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r548,%r589,%r554,%r595}, {%r1815,%r1816}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r548,%r589,%r554,%r595}, {%r1812,%r1813}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r630,%r671,%r636,%r677}, {%r1815,%r1816}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r630,%r671,%r636,%r677}, {%r1812,%r1813}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1817, %r1818, %r1819, %r1820}, [%rd197+2048];
+	ld.shared.v4.u32 	{%r1814, %r1815, %r1816, %r1817}, [%rd197+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r536,%r577,%r542,%r583}, {%r1817,%r1818}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r536,%r577,%r542,%r583}, {%r1814,%r1815}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r618,%r659,%r624,%r665}, {%r1817,%r1818}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r618,%r659,%r624,%r665}, {%r1814,%r1815}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r548,%r589,%r554,%r595}, {%r1819,%r1820}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r548,%r589,%r554,%r595}, {%r1816,%r1817}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r630,%r671,%r636,%r677}, {%r1819,%r1820}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r630,%r671,%r636,%r677}, {%r1816,%r1817}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1821, %r1822, %r1823, %r1824}, [%rd197+3072];
+	ld.shared.v4.u32 	{%r1818, %r1819, %r1820, %r1821}, [%rd197+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r536,%r577,%r542,%r583}, {%r1821,%r1822}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r536,%r577,%r542,%r583}, {%r1818,%r1819}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r618,%r659,%r624,%r665}, {%r1821,%r1822}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r618,%r659,%r624,%r665}, {%r1818,%r1819}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r548,%r589,%r554,%r595}, {%r1823,%r1824}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r548,%r589,%r554,%r595}, {%r1820,%r1821}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r630,%r671,%r636,%r677}, {%r1823,%r1824}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r630,%r671,%r636,%r677}, {%r1820,%r1821}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1825, %r1826, %r1827, %r1828}, [%rd197+4096];
+	ld.shared.v4.u32 	{%r1822, %r1823, %r1824, %r1825}, [%rd197+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r536,%r577,%r542,%r583}, {%r1825,%r1826}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r536,%r577,%r542,%r583}, {%r1822,%r1823}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r618,%r659,%r624,%r665}, {%r1825,%r1826}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r618,%r659,%r624,%r665}, {%r1822,%r1823}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r548,%r589,%r554,%r595}, {%r1827,%r1828}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r548,%r589,%r554,%r595}, {%r1824,%r1825}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r630,%r671,%r636,%r677}, {%r1827,%r1828}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r630,%r671,%r636,%r677}, {%r1824,%r1825}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1829, %r1830, %r1831, %r1832}, [%rd197+5120];
+	ld.shared.v4.u32 	{%r1826, %r1827, %r1828, %r1829}, [%rd197+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r536,%r577,%r542,%r583}, {%r1829,%r1830}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r536,%r577,%r542,%r583}, {%r1826,%r1827}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r618,%r659,%r624,%r665}, {%r1829,%r1830}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r618,%r659,%r624,%r665}, {%r1826,%r1827}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r548,%r589,%r554,%r595}, {%r1831,%r1832}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r548,%r589,%r554,%r595}, {%r1828,%r1829}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r630,%r671,%r636,%r677}, {%r1831,%r1832}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r630,%r671,%r636,%r677}, {%r1828,%r1829}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1833, %r1834, %r1835, %r1836}, [%rd197+6144];
+	ld.shared.v4.u32 	{%r1830, %r1831, %r1832, %r1833}, [%rd197+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r536,%r577,%r542,%r583}, {%r1833,%r1834}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r536,%r577,%r542,%r583}, {%r1830,%r1831}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r618,%r659,%r624,%r665}, {%r1833,%r1834}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r618,%r659,%r624,%r665}, {%r1830,%r1831}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r548,%r589,%r554,%r595}, {%r1835,%r1836}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r548,%r589,%r554,%r595}, {%r1832,%r1833}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r630,%r671,%r636,%r677}, {%r1835,%r1836}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r630,%r671,%r636,%r677}, {%r1832,%r1833}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1837, %r1838, %r1839, %r1840}, [%rd197+7168];
+	ld.shared.v4.u32 	{%r1834, %r1835, %r1836, %r1837}, [%rd197+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r536,%r577,%r542,%r583}, {%r1837,%r1838}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r536,%r577,%r542,%r583}, {%r1834,%r1835}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r618,%r659,%r624,%r665}, {%r1837,%r1838}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r618,%r659,%r624,%r665}, {%r1834,%r1835}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r548,%r589,%r554,%r595}, {%r1839,%r1840}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r548,%r589,%r554,%r595}, {%r1836,%r1837}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r630,%r671,%r636,%r677}, {%r1839,%r1840}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r630,%r671,%r636,%r677}, {%r1836,%r1837}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1841, %r1842, %r1843, %r1844}, [%rd197+8192];
+	ld.shared.v4.u32 	{%r1838, %r1839, %r1840, %r1841}, [%rd197+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r536,%r577,%r542,%r583}, {%r1841,%r1842}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r536,%r577,%r542,%r583}, {%r1838,%r1839}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r618,%r659,%r624,%r665}, {%r1841,%r1842}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r618,%r659,%r624,%r665}, {%r1838,%r1839}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r548,%r589,%r554,%r595}, {%r1843,%r1844}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r548,%r589,%r554,%r595}, {%r1840,%r1841}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r630,%r671,%r636,%r677}, {%r1843,%r1844}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r630,%r671,%r636,%r677}, {%r1840,%r1841}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1845, %r1846, %r1847, %r1848}, [%rd197+9216];
+	ld.shared.v4.u32 	{%r1842, %r1843, %r1844, %r1845}, [%rd197+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r536,%r577,%r542,%r583}, {%r1845,%r1846}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r536,%r577,%r542,%r583}, {%r1842,%r1843}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r618,%r659,%r624,%r665}, {%r1845,%r1846}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r618,%r659,%r624,%r665}, {%r1842,%r1843}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r548,%r589,%r554,%r595}, {%r1847,%r1848}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r548,%r589,%r554,%r595}, {%r1844,%r1845}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r630,%r671,%r636,%r677}, {%r1847,%r1848}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r630,%r671,%r636,%r677}, {%r1844,%r1845}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1849, %r1850, %r1851, %r1852}, [%rd197+10240];
+	ld.shared.v4.u32 	{%r1846, %r1847, %r1848, %r1849}, [%rd197+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r536,%r577,%r542,%r583}, {%r1849,%r1850}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r536,%r577,%r542,%r583}, {%r1846,%r1847}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r618,%r659,%r624,%r665}, {%r1849,%r1850}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r618,%r659,%r624,%r665}, {%r1846,%r1847}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r548,%r589,%r554,%r595}, {%r1851,%r1852}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r548,%r589,%r554,%r595}, {%r1848,%r1849}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r630,%r671,%r636,%r677}, {%r1851,%r1852}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r630,%r671,%r636,%r677}, {%r1848,%r1849}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1853, %r1854, %r1855, %r1856}, [%rd197+11264];
+	ld.shared.v4.u32 	{%r1850, %r1851, %r1852, %r1853}, [%rd197+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r536,%r577,%r542,%r583}, {%r1853,%r1854}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r536,%r577,%r542,%r583}, {%r1850,%r1851}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r618,%r659,%r624,%r665}, {%r1853,%r1854}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r618,%r659,%r624,%r665}, {%r1850,%r1851}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r548,%r589,%r554,%r595}, {%r1855,%r1856}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r548,%r589,%r554,%r595}, {%r1852,%r1853}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r630,%r671,%r636,%r677}, {%r1855,%r1856}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r630,%r671,%r636,%r677}, {%r1852,%r1853}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1857, %r1858, %r1859, %r1860}, [%rd197+12288];
+	ld.shared.v4.u32 	{%r1854, %r1855, %r1856, %r1857}, [%rd197+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r536,%r577,%r542,%r583}, {%r1857,%r1858}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r536,%r577,%r542,%r583}, {%r1854,%r1855}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r618,%r659,%r624,%r665}, {%r1857,%r1858}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r618,%r659,%r624,%r665}, {%r1854,%r1855}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r548,%r589,%r554,%r595}, {%r1859,%r1860}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r548,%r589,%r554,%r595}, {%r1856,%r1857}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r630,%r671,%r636,%r677}, {%r1859,%r1860}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r630,%r671,%r636,%r677}, {%r1856,%r1857}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1861, %r1862, %r1863, %r1864}, [%rd197+13312];
+	ld.shared.v4.u32 	{%r1858, %r1859, %r1860, %r1861}, [%rd197+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r536,%r577,%r542,%r583}, {%r1861,%r1862}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r536,%r577,%r542,%r583}, {%r1858,%r1859}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r618,%r659,%r624,%r665}, {%r1861,%r1862}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r618,%r659,%r624,%r665}, {%r1858,%r1859}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r548,%r589,%r554,%r595}, {%r1863,%r1864}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r548,%r589,%r554,%r595}, {%r1860,%r1861}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r630,%r671,%r636,%r677}, {%r1863,%r1864}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r630,%r671,%r636,%r677}, {%r1860,%r1861}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1865, %r1866, %r1867, %r1868}, [%rd197+14336];
+	ld.shared.v4.u32 	{%r1862, %r1863, %r1864, %r1865}, [%rd197+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r536,%r577,%r542,%r583}, {%r1865,%r1866}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r536,%r577,%r542,%r583}, {%r1862,%r1863}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r618,%r659,%r624,%r665}, {%r1865,%r1866}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r618,%r659,%r624,%r665}, {%r1862,%r1863}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r548,%r589,%r554,%r595}, {%r1867,%r1868}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r548,%r589,%r554,%r595}, {%r1864,%r1865}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r630,%r671,%r636,%r677}, {%r1867,%r1868}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r630,%r671,%r636,%r677}, {%r1864,%r1865}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1869, %r1870, %r1871, %r1872}, [%rd197+15360];
+	ld.shared.v4.u32 	{%r1866, %r1867, %r1868, %r1869}, [%rd197+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r536,%r577,%r542,%r583}, {%r1869,%r1870}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r536,%r577,%r542,%r583}, {%r1866,%r1867}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r618,%r659,%r624,%r665}, {%r1869,%r1870}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r618,%r659,%r624,%r665}, {%r1866,%r1867}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r548,%r589,%r554,%r595}, {%r1871,%r1872}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r548,%r589,%r554,%r595}, {%r1868,%r1869}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r630,%r671,%r636,%r677}, {%r1871,%r1872}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r630,%r671,%r636,%r677}, {%r1868,%r1869}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	or.b32  	%r1873, %r1622, 16;
-	add.s32 	%r1874, %r1873, 8;
-	or.b32  	%r1875, %r1669, 4;
-	or.b32  	%r1876, %r1675, 2;
-	add.s32 	%r1877, %r1874, %r1633;
-	cvt.u64.u32 	%rd198, %r1877;
+	or.b32  	%r1870, %r1622, 16;
+	add.s32 	%r1871, %r1870, 8;
+	or.b32  	%r1872, %r1668, 4;
+	or.b32  	%r1873, %r1674, 2;
+	add.s32 	%r1874, %r1871, %r1632;
+	cvt.u64.u32 	%rd198, %r1874;
 	add.s64 	%rd199, %rd113, %rd198;
-	ld.shared.v2.u32 	{%r1878, %r1879}, [%rd199];
+	ld.shared.v2.u32 	{%r1875, %r1876}, [%rd199];
 	// begin inline asm
-	shf.r.wrap.b32 %r1064, %r1878, %r1878, %r519;
+	shf.r.wrap.b32 %r1064, %r1875, %r1875, %r519;
 	// end inline asm
-	and.b32  	%r1880, %r1064, 252645135;
+	and.b32  	%r1877, %r1064, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1068, %r1879, %r1879, %r519;
+	shf.r.wrap.b32 %r1068, %r1876, %r1876, %r519;
 	// end inline asm
-	and.b32  	%r1881, %r1068, 252645135;
-	shr.u32 	%r1882, %r1880, 4;
-	or.b32  	%r1883, %r1882, %r1880;
-	prmt.b32 	%r1884, %r1883, %r1637, %r1643;
-	and.b32  	%r1885, %r1884, 30583;
-	prmt.b32 	%r1886, %r1647, %r1646, %r1885;
-	prmt.b32 	%r1887, %r1650, %r1649, %r1885;
-	and.b32  	%r1888, %r1884, 34952;
-	shr.u32 	%r1889, %r1888, 1;
-	or.b32  	%r1890, %r1889, 12816;
-	prmt.b32 	%r1891, %r1886, %r1887, %r1890;
-	shr.u32 	%r1892, %r1881, 4;
-	or.b32  	%r1893, %r1892, %r1881;
-	prmt.b32 	%r1894, %r1893, %r1637, %r1643;
-	and.b32  	%r1895, %r1894, 30583;
-	prmt.b32 	%r1896, %r1647, %r1646, %r1895;
-	prmt.b32 	%r1897, %r1650, %r1649, %r1895;
-	and.b32  	%r1898, %r1894, 34952;
-	shr.u32 	%r1899, %r1898, 1;
-	or.b32  	%r1900, %r1899, 12816;
-	prmt.b32 	%r1901, %r1896, %r1897, %r1900;
-	ld.shared.u32 	%r1902, [%rd165];
-	shr.u32 	%r1903, %r1902, %r1875;
-	and.b32  	%r1904, %r1903, 15;
-	ld.shared.u16 	%r1905, [%rd167];
-	shr.u32 	%r1906, %r1905, %r1876;
-	and.b32  	%r1907, %r1906, 3;
-	bfi.b32 	%r1908, %r1907, %r1904, 4, 2;
+	and.b32  	%r1878, %r1068, 252645135;
+	shr.u32 	%r1879, %r1877, 4;
+	or.b32  	%r1880, %r1879, %r1877;
+	prmt.b32 	%r1881, %r1880, %r1636, %r1642;
+	and.b32  	%r1882, %r1881, 30583;
+	prmt.b32 	%r1883, %r1646, %r1645, %r1882;
+	prmt.b32 	%r1884, %r1649, %r1648, %r1882;
+	and.b32  	%r1885, %r1881, 34952;
+	shr.u32 	%r1886, %r1885, 1;
+	or.b32  	%r1887, %r1886, 12816;
+	prmt.b32 	%r1888, %r1883, %r1884, %r1887;
+	shr.u32 	%r1889, %r1878, 4;
+	or.b32  	%r1890, %r1889, %r1878;
+	prmt.b32 	%r1891, %r1890, %r1636, %r1642;
+	and.b32  	%r1892, %r1891, 30583;
+	prmt.b32 	%r1893, %r1646, %r1645, %r1892;
+	prmt.b32 	%r1894, %r1649, %r1648, %r1892;
+	and.b32  	%r1895, %r1891, 34952;
+	shr.u32 	%r1896, %r1895, 1;
+	or.b32  	%r1897, %r1896, 12816;
+	prmt.b32 	%r1898, %r1893, %r1894, %r1897;
+	ld.shared.u32 	%r1899, [%rd165];
+	shr.u32 	%r1900, %r1899, %r1872;
+	and.b32  	%r1901, %r1900, 15;
+	ld.shared.u16 	%r1902, [%rd167];
+	shr.u32 	%r1903, %r1902, %r1873;
+	and.b32  	%r1904, %r1903, 3;
+	bfi.b32 	%r1905, %r1904, %r1901, 4, 2;
 	ld.shared.u16 	%r1076, [%rd169];
-	prmt.b32 	%r1073, %r1908, %r1680, %r1679;
+	prmt.b32 	%r1073, %r1905, %r1679, %r1678;
 	// begin inline asm
 	sub.rn.f16x2 %r1072, %r1073, %r1197;
 	// end inline asm
@@ -7867,75 +8341,75 @@ $L__BB2_53:
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1075; mov.b32 %r1078, {a, a}; mov.b32 %r1079, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1082, %r1891, %r1680, %r1679;
+	prmt.b32 	%r1082, %r1888, %r1679, %r1678;
 	// begin inline asm
 	sub.rn.f16x2 %r1081, %r1082, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1084, %r1081, %r1078;
 	// end inline asm
-	prmt.b32 	%r1088, %r1891, %r1680, %r1681;
+	prmt.b32 	%r1088, %r1888, %r1679, %r1680;
 	// begin inline asm
 	sub.rn.f16x2 %r1087, %r1088, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1090, %r1087, %r1078;
 	// end inline asm
-	prmt.b32 	%r1094, %r1901, %r1680, %r1679;
+	prmt.b32 	%r1094, %r1898, %r1679, %r1678;
 	// begin inline asm
 	sub.rn.f16x2 %r1093, %r1094, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1096, %r1093, %r1078;
 	// end inline asm
-	prmt.b32 	%r1100, %r1901, %r1680, %r1681;
+	prmt.b32 	%r1100, %r1898, %r1679, %r1680;
 	// begin inline asm
 	sub.rn.f16x2 %r1099, %r1100, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1102, %r1099, %r1078;
 	// end inline asm
-	add.s32 	%r1909, %r1874, %r1687;
-	cvt.u64.u32 	%rd200, %r1909;
+	add.s32 	%r1906, %r1871, %r1685;
+	cvt.u64.u32 	%rd200, %r1906;
 	add.s64 	%rd201, %rd113, %rd200;
-	ld.shared.v2.u32 	{%r1910, %r1911}, [%rd201];
+	ld.shared.v2.u32 	{%r1907, %r1908}, [%rd201];
 	// begin inline asm
-	shf.r.wrap.b32 %r1105, %r1910, %r1910, %r519;
+	shf.r.wrap.b32 %r1105, %r1907, %r1907, %r519;
 	// end inline asm
-	and.b32  	%r1912, %r1105, 252645135;
+	and.b32  	%r1909, %r1105, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1109, %r1911, %r1911, %r519;
+	shf.r.wrap.b32 %r1109, %r1908, %r1908, %r519;
 	// end inline asm
-	and.b32  	%r1913, %r1109, 252645135;
-	shr.u32 	%r1914, %r1912, 4;
-	or.b32  	%r1915, %r1914, %r1912;
-	prmt.b32 	%r1916, %r1915, %r1637, %r1643;
-	and.b32  	%r1917, %r1916, 30583;
-	prmt.b32 	%r1918, %r1647, %r1646, %r1917;
-	prmt.b32 	%r1919, %r1650, %r1649, %r1917;
-	and.b32  	%r1920, %r1916, 34952;
-	shr.u32 	%r1921, %r1920, 1;
-	or.b32  	%r1922, %r1921, 12816;
-	prmt.b32 	%r1923, %r1918, %r1919, %r1922;
-	shr.u32 	%r1924, %r1913, 4;
-	or.b32  	%r1925, %r1924, %r1913;
-	prmt.b32 	%r1926, %r1925, %r1637, %r1643;
-	and.b32  	%r1927, %r1926, 30583;
-	prmt.b32 	%r1928, %r1647, %r1646, %r1927;
-	prmt.b32 	%r1929, %r1650, %r1649, %r1927;
-	and.b32  	%r1930, %r1926, 34952;
-	shr.u32 	%r1931, %r1930, 1;
-	or.b32  	%r1932, %r1931, 12816;
-	prmt.b32 	%r1933, %r1928, %r1929, %r1932;
-	ld.shared.u32 	%r1934, [%rd173];
-	shr.u32 	%r1935, %r1934, %r1875;
-	and.b32  	%r1936, %r1935, 15;
-	ld.shared.u16 	%r1937, [%rd175];
-	shr.u32 	%r1938, %r1937, %r1876;
-	and.b32  	%r1939, %r1938, 3;
-	bfi.b32 	%r1940, %r1939, %r1936, 4, 2;
+	and.b32  	%r1910, %r1109, 252645135;
+	shr.u32 	%r1911, %r1909, 4;
+	or.b32  	%r1912, %r1911, %r1909;
+	prmt.b32 	%r1913, %r1912, %r1636, %r1642;
+	and.b32  	%r1914, %r1913, 30583;
+	prmt.b32 	%r1915, %r1646, %r1645, %r1914;
+	prmt.b32 	%r1916, %r1649, %r1648, %r1914;
+	and.b32  	%r1917, %r1913, 34952;
+	shr.u32 	%r1918, %r1917, 1;
+	or.b32  	%r1919, %r1918, 12816;
+	prmt.b32 	%r1920, %r1915, %r1916, %r1919;
+	shr.u32 	%r1921, %r1910, 4;
+	or.b32  	%r1922, %r1921, %r1910;
+	prmt.b32 	%r1923, %r1922, %r1636, %r1642;
+	and.b32  	%r1924, %r1923, 30583;
+	prmt.b32 	%r1925, %r1646, %r1645, %r1924;
+	prmt.b32 	%r1926, %r1649, %r1648, %r1924;
+	and.b32  	%r1927, %r1923, 34952;
+	shr.u32 	%r1928, %r1927, 1;
+	or.b32  	%r1929, %r1928, 12816;
+	prmt.b32 	%r1930, %r1925, %r1926, %r1929;
+	ld.shared.u32 	%r1931, [%rd173];
+	shr.u32 	%r1932, %r1931, %r1872;
+	and.b32  	%r1933, %r1932, 15;
+	ld.shared.u16 	%r1934, [%rd175];
+	shr.u32 	%r1935, %r1934, %r1873;
+	and.b32  	%r1936, %r1935, 3;
+	bfi.b32 	%r1937, %r1936, %r1933, 4, 2;
 	ld.shared.u16 	%r1117, [%rd177];
-	prmt.b32 	%r1114, %r1940, %r1680, %r1679;
+	prmt.b32 	%r1114, %r1937, %r1679, %r1678;
 	// begin inline asm
 	sub.rn.f16x2 %r1113, %r1114, %r1197;
 	// end inline asm
@@ -7945,75 +8419,75 @@ $L__BB2_53:
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1116; mov.b32 %r1119, {a, a}; mov.b32 %r1120, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1123, %r1923, %r1680, %r1679;
+	prmt.b32 	%r1123, %r1920, %r1679, %r1678;
 	// begin inline asm
 	sub.rn.f16x2 %r1122, %r1123, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1125, %r1122, %r1119;
 	// end inline asm
-	prmt.b32 	%r1129, %r1923, %r1680, %r1681;
+	prmt.b32 	%r1129, %r1920, %r1679, %r1680;
 	// begin inline asm
 	sub.rn.f16x2 %r1128, %r1129, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1131, %r1128, %r1119;
 	// end inline asm
-	prmt.b32 	%r1135, %r1933, %r1680, %r1679;
+	prmt.b32 	%r1135, %r1930, %r1679, %r1678;
 	// begin inline asm
 	sub.rn.f16x2 %r1134, %r1135, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1137, %r1134, %r1119;
 	// end inline asm
-	prmt.b32 	%r1141, %r1933, %r1680, %r1681;
+	prmt.b32 	%r1141, %r1930, %r1679, %r1680;
 	// begin inline asm
 	sub.rn.f16x2 %r1140, %r1141, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1143, %r1140, %r1119;
 	// end inline asm
-	add.s32 	%r1941, %r1874, %r1727;
-	cvt.u64.u32 	%rd202, %r1941;
+	add.s32 	%r1938, %r1871, %r1724;
+	cvt.u64.u32 	%rd202, %r1938;
 	add.s64 	%rd203, %rd113, %rd202;
-	ld.shared.v2.u32 	{%r1942, %r1943}, [%rd203];
+	ld.shared.v2.u32 	{%r1939, %r1940}, [%rd203];
 	// begin inline asm
-	shf.r.wrap.b32 %r1146, %r1942, %r1942, %r519;
+	shf.r.wrap.b32 %r1146, %r1939, %r1939, %r519;
 	// end inline asm
-	and.b32  	%r1944, %r1146, 252645135;
+	and.b32  	%r1941, %r1146, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1150, %r1943, %r1943, %r519;
+	shf.r.wrap.b32 %r1150, %r1940, %r1940, %r519;
 	// end inline asm
-	and.b32  	%r1945, %r1150, 252645135;
-	shr.u32 	%r1946, %r1944, 4;
-	or.b32  	%r1947, %r1946, %r1944;
-	prmt.b32 	%r1948, %r1947, %r1637, %r1643;
-	and.b32  	%r1949, %r1948, 30583;
-	prmt.b32 	%r1950, %r1647, %r1646, %r1949;
-	prmt.b32 	%r1951, %r1650, %r1649, %r1949;
-	and.b32  	%r1952, %r1948, 34952;
-	shr.u32 	%r1953, %r1952, 1;
-	or.b32  	%r1954, %r1953, 12816;
-	prmt.b32 	%r1955, %r1950, %r1951, %r1954;
-	shr.u32 	%r1956, %r1945, 4;
-	or.b32  	%r1957, %r1956, %r1945;
-	prmt.b32 	%r1958, %r1957, %r1637, %r1643;
-	and.b32  	%r1959, %r1958, 30583;
-	prmt.b32 	%r1960, %r1647, %r1646, %r1959;
-	prmt.b32 	%r1961, %r1650, %r1649, %r1959;
-	and.b32  	%r1962, %r1958, 34952;
-	shr.u32 	%r1963, %r1962, 1;
-	or.b32  	%r1964, %r1963, 12816;
-	prmt.b32 	%r1965, %r1960, %r1961, %r1964;
-	ld.shared.u32 	%r1966, [%rd181];
-	shr.u32 	%r1967, %r1966, %r1875;
-	and.b32  	%r1968, %r1967, 15;
-	ld.shared.u16 	%r1969, [%rd183];
-	shr.u32 	%r1970, %r1969, %r1876;
-	and.b32  	%r1971, %r1970, 3;
-	bfi.b32 	%r1972, %r1971, %r1968, 4, 2;
+	and.b32  	%r1942, %r1150, 252645135;
+	shr.u32 	%r1943, %r1941, 4;
+	or.b32  	%r1944, %r1943, %r1941;
+	prmt.b32 	%r1945, %r1944, %r1636, %r1642;
+	and.b32  	%r1946, %r1945, 30583;
+	prmt.b32 	%r1947, %r1646, %r1645, %r1946;
+	prmt.b32 	%r1948, %r1649, %r1648, %r1946;
+	and.b32  	%r1949, %r1945, 34952;
+	shr.u32 	%r1950, %r1949, 1;
+	or.b32  	%r1951, %r1950, 12816;
+	prmt.b32 	%r1952, %r1947, %r1948, %r1951;
+	shr.u32 	%r1953, %r1942, 4;
+	or.b32  	%r1954, %r1953, %r1942;
+	prmt.b32 	%r1955, %r1954, %r1636, %r1642;
+	and.b32  	%r1956, %r1955, 30583;
+	prmt.b32 	%r1957, %r1646, %r1645, %r1956;
+	prmt.b32 	%r1958, %r1649, %r1648, %r1956;
+	and.b32  	%r1959, %r1955, 34952;
+	shr.u32 	%r1960, %r1959, 1;
+	or.b32  	%r1961, %r1960, 12816;
+	prmt.b32 	%r1962, %r1957, %r1958, %r1961;
+	ld.shared.u32 	%r1963, [%rd181];
+	shr.u32 	%r1964, %r1963, %r1872;
+	and.b32  	%r1965, %r1964, 15;
+	ld.shared.u16 	%r1966, [%rd183];
+	shr.u32 	%r1967, %r1966, %r1873;
+	and.b32  	%r1968, %r1967, 3;
+	bfi.b32 	%r1969, %r1968, %r1965, 4, 2;
 	ld.shared.u16 	%r1158, [%rd185];
-	prmt.b32 	%r1155, %r1972, %r1680, %r1679;
+	prmt.b32 	%r1155, %r1969, %r1679, %r1678;
 	// begin inline asm
 	sub.rn.f16x2 %r1154, %r1155, %r1197;
 	// end inline asm
@@ -8023,75 +8497,75 @@ $L__BB2_53:
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1157; mov.b32 %r1160, {a, a}; mov.b32 %r1161, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1164, %r1955, %r1680, %r1679;
+	prmt.b32 	%r1164, %r1952, %r1679, %r1678;
 	// begin inline asm
 	sub.rn.f16x2 %r1163, %r1164, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1166, %r1163, %r1160;
 	// end inline asm
-	prmt.b32 	%r1170, %r1955, %r1680, %r1681;
+	prmt.b32 	%r1170, %r1952, %r1679, %r1680;
 	// begin inline asm
 	sub.rn.f16x2 %r1169, %r1170, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1172, %r1169, %r1160;
 	// end inline asm
-	prmt.b32 	%r1176, %r1965, %r1680, %r1679;
+	prmt.b32 	%r1176, %r1962, %r1679, %r1678;
 	// begin inline asm
 	sub.rn.f16x2 %r1175, %r1176, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1178, %r1175, %r1160;
 	// end inline asm
-	prmt.b32 	%r1182, %r1965, %r1680, %r1681;
+	prmt.b32 	%r1182, %r1962, %r1679, %r1680;
 	// begin inline asm
 	sub.rn.f16x2 %r1181, %r1182, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1184, %r1181, %r1160;
 	// end inline asm
-	add.s32 	%r1973, %r1874, %r1766;
-	cvt.u64.u32 	%rd204, %r1973;
+	add.s32 	%r1970, %r1871, %r1763;
+	cvt.u64.u32 	%rd204, %r1970;
 	add.s64 	%rd205, %rd113, %rd204;
-	ld.shared.v2.u32 	{%r1974, %r1975}, [%rd205];
+	ld.shared.v2.u32 	{%r1971, %r1972}, [%rd205];
 	// begin inline asm
-	shf.r.wrap.b32 %r1187, %r1974, %r1974, %r519;
+	shf.r.wrap.b32 %r1187, %r1971, %r1971, %r519;
 	// end inline asm
-	and.b32  	%r1976, %r1187, 252645135;
+	and.b32  	%r1973, %r1187, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1191, %r1975, %r1975, %r519;
+	shf.r.wrap.b32 %r1191, %r1972, %r1972, %r519;
 	// end inline asm
-	and.b32  	%r1977, %r1191, 252645135;
-	shr.u32 	%r1978, %r1976, 4;
-	or.b32  	%r1979, %r1978, %r1976;
-	prmt.b32 	%r1980, %r1979, %r1637, %r1643;
-	and.b32  	%r1981, %r1980, 30583;
-	prmt.b32 	%r1982, %r1647, %r1646, %r1981;
-	prmt.b32 	%r1983, %r1650, %r1649, %r1981;
-	and.b32  	%r1984, %r1980, 34952;
-	shr.u32 	%r1985, %r1984, 1;
-	or.b32  	%r1986, %r1985, 12816;
-	prmt.b32 	%r1987, %r1982, %r1983, %r1986;
-	shr.u32 	%r1988, %r1977, 4;
-	or.b32  	%r1989, %r1988, %r1977;
-	prmt.b32 	%r1990, %r1989, %r1637, %r1643;
-	and.b32  	%r1991, %r1990, 30583;
-	prmt.b32 	%r1992, %r1647, %r1646, %r1991;
-	prmt.b32 	%r1993, %r1650, %r1649, %r1991;
-	and.b32  	%r1994, %r1990, 34952;
-	shr.u32 	%r1995, %r1994, 1;
-	or.b32  	%r1996, %r1995, 12816;
-	prmt.b32 	%r1997, %r1992, %r1993, %r1996;
-	ld.shared.u32 	%r1998, [%rd189];
-	shr.u32 	%r1999, %r1998, %r1875;
-	and.b32  	%r2000, %r1999, 15;
-	ld.shared.u16 	%r2001, [%rd191];
-	shr.u32 	%r2002, %r2001, %r1876;
-	and.b32  	%r2003, %r2002, 3;
-	bfi.b32 	%r2004, %r2003, %r2000, 4, 2;
+	and.b32  	%r1974, %r1191, 252645135;
+	shr.u32 	%r1975, %r1973, 4;
+	or.b32  	%r1976, %r1975, %r1973;
+	prmt.b32 	%r1977, %r1976, %r1636, %r1642;
+	and.b32  	%r1978, %r1977, 30583;
+	prmt.b32 	%r1979, %r1646, %r1645, %r1978;
+	prmt.b32 	%r1980, %r1649, %r1648, %r1978;
+	and.b32  	%r1981, %r1977, 34952;
+	shr.u32 	%r1982, %r1981, 1;
+	or.b32  	%r1983, %r1982, 12816;
+	prmt.b32 	%r1984, %r1979, %r1980, %r1983;
+	shr.u32 	%r1985, %r1974, 4;
+	or.b32  	%r1986, %r1985, %r1974;
+	prmt.b32 	%r1987, %r1986, %r1636, %r1642;
+	and.b32  	%r1988, %r1987, 30583;
+	prmt.b32 	%r1989, %r1646, %r1645, %r1988;
+	prmt.b32 	%r1990, %r1649, %r1648, %r1988;
+	and.b32  	%r1991, %r1987, 34952;
+	shr.u32 	%r1992, %r1991, 1;
+	or.b32  	%r1993, %r1992, 12816;
+	prmt.b32 	%r1994, %r1989, %r1990, %r1993;
+	ld.shared.u32 	%r1995, [%rd189];
+	shr.u32 	%r1996, %r1995, %r1872;
+	and.b32  	%r1997, %r1996, 15;
+	ld.shared.u16 	%r1998, [%rd191];
+	shr.u32 	%r1999, %r1998, %r1873;
+	and.b32  	%r2000, %r1999, 3;
+	bfi.b32 	%r2001, %r2000, %r1997, 4, 2;
 	ld.shared.u16 	%r1199, [%rd193];
-	prmt.b32 	%r1196, %r2004, %r1680, %r1679;
+	prmt.b32 	%r1196, %r2001, %r1679, %r1678;
 	// begin inline asm
 	sub.rn.f16x2 %r1195, %r1196, %r1197;
 	// end inline asm
@@ -8101,261 +8575,261 @@ $L__BB2_53:
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1198; mov.b32 %r1201, {a, a}; mov.b32 %r1202, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1205, %r1987, %r1680, %r1679;
+	prmt.b32 	%r1205, %r1984, %r1679, %r1678;
 	// begin inline asm
 	sub.rn.f16x2 %r1204, %r1205, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1207, %r1204, %r1201;
 	// end inline asm
-	prmt.b32 	%r1211, %r1987, %r1680, %r1681;
+	prmt.b32 	%r1211, %r1984, %r1679, %r1680;
 	// begin inline asm
 	sub.rn.f16x2 %r1210, %r1211, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1213, %r1210, %r1201;
 	// end inline asm
-	prmt.b32 	%r1217, %r1997, %r1680, %r1679;
+	prmt.b32 	%r1217, %r1994, %r1679, %r1678;
 	// begin inline asm
 	sub.rn.f16x2 %r1216, %r1217, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1219, %r1216, %r1201;
 	// end inline asm
-	prmt.b32 	%r1223, %r1997, %r1680, %r1681;
+	prmt.b32 	%r1223, %r1994, %r1679, %r1680;
 	// begin inline asm
 	sub.rn.f16x2 %r1222, %r1223, %r1224;
 	// end inline asm
 	// begin inline asm
 	mul.rn.f16x2 %r1225, %r1222, %r1201;
 	// end inline asm
-	or.b32  	%r2005, %r1807, %r95;
-	cvt.u64.u32 	%rd206, %r2005;
+	or.b32  	%r2002, %r1804, %r94;
+	cvt.u64.u32 	%rd206, %r2002;
 	add.s64 	%rd207, %rd113, %rd206;
-	ld.shared.v4.u32 	{%r2006, %r2007, %r2008, %r2009}, [%rd207];
+	ld.shared.v4.u32 	{%r2003, %r2004, %r2005, %r2006}, [%rd207];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1084,%r1125,%r1090,%r1131}, {%r2006,%r2007}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1084,%r1125,%r1090,%r1131}, {%r2003,%r2004}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1166,%r1207,%r1172,%r1213}, {%r2006,%r2007}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1166,%r1207,%r1172,%r1213}, {%r2003,%r2004}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1096,%r1137,%r1102,%r1143}, {%r2008,%r2009}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1096,%r1137,%r1102,%r1143}, {%r2005,%r2006}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1178,%r1219,%r1184,%r1225}, {%r2008,%r2009}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1178,%r1219,%r1184,%r1225}, {%r2005,%r2006}, {%f729,%f730,%f731,%f732};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2010, %r2011, %r2012, %r2013}, [%rd207+1024];
+	ld.shared.v4.u32 	{%r2007, %r2008, %r2009, %r2010}, [%rd207+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1084,%r1125,%r1090,%r1131}, {%r2010,%r2011}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1084,%r1125,%r1090,%r1131}, {%r2007,%r2008}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1166,%r1207,%r1172,%r1213}, {%r2010,%r2011}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1166,%r1207,%r1172,%r1213}, {%r2007,%r2008}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1096,%r1137,%r1102,%r1143}, {%r2012,%r2013}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1096,%r1137,%r1102,%r1143}, {%r2009,%r2010}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1178,%r1219,%r1184,%r1225}, {%r2012,%r2013}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1178,%r1219,%r1184,%r1225}, {%r2009,%r2010}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2014, %r2015, %r2016, %r2017}, [%rd207+2048];
+	ld.shared.v4.u32 	{%r2011, %r2012, %r2013, %r2014}, [%rd207+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1084,%r1125,%r1090,%r1131}, {%r2014,%r2015}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1084,%r1125,%r1090,%r1131}, {%r2011,%r2012}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1166,%r1207,%r1172,%r1213}, {%r2014,%r2015}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1166,%r1207,%r1172,%r1213}, {%r2011,%r2012}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1096,%r1137,%r1102,%r1143}, {%r2016,%r2017}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1096,%r1137,%r1102,%r1143}, {%r2013,%r2014}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1178,%r1219,%r1184,%r1225}, {%r2016,%r2017}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1178,%r1219,%r1184,%r1225}, {%r2013,%r2014}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2018, %r2019, %r2020, %r2021}, [%rd207+3072];
+	ld.shared.v4.u32 	{%r2015, %r2016, %r2017, %r2018}, [%rd207+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1084,%r1125,%r1090,%r1131}, {%r2018,%r2019}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1084,%r1125,%r1090,%r1131}, {%r2015,%r2016}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1166,%r1207,%r1172,%r1213}, {%r2018,%r2019}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1166,%r1207,%r1172,%r1213}, {%r2015,%r2016}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1096,%r1137,%r1102,%r1143}, {%r2020,%r2021}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1096,%r1137,%r1102,%r1143}, {%r2017,%r2018}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1178,%r1219,%r1184,%r1225}, {%r2020,%r2021}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1178,%r1219,%r1184,%r1225}, {%r2017,%r2018}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2022, %r2023, %r2024, %r2025}, [%rd207+4096];
+	ld.shared.v4.u32 	{%r2019, %r2020, %r2021, %r2022}, [%rd207+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1084,%r1125,%r1090,%r1131}, {%r2022,%r2023}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1084,%r1125,%r1090,%r1131}, {%r2019,%r2020}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1166,%r1207,%r1172,%r1213}, {%r2022,%r2023}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1166,%r1207,%r1172,%r1213}, {%r2019,%r2020}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1096,%r1137,%r1102,%r1143}, {%r2024,%r2025}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1096,%r1137,%r1102,%r1143}, {%r2021,%r2022}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1178,%r1219,%r1184,%r1225}, {%r2024,%r2025}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1178,%r1219,%r1184,%r1225}, {%r2021,%r2022}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2026, %r2027, %r2028, %r2029}, [%rd207+5120];
+	ld.shared.v4.u32 	{%r2023, %r2024, %r2025, %r2026}, [%rd207+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1084,%r1125,%r1090,%r1131}, {%r2026,%r2027}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1084,%r1125,%r1090,%r1131}, {%r2023,%r2024}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1166,%r1207,%r1172,%r1213}, {%r2026,%r2027}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1166,%r1207,%r1172,%r1213}, {%r2023,%r2024}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1096,%r1137,%r1102,%r1143}, {%r2028,%r2029}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1096,%r1137,%r1102,%r1143}, {%r2025,%r2026}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1178,%r1219,%r1184,%r1225}, {%r2028,%r2029}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1178,%r1219,%r1184,%r1225}, {%r2025,%r2026}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2030, %r2031, %r2032, %r2033}, [%rd207+6144];
+	ld.shared.v4.u32 	{%r2027, %r2028, %r2029, %r2030}, [%rd207+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1084,%r1125,%r1090,%r1131}, {%r2030,%r2031}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1084,%r1125,%r1090,%r1131}, {%r2027,%r2028}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1166,%r1207,%r1172,%r1213}, {%r2030,%r2031}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1166,%r1207,%r1172,%r1213}, {%r2027,%r2028}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1096,%r1137,%r1102,%r1143}, {%r2032,%r2033}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1096,%r1137,%r1102,%r1143}, {%r2029,%r2030}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1178,%r1219,%r1184,%r1225}, {%r2032,%r2033}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1178,%r1219,%r1184,%r1225}, {%r2029,%r2030}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2034, %r2035, %r2036, %r2037}, [%rd207+7168];
+	ld.shared.v4.u32 	{%r2031, %r2032, %r2033, %r2034}, [%rd207+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1084,%r1125,%r1090,%r1131}, {%r2034,%r2035}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1084,%r1125,%r1090,%r1131}, {%r2031,%r2032}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1166,%r1207,%r1172,%r1213}, {%r2034,%r2035}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1166,%r1207,%r1172,%r1213}, {%r2031,%r2032}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1096,%r1137,%r1102,%r1143}, {%r2036,%r2037}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1096,%r1137,%r1102,%r1143}, {%r2033,%r2034}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1178,%r1219,%r1184,%r1225}, {%r2036,%r2037}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1178,%r1219,%r1184,%r1225}, {%r2033,%r2034}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2038, %r2039, %r2040, %r2041}, [%rd207+8192];
+	ld.shared.v4.u32 	{%r2035, %r2036, %r2037, %r2038}, [%rd207+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1084,%r1125,%r1090,%r1131}, {%r2038,%r2039}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1084,%r1125,%r1090,%r1131}, {%r2035,%r2036}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1166,%r1207,%r1172,%r1213}, {%r2038,%r2039}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1166,%r1207,%r1172,%r1213}, {%r2035,%r2036}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1096,%r1137,%r1102,%r1143}, {%r2040,%r2041}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1096,%r1137,%r1102,%r1143}, {%r2037,%r2038}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1178,%r1219,%r1184,%r1225}, {%r2040,%r2041}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1178,%r1219,%r1184,%r1225}, {%r2037,%r2038}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2042, %r2043, %r2044, %r2045}, [%rd207+9216];
+	ld.shared.v4.u32 	{%r2039, %r2040, %r2041, %r2042}, [%rd207+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1084,%r1125,%r1090,%r1131}, {%r2042,%r2043}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1084,%r1125,%r1090,%r1131}, {%r2039,%r2040}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1166,%r1207,%r1172,%r1213}, {%r2042,%r2043}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1166,%r1207,%r1172,%r1213}, {%r2039,%r2040}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1096,%r1137,%r1102,%r1143}, {%r2044,%r2045}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1096,%r1137,%r1102,%r1143}, {%r2041,%r2042}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1178,%r1219,%r1184,%r1225}, {%r2044,%r2045}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1178,%r1219,%r1184,%r1225}, {%r2041,%r2042}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2046, %r2047, %r2048, %r2049}, [%rd207+10240];
+	ld.shared.v4.u32 	{%r2043, %r2044, %r2045, %r2046}, [%rd207+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1084,%r1125,%r1090,%r1131}, {%r2046,%r2047}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1084,%r1125,%r1090,%r1131}, {%r2043,%r2044}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1166,%r1207,%r1172,%r1213}, {%r2046,%r2047}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1166,%r1207,%r1172,%r1213}, {%r2043,%r2044}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1096,%r1137,%r1102,%r1143}, {%r2048,%r2049}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1096,%r1137,%r1102,%r1143}, {%r2045,%r2046}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1178,%r1219,%r1184,%r1225}, {%r2048,%r2049}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1178,%r1219,%r1184,%r1225}, {%r2045,%r2046}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2050, %r2051, %r2052, %r2053}, [%rd207+11264];
+	ld.shared.v4.u32 	{%r2047, %r2048, %r2049, %r2050}, [%rd207+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1084,%r1125,%r1090,%r1131}, {%r2050,%r2051}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1084,%r1125,%r1090,%r1131}, {%r2047,%r2048}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1166,%r1207,%r1172,%r1213}, {%r2050,%r2051}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1166,%r1207,%r1172,%r1213}, {%r2047,%r2048}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1096,%r1137,%r1102,%r1143}, {%r2052,%r2053}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1096,%r1137,%r1102,%r1143}, {%r2049,%r2050}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1178,%r1219,%r1184,%r1225}, {%r2052,%r2053}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1178,%r1219,%r1184,%r1225}, {%r2049,%r2050}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2054, %r2055, %r2056, %r2057}, [%rd207+12288];
+	ld.shared.v4.u32 	{%r2051, %r2052, %r2053, %r2054}, [%rd207+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1084,%r1125,%r1090,%r1131}, {%r2054,%r2055}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1084,%r1125,%r1090,%r1131}, {%r2051,%r2052}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1166,%r1207,%r1172,%r1213}, {%r2054,%r2055}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1166,%r1207,%r1172,%r1213}, {%r2051,%r2052}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1096,%r1137,%r1102,%r1143}, {%r2056,%r2057}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1096,%r1137,%r1102,%r1143}, {%r2053,%r2054}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1178,%r1219,%r1184,%r1225}, {%r2056,%r2057}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1178,%r1219,%r1184,%r1225}, {%r2053,%r2054}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2058, %r2059, %r2060, %r2061}, [%rd207+13312];
+	ld.shared.v4.u32 	{%r2055, %r2056, %r2057, %r2058}, [%rd207+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1084,%r1125,%r1090,%r1131}, {%r2058,%r2059}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1084,%r1125,%r1090,%r1131}, {%r2055,%r2056}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1166,%r1207,%r1172,%r1213}, {%r2058,%r2059}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1166,%r1207,%r1172,%r1213}, {%r2055,%r2056}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1096,%r1137,%r1102,%r1143}, {%r2060,%r2061}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1096,%r1137,%r1102,%r1143}, {%r2057,%r2058}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1178,%r1219,%r1184,%r1225}, {%r2060,%r2061}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1178,%r1219,%r1184,%r1225}, {%r2057,%r2058}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2062, %r2063, %r2064, %r2065}, [%rd207+14336];
+	ld.shared.v4.u32 	{%r2059, %r2060, %r2061, %r2062}, [%rd207+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1084,%r1125,%r1090,%r1131}, {%r2062,%r2063}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1084,%r1125,%r1090,%r1131}, {%r2059,%r2060}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1166,%r1207,%r1172,%r1213}, {%r2062,%r2063}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1166,%r1207,%r1172,%r1213}, {%r2059,%r2060}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1096,%r1137,%r1102,%r1143}, {%r2064,%r2065}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1096,%r1137,%r1102,%r1143}, {%r2061,%r2062}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1178,%r1219,%r1184,%r1225}, {%r2064,%r2065}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1178,%r1219,%r1184,%r1225}, {%r2061,%r2062}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2066, %r2067, %r2068, %r2069}, [%rd207+15360];
+	ld.shared.v4.u32 	{%r2063, %r2064, %r2065, %r2066}, [%rd207+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1084,%r1125,%r1090,%r1131}, {%r2066,%r2067}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1084,%r1125,%r1090,%r1131}, {%r2063,%r2064}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1166,%r1207,%r1172,%r1213}, {%r2066,%r2067}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1166,%r1207,%r1172,%r1213}, {%r2063,%r2064}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1096,%r1137,%r1102,%r1143}, {%r2068,%r2069}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1096,%r1137,%r1102,%r1143}, {%r2065,%r2066}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1178,%r1219,%r1184,%r1225}, {%r2068,%r2069}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1178,%r1219,%r1184,%r1225}, {%r2065,%r2066}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	add.s32 	%r2200, %r2200, 1;
-	setp.lt.u32 	%p46, %r2200, %r49;
+	add.s32 	%r2202, %r2202, 1;
+	setp.lt.u32 	%p46, %r2202, %r49;
 	@%p46 bra 	$L__BB2_38;
 
 $L__BB2_54:
-	mov.u32 	%r2184, %ctaid.z;
+	mov.u32 	%r2186, %ctaid.z;
+	and.b32  	%r2185, %r6, 31;
 	bar.sync 	0;
-	and.b32  	%r2072, %r6, 31;
-	prmt.b32 	%r2073, %r7, %r2072, 8452;
-	shl.b32 	%r2074, %r2073, 4;
-	cvt.u64.u32 	%rd42, %r2074;
+	prmt.b32 	%r2070, %r7, %r2185, 8452;
+	shl.b32 	%r2071, %r2070, 4;
+	cvt.u64.u32 	%rd42, %r2071;
 	add.s64 	%rd43, %rd113, %rd42;
-	shl.b32 	%r2075, %r6, 1;
-	and.b32  	%r119, %r2075, 6;
-	add.s32 	%r120, %r119, %r8;
-	mul.lo.s32 	%r121, %r270, %r2184;
+	shl.b32 	%r2072, %r6, 1;
+	and.b32  	%r117, %r2072, 6;
+	add.s32 	%r118, %r117, %r8;
+	mul.lo.s32 	%r119, %r268, %r2186;
 	st.shared.v4.f32 	[%rd43], {%f721, %f722, %f723, %f724};
 	st.shared.v4.f32 	[%rd43+512], {%f753, %f754, %f755, %f756};
 	st.shared.v4.f32 	[%rd43+1024], {%f785, %f786, %f787, %f788};
@@ -8366,27 +8840,27 @@ $L__BB2_54:
 	st.shared.v4.f32 	[%rd43+3584], {%f945, %f946, %f947, %f948};
 	@%p5 bra 	$L__BB2_65;
 
-	mov.u32 	%r2202, 0;
+	mov.u32 	%r2204, 0;
 
 $L__BB2_56:
 	.pragma "nounroll";
-	shl.b32 	%r2078, %r2202, 5;
-	mul.wide.s32 	%rd209, %r2078, 16;
+	shl.b32 	%r2075, %r2204, 5;
+	mul.wide.s32 	%rd209, %r2075, 16;
 	add.s64 	%rd44, %rd43, %rd209;
 	ld.shared.v4.f32 	{%f1729, %f1730, %f1731, %f1732}, [%rd44];
-	shl.b32 	%r2079, %r2202, 3;
-	add.s32 	%r123, %r120, %r2079;
-	setp.le.s32 	%p48, %r270, %r123;
-	setp.lt.s32 	%p49, %r2194, 1;
+	shl.b32 	%r2076, %r2204, 3;
+	add.s32 	%r121, %r118, %r2076;
+	setp.le.s32 	%p48, %r268, %r121;
+	setp.lt.s32 	%p49, %r2196, 1;
 	or.pred  	%p50, %p48, %p49;
 	@%p50 bra 	$L__BB2_58;
 
-	add.s32 	%r2080, %r123, %r121;
-	mad.lo.s32 	%r2081, %r2080, %r271, %r2193;
+	add.s32 	%r2077, %r121, %r119;
+	mad.lo.s32 	%r2078, %r2077, %r269, %r2195;
 	mul.f32 	%f1736, %f1729, 0f3D922278;
 	fma.rn.f32 	%f1737, %f1729, %f1736, 0f3FCC422A;
 	mul.f32 	%f1738, %f1729, %f1737;
-	setp.eq.s32 	%p51, %r272, 1;
+	setp.eq.s32 	%p51, %r270, 1;
 	selp.f32 	%f1739, %f1729, %f1738, %p51;
 	mul.f32 	%f1734, %f1739, 0fBFB8AA3B;
 	// begin inline asm
@@ -8398,22 +8872,22 @@ $L__BB2_56:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs4, %f1735;
 	// end inline asm
-	mul.wide.u32 	%rd210, %r2081, 2;
+	mul.wide.u32 	%rd210, %r2078, 2;
 	add.s64 	%rd211, %rd3, %rd210;
 	st.global.u16 	[%rd211], %rs4;
 
 $L__BB2_58:
-	add.s32 	%r124, %r123, 1;
-	setp.le.s32 	%p53, %r270, %r124;
+	add.s32 	%r122, %r121, 1;
+	setp.le.s32 	%p53, %r268, %r122;
 	or.pred  	%p54, %p53, %p49;
 	@%p54 bra 	$L__BB2_60;
 
-	add.s32 	%r2082, %r124, %r121;
-	mad.lo.s32 	%r2083, %r2082, %r271, %r2193;
+	add.s32 	%r2079, %r122, %r119;
+	mad.lo.s32 	%r2080, %r2079, %r269, %r2195;
 	mul.f32 	%f1745, %f1730, 0f3D922278;
 	fma.rn.f32 	%f1746, %f1730, %f1745, 0f3FCC422A;
 	mul.f32 	%f1747, %f1730, %f1746;
-	setp.eq.s32 	%p55, %r272, 1;
+	setp.eq.s32 	%p55, %r270, 1;
 	selp.f32 	%f1748, %f1730, %f1747, %p55;
 	mul.f32 	%f1743, %f1748, 0fBFB8AA3B;
 	// begin inline asm
@@ -8425,23 +8899,23 @@ $L__BB2_58:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs5, %f1744;
 	// end inline asm
-	mul.wide.u32 	%rd212, %r2083, 2;
+	mul.wide.u32 	%rd212, %r2080, 2;
 	add.s64 	%rd213, %rd3, %rd212;
 	st.global.u16 	[%rd213], %rs5;
 
 $L__BB2_60:
 	ld.shared.v4.f32 	{%f1751, %f1752, %f1753, %f1754}, [%rd44+512];
-	add.s32 	%r125, %r123, 8;
-	setp.le.s32 	%p57, %r270, %r125;
+	add.s32 	%r123, %r121, 8;
+	setp.le.s32 	%p57, %r268, %r123;
 	or.pred  	%p58, %p57, %p49;
 	@%p58 bra 	$L__BB2_62;
 
-	add.s32 	%r2086, %r125, %r121;
-	mad.lo.s32 	%r2087, %r2086, %r271, %r2193;
+	add.s32 	%r2083, %r123, %r119;
+	mad.lo.s32 	%r2084, %r2083, %r269, %r2195;
 	mul.f32 	%f1758, %f1751, 0f3D922278;
 	fma.rn.f32 	%f1759, %f1751, %f1758, 0f3FCC422A;
 	mul.f32 	%f1760, %f1751, %f1759;
-	setp.eq.s32 	%p59, %r272, 1;
+	setp.eq.s32 	%p59, %r270, 1;
 	selp.f32 	%f1761, %f1751, %f1760, %p59;
 	mul.f32 	%f1756, %f1761, 0fBFB8AA3B;
 	// begin inline asm
@@ -8453,22 +8927,22 @@ $L__BB2_60:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs6, %f1757;
 	// end inline asm
-	mul.wide.u32 	%rd214, %r2087, 2;
+	mul.wide.u32 	%rd214, %r2084, 2;
 	add.s64 	%rd215, %rd3, %rd214;
 	st.global.u16 	[%rd215], %rs6;
 
 $L__BB2_62:
-	add.s32 	%r126, %r125, 1;
-	setp.le.s32 	%p61, %r270, %r126;
+	add.s32 	%r124, %r123, 1;
+	setp.le.s32 	%p61, %r268, %r124;
 	or.pred  	%p62, %p61, %p49;
 	@%p62 bra 	$L__BB2_64;
 
-	add.s32 	%r2088, %r126, %r121;
-	mad.lo.s32 	%r2089, %r2088, %r271, %r2193;
+	add.s32 	%r2085, %r124, %r119;
+	mad.lo.s32 	%r2086, %r2085, %r269, %r2195;
 	mul.f32 	%f1767, %f1752, 0f3D922278;
 	fma.rn.f32 	%f1768, %f1752, %f1767, 0f3FCC422A;
 	mul.f32 	%f1769, %f1752, %f1768;
-	setp.eq.s32 	%p63, %r272, 1;
+	setp.eq.s32 	%p63, %r270, 1;
 	selp.f32 	%f1770, %f1752, %f1769, %p63;
 	mul.f32 	%f1765, %f1770, 0fBFB8AA3B;
 	// begin inline asm
@@ -8480,113 +8954,113 @@ $L__BB2_62:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs7, %f1766;
 	// end inline asm
-	mul.wide.u32 	%rd216, %r2089, 2;
+	mul.wide.u32 	%rd216, %r2086, 2;
 	add.s64 	%rd217, %rd3, %rd216;
 	st.global.u16 	[%rd217], %rs7;
 
 $L__BB2_64:
-	add.s32 	%r2202, %r2202, 2;
-	setp.eq.s32 	%p64, %r2202, 8;
+	add.s32 	%r2204, %r2204, 2;
+	setp.eq.s32 	%p64, %r2204, 8;
 	@%p64 bra 	$L__BB2_79;
 	bra.uni 	$L__BB2_56;
 
 $L__BB2_65:
-	add.s32 	%r2091, %r119, %r121;
-	add.s32 	%r2092, %r2091, %r8;
-	add.s32 	%r2093, %r2092, 1;
-	mad.lo.s32 	%r2094, %r271, %r2093, %r2193;
-	add.s32 	%r2207, %r2094, 8;
-	mov.u32 	%r2208, 8;
-	shl.b32 	%r129, %r271, 4;
-	mad.lo.s32 	%r2095, %r271, %r2092, %r2193;
-	add.s32 	%r2206, %r2095, 8;
-	add.s32 	%r2096, %r2092, 9;
-	mad.lo.s32 	%r2205, %r271, %r2096, %r2193;
-	add.s32 	%r2097, %r2092, 8;
-	mad.lo.s32 	%r2203, %r271, %r2097, %r2193;
+	add.s32 	%r2088, %r117, %r119;
+	add.s32 	%r2089, %r2088, %r8;
+	add.s32 	%r2090, %r2089, 1;
+	mad.lo.s32 	%r2091, %r269, %r2090, %r2195;
+	add.s32 	%r2209, %r2091, 8;
+	mov.u32 	%r2210, 8;
+	shl.b32 	%r127, %r269, 4;
+	mad.lo.s32 	%r2092, %r269, %r2089, %r2195;
+	add.s32 	%r2208, %r2092, 8;
+	add.s32 	%r2093, %r2089, 9;
+	mad.lo.s32 	%r2207, %r269, %r2093, %r2195;
+	add.s32 	%r2094, %r2089, 8;
+	mad.lo.s32 	%r2205, %r269, %r2094, %r2195;
 	add.s64 	%rd328, %rd43, 512;
-	mov.u32 	%r2204, %r120;
+	mov.u32 	%r2206, %r118;
 
 $L__BB2_66:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd328+-512];
-	setp.le.s32 	%p65, %r270, %r2204;
-	setp.lt.s32 	%p66, %r2194, 1;
+	setp.le.s32 	%p65, %r268, %r2206;
+	setp.lt.s32 	%p66, %r2196, 1;
 	or.pred  	%p67, %p65, %p66;
 	@%p67 bra 	$L__BB2_69;
 
-	setp.lt.s32 	%p68, %r2194, 9;
-	add.s32 	%r2098, %r2206, -8;
-	mul.wide.u32 	%rd220, %r2098, 4;
+	setp.lt.s32 	%p68, %r2196, 9;
+	add.s32 	%r2095, %r2208, -8;
+	mul.wide.u32 	%rd220, %r2095, 4;
 	add.s64 	%rd221, %rd3, %rd220;
 	st.global.f32 	[%rd221], %f1773;
 	@%p68 bra 	$L__BB2_69;
 
-	mul.wide.u32 	%rd222, %r2206, 4;
+	mul.wide.u32 	%rd222, %r2208, 4;
 	add.s64 	%rd223, %rd3, %rd222;
 	st.global.f32 	[%rd223], %f1775;
 
 $L__BB2_69:
-	add.s32 	%r2099, %r2204, 1;
-	setp.le.s32 	%p70, %r270, %r2099;
+	add.s32 	%r2096, %r2206, 1;
+	setp.le.s32 	%p70, %r268, %r2096;
 	or.pred  	%p71, %p70, %p66;
 	@%p71 bra 	$L__BB2_72;
 
-	setp.lt.s32 	%p72, %r2194, 9;
-	add.s32 	%r2100, %r2207, -8;
-	mul.wide.u32 	%rd224, %r2100, 4;
+	setp.lt.s32 	%p72, %r2196, 9;
+	add.s32 	%r2097, %r2209, -8;
+	mul.wide.u32 	%rd224, %r2097, 4;
 	add.s64 	%rd225, %rd3, %rd224;
 	st.global.f32 	[%rd225], %f1774;
 	@%p72 bra 	$L__BB2_72;
 
-	mul.wide.u32 	%rd226, %r2207, 4;
+	mul.wide.u32 	%rd226, %r2209, 4;
 	add.s64 	%rd227, %rd3, %rd226;
 	st.global.f32 	[%rd227], %f1776;
 
 $L__BB2_72:
 	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd328];
-	add.s32 	%r2101, %r2204, 8;
-	setp.le.s32 	%p74, %r270, %r2101;
+	add.s32 	%r2098, %r2206, 8;
+	setp.le.s32 	%p74, %r268, %r2098;
 	or.pred  	%p75, %p74, %p66;
 	@%p75 bra 	$L__BB2_75;
 
-	setp.lt.s32 	%p76, %r2194, 9;
-	mul.wide.u32 	%rd228, %r2203, 4;
+	setp.lt.s32 	%p76, %r2196, 9;
+	mul.wide.u32 	%rd228, %r2205, 4;
 	add.s64 	%rd229, %rd3, %rd228;
 	st.global.f32 	[%rd229], %f1777;
 	@%p76 bra 	$L__BB2_75;
 
-	add.s32 	%r2102, %r2203, 8;
-	mul.wide.u32 	%rd230, %r2102, 4;
+	add.s32 	%r2099, %r2205, 8;
+	mul.wide.u32 	%rd230, %r2099, 4;
 	add.s64 	%rd231, %rd3, %rd230;
 	st.global.f32 	[%rd231], %f1779;
 
 $L__BB2_75:
-	add.s32 	%r2103, %r2204, 9;
-	setp.le.s32 	%p78, %r270, %r2103;
+	add.s32 	%r2100, %r2206, 9;
+	setp.le.s32 	%p78, %r268, %r2100;
 	or.pred  	%p79, %p78, %p66;
 	@%p79 bra 	$L__BB2_78;
 
-	setp.lt.s32 	%p80, %r2194, 9;
-	mul.wide.u32 	%rd232, %r2205, 4;
+	setp.lt.s32 	%p80, %r2196, 9;
+	mul.wide.u32 	%rd232, %r2207, 4;
 	add.s64 	%rd233, %rd3, %rd232;
 	st.global.f32 	[%rd233], %f1778;
 	@%p80 bra 	$L__BB2_78;
 
-	add.s32 	%r2104, %r2205, 8;
-	mul.wide.u32 	%rd234, %r2104, 4;
+	add.s32 	%r2101, %r2207, 8;
+	mul.wide.u32 	%rd234, %r2101, 4;
 	add.s64 	%rd235, %rd3, %rd234;
 	st.global.f32 	[%rd235], %f1780;
 
 $L__BB2_78:
-	add.s32 	%r2208, %r2208, 16;
-	add.s32 	%r2207, %r2207, %r129;
-	add.s32 	%r2206, %r2206, %r129;
-	add.s32 	%r2205, %r2205, %r129;
-	add.s32 	%r2204, %r2204, 16;
-	add.s32 	%r2203, %r2203, %r129;
+	add.s32 	%r2210, %r2210, 16;
+	add.s32 	%r2209, %r2209, %r127;
+	add.s32 	%r2208, %r2208, %r127;
+	add.s32 	%r2207, %r2207, %r127;
+	add.s32 	%r2206, %r2206, 16;
+	add.s32 	%r2205, %r2205, %r127;
 	add.s64 	%rd328, %rd328, 1024;
-	setp.ne.s32 	%p81, %r2208, 72;
+	setp.ne.s32 	%p81, %r2210, 72;
 	@%p81 bra 	$L__BB2_66;
 
 $L__BB2_79:
@@ -8600,34 +9074,34 @@ $L__BB2_79:
 	st.shared.v4.f32 	[%rd43+3584], {%f1201, %f1202, %f1203, %f1204};
 	@%p5 bra 	$L__BB2_90;
 
-	add.s32 	%r2106, %r119, %r121;
-	add.s32 	%r2107, %r2106, %r8;
-	add.s32 	%r2108, %r2107, 73;
-	mad.lo.s32 	%r2213, %r271, %r2108, %r2193;
-	shl.b32 	%r146, %r271, 4;
-	add.s32 	%r2212, %r120, 73;
-	add.s32 	%r2109, %r2107, 72;
-	mad.lo.s32 	%r2211, %r271, %r2109, %r2193;
-	add.s32 	%r2110, %r2107, 65;
-	mad.lo.s32 	%r2210, %r271, %r2110, %r2193;
-	add.s32 	%r2111, %r2107, 64;
-	mov.u32 	%r2214, 64;
-	mad.lo.s32 	%r2209, %r271, %r2111, %r2193;
+	add.s32 	%r2103, %r117, %r119;
+	add.s32 	%r2104, %r2103, %r8;
+	add.s32 	%r2105, %r2104, 73;
+	mad.lo.s32 	%r2215, %r269, %r2105, %r2195;
+	shl.b32 	%r144, %r269, 4;
+	add.s32 	%r2214, %r118, 73;
+	add.s32 	%r2106, %r2104, 72;
+	mad.lo.s32 	%r2213, %r269, %r2106, %r2195;
+	add.s32 	%r2107, %r2104, 65;
+	mad.lo.s32 	%r2212, %r269, %r2107, %r2195;
+	add.s32 	%r2108, %r2104, 64;
+	mov.u32 	%r2216, 64;
+	mad.lo.s32 	%r2211, %r269, %r2108, %r2195;
 	add.s64 	%rd329, %rd43, 512;
 
 $L__BB2_81:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd329+-512];
-	add.s32 	%r2112, %r120, %r2214;
-	setp.le.s32 	%p83, %r270, %r2112;
-	setp.lt.s32 	%p84, %r2194, 1;
+	add.s32 	%r2109, %r118, %r2216;
+	setp.le.s32 	%p83, %r268, %r2109;
+	setp.lt.s32 	%p84, %r2196, 1;
 	or.pred  	%p85, %p83, %p84;
 	@%p85 bra 	$L__BB2_83;
 
 	mul.f32 	%f1788, %f1781, 0f3D922278;
 	fma.rn.f32 	%f1789, %f1781, %f1788, 0f3FCC422A;
 	mul.f32 	%f1790, %f1781, %f1789;
-	setp.eq.s32 	%p86, %r272, 1;
+	setp.eq.s32 	%p86, %r270, 1;
 	selp.f32 	%f1791, %f1781, %f1790, %p86;
 	mul.f32 	%f1786, %f1791, 0fBFB8AA3B;
 	// begin inline asm
@@ -8639,20 +9113,20 @@ $L__BB2_81:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs8, %f1787;
 	// end inline asm
-	mul.wide.u32 	%rd238, %r2209, 2;
+	mul.wide.u32 	%rd238, %r2211, 2;
 	add.s64 	%rd239, %rd3, %rd238;
 	st.global.u16 	[%rd239], %rs8;
 
 $L__BB2_83:
-	add.s32 	%r2113, %r2212, -8;
-	setp.le.s32 	%p88, %r270, %r2113;
+	add.s32 	%r2110, %r2214, -8;
+	setp.le.s32 	%p88, %r268, %r2110;
 	or.pred  	%p89, %p88, %p84;
 	@%p89 bra 	$L__BB2_85;
 
 	mul.f32 	%f1797, %f1782, 0f3D922278;
 	fma.rn.f32 	%f1798, %f1782, %f1797, 0f3FCC422A;
 	mul.f32 	%f1799, %f1782, %f1798;
-	setp.eq.s32 	%p90, %r272, 1;
+	setp.eq.s32 	%p90, %r270, 1;
 	selp.f32 	%f1800, %f1782, %f1799, %p90;
 	mul.f32 	%f1795, %f1800, 0fBFB8AA3B;
 	// begin inline asm
@@ -8664,21 +9138,21 @@ $L__BB2_83:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs9, %f1796;
 	// end inline asm
-	mul.wide.u32 	%rd240, %r2210, 2;
+	mul.wide.u32 	%rd240, %r2212, 2;
 	add.s64 	%rd241, %rd3, %rd240;
 	st.global.u16 	[%rd241], %rs9;
 
 $L__BB2_85:
 	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd329];
-	add.s32 	%r2114, %r2212, -1;
-	setp.le.s32 	%p92, %r270, %r2114;
+	add.s32 	%r2111, %r2214, -1;
+	setp.le.s32 	%p92, %r268, %r2111;
 	or.pred  	%p93, %p92, %p84;
 	@%p93 bra 	$L__BB2_87;
 
 	mul.f32 	%f1810, %f1803, 0f3D922278;
 	fma.rn.f32 	%f1811, %f1803, %f1810, 0f3FCC422A;
 	mul.f32 	%f1812, %f1803, %f1811;
-	setp.eq.s32 	%p94, %r272, 1;
+	setp.eq.s32 	%p94, %r270, 1;
 	selp.f32 	%f1813, %f1803, %f1812, %p94;
 	mul.f32 	%f1808, %f1813, 0fBFB8AA3B;
 	// begin inline asm
@@ -8690,19 +9164,19 @@ $L__BB2_85:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs10, %f1809;
 	// end inline asm
-	mul.wide.u32 	%rd242, %r2211, 2;
+	mul.wide.u32 	%rd242, %r2213, 2;
 	add.s64 	%rd243, %rd3, %rd242;
 	st.global.u16 	[%rd243], %rs10;
 
 $L__BB2_87:
-	setp.le.s32 	%p96, %r270, %r2212;
+	setp.le.s32 	%p96, %r268, %r2214;
 	or.pred  	%p97, %p96, %p84;
 	@%p97 bra 	$L__BB2_89;
 
 	mul.f32 	%f1819, %f1804, 0f3D922278;
 	fma.rn.f32 	%f1820, %f1804, %f1819, 0f3FCC422A;
 	mul.f32 	%f1821, %f1804, %f1820;
-	setp.eq.s32 	%p98, %r272, 1;
+	setp.eq.s32 	%p98, %r270, 1;
 	selp.f32 	%f1822, %f1804, %f1821, %p98;
 	mul.f32 	%f1817, %f1822, 0fBFB8AA3B;
 	// begin inline asm
@@ -8714,120 +9188,120 @@ $L__BB2_87:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs11, %f1818;
 	// end inline asm
-	mul.wide.u32 	%rd244, %r2213, 2;
+	mul.wide.u32 	%rd244, %r2215, 2;
 	add.s64 	%rd245, %rd3, %rd244;
 	st.global.u16 	[%rd245], %rs11;
 
 $L__BB2_89:
+	add.s32 	%r2216, %r2216, 16;
+	add.s32 	%r2215, %r2215, %r144;
 	add.s32 	%r2214, %r2214, 16;
-	add.s32 	%r2213, %r2213, %r146;
-	add.s32 	%r2212, %r2212, 16;
-	add.s32 	%r2211, %r2211, %r146;
-	add.s32 	%r2210, %r2210, %r146;
-	add.s32 	%r2209, %r2209, %r146;
+	add.s32 	%r2213, %r2213, %r144;
+	add.s32 	%r2212, %r2212, %r144;
+	add.s32 	%r2211, %r2211, %r144;
 	add.s64 	%rd329, %rd329, 1024;
-	setp.eq.s32 	%p99, %r2214, 128;
+	setp.eq.s32 	%p99, %r2216, 128;
 	@%p99 bra 	$L__BB2_104;
 	bra.uni 	$L__BB2_81;
 
 $L__BB2_90:
-	add.s32 	%r2116, %r119, %r121;
-	add.s32 	%r2117, %r2116, %r8;
-	add.s32 	%r2118, %r2117, 73;
-	mad.lo.s32 	%r2119, %r271, %r2118, %r2193;
-	add.s32 	%r2219, %r2119, 8;
-	shl.b32 	%r164, %r271, 4;
-	add.s32 	%r2120, %r2117, 72;
-	mad.lo.s32 	%r2121, %r271, %r2120, %r2193;
-	add.s32 	%r2218, %r2121, 8;
-	add.s32 	%r2122, %r2117, 65;
-	mad.lo.s32 	%r2217, %r271, %r2122, %r2193;
-	add.s32 	%r2216, %r120, 65;
-	add.s32 	%r2123, %r2117, 64;
-	mov.u32 	%r2220, 64;
-	mad.lo.s32 	%r2215, %r271, %r2123, %r2193;
+	add.s32 	%r2113, %r117, %r119;
+	add.s32 	%r2114, %r2113, %r8;
+	add.s32 	%r2115, %r2114, 73;
+	mad.lo.s32 	%r2116, %r269, %r2115, %r2195;
+	add.s32 	%r2221, %r2116, 8;
+	shl.b32 	%r162, %r269, 4;
+	add.s32 	%r2117, %r2114, 72;
+	mad.lo.s32 	%r2118, %r269, %r2117, %r2195;
+	add.s32 	%r2220, %r2118, 8;
+	add.s32 	%r2119, %r2114, 65;
+	mad.lo.s32 	%r2219, %r269, %r2119, %r2195;
+	add.s32 	%r2218, %r118, 65;
+	add.s32 	%r2120, %r2114, 64;
+	mov.u32 	%r2222, 64;
+	mad.lo.s32 	%r2217, %r269, %r2120, %r2195;
 	add.s64 	%rd330, %rd43, 512;
 
 $L__BB2_91:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd330+-512];
-	add.s32 	%r2124, %r120, %r2220;
-	setp.le.s32 	%p100, %r270, %r2124;
-	setp.lt.s32 	%p101, %r2194, 1;
+	add.s32 	%r2121, %r118, %r2222;
+	setp.le.s32 	%p100, %r268, %r2121;
+	setp.lt.s32 	%p101, %r2196, 1;
 	or.pred  	%p102, %p100, %p101;
 	@%p102 bra 	$L__BB2_94;
 
-	setp.lt.s32 	%p103, %r2194, 9;
-	mul.wide.u32 	%rd248, %r2215, 4;
+	setp.lt.s32 	%p103, %r2196, 9;
+	mul.wide.u32 	%rd248, %r2217, 4;
 	add.s64 	%rd249, %rd3, %rd248;
 	st.global.f32 	[%rd249], %f1825;
 	@%p103 bra 	$L__BB2_94;
 
-	add.s32 	%r2125, %r2215, 8;
-	mul.wide.u32 	%rd250, %r2125, 4;
+	add.s32 	%r2122, %r2217, 8;
+	mul.wide.u32 	%rd250, %r2122, 4;
 	add.s64 	%rd251, %rd3, %rd250;
 	st.global.f32 	[%rd251], %f1827;
 
 $L__BB2_94:
-	setp.le.s32 	%p105, %r270, %r2216;
+	setp.le.s32 	%p105, %r268, %r2218;
 	or.pred  	%p106, %p105, %p101;
 	@%p106 bra 	$L__BB2_97;
 
-	setp.lt.s32 	%p107, %r2194, 9;
-	mul.wide.u32 	%rd252, %r2217, 4;
+	setp.lt.s32 	%p107, %r2196, 9;
+	mul.wide.u32 	%rd252, %r2219, 4;
 	add.s64 	%rd253, %rd3, %rd252;
 	st.global.f32 	[%rd253], %f1826;
 	@%p107 bra 	$L__BB2_97;
 
-	add.s32 	%r2126, %r2217, 8;
-	mul.wide.u32 	%rd254, %r2126, 4;
+	add.s32 	%r2123, %r2219, 8;
+	mul.wide.u32 	%rd254, %r2123, 4;
 	add.s64 	%rd255, %rd3, %rd254;
 	st.global.f32 	[%rd255], %f1828;
 
 $L__BB2_97:
 	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd330];
-	add.s32 	%r2127, %r2216, 7;
-	setp.le.s32 	%p109, %r270, %r2127;
+	add.s32 	%r2124, %r2218, 7;
+	setp.le.s32 	%p109, %r268, %r2124;
 	or.pred  	%p110, %p109, %p101;
 	@%p110 bra 	$L__BB2_100;
 
-	setp.lt.s32 	%p111, %r2194, 9;
-	add.s32 	%r2128, %r2218, -8;
-	mul.wide.u32 	%rd256, %r2128, 4;
+	setp.lt.s32 	%p111, %r2196, 9;
+	add.s32 	%r2125, %r2220, -8;
+	mul.wide.u32 	%rd256, %r2125, 4;
 	add.s64 	%rd257, %rd3, %rd256;
 	st.global.f32 	[%rd257], %f1829;
 	@%p111 bra 	$L__BB2_100;
 
-	mul.wide.u32 	%rd258, %r2218, 4;
+	mul.wide.u32 	%rd258, %r2220, 4;
 	add.s64 	%rd259, %rd3, %rd258;
 	st.global.f32 	[%rd259], %f1831;
 
 $L__BB2_100:
-	add.s32 	%r2129, %r2216, 8;
-	setp.le.s32 	%p113, %r270, %r2129;
+	add.s32 	%r2126, %r2218, 8;
+	setp.le.s32 	%p113, %r268, %r2126;
 	or.pred  	%p114, %p113, %p101;
 	@%p114 bra 	$L__BB2_103;
 
-	setp.lt.s32 	%p115, %r2194, 9;
-	add.s32 	%r2130, %r2219, -8;
-	mul.wide.u32 	%rd260, %r2130, 4;
+	setp.lt.s32 	%p115, %r2196, 9;
+	add.s32 	%r2127, %r2221, -8;
+	mul.wide.u32 	%rd260, %r2127, 4;
 	add.s64 	%rd261, %rd3, %rd260;
 	st.global.f32 	[%rd261], %f1830;
 	@%p115 bra 	$L__BB2_103;
 
-	mul.wide.u32 	%rd262, %r2219, 4;
+	mul.wide.u32 	%rd262, %r2221, 4;
 	add.s64 	%rd263, %rd3, %rd262;
 	st.global.f32 	[%rd263], %f1832;
 
 $L__BB2_103:
-	add.s32 	%r2220, %r2220, 16;
-	add.s32 	%r2219, %r2219, %r164;
-	add.s32 	%r2218, %r2218, %r164;
-	add.s32 	%r2217, %r2217, %r164;
-	add.s32 	%r2216, %r2216, 16;
-	add.s32 	%r2215, %r2215, %r164;
+	add.s32 	%r2222, %r2222, 16;
+	add.s32 	%r2221, %r2221, %r162;
+	add.s32 	%r2220, %r2220, %r162;
+	add.s32 	%r2219, %r2219, %r162;
+	add.s32 	%r2218, %r2218, 16;
+	add.s32 	%r2217, %r2217, %r162;
 	add.s64 	%rd330, %rd330, 1024;
-	setp.ne.s32 	%p116, %r2220, 128;
+	setp.ne.s32 	%p116, %r2222, 128;
 	@%p116 bra 	$L__BB2_91;
 
 $L__BB2_104:
@@ -8841,32 +9315,32 @@ $L__BB2_104:
 	st.shared.v4.f32 	[%rd43+3584], {%f953, %f954, %f955, %f956};
 	@%p5 bra 	$L__BB2_115;
 
-	add.s32 	%r2132, %r119, %r121;
-	add.s32 	%r2133, %r2132, %r8;
-	add.s32 	%r2134, %r2133, 9;
-	mad.lo.s32 	%r2225, %r271, %r2134, %r2195;
-	shl.b32 	%r182, %r271, 4;
-	add.s32 	%r2135, %r2133, 8;
-	mov.u32 	%r2226, 8;
-	mad.lo.s32 	%r2224, %r271, %r2135, %r2195;
+	add.s32 	%r2129, %r117, %r119;
+	add.s32 	%r2130, %r2129, %r8;
+	add.s32 	%r2131, %r2130, 9;
+	mad.lo.s32 	%r2227, %r269, %r2131, %r2197;
+	shl.b32 	%r180, %r269, 4;
+	add.s32 	%r2132, %r2130, 8;
+	mov.u32 	%r2228, 8;
+	mad.lo.s32 	%r2226, %r269, %r2132, %r2197;
 	add.s64 	%rd331, %rd43, 512;
-	add.s32 	%r2136, %r2133, 1;
-	mad.lo.s32 	%r2223, %r271, %r2136, %r2195;
-	mad.lo.s32 	%r2222, %r271, %r2133, %r2195;
-	mov.u32 	%r2221, %r120;
+	add.s32 	%r2133, %r2130, 1;
+	mad.lo.s32 	%r2225, %r269, %r2133, %r2197;
+	mad.lo.s32 	%r2224, %r269, %r2130, %r2197;
+	mov.u32 	%r2223, %r118;
 
 $L__BB2_106:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd331+-512];
-	setp.le.s32 	%p118, %r270, %r2221;
-	setp.lt.s32 	%p119, %r2196, 1;
+	setp.le.s32 	%p118, %r268, %r2223;
+	setp.lt.s32 	%p119, %r2198, 1;
 	or.pred  	%p120, %p118, %p119;
 	@%p120 bra 	$L__BB2_108;
 
 	mul.f32 	%f1840, %f1833, 0f3D922278;
 	fma.rn.f32 	%f1841, %f1833, %f1840, 0f3FCC422A;
 	mul.f32 	%f1842, %f1833, %f1841;
-	setp.eq.s32 	%p121, %r272, 1;
+	setp.eq.s32 	%p121, %r270, 1;
 	selp.f32 	%f1843, %f1833, %f1842, %p121;
 	mul.f32 	%f1838, %f1843, 0fBFB8AA3B;
 	// begin inline asm
@@ -8878,20 +9352,20 @@ $L__BB2_106:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1839;
 	// end inline asm
-	mul.wide.u32 	%rd266, %r2222, 2;
+	mul.wide.u32 	%rd266, %r2224, 2;
 	add.s64 	%rd267, %rd3, %rd266;
 	st.global.u16 	[%rd267], %rs12;
 
 $L__BB2_108:
-	add.s32 	%r2137, %r2221, 1;
-	setp.le.s32 	%p123, %r270, %r2137;
+	add.s32 	%r2134, %r2223, 1;
+	setp.le.s32 	%p123, %r268, %r2134;
 	or.pred  	%p124, %p123, %p119;
 	@%p124 bra 	$L__BB2_110;
 
 	mul.f32 	%f1849, %f1834, 0f3D922278;
 	fma.rn.f32 	%f1850, %f1834, %f1849, 0f3FCC422A;
 	mul.f32 	%f1851, %f1834, %f1850;
-	setp.eq.s32 	%p125, %r272, 1;
+	setp.eq.s32 	%p125, %r270, 1;
 	selp.f32 	%f1852, %f1834, %f1851, %p125;
 	mul.f32 	%f1847, %f1852, 0fBFB8AA3B;
 	// begin inline asm
@@ -8903,21 +9377,21 @@ $L__BB2_108:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1848;
 	// end inline asm
-	mul.wide.u32 	%rd268, %r2223, 2;
+	mul.wide.u32 	%rd268, %r2225, 2;
 	add.s64 	%rd269, %rd3, %rd268;
 	st.global.u16 	[%rd269], %rs13;
 
 $L__BB2_110:
 	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd331];
-	add.s32 	%r2138, %r2221, 8;
-	setp.le.s32 	%p127, %r270, %r2138;
+	add.s32 	%r2135, %r2223, 8;
+	setp.le.s32 	%p127, %r268, %r2135;
 	or.pred  	%p128, %p127, %p119;
 	@%p128 bra 	$L__BB2_112;
 
 	mul.f32 	%f1862, %f1855, 0f3D922278;
 	fma.rn.f32 	%f1863, %f1855, %f1862, 0f3FCC422A;
 	mul.f32 	%f1864, %f1855, %f1863;
-	setp.eq.s32 	%p129, %r272, 1;
+	setp.eq.s32 	%p129, %r270, 1;
 	selp.f32 	%f1865, %f1855, %f1864, %p129;
 	mul.f32 	%f1860, %f1865, 0fBFB8AA3B;
 	// begin inline asm
@@ -8929,20 +9403,20 @@ $L__BB2_110:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1861;
 	// end inline asm
-	mul.wide.u32 	%rd270, %r2224, 2;
+	mul.wide.u32 	%rd270, %r2226, 2;
 	add.s64 	%rd271, %rd3, %rd270;
 	st.global.u16 	[%rd271], %rs14;
 
 $L__BB2_112:
-	add.s32 	%r2139, %r2221, 9;
-	setp.le.s32 	%p131, %r270, %r2139;
+	add.s32 	%r2136, %r2223, 9;
+	setp.le.s32 	%p131, %r268, %r2136;
 	or.pred  	%p132, %p131, %p119;
 	@%p132 bra 	$L__BB2_114;
 
 	mul.f32 	%f1871, %f1856, 0f3D922278;
 	fma.rn.f32 	%f1872, %f1856, %f1871, 0f3FCC422A;
 	mul.f32 	%f1873, %f1856, %f1872;
-	setp.eq.s32 	%p133, %r272, 1;
+	setp.eq.s32 	%p133, %r270, 1;
 	selp.f32 	%f1874, %f1856, %f1873, %p133;
 	mul.f32 	%f1869, %f1874, 0fBFB8AA3B;
 	// begin inline asm
@@ -8954,119 +9428,119 @@ $L__BB2_112:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1870;
 	// end inline asm
-	mul.wide.u32 	%rd272, %r2225, 2;
+	mul.wide.u32 	%rd272, %r2227, 2;
 	add.s64 	%rd273, %rd3, %rd272;
 	st.global.u16 	[%rd273], %rs15;
 
 $L__BB2_114:
-	add.s32 	%r2226, %r2226, 16;
-	add.s32 	%r2225, %r2225, %r182;
-	add.s32 	%r2224, %r2224, %r182;
+	add.s32 	%r2228, %r2228, 16;
+	add.s32 	%r2227, %r2227, %r180;
+	add.s32 	%r2226, %r2226, %r180;
 	add.s64 	%rd331, %rd331, 1024;
-	add.s32 	%r2223, %r2223, %r182;
-	add.s32 	%r2222, %r2222, %r182;
-	add.s32 	%r2221, %r2221, 16;
-	setp.eq.s32 	%p134, %r2226, 72;
+	add.s32 	%r2225, %r2225, %r180;
+	add.s32 	%r2224, %r2224, %r180;
+	add.s32 	%r2223, %r2223, 16;
+	setp.eq.s32 	%p134, %r2228, 72;
 	@%p134 bra 	$L__BB2_129;
 	bra.uni 	$L__BB2_106;
 
 $L__BB2_115:
-	add.s32 	%r2141, %r119, %r121;
-	add.s32 	%r2142, %r2141, %r8;
-	add.s32 	%r2143, %r2142, 9;
-	mad.lo.s32 	%r2144, %r271, %r2143, %r2195;
-	add.s32 	%r2231, %r2144, 8;
-	mov.u32 	%r2232, 8;
-	shl.b32 	%r199, %r271, 4;
-	add.s32 	%r2145, %r2142, 8;
-	mad.lo.s32 	%r2146, %r271, %r2145, %r2195;
-	add.s32 	%r2230, %r2146, 8;
+	add.s32 	%r2138, %r117, %r119;
+	add.s32 	%r2139, %r2138, %r8;
+	add.s32 	%r2140, %r2139, 9;
+	mad.lo.s32 	%r2141, %r269, %r2140, %r2197;
+	add.s32 	%r2233, %r2141, 8;
+	mov.u32 	%r2234, 8;
+	shl.b32 	%r197, %r269, 4;
+	add.s32 	%r2142, %r2139, 8;
+	mad.lo.s32 	%r2143, %r269, %r2142, %r2197;
+	add.s32 	%r2232, %r2143, 8;
 	add.s64 	%rd332, %rd43, 512;
-	add.s32 	%r2147, %r2142, 1;
-	mad.lo.s32 	%r2229, %r271, %r2147, %r2195;
-	mad.lo.s32 	%r2227, %r271, %r2142, %r2195;
-	mov.u32 	%r2228, %r120;
+	add.s32 	%r2144, %r2139, 1;
+	mad.lo.s32 	%r2231, %r269, %r2144, %r2197;
+	mad.lo.s32 	%r2229, %r269, %r2139, %r2197;
+	mov.u32 	%r2230, %r118;
 
 $L__BB2_116:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd332+-512];
-	setp.le.s32 	%p135, %r270, %r2228;
-	setp.lt.s32 	%p136, %r2196, 1;
+	setp.le.s32 	%p135, %r268, %r2230;
+	setp.lt.s32 	%p136, %r2198, 1;
 	or.pred  	%p137, %p135, %p136;
 	@%p137 bra 	$L__BB2_119;
 
-	setp.lt.s32 	%p138, %r2196, 9;
-	mul.wide.u32 	%rd276, %r2227, 4;
+	setp.lt.s32 	%p138, %r2198, 9;
+	mul.wide.u32 	%rd276, %r2229, 4;
 	add.s64 	%rd277, %rd3, %rd276;
 	st.global.f32 	[%rd277], %f1877;
 	@%p138 bra 	$L__BB2_119;
 
-	add.s32 	%r2148, %r2227, 8;
-	mul.wide.u32 	%rd278, %r2148, 4;
+	add.s32 	%r2145, %r2229, 8;
+	mul.wide.u32 	%rd278, %r2145, 4;
 	add.s64 	%rd279, %rd3, %rd278;
 	st.global.f32 	[%rd279], %f1879;
 
 $L__BB2_119:
-	add.s32 	%r2149, %r2228, 1;
-	setp.le.s32 	%p140, %r270, %r2149;
+	add.s32 	%r2146, %r2230, 1;
+	setp.le.s32 	%p140, %r268, %r2146;
 	or.pred  	%p141, %p140, %p136;
 	@%p141 bra 	$L__BB2_122;
 
-	setp.lt.s32 	%p142, %r2196, 9;
-	mul.wide.u32 	%rd280, %r2229, 4;
+	setp.lt.s32 	%p142, %r2198, 9;
+	mul.wide.u32 	%rd280, %r2231, 4;
 	add.s64 	%rd281, %rd3, %rd280;
 	st.global.f32 	[%rd281], %f1878;
 	@%p142 bra 	$L__BB2_122;
 
-	add.s32 	%r2150, %r2229, 8;
-	mul.wide.u32 	%rd282, %r2150, 4;
+	add.s32 	%r2147, %r2231, 8;
+	mul.wide.u32 	%rd282, %r2147, 4;
 	add.s64 	%rd283, %rd3, %rd282;
 	st.global.f32 	[%rd283], %f1880;
 
 $L__BB2_122:
 	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd332];
-	add.s32 	%r2151, %r2228, 8;
-	setp.le.s32 	%p144, %r270, %r2151;
+	add.s32 	%r2148, %r2230, 8;
+	setp.le.s32 	%p144, %r268, %r2148;
 	or.pred  	%p145, %p144, %p136;
 	@%p145 bra 	$L__BB2_125;
 
-	setp.lt.s32 	%p146, %r2196, 9;
-	add.s32 	%r2152, %r2230, -8;
-	mul.wide.u32 	%rd284, %r2152, 4;
+	setp.lt.s32 	%p146, %r2198, 9;
+	add.s32 	%r2149, %r2232, -8;
+	mul.wide.u32 	%rd284, %r2149, 4;
 	add.s64 	%rd285, %rd3, %rd284;
 	st.global.f32 	[%rd285], %f1881;
 	@%p146 bra 	$L__BB2_125;
 
-	mul.wide.u32 	%rd286, %r2230, 4;
+	mul.wide.u32 	%rd286, %r2232, 4;
 	add.s64 	%rd287, %rd3, %rd286;
 	st.global.f32 	[%rd287], %f1883;
 
 $L__BB2_125:
-	add.s32 	%r2153, %r2228, 9;
-	setp.le.s32 	%p148, %r270, %r2153;
+	add.s32 	%r2150, %r2230, 9;
+	setp.le.s32 	%p148, %r268, %r2150;
 	or.pred  	%p149, %p148, %p136;
 	@%p149 bra 	$L__BB2_128;
 
-	setp.lt.s32 	%p150, %r2196, 9;
-	add.s32 	%r2154, %r2231, -8;
-	mul.wide.u32 	%rd288, %r2154, 4;
+	setp.lt.s32 	%p150, %r2198, 9;
+	add.s32 	%r2151, %r2233, -8;
+	mul.wide.u32 	%rd288, %r2151, 4;
 	add.s64 	%rd289, %rd3, %rd288;
 	st.global.f32 	[%rd289], %f1882;
 	@%p150 bra 	$L__BB2_128;
 
-	mul.wide.u32 	%rd290, %r2231, 4;
+	mul.wide.u32 	%rd290, %r2233, 4;
 	add.s64 	%rd291, %rd3, %rd290;
 	st.global.f32 	[%rd291], %f1884;
 
 $L__BB2_128:
-	add.s32 	%r2232, %r2232, 16;
-	add.s32 	%r2231, %r2231, %r199;
-	add.s32 	%r2230, %r2230, %r199;
+	add.s32 	%r2234, %r2234, 16;
+	add.s32 	%r2233, %r2233, %r197;
+	add.s32 	%r2232, %r2232, %r197;
 	add.s64 	%rd332, %rd332, 1024;
-	add.s32 	%r2229, %r2229, %r199;
-	add.s32 	%r2228, %r2228, 16;
-	add.s32 	%r2227, %r2227, %r199;
-	setp.ne.s32 	%p151, %r2232, 72;
+	add.s32 	%r2231, %r2231, %r197;
+	add.s32 	%r2230, %r2230, 16;
+	add.s32 	%r2229, %r2229, %r197;
+	setp.ne.s32 	%p151, %r2234, 72;
 	@%p151 bra 	$L__BB2_116;
 
 $L__BB2_129:
@@ -9080,35 +9554,35 @@ $L__BB2_129:
 	st.shared.v4.f32 	[%rd43+3584], {%f1209, %f1210, %f1211, %f1212};
 	@%p5 bra 	$L__BB2_140;
 
-	add.s32 	%r2156, %r119, %r121;
-	add.s32 	%r2157, %r2156, %r8;
-	add.s32 	%r2158, %r2157, 73;
-	mad.lo.s32 	%r2237, %r271, %r2158, %r2195;
-	shl.b32 	%r216, %r271, 4;
-	add.s32 	%r2236, %r120, 73;
-	add.s32 	%r2159, %r2157, 72;
-	mad.lo.s32 	%r2235, %r271, %r2159, %r2195;
-	add.s32 	%r2160, %r2157, 65;
-	mad.lo.s32 	%r2234, %r271, %r2160, %r2195;
-	add.s32 	%r2161, %r2157, 64;
-	mov.u32 	%r2238, 64;
-	mad.lo.s32 	%r2233, %r271, %r2161, %r2195;
+	add.s32 	%r2153, %r117, %r119;
+	add.s32 	%r2154, %r2153, %r8;
+	add.s32 	%r2155, %r2154, 73;
+	mad.lo.s32 	%r2239, %r269, %r2155, %r2197;
+	shl.b32 	%r214, %r269, 4;
+	add.s32 	%r2238, %r118, 73;
+	add.s32 	%r2156, %r2154, 72;
+	mad.lo.s32 	%r2237, %r269, %r2156, %r2197;
+	add.s32 	%r2157, %r2154, 65;
+	mad.lo.s32 	%r2236, %r269, %r2157, %r2197;
+	add.s32 	%r2158, %r2154, 64;
+	mov.u32 	%r2240, 64;
+	mad.lo.s32 	%r2235, %r269, %r2158, %r2197;
 	add.s64 	%rd333, %rd43, 512;
 
 $L__BB2_131:
 	.pragma "nounroll";
 	add.s64 	%rd62, %rd333, -512;
 	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd333+-512];
-	add.s32 	%r2162, %r120, %r2238;
-	setp.le.s32 	%p153, %r270, %r2162;
-	setp.lt.s32 	%p154, %r2196, 1;
+	add.s32 	%r2159, %r118, %r2240;
+	setp.le.s32 	%p153, %r268, %r2159;
+	setp.lt.s32 	%p154, %r2198, 1;
 	or.pred  	%p155, %p153, %p154;
 	@%p155 bra 	$L__BB2_133;
 
 	mul.f32 	%f1892, %f1885, 0f3D922278;
 	fma.rn.f32 	%f1893, %f1885, %f1892, 0f3FCC422A;
 	mul.f32 	%f1894, %f1885, %f1893;
-	setp.eq.s32 	%p156, %r272, 1;
+	setp.eq.s32 	%p156, %r270, 1;
 	selp.f32 	%f1895, %f1885, %f1894, %p156;
 	mul.f32 	%f1890, %f1895, 0fBFB8AA3B;
 	// begin inline asm
@@ -9120,20 +9594,20 @@ $L__BB2_131:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd294, %r2233, 2;
+	mul.wide.u32 	%rd294, %r2235, 2;
 	add.s64 	%rd295, %rd3, %rd294;
 	st.global.u16 	[%rd295], %rs16;
 
 $L__BB2_133:
-	add.s32 	%r2163, %r2236, -8;
-	setp.le.s32 	%p158, %r270, %r2163;
+	add.s32 	%r2160, %r2238, -8;
+	setp.le.s32 	%p158, %r268, %r2160;
 	or.pred  	%p159, %p158, %p154;
 	@%p159 bra 	$L__BB2_135;
 
 	mul.f32 	%f1901, %f1886, 0f3D922278;
 	fma.rn.f32 	%f1902, %f1886, %f1901, 0f3FCC422A;
 	mul.f32 	%f1903, %f1886, %f1902;
-	setp.eq.s32 	%p160, %r272, 1;
+	setp.eq.s32 	%p160, %r270, 1;
 	selp.f32 	%f1904, %f1886, %f1903, %p160;
 	mul.f32 	%f1899, %f1904, 0fBFB8AA3B;
 	// begin inline asm
@@ -9145,21 +9619,21 @@ $L__BB2_133:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1900;
 	// end inline asm
-	mul.wide.u32 	%rd296, %r2234, 2;
+	mul.wide.u32 	%rd296, %r2236, 2;
 	add.s64 	%rd297, %rd3, %rd296;
 	st.global.u16 	[%rd297], %rs17;
 
 $L__BB2_135:
 	ld.shared.v4.f32 	{%f1907, %f1908, %f1909, %f1910}, [%rd62+512];
-	add.s32 	%r2164, %r2236, -1;
-	setp.le.s32 	%p162, %r270, %r2164;
+	add.s32 	%r2161, %r2238, -1;
+	setp.le.s32 	%p162, %r268, %r2161;
 	or.pred  	%p163, %p162, %p154;
 	@%p163 bra 	$L__BB2_137;
 
 	mul.f32 	%f1914, %f1907, 0f3D922278;
 	fma.rn.f32 	%f1915, %f1907, %f1914, 0f3FCC422A;
 	mul.f32 	%f1916, %f1907, %f1915;
-	setp.eq.s32 	%p164, %r272, 1;
+	setp.eq.s32 	%p164, %r270, 1;
 	selp.f32 	%f1917, %f1907, %f1916, %p164;
 	mul.f32 	%f1912, %f1917, 0fBFB8AA3B;
 	// begin inline asm
@@ -9171,19 +9645,19 @@ $L__BB2_135:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs18, %f1913;
 	// end inline asm
-	mul.wide.u32 	%rd298, %r2235, 2;
+	mul.wide.u32 	%rd298, %r2237, 2;
 	add.s64 	%rd299, %rd3, %rd298;
 	st.global.u16 	[%rd299], %rs18;
 
 $L__BB2_137:
-	setp.le.s32 	%p166, %r270, %r2236;
+	setp.le.s32 	%p166, %r268, %r2238;
 	or.pred  	%p167, %p166, %p154;
 	@%p167 bra 	$L__BB2_139;
 
 	mul.f32 	%f1923, %f1908, 0f3D922278;
 	fma.rn.f32 	%f1924, %f1908, %f1923, 0f3FCC422A;
 	mul.f32 	%f1925, %f1908, %f1924;
-	setp.eq.s32 	%p168, %r272, 1;
+	setp.eq.s32 	%p168, %r270, 1;
 	selp.f32 	%f1926, %f1908, %f1925, %p168;
 	mul.f32 	%f1921, %f1926, 0fBFB8AA3B;
 	// begin inline asm
@@ -9195,123 +9669,123 @@ $L__BB2_137:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs19, %f1922;
 	// end inline asm
-	mul.wide.u32 	%rd300, %r2237, 2;
+	mul.wide.u32 	%rd300, %r2239, 2;
 	add.s64 	%rd301, %rd3, %rd300;
 	st.global.u16 	[%rd301], %rs19;
 
 $L__BB2_139:
+	add.s32 	%r2240, %r2240, 16;
+	add.s32 	%r2239, %r2239, %r214;
 	add.s32 	%r2238, %r2238, 16;
-	add.s32 	%r2237, %r2237, %r216;
-	add.s32 	%r2236, %r2236, 16;
-	add.s32 	%r2235, %r2235, %r216;
-	add.s32 	%r2234, %r2234, %r216;
-	add.s32 	%r2233, %r2233, %r216;
+	add.s32 	%r2237, %r2237, %r214;
+	add.s32 	%r2236, %r2236, %r214;
+	add.s32 	%r2235, %r2235, %r214;
 	add.s64 	%rd333, %rd333, 1024;
-	setp.eq.s32 	%p169, %r2238, 128;
+	setp.eq.s32 	%p169, %r2240, 128;
 	@%p169 bra 	$L__BB2_154;
 	bra.uni 	$L__BB2_131;
 
 $L__BB2_140:
-	add.s32 	%r2166, %r119, %r121;
-	add.s32 	%r2167, %r2166, %r8;
-	add.s32 	%r2168, %r2167, 73;
-	mad.lo.s32 	%r2169, %r271, %r2168, %r2195;
-	add.s32 	%r2245, %r2169, 8;
-	shl.b32 	%r234, %r271, 4;
-	add.s32 	%r2244, %r120, 73;
-	add.s32 	%r2170, %r2167, 72;
-	mad.lo.s32 	%r2171, %r271, %r2170, %r2195;
-	add.s32 	%r2243, %r2171, 8;
-	add.s32 	%r2172, %r2167, 65;
-	mad.lo.s32 	%r2241, %r271, %r2172, %r2195;
-	add.s32 	%r2242, %r2241, 8;
-	add.s32 	%r2240, %r120, 65;
-	add.s32 	%r2173, %r2167, 64;
-	mov.u32 	%r2246, 64;
-	mad.lo.s32 	%r2239, %r271, %r2173, %r2195;
+	add.s32 	%r2163, %r117, %r119;
+	add.s32 	%r2164, %r2163, %r8;
+	add.s32 	%r2165, %r2164, 73;
+	mad.lo.s32 	%r2166, %r269, %r2165, %r2197;
+	add.s32 	%r2247, %r2166, 8;
+	shl.b32 	%r232, %r269, 4;
+	add.s32 	%r2246, %r118, 73;
+	add.s32 	%r2167, %r2164, 72;
+	mad.lo.s32 	%r2168, %r269, %r2167, %r2197;
+	add.s32 	%r2245, %r2168, 8;
+	add.s32 	%r2169, %r2164, 65;
+	mad.lo.s32 	%r2243, %r269, %r2169, %r2197;
+	add.s32 	%r2244, %r2243, 8;
+	add.s32 	%r2242, %r118, 65;
+	add.s32 	%r2170, %r2164, 64;
+	mov.u32 	%r2248, 64;
+	mad.lo.s32 	%r2241, %r269, %r2170, %r2197;
 	add.s64 	%rd334, %rd43, 512;
 
 $L__BB2_141:
 	.pragma "nounroll";
 	add.s64 	%rd66, %rd334, -512;
 	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd334+-512];
-	add.s32 	%r2174, %r120, %r2246;
-	setp.le.s32 	%p170, %r270, %r2174;
-	setp.lt.s32 	%p171, %r2196, 1;
+	add.s32 	%r2171, %r118, %r2248;
+	setp.le.s32 	%p170, %r268, %r2171;
+	setp.lt.s32 	%p171, %r2198, 1;
 	or.pred  	%p172, %p170, %p171;
 	@%p172 bra 	$L__BB2_144;
 
-	setp.lt.s32 	%p173, %r2196, 9;
-	mul.wide.u32 	%rd304, %r2239, 4;
+	setp.lt.s32 	%p173, %r2198, 9;
+	mul.wide.u32 	%rd304, %r2241, 4;
 	add.s64 	%rd305, %rd3, %rd304;
 	st.global.f32 	[%rd305], %f1929;
 	@%p173 bra 	$L__BB2_144;
 
-	add.s32 	%r2175, %r2239, 8;
-	mul.wide.u32 	%rd306, %r2175, 4;
+	add.s32 	%r2172, %r2241, 8;
+	mul.wide.u32 	%rd306, %r2172, 4;
 	add.s64 	%rd307, %rd3, %rd306;
 	st.global.f32 	[%rd307], %f1931;
 
 $L__BB2_144:
-	setp.le.s32 	%p175, %r270, %r2240;
+	setp.le.s32 	%p175, %r268, %r2242;
 	or.pred  	%p176, %p175, %p171;
 	@%p176 bra 	$L__BB2_147;
 
-	setp.lt.s32 	%p177, %r2196, 9;
-	mul.wide.u32 	%rd308, %r2241, 4;
+	setp.lt.s32 	%p177, %r2198, 9;
+	mul.wide.u32 	%rd308, %r2243, 4;
 	add.s64 	%rd309, %rd3, %rd308;
 	st.global.f32 	[%rd309], %f1930;
 	@%p177 bra 	$L__BB2_147;
 
-	mul.wide.u32 	%rd310, %r2242, 4;
+	mul.wide.u32 	%rd310, %r2244, 4;
 	add.s64 	%rd311, %rd3, %rd310;
 	st.global.f32 	[%rd311], %f1932;
 
 $L__BB2_147:
 	ld.shared.v4.f32 	{%f1933, %f1934, %f1935, %f1936}, [%rd66+512];
-	add.s32 	%r2176, %r2244, -1;
-	setp.le.s32 	%p179, %r270, %r2176;
+	add.s32 	%r2173, %r2246, -1;
+	setp.le.s32 	%p179, %r268, %r2173;
 	or.pred  	%p180, %p179, %p171;
 	@%p180 bra 	$L__BB2_150;
 
-	setp.lt.s32 	%p181, %r2196, 9;
-	add.s32 	%r2177, %r2243, -8;
-	mul.wide.u32 	%rd312, %r2177, 4;
+	setp.lt.s32 	%p181, %r2198, 9;
+	add.s32 	%r2174, %r2245, -8;
+	mul.wide.u32 	%rd312, %r2174, 4;
 	add.s64 	%rd313, %rd3, %rd312;
 	st.global.f32 	[%rd313], %f1933;
 	@%p181 bra 	$L__BB2_150;
 
-	mul.wide.u32 	%rd314, %r2243, 4;
+	mul.wide.u32 	%rd314, %r2245, 4;
 	add.s64 	%rd315, %rd3, %rd314;
 	st.global.f32 	[%rd315], %f1935;
 
 $L__BB2_150:
-	setp.le.s32 	%p183, %r270, %r2244;
+	setp.le.s32 	%p183, %r268, %r2246;
 	or.pred  	%p184, %p183, %p171;
 	@%p184 bra 	$L__BB2_153;
 
-	setp.lt.s32 	%p185, %r2196, 9;
-	add.s32 	%r2178, %r2245, -8;
-	mul.wide.u32 	%rd316, %r2178, 4;
+	setp.lt.s32 	%p185, %r2198, 9;
+	add.s32 	%r2175, %r2247, -8;
+	mul.wide.u32 	%rd316, %r2175, 4;
 	add.s64 	%rd317, %rd3, %rd316;
 	st.global.f32 	[%rd317], %f1934;
 	@%p185 bra 	$L__BB2_153;
 
-	mul.wide.u32 	%rd318, %r2245, 4;
+	mul.wide.u32 	%rd318, %r2247, 4;
 	add.s64 	%rd319, %rd3, %rd318;
 	st.global.f32 	[%rd319], %f1936;
 
 $L__BB2_153:
+	add.s32 	%r2248, %r2248, 16;
+	add.s32 	%r2247, %r2247, %r232;
 	add.s32 	%r2246, %r2246, 16;
-	add.s32 	%r2245, %r2245, %r234;
-	add.s32 	%r2244, %r2244, 16;
-	add.s32 	%r2243, %r2243, %r234;
-	add.s32 	%r2242, %r2242, %r234;
-	add.s32 	%r2241, %r2241, %r234;
-	add.s32 	%r2240, %r2240, 16;
-	add.s32 	%r2239, %r2239, %r234;
+	add.s32 	%r2245, %r2245, %r232;
+	add.s32 	%r2244, %r2244, %r232;
+	add.s32 	%r2243, %r2243, %r232;
+	add.s32 	%r2242, %r2242, 16;
+	add.s32 	%r2241, %r2241, %r232;
 	add.s64 	%rd334, %rd334, 1024;
-	setp.ne.s32 	%p186, %r2246, 128;
+	setp.ne.s32 	%p186, %r2248, 128;
 	@%p186 bra 	$L__BB2_141;
 
 $L__BB2_154:

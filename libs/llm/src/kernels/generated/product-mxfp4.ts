@@ -129,2126 +129,2601 @@ const sm_80: string = `.version 8.0
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<68>;
+	.reg .pred 	%p<110>;
 	.reg .b16 	%rs<3>;
-	.reg .f32 	%f<352>;
-	.reg .b32 	%r<1736>;
-	.reg .b64 	%rd<169>;
+	.reg .f32 	%f<368>;
+	.reg .b32 	%r<2178>;
+	.reg .b64 	%rd<276>;
 
 
-	ld.param.v2.u32 	{%r1723, %r103}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r104, %r105}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r106, %r107}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r108, %r109}, [product8_param_0+64];
-	ld.param.u64 	%rd27, [product8_param_0+56];
-	ld.param.u64 	%rd26, [product8_param_0+40];
-	ld.param.u64 	%rd25, [product8_param_0+16];
-	ld.param.u64 	%rd24, [product8_param_0+8];
-	ld.param.u64 	%rd167, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd27;
+	ld.param.v2.u32 	{%r2155, %r145}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r146, %r147}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r148, %r149}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r150, %r151}, [product8_param_0+64];
+	ld.param.u64 	%rd28, [product8_param_0+56];
+	ld.param.u64 	%rd27, [product8_param_0+40];
+	ld.param.u64 	%rd26, [product8_param_0+16];
+	ld.param.u64 	%rd25, [product8_param_0+8];
+	ld.param.u64 	%rd274, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd28;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r1722, %ctaid.x;
-	setp.ne.s32 	%p1, %r109, 0;
-	mov.u32 	%r1721, 0;
-	setp.eq.s32 	%p2, %r103, 0;
+	mov.u32 	%r5, %tid.x;
+	mov.u32 	%r152, %ntid.x;
+	shr.u32 	%r6, %r152, 5;
+	mov.u32 	%r2154, %ctaid.x;
+	setp.ne.s32 	%p1, %r151, 0;
+	mov.u32 	%r2153, 0;
+	setp.eq.s32 	%p2, %r145, 0;
 	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1718, %r1721;
+	mov.u32 	%r2150, %r2153;
 	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r110, %r1723, 15;
-	shr.s32 	%r111, %r110, 4;
-	setp.lt.s32 	%p4, %r1722, %r111;
-	selp.b64 	%rd167, %rd167, %rd24, %p4;
-	selp.b32 	%r1718, 0, %r1723, %p4;
-	selp.b32 	%r112, 0, %r111, %p4;
-	sub.s32 	%r1722, %r1722, %r112;
-	selp.b32 	%r1723, %r1723, %r103, %p4;
+	add.s32 	%r153, %r2155, 15;
+	shr.s32 	%r154, %r153, 4;
+	setp.lt.s32 	%p4, %r2154, %r154;
+	selp.b64 	%rd274, %rd274, %rd25, %p4;
+	selp.b32 	%r2150, 0, %r2155, %p4;
+	selp.b32 	%r155, 0, %r154, %p4;
+	sub.s32 	%r2154, %r2154, %r155;
+	selp.b32 	%r2155, %r2155, %r145, %p4;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r1718, 0;
+	setp.eq.s32 	%p5, %r2150, 0;
 	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r104, 0;
+	setp.eq.s32 	%p7, %r146, 0;
 	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1721, %r1718;
+	mov.u32 	%r2153, %r2150;
 	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r114, %r1723, 15;
-	shr.s32 	%r16, %r114, 4;
-	setp.lt.s32 	%p9, %r1722, %r16;
-	mov.u32 	%r1721, %r1718;
+	add.s32 	%r157, %r2155, 15;
+	shr.s32 	%r15, %r157, 4;
+	setp.lt.s32 	%p9, %r2154, %r15;
+	mov.u32 	%r2153, %r2150;
 	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r1722, %r1722, %r16;
-	add.s32 	%r1721, %r1723, %r1718;
-	mov.u64 	%rd167, %rd25;
-	mov.u32 	%r1723, %r104;
+	sub.s32 	%r2154, %r2154, %r15;
+	add.s32 	%r2153, %r2155, %r2150;
+	mov.u64 	%rd274, %rd26;
+	mov.u32 	%r2155, %r146;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r109, 0;
-	selp.b32 	%r115, 16, 8, %p10;
-	mul.lo.s32 	%r116, %r1722, %r115;
-	and.b32  	%r117, %r6, 28;
-	shr.u32 	%r118, %r117, 2;
-	or.b32  	%r23, %r116, %r118;
-	shr.u32 	%r119, %r105, 5;
-	mul.lo.s32 	%r120, %r119, 17;
-	add.s32 	%r121, %r1723, -1;
-	min.s32 	%r122, %r23, %r121;
-	cvt.u64.u32 	%rd8, %r120;
-	mul.wide.u32 	%rd9, %r122, %r120;
+	setp.eq.s32 	%p10, %r151, 0;
+	selp.b32 	%r158, 16, 8, %p10;
+	mul.lo.s32 	%r159, %r2154, %r158;
+	and.b32  	%r160, %r5, 28;
+	shr.u32 	%r161, %r160, 2;
+	or.b32  	%r22, %r159, %r161;
+	shr.u32 	%r162, %r147, 5;
+	mul.lo.s32 	%r163, %r162, 17;
+	add.s32 	%r164, %r2155, -1;
+	min.s32 	%r165, %r22, %r164;
+	cvt.u64.u32 	%rd8, %r163;
+	mul.wide.u32 	%rd9, %r165, %r163;
 	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd168, %rd24, %rd9;
+	add.s64 	%rd275, %rd25, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r123, %r23, 8;
-	min.s32 	%r125, %r123, %r121;
-	cvt.u64.u32 	%rd28, %r125;
-	mul.lo.s64 	%rd29, %rd28, %rd8;
-	add.s64 	%rd168, %rd167, %rd29;
+	add.s32 	%r166, %r22, 8;
+	min.s32 	%r168, %r166, %r164;
+	cvt.u64.u32 	%rd29, %r168;
+	mul.lo.s64 	%rd30, %rd29, %rd8;
+	add.s64 	%rd275, %rd274, %rd30;
 
 $L__BB0_9:
-	add.s64 	%rd13, %rd167, %rd9;
-	add.s32 	%r24, %r23, %r1721;
-	sub.s32 	%r25, %r1723, %r23;
-	add.s32 	%r126, %r105, 255;
-	shr.u32 	%r127, %r126, 8;
-	mov.u32 	%r128, %ctaid.z;
-	mul.lo.s32 	%r129, %r127, %r128;
-	mov.u32 	%r130, %nctaid.z;
-	div.u32 	%r131, %r129, %r130;
-	add.s32 	%r1726, %r131, %r7;
-	add.s32 	%r132, %r129, %r127;
-	div.u32 	%r27, %r132, %r130;
-	mad.lo.s32 	%r133, %r107, 576, 2816;
-	shl.b32 	%r134, %r7, 1;
-	shr.s32 	%r135, %r105, 31;
-	shr.u32 	%r136, %r135, 27;
-	add.s32 	%r137, %r105, %r136;
-	shr.s32 	%r138, %r137, 5;
-	mul.lo.s32 	%r28, %r138, 17;
-	and.b32  	%r29, %r6, 3;
-	shl.b32 	%r139, %r6, 4;
-	and.b32  	%r30, %r139, 48;
-	mov.u64 	%rd30, shared;
-	cvt.u32.u64 	%r140, %rd30;
-	add.s32 	%r141, %r30, %r140;
-	mad.lo.s32 	%r31, %r133, %r134, %r141;
-	setp.le.s32 	%p11, %r27, %r1726;
-	@%p11 bra 	$L__BB0_14;
+	add.s64 	%rd13, %rd274, %rd9;
+	add.s32 	%r23, %r22, %r2153;
+	sub.s32 	%r24, %r2155, %r22;
+	add.s32 	%r169, %r147, 255;
+	shr.u32 	%r170, %r169, 8;
+	mov.u32 	%r171, %ctaid.z;
+	mul.lo.s32 	%r172, %r170, %r171;
+	mov.u32 	%r173, %nctaid.z;
+	div.u32 	%r2167, %r172, %r173;
+	add.s32 	%r174, %r172, %r170;
+	div.u32 	%r26, %r174, %r173;
+	mad.lo.s32 	%r27, %r6, 136, 127;
+	shl.b32 	%r28, %r6, 9;
+	shr.s32 	%r175, %r147, 31;
+	shr.u32 	%r176, %r175, 27;
+	add.s32 	%r177, %r147, %r176;
+	shr.s32 	%r178, %r177, 5;
+	mul.lo.s32 	%r29, %r178, 17;
+	setp.le.s32 	%p11, %r26, %r2167;
+	setp.gt.u32 	%p12, %r5, 511;
+	or.pred  	%p13, %p11, %p12;
+	@%p13 bra 	$L__BB0_26;
 
-	mad.lo.s32 	%r146, %r1726, -136, %r28;
-	min.s32 	%r147, %r146, 136;
-	mul.lo.s32 	%r32, %r1726, 136;
-	add.s32 	%r33, %r32, %r30;
-	sub.s32 	%r34, %r147, %r30;
-	cvt.u32.u64 	%r148, %rd13;
-	add.s32 	%r149, %r32, %r148;
-	and.b32  	%r150, %r149, 31;
-	sub.s32 	%r151, %r33, %r150;
-	cvt.s64.s32 	%rd33, %r151;
-	add.s32 	%r35, %r34, %r150;
-	and.b32  	%r152, %r6, 31;
-	shr.u32 	%r153, %r152, 2;
-	mad.lo.s32 	%r36, %r153, 176, %r31;
-	min.s32 	%r154, %r35, 16;
-	max.s32 	%r143, %r154, 0;
-	add.s64 	%rd34, %rd9, %rd33;
-	cvta.to.global.u64 	%rd35, %rd167;
-	add.s64 	%rd31, %rd35, %rd34;
-	// begin inline asm
-	cp.async.cg.shared.global [%r36], [%rd31], 16, %r143;
-	// end inline asm
-	add.s32 	%r155, %r35, -64;
-	min.s32 	%r156, %r155, 16;
-	max.s32 	%r145, %r156, 0;
-	add.s32 	%r144, %r36, 64;
-	add.s64 	%rd32, %rd31, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r144], [%rd32], 16, %r145;
-	// end inline asm
-	setp.eq.s32 	%p12, %r29, 3;
-	@%p12 bra 	$L__BB0_12;
+	sub.s32 	%r179, %r26, %r2167;
+	min.s32 	%r180, %r179, %r6;
+	mul.lo.s32 	%r30, %r180, 136;
+	shr.u32 	%r2156, %r5, 5;
 
-	add.s32 	%r159, %r35, -128;
-	min.s32 	%r160, %r159, 16;
-	max.s32 	%r158, %r160, 0;
-	add.s64 	%rd36, %rd31, 128;
-	add.s32 	%r157, %r36, 128;
+$L__BB0_11:
+	.pragma "nounroll";
+	setp.lt.u32 	%p14, %r2156, 8;
+	selp.b64 	%rd31, %rd13, %rd275, %p14;
+	shl.b32 	%r185, %r2156, 2;
+	and.b32  	%r186, %r185, 28;
 	// begin inline asm
-	cp.async.cg.shared.global [%r157], [%rd36], 16, %r158;
+	mov.b64 {%r181,%r182}, %rd31;
 	// end inline asm
+	mov.u32 	%r187, 31;
+	mov.u32 	%r188, -1;
+	shfl.sync.idx.b32 	%r184|%p15, %r182, %r186, %r187, %r188;
+	shfl.sync.idx.b32 	%r183|%p16, %r181, %r186, %r187, %r188;
+	// begin inline asm
+	mov.b64 %rd32, {%r183,%r184};
+	// end inline asm
+	and.b32  	%r192, %r27, 2147483520;
+	or.b32  	%r33, %r192, 32;
+	cvt.u32.u64 	%r193, %rd32;
+	mul.lo.s32 	%r34, %r2167, 136;
+	add.s32 	%r194, %r34, %r193;
+	and.b32  	%r35, %r194, 31;
+	mad.lo.s32 	%r195, %r2167, -136, %r29;
+	add.s32 	%r196, %r195, %r35;
+	mad.lo.s32 	%r199, %r180, 136, %r35;
+	min.s32 	%r36, %r199, %r196;
+	shl.b32 	%r201, %r5, 4;
+	and.b32  	%r202, %r201, 496;
+	add.s32 	%r203, %r202, 16;
+	setp.gt.s32 	%p17, %r203, %r36;
+	@%p17 bra 	$L__BB0_13;
 
-$L__BB0_12:
-	cvt.u32.u64 	%r167, %rd168;
-	add.s32 	%r168, %r32, %r167;
-	and.b32  	%r169, %r168, 31;
-	sub.s32 	%r170, %r33, %r169;
-	cvt.s64.s32 	%rd39, %r170;
-	add.s32 	%r37, %r34, %r169;
-	min.s32 	%r171, %r37, 16;
-	max.s32 	%r162, %r171, 0;
-	cvta.to.global.u64 	%rd40, %rd168;
-	add.s64 	%rd37, %rd40, %rd39;
-	add.s32 	%r161, %r36, 1408;
+	cvt.u64.u32 	%rd34, %r202;
+	sub.s32 	%r211, %r34, %r35;
+	cvt.s64.s32 	%rd35, %r211;
+	add.s64 	%rd36, %rd34, %rd35;
+	mov.u64 	%rd37, shared;
+	cvt.u32.u64 	%r212, %rd37;
+	mad.lo.s32 	%r213, %r2156, %r33, %r212;
+	add.s32 	%r204, %r213, %r202;
+	cvta.to.global.u64 	%rd38, %rd32;
+	add.s64 	%rd33, %rd38, %rd36;
 	// begin inline asm
-	cp.async.cg.shared.global [%r161], [%rd37], 16, %r162;
-	// end inline asm
-	add.s32 	%r172, %r37, -64;
-	min.s32 	%r173, %r172, 16;
-	max.s32 	%r164, %r173, 0;
-	add.s32 	%r163, %r36, 1472;
-	add.s64 	%rd38, %rd37, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r163], [%rd38], 16, %r164;
-	// end inline asm
-	@%p12 bra 	$L__BB0_14;
-
-	add.s32 	%r176, %r37, -128;
-	min.s32 	%r177, %r176, 16;
-	max.s32 	%r175, %r177, 0;
-	add.s64 	%rd41, %rd37, 128;
-	add.s32 	%r174, %r161, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r174], [%rd41], 16, %r175;
+	cp.async.cg.shared.global [%r204], [%rd33], 16;
 	// end inline asm
 
-$L__BB0_14:
-	mov.u32 	%r178, %ntid.x;
-	shr.u32 	%r179, %r178, 5;
-	add.s32 	%r39, %r179, %r1726;
-	setp.le.s32 	%p14, %r27, %r39;
-	@%p14 bra 	$L__BB0_19;
+$L__BB0_13:
+	add.s32 	%r217, %r202, 528;
+	setp.gt.s32 	%p18, %r217, %r36;
+	@%p18 bra 	$L__BB0_15;
 
-	mad.lo.s32 	%r184, %r39, -136, %r28;
-	min.s32 	%r185, %r184, 136;
-	mul.lo.s32 	%r40, %r39, 136;
-	add.s32 	%r41, %r40, %r30;
-	sub.s32 	%r42, %r185, %r30;
-	mad.lo.s32 	%r190, %r107, 576, %r31;
-	add.s32 	%r191, %r190, 2816;
-	and.b32  	%r192, %r6, 31;
-	shr.u32 	%r193, %r192, 2;
-	cvt.u32.u64 	%r194, %rd13;
-	add.s32 	%r195, %r40, %r194;
-	and.b32  	%r196, %r195, 31;
-	sub.s32 	%r197, %r41, %r196;
-	cvt.s64.s32 	%rd44, %r197;
-	add.s32 	%r43, %r42, %r196;
-	mad.lo.s32 	%r44, %r193, 176, %r191;
-	min.s32 	%r198, %r43, 16;
-	max.s32 	%r181, %r198, 0;
-	add.s64 	%rd45, %rd9, %rd44;
-	cvta.to.global.u64 	%rd46, %rd167;
-	add.s64 	%rd42, %rd46, %rd45;
+	or.b32  	%r222, %r202, 512;
+	cvt.u64.u32 	%rd40, %r222;
+	sub.s32 	%r226, %r34, %r35;
+	cvt.s64.s32 	%rd41, %r226;
+	add.s64 	%rd42, %rd40, %rd41;
+	mov.u64 	%rd43, shared;
+	cvt.u32.u64 	%r227, %rd43;
+	mad.lo.s32 	%r228, %r2156, %r33, %r227;
+	add.s32 	%r218, %r228, %r222;
+	cvta.to.global.u64 	%rd44, %rd32;
+	add.s64 	%rd39, %rd44, %rd42;
 	// begin inline asm
-	cp.async.cg.shared.global [%r44], [%rd42], 16, %r181;
+	cp.async.cg.shared.global [%r218], [%rd39], 16;
 	// end inline asm
-	add.s32 	%r199, %r43, -64;
-	min.s32 	%r200, %r199, 16;
-	max.s32 	%r183, %r200, 0;
-	add.s32 	%r182, %r44, 64;
-	add.s64 	%rd43, %rd42, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r182], [%rd43], 16, %r183;
-	// end inline asm
-	setp.eq.s32 	%p15, %r29, 3;
-	@%p15 bra 	$L__BB0_17;
 
-	add.s32 	%r203, %r43, -128;
-	min.s32 	%r204, %r203, 16;
-	max.s32 	%r202, %r204, 0;
-	add.s64 	%rd47, %rd42, 128;
-	add.s32 	%r201, %r44, 128;
+$L__BB0_15:
+	add.s32 	%r232, %r202, 1040;
+	setp.gt.s32 	%p19, %r232, %r36;
+	@%p19 bra 	$L__BB0_17;
+
+	or.b32  	%r237, %r202, 1024;
+	cvt.u64.u32 	%rd46, %r237;
+	sub.s32 	%r241, %r34, %r35;
+	cvt.s64.s32 	%rd47, %r241;
+	add.s64 	%rd48, %rd46, %rd47;
+	mov.u64 	%rd49, shared;
+	cvt.u32.u64 	%r242, %rd49;
+	mad.lo.s32 	%r243, %r2156, %r33, %r242;
+	add.s32 	%r233, %r243, %r237;
+	cvta.to.global.u64 	%rd50, %rd32;
+	add.s64 	%rd45, %rd50, %rd48;
 	// begin inline asm
-	cp.async.cg.shared.global [%r201], [%rd47], 16, %r202;
+	cp.async.cg.shared.global [%r233], [%rd45], 16;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r211, %rd168;
-	add.s32 	%r212, %r40, %r211;
-	and.b32  	%r213, %r212, 31;
-	sub.s32 	%r214, %r41, %r213;
-	cvt.s64.s32 	%rd50, %r214;
-	add.s32 	%r45, %r42, %r213;
-	min.s32 	%r215, %r45, 16;
-	max.s32 	%r206, %r215, 0;
-	cvta.to.global.u64 	%rd51, %rd168;
-	add.s64 	%rd48, %rd51, %rd50;
-	add.s32 	%r205, %r44, 1408;
-	// begin inline asm
-	cp.async.cg.shared.global [%r205], [%rd48], 16, %r206;
-	// end inline asm
-	add.s32 	%r216, %r45, -64;
-	min.s32 	%r217, %r216, 16;
-	max.s32 	%r208, %r217, 0;
-	add.s32 	%r207, %r44, 1472;
-	add.s64 	%rd49, %rd48, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r207], [%rd49], 16, %r208;
-	// end inline asm
-	@%p15 bra 	$L__BB0_19;
+	and.b32  	%r244, %r36, -16;
+	add.s32 	%r2157, %r244, %r202;
+	setp.ge.s32 	%p20, %r2157, %r199;
+	@%p20 bra 	$L__BB0_25;
 
-	add.s32 	%r220, %r45, -128;
-	min.s32 	%r221, %r220, 16;
-	max.s32 	%r219, %r221, 0;
-	add.s64 	%rd52, %rd48, 128;
-	add.s32 	%r218, %r205, 128;
+	mov.u32 	%r260, -137;
+	sub.s32 	%r261, %r260, %r202;
+	not.b32 	%r262, %r26;
+	add.s32 	%r263, %r2167, %r262;
+	not.b32 	%r266, %r6;
+	max.s32 	%r267, %r263, %r266;
+	mad.lo.s32 	%r268, %r267, -136, %r261;
+	add.s32 	%r269, %r268, %r35;
+	sub.s32 	%r37, %r269, %r244;
+	shr.u32 	%r271, %r37, 9;
+	add.s32 	%r272, %r271, 1;
+	and.b32  	%r38, %r272, 3;
+	setp.eq.s32 	%p21, %r38, 0;
+	@%p21 bra 	$L__BB0_22;
+
+	add.s32 	%r279, %r244, %r202;
+	cvt.s64.s32 	%rd52, %r279;
+	sub.s32 	%r283, %r34, %r35;
+	cvt.s64.s32 	%rd53, %r283;
+	add.s64 	%rd54, %rd52, %rd53;
+	sub.s32 	%r284, %r36, %r279;
+	max.s32 	%r274, %r284, 0;
+	mov.u64 	%rd55, shared;
+	cvt.u32.u64 	%r285, %rd55;
+	mad.lo.s32 	%r286, %r2156, %r33, %r285;
+	add.s32 	%r273, %r286, %r279;
+	cvta.to.global.u64 	%rd56, %rd32;
+	add.s64 	%rd51, %rd56, %rd54;
 	// begin inline asm
-	cp.async.cg.shared.global [%r218], [%rd52], 16, %r219;
+	cp.async.cg.shared.global [%r273], [%rd51], 16, %r274;
+	// end inline asm
+	add.s32 	%r2157, %r279, 512;
+	setp.eq.s32 	%p22, %r38, 1;
+	@%p22 bra 	$L__BB0_22;
+
+	add.s32 	%r294, %r279, 512;
+	cvt.s64.s32 	%rd58, %r294;
+	add.s64 	%rd60, %rd58, %rd53;
+	sub.s32 	%r300, %r36, %r294;
+	max.s32 	%r288, %r300, 0;
+	add.s32 	%r287, %r286, %r294;
+	add.s64 	%rd57, %rd56, %rd60;
+	// begin inline asm
+	cp.async.cg.shared.global [%r287], [%rd57], 16, %r288;
+	// end inline asm
+	add.s32 	%r2157, %r279, 1024;
+	setp.eq.s32 	%p23, %r38, 2;
+	@%p23 bra 	$L__BB0_22;
+
+	cvt.s64.s32 	%rd64, %r2157;
+	add.s64 	%rd66, %rd64, %rd53;
+	sub.s32 	%r312, %r36, %r2157;
+	max.s32 	%r306, %r312, 0;
+	add.s32 	%r305, %r286, %r2157;
+	add.s64 	%rd63, %rd56, %rd66;
+	// begin inline asm
+	cp.async.cg.shared.global [%r305], [%rd63], 16, %r306;
+	// end inline asm
+	add.s32 	%r2157, %r279, 1536;
+
+$L__BB0_22:
+	setp.lt.u32 	%p24, %r37, 1536;
+	@%p24 bra 	$L__BB0_25;
+
+	cvta.to.global.u64 	%rd15, %rd32;
+	mov.u64 	%rd69, shared;
+	cvt.u32.u64 	%r322, %rd69;
+	mad.lo.s32 	%r44, %r2156, %r33, %r322;
+	sub.s32 	%r323, %r34, %r35;
+	cvt.s64.s32 	%rd16, %r323;
+	add.s32 	%r45, %r35, %r30;
+
+$L__BB0_24:
+	cvt.s64.s32 	%rd74, %r2157;
+	add.s64 	%rd75, %rd74, %rd16;
+	sub.s32 	%r332, %r36, %r2157;
+	max.s32 	%r325, %r332, 0;
+	add.s64 	%rd70, %rd15, %rd75;
+	add.s32 	%r324, %r44, %r2157;
+	// begin inline asm
+	cp.async.cg.shared.global [%r324], [%rd70], 16, %r325;
+	// end inline asm
+	add.s32 	%r333, %r2157, 512;
+	cvt.s64.s32 	%rd76, %r333;
+	add.s64 	%rd77, %rd76, %rd16;
+	sub.s32 	%r334, %r36, %r333;
+	max.s32 	%r327, %r334, 0;
+	add.s32 	%r326, %r44, %r333;
+	add.s64 	%rd71, %rd15, %rd77;
+	// begin inline asm
+	cp.async.cg.shared.global [%r326], [%rd71], 16, %r327;
+	// end inline asm
+	add.s32 	%r335, %r2157, 1024;
+	cvt.s64.s32 	%rd78, %r335;
+	add.s64 	%rd79, %rd78, %rd16;
+	sub.s32 	%r336, %r36, %r335;
+	max.s32 	%r329, %r336, 0;
+	add.s32 	%r328, %r44, %r335;
+	add.s64 	%rd72, %rd15, %rd79;
+	// begin inline asm
+	cp.async.cg.shared.global [%r328], [%rd72], 16, %r329;
+	// end inline asm
+	add.s32 	%r337, %r2157, 1536;
+	cvt.s64.s32 	%rd80, %r337;
+	add.s64 	%rd81, %rd80, %rd16;
+	sub.s32 	%r338, %r36, %r337;
+	max.s32 	%r331, %r338, 0;
+	add.s32 	%r330, %r44, %r337;
+	add.s64 	%rd73, %rd15, %rd81;
+	// begin inline asm
+	cp.async.cg.shared.global [%r330], [%rd73], 16, %r331;
+	// end inline asm
+	add.s32 	%r2157, %r2157, 2048;
+	setp.lt.s32 	%p25, %r2157, %r45;
+	@%p25 bra 	$L__BB0_24;
+
+$L__BB0_25:
+	add.s32 	%r2156, %r2156, %r6;
+	setp.lt.u32 	%p26, %r2156, 16;
+	@%p26 bra 	$L__BB0_11;
+
+$L__BB0_26:
+	add.s32 	%r49, %r6, %r2167;
+	setp.le.s32 	%p28, %r26, %r49;
+	or.pred  	%p29, %p28, %p12;
+	@%p29 bra 	$L__BB0_43;
+
+	sub.s32 	%r344, %r26, %r49;
+	min.s32 	%r347, %r344, %r6;
+	mul.lo.s32 	%r50, %r347, 136;
+	shr.u32 	%r2159, %r5, 5;
+	mov.u64 	%rd88, shared;
+
+$L__BB0_28:
+	.pragma "nounroll";
+	setp.lt.u32 	%p30, %r2159, 8;
+	selp.b64 	%rd82, %rd13, %rd275, %p30;
+	shl.b32 	%r353, %r2159, 2;
+	and.b32  	%r354, %r353, 28;
+	// begin inline asm
+	mov.b64 {%r349,%r350}, %rd82;
+	// end inline asm
+	mov.u32 	%r355, 31;
+	mov.u32 	%r356, -1;
+	shfl.sync.idx.b32 	%r352|%p31, %r350, %r354, %r355, %r356;
+	shfl.sync.idx.b32 	%r351|%p32, %r349, %r354, %r355, %r356;
+	// begin inline asm
+	mov.b64 %rd83, {%r351,%r352};
+	// end inline asm
+	and.b32  	%r360, %r27, 2147483520;
+	or.b32  	%r53, %r360, 32;
+	shl.b32 	%r361, %r27, 4;
+	and.b32  	%r362, %r361, -2048;
+	or.b32  	%r363, %r362, 512;
+	or.b32  	%r365, %r28, 64;
+	mad.lo.s32 	%r54, %r149, %r365, %r363;
+	cvt.u32.u64 	%r366, %rd83;
+	mul.lo.s32 	%r55, %r49, 136;
+	add.s32 	%r368, %r55, %r366;
+	and.b32  	%r56, %r368, 31;
+	mad.lo.s32 	%r369, %r49, -136, %r29;
+	add.s32 	%r370, %r369, %r56;
+	mad.lo.s32 	%r373, %r347, 136, %r56;
+	min.s32 	%r57, %r373, %r370;
+	shl.b32 	%r375, %r5, 4;
+	and.b32  	%r376, %r375, 496;
+	add.s32 	%r377, %r376, 16;
+	setp.gt.s32 	%p33, %r377, %r57;
+	@%p33 bra 	$L__BB0_30;
+
+	cvt.u64.u32 	%rd85, %r376;
+	sub.s32 	%r385, %r55, %r56;
+	cvt.s64.s32 	%rd86, %r385;
+	add.s64 	%rd87, %rd85, %rd86;
+	mad.lo.s32 	%r386, %r2159, %r53, %r54;
+	cvt.u32.u64 	%r387, %rd88;
+	add.s32 	%r388, %r386, %r387;
+	add.s32 	%r378, %r388, %r376;
+	cvta.to.global.u64 	%rd89, %rd83;
+	add.s64 	%rd84, %rd89, %rd87;
+	// begin inline asm
+	cp.async.cg.shared.global [%r378], [%rd84], 16;
 	// end inline asm
 
-$L__BB0_19:
+$L__BB0_30:
+	add.s32 	%r392, %r376, 528;
+	setp.gt.s32 	%p34, %r392, %r57;
+	@%p34 bra 	$L__BB0_32;
+
+	or.b32  	%r397, %r376, 512;
+	cvt.u64.u32 	%rd91, %r397;
+	sub.s32 	%r401, %r55, %r56;
+	cvt.s64.s32 	%rd92, %r401;
+	add.s64 	%rd93, %rd91, %rd92;
+	mad.lo.s32 	%r402, %r2159, %r53, %r54;
+	cvt.u32.u64 	%r403, %rd88;
+	add.s32 	%r404, %r402, %r403;
+	add.s32 	%r393, %r404, %r397;
+	cvta.to.global.u64 	%rd95, %rd83;
+	add.s64 	%rd90, %rd95, %rd93;
+	// begin inline asm
+	cp.async.cg.shared.global [%r393], [%rd90], 16;
+	// end inline asm
+
+$L__BB0_32:
+	add.s32 	%r408, %r376, 1040;
+	setp.gt.s32 	%p35, %r408, %r57;
+	@%p35 bra 	$L__BB0_34;
+
+	or.b32  	%r413, %r376, 1024;
+	cvt.u64.u32 	%rd97, %r413;
+	sub.s32 	%r417, %r55, %r56;
+	cvt.s64.s32 	%rd98, %r417;
+	add.s64 	%rd99, %rd97, %rd98;
+	mad.lo.s32 	%r418, %r2159, %r53, %r54;
+	cvt.u32.u64 	%r419, %rd88;
+	add.s32 	%r420, %r418, %r419;
+	add.s32 	%r409, %r420, %r413;
+	cvta.to.global.u64 	%rd101, %rd83;
+	add.s64 	%rd96, %rd101, %rd99;
+	// begin inline asm
+	cp.async.cg.shared.global [%r409], [%rd96], 16;
+	// end inline asm
+
+$L__BB0_34:
+	and.b32  	%r421, %r57, -16;
+	add.s32 	%r2160, %r421, %r376;
+	setp.ge.s32 	%p36, %r2160, %r373;
+	@%p36 bra 	$L__BB0_42;
+
+	mov.u32 	%r438, -137;
+	sub.s32 	%r439, %r438, %r376;
+	not.b32 	%r440, %r26;
+	add.s32 	%r441, %r2167, %r440;
+	add.s32 	%r444, %r441, %r6;
+	not.b32 	%r445, %r6;
+	max.s32 	%r446, %r444, %r445;
+	mad.lo.s32 	%r447, %r446, -136, %r439;
+	add.s32 	%r448, %r447, %r56;
+	sub.s32 	%r58, %r448, %r421;
+	shr.u32 	%r450, %r58, 9;
+	add.s32 	%r451, %r450, 1;
+	and.b32  	%r59, %r451, 3;
+	setp.eq.s32 	%p37, %r59, 0;
+	@%p37 bra 	$L__BB0_39;
+
+	add.s32 	%r458, %r421, %r376;
+	cvt.s64.s32 	%rd103, %r458;
+	sub.s32 	%r462, %r55, %r56;
+	cvt.s64.s32 	%rd104, %r462;
+	add.s64 	%rd105, %rd103, %rd104;
+	sub.s32 	%r463, %r57, %r458;
+	max.s32 	%r453, %r463, 0;
+	mad.lo.s32 	%r464, %r2159, %r53, %r54;
+	cvt.u32.u64 	%r465, %rd88;
+	add.s32 	%r466, %r464, %r465;
+	add.s32 	%r452, %r466, %r458;
+	cvta.to.global.u64 	%rd107, %rd83;
+	add.s64 	%rd102, %rd107, %rd105;
+	// begin inline asm
+	cp.async.cg.shared.global [%r452], [%rd102], 16, %r453;
+	// end inline asm
+	add.s32 	%r2160, %r458, 512;
+	setp.eq.s32 	%p38, %r59, 1;
+	@%p38 bra 	$L__BB0_39;
+
+	add.s32 	%r474, %r458, 512;
+	cvt.s64.s32 	%rd109, %r474;
+	add.s64 	%rd111, %rd109, %rd104;
+	sub.s32 	%r483, %r57, %r474;
+	max.s32 	%r468, %r483, 0;
+	add.s32 	%r467, %r466, %r474;
+	add.s64 	%rd108, %rd107, %rd111;
+	// begin inline asm
+	cp.async.cg.shared.global [%r467], [%rd108], 16, %r468;
+	// end inline asm
+	add.s32 	%r2160, %r458, 1024;
+	setp.eq.s32 	%p39, %r59, 2;
+	@%p39 bra 	$L__BB0_39;
+
+	cvt.s64.s32 	%rd115, %r2160;
+	add.s64 	%rd117, %rd115, %rd104;
+	sub.s32 	%r506, %r57, %r2160;
+	max.s32 	%r497, %r506, 0;
+	add.s32 	%r496, %r466, %r2160;
+	add.s64 	%rd114, %rd107, %rd117;
+	// begin inline asm
+	cp.async.cg.shared.global [%r496], [%rd114], 16, %r497;
+	// end inline asm
+	add.s32 	%r2160, %r458, 1536;
+
+$L__BB0_39:
+	setp.lt.u32 	%p40, %r58, 1536;
+	mad.lo.s32 	%r65, %r2159, %r53, %r54;
+	@%p40 bra 	$L__BB0_42;
+
+	cvta.to.global.u64 	%rd18, %rd83;
+	sub.s32 	%r524, %r55, %r56;
+	cvt.s64.s32 	%rd19, %r524;
+	add.s32 	%r66, %r56, %r50;
+	cvt.u32.u64 	%r525, %rd88;
+	add.s32 	%r67, %r65, %r525;
+
+$L__BB0_41:
+	cvt.s64.s32 	%rd125, %r2160;
+	add.s64 	%rd126, %rd125, %rd19;
+	sub.s32 	%r534, %r57, %r2160;
+	max.s32 	%r527, %r534, 0;
+	add.s64 	%rd121, %rd18, %rd126;
+	add.s32 	%r526, %r67, %r2160;
+	// begin inline asm
+	cp.async.cg.shared.global [%r526], [%rd121], 16, %r527;
+	// end inline asm
+	add.s32 	%r535, %r2160, 512;
+	cvt.s64.s32 	%rd127, %r535;
+	add.s64 	%rd128, %rd127, %rd19;
+	sub.s32 	%r536, %r57, %r535;
+	max.s32 	%r529, %r536, 0;
+	add.s32 	%r528, %r67, %r535;
+	add.s64 	%rd122, %rd18, %rd128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r528], [%rd122], 16, %r529;
+	// end inline asm
+	add.s32 	%r537, %r2160, 1024;
+	cvt.s64.s32 	%rd129, %r537;
+	add.s64 	%rd130, %rd129, %rd19;
+	sub.s32 	%r538, %r57, %r537;
+	max.s32 	%r531, %r538, 0;
+	add.s32 	%r530, %r67, %r537;
+	add.s64 	%rd123, %rd18, %rd130;
+	// begin inline asm
+	cp.async.cg.shared.global [%r530], [%rd123], 16, %r531;
+	// end inline asm
+	add.s32 	%r539, %r2160, 1536;
+	cvt.s64.s32 	%rd131, %r539;
+	add.s64 	%rd132, %rd131, %rd19;
+	sub.s32 	%r540, %r57, %r539;
+	max.s32 	%r533, %r540, 0;
+	add.s32 	%r532, %r67, %r539;
+	add.s64 	%rd124, %rd18, %rd132;
+	// begin inline asm
+	cp.async.cg.shared.global [%r532], [%rd124], 16, %r533;
+	// end inline asm
+	add.s32 	%r2160, %r2160, 2048;
+	setp.lt.s32 	%p41, %r2160, %r66;
+	@%p41 bra 	$L__BB0_41;
+
+$L__BB0_42:
+	add.s32 	%r2159, %r2159, %r6;
+	setp.lt.u32 	%p42, %r2159, 16;
+	@%p42 bra 	$L__BB0_28;
+
+$L__BB0_43:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	and.b32  	%r224, %r139, 496;
-	shl.b32 	%r225, %r6, 3;
-	and.b32  	%r47, %r225, 248;
-	add.s32 	%r227, %r224, %r140;
-	add.s32 	%r228, %r227, 2816;
-	mad.lo.s32 	%r48, %r133, %r134, %r228;
-	cvta.to.global.u64 	%rd18, %rd26;
-	setp.lt.s32 	%p18, %r107, 1;
-	or.pred  	%p19, %p11, %p18;
-	@%p19 bra 	$L__BB0_22;
+	shl.b32 	%r72, %r5, 3;
+	shl.b32 	%r73, %r5, 4;
+	cvta.to.global.u64 	%rd20, %rd27;
+	sub.s32 	%r546, %r26, %r2167;
+	min.s32 	%r547, %r546, %r6;
+	shl.b32 	%r548, %r547, 5;
+	setp.ge.s32 	%p43, %r5, %r548;
+	setp.lt.s32 	%p44, %r149, 1;
+	or.pred  	%p45, %p43, %p44;
+	@%p45 bra 	$L__BB0_46;
 
-	shl.b32 	%r232, %r1726, 8;
-	or.b32  	%r49, %r232, %r47;
-	mov.u32 	%r1724, 0;
+	shl.b32 	%r550, %r2167, 8;
+	add.s32 	%r74, %r550, %r72;
+	mad.lo.s32 	%r553, %r6, 2176, 2032;
+	and.b32  	%r554, %r553, -2048;
+	mov.u64 	%rd133, shared;
+	cvt.u32.u64 	%r555, %rd133;
+	add.s32 	%r556, %r554, %r555;
+	add.s32 	%r557, %r556, %r73;
+	add.s32 	%r2162, %r557, 512;
+	add.s32 	%r76, %r28, 64;
+	mov.u32 	%r2163, 0;
 
-$L__BB0_21:
+$L__BB0_45:
 	.pragma "nounroll";
-	mad.lo.s32 	%r234, %r1724, %r106, %r49;
-	mad.lo.s32 	%r233, %r1724, 576, %r48;
-	mul.wide.u32 	%rd55, %r234, 2;
-	add.s64 	%rd54, %rd18, %rd55;
+	mad.lo.s32 	%r559, %r2163, %r148, %r74;
+	mul.wide.u32 	%rd135, %r559, 2;
+	add.s64 	%rd134, %rd20, %rd135;
 	// begin inline asm
-	cp.async.ca.shared.global [%r233], [%rd54], 16;
+	cp.async.ca.shared.global [%r2162], [%rd134], 16;
 	// end inline asm
-	add.s32 	%r1724, %r1724, 1;
-	setp.lt.s32 	%p20, %r1724, %r107;
-	@%p20 bra 	$L__BB0_21;
+	add.s32 	%r2162, %r2162, %r76;
+	add.s32 	%r2163, %r2163, 1;
+	setp.lt.s32 	%p46, %r2163, %r149;
+	@%p46 bra 	$L__BB0_45;
 
-$L__BB0_22:
+$L__BB0_46:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p23, %p14, %p18;
-	@%p23 bra 	$L__BB0_25;
+	sub.s32 	%r563, %r26, %r49;
+	min.s32 	%r564, %r563, %r6;
+	shl.b32 	%r565, %r564, 5;
+	setp.ge.s32 	%p48, %r5, %r565;
+	or.pred  	%p49, %p48, %p44;
+	@%p49 bra 	$L__BB0_49;
 
-	shl.b32 	%r236, %r39, 8;
-	or.b32  	%r52, %r236, %r47;
-	mad.lo.s32 	%r237, %r107, 576, %r48;
-	add.s32 	%r53, %r237, 2816;
-	mov.u32 	%r1725, 0;
+	shl.b32 	%r571, %r49, 8;
+	add.s32 	%r81, %r571, %r72;
+	or.b32  	%r82, %r28, 64;
+	mov.u64 	%rd136, shared;
+	cvt.u32.u64 	%r573, %rd136;
+	mad.lo.s32 	%r574, %r149, %r82, %r573;
+	shl.b32 	%r576, %r27, 5;
+	and.b32  	%r577, %r576, -4096;
+	add.s32 	%r578, %r574, %r577;
+	add.s32 	%r579, %r578, %r73;
+	add.s32 	%r2164, %r579, 1024;
+	mov.u32 	%r2165, 0;
 
-$L__BB0_24:
+$L__BB0_48:
 	.pragma "nounroll";
-	mad.lo.s32 	%r239, %r1725, %r106, %r52;
-	mad.lo.s32 	%r238, %r1725, 576, %r53;
-	mul.wide.u32 	%rd57, %r239, 2;
-	add.s64 	%rd56, %rd18, %rd57;
+	mad.lo.s32 	%r581, %r2165, %r148, %r81;
+	mul.wide.u32 	%rd138, %r581, 2;
+	add.s64 	%rd137, %rd20, %rd138;
 	// begin inline asm
-	cp.async.ca.shared.global [%r238], [%rd56], 16;
+	cp.async.ca.shared.global [%r2164], [%rd137], 16;
 	// end inline asm
-	add.s32 	%r1725, %r1725, 1;
-	setp.lt.s32 	%p24, %r1725, %r107;
-	@%p24 bra 	$L__BB0_24;
+	add.s32 	%r2164, %r2164, %r82;
+	add.s32 	%r2165, %r2165, 1;
+	setp.lt.s32 	%p50, %r2165, %r149;
+	@%p50 bra 	$L__BB0_48;
 
-$L__BB0_25:
+$L__BB0_49:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mov.f32 	%f323, 0f00000000;
-	mov.f32 	%f322, %f323;
-	mov.f32 	%f321, %f323;
-	mov.f32 	%f320, %f323;
-	mov.f32 	%f319, %f323;
-	mov.f32 	%f318, %f323;
-	mov.f32 	%f317, %f323;
-	mov.f32 	%f316, %f323;
-	@%p11 bra 	$L__BB0_36;
+	mov.f32 	%f332, 0f00000000;
+	mov.f32 	%f333, %f332;
+	mov.f32 	%f334, %f332;
+	mov.f32 	%f335, %f332;
+	mov.f32 	%f336, %f332;
+	mov.f32 	%f337, %f332;
+	mov.f32 	%f338, %f332;
+	mov.f32 	%f339, %f332;
+	@%p11 bra 	$L__BB0_74;
 
-	mul.lo.s32 	%r241, %r7, %r133;
-	shl.b32 	%r1727, %r241, 1;
-	cvt.u32.u64 	%r57, %rd13;
-	cvt.u32.u64 	%r58, %rd168;
-	cvta.to.global.u64 	%rd19, %rd167;
-	cvta.to.global.u64 	%rd20, %rd168;
+	shr.u32 	%r585, %r152, 4;
+	and.b32  	%r586, %r585, 268435454;
+	not.b32 	%r587, %r26;
+	add.s32 	%r588, %r2167, %r587;
+	add.s32 	%r88, %r588, %r586;
+	cvt.u32.u64 	%r89, %rd13;
+	mov.u32 	%r2166, 0;
+	mov.u64 	%rd140, shared;
+	mov.u32 	%r2168, %r2166;
 
-$L__BB0_27:
+$L__BB0_51:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
-	bar.warp.sync 	-1;
-	mad.lo.s32 	%r1045, %r118, 176, %r1727;
-	mul.lo.s32 	%r1046, %r1726, 136;
-	add.s32 	%r1047, %r1046, %r57;
-	and.b32  	%r1048, %r1047, 31;
-	add.s32 	%r1049, %r1045, %r1048;
-	and.b32  	%r1051, %r225, 8;
-	add.s32 	%r1052, %r1049, %r1051;
-	add.s32 	%r1053, %r1052, 1;
-	and.b32  	%r1054, %r1053, -4;
-	cvt.u64.u32 	%rd58, %r1054;
-	add.s64 	%rd60, %rd30, %rd58;
-	ld.shared.u32 	%r243, [%rd60];
-	ld.shared.u32 	%r244, [%rd60+4];
-	shl.b32 	%r649, %r1053, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r242, %r243, %r244, %r649;
-	// end inline asm
-	ld.shared.u32 	%r247, [%rd60+4];
-	ld.shared.u32 	%r248, [%rd60+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r246, %r247, %r248, %r649;
-	// end inline asm
-	shl.b32 	%r1055, %r6, 1;
-	and.b32  	%r253, %r1055, 4;
-	// begin inline asm
-	shf.r.wrap.b32 %r250, %r242, %r242, %r253;
-	// end inline asm
-	and.b32  	%r1056, %r250, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r254, %r246, %r246, %r253;
-	// end inline asm
-	and.b32  	%r1057, %r254, 252645135;
-	shr.u32 	%r1058, %r1056, 4;
-	or.b32  	%r1059, %r1058, %r1056;
-	mov.u32 	%r1060, 17440;
-	mov.u32 	%r1061, 0;
-	prmt.b32 	%r1062, %r1059, %r1061, %r1060;
-	and.b32  	%r1063, %r1062, 30583;
-	mov.u32 	%r1064, -1937209724;
-	mov.u32 	%r1065, -2088599168;
-	prmt.b32 	%r1066, %r1065, %r1064, %r1063;
-	mov.u32 	%r1067, 1954052732;
-	mov.u32 	%r1068, 2105442176;
-	prmt.b32 	%r1069, %r1068, %r1067, %r1063;
-	and.b32  	%r1070, %r1062, 34952;
-	shr.u32 	%r1071, %r1070, 1;
-	or.b32  	%r1072, %r1071, 12816;
-	prmt.b32 	%r1073, %r1066, %r1069, %r1072;
-	shr.u32 	%r1074, %r1057, 4;
-	or.b32  	%r1075, %r1074, %r1057;
-	prmt.b32 	%r1076, %r1075, %r1061, %r1060;
-	and.b32  	%r1077, %r1076, 30583;
-	prmt.b32 	%r1078, %r1065, %r1064, %r1077;
-	prmt.b32 	%r1079, %r1068, %r1067, %r1077;
-	and.b32  	%r1080, %r1076, 34952;
-	shr.u32 	%r1081, %r1080, 1;
-	or.b32  	%r1082, %r1081, 12816;
-	prmt.b32 	%r1083, %r1078, %r1079, %r1082;
-	cvt.u64.u32 	%rd61, %r1049;
-	add.s64 	%rd62, %rd30, %rd61;
-	ld.shared.u8 	%r1084, [%rd62];
-	setp.lt.u32 	%p26, %r1084, 2;
-	mov.u32 	%r1085, 2097152;
-	shl.b32 	%r1086, %r1085, %r1084;
-	shl.b32 	%r1087, %r1084, 23;
-	add.s32 	%r1088, %r1087, -8388608;
-	selp.b32 	%r1089, %r1086, %r1088, %p26;
-	mov.b32 	%f69, %r1089;
-	mov.f32 	%f212, 0f00000000;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r258, %f212, %f69;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r258; mov.b32 %r259, {a, a}; mov.b32 %r260, {b, b};}
-	// end inline asm
-	mov.u32 	%r1090, 16704;
-	mov.u32 	%r1091, 1684300900;
-	prmt.b32 	%r263, %r1073, %r1091, %r1090;
-	mov.u32 	%r1026, 1686135936;
-	// begin inline asm
-	sub.rn.f16x2 %r262, %r263, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r265, %r262, %r259;
-	// end inline asm
-	mov.u32 	%r1092, 17218;
-	prmt.b32 	%r269, %r1073, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r268, %r269, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r271, %r268, %r259;
-	// end inline asm
-	prmt.b32 	%r275, %r1083, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r274, %r275, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r277, %r274, %r259;
-	// end inline asm
-	prmt.b32 	%r281, %r1083, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r280, %r281, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r283, %r280, %r259;
-	// end inline asm
-	add.s32 	%r1093, %r1046, %r58;
-	and.b32  	%r1094, %r1093, 31;
-	add.s32 	%r1095, %r1045, %r1094;
-	add.s32 	%r1096, %r1095, 1408;
-	add.s32 	%r1097, %r1096, %r1051;
-	add.s32 	%r1098, %r1097, 1;
-	and.b32  	%r1099, %r1098, -4;
-	cvt.u64.u32 	%rd63, %r1099;
-	add.s64 	%rd64, %rd30, %rd63;
-	ld.shared.u32 	%r287, [%rd64];
-	ld.shared.u32 	%r288, [%rd64+4];
-	shl.b32 	%r693, %r1098, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r286, %r287, %r288, %r693;
-	// end inline asm
-	ld.shared.u32 	%r291, [%rd64+4];
-	ld.shared.u32 	%r292, [%rd64+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r290, %r291, %r292, %r693;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r294, %r286, %r286, %r253;
-	// end inline asm
-	and.b32  	%r1100, %r294, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r298, %r290, %r290, %r253;
-	// end inline asm
-	and.b32  	%r1101, %r298, 252645135;
-	shr.u32 	%r1102, %r1100, 4;
-	or.b32  	%r1103, %r1102, %r1100;
-	prmt.b32 	%r1104, %r1103, %r1061, %r1060;
-	and.b32  	%r1105, %r1104, 30583;
-	prmt.b32 	%r1106, %r1065, %r1064, %r1105;
-	prmt.b32 	%r1107, %r1068, %r1067, %r1105;
-	and.b32  	%r1108, %r1104, 34952;
-	shr.u32 	%r1109, %r1108, 1;
-	or.b32  	%r1110, %r1109, 12816;
-	prmt.b32 	%r1111, %r1106, %r1107, %r1110;
-	shr.u32 	%r1112, %r1101, 4;
-	or.b32  	%r1113, %r1112, %r1101;
-	prmt.b32 	%r1114, %r1113, %r1061, %r1060;
-	and.b32  	%r1115, %r1114, 30583;
-	prmt.b32 	%r1116, %r1065, %r1064, %r1115;
-	prmt.b32 	%r1117, %r1068, %r1067, %r1115;
-	and.b32  	%r1118, %r1114, 34952;
-	shr.u32 	%r1119, %r1118, 1;
-	or.b32  	%r1120, %r1119, 12816;
-	prmt.b32 	%r1121, %r1116, %r1117, %r1120;
-	cvt.u64.u32 	%rd65, %r1096;
-	add.s64 	%rd66, %rd30, %rd65;
-	ld.shared.u8 	%r1122, [%rd66];
-	setp.lt.u32 	%p27, %r1122, 2;
-	shl.b32 	%r1123, %r1085, %r1122;
-	shl.b32 	%r1124, %r1122, 23;
-	add.s32 	%r1125, %r1124, -8388608;
-	selp.b32 	%r1126, %r1123, %r1125, %p27;
-	mov.b32 	%f71, %r1126;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r302, %f212, %f71;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r302; mov.b32 %r303, {a, a}; mov.b32 %r304, {b, b};}
-	// end inline asm
-	prmt.b32 	%r307, %r1111, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r306, %r307, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r309, %r306, %r303;
-	// end inline asm
-	prmt.b32 	%r313, %r1111, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r312, %r313, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r315, %r312, %r303;
-	// end inline asm
-	prmt.b32 	%r319, %r1121, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r318, %r319, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r321, %r318, %r303;
-	// end inline asm
-	prmt.b32 	%r325, %r1121, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r324, %r325, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r327, %r324, %r303;
-	// end inline asm
-	and.b32  	%r1129, %r6, 31;
-	shr.u32 	%r1130, %r1129, 2;
-	add.s32 	%r1131, %r107, -1;
-	min.s32 	%r1132, %r1130, %r1131;
-	mul.lo.s32 	%r1133, %r1132, 576;
-	or.b32  	%r1134, %r30, %r1133;
-	add.s32 	%r1135, %r1134, %r1727;
-	add.s32 	%r1136, %r1135, 2816;
-	cvt.u64.u32 	%rd67, %r1136;
-	add.s64 	%rd68, %rd30, %rd67;
-	ld.shared.v4.u32 	{%r1137, %r1138, %r1139, %r1140}, [%rd68];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r265,%r309,%r271,%r315}, {%r1137,%r1138}, {%f323,%f322,%f321,%f320};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r277,%r321,%r283,%r327}, {%r1139,%r1140}, {%f319,%f318,%f317,%f316};
-	// end inline asm
-	add.s32 	%r1141, %r1052, 2;
-	and.b32  	%r1142, %r1141, -4;
-	cvt.u64.u32 	%rd69, %r1142;
-	add.s64 	%rd70, %rd30, %rd69;
-	ld.shared.u32 	%r343, [%rd70+16];
-	ld.shared.u32 	%r344, [%rd70+20];
-	shl.b32 	%r749, %r1141, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r342, %r343, %r344, %r749;
-	// end inline asm
-	ld.shared.u32 	%r347, [%rd70+20];
-	ld.shared.u32 	%r348, [%rd70+24];
-	// begin inline asm
-	shf.r.wrap.b32 %r346, %r347, %r348, %r749;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r350, %r342, %r342, %r253;
-	// end inline asm
-	and.b32  	%r1143, %r350, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r354, %r346, %r346, %r253;
-	// end inline asm
-	and.b32  	%r1144, %r354, 252645135;
-	shr.u32 	%r1145, %r1143, 4;
-	or.b32  	%r1146, %r1145, %r1143;
-	prmt.b32 	%r1147, %r1146, %r1061, %r1060;
-	and.b32  	%r1148, %r1147, 30583;
-	prmt.b32 	%r1149, %r1065, %r1064, %r1148;
-	prmt.b32 	%r1150, %r1068, %r1067, %r1148;
-	and.b32  	%r1151, %r1147, 34952;
-	shr.u32 	%r1152, %r1151, 1;
-	or.b32  	%r1153, %r1152, 12816;
-	prmt.b32 	%r1154, %r1149, %r1150, %r1153;
-	shr.u32 	%r1155, %r1144, 4;
-	or.b32  	%r1156, %r1155, %r1144;
-	prmt.b32 	%r1157, %r1156, %r1061, %r1060;
-	and.b32  	%r1158, %r1157, 30583;
-	prmt.b32 	%r1159, %r1065, %r1064, %r1158;
-	prmt.b32 	%r1160, %r1068, %r1067, %r1158;
-	and.b32  	%r1161, %r1157, 34952;
-	shr.u32 	%r1162, %r1161, 1;
-	or.b32  	%r1163, %r1162, 12816;
-	prmt.b32 	%r1164, %r1159, %r1160, %r1163;
-	add.s32 	%r1165, %r1049, 17;
-	cvt.u64.u32 	%rd71, %r1165;
-	add.s64 	%rd72, %rd30, %rd71;
-	ld.shared.u8 	%r1166, [%rd72];
-	setp.lt.u32 	%p28, %r1166, 2;
-	shl.b32 	%r1167, %r1085, %r1166;
-	shl.b32 	%r1168, %r1166, 23;
-	add.s32 	%r1169, %r1168, -8388608;
-	selp.b32 	%r1170, %r1167, %r1169, %p28;
-	mov.b32 	%f89, %r1170;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r358, %f212, %f89;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r358; mov.b32 %r359, {a, a}; mov.b32 %r360, {b, b};}
-	// end inline asm
-	prmt.b32 	%r363, %r1154, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r362, %r363, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r365, %r362, %r359;
-	// end inline asm
-	prmt.b32 	%r369, %r1154, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r368, %r369, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r371, %r368, %r359;
-	// end inline asm
-	prmt.b32 	%r375, %r1164, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r374, %r375, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r377, %r374, %r359;
-	// end inline asm
-	prmt.b32 	%r381, %r1164, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r380, %r381, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r383, %r380, %r359;
-	// end inline asm
-	add.s32 	%r1171, %r1097, 2;
-	and.b32  	%r1172, %r1171, -4;
-	cvt.u64.u32 	%rd73, %r1172;
-	add.s64 	%rd74, %rd30, %rd73;
-	ld.shared.u32 	%r387, [%rd74+16];
-	ld.shared.u32 	%r388, [%rd74+20];
-	shl.b32 	%r793, %r1171, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r386, %r387, %r388, %r793;
-	// end inline asm
-	ld.shared.u32 	%r391, [%rd74+20];
-	ld.shared.u32 	%r392, [%rd74+24];
-	// begin inline asm
-	shf.r.wrap.b32 %r390, %r391, %r392, %r793;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r394, %r386, %r386, %r253;
-	// end inline asm
-	and.b32  	%r1173, %r394, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r398, %r390, %r390, %r253;
-	// end inline asm
-	and.b32  	%r1174, %r398, 252645135;
-	shr.u32 	%r1175, %r1173, 4;
-	or.b32  	%r1176, %r1175, %r1173;
-	prmt.b32 	%r1177, %r1176, %r1061, %r1060;
-	and.b32  	%r1178, %r1177, 30583;
-	prmt.b32 	%r1179, %r1065, %r1064, %r1178;
-	prmt.b32 	%r1180, %r1068, %r1067, %r1178;
-	and.b32  	%r1181, %r1177, 34952;
-	shr.u32 	%r1182, %r1181, 1;
-	or.b32  	%r1183, %r1182, 12816;
-	prmt.b32 	%r1184, %r1179, %r1180, %r1183;
-	shr.u32 	%r1185, %r1174, 4;
-	or.b32  	%r1186, %r1185, %r1174;
-	prmt.b32 	%r1187, %r1186, %r1061, %r1060;
-	and.b32  	%r1188, %r1187, 30583;
-	prmt.b32 	%r1189, %r1065, %r1064, %r1188;
-	prmt.b32 	%r1190, %r1068, %r1067, %r1188;
-	and.b32  	%r1191, %r1187, 34952;
-	shr.u32 	%r1192, %r1191, 1;
-	or.b32  	%r1193, %r1192, 12816;
-	prmt.b32 	%r1194, %r1189, %r1190, %r1193;
-	add.s32 	%r1195, %r1095, 1425;
-	cvt.u64.u32 	%rd75, %r1195;
-	add.s64 	%rd76, %rd30, %rd75;
-	ld.shared.u8 	%r1196, [%rd76];
-	setp.lt.u32 	%p29, %r1196, 2;
-	shl.b32 	%r1197, %r1085, %r1196;
-	shl.b32 	%r1198, %r1196, 23;
-	add.s32 	%r1199, %r1198, -8388608;
-	selp.b32 	%r1200, %r1197, %r1199, %p29;
-	mov.b32 	%f91, %r1200;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r402, %f212, %f91;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r402; mov.b32 %r403, {a, a}; mov.b32 %r404, {b, b};}
-	// end inline asm
-	prmt.b32 	%r407, %r1184, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r406, %r407, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r409, %r406, %r403;
-	// end inline asm
-	prmt.b32 	%r413, %r1184, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r412, %r413, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r415, %r412, %r403;
-	// end inline asm
-	prmt.b32 	%r419, %r1194, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r418, %r419, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r421, %r418, %r403;
-	// end inline asm
-	prmt.b32 	%r425, %r1194, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r424, %r425, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r427, %r424, %r403;
-	// end inline asm
-	add.s32 	%r1201, %r1135, 2880;
-	cvt.u64.u32 	%rd77, %r1201;
-	add.s64 	%rd78, %rd30, %rd77;
-	ld.shared.v4.u32 	{%r1202, %r1203, %r1204, %r1205}, [%rd78];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r365,%r409,%r371,%r415}, {%r1202,%r1203}, {%f323,%f322,%f321,%f320};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r377,%r421,%r383,%r427}, {%r1204,%r1205}, {%f319,%f318,%f317,%f316};
-	// end inline asm
-	add.s32 	%r1206, %r1052, 3;
-	and.b32  	%r1207, %r1206, -4;
-	cvt.u64.u32 	%rd79, %r1207;
-	add.s64 	%rd80, %rd30, %rd79;
-	ld.shared.u32 	%r443, [%rd80+32];
-	ld.shared.u32 	%r444, [%rd80+36];
-	shl.b32 	%r849, %r1206, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r442, %r443, %r444, %r849;
-	// end inline asm
-	ld.shared.u32 	%r447, [%rd80+36];
-	ld.shared.u32 	%r448, [%rd80+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r446, %r447, %r448, %r849;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r450, %r442, %r442, %r253;
-	// end inline asm
-	and.b32  	%r1208, %r450, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r454, %r446, %r446, %r253;
-	// end inline asm
-	and.b32  	%r1209, %r454, 252645135;
-	shr.u32 	%r1210, %r1208, 4;
-	or.b32  	%r1211, %r1210, %r1208;
-	prmt.b32 	%r1212, %r1211, %r1061, %r1060;
-	and.b32  	%r1213, %r1212, 30583;
-	prmt.b32 	%r1214, %r1065, %r1064, %r1213;
-	prmt.b32 	%r1215, %r1068, %r1067, %r1213;
-	and.b32  	%r1216, %r1212, 34952;
-	shr.u32 	%r1217, %r1216, 1;
-	or.b32  	%r1218, %r1217, 12816;
-	prmt.b32 	%r1219, %r1214, %r1215, %r1218;
-	shr.u32 	%r1220, %r1209, 4;
-	or.b32  	%r1221, %r1220, %r1209;
-	prmt.b32 	%r1222, %r1221, %r1061, %r1060;
-	and.b32  	%r1223, %r1222, 30583;
-	prmt.b32 	%r1224, %r1065, %r1064, %r1223;
-	prmt.b32 	%r1225, %r1068, %r1067, %r1223;
-	and.b32  	%r1226, %r1222, 34952;
-	shr.u32 	%r1227, %r1226, 1;
-	or.b32  	%r1228, %r1227, 12816;
-	prmt.b32 	%r1229, %r1224, %r1225, %r1228;
-	add.s32 	%r1230, %r1049, 34;
-	cvt.u64.u32 	%rd81, %r1230;
-	add.s64 	%rd82, %rd30, %rd81;
-	ld.shared.u8 	%r1231, [%rd82];
-	setp.lt.u32 	%p30, %r1231, 2;
-	shl.b32 	%r1232, %r1085, %r1231;
-	shl.b32 	%r1233, %r1231, 23;
-	add.s32 	%r1234, %r1233, -8388608;
-	selp.b32 	%r1235, %r1232, %r1234, %p30;
-	mov.b32 	%f109, %r1235;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r458, %f212, %f109;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r458; mov.b32 %r459, {a, a}; mov.b32 %r460, {b, b};}
-	// end inline asm
-	prmt.b32 	%r463, %r1219, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r462, %r463, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r465, %r462, %r459;
-	// end inline asm
-	prmt.b32 	%r469, %r1219, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r468, %r469, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r471, %r468, %r459;
-	// end inline asm
-	prmt.b32 	%r475, %r1229, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r474, %r475, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r477, %r474, %r459;
-	// end inline asm
-	prmt.b32 	%r481, %r1229, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r480, %r481, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r483, %r480, %r459;
-	// end inline asm
-	add.s32 	%r1236, %r1097, 3;
-	and.b32  	%r1237, %r1236, -4;
-	cvt.u64.u32 	%rd83, %r1237;
-	add.s64 	%rd84, %rd30, %rd83;
-	ld.shared.u32 	%r487, [%rd84+32];
-	ld.shared.u32 	%r488, [%rd84+36];
-	shl.b32 	%r893, %r1236, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r486, %r487, %r488, %r893;
-	// end inline asm
-	ld.shared.u32 	%r491, [%rd84+36];
-	ld.shared.u32 	%r492, [%rd84+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r490, %r491, %r492, %r893;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r494, %r486, %r486, %r253;
-	// end inline asm
-	and.b32  	%r1238, %r494, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r498, %r490, %r490, %r253;
-	// end inline asm
-	and.b32  	%r1239, %r498, 252645135;
-	shr.u32 	%r1240, %r1238, 4;
-	or.b32  	%r1241, %r1240, %r1238;
-	prmt.b32 	%r1242, %r1241, %r1061, %r1060;
-	and.b32  	%r1243, %r1242, 30583;
-	prmt.b32 	%r1244, %r1065, %r1064, %r1243;
-	prmt.b32 	%r1245, %r1068, %r1067, %r1243;
-	and.b32  	%r1246, %r1242, 34952;
-	shr.u32 	%r1247, %r1246, 1;
-	or.b32  	%r1248, %r1247, 12816;
-	prmt.b32 	%r1249, %r1244, %r1245, %r1248;
-	shr.u32 	%r1250, %r1239, 4;
-	or.b32  	%r1251, %r1250, %r1239;
-	prmt.b32 	%r1252, %r1251, %r1061, %r1060;
-	and.b32  	%r1253, %r1252, 30583;
-	prmt.b32 	%r1254, %r1065, %r1064, %r1253;
-	prmt.b32 	%r1255, %r1068, %r1067, %r1253;
-	and.b32  	%r1256, %r1252, 34952;
-	shr.u32 	%r1257, %r1256, 1;
-	or.b32  	%r1258, %r1257, 12816;
-	prmt.b32 	%r1259, %r1254, %r1255, %r1258;
-	add.s32 	%r1260, %r1095, 1442;
-	cvt.u64.u32 	%rd85, %r1260;
-	add.s64 	%rd86, %rd30, %rd85;
-	ld.shared.u8 	%r1261, [%rd86];
-	setp.lt.u32 	%p31, %r1261, 2;
-	shl.b32 	%r1262, %r1085, %r1261;
-	shl.b32 	%r1263, %r1261, 23;
-	add.s32 	%r1264, %r1263, -8388608;
-	selp.b32 	%r1265, %r1262, %r1264, %p31;
-	mov.b32 	%f111, %r1265;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r502, %f212, %f111;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r502; mov.b32 %r503, {a, a}; mov.b32 %r504, {b, b};}
-	// end inline asm
-	prmt.b32 	%r507, %r1249, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r506, %r507, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r509, %r506, %r503;
-	// end inline asm
-	prmt.b32 	%r513, %r1249, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r512, %r513, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r515, %r512, %r503;
-	// end inline asm
-	prmt.b32 	%r519, %r1259, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r518, %r519, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r521, %r518, %r503;
-	// end inline asm
-	prmt.b32 	%r525, %r1259, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r524, %r525, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r527, %r524, %r503;
-	// end inline asm
-	add.s32 	%r1266, %r1135, 2944;
-	cvt.u64.u32 	%rd87, %r1266;
-	add.s64 	%rd88, %rd30, %rd87;
-	ld.shared.v4.u32 	{%r1267, %r1268, %r1269, %r1270}, [%rd88];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r465,%r509,%r471,%r515}, {%r1267,%r1268}, {%f323,%f322,%f321,%f320};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r477,%r521,%r483,%r527}, {%r1269,%r1270}, {%f319,%f318,%f317,%f316};
-	// end inline asm
-	and.b32  	%r1271, %r1052, -4;
-	cvt.u64.u32 	%rd89, %r1271;
-	add.s64 	%rd90, %rd30, %rd89;
-	ld.shared.u32 	%r543, [%rd90+52];
-	ld.shared.u32 	%r544, [%rd90+56];
-	shl.b32 	%r949, %r1052, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r542, %r543, %r544, %r949;
-	// end inline asm
-	ld.shared.u32 	%r547, [%rd90+56];
-	ld.shared.u32 	%r548, [%rd90+60];
-	// begin inline asm
-	shf.r.wrap.b32 %r546, %r547, %r548, %r949;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r550, %r542, %r542, %r253;
-	// end inline asm
-	and.b32  	%r1272, %r550, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r554, %r546, %r546, %r253;
-	// end inline asm
-	and.b32  	%r1273, %r554, 252645135;
-	shr.u32 	%r1274, %r1272, 4;
-	or.b32  	%r1275, %r1274, %r1272;
-	prmt.b32 	%r1276, %r1275, %r1061, %r1060;
-	and.b32  	%r1277, %r1276, 30583;
-	prmt.b32 	%r1278, %r1065, %r1064, %r1277;
-	prmt.b32 	%r1279, %r1068, %r1067, %r1277;
-	and.b32  	%r1280, %r1276, 34952;
-	shr.u32 	%r1281, %r1280, 1;
-	or.b32  	%r1282, %r1281, 12816;
-	prmt.b32 	%r1283, %r1278, %r1279, %r1282;
-	shr.u32 	%r1284, %r1273, 4;
-	or.b32  	%r1285, %r1284, %r1273;
-	prmt.b32 	%r1286, %r1285, %r1061, %r1060;
-	and.b32  	%r1287, %r1286, 30583;
-	prmt.b32 	%r1288, %r1065, %r1064, %r1287;
-	prmt.b32 	%r1289, %r1068, %r1067, %r1287;
-	and.b32  	%r1290, %r1286, 34952;
-	shr.u32 	%r1291, %r1290, 1;
-	or.b32  	%r1292, %r1291, 12816;
-	prmt.b32 	%r1293, %r1288, %r1289, %r1292;
-	add.s32 	%r1294, %r1049, 51;
-	cvt.u64.u32 	%rd91, %r1294;
-	add.s64 	%rd92, %rd30, %rd91;
-	ld.shared.u8 	%r1295, [%rd92];
-	setp.lt.u32 	%p32, %r1295, 2;
-	shl.b32 	%r1296, %r1085, %r1295;
-	shl.b32 	%r1297, %r1295, 23;
-	add.s32 	%r1298, %r1297, -8388608;
-	selp.b32 	%r1299, %r1296, %r1298, %p32;
-	mov.b32 	%f129, %r1299;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r558, %f212, %f129;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r558; mov.b32 %r559, {a, a}; mov.b32 %r560, {b, b};}
-	// end inline asm
-	prmt.b32 	%r563, %r1283, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r562, %r563, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r565, %r562, %r559;
-	// end inline asm
-	prmt.b32 	%r569, %r1283, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r568, %r569, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r571, %r568, %r559;
-	// end inline asm
-	prmt.b32 	%r575, %r1293, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r574, %r575, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r577, %r574, %r559;
-	// end inline asm
-	prmt.b32 	%r581, %r1293, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r580, %r581, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r583, %r580, %r559;
-	// end inline asm
-	and.b32  	%r1300, %r1097, -4;
-	cvt.u64.u32 	%rd93, %r1300;
-	add.s64 	%rd94, %rd30, %rd93;
-	ld.shared.u32 	%r587, [%rd94+52];
-	ld.shared.u32 	%r588, [%rd94+56];
-	shl.b32 	%r993, %r1097, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r586, %r587, %r588, %r993;
-	// end inline asm
-	ld.shared.u32 	%r591, [%rd94+56];
-	ld.shared.u32 	%r592, [%rd94+60];
-	// begin inline asm
-	shf.r.wrap.b32 %r590, %r591, %r592, %r993;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r594, %r586, %r586, %r253;
-	// end inline asm
-	and.b32  	%r1301, %r594, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r598, %r590, %r590, %r253;
-	// end inline asm
-	and.b32  	%r1302, %r598, 252645135;
-	shr.u32 	%r1303, %r1301, 4;
-	or.b32  	%r1304, %r1303, %r1301;
-	prmt.b32 	%r1305, %r1304, %r1061, %r1060;
-	and.b32  	%r1306, %r1305, 30583;
-	prmt.b32 	%r1307, %r1065, %r1064, %r1306;
-	prmt.b32 	%r1308, %r1068, %r1067, %r1306;
-	and.b32  	%r1309, %r1305, 34952;
-	shr.u32 	%r1310, %r1309, 1;
-	or.b32  	%r1311, %r1310, 12816;
-	prmt.b32 	%r1312, %r1307, %r1308, %r1311;
-	shr.u32 	%r1313, %r1302, 4;
-	or.b32  	%r1314, %r1313, %r1302;
-	prmt.b32 	%r1315, %r1314, %r1061, %r1060;
-	and.b32  	%r1316, %r1315, 30583;
-	prmt.b32 	%r1317, %r1065, %r1064, %r1316;
-	prmt.b32 	%r1318, %r1068, %r1067, %r1316;
-	and.b32  	%r1319, %r1315, 34952;
-	shr.u32 	%r1320, %r1319, 1;
-	or.b32  	%r1321, %r1320, 12816;
-	prmt.b32 	%r1322, %r1317, %r1318, %r1321;
-	add.s32 	%r1323, %r1095, 1459;
-	cvt.u64.u32 	%rd95, %r1323;
-	add.s64 	%rd96, %rd30, %rd95;
-	ld.shared.u8 	%r1324, [%rd96];
-	setp.lt.u32 	%p33, %r1324, 2;
-	shl.b32 	%r1325, %r1085, %r1324;
-	shl.b32 	%r1326, %r1324, 23;
-	add.s32 	%r1327, %r1326, -8388608;
-	selp.b32 	%r1328, %r1325, %r1327, %p33;
-	mov.b32 	%f131, %r1328;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r602, %f212, %f131;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r602; mov.b32 %r603, {a, a}; mov.b32 %r604, {b, b};}
-	// end inline asm
-	prmt.b32 	%r607, %r1312, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r606, %r607, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r609, %r606, %r603;
-	// end inline asm
-	prmt.b32 	%r613, %r1312, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r612, %r613, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r615, %r612, %r603;
-	// end inline asm
-	prmt.b32 	%r619, %r1322, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r618, %r619, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r621, %r618, %r603;
-	// end inline asm
-	prmt.b32 	%r625, %r1322, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r624, %r625, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r627, %r624, %r603;
-	// end inline asm
-	add.s32 	%r1329, %r1135, 3008;
-	cvt.u64.u32 	%rd97, %r1329;
-	add.s64 	%rd98, %rd30, %rd97;
-	ld.shared.v4.u32 	{%r1330, %r1331, %r1332, %r1333}, [%rd98];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r565,%r609,%r571,%r615}, {%r1330,%r1331}, {%f323,%f322,%f321,%f320};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r577,%r621,%r583,%r627}, {%r1332,%r1333}, {%f319,%f318,%f317,%f316};
-	// end inline asm
-	ld.shared.u32 	%r643, [%rd60+68];
-	ld.shared.u32 	%r644, [%rd60+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r642, %r643, %r644, %r649;
-	// end inline asm
-	ld.shared.u32 	%r647, [%rd60+72];
-	ld.shared.u32 	%r648, [%rd60+76];
-	// begin inline asm
-	shf.r.wrap.b32 %r646, %r647, %r648, %r649;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r650, %r642, %r642, %r253;
-	// end inline asm
-	and.b32  	%r1334, %r650, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r654, %r646, %r646, %r253;
-	// end inline asm
-	and.b32  	%r1335, %r654, 252645135;
-	shr.u32 	%r1336, %r1334, 4;
-	or.b32  	%r1337, %r1336, %r1334;
-	prmt.b32 	%r1338, %r1337, %r1061, %r1060;
-	and.b32  	%r1339, %r1338, 30583;
-	prmt.b32 	%r1340, %r1065, %r1064, %r1339;
-	prmt.b32 	%r1341, %r1068, %r1067, %r1339;
-	and.b32  	%r1342, %r1338, 34952;
-	shr.u32 	%r1343, %r1342, 1;
-	or.b32  	%r1344, %r1343, 12816;
-	prmt.b32 	%r1345, %r1340, %r1341, %r1344;
-	shr.u32 	%r1346, %r1335, 4;
-	or.b32  	%r1347, %r1346, %r1335;
-	prmt.b32 	%r1348, %r1347, %r1061, %r1060;
-	and.b32  	%r1349, %r1348, 30583;
-	prmt.b32 	%r1350, %r1065, %r1064, %r1349;
-	prmt.b32 	%r1351, %r1068, %r1067, %r1349;
-	and.b32  	%r1352, %r1348, 34952;
-	shr.u32 	%r1353, %r1352, 1;
-	or.b32  	%r1354, %r1353, 12816;
-	prmt.b32 	%r1355, %r1350, %r1351, %r1354;
-	add.s32 	%r1356, %r1049, 68;
-	cvt.u64.u32 	%rd99, %r1356;
-	add.s64 	%rd100, %rd30, %rd99;
-	ld.shared.u8 	%r1357, [%rd100];
-	setp.lt.u32 	%p34, %r1357, 2;
-	shl.b32 	%r1358, %r1085, %r1357;
-	shl.b32 	%r1359, %r1357, 23;
-	add.s32 	%r1360, %r1359, -8388608;
-	selp.b32 	%r1361, %r1358, %r1360, %p34;
-	mov.b32 	%f149, %r1361;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r658, %f212, %f149;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r658; mov.b32 %r659, {a, a}; mov.b32 %r660, {b, b};}
-	// end inline asm
-	prmt.b32 	%r663, %r1345, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r662, %r663, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r665, %r662, %r659;
-	// end inline asm
-	prmt.b32 	%r669, %r1345, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r668, %r669, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r671, %r668, %r659;
-	// end inline asm
-	prmt.b32 	%r675, %r1355, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r674, %r675, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r677, %r674, %r659;
-	// end inline asm
-	prmt.b32 	%r681, %r1355, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r680, %r681, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r683, %r680, %r659;
-	// end inline asm
-	ld.shared.u32 	%r687, [%rd64+68];
-	ld.shared.u32 	%r688, [%rd64+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r686, %r687, %r688, %r693;
-	// end inline asm
-	ld.shared.u32 	%r691, [%rd64+72];
-	ld.shared.u32 	%r692, [%rd64+76];
-	// begin inline asm
-	shf.r.wrap.b32 %r690, %r691, %r692, %r693;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r694, %r686, %r686, %r253;
-	// end inline asm
-	and.b32  	%r1362, %r694, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r698, %r690, %r690, %r253;
-	// end inline asm
-	and.b32  	%r1363, %r698, 252645135;
-	shr.u32 	%r1364, %r1362, 4;
-	or.b32  	%r1365, %r1364, %r1362;
-	prmt.b32 	%r1366, %r1365, %r1061, %r1060;
-	and.b32  	%r1367, %r1366, 30583;
-	prmt.b32 	%r1368, %r1065, %r1064, %r1367;
-	prmt.b32 	%r1369, %r1068, %r1067, %r1367;
-	and.b32  	%r1370, %r1366, 34952;
-	shr.u32 	%r1371, %r1370, 1;
-	or.b32  	%r1372, %r1371, 12816;
-	prmt.b32 	%r1373, %r1368, %r1369, %r1372;
-	shr.u32 	%r1374, %r1363, 4;
-	or.b32  	%r1375, %r1374, %r1363;
-	prmt.b32 	%r1376, %r1375, %r1061, %r1060;
-	and.b32  	%r1377, %r1376, 30583;
-	prmt.b32 	%r1378, %r1065, %r1064, %r1377;
-	prmt.b32 	%r1379, %r1068, %r1067, %r1377;
-	and.b32  	%r1380, %r1376, 34952;
-	shr.u32 	%r1381, %r1380, 1;
-	or.b32  	%r1382, %r1381, 12816;
-	prmt.b32 	%r1383, %r1378, %r1379, %r1382;
-	add.s32 	%r1384, %r1095, 1476;
-	cvt.u64.u32 	%rd101, %r1384;
-	add.s64 	%rd102, %rd30, %rd101;
-	ld.shared.u8 	%r1385, [%rd102];
-	setp.lt.u32 	%p35, %r1385, 2;
-	shl.b32 	%r1386, %r1085, %r1385;
-	shl.b32 	%r1387, %r1385, 23;
-	add.s32 	%r1388, %r1387, -8388608;
-	selp.b32 	%r1389, %r1386, %r1388, %p35;
-	mov.b32 	%f151, %r1389;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r702, %f212, %f151;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r702; mov.b32 %r703, {a, a}; mov.b32 %r704, {b, b};}
-	// end inline asm
-	prmt.b32 	%r707, %r1373, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r706, %r707, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r709, %r706, %r703;
-	// end inline asm
-	prmt.b32 	%r713, %r1373, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r712, %r713, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r715, %r712, %r703;
-	// end inline asm
-	prmt.b32 	%r719, %r1383, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r718, %r719, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r721, %r718, %r703;
-	// end inline asm
-	prmt.b32 	%r725, %r1383, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r724, %r725, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r727, %r724, %r703;
-	// end inline asm
-	add.s32 	%r1390, %r1135, 3072;
-	cvt.u64.u32 	%rd103, %r1390;
-	add.s64 	%rd104, %rd30, %rd103;
-	ld.shared.v4.u32 	{%r1391, %r1392, %r1393, %r1394}, [%rd104];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r665,%r709,%r671,%r715}, {%r1391,%r1392}, {%f323,%f322,%f321,%f320};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r677,%r721,%r683,%r727}, {%r1393,%r1394}, {%f319,%f318,%f317,%f316};
-	// end inline asm
-	ld.shared.u32 	%r743, [%rd70+84];
-	ld.shared.u32 	%r744, [%rd70+88];
-	// begin inline asm
-	shf.r.wrap.b32 %r742, %r743, %r744, %r749;
-	// end inline asm
-	ld.shared.u32 	%r747, [%rd70+88];
-	ld.shared.u32 	%r748, [%rd70+92];
-	// begin inline asm
-	shf.r.wrap.b32 %r746, %r747, %r748, %r749;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r750, %r742, %r742, %r253;
-	// end inline asm
-	and.b32  	%r1395, %r750, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r754, %r746, %r746, %r253;
-	// end inline asm
-	and.b32  	%r1396, %r754, 252645135;
-	shr.u32 	%r1397, %r1395, 4;
-	or.b32  	%r1398, %r1397, %r1395;
-	prmt.b32 	%r1399, %r1398, %r1061, %r1060;
-	and.b32  	%r1400, %r1399, 30583;
-	prmt.b32 	%r1401, %r1065, %r1064, %r1400;
-	prmt.b32 	%r1402, %r1068, %r1067, %r1400;
-	and.b32  	%r1403, %r1399, 34952;
-	shr.u32 	%r1404, %r1403, 1;
-	or.b32  	%r1405, %r1404, 12816;
-	prmt.b32 	%r1406, %r1401, %r1402, %r1405;
-	shr.u32 	%r1407, %r1396, 4;
-	or.b32  	%r1408, %r1407, %r1396;
-	prmt.b32 	%r1409, %r1408, %r1061, %r1060;
-	and.b32  	%r1410, %r1409, 30583;
-	prmt.b32 	%r1411, %r1065, %r1064, %r1410;
-	prmt.b32 	%r1412, %r1068, %r1067, %r1410;
-	and.b32  	%r1413, %r1409, 34952;
-	shr.u32 	%r1414, %r1413, 1;
-	or.b32  	%r1415, %r1414, 12816;
-	prmt.b32 	%r1416, %r1411, %r1412, %r1415;
-	add.s32 	%r1417, %r1049, 85;
-	cvt.u64.u32 	%rd105, %r1417;
-	add.s64 	%rd106, %rd30, %rd105;
-	ld.shared.u8 	%r1418, [%rd106];
-	setp.lt.u32 	%p36, %r1418, 2;
-	shl.b32 	%r1419, %r1085, %r1418;
-	shl.b32 	%r1420, %r1418, 23;
-	add.s32 	%r1421, %r1420, -8388608;
-	selp.b32 	%r1422, %r1419, %r1421, %p36;
-	mov.b32 	%f169, %r1422;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r758, %f212, %f169;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r758; mov.b32 %r759, {a, a}; mov.b32 %r760, {b, b};}
-	// end inline asm
-	prmt.b32 	%r763, %r1406, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r762, %r763, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r765, %r762, %r759;
-	// end inline asm
-	prmt.b32 	%r769, %r1406, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r768, %r769, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r771, %r768, %r759;
-	// end inline asm
-	prmt.b32 	%r775, %r1416, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r774, %r775, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r777, %r774, %r759;
-	// end inline asm
-	prmt.b32 	%r781, %r1416, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r780, %r781, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r783, %r780, %r759;
-	// end inline asm
-	ld.shared.u32 	%r787, [%rd74+84];
-	ld.shared.u32 	%r788, [%rd74+88];
-	// begin inline asm
-	shf.r.wrap.b32 %r786, %r787, %r788, %r793;
-	// end inline asm
-	ld.shared.u32 	%r791, [%rd74+88];
-	ld.shared.u32 	%r792, [%rd74+92];
-	// begin inline asm
-	shf.r.wrap.b32 %r790, %r791, %r792, %r793;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r794, %r786, %r786, %r253;
-	// end inline asm
-	and.b32  	%r1423, %r794, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r798, %r790, %r790, %r253;
-	// end inline asm
-	and.b32  	%r1424, %r798, 252645135;
-	shr.u32 	%r1425, %r1423, 4;
-	or.b32  	%r1426, %r1425, %r1423;
-	prmt.b32 	%r1427, %r1426, %r1061, %r1060;
-	and.b32  	%r1428, %r1427, 30583;
-	prmt.b32 	%r1429, %r1065, %r1064, %r1428;
-	prmt.b32 	%r1430, %r1068, %r1067, %r1428;
-	and.b32  	%r1431, %r1427, 34952;
-	shr.u32 	%r1432, %r1431, 1;
-	or.b32  	%r1433, %r1432, 12816;
-	prmt.b32 	%r1434, %r1429, %r1430, %r1433;
-	shr.u32 	%r1435, %r1424, 4;
-	or.b32  	%r1436, %r1435, %r1424;
-	prmt.b32 	%r1437, %r1436, %r1061, %r1060;
-	and.b32  	%r1438, %r1437, 30583;
-	prmt.b32 	%r1439, %r1065, %r1064, %r1438;
-	prmt.b32 	%r1440, %r1068, %r1067, %r1438;
-	and.b32  	%r1441, %r1437, 34952;
-	shr.u32 	%r1442, %r1441, 1;
-	or.b32  	%r1443, %r1442, 12816;
-	prmt.b32 	%r1444, %r1439, %r1440, %r1443;
-	add.s32 	%r1445, %r1095, 1493;
-	cvt.u64.u32 	%rd107, %r1445;
-	add.s64 	%rd108, %rd30, %rd107;
-	ld.shared.u8 	%r1446, [%rd108];
-	setp.lt.u32 	%p37, %r1446, 2;
-	shl.b32 	%r1447, %r1085, %r1446;
-	shl.b32 	%r1448, %r1446, 23;
-	add.s32 	%r1449, %r1448, -8388608;
-	selp.b32 	%r1450, %r1447, %r1449, %p37;
-	mov.b32 	%f171, %r1450;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r802, %f212, %f171;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r802; mov.b32 %r803, {a, a}; mov.b32 %r804, {b, b};}
-	// end inline asm
-	prmt.b32 	%r807, %r1434, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r806, %r807, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r809, %r806, %r803;
-	// end inline asm
-	prmt.b32 	%r813, %r1434, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r812, %r813, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r815, %r812, %r803;
-	// end inline asm
-	prmt.b32 	%r819, %r1444, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r818, %r819, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r821, %r818, %r803;
-	// end inline asm
-	prmt.b32 	%r825, %r1444, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r824, %r825, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r827, %r824, %r803;
-	// end inline asm
-	add.s32 	%r1451, %r1135, 3136;
-	cvt.u64.u32 	%rd109, %r1451;
-	add.s64 	%rd110, %rd30, %rd109;
-	ld.shared.v4.u32 	{%r1452, %r1453, %r1454, %r1455}, [%rd110];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r765,%r809,%r771,%r815}, {%r1452,%r1453}, {%f323,%f322,%f321,%f320};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r777,%r821,%r783,%r827}, {%r1454,%r1455}, {%f319,%f318,%f317,%f316};
-	// end inline asm
-	ld.shared.u32 	%r843, [%rd80+100];
-	ld.shared.u32 	%r844, [%rd80+104];
-	// begin inline asm
-	shf.r.wrap.b32 %r842, %r843, %r844, %r849;
-	// end inline asm
-	ld.shared.u32 	%r847, [%rd80+104];
-	ld.shared.u32 	%r848, [%rd80+108];
-	// begin inline asm
-	shf.r.wrap.b32 %r846, %r847, %r848, %r849;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r850, %r842, %r842, %r253;
-	// end inline asm
-	and.b32  	%r1456, %r850, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r854, %r846, %r846, %r253;
-	// end inline asm
-	and.b32  	%r1457, %r854, 252645135;
-	shr.u32 	%r1458, %r1456, 4;
-	or.b32  	%r1459, %r1458, %r1456;
-	prmt.b32 	%r1460, %r1459, %r1061, %r1060;
-	and.b32  	%r1461, %r1460, 30583;
-	prmt.b32 	%r1462, %r1065, %r1064, %r1461;
-	prmt.b32 	%r1463, %r1068, %r1067, %r1461;
-	and.b32  	%r1464, %r1460, 34952;
-	shr.u32 	%r1465, %r1464, 1;
-	or.b32  	%r1466, %r1465, 12816;
-	prmt.b32 	%r1467, %r1462, %r1463, %r1466;
-	shr.u32 	%r1468, %r1457, 4;
-	or.b32  	%r1469, %r1468, %r1457;
-	prmt.b32 	%r1470, %r1469, %r1061, %r1060;
-	and.b32  	%r1471, %r1470, 30583;
-	prmt.b32 	%r1472, %r1065, %r1064, %r1471;
-	prmt.b32 	%r1473, %r1068, %r1067, %r1471;
-	and.b32  	%r1474, %r1470, 34952;
-	shr.u32 	%r1475, %r1474, 1;
-	or.b32  	%r1476, %r1475, 12816;
-	prmt.b32 	%r1477, %r1472, %r1473, %r1476;
-	add.s32 	%r1478, %r1049, 102;
-	cvt.u64.u32 	%rd111, %r1478;
-	add.s64 	%rd112, %rd30, %rd111;
-	ld.shared.u8 	%r1479, [%rd112];
-	setp.lt.u32 	%p38, %r1479, 2;
-	shl.b32 	%r1480, %r1085, %r1479;
-	shl.b32 	%r1481, %r1479, 23;
-	add.s32 	%r1482, %r1481, -8388608;
-	selp.b32 	%r1483, %r1480, %r1482, %p38;
-	mov.b32 	%f189, %r1483;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r858, %f212, %f189;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r858; mov.b32 %r859, {a, a}; mov.b32 %r860, {b, b};}
-	// end inline asm
-	prmt.b32 	%r863, %r1467, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r862, %r863, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r865, %r862, %r859;
-	// end inline asm
-	prmt.b32 	%r869, %r1467, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r868, %r869, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r871, %r868, %r859;
-	// end inline asm
-	prmt.b32 	%r875, %r1477, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r874, %r875, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r877, %r874, %r859;
-	// end inline asm
-	prmt.b32 	%r881, %r1477, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r880, %r881, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r883, %r880, %r859;
-	// end inline asm
-	ld.shared.u32 	%r887, [%rd84+100];
-	ld.shared.u32 	%r888, [%rd84+104];
-	// begin inline asm
-	shf.r.wrap.b32 %r886, %r887, %r888, %r893;
-	// end inline asm
-	ld.shared.u32 	%r891, [%rd84+104];
-	ld.shared.u32 	%r892, [%rd84+108];
-	// begin inline asm
-	shf.r.wrap.b32 %r890, %r891, %r892, %r893;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r894, %r886, %r886, %r253;
-	// end inline asm
-	and.b32  	%r1484, %r894, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r898, %r890, %r890, %r253;
-	// end inline asm
-	and.b32  	%r1485, %r898, 252645135;
-	shr.u32 	%r1486, %r1484, 4;
-	or.b32  	%r1487, %r1486, %r1484;
-	prmt.b32 	%r1488, %r1487, %r1061, %r1060;
-	and.b32  	%r1489, %r1488, 30583;
-	prmt.b32 	%r1490, %r1065, %r1064, %r1489;
-	prmt.b32 	%r1491, %r1068, %r1067, %r1489;
-	and.b32  	%r1492, %r1488, 34952;
-	shr.u32 	%r1493, %r1492, 1;
-	or.b32  	%r1494, %r1493, 12816;
-	prmt.b32 	%r1495, %r1490, %r1491, %r1494;
-	shr.u32 	%r1496, %r1485, 4;
-	or.b32  	%r1497, %r1496, %r1485;
-	prmt.b32 	%r1498, %r1497, %r1061, %r1060;
-	and.b32  	%r1499, %r1498, 30583;
-	prmt.b32 	%r1500, %r1065, %r1064, %r1499;
-	prmt.b32 	%r1501, %r1068, %r1067, %r1499;
-	and.b32  	%r1502, %r1498, 34952;
-	shr.u32 	%r1503, %r1502, 1;
-	or.b32  	%r1504, %r1503, 12816;
-	prmt.b32 	%r1505, %r1500, %r1501, %r1504;
-	add.s32 	%r1506, %r1095, 1510;
-	cvt.u64.u32 	%rd113, %r1506;
-	add.s64 	%rd114, %rd30, %rd113;
-	ld.shared.u8 	%r1507, [%rd114];
-	setp.lt.u32 	%p39, %r1507, 2;
-	shl.b32 	%r1508, %r1085, %r1507;
-	shl.b32 	%r1509, %r1507, 23;
-	add.s32 	%r1510, %r1509, -8388608;
-	selp.b32 	%r1511, %r1508, %r1510, %p39;
-	mov.b32 	%f191, %r1511;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r902, %f212, %f191;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r902; mov.b32 %r903, {a, a}; mov.b32 %r904, {b, b};}
-	// end inline asm
-	prmt.b32 	%r907, %r1495, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r906, %r907, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r909, %r906, %r903;
-	// end inline asm
-	prmt.b32 	%r913, %r1495, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r912, %r913, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r915, %r912, %r903;
-	// end inline asm
-	prmt.b32 	%r919, %r1505, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r918, %r919, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r921, %r918, %r903;
-	// end inline asm
-	prmt.b32 	%r925, %r1505, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r924, %r925, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r927, %r924, %r903;
-	// end inline asm
-	add.s32 	%r1512, %r1135, 3200;
-	cvt.u64.u32 	%rd115, %r1512;
-	add.s64 	%rd116, %rd30, %rd115;
-	ld.shared.v4.u32 	{%r1513, %r1514, %r1515, %r1516}, [%rd116];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r865,%r909,%r871,%r915}, {%r1513,%r1514}, {%f323,%f322,%f321,%f320};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r877,%r921,%r883,%r927}, {%r1515,%r1516}, {%f319,%f318,%f317,%f316};
-	// end inline asm
-	ld.shared.u32 	%r943, [%rd90+120];
-	ld.shared.u32 	%r944, [%rd90+124];
-	// begin inline asm
-	shf.r.wrap.b32 %r942, %r943, %r944, %r949;
-	// end inline asm
-	ld.shared.u32 	%r947, [%rd90+124];
-	ld.shared.u32 	%r948, [%rd90+128];
-	// begin inline asm
-	shf.r.wrap.b32 %r946, %r947, %r948, %r949;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r950, %r942, %r942, %r253;
-	// end inline asm
-	and.b32  	%r1517, %r950, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r954, %r946, %r946, %r253;
-	// end inline asm
-	and.b32  	%r1518, %r954, 252645135;
-	shr.u32 	%r1519, %r1517, 4;
-	or.b32  	%r1520, %r1519, %r1517;
-	prmt.b32 	%r1521, %r1520, %r1061, %r1060;
-	and.b32  	%r1522, %r1521, 30583;
-	prmt.b32 	%r1523, %r1065, %r1064, %r1522;
-	prmt.b32 	%r1524, %r1068, %r1067, %r1522;
-	and.b32  	%r1525, %r1521, 34952;
-	shr.u32 	%r1526, %r1525, 1;
-	or.b32  	%r1527, %r1526, 12816;
-	prmt.b32 	%r1528, %r1523, %r1524, %r1527;
-	shr.u32 	%r1529, %r1518, 4;
-	or.b32  	%r1530, %r1529, %r1518;
-	prmt.b32 	%r1531, %r1530, %r1061, %r1060;
-	and.b32  	%r1532, %r1531, 30583;
-	prmt.b32 	%r1533, %r1065, %r1064, %r1532;
-	prmt.b32 	%r1534, %r1068, %r1067, %r1532;
-	and.b32  	%r1535, %r1531, 34952;
-	shr.u32 	%r1536, %r1535, 1;
-	or.b32  	%r1537, %r1536, 12816;
-	prmt.b32 	%r1538, %r1533, %r1534, %r1537;
-	add.s32 	%r1539, %r1049, 119;
-	cvt.u64.u32 	%rd117, %r1539;
-	add.s64 	%rd118, %rd30, %rd117;
-	ld.shared.u8 	%r1540, [%rd118];
-	setp.lt.u32 	%p40, %r1540, 2;
-	shl.b32 	%r1541, %r1085, %r1540;
-	shl.b32 	%r1542, %r1540, 23;
-	add.s32 	%r1543, %r1542, -8388608;
-	selp.b32 	%r1544, %r1541, %r1543, %p40;
-	mov.b32 	%f209, %r1544;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r958, %f212, %f209;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r958; mov.b32 %r959, {a, a}; mov.b32 %r960, {b, b};}
-	// end inline asm
-	prmt.b32 	%r963, %r1528, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r962, %r963, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r965, %r962, %r959;
-	// end inline asm
-	prmt.b32 	%r969, %r1528, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r968, %r969, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r971, %r968, %r959;
-	// end inline asm
-	prmt.b32 	%r975, %r1538, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r974, %r975, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r977, %r974, %r959;
-	// end inline asm
-	prmt.b32 	%r981, %r1538, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r980, %r981, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r983, %r980, %r959;
-	// end inline asm
-	ld.shared.u32 	%r987, [%rd94+120];
-	ld.shared.u32 	%r988, [%rd94+124];
-	// begin inline asm
-	shf.r.wrap.b32 %r986, %r987, %r988, %r993;
-	// end inline asm
-	ld.shared.u32 	%r991, [%rd94+124];
-	ld.shared.u32 	%r992, [%rd94+128];
-	// begin inline asm
-	shf.r.wrap.b32 %r990, %r991, %r992, %r993;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r994, %r986, %r986, %r253;
-	// end inline asm
-	and.b32  	%r1545, %r994, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r998, %r990, %r990, %r253;
-	// end inline asm
-	and.b32  	%r1546, %r998, 252645135;
-	shr.u32 	%r1547, %r1545, 4;
-	or.b32  	%r1548, %r1547, %r1545;
-	prmt.b32 	%r1549, %r1548, %r1061, %r1060;
-	and.b32  	%r1550, %r1549, 30583;
-	prmt.b32 	%r1551, %r1065, %r1064, %r1550;
-	prmt.b32 	%r1552, %r1068, %r1067, %r1550;
-	and.b32  	%r1553, %r1549, 34952;
-	shr.u32 	%r1554, %r1553, 1;
-	or.b32  	%r1555, %r1554, 12816;
-	prmt.b32 	%r1556, %r1551, %r1552, %r1555;
-	shr.u32 	%r1557, %r1546, 4;
-	or.b32  	%r1558, %r1557, %r1546;
-	prmt.b32 	%r1559, %r1558, %r1061, %r1060;
-	and.b32  	%r1560, %r1559, 30583;
-	prmt.b32 	%r1561, %r1065, %r1064, %r1560;
-	prmt.b32 	%r1562, %r1068, %r1067, %r1560;
-	and.b32  	%r1563, %r1559, 34952;
-	shr.u32 	%r1564, %r1563, 1;
-	or.b32  	%r1565, %r1564, 12816;
-	prmt.b32 	%r1566, %r1561, %r1562, %r1565;
-	add.s32 	%r1567, %r1095, 1527;
-	cvt.u64.u32 	%rd119, %r1567;
-	add.s64 	%rd120, %rd30, %rd119;
-	ld.shared.u8 	%r1568, [%rd120];
-	setp.lt.u32 	%p41, %r1568, 2;
-	shl.b32 	%r1569, %r1085, %r1568;
-	shl.b32 	%r1570, %r1568, 23;
-	add.s32 	%r1571, %r1570, -8388608;
-	selp.b32 	%r1572, %r1569, %r1571, %p41;
-	mov.b32 	%f211, %r1572;
-	// begin inline asm
-	cvt.rn.f16x2.f32 %r1002, %f212, %f211;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1002; mov.b32 %r1003, {a, a}; mov.b32 %r1004, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1007, %r1556, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r1006, %r1007, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1009, %r1006, %r1003;
-	// end inline asm
-	prmt.b32 	%r1013, %r1556, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r1012, %r1013, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1015, %r1012, %r1003;
-	// end inline asm
-	prmt.b32 	%r1019, %r1566, %r1091, %r1090;
-	// begin inline asm
-	sub.rn.f16x2 %r1018, %r1019, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1021, %r1018, %r1003;
-	// end inline asm
-	prmt.b32 	%r1025, %r1566, %r1091, %r1092;
-	// begin inline asm
-	sub.rn.f16x2 %r1024, %r1025, %r1026;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1027, %r1024, %r1003;
-	// end inline asm
-	add.s32 	%r1573, %r1135, 3264;
-	cvt.u64.u32 	%rd121, %r1573;
-	add.s64 	%rd122, %rd30, %rd121;
-	ld.shared.v4.u32 	{%r1574, %r1575, %r1576, %r1577}, [%rd122];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f323,%f322,%f321,%f320}, {%r965,%r1009,%r971,%r1015}, {%r1574,%r1575}, {%f323,%f322,%f321,%f320};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f319,%f318,%f317,%f316}, {%r977,%r1021,%r983,%r1027}, {%r1576,%r1577}, {%f319,%f318,%f317,%f316};
-	// end inline asm
-	bar.warp.sync 	-1;
-	shr.u32 	%r1579, %r178, 4;
-	and.b32  	%r61, %r1579, 268435454;
-	add.s32 	%r1580, %r1726, %r61;
-	setp.le.s32 	%p42, %r27, %r1580;
-	@%p42 bra 	$L__BB0_35;
+	bar.sync 	0;
+	shr.u32 	%r590, %r5, 5;
+	add.s32 	%r591, %r2167, %r590;
+	setp.ge.s32 	%p52, %r591, %r26;
+	@%p52 bra 	$L__BB0_53;
 
-	setp.eq.s32 	%p43, %r29, 3;
-	mad.lo.s32 	%r1588, %r1580, -136, %r28;
-	min.s32 	%r1589, %r1588, 136;
-	mul.lo.s32 	%r1590, %r1580, 136;
-	add.s32 	%r1595, %r141, %r1727;
-	add.s32 	%r1596, %r1590, %r57;
-	and.b32  	%r1597, %r1596, 31;
-	add.s32 	%r1598, %r1590, %r30;
-	sub.s32 	%r1599, %r1598, %r1597;
-	cvt.s64.s32 	%rd126, %r1599;
-	sub.s32 	%r1600, %r1589, %r30;
-	add.s32 	%r62, %r1600, %r1597;
-	min.s32 	%r1601, %r62, 16;
-	max.s32 	%r1582, %r1601, 0;
-	add.s64 	%rd127, %rd9, %rd126;
-	add.s64 	%rd123, %rd19, %rd127;
-	mad.lo.s32 	%r1581, %r1130, 176, %r1595;
+	and.b32  	%r1395, %r27, 2147483520;
+	or.b32  	%r1396, %r1395, 32;
+	and.b32  	%r1398, %r5, 31;
+	shr.u32 	%r1399, %r1398, 2;
+	shr.u32 	%r1400, %r5, 5;
+	mul.lo.s32 	%r1401, %r1400, 136;
+	mad.lo.s32 	%r1402, %r1396, %r1399, %r1401;
+	add.s32 	%r1403, %r1402, %r2168;
+	mul.lo.s32 	%r1404, %r2167, 136;
+	add.s32 	%r1405, %r1404, %r89;
+	and.b32  	%r1406, %r1405, 31;
+	add.s32 	%r1407, %r1406, %r1403;
+	and.b32  	%r1409, %r72, 8;
+	add.s32 	%r1410, %r1407, %r1409;
+	add.s32 	%r1411, %r1410, 1;
+	and.b32  	%r1412, %r1411, -4;
+	cvt.u64.u32 	%rd139, %r1412;
+	add.s64 	%rd141, %rd140, %rd139;
+	ld.shared.u32 	%r593, [%rd141];
+	ld.shared.u32 	%r594, [%rd141+4];
+	shl.b32 	%r999, %r1411, 3;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1581], [%rd123], 16, %r1582;
+	shf.r.wrap.b32 %r592, %r593, %r594, %r999;
 	// end inline asm
-	add.s32 	%r1604, %r62, -64;
-	min.s32 	%r1605, %r1604, 16;
-	max.s32 	%r1584, %r1605, 0;
-	add.s32 	%r1583, %r1581, 64;
-	add.s64 	%rd124, %rd123, 64;
+	ld.shared.u32 	%r597, [%rd141+4];
+	ld.shared.u32 	%r598, [%rd141+8];
 	// begin inline asm
-	cp.async.cg.shared.global [%r1583], [%rd124], 16, %r1584;
+	shf.r.wrap.b32 %r596, %r597, %r598, %r999;
 	// end inline asm
-	@%p43 bra 	$L__BB0_30;
-
-	add.s32 	%r1608, %r62, -128;
-	min.s32 	%r1609, %r1608, 16;
-	max.s32 	%r1607, %r1609, 0;
-	add.s32 	%r1606, %r1581, 128;
-	add.s64 	%rd128, %rd123, 128;
+	shl.b32 	%r1413, %r5, 1;
+	and.b32  	%r603, %r1413, 4;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1606], [%rd128], 16, %r1607;
+	shf.r.wrap.b32 %r600, %r592, %r592, %r603;
+	// end inline asm
+	and.b32  	%r1414, %r600, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r604, %r596, %r596, %r603;
+	// end inline asm
+	and.b32  	%r1415, %r604, 252645135;
+	shr.u32 	%r1416, %r1414, 4;
+	or.b32  	%r1417, %r1416, %r1414;
+	mov.u32 	%r1418, 17440;
+	mov.u32 	%r1419, 0;
+	prmt.b32 	%r1420, %r1417, %r1419, %r1418;
+	and.b32  	%r1421, %r1420, 30583;
+	mov.u32 	%r1422, -1937209724;
+	mov.u32 	%r1423, -2088599168;
+	prmt.b32 	%r1424, %r1423, %r1422, %r1421;
+	mov.u32 	%r1425, 1954052732;
+	mov.u32 	%r1426, 2105442176;
+	prmt.b32 	%r1427, %r1426, %r1425, %r1421;
+	and.b32  	%r1428, %r1420, 34952;
+	shr.u32 	%r1429, %r1428, 1;
+	or.b32  	%r1430, %r1429, 12816;
+	prmt.b32 	%r1431, %r1424, %r1427, %r1430;
+	shr.u32 	%r1432, %r1415, 4;
+	or.b32  	%r1433, %r1432, %r1415;
+	prmt.b32 	%r1434, %r1433, %r1419, %r1418;
+	and.b32  	%r1435, %r1434, 30583;
+	prmt.b32 	%r1436, %r1423, %r1422, %r1435;
+	prmt.b32 	%r1437, %r1426, %r1425, %r1435;
+	and.b32  	%r1438, %r1434, 34952;
+	shr.u32 	%r1439, %r1438, 1;
+	or.b32  	%r1440, %r1439, 12816;
+	prmt.b32 	%r1441, %r1436, %r1437, %r1440;
+	cvt.u64.u32 	%rd142, %r1407;
+	add.s64 	%rd143, %rd140, %rd142;
+	ld.shared.u8 	%r1442, [%rd143];
+	setp.lt.u32 	%p53, %r1442, 2;
+	mov.u32 	%r1443, 2097152;
+	shl.b32 	%r1444, %r1443, %r1442;
+	shl.b32 	%r1445, %r1442, 23;
+	add.s32 	%r1446, %r1445, -8388608;
+	selp.b32 	%r1447, %r1444, %r1446, %p53;
+	mov.b32 	%f77, %r1447;
+	mov.f32 	%f220, 0f00000000;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r608, %f220, %f77;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r608; mov.b32 %r609, {a, a}; mov.b32 %r610, {b, b};}
+	// end inline asm
+	mov.u32 	%r1448, 16704;
+	mov.u32 	%r1449, 1684300900;
+	prmt.b32 	%r613, %r1431, %r1449, %r1448;
+	mov.u32 	%r1376, 1686135936;
+	// begin inline asm
+	sub.rn.f16x2 %r612, %r613, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r615, %r612, %r609;
+	// end inline asm
+	mov.u32 	%r1450, 17218;
+	prmt.b32 	%r619, %r1431, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r618, %r619, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r621, %r618, %r609;
+	// end inline asm
+	prmt.b32 	%r625, %r1441, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r624, %r625, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r627, %r624, %r609;
+	// end inline asm
+	prmt.b32 	%r631, %r1441, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r630, %r631, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r633, %r630, %r609;
+	// end inline asm
+	shl.b32 	%r1451, %r27, 3;
+	and.b32  	%r1452, %r1451, -1024;
+	or.b32  	%r1453, %r1452, 256;
+	add.s32 	%r1454, %r1403, %r1453;
+	cvt.u32.u64 	%r1455, %rd275;
+	add.s32 	%r1456, %r1404, %r1455;
+	and.b32  	%r1457, %r1456, 31;
+	add.s32 	%r1458, %r1454, %r1457;
+	add.s32 	%r1459, %r1458, %r1409;
+	add.s32 	%r1460, %r1459, 1;
+	and.b32  	%r1461, %r1460, -4;
+	cvt.u64.u32 	%rd144, %r1461;
+	add.s64 	%rd145, %rd140, %rd144;
+	ld.shared.u32 	%r637, [%rd145];
+	ld.shared.u32 	%r638, [%rd145+4];
+	shl.b32 	%r1043, %r1460, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r636, %r637, %r638, %r1043;
+	// end inline asm
+	ld.shared.u32 	%r641, [%rd145+4];
+	ld.shared.u32 	%r642, [%rd145+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r640, %r641, %r642, %r1043;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r644, %r636, %r636, %r603;
+	// end inline asm
+	and.b32  	%r1462, %r644, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r648, %r640, %r640, %r603;
+	// end inline asm
+	and.b32  	%r1463, %r648, 252645135;
+	shr.u32 	%r1464, %r1462, 4;
+	or.b32  	%r1465, %r1464, %r1462;
+	prmt.b32 	%r1466, %r1465, %r1419, %r1418;
+	and.b32  	%r1467, %r1466, 30583;
+	prmt.b32 	%r1468, %r1423, %r1422, %r1467;
+	prmt.b32 	%r1469, %r1426, %r1425, %r1467;
+	and.b32  	%r1470, %r1466, 34952;
+	shr.u32 	%r1471, %r1470, 1;
+	or.b32  	%r1472, %r1471, 12816;
+	prmt.b32 	%r1473, %r1468, %r1469, %r1472;
+	shr.u32 	%r1474, %r1463, 4;
+	or.b32  	%r1475, %r1474, %r1463;
+	prmt.b32 	%r1476, %r1475, %r1419, %r1418;
+	and.b32  	%r1477, %r1476, 30583;
+	prmt.b32 	%r1478, %r1423, %r1422, %r1477;
+	prmt.b32 	%r1479, %r1426, %r1425, %r1477;
+	and.b32  	%r1480, %r1476, 34952;
+	shr.u32 	%r1481, %r1480, 1;
+	or.b32  	%r1482, %r1481, 12816;
+	prmt.b32 	%r1483, %r1478, %r1479, %r1482;
+	cvt.u64.u32 	%rd146, %r1458;
+	add.s64 	%rd147, %rd140, %rd146;
+	ld.shared.u8 	%r1484, [%rd147];
+	setp.lt.u32 	%p54, %r1484, 2;
+	shl.b32 	%r1485, %r1443, %r1484;
+	shl.b32 	%r1486, %r1484, 23;
+	add.s32 	%r1487, %r1486, -8388608;
+	selp.b32 	%r1488, %r1485, %r1487, %p54;
+	mov.b32 	%f79, %r1488;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r652, %f220, %f79;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r652; mov.b32 %r653, {a, a}; mov.b32 %r654, {b, b};}
+	// end inline asm
+	prmt.b32 	%r657, %r1473, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r656, %r657, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r659, %r656, %r653;
+	// end inline asm
+	prmt.b32 	%r663, %r1473, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r662, %r663, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r665, %r662, %r653;
+	// end inline asm
+	prmt.b32 	%r669, %r1483, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r668, %r669, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r671, %r668, %r653;
+	// end inline asm
+	prmt.b32 	%r675, %r1483, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r674, %r675, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r677, %r674, %r653;
+	// end inline asm
+	and.b32  	%r1490, %r73, 48;
+	shl.b32 	%r1491, %r1400, 9;
+	or.b32  	%r1492, %r1490, %r1491;
+	shl.b32 	%r1493, %r27, 4;
+	and.b32  	%r1494, %r1493, -2048;
+	or.b32  	%r1495, %r1494, 512;
+	add.s32 	%r1496, %r1492, %r1495;
+	add.s32 	%r1497, %r149, -1;
+	min.s32 	%r1498, %r1399, %r1497;
+	or.b32  	%r1500, %r28, 64;
+	mad.lo.s32 	%r1501, %r1498, %r1500, %r1496;
+	add.s32 	%r1502, %r1501, %r2168;
+	cvt.u64.u32 	%rd148, %r1502;
+	add.s64 	%rd149, %rd140, %rd148;
+	ld.shared.v4.u32 	{%r1503, %r1504, %r1505, %r1506}, [%rd149];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f332,%f333,%f334,%f335}, {%r615,%r659,%r621,%r665}, {%r1503,%r1504}, {%f332,%f333,%f334,%f335};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f336,%f337,%f338,%f339}, {%r627,%r671,%r633,%r677}, {%r1505,%r1506}, {%f336,%f337,%f338,%f339};
+	// end inline asm
+	add.s32 	%r1507, %r1410, 2;
+	and.b32  	%r1508, %r1507, -4;
+	cvt.u64.u32 	%rd150, %r1508;
+	add.s64 	%rd151, %rd140, %rd150;
+	ld.shared.u32 	%r693, [%rd151+16];
+	ld.shared.u32 	%r694, [%rd151+20];
+	shl.b32 	%r1099, %r1507, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r692, %r693, %r694, %r1099;
+	// end inline asm
+	ld.shared.u32 	%r697, [%rd151+20];
+	ld.shared.u32 	%r698, [%rd151+24];
+	// begin inline asm
+	shf.r.wrap.b32 %r696, %r697, %r698, %r1099;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r700, %r692, %r692, %r603;
+	// end inline asm
+	and.b32  	%r1509, %r700, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r704, %r696, %r696, %r603;
+	// end inline asm
+	and.b32  	%r1510, %r704, 252645135;
+	shr.u32 	%r1511, %r1509, 4;
+	or.b32  	%r1512, %r1511, %r1509;
+	prmt.b32 	%r1513, %r1512, %r1419, %r1418;
+	and.b32  	%r1514, %r1513, 30583;
+	prmt.b32 	%r1515, %r1423, %r1422, %r1514;
+	prmt.b32 	%r1516, %r1426, %r1425, %r1514;
+	and.b32  	%r1517, %r1513, 34952;
+	shr.u32 	%r1518, %r1517, 1;
+	or.b32  	%r1519, %r1518, 12816;
+	prmt.b32 	%r1520, %r1515, %r1516, %r1519;
+	shr.u32 	%r1521, %r1510, 4;
+	or.b32  	%r1522, %r1521, %r1510;
+	prmt.b32 	%r1523, %r1522, %r1419, %r1418;
+	and.b32  	%r1524, %r1523, 30583;
+	prmt.b32 	%r1525, %r1423, %r1422, %r1524;
+	prmt.b32 	%r1526, %r1426, %r1425, %r1524;
+	and.b32  	%r1527, %r1523, 34952;
+	shr.u32 	%r1528, %r1527, 1;
+	or.b32  	%r1529, %r1528, 12816;
+	prmt.b32 	%r1530, %r1525, %r1526, %r1529;
+	add.s32 	%r1531, %r1407, 17;
+	cvt.u64.u32 	%rd152, %r1531;
+	add.s64 	%rd153, %rd140, %rd152;
+	ld.shared.u8 	%r1532, [%rd153];
+	setp.lt.u32 	%p55, %r1532, 2;
+	shl.b32 	%r1533, %r1443, %r1532;
+	shl.b32 	%r1534, %r1532, 23;
+	add.s32 	%r1535, %r1534, -8388608;
+	selp.b32 	%r1536, %r1533, %r1535, %p55;
+	mov.b32 	%f97, %r1536;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r708, %f220, %f97;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r708; mov.b32 %r709, {a, a}; mov.b32 %r710, {b, b};}
+	// end inline asm
+	prmt.b32 	%r713, %r1520, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r712, %r713, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r715, %r712, %r709;
+	// end inline asm
+	prmt.b32 	%r719, %r1520, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r718, %r719, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r721, %r718, %r709;
+	// end inline asm
+	prmt.b32 	%r725, %r1530, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r724, %r725, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r727, %r724, %r709;
+	// end inline asm
+	prmt.b32 	%r731, %r1530, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r730, %r731, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r733, %r730, %r709;
+	// end inline asm
+	add.s32 	%r1537, %r1459, 2;
+	and.b32  	%r1538, %r1537, -4;
+	cvt.u64.u32 	%rd154, %r1538;
+	add.s64 	%rd155, %rd140, %rd154;
+	ld.shared.u32 	%r737, [%rd155+16];
+	ld.shared.u32 	%r738, [%rd155+20];
+	shl.b32 	%r1143, %r1537, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r736, %r737, %r738, %r1143;
+	// end inline asm
+	ld.shared.u32 	%r741, [%rd155+20];
+	ld.shared.u32 	%r742, [%rd155+24];
+	// begin inline asm
+	shf.r.wrap.b32 %r740, %r741, %r742, %r1143;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r744, %r736, %r736, %r603;
+	// end inline asm
+	and.b32  	%r1539, %r744, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r748, %r740, %r740, %r603;
+	// end inline asm
+	and.b32  	%r1540, %r748, 252645135;
+	shr.u32 	%r1541, %r1539, 4;
+	or.b32  	%r1542, %r1541, %r1539;
+	prmt.b32 	%r1543, %r1542, %r1419, %r1418;
+	and.b32  	%r1544, %r1543, 30583;
+	prmt.b32 	%r1545, %r1423, %r1422, %r1544;
+	prmt.b32 	%r1546, %r1426, %r1425, %r1544;
+	and.b32  	%r1547, %r1543, 34952;
+	shr.u32 	%r1548, %r1547, 1;
+	or.b32  	%r1549, %r1548, 12816;
+	prmt.b32 	%r1550, %r1545, %r1546, %r1549;
+	shr.u32 	%r1551, %r1540, 4;
+	or.b32  	%r1552, %r1551, %r1540;
+	prmt.b32 	%r1553, %r1552, %r1419, %r1418;
+	and.b32  	%r1554, %r1553, 30583;
+	prmt.b32 	%r1555, %r1423, %r1422, %r1554;
+	prmt.b32 	%r1556, %r1426, %r1425, %r1554;
+	and.b32  	%r1557, %r1553, 34952;
+	shr.u32 	%r1558, %r1557, 1;
+	or.b32  	%r1559, %r1558, 12816;
+	prmt.b32 	%r1560, %r1555, %r1556, %r1559;
+	add.s32 	%r1561, %r1458, 17;
+	cvt.u64.u32 	%rd156, %r1561;
+	add.s64 	%rd157, %rd140, %rd156;
+	ld.shared.u8 	%r1562, [%rd157];
+	setp.lt.u32 	%p56, %r1562, 2;
+	shl.b32 	%r1563, %r1443, %r1562;
+	shl.b32 	%r1564, %r1562, 23;
+	add.s32 	%r1565, %r1564, -8388608;
+	selp.b32 	%r1566, %r1563, %r1565, %p56;
+	mov.b32 	%f99, %r1566;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r752, %f220, %f99;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r752; mov.b32 %r753, {a, a}; mov.b32 %r754, {b, b};}
+	// end inline asm
+	prmt.b32 	%r757, %r1550, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r756, %r757, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r759, %r756, %r753;
+	// end inline asm
+	prmt.b32 	%r763, %r1550, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r762, %r763, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r765, %r762, %r753;
+	// end inline asm
+	prmt.b32 	%r769, %r1560, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r768, %r769, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r771, %r768, %r753;
+	// end inline asm
+	prmt.b32 	%r775, %r1560, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r774, %r775, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r777, %r774, %r753;
+	// end inline asm
+	add.s32 	%r1567, %r1502, 64;
+	cvt.u64.u32 	%rd158, %r1567;
+	add.s64 	%rd159, %rd140, %rd158;
+	ld.shared.v4.u32 	{%r1568, %r1569, %r1570, %r1571}, [%rd159];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f332,%f333,%f334,%f335}, {%r715,%r759,%r721,%r765}, {%r1568,%r1569}, {%f332,%f333,%f334,%f335};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f336,%f337,%f338,%f339}, {%r727,%r771,%r733,%r777}, {%r1570,%r1571}, {%f336,%f337,%f338,%f339};
+	// end inline asm
+	add.s32 	%r1572, %r1410, 3;
+	and.b32  	%r1573, %r1572, -4;
+	cvt.u64.u32 	%rd160, %r1573;
+	add.s64 	%rd161, %rd140, %rd160;
+	ld.shared.u32 	%r793, [%rd161+32];
+	ld.shared.u32 	%r794, [%rd161+36];
+	shl.b32 	%r1199, %r1572, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r792, %r793, %r794, %r1199;
+	// end inline asm
+	ld.shared.u32 	%r797, [%rd161+36];
+	ld.shared.u32 	%r798, [%rd161+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r796, %r797, %r798, %r1199;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r800, %r792, %r792, %r603;
+	// end inline asm
+	and.b32  	%r1574, %r800, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r804, %r796, %r796, %r603;
+	// end inline asm
+	and.b32  	%r1575, %r804, 252645135;
+	shr.u32 	%r1576, %r1574, 4;
+	or.b32  	%r1577, %r1576, %r1574;
+	prmt.b32 	%r1578, %r1577, %r1419, %r1418;
+	and.b32  	%r1579, %r1578, 30583;
+	prmt.b32 	%r1580, %r1423, %r1422, %r1579;
+	prmt.b32 	%r1581, %r1426, %r1425, %r1579;
+	and.b32  	%r1582, %r1578, 34952;
+	shr.u32 	%r1583, %r1582, 1;
+	or.b32  	%r1584, %r1583, 12816;
+	prmt.b32 	%r1585, %r1580, %r1581, %r1584;
+	shr.u32 	%r1586, %r1575, 4;
+	or.b32  	%r1587, %r1586, %r1575;
+	prmt.b32 	%r1588, %r1587, %r1419, %r1418;
+	and.b32  	%r1589, %r1588, 30583;
+	prmt.b32 	%r1590, %r1423, %r1422, %r1589;
+	prmt.b32 	%r1591, %r1426, %r1425, %r1589;
+	and.b32  	%r1592, %r1588, 34952;
+	shr.u32 	%r1593, %r1592, 1;
+	or.b32  	%r1594, %r1593, 12816;
+	prmt.b32 	%r1595, %r1590, %r1591, %r1594;
+	add.s32 	%r1596, %r1407, 34;
+	cvt.u64.u32 	%rd162, %r1596;
+	add.s64 	%rd163, %rd140, %rd162;
+	ld.shared.u8 	%r1597, [%rd163];
+	setp.lt.u32 	%p57, %r1597, 2;
+	shl.b32 	%r1598, %r1443, %r1597;
+	shl.b32 	%r1599, %r1597, 23;
+	add.s32 	%r1600, %r1599, -8388608;
+	selp.b32 	%r1601, %r1598, %r1600, %p57;
+	mov.b32 	%f117, %r1601;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r808, %f220, %f117;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r808; mov.b32 %r809, {a, a}; mov.b32 %r810, {b, b};}
+	// end inline asm
+	prmt.b32 	%r813, %r1585, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r812, %r813, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r815, %r812, %r809;
+	// end inline asm
+	prmt.b32 	%r819, %r1585, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r818, %r819, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r821, %r818, %r809;
+	// end inline asm
+	prmt.b32 	%r825, %r1595, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r824, %r825, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r827, %r824, %r809;
+	// end inline asm
+	prmt.b32 	%r831, %r1595, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r830, %r831, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r833, %r830, %r809;
+	// end inline asm
+	add.s32 	%r1602, %r1459, 3;
+	and.b32  	%r1603, %r1602, -4;
+	cvt.u64.u32 	%rd164, %r1603;
+	add.s64 	%rd165, %rd140, %rd164;
+	ld.shared.u32 	%r837, [%rd165+32];
+	ld.shared.u32 	%r838, [%rd165+36];
+	shl.b32 	%r1243, %r1602, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r836, %r837, %r838, %r1243;
+	// end inline asm
+	ld.shared.u32 	%r841, [%rd165+36];
+	ld.shared.u32 	%r842, [%rd165+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r840, %r841, %r842, %r1243;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r844, %r836, %r836, %r603;
+	// end inline asm
+	and.b32  	%r1604, %r844, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r848, %r840, %r840, %r603;
+	// end inline asm
+	and.b32  	%r1605, %r848, 252645135;
+	shr.u32 	%r1606, %r1604, 4;
+	or.b32  	%r1607, %r1606, %r1604;
+	prmt.b32 	%r1608, %r1607, %r1419, %r1418;
+	and.b32  	%r1609, %r1608, 30583;
+	prmt.b32 	%r1610, %r1423, %r1422, %r1609;
+	prmt.b32 	%r1611, %r1426, %r1425, %r1609;
+	and.b32  	%r1612, %r1608, 34952;
+	shr.u32 	%r1613, %r1612, 1;
+	or.b32  	%r1614, %r1613, 12816;
+	prmt.b32 	%r1615, %r1610, %r1611, %r1614;
+	shr.u32 	%r1616, %r1605, 4;
+	or.b32  	%r1617, %r1616, %r1605;
+	prmt.b32 	%r1618, %r1617, %r1419, %r1418;
+	and.b32  	%r1619, %r1618, 30583;
+	prmt.b32 	%r1620, %r1423, %r1422, %r1619;
+	prmt.b32 	%r1621, %r1426, %r1425, %r1619;
+	and.b32  	%r1622, %r1618, 34952;
+	shr.u32 	%r1623, %r1622, 1;
+	or.b32  	%r1624, %r1623, 12816;
+	prmt.b32 	%r1625, %r1620, %r1621, %r1624;
+	add.s32 	%r1626, %r1458, 34;
+	cvt.u64.u32 	%rd166, %r1626;
+	add.s64 	%rd167, %rd140, %rd166;
+	ld.shared.u8 	%r1627, [%rd167];
+	setp.lt.u32 	%p58, %r1627, 2;
+	shl.b32 	%r1628, %r1443, %r1627;
+	shl.b32 	%r1629, %r1627, 23;
+	add.s32 	%r1630, %r1629, -8388608;
+	selp.b32 	%r1631, %r1628, %r1630, %p58;
+	mov.b32 	%f119, %r1631;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r852, %f220, %f119;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r852; mov.b32 %r853, {a, a}; mov.b32 %r854, {b, b};}
+	// end inline asm
+	prmt.b32 	%r857, %r1615, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r856, %r857, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r859, %r856, %r853;
+	// end inline asm
+	prmt.b32 	%r863, %r1615, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r862, %r863, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r865, %r862, %r853;
+	// end inline asm
+	prmt.b32 	%r869, %r1625, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r868, %r869, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r871, %r868, %r853;
+	// end inline asm
+	prmt.b32 	%r875, %r1625, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r874, %r875, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r877, %r874, %r853;
+	// end inline asm
+	add.s32 	%r1632, %r1502, 128;
+	cvt.u64.u32 	%rd168, %r1632;
+	add.s64 	%rd169, %rd140, %rd168;
+	ld.shared.v4.u32 	{%r1633, %r1634, %r1635, %r1636}, [%rd169];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f332,%f333,%f334,%f335}, {%r815,%r859,%r821,%r865}, {%r1633,%r1634}, {%f332,%f333,%f334,%f335};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f336,%f337,%f338,%f339}, {%r827,%r871,%r833,%r877}, {%r1635,%r1636}, {%f336,%f337,%f338,%f339};
+	// end inline asm
+	and.b32  	%r1637, %r1410, -4;
+	cvt.u64.u32 	%rd170, %r1637;
+	add.s64 	%rd171, %rd140, %rd170;
+	ld.shared.u32 	%r893, [%rd171+52];
+	ld.shared.u32 	%r894, [%rd171+56];
+	shl.b32 	%r1299, %r1410, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r892, %r893, %r894, %r1299;
+	// end inline asm
+	ld.shared.u32 	%r897, [%rd171+56];
+	ld.shared.u32 	%r898, [%rd171+60];
+	// begin inline asm
+	shf.r.wrap.b32 %r896, %r897, %r898, %r1299;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r900, %r892, %r892, %r603;
+	// end inline asm
+	and.b32  	%r1638, %r900, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r904, %r896, %r896, %r603;
+	// end inline asm
+	and.b32  	%r1639, %r904, 252645135;
+	shr.u32 	%r1640, %r1638, 4;
+	or.b32  	%r1641, %r1640, %r1638;
+	prmt.b32 	%r1642, %r1641, %r1419, %r1418;
+	and.b32  	%r1643, %r1642, 30583;
+	prmt.b32 	%r1644, %r1423, %r1422, %r1643;
+	prmt.b32 	%r1645, %r1426, %r1425, %r1643;
+	and.b32  	%r1646, %r1642, 34952;
+	shr.u32 	%r1647, %r1646, 1;
+	or.b32  	%r1648, %r1647, 12816;
+	prmt.b32 	%r1649, %r1644, %r1645, %r1648;
+	shr.u32 	%r1650, %r1639, 4;
+	or.b32  	%r1651, %r1650, %r1639;
+	prmt.b32 	%r1652, %r1651, %r1419, %r1418;
+	and.b32  	%r1653, %r1652, 30583;
+	prmt.b32 	%r1654, %r1423, %r1422, %r1653;
+	prmt.b32 	%r1655, %r1426, %r1425, %r1653;
+	and.b32  	%r1656, %r1652, 34952;
+	shr.u32 	%r1657, %r1656, 1;
+	or.b32  	%r1658, %r1657, 12816;
+	prmt.b32 	%r1659, %r1654, %r1655, %r1658;
+	add.s32 	%r1660, %r1407, 51;
+	cvt.u64.u32 	%rd172, %r1660;
+	add.s64 	%rd173, %rd140, %rd172;
+	ld.shared.u8 	%r1661, [%rd173];
+	setp.lt.u32 	%p59, %r1661, 2;
+	shl.b32 	%r1662, %r1443, %r1661;
+	shl.b32 	%r1663, %r1661, 23;
+	add.s32 	%r1664, %r1663, -8388608;
+	selp.b32 	%r1665, %r1662, %r1664, %p59;
+	mov.b32 	%f137, %r1665;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r908, %f220, %f137;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r908; mov.b32 %r909, {a, a}; mov.b32 %r910, {b, b};}
+	// end inline asm
+	prmt.b32 	%r913, %r1649, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r912, %r913, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r915, %r912, %r909;
+	// end inline asm
+	prmt.b32 	%r919, %r1649, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r918, %r919, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r921, %r918, %r909;
+	// end inline asm
+	prmt.b32 	%r925, %r1659, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r924, %r925, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r927, %r924, %r909;
+	// end inline asm
+	prmt.b32 	%r931, %r1659, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r930, %r931, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r933, %r930, %r909;
+	// end inline asm
+	and.b32  	%r1666, %r1459, -4;
+	cvt.u64.u32 	%rd174, %r1666;
+	add.s64 	%rd175, %rd140, %rd174;
+	ld.shared.u32 	%r937, [%rd175+52];
+	ld.shared.u32 	%r938, [%rd175+56];
+	shl.b32 	%r1343, %r1459, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r936, %r937, %r938, %r1343;
+	// end inline asm
+	ld.shared.u32 	%r941, [%rd175+56];
+	ld.shared.u32 	%r942, [%rd175+60];
+	// begin inline asm
+	shf.r.wrap.b32 %r940, %r941, %r942, %r1343;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r944, %r936, %r936, %r603;
+	// end inline asm
+	and.b32  	%r1667, %r944, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r948, %r940, %r940, %r603;
+	// end inline asm
+	and.b32  	%r1668, %r948, 252645135;
+	shr.u32 	%r1669, %r1667, 4;
+	or.b32  	%r1670, %r1669, %r1667;
+	prmt.b32 	%r1671, %r1670, %r1419, %r1418;
+	and.b32  	%r1672, %r1671, 30583;
+	prmt.b32 	%r1673, %r1423, %r1422, %r1672;
+	prmt.b32 	%r1674, %r1426, %r1425, %r1672;
+	and.b32  	%r1675, %r1671, 34952;
+	shr.u32 	%r1676, %r1675, 1;
+	or.b32  	%r1677, %r1676, 12816;
+	prmt.b32 	%r1678, %r1673, %r1674, %r1677;
+	shr.u32 	%r1679, %r1668, 4;
+	or.b32  	%r1680, %r1679, %r1668;
+	prmt.b32 	%r1681, %r1680, %r1419, %r1418;
+	and.b32  	%r1682, %r1681, 30583;
+	prmt.b32 	%r1683, %r1423, %r1422, %r1682;
+	prmt.b32 	%r1684, %r1426, %r1425, %r1682;
+	and.b32  	%r1685, %r1681, 34952;
+	shr.u32 	%r1686, %r1685, 1;
+	or.b32  	%r1687, %r1686, 12816;
+	prmt.b32 	%r1688, %r1683, %r1684, %r1687;
+	add.s32 	%r1689, %r1458, 51;
+	cvt.u64.u32 	%rd176, %r1689;
+	add.s64 	%rd177, %rd140, %rd176;
+	ld.shared.u8 	%r1690, [%rd177];
+	setp.lt.u32 	%p60, %r1690, 2;
+	shl.b32 	%r1691, %r1443, %r1690;
+	shl.b32 	%r1692, %r1690, 23;
+	add.s32 	%r1693, %r1692, -8388608;
+	selp.b32 	%r1694, %r1691, %r1693, %p60;
+	mov.b32 	%f139, %r1694;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r952, %f220, %f139;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r952; mov.b32 %r953, {a, a}; mov.b32 %r954, {b, b};}
+	// end inline asm
+	prmt.b32 	%r957, %r1678, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r956, %r957, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r959, %r956, %r953;
+	// end inline asm
+	prmt.b32 	%r963, %r1678, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r962, %r963, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r965, %r962, %r953;
+	// end inline asm
+	prmt.b32 	%r969, %r1688, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r968, %r969, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r971, %r968, %r953;
+	// end inline asm
+	prmt.b32 	%r975, %r1688, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r974, %r975, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r977, %r974, %r953;
+	// end inline asm
+	add.s32 	%r1695, %r1502, 192;
+	cvt.u64.u32 	%rd178, %r1695;
+	add.s64 	%rd179, %rd140, %rd178;
+	ld.shared.v4.u32 	{%r1696, %r1697, %r1698, %r1699}, [%rd179];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f332,%f333,%f334,%f335}, {%r915,%r959,%r921,%r965}, {%r1696,%r1697}, {%f332,%f333,%f334,%f335};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f336,%f337,%f338,%f339}, {%r927,%r971,%r933,%r977}, {%r1698,%r1699}, {%f336,%f337,%f338,%f339};
+	// end inline asm
+	ld.shared.u32 	%r993, [%rd141+68];
+	ld.shared.u32 	%r994, [%rd141+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r992, %r993, %r994, %r999;
+	// end inline asm
+	ld.shared.u32 	%r997, [%rd141+72];
+	ld.shared.u32 	%r998, [%rd141+76];
+	// begin inline asm
+	shf.r.wrap.b32 %r996, %r997, %r998, %r999;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1000, %r992, %r992, %r603;
+	// end inline asm
+	and.b32  	%r1700, %r1000, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1004, %r996, %r996, %r603;
+	// end inline asm
+	and.b32  	%r1701, %r1004, 252645135;
+	shr.u32 	%r1702, %r1700, 4;
+	or.b32  	%r1703, %r1702, %r1700;
+	prmt.b32 	%r1704, %r1703, %r1419, %r1418;
+	and.b32  	%r1705, %r1704, 30583;
+	prmt.b32 	%r1706, %r1423, %r1422, %r1705;
+	prmt.b32 	%r1707, %r1426, %r1425, %r1705;
+	and.b32  	%r1708, %r1704, 34952;
+	shr.u32 	%r1709, %r1708, 1;
+	or.b32  	%r1710, %r1709, 12816;
+	prmt.b32 	%r1711, %r1706, %r1707, %r1710;
+	shr.u32 	%r1712, %r1701, 4;
+	or.b32  	%r1713, %r1712, %r1701;
+	prmt.b32 	%r1714, %r1713, %r1419, %r1418;
+	and.b32  	%r1715, %r1714, 30583;
+	prmt.b32 	%r1716, %r1423, %r1422, %r1715;
+	prmt.b32 	%r1717, %r1426, %r1425, %r1715;
+	and.b32  	%r1718, %r1714, 34952;
+	shr.u32 	%r1719, %r1718, 1;
+	or.b32  	%r1720, %r1719, 12816;
+	prmt.b32 	%r1721, %r1716, %r1717, %r1720;
+	add.s32 	%r1722, %r1407, 68;
+	cvt.u64.u32 	%rd180, %r1722;
+	add.s64 	%rd181, %rd140, %rd180;
+	ld.shared.u8 	%r1723, [%rd181];
+	setp.lt.u32 	%p61, %r1723, 2;
+	shl.b32 	%r1724, %r1443, %r1723;
+	shl.b32 	%r1725, %r1723, 23;
+	add.s32 	%r1726, %r1725, -8388608;
+	selp.b32 	%r1727, %r1724, %r1726, %p61;
+	mov.b32 	%f157, %r1727;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r1008, %f220, %f157;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1008; mov.b32 %r1009, {a, a}; mov.b32 %r1010, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1013, %r1711, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r1012, %r1013, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1015, %r1012, %r1009;
+	// end inline asm
+	prmt.b32 	%r1019, %r1711, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r1018, %r1019, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1021, %r1018, %r1009;
+	// end inline asm
+	prmt.b32 	%r1025, %r1721, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r1024, %r1025, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1027, %r1024, %r1009;
+	// end inline asm
+	prmt.b32 	%r1031, %r1721, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r1030, %r1031, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1033, %r1030, %r1009;
+	// end inline asm
+	ld.shared.u32 	%r1037, [%rd145+68];
+	ld.shared.u32 	%r1038, [%rd145+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1036, %r1037, %r1038, %r1043;
+	// end inline asm
+	ld.shared.u32 	%r1041, [%rd145+72];
+	ld.shared.u32 	%r1042, [%rd145+76];
+	// begin inline asm
+	shf.r.wrap.b32 %r1040, %r1041, %r1042, %r1043;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1044, %r1036, %r1036, %r603;
+	// end inline asm
+	and.b32  	%r1728, %r1044, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1048, %r1040, %r1040, %r603;
+	// end inline asm
+	and.b32  	%r1729, %r1048, 252645135;
+	shr.u32 	%r1730, %r1728, 4;
+	or.b32  	%r1731, %r1730, %r1728;
+	prmt.b32 	%r1732, %r1731, %r1419, %r1418;
+	and.b32  	%r1733, %r1732, 30583;
+	prmt.b32 	%r1734, %r1423, %r1422, %r1733;
+	prmt.b32 	%r1735, %r1426, %r1425, %r1733;
+	and.b32  	%r1736, %r1732, 34952;
+	shr.u32 	%r1737, %r1736, 1;
+	or.b32  	%r1738, %r1737, 12816;
+	prmt.b32 	%r1739, %r1734, %r1735, %r1738;
+	shr.u32 	%r1740, %r1729, 4;
+	or.b32  	%r1741, %r1740, %r1729;
+	prmt.b32 	%r1742, %r1741, %r1419, %r1418;
+	and.b32  	%r1743, %r1742, 30583;
+	prmt.b32 	%r1744, %r1423, %r1422, %r1743;
+	prmt.b32 	%r1745, %r1426, %r1425, %r1743;
+	and.b32  	%r1746, %r1742, 34952;
+	shr.u32 	%r1747, %r1746, 1;
+	or.b32  	%r1748, %r1747, 12816;
+	prmt.b32 	%r1749, %r1744, %r1745, %r1748;
+	add.s32 	%r1750, %r1458, 68;
+	cvt.u64.u32 	%rd182, %r1750;
+	add.s64 	%rd183, %rd140, %rd182;
+	ld.shared.u8 	%r1751, [%rd183];
+	setp.lt.u32 	%p62, %r1751, 2;
+	shl.b32 	%r1752, %r1443, %r1751;
+	shl.b32 	%r1753, %r1751, 23;
+	add.s32 	%r1754, %r1753, -8388608;
+	selp.b32 	%r1755, %r1752, %r1754, %p62;
+	mov.b32 	%f159, %r1755;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r1052, %f220, %f159;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1052; mov.b32 %r1053, {a, a}; mov.b32 %r1054, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1057, %r1739, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r1056, %r1057, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1059, %r1056, %r1053;
+	// end inline asm
+	prmt.b32 	%r1063, %r1739, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r1062, %r1063, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1065, %r1062, %r1053;
+	// end inline asm
+	prmt.b32 	%r1069, %r1749, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r1068, %r1069, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1071, %r1068, %r1053;
+	// end inline asm
+	prmt.b32 	%r1075, %r1749, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r1074, %r1075, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1077, %r1074, %r1053;
+	// end inline asm
+	add.s32 	%r1756, %r1502, 256;
+	cvt.u64.u32 	%rd184, %r1756;
+	add.s64 	%rd185, %rd140, %rd184;
+	ld.shared.v4.u32 	{%r1757, %r1758, %r1759, %r1760}, [%rd185];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f332,%f333,%f334,%f335}, {%r1015,%r1059,%r1021,%r1065}, {%r1757,%r1758}, {%f332,%f333,%f334,%f335};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f336,%f337,%f338,%f339}, {%r1027,%r1071,%r1033,%r1077}, {%r1759,%r1760}, {%f336,%f337,%f338,%f339};
+	// end inline asm
+	ld.shared.u32 	%r1093, [%rd151+84];
+	ld.shared.u32 	%r1094, [%rd151+88];
+	// begin inline asm
+	shf.r.wrap.b32 %r1092, %r1093, %r1094, %r1099;
+	// end inline asm
+	ld.shared.u32 	%r1097, [%rd151+88];
+	ld.shared.u32 	%r1098, [%rd151+92];
+	// begin inline asm
+	shf.r.wrap.b32 %r1096, %r1097, %r1098, %r1099;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1100, %r1092, %r1092, %r603;
+	// end inline asm
+	and.b32  	%r1761, %r1100, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1104, %r1096, %r1096, %r603;
+	// end inline asm
+	and.b32  	%r1762, %r1104, 252645135;
+	shr.u32 	%r1763, %r1761, 4;
+	or.b32  	%r1764, %r1763, %r1761;
+	prmt.b32 	%r1765, %r1764, %r1419, %r1418;
+	and.b32  	%r1766, %r1765, 30583;
+	prmt.b32 	%r1767, %r1423, %r1422, %r1766;
+	prmt.b32 	%r1768, %r1426, %r1425, %r1766;
+	and.b32  	%r1769, %r1765, 34952;
+	shr.u32 	%r1770, %r1769, 1;
+	or.b32  	%r1771, %r1770, 12816;
+	prmt.b32 	%r1772, %r1767, %r1768, %r1771;
+	shr.u32 	%r1773, %r1762, 4;
+	or.b32  	%r1774, %r1773, %r1762;
+	prmt.b32 	%r1775, %r1774, %r1419, %r1418;
+	and.b32  	%r1776, %r1775, 30583;
+	prmt.b32 	%r1777, %r1423, %r1422, %r1776;
+	prmt.b32 	%r1778, %r1426, %r1425, %r1776;
+	and.b32  	%r1779, %r1775, 34952;
+	shr.u32 	%r1780, %r1779, 1;
+	or.b32  	%r1781, %r1780, 12816;
+	prmt.b32 	%r1782, %r1777, %r1778, %r1781;
+	add.s32 	%r1783, %r1407, 85;
+	cvt.u64.u32 	%rd186, %r1783;
+	add.s64 	%rd187, %rd140, %rd186;
+	ld.shared.u8 	%r1784, [%rd187];
+	setp.lt.u32 	%p63, %r1784, 2;
+	shl.b32 	%r1785, %r1443, %r1784;
+	shl.b32 	%r1786, %r1784, 23;
+	add.s32 	%r1787, %r1786, -8388608;
+	selp.b32 	%r1788, %r1785, %r1787, %p63;
+	mov.b32 	%f177, %r1788;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r1108, %f220, %f177;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1108; mov.b32 %r1109, {a, a}; mov.b32 %r1110, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1113, %r1772, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r1112, %r1113, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1115, %r1112, %r1109;
+	// end inline asm
+	prmt.b32 	%r1119, %r1772, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r1118, %r1119, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1121, %r1118, %r1109;
+	// end inline asm
+	prmt.b32 	%r1125, %r1782, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r1124, %r1125, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1127, %r1124, %r1109;
+	// end inline asm
+	prmt.b32 	%r1131, %r1782, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r1130, %r1131, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1133, %r1130, %r1109;
+	// end inline asm
+	ld.shared.u32 	%r1137, [%rd155+84];
+	ld.shared.u32 	%r1138, [%rd155+88];
+	// begin inline asm
+	shf.r.wrap.b32 %r1136, %r1137, %r1138, %r1143;
+	// end inline asm
+	ld.shared.u32 	%r1141, [%rd155+88];
+	ld.shared.u32 	%r1142, [%rd155+92];
+	// begin inline asm
+	shf.r.wrap.b32 %r1140, %r1141, %r1142, %r1143;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1144, %r1136, %r1136, %r603;
+	// end inline asm
+	and.b32  	%r1789, %r1144, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1148, %r1140, %r1140, %r603;
+	// end inline asm
+	and.b32  	%r1790, %r1148, 252645135;
+	shr.u32 	%r1791, %r1789, 4;
+	or.b32  	%r1792, %r1791, %r1789;
+	prmt.b32 	%r1793, %r1792, %r1419, %r1418;
+	and.b32  	%r1794, %r1793, 30583;
+	prmt.b32 	%r1795, %r1423, %r1422, %r1794;
+	prmt.b32 	%r1796, %r1426, %r1425, %r1794;
+	and.b32  	%r1797, %r1793, 34952;
+	shr.u32 	%r1798, %r1797, 1;
+	or.b32  	%r1799, %r1798, 12816;
+	prmt.b32 	%r1800, %r1795, %r1796, %r1799;
+	shr.u32 	%r1801, %r1790, 4;
+	or.b32  	%r1802, %r1801, %r1790;
+	prmt.b32 	%r1803, %r1802, %r1419, %r1418;
+	and.b32  	%r1804, %r1803, 30583;
+	prmt.b32 	%r1805, %r1423, %r1422, %r1804;
+	prmt.b32 	%r1806, %r1426, %r1425, %r1804;
+	and.b32  	%r1807, %r1803, 34952;
+	shr.u32 	%r1808, %r1807, 1;
+	or.b32  	%r1809, %r1808, 12816;
+	prmt.b32 	%r1810, %r1805, %r1806, %r1809;
+	add.s32 	%r1811, %r1458, 85;
+	cvt.u64.u32 	%rd188, %r1811;
+	add.s64 	%rd189, %rd140, %rd188;
+	ld.shared.u8 	%r1812, [%rd189];
+	setp.lt.u32 	%p64, %r1812, 2;
+	shl.b32 	%r1813, %r1443, %r1812;
+	shl.b32 	%r1814, %r1812, 23;
+	add.s32 	%r1815, %r1814, -8388608;
+	selp.b32 	%r1816, %r1813, %r1815, %p64;
+	mov.b32 	%f179, %r1816;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r1152, %f220, %f179;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1152; mov.b32 %r1153, {a, a}; mov.b32 %r1154, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1157, %r1800, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r1156, %r1157, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1159, %r1156, %r1153;
+	// end inline asm
+	prmt.b32 	%r1163, %r1800, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r1162, %r1163, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1165, %r1162, %r1153;
+	// end inline asm
+	prmt.b32 	%r1169, %r1810, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r1168, %r1169, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1171, %r1168, %r1153;
+	// end inline asm
+	prmt.b32 	%r1175, %r1810, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r1174, %r1175, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1177, %r1174, %r1153;
+	// end inline asm
+	add.s32 	%r1817, %r1502, 320;
+	cvt.u64.u32 	%rd190, %r1817;
+	add.s64 	%rd191, %rd140, %rd190;
+	ld.shared.v4.u32 	{%r1818, %r1819, %r1820, %r1821}, [%rd191];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f332,%f333,%f334,%f335}, {%r1115,%r1159,%r1121,%r1165}, {%r1818,%r1819}, {%f332,%f333,%f334,%f335};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f336,%f337,%f338,%f339}, {%r1127,%r1171,%r1133,%r1177}, {%r1820,%r1821}, {%f336,%f337,%f338,%f339};
+	// end inline asm
+	ld.shared.u32 	%r1193, [%rd161+100];
+	ld.shared.u32 	%r1194, [%rd161+104];
+	// begin inline asm
+	shf.r.wrap.b32 %r1192, %r1193, %r1194, %r1199;
+	// end inline asm
+	ld.shared.u32 	%r1197, [%rd161+104];
+	ld.shared.u32 	%r1198, [%rd161+108];
+	// begin inline asm
+	shf.r.wrap.b32 %r1196, %r1197, %r1198, %r1199;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1200, %r1192, %r1192, %r603;
+	// end inline asm
+	and.b32  	%r1822, %r1200, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1204, %r1196, %r1196, %r603;
+	// end inline asm
+	and.b32  	%r1823, %r1204, 252645135;
+	shr.u32 	%r1824, %r1822, 4;
+	or.b32  	%r1825, %r1824, %r1822;
+	prmt.b32 	%r1826, %r1825, %r1419, %r1418;
+	and.b32  	%r1827, %r1826, 30583;
+	prmt.b32 	%r1828, %r1423, %r1422, %r1827;
+	prmt.b32 	%r1829, %r1426, %r1425, %r1827;
+	and.b32  	%r1830, %r1826, 34952;
+	shr.u32 	%r1831, %r1830, 1;
+	or.b32  	%r1832, %r1831, 12816;
+	prmt.b32 	%r1833, %r1828, %r1829, %r1832;
+	shr.u32 	%r1834, %r1823, 4;
+	or.b32  	%r1835, %r1834, %r1823;
+	prmt.b32 	%r1836, %r1835, %r1419, %r1418;
+	and.b32  	%r1837, %r1836, 30583;
+	prmt.b32 	%r1838, %r1423, %r1422, %r1837;
+	prmt.b32 	%r1839, %r1426, %r1425, %r1837;
+	and.b32  	%r1840, %r1836, 34952;
+	shr.u32 	%r1841, %r1840, 1;
+	or.b32  	%r1842, %r1841, 12816;
+	prmt.b32 	%r1843, %r1838, %r1839, %r1842;
+	add.s32 	%r1844, %r1407, 102;
+	cvt.u64.u32 	%rd192, %r1844;
+	add.s64 	%rd193, %rd140, %rd192;
+	ld.shared.u8 	%r1845, [%rd193];
+	setp.lt.u32 	%p65, %r1845, 2;
+	shl.b32 	%r1846, %r1443, %r1845;
+	shl.b32 	%r1847, %r1845, 23;
+	add.s32 	%r1848, %r1847, -8388608;
+	selp.b32 	%r1849, %r1846, %r1848, %p65;
+	mov.b32 	%f197, %r1849;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r1208, %f220, %f197;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1208; mov.b32 %r1209, {a, a}; mov.b32 %r1210, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1213, %r1833, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r1212, %r1213, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1215, %r1212, %r1209;
+	// end inline asm
+	prmt.b32 	%r1219, %r1833, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r1218, %r1219, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1221, %r1218, %r1209;
+	// end inline asm
+	prmt.b32 	%r1225, %r1843, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r1224, %r1225, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1227, %r1224, %r1209;
+	// end inline asm
+	prmt.b32 	%r1231, %r1843, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r1230, %r1231, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1233, %r1230, %r1209;
+	// end inline asm
+	ld.shared.u32 	%r1237, [%rd165+100];
+	ld.shared.u32 	%r1238, [%rd165+104];
+	// begin inline asm
+	shf.r.wrap.b32 %r1236, %r1237, %r1238, %r1243;
+	// end inline asm
+	ld.shared.u32 	%r1241, [%rd165+104];
+	ld.shared.u32 	%r1242, [%rd165+108];
+	// begin inline asm
+	shf.r.wrap.b32 %r1240, %r1241, %r1242, %r1243;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1244, %r1236, %r1236, %r603;
+	// end inline asm
+	and.b32  	%r1850, %r1244, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1248, %r1240, %r1240, %r603;
+	// end inline asm
+	and.b32  	%r1851, %r1248, 252645135;
+	shr.u32 	%r1852, %r1850, 4;
+	or.b32  	%r1853, %r1852, %r1850;
+	prmt.b32 	%r1854, %r1853, %r1419, %r1418;
+	and.b32  	%r1855, %r1854, 30583;
+	prmt.b32 	%r1856, %r1423, %r1422, %r1855;
+	prmt.b32 	%r1857, %r1426, %r1425, %r1855;
+	and.b32  	%r1858, %r1854, 34952;
+	shr.u32 	%r1859, %r1858, 1;
+	or.b32  	%r1860, %r1859, 12816;
+	prmt.b32 	%r1861, %r1856, %r1857, %r1860;
+	shr.u32 	%r1862, %r1851, 4;
+	or.b32  	%r1863, %r1862, %r1851;
+	prmt.b32 	%r1864, %r1863, %r1419, %r1418;
+	and.b32  	%r1865, %r1864, 30583;
+	prmt.b32 	%r1866, %r1423, %r1422, %r1865;
+	prmt.b32 	%r1867, %r1426, %r1425, %r1865;
+	and.b32  	%r1868, %r1864, 34952;
+	shr.u32 	%r1869, %r1868, 1;
+	or.b32  	%r1870, %r1869, 12816;
+	prmt.b32 	%r1871, %r1866, %r1867, %r1870;
+	add.s32 	%r1872, %r1458, 102;
+	cvt.u64.u32 	%rd194, %r1872;
+	add.s64 	%rd195, %rd140, %rd194;
+	ld.shared.u8 	%r1873, [%rd195];
+	setp.lt.u32 	%p66, %r1873, 2;
+	shl.b32 	%r1874, %r1443, %r1873;
+	shl.b32 	%r1875, %r1873, 23;
+	add.s32 	%r1876, %r1875, -8388608;
+	selp.b32 	%r1877, %r1874, %r1876, %p66;
+	mov.b32 	%f199, %r1877;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r1252, %f220, %f199;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1252; mov.b32 %r1253, {a, a}; mov.b32 %r1254, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1257, %r1861, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r1256, %r1257, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1259, %r1256, %r1253;
+	// end inline asm
+	prmt.b32 	%r1263, %r1861, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r1262, %r1263, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1265, %r1262, %r1253;
+	// end inline asm
+	prmt.b32 	%r1269, %r1871, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r1268, %r1269, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1271, %r1268, %r1253;
+	// end inline asm
+	prmt.b32 	%r1275, %r1871, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r1274, %r1275, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1277, %r1274, %r1253;
+	// end inline asm
+	add.s32 	%r1878, %r1502, 384;
+	cvt.u64.u32 	%rd196, %r1878;
+	add.s64 	%rd197, %rd140, %rd196;
+	ld.shared.v4.u32 	{%r1879, %r1880, %r1881, %r1882}, [%rd197];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f332,%f333,%f334,%f335}, {%r1215,%r1259,%r1221,%r1265}, {%r1879,%r1880}, {%f332,%f333,%f334,%f335};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f336,%f337,%f338,%f339}, {%r1227,%r1271,%r1233,%r1277}, {%r1881,%r1882}, {%f336,%f337,%f338,%f339};
+	// end inline asm
+	ld.shared.u32 	%r1293, [%rd171+120];
+	ld.shared.u32 	%r1294, [%rd171+124];
+	// begin inline asm
+	shf.r.wrap.b32 %r1292, %r1293, %r1294, %r1299;
+	// end inline asm
+	ld.shared.u32 	%r1297, [%rd171+124];
+	ld.shared.u32 	%r1298, [%rd171+128];
+	// begin inline asm
+	shf.r.wrap.b32 %r1296, %r1297, %r1298, %r1299;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1300, %r1292, %r1292, %r603;
+	// end inline asm
+	and.b32  	%r1883, %r1300, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1304, %r1296, %r1296, %r603;
+	// end inline asm
+	and.b32  	%r1884, %r1304, 252645135;
+	shr.u32 	%r1885, %r1883, 4;
+	or.b32  	%r1886, %r1885, %r1883;
+	prmt.b32 	%r1887, %r1886, %r1419, %r1418;
+	and.b32  	%r1888, %r1887, 30583;
+	prmt.b32 	%r1889, %r1423, %r1422, %r1888;
+	prmt.b32 	%r1890, %r1426, %r1425, %r1888;
+	and.b32  	%r1891, %r1887, 34952;
+	shr.u32 	%r1892, %r1891, 1;
+	or.b32  	%r1893, %r1892, 12816;
+	prmt.b32 	%r1894, %r1889, %r1890, %r1893;
+	shr.u32 	%r1895, %r1884, 4;
+	or.b32  	%r1896, %r1895, %r1884;
+	prmt.b32 	%r1897, %r1896, %r1419, %r1418;
+	and.b32  	%r1898, %r1897, 30583;
+	prmt.b32 	%r1899, %r1423, %r1422, %r1898;
+	prmt.b32 	%r1900, %r1426, %r1425, %r1898;
+	and.b32  	%r1901, %r1897, 34952;
+	shr.u32 	%r1902, %r1901, 1;
+	or.b32  	%r1903, %r1902, 12816;
+	prmt.b32 	%r1904, %r1899, %r1900, %r1903;
+	add.s32 	%r1905, %r1407, 119;
+	cvt.u64.u32 	%rd198, %r1905;
+	add.s64 	%rd199, %rd140, %rd198;
+	ld.shared.u8 	%r1906, [%rd199];
+	setp.lt.u32 	%p67, %r1906, 2;
+	shl.b32 	%r1907, %r1443, %r1906;
+	shl.b32 	%r1908, %r1906, 23;
+	add.s32 	%r1909, %r1908, -8388608;
+	selp.b32 	%r1910, %r1907, %r1909, %p67;
+	mov.b32 	%f217, %r1910;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r1308, %f220, %f217;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1308; mov.b32 %r1309, {a, a}; mov.b32 %r1310, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1313, %r1894, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r1312, %r1313, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1315, %r1312, %r1309;
+	// end inline asm
+	prmt.b32 	%r1319, %r1894, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r1318, %r1319, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1321, %r1318, %r1309;
+	// end inline asm
+	prmt.b32 	%r1325, %r1904, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r1324, %r1325, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1327, %r1324, %r1309;
+	// end inline asm
+	prmt.b32 	%r1331, %r1904, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r1330, %r1331, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1333, %r1330, %r1309;
+	// end inline asm
+	ld.shared.u32 	%r1337, [%rd175+120];
+	ld.shared.u32 	%r1338, [%rd175+124];
+	// begin inline asm
+	shf.r.wrap.b32 %r1336, %r1337, %r1338, %r1343;
+	// end inline asm
+	ld.shared.u32 	%r1341, [%rd175+124];
+	ld.shared.u32 	%r1342, [%rd175+128];
+	// begin inline asm
+	shf.r.wrap.b32 %r1340, %r1341, %r1342, %r1343;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1344, %r1336, %r1336, %r603;
+	// end inline asm
+	and.b32  	%r1911, %r1344, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1348, %r1340, %r1340, %r603;
+	// end inline asm
+	and.b32  	%r1912, %r1348, 252645135;
+	shr.u32 	%r1913, %r1911, 4;
+	or.b32  	%r1914, %r1913, %r1911;
+	prmt.b32 	%r1915, %r1914, %r1419, %r1418;
+	and.b32  	%r1916, %r1915, 30583;
+	prmt.b32 	%r1917, %r1423, %r1422, %r1916;
+	prmt.b32 	%r1918, %r1426, %r1425, %r1916;
+	and.b32  	%r1919, %r1915, 34952;
+	shr.u32 	%r1920, %r1919, 1;
+	or.b32  	%r1921, %r1920, 12816;
+	prmt.b32 	%r1922, %r1917, %r1918, %r1921;
+	shr.u32 	%r1923, %r1912, 4;
+	or.b32  	%r1924, %r1923, %r1912;
+	prmt.b32 	%r1925, %r1924, %r1419, %r1418;
+	and.b32  	%r1926, %r1925, 30583;
+	prmt.b32 	%r1927, %r1423, %r1422, %r1926;
+	prmt.b32 	%r1928, %r1426, %r1425, %r1926;
+	and.b32  	%r1929, %r1925, 34952;
+	shr.u32 	%r1930, %r1929, 1;
+	or.b32  	%r1931, %r1930, 12816;
+	prmt.b32 	%r1932, %r1927, %r1928, %r1931;
+	add.s32 	%r1933, %r1458, 119;
+	cvt.u64.u32 	%rd200, %r1933;
+	add.s64 	%rd201, %rd140, %rd200;
+	ld.shared.u8 	%r1934, [%rd201];
+	setp.lt.u32 	%p68, %r1934, 2;
+	shl.b32 	%r1935, %r1443, %r1934;
+	shl.b32 	%r1936, %r1934, 23;
+	add.s32 	%r1937, %r1936, -8388608;
+	selp.b32 	%r1938, %r1935, %r1937, %p68;
+	mov.b32 	%f219, %r1938;
+	// begin inline asm
+	cvt.rn.f16x2.f32 %r1352, %f220, %f219;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1352; mov.b32 %r1353, {a, a}; mov.b32 %r1354, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1357, %r1922, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r1356, %r1357, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1359, %r1356, %r1353;
+	// end inline asm
+	prmt.b32 	%r1363, %r1922, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r1362, %r1363, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1365, %r1362, %r1353;
+	// end inline asm
+	prmt.b32 	%r1369, %r1932, %r1449, %r1448;
+	// begin inline asm
+	sub.rn.f16x2 %r1368, %r1369, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1371, %r1368, %r1353;
+	// end inline asm
+	prmt.b32 	%r1375, %r1932, %r1449, %r1450;
+	// begin inline asm
+	sub.rn.f16x2 %r1374, %r1375, %r1376;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1377, %r1374, %r1353;
+	// end inline asm
+	add.s32 	%r1939, %r1502, 448;
+	cvt.u64.u32 	%rd202, %r1939;
+	add.s64 	%rd203, %rd140, %rd202;
+	ld.shared.v4.u32 	{%r1940, %r1941, %r1942, %r1943}, [%rd203];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f332,%f333,%f334,%f335}, {%r1315,%r1359,%r1321,%r1365}, {%r1940,%r1941}, {%f332,%f333,%f334,%f335};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f336,%f337,%f338,%f339}, {%r1327,%r1371,%r1333,%r1377}, {%r1942,%r1943}, {%f336,%f337,%f338,%f339};
 	// end inline asm
 
-$L__BB0_30:
-	add.s32 	%r1630, %r1590, %r58;
-	and.b32  	%r1631, %r1630, 31;
-	sub.s32 	%r1635, %r1598, %r1631;
-	cvt.s64.s32 	%rd132, %r1635;
-	add.s32 	%r63, %r1600, %r1631;
-	add.s32 	%r1619, %r1581, 1408;
-	min.s32 	%r1645, %r63, 16;
-	max.s32 	%r1620, %r1645, 0;
-	add.s64 	%rd130, %rd20, %rd132;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1619], [%rd130], 16, %r1620;
-	// end inline asm
-	add.s32 	%r1646, %r63, -64;
-	min.s32 	%r1647, %r1646, 16;
-	max.s32 	%r1622, %r1647, 0;
-	add.s32 	%r1621, %r1581, 1472;
-	add.s64 	%rd131, %rd130, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1621], [%rd131], 16, %r1622;
-	// end inline asm
-	@%p43 bra 	$L__BB0_32;
+$L__BB0_53:
+	setp.lt.u32 	%p69, %r5, 512;
+	bar.sync 	0;
+	add.s32 	%r1948, %r2167, %r586;
+	setp.gt.s32 	%p70, %r26, %r1948;
+	and.pred  	%p71, %p70, %p69;
+	@%p71 bra 	$L__BB0_54;
+	bra.uni 	$L__BB0_70;
 
-	add.s32 	%r1650, %r63, -128;
-	min.s32 	%r1651, %r1650, 16;
-	max.s32 	%r1649, %r1651, 0;
-	add.s32 	%r1648, %r1581, 1536;
-	add.s64 	%rd134, %rd130, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1648], [%rd134], 16, %r1649;
-	// end inline asm
+$L__BB0_54:
+	shr.u32 	%r2169, %r5, 5;
 
-$L__BB0_32:
-	@%p18 bra 	$L__BB0_35;
-
-	add.s32 	%r1667, %r227, %r1727;
-	add.s32 	%r1729, %r1667, 2816;
-	shl.b32 	%r1671, %r178, 4;
-	and.b32  	%r1672, %r1671, -512;
-	or.b32  	%r1673, %r47, %r1672;
-	shl.b32 	%r1674, %r1726, 8;
-	add.s32 	%r1728, %r1673, %r1674;
-	mov.u32 	%r1730, 0;
-
-$L__BB0_34:
+$L__BB0_55:
 	.pragma "nounroll";
-	mul.wide.u32 	%rd138, %r1728, 2;
-	add.s64 	%rd137, %rd18, %rd138;
+	setp.lt.u32 	%p72, %r2169, 8;
+	selp.b64 	%rd204, %rd13, %rd275, %p72;
+	shl.b32 	%r1954, %r2169, 2;
+	and.b32  	%r1955, %r1954, 28;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1729], [%rd137], 16;
+	mov.b64 {%r1950,%r1951}, %rd204;
 	// end inline asm
-	add.s32 	%r1729, %r1729, 576;
-	add.s32 	%r1728, %r1728, %r106;
-	add.s32 	%r1730, %r1730, 1;
-	setp.lt.s32 	%p46, %r1730, %r107;
-	@%p46 bra 	$L__BB0_34;
+	mov.u32 	%r1956, 31;
+	mov.u32 	%r1957, -1;
+	shfl.sync.idx.b32 	%r1953|%p73, %r1951, %r1955, %r1956, %r1957;
+	shfl.sync.idx.b32 	%r1952|%p74, %r1950, %r1955, %r1956, %r1957;
+	// begin inline asm
+	mov.b64 %rd205, {%r1952,%r1953};
+	// end inline asm
+	and.b32  	%r1961, %r27, 2147483520;
+	or.b32  	%r1962, %r1961, 32;
+	mad.lo.s32 	%r1963, %r2169, %r1962, %r2168;
+	cvt.u32.u64 	%r1964, %rd205;
+	shl.b32 	%r1965, %r6, 1;
+	add.s32 	%r1966, %r2167, %r1965;
+	mul.lo.s32 	%r95, %r1966, 136;
+	add.s32 	%r1967, %r95, %r1964;
+	and.b32  	%r1968, %r1967, 31;
+	sub.s32 	%r1969, %r26, %r1966;
+	min.s32 	%r1970, %r1969, %r6;
+	mad.lo.s32 	%r96, %r1970, 136, %r1968;
+	mad.lo.s32 	%r1971, %r1966, -136, %r29;
+	add.s32 	%r1972, %r1971, %r1968;
+	min.s32 	%r97, %r96, %r1972;
+	sub.s32 	%r1973, %r95, %r1968;
+	cvt.s64.s32 	%rd22, %r1973;
+	cvt.u32.u64 	%r1974, %rd140;
+	add.s32 	%r98, %r1963, %r1974;
+	and.b32  	%r1977, %r73, 496;
+	add.s32 	%r1978, %r1977, 16;
+	setp.gt.s32 	%p75, %r1978, %r97;
+	@%p75 bra 	$L__BB0_57;
 
-$L__BB0_35:
+	cvt.u64.u32 	%rd208, %r1977;
+	add.s64 	%rd209, %rd208, %rd22;
+	add.s32 	%r1979, %r98, %r1977;
+	cvta.to.global.u64 	%rd210, %rd205;
+	add.s64 	%rd207, %rd210, %rd209;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1979], [%rd207], 16;
+	// end inline asm
+
+$L__BB0_57:
+	add.s32 	%r1986, %r1977, 528;
+	setp.gt.s32 	%p76, %r1986, %r97;
+	@%p76 bra 	$L__BB0_59;
+
+	or.b32  	%r1991, %r1977, 512;
+	cvt.u64.u32 	%rd212, %r1991;
+	add.s64 	%rd213, %rd212, %rd22;
+	add.s32 	%r1987, %r98, %r1991;
+	cvta.to.global.u64 	%rd214, %rd205;
+	add.s64 	%rd211, %rd214, %rd213;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1987], [%rd211], 16;
+	// end inline asm
+
+$L__BB0_59:
+	add.s32 	%r1995, %r1977, 1040;
+	setp.gt.s32 	%p77, %r1995, %r97;
+	@%p77 bra 	$L__BB0_61;
+
+	or.b32  	%r2000, %r1977, 1024;
+	cvt.u64.u32 	%rd216, %r2000;
+	add.s64 	%rd217, %rd216, %rd22;
+	add.s32 	%r1996, %r98, %r2000;
+	cvta.to.global.u64 	%rd218, %rd205;
+	add.s64 	%rd215, %rd218, %rd217;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1996], [%rd215], 16;
+	// end inline asm
+
+$L__BB0_61:
+	and.b32  	%r2001, %r97, -16;
+	add.s32 	%r2170, %r2001, %r1977;
+	setp.ge.s32 	%p78, %r2170, %r96;
+	@%p78 bra 	$L__BB0_69;
+
+	mad.lo.s32 	%r2011, %r6, %r2166, %r88;
+	not.b32 	%r2012, %r6;
+	max.s32 	%r2013, %r2011, %r2012;
+	mov.u32 	%r2017, -137;
+	sub.s32 	%r2018, %r2017, %r1977;
+	mad.lo.s32 	%r2019, %r2013, -136, %r2018;
+	add.s32 	%r2020, %r2019, %r1968;
+	sub.s32 	%r2022, %r2020, %r2001;
+	shr.u32 	%r2023, %r2022, 9;
+	add.s32 	%r2024, %r2023, 1;
+	and.b32  	%r99, %r2024, 3;
+	setp.eq.s32 	%p79, %r99, 0;
+	@%p79 bra 	$L__BB0_66;
+
+	add.s32 	%r2031, %r2001, %r1977;
+	cvt.s64.s32 	%rd220, %r2031;
+	add.s64 	%rd221, %rd220, %rd22;
+	sub.s32 	%r2032, %r97, %r2031;
+	max.s32 	%r2026, %r2032, 0;
+	add.s32 	%r2025, %r98, %r2031;
+	cvta.to.global.u64 	%rd222, %rd205;
+	add.s64 	%rd219, %rd222, %rd221;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2025], [%rd219], 16, %r2026;
+	// end inline asm
+	add.s32 	%r2170, %r2031, 512;
+	setp.eq.s32 	%p80, %r99, 1;
+	@%p80 bra 	$L__BB0_66;
+
+	add.s32 	%r2040, %r2031, 512;
+	cvt.s64.s32 	%rd224, %r2040;
+	add.s64 	%rd225, %rd224, %rd22;
+	sub.s32 	%r2041, %r97, %r2040;
+	max.s32 	%r2034, %r2041, 0;
+	add.s32 	%r2033, %r98, %r2040;
+	add.s64 	%rd223, %rd222, %rd225;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2033], [%rd223], 16, %r2034;
+	// end inline asm
+	add.s32 	%r2170, %r2031, 1024;
+	setp.eq.s32 	%p81, %r99, 2;
+	@%p81 bra 	$L__BB0_66;
+
+	cvt.s64.s32 	%rd228, %r2170;
+	add.s64 	%rd229, %rd228, %rd22;
+	sub.s32 	%r2044, %r97, %r2170;
+	max.s32 	%r2043, %r2044, 0;
+	add.s64 	%rd227, %rd222, %rd229;
+	add.s32 	%r2042, %r98, %r2170;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2042], [%rd227], 16, %r2043;
+	// end inline asm
+	add.s32 	%r2170, %r2031, 1536;
+
+$L__BB0_66:
+	mad.lo.s32 	%r2064, %r1966, 136, %r1964;
+	and.b32  	%r2065, %r2064, 31;
+	add.s32 	%r2066, %r2019, %r2065;
+	sub.s32 	%r2068, %r2066, %r2001;
+	setp.lt.u32 	%p82, %r2068, 1536;
+	@%p82 bra 	$L__BB0_69;
+
+	cvta.to.global.u64 	%rd23, %rd205;
+
+$L__BB0_68:
+	cvt.s64.s32 	%rd235, %r2170;
+	add.s64 	%rd236, %rd235, %rd22;
+	sub.s32 	%r2077, %r97, %r2170;
+	max.s32 	%r2070, %r2077, 0;
+	add.s64 	%rd231, %rd23, %rd236;
+	add.s32 	%r2069, %r98, %r2170;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2069], [%rd231], 16, %r2070;
+	// end inline asm
+	add.s32 	%r2078, %r2170, 512;
+	cvt.s64.s32 	%rd237, %r2078;
+	add.s64 	%rd238, %rd237, %rd22;
+	sub.s32 	%r2079, %r97, %r2078;
+	max.s32 	%r2072, %r2079, 0;
+	add.s32 	%r2071, %r98, %r2078;
+	add.s64 	%rd232, %rd23, %rd238;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2071], [%rd232], 16, %r2072;
+	// end inline asm
+	add.s32 	%r2080, %r2170, 1024;
+	cvt.s64.s32 	%rd239, %r2080;
+	add.s64 	%rd240, %rd239, %rd22;
+	sub.s32 	%r2081, %r97, %r2080;
+	max.s32 	%r2074, %r2081, 0;
+	add.s32 	%r2073, %r98, %r2080;
+	add.s64 	%rd233, %rd23, %rd240;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2073], [%rd233], 16, %r2074;
+	// end inline asm
+	add.s32 	%r2082, %r2170, 1536;
+	cvt.s64.s32 	%rd241, %r2082;
+	add.s64 	%rd242, %rd241, %rd22;
+	sub.s32 	%r2083, %r97, %r2082;
+	max.s32 	%r2076, %r2083, 0;
+	add.s32 	%r2075, %r98, %r2082;
+	add.s64 	%rd234, %rd23, %rd242;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2075], [%rd234], 16, %r2076;
+	// end inline asm
+	add.s32 	%r2170, %r2170, 2048;
+	setp.lt.s32 	%p83, %r2170, %r96;
+	@%p83 bra 	$L__BB0_68;
+
+$L__BB0_69:
+	add.s32 	%r2169, %r2169, %r6;
+	setp.lt.u32 	%p84, %r2169, 16;
+	@%p84 bra 	$L__BB0_55;
+
+$L__BB0_70:
+	shl.b32 	%r2087, %r6, 1;
+	add.s32 	%r2088, %r2167, %r2087;
+	sub.s32 	%r2089, %r26, %r2088;
+	min.s32 	%r2090, %r2089, %r6;
+	shl.b32 	%r2091, %r2090, 5;
+	setp.ge.s32 	%p86, %r5, %r2091;
+	or.pred  	%p87, %p86, %p44;
+	@%p87 bra 	$L__BB0_73;
+
+	shl.b32 	%r2098, %r2088, 8;
+	add.s32 	%r109, %r2098, %r72;
+	cvt.u32.u64 	%r2102, %rd140;
+	add.s32 	%r2103, %r73, %r2102;
+	mad.lo.s32 	%r2104, %r6, 2176, 2032;
+	and.b32  	%r2105, %r2104, -2048;
+	add.s32 	%r2106, %r2103, %r2105;
+	add.s32 	%r2107, %r2106, %r2168;
+	add.s32 	%r110, %r2107, 512;
+	or.b32  	%r111, %r28, 64;
+	mov.u32 	%r2172, 0;
+
+$L__BB0_72:
+	.pragma "nounroll";
+	mad.lo.s32 	%r2110, %r2172, %r148, %r109;
+	mad.lo.s32 	%r2109, %r2172, %r111, %r110;
+	mul.wide.u32 	%rd245, %r2110, 2;
+	add.s64 	%rd244, %rd20, %rd245;
+	// begin inline asm
+	cp.async.ca.shared.global [%r2109], [%rd244], 16;
+	// end inline asm
+	add.s32 	%r2172, %r2172, 1;
+	setp.lt.s32 	%p88, %r2172, %r149;
+	@%p88 bra 	$L__BB0_72;
+
+$L__BB0_73:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1726, %r1726, %r179;
-	shl.b32 	%r1682, %r241, 2;
-	add.s32 	%r1683, %r1682, %r133;
-	sub.s32 	%r1727, %r1683, %r1727;
-	setp.lt.s32 	%p47, %r1726, %r27;
-	@%p47 bra 	$L__BB0_27;
+	mad.lo.s32 	%r2111, %r6, 2176, 2032;
+	and.b32  	%r2112, %r2111, -2048;
+	or.b32  	%r2113, %r2112, 512;
+	or.b32  	%r2115, %r28, 64;
+	mad.lo.s32 	%r2116, %r149, %r2115, %r2113;
+	sub.s32 	%r2168, %r2116, %r2168;
+	add.s32 	%r2167, %r2167, %r6;
+	setp.lt.s32 	%p89, %r2167, %r26;
+	add.s32 	%r2166, %r2166, 1;
+	@%p89 bra 	$L__BB0_51;
 
-$L__BB0_36:
-	shr.u32 	%r1715, %r6, 5;
-	shl.b32 	%r1714, %r1715, 1;
-	mad.lo.s32 	%r1689, %r133, %r1714, %r224;
-	cvt.u64.u32 	%rd139, %r1689;
-	add.s64 	%rd141, %rd30, %rd139;
-	add.f32 	%f229, %f320, %f316;
-	add.f32 	%f230, %f321, %f317;
-	add.f32 	%f231, %f322, %f318;
-	add.f32 	%f232, %f323, %f319;
-	st.shared.v4.f32 	[%rd141], {%f232, %f231, %f230, %f229};
+$L__BB0_74:
+	and.b32  	%r117, %r5, 31;
+	cvt.u64.u32 	%rd246, %r73;
+	mov.u64 	%rd247, shared;
+	add.s64 	%rd248, %rd247, %rd246;
+	add.f32 	%f237, %f335, %f339;
+	add.f32 	%f238, %f334, %f338;
+	add.f32 	%f239, %f333, %f337;
+	add.f32 	%f240, %f332, %f336;
+	st.shared.v4.f32 	[%rd248], {%f240, %f239, %f238, %f237};
 	bar.sync 	0;
-	setp.ne.s32 	%p48, %r1715, 0;
-	@%p48 bra 	$L__BB0_54;
+	shr.u32 	%r2119, %r5, 5;
+	setp.ne.s32 	%p90, %r2119, 0;
+	@%p90 bra 	$L__BB0_92;
 
-	setp.eq.s32 	%p49, %r179, 0;
-	mov.f32 	%f348, 0f00000000;
-	mov.f32 	%f349, %f348;
-	mov.f32 	%f350, %f348;
-	mov.f32 	%f351, %f348;
-	@%p49 bra 	$L__BB0_44;
+	setp.eq.s32 	%p91, %r6, 0;
+	mov.f32 	%f364, 0f00000000;
+	mov.f32 	%f365, %f364;
+	mov.f32 	%f366, %f364;
+	mov.f32 	%f367, %f364;
+	@%p91 bra 	$L__BB0_82;
 
-	mad.lo.s32 	%r75, %r107, 1152, 5632;
-	add.s32 	%r1695, %r179, -1;
-	and.b32  	%r1735, %r179, 3;
-	setp.lt.u32 	%p50, %r1695, 3;
-	mov.f32 	%f351, 0f00000000;
-	mov.u32 	%r1733, 0;
-	mov.f32 	%f350, %f351;
-	mov.f32 	%f349, %f351;
-	mov.f32 	%f348, %f351;
-	@%p50 bra 	$L__BB0_41;
+	add.s32 	%r2125, %r6, -1;
+	and.b32  	%r2177, %r6, 3;
+	setp.lt.u32 	%p92, %r2125, 3;
+	mov.f32 	%f367, 0f00000000;
+	mov.u32 	%r2175, 0;
+	mov.f32 	%f366, %f367;
+	mov.f32 	%f365, %f367;
+	mov.f32 	%f364, %f367;
+	@%p92 bra 	$L__BB0_79;
 
-	sub.s32 	%r1732, %r179, %r1735;
+	sub.s32 	%r2174, %r6, %r2177;
 
-$L__BB0_40:
+$L__BB0_78:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1699, %r75, %r1733, %r224;
-	cvt.u64.u32 	%rd142, %r1699;
-	add.s64 	%rd144, %rd30, %rd142;
-	ld.shared.v4.f32 	{%f246, %f247, %f248, %f249}, [%rd144];
-	add.f32 	%f254, %f348, %f246;
-	add.f32 	%f255, %f349, %f247;
-	add.f32 	%f256, %f350, %f248;
-	add.f32 	%f257, %f351, %f249;
-	add.s32 	%r1700, %r1699, %r75;
-	cvt.u64.u32 	%rd145, %r1700;
-	add.s64 	%rd146, %rd30, %rd145;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd146];
-	add.f32 	%f266, %f254, %f258;
-	add.f32 	%f267, %f255, %f259;
-	add.f32 	%f268, %f256, %f260;
-	add.f32 	%f269, %f257, %f261;
-	add.s32 	%r1701, %r1700, %r75;
-	cvt.u64.u32 	%rd147, %r1701;
-	add.s64 	%rd148, %rd30, %rd147;
-	ld.shared.v4.f32 	{%f270, %f271, %f272, %f273}, [%rd148];
-	add.f32 	%f278, %f266, %f270;
-	add.f32 	%f279, %f267, %f271;
-	add.f32 	%f280, %f268, %f272;
-	add.f32 	%f281, %f269, %f273;
-	add.s32 	%r1702, %r1701, %r75;
-	cvt.u64.u32 	%rd149, %r1702;
-	add.s64 	%rd150, %rd30, %rd149;
-	ld.shared.v4.f32 	{%f282, %f283, %f284, %f285}, [%rd150];
-	add.f32 	%f348, %f278, %f282;
-	add.f32 	%f349, %f279, %f283;
-	add.f32 	%f350, %f280, %f284;
-	add.f32 	%f351, %f281, %f285;
-	add.s32 	%r1733, %r1733, 4;
-	add.s32 	%r1732, %r1732, -4;
-	setp.ne.s32 	%p51, %r1732, 0;
-	@%p51 bra 	$L__BB0_40;
+	shl.b32 	%r2129, %r2175, 5;
+	or.b32  	%r2130, %r2129, %r117;
+	shl.b32 	%r2131, %r2130, 4;
+	cvt.u64.u32 	%rd249, %r2131;
+	add.s64 	%rd251, %rd247, %rd249;
+	ld.shared.v4.f32 	{%f254, %f255, %f256, %f257}, [%rd251];
+	add.f32 	%f262, %f364, %f254;
+	add.f32 	%f263, %f365, %f255;
+	add.f32 	%f264, %f366, %f256;
+	add.f32 	%f265, %f367, %f257;
+	add.s32 	%r2132, %r2131, 512;
+	cvt.u64.u32 	%rd252, %r2132;
+	add.s64 	%rd253, %rd247, %rd252;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd253];
+	add.f32 	%f274, %f262, %f266;
+	add.f32 	%f275, %f263, %f267;
+	add.f32 	%f276, %f264, %f268;
+	add.f32 	%f277, %f265, %f269;
+	add.s32 	%r2133, %r2131, 1024;
+	cvt.u64.u32 	%rd254, %r2133;
+	add.s64 	%rd255, %rd247, %rd254;
+	ld.shared.v4.f32 	{%f278, %f279, %f280, %f281}, [%rd255];
+	add.f32 	%f286, %f274, %f278;
+	add.f32 	%f287, %f275, %f279;
+	add.f32 	%f288, %f276, %f280;
+	add.f32 	%f289, %f277, %f281;
+	add.s32 	%r2134, %r2131, 1536;
+	cvt.u64.u32 	%rd256, %r2134;
+	add.s64 	%rd257, %rd247, %rd256;
+	ld.shared.v4.f32 	{%f290, %f291, %f292, %f293}, [%rd257];
+	add.f32 	%f364, %f286, %f290;
+	add.f32 	%f365, %f287, %f291;
+	add.f32 	%f366, %f288, %f292;
+	add.f32 	%f367, %f289, %f293;
+	add.s32 	%r2175, %r2175, 4;
+	add.s32 	%r2174, %r2174, -4;
+	setp.ne.s32 	%p93, %r2174, 0;
+	@%p93 bra 	$L__BB0_78;
 
-$L__BB0_41:
-	setp.eq.s32 	%p52, %r1735, 0;
-	@%p52 bra 	$L__BB0_44;
+$L__BB0_79:
+	setp.eq.s32 	%p94, %r2177, 0;
+	@%p94 bra 	$L__BB0_82;
 
-	mad.lo.s32 	%r1734, %r1733, %r75, %r224;
+	shl.b32 	%r2135, %r2175, 9;
+	and.b32  	%r2138, %r73, 496;
+	or.b32  	%r2176, %r2138, %r2135;
 
-$L__BB0_43:
+$L__BB0_81:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd151, %r1734;
-	add.s64 	%rd153, %rd30, %rd151;
-	ld.shared.v4.f32 	{%f290, %f291, %f292, %f293}, [%rd153];
-	add.f32 	%f348, %f348, %f290;
-	add.f32 	%f349, %f349, %f291;
-	add.f32 	%f350, %f350, %f292;
-	add.f32 	%f351, %f351, %f293;
-	add.s32 	%r1734, %r1734, %r75;
-	add.s32 	%r1735, %r1735, -1;
-	setp.ne.s32 	%p53, %r1735, 0;
-	@%p53 bra 	$L__BB0_43;
+	cvt.u64.u32 	%rd258, %r2176;
+	add.s64 	%rd260, %rd247, %rd258;
+	ld.shared.v4.f32 	{%f298, %f299, %f300, %f301}, [%rd260];
+	add.f32 	%f364, %f364, %f298;
+	add.f32 	%f365, %f365, %f299;
+	add.f32 	%f366, %f366, %f300;
+	add.f32 	%f367, %f367, %f301;
+	add.s32 	%r2176, %r2176, 512;
+	add.s32 	%r2177, %r2177, -1;
+	setp.ne.s32 	%p95, %r2177, 0;
+	@%p95 bra 	$L__BB0_81;
 
-$L__BB0_44:
-	shl.b32 	%r1707, %r6, 1;
-	and.b32  	%r89, %r1707, 6;
-	setp.le.s32 	%p54, %r107, %r89;
-	setp.lt.s32 	%p55, %r25, 1;
-	or.pred  	%p56, %p54, %p55;
-	@%p56 bra 	$L__BB0_49;
+$L__BB0_82:
+	shl.b32 	%r2140, %r5, 1;
+	and.b32  	%r131, %r2140, 6;
+	setp.le.s32 	%p96, %r149, %r131;
+	setp.lt.s32 	%p97, %r24, 1;
+	or.pred  	%p98, %p96, %p97;
+	@%p98 bra 	$L__BB0_87;
 
-	setp.eq.s32 	%p66, %r109, 0;
-	mov.u32 	%r1716, %ctaid.z;
-	mad.lo.s32 	%r1709, %r107, %r1716, %r89;
-	mad.lo.s32 	%r90, %r1709, %r108, %r24;
-	@%p66 bra 	$L__BB0_47;
+	setp.eq.s32 	%p108, %r151, 0;
+	mov.u32 	%r2147, %ctaid.z;
+	mad.lo.s32 	%r2142, %r149, %r2147, %r131;
+	mad.lo.s32 	%r132, %r2142, %r150, %r23;
+	@%p108 bra 	$L__BB0_85;
 
-	setp.eq.s32 	%p58, %r109, 1;
-	mul.f32 	%f301, %f348, 0f3D922278;
-	fma.rn.f32 	%f302, %f348, %f301, 0f3FCC422A;
-	mul.f32 	%f303, %f348, %f302;
-	selp.f32 	%f304, %f348, %f303, %p58;
-	mul.f32 	%f299, %f304, 0fBFB8AA3B;
+	setp.eq.s32 	%p100, %r151, 1;
+	mul.f32 	%f309, %f364, 0f3D922278;
+	fma.rn.f32 	%f310, %f364, %f309, 0f3FCC422A;
+	mul.f32 	%f311, %f364, %f310;
+	selp.f32 	%f312, %f364, %f311, %p100;
+	mul.f32 	%f307, %f312, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f298, %f299;
+	ex2.approx.ftz.f32 %f306, %f307;
 	// end inline asm
-	add.f32 	%f305, %f298, 0f3F800000;
-	div.approx.f32 	%f306, %f348, %f305;
-	mul.f32 	%f300, %f350, %f306;
+	add.f32 	%f313, %f306, 0f3F800000;
+	div.approx.f32 	%f314, %f364, %f313;
+	mul.f32 	%f308, %f366, %f314;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs1, %f300;
+	cvt.rn.f16.f32 %rs1, %f308;
 	// end inline asm
-	mul.wide.u32 	%rd154, %r90, 2;
-	add.s64 	%rd155, %rd3, %rd154;
-	st.global.u16 	[%rd155], %rs1;
-	bra.uni 	$L__BB0_49;
+	mul.wide.u32 	%rd261, %r132, 2;
+	add.s64 	%rd262, %rd3, %rd261;
+	st.global.u16 	[%rd262], %rs1;
+	bra.uni 	$L__BB0_87;
 
-$L__BB0_47:
-	mul.wide.u32 	%rd156, %r90, 4;
-	add.s64 	%rd157, %rd3, %rd156;
-	st.global.f32 	[%rd157], %f348;
-	setp.lt.s32 	%p59, %r25, 9;
-	@%p59 bra 	$L__BB0_49;
+$L__BB0_85:
+	mul.wide.u32 	%rd263, %r132, 4;
+	add.s64 	%rd264, %rd3, %rd263;
+	st.global.f32 	[%rd264], %f364;
+	setp.lt.s32 	%p101, %r24, 9;
+	@%p101 bra 	$L__BB0_87;
 
-	add.s32 	%r1710, %r90, 8;
-	mul.wide.u32 	%rd158, %r1710, 4;
-	add.s64 	%rd159, %rd3, %rd158;
-	st.global.f32 	[%rd159], %f350;
+	add.s32 	%r2143, %r132, 8;
+	mul.wide.u32 	%rd265, %r2143, 4;
+	add.s64 	%rd266, %rd3, %rd265;
+	st.global.f32 	[%rd266], %f366;
 
-$L__BB0_49:
-	add.s32 	%r91, %r89, 1;
-	setp.le.s32 	%p61, %r107, %r91;
-	or.pred  	%p62, %p61, %p55;
-	@%p62 bra 	$L__BB0_54;
+$L__BB0_87:
+	add.s32 	%r133, %r131, 1;
+	setp.le.s32 	%p103, %r149, %r133;
+	or.pred  	%p104, %p103, %p97;
+	@%p104 bra 	$L__BB0_92;
 
-	setp.eq.s32 	%p67, %r109, 0;
-	mov.u32 	%r1717, %ctaid.z;
-	mad.lo.s32 	%r1712, %r107, %r1717, %r91;
-	mad.lo.s32 	%r92, %r1712, %r108, %r24;
-	@%p67 bra 	$L__BB0_52;
+	setp.eq.s32 	%p109, %r151, 0;
+	mov.u32 	%r2148, %ctaid.z;
+	mad.lo.s32 	%r2145, %r149, %r2148, %r133;
+	mad.lo.s32 	%r134, %r2145, %r150, %r23;
+	@%p109 bra 	$L__BB0_90;
 
-	setp.eq.s32 	%p64, %r109, 1;
-	mul.f32 	%f310, %f349, 0f3D922278;
-	fma.rn.f32 	%f311, %f349, %f310, 0f3FCC422A;
-	mul.f32 	%f312, %f349, %f311;
-	selp.f32 	%f313, %f349, %f312, %p64;
-	mul.f32 	%f308, %f313, 0fBFB8AA3B;
+	setp.eq.s32 	%p106, %r151, 1;
+	mul.f32 	%f318, %f365, 0f3D922278;
+	fma.rn.f32 	%f319, %f365, %f318, 0f3FCC422A;
+	mul.f32 	%f320, %f365, %f319;
+	selp.f32 	%f321, %f365, %f320, %p106;
+	mul.f32 	%f316, %f321, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f307, %f308;
+	ex2.approx.ftz.f32 %f315, %f316;
 	// end inline asm
-	add.f32 	%f314, %f307, 0f3F800000;
-	div.approx.f32 	%f315, %f349, %f314;
-	mul.f32 	%f309, %f351, %f315;
+	add.f32 	%f322, %f315, 0f3F800000;
+	div.approx.f32 	%f323, %f365, %f322;
+	mul.f32 	%f317, %f367, %f323;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs2, %f309;
+	cvt.rn.f16.f32 %rs2, %f317;
 	// end inline asm
-	mul.wide.u32 	%rd160, %r92, 2;
-	add.s64 	%rd161, %rd3, %rd160;
-	st.global.u16 	[%rd161], %rs2;
-	bra.uni 	$L__BB0_54;
+	mul.wide.u32 	%rd267, %r134, 2;
+	add.s64 	%rd268, %rd3, %rd267;
+	st.global.u16 	[%rd268], %rs2;
+	bra.uni 	$L__BB0_92;
 
-$L__BB0_52:
-	mul.wide.u32 	%rd162, %r92, 4;
-	add.s64 	%rd163, %rd3, %rd162;
-	st.global.f32 	[%rd163], %f349;
-	setp.lt.s32 	%p65, %r25, 9;
-	@%p65 bra 	$L__BB0_54;
+$L__BB0_90:
+	mul.wide.u32 	%rd269, %r134, 4;
+	add.s64 	%rd270, %rd3, %rd269;
+	st.global.f32 	[%rd270], %f365;
+	setp.lt.s32 	%p107, %r24, 9;
+	@%p107 bra 	$L__BB0_92;
 
-	add.s32 	%r1713, %r92, 8;
-	mul.wide.u32 	%rd164, %r1713, 4;
-	add.s64 	%rd165, %rd3, %rd164;
-	st.global.f32 	[%rd165], %f351;
+	add.s32 	%r2146, %r134, 8;
+	mul.wide.u32 	%rd271, %r2146, 4;
+	add.s64 	%rd272, %rd3, %rd271;
+	st.global.f32 	[%rd272], %f367;
 
-$L__BB0_54:
+$L__BB0_92:
 	ret;
 
 }
@@ -2262,14 +2737,14 @@ $L__BB0_54:
 	.reg .pred 	%p<143>;
 	.reg .b16 	%rs<18>;
 	.reg .f32 	%f<1449>;
-	.reg .b32 	%r<3963>;
-	.reg .b64 	%rd<315>;
+	.reg .b32 	%r<3971>;
+	.reg .b64 	%rd<318>;
 
 
-	ld.param.v2.u32 	{%r177, %r178}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r179, %r180}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r181, %r182}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r183, %r184}, [product32_param_0+64];
+	ld.param.v2.u32 	{%r176, %r177}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r178, %r179}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r180, %r181}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r182, %r183}, [product32_param_0+64];
 	ld.param.u64 	%rd61, [product32_param_0+56];
 	ld.param.u64 	%rd60, [product32_param_0+40];
 	ld.param.u64 	%rd59, [product32_param_0+16];
@@ -2280,321 +2755,319 @@ $L__BB0_54:
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r3938, %r6, 5;
+	shr.u32 	%r3946, %r6, 5;
 	and.b32  	%r8, %r6, 31;
-	mov.u32 	%r185, %ctaid.x;
-	shl.b32 	%r9, %r185, 5;
-	mov.u32 	%r186, %ntid.x;
-	shr.u32 	%r10, %r186, 5;
-	mov.u32 	%r187, %ctaid.y;
-	mad.lo.s32 	%r188, %r10, %r187, %r3938;
-	shl.b32 	%r11, %r188, 1;
-	and.b32  	%r189, %r6, 28;
-	shr.u32 	%r12, %r189, 2;
-	setp.ne.s32 	%p2, %r184, 0;
-	setp.eq.s32 	%p3, %r178, 0;
+	mov.u32 	%r184, %ctaid.x;
+	shl.b32 	%r9, %r184, 5;
+	mov.u32 	%r185, %ntid.x;
+	shr.u32 	%r10, %r185, 5;
+	mov.u32 	%r186, %ctaid.y;
+	mad.lo.s32 	%r187, %r10, %r186, %r3946;
+	shl.b32 	%r11, %r187, 1;
+	and.b32  	%r188, %r6, 28;
+	shr.u32 	%r12, %r188, 2;
+	setp.ne.s32 	%p2, %r183, 0;
+	setp.eq.s32 	%p3, %r177, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r190, %r177, 15;
-	shr.s32 	%r13, %r190, 4;
-	setp.eq.s32 	%p5, %r184, 0;
+	add.s32 	%r189, %r176, 15;
+	shr.s32 	%r13, %r189, 4;
+	setp.eq.s32 	%p5, %r183, 0;
 	selp.b32 	%r14, 16, 8, %p5;
-	shr.u32 	%r191, %r180, 5;
-	mul.lo.s32 	%r192, %r191, 17;
-	cvt.u64.u32 	%rd4, %r192;
-	setp.eq.s32 	%p6, %r179, 0;
+	shr.u32 	%r190, %r179, 5;
+	mul.lo.s32 	%r191, %r190, 17;
+	cvt.u64.u32 	%rd4, %r191;
+	setp.eq.s32 	%p6, %r178, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB1_10;
 	bra.uni 	$L__BB1_1;
 
 $L__BB1_10:
-	mad.lo.s32 	%r3934, %r11, %r14, %r12;
-	add.s32 	%r38, %r177, -1;
-	min.s32 	%r210, %r3934, %r38;
-	cvt.u64.u32 	%rd70, %r210;
+	mad.lo.s32 	%r3942, %r11, %r14, %r12;
+	add.s32 	%r38, %r176, -1;
+	min.s32 	%r209, %r3942, %r38;
+	cvt.u64.u32 	%rd70, %r209;
 	mul.lo.s64 	%rd14, %rd70, %rd4;
 	@%p5 bra 	$L__BB1_12;
 
-	add.s64 	%rd309, %rd58, %rd14;
+	add.s64 	%rd312, %rd58, %rd14;
 	bra.uni 	$L__BB1_13;
 
 $L__BB1_1:
 	setp.lt.s32 	%p7, %r11, %r13;
-	selp.b64 	%rd304, %rd57, %rd58, %p7;
-	selp.b32 	%r15, 0, %r177, %p7;
-	mov.u32 	%r3931, 0;
-	selp.b32 	%r194, 0, %r13, %p7;
-	sub.s32 	%r3929, %r11, %r194;
-	selp.b32 	%r3930, %r177, %r178, %p7;
+	selp.b64 	%rd307, %rd57, %rd58, %p7;
+	selp.b32 	%r15, 0, %r176, %p7;
+	mov.u32 	%r3939, 0;
+	selp.b32 	%r193, 0, %r13, %p7;
+	sub.s32 	%r3937, %r11, %r193;
+	selp.b32 	%r3938, %r176, %r177, %p7;
 	setp.eq.s32 	%p8, %r15, 0;
-	mov.u32 	%r3928, %r3931;
+	mov.u32 	%r3936, %r3939;
 	@%p8 bra 	$L__BB1_5;
 
-	mov.u32 	%r3928, %r15;
+	mov.u32 	%r3936, %r15;
 	@%p1 bra 	$L__BB1_5;
 
-	add.s32 	%r195, %r3930, 15;
-	shr.s32 	%r18, %r195, 4;
-	setp.lt.s32 	%p9, %r3929, %r18;
-	mov.u32 	%r3928, %r15;
+	add.s32 	%r194, %r3938, 15;
+	shr.s32 	%r18, %r194, 4;
+	setp.lt.s32 	%p9, %r3937, %r18;
+	mov.u32 	%r3936, %r15;
 	@%p9 bra 	$L__BB1_5;
 
-	sub.s32 	%r3929, %r3929, %r18;
-	add.s32 	%r3928, %r3930, %r15;
-	mov.u64 	%rd304, %rd59;
-	mov.u32 	%r3930, %r179;
+	sub.s32 	%r3937, %r3937, %r18;
+	add.s32 	%r3936, %r3938, %r15;
+	mov.u64 	%rd307, %rd59;
+	mov.u32 	%r3938, %r178;
 
 $L__BB1_5:
-	add.s32 	%r197, %r11, 1;
-	setp.lt.s32 	%p10, %r197, %r13;
-	selp.b64 	%rd305, %rd57, %rd58, %p10;
-	selp.b32 	%r24, 0, %r177, %p10;
-	selp.b32 	%r198, 0, %r13, %p10;
-	sub.s32 	%r3932, %r197, %r198;
-	selp.b32 	%r3933, %r177, %r178, %p10;
+	add.s32 	%r196, %r11, 1;
+	setp.lt.s32 	%p10, %r196, %r13;
+	selp.b64 	%rd308, %rd57, %rd58, %p10;
+	selp.b32 	%r24, 0, %r176, %p10;
+	selp.b32 	%r197, 0, %r13, %p10;
+	sub.s32 	%r3940, %r196, %r197;
+	selp.b32 	%r3941, %r176, %r177, %p10;
 	setp.eq.s32 	%p11, %r24, 0;
 	@%p11 bra 	$L__BB1_9;
 
-	mov.u32 	%r3931, %r24;
+	mov.u32 	%r3939, %r24;
 	@%p1 bra 	$L__BB1_9;
 
-	add.s32 	%r199, %r3933, 15;
-	shr.s32 	%r27, %r199, 4;
-	setp.lt.s32 	%p12, %r3932, %r27;
-	mov.u32 	%r3931, %r24;
+	add.s32 	%r198, %r3941, 15;
+	shr.s32 	%r27, %r198, 4;
+	setp.lt.s32 	%p12, %r3940, %r27;
+	mov.u32 	%r3939, %r24;
 	@%p12 bra 	$L__BB1_9;
 
-	sub.s32 	%r3932, %r3932, %r27;
-	add.s32 	%r3931, %r3933, %r24;
-	mov.u64 	%rd305, %rd59;
-	mov.u32 	%r3933, %r179;
+	sub.s32 	%r3940, %r3940, %r27;
+	add.s32 	%r3939, %r3941, %r24;
+	mov.u64 	%rd308, %rd59;
+	mov.u32 	%r3941, %r178;
 
 $L__BB1_9:
-	mad.lo.s32 	%r200, %r3929, %r14, %r12;
-	add.s32 	%r201, %r3930, -1;
-	add.s32 	%r202, %r200, 8;
-	mad.lo.s32 	%r203, %r3932, %r14, %r12;
-	add.s32 	%r204, %r3933, -1;
-	min.s32 	%r205, %r203, %r204;
-	cvt.u64.u32 	%rd62, %r205;
+	mad.lo.s32 	%r199, %r3937, %r14, %r12;
+	add.s32 	%r200, %r3938, -1;
+	add.s32 	%r201, %r199, 8;
+	mad.lo.s32 	%r202, %r3940, %r14, %r12;
+	add.s32 	%r203, %r3941, -1;
+	min.s32 	%r204, %r202, %r203;
+	cvt.u64.u32 	%rd62, %r204;
 	mul.lo.s64 	%rd63, %rd62, %rd4;
-	add.s64 	%rd310, %rd305, %rd63;
-	add.s32 	%r206, %r203, 8;
-	min.s32 	%r207, %r206, %r204;
-	cvt.u64.u32 	%rd64, %r207;
+	add.s64 	%rd313, %rd308, %rd63;
+	add.s32 	%r205, %r202, 8;
+	min.s32 	%r206, %r205, %r203;
+	cvt.u64.u32 	%rd64, %r206;
 	mul.lo.s64 	%rd65, %rd64, %rd4;
-	add.s64 	%rd311, %rd305, %rd65;
-	add.s32 	%r3936, %r203, %r3931;
-	sub.s32 	%r3937, %r3933, %r203;
-	sub.s32 	%r3935, %r3930, %r200;
-	add.s32 	%r3934, %r200, %r3928;
-	min.s32 	%r208, %r202, %r201;
-	cvt.u64.u32 	%rd66, %r208;
+	add.s64 	%rd314, %rd308, %rd65;
+	add.s32 	%r3944, %r202, %r3939;
+	sub.s32 	%r3945, %r3941, %r202;
+	sub.s32 	%r3943, %r3938, %r199;
+	add.s32 	%r3942, %r199, %r3936;
+	min.s32 	%r207, %r201, %r200;
+	cvt.u64.u32 	%rd66, %r207;
 	mul.lo.s64 	%rd67, %rd66, %rd4;
-	add.s64 	%rd309, %rd304, %rd67;
-	min.s32 	%r209, %r200, %r201;
-	cvt.u64.u32 	%rd68, %r209;
+	add.s64 	%rd312, %rd307, %rd67;
+	min.s32 	%r208, %r199, %r200;
+	cvt.u64.u32 	%rd68, %r208;
 	mul.lo.s64 	%rd69, %rd68, %rd4;
-	add.s64 	%rd308, %rd304, %rd69;
+	add.s64 	%rd311, %rd307, %rd69;
 	bra.uni 	$L__BB1_17;
 
 $L__BB1_12:
-	add.s32 	%r211, %r3934, 8;
-	min.s32 	%r212, %r211, %r38;
-	cvt.u64.u32 	%rd71, %r212;
+	add.s32 	%r210, %r3942, 8;
+	min.s32 	%r211, %r210, %r38;
+	cvt.u64.u32 	%rd71, %r211;
 	mul.lo.s64 	%rd72, %rd71, %rd4;
-	add.s64 	%rd309, %rd57, %rd72;
+	add.s64 	%rd312, %rd57, %rd72;
 
 $L__BB1_13:
-	add.s32 	%r3936, %r3934, %r14;
-	min.s32 	%r213, %r3936, %r38;
-	cvt.u64.u32 	%rd73, %r213;
+	add.s32 	%r3944, %r3942, %r14;
+	min.s32 	%r212, %r3944, %r38;
+	cvt.u64.u32 	%rd73, %r212;
 	mul.lo.s64 	%rd18, %rd73, %rd4;
 	@%p5 bra 	$L__BB1_15;
 
-	add.s64 	%rd311, %rd58, %rd18;
+	add.s64 	%rd314, %rd58, %rd18;
 	bra.uni 	$L__BB1_16;
 
 $L__BB1_15:
-	add.s32 	%r214, %r3936, 8;
-	min.s32 	%r215, %r214, %r38;
-	cvt.u64.u32 	%rd74, %r215;
+	add.s32 	%r213, %r3944, 8;
+	min.s32 	%r214, %r213, %r38;
+	cvt.u64.u32 	%rd74, %r214;
 	mul.lo.s64 	%rd75, %rd74, %rd4;
-	add.s64 	%rd311, %rd57, %rd75;
+	add.s64 	%rd314, %rd57, %rd75;
 
 $L__BB1_16:
-	sub.s32 	%r3937, %r177, %r3936;
-	add.s64 	%rd308, %rd57, %rd14;
-	add.s64 	%rd310, %rd57, %rd18;
-	sub.s32 	%r3935, %r177, %r3934;
+	sub.s32 	%r3945, %r176, %r3944;
+	add.s64 	%rd311, %rd57, %rd14;
+	add.s64 	%rd313, %rd57, %rd18;
+	sub.s32 	%r3943, %r176, %r3942;
 
 $L__BB1_17:
-	add.s32 	%r216, %r180, 255;
-	shr.u32 	%r217, %r216, 8;
-	mov.u32 	%r218, %ctaid.z;
-	mul.lo.s32 	%r219, %r217, %r218;
-	mov.u32 	%r220, %nctaid.z;
-	div.u32 	%r3939, %r219, %r220;
-	add.s32 	%r221, %r219, %r217;
-	div.u32 	%r47, %r221, %r220;
-	setp.le.u32 	%p15, %r47, %r3939;
+	add.s32 	%r215, %r179, 255;
+	shr.u32 	%r216, %r215, 8;
+	mov.u32 	%r217, %ctaid.z;
+	mul.lo.s32 	%r218, %r216, %r217;
+	mov.u32 	%r219, %nctaid.z;
+	div.u32 	%r3947, %r218, %r219;
+	add.s32 	%r220, %r218, %r216;
+	div.u32 	%r47, %r220, %r219;
+	setp.le.u32 	%p15, %r47, %r3947;
 	@%p15 bra 	$L__BB1_26;
 
-	and.b32  	%r226, %r3939, 1;
-	bfi.b32 	%r227, %r3938, %r226, 1, 31;
-	shr.s32 	%r228, %r180, 31;
-	shr.u32 	%r229, %r228, 27;
-	add.s32 	%r230, %r180, %r229;
-	shr.s32 	%r231, %r230, 5;
-	mul.lo.s32 	%r232, %r231, 17;
-	mad.lo.s32 	%r233, %r3939, -136, %r232;
-	min.s32 	%r234, %r233, 136;
+	and.b32  	%r225, %r3947, 1;
+	bfi.b32 	%r226, %r3946, %r225, 1, 31;
+	shr.s32 	%r227, %r179, 31;
+	shr.u32 	%r228, %r227, 27;
+	add.s32 	%r229, %r179, %r228;
+	shr.s32 	%r230, %r229, 5;
+	mul.lo.s32 	%r231, %r230, 17;
+	mad.lo.s32 	%r232, %r3947, -136, %r231;
+	min.s32 	%r233, %r232, 136;
 	and.b32  	%r48, %r6, 3;
-	shl.b32 	%r235, %r6, 4;
-	and.b32  	%r236, %r235, 48;
-	mul.lo.s32 	%r49, %r3939, 136;
-	add.s32 	%r50, %r49, %r236;
-	sub.s32 	%r51, %r234, %r236;
+	shl.b32 	%r234, %r6, 4;
+	and.b32  	%r235, %r234, 48;
+	mul.lo.s32 	%r49, %r3947, 136;
+	add.s32 	%r50, %r49, %r235;
+	sub.s32 	%r51, %r233, %r235;
 	mov.u64 	%rd78, shared;
-	cvt.u32.u64 	%r237, %rd78;
-	add.s32 	%r238, %r236, %r237;
-	add.s32 	%r239, %r238, 32768;
-	mad.lo.s32 	%r52, %r227, 5632, %r239;
-	shr.u32 	%r240, %r8, 2;
-	mul.lo.s32 	%r53, %r240, 176;
-	cvt.u32.u64 	%r241, %rd308;
-	add.s32 	%r242, %r49, %r241;
-	and.b32  	%r243, %r242, 31;
-	sub.s32 	%r244, %r50, %r243;
-	cvt.s64.s32 	%rd79, %r244;
-	add.s32 	%r54, %r51, %r243;
-	add.s32 	%r222, %r52, %r53;
-	min.s32 	%r245, %r54, 16;
-	max.s32 	%r223, %r245, 0;
-	cvta.to.global.u64 	%rd80, %rd308;
+	cvt.u32.u64 	%r236, %rd78;
+	add.s32 	%r237, %r235, %r236;
+	mad.lo.s32 	%r52, %r12, 176, %r237;
+	mul.lo.s32 	%r53, %r226, 5632;
+	cvt.u32.u64 	%r238, %rd311;
+	add.s32 	%r239, %r49, %r238;
+	and.b32  	%r240, %r239, 31;
+	sub.s32 	%r241, %r50, %r240;
+	cvt.s64.s32 	%rd79, %r241;
+	add.s32 	%r54, %r51, %r240;
+	add.s32 	%r242, %r52, %r53;
+	add.s32 	%r55, %r242, 32768;
+	min.s32 	%r243, %r54, 16;
+	max.s32 	%r222, %r243, 0;
+	cvta.to.global.u64 	%rd80, %rd311;
 	add.s64 	%rd76, %rd80, %rd79;
 	// begin inline asm
-	cp.async.cg.shared.global [%r222], [%rd76], 16, %r223;
+	cp.async.cg.shared.global [%r55], [%rd76], 16, %r222;
 	// end inline asm
-	add.s32 	%r246, %r54, -64;
-	min.s32 	%r247, %r246, 16;
-	max.s32 	%r225, %r247, 0;
-	add.s32 	%r224, %r222, 64;
+	add.s32 	%r244, %r54, -64;
+	min.s32 	%r245, %r244, 16;
+	max.s32 	%r224, %r245, 0;
+	add.s32 	%r223, %r242, 32832;
 	add.s64 	%rd77, %rd76, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r224], [%rd77], 16, %r225;
+	cp.async.cg.shared.global [%r223], [%rd77], 16, %r224;
 	// end inline asm
 	setp.eq.s32 	%p16, %r48, 3;
 	@%p16 bra 	$L__BB1_20;
 
-	add.s32 	%r250, %r54, -128;
-	min.s32 	%r251, %r250, 16;
-	max.s32 	%r249, %r251, 0;
+	add.s32 	%r248, %r54, -128;
+	min.s32 	%r249, %r248, 16;
+	max.s32 	%r247, %r249, 0;
 	add.s64 	%rd81, %rd76, 128;
-	add.s32 	%r248, %r222, 128;
+	add.s32 	%r246, %r55, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r248], [%rd81], 16, %r249;
+	cp.async.cg.shared.global [%r246], [%rd81], 16, %r247;
 	// end inline asm
 
 $L__BB1_20:
-	cvt.u32.u64 	%r256, %rd309;
-	add.s32 	%r257, %r49, %r256;
-	and.b32  	%r258, %r257, 31;
-	sub.s32 	%r259, %r50, %r258;
-	cvt.s64.s32 	%rd84, %r259;
-	add.s32 	%r56, %r51, %r258;
-	add.s32 	%r57, %r53, 1408;
-	add.s32 	%r252, %r52, %r57;
-	min.s32 	%r260, %r56, 16;
-	max.s32 	%r253, %r260, 0;
-	cvta.to.global.u64 	%rd85, %rd309;
+	cvt.u32.u64 	%r254, %rd312;
+	add.s32 	%r255, %r49, %r254;
+	and.b32  	%r256, %r255, 31;
+	sub.s32 	%r257, %r50, %r256;
+	cvt.s64.s32 	%rd84, %r257;
+	add.s32 	%r56, %r51, %r256;
+	add.s32 	%r250, %r242, 34176;
+	min.s32 	%r259, %r56, 16;
+	max.s32 	%r251, %r259, 0;
+	cvta.to.global.u64 	%rd85, %rd312;
 	add.s64 	%rd82, %rd85, %rd84;
 	// begin inline asm
-	cp.async.cg.shared.global [%r252], [%rd82], 16, %r253;
+	cp.async.cg.shared.global [%r250], [%rd82], 16, %r251;
 	// end inline asm
-	add.s32 	%r261, %r56, -64;
-	min.s32 	%r262, %r261, 16;
-	max.s32 	%r255, %r262, 0;
-	add.s32 	%r254, %r252, 64;
+	add.s32 	%r260, %r56, -64;
+	min.s32 	%r261, %r260, 16;
+	max.s32 	%r253, %r261, 0;
+	add.s32 	%r252, %r242, 34240;
 	add.s64 	%rd83, %rd82, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r254], [%rd83], 16, %r255;
+	cp.async.cg.shared.global [%r252], [%rd83], 16, %r253;
 	// end inline asm
 	@%p16 bra 	$L__BB1_22;
 
-	add.s32 	%r265, %r56, -128;
-	min.s32 	%r266, %r265, 16;
-	max.s32 	%r264, %r266, 0;
+	add.s32 	%r264, %r56, -128;
+	min.s32 	%r265, %r264, 16;
+	max.s32 	%r263, %r265, 0;
 	add.s64 	%rd86, %rd82, 128;
-	add.s32 	%r263, %r252, 128;
+	add.s32 	%r262, %r250, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r263], [%rd86], 16, %r264;
+	cp.async.cg.shared.global [%r262], [%rd86], 16, %r263;
 	// end inline asm
 
 $L__BB1_22:
-	cvt.u32.u64 	%r271, %rd310;
-	add.s32 	%r272, %r49, %r271;
-	and.b32  	%r273, %r272, 31;
-	sub.s32 	%r274, %r50, %r273;
-	cvt.s64.s32 	%rd89, %r274;
-	add.s32 	%r59, %r51, %r273;
-	add.s32 	%r60, %r52, 2816;
-	add.s32 	%r267, %r60, %r53;
-	min.s32 	%r275, %r59, 16;
-	max.s32 	%r268, %r275, 0;
-	cvta.to.global.u64 	%rd90, %rd310;
+	cvt.u32.u64 	%r270, %rd313;
+	add.s32 	%r271, %r49, %r270;
+	and.b32  	%r272, %r271, 31;
+	sub.s32 	%r273, %r50, %r272;
+	cvt.s64.s32 	%rd89, %r273;
+	add.s32 	%r58, %r51, %r272;
+	add.s32 	%r59, %r53, 35584;
+	add.s32 	%r266, %r52, %r59;
+	min.s32 	%r274, %r58, 16;
+	max.s32 	%r267, %r274, 0;
+	cvta.to.global.u64 	%rd90, %rd313;
 	add.s64 	%rd87, %rd90, %rd89;
 	// begin inline asm
-	cp.async.cg.shared.global [%r267], [%rd87], 16, %r268;
+	cp.async.cg.shared.global [%r266], [%rd87], 16, %r267;
 	// end inline asm
-	add.s32 	%r276, %r59, -64;
-	min.s32 	%r277, %r276, 16;
-	max.s32 	%r270, %r277, 0;
-	add.s32 	%r269, %r267, 64;
+	add.s32 	%r275, %r58, -64;
+	min.s32 	%r276, %r275, 16;
+	max.s32 	%r269, %r276, 0;
+	add.s32 	%r268, %r266, 64;
 	add.s64 	%rd88, %rd87, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r269], [%rd88], 16, %r270;
+	cp.async.cg.shared.global [%r268], [%rd88], 16, %r269;
 	// end inline asm
 	@%p16 bra 	$L__BB1_24;
 
-	add.s32 	%r280, %r59, -128;
-	min.s32 	%r281, %r280, 16;
-	max.s32 	%r279, %r281, 0;
+	add.s32 	%r279, %r58, -128;
+	min.s32 	%r280, %r279, 16;
+	max.s32 	%r278, %r280, 0;
 	add.s64 	%rd91, %rd87, 128;
-	add.s32 	%r278, %r267, 128;
+	add.s32 	%r277, %r266, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r278], [%rd91], 16, %r279;
+	cp.async.cg.shared.global [%r277], [%rd91], 16, %r278;
 	// end inline asm
 
 $L__BB1_24:
-	cvt.u32.u64 	%r286, %rd311;
-	add.s32 	%r287, %r49, %r286;
-	and.b32  	%r288, %r287, 31;
-	sub.s32 	%r289, %r50, %r288;
-	cvt.s64.s32 	%rd94, %r289;
-	add.s32 	%r62, %r51, %r288;
-	min.s32 	%r290, %r62, 16;
-	max.s32 	%r283, %r290, 0;
-	cvta.to.global.u64 	%rd95, %rd311;
+	cvt.u32.u64 	%r285, %rd314;
+	add.s32 	%r286, %r49, %r285;
+	and.b32  	%r287, %r286, 31;
+	sub.s32 	%r288, %r50, %r287;
+	cvt.s64.s32 	%rd94, %r288;
+	add.s32 	%r61, %r51, %r287;
+	add.s32 	%r62, %r266, 1408;
+	min.s32 	%r290, %r61, 16;
+	max.s32 	%r282, %r290, 0;
+	cvta.to.global.u64 	%rd95, %rd314;
 	add.s64 	%rd92, %rd95, %rd94;
-	add.s32 	%r282, %r60, %r57;
 	// begin inline asm
-	cp.async.cg.shared.global [%r282], [%rd92], 16, %r283;
+	cp.async.cg.shared.global [%r62], [%rd92], 16, %r282;
 	// end inline asm
-	add.s32 	%r291, %r62, -64;
+	add.s32 	%r291, %r61, -64;
 	min.s32 	%r292, %r291, 16;
-	max.s32 	%r285, %r292, 0;
-	add.s32 	%r284, %r282, 64;
+	max.s32 	%r284, %r292, 0;
+	add.s32 	%r283, %r266, 1472;
 	add.s64 	%rd93, %rd92, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r284], [%rd93], 16, %r285;
+	cp.async.cg.shared.global [%r283], [%rd93], 16, %r284;
 	// end inline asm
 	@%p16 bra 	$L__BB1_26;
 
-	add.s32 	%r295, %r62, -128;
+	add.s32 	%r295, %r61, -128;
 	min.s32 	%r296, %r295, 16;
 	max.s32 	%r294, %r296, 0;
 	add.s64 	%rd96, %rd92, 128;
-	add.s32 	%r293, %r282, 128;
+	add.s32 	%r293, %r62, 128;
 	// begin inline asm
 	cp.async.cg.shared.global [%r293], [%rd96], 16, %r294;
 	// end inline asm
@@ -2607,93 +3080,93 @@ $L__BB1_26:
 	or.pred  	%p22, %p15, %p21;
 	@%p22 bra 	$L__BB1_32;
 
-	add.s32 	%r66, %r182, -1;
+	add.s32 	%r65, %r181, -1;
 	shl.b32 	%r297, %r8, 3;
-	shl.b32 	%r298, %r3939, 8;
-	or.b32  	%r67, %r298, %r297;
-	shl.b32 	%r299, %r3939, 14;
+	shl.b32 	%r298, %r3947, 8;
+	or.b32  	%r66, %r298, %r297;
+	shl.b32 	%r299, %r3947, 14;
 	and.b32  	%r300, %r299, 16384;
 	mov.u64 	%rd97, shared;
 	cvt.u32.u64 	%r301, %rd97;
-	add.s32 	%r68, %r300, %r301;
+	add.s32 	%r67, %r300, %r301;
 	cvta.to.global.u64 	%rd33, %rd60;
-	add.s32 	%r302, %r3938, %r10;
+	add.s32 	%r302, %r3946, %r10;
 	and.b32  	%r303, %r6, 32;
 	shr.u32 	%r304, %r303, 5;
 	cvt.u16.u32 	%rs1, %r304;
 	mul.wide.u16 	%r305, %rs1, 4;
 	xor.b32  	%r306, %r305, %r8;
-	shl.b32 	%r69, %r306, 4;
+	shl.b32 	%r68, %r306, 4;
 	cvt.u16.u32 	%rs2, %r302;
 	and.b16  	%rs3, %rs2, 1;
 	mul.wide.u16 	%r307, %rs3, 4;
 	xor.b32  	%r308, %r307, %r8;
-	shl.b32 	%r70, %r308, 4;
+	shl.b32 	%r69, %r308, 4;
 
 $L__BB1_28:
 	.pragma "nounroll";
-	add.s32 	%r310, %r3938, %r9;
-	min.u32 	%r311, %r310, %r66;
-	mad.lo.s32 	%r312, %r311, %r181, %r67;
-	shl.b32 	%r313, %r3938, 9;
-	add.s32 	%r314, %r68, %r313;
-	add.s32 	%r309, %r314, %r69;
+	add.s32 	%r310, %r3946, %r9;
+	min.u32 	%r311, %r310, %r65;
+	mad.lo.s32 	%r312, %r311, %r180, %r66;
+	shl.b32 	%r313, %r3946, 9;
+	add.s32 	%r314, %r67, %r313;
+	add.s32 	%r309, %r314, %r68;
 	mul.wide.u32 	%rd99, %r312, 2;
 	add.s64 	%rd98, %rd33, %rd99;
 	// begin inline asm
 	cp.async.cg.shared.global [%r309], [%rd98], 16;
 	// end inline asm
-	add.s32 	%r72, %r3938, %r10;
-	setp.gt.u32 	%p23, %r72, 31;
+	add.s32 	%r71, %r3946, %r10;
+	setp.gt.u32 	%p23, %r71, 31;
 	@%p23 bra 	$L__BB1_32;
 
-	add.s32 	%r316, %r72, %r9;
-	min.u32 	%r317, %r316, %r66;
-	mad.lo.s32 	%r318, %r317, %r181, %r67;
-	shl.b32 	%r319, %r72, 9;
-	add.s32 	%r320, %r68, %r319;
-	add.s32 	%r315, %r320, %r70;
+	add.s32 	%r316, %r71, %r9;
+	min.u32 	%r317, %r316, %r65;
+	mad.lo.s32 	%r318, %r317, %r180, %r66;
+	shl.b32 	%r319, %r71, 9;
+	add.s32 	%r320, %r67, %r319;
+	add.s32 	%r315, %r320, %r69;
 	mul.wide.u32 	%rd101, %r318, 2;
 	add.s64 	%rd100, %rd33, %rd101;
 	// begin inline asm
 	cp.async.cg.shared.global [%r315], [%rd100], 16;
 	// end inline asm
-	add.s32 	%r73, %r72, %r10;
-	setp.gt.u32 	%p24, %r73, 31;
+	add.s32 	%r72, %r71, %r10;
+	setp.gt.u32 	%p24, %r72, 31;
 	@%p24 bra 	$L__BB1_32;
 
-	add.s32 	%r322, %r73, %r9;
-	min.u32 	%r323, %r322, %r66;
-	mad.lo.s32 	%r324, %r323, %r181, %r67;
-	shl.b32 	%r325, %r73, 9;
-	add.s32 	%r326, %r68, %r325;
-	add.s32 	%r321, %r326, %r69;
+	add.s32 	%r322, %r72, %r9;
+	min.u32 	%r323, %r322, %r65;
+	mad.lo.s32 	%r324, %r323, %r180, %r66;
+	shl.b32 	%r325, %r72, 9;
+	add.s32 	%r326, %r67, %r325;
+	add.s32 	%r321, %r326, %r68;
 	mul.wide.u32 	%rd103, %r324, 2;
 	add.s64 	%rd102, %rd33, %rd103;
 	// begin inline asm
 	cp.async.cg.shared.global [%r321], [%rd102], 16;
 	// end inline asm
-	add.s32 	%r74, %r73, %r10;
-	setp.gt.u32 	%p25, %r74, 31;
+	add.s32 	%r73, %r72, %r10;
+	setp.gt.u32 	%p25, %r73, 31;
 	@%p25 bra 	$L__BB1_32;
 
-	add.s32 	%r328, %r74, %r9;
-	min.u32 	%r329, %r328, %r66;
-	mad.lo.s32 	%r330, %r329, %r181, %r67;
-	shl.b32 	%r331, %r74, 9;
-	add.s32 	%r332, %r68, %r331;
-	add.s32 	%r327, %r332, %r70;
+	add.s32 	%r328, %r73, %r9;
+	min.u32 	%r329, %r328, %r65;
+	mad.lo.s32 	%r330, %r329, %r180, %r66;
+	shl.b32 	%r331, %r73, 9;
+	add.s32 	%r332, %r67, %r331;
+	add.s32 	%r327, %r332, %r69;
 	mul.wide.u32 	%rd105, %r330, 2;
 	add.s64 	%rd104, %rd33, %rd105;
 	// begin inline asm
 	cp.async.cg.shared.global [%r327], [%rd104], 16;
 	// end inline asm
-	add.s32 	%r3938, %r74, %r10;
-	setp.lt.u32 	%p26, %r3938, 32;
+	add.s32 	%r3946, %r73, %r10;
+	setp.lt.u32 	%p26, %r3946, 32;
 	@%p26 bra 	$L__BB1_28;
 
 $L__BB1_32:
-	setp.gt.u32 	%p27, %r47, %r3939;
+	setp.gt.u32 	%p27, %r47, %r3947;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -2701,20 +3174,20 @@ $L__BB1_32:
 	bra.uni 	$L__BB1_33;
 
 $L__BB1_34:
-	shr.s32 	%r333, %r180, 31;
+	shr.s32 	%r333, %r179, 31;
 	shr.u32 	%r334, %r333, 27;
-	add.s32 	%r335, %r180, %r334;
+	add.s32 	%r335, %r179, %r334;
 	shr.s32 	%r336, %r335, 5;
-	mul.lo.s32 	%r76, %r336, 17;
+	mul.lo.s32 	%r75, %r336, 17;
 	cvta.to.global.u64 	%rd34, %rd60;
-	cvt.u32.u64 	%r77, %rd308;
-	cvta.to.global.u64 	%rd35, %rd308;
-	cvt.u32.u64 	%r78, %rd309;
-	cvt.u32.u64 	%r79, %rd310;
-	cvt.u32.u64 	%r80, %rd311;
-	cvta.to.global.u64 	%rd36, %rd309;
-	cvta.to.global.u64 	%rd37, %rd310;
-	cvta.to.global.u64 	%rd38, %rd311;
+	cvt.u32.u64 	%r76, %rd311;
+	cvta.to.global.u64 	%rd35, %rd311;
+	cvt.u32.u64 	%r77, %rd312;
+	cvt.u32.u64 	%r78, %rd313;
+	cvt.u32.u64 	%r79, %rd314;
+	cvta.to.global.u64 	%rd36, %rd312;
+	cvta.to.global.u64 	%rd37, %rd313;
+	cvta.to.global.u64 	%rd38, %rd314;
 	mov.f32 	%f260, 0f00000000;
 	mov.f32 	%f259, %f260;
 	mov.f32 	%f258, %f260;
@@ -2750,160 +3223,163 @@ $L__BB1_34:
 
 $L__BB1_35:
 	.pragma "nounroll";
-	mov.u32 	%r81, %r3939;
+	mov.u32 	%r80, %r3947;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r3939, %r81, 1;
-	setp.le.u32 	%p28, %r47, %r3939;
+	add.s32 	%r3947, %r80, 1;
+	setp.le.u32 	%p28, %r47, %r3947;
 	@%p28 bra 	$L__BB1_50;
 
 	and.b32  	%r343, %r6, 3;
 	setp.eq.s32 	%p29, %r343, 3;
-	add.s32 	%r344, %r81, 1;
+	add.s32 	%r344, %r80, 1;
 	and.b32  	%r345, %r344, 1;
-	shr.u32 	%r3940, %r6, 5;
-	bfi.b32 	%r347, %r3940, %r345, 1, 31;
-	mad.lo.s32 	%r348, %r344, -136, %r76;
+	shr.u32 	%r3948, %r6, 5;
+	bfi.b32 	%r347, %r3948, %r345, 1, 31;
+	mad.lo.s32 	%r348, %r344, -136, %r75;
 	min.s32 	%r349, %r348, 136;
 	mul.lo.s32 	%r350, %r344, 136;
-	shl.b32 	%r351, %r6, 4;
-	and.b32  	%r352, %r351, 48;
-	mov.u64 	%rd108, shared;
-	cvt.u32.u64 	%r353, %rd108;
-	add.s32 	%r354, %r352, %r353;
-	add.s32 	%r355, %r354, 32768;
-	mad.lo.s32 	%r82, %r347, 5632, %r355;
-	add.s32 	%r356, %r350, %r77;
-	and.b32  	%r357, %r356, 31;
-	add.s32 	%r358, %r350, %r352;
-	sub.s32 	%r359, %r358, %r357;
-	cvt.s64.s32 	%rd109, %r359;
-	sub.s32 	%r360, %r349, %r352;
-	add.s32 	%r83, %r360, %r357;
-	shr.u32 	%r362, %r8, 2;
-	mad.lo.s32 	%r84, %r362, 176, %r82;
-	min.s32 	%r363, %r83, 16;
-	max.s32 	%r339, %r363, 0;
-	add.s64 	%rd106, %rd35, %rd109;
+	mul.lo.s32 	%r81, %r347, 5632;
+	add.s32 	%r351, %r350, %r76;
+	and.b32  	%r352, %r351, 31;
+	shl.b32 	%r353, %r6, 4;
+	and.b32  	%r354, %r353, 48;
+	add.s32 	%r355, %r350, %r354;
+	sub.s32 	%r356, %r355, %r352;
+	cvt.s64.s32 	%rd108, %r356;
+	sub.s32 	%r357, %r349, %r354;
+	add.s32 	%r82, %r357, %r352;
+	mov.u64 	%rd109, shared;
+	cvt.u32.u64 	%r358, %rd109;
+	add.s32 	%r359, %r354, %r358;
+	mad.lo.s32 	%r362, %r12, 176, %r359;
+	add.s32 	%r363, %r362, %r81;
+	add.s32 	%r83, %r363, 32768;
+	min.s32 	%r364, %r82, 16;
+	max.s32 	%r339, %r364, 0;
+	add.s64 	%rd106, %rd35, %rd108;
 	// begin inline asm
-	cp.async.cg.shared.global [%r84], [%rd106], 16, %r339;
+	cp.async.cg.shared.global [%r83], [%rd106], 16, %r339;
 	// end inline asm
-	add.s32 	%r364, %r83, -64;
-	min.s32 	%r365, %r364, 16;
-	max.s32 	%r341, %r365, 0;
-	add.s32 	%r340, %r84, 64;
+	add.s32 	%r365, %r82, -64;
+	min.s32 	%r366, %r365, 16;
+	max.s32 	%r341, %r366, 0;
+	add.s32 	%r340, %r363, 32832;
 	add.s64 	%rd107, %rd106, 64;
 	// begin inline asm
 	cp.async.cg.shared.global [%r340], [%rd107], 16, %r341;
 	// end inline asm
 	@%p29 bra 	$L__BB1_38;
 
-	add.s32 	%r368, %r83, -128;
-	min.s32 	%r369, %r368, 16;
-	max.s32 	%r367, %r369, 0;
+	add.s32 	%r369, %r82, -128;
+	min.s32 	%r370, %r369, 16;
+	max.s32 	%r368, %r370, 0;
 	add.s64 	%rd110, %rd106, 128;
-	add.s32 	%r366, %r84, 128;
+	add.s32 	%r367, %r83, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r366], [%rd110], 16, %r367;
+	cp.async.cg.shared.global [%r367], [%rd110], 16, %r368;
 	// end inline asm
 
 $L__BB1_38:
-	add.s32 	%r378, %r350, %r78;
-	and.b32  	%r379, %r378, 31;
-	sub.s32 	%r383, %r358, %r379;
-	cvt.s64.s32 	%rd113, %r383;
-	add.s32 	%r85, %r360, %r379;
-	add.s32 	%r86, %r84, 1408;
-	min.s32 	%r390, %r85, 16;
-	max.s32 	%r371, %r390, 0;
+	add.s32 	%r379, %r350, %r77;
+	and.b32  	%r380, %r379, 31;
+	sub.s32 	%r384, %r355, %r380;
+	cvt.s64.s32 	%rd113, %r384;
+	add.s32 	%r84, %r357, %r380;
+	add.s32 	%r390, %r359, 1408;
+	mad.lo.s32 	%r393, %r12, 176, %r390;
+	add.s32 	%r394, %r393, %r81;
+	add.s32 	%r85, %r394, 32768;
+	min.s32 	%r395, %r84, 16;
+	max.s32 	%r372, %r395, 0;
 	add.s64 	%rd111, %rd36, %rd113;
 	// begin inline asm
-	cp.async.cg.shared.global [%r86], [%rd111], 16, %r371;
+	cp.async.cg.shared.global [%r85], [%rd111], 16, %r372;
 	// end inline asm
-	add.s32 	%r391, %r85, -64;
-	min.s32 	%r392, %r391, 16;
-	max.s32 	%r373, %r392, 0;
-	add.s32 	%r372, %r84, 1472;
+	add.s32 	%r396, %r84, -64;
+	min.s32 	%r397, %r396, 16;
+	max.s32 	%r374, %r397, 0;
+	add.s32 	%r373, %r394, 32832;
 	add.s64 	%rd112, %rd111, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r372], [%rd112], 16, %r373;
+	cp.async.cg.shared.global [%r373], [%rd112], 16, %r374;
 	// end inline asm
 	@%p29 bra 	$L__BB1_40;
 
-	add.s32 	%r395, %r85, -128;
-	min.s32 	%r396, %r395, 16;
-	max.s32 	%r394, %r396, 0;
-	add.s64 	%rd114, %rd111, 128;
-	add.s32 	%r393, %r86, 128;
+	add.s32 	%r400, %r84, -128;
+	min.s32 	%r401, %r400, 16;
+	max.s32 	%r399, %r401, 0;
+	add.s64 	%rd115, %rd111, 128;
+	add.s32 	%r398, %r85, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r393], [%rd114], 16, %r394;
+	cp.async.cg.shared.global [%r398], [%rd115], 16, %r399;
 	// end inline asm
 
 $L__BB1_40:
-	add.s32 	%r405, %r350, %r79;
-	and.b32  	%r406, %r405, 31;
-	sub.s32 	%r410, %r358, %r406;
-	cvt.s64.s32 	%rd117, %r410;
-	add.s32 	%r87, %r360, %r406;
-	add.s32 	%r88, %r82, 2816;
-	mad.lo.s32 	%r89, %r362, 176, %r88;
-	min.s32 	%r416, %r87, 16;
-	max.s32 	%r398, %r416, 0;
-	add.s64 	%rd115, %rd37, %rd117;
+	add.s32 	%r410, %r350, %r78;
+	and.b32  	%r411, %r410, 31;
+	sub.s32 	%r415, %r355, %r411;
+	cvt.s64.s32 	%rd118, %r415;
+	add.s32 	%r86, %r357, %r411;
+	add.s32 	%r87, %r81, 35584;
+	add.s32 	%r402, %r362, %r87;
+	min.s32 	%r424, %r86, 16;
+	max.s32 	%r403, %r424, 0;
+	add.s64 	%rd116, %rd37, %rd118;
 	// begin inline asm
-	cp.async.cg.shared.global [%r89], [%rd115], 16, %r398;
+	cp.async.cg.shared.global [%r402], [%rd116], 16, %r403;
 	// end inline asm
-	add.s32 	%r417, %r87, -64;
-	min.s32 	%r418, %r417, 16;
-	max.s32 	%r400, %r418, 0;
-	add.s32 	%r399, %r89, 64;
-	add.s64 	%rd116, %rd115, 64;
+	add.s32 	%r425, %r86, -64;
+	min.s32 	%r426, %r425, 16;
+	max.s32 	%r405, %r426, 0;
+	add.s32 	%r404, %r402, 64;
+	add.s64 	%rd117, %rd116, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r399], [%rd116], 16, %r400;
+	cp.async.cg.shared.global [%r404], [%rd117], 16, %r405;
 	// end inline asm
 	@%p29 bra 	$L__BB1_42;
 
-	add.s32 	%r421, %r87, -128;
-	min.s32 	%r422, %r421, 16;
-	max.s32 	%r420, %r422, 0;
-	add.s64 	%rd118, %rd115, 128;
-	add.s32 	%r419, %r89, 128;
+	add.s32 	%r429, %r86, -128;
+	min.s32 	%r430, %r429, 16;
+	max.s32 	%r428, %r430, 0;
+	add.s64 	%rd120, %rd116, 128;
+	add.s32 	%r427, %r402, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r419], [%rd118], 16, %r420;
+	cp.async.cg.shared.global [%r427], [%rd120], 16, %r428;
 	// end inline asm
 
 $L__BB1_42:
-	add.s32 	%r431, %r350, %r80;
-	and.b32  	%r432, %r431, 31;
-	sub.s32 	%r436, %r358, %r432;
-	cvt.s64.s32 	%rd121, %r436;
-	add.s32 	%r90, %r360, %r432;
-	add.s32 	%r91, %r89, 1408;
-	min.s32 	%r443, %r90, 16;
-	max.s32 	%r424, %r443, 0;
-	add.s64 	%rd119, %rd38, %rd121;
+	add.s32 	%r439, %r350, %r79;
+	and.b32  	%r440, %r439, 31;
+	sub.s32 	%r444, %r355, %r440;
+	cvt.s64.s32 	%rd123, %r444;
+	add.s32 	%r89, %r357, %r440;
+	add.s32 	%r431, %r393, %r87;
+	min.s32 	%r454, %r89, 16;
+	max.s32 	%r432, %r454, 0;
+	add.s64 	%rd121, %rd38, %rd123;
 	// begin inline asm
-	cp.async.cg.shared.global [%r91], [%rd119], 16, %r424;
+	cp.async.cg.shared.global [%r431], [%rd121], 16, %r432;
 	// end inline asm
-	add.s32 	%r444, %r90, -64;
-	min.s32 	%r445, %r444, 16;
-	max.s32 	%r426, %r445, 0;
-	add.s32 	%r425, %r89, 1472;
-	add.s64 	%rd120, %rd119, 64;
+	add.s32 	%r455, %r89, -64;
+	min.s32 	%r456, %r455, 16;
+	max.s32 	%r434, %r456, 0;
+	add.s32 	%r433, %r431, 64;
+	add.s64 	%rd122, %rd121, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r425], [%rd120], 16, %r426;
+	cp.async.cg.shared.global [%r433], [%rd122], 16, %r434;
 	// end inline asm
 	@%p29 bra 	$L__BB1_44;
 
-	add.s32 	%r448, %r90, -128;
-	min.s32 	%r449, %r448, 16;
-	max.s32 	%r447, %r449, 0;
-	add.s64 	%rd122, %rd119, 128;
-	add.s32 	%r446, %r91, 128;
+	add.s32 	%r459, %r89, -128;
+	min.s32 	%r460, %r459, 16;
+	max.s32 	%r458, %r460, 0;
+	add.s64 	%rd125, %rd121, 128;
+	add.s32 	%r457, %r431, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r446], [%rd122], 16, %r447;
+	cp.async.cg.shared.global [%r457], [%rd125], 16, %r458;
 	// end inline asm
 
 $L__BB1_44:
@@ -2911,3298 +3387,3295 @@ $L__BB1_44:
 
 $L__BB1_46:
 	.pragma "nounroll";
-	add.s32 	%r455, %r3940, %r9;
-	add.s32 	%r456, %r182, -1;
-	min.u32 	%r457, %r455, %r456;
-	shl.b32 	%r459, %r344, 8;
-	shl.b32 	%r462, %r6, 3;
-	and.b32  	%r463, %r462, 248;
-	or.b32  	%r464, %r459, %r463;
-	mad.lo.s32 	%r465, %r457, %r181, %r464;
-	shl.b32 	%r466, %r344, 14;
-	and.b32  	%r467, %r466, 16384;
-	add.s32 	%r469, %r467, %r353;
-	shl.b32 	%r470, %r3940, 9;
-	add.s32 	%r471, %r469, %r470;
-	and.b32  	%r472, %r6, 32;
-	shr.u32 	%r473, %r472, 5;
-	cvt.u16.u32 	%rs4, %r473;
-	mul.wide.u16 	%r474, %rs4, 4;
-	xor.b32  	%r475, %r474, %r8;
-	shl.b32 	%r476, %r475, 4;
-	add.s32 	%r452, %r471, %r476;
-	mul.wide.u32 	%rd125, %r465, 2;
-	add.s64 	%rd123, %rd34, %rd125;
-	// begin inline asm
-	cp.async.cg.shared.global [%r452], [%rd123], 16;
-	// end inline asm
-	add.s32 	%r94, %r3940, %r10;
-	setp.gt.u32 	%p34, %r94, 31;
-	@%p34 bra 	$L__BB1_50;
-
-	add.s32 	%r482, %r94, %r9;
-	min.u32 	%r484, %r482, %r456;
-	mad.lo.s32 	%r492, %r484, %r181, %r464;
-	shl.b32 	%r497, %r94, 9;
-	add.s32 	%r498, %r469, %r497;
-	shr.u32 	%r499, %r6, 5;
-	add.s32 	%r502, %r499, %r10;
-	cvt.u16.u32 	%rs5, %r502;
-	and.b16  	%rs6, %rs5, 1;
-	mul.wide.u16 	%r503, %rs6, 4;
-	xor.b32  	%r504, %r503, %r8;
-	shl.b32 	%r505, %r504, 4;
-	add.s32 	%r479, %r498, %r505;
-	mul.wide.u32 	%rd128, %r492, 2;
+	add.s32 	%r466, %r3948, %r9;
+	add.s32 	%r467, %r181, -1;
+	min.u32 	%r468, %r466, %r467;
+	shl.b32 	%r470, %r344, 8;
+	shl.b32 	%r473, %r6, 3;
+	and.b32  	%r474, %r473, 248;
+	or.b32  	%r475, %r470, %r474;
+	mad.lo.s32 	%r476, %r468, %r180, %r475;
+	shl.b32 	%r477, %r344, 14;
+	and.b32  	%r478, %r477, 16384;
+	add.s32 	%r480, %r478, %r358;
+	shl.b32 	%r481, %r3948, 9;
+	add.s32 	%r482, %r480, %r481;
+	and.b32  	%r483, %r6, 32;
+	shr.u32 	%r484, %r483, 5;
+	cvt.u16.u32 	%rs4, %r484;
+	mul.wide.u16 	%r485, %rs4, 4;
+	xor.b32  	%r486, %r485, %r8;
+	shl.b32 	%r487, %r486, 4;
+	add.s32 	%r463, %r482, %r487;
+	mul.wide.u32 	%rd128, %r476, 2;
 	add.s64 	%rd126, %rd34, %rd128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r479], [%rd126], 16;
+	cp.async.cg.shared.global [%r463], [%rd126], 16;
 	// end inline asm
-	add.s32 	%r95, %r94, %r10;
-	setp.gt.u32 	%p35, %r95, 31;
-	@%p35 bra 	$L__BB1_50;
+	add.s32 	%r93, %r3948, %r10;
+	setp.gt.u32 	%p34, %r93, 31;
+	@%p34 bra 	$L__BB1_50;
 
-	add.s32 	%r509, %r95, %r9;
-	min.u32 	%r511, %r509, %r456;
-	mad.lo.s32 	%r519, %r511, %r181, %r464;
-	shl.b32 	%r524, %r95, 9;
-	add.s32 	%r525, %r469, %r524;
-	add.s32 	%r506, %r525, %r476;
-	mul.wide.u32 	%rd131, %r519, 2;
+	add.s32 	%r493, %r93, %r9;
+	min.u32 	%r495, %r493, %r467;
+	mad.lo.s32 	%r503, %r495, %r180, %r475;
+	shl.b32 	%r508, %r93, 9;
+	add.s32 	%r509, %r480, %r508;
+	shr.u32 	%r510, %r6, 5;
+	add.s32 	%r513, %r510, %r10;
+	cvt.u16.u32 	%rs5, %r513;
+	and.b16  	%rs6, %rs5, 1;
+	mul.wide.u16 	%r514, %rs6, 4;
+	xor.b32  	%r515, %r514, %r8;
+	shl.b32 	%r516, %r515, 4;
+	add.s32 	%r490, %r509, %r516;
+	mul.wide.u32 	%rd131, %r503, 2;
 	add.s64 	%rd129, %rd34, %rd131;
 	// begin inline asm
-	cp.async.cg.shared.global [%r506], [%rd129], 16;
+	cp.async.cg.shared.global [%r490], [%rd129], 16;
 	// end inline asm
-	add.s32 	%r96, %r95, %r10;
-	setp.gt.u32 	%p36, %r96, 31;
-	@%p36 bra 	$L__BB1_50;
+	add.s32 	%r94, %r93, %r10;
+	setp.gt.u32 	%p35, %r94, 31;
+	@%p35 bra 	$L__BB1_50;
 
-	add.s32 	%r536, %r96, %r9;
-	min.u32 	%r538, %r536, %r456;
-	mad.lo.s32 	%r546, %r538, %r181, %r464;
-	shl.b32 	%r551, %r96, 9;
-	add.s32 	%r552, %r469, %r551;
-	add.s32 	%r533, %r552, %r505;
-	mul.wide.u32 	%rd134, %r546, 2;
+	add.s32 	%r520, %r94, %r9;
+	min.u32 	%r522, %r520, %r467;
+	mad.lo.s32 	%r530, %r522, %r180, %r475;
+	shl.b32 	%r535, %r94, 9;
+	add.s32 	%r536, %r480, %r535;
+	add.s32 	%r517, %r536, %r487;
+	mul.wide.u32 	%rd134, %r530, 2;
 	add.s64 	%rd132, %rd34, %rd134;
 	// begin inline asm
-	cp.async.cg.shared.global [%r533], [%rd132], 16;
+	cp.async.cg.shared.global [%r517], [%rd132], 16;
 	// end inline asm
-	add.s32 	%r3940, %r96, %r10;
-	setp.lt.u32 	%p37, %r3940, 32;
+	add.s32 	%r95, %r94, %r10;
+	setp.gt.u32 	%p36, %r95, 31;
+	@%p36 bra 	$L__BB1_50;
+
+	add.s32 	%r547, %r95, %r9;
+	min.u32 	%r549, %r547, %r467;
+	mad.lo.s32 	%r557, %r549, %r180, %r475;
+	shl.b32 	%r562, %r95, 9;
+	add.s32 	%r563, %r480, %r562;
+	add.s32 	%r544, %r563, %r516;
+	mul.wide.u32 	%rd137, %r557, 2;
+	add.s64 	%rd135, %rd34, %rd137;
+	// begin inline asm
+	cp.async.cg.shared.global [%r544], [%rd135], 16;
+	// end inline asm
+	add.s32 	%r3948, %r95, %r10;
+	setp.lt.u32 	%p37, %r3948, 32;
 	@%p37 bra 	$L__BB1_46;
 
 $L__BB1_50:
-	setp.gt.u32 	%p38, %r47, %r3939;
+	setp.gt.u32 	%p38, %r47, %r3947;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r2737, %r6, 5;
-	and.b32  	%r2738, %r81, 1;
-	bfi.b32 	%r2739, %r2737, %r2738, 1, 31;
-	mul.lo.s32 	%r2740, %r2739, 5632;
-	add.s32 	%r2741, %r2740, 32768;
-	mul.lo.s32 	%r2744, %r12, 176;
-	add.s32 	%r2745, %r2741, %r2744;
-	mul.lo.s32 	%r2746, %r81, 136;
-	add.s32 	%r2747, %r2746, %r77;
-	and.b32  	%r2748, %r2747, 31;
-	add.s32 	%r2749, %r2745, %r2748;
-	shl.b32 	%r2750, %r6, 3;
-	and.b32  	%r2751, %r2750, 8;
-	or.b32  	%r2752, %r2751, 1;
-	add.s32 	%r2753, %r2752, %r2749;
-	and.b32  	%r2754, %r2753, -4;
-	cvt.u64.u32 	%rd135, %r2754;
-	mov.u64 	%rd136, shared;
-	add.s64 	%rd137, %rd136, %rd135;
-	ld.shared.u32 	%r561, [%rd137];
-	ld.shared.u32 	%r562, [%rd137+4];
-	shl.b32 	%r1655, %r2753, 3;
+	shr.u32 	%r2748, %r6, 5;
+	and.b32  	%r2749, %r80, 1;
+	bfi.b32 	%r2750, %r2748, %r2749, 1, 31;
+	mul.lo.s32 	%r2751, %r2750, 5632;
+	mad.lo.s32 	%r2754, %r12, 176, %r2751;
+	add.s32 	%r2755, %r2754, 32768;
+	mul.lo.s32 	%r2756, %r80, 136;
+	add.s32 	%r2757, %r2756, %r76;
+	and.b32  	%r2758, %r2757, 31;
+	add.s32 	%r2759, %r2758, %r2755;
+	shl.b32 	%r2760, %r6, 3;
+	and.b32  	%r2761, %r2760, 8;
+	or.b32  	%r2762, %r2761, 1;
+	add.s32 	%r2763, %r2762, %r2759;
+	and.b32  	%r2764, %r2763, -4;
+	cvt.u64.u32 	%rd138, %r2764;
+	mov.u64 	%rd139, shared;
+	add.s64 	%rd140, %rd139, %rd138;
+	ld.shared.u32 	%r572, [%rd140];
+	ld.shared.u32 	%r573, [%rd140+4];
+	shl.b32 	%r1666, %r2763, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r560, %r561, %r562, %r1655;
+	shf.r.wrap.b32 %r571, %r572, %r573, %r1666;
 	// end inline asm
-	ld.shared.u32 	%r565, [%rd137+4];
-	ld.shared.u32 	%r566, [%rd137+8];
+	ld.shared.u32 	%r576, [%rd140+4];
+	ld.shared.u32 	%r577, [%rd140+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r564, %r565, %r566, %r1655;
+	shf.r.wrap.b32 %r575, %r576, %r577, %r1666;
 	// end inline asm
-	shl.b32 	%r2755, %r6, 1;
-	and.b32  	%r571, %r2755, 4;
+	shl.b32 	%r2765, %r6, 1;
+	and.b32  	%r582, %r2765, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r568, %r560, %r560, %r571;
+	shf.r.wrap.b32 %r579, %r571, %r571, %r582;
 	// end inline asm
-	and.b32  	%r2756, %r568, 252645135;
+	and.b32  	%r2766, %r579, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r572, %r564, %r564, %r571;
+	shf.r.wrap.b32 %r583, %r575, %r575, %r582;
 	// end inline asm
-	and.b32  	%r2757, %r572, 252645135;
-	shr.u32 	%r2758, %r2756, 4;
-	or.b32  	%r2759, %r2758, %r2756;
-	mov.u32 	%r2760, 17440;
-	mov.u32 	%r2761, 0;
-	prmt.b32 	%r2762, %r2759, %r2761, %r2760;
-	and.b32  	%r2763, %r2762, 30583;
-	mov.u32 	%r2764, -1937209724;
-	mov.u32 	%r2765, -2088599168;
-	prmt.b32 	%r2766, %r2765, %r2764, %r2763;
-	mov.u32 	%r2767, 1954052732;
-	mov.u32 	%r2768, 2105442176;
-	prmt.b32 	%r2769, %r2768, %r2767, %r2763;
-	and.b32  	%r2770, %r2762, 34952;
-	shr.u32 	%r2771, %r2770, 1;
-	or.b32  	%r2772, %r2771, 12816;
-	prmt.b32 	%r2773, %r2766, %r2769, %r2772;
-	shr.u32 	%r2774, %r2757, 4;
-	or.b32  	%r2775, %r2774, %r2757;
-	prmt.b32 	%r2776, %r2775, %r2761, %r2760;
-	and.b32  	%r2777, %r2776, 30583;
-	prmt.b32 	%r2778, %r2765, %r2764, %r2777;
-	prmt.b32 	%r2779, %r2768, %r2767, %r2777;
-	and.b32  	%r2780, %r2776, 34952;
+	and.b32  	%r2767, %r583, 252645135;
+	shr.u32 	%r2768, %r2766, 4;
+	or.b32  	%r2769, %r2768, %r2766;
+	mov.u32 	%r2770, 17440;
+	mov.u32 	%r2771, 0;
+	prmt.b32 	%r2772, %r2769, %r2771, %r2770;
+	and.b32  	%r2773, %r2772, 30583;
+	mov.u32 	%r2774, -1937209724;
+	mov.u32 	%r2775, -2088599168;
+	prmt.b32 	%r2776, %r2775, %r2774, %r2773;
+	mov.u32 	%r2777, 1954052732;
+	mov.u32 	%r2778, 2105442176;
+	prmt.b32 	%r2779, %r2778, %r2777, %r2773;
+	and.b32  	%r2780, %r2772, 34952;
 	shr.u32 	%r2781, %r2780, 1;
 	or.b32  	%r2782, %r2781, 12816;
-	prmt.b32 	%r2783, %r2778, %r2779, %r2782;
-	cvt.u64.u32 	%rd138, %r2749;
-	add.s64 	%rd139, %rd136, %rd138;
-	ld.shared.u8 	%r2784, [%rd139];
-	setp.lt.u32 	%p39, %r2784, 2;
-	mov.u32 	%r2785, 2097152;
-	shl.b32 	%r2786, %r2785, %r2784;
-	shl.b32 	%r2787, %r2784, 23;
-	add.s32 	%r2788, %r2787, -8388608;
-	selp.b32 	%r2789, %r2786, %r2788, %p39;
-	mov.b32 	%f193, %r2789;
+	prmt.b32 	%r2783, %r2776, %r2779, %r2782;
+	shr.u32 	%r2784, %r2767, 4;
+	or.b32  	%r2785, %r2784, %r2767;
+	prmt.b32 	%r2786, %r2785, %r2771, %r2770;
+	and.b32  	%r2787, %r2786, 30583;
+	prmt.b32 	%r2788, %r2775, %r2774, %r2787;
+	prmt.b32 	%r2789, %r2778, %r2777, %r2787;
+	and.b32  	%r2790, %r2786, 34952;
+	shr.u32 	%r2791, %r2790, 1;
+	or.b32  	%r2792, %r2791, 12816;
+	prmt.b32 	%r2793, %r2788, %r2789, %r2792;
+	cvt.u64.u32 	%rd141, %r2759;
+	add.s64 	%rd142, %rd139, %rd141;
+	ld.shared.u8 	%r2794, [%rd142];
+	setp.lt.u32 	%p39, %r2794, 2;
+	mov.u32 	%r2795, 2097152;
+	shl.b32 	%r2796, %r2795, %r2794;
+	shl.b32 	%r2797, %r2794, 23;
+	add.s32 	%r2798, %r2797, -8388608;
+	selp.b32 	%r2799, %r2796, %r2798, %p39;
+	mov.b32 	%f193, %r2799;
 	mov.f32 	%f1152, 0f00000000;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r576, %f1152, %f193;
+	cvt.rn.f16x2.f32 %r587, %f1152, %f193;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r576; mov.b32 %r577, {a, a}; mov.b32 %r578, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r587; mov.b32 %r588, {a, a}; mov.b32 %r589, {b, b};}
 	// end inline asm
-	mov.u32 	%r2790, 16704;
-	mov.u32 	%r2791, 1684300900;
-	prmt.b32 	%r581, %r2773, %r2791, %r2790;
-	mov.u32 	%r2636, 1686135936;
+	mov.u32 	%r2800, 16704;
+	mov.u32 	%r2801, 1684300900;
+	prmt.b32 	%r592, %r2783, %r2801, %r2800;
+	mov.u32 	%r2647, 1686135936;
 	// begin inline asm
-	sub.rn.f16x2 %r580, %r581, %r2636;
+	sub.rn.f16x2 %r591, %r592, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r583, %r580, %r577;
+	mul.rn.f16x2 %r594, %r591, %r588;
 	// end inline asm
-	mov.u32 	%r2792, 17218;
-	prmt.b32 	%r587, %r2773, %r2791, %r2792;
+	mov.u32 	%r2802, 17218;
+	prmt.b32 	%r598, %r2783, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r586, %r587, %r2636;
+	sub.rn.f16x2 %r597, %r598, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r589, %r586, %r577;
+	mul.rn.f16x2 %r600, %r597, %r588;
 	// end inline asm
-	prmt.b32 	%r593, %r2783, %r2791, %r2790;
+	prmt.b32 	%r604, %r2793, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r592, %r593, %r2636;
+	sub.rn.f16x2 %r603, %r604, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r595, %r592, %r577;
+	mul.rn.f16x2 %r606, %r603, %r588;
 	// end inline asm
-	prmt.b32 	%r599, %r2783, %r2791, %r2792;
+	prmt.b32 	%r610, %r2793, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r598, %r599, %r2636;
+	sub.rn.f16x2 %r609, %r610, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r601, %r598, %r577;
+	mul.rn.f16x2 %r612, %r609, %r588;
 	// end inline asm
-	add.s32 	%r2793, %r2744, 1408;
-	add.s32 	%r2794, %r2793, %r2741;
-	add.s32 	%r2795, %r2746, %r78;
-	and.b32  	%r2796, %r2795, 31;
-	add.s32 	%r2797, %r2794, %r2796;
-	add.s32 	%r2798, %r2752, %r2797;
-	and.b32  	%r2799, %r2798, -4;
-	cvt.u64.u32 	%rd140, %r2799;
-	add.s64 	%rd141, %rd136, %rd140;
-	ld.shared.u32 	%r605, [%rd141];
-	ld.shared.u32 	%r606, [%rd141+4];
-	shl.b32 	%r1699, %r2798, 3;
+	add.s32 	%r2803, %r2756, %r77;
+	and.b32  	%r2804, %r2803, 31;
+	add.s32 	%r2805, %r2755, %r2804;
+	add.s32 	%r2806, %r2805, 1408;
+	add.s32 	%r2807, %r2762, %r2806;
+	and.b32  	%r2808, %r2807, -4;
+	cvt.u64.u32 	%rd143, %r2808;
+	add.s64 	%rd144, %rd139, %rd143;
+	ld.shared.u32 	%r616, [%rd144];
+	ld.shared.u32 	%r617, [%rd144+4];
+	shl.b32 	%r1710, %r2807, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r604, %r605, %r606, %r1699;
+	shf.r.wrap.b32 %r615, %r616, %r617, %r1710;
 	// end inline asm
-	ld.shared.u32 	%r609, [%rd141+4];
-	ld.shared.u32 	%r610, [%rd141+8];
+	ld.shared.u32 	%r620, [%rd144+4];
+	ld.shared.u32 	%r621, [%rd144+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r608, %r609, %r610, %r1699;
+	shf.r.wrap.b32 %r619, %r620, %r621, %r1710;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r612, %r604, %r604, %r571;
+	shf.r.wrap.b32 %r623, %r615, %r615, %r582;
 	// end inline asm
-	and.b32  	%r2800, %r612, 252645135;
+	and.b32  	%r2809, %r623, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r616, %r608, %r608, %r571;
+	shf.r.wrap.b32 %r627, %r619, %r619, %r582;
 	// end inline asm
-	and.b32  	%r2801, %r616, 252645135;
-	shr.u32 	%r2802, %r2800, 4;
-	or.b32  	%r2803, %r2802, %r2800;
-	prmt.b32 	%r2804, %r2803, %r2761, %r2760;
-	and.b32  	%r2805, %r2804, 30583;
-	prmt.b32 	%r2806, %r2765, %r2764, %r2805;
-	prmt.b32 	%r2807, %r2768, %r2767, %r2805;
-	and.b32  	%r2808, %r2804, 34952;
-	shr.u32 	%r2809, %r2808, 1;
-	or.b32  	%r2810, %r2809, 12816;
-	prmt.b32 	%r2811, %r2806, %r2807, %r2810;
-	shr.u32 	%r2812, %r2801, 4;
-	or.b32  	%r2813, %r2812, %r2801;
-	prmt.b32 	%r2814, %r2813, %r2761, %r2760;
-	and.b32  	%r2815, %r2814, 30583;
-	prmt.b32 	%r2816, %r2765, %r2764, %r2815;
-	prmt.b32 	%r2817, %r2768, %r2767, %r2815;
-	and.b32  	%r2818, %r2814, 34952;
-	shr.u32 	%r2819, %r2818, 1;
-	or.b32  	%r2820, %r2819, 12816;
-	prmt.b32 	%r2821, %r2816, %r2817, %r2820;
-	cvt.u64.u32 	%rd142, %r2797;
-	add.s64 	%rd143, %rd136, %rd142;
-	ld.shared.u8 	%r2822, [%rd143];
-	setp.lt.u32 	%p40, %r2822, 2;
-	shl.b32 	%r2823, %r2785, %r2822;
-	shl.b32 	%r2824, %r2822, 23;
-	add.s32 	%r2825, %r2824, -8388608;
-	selp.b32 	%r2826, %r2823, %r2825, %p40;
-	mov.b32 	%f195, %r2826;
+	and.b32  	%r2810, %r627, 252645135;
+	shr.u32 	%r2811, %r2809, 4;
+	or.b32  	%r2812, %r2811, %r2809;
+	prmt.b32 	%r2813, %r2812, %r2771, %r2770;
+	and.b32  	%r2814, %r2813, 30583;
+	prmt.b32 	%r2815, %r2775, %r2774, %r2814;
+	prmt.b32 	%r2816, %r2778, %r2777, %r2814;
+	and.b32  	%r2817, %r2813, 34952;
+	shr.u32 	%r2818, %r2817, 1;
+	or.b32  	%r2819, %r2818, 12816;
+	prmt.b32 	%r2820, %r2815, %r2816, %r2819;
+	shr.u32 	%r2821, %r2810, 4;
+	or.b32  	%r2822, %r2821, %r2810;
+	prmt.b32 	%r2823, %r2822, %r2771, %r2770;
+	and.b32  	%r2824, %r2823, 30583;
+	prmt.b32 	%r2825, %r2775, %r2774, %r2824;
+	prmt.b32 	%r2826, %r2778, %r2777, %r2824;
+	and.b32  	%r2827, %r2823, 34952;
+	shr.u32 	%r2828, %r2827, 1;
+	or.b32  	%r2829, %r2828, 12816;
+	prmt.b32 	%r2830, %r2825, %r2826, %r2829;
+	cvt.u64.u32 	%rd145, %r2806;
+	add.s64 	%rd146, %rd139, %rd145;
+	ld.shared.u8 	%r2831, [%rd146];
+	setp.lt.u32 	%p40, %r2831, 2;
+	shl.b32 	%r2832, %r2795, %r2831;
+	shl.b32 	%r2833, %r2831, 23;
+	add.s32 	%r2834, %r2833, -8388608;
+	selp.b32 	%r2835, %r2832, %r2834, %p40;
+	mov.b32 	%f195, %r2835;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r620, %f1152, %f195;
+	cvt.rn.f16x2.f32 %r631, %f1152, %f195;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r620; mov.b32 %r621, {a, a}; mov.b32 %r622, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r631; mov.b32 %r632, {a, a}; mov.b32 %r633, {b, b};}
 	// end inline asm
-	prmt.b32 	%r625, %r2811, %r2791, %r2790;
+	prmt.b32 	%r636, %r2820, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r624, %r625, %r2636;
+	sub.rn.f16x2 %r635, %r636, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r627, %r624, %r621;
+	mul.rn.f16x2 %r638, %r635, %r632;
 	// end inline asm
-	prmt.b32 	%r631, %r2811, %r2791, %r2792;
+	prmt.b32 	%r642, %r2820, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r630, %r631, %r2636;
+	sub.rn.f16x2 %r641, %r642, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r633, %r630, %r621;
+	mul.rn.f16x2 %r644, %r641, %r632;
 	// end inline asm
-	prmt.b32 	%r637, %r2821, %r2791, %r2790;
+	prmt.b32 	%r648, %r2830, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r636, %r637, %r2636;
+	sub.rn.f16x2 %r647, %r648, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r639, %r636, %r621;
+	mul.rn.f16x2 %r650, %r647, %r632;
 	// end inline asm
-	prmt.b32 	%r643, %r2821, %r2791, %r2792;
+	prmt.b32 	%r654, %r2830, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r642, %r643, %r2636;
+	sub.rn.f16x2 %r653, %r654, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r645, %r642, %r621;
+	mul.rn.f16x2 %r656, %r653, %r632;
 	// end inline asm
-	add.s32 	%r2827, %r2740, 35584;
-	add.s32 	%r2828, %r2827, %r2744;
-	add.s32 	%r2829, %r2746, %r79;
-	and.b32  	%r2830, %r2829, 31;
-	add.s32 	%r2831, %r2828, %r2830;
-	add.s32 	%r2832, %r2752, %r2831;
-	and.b32  	%r2833, %r2832, -4;
-	cvt.u64.u32 	%rd144, %r2833;
-	add.s64 	%rd145, %rd136, %rd144;
-	ld.shared.u32 	%r649, [%rd145];
-	ld.shared.u32 	%r650, [%rd145+4];
-	shl.b32 	%r1743, %r2832, 3;
+	add.s32 	%r2836, %r2754, 35584;
+	add.s32 	%r2837, %r2756, %r78;
+	and.b32  	%r2838, %r2837, 31;
+	add.s32 	%r2839, %r2838, %r2836;
+	add.s32 	%r2840, %r2762, %r2839;
+	and.b32  	%r2841, %r2840, -4;
+	cvt.u64.u32 	%rd147, %r2841;
+	add.s64 	%rd148, %rd139, %rd147;
+	ld.shared.u32 	%r660, [%rd148];
+	ld.shared.u32 	%r661, [%rd148+4];
+	shl.b32 	%r1754, %r2840, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r648, %r649, %r650, %r1743;
+	shf.r.wrap.b32 %r659, %r660, %r661, %r1754;
 	// end inline asm
-	ld.shared.u32 	%r653, [%rd145+4];
-	ld.shared.u32 	%r654, [%rd145+8];
+	ld.shared.u32 	%r664, [%rd148+4];
+	ld.shared.u32 	%r665, [%rd148+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r652, %r653, %r654, %r1743;
+	shf.r.wrap.b32 %r663, %r664, %r665, %r1754;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r656, %r648, %r648, %r571;
+	shf.r.wrap.b32 %r667, %r659, %r659, %r582;
 	// end inline asm
-	and.b32  	%r2834, %r656, 252645135;
+	and.b32  	%r2842, %r667, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r660, %r652, %r652, %r571;
+	shf.r.wrap.b32 %r671, %r663, %r663, %r582;
 	// end inline asm
-	and.b32  	%r2835, %r660, 252645135;
-	shr.u32 	%r2836, %r2834, 4;
-	or.b32  	%r2837, %r2836, %r2834;
-	prmt.b32 	%r2838, %r2837, %r2761, %r2760;
-	and.b32  	%r2839, %r2838, 30583;
-	prmt.b32 	%r2840, %r2765, %r2764, %r2839;
-	prmt.b32 	%r2841, %r2768, %r2767, %r2839;
-	and.b32  	%r2842, %r2838, 34952;
-	shr.u32 	%r2843, %r2842, 1;
-	or.b32  	%r2844, %r2843, 12816;
-	prmt.b32 	%r2845, %r2840, %r2841, %r2844;
-	shr.u32 	%r2846, %r2835, 4;
-	or.b32  	%r2847, %r2846, %r2835;
-	prmt.b32 	%r2848, %r2847, %r2761, %r2760;
-	and.b32  	%r2849, %r2848, 30583;
-	prmt.b32 	%r2850, %r2765, %r2764, %r2849;
-	prmt.b32 	%r2851, %r2768, %r2767, %r2849;
-	and.b32  	%r2852, %r2848, 34952;
-	shr.u32 	%r2853, %r2852, 1;
-	or.b32  	%r2854, %r2853, 12816;
-	prmt.b32 	%r2855, %r2850, %r2851, %r2854;
-	cvt.u64.u32 	%rd146, %r2831;
-	add.s64 	%rd147, %rd136, %rd146;
-	ld.shared.u8 	%r2856, [%rd147];
-	setp.lt.u32 	%p41, %r2856, 2;
-	shl.b32 	%r2857, %r2785, %r2856;
-	shl.b32 	%r2858, %r2856, 23;
-	add.s32 	%r2859, %r2858, -8388608;
-	selp.b32 	%r2860, %r2857, %r2859, %p41;
-	mov.b32 	%f197, %r2860;
+	and.b32  	%r2843, %r671, 252645135;
+	shr.u32 	%r2844, %r2842, 4;
+	or.b32  	%r2845, %r2844, %r2842;
+	prmt.b32 	%r2846, %r2845, %r2771, %r2770;
+	and.b32  	%r2847, %r2846, 30583;
+	prmt.b32 	%r2848, %r2775, %r2774, %r2847;
+	prmt.b32 	%r2849, %r2778, %r2777, %r2847;
+	and.b32  	%r2850, %r2846, 34952;
+	shr.u32 	%r2851, %r2850, 1;
+	or.b32  	%r2852, %r2851, 12816;
+	prmt.b32 	%r2853, %r2848, %r2849, %r2852;
+	shr.u32 	%r2854, %r2843, 4;
+	or.b32  	%r2855, %r2854, %r2843;
+	prmt.b32 	%r2856, %r2855, %r2771, %r2770;
+	and.b32  	%r2857, %r2856, 30583;
+	prmt.b32 	%r2858, %r2775, %r2774, %r2857;
+	prmt.b32 	%r2859, %r2778, %r2777, %r2857;
+	and.b32  	%r2860, %r2856, 34952;
+	shr.u32 	%r2861, %r2860, 1;
+	or.b32  	%r2862, %r2861, 12816;
+	prmt.b32 	%r2863, %r2858, %r2859, %r2862;
+	cvt.u64.u32 	%rd149, %r2839;
+	add.s64 	%rd150, %rd139, %rd149;
+	ld.shared.u8 	%r2864, [%rd150];
+	setp.lt.u32 	%p41, %r2864, 2;
+	shl.b32 	%r2865, %r2795, %r2864;
+	shl.b32 	%r2866, %r2864, 23;
+	add.s32 	%r2867, %r2866, -8388608;
+	selp.b32 	%r2868, %r2865, %r2867, %p41;
+	mov.b32 	%f197, %r2868;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r664, %f1152, %f197;
+	cvt.rn.f16x2.f32 %r675, %f1152, %f197;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r664; mov.b32 %r665, {a, a}; mov.b32 %r666, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r675; mov.b32 %r676, {a, a}; mov.b32 %r677, {b, b};}
 	// end inline asm
-	prmt.b32 	%r669, %r2845, %r2791, %r2790;
+	prmt.b32 	%r680, %r2853, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r668, %r669, %r2636;
+	sub.rn.f16x2 %r679, %r680, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r671, %r668, %r665;
+	mul.rn.f16x2 %r682, %r679, %r676;
 	// end inline asm
-	prmt.b32 	%r675, %r2845, %r2791, %r2792;
+	prmt.b32 	%r686, %r2853, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r674, %r675, %r2636;
+	sub.rn.f16x2 %r685, %r686, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r677, %r674, %r665;
+	mul.rn.f16x2 %r688, %r685, %r676;
 	// end inline asm
-	prmt.b32 	%r681, %r2855, %r2791, %r2790;
+	prmt.b32 	%r692, %r2863, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r680, %r681, %r2636;
+	sub.rn.f16x2 %r691, %r692, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r683, %r680, %r665;
+	mul.rn.f16x2 %r694, %r691, %r676;
 	// end inline asm
-	prmt.b32 	%r687, %r2855, %r2791, %r2792;
+	prmt.b32 	%r698, %r2863, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r686, %r687, %r2636;
+	sub.rn.f16x2 %r697, %r698, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r689, %r686, %r665;
+	mul.rn.f16x2 %r700, %r697, %r676;
 	// end inline asm
-	add.s32 	%r2861, %r2793, %r2827;
-	add.s32 	%r2862, %r2746, %r80;
-	and.b32  	%r2863, %r2862, 31;
-	add.s32 	%r2864, %r2861, %r2863;
-	add.s32 	%r2865, %r2752, %r2864;
-	and.b32  	%r2866, %r2865, -4;
-	cvt.u64.u32 	%rd148, %r2866;
-	add.s64 	%rd149, %rd136, %rd148;
-	ld.shared.u32 	%r693, [%rd149];
-	ld.shared.u32 	%r694, [%rd149+4];
-	shl.b32 	%r1787, %r2865, 3;
+	add.s32 	%r2869, %r2756, %r79;
+	and.b32  	%r2870, %r2869, 31;
+	add.s32 	%r2871, %r2836, %r2870;
+	add.s32 	%r2872, %r2871, 1408;
+	add.s32 	%r2873, %r2762, %r2872;
+	and.b32  	%r2874, %r2873, -4;
+	cvt.u64.u32 	%rd151, %r2874;
+	add.s64 	%rd152, %rd139, %rd151;
+	ld.shared.u32 	%r704, [%rd152];
+	ld.shared.u32 	%r705, [%rd152+4];
+	shl.b32 	%r1798, %r2873, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r692, %r693, %r694, %r1787;
+	shf.r.wrap.b32 %r703, %r704, %r705, %r1798;
 	// end inline asm
-	ld.shared.u32 	%r697, [%rd149+4];
-	ld.shared.u32 	%r698, [%rd149+8];
+	ld.shared.u32 	%r708, [%rd152+4];
+	ld.shared.u32 	%r709, [%rd152+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r696, %r697, %r698, %r1787;
+	shf.r.wrap.b32 %r707, %r708, %r709, %r1798;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r700, %r692, %r692, %r571;
+	shf.r.wrap.b32 %r711, %r703, %r703, %r582;
 	// end inline asm
-	and.b32  	%r2867, %r700, 252645135;
+	and.b32  	%r2875, %r711, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r704, %r696, %r696, %r571;
+	shf.r.wrap.b32 %r715, %r707, %r707, %r582;
 	// end inline asm
-	and.b32  	%r2868, %r704, 252645135;
-	shr.u32 	%r2869, %r2867, 4;
-	or.b32  	%r2870, %r2869, %r2867;
-	prmt.b32 	%r2871, %r2870, %r2761, %r2760;
-	and.b32  	%r2872, %r2871, 30583;
-	prmt.b32 	%r2873, %r2765, %r2764, %r2872;
-	prmt.b32 	%r2874, %r2768, %r2767, %r2872;
-	and.b32  	%r2875, %r2871, 34952;
-	shr.u32 	%r2876, %r2875, 1;
-	or.b32  	%r2877, %r2876, 12816;
-	prmt.b32 	%r2878, %r2873, %r2874, %r2877;
-	shr.u32 	%r2879, %r2868, 4;
-	or.b32  	%r2880, %r2879, %r2868;
-	prmt.b32 	%r2881, %r2880, %r2761, %r2760;
-	and.b32  	%r2882, %r2881, 30583;
-	prmt.b32 	%r2883, %r2765, %r2764, %r2882;
-	prmt.b32 	%r2884, %r2768, %r2767, %r2882;
-	and.b32  	%r2885, %r2881, 34952;
-	shr.u32 	%r2886, %r2885, 1;
-	or.b32  	%r2887, %r2886, 12816;
-	prmt.b32 	%r2888, %r2883, %r2884, %r2887;
-	cvt.u64.u32 	%rd150, %r2864;
-	add.s64 	%rd151, %rd136, %rd150;
-	ld.shared.u8 	%r2889, [%rd151];
-	setp.lt.u32 	%p42, %r2889, 2;
-	shl.b32 	%r2890, %r2785, %r2889;
-	shl.b32 	%r2891, %r2889, 23;
-	add.s32 	%r2892, %r2891, -8388608;
-	selp.b32 	%r2893, %r2890, %r2892, %p42;
-	mov.b32 	%f199, %r2893;
+	and.b32  	%r2876, %r715, 252645135;
+	shr.u32 	%r2877, %r2875, 4;
+	or.b32  	%r2878, %r2877, %r2875;
+	prmt.b32 	%r2879, %r2878, %r2771, %r2770;
+	and.b32  	%r2880, %r2879, 30583;
+	prmt.b32 	%r2881, %r2775, %r2774, %r2880;
+	prmt.b32 	%r2882, %r2778, %r2777, %r2880;
+	and.b32  	%r2883, %r2879, 34952;
+	shr.u32 	%r2884, %r2883, 1;
+	or.b32  	%r2885, %r2884, 12816;
+	prmt.b32 	%r2886, %r2881, %r2882, %r2885;
+	shr.u32 	%r2887, %r2876, 4;
+	or.b32  	%r2888, %r2887, %r2876;
+	prmt.b32 	%r2889, %r2888, %r2771, %r2770;
+	and.b32  	%r2890, %r2889, 30583;
+	prmt.b32 	%r2891, %r2775, %r2774, %r2890;
+	prmt.b32 	%r2892, %r2778, %r2777, %r2890;
+	and.b32  	%r2893, %r2889, 34952;
+	shr.u32 	%r2894, %r2893, 1;
+	or.b32  	%r2895, %r2894, 12816;
+	prmt.b32 	%r2896, %r2891, %r2892, %r2895;
+	cvt.u64.u32 	%rd153, %r2872;
+	add.s64 	%rd154, %rd139, %rd153;
+	ld.shared.u8 	%r2897, [%rd154];
+	setp.lt.u32 	%p42, %r2897, 2;
+	shl.b32 	%r2898, %r2795, %r2897;
+	shl.b32 	%r2899, %r2897, 23;
+	add.s32 	%r2900, %r2899, -8388608;
+	selp.b32 	%r2901, %r2898, %r2900, %p42;
+	mov.b32 	%f199, %r2901;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r708, %f1152, %f199;
+	cvt.rn.f16x2.f32 %r719, %f1152, %f199;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r708; mov.b32 %r709, {a, a}; mov.b32 %r710, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r719; mov.b32 %r720, {a, a}; mov.b32 %r721, {b, b};}
 	// end inline asm
-	prmt.b32 	%r713, %r2878, %r2791, %r2790;
+	prmt.b32 	%r724, %r2886, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r712, %r713, %r2636;
+	sub.rn.f16x2 %r723, %r724, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r715, %r712, %r709;
+	mul.rn.f16x2 %r726, %r723, %r720;
 	// end inline asm
-	prmt.b32 	%r719, %r2878, %r2791, %r2792;
+	prmt.b32 	%r730, %r2886, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r718, %r719, %r2636;
+	sub.rn.f16x2 %r729, %r730, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r721, %r718, %r709;
+	mul.rn.f16x2 %r732, %r729, %r720;
 	// end inline asm
-	prmt.b32 	%r725, %r2888, %r2791, %r2790;
+	prmt.b32 	%r736, %r2896, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r724, %r725, %r2636;
+	sub.rn.f16x2 %r735, %r736, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r727, %r724, %r709;
+	mul.rn.f16x2 %r738, %r735, %r720;
 	// end inline asm
-	prmt.b32 	%r731, %r2888, %r2791, %r2792;
+	prmt.b32 	%r742, %r2896, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r730, %r731, %r2636;
+	sub.rn.f16x2 %r741, %r742, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r733, %r730, %r709;
+	mul.rn.f16x2 %r744, %r741, %r720;
 	// end inline asm
-	shl.b32 	%r2894, %r81, 14;
-	and.b32  	%r2895, %r2894, 16384;
-	shr.u32 	%r2897, %r8, 2;
-	shl.b32 	%r2898, %r2897, 9;
-	or.b32  	%r2899, %r2895, %r2898;
-	and.b32  	%r2900, %r6, 3;
-	and.b32  	%r2901, %r2897, 1;
-	and.b32  	%r2902, %r6, 4;
-	bfi.b32 	%r2903, %r2901, %r2900, 2, 1;
-	shl.b32 	%r2904, %r2903, 4;
-	or.b32  	%r2905, %r2899, %r2904;
-	cvt.u64.u32 	%rd152, %r2905;
-	add.s64 	%rd153, %rd136, %rd152;
-	ld.shared.v4.u32 	{%r2906, %r2907, %r2908, %r2909}, [%rd153];
+	shl.b32 	%r2902, %r80, 14;
+	and.b32  	%r2903, %r2902, 16384;
+	shr.u32 	%r2905, %r8, 2;
+	shl.b32 	%r2906, %r2905, 9;
+	or.b32  	%r2907, %r2903, %r2906;
+	and.b32  	%r2908, %r6, 3;
+	and.b32  	%r2909, %r2905, 1;
+	and.b32  	%r2910, %r6, 4;
+	bfi.b32 	%r2911, %r2909, %r2908, 2, 1;
+	shl.b32 	%r2912, %r2911, 4;
+	or.b32  	%r2913, %r2907, %r2912;
+	cvt.u64.u32 	%rd155, %r2913;
+	add.s64 	%rd156, %rd139, %rd155;
+	ld.shared.v4.u32 	{%r2914, %r2915, %r2916, %r2917}, [%rd156];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r583,%r627,%r589,%r633}, {%r2906,%r2907}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r594,%r638,%r600,%r644}, {%r2914,%r2915}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r671,%r715,%r677,%r721}, {%r2906,%r2907}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r682,%r726,%r688,%r732}, {%r2914,%r2915}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r595,%r639,%r601,%r645}, {%r2908,%r2909}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r606,%r650,%r612,%r656}, {%r2916,%r2917}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r683,%r727,%r689,%r733}, {%r2908,%r2909}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r694,%r738,%r700,%r744}, {%r2916,%r2917}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2910, %r2911, %r2912, %r2913}, [%rd153+4096];
+	ld.shared.v4.u32 	{%r2918, %r2919, %r2920, %r2921}, [%rd156+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r583,%r627,%r589,%r633}, {%r2910,%r2911}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r594,%r638,%r600,%r644}, {%r2918,%r2919}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r671,%r715,%r677,%r721}, {%r2910,%r2911}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r682,%r726,%r688,%r732}, {%r2918,%r2919}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r595,%r639,%r601,%r645}, {%r2912,%r2913}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r606,%r650,%r612,%r656}, {%r2920,%r2921}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r683,%r727,%r689,%r733}, {%r2912,%r2913}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r694,%r738,%r700,%r744}, {%r2920,%r2921}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2914, %r2915, %r2916, %r2917}, [%rd153+8192];
+	ld.shared.v4.u32 	{%r2922, %r2923, %r2924, %r2925}, [%rd156+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r583,%r627,%r589,%r633}, {%r2914,%r2915}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r594,%r638,%r600,%r644}, {%r2922,%r2923}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r671,%r715,%r677,%r721}, {%r2914,%r2915}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r682,%r726,%r688,%r732}, {%r2922,%r2923}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r595,%r639,%r601,%r645}, {%r2916,%r2917}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r606,%r650,%r612,%r656}, {%r2924,%r2925}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r683,%r727,%r689,%r733}, {%r2916,%r2917}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r694,%r738,%r700,%r744}, {%r2924,%r2925}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2918, %r2919, %r2920, %r2921}, [%rd153+12288];
+	ld.shared.v4.u32 	{%r2926, %r2927, %r2928, %r2929}, [%rd156+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r583,%r627,%r589,%r633}, {%r2918,%r2919}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r594,%r638,%r600,%r644}, {%r2926,%r2927}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r671,%r715,%r677,%r721}, {%r2918,%r2919}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r682,%r726,%r688,%r732}, {%r2926,%r2927}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r595,%r639,%r601,%r645}, {%r2920,%r2921}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r606,%r650,%r612,%r656}, {%r2928,%r2929}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r683,%r727,%r689,%r733}, {%r2920,%r2921}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r694,%r738,%r700,%r744}, {%r2928,%r2929}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	or.b32  	%r2922, %r2751, 2;
-	add.s32 	%r2923, %r2922, %r2749;
-	and.b32  	%r2924, %r2923, -4;
-	cvt.u64.u32 	%rd154, %r2924;
-	add.s64 	%rd155, %rd136, %rd154;
-	ld.shared.u32 	%r833, [%rd155+16];
-	ld.shared.u32 	%r834, [%rd155+20];
-	shl.b32 	%r1927, %r2923, 3;
+	or.b32  	%r2930, %r2761, 2;
+	add.s32 	%r2931, %r2930, %r2759;
+	and.b32  	%r2932, %r2931, -4;
+	cvt.u64.u32 	%rd157, %r2932;
+	add.s64 	%rd158, %rd139, %rd157;
+	ld.shared.u32 	%r844, [%rd158+16];
+	ld.shared.u32 	%r845, [%rd158+20];
+	shl.b32 	%r1938, %r2931, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r832, %r833, %r834, %r1927;
+	shf.r.wrap.b32 %r843, %r844, %r845, %r1938;
 	// end inline asm
-	ld.shared.u32 	%r837, [%rd155+20];
-	ld.shared.u32 	%r838, [%rd155+24];
+	ld.shared.u32 	%r848, [%rd158+20];
+	ld.shared.u32 	%r849, [%rd158+24];
 	// begin inline asm
-	shf.r.wrap.b32 %r836, %r837, %r838, %r1927;
+	shf.r.wrap.b32 %r847, %r848, %r849, %r1938;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r840, %r832, %r832, %r571;
+	shf.r.wrap.b32 %r851, %r843, %r843, %r582;
 	// end inline asm
-	and.b32  	%r2925, %r840, 252645135;
+	and.b32  	%r2933, %r851, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r844, %r836, %r836, %r571;
+	shf.r.wrap.b32 %r855, %r847, %r847, %r582;
 	// end inline asm
-	and.b32  	%r2926, %r844, 252645135;
-	shr.u32 	%r2927, %r2925, 4;
-	or.b32  	%r2928, %r2927, %r2925;
-	prmt.b32 	%r2929, %r2928, %r2761, %r2760;
-	and.b32  	%r2930, %r2929, 30583;
-	prmt.b32 	%r2931, %r2765, %r2764, %r2930;
-	prmt.b32 	%r2932, %r2768, %r2767, %r2930;
-	and.b32  	%r2933, %r2929, 34952;
-	shr.u32 	%r2934, %r2933, 1;
-	or.b32  	%r2935, %r2934, 12816;
-	prmt.b32 	%r2936, %r2931, %r2932, %r2935;
-	shr.u32 	%r2937, %r2926, 4;
-	or.b32  	%r2938, %r2937, %r2926;
-	prmt.b32 	%r2939, %r2938, %r2761, %r2760;
-	and.b32  	%r2940, %r2939, 30583;
-	prmt.b32 	%r2941, %r2765, %r2764, %r2940;
-	prmt.b32 	%r2942, %r2768, %r2767, %r2940;
-	and.b32  	%r2943, %r2939, 34952;
-	shr.u32 	%r2944, %r2943, 1;
-	or.b32  	%r2945, %r2944, 12816;
-	prmt.b32 	%r2946, %r2941, %r2942, %r2945;
-	add.s32 	%r2947, %r2749, 17;
-	cvt.u64.u32 	%rd156, %r2947;
-	add.s64 	%rd157, %rd136, %rd156;
-	ld.shared.u8 	%r2948, [%rd157];
-	setp.lt.u32 	%p43, %r2948, 2;
-	shl.b32 	%r2949, %r2785, %r2948;
-	shl.b32 	%r2950, %r2948, 23;
-	add.s32 	%r2951, %r2950, -8388608;
-	selp.b32 	%r2952, %r2949, %r2951, %p43;
-	mov.b32 	%f329, %r2952;
+	and.b32  	%r2934, %r855, 252645135;
+	shr.u32 	%r2935, %r2933, 4;
+	or.b32  	%r2936, %r2935, %r2933;
+	prmt.b32 	%r2937, %r2936, %r2771, %r2770;
+	and.b32  	%r2938, %r2937, 30583;
+	prmt.b32 	%r2939, %r2775, %r2774, %r2938;
+	prmt.b32 	%r2940, %r2778, %r2777, %r2938;
+	and.b32  	%r2941, %r2937, 34952;
+	shr.u32 	%r2942, %r2941, 1;
+	or.b32  	%r2943, %r2942, 12816;
+	prmt.b32 	%r2944, %r2939, %r2940, %r2943;
+	shr.u32 	%r2945, %r2934, 4;
+	or.b32  	%r2946, %r2945, %r2934;
+	prmt.b32 	%r2947, %r2946, %r2771, %r2770;
+	and.b32  	%r2948, %r2947, 30583;
+	prmt.b32 	%r2949, %r2775, %r2774, %r2948;
+	prmt.b32 	%r2950, %r2778, %r2777, %r2948;
+	and.b32  	%r2951, %r2947, 34952;
+	shr.u32 	%r2952, %r2951, 1;
+	or.b32  	%r2953, %r2952, 12816;
+	prmt.b32 	%r2954, %r2949, %r2950, %r2953;
+	add.s32 	%r2955, %r2759, 17;
+	cvt.u64.u32 	%rd159, %r2955;
+	add.s64 	%rd160, %rd139, %rd159;
+	ld.shared.u8 	%r2956, [%rd160];
+	setp.lt.u32 	%p43, %r2956, 2;
+	shl.b32 	%r2957, %r2795, %r2956;
+	shl.b32 	%r2958, %r2956, 23;
+	add.s32 	%r2959, %r2958, -8388608;
+	selp.b32 	%r2960, %r2957, %r2959, %p43;
+	mov.b32 	%f329, %r2960;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r848, %f1152, %f329;
+	cvt.rn.f16x2.f32 %r859, %f1152, %f329;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r848; mov.b32 %r849, {a, a}; mov.b32 %r850, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r859; mov.b32 %r860, {a, a}; mov.b32 %r861, {b, b};}
 	// end inline asm
-	prmt.b32 	%r853, %r2936, %r2791, %r2790;
+	prmt.b32 	%r864, %r2944, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r852, %r853, %r2636;
+	sub.rn.f16x2 %r863, %r864, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r855, %r852, %r849;
+	mul.rn.f16x2 %r866, %r863, %r860;
 	// end inline asm
-	prmt.b32 	%r859, %r2936, %r2791, %r2792;
+	prmt.b32 	%r870, %r2944, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r858, %r859, %r2636;
+	sub.rn.f16x2 %r869, %r870, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r861, %r858, %r849;
+	mul.rn.f16x2 %r872, %r869, %r860;
 	// end inline asm
-	prmt.b32 	%r865, %r2946, %r2791, %r2790;
+	prmt.b32 	%r876, %r2954, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r864, %r865, %r2636;
+	sub.rn.f16x2 %r875, %r876, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r867, %r864, %r849;
+	mul.rn.f16x2 %r878, %r875, %r860;
 	// end inline asm
-	prmt.b32 	%r871, %r2946, %r2791, %r2792;
+	prmt.b32 	%r882, %r2954, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r870, %r871, %r2636;
+	sub.rn.f16x2 %r881, %r882, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r873, %r870, %r849;
+	mul.rn.f16x2 %r884, %r881, %r860;
 	// end inline asm
-	add.s32 	%r2953, %r2922, %r2797;
-	and.b32  	%r2954, %r2953, -4;
-	cvt.u64.u32 	%rd158, %r2954;
-	add.s64 	%rd159, %rd136, %rd158;
-	ld.shared.u32 	%r877, [%rd159+16];
-	ld.shared.u32 	%r878, [%rd159+20];
-	shl.b32 	%r1971, %r2953, 3;
+	add.s32 	%r2961, %r2930, %r2806;
+	and.b32  	%r2962, %r2961, -4;
+	cvt.u64.u32 	%rd161, %r2962;
+	add.s64 	%rd162, %rd139, %rd161;
+	ld.shared.u32 	%r888, [%rd162+16];
+	ld.shared.u32 	%r889, [%rd162+20];
+	shl.b32 	%r1982, %r2961, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r876, %r877, %r878, %r1971;
+	shf.r.wrap.b32 %r887, %r888, %r889, %r1982;
 	// end inline asm
-	ld.shared.u32 	%r881, [%rd159+20];
-	ld.shared.u32 	%r882, [%rd159+24];
+	ld.shared.u32 	%r892, [%rd162+20];
+	ld.shared.u32 	%r893, [%rd162+24];
 	// begin inline asm
-	shf.r.wrap.b32 %r880, %r881, %r882, %r1971;
+	shf.r.wrap.b32 %r891, %r892, %r893, %r1982;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r884, %r876, %r876, %r571;
+	shf.r.wrap.b32 %r895, %r887, %r887, %r582;
 	// end inline asm
-	and.b32  	%r2955, %r884, 252645135;
+	and.b32  	%r2963, %r895, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r888, %r880, %r880, %r571;
+	shf.r.wrap.b32 %r899, %r891, %r891, %r582;
 	// end inline asm
-	and.b32  	%r2956, %r888, 252645135;
-	shr.u32 	%r2957, %r2955, 4;
-	or.b32  	%r2958, %r2957, %r2955;
-	prmt.b32 	%r2959, %r2958, %r2761, %r2760;
-	and.b32  	%r2960, %r2959, 30583;
-	prmt.b32 	%r2961, %r2765, %r2764, %r2960;
-	prmt.b32 	%r2962, %r2768, %r2767, %r2960;
-	and.b32  	%r2963, %r2959, 34952;
-	shr.u32 	%r2964, %r2963, 1;
-	or.b32  	%r2965, %r2964, 12816;
-	prmt.b32 	%r2966, %r2961, %r2962, %r2965;
-	shr.u32 	%r2967, %r2956, 4;
-	or.b32  	%r2968, %r2967, %r2956;
-	prmt.b32 	%r2969, %r2968, %r2761, %r2760;
-	and.b32  	%r2970, %r2969, 30583;
-	prmt.b32 	%r2971, %r2765, %r2764, %r2970;
-	prmt.b32 	%r2972, %r2768, %r2767, %r2970;
-	and.b32  	%r2973, %r2969, 34952;
-	shr.u32 	%r2974, %r2973, 1;
-	or.b32  	%r2975, %r2974, 12816;
-	prmt.b32 	%r2976, %r2971, %r2972, %r2975;
-	add.s32 	%r2977, %r2797, 17;
-	cvt.u64.u32 	%rd160, %r2977;
-	add.s64 	%rd161, %rd136, %rd160;
-	ld.shared.u8 	%r2978, [%rd161];
-	setp.lt.u32 	%p44, %r2978, 2;
-	shl.b32 	%r2979, %r2785, %r2978;
-	shl.b32 	%r2980, %r2978, 23;
-	add.s32 	%r2981, %r2980, -8388608;
-	selp.b32 	%r2982, %r2979, %r2981, %p44;
-	mov.b32 	%f331, %r2982;
+	and.b32  	%r2964, %r899, 252645135;
+	shr.u32 	%r2965, %r2963, 4;
+	or.b32  	%r2966, %r2965, %r2963;
+	prmt.b32 	%r2967, %r2966, %r2771, %r2770;
+	and.b32  	%r2968, %r2967, 30583;
+	prmt.b32 	%r2969, %r2775, %r2774, %r2968;
+	prmt.b32 	%r2970, %r2778, %r2777, %r2968;
+	and.b32  	%r2971, %r2967, 34952;
+	shr.u32 	%r2972, %r2971, 1;
+	or.b32  	%r2973, %r2972, 12816;
+	prmt.b32 	%r2974, %r2969, %r2970, %r2973;
+	shr.u32 	%r2975, %r2964, 4;
+	or.b32  	%r2976, %r2975, %r2964;
+	prmt.b32 	%r2977, %r2976, %r2771, %r2770;
+	and.b32  	%r2978, %r2977, 30583;
+	prmt.b32 	%r2979, %r2775, %r2774, %r2978;
+	prmt.b32 	%r2980, %r2778, %r2777, %r2978;
+	and.b32  	%r2981, %r2977, 34952;
+	shr.u32 	%r2982, %r2981, 1;
+	or.b32  	%r2983, %r2982, 12816;
+	prmt.b32 	%r2984, %r2979, %r2980, %r2983;
+	add.s32 	%r2985, %r2805, 1425;
+	cvt.u64.u32 	%rd163, %r2985;
+	add.s64 	%rd164, %rd139, %rd163;
+	ld.shared.u8 	%r2986, [%rd164];
+	setp.lt.u32 	%p44, %r2986, 2;
+	shl.b32 	%r2987, %r2795, %r2986;
+	shl.b32 	%r2988, %r2986, 23;
+	add.s32 	%r2989, %r2988, -8388608;
+	selp.b32 	%r2990, %r2987, %r2989, %p44;
+	mov.b32 	%f331, %r2990;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r892, %f1152, %f331;
+	cvt.rn.f16x2.f32 %r903, %f1152, %f331;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r892; mov.b32 %r893, {a, a}; mov.b32 %r894, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r903; mov.b32 %r904, {a, a}; mov.b32 %r905, {b, b};}
 	// end inline asm
-	prmt.b32 	%r897, %r2966, %r2791, %r2790;
+	prmt.b32 	%r908, %r2974, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r896, %r897, %r2636;
+	sub.rn.f16x2 %r907, %r908, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r899, %r896, %r893;
+	mul.rn.f16x2 %r910, %r907, %r904;
 	// end inline asm
-	prmt.b32 	%r903, %r2966, %r2791, %r2792;
+	prmt.b32 	%r914, %r2974, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r902, %r903, %r2636;
+	sub.rn.f16x2 %r913, %r914, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r905, %r902, %r893;
+	mul.rn.f16x2 %r916, %r913, %r904;
 	// end inline asm
-	prmt.b32 	%r909, %r2976, %r2791, %r2790;
+	prmt.b32 	%r920, %r2984, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r908, %r909, %r2636;
+	sub.rn.f16x2 %r919, %r920, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r911, %r908, %r893;
+	mul.rn.f16x2 %r922, %r919, %r904;
 	// end inline asm
-	prmt.b32 	%r915, %r2976, %r2791, %r2792;
+	prmt.b32 	%r926, %r2984, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r914, %r915, %r2636;
+	sub.rn.f16x2 %r925, %r926, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r917, %r914, %r893;
+	mul.rn.f16x2 %r928, %r925, %r904;
 	// end inline asm
-	add.s32 	%r2983, %r2922, %r2831;
-	and.b32  	%r2984, %r2983, -4;
-	cvt.u64.u32 	%rd162, %r2984;
-	add.s64 	%rd163, %rd136, %rd162;
-	ld.shared.u32 	%r921, [%rd163+16];
-	ld.shared.u32 	%r922, [%rd163+20];
-	shl.b32 	%r2015, %r2983, 3;
+	add.s32 	%r2991, %r2930, %r2839;
+	and.b32  	%r2992, %r2991, -4;
+	cvt.u64.u32 	%rd165, %r2992;
+	add.s64 	%rd166, %rd139, %rd165;
+	ld.shared.u32 	%r932, [%rd166+16];
+	ld.shared.u32 	%r933, [%rd166+20];
+	shl.b32 	%r2026, %r2991, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r920, %r921, %r922, %r2015;
+	shf.r.wrap.b32 %r931, %r932, %r933, %r2026;
 	// end inline asm
-	ld.shared.u32 	%r925, [%rd163+20];
-	ld.shared.u32 	%r926, [%rd163+24];
+	ld.shared.u32 	%r936, [%rd166+20];
+	ld.shared.u32 	%r937, [%rd166+24];
 	// begin inline asm
-	shf.r.wrap.b32 %r924, %r925, %r926, %r2015;
+	shf.r.wrap.b32 %r935, %r936, %r937, %r2026;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r928, %r920, %r920, %r571;
+	shf.r.wrap.b32 %r939, %r931, %r931, %r582;
 	// end inline asm
-	and.b32  	%r2985, %r928, 252645135;
+	and.b32  	%r2993, %r939, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r932, %r924, %r924, %r571;
+	shf.r.wrap.b32 %r943, %r935, %r935, %r582;
 	// end inline asm
-	and.b32  	%r2986, %r932, 252645135;
-	shr.u32 	%r2987, %r2985, 4;
-	or.b32  	%r2988, %r2987, %r2985;
-	prmt.b32 	%r2989, %r2988, %r2761, %r2760;
-	and.b32  	%r2990, %r2989, 30583;
-	prmt.b32 	%r2991, %r2765, %r2764, %r2990;
-	prmt.b32 	%r2992, %r2768, %r2767, %r2990;
-	and.b32  	%r2993, %r2989, 34952;
-	shr.u32 	%r2994, %r2993, 1;
-	or.b32  	%r2995, %r2994, 12816;
-	prmt.b32 	%r2996, %r2991, %r2992, %r2995;
-	shr.u32 	%r2997, %r2986, 4;
-	or.b32  	%r2998, %r2997, %r2986;
-	prmt.b32 	%r2999, %r2998, %r2761, %r2760;
-	and.b32  	%r3000, %r2999, 30583;
-	prmt.b32 	%r3001, %r2765, %r2764, %r3000;
-	prmt.b32 	%r3002, %r2768, %r2767, %r3000;
-	and.b32  	%r3003, %r2999, 34952;
-	shr.u32 	%r3004, %r3003, 1;
-	or.b32  	%r3005, %r3004, 12816;
-	prmt.b32 	%r3006, %r3001, %r3002, %r3005;
-	add.s32 	%r3007, %r2831, 17;
-	cvt.u64.u32 	%rd164, %r3007;
-	add.s64 	%rd165, %rd136, %rd164;
-	ld.shared.u8 	%r3008, [%rd165];
-	setp.lt.u32 	%p45, %r3008, 2;
-	shl.b32 	%r3009, %r2785, %r3008;
-	shl.b32 	%r3010, %r3008, 23;
-	add.s32 	%r3011, %r3010, -8388608;
-	selp.b32 	%r3012, %r3009, %r3011, %p45;
-	mov.b32 	%f333, %r3012;
+	and.b32  	%r2994, %r943, 252645135;
+	shr.u32 	%r2995, %r2993, 4;
+	or.b32  	%r2996, %r2995, %r2993;
+	prmt.b32 	%r2997, %r2996, %r2771, %r2770;
+	and.b32  	%r2998, %r2997, 30583;
+	prmt.b32 	%r2999, %r2775, %r2774, %r2998;
+	prmt.b32 	%r3000, %r2778, %r2777, %r2998;
+	and.b32  	%r3001, %r2997, 34952;
+	shr.u32 	%r3002, %r3001, 1;
+	or.b32  	%r3003, %r3002, 12816;
+	prmt.b32 	%r3004, %r2999, %r3000, %r3003;
+	shr.u32 	%r3005, %r2994, 4;
+	or.b32  	%r3006, %r3005, %r2994;
+	prmt.b32 	%r3007, %r3006, %r2771, %r2770;
+	and.b32  	%r3008, %r3007, 30583;
+	prmt.b32 	%r3009, %r2775, %r2774, %r3008;
+	prmt.b32 	%r3010, %r2778, %r2777, %r3008;
+	and.b32  	%r3011, %r3007, 34952;
+	shr.u32 	%r3012, %r3011, 1;
+	or.b32  	%r3013, %r3012, 12816;
+	prmt.b32 	%r3014, %r3009, %r3010, %r3013;
+	add.s32 	%r3015, %r2839, 17;
+	cvt.u64.u32 	%rd167, %r3015;
+	add.s64 	%rd168, %rd139, %rd167;
+	ld.shared.u8 	%r3016, [%rd168];
+	setp.lt.u32 	%p45, %r3016, 2;
+	shl.b32 	%r3017, %r2795, %r3016;
+	shl.b32 	%r3018, %r3016, 23;
+	add.s32 	%r3019, %r3018, -8388608;
+	selp.b32 	%r3020, %r3017, %r3019, %p45;
+	mov.b32 	%f333, %r3020;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r936, %f1152, %f333;
+	cvt.rn.f16x2.f32 %r947, %f1152, %f333;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r936; mov.b32 %r937, {a, a}; mov.b32 %r938, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r947; mov.b32 %r948, {a, a}; mov.b32 %r949, {b, b};}
 	// end inline asm
-	prmt.b32 	%r941, %r2996, %r2791, %r2790;
+	prmt.b32 	%r952, %r3004, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r940, %r941, %r2636;
+	sub.rn.f16x2 %r951, %r952, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r943, %r940, %r937;
+	mul.rn.f16x2 %r954, %r951, %r948;
 	// end inline asm
-	prmt.b32 	%r947, %r2996, %r2791, %r2792;
+	prmt.b32 	%r958, %r3004, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r946, %r947, %r2636;
+	sub.rn.f16x2 %r957, %r958, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r949, %r946, %r937;
+	mul.rn.f16x2 %r960, %r957, %r948;
 	// end inline asm
-	prmt.b32 	%r953, %r3006, %r2791, %r2790;
+	prmt.b32 	%r964, %r3014, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r952, %r953, %r2636;
+	sub.rn.f16x2 %r963, %r964, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r955, %r952, %r937;
+	mul.rn.f16x2 %r966, %r963, %r948;
 	// end inline asm
-	prmt.b32 	%r959, %r3006, %r2791, %r2792;
+	prmt.b32 	%r970, %r3014, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r958, %r959, %r2636;
+	sub.rn.f16x2 %r969, %r970, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r961, %r958, %r937;
+	mul.rn.f16x2 %r972, %r969, %r948;
 	// end inline asm
-	add.s32 	%r3013, %r2922, %r2864;
-	and.b32  	%r3014, %r3013, -4;
-	cvt.u64.u32 	%rd166, %r3014;
-	add.s64 	%rd167, %rd136, %rd166;
-	ld.shared.u32 	%r965, [%rd167+16];
-	ld.shared.u32 	%r966, [%rd167+20];
-	shl.b32 	%r2059, %r3013, 3;
+	add.s32 	%r3021, %r2930, %r2872;
+	and.b32  	%r3022, %r3021, -4;
+	cvt.u64.u32 	%rd169, %r3022;
+	add.s64 	%rd170, %rd139, %rd169;
+	ld.shared.u32 	%r976, [%rd170+16];
+	ld.shared.u32 	%r977, [%rd170+20];
+	shl.b32 	%r2070, %r3021, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r964, %r965, %r966, %r2059;
+	shf.r.wrap.b32 %r975, %r976, %r977, %r2070;
 	// end inline asm
-	ld.shared.u32 	%r969, [%rd167+20];
-	ld.shared.u32 	%r970, [%rd167+24];
+	ld.shared.u32 	%r980, [%rd170+20];
+	ld.shared.u32 	%r981, [%rd170+24];
 	// begin inline asm
-	shf.r.wrap.b32 %r968, %r969, %r970, %r2059;
+	shf.r.wrap.b32 %r979, %r980, %r981, %r2070;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r972, %r964, %r964, %r571;
+	shf.r.wrap.b32 %r983, %r975, %r975, %r582;
 	// end inline asm
-	and.b32  	%r3015, %r972, 252645135;
+	and.b32  	%r3023, %r983, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r976, %r968, %r968, %r571;
+	shf.r.wrap.b32 %r987, %r979, %r979, %r582;
 	// end inline asm
-	and.b32  	%r3016, %r976, 252645135;
-	shr.u32 	%r3017, %r3015, 4;
-	or.b32  	%r3018, %r3017, %r3015;
-	prmt.b32 	%r3019, %r3018, %r2761, %r2760;
-	and.b32  	%r3020, %r3019, 30583;
-	prmt.b32 	%r3021, %r2765, %r2764, %r3020;
-	prmt.b32 	%r3022, %r2768, %r2767, %r3020;
-	and.b32  	%r3023, %r3019, 34952;
-	shr.u32 	%r3024, %r3023, 1;
-	or.b32  	%r3025, %r3024, 12816;
-	prmt.b32 	%r3026, %r3021, %r3022, %r3025;
-	shr.u32 	%r3027, %r3016, 4;
-	or.b32  	%r3028, %r3027, %r3016;
-	prmt.b32 	%r3029, %r3028, %r2761, %r2760;
-	and.b32  	%r3030, %r3029, 30583;
-	prmt.b32 	%r3031, %r2765, %r2764, %r3030;
-	prmt.b32 	%r3032, %r2768, %r2767, %r3030;
-	and.b32  	%r3033, %r3029, 34952;
-	shr.u32 	%r3034, %r3033, 1;
-	or.b32  	%r3035, %r3034, 12816;
-	prmt.b32 	%r3036, %r3031, %r3032, %r3035;
-	add.s32 	%r3037, %r2864, 17;
-	cvt.u64.u32 	%rd168, %r3037;
-	add.s64 	%rd169, %rd136, %rd168;
-	ld.shared.u8 	%r3038, [%rd169];
-	setp.lt.u32 	%p46, %r3038, 2;
-	shl.b32 	%r3039, %r2785, %r3038;
-	shl.b32 	%r3040, %r3038, 23;
-	add.s32 	%r3041, %r3040, -8388608;
-	selp.b32 	%r3042, %r3039, %r3041, %p46;
-	mov.b32 	%f335, %r3042;
+	and.b32  	%r3024, %r987, 252645135;
+	shr.u32 	%r3025, %r3023, 4;
+	or.b32  	%r3026, %r3025, %r3023;
+	prmt.b32 	%r3027, %r3026, %r2771, %r2770;
+	and.b32  	%r3028, %r3027, 30583;
+	prmt.b32 	%r3029, %r2775, %r2774, %r3028;
+	prmt.b32 	%r3030, %r2778, %r2777, %r3028;
+	and.b32  	%r3031, %r3027, 34952;
+	shr.u32 	%r3032, %r3031, 1;
+	or.b32  	%r3033, %r3032, 12816;
+	prmt.b32 	%r3034, %r3029, %r3030, %r3033;
+	shr.u32 	%r3035, %r3024, 4;
+	or.b32  	%r3036, %r3035, %r3024;
+	prmt.b32 	%r3037, %r3036, %r2771, %r2770;
+	and.b32  	%r3038, %r3037, 30583;
+	prmt.b32 	%r3039, %r2775, %r2774, %r3038;
+	prmt.b32 	%r3040, %r2778, %r2777, %r3038;
+	and.b32  	%r3041, %r3037, 34952;
+	shr.u32 	%r3042, %r3041, 1;
+	or.b32  	%r3043, %r3042, 12816;
+	prmt.b32 	%r3044, %r3039, %r3040, %r3043;
+	add.s32 	%r3045, %r2871, 1425;
+	cvt.u64.u32 	%rd171, %r3045;
+	add.s64 	%rd172, %rd139, %rd171;
+	ld.shared.u8 	%r3046, [%rd172];
+	setp.lt.u32 	%p46, %r3046, 2;
+	shl.b32 	%r3047, %r2795, %r3046;
+	shl.b32 	%r3048, %r3046, 23;
+	add.s32 	%r3049, %r3048, -8388608;
+	selp.b32 	%r3050, %r3047, %r3049, %p46;
+	mov.b32 	%f335, %r3050;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r980, %f1152, %f335;
+	cvt.rn.f16x2.f32 %r991, %f1152, %f335;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r980; mov.b32 %r981, {a, a}; mov.b32 %r982, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r991; mov.b32 %r992, {a, a}; mov.b32 %r993, {b, b};}
 	// end inline asm
-	prmt.b32 	%r985, %r3026, %r2791, %r2790;
+	prmt.b32 	%r996, %r3034, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r984, %r985, %r2636;
+	sub.rn.f16x2 %r995, %r996, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r987, %r984, %r981;
+	mul.rn.f16x2 %r998, %r995, %r992;
 	// end inline asm
-	prmt.b32 	%r991, %r3026, %r2791, %r2792;
+	prmt.b32 	%r1002, %r3034, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r990, %r991, %r2636;
+	sub.rn.f16x2 %r1001, %r1002, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r993, %r990, %r981;
+	mul.rn.f16x2 %r1004, %r1001, %r992;
 	// end inline asm
-	prmt.b32 	%r997, %r3036, %r2791, %r2790;
+	prmt.b32 	%r1008, %r3044, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r996, %r997, %r2636;
+	sub.rn.f16x2 %r1007, %r1008, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r999, %r996, %r981;
+	mul.rn.f16x2 %r1010, %r1007, %r992;
 	// end inline asm
-	prmt.b32 	%r1003, %r3036, %r2791, %r2792;
+	prmt.b32 	%r1014, %r3044, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r1002, %r1003, %r2636;
+	sub.rn.f16x2 %r1013, %r1014, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1005, %r1002, %r981;
+	mul.rn.f16x2 %r1016, %r1013, %r992;
 	// end inline asm
-	or.b32  	%r3043, %r2900, 4;
-	xor.b32  	%r3044, %r3043, %r2902;
-	shl.b32 	%r3045, %r3044, 4;
-	or.b32  	%r3046, %r2899, %r3045;
-	cvt.u64.u32 	%rd170, %r3046;
-	add.s64 	%rd171, %rd136, %rd170;
-	ld.shared.v4.u32 	{%r3047, %r3048, %r3049, %r3050}, [%rd171];
+	or.b32  	%r3051, %r2908, 4;
+	xor.b32  	%r3052, %r3051, %r2910;
+	shl.b32 	%r3053, %r3052, 4;
+	or.b32  	%r3054, %r2907, %r3053;
+	cvt.u64.u32 	%rd173, %r3054;
+	add.s64 	%rd174, %rd139, %rd173;
+	ld.shared.v4.u32 	{%r3055, %r3056, %r3057, %r3058}, [%rd174];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r855,%r899,%r861,%r905}, {%r3047,%r3048}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r866,%r910,%r872,%r916}, {%r3055,%r3056}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r943,%r987,%r949,%r993}, {%r3047,%r3048}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r954,%r998,%r960,%r1004}, {%r3055,%r3056}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r867,%r911,%r873,%r917}, {%r3049,%r3050}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r878,%r922,%r884,%r928}, {%r3057,%r3058}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r955,%r999,%r961,%r1005}, {%r3049,%r3050}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r966,%r1010,%r972,%r1016}, {%r3057,%r3058}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3051, %r3052, %r3053, %r3054}, [%rd171+4096];
+	ld.shared.v4.u32 	{%r3059, %r3060, %r3061, %r3062}, [%rd174+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r855,%r899,%r861,%r905}, {%r3051,%r3052}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r866,%r910,%r872,%r916}, {%r3059,%r3060}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r943,%r987,%r949,%r993}, {%r3051,%r3052}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r954,%r998,%r960,%r1004}, {%r3059,%r3060}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r867,%r911,%r873,%r917}, {%r3053,%r3054}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r878,%r922,%r884,%r928}, {%r3061,%r3062}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r955,%r999,%r961,%r1005}, {%r3053,%r3054}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r966,%r1010,%r972,%r1016}, {%r3061,%r3062}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3055, %r3056, %r3057, %r3058}, [%rd171+8192];
+	ld.shared.v4.u32 	{%r3063, %r3064, %r3065, %r3066}, [%rd174+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r855,%r899,%r861,%r905}, {%r3055,%r3056}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r866,%r910,%r872,%r916}, {%r3063,%r3064}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r943,%r987,%r949,%r993}, {%r3055,%r3056}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r954,%r998,%r960,%r1004}, {%r3063,%r3064}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r867,%r911,%r873,%r917}, {%r3057,%r3058}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r878,%r922,%r884,%r928}, {%r3065,%r3066}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r955,%r999,%r961,%r1005}, {%r3057,%r3058}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r966,%r1010,%r972,%r1016}, {%r3065,%r3066}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3059, %r3060, %r3061, %r3062}, [%rd171+12288];
+	ld.shared.v4.u32 	{%r3067, %r3068, %r3069, %r3070}, [%rd174+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r855,%r899,%r861,%r905}, {%r3059,%r3060}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r866,%r910,%r872,%r916}, {%r3067,%r3068}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r943,%r987,%r949,%r993}, {%r3059,%r3060}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r954,%r998,%r960,%r1004}, {%r3067,%r3068}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r867,%r911,%r873,%r917}, {%r3061,%r3062}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r878,%r922,%r884,%r928}, {%r3069,%r3070}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r955,%r999,%r961,%r1005}, {%r3061,%r3062}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r966,%r1010,%r972,%r1016}, {%r3069,%r3070}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	or.b32  	%r3063, %r2751, 3;
-	add.s32 	%r3064, %r3063, %r2749;
-	and.b32  	%r3065, %r3064, -4;
-	cvt.u64.u32 	%rd172, %r3065;
-	add.s64 	%rd173, %rd136, %rd172;
-	ld.shared.u32 	%r1105, [%rd173+32];
-	ld.shared.u32 	%r1106, [%rd173+36];
-	shl.b32 	%r2199, %r3064, 3;
+	or.b32  	%r3071, %r2761, 3;
+	add.s32 	%r3072, %r3071, %r2759;
+	and.b32  	%r3073, %r3072, -4;
+	cvt.u64.u32 	%rd175, %r3073;
+	add.s64 	%rd176, %rd139, %rd175;
+	ld.shared.u32 	%r1116, [%rd176+32];
+	ld.shared.u32 	%r1117, [%rd176+36];
+	shl.b32 	%r2210, %r3072, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1104, %r1105, %r1106, %r2199;
+	shf.r.wrap.b32 %r1115, %r1116, %r1117, %r2210;
 	// end inline asm
-	ld.shared.u32 	%r1109, [%rd173+36];
-	ld.shared.u32 	%r1110, [%rd173+40];
+	ld.shared.u32 	%r1120, [%rd176+36];
+	ld.shared.u32 	%r1121, [%rd176+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1108, %r1109, %r1110, %r2199;
+	shf.r.wrap.b32 %r1119, %r1120, %r1121, %r2210;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1112, %r1104, %r1104, %r571;
+	shf.r.wrap.b32 %r1123, %r1115, %r1115, %r582;
 	// end inline asm
-	and.b32  	%r3066, %r1112, 252645135;
+	and.b32  	%r3074, %r1123, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1116, %r1108, %r1108, %r571;
+	shf.r.wrap.b32 %r1127, %r1119, %r1119, %r582;
 	// end inline asm
-	and.b32  	%r3067, %r1116, 252645135;
-	shr.u32 	%r3068, %r3066, 4;
-	or.b32  	%r3069, %r3068, %r3066;
-	prmt.b32 	%r3070, %r3069, %r2761, %r2760;
-	and.b32  	%r3071, %r3070, 30583;
-	prmt.b32 	%r3072, %r2765, %r2764, %r3071;
-	prmt.b32 	%r3073, %r2768, %r2767, %r3071;
-	and.b32  	%r3074, %r3070, 34952;
-	shr.u32 	%r3075, %r3074, 1;
-	or.b32  	%r3076, %r3075, 12816;
-	prmt.b32 	%r3077, %r3072, %r3073, %r3076;
-	shr.u32 	%r3078, %r3067, 4;
-	or.b32  	%r3079, %r3078, %r3067;
-	prmt.b32 	%r3080, %r3079, %r2761, %r2760;
-	and.b32  	%r3081, %r3080, 30583;
-	prmt.b32 	%r3082, %r2765, %r2764, %r3081;
-	prmt.b32 	%r3083, %r2768, %r2767, %r3081;
-	and.b32  	%r3084, %r3080, 34952;
-	shr.u32 	%r3085, %r3084, 1;
-	or.b32  	%r3086, %r3085, 12816;
-	prmt.b32 	%r3087, %r3082, %r3083, %r3086;
-	add.s32 	%r3088, %r2749, 34;
-	cvt.u64.u32 	%rd174, %r3088;
-	add.s64 	%rd175, %rd136, %rd174;
-	ld.shared.u8 	%r3089, [%rd175];
-	setp.lt.u32 	%p47, %r3089, 2;
-	shl.b32 	%r3090, %r2785, %r3089;
-	shl.b32 	%r3091, %r3089, 23;
-	add.s32 	%r3092, %r3091, -8388608;
-	selp.b32 	%r3093, %r3090, %r3092, %p47;
-	mov.b32 	%f465, %r3093;
+	and.b32  	%r3075, %r1127, 252645135;
+	shr.u32 	%r3076, %r3074, 4;
+	or.b32  	%r3077, %r3076, %r3074;
+	prmt.b32 	%r3078, %r3077, %r2771, %r2770;
+	and.b32  	%r3079, %r3078, 30583;
+	prmt.b32 	%r3080, %r2775, %r2774, %r3079;
+	prmt.b32 	%r3081, %r2778, %r2777, %r3079;
+	and.b32  	%r3082, %r3078, 34952;
+	shr.u32 	%r3083, %r3082, 1;
+	or.b32  	%r3084, %r3083, 12816;
+	prmt.b32 	%r3085, %r3080, %r3081, %r3084;
+	shr.u32 	%r3086, %r3075, 4;
+	or.b32  	%r3087, %r3086, %r3075;
+	prmt.b32 	%r3088, %r3087, %r2771, %r2770;
+	and.b32  	%r3089, %r3088, 30583;
+	prmt.b32 	%r3090, %r2775, %r2774, %r3089;
+	prmt.b32 	%r3091, %r2778, %r2777, %r3089;
+	and.b32  	%r3092, %r3088, 34952;
+	shr.u32 	%r3093, %r3092, 1;
+	or.b32  	%r3094, %r3093, 12816;
+	prmt.b32 	%r3095, %r3090, %r3091, %r3094;
+	add.s32 	%r3096, %r2759, 34;
+	cvt.u64.u32 	%rd177, %r3096;
+	add.s64 	%rd178, %rd139, %rd177;
+	ld.shared.u8 	%r3097, [%rd178];
+	setp.lt.u32 	%p47, %r3097, 2;
+	shl.b32 	%r3098, %r2795, %r3097;
+	shl.b32 	%r3099, %r3097, 23;
+	add.s32 	%r3100, %r3099, -8388608;
+	selp.b32 	%r3101, %r3098, %r3100, %p47;
+	mov.b32 	%f465, %r3101;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1120, %f1152, %f465;
+	cvt.rn.f16x2.f32 %r1131, %f1152, %f465;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1120; mov.b32 %r1121, {a, a}; mov.b32 %r1122, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1131; mov.b32 %r1132, {a, a}; mov.b32 %r1133, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1125, %r3077, %r2791, %r2790;
+	prmt.b32 	%r1136, %r3085, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r1124, %r1125, %r2636;
+	sub.rn.f16x2 %r1135, %r1136, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1127, %r1124, %r1121;
+	mul.rn.f16x2 %r1138, %r1135, %r1132;
 	// end inline asm
-	prmt.b32 	%r1131, %r3077, %r2791, %r2792;
+	prmt.b32 	%r1142, %r3085, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r1130, %r1131, %r2636;
+	sub.rn.f16x2 %r1141, %r1142, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1133, %r1130, %r1121;
+	mul.rn.f16x2 %r1144, %r1141, %r1132;
 	// end inline asm
-	prmt.b32 	%r1137, %r3087, %r2791, %r2790;
+	prmt.b32 	%r1148, %r3095, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r1136, %r1137, %r2636;
+	sub.rn.f16x2 %r1147, %r1148, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1139, %r1136, %r1121;
+	mul.rn.f16x2 %r1150, %r1147, %r1132;
 	// end inline asm
-	prmt.b32 	%r1143, %r3087, %r2791, %r2792;
+	prmt.b32 	%r1154, %r3095, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r1142, %r1143, %r2636;
+	sub.rn.f16x2 %r1153, %r1154, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1145, %r1142, %r1121;
+	mul.rn.f16x2 %r1156, %r1153, %r1132;
 	// end inline asm
-	add.s32 	%r3094, %r3063, %r2797;
-	and.b32  	%r3095, %r3094, -4;
-	cvt.u64.u32 	%rd176, %r3095;
-	add.s64 	%rd177, %rd136, %rd176;
-	ld.shared.u32 	%r1149, [%rd177+32];
-	ld.shared.u32 	%r1150, [%rd177+36];
-	shl.b32 	%r2243, %r3094, 3;
+	add.s32 	%r3102, %r3071, %r2806;
+	and.b32  	%r3103, %r3102, -4;
+	cvt.u64.u32 	%rd179, %r3103;
+	add.s64 	%rd180, %rd139, %rd179;
+	ld.shared.u32 	%r1160, [%rd180+32];
+	ld.shared.u32 	%r1161, [%rd180+36];
+	shl.b32 	%r2254, %r3102, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1148, %r1149, %r1150, %r2243;
+	shf.r.wrap.b32 %r1159, %r1160, %r1161, %r2254;
 	// end inline asm
-	ld.shared.u32 	%r1153, [%rd177+36];
-	ld.shared.u32 	%r1154, [%rd177+40];
+	ld.shared.u32 	%r1164, [%rd180+36];
+	ld.shared.u32 	%r1165, [%rd180+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1152, %r1153, %r1154, %r2243;
+	shf.r.wrap.b32 %r1163, %r1164, %r1165, %r2254;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1156, %r1148, %r1148, %r571;
+	shf.r.wrap.b32 %r1167, %r1159, %r1159, %r582;
 	// end inline asm
-	and.b32  	%r3096, %r1156, 252645135;
+	and.b32  	%r3104, %r1167, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1160, %r1152, %r1152, %r571;
+	shf.r.wrap.b32 %r1171, %r1163, %r1163, %r582;
 	// end inline asm
-	and.b32  	%r3097, %r1160, 252645135;
-	shr.u32 	%r3098, %r3096, 4;
-	or.b32  	%r3099, %r3098, %r3096;
-	prmt.b32 	%r3100, %r3099, %r2761, %r2760;
-	and.b32  	%r3101, %r3100, 30583;
-	prmt.b32 	%r3102, %r2765, %r2764, %r3101;
-	prmt.b32 	%r3103, %r2768, %r2767, %r3101;
-	and.b32  	%r3104, %r3100, 34952;
-	shr.u32 	%r3105, %r3104, 1;
-	or.b32  	%r3106, %r3105, 12816;
-	prmt.b32 	%r3107, %r3102, %r3103, %r3106;
-	shr.u32 	%r3108, %r3097, 4;
-	or.b32  	%r3109, %r3108, %r3097;
-	prmt.b32 	%r3110, %r3109, %r2761, %r2760;
-	and.b32  	%r3111, %r3110, 30583;
-	prmt.b32 	%r3112, %r2765, %r2764, %r3111;
-	prmt.b32 	%r3113, %r2768, %r2767, %r3111;
-	and.b32  	%r3114, %r3110, 34952;
-	shr.u32 	%r3115, %r3114, 1;
-	or.b32  	%r3116, %r3115, 12816;
-	prmt.b32 	%r3117, %r3112, %r3113, %r3116;
-	add.s32 	%r3118, %r2797, 34;
-	cvt.u64.u32 	%rd178, %r3118;
-	add.s64 	%rd179, %rd136, %rd178;
-	ld.shared.u8 	%r3119, [%rd179];
-	setp.lt.u32 	%p48, %r3119, 2;
-	shl.b32 	%r3120, %r2785, %r3119;
-	shl.b32 	%r3121, %r3119, 23;
-	add.s32 	%r3122, %r3121, -8388608;
-	selp.b32 	%r3123, %r3120, %r3122, %p48;
-	mov.b32 	%f467, %r3123;
+	and.b32  	%r3105, %r1171, 252645135;
+	shr.u32 	%r3106, %r3104, 4;
+	or.b32  	%r3107, %r3106, %r3104;
+	prmt.b32 	%r3108, %r3107, %r2771, %r2770;
+	and.b32  	%r3109, %r3108, 30583;
+	prmt.b32 	%r3110, %r2775, %r2774, %r3109;
+	prmt.b32 	%r3111, %r2778, %r2777, %r3109;
+	and.b32  	%r3112, %r3108, 34952;
+	shr.u32 	%r3113, %r3112, 1;
+	or.b32  	%r3114, %r3113, 12816;
+	prmt.b32 	%r3115, %r3110, %r3111, %r3114;
+	shr.u32 	%r3116, %r3105, 4;
+	or.b32  	%r3117, %r3116, %r3105;
+	prmt.b32 	%r3118, %r3117, %r2771, %r2770;
+	and.b32  	%r3119, %r3118, 30583;
+	prmt.b32 	%r3120, %r2775, %r2774, %r3119;
+	prmt.b32 	%r3121, %r2778, %r2777, %r3119;
+	and.b32  	%r3122, %r3118, 34952;
+	shr.u32 	%r3123, %r3122, 1;
+	or.b32  	%r3124, %r3123, 12816;
+	prmt.b32 	%r3125, %r3120, %r3121, %r3124;
+	add.s32 	%r3126, %r2805, 1442;
+	cvt.u64.u32 	%rd181, %r3126;
+	add.s64 	%rd182, %rd139, %rd181;
+	ld.shared.u8 	%r3127, [%rd182];
+	setp.lt.u32 	%p48, %r3127, 2;
+	shl.b32 	%r3128, %r2795, %r3127;
+	shl.b32 	%r3129, %r3127, 23;
+	add.s32 	%r3130, %r3129, -8388608;
+	selp.b32 	%r3131, %r3128, %r3130, %p48;
+	mov.b32 	%f467, %r3131;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1164, %f1152, %f467;
+	cvt.rn.f16x2.f32 %r1175, %f1152, %f467;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1164; mov.b32 %r1165, {a, a}; mov.b32 %r1166, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1175; mov.b32 %r1176, {a, a}; mov.b32 %r1177, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1169, %r3107, %r2791, %r2790;
+	prmt.b32 	%r1180, %r3115, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r1168, %r1169, %r2636;
+	sub.rn.f16x2 %r1179, %r1180, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1171, %r1168, %r1165;
+	mul.rn.f16x2 %r1182, %r1179, %r1176;
 	// end inline asm
-	prmt.b32 	%r1175, %r3107, %r2791, %r2792;
+	prmt.b32 	%r1186, %r3115, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r1174, %r1175, %r2636;
+	sub.rn.f16x2 %r1185, %r1186, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1177, %r1174, %r1165;
+	mul.rn.f16x2 %r1188, %r1185, %r1176;
 	// end inline asm
-	prmt.b32 	%r1181, %r3117, %r2791, %r2790;
+	prmt.b32 	%r1192, %r3125, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r1180, %r1181, %r2636;
+	sub.rn.f16x2 %r1191, %r1192, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1183, %r1180, %r1165;
+	mul.rn.f16x2 %r1194, %r1191, %r1176;
 	// end inline asm
-	prmt.b32 	%r1187, %r3117, %r2791, %r2792;
+	prmt.b32 	%r1198, %r3125, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r1186, %r1187, %r2636;
+	sub.rn.f16x2 %r1197, %r1198, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1189, %r1186, %r1165;
+	mul.rn.f16x2 %r1200, %r1197, %r1176;
 	// end inline asm
-	add.s32 	%r3124, %r3063, %r2831;
-	and.b32  	%r3125, %r3124, -4;
-	cvt.u64.u32 	%rd180, %r3125;
-	add.s64 	%rd181, %rd136, %rd180;
-	ld.shared.u32 	%r1193, [%rd181+32];
-	ld.shared.u32 	%r1194, [%rd181+36];
-	shl.b32 	%r2287, %r3124, 3;
+	add.s32 	%r3132, %r3071, %r2839;
+	and.b32  	%r3133, %r3132, -4;
+	cvt.u64.u32 	%rd183, %r3133;
+	add.s64 	%rd184, %rd139, %rd183;
+	ld.shared.u32 	%r1204, [%rd184+32];
+	ld.shared.u32 	%r1205, [%rd184+36];
+	shl.b32 	%r2298, %r3132, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1192, %r1193, %r1194, %r2287;
+	shf.r.wrap.b32 %r1203, %r1204, %r1205, %r2298;
 	// end inline asm
-	ld.shared.u32 	%r1197, [%rd181+36];
-	ld.shared.u32 	%r1198, [%rd181+40];
+	ld.shared.u32 	%r1208, [%rd184+36];
+	ld.shared.u32 	%r1209, [%rd184+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1196, %r1197, %r1198, %r2287;
+	shf.r.wrap.b32 %r1207, %r1208, %r1209, %r2298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1200, %r1192, %r1192, %r571;
+	shf.r.wrap.b32 %r1211, %r1203, %r1203, %r582;
 	// end inline asm
-	and.b32  	%r3126, %r1200, 252645135;
+	and.b32  	%r3134, %r1211, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1204, %r1196, %r1196, %r571;
+	shf.r.wrap.b32 %r1215, %r1207, %r1207, %r582;
 	// end inline asm
-	and.b32  	%r3127, %r1204, 252645135;
-	shr.u32 	%r3128, %r3126, 4;
-	or.b32  	%r3129, %r3128, %r3126;
-	prmt.b32 	%r3130, %r3129, %r2761, %r2760;
-	and.b32  	%r3131, %r3130, 30583;
-	prmt.b32 	%r3132, %r2765, %r2764, %r3131;
-	prmt.b32 	%r3133, %r2768, %r2767, %r3131;
-	and.b32  	%r3134, %r3130, 34952;
-	shr.u32 	%r3135, %r3134, 1;
-	or.b32  	%r3136, %r3135, 12816;
-	prmt.b32 	%r3137, %r3132, %r3133, %r3136;
-	shr.u32 	%r3138, %r3127, 4;
-	or.b32  	%r3139, %r3138, %r3127;
-	prmt.b32 	%r3140, %r3139, %r2761, %r2760;
-	and.b32  	%r3141, %r3140, 30583;
-	prmt.b32 	%r3142, %r2765, %r2764, %r3141;
-	prmt.b32 	%r3143, %r2768, %r2767, %r3141;
-	and.b32  	%r3144, %r3140, 34952;
-	shr.u32 	%r3145, %r3144, 1;
-	or.b32  	%r3146, %r3145, 12816;
-	prmt.b32 	%r3147, %r3142, %r3143, %r3146;
-	add.s32 	%r3148, %r2831, 34;
-	cvt.u64.u32 	%rd182, %r3148;
-	add.s64 	%rd183, %rd136, %rd182;
-	ld.shared.u8 	%r3149, [%rd183];
-	setp.lt.u32 	%p49, %r3149, 2;
-	shl.b32 	%r3150, %r2785, %r3149;
-	shl.b32 	%r3151, %r3149, 23;
-	add.s32 	%r3152, %r3151, -8388608;
-	selp.b32 	%r3153, %r3150, %r3152, %p49;
-	mov.b32 	%f469, %r3153;
+	and.b32  	%r3135, %r1215, 252645135;
+	shr.u32 	%r3136, %r3134, 4;
+	or.b32  	%r3137, %r3136, %r3134;
+	prmt.b32 	%r3138, %r3137, %r2771, %r2770;
+	and.b32  	%r3139, %r3138, 30583;
+	prmt.b32 	%r3140, %r2775, %r2774, %r3139;
+	prmt.b32 	%r3141, %r2778, %r2777, %r3139;
+	and.b32  	%r3142, %r3138, 34952;
+	shr.u32 	%r3143, %r3142, 1;
+	or.b32  	%r3144, %r3143, 12816;
+	prmt.b32 	%r3145, %r3140, %r3141, %r3144;
+	shr.u32 	%r3146, %r3135, 4;
+	or.b32  	%r3147, %r3146, %r3135;
+	prmt.b32 	%r3148, %r3147, %r2771, %r2770;
+	and.b32  	%r3149, %r3148, 30583;
+	prmt.b32 	%r3150, %r2775, %r2774, %r3149;
+	prmt.b32 	%r3151, %r2778, %r2777, %r3149;
+	and.b32  	%r3152, %r3148, 34952;
+	shr.u32 	%r3153, %r3152, 1;
+	or.b32  	%r3154, %r3153, 12816;
+	prmt.b32 	%r3155, %r3150, %r3151, %r3154;
+	add.s32 	%r3156, %r2839, 34;
+	cvt.u64.u32 	%rd185, %r3156;
+	add.s64 	%rd186, %rd139, %rd185;
+	ld.shared.u8 	%r3157, [%rd186];
+	setp.lt.u32 	%p49, %r3157, 2;
+	shl.b32 	%r3158, %r2795, %r3157;
+	shl.b32 	%r3159, %r3157, 23;
+	add.s32 	%r3160, %r3159, -8388608;
+	selp.b32 	%r3161, %r3158, %r3160, %p49;
+	mov.b32 	%f469, %r3161;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1208, %f1152, %f469;
+	cvt.rn.f16x2.f32 %r1219, %f1152, %f469;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1208; mov.b32 %r1209, {a, a}; mov.b32 %r1210, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1219; mov.b32 %r1220, {a, a}; mov.b32 %r1221, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1213, %r3137, %r2791, %r2790;
+	prmt.b32 	%r1224, %r3145, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r1212, %r1213, %r2636;
+	sub.rn.f16x2 %r1223, %r1224, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1215, %r1212, %r1209;
+	mul.rn.f16x2 %r1226, %r1223, %r1220;
 	// end inline asm
-	prmt.b32 	%r1219, %r3137, %r2791, %r2792;
+	prmt.b32 	%r1230, %r3145, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r1218, %r1219, %r2636;
+	sub.rn.f16x2 %r1229, %r1230, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1221, %r1218, %r1209;
+	mul.rn.f16x2 %r1232, %r1229, %r1220;
 	// end inline asm
-	prmt.b32 	%r1225, %r3147, %r2791, %r2790;
+	prmt.b32 	%r1236, %r3155, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r1224, %r1225, %r2636;
+	sub.rn.f16x2 %r1235, %r1236, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1227, %r1224, %r1209;
+	mul.rn.f16x2 %r1238, %r1235, %r1220;
 	// end inline asm
-	prmt.b32 	%r1231, %r3147, %r2791, %r2792;
+	prmt.b32 	%r1242, %r3155, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r1230, %r1231, %r2636;
+	sub.rn.f16x2 %r1241, %r1242, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1233, %r1230, %r1209;
+	mul.rn.f16x2 %r1244, %r1241, %r1220;
 	// end inline asm
-	add.s32 	%r3154, %r3063, %r2864;
-	and.b32  	%r3155, %r3154, -4;
-	cvt.u64.u32 	%rd184, %r3155;
-	add.s64 	%rd185, %rd136, %rd184;
-	ld.shared.u32 	%r1237, [%rd185+32];
-	ld.shared.u32 	%r1238, [%rd185+36];
-	shl.b32 	%r2331, %r3154, 3;
+	add.s32 	%r3162, %r3071, %r2872;
+	and.b32  	%r3163, %r3162, -4;
+	cvt.u64.u32 	%rd187, %r3163;
+	add.s64 	%rd188, %rd139, %rd187;
+	ld.shared.u32 	%r1248, [%rd188+32];
+	ld.shared.u32 	%r1249, [%rd188+36];
+	shl.b32 	%r2342, %r3162, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1236, %r1237, %r1238, %r2331;
+	shf.r.wrap.b32 %r1247, %r1248, %r1249, %r2342;
 	// end inline asm
-	ld.shared.u32 	%r1241, [%rd185+36];
-	ld.shared.u32 	%r1242, [%rd185+40];
+	ld.shared.u32 	%r1252, [%rd188+36];
+	ld.shared.u32 	%r1253, [%rd188+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1240, %r1241, %r1242, %r2331;
+	shf.r.wrap.b32 %r1251, %r1252, %r1253, %r2342;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1244, %r1236, %r1236, %r571;
+	shf.r.wrap.b32 %r1255, %r1247, %r1247, %r582;
 	// end inline asm
-	and.b32  	%r3156, %r1244, 252645135;
+	and.b32  	%r3164, %r1255, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1248, %r1240, %r1240, %r571;
+	shf.r.wrap.b32 %r1259, %r1251, %r1251, %r582;
 	// end inline asm
-	and.b32  	%r3157, %r1248, 252645135;
-	shr.u32 	%r3158, %r3156, 4;
-	or.b32  	%r3159, %r3158, %r3156;
-	prmt.b32 	%r3160, %r3159, %r2761, %r2760;
-	and.b32  	%r3161, %r3160, 30583;
-	prmt.b32 	%r3162, %r2765, %r2764, %r3161;
-	prmt.b32 	%r3163, %r2768, %r2767, %r3161;
-	and.b32  	%r3164, %r3160, 34952;
-	shr.u32 	%r3165, %r3164, 1;
-	or.b32  	%r3166, %r3165, 12816;
-	prmt.b32 	%r3167, %r3162, %r3163, %r3166;
-	shr.u32 	%r3168, %r3157, 4;
-	or.b32  	%r3169, %r3168, %r3157;
-	prmt.b32 	%r3170, %r3169, %r2761, %r2760;
-	and.b32  	%r3171, %r3170, 30583;
-	prmt.b32 	%r3172, %r2765, %r2764, %r3171;
-	prmt.b32 	%r3173, %r2768, %r2767, %r3171;
-	and.b32  	%r3174, %r3170, 34952;
-	shr.u32 	%r3175, %r3174, 1;
-	or.b32  	%r3176, %r3175, 12816;
-	prmt.b32 	%r3177, %r3172, %r3173, %r3176;
-	add.s32 	%r3178, %r2864, 34;
-	cvt.u64.u32 	%rd186, %r3178;
-	add.s64 	%rd187, %rd136, %rd186;
-	ld.shared.u8 	%r3179, [%rd187];
-	setp.lt.u32 	%p50, %r3179, 2;
-	shl.b32 	%r3180, %r2785, %r3179;
-	shl.b32 	%r3181, %r3179, 23;
-	add.s32 	%r3182, %r3181, -8388608;
-	selp.b32 	%r3183, %r3180, %r3182, %p50;
-	mov.b32 	%f471, %r3183;
+	and.b32  	%r3165, %r1259, 252645135;
+	shr.u32 	%r3166, %r3164, 4;
+	or.b32  	%r3167, %r3166, %r3164;
+	prmt.b32 	%r3168, %r3167, %r2771, %r2770;
+	and.b32  	%r3169, %r3168, 30583;
+	prmt.b32 	%r3170, %r2775, %r2774, %r3169;
+	prmt.b32 	%r3171, %r2778, %r2777, %r3169;
+	and.b32  	%r3172, %r3168, 34952;
+	shr.u32 	%r3173, %r3172, 1;
+	or.b32  	%r3174, %r3173, 12816;
+	prmt.b32 	%r3175, %r3170, %r3171, %r3174;
+	shr.u32 	%r3176, %r3165, 4;
+	or.b32  	%r3177, %r3176, %r3165;
+	prmt.b32 	%r3178, %r3177, %r2771, %r2770;
+	and.b32  	%r3179, %r3178, 30583;
+	prmt.b32 	%r3180, %r2775, %r2774, %r3179;
+	prmt.b32 	%r3181, %r2778, %r2777, %r3179;
+	and.b32  	%r3182, %r3178, 34952;
+	shr.u32 	%r3183, %r3182, 1;
+	or.b32  	%r3184, %r3183, 12816;
+	prmt.b32 	%r3185, %r3180, %r3181, %r3184;
+	add.s32 	%r3186, %r2871, 1442;
+	cvt.u64.u32 	%rd189, %r3186;
+	add.s64 	%rd190, %rd139, %rd189;
+	ld.shared.u8 	%r3187, [%rd190];
+	setp.lt.u32 	%p50, %r3187, 2;
+	shl.b32 	%r3188, %r2795, %r3187;
+	shl.b32 	%r3189, %r3187, 23;
+	add.s32 	%r3190, %r3189, -8388608;
+	selp.b32 	%r3191, %r3188, %r3190, %p50;
+	mov.b32 	%f471, %r3191;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1252, %f1152, %f471;
+	cvt.rn.f16x2.f32 %r1263, %f1152, %f471;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1252; mov.b32 %r1253, {a, a}; mov.b32 %r1254, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1263; mov.b32 %r1264, {a, a}; mov.b32 %r1265, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1257, %r3167, %r2791, %r2790;
+	prmt.b32 	%r1268, %r3175, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r1256, %r1257, %r2636;
+	sub.rn.f16x2 %r1267, %r1268, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1259, %r1256, %r1253;
+	mul.rn.f16x2 %r1270, %r1267, %r1264;
 	// end inline asm
-	prmt.b32 	%r1263, %r3167, %r2791, %r2792;
+	prmt.b32 	%r1274, %r3175, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r1262, %r1263, %r2636;
+	sub.rn.f16x2 %r1273, %r1274, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1265, %r1262, %r1253;
+	mul.rn.f16x2 %r1276, %r1273, %r1264;
 	// end inline asm
-	prmt.b32 	%r1269, %r3177, %r2791, %r2790;
+	prmt.b32 	%r1280, %r3185, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r1268, %r1269, %r2636;
+	sub.rn.f16x2 %r1279, %r1280, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1271, %r1268, %r1253;
+	mul.rn.f16x2 %r1282, %r1279, %r1264;
 	// end inline asm
-	prmt.b32 	%r1275, %r3177, %r2791, %r2792;
+	prmt.b32 	%r1286, %r3185, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r1274, %r1275, %r2636;
+	sub.rn.f16x2 %r1285, %r1286, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1277, %r1274, %r1253;
+	mul.rn.f16x2 %r1288, %r1285, %r1264;
 	// end inline asm
-	or.b32  	%r3184, %r2905, 128;
-	cvt.u64.u32 	%rd188, %r3184;
-	add.s64 	%rd189, %rd136, %rd188;
-	ld.shared.v4.u32 	{%r3185, %r3186, %r3187, %r3188}, [%rd189];
+	or.b32  	%r3192, %r2913, 128;
+	cvt.u64.u32 	%rd191, %r3192;
+	add.s64 	%rd192, %rd139, %rd191;
+	ld.shared.v4.u32 	{%r3193, %r3194, %r3195, %r3196}, [%rd192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1127,%r1171,%r1133,%r1177}, {%r3185,%r3186}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1138,%r1182,%r1144,%r1188}, {%r3193,%r3194}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1215,%r1259,%r1221,%r1265}, {%r3185,%r3186}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1226,%r1270,%r1232,%r1276}, {%r3193,%r3194}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1139,%r1183,%r1145,%r1189}, {%r3187,%r3188}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1150,%r1194,%r1156,%r1200}, {%r3195,%r3196}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1227,%r1271,%r1233,%r1277}, {%r3187,%r3188}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1238,%r1282,%r1244,%r1288}, {%r3195,%r3196}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3189, %r3190, %r3191, %r3192}, [%rd189+4096];
+	ld.shared.v4.u32 	{%r3197, %r3198, %r3199, %r3200}, [%rd192+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1127,%r1171,%r1133,%r1177}, {%r3189,%r3190}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1138,%r1182,%r1144,%r1188}, {%r3197,%r3198}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1215,%r1259,%r1221,%r1265}, {%r3189,%r3190}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1226,%r1270,%r1232,%r1276}, {%r3197,%r3198}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1139,%r1183,%r1145,%r1189}, {%r3191,%r3192}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1150,%r1194,%r1156,%r1200}, {%r3199,%r3200}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1227,%r1271,%r1233,%r1277}, {%r3191,%r3192}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1238,%r1282,%r1244,%r1288}, {%r3199,%r3200}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3193, %r3194, %r3195, %r3196}, [%rd189+8192];
+	ld.shared.v4.u32 	{%r3201, %r3202, %r3203, %r3204}, [%rd192+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1127,%r1171,%r1133,%r1177}, {%r3193,%r3194}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1138,%r1182,%r1144,%r1188}, {%r3201,%r3202}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1215,%r1259,%r1221,%r1265}, {%r3193,%r3194}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1226,%r1270,%r1232,%r1276}, {%r3201,%r3202}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1139,%r1183,%r1145,%r1189}, {%r3195,%r3196}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1150,%r1194,%r1156,%r1200}, {%r3203,%r3204}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1227,%r1271,%r1233,%r1277}, {%r3195,%r3196}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1238,%r1282,%r1244,%r1288}, {%r3203,%r3204}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3197, %r3198, %r3199, %r3200}, [%rd189+12288];
+	ld.shared.v4.u32 	{%r3205, %r3206, %r3207, %r3208}, [%rd192+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1127,%r1171,%r1133,%r1177}, {%r3197,%r3198}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1138,%r1182,%r1144,%r1188}, {%r3205,%r3206}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1215,%r1259,%r1221,%r1265}, {%r3197,%r3198}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1226,%r1270,%r1232,%r1276}, {%r3205,%r3206}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1139,%r1183,%r1145,%r1189}, {%r3199,%r3200}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1150,%r1194,%r1156,%r1200}, {%r3207,%r3208}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1227,%r1271,%r1233,%r1277}, {%r3199,%r3200}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1238,%r1282,%r1244,%r1288}, {%r3207,%r3208}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	add.s32 	%r3201, %r2751, %r2749;
-	and.b32  	%r3202, %r3201, -4;
-	cvt.u64.u32 	%rd190, %r3202;
-	add.s64 	%rd191, %rd136, %rd190;
-	ld.shared.u32 	%r1377, [%rd191+52];
-	ld.shared.u32 	%r1378, [%rd191+56];
-	shl.b32 	%r2471, %r3201, 3;
+	add.s32 	%r3209, %r2761, %r2759;
+	and.b32  	%r3210, %r3209, -4;
+	cvt.u64.u32 	%rd193, %r3210;
+	add.s64 	%rd194, %rd139, %rd193;
+	ld.shared.u32 	%r1388, [%rd194+52];
+	ld.shared.u32 	%r1389, [%rd194+56];
+	shl.b32 	%r2482, %r3209, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1376, %r1377, %r1378, %r2471;
+	shf.r.wrap.b32 %r1387, %r1388, %r1389, %r2482;
 	// end inline asm
-	ld.shared.u32 	%r1381, [%rd191+56];
-	ld.shared.u32 	%r1382, [%rd191+60];
+	ld.shared.u32 	%r1392, [%rd194+56];
+	ld.shared.u32 	%r1393, [%rd194+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r1380, %r1381, %r1382, %r2471;
+	shf.r.wrap.b32 %r1391, %r1392, %r1393, %r2482;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1384, %r1376, %r1376, %r571;
+	shf.r.wrap.b32 %r1395, %r1387, %r1387, %r582;
 	// end inline asm
-	and.b32  	%r3203, %r1384, 252645135;
+	and.b32  	%r3211, %r1395, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1388, %r1380, %r1380, %r571;
+	shf.r.wrap.b32 %r1399, %r1391, %r1391, %r582;
 	// end inline asm
-	and.b32  	%r3204, %r1388, 252645135;
-	shr.u32 	%r3205, %r3203, 4;
-	or.b32  	%r3206, %r3205, %r3203;
-	prmt.b32 	%r3207, %r3206, %r2761, %r2760;
-	and.b32  	%r3208, %r3207, 30583;
-	prmt.b32 	%r3209, %r2765, %r2764, %r3208;
-	prmt.b32 	%r3210, %r2768, %r2767, %r3208;
-	and.b32  	%r3211, %r3207, 34952;
-	shr.u32 	%r3212, %r3211, 1;
-	or.b32  	%r3213, %r3212, 12816;
-	prmt.b32 	%r3214, %r3209, %r3210, %r3213;
-	shr.u32 	%r3215, %r3204, 4;
-	or.b32  	%r3216, %r3215, %r3204;
-	prmt.b32 	%r3217, %r3216, %r2761, %r2760;
-	and.b32  	%r3218, %r3217, 30583;
-	prmt.b32 	%r3219, %r2765, %r2764, %r3218;
-	prmt.b32 	%r3220, %r2768, %r2767, %r3218;
-	and.b32  	%r3221, %r3217, 34952;
-	shr.u32 	%r3222, %r3221, 1;
-	or.b32  	%r3223, %r3222, 12816;
-	prmt.b32 	%r3224, %r3219, %r3220, %r3223;
-	add.s32 	%r3225, %r2749, 51;
-	cvt.u64.u32 	%rd192, %r3225;
-	add.s64 	%rd193, %rd136, %rd192;
-	ld.shared.u8 	%r3226, [%rd193];
-	setp.lt.u32 	%p51, %r3226, 2;
-	shl.b32 	%r3227, %r2785, %r3226;
-	shl.b32 	%r3228, %r3226, 23;
-	add.s32 	%r3229, %r3228, -8388608;
-	selp.b32 	%r3230, %r3227, %r3229, %p51;
-	mov.b32 	%f601, %r3230;
+	and.b32  	%r3212, %r1399, 252645135;
+	shr.u32 	%r3213, %r3211, 4;
+	or.b32  	%r3214, %r3213, %r3211;
+	prmt.b32 	%r3215, %r3214, %r2771, %r2770;
+	and.b32  	%r3216, %r3215, 30583;
+	prmt.b32 	%r3217, %r2775, %r2774, %r3216;
+	prmt.b32 	%r3218, %r2778, %r2777, %r3216;
+	and.b32  	%r3219, %r3215, 34952;
+	shr.u32 	%r3220, %r3219, 1;
+	or.b32  	%r3221, %r3220, 12816;
+	prmt.b32 	%r3222, %r3217, %r3218, %r3221;
+	shr.u32 	%r3223, %r3212, 4;
+	or.b32  	%r3224, %r3223, %r3212;
+	prmt.b32 	%r3225, %r3224, %r2771, %r2770;
+	and.b32  	%r3226, %r3225, 30583;
+	prmt.b32 	%r3227, %r2775, %r2774, %r3226;
+	prmt.b32 	%r3228, %r2778, %r2777, %r3226;
+	and.b32  	%r3229, %r3225, 34952;
+	shr.u32 	%r3230, %r3229, 1;
+	or.b32  	%r3231, %r3230, 12816;
+	prmt.b32 	%r3232, %r3227, %r3228, %r3231;
+	add.s32 	%r3233, %r2759, 51;
+	cvt.u64.u32 	%rd195, %r3233;
+	add.s64 	%rd196, %rd139, %rd195;
+	ld.shared.u8 	%r3234, [%rd196];
+	setp.lt.u32 	%p51, %r3234, 2;
+	shl.b32 	%r3235, %r2795, %r3234;
+	shl.b32 	%r3236, %r3234, 23;
+	add.s32 	%r3237, %r3236, -8388608;
+	selp.b32 	%r3238, %r3235, %r3237, %p51;
+	mov.b32 	%f601, %r3238;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1392, %f1152, %f601;
+	cvt.rn.f16x2.f32 %r1403, %f1152, %f601;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1392; mov.b32 %r1393, {a, a}; mov.b32 %r1394, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1403; mov.b32 %r1404, {a, a}; mov.b32 %r1405, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1397, %r3214, %r2791, %r2790;
+	prmt.b32 	%r1408, %r3222, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r1396, %r1397, %r2636;
+	sub.rn.f16x2 %r1407, %r1408, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1399, %r1396, %r1393;
+	mul.rn.f16x2 %r1410, %r1407, %r1404;
 	// end inline asm
-	prmt.b32 	%r1403, %r3214, %r2791, %r2792;
+	prmt.b32 	%r1414, %r3222, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r1402, %r1403, %r2636;
+	sub.rn.f16x2 %r1413, %r1414, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1405, %r1402, %r1393;
+	mul.rn.f16x2 %r1416, %r1413, %r1404;
 	// end inline asm
-	prmt.b32 	%r1409, %r3224, %r2791, %r2790;
+	prmt.b32 	%r1420, %r3232, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r1408, %r1409, %r2636;
+	sub.rn.f16x2 %r1419, %r1420, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1411, %r1408, %r1393;
+	mul.rn.f16x2 %r1422, %r1419, %r1404;
 	// end inline asm
-	prmt.b32 	%r1415, %r3224, %r2791, %r2792;
+	prmt.b32 	%r1426, %r3232, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r1414, %r1415, %r2636;
+	sub.rn.f16x2 %r1425, %r1426, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1417, %r1414, %r1393;
+	mul.rn.f16x2 %r1428, %r1425, %r1404;
 	// end inline asm
-	add.s32 	%r3231, %r2751, %r2797;
-	and.b32  	%r3232, %r3231, -4;
-	cvt.u64.u32 	%rd194, %r3232;
-	add.s64 	%rd195, %rd136, %rd194;
-	ld.shared.u32 	%r1421, [%rd195+52];
-	ld.shared.u32 	%r1422, [%rd195+56];
-	shl.b32 	%r2515, %r3231, 3;
+	add.s32 	%r3239, %r2761, %r2806;
+	and.b32  	%r3240, %r3239, -4;
+	cvt.u64.u32 	%rd197, %r3240;
+	add.s64 	%rd198, %rd139, %rd197;
+	ld.shared.u32 	%r1432, [%rd198+52];
+	ld.shared.u32 	%r1433, [%rd198+56];
+	shl.b32 	%r2526, %r3239, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1420, %r1421, %r1422, %r2515;
+	shf.r.wrap.b32 %r1431, %r1432, %r1433, %r2526;
 	// end inline asm
-	ld.shared.u32 	%r1425, [%rd195+56];
-	ld.shared.u32 	%r1426, [%rd195+60];
+	ld.shared.u32 	%r1436, [%rd198+56];
+	ld.shared.u32 	%r1437, [%rd198+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r1424, %r1425, %r1426, %r2515;
+	shf.r.wrap.b32 %r1435, %r1436, %r1437, %r2526;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1428, %r1420, %r1420, %r571;
+	shf.r.wrap.b32 %r1439, %r1431, %r1431, %r582;
 	// end inline asm
-	and.b32  	%r3233, %r1428, 252645135;
+	and.b32  	%r3241, %r1439, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1432, %r1424, %r1424, %r571;
+	shf.r.wrap.b32 %r1443, %r1435, %r1435, %r582;
 	// end inline asm
-	and.b32  	%r3234, %r1432, 252645135;
-	shr.u32 	%r3235, %r3233, 4;
-	or.b32  	%r3236, %r3235, %r3233;
-	prmt.b32 	%r3237, %r3236, %r2761, %r2760;
-	and.b32  	%r3238, %r3237, 30583;
-	prmt.b32 	%r3239, %r2765, %r2764, %r3238;
-	prmt.b32 	%r3240, %r2768, %r2767, %r3238;
-	and.b32  	%r3241, %r3237, 34952;
-	shr.u32 	%r3242, %r3241, 1;
-	or.b32  	%r3243, %r3242, 12816;
-	prmt.b32 	%r3244, %r3239, %r3240, %r3243;
-	shr.u32 	%r3245, %r3234, 4;
-	or.b32  	%r3246, %r3245, %r3234;
-	prmt.b32 	%r3247, %r3246, %r2761, %r2760;
-	and.b32  	%r3248, %r3247, 30583;
-	prmt.b32 	%r3249, %r2765, %r2764, %r3248;
-	prmt.b32 	%r3250, %r2768, %r2767, %r3248;
-	and.b32  	%r3251, %r3247, 34952;
-	shr.u32 	%r3252, %r3251, 1;
-	or.b32  	%r3253, %r3252, 12816;
-	prmt.b32 	%r3254, %r3249, %r3250, %r3253;
-	add.s32 	%r3255, %r2797, 51;
-	cvt.u64.u32 	%rd196, %r3255;
-	add.s64 	%rd197, %rd136, %rd196;
-	ld.shared.u8 	%r3256, [%rd197];
-	setp.lt.u32 	%p52, %r3256, 2;
-	shl.b32 	%r3257, %r2785, %r3256;
-	shl.b32 	%r3258, %r3256, 23;
-	add.s32 	%r3259, %r3258, -8388608;
-	selp.b32 	%r3260, %r3257, %r3259, %p52;
-	mov.b32 	%f603, %r3260;
+	and.b32  	%r3242, %r1443, 252645135;
+	shr.u32 	%r3243, %r3241, 4;
+	or.b32  	%r3244, %r3243, %r3241;
+	prmt.b32 	%r3245, %r3244, %r2771, %r2770;
+	and.b32  	%r3246, %r3245, 30583;
+	prmt.b32 	%r3247, %r2775, %r2774, %r3246;
+	prmt.b32 	%r3248, %r2778, %r2777, %r3246;
+	and.b32  	%r3249, %r3245, 34952;
+	shr.u32 	%r3250, %r3249, 1;
+	or.b32  	%r3251, %r3250, 12816;
+	prmt.b32 	%r3252, %r3247, %r3248, %r3251;
+	shr.u32 	%r3253, %r3242, 4;
+	or.b32  	%r3254, %r3253, %r3242;
+	prmt.b32 	%r3255, %r3254, %r2771, %r2770;
+	and.b32  	%r3256, %r3255, 30583;
+	prmt.b32 	%r3257, %r2775, %r2774, %r3256;
+	prmt.b32 	%r3258, %r2778, %r2777, %r3256;
+	and.b32  	%r3259, %r3255, 34952;
+	shr.u32 	%r3260, %r3259, 1;
+	or.b32  	%r3261, %r3260, 12816;
+	prmt.b32 	%r3262, %r3257, %r3258, %r3261;
+	add.s32 	%r3263, %r2805, 1459;
+	cvt.u64.u32 	%rd199, %r3263;
+	add.s64 	%rd200, %rd139, %rd199;
+	ld.shared.u8 	%r3264, [%rd200];
+	setp.lt.u32 	%p52, %r3264, 2;
+	shl.b32 	%r3265, %r2795, %r3264;
+	shl.b32 	%r3266, %r3264, 23;
+	add.s32 	%r3267, %r3266, -8388608;
+	selp.b32 	%r3268, %r3265, %r3267, %p52;
+	mov.b32 	%f603, %r3268;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1436, %f1152, %f603;
+	cvt.rn.f16x2.f32 %r1447, %f1152, %f603;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1436; mov.b32 %r1437, {a, a}; mov.b32 %r1438, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1447; mov.b32 %r1448, {a, a}; mov.b32 %r1449, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1441, %r3244, %r2791, %r2790;
+	prmt.b32 	%r1452, %r3252, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r1440, %r1441, %r2636;
+	sub.rn.f16x2 %r1451, %r1452, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1443, %r1440, %r1437;
+	mul.rn.f16x2 %r1454, %r1451, %r1448;
 	// end inline asm
-	prmt.b32 	%r1447, %r3244, %r2791, %r2792;
+	prmt.b32 	%r1458, %r3252, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r1446, %r1447, %r2636;
+	sub.rn.f16x2 %r1457, %r1458, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1449, %r1446, %r1437;
+	mul.rn.f16x2 %r1460, %r1457, %r1448;
 	// end inline asm
-	prmt.b32 	%r1453, %r3254, %r2791, %r2790;
+	prmt.b32 	%r1464, %r3262, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r1452, %r1453, %r2636;
+	sub.rn.f16x2 %r1463, %r1464, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1455, %r1452, %r1437;
+	mul.rn.f16x2 %r1466, %r1463, %r1448;
 	// end inline asm
-	prmt.b32 	%r1459, %r3254, %r2791, %r2792;
+	prmt.b32 	%r1470, %r3262, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r1458, %r1459, %r2636;
+	sub.rn.f16x2 %r1469, %r1470, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1461, %r1458, %r1437;
+	mul.rn.f16x2 %r1472, %r1469, %r1448;
 	// end inline asm
-	add.s32 	%r3261, %r2751, %r2831;
-	and.b32  	%r3262, %r3261, -4;
-	cvt.u64.u32 	%rd198, %r3262;
-	add.s64 	%rd199, %rd136, %rd198;
-	ld.shared.u32 	%r1465, [%rd199+52];
-	ld.shared.u32 	%r1466, [%rd199+56];
-	shl.b32 	%r2559, %r3261, 3;
+	add.s32 	%r3269, %r2761, %r2839;
+	and.b32  	%r3270, %r3269, -4;
+	cvt.u64.u32 	%rd201, %r3270;
+	add.s64 	%rd202, %rd139, %rd201;
+	ld.shared.u32 	%r1476, [%rd202+52];
+	ld.shared.u32 	%r1477, [%rd202+56];
+	shl.b32 	%r2570, %r3269, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1464, %r1465, %r1466, %r2559;
+	shf.r.wrap.b32 %r1475, %r1476, %r1477, %r2570;
 	// end inline asm
-	ld.shared.u32 	%r1469, [%rd199+56];
-	ld.shared.u32 	%r1470, [%rd199+60];
+	ld.shared.u32 	%r1480, [%rd202+56];
+	ld.shared.u32 	%r1481, [%rd202+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r1468, %r1469, %r1470, %r2559;
+	shf.r.wrap.b32 %r1479, %r1480, %r1481, %r2570;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1472, %r1464, %r1464, %r571;
+	shf.r.wrap.b32 %r1483, %r1475, %r1475, %r582;
 	// end inline asm
-	and.b32  	%r3263, %r1472, 252645135;
+	and.b32  	%r3271, %r1483, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1476, %r1468, %r1468, %r571;
+	shf.r.wrap.b32 %r1487, %r1479, %r1479, %r582;
 	// end inline asm
-	and.b32  	%r3264, %r1476, 252645135;
-	shr.u32 	%r3265, %r3263, 4;
-	or.b32  	%r3266, %r3265, %r3263;
-	prmt.b32 	%r3267, %r3266, %r2761, %r2760;
-	and.b32  	%r3268, %r3267, 30583;
-	prmt.b32 	%r3269, %r2765, %r2764, %r3268;
-	prmt.b32 	%r3270, %r2768, %r2767, %r3268;
-	and.b32  	%r3271, %r3267, 34952;
-	shr.u32 	%r3272, %r3271, 1;
-	or.b32  	%r3273, %r3272, 12816;
-	prmt.b32 	%r3274, %r3269, %r3270, %r3273;
-	shr.u32 	%r3275, %r3264, 4;
-	or.b32  	%r3276, %r3275, %r3264;
-	prmt.b32 	%r3277, %r3276, %r2761, %r2760;
-	and.b32  	%r3278, %r3277, 30583;
-	prmt.b32 	%r3279, %r2765, %r2764, %r3278;
-	prmt.b32 	%r3280, %r2768, %r2767, %r3278;
-	and.b32  	%r3281, %r3277, 34952;
-	shr.u32 	%r3282, %r3281, 1;
-	or.b32  	%r3283, %r3282, 12816;
-	prmt.b32 	%r3284, %r3279, %r3280, %r3283;
-	add.s32 	%r3285, %r2831, 51;
-	cvt.u64.u32 	%rd200, %r3285;
-	add.s64 	%rd201, %rd136, %rd200;
-	ld.shared.u8 	%r3286, [%rd201];
-	setp.lt.u32 	%p53, %r3286, 2;
-	shl.b32 	%r3287, %r2785, %r3286;
-	shl.b32 	%r3288, %r3286, 23;
-	add.s32 	%r3289, %r3288, -8388608;
-	selp.b32 	%r3290, %r3287, %r3289, %p53;
-	mov.b32 	%f605, %r3290;
+	and.b32  	%r3272, %r1487, 252645135;
+	shr.u32 	%r3273, %r3271, 4;
+	or.b32  	%r3274, %r3273, %r3271;
+	prmt.b32 	%r3275, %r3274, %r2771, %r2770;
+	and.b32  	%r3276, %r3275, 30583;
+	prmt.b32 	%r3277, %r2775, %r2774, %r3276;
+	prmt.b32 	%r3278, %r2778, %r2777, %r3276;
+	and.b32  	%r3279, %r3275, 34952;
+	shr.u32 	%r3280, %r3279, 1;
+	or.b32  	%r3281, %r3280, 12816;
+	prmt.b32 	%r3282, %r3277, %r3278, %r3281;
+	shr.u32 	%r3283, %r3272, 4;
+	or.b32  	%r3284, %r3283, %r3272;
+	prmt.b32 	%r3285, %r3284, %r2771, %r2770;
+	and.b32  	%r3286, %r3285, 30583;
+	prmt.b32 	%r3287, %r2775, %r2774, %r3286;
+	prmt.b32 	%r3288, %r2778, %r2777, %r3286;
+	and.b32  	%r3289, %r3285, 34952;
+	shr.u32 	%r3290, %r3289, 1;
+	or.b32  	%r3291, %r3290, 12816;
+	prmt.b32 	%r3292, %r3287, %r3288, %r3291;
+	add.s32 	%r3293, %r2839, 51;
+	cvt.u64.u32 	%rd203, %r3293;
+	add.s64 	%rd204, %rd139, %rd203;
+	ld.shared.u8 	%r3294, [%rd204];
+	setp.lt.u32 	%p53, %r3294, 2;
+	shl.b32 	%r3295, %r2795, %r3294;
+	shl.b32 	%r3296, %r3294, 23;
+	add.s32 	%r3297, %r3296, -8388608;
+	selp.b32 	%r3298, %r3295, %r3297, %p53;
+	mov.b32 	%f605, %r3298;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1480, %f1152, %f605;
+	cvt.rn.f16x2.f32 %r1491, %f1152, %f605;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1480; mov.b32 %r1481, {a, a}; mov.b32 %r1482, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1491; mov.b32 %r1492, {a, a}; mov.b32 %r1493, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1485, %r3274, %r2791, %r2790;
+	prmt.b32 	%r1496, %r3282, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r1484, %r1485, %r2636;
+	sub.rn.f16x2 %r1495, %r1496, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1487, %r1484, %r1481;
+	mul.rn.f16x2 %r1498, %r1495, %r1492;
 	// end inline asm
-	prmt.b32 	%r1491, %r3274, %r2791, %r2792;
+	prmt.b32 	%r1502, %r3282, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r1490, %r1491, %r2636;
+	sub.rn.f16x2 %r1501, %r1502, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1493, %r1490, %r1481;
+	mul.rn.f16x2 %r1504, %r1501, %r1492;
 	// end inline asm
-	prmt.b32 	%r1497, %r3284, %r2791, %r2790;
+	prmt.b32 	%r1508, %r3292, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r1496, %r1497, %r2636;
+	sub.rn.f16x2 %r1507, %r1508, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1499, %r1496, %r1481;
+	mul.rn.f16x2 %r1510, %r1507, %r1492;
 	// end inline asm
-	prmt.b32 	%r1503, %r3284, %r2791, %r2792;
+	prmt.b32 	%r1514, %r3292, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r1502, %r1503, %r2636;
+	sub.rn.f16x2 %r1513, %r1514, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1505, %r1502, %r1481;
+	mul.rn.f16x2 %r1516, %r1513, %r1492;
 	// end inline asm
-	add.s32 	%r3291, %r2751, %r2864;
-	and.b32  	%r3292, %r3291, -4;
-	cvt.u64.u32 	%rd202, %r3292;
-	add.s64 	%rd203, %rd136, %rd202;
-	ld.shared.u32 	%r1509, [%rd203+52];
-	ld.shared.u32 	%r1510, [%rd203+56];
-	shl.b32 	%r2603, %r3291, 3;
+	add.s32 	%r3299, %r2761, %r2872;
+	and.b32  	%r3300, %r3299, -4;
+	cvt.u64.u32 	%rd205, %r3300;
+	add.s64 	%rd206, %rd139, %rd205;
+	ld.shared.u32 	%r1520, [%rd206+52];
+	ld.shared.u32 	%r1521, [%rd206+56];
+	shl.b32 	%r2614, %r3299, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1508, %r1509, %r1510, %r2603;
+	shf.r.wrap.b32 %r1519, %r1520, %r1521, %r2614;
 	// end inline asm
-	ld.shared.u32 	%r1513, [%rd203+56];
-	ld.shared.u32 	%r1514, [%rd203+60];
+	ld.shared.u32 	%r1524, [%rd206+56];
+	ld.shared.u32 	%r1525, [%rd206+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r1512, %r1513, %r1514, %r2603;
+	shf.r.wrap.b32 %r1523, %r1524, %r1525, %r2614;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1516, %r1508, %r1508, %r571;
+	shf.r.wrap.b32 %r1527, %r1519, %r1519, %r582;
 	// end inline asm
-	and.b32  	%r3293, %r1516, 252645135;
+	and.b32  	%r3301, %r1527, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1520, %r1512, %r1512, %r571;
+	shf.r.wrap.b32 %r1531, %r1523, %r1523, %r582;
 	// end inline asm
-	and.b32  	%r3294, %r1520, 252645135;
-	shr.u32 	%r3295, %r3293, 4;
-	or.b32  	%r3296, %r3295, %r3293;
-	prmt.b32 	%r3297, %r3296, %r2761, %r2760;
-	and.b32  	%r3298, %r3297, 30583;
-	prmt.b32 	%r3299, %r2765, %r2764, %r3298;
-	prmt.b32 	%r3300, %r2768, %r2767, %r3298;
-	and.b32  	%r3301, %r3297, 34952;
-	shr.u32 	%r3302, %r3301, 1;
-	or.b32  	%r3303, %r3302, 12816;
-	prmt.b32 	%r3304, %r3299, %r3300, %r3303;
-	shr.u32 	%r3305, %r3294, 4;
-	or.b32  	%r3306, %r3305, %r3294;
-	prmt.b32 	%r3307, %r3306, %r2761, %r2760;
-	and.b32  	%r3308, %r3307, 30583;
-	prmt.b32 	%r3309, %r2765, %r2764, %r3308;
-	prmt.b32 	%r3310, %r2768, %r2767, %r3308;
-	and.b32  	%r3311, %r3307, 34952;
-	shr.u32 	%r3312, %r3311, 1;
-	or.b32  	%r3313, %r3312, 12816;
-	prmt.b32 	%r3314, %r3309, %r3310, %r3313;
-	add.s32 	%r3315, %r2864, 51;
-	cvt.u64.u32 	%rd204, %r3315;
-	add.s64 	%rd205, %rd136, %rd204;
-	ld.shared.u8 	%r3316, [%rd205];
-	setp.lt.u32 	%p54, %r3316, 2;
-	shl.b32 	%r3317, %r2785, %r3316;
-	shl.b32 	%r3318, %r3316, 23;
-	add.s32 	%r3319, %r3318, -8388608;
-	selp.b32 	%r3320, %r3317, %r3319, %p54;
-	mov.b32 	%f607, %r3320;
+	and.b32  	%r3302, %r1531, 252645135;
+	shr.u32 	%r3303, %r3301, 4;
+	or.b32  	%r3304, %r3303, %r3301;
+	prmt.b32 	%r3305, %r3304, %r2771, %r2770;
+	and.b32  	%r3306, %r3305, 30583;
+	prmt.b32 	%r3307, %r2775, %r2774, %r3306;
+	prmt.b32 	%r3308, %r2778, %r2777, %r3306;
+	and.b32  	%r3309, %r3305, 34952;
+	shr.u32 	%r3310, %r3309, 1;
+	or.b32  	%r3311, %r3310, 12816;
+	prmt.b32 	%r3312, %r3307, %r3308, %r3311;
+	shr.u32 	%r3313, %r3302, 4;
+	or.b32  	%r3314, %r3313, %r3302;
+	prmt.b32 	%r3315, %r3314, %r2771, %r2770;
+	and.b32  	%r3316, %r3315, 30583;
+	prmt.b32 	%r3317, %r2775, %r2774, %r3316;
+	prmt.b32 	%r3318, %r2778, %r2777, %r3316;
+	and.b32  	%r3319, %r3315, 34952;
+	shr.u32 	%r3320, %r3319, 1;
+	or.b32  	%r3321, %r3320, 12816;
+	prmt.b32 	%r3322, %r3317, %r3318, %r3321;
+	add.s32 	%r3323, %r2871, 1459;
+	cvt.u64.u32 	%rd207, %r3323;
+	add.s64 	%rd208, %rd139, %rd207;
+	ld.shared.u8 	%r3324, [%rd208];
+	setp.lt.u32 	%p54, %r3324, 2;
+	shl.b32 	%r3325, %r2795, %r3324;
+	shl.b32 	%r3326, %r3324, 23;
+	add.s32 	%r3327, %r3326, -8388608;
+	selp.b32 	%r3328, %r3325, %r3327, %p54;
+	mov.b32 	%f607, %r3328;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1524, %f1152, %f607;
+	cvt.rn.f16x2.f32 %r1535, %f1152, %f607;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1524; mov.b32 %r1525, {a, a}; mov.b32 %r1526, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1535; mov.b32 %r1536, {a, a}; mov.b32 %r1537, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1529, %r3304, %r2791, %r2790;
+	prmt.b32 	%r1540, %r3312, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r1528, %r1529, %r2636;
+	sub.rn.f16x2 %r1539, %r1540, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1531, %r1528, %r1525;
+	mul.rn.f16x2 %r1542, %r1539, %r1536;
 	// end inline asm
-	prmt.b32 	%r1535, %r3304, %r2791, %r2792;
+	prmt.b32 	%r1546, %r3312, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r1534, %r1535, %r2636;
+	sub.rn.f16x2 %r1545, %r1546, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1537, %r1534, %r1525;
+	mul.rn.f16x2 %r1548, %r1545, %r1536;
 	// end inline asm
-	prmt.b32 	%r1541, %r3314, %r2791, %r2790;
+	prmt.b32 	%r1552, %r3322, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r1540, %r1541, %r2636;
+	sub.rn.f16x2 %r1551, %r1552, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1543, %r1540, %r1525;
+	mul.rn.f16x2 %r1554, %r1551, %r1536;
 	// end inline asm
-	prmt.b32 	%r1547, %r3314, %r2791, %r2792;
+	prmt.b32 	%r1558, %r3322, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r1546, %r1547, %r2636;
+	sub.rn.f16x2 %r1557, %r1558, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1549, %r1546, %r1525;
+	mul.rn.f16x2 %r1560, %r1557, %r1536;
 	// end inline asm
-	or.b32  	%r3321, %r2900, 12;
-	xor.b32  	%r3322, %r3321, %r2902;
-	shl.b32 	%r3323, %r3322, 4;
-	or.b32  	%r3324, %r2899, %r3323;
-	cvt.u64.u32 	%rd206, %r3324;
-	add.s64 	%rd207, %rd136, %rd206;
-	ld.shared.v4.u32 	{%r3325, %r3326, %r3327, %r3328}, [%rd207];
+	or.b32  	%r3329, %r2908, 12;
+	xor.b32  	%r3330, %r3329, %r2910;
+	shl.b32 	%r3331, %r3330, 4;
+	or.b32  	%r3332, %r2907, %r3331;
+	cvt.u64.u32 	%rd209, %r3332;
+	add.s64 	%rd210, %rd139, %rd209;
+	ld.shared.v4.u32 	{%r3333, %r3334, %r3335, %r3336}, [%rd210];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1399,%r1443,%r1405,%r1449}, {%r3325,%r3326}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1410,%r1454,%r1416,%r1460}, {%r3333,%r3334}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1487,%r1531,%r1493,%r1537}, {%r3325,%r3326}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1498,%r1542,%r1504,%r1548}, {%r3333,%r3334}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1411,%r1455,%r1417,%r1461}, {%r3327,%r3328}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1422,%r1466,%r1428,%r1472}, {%r3335,%r3336}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1499,%r1543,%r1505,%r1549}, {%r3327,%r3328}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1510,%r1554,%r1516,%r1560}, {%r3335,%r3336}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3329, %r3330, %r3331, %r3332}, [%rd207+4096];
+	ld.shared.v4.u32 	{%r3337, %r3338, %r3339, %r3340}, [%rd210+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1399,%r1443,%r1405,%r1449}, {%r3329,%r3330}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1410,%r1454,%r1416,%r1460}, {%r3337,%r3338}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1487,%r1531,%r1493,%r1537}, {%r3329,%r3330}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1498,%r1542,%r1504,%r1548}, {%r3337,%r3338}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1411,%r1455,%r1417,%r1461}, {%r3331,%r3332}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1422,%r1466,%r1428,%r1472}, {%r3339,%r3340}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1499,%r1543,%r1505,%r1549}, {%r3331,%r3332}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1510,%r1554,%r1516,%r1560}, {%r3339,%r3340}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3333, %r3334, %r3335, %r3336}, [%rd207+8192];
+	ld.shared.v4.u32 	{%r3341, %r3342, %r3343, %r3344}, [%rd210+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1399,%r1443,%r1405,%r1449}, {%r3333,%r3334}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1410,%r1454,%r1416,%r1460}, {%r3341,%r3342}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1487,%r1531,%r1493,%r1537}, {%r3333,%r3334}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1498,%r1542,%r1504,%r1548}, {%r3341,%r3342}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1411,%r1455,%r1417,%r1461}, {%r3335,%r3336}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1422,%r1466,%r1428,%r1472}, {%r3343,%r3344}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1499,%r1543,%r1505,%r1549}, {%r3335,%r3336}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1510,%r1554,%r1516,%r1560}, {%r3343,%r3344}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3337, %r3338, %r3339, %r3340}, [%rd207+12288];
+	ld.shared.v4.u32 	{%r3345, %r3346, %r3347, %r3348}, [%rd210+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1399,%r1443,%r1405,%r1449}, {%r3337,%r3338}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1410,%r1454,%r1416,%r1460}, {%r3345,%r3346}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1487,%r1531,%r1493,%r1537}, {%r3337,%r3338}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1498,%r1542,%r1504,%r1548}, {%r3345,%r3346}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1411,%r1455,%r1417,%r1461}, {%r3339,%r3340}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1422,%r1466,%r1428,%r1472}, {%r3347,%r3348}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1499,%r1543,%r1505,%r1549}, {%r3339,%r3340}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1510,%r1554,%r1516,%r1560}, {%r3347,%r3348}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.u32 	%r1649, [%rd137+68];
-	ld.shared.u32 	%r1650, [%rd137+72];
+	ld.shared.u32 	%r1660, [%rd140+68];
+	ld.shared.u32 	%r1661, [%rd140+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1648, %r1649, %r1650, %r1655;
+	shf.r.wrap.b32 %r1659, %r1660, %r1661, %r1666;
 	// end inline asm
-	ld.shared.u32 	%r1653, [%rd137+72];
-	ld.shared.u32 	%r1654, [%rd137+76];
+	ld.shared.u32 	%r1664, [%rd140+72];
+	ld.shared.u32 	%r1665, [%rd140+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1652, %r1653, %r1654, %r1655;
+	shf.r.wrap.b32 %r1663, %r1664, %r1665, %r1666;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1656, %r1648, %r1648, %r571;
+	shf.r.wrap.b32 %r1667, %r1659, %r1659, %r582;
 	// end inline asm
-	and.b32  	%r3341, %r1656, 252645135;
+	and.b32  	%r3349, %r1667, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1660, %r1652, %r1652, %r571;
+	shf.r.wrap.b32 %r1671, %r1663, %r1663, %r582;
 	// end inline asm
-	and.b32  	%r3342, %r1660, 252645135;
-	shr.u32 	%r3343, %r3341, 4;
-	or.b32  	%r3344, %r3343, %r3341;
-	prmt.b32 	%r3345, %r3344, %r2761, %r2760;
-	and.b32  	%r3346, %r3345, 30583;
-	prmt.b32 	%r3347, %r2765, %r2764, %r3346;
-	prmt.b32 	%r3348, %r2768, %r2767, %r3346;
-	and.b32  	%r3349, %r3345, 34952;
-	shr.u32 	%r3350, %r3349, 1;
-	or.b32  	%r3351, %r3350, 12816;
-	prmt.b32 	%r3352, %r3347, %r3348, %r3351;
-	shr.u32 	%r3353, %r3342, 4;
-	or.b32  	%r3354, %r3353, %r3342;
-	prmt.b32 	%r3355, %r3354, %r2761, %r2760;
-	and.b32  	%r3356, %r3355, 30583;
-	prmt.b32 	%r3357, %r2765, %r2764, %r3356;
-	prmt.b32 	%r3358, %r2768, %r2767, %r3356;
-	and.b32  	%r3359, %r3355, 34952;
-	shr.u32 	%r3360, %r3359, 1;
-	or.b32  	%r3361, %r3360, 12816;
-	prmt.b32 	%r3362, %r3357, %r3358, %r3361;
-	add.s32 	%r3363, %r2749, 68;
-	cvt.u64.u32 	%rd208, %r3363;
-	add.s64 	%rd209, %rd136, %rd208;
-	ld.shared.u8 	%r3364, [%rd209];
-	setp.lt.u32 	%p55, %r3364, 2;
-	shl.b32 	%r3365, %r2785, %r3364;
-	shl.b32 	%r3366, %r3364, 23;
-	add.s32 	%r3367, %r3366, -8388608;
-	selp.b32 	%r3368, %r3365, %r3367, %p55;
-	mov.b32 	%f737, %r3368;
+	and.b32  	%r3350, %r1671, 252645135;
+	shr.u32 	%r3351, %r3349, 4;
+	or.b32  	%r3352, %r3351, %r3349;
+	prmt.b32 	%r3353, %r3352, %r2771, %r2770;
+	and.b32  	%r3354, %r3353, 30583;
+	prmt.b32 	%r3355, %r2775, %r2774, %r3354;
+	prmt.b32 	%r3356, %r2778, %r2777, %r3354;
+	and.b32  	%r3357, %r3353, 34952;
+	shr.u32 	%r3358, %r3357, 1;
+	or.b32  	%r3359, %r3358, 12816;
+	prmt.b32 	%r3360, %r3355, %r3356, %r3359;
+	shr.u32 	%r3361, %r3350, 4;
+	or.b32  	%r3362, %r3361, %r3350;
+	prmt.b32 	%r3363, %r3362, %r2771, %r2770;
+	and.b32  	%r3364, %r3363, 30583;
+	prmt.b32 	%r3365, %r2775, %r2774, %r3364;
+	prmt.b32 	%r3366, %r2778, %r2777, %r3364;
+	and.b32  	%r3367, %r3363, 34952;
+	shr.u32 	%r3368, %r3367, 1;
+	or.b32  	%r3369, %r3368, 12816;
+	prmt.b32 	%r3370, %r3365, %r3366, %r3369;
+	add.s32 	%r3371, %r2759, 68;
+	cvt.u64.u32 	%rd211, %r3371;
+	add.s64 	%rd212, %rd139, %rd211;
+	ld.shared.u8 	%r3372, [%rd212];
+	setp.lt.u32 	%p55, %r3372, 2;
+	shl.b32 	%r3373, %r2795, %r3372;
+	shl.b32 	%r3374, %r3372, 23;
+	add.s32 	%r3375, %r3374, -8388608;
+	selp.b32 	%r3376, %r3373, %r3375, %p55;
+	mov.b32 	%f737, %r3376;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1664, %f1152, %f737;
+	cvt.rn.f16x2.f32 %r1675, %f1152, %f737;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1664; mov.b32 %r1665, {a, a}; mov.b32 %r1666, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1675; mov.b32 %r1676, {a, a}; mov.b32 %r1677, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1669, %r3352, %r2791, %r2790;
+	prmt.b32 	%r1680, %r3360, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r1668, %r1669, %r2636;
+	sub.rn.f16x2 %r1679, %r1680, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1671, %r1668, %r1665;
+	mul.rn.f16x2 %r1682, %r1679, %r1676;
 	// end inline asm
-	prmt.b32 	%r1675, %r3352, %r2791, %r2792;
+	prmt.b32 	%r1686, %r3360, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r1674, %r1675, %r2636;
+	sub.rn.f16x2 %r1685, %r1686, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1677, %r1674, %r1665;
+	mul.rn.f16x2 %r1688, %r1685, %r1676;
 	// end inline asm
-	prmt.b32 	%r1681, %r3362, %r2791, %r2790;
+	prmt.b32 	%r1692, %r3370, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r1680, %r1681, %r2636;
+	sub.rn.f16x2 %r1691, %r1692, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1683, %r1680, %r1665;
+	mul.rn.f16x2 %r1694, %r1691, %r1676;
 	// end inline asm
-	prmt.b32 	%r1687, %r3362, %r2791, %r2792;
+	prmt.b32 	%r1698, %r3370, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r1686, %r1687, %r2636;
+	sub.rn.f16x2 %r1697, %r1698, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1689, %r1686, %r1665;
+	mul.rn.f16x2 %r1700, %r1697, %r1676;
 	// end inline asm
-	ld.shared.u32 	%r1693, [%rd141+68];
-	ld.shared.u32 	%r1694, [%rd141+72];
+	ld.shared.u32 	%r1704, [%rd144+68];
+	ld.shared.u32 	%r1705, [%rd144+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1692, %r1693, %r1694, %r1699;
+	shf.r.wrap.b32 %r1703, %r1704, %r1705, %r1710;
 	// end inline asm
-	ld.shared.u32 	%r1697, [%rd141+72];
-	ld.shared.u32 	%r1698, [%rd141+76];
+	ld.shared.u32 	%r1708, [%rd144+72];
+	ld.shared.u32 	%r1709, [%rd144+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1696, %r1697, %r1698, %r1699;
+	shf.r.wrap.b32 %r1707, %r1708, %r1709, %r1710;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1700, %r1692, %r1692, %r571;
+	shf.r.wrap.b32 %r1711, %r1703, %r1703, %r582;
 	// end inline asm
-	and.b32  	%r3369, %r1700, 252645135;
+	and.b32  	%r3377, %r1711, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1704, %r1696, %r1696, %r571;
+	shf.r.wrap.b32 %r1715, %r1707, %r1707, %r582;
 	// end inline asm
-	and.b32  	%r3370, %r1704, 252645135;
-	shr.u32 	%r3371, %r3369, 4;
-	or.b32  	%r3372, %r3371, %r3369;
-	prmt.b32 	%r3373, %r3372, %r2761, %r2760;
-	and.b32  	%r3374, %r3373, 30583;
-	prmt.b32 	%r3375, %r2765, %r2764, %r3374;
-	prmt.b32 	%r3376, %r2768, %r2767, %r3374;
-	and.b32  	%r3377, %r3373, 34952;
-	shr.u32 	%r3378, %r3377, 1;
-	or.b32  	%r3379, %r3378, 12816;
-	prmt.b32 	%r3380, %r3375, %r3376, %r3379;
-	shr.u32 	%r3381, %r3370, 4;
-	or.b32  	%r3382, %r3381, %r3370;
-	prmt.b32 	%r3383, %r3382, %r2761, %r2760;
-	and.b32  	%r3384, %r3383, 30583;
-	prmt.b32 	%r3385, %r2765, %r2764, %r3384;
-	prmt.b32 	%r3386, %r2768, %r2767, %r3384;
-	and.b32  	%r3387, %r3383, 34952;
-	shr.u32 	%r3388, %r3387, 1;
-	or.b32  	%r3389, %r3388, 12816;
-	prmt.b32 	%r3390, %r3385, %r3386, %r3389;
-	add.s32 	%r3391, %r2797, 68;
-	cvt.u64.u32 	%rd210, %r3391;
-	add.s64 	%rd211, %rd136, %rd210;
-	ld.shared.u8 	%r3392, [%rd211];
-	setp.lt.u32 	%p56, %r3392, 2;
-	shl.b32 	%r3393, %r2785, %r3392;
-	shl.b32 	%r3394, %r3392, 23;
-	add.s32 	%r3395, %r3394, -8388608;
-	selp.b32 	%r3396, %r3393, %r3395, %p56;
-	mov.b32 	%f739, %r3396;
+	and.b32  	%r3378, %r1715, 252645135;
+	shr.u32 	%r3379, %r3377, 4;
+	or.b32  	%r3380, %r3379, %r3377;
+	prmt.b32 	%r3381, %r3380, %r2771, %r2770;
+	and.b32  	%r3382, %r3381, 30583;
+	prmt.b32 	%r3383, %r2775, %r2774, %r3382;
+	prmt.b32 	%r3384, %r2778, %r2777, %r3382;
+	and.b32  	%r3385, %r3381, 34952;
+	shr.u32 	%r3386, %r3385, 1;
+	or.b32  	%r3387, %r3386, 12816;
+	prmt.b32 	%r3388, %r3383, %r3384, %r3387;
+	shr.u32 	%r3389, %r3378, 4;
+	or.b32  	%r3390, %r3389, %r3378;
+	prmt.b32 	%r3391, %r3390, %r2771, %r2770;
+	and.b32  	%r3392, %r3391, 30583;
+	prmt.b32 	%r3393, %r2775, %r2774, %r3392;
+	prmt.b32 	%r3394, %r2778, %r2777, %r3392;
+	and.b32  	%r3395, %r3391, 34952;
+	shr.u32 	%r3396, %r3395, 1;
+	or.b32  	%r3397, %r3396, 12816;
+	prmt.b32 	%r3398, %r3393, %r3394, %r3397;
+	add.s32 	%r3399, %r2805, 1476;
+	cvt.u64.u32 	%rd213, %r3399;
+	add.s64 	%rd214, %rd139, %rd213;
+	ld.shared.u8 	%r3400, [%rd214];
+	setp.lt.u32 	%p56, %r3400, 2;
+	shl.b32 	%r3401, %r2795, %r3400;
+	shl.b32 	%r3402, %r3400, 23;
+	add.s32 	%r3403, %r3402, -8388608;
+	selp.b32 	%r3404, %r3401, %r3403, %p56;
+	mov.b32 	%f739, %r3404;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1708, %f1152, %f739;
+	cvt.rn.f16x2.f32 %r1719, %f1152, %f739;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1708; mov.b32 %r1709, {a, a}; mov.b32 %r1710, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1719; mov.b32 %r1720, {a, a}; mov.b32 %r1721, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1713, %r3380, %r2791, %r2790;
+	prmt.b32 	%r1724, %r3388, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r1712, %r1713, %r2636;
+	sub.rn.f16x2 %r1723, %r1724, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1715, %r1712, %r1709;
+	mul.rn.f16x2 %r1726, %r1723, %r1720;
 	// end inline asm
-	prmt.b32 	%r1719, %r3380, %r2791, %r2792;
+	prmt.b32 	%r1730, %r3388, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r1718, %r1719, %r2636;
+	sub.rn.f16x2 %r1729, %r1730, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1721, %r1718, %r1709;
+	mul.rn.f16x2 %r1732, %r1729, %r1720;
 	// end inline asm
-	prmt.b32 	%r1725, %r3390, %r2791, %r2790;
+	prmt.b32 	%r1736, %r3398, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r1724, %r1725, %r2636;
+	sub.rn.f16x2 %r1735, %r1736, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1727, %r1724, %r1709;
+	mul.rn.f16x2 %r1738, %r1735, %r1720;
 	// end inline asm
-	prmt.b32 	%r1731, %r3390, %r2791, %r2792;
+	prmt.b32 	%r1742, %r3398, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r1730, %r1731, %r2636;
+	sub.rn.f16x2 %r1741, %r1742, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1733, %r1730, %r1709;
+	mul.rn.f16x2 %r1744, %r1741, %r1720;
 	// end inline asm
-	ld.shared.u32 	%r1737, [%rd145+68];
-	ld.shared.u32 	%r1738, [%rd145+72];
+	ld.shared.u32 	%r1748, [%rd148+68];
+	ld.shared.u32 	%r1749, [%rd148+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1736, %r1737, %r1738, %r1743;
+	shf.r.wrap.b32 %r1747, %r1748, %r1749, %r1754;
 	// end inline asm
-	ld.shared.u32 	%r1741, [%rd145+72];
-	ld.shared.u32 	%r1742, [%rd145+76];
+	ld.shared.u32 	%r1752, [%rd148+72];
+	ld.shared.u32 	%r1753, [%rd148+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1740, %r1741, %r1742, %r1743;
+	shf.r.wrap.b32 %r1751, %r1752, %r1753, %r1754;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1744, %r1736, %r1736, %r571;
+	shf.r.wrap.b32 %r1755, %r1747, %r1747, %r582;
 	// end inline asm
-	and.b32  	%r3397, %r1744, 252645135;
+	and.b32  	%r3405, %r1755, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1748, %r1740, %r1740, %r571;
+	shf.r.wrap.b32 %r1759, %r1751, %r1751, %r582;
 	// end inline asm
-	and.b32  	%r3398, %r1748, 252645135;
-	shr.u32 	%r3399, %r3397, 4;
-	or.b32  	%r3400, %r3399, %r3397;
-	prmt.b32 	%r3401, %r3400, %r2761, %r2760;
-	and.b32  	%r3402, %r3401, 30583;
-	prmt.b32 	%r3403, %r2765, %r2764, %r3402;
-	prmt.b32 	%r3404, %r2768, %r2767, %r3402;
-	and.b32  	%r3405, %r3401, 34952;
-	shr.u32 	%r3406, %r3405, 1;
-	or.b32  	%r3407, %r3406, 12816;
-	prmt.b32 	%r3408, %r3403, %r3404, %r3407;
-	shr.u32 	%r3409, %r3398, 4;
-	or.b32  	%r3410, %r3409, %r3398;
-	prmt.b32 	%r3411, %r3410, %r2761, %r2760;
-	and.b32  	%r3412, %r3411, 30583;
-	prmt.b32 	%r3413, %r2765, %r2764, %r3412;
-	prmt.b32 	%r3414, %r2768, %r2767, %r3412;
-	and.b32  	%r3415, %r3411, 34952;
-	shr.u32 	%r3416, %r3415, 1;
-	or.b32  	%r3417, %r3416, 12816;
-	prmt.b32 	%r3418, %r3413, %r3414, %r3417;
-	add.s32 	%r3419, %r2831, 68;
-	cvt.u64.u32 	%rd212, %r3419;
-	add.s64 	%rd213, %rd136, %rd212;
-	ld.shared.u8 	%r3420, [%rd213];
-	setp.lt.u32 	%p57, %r3420, 2;
-	shl.b32 	%r3421, %r2785, %r3420;
-	shl.b32 	%r3422, %r3420, 23;
-	add.s32 	%r3423, %r3422, -8388608;
-	selp.b32 	%r3424, %r3421, %r3423, %p57;
-	mov.b32 	%f741, %r3424;
+	and.b32  	%r3406, %r1759, 252645135;
+	shr.u32 	%r3407, %r3405, 4;
+	or.b32  	%r3408, %r3407, %r3405;
+	prmt.b32 	%r3409, %r3408, %r2771, %r2770;
+	and.b32  	%r3410, %r3409, 30583;
+	prmt.b32 	%r3411, %r2775, %r2774, %r3410;
+	prmt.b32 	%r3412, %r2778, %r2777, %r3410;
+	and.b32  	%r3413, %r3409, 34952;
+	shr.u32 	%r3414, %r3413, 1;
+	or.b32  	%r3415, %r3414, 12816;
+	prmt.b32 	%r3416, %r3411, %r3412, %r3415;
+	shr.u32 	%r3417, %r3406, 4;
+	or.b32  	%r3418, %r3417, %r3406;
+	prmt.b32 	%r3419, %r3418, %r2771, %r2770;
+	and.b32  	%r3420, %r3419, 30583;
+	prmt.b32 	%r3421, %r2775, %r2774, %r3420;
+	prmt.b32 	%r3422, %r2778, %r2777, %r3420;
+	and.b32  	%r3423, %r3419, 34952;
+	shr.u32 	%r3424, %r3423, 1;
+	or.b32  	%r3425, %r3424, 12816;
+	prmt.b32 	%r3426, %r3421, %r3422, %r3425;
+	add.s32 	%r3427, %r2839, 68;
+	cvt.u64.u32 	%rd215, %r3427;
+	add.s64 	%rd216, %rd139, %rd215;
+	ld.shared.u8 	%r3428, [%rd216];
+	setp.lt.u32 	%p57, %r3428, 2;
+	shl.b32 	%r3429, %r2795, %r3428;
+	shl.b32 	%r3430, %r3428, 23;
+	add.s32 	%r3431, %r3430, -8388608;
+	selp.b32 	%r3432, %r3429, %r3431, %p57;
+	mov.b32 	%f741, %r3432;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1752, %f1152, %f741;
+	cvt.rn.f16x2.f32 %r1763, %f1152, %f741;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1752; mov.b32 %r1753, {a, a}; mov.b32 %r1754, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1763; mov.b32 %r1764, {a, a}; mov.b32 %r1765, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1757, %r3408, %r2791, %r2790;
+	prmt.b32 	%r1768, %r3416, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r1756, %r1757, %r2636;
+	sub.rn.f16x2 %r1767, %r1768, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1759, %r1756, %r1753;
+	mul.rn.f16x2 %r1770, %r1767, %r1764;
 	// end inline asm
-	prmt.b32 	%r1763, %r3408, %r2791, %r2792;
+	prmt.b32 	%r1774, %r3416, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r1762, %r1763, %r2636;
+	sub.rn.f16x2 %r1773, %r1774, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1765, %r1762, %r1753;
+	mul.rn.f16x2 %r1776, %r1773, %r1764;
 	// end inline asm
-	prmt.b32 	%r1769, %r3418, %r2791, %r2790;
+	prmt.b32 	%r1780, %r3426, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r1768, %r1769, %r2636;
+	sub.rn.f16x2 %r1779, %r1780, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1771, %r1768, %r1753;
+	mul.rn.f16x2 %r1782, %r1779, %r1764;
 	// end inline asm
-	prmt.b32 	%r1775, %r3418, %r2791, %r2792;
+	prmt.b32 	%r1786, %r3426, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r1774, %r1775, %r2636;
+	sub.rn.f16x2 %r1785, %r1786, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1777, %r1774, %r1753;
+	mul.rn.f16x2 %r1788, %r1785, %r1764;
 	// end inline asm
-	ld.shared.u32 	%r1781, [%rd149+68];
-	ld.shared.u32 	%r1782, [%rd149+72];
+	ld.shared.u32 	%r1792, [%rd152+68];
+	ld.shared.u32 	%r1793, [%rd152+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1780, %r1781, %r1782, %r1787;
+	shf.r.wrap.b32 %r1791, %r1792, %r1793, %r1798;
 	// end inline asm
-	ld.shared.u32 	%r1785, [%rd149+72];
-	ld.shared.u32 	%r1786, [%rd149+76];
+	ld.shared.u32 	%r1796, [%rd152+72];
+	ld.shared.u32 	%r1797, [%rd152+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1784, %r1785, %r1786, %r1787;
+	shf.r.wrap.b32 %r1795, %r1796, %r1797, %r1798;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1788, %r1780, %r1780, %r571;
+	shf.r.wrap.b32 %r1799, %r1791, %r1791, %r582;
 	// end inline asm
-	and.b32  	%r3425, %r1788, 252645135;
+	and.b32  	%r3433, %r1799, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1792, %r1784, %r1784, %r571;
+	shf.r.wrap.b32 %r1803, %r1795, %r1795, %r582;
 	// end inline asm
-	and.b32  	%r3426, %r1792, 252645135;
-	shr.u32 	%r3427, %r3425, 4;
-	or.b32  	%r3428, %r3427, %r3425;
-	prmt.b32 	%r3429, %r3428, %r2761, %r2760;
-	and.b32  	%r3430, %r3429, 30583;
-	prmt.b32 	%r3431, %r2765, %r2764, %r3430;
-	prmt.b32 	%r3432, %r2768, %r2767, %r3430;
-	and.b32  	%r3433, %r3429, 34952;
-	shr.u32 	%r3434, %r3433, 1;
-	or.b32  	%r3435, %r3434, 12816;
-	prmt.b32 	%r3436, %r3431, %r3432, %r3435;
-	shr.u32 	%r3437, %r3426, 4;
-	or.b32  	%r3438, %r3437, %r3426;
-	prmt.b32 	%r3439, %r3438, %r2761, %r2760;
-	and.b32  	%r3440, %r3439, 30583;
-	prmt.b32 	%r3441, %r2765, %r2764, %r3440;
-	prmt.b32 	%r3442, %r2768, %r2767, %r3440;
-	and.b32  	%r3443, %r3439, 34952;
-	shr.u32 	%r3444, %r3443, 1;
-	or.b32  	%r3445, %r3444, 12816;
-	prmt.b32 	%r3446, %r3441, %r3442, %r3445;
-	add.s32 	%r3447, %r2864, 68;
-	cvt.u64.u32 	%rd214, %r3447;
-	add.s64 	%rd215, %rd136, %rd214;
-	ld.shared.u8 	%r3448, [%rd215];
-	setp.lt.u32 	%p58, %r3448, 2;
-	shl.b32 	%r3449, %r2785, %r3448;
-	shl.b32 	%r3450, %r3448, 23;
-	add.s32 	%r3451, %r3450, -8388608;
-	selp.b32 	%r3452, %r3449, %r3451, %p58;
-	mov.b32 	%f743, %r3452;
+	and.b32  	%r3434, %r1803, 252645135;
+	shr.u32 	%r3435, %r3433, 4;
+	or.b32  	%r3436, %r3435, %r3433;
+	prmt.b32 	%r3437, %r3436, %r2771, %r2770;
+	and.b32  	%r3438, %r3437, 30583;
+	prmt.b32 	%r3439, %r2775, %r2774, %r3438;
+	prmt.b32 	%r3440, %r2778, %r2777, %r3438;
+	and.b32  	%r3441, %r3437, 34952;
+	shr.u32 	%r3442, %r3441, 1;
+	or.b32  	%r3443, %r3442, 12816;
+	prmt.b32 	%r3444, %r3439, %r3440, %r3443;
+	shr.u32 	%r3445, %r3434, 4;
+	or.b32  	%r3446, %r3445, %r3434;
+	prmt.b32 	%r3447, %r3446, %r2771, %r2770;
+	and.b32  	%r3448, %r3447, 30583;
+	prmt.b32 	%r3449, %r2775, %r2774, %r3448;
+	prmt.b32 	%r3450, %r2778, %r2777, %r3448;
+	and.b32  	%r3451, %r3447, 34952;
+	shr.u32 	%r3452, %r3451, 1;
+	or.b32  	%r3453, %r3452, 12816;
+	prmt.b32 	%r3454, %r3449, %r3450, %r3453;
+	add.s32 	%r3455, %r2871, 1476;
+	cvt.u64.u32 	%rd217, %r3455;
+	add.s64 	%rd218, %rd139, %rd217;
+	ld.shared.u8 	%r3456, [%rd218];
+	setp.lt.u32 	%p58, %r3456, 2;
+	shl.b32 	%r3457, %r2795, %r3456;
+	shl.b32 	%r3458, %r3456, 23;
+	add.s32 	%r3459, %r3458, -8388608;
+	selp.b32 	%r3460, %r3457, %r3459, %p58;
+	mov.b32 	%f743, %r3460;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1796, %f1152, %f743;
+	cvt.rn.f16x2.f32 %r1807, %f1152, %f743;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1796; mov.b32 %r1797, {a, a}; mov.b32 %r1798, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1807; mov.b32 %r1808, {a, a}; mov.b32 %r1809, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1801, %r3436, %r2791, %r2790;
+	prmt.b32 	%r1812, %r3444, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r1800, %r1801, %r2636;
+	sub.rn.f16x2 %r1811, %r1812, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1803, %r1800, %r1797;
+	mul.rn.f16x2 %r1814, %r1811, %r1808;
 	// end inline asm
-	prmt.b32 	%r1807, %r3436, %r2791, %r2792;
+	prmt.b32 	%r1818, %r3444, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r1806, %r1807, %r2636;
+	sub.rn.f16x2 %r1817, %r1818, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1809, %r1806, %r1797;
+	mul.rn.f16x2 %r1820, %r1817, %r1808;
 	// end inline asm
-	prmt.b32 	%r1813, %r3446, %r2791, %r2790;
+	prmt.b32 	%r1824, %r3454, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r1812, %r1813, %r2636;
+	sub.rn.f16x2 %r1823, %r1824, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1815, %r1812, %r1797;
+	mul.rn.f16x2 %r1826, %r1823, %r1808;
 	// end inline asm
-	prmt.b32 	%r1819, %r3446, %r2791, %r2792;
+	prmt.b32 	%r1830, %r3454, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r1818, %r1819, %r2636;
+	sub.rn.f16x2 %r1829, %r1830, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1821, %r1818, %r1797;
+	mul.rn.f16x2 %r1832, %r1829, %r1808;
 	// end inline asm
-	or.b32  	%r3453, %r2905, 256;
-	cvt.u64.u32 	%rd216, %r3453;
-	add.s64 	%rd217, %rd136, %rd216;
-	ld.shared.v4.u32 	{%r3454, %r3455, %r3456, %r3457}, [%rd217];
+	or.b32  	%r3461, %r2913, 256;
+	cvt.u64.u32 	%rd219, %r3461;
+	add.s64 	%rd220, %rd139, %rd219;
+	ld.shared.v4.u32 	{%r3462, %r3463, %r3464, %r3465}, [%rd220];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1671,%r1715,%r1677,%r1721}, {%r3454,%r3455}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1682,%r1726,%r1688,%r1732}, {%r3462,%r3463}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1759,%r1803,%r1765,%r1809}, {%r3454,%r3455}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1770,%r1814,%r1776,%r1820}, {%r3462,%r3463}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1683,%r1727,%r1689,%r1733}, {%r3456,%r3457}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1694,%r1738,%r1700,%r1744}, {%r3464,%r3465}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1771,%r1815,%r1777,%r1821}, {%r3456,%r3457}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r1782,%r1826,%r1788,%r1832}, {%r3464,%r3465}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3458, %r3459, %r3460, %r3461}, [%rd217+4096];
+	ld.shared.v4.u32 	{%r3466, %r3467, %r3468, %r3469}, [%rd220+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1671,%r1715,%r1677,%r1721}, {%r3458,%r3459}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1682,%r1726,%r1688,%r1732}, {%r3466,%r3467}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1759,%r1803,%r1765,%r1809}, {%r3458,%r3459}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1770,%r1814,%r1776,%r1820}, {%r3466,%r3467}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1683,%r1727,%r1689,%r1733}, {%r3460,%r3461}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1694,%r1738,%r1700,%r1744}, {%r3468,%r3469}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1771,%r1815,%r1777,%r1821}, {%r3460,%r3461}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r1782,%r1826,%r1788,%r1832}, {%r3468,%r3469}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3462, %r3463, %r3464, %r3465}, [%rd217+8192];
+	ld.shared.v4.u32 	{%r3470, %r3471, %r3472, %r3473}, [%rd220+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1671,%r1715,%r1677,%r1721}, {%r3462,%r3463}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1682,%r1726,%r1688,%r1732}, {%r3470,%r3471}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1759,%r1803,%r1765,%r1809}, {%r3462,%r3463}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1770,%r1814,%r1776,%r1820}, {%r3470,%r3471}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1683,%r1727,%r1689,%r1733}, {%r3464,%r3465}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1694,%r1738,%r1700,%r1744}, {%r3472,%r3473}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1771,%r1815,%r1777,%r1821}, {%r3464,%r3465}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r1782,%r1826,%r1788,%r1832}, {%r3472,%r3473}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3466, %r3467, %r3468, %r3469}, [%rd217+12288];
+	ld.shared.v4.u32 	{%r3474, %r3475, %r3476, %r3477}, [%rd220+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1671,%r1715,%r1677,%r1721}, {%r3466,%r3467}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1682,%r1726,%r1688,%r1732}, {%r3474,%r3475}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1759,%r1803,%r1765,%r1809}, {%r3466,%r3467}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1770,%r1814,%r1776,%r1820}, {%r3474,%r3475}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1683,%r1727,%r1689,%r1733}, {%r3468,%r3469}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1694,%r1738,%r1700,%r1744}, {%r3476,%r3477}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1771,%r1815,%r1777,%r1821}, {%r3468,%r3469}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r1782,%r1826,%r1788,%r1832}, {%r3476,%r3477}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.u32 	%r1921, [%rd155+84];
-	ld.shared.u32 	%r1922, [%rd155+88];
+	ld.shared.u32 	%r1932, [%rd158+84];
+	ld.shared.u32 	%r1933, [%rd158+88];
 	// begin inline asm
-	shf.r.wrap.b32 %r1920, %r1921, %r1922, %r1927;
+	shf.r.wrap.b32 %r1931, %r1932, %r1933, %r1938;
 	// end inline asm
-	ld.shared.u32 	%r1925, [%rd155+88];
-	ld.shared.u32 	%r1926, [%rd155+92];
+	ld.shared.u32 	%r1936, [%rd158+88];
+	ld.shared.u32 	%r1937, [%rd158+92];
 	// begin inline asm
-	shf.r.wrap.b32 %r1924, %r1925, %r1926, %r1927;
+	shf.r.wrap.b32 %r1935, %r1936, %r1937, %r1938;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1928, %r1920, %r1920, %r571;
+	shf.r.wrap.b32 %r1939, %r1931, %r1931, %r582;
 	// end inline asm
-	and.b32  	%r3470, %r1928, 252645135;
+	and.b32  	%r3478, %r1939, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1932, %r1924, %r1924, %r571;
+	shf.r.wrap.b32 %r1943, %r1935, %r1935, %r582;
 	// end inline asm
-	and.b32  	%r3471, %r1932, 252645135;
-	shr.u32 	%r3472, %r3470, 4;
-	or.b32  	%r3473, %r3472, %r3470;
-	prmt.b32 	%r3474, %r3473, %r2761, %r2760;
-	and.b32  	%r3475, %r3474, 30583;
-	prmt.b32 	%r3476, %r2765, %r2764, %r3475;
-	prmt.b32 	%r3477, %r2768, %r2767, %r3475;
-	and.b32  	%r3478, %r3474, 34952;
-	shr.u32 	%r3479, %r3478, 1;
-	or.b32  	%r3480, %r3479, 12816;
-	prmt.b32 	%r3481, %r3476, %r3477, %r3480;
-	shr.u32 	%r3482, %r3471, 4;
-	or.b32  	%r3483, %r3482, %r3471;
-	prmt.b32 	%r3484, %r3483, %r2761, %r2760;
-	and.b32  	%r3485, %r3484, 30583;
-	prmt.b32 	%r3486, %r2765, %r2764, %r3485;
-	prmt.b32 	%r3487, %r2768, %r2767, %r3485;
-	and.b32  	%r3488, %r3484, 34952;
-	shr.u32 	%r3489, %r3488, 1;
-	or.b32  	%r3490, %r3489, 12816;
-	prmt.b32 	%r3491, %r3486, %r3487, %r3490;
-	add.s32 	%r3492, %r2749, 85;
-	cvt.u64.u32 	%rd218, %r3492;
-	add.s64 	%rd219, %rd136, %rd218;
-	ld.shared.u8 	%r3493, [%rd219];
-	setp.lt.u32 	%p59, %r3493, 2;
-	shl.b32 	%r3494, %r2785, %r3493;
-	shl.b32 	%r3495, %r3493, 23;
-	add.s32 	%r3496, %r3495, -8388608;
-	selp.b32 	%r3497, %r3494, %r3496, %p59;
-	mov.b32 	%f873, %r3497;
+	and.b32  	%r3479, %r1943, 252645135;
+	shr.u32 	%r3480, %r3478, 4;
+	or.b32  	%r3481, %r3480, %r3478;
+	prmt.b32 	%r3482, %r3481, %r2771, %r2770;
+	and.b32  	%r3483, %r3482, 30583;
+	prmt.b32 	%r3484, %r2775, %r2774, %r3483;
+	prmt.b32 	%r3485, %r2778, %r2777, %r3483;
+	and.b32  	%r3486, %r3482, 34952;
+	shr.u32 	%r3487, %r3486, 1;
+	or.b32  	%r3488, %r3487, 12816;
+	prmt.b32 	%r3489, %r3484, %r3485, %r3488;
+	shr.u32 	%r3490, %r3479, 4;
+	or.b32  	%r3491, %r3490, %r3479;
+	prmt.b32 	%r3492, %r3491, %r2771, %r2770;
+	and.b32  	%r3493, %r3492, 30583;
+	prmt.b32 	%r3494, %r2775, %r2774, %r3493;
+	prmt.b32 	%r3495, %r2778, %r2777, %r3493;
+	and.b32  	%r3496, %r3492, 34952;
+	shr.u32 	%r3497, %r3496, 1;
+	or.b32  	%r3498, %r3497, 12816;
+	prmt.b32 	%r3499, %r3494, %r3495, %r3498;
+	add.s32 	%r3500, %r2759, 85;
+	cvt.u64.u32 	%rd221, %r3500;
+	add.s64 	%rd222, %rd139, %rd221;
+	ld.shared.u8 	%r3501, [%rd222];
+	setp.lt.u32 	%p59, %r3501, 2;
+	shl.b32 	%r3502, %r2795, %r3501;
+	shl.b32 	%r3503, %r3501, 23;
+	add.s32 	%r3504, %r3503, -8388608;
+	selp.b32 	%r3505, %r3502, %r3504, %p59;
+	mov.b32 	%f873, %r3505;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1936, %f1152, %f873;
+	cvt.rn.f16x2.f32 %r1947, %f1152, %f873;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1936; mov.b32 %r1937, {a, a}; mov.b32 %r1938, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1947; mov.b32 %r1948, {a, a}; mov.b32 %r1949, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1941, %r3481, %r2791, %r2790;
+	prmt.b32 	%r1952, %r3489, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r1940, %r1941, %r2636;
+	sub.rn.f16x2 %r1951, %r1952, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1943, %r1940, %r1937;
+	mul.rn.f16x2 %r1954, %r1951, %r1948;
 	// end inline asm
-	prmt.b32 	%r1947, %r3481, %r2791, %r2792;
+	prmt.b32 	%r1958, %r3489, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r1946, %r1947, %r2636;
+	sub.rn.f16x2 %r1957, %r1958, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1949, %r1946, %r1937;
+	mul.rn.f16x2 %r1960, %r1957, %r1948;
 	// end inline asm
-	prmt.b32 	%r1953, %r3491, %r2791, %r2790;
+	prmt.b32 	%r1964, %r3499, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r1952, %r1953, %r2636;
+	sub.rn.f16x2 %r1963, %r1964, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1955, %r1952, %r1937;
+	mul.rn.f16x2 %r1966, %r1963, %r1948;
 	// end inline asm
-	prmt.b32 	%r1959, %r3491, %r2791, %r2792;
+	prmt.b32 	%r1970, %r3499, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r1958, %r1959, %r2636;
+	sub.rn.f16x2 %r1969, %r1970, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1961, %r1958, %r1937;
+	mul.rn.f16x2 %r1972, %r1969, %r1948;
 	// end inline asm
-	ld.shared.u32 	%r1965, [%rd159+84];
-	ld.shared.u32 	%r1966, [%rd159+88];
+	ld.shared.u32 	%r1976, [%rd162+84];
+	ld.shared.u32 	%r1977, [%rd162+88];
 	// begin inline asm
-	shf.r.wrap.b32 %r1964, %r1965, %r1966, %r1971;
+	shf.r.wrap.b32 %r1975, %r1976, %r1977, %r1982;
 	// end inline asm
-	ld.shared.u32 	%r1969, [%rd159+88];
-	ld.shared.u32 	%r1970, [%rd159+92];
+	ld.shared.u32 	%r1980, [%rd162+88];
+	ld.shared.u32 	%r1981, [%rd162+92];
 	// begin inline asm
-	shf.r.wrap.b32 %r1968, %r1969, %r1970, %r1971;
+	shf.r.wrap.b32 %r1979, %r1980, %r1981, %r1982;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1972, %r1964, %r1964, %r571;
+	shf.r.wrap.b32 %r1983, %r1975, %r1975, %r582;
 	// end inline asm
-	and.b32  	%r3498, %r1972, 252645135;
+	and.b32  	%r3506, %r1983, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1976, %r1968, %r1968, %r571;
+	shf.r.wrap.b32 %r1987, %r1979, %r1979, %r582;
 	// end inline asm
-	and.b32  	%r3499, %r1976, 252645135;
-	shr.u32 	%r3500, %r3498, 4;
-	or.b32  	%r3501, %r3500, %r3498;
-	prmt.b32 	%r3502, %r3501, %r2761, %r2760;
-	and.b32  	%r3503, %r3502, 30583;
-	prmt.b32 	%r3504, %r2765, %r2764, %r3503;
-	prmt.b32 	%r3505, %r2768, %r2767, %r3503;
-	and.b32  	%r3506, %r3502, 34952;
-	shr.u32 	%r3507, %r3506, 1;
-	or.b32  	%r3508, %r3507, 12816;
-	prmt.b32 	%r3509, %r3504, %r3505, %r3508;
-	shr.u32 	%r3510, %r3499, 4;
-	or.b32  	%r3511, %r3510, %r3499;
-	prmt.b32 	%r3512, %r3511, %r2761, %r2760;
-	and.b32  	%r3513, %r3512, 30583;
-	prmt.b32 	%r3514, %r2765, %r2764, %r3513;
-	prmt.b32 	%r3515, %r2768, %r2767, %r3513;
-	and.b32  	%r3516, %r3512, 34952;
-	shr.u32 	%r3517, %r3516, 1;
-	or.b32  	%r3518, %r3517, 12816;
-	prmt.b32 	%r3519, %r3514, %r3515, %r3518;
-	add.s32 	%r3520, %r2797, 85;
-	cvt.u64.u32 	%rd220, %r3520;
-	add.s64 	%rd221, %rd136, %rd220;
-	ld.shared.u8 	%r3521, [%rd221];
-	setp.lt.u32 	%p60, %r3521, 2;
-	shl.b32 	%r3522, %r2785, %r3521;
-	shl.b32 	%r3523, %r3521, 23;
-	add.s32 	%r3524, %r3523, -8388608;
-	selp.b32 	%r3525, %r3522, %r3524, %p60;
-	mov.b32 	%f875, %r3525;
+	and.b32  	%r3507, %r1987, 252645135;
+	shr.u32 	%r3508, %r3506, 4;
+	or.b32  	%r3509, %r3508, %r3506;
+	prmt.b32 	%r3510, %r3509, %r2771, %r2770;
+	and.b32  	%r3511, %r3510, 30583;
+	prmt.b32 	%r3512, %r2775, %r2774, %r3511;
+	prmt.b32 	%r3513, %r2778, %r2777, %r3511;
+	and.b32  	%r3514, %r3510, 34952;
+	shr.u32 	%r3515, %r3514, 1;
+	or.b32  	%r3516, %r3515, 12816;
+	prmt.b32 	%r3517, %r3512, %r3513, %r3516;
+	shr.u32 	%r3518, %r3507, 4;
+	or.b32  	%r3519, %r3518, %r3507;
+	prmt.b32 	%r3520, %r3519, %r2771, %r2770;
+	and.b32  	%r3521, %r3520, 30583;
+	prmt.b32 	%r3522, %r2775, %r2774, %r3521;
+	prmt.b32 	%r3523, %r2778, %r2777, %r3521;
+	and.b32  	%r3524, %r3520, 34952;
+	shr.u32 	%r3525, %r3524, 1;
+	or.b32  	%r3526, %r3525, 12816;
+	prmt.b32 	%r3527, %r3522, %r3523, %r3526;
+	add.s32 	%r3528, %r2805, 1493;
+	cvt.u64.u32 	%rd223, %r3528;
+	add.s64 	%rd224, %rd139, %rd223;
+	ld.shared.u8 	%r3529, [%rd224];
+	setp.lt.u32 	%p60, %r3529, 2;
+	shl.b32 	%r3530, %r2795, %r3529;
+	shl.b32 	%r3531, %r3529, 23;
+	add.s32 	%r3532, %r3531, -8388608;
+	selp.b32 	%r3533, %r3530, %r3532, %p60;
+	mov.b32 	%f875, %r3533;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1980, %f1152, %f875;
+	cvt.rn.f16x2.f32 %r1991, %f1152, %f875;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1980; mov.b32 %r1981, {a, a}; mov.b32 %r1982, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1991; mov.b32 %r1992, {a, a}; mov.b32 %r1993, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1985, %r3509, %r2791, %r2790;
+	prmt.b32 	%r1996, %r3517, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r1984, %r1985, %r2636;
+	sub.rn.f16x2 %r1995, %r1996, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1987, %r1984, %r1981;
+	mul.rn.f16x2 %r1998, %r1995, %r1992;
 	// end inline asm
-	prmt.b32 	%r1991, %r3509, %r2791, %r2792;
+	prmt.b32 	%r2002, %r3517, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r1990, %r1991, %r2636;
+	sub.rn.f16x2 %r2001, %r2002, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1993, %r1990, %r1981;
+	mul.rn.f16x2 %r2004, %r2001, %r1992;
 	// end inline asm
-	prmt.b32 	%r1997, %r3519, %r2791, %r2790;
+	prmt.b32 	%r2008, %r3527, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r1996, %r1997, %r2636;
+	sub.rn.f16x2 %r2007, %r2008, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1999, %r1996, %r1981;
+	mul.rn.f16x2 %r2010, %r2007, %r1992;
 	// end inline asm
-	prmt.b32 	%r2003, %r3519, %r2791, %r2792;
+	prmt.b32 	%r2014, %r3527, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r2002, %r2003, %r2636;
+	sub.rn.f16x2 %r2013, %r2014, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2005, %r2002, %r1981;
+	mul.rn.f16x2 %r2016, %r2013, %r1992;
 	// end inline asm
-	ld.shared.u32 	%r2009, [%rd163+84];
-	ld.shared.u32 	%r2010, [%rd163+88];
+	ld.shared.u32 	%r2020, [%rd166+84];
+	ld.shared.u32 	%r2021, [%rd166+88];
 	// begin inline asm
-	shf.r.wrap.b32 %r2008, %r2009, %r2010, %r2015;
+	shf.r.wrap.b32 %r2019, %r2020, %r2021, %r2026;
 	// end inline asm
-	ld.shared.u32 	%r2013, [%rd163+88];
-	ld.shared.u32 	%r2014, [%rd163+92];
+	ld.shared.u32 	%r2024, [%rd166+88];
+	ld.shared.u32 	%r2025, [%rd166+92];
 	// begin inline asm
-	shf.r.wrap.b32 %r2012, %r2013, %r2014, %r2015;
+	shf.r.wrap.b32 %r2023, %r2024, %r2025, %r2026;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2016, %r2008, %r2008, %r571;
+	shf.r.wrap.b32 %r2027, %r2019, %r2019, %r582;
 	// end inline asm
-	and.b32  	%r3526, %r2016, 252645135;
+	and.b32  	%r3534, %r2027, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2020, %r2012, %r2012, %r571;
+	shf.r.wrap.b32 %r2031, %r2023, %r2023, %r582;
 	// end inline asm
-	and.b32  	%r3527, %r2020, 252645135;
-	shr.u32 	%r3528, %r3526, 4;
-	or.b32  	%r3529, %r3528, %r3526;
-	prmt.b32 	%r3530, %r3529, %r2761, %r2760;
-	and.b32  	%r3531, %r3530, 30583;
-	prmt.b32 	%r3532, %r2765, %r2764, %r3531;
-	prmt.b32 	%r3533, %r2768, %r2767, %r3531;
-	and.b32  	%r3534, %r3530, 34952;
-	shr.u32 	%r3535, %r3534, 1;
-	or.b32  	%r3536, %r3535, 12816;
-	prmt.b32 	%r3537, %r3532, %r3533, %r3536;
-	shr.u32 	%r3538, %r3527, 4;
-	or.b32  	%r3539, %r3538, %r3527;
-	prmt.b32 	%r3540, %r3539, %r2761, %r2760;
-	and.b32  	%r3541, %r3540, 30583;
-	prmt.b32 	%r3542, %r2765, %r2764, %r3541;
-	prmt.b32 	%r3543, %r2768, %r2767, %r3541;
-	and.b32  	%r3544, %r3540, 34952;
-	shr.u32 	%r3545, %r3544, 1;
-	or.b32  	%r3546, %r3545, 12816;
-	prmt.b32 	%r3547, %r3542, %r3543, %r3546;
-	add.s32 	%r3548, %r2831, 85;
-	cvt.u64.u32 	%rd222, %r3548;
-	add.s64 	%rd223, %rd136, %rd222;
-	ld.shared.u8 	%r3549, [%rd223];
-	setp.lt.u32 	%p61, %r3549, 2;
-	shl.b32 	%r3550, %r2785, %r3549;
-	shl.b32 	%r3551, %r3549, 23;
-	add.s32 	%r3552, %r3551, -8388608;
-	selp.b32 	%r3553, %r3550, %r3552, %p61;
-	mov.b32 	%f877, %r3553;
+	and.b32  	%r3535, %r2031, 252645135;
+	shr.u32 	%r3536, %r3534, 4;
+	or.b32  	%r3537, %r3536, %r3534;
+	prmt.b32 	%r3538, %r3537, %r2771, %r2770;
+	and.b32  	%r3539, %r3538, 30583;
+	prmt.b32 	%r3540, %r2775, %r2774, %r3539;
+	prmt.b32 	%r3541, %r2778, %r2777, %r3539;
+	and.b32  	%r3542, %r3538, 34952;
+	shr.u32 	%r3543, %r3542, 1;
+	or.b32  	%r3544, %r3543, 12816;
+	prmt.b32 	%r3545, %r3540, %r3541, %r3544;
+	shr.u32 	%r3546, %r3535, 4;
+	or.b32  	%r3547, %r3546, %r3535;
+	prmt.b32 	%r3548, %r3547, %r2771, %r2770;
+	and.b32  	%r3549, %r3548, 30583;
+	prmt.b32 	%r3550, %r2775, %r2774, %r3549;
+	prmt.b32 	%r3551, %r2778, %r2777, %r3549;
+	and.b32  	%r3552, %r3548, 34952;
+	shr.u32 	%r3553, %r3552, 1;
+	or.b32  	%r3554, %r3553, 12816;
+	prmt.b32 	%r3555, %r3550, %r3551, %r3554;
+	add.s32 	%r3556, %r2839, 85;
+	cvt.u64.u32 	%rd225, %r3556;
+	add.s64 	%rd226, %rd139, %rd225;
+	ld.shared.u8 	%r3557, [%rd226];
+	setp.lt.u32 	%p61, %r3557, 2;
+	shl.b32 	%r3558, %r2795, %r3557;
+	shl.b32 	%r3559, %r3557, 23;
+	add.s32 	%r3560, %r3559, -8388608;
+	selp.b32 	%r3561, %r3558, %r3560, %p61;
+	mov.b32 	%f877, %r3561;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r2024, %f1152, %f877;
+	cvt.rn.f16x2.f32 %r2035, %f1152, %f877;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2024; mov.b32 %r2025, {a, a}; mov.b32 %r2026, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2035; mov.b32 %r2036, {a, a}; mov.b32 %r2037, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2029, %r3537, %r2791, %r2790;
+	prmt.b32 	%r2040, %r3545, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r2028, %r2029, %r2636;
+	sub.rn.f16x2 %r2039, %r2040, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2031, %r2028, %r2025;
+	mul.rn.f16x2 %r2042, %r2039, %r2036;
 	// end inline asm
-	prmt.b32 	%r2035, %r3537, %r2791, %r2792;
+	prmt.b32 	%r2046, %r3545, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r2034, %r2035, %r2636;
+	sub.rn.f16x2 %r2045, %r2046, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2037, %r2034, %r2025;
+	mul.rn.f16x2 %r2048, %r2045, %r2036;
 	// end inline asm
-	prmt.b32 	%r2041, %r3547, %r2791, %r2790;
+	prmt.b32 	%r2052, %r3555, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r2040, %r2041, %r2636;
+	sub.rn.f16x2 %r2051, %r2052, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2043, %r2040, %r2025;
+	mul.rn.f16x2 %r2054, %r2051, %r2036;
 	// end inline asm
-	prmt.b32 	%r2047, %r3547, %r2791, %r2792;
+	prmt.b32 	%r2058, %r3555, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r2046, %r2047, %r2636;
+	sub.rn.f16x2 %r2057, %r2058, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2049, %r2046, %r2025;
+	mul.rn.f16x2 %r2060, %r2057, %r2036;
 	// end inline asm
-	ld.shared.u32 	%r2053, [%rd167+84];
-	ld.shared.u32 	%r2054, [%rd167+88];
+	ld.shared.u32 	%r2064, [%rd170+84];
+	ld.shared.u32 	%r2065, [%rd170+88];
 	// begin inline asm
-	shf.r.wrap.b32 %r2052, %r2053, %r2054, %r2059;
+	shf.r.wrap.b32 %r2063, %r2064, %r2065, %r2070;
 	// end inline asm
-	ld.shared.u32 	%r2057, [%rd167+88];
-	ld.shared.u32 	%r2058, [%rd167+92];
+	ld.shared.u32 	%r2068, [%rd170+88];
+	ld.shared.u32 	%r2069, [%rd170+92];
 	// begin inline asm
-	shf.r.wrap.b32 %r2056, %r2057, %r2058, %r2059;
+	shf.r.wrap.b32 %r2067, %r2068, %r2069, %r2070;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2060, %r2052, %r2052, %r571;
+	shf.r.wrap.b32 %r2071, %r2063, %r2063, %r582;
 	// end inline asm
-	and.b32  	%r3554, %r2060, 252645135;
+	and.b32  	%r3562, %r2071, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2064, %r2056, %r2056, %r571;
+	shf.r.wrap.b32 %r2075, %r2067, %r2067, %r582;
 	// end inline asm
-	and.b32  	%r3555, %r2064, 252645135;
-	shr.u32 	%r3556, %r3554, 4;
-	or.b32  	%r3557, %r3556, %r3554;
-	prmt.b32 	%r3558, %r3557, %r2761, %r2760;
-	and.b32  	%r3559, %r3558, 30583;
-	prmt.b32 	%r3560, %r2765, %r2764, %r3559;
-	prmt.b32 	%r3561, %r2768, %r2767, %r3559;
-	and.b32  	%r3562, %r3558, 34952;
-	shr.u32 	%r3563, %r3562, 1;
-	or.b32  	%r3564, %r3563, 12816;
-	prmt.b32 	%r3565, %r3560, %r3561, %r3564;
-	shr.u32 	%r3566, %r3555, 4;
-	or.b32  	%r3567, %r3566, %r3555;
-	prmt.b32 	%r3568, %r3567, %r2761, %r2760;
-	and.b32  	%r3569, %r3568, 30583;
-	prmt.b32 	%r3570, %r2765, %r2764, %r3569;
-	prmt.b32 	%r3571, %r2768, %r2767, %r3569;
-	and.b32  	%r3572, %r3568, 34952;
-	shr.u32 	%r3573, %r3572, 1;
-	or.b32  	%r3574, %r3573, 12816;
-	prmt.b32 	%r3575, %r3570, %r3571, %r3574;
-	add.s32 	%r3576, %r2864, 85;
-	cvt.u64.u32 	%rd224, %r3576;
-	add.s64 	%rd225, %rd136, %rd224;
-	ld.shared.u8 	%r3577, [%rd225];
-	setp.lt.u32 	%p62, %r3577, 2;
-	shl.b32 	%r3578, %r2785, %r3577;
-	shl.b32 	%r3579, %r3577, 23;
-	add.s32 	%r3580, %r3579, -8388608;
-	selp.b32 	%r3581, %r3578, %r3580, %p62;
-	mov.b32 	%f879, %r3581;
+	and.b32  	%r3563, %r2075, 252645135;
+	shr.u32 	%r3564, %r3562, 4;
+	or.b32  	%r3565, %r3564, %r3562;
+	prmt.b32 	%r3566, %r3565, %r2771, %r2770;
+	and.b32  	%r3567, %r3566, 30583;
+	prmt.b32 	%r3568, %r2775, %r2774, %r3567;
+	prmt.b32 	%r3569, %r2778, %r2777, %r3567;
+	and.b32  	%r3570, %r3566, 34952;
+	shr.u32 	%r3571, %r3570, 1;
+	or.b32  	%r3572, %r3571, 12816;
+	prmt.b32 	%r3573, %r3568, %r3569, %r3572;
+	shr.u32 	%r3574, %r3563, 4;
+	or.b32  	%r3575, %r3574, %r3563;
+	prmt.b32 	%r3576, %r3575, %r2771, %r2770;
+	and.b32  	%r3577, %r3576, 30583;
+	prmt.b32 	%r3578, %r2775, %r2774, %r3577;
+	prmt.b32 	%r3579, %r2778, %r2777, %r3577;
+	and.b32  	%r3580, %r3576, 34952;
+	shr.u32 	%r3581, %r3580, 1;
+	or.b32  	%r3582, %r3581, 12816;
+	prmt.b32 	%r3583, %r3578, %r3579, %r3582;
+	add.s32 	%r3584, %r2871, 1493;
+	cvt.u64.u32 	%rd227, %r3584;
+	add.s64 	%rd228, %rd139, %rd227;
+	ld.shared.u8 	%r3585, [%rd228];
+	setp.lt.u32 	%p62, %r3585, 2;
+	shl.b32 	%r3586, %r2795, %r3585;
+	shl.b32 	%r3587, %r3585, 23;
+	add.s32 	%r3588, %r3587, -8388608;
+	selp.b32 	%r3589, %r3586, %r3588, %p62;
+	mov.b32 	%f879, %r3589;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r2068, %f1152, %f879;
+	cvt.rn.f16x2.f32 %r2079, %f1152, %f879;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2068; mov.b32 %r2069, {a, a}; mov.b32 %r2070, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2079; mov.b32 %r2080, {a, a}; mov.b32 %r2081, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2073, %r3565, %r2791, %r2790;
+	prmt.b32 	%r2084, %r3573, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r2072, %r2073, %r2636;
+	sub.rn.f16x2 %r2083, %r2084, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2075, %r2072, %r2069;
+	mul.rn.f16x2 %r2086, %r2083, %r2080;
 	// end inline asm
-	prmt.b32 	%r2079, %r3565, %r2791, %r2792;
+	prmt.b32 	%r2090, %r3573, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r2078, %r2079, %r2636;
+	sub.rn.f16x2 %r2089, %r2090, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2081, %r2078, %r2069;
+	mul.rn.f16x2 %r2092, %r2089, %r2080;
 	// end inline asm
-	prmt.b32 	%r2085, %r3575, %r2791, %r2790;
+	prmt.b32 	%r2096, %r3583, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r2084, %r2085, %r2636;
+	sub.rn.f16x2 %r2095, %r2096, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2087, %r2084, %r2069;
+	mul.rn.f16x2 %r2098, %r2095, %r2080;
 	// end inline asm
-	prmt.b32 	%r2091, %r3575, %r2791, %r2792;
+	prmt.b32 	%r2102, %r3583, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r2090, %r2091, %r2636;
+	sub.rn.f16x2 %r2101, %r2102, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2093, %r2090, %r2069;
+	mul.rn.f16x2 %r2104, %r2101, %r2080;
 	// end inline asm
-	or.b32  	%r3582, %r2900, 20;
-	xor.b32  	%r3583, %r3582, %r2902;
-	shl.b32 	%r3584, %r3583, 4;
-	or.b32  	%r3585, %r2899, %r3584;
-	cvt.u64.u32 	%rd226, %r3585;
-	add.s64 	%rd227, %rd136, %rd226;
-	ld.shared.v4.u32 	{%r3586, %r3587, %r3588, %r3589}, [%rd227];
+	or.b32  	%r3590, %r2908, 20;
+	xor.b32  	%r3591, %r3590, %r2910;
+	shl.b32 	%r3592, %r3591, 4;
+	or.b32  	%r3593, %r2907, %r3592;
+	cvt.u64.u32 	%rd229, %r3593;
+	add.s64 	%rd230, %rd139, %rd229;
+	ld.shared.v4.u32 	{%r3594, %r3595, %r3596, %r3597}, [%rd230];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1943,%r1987,%r1949,%r1993}, {%r3586,%r3587}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1954,%r1998,%r1960,%r2004}, {%r3594,%r3595}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2031,%r2075,%r2037,%r2081}, {%r3586,%r3587}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2042,%r2086,%r2048,%r2092}, {%r3594,%r3595}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1955,%r1999,%r1961,%r2005}, {%r3588,%r3589}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1966,%r2010,%r1972,%r2016}, {%r3596,%r3597}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2043,%r2087,%r2049,%r2093}, {%r3588,%r3589}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2054,%r2098,%r2060,%r2104}, {%r3596,%r3597}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3590, %r3591, %r3592, %r3593}, [%rd227+4096];
+	ld.shared.v4.u32 	{%r3598, %r3599, %r3600, %r3601}, [%rd230+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1943,%r1987,%r1949,%r1993}, {%r3590,%r3591}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1954,%r1998,%r1960,%r2004}, {%r3598,%r3599}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2031,%r2075,%r2037,%r2081}, {%r3590,%r3591}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2042,%r2086,%r2048,%r2092}, {%r3598,%r3599}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1955,%r1999,%r1961,%r2005}, {%r3592,%r3593}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1966,%r2010,%r1972,%r2016}, {%r3600,%r3601}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2043,%r2087,%r2049,%r2093}, {%r3592,%r3593}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2054,%r2098,%r2060,%r2104}, {%r3600,%r3601}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3594, %r3595, %r3596, %r3597}, [%rd227+8192];
+	ld.shared.v4.u32 	{%r3602, %r3603, %r3604, %r3605}, [%rd230+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1943,%r1987,%r1949,%r1993}, {%r3594,%r3595}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1954,%r1998,%r1960,%r2004}, {%r3602,%r3603}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2031,%r2075,%r2037,%r2081}, {%r3594,%r3595}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2042,%r2086,%r2048,%r2092}, {%r3602,%r3603}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1955,%r1999,%r1961,%r2005}, {%r3596,%r3597}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1966,%r2010,%r1972,%r2016}, {%r3604,%r3605}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2043,%r2087,%r2049,%r2093}, {%r3596,%r3597}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2054,%r2098,%r2060,%r2104}, {%r3604,%r3605}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3598, %r3599, %r3600, %r3601}, [%rd227+12288];
+	ld.shared.v4.u32 	{%r3606, %r3607, %r3608, %r3609}, [%rd230+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1943,%r1987,%r1949,%r1993}, {%r3598,%r3599}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1954,%r1998,%r1960,%r2004}, {%r3606,%r3607}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2031,%r2075,%r2037,%r2081}, {%r3598,%r3599}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2042,%r2086,%r2048,%r2092}, {%r3606,%r3607}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1955,%r1999,%r1961,%r2005}, {%r3600,%r3601}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1966,%r2010,%r1972,%r2016}, {%r3608,%r3609}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2043,%r2087,%r2049,%r2093}, {%r3600,%r3601}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2054,%r2098,%r2060,%r2104}, {%r3608,%r3609}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.u32 	%r2193, [%rd173+100];
-	ld.shared.u32 	%r2194, [%rd173+104];
+	ld.shared.u32 	%r2204, [%rd176+100];
+	ld.shared.u32 	%r2205, [%rd176+104];
 	// begin inline asm
-	shf.r.wrap.b32 %r2192, %r2193, %r2194, %r2199;
+	shf.r.wrap.b32 %r2203, %r2204, %r2205, %r2210;
 	// end inline asm
-	ld.shared.u32 	%r2197, [%rd173+104];
-	ld.shared.u32 	%r2198, [%rd173+108];
+	ld.shared.u32 	%r2208, [%rd176+104];
+	ld.shared.u32 	%r2209, [%rd176+108];
 	// begin inline asm
-	shf.r.wrap.b32 %r2196, %r2197, %r2198, %r2199;
+	shf.r.wrap.b32 %r2207, %r2208, %r2209, %r2210;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2200, %r2192, %r2192, %r571;
+	shf.r.wrap.b32 %r2211, %r2203, %r2203, %r582;
 	// end inline asm
-	and.b32  	%r3602, %r2200, 252645135;
+	and.b32  	%r3610, %r2211, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2204, %r2196, %r2196, %r571;
+	shf.r.wrap.b32 %r2215, %r2207, %r2207, %r582;
 	// end inline asm
-	and.b32  	%r3603, %r2204, 252645135;
-	shr.u32 	%r3604, %r3602, 4;
-	or.b32  	%r3605, %r3604, %r3602;
-	prmt.b32 	%r3606, %r3605, %r2761, %r2760;
-	and.b32  	%r3607, %r3606, 30583;
-	prmt.b32 	%r3608, %r2765, %r2764, %r3607;
-	prmt.b32 	%r3609, %r2768, %r2767, %r3607;
-	and.b32  	%r3610, %r3606, 34952;
-	shr.u32 	%r3611, %r3610, 1;
-	or.b32  	%r3612, %r3611, 12816;
-	prmt.b32 	%r3613, %r3608, %r3609, %r3612;
-	shr.u32 	%r3614, %r3603, 4;
-	or.b32  	%r3615, %r3614, %r3603;
-	prmt.b32 	%r3616, %r3615, %r2761, %r2760;
-	and.b32  	%r3617, %r3616, 30583;
-	prmt.b32 	%r3618, %r2765, %r2764, %r3617;
-	prmt.b32 	%r3619, %r2768, %r2767, %r3617;
-	and.b32  	%r3620, %r3616, 34952;
-	shr.u32 	%r3621, %r3620, 1;
-	or.b32  	%r3622, %r3621, 12816;
-	prmt.b32 	%r3623, %r3618, %r3619, %r3622;
-	add.s32 	%r3624, %r2749, 102;
-	cvt.u64.u32 	%rd228, %r3624;
-	add.s64 	%rd229, %rd136, %rd228;
-	ld.shared.u8 	%r3625, [%rd229];
-	setp.lt.u32 	%p63, %r3625, 2;
-	shl.b32 	%r3626, %r2785, %r3625;
-	shl.b32 	%r3627, %r3625, 23;
-	add.s32 	%r3628, %r3627, -8388608;
-	selp.b32 	%r3629, %r3626, %r3628, %p63;
-	mov.b32 	%f1009, %r3629;
+	and.b32  	%r3611, %r2215, 252645135;
+	shr.u32 	%r3612, %r3610, 4;
+	or.b32  	%r3613, %r3612, %r3610;
+	prmt.b32 	%r3614, %r3613, %r2771, %r2770;
+	and.b32  	%r3615, %r3614, 30583;
+	prmt.b32 	%r3616, %r2775, %r2774, %r3615;
+	prmt.b32 	%r3617, %r2778, %r2777, %r3615;
+	and.b32  	%r3618, %r3614, 34952;
+	shr.u32 	%r3619, %r3618, 1;
+	or.b32  	%r3620, %r3619, 12816;
+	prmt.b32 	%r3621, %r3616, %r3617, %r3620;
+	shr.u32 	%r3622, %r3611, 4;
+	or.b32  	%r3623, %r3622, %r3611;
+	prmt.b32 	%r3624, %r3623, %r2771, %r2770;
+	and.b32  	%r3625, %r3624, 30583;
+	prmt.b32 	%r3626, %r2775, %r2774, %r3625;
+	prmt.b32 	%r3627, %r2778, %r2777, %r3625;
+	and.b32  	%r3628, %r3624, 34952;
+	shr.u32 	%r3629, %r3628, 1;
+	or.b32  	%r3630, %r3629, 12816;
+	prmt.b32 	%r3631, %r3626, %r3627, %r3630;
+	add.s32 	%r3632, %r2759, 102;
+	cvt.u64.u32 	%rd231, %r3632;
+	add.s64 	%rd232, %rd139, %rd231;
+	ld.shared.u8 	%r3633, [%rd232];
+	setp.lt.u32 	%p63, %r3633, 2;
+	shl.b32 	%r3634, %r2795, %r3633;
+	shl.b32 	%r3635, %r3633, 23;
+	add.s32 	%r3636, %r3635, -8388608;
+	selp.b32 	%r3637, %r3634, %r3636, %p63;
+	mov.b32 	%f1009, %r3637;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r2208, %f1152, %f1009;
+	cvt.rn.f16x2.f32 %r2219, %f1152, %f1009;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2208; mov.b32 %r2209, {a, a}; mov.b32 %r2210, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2219; mov.b32 %r2220, {a, a}; mov.b32 %r2221, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2213, %r3613, %r2791, %r2790;
+	prmt.b32 	%r2224, %r3621, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r2212, %r2213, %r2636;
+	sub.rn.f16x2 %r2223, %r2224, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2215, %r2212, %r2209;
+	mul.rn.f16x2 %r2226, %r2223, %r2220;
 	// end inline asm
-	prmt.b32 	%r2219, %r3613, %r2791, %r2792;
+	prmt.b32 	%r2230, %r3621, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r2218, %r2219, %r2636;
+	sub.rn.f16x2 %r2229, %r2230, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2221, %r2218, %r2209;
+	mul.rn.f16x2 %r2232, %r2229, %r2220;
 	// end inline asm
-	prmt.b32 	%r2225, %r3623, %r2791, %r2790;
+	prmt.b32 	%r2236, %r3631, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r2224, %r2225, %r2636;
+	sub.rn.f16x2 %r2235, %r2236, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2227, %r2224, %r2209;
+	mul.rn.f16x2 %r2238, %r2235, %r2220;
 	// end inline asm
-	prmt.b32 	%r2231, %r3623, %r2791, %r2792;
+	prmt.b32 	%r2242, %r3631, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r2230, %r2231, %r2636;
+	sub.rn.f16x2 %r2241, %r2242, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2233, %r2230, %r2209;
+	mul.rn.f16x2 %r2244, %r2241, %r2220;
 	// end inline asm
-	ld.shared.u32 	%r2237, [%rd177+100];
-	ld.shared.u32 	%r2238, [%rd177+104];
+	ld.shared.u32 	%r2248, [%rd180+100];
+	ld.shared.u32 	%r2249, [%rd180+104];
 	// begin inline asm
-	shf.r.wrap.b32 %r2236, %r2237, %r2238, %r2243;
+	shf.r.wrap.b32 %r2247, %r2248, %r2249, %r2254;
 	// end inline asm
-	ld.shared.u32 	%r2241, [%rd177+104];
-	ld.shared.u32 	%r2242, [%rd177+108];
+	ld.shared.u32 	%r2252, [%rd180+104];
+	ld.shared.u32 	%r2253, [%rd180+108];
 	// begin inline asm
-	shf.r.wrap.b32 %r2240, %r2241, %r2242, %r2243;
+	shf.r.wrap.b32 %r2251, %r2252, %r2253, %r2254;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2244, %r2236, %r2236, %r571;
+	shf.r.wrap.b32 %r2255, %r2247, %r2247, %r582;
 	// end inline asm
-	and.b32  	%r3630, %r2244, 252645135;
+	and.b32  	%r3638, %r2255, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2248, %r2240, %r2240, %r571;
+	shf.r.wrap.b32 %r2259, %r2251, %r2251, %r582;
 	// end inline asm
-	and.b32  	%r3631, %r2248, 252645135;
-	shr.u32 	%r3632, %r3630, 4;
-	or.b32  	%r3633, %r3632, %r3630;
-	prmt.b32 	%r3634, %r3633, %r2761, %r2760;
-	and.b32  	%r3635, %r3634, 30583;
-	prmt.b32 	%r3636, %r2765, %r2764, %r3635;
-	prmt.b32 	%r3637, %r2768, %r2767, %r3635;
-	and.b32  	%r3638, %r3634, 34952;
-	shr.u32 	%r3639, %r3638, 1;
-	or.b32  	%r3640, %r3639, 12816;
-	prmt.b32 	%r3641, %r3636, %r3637, %r3640;
-	shr.u32 	%r3642, %r3631, 4;
-	or.b32  	%r3643, %r3642, %r3631;
-	prmt.b32 	%r3644, %r3643, %r2761, %r2760;
-	and.b32  	%r3645, %r3644, 30583;
-	prmt.b32 	%r3646, %r2765, %r2764, %r3645;
-	prmt.b32 	%r3647, %r2768, %r2767, %r3645;
-	and.b32  	%r3648, %r3644, 34952;
-	shr.u32 	%r3649, %r3648, 1;
-	or.b32  	%r3650, %r3649, 12816;
-	prmt.b32 	%r3651, %r3646, %r3647, %r3650;
-	add.s32 	%r3652, %r2797, 102;
-	cvt.u64.u32 	%rd230, %r3652;
-	add.s64 	%rd231, %rd136, %rd230;
-	ld.shared.u8 	%r3653, [%rd231];
-	setp.lt.u32 	%p64, %r3653, 2;
-	shl.b32 	%r3654, %r2785, %r3653;
-	shl.b32 	%r3655, %r3653, 23;
-	add.s32 	%r3656, %r3655, -8388608;
-	selp.b32 	%r3657, %r3654, %r3656, %p64;
-	mov.b32 	%f1011, %r3657;
+	and.b32  	%r3639, %r2259, 252645135;
+	shr.u32 	%r3640, %r3638, 4;
+	or.b32  	%r3641, %r3640, %r3638;
+	prmt.b32 	%r3642, %r3641, %r2771, %r2770;
+	and.b32  	%r3643, %r3642, 30583;
+	prmt.b32 	%r3644, %r2775, %r2774, %r3643;
+	prmt.b32 	%r3645, %r2778, %r2777, %r3643;
+	and.b32  	%r3646, %r3642, 34952;
+	shr.u32 	%r3647, %r3646, 1;
+	or.b32  	%r3648, %r3647, 12816;
+	prmt.b32 	%r3649, %r3644, %r3645, %r3648;
+	shr.u32 	%r3650, %r3639, 4;
+	or.b32  	%r3651, %r3650, %r3639;
+	prmt.b32 	%r3652, %r3651, %r2771, %r2770;
+	and.b32  	%r3653, %r3652, 30583;
+	prmt.b32 	%r3654, %r2775, %r2774, %r3653;
+	prmt.b32 	%r3655, %r2778, %r2777, %r3653;
+	and.b32  	%r3656, %r3652, 34952;
+	shr.u32 	%r3657, %r3656, 1;
+	or.b32  	%r3658, %r3657, 12816;
+	prmt.b32 	%r3659, %r3654, %r3655, %r3658;
+	add.s32 	%r3660, %r2805, 1510;
+	cvt.u64.u32 	%rd233, %r3660;
+	add.s64 	%rd234, %rd139, %rd233;
+	ld.shared.u8 	%r3661, [%rd234];
+	setp.lt.u32 	%p64, %r3661, 2;
+	shl.b32 	%r3662, %r2795, %r3661;
+	shl.b32 	%r3663, %r3661, 23;
+	add.s32 	%r3664, %r3663, -8388608;
+	selp.b32 	%r3665, %r3662, %r3664, %p64;
+	mov.b32 	%f1011, %r3665;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r2252, %f1152, %f1011;
+	cvt.rn.f16x2.f32 %r2263, %f1152, %f1011;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2252; mov.b32 %r2253, {a, a}; mov.b32 %r2254, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2263; mov.b32 %r2264, {a, a}; mov.b32 %r2265, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2257, %r3641, %r2791, %r2790;
+	prmt.b32 	%r2268, %r3649, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r2256, %r2257, %r2636;
+	sub.rn.f16x2 %r2267, %r2268, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2259, %r2256, %r2253;
+	mul.rn.f16x2 %r2270, %r2267, %r2264;
 	// end inline asm
-	prmt.b32 	%r2263, %r3641, %r2791, %r2792;
+	prmt.b32 	%r2274, %r3649, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r2262, %r2263, %r2636;
+	sub.rn.f16x2 %r2273, %r2274, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2265, %r2262, %r2253;
+	mul.rn.f16x2 %r2276, %r2273, %r2264;
 	// end inline asm
-	prmt.b32 	%r2269, %r3651, %r2791, %r2790;
+	prmt.b32 	%r2280, %r3659, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r2268, %r2269, %r2636;
+	sub.rn.f16x2 %r2279, %r2280, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2271, %r2268, %r2253;
+	mul.rn.f16x2 %r2282, %r2279, %r2264;
 	// end inline asm
-	prmt.b32 	%r2275, %r3651, %r2791, %r2792;
+	prmt.b32 	%r2286, %r3659, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r2274, %r2275, %r2636;
+	sub.rn.f16x2 %r2285, %r2286, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2277, %r2274, %r2253;
+	mul.rn.f16x2 %r2288, %r2285, %r2264;
 	// end inline asm
-	ld.shared.u32 	%r2281, [%rd181+100];
-	ld.shared.u32 	%r2282, [%rd181+104];
+	ld.shared.u32 	%r2292, [%rd184+100];
+	ld.shared.u32 	%r2293, [%rd184+104];
 	// begin inline asm
-	shf.r.wrap.b32 %r2280, %r2281, %r2282, %r2287;
+	shf.r.wrap.b32 %r2291, %r2292, %r2293, %r2298;
 	// end inline asm
-	ld.shared.u32 	%r2285, [%rd181+104];
-	ld.shared.u32 	%r2286, [%rd181+108];
+	ld.shared.u32 	%r2296, [%rd184+104];
+	ld.shared.u32 	%r2297, [%rd184+108];
 	// begin inline asm
-	shf.r.wrap.b32 %r2284, %r2285, %r2286, %r2287;
+	shf.r.wrap.b32 %r2295, %r2296, %r2297, %r2298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2288, %r2280, %r2280, %r571;
+	shf.r.wrap.b32 %r2299, %r2291, %r2291, %r582;
 	// end inline asm
-	and.b32  	%r3658, %r2288, 252645135;
+	and.b32  	%r3666, %r2299, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2292, %r2284, %r2284, %r571;
+	shf.r.wrap.b32 %r2303, %r2295, %r2295, %r582;
 	// end inline asm
-	and.b32  	%r3659, %r2292, 252645135;
-	shr.u32 	%r3660, %r3658, 4;
-	or.b32  	%r3661, %r3660, %r3658;
-	prmt.b32 	%r3662, %r3661, %r2761, %r2760;
-	and.b32  	%r3663, %r3662, 30583;
-	prmt.b32 	%r3664, %r2765, %r2764, %r3663;
-	prmt.b32 	%r3665, %r2768, %r2767, %r3663;
-	and.b32  	%r3666, %r3662, 34952;
-	shr.u32 	%r3667, %r3666, 1;
-	or.b32  	%r3668, %r3667, 12816;
-	prmt.b32 	%r3669, %r3664, %r3665, %r3668;
-	shr.u32 	%r3670, %r3659, 4;
-	or.b32  	%r3671, %r3670, %r3659;
-	prmt.b32 	%r3672, %r3671, %r2761, %r2760;
-	and.b32  	%r3673, %r3672, 30583;
-	prmt.b32 	%r3674, %r2765, %r2764, %r3673;
-	prmt.b32 	%r3675, %r2768, %r2767, %r3673;
-	and.b32  	%r3676, %r3672, 34952;
-	shr.u32 	%r3677, %r3676, 1;
-	or.b32  	%r3678, %r3677, 12816;
-	prmt.b32 	%r3679, %r3674, %r3675, %r3678;
-	add.s32 	%r3680, %r2831, 102;
-	cvt.u64.u32 	%rd232, %r3680;
-	add.s64 	%rd233, %rd136, %rd232;
-	ld.shared.u8 	%r3681, [%rd233];
-	setp.lt.u32 	%p65, %r3681, 2;
-	shl.b32 	%r3682, %r2785, %r3681;
-	shl.b32 	%r3683, %r3681, 23;
-	add.s32 	%r3684, %r3683, -8388608;
-	selp.b32 	%r3685, %r3682, %r3684, %p65;
-	mov.b32 	%f1013, %r3685;
+	and.b32  	%r3667, %r2303, 252645135;
+	shr.u32 	%r3668, %r3666, 4;
+	or.b32  	%r3669, %r3668, %r3666;
+	prmt.b32 	%r3670, %r3669, %r2771, %r2770;
+	and.b32  	%r3671, %r3670, 30583;
+	prmt.b32 	%r3672, %r2775, %r2774, %r3671;
+	prmt.b32 	%r3673, %r2778, %r2777, %r3671;
+	and.b32  	%r3674, %r3670, 34952;
+	shr.u32 	%r3675, %r3674, 1;
+	or.b32  	%r3676, %r3675, 12816;
+	prmt.b32 	%r3677, %r3672, %r3673, %r3676;
+	shr.u32 	%r3678, %r3667, 4;
+	or.b32  	%r3679, %r3678, %r3667;
+	prmt.b32 	%r3680, %r3679, %r2771, %r2770;
+	and.b32  	%r3681, %r3680, 30583;
+	prmt.b32 	%r3682, %r2775, %r2774, %r3681;
+	prmt.b32 	%r3683, %r2778, %r2777, %r3681;
+	and.b32  	%r3684, %r3680, 34952;
+	shr.u32 	%r3685, %r3684, 1;
+	or.b32  	%r3686, %r3685, 12816;
+	prmt.b32 	%r3687, %r3682, %r3683, %r3686;
+	add.s32 	%r3688, %r2839, 102;
+	cvt.u64.u32 	%rd235, %r3688;
+	add.s64 	%rd236, %rd139, %rd235;
+	ld.shared.u8 	%r3689, [%rd236];
+	setp.lt.u32 	%p65, %r3689, 2;
+	shl.b32 	%r3690, %r2795, %r3689;
+	shl.b32 	%r3691, %r3689, 23;
+	add.s32 	%r3692, %r3691, -8388608;
+	selp.b32 	%r3693, %r3690, %r3692, %p65;
+	mov.b32 	%f1013, %r3693;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r2296, %f1152, %f1013;
+	cvt.rn.f16x2.f32 %r2307, %f1152, %f1013;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2296; mov.b32 %r2297, {a, a}; mov.b32 %r2298, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2307; mov.b32 %r2308, {a, a}; mov.b32 %r2309, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2301, %r3669, %r2791, %r2790;
+	prmt.b32 	%r2312, %r3677, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r2300, %r2301, %r2636;
+	sub.rn.f16x2 %r2311, %r2312, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2303, %r2300, %r2297;
+	mul.rn.f16x2 %r2314, %r2311, %r2308;
 	// end inline asm
-	prmt.b32 	%r2307, %r3669, %r2791, %r2792;
+	prmt.b32 	%r2318, %r3677, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r2306, %r2307, %r2636;
+	sub.rn.f16x2 %r2317, %r2318, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2309, %r2306, %r2297;
+	mul.rn.f16x2 %r2320, %r2317, %r2308;
 	// end inline asm
-	prmt.b32 	%r2313, %r3679, %r2791, %r2790;
+	prmt.b32 	%r2324, %r3687, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r2312, %r2313, %r2636;
+	sub.rn.f16x2 %r2323, %r2324, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2315, %r2312, %r2297;
+	mul.rn.f16x2 %r2326, %r2323, %r2308;
 	// end inline asm
-	prmt.b32 	%r2319, %r3679, %r2791, %r2792;
+	prmt.b32 	%r2330, %r3687, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r2318, %r2319, %r2636;
+	sub.rn.f16x2 %r2329, %r2330, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2321, %r2318, %r2297;
+	mul.rn.f16x2 %r2332, %r2329, %r2308;
 	// end inline asm
-	ld.shared.u32 	%r2325, [%rd185+100];
-	ld.shared.u32 	%r2326, [%rd185+104];
+	ld.shared.u32 	%r2336, [%rd188+100];
+	ld.shared.u32 	%r2337, [%rd188+104];
 	// begin inline asm
-	shf.r.wrap.b32 %r2324, %r2325, %r2326, %r2331;
+	shf.r.wrap.b32 %r2335, %r2336, %r2337, %r2342;
 	// end inline asm
-	ld.shared.u32 	%r2329, [%rd185+104];
-	ld.shared.u32 	%r2330, [%rd185+108];
+	ld.shared.u32 	%r2340, [%rd188+104];
+	ld.shared.u32 	%r2341, [%rd188+108];
 	// begin inline asm
-	shf.r.wrap.b32 %r2328, %r2329, %r2330, %r2331;
+	shf.r.wrap.b32 %r2339, %r2340, %r2341, %r2342;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2332, %r2324, %r2324, %r571;
+	shf.r.wrap.b32 %r2343, %r2335, %r2335, %r582;
 	// end inline asm
-	and.b32  	%r3686, %r2332, 252645135;
+	and.b32  	%r3694, %r2343, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2336, %r2328, %r2328, %r571;
+	shf.r.wrap.b32 %r2347, %r2339, %r2339, %r582;
 	// end inline asm
-	and.b32  	%r3687, %r2336, 252645135;
-	shr.u32 	%r3688, %r3686, 4;
-	or.b32  	%r3689, %r3688, %r3686;
-	prmt.b32 	%r3690, %r3689, %r2761, %r2760;
-	and.b32  	%r3691, %r3690, 30583;
-	prmt.b32 	%r3692, %r2765, %r2764, %r3691;
-	prmt.b32 	%r3693, %r2768, %r2767, %r3691;
-	and.b32  	%r3694, %r3690, 34952;
-	shr.u32 	%r3695, %r3694, 1;
-	or.b32  	%r3696, %r3695, 12816;
-	prmt.b32 	%r3697, %r3692, %r3693, %r3696;
-	shr.u32 	%r3698, %r3687, 4;
-	or.b32  	%r3699, %r3698, %r3687;
-	prmt.b32 	%r3700, %r3699, %r2761, %r2760;
-	and.b32  	%r3701, %r3700, 30583;
-	prmt.b32 	%r3702, %r2765, %r2764, %r3701;
-	prmt.b32 	%r3703, %r2768, %r2767, %r3701;
-	and.b32  	%r3704, %r3700, 34952;
-	shr.u32 	%r3705, %r3704, 1;
-	or.b32  	%r3706, %r3705, 12816;
-	prmt.b32 	%r3707, %r3702, %r3703, %r3706;
-	add.s32 	%r3708, %r2864, 102;
-	cvt.u64.u32 	%rd234, %r3708;
-	add.s64 	%rd235, %rd136, %rd234;
-	ld.shared.u8 	%r3709, [%rd235];
-	setp.lt.u32 	%p66, %r3709, 2;
-	shl.b32 	%r3710, %r2785, %r3709;
-	shl.b32 	%r3711, %r3709, 23;
-	add.s32 	%r3712, %r3711, -8388608;
-	selp.b32 	%r3713, %r3710, %r3712, %p66;
-	mov.b32 	%f1015, %r3713;
+	and.b32  	%r3695, %r2347, 252645135;
+	shr.u32 	%r3696, %r3694, 4;
+	or.b32  	%r3697, %r3696, %r3694;
+	prmt.b32 	%r3698, %r3697, %r2771, %r2770;
+	and.b32  	%r3699, %r3698, 30583;
+	prmt.b32 	%r3700, %r2775, %r2774, %r3699;
+	prmt.b32 	%r3701, %r2778, %r2777, %r3699;
+	and.b32  	%r3702, %r3698, 34952;
+	shr.u32 	%r3703, %r3702, 1;
+	or.b32  	%r3704, %r3703, 12816;
+	prmt.b32 	%r3705, %r3700, %r3701, %r3704;
+	shr.u32 	%r3706, %r3695, 4;
+	or.b32  	%r3707, %r3706, %r3695;
+	prmt.b32 	%r3708, %r3707, %r2771, %r2770;
+	and.b32  	%r3709, %r3708, 30583;
+	prmt.b32 	%r3710, %r2775, %r2774, %r3709;
+	prmt.b32 	%r3711, %r2778, %r2777, %r3709;
+	and.b32  	%r3712, %r3708, 34952;
+	shr.u32 	%r3713, %r3712, 1;
+	or.b32  	%r3714, %r3713, 12816;
+	prmt.b32 	%r3715, %r3710, %r3711, %r3714;
+	add.s32 	%r3716, %r2871, 1510;
+	cvt.u64.u32 	%rd237, %r3716;
+	add.s64 	%rd238, %rd139, %rd237;
+	ld.shared.u8 	%r3717, [%rd238];
+	setp.lt.u32 	%p66, %r3717, 2;
+	shl.b32 	%r3718, %r2795, %r3717;
+	shl.b32 	%r3719, %r3717, 23;
+	add.s32 	%r3720, %r3719, -8388608;
+	selp.b32 	%r3721, %r3718, %r3720, %p66;
+	mov.b32 	%f1015, %r3721;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r2340, %f1152, %f1015;
+	cvt.rn.f16x2.f32 %r2351, %f1152, %f1015;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2340; mov.b32 %r2341, {a, a}; mov.b32 %r2342, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2351; mov.b32 %r2352, {a, a}; mov.b32 %r2353, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2345, %r3697, %r2791, %r2790;
+	prmt.b32 	%r2356, %r3705, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r2344, %r2345, %r2636;
+	sub.rn.f16x2 %r2355, %r2356, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2347, %r2344, %r2341;
+	mul.rn.f16x2 %r2358, %r2355, %r2352;
 	// end inline asm
-	prmt.b32 	%r2351, %r3697, %r2791, %r2792;
+	prmt.b32 	%r2362, %r3705, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r2350, %r2351, %r2636;
+	sub.rn.f16x2 %r2361, %r2362, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2353, %r2350, %r2341;
+	mul.rn.f16x2 %r2364, %r2361, %r2352;
 	// end inline asm
-	prmt.b32 	%r2357, %r3707, %r2791, %r2790;
+	prmt.b32 	%r2368, %r3715, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r2356, %r2357, %r2636;
+	sub.rn.f16x2 %r2367, %r2368, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2359, %r2356, %r2341;
+	mul.rn.f16x2 %r2370, %r2367, %r2352;
 	// end inline asm
-	prmt.b32 	%r2363, %r3707, %r2791, %r2792;
+	prmt.b32 	%r2374, %r3715, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r2362, %r2363, %r2636;
+	sub.rn.f16x2 %r2373, %r2374, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2365, %r2362, %r2341;
+	mul.rn.f16x2 %r2376, %r2373, %r2352;
 	// end inline asm
-	or.b32  	%r3714, %r2905, 384;
-	cvt.u64.u32 	%rd236, %r3714;
-	add.s64 	%rd237, %rd136, %rd236;
-	ld.shared.v4.u32 	{%r3715, %r3716, %r3717, %r3718}, [%rd237];
+	or.b32  	%r3722, %r2913, 384;
+	cvt.u64.u32 	%rd239, %r3722;
+	add.s64 	%rd240, %rd139, %rd239;
+	ld.shared.v4.u32 	{%r3723, %r3724, %r3725, %r3726}, [%rd240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2215,%r2259,%r2221,%r2265}, {%r3715,%r3716}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2226,%r2270,%r2232,%r2276}, {%r3723,%r3724}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2303,%r2347,%r2309,%r2353}, {%r3715,%r3716}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2314,%r2358,%r2320,%r2364}, {%r3723,%r3724}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2227,%r2271,%r2233,%r2277}, {%r3717,%r3718}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2238,%r2282,%r2244,%r2288}, {%r3725,%r3726}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2315,%r2359,%r2321,%r2365}, {%r3717,%r3718}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2326,%r2370,%r2332,%r2376}, {%r3725,%r3726}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3719, %r3720, %r3721, %r3722}, [%rd237+4096];
+	ld.shared.v4.u32 	{%r3727, %r3728, %r3729, %r3730}, [%rd240+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2215,%r2259,%r2221,%r2265}, {%r3719,%r3720}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2226,%r2270,%r2232,%r2276}, {%r3727,%r3728}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2303,%r2347,%r2309,%r2353}, {%r3719,%r3720}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2314,%r2358,%r2320,%r2364}, {%r3727,%r3728}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2227,%r2271,%r2233,%r2277}, {%r3721,%r3722}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2238,%r2282,%r2244,%r2288}, {%r3729,%r3730}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2315,%r2359,%r2321,%r2365}, {%r3721,%r3722}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2326,%r2370,%r2332,%r2376}, {%r3729,%r3730}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3723, %r3724, %r3725, %r3726}, [%rd237+8192];
+	ld.shared.v4.u32 	{%r3731, %r3732, %r3733, %r3734}, [%rd240+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2215,%r2259,%r2221,%r2265}, {%r3723,%r3724}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2226,%r2270,%r2232,%r2276}, {%r3731,%r3732}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2303,%r2347,%r2309,%r2353}, {%r3723,%r3724}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2314,%r2358,%r2320,%r2364}, {%r3731,%r3732}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2227,%r2271,%r2233,%r2277}, {%r3725,%r3726}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2238,%r2282,%r2244,%r2288}, {%r3733,%r3734}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2315,%r2359,%r2321,%r2365}, {%r3725,%r3726}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2326,%r2370,%r2332,%r2376}, {%r3733,%r3734}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3727, %r3728, %r3729, %r3730}, [%rd237+12288];
+	ld.shared.v4.u32 	{%r3735, %r3736, %r3737, %r3738}, [%rd240+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2215,%r2259,%r2221,%r2265}, {%r3727,%r3728}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2226,%r2270,%r2232,%r2276}, {%r3735,%r3736}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2303,%r2347,%r2309,%r2353}, {%r3727,%r3728}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2314,%r2358,%r2320,%r2364}, {%r3735,%r3736}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2227,%r2271,%r2233,%r2277}, {%r3729,%r3730}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2238,%r2282,%r2244,%r2288}, {%r3737,%r3738}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2315,%r2359,%r2321,%r2365}, {%r3729,%r3730}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2326,%r2370,%r2332,%r2376}, {%r3737,%r3738}, {%f321,%f322,%f323,%f324};
 	// end inline asm
-	ld.shared.u32 	%r2465, [%rd191+120];
-	ld.shared.u32 	%r2466, [%rd191+124];
+	ld.shared.u32 	%r2476, [%rd194+120];
+	ld.shared.u32 	%r2477, [%rd194+124];
 	// begin inline asm
-	shf.r.wrap.b32 %r2464, %r2465, %r2466, %r2471;
+	shf.r.wrap.b32 %r2475, %r2476, %r2477, %r2482;
 	// end inline asm
-	ld.shared.u32 	%r2469, [%rd191+124];
-	ld.shared.u32 	%r2470, [%rd191+128];
+	ld.shared.u32 	%r2480, [%rd194+124];
+	ld.shared.u32 	%r2481, [%rd194+128];
 	// begin inline asm
-	shf.r.wrap.b32 %r2468, %r2469, %r2470, %r2471;
+	shf.r.wrap.b32 %r2479, %r2480, %r2481, %r2482;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2472, %r2464, %r2464, %r571;
+	shf.r.wrap.b32 %r2483, %r2475, %r2475, %r582;
 	// end inline asm
-	and.b32  	%r3731, %r2472, 252645135;
+	and.b32  	%r3739, %r2483, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2476, %r2468, %r2468, %r571;
+	shf.r.wrap.b32 %r2487, %r2479, %r2479, %r582;
 	// end inline asm
-	and.b32  	%r3732, %r2476, 252645135;
-	shr.u32 	%r3733, %r3731, 4;
-	or.b32  	%r3734, %r3733, %r3731;
-	prmt.b32 	%r3735, %r3734, %r2761, %r2760;
-	and.b32  	%r3736, %r3735, 30583;
-	prmt.b32 	%r3737, %r2765, %r2764, %r3736;
-	prmt.b32 	%r3738, %r2768, %r2767, %r3736;
-	and.b32  	%r3739, %r3735, 34952;
-	shr.u32 	%r3740, %r3739, 1;
-	or.b32  	%r3741, %r3740, 12816;
-	prmt.b32 	%r3742, %r3737, %r3738, %r3741;
-	shr.u32 	%r3743, %r3732, 4;
-	or.b32  	%r3744, %r3743, %r3732;
-	prmt.b32 	%r3745, %r3744, %r2761, %r2760;
-	and.b32  	%r3746, %r3745, 30583;
-	prmt.b32 	%r3747, %r2765, %r2764, %r3746;
-	prmt.b32 	%r3748, %r2768, %r2767, %r3746;
-	and.b32  	%r3749, %r3745, 34952;
-	shr.u32 	%r3750, %r3749, 1;
-	or.b32  	%r3751, %r3750, 12816;
-	prmt.b32 	%r3752, %r3747, %r3748, %r3751;
-	add.s32 	%r3753, %r2749, 119;
-	cvt.u64.u32 	%rd238, %r3753;
-	add.s64 	%rd239, %rd136, %rd238;
-	ld.shared.u8 	%r3754, [%rd239];
-	setp.lt.u32 	%p67, %r3754, 2;
-	shl.b32 	%r3755, %r2785, %r3754;
-	shl.b32 	%r3756, %r3754, 23;
-	add.s32 	%r3757, %r3756, -8388608;
-	selp.b32 	%r3758, %r3755, %r3757, %p67;
-	mov.b32 	%f1145, %r3758;
+	and.b32  	%r3740, %r2487, 252645135;
+	shr.u32 	%r3741, %r3739, 4;
+	or.b32  	%r3742, %r3741, %r3739;
+	prmt.b32 	%r3743, %r3742, %r2771, %r2770;
+	and.b32  	%r3744, %r3743, 30583;
+	prmt.b32 	%r3745, %r2775, %r2774, %r3744;
+	prmt.b32 	%r3746, %r2778, %r2777, %r3744;
+	and.b32  	%r3747, %r3743, 34952;
+	shr.u32 	%r3748, %r3747, 1;
+	or.b32  	%r3749, %r3748, 12816;
+	prmt.b32 	%r3750, %r3745, %r3746, %r3749;
+	shr.u32 	%r3751, %r3740, 4;
+	or.b32  	%r3752, %r3751, %r3740;
+	prmt.b32 	%r3753, %r3752, %r2771, %r2770;
+	and.b32  	%r3754, %r3753, 30583;
+	prmt.b32 	%r3755, %r2775, %r2774, %r3754;
+	prmt.b32 	%r3756, %r2778, %r2777, %r3754;
+	and.b32  	%r3757, %r3753, 34952;
+	shr.u32 	%r3758, %r3757, 1;
+	or.b32  	%r3759, %r3758, 12816;
+	prmt.b32 	%r3760, %r3755, %r3756, %r3759;
+	add.s32 	%r3761, %r2759, 119;
+	cvt.u64.u32 	%rd241, %r3761;
+	add.s64 	%rd242, %rd139, %rd241;
+	ld.shared.u8 	%r3762, [%rd242];
+	setp.lt.u32 	%p67, %r3762, 2;
+	shl.b32 	%r3763, %r2795, %r3762;
+	shl.b32 	%r3764, %r3762, 23;
+	add.s32 	%r3765, %r3764, -8388608;
+	selp.b32 	%r3766, %r3763, %r3765, %p67;
+	mov.b32 	%f1145, %r3766;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r2480, %f1152, %f1145;
+	cvt.rn.f16x2.f32 %r2491, %f1152, %f1145;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2480; mov.b32 %r2481, {a, a}; mov.b32 %r2482, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2491; mov.b32 %r2492, {a, a}; mov.b32 %r2493, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2485, %r3742, %r2791, %r2790;
+	prmt.b32 	%r2496, %r3750, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r2484, %r2485, %r2636;
+	sub.rn.f16x2 %r2495, %r2496, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2487, %r2484, %r2481;
+	mul.rn.f16x2 %r2498, %r2495, %r2492;
 	// end inline asm
-	prmt.b32 	%r2491, %r3742, %r2791, %r2792;
+	prmt.b32 	%r2502, %r3750, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r2490, %r2491, %r2636;
+	sub.rn.f16x2 %r2501, %r2502, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2493, %r2490, %r2481;
+	mul.rn.f16x2 %r2504, %r2501, %r2492;
 	// end inline asm
-	prmt.b32 	%r2497, %r3752, %r2791, %r2790;
+	prmt.b32 	%r2508, %r3760, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r2496, %r2497, %r2636;
+	sub.rn.f16x2 %r2507, %r2508, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2499, %r2496, %r2481;
+	mul.rn.f16x2 %r2510, %r2507, %r2492;
 	// end inline asm
-	prmt.b32 	%r2503, %r3752, %r2791, %r2792;
+	prmt.b32 	%r2514, %r3760, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r2502, %r2503, %r2636;
+	sub.rn.f16x2 %r2513, %r2514, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2505, %r2502, %r2481;
+	mul.rn.f16x2 %r2516, %r2513, %r2492;
 	// end inline asm
-	ld.shared.u32 	%r2509, [%rd195+120];
-	ld.shared.u32 	%r2510, [%rd195+124];
+	ld.shared.u32 	%r2520, [%rd198+120];
+	ld.shared.u32 	%r2521, [%rd198+124];
 	// begin inline asm
-	shf.r.wrap.b32 %r2508, %r2509, %r2510, %r2515;
+	shf.r.wrap.b32 %r2519, %r2520, %r2521, %r2526;
 	// end inline asm
-	ld.shared.u32 	%r2513, [%rd195+124];
-	ld.shared.u32 	%r2514, [%rd195+128];
+	ld.shared.u32 	%r2524, [%rd198+124];
+	ld.shared.u32 	%r2525, [%rd198+128];
 	// begin inline asm
-	shf.r.wrap.b32 %r2512, %r2513, %r2514, %r2515;
+	shf.r.wrap.b32 %r2523, %r2524, %r2525, %r2526;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2516, %r2508, %r2508, %r571;
+	shf.r.wrap.b32 %r2527, %r2519, %r2519, %r582;
 	// end inline asm
-	and.b32  	%r3759, %r2516, 252645135;
+	and.b32  	%r3767, %r2527, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2520, %r2512, %r2512, %r571;
+	shf.r.wrap.b32 %r2531, %r2523, %r2523, %r582;
 	// end inline asm
-	and.b32  	%r3760, %r2520, 252645135;
-	shr.u32 	%r3761, %r3759, 4;
-	or.b32  	%r3762, %r3761, %r3759;
-	prmt.b32 	%r3763, %r3762, %r2761, %r2760;
-	and.b32  	%r3764, %r3763, 30583;
-	prmt.b32 	%r3765, %r2765, %r2764, %r3764;
-	prmt.b32 	%r3766, %r2768, %r2767, %r3764;
-	and.b32  	%r3767, %r3763, 34952;
-	shr.u32 	%r3768, %r3767, 1;
-	or.b32  	%r3769, %r3768, 12816;
-	prmt.b32 	%r3770, %r3765, %r3766, %r3769;
-	shr.u32 	%r3771, %r3760, 4;
-	or.b32  	%r3772, %r3771, %r3760;
-	prmt.b32 	%r3773, %r3772, %r2761, %r2760;
-	and.b32  	%r3774, %r3773, 30583;
-	prmt.b32 	%r3775, %r2765, %r2764, %r3774;
-	prmt.b32 	%r3776, %r2768, %r2767, %r3774;
-	and.b32  	%r3777, %r3773, 34952;
-	shr.u32 	%r3778, %r3777, 1;
-	or.b32  	%r3779, %r3778, 12816;
-	prmt.b32 	%r3780, %r3775, %r3776, %r3779;
-	add.s32 	%r3781, %r2797, 119;
-	cvt.u64.u32 	%rd240, %r3781;
-	add.s64 	%rd241, %rd136, %rd240;
-	ld.shared.u8 	%r3782, [%rd241];
-	setp.lt.u32 	%p68, %r3782, 2;
-	shl.b32 	%r3783, %r2785, %r3782;
-	shl.b32 	%r3784, %r3782, 23;
-	add.s32 	%r3785, %r3784, -8388608;
-	selp.b32 	%r3786, %r3783, %r3785, %p68;
-	mov.b32 	%f1147, %r3786;
+	and.b32  	%r3768, %r2531, 252645135;
+	shr.u32 	%r3769, %r3767, 4;
+	or.b32  	%r3770, %r3769, %r3767;
+	prmt.b32 	%r3771, %r3770, %r2771, %r2770;
+	and.b32  	%r3772, %r3771, 30583;
+	prmt.b32 	%r3773, %r2775, %r2774, %r3772;
+	prmt.b32 	%r3774, %r2778, %r2777, %r3772;
+	and.b32  	%r3775, %r3771, 34952;
+	shr.u32 	%r3776, %r3775, 1;
+	or.b32  	%r3777, %r3776, 12816;
+	prmt.b32 	%r3778, %r3773, %r3774, %r3777;
+	shr.u32 	%r3779, %r3768, 4;
+	or.b32  	%r3780, %r3779, %r3768;
+	prmt.b32 	%r3781, %r3780, %r2771, %r2770;
+	and.b32  	%r3782, %r3781, 30583;
+	prmt.b32 	%r3783, %r2775, %r2774, %r3782;
+	prmt.b32 	%r3784, %r2778, %r2777, %r3782;
+	and.b32  	%r3785, %r3781, 34952;
+	shr.u32 	%r3786, %r3785, 1;
+	or.b32  	%r3787, %r3786, 12816;
+	prmt.b32 	%r3788, %r3783, %r3784, %r3787;
+	add.s32 	%r3789, %r2805, 1527;
+	cvt.u64.u32 	%rd243, %r3789;
+	add.s64 	%rd244, %rd139, %rd243;
+	ld.shared.u8 	%r3790, [%rd244];
+	setp.lt.u32 	%p68, %r3790, 2;
+	shl.b32 	%r3791, %r2795, %r3790;
+	shl.b32 	%r3792, %r3790, 23;
+	add.s32 	%r3793, %r3792, -8388608;
+	selp.b32 	%r3794, %r3791, %r3793, %p68;
+	mov.b32 	%f1147, %r3794;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r2524, %f1152, %f1147;
+	cvt.rn.f16x2.f32 %r2535, %f1152, %f1147;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2524; mov.b32 %r2525, {a, a}; mov.b32 %r2526, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2535; mov.b32 %r2536, {a, a}; mov.b32 %r2537, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2529, %r3770, %r2791, %r2790;
+	prmt.b32 	%r2540, %r3778, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r2528, %r2529, %r2636;
+	sub.rn.f16x2 %r2539, %r2540, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2531, %r2528, %r2525;
+	mul.rn.f16x2 %r2542, %r2539, %r2536;
 	// end inline asm
-	prmt.b32 	%r2535, %r3770, %r2791, %r2792;
+	prmt.b32 	%r2546, %r3778, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r2534, %r2535, %r2636;
+	sub.rn.f16x2 %r2545, %r2546, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2537, %r2534, %r2525;
+	mul.rn.f16x2 %r2548, %r2545, %r2536;
 	// end inline asm
-	prmt.b32 	%r2541, %r3780, %r2791, %r2790;
+	prmt.b32 	%r2552, %r3788, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r2540, %r2541, %r2636;
+	sub.rn.f16x2 %r2551, %r2552, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2543, %r2540, %r2525;
+	mul.rn.f16x2 %r2554, %r2551, %r2536;
 	// end inline asm
-	prmt.b32 	%r2547, %r3780, %r2791, %r2792;
+	prmt.b32 	%r2558, %r3788, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r2546, %r2547, %r2636;
+	sub.rn.f16x2 %r2557, %r2558, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2549, %r2546, %r2525;
+	mul.rn.f16x2 %r2560, %r2557, %r2536;
 	// end inline asm
-	ld.shared.u32 	%r2553, [%rd199+120];
-	ld.shared.u32 	%r2554, [%rd199+124];
+	ld.shared.u32 	%r2564, [%rd202+120];
+	ld.shared.u32 	%r2565, [%rd202+124];
 	// begin inline asm
-	shf.r.wrap.b32 %r2552, %r2553, %r2554, %r2559;
+	shf.r.wrap.b32 %r2563, %r2564, %r2565, %r2570;
 	// end inline asm
-	ld.shared.u32 	%r2557, [%rd199+124];
-	ld.shared.u32 	%r2558, [%rd199+128];
+	ld.shared.u32 	%r2568, [%rd202+124];
+	ld.shared.u32 	%r2569, [%rd202+128];
 	// begin inline asm
-	shf.r.wrap.b32 %r2556, %r2557, %r2558, %r2559;
+	shf.r.wrap.b32 %r2567, %r2568, %r2569, %r2570;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2560, %r2552, %r2552, %r571;
+	shf.r.wrap.b32 %r2571, %r2563, %r2563, %r582;
 	// end inline asm
-	and.b32  	%r3787, %r2560, 252645135;
+	and.b32  	%r3795, %r2571, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2564, %r2556, %r2556, %r571;
+	shf.r.wrap.b32 %r2575, %r2567, %r2567, %r582;
 	// end inline asm
-	and.b32  	%r3788, %r2564, 252645135;
-	shr.u32 	%r3789, %r3787, 4;
-	or.b32  	%r3790, %r3789, %r3787;
-	prmt.b32 	%r3791, %r3790, %r2761, %r2760;
-	and.b32  	%r3792, %r3791, 30583;
-	prmt.b32 	%r3793, %r2765, %r2764, %r3792;
-	prmt.b32 	%r3794, %r2768, %r2767, %r3792;
-	and.b32  	%r3795, %r3791, 34952;
-	shr.u32 	%r3796, %r3795, 1;
-	or.b32  	%r3797, %r3796, 12816;
-	prmt.b32 	%r3798, %r3793, %r3794, %r3797;
-	shr.u32 	%r3799, %r3788, 4;
-	or.b32  	%r3800, %r3799, %r3788;
-	prmt.b32 	%r3801, %r3800, %r2761, %r2760;
-	and.b32  	%r3802, %r3801, 30583;
-	prmt.b32 	%r3803, %r2765, %r2764, %r3802;
-	prmt.b32 	%r3804, %r2768, %r2767, %r3802;
-	and.b32  	%r3805, %r3801, 34952;
-	shr.u32 	%r3806, %r3805, 1;
-	or.b32  	%r3807, %r3806, 12816;
-	prmt.b32 	%r3808, %r3803, %r3804, %r3807;
-	add.s32 	%r3809, %r2831, 119;
-	cvt.u64.u32 	%rd242, %r3809;
-	add.s64 	%rd243, %rd136, %rd242;
-	ld.shared.u8 	%r3810, [%rd243];
-	setp.lt.u32 	%p69, %r3810, 2;
-	shl.b32 	%r3811, %r2785, %r3810;
-	shl.b32 	%r3812, %r3810, 23;
-	add.s32 	%r3813, %r3812, -8388608;
-	selp.b32 	%r3814, %r3811, %r3813, %p69;
-	mov.b32 	%f1149, %r3814;
+	and.b32  	%r3796, %r2575, 252645135;
+	shr.u32 	%r3797, %r3795, 4;
+	or.b32  	%r3798, %r3797, %r3795;
+	prmt.b32 	%r3799, %r3798, %r2771, %r2770;
+	and.b32  	%r3800, %r3799, 30583;
+	prmt.b32 	%r3801, %r2775, %r2774, %r3800;
+	prmt.b32 	%r3802, %r2778, %r2777, %r3800;
+	and.b32  	%r3803, %r3799, 34952;
+	shr.u32 	%r3804, %r3803, 1;
+	or.b32  	%r3805, %r3804, 12816;
+	prmt.b32 	%r3806, %r3801, %r3802, %r3805;
+	shr.u32 	%r3807, %r3796, 4;
+	or.b32  	%r3808, %r3807, %r3796;
+	prmt.b32 	%r3809, %r3808, %r2771, %r2770;
+	and.b32  	%r3810, %r3809, 30583;
+	prmt.b32 	%r3811, %r2775, %r2774, %r3810;
+	prmt.b32 	%r3812, %r2778, %r2777, %r3810;
+	and.b32  	%r3813, %r3809, 34952;
+	shr.u32 	%r3814, %r3813, 1;
+	or.b32  	%r3815, %r3814, 12816;
+	prmt.b32 	%r3816, %r3811, %r3812, %r3815;
+	add.s32 	%r3817, %r2839, 119;
+	cvt.u64.u32 	%rd245, %r3817;
+	add.s64 	%rd246, %rd139, %rd245;
+	ld.shared.u8 	%r3818, [%rd246];
+	setp.lt.u32 	%p69, %r3818, 2;
+	shl.b32 	%r3819, %r2795, %r3818;
+	shl.b32 	%r3820, %r3818, 23;
+	add.s32 	%r3821, %r3820, -8388608;
+	selp.b32 	%r3822, %r3819, %r3821, %p69;
+	mov.b32 	%f1149, %r3822;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r2568, %f1152, %f1149;
+	cvt.rn.f16x2.f32 %r2579, %f1152, %f1149;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2568; mov.b32 %r2569, {a, a}; mov.b32 %r2570, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2579; mov.b32 %r2580, {a, a}; mov.b32 %r2581, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2573, %r3798, %r2791, %r2790;
+	prmt.b32 	%r2584, %r3806, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r2572, %r2573, %r2636;
+	sub.rn.f16x2 %r2583, %r2584, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2575, %r2572, %r2569;
+	mul.rn.f16x2 %r2586, %r2583, %r2580;
 	// end inline asm
-	prmt.b32 	%r2579, %r3798, %r2791, %r2792;
+	prmt.b32 	%r2590, %r3806, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r2578, %r2579, %r2636;
+	sub.rn.f16x2 %r2589, %r2590, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2581, %r2578, %r2569;
+	mul.rn.f16x2 %r2592, %r2589, %r2580;
 	// end inline asm
-	prmt.b32 	%r2585, %r3808, %r2791, %r2790;
+	prmt.b32 	%r2596, %r3816, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r2584, %r2585, %r2636;
+	sub.rn.f16x2 %r2595, %r2596, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2587, %r2584, %r2569;
+	mul.rn.f16x2 %r2598, %r2595, %r2580;
 	// end inline asm
-	prmt.b32 	%r2591, %r3808, %r2791, %r2792;
+	prmt.b32 	%r2602, %r3816, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r2590, %r2591, %r2636;
+	sub.rn.f16x2 %r2601, %r2602, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2593, %r2590, %r2569;
+	mul.rn.f16x2 %r2604, %r2601, %r2580;
 	// end inline asm
-	ld.shared.u32 	%r2597, [%rd203+120];
-	ld.shared.u32 	%r2598, [%rd203+124];
+	ld.shared.u32 	%r2608, [%rd206+120];
+	ld.shared.u32 	%r2609, [%rd206+124];
 	// begin inline asm
-	shf.r.wrap.b32 %r2596, %r2597, %r2598, %r2603;
+	shf.r.wrap.b32 %r2607, %r2608, %r2609, %r2614;
 	// end inline asm
-	ld.shared.u32 	%r2601, [%rd203+124];
-	ld.shared.u32 	%r2602, [%rd203+128];
+	ld.shared.u32 	%r2612, [%rd206+124];
+	ld.shared.u32 	%r2613, [%rd206+128];
 	// begin inline asm
-	shf.r.wrap.b32 %r2600, %r2601, %r2602, %r2603;
+	shf.r.wrap.b32 %r2611, %r2612, %r2613, %r2614;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2604, %r2596, %r2596, %r571;
+	shf.r.wrap.b32 %r2615, %r2607, %r2607, %r582;
 	// end inline asm
-	and.b32  	%r3815, %r2604, 252645135;
+	and.b32  	%r3823, %r2615, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2608, %r2600, %r2600, %r571;
+	shf.r.wrap.b32 %r2619, %r2611, %r2611, %r582;
 	// end inline asm
-	and.b32  	%r3816, %r2608, 252645135;
-	shr.u32 	%r3817, %r3815, 4;
-	or.b32  	%r3818, %r3817, %r3815;
-	prmt.b32 	%r3819, %r3818, %r2761, %r2760;
-	and.b32  	%r3820, %r3819, 30583;
-	prmt.b32 	%r3821, %r2765, %r2764, %r3820;
-	prmt.b32 	%r3822, %r2768, %r2767, %r3820;
-	and.b32  	%r3823, %r3819, 34952;
-	shr.u32 	%r3824, %r3823, 1;
-	or.b32  	%r3825, %r3824, 12816;
-	prmt.b32 	%r3826, %r3821, %r3822, %r3825;
-	shr.u32 	%r3827, %r3816, 4;
-	or.b32  	%r3828, %r3827, %r3816;
-	prmt.b32 	%r3829, %r3828, %r2761, %r2760;
-	and.b32  	%r3830, %r3829, 30583;
-	prmt.b32 	%r3831, %r2765, %r2764, %r3830;
-	prmt.b32 	%r3832, %r2768, %r2767, %r3830;
-	and.b32  	%r3833, %r3829, 34952;
-	shr.u32 	%r3834, %r3833, 1;
-	or.b32  	%r3835, %r3834, 12816;
-	prmt.b32 	%r3836, %r3831, %r3832, %r3835;
-	add.s32 	%r3837, %r2864, 119;
-	cvt.u64.u32 	%rd244, %r3837;
-	add.s64 	%rd245, %rd136, %rd244;
-	ld.shared.u8 	%r3838, [%rd245];
-	setp.lt.u32 	%p70, %r3838, 2;
-	shl.b32 	%r3839, %r2785, %r3838;
-	shl.b32 	%r3840, %r3838, 23;
-	add.s32 	%r3841, %r3840, -8388608;
-	selp.b32 	%r3842, %r3839, %r3841, %p70;
-	mov.b32 	%f1151, %r3842;
+	and.b32  	%r3824, %r2619, 252645135;
+	shr.u32 	%r3825, %r3823, 4;
+	or.b32  	%r3826, %r3825, %r3823;
+	prmt.b32 	%r3827, %r3826, %r2771, %r2770;
+	and.b32  	%r3828, %r3827, 30583;
+	prmt.b32 	%r3829, %r2775, %r2774, %r3828;
+	prmt.b32 	%r3830, %r2778, %r2777, %r3828;
+	and.b32  	%r3831, %r3827, 34952;
+	shr.u32 	%r3832, %r3831, 1;
+	or.b32  	%r3833, %r3832, 12816;
+	prmt.b32 	%r3834, %r3829, %r3830, %r3833;
+	shr.u32 	%r3835, %r3824, 4;
+	or.b32  	%r3836, %r3835, %r3824;
+	prmt.b32 	%r3837, %r3836, %r2771, %r2770;
+	and.b32  	%r3838, %r3837, 30583;
+	prmt.b32 	%r3839, %r2775, %r2774, %r3838;
+	prmt.b32 	%r3840, %r2778, %r2777, %r3838;
+	and.b32  	%r3841, %r3837, 34952;
+	shr.u32 	%r3842, %r3841, 1;
+	or.b32  	%r3843, %r3842, 12816;
+	prmt.b32 	%r3844, %r3839, %r3840, %r3843;
+	add.s32 	%r3845, %r2871, 1527;
+	cvt.u64.u32 	%rd247, %r3845;
+	add.s64 	%rd248, %rd139, %rd247;
+	ld.shared.u8 	%r3846, [%rd248];
+	setp.lt.u32 	%p70, %r3846, 2;
+	shl.b32 	%r3847, %r2795, %r3846;
+	shl.b32 	%r3848, %r3846, 23;
+	add.s32 	%r3849, %r3848, -8388608;
+	selp.b32 	%r3850, %r3847, %r3849, %p70;
+	mov.b32 	%f1151, %r3850;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r2612, %f1152, %f1151;
+	cvt.rn.f16x2.f32 %r2623, %f1152, %f1151;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2612; mov.b32 %r2613, {a, a}; mov.b32 %r2614, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2623; mov.b32 %r2624, {a, a}; mov.b32 %r2625, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2617, %r3826, %r2791, %r2790;
+	prmt.b32 	%r2628, %r3834, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r2616, %r2617, %r2636;
+	sub.rn.f16x2 %r2627, %r2628, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2619, %r2616, %r2613;
+	mul.rn.f16x2 %r2630, %r2627, %r2624;
 	// end inline asm
-	prmt.b32 	%r2623, %r3826, %r2791, %r2792;
+	prmt.b32 	%r2634, %r3834, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r2622, %r2623, %r2636;
+	sub.rn.f16x2 %r2633, %r2634, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2625, %r2622, %r2613;
+	mul.rn.f16x2 %r2636, %r2633, %r2624;
 	// end inline asm
-	prmt.b32 	%r2629, %r3836, %r2791, %r2790;
+	prmt.b32 	%r2640, %r3844, %r2801, %r2800;
 	// begin inline asm
-	sub.rn.f16x2 %r2628, %r2629, %r2636;
+	sub.rn.f16x2 %r2639, %r2640, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2631, %r2628, %r2613;
+	mul.rn.f16x2 %r2642, %r2639, %r2624;
 	// end inline asm
-	prmt.b32 	%r2635, %r3836, %r2791, %r2792;
+	prmt.b32 	%r2646, %r3844, %r2801, %r2802;
 	// begin inline asm
-	sub.rn.f16x2 %r2634, %r2635, %r2636;
+	sub.rn.f16x2 %r2645, %r2646, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2637, %r2634, %r2613;
+	mul.rn.f16x2 %r2648, %r2645, %r2624;
 	// end inline asm
-	or.b32  	%r3843, %r2900, 28;
-	xor.b32  	%r3844, %r3843, %r2902;
-	shl.b32 	%r3845, %r3844, 4;
-	or.b32  	%r3846, %r2899, %r3845;
-	cvt.u64.u32 	%rd246, %r3846;
-	add.s64 	%rd247, %rd136, %rd246;
-	ld.shared.v4.u32 	{%r3847, %r3848, %r3849, %r3850}, [%rd247];
+	or.b32  	%r3851, %r2908, 28;
+	xor.b32  	%r3852, %r3851, %r2910;
+	shl.b32 	%r3853, %r3852, 4;
+	or.b32  	%r3854, %r2907, %r3853;
+	cvt.u64.u32 	%rd249, %r3854;
+	add.s64 	%rd250, %rd139, %rd249;
+	ld.shared.v4.u32 	{%r3855, %r3856, %r3857, %r3858}, [%rd250];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2487,%r2531,%r2493,%r2537}, {%r3847,%r3848}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2498,%r2542,%r2504,%r2548}, {%r3855,%r3856}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2575,%r2619,%r2581,%r2625}, {%r3847,%r3848}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2586,%r2630,%r2592,%r2636}, {%r3855,%r3856}, {%f225,%f226,%f227,%f228};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2499,%r2543,%r2505,%r2549}, {%r3849,%r3850}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2510,%r2554,%r2516,%r2560}, {%r3857,%r3858}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2587,%r2631,%r2593,%r2637}, {%r3849,%r3850}, {%f225,%f226,%f227,%f228};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f225,%f226,%f227,%f228}, {%r2598,%r2642,%r2604,%r2648}, {%r3857,%r3858}, {%f225,%f226,%f227,%f228};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3851, %r3852, %r3853, %r3854}, [%rd247+4096];
+	ld.shared.v4.u32 	{%r3859, %r3860, %r3861, %r3862}, [%rd250+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2487,%r2531,%r2493,%r2537}, {%r3851,%r3852}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2498,%r2542,%r2504,%r2548}, {%r3859,%r3860}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2575,%r2619,%r2581,%r2625}, {%r3851,%r3852}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2586,%r2630,%r2592,%r2636}, {%r3859,%r3860}, {%f257,%f258,%f259,%f260};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2499,%r2543,%r2505,%r2549}, {%r3853,%r3854}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2510,%r2554,%r2516,%r2560}, {%r3861,%r3862}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2587,%r2631,%r2593,%r2637}, {%r3853,%r3854}, {%f257,%f258,%f259,%f260};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f257,%f258,%f259,%f260}, {%r2598,%r2642,%r2604,%r2648}, {%r3861,%r3862}, {%f257,%f258,%f259,%f260};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3855, %r3856, %r3857, %r3858}, [%rd247+8192];
+	ld.shared.v4.u32 	{%r3863, %r3864, %r3865, %r3866}, [%rd250+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2487,%r2531,%r2493,%r2537}, {%r3855,%r3856}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2498,%r2542,%r2504,%r2548}, {%r3863,%r3864}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2575,%r2619,%r2581,%r2625}, {%r3855,%r3856}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2586,%r2630,%r2592,%r2636}, {%r3863,%r3864}, {%f289,%f290,%f291,%f292};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2499,%r2543,%r2505,%r2549}, {%r3857,%r3858}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2510,%r2554,%r2516,%r2560}, {%r3865,%r3866}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2587,%r2631,%r2593,%r2637}, {%r3857,%r3858}, {%f289,%f290,%f291,%f292};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f289,%f290,%f291,%f292}, {%r2598,%r2642,%r2604,%r2648}, {%r3865,%r3866}, {%f289,%f290,%f291,%f292};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3859, %r3860, %r3861, %r3862}, [%rd247+12288];
+	ld.shared.v4.u32 	{%r3867, %r3868, %r3869, %r3870}, [%rd250+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2487,%r2531,%r2493,%r2537}, {%r3859,%r3860}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2498,%r2542,%r2504,%r2548}, {%r3867,%r3868}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2575,%r2619,%r2581,%r2625}, {%r3859,%r3860}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2586,%r2630,%r2592,%r2636}, {%r3867,%r3868}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2499,%r2543,%r2505,%r2549}, {%r3861,%r3862}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2510,%r2554,%r2516,%r2560}, {%r3869,%r3870}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2587,%r2631,%r2593,%r2637}, {%r3861,%r3862}, {%f321,%f322,%f323,%f324};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f321,%f322,%f323,%f324}, {%r2598,%r2642,%r2604,%r2648}, {%r3869,%r3870}, {%f321,%f322,%f323,%f324};
 	// end inline asm
 	@%p38 bra 	$L__BB1_35;
 	bra.uni 	$L__BB1_51;
@@ -6242,46 +6715,46 @@ $L__BB1_33:
 	mov.f32 	%f324, %f260;
 
 $L__BB1_51:
-	mov.u32 	%r3927, %ctaid.z;
-	setp.eq.s32 	%p141, %r184, 0;
+	mov.u32 	%r3935, %ctaid.z;
+	setp.eq.s32 	%p141, %r183, 0;
 	bar.sync 	0;
-	shr.u32 	%r3864, %r6, 5;
-	bfi.b32 	%r3866, %r3864, %r8, 7, 25;
-	shl.b32 	%r3867, %r3866, 4;
-	cvt.u64.u32 	%rd43, %r3867;
-	mov.u64 	%rd248, shared;
-	add.s64 	%rd44, %rd248, %rd43;
-	shl.b32 	%r3868, %r6, 1;
-	and.b32  	%r100, %r3868, 6;
-	or.b32  	%r3948, %r100, %r9;
-	mul.lo.s32 	%r102, %r182, %r3927;
+	shr.u32 	%r3872, %r6, 5;
+	bfi.b32 	%r3874, %r3872, %r8, 7, 25;
+	shl.b32 	%r3875, %r3874, 4;
+	cvt.u64.u32 	%rd43, %r3875;
+	mov.u64 	%rd251, shared;
+	add.s64 	%rd44, %rd251, %rd43;
+	shl.b32 	%r3876, %r6, 1;
+	and.b32  	%r99, %r3876, 6;
+	or.b32  	%r3956, %r99, %r9;
+	mul.lo.s32 	%r101, %r181, %r3935;
 	st.shared.v4.f32 	[%rd44], {%f217, %f218, %f219, %f220};
 	st.shared.v4.f32 	[%rd44+512], {%f249, %f250, %f251, %f252};
 	st.shared.v4.f32 	[%rd44+1024], {%f281, %f282, %f283, %f284};
 	st.shared.v4.f32 	[%rd44+1536], {%f313, %f314, %f315, %f316};
 	@%p141 bra 	$L__BB1_62;
 
-	mov.u32 	%r3941, 0;
+	mov.u32 	%r3949, 0;
 
 $L__BB1_53:
 	.pragma "nounroll";
-	shl.b32 	%r3873, %r3941, 5;
-	mul.wide.s32 	%rd249, %r3873, 16;
-	add.s64 	%rd45, %rd44, %rd249;
+	shl.b32 	%r3881, %r3949, 5;
+	mul.wide.s32 	%rd252, %r3881, 16;
+	add.s64 	%rd45, %rd44, %rd252;
 	ld.shared.v4.f32 	{%f1281, %f1282, %f1283, %f1284}, [%rd45];
-	shl.b32 	%r3874, %r3941, 3;
-	add.s32 	%r104, %r3948, %r3874;
-	setp.le.s32 	%p72, %r182, %r104;
-	setp.lt.s32 	%p73, %r3935, 1;
+	shl.b32 	%r3882, %r3949, 3;
+	add.s32 	%r103, %r3956, %r3882;
+	setp.le.s32 	%p72, %r181, %r103;
+	setp.lt.s32 	%p73, %r3943, 1;
 	or.pred  	%p74, %p72, %p73;
 	@%p74 bra 	$L__BB1_55;
 
-	add.s32 	%r3875, %r104, %r102;
-	mad.lo.s32 	%r3876, %r3875, %r183, %r3934;
+	add.s32 	%r3883, %r103, %r101;
+	mad.lo.s32 	%r3884, %r3883, %r182, %r3942;
 	mul.f32 	%f1288, %f1281, 0f3D922278;
 	fma.rn.f32 	%f1289, %f1281, %f1288, 0f3FCC422A;
 	mul.f32 	%f1290, %f1281, %f1289;
-	setp.eq.s32 	%p75, %r184, 1;
+	setp.eq.s32 	%p75, %r183, 1;
 	selp.f32 	%f1291, %f1281, %f1290, %p75;
 	mul.f32 	%f1286, %f1291, 0fBFB8AA3B;
 	// begin inline asm
@@ -6293,22 +6766,22 @@ $L__BB1_53:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs10, %f1287;
 	// end inline asm
-	mul.wide.u32 	%rd250, %r3876, 2;
-	add.s64 	%rd251, %rd3, %rd250;
-	st.global.u16 	[%rd251], %rs10;
+	mul.wide.u32 	%rd253, %r3884, 2;
+	add.s64 	%rd254, %rd3, %rd253;
+	st.global.u16 	[%rd254], %rs10;
 
 $L__BB1_55:
-	add.s32 	%r105, %r104, 1;
-	setp.le.s32 	%p77, %r182, %r105;
+	add.s32 	%r104, %r103, 1;
+	setp.le.s32 	%p77, %r181, %r104;
 	or.pred  	%p78, %p77, %p73;
 	@%p78 bra 	$L__BB1_57;
 
-	add.s32 	%r3877, %r105, %r102;
-	mad.lo.s32 	%r3878, %r3877, %r183, %r3934;
+	add.s32 	%r3885, %r104, %r101;
+	mad.lo.s32 	%r3886, %r3885, %r182, %r3942;
 	mul.f32 	%f1297, %f1282, 0f3D922278;
 	fma.rn.f32 	%f1298, %f1282, %f1297, 0f3FCC422A;
 	mul.f32 	%f1299, %f1282, %f1298;
-	setp.eq.s32 	%p79, %r184, 1;
+	setp.eq.s32 	%p79, %r183, 1;
 	selp.f32 	%f1300, %f1282, %f1299, %p79;
 	mul.f32 	%f1295, %f1300, 0fBFB8AA3B;
 	// begin inline asm
@@ -6320,23 +6793,23 @@ $L__BB1_55:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs11, %f1296;
 	// end inline asm
-	mul.wide.u32 	%rd252, %r3878, 2;
-	add.s64 	%rd253, %rd3, %rd252;
-	st.global.u16 	[%rd253], %rs11;
+	mul.wide.u32 	%rd255, %r3886, 2;
+	add.s64 	%rd256, %rd3, %rd255;
+	st.global.u16 	[%rd256], %rs11;
 
 $L__BB1_57:
 	ld.shared.v4.f32 	{%f1303, %f1304, %f1305, %f1306}, [%rd45+512];
-	add.s32 	%r106, %r104, 8;
-	setp.le.s32 	%p81, %r182, %r106;
+	add.s32 	%r105, %r103, 8;
+	setp.le.s32 	%p81, %r181, %r105;
 	or.pred  	%p82, %p81, %p73;
 	@%p82 bra 	$L__BB1_59;
 
-	add.s32 	%r3881, %r106, %r102;
-	mad.lo.s32 	%r3882, %r3881, %r183, %r3934;
+	add.s32 	%r3889, %r105, %r101;
+	mad.lo.s32 	%r3890, %r3889, %r182, %r3942;
 	mul.f32 	%f1310, %f1303, 0f3D922278;
 	fma.rn.f32 	%f1311, %f1303, %f1310, 0f3FCC422A;
 	mul.f32 	%f1312, %f1303, %f1311;
-	setp.eq.s32 	%p83, %r184, 1;
+	setp.eq.s32 	%p83, %r183, 1;
 	selp.f32 	%f1313, %f1303, %f1312, %p83;
 	mul.f32 	%f1308, %f1313, 0fBFB8AA3B;
 	// begin inline asm
@@ -6348,22 +6821,22 @@ $L__BB1_57:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1309;
 	// end inline asm
-	mul.wide.u32 	%rd254, %r3882, 2;
-	add.s64 	%rd255, %rd3, %rd254;
-	st.global.u16 	[%rd255], %rs12;
+	mul.wide.u32 	%rd257, %r3890, 2;
+	add.s64 	%rd258, %rd3, %rd257;
+	st.global.u16 	[%rd258], %rs12;
 
 $L__BB1_59:
-	add.s32 	%r107, %r106, 1;
-	setp.le.s32 	%p85, %r182, %r107;
+	add.s32 	%r106, %r105, 1;
+	setp.le.s32 	%p85, %r181, %r106;
 	or.pred  	%p86, %p85, %p73;
 	@%p86 bra 	$L__BB1_61;
 
-	add.s32 	%r3883, %r107, %r102;
-	mad.lo.s32 	%r3884, %r3883, %r183, %r3934;
+	add.s32 	%r3891, %r106, %r101;
+	mad.lo.s32 	%r3892, %r3891, %r182, %r3942;
 	mul.f32 	%f1319, %f1304, 0f3D922278;
 	fma.rn.f32 	%f1320, %f1304, %f1319, 0f3FCC422A;
 	mul.f32 	%f1321, %f1304, %f1320;
-	setp.eq.s32 	%p87, %r184, 1;
+	setp.eq.s32 	%p87, %r183, 1;
 	selp.f32 	%f1322, %f1304, %f1321, %p87;
 	mul.f32 	%f1317, %f1322, 0fBFB8AA3B;
 	// begin inline asm
@@ -6375,150 +6848,150 @@ $L__BB1_59:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1318;
 	// end inline asm
-	mul.wide.u32 	%rd256, %r3884, 2;
-	add.s64 	%rd257, %rd3, %rd256;
-	st.global.u16 	[%rd257], %rs13;
+	mul.wide.u32 	%rd259, %r3892, 2;
+	add.s64 	%rd260, %rd3, %rd259;
+	st.global.u16 	[%rd260], %rs13;
 
 $L__BB1_61:
-	add.s32 	%r3941, %r3941, 2;
-	setp.eq.s32 	%p88, %r3941, 4;
+	add.s32 	%r3949, %r3949, 2;
+	setp.eq.s32 	%p88, %r3949, 4;
 	@%p88 bra 	$L__BB1_76;
 	bra.uni 	$L__BB1_53;
 
 $L__BB1_62:
-	add.s32 	%r3886, %r100, %r102;
-	add.s32 	%r3889, %r3886, %r9;
-	add.s32 	%r3890, %r3889, 9;
-	mad.lo.s32 	%r3891, %r183, %r3890, %r3934;
-	add.s32 	%r3946, %r3891, 8;
-	mov.u32 	%r3947, 8;
-	shl.b32 	%r110, %r183, 4;
-	add.s32 	%r3892, %r3889, 8;
-	mad.lo.s32 	%r3893, %r183, %r3892, %r3934;
-	add.s32 	%r3945, %r3893, 8;
-	add.s64 	%rd312, %rd44, 512;
-	add.s32 	%r3894, %r3889, 1;
-	mad.lo.s32 	%r3944, %r183, %r3894, %r3934;
-	mad.lo.s32 	%r3942, %r183, %r3889, %r3934;
-	mov.u32 	%r3943, %r3948;
+	add.s32 	%r3894, %r99, %r101;
+	add.s32 	%r3897, %r3894, %r9;
+	add.s32 	%r3898, %r3897, 9;
+	mad.lo.s32 	%r3899, %r182, %r3898, %r3942;
+	add.s32 	%r3954, %r3899, 8;
+	mov.u32 	%r3955, 8;
+	shl.b32 	%r109, %r182, 4;
+	add.s32 	%r3900, %r3897, 8;
+	mad.lo.s32 	%r3901, %r182, %r3900, %r3942;
+	add.s32 	%r3953, %r3901, 8;
+	add.s64 	%rd315, %rd44, 512;
+	add.s32 	%r3902, %r3897, 1;
+	mad.lo.s32 	%r3952, %r182, %r3902, %r3942;
+	mad.lo.s32 	%r3950, %r182, %r3897, %r3942;
+	mov.u32 	%r3951, %r3956;
 
 $L__BB1_63:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1325, %f1326, %f1327, %f1328}, [%rd312+-512];
-	setp.le.s32 	%p89, %r182, %r3943;
-	setp.lt.s32 	%p90, %r3935, 1;
+	ld.shared.v4.f32 	{%f1325, %f1326, %f1327, %f1328}, [%rd315+-512];
+	setp.le.s32 	%p89, %r181, %r3951;
+	setp.lt.s32 	%p90, %r3943, 1;
 	or.pred  	%p91, %p89, %p90;
 	@%p91 bra 	$L__BB1_66;
 
-	setp.lt.s32 	%p92, %r3935, 9;
-	mul.wide.u32 	%rd260, %r3942, 4;
-	add.s64 	%rd261, %rd3, %rd260;
-	st.global.f32 	[%rd261], %f1325;
+	setp.lt.s32 	%p92, %r3943, 9;
+	mul.wide.u32 	%rd263, %r3950, 4;
+	add.s64 	%rd264, %rd3, %rd263;
+	st.global.f32 	[%rd264], %f1325;
 	@%p92 bra 	$L__BB1_66;
 
-	add.s32 	%r3895, %r3942, 8;
-	mul.wide.u32 	%rd262, %r3895, 4;
-	add.s64 	%rd263, %rd3, %rd262;
-	st.global.f32 	[%rd263], %f1327;
+	add.s32 	%r3903, %r3950, 8;
+	mul.wide.u32 	%rd265, %r3903, 4;
+	add.s64 	%rd266, %rd3, %rd265;
+	st.global.f32 	[%rd266], %f1327;
 
 $L__BB1_66:
-	add.s32 	%r3896, %r3943, 1;
-	setp.le.s32 	%p94, %r182, %r3896;
+	add.s32 	%r3904, %r3951, 1;
+	setp.le.s32 	%p94, %r181, %r3904;
 	or.pred  	%p95, %p94, %p90;
 	@%p95 bra 	$L__BB1_69;
 
-	setp.lt.s32 	%p96, %r3935, 9;
-	mul.wide.u32 	%rd264, %r3944, 4;
-	add.s64 	%rd265, %rd3, %rd264;
-	st.global.f32 	[%rd265], %f1326;
+	setp.lt.s32 	%p96, %r3943, 9;
+	mul.wide.u32 	%rd267, %r3952, 4;
+	add.s64 	%rd268, %rd3, %rd267;
+	st.global.f32 	[%rd268], %f1326;
 	@%p96 bra 	$L__BB1_69;
 
-	add.s32 	%r3897, %r3944, 8;
-	mul.wide.u32 	%rd266, %r3897, 4;
-	add.s64 	%rd267, %rd3, %rd266;
-	st.global.f32 	[%rd267], %f1328;
+	add.s32 	%r3905, %r3952, 8;
+	mul.wide.u32 	%rd269, %r3905, 4;
+	add.s64 	%rd270, %rd3, %rd269;
+	st.global.f32 	[%rd270], %f1328;
 
 $L__BB1_69:
-	ld.shared.v4.f32 	{%f1329, %f1330, %f1331, %f1332}, [%rd312];
-	add.s32 	%r3898, %r3943, 8;
-	setp.le.s32 	%p98, %r182, %r3898;
+	ld.shared.v4.f32 	{%f1329, %f1330, %f1331, %f1332}, [%rd315];
+	add.s32 	%r3906, %r3951, 8;
+	setp.le.s32 	%p98, %r181, %r3906;
 	or.pred  	%p99, %p98, %p90;
 	@%p99 bra 	$L__BB1_72;
 
-	setp.lt.s32 	%p100, %r3935, 9;
-	add.s32 	%r3899, %r3945, -8;
-	mul.wide.u32 	%rd268, %r3899, 4;
-	add.s64 	%rd269, %rd3, %rd268;
-	st.global.f32 	[%rd269], %f1329;
+	setp.lt.s32 	%p100, %r3943, 9;
+	add.s32 	%r3907, %r3953, -8;
+	mul.wide.u32 	%rd271, %r3907, 4;
+	add.s64 	%rd272, %rd3, %rd271;
+	st.global.f32 	[%rd272], %f1329;
 	@%p100 bra 	$L__BB1_72;
 
-	mul.wide.u32 	%rd270, %r3945, 4;
-	add.s64 	%rd271, %rd3, %rd270;
-	st.global.f32 	[%rd271], %f1331;
+	mul.wide.u32 	%rd273, %r3953, 4;
+	add.s64 	%rd274, %rd3, %rd273;
+	st.global.f32 	[%rd274], %f1331;
 
 $L__BB1_72:
-	add.s32 	%r3900, %r3943, 9;
-	setp.le.s32 	%p102, %r182, %r3900;
+	add.s32 	%r3908, %r3951, 9;
+	setp.le.s32 	%p102, %r181, %r3908;
 	or.pred  	%p103, %p102, %p90;
 	@%p103 bra 	$L__BB1_75;
 
-	setp.lt.s32 	%p104, %r3935, 9;
-	add.s32 	%r3901, %r3946, -8;
-	mul.wide.u32 	%rd272, %r3901, 4;
-	add.s64 	%rd273, %rd3, %rd272;
-	st.global.f32 	[%rd273], %f1330;
+	setp.lt.s32 	%p104, %r3943, 9;
+	add.s32 	%r3909, %r3954, -8;
+	mul.wide.u32 	%rd275, %r3909, 4;
+	add.s64 	%rd276, %rd3, %rd275;
+	st.global.f32 	[%rd276], %f1330;
 	@%p104 bra 	$L__BB1_75;
 
-	mul.wide.u32 	%rd274, %r3946, 4;
-	add.s64 	%rd275, %rd3, %rd274;
-	st.global.f32 	[%rd275], %f1332;
+	mul.wide.u32 	%rd277, %r3954, 4;
+	add.s64 	%rd278, %rd3, %rd277;
+	st.global.f32 	[%rd278], %f1332;
 
 $L__BB1_75:
-	add.s32 	%r3947, %r3947, 16;
-	add.s32 	%r3946, %r3946, %r110;
-	add.s32 	%r3945, %r3945, %r110;
-	add.s64 	%rd312, %rd312, 1024;
-	add.s32 	%r3944, %r3944, %r110;
-	add.s32 	%r3943, %r3943, 16;
-	add.s32 	%r3942, %r3942, %r110;
-	setp.ne.s32 	%p105, %r3947, 40;
+	add.s32 	%r3955, %r3955, 16;
+	add.s32 	%r3954, %r3954, %r109;
+	add.s32 	%r3953, %r3953, %r109;
+	add.s64 	%rd315, %rd315, 1024;
+	add.s32 	%r3952, %r3952, %r109;
+	add.s32 	%r3951, %r3951, 16;
+	add.s32 	%r3950, %r3950, %r109;
+	setp.ne.s32 	%p105, %r3955, 40;
 	@%p105 bra 	$L__BB1_63;
 
 $L__BB1_76:
-	setp.eq.s32 	%p142, %r184, 0;
+	setp.eq.s32 	%p142, %r183, 0;
 	st.shared.v4.f32 	[%rd44], {%f225, %f226, %f227, %f228};
 	st.shared.v4.f32 	[%rd44+512], {%f257, %f258, %f259, %f260};
 	st.shared.v4.f32 	[%rd44+1024], {%f289, %f290, %f291, %f292};
 	st.shared.v4.f32 	[%rd44+1536], {%f321, %f322, %f323, %f324};
 	@%p142 bra 	$L__BB1_87;
 
-	add.s32 	%r3903, %r100, %r102;
-	add.s32 	%r3906, %r3903, %r9;
-	add.s32 	%r3907, %r3906, 9;
-	mad.lo.s32 	%r3953, %r183, %r3907, %r3936;
-	shl.b32 	%r127, %r183, 4;
-	add.s32 	%r3952, %r3948, 9;
-	add.s32 	%r3908, %r3906, 8;
-	mov.u32 	%r3954, 8;
-	mad.lo.s32 	%r3951, %r183, %r3908, %r3936;
-	add.s64 	%rd313, %rd44, 512;
-	add.s32 	%r3909, %r3906, 1;
-	mad.lo.s32 	%r3950, %r183, %r3909, %r3936;
-	mad.lo.s32 	%r3949, %r183, %r3906, %r3936;
+	add.s32 	%r3911, %r99, %r101;
+	add.s32 	%r3914, %r3911, %r9;
+	add.s32 	%r3915, %r3914, 9;
+	mad.lo.s32 	%r3961, %r182, %r3915, %r3944;
+	shl.b32 	%r126, %r182, 4;
+	add.s32 	%r3960, %r3956, 9;
+	add.s32 	%r3916, %r3914, 8;
+	mov.u32 	%r3962, 8;
+	mad.lo.s32 	%r3959, %r182, %r3916, %r3944;
+	add.s64 	%rd316, %rd44, 512;
+	add.s32 	%r3917, %r3914, 1;
+	mad.lo.s32 	%r3958, %r182, %r3917, %r3944;
+	mad.lo.s32 	%r3957, %r182, %r3914, %r3944;
 
 $L__BB1_78:
 	.pragma "nounroll";
-	add.s64 	%rd51, %rd313, -512;
-	ld.shared.v4.f32 	{%f1333, %f1334, %f1335, %f1336}, [%rd313+-512];
-	setp.le.s32 	%p107, %r182, %r3948;
-	setp.lt.s32 	%p108, %r3937, 1;
+	add.s64 	%rd51, %rd316, -512;
+	ld.shared.v4.f32 	{%f1333, %f1334, %f1335, %f1336}, [%rd316+-512];
+	setp.le.s32 	%p107, %r181, %r3956;
+	setp.lt.s32 	%p108, %r3945, 1;
 	or.pred  	%p109, %p107, %p108;
 	@%p109 bra 	$L__BB1_80;
 
 	mul.f32 	%f1340, %f1333, 0f3D922278;
 	fma.rn.f32 	%f1341, %f1333, %f1340, 0f3FCC422A;
 	mul.f32 	%f1342, %f1333, %f1341;
-	setp.eq.s32 	%p110, %r184, 1;
+	setp.eq.s32 	%p110, %r183, 1;
 	selp.f32 	%f1343, %f1333, %f1342, %p110;
 	mul.f32 	%f1338, %f1343, 0fBFB8AA3B;
 	// begin inline asm
@@ -6530,20 +7003,20 @@ $L__BB1_78:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1339;
 	// end inline asm
-	mul.wide.u32 	%rd278, %r3949, 2;
-	add.s64 	%rd279, %rd3, %rd278;
-	st.global.u16 	[%rd279], %rs14;
+	mul.wide.u32 	%rd281, %r3957, 2;
+	add.s64 	%rd282, %rd3, %rd281;
+	st.global.u16 	[%rd282], %rs14;
 
 $L__BB1_80:
-	add.s32 	%r3910, %r3952, -8;
-	setp.le.s32 	%p112, %r182, %r3910;
+	add.s32 	%r3918, %r3960, -8;
+	setp.le.s32 	%p112, %r181, %r3918;
 	or.pred  	%p113, %p112, %p108;
 	@%p113 bra 	$L__BB1_82;
 
 	mul.f32 	%f1349, %f1334, 0f3D922278;
 	fma.rn.f32 	%f1350, %f1334, %f1349, 0f3FCC422A;
 	mul.f32 	%f1351, %f1334, %f1350;
-	setp.eq.s32 	%p114, %r184, 1;
+	setp.eq.s32 	%p114, %r183, 1;
 	selp.f32 	%f1352, %f1334, %f1351, %p114;
 	mul.f32 	%f1347, %f1352, 0fBFB8AA3B;
 	// begin inline asm
@@ -6555,21 +7028,21 @@ $L__BB1_80:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1348;
 	// end inline asm
-	mul.wide.u32 	%rd280, %r3950, 2;
-	add.s64 	%rd281, %rd3, %rd280;
-	st.global.u16 	[%rd281], %rs15;
+	mul.wide.u32 	%rd283, %r3958, 2;
+	add.s64 	%rd284, %rd3, %rd283;
+	st.global.u16 	[%rd284], %rs15;
 
 $L__BB1_82:
 	ld.shared.v4.f32 	{%f1355, %f1356, %f1357, %f1358}, [%rd51+512];
-	add.s32 	%r3911, %r3952, -1;
-	setp.le.s32 	%p116, %r182, %r3911;
+	add.s32 	%r3919, %r3960, -1;
+	setp.le.s32 	%p116, %r181, %r3919;
 	or.pred  	%p117, %p116, %p108;
 	@%p117 bra 	$L__BB1_84;
 
 	mul.f32 	%f1362, %f1355, 0f3D922278;
 	fma.rn.f32 	%f1363, %f1355, %f1362, 0f3FCC422A;
 	mul.f32 	%f1364, %f1355, %f1363;
-	setp.eq.s32 	%p118, %r184, 1;
+	setp.eq.s32 	%p118, %r183, 1;
 	selp.f32 	%f1365, %f1355, %f1364, %p118;
 	mul.f32 	%f1360, %f1365, 0fBFB8AA3B;
 	// begin inline asm
@@ -6581,19 +7054,19 @@ $L__BB1_82:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1361;
 	// end inline asm
-	mul.wide.u32 	%rd282, %r3951, 2;
-	add.s64 	%rd283, %rd3, %rd282;
-	st.global.u16 	[%rd283], %rs16;
+	mul.wide.u32 	%rd285, %r3959, 2;
+	add.s64 	%rd286, %rd3, %rd285;
+	st.global.u16 	[%rd286], %rs16;
 
 $L__BB1_84:
-	setp.le.s32 	%p120, %r182, %r3952;
+	setp.le.s32 	%p120, %r181, %r3960;
 	or.pred  	%p121, %p120, %p108;
 	@%p121 bra 	$L__BB1_86;
 
 	mul.f32 	%f1371, %f1356, 0f3D922278;
 	fma.rn.f32 	%f1372, %f1356, %f1371, 0f3FCC422A;
 	mul.f32 	%f1373, %f1356, %f1372;
-	setp.eq.s32 	%p122, %r184, 1;
+	setp.eq.s32 	%p122, %r183, 1;
 	selp.f32 	%f1374, %f1356, %f1373, %p122;
 	mul.f32 	%f1369, %f1374, 0fBFB8AA3B;
 	// begin inline asm
@@ -6605,122 +7078,122 @@ $L__BB1_84:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1370;
 	// end inline asm
-	mul.wide.u32 	%rd284, %r3953, 2;
-	add.s64 	%rd285, %rd3, %rd284;
-	st.global.u16 	[%rd285], %rs17;
+	mul.wide.u32 	%rd287, %r3961, 2;
+	add.s64 	%rd288, %rd3, %rd287;
+	st.global.u16 	[%rd288], %rs17;
 
 $L__BB1_86:
-	add.s32 	%r3954, %r3954, 16;
-	add.s32 	%r3953, %r3953, %r127;
-	add.s32 	%r3952, %r3952, 16;
-	add.s32 	%r3951, %r3951, %r127;
-	add.s64 	%rd313, %rd313, 1024;
-	add.s32 	%r3950, %r3950, %r127;
-	add.s32 	%r3949, %r3949, %r127;
-	add.s32 	%r3948, %r3948, 16;
-	setp.eq.s32 	%p123, %r3954, 40;
+	add.s32 	%r3962, %r3962, 16;
+	add.s32 	%r3961, %r3961, %r126;
+	add.s32 	%r3960, %r3960, 16;
+	add.s32 	%r3959, %r3959, %r126;
+	add.s64 	%rd316, %rd316, 1024;
+	add.s32 	%r3958, %r3958, %r126;
+	add.s32 	%r3957, %r3957, %r126;
+	add.s32 	%r3956, %r3956, 16;
+	setp.eq.s32 	%p123, %r3962, 40;
 	@%p123 bra 	$L__BB1_101;
 	bra.uni 	$L__BB1_78;
 
 $L__BB1_87:
-	add.s32 	%r3913, %r100, %r102;
-	add.s32 	%r3916, %r3913, %r9;
-	add.s32 	%r3917, %r3916, 9;
-	mad.lo.s32 	%r3918, %r183, %r3917, %r3936;
-	add.s32 	%r3961, %r3918, 8;
-	mov.u32 	%r3962, 8;
-	shl.b32 	%r147, %r183, 4;
-	add.s32 	%r3960, %r3948, 9;
-	add.s32 	%r3919, %r3916, 8;
-	mad.lo.s32 	%r3920, %r183, %r3919, %r3936;
-	add.s32 	%r3959, %r3920, 8;
-	add.s64 	%rd314, %rd44, 512;
-	add.s32 	%r3921, %r3916, 1;
-	mad.lo.s32 	%r3957, %r183, %r3921, %r3936;
-	add.s32 	%r3958, %r3957, 8;
-	mad.lo.s32 	%r3955, %r183, %r3916, %r3936;
+	add.s32 	%r3921, %r99, %r101;
+	add.s32 	%r3924, %r3921, %r9;
+	add.s32 	%r3925, %r3924, 9;
+	mad.lo.s32 	%r3926, %r182, %r3925, %r3944;
+	add.s32 	%r3969, %r3926, 8;
+	mov.u32 	%r3970, 8;
+	shl.b32 	%r146, %r182, 4;
+	add.s32 	%r3968, %r3956, 9;
+	add.s32 	%r3927, %r3924, 8;
+	mad.lo.s32 	%r3928, %r182, %r3927, %r3944;
+	add.s32 	%r3967, %r3928, 8;
+	add.s64 	%rd317, %rd44, 512;
+	add.s32 	%r3929, %r3924, 1;
+	mad.lo.s32 	%r3965, %r182, %r3929, %r3944;
+	add.s32 	%r3966, %r3965, 8;
+	mad.lo.s32 	%r3963, %r182, %r3924, %r3944;
 
 $L__BB1_88:
 	.pragma "nounroll";
-	add.s64 	%rd55, %rd314, -512;
-	ld.shared.v4.f32 	{%f1377, %f1378, %f1379, %f1380}, [%rd314+-512];
-	setp.le.s32 	%p124, %r182, %r3948;
-	setp.lt.s32 	%p125, %r3937, 1;
+	add.s64 	%rd55, %rd317, -512;
+	ld.shared.v4.f32 	{%f1377, %f1378, %f1379, %f1380}, [%rd317+-512];
+	setp.le.s32 	%p124, %r181, %r3956;
+	setp.lt.s32 	%p125, %r3945, 1;
 	or.pred  	%p126, %p124, %p125;
 	@%p126 bra 	$L__BB1_91;
 
-	setp.lt.s32 	%p127, %r3937, 9;
-	mul.wide.u32 	%rd288, %r3955, 4;
-	add.s64 	%rd289, %rd3, %rd288;
-	st.global.f32 	[%rd289], %f1377;
+	setp.lt.s32 	%p127, %r3945, 9;
+	mul.wide.u32 	%rd291, %r3963, 4;
+	add.s64 	%rd292, %rd3, %rd291;
+	st.global.f32 	[%rd292], %f1377;
 	@%p127 bra 	$L__BB1_91;
 
-	add.s32 	%r3922, %r3955, 8;
-	mul.wide.u32 	%rd290, %r3922, 4;
-	add.s64 	%rd291, %rd3, %rd290;
-	st.global.f32 	[%rd291], %f1379;
+	add.s32 	%r3930, %r3963, 8;
+	mul.wide.u32 	%rd293, %r3930, 4;
+	add.s64 	%rd294, %rd3, %rd293;
+	st.global.f32 	[%rd294], %f1379;
 
 $L__BB1_91:
-	add.s32 	%r3923, %r3948, 1;
-	setp.le.s32 	%p129, %r182, %r3923;
+	add.s32 	%r3931, %r3956, 1;
+	setp.le.s32 	%p129, %r181, %r3931;
 	or.pred  	%p130, %p129, %p125;
 	@%p130 bra 	$L__BB1_94;
 
-	setp.lt.s32 	%p131, %r3937, 9;
-	mul.wide.u32 	%rd292, %r3957, 4;
-	add.s64 	%rd293, %rd3, %rd292;
-	st.global.f32 	[%rd293], %f1378;
+	setp.lt.s32 	%p131, %r3945, 9;
+	mul.wide.u32 	%rd295, %r3965, 4;
+	add.s64 	%rd296, %rd3, %rd295;
+	st.global.f32 	[%rd296], %f1378;
 	@%p131 bra 	$L__BB1_94;
 
-	mul.wide.u32 	%rd294, %r3958, 4;
-	add.s64 	%rd295, %rd3, %rd294;
-	st.global.f32 	[%rd295], %f1380;
+	mul.wide.u32 	%rd297, %r3966, 4;
+	add.s64 	%rd298, %rd3, %rd297;
+	st.global.f32 	[%rd298], %f1380;
 
 $L__BB1_94:
 	ld.shared.v4.f32 	{%f1381, %f1382, %f1383, %f1384}, [%rd55+512];
-	add.s32 	%r3924, %r3960, -1;
-	setp.le.s32 	%p133, %r182, %r3924;
+	add.s32 	%r3932, %r3968, -1;
+	setp.le.s32 	%p133, %r181, %r3932;
 	or.pred  	%p134, %p133, %p125;
 	@%p134 bra 	$L__BB1_97;
 
-	setp.lt.s32 	%p135, %r3937, 9;
-	add.s32 	%r3925, %r3959, -8;
-	mul.wide.u32 	%rd296, %r3925, 4;
-	add.s64 	%rd297, %rd3, %rd296;
-	st.global.f32 	[%rd297], %f1381;
+	setp.lt.s32 	%p135, %r3945, 9;
+	add.s32 	%r3933, %r3967, -8;
+	mul.wide.u32 	%rd299, %r3933, 4;
+	add.s64 	%rd300, %rd3, %rd299;
+	st.global.f32 	[%rd300], %f1381;
 	@%p135 bra 	$L__BB1_97;
 
-	mul.wide.u32 	%rd298, %r3959, 4;
-	add.s64 	%rd299, %rd3, %rd298;
-	st.global.f32 	[%rd299], %f1383;
+	mul.wide.u32 	%rd301, %r3967, 4;
+	add.s64 	%rd302, %rd3, %rd301;
+	st.global.f32 	[%rd302], %f1383;
 
 $L__BB1_97:
-	setp.le.s32 	%p137, %r182, %r3960;
+	setp.le.s32 	%p137, %r181, %r3968;
 	or.pred  	%p138, %p137, %p125;
 	@%p138 bra 	$L__BB1_100;
 
-	setp.lt.s32 	%p139, %r3937, 9;
-	add.s32 	%r3926, %r3961, -8;
-	mul.wide.u32 	%rd300, %r3926, 4;
-	add.s64 	%rd301, %rd3, %rd300;
-	st.global.f32 	[%rd301], %f1382;
+	setp.lt.s32 	%p139, %r3945, 9;
+	add.s32 	%r3934, %r3969, -8;
+	mul.wide.u32 	%rd303, %r3934, 4;
+	add.s64 	%rd304, %rd3, %rd303;
+	st.global.f32 	[%rd304], %f1382;
 	@%p139 bra 	$L__BB1_100;
 
-	mul.wide.u32 	%rd302, %r3961, 4;
-	add.s64 	%rd303, %rd3, %rd302;
-	st.global.f32 	[%rd303], %f1384;
+	mul.wide.u32 	%rd305, %r3969, 4;
+	add.s64 	%rd306, %rd3, %rd305;
+	st.global.f32 	[%rd306], %f1384;
 
 $L__BB1_100:
-	add.s32 	%r3962, %r3962, 16;
-	add.s32 	%r3961, %r3961, %r147;
-	add.s32 	%r3960, %r3960, 16;
-	add.s32 	%r3959, %r3959, %r147;
-	add.s64 	%rd314, %rd314, 1024;
-	add.s32 	%r3958, %r3958, %r147;
-	add.s32 	%r3957, %r3957, %r147;
-	add.s32 	%r3948, %r3948, 16;
-	add.s32 	%r3955, %r3955, %r147;
-	setp.ne.s32 	%p140, %r3962, 40;
+	add.s32 	%r3970, %r3970, 16;
+	add.s32 	%r3969, %r3969, %r146;
+	add.s32 	%r3968, %r3968, 16;
+	add.s32 	%r3967, %r3967, %r146;
+	add.s64 	%rd317, %rd317, 1024;
+	add.s32 	%r3966, %r3966, %r146;
+	add.s32 	%r3965, %r3965, %r146;
+	add.s32 	%r3956, %r3956, 16;
+	add.s32 	%r3963, %r3963, %r146;
+	setp.ne.s32 	%p140, %r3970, 40;
 	@%p140 bra 	$L__BB1_88;
 
 $L__BB1_101:
@@ -6737,14 +7210,14 @@ $L__BB1_101:
 	.reg .pred 	%p<196>;
 	.reg .b16 	%rs<20>;
 	.reg .f32 	%f<2209>;
-	.reg .b32 	%r<2318>;
-	.reg .b64 	%rd<323>;
+	.reg .b32 	%r<2321>;
+	.reg .b64 	%rd<326>;
 
 
-	ld.param.v2.u32 	{%r260, %r261}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r262, %r263}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r264, %r265}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r266, %r267}, [product128_param_0+64];
+	ld.param.v2.u32 	{%r259, %r260}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r261, %r262}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r263, %r264}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r265, %r266}, [product128_param_0+64];
 	ld.param.u64 	%rd72, [product128_param_0+56];
 	ld.param.u64 	%rd71, [product128_param_0+40];
 	ld.param.u64 	%rd70, [product128_param_0+16];
@@ -6756,454 +7229,453 @@ $L__BB1_101:
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
 	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r268, %ctaid.x;
-	shl.b32 	%r8, %r268, 7;
+	mov.u32 	%r267, %ctaid.x;
+	shl.b32 	%r8, %r267, 7;
 	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r269, %r9, 5;
-	mov.u32 	%r270, %ctaid.y;
-	mad.lo.s32 	%r271, %r269, %r270, %r7;
-	shl.b32 	%r10, %r271, 1;
-	and.b32  	%r272, %r6, 28;
-	shr.u32 	%r11, %r272, 2;
-	setp.ne.s32 	%p2, %r267, 0;
-	setp.eq.s32 	%p3, %r261, 0;
+	shr.u32 	%r268, %r9, 5;
+	mov.u32 	%r269, %ctaid.y;
+	mad.lo.s32 	%r270, %r268, %r269, %r7;
+	shl.b32 	%r10, %r270, 1;
+	and.b32  	%r271, %r6, 28;
+	shr.u32 	%r11, %r271, 2;
+	setp.ne.s32 	%p2, %r266, 0;
+	setp.eq.s32 	%p3, %r260, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r273, %r260, 15;
-	shr.s32 	%r12, %r273, 4;
-	setp.eq.s32 	%p5, %r267, 0;
+	add.s32 	%r272, %r259, 15;
+	shr.s32 	%r12, %r272, 4;
+	setp.eq.s32 	%p5, %r266, 0;
 	selp.b32 	%r13, 16, 8, %p5;
-	shr.u32 	%r274, %r263, 5;
-	mul.lo.s32 	%r275, %r274, 17;
-	cvt.u64.u32 	%rd4, %r275;
-	setp.eq.s32 	%p6, %r262, 0;
+	shr.u32 	%r273, %r262, 5;
+	mul.lo.s32 	%r274, %r273, 17;
+	cvt.u64.u32 	%rd4, %r274;
+	setp.eq.s32 	%p6, %r261, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB2_10;
 	bra.uni 	$L__BB2_1;
 
 $L__BB2_10:
-	mad.lo.s32 	%r2264, %r10, %r13, %r11;
-	add.s32 	%r37, %r260, -1;
-	min.s32 	%r293, %r2264, %r37;
-	cvt.u64.u32 	%rd81, %r293;
+	mad.lo.s32 	%r2267, %r10, %r13, %r11;
+	add.s32 	%r37, %r259, -1;
+	min.s32 	%r292, %r2267, %r37;
+	cvt.u64.u32 	%rd81, %r292;
 	mul.lo.s64 	%rd14, %rd81, %rd4;
 	@%p5 bra 	$L__BB2_12;
 
-	add.s64 	%rd313, %rd69, %rd14;
+	add.s64 	%rd316, %rd69, %rd14;
 	bra.uni 	$L__BB2_13;
 
 $L__BB2_1:
 	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b64 	%rd308, %rd68, %rd69, %p7;
-	selp.b32 	%r14, 0, %r260, %p7;
-	mov.u32 	%r2261, 0;
-	selp.b32 	%r277, 0, %r12, %p7;
-	sub.s32 	%r2259, %r10, %r277;
-	selp.b32 	%r2260, %r260, %r261, %p7;
+	selp.b64 	%rd311, %rd68, %rd69, %p7;
+	selp.b32 	%r14, 0, %r259, %p7;
+	mov.u32 	%r2264, 0;
+	selp.b32 	%r276, 0, %r12, %p7;
+	sub.s32 	%r2262, %r10, %r276;
+	selp.b32 	%r2263, %r259, %r260, %p7;
 	setp.eq.s32 	%p8, %r14, 0;
-	mov.u32 	%r2258, %r2261;
+	mov.u32 	%r2261, %r2264;
 	@%p8 bra 	$L__BB2_5;
 
-	mov.u32 	%r2258, %r14;
+	mov.u32 	%r2261, %r14;
 	@%p1 bra 	$L__BB2_5;
 
-	add.s32 	%r278, %r2260, 15;
-	shr.s32 	%r17, %r278, 4;
-	setp.lt.s32 	%p9, %r2259, %r17;
-	mov.u32 	%r2258, %r14;
+	add.s32 	%r277, %r2263, 15;
+	shr.s32 	%r17, %r277, 4;
+	setp.lt.s32 	%p9, %r2262, %r17;
+	mov.u32 	%r2261, %r14;
 	@%p9 bra 	$L__BB2_5;
 
-	sub.s32 	%r2259, %r2259, %r17;
-	add.s32 	%r2258, %r2260, %r14;
-	mov.u64 	%rd308, %rd70;
-	mov.u32 	%r2260, %r262;
+	sub.s32 	%r2262, %r2262, %r17;
+	add.s32 	%r2261, %r2263, %r14;
+	mov.u64 	%rd311, %rd70;
+	mov.u32 	%r2263, %r261;
 
 $L__BB2_5:
-	add.s32 	%r280, %r10, 1;
-	setp.lt.s32 	%p10, %r280, %r12;
-	selp.b64 	%rd309, %rd68, %rd69, %p10;
-	selp.b32 	%r23, 0, %r260, %p10;
-	selp.b32 	%r281, 0, %r12, %p10;
-	sub.s32 	%r2262, %r280, %r281;
-	selp.b32 	%r2263, %r260, %r261, %p10;
+	add.s32 	%r279, %r10, 1;
+	setp.lt.s32 	%p10, %r279, %r12;
+	selp.b64 	%rd312, %rd68, %rd69, %p10;
+	selp.b32 	%r23, 0, %r259, %p10;
+	selp.b32 	%r280, 0, %r12, %p10;
+	sub.s32 	%r2265, %r279, %r280;
+	selp.b32 	%r2266, %r259, %r260, %p10;
 	setp.eq.s32 	%p11, %r23, 0;
 	@%p11 bra 	$L__BB2_9;
 
-	mov.u32 	%r2261, %r23;
+	mov.u32 	%r2264, %r23;
 	@%p1 bra 	$L__BB2_9;
 
-	add.s32 	%r282, %r2263, 15;
-	shr.s32 	%r26, %r282, 4;
-	setp.lt.s32 	%p12, %r2262, %r26;
-	mov.u32 	%r2261, %r23;
+	add.s32 	%r281, %r2266, 15;
+	shr.s32 	%r26, %r281, 4;
+	setp.lt.s32 	%p12, %r2265, %r26;
+	mov.u32 	%r2264, %r23;
 	@%p12 bra 	$L__BB2_9;
 
-	sub.s32 	%r2262, %r2262, %r26;
-	add.s32 	%r2261, %r2263, %r23;
-	mov.u64 	%rd309, %rd70;
-	mov.u32 	%r2263, %r262;
+	sub.s32 	%r2265, %r2265, %r26;
+	add.s32 	%r2264, %r2266, %r23;
+	mov.u64 	%rd312, %rd70;
+	mov.u32 	%r2266, %r261;
 
 $L__BB2_9:
-	mad.lo.s32 	%r283, %r2259, %r13, %r11;
-	add.s32 	%r284, %r2260, -1;
-	add.s32 	%r285, %r283, 8;
-	mad.lo.s32 	%r286, %r2262, %r13, %r11;
-	add.s32 	%r287, %r2263, -1;
-	min.s32 	%r288, %r286, %r287;
-	cvt.u64.u32 	%rd73, %r288;
+	mad.lo.s32 	%r282, %r2262, %r13, %r11;
+	add.s32 	%r283, %r2263, -1;
+	add.s32 	%r284, %r282, 8;
+	mad.lo.s32 	%r285, %r2265, %r13, %r11;
+	add.s32 	%r286, %r2266, -1;
+	min.s32 	%r287, %r285, %r286;
+	cvt.u64.u32 	%rd73, %r287;
 	mul.lo.s64 	%rd74, %rd73, %rd4;
-	add.s64 	%rd314, %rd309, %rd74;
-	add.s32 	%r289, %r286, 8;
-	min.s32 	%r290, %r289, %r287;
-	cvt.u64.u32 	%rd75, %r290;
+	add.s64 	%rd317, %rd312, %rd74;
+	add.s32 	%r288, %r285, 8;
+	min.s32 	%r289, %r288, %r286;
+	cvt.u64.u32 	%rd75, %r289;
 	mul.lo.s64 	%rd76, %rd75, %rd4;
-	add.s64 	%rd315, %rd309, %rd76;
-	add.s32 	%r2266, %r286, %r2261;
-	sub.s32 	%r2267, %r2263, %r286;
-	sub.s32 	%r2265, %r2260, %r283;
-	add.s32 	%r2264, %r283, %r2258;
-	min.s32 	%r291, %r285, %r284;
-	cvt.u64.u32 	%rd77, %r291;
+	add.s64 	%rd318, %rd312, %rd76;
+	add.s32 	%r2269, %r285, %r2264;
+	sub.s32 	%r2270, %r2266, %r285;
+	sub.s32 	%r2268, %r2263, %r282;
+	add.s32 	%r2267, %r282, %r2261;
+	min.s32 	%r290, %r284, %r283;
+	cvt.u64.u32 	%rd77, %r290;
 	mul.lo.s64 	%rd78, %rd77, %rd4;
-	add.s64 	%rd313, %rd308, %rd78;
-	min.s32 	%r292, %r283, %r284;
-	cvt.u64.u32 	%rd79, %r292;
+	add.s64 	%rd316, %rd311, %rd78;
+	min.s32 	%r291, %r282, %r283;
+	cvt.u64.u32 	%rd79, %r291;
 	mul.lo.s64 	%rd80, %rd79, %rd4;
-	add.s64 	%rd312, %rd308, %rd80;
+	add.s64 	%rd315, %rd311, %rd80;
 	bra.uni 	$L__BB2_17;
 
 $L__BB2_12:
-	add.s32 	%r294, %r2264, 8;
-	min.s32 	%r295, %r294, %r37;
-	cvt.u64.u32 	%rd82, %r295;
+	add.s32 	%r293, %r2267, 8;
+	min.s32 	%r294, %r293, %r37;
+	cvt.u64.u32 	%rd82, %r294;
 	mul.lo.s64 	%rd83, %rd82, %rd4;
-	add.s64 	%rd313, %rd68, %rd83;
+	add.s64 	%rd316, %rd68, %rd83;
 
 $L__BB2_13:
-	add.s32 	%r2266, %r2264, %r13;
-	min.s32 	%r296, %r2266, %r37;
-	cvt.u64.u32 	%rd84, %r296;
+	add.s32 	%r2269, %r2267, %r13;
+	min.s32 	%r295, %r2269, %r37;
+	cvt.u64.u32 	%rd84, %r295;
 	mul.lo.s64 	%rd18, %rd84, %rd4;
 	@%p5 bra 	$L__BB2_15;
 
-	add.s64 	%rd315, %rd69, %rd18;
+	add.s64 	%rd318, %rd69, %rd18;
 	bra.uni 	$L__BB2_16;
 
 $L__BB2_15:
-	add.s32 	%r297, %r2266, 8;
-	min.s32 	%r298, %r297, %r37;
-	cvt.u64.u32 	%rd85, %r298;
+	add.s32 	%r296, %r2269, 8;
+	min.s32 	%r297, %r296, %r37;
+	cvt.u64.u32 	%rd85, %r297;
 	mul.lo.s64 	%rd86, %rd85, %rd4;
-	add.s64 	%rd315, %rd68, %rd86;
+	add.s64 	%rd318, %rd68, %rd86;
 
 $L__BB2_16:
-	sub.s32 	%r2267, %r260, %r2266;
-	add.s64 	%rd312, %rd68, %rd14;
-	add.s64 	%rd314, %rd68, %rd18;
-	sub.s32 	%r2265, %r260, %r2264;
+	sub.s32 	%r2270, %r259, %r2269;
+	add.s64 	%rd315, %rd68, %rd14;
+	add.s64 	%rd317, %rd68, %rd18;
+	sub.s32 	%r2268, %r259, %r2267;
 
 $L__BB2_17:
-	add.s32 	%r300, %r263, 255;
-	shr.u32 	%r301, %r300, 8;
-	mov.u32 	%r302, %ctaid.z;
-	mul.lo.s32 	%r303, %r301, %r302;
-	mov.u32 	%r304, %nctaid.z;
-	div.u32 	%r305, %r303, %r304;
-	shl.b32 	%r2271, %r305, 2;
-	add.s32 	%r306, %r303, %r301;
-	div.u32 	%r307, %r306, %r304;
-	shl.b32 	%r49, %r307, 2;
+	add.s32 	%r299, %r262, 255;
+	shr.u32 	%r300, %r299, 8;
+	mov.u32 	%r301, %ctaid.z;
+	mul.lo.s32 	%r302, %r300, %r301;
+	mov.u32 	%r303, %nctaid.z;
+	div.u32 	%r304, %r302, %r303;
+	shl.b32 	%r2274, %r304, 2;
+	add.s32 	%r305, %r302, %r300;
+	div.u32 	%r306, %r305, %r303;
+	shl.b32 	%r49, %r306, 2;
 	shl.b32 	%r50, %r7, 1;
-	shr.s32 	%r308, %r263, 31;
-	shr.u32 	%r309, %r308, 27;
-	add.s32 	%r310, %r263, %r309;
-	shr.s32 	%r311, %r310, 5;
-	mul.lo.s32 	%r51, %r311, 17;
+	shr.s32 	%r307, %r262, 31;
+	shr.u32 	%r308, %r307, 27;
+	add.s32 	%r309, %r262, %r308;
+	shr.s32 	%r310, %r309, 5;
+	mul.lo.s32 	%r51, %r310, 17;
 	and.b32  	%r52, %r6, 3;
-	shl.b32 	%r312, %r6, 4;
-	and.b32  	%r53, %r312, 48;
+	shl.b32 	%r311, %r6, 4;
+	and.b32  	%r53, %r311, 48;
 	mov.u64 	%rd87, shared;
-	cvt.u32.u64 	%r313, %rd87;
-	add.s32 	%r314, %r53, %r313;
-	add.s32 	%r54, %r314, 49152;
-	and.b32  	%r315, %r6, 31;
-	shr.u32 	%r316, %r315, 2;
-	mul.lo.s32 	%r55, %r316, 176;
-	cvt.u32.u64 	%r56, %rd312;
-	cvta.to.global.u64 	%rd28, %rd312;
-	add.s32 	%r57, %r55, 1408;
-	cvt.u32.u64 	%r58, %rd313;
-	cvta.to.global.u64 	%rd29, %rd313;
-	cvt.u32.u64 	%r59, %rd314;
-	cvta.to.global.u64 	%rd30, %rd314;
-	cvt.u32.u64 	%r60, %rd315;
-	cvta.to.global.u64 	%rd31, %rd315;
-	mov.u32 	%r2268, 0;
+	cvt.u32.u64 	%r312, %rd87;
+	add.s32 	%r313, %r53, %r312;
+	mad.lo.s32 	%r54, %r11, 176, %r313;
+	add.s32 	%r55, %r54, 1408;
+	cvt.u32.u64 	%r56, %rd315;
+	cvta.to.global.u64 	%rd28, %rd315;
+	cvt.u32.u64 	%r57, %rd316;
+	cvta.to.global.u64 	%rd29, %rd316;
+	cvt.u32.u64 	%r58, %rd317;
+	cvta.to.global.u64 	%rd30, %rd317;
+	cvt.u32.u64 	%r59, %rd318;
+	cvta.to.global.u64 	%rd31, %rd318;
+	mov.u32 	%r2271, 0;
 
 $L__BB2_18:
 	.pragma "nounroll";
-	add.s32 	%r62, %r2268, %r2271;
-	setp.le.u32 	%p15, %r49, %r62;
-	setp.ne.s32 	%p16, %r2268, 0;
+	add.s32 	%r61, %r2271, %r2274;
+	setp.le.u32 	%p15, %r49, %r61;
+	setp.ne.s32 	%p16, %r2271, 0;
 	or.pred  	%p17, %p15, %p16;
 	@%p17 bra 	$L__BB2_27;
 
 	setp.eq.s32 	%p18, %r52, 3;
-	shr.u32 	%r321, %r62, 2;
-	and.b32  	%r322, %r321, 1;
-	add.s32 	%r323, %r322, %r50;
-	mad.lo.s32 	%r324, %r321, -136, %r51;
-	min.s32 	%r325, %r324, 136;
-	mul.lo.s32 	%r63, %r321, 136;
-	add.s32 	%r64, %r63, %r53;
-	sub.s32 	%r65, %r325, %r53;
-	mad.lo.s32 	%r66, %r323, 5632, %r54;
-	add.s32 	%r326, %r63, %r56;
-	and.b32  	%r327, %r326, 31;
-	sub.s32 	%r328, %r64, %r327;
-	cvt.s64.s32 	%rd90, %r328;
-	add.s32 	%r67, %r65, %r327;
-	add.s32 	%r317, %r66, %r55;
-	min.s32 	%r329, %r67, 16;
-	max.s32 	%r318, %r329, 0;
+	shr.u32 	%r318, %r61, 2;
+	and.b32  	%r319, %r318, 1;
+	add.s32 	%r320, %r319, %r50;
+	mad.lo.s32 	%r321, %r318, -136, %r51;
+	min.s32 	%r322, %r321, 136;
+	mul.lo.s32 	%r62, %r318, 136;
+	add.s32 	%r63, %r62, %r53;
+	sub.s32 	%r64, %r322, %r53;
+	mul.lo.s32 	%r65, %r320, 5632;
+	add.s32 	%r323, %r62, %r56;
+	and.b32  	%r324, %r323, 31;
+	sub.s32 	%r325, %r63, %r324;
+	cvt.s64.s32 	%rd90, %r325;
+	add.s32 	%r66, %r64, %r324;
+	add.s32 	%r326, %r54, %r65;
+	add.s32 	%r67, %r326, 49152;
+	min.s32 	%r327, %r66, 16;
+	max.s32 	%r315, %r327, 0;
 	add.s64 	%rd88, %rd28, %rd90;
 	// begin inline asm
-	cp.async.cg.shared.global [%r317], [%rd88], 16, %r318;
+	cp.async.cg.shared.global [%r67], [%rd88], 16, %r315;
 	// end inline asm
-	add.s32 	%r330, %r67, -64;
-	min.s32 	%r331, %r330, 16;
-	max.s32 	%r320, %r331, 0;
-	add.s32 	%r319, %r317, 64;
+	add.s32 	%r328, %r66, -64;
+	min.s32 	%r329, %r328, 16;
+	max.s32 	%r317, %r329, 0;
+	add.s32 	%r316, %r326, 49216;
 	add.s64 	%rd89, %rd88, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r319], [%rd89], 16, %r320;
+	cp.async.cg.shared.global [%r316], [%rd89], 16, %r317;
 	// end inline asm
 	@%p18 bra 	$L__BB2_21;
 
-	add.s32 	%r334, %r67, -128;
-	min.s32 	%r335, %r334, 16;
-	max.s32 	%r333, %r335, 0;
+	add.s32 	%r332, %r66, -128;
+	min.s32 	%r333, %r332, 16;
+	max.s32 	%r331, %r333, 0;
 	add.s64 	%rd91, %rd88, 128;
-	add.s32 	%r332, %r317, 128;
+	add.s32 	%r330, %r67, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r332], [%rd91], 16, %r333;
+	cp.async.cg.shared.global [%r330], [%rd91], 16, %r331;
 	// end inline asm
 
 $L__BB2_21:
-	add.s32 	%r340, %r63, %r58;
-	and.b32  	%r341, %r340, 31;
-	sub.s32 	%r342, %r64, %r341;
-	cvt.s64.s32 	%rd94, %r342;
-	add.s32 	%r69, %r65, %r341;
-	min.s32 	%r343, %r69, 16;
-	max.s32 	%r337, %r343, 0;
+	add.s32 	%r338, %r62, %r57;
+	and.b32  	%r339, %r338, 31;
+	sub.s32 	%r340, %r63, %r339;
+	cvt.s64.s32 	%rd94, %r340;
+	add.s32 	%r68, %r64, %r339;
+	add.s32 	%r341, %r55, %r65;
+	add.s32 	%r69, %r341, 49152;
+	min.s32 	%r342, %r68, 16;
+	max.s32 	%r335, %r342, 0;
 	add.s64 	%rd92, %rd29, %rd94;
-	add.s32 	%r336, %r66, %r57;
 	// begin inline asm
-	cp.async.cg.shared.global [%r336], [%rd92], 16, %r337;
+	cp.async.cg.shared.global [%r69], [%rd92], 16, %r335;
 	// end inline asm
-	add.s32 	%r344, %r69, -64;
-	min.s32 	%r345, %r344, 16;
-	max.s32 	%r339, %r345, 0;
-	add.s32 	%r338, %r336, 64;
+	add.s32 	%r343, %r68, -64;
+	min.s32 	%r344, %r343, 16;
+	max.s32 	%r337, %r344, 0;
+	add.s32 	%r336, %r341, 49216;
 	add.s64 	%rd93, %rd92, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r338], [%rd93], 16, %r339;
+	cp.async.cg.shared.global [%r336], [%rd93], 16, %r337;
 	// end inline asm
 	@%p18 bra 	$L__BB2_23;
 
-	add.s32 	%r348, %r69, -128;
-	min.s32 	%r349, %r348, 16;
-	max.s32 	%r347, %r349, 0;
+	add.s32 	%r347, %r68, -128;
+	min.s32 	%r348, %r347, 16;
+	max.s32 	%r346, %r348, 0;
 	add.s64 	%rd95, %rd92, 128;
-	add.s32 	%r346, %r336, 128;
+	add.s32 	%r345, %r69, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r346], [%rd95], 16, %r347;
+	cp.async.cg.shared.global [%r345], [%rd95], 16, %r346;
 	// end inline asm
 
 $L__BB2_23:
-	add.s32 	%r354, %r63, %r59;
-	and.b32  	%r355, %r354, 31;
-	sub.s32 	%r356, %r64, %r355;
-	cvt.s64.s32 	%rd98, %r356;
-	add.s32 	%r71, %r65, %r355;
-	add.s32 	%r72, %r66, 2816;
-	add.s32 	%r350, %r72, %r55;
-	min.s32 	%r357, %r71, 16;
-	max.s32 	%r351, %r357, 0;
+	add.s32 	%r353, %r62, %r58;
+	and.b32  	%r354, %r353, 31;
+	sub.s32 	%r355, %r63, %r354;
+	cvt.s64.s32 	%rd98, %r355;
+	add.s32 	%r70, %r64, %r354;
+	add.s32 	%r71, %r65, 51968;
+	add.s32 	%r349, %r54, %r71;
+	min.s32 	%r356, %r70, 16;
+	max.s32 	%r350, %r356, 0;
 	add.s64 	%rd96, %rd30, %rd98;
 	// begin inline asm
-	cp.async.cg.shared.global [%r350], [%rd96], 16, %r351;
+	cp.async.cg.shared.global [%r349], [%rd96], 16, %r350;
 	// end inline asm
-	add.s32 	%r358, %r71, -64;
-	min.s32 	%r359, %r358, 16;
-	max.s32 	%r353, %r359, 0;
-	add.s32 	%r352, %r350, 64;
+	add.s32 	%r357, %r70, -64;
+	min.s32 	%r358, %r357, 16;
+	max.s32 	%r352, %r358, 0;
+	add.s32 	%r351, %r349, 64;
 	add.s64 	%rd97, %rd96, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r352], [%rd97], 16, %r353;
+	cp.async.cg.shared.global [%r351], [%rd97], 16, %r352;
 	// end inline asm
 	@%p18 bra 	$L__BB2_25;
 
-	add.s32 	%r362, %r71, -128;
-	min.s32 	%r363, %r362, 16;
-	max.s32 	%r361, %r363, 0;
+	add.s32 	%r361, %r70, -128;
+	min.s32 	%r362, %r361, 16;
+	max.s32 	%r360, %r362, 0;
 	add.s64 	%rd99, %rd96, 128;
-	add.s32 	%r360, %r350, 128;
+	add.s32 	%r359, %r349, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r360], [%rd99], 16, %r361;
+	cp.async.cg.shared.global [%r359], [%rd99], 16, %r360;
 	// end inline asm
 
 $L__BB2_25:
-	add.s32 	%r368, %r63, %r60;
-	and.b32  	%r369, %r368, 31;
-	sub.s32 	%r370, %r64, %r369;
-	cvt.s64.s32 	%rd102, %r370;
-	add.s32 	%r74, %r65, %r369;
-	min.s32 	%r371, %r74, 16;
-	max.s32 	%r365, %r371, 0;
+	add.s32 	%r367, %r62, %r59;
+	and.b32  	%r368, %r367, 31;
+	sub.s32 	%r369, %r63, %r368;
+	cvt.s64.s32 	%rd102, %r369;
+	add.s32 	%r73, %r64, %r368;
+	min.s32 	%r370, %r73, 16;
+	max.s32 	%r364, %r370, 0;
 	add.s64 	%rd100, %rd31, %rd102;
-	add.s32 	%r364, %r72, %r57;
+	add.s32 	%r363, %r55, %r71;
 	// begin inline asm
-	cp.async.cg.shared.global [%r364], [%rd100], 16, %r365;
+	cp.async.cg.shared.global [%r363], [%rd100], 16, %r364;
 	// end inline asm
-	add.s32 	%r372, %r74, -64;
-	min.s32 	%r373, %r372, 16;
-	max.s32 	%r367, %r373, 0;
-	add.s32 	%r366, %r364, 64;
+	add.s32 	%r371, %r73, -64;
+	min.s32 	%r372, %r371, 16;
+	max.s32 	%r366, %r372, 0;
+	add.s32 	%r365, %r363, 64;
 	add.s64 	%rd101, %rd100, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r366], [%rd101], 16, %r367;
+	cp.async.cg.shared.global [%r365], [%rd101], 16, %r366;
 	// end inline asm
 	@%p18 bra 	$L__BB2_27;
 
-	add.s32 	%r376, %r74, -128;
-	min.s32 	%r377, %r376, 16;
-	max.s32 	%r375, %r377, 0;
+	add.s32 	%r375, %r73, -128;
+	min.s32 	%r376, %r375, 16;
+	max.s32 	%r374, %r376, 0;
 	add.s64 	%rd103, %rd100, 128;
-	add.s32 	%r374, %r364, 128;
+	add.s32 	%r373, %r363, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r374], [%rd103], 16, %r375;
+	cp.async.cg.shared.global [%r373], [%rd103], 16, %r374;
 	// end inline asm
 
 $L__BB2_27:
-	add.s32 	%r2268, %r2268, 1;
-	setp.lt.u32 	%p22, %r2268, 2;
+	add.s32 	%r2271, %r2271, 1;
+	setp.lt.u32 	%p22, %r2271, 2;
 	@%p22 bra 	$L__BB2_18;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r77, %r265, -1;
-	and.b32  	%r379, %r6, 7;
-	shl.b32 	%r380, %r6, 3;
-	and.b32  	%r78, %r380, 56;
+	add.s32 	%r76, %r264, -1;
+	and.b32  	%r378, %r6, 7;
+	shl.b32 	%r379, %r6, 3;
+	and.b32  	%r77, %r379, 56;
 	cvta.to.global.u64 	%rd37, %rd71;
-	shr.u32 	%r79, %r9, 3;
-	shr.u32 	%r80, %r6, 3;
-	add.s32 	%r381, %r80, %r79;
-	mov.u32 	%r2269, 0;
-	and.b32  	%r382, %r6, 8;
-	shr.u32 	%r383, %r382, 3;
-	cvt.u16.u32 	%rs1, %r383;
-	mul.wide.u16 	%r384, %rs1, 4;
-	xor.b32  	%r385, %r384, %r379;
-	shl.b32 	%r81, %r385, 4;
-	cvt.u16.u32 	%rs2, %r381;
+	shr.u32 	%r78, %r9, 3;
+	shr.u32 	%r79, %r6, 3;
+	add.s32 	%r380, %r79, %r78;
+	mov.u32 	%r2272, 0;
+	and.b32  	%r381, %r6, 8;
+	shr.u32 	%r382, %r381, 3;
+	cvt.u16.u32 	%rs1, %r382;
+	mul.wide.u16 	%r383, %rs1, 4;
+	xor.b32  	%r384, %r383, %r378;
+	shl.b32 	%r80, %r384, 4;
+	cvt.u16.u32 	%rs2, %r380;
 	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r386, %rs3, 4;
-	xor.b32  	%r387, %r386, %r379;
-	shl.b32 	%r82, %r387, 4;
+	mul.wide.u16 	%r385, %rs3, 4;
+	xor.b32  	%r386, %r385, %r378;
+	shl.b32 	%r81, %r386, 4;
 
 $L__BB2_29:
 	.pragma "nounroll";
-	add.s32 	%r84, %r2269, %r2271;
-	setp.le.u32 	%p23, %r49, %r84;
+	add.s32 	%r83, %r2272, %r2274;
+	setp.le.u32 	%p23, %r49, %r83;
 	setp.gt.u32 	%p24, %r6, 1023;
 	or.pred  	%p25, %p23, %p24;
 	@%p25 bra 	$L__BB2_35;
 
-	shl.b32 	%r388, %r84, 6;
-	or.b32  	%r85, %r388, %r78;
-	mul.wide.u32 	%rd104, %r84, -1431655765;
+	shl.b32 	%r387, %r83, 6;
+	or.b32  	%r84, %r387, %r77;
+	mul.wide.u32 	%rd104, %r83, -1431655765;
 	shr.u64 	%rd105, %rd104, 33;
-	cvt.u32.u64 	%r389, %rd105;
-	mul.lo.s32 	%r390, %r389, 3;
-	sub.s32 	%r391, %r84, %r390;
-	shl.b32 	%r392, %r391, 14;
-	add.s32 	%r86, %r392, %r313;
-	mov.u32 	%r2270, %r80;
+	cvt.u32.u64 	%r388, %rd105;
+	mul.lo.s32 	%r389, %r388, 3;
+	sub.s32 	%r390, %r83, %r389;
+	shl.b32 	%r391, %r390, 14;
+	add.s32 	%r85, %r391, %r312;
+	mov.u32 	%r2273, %r79;
 
 $L__BB2_31:
 	.pragma "nounroll";
-	add.s32 	%r395, %r2270, %r8;
-	min.u32 	%r396, %r395, %r77;
-	mad.lo.s32 	%r397, %r396, %r264, %r85;
-	shl.b32 	%r398, %r2270, 7;
-	add.s32 	%r399, %r86, %r398;
-	add.s32 	%r394, %r399, %r81;
-	mul.wide.u32 	%rd108, %r397, 2;
+	add.s32 	%r394, %r2273, %r8;
+	min.u32 	%r395, %r394, %r76;
+	mad.lo.s32 	%r396, %r395, %r263, %r84;
+	shl.b32 	%r397, %r2273, 7;
+	add.s32 	%r398, %r85, %r397;
+	add.s32 	%r393, %r398, %r80;
+	mul.wide.u32 	%rd108, %r396, 2;
 	add.s64 	%rd107, %rd37, %rd108;
 	// begin inline asm
-	cp.async.cg.shared.global [%r394], [%rd107], 16;
+	cp.async.cg.shared.global [%r393], [%rd107], 16;
 	// end inline asm
-	add.s32 	%r88, %r2270, %r79;
-	setp.gt.u32 	%p26, %r88, 127;
+	add.s32 	%r87, %r2273, %r78;
+	setp.gt.u32 	%p26, %r87, 127;
 	@%p26 bra 	$L__BB2_35;
 
-	add.s32 	%r401, %r88, %r8;
-	min.u32 	%r402, %r401, %r77;
-	mad.lo.s32 	%r403, %r402, %r264, %r85;
-	shl.b32 	%r404, %r88, 7;
-	add.s32 	%r405, %r86, %r404;
-	add.s32 	%r400, %r405, %r82;
-	mul.wide.u32 	%rd110, %r403, 2;
+	add.s32 	%r400, %r87, %r8;
+	min.u32 	%r401, %r400, %r76;
+	mad.lo.s32 	%r402, %r401, %r263, %r84;
+	shl.b32 	%r403, %r87, 7;
+	add.s32 	%r404, %r85, %r403;
+	add.s32 	%r399, %r404, %r81;
+	mul.wide.u32 	%rd110, %r402, 2;
 	add.s64 	%rd109, %rd37, %rd110;
 	// begin inline asm
-	cp.async.cg.shared.global [%r400], [%rd109], 16;
+	cp.async.cg.shared.global [%r399], [%rd109], 16;
 	// end inline asm
-	add.s32 	%r89, %r88, %r79;
-	setp.gt.u32 	%p27, %r89, 127;
+	add.s32 	%r88, %r87, %r78;
+	setp.gt.u32 	%p27, %r88, 127;
 	@%p27 bra 	$L__BB2_35;
 
-	add.s32 	%r407, %r89, %r8;
-	min.u32 	%r408, %r407, %r77;
-	mad.lo.s32 	%r409, %r408, %r264, %r85;
-	shl.b32 	%r410, %r89, 7;
-	add.s32 	%r411, %r86, %r410;
-	add.s32 	%r406, %r411, %r81;
-	mul.wide.u32 	%rd112, %r409, 2;
+	add.s32 	%r406, %r88, %r8;
+	min.u32 	%r407, %r406, %r76;
+	mad.lo.s32 	%r408, %r407, %r263, %r84;
+	shl.b32 	%r409, %r88, 7;
+	add.s32 	%r410, %r85, %r409;
+	add.s32 	%r405, %r410, %r80;
+	mul.wide.u32 	%rd112, %r408, 2;
 	add.s64 	%rd111, %rd37, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r406], [%rd111], 16;
+	cp.async.cg.shared.global [%r405], [%rd111], 16;
 	// end inline asm
-	add.s32 	%r90, %r89, %r79;
-	setp.gt.u32 	%p28, %r90, 127;
+	add.s32 	%r89, %r88, %r78;
+	setp.gt.u32 	%p28, %r89, 127;
 	@%p28 bra 	$L__BB2_35;
 
-	add.s32 	%r413, %r90, %r8;
-	min.u32 	%r414, %r413, %r77;
-	mad.lo.s32 	%r415, %r414, %r264, %r85;
-	shl.b32 	%r416, %r90, 7;
-	add.s32 	%r417, %r86, %r416;
-	add.s32 	%r412, %r417, %r82;
-	mul.wide.u32 	%rd114, %r415, 2;
+	add.s32 	%r412, %r89, %r8;
+	min.u32 	%r413, %r412, %r76;
+	mad.lo.s32 	%r414, %r413, %r263, %r84;
+	shl.b32 	%r415, %r89, 7;
+	add.s32 	%r416, %r85, %r415;
+	add.s32 	%r411, %r416, %r81;
+	mul.wide.u32 	%rd114, %r414, 2;
 	add.s64 	%rd113, %rd37, %rd114;
 	// begin inline asm
-	cp.async.cg.shared.global [%r412], [%rd113], 16;
+	cp.async.cg.shared.global [%r411], [%rd113], 16;
 	// end inline asm
-	add.s32 	%r2270, %r90, %r79;
-	setp.lt.u32 	%p29, %r2270, 128;
+	add.s32 	%r2273, %r89, %r78;
+	setp.lt.u32 	%p29, %r2273, 128;
 	@%p29 bra 	$L__BB2_31;
 
 $L__BB2_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r2269, %r2269, 1;
-	setp.lt.u32 	%p30, %r2269, 2;
+	add.s32 	%r2272, %r2272, 1;
+	setp.lt.u32 	%p30, %r2272, 2;
 	@%p30 bra 	$L__BB2_29;
 
-	setp.ge.u32 	%p31, %r2271, %r49;
+	setp.ge.u32 	%p31, %r2274, %r49;
 	mov.f32 	%f1156, 0f00000000;
 	mov.f32 	%f1155, %f1156;
 	mov.f32 	%f1154, %f1156;
@@ -7340,155 +7812,156 @@ $L__BB2_38:
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r418, %r2271, 2;
-	setp.le.u32 	%p32, %r49, %r418;
-	and.b32  	%r419, %r418, 3;
-	setp.ne.s32 	%p33, %r419, 0;
+	add.s32 	%r417, %r2274, 2;
+	setp.le.u32 	%p32, %r49, %r417;
+	and.b32  	%r418, %r417, 3;
+	setp.ne.s32 	%p33, %r418, 0;
 	or.pred  	%p34, %p32, %p33;
 	@%p34 bra 	$L__BB2_47;
 
-	add.s32 	%r2256, %r2271, 2;
+	add.s32 	%r2257, %r2274, 2;
 	setp.eq.s32 	%p35, %r52, 3;
-	shr.u32 	%r427, %r2256, 2;
-	and.b32  	%r428, %r427, 1;
-	bfi.b32 	%r430, %r7, %r428, 1, 31;
-	mad.lo.s32 	%r431, %r427, -136, %r51;
-	min.s32 	%r432, %r431, 136;
-	mul.lo.s32 	%r433, %r427, 136;
-	add.s32 	%r436, %r433, %r53;
-	sub.s32 	%r437, %r432, %r53;
-	mad.lo.s32 	%r94, %r430, 5632, %r54;
-	add.s32 	%r442, %r433, %r56;
-	and.b32  	%r443, %r442, 31;
-	sub.s32 	%r444, %r436, %r443;
-	cvt.s64.s32 	%rd118, %r444;
-	add.s32 	%r95, %r437, %r443;
-	mad.lo.s32 	%r96, %r316, 176, %r94;
-	min.s32 	%r447, %r95, 16;
-	max.s32 	%r421, %r447, 0;
-	add.s64 	%rd115, %rd28, %rd118;
+	shr.u32 	%r426, %r2257, 2;
+	and.b32  	%r427, %r426, 1;
+	bfi.b32 	%r429, %r7, %r427, 1, 31;
+	mad.lo.s32 	%r430, %r426, -136, %r51;
+	min.s32 	%r431, %r430, 136;
+	mul.lo.s32 	%r432, %r426, 136;
+	add.s32 	%r435, %r432, %r53;
+	sub.s32 	%r436, %r431, %r53;
+	mul.lo.s32 	%r93, %r429, 5632;
+	add.s32 	%r438, %r432, %r56;
+	and.b32  	%r439, %r438, 31;
+	sub.s32 	%r440, %r435, %r439;
+	cvt.s64.s32 	%rd117, %r440;
+	add.s32 	%r94, %r436, %r439;
+	add.s32 	%r446, %r54, %r93;
+	add.s32 	%r95, %r446, 49152;
+	min.s32 	%r447, %r94, 16;
+	max.s32 	%r420, %r447, 0;
+	add.s64 	%rd115, %rd28, %rd117;
 	// begin inline asm
-	cp.async.cg.shared.global [%r96], [%rd115], 16, %r421;
+	cp.async.cg.shared.global [%r95], [%rd115], 16, %r420;
 	// end inline asm
-	add.s32 	%r448, %r95, -64;
+	add.s32 	%r448, %r94, -64;
 	min.s32 	%r449, %r448, 16;
-	max.s32 	%r423, %r449, 0;
-	add.s32 	%r422, %r96, 64;
+	max.s32 	%r422, %r449, 0;
+	add.s32 	%r421, %r446, 49216;
 	add.s64 	%rd116, %rd115, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r422], [%rd116], 16, %r423;
+	cp.async.cg.shared.global [%r421], [%rd116], 16, %r422;
 	// end inline asm
 	@%p35 bra 	$L__BB2_41;
 
-	add.s32 	%r452, %r95, -128;
+	add.s32 	%r452, %r94, -128;
 	min.s32 	%r453, %r452, 16;
 	max.s32 	%r451, %r453, 0;
 	add.s64 	%rd120, %rd115, 128;
-	add.s32 	%r450, %r96, 128;
+	add.s32 	%r450, %r95, 128;
 	// begin inline asm
 	cp.async.cg.shared.global [%r450], [%rd120], 16, %r451;
 	// end inline asm
 
 $L__BB2_41:
-	add.s32 	%r464, %r433, %r58;
+	add.s32 	%r464, %r432, %r57;
 	and.b32  	%r465, %r464, 31;
-	sub.s32 	%r469, %r436, %r465;
+	sub.s32 	%r469, %r435, %r465;
 	cvt.s64.s32 	%rd123, %r469;
-	add.s32 	%r97, %r437, %r465;
-	add.s32 	%r98, %r96, 1408;
-	min.s32 	%r476, %r97, 16;
-	max.s32 	%r455, %r476, 0;
+	add.s32 	%r96, %r436, %r465;
+	add.s32 	%r475, %r313, 1408;
+	mad.lo.s32 	%r478, %r11, 176, %r475;
+	add.s32 	%r479, %r478, %r93;
+	add.s32 	%r97, %r479, 49152;
+	min.s32 	%r480, %r96, 16;
+	max.s32 	%r455, %r480, 0;
 	add.s64 	%rd121, %rd29, %rd123;
 	// begin inline asm
-	cp.async.cg.shared.global [%r98], [%rd121], 16, %r455;
+	cp.async.cg.shared.global [%r97], [%rd121], 16, %r455;
 	// end inline asm
-	add.s32 	%r477, %r97, -64;
-	min.s32 	%r478, %r477, 16;
-	max.s32 	%r457, %r478, 0;
-	add.s32 	%r456, %r96, 1472;
+	add.s32 	%r481, %r96, -64;
+	min.s32 	%r482, %r481, 16;
+	max.s32 	%r457, %r482, 0;
+	add.s32 	%r456, %r479, 49216;
 	add.s64 	%rd122, %rd121, 64;
 	// begin inline asm
 	cp.async.cg.shared.global [%r456], [%rd122], 16, %r457;
 	// end inline asm
 	@%p35 bra 	$L__BB2_43;
 
-	add.s32 	%r481, %r97, -128;
-	min.s32 	%r482, %r481, 16;
-	max.s32 	%r480, %r482, 0;
-	add.s64 	%rd125, %rd121, 128;
-	add.s32 	%r479, %r98, 128;
+	add.s32 	%r485, %r96, -128;
+	min.s32 	%r486, %r485, 16;
+	max.s32 	%r484, %r486, 0;
+	add.s64 	%rd126, %rd121, 128;
+	add.s32 	%r483, %r97, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r479], [%rd125], 16, %r480;
+	cp.async.cg.shared.global [%r483], [%rd126], 16, %r484;
 	// end inline asm
 
 $L__BB2_43:
-	add.s32 	%r2253, %r2271, 2;
-	shr.u32 	%r2252, %r2253, 2;
-	and.b32  	%r2251, %r2252, 1;
-	bfi.b32 	%r2250, %r7, %r2251, 1, 31;
-	mad.lo.s32 	%r2249, %r2250, 5632, %r54;
-	add.s32 	%r493, %r433, %r59;
-	and.b32  	%r494, %r493, 31;
-	sub.s32 	%r498, %r436, %r494;
-	cvt.s64.s32 	%rd128, %r498;
-	add.s32 	%r99, %r437, %r494;
-	add.s32 	%r100, %r2249, 2816;
-	mad.lo.s32 	%r101, %r316, 176, %r100;
-	min.s32 	%r504, %r99, 16;
-	max.s32 	%r484, %r504, 0;
-	add.s64 	%rd126, %rd30, %rd128;
+	add.s32 	%r497, %r432, %r58;
+	and.b32  	%r498, %r497, 31;
+	sub.s32 	%r502, %r435, %r498;
+	cvt.s64.s32 	%rd129, %r502;
+	add.s32 	%r98, %r436, %r498;
+	add.s32 	%r99, %r93, 51968;
+	add.s32 	%r487, %r54, %r99;
+	min.s32 	%r511, %r98, 16;
+	max.s32 	%r488, %r511, 0;
+	add.s64 	%rd127, %rd30, %rd129;
 	// begin inline asm
-	cp.async.cg.shared.global [%r101], [%rd126], 16, %r484;
+	cp.async.cg.shared.global [%r487], [%rd127], 16, %r488;
 	// end inline asm
-	add.s32 	%r505, %r99, -64;
-	min.s32 	%r506, %r505, 16;
-	max.s32 	%r486, %r506, 0;
-	add.s32 	%r485, %r101, 64;
-	add.s64 	%rd127, %rd126, 64;
+	add.s32 	%r512, %r98, -64;
+	min.s32 	%r513, %r512, 16;
+	max.s32 	%r490, %r513, 0;
+	add.s32 	%r489, %r487, 64;
+	add.s64 	%rd128, %rd127, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r485], [%rd127], 16, %r486;
+	cp.async.cg.shared.global [%r489], [%rd128], 16, %r490;
 	// end inline asm
 	@%p35 bra 	$L__BB2_45;
 
-	add.s32 	%r509, %r99, -128;
-	min.s32 	%r510, %r509, 16;
-	max.s32 	%r508, %r510, 0;
-	add.s64 	%rd130, %rd126, 128;
-	add.s32 	%r507, %r101, 128;
+	add.s32 	%r516, %r98, -128;
+	min.s32 	%r517, %r516, 16;
+	max.s32 	%r515, %r517, 0;
+	add.s64 	%rd132, %rd127, 128;
+	add.s32 	%r514, %r487, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r507], [%rd130], 16, %r508;
+	cp.async.cg.shared.global [%r514], [%rd132], 16, %r515;
 	// end inline asm
 
 $L__BB2_45:
-	add.s32 	%r521, %r433, %r60;
-	and.b32  	%r522, %r521, 31;
-	sub.s32 	%r526, %r436, %r522;
-	cvt.s64.s32 	%rd133, %r526;
-	add.s32 	%r102, %r437, %r522;
-	add.s32 	%r103, %r101, 1408;
-	min.s32 	%r533, %r102, 16;
-	max.s32 	%r512, %r533, 0;
-	add.s64 	%rd131, %rd31, %rd133;
+	add.s32 	%r2260, %r313, 1408;
+	mad.lo.s32 	%r2259, %r11, 176, %r2260;
+	add.s32 	%r528, %r432, %r59;
+	and.b32  	%r529, %r528, 31;
+	sub.s32 	%r533, %r435, %r529;
+	cvt.s64.s32 	%rd135, %r533;
+	add.s32 	%r101, %r436, %r529;
+	add.s32 	%r518, %r2259, %r99;
+	min.s32 	%r543, %r101, 16;
+	max.s32 	%r519, %r543, 0;
+	add.s64 	%rd133, %rd31, %rd135;
 	// begin inline asm
-	cp.async.cg.shared.global [%r103], [%rd131], 16, %r512;
+	cp.async.cg.shared.global [%r518], [%rd133], 16, %r519;
 	// end inline asm
-	add.s32 	%r534, %r102, -64;
-	min.s32 	%r535, %r534, 16;
-	max.s32 	%r514, %r535, 0;
-	add.s32 	%r513, %r101, 1472;
-	add.s64 	%rd132, %rd131, 64;
+	add.s32 	%r544, %r101, -64;
+	min.s32 	%r545, %r544, 16;
+	max.s32 	%r521, %r545, 0;
+	add.s32 	%r520, %r518, 64;
+	add.s64 	%rd134, %rd133, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r513], [%rd132], 16, %r514;
+	cp.async.cg.shared.global [%r520], [%rd134], 16, %r521;
 	// end inline asm
 	@%p35 bra 	$L__BB2_47;
 
-	add.s32 	%r538, %r102, -128;
-	min.s32 	%r539, %r538, 16;
-	max.s32 	%r537, %r539, 0;
-	add.s64 	%rd135, %rd131, 128;
-	add.s32 	%r536, %r103, 128;
+	add.s32 	%r548, %r101, -128;
+	min.s32 	%r549, %r548, 16;
+	max.s32 	%r547, %r549, 0;
+	add.s64 	%rd138, %rd133, 128;
+	add.s32 	%r546, %r518, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r536], [%rd135], 16, %r537;
+	cp.async.cg.shared.global [%r546], [%rd138], 16, %r547;
 	// end inline asm
 
 $L__BB2_47:
@@ -7496,1296 +7969,1295 @@ $L__BB2_47:
 	or.pred  	%p41, %p32, %p195;
 	@%p41 bra 	$L__BB2_53;
 
-	add.s32 	%r2257, %r2271, 2;
-	shl.b32 	%r542, %r2257, 6;
-	or.b32  	%r105, %r542, %r78;
-	mul.wide.u32 	%rd136, %r2257, -1431655765;
-	shr.u64 	%rd137, %rd136, 33;
-	cvt.u32.u64 	%r546, %rd137;
-	mul.lo.s32 	%r547, %r546, 3;
-	sub.s32 	%r548, %r2257, %r547;
-	shl.b32 	%r549, %r548, 14;
-	add.s32 	%r106, %r549, %r313;
-	shr.u32 	%r2272, %r6, 3;
+	add.s32 	%r2258, %r2274, 2;
+	shl.b32 	%r552, %r2258, 6;
+	or.b32  	%r104, %r552, %r77;
+	mul.wide.u32 	%rd139, %r2258, -1431655765;
+	shr.u64 	%rd140, %rd139, 33;
+	cvt.u32.u64 	%r556, %rd140;
+	mul.lo.s32 	%r557, %r556, 3;
+	sub.s32 	%r558, %r2258, %r557;
+	shl.b32 	%r559, %r558, 14;
+	add.s32 	%r105, %r559, %r312;
+	shr.u32 	%r2275, %r6, 3;
 
 $L__BB2_49:
 	.pragma "nounroll";
-	add.s32 	%r552, %r2272, %r8;
-	min.u32 	%r553, %r552, %r77;
-	mad.lo.s32 	%r554, %r553, %r264, %r105;
-	shl.b32 	%r555, %r2272, 7;
-	add.s32 	%r556, %r106, %r555;
-	add.s32 	%r551, %r556, %r81;
-	mul.wide.u32 	%rd140, %r554, 2;
-	add.s64 	%rd139, %rd37, %rd140;
+	add.s32 	%r562, %r2275, %r8;
+	min.u32 	%r563, %r562, %r76;
+	mad.lo.s32 	%r564, %r563, %r263, %r104;
+	shl.b32 	%r565, %r2275, 7;
+	add.s32 	%r566, %r105, %r565;
+	add.s32 	%r561, %r566, %r80;
+	mul.wide.u32 	%rd143, %r564, 2;
+	add.s64 	%rd142, %rd37, %rd143;
 	// begin inline asm
-	cp.async.cg.shared.global [%r551], [%rd139], 16;
+	cp.async.cg.shared.global [%r561], [%rd142], 16;
 	// end inline asm
-	add.s32 	%r109, %r2272, %r79;
-	setp.gt.u32 	%p42, %r109, 127;
+	add.s32 	%r108, %r2275, %r78;
+	setp.gt.u32 	%p42, %r108, 127;
 	@%p42 bra 	$L__BB2_53;
 
-	add.s32 	%r558, %r109, %r8;
-	min.u32 	%r559, %r558, %r77;
-	mad.lo.s32 	%r560, %r559, %r264, %r105;
-	shl.b32 	%r561, %r109, 7;
-	add.s32 	%r562, %r106, %r561;
-	add.s32 	%r557, %r562, %r82;
-	mul.wide.u32 	%rd142, %r560, 2;
-	add.s64 	%rd141, %rd37, %rd142;
+	add.s32 	%r568, %r108, %r8;
+	min.u32 	%r569, %r568, %r76;
+	mad.lo.s32 	%r570, %r569, %r263, %r104;
+	shl.b32 	%r571, %r108, 7;
+	add.s32 	%r572, %r105, %r571;
+	add.s32 	%r567, %r572, %r81;
+	mul.wide.u32 	%rd145, %r570, 2;
+	add.s64 	%rd144, %rd37, %rd145;
 	// begin inline asm
-	cp.async.cg.shared.global [%r557], [%rd141], 16;
+	cp.async.cg.shared.global [%r567], [%rd144], 16;
 	// end inline asm
-	add.s32 	%r110, %r109, %r79;
-	setp.gt.u32 	%p43, %r110, 127;
+	add.s32 	%r109, %r108, %r78;
+	setp.gt.u32 	%p43, %r109, 127;
 	@%p43 bra 	$L__BB2_53;
 
-	add.s32 	%r564, %r110, %r8;
-	min.u32 	%r565, %r564, %r77;
-	mad.lo.s32 	%r566, %r565, %r264, %r105;
-	shl.b32 	%r567, %r110, 7;
-	add.s32 	%r568, %r106, %r567;
-	add.s32 	%r563, %r568, %r81;
-	mul.wide.u32 	%rd144, %r566, 2;
-	add.s64 	%rd143, %rd37, %rd144;
+	add.s32 	%r574, %r109, %r8;
+	min.u32 	%r575, %r574, %r76;
+	mad.lo.s32 	%r576, %r575, %r263, %r104;
+	shl.b32 	%r577, %r109, 7;
+	add.s32 	%r578, %r105, %r577;
+	add.s32 	%r573, %r578, %r80;
+	mul.wide.u32 	%rd147, %r576, 2;
+	add.s64 	%rd146, %rd37, %rd147;
 	// begin inline asm
-	cp.async.cg.shared.global [%r563], [%rd143], 16;
+	cp.async.cg.shared.global [%r573], [%rd146], 16;
 	// end inline asm
-	add.s32 	%r111, %r110, %r79;
-	setp.gt.u32 	%p44, %r111, 127;
+	add.s32 	%r110, %r109, %r78;
+	setp.gt.u32 	%p44, %r110, 127;
 	@%p44 bra 	$L__BB2_53;
 
-	add.s32 	%r570, %r111, %r8;
-	min.u32 	%r571, %r570, %r77;
-	mad.lo.s32 	%r572, %r571, %r264, %r105;
-	shl.b32 	%r573, %r111, 7;
-	add.s32 	%r574, %r106, %r573;
-	add.s32 	%r569, %r574, %r82;
-	mul.wide.u32 	%rd146, %r572, 2;
-	add.s64 	%rd145, %rd37, %rd146;
+	add.s32 	%r580, %r110, %r8;
+	min.u32 	%r581, %r580, %r76;
+	mad.lo.s32 	%r582, %r581, %r263, %r104;
+	shl.b32 	%r583, %r110, 7;
+	add.s32 	%r584, %r105, %r583;
+	add.s32 	%r579, %r584, %r81;
+	mul.wide.u32 	%rd149, %r582, 2;
+	add.s64 	%rd148, %rd37, %rd149;
 	// begin inline asm
-	cp.async.cg.shared.global [%r569], [%rd145], 16;
+	cp.async.cg.shared.global [%r579], [%rd148], 16;
 	// end inline asm
-	add.s32 	%r2272, %r111, %r79;
-	setp.lt.u32 	%p45, %r2272, 128;
+	add.s32 	%r2275, %r110, %r78;
+	setp.lt.u32 	%p45, %r2275, 128;
 	@%p45 bra 	$L__BB2_49;
 
 $L__BB2_53:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r1695, %r2271, 2;
-	and.b32  	%r1696, %r1695, 1;
-	bfi.b32 	%r1698, %r7, %r1696, 1, 31;
-	mul.lo.s32 	%r1699, %r1695, 136;
-	and.b32  	%r1700, %r2271, 3;
-	mul.lo.s32 	%r1701, %r1700, 34;
-	or.b32  	%r1702, %r1701, 1;
-	and.b32  	%r1703, %r1702, 3;
-	and.b32  	%r1704, %r6, 1;
-	and.b32  	%r1706, %r380, 8;
-	bfi.b32 	%r1707, %r1704, %r1703, 3, 1;
-	mul.lo.s32 	%r1708, %r1698, 5632;
-	add.s32 	%r1709, %r1708, 49152;
-	mul.lo.s32 	%r1712, %r11, 176;
-	add.s32 	%r1713, %r1709, %r1712;
-	add.s32 	%r1715, %r1699, %r56;
-	and.b32  	%r1716, %r1715, 31;
-	add.s32 	%r1717, %r1713, %r1716;
-	add.s32 	%r1718, %r1707, %r1717;
-	and.b32  	%r1719, %r1718, -4;
-	cvt.u64.u32 	%rd147, %r1719;
-	add.s64 	%rd149, %rd87, %rd147;
-	and.b32  	%r1720, %r1702, 252;
-	cvt.u64.u32 	%rd150, %r1720;
-	add.s64 	%rd151, %rd149, %rd150;
-	ld.shared.u32 	%r576, [%rd151];
-	ld.shared.u32 	%r577, [%rd151+4];
-	shl.b32 	%r582, %r1718, 3;
+	shr.u32 	%r1705, %r2274, 2;
+	and.b32  	%r1706, %r1705, 1;
+	bfi.b32 	%r1708, %r7, %r1706, 1, 31;
+	mul.lo.s32 	%r1709, %r1705, 136;
+	and.b32  	%r1710, %r2274, 3;
+	mul.lo.s32 	%r1711, %r1710, 34;
+	or.b32  	%r1712, %r1711, 1;
+	and.b32  	%r1713, %r1712, 3;
+	and.b32  	%r1714, %r6, 1;
+	and.b32  	%r1716, %r379, 8;
+	bfi.b32 	%r1717, %r1714, %r1713, 3, 1;
+	mul.lo.s32 	%r1718, %r1708, 5632;
+	mad.lo.s32 	%r1721, %r11, 176, %r1718;
+	add.s32 	%r1722, %r1721, 49152;
+	add.s32 	%r1724, %r1709, %r56;
+	and.b32  	%r1725, %r1724, 31;
+	add.s32 	%r1726, %r1725, %r1722;
+	add.s32 	%r1727, %r1717, %r1726;
+	and.b32  	%r1728, %r1727, -4;
+	cvt.u64.u32 	%rd150, %r1728;
+	add.s64 	%rd152, %rd87, %rd150;
+	and.b32  	%r1729, %r1712, 252;
+	cvt.u64.u32 	%rd153, %r1729;
+	add.s64 	%rd154, %rd152, %rd153;
+	ld.shared.u32 	%r586, [%rd154];
+	ld.shared.u32 	%r587, [%rd154+4];
+	shl.b32 	%r592, %r1727, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r575, %r576, %r577, %r582;
+	shf.r.wrap.b32 %r585, %r586, %r587, %r592;
 	// end inline asm
-	ld.shared.u32 	%r580, [%rd151+4];
-	ld.shared.u32 	%r581, [%rd151+8];
+	ld.shared.u32 	%r590, [%rd154+4];
+	ld.shared.u32 	%r591, [%rd154+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r579, %r580, %r581, %r582;
+	shf.r.wrap.b32 %r589, %r590, %r591, %r592;
 	// end inline asm
-	shl.b32 	%r1721, %r6, 1;
-	and.b32  	%r586, %r1721, 4;
+	shl.b32 	%r1730, %r6, 1;
+	and.b32  	%r596, %r1730, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r583, %r575, %r575, %r586;
+	shf.r.wrap.b32 %r593, %r585, %r585, %r596;
 	// end inline asm
-	and.b32  	%r1722, %r583, 252645135;
+	and.b32  	%r1731, %r593, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r587, %r579, %r579, %r586;
+	shf.r.wrap.b32 %r597, %r589, %r589, %r596;
 	// end inline asm
-	and.b32  	%r1723, %r587, 252645135;
-	shr.u32 	%r1724, %r1722, 4;
-	or.b32  	%r1725, %r1724, %r1722;
-	mov.u32 	%r1726, 17440;
-	mov.u32 	%r1727, 0;
-	prmt.b32 	%r1728, %r1725, %r1727, %r1726;
-	and.b32  	%r1729, %r1728, 30583;
-	mov.u32 	%r1730, -1937209724;
-	mov.u32 	%r1731, -2088599168;
-	prmt.b32 	%r1732, %r1731, %r1730, %r1729;
-	mov.u32 	%r1733, 1954052732;
-	mov.u32 	%r1734, 2105442176;
-	prmt.b32 	%r1735, %r1734, %r1733, %r1729;
-	and.b32  	%r1736, %r1728, 34952;
-	shr.u32 	%r1737, %r1736, 1;
-	or.b32  	%r1738, %r1737, 12816;
-	prmt.b32 	%r1739, %r1732, %r1735, %r1738;
-	shr.u32 	%r1740, %r1723, 4;
-	or.b32  	%r1741, %r1740, %r1723;
-	prmt.b32 	%r1742, %r1741, %r1727, %r1726;
-	and.b32  	%r1743, %r1742, 30583;
-	prmt.b32 	%r1744, %r1731, %r1730, %r1743;
-	prmt.b32 	%r1745, %r1734, %r1733, %r1743;
-	and.b32  	%r1746, %r1742, 34952;
-	shr.u32 	%r1747, %r1746, 1;
-	or.b32  	%r1748, %r1747, 12816;
-	prmt.b32 	%r1749, %r1744, %r1745, %r1748;
-	add.s32 	%r1750, %r1717, %r1701;
-	cvt.u64.u32 	%rd152, %r1750;
-	add.s64 	%rd153, %rd87, %rd152;
-	ld.shared.u8 	%r1751, [%rd153];
-	setp.lt.u32 	%p46, %r1751, 2;
-	mov.u32 	%r1752, 2097152;
-	shl.b32 	%r1753, %r1752, %r1751;
-	shl.b32 	%r1754, %r1751, 23;
-	add.s32 	%r1755, %r1754, -8388608;
-	selp.b32 	%r1756, %r1753, %r1755, %p46;
-	mov.b32 	%f705, %r1756;
+	and.b32  	%r1732, %r597, 252645135;
+	shr.u32 	%r1733, %r1731, 4;
+	or.b32  	%r1734, %r1733, %r1731;
+	mov.u32 	%r1735, 17440;
+	mov.u32 	%r1736, 0;
+	prmt.b32 	%r1737, %r1734, %r1736, %r1735;
+	and.b32  	%r1738, %r1737, 30583;
+	mov.u32 	%r1739, -1937209724;
+	mov.u32 	%r1740, -2088599168;
+	prmt.b32 	%r1741, %r1740, %r1739, %r1738;
+	mov.u32 	%r1742, 1954052732;
+	mov.u32 	%r1743, 2105442176;
+	prmt.b32 	%r1744, %r1743, %r1742, %r1738;
+	and.b32  	%r1745, %r1737, 34952;
+	shr.u32 	%r1746, %r1745, 1;
+	or.b32  	%r1747, %r1746, 12816;
+	prmt.b32 	%r1748, %r1741, %r1744, %r1747;
+	shr.u32 	%r1749, %r1732, 4;
+	or.b32  	%r1750, %r1749, %r1732;
+	prmt.b32 	%r1751, %r1750, %r1736, %r1735;
+	and.b32  	%r1752, %r1751, 30583;
+	prmt.b32 	%r1753, %r1740, %r1739, %r1752;
+	prmt.b32 	%r1754, %r1743, %r1742, %r1752;
+	and.b32  	%r1755, %r1751, 34952;
+	shr.u32 	%r1756, %r1755, 1;
+	or.b32  	%r1757, %r1756, 12816;
+	prmt.b32 	%r1758, %r1753, %r1754, %r1757;
+	add.s32 	%r1759, %r1726, %r1711;
+	cvt.u64.u32 	%rd155, %r1759;
+	add.s64 	%rd156, %rd87, %rd155;
+	ld.shared.u8 	%r1760, [%rd156];
+	setp.lt.u32 	%p46, %r1760, 2;
+	mov.u32 	%r1761, 2097152;
+	shl.b32 	%r1762, %r1761, %r1760;
+	shl.b32 	%r1763, %r1760, 23;
+	add.s32 	%r1764, %r1763, -8388608;
+	selp.b32 	%r1765, %r1762, %r1764, %p46;
+	mov.b32 	%f705, %r1765;
 	mov.f32 	%f1232, 0f00000000;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r591, %f1232, %f705;
+	cvt.rn.f16x2.f32 %r601, %f1232, %f705;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r591; mov.b32 %r592, {a, a}; mov.b32 %r593, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r601; mov.b32 %r602, {a, a}; mov.b32 %r603, {b, b};}
 	// end inline asm
-	mov.u32 	%r1757, 16704;
-	mov.u32 	%r1758, 1684300900;
-	prmt.b32 	%r596, %r1739, %r1758, %r1757;
-	mov.u32 	%r1307, 1686135936;
+	mov.u32 	%r1766, 16704;
+	mov.u32 	%r1767, 1684300900;
+	prmt.b32 	%r606, %r1748, %r1767, %r1766;
+	mov.u32 	%r1317, 1686135936;
 	// begin inline asm
-	sub.rn.f16x2 %r595, %r596, %r1307;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r598, %r595, %r592;
-	// end inline asm
-	mov.u32 	%r1759, 17218;
-	prmt.b32 	%r602, %r1739, %r1758, %r1759;
-	// begin inline asm
-	sub.rn.f16x2 %r601, %r602, %r1307;
+	sub.rn.f16x2 %r605, %r606, %r1317;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r604, %r601, %r592;
+	mul.rn.f16x2 %r608, %r605, %r602;
 	// end inline asm
-	prmt.b32 	%r608, %r1749, %r1758, %r1757;
+	mov.u32 	%r1768, 17218;
+	prmt.b32 	%r612, %r1748, %r1767, %r1768;
 	// begin inline asm
-	sub.rn.f16x2 %r607, %r608, %r1307;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r610, %r607, %r592;
-	// end inline asm
-	prmt.b32 	%r614, %r1749, %r1758, %r1759;
-	// begin inline asm
-	sub.rn.f16x2 %r613, %r614, %r1307;
+	sub.rn.f16x2 %r611, %r612, %r1317;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r616, %r613, %r592;
+	mul.rn.f16x2 %r614, %r611, %r602;
 	// end inline asm
-	add.s32 	%r1760, %r1712, 1408;
-	add.s32 	%r1761, %r1760, %r1709;
-	add.s32 	%r1763, %r1699, %r58;
-	and.b32  	%r1764, %r1763, 31;
-	add.s32 	%r1765, %r1761, %r1764;
-	add.s32 	%r1766, %r1707, %r1765;
-	and.b32  	%r1767, %r1766, -4;
-	cvt.u64.u32 	%rd154, %r1767;
-	add.s64 	%rd155, %rd87, %rd154;
-	add.s64 	%rd156, %rd155, %rd150;
-	ld.shared.u32 	%r620, [%rd156];
-	ld.shared.u32 	%r621, [%rd156+4];
-	shl.b32 	%r626, %r1766, 3;
+	prmt.b32 	%r618, %r1758, %r1767, %r1766;
 	// begin inline asm
-	shf.r.wrap.b32 %r619, %r620, %r621, %r626;
-	// end inline asm
-	ld.shared.u32 	%r624, [%rd156+4];
-	ld.shared.u32 	%r625, [%rd156+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r623, %r624, %r625, %r626;
+	sub.rn.f16x2 %r617, %r618, %r1317;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r627, %r619, %r619, %r586;
+	mul.rn.f16x2 %r620, %r617, %r602;
 	// end inline asm
-	and.b32  	%r1768, %r627, 252645135;
+	prmt.b32 	%r624, %r1758, %r1767, %r1768;
 	// begin inline asm
-	shf.r.wrap.b32 %r631, %r623, %r623, %r586;
+	sub.rn.f16x2 %r623, %r624, %r1317;
 	// end inline asm
-	and.b32  	%r1769, %r631, 252645135;
-	shr.u32 	%r1770, %r1768, 4;
-	or.b32  	%r1771, %r1770, %r1768;
-	prmt.b32 	%r1772, %r1771, %r1727, %r1726;
-	and.b32  	%r1773, %r1772, 30583;
-	prmt.b32 	%r1774, %r1731, %r1730, %r1773;
-	prmt.b32 	%r1775, %r1734, %r1733, %r1773;
-	and.b32  	%r1776, %r1772, 34952;
-	shr.u32 	%r1777, %r1776, 1;
-	or.b32  	%r1778, %r1777, 12816;
-	prmt.b32 	%r1779, %r1774, %r1775, %r1778;
-	shr.u32 	%r1780, %r1769, 4;
-	or.b32  	%r1781, %r1780, %r1769;
-	prmt.b32 	%r1782, %r1781, %r1727, %r1726;
-	and.b32  	%r1783, %r1782, 30583;
-	prmt.b32 	%r1784, %r1731, %r1730, %r1783;
-	prmt.b32 	%r1785, %r1734, %r1733, %r1783;
-	and.b32  	%r1786, %r1782, 34952;
-	shr.u32 	%r1787, %r1786, 1;
-	or.b32  	%r1788, %r1787, 12816;
-	prmt.b32 	%r1789, %r1784, %r1785, %r1788;
-	add.s32 	%r1790, %r1765, %r1701;
-	cvt.u64.u32 	%rd157, %r1790;
+	// begin inline asm
+	mul.rn.f16x2 %r626, %r623, %r602;
+	// end inline asm
+	add.s32 	%r1770, %r1709, %r57;
+	and.b32  	%r1771, %r1770, 31;
+	add.s32 	%r1772, %r1722, %r1771;
+	add.s32 	%r1773, %r1772, 1408;
+	add.s32 	%r1774, %r1717, %r1773;
+	and.b32  	%r1775, %r1774, -4;
+	cvt.u64.u32 	%rd157, %r1775;
 	add.s64 	%rd158, %rd87, %rd157;
-	ld.shared.u8 	%r1791, [%rd158];
-	setp.lt.u32 	%p47, %r1791, 2;
-	shl.b32 	%r1792, %r1752, %r1791;
-	shl.b32 	%r1793, %r1791, 23;
-	add.s32 	%r1794, %r1793, -8388608;
-	selp.b32 	%r1795, %r1792, %r1794, %p47;
-	mov.b32 	%f707, %r1795;
+	add.s64 	%rd159, %rd158, %rd153;
+	ld.shared.u32 	%r630, [%rd159];
+	ld.shared.u32 	%r631, [%rd159+4];
+	shl.b32 	%r636, %r1774, 3;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r635, %f1232, %f707;
+	shf.r.wrap.b32 %r629, %r630, %r631, %r636;
+	// end inline asm
+	ld.shared.u32 	%r634, [%rd159+4];
+	ld.shared.u32 	%r635, [%rd159+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r633, %r634, %r635, %r636;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r635; mov.b32 %r636, {a, a}; mov.b32 %r637, {b, b};}
+	shf.r.wrap.b32 %r637, %r629, %r629, %r596;
 	// end inline asm
-	prmt.b32 	%r640, %r1779, %r1758, %r1757;
+	and.b32  	%r1776, %r637, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r639, %r640, %r1307;
+	shf.r.wrap.b32 %r641, %r633, %r633, %r596;
 	// end inline asm
+	and.b32  	%r1777, %r641, 252645135;
+	shr.u32 	%r1778, %r1776, 4;
+	or.b32  	%r1779, %r1778, %r1776;
+	prmt.b32 	%r1780, %r1779, %r1736, %r1735;
+	and.b32  	%r1781, %r1780, 30583;
+	prmt.b32 	%r1782, %r1740, %r1739, %r1781;
+	prmt.b32 	%r1783, %r1743, %r1742, %r1781;
+	and.b32  	%r1784, %r1780, 34952;
+	shr.u32 	%r1785, %r1784, 1;
+	or.b32  	%r1786, %r1785, 12816;
+	prmt.b32 	%r1787, %r1782, %r1783, %r1786;
+	shr.u32 	%r1788, %r1777, 4;
+	or.b32  	%r1789, %r1788, %r1777;
+	prmt.b32 	%r1790, %r1789, %r1736, %r1735;
+	and.b32  	%r1791, %r1790, 30583;
+	prmt.b32 	%r1792, %r1740, %r1739, %r1791;
+	prmt.b32 	%r1793, %r1743, %r1742, %r1791;
+	and.b32  	%r1794, %r1790, 34952;
+	shr.u32 	%r1795, %r1794, 1;
+	or.b32  	%r1796, %r1795, 12816;
+	prmt.b32 	%r1797, %r1792, %r1793, %r1796;
+	add.s32 	%r1798, %r1773, %r1711;
+	cvt.u64.u32 	%rd160, %r1798;
+	add.s64 	%rd161, %rd87, %rd160;
+	ld.shared.u8 	%r1799, [%rd161];
+	setp.lt.u32 	%p47, %r1799, 2;
+	shl.b32 	%r1800, %r1761, %r1799;
+	shl.b32 	%r1801, %r1799, 23;
+	add.s32 	%r1802, %r1801, -8388608;
+	selp.b32 	%r1803, %r1800, %r1802, %p47;
+	mov.b32 	%f707, %r1803;
 	// begin inline asm
-	mul.rn.f16x2 %r642, %r639, %r636;
-	// end inline asm
-	prmt.b32 	%r646, %r1779, %r1758, %r1759;
-	// begin inline asm
-	sub.rn.f16x2 %r645, %r646, %r1307;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r648, %r645, %r636;
-	// end inline asm
-	prmt.b32 	%r652, %r1789, %r1758, %r1757;
-	// begin inline asm
-	sub.rn.f16x2 %r651, %r652, %r1307;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r654, %r651, %r636;
-	// end inline asm
-	prmt.b32 	%r658, %r1789, %r1758, %r1759;
-	// begin inline asm
-	sub.rn.f16x2 %r657, %r658, %r1307;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r660, %r657, %r636;
-	// end inline asm
-	add.s32 	%r1796, %r1708, 51968;
-	add.s32 	%r1797, %r1796, %r1712;
-	add.s32 	%r1799, %r1699, %r59;
-	and.b32  	%r1800, %r1799, 31;
-	add.s32 	%r1801, %r1797, %r1800;
-	add.s32 	%r1802, %r1707, %r1801;
-	and.b32  	%r1803, %r1802, -4;
-	cvt.u64.u32 	%rd159, %r1803;
-	add.s64 	%rd160, %rd87, %rd159;
-	add.s64 	%rd161, %rd160, %rd150;
-	ld.shared.u32 	%r664, [%rd161];
-	ld.shared.u32 	%r665, [%rd161+4];
-	shl.b32 	%r670, %r1802, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r663, %r664, %r665, %r670;
-	// end inline asm
-	ld.shared.u32 	%r668, [%rd161+4];
-	ld.shared.u32 	%r669, [%rd161+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r667, %r668, %r669, %r670;
+	cvt.rn.f16x2.f32 %r645, %f1232, %f707;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r671, %r663, %r663, %r586;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r645; mov.b32 %r646, {a, a}; mov.b32 %r647, {b, b};}
 	// end inline asm
-	and.b32  	%r1804, %r671, 252645135;
+	prmt.b32 	%r650, %r1787, %r1767, %r1766;
 	// begin inline asm
-	shf.r.wrap.b32 %r675, %r667, %r667, %r586;
+	sub.rn.f16x2 %r649, %r650, %r1317;
 	// end inline asm
-	and.b32  	%r1805, %r675, 252645135;
-	shr.u32 	%r1806, %r1804, 4;
-	or.b32  	%r1807, %r1806, %r1804;
-	prmt.b32 	%r1808, %r1807, %r1727, %r1726;
-	and.b32  	%r1809, %r1808, 30583;
-	prmt.b32 	%r1810, %r1731, %r1730, %r1809;
-	prmt.b32 	%r1811, %r1734, %r1733, %r1809;
-	and.b32  	%r1812, %r1808, 34952;
-	shr.u32 	%r1813, %r1812, 1;
-	or.b32  	%r1814, %r1813, 12816;
-	prmt.b32 	%r1815, %r1810, %r1811, %r1814;
-	shr.u32 	%r1816, %r1805, 4;
-	or.b32  	%r1817, %r1816, %r1805;
-	prmt.b32 	%r1818, %r1817, %r1727, %r1726;
-	and.b32  	%r1819, %r1818, 30583;
-	prmt.b32 	%r1820, %r1731, %r1730, %r1819;
-	prmt.b32 	%r1821, %r1734, %r1733, %r1819;
-	and.b32  	%r1822, %r1818, 34952;
-	shr.u32 	%r1823, %r1822, 1;
-	or.b32  	%r1824, %r1823, 12816;
-	prmt.b32 	%r1825, %r1820, %r1821, %r1824;
-	add.s32 	%r1826, %r1801, %r1701;
-	cvt.u64.u32 	%rd162, %r1826;
+	// begin inline asm
+	mul.rn.f16x2 %r652, %r649, %r646;
+	// end inline asm
+	prmt.b32 	%r656, %r1787, %r1767, %r1768;
+	// begin inline asm
+	sub.rn.f16x2 %r655, %r656, %r1317;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r658, %r655, %r646;
+	// end inline asm
+	prmt.b32 	%r662, %r1797, %r1767, %r1766;
+	// begin inline asm
+	sub.rn.f16x2 %r661, %r662, %r1317;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r664, %r661, %r646;
+	// end inline asm
+	prmt.b32 	%r668, %r1797, %r1767, %r1768;
+	// begin inline asm
+	sub.rn.f16x2 %r667, %r668, %r1317;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r670, %r667, %r646;
+	// end inline asm
+	add.s32 	%r1804, %r1721, 51968;
+	add.s32 	%r1806, %r1709, %r58;
+	and.b32  	%r1807, %r1806, 31;
+	add.s32 	%r1808, %r1807, %r1804;
+	add.s32 	%r1809, %r1717, %r1808;
+	and.b32  	%r1810, %r1809, -4;
+	cvt.u64.u32 	%rd162, %r1810;
 	add.s64 	%rd163, %rd87, %rd162;
-	ld.shared.u8 	%r1827, [%rd163];
-	setp.lt.u32 	%p48, %r1827, 2;
-	shl.b32 	%r1828, %r1752, %r1827;
-	shl.b32 	%r1829, %r1827, 23;
-	add.s32 	%r1830, %r1829, -8388608;
-	selp.b32 	%r1831, %r1828, %r1830, %p48;
-	mov.b32 	%f709, %r1831;
+	add.s64 	%rd164, %rd163, %rd153;
+	ld.shared.u32 	%r674, [%rd164];
+	ld.shared.u32 	%r675, [%rd164+4];
+	shl.b32 	%r680, %r1809, 3;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r679, %f1232, %f709;
+	shf.r.wrap.b32 %r673, %r674, %r675, %r680;
+	// end inline asm
+	ld.shared.u32 	%r678, [%rd164+4];
+	ld.shared.u32 	%r679, [%rd164+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r677, %r678, %r679, %r680;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r679; mov.b32 %r680, {a, a}; mov.b32 %r681, {b, b};}
+	shf.r.wrap.b32 %r681, %r673, %r673, %r596;
 	// end inline asm
-	prmt.b32 	%r684, %r1815, %r1758, %r1757;
+	and.b32  	%r1811, %r681, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r683, %r684, %r1307;
+	shf.r.wrap.b32 %r685, %r677, %r677, %r596;
 	// end inline asm
+	and.b32  	%r1812, %r685, 252645135;
+	shr.u32 	%r1813, %r1811, 4;
+	or.b32  	%r1814, %r1813, %r1811;
+	prmt.b32 	%r1815, %r1814, %r1736, %r1735;
+	and.b32  	%r1816, %r1815, 30583;
+	prmt.b32 	%r1817, %r1740, %r1739, %r1816;
+	prmt.b32 	%r1818, %r1743, %r1742, %r1816;
+	and.b32  	%r1819, %r1815, 34952;
+	shr.u32 	%r1820, %r1819, 1;
+	or.b32  	%r1821, %r1820, 12816;
+	prmt.b32 	%r1822, %r1817, %r1818, %r1821;
+	shr.u32 	%r1823, %r1812, 4;
+	or.b32  	%r1824, %r1823, %r1812;
+	prmt.b32 	%r1825, %r1824, %r1736, %r1735;
+	and.b32  	%r1826, %r1825, 30583;
+	prmt.b32 	%r1827, %r1740, %r1739, %r1826;
+	prmt.b32 	%r1828, %r1743, %r1742, %r1826;
+	and.b32  	%r1829, %r1825, 34952;
+	shr.u32 	%r1830, %r1829, 1;
+	or.b32  	%r1831, %r1830, 12816;
+	prmt.b32 	%r1832, %r1827, %r1828, %r1831;
+	add.s32 	%r1833, %r1808, %r1711;
+	cvt.u64.u32 	%rd165, %r1833;
+	add.s64 	%rd166, %rd87, %rd165;
+	ld.shared.u8 	%r1834, [%rd166];
+	setp.lt.u32 	%p48, %r1834, 2;
+	shl.b32 	%r1835, %r1761, %r1834;
+	shl.b32 	%r1836, %r1834, 23;
+	add.s32 	%r1837, %r1836, -8388608;
+	selp.b32 	%r1838, %r1835, %r1837, %p48;
+	mov.b32 	%f709, %r1838;
 	// begin inline asm
-	mul.rn.f16x2 %r686, %r683, %r680;
-	// end inline asm
-	prmt.b32 	%r690, %r1815, %r1758, %r1759;
-	// begin inline asm
-	sub.rn.f16x2 %r689, %r690, %r1307;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r692, %r689, %r680;
-	// end inline asm
-	prmt.b32 	%r696, %r1825, %r1758, %r1757;
-	// begin inline asm
-	sub.rn.f16x2 %r695, %r696, %r1307;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r698, %r695, %r680;
-	// end inline asm
-	prmt.b32 	%r702, %r1825, %r1758, %r1759;
-	// begin inline asm
-	sub.rn.f16x2 %r701, %r702, %r1307;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r704, %r701, %r680;
-	// end inline asm
-	add.s32 	%r1832, %r1760, %r1796;
-	add.s32 	%r1834, %r1699, %r60;
-	and.b32  	%r1835, %r1834, 31;
-	add.s32 	%r1836, %r1832, %r1835;
-	add.s32 	%r1837, %r1707, %r1836;
-	and.b32  	%r1838, %r1837, -4;
-	cvt.u64.u32 	%rd164, %r1838;
-	add.s64 	%rd165, %rd87, %rd164;
-	add.s64 	%rd166, %rd165, %rd150;
-	ld.shared.u32 	%r708, [%rd166];
-	ld.shared.u32 	%r709, [%rd166+4];
-	shl.b32 	%r714, %r1837, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r707, %r708, %r709, %r714;
-	// end inline asm
-	ld.shared.u32 	%r712, [%rd166+4];
-	ld.shared.u32 	%r713, [%rd166+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r711, %r712, %r713, %r714;
+	cvt.rn.f16x2.f32 %r689, %f1232, %f709;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r715, %r707, %r707, %r586;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r689; mov.b32 %r690, {a, a}; mov.b32 %r691, {b, b};}
 	// end inline asm
-	and.b32  	%r1839, %r715, 252645135;
+	prmt.b32 	%r694, %r1822, %r1767, %r1766;
 	// begin inline asm
-	shf.r.wrap.b32 %r719, %r711, %r711, %r586;
+	sub.rn.f16x2 %r693, %r694, %r1317;
 	// end inline asm
-	and.b32  	%r1840, %r719, 252645135;
-	shr.u32 	%r1841, %r1839, 4;
-	or.b32  	%r1842, %r1841, %r1839;
-	prmt.b32 	%r1843, %r1842, %r1727, %r1726;
-	and.b32  	%r1844, %r1843, 30583;
-	prmt.b32 	%r1845, %r1731, %r1730, %r1844;
-	prmt.b32 	%r1846, %r1734, %r1733, %r1844;
-	and.b32  	%r1847, %r1843, 34952;
-	shr.u32 	%r1848, %r1847, 1;
-	or.b32  	%r1849, %r1848, 12816;
-	prmt.b32 	%r1850, %r1845, %r1846, %r1849;
-	shr.u32 	%r1851, %r1840, 4;
-	or.b32  	%r1852, %r1851, %r1840;
-	prmt.b32 	%r1853, %r1852, %r1727, %r1726;
-	and.b32  	%r1854, %r1853, 30583;
-	prmt.b32 	%r1855, %r1731, %r1730, %r1854;
-	prmt.b32 	%r1856, %r1734, %r1733, %r1854;
-	and.b32  	%r1857, %r1853, 34952;
-	shr.u32 	%r1858, %r1857, 1;
-	or.b32  	%r1859, %r1858, 12816;
-	prmt.b32 	%r1860, %r1855, %r1856, %r1859;
-	add.s32 	%r1861, %r1836, %r1701;
-	cvt.u64.u32 	%rd167, %r1861;
+	// begin inline asm
+	mul.rn.f16x2 %r696, %r693, %r690;
+	// end inline asm
+	prmt.b32 	%r700, %r1822, %r1767, %r1768;
+	// begin inline asm
+	sub.rn.f16x2 %r699, %r700, %r1317;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r702, %r699, %r690;
+	// end inline asm
+	prmt.b32 	%r706, %r1832, %r1767, %r1766;
+	// begin inline asm
+	sub.rn.f16x2 %r705, %r706, %r1317;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r708, %r705, %r690;
+	// end inline asm
+	prmt.b32 	%r712, %r1832, %r1767, %r1768;
+	// begin inline asm
+	sub.rn.f16x2 %r711, %r712, %r1317;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r714, %r711, %r690;
+	// end inline asm
+	add.s32 	%r1840, %r1709, %r59;
+	and.b32  	%r1841, %r1840, 31;
+	add.s32 	%r1842, %r1804, %r1841;
+	add.s32 	%r1843, %r1842, 1408;
+	add.s32 	%r1844, %r1717, %r1843;
+	and.b32  	%r1845, %r1844, -4;
+	cvt.u64.u32 	%rd167, %r1845;
 	add.s64 	%rd168, %rd87, %rd167;
-	ld.shared.u8 	%r1862, [%rd168];
-	setp.lt.u32 	%p49, %r1862, 2;
-	shl.b32 	%r1863, %r1752, %r1862;
-	shl.b32 	%r1864, %r1862, 23;
-	add.s32 	%r1865, %r1864, -8388608;
-	selp.b32 	%r1866, %r1863, %r1865, %p49;
-	mov.b32 	%f711, %r1866;
+	add.s64 	%rd169, %rd168, %rd153;
+	ld.shared.u32 	%r718, [%rd169];
+	ld.shared.u32 	%r719, [%rd169+4];
+	shl.b32 	%r724, %r1844, 3;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r723, %f1232, %f711;
+	shf.r.wrap.b32 %r717, %r718, %r719, %r724;
 	// end inline asm
+	ld.shared.u32 	%r722, [%rd169+4];
+	ld.shared.u32 	%r723, [%rd169+8];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r723; mov.b32 %r724, {a, a}; mov.b32 %r725, {b, b};}
+	shf.r.wrap.b32 %r721, %r722, %r723, %r724;
 	// end inline asm
-	prmt.b32 	%r728, %r1850, %r1758, %r1757;
 	// begin inline asm
-	sub.rn.f16x2 %r727, %r728, %r1307;
+	shf.r.wrap.b32 %r725, %r717, %r717, %r596;
 	// end inline asm
+	and.b32  	%r1846, %r725, 252645135;
 	// begin inline asm
-	mul.rn.f16x2 %r730, %r727, %r724;
+	shf.r.wrap.b32 %r729, %r721, %r721, %r596;
 	// end inline asm
-	prmt.b32 	%r734, %r1850, %r1758, %r1759;
+	and.b32  	%r1847, %r729, 252645135;
+	shr.u32 	%r1848, %r1846, 4;
+	or.b32  	%r1849, %r1848, %r1846;
+	prmt.b32 	%r1850, %r1849, %r1736, %r1735;
+	and.b32  	%r1851, %r1850, 30583;
+	prmt.b32 	%r1852, %r1740, %r1739, %r1851;
+	prmt.b32 	%r1853, %r1743, %r1742, %r1851;
+	and.b32  	%r1854, %r1850, 34952;
+	shr.u32 	%r1855, %r1854, 1;
+	or.b32  	%r1856, %r1855, 12816;
+	prmt.b32 	%r1857, %r1852, %r1853, %r1856;
+	shr.u32 	%r1858, %r1847, 4;
+	or.b32  	%r1859, %r1858, %r1847;
+	prmt.b32 	%r1860, %r1859, %r1736, %r1735;
+	and.b32  	%r1861, %r1860, 30583;
+	prmt.b32 	%r1862, %r1740, %r1739, %r1861;
+	prmt.b32 	%r1863, %r1743, %r1742, %r1861;
+	and.b32  	%r1864, %r1860, 34952;
+	shr.u32 	%r1865, %r1864, 1;
+	or.b32  	%r1866, %r1865, 12816;
+	prmt.b32 	%r1867, %r1862, %r1863, %r1866;
+	add.s32 	%r1868, %r1843, %r1711;
+	cvt.u64.u32 	%rd170, %r1868;
+	add.s64 	%rd171, %rd87, %rd170;
+	ld.shared.u8 	%r1869, [%rd171];
+	setp.lt.u32 	%p49, %r1869, 2;
+	shl.b32 	%r1870, %r1761, %r1869;
+	shl.b32 	%r1871, %r1869, 23;
+	add.s32 	%r1872, %r1871, -8388608;
+	selp.b32 	%r1873, %r1870, %r1872, %p49;
+	mov.b32 	%f711, %r1873;
 	// begin inline asm
-	sub.rn.f16x2 %r733, %r734, %r1307;
+	cvt.rn.f16x2.f32 %r733, %f1232, %f711;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r736, %r733, %r724;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r733; mov.b32 %r734, {a, a}; mov.b32 %r735, {b, b};}
 	// end inline asm
-	prmt.b32 	%r740, %r1860, %r1758, %r1757;
+	prmt.b32 	%r738, %r1857, %r1767, %r1766;
 	// begin inline asm
-	sub.rn.f16x2 %r739, %r740, %r1307;
+	sub.rn.f16x2 %r737, %r738, %r1317;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r742, %r739, %r724;
+	mul.rn.f16x2 %r740, %r737, %r734;
 	// end inline asm
-	prmt.b32 	%r746, %r1860, %r1758, %r1759;
+	prmt.b32 	%r744, %r1857, %r1767, %r1768;
 	// begin inline asm
-	sub.rn.f16x2 %r745, %r746, %r1307;
+	sub.rn.f16x2 %r743, %r744, %r1317;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r748, %r745, %r724;
+	mul.rn.f16x2 %r746, %r743, %r734;
 	// end inline asm
-	mul.wide.u32 	%rd169, %r2271, -1431655765;
-	shr.u64 	%rd170, %rd169, 33;
-	cvt.u32.u64 	%r1867, %rd170;
-	mul.lo.s32 	%r1868, %r1867, 3;
-	sub.s32 	%r1869, %r2271, %r1868;
-	shl.b32 	%r1870, %r1869, 14;
-	shl.b32 	%r1871, %r6, 5;
-	and.b32  	%r1872, %r1871, 896;
-	or.b32  	%r1873, %r1870, %r1872;
-	and.b32  	%r1878, %r316, 1;
-	and.b32  	%r1879, %r6, 4;
-	bfi.b32 	%r1880, %r1878, %r52, 2, 1;
-	shl.b32 	%r1881, %r1880, 4;
-	or.b32  	%r1882, %r1873, %r1881;
-	cvt.u64.u32 	%rd171, %r1882;
-	add.s64 	%rd172, %rd87, %rd171;
-	ld.shared.v4.u32 	{%r1883, %r1884, %r1885, %r1886}, [%rd172];
+	prmt.b32 	%r750, %r1867, %r1767, %r1766;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r598,%r642,%r604,%r648}, {%r1883,%r1884}, {%f729,%f730,%f731,%f732};
+	sub.rn.f16x2 %r749, %r750, %r1317;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r686,%r730,%r692,%r736}, {%r1883,%r1884}, {%f737,%f738,%f739,%f740};
+	mul.rn.f16x2 %r752, %r749, %r734;
 	// end inline asm
+	prmt.b32 	%r756, %r1867, %r1767, %r1768;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r610,%r654,%r616,%r660}, {%r1885,%r1886}, {%f729,%f730,%f731,%f732};
+	sub.rn.f16x2 %r755, %r756, %r1317;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r698,%r742,%r704,%r748}, {%r1885,%r1886}, {%f737,%f738,%f739,%f740};
+	mul.rn.f16x2 %r758, %r755, %r734;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1887, %r1888, %r1889, %r1890}, [%rd172+1024];
+	mul.wide.u32 	%rd172, %r2274, -1431655765;
+	shr.u64 	%rd173, %rd172, 33;
+	cvt.u32.u64 	%r1874, %rd173;
+	mul.lo.s32 	%r1875, %r1874, 3;
+	sub.s32 	%r1876, %r2274, %r1875;
+	shl.b32 	%r1877, %r1876, 14;
+	shl.b32 	%r1878, %r6, 5;
+	and.b32  	%r1879, %r1878, 896;
+	or.b32  	%r1880, %r1877, %r1879;
+	and.b32  	%r1883, %r6, 31;
+	shr.u32 	%r1884, %r1883, 2;
+	and.b32  	%r1885, %r1884, 1;
+	and.b32  	%r1886, %r6, 4;
+	bfi.b32 	%r1887, %r1885, %r52, 2, 1;
+	shl.b32 	%r1888, %r1887, 4;
+	or.b32  	%r1889, %r1880, %r1888;
+	cvt.u64.u32 	%rd174, %r1889;
+	add.s64 	%rd175, %rd87, %rd174;
+	ld.shared.v4.u32 	{%r1890, %r1891, %r1892, %r1893}, [%rd175];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r598,%r642,%r604,%r648}, {%r1887,%r1888}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r608,%r652,%r614,%r658}, {%r1890,%r1891}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r686,%r730,%r692,%r736}, {%r1887,%r1888}, {%f769,%f770,%f771,%f772};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r696,%r740,%r702,%r746}, {%r1890,%r1891}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r610,%r654,%r616,%r660}, {%r1889,%r1890}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r620,%r664,%r626,%r670}, {%r1892,%r1893}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r698,%r742,%r704,%r748}, {%r1889,%r1890}, {%f769,%f770,%f771,%f772};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r708,%r752,%r714,%r758}, {%r1892,%r1893}, {%f737,%f738,%f739,%f740};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1891, %r1892, %r1893, %r1894}, [%rd172+2048];
+	ld.shared.v4.u32 	{%r1894, %r1895, %r1896, %r1897}, [%rd175+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r598,%r642,%r604,%r648}, {%r1891,%r1892}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r608,%r652,%r614,%r658}, {%r1894,%r1895}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r686,%r730,%r692,%r736}, {%r1891,%r1892}, {%f801,%f802,%f803,%f804};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r696,%r740,%r702,%r746}, {%r1894,%r1895}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r610,%r654,%r616,%r660}, {%r1893,%r1894}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r620,%r664,%r626,%r670}, {%r1896,%r1897}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r698,%r742,%r704,%r748}, {%r1893,%r1894}, {%f801,%f802,%f803,%f804};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r708,%r752,%r714,%r758}, {%r1896,%r1897}, {%f769,%f770,%f771,%f772};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1895, %r1896, %r1897, %r1898}, [%rd172+3072];
+	ld.shared.v4.u32 	{%r1898, %r1899, %r1900, %r1901}, [%rd175+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r598,%r642,%r604,%r648}, {%r1895,%r1896}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r608,%r652,%r614,%r658}, {%r1898,%r1899}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r686,%r730,%r692,%r736}, {%r1895,%r1896}, {%f833,%f834,%f835,%f836};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r696,%r740,%r702,%r746}, {%r1898,%r1899}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r610,%r654,%r616,%r660}, {%r1897,%r1898}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r620,%r664,%r626,%r670}, {%r1900,%r1901}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r698,%r742,%r704,%r748}, {%r1897,%r1898}, {%f833,%f834,%f835,%f836};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r708,%r752,%r714,%r758}, {%r1900,%r1901}, {%f801,%f802,%f803,%f804};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1899, %r1900, %r1901, %r1902}, [%rd172+4096];
+	ld.shared.v4.u32 	{%r1902, %r1903, %r1904, %r1905}, [%rd175+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r598,%r642,%r604,%r648}, {%r1899,%r1900}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r608,%r652,%r614,%r658}, {%r1902,%r1903}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r686,%r730,%r692,%r736}, {%r1899,%r1900}, {%f865,%f866,%f867,%f868};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r696,%r740,%r702,%r746}, {%r1902,%r1903}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r610,%r654,%r616,%r660}, {%r1901,%r1902}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r620,%r664,%r626,%r670}, {%r1904,%r1905}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r698,%r742,%r704,%r748}, {%r1901,%r1902}, {%f865,%f866,%f867,%f868};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r708,%r752,%r714,%r758}, {%r1904,%r1905}, {%f833,%f834,%f835,%f836};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1903, %r1904, %r1905, %r1906}, [%rd172+5120];
+	ld.shared.v4.u32 	{%r1906, %r1907, %r1908, %r1909}, [%rd175+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r598,%r642,%r604,%r648}, {%r1903,%r1904}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r608,%r652,%r614,%r658}, {%r1906,%r1907}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r686,%r730,%r692,%r736}, {%r1903,%r1904}, {%f897,%f898,%f899,%f900};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r696,%r740,%r702,%r746}, {%r1906,%r1907}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r610,%r654,%r616,%r660}, {%r1905,%r1906}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r620,%r664,%r626,%r670}, {%r1908,%r1909}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r698,%r742,%r704,%r748}, {%r1905,%r1906}, {%f897,%f898,%f899,%f900};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r708,%r752,%r714,%r758}, {%r1908,%r1909}, {%f865,%f866,%f867,%f868};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1907, %r1908, %r1909, %r1910}, [%rd172+6144];
+	ld.shared.v4.u32 	{%r1910, %r1911, %r1912, %r1913}, [%rd175+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r598,%r642,%r604,%r648}, {%r1907,%r1908}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r608,%r652,%r614,%r658}, {%r1910,%r1911}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r686,%r730,%r692,%r736}, {%r1907,%r1908}, {%f929,%f930,%f931,%f932};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r696,%r740,%r702,%r746}, {%r1910,%r1911}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r610,%r654,%r616,%r660}, {%r1909,%r1910}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r620,%r664,%r626,%r670}, {%r1912,%r1913}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r698,%r742,%r704,%r748}, {%r1909,%r1910}, {%f929,%f930,%f931,%f932};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r708,%r752,%r714,%r758}, {%r1912,%r1913}, {%f897,%f898,%f899,%f900};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1911, %r1912, %r1913, %r1914}, [%rd172+7168];
+	ld.shared.v4.u32 	{%r1914, %r1915, %r1916, %r1917}, [%rd175+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r598,%r642,%r604,%r648}, {%r1911,%r1912}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r608,%r652,%r614,%r658}, {%r1914,%r1915}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r686,%r730,%r692,%r736}, {%r1911,%r1912}, {%f961,%f962,%f963,%f964};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r696,%r740,%r702,%r746}, {%r1914,%r1915}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r610,%r654,%r616,%r660}, {%r1913,%r1914}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r620,%r664,%r626,%r670}, {%r1916,%r1917}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r698,%r742,%r704,%r748}, {%r1913,%r1914}, {%f961,%f962,%f963,%f964};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r708,%r752,%r714,%r758}, {%r1916,%r1917}, {%f929,%f930,%f931,%f932};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1915, %r1916, %r1917, %r1918}, [%rd172+8192];
+	ld.shared.v4.u32 	{%r1918, %r1919, %r1920, %r1921}, [%rd175+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r598,%r642,%r604,%r648}, {%r1915,%r1916}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r608,%r652,%r614,%r658}, {%r1918,%r1919}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r686,%r730,%r692,%r736}, {%r1915,%r1916}, {%f993,%f994,%f995,%f996};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r696,%r740,%r702,%r746}, {%r1918,%r1919}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r610,%r654,%r616,%r660}, {%r1917,%r1918}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r620,%r664,%r626,%r670}, {%r1920,%r1921}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r698,%r742,%r704,%r748}, {%r1917,%r1918}, {%f993,%f994,%f995,%f996};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r708,%r752,%r714,%r758}, {%r1920,%r1921}, {%f961,%f962,%f963,%f964};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1919, %r1920, %r1921, %r1922}, [%rd172+9216];
+	ld.shared.v4.u32 	{%r1922, %r1923, %r1924, %r1925}, [%rd175+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r598,%r642,%r604,%r648}, {%r1919,%r1920}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r608,%r652,%r614,%r658}, {%r1922,%r1923}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r686,%r730,%r692,%r736}, {%r1919,%r1920}, {%f1025,%f1026,%f1027,%f1028};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r696,%r740,%r702,%r746}, {%r1922,%r1923}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r610,%r654,%r616,%r660}, {%r1921,%r1922}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r620,%r664,%r626,%r670}, {%r1924,%r1925}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r698,%r742,%r704,%r748}, {%r1921,%r1922}, {%f1025,%f1026,%f1027,%f1028};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r708,%r752,%r714,%r758}, {%r1924,%r1925}, {%f993,%f994,%f995,%f996};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1923, %r1924, %r1925, %r1926}, [%rd172+10240];
+	ld.shared.v4.u32 	{%r1926, %r1927, %r1928, %r1929}, [%rd175+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r598,%r642,%r604,%r648}, {%r1923,%r1924}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r608,%r652,%r614,%r658}, {%r1926,%r1927}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r686,%r730,%r692,%r736}, {%r1923,%r1924}, {%f1057,%f1058,%f1059,%f1060};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r696,%r740,%r702,%r746}, {%r1926,%r1927}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r610,%r654,%r616,%r660}, {%r1925,%r1926}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r620,%r664,%r626,%r670}, {%r1928,%r1929}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r698,%r742,%r704,%r748}, {%r1925,%r1926}, {%f1057,%f1058,%f1059,%f1060};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r708,%r752,%r714,%r758}, {%r1928,%r1929}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1927, %r1928, %r1929, %r1930}, [%rd172+11264];
+	ld.shared.v4.u32 	{%r1930, %r1931, %r1932, %r1933}, [%rd175+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r598,%r642,%r604,%r648}, {%r1927,%r1928}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r608,%r652,%r614,%r658}, {%r1930,%r1931}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r686,%r730,%r692,%r736}, {%r1927,%r1928}, {%f1089,%f1090,%f1091,%f1092};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r696,%r740,%r702,%r746}, {%r1930,%r1931}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r610,%r654,%r616,%r660}, {%r1929,%r1930}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r620,%r664,%r626,%r670}, {%r1932,%r1933}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r698,%r742,%r704,%r748}, {%r1929,%r1930}, {%f1089,%f1090,%f1091,%f1092};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r708,%r752,%r714,%r758}, {%r1932,%r1933}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1931, %r1932, %r1933, %r1934}, [%rd172+12288];
+	ld.shared.v4.u32 	{%r1934, %r1935, %r1936, %r1937}, [%rd175+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r598,%r642,%r604,%r648}, {%r1931,%r1932}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r608,%r652,%r614,%r658}, {%r1934,%r1935}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r686,%r730,%r692,%r736}, {%r1931,%r1932}, {%f1121,%f1122,%f1123,%f1124};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r696,%r740,%r702,%r746}, {%r1934,%r1935}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r610,%r654,%r616,%r660}, {%r1933,%r1934}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r620,%r664,%r626,%r670}, {%r1936,%r1937}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r698,%r742,%r704,%r748}, {%r1933,%r1934}, {%f1121,%f1122,%f1123,%f1124};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r708,%r752,%r714,%r758}, {%r1936,%r1937}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1935, %r1936, %r1937, %r1938}, [%rd172+13312];
+	ld.shared.v4.u32 	{%r1938, %r1939, %r1940, %r1941}, [%rd175+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r598,%r642,%r604,%r648}, {%r1935,%r1936}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r608,%r652,%r614,%r658}, {%r1938,%r1939}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r686,%r730,%r692,%r736}, {%r1935,%r1936}, {%f1153,%f1154,%f1155,%f1156};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r696,%r740,%r702,%r746}, {%r1938,%r1939}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r610,%r654,%r616,%r660}, {%r1937,%r1938}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r620,%r664,%r626,%r670}, {%r1940,%r1941}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r698,%r742,%r704,%r748}, {%r1937,%r1938}, {%f1153,%f1154,%f1155,%f1156};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r708,%r752,%r714,%r758}, {%r1940,%r1941}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1939, %r1940, %r1941, %r1942}, [%rd172+14336];
+	ld.shared.v4.u32 	{%r1942, %r1943, %r1944, %r1945}, [%rd175+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r598,%r642,%r604,%r648}, {%r1939,%r1940}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r608,%r652,%r614,%r658}, {%r1942,%r1943}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r686,%r730,%r692,%r736}, {%r1939,%r1940}, {%f1185,%f1186,%f1187,%f1188};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r696,%r740,%r702,%r746}, {%r1942,%r1943}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r610,%r654,%r616,%r660}, {%r1941,%r1942}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r620,%r664,%r626,%r670}, {%r1944,%r1945}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r698,%r742,%r704,%r748}, {%r1941,%r1942}, {%f1185,%f1186,%f1187,%f1188};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r708,%r752,%r714,%r758}, {%r1944,%r1945}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1943, %r1944, %r1945, %r1946}, [%rd172+15360];
+	ld.shared.v4.u32 	{%r1946, %r1947, %r1948, %r1949}, [%rd175+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r598,%r642,%r604,%r648}, {%r1943,%r1944}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r608,%r652,%r614,%r658}, {%r1946,%r1947}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r686,%r730,%r692,%r736}, {%r1943,%r1944}, {%f1217,%f1218,%f1219,%f1220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r696,%r740,%r702,%r746}, {%r1946,%r1947}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r610,%r654,%r616,%r660}, {%r1945,%r1946}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r620,%r664,%r626,%r670}, {%r1948,%r1949}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r698,%r742,%r704,%r748}, {%r1945,%r1946}, {%f1217,%f1218,%f1219,%f1220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r708,%r752,%r714,%r758}, {%r1948,%r1949}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
-	add.s32 	%r1947, %r1701, 17;
-	add.s32 	%r1948, %r1701, 18;
-	and.b32  	%r1949, %r1948, 2;
-	or.b32  	%r1950, %r1949, %r1706;
-	add.s32 	%r1951, %r1950, %r1717;
-	and.b32  	%r1952, %r1951, -4;
-	cvt.u64.u32 	%rd173, %r1952;
-	add.s64 	%rd174, %rd87, %rd173;
-	and.b32  	%r1953, %r1948, 508;
-	cvt.u64.u32 	%rd175, %r1953;
-	add.s64 	%rd176, %rd174, %rd175;
-	ld.shared.u32 	%r1136, [%rd176];
-	ld.shared.u32 	%r1137, [%rd176+4];
-	shl.b32 	%r1142, %r1951, 3;
+	ld.shared.v4.u32 	{%r1950, %r1951, %r1952, %r1953}, [%rd175+15360];
 	// begin inline asm
-	shf.r.wrap.b32 %r1135, %r1136, %r1137, %r1142;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r608,%r652,%r614,%r658}, {%r1950,%r1951}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	ld.shared.u32 	%r1140, [%rd176+4];
-	ld.shared.u32 	%r1141, [%rd176+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1139, %r1140, %r1141, %r1142;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r696,%r740,%r702,%r746}, {%r1950,%r1951}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1143, %r1135, %r1135, %r586;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r620,%r664,%r626,%r670}, {%r1952,%r1953}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	and.b32  	%r1954, %r1143, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1147, %r1139, %r1139, %r586;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r708,%r752,%r714,%r758}, {%r1952,%r1953}, {%f1217,%f1218,%f1219,%f1220};
 	// end inline asm
-	and.b32  	%r1955, %r1147, 252645135;
-	shr.u32 	%r1956, %r1954, 4;
-	or.b32  	%r1957, %r1956, %r1954;
-	prmt.b32 	%r1958, %r1957, %r1727, %r1726;
-	and.b32  	%r1959, %r1958, 30583;
-	prmt.b32 	%r1960, %r1731, %r1730, %r1959;
-	prmt.b32 	%r1961, %r1734, %r1733, %r1959;
-	and.b32  	%r1962, %r1958, 34952;
-	shr.u32 	%r1963, %r1962, 1;
-	or.b32  	%r1964, %r1963, 12816;
-	prmt.b32 	%r1965, %r1960, %r1961, %r1964;
-	shr.u32 	%r1966, %r1955, 4;
-	or.b32  	%r1967, %r1966, %r1955;
-	prmt.b32 	%r1968, %r1967, %r1727, %r1726;
-	and.b32  	%r1969, %r1968, 30583;
-	prmt.b32 	%r1970, %r1731, %r1730, %r1969;
-	prmt.b32 	%r1971, %r1734, %r1733, %r1969;
-	and.b32  	%r1972, %r1968, 34952;
-	shr.u32 	%r1973, %r1972, 1;
-	or.b32  	%r1974, %r1973, 12816;
-	prmt.b32 	%r1975, %r1970, %r1971, %r1974;
-	add.s32 	%r1976, %r1717, %r1947;
-	cvt.u64.u32 	%rd177, %r1976;
-	add.s64 	%rd178, %rd87, %rd177;
-	ld.shared.u8 	%r1977, [%rd178];
-	setp.lt.u32 	%p50, %r1977, 2;
-	shl.b32 	%r1978, %r1752, %r1977;
-	shl.b32 	%r1979, %r1977, 23;
-	add.s32 	%r1980, %r1979, -8388608;
-	selp.b32 	%r1981, %r1978, %r1980, %p50;
-	mov.b32 	%f1225, %r1981;
+	add.s32 	%r1954, %r1711, 17;
+	add.s32 	%r1955, %r1711, 18;
+	and.b32  	%r1956, %r1955, 2;
+	or.b32  	%r1957, %r1956, %r1716;
+	add.s32 	%r1958, %r1957, %r1726;
+	and.b32  	%r1959, %r1958, -4;
+	cvt.u64.u32 	%rd176, %r1959;
+	add.s64 	%rd177, %rd87, %rd176;
+	and.b32  	%r1960, %r1955, 508;
+	cvt.u64.u32 	%rd178, %r1960;
+	add.s64 	%rd179, %rd177, %rd178;
+	ld.shared.u32 	%r1146, [%rd179];
+	ld.shared.u32 	%r1147, [%rd179+4];
+	shl.b32 	%r1152, %r1958, 3;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1151, %f1232, %f1225;
+	shf.r.wrap.b32 %r1145, %r1146, %r1147, %r1152;
 	// end inline asm
+	ld.shared.u32 	%r1150, [%rd179+4];
+	ld.shared.u32 	%r1151, [%rd179+8];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1151; mov.b32 %r1152, {a, a}; mov.b32 %r1153, {b, b};}
+	shf.r.wrap.b32 %r1149, %r1150, %r1151, %r1152;
 	// end inline asm
-	prmt.b32 	%r1156, %r1965, %r1758, %r1757;
 	// begin inline asm
-	sub.rn.f16x2 %r1155, %r1156, %r1307;
+	shf.r.wrap.b32 %r1153, %r1145, %r1145, %r596;
 	// end inline asm
+	and.b32  	%r1961, %r1153, 252645135;
 	// begin inline asm
-	mul.rn.f16x2 %r1158, %r1155, %r1152;
+	shf.r.wrap.b32 %r1157, %r1149, %r1149, %r596;
 	// end inline asm
-	prmt.b32 	%r1162, %r1965, %r1758, %r1759;
+	and.b32  	%r1962, %r1157, 252645135;
+	shr.u32 	%r1963, %r1961, 4;
+	or.b32  	%r1964, %r1963, %r1961;
+	prmt.b32 	%r1965, %r1964, %r1736, %r1735;
+	and.b32  	%r1966, %r1965, 30583;
+	prmt.b32 	%r1967, %r1740, %r1739, %r1966;
+	prmt.b32 	%r1968, %r1743, %r1742, %r1966;
+	and.b32  	%r1969, %r1965, 34952;
+	shr.u32 	%r1970, %r1969, 1;
+	or.b32  	%r1971, %r1970, 12816;
+	prmt.b32 	%r1972, %r1967, %r1968, %r1971;
+	shr.u32 	%r1973, %r1962, 4;
+	or.b32  	%r1974, %r1973, %r1962;
+	prmt.b32 	%r1975, %r1974, %r1736, %r1735;
+	and.b32  	%r1976, %r1975, 30583;
+	prmt.b32 	%r1977, %r1740, %r1739, %r1976;
+	prmt.b32 	%r1978, %r1743, %r1742, %r1976;
+	and.b32  	%r1979, %r1975, 34952;
+	shr.u32 	%r1980, %r1979, 1;
+	or.b32  	%r1981, %r1980, 12816;
+	prmt.b32 	%r1982, %r1977, %r1978, %r1981;
+	add.s32 	%r1983, %r1726, %r1954;
+	cvt.u64.u32 	%rd180, %r1983;
+	add.s64 	%rd181, %rd87, %rd180;
+	ld.shared.u8 	%r1984, [%rd181];
+	setp.lt.u32 	%p50, %r1984, 2;
+	shl.b32 	%r1985, %r1761, %r1984;
+	shl.b32 	%r1986, %r1984, 23;
+	add.s32 	%r1987, %r1986, -8388608;
+	selp.b32 	%r1988, %r1985, %r1987, %p50;
+	mov.b32 	%f1225, %r1988;
 	// begin inline asm
-	sub.rn.f16x2 %r1161, %r1162, %r1307;
+	cvt.rn.f16x2.f32 %r1161, %f1232, %f1225;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1164, %r1161, %r1152;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1161; mov.b32 %r1162, {a, a}; mov.b32 %r1163, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1168, %r1975, %r1758, %r1757;
+	prmt.b32 	%r1166, %r1972, %r1767, %r1766;
 	// begin inline asm
-	sub.rn.f16x2 %r1167, %r1168, %r1307;
+	sub.rn.f16x2 %r1165, %r1166, %r1317;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1170, %r1167, %r1152;
+	mul.rn.f16x2 %r1168, %r1165, %r1162;
 	// end inline asm
-	prmt.b32 	%r1174, %r1975, %r1758, %r1759;
+	prmt.b32 	%r1172, %r1972, %r1767, %r1768;
 	// begin inline asm
-	sub.rn.f16x2 %r1173, %r1174, %r1307;
+	sub.rn.f16x2 %r1171, %r1172, %r1317;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1176, %r1173, %r1152;
+	mul.rn.f16x2 %r1174, %r1171, %r1162;
 	// end inline asm
-	add.s32 	%r1982, %r1950, %r1765;
-	and.b32  	%r1983, %r1982, -4;
-	cvt.u64.u32 	%rd179, %r1983;
-	add.s64 	%rd180, %rd87, %rd179;
-	add.s64 	%rd181, %rd180, %rd175;
-	ld.shared.u32 	%r1180, [%rd181];
-	ld.shared.u32 	%r1181, [%rd181+4];
-	shl.b32 	%r1186, %r1982, 3;
+	prmt.b32 	%r1178, %r1982, %r1767, %r1766;
 	// begin inline asm
-	shf.r.wrap.b32 %r1179, %r1180, %r1181, %r1186;
+	sub.rn.f16x2 %r1177, %r1178, %r1317;
 	// end inline asm
-	ld.shared.u32 	%r1184, [%rd181+4];
-	ld.shared.u32 	%r1185, [%rd181+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1183, %r1184, %r1185, %r1186;
+	mul.rn.f16x2 %r1180, %r1177, %r1162;
 	// end inline asm
+	prmt.b32 	%r1184, %r1982, %r1767, %r1768;
 	// begin inline asm
-	shf.r.wrap.b32 %r1187, %r1179, %r1179, %r586;
+	sub.rn.f16x2 %r1183, %r1184, %r1317;
 	// end inline asm
-	and.b32  	%r1984, %r1187, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1191, %r1183, %r1183, %r586;
+	mul.rn.f16x2 %r1186, %r1183, %r1162;
 	// end inline asm
-	and.b32  	%r1985, %r1191, 252645135;
-	shr.u32 	%r1986, %r1984, 4;
-	or.b32  	%r1987, %r1986, %r1984;
-	prmt.b32 	%r1988, %r1987, %r1727, %r1726;
-	and.b32  	%r1989, %r1988, 30583;
-	prmt.b32 	%r1990, %r1731, %r1730, %r1989;
-	prmt.b32 	%r1991, %r1734, %r1733, %r1989;
-	and.b32  	%r1992, %r1988, 34952;
-	shr.u32 	%r1993, %r1992, 1;
-	or.b32  	%r1994, %r1993, 12816;
-	prmt.b32 	%r1995, %r1990, %r1991, %r1994;
-	shr.u32 	%r1996, %r1985, 4;
-	or.b32  	%r1997, %r1996, %r1985;
-	prmt.b32 	%r1998, %r1997, %r1727, %r1726;
-	and.b32  	%r1999, %r1998, 30583;
-	prmt.b32 	%r2000, %r1731, %r1730, %r1999;
-	prmt.b32 	%r2001, %r1734, %r1733, %r1999;
-	and.b32  	%r2002, %r1998, 34952;
-	shr.u32 	%r2003, %r2002, 1;
-	or.b32  	%r2004, %r2003, 12816;
-	prmt.b32 	%r2005, %r2000, %r2001, %r2004;
-	add.s32 	%r2006, %r1765, %r1947;
-	cvt.u64.u32 	%rd182, %r2006;
+	add.s32 	%r1989, %r1957, %r1773;
+	and.b32  	%r1990, %r1989, -4;
+	cvt.u64.u32 	%rd182, %r1990;
 	add.s64 	%rd183, %rd87, %rd182;
-	ld.shared.u8 	%r2007, [%rd183];
-	setp.lt.u32 	%p51, %r2007, 2;
-	shl.b32 	%r2008, %r1752, %r2007;
-	shl.b32 	%r2009, %r2007, 23;
-	add.s32 	%r2010, %r2009, -8388608;
-	selp.b32 	%r2011, %r2008, %r2010, %p51;
-	mov.b32 	%f1227, %r2011;
+	add.s64 	%rd184, %rd183, %rd178;
+	ld.shared.u32 	%r1190, [%rd184];
+	ld.shared.u32 	%r1191, [%rd184+4];
+	shl.b32 	%r1196, %r1989, 3;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1195, %f1232, %f1227;
+	shf.r.wrap.b32 %r1189, %r1190, %r1191, %r1196;
+	// end inline asm
+	ld.shared.u32 	%r1194, [%rd184+4];
+	ld.shared.u32 	%r1195, [%rd184+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1193, %r1194, %r1195, %r1196;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1195; mov.b32 %r1196, {a, a}; mov.b32 %r1197, {b, b};}
+	shf.r.wrap.b32 %r1197, %r1189, %r1189, %r596;
 	// end inline asm
-	prmt.b32 	%r1200, %r1995, %r1758, %r1757;
+	and.b32  	%r1991, %r1197, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r1199, %r1200, %r1307;
+	shf.r.wrap.b32 %r1201, %r1193, %r1193, %r596;
 	// end inline asm
+	and.b32  	%r1992, %r1201, 252645135;
+	shr.u32 	%r1993, %r1991, 4;
+	or.b32  	%r1994, %r1993, %r1991;
+	prmt.b32 	%r1995, %r1994, %r1736, %r1735;
+	and.b32  	%r1996, %r1995, 30583;
+	prmt.b32 	%r1997, %r1740, %r1739, %r1996;
+	prmt.b32 	%r1998, %r1743, %r1742, %r1996;
+	and.b32  	%r1999, %r1995, 34952;
+	shr.u32 	%r2000, %r1999, 1;
+	or.b32  	%r2001, %r2000, 12816;
+	prmt.b32 	%r2002, %r1997, %r1998, %r2001;
+	shr.u32 	%r2003, %r1992, 4;
+	or.b32  	%r2004, %r2003, %r1992;
+	prmt.b32 	%r2005, %r2004, %r1736, %r1735;
+	and.b32  	%r2006, %r2005, 30583;
+	prmt.b32 	%r2007, %r1740, %r1739, %r2006;
+	prmt.b32 	%r2008, %r1743, %r1742, %r2006;
+	and.b32  	%r2009, %r2005, 34952;
+	shr.u32 	%r2010, %r2009, 1;
+	or.b32  	%r2011, %r2010, 12816;
+	prmt.b32 	%r2012, %r2007, %r2008, %r2011;
+	add.s32 	%r2013, %r1773, %r1954;
+	cvt.u64.u32 	%rd185, %r2013;
+	add.s64 	%rd186, %rd87, %rd185;
+	ld.shared.u8 	%r2014, [%rd186];
+	setp.lt.u32 	%p51, %r2014, 2;
+	shl.b32 	%r2015, %r1761, %r2014;
+	shl.b32 	%r2016, %r2014, 23;
+	add.s32 	%r2017, %r2016, -8388608;
+	selp.b32 	%r2018, %r2015, %r2017, %p51;
+	mov.b32 	%f1227, %r2018;
 	// begin inline asm
-	mul.rn.f16x2 %r1202, %r1199, %r1196;
-	// end inline asm
-	prmt.b32 	%r1206, %r1995, %r1758, %r1759;
-	// begin inline asm
-	sub.rn.f16x2 %r1205, %r1206, %r1307;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1208, %r1205, %r1196;
-	// end inline asm
-	prmt.b32 	%r1212, %r2005, %r1758, %r1757;
-	// begin inline asm
-	sub.rn.f16x2 %r1211, %r1212, %r1307;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1214, %r1211, %r1196;
-	// end inline asm
-	prmt.b32 	%r1218, %r2005, %r1758, %r1759;
-	// begin inline asm
-	sub.rn.f16x2 %r1217, %r1218, %r1307;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1220, %r1217, %r1196;
-	// end inline asm
-	add.s32 	%r2012, %r1950, %r1801;
-	and.b32  	%r2013, %r2012, -4;
-	cvt.u64.u32 	%rd184, %r2013;
-	add.s64 	%rd185, %rd87, %rd184;
-	add.s64 	%rd186, %rd185, %rd175;
-	ld.shared.u32 	%r1224, [%rd186];
-	ld.shared.u32 	%r1225, [%rd186+4];
-	shl.b32 	%r1230, %r2012, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r1223, %r1224, %r1225, %r1230;
-	// end inline asm
-	ld.shared.u32 	%r1228, [%rd186+4];
-	ld.shared.u32 	%r1229, [%rd186+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1227, %r1228, %r1229, %r1230;
+	cvt.rn.f16x2.f32 %r1205, %f1232, %f1227;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1231, %r1223, %r1223, %r586;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1205; mov.b32 %r1206, {a, a}; mov.b32 %r1207, {b, b};}
 	// end inline asm
-	and.b32  	%r2014, %r1231, 252645135;
+	prmt.b32 	%r1210, %r2002, %r1767, %r1766;
 	// begin inline asm
-	shf.r.wrap.b32 %r1235, %r1227, %r1227, %r586;
+	sub.rn.f16x2 %r1209, %r1210, %r1317;
 	// end inline asm
-	and.b32  	%r2015, %r1235, 252645135;
-	shr.u32 	%r2016, %r2014, 4;
-	or.b32  	%r2017, %r2016, %r2014;
-	prmt.b32 	%r2018, %r2017, %r1727, %r1726;
-	and.b32  	%r2019, %r2018, 30583;
-	prmt.b32 	%r2020, %r1731, %r1730, %r2019;
-	prmt.b32 	%r2021, %r1734, %r1733, %r2019;
-	and.b32  	%r2022, %r2018, 34952;
-	shr.u32 	%r2023, %r2022, 1;
-	or.b32  	%r2024, %r2023, 12816;
-	prmt.b32 	%r2025, %r2020, %r2021, %r2024;
-	shr.u32 	%r2026, %r2015, 4;
-	or.b32  	%r2027, %r2026, %r2015;
-	prmt.b32 	%r2028, %r2027, %r1727, %r1726;
-	and.b32  	%r2029, %r2028, 30583;
-	prmt.b32 	%r2030, %r1731, %r1730, %r2029;
-	prmt.b32 	%r2031, %r1734, %r1733, %r2029;
-	and.b32  	%r2032, %r2028, 34952;
-	shr.u32 	%r2033, %r2032, 1;
-	or.b32  	%r2034, %r2033, 12816;
-	prmt.b32 	%r2035, %r2030, %r2031, %r2034;
-	add.s32 	%r2036, %r1801, %r1947;
-	cvt.u64.u32 	%rd187, %r2036;
+	// begin inline asm
+	mul.rn.f16x2 %r1212, %r1209, %r1206;
+	// end inline asm
+	prmt.b32 	%r1216, %r2002, %r1767, %r1768;
+	// begin inline asm
+	sub.rn.f16x2 %r1215, %r1216, %r1317;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1218, %r1215, %r1206;
+	// end inline asm
+	prmt.b32 	%r1222, %r2012, %r1767, %r1766;
+	// begin inline asm
+	sub.rn.f16x2 %r1221, %r1222, %r1317;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1224, %r1221, %r1206;
+	// end inline asm
+	prmt.b32 	%r1228, %r2012, %r1767, %r1768;
+	// begin inline asm
+	sub.rn.f16x2 %r1227, %r1228, %r1317;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1230, %r1227, %r1206;
+	// end inline asm
+	add.s32 	%r2019, %r1957, %r1808;
+	and.b32  	%r2020, %r2019, -4;
+	cvt.u64.u32 	%rd187, %r2020;
 	add.s64 	%rd188, %rd87, %rd187;
-	ld.shared.u8 	%r2037, [%rd188];
-	setp.lt.u32 	%p52, %r2037, 2;
-	shl.b32 	%r2038, %r1752, %r2037;
-	shl.b32 	%r2039, %r2037, 23;
-	add.s32 	%r2040, %r2039, -8388608;
-	selp.b32 	%r2041, %r2038, %r2040, %p52;
-	mov.b32 	%f1229, %r2041;
+	add.s64 	%rd189, %rd188, %rd178;
+	ld.shared.u32 	%r1234, [%rd189];
+	ld.shared.u32 	%r1235, [%rd189+4];
+	shl.b32 	%r1240, %r2019, 3;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1239, %f1232, %f1229;
+	shf.r.wrap.b32 %r1233, %r1234, %r1235, %r1240;
+	// end inline asm
+	ld.shared.u32 	%r1238, [%rd189+4];
+	ld.shared.u32 	%r1239, [%rd189+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1237, %r1238, %r1239, %r1240;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1239; mov.b32 %r1240, {a, a}; mov.b32 %r1241, {b, b};}
+	shf.r.wrap.b32 %r1241, %r1233, %r1233, %r596;
 	// end inline asm
-	prmt.b32 	%r1244, %r2025, %r1758, %r1757;
+	and.b32  	%r2021, %r1241, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r1243, %r1244, %r1307;
+	shf.r.wrap.b32 %r1245, %r1237, %r1237, %r596;
 	// end inline asm
+	and.b32  	%r2022, %r1245, 252645135;
+	shr.u32 	%r2023, %r2021, 4;
+	or.b32  	%r2024, %r2023, %r2021;
+	prmt.b32 	%r2025, %r2024, %r1736, %r1735;
+	and.b32  	%r2026, %r2025, 30583;
+	prmt.b32 	%r2027, %r1740, %r1739, %r2026;
+	prmt.b32 	%r2028, %r1743, %r1742, %r2026;
+	and.b32  	%r2029, %r2025, 34952;
+	shr.u32 	%r2030, %r2029, 1;
+	or.b32  	%r2031, %r2030, 12816;
+	prmt.b32 	%r2032, %r2027, %r2028, %r2031;
+	shr.u32 	%r2033, %r2022, 4;
+	or.b32  	%r2034, %r2033, %r2022;
+	prmt.b32 	%r2035, %r2034, %r1736, %r1735;
+	and.b32  	%r2036, %r2035, 30583;
+	prmt.b32 	%r2037, %r1740, %r1739, %r2036;
+	prmt.b32 	%r2038, %r1743, %r1742, %r2036;
+	and.b32  	%r2039, %r2035, 34952;
+	shr.u32 	%r2040, %r2039, 1;
+	or.b32  	%r2041, %r2040, 12816;
+	prmt.b32 	%r2042, %r2037, %r2038, %r2041;
+	add.s32 	%r2043, %r1808, %r1954;
+	cvt.u64.u32 	%rd190, %r2043;
+	add.s64 	%rd191, %rd87, %rd190;
+	ld.shared.u8 	%r2044, [%rd191];
+	setp.lt.u32 	%p52, %r2044, 2;
+	shl.b32 	%r2045, %r1761, %r2044;
+	shl.b32 	%r2046, %r2044, 23;
+	add.s32 	%r2047, %r2046, -8388608;
+	selp.b32 	%r2048, %r2045, %r2047, %p52;
+	mov.b32 	%f1229, %r2048;
 	// begin inline asm
-	mul.rn.f16x2 %r1246, %r1243, %r1240;
-	// end inline asm
-	prmt.b32 	%r1250, %r2025, %r1758, %r1759;
-	// begin inline asm
-	sub.rn.f16x2 %r1249, %r1250, %r1307;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1252, %r1249, %r1240;
-	// end inline asm
-	prmt.b32 	%r1256, %r2035, %r1758, %r1757;
-	// begin inline asm
-	sub.rn.f16x2 %r1255, %r1256, %r1307;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1258, %r1255, %r1240;
-	// end inline asm
-	prmt.b32 	%r1262, %r2035, %r1758, %r1759;
-	// begin inline asm
-	sub.rn.f16x2 %r1261, %r1262, %r1307;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1264, %r1261, %r1240;
-	// end inline asm
-	add.s32 	%r2042, %r1950, %r1836;
-	and.b32  	%r2043, %r2042, -4;
-	cvt.u64.u32 	%rd189, %r2043;
-	add.s64 	%rd190, %rd87, %rd189;
-	add.s64 	%rd191, %rd190, %rd175;
-	ld.shared.u32 	%r1268, [%rd191];
-	ld.shared.u32 	%r1269, [%rd191+4];
-	shl.b32 	%r1274, %r2042, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r1267, %r1268, %r1269, %r1274;
-	// end inline asm
-	ld.shared.u32 	%r1272, [%rd191+4];
-	ld.shared.u32 	%r1273, [%rd191+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1271, %r1272, %r1273, %r1274;
+	cvt.rn.f16x2.f32 %r1249, %f1232, %f1229;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1275, %r1267, %r1267, %r586;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1249; mov.b32 %r1250, {a, a}; mov.b32 %r1251, {b, b};}
 	// end inline asm
-	and.b32  	%r2044, %r1275, 252645135;
+	prmt.b32 	%r1254, %r2032, %r1767, %r1766;
 	// begin inline asm
-	shf.r.wrap.b32 %r1279, %r1271, %r1271, %r586;
+	sub.rn.f16x2 %r1253, %r1254, %r1317;
 	// end inline asm
-	and.b32  	%r2045, %r1279, 252645135;
-	shr.u32 	%r2046, %r2044, 4;
-	or.b32  	%r2047, %r2046, %r2044;
-	prmt.b32 	%r2048, %r2047, %r1727, %r1726;
-	and.b32  	%r2049, %r2048, 30583;
-	prmt.b32 	%r2050, %r1731, %r1730, %r2049;
-	prmt.b32 	%r2051, %r1734, %r1733, %r2049;
-	and.b32  	%r2052, %r2048, 34952;
-	shr.u32 	%r2053, %r2052, 1;
-	or.b32  	%r2054, %r2053, 12816;
-	prmt.b32 	%r2055, %r2050, %r2051, %r2054;
-	shr.u32 	%r2056, %r2045, 4;
-	or.b32  	%r2057, %r2056, %r2045;
-	prmt.b32 	%r2058, %r2057, %r1727, %r1726;
-	and.b32  	%r2059, %r2058, 30583;
-	prmt.b32 	%r2060, %r1731, %r1730, %r2059;
-	prmt.b32 	%r2061, %r1734, %r1733, %r2059;
-	and.b32  	%r2062, %r2058, 34952;
-	shr.u32 	%r2063, %r2062, 1;
-	or.b32  	%r2064, %r2063, 12816;
-	prmt.b32 	%r2065, %r2060, %r2061, %r2064;
-	add.s32 	%r2066, %r1836, %r1947;
-	cvt.u64.u32 	%rd192, %r2066;
+	// begin inline asm
+	mul.rn.f16x2 %r1256, %r1253, %r1250;
+	// end inline asm
+	prmt.b32 	%r1260, %r2032, %r1767, %r1768;
+	// begin inline asm
+	sub.rn.f16x2 %r1259, %r1260, %r1317;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1262, %r1259, %r1250;
+	// end inline asm
+	prmt.b32 	%r1266, %r2042, %r1767, %r1766;
+	// begin inline asm
+	sub.rn.f16x2 %r1265, %r1266, %r1317;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1268, %r1265, %r1250;
+	// end inline asm
+	prmt.b32 	%r1272, %r2042, %r1767, %r1768;
+	// begin inline asm
+	sub.rn.f16x2 %r1271, %r1272, %r1317;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1274, %r1271, %r1250;
+	// end inline asm
+	add.s32 	%r2049, %r1957, %r1843;
+	and.b32  	%r2050, %r2049, -4;
+	cvt.u64.u32 	%rd192, %r2050;
 	add.s64 	%rd193, %rd87, %rd192;
-	ld.shared.u8 	%r2067, [%rd193];
-	setp.lt.u32 	%p53, %r2067, 2;
-	shl.b32 	%r2068, %r1752, %r2067;
-	shl.b32 	%r2069, %r2067, 23;
-	add.s32 	%r2070, %r2069, -8388608;
-	selp.b32 	%r2071, %r2068, %r2070, %p53;
-	mov.b32 	%f1231, %r2071;
+	add.s64 	%rd194, %rd193, %rd178;
+	ld.shared.u32 	%r1278, [%rd194];
+	ld.shared.u32 	%r1279, [%rd194+4];
+	shl.b32 	%r1284, %r2049, 3;
 	// begin inline asm
-	cvt.rn.f16x2.f32 %r1283, %f1232, %f1231;
+	shf.r.wrap.b32 %r1277, %r1278, %r1279, %r1284;
 	// end inline asm
+	ld.shared.u32 	%r1282, [%rd194+4];
+	ld.shared.u32 	%r1283, [%rd194+8];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1283; mov.b32 %r1284, {a, a}; mov.b32 %r1285, {b, b};}
+	shf.r.wrap.b32 %r1281, %r1282, %r1283, %r1284;
 	// end inline asm
-	prmt.b32 	%r1288, %r2055, %r1758, %r1757;
 	// begin inline asm
-	sub.rn.f16x2 %r1287, %r1288, %r1307;
+	shf.r.wrap.b32 %r1285, %r1277, %r1277, %r596;
 	// end inline asm
+	and.b32  	%r2051, %r1285, 252645135;
 	// begin inline asm
-	mul.rn.f16x2 %r1290, %r1287, %r1284;
+	shf.r.wrap.b32 %r1289, %r1281, %r1281, %r596;
 	// end inline asm
-	prmt.b32 	%r1294, %r2055, %r1758, %r1759;
+	and.b32  	%r2052, %r1289, 252645135;
+	shr.u32 	%r2053, %r2051, 4;
+	or.b32  	%r2054, %r2053, %r2051;
+	prmt.b32 	%r2055, %r2054, %r1736, %r1735;
+	and.b32  	%r2056, %r2055, 30583;
+	prmt.b32 	%r2057, %r1740, %r1739, %r2056;
+	prmt.b32 	%r2058, %r1743, %r1742, %r2056;
+	and.b32  	%r2059, %r2055, 34952;
+	shr.u32 	%r2060, %r2059, 1;
+	or.b32  	%r2061, %r2060, 12816;
+	prmt.b32 	%r2062, %r2057, %r2058, %r2061;
+	shr.u32 	%r2063, %r2052, 4;
+	or.b32  	%r2064, %r2063, %r2052;
+	prmt.b32 	%r2065, %r2064, %r1736, %r1735;
+	and.b32  	%r2066, %r2065, 30583;
+	prmt.b32 	%r2067, %r1740, %r1739, %r2066;
+	prmt.b32 	%r2068, %r1743, %r1742, %r2066;
+	and.b32  	%r2069, %r2065, 34952;
+	shr.u32 	%r2070, %r2069, 1;
+	or.b32  	%r2071, %r2070, 12816;
+	prmt.b32 	%r2072, %r2067, %r2068, %r2071;
+	add.s32 	%r2073, %r1843, %r1954;
+	cvt.u64.u32 	%rd195, %r2073;
+	add.s64 	%rd196, %rd87, %rd195;
+	ld.shared.u8 	%r2074, [%rd196];
+	setp.lt.u32 	%p53, %r2074, 2;
+	shl.b32 	%r2075, %r1761, %r2074;
+	shl.b32 	%r2076, %r2074, 23;
+	add.s32 	%r2077, %r2076, -8388608;
+	selp.b32 	%r2078, %r2075, %r2077, %p53;
+	mov.b32 	%f1231, %r2078;
 	// begin inline asm
-	sub.rn.f16x2 %r1293, %r1294, %r1307;
+	cvt.rn.f16x2.f32 %r1293, %f1232, %f1231;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1296, %r1293, %r1284;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1293; mov.b32 %r1294, {a, a}; mov.b32 %r1295, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1300, %r2065, %r1758, %r1757;
+	prmt.b32 	%r1298, %r2062, %r1767, %r1766;
 	// begin inline asm
-	sub.rn.f16x2 %r1299, %r1300, %r1307;
+	sub.rn.f16x2 %r1297, %r1298, %r1317;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1302, %r1299, %r1284;
+	mul.rn.f16x2 %r1300, %r1297, %r1294;
 	// end inline asm
-	prmt.b32 	%r1306, %r2065, %r1758, %r1759;
+	prmt.b32 	%r1304, %r2062, %r1767, %r1768;
 	// begin inline asm
-	sub.rn.f16x2 %r1305, %r1306, %r1307;
+	sub.rn.f16x2 %r1303, %r1304, %r1317;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1308, %r1305, %r1284;
+	mul.rn.f16x2 %r1306, %r1303, %r1294;
 	// end inline asm
-	or.b32  	%r2072, %r52, 4;
-	xor.b32  	%r2073, %r2072, %r1879;
-	shl.b32 	%r2074, %r2073, 4;
-	or.b32  	%r2075, %r1873, %r2074;
-	cvt.u64.u32 	%rd194, %r2075;
-	add.s64 	%rd195, %rd87, %rd194;
-	ld.shared.v4.u32 	{%r2076, %r2077, %r2078, %r2079}, [%rd195];
+	prmt.b32 	%r1310, %r2072, %r1767, %r1766;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1158,%r1202,%r1164,%r1208}, {%r2076,%r2077}, {%f729,%f730,%f731,%f732};
+	sub.rn.f16x2 %r1309, %r1310, %r1317;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1246,%r1290,%r1252,%r1296}, {%r2076,%r2077}, {%f737,%f738,%f739,%f740};
+	mul.rn.f16x2 %r1312, %r1309, %r1294;
 	// end inline asm
+	prmt.b32 	%r1316, %r2072, %r1767, %r1768;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1170,%r1214,%r1176,%r1220}, {%r2078,%r2079}, {%f729,%f730,%f731,%f732};
+	sub.rn.f16x2 %r1315, %r1316, %r1317;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1258,%r1302,%r1264,%r1308}, {%r2078,%r2079}, {%f737,%f738,%f739,%f740};
+	mul.rn.f16x2 %r1318, %r1315, %r1294;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2080, %r2081, %r2082, %r2083}, [%rd195+1024];
+	or.b32  	%r2079, %r52, 4;
+	xor.b32  	%r2080, %r2079, %r1886;
+	shl.b32 	%r2081, %r2080, 4;
+	or.b32  	%r2082, %r1880, %r2081;
+	cvt.u64.u32 	%rd197, %r2082;
+	add.s64 	%rd198, %rd87, %rd197;
+	ld.shared.v4.u32 	{%r2083, %r2084, %r2085, %r2086}, [%rd198];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1158,%r1202,%r1164,%r1208}, {%r2080,%r2081}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1168,%r1212,%r1174,%r1218}, {%r2083,%r2084}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1246,%r1290,%r1252,%r1296}, {%r2080,%r2081}, {%f769,%f770,%f771,%f772};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1256,%r1300,%r1262,%r1306}, {%r2083,%r2084}, {%f737,%f738,%f739,%f740};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1170,%r1214,%r1176,%r1220}, {%r2082,%r2083}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1180,%r1224,%r1186,%r1230}, {%r2085,%r2086}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1258,%r1302,%r1264,%r1308}, {%r2082,%r2083}, {%f769,%f770,%f771,%f772};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f737,%f738,%f739,%f740}, {%r1268,%r1312,%r1274,%r1318}, {%r2085,%r2086}, {%f737,%f738,%f739,%f740};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2084, %r2085, %r2086, %r2087}, [%rd195+2048];
+	ld.shared.v4.u32 	{%r2087, %r2088, %r2089, %r2090}, [%rd198+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1158,%r1202,%r1164,%r1208}, {%r2084,%r2085}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1168,%r1212,%r1174,%r1218}, {%r2087,%r2088}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1246,%r1290,%r1252,%r1296}, {%r2084,%r2085}, {%f801,%f802,%f803,%f804};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1256,%r1300,%r1262,%r1306}, {%r2087,%r2088}, {%f769,%f770,%f771,%f772};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1170,%r1214,%r1176,%r1220}, {%r2086,%r2087}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1180,%r1224,%r1186,%r1230}, {%r2089,%r2090}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1258,%r1302,%r1264,%r1308}, {%r2086,%r2087}, {%f801,%f802,%f803,%f804};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f769,%f770,%f771,%f772}, {%r1268,%r1312,%r1274,%r1318}, {%r2089,%r2090}, {%f769,%f770,%f771,%f772};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2088, %r2089, %r2090, %r2091}, [%rd195+3072];
+	ld.shared.v4.u32 	{%r2091, %r2092, %r2093, %r2094}, [%rd198+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1158,%r1202,%r1164,%r1208}, {%r2088,%r2089}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1168,%r1212,%r1174,%r1218}, {%r2091,%r2092}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1246,%r1290,%r1252,%r1296}, {%r2088,%r2089}, {%f833,%f834,%f835,%f836};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1256,%r1300,%r1262,%r1306}, {%r2091,%r2092}, {%f801,%f802,%f803,%f804};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1170,%r1214,%r1176,%r1220}, {%r2090,%r2091}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1180,%r1224,%r1186,%r1230}, {%r2093,%r2094}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1258,%r1302,%r1264,%r1308}, {%r2090,%r2091}, {%f833,%f834,%f835,%f836};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f801,%f802,%f803,%f804}, {%r1268,%r1312,%r1274,%r1318}, {%r2093,%r2094}, {%f801,%f802,%f803,%f804};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2092, %r2093, %r2094, %r2095}, [%rd195+4096];
+	ld.shared.v4.u32 	{%r2095, %r2096, %r2097, %r2098}, [%rd198+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1158,%r1202,%r1164,%r1208}, {%r2092,%r2093}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1168,%r1212,%r1174,%r1218}, {%r2095,%r2096}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1246,%r1290,%r1252,%r1296}, {%r2092,%r2093}, {%f865,%f866,%f867,%f868};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1256,%r1300,%r1262,%r1306}, {%r2095,%r2096}, {%f833,%f834,%f835,%f836};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1170,%r1214,%r1176,%r1220}, {%r2094,%r2095}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1180,%r1224,%r1186,%r1230}, {%r2097,%r2098}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1258,%r1302,%r1264,%r1308}, {%r2094,%r2095}, {%f865,%f866,%f867,%f868};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f833,%f834,%f835,%f836}, {%r1268,%r1312,%r1274,%r1318}, {%r2097,%r2098}, {%f833,%f834,%f835,%f836};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2096, %r2097, %r2098, %r2099}, [%rd195+5120];
+	ld.shared.v4.u32 	{%r2099, %r2100, %r2101, %r2102}, [%rd198+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1158,%r1202,%r1164,%r1208}, {%r2096,%r2097}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1168,%r1212,%r1174,%r1218}, {%r2099,%r2100}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1246,%r1290,%r1252,%r1296}, {%r2096,%r2097}, {%f897,%f898,%f899,%f900};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1256,%r1300,%r1262,%r1306}, {%r2099,%r2100}, {%f865,%f866,%f867,%f868};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1170,%r1214,%r1176,%r1220}, {%r2098,%r2099}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1180,%r1224,%r1186,%r1230}, {%r2101,%r2102}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1258,%r1302,%r1264,%r1308}, {%r2098,%r2099}, {%f897,%f898,%f899,%f900};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f865,%f866,%f867,%f868}, {%r1268,%r1312,%r1274,%r1318}, {%r2101,%r2102}, {%f865,%f866,%f867,%f868};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2100, %r2101, %r2102, %r2103}, [%rd195+6144];
+	ld.shared.v4.u32 	{%r2103, %r2104, %r2105, %r2106}, [%rd198+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1158,%r1202,%r1164,%r1208}, {%r2100,%r2101}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1168,%r1212,%r1174,%r1218}, {%r2103,%r2104}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1246,%r1290,%r1252,%r1296}, {%r2100,%r2101}, {%f929,%f930,%f931,%f932};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1256,%r1300,%r1262,%r1306}, {%r2103,%r2104}, {%f897,%f898,%f899,%f900};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1170,%r1214,%r1176,%r1220}, {%r2102,%r2103}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1180,%r1224,%r1186,%r1230}, {%r2105,%r2106}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1258,%r1302,%r1264,%r1308}, {%r2102,%r2103}, {%f929,%f930,%f931,%f932};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f897,%f898,%f899,%f900}, {%r1268,%r1312,%r1274,%r1318}, {%r2105,%r2106}, {%f897,%f898,%f899,%f900};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2104, %r2105, %r2106, %r2107}, [%rd195+7168];
+	ld.shared.v4.u32 	{%r2107, %r2108, %r2109, %r2110}, [%rd198+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1158,%r1202,%r1164,%r1208}, {%r2104,%r2105}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1168,%r1212,%r1174,%r1218}, {%r2107,%r2108}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1246,%r1290,%r1252,%r1296}, {%r2104,%r2105}, {%f961,%f962,%f963,%f964};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1256,%r1300,%r1262,%r1306}, {%r2107,%r2108}, {%f929,%f930,%f931,%f932};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1170,%r1214,%r1176,%r1220}, {%r2106,%r2107}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1180,%r1224,%r1186,%r1230}, {%r2109,%r2110}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1258,%r1302,%r1264,%r1308}, {%r2106,%r2107}, {%f961,%f962,%f963,%f964};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f929,%f930,%f931,%f932}, {%r1268,%r1312,%r1274,%r1318}, {%r2109,%r2110}, {%f929,%f930,%f931,%f932};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2108, %r2109, %r2110, %r2111}, [%rd195+8192];
+	ld.shared.v4.u32 	{%r2111, %r2112, %r2113, %r2114}, [%rd198+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1158,%r1202,%r1164,%r1208}, {%r2108,%r2109}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1168,%r1212,%r1174,%r1218}, {%r2111,%r2112}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1246,%r1290,%r1252,%r1296}, {%r2108,%r2109}, {%f993,%f994,%f995,%f996};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1256,%r1300,%r1262,%r1306}, {%r2111,%r2112}, {%f961,%f962,%f963,%f964};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1170,%r1214,%r1176,%r1220}, {%r2110,%r2111}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1180,%r1224,%r1186,%r1230}, {%r2113,%r2114}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1258,%r1302,%r1264,%r1308}, {%r2110,%r2111}, {%f993,%f994,%f995,%f996};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f961,%f962,%f963,%f964}, {%r1268,%r1312,%r1274,%r1318}, {%r2113,%r2114}, {%f961,%f962,%f963,%f964};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2112, %r2113, %r2114, %r2115}, [%rd195+9216];
+	ld.shared.v4.u32 	{%r2115, %r2116, %r2117, %r2118}, [%rd198+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1158,%r1202,%r1164,%r1208}, {%r2112,%r2113}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1168,%r1212,%r1174,%r1218}, {%r2115,%r2116}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1246,%r1290,%r1252,%r1296}, {%r2112,%r2113}, {%f1025,%f1026,%f1027,%f1028};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1256,%r1300,%r1262,%r1306}, {%r2115,%r2116}, {%f993,%f994,%f995,%f996};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1170,%r1214,%r1176,%r1220}, {%r2114,%r2115}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1180,%r1224,%r1186,%r1230}, {%r2117,%r2118}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1258,%r1302,%r1264,%r1308}, {%r2114,%r2115}, {%f1025,%f1026,%f1027,%f1028};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f993,%f994,%f995,%f996}, {%r1268,%r1312,%r1274,%r1318}, {%r2117,%r2118}, {%f993,%f994,%f995,%f996};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2116, %r2117, %r2118, %r2119}, [%rd195+10240];
+	ld.shared.v4.u32 	{%r2119, %r2120, %r2121, %r2122}, [%rd198+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1158,%r1202,%r1164,%r1208}, {%r2116,%r2117}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1168,%r1212,%r1174,%r1218}, {%r2119,%r2120}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1246,%r1290,%r1252,%r1296}, {%r2116,%r2117}, {%f1057,%f1058,%f1059,%f1060};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1256,%r1300,%r1262,%r1306}, {%r2119,%r2120}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1170,%r1214,%r1176,%r1220}, {%r2118,%r2119}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1180,%r1224,%r1186,%r1230}, {%r2121,%r2122}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1258,%r1302,%r1264,%r1308}, {%r2118,%r2119}, {%f1057,%f1058,%f1059,%f1060};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1025,%f1026,%f1027,%f1028}, {%r1268,%r1312,%r1274,%r1318}, {%r2121,%r2122}, {%f1025,%f1026,%f1027,%f1028};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2120, %r2121, %r2122, %r2123}, [%rd195+11264];
+	ld.shared.v4.u32 	{%r2123, %r2124, %r2125, %r2126}, [%rd198+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1158,%r1202,%r1164,%r1208}, {%r2120,%r2121}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1168,%r1212,%r1174,%r1218}, {%r2123,%r2124}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1246,%r1290,%r1252,%r1296}, {%r2120,%r2121}, {%f1089,%f1090,%f1091,%f1092};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1256,%r1300,%r1262,%r1306}, {%r2123,%r2124}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1170,%r1214,%r1176,%r1220}, {%r2122,%r2123}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1180,%r1224,%r1186,%r1230}, {%r2125,%r2126}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1258,%r1302,%r1264,%r1308}, {%r2122,%r2123}, {%f1089,%f1090,%f1091,%f1092};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1057,%f1058,%f1059,%f1060}, {%r1268,%r1312,%r1274,%r1318}, {%r2125,%r2126}, {%f1057,%f1058,%f1059,%f1060};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2124, %r2125, %r2126, %r2127}, [%rd195+12288];
+	ld.shared.v4.u32 	{%r2127, %r2128, %r2129, %r2130}, [%rd198+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1158,%r1202,%r1164,%r1208}, {%r2124,%r2125}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1168,%r1212,%r1174,%r1218}, {%r2127,%r2128}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1246,%r1290,%r1252,%r1296}, {%r2124,%r2125}, {%f1121,%f1122,%f1123,%f1124};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1256,%r1300,%r1262,%r1306}, {%r2127,%r2128}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1170,%r1214,%r1176,%r1220}, {%r2126,%r2127}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1180,%r1224,%r1186,%r1230}, {%r2129,%r2130}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1258,%r1302,%r1264,%r1308}, {%r2126,%r2127}, {%f1121,%f1122,%f1123,%f1124};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1089,%f1090,%f1091,%f1092}, {%r1268,%r1312,%r1274,%r1318}, {%r2129,%r2130}, {%f1089,%f1090,%f1091,%f1092};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2128, %r2129, %r2130, %r2131}, [%rd195+13312];
+	ld.shared.v4.u32 	{%r2131, %r2132, %r2133, %r2134}, [%rd198+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1158,%r1202,%r1164,%r1208}, {%r2128,%r2129}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1168,%r1212,%r1174,%r1218}, {%r2131,%r2132}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1246,%r1290,%r1252,%r1296}, {%r2128,%r2129}, {%f1153,%f1154,%f1155,%f1156};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1256,%r1300,%r1262,%r1306}, {%r2131,%r2132}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1170,%r1214,%r1176,%r1220}, {%r2130,%r2131}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1180,%r1224,%r1186,%r1230}, {%r2133,%r2134}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1258,%r1302,%r1264,%r1308}, {%r2130,%r2131}, {%f1153,%f1154,%f1155,%f1156};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1121,%f1122,%f1123,%f1124}, {%r1268,%r1312,%r1274,%r1318}, {%r2133,%r2134}, {%f1121,%f1122,%f1123,%f1124};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2132, %r2133, %r2134, %r2135}, [%rd195+14336];
+	ld.shared.v4.u32 	{%r2135, %r2136, %r2137, %r2138}, [%rd198+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1158,%r1202,%r1164,%r1208}, {%r2132,%r2133}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1168,%r1212,%r1174,%r1218}, {%r2135,%r2136}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1246,%r1290,%r1252,%r1296}, {%r2132,%r2133}, {%f1185,%f1186,%f1187,%f1188};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1256,%r1300,%r1262,%r1306}, {%r2135,%r2136}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1170,%r1214,%r1176,%r1220}, {%r2134,%r2135}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1180,%r1224,%r1186,%r1230}, {%r2137,%r2138}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1258,%r1302,%r1264,%r1308}, {%r2134,%r2135}, {%f1185,%f1186,%f1187,%f1188};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1153,%f1154,%f1155,%f1156}, {%r1268,%r1312,%r1274,%r1318}, {%r2137,%r2138}, {%f1153,%f1154,%f1155,%f1156};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2136, %r2137, %r2138, %r2139}, [%rd195+15360];
+	ld.shared.v4.u32 	{%r2139, %r2140, %r2141, %r2142}, [%rd198+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1158,%r1202,%r1164,%r1208}, {%r2136,%r2137}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1168,%r1212,%r1174,%r1218}, {%r2139,%r2140}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1246,%r1290,%r1252,%r1296}, {%r2136,%r2137}, {%f1217,%f1218,%f1219,%f1220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1256,%r1300,%r1262,%r1306}, {%r2139,%r2140}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1170,%r1214,%r1176,%r1220}, {%r2138,%r2139}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1180,%r1224,%r1186,%r1230}, {%r2141,%r2142}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1258,%r1302,%r1264,%r1308}, {%r2138,%r2139}, {%f1217,%f1218,%f1219,%f1220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1185,%f1186,%f1187,%f1188}, {%r1268,%r1312,%r1274,%r1318}, {%r2141,%r2142}, {%f1185,%f1186,%f1187,%f1188};
 	// end inline asm
-	add.s32 	%r2271, %r2271, 1;
-	setp.lt.u32 	%p54, %r2271, %r49;
+	ld.shared.v4.u32 	{%r2143, %r2144, %r2145, %r2146}, [%rd198+15360];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1168,%r1212,%r1174,%r1218}, {%r2143,%r2144}, {%f1209,%f1210,%f1211,%f1212};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1256,%r1300,%r1262,%r1306}, {%r2143,%r2144}, {%f1217,%f1218,%f1219,%f1220};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1180,%r1224,%r1186,%r1230}, {%r2145,%r2146}, {%f1209,%f1210,%f1211,%f1212};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1217,%f1218,%f1219,%f1220}, {%r1268,%r1312,%r1274,%r1318}, {%r2145,%r2146}, {%f1217,%f1218,%f1219,%f1220};
+	// end inline asm
+	add.s32 	%r2274, %r2274, 1;
+	setp.lt.u32 	%p54, %r2274, %r49;
 	@%p54 bra 	$L__BB2_38;
 
 $L__BB2_54:
-	mov.u32 	%r2255, %ctaid.z;
-	and.b32  	%r2254, %r6, 31;
+	mov.u32 	%r2256, %ctaid.z;
 	bar.sync 	0;
-	prmt.b32 	%r2143, %r7, %r2254, 8452;
-	shl.b32 	%r2144, %r2143, 4;
-	cvt.u64.u32 	%rd42, %r2144;
+	and.b32  	%r2149, %r6, 31;
+	prmt.b32 	%r2150, %r7, %r2149, 8452;
+	shl.b32 	%r2151, %r2150, 4;
+	cvt.u64.u32 	%rd42, %r2151;
 	add.s64 	%rd43, %rd87, %rd42;
-	shl.b32 	%r2145, %r6, 1;
-	and.b32  	%r114, %r2145, 6;
-	add.s32 	%r115, %r114, %r8;
-	mul.lo.s32 	%r116, %r265, %r2255;
+	shl.b32 	%r2152, %r6, 1;
+	and.b32  	%r113, %r2152, 6;
+	add.s32 	%r114, %r113, %r8;
+	mul.lo.s32 	%r115, %r264, %r2256;
 	st.shared.v4.f32 	[%rd43], {%f729, %f730, %f731, %f732};
 	st.shared.v4.f32 	[%rd43+512], {%f761, %f762, %f763, %f764};
 	st.shared.v4.f32 	[%rd43+1024], {%f793, %f794, %f795, %f796};
@@ -8796,27 +9268,27 @@ $L__BB2_54:
 	st.shared.v4.f32 	[%rd43+3584], {%f953, %f954, %f955, %f956};
 	@%p5 bra 	$L__BB2_65;
 
-	mov.u32 	%r2273, 0;
+	mov.u32 	%r2276, 0;
 
 $L__BB2_56:
 	.pragma "nounroll";
-	shl.b32 	%r2148, %r2273, 5;
-	mul.wide.s32 	%rd197, %r2148, 16;
-	add.s64 	%rd44, %rd43, %rd197;
+	shl.b32 	%r2155, %r2276, 5;
+	mul.wide.s32 	%rd200, %r2155, 16;
+	add.s64 	%rd44, %rd43, %rd200;
 	ld.shared.v4.f32 	{%f1745, %f1746, %f1747, %f1748}, [%rd44];
-	shl.b32 	%r2149, %r2273, 3;
-	add.s32 	%r118, %r115, %r2149;
-	setp.le.s32 	%p56, %r265, %r118;
-	setp.lt.s32 	%p57, %r2265, 1;
+	shl.b32 	%r2156, %r2276, 3;
+	add.s32 	%r117, %r114, %r2156;
+	setp.le.s32 	%p56, %r264, %r117;
+	setp.lt.s32 	%p57, %r2268, 1;
 	or.pred  	%p58, %p56, %p57;
 	@%p58 bra 	$L__BB2_58;
 
-	add.s32 	%r2150, %r118, %r116;
-	mad.lo.s32 	%r2151, %r2150, %r266, %r2264;
+	add.s32 	%r2157, %r117, %r115;
+	mad.lo.s32 	%r2158, %r2157, %r265, %r2267;
 	mul.f32 	%f1752, %f1745, 0f3D922278;
 	fma.rn.f32 	%f1753, %f1745, %f1752, 0f3FCC422A;
 	mul.f32 	%f1754, %f1745, %f1753;
-	setp.eq.s32 	%p59, %r267, 1;
+	setp.eq.s32 	%p59, %r266, 1;
 	selp.f32 	%f1755, %f1745, %f1754, %p59;
 	mul.f32 	%f1750, %f1755, 0fBFB8AA3B;
 	// begin inline asm
@@ -8828,22 +9300,22 @@ $L__BB2_56:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs4, %f1751;
 	// end inline asm
-	mul.wide.u32 	%rd198, %r2151, 2;
-	add.s64 	%rd199, %rd3, %rd198;
-	st.global.u16 	[%rd199], %rs4;
+	mul.wide.u32 	%rd201, %r2158, 2;
+	add.s64 	%rd202, %rd3, %rd201;
+	st.global.u16 	[%rd202], %rs4;
 
 $L__BB2_58:
-	add.s32 	%r119, %r118, 1;
-	setp.le.s32 	%p61, %r265, %r119;
+	add.s32 	%r118, %r117, 1;
+	setp.le.s32 	%p61, %r264, %r118;
 	or.pred  	%p62, %p61, %p57;
 	@%p62 bra 	$L__BB2_60;
 
-	add.s32 	%r2152, %r119, %r116;
-	mad.lo.s32 	%r2153, %r2152, %r266, %r2264;
+	add.s32 	%r2159, %r118, %r115;
+	mad.lo.s32 	%r2160, %r2159, %r265, %r2267;
 	mul.f32 	%f1761, %f1746, 0f3D922278;
 	fma.rn.f32 	%f1762, %f1746, %f1761, 0f3FCC422A;
 	mul.f32 	%f1763, %f1746, %f1762;
-	setp.eq.s32 	%p63, %r267, 1;
+	setp.eq.s32 	%p63, %r266, 1;
 	selp.f32 	%f1764, %f1746, %f1763, %p63;
 	mul.f32 	%f1759, %f1764, 0fBFB8AA3B;
 	// begin inline asm
@@ -8855,23 +9327,23 @@ $L__BB2_58:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs5, %f1760;
 	// end inline asm
-	mul.wide.u32 	%rd200, %r2153, 2;
-	add.s64 	%rd201, %rd3, %rd200;
-	st.global.u16 	[%rd201], %rs5;
+	mul.wide.u32 	%rd203, %r2160, 2;
+	add.s64 	%rd204, %rd3, %rd203;
+	st.global.u16 	[%rd204], %rs5;
 
 $L__BB2_60:
 	ld.shared.v4.f32 	{%f1767, %f1768, %f1769, %f1770}, [%rd44+512];
-	add.s32 	%r120, %r118, 8;
-	setp.le.s32 	%p65, %r265, %r120;
+	add.s32 	%r119, %r117, 8;
+	setp.le.s32 	%p65, %r264, %r119;
 	or.pred  	%p66, %p65, %p57;
 	@%p66 bra 	$L__BB2_62;
 
-	add.s32 	%r2156, %r120, %r116;
-	mad.lo.s32 	%r2157, %r2156, %r266, %r2264;
+	add.s32 	%r2163, %r119, %r115;
+	mad.lo.s32 	%r2164, %r2163, %r265, %r2267;
 	mul.f32 	%f1774, %f1767, 0f3D922278;
 	fma.rn.f32 	%f1775, %f1767, %f1774, 0f3FCC422A;
 	mul.f32 	%f1776, %f1767, %f1775;
-	setp.eq.s32 	%p67, %r267, 1;
+	setp.eq.s32 	%p67, %r266, 1;
 	selp.f32 	%f1777, %f1767, %f1776, %p67;
 	mul.f32 	%f1772, %f1777, 0fBFB8AA3B;
 	// begin inline asm
@@ -8883,22 +9355,22 @@ $L__BB2_60:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs6, %f1773;
 	// end inline asm
-	mul.wide.u32 	%rd202, %r2157, 2;
-	add.s64 	%rd203, %rd3, %rd202;
-	st.global.u16 	[%rd203], %rs6;
+	mul.wide.u32 	%rd205, %r2164, 2;
+	add.s64 	%rd206, %rd3, %rd205;
+	st.global.u16 	[%rd206], %rs6;
 
 $L__BB2_62:
-	add.s32 	%r121, %r120, 1;
-	setp.le.s32 	%p69, %r265, %r121;
+	add.s32 	%r120, %r119, 1;
+	setp.le.s32 	%p69, %r264, %r120;
 	or.pred  	%p70, %p69, %p57;
 	@%p70 bra 	$L__BB2_64;
 
-	add.s32 	%r2158, %r121, %r116;
-	mad.lo.s32 	%r2159, %r2158, %r266, %r2264;
+	add.s32 	%r2165, %r120, %r115;
+	mad.lo.s32 	%r2166, %r2165, %r265, %r2267;
 	mul.f32 	%f1783, %f1768, 0f3D922278;
 	fma.rn.f32 	%f1784, %f1768, %f1783, 0f3FCC422A;
 	mul.f32 	%f1785, %f1768, %f1784;
-	setp.eq.s32 	%p71, %r267, 1;
+	setp.eq.s32 	%p71, %r266, 1;
 	selp.f32 	%f1786, %f1768, %f1785, %p71;
 	mul.f32 	%f1781, %f1786, 0fBFB8AA3B;
 	// begin inline asm
@@ -8910,113 +9382,113 @@ $L__BB2_62:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs7, %f1782;
 	// end inline asm
-	mul.wide.u32 	%rd204, %r2159, 2;
-	add.s64 	%rd205, %rd3, %rd204;
-	st.global.u16 	[%rd205], %rs7;
+	mul.wide.u32 	%rd207, %r2166, 2;
+	add.s64 	%rd208, %rd3, %rd207;
+	st.global.u16 	[%rd208], %rs7;
 
 $L__BB2_64:
-	add.s32 	%r2273, %r2273, 2;
-	setp.eq.s32 	%p72, %r2273, 8;
+	add.s32 	%r2276, %r2276, 2;
+	setp.eq.s32 	%p72, %r2276, 8;
 	@%p72 bra 	$L__BB2_79;
 	bra.uni 	$L__BB2_56;
 
 $L__BB2_65:
-	add.s32 	%r2161, %r114, %r116;
-	add.s32 	%r2162, %r2161, %r8;
-	add.s32 	%r2163, %r2162, 1;
-	mad.lo.s32 	%r2164, %r266, %r2163, %r2264;
-	add.s32 	%r2278, %r2164, 8;
-	mov.u32 	%r2279, 8;
-	shl.b32 	%r124, %r266, 4;
-	mad.lo.s32 	%r2165, %r266, %r2162, %r2264;
-	add.s32 	%r2277, %r2165, 8;
-	add.s32 	%r2166, %r2162, 9;
-	mad.lo.s32 	%r2276, %r266, %r2166, %r2264;
-	add.s32 	%r2167, %r2162, 8;
-	mad.lo.s32 	%r2274, %r266, %r2167, %r2264;
-	add.s64 	%rd316, %rd43, 512;
-	mov.u32 	%r2275, %r115;
+	add.s32 	%r2168, %r113, %r115;
+	add.s32 	%r2169, %r2168, %r8;
+	add.s32 	%r2170, %r2169, 1;
+	mad.lo.s32 	%r2171, %r265, %r2170, %r2267;
+	add.s32 	%r2281, %r2171, 8;
+	mov.u32 	%r2282, 8;
+	shl.b32 	%r123, %r265, 4;
+	mad.lo.s32 	%r2172, %r265, %r2169, %r2267;
+	add.s32 	%r2280, %r2172, 8;
+	add.s32 	%r2173, %r2169, 9;
+	mad.lo.s32 	%r2279, %r265, %r2173, %r2267;
+	add.s32 	%r2174, %r2169, 8;
+	mad.lo.s32 	%r2277, %r265, %r2174, %r2267;
+	add.s64 	%rd319, %rd43, 512;
+	mov.u32 	%r2278, %r114;
 
 $L__BB2_66:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1789, %f1790, %f1791, %f1792}, [%rd316+-512];
-	setp.le.s32 	%p73, %r265, %r2275;
-	setp.lt.s32 	%p74, %r2265, 1;
+	ld.shared.v4.f32 	{%f1789, %f1790, %f1791, %f1792}, [%rd319+-512];
+	setp.le.s32 	%p73, %r264, %r2278;
+	setp.lt.s32 	%p74, %r2268, 1;
 	or.pred  	%p75, %p73, %p74;
 	@%p75 bra 	$L__BB2_69;
 
-	setp.lt.s32 	%p76, %r2265, 9;
-	add.s32 	%r2168, %r2277, -8;
-	mul.wide.u32 	%rd208, %r2168, 4;
-	add.s64 	%rd209, %rd3, %rd208;
-	st.global.f32 	[%rd209], %f1789;
+	setp.lt.s32 	%p76, %r2268, 9;
+	add.s32 	%r2175, %r2280, -8;
+	mul.wide.u32 	%rd211, %r2175, 4;
+	add.s64 	%rd212, %rd3, %rd211;
+	st.global.f32 	[%rd212], %f1789;
 	@%p76 bra 	$L__BB2_69;
 
-	mul.wide.u32 	%rd210, %r2277, 4;
-	add.s64 	%rd211, %rd3, %rd210;
-	st.global.f32 	[%rd211], %f1791;
+	mul.wide.u32 	%rd213, %r2280, 4;
+	add.s64 	%rd214, %rd3, %rd213;
+	st.global.f32 	[%rd214], %f1791;
 
 $L__BB2_69:
-	add.s32 	%r2169, %r2275, 1;
-	setp.le.s32 	%p78, %r265, %r2169;
+	add.s32 	%r2176, %r2278, 1;
+	setp.le.s32 	%p78, %r264, %r2176;
 	or.pred  	%p79, %p78, %p74;
 	@%p79 bra 	$L__BB2_72;
 
-	setp.lt.s32 	%p80, %r2265, 9;
-	add.s32 	%r2170, %r2278, -8;
-	mul.wide.u32 	%rd212, %r2170, 4;
-	add.s64 	%rd213, %rd3, %rd212;
-	st.global.f32 	[%rd213], %f1790;
+	setp.lt.s32 	%p80, %r2268, 9;
+	add.s32 	%r2177, %r2281, -8;
+	mul.wide.u32 	%rd215, %r2177, 4;
+	add.s64 	%rd216, %rd3, %rd215;
+	st.global.f32 	[%rd216], %f1790;
 	@%p80 bra 	$L__BB2_72;
 
-	mul.wide.u32 	%rd214, %r2278, 4;
-	add.s64 	%rd215, %rd3, %rd214;
-	st.global.f32 	[%rd215], %f1792;
+	mul.wide.u32 	%rd217, %r2281, 4;
+	add.s64 	%rd218, %rd3, %rd217;
+	st.global.f32 	[%rd218], %f1792;
 
 $L__BB2_72:
-	ld.shared.v4.f32 	{%f1793, %f1794, %f1795, %f1796}, [%rd316];
-	add.s32 	%r2171, %r2275, 8;
-	setp.le.s32 	%p82, %r265, %r2171;
+	ld.shared.v4.f32 	{%f1793, %f1794, %f1795, %f1796}, [%rd319];
+	add.s32 	%r2178, %r2278, 8;
+	setp.le.s32 	%p82, %r264, %r2178;
 	or.pred  	%p83, %p82, %p74;
 	@%p83 bra 	$L__BB2_75;
 
-	setp.lt.s32 	%p84, %r2265, 9;
-	mul.wide.u32 	%rd216, %r2274, 4;
-	add.s64 	%rd217, %rd3, %rd216;
-	st.global.f32 	[%rd217], %f1793;
+	setp.lt.s32 	%p84, %r2268, 9;
+	mul.wide.u32 	%rd219, %r2277, 4;
+	add.s64 	%rd220, %rd3, %rd219;
+	st.global.f32 	[%rd220], %f1793;
 	@%p84 bra 	$L__BB2_75;
 
-	add.s32 	%r2172, %r2274, 8;
-	mul.wide.u32 	%rd218, %r2172, 4;
-	add.s64 	%rd219, %rd3, %rd218;
-	st.global.f32 	[%rd219], %f1795;
+	add.s32 	%r2179, %r2277, 8;
+	mul.wide.u32 	%rd221, %r2179, 4;
+	add.s64 	%rd222, %rd3, %rd221;
+	st.global.f32 	[%rd222], %f1795;
 
 $L__BB2_75:
-	add.s32 	%r2173, %r2275, 9;
-	setp.le.s32 	%p86, %r265, %r2173;
+	add.s32 	%r2180, %r2278, 9;
+	setp.le.s32 	%p86, %r264, %r2180;
 	or.pred  	%p87, %p86, %p74;
 	@%p87 bra 	$L__BB2_78;
 
-	setp.lt.s32 	%p88, %r2265, 9;
-	mul.wide.u32 	%rd220, %r2276, 4;
-	add.s64 	%rd221, %rd3, %rd220;
-	st.global.f32 	[%rd221], %f1794;
+	setp.lt.s32 	%p88, %r2268, 9;
+	mul.wide.u32 	%rd223, %r2279, 4;
+	add.s64 	%rd224, %rd3, %rd223;
+	st.global.f32 	[%rd224], %f1794;
 	@%p88 bra 	$L__BB2_78;
 
-	add.s32 	%r2174, %r2276, 8;
-	mul.wide.u32 	%rd222, %r2174, 4;
-	add.s64 	%rd223, %rd3, %rd222;
-	st.global.f32 	[%rd223], %f1796;
+	add.s32 	%r2181, %r2279, 8;
+	mul.wide.u32 	%rd225, %r2181, 4;
+	add.s64 	%rd226, %rd3, %rd225;
+	st.global.f32 	[%rd226], %f1796;
 
 $L__BB2_78:
-	add.s32 	%r2279, %r2279, 16;
-	add.s32 	%r2278, %r2278, %r124;
-	add.s32 	%r2277, %r2277, %r124;
-	add.s32 	%r2276, %r2276, %r124;
-	add.s32 	%r2275, %r2275, 16;
-	add.s32 	%r2274, %r2274, %r124;
-	add.s64 	%rd316, %rd316, 1024;
-	setp.ne.s32 	%p89, %r2279, 72;
+	add.s32 	%r2282, %r2282, 16;
+	add.s32 	%r2281, %r2281, %r123;
+	add.s32 	%r2280, %r2280, %r123;
+	add.s32 	%r2279, %r2279, %r123;
+	add.s32 	%r2278, %r2278, 16;
+	add.s32 	%r2277, %r2277, %r123;
+	add.s64 	%rd319, %rd319, 1024;
+	setp.ne.s32 	%p89, %r2282, 72;
 	@%p89 bra 	$L__BB2_66;
 
 $L__BB2_79:
@@ -9030,34 +9502,34 @@ $L__BB2_79:
 	st.shared.v4.f32 	[%rd43+3584], {%f1209, %f1210, %f1211, %f1212};
 	@%p5 bra 	$L__BB2_90;
 
-	add.s32 	%r2176, %r114, %r116;
-	add.s32 	%r2177, %r2176, %r8;
-	add.s32 	%r2178, %r2177, 73;
-	mad.lo.s32 	%r2284, %r266, %r2178, %r2264;
-	shl.b32 	%r141, %r266, 4;
-	add.s32 	%r2283, %r115, 73;
-	add.s32 	%r2179, %r2177, 72;
-	mad.lo.s32 	%r2282, %r266, %r2179, %r2264;
-	add.s32 	%r2180, %r2177, 65;
-	mad.lo.s32 	%r2281, %r266, %r2180, %r2264;
-	add.s32 	%r2181, %r2177, 64;
-	mov.u32 	%r2285, 64;
-	mad.lo.s32 	%r2280, %r266, %r2181, %r2264;
-	add.s64 	%rd317, %rd43, 512;
+	add.s32 	%r2183, %r113, %r115;
+	add.s32 	%r2184, %r2183, %r8;
+	add.s32 	%r2185, %r2184, 73;
+	mad.lo.s32 	%r2287, %r265, %r2185, %r2267;
+	shl.b32 	%r140, %r265, 4;
+	add.s32 	%r2286, %r114, 73;
+	add.s32 	%r2186, %r2184, 72;
+	mad.lo.s32 	%r2285, %r265, %r2186, %r2267;
+	add.s32 	%r2187, %r2184, 65;
+	mad.lo.s32 	%r2284, %r265, %r2187, %r2267;
+	add.s32 	%r2188, %r2184, 64;
+	mov.u32 	%r2288, 64;
+	mad.lo.s32 	%r2283, %r265, %r2188, %r2267;
+	add.s64 	%rd320, %rd43, 512;
 
 $L__BB2_81:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1797, %f1798, %f1799, %f1800}, [%rd317+-512];
-	add.s32 	%r2182, %r115, %r2285;
-	setp.le.s32 	%p91, %r265, %r2182;
-	setp.lt.s32 	%p92, %r2265, 1;
+	ld.shared.v4.f32 	{%f1797, %f1798, %f1799, %f1800}, [%rd320+-512];
+	add.s32 	%r2189, %r114, %r2288;
+	setp.le.s32 	%p91, %r264, %r2189;
+	setp.lt.s32 	%p92, %r2268, 1;
 	or.pred  	%p93, %p91, %p92;
 	@%p93 bra 	$L__BB2_83;
 
 	mul.f32 	%f1804, %f1797, 0f3D922278;
 	fma.rn.f32 	%f1805, %f1797, %f1804, 0f3FCC422A;
 	mul.f32 	%f1806, %f1797, %f1805;
-	setp.eq.s32 	%p94, %r267, 1;
+	setp.eq.s32 	%p94, %r266, 1;
 	selp.f32 	%f1807, %f1797, %f1806, %p94;
 	mul.f32 	%f1802, %f1807, 0fBFB8AA3B;
 	// begin inline asm
@@ -9069,20 +9541,20 @@ $L__BB2_81:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs8, %f1803;
 	// end inline asm
-	mul.wide.u32 	%rd226, %r2280, 2;
-	add.s64 	%rd227, %rd3, %rd226;
-	st.global.u16 	[%rd227], %rs8;
+	mul.wide.u32 	%rd229, %r2283, 2;
+	add.s64 	%rd230, %rd3, %rd229;
+	st.global.u16 	[%rd230], %rs8;
 
 $L__BB2_83:
-	add.s32 	%r2183, %r2283, -8;
-	setp.le.s32 	%p96, %r265, %r2183;
+	add.s32 	%r2190, %r2286, -8;
+	setp.le.s32 	%p96, %r264, %r2190;
 	or.pred  	%p97, %p96, %p92;
 	@%p97 bra 	$L__BB2_85;
 
 	mul.f32 	%f1813, %f1798, 0f3D922278;
 	fma.rn.f32 	%f1814, %f1798, %f1813, 0f3FCC422A;
 	mul.f32 	%f1815, %f1798, %f1814;
-	setp.eq.s32 	%p98, %r267, 1;
+	setp.eq.s32 	%p98, %r266, 1;
 	selp.f32 	%f1816, %f1798, %f1815, %p98;
 	mul.f32 	%f1811, %f1816, 0fBFB8AA3B;
 	// begin inline asm
@@ -9094,21 +9566,21 @@ $L__BB2_83:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs9, %f1812;
 	// end inline asm
-	mul.wide.u32 	%rd228, %r2281, 2;
-	add.s64 	%rd229, %rd3, %rd228;
-	st.global.u16 	[%rd229], %rs9;
+	mul.wide.u32 	%rd231, %r2284, 2;
+	add.s64 	%rd232, %rd3, %rd231;
+	st.global.u16 	[%rd232], %rs9;
 
 $L__BB2_85:
-	ld.shared.v4.f32 	{%f1819, %f1820, %f1821, %f1822}, [%rd317];
-	add.s32 	%r2184, %r2283, -1;
-	setp.le.s32 	%p100, %r265, %r2184;
+	ld.shared.v4.f32 	{%f1819, %f1820, %f1821, %f1822}, [%rd320];
+	add.s32 	%r2191, %r2286, -1;
+	setp.le.s32 	%p100, %r264, %r2191;
 	or.pred  	%p101, %p100, %p92;
 	@%p101 bra 	$L__BB2_87;
 
 	mul.f32 	%f1826, %f1819, 0f3D922278;
 	fma.rn.f32 	%f1827, %f1819, %f1826, 0f3FCC422A;
 	mul.f32 	%f1828, %f1819, %f1827;
-	setp.eq.s32 	%p102, %r267, 1;
+	setp.eq.s32 	%p102, %r266, 1;
 	selp.f32 	%f1829, %f1819, %f1828, %p102;
 	mul.f32 	%f1824, %f1829, 0fBFB8AA3B;
 	// begin inline asm
@@ -9120,19 +9592,19 @@ $L__BB2_85:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs10, %f1825;
 	// end inline asm
-	mul.wide.u32 	%rd230, %r2282, 2;
-	add.s64 	%rd231, %rd3, %rd230;
-	st.global.u16 	[%rd231], %rs10;
+	mul.wide.u32 	%rd233, %r2285, 2;
+	add.s64 	%rd234, %rd3, %rd233;
+	st.global.u16 	[%rd234], %rs10;
 
 $L__BB2_87:
-	setp.le.s32 	%p104, %r265, %r2283;
+	setp.le.s32 	%p104, %r264, %r2286;
 	or.pred  	%p105, %p104, %p92;
 	@%p105 bra 	$L__BB2_89;
 
 	mul.f32 	%f1835, %f1820, 0f3D922278;
 	fma.rn.f32 	%f1836, %f1820, %f1835, 0f3FCC422A;
 	mul.f32 	%f1837, %f1820, %f1836;
-	setp.eq.s32 	%p106, %r267, 1;
+	setp.eq.s32 	%p106, %r266, 1;
 	selp.f32 	%f1838, %f1820, %f1837, %p106;
 	mul.f32 	%f1833, %f1838, 0fBFB8AA3B;
 	// begin inline asm
@@ -9144,120 +9616,120 @@ $L__BB2_87:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs11, %f1834;
 	// end inline asm
-	mul.wide.u32 	%rd232, %r2284, 2;
-	add.s64 	%rd233, %rd3, %rd232;
-	st.global.u16 	[%rd233], %rs11;
+	mul.wide.u32 	%rd235, %r2287, 2;
+	add.s64 	%rd236, %rd3, %rd235;
+	st.global.u16 	[%rd236], %rs11;
 
 $L__BB2_89:
-	add.s32 	%r2285, %r2285, 16;
-	add.s32 	%r2284, %r2284, %r141;
-	add.s32 	%r2283, %r2283, 16;
-	add.s32 	%r2282, %r2282, %r141;
-	add.s32 	%r2281, %r2281, %r141;
-	add.s32 	%r2280, %r2280, %r141;
-	add.s64 	%rd317, %rd317, 1024;
-	setp.eq.s32 	%p107, %r2285, 128;
+	add.s32 	%r2288, %r2288, 16;
+	add.s32 	%r2287, %r2287, %r140;
+	add.s32 	%r2286, %r2286, 16;
+	add.s32 	%r2285, %r2285, %r140;
+	add.s32 	%r2284, %r2284, %r140;
+	add.s32 	%r2283, %r2283, %r140;
+	add.s64 	%rd320, %rd320, 1024;
+	setp.eq.s32 	%p107, %r2288, 128;
 	@%p107 bra 	$L__BB2_104;
 	bra.uni 	$L__BB2_81;
 
 $L__BB2_90:
-	add.s32 	%r2186, %r114, %r116;
-	add.s32 	%r2187, %r2186, %r8;
-	add.s32 	%r2188, %r2187, 73;
-	mad.lo.s32 	%r2189, %r266, %r2188, %r2264;
-	add.s32 	%r2290, %r2189, 8;
-	shl.b32 	%r159, %r266, 4;
-	add.s32 	%r2190, %r2187, 72;
-	mad.lo.s32 	%r2191, %r266, %r2190, %r2264;
-	add.s32 	%r2289, %r2191, 8;
-	add.s32 	%r2192, %r2187, 65;
-	mad.lo.s32 	%r2288, %r266, %r2192, %r2264;
-	add.s32 	%r2287, %r115, 65;
-	add.s32 	%r2193, %r2187, 64;
-	mov.u32 	%r2291, 64;
-	mad.lo.s32 	%r2286, %r266, %r2193, %r2264;
-	add.s64 	%rd318, %rd43, 512;
+	add.s32 	%r2193, %r113, %r115;
+	add.s32 	%r2194, %r2193, %r8;
+	add.s32 	%r2195, %r2194, 73;
+	mad.lo.s32 	%r2196, %r265, %r2195, %r2267;
+	add.s32 	%r2293, %r2196, 8;
+	shl.b32 	%r158, %r265, 4;
+	add.s32 	%r2197, %r2194, 72;
+	mad.lo.s32 	%r2198, %r265, %r2197, %r2267;
+	add.s32 	%r2292, %r2198, 8;
+	add.s32 	%r2199, %r2194, 65;
+	mad.lo.s32 	%r2291, %r265, %r2199, %r2267;
+	add.s32 	%r2290, %r114, 65;
+	add.s32 	%r2200, %r2194, 64;
+	mov.u32 	%r2294, 64;
+	mad.lo.s32 	%r2289, %r265, %r2200, %r2267;
+	add.s64 	%rd321, %rd43, 512;
 
 $L__BB2_91:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1841, %f1842, %f1843, %f1844}, [%rd318+-512];
-	add.s32 	%r2194, %r115, %r2291;
-	setp.le.s32 	%p108, %r265, %r2194;
-	setp.lt.s32 	%p109, %r2265, 1;
+	ld.shared.v4.f32 	{%f1841, %f1842, %f1843, %f1844}, [%rd321+-512];
+	add.s32 	%r2201, %r114, %r2294;
+	setp.le.s32 	%p108, %r264, %r2201;
+	setp.lt.s32 	%p109, %r2268, 1;
 	or.pred  	%p110, %p108, %p109;
 	@%p110 bra 	$L__BB2_94;
 
-	setp.lt.s32 	%p111, %r2265, 9;
-	mul.wide.u32 	%rd236, %r2286, 4;
-	add.s64 	%rd237, %rd3, %rd236;
-	st.global.f32 	[%rd237], %f1841;
+	setp.lt.s32 	%p111, %r2268, 9;
+	mul.wide.u32 	%rd239, %r2289, 4;
+	add.s64 	%rd240, %rd3, %rd239;
+	st.global.f32 	[%rd240], %f1841;
 	@%p111 bra 	$L__BB2_94;
 
-	add.s32 	%r2195, %r2286, 8;
-	mul.wide.u32 	%rd238, %r2195, 4;
-	add.s64 	%rd239, %rd3, %rd238;
-	st.global.f32 	[%rd239], %f1843;
+	add.s32 	%r2202, %r2289, 8;
+	mul.wide.u32 	%rd241, %r2202, 4;
+	add.s64 	%rd242, %rd3, %rd241;
+	st.global.f32 	[%rd242], %f1843;
 
 $L__BB2_94:
-	setp.le.s32 	%p113, %r265, %r2287;
+	setp.le.s32 	%p113, %r264, %r2290;
 	or.pred  	%p114, %p113, %p109;
 	@%p114 bra 	$L__BB2_97;
 
-	setp.lt.s32 	%p115, %r2265, 9;
-	mul.wide.u32 	%rd240, %r2288, 4;
-	add.s64 	%rd241, %rd3, %rd240;
-	st.global.f32 	[%rd241], %f1842;
+	setp.lt.s32 	%p115, %r2268, 9;
+	mul.wide.u32 	%rd243, %r2291, 4;
+	add.s64 	%rd244, %rd3, %rd243;
+	st.global.f32 	[%rd244], %f1842;
 	@%p115 bra 	$L__BB2_97;
 
-	add.s32 	%r2196, %r2288, 8;
-	mul.wide.u32 	%rd242, %r2196, 4;
-	add.s64 	%rd243, %rd3, %rd242;
-	st.global.f32 	[%rd243], %f1844;
+	add.s32 	%r2203, %r2291, 8;
+	mul.wide.u32 	%rd245, %r2203, 4;
+	add.s64 	%rd246, %rd3, %rd245;
+	st.global.f32 	[%rd246], %f1844;
 
 $L__BB2_97:
-	ld.shared.v4.f32 	{%f1845, %f1846, %f1847, %f1848}, [%rd318];
-	add.s32 	%r2197, %r2287, 7;
-	setp.le.s32 	%p117, %r265, %r2197;
+	ld.shared.v4.f32 	{%f1845, %f1846, %f1847, %f1848}, [%rd321];
+	add.s32 	%r2204, %r2290, 7;
+	setp.le.s32 	%p117, %r264, %r2204;
 	or.pred  	%p118, %p117, %p109;
 	@%p118 bra 	$L__BB2_100;
 
-	setp.lt.s32 	%p119, %r2265, 9;
-	add.s32 	%r2198, %r2289, -8;
-	mul.wide.u32 	%rd244, %r2198, 4;
-	add.s64 	%rd245, %rd3, %rd244;
-	st.global.f32 	[%rd245], %f1845;
+	setp.lt.s32 	%p119, %r2268, 9;
+	add.s32 	%r2205, %r2292, -8;
+	mul.wide.u32 	%rd247, %r2205, 4;
+	add.s64 	%rd248, %rd3, %rd247;
+	st.global.f32 	[%rd248], %f1845;
 	@%p119 bra 	$L__BB2_100;
 
-	mul.wide.u32 	%rd246, %r2289, 4;
-	add.s64 	%rd247, %rd3, %rd246;
-	st.global.f32 	[%rd247], %f1847;
+	mul.wide.u32 	%rd249, %r2292, 4;
+	add.s64 	%rd250, %rd3, %rd249;
+	st.global.f32 	[%rd250], %f1847;
 
 $L__BB2_100:
-	add.s32 	%r2199, %r2287, 8;
-	setp.le.s32 	%p121, %r265, %r2199;
+	add.s32 	%r2206, %r2290, 8;
+	setp.le.s32 	%p121, %r264, %r2206;
 	or.pred  	%p122, %p121, %p109;
 	@%p122 bra 	$L__BB2_103;
 
-	setp.lt.s32 	%p123, %r2265, 9;
-	add.s32 	%r2200, %r2290, -8;
-	mul.wide.u32 	%rd248, %r2200, 4;
-	add.s64 	%rd249, %rd3, %rd248;
-	st.global.f32 	[%rd249], %f1846;
+	setp.lt.s32 	%p123, %r2268, 9;
+	add.s32 	%r2207, %r2293, -8;
+	mul.wide.u32 	%rd251, %r2207, 4;
+	add.s64 	%rd252, %rd3, %rd251;
+	st.global.f32 	[%rd252], %f1846;
 	@%p123 bra 	$L__BB2_103;
 
-	mul.wide.u32 	%rd250, %r2290, 4;
-	add.s64 	%rd251, %rd3, %rd250;
-	st.global.f32 	[%rd251], %f1848;
+	mul.wide.u32 	%rd253, %r2293, 4;
+	add.s64 	%rd254, %rd3, %rd253;
+	st.global.f32 	[%rd254], %f1848;
 
 $L__BB2_103:
-	add.s32 	%r2291, %r2291, 16;
-	add.s32 	%r2290, %r2290, %r159;
-	add.s32 	%r2289, %r2289, %r159;
-	add.s32 	%r2288, %r2288, %r159;
-	add.s32 	%r2287, %r2287, 16;
-	add.s32 	%r2286, %r2286, %r159;
-	add.s64 	%rd318, %rd318, 1024;
-	setp.ne.s32 	%p124, %r2291, 128;
+	add.s32 	%r2294, %r2294, 16;
+	add.s32 	%r2293, %r2293, %r158;
+	add.s32 	%r2292, %r2292, %r158;
+	add.s32 	%r2291, %r2291, %r158;
+	add.s32 	%r2290, %r2290, 16;
+	add.s32 	%r2289, %r2289, %r158;
+	add.s64 	%rd321, %rd321, 1024;
+	setp.ne.s32 	%p124, %r2294, 128;
 	@%p124 bra 	$L__BB2_91;
 
 $L__BB2_104:
@@ -9271,32 +9743,32 @@ $L__BB2_104:
 	st.shared.v4.f32 	[%rd43+3584], {%f961, %f962, %f963, %f964};
 	@%p5 bra 	$L__BB2_115;
 
-	add.s32 	%r2202, %r114, %r116;
-	add.s32 	%r2203, %r2202, %r8;
-	add.s32 	%r2204, %r2203, 9;
-	mad.lo.s32 	%r2296, %r266, %r2204, %r2266;
-	shl.b32 	%r177, %r266, 4;
-	add.s32 	%r2205, %r2203, 8;
-	mov.u32 	%r2297, 8;
-	mad.lo.s32 	%r2295, %r266, %r2205, %r2266;
-	add.s64 	%rd319, %rd43, 512;
-	add.s32 	%r2206, %r2203, 1;
-	mad.lo.s32 	%r2294, %r266, %r2206, %r2266;
-	mad.lo.s32 	%r2293, %r266, %r2203, %r2266;
-	mov.u32 	%r2292, %r115;
+	add.s32 	%r2209, %r113, %r115;
+	add.s32 	%r2210, %r2209, %r8;
+	add.s32 	%r2211, %r2210, 9;
+	mad.lo.s32 	%r2299, %r265, %r2211, %r2269;
+	shl.b32 	%r176, %r265, 4;
+	add.s32 	%r2212, %r2210, 8;
+	mov.u32 	%r2300, 8;
+	mad.lo.s32 	%r2298, %r265, %r2212, %r2269;
+	add.s64 	%rd322, %rd43, 512;
+	add.s32 	%r2213, %r2210, 1;
+	mad.lo.s32 	%r2297, %r265, %r2213, %r2269;
+	mad.lo.s32 	%r2296, %r265, %r2210, %r2269;
+	mov.u32 	%r2295, %r114;
 
 $L__BB2_106:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1849, %f1850, %f1851, %f1852}, [%rd319+-512];
-	setp.le.s32 	%p126, %r265, %r2292;
-	setp.lt.s32 	%p127, %r2267, 1;
+	ld.shared.v4.f32 	{%f1849, %f1850, %f1851, %f1852}, [%rd322+-512];
+	setp.le.s32 	%p126, %r264, %r2295;
+	setp.lt.s32 	%p127, %r2270, 1;
 	or.pred  	%p128, %p126, %p127;
 	@%p128 bra 	$L__BB2_108;
 
 	mul.f32 	%f1856, %f1849, 0f3D922278;
 	fma.rn.f32 	%f1857, %f1849, %f1856, 0f3FCC422A;
 	mul.f32 	%f1858, %f1849, %f1857;
-	setp.eq.s32 	%p129, %r267, 1;
+	setp.eq.s32 	%p129, %r266, 1;
 	selp.f32 	%f1859, %f1849, %f1858, %p129;
 	mul.f32 	%f1854, %f1859, 0fBFB8AA3B;
 	// begin inline asm
@@ -9308,20 +9780,20 @@ $L__BB2_106:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1855;
 	// end inline asm
-	mul.wide.u32 	%rd254, %r2293, 2;
-	add.s64 	%rd255, %rd3, %rd254;
-	st.global.u16 	[%rd255], %rs12;
+	mul.wide.u32 	%rd257, %r2296, 2;
+	add.s64 	%rd258, %rd3, %rd257;
+	st.global.u16 	[%rd258], %rs12;
 
 $L__BB2_108:
-	add.s32 	%r2207, %r2292, 1;
-	setp.le.s32 	%p131, %r265, %r2207;
+	add.s32 	%r2214, %r2295, 1;
+	setp.le.s32 	%p131, %r264, %r2214;
 	or.pred  	%p132, %p131, %p127;
 	@%p132 bra 	$L__BB2_110;
 
 	mul.f32 	%f1865, %f1850, 0f3D922278;
 	fma.rn.f32 	%f1866, %f1850, %f1865, 0f3FCC422A;
 	mul.f32 	%f1867, %f1850, %f1866;
-	setp.eq.s32 	%p133, %r267, 1;
+	setp.eq.s32 	%p133, %r266, 1;
 	selp.f32 	%f1868, %f1850, %f1867, %p133;
 	mul.f32 	%f1863, %f1868, 0fBFB8AA3B;
 	// begin inline asm
@@ -9333,21 +9805,21 @@ $L__BB2_108:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1864;
 	// end inline asm
-	mul.wide.u32 	%rd256, %r2294, 2;
-	add.s64 	%rd257, %rd3, %rd256;
-	st.global.u16 	[%rd257], %rs13;
+	mul.wide.u32 	%rd259, %r2297, 2;
+	add.s64 	%rd260, %rd3, %rd259;
+	st.global.u16 	[%rd260], %rs13;
 
 $L__BB2_110:
-	ld.shared.v4.f32 	{%f1871, %f1872, %f1873, %f1874}, [%rd319];
-	add.s32 	%r2208, %r2292, 8;
-	setp.le.s32 	%p135, %r265, %r2208;
+	ld.shared.v4.f32 	{%f1871, %f1872, %f1873, %f1874}, [%rd322];
+	add.s32 	%r2215, %r2295, 8;
+	setp.le.s32 	%p135, %r264, %r2215;
 	or.pred  	%p136, %p135, %p127;
 	@%p136 bra 	$L__BB2_112;
 
 	mul.f32 	%f1878, %f1871, 0f3D922278;
 	fma.rn.f32 	%f1879, %f1871, %f1878, 0f3FCC422A;
 	mul.f32 	%f1880, %f1871, %f1879;
-	setp.eq.s32 	%p137, %r267, 1;
+	setp.eq.s32 	%p137, %r266, 1;
 	selp.f32 	%f1881, %f1871, %f1880, %p137;
 	mul.f32 	%f1876, %f1881, 0fBFB8AA3B;
 	// begin inline asm
@@ -9359,20 +9831,20 @@ $L__BB2_110:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1877;
 	// end inline asm
-	mul.wide.u32 	%rd258, %r2295, 2;
-	add.s64 	%rd259, %rd3, %rd258;
-	st.global.u16 	[%rd259], %rs14;
+	mul.wide.u32 	%rd261, %r2298, 2;
+	add.s64 	%rd262, %rd3, %rd261;
+	st.global.u16 	[%rd262], %rs14;
 
 $L__BB2_112:
-	add.s32 	%r2209, %r2292, 9;
-	setp.le.s32 	%p139, %r265, %r2209;
+	add.s32 	%r2216, %r2295, 9;
+	setp.le.s32 	%p139, %r264, %r2216;
 	or.pred  	%p140, %p139, %p127;
 	@%p140 bra 	$L__BB2_114;
 
 	mul.f32 	%f1887, %f1872, 0f3D922278;
 	fma.rn.f32 	%f1888, %f1872, %f1887, 0f3FCC422A;
 	mul.f32 	%f1889, %f1872, %f1888;
-	setp.eq.s32 	%p141, %r267, 1;
+	setp.eq.s32 	%p141, %r266, 1;
 	selp.f32 	%f1890, %f1872, %f1889, %p141;
 	mul.f32 	%f1885, %f1890, 0fBFB8AA3B;
 	// begin inline asm
@@ -9384,119 +9856,119 @@ $L__BB2_112:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1886;
 	// end inline asm
-	mul.wide.u32 	%rd260, %r2296, 2;
-	add.s64 	%rd261, %rd3, %rd260;
-	st.global.u16 	[%rd261], %rs15;
+	mul.wide.u32 	%rd263, %r2299, 2;
+	add.s64 	%rd264, %rd3, %rd263;
+	st.global.u16 	[%rd264], %rs15;
 
 $L__BB2_114:
-	add.s32 	%r2297, %r2297, 16;
-	add.s32 	%r2296, %r2296, %r177;
-	add.s32 	%r2295, %r2295, %r177;
-	add.s64 	%rd319, %rd319, 1024;
-	add.s32 	%r2294, %r2294, %r177;
-	add.s32 	%r2293, %r2293, %r177;
-	add.s32 	%r2292, %r2292, 16;
-	setp.eq.s32 	%p142, %r2297, 72;
+	add.s32 	%r2300, %r2300, 16;
+	add.s32 	%r2299, %r2299, %r176;
+	add.s32 	%r2298, %r2298, %r176;
+	add.s64 	%rd322, %rd322, 1024;
+	add.s32 	%r2297, %r2297, %r176;
+	add.s32 	%r2296, %r2296, %r176;
+	add.s32 	%r2295, %r2295, 16;
+	setp.eq.s32 	%p142, %r2300, 72;
 	@%p142 bra 	$L__BB2_129;
 	bra.uni 	$L__BB2_106;
 
 $L__BB2_115:
-	add.s32 	%r2211, %r114, %r116;
-	add.s32 	%r2212, %r2211, %r8;
-	add.s32 	%r2213, %r2212, 9;
-	mad.lo.s32 	%r2214, %r266, %r2213, %r2266;
-	add.s32 	%r2302, %r2214, 8;
-	mov.u32 	%r2303, 8;
-	shl.b32 	%r194, %r266, 4;
-	add.s32 	%r2215, %r2212, 8;
-	mad.lo.s32 	%r2216, %r266, %r2215, %r2266;
-	add.s32 	%r2301, %r2216, 8;
-	add.s64 	%rd320, %rd43, 512;
-	add.s32 	%r2217, %r2212, 1;
-	mad.lo.s32 	%r2300, %r266, %r2217, %r2266;
-	mad.lo.s32 	%r2298, %r266, %r2212, %r2266;
-	mov.u32 	%r2299, %r115;
+	add.s32 	%r2218, %r113, %r115;
+	add.s32 	%r2219, %r2218, %r8;
+	add.s32 	%r2220, %r2219, 9;
+	mad.lo.s32 	%r2221, %r265, %r2220, %r2269;
+	add.s32 	%r2305, %r2221, 8;
+	mov.u32 	%r2306, 8;
+	shl.b32 	%r193, %r265, 4;
+	add.s32 	%r2222, %r2219, 8;
+	mad.lo.s32 	%r2223, %r265, %r2222, %r2269;
+	add.s32 	%r2304, %r2223, 8;
+	add.s64 	%rd323, %rd43, 512;
+	add.s32 	%r2224, %r2219, 1;
+	mad.lo.s32 	%r2303, %r265, %r2224, %r2269;
+	mad.lo.s32 	%r2301, %r265, %r2219, %r2269;
+	mov.u32 	%r2302, %r114;
 
 $L__BB2_116:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1893, %f1894, %f1895, %f1896}, [%rd320+-512];
-	setp.le.s32 	%p143, %r265, %r2299;
-	setp.lt.s32 	%p144, %r2267, 1;
+	ld.shared.v4.f32 	{%f1893, %f1894, %f1895, %f1896}, [%rd323+-512];
+	setp.le.s32 	%p143, %r264, %r2302;
+	setp.lt.s32 	%p144, %r2270, 1;
 	or.pred  	%p145, %p143, %p144;
 	@%p145 bra 	$L__BB2_119;
 
-	setp.lt.s32 	%p146, %r2267, 9;
-	mul.wide.u32 	%rd264, %r2298, 4;
-	add.s64 	%rd265, %rd3, %rd264;
-	st.global.f32 	[%rd265], %f1893;
+	setp.lt.s32 	%p146, %r2270, 9;
+	mul.wide.u32 	%rd267, %r2301, 4;
+	add.s64 	%rd268, %rd3, %rd267;
+	st.global.f32 	[%rd268], %f1893;
 	@%p146 bra 	$L__BB2_119;
 
-	add.s32 	%r2218, %r2298, 8;
-	mul.wide.u32 	%rd266, %r2218, 4;
-	add.s64 	%rd267, %rd3, %rd266;
-	st.global.f32 	[%rd267], %f1895;
+	add.s32 	%r2225, %r2301, 8;
+	mul.wide.u32 	%rd269, %r2225, 4;
+	add.s64 	%rd270, %rd3, %rd269;
+	st.global.f32 	[%rd270], %f1895;
 
 $L__BB2_119:
-	add.s32 	%r2219, %r2299, 1;
-	setp.le.s32 	%p148, %r265, %r2219;
+	add.s32 	%r2226, %r2302, 1;
+	setp.le.s32 	%p148, %r264, %r2226;
 	or.pred  	%p149, %p148, %p144;
 	@%p149 bra 	$L__BB2_122;
 
-	setp.lt.s32 	%p150, %r2267, 9;
-	mul.wide.u32 	%rd268, %r2300, 4;
-	add.s64 	%rd269, %rd3, %rd268;
-	st.global.f32 	[%rd269], %f1894;
+	setp.lt.s32 	%p150, %r2270, 9;
+	mul.wide.u32 	%rd271, %r2303, 4;
+	add.s64 	%rd272, %rd3, %rd271;
+	st.global.f32 	[%rd272], %f1894;
 	@%p150 bra 	$L__BB2_122;
 
-	add.s32 	%r2220, %r2300, 8;
-	mul.wide.u32 	%rd270, %r2220, 4;
-	add.s64 	%rd271, %rd3, %rd270;
-	st.global.f32 	[%rd271], %f1896;
+	add.s32 	%r2227, %r2303, 8;
+	mul.wide.u32 	%rd273, %r2227, 4;
+	add.s64 	%rd274, %rd3, %rd273;
+	st.global.f32 	[%rd274], %f1896;
 
 $L__BB2_122:
-	ld.shared.v4.f32 	{%f1897, %f1898, %f1899, %f1900}, [%rd320];
-	add.s32 	%r2221, %r2299, 8;
-	setp.le.s32 	%p152, %r265, %r2221;
+	ld.shared.v4.f32 	{%f1897, %f1898, %f1899, %f1900}, [%rd323];
+	add.s32 	%r2228, %r2302, 8;
+	setp.le.s32 	%p152, %r264, %r2228;
 	or.pred  	%p153, %p152, %p144;
 	@%p153 bra 	$L__BB2_125;
 
-	setp.lt.s32 	%p154, %r2267, 9;
-	add.s32 	%r2222, %r2301, -8;
-	mul.wide.u32 	%rd272, %r2222, 4;
-	add.s64 	%rd273, %rd3, %rd272;
-	st.global.f32 	[%rd273], %f1897;
+	setp.lt.s32 	%p154, %r2270, 9;
+	add.s32 	%r2229, %r2304, -8;
+	mul.wide.u32 	%rd275, %r2229, 4;
+	add.s64 	%rd276, %rd3, %rd275;
+	st.global.f32 	[%rd276], %f1897;
 	@%p154 bra 	$L__BB2_125;
 
-	mul.wide.u32 	%rd274, %r2301, 4;
-	add.s64 	%rd275, %rd3, %rd274;
-	st.global.f32 	[%rd275], %f1899;
+	mul.wide.u32 	%rd277, %r2304, 4;
+	add.s64 	%rd278, %rd3, %rd277;
+	st.global.f32 	[%rd278], %f1899;
 
 $L__BB2_125:
-	add.s32 	%r2223, %r2299, 9;
-	setp.le.s32 	%p156, %r265, %r2223;
+	add.s32 	%r2230, %r2302, 9;
+	setp.le.s32 	%p156, %r264, %r2230;
 	or.pred  	%p157, %p156, %p144;
 	@%p157 bra 	$L__BB2_128;
 
-	setp.lt.s32 	%p158, %r2267, 9;
-	add.s32 	%r2224, %r2302, -8;
-	mul.wide.u32 	%rd276, %r2224, 4;
-	add.s64 	%rd277, %rd3, %rd276;
-	st.global.f32 	[%rd277], %f1898;
+	setp.lt.s32 	%p158, %r2270, 9;
+	add.s32 	%r2231, %r2305, -8;
+	mul.wide.u32 	%rd279, %r2231, 4;
+	add.s64 	%rd280, %rd3, %rd279;
+	st.global.f32 	[%rd280], %f1898;
 	@%p158 bra 	$L__BB2_128;
 
-	mul.wide.u32 	%rd278, %r2302, 4;
-	add.s64 	%rd279, %rd3, %rd278;
-	st.global.f32 	[%rd279], %f1900;
+	mul.wide.u32 	%rd281, %r2305, 4;
+	add.s64 	%rd282, %rd3, %rd281;
+	st.global.f32 	[%rd282], %f1900;
 
 $L__BB2_128:
-	add.s32 	%r2303, %r2303, 16;
-	add.s32 	%r2302, %r2302, %r194;
-	add.s32 	%r2301, %r2301, %r194;
-	add.s64 	%rd320, %rd320, 1024;
-	add.s32 	%r2300, %r2300, %r194;
-	add.s32 	%r2299, %r2299, 16;
-	add.s32 	%r2298, %r2298, %r194;
-	setp.ne.s32 	%p159, %r2303, 72;
+	add.s32 	%r2306, %r2306, 16;
+	add.s32 	%r2305, %r2305, %r193;
+	add.s32 	%r2304, %r2304, %r193;
+	add.s64 	%rd323, %rd323, 1024;
+	add.s32 	%r2303, %r2303, %r193;
+	add.s32 	%r2302, %r2302, 16;
+	add.s32 	%r2301, %r2301, %r193;
+	setp.ne.s32 	%p159, %r2306, 72;
 	@%p159 bra 	$L__BB2_116;
 
 $L__BB2_129:
@@ -9510,35 +9982,35 @@ $L__BB2_129:
 	st.shared.v4.f32 	[%rd43+3584], {%f1217, %f1218, %f1219, %f1220};
 	@%p5 bra 	$L__BB2_140;
 
-	add.s32 	%r2226, %r114, %r116;
-	add.s32 	%r2227, %r2226, %r8;
-	add.s32 	%r2228, %r2227, 73;
-	mad.lo.s32 	%r2308, %r266, %r2228, %r2266;
-	shl.b32 	%r211, %r266, 4;
-	add.s32 	%r2307, %r115, 73;
-	add.s32 	%r2229, %r2227, 72;
-	mad.lo.s32 	%r2306, %r266, %r2229, %r2266;
-	add.s32 	%r2230, %r2227, 65;
-	mad.lo.s32 	%r2305, %r266, %r2230, %r2266;
-	add.s32 	%r2231, %r2227, 64;
-	mov.u32 	%r2309, 64;
-	mad.lo.s32 	%r2304, %r266, %r2231, %r2266;
-	add.s64 	%rd321, %rd43, 512;
+	add.s32 	%r2233, %r113, %r115;
+	add.s32 	%r2234, %r2233, %r8;
+	add.s32 	%r2235, %r2234, 73;
+	mad.lo.s32 	%r2311, %r265, %r2235, %r2269;
+	shl.b32 	%r210, %r265, 4;
+	add.s32 	%r2310, %r114, 73;
+	add.s32 	%r2236, %r2234, 72;
+	mad.lo.s32 	%r2309, %r265, %r2236, %r2269;
+	add.s32 	%r2237, %r2234, 65;
+	mad.lo.s32 	%r2308, %r265, %r2237, %r2269;
+	add.s32 	%r2238, %r2234, 64;
+	mov.u32 	%r2312, 64;
+	mad.lo.s32 	%r2307, %r265, %r2238, %r2269;
+	add.s64 	%rd324, %rd43, 512;
 
 $L__BB2_131:
 	.pragma "nounroll";
-	add.s64 	%rd62, %rd321, -512;
-	ld.shared.v4.f32 	{%f1901, %f1902, %f1903, %f1904}, [%rd321+-512];
-	add.s32 	%r2232, %r115, %r2309;
-	setp.le.s32 	%p161, %r265, %r2232;
-	setp.lt.s32 	%p162, %r2267, 1;
+	add.s64 	%rd62, %rd324, -512;
+	ld.shared.v4.f32 	{%f1901, %f1902, %f1903, %f1904}, [%rd324+-512];
+	add.s32 	%r2239, %r114, %r2312;
+	setp.le.s32 	%p161, %r264, %r2239;
+	setp.lt.s32 	%p162, %r2270, 1;
 	or.pred  	%p163, %p161, %p162;
 	@%p163 bra 	$L__BB2_133;
 
 	mul.f32 	%f1908, %f1901, 0f3D922278;
 	fma.rn.f32 	%f1909, %f1901, %f1908, 0f3FCC422A;
 	mul.f32 	%f1910, %f1901, %f1909;
-	setp.eq.s32 	%p164, %r267, 1;
+	setp.eq.s32 	%p164, %r266, 1;
 	selp.f32 	%f1911, %f1901, %f1910, %p164;
 	mul.f32 	%f1906, %f1911, 0fBFB8AA3B;
 	// begin inline asm
@@ -9550,20 +10022,20 @@ $L__BB2_131:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1907;
 	// end inline asm
-	mul.wide.u32 	%rd282, %r2304, 2;
-	add.s64 	%rd283, %rd3, %rd282;
-	st.global.u16 	[%rd283], %rs16;
+	mul.wide.u32 	%rd285, %r2307, 2;
+	add.s64 	%rd286, %rd3, %rd285;
+	st.global.u16 	[%rd286], %rs16;
 
 $L__BB2_133:
-	add.s32 	%r2233, %r2307, -8;
-	setp.le.s32 	%p166, %r265, %r2233;
+	add.s32 	%r2240, %r2310, -8;
+	setp.le.s32 	%p166, %r264, %r2240;
 	or.pred  	%p167, %p166, %p162;
 	@%p167 bra 	$L__BB2_135;
 
 	mul.f32 	%f1917, %f1902, 0f3D922278;
 	fma.rn.f32 	%f1918, %f1902, %f1917, 0f3FCC422A;
 	mul.f32 	%f1919, %f1902, %f1918;
-	setp.eq.s32 	%p168, %r267, 1;
+	setp.eq.s32 	%p168, %r266, 1;
 	selp.f32 	%f1920, %f1902, %f1919, %p168;
 	mul.f32 	%f1915, %f1920, 0fBFB8AA3B;
 	// begin inline asm
@@ -9575,21 +10047,21 @@ $L__BB2_133:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1916;
 	// end inline asm
-	mul.wide.u32 	%rd284, %r2305, 2;
-	add.s64 	%rd285, %rd3, %rd284;
-	st.global.u16 	[%rd285], %rs17;
+	mul.wide.u32 	%rd287, %r2308, 2;
+	add.s64 	%rd288, %rd3, %rd287;
+	st.global.u16 	[%rd288], %rs17;
 
 $L__BB2_135:
 	ld.shared.v4.f32 	{%f1923, %f1924, %f1925, %f1926}, [%rd62+512];
-	add.s32 	%r2234, %r2307, -1;
-	setp.le.s32 	%p170, %r265, %r2234;
+	add.s32 	%r2241, %r2310, -1;
+	setp.le.s32 	%p170, %r264, %r2241;
 	or.pred  	%p171, %p170, %p162;
 	@%p171 bra 	$L__BB2_137;
 
 	mul.f32 	%f1930, %f1923, 0f3D922278;
 	fma.rn.f32 	%f1931, %f1923, %f1930, 0f3FCC422A;
 	mul.f32 	%f1932, %f1923, %f1931;
-	setp.eq.s32 	%p172, %r267, 1;
+	setp.eq.s32 	%p172, %r266, 1;
 	selp.f32 	%f1933, %f1923, %f1932, %p172;
 	mul.f32 	%f1928, %f1933, 0fBFB8AA3B;
 	// begin inline asm
@@ -9601,19 +10073,19 @@ $L__BB2_135:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs18, %f1929;
 	// end inline asm
-	mul.wide.u32 	%rd286, %r2306, 2;
-	add.s64 	%rd287, %rd3, %rd286;
-	st.global.u16 	[%rd287], %rs18;
+	mul.wide.u32 	%rd289, %r2309, 2;
+	add.s64 	%rd290, %rd3, %rd289;
+	st.global.u16 	[%rd290], %rs18;
 
 $L__BB2_137:
-	setp.le.s32 	%p174, %r265, %r2307;
+	setp.le.s32 	%p174, %r264, %r2310;
 	or.pred  	%p175, %p174, %p162;
 	@%p175 bra 	$L__BB2_139;
 
 	mul.f32 	%f1939, %f1924, 0f3D922278;
 	fma.rn.f32 	%f1940, %f1924, %f1939, 0f3FCC422A;
 	mul.f32 	%f1941, %f1924, %f1940;
-	setp.eq.s32 	%p176, %r267, 1;
+	setp.eq.s32 	%p176, %r266, 1;
 	selp.f32 	%f1942, %f1924, %f1941, %p176;
 	mul.f32 	%f1937, %f1942, 0fBFB8AA3B;
 	// begin inline asm
@@ -9625,123 +10097,123 @@ $L__BB2_137:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs19, %f1938;
 	// end inline asm
-	mul.wide.u32 	%rd288, %r2308, 2;
-	add.s64 	%rd289, %rd3, %rd288;
-	st.global.u16 	[%rd289], %rs19;
+	mul.wide.u32 	%rd291, %r2311, 2;
+	add.s64 	%rd292, %rd3, %rd291;
+	st.global.u16 	[%rd292], %rs19;
 
 $L__BB2_139:
-	add.s32 	%r2309, %r2309, 16;
-	add.s32 	%r2308, %r2308, %r211;
-	add.s32 	%r2307, %r2307, 16;
-	add.s32 	%r2306, %r2306, %r211;
-	add.s32 	%r2305, %r2305, %r211;
-	add.s32 	%r2304, %r2304, %r211;
-	add.s64 	%rd321, %rd321, 1024;
-	setp.eq.s32 	%p177, %r2309, 128;
+	add.s32 	%r2312, %r2312, 16;
+	add.s32 	%r2311, %r2311, %r210;
+	add.s32 	%r2310, %r2310, 16;
+	add.s32 	%r2309, %r2309, %r210;
+	add.s32 	%r2308, %r2308, %r210;
+	add.s32 	%r2307, %r2307, %r210;
+	add.s64 	%rd324, %rd324, 1024;
+	setp.eq.s32 	%p177, %r2312, 128;
 	@%p177 bra 	$L__BB2_154;
 	bra.uni 	$L__BB2_131;
 
 $L__BB2_140:
-	add.s32 	%r2236, %r114, %r116;
-	add.s32 	%r2237, %r2236, %r8;
-	add.s32 	%r2238, %r2237, 73;
-	mad.lo.s32 	%r2239, %r266, %r2238, %r2266;
-	add.s32 	%r2316, %r2239, 8;
-	shl.b32 	%r229, %r266, 4;
-	add.s32 	%r2315, %r115, 73;
-	add.s32 	%r2240, %r2237, 72;
-	mad.lo.s32 	%r2241, %r266, %r2240, %r2266;
-	add.s32 	%r2314, %r2241, 8;
-	add.s32 	%r2242, %r2237, 65;
-	mad.lo.s32 	%r2312, %r266, %r2242, %r2266;
-	add.s32 	%r2313, %r2312, 8;
-	add.s32 	%r2311, %r115, 65;
-	add.s32 	%r2243, %r2237, 64;
-	mov.u32 	%r2317, 64;
-	mad.lo.s32 	%r2310, %r266, %r2243, %r2266;
-	add.s64 	%rd322, %rd43, 512;
+	add.s32 	%r2243, %r113, %r115;
+	add.s32 	%r2244, %r2243, %r8;
+	add.s32 	%r2245, %r2244, 73;
+	mad.lo.s32 	%r2246, %r265, %r2245, %r2269;
+	add.s32 	%r2319, %r2246, 8;
+	shl.b32 	%r228, %r265, 4;
+	add.s32 	%r2318, %r114, 73;
+	add.s32 	%r2247, %r2244, 72;
+	mad.lo.s32 	%r2248, %r265, %r2247, %r2269;
+	add.s32 	%r2317, %r2248, 8;
+	add.s32 	%r2249, %r2244, 65;
+	mad.lo.s32 	%r2315, %r265, %r2249, %r2269;
+	add.s32 	%r2316, %r2315, 8;
+	add.s32 	%r2314, %r114, 65;
+	add.s32 	%r2250, %r2244, 64;
+	mov.u32 	%r2320, 64;
+	mad.lo.s32 	%r2313, %r265, %r2250, %r2269;
+	add.s64 	%rd325, %rd43, 512;
 
 $L__BB2_141:
 	.pragma "nounroll";
-	add.s64 	%rd66, %rd322, -512;
-	ld.shared.v4.f32 	{%f1945, %f1946, %f1947, %f1948}, [%rd322+-512];
-	add.s32 	%r2244, %r115, %r2317;
-	setp.le.s32 	%p178, %r265, %r2244;
-	setp.lt.s32 	%p179, %r2267, 1;
+	add.s64 	%rd66, %rd325, -512;
+	ld.shared.v4.f32 	{%f1945, %f1946, %f1947, %f1948}, [%rd325+-512];
+	add.s32 	%r2251, %r114, %r2320;
+	setp.le.s32 	%p178, %r264, %r2251;
+	setp.lt.s32 	%p179, %r2270, 1;
 	or.pred  	%p180, %p178, %p179;
 	@%p180 bra 	$L__BB2_144;
 
-	setp.lt.s32 	%p181, %r2267, 9;
-	mul.wide.u32 	%rd292, %r2310, 4;
-	add.s64 	%rd293, %rd3, %rd292;
-	st.global.f32 	[%rd293], %f1945;
+	setp.lt.s32 	%p181, %r2270, 9;
+	mul.wide.u32 	%rd295, %r2313, 4;
+	add.s64 	%rd296, %rd3, %rd295;
+	st.global.f32 	[%rd296], %f1945;
 	@%p181 bra 	$L__BB2_144;
 
-	add.s32 	%r2245, %r2310, 8;
-	mul.wide.u32 	%rd294, %r2245, 4;
-	add.s64 	%rd295, %rd3, %rd294;
-	st.global.f32 	[%rd295], %f1947;
+	add.s32 	%r2252, %r2313, 8;
+	mul.wide.u32 	%rd297, %r2252, 4;
+	add.s64 	%rd298, %rd3, %rd297;
+	st.global.f32 	[%rd298], %f1947;
 
 $L__BB2_144:
-	setp.le.s32 	%p183, %r265, %r2311;
+	setp.le.s32 	%p183, %r264, %r2314;
 	or.pred  	%p184, %p183, %p179;
 	@%p184 bra 	$L__BB2_147;
 
-	setp.lt.s32 	%p185, %r2267, 9;
-	mul.wide.u32 	%rd296, %r2312, 4;
-	add.s64 	%rd297, %rd3, %rd296;
-	st.global.f32 	[%rd297], %f1946;
+	setp.lt.s32 	%p185, %r2270, 9;
+	mul.wide.u32 	%rd299, %r2315, 4;
+	add.s64 	%rd300, %rd3, %rd299;
+	st.global.f32 	[%rd300], %f1946;
 	@%p185 bra 	$L__BB2_147;
 
-	mul.wide.u32 	%rd298, %r2313, 4;
-	add.s64 	%rd299, %rd3, %rd298;
-	st.global.f32 	[%rd299], %f1948;
+	mul.wide.u32 	%rd301, %r2316, 4;
+	add.s64 	%rd302, %rd3, %rd301;
+	st.global.f32 	[%rd302], %f1948;
 
 $L__BB2_147:
 	ld.shared.v4.f32 	{%f1949, %f1950, %f1951, %f1952}, [%rd66+512];
-	add.s32 	%r2246, %r2315, -1;
-	setp.le.s32 	%p187, %r265, %r2246;
+	add.s32 	%r2253, %r2318, -1;
+	setp.le.s32 	%p187, %r264, %r2253;
 	or.pred  	%p188, %p187, %p179;
 	@%p188 bra 	$L__BB2_150;
 
-	setp.lt.s32 	%p189, %r2267, 9;
-	add.s32 	%r2247, %r2314, -8;
-	mul.wide.u32 	%rd300, %r2247, 4;
-	add.s64 	%rd301, %rd3, %rd300;
-	st.global.f32 	[%rd301], %f1949;
+	setp.lt.s32 	%p189, %r2270, 9;
+	add.s32 	%r2254, %r2317, -8;
+	mul.wide.u32 	%rd303, %r2254, 4;
+	add.s64 	%rd304, %rd3, %rd303;
+	st.global.f32 	[%rd304], %f1949;
 	@%p189 bra 	$L__BB2_150;
 
-	mul.wide.u32 	%rd302, %r2314, 4;
-	add.s64 	%rd303, %rd3, %rd302;
-	st.global.f32 	[%rd303], %f1951;
+	mul.wide.u32 	%rd305, %r2317, 4;
+	add.s64 	%rd306, %rd3, %rd305;
+	st.global.f32 	[%rd306], %f1951;
 
 $L__BB2_150:
-	setp.le.s32 	%p191, %r265, %r2315;
+	setp.le.s32 	%p191, %r264, %r2318;
 	or.pred  	%p192, %p191, %p179;
 	@%p192 bra 	$L__BB2_153;
 
-	setp.lt.s32 	%p193, %r2267, 9;
-	add.s32 	%r2248, %r2316, -8;
-	mul.wide.u32 	%rd304, %r2248, 4;
-	add.s64 	%rd305, %rd3, %rd304;
-	st.global.f32 	[%rd305], %f1950;
+	setp.lt.s32 	%p193, %r2270, 9;
+	add.s32 	%r2255, %r2319, -8;
+	mul.wide.u32 	%rd307, %r2255, 4;
+	add.s64 	%rd308, %rd3, %rd307;
+	st.global.f32 	[%rd308], %f1950;
 	@%p193 bra 	$L__BB2_153;
 
-	mul.wide.u32 	%rd306, %r2316, 4;
-	add.s64 	%rd307, %rd3, %rd306;
-	st.global.f32 	[%rd307], %f1952;
+	mul.wide.u32 	%rd309, %r2319, 4;
+	add.s64 	%rd310, %rd3, %rd309;
+	st.global.f32 	[%rd310], %f1952;
 
 $L__BB2_153:
-	add.s32 	%r2317, %r2317, 16;
-	add.s32 	%r2316, %r2316, %r229;
-	add.s32 	%r2315, %r2315, 16;
-	add.s32 	%r2314, %r2314, %r229;
-	add.s32 	%r2313, %r2313, %r229;
-	add.s32 	%r2312, %r2312, %r229;
-	add.s32 	%r2311, %r2311, 16;
-	add.s32 	%r2310, %r2310, %r229;
-	add.s64 	%rd322, %rd322, 1024;
-	setp.ne.s32 	%p194, %r2317, 128;
+	add.s32 	%r2320, %r2320, 16;
+	add.s32 	%r2319, %r2319, %r228;
+	add.s32 	%r2318, %r2318, 16;
+	add.s32 	%r2317, %r2317, %r228;
+	add.s32 	%r2316, %r2316, %r228;
+	add.s32 	%r2315, %r2315, %r228;
+	add.s32 	%r2314, %r2314, 16;
+	add.s32 	%r2313, %r2313, %r228;
+	add.s64 	%rd325, %rd325, 1024;
+	setp.ne.s32 	%p194, %r2320, 128;
 	@%p194 bra 	$L__BB2_141;
 
 $L__BB2_154:

@@ -129,1679 +129,2139 @@ const sm_80: string = `.version 8.0
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<52>;
+	.reg .pred 	%p<91>;
 	.reg .b16 	%rs<3>;
-	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1408>;
-	.reg .b64 	%rd<175>;
+	.reg .f32 	%f<336>;
+	.reg .b32 	%r<1807>;
+	.reg .b64 	%rd<254>;
 
 
-	ld.param.v2.u32 	{%r1395, %r99}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r100, %r101}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r102, %r103}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r104, %r105}, [product8_param_0+64];
-	ld.param.u64 	%rd27, [product8_param_0+56];
-	ld.param.u64 	%rd26, [product8_param_0+40];
-	ld.param.u64 	%rd25, [product8_param_0+16];
-	ld.param.u64 	%rd24, [product8_param_0+8];
-	ld.param.u64 	%rd173, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd27;
+	ld.param.v2.u32 	{%r1784, %r139}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r140, %r141}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r142, %r143}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r144, %r145}, [product8_param_0+64];
+	ld.param.u64 	%rd28, [product8_param_0+56];
+	ld.param.u64 	%rd27, [product8_param_0+40];
+	ld.param.u64 	%rd26, [product8_param_0+16];
+	ld.param.u64 	%rd25, [product8_param_0+8];
+	ld.param.u64 	%rd252, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd28;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
 	mov.u32 	%r5, %tid.x;
-	shr.u32 	%r6, %r5, 5;
-	mov.u32 	%r1394, %ctaid.x;
-	setp.ne.s32 	%p1, %r105, 0;
-	mov.u32 	%r1393, 0;
-	setp.eq.s32 	%p2, %r99, 0;
+	mov.u32 	%r146, %ntid.x;
+	shr.u32 	%r6, %r146, 5;
+	mov.u32 	%r1783, %ctaid.x;
+	setp.ne.s32 	%p1, %r145, 0;
+	mov.u32 	%r1782, 0;
+	setp.eq.s32 	%p2, %r139, 0;
 	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1390, %r1393;
+	mov.u32 	%r1779, %r1782;
 	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r106, %r1395, 15;
-	shr.s32 	%r107, %r106, 4;
-	setp.lt.s32 	%p4, %r1394, %r107;
-	selp.b64 	%rd173, %rd173, %rd24, %p4;
-	selp.b32 	%r1390, 0, %r1395, %p4;
-	selp.b32 	%r108, 0, %r107, %p4;
-	sub.s32 	%r1394, %r1394, %r108;
-	selp.b32 	%r1395, %r1395, %r99, %p4;
+	add.s32 	%r147, %r1784, 15;
+	shr.s32 	%r148, %r147, 4;
+	setp.lt.s32 	%p4, %r1783, %r148;
+	selp.b64 	%rd252, %rd252, %rd25, %p4;
+	selp.b32 	%r1779, 0, %r1784, %p4;
+	selp.b32 	%r149, 0, %r148, %p4;
+	sub.s32 	%r1783, %r1783, %r149;
+	selp.b32 	%r1784, %r1784, %r139, %p4;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r1390, 0;
+	setp.eq.s32 	%p5, %r1779, 0;
 	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r100, 0;
+	setp.eq.s32 	%p7, %r140, 0;
 	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1393, %r1390;
+	mov.u32 	%r1782, %r1779;
 	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r110, %r1395, 15;
-	shr.s32 	%r15, %r110, 4;
-	setp.lt.s32 	%p9, %r1394, %r15;
-	mov.u32 	%r1393, %r1390;
+	add.s32 	%r151, %r1784, 15;
+	shr.s32 	%r15, %r151, 4;
+	setp.lt.s32 	%p9, %r1783, %r15;
+	mov.u32 	%r1782, %r1779;
 	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r1394, %r1394, %r15;
-	add.s32 	%r1393, %r1395, %r1390;
-	mov.u64 	%rd173, %rd25;
-	mov.u32 	%r1395, %r100;
+	sub.s32 	%r1783, %r1783, %r15;
+	add.s32 	%r1782, %r1784, %r1779;
+	mov.u64 	%rd252, %rd26;
+	mov.u32 	%r1784, %r140;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r105, 0;
-	selp.b32 	%r111, 16, 8, %p10;
-	mul.lo.s32 	%r112, %r1394, %r111;
-	and.b32  	%r113, %r5, 28;
-	shr.u32 	%r114, %r113, 2;
-	or.b32  	%r22, %r112, %r114;
-	shr.u32 	%r115, %r101, 8;
-	mul.lo.s32 	%r116, %r115, 84;
-	add.s32 	%r117, %r1395, -1;
-	min.s32 	%r118, %r22, %r117;
-	cvt.u64.u32 	%rd8, %r116;
-	mul.wide.u32 	%rd9, %r118, %r116;
+	setp.eq.s32 	%p10, %r145, 0;
+	selp.b32 	%r152, 16, 8, %p10;
+	mul.lo.s32 	%r153, %r1783, %r152;
+	and.b32  	%r154, %r5, 28;
+	shr.u32 	%r155, %r154, 2;
+	or.b32  	%r22, %r153, %r155;
+	shr.u32 	%r156, %r141, 8;
+	mul.lo.s32 	%r157, %r156, 84;
+	add.s32 	%r158, %r1784, -1;
+	min.s32 	%r159, %r22, %r158;
+	cvt.u64.u32 	%rd8, %r157;
+	mul.wide.u32 	%rd9, %r159, %r157;
 	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd174, %rd24, %rd9;
+	add.s64 	%rd253, %rd25, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r119, %r22, 8;
-	min.s32 	%r121, %r119, %r117;
-	cvt.u64.u32 	%rd28, %r121;
-	mul.lo.s64 	%rd29, %rd28, %rd8;
-	add.s64 	%rd174, %rd173, %rd29;
+	add.s32 	%r160, %r22, 8;
+	min.s32 	%r162, %r160, %r158;
+	cvt.u64.u32 	%rd29, %r162;
+	mul.lo.s64 	%rd30, %rd29, %rd8;
+	add.s64 	%rd253, %rd252, %rd30;
 
 $L__BB0_9:
-	add.s64 	%rd13, %rd173, %rd9;
-	add.s32 	%r23, %r22, %r1393;
-	sub.s32 	%r24, %r1395, %r22;
-	add.s32 	%r122, %r101, 255;
-	shr.u32 	%r123, %r122, 8;
-	mov.u32 	%r124, %ctaid.z;
-	mul.lo.s32 	%r125, %r123, %r124;
-	mov.u32 	%r126, %nctaid.z;
-	div.u32 	%r127, %r125, %r126;
-	add.s32 	%r1400, %r127, %r6;
-	add.s32 	%r128, %r125, %r123;
-	div.u32 	%r26, %r128, %r126;
-	mad.lo.s32 	%r129, %r103, 576, 1792;
-	mul.lo.s32 	%r130, %r6, %r129;
-	shl.b32 	%r1401, %r130, 1;
-	and.b32  	%r27, %r5, 3;
-	shl.b32 	%r132, %r5, 4;
-	and.b32  	%r28, %r132, 48;
-	or.b32  	%r29, %r1401, %r28;
-	setp.le.s32 	%p11, %r26, %r1400;
-	@%p11 bra 	$L__BB0_14;
+	add.s64 	%rd13, %rd252, %rd9;
+	add.s32 	%r23, %r22, %r1782;
+	sub.s32 	%r24, %r1784, %r22;
+	add.s32 	%r163, %r141, 255;
+	shr.u32 	%r164, %r163, 8;
+	mov.u32 	%r165, %ctaid.z;
+	mul.lo.s32 	%r166, %r164, %r165;
+	mov.u32 	%r167, %nctaid.z;
+	div.u32 	%r1796, %r166, %r167;
+	add.s32 	%r168, %r166, %r164;
+	div.u32 	%r26, %r168, %r167;
+	mad.lo.s32 	%r27, %r6, 84, 127;
+	shl.b32 	%r28, %r6, 9;
+	shr.s32 	%r169, %r141, 31;
+	shr.u32 	%r170, %r169, 24;
+	add.s32 	%r171, %r141, %r170;
+	shr.s32 	%r29, %r171, 8;
+	setp.le.s32 	%p11, %r26, %r1796;
+	setp.gt.u32 	%p12, %r5, 511;
+	or.pred  	%p13, %p11, %p12;
+	@%p13 bra 	$L__BB0_24;
 
-	mul.lo.s32 	%r30, %r1400, 84;
-	mov.u32 	%r134, 84;
-	add.s32 	%r31, %r30, %r28;
-	cvt.u32.u64 	%r135, %rd13;
-	add.s32 	%r136, %r30, %r135;
-	and.b32  	%r137, %r136, 31;
-	sub.s32 	%r138, %r31, %r137;
-	cvt.s64.s32 	%rd31, %r138;
-	and.b32  	%r139, %r5, 31;
-	shr.u32 	%r140, %r139, 2;
-	mad.lo.s32 	%r32, %r140, 112, %r29;
-	sub.s32 	%r141, %r134, %r28;
-	add.s32 	%r33, %r141, %r137;
-	mov.u64 	%rd32, shared;
-	cvt.u32.u64 	%r142, %rd32;
-	add.s32 	%r133, %r32, %r142;
-	add.s64 	%rd33, %rd9, %rd31;
-	cvta.to.global.u64 	%rd34, %rd173;
-	add.s64 	%rd30, %rd34, %rd33;
+	shr.u32 	%r1785, %r5, 5;
+
+$L__BB0_11:
+	.pragma "nounroll";
+	setp.lt.u32 	%p14, %r1785, 8;
+	selp.b64 	%rd31, %rd13, %rd253, %p14;
+	shl.b32 	%r176, %r1785, 2;
+	and.b32  	%r177, %r176, 28;
 	// begin inline asm
-	cp.async.cg.shared.global [%r133], [%rd30], 16;
+	mov.b64 {%r172,%r173}, %rd31;
 	// end inline asm
-	setp.eq.s32 	%p12, %r27, 3;
-	@%p12 bra 	$L__BB0_12;
-
-	add.s32 	%r145, %r33, -64;
-	min.s32 	%r146, %r145, 16;
-	max.s32 	%r144, %r146, 0;
-	add.s64 	%rd35, %rd30, 64;
-	add.s32 	%r143, %r133, 64;
+	mov.u32 	%r178, 31;
+	mov.u32 	%r179, -1;
+	shfl.sync.idx.b32 	%r175|%p15, %r173, %r177, %r178, %r179;
+	shfl.sync.idx.b32 	%r174|%p16, %r172, %r177, %r178, %r179;
 	// begin inline asm
-	cp.async.cg.shared.global [%r143], [%rd35], 16, %r144;
+	mov.b64 %rd32, {%r174,%r175};
 	// end inline asm
+	and.b32  	%r183, %r27, 2147483520;
+	or.b32  	%r32, %r183, 32;
+	cvt.u32.u64 	%r184, %rd32;
+	mul.lo.s32 	%r185, %r1796, 84;
+	add.s32 	%r186, %r185, %r184;
+	and.b32  	%r33, %r186, 31;
+	sub.s32 	%r187, %r26, %r1796;
+	min.s32 	%r188, %r187, %r6;
+	mad.lo.s32 	%r34, %r188, 84, %r33;
+	sub.s32 	%r189, %r29, %r1796;
+	mad.lo.s32 	%r190, %r189, 84, %r33;
+	min.s32 	%r35, %r34, %r190;
+	sub.s32 	%r191, %r185, %r33;
+	cvt.s64.s32 	%rd15, %r191;
+	shl.b32 	%r193, %r5, 4;
+	and.b32  	%r194, %r193, 496;
+	add.s32 	%r195, %r194, 16;
+	setp.gt.s32 	%p17, %r195, %r35;
+	@%p17 bra 	$L__BB0_13;
 
-$L__BB0_12:
-	cvt.u32.u64 	%r152, %rd174;
-	add.s32 	%r153, %r30, %r152;
-	and.b32  	%r154, %r153, 31;
-	sub.s32 	%r155, %r31, %r154;
-	cvt.s64.s32 	%rd38, %r155;
-	add.s32 	%r34, %r141, %r154;
-	add.s32 	%r35, %r32, 896;
-	add.s32 	%r149, %r35, %r142;
-	cvta.to.global.u64 	%rd40, %rd174;
-	add.s64 	%rd37, %rd40, %rd38;
+	cvt.u64.u32 	%rd34, %r194;
+	add.s64 	%rd35, %rd34, %rd15;
+	mov.u64 	%rd36, shared;
+	cvt.u32.u64 	%r200, %rd36;
+	mad.lo.s32 	%r201, %r1785, %r32, %r200;
+	add.s32 	%r196, %r201, %r194;
+	cvta.to.global.u64 	%rd37, %rd32;
+	add.s64 	%rd33, %rd37, %rd35;
 	// begin inline asm
-	cp.async.cg.shared.global [%r149], [%rd37], 16;
-	// end inline asm
-	@%p12 bra 	$L__BB0_14;
-
-	add.s32 	%r163, %r34, -64;
-	min.s32 	%r164, %r163, 16;
-	max.s32 	%r162, %r164, 0;
-	add.s64 	%rd41, %rd37, 64;
-	add.s32 	%r161, %r149, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r161], [%rd41], 16, %r162;
+	cp.async.cg.shared.global [%r196], [%rd33], 16;
 	// end inline asm
 
-$L__BB0_14:
-	mov.u32 	%r167, %ntid.x;
-	shr.u32 	%r168, %r167, 5;
-	add.s32 	%r36, %r168, %r1400;
-	setp.le.s32 	%p14, %r26, %r36;
-	@%p14 bra 	$L__BB0_19;
+$L__BB0_13:
+	add.s32 	%r205, %r194, 528;
+	setp.gt.s32 	%p18, %r205, %r35;
+	@%p18 bra 	$L__BB0_15;
 
-	mul.lo.s32 	%r37, %r36, 84;
-	mov.u32 	%r174, 84;
-	add.s32 	%r38, %r37, %r28;
-	mad.lo.s32 	%r175, %r103, 576, %r29;
-	add.s32 	%r176, %r175, 1792;
-	and.b32  	%r177, %r5, 31;
-	shr.u32 	%r178, %r177, 2;
-	cvt.u32.u64 	%r179, %rd13;
-	add.s32 	%r180, %r37, %r179;
-	and.b32  	%r181, %r180, 31;
-	sub.s32 	%r182, %r38, %r181;
-	cvt.s64.s32 	%rd44, %r182;
-	mad.lo.s32 	%r39, %r178, 112, %r176;
-	sub.s32 	%r183, %r174, %r28;
-	add.s32 	%r40, %r183, %r181;
-	mov.u64 	%rd45, shared;
-	cvt.u32.u64 	%r184, %rd45;
-	add.s32 	%r169, %r39, %r184;
-	add.s64 	%rd46, %rd9, %rd44;
-	cvta.to.global.u64 	%rd47, %rd173;
-	add.s64 	%rd43, %rd47, %rd46;
+	or.b32  	%r210, %r194, 512;
+	cvt.u64.u32 	%rd39, %r210;
+	add.s64 	%rd40, %rd39, %rd15;
+	mov.u64 	%rd41, shared;
+	cvt.u32.u64 	%r211, %rd41;
+	mad.lo.s32 	%r212, %r1785, %r32, %r211;
+	add.s32 	%r206, %r212, %r210;
+	cvta.to.global.u64 	%rd42, %rd32;
+	add.s64 	%rd38, %rd42, %rd40;
 	// begin inline asm
-	cp.async.cg.shared.global [%r169], [%rd43], 16;
-	// end inline asm
-	setp.eq.s32 	%p15, %r27, 3;
-	@%p15 bra 	$L__BB0_17;
-
-	add.s32 	%r187, %r40, -64;
-	min.s32 	%r188, %r187, 16;
-	max.s32 	%r186, %r188, 0;
-	add.s64 	%rd48, %rd43, 64;
-	add.s32 	%r185, %r169, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r185], [%rd48], 16, %r186;
+	cp.async.cg.shared.global [%r206], [%rd38], 16;
 	// end inline asm
 
-$L__BB0_17:
-	cvt.u32.u64 	%r194, %rd174;
-	add.s32 	%r195, %r37, %r194;
-	and.b32  	%r196, %r195, 31;
-	sub.s32 	%r197, %r38, %r196;
-	cvt.s64.s32 	%rd51, %r197;
-	add.s32 	%r41, %r183, %r196;
-	add.s32 	%r42, %r39, 896;
-	add.s32 	%r191, %r42, %r184;
-	cvta.to.global.u64 	%rd53, %rd174;
-	add.s64 	%rd50, %rd53, %rd51;
-	// begin inline asm
-	cp.async.cg.shared.global [%r191], [%rd50], 16;
-	// end inline asm
-	@%p15 bra 	$L__BB0_19;
+$L__BB0_15:
+	and.b32  	%r213, %r35, -16;
+	add.s32 	%r1786, %r213, %r194;
+	setp.ge.s32 	%p19, %r1786, %r34;
+	@%p19 bra 	$L__BB0_23;
 
-	add.s32 	%r205, %r41, -64;
-	min.s32 	%r206, %r205, 16;
-	max.s32 	%r204, %r206, 0;
-	add.s64 	%rd54, %rd50, 64;
-	add.s32 	%r203, %r191, 64;
+	mov.u32 	%r221, -85;
+	sub.s32 	%r222, %r221, %r194;
+	not.b32 	%r223, %r26;
+	add.s32 	%r224, %r1796, %r223;
+	not.b32 	%r227, %r6;
+	max.s32 	%r228, %r224, %r227;
+	mad.lo.s32 	%r229, %r228, -84, %r222;
+	add.s32 	%r230, %r229, %r33;
+	sub.s32 	%r36, %r230, %r213;
+	shr.u32 	%r232, %r36, 9;
+	add.s32 	%r233, %r232, 1;
+	and.b32  	%r37, %r233, 3;
+	setp.eq.s32 	%p20, %r37, 0;
+	@%p20 bra 	$L__BB0_20;
+
+	add.s32 	%r240, %r213, %r194;
+	cvt.s64.s32 	%rd44, %r240;
+	add.s64 	%rd45, %rd44, %rd15;
+	sub.s32 	%r241, %r35, %r240;
+	max.s32 	%r235, %r241, 0;
+	mov.u64 	%rd46, shared;
+	cvt.u32.u64 	%r242, %rd46;
+	mad.lo.s32 	%r243, %r1785, %r32, %r242;
+	add.s32 	%r234, %r243, %r240;
+	cvta.to.global.u64 	%rd47, %rd32;
+	add.s64 	%rd43, %rd47, %rd45;
 	// begin inline asm
-	cp.async.cg.shared.global [%r203], [%rd54], 16, %r204;
+	cp.async.cg.shared.global [%r234], [%rd43], 16, %r235;
+	// end inline asm
+	add.s32 	%r1786, %r240, 512;
+	setp.eq.s32 	%p21, %r37, 1;
+	@%p21 bra 	$L__BB0_20;
+
+	add.s32 	%r251, %r240, 512;
+	cvt.s64.s32 	%rd49, %r251;
+	add.s64 	%rd50, %rd49, %rd15;
+	sub.s32 	%r252, %r35, %r251;
+	max.s32 	%r245, %r252, 0;
+	add.s32 	%r244, %r243, %r251;
+	add.s64 	%rd48, %rd47, %rd50;
+	// begin inline asm
+	cp.async.cg.shared.global [%r244], [%rd48], 16, %r245;
+	// end inline asm
+	add.s32 	%r1786, %r240, 1024;
+	setp.eq.s32 	%p22, %r37, 2;
+	@%p22 bra 	$L__BB0_20;
+
+	cvt.s64.s32 	%rd54, %r1786;
+	add.s64 	%rd55, %rd54, %rd15;
+	sub.s32 	%r259, %r35, %r1786;
+	max.s32 	%r258, %r259, 0;
+	add.s32 	%r257, %r243, %r1786;
+	add.s64 	%rd53, %rd47, %rd55;
+	// begin inline asm
+	cp.async.cg.shared.global [%r257], [%rd53], 16, %r258;
+	// end inline asm
+	add.s32 	%r1786, %r240, 1536;
+
+$L__BB0_20:
+	setp.lt.u32 	%p23, %r36, 1536;
+	@%p23 bra 	$L__BB0_23;
+
+	cvta.to.global.u64 	%rd16, %rd32;
+	mov.u64 	%rd58, shared;
+	cvt.u32.u64 	%r269, %rd58;
+	mad.lo.s32 	%r43, %r1785, %r32, %r269;
+
+$L__BB0_22:
+	cvt.s64.s32 	%rd63, %r1786;
+	add.s64 	%rd64, %rd63, %rd15;
+	sub.s32 	%r278, %r35, %r1786;
+	max.s32 	%r271, %r278, 0;
+	add.s64 	%rd59, %rd16, %rd64;
+	add.s32 	%r270, %r43, %r1786;
+	// begin inline asm
+	cp.async.cg.shared.global [%r270], [%rd59], 16, %r271;
+	// end inline asm
+	add.s32 	%r279, %r1786, 512;
+	cvt.s64.s32 	%rd65, %r279;
+	add.s64 	%rd66, %rd65, %rd15;
+	sub.s32 	%r280, %r35, %r279;
+	max.s32 	%r273, %r280, 0;
+	add.s32 	%r272, %r43, %r279;
+	add.s64 	%rd60, %rd16, %rd66;
+	// begin inline asm
+	cp.async.cg.shared.global [%r272], [%rd60], 16, %r273;
+	// end inline asm
+	add.s32 	%r281, %r1786, 1024;
+	cvt.s64.s32 	%rd67, %r281;
+	add.s64 	%rd68, %rd67, %rd15;
+	sub.s32 	%r282, %r35, %r281;
+	max.s32 	%r275, %r282, 0;
+	add.s32 	%r274, %r43, %r281;
+	add.s64 	%rd61, %rd16, %rd68;
+	// begin inline asm
+	cp.async.cg.shared.global [%r274], [%rd61], 16, %r275;
+	// end inline asm
+	add.s32 	%r283, %r1786, 1536;
+	cvt.s64.s32 	%rd69, %r283;
+	add.s64 	%rd70, %rd69, %rd15;
+	sub.s32 	%r284, %r35, %r283;
+	max.s32 	%r277, %r284, 0;
+	add.s32 	%r276, %r43, %r283;
+	add.s64 	%rd62, %rd16, %rd70;
+	// begin inline asm
+	cp.async.cg.shared.global [%r276], [%rd62], 16, %r277;
+	// end inline asm
+	add.s32 	%r1786, %r1786, 2048;
+	setp.lt.s32 	%p24, %r1786, %r34;
+	@%p24 bra 	$L__BB0_22;
+
+$L__BB0_23:
+	add.s32 	%r1785, %r1785, %r6;
+	setp.lt.u32 	%p25, %r1785, 16;
+	@%p25 bra 	$L__BB0_11;
+
+$L__BB0_24:
+	add.s32 	%r290, %r6, %r1796;
+	setp.le.s32 	%p27, %r26, %r290;
+	or.pred  	%p28, %p27, %p12;
+	@%p28 bra 	$L__BB0_39;
+
+	shr.u32 	%r1788, %r5, 5;
+	mov.u64 	%rd76, shared;
+
+$L__BB0_26:
+	.pragma "nounroll";
+	setp.lt.u32 	%p29, %r1788, 8;
+	selp.b64 	%rd71, %rd13, %rd253, %p29;
+	shl.b32 	%r296, %r1788, 2;
+	and.b32  	%r297, %r296, 28;
+	// begin inline asm
+	mov.b64 {%r292,%r293}, %rd71;
+	// end inline asm
+	mov.u32 	%r298, 31;
+	mov.u32 	%r299, -1;
+	shfl.sync.idx.b32 	%r295|%p30, %r293, %r297, %r298, %r299;
+	shfl.sync.idx.b32 	%r294|%p31, %r292, %r297, %r298, %r299;
+	// begin inline asm
+	mov.b64 %rd72, {%r294,%r295};
+	// end inline asm
+	and.b32  	%r303, %r27, 2147483520;
+	or.b32  	%r49, %r303, 32;
+	shl.b32 	%r304, %r27, 4;
+	and.b32  	%r305, %r304, -2048;
+	or.b32  	%r306, %r305, 512;
+	or.b32  	%r308, %r28, 64;
+	mad.lo.s32 	%r50, %r143, %r308, %r306;
+	cvt.u32.u64 	%r309, %rd72;
+	mul.lo.s32 	%r311, %r290, 84;
+	add.s32 	%r312, %r311, %r309;
+	and.b32  	%r51, %r312, 31;
+	sub.s32 	%r313, %r26, %r290;
+	min.s32 	%r314, %r313, %r6;
+	mad.lo.s32 	%r52, %r314, 84, %r51;
+	sub.s32 	%r315, %r29, %r290;
+	mad.lo.s32 	%r316, %r315, 84, %r51;
+	min.s32 	%r53, %r52, %r316;
+	sub.s32 	%r317, %r311, %r51;
+	cvt.s64.s32 	%rd18, %r317;
+	shl.b32 	%r319, %r5, 4;
+	and.b32  	%r320, %r319, 496;
+	add.s32 	%r321, %r320, 16;
+	setp.gt.s32 	%p32, %r321, %r53;
+	@%p32 bra 	$L__BB0_28;
+
+	cvt.u64.u32 	%rd74, %r320;
+	add.s64 	%rd75, %rd74, %rd18;
+	mad.lo.s32 	%r326, %r1788, %r49, %r50;
+	cvt.u32.u64 	%r327, %rd76;
+	add.s32 	%r328, %r326, %r327;
+	add.s32 	%r322, %r328, %r320;
+	cvta.to.global.u64 	%rd77, %rd72;
+	add.s64 	%rd73, %rd77, %rd75;
+	// begin inline asm
+	cp.async.cg.shared.global [%r322], [%rd73], 16;
 	// end inline asm
 
-$L__BB0_19:
+$L__BB0_28:
+	add.s32 	%r332, %r320, 528;
+	setp.gt.s32 	%p33, %r332, %r53;
+	@%p33 bra 	$L__BB0_30;
+
+	or.b32  	%r337, %r320, 512;
+	cvt.u64.u32 	%rd79, %r337;
+	add.s64 	%rd80, %rd79, %rd18;
+	mad.lo.s32 	%r338, %r1788, %r49, %r50;
+	cvt.u32.u64 	%r339, %rd76;
+	add.s32 	%r340, %r338, %r339;
+	add.s32 	%r333, %r340, %r337;
+	cvta.to.global.u64 	%rd82, %rd72;
+	add.s64 	%rd78, %rd82, %rd80;
+	// begin inline asm
+	cp.async.cg.shared.global [%r333], [%rd78], 16;
+	// end inline asm
+
+$L__BB0_30:
+	and.b32  	%r341, %r53, -16;
+	add.s32 	%r1789, %r341, %r320;
+	setp.ge.s32 	%p34, %r1789, %r52;
+	@%p34 bra 	$L__BB0_38;
+
+	mov.u32 	%r349, -85;
+	sub.s32 	%r350, %r349, %r320;
+	not.b32 	%r351, %r26;
+	add.s32 	%r352, %r1796, %r351;
+	add.s32 	%r355, %r352, %r6;
+	not.b32 	%r356, %r6;
+	max.s32 	%r357, %r355, %r356;
+	mad.lo.s32 	%r358, %r357, -84, %r350;
+	add.s32 	%r359, %r358, %r51;
+	sub.s32 	%r54, %r359, %r341;
+	shr.u32 	%r361, %r54, 9;
+	add.s32 	%r362, %r361, 1;
+	and.b32  	%r55, %r362, 3;
+	setp.eq.s32 	%p35, %r55, 0;
+	@%p35 bra 	$L__BB0_35;
+
+	add.s32 	%r369, %r341, %r320;
+	cvt.s64.s32 	%rd84, %r369;
+	add.s64 	%rd85, %rd84, %rd18;
+	sub.s32 	%r370, %r53, %r369;
+	max.s32 	%r364, %r370, 0;
+	mad.lo.s32 	%r371, %r1788, %r49, %r50;
+	cvt.u32.u64 	%r372, %rd76;
+	add.s32 	%r373, %r371, %r372;
+	add.s32 	%r363, %r373, %r369;
+	cvta.to.global.u64 	%rd87, %rd72;
+	add.s64 	%rd83, %rd87, %rd85;
+	// begin inline asm
+	cp.async.cg.shared.global [%r363], [%rd83], 16, %r364;
+	// end inline asm
+	add.s32 	%r1789, %r369, 512;
+	setp.eq.s32 	%p36, %r55, 1;
+	@%p36 bra 	$L__BB0_35;
+
+	add.s32 	%r381, %r369, 512;
+	cvt.s64.s32 	%rd89, %r381;
+	add.s64 	%rd90, %rd89, %rd18;
+	sub.s32 	%r382, %r53, %r381;
+	max.s32 	%r375, %r382, 0;
+	add.s32 	%r374, %r373, %r381;
+	add.s64 	%rd88, %rd87, %rd90;
+	// begin inline asm
+	cp.async.cg.shared.global [%r374], [%rd88], 16, %r375;
+	// end inline asm
+	add.s32 	%r1789, %r369, 1024;
+	setp.eq.s32 	%p37, %r55, 2;
+	@%p37 bra 	$L__BB0_35;
+
+	cvt.s64.s32 	%rd94, %r1789;
+	add.s64 	%rd95, %rd94, %rd18;
+	sub.s32 	%r399, %r53, %r1789;
+	max.s32 	%r398, %r399, 0;
+	add.s32 	%r397, %r373, %r1789;
+	add.s64 	%rd93, %rd87, %rd95;
+	// begin inline asm
+	cp.async.cg.shared.global [%r397], [%rd93], 16, %r398;
+	// end inline asm
+	add.s32 	%r1789, %r369, 1536;
+
+$L__BB0_35:
+	setp.lt.u32 	%p38, %r54, 1536;
+	mad.lo.s32 	%r61, %r1788, %r49, %r50;
+	@%p38 bra 	$L__BB0_38;
+
+	cvta.to.global.u64 	%rd19, %rd72;
+	cvt.u32.u64 	%r419, %rd76;
+	add.s32 	%r62, %r61, %r419;
+
+$L__BB0_37:
+	cvt.s64.s32 	%rd103, %r1789;
+	add.s64 	%rd104, %rd103, %rd18;
+	sub.s32 	%r428, %r53, %r1789;
+	max.s32 	%r421, %r428, 0;
+	add.s64 	%rd99, %rd19, %rd104;
+	add.s32 	%r420, %r62, %r1789;
+	// begin inline asm
+	cp.async.cg.shared.global [%r420], [%rd99], 16, %r421;
+	// end inline asm
+	add.s32 	%r429, %r1789, 512;
+	cvt.s64.s32 	%rd105, %r429;
+	add.s64 	%rd106, %rd105, %rd18;
+	sub.s32 	%r430, %r53, %r429;
+	max.s32 	%r423, %r430, 0;
+	add.s32 	%r422, %r62, %r429;
+	add.s64 	%rd100, %rd19, %rd106;
+	// begin inline asm
+	cp.async.cg.shared.global [%r422], [%rd100], 16, %r423;
+	// end inline asm
+	add.s32 	%r431, %r1789, 1024;
+	cvt.s64.s32 	%rd107, %r431;
+	add.s64 	%rd108, %rd107, %rd18;
+	sub.s32 	%r432, %r53, %r431;
+	max.s32 	%r425, %r432, 0;
+	add.s32 	%r424, %r62, %r431;
+	add.s64 	%rd101, %rd19, %rd108;
+	// begin inline asm
+	cp.async.cg.shared.global [%r424], [%rd101], 16, %r425;
+	// end inline asm
+	add.s32 	%r433, %r1789, 1536;
+	cvt.s64.s32 	%rd109, %r433;
+	add.s64 	%rd110, %rd109, %rd18;
+	sub.s32 	%r434, %r53, %r433;
+	max.s32 	%r427, %r434, 0;
+	add.s32 	%r426, %r62, %r433;
+	add.s64 	%rd102, %rd19, %rd110;
+	// begin inline asm
+	cp.async.cg.shared.global [%r426], [%rd102], 16, %r427;
+	// end inline asm
+	add.s32 	%r1789, %r1789, 2048;
+	setp.lt.s32 	%p39, %r1789, %r52;
+	@%p39 bra 	$L__BB0_37;
+
+$L__BB0_38:
+	add.s32 	%r1788, %r1788, %r6;
+	setp.lt.u32 	%p40, %r1788, 16;
+	@%p40 bra 	$L__BB0_26;
+
+$L__BB0_39:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	and.b32  	%r44, %r132, 496;
-	shl.b32 	%r211, %r5, 3;
-	and.b32  	%r45, %r211, 248;
-	cvta.to.global.u64 	%rd18, %rd26;
-	setp.lt.s32 	%p18, %r103, 1;
-	or.pred  	%p19, %p11, %p18;
-	@%p19 bra 	$L__BB0_22;
+	shl.b32 	%r67, %r5, 3;
+	shl.b32 	%r68, %r5, 4;
+	cvta.to.global.u64 	%rd20, %rd27;
+	sub.s32 	%r440, %r26, %r1796;
+	min.s32 	%r441, %r440, %r6;
+	shl.b32 	%r442, %r441, 5;
+	setp.ge.s32 	%p41, %r5, %r442;
+	setp.lt.s32 	%p42, %r143, 1;
+	or.pred  	%p43, %p41, %p42;
+	@%p43 bra 	$L__BB0_42;
 
-	shl.b32 	%r213, %r1400, 8;
-	or.b32  	%r46, %r213, %r45;
-	shl.b32 	%r215, %r6, 1;
-	mov.u64 	%rd56, shared;
-	cvt.u32.u64 	%r216, %rd56;
-	mad.lo.s32 	%r217, %r129, %r215, %r216;
-	add.s32 	%r218, %r217, %r44;
-	add.s32 	%r1396, %r218, 1792;
-	mov.u32 	%r1397, 0;
+	shl.b32 	%r444, %r1796, 8;
+	add.s32 	%r69, %r444, %r67;
+	mad.lo.s32 	%r447, %r6, 1344, 2032;
+	and.b32  	%r448, %r447, -2048;
+	mov.u64 	%rd111, shared;
+	cvt.u32.u64 	%r449, %rd111;
+	add.s32 	%r450, %r448, %r449;
+	add.s32 	%r451, %r450, %r68;
+	add.s32 	%r1791, %r451, 512;
+	add.s32 	%r71, %r28, 64;
+	mov.u32 	%r1792, 0;
 
-$L__BB0_21:
+$L__BB0_41:
 	.pragma "nounroll";
-	mad.lo.s32 	%r220, %r1397, %r102, %r46;
-	mul.wide.u32 	%rd58, %r220, 2;
-	add.s64 	%rd57, %rd18, %rd58;
+	mad.lo.s32 	%r453, %r1792, %r142, %r69;
+	mul.wide.u32 	%rd113, %r453, 2;
+	add.s64 	%rd112, %rd20, %rd113;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1396], [%rd57], 16;
+	cp.async.ca.shared.global [%r1791], [%rd112], 16;
 	// end inline asm
-	add.s32 	%r1396, %r1396, 576;
-	add.s32 	%r1397, %r1397, 1;
-	setp.lt.s32 	%p20, %r1397, %r103;
-	@%p20 bra 	$L__BB0_21;
+	add.s32 	%r1791, %r1791, %r71;
+	add.s32 	%r1792, %r1792, 1;
+	setp.lt.s32 	%p44, %r1792, %r143;
+	@%p44 bra 	$L__BB0_41;
 
-$L__BB0_22:
+$L__BB0_42:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p23, %p14, %p18;
-	@%p23 bra 	$L__BB0_25;
+	sub.s32 	%r457, %r26, %r290;
+	min.s32 	%r458, %r457, %r6;
+	shl.b32 	%r459, %r458, 5;
+	setp.ge.s32 	%p46, %r5, %r459;
+	or.pred  	%p47, %p46, %p42;
+	@%p47 bra 	$L__BB0_45;
 
-	shl.b32 	%r222, %r36, 8;
-	or.b32  	%r52, %r222, %r45;
-	mul.lo.s32 	%r223, %r103, 576;
-	add.s32 	%r224, %r223, 1792;
-	shl.b32 	%r225, %r6, 1;
-	mov.u64 	%rd59, shared;
-	cvt.u32.u64 	%r226, %rd59;
-	mad.lo.s32 	%r227, %r224, %r225, %r226;
-	add.s32 	%r228, %r227, %r44;
-	add.s32 	%r229, %r228, %r223;
-	add.s32 	%r1398, %r229, 3584;
-	mov.u32 	%r1399, 0;
+	shl.b32 	%r465, %r290, 8;
+	add.s32 	%r76, %r465, %r67;
+	or.b32  	%r77, %r28, 64;
+	mov.u64 	%rd114, shared;
+	cvt.u32.u64 	%r467, %rd114;
+	mad.lo.s32 	%r468, %r143, %r77, %r467;
+	shl.b32 	%r470, %r27, 5;
+	and.b32  	%r471, %r470, -4096;
+	add.s32 	%r472, %r468, %r471;
+	add.s32 	%r473, %r472, %r68;
+	add.s32 	%r1793, %r473, 1024;
+	mov.u32 	%r1794, 0;
 
-$L__BB0_24:
+$L__BB0_44:
 	.pragma "nounroll";
-	mad.lo.s32 	%r231, %r1399, %r102, %r52;
-	mul.wide.u32 	%rd61, %r231, 2;
-	add.s64 	%rd60, %rd18, %rd61;
+	mad.lo.s32 	%r475, %r1794, %r142, %r76;
+	mul.wide.u32 	%rd116, %r475, 2;
+	add.s64 	%rd115, %rd20, %rd116;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1398], [%rd60], 16;
+	cp.async.ca.shared.global [%r1793], [%rd115], 16;
 	// end inline asm
-	add.s32 	%r1398, %r1398, 576;
-	add.s32 	%r1399, %r1399, 1;
-	setp.lt.s32 	%p24, %r1399, %r103;
-	@%p24 bra 	$L__BB0_24;
+	add.s32 	%r1793, %r1793, %r77;
+	add.s32 	%r1794, %r1794, 1;
+	setp.lt.s32 	%p48, %r1794, %r143;
+	@%p48 bra 	$L__BB0_44;
 
-$L__BB0_25:
+$L__BB0_45:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mov.f32 	%f291, 0f00000000;
-	mov.f32 	%f290, %f291;
-	mov.f32 	%f289, %f291;
-	mov.f32 	%f288, %f291;
-	mov.f32 	%f287, %f291;
-	mov.f32 	%f286, %f291;
-	mov.f32 	%f285, %f291;
-	mov.f32 	%f284, %f291;
-	@%p11 bra 	$L__BB0_36;
+	mov.f32 	%f300, 0f00000000;
+	mov.f32 	%f301, %f300;
+	mov.f32 	%f302, %f300;
+	mov.f32 	%f303, %f300;
+	mov.f32 	%f304, %f300;
+	mov.f32 	%f305, %f300;
+	mov.f32 	%f306, %f300;
+	mov.f32 	%f307, %f300;
+	@%p11 bra 	$L__BB0_68;
 
-	cvt.u32.u64 	%r59, %rd13;
-	cvt.u32.u64 	%r60, %rd174;
-	cvta.to.global.u64 	%rd19, %rd173;
-	cvta.to.global.u64 	%rd20, %rd174;
+	shr.u32 	%r479, %r146, 4;
+	and.b32  	%r480, %r479, 268435454;
+	not.b32 	%r481, %r26;
+	add.s32 	%r482, %r1796, %r481;
+	add.s32 	%r83, %r482, %r480;
+	cvt.u32.u64 	%r84, %rd13;
+	mov.u32 	%r1795, 0;
+	mov.u64 	%rd118, shared;
+	mov.u32 	%r1797, %r1795;
 
-$L__BB0_27:
+$L__BB0_47:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
-	bar.warp.sync 	-1;
-	mov.u32 	%r796, 2;
-	mad.lo.s32 	%r1053, %r114, 112, %r1401;
-	mul.lo.s32 	%r1054, %r1400, 84;
-	add.s32 	%r1055, %r1054, %r59;
-	and.b32  	%r1056, %r1055, 31;
-	add.s32 	%r1057, %r1053, %r1056;
-	and.b32  	%r1058, %r5, 2;
-	and.b32  	%r1060, %r211, 24;
-	add.s32 	%r1061, %r1060, 16;
-	add.s32 	%r1062, %r1061, %r1057;
-	cvt.u64.u32 	%rd62, %r1062;
-	mov.u64 	%rd63, shared;
-	add.s64 	%rd64, %rd63, %rd62;
-	ld.shared.u32 	%r235, [%rd64];
-	add.s32 	%r1063, %r1060, 20;
-	add.s32 	%r1064, %r1063, %r1057;
-	cvt.u64.u32 	%rd65, %r1064;
-	add.s64 	%rd66, %rd63, %rd65;
-	ld.shared.u32 	%r239, [%rd66];
-	mov.u32 	%r694, 0;
-	// begin inline asm
-	shf.r.wrap.b32 %r234, %r235, %r235, %r694;
-	// end inline asm
-	and.b32  	%r1065, %r234, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r238, %r239, %r239, %r694;
-	// end inline asm
-	and.b32  	%r1066, %r238, 50529027;
-	shr.u32 	%r1067, %r1058, 1;
-	add.s32 	%r1068, %r1067, %r1057;
-	cvt.u64.u32 	%rd67, %r1068;
-	add.s64 	%rd68, %rd63, %rd67;
-	ld.shared.u8 	%r1069, [%rd68];
-	add.s32 	%r1070, %r1057, 80;
-	cvt.u64.u32 	%rd69, %r1070;
-	add.s64 	%rd70, %rd63, %rd69;
-	ld.shared.u32 	%r1071, [%rd70];
-	xor.b32  	%r246, %r1071, -2147483648;
-	and.b32  	%r1072, %r1069, 15;
-	shr.u32 	%r1073, %r1069, 4;
-	mov.u32 	%r898, 4;
-	prmt.b32 	%r1074, %r1073, %r1072, 8452;
-	mov.u32 	%r1075, 16704;
-	mov.u32 	%r1076, 1684300900;
-	prmt.b32 	%r243, %r1074, %r1076, %r1075;
-	mov.u32 	%r1033, 1677747200;
-	// begin inline asm
-	sub.rn.f16x2 %r242, %r243, %r1033;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r245, %r246, %r242;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r245; mov.b32 %r248, {a, a}; mov.b32 %r249, {b, b};}
-	// end inline asm
-	prmt.b32 	%r252, %r1065, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r251, %r252, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r254, %r251, %r248, %r249;
-	// end inline asm
-	mov.u32 	%r1077, 17218;
-	prmt.b32 	%r259, %r1065, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r258, %r259, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r261, %r258, %r248, %r249;
-	// end inline asm
-	prmt.b32 	%r266, %r1066, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r265, %r266, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r268, %r265, %r248, %r249;
-	// end inline asm
-	prmt.b32 	%r273, %r1066, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r272, %r273, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r275, %r272, %r248, %r249;
-	// end inline asm
-	add.s32 	%r1078, %r1054, %r60;
-	and.b32  	%r1079, %r1078, 31;
-	add.s32 	%r1080, %r1053, %r1079;
-	add.s32 	%r1081, %r1080, 896;
-	add.s32 	%r1082, %r1061, %r1081;
-	cvt.u64.u32 	%rd71, %r1082;
-	add.s64 	%rd72, %rd63, %rd71;
-	ld.shared.u32 	%r281, [%rd72];
-	add.s32 	%r1083, %r1063, %r1081;
-	cvt.u64.u32 	%rd73, %r1083;
-	add.s64 	%rd74, %rd63, %rd73;
-	ld.shared.u32 	%r285, [%rd74];
-	// begin inline asm
-	shf.r.wrap.b32 %r279, %r281, %r281, %r694;
-	// end inline asm
-	and.b32  	%r1084, %r279, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r283, %r285, %r285, %r694;
-	// end inline asm
-	and.b32  	%r1085, %r283, 50529027;
-	add.s32 	%r1086, %r1067, %r1081;
-	cvt.u64.u32 	%rd75, %r1086;
-	add.s64 	%rd76, %rd63, %rd75;
-	ld.shared.u8 	%r1087, [%rd76];
-	add.s32 	%r1088, %r1080, 976;
-	cvt.u64.u32 	%rd77, %r1088;
-	add.s64 	%rd78, %rd63, %rd77;
-	ld.shared.u32 	%r1089, [%rd78];
-	xor.b32  	%r291, %r1089, -2147483648;
-	and.b32  	%r1090, %r1087, 15;
-	shr.u32 	%r1091, %r1087, 4;
-	prmt.b32 	%r1092, %r1091, %r1090, 8452;
-	prmt.b32 	%r288, %r1092, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r287, %r288, %r1033;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r290, %r291, %r287;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r290; mov.b32 %r293, {a, a}; mov.b32 %r294, {b, b};}
-	// end inline asm
-	prmt.b32 	%r297, %r1084, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r296, %r297, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r299, %r296, %r293, %r294;
-	// end inline asm
-	prmt.b32 	%r304, %r1084, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r303, %r304, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r306, %r303, %r293, %r294;
-	// end inline asm
-	prmt.b32 	%r311, %r1085, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r310, %r311, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r313, %r310, %r293, %r294;
-	// end inline asm
-	prmt.b32 	%r318, %r1085, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r317, %r318, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r320, %r317, %r293, %r294;
-	// end inline asm
-	and.b32  	%r1095, %r5, 31;
-	shr.u32 	%r1096, %r1095, 2;
-	add.s32 	%r1097, %r103, -1;
-	min.s32 	%r1098, %r1096, %r1097;
-	mul.lo.s32 	%r1099, %r1098, 576;
-	or.b32  	%r1100, %r28, %r1099;
-	add.s32 	%r1101, %r1100, %r1401;
-	add.s32 	%r1102, %r1101, 1792;
-	cvt.u64.u32 	%rd79, %r1102;
-	add.s64 	%rd80, %rd63, %rd79;
-	ld.shared.v4.u32 	{%r1103, %r1104, %r1105, %r1106}, [%rd80];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r254,%r299,%r261,%r306}, {%r1103,%r1104}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r268,%r313,%r275,%r320}, {%r1105,%r1106}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r338, [%rd64];
-	ld.shared.u32 	%r342, [%rd66];
-	// begin inline asm
-	shf.r.wrap.b32 %r336, %r338, %r338, %r796;
-	// end inline asm
-	and.b32  	%r1107, %r336, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r340, %r342, %r342, %r796;
-	// end inline asm
-	and.b32  	%r1108, %r340, 50529027;
-	or.b32  	%r1109, %r1067, 2;
-	add.s32 	%r1110, %r1109, %r1057;
-	cvt.u64.u32 	%rd81, %r1110;
-	add.s64 	%rd82, %rd63, %rd81;
-	ld.shared.u8 	%r1111, [%rd82];
-	ld.shared.u32 	%r1112, [%rd70];
-	xor.b32  	%r348, %r1112, -2147483648;
-	and.b32  	%r1113, %r1111, 15;
-	shr.u32 	%r1114, %r1111, 4;
-	prmt.b32 	%r1115, %r1114, %r1113, 8452;
-	prmt.b32 	%r345, %r1115, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r344, %r345, %r1033;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r347, %r348, %r344;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r347; mov.b32 %r350, {a, a}; mov.b32 %r351, {b, b};}
-	// end inline asm
-	prmt.b32 	%r354, %r1107, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r353, %r354, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r356, %r353, %r350, %r351;
-	// end inline asm
-	prmt.b32 	%r361, %r1107, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r360, %r361, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r363, %r360, %r350, %r351;
-	// end inline asm
-	prmt.b32 	%r368, %r1108, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r367, %r368, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r370, %r367, %r350, %r351;
-	// end inline asm
-	prmt.b32 	%r375, %r1108, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r374, %r375, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r377, %r374, %r350, %r351;
-	// end inline asm
-	ld.shared.u32 	%r383, [%rd72];
-	ld.shared.u32 	%r387, [%rd74];
-	// begin inline asm
-	shf.r.wrap.b32 %r381, %r383, %r383, %r796;
-	// end inline asm
-	and.b32  	%r1116, %r381, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r385, %r387, %r387, %r796;
-	// end inline asm
-	and.b32  	%r1117, %r385, 50529027;
-	add.s32 	%r1118, %r1109, %r1081;
-	cvt.u64.u32 	%rd83, %r1118;
-	add.s64 	%rd84, %rd63, %rd83;
-	ld.shared.u8 	%r1119, [%rd84];
-	ld.shared.u32 	%r1120, [%rd78];
-	xor.b32  	%r393, %r1120, -2147483648;
-	and.b32  	%r1121, %r1119, 15;
-	shr.u32 	%r1122, %r1119, 4;
-	prmt.b32 	%r1123, %r1122, %r1121, 8452;
-	prmt.b32 	%r390, %r1123, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r389, %r390, %r1033;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r392, %r393, %r389;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r392; mov.b32 %r395, {a, a}; mov.b32 %r396, {b, b};}
-	// end inline asm
-	prmt.b32 	%r399, %r1116, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r398, %r399, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r401, %r398, %r395, %r396;
-	// end inline asm
-	prmt.b32 	%r406, %r1116, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r405, %r406, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r408, %r405, %r395, %r396;
-	// end inline asm
-	prmt.b32 	%r413, %r1117, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r412, %r413, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r415, %r412, %r395, %r396;
-	// end inline asm
-	prmt.b32 	%r420, %r1117, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r419, %r420, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r422, %r419, %r395, %r396;
-	// end inline asm
-	add.s32 	%r1124, %r1101, 1856;
-	cvt.u64.u32 	%rd85, %r1124;
-	add.s64 	%rd86, %rd63, %rd85;
-	ld.shared.v4.u32 	{%r1125, %r1126, %r1127, %r1128}, [%rd86];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r356,%r401,%r363,%r408}, {%r1125,%r1126}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r370,%r415,%r377,%r422}, {%r1127,%r1128}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r440, [%rd64];
-	ld.shared.u32 	%r444, [%rd66];
-	// begin inline asm
-	shf.r.wrap.b32 %r438, %r440, %r440, %r898;
-	// end inline asm
-	and.b32  	%r1129, %r438, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r442, %r444, %r444, %r898;
-	// end inline asm
-	and.b32  	%r1130, %r442, 50529027;
-	or.b32  	%r1131, %r1067, 4;
-	add.s32 	%r1132, %r1131, %r1057;
-	cvt.u64.u32 	%rd87, %r1132;
-	add.s64 	%rd88, %rd63, %rd87;
-	ld.shared.u8 	%r1133, [%rd88];
-	ld.shared.u32 	%r1134, [%rd70];
-	xor.b32  	%r450, %r1134, -2147483648;
-	and.b32  	%r1135, %r1133, 15;
-	shr.u32 	%r1136, %r1133, 4;
-	prmt.b32 	%r1137, %r1136, %r1135, 8452;
-	prmt.b32 	%r447, %r1137, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r446, %r447, %r1033;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r449, %r450, %r446;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r449; mov.b32 %r452, {a, a}; mov.b32 %r453, {b, b};}
-	// end inline asm
-	prmt.b32 	%r456, %r1129, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r455, %r456, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r458, %r455, %r452, %r453;
-	// end inline asm
-	prmt.b32 	%r463, %r1129, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r462, %r463, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r465, %r462, %r452, %r453;
-	// end inline asm
-	prmt.b32 	%r470, %r1130, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r469, %r470, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r472, %r469, %r452, %r453;
-	// end inline asm
-	prmt.b32 	%r477, %r1130, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r476, %r477, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r479, %r476, %r452, %r453;
-	// end inline asm
-	ld.shared.u32 	%r485, [%rd72];
-	ld.shared.u32 	%r489, [%rd74];
-	// begin inline asm
-	shf.r.wrap.b32 %r483, %r485, %r485, %r898;
-	// end inline asm
-	and.b32  	%r1138, %r483, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r487, %r489, %r489, %r898;
-	// end inline asm
-	and.b32  	%r1139, %r487, 50529027;
-	add.s32 	%r1140, %r1131, %r1081;
-	cvt.u64.u32 	%rd89, %r1140;
-	add.s64 	%rd90, %rd63, %rd89;
-	ld.shared.u8 	%r1141, [%rd90];
-	ld.shared.u32 	%r1142, [%rd78];
-	xor.b32  	%r495, %r1142, -2147483648;
-	and.b32  	%r1143, %r1141, 15;
-	shr.u32 	%r1144, %r1141, 4;
-	prmt.b32 	%r1145, %r1144, %r1143, 8452;
-	prmt.b32 	%r492, %r1145, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r491, %r492, %r1033;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r494, %r495, %r491;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r494; mov.b32 %r497, {a, a}; mov.b32 %r498, {b, b};}
-	// end inline asm
-	prmt.b32 	%r501, %r1138, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r500, %r501, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r503, %r500, %r497, %r498;
-	// end inline asm
-	prmt.b32 	%r508, %r1138, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r507, %r508, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r510, %r507, %r497, %r498;
-	// end inline asm
-	prmt.b32 	%r515, %r1139, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r514, %r515, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r517, %r514, %r497, %r498;
-	// end inline asm
-	prmt.b32 	%r522, %r1139, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r521, %r522, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r524, %r521, %r497, %r498;
-	// end inline asm
-	add.s32 	%r1146, %r1101, 1920;
-	cvt.u64.u32 	%rd91, %r1146;
-	add.s64 	%rd92, %rd63, %rd91;
-	ld.shared.v4.u32 	{%r1147, %r1148, %r1149, %r1150}, [%rd92];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r458,%r503,%r465,%r510}, {%r1147,%r1148}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r472,%r517,%r479,%r524}, {%r1149,%r1150}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r542, [%rd64];
-	ld.shared.u32 	%r546, [%rd66];
-	mov.u32 	%r1000, 6;
-	// begin inline asm
-	shf.r.wrap.b32 %r540, %r542, %r542, %r1000;
-	// end inline asm
-	and.b32  	%r1151, %r540, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r544, %r546, %r546, %r1000;
-	// end inline asm
-	and.b32  	%r1152, %r544, 50529027;
-	or.b32  	%r1153, %r1067, 6;
-	add.s32 	%r1154, %r1153, %r1057;
-	cvt.u64.u32 	%rd93, %r1154;
-	add.s64 	%rd94, %rd63, %rd93;
-	ld.shared.u8 	%r1155, [%rd94];
-	ld.shared.u32 	%r1156, [%rd70];
-	xor.b32  	%r552, %r1156, -2147483648;
-	and.b32  	%r1157, %r1155, 15;
-	shr.u32 	%r1158, %r1155, 4;
-	prmt.b32 	%r1159, %r1158, %r1157, 8452;
-	prmt.b32 	%r549, %r1159, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r548, %r549, %r1033;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r551, %r552, %r548;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r551; mov.b32 %r554, {a, a}; mov.b32 %r555, {b, b};}
-	// end inline asm
-	prmt.b32 	%r558, %r1151, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r557, %r558, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r560, %r557, %r554, %r555;
-	// end inline asm
-	prmt.b32 	%r565, %r1151, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r564, %r565, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r567, %r564, %r554, %r555;
-	// end inline asm
-	prmt.b32 	%r572, %r1152, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r571, %r572, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r574, %r571, %r554, %r555;
-	// end inline asm
-	prmt.b32 	%r579, %r1152, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r578, %r579, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r581, %r578, %r554, %r555;
-	// end inline asm
-	ld.shared.u32 	%r587, [%rd72];
-	ld.shared.u32 	%r591, [%rd74];
-	// begin inline asm
-	shf.r.wrap.b32 %r585, %r587, %r587, %r1000;
-	// end inline asm
-	and.b32  	%r1160, %r585, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r589, %r591, %r591, %r1000;
-	// end inline asm
-	and.b32  	%r1161, %r589, 50529027;
-	add.s32 	%r1162, %r1153, %r1081;
-	cvt.u64.u32 	%rd95, %r1162;
-	add.s64 	%rd96, %rd63, %rd95;
-	ld.shared.u8 	%r1163, [%rd96];
-	ld.shared.u32 	%r1164, [%rd78];
-	xor.b32  	%r597, %r1164, -2147483648;
-	and.b32  	%r1165, %r1163, 15;
-	shr.u32 	%r1166, %r1163, 4;
-	prmt.b32 	%r1167, %r1166, %r1165, 8452;
-	prmt.b32 	%r594, %r1167, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r593, %r594, %r1033;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r596, %r597, %r593;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r596; mov.b32 %r599, {a, a}; mov.b32 %r600, {b, b};}
-	// end inline asm
-	prmt.b32 	%r603, %r1160, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r602, %r603, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r605, %r602, %r599, %r600;
-	// end inline asm
-	prmt.b32 	%r610, %r1160, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r609, %r610, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r612, %r609, %r599, %r600;
-	// end inline asm
-	prmt.b32 	%r617, %r1161, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r616, %r617, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r619, %r616, %r599, %r600;
-	// end inline asm
-	prmt.b32 	%r624, %r1161, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r623, %r624, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r626, %r623, %r599, %r600;
-	// end inline asm
-	add.s32 	%r1168, %r1101, 1984;
-	cvt.u64.u32 	%rd97, %r1168;
-	add.s64 	%rd98, %rd63, %rd97;
-	ld.shared.v4.u32 	{%r1169, %r1170, %r1171, %r1172}, [%rd98];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r560,%r605,%r567,%r612}, {%r1169,%r1170}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r574,%r619,%r581,%r626}, {%r1171,%r1172}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1173, %r1060, 48;
-	add.s32 	%r1174, %r1173, %r1057;
-	cvt.u64.u32 	%rd99, %r1174;
-	add.s64 	%rd100, %rd63, %rd99;
-	ld.shared.u32 	%r644, [%rd100];
-	add.s32 	%r1175, %r1060, 52;
-	add.s32 	%r1176, %r1175, %r1057;
-	cvt.u64.u32 	%rd101, %r1176;
-	add.s64 	%rd102, %rd63, %rd101;
-	ld.shared.u32 	%r648, [%rd102];
-	// begin inline asm
-	shf.r.wrap.b32 %r642, %r644, %r644, %r694;
-	// end inline asm
-	and.b32  	%r1177, %r642, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r646, %r648, %r648, %r694;
-	// end inline asm
-	and.b32  	%r1178, %r646, 50529027;
-	or.b32  	%r1179, %r1067, 8;
-	add.s32 	%r1180, %r1179, %r1057;
-	cvt.u64.u32 	%rd103, %r1180;
-	add.s64 	%rd104, %rd63, %rd103;
-	ld.shared.u8 	%r1181, [%rd104];
-	ld.shared.u32 	%r1182, [%rd70];
-	xor.b32  	%r654, %r1182, -2147483648;
-	and.b32  	%r1183, %r1181, 15;
-	shr.u32 	%r1184, %r1181, 4;
-	prmt.b32 	%r1185, %r1184, %r1183, 8452;
-	prmt.b32 	%r651, %r1185, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r650, %r651, %r1033;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r653, %r654, %r650;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r653; mov.b32 %r656, {a, a}; mov.b32 %r657, {b, b};}
-	// end inline asm
-	prmt.b32 	%r660, %r1177, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r659, %r660, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r662, %r659, %r656, %r657;
-	// end inline asm
-	prmt.b32 	%r667, %r1177, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r666, %r667, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r669, %r666, %r656, %r657;
-	// end inline asm
-	prmt.b32 	%r674, %r1178, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r673, %r674, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r676, %r673, %r656, %r657;
-	// end inline asm
-	prmt.b32 	%r681, %r1178, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r680, %r681, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r683, %r680, %r656, %r657;
-	// end inline asm
-	add.s32 	%r1186, %r1173, %r1081;
-	cvt.u64.u32 	%rd105, %r1186;
-	add.s64 	%rd106, %rd63, %rd105;
-	ld.shared.u32 	%r689, [%rd106];
-	add.s32 	%r1187, %r1175, %r1081;
-	cvt.u64.u32 	%rd107, %r1187;
-	add.s64 	%rd108, %rd63, %rd107;
-	ld.shared.u32 	%r693, [%rd108];
-	// begin inline asm
-	shf.r.wrap.b32 %r687, %r689, %r689, %r694;
-	// end inline asm
-	and.b32  	%r1188, %r687, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r691, %r693, %r693, %r694;
-	// end inline asm
-	and.b32  	%r1189, %r691, 50529027;
-	add.s32 	%r1190, %r1179, %r1081;
-	cvt.u64.u32 	%rd109, %r1190;
-	add.s64 	%rd110, %rd63, %rd109;
-	ld.shared.u8 	%r1191, [%rd110];
-	ld.shared.u32 	%r1192, [%rd78];
-	xor.b32  	%r699, %r1192, -2147483648;
-	and.b32  	%r1193, %r1191, 15;
-	shr.u32 	%r1194, %r1191, 4;
-	prmt.b32 	%r1195, %r1194, %r1193, 8452;
-	prmt.b32 	%r696, %r1195, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r695, %r696, %r1033;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r698, %r699, %r695;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r698; mov.b32 %r701, {a, a}; mov.b32 %r702, {b, b};}
-	// end inline asm
-	prmt.b32 	%r705, %r1188, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r704, %r705, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r707, %r704, %r701, %r702;
-	// end inline asm
-	prmt.b32 	%r712, %r1188, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r711, %r712, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r714, %r711, %r701, %r702;
-	// end inline asm
-	prmt.b32 	%r719, %r1189, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r718, %r719, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r721, %r718, %r701, %r702;
-	// end inline asm
-	prmt.b32 	%r726, %r1189, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r725, %r726, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r728, %r725, %r701, %r702;
-	// end inline asm
-	add.s32 	%r1196, %r1101, 2048;
-	cvt.u64.u32 	%rd111, %r1196;
-	add.s64 	%rd112, %rd63, %rd111;
-	ld.shared.v4.u32 	{%r1197, %r1198, %r1199, %r1200}, [%rd112];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r662,%r707,%r669,%r714}, {%r1197,%r1198}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r676,%r721,%r683,%r728}, {%r1199,%r1200}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r746, [%rd100];
-	ld.shared.u32 	%r750, [%rd102];
-	// begin inline asm
-	shf.r.wrap.b32 %r744, %r746, %r746, %r796;
-	// end inline asm
-	and.b32  	%r1201, %r744, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r748, %r750, %r750, %r796;
-	// end inline asm
-	and.b32  	%r1202, %r748, 50529027;
-	or.b32  	%r1203, %r1067, 10;
-	add.s32 	%r1204, %r1203, %r1057;
-	cvt.u64.u32 	%rd113, %r1204;
-	add.s64 	%rd114, %rd63, %rd113;
-	ld.shared.u8 	%r1205, [%rd114];
-	ld.shared.u32 	%r1206, [%rd70];
-	xor.b32  	%r756, %r1206, -2147483648;
-	and.b32  	%r1207, %r1205, 15;
-	shr.u32 	%r1208, %r1205, 4;
-	prmt.b32 	%r1209, %r1208, %r1207, 8452;
-	prmt.b32 	%r753, %r1209, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r752, %r753, %r1033;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r755, %r756, %r752;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r755; mov.b32 %r758, {a, a}; mov.b32 %r759, {b, b};}
-	// end inline asm
-	prmt.b32 	%r762, %r1201, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r761, %r762, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r764, %r761, %r758, %r759;
-	// end inline asm
-	prmt.b32 	%r769, %r1201, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r768, %r769, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r771, %r768, %r758, %r759;
-	// end inline asm
-	prmt.b32 	%r776, %r1202, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r775, %r776, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r778, %r775, %r758, %r759;
-	// end inline asm
-	prmt.b32 	%r783, %r1202, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r782, %r783, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r785, %r782, %r758, %r759;
-	// end inline asm
-	ld.shared.u32 	%r791, [%rd106];
-	ld.shared.u32 	%r795, [%rd108];
-	// begin inline asm
-	shf.r.wrap.b32 %r789, %r791, %r791, %r796;
-	// end inline asm
-	and.b32  	%r1210, %r789, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r793, %r795, %r795, %r796;
-	// end inline asm
-	and.b32  	%r1211, %r793, 50529027;
-	add.s32 	%r1212, %r1203, %r1081;
-	cvt.u64.u32 	%rd115, %r1212;
-	add.s64 	%rd116, %rd63, %rd115;
-	ld.shared.u8 	%r1213, [%rd116];
-	ld.shared.u32 	%r1214, [%rd78];
-	xor.b32  	%r801, %r1214, -2147483648;
-	and.b32  	%r1215, %r1213, 15;
-	shr.u32 	%r1216, %r1213, 4;
-	prmt.b32 	%r1217, %r1216, %r1215, 8452;
-	prmt.b32 	%r798, %r1217, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r797, %r798, %r1033;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r800, %r801, %r797;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r800; mov.b32 %r803, {a, a}; mov.b32 %r804, {b, b};}
-	// end inline asm
-	prmt.b32 	%r807, %r1210, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r806, %r807, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r809, %r806, %r803, %r804;
-	// end inline asm
-	prmt.b32 	%r814, %r1210, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r813, %r814, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r816, %r813, %r803, %r804;
-	// end inline asm
-	prmt.b32 	%r821, %r1211, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r820, %r821, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r823, %r820, %r803, %r804;
-	// end inline asm
-	prmt.b32 	%r828, %r1211, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r827, %r828, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r830, %r827, %r803, %r804;
-	// end inline asm
-	add.s32 	%r1218, %r1101, 2112;
-	cvt.u64.u32 	%rd117, %r1218;
-	add.s64 	%rd118, %rd63, %rd117;
-	ld.shared.v4.u32 	{%r1219, %r1220, %r1221, %r1222}, [%rd118];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r764,%r809,%r771,%r816}, {%r1219,%r1220}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r778,%r823,%r785,%r830}, {%r1221,%r1222}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r848, [%rd100];
-	ld.shared.u32 	%r852, [%rd102];
-	// begin inline asm
-	shf.r.wrap.b32 %r846, %r848, %r848, %r898;
-	// end inline asm
-	and.b32  	%r1223, %r846, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r850, %r852, %r852, %r898;
-	// end inline asm
-	and.b32  	%r1224, %r850, 50529027;
-	or.b32  	%r1225, %r1067, 12;
-	add.s32 	%r1226, %r1225, %r1057;
-	cvt.u64.u32 	%rd119, %r1226;
-	add.s64 	%rd120, %rd63, %rd119;
-	ld.shared.u8 	%r1227, [%rd120];
-	ld.shared.u32 	%r1228, [%rd70];
-	xor.b32  	%r858, %r1228, -2147483648;
-	and.b32  	%r1229, %r1227, 15;
-	shr.u32 	%r1230, %r1227, 4;
-	prmt.b32 	%r1231, %r1230, %r1229, 8452;
-	prmt.b32 	%r855, %r1231, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r854, %r855, %r1033;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r857, %r858, %r854;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r857; mov.b32 %r860, {a, a}; mov.b32 %r861, {b, b};}
-	// end inline asm
-	prmt.b32 	%r864, %r1223, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r863, %r864, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r866, %r863, %r860, %r861;
-	// end inline asm
-	prmt.b32 	%r871, %r1223, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r870, %r871, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r873, %r870, %r860, %r861;
-	// end inline asm
-	prmt.b32 	%r878, %r1224, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r877, %r878, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r880, %r877, %r860, %r861;
-	// end inline asm
-	prmt.b32 	%r885, %r1224, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r884, %r885, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r887, %r884, %r860, %r861;
-	// end inline asm
-	ld.shared.u32 	%r893, [%rd106];
-	ld.shared.u32 	%r897, [%rd108];
-	// begin inline asm
-	shf.r.wrap.b32 %r891, %r893, %r893, %r898;
-	// end inline asm
-	and.b32  	%r1232, %r891, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r895, %r897, %r897, %r898;
-	// end inline asm
-	and.b32  	%r1233, %r895, 50529027;
-	add.s32 	%r1234, %r1225, %r1081;
-	cvt.u64.u32 	%rd121, %r1234;
-	add.s64 	%rd122, %rd63, %rd121;
-	ld.shared.u8 	%r1235, [%rd122];
-	ld.shared.u32 	%r1236, [%rd78];
-	xor.b32  	%r903, %r1236, -2147483648;
-	and.b32  	%r1237, %r1235, 15;
-	shr.u32 	%r1238, %r1235, 4;
-	prmt.b32 	%r1239, %r1238, %r1237, 8452;
-	prmt.b32 	%r900, %r1239, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r899, %r900, %r1033;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r902, %r903, %r899;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r902; mov.b32 %r905, {a, a}; mov.b32 %r906, {b, b};}
-	// end inline asm
-	prmt.b32 	%r909, %r1232, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r908, %r909, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r911, %r908, %r905, %r906;
-	// end inline asm
-	prmt.b32 	%r916, %r1232, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r915, %r916, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r918, %r915, %r905, %r906;
-	// end inline asm
-	prmt.b32 	%r923, %r1233, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r922, %r923, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r925, %r922, %r905, %r906;
-	// end inline asm
-	prmt.b32 	%r930, %r1233, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r929, %r930, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r932, %r929, %r905, %r906;
-	// end inline asm
-	add.s32 	%r1240, %r1101, 2176;
-	cvt.u64.u32 	%rd123, %r1240;
-	add.s64 	%rd124, %rd63, %rd123;
-	ld.shared.v4.u32 	{%r1241, %r1242, %r1243, %r1244}, [%rd124];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r866,%r911,%r873,%r918}, {%r1241,%r1242}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r880,%r925,%r887,%r932}, {%r1243,%r1244}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r950, [%rd100];
-	ld.shared.u32 	%r954, [%rd102];
-	// begin inline asm
-	shf.r.wrap.b32 %r948, %r950, %r950, %r1000;
-	// end inline asm
-	and.b32  	%r1245, %r948, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r952, %r954, %r954, %r1000;
-	// end inline asm
-	and.b32  	%r1246, %r952, 50529027;
-	or.b32  	%r1247, %r1067, 14;
-	add.s32 	%r1248, %r1247, %r1057;
-	cvt.u64.u32 	%rd125, %r1248;
-	add.s64 	%rd126, %rd63, %rd125;
-	ld.shared.u8 	%r1249, [%rd126];
-	ld.shared.u32 	%r1250, [%rd70];
-	xor.b32  	%r960, %r1250, -2147483648;
-	and.b32  	%r1251, %r1249, 15;
-	shr.u32 	%r1252, %r1249, 4;
-	prmt.b32 	%r1253, %r1252, %r1251, 8452;
-	prmt.b32 	%r957, %r1253, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r956, %r957, %r1033;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r959, %r960, %r956;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r959; mov.b32 %r962, {a, a}; mov.b32 %r963, {b, b};}
-	// end inline asm
-	prmt.b32 	%r966, %r1245, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r965, %r966, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r968, %r965, %r962, %r963;
-	// end inline asm
-	prmt.b32 	%r973, %r1245, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r972, %r973, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r975, %r972, %r962, %r963;
-	// end inline asm
-	prmt.b32 	%r980, %r1246, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r979, %r980, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r982, %r979, %r962, %r963;
-	// end inline asm
-	prmt.b32 	%r987, %r1246, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r986, %r987, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r989, %r986, %r962, %r963;
-	// end inline asm
-	ld.shared.u32 	%r995, [%rd106];
-	ld.shared.u32 	%r999, [%rd108];
-	// begin inline asm
-	shf.r.wrap.b32 %r993, %r995, %r995, %r1000;
-	// end inline asm
-	and.b32  	%r1254, %r993, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r997, %r999, %r999, %r1000;
-	// end inline asm
-	and.b32  	%r1255, %r997, 50529027;
-	add.s32 	%r1256, %r1247, %r1081;
-	cvt.u64.u32 	%rd127, %r1256;
-	add.s64 	%rd128, %rd63, %rd127;
-	ld.shared.u8 	%r1257, [%rd128];
-	ld.shared.u32 	%r1258, [%rd78];
-	xor.b32  	%r1005, %r1258, -2147483648;
-	and.b32  	%r1259, %r1257, 15;
-	shr.u32 	%r1260, %r1257, 4;
-	prmt.b32 	%r1261, %r1260, %r1259, 8452;
-	prmt.b32 	%r1002, %r1261, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r1001, %r1002, %r1033;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1004, %r1005, %r1001;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1004; mov.b32 %r1007, {a, a}; mov.b32 %r1008, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1011, %r1254, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r1010, %r1011, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1013, %r1010, %r1007, %r1008;
-	// end inline asm
-	prmt.b32 	%r1018, %r1254, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r1017, %r1018, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1020, %r1017, %r1007, %r1008;
-	// end inline asm
-	prmt.b32 	%r1025, %r1255, %r1076, %r1075;
-	// begin inline asm
-	sub.rn.f16x2 %r1024, %r1025, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1027, %r1024, %r1007, %r1008;
-	// end inline asm
-	prmt.b32 	%r1032, %r1255, %r1076, %r1077;
-	// begin inline asm
-	sub.rn.f16x2 %r1031, %r1032, %r1033;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1034, %r1031, %r1007, %r1008;
-	// end inline asm
-	add.s32 	%r1262, %r1101, 2240;
-	cvt.u64.u32 	%rd129, %r1262;
-	add.s64 	%rd130, %rd63, %rd129;
-	ld.shared.v4.u32 	{%r1263, %r1264, %r1265, %r1266}, [%rd130];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r968,%r1013,%r975,%r1020}, {%r1263,%r1264}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r982,%r1027,%r989,%r1034}, {%r1265,%r1266}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	bar.warp.sync 	-1;
-	shr.u32 	%r1268, %r167, 4;
-	and.b32  	%r1269, %r1268, 268435454;
-	add.s32 	%r63, %r1400, %r1269;
-	setp.le.s32 	%p26, %r26, %r63;
-	@%p26 bra 	$L__BB0_35;
+	bar.sync 	0;
+	shr.u32 	%r484, %r5, 5;
+	add.s32 	%r485, %r1796, %r484;
+	setp.ge.s32 	%p50, %r485, %r26;
+	@%p50 bra 	$L__BB0_49;
 
-	setp.eq.s32 	%p27, %r27, 3;
-	add.s32 	%r1275, %r1401, %r28;
-	mul.lo.s32 	%r1276, %r63, 84;
-	add.s32 	%r1277, %r1276, %r59;
-	and.b32  	%r1278, %r1277, 31;
-	add.s32 	%r1279, %r1276, %r28;
-	sub.s32 	%r1280, %r1279, %r1278;
-	cvt.s64.s32 	%rd132, %r1280;
-	mad.lo.s32 	%r1283, %r1096, 112, %r1275;
-	cvt.u32.u64 	%r1284, %rd63;
-	add.s32 	%r1270, %r1283, %r1284;
-	add.s64 	%rd134, %rd9, %rd132;
-	add.s64 	%rd131, %rd19, %rd134;
+	and.b32  	%r1305, %r27, 2147483520;
+	or.b32  	%r1306, %r1305, 32;
+	and.b32  	%r1308, %r5, 31;
+	shr.u32 	%r1309, %r1308, 2;
+	mov.u32 	%r1048, 2;
+	shr.u32 	%r1310, %r5, 5;
+	mul.lo.s32 	%r1311, %r1310, 84;
+	mad.lo.s32 	%r1312, %r1306, %r1309, %r1311;
+	add.s32 	%r1313, %r1312, %r1797;
+	mul.lo.s32 	%r1314, %r1796, 84;
+	add.s32 	%r1315, %r1314, %r84;
+	and.b32  	%r1316, %r1315, 31;
+	add.s32 	%r1317, %r1316, %r1313;
+	and.b32  	%r1318, %r5, 2;
+	and.b32  	%r1320, %r67, 24;
+	add.s32 	%r1321, %r1320, 16;
+	add.s32 	%r1322, %r1321, %r1317;
+	cvt.u64.u32 	%rd117, %r1322;
+	add.s64 	%rd119, %rd118, %rd117;
+	ld.shared.u32 	%r487, [%rd119];
+	add.s32 	%r1323, %r1320, 20;
+	add.s32 	%r1324, %r1323, %r1317;
+	cvt.u64.u32 	%rd120, %r1324;
+	add.s64 	%rd121, %rd118, %rd120;
+	ld.shared.u32 	%r491, [%rd121];
+	mov.u32 	%r946, 0;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1270], [%rd131], 16;
+	shf.r.wrap.b32 %r486, %r487, %r487, %r946;
 	// end inline asm
-	@%p27 bra 	$L__BB0_30;
-
-	mov.u32 	%r1290, 84;
-	sub.s32 	%r1291, %r1290, %r28;
-	mad.lo.s32 	%r1292, %r63, 84, %r59;
-	and.b32  	%r1293, %r1292, 31;
-	add.s32 	%r1294, %r1291, %r1293;
-	add.s32 	%r1295, %r1294, -64;
-	min.s32 	%r1296, %r1295, 16;
-	max.s32 	%r1286, %r1296, 0;
-	add.s32 	%r1285, %r1270, 64;
-	add.s64 	%rd135, %rd131, 64;
+	and.b32  	%r1325, %r486, 50529027;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1285], [%rd135], 16, %r1286;
+	shf.r.wrap.b32 %r490, %r491, %r491, %r946;
+	// end inline asm
+	and.b32  	%r1326, %r490, 50529027;
+	shr.u32 	%r1327, %r1318, 1;
+	add.s32 	%r1328, %r1327, %r1317;
+	cvt.u64.u32 	%rd122, %r1328;
+	add.s64 	%rd123, %rd118, %rd122;
+	ld.shared.u8 	%r1329, [%rd123];
+	add.s32 	%r1330, %r1317, 80;
+	cvt.u64.u32 	%rd124, %r1330;
+	add.s64 	%rd125, %rd118, %rd124;
+	ld.shared.u32 	%r1331, [%rd125];
+	xor.b32  	%r498, %r1331, -2147483648;
+	and.b32  	%r1332, %r1329, 15;
+	shr.u32 	%r1333, %r1329, 4;
+	mov.u32 	%r1150, 4;
+	prmt.b32 	%r1334, %r1333, %r1332, 8452;
+	mov.u32 	%r1335, 16704;
+	mov.u32 	%r1336, 1684300900;
+	prmt.b32 	%r495, %r1334, %r1336, %r1335;
+	mov.u32 	%r1285, 1677747200;
+	// begin inline asm
+	sub.rn.f16x2 %r494, %r495, %r1285;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r497, %r498, %r494;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r497; mov.b32 %r500, {a, a}; mov.b32 %r501, {b, b};}
+	// end inline asm
+	prmt.b32 	%r504, %r1325, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r503, %r504, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r506, %r503, %r500, %r501;
+	// end inline asm
+	mov.u32 	%r1337, 17218;
+	prmt.b32 	%r511, %r1325, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r510, %r511, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r513, %r510, %r500, %r501;
+	// end inline asm
+	prmt.b32 	%r518, %r1326, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r517, %r518, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r520, %r517, %r500, %r501;
+	// end inline asm
+	prmt.b32 	%r525, %r1326, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r524, %r525, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r527, %r524, %r500, %r501;
+	// end inline asm
+	shl.b32 	%r1338, %r27, 3;
+	and.b32  	%r1339, %r1338, -1024;
+	or.b32  	%r1340, %r1339, 256;
+	add.s32 	%r1341, %r1313, %r1340;
+	cvt.u32.u64 	%r1342, %rd253;
+	add.s32 	%r1343, %r1314, %r1342;
+	and.b32  	%r1344, %r1343, 31;
+	add.s32 	%r1345, %r1341, %r1344;
+	add.s32 	%r1346, %r1321, %r1345;
+	cvt.u64.u32 	%rd126, %r1346;
+	add.s64 	%rd127, %rd118, %rd126;
+	ld.shared.u32 	%r533, [%rd127];
+	add.s32 	%r1347, %r1323, %r1345;
+	cvt.u64.u32 	%rd128, %r1347;
+	add.s64 	%rd129, %rd118, %rd128;
+	ld.shared.u32 	%r537, [%rd129];
+	// begin inline asm
+	shf.r.wrap.b32 %r531, %r533, %r533, %r946;
+	// end inline asm
+	and.b32  	%r1348, %r531, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r535, %r537, %r537, %r946;
+	// end inline asm
+	and.b32  	%r1349, %r535, 50529027;
+	add.s32 	%r1350, %r1327, %r1345;
+	cvt.u64.u32 	%rd130, %r1350;
+	add.s64 	%rd131, %rd118, %rd130;
+	ld.shared.u8 	%r1351, [%rd131];
+	add.s32 	%r1352, %r1345, 80;
+	cvt.u64.u32 	%rd132, %r1352;
+	add.s64 	%rd133, %rd118, %rd132;
+	ld.shared.u32 	%r1353, [%rd133];
+	xor.b32  	%r543, %r1353, -2147483648;
+	and.b32  	%r1354, %r1351, 15;
+	shr.u32 	%r1355, %r1351, 4;
+	prmt.b32 	%r1356, %r1355, %r1354, 8452;
+	prmt.b32 	%r540, %r1356, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r539, %r540, %r1285;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r542, %r543, %r539;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r542; mov.b32 %r545, {a, a}; mov.b32 %r546, {b, b};}
+	// end inline asm
+	prmt.b32 	%r549, %r1348, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r548, %r549, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r551, %r548, %r545, %r546;
+	// end inline asm
+	prmt.b32 	%r556, %r1348, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r555, %r556, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r558, %r555, %r545, %r546;
+	// end inline asm
+	prmt.b32 	%r563, %r1349, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r562, %r563, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r565, %r562, %r545, %r546;
+	// end inline asm
+	prmt.b32 	%r570, %r1349, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r569, %r570, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r572, %r569, %r545, %r546;
+	// end inline asm
+	and.b32  	%r1358, %r68, 48;
+	shl.b32 	%r1359, %r1310, 9;
+	or.b32  	%r1360, %r1358, %r1359;
+	shl.b32 	%r1361, %r27, 4;
+	and.b32  	%r1362, %r1361, -2048;
+	or.b32  	%r1363, %r1362, 512;
+	add.s32 	%r1364, %r1360, %r1363;
+	add.s32 	%r1365, %r143, -1;
+	min.s32 	%r1366, %r1309, %r1365;
+	or.b32  	%r1368, %r28, 64;
+	mad.lo.s32 	%r1369, %r1366, %r1368, %r1364;
+	add.s32 	%r1370, %r1369, %r1797;
+	cvt.u64.u32 	%rd134, %r1370;
+	add.s64 	%rd135, %rd118, %rd134;
+	ld.shared.v4.u32 	{%r1371, %r1372, %r1373, %r1374}, [%rd135];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r506,%r551,%r513,%r558}, {%r1371,%r1372}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r520,%r565,%r527,%r572}, {%r1373,%r1374}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r590, [%rd119];
+	ld.shared.u32 	%r594, [%rd121];
+	// begin inline asm
+	shf.r.wrap.b32 %r588, %r590, %r590, %r1048;
+	// end inline asm
+	and.b32  	%r1375, %r588, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r592, %r594, %r594, %r1048;
+	// end inline asm
+	and.b32  	%r1376, %r592, 50529027;
+	or.b32  	%r1377, %r1327, 2;
+	add.s32 	%r1378, %r1377, %r1317;
+	cvt.u64.u32 	%rd136, %r1378;
+	add.s64 	%rd137, %rd118, %rd136;
+	ld.shared.u8 	%r1379, [%rd137];
+	ld.shared.u32 	%r1380, [%rd125];
+	xor.b32  	%r600, %r1380, -2147483648;
+	and.b32  	%r1381, %r1379, 15;
+	shr.u32 	%r1382, %r1379, 4;
+	prmt.b32 	%r1383, %r1382, %r1381, 8452;
+	prmt.b32 	%r597, %r1383, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r596, %r597, %r1285;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r599, %r600, %r596;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r599; mov.b32 %r602, {a, a}; mov.b32 %r603, {b, b};}
+	// end inline asm
+	prmt.b32 	%r606, %r1375, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r605, %r606, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r608, %r605, %r602, %r603;
+	// end inline asm
+	prmt.b32 	%r613, %r1375, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r612, %r613, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r615, %r612, %r602, %r603;
+	// end inline asm
+	prmt.b32 	%r620, %r1376, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r619, %r620, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r622, %r619, %r602, %r603;
+	// end inline asm
+	prmt.b32 	%r627, %r1376, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r626, %r627, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r629, %r626, %r602, %r603;
+	// end inline asm
+	ld.shared.u32 	%r635, [%rd127];
+	ld.shared.u32 	%r639, [%rd129];
+	// begin inline asm
+	shf.r.wrap.b32 %r633, %r635, %r635, %r1048;
+	// end inline asm
+	and.b32  	%r1384, %r633, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r637, %r639, %r639, %r1048;
+	// end inline asm
+	and.b32  	%r1385, %r637, 50529027;
+	add.s32 	%r1386, %r1377, %r1345;
+	cvt.u64.u32 	%rd138, %r1386;
+	add.s64 	%rd139, %rd118, %rd138;
+	ld.shared.u8 	%r1387, [%rd139];
+	ld.shared.u32 	%r1388, [%rd133];
+	xor.b32  	%r645, %r1388, -2147483648;
+	and.b32  	%r1389, %r1387, 15;
+	shr.u32 	%r1390, %r1387, 4;
+	prmt.b32 	%r1391, %r1390, %r1389, 8452;
+	prmt.b32 	%r642, %r1391, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r641, %r642, %r1285;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r644, %r645, %r641;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r644; mov.b32 %r647, {a, a}; mov.b32 %r648, {b, b};}
+	// end inline asm
+	prmt.b32 	%r651, %r1384, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r650, %r651, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r653, %r650, %r647, %r648;
+	// end inline asm
+	prmt.b32 	%r658, %r1384, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r657, %r658, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r660, %r657, %r647, %r648;
+	// end inline asm
+	prmt.b32 	%r665, %r1385, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r664, %r665, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r667, %r664, %r647, %r648;
+	// end inline asm
+	prmt.b32 	%r672, %r1385, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r671, %r672, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r674, %r671, %r647, %r648;
+	// end inline asm
+	add.s32 	%r1392, %r1370, 64;
+	cvt.u64.u32 	%rd140, %r1392;
+	add.s64 	%rd141, %rd118, %rd140;
+	ld.shared.v4.u32 	{%r1393, %r1394, %r1395, %r1396}, [%rd141];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r608,%r653,%r615,%r660}, {%r1393,%r1394}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r622,%r667,%r629,%r674}, {%r1395,%r1396}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r692, [%rd119];
+	ld.shared.u32 	%r696, [%rd121];
+	// begin inline asm
+	shf.r.wrap.b32 %r690, %r692, %r692, %r1150;
+	// end inline asm
+	and.b32  	%r1397, %r690, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r694, %r696, %r696, %r1150;
+	// end inline asm
+	and.b32  	%r1398, %r694, 50529027;
+	or.b32  	%r1399, %r1327, 4;
+	add.s32 	%r1400, %r1399, %r1317;
+	cvt.u64.u32 	%rd142, %r1400;
+	add.s64 	%rd143, %rd118, %rd142;
+	ld.shared.u8 	%r1401, [%rd143];
+	ld.shared.u32 	%r1402, [%rd125];
+	xor.b32  	%r702, %r1402, -2147483648;
+	and.b32  	%r1403, %r1401, 15;
+	shr.u32 	%r1404, %r1401, 4;
+	prmt.b32 	%r1405, %r1404, %r1403, 8452;
+	prmt.b32 	%r699, %r1405, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r698, %r699, %r1285;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r701, %r702, %r698;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r701; mov.b32 %r704, {a, a}; mov.b32 %r705, {b, b};}
+	// end inline asm
+	prmt.b32 	%r708, %r1397, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r707, %r708, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r710, %r707, %r704, %r705;
+	// end inline asm
+	prmt.b32 	%r715, %r1397, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r714, %r715, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r717, %r714, %r704, %r705;
+	// end inline asm
+	prmt.b32 	%r722, %r1398, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r721, %r722, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r724, %r721, %r704, %r705;
+	// end inline asm
+	prmt.b32 	%r729, %r1398, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r728, %r729, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r731, %r728, %r704, %r705;
+	// end inline asm
+	ld.shared.u32 	%r737, [%rd127];
+	ld.shared.u32 	%r741, [%rd129];
+	// begin inline asm
+	shf.r.wrap.b32 %r735, %r737, %r737, %r1150;
+	// end inline asm
+	and.b32  	%r1406, %r735, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r739, %r741, %r741, %r1150;
+	// end inline asm
+	and.b32  	%r1407, %r739, 50529027;
+	add.s32 	%r1408, %r1399, %r1345;
+	cvt.u64.u32 	%rd144, %r1408;
+	add.s64 	%rd145, %rd118, %rd144;
+	ld.shared.u8 	%r1409, [%rd145];
+	ld.shared.u32 	%r1410, [%rd133];
+	xor.b32  	%r747, %r1410, -2147483648;
+	and.b32  	%r1411, %r1409, 15;
+	shr.u32 	%r1412, %r1409, 4;
+	prmt.b32 	%r1413, %r1412, %r1411, 8452;
+	prmt.b32 	%r744, %r1413, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r743, %r744, %r1285;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r746, %r747, %r743;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r746; mov.b32 %r749, {a, a}; mov.b32 %r750, {b, b};}
+	// end inline asm
+	prmt.b32 	%r753, %r1406, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r752, %r753, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r755, %r752, %r749, %r750;
+	// end inline asm
+	prmt.b32 	%r760, %r1406, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r759, %r760, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r762, %r759, %r749, %r750;
+	// end inline asm
+	prmt.b32 	%r767, %r1407, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r766, %r767, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r769, %r766, %r749, %r750;
+	// end inline asm
+	prmt.b32 	%r774, %r1407, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r773, %r774, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r776, %r773, %r749, %r750;
+	// end inline asm
+	add.s32 	%r1414, %r1370, 128;
+	cvt.u64.u32 	%rd146, %r1414;
+	add.s64 	%rd147, %rd118, %rd146;
+	ld.shared.v4.u32 	{%r1415, %r1416, %r1417, %r1418}, [%rd147];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r710,%r755,%r717,%r762}, {%r1415,%r1416}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r724,%r769,%r731,%r776}, {%r1417,%r1418}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r794, [%rd119];
+	ld.shared.u32 	%r798, [%rd121];
+	mov.u32 	%r1252, 6;
+	// begin inline asm
+	shf.r.wrap.b32 %r792, %r794, %r794, %r1252;
+	// end inline asm
+	and.b32  	%r1419, %r792, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r796, %r798, %r798, %r1252;
+	// end inline asm
+	and.b32  	%r1420, %r796, 50529027;
+	or.b32  	%r1421, %r1327, 6;
+	add.s32 	%r1422, %r1421, %r1317;
+	cvt.u64.u32 	%rd148, %r1422;
+	add.s64 	%rd149, %rd118, %rd148;
+	ld.shared.u8 	%r1423, [%rd149];
+	ld.shared.u32 	%r1424, [%rd125];
+	xor.b32  	%r804, %r1424, -2147483648;
+	and.b32  	%r1425, %r1423, 15;
+	shr.u32 	%r1426, %r1423, 4;
+	prmt.b32 	%r1427, %r1426, %r1425, 8452;
+	prmt.b32 	%r801, %r1427, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r800, %r801, %r1285;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r803, %r804, %r800;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r803; mov.b32 %r806, {a, a}; mov.b32 %r807, {b, b};}
+	// end inline asm
+	prmt.b32 	%r810, %r1419, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r809, %r810, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r812, %r809, %r806, %r807;
+	// end inline asm
+	prmt.b32 	%r817, %r1419, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r816, %r817, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r819, %r816, %r806, %r807;
+	// end inline asm
+	prmt.b32 	%r824, %r1420, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r823, %r824, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r826, %r823, %r806, %r807;
+	// end inline asm
+	prmt.b32 	%r831, %r1420, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r830, %r831, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r833, %r830, %r806, %r807;
+	// end inline asm
+	ld.shared.u32 	%r839, [%rd127];
+	ld.shared.u32 	%r843, [%rd129];
+	// begin inline asm
+	shf.r.wrap.b32 %r837, %r839, %r839, %r1252;
+	// end inline asm
+	and.b32  	%r1428, %r837, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r841, %r843, %r843, %r1252;
+	// end inline asm
+	and.b32  	%r1429, %r841, 50529027;
+	add.s32 	%r1430, %r1421, %r1345;
+	cvt.u64.u32 	%rd150, %r1430;
+	add.s64 	%rd151, %rd118, %rd150;
+	ld.shared.u8 	%r1431, [%rd151];
+	ld.shared.u32 	%r1432, [%rd133];
+	xor.b32  	%r849, %r1432, -2147483648;
+	and.b32  	%r1433, %r1431, 15;
+	shr.u32 	%r1434, %r1431, 4;
+	prmt.b32 	%r1435, %r1434, %r1433, 8452;
+	prmt.b32 	%r846, %r1435, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r845, %r846, %r1285;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r848, %r849, %r845;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r848; mov.b32 %r851, {a, a}; mov.b32 %r852, {b, b};}
+	// end inline asm
+	prmt.b32 	%r855, %r1428, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r854, %r855, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r857, %r854, %r851, %r852;
+	// end inline asm
+	prmt.b32 	%r862, %r1428, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r861, %r862, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r864, %r861, %r851, %r852;
+	// end inline asm
+	prmt.b32 	%r869, %r1429, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r868, %r869, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r871, %r868, %r851, %r852;
+	// end inline asm
+	prmt.b32 	%r876, %r1429, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r875, %r876, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r878, %r875, %r851, %r852;
+	// end inline asm
+	add.s32 	%r1436, %r1370, 192;
+	cvt.u64.u32 	%rd152, %r1436;
+	add.s64 	%rd153, %rd118, %rd152;
+	ld.shared.v4.u32 	{%r1437, %r1438, %r1439, %r1440}, [%rd153];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r812,%r857,%r819,%r864}, {%r1437,%r1438}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r826,%r871,%r833,%r878}, {%r1439,%r1440}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	add.s32 	%r1441, %r1320, 48;
+	add.s32 	%r1442, %r1441, %r1317;
+	cvt.u64.u32 	%rd154, %r1442;
+	add.s64 	%rd155, %rd118, %rd154;
+	ld.shared.u32 	%r896, [%rd155];
+	add.s32 	%r1443, %r1320, 52;
+	add.s32 	%r1444, %r1443, %r1317;
+	cvt.u64.u32 	%rd156, %r1444;
+	add.s64 	%rd157, %rd118, %rd156;
+	ld.shared.u32 	%r900, [%rd157];
+	// begin inline asm
+	shf.r.wrap.b32 %r894, %r896, %r896, %r946;
+	// end inline asm
+	and.b32  	%r1445, %r894, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r898, %r900, %r900, %r946;
+	// end inline asm
+	and.b32  	%r1446, %r898, 50529027;
+	or.b32  	%r1447, %r1327, 8;
+	add.s32 	%r1448, %r1447, %r1317;
+	cvt.u64.u32 	%rd158, %r1448;
+	add.s64 	%rd159, %rd118, %rd158;
+	ld.shared.u8 	%r1449, [%rd159];
+	ld.shared.u32 	%r1450, [%rd125];
+	xor.b32  	%r906, %r1450, -2147483648;
+	and.b32  	%r1451, %r1449, 15;
+	shr.u32 	%r1452, %r1449, 4;
+	prmt.b32 	%r1453, %r1452, %r1451, 8452;
+	prmt.b32 	%r903, %r1453, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r902, %r903, %r1285;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r905, %r906, %r902;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r905; mov.b32 %r908, {a, a}; mov.b32 %r909, {b, b};}
+	// end inline asm
+	prmt.b32 	%r912, %r1445, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r911, %r912, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r914, %r911, %r908, %r909;
+	// end inline asm
+	prmt.b32 	%r919, %r1445, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r918, %r919, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r921, %r918, %r908, %r909;
+	// end inline asm
+	prmt.b32 	%r926, %r1446, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r925, %r926, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r928, %r925, %r908, %r909;
+	// end inline asm
+	prmt.b32 	%r933, %r1446, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r932, %r933, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r935, %r932, %r908, %r909;
+	// end inline asm
+	add.s32 	%r1454, %r1441, %r1345;
+	cvt.u64.u32 	%rd160, %r1454;
+	add.s64 	%rd161, %rd118, %rd160;
+	ld.shared.u32 	%r941, [%rd161];
+	add.s32 	%r1455, %r1443, %r1345;
+	cvt.u64.u32 	%rd162, %r1455;
+	add.s64 	%rd163, %rd118, %rd162;
+	ld.shared.u32 	%r945, [%rd163];
+	// begin inline asm
+	shf.r.wrap.b32 %r939, %r941, %r941, %r946;
+	// end inline asm
+	and.b32  	%r1456, %r939, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r943, %r945, %r945, %r946;
+	// end inline asm
+	and.b32  	%r1457, %r943, 50529027;
+	add.s32 	%r1458, %r1447, %r1345;
+	cvt.u64.u32 	%rd164, %r1458;
+	add.s64 	%rd165, %rd118, %rd164;
+	ld.shared.u8 	%r1459, [%rd165];
+	ld.shared.u32 	%r1460, [%rd133];
+	xor.b32  	%r951, %r1460, -2147483648;
+	and.b32  	%r1461, %r1459, 15;
+	shr.u32 	%r1462, %r1459, 4;
+	prmt.b32 	%r1463, %r1462, %r1461, 8452;
+	prmt.b32 	%r948, %r1463, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r947, %r948, %r1285;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r950, %r951, %r947;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r950; mov.b32 %r953, {a, a}; mov.b32 %r954, {b, b};}
+	// end inline asm
+	prmt.b32 	%r957, %r1456, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r956, %r957, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r959, %r956, %r953, %r954;
+	// end inline asm
+	prmt.b32 	%r964, %r1456, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r963, %r964, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r966, %r963, %r953, %r954;
+	// end inline asm
+	prmt.b32 	%r971, %r1457, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r970, %r971, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r973, %r970, %r953, %r954;
+	// end inline asm
+	prmt.b32 	%r978, %r1457, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r977, %r978, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r980, %r977, %r953, %r954;
+	// end inline asm
+	add.s32 	%r1464, %r1370, 256;
+	cvt.u64.u32 	%rd166, %r1464;
+	add.s64 	%rd167, %rd118, %rd166;
+	ld.shared.v4.u32 	{%r1465, %r1466, %r1467, %r1468}, [%rd167];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r914,%r959,%r921,%r966}, {%r1465,%r1466}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r928,%r973,%r935,%r980}, {%r1467,%r1468}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r998, [%rd155];
+	ld.shared.u32 	%r1002, [%rd157];
+	// begin inline asm
+	shf.r.wrap.b32 %r996, %r998, %r998, %r1048;
+	// end inline asm
+	and.b32  	%r1469, %r996, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1000, %r1002, %r1002, %r1048;
+	// end inline asm
+	and.b32  	%r1470, %r1000, 50529027;
+	or.b32  	%r1471, %r1327, 10;
+	add.s32 	%r1472, %r1471, %r1317;
+	cvt.u64.u32 	%rd168, %r1472;
+	add.s64 	%rd169, %rd118, %rd168;
+	ld.shared.u8 	%r1473, [%rd169];
+	ld.shared.u32 	%r1474, [%rd125];
+	xor.b32  	%r1008, %r1474, -2147483648;
+	and.b32  	%r1475, %r1473, 15;
+	shr.u32 	%r1476, %r1473, 4;
+	prmt.b32 	%r1477, %r1476, %r1475, 8452;
+	prmt.b32 	%r1005, %r1477, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1004, %r1005, %r1285;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1007, %r1008, %r1004;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1007; mov.b32 %r1010, {a, a}; mov.b32 %r1011, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1014, %r1469, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1013, %r1014, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1016, %r1013, %r1010, %r1011;
+	// end inline asm
+	prmt.b32 	%r1021, %r1469, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r1020, %r1021, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1023, %r1020, %r1010, %r1011;
+	// end inline asm
+	prmt.b32 	%r1028, %r1470, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1027, %r1028, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1030, %r1027, %r1010, %r1011;
+	// end inline asm
+	prmt.b32 	%r1035, %r1470, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r1034, %r1035, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1037, %r1034, %r1010, %r1011;
+	// end inline asm
+	ld.shared.u32 	%r1043, [%rd161];
+	ld.shared.u32 	%r1047, [%rd163];
+	// begin inline asm
+	shf.r.wrap.b32 %r1041, %r1043, %r1043, %r1048;
+	// end inline asm
+	and.b32  	%r1478, %r1041, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1045, %r1047, %r1047, %r1048;
+	// end inline asm
+	and.b32  	%r1479, %r1045, 50529027;
+	add.s32 	%r1480, %r1471, %r1345;
+	cvt.u64.u32 	%rd170, %r1480;
+	add.s64 	%rd171, %rd118, %rd170;
+	ld.shared.u8 	%r1481, [%rd171];
+	ld.shared.u32 	%r1482, [%rd133];
+	xor.b32  	%r1053, %r1482, -2147483648;
+	and.b32  	%r1483, %r1481, 15;
+	shr.u32 	%r1484, %r1481, 4;
+	prmt.b32 	%r1485, %r1484, %r1483, 8452;
+	prmt.b32 	%r1050, %r1485, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1049, %r1050, %r1285;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1052, %r1053, %r1049;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1052; mov.b32 %r1055, {a, a}; mov.b32 %r1056, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1059, %r1478, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1058, %r1059, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1061, %r1058, %r1055, %r1056;
+	// end inline asm
+	prmt.b32 	%r1066, %r1478, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r1065, %r1066, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1068, %r1065, %r1055, %r1056;
+	// end inline asm
+	prmt.b32 	%r1073, %r1479, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1072, %r1073, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1075, %r1072, %r1055, %r1056;
+	// end inline asm
+	prmt.b32 	%r1080, %r1479, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r1079, %r1080, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1082, %r1079, %r1055, %r1056;
+	// end inline asm
+	add.s32 	%r1486, %r1370, 320;
+	cvt.u64.u32 	%rd172, %r1486;
+	add.s64 	%rd173, %rd118, %rd172;
+	ld.shared.v4.u32 	{%r1487, %r1488, %r1489, %r1490}, [%rd173];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1016,%r1061,%r1023,%r1068}, {%r1487,%r1488}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1030,%r1075,%r1037,%r1082}, {%r1489,%r1490}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r1100, [%rd155];
+	ld.shared.u32 	%r1104, [%rd157];
+	// begin inline asm
+	shf.r.wrap.b32 %r1098, %r1100, %r1100, %r1150;
+	// end inline asm
+	and.b32  	%r1491, %r1098, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1102, %r1104, %r1104, %r1150;
+	// end inline asm
+	and.b32  	%r1492, %r1102, 50529027;
+	or.b32  	%r1493, %r1327, 12;
+	add.s32 	%r1494, %r1493, %r1317;
+	cvt.u64.u32 	%rd174, %r1494;
+	add.s64 	%rd175, %rd118, %rd174;
+	ld.shared.u8 	%r1495, [%rd175];
+	ld.shared.u32 	%r1496, [%rd125];
+	xor.b32  	%r1110, %r1496, -2147483648;
+	and.b32  	%r1497, %r1495, 15;
+	shr.u32 	%r1498, %r1495, 4;
+	prmt.b32 	%r1499, %r1498, %r1497, 8452;
+	prmt.b32 	%r1107, %r1499, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1106, %r1107, %r1285;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1109, %r1110, %r1106;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1109; mov.b32 %r1112, {a, a}; mov.b32 %r1113, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1116, %r1491, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1115, %r1116, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1118, %r1115, %r1112, %r1113;
+	// end inline asm
+	prmt.b32 	%r1123, %r1491, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r1122, %r1123, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1125, %r1122, %r1112, %r1113;
+	// end inline asm
+	prmt.b32 	%r1130, %r1492, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1129, %r1130, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1132, %r1129, %r1112, %r1113;
+	// end inline asm
+	prmt.b32 	%r1137, %r1492, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r1136, %r1137, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1139, %r1136, %r1112, %r1113;
+	// end inline asm
+	ld.shared.u32 	%r1145, [%rd161];
+	ld.shared.u32 	%r1149, [%rd163];
+	// begin inline asm
+	shf.r.wrap.b32 %r1143, %r1145, %r1145, %r1150;
+	// end inline asm
+	and.b32  	%r1500, %r1143, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1147, %r1149, %r1149, %r1150;
+	// end inline asm
+	and.b32  	%r1501, %r1147, 50529027;
+	add.s32 	%r1502, %r1493, %r1345;
+	cvt.u64.u32 	%rd176, %r1502;
+	add.s64 	%rd177, %rd118, %rd176;
+	ld.shared.u8 	%r1503, [%rd177];
+	ld.shared.u32 	%r1504, [%rd133];
+	xor.b32  	%r1155, %r1504, -2147483648;
+	and.b32  	%r1505, %r1503, 15;
+	shr.u32 	%r1506, %r1503, 4;
+	prmt.b32 	%r1507, %r1506, %r1505, 8452;
+	prmt.b32 	%r1152, %r1507, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1151, %r1152, %r1285;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1154, %r1155, %r1151;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1154; mov.b32 %r1157, {a, a}; mov.b32 %r1158, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1161, %r1500, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1160, %r1161, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1163, %r1160, %r1157, %r1158;
+	// end inline asm
+	prmt.b32 	%r1168, %r1500, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r1167, %r1168, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1170, %r1167, %r1157, %r1158;
+	// end inline asm
+	prmt.b32 	%r1175, %r1501, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1174, %r1175, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1177, %r1174, %r1157, %r1158;
+	// end inline asm
+	prmt.b32 	%r1182, %r1501, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r1181, %r1182, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1184, %r1181, %r1157, %r1158;
+	// end inline asm
+	add.s32 	%r1508, %r1370, 384;
+	cvt.u64.u32 	%rd178, %r1508;
+	add.s64 	%rd179, %rd118, %rd178;
+	ld.shared.v4.u32 	{%r1509, %r1510, %r1511, %r1512}, [%rd179];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1118,%r1163,%r1125,%r1170}, {%r1509,%r1510}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1132,%r1177,%r1139,%r1184}, {%r1511,%r1512}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r1202, [%rd155];
+	ld.shared.u32 	%r1206, [%rd157];
+	// begin inline asm
+	shf.r.wrap.b32 %r1200, %r1202, %r1202, %r1252;
+	// end inline asm
+	and.b32  	%r1513, %r1200, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1204, %r1206, %r1206, %r1252;
+	// end inline asm
+	and.b32  	%r1514, %r1204, 50529027;
+	or.b32  	%r1515, %r1327, 14;
+	add.s32 	%r1516, %r1515, %r1317;
+	cvt.u64.u32 	%rd180, %r1516;
+	add.s64 	%rd181, %rd118, %rd180;
+	ld.shared.u8 	%r1517, [%rd181];
+	ld.shared.u32 	%r1518, [%rd125];
+	xor.b32  	%r1212, %r1518, -2147483648;
+	and.b32  	%r1519, %r1517, 15;
+	shr.u32 	%r1520, %r1517, 4;
+	prmt.b32 	%r1521, %r1520, %r1519, 8452;
+	prmt.b32 	%r1209, %r1521, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1208, %r1209, %r1285;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1211, %r1212, %r1208;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1211; mov.b32 %r1214, {a, a}; mov.b32 %r1215, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1218, %r1513, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1217, %r1218, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1220, %r1217, %r1214, %r1215;
+	// end inline asm
+	prmt.b32 	%r1225, %r1513, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r1224, %r1225, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1227, %r1224, %r1214, %r1215;
+	// end inline asm
+	prmt.b32 	%r1232, %r1514, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1231, %r1232, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1234, %r1231, %r1214, %r1215;
+	// end inline asm
+	prmt.b32 	%r1239, %r1514, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r1238, %r1239, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1241, %r1238, %r1214, %r1215;
+	// end inline asm
+	ld.shared.u32 	%r1247, [%rd161];
+	ld.shared.u32 	%r1251, [%rd163];
+	// begin inline asm
+	shf.r.wrap.b32 %r1245, %r1247, %r1247, %r1252;
+	// end inline asm
+	and.b32  	%r1522, %r1245, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1249, %r1251, %r1251, %r1252;
+	// end inline asm
+	and.b32  	%r1523, %r1249, 50529027;
+	add.s32 	%r1524, %r1515, %r1345;
+	cvt.u64.u32 	%rd182, %r1524;
+	add.s64 	%rd183, %rd118, %rd182;
+	ld.shared.u8 	%r1525, [%rd183];
+	ld.shared.u32 	%r1526, [%rd133];
+	xor.b32  	%r1257, %r1526, -2147483648;
+	and.b32  	%r1527, %r1525, 15;
+	shr.u32 	%r1528, %r1525, 4;
+	prmt.b32 	%r1529, %r1528, %r1527, 8452;
+	prmt.b32 	%r1254, %r1529, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1253, %r1254, %r1285;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1256, %r1257, %r1253;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1256; mov.b32 %r1259, {a, a}; mov.b32 %r1260, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1263, %r1522, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1262, %r1263, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1265, %r1262, %r1259, %r1260;
+	// end inline asm
+	prmt.b32 	%r1270, %r1522, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r1269, %r1270, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1272, %r1269, %r1259, %r1260;
+	// end inline asm
+	prmt.b32 	%r1277, %r1523, %r1336, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1276, %r1277, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1279, %r1276, %r1259, %r1260;
+	// end inline asm
+	prmt.b32 	%r1284, %r1523, %r1336, %r1337;
+	// begin inline asm
+	sub.rn.f16x2 %r1283, %r1284, %r1285;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1286, %r1283, %r1259, %r1260;
+	// end inline asm
+	add.s32 	%r1530, %r1370, 448;
+	cvt.u64.u32 	%rd184, %r1530;
+	add.s64 	%rd185, %rd118, %rd184;
+	ld.shared.v4.u32 	{%r1531, %r1532, %r1533, %r1534}, [%rd185];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1220,%r1265,%r1227,%r1272}, {%r1531,%r1532}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1234,%r1279,%r1241,%r1286}, {%r1533,%r1534}, {%f304,%f305,%f306,%f307};
 	// end inline asm
 
-$L__BB0_30:
-	add.s32 	%r1307, %r1276, %r60;
-	and.b32  	%r1308, %r1307, 31;
-	sub.s32 	%r1312, %r1279, %r1308;
-	cvt.s64.s32 	%rd138, %r1312;
-	add.s32 	%r1303, %r1270, 896;
-	add.s64 	%rd137, %rd20, %rd138;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1303], [%rd137], 16;
-	// end inline asm
-	@%p27 bra 	$L__BB0_32;
+$L__BB0_49:
+	setp.lt.u32 	%p51, %r5, 512;
+	bar.sync 	0;
+	add.s32 	%r1539, %r1796, %r480;
+	setp.gt.s32 	%p52, %r26, %r1539;
+	and.pred  	%p53, %p52, %p51;
+	@%p53 bra 	$L__BB0_50;
+	bra.uni 	$L__BB0_64;
 
-	mov.u32 	%r1324, 84;
-	sub.s32 	%r1325, %r1324, %r28;
-	mad.lo.s32 	%r1326, %r63, 84, %r60;
-	and.b32  	%r1327, %r1326, 31;
-	add.s32 	%r1328, %r1325, %r1327;
-	add.s32 	%r1329, %r1328, -64;
-	min.s32 	%r1330, %r1329, 16;
-	max.s32 	%r1320, %r1330, 0;
-	add.s32 	%r1319, %r1270, 960;
-	add.s64 	%rd140, %rd137, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1319], [%rd140], 16, %r1320;
-	// end inline asm
+$L__BB0_50:
+	shr.u32 	%r1798, %r5, 5;
 
-$L__BB0_32:
-	@%p18 bra 	$L__BB0_35;
-
-	shl.b32 	%r1338, %r63, 8;
-	or.b32  	%r64, %r1338, %r45;
-	add.s32 	%r1345, %r44, %r1284;
-	add.s32 	%r1346, %r1345, %r1401;
-	add.s32 	%r65, %r1346, 1792;
-	mov.u32 	%r1402, 0;
-
-$L__BB0_34:
+$L__BB0_51:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1348, %r1402, %r102, %r64;
-	mad.lo.s32 	%r1347, %r1402, 576, %r65;
-	mul.wide.u32 	%rd144, %r1348, 2;
-	add.s64 	%rd143, %rd18, %rd144;
+	setp.lt.u32 	%p54, %r1798, 8;
+	selp.b64 	%rd186, %rd13, %rd253, %p54;
+	shl.b32 	%r1545, %r1798, 2;
+	and.b32  	%r1546, %r1545, 28;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1347], [%rd143], 16;
+	mov.b64 {%r1541,%r1542}, %rd186;
 	// end inline asm
-	add.s32 	%r1402, %r1402, 1;
-	setp.lt.s32 	%p30, %r1402, %r103;
-	@%p30 bra 	$L__BB0_34;
+	mov.u32 	%r1547, 31;
+	mov.u32 	%r1548, -1;
+	shfl.sync.idx.b32 	%r1544|%p55, %r1542, %r1546, %r1547, %r1548;
+	shfl.sync.idx.b32 	%r1543|%p56, %r1541, %r1546, %r1547, %r1548;
+	// begin inline asm
+	mov.b64 %rd187, {%r1543,%r1544};
+	// end inline asm
+	and.b32  	%r1552, %r27, 2147483520;
+	or.b32  	%r1553, %r1552, 32;
+	mad.lo.s32 	%r1554, %r1798, %r1553, %r1797;
+	cvt.u32.u64 	%r1555, %rd187;
+	shl.b32 	%r1556, %r6, 1;
+	add.s32 	%r1557, %r1796, %r1556;
+	mul.lo.s32 	%r1558, %r1557, 84;
+	add.s32 	%r1559, %r1558, %r1555;
+	and.b32  	%r1560, %r1559, 31;
+	sub.s32 	%r1561, %r26, %r1557;
+	min.s32 	%r1562, %r1561, %r6;
+	mad.lo.s32 	%r90, %r1562, 84, %r1560;
+	sub.s32 	%r1563, %r29, %r1557;
+	mad.lo.s32 	%r1564, %r1563, 84, %r1560;
+	min.s32 	%r91, %r90, %r1564;
+	sub.s32 	%r1565, %r1558, %r1560;
+	cvt.s64.s32 	%rd22, %r1565;
+	cvt.u32.u64 	%r1566, %rd118;
+	add.s32 	%r92, %r1554, %r1566;
+	and.b32  	%r1569, %r68, 496;
+	add.s32 	%r1570, %r1569, 16;
+	setp.gt.s32 	%p57, %r1570, %r91;
+	@%p57 bra 	$L__BB0_53;
 
-$L__BB0_35:
+	cvt.u64.u32 	%rd190, %r1569;
+	add.s64 	%rd191, %rd190, %rd22;
+	add.s32 	%r1571, %r92, %r1569;
+	cvta.to.global.u64 	%rd192, %rd187;
+	add.s64 	%rd189, %rd192, %rd191;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1571], [%rd189], 16;
+	// end inline asm
+
+$L__BB0_53:
+	add.s32 	%r1578, %r1569, 528;
+	setp.gt.s32 	%p58, %r1578, %r91;
+	@%p58 bra 	$L__BB0_55;
+
+	or.b32  	%r1583, %r1569, 512;
+	cvt.u64.u32 	%rd194, %r1583;
+	add.s64 	%rd195, %rd194, %rd22;
+	add.s32 	%r1579, %r92, %r1583;
+	cvta.to.global.u64 	%rd196, %rd187;
+	add.s64 	%rd193, %rd196, %rd195;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1579], [%rd193], 16;
+	// end inline asm
+
+$L__BB0_55:
+	and.b32  	%r1584, %r91, -16;
+	add.s32 	%r1799, %r1584, %r1569;
+	setp.ge.s32 	%p59, %r1799, %r90;
+	@%p59 bra 	$L__BB0_63;
+
+	shl.b32 	%r1778, %r6, 1;
+	add.s32 	%r1777, %r1796, %r1778;
+	sub.s32 	%r1776, %r26, %r1777;
+	min.s32 	%r1775, %r1776, %r6;
+	cvt.u32.u64 	%r1774, %rd187;
+	mad.lo.s32 	%r1594, %r1777, 84, %r1774;
+	and.b32  	%r1595, %r1594, 31;
+	mov.u32 	%r1599, -85;
+	sub.s32 	%r1600, %r1599, %r1569;
+	mad.lo.s32 	%r1601, %r6, %r1795, %r83;
+	not.b32 	%r1602, %r6;
+	max.s32 	%r1603, %r1601, %r1602;
+	mad.lo.s32 	%r1604, %r1603, -84, %r1600;
+	add.s32 	%r1605, %r1604, %r1595;
+	mad.lo.s32 	%r1607, %r1563, 84, %r1595;
+	mad.lo.s32 	%r1610, %r1775, 84, %r1595;
+	min.s32 	%r1611, %r1610, %r1607;
+	and.b32  	%r1612, %r1611, 2032;
+	sub.s32 	%r1613, %r1605, %r1612;
+	shr.u32 	%r1614, %r1613, 9;
+	add.s32 	%r1615, %r1614, 1;
+	and.b32  	%r93, %r1615, 3;
+	setp.eq.s32 	%p60, %r93, 0;
+	@%p60 bra 	$L__BB0_60;
+
+	and.b32  	%r1632, %r1611, -16;
+	add.s32 	%r1636, %r1632, %r1569;
+	cvt.s64.s32 	%rd198, %r1636;
+	add.s64 	%rd199, %rd198, %rd22;
+	sub.s32 	%r1637, %r1611, %r1636;
+	max.s32 	%r1618, %r1637, 0;
+	add.s32 	%r1617, %r92, %r1636;
+	cvta.to.global.u64 	%rd200, %rd187;
+	add.s64 	%rd197, %rd200, %rd199;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1617], [%rd197], 16, %r1618;
+	// end inline asm
+	add.s32 	%r1799, %r1636, 512;
+	setp.eq.s32 	%p61, %r93, 1;
+	@%p61 bra 	$L__BB0_60;
+
+	add.s32 	%r1658, %r1636, 512;
+	cvt.s64.s32 	%rd202, %r1658;
+	add.s64 	%rd203, %rd202, %rd22;
+	sub.s32 	%r1659, %r1611, %r1658;
+	max.s32 	%r1639, %r1659, 0;
+	add.s32 	%r1638, %r92, %r1658;
+	add.s64 	%rd201, %rd200, %rd203;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1638], [%rd201], 16, %r1639;
+	// end inline asm
+	add.s32 	%r1799, %r1636, 1024;
+	setp.eq.s32 	%p62, %r93, 2;
+	@%p62 bra 	$L__BB0_60;
+
+	cvt.s64.s32 	%rd206, %r1799;
+	add.s64 	%rd207, %rd206, %rd22;
+	sub.s32 	%r1662, %r91, %r1799;
+	max.s32 	%r1661, %r1662, 0;
+	add.s64 	%rd205, %rd200, %rd207;
+	add.s32 	%r1660, %r92, %r1799;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1660], [%rd205], 16, %r1661;
+	// end inline asm
+	add.s32 	%r1667, %r1584, %r1569;
+	add.s32 	%r1799, %r1667, 1536;
+
+$L__BB0_60:
+	and.b32  	%r1691, %r1611, -16;
+	sub.s32 	%r1692, %r1605, %r1691;
+	setp.lt.u32 	%p63, %r1692, 1536;
+	@%p63 bra 	$L__BB0_63;
+
+	cvta.to.global.u64 	%rd23, %rd187;
+
+$L__BB0_62:
+	cvt.s64.s32 	%rd213, %r1799;
+	add.s64 	%rd214, %rd213, %rd22;
+	sub.s32 	%r1701, %r91, %r1799;
+	max.s32 	%r1694, %r1701, 0;
+	add.s64 	%rd209, %rd23, %rd214;
+	add.s32 	%r1693, %r92, %r1799;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1693], [%rd209], 16, %r1694;
+	// end inline asm
+	add.s32 	%r1702, %r1799, 512;
+	cvt.s64.s32 	%rd215, %r1702;
+	add.s64 	%rd216, %rd215, %rd22;
+	sub.s32 	%r1703, %r91, %r1702;
+	max.s32 	%r1696, %r1703, 0;
+	add.s32 	%r1695, %r92, %r1702;
+	add.s64 	%rd210, %rd23, %rd216;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1695], [%rd210], 16, %r1696;
+	// end inline asm
+	add.s32 	%r1704, %r1799, 1024;
+	cvt.s64.s32 	%rd217, %r1704;
+	add.s64 	%rd218, %rd217, %rd22;
+	sub.s32 	%r1705, %r91, %r1704;
+	max.s32 	%r1698, %r1705, 0;
+	add.s32 	%r1697, %r92, %r1704;
+	add.s64 	%rd211, %rd23, %rd218;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1697], [%rd211], 16, %r1698;
+	// end inline asm
+	add.s32 	%r1706, %r1799, 1536;
+	cvt.s64.s32 	%rd219, %r1706;
+	add.s64 	%rd220, %rd219, %rd22;
+	sub.s32 	%r1707, %r91, %r1706;
+	max.s32 	%r1700, %r1707, 0;
+	add.s32 	%r1699, %r92, %r1706;
+	add.s64 	%rd212, %rd23, %rd220;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1699], [%rd212], 16, %r1700;
+	// end inline asm
+	add.s32 	%r1799, %r1799, 2048;
+	setp.lt.s32 	%p64, %r1799, %r90;
+	@%p64 bra 	$L__BB0_62;
+
+$L__BB0_63:
+	add.s32 	%r1798, %r1798, %r6;
+	setp.lt.u32 	%p65, %r1798, 16;
+	@%p65 bra 	$L__BB0_51;
+
+$L__BB0_64:
+	shl.b32 	%r1711, %r6, 1;
+	add.s32 	%r1712, %r1796, %r1711;
+	sub.s32 	%r1713, %r26, %r1712;
+	min.s32 	%r1714, %r1713, %r6;
+	shl.b32 	%r1715, %r1714, 5;
+	setp.ge.s32 	%p67, %r5, %r1715;
+	or.pred  	%p68, %p67, %p42;
+	@%p68 bra 	$L__BB0_67;
+
+	shl.b32 	%r1722, %r1712, 8;
+	add.s32 	%r103, %r1722, %r67;
+	cvt.u32.u64 	%r1726, %rd118;
+	add.s32 	%r1727, %r68, %r1726;
+	mad.lo.s32 	%r1728, %r6, 1344, 2032;
+	and.b32  	%r1729, %r1728, -2048;
+	add.s32 	%r1730, %r1727, %r1729;
+	add.s32 	%r1731, %r1730, %r1797;
+	add.s32 	%r104, %r1731, 512;
+	or.b32  	%r105, %r28, 64;
+	mov.u32 	%r1801, 0;
+
+$L__BB0_66:
+	.pragma "nounroll";
+	mad.lo.s32 	%r1734, %r1801, %r142, %r103;
+	mad.lo.s32 	%r1733, %r1801, %r105, %r104;
+	mul.wide.u32 	%rd223, %r1734, 2;
+	add.s64 	%rd222, %rd20, %rd223;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1733], [%rd222], 16;
+	// end inline asm
+	add.s32 	%r1801, %r1801, 1;
+	setp.lt.s32 	%p69, %r1801, %r143;
+	@%p69 bra 	$L__BB0_66;
+
+$L__BB0_67:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1400, %r1400, %r168;
-	shl.b32 	%r1355, %r130, 2;
-	add.s32 	%r1356, %r1355, %r129;
-	sub.s32 	%r1401, %r1356, %r1401;
-	setp.lt.s32 	%p31, %r1400, %r26;
-	@%p31 bra 	$L__BB0_27;
+	mad.lo.s32 	%r1735, %r6, 1344, 2032;
+	and.b32  	%r1736, %r1735, -2048;
+	or.b32  	%r1737, %r1736, 512;
+	or.b32  	%r1739, %r28, 64;
+	mad.lo.s32 	%r1740, %r143, %r1739, %r1737;
+	sub.s32 	%r1797, %r1740, %r1797;
+	add.s32 	%r1796, %r1796, %r6;
+	setp.lt.s32 	%p70, %r1796, %r26;
+	add.s32 	%r1795, %r1795, 1;
+	@%p70 bra 	$L__BB0_47;
 
-$L__BB0_36:
-	shr.u32 	%r1387, %r5, 5;
-	shl.b32 	%r1360, %r1387, 1;
-	mad.lo.s32 	%r1362, %r129, %r1360, %r44;
-	cvt.u64.u32 	%rd145, %r1362;
-	mov.u64 	%rd146, shared;
-	add.s64 	%rd147, %rd146, %rd145;
-	add.f32 	%f197, %f288, %f284;
-	add.f32 	%f198, %f289, %f285;
-	add.f32 	%f199, %f290, %f286;
-	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd147], {%f200, %f199, %f198, %f197};
+$L__BB0_68:
+	and.b32  	%r111, %r5, 31;
+	cvt.u64.u32 	%rd224, %r68;
+	mov.u64 	%rd225, shared;
+	add.s64 	%rd226, %rd225, %rd224;
+	add.f32 	%f205, %f303, %f307;
+	add.f32 	%f206, %f302, %f306;
+	add.f32 	%f207, %f301, %f305;
+	add.f32 	%f208, %f300, %f304;
+	st.shared.v4.f32 	[%rd226], {%f208, %f207, %f206, %f205};
 	bar.sync 	0;
-	setp.ne.s32 	%p32, %r1387, 0;
-	@%p32 bra 	$L__BB0_54;
+	shr.u32 	%r1743, %r5, 5;
+	setp.ne.s32 	%p71, %r1743, 0;
+	@%p71 bra 	$L__BB0_86;
 
-	setp.eq.s32 	%p33, %r168, 0;
-	mov.f32 	%f316, 0f00000000;
-	mov.f32 	%f317, %f316;
-	mov.f32 	%f318, %f316;
-	mov.f32 	%f319, %f316;
-	@%p33 bra 	$L__BB0_44;
+	setp.eq.s32 	%p72, %r6, 0;
+	mov.f32 	%f332, 0f00000000;
+	mov.f32 	%f333, %f332;
+	mov.f32 	%f334, %f332;
+	mov.f32 	%f335, %f332;
+	@%p72 bra 	$L__BB0_76;
 
-	mad.lo.s32 	%r71, %r103, 1152, 3584;
-	add.s32 	%r1368, %r168, -1;
-	and.b32  	%r1407, %r168, 3;
-	setp.lt.u32 	%p34, %r1368, 3;
-	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1405, 0;
-	mov.f32 	%f318, %f319;
-	mov.f32 	%f317, %f319;
-	mov.f32 	%f316, %f319;
-	@%p34 bra 	$L__BB0_41;
+	add.s32 	%r1749, %r6, -1;
+	and.b32  	%r1806, %r6, 3;
+	setp.lt.u32 	%p73, %r1749, 3;
+	mov.f32 	%f335, 0f00000000;
+	mov.u32 	%r1804, 0;
+	mov.f32 	%f334, %f335;
+	mov.f32 	%f333, %f335;
+	mov.f32 	%f332, %f335;
+	@%p73 bra 	$L__BB0_73;
 
-	sub.s32 	%r1404, %r168, %r1407;
+	sub.s32 	%r1803, %r6, %r1806;
 
-$L__BB0_40:
+$L__BB0_72:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1372, %r71, %r1405, %r44;
-	cvt.u64.u32 	%rd148, %r1372;
-	add.s64 	%rd150, %rd146, %rd148;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd150];
-	add.f32 	%f222, %f316, %f214;
-	add.f32 	%f223, %f317, %f215;
-	add.f32 	%f224, %f318, %f216;
-	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1373, %r1372, %r71;
-	cvt.u64.u32 	%rd151, %r1373;
-	add.s64 	%rd152, %rd146, %rd151;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd152];
-	add.f32 	%f234, %f222, %f226;
-	add.f32 	%f235, %f223, %f227;
-	add.f32 	%f236, %f224, %f228;
-	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1374, %r1373, %r71;
-	cvt.u64.u32 	%rd153, %r1374;
-	add.s64 	%rd154, %rd146, %rd153;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd154];
-	add.f32 	%f246, %f234, %f238;
-	add.f32 	%f247, %f235, %f239;
-	add.f32 	%f248, %f236, %f240;
-	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1375, %r1374, %r71;
-	cvt.u64.u32 	%rd155, %r1375;
-	add.s64 	%rd156, %rd146, %rd155;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd156];
-	add.f32 	%f316, %f246, %f250;
-	add.f32 	%f317, %f247, %f251;
-	add.f32 	%f318, %f248, %f252;
-	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1405, %r1405, 4;
-	add.s32 	%r1404, %r1404, -4;
-	setp.ne.s32 	%p35, %r1404, 0;
-	@%p35 bra 	$L__BB0_40;
+	shl.b32 	%r1753, %r1804, 5;
+	or.b32  	%r1754, %r1753, %r111;
+	shl.b32 	%r1755, %r1754, 4;
+	cvt.u64.u32 	%rd227, %r1755;
+	add.s64 	%rd229, %rd225, %rd227;
+	ld.shared.v4.f32 	{%f222, %f223, %f224, %f225}, [%rd229];
+	add.f32 	%f230, %f332, %f222;
+	add.f32 	%f231, %f333, %f223;
+	add.f32 	%f232, %f334, %f224;
+	add.f32 	%f233, %f335, %f225;
+	add.s32 	%r1756, %r1755, 512;
+	cvt.u64.u32 	%rd230, %r1756;
+	add.s64 	%rd231, %rd225, %rd230;
+	ld.shared.v4.f32 	{%f234, %f235, %f236, %f237}, [%rd231];
+	add.f32 	%f242, %f230, %f234;
+	add.f32 	%f243, %f231, %f235;
+	add.f32 	%f244, %f232, %f236;
+	add.f32 	%f245, %f233, %f237;
+	add.s32 	%r1757, %r1755, 1024;
+	cvt.u64.u32 	%rd232, %r1757;
+	add.s64 	%rd233, %rd225, %rd232;
+	ld.shared.v4.f32 	{%f246, %f247, %f248, %f249}, [%rd233];
+	add.f32 	%f254, %f242, %f246;
+	add.f32 	%f255, %f243, %f247;
+	add.f32 	%f256, %f244, %f248;
+	add.f32 	%f257, %f245, %f249;
+	add.s32 	%r1758, %r1755, 1536;
+	cvt.u64.u32 	%rd234, %r1758;
+	add.s64 	%rd235, %rd225, %rd234;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd235];
+	add.f32 	%f332, %f254, %f258;
+	add.f32 	%f333, %f255, %f259;
+	add.f32 	%f334, %f256, %f260;
+	add.f32 	%f335, %f257, %f261;
+	add.s32 	%r1804, %r1804, 4;
+	add.s32 	%r1803, %r1803, -4;
+	setp.ne.s32 	%p74, %r1803, 0;
+	@%p74 bra 	$L__BB0_72;
 
-$L__BB0_41:
-	setp.eq.s32 	%p36, %r1407, 0;
-	@%p36 bra 	$L__BB0_44;
+$L__BB0_73:
+	setp.eq.s32 	%p75, %r1806, 0;
+	@%p75 bra 	$L__BB0_76;
 
-	mad.lo.s32 	%r1406, %r1405, %r71, %r44;
+	shl.b32 	%r1759, %r1804, 9;
+	and.b32  	%r1762, %r68, 496;
+	or.b32  	%r1805, %r1762, %r1759;
 
-$L__BB0_43:
+$L__BB0_75:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd157, %r1406;
-	add.s64 	%rd159, %rd146, %rd157;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd159];
-	add.f32 	%f316, %f316, %f258;
-	add.f32 	%f317, %f317, %f259;
-	add.f32 	%f318, %f318, %f260;
-	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1406, %r1406, %r71;
-	add.s32 	%r1407, %r1407, -1;
-	setp.ne.s32 	%p37, %r1407, 0;
-	@%p37 bra 	$L__BB0_43;
+	cvt.u64.u32 	%rd236, %r1805;
+	add.s64 	%rd238, %rd225, %rd236;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd238];
+	add.f32 	%f332, %f332, %f266;
+	add.f32 	%f333, %f333, %f267;
+	add.f32 	%f334, %f334, %f268;
+	add.f32 	%f335, %f335, %f269;
+	add.s32 	%r1805, %r1805, 512;
+	add.s32 	%r1806, %r1806, -1;
+	setp.ne.s32 	%p76, %r1806, 0;
+	@%p76 bra 	$L__BB0_75;
 
-$L__BB0_44:
-	shl.b32 	%r1380, %r5, 1;
-	and.b32  	%r85, %r1380, 6;
-	setp.le.s32 	%p38, %r103, %r85;
-	setp.lt.s32 	%p39, %r24, 1;
-	or.pred  	%p40, %p38, %p39;
-	@%p40 bra 	$L__BB0_49;
+$L__BB0_76:
+	shl.b32 	%r1764, %r5, 1;
+	and.b32  	%r125, %r1764, 6;
+	setp.le.s32 	%p77, %r143, %r125;
+	setp.lt.s32 	%p78, %r24, 1;
+	or.pred  	%p79, %p77, %p78;
+	@%p79 bra 	$L__BB0_81;
 
-	setp.eq.s32 	%p50, %r105, 0;
-	mov.u32 	%r1388, %ctaid.z;
-	mad.lo.s32 	%r1382, %r103, %r1388, %r85;
-	mad.lo.s32 	%r86, %r1382, %r104, %r23;
-	@%p50 bra 	$L__BB0_47;
+	setp.eq.s32 	%p89, %r145, 0;
+	mov.u32 	%r1771, %ctaid.z;
+	mad.lo.s32 	%r1766, %r143, %r1771, %r125;
+	mad.lo.s32 	%r126, %r1766, %r144, %r23;
+	@%p89 bra 	$L__BB0_79;
 
-	setp.eq.s32 	%p42, %r105, 1;
-	mul.f32 	%f269, %f316, 0f3D922278;
-	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
-	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p42;
-	mul.f32 	%f267, %f272, 0fBFB8AA3B;
+	setp.eq.s32 	%p81, %r145, 1;
+	mul.f32 	%f277, %f332, 0f3D922278;
+	fma.rn.f32 	%f278, %f332, %f277, 0f3FCC422A;
+	mul.f32 	%f279, %f332, %f278;
+	selp.f32 	%f280, %f332, %f279, %p81;
+	mul.f32 	%f275, %f280, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f266, %f267;
+	ex2.approx.ftz.f32 %f274, %f275;
 	// end inline asm
-	add.f32 	%f273, %f266, 0f3F800000;
-	div.approx.f32 	%f274, %f316, %f273;
-	mul.f32 	%f268, %f318, %f274;
+	add.f32 	%f281, %f274, 0f3F800000;
+	div.approx.f32 	%f282, %f332, %f281;
+	mul.f32 	%f276, %f334, %f282;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs1, %f268;
+	cvt.rn.f16.f32 %rs1, %f276;
 	// end inline asm
-	mul.wide.u32 	%rd160, %r86, 2;
-	add.s64 	%rd161, %rd3, %rd160;
-	st.global.u16 	[%rd161], %rs1;
-	bra.uni 	$L__BB0_49;
+	mul.wide.u32 	%rd239, %r126, 2;
+	add.s64 	%rd240, %rd3, %rd239;
+	st.global.u16 	[%rd240], %rs1;
+	bra.uni 	$L__BB0_81;
 
-$L__BB0_47:
-	mul.wide.u32 	%rd162, %r86, 4;
-	add.s64 	%rd163, %rd3, %rd162;
-	st.global.f32 	[%rd163], %f316;
-	setp.lt.s32 	%p43, %r24, 9;
-	@%p43 bra 	$L__BB0_49;
+$L__BB0_79:
+	mul.wide.u32 	%rd241, %r126, 4;
+	add.s64 	%rd242, %rd3, %rd241;
+	st.global.f32 	[%rd242], %f332;
+	setp.lt.s32 	%p82, %r24, 9;
+	@%p82 bra 	$L__BB0_81;
 
-	add.s32 	%r1383, %r86, 8;
-	mul.wide.u32 	%rd164, %r1383, 4;
-	add.s64 	%rd165, %rd3, %rd164;
-	st.global.f32 	[%rd165], %f318;
+	add.s32 	%r1767, %r126, 8;
+	mul.wide.u32 	%rd243, %r1767, 4;
+	add.s64 	%rd244, %rd3, %rd243;
+	st.global.f32 	[%rd244], %f334;
 
-$L__BB0_49:
-	add.s32 	%r87, %r85, 1;
-	setp.le.s32 	%p45, %r103, %r87;
-	or.pred  	%p46, %p45, %p39;
-	@%p46 bra 	$L__BB0_54;
+$L__BB0_81:
+	add.s32 	%r127, %r125, 1;
+	setp.le.s32 	%p84, %r143, %r127;
+	or.pred  	%p85, %p84, %p78;
+	@%p85 bra 	$L__BB0_86;
 
-	setp.eq.s32 	%p51, %r105, 0;
-	mov.u32 	%r1389, %ctaid.z;
-	mad.lo.s32 	%r1385, %r103, %r1389, %r87;
-	mad.lo.s32 	%r88, %r1385, %r104, %r23;
-	@%p51 bra 	$L__BB0_52;
+	setp.eq.s32 	%p90, %r145, 0;
+	mov.u32 	%r1772, %ctaid.z;
+	mad.lo.s32 	%r1769, %r143, %r1772, %r127;
+	mad.lo.s32 	%r128, %r1769, %r144, %r23;
+	@%p90 bra 	$L__BB0_84;
 
-	setp.eq.s32 	%p48, %r105, 1;
-	mul.f32 	%f278, %f317, 0f3D922278;
-	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
-	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p48;
-	mul.f32 	%f276, %f281, 0fBFB8AA3B;
+	setp.eq.s32 	%p87, %r145, 1;
+	mul.f32 	%f286, %f333, 0f3D922278;
+	fma.rn.f32 	%f287, %f333, %f286, 0f3FCC422A;
+	mul.f32 	%f288, %f333, %f287;
+	selp.f32 	%f289, %f333, %f288, %p87;
+	mul.f32 	%f284, %f289, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f275, %f276;
+	ex2.approx.ftz.f32 %f283, %f284;
 	// end inline asm
-	add.f32 	%f282, %f275, 0f3F800000;
-	div.approx.f32 	%f283, %f317, %f282;
-	mul.f32 	%f277, %f319, %f283;
+	add.f32 	%f290, %f283, 0f3F800000;
+	div.approx.f32 	%f291, %f333, %f290;
+	mul.f32 	%f285, %f335, %f291;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs2, %f277;
+	cvt.rn.f16.f32 %rs2, %f285;
 	// end inline asm
-	mul.wide.u32 	%rd166, %r88, 2;
-	add.s64 	%rd167, %rd3, %rd166;
-	st.global.u16 	[%rd167], %rs2;
-	bra.uni 	$L__BB0_54;
+	mul.wide.u32 	%rd245, %r128, 2;
+	add.s64 	%rd246, %rd3, %rd245;
+	st.global.u16 	[%rd246], %rs2;
+	bra.uni 	$L__BB0_86;
 
-$L__BB0_52:
-	mul.wide.u32 	%rd168, %r88, 4;
-	add.s64 	%rd169, %rd3, %rd168;
-	st.global.f32 	[%rd169], %f317;
-	setp.lt.s32 	%p49, %r24, 9;
-	@%p49 bra 	$L__BB0_54;
+$L__BB0_84:
+	mul.wide.u32 	%rd247, %r128, 4;
+	add.s64 	%rd248, %rd3, %rd247;
+	st.global.f32 	[%rd248], %f333;
+	setp.lt.s32 	%p88, %r24, 9;
+	@%p88 bra 	$L__BB0_86;
 
-	add.s32 	%r1386, %r88, 8;
-	mul.wide.u32 	%rd170, %r1386, 4;
-	add.s64 	%rd171, %rd3, %rd170;
-	st.global.f32 	[%rd171], %f319;
+	add.s32 	%r1770, %r128, 8;
+	mul.wide.u32 	%rd249, %r1770, 4;
+	add.s64 	%rd250, %rd3, %rd249;
+	st.global.f32 	[%rd250], %f335;
 
-$L__BB0_54:
+$L__BB0_86:
 	ret;
 
 }
@@ -1815,14 +2275,14 @@ $L__BB0_54:
 	.reg .pred 	%p<111>;
 	.reg .b16 	%rs<18>;
 	.reg .f32 	%f<1385>;
-	.reg .b32 	%r<3304>;
+	.reg .b32 	%r<3303>;
 	.reg .b64 	%rd<329>;
 
 
-	ld.param.v2.u32 	{%r176, %r177}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r178, %r179}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r180, %r181}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r182, %r183}, [product32_param_0+64];
+	ld.param.v2.u32 	{%r175, %r176}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r177, %r178}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r179, %r180}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r181, %r182}, [product32_param_0+64];
 	ld.param.u64 	%rd61, [product32_param_0+56];
 	ld.param.u64 	%rd60, [product32_param_0+40];
 	ld.param.u64 	%rd59, [product32_param_0+16];
@@ -1833,37 +2293,37 @@ $L__BB0_54:
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r3279, %r6, 5;
+	shr.u32 	%r3278, %r6, 5;
 	and.b32  	%r8, %r6, 31;
-	mov.u32 	%r184, %ctaid.x;
-	shl.b32 	%r9, %r184, 5;
-	mov.u32 	%r185, %ntid.x;
-	shr.u32 	%r10, %r185, 5;
-	mov.u32 	%r186, %ctaid.y;
-	mad.lo.s32 	%r187, %r10, %r186, %r3279;
-	shl.b32 	%r11, %r187, 1;
-	and.b32  	%r188, %r6, 28;
-	shr.u32 	%r12, %r188, 2;
-	setp.ne.s32 	%p2, %r183, 0;
-	setp.eq.s32 	%p3, %r177, 0;
+	mov.u32 	%r183, %ctaid.x;
+	shl.b32 	%r9, %r183, 5;
+	mov.u32 	%r184, %ntid.x;
+	shr.u32 	%r10, %r184, 5;
+	mov.u32 	%r185, %ctaid.y;
+	mad.lo.s32 	%r186, %r10, %r185, %r3278;
+	shl.b32 	%r11, %r186, 1;
+	and.b32  	%r187, %r6, 28;
+	shr.u32 	%r12, %r187, 2;
+	setp.ne.s32 	%p2, %r182, 0;
+	setp.eq.s32 	%p3, %r176, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r189, %r176, 15;
-	shr.s32 	%r13, %r189, 4;
-	setp.eq.s32 	%p5, %r183, 0;
+	add.s32 	%r188, %r175, 15;
+	shr.s32 	%r13, %r188, 4;
+	setp.eq.s32 	%p5, %r182, 0;
 	selp.b32 	%r14, 16, 8, %p5;
-	shr.u32 	%r190, %r179, 8;
-	mul.lo.s32 	%r191, %r190, 84;
-	cvt.u64.u32 	%rd4, %r191;
-	setp.eq.s32 	%p6, %r178, 0;
+	shr.u32 	%r189, %r178, 8;
+	mul.lo.s32 	%r190, %r189, 84;
+	cvt.u64.u32 	%rd4, %r190;
+	setp.eq.s32 	%p6, %r177, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB1_10;
 	bra.uni 	$L__BB1_1;
 
 $L__BB1_10:
-	mad.lo.s32 	%r3275, %r11, %r14, %r12;
-	add.s32 	%r38, %r176, -1;
-	min.s32 	%r209, %r3275, %r38;
-	cvt.u64.u32 	%rd70, %r209;
+	mad.lo.s32 	%r3274, %r11, %r14, %r12;
+	add.s32 	%r38, %r175, -1;
+	min.s32 	%r208, %r3274, %r38;
+	cvt.u64.u32 	%rd70, %r208;
 	mul.lo.s64 	%rd14, %rd70, %rd4;
 	@%p5 bra 	$L__BB1_12;
 
@@ -1873,94 +2333,94 @@ $L__BB1_10:
 $L__BB1_1:
 	setp.lt.s32 	%p7, %r11, %r13;
 	selp.b64 	%rd318, %rd57, %rd58, %p7;
-	selp.b32 	%r15, 0, %r176, %p7;
-	mov.u32 	%r3272, 0;
-	selp.b32 	%r193, 0, %r13, %p7;
-	sub.s32 	%r3270, %r11, %r193;
-	selp.b32 	%r3271, %r176, %r177, %p7;
+	selp.b32 	%r15, 0, %r175, %p7;
+	mov.u32 	%r3271, 0;
+	selp.b32 	%r192, 0, %r13, %p7;
+	sub.s32 	%r3269, %r11, %r192;
+	selp.b32 	%r3270, %r175, %r176, %p7;
 	setp.eq.s32 	%p8, %r15, 0;
-	mov.u32 	%r3269, %r3272;
+	mov.u32 	%r3268, %r3271;
 	@%p8 bra 	$L__BB1_5;
 
-	mov.u32 	%r3269, %r15;
+	mov.u32 	%r3268, %r15;
 	@%p1 bra 	$L__BB1_5;
 
-	add.s32 	%r194, %r3271, 15;
-	shr.s32 	%r18, %r194, 4;
-	setp.lt.s32 	%p9, %r3270, %r18;
-	mov.u32 	%r3269, %r15;
+	add.s32 	%r193, %r3270, 15;
+	shr.s32 	%r18, %r193, 4;
+	setp.lt.s32 	%p9, %r3269, %r18;
+	mov.u32 	%r3268, %r15;
 	@%p9 bra 	$L__BB1_5;
 
-	sub.s32 	%r3270, %r3270, %r18;
-	add.s32 	%r3269, %r3271, %r15;
+	sub.s32 	%r3269, %r3269, %r18;
+	add.s32 	%r3268, %r3270, %r15;
 	mov.u64 	%rd318, %rd59;
-	mov.u32 	%r3271, %r178;
+	mov.u32 	%r3270, %r177;
 
 $L__BB1_5:
-	add.s32 	%r196, %r11, 1;
-	setp.lt.s32 	%p10, %r196, %r13;
+	add.s32 	%r195, %r11, 1;
+	setp.lt.s32 	%p10, %r195, %r13;
 	selp.b64 	%rd319, %rd57, %rd58, %p10;
-	selp.b32 	%r24, 0, %r176, %p10;
-	selp.b32 	%r197, 0, %r13, %p10;
-	sub.s32 	%r3273, %r196, %r197;
-	selp.b32 	%r3274, %r176, %r177, %p10;
+	selp.b32 	%r24, 0, %r175, %p10;
+	selp.b32 	%r196, 0, %r13, %p10;
+	sub.s32 	%r3272, %r195, %r196;
+	selp.b32 	%r3273, %r175, %r176, %p10;
 	setp.eq.s32 	%p11, %r24, 0;
 	@%p11 bra 	$L__BB1_9;
 
-	mov.u32 	%r3272, %r24;
+	mov.u32 	%r3271, %r24;
 	@%p1 bra 	$L__BB1_9;
 
-	add.s32 	%r198, %r3274, 15;
-	shr.s32 	%r27, %r198, 4;
-	setp.lt.s32 	%p12, %r3273, %r27;
-	mov.u32 	%r3272, %r24;
+	add.s32 	%r197, %r3273, 15;
+	shr.s32 	%r27, %r197, 4;
+	setp.lt.s32 	%p12, %r3272, %r27;
+	mov.u32 	%r3271, %r24;
 	@%p12 bra 	$L__BB1_9;
 
-	sub.s32 	%r3273, %r3273, %r27;
-	add.s32 	%r3272, %r3274, %r24;
+	sub.s32 	%r3272, %r3272, %r27;
+	add.s32 	%r3271, %r3273, %r24;
 	mov.u64 	%rd319, %rd59;
-	mov.u32 	%r3274, %r178;
+	mov.u32 	%r3273, %r177;
 
 $L__BB1_9:
-	mad.lo.s32 	%r199, %r3270, %r14, %r12;
-	add.s32 	%r200, %r3271, -1;
-	add.s32 	%r201, %r199, 8;
-	mad.lo.s32 	%r202, %r3273, %r14, %r12;
-	add.s32 	%r203, %r3274, -1;
-	min.s32 	%r204, %r202, %r203;
-	cvt.u64.u32 	%rd62, %r204;
+	mad.lo.s32 	%r198, %r3269, %r14, %r12;
+	add.s32 	%r199, %r3270, -1;
+	add.s32 	%r200, %r198, 8;
+	mad.lo.s32 	%r201, %r3272, %r14, %r12;
+	add.s32 	%r202, %r3273, -1;
+	min.s32 	%r203, %r201, %r202;
+	cvt.u64.u32 	%rd62, %r203;
 	mul.lo.s64 	%rd63, %rd62, %rd4;
 	add.s64 	%rd324, %rd319, %rd63;
-	add.s32 	%r205, %r202, 8;
-	min.s32 	%r206, %r205, %r203;
-	cvt.u64.u32 	%rd64, %r206;
+	add.s32 	%r204, %r201, 8;
+	min.s32 	%r205, %r204, %r202;
+	cvt.u64.u32 	%rd64, %r205;
 	mul.lo.s64 	%rd65, %rd64, %rd4;
 	add.s64 	%rd325, %rd319, %rd65;
-	add.s32 	%r3277, %r202, %r3272;
-	sub.s32 	%r3278, %r3274, %r202;
-	sub.s32 	%r3276, %r3271, %r199;
-	add.s32 	%r3275, %r199, %r3269;
-	min.s32 	%r207, %r201, %r200;
-	cvt.u64.u32 	%rd66, %r207;
+	add.s32 	%r3276, %r201, %r3271;
+	sub.s32 	%r3277, %r3273, %r201;
+	sub.s32 	%r3275, %r3270, %r198;
+	add.s32 	%r3274, %r198, %r3268;
+	min.s32 	%r206, %r200, %r199;
+	cvt.u64.u32 	%rd66, %r206;
 	mul.lo.s64 	%rd67, %rd66, %rd4;
 	add.s64 	%rd323, %rd318, %rd67;
-	min.s32 	%r208, %r199, %r200;
-	cvt.u64.u32 	%rd68, %r208;
+	min.s32 	%r207, %r198, %r199;
+	cvt.u64.u32 	%rd68, %r207;
 	mul.lo.s64 	%rd69, %rd68, %rd4;
 	add.s64 	%rd322, %rd318, %rd69;
 	bra.uni 	$L__BB1_17;
 
 $L__BB1_12:
-	add.s32 	%r210, %r3275, 8;
-	min.s32 	%r211, %r210, %r38;
-	cvt.u64.u32 	%rd71, %r211;
+	add.s32 	%r209, %r3274, 8;
+	min.s32 	%r210, %r209, %r38;
+	cvt.u64.u32 	%rd71, %r210;
 	mul.lo.s64 	%rd72, %rd71, %rd4;
 	add.s64 	%rd323, %rd57, %rd72;
 
 $L__BB1_13:
-	add.s32 	%r3277, %r3275, %r14;
-	min.s32 	%r212, %r3277, %r38;
-	cvt.u64.u32 	%rd73, %r212;
+	add.s32 	%r3276, %r3274, %r14;
+	min.s32 	%r211, %r3276, %r38;
+	cvt.u64.u32 	%rd73, %r211;
 	mul.lo.s64 	%rd18, %rd73, %rd4;
 	@%p5 bra 	$L__BB1_15;
 
@@ -1968,146 +2428,143 @@ $L__BB1_13:
 	bra.uni 	$L__BB1_16;
 
 $L__BB1_15:
-	add.s32 	%r213, %r3277, 8;
-	min.s32 	%r214, %r213, %r38;
-	cvt.u64.u32 	%rd74, %r214;
+	add.s32 	%r212, %r3276, 8;
+	min.s32 	%r213, %r212, %r38;
+	cvt.u64.u32 	%rd74, %r213;
 	mul.lo.s64 	%rd75, %rd74, %rd4;
 	add.s64 	%rd325, %rd57, %rd75;
 
 $L__BB1_16:
-	sub.s32 	%r3278, %r176, %r3277;
+	sub.s32 	%r3277, %r175, %r3276;
 	add.s64 	%rd322, %rd57, %rd14;
 	add.s64 	%rd324, %rd57, %rd18;
-	sub.s32 	%r3276, %r176, %r3275;
+	sub.s32 	%r3275, %r175, %r3274;
 
 $L__BB1_17:
-	add.s32 	%r215, %r179, 255;
-	shr.u32 	%r216, %r215, 8;
-	mov.u32 	%r217, %ctaid.z;
-	mul.lo.s32 	%r218, %r216, %r217;
-	mov.u32 	%r219, %nctaid.z;
-	div.u32 	%r3280, %r218, %r219;
-	add.s32 	%r220, %r218, %r216;
-	div.u32 	%r47, %r220, %r219;
-	setp.le.u32 	%p15, %r47, %r3280;
+	add.s32 	%r214, %r178, 255;
+	shr.u32 	%r215, %r214, 8;
+	mov.u32 	%r216, %ctaid.z;
+	mul.lo.s32 	%r217, %r215, %r216;
+	mov.u32 	%r218, %nctaid.z;
+	div.u32 	%r3279, %r217, %r218;
+	add.s32 	%r219, %r217, %r215;
+	div.u32 	%r47, %r219, %r218;
+	setp.le.u32 	%p15, %r47, %r3279;
 	@%p15 bra 	$L__BB1_26;
 
-	and.b32  	%r222, %r3280, 1;
-	bfi.b32 	%r223, %r3279, %r222, 1, 31;
+	and.b32  	%r221, %r3279, 1;
+	bfi.b32 	%r222, %r3278, %r221, 1, 31;
 	and.b32  	%r48, %r6, 3;
-	shl.b32 	%r224, %r6, 4;
-	and.b32  	%r225, %r224, 48;
-	mul.lo.s32 	%r49, %r3280, 84;
-	mov.u32 	%r226, 84;
-	add.s32 	%r50, %r49, %r225;
-	mul.lo.s32 	%r227, %r223, 3584;
-	or.b32  	%r228, %r225, %r227;
-	sub.s32 	%r51, %r226, %r225;
-	add.s32 	%r52, %r228, 32768;
-	shr.u32 	%r229, %r8, 2;
-	mul.lo.s32 	%r53, %r229, 112;
-	cvt.u32.u64 	%r230, %rd322;
-	add.s32 	%r231, %r49, %r230;
-	and.b32  	%r54, %r231, 31;
-	sub.s32 	%r232, %r50, %r54;
-	cvt.s64.s32 	%rd77, %r232;
-	add.s32 	%r55, %r52, %r53;
+	shl.b32 	%r223, %r6, 4;
+	and.b32  	%r224, %r223, 48;
+	mul.lo.s32 	%r49, %r3279, 84;
+	mov.u32 	%r225, 84;
+	add.s32 	%r50, %r49, %r224;
+	mad.lo.s32 	%r51, %r12, 112, %r224;
+	sub.s32 	%r52, %r225, %r224;
+	mul.lo.s32 	%r53, %r222, 3584;
+	cvt.u32.u64 	%r226, %rd322;
+	add.s32 	%r227, %r49, %r226;
+	and.b32  	%r54, %r227, 31;
+	sub.s32 	%r228, %r50, %r54;
+	cvt.s64.s32 	%rd77, %r228;
+	add.s32 	%r229, %r51, %r53;
+	add.s32 	%r55, %r229, 32768;
 	mov.u64 	%rd78, shared;
-	cvt.u32.u64 	%r233, %rd78;
-	add.s32 	%r221, %r55, %r233;
+	cvt.u32.u64 	%r230, %rd78;
+	add.s32 	%r220, %r55, %r230;
 	cvta.to.global.u64 	%rd79, %rd322;
 	add.s64 	%rd76, %rd79, %rd77;
 	// begin inline asm
-	cp.async.cg.shared.global [%r221], [%rd76], 16;
+	cp.async.cg.shared.global [%r220], [%rd76], 16;
 	// end inline asm
 	setp.eq.s32 	%p16, %r48, 3;
 	@%p16 bra 	$L__BB1_20;
 
-	add.s32 	%r236, %r51, %r54;
-	add.s32 	%r237, %r236, -64;
-	min.s32 	%r238, %r237, 16;
-	max.s32 	%r235, %r238, 0;
+	add.s32 	%r233, %r52, %r54;
+	add.s32 	%r234, %r233, -64;
+	min.s32 	%r235, %r234, 16;
+	max.s32 	%r232, %r235, 0;
 	add.s64 	%rd80, %rd76, 64;
-	add.s32 	%r234, %r221, 64;
+	add.s32 	%r231, %r220, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r234], [%rd80], 16, %r235;
+	cp.async.cg.shared.global [%r231], [%rd80], 16, %r232;
 	// end inline asm
 
 $L__BB1_20:
-	cvt.u32.u64 	%r242, %rd323;
-	add.s32 	%r243, %r49, %r242;
-	and.b32  	%r56, %r243, 31;
-	sub.s32 	%r244, %r50, %r56;
-	cvt.s64.s32 	%rd83, %r244;
-	add.s32 	%r57, %r53, 896;
-	add.s32 	%r58, %r52, %r57;
-	add.s32 	%r241, %r58, %r233;
+	cvt.u32.u64 	%r239, %rd323;
+	add.s32 	%r240, %r49, %r239;
+	and.b32  	%r56, %r240, 31;
+	sub.s32 	%r241, %r50, %r56;
+	cvt.s64.s32 	%rd83, %r241;
+	add.s32 	%r57, %r229, 33664;
+	add.s32 	%r238, %r57, %r230;
 	cvta.to.global.u64 	%rd85, %rd323;
 	add.s64 	%rd82, %rd85, %rd83;
 	// begin inline asm
-	cp.async.cg.shared.global [%r241], [%rd82], 16;
+	cp.async.cg.shared.global [%r238], [%rd82], 16;
 	// end inline asm
 	@%p16 bra 	$L__BB1_22;
 
-	add.s32 	%r248, %r51, %r56;
-	add.s32 	%r249, %r248, -64;
-	min.s32 	%r250, %r249, 16;
-	max.s32 	%r247, %r250, 0;
+	add.s32 	%r246, %r52, %r56;
+	add.s32 	%r247, %r246, -64;
+	min.s32 	%r248, %r247, 16;
+	max.s32 	%r245, %r248, 0;
 	add.s64 	%rd86, %rd82, 64;
-	add.s32 	%r246, %r241, 64;
+	add.s32 	%r244, %r238, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r246], [%rd86], 16, %r247;
+	cp.async.cg.shared.global [%r244], [%rd86], 16, %r245;
 	// end inline asm
 
 $L__BB1_22:
-	cvt.u32.u64 	%r254, %rd324;
-	add.s32 	%r255, %r49, %r254;
-	and.b32  	%r59, %r255, 31;
-	sub.s32 	%r256, %r50, %r59;
-	cvt.s64.s32 	%rd89, %r256;
-	add.s32 	%r60, %r52, 1792;
-	add.s32 	%r61, %r60, %r53;
-	add.s32 	%r253, %r61, %r233;
+	cvt.u32.u64 	%r252, %rd324;
+	add.s32 	%r253, %r49, %r252;
+	and.b32  	%r58, %r253, 31;
+	sub.s32 	%r254, %r50, %r58;
+	cvt.s64.s32 	%rd89, %r254;
+	add.s32 	%r59, %r53, 34560;
+	add.s32 	%r60, %r51, %r59;
+	add.s32 	%r251, %r60, %r230;
 	cvta.to.global.u64 	%rd91, %rd324;
 	add.s64 	%rd88, %rd91, %rd89;
 	// begin inline asm
-	cp.async.cg.shared.global [%r253], [%rd88], 16;
+	cp.async.cg.shared.global [%r251], [%rd88], 16;
 	// end inline asm
 	@%p16 bra 	$L__BB1_24;
 
-	add.s32 	%r260, %r51, %r59;
-	add.s32 	%r261, %r260, -64;
-	min.s32 	%r262, %r261, 16;
-	max.s32 	%r259, %r262, 0;
+	add.s32 	%r258, %r52, %r58;
+	add.s32 	%r259, %r258, -64;
+	min.s32 	%r260, %r259, 16;
+	max.s32 	%r257, %r260, 0;
 	add.s64 	%rd92, %rd88, 64;
-	add.s32 	%r258, %r253, 64;
+	add.s32 	%r256, %r251, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r258], [%rd92], 16, %r259;
+	cp.async.cg.shared.global [%r256], [%rd92], 16, %r257;
 	// end inline asm
 
 $L__BB1_24:
-	cvt.u32.u64 	%r266, %rd325;
-	add.s32 	%r267, %r49, %r266;
-	and.b32  	%r268, %r267, 31;
-	sub.s32 	%r269, %r50, %r268;
-	cvt.s64.s32 	%rd95, %r269;
-	add.s32 	%r62, %r51, %r268;
-	add.s32 	%r63, %r60, %r57;
-	add.s32 	%r265, %r63, %r233;
+	cvt.u32.u64 	%r264, %rd325;
+	add.s32 	%r265, %r49, %r264;
+	and.b32  	%r266, %r265, 31;
+	sub.s32 	%r267, %r50, %r266;
+	cvt.s64.s32 	%rd95, %r267;
+	add.s32 	%r61, %r60, 896;
+	add.s32 	%r62, %r52, %r266;
+	add.s32 	%r263, %r61, %r230;
 	cvta.to.global.u64 	%rd97, %rd325;
 	add.s64 	%rd94, %rd97, %rd95;
 	// begin inline asm
-	cp.async.cg.shared.global [%r265], [%rd94], 16;
+	cp.async.cg.shared.global [%r263], [%rd94], 16;
 	// end inline asm
 	@%p16 bra 	$L__BB1_26;
 
-	add.s32 	%r273, %r62, -64;
-	min.s32 	%r274, %r273, 16;
-	max.s32 	%r272, %r274, 0;
+	add.s32 	%r272, %r62, -64;
+	min.s32 	%r273, %r272, 16;
+	max.s32 	%r271, %r273, 0;
 	add.s64 	%rd98, %rd94, 64;
-	add.s32 	%r271, %r265, 64;
+	add.s32 	%r270, %r263, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r271], [%rd98], 16, %r272;
+	cp.async.cg.shared.global [%r270], [%rd98], 16, %r271;
 	// end inline asm
 
 $L__BB1_26:
@@ -2118,93 +2575,93 @@ $L__BB1_26:
 	or.pred  	%p22, %p15, %p21;
 	@%p22 bra 	$L__BB1_32;
 
-	add.s32 	%r66, %r181, -1;
-	shl.b32 	%r277, %r8, 3;
-	shl.b32 	%r278, %r3280, 8;
-	or.b32  	%r67, %r278, %r277;
-	shl.b32 	%r279, %r3280, 14;
-	and.b32  	%r280, %r279, 16384;
+	add.s32 	%r65, %r180, -1;
+	shl.b32 	%r276, %r8, 3;
+	shl.b32 	%r277, %r3279, 8;
+	or.b32  	%r66, %r277, %r276;
+	shl.b32 	%r278, %r3279, 14;
+	and.b32  	%r279, %r278, 16384;
 	mov.u64 	%rd100, shared;
-	cvt.u32.u64 	%r281, %rd100;
-	add.s32 	%r68, %r280, %r281;
+	cvt.u32.u64 	%r280, %rd100;
+	add.s32 	%r67, %r279, %r280;
 	cvta.to.global.u64 	%rd33, %rd60;
-	add.s32 	%r282, %r3279, %r10;
-	and.b32  	%r283, %r6, 32;
-	shr.u32 	%r284, %r283, 5;
-	cvt.u16.u32 	%rs1, %r284;
-	mul.wide.u16 	%r285, %rs1, 4;
-	xor.b32  	%r286, %r285, %r8;
-	shl.b32 	%r69, %r286, 4;
-	cvt.u16.u32 	%rs2, %r282;
+	add.s32 	%r281, %r3278, %r10;
+	and.b32  	%r282, %r6, 32;
+	shr.u32 	%r283, %r282, 5;
+	cvt.u16.u32 	%rs1, %r283;
+	mul.wide.u16 	%r284, %rs1, 4;
+	xor.b32  	%r285, %r284, %r8;
+	shl.b32 	%r68, %r285, 4;
+	cvt.u16.u32 	%rs2, %r281;
 	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r287, %rs3, 4;
-	xor.b32  	%r288, %r287, %r8;
-	shl.b32 	%r70, %r288, 4;
+	mul.wide.u16 	%r286, %rs3, 4;
+	xor.b32  	%r287, %r286, %r8;
+	shl.b32 	%r69, %r287, 4;
 
 $L__BB1_28:
 	.pragma "nounroll";
-	add.s32 	%r290, %r3279, %r9;
-	min.u32 	%r291, %r290, %r66;
-	mad.lo.s32 	%r292, %r291, %r180, %r67;
-	shl.b32 	%r293, %r3279, 9;
-	add.s32 	%r294, %r68, %r293;
-	add.s32 	%r289, %r294, %r69;
-	mul.wide.u32 	%rd102, %r292, 2;
+	add.s32 	%r289, %r3278, %r9;
+	min.u32 	%r290, %r289, %r65;
+	mad.lo.s32 	%r291, %r290, %r179, %r66;
+	shl.b32 	%r292, %r3278, 9;
+	add.s32 	%r293, %r67, %r292;
+	add.s32 	%r288, %r293, %r68;
+	mul.wide.u32 	%rd102, %r291, 2;
 	add.s64 	%rd101, %rd33, %rd102;
 	// begin inline asm
-	cp.async.cg.shared.global [%r289], [%rd101], 16;
+	cp.async.cg.shared.global [%r288], [%rd101], 16;
 	// end inline asm
-	add.s32 	%r72, %r3279, %r10;
-	setp.gt.u32 	%p23, %r72, 31;
+	add.s32 	%r71, %r3278, %r10;
+	setp.gt.u32 	%p23, %r71, 31;
 	@%p23 bra 	$L__BB1_32;
 
-	add.s32 	%r296, %r72, %r9;
-	min.u32 	%r297, %r296, %r66;
-	mad.lo.s32 	%r298, %r297, %r180, %r67;
-	shl.b32 	%r299, %r72, 9;
-	add.s32 	%r300, %r68, %r299;
-	add.s32 	%r295, %r300, %r70;
-	mul.wide.u32 	%rd104, %r298, 2;
+	add.s32 	%r295, %r71, %r9;
+	min.u32 	%r296, %r295, %r65;
+	mad.lo.s32 	%r297, %r296, %r179, %r66;
+	shl.b32 	%r298, %r71, 9;
+	add.s32 	%r299, %r67, %r298;
+	add.s32 	%r294, %r299, %r69;
+	mul.wide.u32 	%rd104, %r297, 2;
 	add.s64 	%rd103, %rd33, %rd104;
 	// begin inline asm
-	cp.async.cg.shared.global [%r295], [%rd103], 16;
+	cp.async.cg.shared.global [%r294], [%rd103], 16;
 	// end inline asm
-	add.s32 	%r73, %r72, %r10;
-	setp.gt.u32 	%p24, %r73, 31;
+	add.s32 	%r72, %r71, %r10;
+	setp.gt.u32 	%p24, %r72, 31;
 	@%p24 bra 	$L__BB1_32;
 
-	add.s32 	%r302, %r73, %r9;
-	min.u32 	%r303, %r302, %r66;
-	mad.lo.s32 	%r304, %r303, %r180, %r67;
-	shl.b32 	%r305, %r73, 9;
-	add.s32 	%r306, %r68, %r305;
-	add.s32 	%r301, %r306, %r69;
-	mul.wide.u32 	%rd106, %r304, 2;
+	add.s32 	%r301, %r72, %r9;
+	min.u32 	%r302, %r301, %r65;
+	mad.lo.s32 	%r303, %r302, %r179, %r66;
+	shl.b32 	%r304, %r72, 9;
+	add.s32 	%r305, %r67, %r304;
+	add.s32 	%r300, %r305, %r68;
+	mul.wide.u32 	%rd106, %r303, 2;
 	add.s64 	%rd105, %rd33, %rd106;
 	// begin inline asm
-	cp.async.cg.shared.global [%r301], [%rd105], 16;
+	cp.async.cg.shared.global [%r300], [%rd105], 16;
 	// end inline asm
-	add.s32 	%r74, %r73, %r10;
-	setp.gt.u32 	%p25, %r74, 31;
+	add.s32 	%r73, %r72, %r10;
+	setp.gt.u32 	%p25, %r73, 31;
 	@%p25 bra 	$L__BB1_32;
 
-	add.s32 	%r308, %r74, %r9;
-	min.u32 	%r309, %r308, %r66;
-	mad.lo.s32 	%r310, %r309, %r180, %r67;
-	shl.b32 	%r311, %r74, 9;
-	add.s32 	%r312, %r68, %r311;
-	add.s32 	%r307, %r312, %r70;
-	mul.wide.u32 	%rd108, %r310, 2;
+	add.s32 	%r307, %r73, %r9;
+	min.u32 	%r308, %r307, %r65;
+	mad.lo.s32 	%r309, %r308, %r179, %r66;
+	shl.b32 	%r310, %r73, 9;
+	add.s32 	%r311, %r67, %r310;
+	add.s32 	%r306, %r311, %r69;
+	mul.wide.u32 	%rd108, %r309, 2;
 	add.s64 	%rd107, %rd33, %rd108;
 	// begin inline asm
-	cp.async.cg.shared.global [%r307], [%rd107], 16;
+	cp.async.cg.shared.global [%r306], [%rd107], 16;
 	// end inline asm
-	add.s32 	%r3279, %r74, %r10;
-	setp.lt.u32 	%p26, %r3279, 32;
+	add.s32 	%r3278, %r73, %r10;
+	setp.lt.u32 	%p26, %r3278, 32;
 	@%p26 bra 	$L__BB1_28;
 
 $L__BB1_32:
-	setp.gt.u32 	%p27, %r47, %r3280;
+	setp.gt.u32 	%p27, %r47, %r3279;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -2213,11 +2670,11 @@ $L__BB1_32:
 
 $L__BB1_34:
 	cvta.to.global.u64 	%rd34, %rd60;
-	cvt.u32.u64 	%r76, %rd322;
+	cvt.u32.u64 	%r75, %rd322;
 	cvta.to.global.u64 	%rd35, %rd322;
-	cvt.u32.u64 	%r77, %rd323;
-	cvt.u32.u64 	%r78, %rd324;
-	cvt.u32.u64 	%r79, %rd325;
+	cvt.u32.u64 	%r76, %rd323;
+	cvt.u32.u64 	%r77, %rd324;
+	cvt.u32.u64 	%r78, %rd325;
 	cvta.to.global.u64 	%rd36, %rd323;
 	cvta.to.global.u64 	%rd37, %rd324;
 	cvta.to.global.u64 	%rd38, %rd325;
@@ -2256,127 +2713,126 @@ $L__BB1_34:
 
 $L__BB1_35:
 	.pragma "nounroll";
-	mov.u32 	%r80, %r3280;
+	mov.u32 	%r79, %r3279;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r3280, %r80, 1;
-	setp.le.u32 	%p28, %r47, %r3280;
+	add.s32 	%r3279, %r79, 1;
+	setp.le.u32 	%p28, %r47, %r3279;
 	@%p28 bra 	$L__BB1_50;
 
-	and.b32  	%r316, %r6, 3;
-	setp.eq.s32 	%p29, %r316, 3;
-	add.s32 	%r317, %r80, 1;
-	and.b32  	%r318, %r317, 1;
-	shr.u32 	%r3281, %r6, 5;
-	bfi.b32 	%r320, %r3281, %r318, 1, 31;
-	mul.lo.s32 	%r321, %r317, 84;
-	mov.u32 	%r322, 84;
-	mul.lo.s32 	%r323, %r320, 3584;
+	and.b32  	%r315, %r6, 3;
+	setp.eq.s32 	%p29, %r315, 3;
+	add.s32 	%r316, %r79, 1;
+	and.b32  	%r317, %r316, 1;
+	shr.u32 	%r3280, %r6, 5;
+	bfi.b32 	%r319, %r3280, %r317, 1, 31;
+	mul.lo.s32 	%r320, %r316, 84;
+	mov.u32 	%r321, 84;
+	mul.lo.s32 	%r80, %r319, 3584;
+	add.s32 	%r322, %r320, %r75;
+	and.b32  	%r323, %r322, 31;
 	shl.b32 	%r324, %r6, 4;
 	and.b32  	%r325, %r324, 48;
-	or.b32  	%r326, %r325, %r323;
-	add.s32 	%r81, %r326, 32768;
-	add.s32 	%r327, %r321, %r76;
-	and.b32  	%r328, %r327, 31;
-	add.s32 	%r329, %r321, %r325;
-	sub.s32 	%r330, %r329, %r328;
-	cvt.s64.s32 	%rd110, %r330;
-	shr.u32 	%r332, %r8, 2;
-	mad.lo.s32 	%r82, %r332, 112, %r81;
-	sub.s32 	%r333, %r322, %r325;
-	add.s32 	%r83, %r333, %r328;
+	add.s32 	%r326, %r320, %r325;
+	sub.s32 	%r327, %r326, %r323;
+	cvt.s64.s32 	%rd110, %r327;
+	mad.lo.s32 	%r330, %r12, 112, %r325;
+	add.s32 	%r331, %r330, %r80;
+	add.s32 	%r81, %r331, 32768;
+	sub.s32 	%r332, %r321, %r325;
+	add.s32 	%r82, %r332, %r323;
 	mov.u64 	%rd111, shared;
-	cvt.u32.u64 	%r334, %rd111;
-	add.s32 	%r314, %r82, %r334;
+	cvt.u32.u64 	%r333, %rd111;
+	add.s32 	%r313, %r81, %r333;
 	add.s64 	%rd109, %rd35, %rd110;
 	// begin inline asm
-	cp.async.cg.shared.global [%r314], [%rd109], 16;
+	cp.async.cg.shared.global [%r313], [%rd109], 16;
 	// end inline asm
 	@%p29 bra 	$L__BB1_38;
 
-	add.s32 	%r337, %r83, -64;
-	min.s32 	%r338, %r337, 16;
-	max.s32 	%r336, %r338, 0;
+	add.s32 	%r336, %r82, -64;
+	min.s32 	%r337, %r336, 16;
+	max.s32 	%r335, %r337, 0;
 	add.s64 	%rd112, %rd109, 64;
-	add.s32 	%r335, %r314, 64;
+	add.s32 	%r334, %r313, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r335], [%rd112], 16, %r336;
+	cp.async.cg.shared.global [%r334], [%rd112], 16, %r335;
 	// end inline asm
 
 $L__BB1_38:
-	mad.lo.s32 	%r344, %r80, 84, 84;
-	add.s32 	%r346, %r344, %r77;
-	and.b32  	%r347, %r346, 31;
-	add.s32 	%r350, %r344, %r325;
-	sub.s32 	%r351, %r350, %r347;
-	cvt.s64.s32 	%rd115, %r351;
-	add.s32 	%r84, %r82, 896;
-	add.s32 	%r85, %r333, %r347;
-	add.s32 	%r341, %r84, %r334;
+	mad.lo.s32 	%r343, %r79, 84, 84;
+	add.s32 	%r345, %r343, %r76;
+	and.b32  	%r346, %r345, 31;
+	add.s32 	%r349, %r343, %r325;
+	sub.s32 	%r350, %r349, %r346;
+	cvt.s64.s32 	%rd115, %r350;
+	add.s32 	%r83, %r331, 33664;
+	add.s32 	%r84, %r332, %r346;
+	add.s32 	%r340, %r83, %r333;
 	add.s64 	%rd114, %rd36, %rd115;
 	// begin inline asm
-	cp.async.cg.shared.global [%r341], [%rd114], 16;
+	cp.async.cg.shared.global [%r340], [%rd114], 16;
 	// end inline asm
 	@%p29 bra 	$L__BB1_40;
 
-	add.s32 	%r359, %r85, -64;
+	add.s32 	%r359, %r84, -64;
 	min.s32 	%r360, %r359, 16;
 	max.s32 	%r358, %r360, 0;
 	add.s64 	%rd117, %rd114, 64;
-	add.s32 	%r357, %r341, 64;
+	add.s32 	%r357, %r340, 64;
 	// begin inline asm
 	cp.async.cg.shared.global [%r357], [%rd117], 16, %r358;
 	// end inline asm
 
 $L__BB1_40:
 	mov.u32 	%r367, 84;
-	add.s32 	%r368, %r344, %r78;
+	add.s32 	%r368, %r343, %r77;
 	and.b32  	%r369, %r368, 31;
-	sub.s32 	%r373, %r350, %r369;
+	sub.s32 	%r373, %r349, %r369;
 	cvt.s64.s32 	%rd120, %r373;
-	add.s32 	%r86, %r81, 1792;
-	mad.lo.s32 	%r87, %r332, 112, %r86;
-	sub.s32 	%r376, %r367, %r325;
-	add.s32 	%r88, %r376, %r369;
-	add.s32 	%r363, %r87, %r334;
+	add.s32 	%r85, %r80, 34560;
+	add.s32 	%r86, %r330, %r85;
+	sub.s32 	%r377, %r367, %r325;
+	add.s32 	%r87, %r377, %r369;
+	add.s32 	%r363, %r86, %r333;
 	add.s64 	%rd119, %rd37, %rd120;
 	// begin inline asm
 	cp.async.cg.shared.global [%r363], [%rd119], 16;
 	// end inline asm
 	@%p29 bra 	$L__BB1_42;
 
-	add.s32 	%r380, %r88, -64;
-	min.s32 	%r381, %r380, 16;
-	max.s32 	%r379, %r381, 0;
+	add.s32 	%r381, %r87, -64;
+	min.s32 	%r382, %r381, 16;
+	max.s32 	%r380, %r382, 0;
 	add.s64 	%rd122, %rd119, 64;
-	add.s32 	%r378, %r363, 64;
+	add.s32 	%r379, %r363, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r378], [%rd122], 16, %r379;
+	cp.async.cg.shared.global [%r379], [%rd122], 16, %r380;
 	// end inline asm
 
 $L__BB1_42:
-	add.s32 	%r389, %r344, %r79;
-	and.b32  	%r390, %r389, 31;
-	sub.s32 	%r394, %r350, %r390;
-	cvt.s64.s32 	%rd125, %r394;
-	add.s32 	%r89, %r87, 896;
-	add.s32 	%r90, %r376, %r390;
-	add.s32 	%r384, %r89, %r334;
+	add.s32 	%r390, %r343, %r78;
+	and.b32  	%r391, %r390, 31;
+	sub.s32 	%r395, %r349, %r391;
+	cvt.s64.s32 	%rd125, %r395;
+	add.s32 	%r88, %r86, 896;
+	add.s32 	%r89, %r377, %r391;
+	add.s32 	%r385, %r88, %r333;
 	add.s64 	%rd124, %rd38, %rd125;
 	// begin inline asm
-	cp.async.cg.shared.global [%r384], [%rd124], 16;
+	cp.async.cg.shared.global [%r385], [%rd124], 16;
 	// end inline asm
 	@%p29 bra 	$L__BB1_44;
 
-	add.s32 	%r402, %r90, -64;
-	min.s32 	%r403, %r402, 16;
-	max.s32 	%r401, %r403, 0;
+	add.s32 	%r404, %r89, -64;
+	min.s32 	%r405, %r404, 16;
+	max.s32 	%r403, %r405, 0;
 	add.s64 	%rd127, %rd124, 64;
-	add.s32 	%r400, %r384, 64;
+	add.s32 	%r402, %r385, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r400], [%rd127], 16, %r401;
+	cp.async.cg.shared.global [%r402], [%rd127], 16, %r403;
 	// end inline asm
 
 $L__BB1_44:
@@ -2384,2485 +2840,2482 @@ $L__BB1_44:
 
 $L__BB1_46:
 	.pragma "nounroll";
-	add.s32 	%r411, %r3281, %r9;
-	add.s32 	%r412, %r181, -1;
-	min.u32 	%r413, %r411, %r412;
-	shl.b32 	%r415, %r317, 8;
-	shl.b32 	%r418, %r6, 3;
-	and.b32  	%r419, %r418, 248;
-	or.b32  	%r420, %r415, %r419;
-	mad.lo.s32 	%r421, %r413, %r180, %r420;
-	shl.b32 	%r422, %r317, 14;
-	and.b32  	%r423, %r422, 16384;
-	add.s32 	%r425, %r423, %r334;
-	shl.b32 	%r426, %r3281, 9;
-	add.s32 	%r427, %r425, %r426;
-	and.b32  	%r428, %r6, 32;
-	shr.u32 	%r429, %r428, 5;
-	cvt.u16.u32 	%rs4, %r429;
-	mul.wide.u16 	%r430, %rs4, 4;
-	xor.b32  	%r431, %r430, %r8;
-	shl.b32 	%r432, %r431, 4;
-	add.s32 	%r408, %r427, %r432;
-	mul.wide.u32 	%rd131, %r421, 2;
+	add.s32 	%r413, %r3280, %r9;
+	add.s32 	%r414, %r180, -1;
+	min.u32 	%r415, %r413, %r414;
+	shl.b32 	%r417, %r316, 8;
+	shl.b32 	%r420, %r6, 3;
+	and.b32  	%r421, %r420, 248;
+	or.b32  	%r422, %r417, %r421;
+	mad.lo.s32 	%r423, %r415, %r179, %r422;
+	shl.b32 	%r424, %r316, 14;
+	and.b32  	%r425, %r424, 16384;
+	add.s32 	%r427, %r425, %r333;
+	shl.b32 	%r428, %r3280, 9;
+	add.s32 	%r429, %r427, %r428;
+	and.b32  	%r430, %r6, 32;
+	shr.u32 	%r431, %r430, 5;
+	cvt.u16.u32 	%rs4, %r431;
+	mul.wide.u16 	%r432, %rs4, 4;
+	xor.b32  	%r433, %r432, %r8;
+	shl.b32 	%r434, %r433, 4;
+	add.s32 	%r410, %r429, %r434;
+	mul.wide.u32 	%rd131, %r423, 2;
 	add.s64 	%rd129, %rd34, %rd131;
 	// begin inline asm
-	cp.async.cg.shared.global [%r408], [%rd129], 16;
+	cp.async.cg.shared.global [%r410], [%rd129], 16;
 	// end inline asm
-	add.s32 	%r93, %r3281, %r10;
-	setp.gt.u32 	%p34, %r93, 31;
+	add.s32 	%r92, %r3280, %r10;
+	setp.gt.u32 	%p34, %r92, 31;
 	@%p34 bra 	$L__BB1_50;
 
-	add.s32 	%r438, %r93, %r9;
-	min.u32 	%r440, %r438, %r412;
-	mad.lo.s32 	%r448, %r440, %r180, %r420;
-	shl.b32 	%r453, %r93, 9;
-	add.s32 	%r454, %r425, %r453;
-	shr.u32 	%r455, %r6, 5;
-	add.s32 	%r458, %r455, %r10;
-	cvt.u16.u32 	%rs5, %r458;
+	add.s32 	%r440, %r92, %r9;
+	min.u32 	%r442, %r440, %r414;
+	mad.lo.s32 	%r450, %r442, %r179, %r422;
+	shl.b32 	%r455, %r92, 9;
+	add.s32 	%r456, %r427, %r455;
+	shr.u32 	%r457, %r6, 5;
+	add.s32 	%r460, %r457, %r10;
+	cvt.u16.u32 	%rs5, %r460;
 	and.b16  	%rs6, %rs5, 1;
-	mul.wide.u16 	%r459, %rs6, 4;
-	xor.b32  	%r460, %r459, %r8;
-	shl.b32 	%r461, %r460, 4;
-	add.s32 	%r435, %r454, %r461;
-	mul.wide.u32 	%rd134, %r448, 2;
+	mul.wide.u16 	%r461, %rs6, 4;
+	xor.b32  	%r462, %r461, %r8;
+	shl.b32 	%r463, %r462, 4;
+	add.s32 	%r437, %r456, %r463;
+	mul.wide.u32 	%rd134, %r450, 2;
 	add.s64 	%rd132, %rd34, %rd134;
 	// begin inline asm
-	cp.async.cg.shared.global [%r435], [%rd132], 16;
+	cp.async.cg.shared.global [%r437], [%rd132], 16;
 	// end inline asm
-	add.s32 	%r94, %r93, %r10;
-	setp.gt.u32 	%p35, %r94, 31;
+	add.s32 	%r93, %r92, %r10;
+	setp.gt.u32 	%p35, %r93, 31;
 	@%p35 bra 	$L__BB1_50;
 
-	add.s32 	%r465, %r94, %r9;
-	min.u32 	%r467, %r465, %r412;
-	mad.lo.s32 	%r475, %r467, %r180, %r420;
-	shl.b32 	%r480, %r94, 9;
-	add.s32 	%r481, %r425, %r480;
-	add.s32 	%r462, %r481, %r432;
-	mul.wide.u32 	%rd137, %r475, 2;
+	add.s32 	%r467, %r93, %r9;
+	min.u32 	%r469, %r467, %r414;
+	mad.lo.s32 	%r477, %r469, %r179, %r422;
+	shl.b32 	%r482, %r93, 9;
+	add.s32 	%r483, %r427, %r482;
+	add.s32 	%r464, %r483, %r434;
+	mul.wide.u32 	%rd137, %r477, 2;
 	add.s64 	%rd135, %rd34, %rd137;
 	// begin inline asm
-	cp.async.cg.shared.global [%r462], [%rd135], 16;
+	cp.async.cg.shared.global [%r464], [%rd135], 16;
 	// end inline asm
-	add.s32 	%r95, %r94, %r10;
-	setp.gt.u32 	%p36, %r95, 31;
+	add.s32 	%r94, %r93, %r10;
+	setp.gt.u32 	%p36, %r94, 31;
 	@%p36 bra 	$L__BB1_50;
 
-	add.s32 	%r492, %r95, %r9;
-	min.u32 	%r494, %r492, %r412;
-	mad.lo.s32 	%r502, %r494, %r180, %r420;
-	shl.b32 	%r507, %r95, 9;
-	add.s32 	%r508, %r425, %r507;
-	add.s32 	%r489, %r508, %r461;
-	mul.wide.u32 	%rd140, %r502, 2;
+	add.s32 	%r494, %r94, %r9;
+	min.u32 	%r496, %r494, %r414;
+	mad.lo.s32 	%r504, %r496, %r179, %r422;
+	shl.b32 	%r509, %r94, 9;
+	add.s32 	%r510, %r427, %r509;
+	add.s32 	%r491, %r510, %r463;
+	mul.wide.u32 	%rd140, %r504, 2;
 	add.s64 	%rd138, %rd34, %rd140;
 	// begin inline asm
-	cp.async.cg.shared.global [%r489], [%rd138], 16;
+	cp.async.cg.shared.global [%r491], [%rd138], 16;
 	// end inline asm
-	add.s32 	%r3281, %r95, %r10;
-	setp.lt.u32 	%p37, %r3281, 32;
+	add.s32 	%r3280, %r94, %r10;
+	setp.lt.u32 	%p37, %r3280, 32;
 	@%p37 bra 	$L__BB1_46;
 
 $L__BB1_50:
-	setp.gt.u32 	%p38, %r47, %r3280;
+	setp.gt.u32 	%p38, %r47, %r3279;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r2725, %r6, 5;
-	and.b32  	%r2726, %r80, 1;
-	bfi.b32 	%r2727, %r2725, %r2726, 1, 31;
-	mul.lo.s32 	%r2728, %r2727, 3584;
-	add.s32 	%r2729, %r2728, 32768;
-	mov.u32 	%r2038, 2;
-	mul.lo.s32 	%r2732, %r12, 112;
-	add.s32 	%r2733, %r2729, %r2732;
-	mul.lo.s32 	%r2734, %r80, 84;
-	add.s32 	%r2735, %r2734, %r76;
-	and.b32  	%r2736, %r2735, 31;
-	add.s32 	%r2737, %r2733, %r2736;
-	and.b32  	%r2738, %r6, 3;
-	shl.b32 	%r2739, %r6, 3;
-	and.b32  	%r2740, %r2739, 24;
-	add.s32 	%r2741, %r2740, 16;
-	add.s32 	%r2742, %r2737, %r2741;
-	cvt.u64.u32 	%rd141, %r2742;
+	shr.u32 	%r2727, %r6, 5;
+	and.b32  	%r2728, %r79, 1;
+	bfi.b32 	%r2729, %r2727, %r2728, 1, 31;
+	mul.lo.s32 	%r2730, %r2729, 3584;
+	mov.u32 	%r2040, 2;
+	mad.lo.s32 	%r2733, %r12, 112, %r2730;
+	add.s32 	%r2734, %r2733, 32768;
+	mul.lo.s32 	%r2735, %r79, 84;
+	add.s32 	%r2736, %r2735, %r75;
+	and.b32  	%r2737, %r2736, 31;
+	add.s32 	%r2738, %r2737, %r2734;
+	and.b32  	%r2739, %r6, 3;
+	shl.b32 	%r2740, %r6, 3;
+	and.b32  	%r2741, %r2740, 24;
+	add.s32 	%r2742, %r2741, 16;
+	add.s32 	%r2743, %r2738, %r2742;
+	cvt.u64.u32 	%rd141, %r2743;
 	mov.u64 	%rd142, shared;
 	add.s64 	%rd143, %rd142, %rd141;
-	ld.shared.u32 	%r517, [%rd143];
-	add.s32 	%r2743, %r2740, 20;
-	add.s32 	%r2744, %r2737, %r2743;
-	cvt.u64.u32 	%rd144, %r2744;
+	ld.shared.u32 	%r519, [%rd143];
+	add.s32 	%r2744, %r2741, 20;
+	add.s32 	%r2745, %r2738, %r2744;
+	cvt.u64.u32 	%rd144, %r2745;
 	add.s64 	%rd145, %rd142, %rd144;
-	ld.shared.u32 	%r521, [%rd145];
-	mov.u32 	%r1762, 0;
+	ld.shared.u32 	%r523, [%rd145];
+	mov.u32 	%r1764, 0;
 	// begin inline asm
-	shf.r.wrap.b32 %r516, %r517, %r517, %r1762;
+	shf.r.wrap.b32 %r518, %r519, %r519, %r1764;
 	// end inline asm
-	and.b32  	%r2745, %r516, 50529027;
+	and.b32  	%r2746, %r518, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r520, %r521, %r521, %r1762;
+	shf.r.wrap.b32 %r522, %r523, %r523, %r1764;
 	// end inline asm
-	and.b32  	%r2746, %r520, 50529027;
-	shr.u32 	%r2747, %r2738, 1;
-	add.s32 	%r2748, %r2737, %r2747;
-	cvt.u64.u32 	%rd146, %r2748;
+	and.b32  	%r2747, %r522, 50529027;
+	shr.u32 	%r2748, %r2739, 1;
+	add.s32 	%r2749, %r2738, %r2748;
+	cvt.u64.u32 	%rd146, %r2749;
 	add.s64 	%rd147, %rd142, %rd146;
-	ld.shared.u8 	%r2749, [%rd147];
-	add.s32 	%r2750, %r2737, 80;
-	cvt.u64.u32 	%rd148, %r2750;
+	ld.shared.u8 	%r2750, [%rd147];
+	add.s32 	%r2751, %r2738, 80;
+	cvt.u64.u32 	%rd148, %r2751;
 	add.s64 	%rd149, %rd142, %rd148;
-	ld.shared.u32 	%r2751, [%rd149];
-	xor.b32  	%r528, %r2751, -2147483648;
-	and.b32  	%r2752, %r2749, 15;
-	shr.u32 	%r2753, %r2749, 4;
-	mov.u32 	%r2314, 4;
-	prmt.b32 	%r2754, %r2753, %r2752, 8452;
-	mov.u32 	%r2755, 16704;
-	mov.u32 	%r2756, 1684300900;
-	prmt.b32 	%r525, %r2754, %r2756, %r2755;
-	mov.u32 	%r2623, 1677747200;
+	ld.shared.u32 	%r2752, [%rd149];
+	xor.b32  	%r530, %r2752, -2147483648;
+	and.b32  	%r2753, %r2750, 15;
+	shr.u32 	%r2754, %r2750, 4;
+	mov.u32 	%r2316, 4;
+	prmt.b32 	%r2755, %r2754, %r2753, 8452;
+	mov.u32 	%r2756, 16704;
+	mov.u32 	%r2757, 1684300900;
+	prmt.b32 	%r527, %r2755, %r2757, %r2756;
+	mov.u32 	%r2625, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r524, %r525, %r2623;
+	sub.rn.f16x2 %r526, %r527, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r527, %r528, %r524;
+	mul.rn.f16x2 %r529, %r530, %r526;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r527; mov.b32 %r530, {a, a}; mov.b32 %r531, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r529; mov.b32 %r532, {a, a}; mov.b32 %r533, {b, b};}
 	// end inline asm
-	prmt.b32 	%r534, %r2745, %r2756, %r2755;
+	prmt.b32 	%r536, %r2746, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r533, %r534, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r536, %r533, %r530, %r531;
-	// end inline asm
-	mov.u32 	%r2757, 17218;
-	prmt.b32 	%r541, %r2745, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r540, %r541, %r2623;
+	sub.rn.f16x2 %r535, %r536, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r543, %r540, %r530, %r531;
+	fma.rn.f16x2 %r538, %r535, %r532, %r533;
 	// end inline asm
-	prmt.b32 	%r548, %r2746, %r2756, %r2755;
+	mov.u32 	%r2758, 17218;
+	prmt.b32 	%r543, %r2746, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r547, %r548, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r550, %r547, %r530, %r531;
-	// end inline asm
-	prmt.b32 	%r555, %r2746, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r554, %r555, %r2623;
+	sub.rn.f16x2 %r542, %r543, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r557, %r554, %r530, %r531;
+	fma.rn.f16x2 %r545, %r542, %r532, %r533;
 	// end inline asm
-	add.s32 	%r2758, %r2732, 896;
-	add.s32 	%r2759, %r2758, %r2729;
-	add.s32 	%r2760, %r2734, %r77;
-	and.b32  	%r2761, %r2760, 31;
-	add.s32 	%r2762, %r2759, %r2761;
-	add.s32 	%r2763, %r2762, %r2741;
+	prmt.b32 	%r550, %r2747, %r2757, %r2756;
+	// begin inline asm
+	sub.rn.f16x2 %r549, %r550, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r552, %r549, %r532, %r533;
+	// end inline asm
+	prmt.b32 	%r557, %r2747, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r556, %r557, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r559, %r556, %r532, %r533;
+	// end inline asm
+	add.s32 	%r2759, %r2735, %r76;
+	and.b32  	%r2760, %r2759, 31;
+	add.s32 	%r2761, %r2734, %r2760;
+	add.s32 	%r2762, %r2761, 896;
+	add.s32 	%r2763, %r2762, %r2742;
 	cvt.u64.u32 	%rd150, %r2763;
 	add.s64 	%rd151, %rd142, %rd150;
-	ld.shared.u32 	%r563, [%rd151];
-	add.s32 	%r2764, %r2762, %r2743;
+	ld.shared.u32 	%r565, [%rd151];
+	add.s32 	%r2764, %r2762, %r2744;
 	cvt.u64.u32 	%rd152, %r2764;
 	add.s64 	%rd153, %rd142, %rd152;
-	ld.shared.u32 	%r567, [%rd153];
+	ld.shared.u32 	%r569, [%rd153];
 	// begin inline asm
-	shf.r.wrap.b32 %r561, %r563, %r563, %r1762;
+	shf.r.wrap.b32 %r563, %r565, %r565, %r1764;
 	// end inline asm
-	and.b32  	%r2765, %r561, 50529027;
+	and.b32  	%r2765, %r563, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r565, %r567, %r567, %r1762;
+	shf.r.wrap.b32 %r567, %r569, %r569, %r1764;
 	// end inline asm
-	and.b32  	%r2766, %r565, 50529027;
-	add.s32 	%r2767, %r2762, %r2747;
+	and.b32  	%r2766, %r567, 50529027;
+	add.s32 	%r2767, %r2762, %r2748;
 	cvt.u64.u32 	%rd154, %r2767;
 	add.s64 	%rd155, %rd142, %rd154;
 	ld.shared.u8 	%r2768, [%rd155];
-	add.s32 	%r2769, %r2762, 80;
+	add.s32 	%r2769, %r2761, 976;
 	cvt.u64.u32 	%rd156, %r2769;
 	add.s64 	%rd157, %rd142, %rd156;
 	ld.shared.u32 	%r2770, [%rd157];
-	xor.b32  	%r573, %r2770, -2147483648;
+	xor.b32  	%r575, %r2770, -2147483648;
 	and.b32  	%r2771, %r2768, 15;
 	shr.u32 	%r2772, %r2768, 4;
 	prmt.b32 	%r2773, %r2772, %r2771, 8452;
-	prmt.b32 	%r570, %r2773, %r2756, %r2755;
+	prmt.b32 	%r572, %r2773, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r569, %r570, %r2623;
+	sub.rn.f16x2 %r571, %r572, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r572, %r573, %r569;
+	mul.rn.f16x2 %r574, %r575, %r571;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r572; mov.b32 %r575, {a, a}; mov.b32 %r576, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r574; mov.b32 %r577, {a, a}; mov.b32 %r578, {b, b};}
 	// end inline asm
-	prmt.b32 	%r579, %r2765, %r2756, %r2755;
+	prmt.b32 	%r581, %r2765, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r578, %r579, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r581, %r578, %r575, %r576;
-	// end inline asm
-	prmt.b32 	%r586, %r2765, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r585, %r586, %r2623;
+	sub.rn.f16x2 %r580, %r581, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r588, %r585, %r575, %r576;
+	fma.rn.f16x2 %r583, %r580, %r577, %r578;
 	// end inline asm
-	prmt.b32 	%r593, %r2766, %r2756, %r2755;
+	prmt.b32 	%r588, %r2765, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r592, %r593, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r595, %r592, %r575, %r576;
-	// end inline asm
-	prmt.b32 	%r600, %r2766, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r599, %r600, %r2623;
+	sub.rn.f16x2 %r587, %r588, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r602, %r599, %r575, %r576;
+	fma.rn.f16x2 %r590, %r587, %r577, %r578;
 	// end inline asm
-	add.s32 	%r2774, %r2728, 34560;
-	add.s32 	%r2775, %r2774, %r2732;
-	add.s32 	%r2776, %r2734, %r78;
-	and.b32  	%r2777, %r2776, 31;
-	add.s32 	%r2778, %r2775, %r2777;
-	add.s32 	%r2779, %r2778, %r2741;
-	cvt.u64.u32 	%rd158, %r2779;
+	prmt.b32 	%r595, %r2766, %r2757, %r2756;
+	// begin inline asm
+	sub.rn.f16x2 %r594, %r595, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r597, %r594, %r577, %r578;
+	// end inline asm
+	prmt.b32 	%r602, %r2766, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r601, %r602, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r604, %r601, %r577, %r578;
+	// end inline asm
+	add.s32 	%r2774, %r2733, 34560;
+	add.s32 	%r2775, %r2735, %r77;
+	and.b32  	%r2776, %r2775, 31;
+	add.s32 	%r2777, %r2776, %r2774;
+	add.s32 	%r2778, %r2777, %r2742;
+	cvt.u64.u32 	%rd158, %r2778;
 	add.s64 	%rd159, %rd142, %rd158;
-	ld.shared.u32 	%r608, [%rd159];
-	add.s32 	%r2780, %r2778, %r2743;
-	cvt.u64.u32 	%rd160, %r2780;
+	ld.shared.u32 	%r610, [%rd159];
+	add.s32 	%r2779, %r2777, %r2744;
+	cvt.u64.u32 	%rd160, %r2779;
 	add.s64 	%rd161, %rd142, %rd160;
-	ld.shared.u32 	%r612, [%rd161];
+	ld.shared.u32 	%r614, [%rd161];
 	// begin inline asm
-	shf.r.wrap.b32 %r606, %r608, %r608, %r1762;
+	shf.r.wrap.b32 %r608, %r610, %r610, %r1764;
 	// end inline asm
-	and.b32  	%r2781, %r606, 50529027;
+	and.b32  	%r2780, %r608, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r610, %r612, %r612, %r1762;
+	shf.r.wrap.b32 %r612, %r614, %r614, %r1764;
 	// end inline asm
-	and.b32  	%r2782, %r610, 50529027;
-	add.s32 	%r2783, %r2778, %r2747;
-	cvt.u64.u32 	%rd162, %r2783;
+	and.b32  	%r2781, %r612, 50529027;
+	add.s32 	%r2782, %r2777, %r2748;
+	cvt.u64.u32 	%rd162, %r2782;
 	add.s64 	%rd163, %rd142, %rd162;
-	ld.shared.u8 	%r2784, [%rd163];
-	add.s32 	%r2785, %r2778, 80;
-	cvt.u64.u32 	%rd164, %r2785;
+	ld.shared.u8 	%r2783, [%rd163];
+	add.s32 	%r2784, %r2777, 80;
+	cvt.u64.u32 	%rd164, %r2784;
 	add.s64 	%rd165, %rd142, %rd164;
-	ld.shared.u32 	%r2786, [%rd165];
-	xor.b32  	%r618, %r2786, -2147483648;
-	and.b32  	%r2787, %r2784, 15;
-	shr.u32 	%r2788, %r2784, 4;
-	prmt.b32 	%r2789, %r2788, %r2787, 8452;
-	prmt.b32 	%r615, %r2789, %r2756, %r2755;
+	ld.shared.u32 	%r2785, [%rd165];
+	xor.b32  	%r620, %r2785, -2147483648;
+	and.b32  	%r2786, %r2783, 15;
+	shr.u32 	%r2787, %r2783, 4;
+	prmt.b32 	%r2788, %r2787, %r2786, 8452;
+	prmt.b32 	%r617, %r2788, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r614, %r615, %r2623;
+	sub.rn.f16x2 %r616, %r617, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r617, %r618, %r614;
+	mul.rn.f16x2 %r619, %r620, %r616;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r617; mov.b32 %r620, {a, a}; mov.b32 %r621, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r619; mov.b32 %r622, {a, a}; mov.b32 %r623, {b, b};}
 	// end inline asm
-	prmt.b32 	%r624, %r2781, %r2756, %r2755;
+	prmt.b32 	%r626, %r2780, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r623, %r624, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r626, %r623, %r620, %r621;
-	// end inline asm
-	prmt.b32 	%r631, %r2781, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r630, %r631, %r2623;
+	sub.rn.f16x2 %r625, %r626, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r633, %r630, %r620, %r621;
+	fma.rn.f16x2 %r628, %r625, %r622, %r623;
 	// end inline asm
-	prmt.b32 	%r638, %r2782, %r2756, %r2755;
+	prmt.b32 	%r633, %r2780, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r637, %r638, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r640, %r637, %r620, %r621;
-	// end inline asm
-	prmt.b32 	%r645, %r2782, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r644, %r645, %r2623;
+	sub.rn.f16x2 %r632, %r633, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r647, %r644, %r620, %r621;
+	fma.rn.f16x2 %r635, %r632, %r622, %r623;
 	// end inline asm
-	add.s32 	%r2790, %r2758, %r2774;
-	add.s32 	%r2791, %r2734, %r79;
-	and.b32  	%r2792, %r2791, 31;
-	add.s32 	%r2793, %r2790, %r2792;
-	add.s32 	%r2794, %r2793, %r2741;
-	cvt.u64.u32 	%rd166, %r2794;
+	prmt.b32 	%r640, %r2781, %r2757, %r2756;
+	// begin inline asm
+	sub.rn.f16x2 %r639, %r640, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r642, %r639, %r622, %r623;
+	// end inline asm
+	prmt.b32 	%r647, %r2781, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r646, %r647, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r649, %r646, %r622, %r623;
+	// end inline asm
+	add.s32 	%r2789, %r2735, %r78;
+	and.b32  	%r2790, %r2789, 31;
+	add.s32 	%r2791, %r2774, %r2790;
+	add.s32 	%r2792, %r2791, 896;
+	add.s32 	%r2793, %r2792, %r2742;
+	cvt.u64.u32 	%rd166, %r2793;
 	add.s64 	%rd167, %rd142, %rd166;
-	ld.shared.u32 	%r653, [%rd167];
-	add.s32 	%r2795, %r2793, %r2743;
-	cvt.u64.u32 	%rd168, %r2795;
+	ld.shared.u32 	%r655, [%rd167];
+	add.s32 	%r2794, %r2792, %r2744;
+	cvt.u64.u32 	%rd168, %r2794;
 	add.s64 	%rd169, %rd142, %rd168;
-	ld.shared.u32 	%r657, [%rd169];
+	ld.shared.u32 	%r659, [%rd169];
 	// begin inline asm
-	shf.r.wrap.b32 %r651, %r653, %r653, %r1762;
+	shf.r.wrap.b32 %r653, %r655, %r655, %r1764;
 	// end inline asm
-	and.b32  	%r2796, %r651, 50529027;
+	and.b32  	%r2795, %r653, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r655, %r657, %r657, %r1762;
+	shf.r.wrap.b32 %r657, %r659, %r659, %r1764;
 	// end inline asm
-	and.b32  	%r2797, %r655, 50529027;
-	add.s32 	%r2798, %r2793, %r2747;
-	cvt.u64.u32 	%rd170, %r2798;
+	and.b32  	%r2796, %r657, 50529027;
+	add.s32 	%r2797, %r2792, %r2748;
+	cvt.u64.u32 	%rd170, %r2797;
 	add.s64 	%rd171, %rd142, %rd170;
-	ld.shared.u8 	%r2799, [%rd171];
-	add.s32 	%r2800, %r2793, 80;
-	cvt.u64.u32 	%rd172, %r2800;
+	ld.shared.u8 	%r2798, [%rd171];
+	add.s32 	%r2799, %r2791, 976;
+	cvt.u64.u32 	%rd172, %r2799;
 	add.s64 	%rd173, %rd142, %rd172;
-	ld.shared.u32 	%r2801, [%rd173];
-	xor.b32  	%r663, %r2801, -2147483648;
-	and.b32  	%r2802, %r2799, 15;
-	shr.u32 	%r2803, %r2799, 4;
-	prmt.b32 	%r2804, %r2803, %r2802, 8452;
-	prmt.b32 	%r660, %r2804, %r2756, %r2755;
+	ld.shared.u32 	%r2800, [%rd173];
+	xor.b32  	%r665, %r2800, -2147483648;
+	and.b32  	%r2801, %r2798, 15;
+	shr.u32 	%r2802, %r2798, 4;
+	prmt.b32 	%r2803, %r2802, %r2801, 8452;
+	prmt.b32 	%r662, %r2803, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r659, %r660, %r2623;
+	sub.rn.f16x2 %r661, %r662, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r662, %r663, %r659;
+	mul.rn.f16x2 %r664, %r665, %r661;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r662; mov.b32 %r665, {a, a}; mov.b32 %r666, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r664; mov.b32 %r667, {a, a}; mov.b32 %r668, {b, b};}
 	// end inline asm
-	prmt.b32 	%r669, %r2796, %r2756, %r2755;
+	prmt.b32 	%r671, %r2795, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r668, %r669, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r671, %r668, %r665, %r666;
-	// end inline asm
-	prmt.b32 	%r676, %r2796, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r675, %r676, %r2623;
+	sub.rn.f16x2 %r670, %r671, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r678, %r675, %r665, %r666;
+	fma.rn.f16x2 %r673, %r670, %r667, %r668;
 	// end inline asm
-	prmt.b32 	%r683, %r2797, %r2756, %r2755;
+	prmt.b32 	%r678, %r2795, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r682, %r683, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r685, %r682, %r665, %r666;
-	// end inline asm
-	prmt.b32 	%r690, %r2797, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r689, %r690, %r2623;
+	sub.rn.f16x2 %r677, %r678, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r692, %r689, %r665, %r666;
+	fma.rn.f16x2 %r680, %r677, %r667, %r668;
 	// end inline asm
-	shl.b32 	%r2805, %r80, 14;
-	and.b32  	%r2806, %r2805, 16384;
-	shr.u32 	%r2808, %r8, 2;
-	shl.b32 	%r2809, %r2808, 9;
-	or.b32  	%r2810, %r2806, %r2809;
-	and.b32  	%r2811, %r2808, 1;
-	and.b32  	%r2812, %r6, 4;
-	bfi.b32 	%r2813, %r2811, %r2738, 2, 1;
-	shl.b32 	%r2814, %r2813, 4;
-	or.b32  	%r2815, %r2810, %r2814;
-	cvt.u64.u32 	%rd174, %r2815;
+	prmt.b32 	%r685, %r2796, %r2757, %r2756;
+	// begin inline asm
+	sub.rn.f16x2 %r684, %r685, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r687, %r684, %r667, %r668;
+	// end inline asm
+	prmt.b32 	%r692, %r2796, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r691, %r692, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r694, %r691, %r667, %r668;
+	// end inline asm
+	shl.b32 	%r2804, %r79, 14;
+	and.b32  	%r2805, %r2804, 16384;
+	shr.u32 	%r2807, %r8, 2;
+	shl.b32 	%r2808, %r2807, 9;
+	or.b32  	%r2809, %r2805, %r2808;
+	and.b32  	%r2810, %r2807, 1;
+	and.b32  	%r2811, %r6, 4;
+	bfi.b32 	%r2812, %r2810, %r2739, 2, 1;
+	shl.b32 	%r2813, %r2812, 4;
+	or.b32  	%r2814, %r2809, %r2813;
+	cvt.u64.u32 	%rd174, %r2814;
 	add.s64 	%rd175, %rd142, %rd174;
-	ld.shared.v4.u32 	{%r2816, %r2817, %r2818, %r2819}, [%rd175];
+	ld.shared.v4.u32 	{%r2815, %r2816, %r2817, %r2818}, [%rd175];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r536,%r581,%r543,%r588}, {%r2816,%r2817}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r538,%r583,%r545,%r590}, {%r2815,%r2816}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r626,%r671,%r633,%r678}, {%r2816,%r2817}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r628,%r673,%r635,%r680}, {%r2815,%r2816}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r550,%r595,%r557,%r602}, {%r2818,%r2819}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r552,%r597,%r559,%r604}, {%r2817,%r2818}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r640,%r685,%r647,%r692}, {%r2818,%r2819}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r642,%r687,%r649,%r694}, {%r2817,%r2818}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2820, %r2821, %r2822, %r2823}, [%rd175+4096];
+	ld.shared.v4.u32 	{%r2819, %r2820, %r2821, %r2822}, [%rd175+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r536,%r581,%r543,%r588}, {%r2820,%r2821}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r626,%r671,%r633,%r678}, {%r2820,%r2821}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r538,%r583,%r545,%r590}, {%r2819,%r2820}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r550,%r595,%r557,%r602}, {%r2822,%r2823}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r628,%r673,%r635,%r680}, {%r2819,%r2820}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r640,%r685,%r647,%r692}, {%r2822,%r2823}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2824, %r2825, %r2826, %r2827}, [%rd175+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r536,%r581,%r543,%r588}, {%r2824,%r2825}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r552,%r597,%r559,%r604}, {%r2821,%r2822}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r626,%r671,%r633,%r678}, {%r2824,%r2825}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r642,%r687,%r649,%r694}, {%r2821,%r2822}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2823, %r2824, %r2825, %r2826}, [%rd175+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r538,%r583,%r545,%r590}, {%r2823,%r2824}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r550,%r595,%r557,%r602}, {%r2826,%r2827}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r628,%r673,%r635,%r680}, {%r2823,%r2824}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r640,%r685,%r647,%r692}, {%r2826,%r2827}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2828, %r2829, %r2830, %r2831}, [%rd175+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r536,%r581,%r543,%r588}, {%r2828,%r2829}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r552,%r597,%r559,%r604}, {%r2825,%r2826}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r626,%r671,%r633,%r678}, {%r2828,%r2829}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r642,%r687,%r649,%r694}, {%r2825,%r2826}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2827, %r2828, %r2829, %r2830}, [%rd175+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r538,%r583,%r545,%r590}, {%r2827,%r2828}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r550,%r595,%r557,%r602}, {%r2830,%r2831}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r628,%r673,%r635,%r680}, {%r2827,%r2828}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r640,%r685,%r647,%r692}, {%r2830,%r2831}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r552,%r597,%r559,%r604}, {%r2829,%r2830}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	ld.shared.u32 	%r794, [%rd143];
-	ld.shared.u32 	%r798, [%rd145];
 	// begin inline asm
-	shf.r.wrap.b32 %r792, %r794, %r794, %r2038;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r642,%r687,%r649,%r694}, {%r2829,%r2830}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	and.b32  	%r2832, %r792, 50529027;
+	ld.shared.u32 	%r796, [%rd143];
+	ld.shared.u32 	%r800, [%rd145];
 	// begin inline asm
-	shf.r.wrap.b32 %r796, %r798, %r798, %r2038;
+	shf.r.wrap.b32 %r794, %r796, %r796, %r2040;
 	// end inline asm
-	and.b32  	%r2833, %r796, 50529027;
-	or.b32  	%r2834, %r2747, 2;
-	add.s32 	%r2835, %r2737, %r2834;
-	cvt.u64.u32 	%rd176, %r2835;
+	and.b32  	%r2831, %r794, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r798, %r800, %r800, %r2040;
+	// end inline asm
+	and.b32  	%r2832, %r798, 50529027;
+	or.b32  	%r2833, %r2748, 2;
+	add.s32 	%r2834, %r2738, %r2833;
+	cvt.u64.u32 	%rd176, %r2834;
 	add.s64 	%rd177, %rd142, %rd176;
-	ld.shared.u8 	%r2836, [%rd177];
-	ld.shared.u32 	%r2837, [%rd149];
-	xor.b32  	%r804, %r2837, -2147483648;
-	and.b32  	%r2838, %r2836, 15;
-	shr.u32 	%r2839, %r2836, 4;
-	prmt.b32 	%r2840, %r2839, %r2838, 8452;
-	prmt.b32 	%r801, %r2840, %r2756, %r2755;
+	ld.shared.u8 	%r2835, [%rd177];
+	ld.shared.u32 	%r2836, [%rd149];
+	xor.b32  	%r806, %r2836, -2147483648;
+	and.b32  	%r2837, %r2835, 15;
+	shr.u32 	%r2838, %r2835, 4;
+	prmt.b32 	%r2839, %r2838, %r2837, 8452;
+	prmt.b32 	%r803, %r2839, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r800, %r801, %r2623;
+	sub.rn.f16x2 %r802, %r803, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r803, %r804, %r800;
+	mul.rn.f16x2 %r805, %r806, %r802;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r803; mov.b32 %r806, {a, a}; mov.b32 %r807, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r805; mov.b32 %r808, {a, a}; mov.b32 %r809, {b, b};}
 	// end inline asm
-	prmt.b32 	%r810, %r2832, %r2756, %r2755;
+	prmt.b32 	%r812, %r2831, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r809, %r810, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r812, %r809, %r806, %r807;
-	// end inline asm
-	prmt.b32 	%r817, %r2832, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r816, %r817, %r2623;
+	sub.rn.f16x2 %r811, %r812, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r819, %r816, %r806, %r807;
+	fma.rn.f16x2 %r814, %r811, %r808, %r809;
 	// end inline asm
-	prmt.b32 	%r824, %r2833, %r2756, %r2755;
+	prmt.b32 	%r819, %r2831, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r823, %r824, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r826, %r823, %r806, %r807;
-	// end inline asm
-	prmt.b32 	%r831, %r2833, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r830, %r831, %r2623;
+	sub.rn.f16x2 %r818, %r819, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r833, %r830, %r806, %r807;
+	fma.rn.f16x2 %r821, %r818, %r808, %r809;
 	// end inline asm
-	ld.shared.u32 	%r839, [%rd151];
-	ld.shared.u32 	%r843, [%rd153];
+	prmt.b32 	%r826, %r2832, %r2757, %r2756;
 	// begin inline asm
-	shf.r.wrap.b32 %r837, %r839, %r839, %r2038;
+	sub.rn.f16x2 %r825, %r826, %r2625;
 	// end inline asm
-	and.b32  	%r2841, %r837, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r841, %r843, %r843, %r2038;
+	fma.rn.f16x2 %r828, %r825, %r808, %r809;
 	// end inline asm
-	and.b32  	%r2842, %r841, 50529027;
-	add.s32 	%r2843, %r2762, %r2834;
-	cvt.u64.u32 	%rd178, %r2843;
+	prmt.b32 	%r833, %r2832, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r832, %r833, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r835, %r832, %r808, %r809;
+	// end inline asm
+	ld.shared.u32 	%r841, [%rd151];
+	ld.shared.u32 	%r845, [%rd153];
+	// begin inline asm
+	shf.r.wrap.b32 %r839, %r841, %r841, %r2040;
+	// end inline asm
+	and.b32  	%r2840, %r839, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r843, %r845, %r845, %r2040;
+	// end inline asm
+	and.b32  	%r2841, %r843, 50529027;
+	add.s32 	%r2842, %r2762, %r2833;
+	cvt.u64.u32 	%rd178, %r2842;
 	add.s64 	%rd179, %rd142, %rd178;
-	ld.shared.u8 	%r2844, [%rd179];
-	ld.shared.u32 	%r2845, [%rd157];
-	xor.b32  	%r849, %r2845, -2147483648;
-	and.b32  	%r2846, %r2844, 15;
-	shr.u32 	%r2847, %r2844, 4;
-	prmt.b32 	%r2848, %r2847, %r2846, 8452;
-	prmt.b32 	%r846, %r2848, %r2756, %r2755;
+	ld.shared.u8 	%r2843, [%rd179];
+	ld.shared.u32 	%r2844, [%rd157];
+	xor.b32  	%r851, %r2844, -2147483648;
+	and.b32  	%r2845, %r2843, 15;
+	shr.u32 	%r2846, %r2843, 4;
+	prmt.b32 	%r2847, %r2846, %r2845, 8452;
+	prmt.b32 	%r848, %r2847, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r845, %r846, %r2623;
+	sub.rn.f16x2 %r847, %r848, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r848, %r849, %r845;
+	mul.rn.f16x2 %r850, %r851, %r847;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r848; mov.b32 %r851, {a, a}; mov.b32 %r852, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r850; mov.b32 %r853, {a, a}; mov.b32 %r854, {b, b};}
 	// end inline asm
-	prmt.b32 	%r855, %r2841, %r2756, %r2755;
+	prmt.b32 	%r857, %r2840, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r854, %r855, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r857, %r854, %r851, %r852;
-	// end inline asm
-	prmt.b32 	%r862, %r2841, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r861, %r862, %r2623;
+	sub.rn.f16x2 %r856, %r857, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r864, %r861, %r851, %r852;
+	fma.rn.f16x2 %r859, %r856, %r853, %r854;
 	// end inline asm
-	prmt.b32 	%r869, %r2842, %r2756, %r2755;
+	prmt.b32 	%r864, %r2840, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r868, %r869, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r871, %r868, %r851, %r852;
-	// end inline asm
-	prmt.b32 	%r876, %r2842, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r875, %r876, %r2623;
+	sub.rn.f16x2 %r863, %r864, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r878, %r875, %r851, %r852;
+	fma.rn.f16x2 %r866, %r863, %r853, %r854;
 	// end inline asm
-	ld.shared.u32 	%r884, [%rd159];
-	ld.shared.u32 	%r888, [%rd161];
+	prmt.b32 	%r871, %r2841, %r2757, %r2756;
 	// begin inline asm
-	shf.r.wrap.b32 %r882, %r884, %r884, %r2038;
+	sub.rn.f16x2 %r870, %r871, %r2625;
 	// end inline asm
-	and.b32  	%r2849, %r882, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r886, %r888, %r888, %r2038;
+	fma.rn.f16x2 %r873, %r870, %r853, %r854;
 	// end inline asm
-	and.b32  	%r2850, %r886, 50529027;
-	add.s32 	%r2851, %r2778, %r2834;
-	cvt.u64.u32 	%rd180, %r2851;
+	prmt.b32 	%r878, %r2841, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r877, %r878, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r880, %r877, %r853, %r854;
+	// end inline asm
+	ld.shared.u32 	%r886, [%rd159];
+	ld.shared.u32 	%r890, [%rd161];
+	// begin inline asm
+	shf.r.wrap.b32 %r884, %r886, %r886, %r2040;
+	// end inline asm
+	and.b32  	%r2848, %r884, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r888, %r890, %r890, %r2040;
+	// end inline asm
+	and.b32  	%r2849, %r888, 50529027;
+	add.s32 	%r2850, %r2777, %r2833;
+	cvt.u64.u32 	%rd180, %r2850;
 	add.s64 	%rd181, %rd142, %rd180;
-	ld.shared.u8 	%r2852, [%rd181];
-	ld.shared.u32 	%r2853, [%rd165];
-	xor.b32  	%r894, %r2853, -2147483648;
-	and.b32  	%r2854, %r2852, 15;
-	shr.u32 	%r2855, %r2852, 4;
-	prmt.b32 	%r2856, %r2855, %r2854, 8452;
-	prmt.b32 	%r891, %r2856, %r2756, %r2755;
+	ld.shared.u8 	%r2851, [%rd181];
+	ld.shared.u32 	%r2852, [%rd165];
+	xor.b32  	%r896, %r2852, -2147483648;
+	and.b32  	%r2853, %r2851, 15;
+	shr.u32 	%r2854, %r2851, 4;
+	prmt.b32 	%r2855, %r2854, %r2853, 8452;
+	prmt.b32 	%r893, %r2855, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r890, %r891, %r2623;
+	sub.rn.f16x2 %r892, %r893, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r893, %r894, %r890;
+	mul.rn.f16x2 %r895, %r896, %r892;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r893; mov.b32 %r896, {a, a}; mov.b32 %r897, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r895; mov.b32 %r898, {a, a}; mov.b32 %r899, {b, b};}
 	// end inline asm
-	prmt.b32 	%r900, %r2849, %r2756, %r2755;
+	prmt.b32 	%r902, %r2848, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r899, %r900, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r902, %r899, %r896, %r897;
-	// end inline asm
-	prmt.b32 	%r907, %r2849, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r906, %r907, %r2623;
+	sub.rn.f16x2 %r901, %r902, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r909, %r906, %r896, %r897;
+	fma.rn.f16x2 %r904, %r901, %r898, %r899;
 	// end inline asm
-	prmt.b32 	%r914, %r2850, %r2756, %r2755;
+	prmt.b32 	%r909, %r2848, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r913, %r914, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r916, %r913, %r896, %r897;
-	// end inline asm
-	prmt.b32 	%r921, %r2850, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r920, %r921, %r2623;
+	sub.rn.f16x2 %r908, %r909, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r923, %r920, %r896, %r897;
+	fma.rn.f16x2 %r911, %r908, %r898, %r899;
 	// end inline asm
-	ld.shared.u32 	%r929, [%rd167];
-	ld.shared.u32 	%r933, [%rd169];
+	prmt.b32 	%r916, %r2849, %r2757, %r2756;
 	// begin inline asm
-	shf.r.wrap.b32 %r927, %r929, %r929, %r2038;
+	sub.rn.f16x2 %r915, %r916, %r2625;
 	// end inline asm
-	and.b32  	%r2857, %r927, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r931, %r933, %r933, %r2038;
+	fma.rn.f16x2 %r918, %r915, %r898, %r899;
 	// end inline asm
-	and.b32  	%r2858, %r931, 50529027;
-	add.s32 	%r2859, %r2793, %r2834;
-	cvt.u64.u32 	%rd182, %r2859;
+	prmt.b32 	%r923, %r2849, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r922, %r923, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r925, %r922, %r898, %r899;
+	// end inline asm
+	ld.shared.u32 	%r931, [%rd167];
+	ld.shared.u32 	%r935, [%rd169];
+	// begin inline asm
+	shf.r.wrap.b32 %r929, %r931, %r931, %r2040;
+	// end inline asm
+	and.b32  	%r2856, %r929, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r933, %r935, %r935, %r2040;
+	// end inline asm
+	and.b32  	%r2857, %r933, 50529027;
+	add.s32 	%r2858, %r2792, %r2833;
+	cvt.u64.u32 	%rd182, %r2858;
 	add.s64 	%rd183, %rd142, %rd182;
-	ld.shared.u8 	%r2860, [%rd183];
-	ld.shared.u32 	%r2861, [%rd173];
-	xor.b32  	%r939, %r2861, -2147483648;
-	and.b32  	%r2862, %r2860, 15;
-	shr.u32 	%r2863, %r2860, 4;
-	prmt.b32 	%r2864, %r2863, %r2862, 8452;
-	prmt.b32 	%r936, %r2864, %r2756, %r2755;
+	ld.shared.u8 	%r2859, [%rd183];
+	ld.shared.u32 	%r2860, [%rd173];
+	xor.b32  	%r941, %r2860, -2147483648;
+	and.b32  	%r2861, %r2859, 15;
+	shr.u32 	%r2862, %r2859, 4;
+	prmt.b32 	%r2863, %r2862, %r2861, 8452;
+	prmt.b32 	%r938, %r2863, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r935, %r936, %r2623;
+	sub.rn.f16x2 %r937, %r938, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r938, %r939, %r935;
+	mul.rn.f16x2 %r940, %r941, %r937;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r938; mov.b32 %r941, {a, a}; mov.b32 %r942, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r940; mov.b32 %r943, {a, a}; mov.b32 %r944, {b, b};}
 	// end inline asm
-	prmt.b32 	%r945, %r2857, %r2756, %r2755;
+	prmt.b32 	%r947, %r2856, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r944, %r945, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r947, %r944, %r941, %r942;
-	// end inline asm
-	prmt.b32 	%r952, %r2857, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r951, %r952, %r2623;
+	sub.rn.f16x2 %r946, %r947, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r954, %r951, %r941, %r942;
+	fma.rn.f16x2 %r949, %r946, %r943, %r944;
 	// end inline asm
-	prmt.b32 	%r959, %r2858, %r2756, %r2755;
+	prmt.b32 	%r954, %r2856, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r958, %r959, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r961, %r958, %r941, %r942;
-	// end inline asm
-	prmt.b32 	%r966, %r2858, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r965, %r966, %r2623;
+	sub.rn.f16x2 %r953, %r954, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r968, %r965, %r941, %r942;
+	fma.rn.f16x2 %r956, %r953, %r943, %r944;
 	// end inline asm
-	or.b32  	%r2865, %r2738, 4;
-	xor.b32  	%r2866, %r2865, %r2812;
-	shl.b32 	%r2867, %r2866, 4;
-	or.b32  	%r2868, %r2810, %r2867;
-	cvt.u64.u32 	%rd184, %r2868;
+	prmt.b32 	%r961, %r2857, %r2757, %r2756;
+	// begin inline asm
+	sub.rn.f16x2 %r960, %r961, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r963, %r960, %r943, %r944;
+	// end inline asm
+	prmt.b32 	%r968, %r2857, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r967, %r968, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r970, %r967, %r943, %r944;
+	// end inline asm
+	or.b32  	%r2864, %r2739, 4;
+	xor.b32  	%r2865, %r2864, %r2811;
+	shl.b32 	%r2866, %r2865, 4;
+	or.b32  	%r2867, %r2809, %r2866;
+	cvt.u64.u32 	%rd184, %r2867;
 	add.s64 	%rd185, %rd142, %rd184;
-	ld.shared.v4.u32 	{%r2869, %r2870, %r2871, %r2872}, [%rd185];
+	ld.shared.v4.u32 	{%r2868, %r2869, %r2870, %r2871}, [%rd185];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r812,%r857,%r819,%r864}, {%r2869,%r2870}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r814,%r859,%r821,%r866}, {%r2868,%r2869}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r902,%r947,%r909,%r954}, {%r2869,%r2870}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r904,%r949,%r911,%r956}, {%r2868,%r2869}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r826,%r871,%r833,%r878}, {%r2871,%r2872}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r828,%r873,%r835,%r880}, {%r2870,%r2871}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r916,%r961,%r923,%r968}, {%r2871,%r2872}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r918,%r963,%r925,%r970}, {%r2870,%r2871}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2873, %r2874, %r2875, %r2876}, [%rd185+4096];
+	ld.shared.v4.u32 	{%r2872, %r2873, %r2874, %r2875}, [%rd185+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r812,%r857,%r819,%r864}, {%r2873,%r2874}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r902,%r947,%r909,%r954}, {%r2873,%r2874}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r814,%r859,%r821,%r866}, {%r2872,%r2873}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r826,%r871,%r833,%r878}, {%r2875,%r2876}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r904,%r949,%r911,%r956}, {%r2872,%r2873}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r916,%r961,%r923,%r968}, {%r2875,%r2876}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2877, %r2878, %r2879, %r2880}, [%rd185+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r812,%r857,%r819,%r864}, {%r2877,%r2878}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r828,%r873,%r835,%r880}, {%r2874,%r2875}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r902,%r947,%r909,%r954}, {%r2877,%r2878}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r918,%r963,%r925,%r970}, {%r2874,%r2875}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2876, %r2877, %r2878, %r2879}, [%rd185+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r814,%r859,%r821,%r866}, {%r2876,%r2877}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r826,%r871,%r833,%r878}, {%r2879,%r2880}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r904,%r949,%r911,%r956}, {%r2876,%r2877}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r916,%r961,%r923,%r968}, {%r2879,%r2880}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2881, %r2882, %r2883, %r2884}, [%rd185+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r812,%r857,%r819,%r864}, {%r2881,%r2882}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r828,%r873,%r835,%r880}, {%r2878,%r2879}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r902,%r947,%r909,%r954}, {%r2881,%r2882}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r918,%r963,%r925,%r970}, {%r2878,%r2879}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2880, %r2881, %r2882, %r2883}, [%rd185+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r814,%r859,%r821,%r866}, {%r2880,%r2881}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r826,%r871,%r833,%r878}, {%r2883,%r2884}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r904,%r949,%r911,%r956}, {%r2880,%r2881}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r916,%r961,%r923,%r968}, {%r2883,%r2884}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r828,%r873,%r835,%r880}, {%r2882,%r2883}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	ld.shared.u32 	%r1070, [%rd143];
-	ld.shared.u32 	%r1074, [%rd145];
 	// begin inline asm
-	shf.r.wrap.b32 %r1068, %r1070, %r1070, %r2314;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r918,%r963,%r925,%r970}, {%r2882,%r2883}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	and.b32  	%r2885, %r1068, 50529027;
+	ld.shared.u32 	%r1072, [%rd143];
+	ld.shared.u32 	%r1076, [%rd145];
 	// begin inline asm
-	shf.r.wrap.b32 %r1072, %r1074, %r1074, %r2314;
+	shf.r.wrap.b32 %r1070, %r1072, %r1072, %r2316;
 	// end inline asm
-	and.b32  	%r2886, %r1072, 50529027;
-	or.b32  	%r2887, %r2747, 4;
-	add.s32 	%r2888, %r2737, %r2887;
-	cvt.u64.u32 	%rd186, %r2888;
+	and.b32  	%r2884, %r1070, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1074, %r1076, %r1076, %r2316;
+	// end inline asm
+	and.b32  	%r2885, %r1074, 50529027;
+	or.b32  	%r2886, %r2748, 4;
+	add.s32 	%r2887, %r2738, %r2886;
+	cvt.u64.u32 	%rd186, %r2887;
 	add.s64 	%rd187, %rd142, %rd186;
-	ld.shared.u8 	%r2889, [%rd187];
-	ld.shared.u32 	%r2890, [%rd149];
-	xor.b32  	%r1080, %r2890, -2147483648;
-	and.b32  	%r2891, %r2889, 15;
-	shr.u32 	%r2892, %r2889, 4;
-	prmt.b32 	%r2893, %r2892, %r2891, 8452;
-	prmt.b32 	%r1077, %r2893, %r2756, %r2755;
+	ld.shared.u8 	%r2888, [%rd187];
+	ld.shared.u32 	%r2889, [%rd149];
+	xor.b32  	%r1082, %r2889, -2147483648;
+	and.b32  	%r2890, %r2888, 15;
+	shr.u32 	%r2891, %r2888, 4;
+	prmt.b32 	%r2892, %r2891, %r2890, 8452;
+	prmt.b32 	%r1079, %r2892, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1076, %r1077, %r2623;
+	sub.rn.f16x2 %r1078, %r1079, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1079, %r1080, %r1076;
+	mul.rn.f16x2 %r1081, %r1082, %r1078;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1079; mov.b32 %r1082, {a, a}; mov.b32 %r1083, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1081; mov.b32 %r1084, {a, a}; mov.b32 %r1085, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1086, %r2885, %r2756, %r2755;
+	prmt.b32 	%r1088, %r2884, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1085, %r1086, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1088, %r1085, %r1082, %r1083;
-	// end inline asm
-	prmt.b32 	%r1093, %r2885, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r1092, %r1093, %r2623;
+	sub.rn.f16x2 %r1087, %r1088, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1095, %r1092, %r1082, %r1083;
+	fma.rn.f16x2 %r1090, %r1087, %r1084, %r1085;
 	// end inline asm
-	prmt.b32 	%r1100, %r2886, %r2756, %r2755;
+	prmt.b32 	%r1095, %r2884, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r1099, %r1100, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1102, %r1099, %r1082, %r1083;
-	// end inline asm
-	prmt.b32 	%r1107, %r2886, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r1106, %r1107, %r2623;
+	sub.rn.f16x2 %r1094, %r1095, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1109, %r1106, %r1082, %r1083;
+	fma.rn.f16x2 %r1097, %r1094, %r1084, %r1085;
 	// end inline asm
-	ld.shared.u32 	%r1115, [%rd151];
-	ld.shared.u32 	%r1119, [%rd153];
+	prmt.b32 	%r1102, %r2885, %r2757, %r2756;
 	// begin inline asm
-	shf.r.wrap.b32 %r1113, %r1115, %r1115, %r2314;
+	sub.rn.f16x2 %r1101, %r1102, %r2625;
 	// end inline asm
-	and.b32  	%r2894, %r1113, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1117, %r1119, %r1119, %r2314;
+	fma.rn.f16x2 %r1104, %r1101, %r1084, %r1085;
 	// end inline asm
-	and.b32  	%r2895, %r1117, 50529027;
-	add.s32 	%r2896, %r2762, %r2887;
-	cvt.u64.u32 	%rd188, %r2896;
+	prmt.b32 	%r1109, %r2885, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r1108, %r1109, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1111, %r1108, %r1084, %r1085;
+	// end inline asm
+	ld.shared.u32 	%r1117, [%rd151];
+	ld.shared.u32 	%r1121, [%rd153];
+	// begin inline asm
+	shf.r.wrap.b32 %r1115, %r1117, %r1117, %r2316;
+	// end inline asm
+	and.b32  	%r2893, %r1115, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1119, %r1121, %r1121, %r2316;
+	// end inline asm
+	and.b32  	%r2894, %r1119, 50529027;
+	add.s32 	%r2895, %r2762, %r2886;
+	cvt.u64.u32 	%rd188, %r2895;
 	add.s64 	%rd189, %rd142, %rd188;
-	ld.shared.u8 	%r2897, [%rd189];
-	ld.shared.u32 	%r2898, [%rd157];
-	xor.b32  	%r1125, %r2898, -2147483648;
-	and.b32  	%r2899, %r2897, 15;
-	shr.u32 	%r2900, %r2897, 4;
-	prmt.b32 	%r2901, %r2900, %r2899, 8452;
-	prmt.b32 	%r1122, %r2901, %r2756, %r2755;
+	ld.shared.u8 	%r2896, [%rd189];
+	ld.shared.u32 	%r2897, [%rd157];
+	xor.b32  	%r1127, %r2897, -2147483648;
+	and.b32  	%r2898, %r2896, 15;
+	shr.u32 	%r2899, %r2896, 4;
+	prmt.b32 	%r2900, %r2899, %r2898, 8452;
+	prmt.b32 	%r1124, %r2900, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1121, %r1122, %r2623;
+	sub.rn.f16x2 %r1123, %r1124, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1124, %r1125, %r1121;
+	mul.rn.f16x2 %r1126, %r1127, %r1123;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1124; mov.b32 %r1127, {a, a}; mov.b32 %r1128, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1126; mov.b32 %r1129, {a, a}; mov.b32 %r1130, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1131, %r2894, %r2756, %r2755;
+	prmt.b32 	%r1133, %r2893, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1130, %r1131, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1133, %r1130, %r1127, %r1128;
-	// end inline asm
-	prmt.b32 	%r1138, %r2894, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r1137, %r1138, %r2623;
+	sub.rn.f16x2 %r1132, %r1133, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1140, %r1137, %r1127, %r1128;
+	fma.rn.f16x2 %r1135, %r1132, %r1129, %r1130;
 	// end inline asm
-	prmt.b32 	%r1145, %r2895, %r2756, %r2755;
+	prmt.b32 	%r1140, %r2893, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r1144, %r1145, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1147, %r1144, %r1127, %r1128;
-	// end inline asm
-	prmt.b32 	%r1152, %r2895, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r1151, %r1152, %r2623;
+	sub.rn.f16x2 %r1139, %r1140, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1154, %r1151, %r1127, %r1128;
+	fma.rn.f16x2 %r1142, %r1139, %r1129, %r1130;
 	// end inline asm
-	ld.shared.u32 	%r1160, [%rd159];
-	ld.shared.u32 	%r1164, [%rd161];
+	prmt.b32 	%r1147, %r2894, %r2757, %r2756;
 	// begin inline asm
-	shf.r.wrap.b32 %r1158, %r1160, %r1160, %r2314;
+	sub.rn.f16x2 %r1146, %r1147, %r2625;
 	// end inline asm
-	and.b32  	%r2902, %r1158, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1162, %r1164, %r1164, %r2314;
+	fma.rn.f16x2 %r1149, %r1146, %r1129, %r1130;
 	// end inline asm
-	and.b32  	%r2903, %r1162, 50529027;
-	add.s32 	%r2904, %r2778, %r2887;
-	cvt.u64.u32 	%rd190, %r2904;
+	prmt.b32 	%r1154, %r2894, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r1153, %r1154, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1156, %r1153, %r1129, %r1130;
+	// end inline asm
+	ld.shared.u32 	%r1162, [%rd159];
+	ld.shared.u32 	%r1166, [%rd161];
+	// begin inline asm
+	shf.r.wrap.b32 %r1160, %r1162, %r1162, %r2316;
+	// end inline asm
+	and.b32  	%r2901, %r1160, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1164, %r1166, %r1166, %r2316;
+	// end inline asm
+	and.b32  	%r2902, %r1164, 50529027;
+	add.s32 	%r2903, %r2777, %r2886;
+	cvt.u64.u32 	%rd190, %r2903;
 	add.s64 	%rd191, %rd142, %rd190;
-	ld.shared.u8 	%r2905, [%rd191];
-	ld.shared.u32 	%r2906, [%rd165];
-	xor.b32  	%r1170, %r2906, -2147483648;
-	and.b32  	%r2907, %r2905, 15;
-	shr.u32 	%r2908, %r2905, 4;
-	prmt.b32 	%r2909, %r2908, %r2907, 8452;
-	prmt.b32 	%r1167, %r2909, %r2756, %r2755;
+	ld.shared.u8 	%r2904, [%rd191];
+	ld.shared.u32 	%r2905, [%rd165];
+	xor.b32  	%r1172, %r2905, -2147483648;
+	and.b32  	%r2906, %r2904, 15;
+	shr.u32 	%r2907, %r2904, 4;
+	prmt.b32 	%r2908, %r2907, %r2906, 8452;
+	prmt.b32 	%r1169, %r2908, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1166, %r1167, %r2623;
+	sub.rn.f16x2 %r1168, %r1169, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1169, %r1170, %r1166;
+	mul.rn.f16x2 %r1171, %r1172, %r1168;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1169; mov.b32 %r1172, {a, a}; mov.b32 %r1173, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1171; mov.b32 %r1174, {a, a}; mov.b32 %r1175, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1176, %r2902, %r2756, %r2755;
+	prmt.b32 	%r1178, %r2901, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1175, %r1176, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1178, %r1175, %r1172, %r1173;
-	// end inline asm
-	prmt.b32 	%r1183, %r2902, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r1182, %r1183, %r2623;
+	sub.rn.f16x2 %r1177, %r1178, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1185, %r1182, %r1172, %r1173;
+	fma.rn.f16x2 %r1180, %r1177, %r1174, %r1175;
 	// end inline asm
-	prmt.b32 	%r1190, %r2903, %r2756, %r2755;
+	prmt.b32 	%r1185, %r2901, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r1189, %r1190, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1192, %r1189, %r1172, %r1173;
-	// end inline asm
-	prmt.b32 	%r1197, %r2903, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r1196, %r1197, %r2623;
+	sub.rn.f16x2 %r1184, %r1185, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1199, %r1196, %r1172, %r1173;
+	fma.rn.f16x2 %r1187, %r1184, %r1174, %r1175;
 	// end inline asm
-	ld.shared.u32 	%r1205, [%rd167];
-	ld.shared.u32 	%r1209, [%rd169];
+	prmt.b32 	%r1192, %r2902, %r2757, %r2756;
 	// begin inline asm
-	shf.r.wrap.b32 %r1203, %r1205, %r1205, %r2314;
+	sub.rn.f16x2 %r1191, %r1192, %r2625;
 	// end inline asm
-	and.b32  	%r2910, %r1203, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1207, %r1209, %r1209, %r2314;
+	fma.rn.f16x2 %r1194, %r1191, %r1174, %r1175;
 	// end inline asm
-	and.b32  	%r2911, %r1207, 50529027;
-	add.s32 	%r2912, %r2793, %r2887;
-	cvt.u64.u32 	%rd192, %r2912;
+	prmt.b32 	%r1199, %r2902, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r1198, %r1199, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1201, %r1198, %r1174, %r1175;
+	// end inline asm
+	ld.shared.u32 	%r1207, [%rd167];
+	ld.shared.u32 	%r1211, [%rd169];
+	// begin inline asm
+	shf.r.wrap.b32 %r1205, %r1207, %r1207, %r2316;
+	// end inline asm
+	and.b32  	%r2909, %r1205, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1209, %r1211, %r1211, %r2316;
+	// end inline asm
+	and.b32  	%r2910, %r1209, 50529027;
+	add.s32 	%r2911, %r2792, %r2886;
+	cvt.u64.u32 	%rd192, %r2911;
 	add.s64 	%rd193, %rd142, %rd192;
-	ld.shared.u8 	%r2913, [%rd193];
-	ld.shared.u32 	%r2914, [%rd173];
-	xor.b32  	%r1215, %r2914, -2147483648;
-	and.b32  	%r2915, %r2913, 15;
-	shr.u32 	%r2916, %r2913, 4;
-	prmt.b32 	%r2917, %r2916, %r2915, 8452;
-	prmt.b32 	%r1212, %r2917, %r2756, %r2755;
+	ld.shared.u8 	%r2912, [%rd193];
+	ld.shared.u32 	%r2913, [%rd173];
+	xor.b32  	%r1217, %r2913, -2147483648;
+	and.b32  	%r2914, %r2912, 15;
+	shr.u32 	%r2915, %r2912, 4;
+	prmt.b32 	%r2916, %r2915, %r2914, 8452;
+	prmt.b32 	%r1214, %r2916, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1211, %r1212, %r2623;
+	sub.rn.f16x2 %r1213, %r1214, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1214, %r1215, %r1211;
+	mul.rn.f16x2 %r1216, %r1217, %r1213;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1214; mov.b32 %r1217, {a, a}; mov.b32 %r1218, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1216; mov.b32 %r1219, {a, a}; mov.b32 %r1220, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1221, %r2910, %r2756, %r2755;
+	prmt.b32 	%r1223, %r2909, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1220, %r1221, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1223, %r1220, %r1217, %r1218;
-	// end inline asm
-	prmt.b32 	%r1228, %r2910, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r1227, %r1228, %r2623;
+	sub.rn.f16x2 %r1222, %r1223, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1230, %r1227, %r1217, %r1218;
+	fma.rn.f16x2 %r1225, %r1222, %r1219, %r1220;
 	// end inline asm
-	prmt.b32 	%r1235, %r2911, %r2756, %r2755;
+	prmt.b32 	%r1230, %r2909, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r1234, %r1235, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1237, %r1234, %r1217, %r1218;
-	// end inline asm
-	prmt.b32 	%r1242, %r2911, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r1241, %r1242, %r2623;
+	sub.rn.f16x2 %r1229, %r1230, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1244, %r1241, %r1217, %r1218;
+	fma.rn.f16x2 %r1232, %r1229, %r1219, %r1220;
 	// end inline asm
-	or.b32  	%r2918, %r2815, 128;
-	cvt.u64.u32 	%rd194, %r2918;
+	prmt.b32 	%r1237, %r2910, %r2757, %r2756;
+	// begin inline asm
+	sub.rn.f16x2 %r1236, %r1237, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1239, %r1236, %r1219, %r1220;
+	// end inline asm
+	prmt.b32 	%r1244, %r2910, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r1243, %r1244, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1246, %r1243, %r1219, %r1220;
+	// end inline asm
+	or.b32  	%r2917, %r2814, 128;
+	cvt.u64.u32 	%rd194, %r2917;
 	add.s64 	%rd195, %rd142, %rd194;
-	ld.shared.v4.u32 	{%r2919, %r2920, %r2921, %r2922}, [%rd195];
+	ld.shared.v4.u32 	{%r2918, %r2919, %r2920, %r2921}, [%rd195];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1088,%r1133,%r1095,%r1140}, {%r2919,%r2920}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1090,%r1135,%r1097,%r1142}, {%r2918,%r2919}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1178,%r1223,%r1185,%r1230}, {%r2919,%r2920}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1180,%r1225,%r1187,%r1232}, {%r2918,%r2919}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1102,%r1147,%r1109,%r1154}, {%r2921,%r2922}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1104,%r1149,%r1111,%r1156}, {%r2920,%r2921}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1192,%r1237,%r1199,%r1244}, {%r2921,%r2922}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1194,%r1239,%r1201,%r1246}, {%r2920,%r2921}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2923, %r2924, %r2925, %r2926}, [%rd195+4096];
+	ld.shared.v4.u32 	{%r2922, %r2923, %r2924, %r2925}, [%rd195+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1088,%r1133,%r1095,%r1140}, {%r2923,%r2924}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1178,%r1223,%r1185,%r1230}, {%r2923,%r2924}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1090,%r1135,%r1097,%r1142}, {%r2922,%r2923}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1102,%r1147,%r1109,%r1154}, {%r2925,%r2926}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1180,%r1225,%r1187,%r1232}, {%r2922,%r2923}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1192,%r1237,%r1199,%r1244}, {%r2925,%r2926}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2927, %r2928, %r2929, %r2930}, [%rd195+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1088,%r1133,%r1095,%r1140}, {%r2927,%r2928}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1104,%r1149,%r1111,%r1156}, {%r2924,%r2925}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1178,%r1223,%r1185,%r1230}, {%r2927,%r2928}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1194,%r1239,%r1201,%r1246}, {%r2924,%r2925}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2926, %r2927, %r2928, %r2929}, [%rd195+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1090,%r1135,%r1097,%r1142}, {%r2926,%r2927}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1102,%r1147,%r1109,%r1154}, {%r2929,%r2930}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1180,%r1225,%r1187,%r1232}, {%r2926,%r2927}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1192,%r1237,%r1199,%r1244}, {%r2929,%r2930}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2931, %r2932, %r2933, %r2934}, [%rd195+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1088,%r1133,%r1095,%r1140}, {%r2931,%r2932}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1104,%r1149,%r1111,%r1156}, {%r2928,%r2929}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1178,%r1223,%r1185,%r1230}, {%r2931,%r2932}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1194,%r1239,%r1201,%r1246}, {%r2928,%r2929}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2930, %r2931, %r2932, %r2933}, [%rd195+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1090,%r1135,%r1097,%r1142}, {%r2930,%r2931}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1102,%r1147,%r1109,%r1154}, {%r2933,%r2934}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1180,%r1225,%r1187,%r1232}, {%r2930,%r2931}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1192,%r1237,%r1199,%r1244}, {%r2933,%r2934}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1104,%r1149,%r1111,%r1156}, {%r2932,%r2933}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	ld.shared.u32 	%r1346, [%rd143];
-	ld.shared.u32 	%r1350, [%rd145];
-	mov.u32 	%r2590, 6;
 	// begin inline asm
-	shf.r.wrap.b32 %r1344, %r1346, %r1346, %r2590;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1194,%r1239,%r1201,%r1246}, {%r2932,%r2933}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	and.b32  	%r2935, %r1344, 50529027;
+	ld.shared.u32 	%r1348, [%rd143];
+	ld.shared.u32 	%r1352, [%rd145];
+	mov.u32 	%r2592, 6;
 	// begin inline asm
-	shf.r.wrap.b32 %r1348, %r1350, %r1350, %r2590;
+	shf.r.wrap.b32 %r1346, %r1348, %r1348, %r2592;
 	// end inline asm
-	and.b32  	%r2936, %r1348, 50529027;
-	or.b32  	%r2937, %r2747, 6;
-	add.s32 	%r2938, %r2737, %r2937;
-	cvt.u64.u32 	%rd196, %r2938;
+	and.b32  	%r2934, %r1346, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1350, %r1352, %r1352, %r2592;
+	// end inline asm
+	and.b32  	%r2935, %r1350, 50529027;
+	or.b32  	%r2936, %r2748, 6;
+	add.s32 	%r2937, %r2738, %r2936;
+	cvt.u64.u32 	%rd196, %r2937;
 	add.s64 	%rd197, %rd142, %rd196;
-	ld.shared.u8 	%r2939, [%rd197];
-	ld.shared.u32 	%r2940, [%rd149];
-	xor.b32  	%r1356, %r2940, -2147483648;
-	and.b32  	%r2941, %r2939, 15;
-	shr.u32 	%r2942, %r2939, 4;
-	prmt.b32 	%r2943, %r2942, %r2941, 8452;
-	prmt.b32 	%r1353, %r2943, %r2756, %r2755;
+	ld.shared.u8 	%r2938, [%rd197];
+	ld.shared.u32 	%r2939, [%rd149];
+	xor.b32  	%r1358, %r2939, -2147483648;
+	and.b32  	%r2940, %r2938, 15;
+	shr.u32 	%r2941, %r2938, 4;
+	prmt.b32 	%r2942, %r2941, %r2940, 8452;
+	prmt.b32 	%r1355, %r2942, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1352, %r1353, %r2623;
+	sub.rn.f16x2 %r1354, %r1355, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1355, %r1356, %r1352;
+	mul.rn.f16x2 %r1357, %r1358, %r1354;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1355; mov.b32 %r1358, {a, a}; mov.b32 %r1359, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1357; mov.b32 %r1360, {a, a}; mov.b32 %r1361, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1362, %r2935, %r2756, %r2755;
+	prmt.b32 	%r1364, %r2934, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1361, %r1362, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1364, %r1361, %r1358, %r1359;
-	// end inline asm
-	prmt.b32 	%r1369, %r2935, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r1368, %r1369, %r2623;
+	sub.rn.f16x2 %r1363, %r1364, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1371, %r1368, %r1358, %r1359;
+	fma.rn.f16x2 %r1366, %r1363, %r1360, %r1361;
 	// end inline asm
-	prmt.b32 	%r1376, %r2936, %r2756, %r2755;
+	prmt.b32 	%r1371, %r2934, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r1375, %r1376, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1378, %r1375, %r1358, %r1359;
-	// end inline asm
-	prmt.b32 	%r1383, %r2936, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r1382, %r1383, %r2623;
+	sub.rn.f16x2 %r1370, %r1371, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1385, %r1382, %r1358, %r1359;
+	fma.rn.f16x2 %r1373, %r1370, %r1360, %r1361;
 	// end inline asm
-	ld.shared.u32 	%r1391, [%rd151];
-	ld.shared.u32 	%r1395, [%rd153];
+	prmt.b32 	%r1378, %r2935, %r2757, %r2756;
 	// begin inline asm
-	shf.r.wrap.b32 %r1389, %r1391, %r1391, %r2590;
+	sub.rn.f16x2 %r1377, %r1378, %r2625;
 	// end inline asm
-	and.b32  	%r2944, %r1389, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1393, %r1395, %r1395, %r2590;
+	fma.rn.f16x2 %r1380, %r1377, %r1360, %r1361;
 	// end inline asm
-	and.b32  	%r2945, %r1393, 50529027;
-	add.s32 	%r2946, %r2762, %r2937;
-	cvt.u64.u32 	%rd198, %r2946;
+	prmt.b32 	%r1385, %r2935, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r1384, %r1385, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1387, %r1384, %r1360, %r1361;
+	// end inline asm
+	ld.shared.u32 	%r1393, [%rd151];
+	ld.shared.u32 	%r1397, [%rd153];
+	// begin inline asm
+	shf.r.wrap.b32 %r1391, %r1393, %r1393, %r2592;
+	// end inline asm
+	and.b32  	%r2943, %r1391, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1395, %r1397, %r1397, %r2592;
+	// end inline asm
+	and.b32  	%r2944, %r1395, 50529027;
+	add.s32 	%r2945, %r2762, %r2936;
+	cvt.u64.u32 	%rd198, %r2945;
 	add.s64 	%rd199, %rd142, %rd198;
-	ld.shared.u8 	%r2947, [%rd199];
-	ld.shared.u32 	%r2948, [%rd157];
-	xor.b32  	%r1401, %r2948, -2147483648;
-	and.b32  	%r2949, %r2947, 15;
-	shr.u32 	%r2950, %r2947, 4;
-	prmt.b32 	%r2951, %r2950, %r2949, 8452;
-	prmt.b32 	%r1398, %r2951, %r2756, %r2755;
+	ld.shared.u8 	%r2946, [%rd199];
+	ld.shared.u32 	%r2947, [%rd157];
+	xor.b32  	%r1403, %r2947, -2147483648;
+	and.b32  	%r2948, %r2946, 15;
+	shr.u32 	%r2949, %r2946, 4;
+	prmt.b32 	%r2950, %r2949, %r2948, 8452;
+	prmt.b32 	%r1400, %r2950, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1397, %r1398, %r2623;
+	sub.rn.f16x2 %r1399, %r1400, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1400, %r1401, %r1397;
+	mul.rn.f16x2 %r1402, %r1403, %r1399;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1400; mov.b32 %r1403, {a, a}; mov.b32 %r1404, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1402; mov.b32 %r1405, {a, a}; mov.b32 %r1406, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1407, %r2944, %r2756, %r2755;
+	prmt.b32 	%r1409, %r2943, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1406, %r1407, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1409, %r1406, %r1403, %r1404;
-	// end inline asm
-	prmt.b32 	%r1414, %r2944, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r1413, %r1414, %r2623;
+	sub.rn.f16x2 %r1408, %r1409, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1416, %r1413, %r1403, %r1404;
+	fma.rn.f16x2 %r1411, %r1408, %r1405, %r1406;
 	// end inline asm
-	prmt.b32 	%r1421, %r2945, %r2756, %r2755;
+	prmt.b32 	%r1416, %r2943, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r1420, %r1421, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1423, %r1420, %r1403, %r1404;
-	// end inline asm
-	prmt.b32 	%r1428, %r2945, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r1427, %r1428, %r2623;
+	sub.rn.f16x2 %r1415, %r1416, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1430, %r1427, %r1403, %r1404;
+	fma.rn.f16x2 %r1418, %r1415, %r1405, %r1406;
 	// end inline asm
-	ld.shared.u32 	%r1436, [%rd159];
-	ld.shared.u32 	%r1440, [%rd161];
+	prmt.b32 	%r1423, %r2944, %r2757, %r2756;
 	// begin inline asm
-	shf.r.wrap.b32 %r1434, %r1436, %r1436, %r2590;
+	sub.rn.f16x2 %r1422, %r1423, %r2625;
 	// end inline asm
-	and.b32  	%r2952, %r1434, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1438, %r1440, %r1440, %r2590;
+	fma.rn.f16x2 %r1425, %r1422, %r1405, %r1406;
 	// end inline asm
-	and.b32  	%r2953, %r1438, 50529027;
-	add.s32 	%r2954, %r2778, %r2937;
-	cvt.u64.u32 	%rd200, %r2954;
+	prmt.b32 	%r1430, %r2944, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r1429, %r1430, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1432, %r1429, %r1405, %r1406;
+	// end inline asm
+	ld.shared.u32 	%r1438, [%rd159];
+	ld.shared.u32 	%r1442, [%rd161];
+	// begin inline asm
+	shf.r.wrap.b32 %r1436, %r1438, %r1438, %r2592;
+	// end inline asm
+	and.b32  	%r2951, %r1436, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1440, %r1442, %r1442, %r2592;
+	// end inline asm
+	and.b32  	%r2952, %r1440, 50529027;
+	add.s32 	%r2953, %r2777, %r2936;
+	cvt.u64.u32 	%rd200, %r2953;
 	add.s64 	%rd201, %rd142, %rd200;
-	ld.shared.u8 	%r2955, [%rd201];
-	ld.shared.u32 	%r2956, [%rd165];
-	xor.b32  	%r1446, %r2956, -2147483648;
-	and.b32  	%r2957, %r2955, 15;
-	shr.u32 	%r2958, %r2955, 4;
-	prmt.b32 	%r2959, %r2958, %r2957, 8452;
-	prmt.b32 	%r1443, %r2959, %r2756, %r2755;
+	ld.shared.u8 	%r2954, [%rd201];
+	ld.shared.u32 	%r2955, [%rd165];
+	xor.b32  	%r1448, %r2955, -2147483648;
+	and.b32  	%r2956, %r2954, 15;
+	shr.u32 	%r2957, %r2954, 4;
+	prmt.b32 	%r2958, %r2957, %r2956, 8452;
+	prmt.b32 	%r1445, %r2958, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1442, %r1443, %r2623;
+	sub.rn.f16x2 %r1444, %r1445, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1445, %r1446, %r1442;
+	mul.rn.f16x2 %r1447, %r1448, %r1444;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1445; mov.b32 %r1448, {a, a}; mov.b32 %r1449, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1447; mov.b32 %r1450, {a, a}; mov.b32 %r1451, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1452, %r2952, %r2756, %r2755;
+	prmt.b32 	%r1454, %r2951, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1451, %r1452, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1454, %r1451, %r1448, %r1449;
-	// end inline asm
-	prmt.b32 	%r1459, %r2952, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r1458, %r1459, %r2623;
+	sub.rn.f16x2 %r1453, %r1454, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1461, %r1458, %r1448, %r1449;
+	fma.rn.f16x2 %r1456, %r1453, %r1450, %r1451;
 	// end inline asm
-	prmt.b32 	%r1466, %r2953, %r2756, %r2755;
+	prmt.b32 	%r1461, %r2951, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r1465, %r1466, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1468, %r1465, %r1448, %r1449;
-	// end inline asm
-	prmt.b32 	%r1473, %r2953, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r1472, %r1473, %r2623;
+	sub.rn.f16x2 %r1460, %r1461, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1475, %r1472, %r1448, %r1449;
+	fma.rn.f16x2 %r1463, %r1460, %r1450, %r1451;
 	// end inline asm
-	ld.shared.u32 	%r1481, [%rd167];
-	ld.shared.u32 	%r1485, [%rd169];
+	prmt.b32 	%r1468, %r2952, %r2757, %r2756;
 	// begin inline asm
-	shf.r.wrap.b32 %r1479, %r1481, %r1481, %r2590;
+	sub.rn.f16x2 %r1467, %r1468, %r2625;
 	// end inline asm
-	and.b32  	%r2960, %r1479, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1483, %r1485, %r1485, %r2590;
+	fma.rn.f16x2 %r1470, %r1467, %r1450, %r1451;
 	// end inline asm
-	and.b32  	%r2961, %r1483, 50529027;
-	add.s32 	%r2962, %r2793, %r2937;
-	cvt.u64.u32 	%rd202, %r2962;
+	prmt.b32 	%r1475, %r2952, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r1474, %r1475, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1477, %r1474, %r1450, %r1451;
+	// end inline asm
+	ld.shared.u32 	%r1483, [%rd167];
+	ld.shared.u32 	%r1487, [%rd169];
+	// begin inline asm
+	shf.r.wrap.b32 %r1481, %r1483, %r1483, %r2592;
+	// end inline asm
+	and.b32  	%r2959, %r1481, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1485, %r1487, %r1487, %r2592;
+	// end inline asm
+	and.b32  	%r2960, %r1485, 50529027;
+	add.s32 	%r2961, %r2792, %r2936;
+	cvt.u64.u32 	%rd202, %r2961;
 	add.s64 	%rd203, %rd142, %rd202;
-	ld.shared.u8 	%r2963, [%rd203];
-	ld.shared.u32 	%r2964, [%rd173];
-	xor.b32  	%r1491, %r2964, -2147483648;
-	and.b32  	%r2965, %r2963, 15;
-	shr.u32 	%r2966, %r2963, 4;
-	prmt.b32 	%r2967, %r2966, %r2965, 8452;
-	prmt.b32 	%r1488, %r2967, %r2756, %r2755;
+	ld.shared.u8 	%r2962, [%rd203];
+	ld.shared.u32 	%r2963, [%rd173];
+	xor.b32  	%r1493, %r2963, -2147483648;
+	and.b32  	%r2964, %r2962, 15;
+	shr.u32 	%r2965, %r2962, 4;
+	prmt.b32 	%r2966, %r2965, %r2964, 8452;
+	prmt.b32 	%r1490, %r2966, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1487, %r1488, %r2623;
+	sub.rn.f16x2 %r1489, %r1490, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1490, %r1491, %r1487;
+	mul.rn.f16x2 %r1492, %r1493, %r1489;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1490; mov.b32 %r1493, {a, a}; mov.b32 %r1494, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1492; mov.b32 %r1495, {a, a}; mov.b32 %r1496, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1497, %r2960, %r2756, %r2755;
+	prmt.b32 	%r1499, %r2959, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1496, %r1497, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1499, %r1496, %r1493, %r1494;
-	// end inline asm
-	prmt.b32 	%r1504, %r2960, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r1503, %r1504, %r2623;
+	sub.rn.f16x2 %r1498, %r1499, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1506, %r1503, %r1493, %r1494;
+	fma.rn.f16x2 %r1501, %r1498, %r1495, %r1496;
 	// end inline asm
-	prmt.b32 	%r1511, %r2961, %r2756, %r2755;
+	prmt.b32 	%r1506, %r2959, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r1510, %r1511, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1513, %r1510, %r1493, %r1494;
-	// end inline asm
-	prmt.b32 	%r1518, %r2961, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r1517, %r1518, %r2623;
+	sub.rn.f16x2 %r1505, %r1506, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1520, %r1517, %r1493, %r1494;
+	fma.rn.f16x2 %r1508, %r1505, %r1495, %r1496;
 	// end inline asm
-	or.b32  	%r2968, %r2738, 12;
-	xor.b32  	%r2969, %r2968, %r2812;
-	shl.b32 	%r2970, %r2969, 4;
-	or.b32  	%r2971, %r2810, %r2970;
-	cvt.u64.u32 	%rd204, %r2971;
+	prmt.b32 	%r1513, %r2960, %r2757, %r2756;
+	// begin inline asm
+	sub.rn.f16x2 %r1512, %r1513, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1515, %r1512, %r1495, %r1496;
+	// end inline asm
+	prmt.b32 	%r1520, %r2960, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r1519, %r1520, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1522, %r1519, %r1495, %r1496;
+	// end inline asm
+	or.b32  	%r2967, %r2739, 12;
+	xor.b32  	%r2968, %r2967, %r2811;
+	shl.b32 	%r2969, %r2968, 4;
+	or.b32  	%r2970, %r2809, %r2969;
+	cvt.u64.u32 	%rd204, %r2970;
 	add.s64 	%rd205, %rd142, %rd204;
-	ld.shared.v4.u32 	{%r2972, %r2973, %r2974, %r2975}, [%rd205];
+	ld.shared.v4.u32 	{%r2971, %r2972, %r2973, %r2974}, [%rd205];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1364,%r1409,%r1371,%r1416}, {%r2972,%r2973}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1366,%r1411,%r1373,%r1418}, {%r2971,%r2972}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1454,%r1499,%r1461,%r1506}, {%r2972,%r2973}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1456,%r1501,%r1463,%r1508}, {%r2971,%r2972}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1378,%r1423,%r1385,%r1430}, {%r2974,%r2975}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1380,%r1425,%r1387,%r1432}, {%r2973,%r2974}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1468,%r1513,%r1475,%r1520}, {%r2974,%r2975}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1470,%r1515,%r1477,%r1522}, {%r2973,%r2974}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2976, %r2977, %r2978, %r2979}, [%rd205+4096];
+	ld.shared.v4.u32 	{%r2975, %r2976, %r2977, %r2978}, [%rd205+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1364,%r1409,%r1371,%r1416}, {%r2976,%r2977}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1454,%r1499,%r1461,%r1506}, {%r2976,%r2977}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1366,%r1411,%r1373,%r1418}, {%r2975,%r2976}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1378,%r1423,%r1385,%r1430}, {%r2978,%r2979}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1456,%r1501,%r1463,%r1508}, {%r2975,%r2976}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1468,%r1513,%r1475,%r1520}, {%r2978,%r2979}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2980, %r2981, %r2982, %r2983}, [%rd205+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1364,%r1409,%r1371,%r1416}, {%r2980,%r2981}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1380,%r1425,%r1387,%r1432}, {%r2977,%r2978}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1454,%r1499,%r1461,%r1506}, {%r2980,%r2981}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1470,%r1515,%r1477,%r1522}, {%r2977,%r2978}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2979, %r2980, %r2981, %r2982}, [%rd205+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1366,%r1411,%r1373,%r1418}, {%r2979,%r2980}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1378,%r1423,%r1385,%r1430}, {%r2982,%r2983}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1456,%r1501,%r1463,%r1508}, {%r2979,%r2980}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1468,%r1513,%r1475,%r1520}, {%r2982,%r2983}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2984, %r2985, %r2986, %r2987}, [%rd205+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1364,%r1409,%r1371,%r1416}, {%r2984,%r2985}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1380,%r1425,%r1387,%r1432}, {%r2981,%r2982}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1454,%r1499,%r1461,%r1506}, {%r2984,%r2985}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1470,%r1515,%r1477,%r1522}, {%r2981,%r2982}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2983, %r2984, %r2985, %r2986}, [%rd205+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1366,%r1411,%r1373,%r1418}, {%r2983,%r2984}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1378,%r1423,%r1385,%r1430}, {%r2986,%r2987}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1456,%r1501,%r1463,%r1508}, {%r2983,%r2984}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1468,%r1513,%r1475,%r1520}, {%r2986,%r2987}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1380,%r1425,%r1387,%r1432}, {%r2985,%r2986}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	add.s32 	%r2988, %r2740, 48;
-	add.s32 	%r2989, %r2737, %r2988;
-	cvt.u64.u32 	%rd206, %r2989;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1470,%r1515,%r1477,%r1522}, {%r2985,%r2986}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	add.s32 	%r2987, %r2741, 48;
+	add.s32 	%r2988, %r2738, %r2987;
+	cvt.u64.u32 	%rd206, %r2988;
 	add.s64 	%rd207, %rd142, %rd206;
-	ld.shared.u32 	%r1622, [%rd207];
-	add.s32 	%r2990, %r2740, 52;
-	add.s32 	%r2991, %r2737, %r2990;
-	cvt.u64.u32 	%rd208, %r2991;
+	ld.shared.u32 	%r1624, [%rd207];
+	add.s32 	%r2989, %r2741, 52;
+	add.s32 	%r2990, %r2738, %r2989;
+	cvt.u64.u32 	%rd208, %r2990;
 	add.s64 	%rd209, %rd142, %rd208;
-	ld.shared.u32 	%r1626, [%rd209];
+	ld.shared.u32 	%r1628, [%rd209];
 	// begin inline asm
-	shf.r.wrap.b32 %r1620, %r1622, %r1622, %r1762;
+	shf.r.wrap.b32 %r1622, %r1624, %r1624, %r1764;
 	// end inline asm
-	and.b32  	%r2992, %r1620, 50529027;
+	and.b32  	%r2991, %r1622, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1624, %r1626, %r1626, %r1762;
+	shf.r.wrap.b32 %r1626, %r1628, %r1628, %r1764;
 	// end inline asm
-	and.b32  	%r2993, %r1624, 50529027;
-	or.b32  	%r2994, %r2747, 8;
-	add.s32 	%r2995, %r2737, %r2994;
-	cvt.u64.u32 	%rd210, %r2995;
+	and.b32  	%r2992, %r1626, 50529027;
+	or.b32  	%r2993, %r2748, 8;
+	add.s32 	%r2994, %r2738, %r2993;
+	cvt.u64.u32 	%rd210, %r2994;
 	add.s64 	%rd211, %rd142, %rd210;
-	ld.shared.u8 	%r2996, [%rd211];
-	ld.shared.u32 	%r2997, [%rd149];
-	xor.b32  	%r1632, %r2997, -2147483648;
-	and.b32  	%r2998, %r2996, 15;
-	shr.u32 	%r2999, %r2996, 4;
-	prmt.b32 	%r3000, %r2999, %r2998, 8452;
-	prmt.b32 	%r1629, %r3000, %r2756, %r2755;
+	ld.shared.u8 	%r2995, [%rd211];
+	ld.shared.u32 	%r2996, [%rd149];
+	xor.b32  	%r1634, %r2996, -2147483648;
+	and.b32  	%r2997, %r2995, 15;
+	shr.u32 	%r2998, %r2995, 4;
+	prmt.b32 	%r2999, %r2998, %r2997, 8452;
+	prmt.b32 	%r1631, %r2999, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1628, %r1629, %r2623;
+	sub.rn.f16x2 %r1630, %r1631, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1631, %r1632, %r1628;
+	mul.rn.f16x2 %r1633, %r1634, %r1630;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1631; mov.b32 %r1634, {a, a}; mov.b32 %r1635, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1633; mov.b32 %r1636, {a, a}; mov.b32 %r1637, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1638, %r2992, %r2756, %r2755;
+	prmt.b32 	%r1640, %r2991, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1637, %r1638, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1640, %r1637, %r1634, %r1635;
-	// end inline asm
-	prmt.b32 	%r1645, %r2992, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r1644, %r1645, %r2623;
+	sub.rn.f16x2 %r1639, %r1640, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1647, %r1644, %r1634, %r1635;
+	fma.rn.f16x2 %r1642, %r1639, %r1636, %r1637;
 	// end inline asm
-	prmt.b32 	%r1652, %r2993, %r2756, %r2755;
+	prmt.b32 	%r1647, %r2991, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r1651, %r1652, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1654, %r1651, %r1634, %r1635;
-	// end inline asm
-	prmt.b32 	%r1659, %r2993, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r1658, %r1659, %r2623;
+	sub.rn.f16x2 %r1646, %r1647, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1661, %r1658, %r1634, %r1635;
+	fma.rn.f16x2 %r1649, %r1646, %r1636, %r1637;
 	// end inline asm
-	add.s32 	%r3001, %r2762, %r2988;
-	cvt.u64.u32 	%rd212, %r3001;
+	prmt.b32 	%r1654, %r2992, %r2757, %r2756;
+	// begin inline asm
+	sub.rn.f16x2 %r1653, %r1654, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1656, %r1653, %r1636, %r1637;
+	// end inline asm
+	prmt.b32 	%r1661, %r2992, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r1660, %r1661, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1663, %r1660, %r1636, %r1637;
+	// end inline asm
+	add.s32 	%r3000, %r2762, %r2987;
+	cvt.u64.u32 	%rd212, %r3000;
 	add.s64 	%rd213, %rd142, %rd212;
-	ld.shared.u32 	%r1667, [%rd213];
-	add.s32 	%r3002, %r2762, %r2990;
-	cvt.u64.u32 	%rd214, %r3002;
+	ld.shared.u32 	%r1669, [%rd213];
+	add.s32 	%r3001, %r2762, %r2989;
+	cvt.u64.u32 	%rd214, %r3001;
 	add.s64 	%rd215, %rd142, %rd214;
-	ld.shared.u32 	%r1671, [%rd215];
+	ld.shared.u32 	%r1673, [%rd215];
 	// begin inline asm
-	shf.r.wrap.b32 %r1665, %r1667, %r1667, %r1762;
+	shf.r.wrap.b32 %r1667, %r1669, %r1669, %r1764;
 	// end inline asm
-	and.b32  	%r3003, %r1665, 50529027;
+	and.b32  	%r3002, %r1667, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1669, %r1671, %r1671, %r1762;
+	shf.r.wrap.b32 %r1671, %r1673, %r1673, %r1764;
 	// end inline asm
-	and.b32  	%r3004, %r1669, 50529027;
-	add.s32 	%r3005, %r2762, %r2994;
-	cvt.u64.u32 	%rd216, %r3005;
+	and.b32  	%r3003, %r1671, 50529027;
+	add.s32 	%r3004, %r2762, %r2993;
+	cvt.u64.u32 	%rd216, %r3004;
 	add.s64 	%rd217, %rd142, %rd216;
-	ld.shared.u8 	%r3006, [%rd217];
-	ld.shared.u32 	%r3007, [%rd157];
-	xor.b32  	%r1677, %r3007, -2147483648;
-	and.b32  	%r3008, %r3006, 15;
-	shr.u32 	%r3009, %r3006, 4;
-	prmt.b32 	%r3010, %r3009, %r3008, 8452;
-	prmt.b32 	%r1674, %r3010, %r2756, %r2755;
+	ld.shared.u8 	%r3005, [%rd217];
+	ld.shared.u32 	%r3006, [%rd157];
+	xor.b32  	%r1679, %r3006, -2147483648;
+	and.b32  	%r3007, %r3005, 15;
+	shr.u32 	%r3008, %r3005, 4;
+	prmt.b32 	%r3009, %r3008, %r3007, 8452;
+	prmt.b32 	%r1676, %r3009, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1673, %r1674, %r2623;
+	sub.rn.f16x2 %r1675, %r1676, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1676, %r1677, %r1673;
+	mul.rn.f16x2 %r1678, %r1679, %r1675;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1676; mov.b32 %r1679, {a, a}; mov.b32 %r1680, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1678; mov.b32 %r1681, {a, a}; mov.b32 %r1682, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1683, %r3003, %r2756, %r2755;
+	prmt.b32 	%r1685, %r3002, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1682, %r1683, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1685, %r1682, %r1679, %r1680;
-	// end inline asm
-	prmt.b32 	%r1690, %r3003, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r1689, %r1690, %r2623;
+	sub.rn.f16x2 %r1684, %r1685, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1692, %r1689, %r1679, %r1680;
+	fma.rn.f16x2 %r1687, %r1684, %r1681, %r1682;
 	// end inline asm
-	prmt.b32 	%r1697, %r3004, %r2756, %r2755;
+	prmt.b32 	%r1692, %r3002, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r1696, %r1697, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1699, %r1696, %r1679, %r1680;
-	// end inline asm
-	prmt.b32 	%r1704, %r3004, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r1703, %r1704, %r2623;
+	sub.rn.f16x2 %r1691, %r1692, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1706, %r1703, %r1679, %r1680;
+	fma.rn.f16x2 %r1694, %r1691, %r1681, %r1682;
 	// end inline asm
-	add.s32 	%r3011, %r2778, %r2988;
-	cvt.u64.u32 	%rd218, %r3011;
+	prmt.b32 	%r1699, %r3003, %r2757, %r2756;
+	// begin inline asm
+	sub.rn.f16x2 %r1698, %r1699, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1701, %r1698, %r1681, %r1682;
+	// end inline asm
+	prmt.b32 	%r1706, %r3003, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r1705, %r1706, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1708, %r1705, %r1681, %r1682;
+	// end inline asm
+	add.s32 	%r3010, %r2777, %r2987;
+	cvt.u64.u32 	%rd218, %r3010;
 	add.s64 	%rd219, %rd142, %rd218;
-	ld.shared.u32 	%r1712, [%rd219];
-	add.s32 	%r3012, %r2778, %r2990;
-	cvt.u64.u32 	%rd220, %r3012;
+	ld.shared.u32 	%r1714, [%rd219];
+	add.s32 	%r3011, %r2777, %r2989;
+	cvt.u64.u32 	%rd220, %r3011;
 	add.s64 	%rd221, %rd142, %rd220;
-	ld.shared.u32 	%r1716, [%rd221];
+	ld.shared.u32 	%r1718, [%rd221];
 	// begin inline asm
-	shf.r.wrap.b32 %r1710, %r1712, %r1712, %r1762;
+	shf.r.wrap.b32 %r1712, %r1714, %r1714, %r1764;
 	// end inline asm
-	and.b32  	%r3013, %r1710, 50529027;
+	and.b32  	%r3012, %r1712, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1714, %r1716, %r1716, %r1762;
+	shf.r.wrap.b32 %r1716, %r1718, %r1718, %r1764;
 	// end inline asm
-	and.b32  	%r3014, %r1714, 50529027;
-	add.s32 	%r3015, %r2778, %r2994;
-	cvt.u64.u32 	%rd222, %r3015;
+	and.b32  	%r3013, %r1716, 50529027;
+	add.s32 	%r3014, %r2777, %r2993;
+	cvt.u64.u32 	%rd222, %r3014;
 	add.s64 	%rd223, %rd142, %rd222;
-	ld.shared.u8 	%r3016, [%rd223];
-	ld.shared.u32 	%r3017, [%rd165];
-	xor.b32  	%r1722, %r3017, -2147483648;
-	and.b32  	%r3018, %r3016, 15;
-	shr.u32 	%r3019, %r3016, 4;
-	prmt.b32 	%r3020, %r3019, %r3018, 8452;
-	prmt.b32 	%r1719, %r3020, %r2756, %r2755;
+	ld.shared.u8 	%r3015, [%rd223];
+	ld.shared.u32 	%r3016, [%rd165];
+	xor.b32  	%r1724, %r3016, -2147483648;
+	and.b32  	%r3017, %r3015, 15;
+	shr.u32 	%r3018, %r3015, 4;
+	prmt.b32 	%r3019, %r3018, %r3017, 8452;
+	prmt.b32 	%r1721, %r3019, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1718, %r1719, %r2623;
+	sub.rn.f16x2 %r1720, %r1721, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1721, %r1722, %r1718;
+	mul.rn.f16x2 %r1723, %r1724, %r1720;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1721; mov.b32 %r1724, {a, a}; mov.b32 %r1725, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1723; mov.b32 %r1726, {a, a}; mov.b32 %r1727, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1728, %r3013, %r2756, %r2755;
+	prmt.b32 	%r1730, %r3012, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1727, %r1728, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1730, %r1727, %r1724, %r1725;
-	// end inline asm
-	prmt.b32 	%r1735, %r3013, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r1734, %r1735, %r2623;
+	sub.rn.f16x2 %r1729, %r1730, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1737, %r1734, %r1724, %r1725;
+	fma.rn.f16x2 %r1732, %r1729, %r1726, %r1727;
 	// end inline asm
-	prmt.b32 	%r1742, %r3014, %r2756, %r2755;
+	prmt.b32 	%r1737, %r3012, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r1741, %r1742, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1744, %r1741, %r1724, %r1725;
-	// end inline asm
-	prmt.b32 	%r1749, %r3014, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r1748, %r1749, %r2623;
+	sub.rn.f16x2 %r1736, %r1737, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1751, %r1748, %r1724, %r1725;
+	fma.rn.f16x2 %r1739, %r1736, %r1726, %r1727;
 	// end inline asm
-	add.s32 	%r3021, %r2793, %r2988;
-	cvt.u64.u32 	%rd224, %r3021;
+	prmt.b32 	%r1744, %r3013, %r2757, %r2756;
+	// begin inline asm
+	sub.rn.f16x2 %r1743, %r1744, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1746, %r1743, %r1726, %r1727;
+	// end inline asm
+	prmt.b32 	%r1751, %r3013, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r1750, %r1751, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1753, %r1750, %r1726, %r1727;
+	// end inline asm
+	add.s32 	%r3020, %r2792, %r2987;
+	cvt.u64.u32 	%rd224, %r3020;
 	add.s64 	%rd225, %rd142, %rd224;
-	ld.shared.u32 	%r1757, [%rd225];
-	add.s32 	%r3022, %r2793, %r2990;
-	cvt.u64.u32 	%rd226, %r3022;
+	ld.shared.u32 	%r1759, [%rd225];
+	add.s32 	%r3021, %r2792, %r2989;
+	cvt.u64.u32 	%rd226, %r3021;
 	add.s64 	%rd227, %rd142, %rd226;
-	ld.shared.u32 	%r1761, [%rd227];
+	ld.shared.u32 	%r1763, [%rd227];
 	// begin inline asm
-	shf.r.wrap.b32 %r1755, %r1757, %r1757, %r1762;
+	shf.r.wrap.b32 %r1757, %r1759, %r1759, %r1764;
 	// end inline asm
-	and.b32  	%r3023, %r1755, 50529027;
+	and.b32  	%r3022, %r1757, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1759, %r1761, %r1761, %r1762;
+	shf.r.wrap.b32 %r1761, %r1763, %r1763, %r1764;
 	// end inline asm
-	and.b32  	%r3024, %r1759, 50529027;
-	add.s32 	%r3025, %r2793, %r2994;
-	cvt.u64.u32 	%rd228, %r3025;
+	and.b32  	%r3023, %r1761, 50529027;
+	add.s32 	%r3024, %r2792, %r2993;
+	cvt.u64.u32 	%rd228, %r3024;
 	add.s64 	%rd229, %rd142, %rd228;
-	ld.shared.u8 	%r3026, [%rd229];
-	ld.shared.u32 	%r3027, [%rd173];
-	xor.b32  	%r1767, %r3027, -2147483648;
-	and.b32  	%r3028, %r3026, 15;
-	shr.u32 	%r3029, %r3026, 4;
-	prmt.b32 	%r3030, %r3029, %r3028, 8452;
-	prmt.b32 	%r1764, %r3030, %r2756, %r2755;
+	ld.shared.u8 	%r3025, [%rd229];
+	ld.shared.u32 	%r3026, [%rd173];
+	xor.b32  	%r1769, %r3026, -2147483648;
+	and.b32  	%r3027, %r3025, 15;
+	shr.u32 	%r3028, %r3025, 4;
+	prmt.b32 	%r3029, %r3028, %r3027, 8452;
+	prmt.b32 	%r1766, %r3029, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1763, %r1764, %r2623;
+	sub.rn.f16x2 %r1765, %r1766, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1766, %r1767, %r1763;
+	mul.rn.f16x2 %r1768, %r1769, %r1765;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1766; mov.b32 %r1769, {a, a}; mov.b32 %r1770, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1768; mov.b32 %r1771, {a, a}; mov.b32 %r1772, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1773, %r3023, %r2756, %r2755;
+	prmt.b32 	%r1775, %r3022, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1772, %r1773, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1775, %r1772, %r1769, %r1770;
-	// end inline asm
-	prmt.b32 	%r1780, %r3023, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r1779, %r1780, %r2623;
+	sub.rn.f16x2 %r1774, %r1775, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1782, %r1779, %r1769, %r1770;
+	fma.rn.f16x2 %r1777, %r1774, %r1771, %r1772;
 	// end inline asm
-	prmt.b32 	%r1787, %r3024, %r2756, %r2755;
+	prmt.b32 	%r1782, %r3022, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r1786, %r1787, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1789, %r1786, %r1769, %r1770;
-	// end inline asm
-	prmt.b32 	%r1794, %r3024, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r1793, %r1794, %r2623;
+	sub.rn.f16x2 %r1781, %r1782, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1796, %r1793, %r1769, %r1770;
+	fma.rn.f16x2 %r1784, %r1781, %r1771, %r1772;
 	// end inline asm
-	or.b32  	%r3031, %r2815, 256;
-	cvt.u64.u32 	%rd230, %r3031;
+	prmt.b32 	%r1789, %r3023, %r2757, %r2756;
+	// begin inline asm
+	sub.rn.f16x2 %r1788, %r1789, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1791, %r1788, %r1771, %r1772;
+	// end inline asm
+	prmt.b32 	%r1796, %r3023, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r1795, %r1796, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1798, %r1795, %r1771, %r1772;
+	// end inline asm
+	or.b32  	%r3030, %r2814, 256;
+	cvt.u64.u32 	%rd230, %r3030;
 	add.s64 	%rd231, %rd142, %rd230;
-	ld.shared.v4.u32 	{%r3032, %r3033, %r3034, %r3035}, [%rd231];
+	ld.shared.v4.u32 	{%r3031, %r3032, %r3033, %r3034}, [%rd231];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1640,%r1685,%r1647,%r1692}, {%r3032,%r3033}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1642,%r1687,%r1649,%r1694}, {%r3031,%r3032}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1730,%r1775,%r1737,%r1782}, {%r3032,%r3033}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1732,%r1777,%r1739,%r1784}, {%r3031,%r3032}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1654,%r1699,%r1661,%r1706}, {%r3034,%r3035}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1656,%r1701,%r1663,%r1708}, {%r3033,%r3034}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1744,%r1789,%r1751,%r1796}, {%r3034,%r3035}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1746,%r1791,%r1753,%r1798}, {%r3033,%r3034}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3036, %r3037, %r3038, %r3039}, [%rd231+4096];
+	ld.shared.v4.u32 	{%r3035, %r3036, %r3037, %r3038}, [%rd231+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1640,%r1685,%r1647,%r1692}, {%r3036,%r3037}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1730,%r1775,%r1737,%r1782}, {%r3036,%r3037}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1642,%r1687,%r1649,%r1694}, {%r3035,%r3036}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1654,%r1699,%r1661,%r1706}, {%r3038,%r3039}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1732,%r1777,%r1739,%r1784}, {%r3035,%r3036}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1744,%r1789,%r1751,%r1796}, {%r3038,%r3039}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3040, %r3041, %r3042, %r3043}, [%rd231+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1640,%r1685,%r1647,%r1692}, {%r3040,%r3041}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1656,%r1701,%r1663,%r1708}, {%r3037,%r3038}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1730,%r1775,%r1737,%r1782}, {%r3040,%r3041}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1746,%r1791,%r1753,%r1798}, {%r3037,%r3038}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3039, %r3040, %r3041, %r3042}, [%rd231+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1642,%r1687,%r1649,%r1694}, {%r3039,%r3040}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1654,%r1699,%r1661,%r1706}, {%r3042,%r3043}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1732,%r1777,%r1739,%r1784}, {%r3039,%r3040}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1744,%r1789,%r1751,%r1796}, {%r3042,%r3043}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3044, %r3045, %r3046, %r3047}, [%rd231+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1640,%r1685,%r1647,%r1692}, {%r3044,%r3045}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1656,%r1701,%r1663,%r1708}, {%r3041,%r3042}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1730,%r1775,%r1737,%r1782}, {%r3044,%r3045}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1746,%r1791,%r1753,%r1798}, {%r3041,%r3042}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3043, %r3044, %r3045, %r3046}, [%rd231+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1642,%r1687,%r1649,%r1694}, {%r3043,%r3044}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1654,%r1699,%r1661,%r1706}, {%r3046,%r3047}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1732,%r1777,%r1739,%r1784}, {%r3043,%r3044}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1744,%r1789,%r1751,%r1796}, {%r3046,%r3047}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1656,%r1701,%r1663,%r1708}, {%r3045,%r3046}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	ld.shared.u32 	%r1898, [%rd207];
-	ld.shared.u32 	%r1902, [%rd209];
 	// begin inline asm
-	shf.r.wrap.b32 %r1896, %r1898, %r1898, %r2038;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1746,%r1791,%r1753,%r1798}, {%r3045,%r3046}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	and.b32  	%r3048, %r1896, 50529027;
+	ld.shared.u32 	%r1900, [%rd207];
+	ld.shared.u32 	%r1904, [%rd209];
 	// begin inline asm
-	shf.r.wrap.b32 %r1900, %r1902, %r1902, %r2038;
+	shf.r.wrap.b32 %r1898, %r1900, %r1900, %r2040;
 	// end inline asm
-	and.b32  	%r3049, %r1900, 50529027;
-	or.b32  	%r3050, %r2747, 10;
-	add.s32 	%r3051, %r2737, %r3050;
-	cvt.u64.u32 	%rd232, %r3051;
+	and.b32  	%r3047, %r1898, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1902, %r1904, %r1904, %r2040;
+	// end inline asm
+	and.b32  	%r3048, %r1902, 50529027;
+	or.b32  	%r3049, %r2748, 10;
+	add.s32 	%r3050, %r2738, %r3049;
+	cvt.u64.u32 	%rd232, %r3050;
 	add.s64 	%rd233, %rd142, %rd232;
-	ld.shared.u8 	%r3052, [%rd233];
-	ld.shared.u32 	%r3053, [%rd149];
-	xor.b32  	%r1908, %r3053, -2147483648;
-	and.b32  	%r3054, %r3052, 15;
-	shr.u32 	%r3055, %r3052, 4;
-	prmt.b32 	%r3056, %r3055, %r3054, 8452;
-	prmt.b32 	%r1905, %r3056, %r2756, %r2755;
+	ld.shared.u8 	%r3051, [%rd233];
+	ld.shared.u32 	%r3052, [%rd149];
+	xor.b32  	%r1910, %r3052, -2147483648;
+	and.b32  	%r3053, %r3051, 15;
+	shr.u32 	%r3054, %r3051, 4;
+	prmt.b32 	%r3055, %r3054, %r3053, 8452;
+	prmt.b32 	%r1907, %r3055, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1904, %r1905, %r2623;
+	sub.rn.f16x2 %r1906, %r1907, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1907, %r1908, %r1904;
+	mul.rn.f16x2 %r1909, %r1910, %r1906;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1907; mov.b32 %r1910, {a, a}; mov.b32 %r1911, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1909; mov.b32 %r1912, {a, a}; mov.b32 %r1913, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1914, %r3048, %r2756, %r2755;
+	prmt.b32 	%r1916, %r3047, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1913, %r1914, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1916, %r1913, %r1910, %r1911;
-	// end inline asm
-	prmt.b32 	%r1921, %r3048, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r1920, %r1921, %r2623;
+	sub.rn.f16x2 %r1915, %r1916, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1923, %r1920, %r1910, %r1911;
+	fma.rn.f16x2 %r1918, %r1915, %r1912, %r1913;
 	// end inline asm
-	prmt.b32 	%r1928, %r3049, %r2756, %r2755;
+	prmt.b32 	%r1923, %r3047, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r1927, %r1928, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1930, %r1927, %r1910, %r1911;
-	// end inline asm
-	prmt.b32 	%r1935, %r3049, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r1934, %r1935, %r2623;
+	sub.rn.f16x2 %r1922, %r1923, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1937, %r1934, %r1910, %r1911;
+	fma.rn.f16x2 %r1925, %r1922, %r1912, %r1913;
 	// end inline asm
-	ld.shared.u32 	%r1943, [%rd213];
-	ld.shared.u32 	%r1947, [%rd215];
+	prmt.b32 	%r1930, %r3048, %r2757, %r2756;
 	// begin inline asm
-	shf.r.wrap.b32 %r1941, %r1943, %r1943, %r2038;
+	sub.rn.f16x2 %r1929, %r1930, %r2625;
 	// end inline asm
-	and.b32  	%r3057, %r1941, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1945, %r1947, %r1947, %r2038;
+	fma.rn.f16x2 %r1932, %r1929, %r1912, %r1913;
 	// end inline asm
-	and.b32  	%r3058, %r1945, 50529027;
-	add.s32 	%r3059, %r2762, %r3050;
-	cvt.u64.u32 	%rd234, %r3059;
+	prmt.b32 	%r1937, %r3048, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r1936, %r1937, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1939, %r1936, %r1912, %r1913;
+	// end inline asm
+	ld.shared.u32 	%r1945, [%rd213];
+	ld.shared.u32 	%r1949, [%rd215];
+	// begin inline asm
+	shf.r.wrap.b32 %r1943, %r1945, %r1945, %r2040;
+	// end inline asm
+	and.b32  	%r3056, %r1943, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1947, %r1949, %r1949, %r2040;
+	// end inline asm
+	and.b32  	%r3057, %r1947, 50529027;
+	add.s32 	%r3058, %r2762, %r3049;
+	cvt.u64.u32 	%rd234, %r3058;
 	add.s64 	%rd235, %rd142, %rd234;
-	ld.shared.u8 	%r3060, [%rd235];
-	ld.shared.u32 	%r3061, [%rd157];
-	xor.b32  	%r1953, %r3061, -2147483648;
-	and.b32  	%r3062, %r3060, 15;
-	shr.u32 	%r3063, %r3060, 4;
-	prmt.b32 	%r3064, %r3063, %r3062, 8452;
-	prmt.b32 	%r1950, %r3064, %r2756, %r2755;
+	ld.shared.u8 	%r3059, [%rd235];
+	ld.shared.u32 	%r3060, [%rd157];
+	xor.b32  	%r1955, %r3060, -2147483648;
+	and.b32  	%r3061, %r3059, 15;
+	shr.u32 	%r3062, %r3059, 4;
+	prmt.b32 	%r3063, %r3062, %r3061, 8452;
+	prmt.b32 	%r1952, %r3063, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1949, %r1950, %r2623;
+	sub.rn.f16x2 %r1951, %r1952, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1952, %r1953, %r1949;
+	mul.rn.f16x2 %r1954, %r1955, %r1951;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1952; mov.b32 %r1955, {a, a}; mov.b32 %r1956, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1954; mov.b32 %r1957, {a, a}; mov.b32 %r1958, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1959, %r3057, %r2756, %r2755;
+	prmt.b32 	%r1961, %r3056, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1958, %r1959, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1961, %r1958, %r1955, %r1956;
-	// end inline asm
-	prmt.b32 	%r1966, %r3057, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r1965, %r1966, %r2623;
+	sub.rn.f16x2 %r1960, %r1961, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1968, %r1965, %r1955, %r1956;
+	fma.rn.f16x2 %r1963, %r1960, %r1957, %r1958;
 	// end inline asm
-	prmt.b32 	%r1973, %r3058, %r2756, %r2755;
+	prmt.b32 	%r1968, %r3056, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r1972, %r1973, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1975, %r1972, %r1955, %r1956;
-	// end inline asm
-	prmt.b32 	%r1980, %r3058, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r1979, %r1980, %r2623;
+	sub.rn.f16x2 %r1967, %r1968, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1982, %r1979, %r1955, %r1956;
+	fma.rn.f16x2 %r1970, %r1967, %r1957, %r1958;
 	// end inline asm
-	ld.shared.u32 	%r1988, [%rd219];
-	ld.shared.u32 	%r1992, [%rd221];
+	prmt.b32 	%r1975, %r3057, %r2757, %r2756;
 	// begin inline asm
-	shf.r.wrap.b32 %r1986, %r1988, %r1988, %r2038;
+	sub.rn.f16x2 %r1974, %r1975, %r2625;
 	// end inline asm
-	and.b32  	%r3065, %r1986, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1990, %r1992, %r1992, %r2038;
+	fma.rn.f16x2 %r1977, %r1974, %r1957, %r1958;
 	// end inline asm
-	and.b32  	%r3066, %r1990, 50529027;
-	add.s32 	%r3067, %r2778, %r3050;
-	cvt.u64.u32 	%rd236, %r3067;
+	prmt.b32 	%r1982, %r3057, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r1981, %r1982, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1984, %r1981, %r1957, %r1958;
+	// end inline asm
+	ld.shared.u32 	%r1990, [%rd219];
+	ld.shared.u32 	%r1994, [%rd221];
+	// begin inline asm
+	shf.r.wrap.b32 %r1988, %r1990, %r1990, %r2040;
+	// end inline asm
+	and.b32  	%r3064, %r1988, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1992, %r1994, %r1994, %r2040;
+	// end inline asm
+	and.b32  	%r3065, %r1992, 50529027;
+	add.s32 	%r3066, %r2777, %r3049;
+	cvt.u64.u32 	%rd236, %r3066;
 	add.s64 	%rd237, %rd142, %rd236;
-	ld.shared.u8 	%r3068, [%rd237];
-	ld.shared.u32 	%r3069, [%rd165];
-	xor.b32  	%r1998, %r3069, -2147483648;
-	and.b32  	%r3070, %r3068, 15;
-	shr.u32 	%r3071, %r3068, 4;
-	prmt.b32 	%r3072, %r3071, %r3070, 8452;
-	prmt.b32 	%r1995, %r3072, %r2756, %r2755;
+	ld.shared.u8 	%r3067, [%rd237];
+	ld.shared.u32 	%r3068, [%rd165];
+	xor.b32  	%r2000, %r3068, -2147483648;
+	and.b32  	%r3069, %r3067, 15;
+	shr.u32 	%r3070, %r3067, 4;
+	prmt.b32 	%r3071, %r3070, %r3069, 8452;
+	prmt.b32 	%r1997, %r3071, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r1994, %r1995, %r2623;
+	sub.rn.f16x2 %r1996, %r1997, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1997, %r1998, %r1994;
+	mul.rn.f16x2 %r1999, %r2000, %r1996;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1997; mov.b32 %r2000, {a, a}; mov.b32 %r2001, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1999; mov.b32 %r2002, {a, a}; mov.b32 %r2003, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2004, %r3065, %r2756, %r2755;
+	prmt.b32 	%r2006, %r3064, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r2003, %r2004, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2006, %r2003, %r2000, %r2001;
-	// end inline asm
-	prmt.b32 	%r2011, %r3065, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r2010, %r2011, %r2623;
+	sub.rn.f16x2 %r2005, %r2006, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2013, %r2010, %r2000, %r2001;
+	fma.rn.f16x2 %r2008, %r2005, %r2002, %r2003;
 	// end inline asm
-	prmt.b32 	%r2018, %r3066, %r2756, %r2755;
+	prmt.b32 	%r2013, %r3064, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r2017, %r2018, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2020, %r2017, %r2000, %r2001;
-	// end inline asm
-	prmt.b32 	%r2025, %r3066, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r2024, %r2025, %r2623;
+	sub.rn.f16x2 %r2012, %r2013, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2027, %r2024, %r2000, %r2001;
+	fma.rn.f16x2 %r2015, %r2012, %r2002, %r2003;
 	// end inline asm
-	ld.shared.u32 	%r2033, [%rd225];
-	ld.shared.u32 	%r2037, [%rd227];
+	prmt.b32 	%r2020, %r3065, %r2757, %r2756;
 	// begin inline asm
-	shf.r.wrap.b32 %r2031, %r2033, %r2033, %r2038;
+	sub.rn.f16x2 %r2019, %r2020, %r2625;
 	// end inline asm
-	and.b32  	%r3073, %r2031, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r2035, %r2037, %r2037, %r2038;
+	fma.rn.f16x2 %r2022, %r2019, %r2002, %r2003;
 	// end inline asm
-	and.b32  	%r3074, %r2035, 50529027;
-	add.s32 	%r3075, %r2793, %r3050;
-	cvt.u64.u32 	%rd238, %r3075;
+	prmt.b32 	%r2027, %r3065, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r2026, %r2027, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2029, %r2026, %r2002, %r2003;
+	// end inline asm
+	ld.shared.u32 	%r2035, [%rd225];
+	ld.shared.u32 	%r2039, [%rd227];
+	// begin inline asm
+	shf.r.wrap.b32 %r2033, %r2035, %r2035, %r2040;
+	// end inline asm
+	and.b32  	%r3072, %r2033, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2037, %r2039, %r2039, %r2040;
+	// end inline asm
+	and.b32  	%r3073, %r2037, 50529027;
+	add.s32 	%r3074, %r2792, %r3049;
+	cvt.u64.u32 	%rd238, %r3074;
 	add.s64 	%rd239, %rd142, %rd238;
-	ld.shared.u8 	%r3076, [%rd239];
-	ld.shared.u32 	%r3077, [%rd173];
-	xor.b32  	%r2043, %r3077, -2147483648;
-	and.b32  	%r3078, %r3076, 15;
-	shr.u32 	%r3079, %r3076, 4;
-	prmt.b32 	%r3080, %r3079, %r3078, 8452;
-	prmt.b32 	%r2040, %r3080, %r2756, %r2755;
+	ld.shared.u8 	%r3075, [%rd239];
+	ld.shared.u32 	%r3076, [%rd173];
+	xor.b32  	%r2045, %r3076, -2147483648;
+	and.b32  	%r3077, %r3075, 15;
+	shr.u32 	%r3078, %r3075, 4;
+	prmt.b32 	%r3079, %r3078, %r3077, 8452;
+	prmt.b32 	%r2042, %r3079, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r2039, %r2040, %r2623;
+	sub.rn.f16x2 %r2041, %r2042, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2042, %r2043, %r2039;
+	mul.rn.f16x2 %r2044, %r2045, %r2041;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2042; mov.b32 %r2045, {a, a}; mov.b32 %r2046, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2044; mov.b32 %r2047, {a, a}; mov.b32 %r2048, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2049, %r3073, %r2756, %r2755;
+	prmt.b32 	%r2051, %r3072, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r2048, %r2049, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2051, %r2048, %r2045, %r2046;
-	// end inline asm
-	prmt.b32 	%r2056, %r3073, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r2055, %r2056, %r2623;
+	sub.rn.f16x2 %r2050, %r2051, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2058, %r2055, %r2045, %r2046;
+	fma.rn.f16x2 %r2053, %r2050, %r2047, %r2048;
 	// end inline asm
-	prmt.b32 	%r2063, %r3074, %r2756, %r2755;
+	prmt.b32 	%r2058, %r3072, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r2062, %r2063, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2065, %r2062, %r2045, %r2046;
-	// end inline asm
-	prmt.b32 	%r2070, %r3074, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r2069, %r2070, %r2623;
+	sub.rn.f16x2 %r2057, %r2058, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2072, %r2069, %r2045, %r2046;
+	fma.rn.f16x2 %r2060, %r2057, %r2047, %r2048;
 	// end inline asm
-	or.b32  	%r3081, %r2738, 20;
-	xor.b32  	%r3082, %r3081, %r2812;
-	shl.b32 	%r3083, %r3082, 4;
-	or.b32  	%r3084, %r2810, %r3083;
-	cvt.u64.u32 	%rd240, %r3084;
+	prmt.b32 	%r2065, %r3073, %r2757, %r2756;
+	// begin inline asm
+	sub.rn.f16x2 %r2064, %r2065, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2067, %r2064, %r2047, %r2048;
+	// end inline asm
+	prmt.b32 	%r2072, %r3073, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r2071, %r2072, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2074, %r2071, %r2047, %r2048;
+	// end inline asm
+	or.b32  	%r3080, %r2739, 20;
+	xor.b32  	%r3081, %r3080, %r2811;
+	shl.b32 	%r3082, %r3081, 4;
+	or.b32  	%r3083, %r2809, %r3082;
+	cvt.u64.u32 	%rd240, %r3083;
 	add.s64 	%rd241, %rd142, %rd240;
-	ld.shared.v4.u32 	{%r3085, %r3086, %r3087, %r3088}, [%rd241];
+	ld.shared.v4.u32 	{%r3084, %r3085, %r3086, %r3087}, [%rd241];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1916,%r1961,%r1923,%r1968}, {%r3085,%r3086}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1918,%r1963,%r1925,%r1970}, {%r3084,%r3085}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2006,%r2051,%r2013,%r2058}, {%r3085,%r3086}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2008,%r2053,%r2015,%r2060}, {%r3084,%r3085}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1930,%r1975,%r1937,%r1982}, {%r3087,%r3088}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1932,%r1977,%r1939,%r1984}, {%r3086,%r3087}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2020,%r2065,%r2027,%r2072}, {%r3087,%r3088}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2022,%r2067,%r2029,%r2074}, {%r3086,%r3087}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3089, %r3090, %r3091, %r3092}, [%rd241+4096];
+	ld.shared.v4.u32 	{%r3088, %r3089, %r3090, %r3091}, [%rd241+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1916,%r1961,%r1923,%r1968}, {%r3089,%r3090}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2006,%r2051,%r2013,%r2058}, {%r3089,%r3090}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1918,%r1963,%r1925,%r1970}, {%r3088,%r3089}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1930,%r1975,%r1937,%r1982}, {%r3091,%r3092}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2008,%r2053,%r2015,%r2060}, {%r3088,%r3089}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2020,%r2065,%r2027,%r2072}, {%r3091,%r3092}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3093, %r3094, %r3095, %r3096}, [%rd241+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1916,%r1961,%r1923,%r1968}, {%r3093,%r3094}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1932,%r1977,%r1939,%r1984}, {%r3090,%r3091}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2006,%r2051,%r2013,%r2058}, {%r3093,%r3094}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2022,%r2067,%r2029,%r2074}, {%r3090,%r3091}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3092, %r3093, %r3094, %r3095}, [%rd241+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1918,%r1963,%r1925,%r1970}, {%r3092,%r3093}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1930,%r1975,%r1937,%r1982}, {%r3095,%r3096}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2008,%r2053,%r2015,%r2060}, {%r3092,%r3093}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2020,%r2065,%r2027,%r2072}, {%r3095,%r3096}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3097, %r3098, %r3099, %r3100}, [%rd241+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1916,%r1961,%r1923,%r1968}, {%r3097,%r3098}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1932,%r1977,%r1939,%r1984}, {%r3094,%r3095}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2006,%r2051,%r2013,%r2058}, {%r3097,%r3098}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2022,%r2067,%r2029,%r2074}, {%r3094,%r3095}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3096, %r3097, %r3098, %r3099}, [%rd241+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1918,%r1963,%r1925,%r1970}, {%r3096,%r3097}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1930,%r1975,%r1937,%r1982}, {%r3099,%r3100}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2008,%r2053,%r2015,%r2060}, {%r3096,%r3097}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2020,%r2065,%r2027,%r2072}, {%r3099,%r3100}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1932,%r1977,%r1939,%r1984}, {%r3098,%r3099}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	ld.shared.u32 	%r2174, [%rd207];
-	ld.shared.u32 	%r2178, [%rd209];
 	// begin inline asm
-	shf.r.wrap.b32 %r2172, %r2174, %r2174, %r2314;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2022,%r2067,%r2029,%r2074}, {%r3098,%r3099}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	and.b32  	%r3101, %r2172, 50529027;
+	ld.shared.u32 	%r2176, [%rd207];
+	ld.shared.u32 	%r2180, [%rd209];
 	// begin inline asm
-	shf.r.wrap.b32 %r2176, %r2178, %r2178, %r2314;
+	shf.r.wrap.b32 %r2174, %r2176, %r2176, %r2316;
 	// end inline asm
-	and.b32  	%r3102, %r2176, 50529027;
-	or.b32  	%r3103, %r2747, 12;
-	add.s32 	%r3104, %r2737, %r3103;
-	cvt.u64.u32 	%rd242, %r3104;
+	and.b32  	%r3100, %r2174, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2178, %r2180, %r2180, %r2316;
+	// end inline asm
+	and.b32  	%r3101, %r2178, 50529027;
+	or.b32  	%r3102, %r2748, 12;
+	add.s32 	%r3103, %r2738, %r3102;
+	cvt.u64.u32 	%rd242, %r3103;
 	add.s64 	%rd243, %rd142, %rd242;
-	ld.shared.u8 	%r3105, [%rd243];
-	ld.shared.u32 	%r3106, [%rd149];
-	xor.b32  	%r2184, %r3106, -2147483648;
-	and.b32  	%r3107, %r3105, 15;
-	shr.u32 	%r3108, %r3105, 4;
-	prmt.b32 	%r3109, %r3108, %r3107, 8452;
-	prmt.b32 	%r2181, %r3109, %r2756, %r2755;
+	ld.shared.u8 	%r3104, [%rd243];
+	ld.shared.u32 	%r3105, [%rd149];
+	xor.b32  	%r2186, %r3105, -2147483648;
+	and.b32  	%r3106, %r3104, 15;
+	shr.u32 	%r3107, %r3104, 4;
+	prmt.b32 	%r3108, %r3107, %r3106, 8452;
+	prmt.b32 	%r2183, %r3108, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r2180, %r2181, %r2623;
+	sub.rn.f16x2 %r2182, %r2183, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2183, %r2184, %r2180;
+	mul.rn.f16x2 %r2185, %r2186, %r2182;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2183; mov.b32 %r2186, {a, a}; mov.b32 %r2187, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2185; mov.b32 %r2188, {a, a}; mov.b32 %r2189, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2190, %r3101, %r2756, %r2755;
+	prmt.b32 	%r2192, %r3100, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r2189, %r2190, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2192, %r2189, %r2186, %r2187;
-	// end inline asm
-	prmt.b32 	%r2197, %r3101, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r2196, %r2197, %r2623;
+	sub.rn.f16x2 %r2191, %r2192, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2199, %r2196, %r2186, %r2187;
+	fma.rn.f16x2 %r2194, %r2191, %r2188, %r2189;
 	// end inline asm
-	prmt.b32 	%r2204, %r3102, %r2756, %r2755;
+	prmt.b32 	%r2199, %r3100, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r2203, %r2204, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2206, %r2203, %r2186, %r2187;
-	// end inline asm
-	prmt.b32 	%r2211, %r3102, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r2210, %r2211, %r2623;
+	sub.rn.f16x2 %r2198, %r2199, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2213, %r2210, %r2186, %r2187;
+	fma.rn.f16x2 %r2201, %r2198, %r2188, %r2189;
 	// end inline asm
-	ld.shared.u32 	%r2219, [%rd213];
-	ld.shared.u32 	%r2223, [%rd215];
+	prmt.b32 	%r2206, %r3101, %r2757, %r2756;
 	// begin inline asm
-	shf.r.wrap.b32 %r2217, %r2219, %r2219, %r2314;
+	sub.rn.f16x2 %r2205, %r2206, %r2625;
 	// end inline asm
-	and.b32  	%r3110, %r2217, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r2221, %r2223, %r2223, %r2314;
+	fma.rn.f16x2 %r2208, %r2205, %r2188, %r2189;
 	// end inline asm
-	and.b32  	%r3111, %r2221, 50529027;
-	add.s32 	%r3112, %r2762, %r3103;
-	cvt.u64.u32 	%rd244, %r3112;
+	prmt.b32 	%r2213, %r3101, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r2212, %r2213, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2215, %r2212, %r2188, %r2189;
+	// end inline asm
+	ld.shared.u32 	%r2221, [%rd213];
+	ld.shared.u32 	%r2225, [%rd215];
+	// begin inline asm
+	shf.r.wrap.b32 %r2219, %r2221, %r2221, %r2316;
+	// end inline asm
+	and.b32  	%r3109, %r2219, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2223, %r2225, %r2225, %r2316;
+	// end inline asm
+	and.b32  	%r3110, %r2223, 50529027;
+	add.s32 	%r3111, %r2762, %r3102;
+	cvt.u64.u32 	%rd244, %r3111;
 	add.s64 	%rd245, %rd142, %rd244;
-	ld.shared.u8 	%r3113, [%rd245];
-	ld.shared.u32 	%r3114, [%rd157];
-	xor.b32  	%r2229, %r3114, -2147483648;
-	and.b32  	%r3115, %r3113, 15;
-	shr.u32 	%r3116, %r3113, 4;
-	prmt.b32 	%r3117, %r3116, %r3115, 8452;
-	prmt.b32 	%r2226, %r3117, %r2756, %r2755;
+	ld.shared.u8 	%r3112, [%rd245];
+	ld.shared.u32 	%r3113, [%rd157];
+	xor.b32  	%r2231, %r3113, -2147483648;
+	and.b32  	%r3114, %r3112, 15;
+	shr.u32 	%r3115, %r3112, 4;
+	prmt.b32 	%r3116, %r3115, %r3114, 8452;
+	prmt.b32 	%r2228, %r3116, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r2225, %r2226, %r2623;
+	sub.rn.f16x2 %r2227, %r2228, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2228, %r2229, %r2225;
+	mul.rn.f16x2 %r2230, %r2231, %r2227;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2228; mov.b32 %r2231, {a, a}; mov.b32 %r2232, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2230; mov.b32 %r2233, {a, a}; mov.b32 %r2234, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2235, %r3110, %r2756, %r2755;
+	prmt.b32 	%r2237, %r3109, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r2234, %r2235, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2237, %r2234, %r2231, %r2232;
-	// end inline asm
-	prmt.b32 	%r2242, %r3110, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r2241, %r2242, %r2623;
+	sub.rn.f16x2 %r2236, %r2237, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2244, %r2241, %r2231, %r2232;
+	fma.rn.f16x2 %r2239, %r2236, %r2233, %r2234;
 	// end inline asm
-	prmt.b32 	%r2249, %r3111, %r2756, %r2755;
+	prmt.b32 	%r2244, %r3109, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r2248, %r2249, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2251, %r2248, %r2231, %r2232;
-	// end inline asm
-	prmt.b32 	%r2256, %r3111, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r2255, %r2256, %r2623;
+	sub.rn.f16x2 %r2243, %r2244, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2258, %r2255, %r2231, %r2232;
+	fma.rn.f16x2 %r2246, %r2243, %r2233, %r2234;
 	// end inline asm
-	ld.shared.u32 	%r2264, [%rd219];
-	ld.shared.u32 	%r2268, [%rd221];
+	prmt.b32 	%r2251, %r3110, %r2757, %r2756;
 	// begin inline asm
-	shf.r.wrap.b32 %r2262, %r2264, %r2264, %r2314;
+	sub.rn.f16x2 %r2250, %r2251, %r2625;
 	// end inline asm
-	and.b32  	%r3118, %r2262, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r2266, %r2268, %r2268, %r2314;
+	fma.rn.f16x2 %r2253, %r2250, %r2233, %r2234;
 	// end inline asm
-	and.b32  	%r3119, %r2266, 50529027;
-	add.s32 	%r3120, %r2778, %r3103;
-	cvt.u64.u32 	%rd246, %r3120;
+	prmt.b32 	%r2258, %r3110, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r2257, %r2258, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2260, %r2257, %r2233, %r2234;
+	// end inline asm
+	ld.shared.u32 	%r2266, [%rd219];
+	ld.shared.u32 	%r2270, [%rd221];
+	// begin inline asm
+	shf.r.wrap.b32 %r2264, %r2266, %r2266, %r2316;
+	// end inline asm
+	and.b32  	%r3117, %r2264, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2268, %r2270, %r2270, %r2316;
+	// end inline asm
+	and.b32  	%r3118, %r2268, 50529027;
+	add.s32 	%r3119, %r2777, %r3102;
+	cvt.u64.u32 	%rd246, %r3119;
 	add.s64 	%rd247, %rd142, %rd246;
-	ld.shared.u8 	%r3121, [%rd247];
-	ld.shared.u32 	%r3122, [%rd165];
-	xor.b32  	%r2274, %r3122, -2147483648;
-	and.b32  	%r3123, %r3121, 15;
-	shr.u32 	%r3124, %r3121, 4;
-	prmt.b32 	%r3125, %r3124, %r3123, 8452;
-	prmt.b32 	%r2271, %r3125, %r2756, %r2755;
+	ld.shared.u8 	%r3120, [%rd247];
+	ld.shared.u32 	%r3121, [%rd165];
+	xor.b32  	%r2276, %r3121, -2147483648;
+	and.b32  	%r3122, %r3120, 15;
+	shr.u32 	%r3123, %r3120, 4;
+	prmt.b32 	%r3124, %r3123, %r3122, 8452;
+	prmt.b32 	%r2273, %r3124, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r2270, %r2271, %r2623;
+	sub.rn.f16x2 %r2272, %r2273, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2273, %r2274, %r2270;
+	mul.rn.f16x2 %r2275, %r2276, %r2272;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2273; mov.b32 %r2276, {a, a}; mov.b32 %r2277, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2275; mov.b32 %r2278, {a, a}; mov.b32 %r2279, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2280, %r3118, %r2756, %r2755;
+	prmt.b32 	%r2282, %r3117, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r2279, %r2280, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2282, %r2279, %r2276, %r2277;
-	// end inline asm
-	prmt.b32 	%r2287, %r3118, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r2286, %r2287, %r2623;
+	sub.rn.f16x2 %r2281, %r2282, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2289, %r2286, %r2276, %r2277;
+	fma.rn.f16x2 %r2284, %r2281, %r2278, %r2279;
 	// end inline asm
-	prmt.b32 	%r2294, %r3119, %r2756, %r2755;
+	prmt.b32 	%r2289, %r3117, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r2293, %r2294, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2296, %r2293, %r2276, %r2277;
-	// end inline asm
-	prmt.b32 	%r2301, %r3119, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r2300, %r2301, %r2623;
+	sub.rn.f16x2 %r2288, %r2289, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2303, %r2300, %r2276, %r2277;
+	fma.rn.f16x2 %r2291, %r2288, %r2278, %r2279;
 	// end inline asm
-	ld.shared.u32 	%r2309, [%rd225];
-	ld.shared.u32 	%r2313, [%rd227];
+	prmt.b32 	%r2296, %r3118, %r2757, %r2756;
 	// begin inline asm
-	shf.r.wrap.b32 %r2307, %r2309, %r2309, %r2314;
+	sub.rn.f16x2 %r2295, %r2296, %r2625;
 	// end inline asm
-	and.b32  	%r3126, %r2307, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r2311, %r2313, %r2313, %r2314;
+	fma.rn.f16x2 %r2298, %r2295, %r2278, %r2279;
 	// end inline asm
-	and.b32  	%r3127, %r2311, 50529027;
-	add.s32 	%r3128, %r2793, %r3103;
-	cvt.u64.u32 	%rd248, %r3128;
+	prmt.b32 	%r2303, %r3118, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r2302, %r2303, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2305, %r2302, %r2278, %r2279;
+	// end inline asm
+	ld.shared.u32 	%r2311, [%rd225];
+	ld.shared.u32 	%r2315, [%rd227];
+	// begin inline asm
+	shf.r.wrap.b32 %r2309, %r2311, %r2311, %r2316;
+	// end inline asm
+	and.b32  	%r3125, %r2309, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2313, %r2315, %r2315, %r2316;
+	// end inline asm
+	and.b32  	%r3126, %r2313, 50529027;
+	add.s32 	%r3127, %r2792, %r3102;
+	cvt.u64.u32 	%rd248, %r3127;
 	add.s64 	%rd249, %rd142, %rd248;
-	ld.shared.u8 	%r3129, [%rd249];
-	ld.shared.u32 	%r3130, [%rd173];
-	xor.b32  	%r2319, %r3130, -2147483648;
-	and.b32  	%r3131, %r3129, 15;
-	shr.u32 	%r3132, %r3129, 4;
-	prmt.b32 	%r3133, %r3132, %r3131, 8452;
-	prmt.b32 	%r2316, %r3133, %r2756, %r2755;
+	ld.shared.u8 	%r3128, [%rd249];
+	ld.shared.u32 	%r3129, [%rd173];
+	xor.b32  	%r2321, %r3129, -2147483648;
+	and.b32  	%r3130, %r3128, 15;
+	shr.u32 	%r3131, %r3128, 4;
+	prmt.b32 	%r3132, %r3131, %r3130, 8452;
+	prmt.b32 	%r2318, %r3132, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r2315, %r2316, %r2623;
+	sub.rn.f16x2 %r2317, %r2318, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2318, %r2319, %r2315;
+	mul.rn.f16x2 %r2320, %r2321, %r2317;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2318; mov.b32 %r2321, {a, a}; mov.b32 %r2322, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2320; mov.b32 %r2323, {a, a}; mov.b32 %r2324, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2325, %r3126, %r2756, %r2755;
+	prmt.b32 	%r2327, %r3125, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r2324, %r2325, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2327, %r2324, %r2321, %r2322;
-	// end inline asm
-	prmt.b32 	%r2332, %r3126, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r2331, %r2332, %r2623;
+	sub.rn.f16x2 %r2326, %r2327, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2334, %r2331, %r2321, %r2322;
+	fma.rn.f16x2 %r2329, %r2326, %r2323, %r2324;
 	// end inline asm
-	prmt.b32 	%r2339, %r3127, %r2756, %r2755;
+	prmt.b32 	%r2334, %r3125, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r2338, %r2339, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2341, %r2338, %r2321, %r2322;
-	// end inline asm
-	prmt.b32 	%r2346, %r3127, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r2345, %r2346, %r2623;
+	sub.rn.f16x2 %r2333, %r2334, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2348, %r2345, %r2321, %r2322;
+	fma.rn.f16x2 %r2336, %r2333, %r2323, %r2324;
 	// end inline asm
-	or.b32  	%r3134, %r2815, 384;
-	cvt.u64.u32 	%rd250, %r3134;
+	prmt.b32 	%r2341, %r3126, %r2757, %r2756;
+	// begin inline asm
+	sub.rn.f16x2 %r2340, %r2341, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2343, %r2340, %r2323, %r2324;
+	// end inline asm
+	prmt.b32 	%r2348, %r3126, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r2347, %r2348, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2350, %r2347, %r2323, %r2324;
+	// end inline asm
+	or.b32  	%r3133, %r2814, 384;
+	cvt.u64.u32 	%rd250, %r3133;
 	add.s64 	%rd251, %rd142, %rd250;
-	ld.shared.v4.u32 	{%r3135, %r3136, %r3137, %r3138}, [%rd251];
+	ld.shared.v4.u32 	{%r3134, %r3135, %r3136, %r3137}, [%rd251];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2192,%r2237,%r2199,%r2244}, {%r3135,%r3136}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2194,%r2239,%r2201,%r2246}, {%r3134,%r3135}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2282,%r2327,%r2289,%r2334}, {%r3135,%r3136}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2284,%r2329,%r2291,%r2336}, {%r3134,%r3135}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2206,%r2251,%r2213,%r2258}, {%r3137,%r3138}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2208,%r2253,%r2215,%r2260}, {%r3136,%r3137}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2296,%r2341,%r2303,%r2348}, {%r3137,%r3138}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2298,%r2343,%r2305,%r2350}, {%r3136,%r3137}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3139, %r3140, %r3141, %r3142}, [%rd251+4096];
+	ld.shared.v4.u32 	{%r3138, %r3139, %r3140, %r3141}, [%rd251+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2192,%r2237,%r2199,%r2244}, {%r3139,%r3140}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2282,%r2327,%r2289,%r2334}, {%r3139,%r3140}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2194,%r2239,%r2201,%r2246}, {%r3138,%r3139}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2206,%r2251,%r2213,%r2258}, {%r3141,%r3142}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2284,%r2329,%r2291,%r2336}, {%r3138,%r3139}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2296,%r2341,%r2303,%r2348}, {%r3141,%r3142}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3143, %r3144, %r3145, %r3146}, [%rd251+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2192,%r2237,%r2199,%r2244}, {%r3143,%r3144}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2208,%r2253,%r2215,%r2260}, {%r3140,%r3141}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2282,%r2327,%r2289,%r2334}, {%r3143,%r3144}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2298,%r2343,%r2305,%r2350}, {%r3140,%r3141}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3142, %r3143, %r3144, %r3145}, [%rd251+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2194,%r2239,%r2201,%r2246}, {%r3142,%r3143}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2206,%r2251,%r2213,%r2258}, {%r3145,%r3146}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2284,%r2329,%r2291,%r2336}, {%r3142,%r3143}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2296,%r2341,%r2303,%r2348}, {%r3145,%r3146}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3147, %r3148, %r3149, %r3150}, [%rd251+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2192,%r2237,%r2199,%r2244}, {%r3147,%r3148}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2208,%r2253,%r2215,%r2260}, {%r3144,%r3145}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2282,%r2327,%r2289,%r2334}, {%r3147,%r3148}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2298,%r2343,%r2305,%r2350}, {%r3144,%r3145}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3146, %r3147, %r3148, %r3149}, [%rd251+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2194,%r2239,%r2201,%r2246}, {%r3146,%r3147}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2206,%r2251,%r2213,%r2258}, {%r3149,%r3150}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2284,%r2329,%r2291,%r2336}, {%r3146,%r3147}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2296,%r2341,%r2303,%r2348}, {%r3149,%r3150}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2208,%r2253,%r2215,%r2260}, {%r3148,%r3149}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	ld.shared.u32 	%r2450, [%rd207];
-	ld.shared.u32 	%r2454, [%rd209];
 	// begin inline asm
-	shf.r.wrap.b32 %r2448, %r2450, %r2450, %r2590;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2298,%r2343,%r2305,%r2350}, {%r3148,%r3149}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	and.b32  	%r3151, %r2448, 50529027;
+	ld.shared.u32 	%r2452, [%rd207];
+	ld.shared.u32 	%r2456, [%rd209];
 	// begin inline asm
-	shf.r.wrap.b32 %r2452, %r2454, %r2454, %r2590;
+	shf.r.wrap.b32 %r2450, %r2452, %r2452, %r2592;
 	// end inline asm
-	and.b32  	%r3152, %r2452, 50529027;
-	or.b32  	%r3153, %r2747, 14;
-	add.s32 	%r3154, %r2737, %r3153;
-	cvt.u64.u32 	%rd252, %r3154;
+	and.b32  	%r3150, %r2450, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2454, %r2456, %r2456, %r2592;
+	// end inline asm
+	and.b32  	%r3151, %r2454, 50529027;
+	or.b32  	%r3152, %r2748, 14;
+	add.s32 	%r3153, %r2738, %r3152;
+	cvt.u64.u32 	%rd252, %r3153;
 	add.s64 	%rd253, %rd142, %rd252;
-	ld.shared.u8 	%r3155, [%rd253];
-	ld.shared.u32 	%r3156, [%rd149];
-	xor.b32  	%r2460, %r3156, -2147483648;
-	and.b32  	%r3157, %r3155, 15;
-	shr.u32 	%r3158, %r3155, 4;
-	prmt.b32 	%r3159, %r3158, %r3157, 8452;
-	prmt.b32 	%r2457, %r3159, %r2756, %r2755;
+	ld.shared.u8 	%r3154, [%rd253];
+	ld.shared.u32 	%r3155, [%rd149];
+	xor.b32  	%r2462, %r3155, -2147483648;
+	and.b32  	%r3156, %r3154, 15;
+	shr.u32 	%r3157, %r3154, 4;
+	prmt.b32 	%r3158, %r3157, %r3156, 8452;
+	prmt.b32 	%r2459, %r3158, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r2456, %r2457, %r2623;
+	sub.rn.f16x2 %r2458, %r2459, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2459, %r2460, %r2456;
+	mul.rn.f16x2 %r2461, %r2462, %r2458;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2459; mov.b32 %r2462, {a, a}; mov.b32 %r2463, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2461; mov.b32 %r2464, {a, a}; mov.b32 %r2465, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2466, %r3151, %r2756, %r2755;
+	prmt.b32 	%r2468, %r3150, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r2465, %r2466, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2468, %r2465, %r2462, %r2463;
-	// end inline asm
-	prmt.b32 	%r2473, %r3151, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r2472, %r2473, %r2623;
+	sub.rn.f16x2 %r2467, %r2468, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2475, %r2472, %r2462, %r2463;
+	fma.rn.f16x2 %r2470, %r2467, %r2464, %r2465;
 	// end inline asm
-	prmt.b32 	%r2480, %r3152, %r2756, %r2755;
+	prmt.b32 	%r2475, %r3150, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r2479, %r2480, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2482, %r2479, %r2462, %r2463;
-	// end inline asm
-	prmt.b32 	%r2487, %r3152, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r2486, %r2487, %r2623;
+	sub.rn.f16x2 %r2474, %r2475, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2489, %r2486, %r2462, %r2463;
+	fma.rn.f16x2 %r2477, %r2474, %r2464, %r2465;
 	// end inline asm
-	ld.shared.u32 	%r2495, [%rd213];
-	ld.shared.u32 	%r2499, [%rd215];
+	prmt.b32 	%r2482, %r3151, %r2757, %r2756;
 	// begin inline asm
-	shf.r.wrap.b32 %r2493, %r2495, %r2495, %r2590;
+	sub.rn.f16x2 %r2481, %r2482, %r2625;
 	// end inline asm
-	and.b32  	%r3160, %r2493, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r2497, %r2499, %r2499, %r2590;
+	fma.rn.f16x2 %r2484, %r2481, %r2464, %r2465;
 	// end inline asm
-	and.b32  	%r3161, %r2497, 50529027;
-	add.s32 	%r3162, %r2762, %r3153;
-	cvt.u64.u32 	%rd254, %r3162;
+	prmt.b32 	%r2489, %r3151, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r2488, %r2489, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2491, %r2488, %r2464, %r2465;
+	// end inline asm
+	ld.shared.u32 	%r2497, [%rd213];
+	ld.shared.u32 	%r2501, [%rd215];
+	// begin inline asm
+	shf.r.wrap.b32 %r2495, %r2497, %r2497, %r2592;
+	// end inline asm
+	and.b32  	%r3159, %r2495, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2499, %r2501, %r2501, %r2592;
+	// end inline asm
+	and.b32  	%r3160, %r2499, 50529027;
+	add.s32 	%r3161, %r2762, %r3152;
+	cvt.u64.u32 	%rd254, %r3161;
 	add.s64 	%rd255, %rd142, %rd254;
-	ld.shared.u8 	%r3163, [%rd255];
-	ld.shared.u32 	%r3164, [%rd157];
-	xor.b32  	%r2505, %r3164, -2147483648;
-	and.b32  	%r3165, %r3163, 15;
-	shr.u32 	%r3166, %r3163, 4;
-	prmt.b32 	%r3167, %r3166, %r3165, 8452;
-	prmt.b32 	%r2502, %r3167, %r2756, %r2755;
+	ld.shared.u8 	%r3162, [%rd255];
+	ld.shared.u32 	%r3163, [%rd157];
+	xor.b32  	%r2507, %r3163, -2147483648;
+	and.b32  	%r3164, %r3162, 15;
+	shr.u32 	%r3165, %r3162, 4;
+	prmt.b32 	%r3166, %r3165, %r3164, 8452;
+	prmt.b32 	%r2504, %r3166, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r2501, %r2502, %r2623;
+	sub.rn.f16x2 %r2503, %r2504, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2504, %r2505, %r2501;
+	mul.rn.f16x2 %r2506, %r2507, %r2503;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2504; mov.b32 %r2507, {a, a}; mov.b32 %r2508, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2506; mov.b32 %r2509, {a, a}; mov.b32 %r2510, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2511, %r3160, %r2756, %r2755;
+	prmt.b32 	%r2513, %r3159, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r2510, %r2511, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2513, %r2510, %r2507, %r2508;
-	// end inline asm
-	prmt.b32 	%r2518, %r3160, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r2517, %r2518, %r2623;
+	sub.rn.f16x2 %r2512, %r2513, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2520, %r2517, %r2507, %r2508;
+	fma.rn.f16x2 %r2515, %r2512, %r2509, %r2510;
 	// end inline asm
-	prmt.b32 	%r2525, %r3161, %r2756, %r2755;
+	prmt.b32 	%r2520, %r3159, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r2524, %r2525, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2527, %r2524, %r2507, %r2508;
-	// end inline asm
-	prmt.b32 	%r2532, %r3161, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r2531, %r2532, %r2623;
+	sub.rn.f16x2 %r2519, %r2520, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2534, %r2531, %r2507, %r2508;
+	fma.rn.f16x2 %r2522, %r2519, %r2509, %r2510;
 	// end inline asm
-	ld.shared.u32 	%r2540, [%rd219];
-	ld.shared.u32 	%r2544, [%rd221];
+	prmt.b32 	%r2527, %r3160, %r2757, %r2756;
 	// begin inline asm
-	shf.r.wrap.b32 %r2538, %r2540, %r2540, %r2590;
+	sub.rn.f16x2 %r2526, %r2527, %r2625;
 	// end inline asm
-	and.b32  	%r3168, %r2538, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r2542, %r2544, %r2544, %r2590;
+	fma.rn.f16x2 %r2529, %r2526, %r2509, %r2510;
 	// end inline asm
-	and.b32  	%r3169, %r2542, 50529027;
-	add.s32 	%r3170, %r2778, %r3153;
-	cvt.u64.u32 	%rd256, %r3170;
+	prmt.b32 	%r2534, %r3160, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r2533, %r2534, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2536, %r2533, %r2509, %r2510;
+	// end inline asm
+	ld.shared.u32 	%r2542, [%rd219];
+	ld.shared.u32 	%r2546, [%rd221];
+	// begin inline asm
+	shf.r.wrap.b32 %r2540, %r2542, %r2542, %r2592;
+	// end inline asm
+	and.b32  	%r3167, %r2540, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2544, %r2546, %r2546, %r2592;
+	// end inline asm
+	and.b32  	%r3168, %r2544, 50529027;
+	add.s32 	%r3169, %r2777, %r3152;
+	cvt.u64.u32 	%rd256, %r3169;
 	add.s64 	%rd257, %rd142, %rd256;
-	ld.shared.u8 	%r3171, [%rd257];
-	ld.shared.u32 	%r3172, [%rd165];
-	xor.b32  	%r2550, %r3172, -2147483648;
-	and.b32  	%r3173, %r3171, 15;
-	shr.u32 	%r3174, %r3171, 4;
-	prmt.b32 	%r3175, %r3174, %r3173, 8452;
-	prmt.b32 	%r2547, %r3175, %r2756, %r2755;
+	ld.shared.u8 	%r3170, [%rd257];
+	ld.shared.u32 	%r3171, [%rd165];
+	xor.b32  	%r2552, %r3171, -2147483648;
+	and.b32  	%r3172, %r3170, 15;
+	shr.u32 	%r3173, %r3170, 4;
+	prmt.b32 	%r3174, %r3173, %r3172, 8452;
+	prmt.b32 	%r2549, %r3174, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r2546, %r2547, %r2623;
+	sub.rn.f16x2 %r2548, %r2549, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2549, %r2550, %r2546;
+	mul.rn.f16x2 %r2551, %r2552, %r2548;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2549; mov.b32 %r2552, {a, a}; mov.b32 %r2553, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2551; mov.b32 %r2554, {a, a}; mov.b32 %r2555, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2556, %r3168, %r2756, %r2755;
+	prmt.b32 	%r2558, %r3167, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r2555, %r2556, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2558, %r2555, %r2552, %r2553;
-	// end inline asm
-	prmt.b32 	%r2563, %r3168, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r2562, %r2563, %r2623;
+	sub.rn.f16x2 %r2557, %r2558, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2565, %r2562, %r2552, %r2553;
+	fma.rn.f16x2 %r2560, %r2557, %r2554, %r2555;
 	// end inline asm
-	prmt.b32 	%r2570, %r3169, %r2756, %r2755;
+	prmt.b32 	%r2565, %r3167, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r2569, %r2570, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2572, %r2569, %r2552, %r2553;
-	// end inline asm
-	prmt.b32 	%r2577, %r3169, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r2576, %r2577, %r2623;
+	sub.rn.f16x2 %r2564, %r2565, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2579, %r2576, %r2552, %r2553;
+	fma.rn.f16x2 %r2567, %r2564, %r2554, %r2555;
 	// end inline asm
-	ld.shared.u32 	%r2585, [%rd225];
-	ld.shared.u32 	%r2589, [%rd227];
+	prmt.b32 	%r2572, %r3168, %r2757, %r2756;
 	// begin inline asm
-	shf.r.wrap.b32 %r2583, %r2585, %r2585, %r2590;
+	sub.rn.f16x2 %r2571, %r2572, %r2625;
 	// end inline asm
-	and.b32  	%r3176, %r2583, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r2587, %r2589, %r2589, %r2590;
+	fma.rn.f16x2 %r2574, %r2571, %r2554, %r2555;
 	// end inline asm
-	and.b32  	%r3177, %r2587, 50529027;
-	add.s32 	%r3178, %r2793, %r3153;
-	cvt.u64.u32 	%rd258, %r3178;
+	prmt.b32 	%r2579, %r3168, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r2578, %r2579, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2581, %r2578, %r2554, %r2555;
+	// end inline asm
+	ld.shared.u32 	%r2587, [%rd225];
+	ld.shared.u32 	%r2591, [%rd227];
+	// begin inline asm
+	shf.r.wrap.b32 %r2585, %r2587, %r2587, %r2592;
+	// end inline asm
+	and.b32  	%r3175, %r2585, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2589, %r2591, %r2591, %r2592;
+	// end inline asm
+	and.b32  	%r3176, %r2589, 50529027;
+	add.s32 	%r3177, %r2792, %r3152;
+	cvt.u64.u32 	%rd258, %r3177;
 	add.s64 	%rd259, %rd142, %rd258;
-	ld.shared.u8 	%r3179, [%rd259];
-	ld.shared.u32 	%r3180, [%rd173];
-	xor.b32  	%r2595, %r3180, -2147483648;
-	and.b32  	%r3181, %r3179, 15;
-	shr.u32 	%r3182, %r3179, 4;
-	prmt.b32 	%r3183, %r3182, %r3181, 8452;
-	prmt.b32 	%r2592, %r3183, %r2756, %r2755;
+	ld.shared.u8 	%r3178, [%rd259];
+	ld.shared.u32 	%r3179, [%rd173];
+	xor.b32  	%r2597, %r3179, -2147483648;
+	and.b32  	%r3180, %r3178, 15;
+	shr.u32 	%r3181, %r3178, 4;
+	prmt.b32 	%r3182, %r3181, %r3180, 8452;
+	prmt.b32 	%r2594, %r3182, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r2591, %r2592, %r2623;
+	sub.rn.f16x2 %r2593, %r2594, %r2625;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2594, %r2595, %r2591;
+	mul.rn.f16x2 %r2596, %r2597, %r2593;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2594; mov.b32 %r2597, {a, a}; mov.b32 %r2598, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2596; mov.b32 %r2599, {a, a}; mov.b32 %r2600, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2601, %r3176, %r2756, %r2755;
+	prmt.b32 	%r2603, %r3175, %r2757, %r2756;
 	// begin inline asm
-	sub.rn.f16x2 %r2600, %r2601, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2603, %r2600, %r2597, %r2598;
-	// end inline asm
-	prmt.b32 	%r2608, %r3176, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r2607, %r2608, %r2623;
+	sub.rn.f16x2 %r2602, %r2603, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2610, %r2607, %r2597, %r2598;
+	fma.rn.f16x2 %r2605, %r2602, %r2599, %r2600;
 	// end inline asm
-	prmt.b32 	%r2615, %r3177, %r2756, %r2755;
+	prmt.b32 	%r2610, %r3175, %r2757, %r2758;
 	// begin inline asm
-	sub.rn.f16x2 %r2614, %r2615, %r2623;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2617, %r2614, %r2597, %r2598;
-	// end inline asm
-	prmt.b32 	%r2622, %r3177, %r2756, %r2757;
-	// begin inline asm
-	sub.rn.f16x2 %r2621, %r2622, %r2623;
+	sub.rn.f16x2 %r2609, %r2610, %r2625;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2624, %r2621, %r2597, %r2598;
+	fma.rn.f16x2 %r2612, %r2609, %r2599, %r2600;
 	// end inline asm
-	or.b32  	%r3184, %r2738, 28;
-	xor.b32  	%r3185, %r3184, %r2812;
-	shl.b32 	%r3186, %r3185, 4;
-	or.b32  	%r3187, %r2810, %r3186;
-	cvt.u64.u32 	%rd260, %r3187;
+	prmt.b32 	%r2617, %r3176, %r2757, %r2756;
+	// begin inline asm
+	sub.rn.f16x2 %r2616, %r2617, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2619, %r2616, %r2599, %r2600;
+	// end inline asm
+	prmt.b32 	%r2624, %r3176, %r2757, %r2758;
+	// begin inline asm
+	sub.rn.f16x2 %r2623, %r2624, %r2625;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2626, %r2623, %r2599, %r2600;
+	// end inline asm
+	or.b32  	%r3183, %r2739, 28;
+	xor.b32  	%r3184, %r3183, %r2811;
+	shl.b32 	%r3185, %r3184, 4;
+	or.b32  	%r3186, %r2809, %r3185;
+	cvt.u64.u32 	%rd260, %r3186;
 	add.s64 	%rd261, %rd142, %rd260;
-	ld.shared.v4.u32 	{%r3188, %r3189, %r3190, %r3191}, [%rd261];
+	ld.shared.v4.u32 	{%r3187, %r3188, %r3189, %r3190}, [%rd261];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2468,%r2513,%r2475,%r2520}, {%r3188,%r3189}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2470,%r2515,%r2477,%r2522}, {%r3187,%r3188}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2558,%r2603,%r2565,%r2610}, {%r3188,%r3189}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2560,%r2605,%r2567,%r2612}, {%r3187,%r3188}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2482,%r2527,%r2489,%r2534}, {%r3190,%r3191}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2484,%r2529,%r2491,%r2536}, {%r3189,%r3190}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2572,%r2617,%r2579,%r2624}, {%r3190,%r3191}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2574,%r2619,%r2581,%r2626}, {%r3189,%r3190}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3192, %r3193, %r3194, %r3195}, [%rd261+4096];
+	ld.shared.v4.u32 	{%r3191, %r3192, %r3193, %r3194}, [%rd261+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2468,%r2513,%r2475,%r2520}, {%r3192,%r3193}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2558,%r2603,%r2565,%r2610}, {%r3192,%r3193}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2470,%r2515,%r2477,%r2522}, {%r3191,%r3192}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2482,%r2527,%r2489,%r2534}, {%r3194,%r3195}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2560,%r2605,%r2567,%r2612}, {%r3191,%r3192}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2572,%r2617,%r2579,%r2624}, {%r3194,%r3195}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3196, %r3197, %r3198, %r3199}, [%rd261+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2468,%r2513,%r2475,%r2520}, {%r3196,%r3197}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2484,%r2529,%r2491,%r2536}, {%r3193,%r3194}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2558,%r2603,%r2565,%r2610}, {%r3196,%r3197}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2574,%r2619,%r2581,%r2626}, {%r3193,%r3194}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3195, %r3196, %r3197, %r3198}, [%rd261+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2470,%r2515,%r2477,%r2522}, {%r3195,%r3196}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2482,%r2527,%r2489,%r2534}, {%r3198,%r3199}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2560,%r2605,%r2567,%r2612}, {%r3195,%r3196}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2572,%r2617,%r2579,%r2624}, {%r3198,%r3199}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3200, %r3201, %r3202, %r3203}, [%rd261+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2468,%r2513,%r2475,%r2520}, {%r3200,%r3201}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2484,%r2529,%r2491,%r2536}, {%r3197,%r3198}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2558,%r2603,%r2565,%r2610}, {%r3200,%r3201}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2574,%r2619,%r2581,%r2626}, {%r3197,%r3198}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3199, %r3200, %r3201, %r3202}, [%rd261+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2470,%r2515,%r2477,%r2522}, {%r3199,%r3200}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2482,%r2527,%r2489,%r2534}, {%r3202,%r3203}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2560,%r2605,%r2567,%r2612}, {%r3199,%r3200}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2572,%r2617,%r2579,%r2624}, {%r3202,%r3203}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2484,%r2529,%r2491,%r2536}, {%r3201,%r3202}, {%f305,%f306,%f307,%f308};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2574,%r2619,%r2581,%r2626}, {%r3201,%r3202}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	@%p38 bra 	$L__BB1_35;
 	bra.uni 	$L__BB1_51;
@@ -4902,46 +5355,46 @@ $L__BB1_33:
 	mov.f32 	%f316, %f252;
 
 $L__BB1_51:
-	mov.u32 	%r3268, %ctaid.z;
-	setp.eq.s32 	%p109, %r183, 0;
+	mov.u32 	%r3267, %ctaid.z;
+	setp.eq.s32 	%p109, %r182, 0;
 	bar.sync 	0;
-	shr.u32 	%r3205, %r6, 5;
-	bfi.b32 	%r3207, %r3205, %r8, 7, 25;
-	shl.b32 	%r3208, %r3207, 4;
-	cvt.u64.u32 	%rd43, %r3208;
+	shr.u32 	%r3204, %r6, 5;
+	bfi.b32 	%r3206, %r3204, %r8, 7, 25;
+	shl.b32 	%r3207, %r3206, 4;
+	cvt.u64.u32 	%rd43, %r3207;
 	mov.u64 	%rd262, shared;
 	add.s64 	%rd44, %rd262, %rd43;
-	shl.b32 	%r3209, %r6, 1;
-	and.b32  	%r99, %r3209, 6;
-	or.b32  	%r3289, %r99, %r9;
-	mul.lo.s32 	%r101, %r181, %r3268;
+	shl.b32 	%r3208, %r6, 1;
+	and.b32  	%r98, %r3208, 6;
+	or.b32  	%r3288, %r98, %r9;
+	mul.lo.s32 	%r100, %r180, %r3267;
 	st.shared.v4.f32 	[%rd44], {%f209, %f210, %f211, %f212};
 	st.shared.v4.f32 	[%rd44+512], {%f241, %f242, %f243, %f244};
 	st.shared.v4.f32 	[%rd44+1024], {%f273, %f274, %f275, %f276};
 	st.shared.v4.f32 	[%rd44+1536], {%f305, %f306, %f307, %f308};
 	@%p109 bra 	$L__BB1_62;
 
-	mov.u32 	%r3282, 0;
+	mov.u32 	%r3281, 0;
 
 $L__BB1_53:
 	.pragma "nounroll";
-	shl.b32 	%r3214, %r3282, 5;
-	mul.wide.s32 	%rd263, %r3214, 16;
+	shl.b32 	%r3213, %r3281, 5;
+	mul.wide.s32 	%rd263, %r3213, 16;
 	add.s64 	%rd45, %rd44, %rd263;
 	ld.shared.v4.f32 	{%f1217, %f1218, %f1219, %f1220}, [%rd45];
-	shl.b32 	%r3215, %r3282, 3;
-	add.s32 	%r103, %r3289, %r3215;
-	setp.le.s32 	%p40, %r181, %r103;
-	setp.lt.s32 	%p41, %r3276, 1;
+	shl.b32 	%r3214, %r3281, 3;
+	add.s32 	%r102, %r3288, %r3214;
+	setp.le.s32 	%p40, %r180, %r102;
+	setp.lt.s32 	%p41, %r3275, 1;
 	or.pred  	%p42, %p40, %p41;
 	@%p42 bra 	$L__BB1_55;
 
-	add.s32 	%r3216, %r103, %r101;
-	mad.lo.s32 	%r3217, %r3216, %r182, %r3275;
+	add.s32 	%r3215, %r102, %r100;
+	mad.lo.s32 	%r3216, %r3215, %r181, %r3274;
 	mul.f32 	%f1224, %f1217, 0f3D922278;
 	fma.rn.f32 	%f1225, %f1217, %f1224, 0f3FCC422A;
 	mul.f32 	%f1226, %f1217, %f1225;
-	setp.eq.s32 	%p43, %r183, 1;
+	setp.eq.s32 	%p43, %r182, 1;
 	selp.f32 	%f1227, %f1217, %f1226, %p43;
 	mul.f32 	%f1222, %f1227, 0fBFB8AA3B;
 	// begin inline asm
@@ -4953,22 +5406,22 @@ $L__BB1_53:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs10, %f1223;
 	// end inline asm
-	mul.wide.u32 	%rd264, %r3217, 2;
+	mul.wide.u32 	%rd264, %r3216, 2;
 	add.s64 	%rd265, %rd3, %rd264;
 	st.global.u16 	[%rd265], %rs10;
 
 $L__BB1_55:
-	add.s32 	%r104, %r103, 1;
-	setp.le.s32 	%p45, %r181, %r104;
+	add.s32 	%r103, %r102, 1;
+	setp.le.s32 	%p45, %r180, %r103;
 	or.pred  	%p46, %p45, %p41;
 	@%p46 bra 	$L__BB1_57;
 
-	add.s32 	%r3218, %r104, %r101;
-	mad.lo.s32 	%r3219, %r3218, %r182, %r3275;
+	add.s32 	%r3217, %r103, %r100;
+	mad.lo.s32 	%r3218, %r3217, %r181, %r3274;
 	mul.f32 	%f1233, %f1218, 0f3D922278;
 	fma.rn.f32 	%f1234, %f1218, %f1233, 0f3FCC422A;
 	mul.f32 	%f1235, %f1218, %f1234;
-	setp.eq.s32 	%p47, %r183, 1;
+	setp.eq.s32 	%p47, %r182, 1;
 	selp.f32 	%f1236, %f1218, %f1235, %p47;
 	mul.f32 	%f1231, %f1236, 0fBFB8AA3B;
 	// begin inline asm
@@ -4980,23 +5433,23 @@ $L__BB1_55:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs11, %f1232;
 	// end inline asm
-	mul.wide.u32 	%rd266, %r3219, 2;
+	mul.wide.u32 	%rd266, %r3218, 2;
 	add.s64 	%rd267, %rd3, %rd266;
 	st.global.u16 	[%rd267], %rs11;
 
 $L__BB1_57:
 	ld.shared.v4.f32 	{%f1239, %f1240, %f1241, %f1242}, [%rd45+512];
-	add.s32 	%r105, %r103, 8;
-	setp.le.s32 	%p49, %r181, %r105;
+	add.s32 	%r104, %r102, 8;
+	setp.le.s32 	%p49, %r180, %r104;
 	or.pred  	%p50, %p49, %p41;
 	@%p50 bra 	$L__BB1_59;
 
-	add.s32 	%r3222, %r105, %r101;
-	mad.lo.s32 	%r3223, %r3222, %r182, %r3275;
+	add.s32 	%r3221, %r104, %r100;
+	mad.lo.s32 	%r3222, %r3221, %r181, %r3274;
 	mul.f32 	%f1246, %f1239, 0f3D922278;
 	fma.rn.f32 	%f1247, %f1239, %f1246, 0f3FCC422A;
 	mul.f32 	%f1248, %f1239, %f1247;
-	setp.eq.s32 	%p51, %r183, 1;
+	setp.eq.s32 	%p51, %r182, 1;
 	selp.f32 	%f1249, %f1239, %f1248, %p51;
 	mul.f32 	%f1244, %f1249, 0fBFB8AA3B;
 	// begin inline asm
@@ -5008,22 +5461,22 @@ $L__BB1_57:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1245;
 	// end inline asm
-	mul.wide.u32 	%rd268, %r3223, 2;
+	mul.wide.u32 	%rd268, %r3222, 2;
 	add.s64 	%rd269, %rd3, %rd268;
 	st.global.u16 	[%rd269], %rs12;
 
 $L__BB1_59:
-	add.s32 	%r106, %r105, 1;
-	setp.le.s32 	%p53, %r181, %r106;
+	add.s32 	%r105, %r104, 1;
+	setp.le.s32 	%p53, %r180, %r105;
 	or.pred  	%p54, %p53, %p41;
 	@%p54 bra 	$L__BB1_61;
 
-	add.s32 	%r3224, %r106, %r101;
-	mad.lo.s32 	%r3225, %r3224, %r182, %r3275;
+	add.s32 	%r3223, %r105, %r100;
+	mad.lo.s32 	%r3224, %r3223, %r181, %r3274;
 	mul.f32 	%f1255, %f1240, 0f3D922278;
 	fma.rn.f32 	%f1256, %f1240, %f1255, 0f3FCC422A;
 	mul.f32 	%f1257, %f1240, %f1256;
-	setp.eq.s32 	%p55, %r183, 1;
+	setp.eq.s32 	%p55, %r182, 1;
 	selp.f32 	%f1258, %f1240, %f1257, %p55;
 	mul.f32 	%f1253, %f1258, 0fBFB8AA3B;
 	// begin inline asm
@@ -5035,150 +5488,150 @@ $L__BB1_59:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1254;
 	// end inline asm
-	mul.wide.u32 	%rd270, %r3225, 2;
+	mul.wide.u32 	%rd270, %r3224, 2;
 	add.s64 	%rd271, %rd3, %rd270;
 	st.global.u16 	[%rd271], %rs13;
 
 $L__BB1_61:
-	add.s32 	%r3282, %r3282, 2;
-	setp.eq.s32 	%p56, %r3282, 4;
+	add.s32 	%r3281, %r3281, 2;
+	setp.eq.s32 	%p56, %r3281, 4;
 	@%p56 bra 	$L__BB1_76;
 	bra.uni 	$L__BB1_53;
 
 $L__BB1_62:
-	add.s32 	%r3227, %r99, %r101;
-	add.s32 	%r3230, %r3227, %r9;
-	add.s32 	%r3231, %r3230, 9;
-	mad.lo.s32 	%r3232, %r182, %r3231, %r3275;
-	add.s32 	%r3287, %r3232, 8;
-	mov.u32 	%r3288, 8;
-	shl.b32 	%r109, %r182, 4;
-	add.s32 	%r3233, %r3230, 8;
-	mad.lo.s32 	%r3234, %r182, %r3233, %r3275;
-	add.s32 	%r3286, %r3234, 8;
+	add.s32 	%r3226, %r98, %r100;
+	add.s32 	%r3229, %r3226, %r9;
+	add.s32 	%r3230, %r3229, 9;
+	mad.lo.s32 	%r3231, %r181, %r3230, %r3274;
+	add.s32 	%r3286, %r3231, 8;
+	mov.u32 	%r3287, 8;
+	shl.b32 	%r108, %r181, 4;
+	add.s32 	%r3232, %r3229, 8;
+	mad.lo.s32 	%r3233, %r181, %r3232, %r3274;
+	add.s32 	%r3285, %r3233, 8;
 	add.s64 	%rd326, %rd44, 512;
-	add.s32 	%r3235, %r3230, 1;
-	mad.lo.s32 	%r3285, %r182, %r3235, %r3275;
-	mad.lo.s32 	%r3283, %r182, %r3230, %r3275;
-	mov.u32 	%r3284, %r3289;
+	add.s32 	%r3234, %r3229, 1;
+	mad.lo.s32 	%r3284, %r181, %r3234, %r3274;
+	mad.lo.s32 	%r3282, %r181, %r3229, %r3274;
+	mov.u32 	%r3283, %r3288;
 
 $L__BB1_63:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd326+-512];
-	setp.le.s32 	%p57, %r181, %r3284;
-	setp.lt.s32 	%p58, %r3276, 1;
+	setp.le.s32 	%p57, %r180, %r3283;
+	setp.lt.s32 	%p58, %r3275, 1;
 	or.pred  	%p59, %p57, %p58;
 	@%p59 bra 	$L__BB1_66;
 
-	setp.lt.s32 	%p60, %r3276, 9;
-	mul.wide.u32 	%rd274, %r3283, 4;
+	setp.lt.s32 	%p60, %r3275, 9;
+	mul.wide.u32 	%rd274, %r3282, 4;
 	add.s64 	%rd275, %rd3, %rd274;
 	st.global.f32 	[%rd275], %f1261;
 	@%p60 bra 	$L__BB1_66;
 
-	add.s32 	%r3236, %r3283, 8;
-	mul.wide.u32 	%rd276, %r3236, 4;
+	add.s32 	%r3235, %r3282, 8;
+	mul.wide.u32 	%rd276, %r3235, 4;
 	add.s64 	%rd277, %rd3, %rd276;
 	st.global.f32 	[%rd277], %f1263;
 
 $L__BB1_66:
-	add.s32 	%r3237, %r3284, 1;
-	setp.le.s32 	%p62, %r181, %r3237;
+	add.s32 	%r3236, %r3283, 1;
+	setp.le.s32 	%p62, %r180, %r3236;
 	or.pred  	%p63, %p62, %p58;
 	@%p63 bra 	$L__BB1_69;
 
-	setp.lt.s32 	%p64, %r3276, 9;
-	mul.wide.u32 	%rd278, %r3285, 4;
+	setp.lt.s32 	%p64, %r3275, 9;
+	mul.wide.u32 	%rd278, %r3284, 4;
 	add.s64 	%rd279, %rd3, %rd278;
 	st.global.f32 	[%rd279], %f1262;
 	@%p64 bra 	$L__BB1_69;
 
-	add.s32 	%r3238, %r3285, 8;
-	mul.wide.u32 	%rd280, %r3238, 4;
+	add.s32 	%r3237, %r3284, 8;
+	mul.wide.u32 	%rd280, %r3237, 4;
 	add.s64 	%rd281, %rd3, %rd280;
 	st.global.f32 	[%rd281], %f1264;
 
 $L__BB1_69:
 	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd326];
-	add.s32 	%r3239, %r3284, 8;
-	setp.le.s32 	%p66, %r181, %r3239;
+	add.s32 	%r3238, %r3283, 8;
+	setp.le.s32 	%p66, %r180, %r3238;
 	or.pred  	%p67, %p66, %p58;
 	@%p67 bra 	$L__BB1_72;
 
-	setp.lt.s32 	%p68, %r3276, 9;
-	add.s32 	%r3240, %r3286, -8;
-	mul.wide.u32 	%rd282, %r3240, 4;
+	setp.lt.s32 	%p68, %r3275, 9;
+	add.s32 	%r3239, %r3285, -8;
+	mul.wide.u32 	%rd282, %r3239, 4;
 	add.s64 	%rd283, %rd3, %rd282;
 	st.global.f32 	[%rd283], %f1265;
 	@%p68 bra 	$L__BB1_72;
 
-	mul.wide.u32 	%rd284, %r3286, 4;
+	mul.wide.u32 	%rd284, %r3285, 4;
 	add.s64 	%rd285, %rd3, %rd284;
 	st.global.f32 	[%rd285], %f1267;
 
 $L__BB1_72:
-	add.s32 	%r3241, %r3284, 9;
-	setp.le.s32 	%p70, %r181, %r3241;
+	add.s32 	%r3240, %r3283, 9;
+	setp.le.s32 	%p70, %r180, %r3240;
 	or.pred  	%p71, %p70, %p58;
 	@%p71 bra 	$L__BB1_75;
 
-	setp.lt.s32 	%p72, %r3276, 9;
-	add.s32 	%r3242, %r3287, -8;
-	mul.wide.u32 	%rd286, %r3242, 4;
+	setp.lt.s32 	%p72, %r3275, 9;
+	add.s32 	%r3241, %r3286, -8;
+	mul.wide.u32 	%rd286, %r3241, 4;
 	add.s64 	%rd287, %rd3, %rd286;
 	st.global.f32 	[%rd287], %f1266;
 	@%p72 bra 	$L__BB1_75;
 
-	mul.wide.u32 	%rd288, %r3287, 4;
+	mul.wide.u32 	%rd288, %r3286, 4;
 	add.s64 	%rd289, %rd3, %rd288;
 	st.global.f32 	[%rd289], %f1268;
 
 $L__BB1_75:
-	add.s32 	%r3288, %r3288, 16;
-	add.s32 	%r3287, %r3287, %r109;
-	add.s32 	%r3286, %r3286, %r109;
+	add.s32 	%r3287, %r3287, 16;
+	add.s32 	%r3286, %r3286, %r108;
+	add.s32 	%r3285, %r3285, %r108;
 	add.s64 	%rd326, %rd326, 1024;
-	add.s32 	%r3285, %r3285, %r109;
-	add.s32 	%r3284, %r3284, 16;
-	add.s32 	%r3283, %r3283, %r109;
-	setp.ne.s32 	%p73, %r3288, 40;
+	add.s32 	%r3284, %r3284, %r108;
+	add.s32 	%r3283, %r3283, 16;
+	add.s32 	%r3282, %r3282, %r108;
+	setp.ne.s32 	%p73, %r3287, 40;
 	@%p73 bra 	$L__BB1_63;
 
 $L__BB1_76:
-	setp.eq.s32 	%p110, %r183, 0;
+	setp.eq.s32 	%p110, %r182, 0;
 	st.shared.v4.f32 	[%rd44], {%f217, %f218, %f219, %f220};
 	st.shared.v4.f32 	[%rd44+512], {%f249, %f250, %f251, %f252};
 	st.shared.v4.f32 	[%rd44+1024], {%f281, %f282, %f283, %f284};
 	st.shared.v4.f32 	[%rd44+1536], {%f313, %f314, %f315, %f316};
 	@%p110 bra 	$L__BB1_87;
 
-	add.s32 	%r3244, %r99, %r101;
-	add.s32 	%r3247, %r3244, %r9;
-	add.s32 	%r3248, %r3247, 9;
-	mad.lo.s32 	%r3294, %r182, %r3248, %r3277;
-	shl.b32 	%r126, %r182, 4;
-	add.s32 	%r3293, %r3289, 9;
-	add.s32 	%r3249, %r3247, 8;
-	mov.u32 	%r3295, 8;
-	mad.lo.s32 	%r3292, %r182, %r3249, %r3277;
+	add.s32 	%r3243, %r98, %r100;
+	add.s32 	%r3246, %r3243, %r9;
+	add.s32 	%r3247, %r3246, 9;
+	mad.lo.s32 	%r3293, %r181, %r3247, %r3276;
+	shl.b32 	%r125, %r181, 4;
+	add.s32 	%r3292, %r3288, 9;
+	add.s32 	%r3248, %r3246, 8;
+	mov.u32 	%r3294, 8;
+	mad.lo.s32 	%r3291, %r181, %r3248, %r3276;
 	add.s64 	%rd327, %rd44, 512;
-	add.s32 	%r3250, %r3247, 1;
-	mad.lo.s32 	%r3291, %r182, %r3250, %r3277;
-	mad.lo.s32 	%r3290, %r182, %r3247, %r3277;
+	add.s32 	%r3249, %r3246, 1;
+	mad.lo.s32 	%r3290, %r181, %r3249, %r3276;
+	mad.lo.s32 	%r3289, %r181, %r3246, %r3276;
 
 $L__BB1_78:
 	.pragma "nounroll";
 	add.s64 	%rd51, %rd327, -512;
 	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd327+-512];
-	setp.le.s32 	%p75, %r181, %r3289;
-	setp.lt.s32 	%p76, %r3278, 1;
+	setp.le.s32 	%p75, %r180, %r3288;
+	setp.lt.s32 	%p76, %r3277, 1;
 	or.pred  	%p77, %p75, %p76;
 	@%p77 bra 	$L__BB1_80;
 
 	mul.f32 	%f1276, %f1269, 0f3D922278;
 	fma.rn.f32 	%f1277, %f1269, %f1276, 0f3FCC422A;
 	mul.f32 	%f1278, %f1269, %f1277;
-	setp.eq.s32 	%p78, %r183, 1;
+	setp.eq.s32 	%p78, %r182, 1;
 	selp.f32 	%f1279, %f1269, %f1278, %p78;
 	mul.f32 	%f1274, %f1279, 0fBFB8AA3B;
 	// begin inline asm
@@ -5190,20 +5643,20 @@ $L__BB1_78:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1275;
 	// end inline asm
-	mul.wide.u32 	%rd292, %r3290, 2;
+	mul.wide.u32 	%rd292, %r3289, 2;
 	add.s64 	%rd293, %rd3, %rd292;
 	st.global.u16 	[%rd293], %rs14;
 
 $L__BB1_80:
-	add.s32 	%r3251, %r3293, -8;
-	setp.le.s32 	%p80, %r181, %r3251;
+	add.s32 	%r3250, %r3292, -8;
+	setp.le.s32 	%p80, %r180, %r3250;
 	or.pred  	%p81, %p80, %p76;
 	@%p81 bra 	$L__BB1_82;
 
 	mul.f32 	%f1285, %f1270, 0f3D922278;
 	fma.rn.f32 	%f1286, %f1270, %f1285, 0f3FCC422A;
 	mul.f32 	%f1287, %f1270, %f1286;
-	setp.eq.s32 	%p82, %r183, 1;
+	setp.eq.s32 	%p82, %r182, 1;
 	selp.f32 	%f1288, %f1270, %f1287, %p82;
 	mul.f32 	%f1283, %f1288, 0fBFB8AA3B;
 	// begin inline asm
@@ -5215,21 +5668,21 @@ $L__BB1_80:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1284;
 	// end inline asm
-	mul.wide.u32 	%rd294, %r3291, 2;
+	mul.wide.u32 	%rd294, %r3290, 2;
 	add.s64 	%rd295, %rd3, %rd294;
 	st.global.u16 	[%rd295], %rs15;
 
 $L__BB1_82:
 	ld.shared.v4.f32 	{%f1291, %f1292, %f1293, %f1294}, [%rd51+512];
-	add.s32 	%r3252, %r3293, -1;
-	setp.le.s32 	%p84, %r181, %r3252;
+	add.s32 	%r3251, %r3292, -1;
+	setp.le.s32 	%p84, %r180, %r3251;
 	or.pred  	%p85, %p84, %p76;
 	@%p85 bra 	$L__BB1_84;
 
 	mul.f32 	%f1298, %f1291, 0f3D922278;
 	fma.rn.f32 	%f1299, %f1291, %f1298, 0f3FCC422A;
 	mul.f32 	%f1300, %f1291, %f1299;
-	setp.eq.s32 	%p86, %r183, 1;
+	setp.eq.s32 	%p86, %r182, 1;
 	selp.f32 	%f1301, %f1291, %f1300, %p86;
 	mul.f32 	%f1296, %f1301, 0fBFB8AA3B;
 	// begin inline asm
@@ -5241,19 +5694,19 @@ $L__BB1_82:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1297;
 	// end inline asm
-	mul.wide.u32 	%rd296, %r3292, 2;
+	mul.wide.u32 	%rd296, %r3291, 2;
 	add.s64 	%rd297, %rd3, %rd296;
 	st.global.u16 	[%rd297], %rs16;
 
 $L__BB1_84:
-	setp.le.s32 	%p88, %r181, %r3293;
+	setp.le.s32 	%p88, %r180, %r3292;
 	or.pred  	%p89, %p88, %p76;
 	@%p89 bra 	$L__BB1_86;
 
 	mul.f32 	%f1307, %f1292, 0f3D922278;
 	fma.rn.f32 	%f1308, %f1292, %f1307, 0f3FCC422A;
 	mul.f32 	%f1309, %f1292, %f1308;
-	setp.eq.s32 	%p90, %r183, 1;
+	setp.eq.s32 	%p90, %r182, 1;
 	selp.f32 	%f1310, %f1292, %f1309, %p90;
 	mul.f32 	%f1305, %f1310, 0fBFB8AA3B;
 	// begin inline asm
@@ -5265,122 +5718,122 @@ $L__BB1_84:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1306;
 	// end inline asm
-	mul.wide.u32 	%rd298, %r3294, 2;
+	mul.wide.u32 	%rd298, %r3293, 2;
 	add.s64 	%rd299, %rd3, %rd298;
 	st.global.u16 	[%rd299], %rs17;
 
 $L__BB1_86:
-	add.s32 	%r3295, %r3295, 16;
-	add.s32 	%r3294, %r3294, %r126;
-	add.s32 	%r3293, %r3293, 16;
-	add.s32 	%r3292, %r3292, %r126;
+	add.s32 	%r3294, %r3294, 16;
+	add.s32 	%r3293, %r3293, %r125;
+	add.s32 	%r3292, %r3292, 16;
+	add.s32 	%r3291, %r3291, %r125;
 	add.s64 	%rd327, %rd327, 1024;
-	add.s32 	%r3291, %r3291, %r126;
-	add.s32 	%r3290, %r3290, %r126;
-	add.s32 	%r3289, %r3289, 16;
-	setp.eq.s32 	%p91, %r3295, 40;
+	add.s32 	%r3290, %r3290, %r125;
+	add.s32 	%r3289, %r3289, %r125;
+	add.s32 	%r3288, %r3288, 16;
+	setp.eq.s32 	%p91, %r3294, 40;
 	@%p91 bra 	$L__BB1_101;
 	bra.uni 	$L__BB1_78;
 
 $L__BB1_87:
-	add.s32 	%r3254, %r99, %r101;
-	add.s32 	%r3257, %r3254, %r9;
-	add.s32 	%r3258, %r3257, 9;
-	mad.lo.s32 	%r3259, %r182, %r3258, %r3277;
-	add.s32 	%r3302, %r3259, 8;
-	mov.u32 	%r3303, 8;
-	shl.b32 	%r146, %r182, 4;
-	add.s32 	%r3301, %r3289, 9;
-	add.s32 	%r3260, %r3257, 8;
-	mad.lo.s32 	%r3261, %r182, %r3260, %r3277;
-	add.s32 	%r3300, %r3261, 8;
+	add.s32 	%r3253, %r98, %r100;
+	add.s32 	%r3256, %r3253, %r9;
+	add.s32 	%r3257, %r3256, 9;
+	mad.lo.s32 	%r3258, %r181, %r3257, %r3276;
+	add.s32 	%r3301, %r3258, 8;
+	mov.u32 	%r3302, 8;
+	shl.b32 	%r145, %r181, 4;
+	add.s32 	%r3300, %r3288, 9;
+	add.s32 	%r3259, %r3256, 8;
+	mad.lo.s32 	%r3260, %r181, %r3259, %r3276;
+	add.s32 	%r3299, %r3260, 8;
 	add.s64 	%rd328, %rd44, 512;
-	add.s32 	%r3262, %r3257, 1;
-	mad.lo.s32 	%r3298, %r182, %r3262, %r3277;
-	add.s32 	%r3299, %r3298, 8;
-	mad.lo.s32 	%r3296, %r182, %r3257, %r3277;
+	add.s32 	%r3261, %r3256, 1;
+	mad.lo.s32 	%r3297, %r181, %r3261, %r3276;
+	add.s32 	%r3298, %r3297, 8;
+	mad.lo.s32 	%r3295, %r181, %r3256, %r3276;
 
 $L__BB1_88:
 	.pragma "nounroll";
 	add.s64 	%rd55, %rd328, -512;
 	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd328+-512];
-	setp.le.s32 	%p92, %r181, %r3289;
-	setp.lt.s32 	%p93, %r3278, 1;
+	setp.le.s32 	%p92, %r180, %r3288;
+	setp.lt.s32 	%p93, %r3277, 1;
 	or.pred  	%p94, %p92, %p93;
 	@%p94 bra 	$L__BB1_91;
 
-	setp.lt.s32 	%p95, %r3278, 9;
-	mul.wide.u32 	%rd302, %r3296, 4;
+	setp.lt.s32 	%p95, %r3277, 9;
+	mul.wide.u32 	%rd302, %r3295, 4;
 	add.s64 	%rd303, %rd3, %rd302;
 	st.global.f32 	[%rd303], %f1313;
 	@%p95 bra 	$L__BB1_91;
 
-	add.s32 	%r3263, %r3296, 8;
-	mul.wide.u32 	%rd304, %r3263, 4;
+	add.s32 	%r3262, %r3295, 8;
+	mul.wide.u32 	%rd304, %r3262, 4;
 	add.s64 	%rd305, %rd3, %rd304;
 	st.global.f32 	[%rd305], %f1315;
 
 $L__BB1_91:
-	add.s32 	%r3264, %r3289, 1;
-	setp.le.s32 	%p97, %r181, %r3264;
+	add.s32 	%r3263, %r3288, 1;
+	setp.le.s32 	%p97, %r180, %r3263;
 	or.pred  	%p98, %p97, %p93;
 	@%p98 bra 	$L__BB1_94;
 
-	setp.lt.s32 	%p99, %r3278, 9;
-	mul.wide.u32 	%rd306, %r3298, 4;
+	setp.lt.s32 	%p99, %r3277, 9;
+	mul.wide.u32 	%rd306, %r3297, 4;
 	add.s64 	%rd307, %rd3, %rd306;
 	st.global.f32 	[%rd307], %f1314;
 	@%p99 bra 	$L__BB1_94;
 
-	mul.wide.u32 	%rd308, %r3299, 4;
+	mul.wide.u32 	%rd308, %r3298, 4;
 	add.s64 	%rd309, %rd3, %rd308;
 	st.global.f32 	[%rd309], %f1316;
 
 $L__BB1_94:
 	ld.shared.v4.f32 	{%f1317, %f1318, %f1319, %f1320}, [%rd55+512];
-	add.s32 	%r3265, %r3301, -1;
-	setp.le.s32 	%p101, %r181, %r3265;
+	add.s32 	%r3264, %r3300, -1;
+	setp.le.s32 	%p101, %r180, %r3264;
 	or.pred  	%p102, %p101, %p93;
 	@%p102 bra 	$L__BB1_97;
 
-	setp.lt.s32 	%p103, %r3278, 9;
-	add.s32 	%r3266, %r3300, -8;
-	mul.wide.u32 	%rd310, %r3266, 4;
+	setp.lt.s32 	%p103, %r3277, 9;
+	add.s32 	%r3265, %r3299, -8;
+	mul.wide.u32 	%rd310, %r3265, 4;
 	add.s64 	%rd311, %rd3, %rd310;
 	st.global.f32 	[%rd311], %f1317;
 	@%p103 bra 	$L__BB1_97;
 
-	mul.wide.u32 	%rd312, %r3300, 4;
+	mul.wide.u32 	%rd312, %r3299, 4;
 	add.s64 	%rd313, %rd3, %rd312;
 	st.global.f32 	[%rd313], %f1319;
 
 $L__BB1_97:
-	setp.le.s32 	%p105, %r181, %r3301;
+	setp.le.s32 	%p105, %r180, %r3300;
 	or.pred  	%p106, %p105, %p93;
 	@%p106 bra 	$L__BB1_100;
 
-	setp.lt.s32 	%p107, %r3278, 9;
-	add.s32 	%r3267, %r3302, -8;
-	mul.wide.u32 	%rd314, %r3267, 4;
+	setp.lt.s32 	%p107, %r3277, 9;
+	add.s32 	%r3266, %r3301, -8;
+	mul.wide.u32 	%rd314, %r3266, 4;
 	add.s64 	%rd315, %rd3, %rd314;
 	st.global.f32 	[%rd315], %f1318;
 	@%p107 bra 	$L__BB1_100;
 
-	mul.wide.u32 	%rd316, %r3302, 4;
+	mul.wide.u32 	%rd316, %r3301, 4;
 	add.s64 	%rd317, %rd3, %rd316;
 	st.global.f32 	[%rd317], %f1320;
 
 $L__BB1_100:
-	add.s32 	%r3303, %r3303, 16;
-	add.s32 	%r3302, %r3302, %r146;
-	add.s32 	%r3301, %r3301, 16;
-	add.s32 	%r3300, %r3300, %r146;
+	add.s32 	%r3302, %r3302, 16;
+	add.s32 	%r3301, %r3301, %r145;
+	add.s32 	%r3300, %r3300, 16;
+	add.s32 	%r3299, %r3299, %r145;
 	add.s64 	%rd328, %rd328, 1024;
-	add.s32 	%r3299, %r3299, %r146;
-	add.s32 	%r3298, %r3298, %r146;
-	add.s32 	%r3289, %r3289, 16;
-	add.s32 	%r3296, %r3296, %r146;
-	setp.ne.s32 	%p108, %r3303, 40;
+	add.s32 	%r3298, %r3298, %r145;
+	add.s32 	%r3297, %r3297, %r145;
+	add.s32 	%r3288, %r3288, 16;
+	add.s32 	%r3295, %r3295, %r145;
+	setp.ne.s32 	%p108, %r3302, 40;
 	@%p108 bra 	$L__BB1_88;
 
 $L__BB1_101:
@@ -5397,14 +5850,14 @@ $L__BB1_101:
 	.reg .pred 	%p<188>;
 	.reg .b16 	%rs<20>;
 	.reg .f32 	%f<2193>;
-	.reg .b32 	%r<2081>;
+	.reg .b32 	%r<2072>;
 	.reg .b64 	%rd<327>;
 
 
-	ld.param.v2.u32 	{%r265, %r266}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r267, %r268}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r269, %r270}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r271, %r272}, [product128_param_0+64];
+	ld.param.v2.u32 	{%r263, %r264}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r265, %r266}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r267, %r268}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r269, %r270}, [product128_param_0+64];
 	ld.param.u64 	%rd72, [product128_param_0+56];
 	ld.param.u64 	%rd71, [product128_param_0+40];
 	ld.param.u64 	%rd70, [product128_param_0+16];
@@ -5416,35 +5869,35 @@ $L__BB1_101:
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
 	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r273, %ctaid.x;
-	shl.b32 	%r8, %r273, 7;
+	mov.u32 	%r271, %ctaid.x;
+	shl.b32 	%r8, %r271, 7;
 	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r274, %r9, 5;
-	mov.u32 	%r275, %ctaid.y;
-	mad.lo.s32 	%r276, %r274, %r275, %r7;
-	shl.b32 	%r10, %r276, 1;
-	and.b32  	%r277, %r6, 28;
-	shr.u32 	%r11, %r277, 2;
-	setp.ne.s32 	%p2, %r272, 0;
-	setp.eq.s32 	%p3, %r266, 0;
+	shr.u32 	%r272, %r9, 5;
+	mov.u32 	%r273, %ctaid.y;
+	mad.lo.s32 	%r274, %r272, %r273, %r7;
+	shl.b32 	%r10, %r274, 1;
+	and.b32  	%r275, %r6, 28;
+	shr.u32 	%r11, %r275, 2;
+	setp.ne.s32 	%p2, %r270, 0;
+	setp.eq.s32 	%p3, %r264, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r278, %r265, 15;
-	shr.s32 	%r12, %r278, 4;
-	setp.eq.s32 	%p5, %r272, 0;
+	add.s32 	%r276, %r263, 15;
+	shr.s32 	%r12, %r276, 4;
+	setp.eq.s32 	%p5, %r270, 0;
 	selp.b32 	%r13, 16, 8, %p5;
-	shr.u32 	%r279, %r268, 8;
-	mul.lo.s32 	%r280, %r279, 84;
-	cvt.u64.u32 	%rd4, %r280;
-	setp.eq.s32 	%p6, %r267, 0;
+	shr.u32 	%r277, %r266, 8;
+	mul.lo.s32 	%r278, %r277, 84;
+	cvt.u64.u32 	%rd4, %r278;
+	setp.eq.s32 	%p6, %r265, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB2_10;
 	bra.uni 	$L__BB2_1;
 
 $L__BB2_10:
-	mad.lo.s32 	%r2027, %r10, %r13, %r11;
-	add.s32 	%r37, %r265, -1;
-	min.s32 	%r298, %r2027, %r37;
-	cvt.u64.u32 	%rd81, %r298;
+	mad.lo.s32 	%r2018, %r10, %r13, %r11;
+	add.s32 	%r37, %r263, -1;
+	min.s32 	%r296, %r2018, %r37;
+	cvt.u64.u32 	%rd81, %r296;
 	mul.lo.s64 	%rd14, %rd81, %rd4;
 	@%p5 bra 	$L__BB2_12;
 
@@ -5454,94 +5907,94 @@ $L__BB2_10:
 $L__BB2_1:
 	setp.lt.s32 	%p7, %r10, %r12;
 	selp.b64 	%rd312, %rd68, %rd69, %p7;
-	selp.b32 	%r14, 0, %r265, %p7;
-	mov.u32 	%r2024, 0;
-	selp.b32 	%r282, 0, %r12, %p7;
-	sub.s32 	%r2022, %r10, %r282;
-	selp.b32 	%r2023, %r265, %r266, %p7;
+	selp.b32 	%r14, 0, %r263, %p7;
+	mov.u32 	%r2015, 0;
+	selp.b32 	%r280, 0, %r12, %p7;
+	sub.s32 	%r2013, %r10, %r280;
+	selp.b32 	%r2014, %r263, %r264, %p7;
 	setp.eq.s32 	%p8, %r14, 0;
-	mov.u32 	%r2021, %r2024;
+	mov.u32 	%r2012, %r2015;
 	@%p8 bra 	$L__BB2_5;
 
-	mov.u32 	%r2021, %r14;
+	mov.u32 	%r2012, %r14;
 	@%p1 bra 	$L__BB2_5;
 
-	add.s32 	%r283, %r2023, 15;
-	shr.s32 	%r17, %r283, 4;
-	setp.lt.s32 	%p9, %r2022, %r17;
-	mov.u32 	%r2021, %r14;
+	add.s32 	%r281, %r2014, 15;
+	shr.s32 	%r17, %r281, 4;
+	setp.lt.s32 	%p9, %r2013, %r17;
+	mov.u32 	%r2012, %r14;
 	@%p9 bra 	$L__BB2_5;
 
-	sub.s32 	%r2022, %r2022, %r17;
-	add.s32 	%r2021, %r2023, %r14;
+	sub.s32 	%r2013, %r2013, %r17;
+	add.s32 	%r2012, %r2014, %r14;
 	mov.u64 	%rd312, %rd70;
-	mov.u32 	%r2023, %r267;
+	mov.u32 	%r2014, %r265;
 
 $L__BB2_5:
-	add.s32 	%r285, %r10, 1;
-	setp.lt.s32 	%p10, %r285, %r12;
+	add.s32 	%r283, %r10, 1;
+	setp.lt.s32 	%p10, %r283, %r12;
 	selp.b64 	%rd313, %rd68, %rd69, %p10;
-	selp.b32 	%r23, 0, %r265, %p10;
-	selp.b32 	%r286, 0, %r12, %p10;
-	sub.s32 	%r2025, %r285, %r286;
-	selp.b32 	%r2026, %r265, %r266, %p10;
+	selp.b32 	%r23, 0, %r263, %p10;
+	selp.b32 	%r284, 0, %r12, %p10;
+	sub.s32 	%r2016, %r283, %r284;
+	selp.b32 	%r2017, %r263, %r264, %p10;
 	setp.eq.s32 	%p11, %r23, 0;
 	@%p11 bra 	$L__BB2_9;
 
-	mov.u32 	%r2024, %r23;
+	mov.u32 	%r2015, %r23;
 	@%p1 bra 	$L__BB2_9;
 
-	add.s32 	%r287, %r2026, 15;
-	shr.s32 	%r26, %r287, 4;
-	setp.lt.s32 	%p12, %r2025, %r26;
-	mov.u32 	%r2024, %r23;
+	add.s32 	%r285, %r2017, 15;
+	shr.s32 	%r26, %r285, 4;
+	setp.lt.s32 	%p12, %r2016, %r26;
+	mov.u32 	%r2015, %r23;
 	@%p12 bra 	$L__BB2_9;
 
-	sub.s32 	%r2025, %r2025, %r26;
-	add.s32 	%r2024, %r2026, %r23;
+	sub.s32 	%r2016, %r2016, %r26;
+	add.s32 	%r2015, %r2017, %r23;
 	mov.u64 	%rd313, %rd70;
-	mov.u32 	%r2026, %r267;
+	mov.u32 	%r2017, %r265;
 
 $L__BB2_9:
-	mad.lo.s32 	%r288, %r2022, %r13, %r11;
-	add.s32 	%r289, %r2023, -1;
-	add.s32 	%r290, %r288, 8;
-	mad.lo.s32 	%r291, %r2025, %r13, %r11;
-	add.s32 	%r292, %r2026, -1;
-	min.s32 	%r293, %r291, %r292;
-	cvt.u64.u32 	%rd73, %r293;
+	mad.lo.s32 	%r286, %r2013, %r13, %r11;
+	add.s32 	%r287, %r2014, -1;
+	add.s32 	%r288, %r286, 8;
+	mad.lo.s32 	%r289, %r2016, %r13, %r11;
+	add.s32 	%r290, %r2017, -1;
+	min.s32 	%r291, %r289, %r290;
+	cvt.u64.u32 	%rd73, %r291;
 	mul.lo.s64 	%rd74, %rd73, %rd4;
 	add.s64 	%rd318, %rd313, %rd74;
-	add.s32 	%r294, %r291, 8;
-	min.s32 	%r295, %r294, %r292;
-	cvt.u64.u32 	%rd75, %r295;
+	add.s32 	%r292, %r289, 8;
+	min.s32 	%r293, %r292, %r290;
+	cvt.u64.u32 	%rd75, %r293;
 	mul.lo.s64 	%rd76, %rd75, %rd4;
 	add.s64 	%rd319, %rd313, %rd76;
-	add.s32 	%r2029, %r291, %r2024;
-	sub.s32 	%r2030, %r2026, %r291;
-	sub.s32 	%r2028, %r2023, %r288;
-	add.s32 	%r2027, %r288, %r2021;
-	min.s32 	%r296, %r290, %r289;
-	cvt.u64.u32 	%rd77, %r296;
+	add.s32 	%r2020, %r289, %r2015;
+	sub.s32 	%r2021, %r2017, %r289;
+	sub.s32 	%r2019, %r2014, %r286;
+	add.s32 	%r2018, %r286, %r2012;
+	min.s32 	%r294, %r288, %r287;
+	cvt.u64.u32 	%rd77, %r294;
 	mul.lo.s64 	%rd78, %rd77, %rd4;
 	add.s64 	%rd317, %rd312, %rd78;
-	min.s32 	%r297, %r288, %r289;
-	cvt.u64.u32 	%rd79, %r297;
+	min.s32 	%r295, %r286, %r287;
+	cvt.u64.u32 	%rd79, %r295;
 	mul.lo.s64 	%rd80, %rd79, %rd4;
 	add.s64 	%rd316, %rd312, %rd80;
 	bra.uni 	$L__BB2_17;
 
 $L__BB2_12:
-	add.s32 	%r299, %r2027, 8;
-	min.s32 	%r300, %r299, %r37;
-	cvt.u64.u32 	%rd82, %r300;
+	add.s32 	%r297, %r2018, 8;
+	min.s32 	%r298, %r297, %r37;
+	cvt.u64.u32 	%rd82, %r298;
 	mul.lo.s64 	%rd83, %rd82, %rd4;
 	add.s64 	%rd317, %rd68, %rd83;
 
 $L__BB2_13:
-	add.s32 	%r2029, %r2027, %r13;
-	min.s32 	%r301, %r2029, %r37;
-	cvt.u64.u32 	%rd84, %r301;
+	add.s32 	%r2020, %r2018, %r13;
+	min.s32 	%r299, %r2020, %r37;
+	cvt.u64.u32 	%rd84, %r299;
 	mul.lo.s64 	%rd18, %rd84, %rd4;
 	@%p5 bra 	$L__BB2_15;
 
@@ -5549,280 +6002,280 @@ $L__BB2_13:
 	bra.uni 	$L__BB2_16;
 
 $L__BB2_15:
-	add.s32 	%r302, %r2029, 8;
-	min.s32 	%r303, %r302, %r37;
-	cvt.u64.u32 	%rd85, %r303;
+	add.s32 	%r300, %r2020, 8;
+	min.s32 	%r301, %r300, %r37;
+	cvt.u64.u32 	%rd85, %r301;
 	mul.lo.s64 	%rd86, %rd85, %rd4;
 	add.s64 	%rd319, %rd68, %rd86;
 
 $L__BB2_16:
-	sub.s32 	%r2030, %r265, %r2029;
+	sub.s32 	%r2021, %r263, %r2020;
 	add.s64 	%rd316, %rd68, %rd14;
 	add.s64 	%rd318, %rd68, %rd18;
-	sub.s32 	%r2028, %r265, %r2027;
+	sub.s32 	%r2019, %r263, %r2018;
 
 $L__BB2_17:
-	add.s32 	%r305, %r268, 255;
-	shr.u32 	%r306, %r305, 8;
-	mov.u32 	%r307, %ctaid.z;
-	mul.lo.s32 	%r308, %r306, %r307;
-	mov.u32 	%r309, %nctaid.z;
-	div.u32 	%r310, %r308, %r309;
-	shl.b32 	%r2034, %r310, 2;
-	add.s32 	%r311, %r308, %r306;
-	div.u32 	%r312, %r311, %r309;
-	shl.b32 	%r49, %r312, 2;
+	add.s32 	%r303, %r266, 255;
+	shr.u32 	%r304, %r303, 8;
+	mov.u32 	%r305, %ctaid.z;
+	mul.lo.s32 	%r306, %r304, %r305;
+	mov.u32 	%r307, %nctaid.z;
+	div.u32 	%r308, %r306, %r307;
+	shl.b32 	%r2025, %r308, 2;
+	add.s32 	%r309, %r306, %r304;
+	div.u32 	%r310, %r309, %r307;
+	shl.b32 	%r49, %r310, 2;
 	shl.b32 	%r50, %r7, 1;
 	and.b32  	%r51, %r6, 3;
-	shr.u32 	%r313, %r6, 2;
-	shl.b32 	%r314, %r6, 4;
-	and.b32  	%r52, %r314, 48;
-	or.b32  	%r53, %r52, 49152;
-	mov.u32 	%r315, 84;
-	sub.s32 	%r54, %r315, %r52;
-	and.b32  	%r55, %r313, 7;
-	mul.lo.s32 	%r56, %r55, 112;
-	cvt.u32.u64 	%r57, %rd316;
+	shl.b32 	%r311, %r6, 4;
+	and.b32  	%r52, %r311, 48;
+	mad.lo.s32 	%r53, %r11, 112, %r52;
+	mov.u32 	%r312, 84;
+	sub.s32 	%r54, %r312, %r52;
+	add.s32 	%r55, %r53, 896;
+	cvt.u32.u64 	%r56, %rd316;
 	cvta.to.global.u64 	%rd28, %rd316;
-	add.s32 	%r58, %r56, 896;
-	cvt.u32.u64 	%r59, %rd317;
+	cvt.u32.u64 	%r57, %rd317;
 	cvta.to.global.u64 	%rd29, %rd317;
-	cvt.u32.u64 	%r60, %rd318;
+	cvt.u32.u64 	%r58, %rd318;
 	cvta.to.global.u64 	%rd30, %rd318;
-	cvt.u32.u64 	%r61, %rd319;
+	cvt.u32.u64 	%r59, %rd319;
 	cvta.to.global.u64 	%rd31, %rd319;
-	mov.u32 	%r2031, 0;
+	and.b32  	%r60, %r6, 31;
+	mov.u32 	%r2022, 0;
 
 $L__BB2_18:
 	.pragma "nounroll";
-	add.s32 	%r63, %r2031, %r2034;
-	setp.le.u32 	%p15, %r49, %r63;
-	setp.ne.s32 	%p16, %r2031, 0;
+	add.s32 	%r62, %r2022, %r2025;
+	setp.le.u32 	%p15, %r49, %r62;
+	setp.ne.s32 	%p16, %r2022, 0;
 	or.pred  	%p17, %p15, %p16;
 	@%p17 bra 	$L__BB2_27;
 
 	setp.eq.s32 	%p18, %r51, 3;
-	shr.u32 	%r317, %r63, 2;
-	and.b32  	%r318, %r317, 1;
-	add.s32 	%r319, %r318, %r50;
-	mul.lo.s32 	%r64, %r317, 84;
-	add.s32 	%r65, %r64, %r52;
-	mad.lo.s32 	%r66, %r319, 3584, %r53;
-	add.s32 	%r320, %r64, %r57;
-	and.b32  	%r67, %r320, 31;
-	sub.s32 	%r321, %r65, %r67;
-	cvt.s64.s32 	%rd88, %r321;
-	add.s32 	%r68, %r66, %r56;
+	shr.u32 	%r314, %r62, 2;
+	and.b32  	%r315, %r314, 1;
+	add.s32 	%r316, %r315, %r50;
+	mul.lo.s32 	%r63, %r314, 84;
+	add.s32 	%r64, %r63, %r52;
+	mul.lo.s32 	%r65, %r316, 3584;
+	add.s32 	%r317, %r63, %r56;
+	and.b32  	%r66, %r317, 31;
+	sub.s32 	%r318, %r64, %r66;
+	cvt.s64.s32 	%rd88, %r318;
+	add.s32 	%r319, %r53, %r65;
+	add.s32 	%r67, %r319, 49152;
 	mov.u64 	%rd89, shared;
-	cvt.u32.u64 	%r322, %rd89;
-	add.s32 	%r316, %r68, %r322;
+	cvt.u32.u64 	%r320, %rd89;
+	add.s32 	%r313, %r67, %r320;
 	add.s64 	%rd87, %rd28, %rd88;
 	// begin inline asm
-	cp.async.cg.shared.global [%r316], [%rd87], 16;
+	cp.async.cg.shared.global [%r313], [%rd87], 16;
 	// end inline asm
 	@%p18 bra 	$L__BB2_21;
 
-	add.s32 	%r325, %r54, %r67;
-	add.s32 	%r326, %r325, -64;
-	min.s32 	%r327, %r326, 16;
-	max.s32 	%r324, %r327, 0;
+	add.s32 	%r323, %r54, %r66;
+	add.s32 	%r324, %r323, -64;
+	min.s32 	%r325, %r324, 16;
+	max.s32 	%r322, %r325, 0;
 	add.s64 	%rd90, %rd87, 64;
-	add.s32 	%r323, %r316, 64;
+	add.s32 	%r321, %r313, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r323], [%rd90], 16, %r324;
+	cp.async.cg.shared.global [%r321], [%rd90], 16, %r322;
 	// end inline asm
 
 $L__BB2_21:
-	add.s32 	%r331, %r64, %r59;
-	and.b32  	%r69, %r331, 31;
-	sub.s32 	%r332, %r65, %r69;
-	cvt.s64.s32 	%rd93, %r332;
-	add.s32 	%r70, %r66, %r58;
-	add.s32 	%r330, %r70, %r322;
+	add.s32 	%r329, %r63, %r57;
+	and.b32  	%r68, %r329, 31;
+	sub.s32 	%r330, %r64, %r68;
+	cvt.s64.s32 	%rd93, %r330;
+	add.s32 	%r331, %r55, %r65;
+	add.s32 	%r69, %r331, 49152;
+	add.s32 	%r328, %r69, %r320;
 	add.s64 	%rd92, %rd29, %rd93;
 	// begin inline asm
-	cp.async.cg.shared.global [%r330], [%rd92], 16;
+	cp.async.cg.shared.global [%r328], [%rd92], 16;
 	// end inline asm
 	@%p18 bra 	$L__BB2_23;
 
-	add.s32 	%r336, %r54, %r69;
-	add.s32 	%r337, %r336, -64;
-	min.s32 	%r338, %r337, 16;
-	max.s32 	%r335, %r338, 0;
+	add.s32 	%r335, %r54, %r68;
+	add.s32 	%r336, %r335, -64;
+	min.s32 	%r337, %r336, 16;
+	max.s32 	%r334, %r337, 0;
 	add.s64 	%rd95, %rd92, 64;
-	add.s32 	%r334, %r330, 64;
+	add.s32 	%r333, %r328, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r334], [%rd95], 16, %r335;
+	cp.async.cg.shared.global [%r333], [%rd95], 16, %r334;
 	// end inline asm
 
 $L__BB2_23:
-	add.s32 	%r342, %r64, %r60;
-	and.b32  	%r71, %r342, 31;
-	sub.s32 	%r343, %r65, %r71;
-	cvt.s64.s32 	%rd98, %r343;
-	add.s32 	%r72, %r66, 1792;
-	add.s32 	%r73, %r72, %r56;
-	add.s32 	%r341, %r73, %r322;
+	add.s32 	%r341, %r63, %r58;
+	and.b32  	%r70, %r341, 31;
+	sub.s32 	%r342, %r64, %r70;
+	cvt.s64.s32 	%rd98, %r342;
+	add.s32 	%r71, %r65, 50944;
+	add.s32 	%r72, %r53, %r71;
+	add.s32 	%r340, %r72, %r320;
 	add.s64 	%rd97, %rd30, %rd98;
 	// begin inline asm
-	cp.async.cg.shared.global [%r341], [%rd97], 16;
+	cp.async.cg.shared.global [%r340], [%rd97], 16;
 	// end inline asm
 	@%p18 bra 	$L__BB2_25;
 
-	add.s32 	%r347, %r54, %r71;
-	add.s32 	%r348, %r347, -64;
-	min.s32 	%r349, %r348, 16;
-	max.s32 	%r346, %r349, 0;
+	add.s32 	%r346, %r54, %r70;
+	add.s32 	%r347, %r346, -64;
+	min.s32 	%r348, %r347, 16;
+	max.s32 	%r345, %r348, 0;
 	add.s64 	%rd100, %rd97, 64;
-	add.s32 	%r345, %r341, 64;
+	add.s32 	%r344, %r340, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r345], [%rd100], 16, %r346;
+	cp.async.cg.shared.global [%r344], [%rd100], 16, %r345;
 	// end inline asm
 
 $L__BB2_25:
-	add.s32 	%r353, %r64, %r61;
-	and.b32  	%r74, %r353, 31;
-	sub.s32 	%r354, %r65, %r74;
-	cvt.s64.s32 	%rd103, %r354;
-	add.s32 	%r75, %r72, %r58;
-	add.s32 	%r352, %r75, %r322;
+	add.s32 	%r352, %r63, %r59;
+	and.b32  	%r73, %r352, 31;
+	sub.s32 	%r353, %r64, %r73;
+	cvt.s64.s32 	%rd103, %r353;
+	add.s32 	%r74, %r55, %r71;
+	add.s32 	%r351, %r74, %r320;
 	add.s64 	%rd102, %rd31, %rd103;
 	// begin inline asm
-	cp.async.cg.shared.global [%r352], [%rd102], 16;
+	cp.async.cg.shared.global [%r351], [%rd102], 16;
 	// end inline asm
 	@%p18 bra 	$L__BB2_27;
 
-	add.s32 	%r358, %r54, %r74;
-	add.s32 	%r359, %r358, -64;
-	min.s32 	%r360, %r359, 16;
-	max.s32 	%r357, %r360, 0;
+	add.s32 	%r357, %r54, %r73;
+	add.s32 	%r358, %r357, -64;
+	min.s32 	%r359, %r358, 16;
+	max.s32 	%r356, %r359, 0;
 	add.s64 	%rd105, %rd102, 64;
-	add.s32 	%r356, %r352, 64;
+	add.s32 	%r355, %r351, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r356], [%rd105], 16, %r357;
+	cp.async.cg.shared.global [%r355], [%rd105], 16, %r356;
 	// end inline asm
 
 $L__BB2_27:
-	add.s32 	%r2031, %r2031, 1;
-	setp.lt.u32 	%p22, %r2031, 2;
+	add.s32 	%r2022, %r2022, 1;
+	setp.lt.u32 	%p22, %r2022, 2;
 	@%p22 bra 	$L__BB2_18;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r77, %r270, -1;
-	and.b32  	%r364, %r6, 7;
-	shl.b32 	%r365, %r6, 3;
-	and.b32  	%r78, %r365, 56;
+	add.s32 	%r76, %r268, -1;
+	and.b32  	%r363, %r6, 7;
+	shl.b32 	%r364, %r6, 3;
+	and.b32  	%r77, %r364, 56;
 	cvta.to.global.u64 	%rd37, %rd71;
-	shr.u32 	%r79, %r9, 3;
-	shr.u32 	%r80, %r6, 3;
-	add.s32 	%r366, %r80, %r79;
-	mov.u32 	%r2032, 0;
-	and.b32  	%r367, %r6, 8;
-	shr.u32 	%r368, %r367, 3;
-	cvt.u16.u32 	%rs1, %r368;
-	mul.wide.u16 	%r369, %rs1, 4;
-	xor.b32  	%r370, %r369, %r364;
-	shl.b32 	%r81, %r370, 4;
-	cvt.u16.u32 	%rs2, %r366;
+	shr.u32 	%r78, %r9, 3;
+	shr.u32 	%r79, %r6, 3;
+	add.s32 	%r365, %r79, %r78;
+	mov.u32 	%r2023, 0;
+	and.b32  	%r366, %r6, 8;
+	shr.u32 	%r367, %r366, 3;
+	cvt.u16.u32 	%rs1, %r367;
+	mul.wide.u16 	%r368, %rs1, 4;
+	xor.b32  	%r369, %r368, %r363;
+	shl.b32 	%r80, %r369, 4;
+	cvt.u16.u32 	%rs2, %r365;
 	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r371, %rs3, 4;
-	xor.b32  	%r372, %r371, %r364;
-	shl.b32 	%r82, %r372, 4;
+	mul.wide.u16 	%r370, %rs3, 4;
+	xor.b32  	%r371, %r370, %r363;
+	shl.b32 	%r81, %r371, 4;
 	mov.u64 	%rd109, shared;
 
 $L__BB2_29:
 	.pragma "nounroll";
-	add.s32 	%r84, %r2032, %r2034;
-	setp.le.u32 	%p23, %r49, %r84;
+	add.s32 	%r83, %r2023, %r2025;
+	setp.le.u32 	%p23, %r49, %r83;
 	setp.gt.u32 	%p24, %r6, 1023;
 	or.pred  	%p25, %p23, %p24;
 	@%p25 bra 	$L__BB2_35;
 
-	shl.b32 	%r373, %r84, 6;
-	or.b32  	%r85, %r373, %r78;
-	mul.wide.u32 	%rd107, %r84, -1431655765;
+	shl.b32 	%r372, %r83, 6;
+	or.b32  	%r84, %r372, %r77;
+	mul.wide.u32 	%rd107, %r83, -1431655765;
 	shr.u64 	%rd108, %rd107, 33;
-	cvt.u32.u64 	%r374, %rd108;
-	mul.lo.s32 	%r375, %r374, 3;
-	sub.s32 	%r376, %r84, %r375;
-	shl.b32 	%r377, %r376, 14;
-	cvt.u32.u64 	%r378, %rd109;
-	add.s32 	%r86, %r377, %r378;
-	mov.u32 	%r2033, %r80;
+	cvt.u32.u64 	%r373, %rd108;
+	mul.lo.s32 	%r374, %r373, 3;
+	sub.s32 	%r375, %r83, %r374;
+	shl.b32 	%r376, %r375, 14;
+	cvt.u32.u64 	%r377, %rd109;
+	add.s32 	%r85, %r376, %r377;
+	mov.u32 	%r2024, %r79;
 
 $L__BB2_31:
 	.pragma "nounroll";
-	add.s32 	%r380, %r2033, %r8;
-	min.u32 	%r381, %r380, %r77;
-	mad.lo.s32 	%r382, %r381, %r269, %r85;
-	shl.b32 	%r383, %r2033, 7;
-	add.s32 	%r384, %r86, %r383;
-	add.s32 	%r379, %r384, %r81;
-	mul.wide.u32 	%rd111, %r382, 2;
+	add.s32 	%r379, %r2024, %r8;
+	min.u32 	%r380, %r379, %r76;
+	mad.lo.s32 	%r381, %r380, %r267, %r84;
+	shl.b32 	%r382, %r2024, 7;
+	add.s32 	%r383, %r85, %r382;
+	add.s32 	%r378, %r383, %r80;
+	mul.wide.u32 	%rd111, %r381, 2;
 	add.s64 	%rd110, %rd37, %rd111;
 	// begin inline asm
-	cp.async.cg.shared.global [%r379], [%rd110], 16;
+	cp.async.cg.shared.global [%r378], [%rd110], 16;
 	// end inline asm
-	add.s32 	%r88, %r2033, %r79;
-	setp.gt.u32 	%p26, %r88, 127;
+	add.s32 	%r87, %r2024, %r78;
+	setp.gt.u32 	%p26, %r87, 127;
 	@%p26 bra 	$L__BB2_35;
 
-	add.s32 	%r386, %r88, %r8;
-	min.u32 	%r387, %r386, %r77;
-	mad.lo.s32 	%r388, %r387, %r269, %r85;
-	shl.b32 	%r389, %r88, 7;
-	add.s32 	%r390, %r86, %r389;
-	add.s32 	%r385, %r390, %r82;
-	mul.wide.u32 	%rd113, %r388, 2;
+	add.s32 	%r385, %r87, %r8;
+	min.u32 	%r386, %r385, %r76;
+	mad.lo.s32 	%r387, %r386, %r267, %r84;
+	shl.b32 	%r388, %r87, 7;
+	add.s32 	%r389, %r85, %r388;
+	add.s32 	%r384, %r389, %r81;
+	mul.wide.u32 	%rd113, %r387, 2;
 	add.s64 	%rd112, %rd37, %rd113;
 	// begin inline asm
-	cp.async.cg.shared.global [%r385], [%rd112], 16;
+	cp.async.cg.shared.global [%r384], [%rd112], 16;
 	// end inline asm
-	add.s32 	%r89, %r88, %r79;
-	setp.gt.u32 	%p27, %r89, 127;
+	add.s32 	%r88, %r87, %r78;
+	setp.gt.u32 	%p27, %r88, 127;
 	@%p27 bra 	$L__BB2_35;
 
-	add.s32 	%r392, %r89, %r8;
-	min.u32 	%r393, %r392, %r77;
-	mad.lo.s32 	%r394, %r393, %r269, %r85;
-	shl.b32 	%r395, %r89, 7;
-	add.s32 	%r396, %r86, %r395;
-	add.s32 	%r391, %r396, %r81;
-	mul.wide.u32 	%rd115, %r394, 2;
+	add.s32 	%r391, %r88, %r8;
+	min.u32 	%r392, %r391, %r76;
+	mad.lo.s32 	%r393, %r392, %r267, %r84;
+	shl.b32 	%r394, %r88, 7;
+	add.s32 	%r395, %r85, %r394;
+	add.s32 	%r390, %r395, %r80;
+	mul.wide.u32 	%rd115, %r393, 2;
 	add.s64 	%rd114, %rd37, %rd115;
 	// begin inline asm
-	cp.async.cg.shared.global [%r391], [%rd114], 16;
+	cp.async.cg.shared.global [%r390], [%rd114], 16;
 	// end inline asm
-	add.s32 	%r90, %r89, %r79;
-	setp.gt.u32 	%p28, %r90, 127;
+	add.s32 	%r89, %r88, %r78;
+	setp.gt.u32 	%p28, %r89, 127;
 	@%p28 bra 	$L__BB2_35;
 
-	add.s32 	%r398, %r90, %r8;
-	min.u32 	%r399, %r398, %r77;
-	mad.lo.s32 	%r400, %r399, %r269, %r85;
-	shl.b32 	%r401, %r90, 7;
-	add.s32 	%r402, %r86, %r401;
-	add.s32 	%r397, %r402, %r82;
-	mul.wide.u32 	%rd117, %r400, 2;
+	add.s32 	%r397, %r89, %r8;
+	min.u32 	%r398, %r397, %r76;
+	mad.lo.s32 	%r399, %r398, %r267, %r84;
+	shl.b32 	%r400, %r89, 7;
+	add.s32 	%r401, %r85, %r400;
+	add.s32 	%r396, %r401, %r81;
+	mul.wide.u32 	%rd117, %r399, 2;
 	add.s64 	%rd116, %rd37, %rd117;
 	// begin inline asm
-	cp.async.cg.shared.global [%r397], [%rd116], 16;
+	cp.async.cg.shared.global [%r396], [%rd116], 16;
 	// end inline asm
-	add.s32 	%r2033, %r90, %r79;
-	setp.lt.u32 	%p29, %r2033, 128;
+	add.s32 	%r2024, %r89, %r78;
+	setp.lt.u32 	%p29, %r2024, 128;
 	@%p29 bra 	$L__BB2_31;
 
 $L__BB2_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r2032, %r2032, 1;
-	setp.lt.u32 	%p30, %r2032, 2;
+	add.s32 	%r2023, %r2023, 1;
+	setp.lt.u32 	%p30, %r2023, 2;
 	@%p30 bra 	$L__BB2_29;
 
-	setp.ge.u32 	%p31, %r2034, %r49;
+	setp.ge.u32 	%p31, %r2025, %r49;
 	mov.f32 	%f1148, 0f00000000;
 	mov.f32 	%f1147, %f1148;
 	mov.f32 	%f1146, %f1148;
@@ -5953,14 +6406,12 @@ $L__BB2_35:
 	mov.f32 	%f1212, %f1148;
 	@%p31 bra 	$L__BB2_54;
 
-	mad.lo.s32 	%r93, %r11, 112, 896;
-	shl.b32 	%r403, %r55, 2;
-	and.b32  	%r404, %r403, 4;
-	or.b32  	%r405, %r51, %r404;
-	shl.b32 	%r94, %r405, 4;
-	or.b32  	%r406, %r51, 4;
-	xor.b32  	%r407, %r406, %r404;
-	shl.b32 	%r95, %r407, 4;
+	and.b32  	%r402, %r60, 4;
+	or.b32  	%r403, %r51, %r402;
+	shl.b32 	%r92, %r403, 4;
+	or.b32  	%r404, %r51, 4;
+	xor.b32  	%r405, %r404, %r402;
+	shl.b32 	%r93, %r405, 4;
 
 $L__BB2_38:
 	.pragma "nounroll";
@@ -5968,121 +6419,117 @@ $L__BB2_38:
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r408, %r2034, 2;
-	setp.le.u32 	%p32, %r49, %r408;
-	and.b32  	%r409, %r408, 3;
-	setp.ne.s32 	%p33, %r409, 0;
+	add.s32 	%r406, %r2025, 2;
+	setp.le.u32 	%p32, %r49, %r406;
+	and.b32  	%r407, %r406, 3;
+	setp.ne.s32 	%p33, %r407, 0;
 	or.pred  	%p34, %p32, %p33;
 	@%p34 bra 	$L__BB2_47;
 
-	add.s32 	%r2019, %r2034, 2;
+	add.s32 	%r2010, %r2025, 2;
 	setp.eq.s32 	%p35, %r51, 3;
-	shr.u32 	%r414, %r2019, 2;
-	and.b32  	%r415, %r414, 1;
-	bfi.b32 	%r417, %r7, %r415, 1, 31;
-	mul.lo.s32 	%r97, %r414, 84;
-	add.s32 	%r98, %r97, %r52;
-	mul.lo.s32 	%r420, %r417, 3584;
-	or.b32  	%r421, %r52, %r420;
+	shr.u32 	%r412, %r2010, 2;
+	and.b32  	%r413, %r412, 1;
+	bfi.b32 	%r415, %r7, %r413, 1, 31;
+	mul.lo.s32 	%r95, %r412, 84;
+	add.s32 	%r96, %r95, %r52;
+	mul.lo.s32 	%r97, %r415, 3584;
+	add.s32 	%r419, %r95, %r56;
+	and.b32  	%r98, %r419, 31;
+	sub.s32 	%r420, %r96, %r98;
+	cvt.s64.s32 	%rd119, %r420;
+	add.s32 	%r421, %r53, %r97;
 	add.s32 	%r99, %r421, 49152;
-	add.s32 	%r423, %r97, %r57;
-	and.b32  	%r100, %r423, 31;
-	sub.s32 	%r424, %r98, %r100;
-	cvt.s64.s32 	%rd119, %r424;
-	and.b32  	%r425, %r6, 31;
-	shr.u32 	%r426, %r425, 2;
-	mad.lo.s32 	%r101, %r426, 112, %r99;
-	cvt.u32.u64 	%r427, %rd109;
-	add.s32 	%r410, %r101, %r427;
+	cvt.u32.u64 	%r422, %rd109;
+	add.s32 	%r408, %r99, %r422;
 	add.s64 	%rd118, %rd28, %rd119;
 	// begin inline asm
-	cp.async.cg.shared.global [%r410], [%rd118], 16;
+	cp.async.cg.shared.global [%r408], [%rd118], 16;
 	// end inline asm
 	@%p35 bra 	$L__BB2_41;
 
-	add.s32 	%r430, %r54, %r100;
-	add.s32 	%r431, %r430, -64;
-	min.s32 	%r432, %r431, 16;
-	max.s32 	%r429, %r432, 0;
+	add.s32 	%r425, %r54, %r98;
+	add.s32 	%r426, %r425, -64;
+	min.s32 	%r427, %r426, 16;
+	max.s32 	%r424, %r427, 0;
 	add.s64 	%rd122, %rd118, 64;
-	add.s32 	%r428, %r410, 64;
+	add.s32 	%r423, %r408, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r428], [%rd122], 16, %r429;
+	cp.async.cg.shared.global [%r423], [%rd122], 16, %r424;
 	// end inline asm
 
 $L__BB2_41:
-	cvt.u32.u64 	%r2013, %rd109;
-	add.s32 	%r439, %r97, %r59;
-	and.b32  	%r102, %r439, 31;
-	sub.s32 	%r440, %r98, %r102;
-	cvt.s64.s32 	%rd125, %r440;
-	add.s32 	%r103, %r99, %r58;
-	add.s32 	%r435, %r103, %r2013;
+	cvt.u32.u64 	%r2005, %rd109;
+	add.s32 	%r434, %r95, %r57;
+	and.b32  	%r100, %r434, 31;
+	sub.s32 	%r435, %r96, %r100;
+	cvt.s64.s32 	%rd125, %r435;
+	add.s32 	%r436, %r55, %r97;
+	add.s32 	%r101, %r436, 49152;
+	add.s32 	%r430, %r101, %r2005;
 	add.s64 	%rd124, %rd29, %rd125;
 	// begin inline asm
-	cp.async.cg.shared.global [%r435], [%rd124], 16;
+	cp.async.cg.shared.global [%r430], [%rd124], 16;
 	// end inline asm
 	@%p35 bra 	$L__BB2_43;
 
-	add.s32 	%r444, %r54, %r102;
-	add.s32 	%r445, %r444, -64;
-	min.s32 	%r446, %r445, 16;
-	max.s32 	%r443, %r446, 0;
+	add.s32 	%r440, %r54, %r100;
+	add.s32 	%r441, %r440, -64;
+	min.s32 	%r442, %r441, 16;
+	max.s32 	%r439, %r442, 0;
 	add.s64 	%rd128, %rd124, 64;
-	add.s32 	%r442, %r435, 64;
+	add.s32 	%r438, %r430, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r442], [%rd128], 16, %r443;
+	cp.async.cg.shared.global [%r438], [%rd128], 16, %r439;
 	// end inline asm
 
 $L__BB2_43:
-	and.b32  	%r2016, %r6, 31;
-	shr.u32 	%r2015, %r2016, 2;
-	cvt.u32.u64 	%r2014, %rd109;
-	add.s32 	%r453, %r97, %r60;
-	and.b32  	%r104, %r453, 31;
-	sub.s32 	%r454, %r98, %r104;
-	cvt.s64.s32 	%rd131, %r454;
-	add.s32 	%r105, %r99, 1792;
-	mad.lo.s32 	%r106, %r2015, 112, %r105;
-	add.s32 	%r449, %r106, %r2014;
+	cvt.u32.u64 	%r2006, %rd109;
+	add.s32 	%r449, %r95, %r58;
+	and.b32  	%r102, %r449, 31;
+	sub.s32 	%r450, %r96, %r102;
+	cvt.s64.s32 	%rd131, %r450;
+	add.s32 	%r103, %r97, 50944;
+	add.s32 	%r104, %r53, %r103;
+	add.s32 	%r445, %r104, %r2006;
 	add.s64 	%rd130, %rd30, %rd131;
 	// begin inline asm
-	cp.async.cg.shared.global [%r449], [%rd130], 16;
+	cp.async.cg.shared.global [%r445], [%rd130], 16;
 	// end inline asm
 	@%p35 bra 	$L__BB2_45;
 
-	add.s32 	%r460, %r54, %r104;
-	add.s32 	%r461, %r460, -64;
-	min.s32 	%r462, %r461, 16;
-	max.s32 	%r459, %r462, 0;
+	add.s32 	%r454, %r54, %r102;
+	add.s32 	%r455, %r454, -64;
+	min.s32 	%r456, %r455, 16;
+	max.s32 	%r453, %r456, 0;
 	add.s64 	%rd134, %rd130, 64;
-	add.s32 	%r458, %r449, 64;
+	add.s32 	%r452, %r445, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r458], [%rd134], 16, %r459;
+	cp.async.cg.shared.global [%r452], [%rd134], 16, %r453;
 	// end inline asm
 
 $L__BB2_45:
-	cvt.u32.u64 	%r2017, %rd109;
-	add.s32 	%r469, %r97, %r61;
-	and.b32  	%r107, %r469, 31;
-	sub.s32 	%r470, %r98, %r107;
-	cvt.s64.s32 	%rd137, %r470;
-	add.s32 	%r108, %r105, %r58;
-	add.s32 	%r465, %r108, %r2017;
+	cvt.u32.u64 	%r2007, %rd109;
+	add.s32 	%r463, %r95, %r59;
+	and.b32  	%r105, %r463, 31;
+	sub.s32 	%r464, %r96, %r105;
+	cvt.s64.s32 	%rd137, %r464;
+	add.s32 	%r106, %r55, %r103;
+	add.s32 	%r459, %r106, %r2007;
 	add.s64 	%rd136, %rd31, %rd137;
 	// begin inline asm
-	cp.async.cg.shared.global [%r465], [%rd136], 16;
+	cp.async.cg.shared.global [%r459], [%rd136], 16;
 	// end inline asm
 	@%p35 bra 	$L__BB2_47;
 
-	add.s32 	%r474, %r54, %r107;
-	add.s32 	%r475, %r474, -64;
-	min.s32 	%r476, %r475, 16;
-	max.s32 	%r473, %r476, 0;
+	add.s32 	%r468, %r54, %r105;
+	add.s32 	%r469, %r468, -64;
+	min.s32 	%r470, %r469, 16;
+	max.s32 	%r467, %r470, 0;
 	add.s64 	%rd140, %rd136, 64;
-	add.s32 	%r472, %r465, 64;
+	add.s32 	%r466, %r459, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r472], [%rd140], 16, %r473;
+	cp.async.cg.shared.global [%r466], [%rd140], 16, %r467;
 	// end inline asm
 
 $L__BB2_47:
@@ -6090,1067 +6537,1065 @@ $L__BB2_47:
 	or.pred  	%p41, %p32, %p187;
 	@%p41 bra 	$L__BB2_53;
 
-	add.s32 	%r2020, %r2034, 2;
-	shl.b32 	%r481, %r2020, 6;
-	or.b32  	%r110, %r481, %r78;
-	mul.wide.u32 	%rd142, %r2020, -1431655765;
+	add.s32 	%r2011, %r2025, 2;
+	shl.b32 	%r475, %r2011, 6;
+	or.b32  	%r108, %r475, %r77;
+	mul.wide.u32 	%rd142, %r2011, -1431655765;
 	shr.u64 	%rd143, %rd142, 33;
-	cvt.u32.u64 	%r485, %rd143;
-	mul.lo.s32 	%r486, %r485, 3;
-	sub.s32 	%r487, %r2020, %r486;
-	shl.b32 	%r488, %r487, 14;
-	cvt.u32.u64 	%r489, %rd109;
-	add.s32 	%r111, %r488, %r489;
-	shr.u32 	%r2035, %r6, 3;
+	cvt.u32.u64 	%r479, %rd143;
+	mul.lo.s32 	%r480, %r479, 3;
+	sub.s32 	%r481, %r2011, %r480;
+	shl.b32 	%r482, %r481, 14;
+	cvt.u32.u64 	%r483, %rd109;
+	add.s32 	%r109, %r482, %r483;
+	shr.u32 	%r2026, %r6, 3;
 
 $L__BB2_49:
 	.pragma "nounroll";
-	add.s32 	%r491, %r2035, %r8;
-	min.u32 	%r492, %r491, %r77;
-	mad.lo.s32 	%r493, %r492, %r269, %r110;
-	shl.b32 	%r494, %r2035, 7;
-	add.s32 	%r495, %r111, %r494;
-	add.s32 	%r490, %r495, %r81;
-	mul.wide.u32 	%rd146, %r493, 2;
+	add.s32 	%r485, %r2026, %r8;
+	min.u32 	%r486, %r485, %r76;
+	mad.lo.s32 	%r487, %r486, %r267, %r108;
+	shl.b32 	%r488, %r2026, 7;
+	add.s32 	%r489, %r109, %r488;
+	add.s32 	%r484, %r489, %r80;
+	mul.wide.u32 	%rd146, %r487, 2;
 	add.s64 	%rd145, %rd37, %rd146;
 	// begin inline asm
-	cp.async.cg.shared.global [%r490], [%rd145], 16;
+	cp.async.cg.shared.global [%r484], [%rd145], 16;
 	// end inline asm
-	add.s32 	%r114, %r2035, %r79;
-	setp.gt.u32 	%p42, %r114, 127;
+	add.s32 	%r112, %r2026, %r78;
+	setp.gt.u32 	%p42, %r112, 127;
 	@%p42 bra 	$L__BB2_53;
 
-	add.s32 	%r497, %r114, %r8;
-	min.u32 	%r498, %r497, %r77;
-	mad.lo.s32 	%r499, %r498, %r269, %r110;
-	shl.b32 	%r500, %r114, 7;
-	add.s32 	%r501, %r111, %r500;
-	add.s32 	%r496, %r501, %r82;
-	mul.wide.u32 	%rd148, %r499, 2;
+	add.s32 	%r491, %r112, %r8;
+	min.u32 	%r492, %r491, %r76;
+	mad.lo.s32 	%r493, %r492, %r267, %r108;
+	shl.b32 	%r494, %r112, 7;
+	add.s32 	%r495, %r109, %r494;
+	add.s32 	%r490, %r495, %r81;
+	mul.wide.u32 	%rd148, %r493, 2;
 	add.s64 	%rd147, %rd37, %rd148;
 	// begin inline asm
-	cp.async.cg.shared.global [%r496], [%rd147], 16;
+	cp.async.cg.shared.global [%r490], [%rd147], 16;
 	// end inline asm
-	add.s32 	%r115, %r114, %r79;
-	setp.gt.u32 	%p43, %r115, 127;
+	add.s32 	%r113, %r112, %r78;
+	setp.gt.u32 	%p43, %r113, 127;
 	@%p43 bra 	$L__BB2_53;
 
-	add.s32 	%r503, %r115, %r8;
-	min.u32 	%r504, %r503, %r77;
-	mad.lo.s32 	%r505, %r504, %r269, %r110;
-	shl.b32 	%r506, %r115, 7;
-	add.s32 	%r507, %r111, %r506;
-	add.s32 	%r502, %r507, %r81;
-	mul.wide.u32 	%rd150, %r505, 2;
+	add.s32 	%r497, %r113, %r8;
+	min.u32 	%r498, %r497, %r76;
+	mad.lo.s32 	%r499, %r498, %r267, %r108;
+	shl.b32 	%r500, %r113, 7;
+	add.s32 	%r501, %r109, %r500;
+	add.s32 	%r496, %r501, %r80;
+	mul.wide.u32 	%rd150, %r499, 2;
 	add.s64 	%rd149, %rd37, %rd150;
 	// begin inline asm
-	cp.async.cg.shared.global [%r502], [%rd149], 16;
+	cp.async.cg.shared.global [%r496], [%rd149], 16;
 	// end inline asm
-	add.s32 	%r116, %r115, %r79;
-	setp.gt.u32 	%p44, %r116, 127;
+	add.s32 	%r114, %r113, %r78;
+	setp.gt.u32 	%p44, %r114, 127;
 	@%p44 bra 	$L__BB2_53;
 
-	add.s32 	%r509, %r116, %r8;
-	min.u32 	%r510, %r509, %r77;
-	mad.lo.s32 	%r511, %r510, %r269, %r110;
-	shl.b32 	%r512, %r116, 7;
-	add.s32 	%r513, %r111, %r512;
-	add.s32 	%r508, %r513, %r82;
-	mul.wide.u32 	%rd152, %r511, 2;
+	add.s32 	%r503, %r114, %r8;
+	min.u32 	%r504, %r503, %r76;
+	mad.lo.s32 	%r505, %r504, %r267, %r108;
+	shl.b32 	%r506, %r114, 7;
+	add.s32 	%r507, %r109, %r506;
+	add.s32 	%r502, %r507, %r81;
+	mul.wide.u32 	%rd152, %r505, 2;
 	add.s64 	%rd151, %rd37, %rd152;
 	// begin inline asm
-	cp.async.cg.shared.global [%r508], [%rd151], 16;
+	cp.async.cg.shared.global [%r502], [%rd151], 16;
 	// end inline asm
-	add.s32 	%r2035, %r116, %r79;
-	setp.lt.u32 	%p45, %r2035, 128;
+	add.s32 	%r2026, %r114, %r78;
+	setp.lt.u32 	%p45, %r2026, 128;
 	@%p45 bra 	$L__BB2_49;
 
 $L__BB2_53:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r1642, %r2034, 2;
-	and.b32  	%r1643, %r1642, 1;
-	bfi.b32 	%r1646, %r7, %r1643, 1, 31;
-	mul.lo.s32 	%r1647, %r1642, 84;
-	shl.b32 	%r1648, %r2034, 4;
-	and.b32  	%r1649, %r1648, 32;
-	shr.u32 	%r1650, %r6, 1;
-	and.b32  	%r1652, %r365, 24;
-	or.b32  	%r1653, %r1652, %r1649;
-	add.s32 	%r1654, %r1653, 16;
-	or.b32  	%r1655, %r1654, 4;
-	shl.b32 	%r1656, %r2034, 2;
-	and.b32  	%r517, %r1656, 4;
-	and.b32  	%r1657, %r1650, 1;
-	and.b32  	%r1658, %r1656, 12;
-	or.b32  	%r1659, %r1658, %r1657;
-	mul.lo.s32 	%r1660, %r1646, 3584;
-	add.s32 	%r1661, %r1660, 49152;
-	mul.lo.s32 	%r1664, %r11, 112;
-	add.s32 	%r1665, %r1661, %r1664;
-	add.s32 	%r1667, %r1647, %r57;
-	and.b32  	%r1668, %r1667, 31;
-	add.s32 	%r1669, %r1665, %r1668;
-	add.s32 	%r1670, %r1669, %r1654;
-	cvt.u64.u32 	%rd153, %r1670;
+	shr.u32 	%r1636, %r2025, 2;
+	and.b32  	%r1637, %r1636, 1;
+	bfi.b32 	%r1640, %r7, %r1637, 1, 31;
+	mul.lo.s32 	%r1641, %r1636, 84;
+	shl.b32 	%r1642, %r2025, 4;
+	and.b32  	%r1643, %r1642, 32;
+	shr.u32 	%r1644, %r6, 1;
+	and.b32  	%r1646, %r364, 24;
+	or.b32  	%r1647, %r1646, %r1643;
+	add.s32 	%r1648, %r1647, 16;
+	or.b32  	%r1649, %r1648, 4;
+	shl.b32 	%r1650, %r2025, 2;
+	and.b32  	%r511, %r1650, 4;
+	and.b32  	%r1651, %r1644, 1;
+	and.b32  	%r1652, %r1650, 12;
+	or.b32  	%r1653, %r1652, %r1651;
+	mul.lo.s32 	%r1654, %r1640, 3584;
+	mad.lo.s32 	%r1657, %r11, 112, %r1654;
+	add.s32 	%r1658, %r1657, 49152;
+	add.s32 	%r1660, %r1641, %r56;
+	and.b32  	%r1661, %r1660, 31;
+	add.s32 	%r1662, %r1661, %r1658;
+	add.s32 	%r1663, %r1662, %r1648;
+	cvt.u64.u32 	%rd153, %r1663;
 	add.s64 	%rd155, %rd109, %rd153;
-	ld.shared.u32 	%r515, [%rd155];
-	add.s32 	%r1671, %r1669, %r1655;
-	cvt.u64.u32 	%rd156, %r1671;
+	ld.shared.u32 	%r509, [%rd155];
+	add.s32 	%r1664, %r1662, %r1649;
+	cvt.u64.u32 	%rd156, %r1664;
 	add.s64 	%rd157, %rd109, %rd156;
-	ld.shared.u32 	%r519, [%rd157];
+	ld.shared.u32 	%r513, [%rd157];
 	// begin inline asm
-	shf.r.wrap.b32 %r514, %r515, %r515, %r517;
+	shf.r.wrap.b32 %r508, %r509, %r509, %r511;
 	// end inline asm
-	and.b32  	%r1672, %r514, 50529027;
+	and.b32  	%r1665, %r508, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r518, %r519, %r519, %r517;
+	shf.r.wrap.b32 %r512, %r513, %r513, %r511;
 	// end inline asm
-	and.b32  	%r1673, %r518, 50529027;
-	add.s32 	%r1674, %r1669, %r1659;
-	cvt.u64.u32 	%rd158, %r1674;
+	and.b32  	%r1666, %r512, 50529027;
+	add.s32 	%r1667, %r1662, %r1653;
+	cvt.u64.u32 	%rd158, %r1667;
 	add.s64 	%rd159, %rd109, %rd158;
-	ld.shared.u8 	%r1675, [%rd159];
-	add.s32 	%r1676, %r1669, 80;
-	cvt.u64.u32 	%rd160, %r1676;
+	ld.shared.u8 	%r1668, [%rd159];
+	add.s32 	%r1669, %r1662, 80;
+	cvt.u64.u32 	%rd160, %r1669;
 	add.s64 	%rd161, %rd109, %rd160;
-	ld.shared.u32 	%r1677, [%rd161];
-	xor.b32  	%r526, %r1677, -2147483648;
-	and.b32  	%r1678, %r1675, 15;
-	shr.u32 	%r1679, %r1675, 4;
-	prmt.b32 	%r1680, %r1679, %r1678, 8452;
-	mov.u32 	%r1681, 16704;
-	mov.u32 	%r1682, 1684300900;
-	prmt.b32 	%r523, %r1680, %r1682, %r1681;
-	mov.u32 	%r1253, 1677747200;
+	ld.shared.u32 	%r1670, [%rd161];
+	xor.b32  	%r520, %r1670, -2147483648;
+	and.b32  	%r1671, %r1668, 15;
+	shr.u32 	%r1672, %r1668, 4;
+	prmt.b32 	%r1673, %r1672, %r1671, 8452;
+	mov.u32 	%r1674, 16704;
+	mov.u32 	%r1675, 1684300900;
+	prmt.b32 	%r517, %r1673, %r1675, %r1674;
+	mov.u32 	%r1247, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r522, %r523, %r1253;
+	sub.rn.f16x2 %r516, %r517, %r1247;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r525, %r526, %r522;
+	mul.rn.f16x2 %r519, %r520, %r516;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r525; mov.b32 %r528, {a, a}; mov.b32 %r529, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r519; mov.b32 %r522, {a, a}; mov.b32 %r523, {b, b};}
 	// end inline asm
-	prmt.b32 	%r532, %r1672, %r1682, %r1681;
+	prmt.b32 	%r526, %r1665, %r1675, %r1674;
 	// begin inline asm
-	sub.rn.f16x2 %r531, %r532, %r1253;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r534, %r531, %r528, %r529;
-	// end inline asm
-	mov.u32 	%r1683, 17218;
-	prmt.b32 	%r539, %r1672, %r1682, %r1683;
-	// begin inline asm
-	sub.rn.f16x2 %r538, %r539, %r1253;
+	sub.rn.f16x2 %r525, %r526, %r1247;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r541, %r538, %r528, %r529;
+	fma.rn.f16x2 %r528, %r525, %r522, %r523;
 	// end inline asm
-	prmt.b32 	%r546, %r1673, %r1682, %r1681;
+	mov.u32 	%r1676, 17218;
+	prmt.b32 	%r533, %r1665, %r1675, %r1676;
 	// begin inline asm
-	sub.rn.f16x2 %r545, %r546, %r1253;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r548, %r545, %r528, %r529;
-	// end inline asm
-	prmt.b32 	%r553, %r1673, %r1682, %r1683;
-	// begin inline asm
-	sub.rn.f16x2 %r552, %r553, %r1253;
+	sub.rn.f16x2 %r532, %r533, %r1247;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r555, %r552, %r528, %r529;
+	fma.rn.f16x2 %r535, %r532, %r522, %r523;
 	// end inline asm
-	add.s32 	%r1684, %r93, %r1661;
-	add.s32 	%r1686, %r1647, %r59;
-	and.b32  	%r1687, %r1686, 31;
-	add.s32 	%r1688, %r1684, %r1687;
-	add.s32 	%r1689, %r1688, %r1654;
-	cvt.u64.u32 	%rd162, %r1689;
+	prmt.b32 	%r540, %r1666, %r1675, %r1674;
+	// begin inline asm
+	sub.rn.f16x2 %r539, %r540, %r1247;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r542, %r539, %r522, %r523;
+	// end inline asm
+	prmt.b32 	%r547, %r1666, %r1675, %r1676;
+	// begin inline asm
+	sub.rn.f16x2 %r546, %r547, %r1247;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r549, %r546, %r522, %r523;
+	// end inline asm
+	add.s32 	%r1678, %r1641, %r57;
+	and.b32  	%r1679, %r1678, 31;
+	add.s32 	%r1680, %r1658, %r1679;
+	add.s32 	%r1681, %r1680, 896;
+	add.s32 	%r1682, %r1681, %r1648;
+	cvt.u64.u32 	%rd162, %r1682;
 	add.s64 	%rd163, %rd109, %rd162;
-	ld.shared.u32 	%r561, [%rd163];
-	add.s32 	%r1690, %r1688, %r1655;
-	cvt.u64.u32 	%rd164, %r1690;
+	ld.shared.u32 	%r555, [%rd163];
+	add.s32 	%r1683, %r1681, %r1649;
+	cvt.u64.u32 	%rd164, %r1683;
 	add.s64 	%rd165, %rd109, %rd164;
-	ld.shared.u32 	%r565, [%rd165];
+	ld.shared.u32 	%r559, [%rd165];
 	// begin inline asm
-	shf.r.wrap.b32 %r559, %r561, %r561, %r517;
+	shf.r.wrap.b32 %r553, %r555, %r555, %r511;
 	// end inline asm
-	and.b32  	%r1691, %r559, 50529027;
+	and.b32  	%r1684, %r553, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r563, %r565, %r565, %r517;
+	shf.r.wrap.b32 %r557, %r559, %r559, %r511;
 	// end inline asm
-	and.b32  	%r1692, %r563, 50529027;
-	add.s32 	%r1693, %r1688, %r1659;
-	cvt.u64.u32 	%rd166, %r1693;
+	and.b32  	%r1685, %r557, 50529027;
+	add.s32 	%r1686, %r1681, %r1653;
+	cvt.u64.u32 	%rd166, %r1686;
 	add.s64 	%rd167, %rd109, %rd166;
-	ld.shared.u8 	%r1694, [%rd167];
-	add.s32 	%r1695, %r1688, 80;
-	cvt.u64.u32 	%rd168, %r1695;
+	ld.shared.u8 	%r1687, [%rd167];
+	add.s32 	%r1688, %r1680, 976;
+	cvt.u64.u32 	%rd168, %r1688;
 	add.s64 	%rd169, %rd109, %rd168;
-	ld.shared.u32 	%r1696, [%rd169];
-	xor.b32  	%r571, %r1696, -2147483648;
-	and.b32  	%r1697, %r1694, 15;
-	shr.u32 	%r1698, %r1694, 4;
-	prmt.b32 	%r1699, %r1698, %r1697, 8452;
-	prmt.b32 	%r568, %r1699, %r1682, %r1681;
+	ld.shared.u32 	%r1689, [%rd169];
+	xor.b32  	%r565, %r1689, -2147483648;
+	and.b32  	%r1690, %r1687, 15;
+	shr.u32 	%r1691, %r1687, 4;
+	prmt.b32 	%r1692, %r1691, %r1690, 8452;
+	prmt.b32 	%r562, %r1692, %r1675, %r1674;
 	// begin inline asm
-	sub.rn.f16x2 %r567, %r568, %r1253;
+	sub.rn.f16x2 %r561, %r562, %r1247;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r570, %r571, %r567;
+	mul.rn.f16x2 %r564, %r565, %r561;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r570; mov.b32 %r573, {a, a}; mov.b32 %r574, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r564; mov.b32 %r567, {a, a}; mov.b32 %r568, {b, b};}
 	// end inline asm
-	prmt.b32 	%r577, %r1691, %r1682, %r1681;
+	prmt.b32 	%r571, %r1684, %r1675, %r1674;
 	// begin inline asm
-	sub.rn.f16x2 %r576, %r577, %r1253;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r579, %r576, %r573, %r574;
-	// end inline asm
-	prmt.b32 	%r584, %r1691, %r1682, %r1683;
-	// begin inline asm
-	sub.rn.f16x2 %r583, %r584, %r1253;
+	sub.rn.f16x2 %r570, %r571, %r1247;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r586, %r583, %r573, %r574;
+	fma.rn.f16x2 %r573, %r570, %r567, %r568;
 	// end inline asm
-	prmt.b32 	%r591, %r1692, %r1682, %r1681;
+	prmt.b32 	%r578, %r1684, %r1675, %r1676;
 	// begin inline asm
-	sub.rn.f16x2 %r590, %r591, %r1253;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r593, %r590, %r573, %r574;
-	// end inline asm
-	prmt.b32 	%r598, %r1692, %r1682, %r1683;
-	// begin inline asm
-	sub.rn.f16x2 %r597, %r598, %r1253;
+	sub.rn.f16x2 %r577, %r578, %r1247;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r600, %r597, %r573, %r574;
+	fma.rn.f16x2 %r580, %r577, %r567, %r568;
 	// end inline asm
-	add.s32 	%r1700, %r1660, 50944;
-	add.s32 	%r1701, %r1700, %r1664;
-	add.s32 	%r1703, %r1647, %r60;
-	and.b32  	%r1704, %r1703, 31;
-	add.s32 	%r1705, %r1701, %r1704;
-	add.s32 	%r1706, %r1705, %r1654;
-	cvt.u64.u32 	%rd170, %r1706;
+	prmt.b32 	%r585, %r1685, %r1675, %r1674;
+	// begin inline asm
+	sub.rn.f16x2 %r584, %r585, %r1247;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r587, %r584, %r567, %r568;
+	// end inline asm
+	prmt.b32 	%r592, %r1685, %r1675, %r1676;
+	// begin inline asm
+	sub.rn.f16x2 %r591, %r592, %r1247;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r594, %r591, %r567, %r568;
+	// end inline asm
+	add.s32 	%r1693, %r1657, 50944;
+	add.s32 	%r1695, %r1641, %r58;
+	and.b32  	%r1696, %r1695, 31;
+	add.s32 	%r1697, %r1696, %r1693;
+	add.s32 	%r1698, %r1697, %r1648;
+	cvt.u64.u32 	%rd170, %r1698;
 	add.s64 	%rd171, %rd109, %rd170;
-	ld.shared.u32 	%r606, [%rd171];
-	add.s32 	%r1707, %r1705, %r1655;
-	cvt.u64.u32 	%rd172, %r1707;
+	ld.shared.u32 	%r600, [%rd171];
+	add.s32 	%r1699, %r1697, %r1649;
+	cvt.u64.u32 	%rd172, %r1699;
 	add.s64 	%rd173, %rd109, %rd172;
-	ld.shared.u32 	%r610, [%rd173];
+	ld.shared.u32 	%r604, [%rd173];
 	// begin inline asm
-	shf.r.wrap.b32 %r604, %r606, %r606, %r517;
+	shf.r.wrap.b32 %r598, %r600, %r600, %r511;
 	// end inline asm
-	and.b32  	%r1708, %r604, 50529027;
+	and.b32  	%r1700, %r598, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r608, %r610, %r610, %r517;
+	shf.r.wrap.b32 %r602, %r604, %r604, %r511;
 	// end inline asm
-	and.b32  	%r1709, %r608, 50529027;
-	add.s32 	%r1710, %r1705, %r1659;
-	cvt.u64.u32 	%rd174, %r1710;
+	and.b32  	%r1701, %r602, 50529027;
+	add.s32 	%r1702, %r1697, %r1653;
+	cvt.u64.u32 	%rd174, %r1702;
 	add.s64 	%rd175, %rd109, %rd174;
-	ld.shared.u8 	%r1711, [%rd175];
-	add.s32 	%r1712, %r1705, 80;
-	cvt.u64.u32 	%rd176, %r1712;
+	ld.shared.u8 	%r1703, [%rd175];
+	add.s32 	%r1704, %r1697, 80;
+	cvt.u64.u32 	%rd176, %r1704;
 	add.s64 	%rd177, %rd109, %rd176;
-	ld.shared.u32 	%r1713, [%rd177];
-	xor.b32  	%r616, %r1713, -2147483648;
-	and.b32  	%r1714, %r1711, 15;
-	shr.u32 	%r1715, %r1711, 4;
-	prmt.b32 	%r1716, %r1715, %r1714, 8452;
-	prmt.b32 	%r613, %r1716, %r1682, %r1681;
+	ld.shared.u32 	%r1705, [%rd177];
+	xor.b32  	%r610, %r1705, -2147483648;
+	and.b32  	%r1706, %r1703, 15;
+	shr.u32 	%r1707, %r1703, 4;
+	prmt.b32 	%r1708, %r1707, %r1706, 8452;
+	prmt.b32 	%r607, %r1708, %r1675, %r1674;
 	// begin inline asm
-	sub.rn.f16x2 %r612, %r613, %r1253;
+	sub.rn.f16x2 %r606, %r607, %r1247;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r615, %r616, %r612;
+	mul.rn.f16x2 %r609, %r610, %r606;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r615; mov.b32 %r618, {a, a}; mov.b32 %r619, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r609; mov.b32 %r612, {a, a}; mov.b32 %r613, {b, b};}
 	// end inline asm
-	prmt.b32 	%r622, %r1708, %r1682, %r1681;
+	prmt.b32 	%r616, %r1700, %r1675, %r1674;
 	// begin inline asm
-	sub.rn.f16x2 %r621, %r622, %r1253;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r624, %r621, %r618, %r619;
-	// end inline asm
-	prmt.b32 	%r629, %r1708, %r1682, %r1683;
-	// begin inline asm
-	sub.rn.f16x2 %r628, %r629, %r1253;
+	sub.rn.f16x2 %r615, %r616, %r1247;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r631, %r628, %r618, %r619;
+	fma.rn.f16x2 %r618, %r615, %r612, %r613;
 	// end inline asm
-	prmt.b32 	%r636, %r1709, %r1682, %r1681;
+	prmt.b32 	%r623, %r1700, %r1675, %r1676;
 	// begin inline asm
-	sub.rn.f16x2 %r635, %r636, %r1253;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r638, %r635, %r618, %r619;
-	// end inline asm
-	prmt.b32 	%r643, %r1709, %r1682, %r1683;
-	// begin inline asm
-	sub.rn.f16x2 %r642, %r643, %r1253;
+	sub.rn.f16x2 %r622, %r623, %r1247;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r645, %r642, %r618, %r619;
+	fma.rn.f16x2 %r625, %r622, %r612, %r613;
 	// end inline asm
-	add.s32 	%r1717, %r93, %r1700;
-	add.s32 	%r1719, %r1647, %r61;
-	and.b32  	%r1720, %r1719, 31;
-	add.s32 	%r1721, %r1717, %r1720;
-	add.s32 	%r1722, %r1721, %r1654;
-	cvt.u64.u32 	%rd178, %r1722;
+	prmt.b32 	%r630, %r1701, %r1675, %r1674;
+	// begin inline asm
+	sub.rn.f16x2 %r629, %r630, %r1247;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r632, %r629, %r612, %r613;
+	// end inline asm
+	prmt.b32 	%r637, %r1701, %r1675, %r1676;
+	// begin inline asm
+	sub.rn.f16x2 %r636, %r637, %r1247;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r639, %r636, %r612, %r613;
+	// end inline asm
+	add.s32 	%r1710, %r1641, %r59;
+	and.b32  	%r1711, %r1710, 31;
+	add.s32 	%r1712, %r1693, %r1711;
+	add.s32 	%r1713, %r1712, 896;
+	add.s32 	%r1714, %r1713, %r1648;
+	cvt.u64.u32 	%rd178, %r1714;
 	add.s64 	%rd179, %rd109, %rd178;
-	ld.shared.u32 	%r651, [%rd179];
-	add.s32 	%r1723, %r1721, %r1655;
-	cvt.u64.u32 	%rd180, %r1723;
+	ld.shared.u32 	%r645, [%rd179];
+	add.s32 	%r1715, %r1713, %r1649;
+	cvt.u64.u32 	%rd180, %r1715;
 	add.s64 	%rd181, %rd109, %rd180;
-	ld.shared.u32 	%r655, [%rd181];
+	ld.shared.u32 	%r649, [%rd181];
 	// begin inline asm
-	shf.r.wrap.b32 %r649, %r651, %r651, %r517;
+	shf.r.wrap.b32 %r643, %r645, %r645, %r511;
 	// end inline asm
-	and.b32  	%r1724, %r649, 50529027;
+	and.b32  	%r1716, %r643, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r653, %r655, %r655, %r517;
+	shf.r.wrap.b32 %r647, %r649, %r649, %r511;
 	// end inline asm
-	and.b32  	%r1725, %r653, 50529027;
-	add.s32 	%r1726, %r1721, %r1659;
-	cvt.u64.u32 	%rd182, %r1726;
+	and.b32  	%r1717, %r647, 50529027;
+	add.s32 	%r1718, %r1713, %r1653;
+	cvt.u64.u32 	%rd182, %r1718;
 	add.s64 	%rd183, %rd109, %rd182;
-	ld.shared.u8 	%r1727, [%rd183];
-	add.s32 	%r1728, %r1721, 80;
-	cvt.u64.u32 	%rd184, %r1728;
+	ld.shared.u8 	%r1719, [%rd183];
+	add.s32 	%r1720, %r1712, 976;
+	cvt.u64.u32 	%rd184, %r1720;
 	add.s64 	%rd185, %rd109, %rd184;
-	ld.shared.u32 	%r1729, [%rd185];
-	xor.b32  	%r661, %r1729, -2147483648;
-	and.b32  	%r1730, %r1727, 15;
-	shr.u32 	%r1731, %r1727, 4;
-	prmt.b32 	%r1732, %r1731, %r1730, 8452;
-	prmt.b32 	%r658, %r1732, %r1682, %r1681;
+	ld.shared.u32 	%r1721, [%rd185];
+	xor.b32  	%r655, %r1721, -2147483648;
+	and.b32  	%r1722, %r1719, 15;
+	shr.u32 	%r1723, %r1719, 4;
+	prmt.b32 	%r1724, %r1723, %r1722, 8452;
+	prmt.b32 	%r652, %r1724, %r1675, %r1674;
 	// begin inline asm
-	sub.rn.f16x2 %r657, %r658, %r1253;
+	sub.rn.f16x2 %r651, %r652, %r1247;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r660, %r661, %r657;
+	mul.rn.f16x2 %r654, %r655, %r651;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r660; mov.b32 %r663, {a, a}; mov.b32 %r664, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r654; mov.b32 %r657, {a, a}; mov.b32 %r658, {b, b};}
 	// end inline asm
-	prmt.b32 	%r667, %r1724, %r1682, %r1681;
+	prmt.b32 	%r661, %r1716, %r1675, %r1674;
 	// begin inline asm
-	sub.rn.f16x2 %r666, %r667, %r1253;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r669, %r666, %r663, %r664;
-	// end inline asm
-	prmt.b32 	%r674, %r1724, %r1682, %r1683;
-	// begin inline asm
-	sub.rn.f16x2 %r673, %r674, %r1253;
+	sub.rn.f16x2 %r660, %r661, %r1247;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r676, %r673, %r663, %r664;
+	fma.rn.f16x2 %r663, %r660, %r657, %r658;
 	// end inline asm
-	prmt.b32 	%r681, %r1725, %r1682, %r1681;
+	prmt.b32 	%r668, %r1716, %r1675, %r1676;
 	// begin inline asm
-	sub.rn.f16x2 %r680, %r681, %r1253;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r683, %r680, %r663, %r664;
-	// end inline asm
-	prmt.b32 	%r688, %r1725, %r1682, %r1683;
-	// begin inline asm
-	sub.rn.f16x2 %r687, %r688, %r1253;
+	sub.rn.f16x2 %r667, %r668, %r1247;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r690, %r687, %r663, %r664;
+	fma.rn.f16x2 %r670, %r667, %r657, %r658;
 	// end inline asm
-	mul.wide.u32 	%rd186, %r2034, -1431655765;
+	prmt.b32 	%r675, %r1717, %r1675, %r1674;
+	// begin inline asm
+	sub.rn.f16x2 %r674, %r675, %r1247;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r677, %r674, %r657, %r658;
+	// end inline asm
+	prmt.b32 	%r682, %r1717, %r1675, %r1676;
+	// begin inline asm
+	sub.rn.f16x2 %r681, %r682, %r1247;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r684, %r681, %r657, %r658;
+	// end inline asm
+	mul.wide.u32 	%rd186, %r2025, -1431655765;
 	shr.u64 	%rd187, %rd186, 33;
-	cvt.u32.u64 	%r1733, %rd187;
-	mul.lo.s32 	%r1734, %r1733, 3;
-	sub.s32 	%r1735, %r2034, %r1734;
-	shl.b32 	%r1736, %r1735, 14;
-	shl.b32 	%r1737, %r6, 5;
-	and.b32  	%r1738, %r1737, 896;
-	or.b32  	%r1739, %r1736, %r1738;
-	or.b32  	%r1740, %r1739, %r94;
-	cvt.u64.u32 	%rd188, %r1740;
+	cvt.u32.u64 	%r1725, %rd187;
+	mul.lo.s32 	%r1726, %r1725, 3;
+	sub.s32 	%r1727, %r2025, %r1726;
+	shl.b32 	%r1728, %r1727, 14;
+	shl.b32 	%r1729, %r6, 5;
+	and.b32  	%r1730, %r1729, 896;
+	or.b32  	%r1731, %r1728, %r1730;
+	or.b32  	%r1732, %r1731, %r92;
+	cvt.u64.u32 	%rd188, %r1732;
 	add.s64 	%rd189, %rd109, %rd188;
-	ld.shared.v4.u32 	{%r1741, %r1742, %r1743, %r1744}, [%rd189];
+	ld.shared.v4.u32 	{%r1733, %r1734, %r1735, %r1736}, [%rd189];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r534,%r579,%r541,%r586}, {%r1741,%r1742}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r528,%r573,%r535,%r580}, {%r1733,%r1734}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r624,%r669,%r631,%r676}, {%r1741,%r1742}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r618,%r663,%r625,%r670}, {%r1733,%r1734}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r548,%r593,%r555,%r600}, {%r1743,%r1744}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r542,%r587,%r549,%r594}, {%r1735,%r1736}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r638,%r683,%r645,%r690}, {%r1743,%r1744}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r632,%r677,%r639,%r684}, {%r1735,%r1736}, {%f729,%f730,%f731,%f732};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1745, %r1746, %r1747, %r1748}, [%rd189+1024];
+	ld.shared.v4.u32 	{%r1737, %r1738, %r1739, %r1740}, [%rd189+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r534,%r579,%r541,%r586}, {%r1745,%r1746}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r528,%r573,%r535,%r580}, {%r1737,%r1738}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r624,%r669,%r631,%r676}, {%r1745,%r1746}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r618,%r663,%r625,%r670}, {%r1737,%r1738}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r548,%r593,%r555,%r600}, {%r1747,%r1748}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r542,%r587,%r549,%r594}, {%r1739,%r1740}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r638,%r683,%r645,%r690}, {%r1747,%r1748}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r632,%r677,%r639,%r684}, {%r1739,%r1740}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1749, %r1750, %r1751, %r1752}, [%rd189+2048];
+	ld.shared.v4.u32 	{%r1741, %r1742, %r1743, %r1744}, [%rd189+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r534,%r579,%r541,%r586}, {%r1749,%r1750}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r528,%r573,%r535,%r580}, {%r1741,%r1742}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r624,%r669,%r631,%r676}, {%r1749,%r1750}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r618,%r663,%r625,%r670}, {%r1741,%r1742}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r548,%r593,%r555,%r600}, {%r1751,%r1752}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r542,%r587,%r549,%r594}, {%r1743,%r1744}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r638,%r683,%r645,%r690}, {%r1751,%r1752}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r632,%r677,%r639,%r684}, {%r1743,%r1744}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1753, %r1754, %r1755, %r1756}, [%rd189+3072];
+	ld.shared.v4.u32 	{%r1745, %r1746, %r1747, %r1748}, [%rd189+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r534,%r579,%r541,%r586}, {%r1753,%r1754}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r528,%r573,%r535,%r580}, {%r1745,%r1746}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r624,%r669,%r631,%r676}, {%r1753,%r1754}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r618,%r663,%r625,%r670}, {%r1745,%r1746}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r548,%r593,%r555,%r600}, {%r1755,%r1756}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r542,%r587,%r549,%r594}, {%r1747,%r1748}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r638,%r683,%r645,%r690}, {%r1755,%r1756}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r632,%r677,%r639,%r684}, {%r1747,%r1748}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1757, %r1758, %r1759, %r1760}, [%rd189+4096];
+	ld.shared.v4.u32 	{%r1749, %r1750, %r1751, %r1752}, [%rd189+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r534,%r579,%r541,%r586}, {%r1757,%r1758}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r528,%r573,%r535,%r580}, {%r1749,%r1750}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r624,%r669,%r631,%r676}, {%r1757,%r1758}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r618,%r663,%r625,%r670}, {%r1749,%r1750}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r548,%r593,%r555,%r600}, {%r1759,%r1760}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r542,%r587,%r549,%r594}, {%r1751,%r1752}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r638,%r683,%r645,%r690}, {%r1759,%r1760}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r632,%r677,%r639,%r684}, {%r1751,%r1752}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1761, %r1762, %r1763, %r1764}, [%rd189+5120];
+	ld.shared.v4.u32 	{%r1753, %r1754, %r1755, %r1756}, [%rd189+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r534,%r579,%r541,%r586}, {%r1761,%r1762}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r528,%r573,%r535,%r580}, {%r1753,%r1754}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r624,%r669,%r631,%r676}, {%r1761,%r1762}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r618,%r663,%r625,%r670}, {%r1753,%r1754}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r548,%r593,%r555,%r600}, {%r1763,%r1764}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r542,%r587,%r549,%r594}, {%r1755,%r1756}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r638,%r683,%r645,%r690}, {%r1763,%r1764}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r632,%r677,%r639,%r684}, {%r1755,%r1756}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1765, %r1766, %r1767, %r1768}, [%rd189+6144];
+	ld.shared.v4.u32 	{%r1757, %r1758, %r1759, %r1760}, [%rd189+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r534,%r579,%r541,%r586}, {%r1765,%r1766}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r528,%r573,%r535,%r580}, {%r1757,%r1758}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r624,%r669,%r631,%r676}, {%r1765,%r1766}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r618,%r663,%r625,%r670}, {%r1757,%r1758}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r548,%r593,%r555,%r600}, {%r1767,%r1768}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r542,%r587,%r549,%r594}, {%r1759,%r1760}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r638,%r683,%r645,%r690}, {%r1767,%r1768}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r632,%r677,%r639,%r684}, {%r1759,%r1760}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1769, %r1770, %r1771, %r1772}, [%rd189+7168];
+	ld.shared.v4.u32 	{%r1761, %r1762, %r1763, %r1764}, [%rd189+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r534,%r579,%r541,%r586}, {%r1769,%r1770}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r528,%r573,%r535,%r580}, {%r1761,%r1762}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r624,%r669,%r631,%r676}, {%r1769,%r1770}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r618,%r663,%r625,%r670}, {%r1761,%r1762}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r548,%r593,%r555,%r600}, {%r1771,%r1772}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r542,%r587,%r549,%r594}, {%r1763,%r1764}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r638,%r683,%r645,%r690}, {%r1771,%r1772}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r632,%r677,%r639,%r684}, {%r1763,%r1764}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1773, %r1774, %r1775, %r1776}, [%rd189+8192];
+	ld.shared.v4.u32 	{%r1765, %r1766, %r1767, %r1768}, [%rd189+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r534,%r579,%r541,%r586}, {%r1773,%r1774}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r528,%r573,%r535,%r580}, {%r1765,%r1766}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r624,%r669,%r631,%r676}, {%r1773,%r1774}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r618,%r663,%r625,%r670}, {%r1765,%r1766}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r548,%r593,%r555,%r600}, {%r1775,%r1776}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r542,%r587,%r549,%r594}, {%r1767,%r1768}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r638,%r683,%r645,%r690}, {%r1775,%r1776}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r632,%r677,%r639,%r684}, {%r1767,%r1768}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1777, %r1778, %r1779, %r1780}, [%rd189+9216];
+	ld.shared.v4.u32 	{%r1769, %r1770, %r1771, %r1772}, [%rd189+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r534,%r579,%r541,%r586}, {%r1777,%r1778}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r528,%r573,%r535,%r580}, {%r1769,%r1770}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r624,%r669,%r631,%r676}, {%r1777,%r1778}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r618,%r663,%r625,%r670}, {%r1769,%r1770}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r548,%r593,%r555,%r600}, {%r1779,%r1780}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r542,%r587,%r549,%r594}, {%r1771,%r1772}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r638,%r683,%r645,%r690}, {%r1779,%r1780}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r632,%r677,%r639,%r684}, {%r1771,%r1772}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1781, %r1782, %r1783, %r1784}, [%rd189+10240];
+	ld.shared.v4.u32 	{%r1773, %r1774, %r1775, %r1776}, [%rd189+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r534,%r579,%r541,%r586}, {%r1781,%r1782}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r528,%r573,%r535,%r580}, {%r1773,%r1774}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r624,%r669,%r631,%r676}, {%r1781,%r1782}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r618,%r663,%r625,%r670}, {%r1773,%r1774}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r548,%r593,%r555,%r600}, {%r1783,%r1784}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r542,%r587,%r549,%r594}, {%r1775,%r1776}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r638,%r683,%r645,%r690}, {%r1783,%r1784}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r632,%r677,%r639,%r684}, {%r1775,%r1776}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1785, %r1786, %r1787, %r1788}, [%rd189+11264];
+	ld.shared.v4.u32 	{%r1777, %r1778, %r1779, %r1780}, [%rd189+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r534,%r579,%r541,%r586}, {%r1785,%r1786}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r528,%r573,%r535,%r580}, {%r1777,%r1778}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r624,%r669,%r631,%r676}, {%r1785,%r1786}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r618,%r663,%r625,%r670}, {%r1777,%r1778}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r548,%r593,%r555,%r600}, {%r1787,%r1788}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r542,%r587,%r549,%r594}, {%r1779,%r1780}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r638,%r683,%r645,%r690}, {%r1787,%r1788}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r632,%r677,%r639,%r684}, {%r1779,%r1780}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1789, %r1790, %r1791, %r1792}, [%rd189+12288];
+	ld.shared.v4.u32 	{%r1781, %r1782, %r1783, %r1784}, [%rd189+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r534,%r579,%r541,%r586}, {%r1789,%r1790}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r528,%r573,%r535,%r580}, {%r1781,%r1782}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r624,%r669,%r631,%r676}, {%r1789,%r1790}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r618,%r663,%r625,%r670}, {%r1781,%r1782}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r548,%r593,%r555,%r600}, {%r1791,%r1792}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r542,%r587,%r549,%r594}, {%r1783,%r1784}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r638,%r683,%r645,%r690}, {%r1791,%r1792}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r632,%r677,%r639,%r684}, {%r1783,%r1784}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1793, %r1794, %r1795, %r1796}, [%rd189+13312];
+	ld.shared.v4.u32 	{%r1785, %r1786, %r1787, %r1788}, [%rd189+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r534,%r579,%r541,%r586}, {%r1793,%r1794}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r528,%r573,%r535,%r580}, {%r1785,%r1786}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r624,%r669,%r631,%r676}, {%r1793,%r1794}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r618,%r663,%r625,%r670}, {%r1785,%r1786}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r548,%r593,%r555,%r600}, {%r1795,%r1796}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r542,%r587,%r549,%r594}, {%r1787,%r1788}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r638,%r683,%r645,%r690}, {%r1795,%r1796}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r632,%r677,%r639,%r684}, {%r1787,%r1788}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1797, %r1798, %r1799, %r1800}, [%rd189+14336];
+	ld.shared.v4.u32 	{%r1789, %r1790, %r1791, %r1792}, [%rd189+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r534,%r579,%r541,%r586}, {%r1797,%r1798}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r528,%r573,%r535,%r580}, {%r1789,%r1790}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r624,%r669,%r631,%r676}, {%r1797,%r1798}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r618,%r663,%r625,%r670}, {%r1789,%r1790}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r548,%r593,%r555,%r600}, {%r1799,%r1800}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r542,%r587,%r549,%r594}, {%r1791,%r1792}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r638,%r683,%r645,%r690}, {%r1799,%r1800}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r632,%r677,%r639,%r684}, {%r1791,%r1792}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1801, %r1802, %r1803, %r1804}, [%rd189+15360];
+	ld.shared.v4.u32 	{%r1793, %r1794, %r1795, %r1796}, [%rd189+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r534,%r579,%r541,%r586}, {%r1801,%r1802}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r528,%r573,%r535,%r580}, {%r1793,%r1794}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r624,%r669,%r631,%r676}, {%r1801,%r1802}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r618,%r663,%r625,%r670}, {%r1793,%r1794}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r548,%r593,%r555,%r600}, {%r1803,%r1804}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r542,%r587,%r549,%r594}, {%r1795,%r1796}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r638,%r683,%r645,%r690}, {%r1803,%r1804}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r632,%r677,%r639,%r684}, {%r1795,%r1796}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	or.b32  	%r1805, %r1658, 2;
-	and.b32  	%r1081, %r1805, 6;
-	or.b32  	%r1806, %r1805, %r1657;
-	ld.shared.u32 	%r1080, [%rd155];
-	ld.shared.u32 	%r1084, [%rd157];
+	or.b32  	%r1797, %r1652, 2;
+	and.b32  	%r1075, %r1797, 6;
+	or.b32  	%r1798, %r1797, %r1651;
+	ld.shared.u32 	%r1074, [%rd155];
+	ld.shared.u32 	%r1078, [%rd157];
 	// begin inline asm
-	shf.r.wrap.b32 %r1078, %r1080, %r1080, %r1081;
+	shf.r.wrap.b32 %r1072, %r1074, %r1074, %r1075;
 	// end inline asm
-	and.b32  	%r1807, %r1078, 50529027;
+	and.b32  	%r1799, %r1072, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1082, %r1084, %r1084, %r1081;
+	shf.r.wrap.b32 %r1076, %r1078, %r1078, %r1075;
 	// end inline asm
-	and.b32  	%r1808, %r1082, 50529027;
-	add.s32 	%r1809, %r1669, %r1806;
-	cvt.u64.u32 	%rd190, %r1809;
+	and.b32  	%r1800, %r1076, 50529027;
+	add.s32 	%r1801, %r1662, %r1798;
+	cvt.u64.u32 	%rd190, %r1801;
 	add.s64 	%rd191, %rd109, %rd190;
-	ld.shared.u8 	%r1810, [%rd191];
-	ld.shared.u32 	%r1811, [%rd161];
-	xor.b32  	%r1090, %r1811, -2147483648;
+	ld.shared.u8 	%r1802, [%rd191];
+	ld.shared.u32 	%r1803, [%rd161];
+	xor.b32  	%r1084, %r1803, -2147483648;
+	and.b32  	%r1804, %r1802, 15;
+	shr.u32 	%r1805, %r1802, 4;
+	prmt.b32 	%r1806, %r1805, %r1804, 8452;
+	prmt.b32 	%r1081, %r1806, %r1675, %r1674;
+	// begin inline asm
+	sub.rn.f16x2 %r1080, %r1081, %r1247;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1083, %r1084, %r1080;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1083; mov.b32 %r1086, {a, a}; mov.b32 %r1087, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1090, %r1799, %r1675, %r1674;
+	// begin inline asm
+	sub.rn.f16x2 %r1089, %r1090, %r1247;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1092, %r1089, %r1086, %r1087;
+	// end inline asm
+	prmt.b32 	%r1097, %r1799, %r1675, %r1676;
+	// begin inline asm
+	sub.rn.f16x2 %r1096, %r1097, %r1247;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1099, %r1096, %r1086, %r1087;
+	// end inline asm
+	prmt.b32 	%r1104, %r1800, %r1675, %r1674;
+	// begin inline asm
+	sub.rn.f16x2 %r1103, %r1104, %r1247;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1106, %r1103, %r1086, %r1087;
+	// end inline asm
+	prmt.b32 	%r1111, %r1800, %r1675, %r1676;
+	// begin inline asm
+	sub.rn.f16x2 %r1110, %r1111, %r1247;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1113, %r1110, %r1086, %r1087;
+	// end inline asm
+	ld.shared.u32 	%r1119, [%rd163];
+	ld.shared.u32 	%r1123, [%rd165];
+	// begin inline asm
+	shf.r.wrap.b32 %r1117, %r1119, %r1119, %r1075;
+	// end inline asm
+	and.b32  	%r1807, %r1117, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1121, %r1123, %r1123, %r1075;
+	// end inline asm
+	and.b32  	%r1808, %r1121, 50529027;
+	add.s32 	%r1809, %r1681, %r1798;
+	cvt.u64.u32 	%rd192, %r1809;
+	add.s64 	%rd193, %rd109, %rd192;
+	ld.shared.u8 	%r1810, [%rd193];
+	ld.shared.u32 	%r1811, [%rd169];
+	xor.b32  	%r1129, %r1811, -2147483648;
 	and.b32  	%r1812, %r1810, 15;
 	shr.u32 	%r1813, %r1810, 4;
 	prmt.b32 	%r1814, %r1813, %r1812, 8452;
-	prmt.b32 	%r1087, %r1814, %r1682, %r1681;
+	prmt.b32 	%r1126, %r1814, %r1675, %r1674;
 	// begin inline asm
-	sub.rn.f16x2 %r1086, %r1087, %r1253;
+	sub.rn.f16x2 %r1125, %r1126, %r1247;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1089, %r1090, %r1086;
+	mul.rn.f16x2 %r1128, %r1129, %r1125;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1089; mov.b32 %r1092, {a, a}; mov.b32 %r1093, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1128; mov.b32 %r1131, {a, a}; mov.b32 %r1132, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1096, %r1807, %r1682, %r1681;
+	prmt.b32 	%r1135, %r1807, %r1675, %r1674;
 	// begin inline asm
-	sub.rn.f16x2 %r1095, %r1096, %r1253;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1098, %r1095, %r1092, %r1093;
-	// end inline asm
-	prmt.b32 	%r1103, %r1807, %r1682, %r1683;
-	// begin inline asm
-	sub.rn.f16x2 %r1102, %r1103, %r1253;
+	sub.rn.f16x2 %r1134, %r1135, %r1247;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1105, %r1102, %r1092, %r1093;
+	fma.rn.f16x2 %r1137, %r1134, %r1131, %r1132;
 	// end inline asm
-	prmt.b32 	%r1110, %r1808, %r1682, %r1681;
+	prmt.b32 	%r1142, %r1807, %r1675, %r1676;
 	// begin inline asm
-	sub.rn.f16x2 %r1109, %r1110, %r1253;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1112, %r1109, %r1092, %r1093;
-	// end inline asm
-	prmt.b32 	%r1117, %r1808, %r1682, %r1683;
-	// begin inline asm
-	sub.rn.f16x2 %r1116, %r1117, %r1253;
+	sub.rn.f16x2 %r1141, %r1142, %r1247;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1119, %r1116, %r1092, %r1093;
+	fma.rn.f16x2 %r1144, %r1141, %r1131, %r1132;
 	// end inline asm
-	ld.shared.u32 	%r1125, [%rd163];
-	ld.shared.u32 	%r1129, [%rd165];
+	prmt.b32 	%r1149, %r1808, %r1675, %r1674;
 	// begin inline asm
-	shf.r.wrap.b32 %r1123, %r1125, %r1125, %r1081;
+	sub.rn.f16x2 %r1148, %r1149, %r1247;
 	// end inline asm
-	and.b32  	%r1815, %r1123, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1127, %r1129, %r1129, %r1081;
+	fma.rn.f16x2 %r1151, %r1148, %r1131, %r1132;
 	// end inline asm
-	and.b32  	%r1816, %r1127, 50529027;
-	add.s32 	%r1817, %r1688, %r1806;
-	cvt.u64.u32 	%rd192, %r1817;
-	add.s64 	%rd193, %rd109, %rd192;
-	ld.shared.u8 	%r1818, [%rd193];
-	ld.shared.u32 	%r1819, [%rd169];
-	xor.b32  	%r1135, %r1819, -2147483648;
+	prmt.b32 	%r1156, %r1808, %r1675, %r1676;
+	// begin inline asm
+	sub.rn.f16x2 %r1155, %r1156, %r1247;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1158, %r1155, %r1131, %r1132;
+	// end inline asm
+	ld.shared.u32 	%r1164, [%rd171];
+	ld.shared.u32 	%r1168, [%rd173];
+	// begin inline asm
+	shf.r.wrap.b32 %r1162, %r1164, %r1164, %r1075;
+	// end inline asm
+	and.b32  	%r1815, %r1162, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1166, %r1168, %r1168, %r1075;
+	// end inline asm
+	and.b32  	%r1816, %r1166, 50529027;
+	add.s32 	%r1817, %r1697, %r1798;
+	cvt.u64.u32 	%rd194, %r1817;
+	add.s64 	%rd195, %rd109, %rd194;
+	ld.shared.u8 	%r1818, [%rd195];
+	ld.shared.u32 	%r1819, [%rd177];
+	xor.b32  	%r1174, %r1819, -2147483648;
 	and.b32  	%r1820, %r1818, 15;
 	shr.u32 	%r1821, %r1818, 4;
 	prmt.b32 	%r1822, %r1821, %r1820, 8452;
-	prmt.b32 	%r1132, %r1822, %r1682, %r1681;
+	prmt.b32 	%r1171, %r1822, %r1675, %r1674;
 	// begin inline asm
-	sub.rn.f16x2 %r1131, %r1132, %r1253;
+	sub.rn.f16x2 %r1170, %r1171, %r1247;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1134, %r1135, %r1131;
+	mul.rn.f16x2 %r1173, %r1174, %r1170;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1134; mov.b32 %r1137, {a, a}; mov.b32 %r1138, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1173; mov.b32 %r1176, {a, a}; mov.b32 %r1177, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1141, %r1815, %r1682, %r1681;
+	prmt.b32 	%r1180, %r1815, %r1675, %r1674;
 	// begin inline asm
-	sub.rn.f16x2 %r1140, %r1141, %r1253;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1143, %r1140, %r1137, %r1138;
-	// end inline asm
-	prmt.b32 	%r1148, %r1815, %r1682, %r1683;
-	// begin inline asm
-	sub.rn.f16x2 %r1147, %r1148, %r1253;
+	sub.rn.f16x2 %r1179, %r1180, %r1247;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1150, %r1147, %r1137, %r1138;
+	fma.rn.f16x2 %r1182, %r1179, %r1176, %r1177;
 	// end inline asm
-	prmt.b32 	%r1155, %r1816, %r1682, %r1681;
+	prmt.b32 	%r1187, %r1815, %r1675, %r1676;
 	// begin inline asm
-	sub.rn.f16x2 %r1154, %r1155, %r1253;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1157, %r1154, %r1137, %r1138;
-	// end inline asm
-	prmt.b32 	%r1162, %r1816, %r1682, %r1683;
-	// begin inline asm
-	sub.rn.f16x2 %r1161, %r1162, %r1253;
+	sub.rn.f16x2 %r1186, %r1187, %r1247;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1164, %r1161, %r1137, %r1138;
+	fma.rn.f16x2 %r1189, %r1186, %r1176, %r1177;
 	// end inline asm
-	ld.shared.u32 	%r1170, [%rd171];
-	ld.shared.u32 	%r1174, [%rd173];
+	prmt.b32 	%r1194, %r1816, %r1675, %r1674;
 	// begin inline asm
-	shf.r.wrap.b32 %r1168, %r1170, %r1170, %r1081;
+	sub.rn.f16x2 %r1193, %r1194, %r1247;
 	// end inline asm
-	and.b32  	%r1823, %r1168, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1172, %r1174, %r1174, %r1081;
+	fma.rn.f16x2 %r1196, %r1193, %r1176, %r1177;
 	// end inline asm
-	and.b32  	%r1824, %r1172, 50529027;
-	add.s32 	%r1825, %r1705, %r1806;
-	cvt.u64.u32 	%rd194, %r1825;
-	add.s64 	%rd195, %rd109, %rd194;
-	ld.shared.u8 	%r1826, [%rd195];
-	ld.shared.u32 	%r1827, [%rd177];
-	xor.b32  	%r1180, %r1827, -2147483648;
+	prmt.b32 	%r1201, %r1816, %r1675, %r1676;
+	// begin inline asm
+	sub.rn.f16x2 %r1200, %r1201, %r1247;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1203, %r1200, %r1176, %r1177;
+	// end inline asm
+	ld.shared.u32 	%r1209, [%rd179];
+	ld.shared.u32 	%r1213, [%rd181];
+	// begin inline asm
+	shf.r.wrap.b32 %r1207, %r1209, %r1209, %r1075;
+	// end inline asm
+	and.b32  	%r1823, %r1207, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1211, %r1213, %r1213, %r1075;
+	// end inline asm
+	and.b32  	%r1824, %r1211, 50529027;
+	add.s32 	%r1825, %r1713, %r1798;
+	cvt.u64.u32 	%rd196, %r1825;
+	add.s64 	%rd197, %rd109, %rd196;
+	ld.shared.u8 	%r1826, [%rd197];
+	ld.shared.u32 	%r1827, [%rd185];
+	xor.b32  	%r1219, %r1827, -2147483648;
 	and.b32  	%r1828, %r1826, 15;
 	shr.u32 	%r1829, %r1826, 4;
 	prmt.b32 	%r1830, %r1829, %r1828, 8452;
-	prmt.b32 	%r1177, %r1830, %r1682, %r1681;
+	prmt.b32 	%r1216, %r1830, %r1675, %r1674;
 	// begin inline asm
-	sub.rn.f16x2 %r1176, %r1177, %r1253;
+	sub.rn.f16x2 %r1215, %r1216, %r1247;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1179, %r1180, %r1176;
+	mul.rn.f16x2 %r1218, %r1219, %r1215;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1179; mov.b32 %r1182, {a, a}; mov.b32 %r1183, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1218; mov.b32 %r1221, {a, a}; mov.b32 %r1222, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1186, %r1823, %r1682, %r1681;
+	prmt.b32 	%r1225, %r1823, %r1675, %r1674;
 	// begin inline asm
-	sub.rn.f16x2 %r1185, %r1186, %r1253;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1188, %r1185, %r1182, %r1183;
-	// end inline asm
-	prmt.b32 	%r1193, %r1823, %r1682, %r1683;
-	// begin inline asm
-	sub.rn.f16x2 %r1192, %r1193, %r1253;
+	sub.rn.f16x2 %r1224, %r1225, %r1247;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1195, %r1192, %r1182, %r1183;
+	fma.rn.f16x2 %r1227, %r1224, %r1221, %r1222;
 	// end inline asm
-	prmt.b32 	%r1200, %r1824, %r1682, %r1681;
+	prmt.b32 	%r1232, %r1823, %r1675, %r1676;
 	// begin inline asm
-	sub.rn.f16x2 %r1199, %r1200, %r1253;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1202, %r1199, %r1182, %r1183;
-	// end inline asm
-	prmt.b32 	%r1207, %r1824, %r1682, %r1683;
-	// begin inline asm
-	sub.rn.f16x2 %r1206, %r1207, %r1253;
+	sub.rn.f16x2 %r1231, %r1232, %r1247;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1209, %r1206, %r1182, %r1183;
+	fma.rn.f16x2 %r1234, %r1231, %r1221, %r1222;
 	// end inline asm
-	ld.shared.u32 	%r1215, [%rd179];
-	ld.shared.u32 	%r1219, [%rd181];
+	prmt.b32 	%r1239, %r1824, %r1675, %r1674;
 	// begin inline asm
-	shf.r.wrap.b32 %r1213, %r1215, %r1215, %r1081;
-	// end inline asm
-	and.b32  	%r1831, %r1213, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r1217, %r1219, %r1219, %r1081;
-	// end inline asm
-	and.b32  	%r1832, %r1217, 50529027;
-	add.s32 	%r1833, %r1721, %r1806;
-	cvt.u64.u32 	%rd196, %r1833;
-	add.s64 	%rd197, %rd109, %rd196;
-	ld.shared.u8 	%r1834, [%rd197];
-	ld.shared.u32 	%r1835, [%rd185];
-	xor.b32  	%r1225, %r1835, -2147483648;
-	and.b32  	%r1836, %r1834, 15;
-	shr.u32 	%r1837, %r1834, 4;
-	prmt.b32 	%r1838, %r1837, %r1836, 8452;
-	prmt.b32 	%r1222, %r1838, %r1682, %r1681;
-	// begin inline asm
-	sub.rn.f16x2 %r1221, %r1222, %r1253;
+	sub.rn.f16x2 %r1238, %r1239, %r1247;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1224, %r1225, %r1221;
+	fma.rn.f16x2 %r1241, %r1238, %r1221, %r1222;
+	// end inline asm
+	prmt.b32 	%r1246, %r1824, %r1675, %r1676;
+	// begin inline asm
+	sub.rn.f16x2 %r1245, %r1246, %r1247;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1224; mov.b32 %r1227, {a, a}; mov.b32 %r1228, {b, b};}
+	fma.rn.f16x2 %r1248, %r1245, %r1221, %r1222;
 	// end inline asm
-	prmt.b32 	%r1231, %r1831, %r1682, %r1681;
-	// begin inline asm
-	sub.rn.f16x2 %r1230, %r1231, %r1253;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1233, %r1230, %r1227, %r1228;
-	// end inline asm
-	prmt.b32 	%r1238, %r1831, %r1682, %r1683;
-	// begin inline asm
-	sub.rn.f16x2 %r1237, %r1238, %r1253;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1240, %r1237, %r1227, %r1228;
-	// end inline asm
-	prmt.b32 	%r1245, %r1832, %r1682, %r1681;
-	// begin inline asm
-	sub.rn.f16x2 %r1244, %r1245, %r1253;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1247, %r1244, %r1227, %r1228;
-	// end inline asm
-	prmt.b32 	%r1252, %r1832, %r1682, %r1683;
-	// begin inline asm
-	sub.rn.f16x2 %r1251, %r1252, %r1253;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1254, %r1251, %r1227, %r1228;
-	// end inline asm
-	or.b32  	%r1839, %r1739, %r95;
-	cvt.u64.u32 	%rd198, %r1839;
+	or.b32  	%r1831, %r1731, %r93;
+	cvt.u64.u32 	%rd198, %r1831;
 	add.s64 	%rd199, %rd109, %rd198;
-	ld.shared.v4.u32 	{%r1840, %r1841, %r1842, %r1843}, [%rd199];
+	ld.shared.v4.u32 	{%r1832, %r1833, %r1834, %r1835}, [%rd199];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1098,%r1143,%r1105,%r1150}, {%r1840,%r1841}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1092,%r1137,%r1099,%r1144}, {%r1832,%r1833}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1188,%r1233,%r1195,%r1240}, {%r1840,%r1841}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1182,%r1227,%r1189,%r1234}, {%r1832,%r1833}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1112,%r1157,%r1119,%r1164}, {%r1842,%r1843}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1106,%r1151,%r1113,%r1158}, {%r1834,%r1835}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1202,%r1247,%r1209,%r1254}, {%r1842,%r1843}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1196,%r1241,%r1203,%r1248}, {%r1834,%r1835}, {%f729,%f730,%f731,%f732};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1844, %r1845, %r1846, %r1847}, [%rd199+1024];
+	ld.shared.v4.u32 	{%r1836, %r1837, %r1838, %r1839}, [%rd199+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1098,%r1143,%r1105,%r1150}, {%r1844,%r1845}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1092,%r1137,%r1099,%r1144}, {%r1836,%r1837}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1188,%r1233,%r1195,%r1240}, {%r1844,%r1845}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1182,%r1227,%r1189,%r1234}, {%r1836,%r1837}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1112,%r1157,%r1119,%r1164}, {%r1846,%r1847}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1106,%r1151,%r1113,%r1158}, {%r1838,%r1839}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1202,%r1247,%r1209,%r1254}, {%r1846,%r1847}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1196,%r1241,%r1203,%r1248}, {%r1838,%r1839}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1848, %r1849, %r1850, %r1851}, [%rd199+2048];
+	ld.shared.v4.u32 	{%r1840, %r1841, %r1842, %r1843}, [%rd199+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1098,%r1143,%r1105,%r1150}, {%r1848,%r1849}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1092,%r1137,%r1099,%r1144}, {%r1840,%r1841}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1188,%r1233,%r1195,%r1240}, {%r1848,%r1849}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1182,%r1227,%r1189,%r1234}, {%r1840,%r1841}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1112,%r1157,%r1119,%r1164}, {%r1850,%r1851}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1106,%r1151,%r1113,%r1158}, {%r1842,%r1843}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1202,%r1247,%r1209,%r1254}, {%r1850,%r1851}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1196,%r1241,%r1203,%r1248}, {%r1842,%r1843}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1852, %r1853, %r1854, %r1855}, [%rd199+3072];
+	ld.shared.v4.u32 	{%r1844, %r1845, %r1846, %r1847}, [%rd199+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1098,%r1143,%r1105,%r1150}, {%r1852,%r1853}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1092,%r1137,%r1099,%r1144}, {%r1844,%r1845}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1188,%r1233,%r1195,%r1240}, {%r1852,%r1853}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1182,%r1227,%r1189,%r1234}, {%r1844,%r1845}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1112,%r1157,%r1119,%r1164}, {%r1854,%r1855}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1106,%r1151,%r1113,%r1158}, {%r1846,%r1847}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1202,%r1247,%r1209,%r1254}, {%r1854,%r1855}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1196,%r1241,%r1203,%r1248}, {%r1846,%r1847}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1856, %r1857, %r1858, %r1859}, [%rd199+4096];
+	ld.shared.v4.u32 	{%r1848, %r1849, %r1850, %r1851}, [%rd199+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1098,%r1143,%r1105,%r1150}, {%r1856,%r1857}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1092,%r1137,%r1099,%r1144}, {%r1848,%r1849}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1188,%r1233,%r1195,%r1240}, {%r1856,%r1857}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1182,%r1227,%r1189,%r1234}, {%r1848,%r1849}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1112,%r1157,%r1119,%r1164}, {%r1858,%r1859}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1106,%r1151,%r1113,%r1158}, {%r1850,%r1851}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1202,%r1247,%r1209,%r1254}, {%r1858,%r1859}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1196,%r1241,%r1203,%r1248}, {%r1850,%r1851}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1860, %r1861, %r1862, %r1863}, [%rd199+5120];
+	ld.shared.v4.u32 	{%r1852, %r1853, %r1854, %r1855}, [%rd199+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1098,%r1143,%r1105,%r1150}, {%r1860,%r1861}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1092,%r1137,%r1099,%r1144}, {%r1852,%r1853}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1188,%r1233,%r1195,%r1240}, {%r1860,%r1861}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1182,%r1227,%r1189,%r1234}, {%r1852,%r1853}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1112,%r1157,%r1119,%r1164}, {%r1862,%r1863}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1106,%r1151,%r1113,%r1158}, {%r1854,%r1855}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1202,%r1247,%r1209,%r1254}, {%r1862,%r1863}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1196,%r1241,%r1203,%r1248}, {%r1854,%r1855}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1864, %r1865, %r1866, %r1867}, [%rd199+6144];
+	ld.shared.v4.u32 	{%r1856, %r1857, %r1858, %r1859}, [%rd199+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1098,%r1143,%r1105,%r1150}, {%r1864,%r1865}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1092,%r1137,%r1099,%r1144}, {%r1856,%r1857}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1188,%r1233,%r1195,%r1240}, {%r1864,%r1865}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1182,%r1227,%r1189,%r1234}, {%r1856,%r1857}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1112,%r1157,%r1119,%r1164}, {%r1866,%r1867}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1106,%r1151,%r1113,%r1158}, {%r1858,%r1859}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1202,%r1247,%r1209,%r1254}, {%r1866,%r1867}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1196,%r1241,%r1203,%r1248}, {%r1858,%r1859}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1868, %r1869, %r1870, %r1871}, [%rd199+7168];
+	ld.shared.v4.u32 	{%r1860, %r1861, %r1862, %r1863}, [%rd199+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1098,%r1143,%r1105,%r1150}, {%r1868,%r1869}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1092,%r1137,%r1099,%r1144}, {%r1860,%r1861}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1188,%r1233,%r1195,%r1240}, {%r1868,%r1869}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1182,%r1227,%r1189,%r1234}, {%r1860,%r1861}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1112,%r1157,%r1119,%r1164}, {%r1870,%r1871}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1106,%r1151,%r1113,%r1158}, {%r1862,%r1863}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1202,%r1247,%r1209,%r1254}, {%r1870,%r1871}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1196,%r1241,%r1203,%r1248}, {%r1862,%r1863}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1872, %r1873, %r1874, %r1875}, [%rd199+8192];
+	ld.shared.v4.u32 	{%r1864, %r1865, %r1866, %r1867}, [%rd199+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1098,%r1143,%r1105,%r1150}, {%r1872,%r1873}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1092,%r1137,%r1099,%r1144}, {%r1864,%r1865}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1188,%r1233,%r1195,%r1240}, {%r1872,%r1873}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1182,%r1227,%r1189,%r1234}, {%r1864,%r1865}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1112,%r1157,%r1119,%r1164}, {%r1874,%r1875}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1106,%r1151,%r1113,%r1158}, {%r1866,%r1867}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1202,%r1247,%r1209,%r1254}, {%r1874,%r1875}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1196,%r1241,%r1203,%r1248}, {%r1866,%r1867}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1876, %r1877, %r1878, %r1879}, [%rd199+9216];
+	ld.shared.v4.u32 	{%r1868, %r1869, %r1870, %r1871}, [%rd199+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1098,%r1143,%r1105,%r1150}, {%r1876,%r1877}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1092,%r1137,%r1099,%r1144}, {%r1868,%r1869}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1188,%r1233,%r1195,%r1240}, {%r1876,%r1877}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1182,%r1227,%r1189,%r1234}, {%r1868,%r1869}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1112,%r1157,%r1119,%r1164}, {%r1878,%r1879}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1106,%r1151,%r1113,%r1158}, {%r1870,%r1871}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1202,%r1247,%r1209,%r1254}, {%r1878,%r1879}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1196,%r1241,%r1203,%r1248}, {%r1870,%r1871}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1880, %r1881, %r1882, %r1883}, [%rd199+10240];
+	ld.shared.v4.u32 	{%r1872, %r1873, %r1874, %r1875}, [%rd199+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1098,%r1143,%r1105,%r1150}, {%r1880,%r1881}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1092,%r1137,%r1099,%r1144}, {%r1872,%r1873}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1188,%r1233,%r1195,%r1240}, {%r1880,%r1881}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1182,%r1227,%r1189,%r1234}, {%r1872,%r1873}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1112,%r1157,%r1119,%r1164}, {%r1882,%r1883}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1106,%r1151,%r1113,%r1158}, {%r1874,%r1875}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1202,%r1247,%r1209,%r1254}, {%r1882,%r1883}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1196,%r1241,%r1203,%r1248}, {%r1874,%r1875}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1884, %r1885, %r1886, %r1887}, [%rd199+11264];
+	ld.shared.v4.u32 	{%r1876, %r1877, %r1878, %r1879}, [%rd199+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1098,%r1143,%r1105,%r1150}, {%r1884,%r1885}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1092,%r1137,%r1099,%r1144}, {%r1876,%r1877}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1188,%r1233,%r1195,%r1240}, {%r1884,%r1885}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1182,%r1227,%r1189,%r1234}, {%r1876,%r1877}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1112,%r1157,%r1119,%r1164}, {%r1886,%r1887}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1106,%r1151,%r1113,%r1158}, {%r1878,%r1879}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1202,%r1247,%r1209,%r1254}, {%r1886,%r1887}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1196,%r1241,%r1203,%r1248}, {%r1878,%r1879}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1888, %r1889, %r1890, %r1891}, [%rd199+12288];
+	ld.shared.v4.u32 	{%r1880, %r1881, %r1882, %r1883}, [%rd199+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1098,%r1143,%r1105,%r1150}, {%r1888,%r1889}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1092,%r1137,%r1099,%r1144}, {%r1880,%r1881}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1188,%r1233,%r1195,%r1240}, {%r1888,%r1889}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1182,%r1227,%r1189,%r1234}, {%r1880,%r1881}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1112,%r1157,%r1119,%r1164}, {%r1890,%r1891}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1106,%r1151,%r1113,%r1158}, {%r1882,%r1883}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1202,%r1247,%r1209,%r1254}, {%r1890,%r1891}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1196,%r1241,%r1203,%r1248}, {%r1882,%r1883}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1892, %r1893, %r1894, %r1895}, [%rd199+13312];
+	ld.shared.v4.u32 	{%r1884, %r1885, %r1886, %r1887}, [%rd199+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1098,%r1143,%r1105,%r1150}, {%r1892,%r1893}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1092,%r1137,%r1099,%r1144}, {%r1884,%r1885}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1188,%r1233,%r1195,%r1240}, {%r1892,%r1893}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1182,%r1227,%r1189,%r1234}, {%r1884,%r1885}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1112,%r1157,%r1119,%r1164}, {%r1894,%r1895}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1106,%r1151,%r1113,%r1158}, {%r1886,%r1887}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1202,%r1247,%r1209,%r1254}, {%r1894,%r1895}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1196,%r1241,%r1203,%r1248}, {%r1886,%r1887}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1896, %r1897, %r1898, %r1899}, [%rd199+14336];
+	ld.shared.v4.u32 	{%r1888, %r1889, %r1890, %r1891}, [%rd199+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1098,%r1143,%r1105,%r1150}, {%r1896,%r1897}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1092,%r1137,%r1099,%r1144}, {%r1888,%r1889}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1188,%r1233,%r1195,%r1240}, {%r1896,%r1897}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1182,%r1227,%r1189,%r1234}, {%r1888,%r1889}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1112,%r1157,%r1119,%r1164}, {%r1898,%r1899}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1106,%r1151,%r1113,%r1158}, {%r1890,%r1891}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1202,%r1247,%r1209,%r1254}, {%r1898,%r1899}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1196,%r1241,%r1203,%r1248}, {%r1890,%r1891}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1900, %r1901, %r1902, %r1903}, [%rd199+15360];
+	ld.shared.v4.u32 	{%r1892, %r1893, %r1894, %r1895}, [%rd199+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1098,%r1143,%r1105,%r1150}, {%r1900,%r1901}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1092,%r1137,%r1099,%r1144}, {%r1892,%r1893}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1188,%r1233,%r1195,%r1240}, {%r1900,%r1901}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1182,%r1227,%r1189,%r1234}, {%r1892,%r1893}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1112,%r1157,%r1119,%r1164}, {%r1902,%r1903}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1106,%r1151,%r1113,%r1158}, {%r1894,%r1895}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1202,%r1247,%r1209,%r1254}, {%r1902,%r1903}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1196,%r1241,%r1203,%r1248}, {%r1894,%r1895}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	add.s32 	%r2034, %r2034, 1;
-	setp.lt.u32 	%p46, %r2034, %r49;
+	add.s32 	%r2025, %r2025, 1;
+	setp.lt.u32 	%p46, %r2025, %r49;
 	@%p46 bra 	$L__BB2_38;
 
 $L__BB2_54:
-	mov.u32 	%r2018, %ctaid.z;
+	mov.u32 	%r2009, %ctaid.z;
+	and.b32  	%r2008, %r6, 31;
 	bar.sync 	0;
-	and.b32  	%r1906, %r6, 31;
-	prmt.b32 	%r1907, %r7, %r1906, 8452;
-	shl.b32 	%r1908, %r1907, 4;
-	cvt.u64.u32 	%rd42, %r1908;
+	prmt.b32 	%r1899, %r7, %r2008, 8452;
+	shl.b32 	%r1900, %r1899, 4;
+	cvt.u64.u32 	%rd42, %r1900;
 	add.s64 	%rd43, %rd109, %rd42;
-	shl.b32 	%r1909, %r6, 1;
-	and.b32  	%r119, %r1909, 6;
-	add.s32 	%r120, %r119, %r8;
-	mul.lo.s32 	%r121, %r270, %r2018;
+	shl.b32 	%r1901, %r6, 1;
+	and.b32  	%r117, %r1901, 6;
+	add.s32 	%r118, %r117, %r8;
+	mul.lo.s32 	%r119, %r268, %r2009;
 	st.shared.v4.f32 	[%rd43], {%f721, %f722, %f723, %f724};
 	st.shared.v4.f32 	[%rd43+512], {%f753, %f754, %f755, %f756};
 	st.shared.v4.f32 	[%rd43+1024], {%f785, %f786, %f787, %f788};
@@ -7161,27 +7606,27 @@ $L__BB2_54:
 	st.shared.v4.f32 	[%rd43+3584], {%f945, %f946, %f947, %f948};
 	@%p5 bra 	$L__BB2_65;
 
-	mov.u32 	%r2036, 0;
+	mov.u32 	%r2027, 0;
 
 $L__BB2_56:
 	.pragma "nounroll";
-	shl.b32 	%r1912, %r2036, 5;
-	mul.wide.s32 	%rd201, %r1912, 16;
+	shl.b32 	%r1904, %r2027, 5;
+	mul.wide.s32 	%rd201, %r1904, 16;
 	add.s64 	%rd44, %rd43, %rd201;
 	ld.shared.v4.f32 	{%f1729, %f1730, %f1731, %f1732}, [%rd44];
-	shl.b32 	%r1913, %r2036, 3;
-	add.s32 	%r123, %r120, %r1913;
-	setp.le.s32 	%p48, %r270, %r123;
-	setp.lt.s32 	%p49, %r2028, 1;
+	shl.b32 	%r1905, %r2027, 3;
+	add.s32 	%r121, %r118, %r1905;
+	setp.le.s32 	%p48, %r268, %r121;
+	setp.lt.s32 	%p49, %r2019, 1;
 	or.pred  	%p50, %p48, %p49;
 	@%p50 bra 	$L__BB2_58;
 
-	add.s32 	%r1914, %r123, %r121;
-	mad.lo.s32 	%r1915, %r1914, %r271, %r2027;
+	add.s32 	%r1906, %r121, %r119;
+	mad.lo.s32 	%r1907, %r1906, %r269, %r2018;
 	mul.f32 	%f1736, %f1729, 0f3D922278;
 	fma.rn.f32 	%f1737, %f1729, %f1736, 0f3FCC422A;
 	mul.f32 	%f1738, %f1729, %f1737;
-	setp.eq.s32 	%p51, %r272, 1;
+	setp.eq.s32 	%p51, %r270, 1;
 	selp.f32 	%f1739, %f1729, %f1738, %p51;
 	mul.f32 	%f1734, %f1739, 0fBFB8AA3B;
 	// begin inline asm
@@ -7193,22 +7638,22 @@ $L__BB2_56:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs4, %f1735;
 	// end inline asm
-	mul.wide.u32 	%rd202, %r1915, 2;
+	mul.wide.u32 	%rd202, %r1907, 2;
 	add.s64 	%rd203, %rd3, %rd202;
 	st.global.u16 	[%rd203], %rs4;
 
 $L__BB2_58:
-	add.s32 	%r124, %r123, 1;
-	setp.le.s32 	%p53, %r270, %r124;
+	add.s32 	%r122, %r121, 1;
+	setp.le.s32 	%p53, %r268, %r122;
 	or.pred  	%p54, %p53, %p49;
 	@%p54 bra 	$L__BB2_60;
 
-	add.s32 	%r1916, %r124, %r121;
-	mad.lo.s32 	%r1917, %r1916, %r271, %r2027;
+	add.s32 	%r1908, %r122, %r119;
+	mad.lo.s32 	%r1909, %r1908, %r269, %r2018;
 	mul.f32 	%f1745, %f1730, 0f3D922278;
 	fma.rn.f32 	%f1746, %f1730, %f1745, 0f3FCC422A;
 	mul.f32 	%f1747, %f1730, %f1746;
-	setp.eq.s32 	%p55, %r272, 1;
+	setp.eq.s32 	%p55, %r270, 1;
 	selp.f32 	%f1748, %f1730, %f1747, %p55;
 	mul.f32 	%f1743, %f1748, 0fBFB8AA3B;
 	// begin inline asm
@@ -7220,23 +7665,23 @@ $L__BB2_58:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs5, %f1744;
 	// end inline asm
-	mul.wide.u32 	%rd204, %r1917, 2;
+	mul.wide.u32 	%rd204, %r1909, 2;
 	add.s64 	%rd205, %rd3, %rd204;
 	st.global.u16 	[%rd205], %rs5;
 
 $L__BB2_60:
 	ld.shared.v4.f32 	{%f1751, %f1752, %f1753, %f1754}, [%rd44+512];
-	add.s32 	%r125, %r123, 8;
-	setp.le.s32 	%p57, %r270, %r125;
+	add.s32 	%r123, %r121, 8;
+	setp.le.s32 	%p57, %r268, %r123;
 	or.pred  	%p58, %p57, %p49;
 	@%p58 bra 	$L__BB2_62;
 
-	add.s32 	%r1920, %r125, %r121;
-	mad.lo.s32 	%r1921, %r1920, %r271, %r2027;
+	add.s32 	%r1912, %r123, %r119;
+	mad.lo.s32 	%r1913, %r1912, %r269, %r2018;
 	mul.f32 	%f1758, %f1751, 0f3D922278;
 	fma.rn.f32 	%f1759, %f1751, %f1758, 0f3FCC422A;
 	mul.f32 	%f1760, %f1751, %f1759;
-	setp.eq.s32 	%p59, %r272, 1;
+	setp.eq.s32 	%p59, %r270, 1;
 	selp.f32 	%f1761, %f1751, %f1760, %p59;
 	mul.f32 	%f1756, %f1761, 0fBFB8AA3B;
 	// begin inline asm
@@ -7248,22 +7693,22 @@ $L__BB2_60:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs6, %f1757;
 	// end inline asm
-	mul.wide.u32 	%rd206, %r1921, 2;
+	mul.wide.u32 	%rd206, %r1913, 2;
 	add.s64 	%rd207, %rd3, %rd206;
 	st.global.u16 	[%rd207], %rs6;
 
 $L__BB2_62:
-	add.s32 	%r126, %r125, 1;
-	setp.le.s32 	%p61, %r270, %r126;
+	add.s32 	%r124, %r123, 1;
+	setp.le.s32 	%p61, %r268, %r124;
 	or.pred  	%p62, %p61, %p49;
 	@%p62 bra 	$L__BB2_64;
 
-	add.s32 	%r1922, %r126, %r121;
-	mad.lo.s32 	%r1923, %r1922, %r271, %r2027;
+	add.s32 	%r1914, %r124, %r119;
+	mad.lo.s32 	%r1915, %r1914, %r269, %r2018;
 	mul.f32 	%f1767, %f1752, 0f3D922278;
 	fma.rn.f32 	%f1768, %f1752, %f1767, 0f3FCC422A;
 	mul.f32 	%f1769, %f1752, %f1768;
-	setp.eq.s32 	%p63, %r272, 1;
+	setp.eq.s32 	%p63, %r270, 1;
 	selp.f32 	%f1770, %f1752, %f1769, %p63;
 	mul.f32 	%f1765, %f1770, 0fBFB8AA3B;
 	// begin inline asm
@@ -7275,113 +7720,113 @@ $L__BB2_62:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs7, %f1766;
 	// end inline asm
-	mul.wide.u32 	%rd208, %r1923, 2;
+	mul.wide.u32 	%rd208, %r1915, 2;
 	add.s64 	%rd209, %rd3, %rd208;
 	st.global.u16 	[%rd209], %rs7;
 
 $L__BB2_64:
-	add.s32 	%r2036, %r2036, 2;
-	setp.eq.s32 	%p64, %r2036, 8;
+	add.s32 	%r2027, %r2027, 2;
+	setp.eq.s32 	%p64, %r2027, 8;
 	@%p64 bra 	$L__BB2_79;
 	bra.uni 	$L__BB2_56;
 
 $L__BB2_65:
-	add.s32 	%r1925, %r119, %r121;
-	add.s32 	%r1926, %r1925, %r8;
-	add.s32 	%r1927, %r1926, 1;
-	mad.lo.s32 	%r1928, %r271, %r1927, %r2027;
-	add.s32 	%r2041, %r1928, 8;
-	mov.u32 	%r2042, 8;
-	shl.b32 	%r129, %r271, 4;
-	mad.lo.s32 	%r1929, %r271, %r1926, %r2027;
-	add.s32 	%r2040, %r1929, 8;
-	add.s32 	%r1930, %r1926, 9;
-	mad.lo.s32 	%r2039, %r271, %r1930, %r2027;
-	add.s32 	%r1931, %r1926, 8;
-	mad.lo.s32 	%r2037, %r271, %r1931, %r2027;
+	add.s32 	%r1917, %r117, %r119;
+	add.s32 	%r1918, %r1917, %r8;
+	add.s32 	%r1919, %r1918, 1;
+	mad.lo.s32 	%r1920, %r269, %r1919, %r2018;
+	add.s32 	%r2032, %r1920, 8;
+	mov.u32 	%r2033, 8;
+	shl.b32 	%r127, %r269, 4;
+	mad.lo.s32 	%r1921, %r269, %r1918, %r2018;
+	add.s32 	%r2031, %r1921, 8;
+	add.s32 	%r1922, %r1918, 9;
+	mad.lo.s32 	%r2030, %r269, %r1922, %r2018;
+	add.s32 	%r1923, %r1918, 8;
+	mad.lo.s32 	%r2028, %r269, %r1923, %r2018;
 	add.s64 	%rd320, %rd43, 512;
-	mov.u32 	%r2038, %r120;
+	mov.u32 	%r2029, %r118;
 
 $L__BB2_66:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd320+-512];
-	setp.le.s32 	%p65, %r270, %r2038;
-	setp.lt.s32 	%p66, %r2028, 1;
+	setp.le.s32 	%p65, %r268, %r2029;
+	setp.lt.s32 	%p66, %r2019, 1;
 	or.pred  	%p67, %p65, %p66;
 	@%p67 bra 	$L__BB2_69;
 
-	setp.lt.s32 	%p68, %r2028, 9;
-	add.s32 	%r1932, %r2040, -8;
-	mul.wide.u32 	%rd212, %r1932, 4;
+	setp.lt.s32 	%p68, %r2019, 9;
+	add.s32 	%r1924, %r2031, -8;
+	mul.wide.u32 	%rd212, %r1924, 4;
 	add.s64 	%rd213, %rd3, %rd212;
 	st.global.f32 	[%rd213], %f1773;
 	@%p68 bra 	$L__BB2_69;
 
-	mul.wide.u32 	%rd214, %r2040, 4;
+	mul.wide.u32 	%rd214, %r2031, 4;
 	add.s64 	%rd215, %rd3, %rd214;
 	st.global.f32 	[%rd215], %f1775;
 
 $L__BB2_69:
-	add.s32 	%r1933, %r2038, 1;
-	setp.le.s32 	%p70, %r270, %r1933;
+	add.s32 	%r1925, %r2029, 1;
+	setp.le.s32 	%p70, %r268, %r1925;
 	or.pred  	%p71, %p70, %p66;
 	@%p71 bra 	$L__BB2_72;
 
-	setp.lt.s32 	%p72, %r2028, 9;
-	add.s32 	%r1934, %r2041, -8;
-	mul.wide.u32 	%rd216, %r1934, 4;
+	setp.lt.s32 	%p72, %r2019, 9;
+	add.s32 	%r1926, %r2032, -8;
+	mul.wide.u32 	%rd216, %r1926, 4;
 	add.s64 	%rd217, %rd3, %rd216;
 	st.global.f32 	[%rd217], %f1774;
 	@%p72 bra 	$L__BB2_72;
 
-	mul.wide.u32 	%rd218, %r2041, 4;
+	mul.wide.u32 	%rd218, %r2032, 4;
 	add.s64 	%rd219, %rd3, %rd218;
 	st.global.f32 	[%rd219], %f1776;
 
 $L__BB2_72:
 	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd320];
-	add.s32 	%r1935, %r2038, 8;
-	setp.le.s32 	%p74, %r270, %r1935;
+	add.s32 	%r1927, %r2029, 8;
+	setp.le.s32 	%p74, %r268, %r1927;
 	or.pred  	%p75, %p74, %p66;
 	@%p75 bra 	$L__BB2_75;
 
-	setp.lt.s32 	%p76, %r2028, 9;
-	mul.wide.u32 	%rd220, %r2037, 4;
+	setp.lt.s32 	%p76, %r2019, 9;
+	mul.wide.u32 	%rd220, %r2028, 4;
 	add.s64 	%rd221, %rd3, %rd220;
 	st.global.f32 	[%rd221], %f1777;
 	@%p76 bra 	$L__BB2_75;
 
-	add.s32 	%r1936, %r2037, 8;
-	mul.wide.u32 	%rd222, %r1936, 4;
+	add.s32 	%r1928, %r2028, 8;
+	mul.wide.u32 	%rd222, %r1928, 4;
 	add.s64 	%rd223, %rd3, %rd222;
 	st.global.f32 	[%rd223], %f1779;
 
 $L__BB2_75:
-	add.s32 	%r1937, %r2038, 9;
-	setp.le.s32 	%p78, %r270, %r1937;
+	add.s32 	%r1929, %r2029, 9;
+	setp.le.s32 	%p78, %r268, %r1929;
 	or.pred  	%p79, %p78, %p66;
 	@%p79 bra 	$L__BB2_78;
 
-	setp.lt.s32 	%p80, %r2028, 9;
-	mul.wide.u32 	%rd224, %r2039, 4;
+	setp.lt.s32 	%p80, %r2019, 9;
+	mul.wide.u32 	%rd224, %r2030, 4;
 	add.s64 	%rd225, %rd3, %rd224;
 	st.global.f32 	[%rd225], %f1778;
 	@%p80 bra 	$L__BB2_78;
 
-	add.s32 	%r1938, %r2039, 8;
-	mul.wide.u32 	%rd226, %r1938, 4;
+	add.s32 	%r1930, %r2030, 8;
+	mul.wide.u32 	%rd226, %r1930, 4;
 	add.s64 	%rd227, %rd3, %rd226;
 	st.global.f32 	[%rd227], %f1780;
 
 $L__BB2_78:
-	add.s32 	%r2042, %r2042, 16;
-	add.s32 	%r2041, %r2041, %r129;
-	add.s32 	%r2040, %r2040, %r129;
-	add.s32 	%r2039, %r2039, %r129;
-	add.s32 	%r2038, %r2038, 16;
-	add.s32 	%r2037, %r2037, %r129;
+	add.s32 	%r2033, %r2033, 16;
+	add.s32 	%r2032, %r2032, %r127;
+	add.s32 	%r2031, %r2031, %r127;
+	add.s32 	%r2030, %r2030, %r127;
+	add.s32 	%r2029, %r2029, 16;
+	add.s32 	%r2028, %r2028, %r127;
 	add.s64 	%rd320, %rd320, 1024;
-	setp.ne.s32 	%p81, %r2042, 72;
+	setp.ne.s32 	%p81, %r2033, 72;
 	@%p81 bra 	$L__BB2_66;
 
 $L__BB2_79:
@@ -7395,34 +7840,34 @@ $L__BB2_79:
 	st.shared.v4.f32 	[%rd43+3584], {%f1201, %f1202, %f1203, %f1204};
 	@%p5 bra 	$L__BB2_90;
 
-	add.s32 	%r1940, %r119, %r121;
-	add.s32 	%r1941, %r1940, %r8;
-	add.s32 	%r1942, %r1941, 73;
-	mad.lo.s32 	%r2047, %r271, %r1942, %r2027;
-	shl.b32 	%r146, %r271, 4;
-	add.s32 	%r2046, %r120, 73;
-	add.s32 	%r1943, %r1941, 72;
-	mad.lo.s32 	%r2045, %r271, %r1943, %r2027;
-	add.s32 	%r1944, %r1941, 65;
-	mad.lo.s32 	%r2044, %r271, %r1944, %r2027;
-	add.s32 	%r1945, %r1941, 64;
-	mov.u32 	%r2048, 64;
-	mad.lo.s32 	%r2043, %r271, %r1945, %r2027;
+	add.s32 	%r1932, %r117, %r119;
+	add.s32 	%r1933, %r1932, %r8;
+	add.s32 	%r1934, %r1933, 73;
+	mad.lo.s32 	%r2038, %r269, %r1934, %r2018;
+	shl.b32 	%r144, %r269, 4;
+	add.s32 	%r2037, %r118, 73;
+	add.s32 	%r1935, %r1933, 72;
+	mad.lo.s32 	%r2036, %r269, %r1935, %r2018;
+	add.s32 	%r1936, %r1933, 65;
+	mad.lo.s32 	%r2035, %r269, %r1936, %r2018;
+	add.s32 	%r1937, %r1933, 64;
+	mov.u32 	%r2039, 64;
+	mad.lo.s32 	%r2034, %r269, %r1937, %r2018;
 	add.s64 	%rd321, %rd43, 512;
 
 $L__BB2_81:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd321+-512];
-	add.s32 	%r1946, %r120, %r2048;
-	setp.le.s32 	%p83, %r270, %r1946;
-	setp.lt.s32 	%p84, %r2028, 1;
+	add.s32 	%r1938, %r118, %r2039;
+	setp.le.s32 	%p83, %r268, %r1938;
+	setp.lt.s32 	%p84, %r2019, 1;
 	or.pred  	%p85, %p83, %p84;
 	@%p85 bra 	$L__BB2_83;
 
 	mul.f32 	%f1788, %f1781, 0f3D922278;
 	fma.rn.f32 	%f1789, %f1781, %f1788, 0f3FCC422A;
 	mul.f32 	%f1790, %f1781, %f1789;
-	setp.eq.s32 	%p86, %r272, 1;
+	setp.eq.s32 	%p86, %r270, 1;
 	selp.f32 	%f1791, %f1781, %f1790, %p86;
 	mul.f32 	%f1786, %f1791, 0fBFB8AA3B;
 	// begin inline asm
@@ -7434,20 +7879,20 @@ $L__BB2_81:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs8, %f1787;
 	// end inline asm
-	mul.wide.u32 	%rd230, %r2043, 2;
+	mul.wide.u32 	%rd230, %r2034, 2;
 	add.s64 	%rd231, %rd3, %rd230;
 	st.global.u16 	[%rd231], %rs8;
 
 $L__BB2_83:
-	add.s32 	%r1947, %r2046, -8;
-	setp.le.s32 	%p88, %r270, %r1947;
+	add.s32 	%r1939, %r2037, -8;
+	setp.le.s32 	%p88, %r268, %r1939;
 	or.pred  	%p89, %p88, %p84;
 	@%p89 bra 	$L__BB2_85;
 
 	mul.f32 	%f1797, %f1782, 0f3D922278;
 	fma.rn.f32 	%f1798, %f1782, %f1797, 0f3FCC422A;
 	mul.f32 	%f1799, %f1782, %f1798;
-	setp.eq.s32 	%p90, %r272, 1;
+	setp.eq.s32 	%p90, %r270, 1;
 	selp.f32 	%f1800, %f1782, %f1799, %p90;
 	mul.f32 	%f1795, %f1800, 0fBFB8AA3B;
 	// begin inline asm
@@ -7459,21 +7904,21 @@ $L__BB2_83:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs9, %f1796;
 	// end inline asm
-	mul.wide.u32 	%rd232, %r2044, 2;
+	mul.wide.u32 	%rd232, %r2035, 2;
 	add.s64 	%rd233, %rd3, %rd232;
 	st.global.u16 	[%rd233], %rs9;
 
 $L__BB2_85:
 	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd321];
-	add.s32 	%r1948, %r2046, -1;
-	setp.le.s32 	%p92, %r270, %r1948;
+	add.s32 	%r1940, %r2037, -1;
+	setp.le.s32 	%p92, %r268, %r1940;
 	or.pred  	%p93, %p92, %p84;
 	@%p93 bra 	$L__BB2_87;
 
 	mul.f32 	%f1810, %f1803, 0f3D922278;
 	fma.rn.f32 	%f1811, %f1803, %f1810, 0f3FCC422A;
 	mul.f32 	%f1812, %f1803, %f1811;
-	setp.eq.s32 	%p94, %r272, 1;
+	setp.eq.s32 	%p94, %r270, 1;
 	selp.f32 	%f1813, %f1803, %f1812, %p94;
 	mul.f32 	%f1808, %f1813, 0fBFB8AA3B;
 	// begin inline asm
@@ -7485,19 +7930,19 @@ $L__BB2_85:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs10, %f1809;
 	// end inline asm
-	mul.wide.u32 	%rd234, %r2045, 2;
+	mul.wide.u32 	%rd234, %r2036, 2;
 	add.s64 	%rd235, %rd3, %rd234;
 	st.global.u16 	[%rd235], %rs10;
 
 $L__BB2_87:
-	setp.le.s32 	%p96, %r270, %r2046;
+	setp.le.s32 	%p96, %r268, %r2037;
 	or.pred  	%p97, %p96, %p84;
 	@%p97 bra 	$L__BB2_89;
 
 	mul.f32 	%f1819, %f1804, 0f3D922278;
 	fma.rn.f32 	%f1820, %f1804, %f1819, 0f3FCC422A;
 	mul.f32 	%f1821, %f1804, %f1820;
-	setp.eq.s32 	%p98, %r272, 1;
+	setp.eq.s32 	%p98, %r270, 1;
 	selp.f32 	%f1822, %f1804, %f1821, %p98;
 	mul.f32 	%f1817, %f1822, 0fBFB8AA3B;
 	// begin inline asm
@@ -7509,120 +7954,120 @@ $L__BB2_87:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs11, %f1818;
 	// end inline asm
-	mul.wide.u32 	%rd236, %r2047, 2;
+	mul.wide.u32 	%rd236, %r2038, 2;
 	add.s64 	%rd237, %rd3, %rd236;
 	st.global.u16 	[%rd237], %rs11;
 
 $L__BB2_89:
-	add.s32 	%r2048, %r2048, 16;
-	add.s32 	%r2047, %r2047, %r146;
-	add.s32 	%r2046, %r2046, 16;
-	add.s32 	%r2045, %r2045, %r146;
-	add.s32 	%r2044, %r2044, %r146;
-	add.s32 	%r2043, %r2043, %r146;
+	add.s32 	%r2039, %r2039, 16;
+	add.s32 	%r2038, %r2038, %r144;
+	add.s32 	%r2037, %r2037, 16;
+	add.s32 	%r2036, %r2036, %r144;
+	add.s32 	%r2035, %r2035, %r144;
+	add.s32 	%r2034, %r2034, %r144;
 	add.s64 	%rd321, %rd321, 1024;
-	setp.eq.s32 	%p99, %r2048, 128;
+	setp.eq.s32 	%p99, %r2039, 128;
 	@%p99 bra 	$L__BB2_104;
 	bra.uni 	$L__BB2_81;
 
 $L__BB2_90:
-	add.s32 	%r1950, %r119, %r121;
-	add.s32 	%r1951, %r1950, %r8;
-	add.s32 	%r1952, %r1951, 73;
-	mad.lo.s32 	%r1953, %r271, %r1952, %r2027;
-	add.s32 	%r2053, %r1953, 8;
-	shl.b32 	%r164, %r271, 4;
-	add.s32 	%r1954, %r1951, 72;
-	mad.lo.s32 	%r1955, %r271, %r1954, %r2027;
-	add.s32 	%r2052, %r1955, 8;
-	add.s32 	%r1956, %r1951, 65;
-	mad.lo.s32 	%r2051, %r271, %r1956, %r2027;
-	add.s32 	%r2050, %r120, 65;
-	add.s32 	%r1957, %r1951, 64;
-	mov.u32 	%r2054, 64;
-	mad.lo.s32 	%r2049, %r271, %r1957, %r2027;
+	add.s32 	%r1942, %r117, %r119;
+	add.s32 	%r1943, %r1942, %r8;
+	add.s32 	%r1944, %r1943, 73;
+	mad.lo.s32 	%r1945, %r269, %r1944, %r2018;
+	add.s32 	%r2044, %r1945, 8;
+	shl.b32 	%r162, %r269, 4;
+	add.s32 	%r1946, %r1943, 72;
+	mad.lo.s32 	%r1947, %r269, %r1946, %r2018;
+	add.s32 	%r2043, %r1947, 8;
+	add.s32 	%r1948, %r1943, 65;
+	mad.lo.s32 	%r2042, %r269, %r1948, %r2018;
+	add.s32 	%r2041, %r118, 65;
+	add.s32 	%r1949, %r1943, 64;
+	mov.u32 	%r2045, 64;
+	mad.lo.s32 	%r2040, %r269, %r1949, %r2018;
 	add.s64 	%rd322, %rd43, 512;
 
 $L__BB2_91:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd322+-512];
-	add.s32 	%r1958, %r120, %r2054;
-	setp.le.s32 	%p100, %r270, %r1958;
-	setp.lt.s32 	%p101, %r2028, 1;
+	add.s32 	%r1950, %r118, %r2045;
+	setp.le.s32 	%p100, %r268, %r1950;
+	setp.lt.s32 	%p101, %r2019, 1;
 	or.pred  	%p102, %p100, %p101;
 	@%p102 bra 	$L__BB2_94;
 
-	setp.lt.s32 	%p103, %r2028, 9;
-	mul.wide.u32 	%rd240, %r2049, 4;
+	setp.lt.s32 	%p103, %r2019, 9;
+	mul.wide.u32 	%rd240, %r2040, 4;
 	add.s64 	%rd241, %rd3, %rd240;
 	st.global.f32 	[%rd241], %f1825;
 	@%p103 bra 	$L__BB2_94;
 
-	add.s32 	%r1959, %r2049, 8;
-	mul.wide.u32 	%rd242, %r1959, 4;
+	add.s32 	%r1951, %r2040, 8;
+	mul.wide.u32 	%rd242, %r1951, 4;
 	add.s64 	%rd243, %rd3, %rd242;
 	st.global.f32 	[%rd243], %f1827;
 
 $L__BB2_94:
-	setp.le.s32 	%p105, %r270, %r2050;
+	setp.le.s32 	%p105, %r268, %r2041;
 	or.pred  	%p106, %p105, %p101;
 	@%p106 bra 	$L__BB2_97;
 
-	setp.lt.s32 	%p107, %r2028, 9;
-	mul.wide.u32 	%rd244, %r2051, 4;
+	setp.lt.s32 	%p107, %r2019, 9;
+	mul.wide.u32 	%rd244, %r2042, 4;
 	add.s64 	%rd245, %rd3, %rd244;
 	st.global.f32 	[%rd245], %f1826;
 	@%p107 bra 	$L__BB2_97;
 
-	add.s32 	%r1960, %r2051, 8;
-	mul.wide.u32 	%rd246, %r1960, 4;
+	add.s32 	%r1952, %r2042, 8;
+	mul.wide.u32 	%rd246, %r1952, 4;
 	add.s64 	%rd247, %rd3, %rd246;
 	st.global.f32 	[%rd247], %f1828;
 
 $L__BB2_97:
 	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd322];
-	add.s32 	%r1961, %r2050, 7;
-	setp.le.s32 	%p109, %r270, %r1961;
+	add.s32 	%r1953, %r2041, 7;
+	setp.le.s32 	%p109, %r268, %r1953;
 	or.pred  	%p110, %p109, %p101;
 	@%p110 bra 	$L__BB2_100;
 
-	setp.lt.s32 	%p111, %r2028, 9;
-	add.s32 	%r1962, %r2052, -8;
-	mul.wide.u32 	%rd248, %r1962, 4;
+	setp.lt.s32 	%p111, %r2019, 9;
+	add.s32 	%r1954, %r2043, -8;
+	mul.wide.u32 	%rd248, %r1954, 4;
 	add.s64 	%rd249, %rd3, %rd248;
 	st.global.f32 	[%rd249], %f1829;
 	@%p111 bra 	$L__BB2_100;
 
-	mul.wide.u32 	%rd250, %r2052, 4;
+	mul.wide.u32 	%rd250, %r2043, 4;
 	add.s64 	%rd251, %rd3, %rd250;
 	st.global.f32 	[%rd251], %f1831;
 
 $L__BB2_100:
-	add.s32 	%r1963, %r2050, 8;
-	setp.le.s32 	%p113, %r270, %r1963;
+	add.s32 	%r1955, %r2041, 8;
+	setp.le.s32 	%p113, %r268, %r1955;
 	or.pred  	%p114, %p113, %p101;
 	@%p114 bra 	$L__BB2_103;
 
-	setp.lt.s32 	%p115, %r2028, 9;
-	add.s32 	%r1964, %r2053, -8;
-	mul.wide.u32 	%rd252, %r1964, 4;
+	setp.lt.s32 	%p115, %r2019, 9;
+	add.s32 	%r1956, %r2044, -8;
+	mul.wide.u32 	%rd252, %r1956, 4;
 	add.s64 	%rd253, %rd3, %rd252;
 	st.global.f32 	[%rd253], %f1830;
 	@%p115 bra 	$L__BB2_103;
 
-	mul.wide.u32 	%rd254, %r2053, 4;
+	mul.wide.u32 	%rd254, %r2044, 4;
 	add.s64 	%rd255, %rd3, %rd254;
 	st.global.f32 	[%rd255], %f1832;
 
 $L__BB2_103:
-	add.s32 	%r2054, %r2054, 16;
-	add.s32 	%r2053, %r2053, %r164;
-	add.s32 	%r2052, %r2052, %r164;
-	add.s32 	%r2051, %r2051, %r164;
-	add.s32 	%r2050, %r2050, 16;
-	add.s32 	%r2049, %r2049, %r164;
+	add.s32 	%r2045, %r2045, 16;
+	add.s32 	%r2044, %r2044, %r162;
+	add.s32 	%r2043, %r2043, %r162;
+	add.s32 	%r2042, %r2042, %r162;
+	add.s32 	%r2041, %r2041, 16;
+	add.s32 	%r2040, %r2040, %r162;
 	add.s64 	%rd322, %rd322, 1024;
-	setp.ne.s32 	%p116, %r2054, 128;
+	setp.ne.s32 	%p116, %r2045, 128;
 	@%p116 bra 	$L__BB2_91;
 
 $L__BB2_104:
@@ -7636,32 +8081,32 @@ $L__BB2_104:
 	st.shared.v4.f32 	[%rd43+3584], {%f953, %f954, %f955, %f956};
 	@%p5 bra 	$L__BB2_115;
 
-	add.s32 	%r1966, %r119, %r121;
-	add.s32 	%r1967, %r1966, %r8;
-	add.s32 	%r1968, %r1967, 9;
-	mad.lo.s32 	%r2059, %r271, %r1968, %r2029;
-	shl.b32 	%r182, %r271, 4;
-	add.s32 	%r1969, %r1967, 8;
-	mov.u32 	%r2060, 8;
-	mad.lo.s32 	%r2058, %r271, %r1969, %r2029;
+	add.s32 	%r1958, %r117, %r119;
+	add.s32 	%r1959, %r1958, %r8;
+	add.s32 	%r1960, %r1959, 9;
+	mad.lo.s32 	%r2050, %r269, %r1960, %r2020;
+	shl.b32 	%r180, %r269, 4;
+	add.s32 	%r1961, %r1959, 8;
+	mov.u32 	%r2051, 8;
+	mad.lo.s32 	%r2049, %r269, %r1961, %r2020;
 	add.s64 	%rd323, %rd43, 512;
-	add.s32 	%r1970, %r1967, 1;
-	mad.lo.s32 	%r2057, %r271, %r1970, %r2029;
-	mad.lo.s32 	%r2056, %r271, %r1967, %r2029;
-	mov.u32 	%r2055, %r120;
+	add.s32 	%r1962, %r1959, 1;
+	mad.lo.s32 	%r2048, %r269, %r1962, %r2020;
+	mad.lo.s32 	%r2047, %r269, %r1959, %r2020;
+	mov.u32 	%r2046, %r118;
 
 $L__BB2_106:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd323+-512];
-	setp.le.s32 	%p118, %r270, %r2055;
-	setp.lt.s32 	%p119, %r2030, 1;
+	setp.le.s32 	%p118, %r268, %r2046;
+	setp.lt.s32 	%p119, %r2021, 1;
 	or.pred  	%p120, %p118, %p119;
 	@%p120 bra 	$L__BB2_108;
 
 	mul.f32 	%f1840, %f1833, 0f3D922278;
 	fma.rn.f32 	%f1841, %f1833, %f1840, 0f3FCC422A;
 	mul.f32 	%f1842, %f1833, %f1841;
-	setp.eq.s32 	%p121, %r272, 1;
+	setp.eq.s32 	%p121, %r270, 1;
 	selp.f32 	%f1843, %f1833, %f1842, %p121;
 	mul.f32 	%f1838, %f1843, 0fBFB8AA3B;
 	// begin inline asm
@@ -7673,20 +8118,20 @@ $L__BB2_106:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1839;
 	// end inline asm
-	mul.wide.u32 	%rd258, %r2056, 2;
+	mul.wide.u32 	%rd258, %r2047, 2;
 	add.s64 	%rd259, %rd3, %rd258;
 	st.global.u16 	[%rd259], %rs12;
 
 $L__BB2_108:
-	add.s32 	%r1971, %r2055, 1;
-	setp.le.s32 	%p123, %r270, %r1971;
+	add.s32 	%r1963, %r2046, 1;
+	setp.le.s32 	%p123, %r268, %r1963;
 	or.pred  	%p124, %p123, %p119;
 	@%p124 bra 	$L__BB2_110;
 
 	mul.f32 	%f1849, %f1834, 0f3D922278;
 	fma.rn.f32 	%f1850, %f1834, %f1849, 0f3FCC422A;
 	mul.f32 	%f1851, %f1834, %f1850;
-	setp.eq.s32 	%p125, %r272, 1;
+	setp.eq.s32 	%p125, %r270, 1;
 	selp.f32 	%f1852, %f1834, %f1851, %p125;
 	mul.f32 	%f1847, %f1852, 0fBFB8AA3B;
 	// begin inline asm
@@ -7698,21 +8143,21 @@ $L__BB2_108:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1848;
 	// end inline asm
-	mul.wide.u32 	%rd260, %r2057, 2;
+	mul.wide.u32 	%rd260, %r2048, 2;
 	add.s64 	%rd261, %rd3, %rd260;
 	st.global.u16 	[%rd261], %rs13;
 
 $L__BB2_110:
 	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd323];
-	add.s32 	%r1972, %r2055, 8;
-	setp.le.s32 	%p127, %r270, %r1972;
+	add.s32 	%r1964, %r2046, 8;
+	setp.le.s32 	%p127, %r268, %r1964;
 	or.pred  	%p128, %p127, %p119;
 	@%p128 bra 	$L__BB2_112;
 
 	mul.f32 	%f1862, %f1855, 0f3D922278;
 	fma.rn.f32 	%f1863, %f1855, %f1862, 0f3FCC422A;
 	mul.f32 	%f1864, %f1855, %f1863;
-	setp.eq.s32 	%p129, %r272, 1;
+	setp.eq.s32 	%p129, %r270, 1;
 	selp.f32 	%f1865, %f1855, %f1864, %p129;
 	mul.f32 	%f1860, %f1865, 0fBFB8AA3B;
 	// begin inline asm
@@ -7724,20 +8169,20 @@ $L__BB2_110:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1861;
 	// end inline asm
-	mul.wide.u32 	%rd262, %r2058, 2;
+	mul.wide.u32 	%rd262, %r2049, 2;
 	add.s64 	%rd263, %rd3, %rd262;
 	st.global.u16 	[%rd263], %rs14;
 
 $L__BB2_112:
-	add.s32 	%r1973, %r2055, 9;
-	setp.le.s32 	%p131, %r270, %r1973;
+	add.s32 	%r1965, %r2046, 9;
+	setp.le.s32 	%p131, %r268, %r1965;
 	or.pred  	%p132, %p131, %p119;
 	@%p132 bra 	$L__BB2_114;
 
 	mul.f32 	%f1871, %f1856, 0f3D922278;
 	fma.rn.f32 	%f1872, %f1856, %f1871, 0f3FCC422A;
 	mul.f32 	%f1873, %f1856, %f1872;
-	setp.eq.s32 	%p133, %r272, 1;
+	setp.eq.s32 	%p133, %r270, 1;
 	selp.f32 	%f1874, %f1856, %f1873, %p133;
 	mul.f32 	%f1869, %f1874, 0fBFB8AA3B;
 	// begin inline asm
@@ -7749,119 +8194,119 @@ $L__BB2_112:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1870;
 	// end inline asm
-	mul.wide.u32 	%rd264, %r2059, 2;
+	mul.wide.u32 	%rd264, %r2050, 2;
 	add.s64 	%rd265, %rd3, %rd264;
 	st.global.u16 	[%rd265], %rs15;
 
 $L__BB2_114:
-	add.s32 	%r2060, %r2060, 16;
-	add.s32 	%r2059, %r2059, %r182;
-	add.s32 	%r2058, %r2058, %r182;
+	add.s32 	%r2051, %r2051, 16;
+	add.s32 	%r2050, %r2050, %r180;
+	add.s32 	%r2049, %r2049, %r180;
 	add.s64 	%rd323, %rd323, 1024;
-	add.s32 	%r2057, %r2057, %r182;
-	add.s32 	%r2056, %r2056, %r182;
-	add.s32 	%r2055, %r2055, 16;
-	setp.eq.s32 	%p134, %r2060, 72;
+	add.s32 	%r2048, %r2048, %r180;
+	add.s32 	%r2047, %r2047, %r180;
+	add.s32 	%r2046, %r2046, 16;
+	setp.eq.s32 	%p134, %r2051, 72;
 	@%p134 bra 	$L__BB2_129;
 	bra.uni 	$L__BB2_106;
 
 $L__BB2_115:
-	add.s32 	%r1975, %r119, %r121;
-	add.s32 	%r1976, %r1975, %r8;
-	add.s32 	%r1977, %r1976, 9;
-	mad.lo.s32 	%r1978, %r271, %r1977, %r2029;
-	add.s32 	%r2065, %r1978, 8;
-	mov.u32 	%r2066, 8;
-	shl.b32 	%r199, %r271, 4;
-	add.s32 	%r1979, %r1976, 8;
-	mad.lo.s32 	%r1980, %r271, %r1979, %r2029;
-	add.s32 	%r2064, %r1980, 8;
+	add.s32 	%r1967, %r117, %r119;
+	add.s32 	%r1968, %r1967, %r8;
+	add.s32 	%r1969, %r1968, 9;
+	mad.lo.s32 	%r1970, %r269, %r1969, %r2020;
+	add.s32 	%r2056, %r1970, 8;
+	mov.u32 	%r2057, 8;
+	shl.b32 	%r197, %r269, 4;
+	add.s32 	%r1971, %r1968, 8;
+	mad.lo.s32 	%r1972, %r269, %r1971, %r2020;
+	add.s32 	%r2055, %r1972, 8;
 	add.s64 	%rd324, %rd43, 512;
-	add.s32 	%r1981, %r1976, 1;
-	mad.lo.s32 	%r2063, %r271, %r1981, %r2029;
-	mad.lo.s32 	%r2061, %r271, %r1976, %r2029;
-	mov.u32 	%r2062, %r120;
+	add.s32 	%r1973, %r1968, 1;
+	mad.lo.s32 	%r2054, %r269, %r1973, %r2020;
+	mad.lo.s32 	%r2052, %r269, %r1968, %r2020;
+	mov.u32 	%r2053, %r118;
 
 $L__BB2_116:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd324+-512];
-	setp.le.s32 	%p135, %r270, %r2062;
-	setp.lt.s32 	%p136, %r2030, 1;
+	setp.le.s32 	%p135, %r268, %r2053;
+	setp.lt.s32 	%p136, %r2021, 1;
 	or.pred  	%p137, %p135, %p136;
 	@%p137 bra 	$L__BB2_119;
 
-	setp.lt.s32 	%p138, %r2030, 9;
-	mul.wide.u32 	%rd268, %r2061, 4;
+	setp.lt.s32 	%p138, %r2021, 9;
+	mul.wide.u32 	%rd268, %r2052, 4;
 	add.s64 	%rd269, %rd3, %rd268;
 	st.global.f32 	[%rd269], %f1877;
 	@%p138 bra 	$L__BB2_119;
 
-	add.s32 	%r1982, %r2061, 8;
-	mul.wide.u32 	%rd270, %r1982, 4;
+	add.s32 	%r1974, %r2052, 8;
+	mul.wide.u32 	%rd270, %r1974, 4;
 	add.s64 	%rd271, %rd3, %rd270;
 	st.global.f32 	[%rd271], %f1879;
 
 $L__BB2_119:
-	add.s32 	%r1983, %r2062, 1;
-	setp.le.s32 	%p140, %r270, %r1983;
+	add.s32 	%r1975, %r2053, 1;
+	setp.le.s32 	%p140, %r268, %r1975;
 	or.pred  	%p141, %p140, %p136;
 	@%p141 bra 	$L__BB2_122;
 
-	setp.lt.s32 	%p142, %r2030, 9;
-	mul.wide.u32 	%rd272, %r2063, 4;
+	setp.lt.s32 	%p142, %r2021, 9;
+	mul.wide.u32 	%rd272, %r2054, 4;
 	add.s64 	%rd273, %rd3, %rd272;
 	st.global.f32 	[%rd273], %f1878;
 	@%p142 bra 	$L__BB2_122;
 
-	add.s32 	%r1984, %r2063, 8;
-	mul.wide.u32 	%rd274, %r1984, 4;
+	add.s32 	%r1976, %r2054, 8;
+	mul.wide.u32 	%rd274, %r1976, 4;
 	add.s64 	%rd275, %rd3, %rd274;
 	st.global.f32 	[%rd275], %f1880;
 
 $L__BB2_122:
 	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd324];
-	add.s32 	%r1985, %r2062, 8;
-	setp.le.s32 	%p144, %r270, %r1985;
+	add.s32 	%r1977, %r2053, 8;
+	setp.le.s32 	%p144, %r268, %r1977;
 	or.pred  	%p145, %p144, %p136;
 	@%p145 bra 	$L__BB2_125;
 
-	setp.lt.s32 	%p146, %r2030, 9;
-	add.s32 	%r1986, %r2064, -8;
-	mul.wide.u32 	%rd276, %r1986, 4;
+	setp.lt.s32 	%p146, %r2021, 9;
+	add.s32 	%r1978, %r2055, -8;
+	mul.wide.u32 	%rd276, %r1978, 4;
 	add.s64 	%rd277, %rd3, %rd276;
 	st.global.f32 	[%rd277], %f1881;
 	@%p146 bra 	$L__BB2_125;
 
-	mul.wide.u32 	%rd278, %r2064, 4;
+	mul.wide.u32 	%rd278, %r2055, 4;
 	add.s64 	%rd279, %rd3, %rd278;
 	st.global.f32 	[%rd279], %f1883;
 
 $L__BB2_125:
-	add.s32 	%r1987, %r2062, 9;
-	setp.le.s32 	%p148, %r270, %r1987;
+	add.s32 	%r1979, %r2053, 9;
+	setp.le.s32 	%p148, %r268, %r1979;
 	or.pred  	%p149, %p148, %p136;
 	@%p149 bra 	$L__BB2_128;
 
-	setp.lt.s32 	%p150, %r2030, 9;
-	add.s32 	%r1988, %r2065, -8;
-	mul.wide.u32 	%rd280, %r1988, 4;
+	setp.lt.s32 	%p150, %r2021, 9;
+	add.s32 	%r1980, %r2056, -8;
+	mul.wide.u32 	%rd280, %r1980, 4;
 	add.s64 	%rd281, %rd3, %rd280;
 	st.global.f32 	[%rd281], %f1882;
 	@%p150 bra 	$L__BB2_128;
 
-	mul.wide.u32 	%rd282, %r2065, 4;
+	mul.wide.u32 	%rd282, %r2056, 4;
 	add.s64 	%rd283, %rd3, %rd282;
 	st.global.f32 	[%rd283], %f1884;
 
 $L__BB2_128:
-	add.s32 	%r2066, %r2066, 16;
-	add.s32 	%r2065, %r2065, %r199;
-	add.s32 	%r2064, %r2064, %r199;
+	add.s32 	%r2057, %r2057, 16;
+	add.s32 	%r2056, %r2056, %r197;
+	add.s32 	%r2055, %r2055, %r197;
 	add.s64 	%rd324, %rd324, 1024;
-	add.s32 	%r2063, %r2063, %r199;
-	add.s32 	%r2062, %r2062, 16;
-	add.s32 	%r2061, %r2061, %r199;
-	setp.ne.s32 	%p151, %r2066, 72;
+	add.s32 	%r2054, %r2054, %r197;
+	add.s32 	%r2053, %r2053, 16;
+	add.s32 	%r2052, %r2052, %r197;
+	setp.ne.s32 	%p151, %r2057, 72;
 	@%p151 bra 	$L__BB2_116;
 
 $L__BB2_129:
@@ -7875,35 +8320,35 @@ $L__BB2_129:
 	st.shared.v4.f32 	[%rd43+3584], {%f1209, %f1210, %f1211, %f1212};
 	@%p5 bra 	$L__BB2_140;
 
-	add.s32 	%r1990, %r119, %r121;
-	add.s32 	%r1991, %r1990, %r8;
-	add.s32 	%r1992, %r1991, 73;
-	mad.lo.s32 	%r2071, %r271, %r1992, %r2029;
-	shl.b32 	%r216, %r271, 4;
-	add.s32 	%r2070, %r120, 73;
-	add.s32 	%r1993, %r1991, 72;
-	mad.lo.s32 	%r2069, %r271, %r1993, %r2029;
-	add.s32 	%r1994, %r1991, 65;
-	mad.lo.s32 	%r2068, %r271, %r1994, %r2029;
-	add.s32 	%r1995, %r1991, 64;
-	mov.u32 	%r2072, 64;
-	mad.lo.s32 	%r2067, %r271, %r1995, %r2029;
+	add.s32 	%r1982, %r117, %r119;
+	add.s32 	%r1983, %r1982, %r8;
+	add.s32 	%r1984, %r1983, 73;
+	mad.lo.s32 	%r2062, %r269, %r1984, %r2020;
+	shl.b32 	%r214, %r269, 4;
+	add.s32 	%r2061, %r118, 73;
+	add.s32 	%r1985, %r1983, 72;
+	mad.lo.s32 	%r2060, %r269, %r1985, %r2020;
+	add.s32 	%r1986, %r1983, 65;
+	mad.lo.s32 	%r2059, %r269, %r1986, %r2020;
+	add.s32 	%r1987, %r1983, 64;
+	mov.u32 	%r2063, 64;
+	mad.lo.s32 	%r2058, %r269, %r1987, %r2020;
 	add.s64 	%rd325, %rd43, 512;
 
 $L__BB2_131:
 	.pragma "nounroll";
 	add.s64 	%rd62, %rd325, -512;
 	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd325+-512];
-	add.s32 	%r1996, %r120, %r2072;
-	setp.le.s32 	%p153, %r270, %r1996;
-	setp.lt.s32 	%p154, %r2030, 1;
+	add.s32 	%r1988, %r118, %r2063;
+	setp.le.s32 	%p153, %r268, %r1988;
+	setp.lt.s32 	%p154, %r2021, 1;
 	or.pred  	%p155, %p153, %p154;
 	@%p155 bra 	$L__BB2_133;
 
 	mul.f32 	%f1892, %f1885, 0f3D922278;
 	fma.rn.f32 	%f1893, %f1885, %f1892, 0f3FCC422A;
 	mul.f32 	%f1894, %f1885, %f1893;
-	setp.eq.s32 	%p156, %r272, 1;
+	setp.eq.s32 	%p156, %r270, 1;
 	selp.f32 	%f1895, %f1885, %f1894, %p156;
 	mul.f32 	%f1890, %f1895, 0fBFB8AA3B;
 	// begin inline asm
@@ -7915,20 +8360,20 @@ $L__BB2_131:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd286, %r2067, 2;
+	mul.wide.u32 	%rd286, %r2058, 2;
 	add.s64 	%rd287, %rd3, %rd286;
 	st.global.u16 	[%rd287], %rs16;
 
 $L__BB2_133:
-	add.s32 	%r1997, %r2070, -8;
-	setp.le.s32 	%p158, %r270, %r1997;
+	add.s32 	%r1989, %r2061, -8;
+	setp.le.s32 	%p158, %r268, %r1989;
 	or.pred  	%p159, %p158, %p154;
 	@%p159 bra 	$L__BB2_135;
 
 	mul.f32 	%f1901, %f1886, 0f3D922278;
 	fma.rn.f32 	%f1902, %f1886, %f1901, 0f3FCC422A;
 	mul.f32 	%f1903, %f1886, %f1902;
-	setp.eq.s32 	%p160, %r272, 1;
+	setp.eq.s32 	%p160, %r270, 1;
 	selp.f32 	%f1904, %f1886, %f1903, %p160;
 	mul.f32 	%f1899, %f1904, 0fBFB8AA3B;
 	// begin inline asm
@@ -7940,21 +8385,21 @@ $L__BB2_133:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1900;
 	// end inline asm
-	mul.wide.u32 	%rd288, %r2068, 2;
+	mul.wide.u32 	%rd288, %r2059, 2;
 	add.s64 	%rd289, %rd3, %rd288;
 	st.global.u16 	[%rd289], %rs17;
 
 $L__BB2_135:
 	ld.shared.v4.f32 	{%f1907, %f1908, %f1909, %f1910}, [%rd62+512];
-	add.s32 	%r1998, %r2070, -1;
-	setp.le.s32 	%p162, %r270, %r1998;
+	add.s32 	%r1990, %r2061, -1;
+	setp.le.s32 	%p162, %r268, %r1990;
 	or.pred  	%p163, %p162, %p154;
 	@%p163 bra 	$L__BB2_137;
 
 	mul.f32 	%f1914, %f1907, 0f3D922278;
 	fma.rn.f32 	%f1915, %f1907, %f1914, 0f3FCC422A;
 	mul.f32 	%f1916, %f1907, %f1915;
-	setp.eq.s32 	%p164, %r272, 1;
+	setp.eq.s32 	%p164, %r270, 1;
 	selp.f32 	%f1917, %f1907, %f1916, %p164;
 	mul.f32 	%f1912, %f1917, 0fBFB8AA3B;
 	// begin inline asm
@@ -7966,19 +8411,19 @@ $L__BB2_135:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs18, %f1913;
 	// end inline asm
-	mul.wide.u32 	%rd290, %r2069, 2;
+	mul.wide.u32 	%rd290, %r2060, 2;
 	add.s64 	%rd291, %rd3, %rd290;
 	st.global.u16 	[%rd291], %rs18;
 
 $L__BB2_137:
-	setp.le.s32 	%p166, %r270, %r2070;
+	setp.le.s32 	%p166, %r268, %r2061;
 	or.pred  	%p167, %p166, %p154;
 	@%p167 bra 	$L__BB2_139;
 
 	mul.f32 	%f1923, %f1908, 0f3D922278;
 	fma.rn.f32 	%f1924, %f1908, %f1923, 0f3FCC422A;
 	mul.f32 	%f1925, %f1908, %f1924;
-	setp.eq.s32 	%p168, %r272, 1;
+	setp.eq.s32 	%p168, %r270, 1;
 	selp.f32 	%f1926, %f1908, %f1925, %p168;
 	mul.f32 	%f1921, %f1926, 0fBFB8AA3B;
 	// begin inline asm
@@ -7990,123 +8435,123 @@ $L__BB2_137:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs19, %f1922;
 	// end inline asm
-	mul.wide.u32 	%rd292, %r2071, 2;
+	mul.wide.u32 	%rd292, %r2062, 2;
 	add.s64 	%rd293, %rd3, %rd292;
 	st.global.u16 	[%rd293], %rs19;
 
 $L__BB2_139:
-	add.s32 	%r2072, %r2072, 16;
-	add.s32 	%r2071, %r2071, %r216;
-	add.s32 	%r2070, %r2070, 16;
-	add.s32 	%r2069, %r2069, %r216;
-	add.s32 	%r2068, %r2068, %r216;
-	add.s32 	%r2067, %r2067, %r216;
+	add.s32 	%r2063, %r2063, 16;
+	add.s32 	%r2062, %r2062, %r214;
+	add.s32 	%r2061, %r2061, 16;
+	add.s32 	%r2060, %r2060, %r214;
+	add.s32 	%r2059, %r2059, %r214;
+	add.s32 	%r2058, %r2058, %r214;
 	add.s64 	%rd325, %rd325, 1024;
-	setp.eq.s32 	%p169, %r2072, 128;
+	setp.eq.s32 	%p169, %r2063, 128;
 	@%p169 bra 	$L__BB2_154;
 	bra.uni 	$L__BB2_131;
 
 $L__BB2_140:
-	add.s32 	%r2000, %r119, %r121;
-	add.s32 	%r2001, %r2000, %r8;
-	add.s32 	%r2002, %r2001, 73;
-	mad.lo.s32 	%r2003, %r271, %r2002, %r2029;
-	add.s32 	%r2079, %r2003, 8;
-	shl.b32 	%r234, %r271, 4;
-	add.s32 	%r2078, %r120, 73;
-	add.s32 	%r2004, %r2001, 72;
-	mad.lo.s32 	%r2005, %r271, %r2004, %r2029;
-	add.s32 	%r2077, %r2005, 8;
-	add.s32 	%r2006, %r2001, 65;
-	mad.lo.s32 	%r2075, %r271, %r2006, %r2029;
-	add.s32 	%r2076, %r2075, 8;
-	add.s32 	%r2074, %r120, 65;
-	add.s32 	%r2007, %r2001, 64;
-	mov.u32 	%r2080, 64;
-	mad.lo.s32 	%r2073, %r271, %r2007, %r2029;
+	add.s32 	%r1992, %r117, %r119;
+	add.s32 	%r1993, %r1992, %r8;
+	add.s32 	%r1994, %r1993, 73;
+	mad.lo.s32 	%r1995, %r269, %r1994, %r2020;
+	add.s32 	%r2070, %r1995, 8;
+	shl.b32 	%r232, %r269, 4;
+	add.s32 	%r2069, %r118, 73;
+	add.s32 	%r1996, %r1993, 72;
+	mad.lo.s32 	%r1997, %r269, %r1996, %r2020;
+	add.s32 	%r2068, %r1997, 8;
+	add.s32 	%r1998, %r1993, 65;
+	mad.lo.s32 	%r2066, %r269, %r1998, %r2020;
+	add.s32 	%r2067, %r2066, 8;
+	add.s32 	%r2065, %r118, 65;
+	add.s32 	%r1999, %r1993, 64;
+	mov.u32 	%r2071, 64;
+	mad.lo.s32 	%r2064, %r269, %r1999, %r2020;
 	add.s64 	%rd326, %rd43, 512;
 
 $L__BB2_141:
 	.pragma "nounroll";
 	add.s64 	%rd66, %rd326, -512;
 	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd326+-512];
-	add.s32 	%r2008, %r120, %r2080;
-	setp.le.s32 	%p170, %r270, %r2008;
-	setp.lt.s32 	%p171, %r2030, 1;
+	add.s32 	%r2000, %r118, %r2071;
+	setp.le.s32 	%p170, %r268, %r2000;
+	setp.lt.s32 	%p171, %r2021, 1;
 	or.pred  	%p172, %p170, %p171;
 	@%p172 bra 	$L__BB2_144;
 
-	setp.lt.s32 	%p173, %r2030, 9;
-	mul.wide.u32 	%rd296, %r2073, 4;
+	setp.lt.s32 	%p173, %r2021, 9;
+	mul.wide.u32 	%rd296, %r2064, 4;
 	add.s64 	%rd297, %rd3, %rd296;
 	st.global.f32 	[%rd297], %f1929;
 	@%p173 bra 	$L__BB2_144;
 
-	add.s32 	%r2009, %r2073, 8;
-	mul.wide.u32 	%rd298, %r2009, 4;
+	add.s32 	%r2001, %r2064, 8;
+	mul.wide.u32 	%rd298, %r2001, 4;
 	add.s64 	%rd299, %rd3, %rd298;
 	st.global.f32 	[%rd299], %f1931;
 
 $L__BB2_144:
-	setp.le.s32 	%p175, %r270, %r2074;
+	setp.le.s32 	%p175, %r268, %r2065;
 	or.pred  	%p176, %p175, %p171;
 	@%p176 bra 	$L__BB2_147;
 
-	setp.lt.s32 	%p177, %r2030, 9;
-	mul.wide.u32 	%rd300, %r2075, 4;
+	setp.lt.s32 	%p177, %r2021, 9;
+	mul.wide.u32 	%rd300, %r2066, 4;
 	add.s64 	%rd301, %rd3, %rd300;
 	st.global.f32 	[%rd301], %f1930;
 	@%p177 bra 	$L__BB2_147;
 
-	mul.wide.u32 	%rd302, %r2076, 4;
+	mul.wide.u32 	%rd302, %r2067, 4;
 	add.s64 	%rd303, %rd3, %rd302;
 	st.global.f32 	[%rd303], %f1932;
 
 $L__BB2_147:
 	ld.shared.v4.f32 	{%f1933, %f1934, %f1935, %f1936}, [%rd66+512];
-	add.s32 	%r2010, %r2078, -1;
-	setp.le.s32 	%p179, %r270, %r2010;
+	add.s32 	%r2002, %r2069, -1;
+	setp.le.s32 	%p179, %r268, %r2002;
 	or.pred  	%p180, %p179, %p171;
 	@%p180 bra 	$L__BB2_150;
 
-	setp.lt.s32 	%p181, %r2030, 9;
-	add.s32 	%r2011, %r2077, -8;
-	mul.wide.u32 	%rd304, %r2011, 4;
+	setp.lt.s32 	%p181, %r2021, 9;
+	add.s32 	%r2003, %r2068, -8;
+	mul.wide.u32 	%rd304, %r2003, 4;
 	add.s64 	%rd305, %rd3, %rd304;
 	st.global.f32 	[%rd305], %f1933;
 	@%p181 bra 	$L__BB2_150;
 
-	mul.wide.u32 	%rd306, %r2077, 4;
+	mul.wide.u32 	%rd306, %r2068, 4;
 	add.s64 	%rd307, %rd3, %rd306;
 	st.global.f32 	[%rd307], %f1935;
 
 $L__BB2_150:
-	setp.le.s32 	%p183, %r270, %r2078;
+	setp.le.s32 	%p183, %r268, %r2069;
 	or.pred  	%p184, %p183, %p171;
 	@%p184 bra 	$L__BB2_153;
 
-	setp.lt.s32 	%p185, %r2030, 9;
-	add.s32 	%r2012, %r2079, -8;
-	mul.wide.u32 	%rd308, %r2012, 4;
+	setp.lt.s32 	%p185, %r2021, 9;
+	add.s32 	%r2004, %r2070, -8;
+	mul.wide.u32 	%rd308, %r2004, 4;
 	add.s64 	%rd309, %rd3, %rd308;
 	st.global.f32 	[%rd309], %f1934;
 	@%p185 bra 	$L__BB2_153;
 
-	mul.wide.u32 	%rd310, %r2079, 4;
+	mul.wide.u32 	%rd310, %r2070, 4;
 	add.s64 	%rd311, %rd3, %rd310;
 	st.global.f32 	[%rd311], %f1936;
 
 $L__BB2_153:
-	add.s32 	%r2080, %r2080, 16;
-	add.s32 	%r2079, %r2079, %r234;
-	add.s32 	%r2078, %r2078, 16;
-	add.s32 	%r2077, %r2077, %r234;
-	add.s32 	%r2076, %r2076, %r234;
-	add.s32 	%r2075, %r2075, %r234;
-	add.s32 	%r2074, %r2074, 16;
-	add.s32 	%r2073, %r2073, %r234;
+	add.s32 	%r2071, %r2071, 16;
+	add.s32 	%r2070, %r2070, %r232;
+	add.s32 	%r2069, %r2069, 16;
+	add.s32 	%r2068, %r2068, %r232;
+	add.s32 	%r2067, %r2067, %r232;
+	add.s32 	%r2066, %r2066, %r232;
+	add.s32 	%r2065, %r2065, 16;
+	add.s32 	%r2064, %r2064, %r232;
 	add.s64 	%rd326, %rd326, 1024;
-	setp.ne.s32 	%p186, %r2080, 128;
+	setp.ne.s32 	%p186, %r2071, 128;
 	@%p186 bra 	$L__BB2_141;
 
 $L__BB2_154:

@@ -129,2188 +129,2591 @@ const sm_80: string = `.version 8.0
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<52>;
+	.reg .pred 	%p<91>;
 	.reg .b16 	%rs<95>;
-	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1764>;
-	.reg .b64 	%rd<160>;
+	.reg .f32 	%f<336>;
+	.reg .b32 	%r<2114>;
+	.reg .b64 	%rd<234>;
 
 
-	ld.param.v2.u32 	{%r1751, %r96}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r97, %r98}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r99, %r100}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r101, %r102}, [product8_param_0+64];
-	ld.param.u64 	%rd27, [product8_param_0+56];
-	ld.param.u64 	%rd26, [product8_param_0+40];
-	ld.param.u64 	%rd25, [product8_param_0+16];
-	ld.param.u64 	%rd24, [product8_param_0+8];
-	ld.param.u64 	%rd158, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd27;
+	ld.param.v2.u32 	{%r2091, %r139}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r140, %r141}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r142, %r143}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r144, %r145}, [product8_param_0+64];
+	ld.param.u64 	%rd28, [product8_param_0+56];
+	ld.param.u64 	%rd27, [product8_param_0+40];
+	ld.param.u64 	%rd26, [product8_param_0+16];
+	ld.param.u64 	%rd25, [product8_param_0+8];
+	ld.param.u64 	%rd232, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd28;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	mov.u32 	%r1750, %ctaid.x;
-	setp.ne.s32 	%p1, %r102, 0;
-	mov.u32 	%r1749, 0;
-	setp.eq.s32 	%p2, %r96, 0;
+	mov.u32 	%r5, %tid.x;
+	mov.u32 	%r146, %ntid.x;
+	shr.u32 	%r6, %r146, 5;
+	mov.u32 	%r2090, %ctaid.x;
+	setp.ne.s32 	%p1, %r145, 0;
+	mov.u32 	%r2089, 0;
+	setp.eq.s32 	%p2, %r139, 0;
 	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1746, %r1749;
+	mov.u32 	%r2086, %r2089;
 	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r103, %r1751, 15;
-	shr.s32 	%r104, %r103, 4;
-	setp.lt.s32 	%p4, %r1750, %r104;
-	selp.b64 	%rd158, %rd158, %rd24, %p4;
-	selp.b32 	%r1746, 0, %r1751, %p4;
-	selp.b32 	%r105, 0, %r104, %p4;
-	sub.s32 	%r1750, %r1750, %r105;
-	selp.b32 	%r1751, %r1751, %r96, %p4;
+	add.s32 	%r147, %r2091, 15;
+	shr.s32 	%r148, %r147, 4;
+	setp.lt.s32 	%p4, %r2090, %r148;
+	selp.b64 	%rd232, %rd232, %rd25, %p4;
+	selp.b32 	%r2086, 0, %r2091, %p4;
+	selp.b32 	%r149, 0, %r148, %p4;
+	sub.s32 	%r2090, %r2090, %r149;
+	selp.b32 	%r2091, %r2091, %r139, %p4;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r1746, 0;
+	setp.eq.s32 	%p5, %r2086, 0;
 	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r97, 0;
+	setp.eq.s32 	%p7, %r140, 0;
 	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1749, %r1746;
+	mov.u32 	%r2089, %r2086;
 	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r107, %r1751, 15;
-	shr.s32 	%r15, %r107, 4;
-	setp.lt.s32 	%p9, %r1750, %r15;
-	mov.u32 	%r1749, %r1746;
+	add.s32 	%r151, %r2091, 15;
+	shr.s32 	%r15, %r151, 4;
+	setp.lt.s32 	%p9, %r2090, %r15;
+	mov.u32 	%r2089, %r2086;
 	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r1750, %r1750, %r15;
-	add.s32 	%r1749, %r1751, %r1746;
-	mov.u64 	%rd158, %rd25;
-	mov.u32 	%r1751, %r97;
+	sub.s32 	%r2090, %r2090, %r15;
+	add.s32 	%r2089, %r2091, %r2086;
+	mov.u64 	%rd232, %rd26;
+	mov.u32 	%r2091, %r140;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r102, 0;
-	selp.b32 	%r108, 16, 8, %p10;
-	mul.lo.s32 	%r109, %r1750, %r108;
-	and.b32  	%r110, %r6, 28;
-	shr.u32 	%r111, %r110, 2;
-	or.b32  	%r22, %r109, %r111;
-	shr.u32 	%r112, %r98, 8;
-	mul.lo.s32 	%r113, %r112, 110;
-	add.s32 	%r114, %r1751, -1;
-	min.s32 	%r115, %r22, %r114;
-	cvt.u64.u32 	%rd8, %r113;
-	mul.wide.u32 	%rd9, %r115, %r113;
+	setp.eq.s32 	%p10, %r145, 0;
+	selp.b32 	%r152, 16, 8, %p10;
+	mul.lo.s32 	%r153, %r2090, %r152;
+	and.b32  	%r154, %r5, 28;
+	shr.u32 	%r155, %r154, 2;
+	or.b32  	%r22, %r153, %r155;
+	shr.u32 	%r156, %r141, 8;
+	mul.lo.s32 	%r157, %r156, 110;
+	add.s32 	%r158, %r2091, -1;
+	min.s32 	%r159, %r22, %r158;
+	cvt.u64.u32 	%rd8, %r157;
+	mul.wide.u32 	%rd9, %r159, %r157;
 	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd159, %rd24, %rd9;
+	add.s64 	%rd233, %rd25, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r116, %r22, 8;
-	min.s32 	%r118, %r116, %r114;
-	cvt.u64.u32 	%rd28, %r118;
-	mul.lo.s64 	%rd29, %rd28, %rd8;
-	add.s64 	%rd159, %rd158, %rd29;
+	add.s32 	%r160, %r22, 8;
+	min.s32 	%r162, %r160, %r158;
+	cvt.u64.u32 	%rd29, %r162;
+	mul.lo.s64 	%rd30, %rd29, %rd8;
+	add.s64 	%rd233, %rd232, %rd30;
 
 $L__BB0_9:
-	shr.u32 	%r119, %r6, 5;
-	add.s64 	%rd13, %rd158, %rd9;
-	add.s32 	%r23, %r22, %r1749;
-	sub.s32 	%r24, %r1751, %r22;
-	add.s32 	%r120, %r98, 255;
-	shr.u32 	%r121, %r120, 8;
-	mov.u32 	%r122, %ctaid.z;
-	mul.lo.s32 	%r123, %r121, %r122;
-	mov.u32 	%r124, %nctaid.z;
-	div.u32 	%r125, %r123, %r124;
-	add.s32 	%r1754, %r125, %r119;
-	add.s32 	%r126, %r123, %r121;
-	div.u32 	%r26, %r126, %r124;
-	setp.le.s32 	%p11, %r26, %r1754;
-	@%p11 bra 	$L__BB0_14;
+	add.s64 	%rd13, %rd232, %rd9;
+	add.s32 	%r23, %r22, %r2089;
+	sub.s32 	%r24, %r2091, %r22;
+	add.s32 	%r163, %r141, 255;
+	shr.u32 	%r164, %r163, 8;
+	mov.u32 	%r165, %ctaid.z;
+	mul.lo.s32 	%r166, %r164, %r165;
+	mov.u32 	%r167, %nctaid.z;
+	div.u32 	%r2103, %r166, %r167;
+	add.s32 	%r168, %r166, %r164;
+	div.u32 	%r26, %r168, %r167;
+	mad.lo.s32 	%r27, %r6, 110, 127;
+	shl.b32 	%r28, %r6, 9;
+	shr.s32 	%r169, %r141, 31;
+	shr.u32 	%r170, %r169, 24;
+	add.s32 	%r171, %r141, %r170;
+	shr.s32 	%r29, %r171, 8;
+	setp.le.s32 	%p11, %r26, %r2103;
+	setp.gt.u32 	%p12, %r5, 511;
+	or.pred  	%p13, %p11, %p12;
+	@%p13 bra 	$L__BB0_24;
 
-	shl.b32 	%r131, %r6, 4;
-	and.b32  	%r132, %r131, 48;
-	mul.lo.s32 	%r27, %r1754, 110;
-	mov.u32 	%r133, 110;
-	add.s32 	%r28, %r27, %r132;
-	and.b32  	%r134, %r6, 31;
-	shr.u32 	%r135, %r134, 2;
-	cvt.u32.u64 	%r136, %rd13;
-	add.s32 	%r137, %r27, %r136;
-	and.b32  	%r138, %r137, 31;
-	sub.s32 	%r139, %r28, %r138;
-	cvt.s64.s32 	%rd32, %r139;
-	mad.lo.s32 	%r140, %r100, 576, 2304;
-	mul.lo.s32 	%r142, %r119, %r140;
-	shl.b32 	%r143, %r142, 1;
-	or.b32  	%r144, %r143, %r132;
-	mad.lo.s32 	%r29, %r135, 144, %r144;
-	sub.s32 	%r145, %r133, %r132;
-	add.s32 	%r30, %r145, %r138;
-	mov.u64 	%rd33, shared;
-	cvt.u32.u64 	%r146, %rd33;
-	add.s32 	%r127, %r29, %r146;
-	add.s64 	%rd34, %rd9, %rd32;
-	cvta.to.global.u64 	%rd35, %rd158;
-	add.s64 	%rd30, %rd35, %rd34;
-	// begin inline asm
-	cp.async.cg.shared.global [%r127], [%rd30], 16;
-	// end inline asm
-	add.s32 	%r147, %r30, -64;
-	min.s32 	%r148, %r147, 16;
-	max.s32 	%r129, %r148, 0;
-	add.s32 	%r128, %r127, 64;
-	add.s64 	%rd31, %rd30, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r128], [%rd31], 16, %r129;
-	// end inline asm
-	or.b32  	%r31, %r132, 128;
-	setp.gt.u32 	%p12, %r31, 143;
-	@%p12 bra 	$L__BB0_12;
+	shr.u32 	%r2092, %r5, 5;
 
-	add.s32 	%r151, %r30, -128;
-	min.s32 	%r152, %r151, 16;
-	max.s32 	%r150, %r152, 0;
-	add.s64 	%rd36, %rd30, 128;
-	add.s32 	%r149, %r127, 128;
+$L__BB0_11:
+	.pragma "nounroll";
+	setp.lt.u32 	%p14, %r2092, 8;
+	selp.b64 	%rd31, %rd13, %rd233, %p14;
+	shl.b32 	%r176, %r2092, 2;
+	and.b32  	%r177, %r176, 28;
 	// begin inline asm
-	cp.async.cg.shared.global [%r149], [%rd36], 16, %r150;
+	mov.b64 {%r172,%r173}, %rd31;
+	// end inline asm
+	mov.u32 	%r178, 31;
+	mov.u32 	%r179, -1;
+	shfl.sync.idx.b32 	%r175|%p15, %r173, %r177, %r178, %r179;
+	shfl.sync.idx.b32 	%r174|%p16, %r172, %r177, %r178, %r179;
+	// begin inline asm
+	mov.b64 %rd32, {%r174,%r175};
+	// end inline asm
+	and.b32  	%r183, %r27, 2147483520;
+	or.b32  	%r32, %r183, 32;
+	cvt.u32.u64 	%r184, %rd32;
+	mul.lo.s32 	%r185, %r2103, 110;
+	add.s32 	%r186, %r185, %r184;
+	and.b32  	%r33, %r186, 31;
+	sub.s32 	%r187, %r26, %r2103;
+	min.s32 	%r188, %r187, %r6;
+	mad.lo.s32 	%r34, %r188, 110, %r33;
+	sub.s32 	%r189, %r29, %r2103;
+	mad.lo.s32 	%r190, %r189, 110, %r33;
+	min.s32 	%r35, %r34, %r190;
+	sub.s32 	%r191, %r185, %r33;
+	cvt.s64.s32 	%rd15, %r191;
+	shl.b32 	%r193, %r5, 4;
+	and.b32  	%r194, %r193, 496;
+	add.s32 	%r195, %r194, 16;
+	setp.gt.s32 	%p17, %r195, %r35;
+	@%p17 bra 	$L__BB0_13;
+
+	cvt.u64.u32 	%rd34, %r194;
+	add.s64 	%rd35, %rd34, %rd15;
+	mov.u64 	%rd36, shared;
+	cvt.u32.u64 	%r200, %rd36;
+	mad.lo.s32 	%r201, %r2092, %r32, %r200;
+	add.s32 	%r196, %r201, %r194;
+	cvta.to.global.u64 	%rd37, %rd32;
+	add.s64 	%rd33, %rd37, %rd35;
+	// begin inline asm
+	cp.async.cg.shared.global [%r196], [%rd33], 16;
 	// end inline asm
 
-$L__BB0_12:
-	cvt.u32.u64 	%r158, %rd159;
-	add.s32 	%r159, %r27, %r158;
-	and.b32  	%r160, %r159, 31;
-	sub.s32 	%r161, %r28, %r160;
-	cvt.s64.s32 	%rd40, %r161;
-	add.s32 	%r32, %r145, %r160;
-	add.s32 	%r33, %r29, 1152;
-	add.s32 	%r155, %r33, %r146;
-	cvta.to.global.u64 	%rd42, %rd159;
+$L__BB0_13:
+	add.s32 	%r205, %r194, 528;
+	setp.gt.s32 	%p18, %r205, %r35;
+	@%p18 bra 	$L__BB0_15;
+
+	or.b32  	%r210, %r194, 512;
+	cvt.u64.u32 	%rd39, %r210;
+	add.s64 	%rd40, %rd39, %rd15;
+	mov.u64 	%rd41, shared;
+	cvt.u32.u64 	%r211, %rd41;
+	mad.lo.s32 	%r212, %r2092, %r32, %r211;
+	add.s32 	%r206, %r212, %r210;
+	cvta.to.global.u64 	%rd42, %rd32;
 	add.s64 	%rd38, %rd42, %rd40;
 	// begin inline asm
-	cp.async.cg.shared.global [%r155], [%rd38], 16;
-	// end inline asm
-	add.s32 	%r168, %r32, -64;
-	min.s32 	%r169, %r168, 16;
-	max.s32 	%r157, %r169, 0;
-	add.s32 	%r156, %r155, 64;
-	add.s64 	%rd39, %rd38, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r156], [%rd39], 16, %r157;
-	// end inline asm
-	@%p12 bra 	$L__BB0_14;
-
-	add.s32 	%r172, %r32, -128;
-	min.s32 	%r173, %r172, 16;
-	max.s32 	%r171, %r173, 0;
-	add.s64 	%rd43, %rd38, 128;
-	add.s32 	%r170, %r155, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r170], [%rd43], 16, %r171;
+	cp.async.cg.shared.global [%r206], [%rd38], 16;
 	// end inline asm
 
-$L__BB0_14:
-	mov.u32 	%r176, %ntid.x;
-	shr.u32 	%r177, %r176, 5;
-	add.s32 	%r34, %r177, %r1754;
-	setp.le.s32 	%p14, %r26, %r34;
-	@%p14 bra 	$L__BB0_19;
+$L__BB0_15:
+	and.b32  	%r213, %r35, -16;
+	add.s32 	%r2093, %r213, %r194;
+	setp.ge.s32 	%p19, %r2093, %r34;
+	@%p19 bra 	$L__BB0_23;
 
-	shl.b32 	%r182, %r6, 4;
-	and.b32  	%r183, %r182, 48;
-	mul.lo.s32 	%r35, %r34, 110;
-	mov.u32 	%r184, 110;
-	add.s32 	%r36, %r35, %r183;
-	mad.lo.s32 	%r185, %r100, 576, 2304;
-	mul.lo.s32 	%r187, %r119, %r185;
-	shl.b32 	%r188, %r187, 1;
-	or.b32  	%r189, %r188, %r183;
-	add.s32 	%r190, %r189, %r185;
-	and.b32  	%r191, %r6, 31;
-	shr.u32 	%r192, %r191, 2;
-	cvt.u32.u64 	%r193, %rd13;
-	add.s32 	%r194, %r35, %r193;
-	and.b32  	%r195, %r194, 31;
-	sub.s32 	%r196, %r36, %r195;
-	cvt.s64.s32 	%rd47, %r196;
-	mad.lo.s32 	%r37, %r192, 144, %r190;
-	sub.s32 	%r197, %r184, %r183;
-	add.s32 	%r38, %r197, %r195;
-	mov.u64 	%rd48, shared;
-	cvt.u32.u64 	%r198, %rd48;
-	add.s32 	%r178, %r37, %r198;
-	add.s64 	%rd49, %rd9, %rd47;
-	cvta.to.global.u64 	%rd50, %rd158;
-	add.s64 	%rd45, %rd50, %rd49;
-	// begin inline asm
-	cp.async.cg.shared.global [%r178], [%rd45], 16;
-	// end inline asm
-	add.s32 	%r199, %r38, -64;
-	min.s32 	%r200, %r199, 16;
-	max.s32 	%r180, %r200, 0;
-	add.s32 	%r179, %r178, 64;
-	add.s64 	%rd46, %rd45, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r179], [%rd46], 16, %r180;
-	// end inline asm
-	or.b32  	%r39, %r183, 128;
-	setp.gt.u32 	%p15, %r39, 143;
-	@%p15 bra 	$L__BB0_17;
+	mov.u32 	%r221, -111;
+	sub.s32 	%r222, %r221, %r194;
+	not.b32 	%r223, %r26;
+	add.s32 	%r224, %r2103, %r223;
+	not.b32 	%r227, %r6;
+	max.s32 	%r228, %r224, %r227;
+	mad.lo.s32 	%r229, %r228, -110, %r222;
+	add.s32 	%r230, %r229, %r33;
+	sub.s32 	%r36, %r230, %r213;
+	shr.u32 	%r232, %r36, 9;
+	add.s32 	%r233, %r232, 1;
+	and.b32  	%r37, %r233, 3;
+	setp.eq.s32 	%p20, %r37, 0;
+	@%p20 bra 	$L__BB0_20;
 
-	add.s32 	%r203, %r38, -128;
-	min.s32 	%r204, %r203, 16;
-	max.s32 	%r202, %r204, 0;
-	add.s64 	%rd51, %rd45, 128;
-	add.s32 	%r201, %r178, 128;
+	add.s32 	%r240, %r213, %r194;
+	cvt.s64.s32 	%rd44, %r240;
+	add.s64 	%rd45, %rd44, %rd15;
+	sub.s32 	%r241, %r35, %r240;
+	max.s32 	%r235, %r241, 0;
+	mov.u64 	%rd46, shared;
+	cvt.u32.u64 	%r242, %rd46;
+	mad.lo.s32 	%r243, %r2092, %r32, %r242;
+	add.s32 	%r234, %r243, %r240;
+	cvta.to.global.u64 	%rd47, %rd32;
+	add.s64 	%rd43, %rd47, %rd45;
 	// begin inline asm
-	cp.async.cg.shared.global [%r201], [%rd51], 16, %r202;
+	cp.async.cg.shared.global [%r234], [%rd43], 16, %r235;
 	// end inline asm
+	add.s32 	%r2093, %r240, 512;
+	setp.eq.s32 	%p21, %r37, 1;
+	@%p21 bra 	$L__BB0_20;
 
-$L__BB0_17:
-	cvt.u32.u64 	%r210, %rd159;
-	add.s32 	%r211, %r35, %r210;
-	and.b32  	%r212, %r211, 31;
-	sub.s32 	%r213, %r36, %r212;
-	cvt.s64.s32 	%rd55, %r213;
-	add.s32 	%r40, %r197, %r212;
-	add.s32 	%r41, %r37, 1152;
-	add.s32 	%r207, %r41, %r198;
-	cvta.to.global.u64 	%rd57, %rd159;
-	add.s64 	%rd53, %rd57, %rd55;
+	add.s32 	%r251, %r240, 512;
+	cvt.s64.s32 	%rd49, %r251;
+	add.s64 	%rd50, %rd49, %rd15;
+	sub.s32 	%r252, %r35, %r251;
+	max.s32 	%r245, %r252, 0;
+	add.s32 	%r244, %r243, %r251;
+	add.s64 	%rd48, %rd47, %rd50;
 	// begin inline asm
-	cp.async.cg.shared.global [%r207], [%rd53], 16;
+	cp.async.cg.shared.global [%r244], [%rd48], 16, %r245;
 	// end inline asm
-	add.s32 	%r220, %r40, -64;
-	min.s32 	%r221, %r220, 16;
-	max.s32 	%r209, %r221, 0;
-	add.s32 	%r208, %r207, 64;
-	add.s64 	%rd54, %rd53, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r208], [%rd54], 16, %r209;
-	// end inline asm
-	@%p15 bra 	$L__BB0_19;
+	add.s32 	%r2093, %r240, 1024;
+	setp.eq.s32 	%p22, %r37, 2;
+	@%p22 bra 	$L__BB0_20;
 
-	add.s32 	%r224, %r40, -128;
-	min.s32 	%r225, %r224, 16;
-	max.s32 	%r223, %r225, 0;
-	add.s64 	%rd58, %rd53, 128;
-	add.s32 	%r222, %r207, 128;
+	cvt.s64.s32 	%rd54, %r2093;
+	add.s64 	%rd55, %rd54, %rd15;
+	sub.s32 	%r259, %r35, %r2093;
+	max.s32 	%r258, %r259, 0;
+	add.s32 	%r257, %r243, %r2093;
+	add.s64 	%rd53, %rd47, %rd55;
 	// begin inline asm
-	cp.async.cg.shared.global [%r222], [%rd58], 16, %r223;
+	cp.async.cg.shared.global [%r257], [%rd53], 16, %r258;
 	// end inline asm
+	add.s32 	%r2093, %r240, 1536;
 
-$L__BB0_19:
-	// begin inline asm
-	// sm_90: griddepcontrol.wait;
-	// end inline asm
-	shl.b32 	%r229, %r6, 4;
-	and.b32  	%r230, %r229, 496;
-	shl.b32 	%r231, %r6, 3;
-	and.b32  	%r42, %r231, 248;
-	mov.u64 	%rd60, shared;
-	cvt.u32.u64 	%r232, %rd60;
-	add.s32 	%r233, %r230, %r232;
-	add.s32 	%r234, %r233, 2304;
-	mad.lo.s32 	%r235, %r100, 576, 2304;
-	shr.u32 	%r236, %r6, 4;
-	and.b32  	%r237, %r236, 268435454;
-	mad.lo.s32 	%r43, %r235, %r237, %r234;
-	cvta.to.global.u64 	%rd18, %rd26;
-	setp.lt.s32 	%p18, %r100, 1;
-	or.pred  	%p19, %p11, %p18;
-	@%p19 bra 	$L__BB0_22;
+$L__BB0_20:
+	setp.lt.u32 	%p23, %r36, 1536;
+	@%p23 bra 	$L__BB0_23;
 
-	shl.b32 	%r239, %r1754, 8;
-	or.b32  	%r44, %r239, %r42;
-	mov.u32 	%r1752, 0;
-
-$L__BB0_21:
-	.pragma "nounroll";
-	mad.lo.s32 	%r241, %r1752, %r99, %r44;
-	mad.lo.s32 	%r240, %r1752, 576, %r43;
-	mul.wide.u32 	%rd62, %r241, 2;
-	add.s64 	%rd61, %rd18, %rd62;
-	// begin inline asm
-	cp.async.ca.shared.global [%r240], [%rd61], 16;
-	// end inline asm
-	add.s32 	%r1752, %r1752, 1;
-	setp.lt.s32 	%p20, %r1752, %r100;
-	@%p20 bra 	$L__BB0_21;
+	cvta.to.global.u64 	%rd16, %rd32;
+	mov.u64 	%rd58, shared;
+	cvt.u32.u64 	%r269, %rd58;
+	mad.lo.s32 	%r43, %r2092, %r32, %r269;
 
 $L__BB0_22:
+	cvt.s64.s32 	%rd63, %r2093;
+	add.s64 	%rd64, %rd63, %rd15;
+	sub.s32 	%r278, %r35, %r2093;
+	max.s32 	%r271, %r278, 0;
+	add.s64 	%rd59, %rd16, %rd64;
+	add.s32 	%r270, %r43, %r2093;
 	// begin inline asm
-	cp.async.commit_group;
+	cp.async.cg.shared.global [%r270], [%rd59], 16, %r271;
 	// end inline asm
-	or.pred  	%p23, %p14, %p18;
-	@%p23 bra 	$L__BB0_25;
+	add.s32 	%r279, %r2093, 512;
+	cvt.s64.s32 	%rd65, %r279;
+	add.s64 	%rd66, %rd65, %rd15;
+	sub.s32 	%r280, %r35, %r279;
+	max.s32 	%r273, %r280, 0;
+	add.s32 	%r272, %r43, %r279;
+	add.s64 	%rd60, %rd16, %rd66;
+	// begin inline asm
+	cp.async.cg.shared.global [%r272], [%rd60], 16, %r273;
+	// end inline asm
+	add.s32 	%r281, %r2093, 1024;
+	cvt.s64.s32 	%rd67, %r281;
+	add.s64 	%rd68, %rd67, %rd15;
+	sub.s32 	%r282, %r35, %r281;
+	max.s32 	%r275, %r282, 0;
+	add.s32 	%r274, %r43, %r281;
+	add.s64 	%rd61, %rd16, %rd68;
+	// begin inline asm
+	cp.async.cg.shared.global [%r274], [%rd61], 16, %r275;
+	// end inline asm
+	add.s32 	%r283, %r2093, 1536;
+	cvt.s64.s32 	%rd69, %r283;
+	add.s64 	%rd70, %rd69, %rd15;
+	sub.s32 	%r284, %r35, %r283;
+	max.s32 	%r277, %r284, 0;
+	add.s32 	%r276, %r43, %r283;
+	add.s64 	%rd62, %rd16, %rd70;
+	// begin inline asm
+	cp.async.cg.shared.global [%r276], [%rd62], 16, %r277;
+	// end inline asm
+	add.s32 	%r2093, %r2093, 2048;
+	setp.lt.s32 	%p24, %r2093, %r34;
+	@%p24 bra 	$L__BB0_22;
 
-	shl.b32 	%r243, %r34, 8;
-	or.b32  	%r47, %r243, %r42;
-	mad.lo.s32 	%r244, %r100, 576, %r43;
-	add.s32 	%r48, %r244, 2304;
-	mov.u32 	%r1753, 0;
+$L__BB0_23:
+	add.s32 	%r2092, %r2092, %r6;
+	setp.lt.u32 	%p25, %r2092, 16;
+	@%p25 bra 	$L__BB0_11;
 
 $L__BB0_24:
+	add.s32 	%r290, %r6, %r2103;
+	setp.le.s32 	%p27, %r26, %r290;
+	or.pred  	%p28, %p27, %p12;
+	@%p28 bra 	$L__BB0_39;
+
+	shr.u32 	%r2095, %r5, 5;
+	mov.u64 	%rd76, shared;
+
+$L__BB0_26:
 	.pragma "nounroll";
-	mad.lo.s32 	%r246, %r1753, %r99, %r47;
-	mad.lo.s32 	%r245, %r1753, 576, %r48;
-	mul.wide.u32 	%rd64, %r246, 2;
-	add.s64 	%rd63, %rd18, %rd64;
+	setp.lt.u32 	%p29, %r2095, 8;
+	selp.b64 	%rd71, %rd13, %rd233, %p29;
+	shl.b32 	%r296, %r2095, 2;
+	and.b32  	%r297, %r296, 28;
 	// begin inline asm
-	cp.async.ca.shared.global [%r245], [%rd63], 16;
+	mov.b64 {%r292,%r293}, %rd71;
 	// end inline asm
-	add.s32 	%r1753, %r1753, 1;
-	setp.lt.s32 	%p24, %r1753, %r100;
-	@%p24 bra 	$L__BB0_24;
+	mov.u32 	%r298, 31;
+	mov.u32 	%r299, -1;
+	shfl.sync.idx.b32 	%r295|%p30, %r293, %r297, %r298, %r299;
+	shfl.sync.idx.b32 	%r294|%p31, %r292, %r297, %r298, %r299;
+	// begin inline asm
+	mov.b64 %rd72, {%r294,%r295};
+	// end inline asm
+	and.b32  	%r303, %r27, 2147483520;
+	or.b32  	%r49, %r303, 32;
+	shl.b32 	%r304, %r27, 4;
+	and.b32  	%r305, %r304, -2048;
+	or.b32  	%r306, %r305, 512;
+	or.b32  	%r308, %r28, 64;
+	mad.lo.s32 	%r50, %r143, %r308, %r306;
+	cvt.u32.u64 	%r309, %rd72;
+	mul.lo.s32 	%r311, %r290, 110;
+	add.s32 	%r312, %r311, %r309;
+	and.b32  	%r51, %r312, 31;
+	sub.s32 	%r313, %r26, %r290;
+	min.s32 	%r314, %r313, %r6;
+	mad.lo.s32 	%r52, %r314, 110, %r51;
+	sub.s32 	%r315, %r29, %r290;
+	mad.lo.s32 	%r316, %r315, 110, %r51;
+	min.s32 	%r53, %r52, %r316;
+	sub.s32 	%r317, %r311, %r51;
+	cvt.s64.s32 	%rd18, %r317;
+	shl.b32 	%r319, %r5, 4;
+	and.b32  	%r320, %r319, 496;
+	add.s32 	%r321, %r320, 16;
+	setp.gt.s32 	%p32, %r321, %r53;
+	@%p32 bra 	$L__BB0_28;
 
-$L__BB0_25:
+	cvt.u64.u32 	%rd74, %r320;
+	add.s64 	%rd75, %rd74, %rd18;
+	mad.lo.s32 	%r326, %r2095, %r49, %r50;
+	cvt.u32.u64 	%r327, %rd76;
+	add.s32 	%r328, %r326, %r327;
+	add.s32 	%r322, %r328, %r320;
+	cvta.to.global.u64 	%rd77, %rd72;
+	add.s64 	%rd73, %rd77, %rd75;
 	// begin inline asm
-	cp.async.commit_group;
+	cp.async.cg.shared.global [%r322], [%rd73], 16;
 	// end inline asm
-	mov.f32 	%f291, 0f00000000;
-	mov.f32 	%f290, %f291;
-	mov.f32 	%f289, %f291;
-	mov.f32 	%f288, %f291;
-	mov.f32 	%f287, %f291;
-	mov.f32 	%f286, %f291;
-	mov.f32 	%f285, %f291;
-	mov.f32 	%f284, %f291;
-	@%p11 bra 	$L__BB0_36;
 
-	mul.lo.s32 	%r250, %r119, %r235;
-	shl.b32 	%r1755, %r250, 1;
-	cvt.u32.u64 	%r52, %rd13;
-	cvt.u32.u64 	%r53, %rd159;
-	cvta.to.global.u64 	%rd19, %rd158;
-	cvta.to.global.u64 	%rd20, %rd159;
+$L__BB0_28:
+	add.s32 	%r332, %r320, 528;
+	setp.gt.s32 	%p33, %r332, %r53;
+	@%p33 bra 	$L__BB0_30;
 
-$L__BB0_27:
-	.pragma "nounroll";
-	mov.u32 	%r773, 1;
-	// begin inline asm
-	cp.async.wait_group 1;
-	// end inline asm
-	mov.u32 	%r489, -1;
-	bar.warp.sync 	-1;
-	mov.u32 	%r1041, 2;
-	mad.lo.s32 	%r1390, %r111, 144, %r1755;
-	mul.lo.s32 	%r1391, %r1754, 110;
-	add.s32 	%r1392, %r1391, %r52;
-	and.b32  	%r1393, %r1392, 31;
-	add.s32 	%r1394, %r1390, %r1393;
-	and.b32  	%r1395, %r6, 2;
-	mov.u32 	%r1057, 3;
-	and.b32  	%r1397, %r231, 24;
-	add.s32 	%r1398, %r1394, %r1397;
-	and.b32  	%r1399, %r1398, -4;
-	cvt.u64.u32 	%rd65, %r1399;
-	add.s64 	%rd67, %rd60, %rd65;
-	ld.shared.u32 	%r252, [%rd67+32];
-	ld.shared.u32 	%r253, [%rd67+36];
-	shl.b32 	%r1268, %r1398, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r251, %r252, %r253, %r1268;
-	// end inline asm
-	ld.shared.u32 	%r256, [%rd67+36];
-	ld.shared.u32 	%r257, [%rd67+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r255, %r256, %r257, %r1268;
-	// end inline asm
-	mov.u32 	%r899, 0;
-	// begin inline asm
-	shf.r.wrap.b32 %r259, %r251, %r251, %r899;
-	// end inline asm
-	and.b32  	%r1400, %r259, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r263, %r255, %r255, %r899;
-	// end inline asm
-	and.b32  	%r1401, %r263, 50529027;
-	ld.shared.u32 	%r268, [%rd67];
-	ld.shared.u32 	%r269, [%rd67+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r267, %r268, %r269, %r1268;
-	// end inline asm
-	ld.shared.u32 	%r272, [%rd67+4];
-	ld.shared.u32 	%r273, [%rd67+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r271, %r272, %r273, %r1268;
-	// end inline asm
-	mov.u32 	%r347, -2;
-	// begin inline asm
-	shf.r.wrap.b32 %r275, %r267, %r267, %r347;
-	// end inline asm
-	and.b32  	%r1402, %r275, 67372036;
-	// begin inline asm
-	shf.r.wrap.b32 %r279, %r271, %r271, %r347;
-	// end inline asm
-	and.b32  	%r1403, %r279, 67372036;
-	or.b32  	%r1404, %r1402, %r1400;
-	or.b32  	%r1405, %r1403, %r1401;
-	shr.u32 	%r1406, %r1395, 1;
-	or.b32  	%r1407, %r1406, 96;
-	add.s32 	%r1408, %r1407, %r1394;
-	cvt.u64.u32 	%rd68, %r1408;
-	add.s64 	%rd69, %rd60, %rd68;
-	ld.shared.u8 	%rs1, [%rd69];
-	and.b16  	%rs2, %rs1, 15;
-	or.b32  	%r1409, %r1406, 104;
-	add.s32 	%r1410, %r1409, %r1394;
-	cvt.u64.u32 	%rd70, %r1410;
-	add.s64 	%rd71, %rd60, %rd70;
-	ld.shared.u8 	%rs3, [%rd71];
-	add.s32 	%r1411, %r1394, 108;
-	cvt.u64.u32 	%rd72, %r1411;
-	add.s64 	%rd73, %rd60, %rd72;
-	ld.shared.u16 	%r287, [%rd73];
-	shl.b16 	%rs4, %rs3, 4;
-	and.b16  	%rs5, %rs4, 48;
-	mov.u32 	%r1199, 4;
-	or.b16  	%rs6, %rs5, %rs2;
-	cvt.u32.u16 	%r1412, %rs6;
-	mov.u32 	%r1413, 16704;
-	mov.u32 	%r1414, 1684300900;
-	prmt.b32 	%r284, %r1412, %r1414, %r1413;
-	mov.u32 	%r1344, 1679844384;
-	// begin inline asm
-	sub.rn.f16x2 %r283, %r284, %r1344;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r286, %r287, %r283;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r286; mov.b32 %r289, {a, a}; mov.b32 %r290, {b, b};}
-	// end inline asm
-	prmt.b32 	%r293, %r1404, %r1414, %r1413;
-	mov.u32 	%r1371, 1678009348;
-	// begin inline asm
-	sub.rn.f16x2 %r292, %r293, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r295, %r292, %r289;
-	// end inline asm
-	mov.u32 	%r1415, 17218;
-	prmt.b32 	%r299, %r1404, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r298, %r299, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r301, %r298, %r289;
-	// end inline asm
-	prmt.b32 	%r305, %r1405, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r304, %r305, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r307, %r304, %r289;
-	// end inline asm
-	prmt.b32 	%r311, %r1405, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r310, %r311, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r313, %r310, %r289;
-	// end inline asm
-	add.s32 	%r1416, %r1391, %r53;
-	and.b32  	%r1417, %r1416, 31;
-	add.s32 	%r1418, %r1390, %r1417;
-	add.s32 	%r1419, %r1418, 1152;
-	add.s32 	%r1420, %r1419, %r1397;
-	and.b32  	%r1421, %r1420, -4;
-	cvt.u64.u32 	%rd74, %r1421;
-	add.s64 	%rd75, %rd60, %rd74;
-	ld.shared.u32 	%r317, [%rd75+32];
-	ld.shared.u32 	%r318, [%rd75+36];
-	shl.b32 	%r1333, %r1420, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r316, %r317, %r318, %r1333;
-	// end inline asm
-	ld.shared.u32 	%r321, [%rd75+36];
-	ld.shared.u32 	%r322, [%rd75+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r320, %r321, %r322, %r1333;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r324, %r316, %r316, %r899;
-	// end inline asm
-	and.b32  	%r1422, %r324, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r328, %r320, %r320, %r899;
-	// end inline asm
-	and.b32  	%r1423, %r328, 50529027;
-	ld.shared.u32 	%r333, [%rd75];
-	ld.shared.u32 	%r334, [%rd75+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r332, %r333, %r334, %r1333;
-	// end inline asm
-	ld.shared.u32 	%r337, [%rd75+4];
-	ld.shared.u32 	%r338, [%rd75+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r336, %r337, %r338, %r1333;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r340, %r332, %r332, %r347;
-	// end inline asm
-	and.b32  	%r1424, %r340, 67372036;
-	// begin inline asm
-	shf.r.wrap.b32 %r344, %r336, %r336, %r347;
-	// end inline asm
-	and.b32  	%r1425, %r344, 67372036;
-	or.b32  	%r1426, %r1424, %r1422;
-	or.b32  	%r1427, %r1425, %r1423;
-	add.s32 	%r1428, %r1407, %r1419;
-	cvt.u64.u32 	%rd76, %r1428;
-	add.s64 	%rd77, %rd60, %rd76;
-	ld.shared.u8 	%rs7, [%rd77];
-	and.b16  	%rs8, %rs7, 15;
-	add.s32 	%r1429, %r1409, %r1419;
-	cvt.u64.u32 	%rd78, %r1429;
-	add.s64 	%rd79, %rd60, %rd78;
-	ld.shared.u8 	%rs9, [%rd79];
-	add.s32 	%r1430, %r1418, 1260;
-	cvt.u64.u32 	%rd80, %r1430;
-	add.s64 	%rd81, %rd60, %rd80;
-	ld.shared.u16 	%r352, [%rd81];
-	shl.b16 	%rs10, %rs9, 4;
-	and.b16  	%rs11, %rs10, 48;
-	or.b16  	%rs12, %rs11, %rs8;
-	cvt.u32.u16 	%r1431, %rs12;
-	prmt.b32 	%r349, %r1431, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r348, %r349, %r1344;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r351, %r352, %r348;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r351; mov.b32 %r354, {a, a}; mov.b32 %r355, {b, b};}
-	// end inline asm
-	prmt.b32 	%r358, %r1426, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r357, %r358, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r360, %r357, %r354;
-	// end inline asm
-	prmt.b32 	%r364, %r1426, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r363, %r364, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r366, %r363, %r354;
-	// end inline asm
-	prmt.b32 	%r370, %r1427, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r369, %r370, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r372, %r369, %r354;
-	// end inline asm
-	prmt.b32 	%r376, %r1427, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r375, %r376, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r378, %r375, %r354;
-	// end inline asm
-	and.b32  	%r1433, %r229, 48;
-	and.b32  	%r1434, %r6, 31;
-	shr.u32 	%r1435, %r1434, 2;
-	add.s32 	%r1436, %r100, -1;
-	min.s32 	%r1437, %r1435, %r1436;
-	mul.lo.s32 	%r1438, %r1437, 576;
-	or.b32  	%r1439, %r1433, %r1438;
-	add.s32 	%r1440, %r1439, %r1755;
-	add.s32 	%r1441, %r1440, 2304;
-	cvt.u64.u32 	%rd82, %r1441;
-	add.s64 	%rd83, %rd60, %rd82;
-	ld.shared.v4.u32 	{%r1442, %r1443, %r1444, %r1445}, [%rd83];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r295,%r360,%r301,%r366}, {%r1442,%r1443}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r307,%r372,%r313,%r378}, {%r1444,%r1445}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r394, [%rd67+32];
-	ld.shared.u32 	%r395, [%rd67+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r393, %r394, %r395, %r1268;
-	// end inline asm
-	ld.shared.u32 	%r398, [%rd67+36];
-	ld.shared.u32 	%r399, [%rd67+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r397, %r398, %r399, %r1268;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r401, %r393, %r393, %r1041;
-	// end inline asm
-	and.b32  	%r1446, %r401, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r405, %r397, %r397, %r1041;
-	// end inline asm
-	and.b32  	%r1447, %r405, 50529027;
-	ld.shared.u32 	%r410, [%rd67];
-	ld.shared.u32 	%r411, [%rd67+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r409, %r410, %r411, %r1268;
-	// end inline asm
-	ld.shared.u32 	%r414, [%rd67+4];
-	ld.shared.u32 	%r415, [%rd67+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r413, %r414, %r415, %r1268;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r417, %r409, %r409, %r489;
-	// end inline asm
-	and.b32  	%r1448, %r417, 67372036;
-	// begin inline asm
-	shf.r.wrap.b32 %r421, %r413, %r413, %r489;
-	// end inline asm
-	and.b32  	%r1449, %r421, 67372036;
-	or.b32  	%r1450, %r1448, %r1446;
-	or.b32  	%r1451, %r1449, %r1447;
-	or.b32  	%r1452, %r1406, 98;
-	add.s32 	%r1453, %r1452, %r1394;
-	cvt.u64.u32 	%rd84, %r1453;
-	add.s64 	%rd85, %rd60, %rd84;
-	ld.shared.u8 	%rs13, [%rd85];
-	and.b16  	%rs14, %rs13, 15;
-	or.b32  	%r1454, %r1406, 106;
-	add.s32 	%r1455, %r1454, %r1394;
-	cvt.u64.u32 	%rd86, %r1455;
-	add.s64 	%rd87, %rd60, %rd86;
-	ld.shared.u8 	%rs15, [%rd87];
-	ld.shared.u16 	%r429, [%rd73];
-	shl.b16 	%rs16, %rs15, 4;
-	and.b16  	%rs17, %rs16, 48;
-	or.b16  	%rs18, %rs17, %rs14;
-	cvt.u32.u16 	%r1456, %rs18;
-	prmt.b32 	%r426, %r1456, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r425, %r426, %r1344;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r428, %r429, %r425;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r428; mov.b32 %r431, {a, a}; mov.b32 %r432, {b, b};}
-	// end inline asm
-	prmt.b32 	%r435, %r1450, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r434, %r435, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r437, %r434, %r431;
-	// end inline asm
-	prmt.b32 	%r441, %r1450, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r440, %r441, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r443, %r440, %r431;
-	// end inline asm
-	prmt.b32 	%r447, %r1451, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r446, %r447, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r449, %r446, %r431;
-	// end inline asm
-	prmt.b32 	%r453, %r1451, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r452, %r453, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r455, %r452, %r431;
-	// end inline asm
-	ld.shared.u32 	%r459, [%rd75+32];
-	ld.shared.u32 	%r460, [%rd75+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r458, %r459, %r460, %r1333;
-	// end inline asm
-	ld.shared.u32 	%r463, [%rd75+36];
-	ld.shared.u32 	%r464, [%rd75+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r462, %r463, %r464, %r1333;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r466, %r458, %r458, %r1041;
-	// end inline asm
-	and.b32  	%r1457, %r466, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r470, %r462, %r462, %r1041;
-	// end inline asm
-	and.b32  	%r1458, %r470, 50529027;
-	ld.shared.u32 	%r475, [%rd75];
-	ld.shared.u32 	%r476, [%rd75+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r474, %r475, %r476, %r1333;
-	// end inline asm
-	ld.shared.u32 	%r479, [%rd75+4];
-	ld.shared.u32 	%r480, [%rd75+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r478, %r479, %r480, %r1333;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r482, %r474, %r474, %r489;
-	// end inline asm
-	and.b32  	%r1459, %r482, 67372036;
-	// begin inline asm
-	shf.r.wrap.b32 %r486, %r478, %r478, %r489;
-	// end inline asm
-	and.b32  	%r1460, %r486, 67372036;
-	or.b32  	%r1461, %r1459, %r1457;
-	or.b32  	%r1462, %r1460, %r1458;
-	add.s32 	%r1463, %r1452, %r1419;
-	cvt.u64.u32 	%rd88, %r1463;
-	add.s64 	%rd89, %rd60, %rd88;
-	ld.shared.u8 	%rs19, [%rd89];
-	and.b16  	%rs20, %rs19, 15;
-	add.s32 	%r1464, %r1454, %r1419;
-	cvt.u64.u32 	%rd90, %r1464;
-	add.s64 	%rd91, %rd60, %rd90;
-	ld.shared.u8 	%rs21, [%rd91];
-	ld.shared.u16 	%r494, [%rd81];
-	shl.b16 	%rs22, %rs21, 4;
-	and.b16  	%rs23, %rs22, 48;
-	or.b16  	%rs24, %rs23, %rs20;
-	cvt.u32.u16 	%r1465, %rs24;
-	prmt.b32 	%r491, %r1465, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r490, %r491, %r1344;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r493, %r494, %r490;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r493; mov.b32 %r496, {a, a}; mov.b32 %r497, {b, b};}
-	// end inline asm
-	prmt.b32 	%r500, %r1461, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r499, %r500, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r502, %r499, %r496;
-	// end inline asm
-	prmt.b32 	%r506, %r1461, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r505, %r506, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r508, %r505, %r496;
-	// end inline asm
-	prmt.b32 	%r512, %r1462, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r511, %r512, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r514, %r511, %r496;
-	// end inline asm
-	prmt.b32 	%r518, %r1462, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r517, %r518, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r520, %r517, %r496;
-	// end inline asm
-	add.s32 	%r1466, %r1440, 2368;
-	cvt.u64.u32 	%rd92, %r1466;
-	add.s64 	%rd93, %rd60, %rd92;
-	ld.shared.v4.u32 	{%r1467, %r1468, %r1469, %r1470}, [%rd93];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r437,%r502,%r443,%r508}, {%r1467,%r1468}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r449,%r514,%r455,%r520}, {%r1469,%r1470}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r536, [%rd67+32];
-	ld.shared.u32 	%r537, [%rd67+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r535, %r536, %r537, %r1268;
-	// end inline asm
-	ld.shared.u32 	%r540, [%rd67+36];
-	ld.shared.u32 	%r541, [%rd67+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r539, %r540, %r541, %r1268;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r543, %r535, %r535, %r1199;
-	// end inline asm
-	and.b32  	%r1471, %r543, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r547, %r539, %r539, %r1199;
-	// end inline asm
-	and.b32  	%r1472, %r547, 50529027;
-	ld.shared.u32 	%r552, [%rd67];
-	ld.shared.u32 	%r553, [%rd67+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r551, %r552, %r553, %r1268;
-	// end inline asm
-	ld.shared.u32 	%r556, [%rd67+4];
-	ld.shared.u32 	%r557, [%rd67+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r555, %r556, %r557, %r1268;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r559, %r551, %r551, %r899;
-	// end inline asm
-	and.b32  	%r1473, %r559, 67372036;
-	// begin inline asm
-	shf.r.wrap.b32 %r563, %r555, %r555, %r899;
-	// end inline asm
-	and.b32  	%r1474, %r563, 67372036;
-	or.b32  	%r1475, %r1473, %r1471;
-	or.b32  	%r1476, %r1474, %r1472;
-	or.b32  	%r1477, %r1406, 100;
-	add.s32 	%r1478, %r1477, %r1394;
-	cvt.u64.u32 	%rd94, %r1478;
-	add.s64 	%rd95, %rd60, %rd94;
-	ld.shared.u8 	%rs25, [%rd95];
-	and.b16  	%rs26, %rs25, 15;
-	ld.shared.u8 	%rs27, [%rd71];
-	ld.shared.u16 	%r571, [%rd73];
-	shl.b16 	%rs28, %rs27, 2;
-	and.b16  	%rs29, %rs28, 48;
-	or.b16  	%rs30, %rs29, %rs26;
-	cvt.u32.u16 	%r1479, %rs30;
-	prmt.b32 	%r568, %r1479, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r567, %r568, %r1344;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r570, %r571, %r567;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r570; mov.b32 %r573, {a, a}; mov.b32 %r574, {b, b};}
-	// end inline asm
-	prmt.b32 	%r577, %r1475, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r576, %r577, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r579, %r576, %r573;
-	// end inline asm
-	prmt.b32 	%r583, %r1475, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r582, %r583, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r585, %r582, %r573;
-	// end inline asm
-	prmt.b32 	%r589, %r1476, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r588, %r589, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r591, %r588, %r573;
-	// end inline asm
-	prmt.b32 	%r595, %r1476, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r594, %r595, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r597, %r594, %r573;
-	// end inline asm
-	ld.shared.u32 	%r601, [%rd75+32];
-	ld.shared.u32 	%r602, [%rd75+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r600, %r601, %r602, %r1333;
-	// end inline asm
-	ld.shared.u32 	%r605, [%rd75+36];
-	ld.shared.u32 	%r606, [%rd75+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r604, %r605, %r606, %r1333;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r608, %r600, %r600, %r1199;
-	// end inline asm
-	and.b32  	%r1480, %r608, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r612, %r604, %r604, %r1199;
-	// end inline asm
-	and.b32  	%r1481, %r612, 50529027;
-	ld.shared.u32 	%r617, [%rd75];
-	ld.shared.u32 	%r618, [%rd75+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r616, %r617, %r618, %r1333;
-	// end inline asm
-	ld.shared.u32 	%r621, [%rd75+4];
-	ld.shared.u32 	%r622, [%rd75+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r620, %r621, %r622, %r1333;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r624, %r616, %r616, %r899;
-	// end inline asm
-	and.b32  	%r1482, %r624, 67372036;
-	// begin inline asm
-	shf.r.wrap.b32 %r628, %r620, %r620, %r899;
-	// end inline asm
-	and.b32  	%r1483, %r628, 67372036;
-	or.b32  	%r1484, %r1482, %r1480;
-	or.b32  	%r1485, %r1483, %r1481;
-	add.s32 	%r1486, %r1477, %r1419;
-	cvt.u64.u32 	%rd96, %r1486;
-	add.s64 	%rd97, %rd60, %rd96;
-	ld.shared.u8 	%rs31, [%rd97];
-	and.b16  	%rs32, %rs31, 15;
-	ld.shared.u8 	%rs33, [%rd79];
-	ld.shared.u16 	%r636, [%rd81];
-	shl.b16 	%rs34, %rs33, 2;
-	and.b16  	%rs35, %rs34, 48;
-	or.b16  	%rs36, %rs35, %rs32;
-	cvt.u32.u16 	%r1487, %rs36;
-	prmt.b32 	%r633, %r1487, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r632, %r633, %r1344;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r635, %r636, %r632;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r635; mov.b32 %r638, {a, a}; mov.b32 %r639, {b, b};}
-	// end inline asm
-	prmt.b32 	%r642, %r1484, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r641, %r642, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r644, %r641, %r638;
-	// end inline asm
-	prmt.b32 	%r648, %r1484, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r647, %r648, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r650, %r647, %r638;
-	// end inline asm
-	prmt.b32 	%r654, %r1485, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r653, %r654, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r656, %r653, %r638;
-	// end inline asm
-	prmt.b32 	%r660, %r1485, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r659, %r660, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r662, %r659, %r638;
-	// end inline asm
-	add.s32 	%r1488, %r1440, 2432;
-	cvt.u64.u32 	%rd98, %r1488;
-	add.s64 	%rd99, %rd60, %rd98;
-	ld.shared.v4.u32 	{%r1489, %r1490, %r1491, %r1492}, [%rd99];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r579,%r644,%r585,%r650}, {%r1489,%r1490}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r591,%r656,%r597,%r662}, {%r1491,%r1492}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r678, [%rd67+32];
-	ld.shared.u32 	%r679, [%rd67+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r677, %r678, %r679, %r1268;
-	// end inline asm
-	ld.shared.u32 	%r682, [%rd67+36];
-	ld.shared.u32 	%r683, [%rd67+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r681, %r682, %r683, %r1268;
-	// end inline asm
-	mov.u32 	%r1325, 6;
-	// begin inline asm
-	shf.r.wrap.b32 %r685, %r677, %r677, %r1325;
-	// end inline asm
-	and.b32  	%r1493, %r685, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r689, %r681, %r681, %r1325;
-	// end inline asm
-	and.b32  	%r1494, %r689, 50529027;
-	ld.shared.u32 	%r694, [%rd67];
-	ld.shared.u32 	%r695, [%rd67+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r693, %r694, %r695, %r1268;
-	// end inline asm
-	ld.shared.u32 	%r698, [%rd67+4];
-	ld.shared.u32 	%r699, [%rd67+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r697, %r698, %r699, %r1268;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r701, %r693, %r693, %r773;
-	// end inline asm
-	and.b32  	%r1495, %r701, 67372036;
-	// begin inline asm
-	shf.r.wrap.b32 %r705, %r697, %r697, %r773;
-	// end inline asm
-	and.b32  	%r1496, %r705, 67372036;
-	or.b32  	%r1497, %r1495, %r1493;
-	or.b32  	%r1498, %r1496, %r1494;
-	or.b32  	%r1499, %r1406, 102;
-	add.s32 	%r1500, %r1499, %r1394;
-	cvt.u64.u32 	%rd100, %r1500;
-	add.s64 	%rd101, %rd60, %rd100;
-	ld.shared.u8 	%rs37, [%rd101];
-	and.b16  	%rs38, %rs37, 15;
-	ld.shared.u8 	%rs39, [%rd87];
-	ld.shared.u16 	%r713, [%rd73];
-	shl.b16 	%rs40, %rs39, 2;
-	and.b16  	%rs41, %rs40, 48;
-	or.b16  	%rs42, %rs41, %rs38;
-	cvt.u32.u16 	%r1501, %rs42;
-	prmt.b32 	%r710, %r1501, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r709, %r710, %r1344;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r712, %r713, %r709;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r712; mov.b32 %r715, {a, a}; mov.b32 %r716, {b, b};}
-	// end inline asm
-	prmt.b32 	%r719, %r1497, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r718, %r719, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r721, %r718, %r715;
-	// end inline asm
-	prmt.b32 	%r725, %r1497, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r724, %r725, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r727, %r724, %r715;
-	// end inline asm
-	prmt.b32 	%r731, %r1498, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r730, %r731, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r733, %r730, %r715;
-	// end inline asm
-	prmt.b32 	%r737, %r1498, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r736, %r737, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r739, %r736, %r715;
-	// end inline asm
-	ld.shared.u32 	%r743, [%rd75+32];
-	ld.shared.u32 	%r744, [%rd75+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r742, %r743, %r744, %r1333;
-	// end inline asm
-	ld.shared.u32 	%r747, [%rd75+36];
-	ld.shared.u32 	%r748, [%rd75+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r746, %r747, %r748, %r1333;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r750, %r742, %r742, %r1325;
-	// end inline asm
-	and.b32  	%r1502, %r750, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r754, %r746, %r746, %r1325;
-	// end inline asm
-	and.b32  	%r1503, %r754, 50529027;
-	ld.shared.u32 	%r759, [%rd75];
-	ld.shared.u32 	%r760, [%rd75+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r758, %r759, %r760, %r1333;
-	// end inline asm
-	ld.shared.u32 	%r763, [%rd75+4];
-	ld.shared.u32 	%r764, [%rd75+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r762, %r763, %r764, %r1333;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r766, %r758, %r758, %r773;
-	// end inline asm
-	and.b32  	%r1504, %r766, 67372036;
-	// begin inline asm
-	shf.r.wrap.b32 %r770, %r762, %r762, %r773;
-	// end inline asm
-	and.b32  	%r1505, %r770, 67372036;
-	or.b32  	%r1506, %r1504, %r1502;
-	or.b32  	%r1507, %r1505, %r1503;
-	add.s32 	%r1508, %r1499, %r1419;
-	cvt.u64.u32 	%rd102, %r1508;
-	add.s64 	%rd103, %rd60, %rd102;
-	ld.shared.u8 	%rs43, [%rd103];
-	and.b16  	%rs44, %rs43, 15;
-	ld.shared.u8 	%rs45, [%rd91];
-	ld.shared.u16 	%r778, [%rd81];
-	shl.b16 	%rs46, %rs45, 2;
-	and.b16  	%rs47, %rs46, 48;
-	or.b16  	%rs48, %rs47, %rs44;
-	cvt.u32.u16 	%r1509, %rs48;
-	prmt.b32 	%r775, %r1509, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r774, %r775, %r1344;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r777, %r778, %r774;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r777; mov.b32 %r780, {a, a}; mov.b32 %r781, {b, b};}
-	// end inline asm
-	prmt.b32 	%r784, %r1506, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r783, %r784, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r786, %r783, %r780;
-	// end inline asm
-	prmt.b32 	%r790, %r1506, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r789, %r790, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r792, %r789, %r780;
-	// end inline asm
-	prmt.b32 	%r796, %r1507, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r795, %r796, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r798, %r795, %r780;
-	// end inline asm
-	prmt.b32 	%r802, %r1507, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r801, %r802, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r804, %r801, %r780;
-	// end inline asm
-	add.s32 	%r1510, %r1440, 2496;
-	cvt.u64.u32 	%rd104, %r1510;
-	add.s64 	%rd105, %rd60, %rd104;
-	ld.shared.v4.u32 	{%r1511, %r1512, %r1513, %r1514}, [%rd105];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r721,%r786,%r727,%r792}, {%r1511,%r1512}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r733,%r798,%r739,%r804}, {%r1513,%r1514}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r820, [%rd67+64];
-	ld.shared.u32 	%r821, [%rd67+68];
-	// begin inline asm
-	shf.r.wrap.b32 %r819, %r820, %r821, %r1268;
-	// end inline asm
-	ld.shared.u32 	%r824, [%rd67+68];
-	ld.shared.u32 	%r825, [%rd67+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r823, %r824, %r825, %r1268;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r827, %r819, %r819, %r899;
-	// end inline asm
-	and.b32  	%r1515, %r827, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r831, %r823, %r823, %r899;
-	// end inline asm
-	and.b32  	%r1516, %r831, 50529027;
-	ld.shared.u32 	%r836, [%rd67];
-	ld.shared.u32 	%r837, [%rd67+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r835, %r836, %r837, %r1268;
-	// end inline asm
-	ld.shared.u32 	%r840, [%rd67+4];
-	ld.shared.u32 	%r841, [%rd67+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r839, %r840, %r841, %r1268;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r843, %r835, %r835, %r1041;
-	// end inline asm
-	and.b32  	%r1517, %r843, 67372036;
-	// begin inline asm
-	shf.r.wrap.b32 %r847, %r839, %r839, %r1041;
-	// end inline asm
-	and.b32  	%r1518, %r847, 67372036;
-	or.b32  	%r1519, %r1517, %r1515;
-	or.b32  	%r1520, %r1518, %r1516;
-	ld.shared.u8 	%rs49, [%rd69];
-	shr.u16 	%rs50, %rs49, 4;
-	ld.shared.u8 	%rs51, [%rd71];
-	and.b16  	%rs52, %rs51, 48;
-	ld.shared.u16 	%r855, [%rd73];
-	or.b16  	%rs53, %rs52, %rs50;
-	cvt.u32.u16 	%r1521, %rs53;
-	prmt.b32 	%r852, %r1521, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r851, %r852, %r1344;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r854, %r855, %r851;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r854; mov.b32 %r857, {a, a}; mov.b32 %r858, {b, b};}
-	// end inline asm
-	prmt.b32 	%r861, %r1519, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r860, %r861, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r863, %r860, %r857;
-	// end inline asm
-	prmt.b32 	%r867, %r1519, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r866, %r867, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r869, %r866, %r857;
-	// end inline asm
-	prmt.b32 	%r873, %r1520, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r872, %r873, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r875, %r872, %r857;
-	// end inline asm
-	prmt.b32 	%r879, %r1520, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r878, %r879, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r881, %r878, %r857;
-	// end inline asm
-	ld.shared.u32 	%r885, [%rd75+64];
-	ld.shared.u32 	%r886, [%rd75+68];
-	// begin inline asm
-	shf.r.wrap.b32 %r884, %r885, %r886, %r1333;
-	// end inline asm
-	ld.shared.u32 	%r889, [%rd75+68];
-	ld.shared.u32 	%r890, [%rd75+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r888, %r889, %r890, %r1333;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r892, %r884, %r884, %r899;
-	// end inline asm
-	and.b32  	%r1522, %r892, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r896, %r888, %r888, %r899;
-	// end inline asm
-	and.b32  	%r1523, %r896, 50529027;
-	ld.shared.u32 	%r901, [%rd75];
-	ld.shared.u32 	%r902, [%rd75+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r900, %r901, %r902, %r1333;
-	// end inline asm
-	ld.shared.u32 	%r905, [%rd75+4];
-	ld.shared.u32 	%r906, [%rd75+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r904, %r905, %r906, %r1333;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r908, %r900, %r900, %r1041;
-	// end inline asm
-	and.b32  	%r1524, %r908, 67372036;
-	// begin inline asm
-	shf.r.wrap.b32 %r912, %r904, %r904, %r1041;
-	// end inline asm
-	and.b32  	%r1525, %r912, 67372036;
-	or.b32  	%r1526, %r1524, %r1522;
-	or.b32  	%r1527, %r1525, %r1523;
-	ld.shared.u8 	%rs54, [%rd77];
-	shr.u16 	%rs55, %rs54, 4;
-	ld.shared.u8 	%rs56, [%rd79];
-	and.b16  	%rs57, %rs56, 48;
-	ld.shared.u16 	%r920, [%rd81];
-	or.b16  	%rs58, %rs57, %rs55;
-	cvt.u32.u16 	%r1528, %rs58;
-	prmt.b32 	%r917, %r1528, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r916, %r917, %r1344;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r919, %r920, %r916;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r919; mov.b32 %r922, {a, a}; mov.b32 %r923, {b, b};}
-	// end inline asm
-	prmt.b32 	%r926, %r1526, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r925, %r926, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r928, %r925, %r922;
-	// end inline asm
-	prmt.b32 	%r932, %r1526, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r931, %r932, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r934, %r931, %r922;
-	// end inline asm
-	prmt.b32 	%r938, %r1527, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r937, %r938, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r940, %r937, %r922;
-	// end inline asm
-	prmt.b32 	%r944, %r1527, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r943, %r944, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r946, %r943, %r922;
-	// end inline asm
-	add.s32 	%r1529, %r1440, 2560;
-	cvt.u64.u32 	%rd106, %r1529;
-	add.s64 	%rd107, %rd60, %rd106;
-	ld.shared.v2.u32 	{%r1530, %r1531}, [%rd107];
-	ld.shared.v2.u32 	{%r1532, %r1533}, [%rd107+8];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r863,%r928,%r869,%r934}, {%r1530,%r1531}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r875,%r940,%r881,%r946}, {%r1532,%r1533}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r962, [%rd67+64];
-	ld.shared.u32 	%r963, [%rd67+68];
-	// begin inline asm
-	shf.r.wrap.b32 %r961, %r962, %r963, %r1268;
-	// end inline asm
-	ld.shared.u32 	%r966, [%rd67+68];
-	ld.shared.u32 	%r967, [%rd67+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r965, %r966, %r967, %r1268;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r969, %r961, %r961, %r1041;
-	// end inline asm
-	and.b32  	%r1534, %r969, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r973, %r965, %r965, %r1041;
-	// end inline asm
-	and.b32  	%r1535, %r973, 50529027;
-	ld.shared.u32 	%r978, [%rd67];
-	ld.shared.u32 	%r979, [%rd67+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r977, %r978, %r979, %r1268;
-	// end inline asm
-	ld.shared.u32 	%r982, [%rd67+4];
-	ld.shared.u32 	%r983, [%rd67+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r981, %r982, %r983, %r1268;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r985, %r977, %r977, %r1057;
-	// end inline asm
-	and.b32  	%r1536, %r985, 67372036;
-	// begin inline asm
-	shf.r.wrap.b32 %r989, %r981, %r981, %r1057;
-	// end inline asm
-	and.b32  	%r1537, %r989, 67372036;
-	or.b32  	%r1538, %r1536, %r1534;
-	or.b32  	%r1539, %r1537, %r1535;
-	ld.shared.u8 	%rs59, [%rd85];
-	shr.u16 	%rs60, %rs59, 4;
-	ld.shared.u8 	%rs61, [%rd87];
-	and.b16  	%rs62, %rs61, 48;
-	ld.shared.u16 	%r997, [%rd73];
-	or.b16  	%rs63, %rs62, %rs60;
-	cvt.u32.u16 	%r1540, %rs63;
-	prmt.b32 	%r994, %r1540, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r993, %r994, %r1344;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r996, %r997, %r993;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r996; mov.b32 %r999, {a, a}; mov.b32 %r1000, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1003, %r1538, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r1002, %r1003, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1005, %r1002, %r999;
-	// end inline asm
-	prmt.b32 	%r1009, %r1538, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r1008, %r1009, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1011, %r1008, %r999;
-	// end inline asm
-	prmt.b32 	%r1015, %r1539, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r1014, %r1015, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1017, %r1014, %r999;
-	// end inline asm
-	prmt.b32 	%r1021, %r1539, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r1020, %r1021, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1023, %r1020, %r999;
-	// end inline asm
-	ld.shared.u32 	%r1027, [%rd75+64];
-	ld.shared.u32 	%r1028, [%rd75+68];
-	// begin inline asm
-	shf.r.wrap.b32 %r1026, %r1027, %r1028, %r1333;
-	// end inline asm
-	ld.shared.u32 	%r1031, [%rd75+68];
-	ld.shared.u32 	%r1032, [%rd75+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1030, %r1031, %r1032, %r1333;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1034, %r1026, %r1026, %r1041;
-	// end inline asm
-	and.b32  	%r1541, %r1034, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r1038, %r1030, %r1030, %r1041;
-	// end inline asm
-	and.b32  	%r1542, %r1038, 50529027;
-	ld.shared.u32 	%r1043, [%rd75];
-	ld.shared.u32 	%r1044, [%rd75+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1042, %r1043, %r1044, %r1333;
-	// end inline asm
-	ld.shared.u32 	%r1047, [%rd75+4];
-	ld.shared.u32 	%r1048, [%rd75+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1046, %r1047, %r1048, %r1333;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1050, %r1042, %r1042, %r1057;
-	// end inline asm
-	and.b32  	%r1543, %r1050, 67372036;
-	// begin inline asm
-	shf.r.wrap.b32 %r1054, %r1046, %r1046, %r1057;
-	// end inline asm
-	and.b32  	%r1544, %r1054, 67372036;
-	or.b32  	%r1545, %r1543, %r1541;
-	or.b32  	%r1546, %r1544, %r1542;
-	ld.shared.u8 	%rs64, [%rd89];
-	shr.u16 	%rs65, %rs64, 4;
-	ld.shared.u8 	%rs66, [%rd91];
-	and.b16  	%rs67, %rs66, 48;
-	ld.shared.u16 	%r1062, [%rd81];
-	or.b16  	%rs68, %rs67, %rs65;
-	cvt.u32.u16 	%r1547, %rs68;
-	prmt.b32 	%r1059, %r1547, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r1058, %r1059, %r1344;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1061, %r1062, %r1058;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1061; mov.b32 %r1064, {a, a}; mov.b32 %r1065, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1068, %r1545, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r1067, %r1068, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1070, %r1067, %r1064;
-	// end inline asm
-	prmt.b32 	%r1074, %r1545, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r1073, %r1074, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1076, %r1073, %r1064;
-	// end inline asm
-	prmt.b32 	%r1080, %r1546, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r1079, %r1080, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1082, %r1079, %r1064;
-	// end inline asm
-	prmt.b32 	%r1086, %r1546, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r1085, %r1086, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1088, %r1085, %r1064;
-	// end inline asm
-	add.s32 	%r1548, %r1440, 2624;
-	cvt.u64.u32 	%rd108, %r1548;
-	add.s64 	%rd109, %rd60, %rd108;
-	ld.shared.v4.u32 	{%r1549, %r1550, %r1551, %r1552}, [%rd109];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1005,%r1070,%r1011,%r1076}, {%r1549,%r1550}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1017,%r1082,%r1023,%r1088}, {%r1551,%r1552}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r1104, [%rd67+64];
-	ld.shared.u32 	%r1105, [%rd67+68];
-	// begin inline asm
-	shf.r.wrap.b32 %r1103, %r1104, %r1105, %r1268;
-	// end inline asm
-	ld.shared.u32 	%r1108, [%rd67+68];
-	ld.shared.u32 	%r1109, [%rd67+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1107, %r1108, %r1109, %r1268;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1111, %r1103, %r1103, %r1199;
-	// end inline asm
-	and.b32  	%r1553, %r1111, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r1115, %r1107, %r1107, %r1199;
-	// end inline asm
-	and.b32  	%r1554, %r1115, 50529027;
-	ld.shared.u32 	%r1120, [%rd67];
-	ld.shared.u32 	%r1121, [%rd67+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1119, %r1120, %r1121, %r1268;
-	// end inline asm
-	ld.shared.u32 	%r1124, [%rd67+4];
-	ld.shared.u32 	%r1125, [%rd67+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1123, %r1124, %r1125, %r1268;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1127, %r1119, %r1119, %r1199;
-	// end inline asm
-	and.b32  	%r1555, %r1127, 67372036;
-	// begin inline asm
-	shf.r.wrap.b32 %r1131, %r1123, %r1123, %r1199;
-	// end inline asm
-	and.b32  	%r1556, %r1131, 67372036;
-	or.b32  	%r1557, %r1555, %r1553;
-	or.b32  	%r1558, %r1556, %r1554;
-	ld.shared.u8 	%rs69, [%rd95];
-	shr.u16 	%rs70, %rs69, 4;
-	ld.shared.u8 	%rs71, [%rd71];
-	ld.shared.u16 	%r1139, [%rd73];
-	shr.u16 	%rs72, %rs71, 2;
-	and.b16  	%rs73, %rs72, 48;
-	or.b16  	%rs74, %rs73, %rs70;
-	cvt.u32.u16 	%r1559, %rs74;
-	prmt.b32 	%r1136, %r1559, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r1135, %r1136, %r1344;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1138, %r1139, %r1135;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1138; mov.b32 %r1141, {a, a}; mov.b32 %r1142, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1145, %r1557, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r1144, %r1145, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1147, %r1144, %r1141;
-	// end inline asm
-	prmt.b32 	%r1151, %r1557, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r1150, %r1151, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1153, %r1150, %r1141;
-	// end inline asm
-	prmt.b32 	%r1157, %r1558, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r1156, %r1157, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1159, %r1156, %r1141;
-	// end inline asm
-	prmt.b32 	%r1163, %r1558, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r1162, %r1163, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1165, %r1162, %r1141;
-	// end inline asm
-	ld.shared.u32 	%r1169, [%rd75+64];
-	ld.shared.u32 	%r1170, [%rd75+68];
-	// begin inline asm
-	shf.r.wrap.b32 %r1168, %r1169, %r1170, %r1333;
-	// end inline asm
-	ld.shared.u32 	%r1173, [%rd75+68];
-	ld.shared.u32 	%r1174, [%rd75+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1172, %r1173, %r1174, %r1333;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1176, %r1168, %r1168, %r1199;
-	// end inline asm
-	and.b32  	%r1560, %r1176, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r1180, %r1172, %r1172, %r1199;
-	// end inline asm
-	and.b32  	%r1561, %r1180, 50529027;
-	ld.shared.u32 	%r1185, [%rd75];
-	ld.shared.u32 	%r1186, [%rd75+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1184, %r1185, %r1186, %r1333;
-	// end inline asm
-	ld.shared.u32 	%r1189, [%rd75+4];
-	ld.shared.u32 	%r1190, [%rd75+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1188, %r1189, %r1190, %r1333;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1192, %r1184, %r1184, %r1199;
-	// end inline asm
-	and.b32  	%r1562, %r1192, 67372036;
-	// begin inline asm
-	shf.r.wrap.b32 %r1196, %r1188, %r1188, %r1199;
-	// end inline asm
-	and.b32  	%r1563, %r1196, 67372036;
-	or.b32  	%r1564, %r1562, %r1560;
-	or.b32  	%r1565, %r1563, %r1561;
-	ld.shared.u8 	%rs75, [%rd97];
-	shr.u16 	%rs76, %rs75, 4;
-	ld.shared.u8 	%rs77, [%rd79];
-	ld.shared.u16 	%r1204, [%rd81];
-	shr.u16 	%rs78, %rs77, 2;
-	and.b16  	%rs79, %rs78, 48;
-	or.b16  	%rs80, %rs79, %rs76;
-	cvt.u32.u16 	%r1566, %rs80;
-	prmt.b32 	%r1201, %r1566, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r1200, %r1201, %r1344;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1203, %r1204, %r1200;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1203; mov.b32 %r1206, {a, a}; mov.b32 %r1207, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1210, %r1564, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r1209, %r1210, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1212, %r1209, %r1206;
-	// end inline asm
-	prmt.b32 	%r1216, %r1564, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r1215, %r1216, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1218, %r1215, %r1206;
-	// end inline asm
-	prmt.b32 	%r1222, %r1565, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r1221, %r1222, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1224, %r1221, %r1206;
-	// end inline asm
-	prmt.b32 	%r1228, %r1565, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r1227, %r1228, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1230, %r1227, %r1206;
-	// end inline asm
-	add.s32 	%r1567, %r1440, 2688;
-	cvt.u64.u32 	%rd110, %r1567;
-	add.s64 	%rd111, %rd60, %rd110;
-	ld.shared.v4.u32 	{%r1568, %r1569, %r1570, %r1571}, [%rd111];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1147,%r1212,%r1153,%r1218}, {%r1568,%r1569}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1159,%r1224,%r1165,%r1230}, {%r1570,%r1571}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r1246, [%rd67+64];
-	ld.shared.u32 	%r1247, [%rd67+68];
-	// begin inline asm
-	shf.r.wrap.b32 %r1245, %r1246, %r1247, %r1268;
-	// end inline asm
-	ld.shared.u32 	%r1250, [%rd67+68];
-	ld.shared.u32 	%r1251, [%rd67+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1249, %r1250, %r1251, %r1268;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1253, %r1245, %r1245, %r1325;
-	// end inline asm
-	and.b32  	%r1572, %r1253, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r1257, %r1249, %r1249, %r1325;
-	// end inline asm
-	and.b32  	%r1573, %r1257, 50529027;
-	ld.shared.u32 	%r1262, [%rd67];
-	ld.shared.u32 	%r1263, [%rd67+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1261, %r1262, %r1263, %r1268;
-	// end inline asm
-	ld.shared.u32 	%r1266, [%rd67+4];
-	ld.shared.u32 	%r1267, [%rd67+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1265, %r1266, %r1267, %r1268;
-	// end inline asm
-	mov.u32 	%r1341, 5;
-	// begin inline asm
-	shf.r.wrap.b32 %r1269, %r1261, %r1261, %r1341;
-	// end inline asm
-	and.b32  	%r1574, %r1269, 67372036;
-	// begin inline asm
-	shf.r.wrap.b32 %r1273, %r1265, %r1265, %r1341;
-	// end inline asm
-	and.b32  	%r1575, %r1273, 67372036;
-	or.b32  	%r1576, %r1574, %r1572;
-	or.b32  	%r1577, %r1575, %r1573;
-	ld.shared.u8 	%rs81, [%rd101];
-	shr.u16 	%rs82, %rs81, 4;
-	ld.shared.u8 	%rs83, [%rd87];
-	ld.shared.u16 	%r1281, [%rd73];
-	shr.u16 	%rs84, %rs83, 2;
-	and.b16  	%rs85, %rs84, 48;
-	or.b16  	%rs86, %rs85, %rs82;
-	cvt.u32.u16 	%r1578, %rs86;
-	prmt.b32 	%r1278, %r1578, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r1277, %r1278, %r1344;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1280, %r1281, %r1277;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1280; mov.b32 %r1283, {a, a}; mov.b32 %r1284, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1287, %r1576, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r1286, %r1287, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1289, %r1286, %r1283;
-	// end inline asm
-	prmt.b32 	%r1293, %r1576, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r1292, %r1293, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1295, %r1292, %r1283;
-	// end inline asm
-	prmt.b32 	%r1299, %r1577, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r1298, %r1299, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1301, %r1298, %r1283;
-	// end inline asm
-	prmt.b32 	%r1305, %r1577, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r1304, %r1305, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1307, %r1304, %r1283;
-	// end inline asm
-	ld.shared.u32 	%r1311, [%rd75+64];
-	ld.shared.u32 	%r1312, [%rd75+68];
-	// begin inline asm
-	shf.r.wrap.b32 %r1310, %r1311, %r1312, %r1333;
-	// end inline asm
-	ld.shared.u32 	%r1315, [%rd75+68];
-	ld.shared.u32 	%r1316, [%rd75+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1314, %r1315, %r1316, %r1333;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1318, %r1310, %r1310, %r1325;
-	// end inline asm
-	and.b32  	%r1579, %r1318, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r1322, %r1314, %r1314, %r1325;
-	// end inline asm
-	and.b32  	%r1580, %r1322, 50529027;
-	ld.shared.u32 	%r1327, [%rd75];
-	ld.shared.u32 	%r1328, [%rd75+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1326, %r1327, %r1328, %r1333;
-	// end inline asm
-	ld.shared.u32 	%r1331, [%rd75+4];
-	ld.shared.u32 	%r1332, [%rd75+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1330, %r1331, %r1332, %r1333;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1334, %r1326, %r1326, %r1341;
-	// end inline asm
-	and.b32  	%r1581, %r1334, 67372036;
-	// begin inline asm
-	shf.r.wrap.b32 %r1338, %r1330, %r1330, %r1341;
-	// end inline asm
-	and.b32  	%r1582, %r1338, 67372036;
-	or.b32  	%r1583, %r1581, %r1579;
-	or.b32  	%r1584, %r1582, %r1580;
-	ld.shared.u8 	%rs87, [%rd103];
-	shr.u16 	%rs88, %rs87, 4;
-	ld.shared.u8 	%rs89, [%rd91];
-	ld.shared.u16 	%r1346, [%rd81];
-	shr.u16 	%rs90, %rs89, 2;
-	and.b16  	%rs91, %rs90, 48;
-	or.b16  	%rs92, %rs91, %rs88;
-	cvt.u32.u16 	%r1585, %rs92;
-	prmt.b32 	%r1343, %r1585, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r1342, %r1343, %r1344;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1345, %r1346, %r1342;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1345; mov.b32 %r1348, {a, a}; mov.b32 %r1349, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1352, %r1583, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r1351, %r1352, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1354, %r1351, %r1348;
-	// end inline asm
-	prmt.b32 	%r1358, %r1583, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r1357, %r1358, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1360, %r1357, %r1348;
-	// end inline asm
-	prmt.b32 	%r1364, %r1584, %r1414, %r1413;
-	// begin inline asm
-	sub.rn.f16x2 %r1363, %r1364, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1366, %r1363, %r1348;
-	// end inline asm
-	prmt.b32 	%r1370, %r1584, %r1414, %r1415;
-	// begin inline asm
-	sub.rn.f16x2 %r1369, %r1370, %r1371;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1372, %r1369, %r1348;
-	// end inline asm
-	add.s32 	%r1586, %r1440, 2752;
-	cvt.u64.u32 	%rd112, %r1586;
-	add.s64 	%rd113, %rd60, %rd112;
-	ld.shared.v4.u32 	{%r1587, %r1588, %r1589, %r1590}, [%rd113];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1289,%r1354,%r1295,%r1360}, {%r1587,%r1588}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1301,%r1366,%r1307,%r1372}, {%r1589,%r1590}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	bar.warp.sync 	-1;
-	shr.u32 	%r1592, %r176, 4;
-	and.b32  	%r56, %r1592, 268435454;
-	add.s32 	%r1593, %r1754, %r56;
-	setp.le.s32 	%p26, %r26, %r1593;
-	@%p26 bra 	$L__BB0_35;
-
-	and.b32  	%r1744, %r229, 48;
-	or.b32  	%r1600, %r1744, 128;
-	setp.gt.u32 	%p27, %r1600, 143;
-	mul.lo.s32 	%r1602, %r1593, 110;
-	mov.u32 	%r1603, 110;
-	add.s32 	%r1604, %r1755, %r1744;
-	add.s32 	%r1605, %r1602, %r52;
-	and.b32  	%r1606, %r1605, 31;
-	add.s32 	%r1607, %r1602, %r1744;
-	sub.s32 	%r1608, %r1607, %r1606;
-	cvt.s64.s32 	%rd116, %r1608;
-	mad.lo.s32 	%r1611, %r1435, 144, %r1604;
-	add.s32 	%r1594, %r1611, %r232;
-	add.s64 	%rd118, %rd9, %rd116;
-	add.s64 	%rd114, %rd19, %rd118;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1594], [%rd114], 16;
-	// end inline asm
-	sub.s32 	%r1613, %r1603, %r1744;
-	add.s32 	%r1614, %r1613, %r1606;
-	add.s32 	%r1615, %r1614, -64;
-	min.s32 	%r1616, %r1615, 16;
-	max.s32 	%r1596, %r1616, 0;
-	add.s32 	%r1595, %r1594, 64;
-	add.s64 	%rd115, %rd114, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1595], [%rd115], 16, %r1596;
-	// end inline asm
-	@%p27 bra 	$L__BB0_30;
-
-	mad.lo.s32 	%r1628, %r1593, 110, %r52;
-	and.b32  	%r1629, %r1628, 31;
-	add.s32 	%r1630, %r1613, %r1629;
-	add.s32 	%r1631, %r1630, -128;
-	min.s32 	%r1632, %r1631, 16;
-	max.s32 	%r1618, %r1632, 0;
-	add.s32 	%r1617, %r1594, 128;
-	add.s64 	%rd119, %rd114, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1617], [%rd119], 16, %r1618;
+	or.b32  	%r337, %r320, 512;
+	cvt.u64.u32 	%rd79, %r337;
+	add.s64 	%rd80, %rd79, %rd18;
+	mad.lo.s32 	%r338, %r2095, %r49, %r50;
+	cvt.u32.u64 	%r339, %rd76;
+	add.s32 	%r340, %r338, %r339;
+	add.s32 	%r333, %r340, %r337;
+	cvta.to.global.u64 	%rd82, %rd72;
+	add.s64 	%rd78, %rd82, %rd80;
+	// begin inline asm
+	cp.async.cg.shared.global [%r333], [%rd78], 16;
 	// end inline asm
 
 $L__BB0_30:
-	add.s32 	%r1652, %r1602, %r53;
-	and.b32  	%r1653, %r1652, 31;
-	sub.s32 	%r1655, %r1607, %r1653;
-	cvt.s64.s32 	%rd123, %r1655;
-	add.s32 	%r1663, %r1613, %r1653;
-	add.s32 	%r1639, %r1594, 1152;
-	add.s64 	%rd121, %rd20, %rd123;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1639], [%rd121], 16;
-	// end inline asm
-	add.s32 	%r1664, %r1663, -64;
-	min.s32 	%r1665, %r1664, 16;
-	max.s32 	%r1641, %r1665, 0;
-	add.s32 	%r1640, %r1594, 1216;
-	add.s64 	%rd122, %rd121, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1640], [%rd122], 16, %r1641;
-	// end inline asm
-	@%p27 bra 	$L__BB0_32;
+	and.b32  	%r341, %r53, -16;
+	add.s32 	%r2096, %r341, %r320;
+	setp.ge.s32 	%p34, %r2096, %r52;
+	@%p34 bra 	$L__BB0_38;
 
-	and.b32  	%r1745, %r229, 48;
-	mov.u32 	%r1671, 110;
-	sub.s32 	%r1672, %r1671, %r1745;
-	mad.lo.s32 	%r1677, %r1593, 110, %r53;
-	and.b32  	%r1678, %r1677, 31;
-	add.s32 	%r1679, %r1672, %r1678;
-	add.s32 	%r1680, %r1679, -128;
-	min.s32 	%r1681, %r1680, 16;
-	max.s32 	%r1667, %r1681, 0;
-	add.s32 	%r1666, %r1594, 1280;
-	add.s64 	%rd125, %rd121, 128;
+	mov.u32 	%r349, -111;
+	sub.s32 	%r350, %r349, %r320;
+	not.b32 	%r351, %r26;
+	add.s32 	%r352, %r2103, %r351;
+	add.s32 	%r355, %r352, %r6;
+	not.b32 	%r356, %r6;
+	max.s32 	%r357, %r355, %r356;
+	mad.lo.s32 	%r358, %r357, -110, %r350;
+	add.s32 	%r359, %r358, %r51;
+	sub.s32 	%r54, %r359, %r341;
+	shr.u32 	%r361, %r54, 9;
+	add.s32 	%r362, %r361, 1;
+	and.b32  	%r55, %r362, 3;
+	setp.eq.s32 	%p35, %r55, 0;
+	@%p35 bra 	$L__BB0_35;
+
+	add.s32 	%r369, %r341, %r320;
+	cvt.s64.s32 	%rd84, %r369;
+	add.s64 	%rd85, %rd84, %rd18;
+	sub.s32 	%r370, %r53, %r369;
+	max.s32 	%r364, %r370, 0;
+	mad.lo.s32 	%r371, %r2095, %r49, %r50;
+	cvt.u32.u64 	%r372, %rd76;
+	add.s32 	%r373, %r371, %r372;
+	add.s32 	%r363, %r373, %r369;
+	cvta.to.global.u64 	%rd87, %rd72;
+	add.s64 	%rd83, %rd87, %rd85;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1666], [%rd125], 16, %r1667;
+	cp.async.cg.shared.global [%r363], [%rd83], 16, %r364;
 	// end inline asm
+	add.s32 	%r2096, %r369, 512;
+	setp.eq.s32 	%p36, %r55, 1;
+	@%p36 bra 	$L__BB0_35;
 
-$L__BB0_32:
-	@%p18 bra 	$L__BB0_35;
-
-	add.s32 	%r1694, %r233, %r1755;
-	add.s32 	%r1757, %r1694, 2304;
-	shl.b32 	%r1698, %r176, 4;
-	and.b32  	%r1699, %r1698, -512;
-	or.b32  	%r1700, %r42, %r1699;
-	shl.b32 	%r1701, %r1754, 8;
-	add.s32 	%r1756, %r1700, %r1701;
-	mov.u32 	%r1758, 0;
-
-$L__BB0_34:
-	.pragma "nounroll";
-	mul.wide.u32 	%rd129, %r1756, 2;
-	add.s64 	%rd128, %rd18, %rd129;
+	add.s32 	%r381, %r369, 512;
+	cvt.s64.s32 	%rd89, %r381;
+	add.s64 	%rd90, %rd89, %rd18;
+	sub.s32 	%r382, %r53, %r381;
+	max.s32 	%r375, %r382, 0;
+	add.s32 	%r374, %r373, %r381;
+	add.s64 	%rd88, %rd87, %rd90;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1757], [%rd128], 16;
+	cp.async.cg.shared.global [%r374], [%rd88], 16, %r375;
 	// end inline asm
-	add.s32 	%r1757, %r1757, 576;
-	add.s32 	%r1756, %r1756, %r99;
-	add.s32 	%r1758, %r1758, 1;
-	setp.lt.s32 	%p30, %r1758, %r100;
-	@%p30 bra 	$L__BB0_34;
+	add.s32 	%r2096, %r369, 1024;
+	setp.eq.s32 	%p37, %r55, 2;
+	@%p37 bra 	$L__BB0_35;
+
+	cvt.s64.s32 	%rd94, %r2096;
+	add.s64 	%rd95, %rd94, %rd18;
+	sub.s32 	%r399, %r53, %r2096;
+	max.s32 	%r398, %r399, 0;
+	add.s32 	%r397, %r373, %r2096;
+	add.s64 	%rd93, %rd87, %rd95;
+	// begin inline asm
+	cp.async.cg.shared.global [%r397], [%rd93], 16, %r398;
+	// end inline asm
+	add.s32 	%r2096, %r369, 1536;
 
 $L__BB0_35:
+	setp.lt.u32 	%p38, %r54, 1536;
+	mad.lo.s32 	%r61, %r2095, %r49, %r50;
+	@%p38 bra 	$L__BB0_38;
+
+	cvta.to.global.u64 	%rd19, %rd72;
+	cvt.u32.u64 	%r419, %rd76;
+	add.s32 	%r62, %r61, %r419;
+
+$L__BB0_37:
+	cvt.s64.s32 	%rd103, %r2096;
+	add.s64 	%rd104, %rd103, %rd18;
+	sub.s32 	%r428, %r53, %r2096;
+	max.s32 	%r421, %r428, 0;
+	add.s64 	%rd99, %rd19, %rd104;
+	add.s32 	%r420, %r62, %r2096;
+	// begin inline asm
+	cp.async.cg.shared.global [%r420], [%rd99], 16, %r421;
+	// end inline asm
+	add.s32 	%r429, %r2096, 512;
+	cvt.s64.s32 	%rd105, %r429;
+	add.s64 	%rd106, %rd105, %rd18;
+	sub.s32 	%r430, %r53, %r429;
+	max.s32 	%r423, %r430, 0;
+	add.s32 	%r422, %r62, %r429;
+	add.s64 	%rd100, %rd19, %rd106;
+	// begin inline asm
+	cp.async.cg.shared.global [%r422], [%rd100], 16, %r423;
+	// end inline asm
+	add.s32 	%r431, %r2096, 1024;
+	cvt.s64.s32 	%rd107, %r431;
+	add.s64 	%rd108, %rd107, %rd18;
+	sub.s32 	%r432, %r53, %r431;
+	max.s32 	%r425, %r432, 0;
+	add.s32 	%r424, %r62, %r431;
+	add.s64 	%rd101, %rd19, %rd108;
+	// begin inline asm
+	cp.async.cg.shared.global [%r424], [%rd101], 16, %r425;
+	// end inline asm
+	add.s32 	%r433, %r2096, 1536;
+	cvt.s64.s32 	%rd109, %r433;
+	add.s64 	%rd110, %rd109, %rd18;
+	sub.s32 	%r434, %r53, %r433;
+	max.s32 	%r427, %r434, 0;
+	add.s32 	%r426, %r62, %r433;
+	add.s64 	%rd102, %rd19, %rd110;
+	// begin inline asm
+	cp.async.cg.shared.global [%r426], [%rd102], 16, %r427;
+	// end inline asm
+	add.s32 	%r2096, %r2096, 2048;
+	setp.lt.s32 	%p39, %r2096, %r52;
+	@%p39 bra 	$L__BB0_37;
+
+$L__BB0_38:
+	add.s32 	%r2095, %r2095, %r6;
+	setp.lt.u32 	%p40, %r2095, 16;
+	@%p40 bra 	$L__BB0_26;
+
+$L__BB0_39:
+	// begin inline asm
+	// sm_90: griddepcontrol.wait;
+	// end inline asm
+	shl.b32 	%r67, %r5, 3;
+	shl.b32 	%r68, %r5, 4;
+	cvta.to.global.u64 	%rd20, %rd27;
+	sub.s32 	%r440, %r26, %r2103;
+	min.s32 	%r441, %r440, %r6;
+	shl.b32 	%r442, %r441, 5;
+	setp.ge.s32 	%p41, %r5, %r442;
+	setp.lt.s32 	%p42, %r143, 1;
+	or.pred  	%p43, %p41, %p42;
+	@%p43 bra 	$L__BB0_42;
+
+	shl.b32 	%r444, %r2103, 8;
+	add.s32 	%r69, %r444, %r67;
+	mad.lo.s32 	%r447, %r6, 1760, 2032;
+	and.b32  	%r448, %r447, -2048;
+	mov.u64 	%rd111, shared;
+	cvt.u32.u64 	%r449, %rd111;
+	add.s32 	%r450, %r448, %r449;
+	add.s32 	%r451, %r450, %r68;
+	add.s32 	%r2098, %r451, 512;
+	add.s32 	%r71, %r28, 64;
+	mov.u32 	%r2099, 0;
+
+$L__BB0_41:
+	.pragma "nounroll";
+	mad.lo.s32 	%r453, %r2099, %r142, %r69;
+	mul.wide.u32 	%rd113, %r453, 2;
+	add.s64 	%rd112, %rd20, %rd113;
+	// begin inline asm
+	cp.async.ca.shared.global [%r2098], [%rd112], 16;
+	// end inline asm
+	add.s32 	%r2098, %r2098, %r71;
+	add.s32 	%r2099, %r2099, 1;
+	setp.lt.s32 	%p44, %r2099, %r143;
+	@%p44 bra 	$L__BB0_41;
+
+$L__BB0_42:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1754, %r1754, %r177;
-	shl.b32 	%r1709, %r250, 2;
-	add.s32 	%r1710, %r1709, %r235;
-	sub.s32 	%r1755, %r1710, %r1755;
-	setp.lt.s32 	%p31, %r1754, %r26;
-	@%p31 bra 	$L__BB0_27;
+	sub.s32 	%r457, %r26, %r290;
+	min.s32 	%r458, %r457, %r6;
+	shl.b32 	%r459, %r458, 5;
+	setp.ge.s32 	%p46, %r5, %r459;
+	or.pred  	%p47, %p46, %p42;
+	@%p47 bra 	$L__BB0_45;
 
-$L__BB0_36:
-	shr.u32 	%r1741, %r6, 5;
-	shl.b32 	%r1714, %r1741, 1;
-	mad.lo.s32 	%r1716, %r235, %r1714, %r230;
-	cvt.u64.u32 	%rd130, %r1716;
-	add.s64 	%rd132, %rd60, %rd130;
-	add.f32 	%f197, %f288, %f284;
-	add.f32 	%f198, %f289, %f285;
-	add.f32 	%f199, %f290, %f286;
-	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd132], {%f200, %f199, %f198, %f197};
-	bar.sync 	0;
-	setp.ne.s32 	%p32, %r1741, 0;
-	@%p32 bra 	$L__BB0_54;
-
-	setp.eq.s32 	%p33, %r177, 0;
-	mov.f32 	%f316, 0f00000000;
-	mov.f32 	%f317, %f316;
-	mov.f32 	%f318, %f316;
-	mov.f32 	%f319, %f316;
-	@%p33 bra 	$L__BB0_44;
-
-	mad.lo.s32 	%r68, %r100, 1152, 4608;
-	add.s32 	%r1722, %r177, -1;
-	and.b32  	%r1763, %r177, 3;
-	setp.lt.u32 	%p34, %r1722, 3;
-	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1761, 0;
-	mov.f32 	%f318, %f319;
-	mov.f32 	%f317, %f319;
-	mov.f32 	%f316, %f319;
-	@%p34 bra 	$L__BB0_41;
-
-	sub.s32 	%r1760, %r177, %r1763;
-
-$L__BB0_40:
-	.pragma "nounroll";
-	mad.lo.s32 	%r1726, %r68, %r1761, %r230;
-	cvt.u64.u32 	%rd133, %r1726;
-	add.s64 	%rd135, %rd60, %rd133;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd135];
-	add.f32 	%f222, %f316, %f214;
-	add.f32 	%f223, %f317, %f215;
-	add.f32 	%f224, %f318, %f216;
-	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1727, %r1726, %r68;
-	cvt.u64.u32 	%rd136, %r1727;
-	add.s64 	%rd137, %rd60, %rd136;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd137];
-	add.f32 	%f234, %f222, %f226;
-	add.f32 	%f235, %f223, %f227;
-	add.f32 	%f236, %f224, %f228;
-	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1728, %r1727, %r68;
-	cvt.u64.u32 	%rd138, %r1728;
-	add.s64 	%rd139, %rd60, %rd138;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd139];
-	add.f32 	%f246, %f234, %f238;
-	add.f32 	%f247, %f235, %f239;
-	add.f32 	%f248, %f236, %f240;
-	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1729, %r1728, %r68;
-	cvt.u64.u32 	%rd140, %r1729;
-	add.s64 	%rd141, %rd60, %rd140;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd141];
-	add.f32 	%f316, %f246, %f250;
-	add.f32 	%f317, %f247, %f251;
-	add.f32 	%f318, %f248, %f252;
-	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1761, %r1761, 4;
-	add.s32 	%r1760, %r1760, -4;
-	setp.ne.s32 	%p35, %r1760, 0;
-	@%p35 bra 	$L__BB0_40;
-
-$L__BB0_41:
-	setp.eq.s32 	%p36, %r1763, 0;
-	@%p36 bra 	$L__BB0_44;
-
-	mad.lo.s32 	%r1762, %r1761, %r68, %r230;
-
-$L__BB0_43:
-	.pragma "nounroll";
-	cvt.u64.u32 	%rd142, %r1762;
-	add.s64 	%rd144, %rd60, %rd142;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd144];
-	add.f32 	%f316, %f316, %f258;
-	add.f32 	%f317, %f317, %f259;
-	add.f32 	%f318, %f318, %f260;
-	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1762, %r1762, %r68;
-	add.s32 	%r1763, %r1763, -1;
-	setp.ne.s32 	%p37, %r1763, 0;
-	@%p37 bra 	$L__BB0_43;
+	shl.b32 	%r465, %r290, 8;
+	add.s32 	%r76, %r465, %r67;
+	or.b32  	%r77, %r28, 64;
+	mov.u64 	%rd114, shared;
+	cvt.u32.u64 	%r467, %rd114;
+	mad.lo.s32 	%r468, %r143, %r77, %r467;
+	shl.b32 	%r470, %r27, 5;
+	and.b32  	%r471, %r470, -4096;
+	add.s32 	%r472, %r468, %r471;
+	add.s32 	%r473, %r472, %r68;
+	add.s32 	%r2100, %r473, 1024;
+	mov.u32 	%r2101, 0;
 
 $L__BB0_44:
-	shl.b32 	%r1734, %r6, 1;
-	and.b32  	%r82, %r1734, 6;
-	setp.le.s32 	%p38, %r100, %r82;
-	setp.lt.s32 	%p39, %r24, 1;
-	or.pred  	%p40, %p38, %p39;
-	@%p40 bra 	$L__BB0_49;
-
-	setp.eq.s32 	%p50, %r102, 0;
-	mov.u32 	%r1742, %ctaid.z;
-	mad.lo.s32 	%r1736, %r100, %r1742, %r82;
-	mad.lo.s32 	%r83, %r1736, %r101, %r23;
-	@%p50 bra 	$L__BB0_47;
-
-	setp.eq.s32 	%p42, %r102, 1;
-	mul.f32 	%f269, %f316, 0f3D922278;
-	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
-	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p42;
-	mul.f32 	%f267, %f272, 0fBFB8AA3B;
+	.pragma "nounroll";
+	mad.lo.s32 	%r475, %r2101, %r142, %r76;
+	mul.wide.u32 	%rd116, %r475, 2;
+	add.s64 	%rd115, %rd20, %rd116;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f266, %f267;
+	cp.async.ca.shared.global [%r2100], [%rd115], 16;
 	// end inline asm
-	add.f32 	%f273, %f266, 0f3F800000;
-	div.approx.f32 	%f274, %f316, %f273;
-	mul.f32 	%f268, %f318, %f274;
+	add.s32 	%r2100, %r2100, %r77;
+	add.s32 	%r2101, %r2101, 1;
+	setp.lt.s32 	%p48, %r2101, %r143;
+	@%p48 bra 	$L__BB0_44;
+
+$L__BB0_45:
 	// begin inline asm
-	cvt.rn.f16.f32 %rs93, %f268;
+	cp.async.commit_group;
 	// end inline asm
-	mul.wide.u32 	%rd145, %r83, 2;
-	add.s64 	%rd146, %rd3, %rd145;
-	st.global.u16 	[%rd146], %rs93;
-	bra.uni 	$L__BB0_49;
+	mov.f32 	%f300, 0f00000000;
+	mov.f32 	%f301, %f300;
+	mov.f32 	%f302, %f300;
+	mov.f32 	%f303, %f300;
+	mov.f32 	%f304, %f300;
+	mov.f32 	%f305, %f300;
+	mov.f32 	%f306, %f300;
+	mov.f32 	%f307, %f300;
+	@%p11 bra 	$L__BB0_68;
+
+	shr.u32 	%r479, %r146, 4;
+	and.b32  	%r480, %r479, 268435454;
+	not.b32 	%r481, %r26;
+	add.s32 	%r482, %r2103, %r481;
+	add.s32 	%r83, %r482, %r480;
+	cvt.u32.u64 	%r84, %rd13;
+	mov.u32 	%r2102, 0;
+	mov.u64 	%rd118, shared;
+	mov.u32 	%r2104, %r2102;
 
 $L__BB0_47:
-	mul.wide.u32 	%rd147, %r83, 4;
-	add.s64 	%rd148, %rd3, %rd147;
-	st.global.f32 	[%rd148], %f316;
-	setp.lt.s32 	%p43, %r24, 9;
-	@%p43 bra 	$L__BB0_49;
+	.pragma "nounroll";
+	// begin inline asm
+	cp.async.wait_group 1;
+	// end inline asm
+	bar.sync 	0;
+	shr.u32 	%r484, %r5, 5;
+	add.s32 	%r485, %r2103, %r484;
+	setp.ge.s32 	%p50, %r485, %r26;
+	@%p50 bra 	$L__BB0_49;
 
-	add.s32 	%r1737, %r83, 8;
-	mul.wide.u32 	%rd149, %r1737, 4;
-	add.s64 	%rd150, %rd3, %rd149;
-	st.global.f32 	[%rd150], %f318;
+	mov.u32 	%r1576, 5;
+	and.b32  	%r1625, %r27, 2147483520;
+	or.b32  	%r1626, %r1625, 32;
+	and.b32  	%r1628, %r5, 31;
+	shr.u32 	%r1629, %r1628, 2;
+	mov.u32 	%r1276, 2;
+	shr.u32 	%r1630, %r5, 5;
+	mul.lo.s32 	%r1631, %r1630, 110;
+	mad.lo.s32 	%r1632, %r1626, %r1629, %r1631;
+	add.s32 	%r1633, %r1632, %r2104;
+	mul.lo.s32 	%r1634, %r2103, 110;
+	add.s32 	%r1635, %r1634, %r84;
+	and.b32  	%r1636, %r1635, 31;
+	add.s32 	%r1637, %r1636, %r1633;
+	and.b32  	%r1638, %r5, 2;
+	mov.u32 	%r1292, 3;
+	and.b32  	%r1640, %r67, 24;
+	add.s32 	%r1641, %r1637, %r1640;
+	and.b32  	%r1642, %r1641, -4;
+	cvt.u64.u32 	%rd117, %r1642;
+	add.s64 	%rd119, %rd118, %rd117;
+	ld.shared.u32 	%r487, [%rd119+32];
+	ld.shared.u32 	%r488, [%rd119+36];
+	shl.b32 	%r1503, %r1641, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r486, %r487, %r488, %r1503;
+	// end inline asm
+	ld.shared.u32 	%r491, [%rd119+36];
+	ld.shared.u32 	%r492, [%rd119+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r490, %r491, %r492, %r1503;
+	// end inline asm
+	mov.u32 	%r1134, 0;
+	// begin inline asm
+	shf.r.wrap.b32 %r494, %r486, %r486, %r1134;
+	// end inline asm
+	and.b32  	%r1643, %r494, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r498, %r490, %r490, %r1134;
+	// end inline asm
+	and.b32  	%r1644, %r498, 50529027;
+	ld.shared.u32 	%r503, [%rd119];
+	ld.shared.u32 	%r504, [%rd119+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r502, %r503, %r504, %r1503;
+	// end inline asm
+	ld.shared.u32 	%r507, [%rd119+4];
+	ld.shared.u32 	%r508, [%rd119+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r506, %r507, %r508, %r1503;
+	// end inline asm
+	mov.u32 	%r582, -2;
+	// begin inline asm
+	shf.r.wrap.b32 %r510, %r502, %r502, %r582;
+	// end inline asm
+	and.b32  	%r1645, %r510, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r514, %r506, %r506, %r582;
+	// end inline asm
+	and.b32  	%r1646, %r514, 67372036;
+	or.b32  	%r1647, %r1645, %r1643;
+	or.b32  	%r1648, %r1646, %r1644;
+	shr.u32 	%r1649, %r1638, 1;
+	mov.u32 	%r1008, 1;
+	or.b32  	%r1650, %r1649, 96;
+	add.s32 	%r1651, %r1650, %r1637;
+	cvt.u64.u32 	%rd120, %r1651;
+	add.s64 	%rd121, %rd118, %rd120;
+	ld.shared.u8 	%rs1, [%rd121];
+	and.b16  	%rs2, %rs1, 15;
+	or.b32  	%r1652, %r1649, 104;
+	add.s32 	%r1653, %r1652, %r1637;
+	cvt.u64.u32 	%rd122, %r1653;
+	add.s64 	%rd123, %rd118, %rd122;
+	ld.shared.u8 	%rs3, [%rd123];
+	add.s32 	%r1654, %r1637, 108;
+	cvt.u64.u32 	%rd124, %r1654;
+	add.s64 	%rd125, %rd118, %rd124;
+	ld.shared.u16 	%r522, [%rd125];
+	shl.b16 	%rs4, %rs3, 4;
+	and.b16  	%rs5, %rs4, 48;
+	mov.u32 	%r1434, 4;
+	or.b16  	%rs6, %rs5, %rs2;
+	cvt.u32.u16 	%r1655, %rs6;
+	mov.u32 	%r1656, 16704;
+	mov.u32 	%r1657, 1684300900;
+	prmt.b32 	%r519, %r1655, %r1657, %r1656;
+	mov.u32 	%r1579, 1679844384;
+	// begin inline asm
+	sub.rn.f16x2 %r518, %r519, %r1579;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r521, %r522, %r518;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r521; mov.b32 %r524, {a, a}; mov.b32 %r525, {b, b};}
+	// end inline asm
+	prmt.b32 	%r528, %r1647, %r1657, %r1656;
+	mov.u32 	%r1606, 1678009348;
+	// begin inline asm
+	sub.rn.f16x2 %r527, %r528, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r530, %r527, %r524;
+	// end inline asm
+	mov.u32 	%r1658, 17218;
+	prmt.b32 	%r534, %r1647, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r533, %r534, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r536, %r533, %r524;
+	// end inline asm
+	prmt.b32 	%r540, %r1648, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r539, %r540, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r542, %r539, %r524;
+	// end inline asm
+	prmt.b32 	%r546, %r1648, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r545, %r546, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r548, %r545, %r524;
+	// end inline asm
+	shl.b32 	%r1659, %r27, 3;
+	and.b32  	%r1660, %r1659, -1024;
+	or.b32  	%r1661, %r1660, 256;
+	add.s32 	%r1662, %r1633, %r1661;
+	cvt.u32.u64 	%r1663, %rd233;
+	add.s32 	%r1664, %r1634, %r1663;
+	and.b32  	%r1665, %r1664, 31;
+	add.s32 	%r1666, %r1662, %r1665;
+	add.s32 	%r1667, %r1666, %r1640;
+	and.b32  	%r1668, %r1667, -4;
+	cvt.u64.u32 	%rd126, %r1668;
+	add.s64 	%rd127, %rd118, %rd126;
+	ld.shared.u32 	%r552, [%rd127+32];
+	ld.shared.u32 	%r553, [%rd127+36];
+	shl.b32 	%r1568, %r1667, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r551, %r552, %r553, %r1568;
+	// end inline asm
+	ld.shared.u32 	%r556, [%rd127+36];
+	ld.shared.u32 	%r557, [%rd127+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r555, %r556, %r557, %r1568;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r559, %r551, %r551, %r1134;
+	// end inline asm
+	and.b32  	%r1669, %r559, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r563, %r555, %r555, %r1134;
+	// end inline asm
+	and.b32  	%r1670, %r563, 50529027;
+	ld.shared.u32 	%r568, [%rd127];
+	ld.shared.u32 	%r569, [%rd127+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r567, %r568, %r569, %r1568;
+	// end inline asm
+	ld.shared.u32 	%r572, [%rd127+4];
+	ld.shared.u32 	%r573, [%rd127+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r571, %r572, %r573, %r1568;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r575, %r567, %r567, %r582;
+	// end inline asm
+	and.b32  	%r1671, %r575, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r579, %r571, %r571, %r582;
+	// end inline asm
+	and.b32  	%r1672, %r579, 67372036;
+	or.b32  	%r1673, %r1671, %r1669;
+	or.b32  	%r1674, %r1672, %r1670;
+	add.s32 	%r1675, %r1650, %r1666;
+	cvt.u64.u32 	%rd128, %r1675;
+	add.s64 	%rd129, %rd118, %rd128;
+	ld.shared.u8 	%rs7, [%rd129];
+	and.b16  	%rs8, %rs7, 15;
+	add.s32 	%r1676, %r1652, %r1666;
+	cvt.u64.u32 	%rd130, %r1676;
+	add.s64 	%rd131, %rd118, %rd130;
+	ld.shared.u8 	%rs9, [%rd131];
+	add.s32 	%r1677, %r1666, 108;
+	cvt.u64.u32 	%rd132, %r1677;
+	add.s64 	%rd133, %rd118, %rd132;
+	ld.shared.u16 	%r587, [%rd133];
+	shl.b16 	%rs10, %rs9, 4;
+	and.b16  	%rs11, %rs10, 48;
+	or.b16  	%rs12, %rs11, %rs8;
+	cvt.u32.u16 	%r1678, %rs12;
+	prmt.b32 	%r584, %r1678, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r583, %r584, %r1579;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r586, %r587, %r583;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r586; mov.b32 %r589, {a, a}; mov.b32 %r590, {b, b};}
+	// end inline asm
+	prmt.b32 	%r593, %r1673, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r592, %r593, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r595, %r592, %r589;
+	// end inline asm
+	prmt.b32 	%r599, %r1673, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r598, %r599, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r601, %r598, %r589;
+	// end inline asm
+	prmt.b32 	%r605, %r1674, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r604, %r605, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r607, %r604, %r589;
+	// end inline asm
+	prmt.b32 	%r611, %r1674, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r610, %r611, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r613, %r610, %r589;
+	// end inline asm
+	and.b32  	%r1680, %r68, 48;
+	shl.b32 	%r1681, %r1630, 9;
+	or.b32  	%r1682, %r1680, %r1681;
+	shl.b32 	%r1683, %r27, 4;
+	and.b32  	%r1684, %r1683, -2048;
+	or.b32  	%r1685, %r1684, 512;
+	add.s32 	%r1686, %r1682, %r1685;
+	add.s32 	%r1687, %r143, -1;
+	mov.u32 	%r724, -1;
+	min.s32 	%r1688, %r1629, %r1687;
+	or.b32  	%r1690, %r28, 64;
+	mad.lo.s32 	%r1691, %r1688, %r1690, %r1686;
+	add.s32 	%r1692, %r1691, %r2104;
+	cvt.u64.u32 	%rd134, %r1692;
+	add.s64 	%rd135, %rd118, %rd134;
+	ld.shared.v4.u32 	{%r1693, %r1694, %r1695, %r1696}, [%rd135];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r530,%r595,%r536,%r601}, {%r1693,%r1694}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r542,%r607,%r548,%r613}, {%r1695,%r1696}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r629, [%rd119+32];
+	ld.shared.u32 	%r630, [%rd119+36];
+	// begin inline asm
+	shf.r.wrap.b32 %r628, %r629, %r630, %r1503;
+	// end inline asm
+	ld.shared.u32 	%r633, [%rd119+36];
+	ld.shared.u32 	%r634, [%rd119+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r632, %r633, %r634, %r1503;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r636, %r628, %r628, %r1276;
+	// end inline asm
+	and.b32  	%r1697, %r636, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r640, %r632, %r632, %r1276;
+	// end inline asm
+	and.b32  	%r1698, %r640, 50529027;
+	ld.shared.u32 	%r645, [%rd119];
+	ld.shared.u32 	%r646, [%rd119+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r644, %r645, %r646, %r1503;
+	// end inline asm
+	ld.shared.u32 	%r649, [%rd119+4];
+	ld.shared.u32 	%r650, [%rd119+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r648, %r649, %r650, %r1503;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r652, %r644, %r644, %r724;
+	// end inline asm
+	and.b32  	%r1699, %r652, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r656, %r648, %r648, %r724;
+	// end inline asm
+	and.b32  	%r1700, %r656, 67372036;
+	or.b32  	%r1701, %r1699, %r1697;
+	or.b32  	%r1702, %r1700, %r1698;
+	or.b32  	%r1703, %r1649, 98;
+	add.s32 	%r1704, %r1703, %r1637;
+	cvt.u64.u32 	%rd136, %r1704;
+	add.s64 	%rd137, %rd118, %rd136;
+	ld.shared.u8 	%rs13, [%rd137];
+	and.b16  	%rs14, %rs13, 15;
+	or.b32  	%r1705, %r1649, 106;
+	add.s32 	%r1706, %r1705, %r1637;
+	cvt.u64.u32 	%rd138, %r1706;
+	add.s64 	%rd139, %rd118, %rd138;
+	ld.shared.u8 	%rs15, [%rd139];
+	ld.shared.u16 	%r664, [%rd125];
+	shl.b16 	%rs16, %rs15, 4;
+	and.b16  	%rs17, %rs16, 48;
+	or.b16  	%rs18, %rs17, %rs14;
+	cvt.u32.u16 	%r1707, %rs18;
+	prmt.b32 	%r661, %r1707, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r660, %r661, %r1579;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r663, %r664, %r660;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r663; mov.b32 %r666, {a, a}; mov.b32 %r667, {b, b};}
+	// end inline asm
+	prmt.b32 	%r670, %r1701, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r669, %r670, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r672, %r669, %r666;
+	// end inline asm
+	prmt.b32 	%r676, %r1701, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r675, %r676, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r678, %r675, %r666;
+	// end inline asm
+	prmt.b32 	%r682, %r1702, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r681, %r682, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r684, %r681, %r666;
+	// end inline asm
+	prmt.b32 	%r688, %r1702, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r687, %r688, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r690, %r687, %r666;
+	// end inline asm
+	ld.shared.u32 	%r694, [%rd127+32];
+	ld.shared.u32 	%r695, [%rd127+36];
+	// begin inline asm
+	shf.r.wrap.b32 %r693, %r694, %r695, %r1568;
+	// end inline asm
+	ld.shared.u32 	%r698, [%rd127+36];
+	ld.shared.u32 	%r699, [%rd127+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r697, %r698, %r699, %r1568;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r701, %r693, %r693, %r1276;
+	// end inline asm
+	and.b32  	%r1708, %r701, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r705, %r697, %r697, %r1276;
+	// end inline asm
+	and.b32  	%r1709, %r705, 50529027;
+	ld.shared.u32 	%r710, [%rd127];
+	ld.shared.u32 	%r711, [%rd127+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r709, %r710, %r711, %r1568;
+	// end inline asm
+	ld.shared.u32 	%r714, [%rd127+4];
+	ld.shared.u32 	%r715, [%rd127+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r713, %r714, %r715, %r1568;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r717, %r709, %r709, %r724;
+	// end inline asm
+	and.b32  	%r1710, %r717, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r721, %r713, %r713, %r724;
+	// end inline asm
+	and.b32  	%r1711, %r721, 67372036;
+	or.b32  	%r1712, %r1710, %r1708;
+	or.b32  	%r1713, %r1711, %r1709;
+	add.s32 	%r1714, %r1703, %r1666;
+	cvt.u64.u32 	%rd140, %r1714;
+	add.s64 	%rd141, %rd118, %rd140;
+	ld.shared.u8 	%rs19, [%rd141];
+	and.b16  	%rs20, %rs19, 15;
+	add.s32 	%r1715, %r1705, %r1666;
+	cvt.u64.u32 	%rd142, %r1715;
+	add.s64 	%rd143, %rd118, %rd142;
+	ld.shared.u8 	%rs21, [%rd143];
+	ld.shared.u16 	%r729, [%rd133];
+	shl.b16 	%rs22, %rs21, 4;
+	and.b16  	%rs23, %rs22, 48;
+	or.b16  	%rs24, %rs23, %rs20;
+	cvt.u32.u16 	%r1716, %rs24;
+	prmt.b32 	%r726, %r1716, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r725, %r726, %r1579;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r728, %r729, %r725;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r728; mov.b32 %r731, {a, a}; mov.b32 %r732, {b, b};}
+	// end inline asm
+	prmt.b32 	%r735, %r1712, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r734, %r735, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r737, %r734, %r731;
+	// end inline asm
+	prmt.b32 	%r741, %r1712, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r740, %r741, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r743, %r740, %r731;
+	// end inline asm
+	prmt.b32 	%r747, %r1713, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r746, %r747, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r749, %r746, %r731;
+	// end inline asm
+	prmt.b32 	%r753, %r1713, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r752, %r753, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r755, %r752, %r731;
+	// end inline asm
+	add.s32 	%r1717, %r1692, 64;
+	cvt.u64.u32 	%rd144, %r1717;
+	add.s64 	%rd145, %rd118, %rd144;
+	ld.shared.v4.u32 	{%r1718, %r1719, %r1720, %r1721}, [%rd145];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r672,%r737,%r678,%r743}, {%r1718,%r1719}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r684,%r749,%r690,%r755}, {%r1720,%r1721}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r771, [%rd119+32];
+	ld.shared.u32 	%r772, [%rd119+36];
+	// begin inline asm
+	shf.r.wrap.b32 %r770, %r771, %r772, %r1503;
+	// end inline asm
+	ld.shared.u32 	%r775, [%rd119+36];
+	ld.shared.u32 	%r776, [%rd119+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r774, %r775, %r776, %r1503;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r778, %r770, %r770, %r1434;
+	// end inline asm
+	and.b32  	%r1722, %r778, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r782, %r774, %r774, %r1434;
+	// end inline asm
+	and.b32  	%r1723, %r782, 50529027;
+	ld.shared.u32 	%r787, [%rd119];
+	ld.shared.u32 	%r788, [%rd119+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r786, %r787, %r788, %r1503;
+	// end inline asm
+	ld.shared.u32 	%r791, [%rd119+4];
+	ld.shared.u32 	%r792, [%rd119+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r790, %r791, %r792, %r1503;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r794, %r786, %r786, %r1134;
+	// end inline asm
+	and.b32  	%r1724, %r794, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r798, %r790, %r790, %r1134;
+	// end inline asm
+	and.b32  	%r1725, %r798, 67372036;
+	or.b32  	%r1726, %r1724, %r1722;
+	or.b32  	%r1727, %r1725, %r1723;
+	or.b32  	%r1728, %r1649, 100;
+	add.s32 	%r1729, %r1728, %r1637;
+	cvt.u64.u32 	%rd146, %r1729;
+	add.s64 	%rd147, %rd118, %rd146;
+	ld.shared.u8 	%rs25, [%rd147];
+	and.b16  	%rs26, %rs25, 15;
+	ld.shared.u8 	%rs27, [%rd123];
+	ld.shared.u16 	%r806, [%rd125];
+	shl.b16 	%rs28, %rs27, 2;
+	and.b16  	%rs29, %rs28, 48;
+	or.b16  	%rs30, %rs29, %rs26;
+	cvt.u32.u16 	%r1730, %rs30;
+	prmt.b32 	%r803, %r1730, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r802, %r803, %r1579;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r805, %r806, %r802;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r805; mov.b32 %r808, {a, a}; mov.b32 %r809, {b, b};}
+	// end inline asm
+	prmt.b32 	%r812, %r1726, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r811, %r812, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r814, %r811, %r808;
+	// end inline asm
+	prmt.b32 	%r818, %r1726, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r817, %r818, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r820, %r817, %r808;
+	// end inline asm
+	prmt.b32 	%r824, %r1727, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r823, %r824, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r826, %r823, %r808;
+	// end inline asm
+	prmt.b32 	%r830, %r1727, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r829, %r830, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r832, %r829, %r808;
+	// end inline asm
+	ld.shared.u32 	%r836, [%rd127+32];
+	ld.shared.u32 	%r837, [%rd127+36];
+	// begin inline asm
+	shf.r.wrap.b32 %r835, %r836, %r837, %r1568;
+	// end inline asm
+	ld.shared.u32 	%r840, [%rd127+36];
+	ld.shared.u32 	%r841, [%rd127+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r839, %r840, %r841, %r1568;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r843, %r835, %r835, %r1434;
+	// end inline asm
+	and.b32  	%r1731, %r843, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r847, %r839, %r839, %r1434;
+	// end inline asm
+	and.b32  	%r1732, %r847, 50529027;
+	ld.shared.u32 	%r852, [%rd127];
+	ld.shared.u32 	%r853, [%rd127+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r851, %r852, %r853, %r1568;
+	// end inline asm
+	ld.shared.u32 	%r856, [%rd127+4];
+	ld.shared.u32 	%r857, [%rd127+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r855, %r856, %r857, %r1568;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r859, %r851, %r851, %r1134;
+	// end inline asm
+	and.b32  	%r1733, %r859, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r863, %r855, %r855, %r1134;
+	// end inline asm
+	and.b32  	%r1734, %r863, 67372036;
+	or.b32  	%r1735, %r1733, %r1731;
+	or.b32  	%r1736, %r1734, %r1732;
+	add.s32 	%r1737, %r1728, %r1666;
+	cvt.u64.u32 	%rd148, %r1737;
+	add.s64 	%rd149, %rd118, %rd148;
+	ld.shared.u8 	%rs31, [%rd149];
+	and.b16  	%rs32, %rs31, 15;
+	ld.shared.u8 	%rs33, [%rd131];
+	ld.shared.u16 	%r871, [%rd133];
+	shl.b16 	%rs34, %rs33, 2;
+	and.b16  	%rs35, %rs34, 48;
+	or.b16  	%rs36, %rs35, %rs32;
+	cvt.u32.u16 	%r1738, %rs36;
+	prmt.b32 	%r868, %r1738, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r867, %r868, %r1579;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r870, %r871, %r867;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r870; mov.b32 %r873, {a, a}; mov.b32 %r874, {b, b};}
+	// end inline asm
+	prmt.b32 	%r877, %r1735, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r876, %r877, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r879, %r876, %r873;
+	// end inline asm
+	prmt.b32 	%r883, %r1735, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r882, %r883, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r885, %r882, %r873;
+	// end inline asm
+	prmt.b32 	%r889, %r1736, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r888, %r889, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r891, %r888, %r873;
+	// end inline asm
+	prmt.b32 	%r895, %r1736, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r894, %r895, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r897, %r894, %r873;
+	// end inline asm
+	add.s32 	%r1739, %r1692, 128;
+	cvt.u64.u32 	%rd150, %r1739;
+	add.s64 	%rd151, %rd118, %rd150;
+	ld.shared.v4.u32 	{%r1740, %r1741, %r1742, %r1743}, [%rd151];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r814,%r879,%r820,%r885}, {%r1740,%r1741}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r826,%r891,%r832,%r897}, {%r1742,%r1743}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r913, [%rd119+32];
+	ld.shared.u32 	%r914, [%rd119+36];
+	// begin inline asm
+	shf.r.wrap.b32 %r912, %r913, %r914, %r1503;
+	// end inline asm
+	ld.shared.u32 	%r917, [%rd119+36];
+	ld.shared.u32 	%r918, [%rd119+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r916, %r917, %r918, %r1503;
+	// end inline asm
+	mov.u32 	%r1560, 6;
+	// begin inline asm
+	shf.r.wrap.b32 %r920, %r912, %r912, %r1560;
+	// end inline asm
+	and.b32  	%r1744, %r920, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r924, %r916, %r916, %r1560;
+	// end inline asm
+	and.b32  	%r1745, %r924, 50529027;
+	ld.shared.u32 	%r929, [%rd119];
+	ld.shared.u32 	%r930, [%rd119+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r928, %r929, %r930, %r1503;
+	// end inline asm
+	ld.shared.u32 	%r933, [%rd119+4];
+	ld.shared.u32 	%r934, [%rd119+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r932, %r933, %r934, %r1503;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r936, %r928, %r928, %r1008;
+	// end inline asm
+	and.b32  	%r1746, %r936, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r940, %r932, %r932, %r1008;
+	// end inline asm
+	and.b32  	%r1747, %r940, 67372036;
+	or.b32  	%r1748, %r1746, %r1744;
+	or.b32  	%r1749, %r1747, %r1745;
+	or.b32  	%r1750, %r1649, 102;
+	add.s32 	%r1751, %r1750, %r1637;
+	cvt.u64.u32 	%rd152, %r1751;
+	add.s64 	%rd153, %rd118, %rd152;
+	ld.shared.u8 	%rs37, [%rd153];
+	and.b16  	%rs38, %rs37, 15;
+	ld.shared.u8 	%rs39, [%rd139];
+	ld.shared.u16 	%r948, [%rd125];
+	shl.b16 	%rs40, %rs39, 2;
+	and.b16  	%rs41, %rs40, 48;
+	or.b16  	%rs42, %rs41, %rs38;
+	cvt.u32.u16 	%r1752, %rs42;
+	prmt.b32 	%r945, %r1752, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r944, %r945, %r1579;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r947, %r948, %r944;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r947; mov.b32 %r950, {a, a}; mov.b32 %r951, {b, b};}
+	// end inline asm
+	prmt.b32 	%r954, %r1748, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r953, %r954, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r956, %r953, %r950;
+	// end inline asm
+	prmt.b32 	%r960, %r1748, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r959, %r960, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r962, %r959, %r950;
+	// end inline asm
+	prmt.b32 	%r966, %r1749, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r965, %r966, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r968, %r965, %r950;
+	// end inline asm
+	prmt.b32 	%r972, %r1749, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r971, %r972, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r974, %r971, %r950;
+	// end inline asm
+	ld.shared.u32 	%r978, [%rd127+32];
+	ld.shared.u32 	%r979, [%rd127+36];
+	// begin inline asm
+	shf.r.wrap.b32 %r977, %r978, %r979, %r1568;
+	// end inline asm
+	ld.shared.u32 	%r982, [%rd127+36];
+	ld.shared.u32 	%r983, [%rd127+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r981, %r982, %r983, %r1568;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r985, %r977, %r977, %r1560;
+	// end inline asm
+	and.b32  	%r1753, %r985, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r989, %r981, %r981, %r1560;
+	// end inline asm
+	and.b32  	%r1754, %r989, 50529027;
+	ld.shared.u32 	%r994, [%rd127];
+	ld.shared.u32 	%r995, [%rd127+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r993, %r994, %r995, %r1568;
+	// end inline asm
+	ld.shared.u32 	%r998, [%rd127+4];
+	ld.shared.u32 	%r999, [%rd127+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r997, %r998, %r999, %r1568;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1001, %r993, %r993, %r1008;
+	// end inline asm
+	and.b32  	%r1755, %r1001, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1005, %r997, %r997, %r1008;
+	// end inline asm
+	and.b32  	%r1756, %r1005, 67372036;
+	or.b32  	%r1757, %r1755, %r1753;
+	or.b32  	%r1758, %r1756, %r1754;
+	add.s32 	%r1759, %r1750, %r1666;
+	cvt.u64.u32 	%rd154, %r1759;
+	add.s64 	%rd155, %rd118, %rd154;
+	ld.shared.u8 	%rs43, [%rd155];
+	and.b16  	%rs44, %rs43, 15;
+	ld.shared.u8 	%rs45, [%rd143];
+	ld.shared.u16 	%r1013, [%rd133];
+	shl.b16 	%rs46, %rs45, 2;
+	and.b16  	%rs47, %rs46, 48;
+	or.b16  	%rs48, %rs47, %rs44;
+	cvt.u32.u16 	%r1760, %rs48;
+	prmt.b32 	%r1010, %r1760, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r1009, %r1010, %r1579;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1012, %r1013, %r1009;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1012; mov.b32 %r1015, {a, a}; mov.b32 %r1016, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1019, %r1757, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r1018, %r1019, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1021, %r1018, %r1015;
+	// end inline asm
+	prmt.b32 	%r1025, %r1757, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r1024, %r1025, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1027, %r1024, %r1015;
+	// end inline asm
+	prmt.b32 	%r1031, %r1758, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r1030, %r1031, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1033, %r1030, %r1015;
+	// end inline asm
+	prmt.b32 	%r1037, %r1758, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r1036, %r1037, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1039, %r1036, %r1015;
+	// end inline asm
+	add.s32 	%r1761, %r1692, 192;
+	cvt.u64.u32 	%rd156, %r1761;
+	add.s64 	%rd157, %rd118, %rd156;
+	ld.shared.v4.u32 	{%r1762, %r1763, %r1764, %r1765}, [%rd157];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r956,%r1021,%r962,%r1027}, {%r1762,%r1763}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r968,%r1033,%r974,%r1039}, {%r1764,%r1765}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r1055, [%rd119+64];
+	ld.shared.u32 	%r1056, [%rd119+68];
+	// begin inline asm
+	shf.r.wrap.b32 %r1054, %r1055, %r1056, %r1503;
+	// end inline asm
+	ld.shared.u32 	%r1059, [%rd119+68];
+	ld.shared.u32 	%r1060, [%rd119+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1058, %r1059, %r1060, %r1503;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1062, %r1054, %r1054, %r1134;
+	// end inline asm
+	and.b32  	%r1766, %r1062, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1066, %r1058, %r1058, %r1134;
+	// end inline asm
+	and.b32  	%r1767, %r1066, 50529027;
+	ld.shared.u32 	%r1071, [%rd119];
+	ld.shared.u32 	%r1072, [%rd119+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1070, %r1071, %r1072, %r1503;
+	// end inline asm
+	ld.shared.u32 	%r1075, [%rd119+4];
+	ld.shared.u32 	%r1076, [%rd119+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1074, %r1075, %r1076, %r1503;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1078, %r1070, %r1070, %r1276;
+	// end inline asm
+	and.b32  	%r1768, %r1078, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1082, %r1074, %r1074, %r1276;
+	// end inline asm
+	and.b32  	%r1769, %r1082, 67372036;
+	or.b32  	%r1770, %r1768, %r1766;
+	or.b32  	%r1771, %r1769, %r1767;
+	ld.shared.u8 	%rs49, [%rd121];
+	shr.u16 	%rs50, %rs49, 4;
+	ld.shared.u8 	%rs51, [%rd123];
+	and.b16  	%rs52, %rs51, 48;
+	ld.shared.u16 	%r1090, [%rd125];
+	or.b16  	%rs53, %rs52, %rs50;
+	cvt.u32.u16 	%r1772, %rs53;
+	prmt.b32 	%r1087, %r1772, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r1086, %r1087, %r1579;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1089, %r1090, %r1086;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1089; mov.b32 %r1092, {a, a}; mov.b32 %r1093, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1096, %r1770, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r1095, %r1096, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1098, %r1095, %r1092;
+	// end inline asm
+	prmt.b32 	%r1102, %r1770, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r1101, %r1102, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1104, %r1101, %r1092;
+	// end inline asm
+	prmt.b32 	%r1108, %r1771, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r1107, %r1108, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1110, %r1107, %r1092;
+	// end inline asm
+	prmt.b32 	%r1114, %r1771, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r1113, %r1114, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1116, %r1113, %r1092;
+	// end inline asm
+	ld.shared.u32 	%r1120, [%rd127+64];
+	ld.shared.u32 	%r1121, [%rd127+68];
+	// begin inline asm
+	shf.r.wrap.b32 %r1119, %r1120, %r1121, %r1568;
+	// end inline asm
+	ld.shared.u32 	%r1124, [%rd127+68];
+	ld.shared.u32 	%r1125, [%rd127+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1123, %r1124, %r1125, %r1568;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1127, %r1119, %r1119, %r1134;
+	// end inline asm
+	and.b32  	%r1773, %r1127, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1131, %r1123, %r1123, %r1134;
+	// end inline asm
+	and.b32  	%r1774, %r1131, 50529027;
+	ld.shared.u32 	%r1136, [%rd127];
+	ld.shared.u32 	%r1137, [%rd127+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1135, %r1136, %r1137, %r1568;
+	// end inline asm
+	ld.shared.u32 	%r1140, [%rd127+4];
+	ld.shared.u32 	%r1141, [%rd127+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1139, %r1140, %r1141, %r1568;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1143, %r1135, %r1135, %r1276;
+	// end inline asm
+	and.b32  	%r1775, %r1143, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1147, %r1139, %r1139, %r1276;
+	// end inline asm
+	and.b32  	%r1776, %r1147, 67372036;
+	or.b32  	%r1777, %r1775, %r1773;
+	or.b32  	%r1778, %r1776, %r1774;
+	ld.shared.u8 	%rs54, [%rd129];
+	shr.u16 	%rs55, %rs54, 4;
+	ld.shared.u8 	%rs56, [%rd131];
+	and.b16  	%rs57, %rs56, 48;
+	ld.shared.u16 	%r1155, [%rd133];
+	or.b16  	%rs58, %rs57, %rs55;
+	cvt.u32.u16 	%r1779, %rs58;
+	prmt.b32 	%r1152, %r1779, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r1151, %r1152, %r1579;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1154, %r1155, %r1151;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1154; mov.b32 %r1157, {a, a}; mov.b32 %r1158, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1161, %r1777, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r1160, %r1161, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1163, %r1160, %r1157;
+	// end inline asm
+	prmt.b32 	%r1167, %r1777, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r1166, %r1167, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1169, %r1166, %r1157;
+	// end inline asm
+	prmt.b32 	%r1173, %r1778, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r1172, %r1173, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1175, %r1172, %r1157;
+	// end inline asm
+	prmt.b32 	%r1179, %r1778, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r1178, %r1179, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1181, %r1178, %r1157;
+	// end inline asm
+	add.s32 	%r1780, %r1692, 256;
+	cvt.u64.u32 	%rd158, %r1780;
+	add.s64 	%rd159, %rd118, %rd158;
+	ld.shared.v2.u32 	{%r1781, %r1782}, [%rd159];
+	ld.shared.v2.u32 	{%r1783, %r1784}, [%rd159+8];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1098,%r1163,%r1104,%r1169}, {%r1781,%r1782}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1110,%r1175,%r1116,%r1181}, {%r1783,%r1784}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r1197, [%rd119+64];
+	ld.shared.u32 	%r1198, [%rd119+68];
+	// begin inline asm
+	shf.r.wrap.b32 %r1196, %r1197, %r1198, %r1503;
+	// end inline asm
+	ld.shared.u32 	%r1201, [%rd119+68];
+	ld.shared.u32 	%r1202, [%rd119+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1200, %r1201, %r1202, %r1503;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1204, %r1196, %r1196, %r1276;
+	// end inline asm
+	and.b32  	%r1785, %r1204, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1208, %r1200, %r1200, %r1276;
+	// end inline asm
+	and.b32  	%r1786, %r1208, 50529027;
+	ld.shared.u32 	%r1213, [%rd119];
+	ld.shared.u32 	%r1214, [%rd119+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1212, %r1213, %r1214, %r1503;
+	// end inline asm
+	ld.shared.u32 	%r1217, [%rd119+4];
+	ld.shared.u32 	%r1218, [%rd119+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1216, %r1217, %r1218, %r1503;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1220, %r1212, %r1212, %r1292;
+	// end inline asm
+	and.b32  	%r1787, %r1220, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1224, %r1216, %r1216, %r1292;
+	// end inline asm
+	and.b32  	%r1788, %r1224, 67372036;
+	or.b32  	%r1789, %r1787, %r1785;
+	or.b32  	%r1790, %r1788, %r1786;
+	ld.shared.u8 	%rs59, [%rd137];
+	shr.u16 	%rs60, %rs59, 4;
+	ld.shared.u8 	%rs61, [%rd139];
+	and.b16  	%rs62, %rs61, 48;
+	ld.shared.u16 	%r1232, [%rd125];
+	or.b16  	%rs63, %rs62, %rs60;
+	cvt.u32.u16 	%r1791, %rs63;
+	prmt.b32 	%r1229, %r1791, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r1228, %r1229, %r1579;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1231, %r1232, %r1228;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1231; mov.b32 %r1234, {a, a}; mov.b32 %r1235, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1238, %r1789, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r1237, %r1238, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1240, %r1237, %r1234;
+	// end inline asm
+	prmt.b32 	%r1244, %r1789, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r1243, %r1244, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1246, %r1243, %r1234;
+	// end inline asm
+	prmt.b32 	%r1250, %r1790, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r1249, %r1250, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1252, %r1249, %r1234;
+	// end inline asm
+	prmt.b32 	%r1256, %r1790, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r1255, %r1256, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1258, %r1255, %r1234;
+	// end inline asm
+	ld.shared.u32 	%r1262, [%rd127+64];
+	ld.shared.u32 	%r1263, [%rd127+68];
+	// begin inline asm
+	shf.r.wrap.b32 %r1261, %r1262, %r1263, %r1568;
+	// end inline asm
+	ld.shared.u32 	%r1266, [%rd127+68];
+	ld.shared.u32 	%r1267, [%rd127+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1265, %r1266, %r1267, %r1568;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1269, %r1261, %r1261, %r1276;
+	// end inline asm
+	and.b32  	%r1792, %r1269, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1273, %r1265, %r1265, %r1276;
+	// end inline asm
+	and.b32  	%r1793, %r1273, 50529027;
+	ld.shared.u32 	%r1278, [%rd127];
+	ld.shared.u32 	%r1279, [%rd127+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1277, %r1278, %r1279, %r1568;
+	// end inline asm
+	ld.shared.u32 	%r1282, [%rd127+4];
+	ld.shared.u32 	%r1283, [%rd127+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1281, %r1282, %r1283, %r1568;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1285, %r1277, %r1277, %r1292;
+	// end inline asm
+	and.b32  	%r1794, %r1285, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1289, %r1281, %r1281, %r1292;
+	// end inline asm
+	and.b32  	%r1795, %r1289, 67372036;
+	or.b32  	%r1796, %r1794, %r1792;
+	or.b32  	%r1797, %r1795, %r1793;
+	ld.shared.u8 	%rs64, [%rd141];
+	shr.u16 	%rs65, %rs64, 4;
+	ld.shared.u8 	%rs66, [%rd143];
+	and.b16  	%rs67, %rs66, 48;
+	ld.shared.u16 	%r1297, [%rd133];
+	or.b16  	%rs68, %rs67, %rs65;
+	cvt.u32.u16 	%r1798, %rs68;
+	prmt.b32 	%r1294, %r1798, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r1293, %r1294, %r1579;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1296, %r1297, %r1293;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1296; mov.b32 %r1299, {a, a}; mov.b32 %r1300, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1303, %r1796, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r1302, %r1303, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1305, %r1302, %r1299;
+	// end inline asm
+	prmt.b32 	%r1309, %r1796, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r1308, %r1309, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1311, %r1308, %r1299;
+	// end inline asm
+	prmt.b32 	%r1315, %r1797, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r1314, %r1315, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1317, %r1314, %r1299;
+	// end inline asm
+	prmt.b32 	%r1321, %r1797, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r1320, %r1321, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1323, %r1320, %r1299;
+	// end inline asm
+	add.s32 	%r1799, %r1692, 320;
+	cvt.u64.u32 	%rd160, %r1799;
+	add.s64 	%rd161, %rd118, %rd160;
+	ld.shared.v4.u32 	{%r1800, %r1801, %r1802, %r1803}, [%rd161];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1240,%r1305,%r1246,%r1311}, {%r1800,%r1801}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1252,%r1317,%r1258,%r1323}, {%r1802,%r1803}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r1339, [%rd119+64];
+	ld.shared.u32 	%r1340, [%rd119+68];
+	// begin inline asm
+	shf.r.wrap.b32 %r1338, %r1339, %r1340, %r1503;
+	// end inline asm
+	ld.shared.u32 	%r1343, [%rd119+68];
+	ld.shared.u32 	%r1344, [%rd119+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1342, %r1343, %r1344, %r1503;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1346, %r1338, %r1338, %r1434;
+	// end inline asm
+	and.b32  	%r1804, %r1346, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1350, %r1342, %r1342, %r1434;
+	// end inline asm
+	and.b32  	%r1805, %r1350, 50529027;
+	ld.shared.u32 	%r1355, [%rd119];
+	ld.shared.u32 	%r1356, [%rd119+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1354, %r1355, %r1356, %r1503;
+	// end inline asm
+	ld.shared.u32 	%r1359, [%rd119+4];
+	ld.shared.u32 	%r1360, [%rd119+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1358, %r1359, %r1360, %r1503;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1362, %r1354, %r1354, %r1434;
+	// end inline asm
+	and.b32  	%r1806, %r1362, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1366, %r1358, %r1358, %r1434;
+	// end inline asm
+	and.b32  	%r1807, %r1366, 67372036;
+	or.b32  	%r1808, %r1806, %r1804;
+	or.b32  	%r1809, %r1807, %r1805;
+	ld.shared.u8 	%rs69, [%rd147];
+	shr.u16 	%rs70, %rs69, 4;
+	ld.shared.u8 	%rs71, [%rd123];
+	ld.shared.u16 	%r1374, [%rd125];
+	shr.u16 	%rs72, %rs71, 2;
+	and.b16  	%rs73, %rs72, 48;
+	or.b16  	%rs74, %rs73, %rs70;
+	cvt.u32.u16 	%r1810, %rs74;
+	prmt.b32 	%r1371, %r1810, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r1370, %r1371, %r1579;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1373, %r1374, %r1370;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1373; mov.b32 %r1376, {a, a}; mov.b32 %r1377, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1380, %r1808, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r1379, %r1380, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1382, %r1379, %r1376;
+	// end inline asm
+	prmt.b32 	%r1386, %r1808, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r1385, %r1386, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1388, %r1385, %r1376;
+	// end inline asm
+	prmt.b32 	%r1392, %r1809, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r1391, %r1392, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1394, %r1391, %r1376;
+	// end inline asm
+	prmt.b32 	%r1398, %r1809, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r1397, %r1398, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1400, %r1397, %r1376;
+	// end inline asm
+	ld.shared.u32 	%r1404, [%rd127+64];
+	ld.shared.u32 	%r1405, [%rd127+68];
+	// begin inline asm
+	shf.r.wrap.b32 %r1403, %r1404, %r1405, %r1568;
+	// end inline asm
+	ld.shared.u32 	%r1408, [%rd127+68];
+	ld.shared.u32 	%r1409, [%rd127+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1407, %r1408, %r1409, %r1568;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1411, %r1403, %r1403, %r1434;
+	// end inline asm
+	and.b32  	%r1811, %r1411, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1415, %r1407, %r1407, %r1434;
+	// end inline asm
+	and.b32  	%r1812, %r1415, 50529027;
+	ld.shared.u32 	%r1420, [%rd127];
+	ld.shared.u32 	%r1421, [%rd127+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1419, %r1420, %r1421, %r1568;
+	// end inline asm
+	ld.shared.u32 	%r1424, [%rd127+4];
+	ld.shared.u32 	%r1425, [%rd127+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1423, %r1424, %r1425, %r1568;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1427, %r1419, %r1419, %r1434;
+	// end inline asm
+	and.b32  	%r1813, %r1427, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1431, %r1423, %r1423, %r1434;
+	// end inline asm
+	and.b32  	%r1814, %r1431, 67372036;
+	or.b32  	%r1815, %r1813, %r1811;
+	or.b32  	%r1816, %r1814, %r1812;
+	ld.shared.u8 	%rs75, [%rd149];
+	shr.u16 	%rs76, %rs75, 4;
+	ld.shared.u8 	%rs77, [%rd131];
+	ld.shared.u16 	%r1439, [%rd133];
+	shr.u16 	%rs78, %rs77, 2;
+	and.b16  	%rs79, %rs78, 48;
+	or.b16  	%rs80, %rs79, %rs76;
+	cvt.u32.u16 	%r1817, %rs80;
+	prmt.b32 	%r1436, %r1817, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r1435, %r1436, %r1579;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1438, %r1439, %r1435;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1438; mov.b32 %r1441, {a, a}; mov.b32 %r1442, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1445, %r1815, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r1444, %r1445, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1447, %r1444, %r1441;
+	// end inline asm
+	prmt.b32 	%r1451, %r1815, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r1450, %r1451, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1453, %r1450, %r1441;
+	// end inline asm
+	prmt.b32 	%r1457, %r1816, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r1456, %r1457, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1459, %r1456, %r1441;
+	// end inline asm
+	prmt.b32 	%r1463, %r1816, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r1462, %r1463, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1465, %r1462, %r1441;
+	// end inline asm
+	add.s32 	%r1818, %r1692, 384;
+	cvt.u64.u32 	%rd162, %r1818;
+	add.s64 	%rd163, %rd118, %rd162;
+	ld.shared.v4.u32 	{%r1819, %r1820, %r1821, %r1822}, [%rd163];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1382,%r1447,%r1388,%r1453}, {%r1819,%r1820}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1394,%r1459,%r1400,%r1465}, {%r1821,%r1822}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r1481, [%rd119+64];
+	ld.shared.u32 	%r1482, [%rd119+68];
+	// begin inline asm
+	shf.r.wrap.b32 %r1480, %r1481, %r1482, %r1503;
+	// end inline asm
+	ld.shared.u32 	%r1485, [%rd119+68];
+	ld.shared.u32 	%r1486, [%rd119+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1484, %r1485, %r1486, %r1503;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1488, %r1480, %r1480, %r1560;
+	// end inline asm
+	and.b32  	%r1823, %r1488, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1492, %r1484, %r1484, %r1560;
+	// end inline asm
+	and.b32  	%r1824, %r1492, 50529027;
+	ld.shared.u32 	%r1497, [%rd119];
+	ld.shared.u32 	%r1498, [%rd119+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1496, %r1497, %r1498, %r1503;
+	// end inline asm
+	ld.shared.u32 	%r1501, [%rd119+4];
+	ld.shared.u32 	%r1502, [%rd119+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1500, %r1501, %r1502, %r1503;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1504, %r1496, %r1496, %r1576;
+	// end inline asm
+	and.b32  	%r1825, %r1504, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1508, %r1500, %r1500, %r1576;
+	// end inline asm
+	and.b32  	%r1826, %r1508, 67372036;
+	or.b32  	%r1827, %r1825, %r1823;
+	or.b32  	%r1828, %r1826, %r1824;
+	ld.shared.u8 	%rs81, [%rd153];
+	shr.u16 	%rs82, %rs81, 4;
+	ld.shared.u8 	%rs83, [%rd139];
+	ld.shared.u16 	%r1516, [%rd125];
+	shr.u16 	%rs84, %rs83, 2;
+	and.b16  	%rs85, %rs84, 48;
+	or.b16  	%rs86, %rs85, %rs82;
+	cvt.u32.u16 	%r1829, %rs86;
+	prmt.b32 	%r1513, %r1829, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r1512, %r1513, %r1579;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1515, %r1516, %r1512;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1515; mov.b32 %r1518, {a, a}; mov.b32 %r1519, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1522, %r1827, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r1521, %r1522, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1524, %r1521, %r1518;
+	// end inline asm
+	prmt.b32 	%r1528, %r1827, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r1527, %r1528, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1530, %r1527, %r1518;
+	// end inline asm
+	prmt.b32 	%r1534, %r1828, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r1533, %r1534, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1536, %r1533, %r1518;
+	// end inline asm
+	prmt.b32 	%r1540, %r1828, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r1539, %r1540, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1542, %r1539, %r1518;
+	// end inline asm
+	ld.shared.u32 	%r1546, [%rd127+64];
+	ld.shared.u32 	%r1547, [%rd127+68];
+	// begin inline asm
+	shf.r.wrap.b32 %r1545, %r1546, %r1547, %r1568;
+	// end inline asm
+	ld.shared.u32 	%r1550, [%rd127+68];
+	ld.shared.u32 	%r1551, [%rd127+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1549, %r1550, %r1551, %r1568;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1553, %r1545, %r1545, %r1560;
+	// end inline asm
+	and.b32  	%r1830, %r1553, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1557, %r1549, %r1549, %r1560;
+	// end inline asm
+	and.b32  	%r1831, %r1557, 50529027;
+	ld.shared.u32 	%r1562, [%rd127];
+	ld.shared.u32 	%r1563, [%rd127+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1561, %r1562, %r1563, %r1568;
+	// end inline asm
+	ld.shared.u32 	%r1566, [%rd127+4];
+	ld.shared.u32 	%r1567, [%rd127+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1565, %r1566, %r1567, %r1568;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1569, %r1561, %r1561, %r1576;
+	// end inline asm
+	and.b32  	%r1832, %r1569, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1573, %r1565, %r1565, %r1576;
+	// end inline asm
+	and.b32  	%r1833, %r1573, 67372036;
+	or.b32  	%r1834, %r1832, %r1830;
+	or.b32  	%r1835, %r1833, %r1831;
+	ld.shared.u8 	%rs87, [%rd155];
+	shr.u16 	%rs88, %rs87, 4;
+	ld.shared.u8 	%rs89, [%rd143];
+	ld.shared.u16 	%r1581, [%rd133];
+	shr.u16 	%rs90, %rs89, 2;
+	and.b16  	%rs91, %rs90, 48;
+	or.b16  	%rs92, %rs91, %rs88;
+	cvt.u32.u16 	%r1836, %rs92;
+	prmt.b32 	%r1578, %r1836, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r1577, %r1578, %r1579;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1580, %r1581, %r1577;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1580; mov.b32 %r1583, {a, a}; mov.b32 %r1584, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1587, %r1834, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r1586, %r1587, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1589, %r1586, %r1583;
+	// end inline asm
+	prmt.b32 	%r1593, %r1834, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r1592, %r1593, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1595, %r1592, %r1583;
+	// end inline asm
+	prmt.b32 	%r1599, %r1835, %r1657, %r1656;
+	// begin inline asm
+	sub.rn.f16x2 %r1598, %r1599, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1601, %r1598, %r1583;
+	// end inline asm
+	prmt.b32 	%r1605, %r1835, %r1657, %r1658;
+	// begin inline asm
+	sub.rn.f16x2 %r1604, %r1605, %r1606;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1607, %r1604, %r1583;
+	// end inline asm
+	add.s32 	%r1837, %r1692, 448;
+	cvt.u64.u32 	%rd164, %r1837;
+	add.s64 	%rd165, %rd118, %rd164;
+	ld.shared.v4.u32 	{%r1838, %r1839, %r1840, %r1841}, [%rd165];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1524,%r1589,%r1530,%r1595}, {%r1838,%r1839}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1536,%r1601,%r1542,%r1607}, {%r1840,%r1841}, {%f304,%f305,%f306,%f307};
+	// end inline asm
 
 $L__BB0_49:
-	add.s32 	%r84, %r82, 1;
-	setp.le.s32 	%p45, %r100, %r84;
-	or.pred  	%p46, %p45, %p39;
-	@%p46 bra 	$L__BB0_54;
+	setp.lt.u32 	%p51, %r5, 512;
+	bar.sync 	0;
+	add.s32 	%r1846, %r2103, %r480;
+	setp.gt.s32 	%p52, %r26, %r1846;
+	and.pred  	%p53, %p52, %p51;
+	@%p53 bra 	$L__BB0_50;
+	bra.uni 	$L__BB0_64;
 
-	setp.eq.s32 	%p51, %r102, 0;
-	mov.u32 	%r1743, %ctaid.z;
-	mad.lo.s32 	%r1739, %r100, %r1743, %r84;
-	mad.lo.s32 	%r85, %r1739, %r101, %r23;
-	@%p51 bra 	$L__BB0_52;
+$L__BB0_50:
+	shr.u32 	%r2105, %r5, 5;
 
-	setp.eq.s32 	%p48, %r102, 1;
-	mul.f32 	%f278, %f317, 0f3D922278;
-	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
-	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p48;
-	mul.f32 	%f276, %f281, 0fBFB8AA3B;
+$L__BB0_51:
+	.pragma "nounroll";
+	setp.lt.u32 	%p54, %r2105, 8;
+	selp.b64 	%rd166, %rd13, %rd233, %p54;
+	shl.b32 	%r1852, %r2105, 2;
+	and.b32  	%r1853, %r1852, 28;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f275, %f276;
+	mov.b64 {%r1848,%r1849}, %rd166;
 	// end inline asm
-	add.f32 	%f282, %f275, 0f3F800000;
-	div.approx.f32 	%f283, %f317, %f282;
-	mul.f32 	%f277, %f319, %f283;
+	mov.u32 	%r1854, 31;
+	mov.u32 	%r1855, -1;
+	shfl.sync.idx.b32 	%r1851|%p55, %r1849, %r1853, %r1854, %r1855;
+	shfl.sync.idx.b32 	%r1850|%p56, %r1848, %r1853, %r1854, %r1855;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs94, %f277;
+	mov.b64 %rd167, {%r1850,%r1851};
 	// end inline asm
-	mul.wide.u32 	%rd151, %r85, 2;
-	add.s64 	%rd152, %rd3, %rd151;
-	st.global.u16 	[%rd152], %rs94;
-	bra.uni 	$L__BB0_54;
+	and.b32  	%r1859, %r27, 2147483520;
+	or.b32  	%r1860, %r1859, 32;
+	mad.lo.s32 	%r1861, %r2105, %r1860, %r2104;
+	cvt.u32.u64 	%r1862, %rd167;
+	shl.b32 	%r1863, %r6, 1;
+	add.s32 	%r1864, %r2103, %r1863;
+	mul.lo.s32 	%r1865, %r1864, 110;
+	add.s32 	%r1866, %r1865, %r1862;
+	and.b32  	%r1867, %r1866, 31;
+	sub.s32 	%r1868, %r26, %r1864;
+	min.s32 	%r1869, %r1868, %r6;
+	mad.lo.s32 	%r90, %r1869, 110, %r1867;
+	sub.s32 	%r1870, %r29, %r1864;
+	mad.lo.s32 	%r1871, %r1870, 110, %r1867;
+	min.s32 	%r91, %r90, %r1871;
+	sub.s32 	%r1872, %r1865, %r1867;
+	cvt.s64.s32 	%rd22, %r1872;
+	cvt.u32.u64 	%r1873, %rd118;
+	add.s32 	%r92, %r1861, %r1873;
+	and.b32  	%r1876, %r68, 496;
+	add.s32 	%r1877, %r1876, 16;
+	setp.gt.s32 	%p57, %r1877, %r91;
+	@%p57 bra 	$L__BB0_53;
 
-$L__BB0_52:
-	mul.wide.u32 	%rd153, %r85, 4;
-	add.s64 	%rd154, %rd3, %rd153;
-	st.global.f32 	[%rd154], %f317;
-	setp.lt.s32 	%p49, %r24, 9;
-	@%p49 bra 	$L__BB0_54;
+	cvt.u64.u32 	%rd170, %r1876;
+	add.s64 	%rd171, %rd170, %rd22;
+	add.s32 	%r1878, %r92, %r1876;
+	cvta.to.global.u64 	%rd172, %rd167;
+	add.s64 	%rd169, %rd172, %rd171;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1878], [%rd169], 16;
+	// end inline asm
 
-	add.s32 	%r1740, %r85, 8;
-	mul.wide.u32 	%rd155, %r1740, 4;
-	add.s64 	%rd156, %rd3, %rd155;
-	st.global.f32 	[%rd156], %f319;
+$L__BB0_53:
+	add.s32 	%r1885, %r1876, 528;
+	setp.gt.s32 	%p58, %r1885, %r91;
+	@%p58 bra 	$L__BB0_55;
 
-$L__BB0_54:
+	or.b32  	%r1890, %r1876, 512;
+	cvt.u64.u32 	%rd174, %r1890;
+	add.s64 	%rd175, %rd174, %rd22;
+	add.s32 	%r1886, %r92, %r1890;
+	cvta.to.global.u64 	%rd176, %rd167;
+	add.s64 	%rd173, %rd176, %rd175;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1886], [%rd173], 16;
+	// end inline asm
+
+$L__BB0_55:
+	and.b32  	%r1891, %r91, -16;
+	add.s32 	%r2106, %r1891, %r1876;
+	setp.ge.s32 	%p59, %r2106, %r90;
+	@%p59 bra 	$L__BB0_63;
+
+	shl.b32 	%r2085, %r6, 1;
+	add.s32 	%r2084, %r2103, %r2085;
+	sub.s32 	%r2083, %r26, %r2084;
+	min.s32 	%r2082, %r2083, %r6;
+	cvt.u32.u64 	%r2081, %rd167;
+	mad.lo.s32 	%r1901, %r2084, 110, %r2081;
+	and.b32  	%r1902, %r1901, 31;
+	mov.u32 	%r1906, -111;
+	sub.s32 	%r1907, %r1906, %r1876;
+	mad.lo.s32 	%r1908, %r6, %r2102, %r83;
+	not.b32 	%r1909, %r6;
+	max.s32 	%r1910, %r1908, %r1909;
+	mad.lo.s32 	%r1911, %r1910, -110, %r1907;
+	add.s32 	%r1912, %r1911, %r1902;
+	mad.lo.s32 	%r1914, %r1870, 110, %r1902;
+	mad.lo.s32 	%r1917, %r2082, 110, %r1902;
+	min.s32 	%r1918, %r1917, %r1914;
+	and.b32  	%r1919, %r1918, 2032;
+	sub.s32 	%r1920, %r1912, %r1919;
+	shr.u32 	%r1921, %r1920, 9;
+	add.s32 	%r1922, %r1921, 1;
+	and.b32  	%r93, %r1922, 3;
+	setp.eq.s32 	%p60, %r93, 0;
+	@%p60 bra 	$L__BB0_60;
+
+	and.b32  	%r1939, %r1918, -16;
+	add.s32 	%r1943, %r1939, %r1876;
+	cvt.s64.s32 	%rd178, %r1943;
+	add.s64 	%rd179, %rd178, %rd22;
+	sub.s32 	%r1944, %r1918, %r1943;
+	max.s32 	%r1925, %r1944, 0;
+	add.s32 	%r1924, %r92, %r1943;
+	cvta.to.global.u64 	%rd180, %rd167;
+	add.s64 	%rd177, %rd180, %rd179;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1924], [%rd177], 16, %r1925;
+	// end inline asm
+	add.s32 	%r2106, %r1943, 512;
+	setp.eq.s32 	%p61, %r93, 1;
+	@%p61 bra 	$L__BB0_60;
+
+	add.s32 	%r1965, %r1943, 512;
+	cvt.s64.s32 	%rd182, %r1965;
+	add.s64 	%rd183, %rd182, %rd22;
+	sub.s32 	%r1966, %r1918, %r1965;
+	max.s32 	%r1946, %r1966, 0;
+	add.s32 	%r1945, %r92, %r1965;
+	add.s64 	%rd181, %rd180, %rd183;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1945], [%rd181], 16, %r1946;
+	// end inline asm
+	add.s32 	%r2106, %r1943, 1024;
+	setp.eq.s32 	%p62, %r93, 2;
+	@%p62 bra 	$L__BB0_60;
+
+	cvt.s64.s32 	%rd186, %r2106;
+	add.s64 	%rd187, %rd186, %rd22;
+	sub.s32 	%r1969, %r91, %r2106;
+	max.s32 	%r1968, %r1969, 0;
+	add.s64 	%rd185, %rd180, %rd187;
+	add.s32 	%r1967, %r92, %r2106;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1967], [%rd185], 16, %r1968;
+	// end inline asm
+	add.s32 	%r1974, %r1891, %r1876;
+	add.s32 	%r2106, %r1974, 1536;
+
+$L__BB0_60:
+	and.b32  	%r1998, %r1918, -16;
+	sub.s32 	%r1999, %r1912, %r1998;
+	setp.lt.u32 	%p63, %r1999, 1536;
+	@%p63 bra 	$L__BB0_63;
+
+	cvta.to.global.u64 	%rd23, %rd167;
+
+$L__BB0_62:
+	cvt.s64.s32 	%rd193, %r2106;
+	add.s64 	%rd194, %rd193, %rd22;
+	sub.s32 	%r2008, %r91, %r2106;
+	max.s32 	%r2001, %r2008, 0;
+	add.s64 	%rd189, %rd23, %rd194;
+	add.s32 	%r2000, %r92, %r2106;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2000], [%rd189], 16, %r2001;
+	// end inline asm
+	add.s32 	%r2009, %r2106, 512;
+	cvt.s64.s32 	%rd195, %r2009;
+	add.s64 	%rd196, %rd195, %rd22;
+	sub.s32 	%r2010, %r91, %r2009;
+	max.s32 	%r2003, %r2010, 0;
+	add.s32 	%r2002, %r92, %r2009;
+	add.s64 	%rd190, %rd23, %rd196;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2002], [%rd190], 16, %r2003;
+	// end inline asm
+	add.s32 	%r2011, %r2106, 1024;
+	cvt.s64.s32 	%rd197, %r2011;
+	add.s64 	%rd198, %rd197, %rd22;
+	sub.s32 	%r2012, %r91, %r2011;
+	max.s32 	%r2005, %r2012, 0;
+	add.s32 	%r2004, %r92, %r2011;
+	add.s64 	%rd191, %rd23, %rd198;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2004], [%rd191], 16, %r2005;
+	// end inline asm
+	add.s32 	%r2013, %r2106, 1536;
+	cvt.s64.s32 	%rd199, %r2013;
+	add.s64 	%rd200, %rd199, %rd22;
+	sub.s32 	%r2014, %r91, %r2013;
+	max.s32 	%r2007, %r2014, 0;
+	add.s32 	%r2006, %r92, %r2013;
+	add.s64 	%rd192, %rd23, %rd200;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2006], [%rd192], 16, %r2007;
+	// end inline asm
+	add.s32 	%r2106, %r2106, 2048;
+	setp.lt.s32 	%p64, %r2106, %r90;
+	@%p64 bra 	$L__BB0_62;
+
+$L__BB0_63:
+	add.s32 	%r2105, %r2105, %r6;
+	setp.lt.u32 	%p65, %r2105, 16;
+	@%p65 bra 	$L__BB0_51;
+
+$L__BB0_64:
+	shl.b32 	%r2018, %r6, 1;
+	add.s32 	%r2019, %r2103, %r2018;
+	sub.s32 	%r2020, %r26, %r2019;
+	min.s32 	%r2021, %r2020, %r6;
+	shl.b32 	%r2022, %r2021, 5;
+	setp.ge.s32 	%p67, %r5, %r2022;
+	or.pred  	%p68, %p67, %p42;
+	@%p68 bra 	$L__BB0_67;
+
+	shl.b32 	%r2029, %r2019, 8;
+	add.s32 	%r103, %r2029, %r67;
+	cvt.u32.u64 	%r2033, %rd118;
+	add.s32 	%r2034, %r68, %r2033;
+	mad.lo.s32 	%r2035, %r6, 1760, 2032;
+	and.b32  	%r2036, %r2035, -2048;
+	add.s32 	%r2037, %r2034, %r2036;
+	add.s32 	%r2038, %r2037, %r2104;
+	add.s32 	%r104, %r2038, 512;
+	or.b32  	%r105, %r28, 64;
+	mov.u32 	%r2108, 0;
+
+$L__BB0_66:
+	.pragma "nounroll";
+	mad.lo.s32 	%r2041, %r2108, %r142, %r103;
+	mad.lo.s32 	%r2040, %r2108, %r105, %r104;
+	mul.wide.u32 	%rd203, %r2041, 2;
+	add.s64 	%rd202, %rd20, %rd203;
+	// begin inline asm
+	cp.async.ca.shared.global [%r2040], [%rd202], 16;
+	// end inline asm
+	add.s32 	%r2108, %r2108, 1;
+	setp.lt.s32 	%p69, %r2108, %r143;
+	@%p69 bra 	$L__BB0_66;
+
+$L__BB0_67:
+	// begin inline asm
+	cp.async.commit_group;
+	// end inline asm
+	mad.lo.s32 	%r2042, %r6, 1760, 2032;
+	and.b32  	%r2043, %r2042, -2048;
+	or.b32  	%r2044, %r2043, 512;
+	or.b32  	%r2046, %r28, 64;
+	mad.lo.s32 	%r2047, %r143, %r2046, %r2044;
+	sub.s32 	%r2104, %r2047, %r2104;
+	add.s32 	%r2103, %r2103, %r6;
+	setp.lt.s32 	%p70, %r2103, %r26;
+	add.s32 	%r2102, %r2102, 1;
+	@%p70 bra 	$L__BB0_47;
+
+$L__BB0_68:
+	and.b32  	%r111, %r5, 31;
+	cvt.u64.u32 	%rd204, %r68;
+	mov.u64 	%rd205, shared;
+	add.s64 	%rd206, %rd205, %rd204;
+	add.f32 	%f205, %f303, %f307;
+	add.f32 	%f206, %f302, %f306;
+	add.f32 	%f207, %f301, %f305;
+	add.f32 	%f208, %f300, %f304;
+	st.shared.v4.f32 	[%rd206], {%f208, %f207, %f206, %f205};
+	bar.sync 	0;
+	shr.u32 	%r2050, %r5, 5;
+	setp.ne.s32 	%p71, %r2050, 0;
+	@%p71 bra 	$L__BB0_86;
+
+	setp.eq.s32 	%p72, %r6, 0;
+	mov.f32 	%f332, 0f00000000;
+	mov.f32 	%f333, %f332;
+	mov.f32 	%f334, %f332;
+	mov.f32 	%f335, %f332;
+	@%p72 bra 	$L__BB0_76;
+
+	add.s32 	%r2056, %r6, -1;
+	and.b32  	%r2113, %r6, 3;
+	setp.lt.u32 	%p73, %r2056, 3;
+	mov.f32 	%f335, 0f00000000;
+	mov.u32 	%r2111, 0;
+	mov.f32 	%f334, %f335;
+	mov.f32 	%f333, %f335;
+	mov.f32 	%f332, %f335;
+	@%p73 bra 	$L__BB0_73;
+
+	sub.s32 	%r2110, %r6, %r2113;
+
+$L__BB0_72:
+	.pragma "nounroll";
+	shl.b32 	%r2060, %r2111, 5;
+	or.b32  	%r2061, %r2060, %r111;
+	shl.b32 	%r2062, %r2061, 4;
+	cvt.u64.u32 	%rd207, %r2062;
+	add.s64 	%rd209, %rd205, %rd207;
+	ld.shared.v4.f32 	{%f222, %f223, %f224, %f225}, [%rd209];
+	add.f32 	%f230, %f332, %f222;
+	add.f32 	%f231, %f333, %f223;
+	add.f32 	%f232, %f334, %f224;
+	add.f32 	%f233, %f335, %f225;
+	add.s32 	%r2063, %r2062, 512;
+	cvt.u64.u32 	%rd210, %r2063;
+	add.s64 	%rd211, %rd205, %rd210;
+	ld.shared.v4.f32 	{%f234, %f235, %f236, %f237}, [%rd211];
+	add.f32 	%f242, %f230, %f234;
+	add.f32 	%f243, %f231, %f235;
+	add.f32 	%f244, %f232, %f236;
+	add.f32 	%f245, %f233, %f237;
+	add.s32 	%r2064, %r2062, 1024;
+	cvt.u64.u32 	%rd212, %r2064;
+	add.s64 	%rd213, %rd205, %rd212;
+	ld.shared.v4.f32 	{%f246, %f247, %f248, %f249}, [%rd213];
+	add.f32 	%f254, %f242, %f246;
+	add.f32 	%f255, %f243, %f247;
+	add.f32 	%f256, %f244, %f248;
+	add.f32 	%f257, %f245, %f249;
+	add.s32 	%r2065, %r2062, 1536;
+	cvt.u64.u32 	%rd214, %r2065;
+	add.s64 	%rd215, %rd205, %rd214;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd215];
+	add.f32 	%f332, %f254, %f258;
+	add.f32 	%f333, %f255, %f259;
+	add.f32 	%f334, %f256, %f260;
+	add.f32 	%f335, %f257, %f261;
+	add.s32 	%r2111, %r2111, 4;
+	add.s32 	%r2110, %r2110, -4;
+	setp.ne.s32 	%p74, %r2110, 0;
+	@%p74 bra 	$L__BB0_72;
+
+$L__BB0_73:
+	setp.eq.s32 	%p75, %r2113, 0;
+	@%p75 bra 	$L__BB0_76;
+
+	shl.b32 	%r2066, %r2111, 9;
+	and.b32  	%r2069, %r68, 496;
+	or.b32  	%r2112, %r2069, %r2066;
+
+$L__BB0_75:
+	.pragma "nounroll";
+	cvt.u64.u32 	%rd216, %r2112;
+	add.s64 	%rd218, %rd205, %rd216;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd218];
+	add.f32 	%f332, %f332, %f266;
+	add.f32 	%f333, %f333, %f267;
+	add.f32 	%f334, %f334, %f268;
+	add.f32 	%f335, %f335, %f269;
+	add.s32 	%r2112, %r2112, 512;
+	add.s32 	%r2113, %r2113, -1;
+	setp.ne.s32 	%p76, %r2113, 0;
+	@%p76 bra 	$L__BB0_75;
+
+$L__BB0_76:
+	shl.b32 	%r2071, %r5, 1;
+	and.b32  	%r125, %r2071, 6;
+	setp.le.s32 	%p77, %r143, %r125;
+	setp.lt.s32 	%p78, %r24, 1;
+	or.pred  	%p79, %p77, %p78;
+	@%p79 bra 	$L__BB0_81;
+
+	setp.eq.s32 	%p89, %r145, 0;
+	mov.u32 	%r2078, %ctaid.z;
+	mad.lo.s32 	%r2073, %r143, %r2078, %r125;
+	mad.lo.s32 	%r126, %r2073, %r144, %r23;
+	@%p89 bra 	$L__BB0_79;
+
+	setp.eq.s32 	%p81, %r145, 1;
+	mul.f32 	%f277, %f332, 0f3D922278;
+	fma.rn.f32 	%f278, %f332, %f277, 0f3FCC422A;
+	mul.f32 	%f279, %f332, %f278;
+	selp.f32 	%f280, %f332, %f279, %p81;
+	mul.f32 	%f275, %f280, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f274, %f275;
+	// end inline asm
+	add.f32 	%f281, %f274, 0f3F800000;
+	div.approx.f32 	%f282, %f332, %f281;
+	mul.f32 	%f276, %f334, %f282;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs93, %f276;
+	// end inline asm
+	mul.wide.u32 	%rd219, %r126, 2;
+	add.s64 	%rd220, %rd3, %rd219;
+	st.global.u16 	[%rd220], %rs93;
+	bra.uni 	$L__BB0_81;
+
+$L__BB0_79:
+	mul.wide.u32 	%rd221, %r126, 4;
+	add.s64 	%rd222, %rd3, %rd221;
+	st.global.f32 	[%rd222], %f332;
+	setp.lt.s32 	%p82, %r24, 9;
+	@%p82 bra 	$L__BB0_81;
+
+	add.s32 	%r2074, %r126, 8;
+	mul.wide.u32 	%rd223, %r2074, 4;
+	add.s64 	%rd224, %rd3, %rd223;
+	st.global.f32 	[%rd224], %f334;
+
+$L__BB0_81:
+	add.s32 	%r127, %r125, 1;
+	setp.le.s32 	%p84, %r143, %r127;
+	or.pred  	%p85, %p84, %p78;
+	@%p85 bra 	$L__BB0_86;
+
+	setp.eq.s32 	%p90, %r145, 0;
+	mov.u32 	%r2079, %ctaid.z;
+	mad.lo.s32 	%r2076, %r143, %r2079, %r127;
+	mad.lo.s32 	%r128, %r2076, %r144, %r23;
+	@%p90 bra 	$L__BB0_84;
+
+	setp.eq.s32 	%p87, %r145, 1;
+	mul.f32 	%f286, %f333, 0f3D922278;
+	fma.rn.f32 	%f287, %f333, %f286, 0f3FCC422A;
+	mul.f32 	%f288, %f333, %f287;
+	selp.f32 	%f289, %f333, %f288, %p87;
+	mul.f32 	%f284, %f289, 0fBFB8AA3B;
+	// begin inline asm
+	ex2.approx.ftz.f32 %f283, %f284;
+	// end inline asm
+	add.f32 	%f290, %f283, 0f3F800000;
+	div.approx.f32 	%f291, %f333, %f290;
+	mul.f32 	%f285, %f335, %f291;
+	// begin inline asm
+	cvt.rn.f16.f32 %rs94, %f285;
+	// end inline asm
+	mul.wide.u32 	%rd225, %r128, 2;
+	add.s64 	%rd226, %rd3, %rd225;
+	st.global.u16 	[%rd226], %rs94;
+	bra.uni 	$L__BB0_86;
+
+$L__BB0_84:
+	mul.wide.u32 	%rd227, %r128, 4;
+	add.s64 	%rd228, %rd3, %rd227;
+	st.global.f32 	[%rd228], %f333;
+	setp.lt.s32 	%p88, %r24, 9;
+	@%p88 bra 	$L__BB0_86;
+
+	add.s32 	%r2077, %r128, 8;
+	mul.wide.u32 	%rd229, %r2077, 4;
+	add.s64 	%rd230, %rd3, %rd229;
+	st.global.f32 	[%rd230], %f335;
+
+$L__BB0_86:
 	ret;
 
 }
@@ -2324,14 +2727,14 @@ $L__BB0_54:
 	.reg .pred 	%p<111>;
 	.reg .b16 	%rs<202>;
 	.reg .f32 	%f<1385>;
-	.reg .b32 	%r<3955>;
+	.reg .b32 	%r<3954>;
 	.reg .b64 	%rd<297>;
 
 
-	ld.param.v2.u32 	{%r176, %r177}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r178, %r179}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r180, %r181}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r182, %r183}, [product32_param_0+64];
+	ld.param.v2.u32 	{%r175, %r176}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r177, %r178}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r179, %r180}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r181, %r182}, [product32_param_0+64];
 	ld.param.u64 	%rd61, [product32_param_0+56];
 	ld.param.u64 	%rd60, [product32_param_0+40];
 	ld.param.u64 	%rd59, [product32_param_0+16];
@@ -2342,37 +2745,37 @@ $L__BB0_54:
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r3930, %r6, 5;
+	shr.u32 	%r3929, %r6, 5;
 	and.b32  	%r8, %r6, 31;
-	mov.u32 	%r184, %ctaid.x;
-	shl.b32 	%r9, %r184, 5;
-	mov.u32 	%r185, %ntid.x;
-	shr.u32 	%r10, %r185, 5;
-	mov.u32 	%r186, %ctaid.y;
-	mad.lo.s32 	%r187, %r10, %r186, %r3930;
-	shl.b32 	%r11, %r187, 1;
-	and.b32  	%r188, %r6, 28;
-	shr.u32 	%r12, %r188, 2;
-	setp.ne.s32 	%p2, %r183, 0;
-	setp.eq.s32 	%p3, %r177, 0;
+	mov.u32 	%r183, %ctaid.x;
+	shl.b32 	%r9, %r183, 5;
+	mov.u32 	%r184, %ntid.x;
+	shr.u32 	%r10, %r184, 5;
+	mov.u32 	%r185, %ctaid.y;
+	mad.lo.s32 	%r186, %r10, %r185, %r3929;
+	shl.b32 	%r11, %r186, 1;
+	and.b32  	%r187, %r6, 28;
+	shr.u32 	%r12, %r187, 2;
+	setp.ne.s32 	%p2, %r182, 0;
+	setp.eq.s32 	%p3, %r176, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r189, %r176, 15;
-	shr.s32 	%r13, %r189, 4;
-	setp.eq.s32 	%p5, %r183, 0;
+	add.s32 	%r188, %r175, 15;
+	shr.s32 	%r13, %r188, 4;
+	setp.eq.s32 	%p5, %r182, 0;
 	selp.b32 	%r14, 16, 8, %p5;
-	shr.u32 	%r190, %r179, 8;
-	mul.lo.s32 	%r191, %r190, 110;
-	cvt.u64.u32 	%rd4, %r191;
-	setp.eq.s32 	%p6, %r178, 0;
+	shr.u32 	%r189, %r178, 8;
+	mul.lo.s32 	%r190, %r189, 110;
+	cvt.u64.u32 	%rd4, %r190;
+	setp.eq.s32 	%p6, %r177, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB1_10;
 	bra.uni 	$L__BB1_1;
 
 $L__BB1_10:
-	mad.lo.s32 	%r3926, %r11, %r14, %r12;
-	add.s32 	%r38, %r176, -1;
-	min.s32 	%r209, %r3926, %r38;
-	cvt.u64.u32 	%rd70, %r209;
+	mad.lo.s32 	%r3925, %r11, %r14, %r12;
+	add.s32 	%r38, %r175, -1;
+	min.s32 	%r208, %r3925, %r38;
+	cvt.u64.u32 	%rd70, %r208;
 	mul.lo.s64 	%rd14, %rd70, %rd4;
 	@%p5 bra 	$L__BB1_12;
 
@@ -2382,94 +2785,94 @@ $L__BB1_10:
 $L__BB1_1:
 	setp.lt.s32 	%p7, %r11, %r13;
 	selp.b64 	%rd286, %rd57, %rd58, %p7;
-	selp.b32 	%r15, 0, %r176, %p7;
-	mov.u32 	%r3923, 0;
-	selp.b32 	%r193, 0, %r13, %p7;
-	sub.s32 	%r3921, %r11, %r193;
-	selp.b32 	%r3922, %r176, %r177, %p7;
+	selp.b32 	%r15, 0, %r175, %p7;
+	mov.u32 	%r3922, 0;
+	selp.b32 	%r192, 0, %r13, %p7;
+	sub.s32 	%r3920, %r11, %r192;
+	selp.b32 	%r3921, %r175, %r176, %p7;
 	setp.eq.s32 	%p8, %r15, 0;
-	mov.u32 	%r3920, %r3923;
+	mov.u32 	%r3919, %r3922;
 	@%p8 bra 	$L__BB1_5;
 
-	mov.u32 	%r3920, %r15;
+	mov.u32 	%r3919, %r15;
 	@%p1 bra 	$L__BB1_5;
 
-	add.s32 	%r194, %r3922, 15;
-	shr.s32 	%r18, %r194, 4;
-	setp.lt.s32 	%p9, %r3921, %r18;
-	mov.u32 	%r3920, %r15;
+	add.s32 	%r193, %r3921, 15;
+	shr.s32 	%r18, %r193, 4;
+	setp.lt.s32 	%p9, %r3920, %r18;
+	mov.u32 	%r3919, %r15;
 	@%p9 bra 	$L__BB1_5;
 
-	sub.s32 	%r3921, %r3921, %r18;
-	add.s32 	%r3920, %r3922, %r15;
+	sub.s32 	%r3920, %r3920, %r18;
+	add.s32 	%r3919, %r3921, %r15;
 	mov.u64 	%rd286, %rd59;
-	mov.u32 	%r3922, %r178;
+	mov.u32 	%r3921, %r177;
 
 $L__BB1_5:
-	add.s32 	%r196, %r11, 1;
-	setp.lt.s32 	%p10, %r196, %r13;
+	add.s32 	%r195, %r11, 1;
+	setp.lt.s32 	%p10, %r195, %r13;
 	selp.b64 	%rd287, %rd57, %rd58, %p10;
-	selp.b32 	%r24, 0, %r176, %p10;
-	selp.b32 	%r197, 0, %r13, %p10;
-	sub.s32 	%r3924, %r196, %r197;
-	selp.b32 	%r3925, %r176, %r177, %p10;
+	selp.b32 	%r24, 0, %r175, %p10;
+	selp.b32 	%r196, 0, %r13, %p10;
+	sub.s32 	%r3923, %r195, %r196;
+	selp.b32 	%r3924, %r175, %r176, %p10;
 	setp.eq.s32 	%p11, %r24, 0;
 	@%p11 bra 	$L__BB1_9;
 
-	mov.u32 	%r3923, %r24;
+	mov.u32 	%r3922, %r24;
 	@%p1 bra 	$L__BB1_9;
 
-	add.s32 	%r198, %r3925, 15;
-	shr.s32 	%r27, %r198, 4;
-	setp.lt.s32 	%p12, %r3924, %r27;
-	mov.u32 	%r3923, %r24;
+	add.s32 	%r197, %r3924, 15;
+	shr.s32 	%r27, %r197, 4;
+	setp.lt.s32 	%p12, %r3923, %r27;
+	mov.u32 	%r3922, %r24;
 	@%p12 bra 	$L__BB1_9;
 
-	sub.s32 	%r3924, %r3924, %r27;
-	add.s32 	%r3923, %r3925, %r24;
+	sub.s32 	%r3923, %r3923, %r27;
+	add.s32 	%r3922, %r3924, %r24;
 	mov.u64 	%rd287, %rd59;
-	mov.u32 	%r3925, %r178;
+	mov.u32 	%r3924, %r177;
 
 $L__BB1_9:
-	mad.lo.s32 	%r199, %r3921, %r14, %r12;
-	add.s32 	%r200, %r3922, -1;
-	add.s32 	%r201, %r199, 8;
-	mad.lo.s32 	%r202, %r3924, %r14, %r12;
-	add.s32 	%r203, %r3925, -1;
-	min.s32 	%r204, %r202, %r203;
-	cvt.u64.u32 	%rd62, %r204;
+	mad.lo.s32 	%r198, %r3920, %r14, %r12;
+	add.s32 	%r199, %r3921, -1;
+	add.s32 	%r200, %r198, 8;
+	mad.lo.s32 	%r201, %r3923, %r14, %r12;
+	add.s32 	%r202, %r3924, -1;
+	min.s32 	%r203, %r201, %r202;
+	cvt.u64.u32 	%rd62, %r203;
 	mul.lo.s64 	%rd63, %rd62, %rd4;
 	add.s64 	%rd292, %rd287, %rd63;
-	add.s32 	%r205, %r202, 8;
-	min.s32 	%r206, %r205, %r203;
-	cvt.u64.u32 	%rd64, %r206;
+	add.s32 	%r204, %r201, 8;
+	min.s32 	%r205, %r204, %r202;
+	cvt.u64.u32 	%rd64, %r205;
 	mul.lo.s64 	%rd65, %rd64, %rd4;
 	add.s64 	%rd293, %rd287, %rd65;
-	add.s32 	%r3928, %r202, %r3923;
-	sub.s32 	%r3929, %r3925, %r202;
-	sub.s32 	%r3927, %r3922, %r199;
-	add.s32 	%r3926, %r199, %r3920;
-	min.s32 	%r207, %r201, %r200;
-	cvt.u64.u32 	%rd66, %r207;
+	add.s32 	%r3927, %r201, %r3922;
+	sub.s32 	%r3928, %r3924, %r201;
+	sub.s32 	%r3926, %r3921, %r198;
+	add.s32 	%r3925, %r198, %r3919;
+	min.s32 	%r206, %r200, %r199;
+	cvt.u64.u32 	%rd66, %r206;
 	mul.lo.s64 	%rd67, %rd66, %rd4;
 	add.s64 	%rd291, %rd286, %rd67;
-	min.s32 	%r208, %r199, %r200;
-	cvt.u64.u32 	%rd68, %r208;
+	min.s32 	%r207, %r198, %r199;
+	cvt.u64.u32 	%rd68, %r207;
 	mul.lo.s64 	%rd69, %rd68, %rd4;
 	add.s64 	%rd290, %rd286, %rd69;
 	bra.uni 	$L__BB1_17;
 
 $L__BB1_12:
-	add.s32 	%r210, %r3926, 8;
-	min.s32 	%r211, %r210, %r38;
-	cvt.u64.u32 	%rd71, %r211;
+	add.s32 	%r209, %r3925, 8;
+	min.s32 	%r210, %r209, %r38;
+	cvt.u64.u32 	%rd71, %r210;
 	mul.lo.s64 	%rd72, %rd71, %rd4;
 	add.s64 	%rd291, %rd57, %rd72;
 
 $L__BB1_13:
-	add.s32 	%r3928, %r3926, %r14;
-	min.s32 	%r212, %r3928, %r38;
-	cvt.u64.u32 	%rd73, %r212;
+	add.s32 	%r3927, %r3925, %r14;
+	min.s32 	%r211, %r3927, %r38;
+	cvt.u64.u32 	%rd73, %r211;
 	mul.lo.s64 	%rd18, %rd73, %rd4;
 	@%p5 bra 	$L__BB1_15;
 
@@ -2477,178 +2880,175 @@ $L__BB1_13:
 	bra.uni 	$L__BB1_16;
 
 $L__BB1_15:
-	add.s32 	%r213, %r3928, 8;
-	min.s32 	%r214, %r213, %r38;
-	cvt.u64.u32 	%rd74, %r214;
+	add.s32 	%r212, %r3927, 8;
+	min.s32 	%r213, %r212, %r38;
+	cvt.u64.u32 	%rd74, %r213;
 	mul.lo.s64 	%rd75, %rd74, %rd4;
 	add.s64 	%rd293, %rd57, %rd75;
 
 $L__BB1_16:
-	sub.s32 	%r3929, %r176, %r3928;
+	sub.s32 	%r3928, %r175, %r3927;
 	add.s64 	%rd290, %rd57, %rd14;
 	add.s64 	%rd292, %rd57, %rd18;
-	sub.s32 	%r3927, %r176, %r3926;
+	sub.s32 	%r3926, %r175, %r3925;
 
 $L__BB1_17:
-	add.s32 	%r215, %r179, 255;
-	shr.u32 	%r216, %r215, 8;
-	mov.u32 	%r217, %ctaid.z;
-	mul.lo.s32 	%r218, %r216, %r217;
-	mov.u32 	%r219, %nctaid.z;
-	div.u32 	%r3931, %r218, %r219;
-	add.s32 	%r220, %r218, %r216;
-	div.u32 	%r47, %r220, %r219;
-	setp.le.u32 	%p15, %r47, %r3931;
+	add.s32 	%r214, %r178, 255;
+	shr.u32 	%r215, %r214, 8;
+	mov.u32 	%r216, %ctaid.z;
+	mul.lo.s32 	%r217, %r215, %r216;
+	mov.u32 	%r218, %nctaid.z;
+	div.u32 	%r3930, %r217, %r218;
+	add.s32 	%r219, %r217, %r215;
+	div.u32 	%r47, %r219, %r218;
+	setp.le.u32 	%p15, %r47, %r3930;
 	@%p15 bra 	$L__BB1_26;
 
-	and.b32  	%r224, %r3931, 1;
-	bfi.b32 	%r225, %r3930, %r224, 1, 31;
-	shl.b32 	%r226, %r6, 4;
-	and.b32  	%r227, %r226, 48;
-	mul.lo.s32 	%r48, %r3931, 110;
-	mov.u32 	%r228, 110;
-	add.s32 	%r49, %r48, %r227;
-	mul.lo.s32 	%r229, %r225, 4608;
-	or.b32  	%r230, %r227, %r229;
-	sub.s32 	%r50, %r228, %r227;
-	add.s32 	%r51, %r230, 32768;
-	shr.u32 	%r231, %r8, 2;
-	mul.lo.s32 	%r52, %r231, 144;
-	cvt.u32.u64 	%r232, %rd290;
-	add.s32 	%r233, %r48, %r232;
-	and.b32  	%r234, %r233, 31;
-	sub.s32 	%r235, %r49, %r234;
-	cvt.s64.s32 	%rd78, %r235;
-	add.s32 	%r53, %r51, %r52;
-	add.s32 	%r54, %r50, %r234;
+	and.b32  	%r223, %r3930, 1;
+	bfi.b32 	%r224, %r3929, %r223, 1, 31;
+	shl.b32 	%r225, %r6, 4;
+	and.b32  	%r226, %r225, 48;
+	mul.lo.s32 	%r48, %r3930, 110;
+	mov.u32 	%r227, 110;
+	add.s32 	%r49, %r48, %r226;
+	mad.lo.s32 	%r50, %r12, 144, %r226;
+	sub.s32 	%r51, %r227, %r226;
+	mul.lo.s32 	%r52, %r224, 4608;
+	cvt.u32.u64 	%r228, %rd290;
+	add.s32 	%r229, %r48, %r228;
+	and.b32  	%r230, %r229, 31;
+	sub.s32 	%r231, %r49, %r230;
+	cvt.s64.s32 	%rd78, %r231;
+	add.s32 	%r232, %r50, %r52;
+	add.s32 	%r53, %r232, 32768;
+	add.s32 	%r54, %r51, %r230;
 	mov.u64 	%rd79, shared;
-	cvt.u32.u64 	%r236, %rd79;
-	add.s32 	%r221, %r53, %r236;
+	cvt.u32.u64 	%r233, %rd79;
+	add.s32 	%r220, %r53, %r233;
 	cvta.to.global.u64 	%rd80, %rd290;
 	add.s64 	%rd76, %rd80, %rd78;
 	// begin inline asm
-	cp.async.cg.shared.global [%r221], [%rd76], 16;
+	cp.async.cg.shared.global [%r220], [%rd76], 16;
 	// end inline asm
-	add.s32 	%r237, %r54, -64;
-	min.s32 	%r238, %r237, 16;
-	max.s32 	%r223, %r238, 0;
-	add.s32 	%r222, %r221, 64;
+	add.s32 	%r234, %r54, -64;
+	min.s32 	%r235, %r234, 16;
+	max.s32 	%r222, %r235, 0;
+	add.s32 	%r221, %r220, 64;
 	add.s64 	%rd77, %rd76, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r222], [%rd77], 16, %r223;
+	cp.async.cg.shared.global [%r221], [%rd77], 16, %r222;
 	// end inline asm
-	or.b32  	%r55, %r227, 128;
+	or.b32  	%r55, %r226, 128;
 	setp.gt.u32 	%p16, %r55, 143;
 	@%p16 bra 	$L__BB1_20;
 
-	add.s32 	%r241, %r54, -128;
-	min.s32 	%r242, %r241, 16;
-	max.s32 	%r240, %r242, 0;
+	add.s32 	%r238, %r54, -128;
+	min.s32 	%r239, %r238, 16;
+	max.s32 	%r237, %r239, 0;
 	add.s64 	%rd81, %rd76, 128;
-	add.s32 	%r239, %r221, 128;
+	add.s32 	%r236, %r220, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r239], [%rd81], 16, %r240;
+	cp.async.cg.shared.global [%r236], [%rd81], 16, %r237;
 	// end inline asm
 
 $L__BB1_20:
-	cvt.u32.u64 	%r248, %rd291;
-	add.s32 	%r249, %r48, %r248;
-	and.b32  	%r250, %r249, 31;
-	sub.s32 	%r251, %r49, %r250;
-	cvt.s64.s32 	%rd85, %r251;
-	add.s32 	%r56, %r52, 1152;
-	add.s32 	%r57, %r51, %r56;
-	add.s32 	%r58, %r50, %r250;
-	add.s32 	%r245, %r57, %r236;
+	cvt.u32.u64 	%r245, %rd291;
+	add.s32 	%r246, %r48, %r245;
+	and.b32  	%r247, %r246, 31;
+	sub.s32 	%r248, %r49, %r247;
+	cvt.s64.s32 	%rd85, %r248;
+	add.s32 	%r56, %r232, 33920;
+	add.s32 	%r57, %r51, %r247;
+	add.s32 	%r242, %r56, %r233;
 	cvta.to.global.u64 	%rd87, %rd291;
 	add.s64 	%rd83, %rd87, %rd85;
 	// begin inline asm
-	cp.async.cg.shared.global [%r245], [%rd83], 16;
+	cp.async.cg.shared.global [%r242], [%rd83], 16;
 	// end inline asm
-	add.s32 	%r253, %r58, -64;
-	min.s32 	%r254, %r253, 16;
-	max.s32 	%r247, %r254, 0;
-	add.s32 	%r246, %r245, 64;
+	add.s32 	%r251, %r57, -64;
+	min.s32 	%r252, %r251, 16;
+	max.s32 	%r244, %r252, 0;
+	add.s32 	%r243, %r242, 64;
 	add.s64 	%rd84, %rd83, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r246], [%rd84], 16, %r247;
+	cp.async.cg.shared.global [%r243], [%rd84], 16, %r244;
 	// end inline asm
 	@%p16 bra 	$L__BB1_22;
 
-	add.s32 	%r257, %r58, -128;
-	min.s32 	%r258, %r257, 16;
-	max.s32 	%r256, %r258, 0;
+	add.s32 	%r255, %r57, -128;
+	min.s32 	%r256, %r255, 16;
+	max.s32 	%r254, %r256, 0;
 	add.s64 	%rd88, %rd83, 128;
-	add.s32 	%r255, %r245, 128;
+	add.s32 	%r253, %r242, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r255], [%rd88], 16, %r256;
+	cp.async.cg.shared.global [%r253], [%rd88], 16, %r254;
 	// end inline asm
 
 $L__BB1_22:
-	cvt.u32.u64 	%r264, %rd292;
-	add.s32 	%r265, %r48, %r264;
-	and.b32  	%r266, %r265, 31;
-	sub.s32 	%r267, %r49, %r266;
-	cvt.s64.s32 	%rd92, %r267;
-	add.s32 	%r59, %r51, 2304;
-	add.s32 	%r60, %r59, %r52;
-	add.s32 	%r61, %r50, %r266;
-	add.s32 	%r261, %r60, %r236;
+	cvt.u32.u64 	%r262, %rd292;
+	add.s32 	%r263, %r48, %r262;
+	and.b32  	%r264, %r263, 31;
+	sub.s32 	%r265, %r49, %r264;
+	cvt.s64.s32 	%rd92, %r265;
+	add.s32 	%r58, %r52, 35072;
+	add.s32 	%r59, %r50, %r58;
+	add.s32 	%r60, %r51, %r264;
+	add.s32 	%r259, %r59, %r233;
 	cvta.to.global.u64 	%rd94, %rd292;
 	add.s64 	%rd90, %rd94, %rd92;
 	// begin inline asm
-	cp.async.cg.shared.global [%r261], [%rd90], 16;
+	cp.async.cg.shared.global [%r259], [%rd90], 16;
 	// end inline asm
-	add.s32 	%r269, %r61, -64;
-	min.s32 	%r270, %r269, 16;
-	max.s32 	%r263, %r270, 0;
-	add.s32 	%r262, %r261, 64;
+	add.s32 	%r267, %r60, -64;
+	min.s32 	%r268, %r267, 16;
+	max.s32 	%r261, %r268, 0;
+	add.s32 	%r260, %r259, 64;
 	add.s64 	%rd91, %rd90, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r262], [%rd91], 16, %r263;
+	cp.async.cg.shared.global [%r260], [%rd91], 16, %r261;
 	// end inline asm
 	@%p16 bra 	$L__BB1_24;
 
-	add.s32 	%r273, %r61, -128;
-	min.s32 	%r274, %r273, 16;
-	max.s32 	%r272, %r274, 0;
+	add.s32 	%r271, %r60, -128;
+	min.s32 	%r272, %r271, 16;
+	max.s32 	%r270, %r272, 0;
 	add.s64 	%rd95, %rd90, 128;
-	add.s32 	%r271, %r261, 128;
+	add.s32 	%r269, %r259, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r271], [%rd95], 16, %r272;
+	cp.async.cg.shared.global [%r269], [%rd95], 16, %r270;
 	// end inline asm
 
 $L__BB1_24:
-	cvt.u32.u64 	%r280, %rd293;
-	add.s32 	%r281, %r48, %r280;
-	and.b32  	%r282, %r281, 31;
-	sub.s32 	%r283, %r49, %r282;
-	cvt.s64.s32 	%rd99, %r283;
-	add.s32 	%r62, %r50, %r282;
-	add.s32 	%r63, %r59, %r56;
-	add.s32 	%r277, %r63, %r236;
+	cvt.u32.u64 	%r278, %rd293;
+	add.s32 	%r279, %r48, %r278;
+	and.b32  	%r280, %r279, 31;
+	sub.s32 	%r281, %r49, %r280;
+	cvt.s64.s32 	%rd99, %r281;
+	add.s32 	%r61, %r59, 1152;
+	add.s32 	%r62, %r51, %r280;
+	add.s32 	%r275, %r61, %r233;
 	cvta.to.global.u64 	%rd101, %rd293;
 	add.s64 	%rd97, %rd101, %rd99;
 	// begin inline asm
-	cp.async.cg.shared.global [%r277], [%rd97], 16;
+	cp.async.cg.shared.global [%r275], [%rd97], 16;
 	// end inline asm
-	add.s32 	%r285, %r62, -64;
-	min.s32 	%r286, %r285, 16;
-	max.s32 	%r279, %r286, 0;
-	add.s32 	%r278, %r277, 64;
+	add.s32 	%r284, %r62, -64;
+	min.s32 	%r285, %r284, 16;
+	max.s32 	%r277, %r285, 0;
+	add.s32 	%r276, %r275, 64;
 	add.s64 	%rd98, %rd97, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r278], [%rd98], 16, %r279;
+	cp.async.cg.shared.global [%r276], [%rd98], 16, %r277;
 	// end inline asm
 	@%p16 bra 	$L__BB1_26;
 
-	add.s32 	%r289, %r62, -128;
-	min.s32 	%r290, %r289, 16;
-	max.s32 	%r288, %r290, 0;
+	add.s32 	%r288, %r62, -128;
+	min.s32 	%r289, %r288, 16;
+	max.s32 	%r287, %r289, 0;
 	add.s64 	%rd102, %rd97, 128;
-	add.s32 	%r287, %r277, 128;
+	add.s32 	%r286, %r275, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r287], [%rd102], 16, %r288;
+	cp.async.cg.shared.global [%r286], [%rd102], 16, %r287;
 	// end inline asm
 
 $L__BB1_26:
@@ -2659,93 +3059,93 @@ $L__BB1_26:
 	or.pred  	%p22, %p15, %p21;
 	@%p22 bra 	$L__BB1_32;
 
-	add.s32 	%r66, %r181, -1;
-	shl.b32 	%r293, %r8, 3;
-	shl.b32 	%r294, %r3931, 8;
-	or.b32  	%r67, %r294, %r293;
-	shl.b32 	%r295, %r3931, 14;
-	and.b32  	%r296, %r295, 16384;
+	add.s32 	%r65, %r180, -1;
+	shl.b32 	%r292, %r8, 3;
+	shl.b32 	%r293, %r3930, 8;
+	or.b32  	%r66, %r293, %r292;
+	shl.b32 	%r294, %r3930, 14;
+	and.b32  	%r295, %r294, 16384;
 	mov.u64 	%rd104, shared;
-	cvt.u32.u64 	%r297, %rd104;
-	add.s32 	%r68, %r296, %r297;
+	cvt.u32.u64 	%r296, %rd104;
+	add.s32 	%r67, %r295, %r296;
 	cvta.to.global.u64 	%rd33, %rd60;
-	add.s32 	%r298, %r3930, %r10;
-	and.b32  	%r299, %r6, 32;
-	shr.u32 	%r300, %r299, 5;
-	cvt.u16.u32 	%rs1, %r300;
-	mul.wide.u16 	%r301, %rs1, 4;
-	xor.b32  	%r302, %r301, %r8;
-	shl.b32 	%r69, %r302, 4;
-	cvt.u16.u32 	%rs2, %r298;
+	add.s32 	%r297, %r3929, %r10;
+	and.b32  	%r298, %r6, 32;
+	shr.u32 	%r299, %r298, 5;
+	cvt.u16.u32 	%rs1, %r299;
+	mul.wide.u16 	%r300, %rs1, 4;
+	xor.b32  	%r301, %r300, %r8;
+	shl.b32 	%r68, %r301, 4;
+	cvt.u16.u32 	%rs2, %r297;
 	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r303, %rs3, 4;
-	xor.b32  	%r304, %r303, %r8;
-	shl.b32 	%r70, %r304, 4;
+	mul.wide.u16 	%r302, %rs3, 4;
+	xor.b32  	%r303, %r302, %r8;
+	shl.b32 	%r69, %r303, 4;
 
 $L__BB1_28:
 	.pragma "nounroll";
-	add.s32 	%r306, %r3930, %r9;
-	min.u32 	%r307, %r306, %r66;
-	mad.lo.s32 	%r308, %r307, %r180, %r67;
-	shl.b32 	%r309, %r3930, 9;
-	add.s32 	%r310, %r68, %r309;
-	add.s32 	%r305, %r310, %r69;
-	mul.wide.u32 	%rd106, %r308, 2;
+	add.s32 	%r305, %r3929, %r9;
+	min.u32 	%r306, %r305, %r65;
+	mad.lo.s32 	%r307, %r306, %r179, %r66;
+	shl.b32 	%r308, %r3929, 9;
+	add.s32 	%r309, %r67, %r308;
+	add.s32 	%r304, %r309, %r68;
+	mul.wide.u32 	%rd106, %r307, 2;
 	add.s64 	%rd105, %rd33, %rd106;
 	// begin inline asm
-	cp.async.cg.shared.global [%r305], [%rd105], 16;
+	cp.async.cg.shared.global [%r304], [%rd105], 16;
 	// end inline asm
-	add.s32 	%r72, %r3930, %r10;
-	setp.gt.u32 	%p23, %r72, 31;
+	add.s32 	%r71, %r3929, %r10;
+	setp.gt.u32 	%p23, %r71, 31;
 	@%p23 bra 	$L__BB1_32;
 
-	add.s32 	%r312, %r72, %r9;
-	min.u32 	%r313, %r312, %r66;
-	mad.lo.s32 	%r314, %r313, %r180, %r67;
-	shl.b32 	%r315, %r72, 9;
-	add.s32 	%r316, %r68, %r315;
-	add.s32 	%r311, %r316, %r70;
-	mul.wide.u32 	%rd108, %r314, 2;
+	add.s32 	%r311, %r71, %r9;
+	min.u32 	%r312, %r311, %r65;
+	mad.lo.s32 	%r313, %r312, %r179, %r66;
+	shl.b32 	%r314, %r71, 9;
+	add.s32 	%r315, %r67, %r314;
+	add.s32 	%r310, %r315, %r69;
+	mul.wide.u32 	%rd108, %r313, 2;
 	add.s64 	%rd107, %rd33, %rd108;
 	// begin inline asm
-	cp.async.cg.shared.global [%r311], [%rd107], 16;
+	cp.async.cg.shared.global [%r310], [%rd107], 16;
 	// end inline asm
-	add.s32 	%r73, %r72, %r10;
-	setp.gt.u32 	%p24, %r73, 31;
+	add.s32 	%r72, %r71, %r10;
+	setp.gt.u32 	%p24, %r72, 31;
 	@%p24 bra 	$L__BB1_32;
 
-	add.s32 	%r318, %r73, %r9;
-	min.u32 	%r319, %r318, %r66;
-	mad.lo.s32 	%r320, %r319, %r180, %r67;
-	shl.b32 	%r321, %r73, 9;
-	add.s32 	%r322, %r68, %r321;
-	add.s32 	%r317, %r322, %r69;
-	mul.wide.u32 	%rd110, %r320, 2;
+	add.s32 	%r317, %r72, %r9;
+	min.u32 	%r318, %r317, %r65;
+	mad.lo.s32 	%r319, %r318, %r179, %r66;
+	shl.b32 	%r320, %r72, 9;
+	add.s32 	%r321, %r67, %r320;
+	add.s32 	%r316, %r321, %r68;
+	mul.wide.u32 	%rd110, %r319, 2;
 	add.s64 	%rd109, %rd33, %rd110;
 	// begin inline asm
-	cp.async.cg.shared.global [%r317], [%rd109], 16;
+	cp.async.cg.shared.global [%r316], [%rd109], 16;
 	// end inline asm
-	add.s32 	%r74, %r73, %r10;
-	setp.gt.u32 	%p25, %r74, 31;
+	add.s32 	%r73, %r72, %r10;
+	setp.gt.u32 	%p25, %r73, 31;
 	@%p25 bra 	$L__BB1_32;
 
-	add.s32 	%r324, %r74, %r9;
-	min.u32 	%r325, %r324, %r66;
-	mad.lo.s32 	%r326, %r325, %r180, %r67;
-	shl.b32 	%r327, %r74, 9;
-	add.s32 	%r328, %r68, %r327;
-	add.s32 	%r323, %r328, %r70;
-	mul.wide.u32 	%rd112, %r326, 2;
+	add.s32 	%r323, %r73, %r9;
+	min.u32 	%r324, %r323, %r65;
+	mad.lo.s32 	%r325, %r324, %r179, %r66;
+	shl.b32 	%r326, %r73, 9;
+	add.s32 	%r327, %r67, %r326;
+	add.s32 	%r322, %r327, %r69;
+	mul.wide.u32 	%rd112, %r325, 2;
 	add.s64 	%rd111, %rd33, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r323], [%rd111], 16;
+	cp.async.cg.shared.global [%r322], [%rd111], 16;
 	// end inline asm
-	add.s32 	%r3930, %r74, %r10;
-	setp.lt.u32 	%p26, %r3930, 32;
+	add.s32 	%r3929, %r73, %r10;
+	setp.lt.u32 	%p26, %r3929, 32;
 	@%p26 bra 	$L__BB1_28;
 
 $L__BB1_32:
-	setp.gt.u32 	%p27, %r47, %r3931;
+	setp.gt.u32 	%p27, %r47, %r3930;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -2754,11 +3154,11 @@ $L__BB1_32:
 
 $L__BB1_34:
 	cvta.to.global.u64 	%rd34, %rd60;
-	cvt.u32.u64 	%r76, %rd290;
+	cvt.u32.u64 	%r75, %rd290;
 	cvta.to.global.u64 	%rd35, %rd290;
-	cvt.u32.u64 	%r77, %rd291;
-	cvt.u32.u64 	%r78, %rd292;
-	cvt.u32.u64 	%r79, %rd293;
+	cvt.u32.u64 	%r76, %rd291;
+	cvt.u32.u64 	%r77, %rd292;
+	cvt.u32.u64 	%r78, %rd293;
 	cvta.to.global.u64 	%rd36, %rd291;
 	cvta.to.global.u64 	%rd37, %rd292;
 	cvta.to.global.u64 	%rd38, %rd293;
@@ -2797,114 +3197,113 @@ $L__BB1_34:
 
 $L__BB1_35:
 	.pragma "nounroll";
-	mov.u32 	%r80, %r3931;
+	mov.u32 	%r79, %r3930;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r3931, %r80, 1;
-	setp.le.u32 	%p28, %r47, %r3931;
+	add.s32 	%r3930, %r79, 1;
+	setp.le.u32 	%p28, %r47, %r3930;
 	@%p28 bra 	$L__BB1_50;
 
-	shl.b32 	%r334, %r6, 4;
-	and.b32  	%r335, %r334, 48;
-	or.b32  	%r336, %r335, 128;
-	setp.gt.u32 	%p29, %r336, 143;
-	add.s32 	%r337, %r80, 1;
-	and.b32  	%r338, %r337, 1;
-	shr.u32 	%r3932, %r6, 5;
-	bfi.b32 	%r340, %r3932, %r338, 1, 31;
-	mul.lo.s32 	%r341, %r337, 110;
-	mov.u32 	%r342, 110;
-	mul.lo.s32 	%r343, %r340, 4608;
-	or.b32  	%r344, %r335, %r343;
-	add.s32 	%r81, %r344, 32768;
-	add.s32 	%r345, %r341, %r76;
-	and.b32  	%r346, %r345, 31;
-	add.s32 	%r347, %r341, %r335;
-	sub.s32 	%r348, %r347, %r346;
-	cvt.s64.s32 	%rd115, %r348;
-	shr.u32 	%r350, %r8, 2;
-	mad.lo.s32 	%r82, %r350, 144, %r81;
-	sub.s32 	%r351, %r342, %r335;
-	add.s32 	%r83, %r351, %r346;
+	shl.b32 	%r333, %r6, 4;
+	and.b32  	%r334, %r333, 48;
+	or.b32  	%r335, %r334, 128;
+	setp.gt.u32 	%p29, %r335, 143;
+	add.s32 	%r336, %r79, 1;
+	and.b32  	%r337, %r336, 1;
+	shr.u32 	%r3931, %r6, 5;
+	bfi.b32 	%r339, %r3931, %r337, 1, 31;
+	mul.lo.s32 	%r340, %r336, 110;
+	mov.u32 	%r341, 110;
+	mul.lo.s32 	%r80, %r339, 4608;
+	add.s32 	%r342, %r340, %r75;
+	and.b32  	%r343, %r342, 31;
+	add.s32 	%r344, %r340, %r334;
+	sub.s32 	%r345, %r344, %r343;
+	cvt.s64.s32 	%rd115, %r345;
+	mad.lo.s32 	%r348, %r12, 144, %r334;
+	add.s32 	%r349, %r348, %r80;
+	add.s32 	%r81, %r349, 32768;
+	sub.s32 	%r350, %r341, %r334;
+	add.s32 	%r82, %r350, %r343;
 	mov.u64 	%rd116, shared;
-	cvt.u32.u64 	%r352, %rd116;
-	add.s32 	%r330, %r82, %r352;
+	cvt.u32.u64 	%r351, %rd116;
+	add.s32 	%r329, %r81, %r351;
 	add.s64 	%rd113, %rd35, %rd115;
 	// begin inline asm
-	cp.async.cg.shared.global [%r330], [%rd113], 16;
+	cp.async.cg.shared.global [%r329], [%rd113], 16;
 	// end inline asm
-	add.s32 	%r353, %r83, -64;
-	min.s32 	%r354, %r353, 16;
-	max.s32 	%r332, %r354, 0;
-	add.s32 	%r331, %r330, 64;
+	add.s32 	%r352, %r82, -64;
+	min.s32 	%r353, %r352, 16;
+	max.s32 	%r331, %r353, 0;
+	add.s32 	%r330, %r329, 64;
 	add.s64 	%rd114, %rd113, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r331], [%rd114], 16, %r332;
+	cp.async.cg.shared.global [%r330], [%rd114], 16, %r331;
 	// end inline asm
 	@%p29 bra 	$L__BB1_38;
 
-	add.s32 	%r357, %r83, -128;
-	min.s32 	%r358, %r357, 16;
-	max.s32 	%r356, %r358, 0;
+	add.s32 	%r356, %r82, -128;
+	min.s32 	%r357, %r356, 16;
+	max.s32 	%r355, %r357, 0;
 	add.s64 	%rd117, %rd113, 128;
-	add.s32 	%r355, %r330, 128;
+	add.s32 	%r354, %r329, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r355], [%rd117], 16, %r356;
+	cp.async.cg.shared.global [%r354], [%rd117], 16, %r355;
 	// end inline asm
 
 $L__BB1_38:
-	mad.lo.s32 	%r368, %r80, 110, 110;
-	add.s32 	%r370, %r368, %r77;
-	and.b32  	%r371, %r370, 31;
-	add.s32 	%r372, %r368, %r335;
-	sub.s32 	%r373, %r372, %r371;
-	cvt.s64.s32 	%rd121, %r373;
-	add.s32 	%r84, %r82, 1152;
-	add.s32 	%r85, %r351, %r371;
-	add.s32 	%r361, %r84, %r352;
+	mad.lo.s32 	%r367, %r79, 110, 110;
+	add.s32 	%r369, %r367, %r76;
+	and.b32  	%r370, %r369, 31;
+	add.s32 	%r371, %r367, %r334;
+	sub.s32 	%r372, %r371, %r370;
+	cvt.s64.s32 	%rd121, %r372;
+	add.s32 	%r83, %r349, 33920;
+	add.s32 	%r84, %r350, %r370;
+	add.s32 	%r360, %r83, %r351;
 	add.s64 	%rd119, %rd36, %rd121;
 	// begin inline asm
-	cp.async.cg.shared.global [%r361], [%rd119], 16;
+	cp.async.cg.shared.global [%r360], [%rd119], 16;
 	// end inline asm
-	add.s32 	%r379, %r85, -64;
+	add.s32 	%r379, %r84, -64;
 	min.s32 	%r380, %r379, 16;
-	max.s32 	%r363, %r380, 0;
-	add.s32 	%r362, %r361, 64;
+	max.s32 	%r362, %r380, 0;
+	add.s32 	%r361, %r360, 64;
 	add.s64 	%rd120, %rd119, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r362], [%rd120], 16, %r363;
+	cp.async.cg.shared.global [%r361], [%rd120], 16, %r362;
 	// end inline asm
 	@%p29 bra 	$L__BB1_40;
 
-	add.s32 	%r383, %r85, -128;
+	add.s32 	%r383, %r84, -128;
 	min.s32 	%r384, %r383, 16;
 	max.s32 	%r382, %r384, 0;
 	add.s64 	%rd123, %rd119, 128;
-	add.s32 	%r381, %r361, 128;
+	add.s32 	%r381, %r360, 128;
 	// begin inline asm
 	cp.async.cg.shared.global [%r381], [%rd123], 16, %r382;
 	// end inline asm
 
 $L__BB1_40:
 	mov.u32 	%r395, 110;
-	add.s32 	%r396, %r368, %r78;
+	add.s32 	%r396, %r367, %r77;
 	and.b32  	%r397, %r396, 31;
-	sub.s32 	%r399, %r372, %r397;
+	sub.s32 	%r399, %r371, %r397;
 	cvt.s64.s32 	%rd127, %r399;
-	add.s32 	%r86, %r81, 2304;
-	mad.lo.s32 	%r87, %r350, 144, %r86;
-	sub.s32 	%r402, %r395, %r335;
-	add.s32 	%r88, %r402, %r397;
-	add.s32 	%r387, %r87, %r352;
+	add.s32 	%r85, %r80, 35072;
+	add.s32 	%r86, %r348, %r85;
+	sub.s32 	%r403, %r395, %r334;
+	add.s32 	%r87, %r403, %r397;
+	add.s32 	%r387, %r86, %r351;
 	add.s64 	%rd125, %rd37, %rd127;
 	// begin inline asm
 	cp.async.cg.shared.global [%r387], [%rd125], 16;
 	// end inline asm
-	add.s32 	%r404, %r88, -64;
-	min.s32 	%r405, %r404, 16;
-	max.s32 	%r389, %r405, 0;
+	add.s32 	%r405, %r87, -64;
+	min.s32 	%r406, %r405, 16;
+	max.s32 	%r389, %r406, 0;
 	add.s32 	%r388, %r387, 64;
 	add.s64 	%rd126, %rd125, 64;
 	// begin inline asm
@@ -2912,44 +3311,44 @@ $L__BB1_40:
 	// end inline asm
 	@%p29 bra 	$L__BB1_42;
 
-	add.s32 	%r408, %r88, -128;
-	min.s32 	%r409, %r408, 16;
-	max.s32 	%r407, %r409, 0;
+	add.s32 	%r409, %r87, -128;
+	min.s32 	%r410, %r409, 16;
+	max.s32 	%r408, %r410, 0;
 	add.s64 	%rd129, %rd125, 128;
-	add.s32 	%r406, %r387, 128;
+	add.s32 	%r407, %r387, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r406], [%rd129], 16, %r407;
+	cp.async.cg.shared.global [%r407], [%rd129], 16, %r408;
 	// end inline asm
 
 $L__BB1_42:
-	add.s32 	%r421, %r368, %r79;
-	and.b32  	%r422, %r421, 31;
-	sub.s32 	%r424, %r372, %r422;
-	cvt.s64.s32 	%rd133, %r424;
-	add.s32 	%r89, %r87, 1152;
-	add.s32 	%r90, %r402, %r422;
-	add.s32 	%r412, %r89, %r352;
+	add.s32 	%r422, %r367, %r78;
+	and.b32  	%r423, %r422, 31;
+	sub.s32 	%r425, %r371, %r423;
+	cvt.s64.s32 	%rd133, %r425;
+	add.s32 	%r88, %r86, 1152;
+	add.s32 	%r89, %r403, %r423;
+	add.s32 	%r413, %r88, %r351;
 	add.s64 	%rd131, %rd38, %rd133;
 	// begin inline asm
-	cp.async.cg.shared.global [%r412], [%rd131], 16;
+	cp.async.cg.shared.global [%r413], [%rd131], 16;
 	// end inline asm
-	add.s32 	%r430, %r90, -64;
-	min.s32 	%r431, %r430, 16;
-	max.s32 	%r414, %r431, 0;
-	add.s32 	%r413, %r412, 64;
+	add.s32 	%r432, %r89, -64;
+	min.s32 	%r433, %r432, 16;
+	max.s32 	%r415, %r433, 0;
+	add.s32 	%r414, %r413, 64;
 	add.s64 	%rd132, %rd131, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r413], [%rd132], 16, %r414;
+	cp.async.cg.shared.global [%r414], [%rd132], 16, %r415;
 	// end inline asm
 	@%p29 bra 	$L__BB1_44;
 
-	add.s32 	%r434, %r90, -128;
-	min.s32 	%r435, %r434, 16;
-	max.s32 	%r433, %r435, 0;
+	add.s32 	%r436, %r89, -128;
+	min.s32 	%r437, %r436, 16;
+	max.s32 	%r435, %r437, 0;
 	add.s64 	%rd135, %rd131, 128;
-	add.s32 	%r432, %r412, 128;
+	add.s32 	%r434, %r413, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r432], [%rd135], 16, %r433;
+	cp.async.cg.shared.global [%r434], [%rd135], 16, %r435;
 	// end inline asm
 
 $L__BB1_44:
@@ -2957,3386 +3356,3383 @@ $L__BB1_44:
 
 $L__BB1_46:
 	.pragma "nounroll";
-	add.s32 	%r443, %r3932, %r9;
-	add.s32 	%r444, %r181, -1;
-	min.u32 	%r445, %r443, %r444;
-	shl.b32 	%r447, %r337, 8;
-	shl.b32 	%r450, %r6, 3;
-	and.b32  	%r451, %r450, 248;
-	or.b32  	%r452, %r447, %r451;
-	mad.lo.s32 	%r453, %r445, %r180, %r452;
-	shl.b32 	%r454, %r337, 14;
-	and.b32  	%r455, %r454, 16384;
-	add.s32 	%r457, %r455, %r352;
-	shl.b32 	%r458, %r3932, 9;
-	add.s32 	%r459, %r457, %r458;
-	and.b32  	%r460, %r6, 32;
-	shr.u32 	%r461, %r460, 5;
-	cvt.u16.u32 	%rs4, %r461;
-	mul.wide.u16 	%r462, %rs4, 4;
-	xor.b32  	%r463, %r462, %r8;
-	shl.b32 	%r464, %r463, 4;
-	add.s32 	%r440, %r459, %r464;
-	mul.wide.u32 	%rd139, %r453, 2;
+	add.s32 	%r445, %r3931, %r9;
+	add.s32 	%r446, %r180, -1;
+	min.u32 	%r447, %r445, %r446;
+	shl.b32 	%r449, %r336, 8;
+	shl.b32 	%r452, %r6, 3;
+	and.b32  	%r453, %r452, 248;
+	or.b32  	%r454, %r449, %r453;
+	mad.lo.s32 	%r455, %r447, %r179, %r454;
+	shl.b32 	%r456, %r336, 14;
+	and.b32  	%r457, %r456, 16384;
+	add.s32 	%r459, %r457, %r351;
+	shl.b32 	%r460, %r3931, 9;
+	add.s32 	%r461, %r459, %r460;
+	and.b32  	%r462, %r6, 32;
+	shr.u32 	%r463, %r462, 5;
+	cvt.u16.u32 	%rs4, %r463;
+	mul.wide.u16 	%r464, %rs4, 4;
+	xor.b32  	%r465, %r464, %r8;
+	shl.b32 	%r466, %r465, 4;
+	add.s32 	%r442, %r461, %r466;
+	mul.wide.u32 	%rd139, %r455, 2;
 	add.s64 	%rd137, %rd34, %rd139;
 	// begin inline asm
-	cp.async.cg.shared.global [%r440], [%rd137], 16;
+	cp.async.cg.shared.global [%r442], [%rd137], 16;
 	// end inline asm
-	add.s32 	%r93, %r3932, %r10;
-	setp.gt.u32 	%p34, %r93, 31;
+	add.s32 	%r92, %r3931, %r10;
+	setp.gt.u32 	%p34, %r92, 31;
 	@%p34 bra 	$L__BB1_50;
 
-	add.s32 	%r470, %r93, %r9;
-	min.u32 	%r472, %r470, %r444;
-	mad.lo.s32 	%r480, %r472, %r180, %r452;
-	shl.b32 	%r485, %r93, 9;
-	add.s32 	%r486, %r457, %r485;
-	shr.u32 	%r487, %r6, 5;
-	add.s32 	%r490, %r487, %r10;
-	cvt.u16.u32 	%rs5, %r490;
+	add.s32 	%r472, %r92, %r9;
+	min.u32 	%r474, %r472, %r446;
+	mad.lo.s32 	%r482, %r474, %r179, %r454;
+	shl.b32 	%r487, %r92, 9;
+	add.s32 	%r488, %r459, %r487;
+	shr.u32 	%r489, %r6, 5;
+	add.s32 	%r492, %r489, %r10;
+	cvt.u16.u32 	%rs5, %r492;
 	and.b16  	%rs6, %rs5, 1;
-	mul.wide.u16 	%r491, %rs6, 4;
-	xor.b32  	%r492, %r491, %r8;
-	shl.b32 	%r493, %r492, 4;
-	add.s32 	%r467, %r486, %r493;
-	mul.wide.u32 	%rd142, %r480, 2;
+	mul.wide.u16 	%r493, %rs6, 4;
+	xor.b32  	%r494, %r493, %r8;
+	shl.b32 	%r495, %r494, 4;
+	add.s32 	%r469, %r488, %r495;
+	mul.wide.u32 	%rd142, %r482, 2;
 	add.s64 	%rd140, %rd34, %rd142;
 	// begin inline asm
-	cp.async.cg.shared.global [%r467], [%rd140], 16;
+	cp.async.cg.shared.global [%r469], [%rd140], 16;
 	// end inline asm
-	add.s32 	%r94, %r93, %r10;
-	setp.gt.u32 	%p35, %r94, 31;
+	add.s32 	%r93, %r92, %r10;
+	setp.gt.u32 	%p35, %r93, 31;
 	@%p35 bra 	$L__BB1_50;
 
-	add.s32 	%r497, %r94, %r9;
-	min.u32 	%r499, %r497, %r444;
-	mad.lo.s32 	%r507, %r499, %r180, %r452;
-	shl.b32 	%r512, %r94, 9;
-	add.s32 	%r513, %r457, %r512;
-	add.s32 	%r494, %r513, %r464;
-	mul.wide.u32 	%rd145, %r507, 2;
+	add.s32 	%r499, %r93, %r9;
+	min.u32 	%r501, %r499, %r446;
+	mad.lo.s32 	%r509, %r501, %r179, %r454;
+	shl.b32 	%r514, %r93, 9;
+	add.s32 	%r515, %r459, %r514;
+	add.s32 	%r496, %r515, %r466;
+	mul.wide.u32 	%rd145, %r509, 2;
 	add.s64 	%rd143, %rd34, %rd145;
 	// begin inline asm
-	cp.async.cg.shared.global [%r494], [%rd143], 16;
+	cp.async.cg.shared.global [%r496], [%rd143], 16;
 	// end inline asm
-	add.s32 	%r95, %r94, %r10;
-	setp.gt.u32 	%p36, %r95, 31;
+	add.s32 	%r94, %r93, %r10;
+	setp.gt.u32 	%p36, %r94, 31;
 	@%p36 bra 	$L__BB1_50;
 
-	add.s32 	%r524, %r95, %r9;
-	min.u32 	%r526, %r524, %r444;
-	mad.lo.s32 	%r534, %r526, %r180, %r452;
-	shl.b32 	%r539, %r95, 9;
-	add.s32 	%r540, %r457, %r539;
-	add.s32 	%r521, %r540, %r493;
-	mul.wide.u32 	%rd148, %r534, 2;
+	add.s32 	%r526, %r94, %r9;
+	min.u32 	%r528, %r526, %r446;
+	mad.lo.s32 	%r536, %r528, %r179, %r454;
+	shl.b32 	%r541, %r94, 9;
+	add.s32 	%r542, %r459, %r541;
+	add.s32 	%r523, %r542, %r495;
+	mul.wide.u32 	%rd148, %r536, 2;
 	add.s64 	%rd146, %rd34, %rd148;
 	// begin inline asm
-	cp.async.cg.shared.global [%r521], [%rd146], 16;
+	cp.async.cg.shared.global [%r523], [%rd146], 16;
 	// end inline asm
-	add.s32 	%r3932, %r95, %r10;
-	setp.lt.u32 	%p37, %r3932, 32;
+	add.s32 	%r3931, %r94, %r10;
+	setp.lt.u32 	%p37, %r3931, 32;
 	@%p37 bra 	$L__BB1_46;
 
 $L__BB1_50:
-	mov.u32 	%r1842, 1;
-	setp.gt.u32 	%p38, %r47, %r3931;
+	mov.u32 	%r1844, 1;
+	setp.gt.u32 	%p38, %r47, %r3930;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r3397, %r6, 5;
-	mov.u32 	%r3266, 5;
-	and.b32  	%r3398, %r80, 1;
-	bfi.b32 	%r3399, %r3397, %r3398, 1, 31;
-	mul.lo.s32 	%r3400, %r3399, 4608;
-	add.s32 	%r3401, %r3400, 32768;
-	mov.u32 	%r2538, 2;
-	mul.lo.s32 	%r3404, %r12, 144;
-	add.s32 	%r3405, %r3401, %r3404;
-	mul.lo.s32 	%r3406, %r80, 110;
-	add.s32 	%r3407, %r3406, %r76;
-	and.b32  	%r3408, %r3407, 31;
-	add.s32 	%r3409, %r3405, %r3408;
-	and.b32  	%r3410, %r6, 3;
-	mov.u32 	%r2554, 3;
-	shl.b32 	%r3411, %r6, 3;
-	and.b32  	%r3412, %r3411, 24;
-	add.s32 	%r3413, %r3409, %r3412;
-	and.b32  	%r3414, %r3413, -4;
-	cvt.u64.u32 	%rd149, %r3414;
+	shr.u32 	%r3399, %r6, 5;
+	mov.u32 	%r3268, 5;
+	and.b32  	%r3400, %r79, 1;
+	bfi.b32 	%r3401, %r3399, %r3400, 1, 31;
+	mul.lo.s32 	%r3402, %r3401, 4608;
+	mov.u32 	%r2540, 2;
+	mad.lo.s32 	%r3405, %r12, 144, %r3402;
+	add.s32 	%r3406, %r3405, 32768;
+	mul.lo.s32 	%r3407, %r79, 110;
+	add.s32 	%r3408, %r3407, %r75;
+	and.b32  	%r3409, %r3408, 31;
+	add.s32 	%r3410, %r3409, %r3406;
+	and.b32  	%r3411, %r6, 3;
+	mov.u32 	%r2556, 3;
+	shl.b32 	%r3412, %r6, 3;
+	and.b32  	%r3413, %r3412, 24;
+	add.s32 	%r3414, %r3410, %r3413;
+	and.b32  	%r3415, %r3414, -4;
+	cvt.u64.u32 	%rd149, %r3415;
 	mov.u64 	%rd150, shared;
 	add.s64 	%rd151, %rd150, %rd149;
-	ld.shared.u32 	%r549, [%rd151+32];
-	ld.shared.u32 	%r550, [%rd151+36];
-	shl.b32 	%r3063, %r3413, 3;
+	ld.shared.u32 	%r551, [%rd151+32];
+	ld.shared.u32 	%r552, [%rd151+36];
+	shl.b32 	%r3065, %r3414, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r548, %r549, %r550, %r3063;
+	shf.r.wrap.b32 %r550, %r551, %r552, %r3065;
 	// end inline asm
-	ld.shared.u32 	%r553, [%rd151+36];
-	ld.shared.u32 	%r554, [%rd151+40];
+	ld.shared.u32 	%r555, [%rd151+36];
+	ld.shared.u32 	%r556, [%rd151+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r552, %r553, %r554, %r3063;
+	shf.r.wrap.b32 %r554, %r555, %r556, %r3065;
 	// end inline asm
-	mov.u32 	%r2182, 0;
+	mov.u32 	%r2184, 0;
 	// begin inline asm
-	shf.r.wrap.b32 %r556, %r548, %r548, %r2182;
+	shf.r.wrap.b32 %r558, %r550, %r550, %r2184;
 	// end inline asm
-	and.b32  	%r3415, %r556, 50529027;
+	and.b32  	%r3416, %r558, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r560, %r552, %r552, %r2182;
+	shf.r.wrap.b32 %r562, %r554, %r554, %r2184;
 	// end inline asm
-	and.b32  	%r3416, %r560, 50529027;
-	ld.shared.u32 	%r565, [%rd151];
-	ld.shared.u32 	%r566, [%rd151+4];
+	and.b32  	%r3417, %r562, 50529027;
+	ld.shared.u32 	%r567, [%rd151];
+	ld.shared.u32 	%r568, [%rd151+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r564, %r565, %r566, %r3063;
+	shf.r.wrap.b32 %r566, %r567, %r568, %r3065;
 	// end inline asm
-	ld.shared.u32 	%r569, [%rd151+4];
-	ld.shared.u32 	%r570, [%rd151+8];
+	ld.shared.u32 	%r571, [%rd151+4];
+	ld.shared.u32 	%r572, [%rd151+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r568, %r569, %r570, %r3063;
+	shf.r.wrap.b32 %r570, %r571, %r572, %r3065;
 	// end inline asm
-	mov.u32 	%r774, -2;
+	mov.u32 	%r776, -2;
 	// begin inline asm
-	shf.r.wrap.b32 %r572, %r564, %r564, %r774;
+	shf.r.wrap.b32 %r574, %r566, %r566, %r776;
 	// end inline asm
-	and.b32  	%r3417, %r572, 67372036;
+	and.b32  	%r3418, %r574, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r576, %r568, %r568, %r774;
+	shf.r.wrap.b32 %r578, %r570, %r570, %r776;
 	// end inline asm
-	and.b32  	%r3418, %r576, 67372036;
-	or.b32  	%r3419, %r3417, %r3415;
+	and.b32  	%r3419, %r578, 67372036;
 	or.b32  	%r3420, %r3418, %r3416;
-	shr.u32 	%r3421, %r3410, 1;
-	or.b32  	%r3422, %r3421, 96;
-	add.s32 	%r3423, %r3409, %r3422;
-	cvt.u64.u32 	%rd152, %r3423;
+	or.b32  	%r3421, %r3419, %r3417;
+	shr.u32 	%r3422, %r3411, 1;
+	or.b32  	%r3423, %r3422, 96;
+	add.s32 	%r3424, %r3410, %r3423;
+	cvt.u64.u32 	%rd152, %r3424;
 	add.s64 	%rd153, %rd150, %rd152;
 	ld.shared.u8 	%rs10, [%rd153];
 	and.b16  	%rs11, %rs10, 15;
-	or.b32  	%r3424, %r3421, 104;
-	add.s32 	%r3425, %r3409, %r3424;
-	cvt.u64.u32 	%rd154, %r3425;
+	or.b32  	%r3425, %r3422, 104;
+	add.s32 	%r3426, %r3410, %r3425;
+	cvt.u64.u32 	%rd154, %r3426;
 	add.s64 	%rd155, %rd150, %rd154;
 	ld.shared.u8 	%rs12, [%rd155];
-	add.s32 	%r3426, %r3409, 108;
-	cvt.u64.u32 	%rd156, %r3426;
+	add.s32 	%r3427, %r3410, 108;
+	cvt.u64.u32 	%rd156, %r3427;
 	add.s64 	%rd157, %rd150, %rd156;
-	ld.shared.u16 	%r584, [%rd157];
+	ld.shared.u16 	%r586, [%rd157];
 	shl.b16 	%rs13, %rs12, 4;
 	and.b16  	%rs14, %rs13, 48;
-	mov.u32 	%r2910, 4;
+	mov.u32 	%r2912, 4;
 	or.b16  	%rs15, %rs14, %rs11;
-	cvt.u32.u16 	%r3427, %rs15;
-	mov.u32 	%r3428, 16704;
-	mov.u32 	%r3429, 1684300900;
-	prmt.b32 	%r581, %r3427, %r3429, %r3428;
-	mov.u32 	%r3269, 1679844384;
+	cvt.u32.u16 	%r3428, %rs15;
+	mov.u32 	%r3429, 16704;
+	mov.u32 	%r3430, 1684300900;
+	prmt.b32 	%r583, %r3428, %r3430, %r3429;
+	mov.u32 	%r3271, 1679844384;
 	// begin inline asm
-	sub.rn.f16x2 %r580, %r581, %r3269;
+	sub.rn.f16x2 %r582, %r583, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r583, %r584, %r580;
+	mul.rn.f16x2 %r585, %r586, %r582;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r583; mov.b32 %r586, {a, a}; mov.b32 %r587, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r585; mov.b32 %r588, {a, a}; mov.b32 %r589, {b, b};}
 	// end inline asm
-	prmt.b32 	%r590, %r3419, %r3429, %r3428;
-	mov.u32 	%r3296, 1678009348;
+	prmt.b32 	%r592, %r3420, %r3430, %r3429;
+	mov.u32 	%r3298, 1678009348;
 	// begin inline asm
-	sub.rn.f16x2 %r589, %r590, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r592, %r589, %r586;
-	// end inline asm
-	mov.u32 	%r3430, 17218;
-	prmt.b32 	%r596, %r3419, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r595, %r596, %r3296;
+	sub.rn.f16x2 %r591, %r592, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r598, %r595, %r586;
+	mul.rn.f16x2 %r594, %r591, %r588;
 	// end inline asm
-	prmt.b32 	%r602, %r3420, %r3429, %r3428;
+	mov.u32 	%r3431, 17218;
+	prmt.b32 	%r598, %r3420, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r601, %r602, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r604, %r601, %r586;
-	// end inline asm
-	prmt.b32 	%r608, %r3420, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r607, %r608, %r3296;
+	sub.rn.f16x2 %r597, %r598, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r610, %r607, %r586;
+	mul.rn.f16x2 %r600, %r597, %r588;
 	// end inline asm
-	add.s32 	%r3431, %r3404, 1152;
-	add.s32 	%r3432, %r3431, %r3401;
-	add.s32 	%r3433, %r3406, %r77;
-	and.b32  	%r3434, %r3433, 31;
-	add.s32 	%r3435, %r3432, %r3434;
-	add.s32 	%r3436, %r3435, %r3412;
+	prmt.b32 	%r604, %r3421, %r3430, %r3429;
+	// begin inline asm
+	sub.rn.f16x2 %r603, %r604, %r3298;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r606, %r603, %r588;
+	// end inline asm
+	prmt.b32 	%r610, %r3421, %r3430, %r3431;
+	// begin inline asm
+	sub.rn.f16x2 %r609, %r610, %r3298;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r612, %r609, %r588;
+	// end inline asm
+	add.s32 	%r3432, %r3407, %r76;
+	and.b32  	%r3433, %r3432, 31;
+	add.s32 	%r3434, %r3406, %r3433;
+	add.s32 	%r3435, %r3434, 1152;
+	add.s32 	%r3436, %r3435, %r3413;
 	and.b32  	%r3437, %r3436, -4;
 	cvt.u64.u32 	%rd158, %r3437;
 	add.s64 	%rd159, %rd150, %rd158;
-	ld.shared.u32 	%r614, [%rd159+32];
-	ld.shared.u32 	%r615, [%rd159+36];
-	shl.b32 	%r3128, %r3436, 3;
+	ld.shared.u32 	%r616, [%rd159+32];
+	ld.shared.u32 	%r617, [%rd159+36];
+	shl.b32 	%r3130, %r3436, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r613, %r614, %r615, %r3128;
+	shf.r.wrap.b32 %r615, %r616, %r617, %r3130;
 	// end inline asm
-	ld.shared.u32 	%r618, [%rd159+36];
-	ld.shared.u32 	%r619, [%rd159+40];
+	ld.shared.u32 	%r620, [%rd159+36];
+	ld.shared.u32 	%r621, [%rd159+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r617, %r618, %r619, %r3128;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r621, %r613, %r613, %r2182;
-	// end inline asm
-	and.b32  	%r3438, %r621, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r625, %r617, %r617, %r2182;
-	// end inline asm
-	and.b32  	%r3439, %r625, 50529027;
-	ld.shared.u32 	%r630, [%rd159];
-	ld.shared.u32 	%r631, [%rd159+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r629, %r630, %r631, %r3128;
-	// end inline asm
-	ld.shared.u32 	%r634, [%rd159+4];
-	ld.shared.u32 	%r635, [%rd159+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r633, %r634, %r635, %r3128;
+	shf.r.wrap.b32 %r619, %r620, %r621, %r3130;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r637, %r629, %r629, %r774;
+	shf.r.wrap.b32 %r623, %r615, %r615, %r2184;
 	// end inline asm
-	and.b32  	%r3440, %r637, 67372036;
+	and.b32  	%r3438, %r623, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r641, %r633, %r633, %r774;
+	shf.r.wrap.b32 %r627, %r619, %r619, %r2184;
 	// end inline asm
-	and.b32  	%r3441, %r641, 67372036;
+	and.b32  	%r3439, %r627, 50529027;
+	ld.shared.u32 	%r632, [%rd159];
+	ld.shared.u32 	%r633, [%rd159+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r631, %r632, %r633, %r3130;
+	// end inline asm
+	ld.shared.u32 	%r636, [%rd159+4];
+	ld.shared.u32 	%r637, [%rd159+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r635, %r636, %r637, %r3130;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r639, %r631, %r631, %r776;
+	// end inline asm
+	and.b32  	%r3440, %r639, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r643, %r635, %r635, %r776;
+	// end inline asm
+	and.b32  	%r3441, %r643, 67372036;
 	or.b32  	%r3442, %r3440, %r3438;
 	or.b32  	%r3443, %r3441, %r3439;
-	add.s32 	%r3444, %r3435, %r3422;
+	add.s32 	%r3444, %r3435, %r3423;
 	cvt.u64.u32 	%rd160, %r3444;
 	add.s64 	%rd161, %rd150, %rd160;
 	ld.shared.u8 	%rs16, [%rd161];
 	and.b16  	%rs17, %rs16, 15;
-	add.s32 	%r3445, %r3435, %r3424;
+	add.s32 	%r3445, %r3435, %r3425;
 	cvt.u64.u32 	%rd162, %r3445;
 	add.s64 	%rd163, %rd150, %rd162;
 	ld.shared.u8 	%rs18, [%rd163];
-	add.s32 	%r3446, %r3435, 108;
+	add.s32 	%r3446, %r3434, 1260;
 	cvt.u64.u32 	%rd164, %r3446;
 	add.s64 	%rd165, %rd150, %rd164;
-	ld.shared.u16 	%r649, [%rd165];
+	ld.shared.u16 	%r651, [%rd165];
 	shl.b16 	%rs19, %rs18, 4;
 	and.b16  	%rs20, %rs19, 48;
 	or.b16  	%rs21, %rs20, %rs17;
 	cvt.u32.u16 	%r3447, %rs21;
-	prmt.b32 	%r646, %r3447, %r3429, %r3428;
+	prmt.b32 	%r648, %r3447, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r645, %r646, %r3269;
+	sub.rn.f16x2 %r647, %r648, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r648, %r649, %r645;
+	mul.rn.f16x2 %r650, %r651, %r647;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r648; mov.b32 %r651, {a, a}; mov.b32 %r652, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r650; mov.b32 %r653, {a, a}; mov.b32 %r654, {b, b};}
 	// end inline asm
-	prmt.b32 	%r655, %r3442, %r3429, %r3428;
+	prmt.b32 	%r657, %r3442, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r654, %r655, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r657, %r654, %r651;
-	// end inline asm
-	prmt.b32 	%r661, %r3442, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r660, %r661, %r3296;
+	sub.rn.f16x2 %r656, %r657, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r663, %r660, %r651;
+	mul.rn.f16x2 %r659, %r656, %r653;
 	// end inline asm
-	prmt.b32 	%r667, %r3443, %r3429, %r3428;
+	prmt.b32 	%r663, %r3442, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r666, %r667, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r669, %r666, %r651;
-	// end inline asm
-	prmt.b32 	%r673, %r3443, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r672, %r673, %r3296;
+	sub.rn.f16x2 %r662, %r663, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r675, %r672, %r651;
+	mul.rn.f16x2 %r665, %r662, %r653;
 	// end inline asm
-	add.s32 	%r3448, %r3400, 35072;
-	add.s32 	%r3449, %r3448, %r3404;
-	add.s32 	%r3450, %r3406, %r78;
-	and.b32  	%r3451, %r3450, 31;
-	add.s32 	%r3452, %r3449, %r3451;
-	add.s32 	%r3453, %r3452, %r3412;
-	and.b32  	%r3454, %r3453, -4;
-	cvt.u64.u32 	%rd166, %r3454;
+	prmt.b32 	%r669, %r3443, %r3430, %r3429;
+	// begin inline asm
+	sub.rn.f16x2 %r668, %r669, %r3298;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r671, %r668, %r653;
+	// end inline asm
+	prmt.b32 	%r675, %r3443, %r3430, %r3431;
+	// begin inline asm
+	sub.rn.f16x2 %r674, %r675, %r3298;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r677, %r674, %r653;
+	// end inline asm
+	add.s32 	%r3448, %r3405, 35072;
+	add.s32 	%r3449, %r3407, %r77;
+	and.b32  	%r3450, %r3449, 31;
+	add.s32 	%r3451, %r3450, %r3448;
+	add.s32 	%r3452, %r3451, %r3413;
+	and.b32  	%r3453, %r3452, -4;
+	cvt.u64.u32 	%rd166, %r3453;
 	add.s64 	%rd167, %rd150, %rd166;
-	ld.shared.u32 	%r679, [%rd167+32];
-	ld.shared.u32 	%r680, [%rd167+36];
-	shl.b32 	%r3193, %r3453, 3;
+	ld.shared.u32 	%r681, [%rd167+32];
+	ld.shared.u32 	%r682, [%rd167+36];
+	shl.b32 	%r3195, %r3452, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r678, %r679, %r680, %r3193;
+	shf.r.wrap.b32 %r680, %r681, %r682, %r3195;
 	// end inline asm
-	ld.shared.u32 	%r683, [%rd167+36];
-	ld.shared.u32 	%r684, [%rd167+40];
+	ld.shared.u32 	%r685, [%rd167+36];
+	ld.shared.u32 	%r686, [%rd167+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r682, %r683, %r684, %r3193;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r686, %r678, %r678, %r2182;
-	// end inline asm
-	and.b32  	%r3455, %r686, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r690, %r682, %r682, %r2182;
-	// end inline asm
-	and.b32  	%r3456, %r690, 50529027;
-	ld.shared.u32 	%r695, [%rd167];
-	ld.shared.u32 	%r696, [%rd167+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r694, %r695, %r696, %r3193;
-	// end inline asm
-	ld.shared.u32 	%r699, [%rd167+4];
-	ld.shared.u32 	%r700, [%rd167+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r698, %r699, %r700, %r3193;
+	shf.r.wrap.b32 %r684, %r685, %r686, %r3195;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r702, %r694, %r694, %r774;
+	shf.r.wrap.b32 %r688, %r680, %r680, %r2184;
 	// end inline asm
-	and.b32  	%r3457, %r702, 67372036;
+	and.b32  	%r3454, %r688, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r706, %r698, %r698, %r774;
+	shf.r.wrap.b32 %r692, %r684, %r684, %r2184;
 	// end inline asm
-	and.b32  	%r3458, %r706, 67372036;
+	and.b32  	%r3455, %r692, 50529027;
+	ld.shared.u32 	%r697, [%rd167];
+	ld.shared.u32 	%r698, [%rd167+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r696, %r697, %r698, %r3195;
+	// end inline asm
+	ld.shared.u32 	%r701, [%rd167+4];
+	ld.shared.u32 	%r702, [%rd167+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r700, %r701, %r702, %r3195;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r704, %r696, %r696, %r776;
+	// end inline asm
+	and.b32  	%r3456, %r704, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r708, %r700, %r700, %r776;
+	// end inline asm
+	and.b32  	%r3457, %r708, 67372036;
+	or.b32  	%r3458, %r3456, %r3454;
 	or.b32  	%r3459, %r3457, %r3455;
-	or.b32  	%r3460, %r3458, %r3456;
-	add.s32 	%r3461, %r3452, %r3422;
-	cvt.u64.u32 	%rd168, %r3461;
+	add.s32 	%r3460, %r3451, %r3423;
+	cvt.u64.u32 	%rd168, %r3460;
 	add.s64 	%rd169, %rd150, %rd168;
 	ld.shared.u8 	%rs22, [%rd169];
 	and.b16  	%rs23, %rs22, 15;
-	add.s32 	%r3462, %r3452, %r3424;
-	cvt.u64.u32 	%rd170, %r3462;
+	add.s32 	%r3461, %r3451, %r3425;
+	cvt.u64.u32 	%rd170, %r3461;
 	add.s64 	%rd171, %rd150, %rd170;
 	ld.shared.u8 	%rs24, [%rd171];
-	add.s32 	%r3463, %r3452, 108;
-	cvt.u64.u32 	%rd172, %r3463;
+	add.s32 	%r3462, %r3451, 108;
+	cvt.u64.u32 	%rd172, %r3462;
 	add.s64 	%rd173, %rd150, %rd172;
-	ld.shared.u16 	%r714, [%rd173];
+	ld.shared.u16 	%r716, [%rd173];
 	shl.b16 	%rs25, %rs24, 4;
 	and.b16  	%rs26, %rs25, 48;
 	or.b16  	%rs27, %rs26, %rs23;
-	cvt.u32.u16 	%r3464, %rs27;
-	prmt.b32 	%r711, %r3464, %r3429, %r3428;
+	cvt.u32.u16 	%r3463, %rs27;
+	prmt.b32 	%r713, %r3463, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r710, %r711, %r3269;
+	sub.rn.f16x2 %r712, %r713, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r713, %r714, %r710;
+	mul.rn.f16x2 %r715, %r716, %r712;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r713; mov.b32 %r716, {a, a}; mov.b32 %r717, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r715; mov.b32 %r718, {a, a}; mov.b32 %r719, {b, b};}
 	// end inline asm
-	prmt.b32 	%r720, %r3459, %r3429, %r3428;
+	prmt.b32 	%r722, %r3458, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r719, %r720, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r722, %r719, %r716;
-	// end inline asm
-	prmt.b32 	%r726, %r3459, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r725, %r726, %r3296;
+	sub.rn.f16x2 %r721, %r722, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r728, %r725, %r716;
+	mul.rn.f16x2 %r724, %r721, %r718;
 	// end inline asm
-	prmt.b32 	%r732, %r3460, %r3429, %r3428;
+	prmt.b32 	%r728, %r3458, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r731, %r732, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r734, %r731, %r716;
-	// end inline asm
-	prmt.b32 	%r738, %r3460, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r737, %r738, %r3296;
+	sub.rn.f16x2 %r727, %r728, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r740, %r737, %r716;
+	mul.rn.f16x2 %r730, %r727, %r718;
 	// end inline asm
-	add.s32 	%r3465, %r3431, %r3448;
-	add.s32 	%r3466, %r3406, %r79;
-	and.b32  	%r3467, %r3466, 31;
-	add.s32 	%r3468, %r3465, %r3467;
-	add.s32 	%r3469, %r3468, %r3412;
-	and.b32  	%r3470, %r3469, -4;
-	cvt.u64.u32 	%rd174, %r3470;
+	prmt.b32 	%r734, %r3459, %r3430, %r3429;
+	// begin inline asm
+	sub.rn.f16x2 %r733, %r734, %r3298;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r736, %r733, %r718;
+	// end inline asm
+	prmt.b32 	%r740, %r3459, %r3430, %r3431;
+	// begin inline asm
+	sub.rn.f16x2 %r739, %r740, %r3298;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r742, %r739, %r718;
+	// end inline asm
+	add.s32 	%r3464, %r3407, %r78;
+	and.b32  	%r3465, %r3464, 31;
+	add.s32 	%r3466, %r3448, %r3465;
+	add.s32 	%r3467, %r3466, 1152;
+	add.s32 	%r3468, %r3467, %r3413;
+	and.b32  	%r3469, %r3468, -4;
+	cvt.u64.u32 	%rd174, %r3469;
 	add.s64 	%rd175, %rd150, %rd174;
-	ld.shared.u32 	%r744, [%rd175+32];
-	ld.shared.u32 	%r745, [%rd175+36];
-	shl.b32 	%r3258, %r3469, 3;
+	ld.shared.u32 	%r746, [%rd175+32];
+	ld.shared.u32 	%r747, [%rd175+36];
+	shl.b32 	%r3260, %r3468, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r743, %r744, %r745, %r3258;
+	shf.r.wrap.b32 %r745, %r746, %r747, %r3260;
 	// end inline asm
-	ld.shared.u32 	%r748, [%rd175+36];
-	ld.shared.u32 	%r749, [%rd175+40];
+	ld.shared.u32 	%r750, [%rd175+36];
+	ld.shared.u32 	%r751, [%rd175+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r747, %r748, %r749, %r3258;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r751, %r743, %r743, %r2182;
-	// end inline asm
-	and.b32  	%r3471, %r751, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r755, %r747, %r747, %r2182;
-	// end inline asm
-	and.b32  	%r3472, %r755, 50529027;
-	ld.shared.u32 	%r760, [%rd175];
-	ld.shared.u32 	%r761, [%rd175+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r759, %r760, %r761, %r3258;
-	// end inline asm
-	ld.shared.u32 	%r764, [%rd175+4];
-	ld.shared.u32 	%r765, [%rd175+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r763, %r764, %r765, %r3258;
+	shf.r.wrap.b32 %r749, %r750, %r751, %r3260;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r767, %r759, %r759, %r774;
+	shf.r.wrap.b32 %r753, %r745, %r745, %r2184;
 	// end inline asm
-	and.b32  	%r3473, %r767, 67372036;
+	and.b32  	%r3470, %r753, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r771, %r763, %r763, %r774;
+	shf.r.wrap.b32 %r757, %r749, %r749, %r2184;
 	// end inline asm
-	and.b32  	%r3474, %r771, 67372036;
+	and.b32  	%r3471, %r757, 50529027;
+	ld.shared.u32 	%r762, [%rd175];
+	ld.shared.u32 	%r763, [%rd175+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r761, %r762, %r763, %r3260;
+	// end inline asm
+	ld.shared.u32 	%r766, [%rd175+4];
+	ld.shared.u32 	%r767, [%rd175+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r765, %r766, %r767, %r3260;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r769, %r761, %r761, %r776;
+	// end inline asm
+	and.b32  	%r3472, %r769, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r773, %r765, %r765, %r776;
+	// end inline asm
+	and.b32  	%r3473, %r773, 67372036;
+	or.b32  	%r3474, %r3472, %r3470;
 	or.b32  	%r3475, %r3473, %r3471;
-	or.b32  	%r3476, %r3474, %r3472;
-	add.s32 	%r3477, %r3468, %r3422;
-	cvt.u64.u32 	%rd176, %r3477;
+	add.s32 	%r3476, %r3467, %r3423;
+	cvt.u64.u32 	%rd176, %r3476;
 	add.s64 	%rd177, %rd150, %rd176;
 	ld.shared.u8 	%rs28, [%rd177];
 	and.b16  	%rs29, %rs28, 15;
-	add.s32 	%r3478, %r3468, %r3424;
-	cvt.u64.u32 	%rd178, %r3478;
+	add.s32 	%r3477, %r3467, %r3425;
+	cvt.u64.u32 	%rd178, %r3477;
 	add.s64 	%rd179, %rd150, %rd178;
 	ld.shared.u8 	%rs30, [%rd179];
-	add.s32 	%r3479, %r3468, 108;
-	cvt.u64.u32 	%rd180, %r3479;
+	add.s32 	%r3478, %r3466, 1260;
+	cvt.u64.u32 	%rd180, %r3478;
 	add.s64 	%rd181, %rd150, %rd180;
-	ld.shared.u16 	%r779, [%rd181];
+	ld.shared.u16 	%r781, [%rd181];
 	shl.b16 	%rs31, %rs30, 4;
 	and.b16  	%rs32, %rs31, 48;
 	or.b16  	%rs33, %rs32, %rs29;
-	cvt.u32.u16 	%r3480, %rs33;
-	prmt.b32 	%r776, %r3480, %r3429, %r3428;
+	cvt.u32.u16 	%r3479, %rs33;
+	prmt.b32 	%r778, %r3479, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r775, %r776, %r3269;
+	sub.rn.f16x2 %r777, %r778, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r778, %r779, %r775;
+	mul.rn.f16x2 %r780, %r781, %r777;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r778; mov.b32 %r781, {a, a}; mov.b32 %r782, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r780; mov.b32 %r783, {a, a}; mov.b32 %r784, {b, b};}
 	// end inline asm
-	prmt.b32 	%r785, %r3475, %r3429, %r3428;
+	prmt.b32 	%r787, %r3474, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r784, %r785, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r787, %r784, %r781;
-	// end inline asm
-	prmt.b32 	%r791, %r3475, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r790, %r791, %r3296;
+	sub.rn.f16x2 %r786, %r787, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r793, %r790, %r781;
+	mul.rn.f16x2 %r789, %r786, %r783;
 	// end inline asm
-	prmt.b32 	%r797, %r3476, %r3429, %r3428;
+	prmt.b32 	%r793, %r3474, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r796, %r797, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r799, %r796, %r781;
-	// end inline asm
-	prmt.b32 	%r803, %r3476, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r802, %r803, %r3296;
+	sub.rn.f16x2 %r792, %r793, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r805, %r802, %r781;
+	mul.rn.f16x2 %r795, %r792, %r783;
 	// end inline asm
-	shl.b32 	%r3481, %r80, 14;
-	and.b32  	%r3482, %r3481, 16384;
-	shr.u32 	%r3484, %r8, 2;
-	shl.b32 	%r3485, %r3484, 9;
-	or.b32  	%r3486, %r3482, %r3485;
-	and.b32  	%r3487, %r3484, 1;
-	and.b32  	%r3488, %r6, 4;
-	bfi.b32 	%r3489, %r3487, %r3410, 2, 1;
-	shl.b32 	%r3490, %r3489, 4;
-	or.b32  	%r3491, %r3486, %r3490;
-	cvt.u64.u32 	%rd182, %r3491;
+	prmt.b32 	%r799, %r3475, %r3430, %r3429;
+	// begin inline asm
+	sub.rn.f16x2 %r798, %r799, %r3298;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r801, %r798, %r783;
+	// end inline asm
+	prmt.b32 	%r805, %r3475, %r3430, %r3431;
+	// begin inline asm
+	sub.rn.f16x2 %r804, %r805, %r3298;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r807, %r804, %r783;
+	// end inline asm
+	shl.b32 	%r3480, %r79, 14;
+	and.b32  	%r3481, %r3480, 16384;
+	shr.u32 	%r3483, %r8, 2;
+	shl.b32 	%r3484, %r3483, 9;
+	or.b32  	%r3485, %r3481, %r3484;
+	and.b32  	%r3486, %r3483, 1;
+	and.b32  	%r3487, %r6, 4;
+	bfi.b32 	%r3488, %r3486, %r3411, 2, 1;
+	shl.b32 	%r3489, %r3488, 4;
+	or.b32  	%r3490, %r3485, %r3489;
+	cvt.u64.u32 	%rd182, %r3490;
 	add.s64 	%rd183, %rd150, %rd182;
-	ld.shared.v4.u32 	{%r3492, %r3493, %r3494, %r3495}, [%rd183];
+	ld.shared.v4.u32 	{%r3491, %r3492, %r3493, %r3494}, [%rd183];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r592,%r657,%r598,%r663}, {%r3492,%r3493}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r594,%r659,%r600,%r665}, {%r3491,%r3492}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r722,%r787,%r728,%r793}, {%r3492,%r3493}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r724,%r789,%r730,%r795}, {%r3491,%r3492}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r604,%r669,%r610,%r675}, {%r3494,%r3495}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r606,%r671,%r612,%r677}, {%r3493,%r3494}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r734,%r799,%r740,%r805}, {%r3494,%r3495}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r736,%r801,%r742,%r807}, {%r3493,%r3494}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3496, %r3497, %r3498, %r3499}, [%rd183+4096];
+	ld.shared.v4.u32 	{%r3495, %r3496, %r3497, %r3498}, [%rd183+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r592,%r657,%r598,%r663}, {%r3496,%r3497}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r722,%r787,%r728,%r793}, {%r3496,%r3497}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r594,%r659,%r600,%r665}, {%r3495,%r3496}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r604,%r669,%r610,%r675}, {%r3498,%r3499}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r724,%r789,%r730,%r795}, {%r3495,%r3496}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r734,%r799,%r740,%r805}, {%r3498,%r3499}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3500, %r3501, %r3502, %r3503}, [%rd183+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r592,%r657,%r598,%r663}, {%r3500,%r3501}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r606,%r671,%r612,%r677}, {%r3497,%r3498}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r722,%r787,%r728,%r793}, {%r3500,%r3501}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r736,%r801,%r742,%r807}, {%r3497,%r3498}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3499, %r3500, %r3501, %r3502}, [%rd183+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r594,%r659,%r600,%r665}, {%r3499,%r3500}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r604,%r669,%r610,%r675}, {%r3502,%r3503}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r724,%r789,%r730,%r795}, {%r3499,%r3500}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r734,%r799,%r740,%r805}, {%r3502,%r3503}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3504, %r3505, %r3506, %r3507}, [%rd183+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r592,%r657,%r598,%r663}, {%r3504,%r3505}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r606,%r671,%r612,%r677}, {%r3501,%r3502}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r722,%r787,%r728,%r793}, {%r3504,%r3505}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r736,%r801,%r742,%r807}, {%r3501,%r3502}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3503, %r3504, %r3505, %r3506}, [%rd183+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r594,%r659,%r600,%r665}, {%r3503,%r3504}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r604,%r669,%r610,%r675}, {%r3506,%r3507}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r724,%r789,%r730,%r795}, {%r3503,%r3504}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r734,%r799,%r740,%r805}, {%r3506,%r3507}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.u32 	%r905, [%rd151+32];
-	ld.shared.u32 	%r906, [%rd151+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r904, %r905, %r906, %r3063;
-	// end inline asm
-	ld.shared.u32 	%r909, [%rd151+36];
-	ld.shared.u32 	%r910, [%rd151+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r908, %r909, %r910, %r3063;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r606,%r671,%r612,%r677}, {%r3505,%r3506}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r912, %r904, %r904, %r2538;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r736,%r801,%r742,%r807}, {%r3505,%r3506}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	and.b32  	%r3508, %r912, 50529027;
+	ld.shared.u32 	%r907, [%rd151+32];
+	ld.shared.u32 	%r908, [%rd151+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r916, %r908, %r908, %r2538;
+	shf.r.wrap.b32 %r906, %r907, %r908, %r3065;
 	// end inline asm
-	and.b32  	%r3509, %r916, 50529027;
-	ld.shared.u32 	%r921, [%rd151];
-	ld.shared.u32 	%r922, [%rd151+4];
+	ld.shared.u32 	%r911, [%rd151+36];
+	ld.shared.u32 	%r912, [%rd151+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r920, %r921, %r922, %r3063;
+	shf.r.wrap.b32 %r910, %r911, %r912, %r3065;
 	// end inline asm
-	ld.shared.u32 	%r925, [%rd151+4];
-	ld.shared.u32 	%r926, [%rd151+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r924, %r925, %r926, %r3063;
+	shf.r.wrap.b32 %r914, %r906, %r906, %r2540;
 	// end inline asm
-	mov.u32 	%r1130, -1;
+	and.b32  	%r3507, %r914, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r928, %r920, %r920, %r1130;
+	shf.r.wrap.b32 %r918, %r910, %r910, %r2540;
 	// end inline asm
-	and.b32  	%r3510, %r928, 67372036;
+	and.b32  	%r3508, %r918, 50529027;
+	ld.shared.u32 	%r923, [%rd151];
+	ld.shared.u32 	%r924, [%rd151+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r932, %r924, %r924, %r1130;
+	shf.r.wrap.b32 %r922, %r923, %r924, %r3065;
 	// end inline asm
-	and.b32  	%r3511, %r932, 67372036;
+	ld.shared.u32 	%r927, [%rd151+4];
+	ld.shared.u32 	%r928, [%rd151+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r926, %r927, %r928, %r3065;
+	// end inline asm
+	mov.u32 	%r1132, -1;
+	// begin inline asm
+	shf.r.wrap.b32 %r930, %r922, %r922, %r1132;
+	// end inline asm
+	and.b32  	%r3509, %r930, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r934, %r926, %r926, %r1132;
+	// end inline asm
+	and.b32  	%r3510, %r934, 67372036;
+	or.b32  	%r3511, %r3509, %r3507;
 	or.b32  	%r3512, %r3510, %r3508;
-	or.b32  	%r3513, %r3511, %r3509;
-	or.b32  	%r3514, %r3421, 98;
-	add.s32 	%r3515, %r3409, %r3514;
-	cvt.u64.u32 	%rd184, %r3515;
+	or.b32  	%r3513, %r3422, 98;
+	add.s32 	%r3514, %r3410, %r3513;
+	cvt.u64.u32 	%rd184, %r3514;
 	add.s64 	%rd185, %rd150, %rd184;
 	ld.shared.u8 	%rs34, [%rd185];
 	and.b16  	%rs35, %rs34, 15;
-	or.b32  	%r3516, %r3421, 106;
-	add.s32 	%r3517, %r3409, %r3516;
-	cvt.u64.u32 	%rd186, %r3517;
+	or.b32  	%r3515, %r3422, 106;
+	add.s32 	%r3516, %r3410, %r3515;
+	cvt.u64.u32 	%rd186, %r3516;
 	add.s64 	%rd187, %rd150, %rd186;
 	ld.shared.u8 	%rs36, [%rd187];
-	ld.shared.u16 	%r940, [%rd157];
+	ld.shared.u16 	%r942, [%rd157];
 	shl.b16 	%rs37, %rs36, 4;
 	and.b16  	%rs38, %rs37, 48;
 	or.b16  	%rs39, %rs38, %rs35;
-	cvt.u32.u16 	%r3518, %rs39;
-	prmt.b32 	%r937, %r3518, %r3429, %r3428;
+	cvt.u32.u16 	%r3517, %rs39;
+	prmt.b32 	%r939, %r3517, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r936, %r937, %r3269;
+	sub.rn.f16x2 %r938, %r939, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r939, %r940, %r936;
+	mul.rn.f16x2 %r941, %r942, %r938;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r939; mov.b32 %r942, {a, a}; mov.b32 %r943, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r941; mov.b32 %r944, {a, a}; mov.b32 %r945, {b, b};}
 	// end inline asm
-	prmt.b32 	%r946, %r3512, %r3429, %r3428;
+	prmt.b32 	%r948, %r3511, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r945, %r946, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r948, %r945, %r942;
-	// end inline asm
-	prmt.b32 	%r952, %r3512, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r951, %r952, %r3296;
+	sub.rn.f16x2 %r947, %r948, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r954, %r951, %r942;
+	mul.rn.f16x2 %r950, %r947, %r944;
 	// end inline asm
-	prmt.b32 	%r958, %r3513, %r3429, %r3428;
+	prmt.b32 	%r954, %r3511, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r957, %r958, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r960, %r957, %r942;
-	// end inline asm
-	prmt.b32 	%r964, %r3513, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r963, %r964, %r3296;
+	sub.rn.f16x2 %r953, %r954, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r966, %r963, %r942;
+	mul.rn.f16x2 %r956, %r953, %r944;
 	// end inline asm
-	ld.shared.u32 	%r970, [%rd159+32];
-	ld.shared.u32 	%r971, [%rd159+36];
+	prmt.b32 	%r960, %r3512, %r3430, %r3429;
 	// begin inline asm
-	shf.r.wrap.b32 %r969, %r970, %r971, %r3128;
-	// end inline asm
-	ld.shared.u32 	%r974, [%rd159+36];
-	ld.shared.u32 	%r975, [%rd159+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r973, %r974, %r975, %r3128;
+	sub.rn.f16x2 %r959, %r960, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r977, %r969, %r969, %r2538;
+	mul.rn.f16x2 %r962, %r959, %r944;
 	// end inline asm
-	and.b32  	%r3519, %r977, 50529027;
+	prmt.b32 	%r966, %r3512, %r3430, %r3431;
 	// begin inline asm
-	shf.r.wrap.b32 %r981, %r973, %r973, %r2538;
-	// end inline asm
-	and.b32  	%r3520, %r981, 50529027;
-	ld.shared.u32 	%r986, [%rd159];
-	ld.shared.u32 	%r987, [%rd159+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r985, %r986, %r987, %r3128;
-	// end inline asm
-	ld.shared.u32 	%r990, [%rd159+4];
-	ld.shared.u32 	%r991, [%rd159+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r989, %r990, %r991, %r3128;
+	sub.rn.f16x2 %r965, %r966, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r993, %r985, %r985, %r1130;
+	mul.rn.f16x2 %r968, %r965, %r944;
 	// end inline asm
-	and.b32  	%r3521, %r993, 67372036;
+	ld.shared.u32 	%r972, [%rd159+32];
+	ld.shared.u32 	%r973, [%rd159+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r997, %r989, %r989, %r1130;
+	shf.r.wrap.b32 %r971, %r972, %r973, %r3130;
 	// end inline asm
-	and.b32  	%r3522, %r997, 67372036;
+	ld.shared.u32 	%r976, [%rd159+36];
+	ld.shared.u32 	%r977, [%rd159+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r975, %r976, %r977, %r3130;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r979, %r971, %r971, %r2540;
+	// end inline asm
+	and.b32  	%r3518, %r979, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r983, %r975, %r975, %r2540;
+	// end inline asm
+	and.b32  	%r3519, %r983, 50529027;
+	ld.shared.u32 	%r988, [%rd159];
+	ld.shared.u32 	%r989, [%rd159+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r987, %r988, %r989, %r3130;
+	// end inline asm
+	ld.shared.u32 	%r992, [%rd159+4];
+	ld.shared.u32 	%r993, [%rd159+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r991, %r992, %r993, %r3130;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r995, %r987, %r987, %r1132;
+	// end inline asm
+	and.b32  	%r3520, %r995, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r999, %r991, %r991, %r1132;
+	// end inline asm
+	and.b32  	%r3521, %r999, 67372036;
+	or.b32  	%r3522, %r3520, %r3518;
 	or.b32  	%r3523, %r3521, %r3519;
-	or.b32  	%r3524, %r3522, %r3520;
-	add.s32 	%r3525, %r3435, %r3514;
-	cvt.u64.u32 	%rd188, %r3525;
+	add.s32 	%r3524, %r3435, %r3513;
+	cvt.u64.u32 	%rd188, %r3524;
 	add.s64 	%rd189, %rd150, %rd188;
 	ld.shared.u8 	%rs40, [%rd189];
 	and.b16  	%rs41, %rs40, 15;
-	add.s32 	%r3526, %r3435, %r3516;
-	cvt.u64.u32 	%rd190, %r3526;
+	add.s32 	%r3525, %r3435, %r3515;
+	cvt.u64.u32 	%rd190, %r3525;
 	add.s64 	%rd191, %rd150, %rd190;
 	ld.shared.u8 	%rs42, [%rd191];
-	ld.shared.u16 	%r1005, [%rd165];
+	ld.shared.u16 	%r1007, [%rd165];
 	shl.b16 	%rs43, %rs42, 4;
 	and.b16  	%rs44, %rs43, 48;
 	or.b16  	%rs45, %rs44, %rs41;
-	cvt.u32.u16 	%r3527, %rs45;
-	prmt.b32 	%r1002, %r3527, %r3429, %r3428;
+	cvt.u32.u16 	%r3526, %rs45;
+	prmt.b32 	%r1004, %r3526, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1001, %r1002, %r3269;
+	sub.rn.f16x2 %r1003, %r1004, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1004, %r1005, %r1001;
+	mul.rn.f16x2 %r1006, %r1007, %r1003;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1004; mov.b32 %r1007, {a, a}; mov.b32 %r1008, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1006; mov.b32 %r1009, {a, a}; mov.b32 %r1010, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1011, %r3523, %r3429, %r3428;
+	prmt.b32 	%r1013, %r3522, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1010, %r1011, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1013, %r1010, %r1007;
-	// end inline asm
-	prmt.b32 	%r1017, %r3523, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r1016, %r1017, %r3296;
+	sub.rn.f16x2 %r1012, %r1013, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1019, %r1016, %r1007;
+	mul.rn.f16x2 %r1015, %r1012, %r1009;
 	// end inline asm
-	prmt.b32 	%r1023, %r3524, %r3429, %r3428;
+	prmt.b32 	%r1019, %r3522, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r1022, %r1023, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1025, %r1022, %r1007;
-	// end inline asm
-	prmt.b32 	%r1029, %r3524, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r1028, %r1029, %r3296;
+	sub.rn.f16x2 %r1018, %r1019, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1031, %r1028, %r1007;
+	mul.rn.f16x2 %r1021, %r1018, %r1009;
 	// end inline asm
-	ld.shared.u32 	%r1035, [%rd167+32];
-	ld.shared.u32 	%r1036, [%rd167+36];
+	prmt.b32 	%r1025, %r3523, %r3430, %r3429;
 	// begin inline asm
-	shf.r.wrap.b32 %r1034, %r1035, %r1036, %r3193;
-	// end inline asm
-	ld.shared.u32 	%r1039, [%rd167+36];
-	ld.shared.u32 	%r1040, [%rd167+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r1038, %r1039, %r1040, %r3193;
+	sub.rn.f16x2 %r1024, %r1025, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1042, %r1034, %r1034, %r2538;
+	mul.rn.f16x2 %r1027, %r1024, %r1009;
 	// end inline asm
-	and.b32  	%r3528, %r1042, 50529027;
+	prmt.b32 	%r1031, %r3523, %r3430, %r3431;
 	// begin inline asm
-	shf.r.wrap.b32 %r1046, %r1038, %r1038, %r2538;
-	// end inline asm
-	and.b32  	%r3529, %r1046, 50529027;
-	ld.shared.u32 	%r1051, [%rd167];
-	ld.shared.u32 	%r1052, [%rd167+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1050, %r1051, %r1052, %r3193;
-	// end inline asm
-	ld.shared.u32 	%r1055, [%rd167+4];
-	ld.shared.u32 	%r1056, [%rd167+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1054, %r1055, %r1056, %r3193;
+	sub.rn.f16x2 %r1030, %r1031, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1058, %r1050, %r1050, %r1130;
+	mul.rn.f16x2 %r1033, %r1030, %r1009;
 	// end inline asm
-	and.b32  	%r3530, %r1058, 67372036;
+	ld.shared.u32 	%r1037, [%rd167+32];
+	ld.shared.u32 	%r1038, [%rd167+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1062, %r1054, %r1054, %r1130;
+	shf.r.wrap.b32 %r1036, %r1037, %r1038, %r3195;
 	// end inline asm
-	and.b32  	%r3531, %r1062, 67372036;
+	ld.shared.u32 	%r1041, [%rd167+36];
+	ld.shared.u32 	%r1042, [%rd167+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r1040, %r1041, %r1042, %r3195;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1044, %r1036, %r1036, %r2540;
+	// end inline asm
+	and.b32  	%r3527, %r1044, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1048, %r1040, %r1040, %r2540;
+	// end inline asm
+	and.b32  	%r3528, %r1048, 50529027;
+	ld.shared.u32 	%r1053, [%rd167];
+	ld.shared.u32 	%r1054, [%rd167+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1052, %r1053, %r1054, %r3195;
+	// end inline asm
+	ld.shared.u32 	%r1057, [%rd167+4];
+	ld.shared.u32 	%r1058, [%rd167+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1056, %r1057, %r1058, %r3195;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1060, %r1052, %r1052, %r1132;
+	// end inline asm
+	and.b32  	%r3529, %r1060, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1064, %r1056, %r1056, %r1132;
+	// end inline asm
+	and.b32  	%r3530, %r1064, 67372036;
+	or.b32  	%r3531, %r3529, %r3527;
 	or.b32  	%r3532, %r3530, %r3528;
-	or.b32  	%r3533, %r3531, %r3529;
-	add.s32 	%r3534, %r3452, %r3514;
-	cvt.u64.u32 	%rd192, %r3534;
+	add.s32 	%r3533, %r3451, %r3513;
+	cvt.u64.u32 	%rd192, %r3533;
 	add.s64 	%rd193, %rd150, %rd192;
 	ld.shared.u8 	%rs46, [%rd193];
 	and.b16  	%rs47, %rs46, 15;
-	add.s32 	%r3535, %r3452, %r3516;
-	cvt.u64.u32 	%rd194, %r3535;
+	add.s32 	%r3534, %r3451, %r3515;
+	cvt.u64.u32 	%rd194, %r3534;
 	add.s64 	%rd195, %rd150, %rd194;
 	ld.shared.u8 	%rs48, [%rd195];
-	ld.shared.u16 	%r1070, [%rd173];
+	ld.shared.u16 	%r1072, [%rd173];
 	shl.b16 	%rs49, %rs48, 4;
 	and.b16  	%rs50, %rs49, 48;
 	or.b16  	%rs51, %rs50, %rs47;
-	cvt.u32.u16 	%r3536, %rs51;
-	prmt.b32 	%r1067, %r3536, %r3429, %r3428;
+	cvt.u32.u16 	%r3535, %rs51;
+	prmt.b32 	%r1069, %r3535, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1066, %r1067, %r3269;
+	sub.rn.f16x2 %r1068, %r1069, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1069, %r1070, %r1066;
+	mul.rn.f16x2 %r1071, %r1072, %r1068;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1069; mov.b32 %r1072, {a, a}; mov.b32 %r1073, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1071; mov.b32 %r1074, {a, a}; mov.b32 %r1075, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1076, %r3532, %r3429, %r3428;
+	prmt.b32 	%r1078, %r3531, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1075, %r1076, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1078, %r1075, %r1072;
-	// end inline asm
-	prmt.b32 	%r1082, %r3532, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r1081, %r1082, %r3296;
+	sub.rn.f16x2 %r1077, %r1078, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1084, %r1081, %r1072;
+	mul.rn.f16x2 %r1080, %r1077, %r1074;
 	// end inline asm
-	prmt.b32 	%r1088, %r3533, %r3429, %r3428;
+	prmt.b32 	%r1084, %r3531, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r1087, %r1088, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1090, %r1087, %r1072;
-	// end inline asm
-	prmt.b32 	%r1094, %r3533, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r1093, %r1094, %r3296;
+	sub.rn.f16x2 %r1083, %r1084, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1096, %r1093, %r1072;
+	mul.rn.f16x2 %r1086, %r1083, %r1074;
 	// end inline asm
-	ld.shared.u32 	%r1100, [%rd175+32];
-	ld.shared.u32 	%r1101, [%rd175+36];
+	prmt.b32 	%r1090, %r3532, %r3430, %r3429;
 	// begin inline asm
-	shf.r.wrap.b32 %r1099, %r1100, %r1101, %r3258;
-	// end inline asm
-	ld.shared.u32 	%r1104, [%rd175+36];
-	ld.shared.u32 	%r1105, [%rd175+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r1103, %r1104, %r1105, %r3258;
+	sub.rn.f16x2 %r1089, %r1090, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1107, %r1099, %r1099, %r2538;
+	mul.rn.f16x2 %r1092, %r1089, %r1074;
 	// end inline asm
-	and.b32  	%r3537, %r1107, 50529027;
+	prmt.b32 	%r1096, %r3532, %r3430, %r3431;
 	// begin inline asm
-	shf.r.wrap.b32 %r1111, %r1103, %r1103, %r2538;
-	// end inline asm
-	and.b32  	%r3538, %r1111, 50529027;
-	ld.shared.u32 	%r1116, [%rd175];
-	ld.shared.u32 	%r1117, [%rd175+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1115, %r1116, %r1117, %r3258;
-	// end inline asm
-	ld.shared.u32 	%r1120, [%rd175+4];
-	ld.shared.u32 	%r1121, [%rd175+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1119, %r1120, %r1121, %r3258;
+	sub.rn.f16x2 %r1095, %r1096, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1123, %r1115, %r1115, %r1130;
+	mul.rn.f16x2 %r1098, %r1095, %r1074;
 	// end inline asm
-	and.b32  	%r3539, %r1123, 67372036;
+	ld.shared.u32 	%r1102, [%rd175+32];
+	ld.shared.u32 	%r1103, [%rd175+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1127, %r1119, %r1119, %r1130;
+	shf.r.wrap.b32 %r1101, %r1102, %r1103, %r3260;
 	// end inline asm
-	and.b32  	%r3540, %r1127, 67372036;
+	ld.shared.u32 	%r1106, [%rd175+36];
+	ld.shared.u32 	%r1107, [%rd175+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r1105, %r1106, %r1107, %r3260;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1109, %r1101, %r1101, %r2540;
+	// end inline asm
+	and.b32  	%r3536, %r1109, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1113, %r1105, %r1105, %r2540;
+	// end inline asm
+	and.b32  	%r3537, %r1113, 50529027;
+	ld.shared.u32 	%r1118, [%rd175];
+	ld.shared.u32 	%r1119, [%rd175+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1117, %r1118, %r1119, %r3260;
+	// end inline asm
+	ld.shared.u32 	%r1122, [%rd175+4];
+	ld.shared.u32 	%r1123, [%rd175+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1121, %r1122, %r1123, %r3260;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1125, %r1117, %r1117, %r1132;
+	// end inline asm
+	and.b32  	%r3538, %r1125, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1129, %r1121, %r1121, %r1132;
+	// end inline asm
+	and.b32  	%r3539, %r1129, 67372036;
+	or.b32  	%r3540, %r3538, %r3536;
 	or.b32  	%r3541, %r3539, %r3537;
-	or.b32  	%r3542, %r3540, %r3538;
-	add.s32 	%r3543, %r3468, %r3514;
-	cvt.u64.u32 	%rd196, %r3543;
+	add.s32 	%r3542, %r3467, %r3513;
+	cvt.u64.u32 	%rd196, %r3542;
 	add.s64 	%rd197, %rd150, %rd196;
 	ld.shared.u8 	%rs52, [%rd197];
 	and.b16  	%rs53, %rs52, 15;
-	add.s32 	%r3544, %r3468, %r3516;
-	cvt.u64.u32 	%rd198, %r3544;
+	add.s32 	%r3543, %r3467, %r3515;
+	cvt.u64.u32 	%rd198, %r3543;
 	add.s64 	%rd199, %rd150, %rd198;
 	ld.shared.u8 	%rs54, [%rd199];
-	ld.shared.u16 	%r1135, [%rd181];
+	ld.shared.u16 	%r1137, [%rd181];
 	shl.b16 	%rs55, %rs54, 4;
 	and.b16  	%rs56, %rs55, 48;
 	or.b16  	%rs57, %rs56, %rs53;
-	cvt.u32.u16 	%r3545, %rs57;
-	prmt.b32 	%r1132, %r3545, %r3429, %r3428;
+	cvt.u32.u16 	%r3544, %rs57;
+	prmt.b32 	%r1134, %r3544, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1131, %r1132, %r3269;
+	sub.rn.f16x2 %r1133, %r1134, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1134, %r1135, %r1131;
+	mul.rn.f16x2 %r1136, %r1137, %r1133;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1134; mov.b32 %r1137, {a, a}; mov.b32 %r1138, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1136; mov.b32 %r1139, {a, a}; mov.b32 %r1140, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1141, %r3541, %r3429, %r3428;
+	prmt.b32 	%r1143, %r3540, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1140, %r1141, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1143, %r1140, %r1137;
-	// end inline asm
-	prmt.b32 	%r1147, %r3541, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r1146, %r1147, %r3296;
+	sub.rn.f16x2 %r1142, %r1143, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1149, %r1146, %r1137;
+	mul.rn.f16x2 %r1145, %r1142, %r1139;
 	// end inline asm
-	prmt.b32 	%r1153, %r3542, %r3429, %r3428;
+	prmt.b32 	%r1149, %r3540, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r1152, %r1153, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1155, %r1152, %r1137;
-	// end inline asm
-	prmt.b32 	%r1159, %r3542, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r1158, %r1159, %r3296;
+	sub.rn.f16x2 %r1148, %r1149, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1161, %r1158, %r1137;
+	mul.rn.f16x2 %r1151, %r1148, %r1139;
 	// end inline asm
-	or.b32  	%r3546, %r3410, 4;
-	xor.b32  	%r3547, %r3546, %r3488;
-	shl.b32 	%r3548, %r3547, 4;
-	or.b32  	%r3549, %r3486, %r3548;
-	cvt.u64.u32 	%rd200, %r3549;
+	prmt.b32 	%r1155, %r3541, %r3430, %r3429;
+	// begin inline asm
+	sub.rn.f16x2 %r1154, %r1155, %r3298;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1157, %r1154, %r1139;
+	// end inline asm
+	prmt.b32 	%r1161, %r3541, %r3430, %r3431;
+	// begin inline asm
+	sub.rn.f16x2 %r1160, %r1161, %r3298;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1163, %r1160, %r1139;
+	// end inline asm
+	or.b32  	%r3545, %r3411, 4;
+	xor.b32  	%r3546, %r3545, %r3487;
+	shl.b32 	%r3547, %r3546, 4;
+	or.b32  	%r3548, %r3485, %r3547;
+	cvt.u64.u32 	%rd200, %r3548;
 	add.s64 	%rd201, %rd150, %rd200;
-	ld.shared.v4.u32 	{%r3550, %r3551, %r3552, %r3553}, [%rd201];
+	ld.shared.v4.u32 	{%r3549, %r3550, %r3551, %r3552}, [%rd201];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r948,%r1013,%r954,%r1019}, {%r3550,%r3551}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r950,%r1015,%r956,%r1021}, {%r3549,%r3550}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1078,%r1143,%r1084,%r1149}, {%r3550,%r3551}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1080,%r1145,%r1086,%r1151}, {%r3549,%r3550}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r960,%r1025,%r966,%r1031}, {%r3552,%r3553}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r962,%r1027,%r968,%r1033}, {%r3551,%r3552}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1090,%r1155,%r1096,%r1161}, {%r3552,%r3553}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1092,%r1157,%r1098,%r1163}, {%r3551,%r3552}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3554, %r3555, %r3556, %r3557}, [%rd201+4096];
+	ld.shared.v4.u32 	{%r3553, %r3554, %r3555, %r3556}, [%rd201+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r948,%r1013,%r954,%r1019}, {%r3554,%r3555}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1078,%r1143,%r1084,%r1149}, {%r3554,%r3555}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r950,%r1015,%r956,%r1021}, {%r3553,%r3554}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r960,%r1025,%r966,%r1031}, {%r3556,%r3557}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1080,%r1145,%r1086,%r1151}, {%r3553,%r3554}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1090,%r1155,%r1096,%r1161}, {%r3556,%r3557}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3558, %r3559, %r3560, %r3561}, [%rd201+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r948,%r1013,%r954,%r1019}, {%r3558,%r3559}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r962,%r1027,%r968,%r1033}, {%r3555,%r3556}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1078,%r1143,%r1084,%r1149}, {%r3558,%r3559}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1092,%r1157,%r1098,%r1163}, {%r3555,%r3556}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3557, %r3558, %r3559, %r3560}, [%rd201+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r950,%r1015,%r956,%r1021}, {%r3557,%r3558}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r960,%r1025,%r966,%r1031}, {%r3560,%r3561}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1080,%r1145,%r1086,%r1151}, {%r3557,%r3558}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1090,%r1155,%r1096,%r1161}, {%r3560,%r3561}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3562, %r3563, %r3564, %r3565}, [%rd201+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r948,%r1013,%r954,%r1019}, {%r3562,%r3563}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r962,%r1027,%r968,%r1033}, {%r3559,%r3560}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1078,%r1143,%r1084,%r1149}, {%r3562,%r3563}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1092,%r1157,%r1098,%r1163}, {%r3559,%r3560}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3561, %r3562, %r3563, %r3564}, [%rd201+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r950,%r1015,%r956,%r1021}, {%r3561,%r3562}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r960,%r1025,%r966,%r1031}, {%r3564,%r3565}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1080,%r1145,%r1086,%r1151}, {%r3561,%r3562}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1090,%r1155,%r1096,%r1161}, {%r3564,%r3565}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.u32 	%r1261, [%rd151+32];
-	ld.shared.u32 	%r1262, [%rd151+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r1260, %r1261, %r1262, %r3063;
-	// end inline asm
-	ld.shared.u32 	%r1265, [%rd151+36];
-	ld.shared.u32 	%r1266, [%rd151+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r1264, %r1265, %r1266, %r3063;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r962,%r1027,%r968,%r1033}, {%r3563,%r3564}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1268, %r1260, %r1260, %r2910;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1092,%r1157,%r1098,%r1163}, {%r3563,%r3564}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	and.b32  	%r3566, %r1268, 50529027;
+	ld.shared.u32 	%r1263, [%rd151+32];
+	ld.shared.u32 	%r1264, [%rd151+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1272, %r1264, %r1264, %r2910;
+	shf.r.wrap.b32 %r1262, %r1263, %r1264, %r3065;
 	// end inline asm
-	and.b32  	%r3567, %r1272, 50529027;
-	ld.shared.u32 	%r1277, [%rd151];
-	ld.shared.u32 	%r1278, [%rd151+4];
+	ld.shared.u32 	%r1267, [%rd151+36];
+	ld.shared.u32 	%r1268, [%rd151+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1276, %r1277, %r1278, %r3063;
-	// end inline asm
-	ld.shared.u32 	%r1281, [%rd151+4];
-	ld.shared.u32 	%r1282, [%rd151+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1280, %r1281, %r1282, %r3063;
+	shf.r.wrap.b32 %r1266, %r1267, %r1268, %r3065;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1284, %r1276, %r1276, %r2182;
+	shf.r.wrap.b32 %r1270, %r1262, %r1262, %r2912;
 	// end inline asm
-	and.b32  	%r3568, %r1284, 67372036;
+	and.b32  	%r3565, %r1270, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1288, %r1280, %r1280, %r2182;
+	shf.r.wrap.b32 %r1274, %r1266, %r1266, %r2912;
 	// end inline asm
-	and.b32  	%r3569, %r1288, 67372036;
+	and.b32  	%r3566, %r1274, 50529027;
+	ld.shared.u32 	%r1279, [%rd151];
+	ld.shared.u32 	%r1280, [%rd151+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1278, %r1279, %r1280, %r3065;
+	// end inline asm
+	ld.shared.u32 	%r1283, [%rd151+4];
+	ld.shared.u32 	%r1284, [%rd151+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1282, %r1283, %r1284, %r3065;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1286, %r1278, %r1278, %r2184;
+	// end inline asm
+	and.b32  	%r3567, %r1286, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1290, %r1282, %r1282, %r2184;
+	// end inline asm
+	and.b32  	%r3568, %r1290, 67372036;
+	or.b32  	%r3569, %r3567, %r3565;
 	or.b32  	%r3570, %r3568, %r3566;
-	or.b32  	%r3571, %r3569, %r3567;
-	or.b32  	%r3572, %r3421, 100;
-	add.s32 	%r3573, %r3409, %r3572;
-	cvt.u64.u32 	%rd202, %r3573;
+	or.b32  	%r3571, %r3422, 100;
+	add.s32 	%r3572, %r3410, %r3571;
+	cvt.u64.u32 	%rd202, %r3572;
 	add.s64 	%rd203, %rd150, %rd202;
 	ld.shared.u8 	%rs58, [%rd203];
 	and.b16  	%rs59, %rs58, 15;
 	ld.shared.u8 	%rs60, [%rd155];
-	ld.shared.u16 	%r1296, [%rd157];
+	ld.shared.u16 	%r1298, [%rd157];
 	shl.b16 	%rs61, %rs60, 2;
 	and.b16  	%rs62, %rs61, 48;
 	or.b16  	%rs63, %rs62, %rs59;
-	cvt.u32.u16 	%r3574, %rs63;
-	prmt.b32 	%r1293, %r3574, %r3429, %r3428;
+	cvt.u32.u16 	%r3573, %rs63;
+	prmt.b32 	%r1295, %r3573, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1292, %r1293, %r3269;
+	sub.rn.f16x2 %r1294, %r1295, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1295, %r1296, %r1292;
+	mul.rn.f16x2 %r1297, %r1298, %r1294;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1295; mov.b32 %r1298, {a, a}; mov.b32 %r1299, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1297; mov.b32 %r1300, {a, a}; mov.b32 %r1301, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1302, %r3570, %r3429, %r3428;
+	prmt.b32 	%r1304, %r3569, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1301, %r1302, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1304, %r1301, %r1298;
-	// end inline asm
-	prmt.b32 	%r1308, %r3570, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r1307, %r1308, %r3296;
+	sub.rn.f16x2 %r1303, %r1304, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1310, %r1307, %r1298;
+	mul.rn.f16x2 %r1306, %r1303, %r1300;
 	// end inline asm
-	prmt.b32 	%r1314, %r3571, %r3429, %r3428;
+	prmt.b32 	%r1310, %r3569, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r1313, %r1314, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1316, %r1313, %r1298;
-	// end inline asm
-	prmt.b32 	%r1320, %r3571, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r1319, %r1320, %r3296;
+	sub.rn.f16x2 %r1309, %r1310, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1322, %r1319, %r1298;
+	mul.rn.f16x2 %r1312, %r1309, %r1300;
 	// end inline asm
-	ld.shared.u32 	%r1326, [%rd159+32];
-	ld.shared.u32 	%r1327, [%rd159+36];
+	prmt.b32 	%r1316, %r3570, %r3430, %r3429;
 	// begin inline asm
-	shf.r.wrap.b32 %r1325, %r1326, %r1327, %r3128;
-	// end inline asm
-	ld.shared.u32 	%r1330, [%rd159+36];
-	ld.shared.u32 	%r1331, [%rd159+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r1329, %r1330, %r1331, %r3128;
+	sub.rn.f16x2 %r1315, %r1316, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1333, %r1325, %r1325, %r2910;
+	mul.rn.f16x2 %r1318, %r1315, %r1300;
 	// end inline asm
-	and.b32  	%r3575, %r1333, 50529027;
+	prmt.b32 	%r1322, %r3570, %r3430, %r3431;
 	// begin inline asm
-	shf.r.wrap.b32 %r1337, %r1329, %r1329, %r2910;
-	// end inline asm
-	and.b32  	%r3576, %r1337, 50529027;
-	ld.shared.u32 	%r1342, [%rd159];
-	ld.shared.u32 	%r1343, [%rd159+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1341, %r1342, %r1343, %r3128;
-	// end inline asm
-	ld.shared.u32 	%r1346, [%rd159+4];
-	ld.shared.u32 	%r1347, [%rd159+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1345, %r1346, %r1347, %r3128;
+	sub.rn.f16x2 %r1321, %r1322, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1349, %r1341, %r1341, %r2182;
+	mul.rn.f16x2 %r1324, %r1321, %r1300;
 	// end inline asm
-	and.b32  	%r3577, %r1349, 67372036;
+	ld.shared.u32 	%r1328, [%rd159+32];
+	ld.shared.u32 	%r1329, [%rd159+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1353, %r1345, %r1345, %r2182;
+	shf.r.wrap.b32 %r1327, %r1328, %r1329, %r3130;
 	// end inline asm
-	and.b32  	%r3578, %r1353, 67372036;
+	ld.shared.u32 	%r1332, [%rd159+36];
+	ld.shared.u32 	%r1333, [%rd159+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r1331, %r1332, %r1333, %r3130;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1335, %r1327, %r1327, %r2912;
+	// end inline asm
+	and.b32  	%r3574, %r1335, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1339, %r1331, %r1331, %r2912;
+	// end inline asm
+	and.b32  	%r3575, %r1339, 50529027;
+	ld.shared.u32 	%r1344, [%rd159];
+	ld.shared.u32 	%r1345, [%rd159+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1343, %r1344, %r1345, %r3130;
+	// end inline asm
+	ld.shared.u32 	%r1348, [%rd159+4];
+	ld.shared.u32 	%r1349, [%rd159+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1347, %r1348, %r1349, %r3130;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1351, %r1343, %r1343, %r2184;
+	// end inline asm
+	and.b32  	%r3576, %r1351, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1355, %r1347, %r1347, %r2184;
+	// end inline asm
+	and.b32  	%r3577, %r1355, 67372036;
+	or.b32  	%r3578, %r3576, %r3574;
 	or.b32  	%r3579, %r3577, %r3575;
-	or.b32  	%r3580, %r3578, %r3576;
-	add.s32 	%r3581, %r3435, %r3572;
-	cvt.u64.u32 	%rd204, %r3581;
+	add.s32 	%r3580, %r3435, %r3571;
+	cvt.u64.u32 	%rd204, %r3580;
 	add.s64 	%rd205, %rd150, %rd204;
 	ld.shared.u8 	%rs64, [%rd205];
 	and.b16  	%rs65, %rs64, 15;
 	ld.shared.u8 	%rs66, [%rd163];
-	ld.shared.u16 	%r1361, [%rd165];
+	ld.shared.u16 	%r1363, [%rd165];
 	shl.b16 	%rs67, %rs66, 2;
 	and.b16  	%rs68, %rs67, 48;
 	or.b16  	%rs69, %rs68, %rs65;
-	cvt.u32.u16 	%r3582, %rs69;
-	prmt.b32 	%r1358, %r3582, %r3429, %r3428;
+	cvt.u32.u16 	%r3581, %rs69;
+	prmt.b32 	%r1360, %r3581, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1357, %r1358, %r3269;
+	sub.rn.f16x2 %r1359, %r1360, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1360, %r1361, %r1357;
+	mul.rn.f16x2 %r1362, %r1363, %r1359;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1360; mov.b32 %r1363, {a, a}; mov.b32 %r1364, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1362; mov.b32 %r1365, {a, a}; mov.b32 %r1366, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1367, %r3579, %r3429, %r3428;
+	prmt.b32 	%r1369, %r3578, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1366, %r1367, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1369, %r1366, %r1363;
-	// end inline asm
-	prmt.b32 	%r1373, %r3579, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r1372, %r1373, %r3296;
+	sub.rn.f16x2 %r1368, %r1369, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1375, %r1372, %r1363;
+	mul.rn.f16x2 %r1371, %r1368, %r1365;
 	// end inline asm
-	prmt.b32 	%r1379, %r3580, %r3429, %r3428;
+	prmt.b32 	%r1375, %r3578, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r1378, %r1379, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1381, %r1378, %r1363;
-	// end inline asm
-	prmt.b32 	%r1385, %r3580, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r1384, %r1385, %r3296;
+	sub.rn.f16x2 %r1374, %r1375, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1387, %r1384, %r1363;
+	mul.rn.f16x2 %r1377, %r1374, %r1365;
 	// end inline asm
-	ld.shared.u32 	%r1391, [%rd167+32];
-	ld.shared.u32 	%r1392, [%rd167+36];
+	prmt.b32 	%r1381, %r3579, %r3430, %r3429;
 	// begin inline asm
-	shf.r.wrap.b32 %r1390, %r1391, %r1392, %r3193;
-	// end inline asm
-	ld.shared.u32 	%r1395, [%rd167+36];
-	ld.shared.u32 	%r1396, [%rd167+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r1394, %r1395, %r1396, %r3193;
+	sub.rn.f16x2 %r1380, %r1381, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1398, %r1390, %r1390, %r2910;
+	mul.rn.f16x2 %r1383, %r1380, %r1365;
 	// end inline asm
-	and.b32  	%r3583, %r1398, 50529027;
+	prmt.b32 	%r1387, %r3579, %r3430, %r3431;
 	// begin inline asm
-	shf.r.wrap.b32 %r1402, %r1394, %r1394, %r2910;
-	// end inline asm
-	and.b32  	%r3584, %r1402, 50529027;
-	ld.shared.u32 	%r1407, [%rd167];
-	ld.shared.u32 	%r1408, [%rd167+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1406, %r1407, %r1408, %r3193;
-	// end inline asm
-	ld.shared.u32 	%r1411, [%rd167+4];
-	ld.shared.u32 	%r1412, [%rd167+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1410, %r1411, %r1412, %r3193;
+	sub.rn.f16x2 %r1386, %r1387, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1414, %r1406, %r1406, %r2182;
+	mul.rn.f16x2 %r1389, %r1386, %r1365;
 	// end inline asm
-	and.b32  	%r3585, %r1414, 67372036;
+	ld.shared.u32 	%r1393, [%rd167+32];
+	ld.shared.u32 	%r1394, [%rd167+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1418, %r1410, %r1410, %r2182;
+	shf.r.wrap.b32 %r1392, %r1393, %r1394, %r3195;
 	// end inline asm
-	and.b32  	%r3586, %r1418, 67372036;
+	ld.shared.u32 	%r1397, [%rd167+36];
+	ld.shared.u32 	%r1398, [%rd167+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r1396, %r1397, %r1398, %r3195;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1400, %r1392, %r1392, %r2912;
+	// end inline asm
+	and.b32  	%r3582, %r1400, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1404, %r1396, %r1396, %r2912;
+	// end inline asm
+	and.b32  	%r3583, %r1404, 50529027;
+	ld.shared.u32 	%r1409, [%rd167];
+	ld.shared.u32 	%r1410, [%rd167+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1408, %r1409, %r1410, %r3195;
+	// end inline asm
+	ld.shared.u32 	%r1413, [%rd167+4];
+	ld.shared.u32 	%r1414, [%rd167+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1412, %r1413, %r1414, %r3195;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1416, %r1408, %r1408, %r2184;
+	// end inline asm
+	and.b32  	%r3584, %r1416, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1420, %r1412, %r1412, %r2184;
+	// end inline asm
+	and.b32  	%r3585, %r1420, 67372036;
+	or.b32  	%r3586, %r3584, %r3582;
 	or.b32  	%r3587, %r3585, %r3583;
-	or.b32  	%r3588, %r3586, %r3584;
-	add.s32 	%r3589, %r3452, %r3572;
-	cvt.u64.u32 	%rd206, %r3589;
+	add.s32 	%r3588, %r3451, %r3571;
+	cvt.u64.u32 	%rd206, %r3588;
 	add.s64 	%rd207, %rd150, %rd206;
 	ld.shared.u8 	%rs70, [%rd207];
 	and.b16  	%rs71, %rs70, 15;
 	ld.shared.u8 	%rs72, [%rd171];
-	ld.shared.u16 	%r1426, [%rd173];
+	ld.shared.u16 	%r1428, [%rd173];
 	shl.b16 	%rs73, %rs72, 2;
 	and.b16  	%rs74, %rs73, 48;
 	or.b16  	%rs75, %rs74, %rs71;
-	cvt.u32.u16 	%r3590, %rs75;
-	prmt.b32 	%r1423, %r3590, %r3429, %r3428;
+	cvt.u32.u16 	%r3589, %rs75;
+	prmt.b32 	%r1425, %r3589, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1422, %r1423, %r3269;
+	sub.rn.f16x2 %r1424, %r1425, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1425, %r1426, %r1422;
+	mul.rn.f16x2 %r1427, %r1428, %r1424;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1425; mov.b32 %r1428, {a, a}; mov.b32 %r1429, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1427; mov.b32 %r1430, {a, a}; mov.b32 %r1431, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1432, %r3587, %r3429, %r3428;
+	prmt.b32 	%r1434, %r3586, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1431, %r1432, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1434, %r1431, %r1428;
-	// end inline asm
-	prmt.b32 	%r1438, %r3587, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r1437, %r1438, %r3296;
+	sub.rn.f16x2 %r1433, %r1434, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1440, %r1437, %r1428;
+	mul.rn.f16x2 %r1436, %r1433, %r1430;
 	// end inline asm
-	prmt.b32 	%r1444, %r3588, %r3429, %r3428;
+	prmt.b32 	%r1440, %r3586, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r1443, %r1444, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1446, %r1443, %r1428;
-	// end inline asm
-	prmt.b32 	%r1450, %r3588, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r1449, %r1450, %r3296;
+	sub.rn.f16x2 %r1439, %r1440, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1452, %r1449, %r1428;
+	mul.rn.f16x2 %r1442, %r1439, %r1430;
 	// end inline asm
-	ld.shared.u32 	%r1456, [%rd175+32];
-	ld.shared.u32 	%r1457, [%rd175+36];
+	prmt.b32 	%r1446, %r3587, %r3430, %r3429;
 	// begin inline asm
-	shf.r.wrap.b32 %r1455, %r1456, %r1457, %r3258;
-	// end inline asm
-	ld.shared.u32 	%r1460, [%rd175+36];
-	ld.shared.u32 	%r1461, [%rd175+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r1459, %r1460, %r1461, %r3258;
+	sub.rn.f16x2 %r1445, %r1446, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1463, %r1455, %r1455, %r2910;
+	mul.rn.f16x2 %r1448, %r1445, %r1430;
 	// end inline asm
-	and.b32  	%r3591, %r1463, 50529027;
+	prmt.b32 	%r1452, %r3587, %r3430, %r3431;
 	// begin inline asm
-	shf.r.wrap.b32 %r1467, %r1459, %r1459, %r2910;
-	// end inline asm
-	and.b32  	%r3592, %r1467, 50529027;
-	ld.shared.u32 	%r1472, [%rd175];
-	ld.shared.u32 	%r1473, [%rd175+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1471, %r1472, %r1473, %r3258;
-	// end inline asm
-	ld.shared.u32 	%r1476, [%rd175+4];
-	ld.shared.u32 	%r1477, [%rd175+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1475, %r1476, %r1477, %r3258;
+	sub.rn.f16x2 %r1451, %r1452, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1479, %r1471, %r1471, %r2182;
+	mul.rn.f16x2 %r1454, %r1451, %r1430;
 	// end inline asm
-	and.b32  	%r3593, %r1479, 67372036;
+	ld.shared.u32 	%r1458, [%rd175+32];
+	ld.shared.u32 	%r1459, [%rd175+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1483, %r1475, %r1475, %r2182;
+	shf.r.wrap.b32 %r1457, %r1458, %r1459, %r3260;
 	// end inline asm
-	and.b32  	%r3594, %r1483, 67372036;
+	ld.shared.u32 	%r1462, [%rd175+36];
+	ld.shared.u32 	%r1463, [%rd175+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r1461, %r1462, %r1463, %r3260;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1465, %r1457, %r1457, %r2912;
+	// end inline asm
+	and.b32  	%r3590, %r1465, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1469, %r1461, %r1461, %r2912;
+	// end inline asm
+	and.b32  	%r3591, %r1469, 50529027;
+	ld.shared.u32 	%r1474, [%rd175];
+	ld.shared.u32 	%r1475, [%rd175+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1473, %r1474, %r1475, %r3260;
+	// end inline asm
+	ld.shared.u32 	%r1478, [%rd175+4];
+	ld.shared.u32 	%r1479, [%rd175+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1477, %r1478, %r1479, %r3260;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1481, %r1473, %r1473, %r2184;
+	// end inline asm
+	and.b32  	%r3592, %r1481, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1485, %r1477, %r1477, %r2184;
+	// end inline asm
+	and.b32  	%r3593, %r1485, 67372036;
+	or.b32  	%r3594, %r3592, %r3590;
 	or.b32  	%r3595, %r3593, %r3591;
-	or.b32  	%r3596, %r3594, %r3592;
-	add.s32 	%r3597, %r3468, %r3572;
-	cvt.u64.u32 	%rd208, %r3597;
+	add.s32 	%r3596, %r3467, %r3571;
+	cvt.u64.u32 	%rd208, %r3596;
 	add.s64 	%rd209, %rd150, %rd208;
 	ld.shared.u8 	%rs76, [%rd209];
 	and.b16  	%rs77, %rs76, 15;
 	ld.shared.u8 	%rs78, [%rd179];
-	ld.shared.u16 	%r1491, [%rd181];
+	ld.shared.u16 	%r1493, [%rd181];
 	shl.b16 	%rs79, %rs78, 2;
 	and.b16  	%rs80, %rs79, 48;
 	or.b16  	%rs81, %rs80, %rs77;
-	cvt.u32.u16 	%r3598, %rs81;
-	prmt.b32 	%r1488, %r3598, %r3429, %r3428;
+	cvt.u32.u16 	%r3597, %rs81;
+	prmt.b32 	%r1490, %r3597, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1487, %r1488, %r3269;
+	sub.rn.f16x2 %r1489, %r1490, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1490, %r1491, %r1487;
+	mul.rn.f16x2 %r1492, %r1493, %r1489;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1490; mov.b32 %r1493, {a, a}; mov.b32 %r1494, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1492; mov.b32 %r1495, {a, a}; mov.b32 %r1496, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1497, %r3595, %r3429, %r3428;
+	prmt.b32 	%r1499, %r3594, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1496, %r1497, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1499, %r1496, %r1493;
-	// end inline asm
-	prmt.b32 	%r1503, %r3595, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r1502, %r1503, %r3296;
+	sub.rn.f16x2 %r1498, %r1499, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1505, %r1502, %r1493;
+	mul.rn.f16x2 %r1501, %r1498, %r1495;
 	// end inline asm
-	prmt.b32 	%r1509, %r3596, %r3429, %r3428;
+	prmt.b32 	%r1505, %r3594, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r1508, %r1509, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1511, %r1508, %r1493;
-	// end inline asm
-	prmt.b32 	%r1515, %r3596, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r1514, %r1515, %r3296;
+	sub.rn.f16x2 %r1504, %r1505, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1517, %r1514, %r1493;
+	mul.rn.f16x2 %r1507, %r1504, %r1495;
 	// end inline asm
-	or.b32  	%r3599, %r3491, 128;
-	cvt.u64.u32 	%rd210, %r3599;
+	prmt.b32 	%r1511, %r3595, %r3430, %r3429;
+	// begin inline asm
+	sub.rn.f16x2 %r1510, %r1511, %r3298;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1513, %r1510, %r1495;
+	// end inline asm
+	prmt.b32 	%r1517, %r3595, %r3430, %r3431;
+	// begin inline asm
+	sub.rn.f16x2 %r1516, %r1517, %r3298;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1519, %r1516, %r1495;
+	// end inline asm
+	or.b32  	%r3598, %r3490, 128;
+	cvt.u64.u32 	%rd210, %r3598;
 	add.s64 	%rd211, %rd150, %rd210;
-	ld.shared.v4.u32 	{%r3600, %r3601, %r3602, %r3603}, [%rd211];
+	ld.shared.v4.u32 	{%r3599, %r3600, %r3601, %r3602}, [%rd211];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1304,%r1369,%r1310,%r1375}, {%r3600,%r3601}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1306,%r1371,%r1312,%r1377}, {%r3599,%r3600}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1434,%r1499,%r1440,%r1505}, {%r3600,%r3601}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1436,%r1501,%r1442,%r1507}, {%r3599,%r3600}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1316,%r1381,%r1322,%r1387}, {%r3602,%r3603}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1318,%r1383,%r1324,%r1389}, {%r3601,%r3602}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1446,%r1511,%r1452,%r1517}, {%r3602,%r3603}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1448,%r1513,%r1454,%r1519}, {%r3601,%r3602}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3604, %r3605, %r3606, %r3607}, [%rd211+4096];
+	ld.shared.v4.u32 	{%r3603, %r3604, %r3605, %r3606}, [%rd211+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1304,%r1369,%r1310,%r1375}, {%r3604,%r3605}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1434,%r1499,%r1440,%r1505}, {%r3604,%r3605}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1306,%r1371,%r1312,%r1377}, {%r3603,%r3604}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1316,%r1381,%r1322,%r1387}, {%r3606,%r3607}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1436,%r1501,%r1442,%r1507}, {%r3603,%r3604}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1446,%r1511,%r1452,%r1517}, {%r3606,%r3607}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3608, %r3609, %r3610, %r3611}, [%rd211+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1304,%r1369,%r1310,%r1375}, {%r3608,%r3609}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1318,%r1383,%r1324,%r1389}, {%r3605,%r3606}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1434,%r1499,%r1440,%r1505}, {%r3608,%r3609}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1448,%r1513,%r1454,%r1519}, {%r3605,%r3606}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3607, %r3608, %r3609, %r3610}, [%rd211+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1306,%r1371,%r1312,%r1377}, {%r3607,%r3608}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1316,%r1381,%r1322,%r1387}, {%r3610,%r3611}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1436,%r1501,%r1442,%r1507}, {%r3607,%r3608}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1446,%r1511,%r1452,%r1517}, {%r3610,%r3611}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3612, %r3613, %r3614, %r3615}, [%rd211+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1304,%r1369,%r1310,%r1375}, {%r3612,%r3613}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1318,%r1383,%r1324,%r1389}, {%r3609,%r3610}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1434,%r1499,%r1440,%r1505}, {%r3612,%r3613}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1448,%r1513,%r1454,%r1519}, {%r3609,%r3610}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3611, %r3612, %r3613, %r3614}, [%rd211+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1306,%r1371,%r1312,%r1377}, {%r3611,%r3612}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1316,%r1381,%r1322,%r1387}, {%r3614,%r3615}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1436,%r1501,%r1442,%r1507}, {%r3611,%r3612}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1446,%r1511,%r1452,%r1517}, {%r3614,%r3615}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.u32 	%r1617, [%rd151+32];
-	ld.shared.u32 	%r1618, [%rd151+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r1616, %r1617, %r1618, %r3063;
-	// end inline asm
-	ld.shared.u32 	%r1621, [%rd151+36];
-	ld.shared.u32 	%r1622, [%rd151+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r1620, %r1621, %r1622, %r3063;
-	// end inline asm
-	mov.u32 	%r3250, 6;
-	// begin inline asm
-	shf.r.wrap.b32 %r1624, %r1616, %r1616, %r3250;
-	// end inline asm
-	and.b32  	%r3616, %r1624, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r1628, %r1620, %r1620, %r3250;
-	// end inline asm
-	and.b32  	%r3617, %r1628, 50529027;
-	ld.shared.u32 	%r1633, [%rd151];
-	ld.shared.u32 	%r1634, [%rd151+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1632, %r1633, %r1634, %r3063;
-	// end inline asm
-	ld.shared.u32 	%r1637, [%rd151+4];
-	ld.shared.u32 	%r1638, [%rd151+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1636, %r1637, %r1638, %r3063;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1318,%r1383,%r1324,%r1389}, {%r3613,%r3614}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1640, %r1632, %r1632, %r1842;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1448,%r1513,%r1454,%r1519}, {%r3613,%r3614}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	and.b32  	%r3618, %r1640, 67372036;
+	ld.shared.u32 	%r1619, [%rd151+32];
+	ld.shared.u32 	%r1620, [%rd151+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1644, %r1636, %r1636, %r1842;
+	shf.r.wrap.b32 %r1618, %r1619, %r1620, %r3065;
 	// end inline asm
-	and.b32  	%r3619, %r1644, 67372036;
+	ld.shared.u32 	%r1623, [%rd151+36];
+	ld.shared.u32 	%r1624, [%rd151+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r1622, %r1623, %r1624, %r3065;
+	// end inline asm
+	mov.u32 	%r3252, 6;
+	// begin inline asm
+	shf.r.wrap.b32 %r1626, %r1618, %r1618, %r3252;
+	// end inline asm
+	and.b32  	%r3615, %r1626, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1630, %r1622, %r1622, %r3252;
+	// end inline asm
+	and.b32  	%r3616, %r1630, 50529027;
+	ld.shared.u32 	%r1635, [%rd151];
+	ld.shared.u32 	%r1636, [%rd151+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1634, %r1635, %r1636, %r3065;
+	// end inline asm
+	ld.shared.u32 	%r1639, [%rd151+4];
+	ld.shared.u32 	%r1640, [%rd151+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1638, %r1639, %r1640, %r3065;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1642, %r1634, %r1634, %r1844;
+	// end inline asm
+	and.b32  	%r3617, %r1642, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1646, %r1638, %r1638, %r1844;
+	// end inline asm
+	and.b32  	%r3618, %r1646, 67372036;
+	or.b32  	%r3619, %r3617, %r3615;
 	or.b32  	%r3620, %r3618, %r3616;
-	or.b32  	%r3621, %r3619, %r3617;
-	or.b32  	%r3622, %r3421, 102;
-	add.s32 	%r3623, %r3409, %r3622;
-	cvt.u64.u32 	%rd212, %r3623;
+	or.b32  	%r3621, %r3422, 102;
+	add.s32 	%r3622, %r3410, %r3621;
+	cvt.u64.u32 	%rd212, %r3622;
 	add.s64 	%rd213, %rd150, %rd212;
 	ld.shared.u8 	%rs82, [%rd213];
 	and.b16  	%rs83, %rs82, 15;
 	ld.shared.u8 	%rs84, [%rd187];
-	ld.shared.u16 	%r1652, [%rd157];
+	ld.shared.u16 	%r1654, [%rd157];
 	shl.b16 	%rs85, %rs84, 2;
 	and.b16  	%rs86, %rs85, 48;
 	or.b16  	%rs87, %rs86, %rs83;
-	cvt.u32.u16 	%r3624, %rs87;
-	prmt.b32 	%r1649, %r3624, %r3429, %r3428;
+	cvt.u32.u16 	%r3623, %rs87;
+	prmt.b32 	%r1651, %r3623, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1648, %r1649, %r3269;
+	sub.rn.f16x2 %r1650, %r1651, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1651, %r1652, %r1648;
+	mul.rn.f16x2 %r1653, %r1654, %r1650;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1651; mov.b32 %r1654, {a, a}; mov.b32 %r1655, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1653; mov.b32 %r1656, {a, a}; mov.b32 %r1657, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1658, %r3620, %r3429, %r3428;
+	prmt.b32 	%r1660, %r3619, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1657, %r1658, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1660, %r1657, %r1654;
-	// end inline asm
-	prmt.b32 	%r1664, %r3620, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r1663, %r1664, %r3296;
+	sub.rn.f16x2 %r1659, %r1660, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1666, %r1663, %r1654;
+	mul.rn.f16x2 %r1662, %r1659, %r1656;
 	// end inline asm
-	prmt.b32 	%r1670, %r3621, %r3429, %r3428;
+	prmt.b32 	%r1666, %r3619, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r1669, %r1670, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1672, %r1669, %r1654;
-	// end inline asm
-	prmt.b32 	%r1676, %r3621, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r1675, %r1676, %r3296;
+	sub.rn.f16x2 %r1665, %r1666, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1678, %r1675, %r1654;
+	mul.rn.f16x2 %r1668, %r1665, %r1656;
 	// end inline asm
-	ld.shared.u32 	%r1682, [%rd159+32];
-	ld.shared.u32 	%r1683, [%rd159+36];
+	prmt.b32 	%r1672, %r3620, %r3430, %r3429;
 	// begin inline asm
-	shf.r.wrap.b32 %r1681, %r1682, %r1683, %r3128;
-	// end inline asm
-	ld.shared.u32 	%r1686, [%rd159+36];
-	ld.shared.u32 	%r1687, [%rd159+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r1685, %r1686, %r1687, %r3128;
+	sub.rn.f16x2 %r1671, %r1672, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1689, %r1681, %r1681, %r3250;
+	mul.rn.f16x2 %r1674, %r1671, %r1656;
 	// end inline asm
-	and.b32  	%r3625, %r1689, 50529027;
+	prmt.b32 	%r1678, %r3620, %r3430, %r3431;
 	// begin inline asm
-	shf.r.wrap.b32 %r1693, %r1685, %r1685, %r3250;
-	// end inline asm
-	and.b32  	%r3626, %r1693, 50529027;
-	ld.shared.u32 	%r1698, [%rd159];
-	ld.shared.u32 	%r1699, [%rd159+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1697, %r1698, %r1699, %r3128;
-	// end inline asm
-	ld.shared.u32 	%r1702, [%rd159+4];
-	ld.shared.u32 	%r1703, [%rd159+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1701, %r1702, %r1703, %r3128;
+	sub.rn.f16x2 %r1677, %r1678, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1705, %r1697, %r1697, %r1842;
+	mul.rn.f16x2 %r1680, %r1677, %r1656;
 	// end inline asm
-	and.b32  	%r3627, %r1705, 67372036;
+	ld.shared.u32 	%r1684, [%rd159+32];
+	ld.shared.u32 	%r1685, [%rd159+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1709, %r1701, %r1701, %r1842;
+	shf.r.wrap.b32 %r1683, %r1684, %r1685, %r3130;
 	// end inline asm
-	and.b32  	%r3628, %r1709, 67372036;
+	ld.shared.u32 	%r1688, [%rd159+36];
+	ld.shared.u32 	%r1689, [%rd159+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r1687, %r1688, %r1689, %r3130;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1691, %r1683, %r1683, %r3252;
+	// end inline asm
+	and.b32  	%r3624, %r1691, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1695, %r1687, %r1687, %r3252;
+	// end inline asm
+	and.b32  	%r3625, %r1695, 50529027;
+	ld.shared.u32 	%r1700, [%rd159];
+	ld.shared.u32 	%r1701, [%rd159+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1699, %r1700, %r1701, %r3130;
+	// end inline asm
+	ld.shared.u32 	%r1704, [%rd159+4];
+	ld.shared.u32 	%r1705, [%rd159+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1703, %r1704, %r1705, %r3130;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1707, %r1699, %r1699, %r1844;
+	// end inline asm
+	and.b32  	%r3626, %r1707, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1711, %r1703, %r1703, %r1844;
+	// end inline asm
+	and.b32  	%r3627, %r1711, 67372036;
+	or.b32  	%r3628, %r3626, %r3624;
 	or.b32  	%r3629, %r3627, %r3625;
-	or.b32  	%r3630, %r3628, %r3626;
-	add.s32 	%r3631, %r3435, %r3622;
-	cvt.u64.u32 	%rd214, %r3631;
+	add.s32 	%r3630, %r3435, %r3621;
+	cvt.u64.u32 	%rd214, %r3630;
 	add.s64 	%rd215, %rd150, %rd214;
 	ld.shared.u8 	%rs88, [%rd215];
 	and.b16  	%rs89, %rs88, 15;
 	ld.shared.u8 	%rs90, [%rd191];
-	ld.shared.u16 	%r1717, [%rd165];
+	ld.shared.u16 	%r1719, [%rd165];
 	shl.b16 	%rs91, %rs90, 2;
 	and.b16  	%rs92, %rs91, 48;
 	or.b16  	%rs93, %rs92, %rs89;
-	cvt.u32.u16 	%r3632, %rs93;
-	prmt.b32 	%r1714, %r3632, %r3429, %r3428;
+	cvt.u32.u16 	%r3631, %rs93;
+	prmt.b32 	%r1716, %r3631, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1713, %r1714, %r3269;
+	sub.rn.f16x2 %r1715, %r1716, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1716, %r1717, %r1713;
+	mul.rn.f16x2 %r1718, %r1719, %r1715;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1716; mov.b32 %r1719, {a, a}; mov.b32 %r1720, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1718; mov.b32 %r1721, {a, a}; mov.b32 %r1722, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1723, %r3629, %r3429, %r3428;
+	prmt.b32 	%r1725, %r3628, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1722, %r1723, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1725, %r1722, %r1719;
-	// end inline asm
-	prmt.b32 	%r1729, %r3629, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r1728, %r1729, %r3296;
+	sub.rn.f16x2 %r1724, %r1725, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1731, %r1728, %r1719;
+	mul.rn.f16x2 %r1727, %r1724, %r1721;
 	// end inline asm
-	prmt.b32 	%r1735, %r3630, %r3429, %r3428;
+	prmt.b32 	%r1731, %r3628, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r1734, %r1735, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1737, %r1734, %r1719;
-	// end inline asm
-	prmt.b32 	%r1741, %r3630, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r1740, %r1741, %r3296;
+	sub.rn.f16x2 %r1730, %r1731, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1743, %r1740, %r1719;
+	mul.rn.f16x2 %r1733, %r1730, %r1721;
 	// end inline asm
-	ld.shared.u32 	%r1747, [%rd167+32];
-	ld.shared.u32 	%r1748, [%rd167+36];
+	prmt.b32 	%r1737, %r3629, %r3430, %r3429;
 	// begin inline asm
-	shf.r.wrap.b32 %r1746, %r1747, %r1748, %r3193;
-	// end inline asm
-	ld.shared.u32 	%r1751, [%rd167+36];
-	ld.shared.u32 	%r1752, [%rd167+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r1750, %r1751, %r1752, %r3193;
+	sub.rn.f16x2 %r1736, %r1737, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1754, %r1746, %r1746, %r3250;
+	mul.rn.f16x2 %r1739, %r1736, %r1721;
 	// end inline asm
-	and.b32  	%r3633, %r1754, 50529027;
+	prmt.b32 	%r1743, %r3629, %r3430, %r3431;
 	// begin inline asm
-	shf.r.wrap.b32 %r1758, %r1750, %r1750, %r3250;
-	// end inline asm
-	and.b32  	%r3634, %r1758, 50529027;
-	ld.shared.u32 	%r1763, [%rd167];
-	ld.shared.u32 	%r1764, [%rd167+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1762, %r1763, %r1764, %r3193;
-	// end inline asm
-	ld.shared.u32 	%r1767, [%rd167+4];
-	ld.shared.u32 	%r1768, [%rd167+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1766, %r1767, %r1768, %r3193;
+	sub.rn.f16x2 %r1742, %r1743, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1770, %r1762, %r1762, %r1842;
+	mul.rn.f16x2 %r1745, %r1742, %r1721;
 	// end inline asm
-	and.b32  	%r3635, %r1770, 67372036;
+	ld.shared.u32 	%r1749, [%rd167+32];
+	ld.shared.u32 	%r1750, [%rd167+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1774, %r1766, %r1766, %r1842;
+	shf.r.wrap.b32 %r1748, %r1749, %r1750, %r3195;
 	// end inline asm
-	and.b32  	%r3636, %r1774, 67372036;
+	ld.shared.u32 	%r1753, [%rd167+36];
+	ld.shared.u32 	%r1754, [%rd167+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r1752, %r1753, %r1754, %r3195;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1756, %r1748, %r1748, %r3252;
+	// end inline asm
+	and.b32  	%r3632, %r1756, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1760, %r1752, %r1752, %r3252;
+	// end inline asm
+	and.b32  	%r3633, %r1760, 50529027;
+	ld.shared.u32 	%r1765, [%rd167];
+	ld.shared.u32 	%r1766, [%rd167+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1764, %r1765, %r1766, %r3195;
+	// end inline asm
+	ld.shared.u32 	%r1769, [%rd167+4];
+	ld.shared.u32 	%r1770, [%rd167+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1768, %r1769, %r1770, %r3195;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1772, %r1764, %r1764, %r1844;
+	// end inline asm
+	and.b32  	%r3634, %r1772, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1776, %r1768, %r1768, %r1844;
+	// end inline asm
+	and.b32  	%r3635, %r1776, 67372036;
+	or.b32  	%r3636, %r3634, %r3632;
 	or.b32  	%r3637, %r3635, %r3633;
-	or.b32  	%r3638, %r3636, %r3634;
-	add.s32 	%r3639, %r3452, %r3622;
-	cvt.u64.u32 	%rd216, %r3639;
+	add.s32 	%r3638, %r3451, %r3621;
+	cvt.u64.u32 	%rd216, %r3638;
 	add.s64 	%rd217, %rd150, %rd216;
 	ld.shared.u8 	%rs94, [%rd217];
 	and.b16  	%rs95, %rs94, 15;
 	ld.shared.u8 	%rs96, [%rd195];
-	ld.shared.u16 	%r1782, [%rd173];
+	ld.shared.u16 	%r1784, [%rd173];
 	shl.b16 	%rs97, %rs96, 2;
 	and.b16  	%rs98, %rs97, 48;
 	or.b16  	%rs99, %rs98, %rs95;
-	cvt.u32.u16 	%r3640, %rs99;
-	prmt.b32 	%r1779, %r3640, %r3429, %r3428;
+	cvt.u32.u16 	%r3639, %rs99;
+	prmt.b32 	%r1781, %r3639, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1778, %r1779, %r3269;
+	sub.rn.f16x2 %r1780, %r1781, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1781, %r1782, %r1778;
+	mul.rn.f16x2 %r1783, %r1784, %r1780;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1781; mov.b32 %r1784, {a, a}; mov.b32 %r1785, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1783; mov.b32 %r1786, {a, a}; mov.b32 %r1787, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1788, %r3637, %r3429, %r3428;
+	prmt.b32 	%r1790, %r3636, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1787, %r1788, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1790, %r1787, %r1784;
-	// end inline asm
-	prmt.b32 	%r1794, %r3637, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r1793, %r1794, %r3296;
+	sub.rn.f16x2 %r1789, %r1790, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1796, %r1793, %r1784;
+	mul.rn.f16x2 %r1792, %r1789, %r1786;
 	// end inline asm
-	prmt.b32 	%r1800, %r3638, %r3429, %r3428;
+	prmt.b32 	%r1796, %r3636, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r1799, %r1800, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1802, %r1799, %r1784;
-	// end inline asm
-	prmt.b32 	%r1806, %r3638, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r1805, %r1806, %r3296;
+	sub.rn.f16x2 %r1795, %r1796, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1808, %r1805, %r1784;
+	mul.rn.f16x2 %r1798, %r1795, %r1786;
 	// end inline asm
-	ld.shared.u32 	%r1812, [%rd175+32];
-	ld.shared.u32 	%r1813, [%rd175+36];
+	prmt.b32 	%r1802, %r3637, %r3430, %r3429;
 	// begin inline asm
-	shf.r.wrap.b32 %r1811, %r1812, %r1813, %r3258;
-	// end inline asm
-	ld.shared.u32 	%r1816, [%rd175+36];
-	ld.shared.u32 	%r1817, [%rd175+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r1815, %r1816, %r1817, %r3258;
+	sub.rn.f16x2 %r1801, %r1802, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1819, %r1811, %r1811, %r3250;
+	mul.rn.f16x2 %r1804, %r1801, %r1786;
 	// end inline asm
-	and.b32  	%r3641, %r1819, 50529027;
+	prmt.b32 	%r1808, %r3637, %r3430, %r3431;
 	// begin inline asm
-	shf.r.wrap.b32 %r1823, %r1815, %r1815, %r3250;
-	// end inline asm
-	and.b32  	%r3642, %r1823, 50529027;
-	ld.shared.u32 	%r1828, [%rd175];
-	ld.shared.u32 	%r1829, [%rd175+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1827, %r1828, %r1829, %r3258;
-	// end inline asm
-	ld.shared.u32 	%r1832, [%rd175+4];
-	ld.shared.u32 	%r1833, [%rd175+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1831, %r1832, %r1833, %r3258;
+	sub.rn.f16x2 %r1807, %r1808, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1835, %r1827, %r1827, %r1842;
+	mul.rn.f16x2 %r1810, %r1807, %r1786;
 	// end inline asm
-	and.b32  	%r3643, %r1835, 67372036;
+	ld.shared.u32 	%r1814, [%rd175+32];
+	ld.shared.u32 	%r1815, [%rd175+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1839, %r1831, %r1831, %r1842;
+	shf.r.wrap.b32 %r1813, %r1814, %r1815, %r3260;
 	// end inline asm
-	and.b32  	%r3644, %r1839, 67372036;
+	ld.shared.u32 	%r1818, [%rd175+36];
+	ld.shared.u32 	%r1819, [%rd175+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r1817, %r1818, %r1819, %r3260;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1821, %r1813, %r1813, %r3252;
+	// end inline asm
+	and.b32  	%r3640, %r1821, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1825, %r1817, %r1817, %r3252;
+	// end inline asm
+	and.b32  	%r3641, %r1825, 50529027;
+	ld.shared.u32 	%r1830, [%rd175];
+	ld.shared.u32 	%r1831, [%rd175+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1829, %r1830, %r1831, %r3260;
+	// end inline asm
+	ld.shared.u32 	%r1834, [%rd175+4];
+	ld.shared.u32 	%r1835, [%rd175+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1833, %r1834, %r1835, %r3260;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1837, %r1829, %r1829, %r1844;
+	// end inline asm
+	and.b32  	%r3642, %r1837, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1841, %r1833, %r1833, %r1844;
+	// end inline asm
+	and.b32  	%r3643, %r1841, 67372036;
+	or.b32  	%r3644, %r3642, %r3640;
 	or.b32  	%r3645, %r3643, %r3641;
-	or.b32  	%r3646, %r3644, %r3642;
-	add.s32 	%r3647, %r3468, %r3622;
-	cvt.u64.u32 	%rd218, %r3647;
+	add.s32 	%r3646, %r3467, %r3621;
+	cvt.u64.u32 	%rd218, %r3646;
 	add.s64 	%rd219, %rd150, %rd218;
 	ld.shared.u8 	%rs100, [%rd219];
 	and.b16  	%rs101, %rs100, 15;
 	ld.shared.u8 	%rs102, [%rd199];
-	ld.shared.u16 	%r1847, [%rd181];
+	ld.shared.u16 	%r1849, [%rd181];
 	shl.b16 	%rs103, %rs102, 2;
 	and.b16  	%rs104, %rs103, 48;
 	or.b16  	%rs105, %rs104, %rs101;
-	cvt.u32.u16 	%r3648, %rs105;
-	prmt.b32 	%r1844, %r3648, %r3429, %r3428;
+	cvt.u32.u16 	%r3647, %rs105;
+	prmt.b32 	%r1846, %r3647, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1843, %r1844, %r3269;
+	sub.rn.f16x2 %r1845, %r1846, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1846, %r1847, %r1843;
+	mul.rn.f16x2 %r1848, %r1849, %r1845;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1846; mov.b32 %r1849, {a, a}; mov.b32 %r1850, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1848; mov.b32 %r1851, {a, a}; mov.b32 %r1852, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1853, %r3645, %r3429, %r3428;
+	prmt.b32 	%r1855, %r3644, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r1852, %r1853, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1855, %r1852, %r1849;
-	// end inline asm
-	prmt.b32 	%r1859, %r3645, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r1858, %r1859, %r3296;
+	sub.rn.f16x2 %r1854, %r1855, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1861, %r1858, %r1849;
+	mul.rn.f16x2 %r1857, %r1854, %r1851;
 	// end inline asm
-	prmt.b32 	%r1865, %r3646, %r3429, %r3428;
+	prmt.b32 	%r1861, %r3644, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r1864, %r1865, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1867, %r1864, %r1849;
-	// end inline asm
-	prmt.b32 	%r1871, %r3646, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r1870, %r1871, %r3296;
+	sub.rn.f16x2 %r1860, %r1861, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1873, %r1870, %r1849;
+	mul.rn.f16x2 %r1863, %r1860, %r1851;
 	// end inline asm
-	or.b32  	%r3649, %r3410, 12;
-	xor.b32  	%r3650, %r3649, %r3488;
-	shl.b32 	%r3651, %r3650, 4;
-	or.b32  	%r3652, %r3486, %r3651;
-	cvt.u64.u32 	%rd220, %r3652;
+	prmt.b32 	%r1867, %r3645, %r3430, %r3429;
+	// begin inline asm
+	sub.rn.f16x2 %r1866, %r1867, %r3298;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1869, %r1866, %r1851;
+	// end inline asm
+	prmt.b32 	%r1873, %r3645, %r3430, %r3431;
+	// begin inline asm
+	sub.rn.f16x2 %r1872, %r1873, %r3298;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1875, %r1872, %r1851;
+	// end inline asm
+	or.b32  	%r3648, %r3411, 12;
+	xor.b32  	%r3649, %r3648, %r3487;
+	shl.b32 	%r3650, %r3649, 4;
+	or.b32  	%r3651, %r3485, %r3650;
+	cvt.u64.u32 	%rd220, %r3651;
 	add.s64 	%rd221, %rd150, %rd220;
-	ld.shared.v4.u32 	{%r3653, %r3654, %r3655, %r3656}, [%rd221];
+	ld.shared.v4.u32 	{%r3652, %r3653, %r3654, %r3655}, [%rd221];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1660,%r1725,%r1666,%r1731}, {%r3653,%r3654}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1662,%r1727,%r1668,%r1733}, {%r3652,%r3653}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1790,%r1855,%r1796,%r1861}, {%r3653,%r3654}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1792,%r1857,%r1798,%r1863}, {%r3652,%r3653}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1672,%r1737,%r1678,%r1743}, {%r3655,%r3656}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1674,%r1739,%r1680,%r1745}, {%r3654,%r3655}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1802,%r1867,%r1808,%r1873}, {%r3655,%r3656}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1804,%r1869,%r1810,%r1875}, {%r3654,%r3655}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3657, %r3658, %r3659, %r3660}, [%rd221+4096];
+	ld.shared.v4.u32 	{%r3656, %r3657, %r3658, %r3659}, [%rd221+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1660,%r1725,%r1666,%r1731}, {%r3657,%r3658}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1790,%r1855,%r1796,%r1861}, {%r3657,%r3658}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1662,%r1727,%r1668,%r1733}, {%r3656,%r3657}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1672,%r1737,%r1678,%r1743}, {%r3659,%r3660}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1792,%r1857,%r1798,%r1863}, {%r3656,%r3657}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1802,%r1867,%r1808,%r1873}, {%r3659,%r3660}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3661, %r3662, %r3663, %r3664}, [%rd221+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1660,%r1725,%r1666,%r1731}, {%r3661,%r3662}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1674,%r1739,%r1680,%r1745}, {%r3658,%r3659}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1790,%r1855,%r1796,%r1861}, {%r3661,%r3662}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1804,%r1869,%r1810,%r1875}, {%r3658,%r3659}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3660, %r3661, %r3662, %r3663}, [%rd221+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1662,%r1727,%r1668,%r1733}, {%r3660,%r3661}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1672,%r1737,%r1678,%r1743}, {%r3663,%r3664}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1792,%r1857,%r1798,%r1863}, {%r3660,%r3661}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1802,%r1867,%r1808,%r1873}, {%r3663,%r3664}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3665, %r3666, %r3667, %r3668}, [%rd221+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1660,%r1725,%r1666,%r1731}, {%r3665,%r3666}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1674,%r1739,%r1680,%r1745}, {%r3662,%r3663}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1790,%r1855,%r1796,%r1861}, {%r3665,%r3666}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1804,%r1869,%r1810,%r1875}, {%r3662,%r3663}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3664, %r3665, %r3666, %r3667}, [%rd221+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1662,%r1727,%r1668,%r1733}, {%r3664,%r3665}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1672,%r1737,%r1678,%r1743}, {%r3667,%r3668}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1792,%r1857,%r1798,%r1863}, {%r3664,%r3665}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1802,%r1867,%r1808,%r1873}, {%r3667,%r3668}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.u32 	%r1973, [%rd151+64];
-	ld.shared.u32 	%r1974, [%rd151+68];
-	// begin inline asm
-	shf.r.wrap.b32 %r1972, %r1973, %r1974, %r3063;
-	// end inline asm
-	ld.shared.u32 	%r1977, [%rd151+68];
-	ld.shared.u32 	%r1978, [%rd151+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1976, %r1977, %r1978, %r3063;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1674,%r1739,%r1680,%r1745}, {%r3666,%r3667}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1980, %r1972, %r1972, %r2182;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1804,%r1869,%r1810,%r1875}, {%r3666,%r3667}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	and.b32  	%r3669, %r1980, 50529027;
+	ld.shared.u32 	%r1975, [%rd151+64];
+	ld.shared.u32 	%r1976, [%rd151+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r1984, %r1976, %r1976, %r2182;
+	shf.r.wrap.b32 %r1974, %r1975, %r1976, %r3065;
 	// end inline asm
-	and.b32  	%r3670, %r1984, 50529027;
-	ld.shared.u32 	%r1989, [%rd151];
-	ld.shared.u32 	%r1990, [%rd151+4];
+	ld.shared.u32 	%r1979, [%rd151+68];
+	ld.shared.u32 	%r1980, [%rd151+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1988, %r1989, %r1990, %r3063;
-	// end inline asm
-	ld.shared.u32 	%r1993, [%rd151+4];
-	ld.shared.u32 	%r1994, [%rd151+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1992, %r1993, %r1994, %r3063;
+	shf.r.wrap.b32 %r1978, %r1979, %r1980, %r3065;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1996, %r1988, %r1988, %r2538;
+	shf.r.wrap.b32 %r1982, %r1974, %r1974, %r2184;
 	// end inline asm
-	and.b32  	%r3671, %r1996, 67372036;
+	and.b32  	%r3668, %r1982, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r2000, %r1992, %r1992, %r2538;
+	shf.r.wrap.b32 %r1986, %r1978, %r1978, %r2184;
 	// end inline asm
-	and.b32  	%r3672, %r2000, 67372036;
+	and.b32  	%r3669, %r1986, 50529027;
+	ld.shared.u32 	%r1991, [%rd151];
+	ld.shared.u32 	%r1992, [%rd151+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1990, %r1991, %r1992, %r3065;
+	// end inline asm
+	ld.shared.u32 	%r1995, [%rd151+4];
+	ld.shared.u32 	%r1996, [%rd151+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1994, %r1995, %r1996, %r3065;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1998, %r1990, %r1990, %r2540;
+	// end inline asm
+	and.b32  	%r3670, %r1998, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r2002, %r1994, %r1994, %r2540;
+	// end inline asm
+	and.b32  	%r3671, %r2002, 67372036;
+	or.b32  	%r3672, %r3670, %r3668;
 	or.b32  	%r3673, %r3671, %r3669;
-	or.b32  	%r3674, %r3672, %r3670;
 	ld.shared.u8 	%rs106, [%rd153];
 	shr.u16 	%rs107, %rs106, 4;
 	ld.shared.u8 	%rs108, [%rd155];
 	and.b16  	%rs109, %rs108, 48;
-	ld.shared.u16 	%r2008, [%rd157];
+	ld.shared.u16 	%r2010, [%rd157];
 	or.b16  	%rs110, %rs109, %rs107;
-	cvt.u32.u16 	%r3675, %rs110;
-	prmt.b32 	%r2005, %r3675, %r3429, %r3428;
+	cvt.u32.u16 	%r3674, %rs110;
+	prmt.b32 	%r2007, %r3674, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r2004, %r2005, %r3269;
+	sub.rn.f16x2 %r2006, %r2007, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2007, %r2008, %r2004;
+	mul.rn.f16x2 %r2009, %r2010, %r2006;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2007; mov.b32 %r2010, {a, a}; mov.b32 %r2011, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2009; mov.b32 %r2012, {a, a}; mov.b32 %r2013, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2014, %r3673, %r3429, %r3428;
+	prmt.b32 	%r2016, %r3672, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r2013, %r2014, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2016, %r2013, %r2010;
-	// end inline asm
-	prmt.b32 	%r2020, %r3673, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r2019, %r2020, %r3296;
+	sub.rn.f16x2 %r2015, %r2016, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2022, %r2019, %r2010;
+	mul.rn.f16x2 %r2018, %r2015, %r2012;
 	// end inline asm
-	prmt.b32 	%r2026, %r3674, %r3429, %r3428;
+	prmt.b32 	%r2022, %r3672, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r2025, %r2026, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2028, %r2025, %r2010;
-	// end inline asm
-	prmt.b32 	%r2032, %r3674, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r2031, %r2032, %r3296;
+	sub.rn.f16x2 %r2021, %r2022, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2034, %r2031, %r2010;
+	mul.rn.f16x2 %r2024, %r2021, %r2012;
 	// end inline asm
-	ld.shared.u32 	%r2038, [%rd159+64];
-	ld.shared.u32 	%r2039, [%rd159+68];
+	prmt.b32 	%r2028, %r3673, %r3430, %r3429;
 	// begin inline asm
-	shf.r.wrap.b32 %r2037, %r2038, %r2039, %r3128;
-	// end inline asm
-	ld.shared.u32 	%r2042, [%rd159+68];
-	ld.shared.u32 	%r2043, [%rd159+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r2041, %r2042, %r2043, %r3128;
+	sub.rn.f16x2 %r2027, %r2028, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2045, %r2037, %r2037, %r2182;
+	mul.rn.f16x2 %r2030, %r2027, %r2012;
 	// end inline asm
-	and.b32  	%r3676, %r2045, 50529027;
+	prmt.b32 	%r2034, %r3673, %r3430, %r3431;
 	// begin inline asm
-	shf.r.wrap.b32 %r2049, %r2041, %r2041, %r2182;
-	// end inline asm
-	and.b32  	%r3677, %r2049, 50529027;
-	ld.shared.u32 	%r2054, [%rd159];
-	ld.shared.u32 	%r2055, [%rd159+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r2053, %r2054, %r2055, %r3128;
-	// end inline asm
-	ld.shared.u32 	%r2058, [%rd159+4];
-	ld.shared.u32 	%r2059, [%rd159+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r2057, %r2058, %r2059, %r3128;
+	sub.rn.f16x2 %r2033, %r2034, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2061, %r2053, %r2053, %r2538;
+	mul.rn.f16x2 %r2036, %r2033, %r2012;
 	// end inline asm
-	and.b32  	%r3678, %r2061, 67372036;
+	ld.shared.u32 	%r2040, [%rd159+64];
+	ld.shared.u32 	%r2041, [%rd159+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r2065, %r2057, %r2057, %r2538;
+	shf.r.wrap.b32 %r2039, %r2040, %r2041, %r3130;
 	// end inline asm
-	and.b32  	%r3679, %r2065, 67372036;
+	ld.shared.u32 	%r2044, [%rd159+68];
+	ld.shared.u32 	%r2045, [%rd159+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r2043, %r2044, %r2045, %r3130;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2047, %r2039, %r2039, %r2184;
+	// end inline asm
+	and.b32  	%r3675, %r2047, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2051, %r2043, %r2043, %r2184;
+	// end inline asm
+	and.b32  	%r3676, %r2051, 50529027;
+	ld.shared.u32 	%r2056, [%rd159];
+	ld.shared.u32 	%r2057, [%rd159+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r2055, %r2056, %r2057, %r3130;
+	// end inline asm
+	ld.shared.u32 	%r2060, [%rd159+4];
+	ld.shared.u32 	%r2061, [%rd159+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r2059, %r2060, %r2061, %r3130;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2063, %r2055, %r2055, %r2540;
+	// end inline asm
+	and.b32  	%r3677, %r2063, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r2067, %r2059, %r2059, %r2540;
+	// end inline asm
+	and.b32  	%r3678, %r2067, 67372036;
+	or.b32  	%r3679, %r3677, %r3675;
 	or.b32  	%r3680, %r3678, %r3676;
-	or.b32  	%r3681, %r3679, %r3677;
 	ld.shared.u8 	%rs111, [%rd161];
 	shr.u16 	%rs112, %rs111, 4;
 	ld.shared.u8 	%rs113, [%rd163];
 	and.b16  	%rs114, %rs113, 48;
-	ld.shared.u16 	%r2073, [%rd165];
+	ld.shared.u16 	%r2075, [%rd165];
 	or.b16  	%rs115, %rs114, %rs112;
-	cvt.u32.u16 	%r3682, %rs115;
-	prmt.b32 	%r2070, %r3682, %r3429, %r3428;
+	cvt.u32.u16 	%r3681, %rs115;
+	prmt.b32 	%r2072, %r3681, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r2069, %r2070, %r3269;
+	sub.rn.f16x2 %r2071, %r2072, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2072, %r2073, %r2069;
+	mul.rn.f16x2 %r2074, %r2075, %r2071;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2072; mov.b32 %r2075, {a, a}; mov.b32 %r2076, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2074; mov.b32 %r2077, {a, a}; mov.b32 %r2078, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2079, %r3680, %r3429, %r3428;
+	prmt.b32 	%r2081, %r3679, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r2078, %r2079, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2081, %r2078, %r2075;
-	// end inline asm
-	prmt.b32 	%r2085, %r3680, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r2084, %r2085, %r3296;
+	sub.rn.f16x2 %r2080, %r2081, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2087, %r2084, %r2075;
+	mul.rn.f16x2 %r2083, %r2080, %r2077;
 	// end inline asm
-	prmt.b32 	%r2091, %r3681, %r3429, %r3428;
+	prmt.b32 	%r2087, %r3679, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r2090, %r2091, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2093, %r2090, %r2075;
-	// end inline asm
-	prmt.b32 	%r2097, %r3681, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r2096, %r2097, %r3296;
+	sub.rn.f16x2 %r2086, %r2087, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2099, %r2096, %r2075;
+	mul.rn.f16x2 %r2089, %r2086, %r2077;
 	// end inline asm
-	ld.shared.u32 	%r2103, [%rd167+64];
-	ld.shared.u32 	%r2104, [%rd167+68];
+	prmt.b32 	%r2093, %r3680, %r3430, %r3429;
 	// begin inline asm
-	shf.r.wrap.b32 %r2102, %r2103, %r2104, %r3193;
-	// end inline asm
-	ld.shared.u32 	%r2107, [%rd167+68];
-	ld.shared.u32 	%r2108, [%rd167+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r2106, %r2107, %r2108, %r3193;
+	sub.rn.f16x2 %r2092, %r2093, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2110, %r2102, %r2102, %r2182;
+	mul.rn.f16x2 %r2095, %r2092, %r2077;
 	// end inline asm
-	and.b32  	%r3683, %r2110, 50529027;
+	prmt.b32 	%r2099, %r3680, %r3430, %r3431;
 	// begin inline asm
-	shf.r.wrap.b32 %r2114, %r2106, %r2106, %r2182;
-	// end inline asm
-	and.b32  	%r3684, %r2114, 50529027;
-	ld.shared.u32 	%r2119, [%rd167];
-	ld.shared.u32 	%r2120, [%rd167+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r2118, %r2119, %r2120, %r3193;
-	// end inline asm
-	ld.shared.u32 	%r2123, [%rd167+4];
-	ld.shared.u32 	%r2124, [%rd167+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r2122, %r2123, %r2124, %r3193;
+	sub.rn.f16x2 %r2098, %r2099, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2126, %r2118, %r2118, %r2538;
+	mul.rn.f16x2 %r2101, %r2098, %r2077;
 	// end inline asm
-	and.b32  	%r3685, %r2126, 67372036;
+	ld.shared.u32 	%r2105, [%rd167+64];
+	ld.shared.u32 	%r2106, [%rd167+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r2130, %r2122, %r2122, %r2538;
+	shf.r.wrap.b32 %r2104, %r2105, %r2106, %r3195;
 	// end inline asm
-	and.b32  	%r3686, %r2130, 67372036;
+	ld.shared.u32 	%r2109, [%rd167+68];
+	ld.shared.u32 	%r2110, [%rd167+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r2108, %r2109, %r2110, %r3195;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2112, %r2104, %r2104, %r2184;
+	// end inline asm
+	and.b32  	%r3682, %r2112, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2116, %r2108, %r2108, %r2184;
+	// end inline asm
+	and.b32  	%r3683, %r2116, 50529027;
+	ld.shared.u32 	%r2121, [%rd167];
+	ld.shared.u32 	%r2122, [%rd167+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r2120, %r2121, %r2122, %r3195;
+	// end inline asm
+	ld.shared.u32 	%r2125, [%rd167+4];
+	ld.shared.u32 	%r2126, [%rd167+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r2124, %r2125, %r2126, %r3195;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2128, %r2120, %r2120, %r2540;
+	// end inline asm
+	and.b32  	%r3684, %r2128, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r2132, %r2124, %r2124, %r2540;
+	// end inline asm
+	and.b32  	%r3685, %r2132, 67372036;
+	or.b32  	%r3686, %r3684, %r3682;
 	or.b32  	%r3687, %r3685, %r3683;
-	or.b32  	%r3688, %r3686, %r3684;
 	ld.shared.u8 	%rs116, [%rd169];
 	shr.u16 	%rs117, %rs116, 4;
 	ld.shared.u8 	%rs118, [%rd171];
 	and.b16  	%rs119, %rs118, 48;
-	ld.shared.u16 	%r2138, [%rd173];
+	ld.shared.u16 	%r2140, [%rd173];
 	or.b16  	%rs120, %rs119, %rs117;
-	cvt.u32.u16 	%r3689, %rs120;
-	prmt.b32 	%r2135, %r3689, %r3429, %r3428;
+	cvt.u32.u16 	%r3688, %rs120;
+	prmt.b32 	%r2137, %r3688, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r2134, %r2135, %r3269;
+	sub.rn.f16x2 %r2136, %r2137, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2137, %r2138, %r2134;
+	mul.rn.f16x2 %r2139, %r2140, %r2136;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2137; mov.b32 %r2140, {a, a}; mov.b32 %r2141, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2139; mov.b32 %r2142, {a, a}; mov.b32 %r2143, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2144, %r3687, %r3429, %r3428;
+	prmt.b32 	%r2146, %r3686, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r2143, %r2144, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2146, %r2143, %r2140;
-	// end inline asm
-	prmt.b32 	%r2150, %r3687, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r2149, %r2150, %r3296;
+	sub.rn.f16x2 %r2145, %r2146, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2152, %r2149, %r2140;
+	mul.rn.f16x2 %r2148, %r2145, %r2142;
 	// end inline asm
-	prmt.b32 	%r2156, %r3688, %r3429, %r3428;
+	prmt.b32 	%r2152, %r3686, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r2155, %r2156, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2158, %r2155, %r2140;
-	// end inline asm
-	prmt.b32 	%r2162, %r3688, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r2161, %r2162, %r3296;
+	sub.rn.f16x2 %r2151, %r2152, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2164, %r2161, %r2140;
+	mul.rn.f16x2 %r2154, %r2151, %r2142;
 	// end inline asm
-	ld.shared.u32 	%r2168, [%rd175+64];
-	ld.shared.u32 	%r2169, [%rd175+68];
+	prmt.b32 	%r2158, %r3687, %r3430, %r3429;
 	// begin inline asm
-	shf.r.wrap.b32 %r2167, %r2168, %r2169, %r3258;
-	// end inline asm
-	ld.shared.u32 	%r2172, [%rd175+68];
-	ld.shared.u32 	%r2173, [%rd175+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r2171, %r2172, %r2173, %r3258;
+	sub.rn.f16x2 %r2157, %r2158, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2175, %r2167, %r2167, %r2182;
+	mul.rn.f16x2 %r2160, %r2157, %r2142;
 	// end inline asm
-	and.b32  	%r3690, %r2175, 50529027;
+	prmt.b32 	%r2164, %r3687, %r3430, %r3431;
 	// begin inline asm
-	shf.r.wrap.b32 %r2179, %r2171, %r2171, %r2182;
-	// end inline asm
-	and.b32  	%r3691, %r2179, 50529027;
-	ld.shared.u32 	%r2184, [%rd175];
-	ld.shared.u32 	%r2185, [%rd175+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r2183, %r2184, %r2185, %r3258;
-	// end inline asm
-	ld.shared.u32 	%r2188, [%rd175+4];
-	ld.shared.u32 	%r2189, [%rd175+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r2187, %r2188, %r2189, %r3258;
+	sub.rn.f16x2 %r2163, %r2164, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2191, %r2183, %r2183, %r2538;
+	mul.rn.f16x2 %r2166, %r2163, %r2142;
 	// end inline asm
-	and.b32  	%r3692, %r2191, 67372036;
+	ld.shared.u32 	%r2170, [%rd175+64];
+	ld.shared.u32 	%r2171, [%rd175+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r2195, %r2187, %r2187, %r2538;
+	shf.r.wrap.b32 %r2169, %r2170, %r2171, %r3260;
 	// end inline asm
-	and.b32  	%r3693, %r2195, 67372036;
+	ld.shared.u32 	%r2174, [%rd175+68];
+	ld.shared.u32 	%r2175, [%rd175+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r2173, %r2174, %r2175, %r3260;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2177, %r2169, %r2169, %r2184;
+	// end inline asm
+	and.b32  	%r3689, %r2177, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2181, %r2173, %r2173, %r2184;
+	// end inline asm
+	and.b32  	%r3690, %r2181, 50529027;
+	ld.shared.u32 	%r2186, [%rd175];
+	ld.shared.u32 	%r2187, [%rd175+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r2185, %r2186, %r2187, %r3260;
+	// end inline asm
+	ld.shared.u32 	%r2190, [%rd175+4];
+	ld.shared.u32 	%r2191, [%rd175+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r2189, %r2190, %r2191, %r3260;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2193, %r2185, %r2185, %r2540;
+	// end inline asm
+	and.b32  	%r3691, %r2193, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r2197, %r2189, %r2189, %r2540;
+	// end inline asm
+	and.b32  	%r3692, %r2197, 67372036;
+	or.b32  	%r3693, %r3691, %r3689;
 	or.b32  	%r3694, %r3692, %r3690;
-	or.b32  	%r3695, %r3693, %r3691;
 	ld.shared.u8 	%rs121, [%rd177];
 	shr.u16 	%rs122, %rs121, 4;
 	ld.shared.u8 	%rs123, [%rd179];
 	and.b16  	%rs124, %rs123, 48;
-	ld.shared.u16 	%r2203, [%rd181];
+	ld.shared.u16 	%r2205, [%rd181];
 	or.b16  	%rs125, %rs124, %rs122;
-	cvt.u32.u16 	%r3696, %rs125;
-	prmt.b32 	%r2200, %r3696, %r3429, %r3428;
+	cvt.u32.u16 	%r3695, %rs125;
+	prmt.b32 	%r2202, %r3695, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r2199, %r2200, %r3269;
+	sub.rn.f16x2 %r2201, %r2202, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2202, %r2203, %r2199;
+	mul.rn.f16x2 %r2204, %r2205, %r2201;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2202; mov.b32 %r2205, {a, a}; mov.b32 %r2206, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2204; mov.b32 %r2207, {a, a}; mov.b32 %r2208, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2209, %r3694, %r3429, %r3428;
+	prmt.b32 	%r2211, %r3693, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r2208, %r2209, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2211, %r2208, %r2205;
-	// end inline asm
-	prmt.b32 	%r2215, %r3694, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r2214, %r2215, %r3296;
+	sub.rn.f16x2 %r2210, %r2211, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2217, %r2214, %r2205;
+	mul.rn.f16x2 %r2213, %r2210, %r2207;
 	// end inline asm
-	prmt.b32 	%r2221, %r3695, %r3429, %r3428;
+	prmt.b32 	%r2217, %r3693, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r2220, %r2221, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2223, %r2220, %r2205;
-	// end inline asm
-	prmt.b32 	%r2227, %r3695, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r2226, %r2227, %r3296;
+	sub.rn.f16x2 %r2216, %r2217, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2229, %r2226, %r2205;
+	mul.rn.f16x2 %r2219, %r2216, %r2207;
 	// end inline asm
-	or.b32  	%r3697, %r3491, 256;
-	cvt.u64.u32 	%rd222, %r3697;
+	prmt.b32 	%r2223, %r3694, %r3430, %r3429;
+	// begin inline asm
+	sub.rn.f16x2 %r2222, %r2223, %r3298;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2225, %r2222, %r2207;
+	// end inline asm
+	prmt.b32 	%r2229, %r3694, %r3430, %r3431;
+	// begin inline asm
+	sub.rn.f16x2 %r2228, %r2229, %r3298;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2231, %r2228, %r2207;
+	// end inline asm
+	or.b32  	%r3696, %r3490, 256;
+	cvt.u64.u32 	%rd222, %r3696;
 	add.s64 	%rd223, %rd150, %rd222;
-	ld.shared.v4.u32 	{%r3698, %r3699, %r3700, %r3701}, [%rd223];
+	ld.shared.v4.u32 	{%r3697, %r3698, %r3699, %r3700}, [%rd223];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2016,%r2081,%r2022,%r2087}, {%r3698,%r3699}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2018,%r2083,%r2024,%r2089}, {%r3697,%r3698}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2146,%r2211,%r2152,%r2217}, {%r3698,%r3699}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2148,%r2213,%r2154,%r2219}, {%r3697,%r3698}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2028,%r2093,%r2034,%r2099}, {%r3700,%r3701}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2030,%r2095,%r2036,%r2101}, {%r3699,%r3700}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2158,%r2223,%r2164,%r2229}, {%r3700,%r3701}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2160,%r2225,%r2166,%r2231}, {%r3699,%r3700}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3702, %r3703, %r3704, %r3705}, [%rd223+4096];
+	ld.shared.v4.u32 	{%r3701, %r3702, %r3703, %r3704}, [%rd223+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2016,%r2081,%r2022,%r2087}, {%r3702,%r3703}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2146,%r2211,%r2152,%r2217}, {%r3702,%r3703}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2018,%r2083,%r2024,%r2089}, {%r3701,%r3702}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2028,%r2093,%r2034,%r2099}, {%r3704,%r3705}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2148,%r2213,%r2154,%r2219}, {%r3701,%r3702}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2158,%r2223,%r2164,%r2229}, {%r3704,%r3705}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3706, %r3707, %r3708, %r3709}, [%rd223+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2016,%r2081,%r2022,%r2087}, {%r3706,%r3707}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2030,%r2095,%r2036,%r2101}, {%r3703,%r3704}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2146,%r2211,%r2152,%r2217}, {%r3706,%r3707}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2160,%r2225,%r2166,%r2231}, {%r3703,%r3704}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3705, %r3706, %r3707, %r3708}, [%rd223+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2018,%r2083,%r2024,%r2089}, {%r3705,%r3706}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2028,%r2093,%r2034,%r2099}, {%r3708,%r3709}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2148,%r2213,%r2154,%r2219}, {%r3705,%r3706}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2158,%r2223,%r2164,%r2229}, {%r3708,%r3709}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3710, %r3711, %r3712, %r3713}, [%rd223+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2016,%r2081,%r2022,%r2087}, {%r3710,%r3711}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2030,%r2095,%r2036,%r2101}, {%r3707,%r3708}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2146,%r2211,%r2152,%r2217}, {%r3710,%r3711}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2160,%r2225,%r2166,%r2231}, {%r3707,%r3708}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3709, %r3710, %r3711, %r3712}, [%rd223+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2018,%r2083,%r2024,%r2089}, {%r3709,%r3710}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2028,%r2093,%r2034,%r2099}, {%r3712,%r3713}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2148,%r2213,%r2154,%r2219}, {%r3709,%r3710}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2158,%r2223,%r2164,%r2229}, {%r3712,%r3713}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.u32 	%r2329, [%rd151+64];
-	ld.shared.u32 	%r2330, [%rd151+68];
-	// begin inline asm
-	shf.r.wrap.b32 %r2328, %r2329, %r2330, %r3063;
-	// end inline asm
-	ld.shared.u32 	%r2333, [%rd151+68];
-	ld.shared.u32 	%r2334, [%rd151+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r2332, %r2333, %r2334, %r3063;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2030,%r2095,%r2036,%r2101}, {%r3711,%r3712}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2336, %r2328, %r2328, %r2538;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2160,%r2225,%r2166,%r2231}, {%r3711,%r3712}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	and.b32  	%r3714, %r2336, 50529027;
+	ld.shared.u32 	%r2331, [%rd151+64];
+	ld.shared.u32 	%r2332, [%rd151+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r2340, %r2332, %r2332, %r2538;
+	shf.r.wrap.b32 %r2330, %r2331, %r2332, %r3065;
 	// end inline asm
-	and.b32  	%r3715, %r2340, 50529027;
-	ld.shared.u32 	%r2345, [%rd151];
-	ld.shared.u32 	%r2346, [%rd151+4];
+	ld.shared.u32 	%r2335, [%rd151+68];
+	ld.shared.u32 	%r2336, [%rd151+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r2344, %r2345, %r2346, %r3063;
-	// end inline asm
-	ld.shared.u32 	%r2349, [%rd151+4];
-	ld.shared.u32 	%r2350, [%rd151+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r2348, %r2349, %r2350, %r3063;
+	shf.r.wrap.b32 %r2334, %r2335, %r2336, %r3065;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2352, %r2344, %r2344, %r2554;
+	shf.r.wrap.b32 %r2338, %r2330, %r2330, %r2540;
 	// end inline asm
-	and.b32  	%r3716, %r2352, 67372036;
+	and.b32  	%r3713, %r2338, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r2356, %r2348, %r2348, %r2554;
+	shf.r.wrap.b32 %r2342, %r2334, %r2334, %r2540;
 	// end inline asm
-	and.b32  	%r3717, %r2356, 67372036;
+	and.b32  	%r3714, %r2342, 50529027;
+	ld.shared.u32 	%r2347, [%rd151];
+	ld.shared.u32 	%r2348, [%rd151+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r2346, %r2347, %r2348, %r3065;
+	// end inline asm
+	ld.shared.u32 	%r2351, [%rd151+4];
+	ld.shared.u32 	%r2352, [%rd151+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r2350, %r2351, %r2352, %r3065;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2354, %r2346, %r2346, %r2556;
+	// end inline asm
+	and.b32  	%r3715, %r2354, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r2358, %r2350, %r2350, %r2556;
+	// end inline asm
+	and.b32  	%r3716, %r2358, 67372036;
+	or.b32  	%r3717, %r3715, %r3713;
 	or.b32  	%r3718, %r3716, %r3714;
-	or.b32  	%r3719, %r3717, %r3715;
 	ld.shared.u8 	%rs126, [%rd185];
 	shr.u16 	%rs127, %rs126, 4;
 	ld.shared.u8 	%rs128, [%rd187];
 	and.b16  	%rs129, %rs128, 48;
-	ld.shared.u16 	%r2364, [%rd157];
+	ld.shared.u16 	%r2366, [%rd157];
 	or.b16  	%rs130, %rs129, %rs127;
-	cvt.u32.u16 	%r3720, %rs130;
-	prmt.b32 	%r2361, %r3720, %r3429, %r3428;
+	cvt.u32.u16 	%r3719, %rs130;
+	prmt.b32 	%r2363, %r3719, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r2360, %r2361, %r3269;
+	sub.rn.f16x2 %r2362, %r2363, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2363, %r2364, %r2360;
+	mul.rn.f16x2 %r2365, %r2366, %r2362;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2363; mov.b32 %r2366, {a, a}; mov.b32 %r2367, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2365; mov.b32 %r2368, {a, a}; mov.b32 %r2369, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2370, %r3718, %r3429, %r3428;
+	prmt.b32 	%r2372, %r3717, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r2369, %r2370, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2372, %r2369, %r2366;
-	// end inline asm
-	prmt.b32 	%r2376, %r3718, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r2375, %r2376, %r3296;
+	sub.rn.f16x2 %r2371, %r2372, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2378, %r2375, %r2366;
+	mul.rn.f16x2 %r2374, %r2371, %r2368;
 	// end inline asm
-	prmt.b32 	%r2382, %r3719, %r3429, %r3428;
+	prmt.b32 	%r2378, %r3717, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r2381, %r2382, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2384, %r2381, %r2366;
-	// end inline asm
-	prmt.b32 	%r2388, %r3719, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r2387, %r2388, %r3296;
+	sub.rn.f16x2 %r2377, %r2378, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2390, %r2387, %r2366;
+	mul.rn.f16x2 %r2380, %r2377, %r2368;
 	// end inline asm
-	ld.shared.u32 	%r2394, [%rd159+64];
-	ld.shared.u32 	%r2395, [%rd159+68];
+	prmt.b32 	%r2384, %r3718, %r3430, %r3429;
 	// begin inline asm
-	shf.r.wrap.b32 %r2393, %r2394, %r2395, %r3128;
-	// end inline asm
-	ld.shared.u32 	%r2398, [%rd159+68];
-	ld.shared.u32 	%r2399, [%rd159+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r2397, %r2398, %r2399, %r3128;
+	sub.rn.f16x2 %r2383, %r2384, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2401, %r2393, %r2393, %r2538;
+	mul.rn.f16x2 %r2386, %r2383, %r2368;
 	// end inline asm
-	and.b32  	%r3721, %r2401, 50529027;
+	prmt.b32 	%r2390, %r3718, %r3430, %r3431;
 	// begin inline asm
-	shf.r.wrap.b32 %r2405, %r2397, %r2397, %r2538;
-	// end inline asm
-	and.b32  	%r3722, %r2405, 50529027;
-	ld.shared.u32 	%r2410, [%rd159];
-	ld.shared.u32 	%r2411, [%rd159+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r2409, %r2410, %r2411, %r3128;
-	// end inline asm
-	ld.shared.u32 	%r2414, [%rd159+4];
-	ld.shared.u32 	%r2415, [%rd159+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r2413, %r2414, %r2415, %r3128;
+	sub.rn.f16x2 %r2389, %r2390, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2417, %r2409, %r2409, %r2554;
+	mul.rn.f16x2 %r2392, %r2389, %r2368;
 	// end inline asm
-	and.b32  	%r3723, %r2417, 67372036;
+	ld.shared.u32 	%r2396, [%rd159+64];
+	ld.shared.u32 	%r2397, [%rd159+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r2421, %r2413, %r2413, %r2554;
+	shf.r.wrap.b32 %r2395, %r2396, %r2397, %r3130;
 	// end inline asm
-	and.b32  	%r3724, %r2421, 67372036;
+	ld.shared.u32 	%r2400, [%rd159+68];
+	ld.shared.u32 	%r2401, [%rd159+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r2399, %r2400, %r2401, %r3130;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2403, %r2395, %r2395, %r2540;
+	// end inline asm
+	and.b32  	%r3720, %r2403, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2407, %r2399, %r2399, %r2540;
+	// end inline asm
+	and.b32  	%r3721, %r2407, 50529027;
+	ld.shared.u32 	%r2412, [%rd159];
+	ld.shared.u32 	%r2413, [%rd159+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r2411, %r2412, %r2413, %r3130;
+	// end inline asm
+	ld.shared.u32 	%r2416, [%rd159+4];
+	ld.shared.u32 	%r2417, [%rd159+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r2415, %r2416, %r2417, %r3130;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2419, %r2411, %r2411, %r2556;
+	// end inline asm
+	and.b32  	%r3722, %r2419, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r2423, %r2415, %r2415, %r2556;
+	// end inline asm
+	and.b32  	%r3723, %r2423, 67372036;
+	or.b32  	%r3724, %r3722, %r3720;
 	or.b32  	%r3725, %r3723, %r3721;
-	or.b32  	%r3726, %r3724, %r3722;
 	ld.shared.u8 	%rs131, [%rd189];
 	shr.u16 	%rs132, %rs131, 4;
 	ld.shared.u8 	%rs133, [%rd191];
 	and.b16  	%rs134, %rs133, 48;
-	ld.shared.u16 	%r2429, [%rd165];
+	ld.shared.u16 	%r2431, [%rd165];
 	or.b16  	%rs135, %rs134, %rs132;
-	cvt.u32.u16 	%r3727, %rs135;
-	prmt.b32 	%r2426, %r3727, %r3429, %r3428;
+	cvt.u32.u16 	%r3726, %rs135;
+	prmt.b32 	%r2428, %r3726, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r2425, %r2426, %r3269;
+	sub.rn.f16x2 %r2427, %r2428, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2428, %r2429, %r2425;
+	mul.rn.f16x2 %r2430, %r2431, %r2427;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2428; mov.b32 %r2431, {a, a}; mov.b32 %r2432, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2430; mov.b32 %r2433, {a, a}; mov.b32 %r2434, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2435, %r3725, %r3429, %r3428;
+	prmt.b32 	%r2437, %r3724, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r2434, %r2435, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2437, %r2434, %r2431;
-	// end inline asm
-	prmt.b32 	%r2441, %r3725, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r2440, %r2441, %r3296;
+	sub.rn.f16x2 %r2436, %r2437, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2443, %r2440, %r2431;
+	mul.rn.f16x2 %r2439, %r2436, %r2433;
 	// end inline asm
-	prmt.b32 	%r2447, %r3726, %r3429, %r3428;
+	prmt.b32 	%r2443, %r3724, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r2446, %r2447, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2449, %r2446, %r2431;
-	// end inline asm
-	prmt.b32 	%r2453, %r3726, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r2452, %r2453, %r3296;
+	sub.rn.f16x2 %r2442, %r2443, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2455, %r2452, %r2431;
+	mul.rn.f16x2 %r2445, %r2442, %r2433;
 	// end inline asm
-	ld.shared.u32 	%r2459, [%rd167+64];
-	ld.shared.u32 	%r2460, [%rd167+68];
+	prmt.b32 	%r2449, %r3725, %r3430, %r3429;
 	// begin inline asm
-	shf.r.wrap.b32 %r2458, %r2459, %r2460, %r3193;
-	// end inline asm
-	ld.shared.u32 	%r2463, [%rd167+68];
-	ld.shared.u32 	%r2464, [%rd167+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r2462, %r2463, %r2464, %r3193;
+	sub.rn.f16x2 %r2448, %r2449, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2466, %r2458, %r2458, %r2538;
+	mul.rn.f16x2 %r2451, %r2448, %r2433;
 	// end inline asm
-	and.b32  	%r3728, %r2466, 50529027;
+	prmt.b32 	%r2455, %r3725, %r3430, %r3431;
 	// begin inline asm
-	shf.r.wrap.b32 %r2470, %r2462, %r2462, %r2538;
-	// end inline asm
-	and.b32  	%r3729, %r2470, 50529027;
-	ld.shared.u32 	%r2475, [%rd167];
-	ld.shared.u32 	%r2476, [%rd167+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r2474, %r2475, %r2476, %r3193;
-	// end inline asm
-	ld.shared.u32 	%r2479, [%rd167+4];
-	ld.shared.u32 	%r2480, [%rd167+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r2478, %r2479, %r2480, %r3193;
+	sub.rn.f16x2 %r2454, %r2455, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2482, %r2474, %r2474, %r2554;
+	mul.rn.f16x2 %r2457, %r2454, %r2433;
 	// end inline asm
-	and.b32  	%r3730, %r2482, 67372036;
+	ld.shared.u32 	%r2461, [%rd167+64];
+	ld.shared.u32 	%r2462, [%rd167+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r2486, %r2478, %r2478, %r2554;
+	shf.r.wrap.b32 %r2460, %r2461, %r2462, %r3195;
 	// end inline asm
-	and.b32  	%r3731, %r2486, 67372036;
+	ld.shared.u32 	%r2465, [%rd167+68];
+	ld.shared.u32 	%r2466, [%rd167+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r2464, %r2465, %r2466, %r3195;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2468, %r2460, %r2460, %r2540;
+	// end inline asm
+	and.b32  	%r3727, %r2468, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2472, %r2464, %r2464, %r2540;
+	// end inline asm
+	and.b32  	%r3728, %r2472, 50529027;
+	ld.shared.u32 	%r2477, [%rd167];
+	ld.shared.u32 	%r2478, [%rd167+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r2476, %r2477, %r2478, %r3195;
+	// end inline asm
+	ld.shared.u32 	%r2481, [%rd167+4];
+	ld.shared.u32 	%r2482, [%rd167+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r2480, %r2481, %r2482, %r3195;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2484, %r2476, %r2476, %r2556;
+	// end inline asm
+	and.b32  	%r3729, %r2484, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r2488, %r2480, %r2480, %r2556;
+	// end inline asm
+	and.b32  	%r3730, %r2488, 67372036;
+	or.b32  	%r3731, %r3729, %r3727;
 	or.b32  	%r3732, %r3730, %r3728;
-	or.b32  	%r3733, %r3731, %r3729;
 	ld.shared.u8 	%rs136, [%rd193];
 	shr.u16 	%rs137, %rs136, 4;
 	ld.shared.u8 	%rs138, [%rd195];
 	and.b16  	%rs139, %rs138, 48;
-	ld.shared.u16 	%r2494, [%rd173];
+	ld.shared.u16 	%r2496, [%rd173];
 	or.b16  	%rs140, %rs139, %rs137;
-	cvt.u32.u16 	%r3734, %rs140;
-	prmt.b32 	%r2491, %r3734, %r3429, %r3428;
+	cvt.u32.u16 	%r3733, %rs140;
+	prmt.b32 	%r2493, %r3733, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r2490, %r2491, %r3269;
+	sub.rn.f16x2 %r2492, %r2493, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2493, %r2494, %r2490;
+	mul.rn.f16x2 %r2495, %r2496, %r2492;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2493; mov.b32 %r2496, {a, a}; mov.b32 %r2497, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2495; mov.b32 %r2498, {a, a}; mov.b32 %r2499, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2500, %r3732, %r3429, %r3428;
+	prmt.b32 	%r2502, %r3731, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r2499, %r2500, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2502, %r2499, %r2496;
-	// end inline asm
-	prmt.b32 	%r2506, %r3732, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r2505, %r2506, %r3296;
+	sub.rn.f16x2 %r2501, %r2502, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2508, %r2505, %r2496;
+	mul.rn.f16x2 %r2504, %r2501, %r2498;
 	// end inline asm
-	prmt.b32 	%r2512, %r3733, %r3429, %r3428;
+	prmt.b32 	%r2508, %r3731, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r2511, %r2512, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2514, %r2511, %r2496;
-	// end inline asm
-	prmt.b32 	%r2518, %r3733, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r2517, %r2518, %r3296;
+	sub.rn.f16x2 %r2507, %r2508, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2520, %r2517, %r2496;
+	mul.rn.f16x2 %r2510, %r2507, %r2498;
 	// end inline asm
-	ld.shared.u32 	%r2524, [%rd175+64];
-	ld.shared.u32 	%r2525, [%rd175+68];
+	prmt.b32 	%r2514, %r3732, %r3430, %r3429;
 	// begin inline asm
-	shf.r.wrap.b32 %r2523, %r2524, %r2525, %r3258;
-	// end inline asm
-	ld.shared.u32 	%r2528, [%rd175+68];
-	ld.shared.u32 	%r2529, [%rd175+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r2527, %r2528, %r2529, %r3258;
+	sub.rn.f16x2 %r2513, %r2514, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2531, %r2523, %r2523, %r2538;
+	mul.rn.f16x2 %r2516, %r2513, %r2498;
 	// end inline asm
-	and.b32  	%r3735, %r2531, 50529027;
+	prmt.b32 	%r2520, %r3732, %r3430, %r3431;
 	// begin inline asm
-	shf.r.wrap.b32 %r2535, %r2527, %r2527, %r2538;
-	// end inline asm
-	and.b32  	%r3736, %r2535, 50529027;
-	ld.shared.u32 	%r2540, [%rd175];
-	ld.shared.u32 	%r2541, [%rd175+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r2539, %r2540, %r2541, %r3258;
-	// end inline asm
-	ld.shared.u32 	%r2544, [%rd175+4];
-	ld.shared.u32 	%r2545, [%rd175+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r2543, %r2544, %r2545, %r3258;
+	sub.rn.f16x2 %r2519, %r2520, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2547, %r2539, %r2539, %r2554;
+	mul.rn.f16x2 %r2522, %r2519, %r2498;
 	// end inline asm
-	and.b32  	%r3737, %r2547, 67372036;
+	ld.shared.u32 	%r2526, [%rd175+64];
+	ld.shared.u32 	%r2527, [%rd175+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r2551, %r2543, %r2543, %r2554;
+	shf.r.wrap.b32 %r2525, %r2526, %r2527, %r3260;
 	// end inline asm
-	and.b32  	%r3738, %r2551, 67372036;
+	ld.shared.u32 	%r2530, [%rd175+68];
+	ld.shared.u32 	%r2531, [%rd175+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r2529, %r2530, %r2531, %r3260;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2533, %r2525, %r2525, %r2540;
+	// end inline asm
+	and.b32  	%r3734, %r2533, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2537, %r2529, %r2529, %r2540;
+	// end inline asm
+	and.b32  	%r3735, %r2537, 50529027;
+	ld.shared.u32 	%r2542, [%rd175];
+	ld.shared.u32 	%r2543, [%rd175+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r2541, %r2542, %r2543, %r3260;
+	// end inline asm
+	ld.shared.u32 	%r2546, [%rd175+4];
+	ld.shared.u32 	%r2547, [%rd175+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r2545, %r2546, %r2547, %r3260;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2549, %r2541, %r2541, %r2556;
+	// end inline asm
+	and.b32  	%r3736, %r2549, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r2553, %r2545, %r2545, %r2556;
+	// end inline asm
+	and.b32  	%r3737, %r2553, 67372036;
+	or.b32  	%r3738, %r3736, %r3734;
 	or.b32  	%r3739, %r3737, %r3735;
-	or.b32  	%r3740, %r3738, %r3736;
 	ld.shared.u8 	%rs141, [%rd197];
 	shr.u16 	%rs142, %rs141, 4;
 	ld.shared.u8 	%rs143, [%rd199];
 	and.b16  	%rs144, %rs143, 48;
-	ld.shared.u16 	%r2559, [%rd181];
+	ld.shared.u16 	%r2561, [%rd181];
 	or.b16  	%rs145, %rs144, %rs142;
-	cvt.u32.u16 	%r3741, %rs145;
-	prmt.b32 	%r2556, %r3741, %r3429, %r3428;
+	cvt.u32.u16 	%r3740, %rs145;
+	prmt.b32 	%r2558, %r3740, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r2555, %r2556, %r3269;
+	sub.rn.f16x2 %r2557, %r2558, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2558, %r2559, %r2555;
+	mul.rn.f16x2 %r2560, %r2561, %r2557;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2558; mov.b32 %r2561, {a, a}; mov.b32 %r2562, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2560; mov.b32 %r2563, {a, a}; mov.b32 %r2564, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2565, %r3739, %r3429, %r3428;
+	prmt.b32 	%r2567, %r3738, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r2564, %r2565, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2567, %r2564, %r2561;
-	// end inline asm
-	prmt.b32 	%r2571, %r3739, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r2570, %r2571, %r3296;
+	sub.rn.f16x2 %r2566, %r2567, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2573, %r2570, %r2561;
+	mul.rn.f16x2 %r2569, %r2566, %r2563;
 	// end inline asm
-	prmt.b32 	%r2577, %r3740, %r3429, %r3428;
+	prmt.b32 	%r2573, %r3738, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r2576, %r2577, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2579, %r2576, %r2561;
-	// end inline asm
-	prmt.b32 	%r2583, %r3740, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r2582, %r2583, %r3296;
+	sub.rn.f16x2 %r2572, %r2573, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2585, %r2582, %r2561;
+	mul.rn.f16x2 %r2575, %r2572, %r2563;
 	// end inline asm
-	or.b32  	%r3742, %r3410, 20;
-	xor.b32  	%r3743, %r3742, %r3488;
-	shl.b32 	%r3744, %r3743, 4;
-	or.b32  	%r3745, %r3486, %r3744;
-	cvt.u64.u32 	%rd224, %r3745;
+	prmt.b32 	%r2579, %r3739, %r3430, %r3429;
+	// begin inline asm
+	sub.rn.f16x2 %r2578, %r2579, %r3298;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2581, %r2578, %r2563;
+	// end inline asm
+	prmt.b32 	%r2585, %r3739, %r3430, %r3431;
+	// begin inline asm
+	sub.rn.f16x2 %r2584, %r2585, %r3298;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2587, %r2584, %r2563;
+	// end inline asm
+	or.b32  	%r3741, %r3411, 20;
+	xor.b32  	%r3742, %r3741, %r3487;
+	shl.b32 	%r3743, %r3742, 4;
+	or.b32  	%r3744, %r3485, %r3743;
+	cvt.u64.u32 	%rd224, %r3744;
 	add.s64 	%rd225, %rd150, %rd224;
-	ld.shared.v4.u32 	{%r3746, %r3747, %r3748, %r3749}, [%rd225];
+	ld.shared.v4.u32 	{%r3745, %r3746, %r3747, %r3748}, [%rd225];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2372,%r2437,%r2378,%r2443}, {%r3746,%r3747}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2374,%r2439,%r2380,%r2445}, {%r3745,%r3746}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2502,%r2567,%r2508,%r2573}, {%r3746,%r3747}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2504,%r2569,%r2510,%r2575}, {%r3745,%r3746}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2384,%r2449,%r2390,%r2455}, {%r3748,%r3749}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2386,%r2451,%r2392,%r2457}, {%r3747,%r3748}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2514,%r2579,%r2520,%r2585}, {%r3748,%r3749}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2516,%r2581,%r2522,%r2587}, {%r3747,%r3748}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3750, %r3751, %r3752, %r3753}, [%rd225+4096];
+	ld.shared.v4.u32 	{%r3749, %r3750, %r3751, %r3752}, [%rd225+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2372,%r2437,%r2378,%r2443}, {%r3750,%r3751}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2502,%r2567,%r2508,%r2573}, {%r3750,%r3751}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2374,%r2439,%r2380,%r2445}, {%r3749,%r3750}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2384,%r2449,%r2390,%r2455}, {%r3752,%r3753}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2504,%r2569,%r2510,%r2575}, {%r3749,%r3750}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2514,%r2579,%r2520,%r2585}, {%r3752,%r3753}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3754, %r3755, %r3756, %r3757}, [%rd225+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2372,%r2437,%r2378,%r2443}, {%r3754,%r3755}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2386,%r2451,%r2392,%r2457}, {%r3751,%r3752}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2502,%r2567,%r2508,%r2573}, {%r3754,%r3755}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2516,%r2581,%r2522,%r2587}, {%r3751,%r3752}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3753, %r3754, %r3755, %r3756}, [%rd225+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2374,%r2439,%r2380,%r2445}, {%r3753,%r3754}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2384,%r2449,%r2390,%r2455}, {%r3756,%r3757}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2504,%r2569,%r2510,%r2575}, {%r3753,%r3754}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2514,%r2579,%r2520,%r2585}, {%r3756,%r3757}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3758, %r3759, %r3760, %r3761}, [%rd225+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2372,%r2437,%r2378,%r2443}, {%r3758,%r3759}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2386,%r2451,%r2392,%r2457}, {%r3755,%r3756}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2502,%r2567,%r2508,%r2573}, {%r3758,%r3759}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2516,%r2581,%r2522,%r2587}, {%r3755,%r3756}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3757, %r3758, %r3759, %r3760}, [%rd225+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2374,%r2439,%r2380,%r2445}, {%r3757,%r3758}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2384,%r2449,%r2390,%r2455}, {%r3760,%r3761}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2504,%r2569,%r2510,%r2575}, {%r3757,%r3758}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2514,%r2579,%r2520,%r2585}, {%r3760,%r3761}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.u32 	%r2685, [%rd151+64];
-	ld.shared.u32 	%r2686, [%rd151+68];
-	// begin inline asm
-	shf.r.wrap.b32 %r2684, %r2685, %r2686, %r3063;
-	// end inline asm
-	ld.shared.u32 	%r2689, [%rd151+68];
-	ld.shared.u32 	%r2690, [%rd151+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r2688, %r2689, %r2690, %r3063;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2386,%r2451,%r2392,%r2457}, {%r3759,%r3760}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2692, %r2684, %r2684, %r2910;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2516,%r2581,%r2522,%r2587}, {%r3759,%r3760}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	and.b32  	%r3762, %r2692, 50529027;
+	ld.shared.u32 	%r2687, [%rd151+64];
+	ld.shared.u32 	%r2688, [%rd151+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r2696, %r2688, %r2688, %r2910;
+	shf.r.wrap.b32 %r2686, %r2687, %r2688, %r3065;
 	// end inline asm
-	and.b32  	%r3763, %r2696, 50529027;
-	ld.shared.u32 	%r2701, [%rd151];
-	ld.shared.u32 	%r2702, [%rd151+4];
+	ld.shared.u32 	%r2691, [%rd151+68];
+	ld.shared.u32 	%r2692, [%rd151+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r2700, %r2701, %r2702, %r3063;
-	// end inline asm
-	ld.shared.u32 	%r2705, [%rd151+4];
-	ld.shared.u32 	%r2706, [%rd151+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r2704, %r2705, %r2706, %r3063;
+	shf.r.wrap.b32 %r2690, %r2691, %r2692, %r3065;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2708, %r2700, %r2700, %r2910;
+	shf.r.wrap.b32 %r2694, %r2686, %r2686, %r2912;
 	// end inline asm
-	and.b32  	%r3764, %r2708, 67372036;
+	and.b32  	%r3761, %r2694, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r2712, %r2704, %r2704, %r2910;
+	shf.r.wrap.b32 %r2698, %r2690, %r2690, %r2912;
 	// end inline asm
-	and.b32  	%r3765, %r2712, 67372036;
+	and.b32  	%r3762, %r2698, 50529027;
+	ld.shared.u32 	%r2703, [%rd151];
+	ld.shared.u32 	%r2704, [%rd151+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r2702, %r2703, %r2704, %r3065;
+	// end inline asm
+	ld.shared.u32 	%r2707, [%rd151+4];
+	ld.shared.u32 	%r2708, [%rd151+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r2706, %r2707, %r2708, %r3065;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2710, %r2702, %r2702, %r2912;
+	// end inline asm
+	and.b32  	%r3763, %r2710, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r2714, %r2706, %r2706, %r2912;
+	// end inline asm
+	and.b32  	%r3764, %r2714, 67372036;
+	or.b32  	%r3765, %r3763, %r3761;
 	or.b32  	%r3766, %r3764, %r3762;
-	or.b32  	%r3767, %r3765, %r3763;
 	ld.shared.u8 	%rs146, [%rd203];
 	shr.u16 	%rs147, %rs146, 4;
 	ld.shared.u8 	%rs148, [%rd155];
-	ld.shared.u16 	%r2720, [%rd157];
+	ld.shared.u16 	%r2722, [%rd157];
 	shr.u16 	%rs149, %rs148, 2;
 	and.b16  	%rs150, %rs149, 48;
 	or.b16  	%rs151, %rs150, %rs147;
-	cvt.u32.u16 	%r3768, %rs151;
-	prmt.b32 	%r2717, %r3768, %r3429, %r3428;
+	cvt.u32.u16 	%r3767, %rs151;
+	prmt.b32 	%r2719, %r3767, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r2716, %r2717, %r3269;
+	sub.rn.f16x2 %r2718, %r2719, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2719, %r2720, %r2716;
+	mul.rn.f16x2 %r2721, %r2722, %r2718;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2719; mov.b32 %r2722, {a, a}; mov.b32 %r2723, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2721; mov.b32 %r2724, {a, a}; mov.b32 %r2725, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2726, %r3766, %r3429, %r3428;
+	prmt.b32 	%r2728, %r3765, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r2725, %r2726, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2728, %r2725, %r2722;
-	// end inline asm
-	prmt.b32 	%r2732, %r3766, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r2731, %r2732, %r3296;
+	sub.rn.f16x2 %r2727, %r2728, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2734, %r2731, %r2722;
+	mul.rn.f16x2 %r2730, %r2727, %r2724;
 	// end inline asm
-	prmt.b32 	%r2738, %r3767, %r3429, %r3428;
+	prmt.b32 	%r2734, %r3765, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r2737, %r2738, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2740, %r2737, %r2722;
-	// end inline asm
-	prmt.b32 	%r2744, %r3767, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r2743, %r2744, %r3296;
+	sub.rn.f16x2 %r2733, %r2734, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2746, %r2743, %r2722;
+	mul.rn.f16x2 %r2736, %r2733, %r2724;
 	// end inline asm
-	ld.shared.u32 	%r2750, [%rd159+64];
-	ld.shared.u32 	%r2751, [%rd159+68];
+	prmt.b32 	%r2740, %r3766, %r3430, %r3429;
 	// begin inline asm
-	shf.r.wrap.b32 %r2749, %r2750, %r2751, %r3128;
-	// end inline asm
-	ld.shared.u32 	%r2754, [%rd159+68];
-	ld.shared.u32 	%r2755, [%rd159+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r2753, %r2754, %r2755, %r3128;
+	sub.rn.f16x2 %r2739, %r2740, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2757, %r2749, %r2749, %r2910;
+	mul.rn.f16x2 %r2742, %r2739, %r2724;
 	// end inline asm
-	and.b32  	%r3769, %r2757, 50529027;
+	prmt.b32 	%r2746, %r3766, %r3430, %r3431;
 	// begin inline asm
-	shf.r.wrap.b32 %r2761, %r2753, %r2753, %r2910;
-	// end inline asm
-	and.b32  	%r3770, %r2761, 50529027;
-	ld.shared.u32 	%r2766, [%rd159];
-	ld.shared.u32 	%r2767, [%rd159+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r2765, %r2766, %r2767, %r3128;
-	// end inline asm
-	ld.shared.u32 	%r2770, [%rd159+4];
-	ld.shared.u32 	%r2771, [%rd159+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r2769, %r2770, %r2771, %r3128;
+	sub.rn.f16x2 %r2745, %r2746, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2773, %r2765, %r2765, %r2910;
+	mul.rn.f16x2 %r2748, %r2745, %r2724;
 	// end inline asm
-	and.b32  	%r3771, %r2773, 67372036;
+	ld.shared.u32 	%r2752, [%rd159+64];
+	ld.shared.u32 	%r2753, [%rd159+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r2777, %r2769, %r2769, %r2910;
+	shf.r.wrap.b32 %r2751, %r2752, %r2753, %r3130;
 	// end inline asm
-	and.b32  	%r3772, %r2777, 67372036;
+	ld.shared.u32 	%r2756, [%rd159+68];
+	ld.shared.u32 	%r2757, [%rd159+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r2755, %r2756, %r2757, %r3130;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2759, %r2751, %r2751, %r2912;
+	// end inline asm
+	and.b32  	%r3768, %r2759, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2763, %r2755, %r2755, %r2912;
+	// end inline asm
+	and.b32  	%r3769, %r2763, 50529027;
+	ld.shared.u32 	%r2768, [%rd159];
+	ld.shared.u32 	%r2769, [%rd159+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r2767, %r2768, %r2769, %r3130;
+	// end inline asm
+	ld.shared.u32 	%r2772, [%rd159+4];
+	ld.shared.u32 	%r2773, [%rd159+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r2771, %r2772, %r2773, %r3130;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2775, %r2767, %r2767, %r2912;
+	// end inline asm
+	and.b32  	%r3770, %r2775, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r2779, %r2771, %r2771, %r2912;
+	// end inline asm
+	and.b32  	%r3771, %r2779, 67372036;
+	or.b32  	%r3772, %r3770, %r3768;
 	or.b32  	%r3773, %r3771, %r3769;
-	or.b32  	%r3774, %r3772, %r3770;
 	ld.shared.u8 	%rs152, [%rd205];
 	shr.u16 	%rs153, %rs152, 4;
 	ld.shared.u8 	%rs154, [%rd163];
-	ld.shared.u16 	%r2785, [%rd165];
+	ld.shared.u16 	%r2787, [%rd165];
 	shr.u16 	%rs155, %rs154, 2;
 	and.b16  	%rs156, %rs155, 48;
 	or.b16  	%rs157, %rs156, %rs153;
-	cvt.u32.u16 	%r3775, %rs157;
-	prmt.b32 	%r2782, %r3775, %r3429, %r3428;
+	cvt.u32.u16 	%r3774, %rs157;
+	prmt.b32 	%r2784, %r3774, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r2781, %r2782, %r3269;
+	sub.rn.f16x2 %r2783, %r2784, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2784, %r2785, %r2781;
+	mul.rn.f16x2 %r2786, %r2787, %r2783;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2784; mov.b32 %r2787, {a, a}; mov.b32 %r2788, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2786; mov.b32 %r2789, {a, a}; mov.b32 %r2790, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2791, %r3773, %r3429, %r3428;
+	prmt.b32 	%r2793, %r3772, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r2790, %r2791, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2793, %r2790, %r2787;
-	// end inline asm
-	prmt.b32 	%r2797, %r3773, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r2796, %r2797, %r3296;
+	sub.rn.f16x2 %r2792, %r2793, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2799, %r2796, %r2787;
+	mul.rn.f16x2 %r2795, %r2792, %r2789;
 	// end inline asm
-	prmt.b32 	%r2803, %r3774, %r3429, %r3428;
+	prmt.b32 	%r2799, %r3772, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r2802, %r2803, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2805, %r2802, %r2787;
-	// end inline asm
-	prmt.b32 	%r2809, %r3774, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r2808, %r2809, %r3296;
+	sub.rn.f16x2 %r2798, %r2799, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2811, %r2808, %r2787;
+	mul.rn.f16x2 %r2801, %r2798, %r2789;
 	// end inline asm
-	ld.shared.u32 	%r2815, [%rd167+64];
-	ld.shared.u32 	%r2816, [%rd167+68];
+	prmt.b32 	%r2805, %r3773, %r3430, %r3429;
 	// begin inline asm
-	shf.r.wrap.b32 %r2814, %r2815, %r2816, %r3193;
-	// end inline asm
-	ld.shared.u32 	%r2819, [%rd167+68];
-	ld.shared.u32 	%r2820, [%rd167+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r2818, %r2819, %r2820, %r3193;
+	sub.rn.f16x2 %r2804, %r2805, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2822, %r2814, %r2814, %r2910;
+	mul.rn.f16x2 %r2807, %r2804, %r2789;
 	// end inline asm
-	and.b32  	%r3776, %r2822, 50529027;
+	prmt.b32 	%r2811, %r3773, %r3430, %r3431;
 	// begin inline asm
-	shf.r.wrap.b32 %r2826, %r2818, %r2818, %r2910;
-	// end inline asm
-	and.b32  	%r3777, %r2826, 50529027;
-	ld.shared.u32 	%r2831, [%rd167];
-	ld.shared.u32 	%r2832, [%rd167+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r2830, %r2831, %r2832, %r3193;
-	// end inline asm
-	ld.shared.u32 	%r2835, [%rd167+4];
-	ld.shared.u32 	%r2836, [%rd167+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r2834, %r2835, %r2836, %r3193;
+	sub.rn.f16x2 %r2810, %r2811, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2838, %r2830, %r2830, %r2910;
+	mul.rn.f16x2 %r2813, %r2810, %r2789;
 	// end inline asm
-	and.b32  	%r3778, %r2838, 67372036;
+	ld.shared.u32 	%r2817, [%rd167+64];
+	ld.shared.u32 	%r2818, [%rd167+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r2842, %r2834, %r2834, %r2910;
+	shf.r.wrap.b32 %r2816, %r2817, %r2818, %r3195;
 	// end inline asm
-	and.b32  	%r3779, %r2842, 67372036;
+	ld.shared.u32 	%r2821, [%rd167+68];
+	ld.shared.u32 	%r2822, [%rd167+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r2820, %r2821, %r2822, %r3195;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2824, %r2816, %r2816, %r2912;
+	// end inline asm
+	and.b32  	%r3775, %r2824, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2828, %r2820, %r2820, %r2912;
+	// end inline asm
+	and.b32  	%r3776, %r2828, 50529027;
+	ld.shared.u32 	%r2833, [%rd167];
+	ld.shared.u32 	%r2834, [%rd167+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r2832, %r2833, %r2834, %r3195;
+	// end inline asm
+	ld.shared.u32 	%r2837, [%rd167+4];
+	ld.shared.u32 	%r2838, [%rd167+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r2836, %r2837, %r2838, %r3195;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2840, %r2832, %r2832, %r2912;
+	// end inline asm
+	and.b32  	%r3777, %r2840, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r2844, %r2836, %r2836, %r2912;
+	// end inline asm
+	and.b32  	%r3778, %r2844, 67372036;
+	or.b32  	%r3779, %r3777, %r3775;
 	or.b32  	%r3780, %r3778, %r3776;
-	or.b32  	%r3781, %r3779, %r3777;
 	ld.shared.u8 	%rs158, [%rd207];
 	shr.u16 	%rs159, %rs158, 4;
 	ld.shared.u8 	%rs160, [%rd171];
-	ld.shared.u16 	%r2850, [%rd173];
+	ld.shared.u16 	%r2852, [%rd173];
 	shr.u16 	%rs161, %rs160, 2;
 	and.b16  	%rs162, %rs161, 48;
 	or.b16  	%rs163, %rs162, %rs159;
-	cvt.u32.u16 	%r3782, %rs163;
-	prmt.b32 	%r2847, %r3782, %r3429, %r3428;
+	cvt.u32.u16 	%r3781, %rs163;
+	prmt.b32 	%r2849, %r3781, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r2846, %r2847, %r3269;
+	sub.rn.f16x2 %r2848, %r2849, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2849, %r2850, %r2846;
+	mul.rn.f16x2 %r2851, %r2852, %r2848;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2849; mov.b32 %r2852, {a, a}; mov.b32 %r2853, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2851; mov.b32 %r2854, {a, a}; mov.b32 %r2855, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2856, %r3780, %r3429, %r3428;
+	prmt.b32 	%r2858, %r3779, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r2855, %r2856, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2858, %r2855, %r2852;
-	// end inline asm
-	prmt.b32 	%r2862, %r3780, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r2861, %r2862, %r3296;
+	sub.rn.f16x2 %r2857, %r2858, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2864, %r2861, %r2852;
+	mul.rn.f16x2 %r2860, %r2857, %r2854;
 	// end inline asm
-	prmt.b32 	%r2868, %r3781, %r3429, %r3428;
+	prmt.b32 	%r2864, %r3779, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r2867, %r2868, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2870, %r2867, %r2852;
-	// end inline asm
-	prmt.b32 	%r2874, %r3781, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r2873, %r2874, %r3296;
+	sub.rn.f16x2 %r2863, %r2864, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2876, %r2873, %r2852;
+	mul.rn.f16x2 %r2866, %r2863, %r2854;
 	// end inline asm
-	ld.shared.u32 	%r2880, [%rd175+64];
-	ld.shared.u32 	%r2881, [%rd175+68];
+	prmt.b32 	%r2870, %r3780, %r3430, %r3429;
 	// begin inline asm
-	shf.r.wrap.b32 %r2879, %r2880, %r2881, %r3258;
-	// end inline asm
-	ld.shared.u32 	%r2884, [%rd175+68];
-	ld.shared.u32 	%r2885, [%rd175+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r2883, %r2884, %r2885, %r3258;
+	sub.rn.f16x2 %r2869, %r2870, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2887, %r2879, %r2879, %r2910;
+	mul.rn.f16x2 %r2872, %r2869, %r2854;
 	// end inline asm
-	and.b32  	%r3783, %r2887, 50529027;
+	prmt.b32 	%r2876, %r3780, %r3430, %r3431;
 	// begin inline asm
-	shf.r.wrap.b32 %r2891, %r2883, %r2883, %r2910;
-	// end inline asm
-	and.b32  	%r3784, %r2891, 50529027;
-	ld.shared.u32 	%r2896, [%rd175];
-	ld.shared.u32 	%r2897, [%rd175+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r2895, %r2896, %r2897, %r3258;
-	// end inline asm
-	ld.shared.u32 	%r2900, [%rd175+4];
-	ld.shared.u32 	%r2901, [%rd175+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r2899, %r2900, %r2901, %r3258;
+	sub.rn.f16x2 %r2875, %r2876, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2903, %r2895, %r2895, %r2910;
+	mul.rn.f16x2 %r2878, %r2875, %r2854;
 	// end inline asm
-	and.b32  	%r3785, %r2903, 67372036;
+	ld.shared.u32 	%r2882, [%rd175+64];
+	ld.shared.u32 	%r2883, [%rd175+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r2907, %r2899, %r2899, %r2910;
+	shf.r.wrap.b32 %r2881, %r2882, %r2883, %r3260;
 	// end inline asm
-	and.b32  	%r3786, %r2907, 67372036;
+	ld.shared.u32 	%r2886, [%rd175+68];
+	ld.shared.u32 	%r2887, [%rd175+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r2885, %r2886, %r2887, %r3260;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2889, %r2881, %r2881, %r2912;
+	// end inline asm
+	and.b32  	%r3782, %r2889, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r2893, %r2885, %r2885, %r2912;
+	// end inline asm
+	and.b32  	%r3783, %r2893, 50529027;
+	ld.shared.u32 	%r2898, [%rd175];
+	ld.shared.u32 	%r2899, [%rd175+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r2897, %r2898, %r2899, %r3260;
+	// end inline asm
+	ld.shared.u32 	%r2902, [%rd175+4];
+	ld.shared.u32 	%r2903, [%rd175+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r2901, %r2902, %r2903, %r3260;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2905, %r2897, %r2897, %r2912;
+	// end inline asm
+	and.b32  	%r3784, %r2905, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r2909, %r2901, %r2901, %r2912;
+	// end inline asm
+	and.b32  	%r3785, %r2909, 67372036;
+	or.b32  	%r3786, %r3784, %r3782;
 	or.b32  	%r3787, %r3785, %r3783;
-	or.b32  	%r3788, %r3786, %r3784;
 	ld.shared.u8 	%rs164, [%rd209];
 	shr.u16 	%rs165, %rs164, 4;
 	ld.shared.u8 	%rs166, [%rd179];
-	ld.shared.u16 	%r2915, [%rd181];
+	ld.shared.u16 	%r2917, [%rd181];
 	shr.u16 	%rs167, %rs166, 2;
 	and.b16  	%rs168, %rs167, 48;
 	or.b16  	%rs169, %rs168, %rs165;
-	cvt.u32.u16 	%r3789, %rs169;
-	prmt.b32 	%r2912, %r3789, %r3429, %r3428;
+	cvt.u32.u16 	%r3788, %rs169;
+	prmt.b32 	%r2914, %r3788, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r2911, %r2912, %r3269;
+	sub.rn.f16x2 %r2913, %r2914, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2914, %r2915, %r2911;
+	mul.rn.f16x2 %r2916, %r2917, %r2913;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2914; mov.b32 %r2917, {a, a}; mov.b32 %r2918, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2916; mov.b32 %r2919, {a, a}; mov.b32 %r2920, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2921, %r3787, %r3429, %r3428;
+	prmt.b32 	%r2923, %r3786, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r2920, %r2921, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2923, %r2920, %r2917;
-	// end inline asm
-	prmt.b32 	%r2927, %r3787, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r2926, %r2927, %r3296;
+	sub.rn.f16x2 %r2922, %r2923, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2929, %r2926, %r2917;
+	mul.rn.f16x2 %r2925, %r2922, %r2919;
 	// end inline asm
-	prmt.b32 	%r2933, %r3788, %r3429, %r3428;
+	prmt.b32 	%r2929, %r3786, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r2932, %r2933, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2935, %r2932, %r2917;
-	// end inline asm
-	prmt.b32 	%r2939, %r3788, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r2938, %r2939, %r3296;
+	sub.rn.f16x2 %r2928, %r2929, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2941, %r2938, %r2917;
+	mul.rn.f16x2 %r2931, %r2928, %r2919;
 	// end inline asm
-	or.b32  	%r3790, %r3491, 384;
-	cvt.u64.u32 	%rd226, %r3790;
+	prmt.b32 	%r2935, %r3787, %r3430, %r3429;
+	// begin inline asm
+	sub.rn.f16x2 %r2934, %r2935, %r3298;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2937, %r2934, %r2919;
+	// end inline asm
+	prmt.b32 	%r2941, %r3787, %r3430, %r3431;
+	// begin inline asm
+	sub.rn.f16x2 %r2940, %r2941, %r3298;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2943, %r2940, %r2919;
+	// end inline asm
+	or.b32  	%r3789, %r3490, 384;
+	cvt.u64.u32 	%rd226, %r3789;
 	add.s64 	%rd227, %rd150, %rd226;
-	ld.shared.v4.u32 	{%r3791, %r3792, %r3793, %r3794}, [%rd227];
+	ld.shared.v4.u32 	{%r3790, %r3791, %r3792, %r3793}, [%rd227];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2728,%r2793,%r2734,%r2799}, {%r3791,%r3792}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2730,%r2795,%r2736,%r2801}, {%r3790,%r3791}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2858,%r2923,%r2864,%r2929}, {%r3791,%r3792}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2860,%r2925,%r2866,%r2931}, {%r3790,%r3791}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2740,%r2805,%r2746,%r2811}, {%r3793,%r3794}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2742,%r2807,%r2748,%r2813}, {%r3792,%r3793}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2870,%r2935,%r2876,%r2941}, {%r3793,%r3794}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2872,%r2937,%r2878,%r2943}, {%r3792,%r3793}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3795, %r3796, %r3797, %r3798}, [%rd227+4096];
+	ld.shared.v4.u32 	{%r3794, %r3795, %r3796, %r3797}, [%rd227+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2728,%r2793,%r2734,%r2799}, {%r3795,%r3796}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2858,%r2923,%r2864,%r2929}, {%r3795,%r3796}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2730,%r2795,%r2736,%r2801}, {%r3794,%r3795}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2740,%r2805,%r2746,%r2811}, {%r3797,%r3798}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2860,%r2925,%r2866,%r2931}, {%r3794,%r3795}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2870,%r2935,%r2876,%r2941}, {%r3797,%r3798}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3799, %r3800, %r3801, %r3802}, [%rd227+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2728,%r2793,%r2734,%r2799}, {%r3799,%r3800}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2742,%r2807,%r2748,%r2813}, {%r3796,%r3797}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2858,%r2923,%r2864,%r2929}, {%r3799,%r3800}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2872,%r2937,%r2878,%r2943}, {%r3796,%r3797}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3798, %r3799, %r3800, %r3801}, [%rd227+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2730,%r2795,%r2736,%r2801}, {%r3798,%r3799}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2740,%r2805,%r2746,%r2811}, {%r3801,%r3802}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2860,%r2925,%r2866,%r2931}, {%r3798,%r3799}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2870,%r2935,%r2876,%r2941}, {%r3801,%r3802}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3803, %r3804, %r3805, %r3806}, [%rd227+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2728,%r2793,%r2734,%r2799}, {%r3803,%r3804}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2742,%r2807,%r2748,%r2813}, {%r3800,%r3801}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2858,%r2923,%r2864,%r2929}, {%r3803,%r3804}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2872,%r2937,%r2878,%r2943}, {%r3800,%r3801}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3802, %r3803, %r3804, %r3805}, [%rd227+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2730,%r2795,%r2736,%r2801}, {%r3802,%r3803}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2740,%r2805,%r2746,%r2811}, {%r3805,%r3806}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2860,%r2925,%r2866,%r2931}, {%r3802,%r3803}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2870,%r2935,%r2876,%r2941}, {%r3805,%r3806}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.u32 	%r3041, [%rd151+64];
-	ld.shared.u32 	%r3042, [%rd151+68];
-	// begin inline asm
-	shf.r.wrap.b32 %r3040, %r3041, %r3042, %r3063;
-	// end inline asm
-	ld.shared.u32 	%r3045, [%rd151+68];
-	ld.shared.u32 	%r3046, [%rd151+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r3044, %r3045, %r3046, %r3063;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2742,%r2807,%r2748,%r2813}, {%r3804,%r3805}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3048, %r3040, %r3040, %r3250;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2872,%r2937,%r2878,%r2943}, {%r3804,%r3805}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	and.b32  	%r3807, %r3048, 50529027;
+	ld.shared.u32 	%r3043, [%rd151+64];
+	ld.shared.u32 	%r3044, [%rd151+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r3052, %r3044, %r3044, %r3250;
+	shf.r.wrap.b32 %r3042, %r3043, %r3044, %r3065;
 	// end inline asm
-	and.b32  	%r3808, %r3052, 50529027;
-	ld.shared.u32 	%r3057, [%rd151];
-	ld.shared.u32 	%r3058, [%rd151+4];
+	ld.shared.u32 	%r3047, [%rd151+68];
+	ld.shared.u32 	%r3048, [%rd151+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r3056, %r3057, %r3058, %r3063;
-	// end inline asm
-	ld.shared.u32 	%r3061, [%rd151+4];
-	ld.shared.u32 	%r3062, [%rd151+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r3060, %r3061, %r3062, %r3063;
+	shf.r.wrap.b32 %r3046, %r3047, %r3048, %r3065;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3064, %r3056, %r3056, %r3266;
+	shf.r.wrap.b32 %r3050, %r3042, %r3042, %r3252;
 	// end inline asm
-	and.b32  	%r3809, %r3064, 67372036;
+	and.b32  	%r3806, %r3050, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r3068, %r3060, %r3060, %r3266;
+	shf.r.wrap.b32 %r3054, %r3046, %r3046, %r3252;
 	// end inline asm
-	and.b32  	%r3810, %r3068, 67372036;
+	and.b32  	%r3807, %r3054, 50529027;
+	ld.shared.u32 	%r3059, [%rd151];
+	ld.shared.u32 	%r3060, [%rd151+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r3058, %r3059, %r3060, %r3065;
+	// end inline asm
+	ld.shared.u32 	%r3063, [%rd151+4];
+	ld.shared.u32 	%r3064, [%rd151+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r3062, %r3063, %r3064, %r3065;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r3066, %r3058, %r3058, %r3268;
+	// end inline asm
+	and.b32  	%r3808, %r3066, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r3070, %r3062, %r3062, %r3268;
+	// end inline asm
+	and.b32  	%r3809, %r3070, 67372036;
+	or.b32  	%r3810, %r3808, %r3806;
 	or.b32  	%r3811, %r3809, %r3807;
-	or.b32  	%r3812, %r3810, %r3808;
 	ld.shared.u8 	%rs170, [%rd213];
 	shr.u16 	%rs171, %rs170, 4;
 	ld.shared.u8 	%rs172, [%rd187];
-	ld.shared.u16 	%r3076, [%rd157];
+	ld.shared.u16 	%r3078, [%rd157];
 	shr.u16 	%rs173, %rs172, 2;
 	and.b16  	%rs174, %rs173, 48;
 	or.b16  	%rs175, %rs174, %rs171;
-	cvt.u32.u16 	%r3813, %rs175;
-	prmt.b32 	%r3073, %r3813, %r3429, %r3428;
+	cvt.u32.u16 	%r3812, %rs175;
+	prmt.b32 	%r3075, %r3812, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r3072, %r3073, %r3269;
+	sub.rn.f16x2 %r3074, %r3075, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3075, %r3076, %r3072;
+	mul.rn.f16x2 %r3077, %r3078, %r3074;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r3075; mov.b32 %r3078, {a, a}; mov.b32 %r3079, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r3077; mov.b32 %r3080, {a, a}; mov.b32 %r3081, {b, b};}
 	// end inline asm
-	prmt.b32 	%r3082, %r3811, %r3429, %r3428;
+	prmt.b32 	%r3084, %r3810, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r3081, %r3082, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r3084, %r3081, %r3078;
-	// end inline asm
-	prmt.b32 	%r3088, %r3811, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r3087, %r3088, %r3296;
+	sub.rn.f16x2 %r3083, %r3084, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3090, %r3087, %r3078;
+	mul.rn.f16x2 %r3086, %r3083, %r3080;
 	// end inline asm
-	prmt.b32 	%r3094, %r3812, %r3429, %r3428;
+	prmt.b32 	%r3090, %r3810, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r3093, %r3094, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r3096, %r3093, %r3078;
-	// end inline asm
-	prmt.b32 	%r3100, %r3812, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r3099, %r3100, %r3296;
+	sub.rn.f16x2 %r3089, %r3090, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3102, %r3099, %r3078;
+	mul.rn.f16x2 %r3092, %r3089, %r3080;
 	// end inline asm
-	ld.shared.u32 	%r3106, [%rd159+64];
-	ld.shared.u32 	%r3107, [%rd159+68];
+	prmt.b32 	%r3096, %r3811, %r3430, %r3429;
 	// begin inline asm
-	shf.r.wrap.b32 %r3105, %r3106, %r3107, %r3128;
-	// end inline asm
-	ld.shared.u32 	%r3110, [%rd159+68];
-	ld.shared.u32 	%r3111, [%rd159+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r3109, %r3110, %r3111, %r3128;
+	sub.rn.f16x2 %r3095, %r3096, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3113, %r3105, %r3105, %r3250;
+	mul.rn.f16x2 %r3098, %r3095, %r3080;
 	// end inline asm
-	and.b32  	%r3814, %r3113, 50529027;
+	prmt.b32 	%r3102, %r3811, %r3430, %r3431;
 	// begin inline asm
-	shf.r.wrap.b32 %r3117, %r3109, %r3109, %r3250;
-	// end inline asm
-	and.b32  	%r3815, %r3117, 50529027;
-	ld.shared.u32 	%r3122, [%rd159];
-	ld.shared.u32 	%r3123, [%rd159+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r3121, %r3122, %r3123, %r3128;
-	// end inline asm
-	ld.shared.u32 	%r3126, [%rd159+4];
-	ld.shared.u32 	%r3127, [%rd159+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r3125, %r3126, %r3127, %r3128;
+	sub.rn.f16x2 %r3101, %r3102, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3129, %r3121, %r3121, %r3266;
+	mul.rn.f16x2 %r3104, %r3101, %r3080;
 	// end inline asm
-	and.b32  	%r3816, %r3129, 67372036;
+	ld.shared.u32 	%r3108, [%rd159+64];
+	ld.shared.u32 	%r3109, [%rd159+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r3133, %r3125, %r3125, %r3266;
+	shf.r.wrap.b32 %r3107, %r3108, %r3109, %r3130;
 	// end inline asm
-	and.b32  	%r3817, %r3133, 67372036;
+	ld.shared.u32 	%r3112, [%rd159+68];
+	ld.shared.u32 	%r3113, [%rd159+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r3111, %r3112, %r3113, %r3130;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r3115, %r3107, %r3107, %r3252;
+	// end inline asm
+	and.b32  	%r3813, %r3115, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r3119, %r3111, %r3111, %r3252;
+	// end inline asm
+	and.b32  	%r3814, %r3119, 50529027;
+	ld.shared.u32 	%r3124, [%rd159];
+	ld.shared.u32 	%r3125, [%rd159+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r3123, %r3124, %r3125, %r3130;
+	// end inline asm
+	ld.shared.u32 	%r3128, [%rd159+4];
+	ld.shared.u32 	%r3129, [%rd159+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r3127, %r3128, %r3129, %r3130;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r3131, %r3123, %r3123, %r3268;
+	// end inline asm
+	and.b32  	%r3815, %r3131, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r3135, %r3127, %r3127, %r3268;
+	// end inline asm
+	and.b32  	%r3816, %r3135, 67372036;
+	or.b32  	%r3817, %r3815, %r3813;
 	or.b32  	%r3818, %r3816, %r3814;
-	or.b32  	%r3819, %r3817, %r3815;
 	ld.shared.u8 	%rs176, [%rd215];
 	shr.u16 	%rs177, %rs176, 4;
 	ld.shared.u8 	%rs178, [%rd191];
-	ld.shared.u16 	%r3141, [%rd165];
+	ld.shared.u16 	%r3143, [%rd165];
 	shr.u16 	%rs179, %rs178, 2;
 	and.b16  	%rs180, %rs179, 48;
 	or.b16  	%rs181, %rs180, %rs177;
-	cvt.u32.u16 	%r3820, %rs181;
-	prmt.b32 	%r3138, %r3820, %r3429, %r3428;
+	cvt.u32.u16 	%r3819, %rs181;
+	prmt.b32 	%r3140, %r3819, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r3137, %r3138, %r3269;
+	sub.rn.f16x2 %r3139, %r3140, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3140, %r3141, %r3137;
+	mul.rn.f16x2 %r3142, %r3143, %r3139;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r3140; mov.b32 %r3143, {a, a}; mov.b32 %r3144, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r3142; mov.b32 %r3145, {a, a}; mov.b32 %r3146, {b, b};}
 	// end inline asm
-	prmt.b32 	%r3147, %r3818, %r3429, %r3428;
+	prmt.b32 	%r3149, %r3817, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r3146, %r3147, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r3149, %r3146, %r3143;
-	// end inline asm
-	prmt.b32 	%r3153, %r3818, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r3152, %r3153, %r3296;
+	sub.rn.f16x2 %r3148, %r3149, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3155, %r3152, %r3143;
+	mul.rn.f16x2 %r3151, %r3148, %r3145;
 	// end inline asm
-	prmt.b32 	%r3159, %r3819, %r3429, %r3428;
+	prmt.b32 	%r3155, %r3817, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r3158, %r3159, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r3161, %r3158, %r3143;
-	// end inline asm
-	prmt.b32 	%r3165, %r3819, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r3164, %r3165, %r3296;
+	sub.rn.f16x2 %r3154, %r3155, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3167, %r3164, %r3143;
+	mul.rn.f16x2 %r3157, %r3154, %r3145;
 	// end inline asm
-	ld.shared.u32 	%r3171, [%rd167+64];
-	ld.shared.u32 	%r3172, [%rd167+68];
+	prmt.b32 	%r3161, %r3818, %r3430, %r3429;
 	// begin inline asm
-	shf.r.wrap.b32 %r3170, %r3171, %r3172, %r3193;
-	// end inline asm
-	ld.shared.u32 	%r3175, [%rd167+68];
-	ld.shared.u32 	%r3176, [%rd167+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r3174, %r3175, %r3176, %r3193;
+	sub.rn.f16x2 %r3160, %r3161, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3178, %r3170, %r3170, %r3250;
+	mul.rn.f16x2 %r3163, %r3160, %r3145;
 	// end inline asm
-	and.b32  	%r3821, %r3178, 50529027;
+	prmt.b32 	%r3167, %r3818, %r3430, %r3431;
 	// begin inline asm
-	shf.r.wrap.b32 %r3182, %r3174, %r3174, %r3250;
-	// end inline asm
-	and.b32  	%r3822, %r3182, 50529027;
-	ld.shared.u32 	%r3187, [%rd167];
-	ld.shared.u32 	%r3188, [%rd167+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r3186, %r3187, %r3188, %r3193;
-	// end inline asm
-	ld.shared.u32 	%r3191, [%rd167+4];
-	ld.shared.u32 	%r3192, [%rd167+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r3190, %r3191, %r3192, %r3193;
+	sub.rn.f16x2 %r3166, %r3167, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3194, %r3186, %r3186, %r3266;
+	mul.rn.f16x2 %r3169, %r3166, %r3145;
 	// end inline asm
-	and.b32  	%r3823, %r3194, 67372036;
+	ld.shared.u32 	%r3173, [%rd167+64];
+	ld.shared.u32 	%r3174, [%rd167+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r3198, %r3190, %r3190, %r3266;
+	shf.r.wrap.b32 %r3172, %r3173, %r3174, %r3195;
 	// end inline asm
-	and.b32  	%r3824, %r3198, 67372036;
+	ld.shared.u32 	%r3177, [%rd167+68];
+	ld.shared.u32 	%r3178, [%rd167+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r3176, %r3177, %r3178, %r3195;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r3180, %r3172, %r3172, %r3252;
+	// end inline asm
+	and.b32  	%r3820, %r3180, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r3184, %r3176, %r3176, %r3252;
+	// end inline asm
+	and.b32  	%r3821, %r3184, 50529027;
+	ld.shared.u32 	%r3189, [%rd167];
+	ld.shared.u32 	%r3190, [%rd167+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r3188, %r3189, %r3190, %r3195;
+	// end inline asm
+	ld.shared.u32 	%r3193, [%rd167+4];
+	ld.shared.u32 	%r3194, [%rd167+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r3192, %r3193, %r3194, %r3195;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r3196, %r3188, %r3188, %r3268;
+	// end inline asm
+	and.b32  	%r3822, %r3196, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r3200, %r3192, %r3192, %r3268;
+	// end inline asm
+	and.b32  	%r3823, %r3200, 67372036;
+	or.b32  	%r3824, %r3822, %r3820;
 	or.b32  	%r3825, %r3823, %r3821;
-	or.b32  	%r3826, %r3824, %r3822;
 	ld.shared.u8 	%rs182, [%rd217];
 	shr.u16 	%rs183, %rs182, 4;
 	ld.shared.u8 	%rs184, [%rd195];
-	ld.shared.u16 	%r3206, [%rd173];
+	ld.shared.u16 	%r3208, [%rd173];
 	shr.u16 	%rs185, %rs184, 2;
 	and.b16  	%rs186, %rs185, 48;
 	or.b16  	%rs187, %rs186, %rs183;
-	cvt.u32.u16 	%r3827, %rs187;
-	prmt.b32 	%r3203, %r3827, %r3429, %r3428;
+	cvt.u32.u16 	%r3826, %rs187;
+	prmt.b32 	%r3205, %r3826, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r3202, %r3203, %r3269;
+	sub.rn.f16x2 %r3204, %r3205, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3205, %r3206, %r3202;
+	mul.rn.f16x2 %r3207, %r3208, %r3204;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r3205; mov.b32 %r3208, {a, a}; mov.b32 %r3209, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r3207; mov.b32 %r3210, {a, a}; mov.b32 %r3211, {b, b};}
 	// end inline asm
-	prmt.b32 	%r3212, %r3825, %r3429, %r3428;
+	prmt.b32 	%r3214, %r3824, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r3211, %r3212, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r3214, %r3211, %r3208;
-	// end inline asm
-	prmt.b32 	%r3218, %r3825, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r3217, %r3218, %r3296;
+	sub.rn.f16x2 %r3213, %r3214, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3220, %r3217, %r3208;
+	mul.rn.f16x2 %r3216, %r3213, %r3210;
 	// end inline asm
-	prmt.b32 	%r3224, %r3826, %r3429, %r3428;
+	prmt.b32 	%r3220, %r3824, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r3223, %r3224, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r3226, %r3223, %r3208;
-	// end inline asm
-	prmt.b32 	%r3230, %r3826, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r3229, %r3230, %r3296;
+	sub.rn.f16x2 %r3219, %r3220, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3232, %r3229, %r3208;
+	mul.rn.f16x2 %r3222, %r3219, %r3210;
 	// end inline asm
-	ld.shared.u32 	%r3236, [%rd175+64];
-	ld.shared.u32 	%r3237, [%rd175+68];
+	prmt.b32 	%r3226, %r3825, %r3430, %r3429;
 	// begin inline asm
-	shf.r.wrap.b32 %r3235, %r3236, %r3237, %r3258;
-	// end inline asm
-	ld.shared.u32 	%r3240, [%rd175+68];
-	ld.shared.u32 	%r3241, [%rd175+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r3239, %r3240, %r3241, %r3258;
+	sub.rn.f16x2 %r3225, %r3226, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3243, %r3235, %r3235, %r3250;
+	mul.rn.f16x2 %r3228, %r3225, %r3210;
 	// end inline asm
-	and.b32  	%r3828, %r3243, 50529027;
+	prmt.b32 	%r3232, %r3825, %r3430, %r3431;
 	// begin inline asm
-	shf.r.wrap.b32 %r3247, %r3239, %r3239, %r3250;
-	// end inline asm
-	and.b32  	%r3829, %r3247, 50529027;
-	ld.shared.u32 	%r3252, [%rd175];
-	ld.shared.u32 	%r3253, [%rd175+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r3251, %r3252, %r3253, %r3258;
-	// end inline asm
-	ld.shared.u32 	%r3256, [%rd175+4];
-	ld.shared.u32 	%r3257, [%rd175+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r3255, %r3256, %r3257, %r3258;
+	sub.rn.f16x2 %r3231, %r3232, %r3298;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3259, %r3251, %r3251, %r3266;
+	mul.rn.f16x2 %r3234, %r3231, %r3210;
 	// end inline asm
-	and.b32  	%r3830, %r3259, 67372036;
+	ld.shared.u32 	%r3238, [%rd175+64];
+	ld.shared.u32 	%r3239, [%rd175+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r3263, %r3255, %r3255, %r3266;
+	shf.r.wrap.b32 %r3237, %r3238, %r3239, %r3260;
 	// end inline asm
-	and.b32  	%r3831, %r3263, 67372036;
+	ld.shared.u32 	%r3242, [%rd175+68];
+	ld.shared.u32 	%r3243, [%rd175+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r3241, %r3242, %r3243, %r3260;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r3245, %r3237, %r3237, %r3252;
+	// end inline asm
+	and.b32  	%r3827, %r3245, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r3249, %r3241, %r3241, %r3252;
+	// end inline asm
+	and.b32  	%r3828, %r3249, 50529027;
+	ld.shared.u32 	%r3254, [%rd175];
+	ld.shared.u32 	%r3255, [%rd175+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r3253, %r3254, %r3255, %r3260;
+	// end inline asm
+	ld.shared.u32 	%r3258, [%rd175+4];
+	ld.shared.u32 	%r3259, [%rd175+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r3257, %r3258, %r3259, %r3260;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r3261, %r3253, %r3253, %r3268;
+	// end inline asm
+	and.b32  	%r3829, %r3261, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r3265, %r3257, %r3257, %r3268;
+	// end inline asm
+	and.b32  	%r3830, %r3265, 67372036;
+	or.b32  	%r3831, %r3829, %r3827;
 	or.b32  	%r3832, %r3830, %r3828;
-	or.b32  	%r3833, %r3831, %r3829;
 	ld.shared.u8 	%rs188, [%rd219];
 	shr.u16 	%rs189, %rs188, 4;
 	ld.shared.u8 	%rs190, [%rd199];
-	ld.shared.u16 	%r3271, [%rd181];
+	ld.shared.u16 	%r3273, [%rd181];
 	shr.u16 	%rs191, %rs190, 2;
 	and.b16  	%rs192, %rs191, 48;
 	or.b16  	%rs193, %rs192, %rs189;
-	cvt.u32.u16 	%r3834, %rs193;
-	prmt.b32 	%r3268, %r3834, %r3429, %r3428;
+	cvt.u32.u16 	%r3833, %rs193;
+	prmt.b32 	%r3270, %r3833, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r3267, %r3268, %r3269;
+	sub.rn.f16x2 %r3269, %r3270, %r3271;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3270, %r3271, %r3267;
+	mul.rn.f16x2 %r3272, %r3273, %r3269;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r3270; mov.b32 %r3273, {a, a}; mov.b32 %r3274, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r3272; mov.b32 %r3275, {a, a}; mov.b32 %r3276, {b, b};}
 	// end inline asm
-	prmt.b32 	%r3277, %r3832, %r3429, %r3428;
+	prmt.b32 	%r3279, %r3831, %r3430, %r3429;
 	// begin inline asm
-	sub.rn.f16x2 %r3276, %r3277, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r3279, %r3276, %r3273;
-	// end inline asm
-	prmt.b32 	%r3283, %r3832, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r3282, %r3283, %r3296;
+	sub.rn.f16x2 %r3278, %r3279, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3285, %r3282, %r3273;
+	mul.rn.f16x2 %r3281, %r3278, %r3275;
 	// end inline asm
-	prmt.b32 	%r3289, %r3833, %r3429, %r3428;
+	prmt.b32 	%r3285, %r3831, %r3430, %r3431;
 	// begin inline asm
-	sub.rn.f16x2 %r3288, %r3289, %r3296;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r3291, %r3288, %r3273;
-	// end inline asm
-	prmt.b32 	%r3295, %r3833, %r3429, %r3430;
-	// begin inline asm
-	sub.rn.f16x2 %r3294, %r3295, %r3296;
+	sub.rn.f16x2 %r3284, %r3285, %r3298;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3297, %r3294, %r3273;
+	mul.rn.f16x2 %r3287, %r3284, %r3275;
 	// end inline asm
-	or.b32  	%r3835, %r3410, 28;
-	xor.b32  	%r3836, %r3835, %r3488;
-	shl.b32 	%r3837, %r3836, 4;
-	or.b32  	%r3838, %r3486, %r3837;
-	cvt.u64.u32 	%rd228, %r3838;
+	prmt.b32 	%r3291, %r3832, %r3430, %r3429;
+	// begin inline asm
+	sub.rn.f16x2 %r3290, %r3291, %r3298;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3293, %r3290, %r3275;
+	// end inline asm
+	prmt.b32 	%r3297, %r3832, %r3430, %r3431;
+	// begin inline asm
+	sub.rn.f16x2 %r3296, %r3297, %r3298;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3299, %r3296, %r3275;
+	// end inline asm
+	or.b32  	%r3834, %r3411, 28;
+	xor.b32  	%r3835, %r3834, %r3487;
+	shl.b32 	%r3836, %r3835, 4;
+	or.b32  	%r3837, %r3485, %r3836;
+	cvt.u64.u32 	%rd228, %r3837;
 	add.s64 	%rd229, %rd150, %rd228;
-	ld.shared.v4.u32 	{%r3839, %r3840, %r3841, %r3842}, [%rd229];
+	ld.shared.v4.u32 	{%r3838, %r3839, %r3840, %r3841}, [%rd229];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r3084,%r3149,%r3090,%r3155}, {%r3839,%r3840}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r3086,%r3151,%r3092,%r3157}, {%r3838,%r3839}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r3214,%r3279,%r3220,%r3285}, {%r3839,%r3840}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r3216,%r3281,%r3222,%r3287}, {%r3838,%r3839}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r3096,%r3161,%r3102,%r3167}, {%r3841,%r3842}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r3098,%r3163,%r3104,%r3169}, {%r3840,%r3841}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r3226,%r3291,%r3232,%r3297}, {%r3841,%r3842}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r3228,%r3293,%r3234,%r3299}, {%r3840,%r3841}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3843, %r3844, %r3845, %r3846}, [%rd229+4096];
+	ld.shared.v4.u32 	{%r3842, %r3843, %r3844, %r3845}, [%rd229+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r3084,%r3149,%r3090,%r3155}, {%r3843,%r3844}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r3214,%r3279,%r3220,%r3285}, {%r3843,%r3844}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r3086,%r3151,%r3092,%r3157}, {%r3842,%r3843}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r3096,%r3161,%r3102,%r3167}, {%r3845,%r3846}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r3216,%r3281,%r3222,%r3287}, {%r3842,%r3843}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r3226,%r3291,%r3232,%r3297}, {%r3845,%r3846}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3847, %r3848, %r3849, %r3850}, [%rd229+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r3084,%r3149,%r3090,%r3155}, {%r3847,%r3848}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r3098,%r3163,%r3104,%r3169}, {%r3844,%r3845}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r3214,%r3279,%r3220,%r3285}, {%r3847,%r3848}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r3228,%r3293,%r3234,%r3299}, {%r3844,%r3845}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3846, %r3847, %r3848, %r3849}, [%rd229+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r3086,%r3151,%r3092,%r3157}, {%r3846,%r3847}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r3096,%r3161,%r3102,%r3167}, {%r3849,%r3850}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r3216,%r3281,%r3222,%r3287}, {%r3846,%r3847}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r3226,%r3291,%r3232,%r3297}, {%r3849,%r3850}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3851, %r3852, %r3853, %r3854}, [%rd229+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r3084,%r3149,%r3090,%r3155}, {%r3851,%r3852}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r3098,%r3163,%r3104,%r3169}, {%r3848,%r3849}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r3214,%r3279,%r3220,%r3285}, {%r3851,%r3852}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r3228,%r3293,%r3234,%r3299}, {%r3848,%r3849}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3850, %r3851, %r3852, %r3853}, [%rd229+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r3086,%r3151,%r3092,%r3157}, {%r3850,%r3851}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r3096,%r3161,%r3102,%r3167}, {%r3853,%r3854}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r3216,%r3281,%r3222,%r3287}, {%r3850,%r3851}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r3226,%r3291,%r3232,%r3297}, {%r3853,%r3854}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r3098,%r3163,%r3104,%r3169}, {%r3852,%r3853}, {%f305,%f306,%f307,%f308};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r3228,%r3293,%r3234,%r3299}, {%r3852,%r3853}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	@%p38 bra 	$L__BB1_35;
 	bra.uni 	$L__BB1_51;
@@ -6376,46 +6772,46 @@ $L__BB1_33:
 	mov.f32 	%f316, %f252;
 
 $L__BB1_51:
-	mov.u32 	%r3919, %ctaid.z;
-	setp.eq.s32 	%p109, %r183, 0;
+	mov.u32 	%r3918, %ctaid.z;
+	setp.eq.s32 	%p109, %r182, 0;
 	bar.sync 	0;
-	shr.u32 	%r3856, %r6, 5;
-	bfi.b32 	%r3858, %r3856, %r8, 7, 25;
-	shl.b32 	%r3859, %r3858, 4;
-	cvt.u64.u32 	%rd43, %r3859;
+	shr.u32 	%r3855, %r6, 5;
+	bfi.b32 	%r3857, %r3855, %r8, 7, 25;
+	shl.b32 	%r3858, %r3857, 4;
+	cvt.u64.u32 	%rd43, %r3858;
 	mov.u64 	%rd230, shared;
 	add.s64 	%rd44, %rd230, %rd43;
-	shl.b32 	%r3860, %r6, 1;
-	and.b32  	%r99, %r3860, 6;
-	or.b32  	%r3940, %r99, %r9;
-	mul.lo.s32 	%r101, %r181, %r3919;
+	shl.b32 	%r3859, %r6, 1;
+	and.b32  	%r98, %r3859, 6;
+	or.b32  	%r3939, %r98, %r9;
+	mul.lo.s32 	%r100, %r180, %r3918;
 	st.shared.v4.f32 	[%rd44], {%f209, %f210, %f211, %f212};
 	st.shared.v4.f32 	[%rd44+512], {%f241, %f242, %f243, %f244};
 	st.shared.v4.f32 	[%rd44+1024], {%f273, %f274, %f275, %f276};
 	st.shared.v4.f32 	[%rd44+1536], {%f305, %f306, %f307, %f308};
 	@%p109 bra 	$L__BB1_62;
 
-	mov.u32 	%r3933, 0;
+	mov.u32 	%r3932, 0;
 
 $L__BB1_53:
 	.pragma "nounroll";
-	shl.b32 	%r3865, %r3933, 5;
-	mul.wide.s32 	%rd231, %r3865, 16;
+	shl.b32 	%r3864, %r3932, 5;
+	mul.wide.s32 	%rd231, %r3864, 16;
 	add.s64 	%rd45, %rd44, %rd231;
 	ld.shared.v4.f32 	{%f1217, %f1218, %f1219, %f1220}, [%rd45];
-	shl.b32 	%r3866, %r3933, 3;
-	add.s32 	%r103, %r3940, %r3866;
-	setp.le.s32 	%p40, %r181, %r103;
-	setp.lt.s32 	%p41, %r3927, 1;
+	shl.b32 	%r3865, %r3932, 3;
+	add.s32 	%r102, %r3939, %r3865;
+	setp.le.s32 	%p40, %r180, %r102;
+	setp.lt.s32 	%p41, %r3926, 1;
 	or.pred  	%p42, %p40, %p41;
 	@%p42 bra 	$L__BB1_55;
 
-	add.s32 	%r3867, %r103, %r101;
-	mad.lo.s32 	%r3868, %r3867, %r182, %r3926;
+	add.s32 	%r3866, %r102, %r100;
+	mad.lo.s32 	%r3867, %r3866, %r181, %r3925;
 	mul.f32 	%f1224, %f1217, 0f3D922278;
 	fma.rn.f32 	%f1225, %f1217, %f1224, 0f3FCC422A;
 	mul.f32 	%f1226, %f1217, %f1225;
-	setp.eq.s32 	%p43, %r183, 1;
+	setp.eq.s32 	%p43, %r182, 1;
 	selp.f32 	%f1227, %f1217, %f1226, %p43;
 	mul.f32 	%f1222, %f1227, 0fBFB8AA3B;
 	// begin inline asm
@@ -6427,22 +6823,22 @@ $L__BB1_53:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs194, %f1223;
 	// end inline asm
-	mul.wide.u32 	%rd232, %r3868, 2;
+	mul.wide.u32 	%rd232, %r3867, 2;
 	add.s64 	%rd233, %rd3, %rd232;
 	st.global.u16 	[%rd233], %rs194;
 
 $L__BB1_55:
-	add.s32 	%r104, %r103, 1;
-	setp.le.s32 	%p45, %r181, %r104;
+	add.s32 	%r103, %r102, 1;
+	setp.le.s32 	%p45, %r180, %r103;
 	or.pred  	%p46, %p45, %p41;
 	@%p46 bra 	$L__BB1_57;
 
-	add.s32 	%r3869, %r104, %r101;
-	mad.lo.s32 	%r3870, %r3869, %r182, %r3926;
+	add.s32 	%r3868, %r103, %r100;
+	mad.lo.s32 	%r3869, %r3868, %r181, %r3925;
 	mul.f32 	%f1233, %f1218, 0f3D922278;
 	fma.rn.f32 	%f1234, %f1218, %f1233, 0f3FCC422A;
 	mul.f32 	%f1235, %f1218, %f1234;
-	setp.eq.s32 	%p47, %r183, 1;
+	setp.eq.s32 	%p47, %r182, 1;
 	selp.f32 	%f1236, %f1218, %f1235, %p47;
 	mul.f32 	%f1231, %f1236, 0fBFB8AA3B;
 	// begin inline asm
@@ -6454,23 +6850,23 @@ $L__BB1_55:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs195, %f1232;
 	// end inline asm
-	mul.wide.u32 	%rd234, %r3870, 2;
+	mul.wide.u32 	%rd234, %r3869, 2;
 	add.s64 	%rd235, %rd3, %rd234;
 	st.global.u16 	[%rd235], %rs195;
 
 $L__BB1_57:
 	ld.shared.v4.f32 	{%f1239, %f1240, %f1241, %f1242}, [%rd45+512];
-	add.s32 	%r105, %r103, 8;
-	setp.le.s32 	%p49, %r181, %r105;
+	add.s32 	%r104, %r102, 8;
+	setp.le.s32 	%p49, %r180, %r104;
 	or.pred  	%p50, %p49, %p41;
 	@%p50 bra 	$L__BB1_59;
 
-	add.s32 	%r3873, %r105, %r101;
-	mad.lo.s32 	%r3874, %r3873, %r182, %r3926;
+	add.s32 	%r3872, %r104, %r100;
+	mad.lo.s32 	%r3873, %r3872, %r181, %r3925;
 	mul.f32 	%f1246, %f1239, 0f3D922278;
 	fma.rn.f32 	%f1247, %f1239, %f1246, 0f3FCC422A;
 	mul.f32 	%f1248, %f1239, %f1247;
-	setp.eq.s32 	%p51, %r183, 1;
+	setp.eq.s32 	%p51, %r182, 1;
 	selp.f32 	%f1249, %f1239, %f1248, %p51;
 	mul.f32 	%f1244, %f1249, 0fBFB8AA3B;
 	// begin inline asm
@@ -6482,22 +6878,22 @@ $L__BB1_57:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs196, %f1245;
 	// end inline asm
-	mul.wide.u32 	%rd236, %r3874, 2;
+	mul.wide.u32 	%rd236, %r3873, 2;
 	add.s64 	%rd237, %rd3, %rd236;
 	st.global.u16 	[%rd237], %rs196;
 
 $L__BB1_59:
-	add.s32 	%r106, %r105, 1;
-	setp.le.s32 	%p53, %r181, %r106;
+	add.s32 	%r105, %r104, 1;
+	setp.le.s32 	%p53, %r180, %r105;
 	or.pred  	%p54, %p53, %p41;
 	@%p54 bra 	$L__BB1_61;
 
-	add.s32 	%r3875, %r106, %r101;
-	mad.lo.s32 	%r3876, %r3875, %r182, %r3926;
+	add.s32 	%r3874, %r105, %r100;
+	mad.lo.s32 	%r3875, %r3874, %r181, %r3925;
 	mul.f32 	%f1255, %f1240, 0f3D922278;
 	fma.rn.f32 	%f1256, %f1240, %f1255, 0f3FCC422A;
 	mul.f32 	%f1257, %f1240, %f1256;
-	setp.eq.s32 	%p55, %r183, 1;
+	setp.eq.s32 	%p55, %r182, 1;
 	selp.f32 	%f1258, %f1240, %f1257, %p55;
 	mul.f32 	%f1253, %f1258, 0fBFB8AA3B;
 	// begin inline asm
@@ -6509,150 +6905,150 @@ $L__BB1_59:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs197, %f1254;
 	// end inline asm
-	mul.wide.u32 	%rd238, %r3876, 2;
+	mul.wide.u32 	%rd238, %r3875, 2;
 	add.s64 	%rd239, %rd3, %rd238;
 	st.global.u16 	[%rd239], %rs197;
 
 $L__BB1_61:
-	add.s32 	%r3933, %r3933, 2;
-	setp.eq.s32 	%p56, %r3933, 4;
+	add.s32 	%r3932, %r3932, 2;
+	setp.eq.s32 	%p56, %r3932, 4;
 	@%p56 bra 	$L__BB1_76;
 	bra.uni 	$L__BB1_53;
 
 $L__BB1_62:
-	add.s32 	%r3878, %r99, %r101;
-	add.s32 	%r3881, %r3878, %r9;
-	add.s32 	%r3882, %r3881, 9;
-	mad.lo.s32 	%r3883, %r182, %r3882, %r3926;
-	add.s32 	%r3938, %r3883, 8;
-	mov.u32 	%r3939, 8;
-	shl.b32 	%r109, %r182, 4;
-	add.s32 	%r3884, %r3881, 8;
-	mad.lo.s32 	%r3885, %r182, %r3884, %r3926;
-	add.s32 	%r3937, %r3885, 8;
+	add.s32 	%r3877, %r98, %r100;
+	add.s32 	%r3880, %r3877, %r9;
+	add.s32 	%r3881, %r3880, 9;
+	mad.lo.s32 	%r3882, %r181, %r3881, %r3925;
+	add.s32 	%r3937, %r3882, 8;
+	mov.u32 	%r3938, 8;
+	shl.b32 	%r108, %r181, 4;
+	add.s32 	%r3883, %r3880, 8;
+	mad.lo.s32 	%r3884, %r181, %r3883, %r3925;
+	add.s32 	%r3936, %r3884, 8;
 	add.s64 	%rd294, %rd44, 512;
-	add.s32 	%r3886, %r3881, 1;
-	mad.lo.s32 	%r3936, %r182, %r3886, %r3926;
-	mad.lo.s32 	%r3934, %r182, %r3881, %r3926;
-	mov.u32 	%r3935, %r3940;
+	add.s32 	%r3885, %r3880, 1;
+	mad.lo.s32 	%r3935, %r181, %r3885, %r3925;
+	mad.lo.s32 	%r3933, %r181, %r3880, %r3925;
+	mov.u32 	%r3934, %r3939;
 
 $L__BB1_63:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd294+-512];
-	setp.le.s32 	%p57, %r181, %r3935;
-	setp.lt.s32 	%p58, %r3927, 1;
+	setp.le.s32 	%p57, %r180, %r3934;
+	setp.lt.s32 	%p58, %r3926, 1;
 	or.pred  	%p59, %p57, %p58;
 	@%p59 bra 	$L__BB1_66;
 
-	setp.lt.s32 	%p60, %r3927, 9;
-	mul.wide.u32 	%rd242, %r3934, 4;
+	setp.lt.s32 	%p60, %r3926, 9;
+	mul.wide.u32 	%rd242, %r3933, 4;
 	add.s64 	%rd243, %rd3, %rd242;
 	st.global.f32 	[%rd243], %f1261;
 	@%p60 bra 	$L__BB1_66;
 
-	add.s32 	%r3887, %r3934, 8;
-	mul.wide.u32 	%rd244, %r3887, 4;
+	add.s32 	%r3886, %r3933, 8;
+	mul.wide.u32 	%rd244, %r3886, 4;
 	add.s64 	%rd245, %rd3, %rd244;
 	st.global.f32 	[%rd245], %f1263;
 
 $L__BB1_66:
-	add.s32 	%r3888, %r3935, 1;
-	setp.le.s32 	%p62, %r181, %r3888;
+	add.s32 	%r3887, %r3934, 1;
+	setp.le.s32 	%p62, %r180, %r3887;
 	or.pred  	%p63, %p62, %p58;
 	@%p63 bra 	$L__BB1_69;
 
-	setp.lt.s32 	%p64, %r3927, 9;
-	mul.wide.u32 	%rd246, %r3936, 4;
+	setp.lt.s32 	%p64, %r3926, 9;
+	mul.wide.u32 	%rd246, %r3935, 4;
 	add.s64 	%rd247, %rd3, %rd246;
 	st.global.f32 	[%rd247], %f1262;
 	@%p64 bra 	$L__BB1_69;
 
-	add.s32 	%r3889, %r3936, 8;
-	mul.wide.u32 	%rd248, %r3889, 4;
+	add.s32 	%r3888, %r3935, 8;
+	mul.wide.u32 	%rd248, %r3888, 4;
 	add.s64 	%rd249, %rd3, %rd248;
 	st.global.f32 	[%rd249], %f1264;
 
 $L__BB1_69:
 	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd294];
-	add.s32 	%r3890, %r3935, 8;
-	setp.le.s32 	%p66, %r181, %r3890;
+	add.s32 	%r3889, %r3934, 8;
+	setp.le.s32 	%p66, %r180, %r3889;
 	or.pred  	%p67, %p66, %p58;
 	@%p67 bra 	$L__BB1_72;
 
-	setp.lt.s32 	%p68, %r3927, 9;
-	add.s32 	%r3891, %r3937, -8;
-	mul.wide.u32 	%rd250, %r3891, 4;
+	setp.lt.s32 	%p68, %r3926, 9;
+	add.s32 	%r3890, %r3936, -8;
+	mul.wide.u32 	%rd250, %r3890, 4;
 	add.s64 	%rd251, %rd3, %rd250;
 	st.global.f32 	[%rd251], %f1265;
 	@%p68 bra 	$L__BB1_72;
 
-	mul.wide.u32 	%rd252, %r3937, 4;
+	mul.wide.u32 	%rd252, %r3936, 4;
 	add.s64 	%rd253, %rd3, %rd252;
 	st.global.f32 	[%rd253], %f1267;
 
 $L__BB1_72:
-	add.s32 	%r3892, %r3935, 9;
-	setp.le.s32 	%p70, %r181, %r3892;
+	add.s32 	%r3891, %r3934, 9;
+	setp.le.s32 	%p70, %r180, %r3891;
 	or.pred  	%p71, %p70, %p58;
 	@%p71 bra 	$L__BB1_75;
 
-	setp.lt.s32 	%p72, %r3927, 9;
-	add.s32 	%r3893, %r3938, -8;
-	mul.wide.u32 	%rd254, %r3893, 4;
+	setp.lt.s32 	%p72, %r3926, 9;
+	add.s32 	%r3892, %r3937, -8;
+	mul.wide.u32 	%rd254, %r3892, 4;
 	add.s64 	%rd255, %rd3, %rd254;
 	st.global.f32 	[%rd255], %f1266;
 	@%p72 bra 	$L__BB1_75;
 
-	mul.wide.u32 	%rd256, %r3938, 4;
+	mul.wide.u32 	%rd256, %r3937, 4;
 	add.s64 	%rd257, %rd3, %rd256;
 	st.global.f32 	[%rd257], %f1268;
 
 $L__BB1_75:
-	add.s32 	%r3939, %r3939, 16;
-	add.s32 	%r3938, %r3938, %r109;
-	add.s32 	%r3937, %r3937, %r109;
+	add.s32 	%r3938, %r3938, 16;
+	add.s32 	%r3937, %r3937, %r108;
+	add.s32 	%r3936, %r3936, %r108;
 	add.s64 	%rd294, %rd294, 1024;
-	add.s32 	%r3936, %r3936, %r109;
-	add.s32 	%r3935, %r3935, 16;
-	add.s32 	%r3934, %r3934, %r109;
-	setp.ne.s32 	%p73, %r3939, 40;
+	add.s32 	%r3935, %r3935, %r108;
+	add.s32 	%r3934, %r3934, 16;
+	add.s32 	%r3933, %r3933, %r108;
+	setp.ne.s32 	%p73, %r3938, 40;
 	@%p73 bra 	$L__BB1_63;
 
 $L__BB1_76:
-	setp.eq.s32 	%p110, %r183, 0;
+	setp.eq.s32 	%p110, %r182, 0;
 	st.shared.v4.f32 	[%rd44], {%f217, %f218, %f219, %f220};
 	st.shared.v4.f32 	[%rd44+512], {%f249, %f250, %f251, %f252};
 	st.shared.v4.f32 	[%rd44+1024], {%f281, %f282, %f283, %f284};
 	st.shared.v4.f32 	[%rd44+1536], {%f313, %f314, %f315, %f316};
 	@%p110 bra 	$L__BB1_87;
 
-	add.s32 	%r3895, %r99, %r101;
-	add.s32 	%r3898, %r3895, %r9;
-	add.s32 	%r3899, %r3898, 9;
-	mad.lo.s32 	%r3945, %r182, %r3899, %r3928;
-	shl.b32 	%r126, %r182, 4;
-	add.s32 	%r3944, %r3940, 9;
-	add.s32 	%r3900, %r3898, 8;
-	mov.u32 	%r3946, 8;
-	mad.lo.s32 	%r3943, %r182, %r3900, %r3928;
+	add.s32 	%r3894, %r98, %r100;
+	add.s32 	%r3897, %r3894, %r9;
+	add.s32 	%r3898, %r3897, 9;
+	mad.lo.s32 	%r3944, %r181, %r3898, %r3927;
+	shl.b32 	%r125, %r181, 4;
+	add.s32 	%r3943, %r3939, 9;
+	add.s32 	%r3899, %r3897, 8;
+	mov.u32 	%r3945, 8;
+	mad.lo.s32 	%r3942, %r181, %r3899, %r3927;
 	add.s64 	%rd295, %rd44, 512;
-	add.s32 	%r3901, %r3898, 1;
-	mad.lo.s32 	%r3942, %r182, %r3901, %r3928;
-	mad.lo.s32 	%r3941, %r182, %r3898, %r3928;
+	add.s32 	%r3900, %r3897, 1;
+	mad.lo.s32 	%r3941, %r181, %r3900, %r3927;
+	mad.lo.s32 	%r3940, %r181, %r3897, %r3927;
 
 $L__BB1_78:
 	.pragma "nounroll";
 	add.s64 	%rd51, %rd295, -512;
 	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd295+-512];
-	setp.le.s32 	%p75, %r181, %r3940;
-	setp.lt.s32 	%p76, %r3929, 1;
+	setp.le.s32 	%p75, %r180, %r3939;
+	setp.lt.s32 	%p76, %r3928, 1;
 	or.pred  	%p77, %p75, %p76;
 	@%p77 bra 	$L__BB1_80;
 
 	mul.f32 	%f1276, %f1269, 0f3D922278;
 	fma.rn.f32 	%f1277, %f1269, %f1276, 0f3FCC422A;
 	mul.f32 	%f1278, %f1269, %f1277;
-	setp.eq.s32 	%p78, %r183, 1;
+	setp.eq.s32 	%p78, %r182, 1;
 	selp.f32 	%f1279, %f1269, %f1278, %p78;
 	mul.f32 	%f1274, %f1279, 0fBFB8AA3B;
 	// begin inline asm
@@ -6664,20 +7060,20 @@ $L__BB1_78:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs198, %f1275;
 	// end inline asm
-	mul.wide.u32 	%rd260, %r3941, 2;
+	mul.wide.u32 	%rd260, %r3940, 2;
 	add.s64 	%rd261, %rd3, %rd260;
 	st.global.u16 	[%rd261], %rs198;
 
 $L__BB1_80:
-	add.s32 	%r3902, %r3944, -8;
-	setp.le.s32 	%p80, %r181, %r3902;
+	add.s32 	%r3901, %r3943, -8;
+	setp.le.s32 	%p80, %r180, %r3901;
 	or.pred  	%p81, %p80, %p76;
 	@%p81 bra 	$L__BB1_82;
 
 	mul.f32 	%f1285, %f1270, 0f3D922278;
 	fma.rn.f32 	%f1286, %f1270, %f1285, 0f3FCC422A;
 	mul.f32 	%f1287, %f1270, %f1286;
-	setp.eq.s32 	%p82, %r183, 1;
+	setp.eq.s32 	%p82, %r182, 1;
 	selp.f32 	%f1288, %f1270, %f1287, %p82;
 	mul.f32 	%f1283, %f1288, 0fBFB8AA3B;
 	// begin inline asm
@@ -6689,21 +7085,21 @@ $L__BB1_80:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs199, %f1284;
 	// end inline asm
-	mul.wide.u32 	%rd262, %r3942, 2;
+	mul.wide.u32 	%rd262, %r3941, 2;
 	add.s64 	%rd263, %rd3, %rd262;
 	st.global.u16 	[%rd263], %rs199;
 
 $L__BB1_82:
 	ld.shared.v4.f32 	{%f1291, %f1292, %f1293, %f1294}, [%rd51+512];
-	add.s32 	%r3903, %r3944, -1;
-	setp.le.s32 	%p84, %r181, %r3903;
+	add.s32 	%r3902, %r3943, -1;
+	setp.le.s32 	%p84, %r180, %r3902;
 	or.pred  	%p85, %p84, %p76;
 	@%p85 bra 	$L__BB1_84;
 
 	mul.f32 	%f1298, %f1291, 0f3D922278;
 	fma.rn.f32 	%f1299, %f1291, %f1298, 0f3FCC422A;
 	mul.f32 	%f1300, %f1291, %f1299;
-	setp.eq.s32 	%p86, %r183, 1;
+	setp.eq.s32 	%p86, %r182, 1;
 	selp.f32 	%f1301, %f1291, %f1300, %p86;
 	mul.f32 	%f1296, %f1301, 0fBFB8AA3B;
 	// begin inline asm
@@ -6715,19 +7111,19 @@ $L__BB1_82:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs200, %f1297;
 	// end inline asm
-	mul.wide.u32 	%rd264, %r3943, 2;
+	mul.wide.u32 	%rd264, %r3942, 2;
 	add.s64 	%rd265, %rd3, %rd264;
 	st.global.u16 	[%rd265], %rs200;
 
 $L__BB1_84:
-	setp.le.s32 	%p88, %r181, %r3944;
+	setp.le.s32 	%p88, %r180, %r3943;
 	or.pred  	%p89, %p88, %p76;
 	@%p89 bra 	$L__BB1_86;
 
 	mul.f32 	%f1307, %f1292, 0f3D922278;
 	fma.rn.f32 	%f1308, %f1292, %f1307, 0f3FCC422A;
 	mul.f32 	%f1309, %f1292, %f1308;
-	setp.eq.s32 	%p90, %r183, 1;
+	setp.eq.s32 	%p90, %r182, 1;
 	selp.f32 	%f1310, %f1292, %f1309, %p90;
 	mul.f32 	%f1305, %f1310, 0fBFB8AA3B;
 	// begin inline asm
@@ -6739,122 +7135,122 @@ $L__BB1_84:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs201, %f1306;
 	// end inline asm
-	mul.wide.u32 	%rd266, %r3945, 2;
+	mul.wide.u32 	%rd266, %r3944, 2;
 	add.s64 	%rd267, %rd3, %rd266;
 	st.global.u16 	[%rd267], %rs201;
 
 $L__BB1_86:
-	add.s32 	%r3946, %r3946, 16;
-	add.s32 	%r3945, %r3945, %r126;
-	add.s32 	%r3944, %r3944, 16;
-	add.s32 	%r3943, %r3943, %r126;
+	add.s32 	%r3945, %r3945, 16;
+	add.s32 	%r3944, %r3944, %r125;
+	add.s32 	%r3943, %r3943, 16;
+	add.s32 	%r3942, %r3942, %r125;
 	add.s64 	%rd295, %rd295, 1024;
-	add.s32 	%r3942, %r3942, %r126;
-	add.s32 	%r3941, %r3941, %r126;
-	add.s32 	%r3940, %r3940, 16;
-	setp.eq.s32 	%p91, %r3946, 40;
+	add.s32 	%r3941, %r3941, %r125;
+	add.s32 	%r3940, %r3940, %r125;
+	add.s32 	%r3939, %r3939, 16;
+	setp.eq.s32 	%p91, %r3945, 40;
 	@%p91 bra 	$L__BB1_101;
 	bra.uni 	$L__BB1_78;
 
 $L__BB1_87:
-	add.s32 	%r3905, %r99, %r101;
-	add.s32 	%r3908, %r3905, %r9;
-	add.s32 	%r3909, %r3908, 9;
-	mad.lo.s32 	%r3910, %r182, %r3909, %r3928;
-	add.s32 	%r3953, %r3910, 8;
-	mov.u32 	%r3954, 8;
-	shl.b32 	%r146, %r182, 4;
-	add.s32 	%r3952, %r3940, 9;
-	add.s32 	%r3911, %r3908, 8;
-	mad.lo.s32 	%r3912, %r182, %r3911, %r3928;
-	add.s32 	%r3951, %r3912, 8;
+	add.s32 	%r3904, %r98, %r100;
+	add.s32 	%r3907, %r3904, %r9;
+	add.s32 	%r3908, %r3907, 9;
+	mad.lo.s32 	%r3909, %r181, %r3908, %r3927;
+	add.s32 	%r3952, %r3909, 8;
+	mov.u32 	%r3953, 8;
+	shl.b32 	%r145, %r181, 4;
+	add.s32 	%r3951, %r3939, 9;
+	add.s32 	%r3910, %r3907, 8;
+	mad.lo.s32 	%r3911, %r181, %r3910, %r3927;
+	add.s32 	%r3950, %r3911, 8;
 	add.s64 	%rd296, %rd44, 512;
-	add.s32 	%r3913, %r3908, 1;
-	mad.lo.s32 	%r3949, %r182, %r3913, %r3928;
-	add.s32 	%r3950, %r3949, 8;
-	mad.lo.s32 	%r3947, %r182, %r3908, %r3928;
+	add.s32 	%r3912, %r3907, 1;
+	mad.lo.s32 	%r3948, %r181, %r3912, %r3927;
+	add.s32 	%r3949, %r3948, 8;
+	mad.lo.s32 	%r3946, %r181, %r3907, %r3927;
 
 $L__BB1_88:
 	.pragma "nounroll";
 	add.s64 	%rd55, %rd296, -512;
 	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd296+-512];
-	setp.le.s32 	%p92, %r181, %r3940;
-	setp.lt.s32 	%p93, %r3929, 1;
+	setp.le.s32 	%p92, %r180, %r3939;
+	setp.lt.s32 	%p93, %r3928, 1;
 	or.pred  	%p94, %p92, %p93;
 	@%p94 bra 	$L__BB1_91;
 
-	setp.lt.s32 	%p95, %r3929, 9;
-	mul.wide.u32 	%rd270, %r3947, 4;
+	setp.lt.s32 	%p95, %r3928, 9;
+	mul.wide.u32 	%rd270, %r3946, 4;
 	add.s64 	%rd271, %rd3, %rd270;
 	st.global.f32 	[%rd271], %f1313;
 	@%p95 bra 	$L__BB1_91;
 
-	add.s32 	%r3914, %r3947, 8;
-	mul.wide.u32 	%rd272, %r3914, 4;
+	add.s32 	%r3913, %r3946, 8;
+	mul.wide.u32 	%rd272, %r3913, 4;
 	add.s64 	%rd273, %rd3, %rd272;
 	st.global.f32 	[%rd273], %f1315;
 
 $L__BB1_91:
-	add.s32 	%r3915, %r3940, 1;
-	setp.le.s32 	%p97, %r181, %r3915;
+	add.s32 	%r3914, %r3939, 1;
+	setp.le.s32 	%p97, %r180, %r3914;
 	or.pred  	%p98, %p97, %p93;
 	@%p98 bra 	$L__BB1_94;
 
-	setp.lt.s32 	%p99, %r3929, 9;
-	mul.wide.u32 	%rd274, %r3949, 4;
+	setp.lt.s32 	%p99, %r3928, 9;
+	mul.wide.u32 	%rd274, %r3948, 4;
 	add.s64 	%rd275, %rd3, %rd274;
 	st.global.f32 	[%rd275], %f1314;
 	@%p99 bra 	$L__BB1_94;
 
-	mul.wide.u32 	%rd276, %r3950, 4;
+	mul.wide.u32 	%rd276, %r3949, 4;
 	add.s64 	%rd277, %rd3, %rd276;
 	st.global.f32 	[%rd277], %f1316;
 
 $L__BB1_94:
 	ld.shared.v4.f32 	{%f1317, %f1318, %f1319, %f1320}, [%rd55+512];
-	add.s32 	%r3916, %r3952, -1;
-	setp.le.s32 	%p101, %r181, %r3916;
+	add.s32 	%r3915, %r3951, -1;
+	setp.le.s32 	%p101, %r180, %r3915;
 	or.pred  	%p102, %p101, %p93;
 	@%p102 bra 	$L__BB1_97;
 
-	setp.lt.s32 	%p103, %r3929, 9;
-	add.s32 	%r3917, %r3951, -8;
-	mul.wide.u32 	%rd278, %r3917, 4;
+	setp.lt.s32 	%p103, %r3928, 9;
+	add.s32 	%r3916, %r3950, -8;
+	mul.wide.u32 	%rd278, %r3916, 4;
 	add.s64 	%rd279, %rd3, %rd278;
 	st.global.f32 	[%rd279], %f1317;
 	@%p103 bra 	$L__BB1_97;
 
-	mul.wide.u32 	%rd280, %r3951, 4;
+	mul.wide.u32 	%rd280, %r3950, 4;
 	add.s64 	%rd281, %rd3, %rd280;
 	st.global.f32 	[%rd281], %f1319;
 
 $L__BB1_97:
-	setp.le.s32 	%p105, %r181, %r3952;
+	setp.le.s32 	%p105, %r180, %r3951;
 	or.pred  	%p106, %p105, %p93;
 	@%p106 bra 	$L__BB1_100;
 
-	setp.lt.s32 	%p107, %r3929, 9;
-	add.s32 	%r3918, %r3953, -8;
-	mul.wide.u32 	%rd282, %r3918, 4;
+	setp.lt.s32 	%p107, %r3928, 9;
+	add.s32 	%r3917, %r3952, -8;
+	mul.wide.u32 	%rd282, %r3917, 4;
 	add.s64 	%rd283, %rd3, %rd282;
 	st.global.f32 	[%rd283], %f1318;
 	@%p107 bra 	$L__BB1_100;
 
-	mul.wide.u32 	%rd284, %r3953, 4;
+	mul.wide.u32 	%rd284, %r3952, 4;
 	add.s64 	%rd285, %rd3, %rd284;
 	st.global.f32 	[%rd285], %f1320;
 
 $L__BB1_100:
-	add.s32 	%r3954, %r3954, 16;
-	add.s32 	%r3953, %r3953, %r146;
-	add.s32 	%r3952, %r3952, 16;
-	add.s32 	%r3951, %r3951, %r146;
+	add.s32 	%r3953, %r3953, 16;
+	add.s32 	%r3952, %r3952, %r145;
+	add.s32 	%r3951, %r3951, 16;
+	add.s32 	%r3950, %r3950, %r145;
 	add.s64 	%rd296, %rd296, 1024;
-	add.s32 	%r3950, %r3950, %r146;
-	add.s32 	%r3949, %r3949, %r146;
-	add.s32 	%r3940, %r3940, 16;
-	add.s32 	%r3947, %r3947, %r146;
-	setp.ne.s32 	%p108, %r3954, 40;
+	add.s32 	%r3949, %r3949, %r145;
+	add.s32 	%r3948, %r3948, %r145;
+	add.s32 	%r3939, %r3939, 16;
+	add.s32 	%r3946, %r3946, %r145;
+	setp.ne.s32 	%p108, %r3953, 40;
 	@%p108 bra 	$L__BB1_88;
 
 $L__BB1_101:
@@ -6871,14 +7267,14 @@ $L__BB1_101:
 	.reg .pred 	%p<188>;
 	.reg .b16 	%rs<20>;
 	.reg .f32 	%f<2193>;
-	.reg .b32 	%r<2366>;
+	.reg .b32 	%r<2358>;
 	.reg .b64 	%rd<348>;
 
 
-	ld.param.v2.u32 	{%r264, %r265}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r266, %r267}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r268, %r269}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r270, %r271}, [product128_param_0+64];
+	ld.param.v2.u32 	{%r262, %r263}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r264, %r265}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r266, %r267}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r268, %r269}, [product128_param_0+64];
 	ld.param.u64 	%rd72, [product128_param_0+56];
 	ld.param.u64 	%rd71, [product128_param_0+40];
 	ld.param.u64 	%rd70, [product128_param_0+16];
@@ -6890,35 +7286,35 @@ $L__BB1_101:
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
 	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r272, %ctaid.x;
-	shl.b32 	%r8, %r272, 7;
+	mov.u32 	%r270, %ctaid.x;
+	shl.b32 	%r8, %r270, 7;
 	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r273, %r9, 5;
-	mov.u32 	%r274, %ctaid.y;
-	mad.lo.s32 	%r275, %r273, %r274, %r7;
-	shl.b32 	%r10, %r275, 1;
-	and.b32  	%r276, %r6, 28;
-	shr.u32 	%r11, %r276, 2;
-	setp.ne.s32 	%p2, %r271, 0;
-	setp.eq.s32 	%p3, %r265, 0;
+	shr.u32 	%r271, %r9, 5;
+	mov.u32 	%r272, %ctaid.y;
+	mad.lo.s32 	%r273, %r271, %r272, %r7;
+	shl.b32 	%r10, %r273, 1;
+	and.b32  	%r274, %r6, 28;
+	shr.u32 	%r11, %r274, 2;
+	setp.ne.s32 	%p2, %r269, 0;
+	setp.eq.s32 	%p3, %r263, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r277, %r264, 15;
-	shr.s32 	%r12, %r277, 4;
-	setp.eq.s32 	%p5, %r271, 0;
+	add.s32 	%r275, %r262, 15;
+	shr.s32 	%r12, %r275, 4;
+	setp.eq.s32 	%p5, %r269, 0;
 	selp.b32 	%r13, 16, 8, %p5;
-	shr.u32 	%r278, %r267, 8;
-	mul.lo.s32 	%r279, %r278, 110;
-	cvt.u64.u32 	%rd4, %r279;
-	setp.eq.s32 	%p6, %r266, 0;
+	shr.u32 	%r276, %r265, 8;
+	mul.lo.s32 	%r277, %r276, 110;
+	cvt.u64.u32 	%rd4, %r277;
+	setp.eq.s32 	%p6, %r264, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB2_10;
 	bra.uni 	$L__BB2_1;
 
 $L__BB2_10:
-	mad.lo.s32 	%r2312, %r10, %r13, %r11;
-	add.s32 	%r37, %r264, -1;
-	min.s32 	%r297, %r2312, %r37;
-	cvt.u64.u32 	%rd81, %r297;
+	mad.lo.s32 	%r2304, %r10, %r13, %r11;
+	add.s32 	%r37, %r262, -1;
+	min.s32 	%r295, %r2304, %r37;
+	cvt.u64.u32 	%rd81, %r295;
 	mul.lo.s64 	%rd14, %rd81, %rd4;
 	@%p5 bra 	$L__BB2_12;
 
@@ -6928,94 +7324,94 @@ $L__BB2_10:
 $L__BB2_1:
 	setp.lt.s32 	%p7, %r10, %r12;
 	selp.b64 	%rd333, %rd68, %rd69, %p7;
-	selp.b32 	%r14, 0, %r264, %p7;
-	mov.u32 	%r2309, 0;
-	selp.b32 	%r281, 0, %r12, %p7;
-	sub.s32 	%r2307, %r10, %r281;
-	selp.b32 	%r2308, %r264, %r265, %p7;
+	selp.b32 	%r14, 0, %r262, %p7;
+	mov.u32 	%r2301, 0;
+	selp.b32 	%r279, 0, %r12, %p7;
+	sub.s32 	%r2299, %r10, %r279;
+	selp.b32 	%r2300, %r262, %r263, %p7;
 	setp.eq.s32 	%p8, %r14, 0;
-	mov.u32 	%r2306, %r2309;
+	mov.u32 	%r2298, %r2301;
 	@%p8 bra 	$L__BB2_5;
 
-	mov.u32 	%r2306, %r14;
+	mov.u32 	%r2298, %r14;
 	@%p1 bra 	$L__BB2_5;
 
-	add.s32 	%r282, %r2308, 15;
-	shr.s32 	%r17, %r282, 4;
-	setp.lt.s32 	%p9, %r2307, %r17;
-	mov.u32 	%r2306, %r14;
+	add.s32 	%r280, %r2300, 15;
+	shr.s32 	%r17, %r280, 4;
+	setp.lt.s32 	%p9, %r2299, %r17;
+	mov.u32 	%r2298, %r14;
 	@%p9 bra 	$L__BB2_5;
 
-	sub.s32 	%r2307, %r2307, %r17;
-	add.s32 	%r2306, %r2308, %r14;
+	sub.s32 	%r2299, %r2299, %r17;
+	add.s32 	%r2298, %r2300, %r14;
 	mov.u64 	%rd333, %rd70;
-	mov.u32 	%r2308, %r266;
+	mov.u32 	%r2300, %r264;
 
 $L__BB2_5:
-	add.s32 	%r284, %r10, 1;
-	setp.lt.s32 	%p10, %r284, %r12;
+	add.s32 	%r282, %r10, 1;
+	setp.lt.s32 	%p10, %r282, %r12;
 	selp.b64 	%rd334, %rd68, %rd69, %p10;
-	selp.b32 	%r23, 0, %r264, %p10;
-	selp.b32 	%r285, 0, %r12, %p10;
-	sub.s32 	%r2310, %r284, %r285;
-	selp.b32 	%r2311, %r264, %r265, %p10;
+	selp.b32 	%r23, 0, %r262, %p10;
+	selp.b32 	%r283, 0, %r12, %p10;
+	sub.s32 	%r2302, %r282, %r283;
+	selp.b32 	%r2303, %r262, %r263, %p10;
 	setp.eq.s32 	%p11, %r23, 0;
 	@%p11 bra 	$L__BB2_9;
 
-	mov.u32 	%r2309, %r23;
+	mov.u32 	%r2301, %r23;
 	@%p1 bra 	$L__BB2_9;
 
-	add.s32 	%r286, %r2311, 15;
-	shr.s32 	%r26, %r286, 4;
-	setp.lt.s32 	%p12, %r2310, %r26;
-	mov.u32 	%r2309, %r23;
+	add.s32 	%r284, %r2303, 15;
+	shr.s32 	%r26, %r284, 4;
+	setp.lt.s32 	%p12, %r2302, %r26;
+	mov.u32 	%r2301, %r23;
 	@%p12 bra 	$L__BB2_9;
 
-	sub.s32 	%r2310, %r2310, %r26;
-	add.s32 	%r2309, %r2311, %r23;
+	sub.s32 	%r2302, %r2302, %r26;
+	add.s32 	%r2301, %r2303, %r23;
 	mov.u64 	%rd334, %rd70;
-	mov.u32 	%r2311, %r266;
+	mov.u32 	%r2303, %r264;
 
 $L__BB2_9:
-	mad.lo.s32 	%r287, %r2307, %r13, %r11;
-	add.s32 	%r288, %r2308, -1;
-	add.s32 	%r289, %r287, 8;
-	mad.lo.s32 	%r290, %r2310, %r13, %r11;
-	add.s32 	%r291, %r2311, -1;
-	min.s32 	%r292, %r290, %r291;
-	cvt.u64.u32 	%rd73, %r292;
+	mad.lo.s32 	%r285, %r2299, %r13, %r11;
+	add.s32 	%r286, %r2300, -1;
+	add.s32 	%r287, %r285, 8;
+	mad.lo.s32 	%r288, %r2302, %r13, %r11;
+	add.s32 	%r289, %r2303, -1;
+	min.s32 	%r290, %r288, %r289;
+	cvt.u64.u32 	%rd73, %r290;
 	mul.lo.s64 	%rd74, %rd73, %rd4;
 	add.s64 	%rd339, %rd334, %rd74;
-	add.s32 	%r293, %r290, 8;
-	min.s32 	%r294, %r293, %r291;
-	cvt.u64.u32 	%rd75, %r294;
+	add.s32 	%r291, %r288, 8;
+	min.s32 	%r292, %r291, %r289;
+	cvt.u64.u32 	%rd75, %r292;
 	mul.lo.s64 	%rd76, %rd75, %rd4;
 	add.s64 	%rd340, %rd334, %rd76;
-	add.s32 	%r2314, %r290, %r2309;
-	sub.s32 	%r2315, %r2311, %r290;
-	sub.s32 	%r2313, %r2308, %r287;
-	add.s32 	%r2312, %r287, %r2306;
-	min.s32 	%r295, %r289, %r288;
-	cvt.u64.u32 	%rd77, %r295;
+	add.s32 	%r2306, %r288, %r2301;
+	sub.s32 	%r2307, %r2303, %r288;
+	sub.s32 	%r2305, %r2300, %r285;
+	add.s32 	%r2304, %r285, %r2298;
+	min.s32 	%r293, %r287, %r286;
+	cvt.u64.u32 	%rd77, %r293;
 	mul.lo.s64 	%rd78, %rd77, %rd4;
 	add.s64 	%rd338, %rd333, %rd78;
-	min.s32 	%r296, %r287, %r288;
-	cvt.u64.u32 	%rd79, %r296;
+	min.s32 	%r294, %r285, %r286;
+	cvt.u64.u32 	%rd79, %r294;
 	mul.lo.s64 	%rd80, %rd79, %rd4;
 	add.s64 	%rd337, %rd333, %rd80;
 	bra.uni 	$L__BB2_17;
 
 $L__BB2_12:
-	add.s32 	%r298, %r2312, 8;
-	min.s32 	%r299, %r298, %r37;
-	cvt.u64.u32 	%rd82, %r299;
+	add.s32 	%r296, %r2304, 8;
+	min.s32 	%r297, %r296, %r37;
+	cvt.u64.u32 	%rd82, %r297;
 	mul.lo.s64 	%rd83, %rd82, %rd4;
 	add.s64 	%rd338, %rd68, %rd83;
 
 $L__BB2_13:
-	add.s32 	%r2314, %r2312, %r13;
-	min.s32 	%r300, %r2314, %r37;
-	cvt.u64.u32 	%rd84, %r300;
+	add.s32 	%r2306, %r2304, %r13;
+	min.s32 	%r298, %r2306, %r37;
+	cvt.u64.u32 	%rd84, %r298;
 	mul.lo.s64 	%rd18, %rd84, %rd4;
 	@%p5 bra 	$L__BB2_15;
 
@@ -7023,313 +7419,313 @@ $L__BB2_13:
 	bra.uni 	$L__BB2_16;
 
 $L__BB2_15:
-	add.s32 	%r301, %r2314, 8;
-	min.s32 	%r302, %r301, %r37;
-	cvt.u64.u32 	%rd85, %r302;
+	add.s32 	%r299, %r2306, 8;
+	min.s32 	%r300, %r299, %r37;
+	cvt.u64.u32 	%rd85, %r300;
 	mul.lo.s64 	%rd86, %rd85, %rd4;
 	add.s64 	%rd340, %rd68, %rd86;
 
 $L__BB2_16:
-	sub.s32 	%r2315, %r264, %r2314;
+	sub.s32 	%r2307, %r262, %r2306;
 	add.s64 	%rd337, %rd68, %rd14;
 	add.s64 	%rd339, %rd68, %rd18;
-	sub.s32 	%r2313, %r264, %r2312;
+	sub.s32 	%r2305, %r262, %r2304;
 
 $L__BB2_17:
-	add.s32 	%r304, %r267, 255;
-	shr.u32 	%r305, %r304, 8;
-	mov.u32 	%r306, %ctaid.z;
-	mul.lo.s32 	%r307, %r305, %r306;
-	mov.u32 	%r308, %nctaid.z;
-	div.u32 	%r309, %r307, %r308;
-	shl.b32 	%r2319, %r309, 2;
-	add.s32 	%r310, %r307, %r305;
-	div.u32 	%r311, %r310, %r308;
-	shl.b32 	%r49, %r311, 2;
+	add.s32 	%r302, %r265, 255;
+	shr.u32 	%r303, %r302, 8;
+	mov.u32 	%r304, %ctaid.z;
+	mul.lo.s32 	%r305, %r303, %r304;
+	mov.u32 	%r306, %nctaid.z;
+	div.u32 	%r307, %r305, %r306;
+	shl.b32 	%r2311, %r307, 2;
+	add.s32 	%r308, %r305, %r303;
+	div.u32 	%r309, %r308, %r306;
+	shl.b32 	%r49, %r309, 2;
 	shl.b32 	%r50, %r7, 1;
 	and.b32  	%r51, %r6, 3;
-	shr.u32 	%r312, %r6, 2;
-	shl.b32 	%r313, %r6, 4;
-	and.b32  	%r52, %r313, 48;
-	or.b32  	%r53, %r52, 49152;
-	mov.u32 	%r314, 110;
-	sub.s32 	%r54, %r314, %r52;
-	and.b32  	%r55, %r312, 7;
-	mul.lo.s32 	%r56, %r55, 144;
-	cvt.u32.u64 	%r57, %rd337;
+	shl.b32 	%r310, %r6, 4;
+	and.b32  	%r52, %r310, 48;
+	mad.lo.s32 	%r53, %r11, 144, %r52;
+	mov.u32 	%r311, 110;
+	sub.s32 	%r54, %r311, %r52;
+	add.s32 	%r55, %r53, 1152;
+	cvt.u32.u64 	%r56, %rd337;
 	cvta.to.global.u64 	%rd28, %rd337;
-	or.b32  	%r58, %r52, 128;
-	add.s32 	%r59, %r56, 1152;
-	cvt.u32.u64 	%r60, %rd338;
+	or.b32  	%r57, %r52, 128;
+	cvt.u32.u64 	%r58, %rd338;
 	cvta.to.global.u64 	%rd29, %rd338;
-	cvt.u32.u64 	%r61, %rd339;
+	cvt.u32.u64 	%r59, %rd339;
 	cvta.to.global.u64 	%rd30, %rd339;
-	cvt.u32.u64 	%r62, %rd340;
+	cvt.u32.u64 	%r60, %rd340;
 	cvta.to.global.u64 	%rd31, %rd340;
-	mov.u32 	%r2316, 0;
+	and.b32  	%r61, %r6, 31;
+	mov.u32 	%r2308, 0;
 
 $L__BB2_18:
 	.pragma "nounroll";
-	add.s32 	%r64, %r2316, %r2319;
-	setp.le.u32 	%p15, %r49, %r64;
-	setp.ne.s32 	%p16, %r2316, 0;
+	add.s32 	%r63, %r2308, %r2311;
+	setp.le.u32 	%p15, %r49, %r63;
+	setp.ne.s32 	%p16, %r2308, 0;
 	or.pred  	%p17, %p15, %p16;
 	@%p17 bra 	$L__BB2_27;
 
-	setp.gt.u32 	%p18, %r58, 143;
-	shr.u32 	%r318, %r64, 2;
-	and.b32  	%r319, %r318, 1;
-	add.s32 	%r320, %r319, %r50;
-	mul.lo.s32 	%r65, %r318, 110;
-	add.s32 	%r66, %r65, %r52;
-	mad.lo.s32 	%r67, %r320, 4608, %r53;
-	add.s32 	%r321, %r65, %r57;
-	and.b32  	%r322, %r321, 31;
-	sub.s32 	%r323, %r66, %r322;
-	cvt.s64.s32 	%rd89, %r323;
-	add.s32 	%r68, %r67, %r56;
-	add.s32 	%r69, %r54, %r322;
+	setp.gt.u32 	%p18, %r57, 143;
+	shr.u32 	%r315, %r63, 2;
+	and.b32  	%r316, %r315, 1;
+	add.s32 	%r317, %r316, %r50;
+	mul.lo.s32 	%r64, %r315, 110;
+	add.s32 	%r65, %r64, %r52;
+	mul.lo.s32 	%r66, %r317, 4608;
+	add.s32 	%r318, %r64, %r56;
+	and.b32  	%r319, %r318, 31;
+	sub.s32 	%r320, %r65, %r319;
+	cvt.s64.s32 	%rd89, %r320;
+	add.s32 	%r321, %r53, %r66;
+	add.s32 	%r67, %r321, 49152;
+	add.s32 	%r68, %r54, %r319;
 	mov.u64 	%rd90, shared;
-	cvt.u32.u64 	%r324, %rd90;
-	add.s32 	%r315, %r68, %r324;
+	cvt.u32.u64 	%r322, %rd90;
+	add.s32 	%r312, %r67, %r322;
 	add.s64 	%rd87, %rd28, %rd89;
 	// begin inline asm
-	cp.async.cg.shared.global [%r315], [%rd87], 16;
+	cp.async.cg.shared.global [%r312], [%rd87], 16;
 	// end inline asm
-	add.s32 	%r325, %r69, -64;
-	min.s32 	%r326, %r325, 16;
-	max.s32 	%r317, %r326, 0;
-	add.s32 	%r316, %r315, 64;
+	add.s32 	%r323, %r68, -64;
+	min.s32 	%r324, %r323, 16;
+	max.s32 	%r314, %r324, 0;
+	add.s32 	%r313, %r312, 64;
 	add.s64 	%rd88, %rd87, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r316], [%rd88], 16, %r317;
+	cp.async.cg.shared.global [%r313], [%rd88], 16, %r314;
 	// end inline asm
 	@%p18 bra 	$L__BB2_21;
 
-	add.s32 	%r329, %r69, -128;
-	min.s32 	%r330, %r329, 16;
-	max.s32 	%r328, %r330, 0;
+	add.s32 	%r327, %r68, -128;
+	min.s32 	%r328, %r327, 16;
+	max.s32 	%r326, %r328, 0;
 	add.s64 	%rd91, %rd87, 128;
-	add.s32 	%r327, %r315, 128;
+	add.s32 	%r325, %r312, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r327], [%rd91], 16, %r328;
+	cp.async.cg.shared.global [%r325], [%rd91], 16, %r326;
 	// end inline asm
 
 $L__BB2_21:
-	add.s32 	%r336, %r65, %r60;
-	and.b32  	%r337, %r336, 31;
-	sub.s32 	%r338, %r66, %r337;
-	cvt.s64.s32 	%rd95, %r338;
-	add.s32 	%r70, %r54, %r337;
-	add.s32 	%r71, %r67, %r59;
-	add.s32 	%r333, %r71, %r324;
+	add.s32 	%r334, %r64, %r58;
+	and.b32  	%r335, %r334, 31;
+	sub.s32 	%r336, %r65, %r335;
+	cvt.s64.s32 	%rd95, %r336;
+	add.s32 	%r337, %r55, %r66;
+	add.s32 	%r69, %r337, 49152;
+	add.s32 	%r70, %r54, %r335;
+	add.s32 	%r331, %r69, %r322;
 	add.s64 	%rd93, %rd29, %rd95;
 	// begin inline asm
-	cp.async.cg.shared.global [%r333], [%rd93], 16;
+	cp.async.cg.shared.global [%r331], [%rd93], 16;
 	// end inline asm
-	add.s32 	%r340, %r70, -64;
-	min.s32 	%r341, %r340, 16;
-	max.s32 	%r335, %r341, 0;
-	add.s32 	%r334, %r333, 64;
+	add.s32 	%r339, %r70, -64;
+	min.s32 	%r340, %r339, 16;
+	max.s32 	%r333, %r340, 0;
+	add.s32 	%r332, %r331, 64;
 	add.s64 	%rd94, %rd93, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r334], [%rd94], 16, %r335;
+	cp.async.cg.shared.global [%r332], [%rd94], 16, %r333;
 	// end inline asm
 	@%p18 bra 	$L__BB2_23;
 
-	add.s32 	%r344, %r70, -128;
-	min.s32 	%r345, %r344, 16;
-	max.s32 	%r343, %r345, 0;
+	add.s32 	%r343, %r70, -128;
+	min.s32 	%r344, %r343, 16;
+	max.s32 	%r342, %r344, 0;
 	add.s64 	%rd97, %rd93, 128;
-	add.s32 	%r342, %r333, 128;
+	add.s32 	%r341, %r331, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r342], [%rd97], 16, %r343;
+	cp.async.cg.shared.global [%r341], [%rd97], 16, %r342;
 	// end inline asm
 
 $L__BB2_23:
-	add.s32 	%r351, %r65, %r61;
-	and.b32  	%r352, %r351, 31;
-	sub.s32 	%r353, %r66, %r352;
-	cvt.s64.s32 	%rd101, %r353;
-	add.s32 	%r72, %r67, 2304;
-	add.s32 	%r73, %r72, %r56;
-	add.s32 	%r74, %r54, %r352;
-	add.s32 	%r348, %r73, %r324;
+	add.s32 	%r350, %r64, %r59;
+	and.b32  	%r351, %r350, 31;
+	sub.s32 	%r352, %r65, %r351;
+	cvt.s64.s32 	%rd101, %r352;
+	add.s32 	%r71, %r66, 51456;
+	add.s32 	%r72, %r53, %r71;
+	add.s32 	%r73, %r54, %r351;
+	add.s32 	%r347, %r72, %r322;
 	add.s64 	%rd99, %rd30, %rd101;
 	// begin inline asm
-	cp.async.cg.shared.global [%r348], [%rd99], 16;
+	cp.async.cg.shared.global [%r347], [%rd99], 16;
 	// end inline asm
-	add.s32 	%r355, %r74, -64;
-	min.s32 	%r356, %r355, 16;
-	max.s32 	%r350, %r356, 0;
-	add.s32 	%r349, %r348, 64;
+	add.s32 	%r354, %r73, -64;
+	min.s32 	%r355, %r354, 16;
+	max.s32 	%r349, %r355, 0;
+	add.s32 	%r348, %r347, 64;
 	add.s64 	%rd100, %rd99, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r349], [%rd100], 16, %r350;
+	cp.async.cg.shared.global [%r348], [%rd100], 16, %r349;
 	// end inline asm
 	@%p18 bra 	$L__BB2_25;
 
-	add.s32 	%r359, %r74, -128;
-	min.s32 	%r360, %r359, 16;
-	max.s32 	%r358, %r360, 0;
+	add.s32 	%r358, %r73, -128;
+	min.s32 	%r359, %r358, 16;
+	max.s32 	%r357, %r359, 0;
 	add.s64 	%rd103, %rd99, 128;
-	add.s32 	%r357, %r348, 128;
+	add.s32 	%r356, %r347, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r357], [%rd103], 16, %r358;
+	cp.async.cg.shared.global [%r356], [%rd103], 16, %r357;
 	// end inline asm
 
 $L__BB2_25:
-	add.s32 	%r366, %r65, %r62;
-	and.b32  	%r367, %r366, 31;
-	sub.s32 	%r368, %r66, %r367;
-	cvt.s64.s32 	%rd107, %r368;
-	add.s32 	%r75, %r54, %r367;
-	add.s32 	%r76, %r72, %r59;
-	add.s32 	%r363, %r76, %r324;
+	add.s32 	%r365, %r64, %r60;
+	and.b32  	%r366, %r365, 31;
+	sub.s32 	%r367, %r65, %r366;
+	cvt.s64.s32 	%rd107, %r367;
+	add.s32 	%r74, %r54, %r366;
+	add.s32 	%r75, %r55, %r71;
+	add.s32 	%r362, %r75, %r322;
 	add.s64 	%rd105, %rd31, %rd107;
 	// begin inline asm
-	cp.async.cg.shared.global [%r363], [%rd105], 16;
+	cp.async.cg.shared.global [%r362], [%rd105], 16;
 	// end inline asm
-	add.s32 	%r370, %r75, -64;
-	min.s32 	%r371, %r370, 16;
-	max.s32 	%r365, %r371, 0;
-	add.s32 	%r364, %r363, 64;
+	add.s32 	%r369, %r74, -64;
+	min.s32 	%r370, %r369, 16;
+	max.s32 	%r364, %r370, 0;
+	add.s32 	%r363, %r362, 64;
 	add.s64 	%rd106, %rd105, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r364], [%rd106], 16, %r365;
+	cp.async.cg.shared.global [%r363], [%rd106], 16, %r364;
 	// end inline asm
 	@%p18 bra 	$L__BB2_27;
 
-	add.s32 	%r374, %r75, -128;
-	min.s32 	%r375, %r374, 16;
-	max.s32 	%r373, %r375, 0;
+	add.s32 	%r373, %r74, -128;
+	min.s32 	%r374, %r373, 16;
+	max.s32 	%r372, %r374, 0;
 	add.s64 	%rd109, %rd105, 128;
-	add.s32 	%r372, %r363, 128;
+	add.s32 	%r371, %r362, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r372], [%rd109], 16, %r373;
+	cp.async.cg.shared.global [%r371], [%rd109], 16, %r372;
 	// end inline asm
 
 $L__BB2_27:
-	add.s32 	%r2316, %r2316, 1;
-	setp.lt.u32 	%p22, %r2316, 2;
+	add.s32 	%r2308, %r2308, 1;
+	setp.lt.u32 	%p22, %r2308, 2;
 	@%p22 bra 	$L__BB2_18;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r78, %r269, -1;
-	and.b32  	%r379, %r6, 7;
-	shl.b32 	%r380, %r6, 3;
-	and.b32  	%r79, %r380, 56;
+	add.s32 	%r77, %r267, -1;
+	and.b32  	%r378, %r6, 7;
+	shl.b32 	%r379, %r6, 3;
+	and.b32  	%r78, %r379, 56;
 	cvta.to.global.u64 	%rd37, %rd71;
-	shr.u32 	%r80, %r9, 3;
-	shr.u32 	%r81, %r6, 3;
-	add.s32 	%r381, %r81, %r80;
-	mov.u32 	%r2317, 0;
-	and.b32  	%r382, %r6, 8;
-	shr.u32 	%r383, %r382, 3;
-	cvt.u16.u32 	%rs1, %r383;
-	mul.wide.u16 	%r384, %rs1, 4;
-	xor.b32  	%r385, %r384, %r379;
-	shl.b32 	%r82, %r385, 4;
-	cvt.u16.u32 	%rs2, %r381;
+	shr.u32 	%r79, %r9, 3;
+	shr.u32 	%r80, %r6, 3;
+	add.s32 	%r380, %r80, %r79;
+	mov.u32 	%r2309, 0;
+	and.b32  	%r381, %r6, 8;
+	shr.u32 	%r382, %r381, 3;
+	cvt.u16.u32 	%rs1, %r382;
+	mul.wide.u16 	%r383, %rs1, 4;
+	xor.b32  	%r384, %r383, %r378;
+	shl.b32 	%r81, %r384, 4;
+	cvt.u16.u32 	%rs2, %r380;
 	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r386, %rs3, 4;
-	xor.b32  	%r387, %r386, %r379;
-	shl.b32 	%r83, %r387, 4;
+	mul.wide.u16 	%r385, %rs3, 4;
+	xor.b32  	%r386, %r385, %r378;
+	shl.b32 	%r82, %r386, 4;
 	mov.u64 	%rd113, shared;
 
 $L__BB2_29:
 	.pragma "nounroll";
-	add.s32 	%r85, %r2317, %r2319;
-	setp.le.u32 	%p23, %r49, %r85;
+	add.s32 	%r84, %r2309, %r2311;
+	setp.le.u32 	%p23, %r49, %r84;
 	setp.gt.u32 	%p24, %r6, 1023;
 	or.pred  	%p25, %p23, %p24;
 	@%p25 bra 	$L__BB2_35;
 
-	shl.b32 	%r388, %r85, 6;
-	or.b32  	%r86, %r388, %r79;
-	mul.wide.u32 	%rd111, %r85, -1431655765;
+	shl.b32 	%r387, %r84, 6;
+	or.b32  	%r85, %r387, %r78;
+	mul.wide.u32 	%rd111, %r84, -1431655765;
 	shr.u64 	%rd112, %rd111, 33;
-	cvt.u32.u64 	%r389, %rd112;
-	mul.lo.s32 	%r390, %r389, 3;
-	sub.s32 	%r391, %r85, %r390;
-	shl.b32 	%r392, %r391, 14;
-	cvt.u32.u64 	%r393, %rd113;
-	add.s32 	%r87, %r392, %r393;
-	mov.u32 	%r2318, %r81;
+	cvt.u32.u64 	%r388, %rd112;
+	mul.lo.s32 	%r389, %r388, 3;
+	sub.s32 	%r390, %r84, %r389;
+	shl.b32 	%r391, %r390, 14;
+	cvt.u32.u64 	%r392, %rd113;
+	add.s32 	%r86, %r391, %r392;
+	mov.u32 	%r2310, %r80;
 
 $L__BB2_31:
 	.pragma "nounroll";
-	add.s32 	%r395, %r2318, %r8;
-	min.u32 	%r396, %r395, %r78;
-	mad.lo.s32 	%r397, %r396, %r268, %r86;
-	shl.b32 	%r398, %r2318, 7;
-	add.s32 	%r399, %r87, %r398;
-	add.s32 	%r394, %r399, %r82;
-	mul.wide.u32 	%rd115, %r397, 2;
+	add.s32 	%r394, %r2310, %r8;
+	min.u32 	%r395, %r394, %r77;
+	mad.lo.s32 	%r396, %r395, %r266, %r85;
+	shl.b32 	%r397, %r2310, 7;
+	add.s32 	%r398, %r86, %r397;
+	add.s32 	%r393, %r398, %r81;
+	mul.wide.u32 	%rd115, %r396, 2;
 	add.s64 	%rd114, %rd37, %rd115;
 	// begin inline asm
-	cp.async.cg.shared.global [%r394], [%rd114], 16;
+	cp.async.cg.shared.global [%r393], [%rd114], 16;
 	// end inline asm
-	add.s32 	%r89, %r2318, %r80;
-	setp.gt.u32 	%p26, %r89, 127;
+	add.s32 	%r88, %r2310, %r79;
+	setp.gt.u32 	%p26, %r88, 127;
 	@%p26 bra 	$L__BB2_35;
 
-	add.s32 	%r401, %r89, %r8;
-	min.u32 	%r402, %r401, %r78;
-	mad.lo.s32 	%r403, %r402, %r268, %r86;
-	shl.b32 	%r404, %r89, 7;
-	add.s32 	%r405, %r87, %r404;
-	add.s32 	%r400, %r405, %r83;
-	mul.wide.u32 	%rd117, %r403, 2;
+	add.s32 	%r400, %r88, %r8;
+	min.u32 	%r401, %r400, %r77;
+	mad.lo.s32 	%r402, %r401, %r266, %r85;
+	shl.b32 	%r403, %r88, 7;
+	add.s32 	%r404, %r86, %r403;
+	add.s32 	%r399, %r404, %r82;
+	mul.wide.u32 	%rd117, %r402, 2;
 	add.s64 	%rd116, %rd37, %rd117;
 	// begin inline asm
-	cp.async.cg.shared.global [%r400], [%rd116], 16;
+	cp.async.cg.shared.global [%r399], [%rd116], 16;
 	// end inline asm
-	add.s32 	%r90, %r89, %r80;
-	setp.gt.u32 	%p27, %r90, 127;
+	add.s32 	%r89, %r88, %r79;
+	setp.gt.u32 	%p27, %r89, 127;
 	@%p27 bra 	$L__BB2_35;
 
-	add.s32 	%r407, %r90, %r8;
-	min.u32 	%r408, %r407, %r78;
-	mad.lo.s32 	%r409, %r408, %r268, %r86;
-	shl.b32 	%r410, %r90, 7;
-	add.s32 	%r411, %r87, %r410;
-	add.s32 	%r406, %r411, %r82;
-	mul.wide.u32 	%rd119, %r409, 2;
+	add.s32 	%r406, %r89, %r8;
+	min.u32 	%r407, %r406, %r77;
+	mad.lo.s32 	%r408, %r407, %r266, %r85;
+	shl.b32 	%r409, %r89, 7;
+	add.s32 	%r410, %r86, %r409;
+	add.s32 	%r405, %r410, %r81;
+	mul.wide.u32 	%rd119, %r408, 2;
 	add.s64 	%rd118, %rd37, %rd119;
 	// begin inline asm
-	cp.async.cg.shared.global [%r406], [%rd118], 16;
+	cp.async.cg.shared.global [%r405], [%rd118], 16;
 	// end inline asm
-	add.s32 	%r91, %r90, %r80;
-	setp.gt.u32 	%p28, %r91, 127;
+	add.s32 	%r90, %r89, %r79;
+	setp.gt.u32 	%p28, %r90, 127;
 	@%p28 bra 	$L__BB2_35;
 
-	add.s32 	%r413, %r91, %r8;
-	min.u32 	%r414, %r413, %r78;
-	mad.lo.s32 	%r415, %r414, %r268, %r86;
-	shl.b32 	%r416, %r91, 7;
-	add.s32 	%r417, %r87, %r416;
-	add.s32 	%r412, %r417, %r83;
-	mul.wide.u32 	%rd121, %r415, 2;
+	add.s32 	%r412, %r90, %r8;
+	min.u32 	%r413, %r412, %r77;
+	mad.lo.s32 	%r414, %r413, %r266, %r85;
+	shl.b32 	%r415, %r90, 7;
+	add.s32 	%r416, %r86, %r415;
+	add.s32 	%r411, %r416, %r82;
+	mul.wide.u32 	%rd121, %r414, 2;
 	add.s64 	%rd120, %rd37, %rd121;
 	// begin inline asm
-	cp.async.cg.shared.global [%r412], [%rd120], 16;
+	cp.async.cg.shared.global [%r411], [%rd120], 16;
 	// end inline asm
-	add.s32 	%r2318, %r91, %r80;
-	setp.lt.u32 	%p29, %r2318, 128;
+	add.s32 	%r2310, %r90, %r79;
+	setp.lt.u32 	%p29, %r2310, 128;
 	@%p29 bra 	$L__BB2_31;
 
 $L__BB2_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r2317, %r2317, 1;
-	setp.lt.u32 	%p30, %r2317, 2;
+	add.s32 	%r2309, %r2309, 1;
+	setp.lt.u32 	%p30, %r2309, 2;
 	@%p30 bra 	$L__BB2_29;
 
-	setp.ge.u32 	%p31, %r2319, %r49;
+	setp.ge.u32 	%p31, %r2311, %r49;
 	mov.f32 	%f1148, 0f00000000;
 	mov.f32 	%f1147, %f1148;
 	mov.f32 	%f1146, %f1148;
@@ -7460,13 +7856,10 @@ $L__BB2_35:
 	mov.f32 	%f1212, %f1148;
 	@%p31 bra 	$L__BB2_54;
 
-	shl.b32 	%r418, %r55, 2;
-	and.b32  	%r419, %r418, 4;
-	or.b32  	%r420, %r51, %r419;
-	shl.b32 	%r94, %r420, 4;
-	or.b32  	%r421, %r51, 4;
-	xor.b32  	%r422, %r421, %r419;
-	shl.b32 	%r95, %r422, 4;
+	and.b32  	%r417, %r61, 4;
+	or.b32  	%r418, %r51, 4;
+	xor.b32  	%r419, %r418, %r417;
+	shl.b32 	%r93, %r419, 4;
 
 $L__BB2_38:
 	.pragma "nounroll";
@@ -7474,163 +7867,159 @@ $L__BB2_38:
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r423, %r2319, 2;
-	setp.le.u32 	%p32, %r49, %r423;
-	and.b32  	%r424, %r423, 3;
-	setp.ne.s32 	%p33, %r424, 0;
+	add.s32 	%r420, %r2311, 2;
+	setp.le.u32 	%p32, %r49, %r420;
+	and.b32  	%r421, %r420, 3;
+	setp.ne.s32 	%p33, %r421, 0;
 	or.pred  	%p34, %p32, %p33;
 	@%p34 bra 	$L__BB2_47;
 
-	add.s32 	%r2304, %r2319, 2;
-	setp.gt.u32 	%p35, %r58, 143;
-	shr.u32 	%r429, %r2304, 2;
-	and.b32  	%r430, %r429, 1;
-	bfi.b32 	%r433, %r7, %r430, 1, 31;
-	mul.lo.s32 	%r434, %r429, 110;
-	mov.u32 	%r435, 110;
-	add.s32 	%r97, %r434, %r52;
-	mul.lo.s32 	%r438, %r433, 4608;
-	or.b32  	%r439, %r52, %r438;
-	add.s32 	%r98, %r439, 49152;
-	add.s32 	%r441, %r434, %r57;
-	and.b32  	%r442, %r441, 31;
-	sub.s32 	%r443, %r97, %r442;
-	cvt.s64.s32 	%rd124, %r443;
-	and.b32  	%r444, %r6, 31;
-	shr.u32 	%r445, %r444, 2;
-	mad.lo.s32 	%r99, %r445, 144, %r98;
-	sub.s32 	%r446, %r435, %r52;
-	add.s32 	%r100, %r446, %r442;
-	cvt.u32.u64 	%r447, %rd113;
-	add.s32 	%r425, %r99, %r447;
+	add.s32 	%r2296, %r2311, 2;
+	setp.gt.u32 	%p35, %r57, 143;
+	shr.u32 	%r426, %r2296, 2;
+	and.b32  	%r427, %r426, 1;
+	bfi.b32 	%r430, %r7, %r427, 1, 31;
+	mul.lo.s32 	%r431, %r426, 110;
+	mov.u32 	%r432, 110;
+	add.s32 	%r95, %r431, %r52;
+	mul.lo.s32 	%r96, %r430, 4608;
+	add.s32 	%r436, %r431, %r56;
+	and.b32  	%r437, %r436, 31;
+	sub.s32 	%r438, %r95, %r437;
+	cvt.s64.s32 	%rd124, %r438;
+	add.s32 	%r442, %r53, %r96;
+	add.s32 	%r97, %r442, 49152;
+	sub.s32 	%r443, %r432, %r52;
+	add.s32 	%r98, %r443, %r437;
+	cvt.u32.u64 	%r444, %rd113;
+	add.s32 	%r422, %r97, %r444;
 	add.s64 	%rd122, %rd28, %rd124;
 	// begin inline asm
-	cp.async.cg.shared.global [%r425], [%rd122], 16;
+	cp.async.cg.shared.global [%r422], [%rd122], 16;
 	// end inline asm
-	add.s32 	%r448, %r100, -64;
-	min.s32 	%r449, %r448, 16;
-	max.s32 	%r427, %r449, 0;
-	add.s32 	%r426, %r425, 64;
+	add.s32 	%r445, %r98, -64;
+	min.s32 	%r446, %r445, 16;
+	max.s32 	%r424, %r446, 0;
+	add.s32 	%r423, %r422, 64;
 	add.s64 	%rd123, %rd122, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r426], [%rd123], 16, %r427;
+	cp.async.cg.shared.global [%r423], [%rd123], 16, %r424;
 	// end inline asm
 	@%p35 bra 	$L__BB2_41;
 
-	add.s32 	%r452, %r100, -128;
-	min.s32 	%r453, %r452, 16;
-	max.s32 	%r451, %r453, 0;
+	add.s32 	%r449, %r98, -128;
+	min.s32 	%r450, %r449, 16;
+	max.s32 	%r448, %r450, 0;
 	add.s64 	%rd127, %rd122, 128;
-	add.s32 	%r450, %r425, 128;
+	add.s32 	%r447, %r422, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r450], [%rd127], 16, %r451;
+	cp.async.cg.shared.global [%r447], [%rd127], 16, %r448;
 	// end inline asm
 
 $L__BB2_41:
-	cvt.u32.u64 	%r2294, %rd113;
-	add.s32 	%r2293, %r2319, 2;
-	shr.u32 	%r2292, %r2293, 2;
-	mad.lo.s32 	%r463, %r2292, 110, %r60;
-	and.b32  	%r464, %r463, 31;
-	sub.s32 	%r465, %r97, %r464;
-	cvt.s64.s32 	%rd131, %r465;
-	add.s32 	%r101, %r99, 1152;
-	add.s32 	%r102, %r446, %r464;
-	add.s32 	%r456, %r101, %r2294;
+	cvt.u32.u64 	%r2288, %rd113;
+	add.s32 	%r2287, %r2311, 2;
+	shr.u32 	%r2286, %r2287, 2;
+	mad.lo.s32 	%r460, %r2286, 110, %r58;
+	and.b32  	%r461, %r460, 31;
+	sub.s32 	%r462, %r95, %r461;
+	cvt.s64.s32 	%rd131, %r462;
+	add.s32 	%r463, %r55, %r96;
+	add.s32 	%r99, %r463, 49152;
+	add.s32 	%r100, %r443, %r461;
+	add.s32 	%r453, %r99, %r2288;
 	add.s64 	%rd129, %rd29, %rd131;
 	// begin inline asm
-	cp.async.cg.shared.global [%r456], [%rd129], 16;
+	cp.async.cg.shared.global [%r453], [%rd129], 16;
 	// end inline asm
-	add.s32 	%r474, %r102, -64;
-	min.s32 	%r475, %r474, 16;
-	max.s32 	%r458, %r475, 0;
-	add.s32 	%r457, %r456, 64;
+	add.s32 	%r469, %r100, -64;
+	min.s32 	%r470, %r469, 16;
+	max.s32 	%r455, %r470, 0;
+	add.s32 	%r454, %r453, 64;
 	add.s64 	%rd130, %rd129, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r457], [%rd130], 16, %r458;
+	cp.async.cg.shared.global [%r454], [%rd130], 16, %r455;
 	// end inline asm
 	@%p35 bra 	$L__BB2_43;
 
-	add.s32 	%r478, %r102, -128;
-	min.s32 	%r479, %r478, 16;
-	max.s32 	%r477, %r479, 0;
+	add.s32 	%r473, %r100, -128;
+	min.s32 	%r474, %r473, 16;
+	max.s32 	%r472, %r474, 0;
 	add.s64 	%rd134, %rd129, 128;
-	add.s32 	%r476, %r456, 128;
+	add.s32 	%r471, %r453, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r476], [%rd134], 16, %r477;
+	cp.async.cg.shared.global [%r471], [%rd134], 16, %r472;
 	// end inline asm
 
 $L__BB2_43:
-	and.b32  	%r2299, %r6, 31;
-	shr.u32 	%r2298, %r2299, 2;
-	cvt.u32.u64 	%r2297, %rd113;
-	add.s32 	%r2296, %r2319, 2;
-	shr.u32 	%r2295, %r2296, 2;
-	mov.u32 	%r488, 110;
-	mad.lo.s32 	%r489, %r2295, 110, %r61;
-	and.b32  	%r490, %r489, 31;
-	sub.s32 	%r491, %r97, %r490;
-	cvt.s64.s32 	%rd138, %r491;
-	add.s32 	%r103, %r98, 2304;
-	mad.lo.s32 	%r104, %r2298, 144, %r103;
-	sub.s32 	%r497, %r488, %r52;
-	add.s32 	%r105, %r497, %r490;
-	add.s32 	%r482, %r104, %r2297;
+	cvt.u32.u64 	%r2291, %rd113;
+	add.s32 	%r2290, %r2311, 2;
+	shr.u32 	%r2289, %r2290, 2;
+	mov.u32 	%r483, 110;
+	mad.lo.s32 	%r484, %r2289, 110, %r59;
+	and.b32  	%r485, %r484, 31;
+	sub.s32 	%r486, %r95, %r485;
+	cvt.s64.s32 	%rd138, %r486;
+	add.s32 	%r101, %r96, 51456;
+	add.s32 	%r102, %r53, %r101;
+	sub.s32 	%r493, %r483, %r52;
+	add.s32 	%r103, %r493, %r485;
+	add.s32 	%r477, %r102, %r2291;
 	add.s64 	%rd136, %rd30, %rd138;
 	// begin inline asm
-	cp.async.cg.shared.global [%r482], [%rd136], 16;
+	cp.async.cg.shared.global [%r477], [%rd136], 16;
 	// end inline asm
-	add.s32 	%r499, %r105, -64;
-	min.s32 	%r500, %r499, 16;
-	max.s32 	%r484, %r500, 0;
-	add.s32 	%r483, %r482, 64;
+	add.s32 	%r495, %r103, -64;
+	min.s32 	%r496, %r495, 16;
+	max.s32 	%r479, %r496, 0;
+	add.s32 	%r478, %r477, 64;
 	add.s64 	%rd137, %rd136, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r483], [%rd137], 16, %r484;
+	cp.async.cg.shared.global [%r478], [%rd137], 16, %r479;
 	// end inline asm
 	@%p35 bra 	$L__BB2_45;
 
-	add.s32 	%r503, %r105, -128;
-	min.s32 	%r504, %r503, 16;
-	max.s32 	%r502, %r504, 0;
+	add.s32 	%r499, %r103, -128;
+	min.s32 	%r500, %r499, 16;
+	max.s32 	%r498, %r500, 0;
 	add.s64 	%rd141, %rd136, 128;
-	add.s32 	%r501, %r482, 128;
+	add.s32 	%r497, %r477, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r501], [%rd141], 16, %r502;
+	cp.async.cg.shared.global [%r497], [%rd141], 16, %r498;
 	// end inline asm
 
 $L__BB2_45:
-	cvt.u32.u64 	%r2302, %rd113;
-	add.s32 	%r2301, %r2319, 2;
-	shr.u32 	%r2300, %r2301, 2;
-	mad.lo.s32 	%r514, %r2300, 110, %r62;
-	and.b32  	%r515, %r514, 31;
-	sub.s32 	%r516, %r97, %r515;
-	cvt.s64.s32 	%rd145, %r516;
-	add.s32 	%r106, %r104, 1152;
-	add.s32 	%r107, %r497, %r515;
-	add.s32 	%r507, %r106, %r2302;
+	cvt.u32.u64 	%r2294, %rd113;
+	add.s32 	%r2293, %r2311, 2;
+	shr.u32 	%r2292, %r2293, 2;
+	mad.lo.s32 	%r510, %r2292, 110, %r60;
+	and.b32  	%r511, %r510, 31;
+	sub.s32 	%r512, %r95, %r511;
+	cvt.s64.s32 	%rd145, %r512;
+	add.s32 	%r104, %r493, %r511;
+	add.s32 	%r105, %r55, %r101;
+	add.s32 	%r503, %r105, %r2294;
 	add.s64 	%rd143, %rd31, %rd145;
 	// begin inline asm
-	cp.async.cg.shared.global [%r507], [%rd143], 16;
+	cp.async.cg.shared.global [%r503], [%rd143], 16;
 	// end inline asm
-	add.s32 	%r525, %r107, -64;
-	min.s32 	%r526, %r525, 16;
-	max.s32 	%r509, %r526, 0;
-	add.s32 	%r508, %r507, 64;
+	add.s32 	%r518, %r104, -64;
+	min.s32 	%r519, %r518, 16;
+	max.s32 	%r505, %r519, 0;
+	add.s32 	%r504, %r503, 64;
 	add.s64 	%rd144, %rd143, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r508], [%rd144], 16, %r509;
+	cp.async.cg.shared.global [%r504], [%rd144], 16, %r505;
 	// end inline asm
 	@%p35 bra 	$L__BB2_47;
 
-	add.s32 	%r529, %r107, -128;
-	min.s32 	%r530, %r529, 16;
-	max.s32 	%r528, %r530, 0;
+	add.s32 	%r522, %r104, -128;
+	min.s32 	%r523, %r522, 16;
+	max.s32 	%r521, %r523, 0;
 	add.s64 	%rd148, %rd143, 128;
-	add.s32 	%r527, %r507, 128;
+	add.s32 	%r520, %r503, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r527], [%rd148], 16, %r528;
+	cp.async.cg.shared.global [%r520], [%rd148], 16, %r521;
 	// end inline asm
 
 $L__BB2_47:
@@ -7638,1342 +8027,1342 @@ $L__BB2_47:
 	or.pred  	%p41, %p32, %p187;
 	@%p41 bra 	$L__BB2_53;
 
-	add.s32 	%r2305, %r2319, 2;
-	shl.b32 	%r535, %r2305, 6;
-	or.b32  	%r109, %r535, %r79;
-	mul.wide.u32 	%rd150, %r2305, -1431655765;
+	add.s32 	%r2297, %r2311, 2;
+	shl.b32 	%r528, %r2297, 6;
+	or.b32  	%r107, %r528, %r78;
+	mul.wide.u32 	%rd150, %r2297, -1431655765;
 	shr.u64 	%rd151, %rd150, 33;
-	cvt.u32.u64 	%r539, %rd151;
-	mul.lo.s32 	%r540, %r539, 3;
-	sub.s32 	%r541, %r2305, %r540;
-	shl.b32 	%r542, %r541, 14;
-	cvt.u32.u64 	%r543, %rd113;
-	add.s32 	%r110, %r542, %r543;
-	shr.u32 	%r2320, %r6, 3;
+	cvt.u32.u64 	%r532, %rd151;
+	mul.lo.s32 	%r533, %r532, 3;
+	sub.s32 	%r534, %r2297, %r533;
+	shl.b32 	%r535, %r534, 14;
+	cvt.u32.u64 	%r536, %rd113;
+	add.s32 	%r108, %r535, %r536;
+	shr.u32 	%r2312, %r6, 3;
 
 $L__BB2_49:
 	.pragma "nounroll";
-	add.s32 	%r545, %r2320, %r8;
-	min.u32 	%r546, %r545, %r78;
-	mad.lo.s32 	%r547, %r546, %r268, %r109;
-	shl.b32 	%r548, %r2320, 7;
-	add.s32 	%r549, %r110, %r548;
-	add.s32 	%r544, %r549, %r82;
-	mul.wide.u32 	%rd154, %r547, 2;
+	add.s32 	%r538, %r2312, %r8;
+	min.u32 	%r539, %r538, %r77;
+	mad.lo.s32 	%r540, %r539, %r266, %r107;
+	shl.b32 	%r541, %r2312, 7;
+	add.s32 	%r542, %r108, %r541;
+	add.s32 	%r537, %r542, %r81;
+	mul.wide.u32 	%rd154, %r540, 2;
 	add.s64 	%rd153, %rd37, %rd154;
 	// begin inline asm
-	cp.async.cg.shared.global [%r544], [%rd153], 16;
+	cp.async.cg.shared.global [%r537], [%rd153], 16;
 	// end inline asm
-	add.s32 	%r113, %r2320, %r80;
-	setp.gt.u32 	%p42, %r113, 127;
+	add.s32 	%r111, %r2312, %r79;
+	setp.gt.u32 	%p42, %r111, 127;
 	@%p42 bra 	$L__BB2_53;
 
-	add.s32 	%r551, %r113, %r8;
-	min.u32 	%r552, %r551, %r78;
-	mad.lo.s32 	%r553, %r552, %r268, %r109;
-	shl.b32 	%r554, %r113, 7;
-	add.s32 	%r555, %r110, %r554;
-	add.s32 	%r550, %r555, %r83;
-	mul.wide.u32 	%rd156, %r553, 2;
+	add.s32 	%r544, %r111, %r8;
+	min.u32 	%r545, %r544, %r77;
+	mad.lo.s32 	%r546, %r545, %r266, %r107;
+	shl.b32 	%r547, %r111, 7;
+	add.s32 	%r548, %r108, %r547;
+	add.s32 	%r543, %r548, %r82;
+	mul.wide.u32 	%rd156, %r546, 2;
 	add.s64 	%rd155, %rd37, %rd156;
 	// begin inline asm
-	cp.async.cg.shared.global [%r550], [%rd155], 16;
+	cp.async.cg.shared.global [%r543], [%rd155], 16;
 	// end inline asm
-	add.s32 	%r114, %r113, %r80;
-	setp.gt.u32 	%p43, %r114, 127;
+	add.s32 	%r112, %r111, %r79;
+	setp.gt.u32 	%p43, %r112, 127;
 	@%p43 bra 	$L__BB2_53;
 
-	add.s32 	%r557, %r114, %r8;
-	min.u32 	%r558, %r557, %r78;
-	mad.lo.s32 	%r559, %r558, %r268, %r109;
-	shl.b32 	%r560, %r114, 7;
-	add.s32 	%r561, %r110, %r560;
-	add.s32 	%r556, %r561, %r82;
-	mul.wide.u32 	%rd158, %r559, 2;
+	add.s32 	%r550, %r112, %r8;
+	min.u32 	%r551, %r550, %r77;
+	mad.lo.s32 	%r552, %r551, %r266, %r107;
+	shl.b32 	%r553, %r112, 7;
+	add.s32 	%r554, %r108, %r553;
+	add.s32 	%r549, %r554, %r81;
+	mul.wide.u32 	%rd158, %r552, 2;
 	add.s64 	%rd157, %rd37, %rd158;
 	// begin inline asm
-	cp.async.cg.shared.global [%r556], [%rd157], 16;
+	cp.async.cg.shared.global [%r549], [%rd157], 16;
 	// end inline asm
-	add.s32 	%r115, %r114, %r80;
-	setp.gt.u32 	%p44, %r115, 127;
+	add.s32 	%r113, %r112, %r79;
+	setp.gt.u32 	%p44, %r113, 127;
 	@%p44 bra 	$L__BB2_53;
 
-	add.s32 	%r563, %r115, %r8;
-	min.u32 	%r564, %r563, %r78;
-	mad.lo.s32 	%r565, %r564, %r268, %r109;
-	shl.b32 	%r566, %r115, 7;
-	add.s32 	%r567, %r110, %r566;
-	add.s32 	%r562, %r567, %r83;
-	mul.wide.u32 	%rd160, %r565, 2;
+	add.s32 	%r556, %r113, %r8;
+	min.u32 	%r557, %r556, %r77;
+	mad.lo.s32 	%r558, %r557, %r266, %r107;
+	shl.b32 	%r559, %r113, 7;
+	add.s32 	%r560, %r108, %r559;
+	add.s32 	%r555, %r560, %r82;
+	mul.wide.u32 	%rd160, %r558, 2;
 	add.s64 	%rd159, %rd37, %rd160;
 	// begin inline asm
-	cp.async.cg.shared.global [%r562], [%rd159], 16;
+	cp.async.cg.shared.global [%r555], [%rd159], 16;
 	// end inline asm
-	add.s32 	%r2320, %r115, %r80;
-	setp.lt.u32 	%p45, %r2320, 128;
+	add.s32 	%r2312, %r113, %r79;
+	setp.lt.u32 	%p45, %r2312, 128;
 	@%p45 bra 	$L__BB2_49;
 
 $L__BB2_53:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r1856, %r2319, 2;
-	and.b32  	%r1857, %r1856, 1;
-	bfi.b32 	%r1859, %r7, %r1857, 1, 31;
-	shl.b32 	%r1860, %r2319, 1;
-	and.b32  	%r1861, %r1860, 6;
-	mul.lo.s32 	%r1862, %r1856, 110;
-	shl.b32 	%r1863, %r2319, 4;
-	and.b32  	%r1864, %r1863, 32;
-	shl.b32 	%r1865, %r2319, 2;
-	and.b32  	%r778, %r1865, 4;
-	add.s32 	%r794, %r1861, -2;
-	shr.u32 	%r1866, %r6, 1;
-	and.b32  	%r1867, %r1866, 1;
-	or.b32  	%r1868, %r1867, 96;
-	or.b32  	%r1869, %r1868, %r778;
-	and.b32  	%r1870, %r1860, 4;
-	mul.lo.s32 	%r1871, %r1859, 4608;
-	add.s32 	%r1872, %r1871, 49152;
-	mul.lo.s32 	%r1875, %r11, 144;
-	add.s32 	%r1876, %r1872, %r1875;
-	add.s32 	%r1878, %r1862, %r57;
-	and.b32  	%r1879, %r1878, 31;
-	add.s32 	%r1880, %r1876, %r1879;
-	and.b32  	%r1882, %r380, 24;
-	add.s32 	%r1883, %r1880, %r1882;
-	and.b32  	%r1884, %r1883, -4;
-	cvt.u64.u32 	%rd161, %r1884;
+	shr.u32 	%r1849, %r2311, 2;
+	and.b32  	%r1850, %r1849, 1;
+	bfi.b32 	%r1852, %r7, %r1850, 1, 31;
+	shl.b32 	%r1853, %r2311, 1;
+	and.b32  	%r1854, %r1853, 6;
+	mul.lo.s32 	%r1855, %r1849, 110;
+	shl.b32 	%r1856, %r2311, 4;
+	and.b32  	%r1857, %r1856, 32;
+	shl.b32 	%r1858, %r2311, 2;
+	and.b32  	%r771, %r1858, 4;
+	add.s32 	%r787, %r1854, -2;
+	shr.u32 	%r1859, %r6, 1;
+	and.b32  	%r1860, %r1859, 1;
+	or.b32  	%r1861, %r1860, 96;
+	or.b32  	%r1862, %r1861, %r771;
+	and.b32  	%r1863, %r1853, 4;
+	mul.lo.s32 	%r1864, %r1852, 4608;
+	mad.lo.s32 	%r1867, %r11, 144, %r1864;
+	add.s32 	%r1868, %r1867, 49152;
+	add.s32 	%r1870, %r1855, %r56;
+	and.b32  	%r1871, %r1870, 31;
+	add.s32 	%r1872, %r1871, %r1868;
+	and.b32  	%r1874, %r379, 24;
+	add.s32 	%r1875, %r1872, %r1874;
+	and.b32  	%r1876, %r1875, -4;
+	cvt.u64.u32 	%rd161, %r1876;
 	add.s64 	%rd163, %rd113, %rd161;
-	add.s32 	%r1885, %r1864, 32;
-	cvt.u64.u32 	%rd164, %r1885;
+	add.s32 	%r1877, %r1857, 32;
+	cvt.u64.u32 	%rd164, %r1877;
 	add.s64 	%rd165, %rd163, %rd164;
-	ld.shared.u32 	%r569, [%rd165];
-	ld.shared.u32 	%r570, [%rd165+4];
-	shl.b32 	%r1235, %r1883, 3;
+	ld.shared.u32 	%r562, [%rd165];
+	ld.shared.u32 	%r563, [%rd165+4];
+	shl.b32 	%r1228, %r1875, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r568, %r569, %r570, %r1235;
+	shf.r.wrap.b32 %r561, %r562, %r563, %r1228;
 	// end inline asm
-	ld.shared.u32 	%r573, [%rd165+4];
-	ld.shared.u32 	%r574, [%rd165+8];
+	ld.shared.u32 	%r566, [%rd165+4];
+	ld.shared.u32 	%r567, [%rd165+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r572, %r573, %r574, %r1235;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r576, %r568, %r568, %r778;
-	// end inline asm
-	and.b32  	%r1886, %r576, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r580, %r572, %r572, %r778;
-	// end inline asm
-	and.b32  	%r1887, %r580, 50529027;
-	ld.shared.u32 	%r585, [%rd163];
-	ld.shared.u32 	%r586, [%rd163+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r584, %r585, %r586, %r1235;
-	// end inline asm
-	ld.shared.u32 	%r589, [%rd163+4];
-	ld.shared.u32 	%r590, [%rd163+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r588, %r589, %r590, %r1235;
+	shf.r.wrap.b32 %r565, %r566, %r567, %r1228;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r592, %r584, %r584, %r794;
+	shf.r.wrap.b32 %r569, %r561, %r561, %r771;
 	// end inline asm
-	and.b32  	%r1888, %r592, 67372036;
+	and.b32  	%r1878, %r569, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r596, %r588, %r588, %r794;
+	shf.r.wrap.b32 %r573, %r565, %r565, %r771;
 	// end inline asm
-	and.b32  	%r1889, %r596, 67372036;
-	or.b32  	%r1890, %r1888, %r1886;
-	or.b32  	%r1891, %r1889, %r1887;
-	add.s32 	%r1892, %r1880, %r1869;
-	cvt.u64.u32 	%rd166, %r1892;
+	and.b32  	%r1879, %r573, 50529027;
+	ld.shared.u32 	%r578, [%rd163];
+	ld.shared.u32 	%r579, [%rd163+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r577, %r578, %r579, %r1228;
+	// end inline asm
+	ld.shared.u32 	%r582, [%rd163+4];
+	ld.shared.u32 	%r583, [%rd163+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r581, %r582, %r583, %r1228;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r585, %r577, %r577, %r787;
+	// end inline asm
+	and.b32  	%r1880, %r585, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r589, %r581, %r581, %r787;
+	// end inline asm
+	and.b32  	%r1881, %r589, 67372036;
+	or.b32  	%r1882, %r1880, %r1878;
+	or.b32  	%r1883, %r1881, %r1879;
+	add.s32 	%r1884, %r1872, %r1862;
+	cvt.u64.u32 	%rd166, %r1884;
 	add.s64 	%rd167, %rd113, %rd166;
-	ld.shared.u8 	%r1893, [%rd167];
-	shr.u32 	%r1894, %r1893, %r1870;
-	and.b32  	%r1895, %r1894, 15;
-	or.b32  	%r1896, %r1867, 104;
-	add.s32 	%r1897, %r1880, %r1896;
-	cvt.u64.u32 	%rd168, %r1897;
+	ld.shared.u8 	%r1885, [%rd167];
+	shr.u32 	%r1886, %r1885, %r1863;
+	and.b32  	%r1887, %r1886, 15;
+	or.b32  	%r1888, %r1860, 104;
+	add.s32 	%r1889, %r1872, %r1888;
+	cvt.u64.u32 	%rd168, %r1889;
 	add.s64 	%rd169, %rd113, %rd168;
-	ld.shared.u8 	%r1898, [%rd169];
-	shr.u32 	%r1899, %r1898, %r1861;
-	and.b32  	%r1900, %r1899, 3;
-	add.s32 	%r1901, %r1880, 108;
-	cvt.u64.u32 	%rd170, %r1901;
+	ld.shared.u8 	%r1890, [%rd169];
+	shr.u32 	%r1891, %r1890, %r1854;
+	and.b32  	%r1892, %r1891, 3;
+	add.s32 	%r1893, %r1872, 108;
+	cvt.u64.u32 	%rd170, %r1893;
 	add.s64 	%rd171, %rd113, %rd170;
-	ld.shared.u16 	%r604, [%rd171];
-	bfi.b32 	%r1902, %r1900, %r1895, 4, 2;
-	mov.u32 	%r1903, 16704;
-	mov.u32 	%r1904, 1684300900;
-	prmt.b32 	%r601, %r1902, %r1904, %r1903;
-	mov.u32 	%r1441, 1679844384;
+	ld.shared.u16 	%r597, [%rd171];
+	bfi.b32 	%r1894, %r1892, %r1887, 4, 2;
+	mov.u32 	%r1895, 16704;
+	mov.u32 	%r1896, 1684300900;
+	prmt.b32 	%r594, %r1894, %r1896, %r1895;
+	mov.u32 	%r1434, 1679844384;
 	// begin inline asm
-	sub.rn.f16x2 %r600, %r601, %r1441;
+	sub.rn.f16x2 %r593, %r594, %r1434;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r603, %r604, %r600;
+	mul.rn.f16x2 %r596, %r597, %r593;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r603; mov.b32 %r606, {a, a}; mov.b32 %r607, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r596; mov.b32 %r599, {a, a}; mov.b32 %r600, {b, b};}
 	// end inline asm
-	prmt.b32 	%r610, %r1890, %r1904, %r1903;
-	mov.u32 	%r1468, 1678009348;
+	prmt.b32 	%r603, %r1882, %r1896, %r1895;
+	mov.u32 	%r1461, 1678009348;
 	// begin inline asm
-	sub.rn.f16x2 %r609, %r610, %r1468;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r612, %r609, %r606;
-	// end inline asm
-	mov.u32 	%r1905, 17218;
-	prmt.b32 	%r616, %r1890, %r1904, %r1905;
-	// begin inline asm
-	sub.rn.f16x2 %r615, %r616, %r1468;
+	sub.rn.f16x2 %r602, %r603, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r618, %r615, %r606;
+	mul.rn.f16x2 %r605, %r602, %r599;
 	// end inline asm
-	prmt.b32 	%r622, %r1891, %r1904, %r1903;
+	mov.u32 	%r1897, 17218;
+	prmt.b32 	%r609, %r1882, %r1896, %r1897;
 	// begin inline asm
-	sub.rn.f16x2 %r621, %r622, %r1468;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r624, %r621, %r606;
-	// end inline asm
-	prmt.b32 	%r628, %r1891, %r1904, %r1905;
-	// begin inline asm
-	sub.rn.f16x2 %r627, %r628, %r1468;
+	sub.rn.f16x2 %r608, %r609, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r630, %r627, %r606;
+	mul.rn.f16x2 %r611, %r608, %r599;
 	// end inline asm
-	mad.lo.s32 	%r1909, %r11, 144, 1152;
-	add.s32 	%r1910, %r1909, %r1872;
-	add.s32 	%r1912, %r1862, %r60;
-	and.b32  	%r1913, %r1912, 31;
-	add.s32 	%r1914, %r1910, %r1913;
-	add.s32 	%r1915, %r1914, %r1882;
-	and.b32  	%r1916, %r1915, -4;
-	cvt.u64.u32 	%rd172, %r1916;
+	prmt.b32 	%r615, %r1883, %r1896, %r1895;
+	// begin inline asm
+	sub.rn.f16x2 %r614, %r615, %r1461;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r617, %r614, %r599;
+	// end inline asm
+	prmt.b32 	%r621, %r1883, %r1896, %r1897;
+	// begin inline asm
+	sub.rn.f16x2 %r620, %r621, %r1461;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r623, %r620, %r599;
+	// end inline asm
+	add.s32 	%r1899, %r1855, %r58;
+	and.b32  	%r1900, %r1899, 31;
+	add.s32 	%r1901, %r1868, %r1900;
+	add.s32 	%r1902, %r1901, 1152;
+	add.s32 	%r1903, %r1902, %r1874;
+	and.b32  	%r1904, %r1903, -4;
+	cvt.u64.u32 	%rd172, %r1904;
 	add.s64 	%rd173, %rd113, %rd172;
 	add.s64 	%rd174, %rd173, %rd164;
-	ld.shared.u32 	%r634, [%rd174];
-	ld.shared.u32 	%r635, [%rd174+4];
-	shl.b32 	%r1300, %r1915, 3;
+	ld.shared.u32 	%r627, [%rd174];
+	ld.shared.u32 	%r628, [%rd174+4];
+	shl.b32 	%r1293, %r1903, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r633, %r634, %r635, %r1300;
+	shf.r.wrap.b32 %r626, %r627, %r628, %r1293;
 	// end inline asm
-	ld.shared.u32 	%r638, [%rd174+4];
-	ld.shared.u32 	%r639, [%rd174+8];
+	ld.shared.u32 	%r631, [%rd174+4];
+	ld.shared.u32 	%r632, [%rd174+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r637, %r638, %r639, %r1300;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r641, %r633, %r633, %r778;
-	// end inline asm
-	and.b32  	%r1917, %r641, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r645, %r637, %r637, %r778;
-	// end inline asm
-	and.b32  	%r1918, %r645, 50529027;
-	ld.shared.u32 	%r650, [%rd173];
-	ld.shared.u32 	%r651, [%rd173+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r649, %r650, %r651, %r1300;
-	// end inline asm
-	ld.shared.u32 	%r654, [%rd173+4];
-	ld.shared.u32 	%r655, [%rd173+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r653, %r654, %r655, %r1300;
+	shf.r.wrap.b32 %r630, %r631, %r632, %r1293;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r657, %r649, %r649, %r794;
+	shf.r.wrap.b32 %r634, %r626, %r626, %r771;
 	// end inline asm
-	and.b32  	%r1919, %r657, 67372036;
+	and.b32  	%r1905, %r634, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r661, %r653, %r653, %r794;
+	shf.r.wrap.b32 %r638, %r630, %r630, %r771;
 	// end inline asm
-	and.b32  	%r1920, %r661, 67372036;
-	or.b32  	%r1921, %r1919, %r1917;
-	or.b32  	%r1922, %r1920, %r1918;
-	add.s32 	%r1923, %r1914, %r1869;
-	cvt.u64.u32 	%rd175, %r1923;
+	and.b32  	%r1906, %r638, 50529027;
+	ld.shared.u32 	%r643, [%rd173];
+	ld.shared.u32 	%r644, [%rd173+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r642, %r643, %r644, %r1293;
+	// end inline asm
+	ld.shared.u32 	%r647, [%rd173+4];
+	ld.shared.u32 	%r648, [%rd173+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r646, %r647, %r648, %r1293;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r650, %r642, %r642, %r787;
+	// end inline asm
+	and.b32  	%r1907, %r650, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r654, %r646, %r646, %r787;
+	// end inline asm
+	and.b32  	%r1908, %r654, 67372036;
+	or.b32  	%r1909, %r1907, %r1905;
+	or.b32  	%r1910, %r1908, %r1906;
+	add.s32 	%r1911, %r1902, %r1862;
+	cvt.u64.u32 	%rd175, %r1911;
 	add.s64 	%rd176, %rd113, %rd175;
-	ld.shared.u8 	%r1924, [%rd176];
-	shr.u32 	%r1925, %r1924, %r1870;
-	and.b32  	%r1926, %r1925, 15;
-	add.s32 	%r1927, %r1914, %r1896;
-	cvt.u64.u32 	%rd177, %r1927;
+	ld.shared.u8 	%r1912, [%rd176];
+	shr.u32 	%r1913, %r1912, %r1863;
+	and.b32  	%r1914, %r1913, 15;
+	add.s32 	%r1915, %r1902, %r1888;
+	cvt.u64.u32 	%rd177, %r1915;
 	add.s64 	%rd178, %rd113, %rd177;
-	ld.shared.u8 	%r1928, [%rd178];
-	shr.u32 	%r1929, %r1928, %r1861;
-	and.b32  	%r1930, %r1929, 3;
-	add.s32 	%r1931, %r1914, 108;
-	cvt.u64.u32 	%rd179, %r1931;
+	ld.shared.u8 	%r1916, [%rd178];
+	shr.u32 	%r1917, %r1916, %r1854;
+	and.b32  	%r1918, %r1917, 3;
+	add.s32 	%r1919, %r1901, 1260;
+	cvt.u64.u32 	%rd179, %r1919;
 	add.s64 	%rd180, %rd113, %rd179;
-	ld.shared.u16 	%r669, [%rd180];
-	bfi.b32 	%r1932, %r1930, %r1926, 4, 2;
-	prmt.b32 	%r666, %r1932, %r1904, %r1903;
+	ld.shared.u16 	%r662, [%rd180];
+	bfi.b32 	%r1920, %r1918, %r1914, 4, 2;
+	prmt.b32 	%r659, %r1920, %r1896, %r1895;
 	// begin inline asm
-	sub.rn.f16x2 %r665, %r666, %r1441;
+	sub.rn.f16x2 %r658, %r659, %r1434;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r668, %r669, %r665;
+	mul.rn.f16x2 %r661, %r662, %r658;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r668; mov.b32 %r671, {a, a}; mov.b32 %r672, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r661; mov.b32 %r664, {a, a}; mov.b32 %r665, {b, b};}
 	// end inline asm
-	prmt.b32 	%r675, %r1921, %r1904, %r1903;
+	prmt.b32 	%r668, %r1909, %r1896, %r1895;
 	// begin inline asm
-	sub.rn.f16x2 %r674, %r675, %r1468;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r677, %r674, %r671;
-	// end inline asm
-	prmt.b32 	%r681, %r1921, %r1904, %r1905;
-	// begin inline asm
-	sub.rn.f16x2 %r680, %r681, %r1468;
+	sub.rn.f16x2 %r667, %r668, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r683, %r680, %r671;
+	mul.rn.f16x2 %r670, %r667, %r664;
 	// end inline asm
-	prmt.b32 	%r687, %r1922, %r1904, %r1903;
+	prmt.b32 	%r674, %r1909, %r1896, %r1897;
 	// begin inline asm
-	sub.rn.f16x2 %r686, %r687, %r1468;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r689, %r686, %r671;
-	// end inline asm
-	prmt.b32 	%r693, %r1922, %r1904, %r1905;
-	// begin inline asm
-	sub.rn.f16x2 %r692, %r693, %r1468;
+	sub.rn.f16x2 %r673, %r674, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r695, %r692, %r671;
+	mul.rn.f16x2 %r676, %r673, %r664;
 	// end inline asm
-	add.s32 	%r1933, %r1871, 51456;
-	add.s32 	%r1934, %r1933, %r1875;
-	add.s32 	%r1936, %r1862, %r61;
-	and.b32  	%r1937, %r1936, 31;
-	add.s32 	%r1938, %r1934, %r1937;
-	add.s32 	%r1939, %r1938, %r1882;
-	and.b32  	%r1940, %r1939, -4;
-	cvt.u64.u32 	%rd181, %r1940;
+	prmt.b32 	%r680, %r1910, %r1896, %r1895;
+	// begin inline asm
+	sub.rn.f16x2 %r679, %r680, %r1461;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r682, %r679, %r664;
+	// end inline asm
+	prmt.b32 	%r686, %r1910, %r1896, %r1897;
+	// begin inline asm
+	sub.rn.f16x2 %r685, %r686, %r1461;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r688, %r685, %r664;
+	// end inline asm
+	add.s32 	%r1921, %r1867, 51456;
+	add.s32 	%r1923, %r1855, %r59;
+	and.b32  	%r1924, %r1923, 31;
+	add.s32 	%r1925, %r1924, %r1921;
+	add.s32 	%r1926, %r1925, %r1874;
+	and.b32  	%r1927, %r1926, -4;
+	cvt.u64.u32 	%rd181, %r1927;
 	add.s64 	%rd182, %rd113, %rd181;
 	add.s64 	%rd183, %rd182, %rd164;
-	ld.shared.u32 	%r699, [%rd183];
-	ld.shared.u32 	%r700, [%rd183+4];
-	shl.b32 	%r1365, %r1939, 3;
+	ld.shared.u32 	%r692, [%rd183];
+	ld.shared.u32 	%r693, [%rd183+4];
+	shl.b32 	%r1358, %r1926, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r698, %r699, %r700, %r1365;
+	shf.r.wrap.b32 %r691, %r692, %r693, %r1358;
 	// end inline asm
-	ld.shared.u32 	%r703, [%rd183+4];
-	ld.shared.u32 	%r704, [%rd183+8];
+	ld.shared.u32 	%r696, [%rd183+4];
+	ld.shared.u32 	%r697, [%rd183+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r702, %r703, %r704, %r1365;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r706, %r698, %r698, %r778;
-	// end inline asm
-	and.b32  	%r1941, %r706, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r710, %r702, %r702, %r778;
-	// end inline asm
-	and.b32  	%r1942, %r710, 50529027;
-	ld.shared.u32 	%r715, [%rd182];
-	ld.shared.u32 	%r716, [%rd182+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r714, %r715, %r716, %r1365;
-	// end inline asm
-	ld.shared.u32 	%r719, [%rd182+4];
-	ld.shared.u32 	%r720, [%rd182+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r718, %r719, %r720, %r1365;
+	shf.r.wrap.b32 %r695, %r696, %r697, %r1358;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r722, %r714, %r714, %r794;
+	shf.r.wrap.b32 %r699, %r691, %r691, %r771;
 	// end inline asm
-	and.b32  	%r1943, %r722, 67372036;
+	and.b32  	%r1928, %r699, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r726, %r718, %r718, %r794;
+	shf.r.wrap.b32 %r703, %r695, %r695, %r771;
 	// end inline asm
-	and.b32  	%r1944, %r726, 67372036;
-	or.b32  	%r1945, %r1943, %r1941;
-	or.b32  	%r1946, %r1944, %r1942;
-	add.s32 	%r1947, %r1938, %r1869;
-	cvt.u64.u32 	%rd184, %r1947;
+	and.b32  	%r1929, %r703, 50529027;
+	ld.shared.u32 	%r708, [%rd182];
+	ld.shared.u32 	%r709, [%rd182+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r707, %r708, %r709, %r1358;
+	// end inline asm
+	ld.shared.u32 	%r712, [%rd182+4];
+	ld.shared.u32 	%r713, [%rd182+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r711, %r712, %r713, %r1358;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r715, %r707, %r707, %r787;
+	// end inline asm
+	and.b32  	%r1930, %r715, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r719, %r711, %r711, %r787;
+	// end inline asm
+	and.b32  	%r1931, %r719, 67372036;
+	or.b32  	%r1932, %r1930, %r1928;
+	or.b32  	%r1933, %r1931, %r1929;
+	add.s32 	%r1934, %r1925, %r1862;
+	cvt.u64.u32 	%rd184, %r1934;
 	add.s64 	%rd185, %rd113, %rd184;
-	ld.shared.u8 	%r1948, [%rd185];
-	shr.u32 	%r1949, %r1948, %r1870;
-	and.b32  	%r1950, %r1949, 15;
-	add.s32 	%r1951, %r1938, %r1896;
-	cvt.u64.u32 	%rd186, %r1951;
+	ld.shared.u8 	%r1935, [%rd185];
+	shr.u32 	%r1936, %r1935, %r1863;
+	and.b32  	%r1937, %r1936, 15;
+	add.s32 	%r1938, %r1925, %r1888;
+	cvt.u64.u32 	%rd186, %r1938;
 	add.s64 	%rd187, %rd113, %rd186;
-	ld.shared.u8 	%r1952, [%rd187];
-	shr.u32 	%r1953, %r1952, %r1861;
-	and.b32  	%r1954, %r1953, 3;
-	add.s32 	%r1955, %r1938, 108;
-	cvt.u64.u32 	%rd188, %r1955;
+	ld.shared.u8 	%r1939, [%rd187];
+	shr.u32 	%r1940, %r1939, %r1854;
+	and.b32  	%r1941, %r1940, 3;
+	add.s32 	%r1942, %r1925, 108;
+	cvt.u64.u32 	%rd188, %r1942;
 	add.s64 	%rd189, %rd113, %rd188;
-	ld.shared.u16 	%r734, [%rd189];
-	bfi.b32 	%r1956, %r1954, %r1950, 4, 2;
-	prmt.b32 	%r731, %r1956, %r1904, %r1903;
+	ld.shared.u16 	%r727, [%rd189];
+	bfi.b32 	%r1943, %r1941, %r1937, 4, 2;
+	prmt.b32 	%r724, %r1943, %r1896, %r1895;
 	// begin inline asm
-	sub.rn.f16x2 %r730, %r731, %r1441;
+	sub.rn.f16x2 %r723, %r724, %r1434;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r733, %r734, %r730;
+	mul.rn.f16x2 %r726, %r727, %r723;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r733; mov.b32 %r736, {a, a}; mov.b32 %r737, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r726; mov.b32 %r729, {a, a}; mov.b32 %r730, {b, b};}
 	// end inline asm
-	prmt.b32 	%r740, %r1945, %r1904, %r1903;
+	prmt.b32 	%r733, %r1932, %r1896, %r1895;
 	// begin inline asm
-	sub.rn.f16x2 %r739, %r740, %r1468;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r742, %r739, %r736;
-	// end inline asm
-	prmt.b32 	%r746, %r1945, %r1904, %r1905;
-	// begin inline asm
-	sub.rn.f16x2 %r745, %r746, %r1468;
+	sub.rn.f16x2 %r732, %r733, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r748, %r745, %r736;
+	mul.rn.f16x2 %r735, %r732, %r729;
 	// end inline asm
-	prmt.b32 	%r752, %r1946, %r1904, %r1903;
+	prmt.b32 	%r739, %r1932, %r1896, %r1897;
 	// begin inline asm
-	sub.rn.f16x2 %r751, %r752, %r1468;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r754, %r751, %r736;
-	// end inline asm
-	prmt.b32 	%r758, %r1946, %r1904, %r1905;
-	// begin inline asm
-	sub.rn.f16x2 %r757, %r758, %r1468;
+	sub.rn.f16x2 %r738, %r739, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r760, %r757, %r736;
+	mul.rn.f16x2 %r741, %r738, %r729;
 	// end inline asm
-	add.s32 	%r1957, %r1909, %r1933;
-	add.s32 	%r1959, %r1862, %r62;
-	and.b32  	%r1960, %r1959, 31;
-	add.s32 	%r1961, %r1957, %r1960;
-	add.s32 	%r1962, %r1961, %r1882;
-	and.b32  	%r1963, %r1962, -4;
-	cvt.u64.u32 	%rd190, %r1963;
+	prmt.b32 	%r745, %r1933, %r1896, %r1895;
+	// begin inline asm
+	sub.rn.f16x2 %r744, %r745, %r1461;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r747, %r744, %r729;
+	// end inline asm
+	prmt.b32 	%r751, %r1933, %r1896, %r1897;
+	// begin inline asm
+	sub.rn.f16x2 %r750, %r751, %r1461;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r753, %r750, %r729;
+	// end inline asm
+	add.s32 	%r1945, %r1855, %r60;
+	and.b32  	%r1946, %r1945, 31;
+	add.s32 	%r1947, %r1921, %r1946;
+	add.s32 	%r1948, %r1947, 1152;
+	add.s32 	%r1949, %r1948, %r1874;
+	and.b32  	%r1950, %r1949, -4;
+	cvt.u64.u32 	%rd190, %r1950;
 	add.s64 	%rd191, %rd113, %rd190;
 	add.s64 	%rd192, %rd191, %rd164;
-	ld.shared.u32 	%r764, [%rd192];
-	ld.shared.u32 	%r765, [%rd192+4];
-	shl.b32 	%r1430, %r1962, 3;
+	ld.shared.u32 	%r757, [%rd192];
+	ld.shared.u32 	%r758, [%rd192+4];
+	shl.b32 	%r1423, %r1949, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r763, %r764, %r765, %r1430;
+	shf.r.wrap.b32 %r756, %r757, %r758, %r1423;
 	// end inline asm
-	ld.shared.u32 	%r768, [%rd192+4];
-	ld.shared.u32 	%r769, [%rd192+8];
+	ld.shared.u32 	%r761, [%rd192+4];
+	ld.shared.u32 	%r762, [%rd192+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r767, %r768, %r769, %r1430;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r771, %r763, %r763, %r778;
-	// end inline asm
-	and.b32  	%r1964, %r771, 50529027;
-	// begin inline asm
-	shf.r.wrap.b32 %r775, %r767, %r767, %r778;
-	// end inline asm
-	and.b32  	%r1965, %r775, 50529027;
-	ld.shared.u32 	%r780, [%rd191];
-	ld.shared.u32 	%r781, [%rd191+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r779, %r780, %r781, %r1430;
-	// end inline asm
-	ld.shared.u32 	%r784, [%rd191+4];
-	ld.shared.u32 	%r785, [%rd191+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r783, %r784, %r785, %r1430;
+	shf.r.wrap.b32 %r760, %r761, %r762, %r1423;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r787, %r779, %r779, %r794;
+	shf.r.wrap.b32 %r764, %r756, %r756, %r771;
 	// end inline asm
-	and.b32  	%r1966, %r787, 67372036;
+	and.b32  	%r1951, %r764, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r791, %r783, %r783, %r794;
+	shf.r.wrap.b32 %r768, %r760, %r760, %r771;
 	// end inline asm
-	and.b32  	%r1967, %r791, 67372036;
-	or.b32  	%r1968, %r1966, %r1964;
-	or.b32  	%r1969, %r1967, %r1965;
-	add.s32 	%r1970, %r1961, %r1869;
-	cvt.u64.u32 	%rd193, %r1970;
+	and.b32  	%r1952, %r768, 50529027;
+	ld.shared.u32 	%r773, [%rd191];
+	ld.shared.u32 	%r774, [%rd191+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r772, %r773, %r774, %r1423;
+	// end inline asm
+	ld.shared.u32 	%r777, [%rd191+4];
+	ld.shared.u32 	%r778, [%rd191+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r776, %r777, %r778, %r1423;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r780, %r772, %r772, %r787;
+	// end inline asm
+	and.b32  	%r1953, %r780, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r784, %r776, %r776, %r787;
+	// end inline asm
+	and.b32  	%r1954, %r784, 67372036;
+	or.b32  	%r1955, %r1953, %r1951;
+	or.b32  	%r1956, %r1954, %r1952;
+	add.s32 	%r1957, %r1948, %r1862;
+	cvt.u64.u32 	%rd193, %r1957;
 	add.s64 	%rd194, %rd113, %rd193;
-	ld.shared.u8 	%r1971, [%rd194];
-	shr.u32 	%r1972, %r1971, %r1870;
-	and.b32  	%r1973, %r1972, 15;
-	add.s32 	%r1974, %r1961, %r1896;
-	cvt.u64.u32 	%rd195, %r1974;
+	ld.shared.u8 	%r1958, [%rd194];
+	shr.u32 	%r1959, %r1958, %r1863;
+	and.b32  	%r1960, %r1959, 15;
+	add.s32 	%r1961, %r1948, %r1888;
+	cvt.u64.u32 	%rd195, %r1961;
 	add.s64 	%rd196, %rd113, %rd195;
-	ld.shared.u8 	%r1975, [%rd196];
-	shr.u32 	%r1976, %r1975, %r1861;
-	and.b32  	%r1977, %r1976, 3;
-	add.s32 	%r1978, %r1961, 108;
-	cvt.u64.u32 	%rd197, %r1978;
+	ld.shared.u8 	%r1962, [%rd196];
+	shr.u32 	%r1963, %r1962, %r1854;
+	and.b32  	%r1964, %r1963, 3;
+	add.s32 	%r1965, %r1947, 1260;
+	cvt.u64.u32 	%rd197, %r1965;
 	add.s64 	%rd198, %rd113, %rd197;
-	ld.shared.u16 	%r799, [%rd198];
-	bfi.b32 	%r1979, %r1977, %r1973, 4, 2;
-	prmt.b32 	%r796, %r1979, %r1904, %r1903;
+	ld.shared.u16 	%r792, [%rd198];
+	bfi.b32 	%r1966, %r1964, %r1960, 4, 2;
+	prmt.b32 	%r789, %r1966, %r1896, %r1895;
 	// begin inline asm
-	sub.rn.f16x2 %r795, %r796, %r1441;
+	sub.rn.f16x2 %r788, %r789, %r1434;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r798, %r799, %r795;
+	mul.rn.f16x2 %r791, %r792, %r788;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r798; mov.b32 %r801, {a, a}; mov.b32 %r802, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r791; mov.b32 %r794, {a, a}; mov.b32 %r795, {b, b};}
 	// end inline asm
-	prmt.b32 	%r805, %r1968, %r1904, %r1903;
+	prmt.b32 	%r798, %r1955, %r1896, %r1895;
 	// begin inline asm
-	sub.rn.f16x2 %r804, %r805, %r1468;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r807, %r804, %r801;
-	// end inline asm
-	prmt.b32 	%r811, %r1968, %r1904, %r1905;
-	// begin inline asm
-	sub.rn.f16x2 %r810, %r811, %r1468;
+	sub.rn.f16x2 %r797, %r798, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r813, %r810, %r801;
+	mul.rn.f16x2 %r800, %r797, %r794;
 	// end inline asm
-	prmt.b32 	%r817, %r1969, %r1904, %r1903;
+	prmt.b32 	%r804, %r1955, %r1896, %r1897;
 	// begin inline asm
-	sub.rn.f16x2 %r816, %r817, %r1468;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r819, %r816, %r801;
-	// end inline asm
-	prmt.b32 	%r823, %r1969, %r1904, %r1905;
-	// begin inline asm
-	sub.rn.f16x2 %r822, %r823, %r1468;
+	sub.rn.f16x2 %r803, %r804, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r825, %r822, %r801;
+	mul.rn.f16x2 %r806, %r803, %r794;
 	// end inline asm
-	mul.wide.u32 	%rd199, %r2319, -1431655765;
+	prmt.b32 	%r810, %r1956, %r1896, %r1895;
+	// begin inline asm
+	sub.rn.f16x2 %r809, %r810, %r1461;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r812, %r809, %r794;
+	// end inline asm
+	prmt.b32 	%r816, %r1956, %r1896, %r1897;
+	// begin inline asm
+	sub.rn.f16x2 %r815, %r816, %r1461;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r818, %r815, %r794;
+	// end inline asm
+	mul.wide.u32 	%rd199, %r2311, -1431655765;
 	shr.u64 	%rd200, %rd199, 33;
-	cvt.u32.u64 	%r1980, %rd200;
-	mul.lo.s32 	%r1981, %r1980, 3;
-	sub.s32 	%r1982, %r2319, %r1981;
-	shl.b32 	%r1983, %r1982, 14;
-	shl.b32 	%r1984, %r6, 5;
-	and.b32  	%r1985, %r1984, 896;
-	or.b32  	%r1986, %r1983, %r1985;
-	or.b32  	%r1987, %r1986, %r94;
-	cvt.u64.u32 	%rd201, %r1987;
+	cvt.u32.u64 	%r1967, %rd200;
+	mul.lo.s32 	%r1968, %r1967, 3;
+	sub.s32 	%r1969, %r2311, %r1968;
+	shl.b32 	%r1970, %r1969, 14;
+	shl.b32 	%r1971, %r6, 5;
+	and.b32  	%r1972, %r1971, 896;
+	or.b32  	%r1973, %r1970, %r1972;
+	shr.u32 	%r1977, %r61, 2;
+	and.b32  	%r1978, %r1977, 1;
+	bfi.b32 	%r1979, %r1978, %r51, 2, 1;
+	shl.b32 	%r1980, %r1979, 4;
+	or.b32  	%r1981, %r1973, %r1980;
+	cvt.u64.u32 	%rd201, %r1981;
 	add.s64 	%rd202, %rd113, %rd201;
-	ld.shared.v4.u32 	{%r1988, %r1989, %r1990, %r1991}, [%rd202];
+	ld.shared.v4.u32 	{%r1982, %r1983, %r1984, %r1985}, [%rd202];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r612,%r677,%r618,%r683}, {%r1988,%r1989}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r605,%r670,%r611,%r676}, {%r1982,%r1983}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r742,%r807,%r748,%r813}, {%r1988,%r1989}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r735,%r800,%r741,%r806}, {%r1982,%r1983}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r624,%r689,%r630,%r695}, {%r1990,%r1991}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r617,%r682,%r623,%r688}, {%r1984,%r1985}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r754,%r819,%r760,%r825}, {%r1990,%r1991}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r747,%r812,%r753,%r818}, {%r1984,%r1985}, {%f729,%f730,%f731,%f732};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1992, %r1993, %r1994, %r1995}, [%rd202+1024];
+	ld.shared.v4.u32 	{%r1986, %r1987, %r1988, %r1989}, [%rd202+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r612,%r677,%r618,%r683}, {%r1992,%r1993}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r605,%r670,%r611,%r676}, {%r1986,%r1987}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r742,%r807,%r748,%r813}, {%r1992,%r1993}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r735,%r800,%r741,%r806}, {%r1986,%r1987}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r624,%r689,%r630,%r695}, {%r1994,%r1995}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r617,%r682,%r623,%r688}, {%r1988,%r1989}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r754,%r819,%r760,%r825}, {%r1994,%r1995}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r747,%r812,%r753,%r818}, {%r1988,%r1989}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1996, %r1997, %r1998, %r1999}, [%rd202+2048];
+	ld.shared.v4.u32 	{%r1990, %r1991, %r1992, %r1993}, [%rd202+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r612,%r677,%r618,%r683}, {%r1996,%r1997}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r605,%r670,%r611,%r676}, {%r1990,%r1991}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r742,%r807,%r748,%r813}, {%r1996,%r1997}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r735,%r800,%r741,%r806}, {%r1990,%r1991}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r624,%r689,%r630,%r695}, {%r1998,%r1999}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r617,%r682,%r623,%r688}, {%r1992,%r1993}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r754,%r819,%r760,%r825}, {%r1998,%r1999}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r747,%r812,%r753,%r818}, {%r1992,%r1993}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2000, %r2001, %r2002, %r2003}, [%rd202+3072];
+	ld.shared.v4.u32 	{%r1994, %r1995, %r1996, %r1997}, [%rd202+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r612,%r677,%r618,%r683}, {%r2000,%r2001}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r605,%r670,%r611,%r676}, {%r1994,%r1995}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r742,%r807,%r748,%r813}, {%r2000,%r2001}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r735,%r800,%r741,%r806}, {%r1994,%r1995}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r624,%r689,%r630,%r695}, {%r2002,%r2003}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r617,%r682,%r623,%r688}, {%r1996,%r1997}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r754,%r819,%r760,%r825}, {%r2002,%r2003}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r747,%r812,%r753,%r818}, {%r1996,%r1997}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2004, %r2005, %r2006, %r2007}, [%rd202+4096];
+	ld.shared.v4.u32 	{%r1998, %r1999, %r2000, %r2001}, [%rd202+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r612,%r677,%r618,%r683}, {%r2004,%r2005}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r605,%r670,%r611,%r676}, {%r1998,%r1999}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r742,%r807,%r748,%r813}, {%r2004,%r2005}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r735,%r800,%r741,%r806}, {%r1998,%r1999}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r624,%r689,%r630,%r695}, {%r2006,%r2007}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r617,%r682,%r623,%r688}, {%r2000,%r2001}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r754,%r819,%r760,%r825}, {%r2006,%r2007}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r747,%r812,%r753,%r818}, {%r2000,%r2001}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2008, %r2009, %r2010, %r2011}, [%rd202+5120];
+	ld.shared.v4.u32 	{%r2002, %r2003, %r2004, %r2005}, [%rd202+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r612,%r677,%r618,%r683}, {%r2008,%r2009}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r605,%r670,%r611,%r676}, {%r2002,%r2003}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r742,%r807,%r748,%r813}, {%r2008,%r2009}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r735,%r800,%r741,%r806}, {%r2002,%r2003}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r624,%r689,%r630,%r695}, {%r2010,%r2011}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r617,%r682,%r623,%r688}, {%r2004,%r2005}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r754,%r819,%r760,%r825}, {%r2010,%r2011}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r747,%r812,%r753,%r818}, {%r2004,%r2005}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2012, %r2013, %r2014, %r2015}, [%rd202+6144];
+	ld.shared.v4.u32 	{%r2006, %r2007, %r2008, %r2009}, [%rd202+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r612,%r677,%r618,%r683}, {%r2012,%r2013}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r605,%r670,%r611,%r676}, {%r2006,%r2007}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r742,%r807,%r748,%r813}, {%r2012,%r2013}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r735,%r800,%r741,%r806}, {%r2006,%r2007}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r624,%r689,%r630,%r695}, {%r2014,%r2015}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r617,%r682,%r623,%r688}, {%r2008,%r2009}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r754,%r819,%r760,%r825}, {%r2014,%r2015}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r747,%r812,%r753,%r818}, {%r2008,%r2009}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2016, %r2017, %r2018, %r2019}, [%rd202+7168];
+	ld.shared.v4.u32 	{%r2010, %r2011, %r2012, %r2013}, [%rd202+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r612,%r677,%r618,%r683}, {%r2016,%r2017}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r605,%r670,%r611,%r676}, {%r2010,%r2011}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r742,%r807,%r748,%r813}, {%r2016,%r2017}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r735,%r800,%r741,%r806}, {%r2010,%r2011}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r624,%r689,%r630,%r695}, {%r2018,%r2019}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r617,%r682,%r623,%r688}, {%r2012,%r2013}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r754,%r819,%r760,%r825}, {%r2018,%r2019}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r747,%r812,%r753,%r818}, {%r2012,%r2013}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2020, %r2021, %r2022, %r2023}, [%rd202+8192];
+	ld.shared.v4.u32 	{%r2014, %r2015, %r2016, %r2017}, [%rd202+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r612,%r677,%r618,%r683}, {%r2020,%r2021}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r605,%r670,%r611,%r676}, {%r2014,%r2015}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r742,%r807,%r748,%r813}, {%r2020,%r2021}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r735,%r800,%r741,%r806}, {%r2014,%r2015}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r624,%r689,%r630,%r695}, {%r2022,%r2023}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r617,%r682,%r623,%r688}, {%r2016,%r2017}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r754,%r819,%r760,%r825}, {%r2022,%r2023}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r747,%r812,%r753,%r818}, {%r2016,%r2017}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2024, %r2025, %r2026, %r2027}, [%rd202+9216];
+	ld.shared.v4.u32 	{%r2018, %r2019, %r2020, %r2021}, [%rd202+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r612,%r677,%r618,%r683}, {%r2024,%r2025}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r605,%r670,%r611,%r676}, {%r2018,%r2019}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r742,%r807,%r748,%r813}, {%r2024,%r2025}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r735,%r800,%r741,%r806}, {%r2018,%r2019}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r624,%r689,%r630,%r695}, {%r2026,%r2027}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r617,%r682,%r623,%r688}, {%r2020,%r2021}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r754,%r819,%r760,%r825}, {%r2026,%r2027}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r747,%r812,%r753,%r818}, {%r2020,%r2021}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2028, %r2029, %r2030, %r2031}, [%rd202+10240];
+	ld.shared.v4.u32 	{%r2022, %r2023, %r2024, %r2025}, [%rd202+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r612,%r677,%r618,%r683}, {%r2028,%r2029}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r605,%r670,%r611,%r676}, {%r2022,%r2023}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r742,%r807,%r748,%r813}, {%r2028,%r2029}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r735,%r800,%r741,%r806}, {%r2022,%r2023}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r624,%r689,%r630,%r695}, {%r2030,%r2031}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r617,%r682,%r623,%r688}, {%r2024,%r2025}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r754,%r819,%r760,%r825}, {%r2030,%r2031}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r747,%r812,%r753,%r818}, {%r2024,%r2025}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2032, %r2033, %r2034, %r2035}, [%rd202+11264];
+	ld.shared.v4.u32 	{%r2026, %r2027, %r2028, %r2029}, [%rd202+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r612,%r677,%r618,%r683}, {%r2032,%r2033}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r605,%r670,%r611,%r676}, {%r2026,%r2027}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r742,%r807,%r748,%r813}, {%r2032,%r2033}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r735,%r800,%r741,%r806}, {%r2026,%r2027}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r624,%r689,%r630,%r695}, {%r2034,%r2035}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r617,%r682,%r623,%r688}, {%r2028,%r2029}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r754,%r819,%r760,%r825}, {%r2034,%r2035}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r747,%r812,%r753,%r818}, {%r2028,%r2029}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2036, %r2037, %r2038, %r2039}, [%rd202+12288];
+	ld.shared.v4.u32 	{%r2030, %r2031, %r2032, %r2033}, [%rd202+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r612,%r677,%r618,%r683}, {%r2036,%r2037}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r605,%r670,%r611,%r676}, {%r2030,%r2031}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r742,%r807,%r748,%r813}, {%r2036,%r2037}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r735,%r800,%r741,%r806}, {%r2030,%r2031}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r624,%r689,%r630,%r695}, {%r2038,%r2039}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r617,%r682,%r623,%r688}, {%r2032,%r2033}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r754,%r819,%r760,%r825}, {%r2038,%r2039}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r747,%r812,%r753,%r818}, {%r2032,%r2033}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2040, %r2041, %r2042, %r2043}, [%rd202+13312];
+	ld.shared.v4.u32 	{%r2034, %r2035, %r2036, %r2037}, [%rd202+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r612,%r677,%r618,%r683}, {%r2040,%r2041}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r605,%r670,%r611,%r676}, {%r2034,%r2035}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r742,%r807,%r748,%r813}, {%r2040,%r2041}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r735,%r800,%r741,%r806}, {%r2034,%r2035}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r624,%r689,%r630,%r695}, {%r2042,%r2043}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r617,%r682,%r623,%r688}, {%r2036,%r2037}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r754,%r819,%r760,%r825}, {%r2042,%r2043}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r747,%r812,%r753,%r818}, {%r2036,%r2037}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2044, %r2045, %r2046, %r2047}, [%rd202+14336];
+	ld.shared.v4.u32 	{%r2038, %r2039, %r2040, %r2041}, [%rd202+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r612,%r677,%r618,%r683}, {%r2044,%r2045}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r605,%r670,%r611,%r676}, {%r2038,%r2039}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r742,%r807,%r748,%r813}, {%r2044,%r2045}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r735,%r800,%r741,%r806}, {%r2038,%r2039}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r624,%r689,%r630,%r695}, {%r2046,%r2047}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r617,%r682,%r623,%r688}, {%r2040,%r2041}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r754,%r819,%r760,%r825}, {%r2046,%r2047}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r747,%r812,%r753,%r818}, {%r2040,%r2041}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2048, %r2049, %r2050, %r2051}, [%rd202+15360];
+	ld.shared.v4.u32 	{%r2042, %r2043, %r2044, %r2045}, [%rd202+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r612,%r677,%r618,%r683}, {%r2048,%r2049}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r605,%r670,%r611,%r676}, {%r2042,%r2043}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r742,%r807,%r748,%r813}, {%r2048,%r2049}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r735,%r800,%r741,%r806}, {%r2042,%r2043}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r624,%r689,%r630,%r695}, {%r2050,%r2051}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r617,%r682,%r623,%r688}, {%r2044,%r2045}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r754,%r819,%r760,%r825}, {%r2050,%r2051}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r747,%r812,%r753,%r818}, {%r2044,%r2045}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	or.b32  	%r2052, %r1861, 1;
-	or.b32  	%r2053, %r1865, 2;
-	and.b32  	%r1223, %r2053, 6;
-	add.s32 	%r1438, %r1861, -1;
-	or.b32  	%r2054, %r1868, %r1223;
-	and.b32  	%r2055, %r2052, 4;
-	and.b32  	%r2056, %r2052, 6;
-	ld.shared.u32 	%r1213, [%rd165];
-	ld.shared.u32 	%r1214, [%rd165+4];
+	or.b32  	%r2046, %r1854, 1;
+	or.b32  	%r2047, %r1858, 2;
+	and.b32  	%r1216, %r2047, 6;
+	add.s32 	%r1431, %r1854, -1;
+	or.b32  	%r2048, %r1861, %r1216;
+	and.b32  	%r2049, %r2046, 4;
+	and.b32  	%r2050, %r2046, 6;
+	ld.shared.u32 	%r1206, [%rd165];
+	ld.shared.u32 	%r1207, [%rd165+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1212, %r1213, %r1214, %r1235;
+	shf.r.wrap.b32 %r1205, %r1206, %r1207, %r1228;
 	// end inline asm
-	ld.shared.u32 	%r1217, [%rd165+4];
-	ld.shared.u32 	%r1218, [%rd165+8];
+	ld.shared.u32 	%r1210, [%rd165+4];
+	ld.shared.u32 	%r1211, [%rd165+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1216, %r1217, %r1218, %r1235;
+	shf.r.wrap.b32 %r1209, %r1210, %r1211, %r1228;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1220, %r1212, %r1212, %r1223;
+	shf.r.wrap.b32 %r1213, %r1205, %r1205, %r1216;
 	// end inline asm
-	and.b32  	%r2057, %r1220, 50529027;
+	and.b32  	%r2051, %r1213, 50529027;
 	// begin inline asm
-	shf.r.wrap.b32 %r1224, %r1216, %r1216, %r1223;
+	shf.r.wrap.b32 %r1217, %r1209, %r1209, %r1216;
 	// end inline asm
-	and.b32  	%r2058, %r1224, 50529027;
-	ld.shared.u32 	%r1229, [%rd163];
-	ld.shared.u32 	%r1230, [%rd163+4];
+	and.b32  	%r2052, %r1217, 50529027;
+	ld.shared.u32 	%r1222, [%rd163];
+	ld.shared.u32 	%r1223, [%rd163+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1228, %r1229, %r1230, %r1235;
+	shf.r.wrap.b32 %r1221, %r1222, %r1223, %r1228;
 	// end inline asm
-	ld.shared.u32 	%r1233, [%rd163+4];
-	ld.shared.u32 	%r1234, [%rd163+8];
+	ld.shared.u32 	%r1226, [%rd163+4];
+	ld.shared.u32 	%r1227, [%rd163+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1232, %r1233, %r1234, %r1235;
+	shf.r.wrap.b32 %r1225, %r1226, %r1227, %r1228;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1236, %r1228, %r1228, %r1438;
+	shf.r.wrap.b32 %r1229, %r1221, %r1221, %r1431;
 	// end inline asm
-	and.b32  	%r2059, %r1236, 67372036;
+	and.b32  	%r2053, %r1229, 67372036;
 	// begin inline asm
-	shf.r.wrap.b32 %r1240, %r1232, %r1232, %r1438;
+	shf.r.wrap.b32 %r1233, %r1225, %r1225, %r1431;
 	// end inline asm
-	and.b32  	%r2060, %r1240, 67372036;
-	or.b32  	%r2061, %r2059, %r2057;
-	or.b32  	%r2062, %r2060, %r2058;
-	add.s32 	%r2063, %r1880, %r2054;
-	cvt.u64.u32 	%rd203, %r2063;
+	and.b32  	%r2054, %r1233, 67372036;
+	or.b32  	%r2055, %r2053, %r2051;
+	or.b32  	%r2056, %r2054, %r2052;
+	add.s32 	%r2057, %r1872, %r2048;
+	cvt.u64.u32 	%rd203, %r2057;
 	add.s64 	%rd204, %rd113, %rd203;
-	ld.shared.u8 	%r2064, [%rd204];
-	shr.u32 	%r2065, %r2064, %r2055;
-	and.b32  	%r2066, %r2065, 15;
-	or.b32  	%r2067, %r1867, 106;
-	add.s32 	%r2068, %r1880, %r2067;
-	cvt.u64.u32 	%rd205, %r2068;
+	ld.shared.u8 	%r2058, [%rd204];
+	shr.u32 	%r2059, %r2058, %r2049;
+	and.b32  	%r2060, %r2059, 15;
+	or.b32  	%r2061, %r1860, 106;
+	add.s32 	%r2062, %r1872, %r2061;
+	cvt.u64.u32 	%rd205, %r2062;
 	add.s64 	%rd206, %rd113, %rd205;
-	ld.shared.u8 	%r2069, [%rd206];
-	shr.u32 	%r2070, %r2069, %r2056;
-	and.b32  	%r2071, %r2070, 3;
-	ld.shared.u16 	%r1248, [%rd171];
-	bfi.b32 	%r2072, %r2071, %r2066, 4, 2;
-	prmt.b32 	%r1245, %r2072, %r1904, %r1903;
+	ld.shared.u8 	%r2063, [%rd206];
+	shr.u32 	%r2064, %r2063, %r2050;
+	and.b32  	%r2065, %r2064, 3;
+	ld.shared.u16 	%r1241, [%rd171];
+	bfi.b32 	%r2066, %r2065, %r2060, 4, 2;
+	prmt.b32 	%r1238, %r2066, %r1896, %r1895;
 	// begin inline asm
-	sub.rn.f16x2 %r1244, %r1245, %r1441;
+	sub.rn.f16x2 %r1237, %r1238, %r1434;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1247, %r1248, %r1244;
+	mul.rn.f16x2 %r1240, %r1241, %r1237;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1247; mov.b32 %r1250, {a, a}; mov.b32 %r1251, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1240; mov.b32 %r1243, {a, a}; mov.b32 %r1244, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1254, %r2061, %r1904, %r1903;
+	prmt.b32 	%r1247, %r2055, %r1896, %r1895;
 	// begin inline asm
-	sub.rn.f16x2 %r1253, %r1254, %r1468;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1256, %r1253, %r1250;
-	// end inline asm
-	prmt.b32 	%r1260, %r2061, %r1904, %r1905;
-	// begin inline asm
-	sub.rn.f16x2 %r1259, %r1260, %r1468;
+	sub.rn.f16x2 %r1246, %r1247, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1262, %r1259, %r1250;
+	mul.rn.f16x2 %r1249, %r1246, %r1243;
 	// end inline asm
-	prmt.b32 	%r1266, %r2062, %r1904, %r1903;
+	prmt.b32 	%r1253, %r2055, %r1896, %r1897;
 	// begin inline asm
-	sub.rn.f16x2 %r1265, %r1266, %r1468;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1268, %r1265, %r1250;
-	// end inline asm
-	prmt.b32 	%r1272, %r2062, %r1904, %r1905;
-	// begin inline asm
-	sub.rn.f16x2 %r1271, %r1272, %r1468;
+	sub.rn.f16x2 %r1252, %r1253, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1274, %r1271, %r1250;
+	mul.rn.f16x2 %r1255, %r1252, %r1243;
 	// end inline asm
-	ld.shared.u32 	%r1278, [%rd174];
-	ld.shared.u32 	%r1279, [%rd174+4];
+	prmt.b32 	%r1259, %r2056, %r1896, %r1895;
 	// begin inline asm
-	shf.r.wrap.b32 %r1277, %r1278, %r1279, %r1300;
-	// end inline asm
-	ld.shared.u32 	%r1282, [%rd174+4];
-	ld.shared.u32 	%r1283, [%rd174+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1281, %r1282, %r1283, %r1300;
+	sub.rn.f16x2 %r1258, %r1259, %r1461;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1285, %r1277, %r1277, %r1223;
+	mul.rn.f16x2 %r1261, %r1258, %r1243;
 	// end inline asm
-	and.b32  	%r2073, %r1285, 50529027;
+	prmt.b32 	%r1265, %r2056, %r1896, %r1897;
 	// begin inline asm
-	shf.r.wrap.b32 %r1289, %r1281, %r1281, %r1223;
-	// end inline asm
-	and.b32  	%r2074, %r1289, 50529027;
-	ld.shared.u32 	%r1294, [%rd173];
-	ld.shared.u32 	%r1295, [%rd173+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1293, %r1294, %r1295, %r1300;
-	// end inline asm
-	ld.shared.u32 	%r1298, [%rd173+4];
-	ld.shared.u32 	%r1299, [%rd173+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1297, %r1298, %r1299, %r1300;
+	sub.rn.f16x2 %r1264, %r1265, %r1461;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1301, %r1293, %r1293, %r1438;
+	mul.rn.f16x2 %r1267, %r1264, %r1243;
 	// end inline asm
-	and.b32  	%r2075, %r1301, 67372036;
+	ld.shared.u32 	%r1271, [%rd174];
+	ld.shared.u32 	%r1272, [%rd174+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1305, %r1297, %r1297, %r1438;
+	shf.r.wrap.b32 %r1270, %r1271, %r1272, %r1293;
 	// end inline asm
-	and.b32  	%r2076, %r1305, 67372036;
-	or.b32  	%r2077, %r2075, %r2073;
-	or.b32  	%r2078, %r2076, %r2074;
-	add.s32 	%r2079, %r1914, %r2054;
-	cvt.u64.u32 	%rd207, %r2079;
+	ld.shared.u32 	%r1275, [%rd174+4];
+	ld.shared.u32 	%r1276, [%rd174+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1274, %r1275, %r1276, %r1293;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1278, %r1270, %r1270, %r1216;
+	// end inline asm
+	and.b32  	%r2067, %r1278, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1282, %r1274, %r1274, %r1216;
+	// end inline asm
+	and.b32  	%r2068, %r1282, 50529027;
+	ld.shared.u32 	%r1287, [%rd173];
+	ld.shared.u32 	%r1288, [%rd173+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1286, %r1287, %r1288, %r1293;
+	// end inline asm
+	ld.shared.u32 	%r1291, [%rd173+4];
+	ld.shared.u32 	%r1292, [%rd173+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1290, %r1291, %r1292, %r1293;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1294, %r1286, %r1286, %r1431;
+	// end inline asm
+	and.b32  	%r2069, %r1294, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1298, %r1290, %r1290, %r1431;
+	// end inline asm
+	and.b32  	%r2070, %r1298, 67372036;
+	or.b32  	%r2071, %r2069, %r2067;
+	or.b32  	%r2072, %r2070, %r2068;
+	add.s32 	%r2073, %r1902, %r2048;
+	cvt.u64.u32 	%rd207, %r2073;
 	add.s64 	%rd208, %rd113, %rd207;
-	ld.shared.u8 	%r2080, [%rd208];
-	shr.u32 	%r2081, %r2080, %r2055;
-	and.b32  	%r2082, %r2081, 15;
-	add.s32 	%r2083, %r1914, %r2067;
-	cvt.u64.u32 	%rd209, %r2083;
+	ld.shared.u8 	%r2074, [%rd208];
+	shr.u32 	%r2075, %r2074, %r2049;
+	and.b32  	%r2076, %r2075, 15;
+	add.s32 	%r2077, %r1902, %r2061;
+	cvt.u64.u32 	%rd209, %r2077;
 	add.s64 	%rd210, %rd113, %rd209;
-	ld.shared.u8 	%r2084, [%rd210];
-	shr.u32 	%r2085, %r2084, %r2056;
-	and.b32  	%r2086, %r2085, 3;
-	ld.shared.u16 	%r1313, [%rd180];
-	bfi.b32 	%r2087, %r2086, %r2082, 4, 2;
-	prmt.b32 	%r1310, %r2087, %r1904, %r1903;
+	ld.shared.u8 	%r2078, [%rd210];
+	shr.u32 	%r2079, %r2078, %r2050;
+	and.b32  	%r2080, %r2079, 3;
+	ld.shared.u16 	%r1306, [%rd180];
+	bfi.b32 	%r2081, %r2080, %r2076, 4, 2;
+	prmt.b32 	%r1303, %r2081, %r1896, %r1895;
 	// begin inline asm
-	sub.rn.f16x2 %r1309, %r1310, %r1441;
+	sub.rn.f16x2 %r1302, %r1303, %r1434;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1312, %r1313, %r1309;
+	mul.rn.f16x2 %r1305, %r1306, %r1302;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1312; mov.b32 %r1315, {a, a}; mov.b32 %r1316, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1305; mov.b32 %r1308, {a, a}; mov.b32 %r1309, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1319, %r2077, %r1904, %r1903;
+	prmt.b32 	%r1312, %r2071, %r1896, %r1895;
 	// begin inline asm
-	sub.rn.f16x2 %r1318, %r1319, %r1468;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1321, %r1318, %r1315;
-	// end inline asm
-	prmt.b32 	%r1325, %r2077, %r1904, %r1905;
-	// begin inline asm
-	sub.rn.f16x2 %r1324, %r1325, %r1468;
+	sub.rn.f16x2 %r1311, %r1312, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1327, %r1324, %r1315;
+	mul.rn.f16x2 %r1314, %r1311, %r1308;
 	// end inline asm
-	prmt.b32 	%r1331, %r2078, %r1904, %r1903;
+	prmt.b32 	%r1318, %r2071, %r1896, %r1897;
 	// begin inline asm
-	sub.rn.f16x2 %r1330, %r1331, %r1468;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1333, %r1330, %r1315;
-	// end inline asm
-	prmt.b32 	%r1337, %r2078, %r1904, %r1905;
-	// begin inline asm
-	sub.rn.f16x2 %r1336, %r1337, %r1468;
+	sub.rn.f16x2 %r1317, %r1318, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1339, %r1336, %r1315;
+	mul.rn.f16x2 %r1320, %r1317, %r1308;
 	// end inline asm
-	ld.shared.u32 	%r1343, [%rd183];
-	ld.shared.u32 	%r1344, [%rd183+4];
+	prmt.b32 	%r1324, %r2072, %r1896, %r1895;
 	// begin inline asm
-	shf.r.wrap.b32 %r1342, %r1343, %r1344, %r1365;
-	// end inline asm
-	ld.shared.u32 	%r1347, [%rd183+4];
-	ld.shared.u32 	%r1348, [%rd183+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1346, %r1347, %r1348, %r1365;
+	sub.rn.f16x2 %r1323, %r1324, %r1461;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1350, %r1342, %r1342, %r1223;
+	mul.rn.f16x2 %r1326, %r1323, %r1308;
 	// end inline asm
-	and.b32  	%r2088, %r1350, 50529027;
+	prmt.b32 	%r1330, %r2072, %r1896, %r1897;
 	// begin inline asm
-	shf.r.wrap.b32 %r1354, %r1346, %r1346, %r1223;
-	// end inline asm
-	and.b32  	%r2089, %r1354, 50529027;
-	ld.shared.u32 	%r1359, [%rd182];
-	ld.shared.u32 	%r1360, [%rd182+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1358, %r1359, %r1360, %r1365;
-	// end inline asm
-	ld.shared.u32 	%r1363, [%rd182+4];
-	ld.shared.u32 	%r1364, [%rd182+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1362, %r1363, %r1364, %r1365;
+	sub.rn.f16x2 %r1329, %r1330, %r1461;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1366, %r1358, %r1358, %r1438;
+	mul.rn.f16x2 %r1332, %r1329, %r1308;
 	// end inline asm
-	and.b32  	%r2090, %r1366, 67372036;
+	ld.shared.u32 	%r1336, [%rd183];
+	ld.shared.u32 	%r1337, [%rd183+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1370, %r1362, %r1362, %r1438;
+	shf.r.wrap.b32 %r1335, %r1336, %r1337, %r1358;
 	// end inline asm
-	and.b32  	%r2091, %r1370, 67372036;
-	or.b32  	%r2092, %r2090, %r2088;
-	or.b32  	%r2093, %r2091, %r2089;
-	add.s32 	%r2094, %r1938, %r2054;
-	cvt.u64.u32 	%rd211, %r2094;
+	ld.shared.u32 	%r1340, [%rd183+4];
+	ld.shared.u32 	%r1341, [%rd183+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1339, %r1340, %r1341, %r1358;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1343, %r1335, %r1335, %r1216;
+	// end inline asm
+	and.b32  	%r2082, %r1343, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1347, %r1339, %r1339, %r1216;
+	// end inline asm
+	and.b32  	%r2083, %r1347, 50529027;
+	ld.shared.u32 	%r1352, [%rd182];
+	ld.shared.u32 	%r1353, [%rd182+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1351, %r1352, %r1353, %r1358;
+	// end inline asm
+	ld.shared.u32 	%r1356, [%rd182+4];
+	ld.shared.u32 	%r1357, [%rd182+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1355, %r1356, %r1357, %r1358;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1359, %r1351, %r1351, %r1431;
+	// end inline asm
+	and.b32  	%r2084, %r1359, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1363, %r1355, %r1355, %r1431;
+	// end inline asm
+	and.b32  	%r2085, %r1363, 67372036;
+	or.b32  	%r2086, %r2084, %r2082;
+	or.b32  	%r2087, %r2085, %r2083;
+	add.s32 	%r2088, %r1925, %r2048;
+	cvt.u64.u32 	%rd211, %r2088;
 	add.s64 	%rd212, %rd113, %rd211;
-	ld.shared.u8 	%r2095, [%rd212];
-	shr.u32 	%r2096, %r2095, %r2055;
-	and.b32  	%r2097, %r2096, 15;
-	add.s32 	%r2098, %r1938, %r2067;
-	cvt.u64.u32 	%rd213, %r2098;
+	ld.shared.u8 	%r2089, [%rd212];
+	shr.u32 	%r2090, %r2089, %r2049;
+	and.b32  	%r2091, %r2090, 15;
+	add.s32 	%r2092, %r1925, %r2061;
+	cvt.u64.u32 	%rd213, %r2092;
 	add.s64 	%rd214, %rd113, %rd213;
-	ld.shared.u8 	%r2099, [%rd214];
-	shr.u32 	%r2100, %r2099, %r2056;
-	and.b32  	%r2101, %r2100, 3;
-	ld.shared.u16 	%r1378, [%rd189];
-	bfi.b32 	%r2102, %r2101, %r2097, 4, 2;
-	prmt.b32 	%r1375, %r2102, %r1904, %r1903;
+	ld.shared.u8 	%r2093, [%rd214];
+	shr.u32 	%r2094, %r2093, %r2050;
+	and.b32  	%r2095, %r2094, 3;
+	ld.shared.u16 	%r1371, [%rd189];
+	bfi.b32 	%r2096, %r2095, %r2091, 4, 2;
+	prmt.b32 	%r1368, %r2096, %r1896, %r1895;
 	// begin inline asm
-	sub.rn.f16x2 %r1374, %r1375, %r1441;
+	sub.rn.f16x2 %r1367, %r1368, %r1434;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1377, %r1378, %r1374;
+	mul.rn.f16x2 %r1370, %r1371, %r1367;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1377; mov.b32 %r1380, {a, a}; mov.b32 %r1381, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1370; mov.b32 %r1373, {a, a}; mov.b32 %r1374, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1384, %r2092, %r1904, %r1903;
+	prmt.b32 	%r1377, %r2086, %r1896, %r1895;
 	// begin inline asm
-	sub.rn.f16x2 %r1383, %r1384, %r1468;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1386, %r1383, %r1380;
-	// end inline asm
-	prmt.b32 	%r1390, %r2092, %r1904, %r1905;
-	// begin inline asm
-	sub.rn.f16x2 %r1389, %r1390, %r1468;
+	sub.rn.f16x2 %r1376, %r1377, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1392, %r1389, %r1380;
+	mul.rn.f16x2 %r1379, %r1376, %r1373;
 	// end inline asm
-	prmt.b32 	%r1396, %r2093, %r1904, %r1903;
+	prmt.b32 	%r1383, %r2086, %r1896, %r1897;
 	// begin inline asm
-	sub.rn.f16x2 %r1395, %r1396, %r1468;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1398, %r1395, %r1380;
-	// end inline asm
-	prmt.b32 	%r1402, %r2093, %r1904, %r1905;
-	// begin inline asm
-	sub.rn.f16x2 %r1401, %r1402, %r1468;
+	sub.rn.f16x2 %r1382, %r1383, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1404, %r1401, %r1380;
+	mul.rn.f16x2 %r1385, %r1382, %r1373;
 	// end inline asm
-	ld.shared.u32 	%r1408, [%rd192];
-	ld.shared.u32 	%r1409, [%rd192+4];
+	prmt.b32 	%r1389, %r2087, %r1896, %r1895;
 	// begin inline asm
-	shf.r.wrap.b32 %r1407, %r1408, %r1409, %r1430;
-	// end inline asm
-	ld.shared.u32 	%r1412, [%rd192+4];
-	ld.shared.u32 	%r1413, [%rd192+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1411, %r1412, %r1413, %r1430;
+	sub.rn.f16x2 %r1388, %r1389, %r1461;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1415, %r1407, %r1407, %r1223;
+	mul.rn.f16x2 %r1391, %r1388, %r1373;
 	// end inline asm
-	and.b32  	%r2103, %r1415, 50529027;
+	prmt.b32 	%r1395, %r2087, %r1896, %r1897;
 	// begin inline asm
-	shf.r.wrap.b32 %r1419, %r1411, %r1411, %r1223;
-	// end inline asm
-	and.b32  	%r2104, %r1419, 50529027;
-	ld.shared.u32 	%r1424, [%rd191];
-	ld.shared.u32 	%r1425, [%rd191+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1423, %r1424, %r1425, %r1430;
-	// end inline asm
-	ld.shared.u32 	%r1428, [%rd191+4];
-	ld.shared.u32 	%r1429, [%rd191+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1427, %r1428, %r1429, %r1430;
+	sub.rn.f16x2 %r1394, %r1395, %r1461;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1431, %r1423, %r1423, %r1438;
+	mul.rn.f16x2 %r1397, %r1394, %r1373;
 	// end inline asm
-	and.b32  	%r2105, %r1431, 67372036;
+	ld.shared.u32 	%r1401, [%rd192];
+	ld.shared.u32 	%r1402, [%rd192+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1435, %r1427, %r1427, %r1438;
+	shf.r.wrap.b32 %r1400, %r1401, %r1402, %r1423;
 	// end inline asm
-	and.b32  	%r2106, %r1435, 67372036;
-	or.b32  	%r2107, %r2105, %r2103;
-	or.b32  	%r2108, %r2106, %r2104;
-	add.s32 	%r2109, %r1961, %r2054;
-	cvt.u64.u32 	%rd215, %r2109;
+	ld.shared.u32 	%r1405, [%rd192+4];
+	ld.shared.u32 	%r1406, [%rd192+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1404, %r1405, %r1406, %r1423;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1408, %r1400, %r1400, %r1216;
+	// end inline asm
+	and.b32  	%r2097, %r1408, 50529027;
+	// begin inline asm
+	shf.r.wrap.b32 %r1412, %r1404, %r1404, %r1216;
+	// end inline asm
+	and.b32  	%r2098, %r1412, 50529027;
+	ld.shared.u32 	%r1417, [%rd191];
+	ld.shared.u32 	%r1418, [%rd191+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1416, %r1417, %r1418, %r1423;
+	// end inline asm
+	ld.shared.u32 	%r1421, [%rd191+4];
+	ld.shared.u32 	%r1422, [%rd191+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1420, %r1421, %r1422, %r1423;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1424, %r1416, %r1416, %r1431;
+	// end inline asm
+	and.b32  	%r2099, %r1424, 67372036;
+	// begin inline asm
+	shf.r.wrap.b32 %r1428, %r1420, %r1420, %r1431;
+	// end inline asm
+	and.b32  	%r2100, %r1428, 67372036;
+	or.b32  	%r2101, %r2099, %r2097;
+	or.b32  	%r2102, %r2100, %r2098;
+	add.s32 	%r2103, %r1948, %r2048;
+	cvt.u64.u32 	%rd215, %r2103;
 	add.s64 	%rd216, %rd113, %rd215;
-	ld.shared.u8 	%r2110, [%rd216];
-	shr.u32 	%r2111, %r2110, %r2055;
-	and.b32  	%r2112, %r2111, 15;
-	add.s32 	%r2113, %r1961, %r2067;
-	cvt.u64.u32 	%rd217, %r2113;
+	ld.shared.u8 	%r2104, [%rd216];
+	shr.u32 	%r2105, %r2104, %r2049;
+	and.b32  	%r2106, %r2105, 15;
+	add.s32 	%r2107, %r1948, %r2061;
+	cvt.u64.u32 	%rd217, %r2107;
 	add.s64 	%rd218, %rd113, %rd217;
-	ld.shared.u8 	%r2114, [%rd218];
-	shr.u32 	%r2115, %r2114, %r2056;
-	and.b32  	%r2116, %r2115, 3;
-	ld.shared.u16 	%r1443, [%rd198];
-	bfi.b32 	%r2117, %r2116, %r2112, 4, 2;
-	prmt.b32 	%r1440, %r2117, %r1904, %r1903;
+	ld.shared.u8 	%r2108, [%rd218];
+	shr.u32 	%r2109, %r2108, %r2050;
+	and.b32  	%r2110, %r2109, 3;
+	ld.shared.u16 	%r1436, [%rd198];
+	bfi.b32 	%r2111, %r2110, %r2106, 4, 2;
+	prmt.b32 	%r1433, %r2111, %r1896, %r1895;
 	// begin inline asm
-	sub.rn.f16x2 %r1439, %r1440, %r1441;
+	sub.rn.f16x2 %r1432, %r1433, %r1434;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1442, %r1443, %r1439;
+	mul.rn.f16x2 %r1435, %r1436, %r1432;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1442; mov.b32 %r1445, {a, a}; mov.b32 %r1446, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1435; mov.b32 %r1438, {a, a}; mov.b32 %r1439, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1449, %r2107, %r1904, %r1903;
+	prmt.b32 	%r1442, %r2101, %r1896, %r1895;
 	// begin inline asm
-	sub.rn.f16x2 %r1448, %r1449, %r1468;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1451, %r1448, %r1445;
-	// end inline asm
-	prmt.b32 	%r1455, %r2107, %r1904, %r1905;
-	// begin inline asm
-	sub.rn.f16x2 %r1454, %r1455, %r1468;
+	sub.rn.f16x2 %r1441, %r1442, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1457, %r1454, %r1445;
+	mul.rn.f16x2 %r1444, %r1441, %r1438;
 	// end inline asm
-	prmt.b32 	%r1461, %r2108, %r1904, %r1903;
+	prmt.b32 	%r1448, %r2101, %r1896, %r1897;
 	// begin inline asm
-	sub.rn.f16x2 %r1460, %r1461, %r1468;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1463, %r1460, %r1445;
-	// end inline asm
-	prmt.b32 	%r1467, %r2108, %r1904, %r1905;
-	// begin inline asm
-	sub.rn.f16x2 %r1466, %r1467, %r1468;
+	sub.rn.f16x2 %r1447, %r1448, %r1461;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1469, %r1466, %r1445;
+	mul.rn.f16x2 %r1450, %r1447, %r1438;
 	// end inline asm
-	or.b32  	%r2118, %r1986, %r95;
-	cvt.u64.u32 	%rd219, %r2118;
+	prmt.b32 	%r1454, %r2102, %r1896, %r1895;
+	// begin inline asm
+	sub.rn.f16x2 %r1453, %r1454, %r1461;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1456, %r1453, %r1438;
+	// end inline asm
+	prmt.b32 	%r1460, %r2102, %r1896, %r1897;
+	// begin inline asm
+	sub.rn.f16x2 %r1459, %r1460, %r1461;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1462, %r1459, %r1438;
+	// end inline asm
+	or.b32  	%r2112, %r1973, %r93;
+	cvt.u64.u32 	%rd219, %r2112;
 	add.s64 	%rd220, %rd113, %rd219;
-	ld.shared.v4.u32 	{%r2119, %r2120, %r2121, %r2122}, [%rd220];
+	ld.shared.v4.u32 	{%r2113, %r2114, %r2115, %r2116}, [%rd220];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1256,%r1321,%r1262,%r1327}, {%r2119,%r2120}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1249,%r1314,%r1255,%r1320}, {%r2113,%r2114}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1386,%r1451,%r1392,%r1457}, {%r2119,%r2120}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1379,%r1444,%r1385,%r1450}, {%r2113,%r2114}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1268,%r1333,%r1274,%r1339}, {%r2121,%r2122}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1261,%r1326,%r1267,%r1332}, {%r2115,%r2116}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1398,%r1463,%r1404,%r1469}, {%r2121,%r2122}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1391,%r1456,%r1397,%r1462}, {%r2115,%r2116}, {%f729,%f730,%f731,%f732};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2123, %r2124, %r2125, %r2126}, [%rd220+1024];
+	ld.shared.v4.u32 	{%r2117, %r2118, %r2119, %r2120}, [%rd220+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1256,%r1321,%r1262,%r1327}, {%r2123,%r2124}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1249,%r1314,%r1255,%r1320}, {%r2117,%r2118}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1386,%r1451,%r1392,%r1457}, {%r2123,%r2124}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1379,%r1444,%r1385,%r1450}, {%r2117,%r2118}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1268,%r1333,%r1274,%r1339}, {%r2125,%r2126}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1261,%r1326,%r1267,%r1332}, {%r2119,%r2120}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1398,%r1463,%r1404,%r1469}, {%r2125,%r2126}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1391,%r1456,%r1397,%r1462}, {%r2119,%r2120}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2127, %r2128, %r2129, %r2130}, [%rd220+2048];
+	ld.shared.v4.u32 	{%r2121, %r2122, %r2123, %r2124}, [%rd220+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1256,%r1321,%r1262,%r1327}, {%r2127,%r2128}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1249,%r1314,%r1255,%r1320}, {%r2121,%r2122}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1386,%r1451,%r1392,%r1457}, {%r2127,%r2128}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1379,%r1444,%r1385,%r1450}, {%r2121,%r2122}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1268,%r1333,%r1274,%r1339}, {%r2129,%r2130}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1261,%r1326,%r1267,%r1332}, {%r2123,%r2124}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1398,%r1463,%r1404,%r1469}, {%r2129,%r2130}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1391,%r1456,%r1397,%r1462}, {%r2123,%r2124}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2131, %r2132, %r2133, %r2134}, [%rd220+3072];
+	ld.shared.v4.u32 	{%r2125, %r2126, %r2127, %r2128}, [%rd220+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1256,%r1321,%r1262,%r1327}, {%r2131,%r2132}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1249,%r1314,%r1255,%r1320}, {%r2125,%r2126}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1386,%r1451,%r1392,%r1457}, {%r2131,%r2132}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1379,%r1444,%r1385,%r1450}, {%r2125,%r2126}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1268,%r1333,%r1274,%r1339}, {%r2133,%r2134}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1261,%r1326,%r1267,%r1332}, {%r2127,%r2128}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1398,%r1463,%r1404,%r1469}, {%r2133,%r2134}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1391,%r1456,%r1397,%r1462}, {%r2127,%r2128}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2135, %r2136, %r2137, %r2138}, [%rd220+4096];
+	ld.shared.v4.u32 	{%r2129, %r2130, %r2131, %r2132}, [%rd220+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1256,%r1321,%r1262,%r1327}, {%r2135,%r2136}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1249,%r1314,%r1255,%r1320}, {%r2129,%r2130}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1386,%r1451,%r1392,%r1457}, {%r2135,%r2136}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1379,%r1444,%r1385,%r1450}, {%r2129,%r2130}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1268,%r1333,%r1274,%r1339}, {%r2137,%r2138}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1261,%r1326,%r1267,%r1332}, {%r2131,%r2132}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1398,%r1463,%r1404,%r1469}, {%r2137,%r2138}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1391,%r1456,%r1397,%r1462}, {%r2131,%r2132}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2139, %r2140, %r2141, %r2142}, [%rd220+5120];
+	ld.shared.v4.u32 	{%r2133, %r2134, %r2135, %r2136}, [%rd220+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1256,%r1321,%r1262,%r1327}, {%r2139,%r2140}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1249,%r1314,%r1255,%r1320}, {%r2133,%r2134}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1386,%r1451,%r1392,%r1457}, {%r2139,%r2140}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1379,%r1444,%r1385,%r1450}, {%r2133,%r2134}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1268,%r1333,%r1274,%r1339}, {%r2141,%r2142}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1261,%r1326,%r1267,%r1332}, {%r2135,%r2136}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1398,%r1463,%r1404,%r1469}, {%r2141,%r2142}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1391,%r1456,%r1397,%r1462}, {%r2135,%r2136}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2143, %r2144, %r2145, %r2146}, [%rd220+6144];
+	ld.shared.v4.u32 	{%r2137, %r2138, %r2139, %r2140}, [%rd220+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1256,%r1321,%r1262,%r1327}, {%r2143,%r2144}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1249,%r1314,%r1255,%r1320}, {%r2137,%r2138}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1386,%r1451,%r1392,%r1457}, {%r2143,%r2144}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1379,%r1444,%r1385,%r1450}, {%r2137,%r2138}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1268,%r1333,%r1274,%r1339}, {%r2145,%r2146}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1261,%r1326,%r1267,%r1332}, {%r2139,%r2140}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1398,%r1463,%r1404,%r1469}, {%r2145,%r2146}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1391,%r1456,%r1397,%r1462}, {%r2139,%r2140}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2147, %r2148, %r2149, %r2150}, [%rd220+7168];
+	ld.shared.v4.u32 	{%r2141, %r2142, %r2143, %r2144}, [%rd220+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1256,%r1321,%r1262,%r1327}, {%r2147,%r2148}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1249,%r1314,%r1255,%r1320}, {%r2141,%r2142}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1386,%r1451,%r1392,%r1457}, {%r2147,%r2148}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1379,%r1444,%r1385,%r1450}, {%r2141,%r2142}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1268,%r1333,%r1274,%r1339}, {%r2149,%r2150}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1261,%r1326,%r1267,%r1332}, {%r2143,%r2144}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1398,%r1463,%r1404,%r1469}, {%r2149,%r2150}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1391,%r1456,%r1397,%r1462}, {%r2143,%r2144}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2151, %r2152, %r2153, %r2154}, [%rd220+8192];
+	ld.shared.v4.u32 	{%r2145, %r2146, %r2147, %r2148}, [%rd220+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1256,%r1321,%r1262,%r1327}, {%r2151,%r2152}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1249,%r1314,%r1255,%r1320}, {%r2145,%r2146}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1386,%r1451,%r1392,%r1457}, {%r2151,%r2152}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1379,%r1444,%r1385,%r1450}, {%r2145,%r2146}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1268,%r1333,%r1274,%r1339}, {%r2153,%r2154}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1261,%r1326,%r1267,%r1332}, {%r2147,%r2148}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1398,%r1463,%r1404,%r1469}, {%r2153,%r2154}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1391,%r1456,%r1397,%r1462}, {%r2147,%r2148}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2155, %r2156, %r2157, %r2158}, [%rd220+9216];
+	ld.shared.v4.u32 	{%r2149, %r2150, %r2151, %r2152}, [%rd220+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1256,%r1321,%r1262,%r1327}, {%r2155,%r2156}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1249,%r1314,%r1255,%r1320}, {%r2149,%r2150}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1386,%r1451,%r1392,%r1457}, {%r2155,%r2156}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1379,%r1444,%r1385,%r1450}, {%r2149,%r2150}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1268,%r1333,%r1274,%r1339}, {%r2157,%r2158}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1261,%r1326,%r1267,%r1332}, {%r2151,%r2152}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1398,%r1463,%r1404,%r1469}, {%r2157,%r2158}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1391,%r1456,%r1397,%r1462}, {%r2151,%r2152}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2159, %r2160, %r2161, %r2162}, [%rd220+10240];
+	ld.shared.v4.u32 	{%r2153, %r2154, %r2155, %r2156}, [%rd220+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1256,%r1321,%r1262,%r1327}, {%r2159,%r2160}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1249,%r1314,%r1255,%r1320}, {%r2153,%r2154}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1386,%r1451,%r1392,%r1457}, {%r2159,%r2160}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1379,%r1444,%r1385,%r1450}, {%r2153,%r2154}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1268,%r1333,%r1274,%r1339}, {%r2161,%r2162}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1261,%r1326,%r1267,%r1332}, {%r2155,%r2156}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1398,%r1463,%r1404,%r1469}, {%r2161,%r2162}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1391,%r1456,%r1397,%r1462}, {%r2155,%r2156}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2163, %r2164, %r2165, %r2166}, [%rd220+11264];
+	ld.shared.v4.u32 	{%r2157, %r2158, %r2159, %r2160}, [%rd220+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1256,%r1321,%r1262,%r1327}, {%r2163,%r2164}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1249,%r1314,%r1255,%r1320}, {%r2157,%r2158}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1386,%r1451,%r1392,%r1457}, {%r2163,%r2164}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1379,%r1444,%r1385,%r1450}, {%r2157,%r2158}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1268,%r1333,%r1274,%r1339}, {%r2165,%r2166}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1261,%r1326,%r1267,%r1332}, {%r2159,%r2160}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1398,%r1463,%r1404,%r1469}, {%r2165,%r2166}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1391,%r1456,%r1397,%r1462}, {%r2159,%r2160}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2167, %r2168, %r2169, %r2170}, [%rd220+12288];
+	ld.shared.v4.u32 	{%r2161, %r2162, %r2163, %r2164}, [%rd220+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1256,%r1321,%r1262,%r1327}, {%r2167,%r2168}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1249,%r1314,%r1255,%r1320}, {%r2161,%r2162}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1386,%r1451,%r1392,%r1457}, {%r2167,%r2168}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1379,%r1444,%r1385,%r1450}, {%r2161,%r2162}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1268,%r1333,%r1274,%r1339}, {%r2169,%r2170}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1261,%r1326,%r1267,%r1332}, {%r2163,%r2164}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1398,%r1463,%r1404,%r1469}, {%r2169,%r2170}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1391,%r1456,%r1397,%r1462}, {%r2163,%r2164}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2171, %r2172, %r2173, %r2174}, [%rd220+13312];
+	ld.shared.v4.u32 	{%r2165, %r2166, %r2167, %r2168}, [%rd220+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1256,%r1321,%r1262,%r1327}, {%r2171,%r2172}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1249,%r1314,%r1255,%r1320}, {%r2165,%r2166}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1386,%r1451,%r1392,%r1457}, {%r2171,%r2172}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1379,%r1444,%r1385,%r1450}, {%r2165,%r2166}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1268,%r1333,%r1274,%r1339}, {%r2173,%r2174}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1261,%r1326,%r1267,%r1332}, {%r2167,%r2168}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1398,%r1463,%r1404,%r1469}, {%r2173,%r2174}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1391,%r1456,%r1397,%r1462}, {%r2167,%r2168}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2175, %r2176, %r2177, %r2178}, [%rd220+14336];
+	ld.shared.v4.u32 	{%r2169, %r2170, %r2171, %r2172}, [%rd220+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1256,%r1321,%r1262,%r1327}, {%r2175,%r2176}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1249,%r1314,%r1255,%r1320}, {%r2169,%r2170}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1386,%r1451,%r1392,%r1457}, {%r2175,%r2176}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1379,%r1444,%r1385,%r1450}, {%r2169,%r2170}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1268,%r1333,%r1274,%r1339}, {%r2177,%r2178}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1261,%r1326,%r1267,%r1332}, {%r2171,%r2172}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1398,%r1463,%r1404,%r1469}, {%r2177,%r2178}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1391,%r1456,%r1397,%r1462}, {%r2171,%r2172}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2179, %r2180, %r2181, %r2182}, [%rd220+15360];
+	ld.shared.v4.u32 	{%r2173, %r2174, %r2175, %r2176}, [%rd220+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1256,%r1321,%r1262,%r1327}, {%r2179,%r2180}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1249,%r1314,%r1255,%r1320}, {%r2173,%r2174}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1386,%r1451,%r1392,%r1457}, {%r2179,%r2180}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1379,%r1444,%r1385,%r1450}, {%r2173,%r2174}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1268,%r1333,%r1274,%r1339}, {%r2181,%r2182}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1261,%r1326,%r1267,%r1332}, {%r2175,%r2176}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1398,%r1463,%r1404,%r1469}, {%r2181,%r2182}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1391,%r1456,%r1397,%r1462}, {%r2175,%r2176}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	add.s32 	%r2319, %r2319, 1;
-	setp.lt.u32 	%p46, %r2319, %r49;
+	add.s32 	%r2311, %r2311, 1;
+	setp.lt.u32 	%p46, %r2311, %r49;
 	@%p46 bra 	$L__BB2_38;
 
 $L__BB2_54:
-	mov.u32 	%r2303, %ctaid.z;
+	mov.u32 	%r2295, %ctaid.z;
 	bar.sync 	0;
-	and.b32  	%r2185, %r6, 31;
-	prmt.b32 	%r2186, %r7, %r2185, 8452;
-	shl.b32 	%r2187, %r2186, 4;
-	cvt.u64.u32 	%rd42, %r2187;
+	prmt.b32 	%r2180, %r7, %r61, 8452;
+	shl.b32 	%r2181, %r2180, 4;
+	cvt.u64.u32 	%rd42, %r2181;
 	add.s64 	%rd43, %rd113, %rd42;
-	shl.b32 	%r2188, %r6, 1;
-	and.b32  	%r118, %r2188, 6;
-	add.s32 	%r119, %r118, %r8;
-	mul.lo.s32 	%r120, %r269, %r2303;
+	shl.b32 	%r2182, %r6, 1;
+	and.b32  	%r116, %r2182, 6;
+	add.s32 	%r117, %r116, %r8;
+	mul.lo.s32 	%r118, %r267, %r2295;
 	st.shared.v4.f32 	[%rd43], {%f721, %f722, %f723, %f724};
 	st.shared.v4.f32 	[%rd43+512], {%f753, %f754, %f755, %f756};
 	st.shared.v4.f32 	[%rd43+1024], {%f785, %f786, %f787, %f788};
@@ -8984,27 +9373,27 @@ $L__BB2_54:
 	st.shared.v4.f32 	[%rd43+3584], {%f945, %f946, %f947, %f948};
 	@%p5 bra 	$L__BB2_65;
 
-	mov.u32 	%r2321, 0;
+	mov.u32 	%r2313, 0;
 
 $L__BB2_56:
 	.pragma "nounroll";
-	shl.b32 	%r2191, %r2321, 5;
-	mul.wide.s32 	%rd222, %r2191, 16;
+	shl.b32 	%r2185, %r2313, 5;
+	mul.wide.s32 	%rd222, %r2185, 16;
 	add.s64 	%rd44, %rd43, %rd222;
 	ld.shared.v4.f32 	{%f1729, %f1730, %f1731, %f1732}, [%rd44];
-	shl.b32 	%r2192, %r2321, 3;
-	add.s32 	%r122, %r119, %r2192;
-	setp.le.s32 	%p48, %r269, %r122;
-	setp.lt.s32 	%p49, %r2313, 1;
+	shl.b32 	%r2186, %r2313, 3;
+	add.s32 	%r120, %r117, %r2186;
+	setp.le.s32 	%p48, %r267, %r120;
+	setp.lt.s32 	%p49, %r2305, 1;
 	or.pred  	%p50, %p48, %p49;
 	@%p50 bra 	$L__BB2_58;
 
-	add.s32 	%r2193, %r122, %r120;
-	mad.lo.s32 	%r2194, %r2193, %r270, %r2312;
+	add.s32 	%r2187, %r120, %r118;
+	mad.lo.s32 	%r2188, %r2187, %r268, %r2304;
 	mul.f32 	%f1736, %f1729, 0f3D922278;
 	fma.rn.f32 	%f1737, %f1729, %f1736, 0f3FCC422A;
 	mul.f32 	%f1738, %f1729, %f1737;
-	setp.eq.s32 	%p51, %r271, 1;
+	setp.eq.s32 	%p51, %r269, 1;
 	selp.f32 	%f1739, %f1729, %f1738, %p51;
 	mul.f32 	%f1734, %f1739, 0fBFB8AA3B;
 	// begin inline asm
@@ -9016,22 +9405,22 @@ $L__BB2_56:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs4, %f1735;
 	// end inline asm
-	mul.wide.u32 	%rd223, %r2194, 2;
+	mul.wide.u32 	%rd223, %r2188, 2;
 	add.s64 	%rd224, %rd3, %rd223;
 	st.global.u16 	[%rd224], %rs4;
 
 $L__BB2_58:
-	add.s32 	%r123, %r122, 1;
-	setp.le.s32 	%p53, %r269, %r123;
+	add.s32 	%r121, %r120, 1;
+	setp.le.s32 	%p53, %r267, %r121;
 	or.pred  	%p54, %p53, %p49;
 	@%p54 bra 	$L__BB2_60;
 
-	add.s32 	%r2195, %r123, %r120;
-	mad.lo.s32 	%r2196, %r2195, %r270, %r2312;
+	add.s32 	%r2189, %r121, %r118;
+	mad.lo.s32 	%r2190, %r2189, %r268, %r2304;
 	mul.f32 	%f1745, %f1730, 0f3D922278;
 	fma.rn.f32 	%f1746, %f1730, %f1745, 0f3FCC422A;
 	mul.f32 	%f1747, %f1730, %f1746;
-	setp.eq.s32 	%p55, %r271, 1;
+	setp.eq.s32 	%p55, %r269, 1;
 	selp.f32 	%f1748, %f1730, %f1747, %p55;
 	mul.f32 	%f1743, %f1748, 0fBFB8AA3B;
 	// begin inline asm
@@ -9043,23 +9432,23 @@ $L__BB2_58:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs5, %f1744;
 	// end inline asm
-	mul.wide.u32 	%rd225, %r2196, 2;
+	mul.wide.u32 	%rd225, %r2190, 2;
 	add.s64 	%rd226, %rd3, %rd225;
 	st.global.u16 	[%rd226], %rs5;
 
 $L__BB2_60:
 	ld.shared.v4.f32 	{%f1751, %f1752, %f1753, %f1754}, [%rd44+512];
-	add.s32 	%r124, %r122, 8;
-	setp.le.s32 	%p57, %r269, %r124;
+	add.s32 	%r122, %r120, 8;
+	setp.le.s32 	%p57, %r267, %r122;
 	or.pred  	%p58, %p57, %p49;
 	@%p58 bra 	$L__BB2_62;
 
-	add.s32 	%r2199, %r124, %r120;
-	mad.lo.s32 	%r2200, %r2199, %r270, %r2312;
+	add.s32 	%r2193, %r122, %r118;
+	mad.lo.s32 	%r2194, %r2193, %r268, %r2304;
 	mul.f32 	%f1758, %f1751, 0f3D922278;
 	fma.rn.f32 	%f1759, %f1751, %f1758, 0f3FCC422A;
 	mul.f32 	%f1760, %f1751, %f1759;
-	setp.eq.s32 	%p59, %r271, 1;
+	setp.eq.s32 	%p59, %r269, 1;
 	selp.f32 	%f1761, %f1751, %f1760, %p59;
 	mul.f32 	%f1756, %f1761, 0fBFB8AA3B;
 	// begin inline asm
@@ -9071,22 +9460,22 @@ $L__BB2_60:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs6, %f1757;
 	// end inline asm
-	mul.wide.u32 	%rd227, %r2200, 2;
+	mul.wide.u32 	%rd227, %r2194, 2;
 	add.s64 	%rd228, %rd3, %rd227;
 	st.global.u16 	[%rd228], %rs6;
 
 $L__BB2_62:
-	add.s32 	%r125, %r124, 1;
-	setp.le.s32 	%p61, %r269, %r125;
+	add.s32 	%r123, %r122, 1;
+	setp.le.s32 	%p61, %r267, %r123;
 	or.pred  	%p62, %p61, %p49;
 	@%p62 bra 	$L__BB2_64;
 
-	add.s32 	%r2201, %r125, %r120;
-	mad.lo.s32 	%r2202, %r2201, %r270, %r2312;
+	add.s32 	%r2195, %r123, %r118;
+	mad.lo.s32 	%r2196, %r2195, %r268, %r2304;
 	mul.f32 	%f1767, %f1752, 0f3D922278;
 	fma.rn.f32 	%f1768, %f1752, %f1767, 0f3FCC422A;
 	mul.f32 	%f1769, %f1752, %f1768;
-	setp.eq.s32 	%p63, %r271, 1;
+	setp.eq.s32 	%p63, %r269, 1;
 	selp.f32 	%f1770, %f1752, %f1769, %p63;
 	mul.f32 	%f1765, %f1770, 0fBFB8AA3B;
 	// begin inline asm
@@ -9098,113 +9487,113 @@ $L__BB2_62:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs7, %f1766;
 	// end inline asm
-	mul.wide.u32 	%rd229, %r2202, 2;
+	mul.wide.u32 	%rd229, %r2196, 2;
 	add.s64 	%rd230, %rd3, %rd229;
 	st.global.u16 	[%rd230], %rs7;
 
 $L__BB2_64:
-	add.s32 	%r2321, %r2321, 2;
-	setp.eq.s32 	%p64, %r2321, 8;
+	add.s32 	%r2313, %r2313, 2;
+	setp.eq.s32 	%p64, %r2313, 8;
 	@%p64 bra 	$L__BB2_79;
 	bra.uni 	$L__BB2_56;
 
 $L__BB2_65:
-	add.s32 	%r2204, %r118, %r120;
-	add.s32 	%r2205, %r2204, %r8;
-	add.s32 	%r2206, %r2205, 1;
-	mad.lo.s32 	%r2207, %r270, %r2206, %r2312;
-	add.s32 	%r2326, %r2207, 8;
-	mov.u32 	%r2327, 8;
-	shl.b32 	%r128, %r270, 4;
-	mad.lo.s32 	%r2208, %r270, %r2205, %r2312;
-	add.s32 	%r2325, %r2208, 8;
-	add.s32 	%r2209, %r2205, 9;
-	mad.lo.s32 	%r2324, %r270, %r2209, %r2312;
-	add.s32 	%r2210, %r2205, 8;
-	mad.lo.s32 	%r2322, %r270, %r2210, %r2312;
+	add.s32 	%r2198, %r116, %r118;
+	add.s32 	%r2199, %r2198, %r8;
+	add.s32 	%r2200, %r2199, 1;
+	mad.lo.s32 	%r2201, %r268, %r2200, %r2304;
+	add.s32 	%r2318, %r2201, 8;
+	mov.u32 	%r2319, 8;
+	shl.b32 	%r126, %r268, 4;
+	mad.lo.s32 	%r2202, %r268, %r2199, %r2304;
+	add.s32 	%r2317, %r2202, 8;
+	add.s32 	%r2203, %r2199, 9;
+	mad.lo.s32 	%r2316, %r268, %r2203, %r2304;
+	add.s32 	%r2204, %r2199, 8;
+	mad.lo.s32 	%r2314, %r268, %r2204, %r2304;
 	add.s64 	%rd341, %rd43, 512;
-	mov.u32 	%r2323, %r119;
+	mov.u32 	%r2315, %r117;
 
 $L__BB2_66:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd341+-512];
-	setp.le.s32 	%p65, %r269, %r2323;
-	setp.lt.s32 	%p66, %r2313, 1;
+	setp.le.s32 	%p65, %r267, %r2315;
+	setp.lt.s32 	%p66, %r2305, 1;
 	or.pred  	%p67, %p65, %p66;
 	@%p67 bra 	$L__BB2_69;
 
-	setp.lt.s32 	%p68, %r2313, 9;
-	add.s32 	%r2211, %r2325, -8;
-	mul.wide.u32 	%rd233, %r2211, 4;
+	setp.lt.s32 	%p68, %r2305, 9;
+	add.s32 	%r2205, %r2317, -8;
+	mul.wide.u32 	%rd233, %r2205, 4;
 	add.s64 	%rd234, %rd3, %rd233;
 	st.global.f32 	[%rd234], %f1773;
 	@%p68 bra 	$L__BB2_69;
 
-	mul.wide.u32 	%rd235, %r2325, 4;
+	mul.wide.u32 	%rd235, %r2317, 4;
 	add.s64 	%rd236, %rd3, %rd235;
 	st.global.f32 	[%rd236], %f1775;
 
 $L__BB2_69:
-	add.s32 	%r2212, %r2323, 1;
-	setp.le.s32 	%p70, %r269, %r2212;
+	add.s32 	%r2206, %r2315, 1;
+	setp.le.s32 	%p70, %r267, %r2206;
 	or.pred  	%p71, %p70, %p66;
 	@%p71 bra 	$L__BB2_72;
 
-	setp.lt.s32 	%p72, %r2313, 9;
-	add.s32 	%r2213, %r2326, -8;
-	mul.wide.u32 	%rd237, %r2213, 4;
+	setp.lt.s32 	%p72, %r2305, 9;
+	add.s32 	%r2207, %r2318, -8;
+	mul.wide.u32 	%rd237, %r2207, 4;
 	add.s64 	%rd238, %rd3, %rd237;
 	st.global.f32 	[%rd238], %f1774;
 	@%p72 bra 	$L__BB2_72;
 
-	mul.wide.u32 	%rd239, %r2326, 4;
+	mul.wide.u32 	%rd239, %r2318, 4;
 	add.s64 	%rd240, %rd3, %rd239;
 	st.global.f32 	[%rd240], %f1776;
 
 $L__BB2_72:
 	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd341];
-	add.s32 	%r2214, %r2323, 8;
-	setp.le.s32 	%p74, %r269, %r2214;
+	add.s32 	%r2208, %r2315, 8;
+	setp.le.s32 	%p74, %r267, %r2208;
 	or.pred  	%p75, %p74, %p66;
 	@%p75 bra 	$L__BB2_75;
 
-	setp.lt.s32 	%p76, %r2313, 9;
-	mul.wide.u32 	%rd241, %r2322, 4;
+	setp.lt.s32 	%p76, %r2305, 9;
+	mul.wide.u32 	%rd241, %r2314, 4;
 	add.s64 	%rd242, %rd3, %rd241;
 	st.global.f32 	[%rd242], %f1777;
 	@%p76 bra 	$L__BB2_75;
 
-	add.s32 	%r2215, %r2322, 8;
-	mul.wide.u32 	%rd243, %r2215, 4;
+	add.s32 	%r2209, %r2314, 8;
+	mul.wide.u32 	%rd243, %r2209, 4;
 	add.s64 	%rd244, %rd3, %rd243;
 	st.global.f32 	[%rd244], %f1779;
 
 $L__BB2_75:
-	add.s32 	%r2216, %r2323, 9;
-	setp.le.s32 	%p78, %r269, %r2216;
+	add.s32 	%r2210, %r2315, 9;
+	setp.le.s32 	%p78, %r267, %r2210;
 	or.pred  	%p79, %p78, %p66;
 	@%p79 bra 	$L__BB2_78;
 
-	setp.lt.s32 	%p80, %r2313, 9;
-	mul.wide.u32 	%rd245, %r2324, 4;
+	setp.lt.s32 	%p80, %r2305, 9;
+	mul.wide.u32 	%rd245, %r2316, 4;
 	add.s64 	%rd246, %rd3, %rd245;
 	st.global.f32 	[%rd246], %f1778;
 	@%p80 bra 	$L__BB2_78;
 
-	add.s32 	%r2217, %r2324, 8;
-	mul.wide.u32 	%rd247, %r2217, 4;
+	add.s32 	%r2211, %r2316, 8;
+	mul.wide.u32 	%rd247, %r2211, 4;
 	add.s64 	%rd248, %rd3, %rd247;
 	st.global.f32 	[%rd248], %f1780;
 
 $L__BB2_78:
-	add.s32 	%r2327, %r2327, 16;
-	add.s32 	%r2326, %r2326, %r128;
-	add.s32 	%r2325, %r2325, %r128;
-	add.s32 	%r2324, %r2324, %r128;
-	add.s32 	%r2323, %r2323, 16;
-	add.s32 	%r2322, %r2322, %r128;
+	add.s32 	%r2319, %r2319, 16;
+	add.s32 	%r2318, %r2318, %r126;
+	add.s32 	%r2317, %r2317, %r126;
+	add.s32 	%r2316, %r2316, %r126;
+	add.s32 	%r2315, %r2315, 16;
+	add.s32 	%r2314, %r2314, %r126;
 	add.s64 	%rd341, %rd341, 1024;
-	setp.ne.s32 	%p81, %r2327, 72;
+	setp.ne.s32 	%p81, %r2319, 72;
 	@%p81 bra 	$L__BB2_66;
 
 $L__BB2_79:
@@ -9218,34 +9607,34 @@ $L__BB2_79:
 	st.shared.v4.f32 	[%rd43+3584], {%f1201, %f1202, %f1203, %f1204};
 	@%p5 bra 	$L__BB2_90;
 
-	add.s32 	%r2219, %r118, %r120;
-	add.s32 	%r2220, %r2219, %r8;
-	add.s32 	%r2221, %r2220, 73;
-	mad.lo.s32 	%r2332, %r270, %r2221, %r2312;
-	shl.b32 	%r145, %r270, 4;
-	add.s32 	%r2331, %r119, 73;
-	add.s32 	%r2222, %r2220, 72;
-	mad.lo.s32 	%r2330, %r270, %r2222, %r2312;
-	add.s32 	%r2223, %r2220, 65;
-	mad.lo.s32 	%r2329, %r270, %r2223, %r2312;
-	add.s32 	%r2224, %r2220, 64;
-	mov.u32 	%r2333, 64;
-	mad.lo.s32 	%r2328, %r270, %r2224, %r2312;
+	add.s32 	%r2213, %r116, %r118;
+	add.s32 	%r2214, %r2213, %r8;
+	add.s32 	%r2215, %r2214, 73;
+	mad.lo.s32 	%r2324, %r268, %r2215, %r2304;
+	shl.b32 	%r143, %r268, 4;
+	add.s32 	%r2323, %r117, 73;
+	add.s32 	%r2216, %r2214, 72;
+	mad.lo.s32 	%r2322, %r268, %r2216, %r2304;
+	add.s32 	%r2217, %r2214, 65;
+	mad.lo.s32 	%r2321, %r268, %r2217, %r2304;
+	add.s32 	%r2218, %r2214, 64;
+	mov.u32 	%r2325, 64;
+	mad.lo.s32 	%r2320, %r268, %r2218, %r2304;
 	add.s64 	%rd342, %rd43, 512;
 
 $L__BB2_81:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd342+-512];
-	add.s32 	%r2225, %r119, %r2333;
-	setp.le.s32 	%p83, %r269, %r2225;
-	setp.lt.s32 	%p84, %r2313, 1;
+	add.s32 	%r2219, %r117, %r2325;
+	setp.le.s32 	%p83, %r267, %r2219;
+	setp.lt.s32 	%p84, %r2305, 1;
 	or.pred  	%p85, %p83, %p84;
 	@%p85 bra 	$L__BB2_83;
 
 	mul.f32 	%f1788, %f1781, 0f3D922278;
 	fma.rn.f32 	%f1789, %f1781, %f1788, 0f3FCC422A;
 	mul.f32 	%f1790, %f1781, %f1789;
-	setp.eq.s32 	%p86, %r271, 1;
+	setp.eq.s32 	%p86, %r269, 1;
 	selp.f32 	%f1791, %f1781, %f1790, %p86;
 	mul.f32 	%f1786, %f1791, 0fBFB8AA3B;
 	// begin inline asm
@@ -9257,20 +9646,20 @@ $L__BB2_81:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs8, %f1787;
 	// end inline asm
-	mul.wide.u32 	%rd251, %r2328, 2;
+	mul.wide.u32 	%rd251, %r2320, 2;
 	add.s64 	%rd252, %rd3, %rd251;
 	st.global.u16 	[%rd252], %rs8;
 
 $L__BB2_83:
-	add.s32 	%r2226, %r2331, -8;
-	setp.le.s32 	%p88, %r269, %r2226;
+	add.s32 	%r2220, %r2323, -8;
+	setp.le.s32 	%p88, %r267, %r2220;
 	or.pred  	%p89, %p88, %p84;
 	@%p89 bra 	$L__BB2_85;
 
 	mul.f32 	%f1797, %f1782, 0f3D922278;
 	fma.rn.f32 	%f1798, %f1782, %f1797, 0f3FCC422A;
 	mul.f32 	%f1799, %f1782, %f1798;
-	setp.eq.s32 	%p90, %r271, 1;
+	setp.eq.s32 	%p90, %r269, 1;
 	selp.f32 	%f1800, %f1782, %f1799, %p90;
 	mul.f32 	%f1795, %f1800, 0fBFB8AA3B;
 	// begin inline asm
@@ -9282,21 +9671,21 @@ $L__BB2_83:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs9, %f1796;
 	// end inline asm
-	mul.wide.u32 	%rd253, %r2329, 2;
+	mul.wide.u32 	%rd253, %r2321, 2;
 	add.s64 	%rd254, %rd3, %rd253;
 	st.global.u16 	[%rd254], %rs9;
 
 $L__BB2_85:
 	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd342];
-	add.s32 	%r2227, %r2331, -1;
-	setp.le.s32 	%p92, %r269, %r2227;
+	add.s32 	%r2221, %r2323, -1;
+	setp.le.s32 	%p92, %r267, %r2221;
 	or.pred  	%p93, %p92, %p84;
 	@%p93 bra 	$L__BB2_87;
 
 	mul.f32 	%f1810, %f1803, 0f3D922278;
 	fma.rn.f32 	%f1811, %f1803, %f1810, 0f3FCC422A;
 	mul.f32 	%f1812, %f1803, %f1811;
-	setp.eq.s32 	%p94, %r271, 1;
+	setp.eq.s32 	%p94, %r269, 1;
 	selp.f32 	%f1813, %f1803, %f1812, %p94;
 	mul.f32 	%f1808, %f1813, 0fBFB8AA3B;
 	// begin inline asm
@@ -9308,19 +9697,19 @@ $L__BB2_85:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs10, %f1809;
 	// end inline asm
-	mul.wide.u32 	%rd255, %r2330, 2;
+	mul.wide.u32 	%rd255, %r2322, 2;
 	add.s64 	%rd256, %rd3, %rd255;
 	st.global.u16 	[%rd256], %rs10;
 
 $L__BB2_87:
-	setp.le.s32 	%p96, %r269, %r2331;
+	setp.le.s32 	%p96, %r267, %r2323;
 	or.pred  	%p97, %p96, %p84;
 	@%p97 bra 	$L__BB2_89;
 
 	mul.f32 	%f1819, %f1804, 0f3D922278;
 	fma.rn.f32 	%f1820, %f1804, %f1819, 0f3FCC422A;
 	mul.f32 	%f1821, %f1804, %f1820;
-	setp.eq.s32 	%p98, %r271, 1;
+	setp.eq.s32 	%p98, %r269, 1;
 	selp.f32 	%f1822, %f1804, %f1821, %p98;
 	mul.f32 	%f1817, %f1822, 0fBFB8AA3B;
 	// begin inline asm
@@ -9332,120 +9721,120 @@ $L__BB2_87:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs11, %f1818;
 	// end inline asm
-	mul.wide.u32 	%rd257, %r2332, 2;
+	mul.wide.u32 	%rd257, %r2324, 2;
 	add.s64 	%rd258, %rd3, %rd257;
 	st.global.u16 	[%rd258], %rs11;
 
 $L__BB2_89:
-	add.s32 	%r2333, %r2333, 16;
-	add.s32 	%r2332, %r2332, %r145;
-	add.s32 	%r2331, %r2331, 16;
-	add.s32 	%r2330, %r2330, %r145;
-	add.s32 	%r2329, %r2329, %r145;
-	add.s32 	%r2328, %r2328, %r145;
+	add.s32 	%r2325, %r2325, 16;
+	add.s32 	%r2324, %r2324, %r143;
+	add.s32 	%r2323, %r2323, 16;
+	add.s32 	%r2322, %r2322, %r143;
+	add.s32 	%r2321, %r2321, %r143;
+	add.s32 	%r2320, %r2320, %r143;
 	add.s64 	%rd342, %rd342, 1024;
-	setp.eq.s32 	%p99, %r2333, 128;
+	setp.eq.s32 	%p99, %r2325, 128;
 	@%p99 bra 	$L__BB2_104;
 	bra.uni 	$L__BB2_81;
 
 $L__BB2_90:
-	add.s32 	%r2229, %r118, %r120;
-	add.s32 	%r2230, %r2229, %r8;
-	add.s32 	%r2231, %r2230, 73;
-	mad.lo.s32 	%r2232, %r270, %r2231, %r2312;
-	add.s32 	%r2338, %r2232, 8;
-	shl.b32 	%r163, %r270, 4;
-	add.s32 	%r2233, %r2230, 72;
-	mad.lo.s32 	%r2234, %r270, %r2233, %r2312;
-	add.s32 	%r2337, %r2234, 8;
-	add.s32 	%r2235, %r2230, 65;
-	mad.lo.s32 	%r2336, %r270, %r2235, %r2312;
-	add.s32 	%r2335, %r119, 65;
-	add.s32 	%r2236, %r2230, 64;
-	mov.u32 	%r2339, 64;
-	mad.lo.s32 	%r2334, %r270, %r2236, %r2312;
+	add.s32 	%r2223, %r116, %r118;
+	add.s32 	%r2224, %r2223, %r8;
+	add.s32 	%r2225, %r2224, 73;
+	mad.lo.s32 	%r2226, %r268, %r2225, %r2304;
+	add.s32 	%r2330, %r2226, 8;
+	shl.b32 	%r161, %r268, 4;
+	add.s32 	%r2227, %r2224, 72;
+	mad.lo.s32 	%r2228, %r268, %r2227, %r2304;
+	add.s32 	%r2329, %r2228, 8;
+	add.s32 	%r2229, %r2224, 65;
+	mad.lo.s32 	%r2328, %r268, %r2229, %r2304;
+	add.s32 	%r2327, %r117, 65;
+	add.s32 	%r2230, %r2224, 64;
+	mov.u32 	%r2331, 64;
+	mad.lo.s32 	%r2326, %r268, %r2230, %r2304;
 	add.s64 	%rd343, %rd43, 512;
 
 $L__BB2_91:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd343+-512];
-	add.s32 	%r2237, %r119, %r2339;
-	setp.le.s32 	%p100, %r269, %r2237;
-	setp.lt.s32 	%p101, %r2313, 1;
+	add.s32 	%r2231, %r117, %r2331;
+	setp.le.s32 	%p100, %r267, %r2231;
+	setp.lt.s32 	%p101, %r2305, 1;
 	or.pred  	%p102, %p100, %p101;
 	@%p102 bra 	$L__BB2_94;
 
-	setp.lt.s32 	%p103, %r2313, 9;
-	mul.wide.u32 	%rd261, %r2334, 4;
+	setp.lt.s32 	%p103, %r2305, 9;
+	mul.wide.u32 	%rd261, %r2326, 4;
 	add.s64 	%rd262, %rd3, %rd261;
 	st.global.f32 	[%rd262], %f1825;
 	@%p103 bra 	$L__BB2_94;
 
-	add.s32 	%r2238, %r2334, 8;
-	mul.wide.u32 	%rd263, %r2238, 4;
+	add.s32 	%r2232, %r2326, 8;
+	mul.wide.u32 	%rd263, %r2232, 4;
 	add.s64 	%rd264, %rd3, %rd263;
 	st.global.f32 	[%rd264], %f1827;
 
 $L__BB2_94:
-	setp.le.s32 	%p105, %r269, %r2335;
+	setp.le.s32 	%p105, %r267, %r2327;
 	or.pred  	%p106, %p105, %p101;
 	@%p106 bra 	$L__BB2_97;
 
-	setp.lt.s32 	%p107, %r2313, 9;
-	mul.wide.u32 	%rd265, %r2336, 4;
+	setp.lt.s32 	%p107, %r2305, 9;
+	mul.wide.u32 	%rd265, %r2328, 4;
 	add.s64 	%rd266, %rd3, %rd265;
 	st.global.f32 	[%rd266], %f1826;
 	@%p107 bra 	$L__BB2_97;
 
-	add.s32 	%r2239, %r2336, 8;
-	mul.wide.u32 	%rd267, %r2239, 4;
+	add.s32 	%r2233, %r2328, 8;
+	mul.wide.u32 	%rd267, %r2233, 4;
 	add.s64 	%rd268, %rd3, %rd267;
 	st.global.f32 	[%rd268], %f1828;
 
 $L__BB2_97:
 	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd343];
-	add.s32 	%r2240, %r2335, 7;
-	setp.le.s32 	%p109, %r269, %r2240;
+	add.s32 	%r2234, %r2327, 7;
+	setp.le.s32 	%p109, %r267, %r2234;
 	or.pred  	%p110, %p109, %p101;
 	@%p110 bra 	$L__BB2_100;
 
-	setp.lt.s32 	%p111, %r2313, 9;
-	add.s32 	%r2241, %r2337, -8;
-	mul.wide.u32 	%rd269, %r2241, 4;
+	setp.lt.s32 	%p111, %r2305, 9;
+	add.s32 	%r2235, %r2329, -8;
+	mul.wide.u32 	%rd269, %r2235, 4;
 	add.s64 	%rd270, %rd3, %rd269;
 	st.global.f32 	[%rd270], %f1829;
 	@%p111 bra 	$L__BB2_100;
 
-	mul.wide.u32 	%rd271, %r2337, 4;
+	mul.wide.u32 	%rd271, %r2329, 4;
 	add.s64 	%rd272, %rd3, %rd271;
 	st.global.f32 	[%rd272], %f1831;
 
 $L__BB2_100:
-	add.s32 	%r2242, %r2335, 8;
-	setp.le.s32 	%p113, %r269, %r2242;
+	add.s32 	%r2236, %r2327, 8;
+	setp.le.s32 	%p113, %r267, %r2236;
 	or.pred  	%p114, %p113, %p101;
 	@%p114 bra 	$L__BB2_103;
 
-	setp.lt.s32 	%p115, %r2313, 9;
-	add.s32 	%r2243, %r2338, -8;
-	mul.wide.u32 	%rd273, %r2243, 4;
+	setp.lt.s32 	%p115, %r2305, 9;
+	add.s32 	%r2237, %r2330, -8;
+	mul.wide.u32 	%rd273, %r2237, 4;
 	add.s64 	%rd274, %rd3, %rd273;
 	st.global.f32 	[%rd274], %f1830;
 	@%p115 bra 	$L__BB2_103;
 
-	mul.wide.u32 	%rd275, %r2338, 4;
+	mul.wide.u32 	%rd275, %r2330, 4;
 	add.s64 	%rd276, %rd3, %rd275;
 	st.global.f32 	[%rd276], %f1832;
 
 $L__BB2_103:
-	add.s32 	%r2339, %r2339, 16;
-	add.s32 	%r2338, %r2338, %r163;
-	add.s32 	%r2337, %r2337, %r163;
-	add.s32 	%r2336, %r2336, %r163;
-	add.s32 	%r2335, %r2335, 16;
-	add.s32 	%r2334, %r2334, %r163;
+	add.s32 	%r2331, %r2331, 16;
+	add.s32 	%r2330, %r2330, %r161;
+	add.s32 	%r2329, %r2329, %r161;
+	add.s32 	%r2328, %r2328, %r161;
+	add.s32 	%r2327, %r2327, 16;
+	add.s32 	%r2326, %r2326, %r161;
 	add.s64 	%rd343, %rd343, 1024;
-	setp.ne.s32 	%p116, %r2339, 128;
+	setp.ne.s32 	%p116, %r2331, 128;
 	@%p116 bra 	$L__BB2_91;
 
 $L__BB2_104:
@@ -9459,32 +9848,32 @@ $L__BB2_104:
 	st.shared.v4.f32 	[%rd43+3584], {%f953, %f954, %f955, %f956};
 	@%p5 bra 	$L__BB2_115;
 
-	add.s32 	%r2245, %r118, %r120;
-	add.s32 	%r2246, %r2245, %r8;
-	add.s32 	%r2247, %r2246, 9;
-	mad.lo.s32 	%r2344, %r270, %r2247, %r2314;
-	shl.b32 	%r181, %r270, 4;
-	add.s32 	%r2248, %r2246, 8;
-	mov.u32 	%r2345, 8;
-	mad.lo.s32 	%r2343, %r270, %r2248, %r2314;
+	add.s32 	%r2239, %r116, %r118;
+	add.s32 	%r2240, %r2239, %r8;
+	add.s32 	%r2241, %r2240, 9;
+	mad.lo.s32 	%r2336, %r268, %r2241, %r2306;
+	shl.b32 	%r179, %r268, 4;
+	add.s32 	%r2242, %r2240, 8;
+	mov.u32 	%r2337, 8;
+	mad.lo.s32 	%r2335, %r268, %r2242, %r2306;
 	add.s64 	%rd344, %rd43, 512;
-	add.s32 	%r2249, %r2246, 1;
-	mad.lo.s32 	%r2342, %r270, %r2249, %r2314;
-	mad.lo.s32 	%r2341, %r270, %r2246, %r2314;
-	mov.u32 	%r2340, %r119;
+	add.s32 	%r2243, %r2240, 1;
+	mad.lo.s32 	%r2334, %r268, %r2243, %r2306;
+	mad.lo.s32 	%r2333, %r268, %r2240, %r2306;
+	mov.u32 	%r2332, %r117;
 
 $L__BB2_106:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd344+-512];
-	setp.le.s32 	%p118, %r269, %r2340;
-	setp.lt.s32 	%p119, %r2315, 1;
+	setp.le.s32 	%p118, %r267, %r2332;
+	setp.lt.s32 	%p119, %r2307, 1;
 	or.pred  	%p120, %p118, %p119;
 	@%p120 bra 	$L__BB2_108;
 
 	mul.f32 	%f1840, %f1833, 0f3D922278;
 	fma.rn.f32 	%f1841, %f1833, %f1840, 0f3FCC422A;
 	mul.f32 	%f1842, %f1833, %f1841;
-	setp.eq.s32 	%p121, %r271, 1;
+	setp.eq.s32 	%p121, %r269, 1;
 	selp.f32 	%f1843, %f1833, %f1842, %p121;
 	mul.f32 	%f1838, %f1843, 0fBFB8AA3B;
 	// begin inline asm
@@ -9496,20 +9885,20 @@ $L__BB2_106:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1839;
 	// end inline asm
-	mul.wide.u32 	%rd279, %r2341, 2;
+	mul.wide.u32 	%rd279, %r2333, 2;
 	add.s64 	%rd280, %rd3, %rd279;
 	st.global.u16 	[%rd280], %rs12;
 
 $L__BB2_108:
-	add.s32 	%r2250, %r2340, 1;
-	setp.le.s32 	%p123, %r269, %r2250;
+	add.s32 	%r2244, %r2332, 1;
+	setp.le.s32 	%p123, %r267, %r2244;
 	or.pred  	%p124, %p123, %p119;
 	@%p124 bra 	$L__BB2_110;
 
 	mul.f32 	%f1849, %f1834, 0f3D922278;
 	fma.rn.f32 	%f1850, %f1834, %f1849, 0f3FCC422A;
 	mul.f32 	%f1851, %f1834, %f1850;
-	setp.eq.s32 	%p125, %r271, 1;
+	setp.eq.s32 	%p125, %r269, 1;
 	selp.f32 	%f1852, %f1834, %f1851, %p125;
 	mul.f32 	%f1847, %f1852, 0fBFB8AA3B;
 	// begin inline asm
@@ -9521,21 +9910,21 @@ $L__BB2_108:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1848;
 	// end inline asm
-	mul.wide.u32 	%rd281, %r2342, 2;
+	mul.wide.u32 	%rd281, %r2334, 2;
 	add.s64 	%rd282, %rd3, %rd281;
 	st.global.u16 	[%rd282], %rs13;
 
 $L__BB2_110:
 	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd344];
-	add.s32 	%r2251, %r2340, 8;
-	setp.le.s32 	%p127, %r269, %r2251;
+	add.s32 	%r2245, %r2332, 8;
+	setp.le.s32 	%p127, %r267, %r2245;
 	or.pred  	%p128, %p127, %p119;
 	@%p128 bra 	$L__BB2_112;
 
 	mul.f32 	%f1862, %f1855, 0f3D922278;
 	fma.rn.f32 	%f1863, %f1855, %f1862, 0f3FCC422A;
 	mul.f32 	%f1864, %f1855, %f1863;
-	setp.eq.s32 	%p129, %r271, 1;
+	setp.eq.s32 	%p129, %r269, 1;
 	selp.f32 	%f1865, %f1855, %f1864, %p129;
 	mul.f32 	%f1860, %f1865, 0fBFB8AA3B;
 	// begin inline asm
@@ -9547,20 +9936,20 @@ $L__BB2_110:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1861;
 	// end inline asm
-	mul.wide.u32 	%rd283, %r2343, 2;
+	mul.wide.u32 	%rd283, %r2335, 2;
 	add.s64 	%rd284, %rd3, %rd283;
 	st.global.u16 	[%rd284], %rs14;
 
 $L__BB2_112:
-	add.s32 	%r2252, %r2340, 9;
-	setp.le.s32 	%p131, %r269, %r2252;
+	add.s32 	%r2246, %r2332, 9;
+	setp.le.s32 	%p131, %r267, %r2246;
 	or.pred  	%p132, %p131, %p119;
 	@%p132 bra 	$L__BB2_114;
 
 	mul.f32 	%f1871, %f1856, 0f3D922278;
 	fma.rn.f32 	%f1872, %f1856, %f1871, 0f3FCC422A;
 	mul.f32 	%f1873, %f1856, %f1872;
-	setp.eq.s32 	%p133, %r271, 1;
+	setp.eq.s32 	%p133, %r269, 1;
 	selp.f32 	%f1874, %f1856, %f1873, %p133;
 	mul.f32 	%f1869, %f1874, 0fBFB8AA3B;
 	// begin inline asm
@@ -9572,119 +9961,119 @@ $L__BB2_112:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1870;
 	// end inline asm
-	mul.wide.u32 	%rd285, %r2344, 2;
+	mul.wide.u32 	%rd285, %r2336, 2;
 	add.s64 	%rd286, %rd3, %rd285;
 	st.global.u16 	[%rd286], %rs15;
 
 $L__BB2_114:
-	add.s32 	%r2345, %r2345, 16;
-	add.s32 	%r2344, %r2344, %r181;
-	add.s32 	%r2343, %r2343, %r181;
+	add.s32 	%r2337, %r2337, 16;
+	add.s32 	%r2336, %r2336, %r179;
+	add.s32 	%r2335, %r2335, %r179;
 	add.s64 	%rd344, %rd344, 1024;
-	add.s32 	%r2342, %r2342, %r181;
-	add.s32 	%r2341, %r2341, %r181;
-	add.s32 	%r2340, %r2340, 16;
-	setp.eq.s32 	%p134, %r2345, 72;
+	add.s32 	%r2334, %r2334, %r179;
+	add.s32 	%r2333, %r2333, %r179;
+	add.s32 	%r2332, %r2332, 16;
+	setp.eq.s32 	%p134, %r2337, 72;
 	@%p134 bra 	$L__BB2_129;
 	bra.uni 	$L__BB2_106;
 
 $L__BB2_115:
-	add.s32 	%r2254, %r118, %r120;
-	add.s32 	%r2255, %r2254, %r8;
-	add.s32 	%r2256, %r2255, 9;
-	mad.lo.s32 	%r2257, %r270, %r2256, %r2314;
-	add.s32 	%r2350, %r2257, 8;
-	mov.u32 	%r2351, 8;
-	shl.b32 	%r198, %r270, 4;
-	add.s32 	%r2258, %r2255, 8;
-	mad.lo.s32 	%r2259, %r270, %r2258, %r2314;
-	add.s32 	%r2349, %r2259, 8;
+	add.s32 	%r2248, %r116, %r118;
+	add.s32 	%r2249, %r2248, %r8;
+	add.s32 	%r2250, %r2249, 9;
+	mad.lo.s32 	%r2251, %r268, %r2250, %r2306;
+	add.s32 	%r2342, %r2251, 8;
+	mov.u32 	%r2343, 8;
+	shl.b32 	%r196, %r268, 4;
+	add.s32 	%r2252, %r2249, 8;
+	mad.lo.s32 	%r2253, %r268, %r2252, %r2306;
+	add.s32 	%r2341, %r2253, 8;
 	add.s64 	%rd345, %rd43, 512;
-	add.s32 	%r2260, %r2255, 1;
-	mad.lo.s32 	%r2348, %r270, %r2260, %r2314;
-	mad.lo.s32 	%r2346, %r270, %r2255, %r2314;
-	mov.u32 	%r2347, %r119;
+	add.s32 	%r2254, %r2249, 1;
+	mad.lo.s32 	%r2340, %r268, %r2254, %r2306;
+	mad.lo.s32 	%r2338, %r268, %r2249, %r2306;
+	mov.u32 	%r2339, %r117;
 
 $L__BB2_116:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd345+-512];
-	setp.le.s32 	%p135, %r269, %r2347;
-	setp.lt.s32 	%p136, %r2315, 1;
+	setp.le.s32 	%p135, %r267, %r2339;
+	setp.lt.s32 	%p136, %r2307, 1;
 	or.pred  	%p137, %p135, %p136;
 	@%p137 bra 	$L__BB2_119;
 
-	setp.lt.s32 	%p138, %r2315, 9;
-	mul.wide.u32 	%rd289, %r2346, 4;
+	setp.lt.s32 	%p138, %r2307, 9;
+	mul.wide.u32 	%rd289, %r2338, 4;
 	add.s64 	%rd290, %rd3, %rd289;
 	st.global.f32 	[%rd290], %f1877;
 	@%p138 bra 	$L__BB2_119;
 
-	add.s32 	%r2261, %r2346, 8;
-	mul.wide.u32 	%rd291, %r2261, 4;
+	add.s32 	%r2255, %r2338, 8;
+	mul.wide.u32 	%rd291, %r2255, 4;
 	add.s64 	%rd292, %rd3, %rd291;
 	st.global.f32 	[%rd292], %f1879;
 
 $L__BB2_119:
-	add.s32 	%r2262, %r2347, 1;
-	setp.le.s32 	%p140, %r269, %r2262;
+	add.s32 	%r2256, %r2339, 1;
+	setp.le.s32 	%p140, %r267, %r2256;
 	or.pred  	%p141, %p140, %p136;
 	@%p141 bra 	$L__BB2_122;
 
-	setp.lt.s32 	%p142, %r2315, 9;
-	mul.wide.u32 	%rd293, %r2348, 4;
+	setp.lt.s32 	%p142, %r2307, 9;
+	mul.wide.u32 	%rd293, %r2340, 4;
 	add.s64 	%rd294, %rd3, %rd293;
 	st.global.f32 	[%rd294], %f1878;
 	@%p142 bra 	$L__BB2_122;
 
-	add.s32 	%r2263, %r2348, 8;
-	mul.wide.u32 	%rd295, %r2263, 4;
+	add.s32 	%r2257, %r2340, 8;
+	mul.wide.u32 	%rd295, %r2257, 4;
 	add.s64 	%rd296, %rd3, %rd295;
 	st.global.f32 	[%rd296], %f1880;
 
 $L__BB2_122:
 	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd345];
-	add.s32 	%r2264, %r2347, 8;
-	setp.le.s32 	%p144, %r269, %r2264;
+	add.s32 	%r2258, %r2339, 8;
+	setp.le.s32 	%p144, %r267, %r2258;
 	or.pred  	%p145, %p144, %p136;
 	@%p145 bra 	$L__BB2_125;
 
-	setp.lt.s32 	%p146, %r2315, 9;
-	add.s32 	%r2265, %r2349, -8;
-	mul.wide.u32 	%rd297, %r2265, 4;
+	setp.lt.s32 	%p146, %r2307, 9;
+	add.s32 	%r2259, %r2341, -8;
+	mul.wide.u32 	%rd297, %r2259, 4;
 	add.s64 	%rd298, %rd3, %rd297;
 	st.global.f32 	[%rd298], %f1881;
 	@%p146 bra 	$L__BB2_125;
 
-	mul.wide.u32 	%rd299, %r2349, 4;
+	mul.wide.u32 	%rd299, %r2341, 4;
 	add.s64 	%rd300, %rd3, %rd299;
 	st.global.f32 	[%rd300], %f1883;
 
 $L__BB2_125:
-	add.s32 	%r2266, %r2347, 9;
-	setp.le.s32 	%p148, %r269, %r2266;
+	add.s32 	%r2260, %r2339, 9;
+	setp.le.s32 	%p148, %r267, %r2260;
 	or.pred  	%p149, %p148, %p136;
 	@%p149 bra 	$L__BB2_128;
 
-	setp.lt.s32 	%p150, %r2315, 9;
-	add.s32 	%r2267, %r2350, -8;
-	mul.wide.u32 	%rd301, %r2267, 4;
+	setp.lt.s32 	%p150, %r2307, 9;
+	add.s32 	%r2261, %r2342, -8;
+	mul.wide.u32 	%rd301, %r2261, 4;
 	add.s64 	%rd302, %rd3, %rd301;
 	st.global.f32 	[%rd302], %f1882;
 	@%p150 bra 	$L__BB2_128;
 
-	mul.wide.u32 	%rd303, %r2350, 4;
+	mul.wide.u32 	%rd303, %r2342, 4;
 	add.s64 	%rd304, %rd3, %rd303;
 	st.global.f32 	[%rd304], %f1884;
 
 $L__BB2_128:
-	add.s32 	%r2351, %r2351, 16;
-	add.s32 	%r2350, %r2350, %r198;
-	add.s32 	%r2349, %r2349, %r198;
+	add.s32 	%r2343, %r2343, 16;
+	add.s32 	%r2342, %r2342, %r196;
+	add.s32 	%r2341, %r2341, %r196;
 	add.s64 	%rd345, %rd345, 1024;
-	add.s32 	%r2348, %r2348, %r198;
-	add.s32 	%r2347, %r2347, 16;
-	add.s32 	%r2346, %r2346, %r198;
-	setp.ne.s32 	%p151, %r2351, 72;
+	add.s32 	%r2340, %r2340, %r196;
+	add.s32 	%r2339, %r2339, 16;
+	add.s32 	%r2338, %r2338, %r196;
+	setp.ne.s32 	%p151, %r2343, 72;
 	@%p151 bra 	$L__BB2_116;
 
 $L__BB2_129:
@@ -9698,35 +10087,35 @@ $L__BB2_129:
 	st.shared.v4.f32 	[%rd43+3584], {%f1209, %f1210, %f1211, %f1212};
 	@%p5 bra 	$L__BB2_140;
 
-	add.s32 	%r2269, %r118, %r120;
-	add.s32 	%r2270, %r2269, %r8;
-	add.s32 	%r2271, %r2270, 73;
-	mad.lo.s32 	%r2356, %r270, %r2271, %r2314;
-	shl.b32 	%r215, %r270, 4;
-	add.s32 	%r2355, %r119, 73;
-	add.s32 	%r2272, %r2270, 72;
-	mad.lo.s32 	%r2354, %r270, %r2272, %r2314;
-	add.s32 	%r2273, %r2270, 65;
-	mad.lo.s32 	%r2353, %r270, %r2273, %r2314;
-	add.s32 	%r2274, %r2270, 64;
-	mov.u32 	%r2357, 64;
-	mad.lo.s32 	%r2352, %r270, %r2274, %r2314;
+	add.s32 	%r2263, %r116, %r118;
+	add.s32 	%r2264, %r2263, %r8;
+	add.s32 	%r2265, %r2264, 73;
+	mad.lo.s32 	%r2348, %r268, %r2265, %r2306;
+	shl.b32 	%r213, %r268, 4;
+	add.s32 	%r2347, %r117, 73;
+	add.s32 	%r2266, %r2264, 72;
+	mad.lo.s32 	%r2346, %r268, %r2266, %r2306;
+	add.s32 	%r2267, %r2264, 65;
+	mad.lo.s32 	%r2345, %r268, %r2267, %r2306;
+	add.s32 	%r2268, %r2264, 64;
+	mov.u32 	%r2349, 64;
+	mad.lo.s32 	%r2344, %r268, %r2268, %r2306;
 	add.s64 	%rd346, %rd43, 512;
 
 $L__BB2_131:
 	.pragma "nounroll";
 	add.s64 	%rd62, %rd346, -512;
 	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd346+-512];
-	add.s32 	%r2275, %r119, %r2357;
-	setp.le.s32 	%p153, %r269, %r2275;
-	setp.lt.s32 	%p154, %r2315, 1;
+	add.s32 	%r2269, %r117, %r2349;
+	setp.le.s32 	%p153, %r267, %r2269;
+	setp.lt.s32 	%p154, %r2307, 1;
 	or.pred  	%p155, %p153, %p154;
 	@%p155 bra 	$L__BB2_133;
 
 	mul.f32 	%f1892, %f1885, 0f3D922278;
 	fma.rn.f32 	%f1893, %f1885, %f1892, 0f3FCC422A;
 	mul.f32 	%f1894, %f1885, %f1893;
-	setp.eq.s32 	%p156, %r271, 1;
+	setp.eq.s32 	%p156, %r269, 1;
 	selp.f32 	%f1895, %f1885, %f1894, %p156;
 	mul.f32 	%f1890, %f1895, 0fBFB8AA3B;
 	// begin inline asm
@@ -9738,20 +10127,20 @@ $L__BB2_131:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd307, %r2352, 2;
+	mul.wide.u32 	%rd307, %r2344, 2;
 	add.s64 	%rd308, %rd3, %rd307;
 	st.global.u16 	[%rd308], %rs16;
 
 $L__BB2_133:
-	add.s32 	%r2276, %r2355, -8;
-	setp.le.s32 	%p158, %r269, %r2276;
+	add.s32 	%r2270, %r2347, -8;
+	setp.le.s32 	%p158, %r267, %r2270;
 	or.pred  	%p159, %p158, %p154;
 	@%p159 bra 	$L__BB2_135;
 
 	mul.f32 	%f1901, %f1886, 0f3D922278;
 	fma.rn.f32 	%f1902, %f1886, %f1901, 0f3FCC422A;
 	mul.f32 	%f1903, %f1886, %f1902;
-	setp.eq.s32 	%p160, %r271, 1;
+	setp.eq.s32 	%p160, %r269, 1;
 	selp.f32 	%f1904, %f1886, %f1903, %p160;
 	mul.f32 	%f1899, %f1904, 0fBFB8AA3B;
 	// begin inline asm
@@ -9763,21 +10152,21 @@ $L__BB2_133:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1900;
 	// end inline asm
-	mul.wide.u32 	%rd309, %r2353, 2;
+	mul.wide.u32 	%rd309, %r2345, 2;
 	add.s64 	%rd310, %rd3, %rd309;
 	st.global.u16 	[%rd310], %rs17;
 
 $L__BB2_135:
 	ld.shared.v4.f32 	{%f1907, %f1908, %f1909, %f1910}, [%rd62+512];
-	add.s32 	%r2277, %r2355, -1;
-	setp.le.s32 	%p162, %r269, %r2277;
+	add.s32 	%r2271, %r2347, -1;
+	setp.le.s32 	%p162, %r267, %r2271;
 	or.pred  	%p163, %p162, %p154;
 	@%p163 bra 	$L__BB2_137;
 
 	mul.f32 	%f1914, %f1907, 0f3D922278;
 	fma.rn.f32 	%f1915, %f1907, %f1914, 0f3FCC422A;
 	mul.f32 	%f1916, %f1907, %f1915;
-	setp.eq.s32 	%p164, %r271, 1;
+	setp.eq.s32 	%p164, %r269, 1;
 	selp.f32 	%f1917, %f1907, %f1916, %p164;
 	mul.f32 	%f1912, %f1917, 0fBFB8AA3B;
 	// begin inline asm
@@ -9789,19 +10178,19 @@ $L__BB2_135:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs18, %f1913;
 	// end inline asm
-	mul.wide.u32 	%rd311, %r2354, 2;
+	mul.wide.u32 	%rd311, %r2346, 2;
 	add.s64 	%rd312, %rd3, %rd311;
 	st.global.u16 	[%rd312], %rs18;
 
 $L__BB2_137:
-	setp.le.s32 	%p166, %r269, %r2355;
+	setp.le.s32 	%p166, %r267, %r2347;
 	or.pred  	%p167, %p166, %p154;
 	@%p167 bra 	$L__BB2_139;
 
 	mul.f32 	%f1923, %f1908, 0f3D922278;
 	fma.rn.f32 	%f1924, %f1908, %f1923, 0f3FCC422A;
 	mul.f32 	%f1925, %f1908, %f1924;
-	setp.eq.s32 	%p168, %r271, 1;
+	setp.eq.s32 	%p168, %r269, 1;
 	selp.f32 	%f1926, %f1908, %f1925, %p168;
 	mul.f32 	%f1921, %f1926, 0fBFB8AA3B;
 	// begin inline asm
@@ -9813,123 +10202,123 @@ $L__BB2_137:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs19, %f1922;
 	// end inline asm
-	mul.wide.u32 	%rd313, %r2356, 2;
+	mul.wide.u32 	%rd313, %r2348, 2;
 	add.s64 	%rd314, %rd3, %rd313;
 	st.global.u16 	[%rd314], %rs19;
 
 $L__BB2_139:
-	add.s32 	%r2357, %r2357, 16;
-	add.s32 	%r2356, %r2356, %r215;
-	add.s32 	%r2355, %r2355, 16;
-	add.s32 	%r2354, %r2354, %r215;
-	add.s32 	%r2353, %r2353, %r215;
-	add.s32 	%r2352, %r2352, %r215;
+	add.s32 	%r2349, %r2349, 16;
+	add.s32 	%r2348, %r2348, %r213;
+	add.s32 	%r2347, %r2347, 16;
+	add.s32 	%r2346, %r2346, %r213;
+	add.s32 	%r2345, %r2345, %r213;
+	add.s32 	%r2344, %r2344, %r213;
 	add.s64 	%rd346, %rd346, 1024;
-	setp.eq.s32 	%p169, %r2357, 128;
+	setp.eq.s32 	%p169, %r2349, 128;
 	@%p169 bra 	$L__BB2_154;
 	bra.uni 	$L__BB2_131;
 
 $L__BB2_140:
-	add.s32 	%r2279, %r118, %r120;
-	add.s32 	%r2280, %r2279, %r8;
-	add.s32 	%r2281, %r2280, 73;
-	mad.lo.s32 	%r2282, %r270, %r2281, %r2314;
-	add.s32 	%r2364, %r2282, 8;
-	shl.b32 	%r233, %r270, 4;
-	add.s32 	%r2363, %r119, 73;
-	add.s32 	%r2283, %r2280, 72;
-	mad.lo.s32 	%r2284, %r270, %r2283, %r2314;
-	add.s32 	%r2362, %r2284, 8;
-	add.s32 	%r2285, %r2280, 65;
-	mad.lo.s32 	%r2360, %r270, %r2285, %r2314;
-	add.s32 	%r2361, %r2360, 8;
-	add.s32 	%r2359, %r119, 65;
-	add.s32 	%r2286, %r2280, 64;
-	mov.u32 	%r2365, 64;
-	mad.lo.s32 	%r2358, %r270, %r2286, %r2314;
+	add.s32 	%r2273, %r116, %r118;
+	add.s32 	%r2274, %r2273, %r8;
+	add.s32 	%r2275, %r2274, 73;
+	mad.lo.s32 	%r2276, %r268, %r2275, %r2306;
+	add.s32 	%r2356, %r2276, 8;
+	shl.b32 	%r231, %r268, 4;
+	add.s32 	%r2355, %r117, 73;
+	add.s32 	%r2277, %r2274, 72;
+	mad.lo.s32 	%r2278, %r268, %r2277, %r2306;
+	add.s32 	%r2354, %r2278, 8;
+	add.s32 	%r2279, %r2274, 65;
+	mad.lo.s32 	%r2352, %r268, %r2279, %r2306;
+	add.s32 	%r2353, %r2352, 8;
+	add.s32 	%r2351, %r117, 65;
+	add.s32 	%r2280, %r2274, 64;
+	mov.u32 	%r2357, 64;
+	mad.lo.s32 	%r2350, %r268, %r2280, %r2306;
 	add.s64 	%rd347, %rd43, 512;
 
 $L__BB2_141:
 	.pragma "nounroll";
 	add.s64 	%rd66, %rd347, -512;
 	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd347+-512];
-	add.s32 	%r2287, %r119, %r2365;
-	setp.le.s32 	%p170, %r269, %r2287;
-	setp.lt.s32 	%p171, %r2315, 1;
+	add.s32 	%r2281, %r117, %r2357;
+	setp.le.s32 	%p170, %r267, %r2281;
+	setp.lt.s32 	%p171, %r2307, 1;
 	or.pred  	%p172, %p170, %p171;
 	@%p172 bra 	$L__BB2_144;
 
-	setp.lt.s32 	%p173, %r2315, 9;
-	mul.wide.u32 	%rd317, %r2358, 4;
+	setp.lt.s32 	%p173, %r2307, 9;
+	mul.wide.u32 	%rd317, %r2350, 4;
 	add.s64 	%rd318, %rd3, %rd317;
 	st.global.f32 	[%rd318], %f1929;
 	@%p173 bra 	$L__BB2_144;
 
-	add.s32 	%r2288, %r2358, 8;
-	mul.wide.u32 	%rd319, %r2288, 4;
+	add.s32 	%r2282, %r2350, 8;
+	mul.wide.u32 	%rd319, %r2282, 4;
 	add.s64 	%rd320, %rd3, %rd319;
 	st.global.f32 	[%rd320], %f1931;
 
 $L__BB2_144:
-	setp.le.s32 	%p175, %r269, %r2359;
+	setp.le.s32 	%p175, %r267, %r2351;
 	or.pred  	%p176, %p175, %p171;
 	@%p176 bra 	$L__BB2_147;
 
-	setp.lt.s32 	%p177, %r2315, 9;
-	mul.wide.u32 	%rd321, %r2360, 4;
+	setp.lt.s32 	%p177, %r2307, 9;
+	mul.wide.u32 	%rd321, %r2352, 4;
 	add.s64 	%rd322, %rd3, %rd321;
 	st.global.f32 	[%rd322], %f1930;
 	@%p177 bra 	$L__BB2_147;
 
-	mul.wide.u32 	%rd323, %r2361, 4;
+	mul.wide.u32 	%rd323, %r2353, 4;
 	add.s64 	%rd324, %rd3, %rd323;
 	st.global.f32 	[%rd324], %f1932;
 
 $L__BB2_147:
 	ld.shared.v4.f32 	{%f1933, %f1934, %f1935, %f1936}, [%rd66+512];
-	add.s32 	%r2289, %r2363, -1;
-	setp.le.s32 	%p179, %r269, %r2289;
+	add.s32 	%r2283, %r2355, -1;
+	setp.le.s32 	%p179, %r267, %r2283;
 	or.pred  	%p180, %p179, %p171;
 	@%p180 bra 	$L__BB2_150;
 
-	setp.lt.s32 	%p181, %r2315, 9;
-	add.s32 	%r2290, %r2362, -8;
-	mul.wide.u32 	%rd325, %r2290, 4;
+	setp.lt.s32 	%p181, %r2307, 9;
+	add.s32 	%r2284, %r2354, -8;
+	mul.wide.u32 	%rd325, %r2284, 4;
 	add.s64 	%rd326, %rd3, %rd325;
 	st.global.f32 	[%rd326], %f1933;
 	@%p181 bra 	$L__BB2_150;
 
-	mul.wide.u32 	%rd327, %r2362, 4;
+	mul.wide.u32 	%rd327, %r2354, 4;
 	add.s64 	%rd328, %rd3, %rd327;
 	st.global.f32 	[%rd328], %f1935;
 
 $L__BB2_150:
-	setp.le.s32 	%p183, %r269, %r2363;
+	setp.le.s32 	%p183, %r267, %r2355;
 	or.pred  	%p184, %p183, %p171;
 	@%p184 bra 	$L__BB2_153;
 
-	setp.lt.s32 	%p185, %r2315, 9;
-	add.s32 	%r2291, %r2364, -8;
-	mul.wide.u32 	%rd329, %r2291, 4;
+	setp.lt.s32 	%p185, %r2307, 9;
+	add.s32 	%r2285, %r2356, -8;
+	mul.wide.u32 	%rd329, %r2285, 4;
 	add.s64 	%rd330, %rd3, %rd329;
 	st.global.f32 	[%rd330], %f1934;
 	@%p185 bra 	$L__BB2_153;
 
-	mul.wide.u32 	%rd331, %r2364, 4;
+	mul.wide.u32 	%rd331, %r2356, 4;
 	add.s64 	%rd332, %rd3, %rd331;
 	st.global.f32 	[%rd332], %f1936;
 
 $L__BB2_153:
-	add.s32 	%r2365, %r2365, 16;
-	add.s32 	%r2364, %r2364, %r233;
-	add.s32 	%r2363, %r2363, 16;
-	add.s32 	%r2362, %r2362, %r233;
-	add.s32 	%r2361, %r2361, %r233;
-	add.s32 	%r2360, %r2360, %r233;
-	add.s32 	%r2359, %r2359, 16;
-	add.s32 	%r2358, %r2358, %r233;
+	add.s32 	%r2357, %r2357, 16;
+	add.s32 	%r2356, %r2356, %r231;
+	add.s32 	%r2355, %r2355, 16;
+	add.s32 	%r2354, %r2354, %r231;
+	add.s32 	%r2353, %r2353, %r231;
+	add.s32 	%r2352, %r2352, %r231;
+	add.s32 	%r2351, %r2351, 16;
+	add.s32 	%r2350, %r2350, %r231;
 	add.s64 	%rd347, %rd347, 1024;
-	setp.ne.s32 	%p186, %r2365, 128;
+	setp.ne.s32 	%p186, %r2357, 128;
 	@%p186 bra 	$L__BB2_141;
 
 $L__BB2_154:

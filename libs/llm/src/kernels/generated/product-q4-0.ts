@@ -129,1634 +129,2118 @@ const sm_80: string = `.version 8.0
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<52>;
+	.reg .pred 	%p<94>;
 	.reg .b16 	%rs<3>;
-	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1305>;
-	.reg .b64 	%rd<161>;
+	.reg .f32 	%f<336>;
+	.reg .b32 	%r<1756>;
+	.reg .b64 	%rd<268>;
 
 
-	ld.param.v2.u32 	{%r1292, %r103}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r104, %r105}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r106, %r107}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r108, %r109}, [product8_param_0+64];
-	ld.param.u64 	%rd27, [product8_param_0+56];
-	ld.param.u64 	%rd26, [product8_param_0+40];
-	ld.param.u64 	%rd25, [product8_param_0+16];
-	ld.param.u64 	%rd24, [product8_param_0+8];
-	ld.param.u64 	%rd159, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd27;
+	ld.param.v2.u32 	{%r1733, %r145}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r146, %r147}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r148, %r149}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r150, %r151}, [product8_param_0+64];
+	ld.param.u64 	%rd28, [product8_param_0+56];
+	ld.param.u64 	%rd27, [product8_param_0+40];
+	ld.param.u64 	%rd26, [product8_param_0+16];
+	ld.param.u64 	%rd25, [product8_param_0+8];
+	ld.param.u64 	%rd266, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd28;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r1291, %ctaid.x;
-	setp.ne.s32 	%p1, %r109, 0;
-	mov.u32 	%r1290, 0;
-	setp.eq.s32 	%p2, %r103, 0;
+	mov.u32 	%r5, %tid.x;
+	mov.u32 	%r152, %ntid.x;
+	shr.u32 	%r6, %r152, 5;
+	mov.u32 	%r1732, %ctaid.x;
+	setp.ne.s32 	%p1, %r151, 0;
+	mov.u32 	%r1731, 0;
+	setp.eq.s32 	%p2, %r145, 0;
 	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1287, %r1290;
+	mov.u32 	%r1728, %r1731;
 	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r110, %r1292, 15;
-	shr.s32 	%r111, %r110, 4;
-	setp.lt.s32 	%p4, %r1291, %r111;
-	selp.b64 	%rd159, %rd159, %rd24, %p4;
-	selp.b32 	%r1287, 0, %r1292, %p4;
-	selp.b32 	%r112, 0, %r111, %p4;
-	sub.s32 	%r1291, %r1291, %r112;
-	selp.b32 	%r1292, %r1292, %r103, %p4;
+	add.s32 	%r153, %r1733, 15;
+	shr.s32 	%r154, %r153, 4;
+	setp.lt.s32 	%p4, %r1732, %r154;
+	selp.b64 	%rd266, %rd266, %rd25, %p4;
+	selp.b32 	%r1728, 0, %r1733, %p4;
+	selp.b32 	%r155, 0, %r154, %p4;
+	sub.s32 	%r1732, %r1732, %r155;
+	selp.b32 	%r1733, %r1733, %r145, %p4;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r1287, 0;
+	setp.eq.s32 	%p5, %r1728, 0;
 	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r104, 0;
+	setp.eq.s32 	%p7, %r146, 0;
 	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1290, %r1287;
+	mov.u32 	%r1731, %r1728;
 	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r114, %r1292, 15;
-	shr.s32 	%r16, %r114, 4;
-	setp.lt.s32 	%p9, %r1291, %r16;
-	mov.u32 	%r1290, %r1287;
+	add.s32 	%r157, %r1733, 15;
+	shr.s32 	%r15, %r157, 4;
+	setp.lt.s32 	%p9, %r1732, %r15;
+	mov.u32 	%r1731, %r1728;
 	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r1291, %r1291, %r16;
-	add.s32 	%r1290, %r1292, %r1287;
-	mov.u64 	%rd159, %rd25;
-	mov.u32 	%r1292, %r104;
+	sub.s32 	%r1732, %r1732, %r15;
+	add.s32 	%r1731, %r1733, %r1728;
+	mov.u64 	%rd266, %rd26;
+	mov.u32 	%r1733, %r146;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r109, 0;
-	selp.b32 	%r115, 16, 8, %p10;
-	mul.lo.s32 	%r116, %r1291, %r115;
-	and.b32  	%r117, %r6, 28;
-	shr.u32 	%r118, %r117, 2;
-	or.b32  	%r23, %r116, %r118;
-	shr.u32 	%r119, %r105, 5;
-	mul.lo.s32 	%r120, %r119, 18;
-	add.s32 	%r121, %r1292, -1;
-	min.s32 	%r122, %r23, %r121;
-	cvt.u64.u32 	%rd8, %r120;
-	mul.wide.u32 	%rd9, %r122, %r120;
+	setp.eq.s32 	%p10, %r151, 0;
+	selp.b32 	%r158, 16, 8, %p10;
+	mul.lo.s32 	%r159, %r1732, %r158;
+	and.b32  	%r160, %r5, 28;
+	shr.u32 	%r161, %r160, 2;
+	or.b32  	%r22, %r159, %r161;
+	shr.u32 	%r162, %r147, 5;
+	mul.lo.s32 	%r163, %r162, 18;
+	add.s32 	%r164, %r1733, -1;
+	min.s32 	%r165, %r22, %r164;
+	cvt.u64.u32 	%rd8, %r163;
+	mul.wide.u32 	%rd9, %r165, %r163;
 	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd160, %rd24, %rd9;
+	add.s64 	%rd267, %rd25, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r123, %r23, 8;
-	min.s32 	%r125, %r123, %r121;
-	cvt.u64.u32 	%rd28, %r125;
-	mul.lo.s64 	%rd29, %rd28, %rd8;
-	add.s64 	%rd160, %rd159, %rd29;
+	add.s32 	%r166, %r22, 8;
+	min.s32 	%r168, %r166, %r164;
+	cvt.u64.u32 	%rd29, %r168;
+	mul.lo.s64 	%rd30, %rd29, %rd8;
+	add.s64 	%rd267, %rd266, %rd30;
 
 $L__BB0_9:
-	add.s64 	%rd13, %rd159, %rd9;
-	add.s32 	%r24, %r23, %r1290;
-	sub.s32 	%r25, %r1292, %r23;
-	add.s32 	%r126, %r105, 255;
-	shr.u32 	%r127, %r126, 8;
-	mov.u32 	%r128, %ctaid.z;
-	mul.lo.s32 	%r129, %r127, %r128;
-	mov.u32 	%r130, %nctaid.z;
-	div.u32 	%r131, %r129, %r130;
-	add.s32 	%r1295, %r131, %r7;
-	add.s32 	%r132, %r129, %r127;
-	div.u32 	%r27, %r132, %r130;
-	mad.lo.s32 	%r133, %r107, 576, 2816;
-	shl.b32 	%r134, %r7, 1;
-	shr.s32 	%r135, %r105, 31;
-	shr.u32 	%r136, %r135, 27;
-	add.s32 	%r137, %r105, %r136;
-	shr.s32 	%r138, %r137, 5;
-	mul.lo.s32 	%r28, %r138, 18;
-	and.b32  	%r29, %r6, 3;
-	shl.b32 	%r139, %r6, 4;
-	and.b32  	%r30, %r139, 48;
-	mov.u64 	%rd30, shared;
-	cvt.u32.u64 	%r140, %rd30;
-	add.s32 	%r141, %r30, %r140;
-	mad.lo.s32 	%r31, %r133, %r134, %r141;
-	setp.le.s32 	%p11, %r27, %r1295;
-	@%p11 bra 	$L__BB0_14;
+	add.s64 	%rd13, %rd266, %rd9;
+	add.s32 	%r23, %r22, %r1731;
+	sub.s32 	%r24, %r1733, %r22;
+	add.s32 	%r169, %r147, 255;
+	shr.u32 	%r170, %r169, 8;
+	mov.u32 	%r171, %ctaid.z;
+	mul.lo.s32 	%r172, %r170, %r171;
+	mov.u32 	%r173, %nctaid.z;
+	div.u32 	%r1745, %r172, %r173;
+	add.s32 	%r174, %r172, %r170;
+	div.u32 	%r26, %r174, %r173;
+	mad.lo.s32 	%r27, %r6, 144, 127;
+	shl.b32 	%r28, %r6, 9;
+	shr.s32 	%r175, %r147, 31;
+	shr.u32 	%r176, %r175, 27;
+	add.s32 	%r177, %r147, %r176;
+	shr.s32 	%r178, %r177, 5;
+	mul.lo.s32 	%r29, %r178, 18;
+	setp.le.s32 	%p11, %r26, %r1745;
+	setp.gt.u32 	%p12, %r5, 511;
+	or.pred  	%p13, %p11, %p12;
+	@%p13 bra 	$L__BB0_26;
 
-	mad.lo.s32 	%r146, %r1295, -144, %r28;
-	min.s32 	%r147, %r146, 144;
-	mul.lo.s32 	%r32, %r1295, 144;
-	add.s32 	%r33, %r32, %r30;
-	sub.s32 	%r34, %r147, %r30;
-	cvt.u32.u64 	%r148, %rd13;
-	add.s32 	%r149, %r32, %r148;
-	and.b32  	%r150, %r149, 31;
-	sub.s32 	%r151, %r33, %r150;
-	cvt.s64.s32 	%rd33, %r151;
-	add.s32 	%r35, %r34, %r150;
-	and.b32  	%r152, %r6, 31;
-	shr.u32 	%r153, %r152, 2;
-	mad.lo.s32 	%r36, %r153, 176, %r31;
-	min.s32 	%r154, %r35, 16;
-	max.s32 	%r143, %r154, 0;
-	add.s64 	%rd34, %rd9, %rd33;
-	cvta.to.global.u64 	%rd35, %rd159;
-	add.s64 	%rd31, %rd35, %rd34;
-	// begin inline asm
-	cp.async.cg.shared.global [%r36], [%rd31], 16, %r143;
-	// end inline asm
-	add.s32 	%r155, %r35, -64;
-	min.s32 	%r156, %r155, 16;
-	max.s32 	%r145, %r156, 0;
-	add.s32 	%r144, %r36, 64;
-	add.s64 	%rd32, %rd31, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r144], [%rd32], 16, %r145;
-	// end inline asm
-	setp.eq.s32 	%p12, %r29, 3;
-	@%p12 bra 	$L__BB0_12;
+	sub.s32 	%r179, %r26, %r1745;
+	min.s32 	%r180, %r179, %r6;
+	mul.lo.s32 	%r30, %r180, 144;
+	shr.u32 	%r1734, %r5, 5;
 
-	add.s32 	%r159, %r35, -128;
-	min.s32 	%r160, %r159, 16;
-	max.s32 	%r158, %r160, 0;
-	add.s64 	%rd36, %rd31, 128;
-	add.s32 	%r157, %r36, 128;
+$L__BB0_11:
+	.pragma "nounroll";
+	setp.lt.u32 	%p14, %r1734, 8;
+	selp.b64 	%rd31, %rd13, %rd267, %p14;
+	shl.b32 	%r185, %r1734, 2;
+	and.b32  	%r186, %r185, 28;
 	// begin inline asm
-	cp.async.cg.shared.global [%r157], [%rd36], 16, %r158;
+	mov.b64 {%r181,%r182}, %rd31;
 	// end inline asm
+	mov.u32 	%r187, 31;
+	mov.u32 	%r188, -1;
+	shfl.sync.idx.b32 	%r184|%p15, %r182, %r186, %r187, %r188;
+	shfl.sync.idx.b32 	%r183|%p16, %r181, %r186, %r187, %r188;
+	// begin inline asm
+	mov.b64 %rd32, {%r183,%r184};
+	// end inline asm
+	and.b32  	%r192, %r27, 2147483520;
+	or.b32  	%r33, %r192, 32;
+	cvt.u32.u64 	%r193, %rd32;
+	mul.lo.s32 	%r34, %r1745, 144;
+	add.s32 	%r194, %r34, %r193;
+	and.b32  	%r35, %r194, 31;
+	mad.lo.s32 	%r195, %r1745, -144, %r29;
+	add.s32 	%r196, %r195, %r35;
+	mad.lo.s32 	%r199, %r180, 144, %r35;
+	min.s32 	%r36, %r199, %r196;
+	shl.b32 	%r201, %r5, 4;
+	and.b32  	%r202, %r201, 496;
+	add.s32 	%r203, %r202, 16;
+	setp.gt.s32 	%p17, %r203, %r36;
+	@%p17 bra 	$L__BB0_13;
 
-$L__BB0_12:
-	cvt.u32.u64 	%r167, %rd160;
-	add.s32 	%r168, %r32, %r167;
-	and.b32  	%r169, %r168, 31;
-	sub.s32 	%r170, %r33, %r169;
-	cvt.s64.s32 	%rd39, %r170;
-	add.s32 	%r37, %r34, %r169;
-	min.s32 	%r171, %r37, 16;
-	max.s32 	%r162, %r171, 0;
-	cvta.to.global.u64 	%rd40, %rd160;
-	add.s64 	%rd37, %rd40, %rd39;
-	add.s32 	%r161, %r36, 1408;
+	cvt.u64.u32 	%rd34, %r202;
+	sub.s32 	%r211, %r34, %r35;
+	cvt.s64.s32 	%rd35, %r211;
+	add.s64 	%rd36, %rd34, %rd35;
+	mov.u64 	%rd37, shared;
+	cvt.u32.u64 	%r212, %rd37;
+	mad.lo.s32 	%r213, %r1734, %r33, %r212;
+	add.s32 	%r204, %r213, %r202;
+	cvta.to.global.u64 	%rd38, %rd32;
+	add.s64 	%rd33, %rd38, %rd36;
 	// begin inline asm
-	cp.async.cg.shared.global [%r161], [%rd37], 16, %r162;
-	// end inline asm
-	add.s32 	%r172, %r37, -64;
-	min.s32 	%r173, %r172, 16;
-	max.s32 	%r164, %r173, 0;
-	add.s32 	%r163, %r36, 1472;
-	add.s64 	%rd38, %rd37, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r163], [%rd38], 16, %r164;
-	// end inline asm
-	@%p12 bra 	$L__BB0_14;
-
-	add.s32 	%r176, %r37, -128;
-	min.s32 	%r177, %r176, 16;
-	max.s32 	%r175, %r177, 0;
-	add.s64 	%rd41, %rd37, 128;
-	add.s32 	%r174, %r161, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r174], [%rd41], 16, %r175;
+	cp.async.cg.shared.global [%r204], [%rd33], 16;
 	// end inline asm
 
-$L__BB0_14:
-	mov.u32 	%r178, %ntid.x;
-	shr.u32 	%r179, %r178, 5;
-	add.s32 	%r39, %r179, %r1295;
-	setp.le.s32 	%p14, %r27, %r39;
-	@%p14 bra 	$L__BB0_19;
+$L__BB0_13:
+	add.s32 	%r217, %r202, 528;
+	setp.gt.s32 	%p18, %r217, %r36;
+	@%p18 bra 	$L__BB0_15;
 
-	mad.lo.s32 	%r184, %r39, -144, %r28;
-	min.s32 	%r185, %r184, 144;
-	mul.lo.s32 	%r40, %r39, 144;
-	add.s32 	%r41, %r40, %r30;
-	sub.s32 	%r42, %r185, %r30;
-	mad.lo.s32 	%r190, %r107, 576, %r31;
-	add.s32 	%r191, %r190, 2816;
-	and.b32  	%r192, %r6, 31;
-	shr.u32 	%r193, %r192, 2;
-	cvt.u32.u64 	%r194, %rd13;
-	add.s32 	%r195, %r40, %r194;
-	and.b32  	%r196, %r195, 31;
-	sub.s32 	%r197, %r41, %r196;
-	cvt.s64.s32 	%rd44, %r197;
-	add.s32 	%r43, %r42, %r196;
-	mad.lo.s32 	%r44, %r193, 176, %r191;
-	min.s32 	%r198, %r43, 16;
-	max.s32 	%r181, %r198, 0;
-	add.s64 	%rd45, %rd9, %rd44;
-	cvta.to.global.u64 	%rd46, %rd159;
-	add.s64 	%rd42, %rd46, %rd45;
+	or.b32  	%r222, %r202, 512;
+	cvt.u64.u32 	%rd40, %r222;
+	sub.s32 	%r226, %r34, %r35;
+	cvt.s64.s32 	%rd41, %r226;
+	add.s64 	%rd42, %rd40, %rd41;
+	mov.u64 	%rd43, shared;
+	cvt.u32.u64 	%r227, %rd43;
+	mad.lo.s32 	%r228, %r1734, %r33, %r227;
+	add.s32 	%r218, %r228, %r222;
+	cvta.to.global.u64 	%rd44, %rd32;
+	add.s64 	%rd39, %rd44, %rd42;
 	// begin inline asm
-	cp.async.cg.shared.global [%r44], [%rd42], 16, %r181;
+	cp.async.cg.shared.global [%r218], [%rd39], 16;
 	// end inline asm
-	add.s32 	%r199, %r43, -64;
-	min.s32 	%r200, %r199, 16;
-	max.s32 	%r183, %r200, 0;
-	add.s32 	%r182, %r44, 64;
-	add.s64 	%rd43, %rd42, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r182], [%rd43], 16, %r183;
-	// end inline asm
-	setp.eq.s32 	%p15, %r29, 3;
-	@%p15 bra 	$L__BB0_17;
 
-	add.s32 	%r203, %r43, -128;
-	min.s32 	%r204, %r203, 16;
-	max.s32 	%r202, %r204, 0;
-	add.s64 	%rd47, %rd42, 128;
-	add.s32 	%r201, %r44, 128;
+$L__BB0_15:
+	add.s32 	%r232, %r202, 1040;
+	setp.gt.s32 	%p19, %r232, %r36;
+	@%p19 bra 	$L__BB0_17;
+
+	or.b32  	%r237, %r202, 1024;
+	cvt.u64.u32 	%rd46, %r237;
+	sub.s32 	%r241, %r34, %r35;
+	cvt.s64.s32 	%rd47, %r241;
+	add.s64 	%rd48, %rd46, %rd47;
+	mov.u64 	%rd49, shared;
+	cvt.u32.u64 	%r242, %rd49;
+	mad.lo.s32 	%r243, %r1734, %r33, %r242;
+	add.s32 	%r233, %r243, %r237;
+	cvta.to.global.u64 	%rd50, %rd32;
+	add.s64 	%rd45, %rd50, %rd48;
 	// begin inline asm
-	cp.async.cg.shared.global [%r201], [%rd47], 16, %r202;
+	cp.async.cg.shared.global [%r233], [%rd45], 16;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r211, %rd160;
-	add.s32 	%r212, %r40, %r211;
-	and.b32  	%r213, %r212, 31;
-	sub.s32 	%r214, %r41, %r213;
-	cvt.s64.s32 	%rd50, %r214;
-	add.s32 	%r45, %r42, %r213;
-	min.s32 	%r215, %r45, 16;
-	max.s32 	%r206, %r215, 0;
-	cvta.to.global.u64 	%rd51, %rd160;
-	add.s64 	%rd48, %rd51, %rd50;
-	add.s32 	%r205, %r44, 1408;
-	// begin inline asm
-	cp.async.cg.shared.global [%r205], [%rd48], 16, %r206;
-	// end inline asm
-	add.s32 	%r216, %r45, -64;
-	min.s32 	%r217, %r216, 16;
-	max.s32 	%r208, %r217, 0;
-	add.s32 	%r207, %r44, 1472;
-	add.s64 	%rd49, %rd48, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r207], [%rd49], 16, %r208;
-	// end inline asm
-	@%p15 bra 	$L__BB0_19;
+	and.b32  	%r244, %r36, -16;
+	add.s32 	%r1735, %r244, %r202;
+	setp.ge.s32 	%p20, %r1735, %r199;
+	@%p20 bra 	$L__BB0_25;
 
-	add.s32 	%r220, %r45, -128;
-	min.s32 	%r221, %r220, 16;
-	max.s32 	%r219, %r221, 0;
-	add.s64 	%rd52, %rd48, 128;
-	add.s32 	%r218, %r205, 128;
+	mov.u32 	%r260, -145;
+	sub.s32 	%r261, %r260, %r202;
+	not.b32 	%r262, %r26;
+	add.s32 	%r263, %r1745, %r262;
+	not.b32 	%r266, %r6;
+	max.s32 	%r267, %r263, %r266;
+	mad.lo.s32 	%r268, %r267, -144, %r261;
+	add.s32 	%r269, %r268, %r35;
+	sub.s32 	%r37, %r269, %r244;
+	shr.u32 	%r271, %r37, 9;
+	add.s32 	%r272, %r271, 1;
+	and.b32  	%r38, %r272, 3;
+	setp.eq.s32 	%p21, %r38, 0;
+	@%p21 bra 	$L__BB0_22;
+
+	add.s32 	%r279, %r244, %r202;
+	cvt.s64.s32 	%rd52, %r279;
+	sub.s32 	%r283, %r34, %r35;
+	cvt.s64.s32 	%rd53, %r283;
+	add.s64 	%rd54, %rd52, %rd53;
+	sub.s32 	%r284, %r36, %r279;
+	max.s32 	%r274, %r284, 0;
+	mov.u64 	%rd55, shared;
+	cvt.u32.u64 	%r285, %rd55;
+	mad.lo.s32 	%r286, %r1734, %r33, %r285;
+	add.s32 	%r273, %r286, %r279;
+	cvta.to.global.u64 	%rd56, %rd32;
+	add.s64 	%rd51, %rd56, %rd54;
 	// begin inline asm
-	cp.async.cg.shared.global [%r218], [%rd52], 16, %r219;
+	cp.async.cg.shared.global [%r273], [%rd51], 16, %r274;
+	// end inline asm
+	add.s32 	%r1735, %r279, 512;
+	setp.eq.s32 	%p22, %r38, 1;
+	@%p22 bra 	$L__BB0_22;
+
+	add.s32 	%r294, %r279, 512;
+	cvt.s64.s32 	%rd58, %r294;
+	add.s64 	%rd60, %rd58, %rd53;
+	sub.s32 	%r300, %r36, %r294;
+	max.s32 	%r288, %r300, 0;
+	add.s32 	%r287, %r286, %r294;
+	add.s64 	%rd57, %rd56, %rd60;
+	// begin inline asm
+	cp.async.cg.shared.global [%r287], [%rd57], 16, %r288;
+	// end inline asm
+	add.s32 	%r1735, %r279, 1024;
+	setp.eq.s32 	%p23, %r38, 2;
+	@%p23 bra 	$L__BB0_22;
+
+	cvt.s64.s32 	%rd64, %r1735;
+	add.s64 	%rd66, %rd64, %rd53;
+	sub.s32 	%r312, %r36, %r1735;
+	max.s32 	%r306, %r312, 0;
+	add.s32 	%r305, %r286, %r1735;
+	add.s64 	%rd63, %rd56, %rd66;
+	// begin inline asm
+	cp.async.cg.shared.global [%r305], [%rd63], 16, %r306;
+	// end inline asm
+	add.s32 	%r1735, %r279, 1536;
+
+$L__BB0_22:
+	setp.lt.u32 	%p24, %r37, 1536;
+	@%p24 bra 	$L__BB0_25;
+
+	cvta.to.global.u64 	%rd15, %rd32;
+	mov.u64 	%rd69, shared;
+	cvt.u32.u64 	%r322, %rd69;
+	mad.lo.s32 	%r44, %r1734, %r33, %r322;
+	sub.s32 	%r323, %r34, %r35;
+	cvt.s64.s32 	%rd16, %r323;
+	add.s32 	%r45, %r35, %r30;
+
+$L__BB0_24:
+	cvt.s64.s32 	%rd74, %r1735;
+	add.s64 	%rd75, %rd74, %rd16;
+	sub.s32 	%r332, %r36, %r1735;
+	max.s32 	%r325, %r332, 0;
+	add.s64 	%rd70, %rd15, %rd75;
+	add.s32 	%r324, %r44, %r1735;
+	// begin inline asm
+	cp.async.cg.shared.global [%r324], [%rd70], 16, %r325;
+	// end inline asm
+	add.s32 	%r333, %r1735, 512;
+	cvt.s64.s32 	%rd76, %r333;
+	add.s64 	%rd77, %rd76, %rd16;
+	sub.s32 	%r334, %r36, %r333;
+	max.s32 	%r327, %r334, 0;
+	add.s32 	%r326, %r44, %r333;
+	add.s64 	%rd71, %rd15, %rd77;
+	// begin inline asm
+	cp.async.cg.shared.global [%r326], [%rd71], 16, %r327;
+	// end inline asm
+	add.s32 	%r335, %r1735, 1024;
+	cvt.s64.s32 	%rd78, %r335;
+	add.s64 	%rd79, %rd78, %rd16;
+	sub.s32 	%r336, %r36, %r335;
+	max.s32 	%r329, %r336, 0;
+	add.s32 	%r328, %r44, %r335;
+	add.s64 	%rd72, %rd15, %rd79;
+	// begin inline asm
+	cp.async.cg.shared.global [%r328], [%rd72], 16, %r329;
+	// end inline asm
+	add.s32 	%r337, %r1735, 1536;
+	cvt.s64.s32 	%rd80, %r337;
+	add.s64 	%rd81, %rd80, %rd16;
+	sub.s32 	%r338, %r36, %r337;
+	max.s32 	%r331, %r338, 0;
+	add.s32 	%r330, %r44, %r337;
+	add.s64 	%rd73, %rd15, %rd81;
+	// begin inline asm
+	cp.async.cg.shared.global [%r330], [%rd73], 16, %r331;
+	// end inline asm
+	add.s32 	%r1735, %r1735, 2048;
+	setp.lt.s32 	%p25, %r1735, %r45;
+	@%p25 bra 	$L__BB0_24;
+
+$L__BB0_25:
+	add.s32 	%r1734, %r1734, %r6;
+	setp.lt.u32 	%p26, %r1734, 16;
+	@%p26 bra 	$L__BB0_11;
+
+$L__BB0_26:
+	add.s32 	%r49, %r6, %r1745;
+	setp.le.s32 	%p28, %r26, %r49;
+	or.pred  	%p29, %p28, %p12;
+	@%p29 bra 	$L__BB0_43;
+
+	sub.s32 	%r344, %r26, %r49;
+	min.s32 	%r347, %r344, %r6;
+	mul.lo.s32 	%r50, %r347, 144;
+	shr.u32 	%r1737, %r5, 5;
+	mov.u64 	%rd88, shared;
+
+$L__BB0_28:
+	.pragma "nounroll";
+	setp.lt.u32 	%p30, %r1737, 8;
+	selp.b64 	%rd82, %rd13, %rd267, %p30;
+	shl.b32 	%r353, %r1737, 2;
+	and.b32  	%r354, %r353, 28;
+	// begin inline asm
+	mov.b64 {%r349,%r350}, %rd82;
+	// end inline asm
+	mov.u32 	%r355, 31;
+	mov.u32 	%r356, -1;
+	shfl.sync.idx.b32 	%r352|%p31, %r350, %r354, %r355, %r356;
+	shfl.sync.idx.b32 	%r351|%p32, %r349, %r354, %r355, %r356;
+	// begin inline asm
+	mov.b64 %rd83, {%r351,%r352};
+	// end inline asm
+	and.b32  	%r360, %r27, 2147483520;
+	or.b32  	%r53, %r360, 32;
+	shl.b32 	%r361, %r27, 4;
+	and.b32  	%r362, %r361, -2048;
+	or.b32  	%r363, %r362, 512;
+	or.b32  	%r365, %r28, 64;
+	mad.lo.s32 	%r54, %r149, %r365, %r363;
+	cvt.u32.u64 	%r366, %rd83;
+	mul.lo.s32 	%r55, %r49, 144;
+	add.s32 	%r368, %r55, %r366;
+	and.b32  	%r56, %r368, 31;
+	mad.lo.s32 	%r369, %r49, -144, %r29;
+	add.s32 	%r370, %r369, %r56;
+	mad.lo.s32 	%r373, %r347, 144, %r56;
+	min.s32 	%r57, %r373, %r370;
+	shl.b32 	%r375, %r5, 4;
+	and.b32  	%r376, %r375, 496;
+	add.s32 	%r377, %r376, 16;
+	setp.gt.s32 	%p33, %r377, %r57;
+	@%p33 bra 	$L__BB0_30;
+
+	cvt.u64.u32 	%rd85, %r376;
+	sub.s32 	%r385, %r55, %r56;
+	cvt.s64.s32 	%rd86, %r385;
+	add.s64 	%rd87, %rd85, %rd86;
+	mad.lo.s32 	%r386, %r1737, %r53, %r54;
+	cvt.u32.u64 	%r387, %rd88;
+	add.s32 	%r388, %r386, %r387;
+	add.s32 	%r378, %r388, %r376;
+	cvta.to.global.u64 	%rd89, %rd83;
+	add.s64 	%rd84, %rd89, %rd87;
+	// begin inline asm
+	cp.async.cg.shared.global [%r378], [%rd84], 16;
 	// end inline asm
 
-$L__BB0_19:
+$L__BB0_30:
+	add.s32 	%r392, %r376, 528;
+	setp.gt.s32 	%p34, %r392, %r57;
+	@%p34 bra 	$L__BB0_32;
+
+	or.b32  	%r397, %r376, 512;
+	cvt.u64.u32 	%rd91, %r397;
+	sub.s32 	%r401, %r55, %r56;
+	cvt.s64.s32 	%rd92, %r401;
+	add.s64 	%rd93, %rd91, %rd92;
+	mad.lo.s32 	%r402, %r1737, %r53, %r54;
+	cvt.u32.u64 	%r403, %rd88;
+	add.s32 	%r404, %r402, %r403;
+	add.s32 	%r393, %r404, %r397;
+	cvta.to.global.u64 	%rd95, %rd83;
+	add.s64 	%rd90, %rd95, %rd93;
+	// begin inline asm
+	cp.async.cg.shared.global [%r393], [%rd90], 16;
+	// end inline asm
+
+$L__BB0_32:
+	add.s32 	%r408, %r376, 1040;
+	setp.gt.s32 	%p35, %r408, %r57;
+	@%p35 bra 	$L__BB0_34;
+
+	or.b32  	%r413, %r376, 1024;
+	cvt.u64.u32 	%rd97, %r413;
+	sub.s32 	%r417, %r55, %r56;
+	cvt.s64.s32 	%rd98, %r417;
+	add.s64 	%rd99, %rd97, %rd98;
+	mad.lo.s32 	%r418, %r1737, %r53, %r54;
+	cvt.u32.u64 	%r419, %rd88;
+	add.s32 	%r420, %r418, %r419;
+	add.s32 	%r409, %r420, %r413;
+	cvta.to.global.u64 	%rd101, %rd83;
+	add.s64 	%rd96, %rd101, %rd99;
+	// begin inline asm
+	cp.async.cg.shared.global [%r409], [%rd96], 16;
+	// end inline asm
+
+$L__BB0_34:
+	and.b32  	%r421, %r57, -16;
+	add.s32 	%r1738, %r421, %r376;
+	setp.ge.s32 	%p36, %r1738, %r373;
+	@%p36 bra 	$L__BB0_42;
+
+	mov.u32 	%r438, -145;
+	sub.s32 	%r439, %r438, %r376;
+	not.b32 	%r440, %r26;
+	add.s32 	%r441, %r1745, %r440;
+	add.s32 	%r444, %r441, %r6;
+	not.b32 	%r445, %r6;
+	max.s32 	%r446, %r444, %r445;
+	mad.lo.s32 	%r447, %r446, -144, %r439;
+	add.s32 	%r448, %r447, %r56;
+	sub.s32 	%r58, %r448, %r421;
+	shr.u32 	%r450, %r58, 9;
+	add.s32 	%r451, %r450, 1;
+	and.b32  	%r59, %r451, 3;
+	setp.eq.s32 	%p37, %r59, 0;
+	@%p37 bra 	$L__BB0_39;
+
+	add.s32 	%r458, %r421, %r376;
+	cvt.s64.s32 	%rd103, %r458;
+	sub.s32 	%r462, %r55, %r56;
+	cvt.s64.s32 	%rd104, %r462;
+	add.s64 	%rd105, %rd103, %rd104;
+	sub.s32 	%r463, %r57, %r458;
+	max.s32 	%r453, %r463, 0;
+	mad.lo.s32 	%r464, %r1737, %r53, %r54;
+	cvt.u32.u64 	%r465, %rd88;
+	add.s32 	%r466, %r464, %r465;
+	add.s32 	%r452, %r466, %r458;
+	cvta.to.global.u64 	%rd107, %rd83;
+	add.s64 	%rd102, %rd107, %rd105;
+	// begin inline asm
+	cp.async.cg.shared.global [%r452], [%rd102], 16, %r453;
+	// end inline asm
+	add.s32 	%r1738, %r458, 512;
+	setp.eq.s32 	%p38, %r59, 1;
+	@%p38 bra 	$L__BB0_39;
+
+	add.s32 	%r474, %r458, 512;
+	cvt.s64.s32 	%rd109, %r474;
+	add.s64 	%rd111, %rd109, %rd104;
+	sub.s32 	%r483, %r57, %r474;
+	max.s32 	%r468, %r483, 0;
+	add.s32 	%r467, %r466, %r474;
+	add.s64 	%rd108, %rd107, %rd111;
+	// begin inline asm
+	cp.async.cg.shared.global [%r467], [%rd108], 16, %r468;
+	// end inline asm
+	add.s32 	%r1738, %r458, 1024;
+	setp.eq.s32 	%p39, %r59, 2;
+	@%p39 bra 	$L__BB0_39;
+
+	cvt.s64.s32 	%rd115, %r1738;
+	add.s64 	%rd117, %rd115, %rd104;
+	sub.s32 	%r506, %r57, %r1738;
+	max.s32 	%r497, %r506, 0;
+	add.s32 	%r496, %r466, %r1738;
+	add.s64 	%rd114, %rd107, %rd117;
+	// begin inline asm
+	cp.async.cg.shared.global [%r496], [%rd114], 16, %r497;
+	// end inline asm
+	add.s32 	%r1738, %r458, 1536;
+
+$L__BB0_39:
+	setp.lt.u32 	%p40, %r58, 1536;
+	mad.lo.s32 	%r65, %r1737, %r53, %r54;
+	@%p40 bra 	$L__BB0_42;
+
+	cvta.to.global.u64 	%rd18, %rd83;
+	sub.s32 	%r524, %r55, %r56;
+	cvt.s64.s32 	%rd19, %r524;
+	add.s32 	%r66, %r56, %r50;
+	cvt.u32.u64 	%r525, %rd88;
+	add.s32 	%r67, %r65, %r525;
+
+$L__BB0_41:
+	cvt.s64.s32 	%rd125, %r1738;
+	add.s64 	%rd126, %rd125, %rd19;
+	sub.s32 	%r534, %r57, %r1738;
+	max.s32 	%r527, %r534, 0;
+	add.s64 	%rd121, %rd18, %rd126;
+	add.s32 	%r526, %r67, %r1738;
+	// begin inline asm
+	cp.async.cg.shared.global [%r526], [%rd121], 16, %r527;
+	// end inline asm
+	add.s32 	%r535, %r1738, 512;
+	cvt.s64.s32 	%rd127, %r535;
+	add.s64 	%rd128, %rd127, %rd19;
+	sub.s32 	%r536, %r57, %r535;
+	max.s32 	%r529, %r536, 0;
+	add.s32 	%r528, %r67, %r535;
+	add.s64 	%rd122, %rd18, %rd128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r528], [%rd122], 16, %r529;
+	// end inline asm
+	add.s32 	%r537, %r1738, 1024;
+	cvt.s64.s32 	%rd129, %r537;
+	add.s64 	%rd130, %rd129, %rd19;
+	sub.s32 	%r538, %r57, %r537;
+	max.s32 	%r531, %r538, 0;
+	add.s32 	%r530, %r67, %r537;
+	add.s64 	%rd123, %rd18, %rd130;
+	// begin inline asm
+	cp.async.cg.shared.global [%r530], [%rd123], 16, %r531;
+	// end inline asm
+	add.s32 	%r539, %r1738, 1536;
+	cvt.s64.s32 	%rd131, %r539;
+	add.s64 	%rd132, %rd131, %rd19;
+	sub.s32 	%r540, %r57, %r539;
+	max.s32 	%r533, %r540, 0;
+	add.s32 	%r532, %r67, %r539;
+	add.s64 	%rd124, %rd18, %rd132;
+	// begin inline asm
+	cp.async.cg.shared.global [%r532], [%rd124], 16, %r533;
+	// end inline asm
+	add.s32 	%r1738, %r1738, 2048;
+	setp.lt.s32 	%p41, %r1738, %r66;
+	@%p41 bra 	$L__BB0_41;
+
+$L__BB0_42:
+	add.s32 	%r1737, %r1737, %r6;
+	setp.lt.u32 	%p42, %r1737, 16;
+	@%p42 bra 	$L__BB0_28;
+
+$L__BB0_43:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	and.b32  	%r224, %r139, 496;
-	shl.b32 	%r225, %r6, 3;
-	and.b32  	%r47, %r225, 248;
-	add.s32 	%r227, %r224, %r140;
-	add.s32 	%r228, %r227, 2816;
-	mad.lo.s32 	%r48, %r133, %r134, %r228;
-	cvta.to.global.u64 	%rd18, %rd26;
-	setp.lt.s32 	%p18, %r107, 1;
-	or.pred  	%p19, %p11, %p18;
-	@%p19 bra 	$L__BB0_22;
+	shl.b32 	%r72, %r5, 3;
+	shl.b32 	%r73, %r5, 4;
+	cvta.to.global.u64 	%rd20, %rd27;
+	sub.s32 	%r546, %r26, %r1745;
+	min.s32 	%r547, %r546, %r6;
+	shl.b32 	%r548, %r547, 5;
+	setp.ge.s32 	%p43, %r5, %r548;
+	setp.lt.s32 	%p44, %r149, 1;
+	or.pred  	%p45, %p43, %p44;
+	@%p45 bra 	$L__BB0_46;
 
-	shl.b32 	%r232, %r1295, 8;
-	or.b32  	%r49, %r232, %r47;
-	mov.u32 	%r1293, 0;
+	shl.b32 	%r550, %r1745, 8;
+	add.s32 	%r74, %r550, %r72;
+	mad.lo.s32 	%r553, %r6, 2304, 2032;
+	and.b32  	%r554, %r553, -2048;
+	mov.u64 	%rd133, shared;
+	cvt.u32.u64 	%r555, %rd133;
+	add.s32 	%r556, %r554, %r555;
+	add.s32 	%r557, %r556, %r73;
+	add.s32 	%r1740, %r557, 512;
+	add.s32 	%r76, %r28, 64;
+	mov.u32 	%r1741, 0;
 
-$L__BB0_21:
+$L__BB0_45:
 	.pragma "nounroll";
-	mad.lo.s32 	%r234, %r1293, %r106, %r49;
-	mad.lo.s32 	%r233, %r1293, 576, %r48;
-	mul.wide.u32 	%rd55, %r234, 2;
-	add.s64 	%rd54, %rd18, %rd55;
+	mad.lo.s32 	%r559, %r1741, %r148, %r74;
+	mul.wide.u32 	%rd135, %r559, 2;
+	add.s64 	%rd134, %rd20, %rd135;
 	// begin inline asm
-	cp.async.ca.shared.global [%r233], [%rd54], 16;
+	cp.async.ca.shared.global [%r1740], [%rd134], 16;
 	// end inline asm
-	add.s32 	%r1293, %r1293, 1;
-	setp.lt.s32 	%p20, %r1293, %r107;
-	@%p20 bra 	$L__BB0_21;
+	add.s32 	%r1740, %r1740, %r76;
+	add.s32 	%r1741, %r1741, 1;
+	setp.lt.s32 	%p46, %r1741, %r149;
+	@%p46 bra 	$L__BB0_45;
 
-$L__BB0_22:
+$L__BB0_46:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p23, %p14, %p18;
-	@%p23 bra 	$L__BB0_25;
+	sub.s32 	%r563, %r26, %r49;
+	min.s32 	%r564, %r563, %r6;
+	shl.b32 	%r565, %r564, 5;
+	setp.ge.s32 	%p48, %r5, %r565;
+	or.pred  	%p49, %p48, %p44;
+	@%p49 bra 	$L__BB0_49;
 
-	shl.b32 	%r236, %r39, 8;
-	or.b32  	%r52, %r236, %r47;
-	mad.lo.s32 	%r237, %r107, 576, %r48;
-	add.s32 	%r53, %r237, 2816;
-	mov.u32 	%r1294, 0;
+	shl.b32 	%r571, %r49, 8;
+	add.s32 	%r81, %r571, %r72;
+	or.b32  	%r82, %r28, 64;
+	mov.u64 	%rd136, shared;
+	cvt.u32.u64 	%r573, %rd136;
+	mad.lo.s32 	%r574, %r149, %r82, %r573;
+	shl.b32 	%r576, %r27, 5;
+	and.b32  	%r577, %r576, -4096;
+	add.s32 	%r578, %r574, %r577;
+	add.s32 	%r579, %r578, %r73;
+	add.s32 	%r1742, %r579, 1024;
+	mov.u32 	%r1743, 0;
 
-$L__BB0_24:
+$L__BB0_48:
 	.pragma "nounroll";
-	mad.lo.s32 	%r239, %r1294, %r106, %r52;
-	mad.lo.s32 	%r238, %r1294, 576, %r53;
-	mul.wide.u32 	%rd57, %r239, 2;
-	add.s64 	%rd56, %rd18, %rd57;
+	mad.lo.s32 	%r581, %r1743, %r148, %r81;
+	mul.wide.u32 	%rd138, %r581, 2;
+	add.s64 	%rd137, %rd20, %rd138;
 	// begin inline asm
-	cp.async.ca.shared.global [%r238], [%rd56], 16;
+	cp.async.ca.shared.global [%r1742], [%rd137], 16;
 	// end inline asm
-	add.s32 	%r1294, %r1294, 1;
-	setp.lt.s32 	%p24, %r1294, %r107;
-	@%p24 bra 	$L__BB0_24;
+	add.s32 	%r1742, %r1742, %r82;
+	add.s32 	%r1743, %r1743, 1;
+	setp.lt.s32 	%p50, %r1743, %r149;
+	@%p50 bra 	$L__BB0_48;
 
-$L__BB0_25:
+$L__BB0_49:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mov.f32 	%f291, 0f00000000;
-	mov.f32 	%f290, %f291;
-	mov.f32 	%f289, %f291;
-	mov.f32 	%f288, %f291;
-	mov.f32 	%f287, %f291;
-	mov.f32 	%f286, %f291;
-	mov.f32 	%f285, %f291;
-	mov.f32 	%f284, %f291;
-	@%p11 bra 	$L__BB0_36;
+	mov.f32 	%f300, 0f00000000;
+	mov.f32 	%f301, %f300;
+	mov.f32 	%f302, %f300;
+	mov.f32 	%f303, %f300;
+	mov.f32 	%f304, %f300;
+	mov.f32 	%f305, %f300;
+	mov.f32 	%f306, %f300;
+	mov.f32 	%f307, %f300;
+	@%p11 bra 	$L__BB0_74;
 
-	mul.lo.s32 	%r241, %r7, %r133;
-	shl.b32 	%r1296, %r241, 1;
-	cvt.u32.u64 	%r57, %rd13;
-	cvt.u32.u64 	%r58, %rd160;
-	cvta.to.global.u64 	%rd19, %rd159;
-	cvta.to.global.u64 	%rd20, %rd160;
+	shr.u32 	%r585, %r152, 4;
+	and.b32  	%r586, %r585, 268435454;
+	not.b32 	%r587, %r26;
+	add.s32 	%r588, %r1745, %r587;
+	add.s32 	%r88, %r588, %r586;
+	cvt.u32.u64 	%r89, %rd13;
+	mov.u32 	%r1744, 0;
+	mov.u64 	%rd140, shared;
+	mov.u32 	%r1746, %r1744;
 
-$L__BB0_27:
+$L__BB0_51:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
-	bar.warp.sync 	-1;
-	mad.lo.s32 	%r1029, %r118, 176, %r1296;
-	mul.lo.s32 	%r1030, %r1295, 144;
-	add.s32 	%r1031, %r1030, %r57;
-	and.b32  	%r1032, %r1031, 31;
-	add.s32 	%r1033, %r1029, %r1032;
-	and.b32  	%r1035, %r225, 8;
-	add.s32 	%r1036, %r1033, %r1035;
-	add.s32 	%r1037, %r1036, 2;
-	and.b32  	%r1038, %r1037, -4;
-	cvt.u64.u32 	%rd58, %r1038;
-	add.s64 	%rd60, %rd30, %rd58;
-	ld.shared.u32 	%r243, [%rd60];
-	ld.shared.u32 	%r244, [%rd60+4];
-	shl.b32 	%r837, %r1037, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r242, %r243, %r244, %r837;
-	// end inline asm
-	ld.shared.u32 	%r247, [%rd60+4];
-	ld.shared.u32 	%r248, [%rd60+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r246, %r247, %r248, %r837;
-	// end inline asm
-	shl.b32 	%r1039, %r6, 1;
-	and.b32  	%r253, %r1039, 4;
-	// begin inline asm
-	shf.r.wrap.b32 %r250, %r242, %r242, %r253;
-	// end inline asm
-	and.b32  	%r1040, %r250, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r254, %r246, %r246, %r253;
-	// end inline asm
-	and.b32  	%r1041, %r254, 252645135;
-	cvt.u64.u32 	%rd61, %r1033;
-	add.s64 	%rd62, %rd30, %rd61;
-	ld.shared.u16 	%r260, [%rd62];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r260; mov.b32 %r258, {a, a}; mov.b32 %r259, {b, b};}
-	// end inline asm
-	mov.u32 	%r1042, 16704;
-	mov.u32 	%r1043, 1684300900;
-	prmt.b32 	%r262, %r1040, %r1043, %r1042;
-	mov.u32 	%r1010, 1678271496;
-	// begin inline asm
-	sub.rn.f16x2 %r261, %r262, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r264, %r261, %r258;
-	// end inline asm
-	mov.u32 	%r1044, 17218;
-	prmt.b32 	%r268, %r1040, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r267, %r268, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r270, %r267, %r258;
-	// end inline asm
-	prmt.b32 	%r274, %r1041, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r273, %r274, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r276, %r273, %r258;
-	// end inline asm
-	prmt.b32 	%r280, %r1041, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r279, %r280, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r282, %r279, %r258;
-	// end inline asm
-	add.s32 	%r1045, %r1030, %r58;
-	and.b32  	%r1046, %r1045, 31;
-	add.s32 	%r1047, %r1029, %r1046;
-	add.s32 	%r1048, %r1047, 1408;
-	add.s32 	%r1049, %r1048, %r1035;
-	add.s32 	%r1050, %r1049, 2;
-	and.b32  	%r1051, %r1050, -4;
-	cvt.u64.u32 	%rd63, %r1051;
-	add.s64 	%rd64, %rd30, %rd63;
-	ld.shared.u32 	%r286, [%rd64];
-	ld.shared.u32 	%r287, [%rd64+4];
-	shl.b32 	%r880, %r1050, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r285, %r286, %r287, %r880;
-	// end inline asm
-	ld.shared.u32 	%r290, [%rd64+4];
-	ld.shared.u32 	%r291, [%rd64+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r289, %r290, %r291, %r880;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r293, %r285, %r285, %r253;
-	// end inline asm
-	and.b32  	%r1052, %r293, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r297, %r289, %r289, %r253;
-	// end inline asm
-	and.b32  	%r1053, %r297, 252645135;
-	cvt.u64.u32 	%rd65, %r1048;
-	add.s64 	%rd66, %rd30, %rd65;
-	ld.shared.u16 	%r303, [%rd66];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r303; mov.b32 %r301, {a, a}; mov.b32 %r302, {b, b};}
-	// end inline asm
-	prmt.b32 	%r305, %r1052, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r304, %r305, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r307, %r304, %r301;
-	// end inline asm
-	prmt.b32 	%r311, %r1052, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r310, %r311, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r313, %r310, %r301;
-	// end inline asm
-	prmt.b32 	%r317, %r1053, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r316, %r317, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r319, %r316, %r301;
-	// end inline asm
-	prmt.b32 	%r323, %r1053, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r322, %r323, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r325, %r322, %r301;
-	// end inline asm
-	and.b32  	%r1056, %r6, 31;
-	shr.u32 	%r1057, %r1056, 2;
-	add.s32 	%r1058, %r107, -1;
-	min.s32 	%r1059, %r1057, %r1058;
-	mul.lo.s32 	%r1060, %r1059, 576;
-	or.b32  	%r1061, %r30, %r1060;
-	add.s32 	%r1062, %r1061, %r1296;
-	add.s32 	%r1063, %r1062, 2816;
-	cvt.u64.u32 	%rd67, %r1063;
-	add.s64 	%rd68, %rd30, %rd67;
-	ld.shared.v4.u32 	{%r1064, %r1065, %r1066, %r1067}, [%rd68];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r264,%r307,%r270,%r313}, {%r1064,%r1065}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r276,%r319,%r282,%r325}, {%r1066,%r1067}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	and.b32  	%r1068, %r1036, -4;
-	cvt.u64.u32 	%rd69, %r1068;
-	add.s64 	%rd70, %rd30, %rd69;
-	ld.shared.u32 	%r341, [%rd70+20];
-	ld.shared.u32 	%r342, [%rd70+24];
-	shl.b32 	%r935, %r1036, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r340, %r341, %r342, %r935;
-	// end inline asm
-	ld.shared.u32 	%r345, [%rd70+24];
-	ld.shared.u32 	%r346, [%rd70+28];
-	// begin inline asm
-	shf.r.wrap.b32 %r344, %r345, %r346, %r935;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r348, %r340, %r340, %r253;
-	// end inline asm
-	and.b32  	%r1069, %r348, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r352, %r344, %r344, %r253;
-	// end inline asm
-	and.b32  	%r1070, %r352, 252645135;
-	add.s32 	%r1071, %r1033, 18;
-	cvt.u64.u32 	%rd71, %r1071;
-	add.s64 	%rd72, %rd30, %rd71;
-	ld.shared.u16 	%r358, [%rd72];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r358; mov.b32 %r356, {a, a}; mov.b32 %r357, {b, b};}
-	// end inline asm
-	prmt.b32 	%r360, %r1069, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r359, %r360, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r362, %r359, %r356;
-	// end inline asm
-	prmt.b32 	%r366, %r1069, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r365, %r366, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r368, %r365, %r356;
-	// end inline asm
-	prmt.b32 	%r372, %r1070, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r371, %r372, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r374, %r371, %r356;
-	// end inline asm
-	prmt.b32 	%r378, %r1070, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r377, %r378, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r380, %r377, %r356;
-	// end inline asm
-	and.b32  	%r1072, %r1049, -4;
-	cvt.u64.u32 	%rd73, %r1072;
-	add.s64 	%rd74, %rd30, %rd73;
-	ld.shared.u32 	%r384, [%rd74+20];
-	ld.shared.u32 	%r385, [%rd74+24];
-	shl.b32 	%r978, %r1049, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r383, %r384, %r385, %r978;
-	// end inline asm
-	ld.shared.u32 	%r388, [%rd74+24];
-	ld.shared.u32 	%r389, [%rd74+28];
-	// begin inline asm
-	shf.r.wrap.b32 %r387, %r388, %r389, %r978;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r391, %r383, %r383, %r253;
-	// end inline asm
-	and.b32  	%r1073, %r391, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r395, %r387, %r387, %r253;
-	// end inline asm
-	and.b32  	%r1074, %r395, 252645135;
-	add.s32 	%r1075, %r1047, 1426;
-	cvt.u64.u32 	%rd75, %r1075;
-	add.s64 	%rd76, %rd30, %rd75;
-	ld.shared.u16 	%r401, [%rd76];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r401; mov.b32 %r399, {a, a}; mov.b32 %r400, {b, b};}
-	// end inline asm
-	prmt.b32 	%r403, %r1073, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r402, %r403, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r405, %r402, %r399;
-	// end inline asm
-	prmt.b32 	%r409, %r1073, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r408, %r409, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r411, %r408, %r399;
-	// end inline asm
-	prmt.b32 	%r415, %r1074, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r414, %r415, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r417, %r414, %r399;
-	// end inline asm
-	prmt.b32 	%r421, %r1074, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r420, %r421, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r423, %r420, %r399;
-	// end inline asm
-	add.s32 	%r1076, %r1062, 2880;
-	cvt.u64.u32 	%rd77, %r1076;
-	add.s64 	%rd78, %rd30, %rd77;
-	ld.shared.v4.u32 	{%r1077, %r1078, %r1079, %r1080}, [%rd78];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r362,%r405,%r368,%r411}, {%r1077,%r1078}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r374,%r417,%r380,%r423}, {%r1079,%r1080}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r439, [%rd60+36];
-	ld.shared.u32 	%r440, [%rd60+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r438, %r439, %r440, %r837;
-	// end inline asm
-	ld.shared.u32 	%r443, [%rd60+40];
-	ld.shared.u32 	%r444, [%rd60+44];
-	// begin inline asm
-	shf.r.wrap.b32 %r442, %r443, %r444, %r837;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r446, %r438, %r438, %r253;
-	// end inline asm
-	and.b32  	%r1081, %r446, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r450, %r442, %r442, %r253;
-	// end inline asm
-	and.b32  	%r1082, %r450, 252645135;
-	add.s32 	%r1083, %r1033, 36;
-	cvt.u64.u32 	%rd79, %r1083;
-	add.s64 	%rd80, %rd30, %rd79;
-	ld.shared.u16 	%r456, [%rd80];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r456; mov.b32 %r454, {a, a}; mov.b32 %r455, {b, b};}
-	// end inline asm
-	prmt.b32 	%r458, %r1081, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r457, %r458, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r460, %r457, %r454;
-	// end inline asm
-	prmt.b32 	%r464, %r1081, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r463, %r464, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r466, %r463, %r454;
-	// end inline asm
-	prmt.b32 	%r470, %r1082, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r469, %r470, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r472, %r469, %r454;
-	// end inline asm
-	prmt.b32 	%r476, %r1082, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r475, %r476, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r478, %r475, %r454;
-	// end inline asm
-	ld.shared.u32 	%r482, [%rd64+36];
-	ld.shared.u32 	%r483, [%rd64+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r481, %r482, %r483, %r880;
-	// end inline asm
-	ld.shared.u32 	%r486, [%rd64+40];
-	ld.shared.u32 	%r487, [%rd64+44];
-	// begin inline asm
-	shf.r.wrap.b32 %r485, %r486, %r487, %r880;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r489, %r481, %r481, %r253;
-	// end inline asm
-	and.b32  	%r1084, %r489, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r493, %r485, %r485, %r253;
-	// end inline asm
-	and.b32  	%r1085, %r493, 252645135;
-	add.s32 	%r1086, %r1047, 1444;
-	cvt.u64.u32 	%rd81, %r1086;
-	add.s64 	%rd82, %rd30, %rd81;
-	ld.shared.u16 	%r499, [%rd82];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r499; mov.b32 %r497, {a, a}; mov.b32 %r498, {b, b};}
-	// end inline asm
-	prmt.b32 	%r501, %r1084, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r500, %r501, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r503, %r500, %r497;
-	// end inline asm
-	prmt.b32 	%r507, %r1084, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r506, %r507, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r509, %r506, %r497;
-	// end inline asm
-	prmt.b32 	%r513, %r1085, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r512, %r513, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r515, %r512, %r497;
-	// end inline asm
-	prmt.b32 	%r519, %r1085, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r518, %r519, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r521, %r518, %r497;
-	// end inline asm
-	add.s32 	%r1087, %r1062, 2944;
-	cvt.u64.u32 	%rd83, %r1087;
-	add.s64 	%rd84, %rd30, %rd83;
-	ld.shared.v4.u32 	{%r1088, %r1089, %r1090, %r1091}, [%rd84];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r460,%r503,%r466,%r509}, {%r1088,%r1089}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r472,%r515,%r478,%r521}, {%r1090,%r1091}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r537, [%rd70+56];
-	ld.shared.u32 	%r538, [%rd70+60];
-	// begin inline asm
-	shf.r.wrap.b32 %r536, %r537, %r538, %r935;
-	// end inline asm
-	ld.shared.u32 	%r541, [%rd70+60];
-	ld.shared.u32 	%r542, [%rd70+64];
-	// begin inline asm
-	shf.r.wrap.b32 %r540, %r541, %r542, %r935;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r544, %r536, %r536, %r253;
-	// end inline asm
-	and.b32  	%r1092, %r544, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r548, %r540, %r540, %r253;
-	// end inline asm
-	and.b32  	%r1093, %r548, 252645135;
-	add.s32 	%r1094, %r1033, 54;
-	cvt.u64.u32 	%rd85, %r1094;
-	add.s64 	%rd86, %rd30, %rd85;
-	ld.shared.u16 	%r554, [%rd86];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r554; mov.b32 %r552, {a, a}; mov.b32 %r553, {b, b};}
-	// end inline asm
-	prmt.b32 	%r556, %r1092, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r555, %r556, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r558, %r555, %r552;
-	// end inline asm
-	prmt.b32 	%r562, %r1092, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r561, %r562, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r564, %r561, %r552;
-	// end inline asm
-	prmt.b32 	%r568, %r1093, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r567, %r568, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r570, %r567, %r552;
-	// end inline asm
-	prmt.b32 	%r574, %r1093, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r573, %r574, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r576, %r573, %r552;
-	// end inline asm
-	ld.shared.u32 	%r580, [%rd74+56];
-	ld.shared.u32 	%r581, [%rd74+60];
-	// begin inline asm
-	shf.r.wrap.b32 %r579, %r580, %r581, %r978;
-	// end inline asm
-	ld.shared.u32 	%r584, [%rd74+60];
-	ld.shared.u32 	%r585, [%rd74+64];
-	// begin inline asm
-	shf.r.wrap.b32 %r583, %r584, %r585, %r978;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r587, %r579, %r579, %r253;
-	// end inline asm
-	and.b32  	%r1095, %r587, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r591, %r583, %r583, %r253;
-	// end inline asm
-	and.b32  	%r1096, %r591, 252645135;
-	add.s32 	%r1097, %r1047, 1462;
-	cvt.u64.u32 	%rd87, %r1097;
-	add.s64 	%rd88, %rd30, %rd87;
-	ld.shared.u16 	%r597, [%rd88];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r597; mov.b32 %r595, {a, a}; mov.b32 %r596, {b, b};}
-	// end inline asm
-	prmt.b32 	%r599, %r1095, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r598, %r599, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r601, %r598, %r595;
-	// end inline asm
-	prmt.b32 	%r605, %r1095, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r604, %r605, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r607, %r604, %r595;
-	// end inline asm
-	prmt.b32 	%r611, %r1096, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r610, %r611, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r613, %r610, %r595;
-	// end inline asm
-	prmt.b32 	%r617, %r1096, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r616, %r617, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r619, %r616, %r595;
-	// end inline asm
-	add.s32 	%r1098, %r1062, 3008;
-	cvt.u64.u32 	%rd89, %r1098;
-	add.s64 	%rd90, %rd30, %rd89;
-	ld.shared.v4.u32 	{%r1099, %r1100, %r1101, %r1102}, [%rd90];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r558,%r601,%r564,%r607}, {%r1099,%r1100}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r570,%r613,%r576,%r619}, {%r1101,%r1102}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r635, [%rd60+72];
-	ld.shared.u32 	%r636, [%rd60+76];
-	// begin inline asm
-	shf.r.wrap.b32 %r634, %r635, %r636, %r837;
-	// end inline asm
-	ld.shared.u32 	%r639, [%rd60+76];
-	ld.shared.u32 	%r640, [%rd60+80];
-	// begin inline asm
-	shf.r.wrap.b32 %r638, %r639, %r640, %r837;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r642, %r634, %r634, %r253;
-	// end inline asm
-	and.b32  	%r1103, %r642, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r646, %r638, %r638, %r253;
-	// end inline asm
-	and.b32  	%r1104, %r646, 252645135;
-	add.s32 	%r1105, %r1033, 72;
-	cvt.u64.u32 	%rd91, %r1105;
-	add.s64 	%rd92, %rd30, %rd91;
-	ld.shared.u16 	%r652, [%rd92];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r652; mov.b32 %r650, {a, a}; mov.b32 %r651, {b, b};}
-	// end inline asm
-	prmt.b32 	%r654, %r1103, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r653, %r654, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r656, %r653, %r650;
-	// end inline asm
-	prmt.b32 	%r660, %r1103, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r659, %r660, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r662, %r659, %r650;
-	// end inline asm
-	prmt.b32 	%r666, %r1104, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r665, %r666, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r668, %r665, %r650;
-	// end inline asm
-	prmt.b32 	%r672, %r1104, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r671, %r672, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r674, %r671, %r650;
-	// end inline asm
-	ld.shared.u32 	%r678, [%rd64+72];
-	ld.shared.u32 	%r679, [%rd64+76];
-	// begin inline asm
-	shf.r.wrap.b32 %r677, %r678, %r679, %r880;
-	// end inline asm
-	ld.shared.u32 	%r682, [%rd64+76];
-	ld.shared.u32 	%r683, [%rd64+80];
-	// begin inline asm
-	shf.r.wrap.b32 %r681, %r682, %r683, %r880;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r685, %r677, %r677, %r253;
-	// end inline asm
-	and.b32  	%r1106, %r685, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r689, %r681, %r681, %r253;
-	// end inline asm
-	and.b32  	%r1107, %r689, 252645135;
-	add.s32 	%r1108, %r1047, 1480;
-	cvt.u64.u32 	%rd93, %r1108;
-	add.s64 	%rd94, %rd30, %rd93;
-	ld.shared.u16 	%r695, [%rd94];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r695; mov.b32 %r693, {a, a}; mov.b32 %r694, {b, b};}
-	// end inline asm
-	prmt.b32 	%r697, %r1106, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r696, %r697, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r699, %r696, %r693;
-	// end inline asm
-	prmt.b32 	%r703, %r1106, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r702, %r703, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r705, %r702, %r693;
-	// end inline asm
-	prmt.b32 	%r709, %r1107, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r708, %r709, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r711, %r708, %r693;
-	// end inline asm
-	prmt.b32 	%r715, %r1107, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r714, %r715, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r717, %r714, %r693;
-	// end inline asm
-	add.s32 	%r1109, %r1062, 3072;
-	cvt.u64.u32 	%rd95, %r1109;
-	add.s64 	%rd96, %rd30, %rd95;
-	ld.shared.v4.u32 	{%r1110, %r1111, %r1112, %r1113}, [%rd96];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r656,%r699,%r662,%r705}, {%r1110,%r1111}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r668,%r711,%r674,%r717}, {%r1112,%r1113}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r733, [%rd70+92];
-	ld.shared.u32 	%r734, [%rd70+96];
-	// begin inline asm
-	shf.r.wrap.b32 %r732, %r733, %r734, %r935;
-	// end inline asm
-	ld.shared.u32 	%r737, [%rd70+96];
-	ld.shared.u32 	%r738, [%rd70+100];
-	// begin inline asm
-	shf.r.wrap.b32 %r736, %r737, %r738, %r935;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r740, %r732, %r732, %r253;
-	// end inline asm
-	and.b32  	%r1114, %r740, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r744, %r736, %r736, %r253;
-	// end inline asm
-	and.b32  	%r1115, %r744, 252645135;
-	add.s32 	%r1116, %r1033, 90;
-	cvt.u64.u32 	%rd97, %r1116;
-	add.s64 	%rd98, %rd30, %rd97;
-	ld.shared.u16 	%r750, [%rd98];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r750; mov.b32 %r748, {a, a}; mov.b32 %r749, {b, b};}
-	// end inline asm
-	prmt.b32 	%r752, %r1114, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r751, %r752, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r754, %r751, %r748;
-	// end inline asm
-	prmt.b32 	%r758, %r1114, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r757, %r758, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r760, %r757, %r748;
-	// end inline asm
-	prmt.b32 	%r764, %r1115, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r763, %r764, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r766, %r763, %r748;
-	// end inline asm
-	prmt.b32 	%r770, %r1115, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r769, %r770, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r772, %r769, %r748;
-	// end inline asm
-	ld.shared.u32 	%r776, [%rd74+92];
-	ld.shared.u32 	%r777, [%rd74+96];
-	// begin inline asm
-	shf.r.wrap.b32 %r775, %r776, %r777, %r978;
-	// end inline asm
-	ld.shared.u32 	%r780, [%rd74+96];
-	ld.shared.u32 	%r781, [%rd74+100];
-	// begin inline asm
-	shf.r.wrap.b32 %r779, %r780, %r781, %r978;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r783, %r775, %r775, %r253;
-	// end inline asm
-	and.b32  	%r1117, %r783, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r787, %r779, %r779, %r253;
-	// end inline asm
-	and.b32  	%r1118, %r787, 252645135;
-	add.s32 	%r1119, %r1047, 1498;
-	cvt.u64.u32 	%rd99, %r1119;
-	add.s64 	%rd100, %rd30, %rd99;
-	ld.shared.u16 	%r793, [%rd100];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r793; mov.b32 %r791, {a, a}; mov.b32 %r792, {b, b};}
-	// end inline asm
-	prmt.b32 	%r795, %r1117, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r794, %r795, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r797, %r794, %r791;
-	// end inline asm
-	prmt.b32 	%r801, %r1117, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r800, %r801, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r803, %r800, %r791;
-	// end inline asm
-	prmt.b32 	%r807, %r1118, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r806, %r807, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r809, %r806, %r791;
-	// end inline asm
-	prmt.b32 	%r813, %r1118, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r812, %r813, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r815, %r812, %r791;
-	// end inline asm
-	add.s32 	%r1120, %r1062, 3136;
-	cvt.u64.u32 	%rd101, %r1120;
-	add.s64 	%rd102, %rd30, %rd101;
-	ld.shared.v4.u32 	{%r1121, %r1122, %r1123, %r1124}, [%rd102];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r754,%r797,%r760,%r803}, {%r1121,%r1122}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r766,%r809,%r772,%r815}, {%r1123,%r1124}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r831, [%rd60+108];
-	ld.shared.u32 	%r832, [%rd60+112];
-	// begin inline asm
-	shf.r.wrap.b32 %r830, %r831, %r832, %r837;
-	// end inline asm
-	ld.shared.u32 	%r835, [%rd60+112];
-	ld.shared.u32 	%r836, [%rd60+116];
-	// begin inline asm
-	shf.r.wrap.b32 %r834, %r835, %r836, %r837;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r838, %r830, %r830, %r253;
-	// end inline asm
-	and.b32  	%r1125, %r838, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r842, %r834, %r834, %r253;
-	// end inline asm
-	and.b32  	%r1126, %r842, 252645135;
-	add.s32 	%r1127, %r1033, 108;
-	cvt.u64.u32 	%rd103, %r1127;
-	add.s64 	%rd104, %rd30, %rd103;
-	ld.shared.u16 	%r848, [%rd104];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r848; mov.b32 %r846, {a, a}; mov.b32 %r847, {b, b};}
-	// end inline asm
-	prmt.b32 	%r850, %r1125, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r849, %r850, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r852, %r849, %r846;
-	// end inline asm
-	prmt.b32 	%r856, %r1125, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r855, %r856, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r858, %r855, %r846;
-	// end inline asm
-	prmt.b32 	%r862, %r1126, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r861, %r862, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r864, %r861, %r846;
-	// end inline asm
-	prmt.b32 	%r868, %r1126, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r867, %r868, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r870, %r867, %r846;
-	// end inline asm
-	ld.shared.u32 	%r874, [%rd64+108];
-	ld.shared.u32 	%r875, [%rd64+112];
-	// begin inline asm
-	shf.r.wrap.b32 %r873, %r874, %r875, %r880;
-	// end inline asm
-	ld.shared.u32 	%r878, [%rd64+112];
-	ld.shared.u32 	%r879, [%rd64+116];
-	// begin inline asm
-	shf.r.wrap.b32 %r877, %r878, %r879, %r880;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r881, %r873, %r873, %r253;
-	// end inline asm
-	and.b32  	%r1128, %r881, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r885, %r877, %r877, %r253;
-	// end inline asm
-	and.b32  	%r1129, %r885, 252645135;
-	add.s32 	%r1130, %r1047, 1516;
-	cvt.u64.u32 	%rd105, %r1130;
-	add.s64 	%rd106, %rd30, %rd105;
-	ld.shared.u16 	%r891, [%rd106];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r891; mov.b32 %r889, {a, a}; mov.b32 %r890, {b, b};}
-	// end inline asm
-	prmt.b32 	%r893, %r1128, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r892, %r893, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r895, %r892, %r889;
-	// end inline asm
-	prmt.b32 	%r899, %r1128, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r898, %r899, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r901, %r898, %r889;
-	// end inline asm
-	prmt.b32 	%r905, %r1129, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r904, %r905, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r907, %r904, %r889;
-	// end inline asm
-	prmt.b32 	%r911, %r1129, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r910, %r911, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r913, %r910, %r889;
-	// end inline asm
-	add.s32 	%r1131, %r1062, 3200;
-	cvt.u64.u32 	%rd107, %r1131;
-	add.s64 	%rd108, %rd30, %rd107;
-	ld.shared.v4.u32 	{%r1132, %r1133, %r1134, %r1135}, [%rd108];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r852,%r895,%r858,%r901}, {%r1132,%r1133}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r864,%r907,%r870,%r913}, {%r1134,%r1135}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r929, [%rd70+128];
-	ld.shared.u32 	%r930, [%rd70+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r928, %r929, %r930, %r935;
-	// end inline asm
-	ld.shared.u32 	%r933, [%rd70+132];
-	ld.shared.u32 	%r934, [%rd70+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r932, %r933, %r934, %r935;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r936, %r928, %r928, %r253;
-	// end inline asm
-	and.b32  	%r1136, %r936, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r940, %r932, %r932, %r253;
-	// end inline asm
-	and.b32  	%r1137, %r940, 252645135;
-	add.s32 	%r1138, %r1033, 126;
-	cvt.u64.u32 	%rd109, %r1138;
-	add.s64 	%rd110, %rd30, %rd109;
-	ld.shared.u16 	%r946, [%rd110];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r946; mov.b32 %r944, {a, a}; mov.b32 %r945, {b, b};}
-	// end inline asm
-	prmt.b32 	%r948, %r1136, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r947, %r948, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r950, %r947, %r944;
-	// end inline asm
-	prmt.b32 	%r954, %r1136, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r953, %r954, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r956, %r953, %r944;
-	// end inline asm
-	prmt.b32 	%r960, %r1137, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r959, %r960, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r962, %r959, %r944;
-	// end inline asm
-	prmt.b32 	%r966, %r1137, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r965, %r966, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r968, %r965, %r944;
-	// end inline asm
-	ld.shared.u32 	%r972, [%rd74+128];
-	ld.shared.u32 	%r973, [%rd74+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r971, %r972, %r973, %r978;
-	// end inline asm
-	ld.shared.u32 	%r976, [%rd74+132];
-	ld.shared.u32 	%r977, [%rd74+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r975, %r976, %r977, %r978;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r979, %r971, %r971, %r253;
-	// end inline asm
-	and.b32  	%r1139, %r979, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r983, %r975, %r975, %r253;
-	// end inline asm
-	and.b32  	%r1140, %r983, 252645135;
-	add.s32 	%r1141, %r1047, 1534;
-	cvt.u64.u32 	%rd111, %r1141;
-	add.s64 	%rd112, %rd30, %rd111;
-	ld.shared.u16 	%r989, [%rd112];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r989; mov.b32 %r987, {a, a}; mov.b32 %r988, {b, b};}
-	// end inline asm
-	prmt.b32 	%r991, %r1139, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r990, %r991, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r993, %r990, %r987;
-	// end inline asm
-	prmt.b32 	%r997, %r1139, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r996, %r997, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r999, %r996, %r987;
-	// end inline asm
-	prmt.b32 	%r1003, %r1140, %r1043, %r1042;
-	// begin inline asm
-	sub.rn.f16x2 %r1002, %r1003, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1005, %r1002, %r987;
-	// end inline asm
-	prmt.b32 	%r1009, %r1140, %r1043, %r1044;
-	// begin inline asm
-	sub.rn.f16x2 %r1008, %r1009, %r1010;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1011, %r1008, %r987;
-	// end inline asm
-	add.s32 	%r1142, %r1062, 3264;
-	cvt.u64.u32 	%rd113, %r1142;
-	add.s64 	%rd114, %rd30, %rd113;
-	ld.shared.v4.u32 	{%r1143, %r1144, %r1145, %r1146}, [%rd114];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r950,%r993,%r956,%r999}, {%r1143,%r1144}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r962,%r1005,%r968,%r1011}, {%r1145,%r1146}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	bar.warp.sync 	-1;
-	shr.u32 	%r1148, %r178, 4;
-	and.b32  	%r61, %r1148, 268435454;
-	add.s32 	%r1149, %r1295, %r61;
-	setp.le.s32 	%p26, %r27, %r1149;
-	@%p26 bra 	$L__BB0_35;
+	bar.sync 	0;
+	shr.u32 	%r590, %r5, 5;
+	add.s32 	%r591, %r1745, %r590;
+	setp.ge.s32 	%p52, %r591, %r26;
+	@%p52 bra 	$L__BB0_53;
 
-	setp.eq.s32 	%p27, %r29, 3;
-	mad.lo.s32 	%r1157, %r1149, -144, %r28;
-	min.s32 	%r1158, %r1157, 144;
-	mul.lo.s32 	%r1159, %r1149, 144;
-	add.s32 	%r1164, %r141, %r1296;
-	add.s32 	%r1165, %r1159, %r57;
-	and.b32  	%r1166, %r1165, 31;
-	add.s32 	%r1167, %r1159, %r30;
-	sub.s32 	%r1168, %r1167, %r1166;
-	cvt.s64.s32 	%rd118, %r1168;
-	sub.s32 	%r1169, %r1158, %r30;
-	add.s32 	%r62, %r1169, %r1166;
-	min.s32 	%r1170, %r62, 16;
-	max.s32 	%r1151, %r1170, 0;
-	add.s64 	%rd119, %rd9, %rd118;
-	add.s64 	%rd115, %rd19, %rd119;
-	mad.lo.s32 	%r1150, %r1057, 176, %r1164;
+	and.b32  	%r1379, %r27, 2147483520;
+	or.b32  	%r1380, %r1379, 32;
+	and.b32  	%r1382, %r5, 31;
+	shr.u32 	%r1383, %r1382, 2;
+	shr.u32 	%r1384, %r5, 5;
+	mul.lo.s32 	%r1385, %r1384, 144;
+	mad.lo.s32 	%r1386, %r1380, %r1383, %r1385;
+	add.s32 	%r1387, %r1386, %r1746;
+	mul.lo.s32 	%r1388, %r1745, 144;
+	add.s32 	%r1389, %r1388, %r89;
+	and.b32  	%r1390, %r1389, 31;
+	add.s32 	%r1391, %r1390, %r1387;
+	and.b32  	%r1393, %r72, 8;
+	add.s32 	%r1394, %r1391, %r1393;
+	add.s32 	%r1395, %r1394, 2;
+	and.b32  	%r1396, %r1395, -4;
+	cvt.u64.u32 	%rd139, %r1396;
+	add.s64 	%rd141, %rd140, %rd139;
+	ld.shared.u32 	%r593, [%rd141];
+	ld.shared.u32 	%r594, [%rd141+4];
+	shl.b32 	%r1187, %r1395, 3;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1150], [%rd115], 16, %r1151;
+	shf.r.wrap.b32 %r592, %r593, %r594, %r1187;
 	// end inline asm
-	add.s32 	%r1173, %r62, -64;
-	min.s32 	%r1174, %r1173, 16;
-	max.s32 	%r1153, %r1174, 0;
-	add.s32 	%r1152, %r1150, 64;
-	add.s64 	%rd116, %rd115, 64;
+	ld.shared.u32 	%r597, [%rd141+4];
+	ld.shared.u32 	%r598, [%rd141+8];
 	// begin inline asm
-	cp.async.cg.shared.global [%r1152], [%rd116], 16, %r1153;
+	shf.r.wrap.b32 %r596, %r597, %r598, %r1187;
 	// end inline asm
-	@%p27 bra 	$L__BB0_30;
-
-	add.s32 	%r1177, %r62, -128;
-	min.s32 	%r1178, %r1177, 16;
-	max.s32 	%r1176, %r1178, 0;
-	add.s32 	%r1175, %r1150, 128;
-	add.s64 	%rd120, %rd115, 128;
+	shl.b32 	%r1397, %r5, 1;
+	and.b32  	%r603, %r1397, 4;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1175], [%rd120], 16, %r1176;
+	shf.r.wrap.b32 %r600, %r592, %r592, %r603;
+	// end inline asm
+	and.b32  	%r1398, %r600, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r604, %r596, %r596, %r603;
+	// end inline asm
+	and.b32  	%r1399, %r604, 252645135;
+	cvt.u64.u32 	%rd142, %r1391;
+	add.s64 	%rd143, %rd140, %rd142;
+	ld.shared.u16 	%r610, [%rd143];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r610; mov.b32 %r608, {a, a}; mov.b32 %r609, {b, b};}
+	// end inline asm
+	mov.u32 	%r1400, 16704;
+	mov.u32 	%r1401, 1684300900;
+	prmt.b32 	%r612, %r1398, %r1401, %r1400;
+	mov.u32 	%r1360, 1678271496;
+	// begin inline asm
+	sub.rn.f16x2 %r611, %r612, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r614, %r611, %r608;
+	// end inline asm
+	mov.u32 	%r1402, 17218;
+	prmt.b32 	%r618, %r1398, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r617, %r618, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r620, %r617, %r608;
+	// end inline asm
+	prmt.b32 	%r624, %r1399, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r623, %r624, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r626, %r623, %r608;
+	// end inline asm
+	prmt.b32 	%r630, %r1399, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r629, %r630, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r632, %r629, %r608;
+	// end inline asm
+	shl.b32 	%r1403, %r27, 3;
+	and.b32  	%r1404, %r1403, -1024;
+	or.b32  	%r1405, %r1404, 256;
+	add.s32 	%r1406, %r1387, %r1405;
+	cvt.u32.u64 	%r1407, %rd267;
+	add.s32 	%r1408, %r1388, %r1407;
+	and.b32  	%r1409, %r1408, 31;
+	add.s32 	%r1410, %r1406, %r1409;
+	add.s32 	%r1411, %r1410, %r1393;
+	add.s32 	%r1412, %r1411, 2;
+	and.b32  	%r1413, %r1412, -4;
+	cvt.u64.u32 	%rd144, %r1413;
+	add.s64 	%rd145, %rd140, %rd144;
+	ld.shared.u32 	%r636, [%rd145];
+	ld.shared.u32 	%r637, [%rd145+4];
+	shl.b32 	%r1230, %r1412, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r635, %r636, %r637, %r1230;
+	// end inline asm
+	ld.shared.u32 	%r640, [%rd145+4];
+	ld.shared.u32 	%r641, [%rd145+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r639, %r640, %r641, %r1230;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r643, %r635, %r635, %r603;
+	// end inline asm
+	and.b32  	%r1414, %r643, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r647, %r639, %r639, %r603;
+	// end inline asm
+	and.b32  	%r1415, %r647, 252645135;
+	cvt.u64.u32 	%rd146, %r1410;
+	add.s64 	%rd147, %rd140, %rd146;
+	ld.shared.u16 	%r653, [%rd147];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r653; mov.b32 %r651, {a, a}; mov.b32 %r652, {b, b};}
+	// end inline asm
+	prmt.b32 	%r655, %r1414, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r654, %r655, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r657, %r654, %r651;
+	// end inline asm
+	prmt.b32 	%r661, %r1414, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r660, %r661, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r663, %r660, %r651;
+	// end inline asm
+	prmt.b32 	%r667, %r1415, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r666, %r667, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r669, %r666, %r651;
+	// end inline asm
+	prmt.b32 	%r673, %r1415, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r672, %r673, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r675, %r672, %r651;
+	// end inline asm
+	and.b32  	%r1417, %r73, 48;
+	shl.b32 	%r1418, %r1384, 9;
+	or.b32  	%r1419, %r1417, %r1418;
+	shl.b32 	%r1420, %r27, 4;
+	and.b32  	%r1421, %r1420, -2048;
+	or.b32  	%r1422, %r1421, 512;
+	add.s32 	%r1423, %r1419, %r1422;
+	add.s32 	%r1424, %r149, -1;
+	min.s32 	%r1425, %r1383, %r1424;
+	or.b32  	%r1427, %r28, 64;
+	mad.lo.s32 	%r1428, %r1425, %r1427, %r1423;
+	add.s32 	%r1429, %r1428, %r1746;
+	cvt.u64.u32 	%rd148, %r1429;
+	add.s64 	%rd149, %rd140, %rd148;
+	ld.shared.v4.u32 	{%r1430, %r1431, %r1432, %r1433}, [%rd149];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r614,%r657,%r620,%r663}, {%r1430,%r1431}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r626,%r669,%r632,%r675}, {%r1432,%r1433}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	and.b32  	%r1434, %r1394, -4;
+	cvt.u64.u32 	%rd150, %r1434;
+	add.s64 	%rd151, %rd140, %rd150;
+	ld.shared.u32 	%r691, [%rd151+20];
+	ld.shared.u32 	%r692, [%rd151+24];
+	shl.b32 	%r1285, %r1394, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r690, %r691, %r692, %r1285;
+	// end inline asm
+	ld.shared.u32 	%r695, [%rd151+24];
+	ld.shared.u32 	%r696, [%rd151+28];
+	// begin inline asm
+	shf.r.wrap.b32 %r694, %r695, %r696, %r1285;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r698, %r690, %r690, %r603;
+	// end inline asm
+	and.b32  	%r1435, %r698, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r702, %r694, %r694, %r603;
+	// end inline asm
+	and.b32  	%r1436, %r702, 252645135;
+	add.s32 	%r1437, %r1391, 18;
+	cvt.u64.u32 	%rd152, %r1437;
+	add.s64 	%rd153, %rd140, %rd152;
+	ld.shared.u16 	%r708, [%rd153];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r708; mov.b32 %r706, {a, a}; mov.b32 %r707, {b, b};}
+	// end inline asm
+	prmt.b32 	%r710, %r1435, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r709, %r710, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r712, %r709, %r706;
+	// end inline asm
+	prmt.b32 	%r716, %r1435, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r715, %r716, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r718, %r715, %r706;
+	// end inline asm
+	prmt.b32 	%r722, %r1436, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r721, %r722, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r724, %r721, %r706;
+	// end inline asm
+	prmt.b32 	%r728, %r1436, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r727, %r728, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r730, %r727, %r706;
+	// end inline asm
+	and.b32  	%r1438, %r1411, -4;
+	cvt.u64.u32 	%rd154, %r1438;
+	add.s64 	%rd155, %rd140, %rd154;
+	ld.shared.u32 	%r734, [%rd155+20];
+	ld.shared.u32 	%r735, [%rd155+24];
+	shl.b32 	%r1328, %r1411, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r733, %r734, %r735, %r1328;
+	// end inline asm
+	ld.shared.u32 	%r738, [%rd155+24];
+	ld.shared.u32 	%r739, [%rd155+28];
+	// begin inline asm
+	shf.r.wrap.b32 %r737, %r738, %r739, %r1328;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r741, %r733, %r733, %r603;
+	// end inline asm
+	and.b32  	%r1439, %r741, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r745, %r737, %r737, %r603;
+	// end inline asm
+	and.b32  	%r1440, %r745, 252645135;
+	add.s32 	%r1441, %r1410, 18;
+	cvt.u64.u32 	%rd156, %r1441;
+	add.s64 	%rd157, %rd140, %rd156;
+	ld.shared.u16 	%r751, [%rd157];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r751; mov.b32 %r749, {a, a}; mov.b32 %r750, {b, b};}
+	// end inline asm
+	prmt.b32 	%r753, %r1439, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r752, %r753, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r755, %r752, %r749;
+	// end inline asm
+	prmt.b32 	%r759, %r1439, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r758, %r759, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r761, %r758, %r749;
+	// end inline asm
+	prmt.b32 	%r765, %r1440, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r764, %r765, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r767, %r764, %r749;
+	// end inline asm
+	prmt.b32 	%r771, %r1440, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r770, %r771, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r773, %r770, %r749;
+	// end inline asm
+	add.s32 	%r1442, %r1429, 64;
+	cvt.u64.u32 	%rd158, %r1442;
+	add.s64 	%rd159, %rd140, %rd158;
+	ld.shared.v4.u32 	{%r1443, %r1444, %r1445, %r1446}, [%rd159];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r712,%r755,%r718,%r761}, {%r1443,%r1444}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r724,%r767,%r730,%r773}, {%r1445,%r1446}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r789, [%rd141+36];
+	ld.shared.u32 	%r790, [%rd141+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r788, %r789, %r790, %r1187;
+	// end inline asm
+	ld.shared.u32 	%r793, [%rd141+40];
+	ld.shared.u32 	%r794, [%rd141+44];
+	// begin inline asm
+	shf.r.wrap.b32 %r792, %r793, %r794, %r1187;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r796, %r788, %r788, %r603;
+	// end inline asm
+	and.b32  	%r1447, %r796, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r800, %r792, %r792, %r603;
+	// end inline asm
+	and.b32  	%r1448, %r800, 252645135;
+	add.s32 	%r1449, %r1391, 36;
+	cvt.u64.u32 	%rd160, %r1449;
+	add.s64 	%rd161, %rd140, %rd160;
+	ld.shared.u16 	%r806, [%rd161];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r806; mov.b32 %r804, {a, a}; mov.b32 %r805, {b, b};}
+	// end inline asm
+	prmt.b32 	%r808, %r1447, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r807, %r808, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r810, %r807, %r804;
+	// end inline asm
+	prmt.b32 	%r814, %r1447, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r813, %r814, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r816, %r813, %r804;
+	// end inline asm
+	prmt.b32 	%r820, %r1448, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r819, %r820, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r822, %r819, %r804;
+	// end inline asm
+	prmt.b32 	%r826, %r1448, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r825, %r826, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r828, %r825, %r804;
+	// end inline asm
+	ld.shared.u32 	%r832, [%rd145+36];
+	ld.shared.u32 	%r833, [%rd145+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r831, %r832, %r833, %r1230;
+	// end inline asm
+	ld.shared.u32 	%r836, [%rd145+40];
+	ld.shared.u32 	%r837, [%rd145+44];
+	// begin inline asm
+	shf.r.wrap.b32 %r835, %r836, %r837, %r1230;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r839, %r831, %r831, %r603;
+	// end inline asm
+	and.b32  	%r1450, %r839, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r843, %r835, %r835, %r603;
+	// end inline asm
+	and.b32  	%r1451, %r843, 252645135;
+	add.s32 	%r1452, %r1410, 36;
+	cvt.u64.u32 	%rd162, %r1452;
+	add.s64 	%rd163, %rd140, %rd162;
+	ld.shared.u16 	%r849, [%rd163];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r849; mov.b32 %r847, {a, a}; mov.b32 %r848, {b, b};}
+	// end inline asm
+	prmt.b32 	%r851, %r1450, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r850, %r851, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r853, %r850, %r847;
+	// end inline asm
+	prmt.b32 	%r857, %r1450, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r856, %r857, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r859, %r856, %r847;
+	// end inline asm
+	prmt.b32 	%r863, %r1451, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r862, %r863, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r865, %r862, %r847;
+	// end inline asm
+	prmt.b32 	%r869, %r1451, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r868, %r869, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r871, %r868, %r847;
+	// end inline asm
+	add.s32 	%r1453, %r1429, 128;
+	cvt.u64.u32 	%rd164, %r1453;
+	add.s64 	%rd165, %rd140, %rd164;
+	ld.shared.v4.u32 	{%r1454, %r1455, %r1456, %r1457}, [%rd165];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r810,%r853,%r816,%r859}, {%r1454,%r1455}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r822,%r865,%r828,%r871}, {%r1456,%r1457}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r887, [%rd151+56];
+	ld.shared.u32 	%r888, [%rd151+60];
+	// begin inline asm
+	shf.r.wrap.b32 %r886, %r887, %r888, %r1285;
+	// end inline asm
+	ld.shared.u32 	%r891, [%rd151+60];
+	ld.shared.u32 	%r892, [%rd151+64];
+	// begin inline asm
+	shf.r.wrap.b32 %r890, %r891, %r892, %r1285;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r894, %r886, %r886, %r603;
+	// end inline asm
+	and.b32  	%r1458, %r894, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r898, %r890, %r890, %r603;
+	// end inline asm
+	and.b32  	%r1459, %r898, 252645135;
+	add.s32 	%r1460, %r1391, 54;
+	cvt.u64.u32 	%rd166, %r1460;
+	add.s64 	%rd167, %rd140, %rd166;
+	ld.shared.u16 	%r904, [%rd167];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r904; mov.b32 %r902, {a, a}; mov.b32 %r903, {b, b};}
+	// end inline asm
+	prmt.b32 	%r906, %r1458, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r905, %r906, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r908, %r905, %r902;
+	// end inline asm
+	prmt.b32 	%r912, %r1458, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r911, %r912, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r914, %r911, %r902;
+	// end inline asm
+	prmt.b32 	%r918, %r1459, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r917, %r918, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r920, %r917, %r902;
+	// end inline asm
+	prmt.b32 	%r924, %r1459, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r923, %r924, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r926, %r923, %r902;
+	// end inline asm
+	ld.shared.u32 	%r930, [%rd155+56];
+	ld.shared.u32 	%r931, [%rd155+60];
+	// begin inline asm
+	shf.r.wrap.b32 %r929, %r930, %r931, %r1328;
+	// end inline asm
+	ld.shared.u32 	%r934, [%rd155+60];
+	ld.shared.u32 	%r935, [%rd155+64];
+	// begin inline asm
+	shf.r.wrap.b32 %r933, %r934, %r935, %r1328;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r937, %r929, %r929, %r603;
+	// end inline asm
+	and.b32  	%r1461, %r937, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r941, %r933, %r933, %r603;
+	// end inline asm
+	and.b32  	%r1462, %r941, 252645135;
+	add.s32 	%r1463, %r1410, 54;
+	cvt.u64.u32 	%rd168, %r1463;
+	add.s64 	%rd169, %rd140, %rd168;
+	ld.shared.u16 	%r947, [%rd169];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r947; mov.b32 %r945, {a, a}; mov.b32 %r946, {b, b};}
+	// end inline asm
+	prmt.b32 	%r949, %r1461, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r948, %r949, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r951, %r948, %r945;
+	// end inline asm
+	prmt.b32 	%r955, %r1461, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r954, %r955, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r957, %r954, %r945;
+	// end inline asm
+	prmt.b32 	%r961, %r1462, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r960, %r961, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r963, %r960, %r945;
+	// end inline asm
+	prmt.b32 	%r967, %r1462, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r966, %r967, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r969, %r966, %r945;
+	// end inline asm
+	add.s32 	%r1464, %r1429, 192;
+	cvt.u64.u32 	%rd170, %r1464;
+	add.s64 	%rd171, %rd140, %rd170;
+	ld.shared.v4.u32 	{%r1465, %r1466, %r1467, %r1468}, [%rd171];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r908,%r951,%r914,%r957}, {%r1465,%r1466}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r920,%r963,%r926,%r969}, {%r1467,%r1468}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r985, [%rd141+72];
+	ld.shared.u32 	%r986, [%rd141+76];
+	// begin inline asm
+	shf.r.wrap.b32 %r984, %r985, %r986, %r1187;
+	// end inline asm
+	ld.shared.u32 	%r989, [%rd141+76];
+	ld.shared.u32 	%r990, [%rd141+80];
+	// begin inline asm
+	shf.r.wrap.b32 %r988, %r989, %r990, %r1187;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r992, %r984, %r984, %r603;
+	// end inline asm
+	and.b32  	%r1469, %r992, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r996, %r988, %r988, %r603;
+	// end inline asm
+	and.b32  	%r1470, %r996, 252645135;
+	add.s32 	%r1471, %r1391, 72;
+	cvt.u64.u32 	%rd172, %r1471;
+	add.s64 	%rd173, %rd140, %rd172;
+	ld.shared.u16 	%r1002, [%rd173];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1002; mov.b32 %r1000, {a, a}; mov.b32 %r1001, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1004, %r1469, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r1003, %r1004, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1006, %r1003, %r1000;
+	// end inline asm
+	prmt.b32 	%r1010, %r1469, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r1009, %r1010, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1012, %r1009, %r1000;
+	// end inline asm
+	prmt.b32 	%r1016, %r1470, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r1015, %r1016, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1018, %r1015, %r1000;
+	// end inline asm
+	prmt.b32 	%r1022, %r1470, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r1021, %r1022, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1024, %r1021, %r1000;
+	// end inline asm
+	ld.shared.u32 	%r1028, [%rd145+72];
+	ld.shared.u32 	%r1029, [%rd145+76];
+	// begin inline asm
+	shf.r.wrap.b32 %r1027, %r1028, %r1029, %r1230;
+	// end inline asm
+	ld.shared.u32 	%r1032, [%rd145+76];
+	ld.shared.u32 	%r1033, [%rd145+80];
+	// begin inline asm
+	shf.r.wrap.b32 %r1031, %r1032, %r1033, %r1230;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1035, %r1027, %r1027, %r603;
+	// end inline asm
+	and.b32  	%r1472, %r1035, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1039, %r1031, %r1031, %r603;
+	// end inline asm
+	and.b32  	%r1473, %r1039, 252645135;
+	add.s32 	%r1474, %r1410, 72;
+	cvt.u64.u32 	%rd174, %r1474;
+	add.s64 	%rd175, %rd140, %rd174;
+	ld.shared.u16 	%r1045, [%rd175];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1045; mov.b32 %r1043, {a, a}; mov.b32 %r1044, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1047, %r1472, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r1046, %r1047, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1049, %r1046, %r1043;
+	// end inline asm
+	prmt.b32 	%r1053, %r1472, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r1052, %r1053, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1055, %r1052, %r1043;
+	// end inline asm
+	prmt.b32 	%r1059, %r1473, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r1058, %r1059, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1061, %r1058, %r1043;
+	// end inline asm
+	prmt.b32 	%r1065, %r1473, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r1064, %r1065, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1067, %r1064, %r1043;
+	// end inline asm
+	add.s32 	%r1475, %r1429, 256;
+	cvt.u64.u32 	%rd176, %r1475;
+	add.s64 	%rd177, %rd140, %rd176;
+	ld.shared.v4.u32 	{%r1476, %r1477, %r1478, %r1479}, [%rd177];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1006,%r1049,%r1012,%r1055}, {%r1476,%r1477}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1018,%r1061,%r1024,%r1067}, {%r1478,%r1479}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r1083, [%rd151+92];
+	ld.shared.u32 	%r1084, [%rd151+96];
+	// begin inline asm
+	shf.r.wrap.b32 %r1082, %r1083, %r1084, %r1285;
+	// end inline asm
+	ld.shared.u32 	%r1087, [%rd151+96];
+	ld.shared.u32 	%r1088, [%rd151+100];
+	// begin inline asm
+	shf.r.wrap.b32 %r1086, %r1087, %r1088, %r1285;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1090, %r1082, %r1082, %r603;
+	// end inline asm
+	and.b32  	%r1480, %r1090, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1094, %r1086, %r1086, %r603;
+	// end inline asm
+	and.b32  	%r1481, %r1094, 252645135;
+	add.s32 	%r1482, %r1391, 90;
+	cvt.u64.u32 	%rd178, %r1482;
+	add.s64 	%rd179, %rd140, %rd178;
+	ld.shared.u16 	%r1100, [%rd179];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1100; mov.b32 %r1098, {a, a}; mov.b32 %r1099, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1102, %r1480, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r1101, %r1102, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1104, %r1101, %r1098;
+	// end inline asm
+	prmt.b32 	%r1108, %r1480, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r1107, %r1108, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1110, %r1107, %r1098;
+	// end inline asm
+	prmt.b32 	%r1114, %r1481, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r1113, %r1114, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1116, %r1113, %r1098;
+	// end inline asm
+	prmt.b32 	%r1120, %r1481, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r1119, %r1120, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1122, %r1119, %r1098;
+	// end inline asm
+	ld.shared.u32 	%r1126, [%rd155+92];
+	ld.shared.u32 	%r1127, [%rd155+96];
+	// begin inline asm
+	shf.r.wrap.b32 %r1125, %r1126, %r1127, %r1328;
+	// end inline asm
+	ld.shared.u32 	%r1130, [%rd155+96];
+	ld.shared.u32 	%r1131, [%rd155+100];
+	// begin inline asm
+	shf.r.wrap.b32 %r1129, %r1130, %r1131, %r1328;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1133, %r1125, %r1125, %r603;
+	// end inline asm
+	and.b32  	%r1483, %r1133, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1137, %r1129, %r1129, %r603;
+	// end inline asm
+	and.b32  	%r1484, %r1137, 252645135;
+	add.s32 	%r1485, %r1410, 90;
+	cvt.u64.u32 	%rd180, %r1485;
+	add.s64 	%rd181, %rd140, %rd180;
+	ld.shared.u16 	%r1143, [%rd181];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1143; mov.b32 %r1141, {a, a}; mov.b32 %r1142, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1145, %r1483, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r1144, %r1145, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1147, %r1144, %r1141;
+	// end inline asm
+	prmt.b32 	%r1151, %r1483, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r1150, %r1151, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1153, %r1150, %r1141;
+	// end inline asm
+	prmt.b32 	%r1157, %r1484, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r1156, %r1157, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1159, %r1156, %r1141;
+	// end inline asm
+	prmt.b32 	%r1163, %r1484, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r1162, %r1163, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1165, %r1162, %r1141;
+	// end inline asm
+	add.s32 	%r1486, %r1429, 320;
+	cvt.u64.u32 	%rd182, %r1486;
+	add.s64 	%rd183, %rd140, %rd182;
+	ld.shared.v4.u32 	{%r1487, %r1488, %r1489, %r1490}, [%rd183];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1104,%r1147,%r1110,%r1153}, {%r1487,%r1488}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1116,%r1159,%r1122,%r1165}, {%r1489,%r1490}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r1181, [%rd141+108];
+	ld.shared.u32 	%r1182, [%rd141+112];
+	// begin inline asm
+	shf.r.wrap.b32 %r1180, %r1181, %r1182, %r1187;
+	// end inline asm
+	ld.shared.u32 	%r1185, [%rd141+112];
+	ld.shared.u32 	%r1186, [%rd141+116];
+	// begin inline asm
+	shf.r.wrap.b32 %r1184, %r1185, %r1186, %r1187;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1188, %r1180, %r1180, %r603;
+	// end inline asm
+	and.b32  	%r1491, %r1188, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1192, %r1184, %r1184, %r603;
+	// end inline asm
+	and.b32  	%r1492, %r1192, 252645135;
+	add.s32 	%r1493, %r1391, 108;
+	cvt.u64.u32 	%rd184, %r1493;
+	add.s64 	%rd185, %rd140, %rd184;
+	ld.shared.u16 	%r1198, [%rd185];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1198; mov.b32 %r1196, {a, a}; mov.b32 %r1197, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1200, %r1491, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r1199, %r1200, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1202, %r1199, %r1196;
+	// end inline asm
+	prmt.b32 	%r1206, %r1491, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r1205, %r1206, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1208, %r1205, %r1196;
+	// end inline asm
+	prmt.b32 	%r1212, %r1492, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r1211, %r1212, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1214, %r1211, %r1196;
+	// end inline asm
+	prmt.b32 	%r1218, %r1492, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r1217, %r1218, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1220, %r1217, %r1196;
+	// end inline asm
+	ld.shared.u32 	%r1224, [%rd145+108];
+	ld.shared.u32 	%r1225, [%rd145+112];
+	// begin inline asm
+	shf.r.wrap.b32 %r1223, %r1224, %r1225, %r1230;
+	// end inline asm
+	ld.shared.u32 	%r1228, [%rd145+112];
+	ld.shared.u32 	%r1229, [%rd145+116];
+	// begin inline asm
+	shf.r.wrap.b32 %r1227, %r1228, %r1229, %r1230;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1231, %r1223, %r1223, %r603;
+	// end inline asm
+	and.b32  	%r1494, %r1231, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1235, %r1227, %r1227, %r603;
+	// end inline asm
+	and.b32  	%r1495, %r1235, 252645135;
+	add.s32 	%r1496, %r1410, 108;
+	cvt.u64.u32 	%rd186, %r1496;
+	add.s64 	%rd187, %rd140, %rd186;
+	ld.shared.u16 	%r1241, [%rd187];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1241; mov.b32 %r1239, {a, a}; mov.b32 %r1240, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1243, %r1494, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r1242, %r1243, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1245, %r1242, %r1239;
+	// end inline asm
+	prmt.b32 	%r1249, %r1494, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r1248, %r1249, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1251, %r1248, %r1239;
+	// end inline asm
+	prmt.b32 	%r1255, %r1495, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r1254, %r1255, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1257, %r1254, %r1239;
+	// end inline asm
+	prmt.b32 	%r1261, %r1495, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r1260, %r1261, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1263, %r1260, %r1239;
+	// end inline asm
+	add.s32 	%r1497, %r1429, 384;
+	cvt.u64.u32 	%rd188, %r1497;
+	add.s64 	%rd189, %rd140, %rd188;
+	ld.shared.v4.u32 	{%r1498, %r1499, %r1500, %r1501}, [%rd189];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1202,%r1245,%r1208,%r1251}, {%r1498,%r1499}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1214,%r1257,%r1220,%r1263}, {%r1500,%r1501}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r1279, [%rd151+128];
+	ld.shared.u32 	%r1280, [%rd151+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r1278, %r1279, %r1280, %r1285;
+	// end inline asm
+	ld.shared.u32 	%r1283, [%rd151+132];
+	ld.shared.u32 	%r1284, [%rd151+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r1282, %r1283, %r1284, %r1285;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1286, %r1278, %r1278, %r603;
+	// end inline asm
+	and.b32  	%r1502, %r1286, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1290, %r1282, %r1282, %r603;
+	// end inline asm
+	and.b32  	%r1503, %r1290, 252645135;
+	add.s32 	%r1504, %r1391, 126;
+	cvt.u64.u32 	%rd190, %r1504;
+	add.s64 	%rd191, %rd140, %rd190;
+	ld.shared.u16 	%r1296, [%rd191];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1296; mov.b32 %r1294, {a, a}; mov.b32 %r1295, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1298, %r1502, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r1297, %r1298, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1300, %r1297, %r1294;
+	// end inline asm
+	prmt.b32 	%r1304, %r1502, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r1303, %r1304, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1306, %r1303, %r1294;
+	// end inline asm
+	prmt.b32 	%r1310, %r1503, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r1309, %r1310, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1312, %r1309, %r1294;
+	// end inline asm
+	prmt.b32 	%r1316, %r1503, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r1315, %r1316, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1318, %r1315, %r1294;
+	// end inline asm
+	ld.shared.u32 	%r1322, [%rd155+128];
+	ld.shared.u32 	%r1323, [%rd155+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r1321, %r1322, %r1323, %r1328;
+	// end inline asm
+	ld.shared.u32 	%r1326, [%rd155+132];
+	ld.shared.u32 	%r1327, [%rd155+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r1325, %r1326, %r1327, %r1328;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1329, %r1321, %r1321, %r603;
+	// end inline asm
+	and.b32  	%r1505, %r1329, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1333, %r1325, %r1325, %r603;
+	// end inline asm
+	and.b32  	%r1506, %r1333, 252645135;
+	add.s32 	%r1507, %r1410, 126;
+	cvt.u64.u32 	%rd192, %r1507;
+	add.s64 	%rd193, %rd140, %rd192;
+	ld.shared.u16 	%r1339, [%rd193];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1339; mov.b32 %r1337, {a, a}; mov.b32 %r1338, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1341, %r1505, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r1340, %r1341, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1343, %r1340, %r1337;
+	// end inline asm
+	prmt.b32 	%r1347, %r1505, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r1346, %r1347, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1349, %r1346, %r1337;
+	// end inline asm
+	prmt.b32 	%r1353, %r1506, %r1401, %r1400;
+	// begin inline asm
+	sub.rn.f16x2 %r1352, %r1353, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1355, %r1352, %r1337;
+	// end inline asm
+	prmt.b32 	%r1359, %r1506, %r1401, %r1402;
+	// begin inline asm
+	sub.rn.f16x2 %r1358, %r1359, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1361, %r1358, %r1337;
+	// end inline asm
+	add.s32 	%r1508, %r1429, 448;
+	cvt.u64.u32 	%rd194, %r1508;
+	add.s64 	%rd195, %rd140, %rd194;
+	ld.shared.v4.u32 	{%r1509, %r1510, %r1511, %r1512}, [%rd195];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1300,%r1343,%r1306,%r1349}, {%r1509,%r1510}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1312,%r1355,%r1318,%r1361}, {%r1511,%r1512}, {%f304,%f305,%f306,%f307};
 	// end inline asm
 
-$L__BB0_30:
-	add.s32 	%r1199, %r1159, %r58;
-	and.b32  	%r1200, %r1199, 31;
-	sub.s32 	%r1204, %r1167, %r1200;
-	cvt.s64.s32 	%rd124, %r1204;
-	add.s32 	%r63, %r1169, %r1200;
-	add.s32 	%r1188, %r1150, 1408;
-	min.s32 	%r1214, %r63, 16;
-	max.s32 	%r1189, %r1214, 0;
-	add.s64 	%rd122, %rd20, %rd124;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1188], [%rd122], 16, %r1189;
-	// end inline asm
-	add.s32 	%r1215, %r63, -64;
-	min.s32 	%r1216, %r1215, 16;
-	max.s32 	%r1191, %r1216, 0;
-	add.s32 	%r1190, %r1150, 1472;
-	add.s64 	%rd123, %rd122, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1190], [%rd123], 16, %r1191;
-	// end inline asm
-	@%p27 bra 	$L__BB0_32;
+$L__BB0_53:
+	setp.lt.u32 	%p53, %r5, 512;
+	bar.sync 	0;
+	add.s32 	%r1517, %r1745, %r586;
+	setp.gt.s32 	%p54, %r26, %r1517;
+	and.pred  	%p55, %p54, %p53;
+	@%p55 bra 	$L__BB0_54;
+	bra.uni 	$L__BB0_70;
 
-	add.s32 	%r1219, %r63, -128;
-	min.s32 	%r1220, %r1219, 16;
-	max.s32 	%r1218, %r1220, 0;
-	add.s32 	%r1217, %r1150, 1536;
-	add.s64 	%rd126, %rd122, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1217], [%rd126], 16, %r1218;
-	// end inline asm
+$L__BB0_54:
+	shr.u32 	%r1747, %r5, 5;
 
-$L__BB0_32:
-	@%p18 bra 	$L__BB0_35;
-
-	add.s32 	%r1236, %r227, %r1296;
-	add.s32 	%r1298, %r1236, 2816;
-	shl.b32 	%r1240, %r178, 4;
-	and.b32  	%r1241, %r1240, -512;
-	or.b32  	%r1242, %r47, %r1241;
-	shl.b32 	%r1243, %r1295, 8;
-	add.s32 	%r1297, %r1242, %r1243;
-	mov.u32 	%r1299, 0;
-
-$L__BB0_34:
+$L__BB0_55:
 	.pragma "nounroll";
-	mul.wide.u32 	%rd130, %r1297, 2;
-	add.s64 	%rd129, %rd18, %rd130;
+	setp.lt.u32 	%p56, %r1747, 8;
+	selp.b64 	%rd196, %rd13, %rd267, %p56;
+	shl.b32 	%r1523, %r1747, 2;
+	and.b32  	%r1524, %r1523, 28;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1298], [%rd129], 16;
+	mov.b64 {%r1519,%r1520}, %rd196;
 	// end inline asm
-	add.s32 	%r1298, %r1298, 576;
-	add.s32 	%r1297, %r1297, %r106;
-	add.s32 	%r1299, %r1299, 1;
-	setp.lt.s32 	%p30, %r1299, %r107;
-	@%p30 bra 	$L__BB0_34;
+	mov.u32 	%r1525, 31;
+	mov.u32 	%r1526, -1;
+	shfl.sync.idx.b32 	%r1522|%p57, %r1520, %r1524, %r1525, %r1526;
+	shfl.sync.idx.b32 	%r1521|%p58, %r1519, %r1524, %r1525, %r1526;
+	// begin inline asm
+	mov.b64 %rd197, {%r1521,%r1522};
+	// end inline asm
+	and.b32  	%r1530, %r27, 2147483520;
+	or.b32  	%r1531, %r1530, 32;
+	mad.lo.s32 	%r1532, %r1747, %r1531, %r1746;
+	cvt.u32.u64 	%r1533, %rd197;
+	shl.b32 	%r1534, %r6, 1;
+	add.s32 	%r1535, %r1745, %r1534;
+	mul.lo.s32 	%r95, %r1535, 144;
+	add.s32 	%r1536, %r95, %r1533;
+	and.b32  	%r1537, %r1536, 31;
+	sub.s32 	%r1538, %r26, %r1535;
+	min.s32 	%r1539, %r1538, %r6;
+	mad.lo.s32 	%r96, %r1539, 144, %r1537;
+	mad.lo.s32 	%r1540, %r1535, -144, %r29;
+	add.s32 	%r1541, %r1540, %r1537;
+	min.s32 	%r97, %r96, %r1541;
+	sub.s32 	%r1542, %r95, %r1537;
+	cvt.s64.s32 	%rd22, %r1542;
+	cvt.u32.u64 	%r1543, %rd140;
+	add.s32 	%r98, %r1532, %r1543;
+	and.b32  	%r1546, %r73, 496;
+	add.s32 	%r1547, %r1546, 16;
+	setp.gt.s32 	%p59, %r1547, %r97;
+	@%p59 bra 	$L__BB0_57;
 
-$L__BB0_35:
+	cvt.u64.u32 	%rd200, %r1546;
+	add.s64 	%rd201, %rd200, %rd22;
+	add.s32 	%r1548, %r98, %r1546;
+	cvta.to.global.u64 	%rd202, %rd197;
+	add.s64 	%rd199, %rd202, %rd201;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1548], [%rd199], 16;
+	// end inline asm
+
+$L__BB0_57:
+	add.s32 	%r1555, %r1546, 528;
+	setp.gt.s32 	%p60, %r1555, %r97;
+	@%p60 bra 	$L__BB0_59;
+
+	or.b32  	%r1560, %r1546, 512;
+	cvt.u64.u32 	%rd204, %r1560;
+	add.s64 	%rd205, %rd204, %rd22;
+	add.s32 	%r1556, %r98, %r1560;
+	cvta.to.global.u64 	%rd206, %rd197;
+	add.s64 	%rd203, %rd206, %rd205;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1556], [%rd203], 16;
+	// end inline asm
+
+$L__BB0_59:
+	add.s32 	%r1564, %r1546, 1040;
+	setp.gt.s32 	%p61, %r1564, %r97;
+	@%p61 bra 	$L__BB0_61;
+
+	or.b32  	%r1569, %r1546, 1024;
+	cvt.u64.u32 	%rd208, %r1569;
+	add.s64 	%rd209, %rd208, %rd22;
+	add.s32 	%r1565, %r98, %r1569;
+	cvta.to.global.u64 	%rd210, %rd197;
+	add.s64 	%rd207, %rd210, %rd209;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1565], [%rd207], 16;
+	// end inline asm
+
+$L__BB0_61:
+	and.b32  	%r1570, %r97, -16;
+	add.s32 	%r1748, %r1570, %r1546;
+	setp.ge.s32 	%p62, %r1748, %r96;
+	@%p62 bra 	$L__BB0_69;
+
+	shl.b32 	%r1724, %r6, 1;
+	add.s32 	%r1723, %r1745, %r1724;
+	cvt.u32.u64 	%r1722, %rd197;
+	mul.lo.s32 	%r1721, %r1723, 144;
+	add.s32 	%r1720, %r1721, %r1722;
+	and.b32  	%r1719, %r1720, 31;
+	mad.lo.s32 	%r1580, %r6, %r1744, %r88;
+	not.b32 	%r1581, %r6;
+	max.s32 	%r1582, %r1580, %r1581;
+	mov.u32 	%r1586, -145;
+	sub.s32 	%r1587, %r1586, %r1546;
+	mad.lo.s32 	%r1588, %r1582, -144, %r1587;
+	add.s32 	%r1589, %r1588, %r1719;
+	sub.s32 	%r1591, %r1589, %r1570;
+	shr.u32 	%r1592, %r1591, 9;
+	add.s32 	%r1593, %r1592, 1;
+	and.b32  	%r99, %r1593, 3;
+	setp.eq.s32 	%p63, %r99, 0;
+	@%p63 bra 	$L__BB0_66;
+
+	add.s32 	%r1600, %r1570, %r1546;
+	cvt.s64.s32 	%rd212, %r1600;
+	add.s64 	%rd213, %rd212, %rd22;
+	sub.s32 	%r1601, %r97, %r1600;
+	max.s32 	%r1595, %r1601, 0;
+	add.s32 	%r1594, %r98, %r1600;
+	cvta.to.global.u64 	%rd214, %rd197;
+	add.s64 	%rd211, %rd214, %rd213;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1594], [%rd211], 16, %r1595;
+	// end inline asm
+	add.s32 	%r1748, %r1600, 512;
+	setp.eq.s32 	%p64, %r99, 1;
+	@%p64 bra 	$L__BB0_66;
+
+	add.s32 	%r1609, %r1600, 512;
+	cvt.s64.s32 	%rd216, %r1609;
+	add.s64 	%rd217, %rd216, %rd22;
+	sub.s32 	%r1610, %r97, %r1609;
+	max.s32 	%r1603, %r1610, 0;
+	add.s32 	%r1602, %r98, %r1609;
+	add.s64 	%rd215, %rd214, %rd217;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1602], [%rd215], 16, %r1603;
+	// end inline asm
+	add.s32 	%r1748, %r1600, 1024;
+	setp.eq.s32 	%p65, %r99, 2;
+	@%p65 bra 	$L__BB0_66;
+
+	cvt.s64.s32 	%rd220, %r1748;
+	add.s64 	%rd221, %rd220, %rd22;
+	sub.s32 	%r1613, %r97, %r1748;
+	max.s32 	%r1612, %r1613, 0;
+	add.s64 	%rd219, %rd214, %rd221;
+	add.s32 	%r1611, %r98, %r1748;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1611], [%rd219], 16, %r1612;
+	// end inline asm
+	add.s32 	%r1748, %r1600, 1536;
+
+$L__BB0_66:
+	cvt.u32.u64 	%r1727, %rd197;
+	shl.b32 	%r1726, %r6, 1;
+	add.s32 	%r1725, %r1745, %r1726;
+	mad.lo.s32 	%r1633, %r1725, 144, %r1727;
+	and.b32  	%r1634, %r1633, 31;
+	add.s32 	%r1635, %r1588, %r1634;
+	sub.s32 	%r1637, %r1635, %r1570;
+	setp.lt.u32 	%p66, %r1637, 1536;
+	@%p66 bra 	$L__BB0_69;
+
+	cvta.to.global.u64 	%rd23, %rd197;
+
+$L__BB0_68:
+	cvt.s64.s32 	%rd227, %r1748;
+	add.s64 	%rd228, %rd227, %rd22;
+	sub.s32 	%r1646, %r97, %r1748;
+	max.s32 	%r1639, %r1646, 0;
+	add.s64 	%rd223, %rd23, %rd228;
+	add.s32 	%r1638, %r98, %r1748;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1638], [%rd223], 16, %r1639;
+	// end inline asm
+	add.s32 	%r1647, %r1748, 512;
+	cvt.s64.s32 	%rd229, %r1647;
+	add.s64 	%rd230, %rd229, %rd22;
+	sub.s32 	%r1648, %r97, %r1647;
+	max.s32 	%r1641, %r1648, 0;
+	add.s32 	%r1640, %r98, %r1647;
+	add.s64 	%rd224, %rd23, %rd230;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1640], [%rd224], 16, %r1641;
+	// end inline asm
+	add.s32 	%r1649, %r1748, 1024;
+	cvt.s64.s32 	%rd231, %r1649;
+	add.s64 	%rd232, %rd231, %rd22;
+	sub.s32 	%r1650, %r97, %r1649;
+	max.s32 	%r1643, %r1650, 0;
+	add.s32 	%r1642, %r98, %r1649;
+	add.s64 	%rd225, %rd23, %rd232;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1642], [%rd225], 16, %r1643;
+	// end inline asm
+	add.s32 	%r1651, %r1748, 1536;
+	cvt.s64.s32 	%rd233, %r1651;
+	add.s64 	%rd234, %rd233, %rd22;
+	sub.s32 	%r1652, %r97, %r1651;
+	max.s32 	%r1645, %r1652, 0;
+	add.s32 	%r1644, %r98, %r1651;
+	add.s64 	%rd226, %rd23, %rd234;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1644], [%rd226], 16, %r1645;
+	// end inline asm
+	add.s32 	%r1748, %r1748, 2048;
+	setp.lt.s32 	%p67, %r1748, %r96;
+	@%p67 bra 	$L__BB0_68;
+
+$L__BB0_69:
+	add.s32 	%r1747, %r1747, %r6;
+	setp.lt.u32 	%p68, %r1747, 16;
+	@%p68 bra 	$L__BB0_55;
+
+$L__BB0_70:
+	shl.b32 	%r1656, %r6, 1;
+	add.s32 	%r1657, %r1745, %r1656;
+	sub.s32 	%r1658, %r26, %r1657;
+	min.s32 	%r1659, %r1658, %r6;
+	shl.b32 	%r1660, %r1659, 5;
+	setp.ge.s32 	%p70, %r5, %r1660;
+	or.pred  	%p71, %p70, %p44;
+	@%p71 bra 	$L__BB0_73;
+
+	shl.b32 	%r1667, %r1657, 8;
+	add.s32 	%r109, %r1667, %r72;
+	cvt.u32.u64 	%r1671, %rd140;
+	add.s32 	%r1672, %r73, %r1671;
+	mad.lo.s32 	%r1673, %r6, 2304, 2032;
+	and.b32  	%r1674, %r1673, -2048;
+	add.s32 	%r1675, %r1672, %r1674;
+	add.s32 	%r1676, %r1675, %r1746;
+	add.s32 	%r110, %r1676, 512;
+	or.b32  	%r111, %r28, 64;
+	mov.u32 	%r1750, 0;
+
+$L__BB0_72:
+	.pragma "nounroll";
+	mad.lo.s32 	%r1679, %r1750, %r148, %r109;
+	mad.lo.s32 	%r1678, %r1750, %r111, %r110;
+	mul.wide.u32 	%rd237, %r1679, 2;
+	add.s64 	%rd236, %rd20, %rd237;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1678], [%rd236], 16;
+	// end inline asm
+	add.s32 	%r1750, %r1750, 1;
+	setp.lt.s32 	%p72, %r1750, %r149;
+	@%p72 bra 	$L__BB0_72;
+
+$L__BB0_73:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1295, %r1295, %r179;
-	shl.b32 	%r1251, %r241, 2;
-	add.s32 	%r1252, %r1251, %r133;
-	sub.s32 	%r1296, %r1252, %r1296;
-	setp.lt.s32 	%p31, %r1295, %r27;
-	@%p31 bra 	$L__BB0_27;
+	mad.lo.s32 	%r1680, %r6, 2304, 2032;
+	and.b32  	%r1681, %r1680, -2048;
+	or.b32  	%r1682, %r1681, 512;
+	or.b32  	%r1684, %r28, 64;
+	mad.lo.s32 	%r1685, %r149, %r1684, %r1682;
+	sub.s32 	%r1746, %r1685, %r1746;
+	add.s32 	%r1745, %r1745, %r6;
+	setp.lt.s32 	%p73, %r1745, %r26;
+	add.s32 	%r1744, %r1744, 1;
+	@%p73 bra 	$L__BB0_51;
 
-$L__BB0_36:
-	shr.u32 	%r1284, %r6, 5;
-	shl.b32 	%r1283, %r1284, 1;
-	mad.lo.s32 	%r1258, %r133, %r1283, %r224;
-	cvt.u64.u32 	%rd131, %r1258;
-	add.s64 	%rd133, %rd30, %rd131;
-	add.f32 	%f197, %f288, %f284;
-	add.f32 	%f198, %f289, %f285;
-	add.f32 	%f199, %f290, %f286;
-	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd133], {%f200, %f199, %f198, %f197};
+$L__BB0_74:
+	and.b32  	%r117, %r5, 31;
+	cvt.u64.u32 	%rd238, %r73;
+	mov.u64 	%rd239, shared;
+	add.s64 	%rd240, %rd239, %rd238;
+	add.f32 	%f205, %f303, %f307;
+	add.f32 	%f206, %f302, %f306;
+	add.f32 	%f207, %f301, %f305;
+	add.f32 	%f208, %f300, %f304;
+	st.shared.v4.f32 	[%rd240], {%f208, %f207, %f206, %f205};
 	bar.sync 	0;
-	setp.ne.s32 	%p32, %r1284, 0;
-	@%p32 bra 	$L__BB0_54;
+	shr.u32 	%r1688, %r5, 5;
+	setp.ne.s32 	%p74, %r1688, 0;
+	@%p74 bra 	$L__BB0_92;
 
-	setp.eq.s32 	%p33, %r179, 0;
-	mov.f32 	%f316, 0f00000000;
-	mov.f32 	%f317, %f316;
-	mov.f32 	%f318, %f316;
-	mov.f32 	%f319, %f316;
-	@%p33 bra 	$L__BB0_44;
+	setp.eq.s32 	%p75, %r6, 0;
+	mov.f32 	%f332, 0f00000000;
+	mov.f32 	%f333, %f332;
+	mov.f32 	%f334, %f332;
+	mov.f32 	%f335, %f332;
+	@%p75 bra 	$L__BB0_82;
 
-	mad.lo.s32 	%r75, %r107, 1152, 5632;
-	add.s32 	%r1264, %r179, -1;
-	and.b32  	%r1304, %r179, 3;
-	setp.lt.u32 	%p34, %r1264, 3;
-	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1302, 0;
-	mov.f32 	%f318, %f319;
-	mov.f32 	%f317, %f319;
-	mov.f32 	%f316, %f319;
-	@%p34 bra 	$L__BB0_41;
+	add.s32 	%r1694, %r6, -1;
+	and.b32  	%r1755, %r6, 3;
+	setp.lt.u32 	%p76, %r1694, 3;
+	mov.f32 	%f335, 0f00000000;
+	mov.u32 	%r1753, 0;
+	mov.f32 	%f334, %f335;
+	mov.f32 	%f333, %f335;
+	mov.f32 	%f332, %f335;
+	@%p76 bra 	$L__BB0_79;
 
-	sub.s32 	%r1301, %r179, %r1304;
+	sub.s32 	%r1752, %r6, %r1755;
 
-$L__BB0_40:
+$L__BB0_78:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1268, %r75, %r1302, %r224;
-	cvt.u64.u32 	%rd134, %r1268;
-	add.s64 	%rd136, %rd30, %rd134;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd136];
-	add.f32 	%f222, %f316, %f214;
-	add.f32 	%f223, %f317, %f215;
-	add.f32 	%f224, %f318, %f216;
-	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1269, %r1268, %r75;
-	cvt.u64.u32 	%rd137, %r1269;
-	add.s64 	%rd138, %rd30, %rd137;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd138];
-	add.f32 	%f234, %f222, %f226;
-	add.f32 	%f235, %f223, %f227;
-	add.f32 	%f236, %f224, %f228;
-	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1270, %r1269, %r75;
-	cvt.u64.u32 	%rd139, %r1270;
-	add.s64 	%rd140, %rd30, %rd139;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd140];
-	add.f32 	%f246, %f234, %f238;
-	add.f32 	%f247, %f235, %f239;
-	add.f32 	%f248, %f236, %f240;
-	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1271, %r1270, %r75;
-	cvt.u64.u32 	%rd141, %r1271;
-	add.s64 	%rd142, %rd30, %rd141;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd142];
-	add.f32 	%f316, %f246, %f250;
-	add.f32 	%f317, %f247, %f251;
-	add.f32 	%f318, %f248, %f252;
-	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1302, %r1302, 4;
-	add.s32 	%r1301, %r1301, -4;
-	setp.ne.s32 	%p35, %r1301, 0;
-	@%p35 bra 	$L__BB0_40;
+	shl.b32 	%r1698, %r1753, 5;
+	or.b32  	%r1699, %r1698, %r117;
+	shl.b32 	%r1700, %r1699, 4;
+	cvt.u64.u32 	%rd241, %r1700;
+	add.s64 	%rd243, %rd239, %rd241;
+	ld.shared.v4.f32 	{%f222, %f223, %f224, %f225}, [%rd243];
+	add.f32 	%f230, %f332, %f222;
+	add.f32 	%f231, %f333, %f223;
+	add.f32 	%f232, %f334, %f224;
+	add.f32 	%f233, %f335, %f225;
+	add.s32 	%r1701, %r1700, 512;
+	cvt.u64.u32 	%rd244, %r1701;
+	add.s64 	%rd245, %rd239, %rd244;
+	ld.shared.v4.f32 	{%f234, %f235, %f236, %f237}, [%rd245];
+	add.f32 	%f242, %f230, %f234;
+	add.f32 	%f243, %f231, %f235;
+	add.f32 	%f244, %f232, %f236;
+	add.f32 	%f245, %f233, %f237;
+	add.s32 	%r1702, %r1700, 1024;
+	cvt.u64.u32 	%rd246, %r1702;
+	add.s64 	%rd247, %rd239, %rd246;
+	ld.shared.v4.f32 	{%f246, %f247, %f248, %f249}, [%rd247];
+	add.f32 	%f254, %f242, %f246;
+	add.f32 	%f255, %f243, %f247;
+	add.f32 	%f256, %f244, %f248;
+	add.f32 	%f257, %f245, %f249;
+	add.s32 	%r1703, %r1700, 1536;
+	cvt.u64.u32 	%rd248, %r1703;
+	add.s64 	%rd249, %rd239, %rd248;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd249];
+	add.f32 	%f332, %f254, %f258;
+	add.f32 	%f333, %f255, %f259;
+	add.f32 	%f334, %f256, %f260;
+	add.f32 	%f335, %f257, %f261;
+	add.s32 	%r1753, %r1753, 4;
+	add.s32 	%r1752, %r1752, -4;
+	setp.ne.s32 	%p77, %r1752, 0;
+	@%p77 bra 	$L__BB0_78;
 
-$L__BB0_41:
-	setp.eq.s32 	%p36, %r1304, 0;
-	@%p36 bra 	$L__BB0_44;
+$L__BB0_79:
+	setp.eq.s32 	%p78, %r1755, 0;
+	@%p78 bra 	$L__BB0_82;
 
-	mad.lo.s32 	%r1303, %r1302, %r75, %r224;
+	shl.b32 	%r1704, %r1753, 9;
+	and.b32  	%r1707, %r73, 496;
+	or.b32  	%r1754, %r1707, %r1704;
 
-$L__BB0_43:
+$L__BB0_81:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd143, %r1303;
-	add.s64 	%rd145, %rd30, %rd143;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd145];
-	add.f32 	%f316, %f316, %f258;
-	add.f32 	%f317, %f317, %f259;
-	add.f32 	%f318, %f318, %f260;
-	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1303, %r1303, %r75;
-	add.s32 	%r1304, %r1304, -1;
-	setp.ne.s32 	%p37, %r1304, 0;
-	@%p37 bra 	$L__BB0_43;
+	cvt.u64.u32 	%rd250, %r1754;
+	add.s64 	%rd252, %rd239, %rd250;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd252];
+	add.f32 	%f332, %f332, %f266;
+	add.f32 	%f333, %f333, %f267;
+	add.f32 	%f334, %f334, %f268;
+	add.f32 	%f335, %f335, %f269;
+	add.s32 	%r1754, %r1754, 512;
+	add.s32 	%r1755, %r1755, -1;
+	setp.ne.s32 	%p79, %r1755, 0;
+	@%p79 bra 	$L__BB0_81;
 
-$L__BB0_44:
-	shl.b32 	%r1276, %r6, 1;
-	and.b32  	%r89, %r1276, 6;
-	setp.le.s32 	%p38, %r107, %r89;
-	setp.lt.s32 	%p39, %r25, 1;
-	or.pred  	%p40, %p38, %p39;
-	@%p40 bra 	$L__BB0_49;
+$L__BB0_82:
+	shl.b32 	%r1709, %r5, 1;
+	and.b32  	%r131, %r1709, 6;
+	setp.le.s32 	%p80, %r149, %r131;
+	setp.lt.s32 	%p81, %r24, 1;
+	or.pred  	%p82, %p80, %p81;
+	@%p82 bra 	$L__BB0_87;
 
-	setp.eq.s32 	%p50, %r109, 0;
-	mov.u32 	%r1285, %ctaid.z;
-	mad.lo.s32 	%r1278, %r107, %r1285, %r89;
-	mad.lo.s32 	%r90, %r1278, %r108, %r24;
-	@%p50 bra 	$L__BB0_47;
+	setp.eq.s32 	%p92, %r151, 0;
+	mov.u32 	%r1716, %ctaid.z;
+	mad.lo.s32 	%r1711, %r149, %r1716, %r131;
+	mad.lo.s32 	%r132, %r1711, %r150, %r23;
+	@%p92 bra 	$L__BB0_85;
 
-	setp.eq.s32 	%p42, %r109, 1;
-	mul.f32 	%f269, %f316, 0f3D922278;
-	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
-	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p42;
-	mul.f32 	%f267, %f272, 0fBFB8AA3B;
+	setp.eq.s32 	%p84, %r151, 1;
+	mul.f32 	%f277, %f332, 0f3D922278;
+	fma.rn.f32 	%f278, %f332, %f277, 0f3FCC422A;
+	mul.f32 	%f279, %f332, %f278;
+	selp.f32 	%f280, %f332, %f279, %p84;
+	mul.f32 	%f275, %f280, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f266, %f267;
+	ex2.approx.ftz.f32 %f274, %f275;
 	// end inline asm
-	add.f32 	%f273, %f266, 0f3F800000;
-	div.approx.f32 	%f274, %f316, %f273;
-	mul.f32 	%f268, %f318, %f274;
+	add.f32 	%f281, %f274, 0f3F800000;
+	div.approx.f32 	%f282, %f332, %f281;
+	mul.f32 	%f276, %f334, %f282;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs1, %f268;
+	cvt.rn.f16.f32 %rs1, %f276;
 	// end inline asm
-	mul.wide.u32 	%rd146, %r90, 2;
-	add.s64 	%rd147, %rd3, %rd146;
-	st.global.u16 	[%rd147], %rs1;
-	bra.uni 	$L__BB0_49;
+	mul.wide.u32 	%rd253, %r132, 2;
+	add.s64 	%rd254, %rd3, %rd253;
+	st.global.u16 	[%rd254], %rs1;
+	bra.uni 	$L__BB0_87;
 
-$L__BB0_47:
-	mul.wide.u32 	%rd148, %r90, 4;
-	add.s64 	%rd149, %rd3, %rd148;
-	st.global.f32 	[%rd149], %f316;
-	setp.lt.s32 	%p43, %r25, 9;
-	@%p43 bra 	$L__BB0_49;
+$L__BB0_85:
+	mul.wide.u32 	%rd255, %r132, 4;
+	add.s64 	%rd256, %rd3, %rd255;
+	st.global.f32 	[%rd256], %f332;
+	setp.lt.s32 	%p85, %r24, 9;
+	@%p85 bra 	$L__BB0_87;
 
-	add.s32 	%r1279, %r90, 8;
-	mul.wide.u32 	%rd150, %r1279, 4;
-	add.s64 	%rd151, %rd3, %rd150;
-	st.global.f32 	[%rd151], %f318;
+	add.s32 	%r1712, %r132, 8;
+	mul.wide.u32 	%rd257, %r1712, 4;
+	add.s64 	%rd258, %rd3, %rd257;
+	st.global.f32 	[%rd258], %f334;
 
-$L__BB0_49:
-	add.s32 	%r91, %r89, 1;
-	setp.le.s32 	%p45, %r107, %r91;
-	or.pred  	%p46, %p45, %p39;
-	@%p46 bra 	$L__BB0_54;
+$L__BB0_87:
+	add.s32 	%r133, %r131, 1;
+	setp.le.s32 	%p87, %r149, %r133;
+	or.pred  	%p88, %p87, %p81;
+	@%p88 bra 	$L__BB0_92;
 
-	setp.eq.s32 	%p51, %r109, 0;
-	mov.u32 	%r1286, %ctaid.z;
-	mad.lo.s32 	%r1281, %r107, %r1286, %r91;
-	mad.lo.s32 	%r92, %r1281, %r108, %r24;
-	@%p51 bra 	$L__BB0_52;
+	setp.eq.s32 	%p93, %r151, 0;
+	mov.u32 	%r1717, %ctaid.z;
+	mad.lo.s32 	%r1714, %r149, %r1717, %r133;
+	mad.lo.s32 	%r134, %r1714, %r150, %r23;
+	@%p93 bra 	$L__BB0_90;
 
-	setp.eq.s32 	%p48, %r109, 1;
-	mul.f32 	%f278, %f317, 0f3D922278;
-	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
-	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p48;
-	mul.f32 	%f276, %f281, 0fBFB8AA3B;
+	setp.eq.s32 	%p90, %r151, 1;
+	mul.f32 	%f286, %f333, 0f3D922278;
+	fma.rn.f32 	%f287, %f333, %f286, 0f3FCC422A;
+	mul.f32 	%f288, %f333, %f287;
+	selp.f32 	%f289, %f333, %f288, %p90;
+	mul.f32 	%f284, %f289, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f275, %f276;
+	ex2.approx.ftz.f32 %f283, %f284;
 	// end inline asm
-	add.f32 	%f282, %f275, 0f3F800000;
-	div.approx.f32 	%f283, %f317, %f282;
-	mul.f32 	%f277, %f319, %f283;
+	add.f32 	%f290, %f283, 0f3F800000;
+	div.approx.f32 	%f291, %f333, %f290;
+	mul.f32 	%f285, %f335, %f291;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs2, %f277;
+	cvt.rn.f16.f32 %rs2, %f285;
 	// end inline asm
-	mul.wide.u32 	%rd152, %r92, 2;
-	add.s64 	%rd153, %rd3, %rd152;
-	st.global.u16 	[%rd153], %rs2;
-	bra.uni 	$L__BB0_54;
+	mul.wide.u32 	%rd259, %r134, 2;
+	add.s64 	%rd260, %rd3, %rd259;
+	st.global.u16 	[%rd260], %rs2;
+	bra.uni 	$L__BB0_92;
 
-$L__BB0_52:
-	mul.wide.u32 	%rd154, %r92, 4;
-	add.s64 	%rd155, %rd3, %rd154;
-	st.global.f32 	[%rd155], %f317;
-	setp.lt.s32 	%p49, %r25, 9;
-	@%p49 bra 	$L__BB0_54;
+$L__BB0_90:
+	mul.wide.u32 	%rd261, %r134, 4;
+	add.s64 	%rd262, %rd3, %rd261;
+	st.global.f32 	[%rd262], %f333;
+	setp.lt.s32 	%p91, %r24, 9;
+	@%p91 bra 	$L__BB0_92;
 
-	add.s32 	%r1282, %r92, 8;
-	mul.wide.u32 	%rd156, %r1282, 4;
-	add.s64 	%rd157, %rd3, %rd156;
-	st.global.f32 	[%rd157], %f319;
+	add.s32 	%r1715, %r134, 8;
+	mul.wide.u32 	%rd263, %r1715, 4;
+	add.s64 	%rd264, %rd3, %rd263;
+	st.global.f32 	[%rd264], %f335;
 
-$L__BB0_54:
+$L__BB0_92:
 	ret;
 
 }
@@ -1770,14 +2254,14 @@ $L__BB0_54:
 	.reg .pred 	%p<111>;
 	.reg .b16 	%rs<18>;
 	.reg .f32 	%f<1385>;
-	.reg .b32 	%r<3106>;
-	.reg .b64 	%rd<299>;
+	.reg .b32 	%r<3114>;
+	.reg .b64 	%rd<302>;
 
 
-	ld.param.v2.u32 	{%r177, %r178}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r179, %r180}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r181, %r182}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r183, %r184}, [product32_param_0+64];
+	ld.param.v2.u32 	{%r176, %r177}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r178, %r179}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r180, %r181}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r182, %r183}, [product32_param_0+64];
 	ld.param.u64 	%rd61, [product32_param_0+56];
 	ld.param.u64 	%rd60, [product32_param_0+40];
 	ld.param.u64 	%rd59, [product32_param_0+16];
@@ -1788,321 +2272,319 @@ $L__BB0_54:
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r3081, %r6, 5;
+	shr.u32 	%r3089, %r6, 5;
 	and.b32  	%r8, %r6, 31;
-	mov.u32 	%r185, %ctaid.x;
-	shl.b32 	%r9, %r185, 5;
-	mov.u32 	%r186, %ntid.x;
-	shr.u32 	%r10, %r186, 5;
-	mov.u32 	%r187, %ctaid.y;
-	mad.lo.s32 	%r188, %r10, %r187, %r3081;
-	shl.b32 	%r11, %r188, 1;
-	and.b32  	%r189, %r6, 28;
-	shr.u32 	%r12, %r189, 2;
-	setp.ne.s32 	%p2, %r184, 0;
-	setp.eq.s32 	%p3, %r178, 0;
+	mov.u32 	%r184, %ctaid.x;
+	shl.b32 	%r9, %r184, 5;
+	mov.u32 	%r185, %ntid.x;
+	shr.u32 	%r10, %r185, 5;
+	mov.u32 	%r186, %ctaid.y;
+	mad.lo.s32 	%r187, %r10, %r186, %r3089;
+	shl.b32 	%r11, %r187, 1;
+	and.b32  	%r188, %r6, 28;
+	shr.u32 	%r12, %r188, 2;
+	setp.ne.s32 	%p2, %r183, 0;
+	setp.eq.s32 	%p3, %r177, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r190, %r177, 15;
-	shr.s32 	%r13, %r190, 4;
-	setp.eq.s32 	%p5, %r184, 0;
+	add.s32 	%r189, %r176, 15;
+	shr.s32 	%r13, %r189, 4;
+	setp.eq.s32 	%p5, %r183, 0;
 	selp.b32 	%r14, 16, 8, %p5;
-	shr.u32 	%r191, %r180, 5;
-	mul.lo.s32 	%r192, %r191, 18;
-	cvt.u64.u32 	%rd4, %r192;
-	setp.eq.s32 	%p6, %r179, 0;
+	shr.u32 	%r190, %r179, 5;
+	mul.lo.s32 	%r191, %r190, 18;
+	cvt.u64.u32 	%rd4, %r191;
+	setp.eq.s32 	%p6, %r178, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB1_10;
 	bra.uni 	$L__BB1_1;
 
 $L__BB1_10:
-	mad.lo.s32 	%r3077, %r11, %r14, %r12;
-	add.s32 	%r38, %r177, -1;
-	min.s32 	%r210, %r3077, %r38;
-	cvt.u64.u32 	%rd70, %r210;
+	mad.lo.s32 	%r3085, %r11, %r14, %r12;
+	add.s32 	%r38, %r176, -1;
+	min.s32 	%r209, %r3085, %r38;
+	cvt.u64.u32 	%rd70, %r209;
 	mul.lo.s64 	%rd14, %rd70, %rd4;
 	@%p5 bra 	$L__BB1_12;
 
-	add.s64 	%rd293, %rd58, %rd14;
+	add.s64 	%rd296, %rd58, %rd14;
 	bra.uni 	$L__BB1_13;
 
 $L__BB1_1:
 	setp.lt.s32 	%p7, %r11, %r13;
-	selp.b64 	%rd288, %rd57, %rd58, %p7;
-	selp.b32 	%r15, 0, %r177, %p7;
-	mov.u32 	%r3074, 0;
-	selp.b32 	%r194, 0, %r13, %p7;
-	sub.s32 	%r3072, %r11, %r194;
-	selp.b32 	%r3073, %r177, %r178, %p7;
+	selp.b64 	%rd291, %rd57, %rd58, %p7;
+	selp.b32 	%r15, 0, %r176, %p7;
+	mov.u32 	%r3082, 0;
+	selp.b32 	%r193, 0, %r13, %p7;
+	sub.s32 	%r3080, %r11, %r193;
+	selp.b32 	%r3081, %r176, %r177, %p7;
 	setp.eq.s32 	%p8, %r15, 0;
-	mov.u32 	%r3071, %r3074;
+	mov.u32 	%r3079, %r3082;
 	@%p8 bra 	$L__BB1_5;
 
-	mov.u32 	%r3071, %r15;
+	mov.u32 	%r3079, %r15;
 	@%p1 bra 	$L__BB1_5;
 
-	add.s32 	%r195, %r3073, 15;
-	shr.s32 	%r18, %r195, 4;
-	setp.lt.s32 	%p9, %r3072, %r18;
-	mov.u32 	%r3071, %r15;
+	add.s32 	%r194, %r3081, 15;
+	shr.s32 	%r18, %r194, 4;
+	setp.lt.s32 	%p9, %r3080, %r18;
+	mov.u32 	%r3079, %r15;
 	@%p9 bra 	$L__BB1_5;
 
-	sub.s32 	%r3072, %r3072, %r18;
-	add.s32 	%r3071, %r3073, %r15;
-	mov.u64 	%rd288, %rd59;
-	mov.u32 	%r3073, %r179;
+	sub.s32 	%r3080, %r3080, %r18;
+	add.s32 	%r3079, %r3081, %r15;
+	mov.u64 	%rd291, %rd59;
+	mov.u32 	%r3081, %r178;
 
 $L__BB1_5:
-	add.s32 	%r197, %r11, 1;
-	setp.lt.s32 	%p10, %r197, %r13;
-	selp.b64 	%rd289, %rd57, %rd58, %p10;
-	selp.b32 	%r24, 0, %r177, %p10;
-	selp.b32 	%r198, 0, %r13, %p10;
-	sub.s32 	%r3075, %r197, %r198;
-	selp.b32 	%r3076, %r177, %r178, %p10;
+	add.s32 	%r196, %r11, 1;
+	setp.lt.s32 	%p10, %r196, %r13;
+	selp.b64 	%rd292, %rd57, %rd58, %p10;
+	selp.b32 	%r24, 0, %r176, %p10;
+	selp.b32 	%r197, 0, %r13, %p10;
+	sub.s32 	%r3083, %r196, %r197;
+	selp.b32 	%r3084, %r176, %r177, %p10;
 	setp.eq.s32 	%p11, %r24, 0;
 	@%p11 bra 	$L__BB1_9;
 
-	mov.u32 	%r3074, %r24;
+	mov.u32 	%r3082, %r24;
 	@%p1 bra 	$L__BB1_9;
 
-	add.s32 	%r199, %r3076, 15;
-	shr.s32 	%r27, %r199, 4;
-	setp.lt.s32 	%p12, %r3075, %r27;
-	mov.u32 	%r3074, %r24;
+	add.s32 	%r198, %r3084, 15;
+	shr.s32 	%r27, %r198, 4;
+	setp.lt.s32 	%p12, %r3083, %r27;
+	mov.u32 	%r3082, %r24;
 	@%p12 bra 	$L__BB1_9;
 
-	sub.s32 	%r3075, %r3075, %r27;
-	add.s32 	%r3074, %r3076, %r24;
-	mov.u64 	%rd289, %rd59;
-	mov.u32 	%r3076, %r179;
+	sub.s32 	%r3083, %r3083, %r27;
+	add.s32 	%r3082, %r3084, %r24;
+	mov.u64 	%rd292, %rd59;
+	mov.u32 	%r3084, %r178;
 
 $L__BB1_9:
-	mad.lo.s32 	%r200, %r3072, %r14, %r12;
-	add.s32 	%r201, %r3073, -1;
-	add.s32 	%r202, %r200, 8;
-	mad.lo.s32 	%r203, %r3075, %r14, %r12;
-	add.s32 	%r204, %r3076, -1;
-	min.s32 	%r205, %r203, %r204;
-	cvt.u64.u32 	%rd62, %r205;
+	mad.lo.s32 	%r199, %r3080, %r14, %r12;
+	add.s32 	%r200, %r3081, -1;
+	add.s32 	%r201, %r199, 8;
+	mad.lo.s32 	%r202, %r3083, %r14, %r12;
+	add.s32 	%r203, %r3084, -1;
+	min.s32 	%r204, %r202, %r203;
+	cvt.u64.u32 	%rd62, %r204;
 	mul.lo.s64 	%rd63, %rd62, %rd4;
-	add.s64 	%rd294, %rd289, %rd63;
-	add.s32 	%r206, %r203, 8;
-	min.s32 	%r207, %r206, %r204;
-	cvt.u64.u32 	%rd64, %r207;
+	add.s64 	%rd297, %rd292, %rd63;
+	add.s32 	%r205, %r202, 8;
+	min.s32 	%r206, %r205, %r203;
+	cvt.u64.u32 	%rd64, %r206;
 	mul.lo.s64 	%rd65, %rd64, %rd4;
-	add.s64 	%rd295, %rd289, %rd65;
-	add.s32 	%r3079, %r203, %r3074;
-	sub.s32 	%r3080, %r3076, %r203;
-	sub.s32 	%r3078, %r3073, %r200;
-	add.s32 	%r3077, %r200, %r3071;
-	min.s32 	%r208, %r202, %r201;
-	cvt.u64.u32 	%rd66, %r208;
+	add.s64 	%rd298, %rd292, %rd65;
+	add.s32 	%r3087, %r202, %r3082;
+	sub.s32 	%r3088, %r3084, %r202;
+	sub.s32 	%r3086, %r3081, %r199;
+	add.s32 	%r3085, %r199, %r3079;
+	min.s32 	%r207, %r201, %r200;
+	cvt.u64.u32 	%rd66, %r207;
 	mul.lo.s64 	%rd67, %rd66, %rd4;
-	add.s64 	%rd293, %rd288, %rd67;
-	min.s32 	%r209, %r200, %r201;
-	cvt.u64.u32 	%rd68, %r209;
+	add.s64 	%rd296, %rd291, %rd67;
+	min.s32 	%r208, %r199, %r200;
+	cvt.u64.u32 	%rd68, %r208;
 	mul.lo.s64 	%rd69, %rd68, %rd4;
-	add.s64 	%rd292, %rd288, %rd69;
+	add.s64 	%rd295, %rd291, %rd69;
 	bra.uni 	$L__BB1_17;
 
 $L__BB1_12:
-	add.s32 	%r211, %r3077, 8;
-	min.s32 	%r212, %r211, %r38;
-	cvt.u64.u32 	%rd71, %r212;
+	add.s32 	%r210, %r3085, 8;
+	min.s32 	%r211, %r210, %r38;
+	cvt.u64.u32 	%rd71, %r211;
 	mul.lo.s64 	%rd72, %rd71, %rd4;
-	add.s64 	%rd293, %rd57, %rd72;
+	add.s64 	%rd296, %rd57, %rd72;
 
 $L__BB1_13:
-	add.s32 	%r3079, %r3077, %r14;
-	min.s32 	%r213, %r3079, %r38;
-	cvt.u64.u32 	%rd73, %r213;
+	add.s32 	%r3087, %r3085, %r14;
+	min.s32 	%r212, %r3087, %r38;
+	cvt.u64.u32 	%rd73, %r212;
 	mul.lo.s64 	%rd18, %rd73, %rd4;
 	@%p5 bra 	$L__BB1_15;
 
-	add.s64 	%rd295, %rd58, %rd18;
+	add.s64 	%rd298, %rd58, %rd18;
 	bra.uni 	$L__BB1_16;
 
 $L__BB1_15:
-	add.s32 	%r214, %r3079, 8;
-	min.s32 	%r215, %r214, %r38;
-	cvt.u64.u32 	%rd74, %r215;
+	add.s32 	%r213, %r3087, 8;
+	min.s32 	%r214, %r213, %r38;
+	cvt.u64.u32 	%rd74, %r214;
 	mul.lo.s64 	%rd75, %rd74, %rd4;
-	add.s64 	%rd295, %rd57, %rd75;
+	add.s64 	%rd298, %rd57, %rd75;
 
 $L__BB1_16:
-	sub.s32 	%r3080, %r177, %r3079;
-	add.s64 	%rd292, %rd57, %rd14;
-	add.s64 	%rd294, %rd57, %rd18;
-	sub.s32 	%r3078, %r177, %r3077;
+	sub.s32 	%r3088, %r176, %r3087;
+	add.s64 	%rd295, %rd57, %rd14;
+	add.s64 	%rd297, %rd57, %rd18;
+	sub.s32 	%r3086, %r176, %r3085;
 
 $L__BB1_17:
-	add.s32 	%r216, %r180, 255;
-	shr.u32 	%r217, %r216, 8;
-	mov.u32 	%r218, %ctaid.z;
-	mul.lo.s32 	%r219, %r217, %r218;
-	mov.u32 	%r220, %nctaid.z;
-	div.u32 	%r3082, %r219, %r220;
-	add.s32 	%r221, %r219, %r217;
-	div.u32 	%r47, %r221, %r220;
-	setp.le.u32 	%p15, %r47, %r3082;
+	add.s32 	%r215, %r179, 255;
+	shr.u32 	%r216, %r215, 8;
+	mov.u32 	%r217, %ctaid.z;
+	mul.lo.s32 	%r218, %r216, %r217;
+	mov.u32 	%r219, %nctaid.z;
+	div.u32 	%r3090, %r218, %r219;
+	add.s32 	%r220, %r218, %r216;
+	div.u32 	%r47, %r220, %r219;
+	setp.le.u32 	%p15, %r47, %r3090;
 	@%p15 bra 	$L__BB1_26;
 
-	and.b32  	%r226, %r3082, 1;
-	bfi.b32 	%r227, %r3081, %r226, 1, 31;
-	shr.s32 	%r228, %r180, 31;
-	shr.u32 	%r229, %r228, 27;
-	add.s32 	%r230, %r180, %r229;
-	shr.s32 	%r231, %r230, 5;
-	mul.lo.s32 	%r232, %r231, 18;
-	mad.lo.s32 	%r233, %r3082, -144, %r232;
-	min.s32 	%r234, %r233, 144;
+	and.b32  	%r225, %r3090, 1;
+	bfi.b32 	%r226, %r3089, %r225, 1, 31;
+	shr.s32 	%r227, %r179, 31;
+	shr.u32 	%r228, %r227, 27;
+	add.s32 	%r229, %r179, %r228;
+	shr.s32 	%r230, %r229, 5;
+	mul.lo.s32 	%r231, %r230, 18;
+	mad.lo.s32 	%r232, %r3090, -144, %r231;
+	min.s32 	%r233, %r232, 144;
 	and.b32  	%r48, %r6, 3;
-	shl.b32 	%r235, %r6, 4;
-	and.b32  	%r236, %r235, 48;
-	mul.lo.s32 	%r49, %r3082, 144;
-	add.s32 	%r50, %r49, %r236;
-	sub.s32 	%r51, %r234, %r236;
+	shl.b32 	%r234, %r6, 4;
+	and.b32  	%r235, %r234, 48;
+	mul.lo.s32 	%r49, %r3090, 144;
+	add.s32 	%r50, %r49, %r235;
+	sub.s32 	%r51, %r233, %r235;
 	mov.u64 	%rd78, shared;
-	cvt.u32.u64 	%r237, %rd78;
-	add.s32 	%r238, %r236, %r237;
-	add.s32 	%r239, %r238, 32768;
-	mad.lo.s32 	%r52, %r227, 5632, %r239;
-	shr.u32 	%r240, %r8, 2;
-	mul.lo.s32 	%r53, %r240, 176;
-	cvt.u32.u64 	%r241, %rd292;
-	add.s32 	%r242, %r49, %r241;
-	and.b32  	%r243, %r242, 31;
-	sub.s32 	%r244, %r50, %r243;
-	cvt.s64.s32 	%rd79, %r244;
-	add.s32 	%r54, %r51, %r243;
-	add.s32 	%r222, %r52, %r53;
-	min.s32 	%r245, %r54, 16;
-	max.s32 	%r223, %r245, 0;
-	cvta.to.global.u64 	%rd80, %rd292;
+	cvt.u32.u64 	%r236, %rd78;
+	add.s32 	%r237, %r235, %r236;
+	mad.lo.s32 	%r52, %r12, 176, %r237;
+	mul.lo.s32 	%r53, %r226, 5632;
+	cvt.u32.u64 	%r238, %rd295;
+	add.s32 	%r239, %r49, %r238;
+	and.b32  	%r240, %r239, 31;
+	sub.s32 	%r241, %r50, %r240;
+	cvt.s64.s32 	%rd79, %r241;
+	add.s32 	%r54, %r51, %r240;
+	add.s32 	%r242, %r52, %r53;
+	add.s32 	%r55, %r242, 32768;
+	min.s32 	%r243, %r54, 16;
+	max.s32 	%r222, %r243, 0;
+	cvta.to.global.u64 	%rd80, %rd295;
 	add.s64 	%rd76, %rd80, %rd79;
 	// begin inline asm
-	cp.async.cg.shared.global [%r222], [%rd76], 16, %r223;
+	cp.async.cg.shared.global [%r55], [%rd76], 16, %r222;
 	// end inline asm
-	add.s32 	%r246, %r54, -64;
-	min.s32 	%r247, %r246, 16;
-	max.s32 	%r225, %r247, 0;
-	add.s32 	%r224, %r222, 64;
+	add.s32 	%r244, %r54, -64;
+	min.s32 	%r245, %r244, 16;
+	max.s32 	%r224, %r245, 0;
+	add.s32 	%r223, %r242, 32832;
 	add.s64 	%rd77, %rd76, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r224], [%rd77], 16, %r225;
+	cp.async.cg.shared.global [%r223], [%rd77], 16, %r224;
 	// end inline asm
 	setp.eq.s32 	%p16, %r48, 3;
 	@%p16 bra 	$L__BB1_20;
 
-	add.s32 	%r250, %r54, -128;
-	min.s32 	%r251, %r250, 16;
-	max.s32 	%r249, %r251, 0;
+	add.s32 	%r248, %r54, -128;
+	min.s32 	%r249, %r248, 16;
+	max.s32 	%r247, %r249, 0;
 	add.s64 	%rd81, %rd76, 128;
-	add.s32 	%r248, %r222, 128;
+	add.s32 	%r246, %r55, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r248], [%rd81], 16, %r249;
+	cp.async.cg.shared.global [%r246], [%rd81], 16, %r247;
 	// end inline asm
 
 $L__BB1_20:
-	cvt.u32.u64 	%r256, %rd293;
-	add.s32 	%r257, %r49, %r256;
-	and.b32  	%r258, %r257, 31;
-	sub.s32 	%r259, %r50, %r258;
-	cvt.s64.s32 	%rd84, %r259;
-	add.s32 	%r56, %r51, %r258;
-	add.s32 	%r57, %r53, 1408;
-	add.s32 	%r252, %r52, %r57;
-	min.s32 	%r260, %r56, 16;
-	max.s32 	%r253, %r260, 0;
-	cvta.to.global.u64 	%rd85, %rd293;
+	cvt.u32.u64 	%r254, %rd296;
+	add.s32 	%r255, %r49, %r254;
+	and.b32  	%r256, %r255, 31;
+	sub.s32 	%r257, %r50, %r256;
+	cvt.s64.s32 	%rd84, %r257;
+	add.s32 	%r56, %r51, %r256;
+	add.s32 	%r250, %r242, 34176;
+	min.s32 	%r259, %r56, 16;
+	max.s32 	%r251, %r259, 0;
+	cvta.to.global.u64 	%rd85, %rd296;
 	add.s64 	%rd82, %rd85, %rd84;
 	// begin inline asm
-	cp.async.cg.shared.global [%r252], [%rd82], 16, %r253;
+	cp.async.cg.shared.global [%r250], [%rd82], 16, %r251;
 	// end inline asm
-	add.s32 	%r261, %r56, -64;
-	min.s32 	%r262, %r261, 16;
-	max.s32 	%r255, %r262, 0;
-	add.s32 	%r254, %r252, 64;
+	add.s32 	%r260, %r56, -64;
+	min.s32 	%r261, %r260, 16;
+	max.s32 	%r253, %r261, 0;
+	add.s32 	%r252, %r242, 34240;
 	add.s64 	%rd83, %rd82, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r254], [%rd83], 16, %r255;
+	cp.async.cg.shared.global [%r252], [%rd83], 16, %r253;
 	// end inline asm
 	@%p16 bra 	$L__BB1_22;
 
-	add.s32 	%r265, %r56, -128;
-	min.s32 	%r266, %r265, 16;
-	max.s32 	%r264, %r266, 0;
+	add.s32 	%r264, %r56, -128;
+	min.s32 	%r265, %r264, 16;
+	max.s32 	%r263, %r265, 0;
 	add.s64 	%rd86, %rd82, 128;
-	add.s32 	%r263, %r252, 128;
+	add.s32 	%r262, %r250, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r263], [%rd86], 16, %r264;
+	cp.async.cg.shared.global [%r262], [%rd86], 16, %r263;
 	// end inline asm
 
 $L__BB1_22:
-	cvt.u32.u64 	%r271, %rd294;
-	add.s32 	%r272, %r49, %r271;
-	and.b32  	%r273, %r272, 31;
-	sub.s32 	%r274, %r50, %r273;
-	cvt.s64.s32 	%rd89, %r274;
-	add.s32 	%r59, %r51, %r273;
-	add.s32 	%r60, %r52, 2816;
-	add.s32 	%r267, %r60, %r53;
-	min.s32 	%r275, %r59, 16;
-	max.s32 	%r268, %r275, 0;
-	cvta.to.global.u64 	%rd90, %rd294;
+	cvt.u32.u64 	%r270, %rd297;
+	add.s32 	%r271, %r49, %r270;
+	and.b32  	%r272, %r271, 31;
+	sub.s32 	%r273, %r50, %r272;
+	cvt.s64.s32 	%rd89, %r273;
+	add.s32 	%r58, %r51, %r272;
+	add.s32 	%r59, %r53, 35584;
+	add.s32 	%r266, %r52, %r59;
+	min.s32 	%r274, %r58, 16;
+	max.s32 	%r267, %r274, 0;
+	cvta.to.global.u64 	%rd90, %rd297;
 	add.s64 	%rd87, %rd90, %rd89;
 	// begin inline asm
-	cp.async.cg.shared.global [%r267], [%rd87], 16, %r268;
+	cp.async.cg.shared.global [%r266], [%rd87], 16, %r267;
 	// end inline asm
-	add.s32 	%r276, %r59, -64;
-	min.s32 	%r277, %r276, 16;
-	max.s32 	%r270, %r277, 0;
-	add.s32 	%r269, %r267, 64;
+	add.s32 	%r275, %r58, -64;
+	min.s32 	%r276, %r275, 16;
+	max.s32 	%r269, %r276, 0;
+	add.s32 	%r268, %r266, 64;
 	add.s64 	%rd88, %rd87, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r269], [%rd88], 16, %r270;
+	cp.async.cg.shared.global [%r268], [%rd88], 16, %r269;
 	// end inline asm
 	@%p16 bra 	$L__BB1_24;
 
-	add.s32 	%r280, %r59, -128;
-	min.s32 	%r281, %r280, 16;
-	max.s32 	%r279, %r281, 0;
+	add.s32 	%r279, %r58, -128;
+	min.s32 	%r280, %r279, 16;
+	max.s32 	%r278, %r280, 0;
 	add.s64 	%rd91, %rd87, 128;
-	add.s32 	%r278, %r267, 128;
+	add.s32 	%r277, %r266, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r278], [%rd91], 16, %r279;
+	cp.async.cg.shared.global [%r277], [%rd91], 16, %r278;
 	// end inline asm
 
 $L__BB1_24:
-	cvt.u32.u64 	%r286, %rd295;
-	add.s32 	%r287, %r49, %r286;
-	and.b32  	%r288, %r287, 31;
-	sub.s32 	%r289, %r50, %r288;
-	cvt.s64.s32 	%rd94, %r289;
-	add.s32 	%r62, %r51, %r288;
-	min.s32 	%r290, %r62, 16;
-	max.s32 	%r283, %r290, 0;
-	cvta.to.global.u64 	%rd95, %rd295;
+	cvt.u32.u64 	%r285, %rd298;
+	add.s32 	%r286, %r49, %r285;
+	and.b32  	%r287, %r286, 31;
+	sub.s32 	%r288, %r50, %r287;
+	cvt.s64.s32 	%rd94, %r288;
+	add.s32 	%r61, %r51, %r287;
+	add.s32 	%r62, %r266, 1408;
+	min.s32 	%r290, %r61, 16;
+	max.s32 	%r282, %r290, 0;
+	cvta.to.global.u64 	%rd95, %rd298;
 	add.s64 	%rd92, %rd95, %rd94;
-	add.s32 	%r282, %r60, %r57;
 	// begin inline asm
-	cp.async.cg.shared.global [%r282], [%rd92], 16, %r283;
+	cp.async.cg.shared.global [%r62], [%rd92], 16, %r282;
 	// end inline asm
-	add.s32 	%r291, %r62, -64;
+	add.s32 	%r291, %r61, -64;
 	min.s32 	%r292, %r291, 16;
-	max.s32 	%r285, %r292, 0;
-	add.s32 	%r284, %r282, 64;
+	max.s32 	%r284, %r292, 0;
+	add.s32 	%r283, %r266, 1472;
 	add.s64 	%rd93, %rd92, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r284], [%rd93], 16, %r285;
+	cp.async.cg.shared.global [%r283], [%rd93], 16, %r284;
 	// end inline asm
 	@%p16 bra 	$L__BB1_26;
 
-	add.s32 	%r295, %r62, -128;
+	add.s32 	%r295, %r61, -128;
 	min.s32 	%r296, %r295, 16;
 	max.s32 	%r294, %r296, 0;
 	add.s64 	%rd96, %rd92, 128;
-	add.s32 	%r293, %r282, 128;
+	add.s32 	%r293, %r62, 128;
 	// begin inline asm
 	cp.async.cg.shared.global [%r293], [%rd96], 16, %r294;
 	// end inline asm
@@ -2115,93 +2597,93 @@ $L__BB1_26:
 	or.pred  	%p22, %p15, %p21;
 	@%p22 bra 	$L__BB1_32;
 
-	add.s32 	%r66, %r182, -1;
+	add.s32 	%r65, %r181, -1;
 	shl.b32 	%r297, %r8, 3;
-	shl.b32 	%r298, %r3082, 8;
-	or.b32  	%r67, %r298, %r297;
-	shl.b32 	%r299, %r3082, 14;
+	shl.b32 	%r298, %r3090, 8;
+	or.b32  	%r66, %r298, %r297;
+	shl.b32 	%r299, %r3090, 14;
 	and.b32  	%r300, %r299, 16384;
 	mov.u64 	%rd97, shared;
 	cvt.u32.u64 	%r301, %rd97;
-	add.s32 	%r68, %r300, %r301;
+	add.s32 	%r67, %r300, %r301;
 	cvta.to.global.u64 	%rd33, %rd60;
-	add.s32 	%r302, %r3081, %r10;
+	add.s32 	%r302, %r3089, %r10;
 	and.b32  	%r303, %r6, 32;
 	shr.u32 	%r304, %r303, 5;
 	cvt.u16.u32 	%rs1, %r304;
 	mul.wide.u16 	%r305, %rs1, 4;
 	xor.b32  	%r306, %r305, %r8;
-	shl.b32 	%r69, %r306, 4;
+	shl.b32 	%r68, %r306, 4;
 	cvt.u16.u32 	%rs2, %r302;
 	and.b16  	%rs3, %rs2, 1;
 	mul.wide.u16 	%r307, %rs3, 4;
 	xor.b32  	%r308, %r307, %r8;
-	shl.b32 	%r70, %r308, 4;
+	shl.b32 	%r69, %r308, 4;
 
 $L__BB1_28:
 	.pragma "nounroll";
-	add.s32 	%r310, %r3081, %r9;
-	min.u32 	%r311, %r310, %r66;
-	mad.lo.s32 	%r312, %r311, %r181, %r67;
-	shl.b32 	%r313, %r3081, 9;
-	add.s32 	%r314, %r68, %r313;
-	add.s32 	%r309, %r314, %r69;
+	add.s32 	%r310, %r3089, %r9;
+	min.u32 	%r311, %r310, %r65;
+	mad.lo.s32 	%r312, %r311, %r180, %r66;
+	shl.b32 	%r313, %r3089, 9;
+	add.s32 	%r314, %r67, %r313;
+	add.s32 	%r309, %r314, %r68;
 	mul.wide.u32 	%rd99, %r312, 2;
 	add.s64 	%rd98, %rd33, %rd99;
 	// begin inline asm
 	cp.async.cg.shared.global [%r309], [%rd98], 16;
 	// end inline asm
-	add.s32 	%r72, %r3081, %r10;
-	setp.gt.u32 	%p23, %r72, 31;
+	add.s32 	%r71, %r3089, %r10;
+	setp.gt.u32 	%p23, %r71, 31;
 	@%p23 bra 	$L__BB1_32;
 
-	add.s32 	%r316, %r72, %r9;
-	min.u32 	%r317, %r316, %r66;
-	mad.lo.s32 	%r318, %r317, %r181, %r67;
-	shl.b32 	%r319, %r72, 9;
-	add.s32 	%r320, %r68, %r319;
-	add.s32 	%r315, %r320, %r70;
+	add.s32 	%r316, %r71, %r9;
+	min.u32 	%r317, %r316, %r65;
+	mad.lo.s32 	%r318, %r317, %r180, %r66;
+	shl.b32 	%r319, %r71, 9;
+	add.s32 	%r320, %r67, %r319;
+	add.s32 	%r315, %r320, %r69;
 	mul.wide.u32 	%rd101, %r318, 2;
 	add.s64 	%rd100, %rd33, %rd101;
 	// begin inline asm
 	cp.async.cg.shared.global [%r315], [%rd100], 16;
 	// end inline asm
-	add.s32 	%r73, %r72, %r10;
-	setp.gt.u32 	%p24, %r73, 31;
+	add.s32 	%r72, %r71, %r10;
+	setp.gt.u32 	%p24, %r72, 31;
 	@%p24 bra 	$L__BB1_32;
 
-	add.s32 	%r322, %r73, %r9;
-	min.u32 	%r323, %r322, %r66;
-	mad.lo.s32 	%r324, %r323, %r181, %r67;
-	shl.b32 	%r325, %r73, 9;
-	add.s32 	%r326, %r68, %r325;
-	add.s32 	%r321, %r326, %r69;
+	add.s32 	%r322, %r72, %r9;
+	min.u32 	%r323, %r322, %r65;
+	mad.lo.s32 	%r324, %r323, %r180, %r66;
+	shl.b32 	%r325, %r72, 9;
+	add.s32 	%r326, %r67, %r325;
+	add.s32 	%r321, %r326, %r68;
 	mul.wide.u32 	%rd103, %r324, 2;
 	add.s64 	%rd102, %rd33, %rd103;
 	// begin inline asm
 	cp.async.cg.shared.global [%r321], [%rd102], 16;
 	// end inline asm
-	add.s32 	%r74, %r73, %r10;
-	setp.gt.u32 	%p25, %r74, 31;
+	add.s32 	%r73, %r72, %r10;
+	setp.gt.u32 	%p25, %r73, 31;
 	@%p25 bra 	$L__BB1_32;
 
-	add.s32 	%r328, %r74, %r9;
-	min.u32 	%r329, %r328, %r66;
-	mad.lo.s32 	%r330, %r329, %r181, %r67;
-	shl.b32 	%r331, %r74, 9;
-	add.s32 	%r332, %r68, %r331;
-	add.s32 	%r327, %r332, %r70;
+	add.s32 	%r328, %r73, %r9;
+	min.u32 	%r329, %r328, %r65;
+	mad.lo.s32 	%r330, %r329, %r180, %r66;
+	shl.b32 	%r331, %r73, 9;
+	add.s32 	%r332, %r67, %r331;
+	add.s32 	%r327, %r332, %r69;
 	mul.wide.u32 	%rd105, %r330, 2;
 	add.s64 	%rd104, %rd33, %rd105;
 	// begin inline asm
 	cp.async.cg.shared.global [%r327], [%rd104], 16;
 	// end inline asm
-	add.s32 	%r3081, %r74, %r10;
-	setp.lt.u32 	%p26, %r3081, 32;
+	add.s32 	%r3089, %r73, %r10;
+	setp.lt.u32 	%p26, %r3089, 32;
 	@%p26 bra 	$L__BB1_28;
 
 $L__BB1_32:
-	setp.gt.u32 	%p27, %r47, %r3082;
+	setp.gt.u32 	%p27, %r47, %r3090;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -2209,20 +2691,20 @@ $L__BB1_32:
 	bra.uni 	$L__BB1_33;
 
 $L__BB1_34:
-	shr.s32 	%r333, %r180, 31;
+	shr.s32 	%r333, %r179, 31;
 	shr.u32 	%r334, %r333, 27;
-	add.s32 	%r335, %r180, %r334;
+	add.s32 	%r335, %r179, %r334;
 	shr.s32 	%r336, %r335, 5;
-	mul.lo.s32 	%r76, %r336, 18;
+	mul.lo.s32 	%r75, %r336, 18;
 	cvta.to.global.u64 	%rd34, %rd60;
-	cvt.u32.u64 	%r77, %rd292;
-	cvta.to.global.u64 	%rd35, %rd292;
-	cvt.u32.u64 	%r78, %rd293;
-	cvt.u32.u64 	%r79, %rd294;
-	cvt.u32.u64 	%r80, %rd295;
-	cvta.to.global.u64 	%rd36, %rd293;
-	cvta.to.global.u64 	%rd37, %rd294;
-	cvta.to.global.u64 	%rd38, %rd295;
+	cvt.u32.u64 	%r76, %rd295;
+	cvta.to.global.u64 	%rd35, %rd295;
+	cvt.u32.u64 	%r77, %rd296;
+	cvt.u32.u64 	%r78, %rd297;
+	cvt.u32.u64 	%r79, %rd298;
+	cvta.to.global.u64 	%rd36, %rd296;
+	cvta.to.global.u64 	%rd37, %rd297;
+	cvta.to.global.u64 	%rd38, %rd298;
 	mov.f32 	%f252, 0f00000000;
 	mov.f32 	%f251, %f252;
 	mov.f32 	%f250, %f252;
@@ -2258,160 +2740,163 @@ $L__BB1_34:
 
 $L__BB1_35:
 	.pragma "nounroll";
-	mov.u32 	%r81, %r3082;
+	mov.u32 	%r80, %r3090;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r3082, %r81, 1;
-	setp.le.u32 	%p28, %r47, %r3082;
+	add.s32 	%r3090, %r80, 1;
+	setp.le.u32 	%p28, %r47, %r3090;
 	@%p28 bra 	$L__BB1_50;
 
 	and.b32  	%r343, %r6, 3;
 	setp.eq.s32 	%p29, %r343, 3;
-	add.s32 	%r344, %r81, 1;
+	add.s32 	%r344, %r80, 1;
 	and.b32  	%r345, %r344, 1;
-	shr.u32 	%r3083, %r6, 5;
-	bfi.b32 	%r347, %r3083, %r345, 1, 31;
-	mad.lo.s32 	%r348, %r344, -144, %r76;
+	shr.u32 	%r3091, %r6, 5;
+	bfi.b32 	%r347, %r3091, %r345, 1, 31;
+	mad.lo.s32 	%r348, %r344, -144, %r75;
 	min.s32 	%r349, %r348, 144;
 	mul.lo.s32 	%r350, %r344, 144;
-	shl.b32 	%r351, %r6, 4;
-	and.b32  	%r352, %r351, 48;
-	mov.u64 	%rd108, shared;
-	cvt.u32.u64 	%r353, %rd108;
-	add.s32 	%r354, %r352, %r353;
-	add.s32 	%r355, %r354, 32768;
-	mad.lo.s32 	%r82, %r347, 5632, %r355;
-	add.s32 	%r356, %r350, %r77;
-	and.b32  	%r357, %r356, 31;
-	add.s32 	%r358, %r350, %r352;
-	sub.s32 	%r359, %r358, %r357;
-	cvt.s64.s32 	%rd109, %r359;
-	sub.s32 	%r360, %r349, %r352;
-	add.s32 	%r83, %r360, %r357;
-	shr.u32 	%r362, %r8, 2;
-	mad.lo.s32 	%r84, %r362, 176, %r82;
-	min.s32 	%r363, %r83, 16;
-	max.s32 	%r339, %r363, 0;
-	add.s64 	%rd106, %rd35, %rd109;
+	mul.lo.s32 	%r81, %r347, 5632;
+	add.s32 	%r351, %r350, %r76;
+	and.b32  	%r352, %r351, 31;
+	shl.b32 	%r353, %r6, 4;
+	and.b32  	%r354, %r353, 48;
+	add.s32 	%r355, %r350, %r354;
+	sub.s32 	%r356, %r355, %r352;
+	cvt.s64.s32 	%rd108, %r356;
+	sub.s32 	%r357, %r349, %r354;
+	add.s32 	%r82, %r357, %r352;
+	mov.u64 	%rd109, shared;
+	cvt.u32.u64 	%r358, %rd109;
+	add.s32 	%r359, %r354, %r358;
+	mad.lo.s32 	%r362, %r12, 176, %r359;
+	add.s32 	%r363, %r362, %r81;
+	add.s32 	%r83, %r363, 32768;
+	min.s32 	%r364, %r82, 16;
+	max.s32 	%r339, %r364, 0;
+	add.s64 	%rd106, %rd35, %rd108;
 	// begin inline asm
-	cp.async.cg.shared.global [%r84], [%rd106], 16, %r339;
+	cp.async.cg.shared.global [%r83], [%rd106], 16, %r339;
 	// end inline asm
-	add.s32 	%r364, %r83, -64;
-	min.s32 	%r365, %r364, 16;
-	max.s32 	%r341, %r365, 0;
-	add.s32 	%r340, %r84, 64;
+	add.s32 	%r365, %r82, -64;
+	min.s32 	%r366, %r365, 16;
+	max.s32 	%r341, %r366, 0;
+	add.s32 	%r340, %r363, 32832;
 	add.s64 	%rd107, %rd106, 64;
 	// begin inline asm
 	cp.async.cg.shared.global [%r340], [%rd107], 16, %r341;
 	// end inline asm
 	@%p29 bra 	$L__BB1_38;
 
-	add.s32 	%r368, %r83, -128;
-	min.s32 	%r369, %r368, 16;
-	max.s32 	%r367, %r369, 0;
+	add.s32 	%r369, %r82, -128;
+	min.s32 	%r370, %r369, 16;
+	max.s32 	%r368, %r370, 0;
 	add.s64 	%rd110, %rd106, 128;
-	add.s32 	%r366, %r84, 128;
+	add.s32 	%r367, %r83, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r366], [%rd110], 16, %r367;
+	cp.async.cg.shared.global [%r367], [%rd110], 16, %r368;
 	// end inline asm
 
 $L__BB1_38:
-	add.s32 	%r378, %r350, %r78;
-	and.b32  	%r379, %r378, 31;
-	sub.s32 	%r383, %r358, %r379;
-	cvt.s64.s32 	%rd113, %r383;
-	add.s32 	%r85, %r360, %r379;
-	add.s32 	%r86, %r84, 1408;
-	min.s32 	%r390, %r85, 16;
-	max.s32 	%r371, %r390, 0;
+	add.s32 	%r379, %r350, %r77;
+	and.b32  	%r380, %r379, 31;
+	sub.s32 	%r384, %r355, %r380;
+	cvt.s64.s32 	%rd113, %r384;
+	add.s32 	%r84, %r357, %r380;
+	add.s32 	%r390, %r359, 1408;
+	mad.lo.s32 	%r393, %r12, 176, %r390;
+	add.s32 	%r394, %r393, %r81;
+	add.s32 	%r85, %r394, 32768;
+	min.s32 	%r395, %r84, 16;
+	max.s32 	%r372, %r395, 0;
 	add.s64 	%rd111, %rd36, %rd113;
 	// begin inline asm
-	cp.async.cg.shared.global [%r86], [%rd111], 16, %r371;
+	cp.async.cg.shared.global [%r85], [%rd111], 16, %r372;
 	// end inline asm
-	add.s32 	%r391, %r85, -64;
-	min.s32 	%r392, %r391, 16;
-	max.s32 	%r373, %r392, 0;
-	add.s32 	%r372, %r84, 1472;
+	add.s32 	%r396, %r84, -64;
+	min.s32 	%r397, %r396, 16;
+	max.s32 	%r374, %r397, 0;
+	add.s32 	%r373, %r394, 32832;
 	add.s64 	%rd112, %rd111, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r372], [%rd112], 16, %r373;
+	cp.async.cg.shared.global [%r373], [%rd112], 16, %r374;
 	// end inline asm
 	@%p29 bra 	$L__BB1_40;
 
-	add.s32 	%r395, %r85, -128;
-	min.s32 	%r396, %r395, 16;
-	max.s32 	%r394, %r396, 0;
-	add.s64 	%rd114, %rd111, 128;
-	add.s32 	%r393, %r86, 128;
+	add.s32 	%r400, %r84, -128;
+	min.s32 	%r401, %r400, 16;
+	max.s32 	%r399, %r401, 0;
+	add.s64 	%rd115, %rd111, 128;
+	add.s32 	%r398, %r85, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r393], [%rd114], 16, %r394;
+	cp.async.cg.shared.global [%r398], [%rd115], 16, %r399;
 	// end inline asm
 
 $L__BB1_40:
-	add.s32 	%r405, %r350, %r79;
-	and.b32  	%r406, %r405, 31;
-	sub.s32 	%r410, %r358, %r406;
-	cvt.s64.s32 	%rd117, %r410;
-	add.s32 	%r87, %r360, %r406;
-	add.s32 	%r88, %r82, 2816;
-	mad.lo.s32 	%r89, %r362, 176, %r88;
-	min.s32 	%r416, %r87, 16;
-	max.s32 	%r398, %r416, 0;
-	add.s64 	%rd115, %rd37, %rd117;
+	add.s32 	%r410, %r350, %r78;
+	and.b32  	%r411, %r410, 31;
+	sub.s32 	%r415, %r355, %r411;
+	cvt.s64.s32 	%rd118, %r415;
+	add.s32 	%r86, %r357, %r411;
+	add.s32 	%r87, %r81, 35584;
+	add.s32 	%r402, %r362, %r87;
+	min.s32 	%r424, %r86, 16;
+	max.s32 	%r403, %r424, 0;
+	add.s64 	%rd116, %rd37, %rd118;
 	// begin inline asm
-	cp.async.cg.shared.global [%r89], [%rd115], 16, %r398;
+	cp.async.cg.shared.global [%r402], [%rd116], 16, %r403;
 	// end inline asm
-	add.s32 	%r417, %r87, -64;
-	min.s32 	%r418, %r417, 16;
-	max.s32 	%r400, %r418, 0;
-	add.s32 	%r399, %r89, 64;
-	add.s64 	%rd116, %rd115, 64;
+	add.s32 	%r425, %r86, -64;
+	min.s32 	%r426, %r425, 16;
+	max.s32 	%r405, %r426, 0;
+	add.s32 	%r404, %r402, 64;
+	add.s64 	%rd117, %rd116, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r399], [%rd116], 16, %r400;
+	cp.async.cg.shared.global [%r404], [%rd117], 16, %r405;
 	// end inline asm
 	@%p29 bra 	$L__BB1_42;
 
-	add.s32 	%r421, %r87, -128;
-	min.s32 	%r422, %r421, 16;
-	max.s32 	%r420, %r422, 0;
-	add.s64 	%rd118, %rd115, 128;
-	add.s32 	%r419, %r89, 128;
+	add.s32 	%r429, %r86, -128;
+	min.s32 	%r430, %r429, 16;
+	max.s32 	%r428, %r430, 0;
+	add.s64 	%rd120, %rd116, 128;
+	add.s32 	%r427, %r402, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r419], [%rd118], 16, %r420;
+	cp.async.cg.shared.global [%r427], [%rd120], 16, %r428;
 	// end inline asm
 
 $L__BB1_42:
-	add.s32 	%r431, %r350, %r80;
-	and.b32  	%r432, %r431, 31;
-	sub.s32 	%r436, %r358, %r432;
-	cvt.s64.s32 	%rd121, %r436;
-	add.s32 	%r90, %r360, %r432;
-	add.s32 	%r91, %r89, 1408;
-	min.s32 	%r443, %r90, 16;
-	max.s32 	%r424, %r443, 0;
-	add.s64 	%rd119, %rd38, %rd121;
+	add.s32 	%r439, %r350, %r79;
+	and.b32  	%r440, %r439, 31;
+	sub.s32 	%r444, %r355, %r440;
+	cvt.s64.s32 	%rd123, %r444;
+	add.s32 	%r89, %r357, %r440;
+	add.s32 	%r431, %r393, %r87;
+	min.s32 	%r454, %r89, 16;
+	max.s32 	%r432, %r454, 0;
+	add.s64 	%rd121, %rd38, %rd123;
 	// begin inline asm
-	cp.async.cg.shared.global [%r91], [%rd119], 16, %r424;
+	cp.async.cg.shared.global [%r431], [%rd121], 16, %r432;
 	// end inline asm
-	add.s32 	%r444, %r90, -64;
-	min.s32 	%r445, %r444, 16;
-	max.s32 	%r426, %r445, 0;
-	add.s32 	%r425, %r89, 1472;
-	add.s64 	%rd120, %rd119, 64;
+	add.s32 	%r455, %r89, -64;
+	min.s32 	%r456, %r455, 16;
+	max.s32 	%r434, %r456, 0;
+	add.s32 	%r433, %r431, 64;
+	add.s64 	%rd122, %rd121, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r425], [%rd120], 16, %r426;
+	cp.async.cg.shared.global [%r433], [%rd122], 16, %r434;
 	// end inline asm
 	@%p29 bra 	$L__BB1_44;
 
-	add.s32 	%r448, %r90, -128;
-	min.s32 	%r449, %r448, 16;
-	max.s32 	%r447, %r449, 0;
-	add.s64 	%rd122, %rd119, 128;
-	add.s32 	%r446, %r91, 128;
+	add.s32 	%r459, %r89, -128;
+	min.s32 	%r460, %r459, 16;
+	max.s32 	%r458, %r460, 0;
+	add.s64 	%rd125, %rd121, 128;
+	add.s32 	%r457, %r431, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r446], [%rd122], 16, %r447;
+	cp.async.cg.shared.global [%r457], [%rd125], 16, %r458;
 	// end inline asm
 
 $L__BB1_44:
@@ -2419,2320 +2904,2317 @@ $L__BB1_44:
 
 $L__BB1_46:
 	.pragma "nounroll";
-	add.s32 	%r455, %r3083, %r9;
-	add.s32 	%r456, %r182, -1;
-	min.u32 	%r457, %r455, %r456;
-	shl.b32 	%r459, %r344, 8;
-	shl.b32 	%r462, %r6, 3;
-	and.b32  	%r463, %r462, 248;
-	or.b32  	%r464, %r459, %r463;
-	mad.lo.s32 	%r465, %r457, %r181, %r464;
-	shl.b32 	%r466, %r344, 14;
-	and.b32  	%r467, %r466, 16384;
-	add.s32 	%r469, %r467, %r353;
-	shl.b32 	%r470, %r3083, 9;
-	add.s32 	%r471, %r469, %r470;
-	and.b32  	%r472, %r6, 32;
-	shr.u32 	%r473, %r472, 5;
-	cvt.u16.u32 	%rs4, %r473;
-	mul.wide.u16 	%r474, %rs4, 4;
-	xor.b32  	%r475, %r474, %r8;
-	shl.b32 	%r476, %r475, 4;
-	add.s32 	%r452, %r471, %r476;
-	mul.wide.u32 	%rd125, %r465, 2;
-	add.s64 	%rd123, %rd34, %rd125;
-	// begin inline asm
-	cp.async.cg.shared.global [%r452], [%rd123], 16;
-	// end inline asm
-	add.s32 	%r94, %r3083, %r10;
-	setp.gt.u32 	%p34, %r94, 31;
-	@%p34 bra 	$L__BB1_50;
-
-	add.s32 	%r482, %r94, %r9;
-	min.u32 	%r484, %r482, %r456;
-	mad.lo.s32 	%r492, %r484, %r181, %r464;
-	shl.b32 	%r497, %r94, 9;
-	add.s32 	%r498, %r469, %r497;
-	shr.u32 	%r499, %r6, 5;
-	add.s32 	%r502, %r499, %r10;
-	cvt.u16.u32 	%rs5, %r502;
-	and.b16  	%rs6, %rs5, 1;
-	mul.wide.u16 	%r503, %rs6, 4;
-	xor.b32  	%r504, %r503, %r8;
-	shl.b32 	%r505, %r504, 4;
-	add.s32 	%r479, %r498, %r505;
-	mul.wide.u32 	%rd128, %r492, 2;
+	add.s32 	%r466, %r3091, %r9;
+	add.s32 	%r467, %r181, -1;
+	min.u32 	%r468, %r466, %r467;
+	shl.b32 	%r470, %r344, 8;
+	shl.b32 	%r473, %r6, 3;
+	and.b32  	%r474, %r473, 248;
+	or.b32  	%r475, %r470, %r474;
+	mad.lo.s32 	%r476, %r468, %r180, %r475;
+	shl.b32 	%r477, %r344, 14;
+	and.b32  	%r478, %r477, 16384;
+	add.s32 	%r480, %r478, %r358;
+	shl.b32 	%r481, %r3091, 9;
+	add.s32 	%r482, %r480, %r481;
+	and.b32  	%r483, %r6, 32;
+	shr.u32 	%r484, %r483, 5;
+	cvt.u16.u32 	%rs4, %r484;
+	mul.wide.u16 	%r485, %rs4, 4;
+	xor.b32  	%r486, %r485, %r8;
+	shl.b32 	%r487, %r486, 4;
+	add.s32 	%r463, %r482, %r487;
+	mul.wide.u32 	%rd128, %r476, 2;
 	add.s64 	%rd126, %rd34, %rd128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r479], [%rd126], 16;
+	cp.async.cg.shared.global [%r463], [%rd126], 16;
 	// end inline asm
-	add.s32 	%r95, %r94, %r10;
-	setp.gt.u32 	%p35, %r95, 31;
-	@%p35 bra 	$L__BB1_50;
+	add.s32 	%r93, %r3091, %r10;
+	setp.gt.u32 	%p34, %r93, 31;
+	@%p34 bra 	$L__BB1_50;
 
-	add.s32 	%r509, %r95, %r9;
-	min.u32 	%r511, %r509, %r456;
-	mad.lo.s32 	%r519, %r511, %r181, %r464;
-	shl.b32 	%r524, %r95, 9;
-	add.s32 	%r525, %r469, %r524;
-	add.s32 	%r506, %r525, %r476;
-	mul.wide.u32 	%rd131, %r519, 2;
+	add.s32 	%r493, %r93, %r9;
+	min.u32 	%r495, %r493, %r467;
+	mad.lo.s32 	%r503, %r495, %r180, %r475;
+	shl.b32 	%r508, %r93, 9;
+	add.s32 	%r509, %r480, %r508;
+	shr.u32 	%r510, %r6, 5;
+	add.s32 	%r513, %r510, %r10;
+	cvt.u16.u32 	%rs5, %r513;
+	and.b16  	%rs6, %rs5, 1;
+	mul.wide.u16 	%r514, %rs6, 4;
+	xor.b32  	%r515, %r514, %r8;
+	shl.b32 	%r516, %r515, 4;
+	add.s32 	%r490, %r509, %r516;
+	mul.wide.u32 	%rd131, %r503, 2;
 	add.s64 	%rd129, %rd34, %rd131;
 	// begin inline asm
-	cp.async.cg.shared.global [%r506], [%rd129], 16;
+	cp.async.cg.shared.global [%r490], [%rd129], 16;
 	// end inline asm
-	add.s32 	%r96, %r95, %r10;
-	setp.gt.u32 	%p36, %r96, 31;
-	@%p36 bra 	$L__BB1_50;
+	add.s32 	%r94, %r93, %r10;
+	setp.gt.u32 	%p35, %r94, 31;
+	@%p35 bra 	$L__BB1_50;
 
-	add.s32 	%r536, %r96, %r9;
-	min.u32 	%r538, %r536, %r456;
-	mad.lo.s32 	%r546, %r538, %r181, %r464;
-	shl.b32 	%r551, %r96, 9;
-	add.s32 	%r552, %r469, %r551;
-	add.s32 	%r533, %r552, %r505;
-	mul.wide.u32 	%rd134, %r546, 2;
+	add.s32 	%r520, %r94, %r9;
+	min.u32 	%r522, %r520, %r467;
+	mad.lo.s32 	%r530, %r522, %r180, %r475;
+	shl.b32 	%r535, %r94, 9;
+	add.s32 	%r536, %r480, %r535;
+	add.s32 	%r517, %r536, %r487;
+	mul.wide.u32 	%rd134, %r530, 2;
 	add.s64 	%rd132, %rd34, %rd134;
 	// begin inline asm
-	cp.async.cg.shared.global [%r533], [%rd132], 16;
+	cp.async.cg.shared.global [%r517], [%rd132], 16;
 	// end inline asm
-	add.s32 	%r3083, %r96, %r10;
-	setp.lt.u32 	%p37, %r3083, 32;
+	add.s32 	%r95, %r94, %r10;
+	setp.gt.u32 	%p36, %r95, 31;
+	@%p36 bra 	$L__BB1_50;
+
+	add.s32 	%r547, %r95, %r9;
+	min.u32 	%r549, %r547, %r467;
+	mad.lo.s32 	%r557, %r549, %r180, %r475;
+	shl.b32 	%r562, %r95, 9;
+	add.s32 	%r563, %r480, %r562;
+	add.s32 	%r544, %r563, %r516;
+	mul.wide.u32 	%rd137, %r557, 2;
+	add.s64 	%rd135, %rd34, %rd137;
+	// begin inline asm
+	cp.async.cg.shared.global [%r544], [%rd135], 16;
+	// end inline asm
+	add.s32 	%r3091, %r95, %r10;
+	setp.lt.u32 	%p37, %r3091, 32;
 	@%p37 bra 	$L__BB1_46;
 
 $L__BB1_50:
-	setp.gt.u32 	%p38, %r47, %r3082;
+	setp.gt.u32 	%p38, %r47, %r3090;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r2705, %r6, 5;
-	and.b32  	%r2706, %r81, 1;
-	bfi.b32 	%r2707, %r2705, %r2706, 1, 31;
-	mul.lo.s32 	%r2708, %r2707, 5632;
-	add.s32 	%r2709, %r2708, 32768;
-	mul.lo.s32 	%r2712, %r12, 176;
-	add.s32 	%r2713, %r2709, %r2712;
-	mul.lo.s32 	%r2714, %r81, 144;
-	add.s32 	%r2715, %r2714, %r77;
-	and.b32  	%r2716, %r2715, 31;
-	add.s32 	%r2717, %r2713, %r2716;
-	shl.b32 	%r2718, %r6, 3;
-	and.b32  	%r2719, %r2718, 8;
-	or.b32  	%r2720, %r2719, 2;
-	add.s32 	%r2721, %r2720, %r2717;
-	and.b32  	%r2722, %r2721, -4;
-	cvt.u64.u32 	%rd135, %r2722;
-	mov.u64 	%rd136, shared;
-	add.s64 	%rd137, %rd136, %rd135;
-	ld.shared.u32 	%r561, [%rd137];
-	ld.shared.u32 	%r562, [%rd137+4];
-	shl.b32 	%r2175, %r2721, 3;
+	shr.u32 	%r2716, %r6, 5;
+	and.b32  	%r2717, %r80, 1;
+	bfi.b32 	%r2718, %r2716, %r2717, 1, 31;
+	mul.lo.s32 	%r2719, %r2718, 5632;
+	mad.lo.s32 	%r2722, %r12, 176, %r2719;
+	add.s32 	%r2723, %r2722, 32768;
+	mul.lo.s32 	%r2724, %r80, 144;
+	add.s32 	%r2725, %r2724, %r76;
+	and.b32  	%r2726, %r2725, 31;
+	add.s32 	%r2727, %r2726, %r2723;
+	shl.b32 	%r2728, %r6, 3;
+	and.b32  	%r2729, %r2728, 8;
+	or.b32  	%r2730, %r2729, 2;
+	add.s32 	%r2731, %r2730, %r2727;
+	and.b32  	%r2732, %r2731, -4;
+	cvt.u64.u32 	%rd138, %r2732;
+	mov.u64 	%rd139, shared;
+	add.s64 	%rd140, %rd139, %rd138;
+	ld.shared.u32 	%r572, [%rd140];
+	ld.shared.u32 	%r573, [%rd140+4];
+	shl.b32 	%r2186, %r2731, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r560, %r561, %r562, %r2175;
+	shf.r.wrap.b32 %r571, %r572, %r573, %r2186;
 	// end inline asm
-	ld.shared.u32 	%r565, [%rd137+4];
-	ld.shared.u32 	%r566, [%rd137+8];
+	ld.shared.u32 	%r576, [%rd140+4];
+	ld.shared.u32 	%r577, [%rd140+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r564, %r565, %r566, %r2175;
+	shf.r.wrap.b32 %r575, %r576, %r577, %r2186;
 	// end inline asm
-	shl.b32 	%r2723, %r6, 1;
-	and.b32  	%r571, %r2723, 4;
+	shl.b32 	%r2733, %r6, 1;
+	and.b32  	%r582, %r2733, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r568, %r560, %r560, %r571;
+	shf.r.wrap.b32 %r579, %r571, %r571, %r582;
 	// end inline asm
-	and.b32  	%r2724, %r568, 252645135;
+	and.b32  	%r2734, %r579, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r572, %r564, %r564, %r571;
+	shf.r.wrap.b32 %r583, %r575, %r575, %r582;
 	// end inline asm
-	and.b32  	%r2725, %r572, 252645135;
-	cvt.u64.u32 	%rd138, %r2717;
-	add.s64 	%rd139, %rd136, %rd138;
-	ld.shared.u16 	%r578, [%rd139];
+	and.b32  	%r2735, %r583, 252645135;
+	cvt.u64.u32 	%rd141, %r2727;
+	add.s64 	%rd142, %rd139, %rd141;
+	ld.shared.u16 	%r589, [%rd142];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r578; mov.b32 %r576, {a, a}; mov.b32 %r577, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r589; mov.b32 %r587, {a, a}; mov.b32 %r588, {b, b};}
 	// end inline asm
-	mov.u32 	%r2726, 16704;
-	mov.u32 	%r2727, 1684300900;
-	prmt.b32 	%r580, %r2724, %r2727, %r2726;
-	mov.u32 	%r2604, 1678271496;
+	mov.u32 	%r2736, 16704;
+	mov.u32 	%r2737, 1684300900;
+	prmt.b32 	%r591, %r2734, %r2737, %r2736;
+	mov.u32 	%r2615, 1678271496;
 	// begin inline asm
-	sub.rn.f16x2 %r579, %r580, %r2604;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r582, %r579, %r576;
-	// end inline asm
-	mov.u32 	%r2728, 17218;
-	prmt.b32 	%r586, %r2724, %r2727, %r2728;
-	// begin inline asm
-	sub.rn.f16x2 %r585, %r586, %r2604;
+	sub.rn.f16x2 %r590, %r591, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r588, %r585, %r576;
+	mul.rn.f16x2 %r593, %r590, %r587;
 	// end inline asm
-	prmt.b32 	%r592, %r2725, %r2727, %r2726;
+	mov.u32 	%r2738, 17218;
+	prmt.b32 	%r597, %r2734, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r591, %r592, %r2604;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r594, %r591, %r576;
-	// end inline asm
-	prmt.b32 	%r598, %r2725, %r2727, %r2728;
-	// begin inline asm
-	sub.rn.f16x2 %r597, %r598, %r2604;
+	sub.rn.f16x2 %r596, %r597, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r600, %r597, %r576;
+	mul.rn.f16x2 %r599, %r596, %r587;
 	// end inline asm
-	add.s32 	%r2729, %r2712, 1408;
-	add.s32 	%r2730, %r2729, %r2709;
-	add.s32 	%r2731, %r2714, %r78;
-	and.b32  	%r2732, %r2731, 31;
-	add.s32 	%r2733, %r2730, %r2732;
-	add.s32 	%r2734, %r2720, %r2733;
-	and.b32  	%r2735, %r2734, -4;
-	cvt.u64.u32 	%rd140, %r2735;
-	add.s64 	%rd141, %rd136, %rd140;
-	ld.shared.u32 	%r604, [%rd141];
-	ld.shared.u32 	%r605, [%rd141+4];
-	shl.b32 	%r2218, %r2734, 3;
+	prmt.b32 	%r603, %r2735, %r2737, %r2736;
 	// begin inline asm
-	shf.r.wrap.b32 %r603, %r604, %r605, %r2218;
-	// end inline asm
-	ld.shared.u32 	%r608, [%rd141+4];
-	ld.shared.u32 	%r609, [%rd141+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r607, %r608, %r609, %r2218;
+	sub.rn.f16x2 %r602, %r603, %r2615;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r611, %r603, %r603, %r571;
+	mul.rn.f16x2 %r605, %r602, %r587;
 	// end inline asm
-	and.b32  	%r2736, %r611, 252645135;
+	prmt.b32 	%r609, %r2735, %r2737, %r2738;
 	// begin inline asm
-	shf.r.wrap.b32 %r615, %r607, %r607, %r571;
-	// end inline asm
-	and.b32  	%r2737, %r615, 252645135;
-	cvt.u64.u32 	%rd142, %r2733;
-	add.s64 	%rd143, %rd136, %rd142;
-	ld.shared.u16 	%r621, [%rd143];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r621; mov.b32 %r619, {a, a}; mov.b32 %r620, {b, b};}
-	// end inline asm
-	prmt.b32 	%r623, %r2736, %r2727, %r2726;
-	// begin inline asm
-	sub.rn.f16x2 %r622, %r623, %r2604;
+	sub.rn.f16x2 %r608, %r609, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r625, %r622, %r619;
+	mul.rn.f16x2 %r611, %r608, %r587;
 	// end inline asm
-	prmt.b32 	%r629, %r2736, %r2727, %r2728;
-	// begin inline asm
-	sub.rn.f16x2 %r628, %r629, %r2604;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r631, %r628, %r619;
-	// end inline asm
-	prmt.b32 	%r635, %r2737, %r2727, %r2726;
-	// begin inline asm
-	sub.rn.f16x2 %r634, %r635, %r2604;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r637, %r634, %r619;
-	// end inline asm
-	prmt.b32 	%r641, %r2737, %r2727, %r2728;
-	// begin inline asm
-	sub.rn.f16x2 %r640, %r641, %r2604;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r643, %r640, %r619;
-	// end inline asm
-	add.s32 	%r2738, %r2708, 35584;
-	add.s32 	%r2739, %r2738, %r2712;
-	add.s32 	%r2740, %r2714, %r79;
-	and.b32  	%r2741, %r2740, 31;
-	add.s32 	%r2742, %r2739, %r2741;
-	add.s32 	%r2743, %r2720, %r2742;
+	add.s32 	%r2739, %r2724, %r77;
+	and.b32  	%r2740, %r2739, 31;
+	add.s32 	%r2741, %r2723, %r2740;
+	add.s32 	%r2742, %r2741, 1408;
+	add.s32 	%r2743, %r2730, %r2742;
 	and.b32  	%r2744, %r2743, -4;
-	cvt.u64.u32 	%rd144, %r2744;
-	add.s64 	%rd145, %rd136, %rd144;
-	ld.shared.u32 	%r647, [%rd145];
-	ld.shared.u32 	%r648, [%rd145+4];
-	shl.b32 	%r2261, %r2743, 3;
+	cvt.u64.u32 	%rd143, %r2744;
+	add.s64 	%rd144, %rd139, %rd143;
+	ld.shared.u32 	%r615, [%rd144];
+	ld.shared.u32 	%r616, [%rd144+4];
+	shl.b32 	%r2229, %r2743, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r646, %r647, %r648, %r2261;
+	shf.r.wrap.b32 %r614, %r615, %r616, %r2229;
 	// end inline asm
-	ld.shared.u32 	%r651, [%rd145+4];
-	ld.shared.u32 	%r652, [%rd145+8];
+	ld.shared.u32 	%r619, [%rd144+4];
+	ld.shared.u32 	%r620, [%rd144+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r650, %r651, %r652, %r2261;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r654, %r646, %r646, %r571;
-	// end inline asm
-	and.b32  	%r2745, %r654, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r658, %r650, %r650, %r571;
-	// end inline asm
-	and.b32  	%r2746, %r658, 252645135;
-	cvt.u64.u32 	%rd146, %r2742;
-	add.s64 	%rd147, %rd136, %rd146;
-	ld.shared.u16 	%r664, [%rd147];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r664; mov.b32 %r662, {a, a}; mov.b32 %r663, {b, b};}
-	// end inline asm
-	prmt.b32 	%r666, %r2745, %r2727, %r2726;
-	// begin inline asm
-	sub.rn.f16x2 %r665, %r666, %r2604;
+	shf.r.wrap.b32 %r618, %r619, %r620, %r2229;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r668, %r665, %r662;
+	shf.r.wrap.b32 %r622, %r614, %r614, %r582;
 	// end inline asm
-	prmt.b32 	%r672, %r2745, %r2727, %r2728;
+	and.b32  	%r2745, %r622, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r671, %r672, %r2604;
+	shf.r.wrap.b32 %r626, %r618, %r618, %r582;
 	// end inline asm
+	and.b32  	%r2746, %r626, 252645135;
+	cvt.u64.u32 	%rd145, %r2742;
+	add.s64 	%rd146, %rd139, %rd145;
+	ld.shared.u16 	%r632, [%rd146];
 	// begin inline asm
-	mul.rn.f16x2 %r674, %r671, %r662;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r632; mov.b32 %r630, {a, a}; mov.b32 %r631, {b, b};}
 	// end inline asm
-	prmt.b32 	%r678, %r2746, %r2727, %r2726;
+	prmt.b32 	%r634, %r2745, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r677, %r678, %r2604;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r680, %r677, %r662;
-	// end inline asm
-	prmt.b32 	%r684, %r2746, %r2727, %r2728;
-	// begin inline asm
-	sub.rn.f16x2 %r683, %r684, %r2604;
+	sub.rn.f16x2 %r633, %r634, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r686, %r683, %r662;
+	mul.rn.f16x2 %r636, %r633, %r630;
 	// end inline asm
-	add.s32 	%r2747, %r2729, %r2738;
-	add.s32 	%r2748, %r2714, %r80;
+	prmt.b32 	%r640, %r2745, %r2737, %r2738;
+	// begin inline asm
+	sub.rn.f16x2 %r639, %r640, %r2615;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r642, %r639, %r630;
+	// end inline asm
+	prmt.b32 	%r646, %r2746, %r2737, %r2736;
+	// begin inline asm
+	sub.rn.f16x2 %r645, %r646, %r2615;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r648, %r645, %r630;
+	// end inline asm
+	prmt.b32 	%r652, %r2746, %r2737, %r2738;
+	// begin inline asm
+	sub.rn.f16x2 %r651, %r652, %r2615;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r654, %r651, %r630;
+	// end inline asm
+	add.s32 	%r2747, %r2722, 35584;
+	add.s32 	%r2748, %r2724, %r78;
 	and.b32  	%r2749, %r2748, 31;
-	add.s32 	%r2750, %r2747, %r2749;
-	add.s32 	%r2751, %r2720, %r2750;
+	add.s32 	%r2750, %r2749, %r2747;
+	add.s32 	%r2751, %r2730, %r2750;
 	and.b32  	%r2752, %r2751, -4;
-	cvt.u64.u32 	%rd148, %r2752;
-	add.s64 	%rd149, %rd136, %rd148;
-	ld.shared.u32 	%r690, [%rd149];
-	ld.shared.u32 	%r691, [%rd149+4];
-	shl.b32 	%r2304, %r2751, 3;
+	cvt.u64.u32 	%rd147, %r2752;
+	add.s64 	%rd148, %rd139, %rd147;
+	ld.shared.u32 	%r658, [%rd148];
+	ld.shared.u32 	%r659, [%rd148+4];
+	shl.b32 	%r2272, %r2751, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r689, %r690, %r691, %r2304;
+	shf.r.wrap.b32 %r657, %r658, %r659, %r2272;
 	// end inline asm
-	ld.shared.u32 	%r694, [%rd149+4];
-	ld.shared.u32 	%r695, [%rd149+8];
+	ld.shared.u32 	%r662, [%rd148+4];
+	ld.shared.u32 	%r663, [%rd148+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r693, %r694, %r695, %r2304;
+	shf.r.wrap.b32 %r661, %r662, %r663, %r2272;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r697, %r689, %r689, %r571;
+	shf.r.wrap.b32 %r665, %r657, %r657, %r582;
 	// end inline asm
-	and.b32  	%r2753, %r697, 252645135;
+	and.b32  	%r2753, %r665, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r701, %r693, %r693, %r571;
+	shf.r.wrap.b32 %r669, %r661, %r661, %r582;
 	// end inline asm
-	and.b32  	%r2754, %r701, 252645135;
-	cvt.u64.u32 	%rd150, %r2750;
-	add.s64 	%rd151, %rd136, %rd150;
-	ld.shared.u16 	%r707, [%rd151];
+	and.b32  	%r2754, %r669, 252645135;
+	cvt.u64.u32 	%rd149, %r2750;
+	add.s64 	%rd150, %rd139, %rd149;
+	ld.shared.u16 	%r675, [%rd150];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r707; mov.b32 %r705, {a, a}; mov.b32 %r706, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r675; mov.b32 %r673, {a, a}; mov.b32 %r674, {b, b};}
 	// end inline asm
-	prmt.b32 	%r709, %r2753, %r2727, %r2726;
+	prmt.b32 	%r677, %r2753, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r708, %r709, %r2604;
+	sub.rn.f16x2 %r676, %r677, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r711, %r708, %r705;
+	mul.rn.f16x2 %r679, %r676, %r673;
 	// end inline asm
-	prmt.b32 	%r715, %r2753, %r2727, %r2728;
+	prmt.b32 	%r683, %r2753, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r714, %r715, %r2604;
+	sub.rn.f16x2 %r682, %r683, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r717, %r714, %r705;
+	mul.rn.f16x2 %r685, %r682, %r673;
 	// end inline asm
-	prmt.b32 	%r721, %r2754, %r2727, %r2726;
+	prmt.b32 	%r689, %r2754, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r720, %r721, %r2604;
+	sub.rn.f16x2 %r688, %r689, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r723, %r720, %r705;
+	mul.rn.f16x2 %r691, %r688, %r673;
 	// end inline asm
-	prmt.b32 	%r727, %r2754, %r2727, %r2728;
+	prmt.b32 	%r695, %r2754, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r726, %r727, %r2604;
+	sub.rn.f16x2 %r694, %r695, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r729, %r726, %r705;
+	mul.rn.f16x2 %r697, %r694, %r673;
 	// end inline asm
-	shl.b32 	%r2755, %r81, 14;
-	and.b32  	%r2756, %r2755, 16384;
-	shr.u32 	%r2758, %r8, 2;
-	shl.b32 	%r2759, %r2758, 9;
-	or.b32  	%r2760, %r2756, %r2759;
-	and.b32  	%r2761, %r6, 3;
-	and.b32  	%r2762, %r2758, 1;
-	and.b32  	%r2763, %r6, 4;
-	bfi.b32 	%r2764, %r2762, %r2761, 2, 1;
-	shl.b32 	%r2765, %r2764, 4;
-	or.b32  	%r2766, %r2760, %r2765;
-	cvt.u64.u32 	%rd152, %r2766;
-	add.s64 	%rd153, %rd136, %rd152;
-	ld.shared.v4.u32 	{%r2767, %r2768, %r2769, %r2770}, [%rd153];
+	add.s32 	%r2755, %r2724, %r79;
+	and.b32  	%r2756, %r2755, 31;
+	add.s32 	%r2757, %r2747, %r2756;
+	add.s32 	%r2758, %r2757, 1408;
+	add.s32 	%r2759, %r2730, %r2758;
+	and.b32  	%r2760, %r2759, -4;
+	cvt.u64.u32 	%rd151, %r2760;
+	add.s64 	%rd152, %rd139, %rd151;
+	ld.shared.u32 	%r701, [%rd152];
+	ld.shared.u32 	%r702, [%rd152+4];
+	shl.b32 	%r2315, %r2759, 3;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r582,%r625,%r588,%r631}, {%r2767,%r2768}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r700, %r701, %r702, %r2315;
 	// end inline asm
+	ld.shared.u32 	%r705, [%rd152+4];
+	ld.shared.u32 	%r706, [%rd152+8];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r668,%r711,%r674,%r717}, {%r2767,%r2768}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r704, %r705, %r706, %r2315;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r594,%r637,%r600,%r643}, {%r2769,%r2770}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r708, %r700, %r700, %r582;
 	// end inline asm
+	and.b32  	%r2761, %r708, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r680,%r723,%r686,%r729}, {%r2769,%r2770}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r712, %r704, %r704, %r582;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2771, %r2772, %r2773, %r2774}, [%rd153+4096];
+	and.b32  	%r2762, %r712, 252645135;
+	cvt.u64.u32 	%rd153, %r2758;
+	add.s64 	%rd154, %rd139, %rd153;
+	ld.shared.u16 	%r718, [%rd154];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r582,%r625,%r588,%r631}, {%r2771,%r2772}, {%f241,%f242,%f243,%f244};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r718; mov.b32 %r716, {a, a}; mov.b32 %r717, {b, b};}
 	// end inline asm
+	prmt.b32 	%r720, %r2761, %r2737, %r2736;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r668,%r711,%r674,%r717}, {%r2771,%r2772}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r719, %r720, %r2615;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r594,%r637,%r600,%r643}, {%r2773,%r2774}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r722, %r719, %r716;
 	// end inline asm
+	prmt.b32 	%r726, %r2761, %r2737, %r2738;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r680,%r723,%r686,%r729}, {%r2773,%r2774}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r725, %r726, %r2615;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2775, %r2776, %r2777, %r2778}, [%rd153+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r582,%r625,%r588,%r631}, {%r2775,%r2776}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r728, %r725, %r716;
 	// end inline asm
+	prmt.b32 	%r732, %r2762, %r2737, %r2736;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r668,%r711,%r674,%r717}, {%r2775,%r2776}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r731, %r732, %r2615;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r594,%r637,%r600,%r643}, {%r2777,%r2778}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r734, %r731, %r716;
 	// end inline asm
+	prmt.b32 	%r738, %r2762, %r2737, %r2738;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r680,%r723,%r686,%r729}, {%r2777,%r2778}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r737, %r738, %r2615;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2779, %r2780, %r2781, %r2782}, [%rd153+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r582,%r625,%r588,%r631}, {%r2779,%r2780}, {%f305,%f306,%f307,%f308};
+	mul.rn.f16x2 %r740, %r737, %r716;
 	// end inline asm
+	shl.b32 	%r2763, %r80, 14;
+	and.b32  	%r2764, %r2763, 16384;
+	shr.u32 	%r2766, %r8, 2;
+	shl.b32 	%r2767, %r2766, 9;
+	or.b32  	%r2768, %r2764, %r2767;
+	and.b32  	%r2769, %r2766, 1;
+	and.b32  	%r2770, %r6, 4;
+	and.b32  	%r2771, %r6, 3;
+	bfi.b32 	%r2772, %r2769, %r2771, 2, 1;
+	shl.b32 	%r2773, %r2772, 4;
+	or.b32  	%r2774, %r2768, %r2773;
+	cvt.u64.u32 	%rd155, %r2774;
+	add.s64 	%rd156, %rd139, %rd155;
+	ld.shared.v4.u32 	{%r2775, %r2776, %r2777, %r2778}, [%rd156];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r668,%r711,%r674,%r717}, {%r2779,%r2780}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r593,%r636,%r599,%r642}, {%r2775,%r2776}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r594,%r637,%r600,%r643}, {%r2781,%r2782}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r679,%r722,%r685,%r728}, {%r2775,%r2776}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r680,%r723,%r686,%r729}, {%r2781,%r2782}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r605,%r648,%r611,%r654}, {%r2777,%r2778}, {%f209,%f210,%f211,%f212};
 	// end inline asm
-	add.s32 	%r2783, %r2719, %r2717;
-	and.b32  	%r2784, %r2783, -4;
-	cvt.u64.u32 	%rd154, %r2784;
-	add.s64 	%rd155, %rd136, %rd154;
-	ld.shared.u32 	%r829, [%rd155+20];
-	ld.shared.u32 	%r830, [%rd155+24];
-	shl.b32 	%r2443, %r2783, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r828, %r829, %r830, %r2443;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r691,%r734,%r697,%r740}, {%r2777,%r2778}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.u32 	%r833, [%rd155+24];
-	ld.shared.u32 	%r834, [%rd155+28];
+	ld.shared.v4.u32 	{%r2779, %r2780, %r2781, %r2782}, [%rd156+4096];
 	// begin inline asm
-	shf.r.wrap.b32 %r832, %r833, %r834, %r2443;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r593,%r636,%r599,%r642}, {%r2779,%r2780}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r836, %r828, %r828, %r571;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r679,%r722,%r685,%r728}, {%r2779,%r2780}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	and.b32  	%r2785, %r836, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r840, %r832, %r832, %r571;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r605,%r648,%r611,%r654}, {%r2781,%r2782}, {%f241,%f242,%f243,%f244};
 	// end inline asm
-	and.b32  	%r2786, %r840, 252645135;
-	add.s32 	%r2787, %r2717, 18;
-	cvt.u64.u32 	%rd156, %r2787;
-	add.s64 	%rd157, %rd136, %rd156;
-	ld.shared.u16 	%r846, [%rd157];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r846; mov.b32 %r844, {a, a}; mov.b32 %r845, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r691,%r734,%r697,%r740}, {%r2781,%r2782}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r848, %r2785, %r2727, %r2726;
+	ld.shared.v4.u32 	{%r2783, %r2784, %r2785, %r2786}, [%rd156+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r847, %r848, %r2604;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r593,%r636,%r599,%r642}, {%r2783,%r2784}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r850, %r847, %r844;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r679,%r722,%r685,%r728}, {%r2783,%r2784}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r854, %r2785, %r2727, %r2728;
 	// begin inline asm
-	sub.rn.f16x2 %r853, %r854, %r2604;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r605,%r648,%r611,%r654}, {%r2785,%r2786}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r856, %r853, %r844;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r691,%r734,%r697,%r740}, {%r2785,%r2786}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r860, %r2786, %r2727, %r2726;
+	ld.shared.v4.u32 	{%r2787, %r2788, %r2789, %r2790}, [%rd156+12288];
 	// begin inline asm
-	sub.rn.f16x2 %r859, %r860, %r2604;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r593,%r636,%r599,%r642}, {%r2787,%r2788}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r862, %r859, %r844;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r679,%r722,%r685,%r728}, {%r2787,%r2788}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r866, %r2786, %r2727, %r2728;
 	// begin inline asm
-	sub.rn.f16x2 %r865, %r866, %r2604;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r605,%r648,%r611,%r654}, {%r2789,%r2790}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r868, %r865, %r844;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r691,%r734,%r697,%r740}, {%r2789,%r2790}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	add.s32 	%r2788, %r2719, %r2733;
-	and.b32  	%r2789, %r2788, -4;
-	cvt.u64.u32 	%rd158, %r2789;
-	add.s64 	%rd159, %rd136, %rd158;
-	ld.shared.u32 	%r872, [%rd159+20];
-	ld.shared.u32 	%r873, [%rd159+24];
-	shl.b32 	%r2486, %r2788, 3;
+	add.s32 	%r2791, %r2729, %r2727;
+	and.b32  	%r2792, %r2791, -4;
+	cvt.u64.u32 	%rd157, %r2792;
+	add.s64 	%rd158, %rd139, %rd157;
+	ld.shared.u32 	%r840, [%rd158+20];
+	ld.shared.u32 	%r841, [%rd158+24];
+	shl.b32 	%r2454, %r2791, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r871, %r872, %r873, %r2486;
+	shf.r.wrap.b32 %r839, %r840, %r841, %r2454;
 	// end inline asm
-	ld.shared.u32 	%r876, [%rd159+24];
-	ld.shared.u32 	%r877, [%rd159+28];
+	ld.shared.u32 	%r844, [%rd158+24];
+	ld.shared.u32 	%r845, [%rd158+28];
 	// begin inline asm
-	shf.r.wrap.b32 %r875, %r876, %r877, %r2486;
+	shf.r.wrap.b32 %r843, %r844, %r845, %r2454;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r879, %r871, %r871, %r571;
+	shf.r.wrap.b32 %r847, %r839, %r839, %r582;
 	// end inline asm
-	and.b32  	%r2790, %r879, 252645135;
+	and.b32  	%r2793, %r847, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r883, %r875, %r875, %r571;
+	shf.r.wrap.b32 %r851, %r843, %r843, %r582;
 	// end inline asm
-	and.b32  	%r2791, %r883, 252645135;
-	add.s32 	%r2792, %r2733, 18;
-	cvt.u64.u32 	%rd160, %r2792;
-	add.s64 	%rd161, %rd136, %rd160;
-	ld.shared.u16 	%r889, [%rd161];
+	and.b32  	%r2794, %r851, 252645135;
+	add.s32 	%r2795, %r2727, 18;
+	cvt.u64.u32 	%rd159, %r2795;
+	add.s64 	%rd160, %rd139, %rd159;
+	ld.shared.u16 	%r857, [%rd160];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r889; mov.b32 %r887, {a, a}; mov.b32 %r888, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r857; mov.b32 %r855, {a, a}; mov.b32 %r856, {b, b};}
 	// end inline asm
-	prmt.b32 	%r891, %r2790, %r2727, %r2726;
+	prmt.b32 	%r859, %r2793, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r890, %r891, %r2604;
+	sub.rn.f16x2 %r858, %r859, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r893, %r890, %r887;
+	mul.rn.f16x2 %r861, %r858, %r855;
 	// end inline asm
-	prmt.b32 	%r897, %r2790, %r2727, %r2728;
+	prmt.b32 	%r865, %r2793, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r896, %r897, %r2604;
+	sub.rn.f16x2 %r864, %r865, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r899, %r896, %r887;
+	mul.rn.f16x2 %r867, %r864, %r855;
 	// end inline asm
-	prmt.b32 	%r903, %r2791, %r2727, %r2726;
+	prmt.b32 	%r871, %r2794, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r902, %r903, %r2604;
+	sub.rn.f16x2 %r870, %r871, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r905, %r902, %r887;
+	mul.rn.f16x2 %r873, %r870, %r855;
 	// end inline asm
-	prmt.b32 	%r909, %r2791, %r2727, %r2728;
+	prmt.b32 	%r877, %r2794, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r908, %r909, %r2604;
+	sub.rn.f16x2 %r876, %r877, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r911, %r908, %r887;
+	mul.rn.f16x2 %r879, %r876, %r855;
 	// end inline asm
-	add.s32 	%r2793, %r2719, %r2742;
-	and.b32  	%r2794, %r2793, -4;
-	cvt.u64.u32 	%rd162, %r2794;
-	add.s64 	%rd163, %rd136, %rd162;
-	ld.shared.u32 	%r915, [%rd163+20];
-	ld.shared.u32 	%r916, [%rd163+24];
-	shl.b32 	%r2529, %r2793, 3;
+	add.s32 	%r2796, %r2729, %r2742;
+	and.b32  	%r2797, %r2796, -4;
+	cvt.u64.u32 	%rd161, %r2797;
+	add.s64 	%rd162, %rd139, %rd161;
+	ld.shared.u32 	%r883, [%rd162+20];
+	ld.shared.u32 	%r884, [%rd162+24];
+	shl.b32 	%r2497, %r2796, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r914, %r915, %r916, %r2529;
+	shf.r.wrap.b32 %r882, %r883, %r884, %r2497;
 	// end inline asm
-	ld.shared.u32 	%r919, [%rd163+24];
-	ld.shared.u32 	%r920, [%rd163+28];
+	ld.shared.u32 	%r887, [%rd162+24];
+	ld.shared.u32 	%r888, [%rd162+28];
 	// begin inline asm
-	shf.r.wrap.b32 %r918, %r919, %r920, %r2529;
+	shf.r.wrap.b32 %r886, %r887, %r888, %r2497;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r922, %r914, %r914, %r571;
+	shf.r.wrap.b32 %r890, %r882, %r882, %r582;
 	// end inline asm
-	and.b32  	%r2795, %r922, 252645135;
+	and.b32  	%r2798, %r890, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r926, %r918, %r918, %r571;
+	shf.r.wrap.b32 %r894, %r886, %r886, %r582;
 	// end inline asm
-	and.b32  	%r2796, %r926, 252645135;
-	add.s32 	%r2797, %r2742, 18;
-	cvt.u64.u32 	%rd164, %r2797;
-	add.s64 	%rd165, %rd136, %rd164;
-	ld.shared.u16 	%r932, [%rd165];
+	and.b32  	%r2799, %r894, 252645135;
+	add.s32 	%r2800, %r2741, 1426;
+	cvt.u64.u32 	%rd163, %r2800;
+	add.s64 	%rd164, %rd139, %rd163;
+	ld.shared.u16 	%r900, [%rd164];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r932; mov.b32 %r930, {a, a}; mov.b32 %r931, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r900; mov.b32 %r898, {a, a}; mov.b32 %r899, {b, b};}
 	// end inline asm
-	prmt.b32 	%r934, %r2795, %r2727, %r2726;
+	prmt.b32 	%r902, %r2798, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r933, %r934, %r2604;
+	sub.rn.f16x2 %r901, %r902, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r936, %r933, %r930;
+	mul.rn.f16x2 %r904, %r901, %r898;
 	// end inline asm
-	prmt.b32 	%r940, %r2795, %r2727, %r2728;
+	prmt.b32 	%r908, %r2798, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r939, %r940, %r2604;
+	sub.rn.f16x2 %r907, %r908, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r942, %r939, %r930;
+	mul.rn.f16x2 %r910, %r907, %r898;
 	// end inline asm
-	prmt.b32 	%r946, %r2796, %r2727, %r2726;
+	prmt.b32 	%r914, %r2799, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r945, %r946, %r2604;
+	sub.rn.f16x2 %r913, %r914, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r948, %r945, %r930;
+	mul.rn.f16x2 %r916, %r913, %r898;
 	// end inline asm
-	prmt.b32 	%r952, %r2796, %r2727, %r2728;
+	prmt.b32 	%r920, %r2799, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r951, %r952, %r2604;
+	sub.rn.f16x2 %r919, %r920, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r954, %r951, %r930;
+	mul.rn.f16x2 %r922, %r919, %r898;
 	// end inline asm
-	add.s32 	%r2798, %r2719, %r2750;
-	and.b32  	%r2799, %r2798, -4;
-	cvt.u64.u32 	%rd166, %r2799;
-	add.s64 	%rd167, %rd136, %rd166;
-	ld.shared.u32 	%r958, [%rd167+20];
-	ld.shared.u32 	%r959, [%rd167+24];
-	shl.b32 	%r2572, %r2798, 3;
+	add.s32 	%r2801, %r2729, %r2750;
+	and.b32  	%r2802, %r2801, -4;
+	cvt.u64.u32 	%rd165, %r2802;
+	add.s64 	%rd166, %rd139, %rd165;
+	ld.shared.u32 	%r926, [%rd166+20];
+	ld.shared.u32 	%r927, [%rd166+24];
+	shl.b32 	%r2540, %r2801, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r957, %r958, %r959, %r2572;
+	shf.r.wrap.b32 %r925, %r926, %r927, %r2540;
 	// end inline asm
-	ld.shared.u32 	%r962, [%rd167+24];
-	ld.shared.u32 	%r963, [%rd167+28];
+	ld.shared.u32 	%r930, [%rd166+24];
+	ld.shared.u32 	%r931, [%rd166+28];
 	// begin inline asm
-	shf.r.wrap.b32 %r961, %r962, %r963, %r2572;
+	shf.r.wrap.b32 %r929, %r930, %r931, %r2540;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r965, %r957, %r957, %r571;
+	shf.r.wrap.b32 %r933, %r925, %r925, %r582;
 	// end inline asm
-	and.b32  	%r2800, %r965, 252645135;
+	and.b32  	%r2803, %r933, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r969, %r961, %r961, %r571;
+	shf.r.wrap.b32 %r937, %r929, %r929, %r582;
 	// end inline asm
-	and.b32  	%r2801, %r969, 252645135;
-	add.s32 	%r2802, %r2750, 18;
-	cvt.u64.u32 	%rd168, %r2802;
-	add.s64 	%rd169, %rd136, %rd168;
-	ld.shared.u16 	%r975, [%rd169];
+	and.b32  	%r2804, %r937, 252645135;
+	add.s32 	%r2805, %r2750, 18;
+	cvt.u64.u32 	%rd167, %r2805;
+	add.s64 	%rd168, %rd139, %rd167;
+	ld.shared.u16 	%r943, [%rd168];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r975; mov.b32 %r973, {a, a}; mov.b32 %r974, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r943; mov.b32 %r941, {a, a}; mov.b32 %r942, {b, b};}
 	// end inline asm
-	prmt.b32 	%r977, %r2800, %r2727, %r2726;
+	prmt.b32 	%r945, %r2803, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r976, %r977, %r2604;
+	sub.rn.f16x2 %r944, %r945, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r979, %r976, %r973;
+	mul.rn.f16x2 %r947, %r944, %r941;
 	// end inline asm
-	prmt.b32 	%r983, %r2800, %r2727, %r2728;
+	prmt.b32 	%r951, %r2803, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r982, %r983, %r2604;
+	sub.rn.f16x2 %r950, %r951, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r985, %r982, %r973;
+	mul.rn.f16x2 %r953, %r950, %r941;
 	// end inline asm
-	prmt.b32 	%r989, %r2801, %r2727, %r2726;
+	prmt.b32 	%r957, %r2804, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r988, %r989, %r2604;
+	sub.rn.f16x2 %r956, %r957, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r991, %r988, %r973;
+	mul.rn.f16x2 %r959, %r956, %r941;
 	// end inline asm
-	prmt.b32 	%r995, %r2801, %r2727, %r2728;
+	prmt.b32 	%r963, %r2804, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r994, %r995, %r2604;
+	sub.rn.f16x2 %r962, %r963, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r997, %r994, %r973;
+	mul.rn.f16x2 %r965, %r962, %r941;
 	// end inline asm
-	or.b32  	%r2803, %r2761, 4;
-	xor.b32  	%r2804, %r2803, %r2763;
-	shl.b32 	%r2805, %r2804, 4;
-	or.b32  	%r2806, %r2760, %r2805;
-	cvt.u64.u32 	%rd170, %r2806;
-	add.s64 	%rd171, %rd136, %rd170;
-	ld.shared.v4.u32 	{%r2807, %r2808, %r2809, %r2810}, [%rd171];
+	add.s32 	%r2806, %r2729, %r2758;
+	and.b32  	%r2807, %r2806, -4;
+	cvt.u64.u32 	%rd169, %r2807;
+	add.s64 	%rd170, %rd139, %rd169;
+	ld.shared.u32 	%r969, [%rd170+20];
+	ld.shared.u32 	%r970, [%rd170+24];
+	shl.b32 	%r2583, %r2806, 3;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r850,%r893,%r856,%r899}, {%r2807,%r2808}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r968, %r969, %r970, %r2583;
 	// end inline asm
+	ld.shared.u32 	%r973, [%rd170+24];
+	ld.shared.u32 	%r974, [%rd170+28];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r936,%r979,%r942,%r985}, {%r2807,%r2808}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r972, %r973, %r974, %r2583;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r862,%r905,%r868,%r911}, {%r2809,%r2810}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r976, %r968, %r968, %r582;
 	// end inline asm
+	and.b32  	%r2808, %r976, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r948,%r991,%r954,%r997}, {%r2809,%r2810}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r980, %r972, %r972, %r582;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2811, %r2812, %r2813, %r2814}, [%rd171+4096];
+	and.b32  	%r2809, %r980, 252645135;
+	add.s32 	%r2810, %r2757, 1426;
+	cvt.u64.u32 	%rd171, %r2810;
+	add.s64 	%rd172, %rd139, %rd171;
+	ld.shared.u16 	%r986, [%rd172];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r850,%r893,%r856,%r899}, {%r2811,%r2812}, {%f241,%f242,%f243,%f244};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r986; mov.b32 %r984, {a, a}; mov.b32 %r985, {b, b};}
 	// end inline asm
+	prmt.b32 	%r988, %r2808, %r2737, %r2736;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r936,%r979,%r942,%r985}, {%r2811,%r2812}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r987, %r988, %r2615;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r862,%r905,%r868,%r911}, {%r2813,%r2814}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r990, %r987, %r984;
 	// end inline asm
+	prmt.b32 	%r994, %r2808, %r2737, %r2738;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r948,%r991,%r954,%r997}, {%r2813,%r2814}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r993, %r994, %r2615;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2815, %r2816, %r2817, %r2818}, [%rd171+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r850,%r893,%r856,%r899}, {%r2815,%r2816}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r996, %r993, %r984;
 	// end inline asm
+	prmt.b32 	%r1000, %r2809, %r2737, %r2736;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r936,%r979,%r942,%r985}, {%r2815,%r2816}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r999, %r1000, %r2615;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r862,%r905,%r868,%r911}, {%r2817,%r2818}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r1002, %r999, %r984;
 	// end inline asm
+	prmt.b32 	%r1006, %r2809, %r2737, %r2738;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r948,%r991,%r954,%r997}, {%r2817,%r2818}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r1005, %r1006, %r2615;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2819, %r2820, %r2821, %r2822}, [%rd171+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r850,%r893,%r856,%r899}, {%r2819,%r2820}, {%f305,%f306,%f307,%f308};
+	mul.rn.f16x2 %r1008, %r1005, %r984;
 	// end inline asm
+	or.b32  	%r2811, %r2771, 4;
+	xor.b32  	%r2812, %r2811, %r2770;
+	shl.b32 	%r2813, %r2812, 4;
+	or.b32  	%r2814, %r2768, %r2813;
+	cvt.u64.u32 	%rd173, %r2814;
+	add.s64 	%rd174, %rd139, %rd173;
+	ld.shared.v4.u32 	{%r2815, %r2816, %r2817, %r2818}, [%rd174];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r936,%r979,%r942,%r985}, {%r2819,%r2820}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r861,%r904,%r867,%r910}, {%r2815,%r2816}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r862,%r905,%r868,%r911}, {%r2821,%r2822}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r947,%r990,%r953,%r996}, {%r2815,%r2816}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r948,%r991,%r954,%r997}, {%r2821,%r2822}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r873,%r916,%r879,%r922}, {%r2817,%r2818}, {%f209,%f210,%f211,%f212};
 	// end inline asm
-	ld.shared.u32 	%r1097, [%rd137+36];
-	ld.shared.u32 	%r1098, [%rd137+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1096, %r1097, %r1098, %r2175;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r959,%r1002,%r965,%r1008}, {%r2817,%r2818}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.u32 	%r1101, [%rd137+40];
-	ld.shared.u32 	%r1102, [%rd137+44];
+	ld.shared.v4.u32 	{%r2819, %r2820, %r2821, %r2822}, [%rd174+4096];
 	// begin inline asm
-	shf.r.wrap.b32 %r1100, %r1101, %r1102, %r2175;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r861,%r904,%r867,%r910}, {%r2819,%r2820}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1104, %r1096, %r1096, %r571;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r947,%r990,%r953,%r996}, {%r2819,%r2820}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	and.b32  	%r2823, %r1104, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1108, %r1100, %r1100, %r571;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r873,%r916,%r879,%r922}, {%r2821,%r2822}, {%f241,%f242,%f243,%f244};
 	// end inline asm
-	and.b32  	%r2824, %r1108, 252645135;
-	add.s32 	%r2825, %r2717, 36;
-	cvt.u64.u32 	%rd172, %r2825;
-	add.s64 	%rd173, %rd136, %rd172;
-	ld.shared.u16 	%r1114, [%rd173];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1114; mov.b32 %r1112, {a, a}; mov.b32 %r1113, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r959,%r1002,%r965,%r1008}, {%r2821,%r2822}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r1116, %r2823, %r2727, %r2726;
+	ld.shared.v4.u32 	{%r2823, %r2824, %r2825, %r2826}, [%rd174+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r1115, %r1116, %r2604;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r861,%r904,%r867,%r910}, {%r2823,%r2824}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1118, %r1115, %r1112;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r947,%r990,%r953,%r996}, {%r2823,%r2824}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r1122, %r2823, %r2727, %r2728;
 	// begin inline asm
-	sub.rn.f16x2 %r1121, %r1122, %r2604;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r873,%r916,%r879,%r922}, {%r2825,%r2826}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1124, %r1121, %r1112;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r959,%r1002,%r965,%r1008}, {%r2825,%r2826}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r1128, %r2824, %r2727, %r2726;
+	ld.shared.v4.u32 	{%r2827, %r2828, %r2829, %r2830}, [%rd174+12288];
 	// begin inline asm
-	sub.rn.f16x2 %r1127, %r1128, %r2604;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r861,%r904,%r867,%r910}, {%r2827,%r2828}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1130, %r1127, %r1112;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r947,%r990,%r953,%r996}, {%r2827,%r2828}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r1134, %r2824, %r2727, %r2728;
 	// begin inline asm
-	sub.rn.f16x2 %r1133, %r1134, %r2604;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r873,%r916,%r879,%r922}, {%r2829,%r2830}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1136, %r1133, %r1112;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r959,%r1002,%r965,%r1008}, {%r2829,%r2830}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r1140, [%rd141+36];
-	ld.shared.u32 	%r1141, [%rd141+40];
+	ld.shared.u32 	%r1108, [%rd140+36];
+	ld.shared.u32 	%r1109, [%rd140+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1139, %r1140, %r1141, %r2218;
+	shf.r.wrap.b32 %r1107, %r1108, %r1109, %r2186;
 	// end inline asm
-	ld.shared.u32 	%r1144, [%rd141+40];
-	ld.shared.u32 	%r1145, [%rd141+44];
+	ld.shared.u32 	%r1112, [%rd140+40];
+	ld.shared.u32 	%r1113, [%rd140+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r1143, %r1144, %r1145, %r2218;
+	shf.r.wrap.b32 %r1111, %r1112, %r1113, %r2186;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1147, %r1139, %r1139, %r571;
+	shf.r.wrap.b32 %r1115, %r1107, %r1107, %r582;
 	// end inline asm
-	and.b32  	%r2826, %r1147, 252645135;
+	and.b32  	%r2831, %r1115, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1151, %r1143, %r1143, %r571;
+	shf.r.wrap.b32 %r1119, %r1111, %r1111, %r582;
 	// end inline asm
-	and.b32  	%r2827, %r1151, 252645135;
-	add.s32 	%r2828, %r2733, 36;
-	cvt.u64.u32 	%rd174, %r2828;
-	add.s64 	%rd175, %rd136, %rd174;
-	ld.shared.u16 	%r1157, [%rd175];
+	and.b32  	%r2832, %r1119, 252645135;
+	add.s32 	%r2833, %r2727, 36;
+	cvt.u64.u32 	%rd175, %r2833;
+	add.s64 	%rd176, %rd139, %rd175;
+	ld.shared.u16 	%r1125, [%rd176];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1157; mov.b32 %r1155, {a, a}; mov.b32 %r1156, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1125; mov.b32 %r1123, {a, a}; mov.b32 %r1124, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1159, %r2826, %r2727, %r2726;
+	prmt.b32 	%r1127, %r2831, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r1158, %r1159, %r2604;
+	sub.rn.f16x2 %r1126, %r1127, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1161, %r1158, %r1155;
+	mul.rn.f16x2 %r1129, %r1126, %r1123;
 	// end inline asm
-	prmt.b32 	%r1165, %r2826, %r2727, %r2728;
+	prmt.b32 	%r1133, %r2831, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r1164, %r1165, %r2604;
+	sub.rn.f16x2 %r1132, %r1133, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1167, %r1164, %r1155;
+	mul.rn.f16x2 %r1135, %r1132, %r1123;
 	// end inline asm
-	prmt.b32 	%r1171, %r2827, %r2727, %r2726;
+	prmt.b32 	%r1139, %r2832, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r1170, %r1171, %r2604;
+	sub.rn.f16x2 %r1138, %r1139, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1173, %r1170, %r1155;
+	mul.rn.f16x2 %r1141, %r1138, %r1123;
 	// end inline asm
-	prmt.b32 	%r1177, %r2827, %r2727, %r2728;
+	prmt.b32 	%r1145, %r2832, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r1176, %r1177, %r2604;
+	sub.rn.f16x2 %r1144, %r1145, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1179, %r1176, %r1155;
+	mul.rn.f16x2 %r1147, %r1144, %r1123;
 	// end inline asm
-	ld.shared.u32 	%r1183, [%rd145+36];
-	ld.shared.u32 	%r1184, [%rd145+40];
+	ld.shared.u32 	%r1151, [%rd144+36];
+	ld.shared.u32 	%r1152, [%rd144+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1182, %r1183, %r1184, %r2261;
+	shf.r.wrap.b32 %r1150, %r1151, %r1152, %r2229;
 	// end inline asm
-	ld.shared.u32 	%r1187, [%rd145+40];
-	ld.shared.u32 	%r1188, [%rd145+44];
+	ld.shared.u32 	%r1155, [%rd144+40];
+	ld.shared.u32 	%r1156, [%rd144+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r1186, %r1187, %r1188, %r2261;
+	shf.r.wrap.b32 %r1154, %r1155, %r1156, %r2229;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1190, %r1182, %r1182, %r571;
+	shf.r.wrap.b32 %r1158, %r1150, %r1150, %r582;
 	// end inline asm
-	and.b32  	%r2829, %r1190, 252645135;
+	and.b32  	%r2834, %r1158, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1194, %r1186, %r1186, %r571;
+	shf.r.wrap.b32 %r1162, %r1154, %r1154, %r582;
 	// end inline asm
-	and.b32  	%r2830, %r1194, 252645135;
-	add.s32 	%r2831, %r2742, 36;
-	cvt.u64.u32 	%rd176, %r2831;
-	add.s64 	%rd177, %rd136, %rd176;
-	ld.shared.u16 	%r1200, [%rd177];
+	and.b32  	%r2835, %r1162, 252645135;
+	add.s32 	%r2836, %r2741, 1444;
+	cvt.u64.u32 	%rd177, %r2836;
+	add.s64 	%rd178, %rd139, %rd177;
+	ld.shared.u16 	%r1168, [%rd178];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1200; mov.b32 %r1198, {a, a}; mov.b32 %r1199, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1168; mov.b32 %r1166, {a, a}; mov.b32 %r1167, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1202, %r2829, %r2727, %r2726;
+	prmt.b32 	%r1170, %r2834, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r1201, %r1202, %r2604;
+	sub.rn.f16x2 %r1169, %r1170, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1204, %r1201, %r1198;
+	mul.rn.f16x2 %r1172, %r1169, %r1166;
 	// end inline asm
-	prmt.b32 	%r1208, %r2829, %r2727, %r2728;
+	prmt.b32 	%r1176, %r2834, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r1207, %r1208, %r2604;
+	sub.rn.f16x2 %r1175, %r1176, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1210, %r1207, %r1198;
+	mul.rn.f16x2 %r1178, %r1175, %r1166;
 	// end inline asm
-	prmt.b32 	%r1214, %r2830, %r2727, %r2726;
+	prmt.b32 	%r1182, %r2835, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r1213, %r1214, %r2604;
+	sub.rn.f16x2 %r1181, %r1182, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1216, %r1213, %r1198;
+	mul.rn.f16x2 %r1184, %r1181, %r1166;
 	// end inline asm
-	prmt.b32 	%r1220, %r2830, %r2727, %r2728;
+	prmt.b32 	%r1188, %r2835, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r1219, %r1220, %r2604;
+	sub.rn.f16x2 %r1187, %r1188, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1222, %r1219, %r1198;
+	mul.rn.f16x2 %r1190, %r1187, %r1166;
 	// end inline asm
-	ld.shared.u32 	%r1226, [%rd149+36];
-	ld.shared.u32 	%r1227, [%rd149+40];
+	ld.shared.u32 	%r1194, [%rd148+36];
+	ld.shared.u32 	%r1195, [%rd148+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1225, %r1226, %r1227, %r2304;
+	shf.r.wrap.b32 %r1193, %r1194, %r1195, %r2272;
 	// end inline asm
-	ld.shared.u32 	%r1230, [%rd149+40];
-	ld.shared.u32 	%r1231, [%rd149+44];
+	ld.shared.u32 	%r1198, [%rd148+40];
+	ld.shared.u32 	%r1199, [%rd148+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r1229, %r1230, %r1231, %r2304;
+	shf.r.wrap.b32 %r1197, %r1198, %r1199, %r2272;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1233, %r1225, %r1225, %r571;
+	shf.r.wrap.b32 %r1201, %r1193, %r1193, %r582;
 	// end inline asm
-	and.b32  	%r2832, %r1233, 252645135;
+	and.b32  	%r2837, %r1201, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1237, %r1229, %r1229, %r571;
+	shf.r.wrap.b32 %r1205, %r1197, %r1197, %r582;
 	// end inline asm
-	and.b32  	%r2833, %r1237, 252645135;
-	add.s32 	%r2834, %r2750, 36;
-	cvt.u64.u32 	%rd178, %r2834;
-	add.s64 	%rd179, %rd136, %rd178;
-	ld.shared.u16 	%r1243, [%rd179];
+	and.b32  	%r2838, %r1205, 252645135;
+	add.s32 	%r2839, %r2750, 36;
+	cvt.u64.u32 	%rd179, %r2839;
+	add.s64 	%rd180, %rd139, %rd179;
+	ld.shared.u16 	%r1211, [%rd180];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1243; mov.b32 %r1241, {a, a}; mov.b32 %r1242, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1211; mov.b32 %r1209, {a, a}; mov.b32 %r1210, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1245, %r2832, %r2727, %r2726;
+	prmt.b32 	%r1213, %r2837, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r1244, %r1245, %r2604;
+	sub.rn.f16x2 %r1212, %r1213, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1247, %r1244, %r1241;
+	mul.rn.f16x2 %r1215, %r1212, %r1209;
 	// end inline asm
-	prmt.b32 	%r1251, %r2832, %r2727, %r2728;
+	prmt.b32 	%r1219, %r2837, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r1250, %r1251, %r2604;
+	sub.rn.f16x2 %r1218, %r1219, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1253, %r1250, %r1241;
+	mul.rn.f16x2 %r1221, %r1218, %r1209;
 	// end inline asm
-	prmt.b32 	%r1257, %r2833, %r2727, %r2726;
+	prmt.b32 	%r1225, %r2838, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r1256, %r1257, %r2604;
+	sub.rn.f16x2 %r1224, %r1225, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1259, %r1256, %r1241;
+	mul.rn.f16x2 %r1227, %r1224, %r1209;
 	// end inline asm
-	prmt.b32 	%r1263, %r2833, %r2727, %r2728;
+	prmt.b32 	%r1231, %r2838, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r1262, %r1263, %r2604;
+	sub.rn.f16x2 %r1230, %r1231, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1265, %r1262, %r1241;
+	mul.rn.f16x2 %r1233, %r1230, %r1209;
 	// end inline asm
-	or.b32  	%r2835, %r2766, 128;
-	cvt.u64.u32 	%rd180, %r2835;
-	add.s64 	%rd181, %rd136, %rd180;
-	ld.shared.v4.u32 	{%r2836, %r2837, %r2838, %r2839}, [%rd181];
+	ld.shared.u32 	%r1237, [%rd152+36];
+	ld.shared.u32 	%r1238, [%rd152+40];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1118,%r1161,%r1124,%r1167}, {%r2836,%r2837}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r1236, %r1237, %r1238, %r2315;
 	// end inline asm
+	ld.shared.u32 	%r1241, [%rd152+40];
+	ld.shared.u32 	%r1242, [%rd152+44];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1204,%r1247,%r1210,%r1253}, {%r2836,%r2837}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1240, %r1241, %r1242, %r2315;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1130,%r1173,%r1136,%r1179}, {%r2838,%r2839}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r1244, %r1236, %r1236, %r582;
 	// end inline asm
+	and.b32  	%r2840, %r1244, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1216,%r1259,%r1222,%r1265}, {%r2838,%r2839}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1248, %r1240, %r1240, %r582;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2840, %r2841, %r2842, %r2843}, [%rd181+4096];
+	and.b32  	%r2841, %r1248, 252645135;
+	add.s32 	%r2842, %r2757, 1444;
+	cvt.u64.u32 	%rd181, %r2842;
+	add.s64 	%rd182, %rd139, %rd181;
+	ld.shared.u16 	%r1254, [%rd182];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1118,%r1161,%r1124,%r1167}, {%r2840,%r2841}, {%f241,%f242,%f243,%f244};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1254; mov.b32 %r1252, {a, a}; mov.b32 %r1253, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1256, %r2840, %r2737, %r2736;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1204,%r1247,%r1210,%r1253}, {%r2840,%r2841}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1255, %r1256, %r2615;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1130,%r1173,%r1136,%r1179}, {%r2842,%r2843}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r1258, %r1255, %r1252;
 	// end inline asm
+	prmt.b32 	%r1262, %r2840, %r2737, %r2738;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1216,%r1259,%r1222,%r1265}, {%r2842,%r2843}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1261, %r1262, %r2615;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2844, %r2845, %r2846, %r2847}, [%rd181+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1118,%r1161,%r1124,%r1167}, {%r2844,%r2845}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r1264, %r1261, %r1252;
 	// end inline asm
+	prmt.b32 	%r1268, %r2841, %r2737, %r2736;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1204,%r1247,%r1210,%r1253}, {%r2844,%r2845}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r1267, %r1268, %r2615;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1130,%r1173,%r1136,%r1179}, {%r2846,%r2847}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r1270, %r1267, %r1252;
 	// end inline asm
+	prmt.b32 	%r1274, %r2841, %r2737, %r2738;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1216,%r1259,%r1222,%r1265}, {%r2846,%r2847}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r1273, %r1274, %r2615;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2848, %r2849, %r2850, %r2851}, [%rd181+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1118,%r1161,%r1124,%r1167}, {%r2848,%r2849}, {%f305,%f306,%f307,%f308};
+	mul.rn.f16x2 %r1276, %r1273, %r1252;
 	// end inline asm
+	or.b32  	%r2843, %r2774, 128;
+	cvt.u64.u32 	%rd183, %r2843;
+	add.s64 	%rd184, %rd139, %rd183;
+	ld.shared.v4.u32 	{%r2844, %r2845, %r2846, %r2847}, [%rd184];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1204,%r1247,%r1210,%r1253}, {%r2848,%r2849}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1129,%r1172,%r1135,%r1178}, {%r2844,%r2845}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1130,%r1173,%r1136,%r1179}, {%r2850,%r2851}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1215,%r1258,%r1221,%r1264}, {%r2844,%r2845}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1216,%r1259,%r1222,%r1265}, {%r2850,%r2851}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1141,%r1184,%r1147,%r1190}, {%r2846,%r2847}, {%f209,%f210,%f211,%f212};
 	// end inline asm
-	ld.shared.u32 	%r1365, [%rd155+56];
-	ld.shared.u32 	%r1366, [%rd155+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r1364, %r1365, %r1366, %r2443;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1227,%r1270,%r1233,%r1276}, {%r2846,%r2847}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.u32 	%r1369, [%rd155+60];
-	ld.shared.u32 	%r1370, [%rd155+64];
+	ld.shared.v4.u32 	{%r2848, %r2849, %r2850, %r2851}, [%rd184+4096];
 	// begin inline asm
-	shf.r.wrap.b32 %r1368, %r1369, %r1370, %r2443;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1129,%r1172,%r1135,%r1178}, {%r2848,%r2849}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1372, %r1364, %r1364, %r571;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1215,%r1258,%r1221,%r1264}, {%r2848,%r2849}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	and.b32  	%r2852, %r1372, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1376, %r1368, %r1368, %r571;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1141,%r1184,%r1147,%r1190}, {%r2850,%r2851}, {%f241,%f242,%f243,%f244};
 	// end inline asm
-	and.b32  	%r2853, %r1376, 252645135;
-	add.s32 	%r2854, %r2717, 54;
-	cvt.u64.u32 	%rd182, %r2854;
-	add.s64 	%rd183, %rd136, %rd182;
-	ld.shared.u16 	%r1382, [%rd183];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1382; mov.b32 %r1380, {a, a}; mov.b32 %r1381, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1227,%r1270,%r1233,%r1276}, {%r2850,%r2851}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r1384, %r2852, %r2727, %r2726;
+	ld.shared.v4.u32 	{%r2852, %r2853, %r2854, %r2855}, [%rd184+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r1383, %r1384, %r2604;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1129,%r1172,%r1135,%r1178}, {%r2852,%r2853}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1386, %r1383, %r1380;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1215,%r1258,%r1221,%r1264}, {%r2852,%r2853}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r1390, %r2852, %r2727, %r2728;
 	// begin inline asm
-	sub.rn.f16x2 %r1389, %r1390, %r2604;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1141,%r1184,%r1147,%r1190}, {%r2854,%r2855}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1392, %r1389, %r1380;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1227,%r1270,%r1233,%r1276}, {%r2854,%r2855}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r1396, %r2853, %r2727, %r2726;
+	ld.shared.v4.u32 	{%r2856, %r2857, %r2858, %r2859}, [%rd184+12288];
 	// begin inline asm
-	sub.rn.f16x2 %r1395, %r1396, %r2604;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1129,%r1172,%r1135,%r1178}, {%r2856,%r2857}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1398, %r1395, %r1380;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1215,%r1258,%r1221,%r1264}, {%r2856,%r2857}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r1402, %r2853, %r2727, %r2728;
 	// begin inline asm
-	sub.rn.f16x2 %r1401, %r1402, %r2604;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1141,%r1184,%r1147,%r1190}, {%r2858,%r2859}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1404, %r1401, %r1380;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1227,%r1270,%r1233,%r1276}, {%r2858,%r2859}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r1408, [%rd159+56];
-	ld.shared.u32 	%r1409, [%rd159+60];
+	ld.shared.u32 	%r1376, [%rd158+56];
+	ld.shared.u32 	%r1377, [%rd158+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r1407, %r1408, %r1409, %r2486;
+	shf.r.wrap.b32 %r1375, %r1376, %r1377, %r2454;
 	// end inline asm
-	ld.shared.u32 	%r1412, [%rd159+60];
-	ld.shared.u32 	%r1413, [%rd159+64];
+	ld.shared.u32 	%r1380, [%rd158+60];
+	ld.shared.u32 	%r1381, [%rd158+64];
 	// begin inline asm
-	shf.r.wrap.b32 %r1411, %r1412, %r1413, %r2486;
+	shf.r.wrap.b32 %r1379, %r1380, %r1381, %r2454;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1415, %r1407, %r1407, %r571;
+	shf.r.wrap.b32 %r1383, %r1375, %r1375, %r582;
 	// end inline asm
-	and.b32  	%r2855, %r1415, 252645135;
+	and.b32  	%r2860, %r1383, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1419, %r1411, %r1411, %r571;
+	shf.r.wrap.b32 %r1387, %r1379, %r1379, %r582;
 	// end inline asm
-	and.b32  	%r2856, %r1419, 252645135;
-	add.s32 	%r2857, %r2733, 54;
-	cvt.u64.u32 	%rd184, %r2857;
-	add.s64 	%rd185, %rd136, %rd184;
-	ld.shared.u16 	%r1425, [%rd185];
+	and.b32  	%r2861, %r1387, 252645135;
+	add.s32 	%r2862, %r2727, 54;
+	cvt.u64.u32 	%rd185, %r2862;
+	add.s64 	%rd186, %rd139, %rd185;
+	ld.shared.u16 	%r1393, [%rd186];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1425; mov.b32 %r1423, {a, a}; mov.b32 %r1424, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1393; mov.b32 %r1391, {a, a}; mov.b32 %r1392, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1427, %r2855, %r2727, %r2726;
+	prmt.b32 	%r1395, %r2860, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r1426, %r1427, %r2604;
+	sub.rn.f16x2 %r1394, %r1395, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1429, %r1426, %r1423;
+	mul.rn.f16x2 %r1397, %r1394, %r1391;
 	// end inline asm
-	prmt.b32 	%r1433, %r2855, %r2727, %r2728;
+	prmt.b32 	%r1401, %r2860, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r1432, %r1433, %r2604;
+	sub.rn.f16x2 %r1400, %r1401, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1435, %r1432, %r1423;
+	mul.rn.f16x2 %r1403, %r1400, %r1391;
 	// end inline asm
-	prmt.b32 	%r1439, %r2856, %r2727, %r2726;
+	prmt.b32 	%r1407, %r2861, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r1438, %r1439, %r2604;
+	sub.rn.f16x2 %r1406, %r1407, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1441, %r1438, %r1423;
+	mul.rn.f16x2 %r1409, %r1406, %r1391;
 	// end inline asm
-	prmt.b32 	%r1445, %r2856, %r2727, %r2728;
+	prmt.b32 	%r1413, %r2861, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r1444, %r1445, %r2604;
+	sub.rn.f16x2 %r1412, %r1413, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1447, %r1444, %r1423;
+	mul.rn.f16x2 %r1415, %r1412, %r1391;
 	// end inline asm
-	ld.shared.u32 	%r1451, [%rd163+56];
-	ld.shared.u32 	%r1452, [%rd163+60];
+	ld.shared.u32 	%r1419, [%rd162+56];
+	ld.shared.u32 	%r1420, [%rd162+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r1450, %r1451, %r1452, %r2529;
+	shf.r.wrap.b32 %r1418, %r1419, %r1420, %r2497;
 	// end inline asm
-	ld.shared.u32 	%r1455, [%rd163+60];
-	ld.shared.u32 	%r1456, [%rd163+64];
+	ld.shared.u32 	%r1423, [%rd162+60];
+	ld.shared.u32 	%r1424, [%rd162+64];
 	// begin inline asm
-	shf.r.wrap.b32 %r1454, %r1455, %r1456, %r2529;
+	shf.r.wrap.b32 %r1422, %r1423, %r1424, %r2497;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1458, %r1450, %r1450, %r571;
+	shf.r.wrap.b32 %r1426, %r1418, %r1418, %r582;
 	// end inline asm
-	and.b32  	%r2858, %r1458, 252645135;
+	and.b32  	%r2863, %r1426, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1462, %r1454, %r1454, %r571;
+	shf.r.wrap.b32 %r1430, %r1422, %r1422, %r582;
 	// end inline asm
-	and.b32  	%r2859, %r1462, 252645135;
-	add.s32 	%r2860, %r2742, 54;
-	cvt.u64.u32 	%rd186, %r2860;
-	add.s64 	%rd187, %rd136, %rd186;
-	ld.shared.u16 	%r1468, [%rd187];
+	and.b32  	%r2864, %r1430, 252645135;
+	add.s32 	%r2865, %r2741, 1462;
+	cvt.u64.u32 	%rd187, %r2865;
+	add.s64 	%rd188, %rd139, %rd187;
+	ld.shared.u16 	%r1436, [%rd188];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1468; mov.b32 %r1466, {a, a}; mov.b32 %r1467, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1436; mov.b32 %r1434, {a, a}; mov.b32 %r1435, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1470, %r2858, %r2727, %r2726;
+	prmt.b32 	%r1438, %r2863, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r1469, %r1470, %r2604;
+	sub.rn.f16x2 %r1437, %r1438, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1472, %r1469, %r1466;
+	mul.rn.f16x2 %r1440, %r1437, %r1434;
 	// end inline asm
-	prmt.b32 	%r1476, %r2858, %r2727, %r2728;
+	prmt.b32 	%r1444, %r2863, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r1475, %r1476, %r2604;
+	sub.rn.f16x2 %r1443, %r1444, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1478, %r1475, %r1466;
+	mul.rn.f16x2 %r1446, %r1443, %r1434;
 	// end inline asm
-	prmt.b32 	%r1482, %r2859, %r2727, %r2726;
+	prmt.b32 	%r1450, %r2864, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r1481, %r1482, %r2604;
+	sub.rn.f16x2 %r1449, %r1450, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1484, %r1481, %r1466;
+	mul.rn.f16x2 %r1452, %r1449, %r1434;
 	// end inline asm
-	prmt.b32 	%r1488, %r2859, %r2727, %r2728;
+	prmt.b32 	%r1456, %r2864, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r1487, %r1488, %r2604;
+	sub.rn.f16x2 %r1455, %r1456, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1490, %r1487, %r1466;
+	mul.rn.f16x2 %r1458, %r1455, %r1434;
 	// end inline asm
-	ld.shared.u32 	%r1494, [%rd167+56];
-	ld.shared.u32 	%r1495, [%rd167+60];
+	ld.shared.u32 	%r1462, [%rd166+56];
+	ld.shared.u32 	%r1463, [%rd166+60];
 	// begin inline asm
-	shf.r.wrap.b32 %r1493, %r1494, %r1495, %r2572;
+	shf.r.wrap.b32 %r1461, %r1462, %r1463, %r2540;
 	// end inline asm
-	ld.shared.u32 	%r1498, [%rd167+60];
-	ld.shared.u32 	%r1499, [%rd167+64];
+	ld.shared.u32 	%r1466, [%rd166+60];
+	ld.shared.u32 	%r1467, [%rd166+64];
 	// begin inline asm
-	shf.r.wrap.b32 %r1497, %r1498, %r1499, %r2572;
+	shf.r.wrap.b32 %r1465, %r1466, %r1467, %r2540;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1501, %r1493, %r1493, %r571;
+	shf.r.wrap.b32 %r1469, %r1461, %r1461, %r582;
 	// end inline asm
-	and.b32  	%r2861, %r1501, 252645135;
+	and.b32  	%r2866, %r1469, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1505, %r1497, %r1497, %r571;
+	shf.r.wrap.b32 %r1473, %r1465, %r1465, %r582;
 	// end inline asm
-	and.b32  	%r2862, %r1505, 252645135;
-	add.s32 	%r2863, %r2750, 54;
-	cvt.u64.u32 	%rd188, %r2863;
-	add.s64 	%rd189, %rd136, %rd188;
-	ld.shared.u16 	%r1511, [%rd189];
+	and.b32  	%r2867, %r1473, 252645135;
+	add.s32 	%r2868, %r2750, 54;
+	cvt.u64.u32 	%rd189, %r2868;
+	add.s64 	%rd190, %rd139, %rd189;
+	ld.shared.u16 	%r1479, [%rd190];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1511; mov.b32 %r1509, {a, a}; mov.b32 %r1510, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1479; mov.b32 %r1477, {a, a}; mov.b32 %r1478, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1513, %r2861, %r2727, %r2726;
+	prmt.b32 	%r1481, %r2866, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r1512, %r1513, %r2604;
+	sub.rn.f16x2 %r1480, %r1481, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1515, %r1512, %r1509;
+	mul.rn.f16x2 %r1483, %r1480, %r1477;
 	// end inline asm
-	prmt.b32 	%r1519, %r2861, %r2727, %r2728;
+	prmt.b32 	%r1487, %r2866, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r1518, %r1519, %r2604;
+	sub.rn.f16x2 %r1486, %r1487, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1521, %r1518, %r1509;
+	mul.rn.f16x2 %r1489, %r1486, %r1477;
 	// end inline asm
-	prmt.b32 	%r1525, %r2862, %r2727, %r2726;
+	prmt.b32 	%r1493, %r2867, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r1524, %r1525, %r2604;
+	sub.rn.f16x2 %r1492, %r1493, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1527, %r1524, %r1509;
+	mul.rn.f16x2 %r1495, %r1492, %r1477;
 	// end inline asm
-	prmt.b32 	%r1531, %r2862, %r2727, %r2728;
+	prmt.b32 	%r1499, %r2867, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r1530, %r1531, %r2604;
+	sub.rn.f16x2 %r1498, %r1499, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1533, %r1530, %r1509;
+	mul.rn.f16x2 %r1501, %r1498, %r1477;
 	// end inline asm
-	or.b32  	%r2864, %r2761, 12;
-	xor.b32  	%r2865, %r2864, %r2763;
-	shl.b32 	%r2866, %r2865, 4;
-	or.b32  	%r2867, %r2760, %r2866;
-	cvt.u64.u32 	%rd190, %r2867;
-	add.s64 	%rd191, %rd136, %rd190;
-	ld.shared.v4.u32 	{%r2868, %r2869, %r2870, %r2871}, [%rd191];
+	ld.shared.u32 	%r1505, [%rd170+56];
+	ld.shared.u32 	%r1506, [%rd170+60];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1386,%r1429,%r1392,%r1435}, {%r2868,%r2869}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r1504, %r1505, %r1506, %r2583;
 	// end inline asm
+	ld.shared.u32 	%r1509, [%rd170+60];
+	ld.shared.u32 	%r1510, [%rd170+64];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1472,%r1515,%r1478,%r1521}, {%r2868,%r2869}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1508, %r1509, %r1510, %r2583;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1398,%r1441,%r1404,%r1447}, {%r2870,%r2871}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r1512, %r1504, %r1504, %r582;
 	// end inline asm
+	and.b32  	%r2869, %r1512, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1484,%r1527,%r1490,%r1533}, {%r2870,%r2871}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1516, %r1508, %r1508, %r582;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2872, %r2873, %r2874, %r2875}, [%rd191+4096];
+	and.b32  	%r2870, %r1516, 252645135;
+	add.s32 	%r2871, %r2757, 1462;
+	cvt.u64.u32 	%rd191, %r2871;
+	add.s64 	%rd192, %rd139, %rd191;
+	ld.shared.u16 	%r1522, [%rd192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1386,%r1429,%r1392,%r1435}, {%r2872,%r2873}, {%f241,%f242,%f243,%f244};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1522; mov.b32 %r1520, {a, a}; mov.b32 %r1521, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1524, %r2869, %r2737, %r2736;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1472,%r1515,%r1478,%r1521}, {%r2872,%r2873}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1523, %r1524, %r2615;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1398,%r1441,%r1404,%r1447}, {%r2874,%r2875}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r1526, %r1523, %r1520;
 	// end inline asm
+	prmt.b32 	%r1530, %r2869, %r2737, %r2738;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1484,%r1527,%r1490,%r1533}, {%r2874,%r2875}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1529, %r1530, %r2615;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2876, %r2877, %r2878, %r2879}, [%rd191+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1386,%r1429,%r1392,%r1435}, {%r2876,%r2877}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r1532, %r1529, %r1520;
 	// end inline asm
+	prmt.b32 	%r1536, %r2870, %r2737, %r2736;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1472,%r1515,%r1478,%r1521}, {%r2876,%r2877}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r1535, %r1536, %r2615;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1398,%r1441,%r1404,%r1447}, {%r2878,%r2879}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r1538, %r1535, %r1520;
 	// end inline asm
+	prmt.b32 	%r1542, %r2870, %r2737, %r2738;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1484,%r1527,%r1490,%r1533}, {%r2878,%r2879}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r1541, %r1542, %r2615;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2880, %r2881, %r2882, %r2883}, [%rd191+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1386,%r1429,%r1392,%r1435}, {%r2880,%r2881}, {%f305,%f306,%f307,%f308};
+	mul.rn.f16x2 %r1544, %r1541, %r1520;
 	// end inline asm
+	or.b32  	%r2872, %r2771, 12;
+	xor.b32  	%r2873, %r2872, %r2770;
+	shl.b32 	%r2874, %r2873, 4;
+	or.b32  	%r2875, %r2768, %r2874;
+	cvt.u64.u32 	%rd193, %r2875;
+	add.s64 	%rd194, %rd139, %rd193;
+	ld.shared.v4.u32 	{%r2876, %r2877, %r2878, %r2879}, [%rd194];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1472,%r1515,%r1478,%r1521}, {%r2880,%r2881}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1397,%r1440,%r1403,%r1446}, {%r2876,%r2877}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1398,%r1441,%r1404,%r1447}, {%r2882,%r2883}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1483,%r1526,%r1489,%r1532}, {%r2876,%r2877}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1484,%r1527,%r1490,%r1533}, {%r2882,%r2883}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1409,%r1452,%r1415,%r1458}, {%r2878,%r2879}, {%f209,%f210,%f211,%f212};
 	// end inline asm
-	ld.shared.u32 	%r1633, [%rd137+72];
-	ld.shared.u32 	%r1634, [%rd137+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1632, %r1633, %r1634, %r2175;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1495,%r1538,%r1501,%r1544}, {%r2878,%r2879}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.u32 	%r1637, [%rd137+76];
-	ld.shared.u32 	%r1638, [%rd137+80];
+	ld.shared.v4.u32 	{%r2880, %r2881, %r2882, %r2883}, [%rd194+4096];
 	// begin inline asm
-	shf.r.wrap.b32 %r1636, %r1637, %r1638, %r2175;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1397,%r1440,%r1403,%r1446}, {%r2880,%r2881}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1640, %r1632, %r1632, %r571;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1483,%r1526,%r1489,%r1532}, {%r2880,%r2881}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	and.b32  	%r2884, %r1640, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1644, %r1636, %r1636, %r571;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1409,%r1452,%r1415,%r1458}, {%r2882,%r2883}, {%f241,%f242,%f243,%f244};
 	// end inline asm
-	and.b32  	%r2885, %r1644, 252645135;
-	add.s32 	%r2886, %r2717, 72;
-	cvt.u64.u32 	%rd192, %r2886;
-	add.s64 	%rd193, %rd136, %rd192;
-	ld.shared.u16 	%r1650, [%rd193];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1650; mov.b32 %r1648, {a, a}; mov.b32 %r1649, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1495,%r1538,%r1501,%r1544}, {%r2882,%r2883}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r1652, %r2884, %r2727, %r2726;
+	ld.shared.v4.u32 	{%r2884, %r2885, %r2886, %r2887}, [%rd194+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r1651, %r1652, %r2604;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1397,%r1440,%r1403,%r1446}, {%r2884,%r2885}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1654, %r1651, %r1648;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1483,%r1526,%r1489,%r1532}, {%r2884,%r2885}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r1658, %r2884, %r2727, %r2728;
 	// begin inline asm
-	sub.rn.f16x2 %r1657, %r1658, %r2604;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1409,%r1452,%r1415,%r1458}, {%r2886,%r2887}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1660, %r1657, %r1648;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1495,%r1538,%r1501,%r1544}, {%r2886,%r2887}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r1664, %r2885, %r2727, %r2726;
+	ld.shared.v4.u32 	{%r2888, %r2889, %r2890, %r2891}, [%rd194+12288];
 	// begin inline asm
-	sub.rn.f16x2 %r1663, %r1664, %r2604;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1397,%r1440,%r1403,%r1446}, {%r2888,%r2889}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1666, %r1663, %r1648;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1483,%r1526,%r1489,%r1532}, {%r2888,%r2889}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r1670, %r2885, %r2727, %r2728;
 	// begin inline asm
-	sub.rn.f16x2 %r1669, %r1670, %r2604;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1409,%r1452,%r1415,%r1458}, {%r2890,%r2891}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1672, %r1669, %r1648;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1495,%r1538,%r1501,%r1544}, {%r2890,%r2891}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r1676, [%rd141+72];
-	ld.shared.u32 	%r1677, [%rd141+76];
+	ld.shared.u32 	%r1644, [%rd140+72];
+	ld.shared.u32 	%r1645, [%rd140+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1675, %r1676, %r1677, %r2218;
+	shf.r.wrap.b32 %r1643, %r1644, %r1645, %r2186;
 	// end inline asm
-	ld.shared.u32 	%r1680, [%rd141+76];
-	ld.shared.u32 	%r1681, [%rd141+80];
+	ld.shared.u32 	%r1648, [%rd140+76];
+	ld.shared.u32 	%r1649, [%rd140+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r1679, %r1680, %r1681, %r2218;
+	shf.r.wrap.b32 %r1647, %r1648, %r1649, %r2186;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1683, %r1675, %r1675, %r571;
+	shf.r.wrap.b32 %r1651, %r1643, %r1643, %r582;
 	// end inline asm
-	and.b32  	%r2887, %r1683, 252645135;
+	and.b32  	%r2892, %r1651, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1687, %r1679, %r1679, %r571;
+	shf.r.wrap.b32 %r1655, %r1647, %r1647, %r582;
 	// end inline asm
-	and.b32  	%r2888, %r1687, 252645135;
-	add.s32 	%r2889, %r2733, 72;
-	cvt.u64.u32 	%rd194, %r2889;
-	add.s64 	%rd195, %rd136, %rd194;
-	ld.shared.u16 	%r1693, [%rd195];
+	and.b32  	%r2893, %r1655, 252645135;
+	add.s32 	%r2894, %r2727, 72;
+	cvt.u64.u32 	%rd195, %r2894;
+	add.s64 	%rd196, %rd139, %rd195;
+	ld.shared.u16 	%r1661, [%rd196];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1693; mov.b32 %r1691, {a, a}; mov.b32 %r1692, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1661; mov.b32 %r1659, {a, a}; mov.b32 %r1660, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1695, %r2887, %r2727, %r2726;
+	prmt.b32 	%r1663, %r2892, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r1694, %r1695, %r2604;
+	sub.rn.f16x2 %r1662, %r1663, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1697, %r1694, %r1691;
+	mul.rn.f16x2 %r1665, %r1662, %r1659;
 	// end inline asm
-	prmt.b32 	%r1701, %r2887, %r2727, %r2728;
+	prmt.b32 	%r1669, %r2892, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r1700, %r1701, %r2604;
+	sub.rn.f16x2 %r1668, %r1669, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1703, %r1700, %r1691;
+	mul.rn.f16x2 %r1671, %r1668, %r1659;
 	// end inline asm
-	prmt.b32 	%r1707, %r2888, %r2727, %r2726;
+	prmt.b32 	%r1675, %r2893, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r1706, %r1707, %r2604;
+	sub.rn.f16x2 %r1674, %r1675, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1709, %r1706, %r1691;
+	mul.rn.f16x2 %r1677, %r1674, %r1659;
 	// end inline asm
-	prmt.b32 	%r1713, %r2888, %r2727, %r2728;
+	prmt.b32 	%r1681, %r2893, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r1712, %r1713, %r2604;
+	sub.rn.f16x2 %r1680, %r1681, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1715, %r1712, %r1691;
+	mul.rn.f16x2 %r1683, %r1680, %r1659;
 	// end inline asm
-	ld.shared.u32 	%r1719, [%rd145+72];
-	ld.shared.u32 	%r1720, [%rd145+76];
+	ld.shared.u32 	%r1687, [%rd144+72];
+	ld.shared.u32 	%r1688, [%rd144+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1718, %r1719, %r1720, %r2261;
+	shf.r.wrap.b32 %r1686, %r1687, %r1688, %r2229;
 	// end inline asm
-	ld.shared.u32 	%r1723, [%rd145+76];
-	ld.shared.u32 	%r1724, [%rd145+80];
+	ld.shared.u32 	%r1691, [%rd144+76];
+	ld.shared.u32 	%r1692, [%rd144+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r1722, %r1723, %r1724, %r2261;
+	shf.r.wrap.b32 %r1690, %r1691, %r1692, %r2229;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1726, %r1718, %r1718, %r571;
+	shf.r.wrap.b32 %r1694, %r1686, %r1686, %r582;
 	// end inline asm
-	and.b32  	%r2890, %r1726, 252645135;
+	and.b32  	%r2895, %r1694, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1730, %r1722, %r1722, %r571;
+	shf.r.wrap.b32 %r1698, %r1690, %r1690, %r582;
 	// end inline asm
-	and.b32  	%r2891, %r1730, 252645135;
-	add.s32 	%r2892, %r2742, 72;
-	cvt.u64.u32 	%rd196, %r2892;
-	add.s64 	%rd197, %rd136, %rd196;
-	ld.shared.u16 	%r1736, [%rd197];
+	and.b32  	%r2896, %r1698, 252645135;
+	add.s32 	%r2897, %r2741, 1480;
+	cvt.u64.u32 	%rd197, %r2897;
+	add.s64 	%rd198, %rd139, %rd197;
+	ld.shared.u16 	%r1704, [%rd198];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1736; mov.b32 %r1734, {a, a}; mov.b32 %r1735, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1704; mov.b32 %r1702, {a, a}; mov.b32 %r1703, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1738, %r2890, %r2727, %r2726;
+	prmt.b32 	%r1706, %r2895, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r1737, %r1738, %r2604;
+	sub.rn.f16x2 %r1705, %r1706, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1740, %r1737, %r1734;
+	mul.rn.f16x2 %r1708, %r1705, %r1702;
 	// end inline asm
-	prmt.b32 	%r1744, %r2890, %r2727, %r2728;
+	prmt.b32 	%r1712, %r2895, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r1743, %r1744, %r2604;
+	sub.rn.f16x2 %r1711, %r1712, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1746, %r1743, %r1734;
+	mul.rn.f16x2 %r1714, %r1711, %r1702;
 	// end inline asm
-	prmt.b32 	%r1750, %r2891, %r2727, %r2726;
+	prmt.b32 	%r1718, %r2896, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r1749, %r1750, %r2604;
+	sub.rn.f16x2 %r1717, %r1718, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1752, %r1749, %r1734;
+	mul.rn.f16x2 %r1720, %r1717, %r1702;
 	// end inline asm
-	prmt.b32 	%r1756, %r2891, %r2727, %r2728;
+	prmt.b32 	%r1724, %r2896, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r1755, %r1756, %r2604;
+	sub.rn.f16x2 %r1723, %r1724, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1758, %r1755, %r1734;
+	mul.rn.f16x2 %r1726, %r1723, %r1702;
 	// end inline asm
-	ld.shared.u32 	%r1762, [%rd149+72];
-	ld.shared.u32 	%r1763, [%rd149+76];
+	ld.shared.u32 	%r1730, [%rd148+72];
+	ld.shared.u32 	%r1731, [%rd148+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1761, %r1762, %r1763, %r2304;
+	shf.r.wrap.b32 %r1729, %r1730, %r1731, %r2272;
 	// end inline asm
-	ld.shared.u32 	%r1766, [%rd149+76];
-	ld.shared.u32 	%r1767, [%rd149+80];
+	ld.shared.u32 	%r1734, [%rd148+76];
+	ld.shared.u32 	%r1735, [%rd148+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r1765, %r1766, %r1767, %r2304;
+	shf.r.wrap.b32 %r1733, %r1734, %r1735, %r2272;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1769, %r1761, %r1761, %r571;
+	shf.r.wrap.b32 %r1737, %r1729, %r1729, %r582;
 	// end inline asm
-	and.b32  	%r2893, %r1769, 252645135;
+	and.b32  	%r2898, %r1737, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1773, %r1765, %r1765, %r571;
+	shf.r.wrap.b32 %r1741, %r1733, %r1733, %r582;
 	// end inline asm
-	and.b32  	%r2894, %r1773, 252645135;
-	add.s32 	%r2895, %r2750, 72;
-	cvt.u64.u32 	%rd198, %r2895;
-	add.s64 	%rd199, %rd136, %rd198;
-	ld.shared.u16 	%r1779, [%rd199];
+	and.b32  	%r2899, %r1741, 252645135;
+	add.s32 	%r2900, %r2750, 72;
+	cvt.u64.u32 	%rd199, %r2900;
+	add.s64 	%rd200, %rd139, %rd199;
+	ld.shared.u16 	%r1747, [%rd200];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1779; mov.b32 %r1777, {a, a}; mov.b32 %r1778, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1747; mov.b32 %r1745, {a, a}; mov.b32 %r1746, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1781, %r2893, %r2727, %r2726;
+	prmt.b32 	%r1749, %r2898, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r1780, %r1781, %r2604;
+	sub.rn.f16x2 %r1748, %r1749, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1783, %r1780, %r1777;
+	mul.rn.f16x2 %r1751, %r1748, %r1745;
 	// end inline asm
-	prmt.b32 	%r1787, %r2893, %r2727, %r2728;
+	prmt.b32 	%r1755, %r2898, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r1786, %r1787, %r2604;
+	sub.rn.f16x2 %r1754, %r1755, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1789, %r1786, %r1777;
+	mul.rn.f16x2 %r1757, %r1754, %r1745;
 	// end inline asm
-	prmt.b32 	%r1793, %r2894, %r2727, %r2726;
+	prmt.b32 	%r1761, %r2899, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r1792, %r1793, %r2604;
+	sub.rn.f16x2 %r1760, %r1761, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1795, %r1792, %r1777;
+	mul.rn.f16x2 %r1763, %r1760, %r1745;
 	// end inline asm
-	prmt.b32 	%r1799, %r2894, %r2727, %r2728;
+	prmt.b32 	%r1767, %r2899, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r1798, %r1799, %r2604;
+	sub.rn.f16x2 %r1766, %r1767, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1801, %r1798, %r1777;
+	mul.rn.f16x2 %r1769, %r1766, %r1745;
 	// end inline asm
-	or.b32  	%r2896, %r2766, 256;
-	cvt.u64.u32 	%rd200, %r2896;
-	add.s64 	%rd201, %rd136, %rd200;
-	ld.shared.v4.u32 	{%r2897, %r2898, %r2899, %r2900}, [%rd201];
+	ld.shared.u32 	%r1773, [%rd152+72];
+	ld.shared.u32 	%r1774, [%rd152+76];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1654,%r1697,%r1660,%r1703}, {%r2897,%r2898}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r1772, %r1773, %r1774, %r2315;
 	// end inline asm
+	ld.shared.u32 	%r1777, [%rd152+76];
+	ld.shared.u32 	%r1778, [%rd152+80];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1740,%r1783,%r1746,%r1789}, {%r2897,%r2898}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1776, %r1777, %r1778, %r2315;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1666,%r1709,%r1672,%r1715}, {%r2899,%r2900}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r1780, %r1772, %r1772, %r582;
 	// end inline asm
+	and.b32  	%r2901, %r1780, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1752,%r1795,%r1758,%r1801}, {%r2899,%r2900}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1784, %r1776, %r1776, %r582;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2901, %r2902, %r2903, %r2904}, [%rd201+4096];
+	and.b32  	%r2902, %r1784, 252645135;
+	add.s32 	%r2903, %r2757, 1480;
+	cvt.u64.u32 	%rd201, %r2903;
+	add.s64 	%rd202, %rd139, %rd201;
+	ld.shared.u16 	%r1790, [%rd202];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1654,%r1697,%r1660,%r1703}, {%r2901,%r2902}, {%f241,%f242,%f243,%f244};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1790; mov.b32 %r1788, {a, a}; mov.b32 %r1789, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1792, %r2901, %r2737, %r2736;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1740,%r1783,%r1746,%r1789}, {%r2901,%r2902}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1791, %r1792, %r2615;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1666,%r1709,%r1672,%r1715}, {%r2903,%r2904}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r1794, %r1791, %r1788;
 	// end inline asm
+	prmt.b32 	%r1798, %r2901, %r2737, %r2738;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1752,%r1795,%r1758,%r1801}, {%r2903,%r2904}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1797, %r1798, %r2615;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2905, %r2906, %r2907, %r2908}, [%rd201+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1654,%r1697,%r1660,%r1703}, {%r2905,%r2906}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r1800, %r1797, %r1788;
 	// end inline asm
+	prmt.b32 	%r1804, %r2902, %r2737, %r2736;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1740,%r1783,%r1746,%r1789}, {%r2905,%r2906}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r1803, %r1804, %r2615;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1666,%r1709,%r1672,%r1715}, {%r2907,%r2908}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r1806, %r1803, %r1788;
 	// end inline asm
+	prmt.b32 	%r1810, %r2902, %r2737, %r2738;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1752,%r1795,%r1758,%r1801}, {%r2907,%r2908}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r1809, %r1810, %r2615;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2909, %r2910, %r2911, %r2912}, [%rd201+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1654,%r1697,%r1660,%r1703}, {%r2909,%r2910}, {%f305,%f306,%f307,%f308};
+	mul.rn.f16x2 %r1812, %r1809, %r1788;
 	// end inline asm
+	or.b32  	%r2904, %r2774, 256;
+	cvt.u64.u32 	%rd203, %r2904;
+	add.s64 	%rd204, %rd139, %rd203;
+	ld.shared.v4.u32 	{%r2905, %r2906, %r2907, %r2908}, [%rd204];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1740,%r1783,%r1746,%r1789}, {%r2909,%r2910}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1665,%r1708,%r1671,%r1714}, {%r2905,%r2906}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1666,%r1709,%r1672,%r1715}, {%r2911,%r2912}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1751,%r1794,%r1757,%r1800}, {%r2905,%r2906}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1752,%r1795,%r1758,%r1801}, {%r2911,%r2912}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1677,%r1720,%r1683,%r1726}, {%r2907,%r2908}, {%f209,%f210,%f211,%f212};
 	// end inline asm
-	ld.shared.u32 	%r1901, [%rd155+92];
-	ld.shared.u32 	%r1902, [%rd155+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r1900, %r1901, %r1902, %r2443;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1763,%r1806,%r1769,%r1812}, {%r2907,%r2908}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.u32 	%r1905, [%rd155+96];
-	ld.shared.u32 	%r1906, [%rd155+100];
+	ld.shared.v4.u32 	{%r2909, %r2910, %r2911, %r2912}, [%rd204+4096];
 	// begin inline asm
-	shf.r.wrap.b32 %r1904, %r1905, %r1906, %r2443;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1665,%r1708,%r1671,%r1714}, {%r2909,%r2910}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1908, %r1900, %r1900, %r571;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1751,%r1794,%r1757,%r1800}, {%r2909,%r2910}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	and.b32  	%r2913, %r1908, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1912, %r1904, %r1904, %r571;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1677,%r1720,%r1683,%r1726}, {%r2911,%r2912}, {%f241,%f242,%f243,%f244};
 	// end inline asm
-	and.b32  	%r2914, %r1912, 252645135;
-	add.s32 	%r2915, %r2717, 90;
-	cvt.u64.u32 	%rd202, %r2915;
-	add.s64 	%rd203, %rd136, %rd202;
-	ld.shared.u16 	%r1918, [%rd203];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1918; mov.b32 %r1916, {a, a}; mov.b32 %r1917, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1763,%r1806,%r1769,%r1812}, {%r2911,%r2912}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r1920, %r2913, %r2727, %r2726;
+	ld.shared.v4.u32 	{%r2913, %r2914, %r2915, %r2916}, [%rd204+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r1919, %r1920, %r2604;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1665,%r1708,%r1671,%r1714}, {%r2913,%r2914}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1922, %r1919, %r1916;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1751,%r1794,%r1757,%r1800}, {%r2913,%r2914}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r1926, %r2913, %r2727, %r2728;
 	// begin inline asm
-	sub.rn.f16x2 %r1925, %r1926, %r2604;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1677,%r1720,%r1683,%r1726}, {%r2915,%r2916}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1928, %r1925, %r1916;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1763,%r1806,%r1769,%r1812}, {%r2915,%r2916}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r1932, %r2914, %r2727, %r2726;
+	ld.shared.v4.u32 	{%r2917, %r2918, %r2919, %r2920}, [%rd204+12288];
 	// begin inline asm
-	sub.rn.f16x2 %r1931, %r1932, %r2604;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1665,%r1708,%r1671,%r1714}, {%r2917,%r2918}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1934, %r1931, %r1916;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1751,%r1794,%r1757,%r1800}, {%r2917,%r2918}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r1938, %r2914, %r2727, %r2728;
 	// begin inline asm
-	sub.rn.f16x2 %r1937, %r1938, %r2604;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1677,%r1720,%r1683,%r1726}, {%r2919,%r2920}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1940, %r1937, %r1916;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1763,%r1806,%r1769,%r1812}, {%r2919,%r2920}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r1944, [%rd159+92];
-	ld.shared.u32 	%r1945, [%rd159+96];
+	ld.shared.u32 	%r1912, [%rd158+92];
+	ld.shared.u32 	%r1913, [%rd158+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r1943, %r1944, %r1945, %r2486;
+	shf.r.wrap.b32 %r1911, %r1912, %r1913, %r2454;
 	// end inline asm
-	ld.shared.u32 	%r1948, [%rd159+96];
-	ld.shared.u32 	%r1949, [%rd159+100];
+	ld.shared.u32 	%r1916, [%rd158+96];
+	ld.shared.u32 	%r1917, [%rd158+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r1947, %r1948, %r1949, %r2486;
+	shf.r.wrap.b32 %r1915, %r1916, %r1917, %r2454;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1951, %r1943, %r1943, %r571;
+	shf.r.wrap.b32 %r1919, %r1911, %r1911, %r582;
 	// end inline asm
-	and.b32  	%r2916, %r1951, 252645135;
+	and.b32  	%r2921, %r1919, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1955, %r1947, %r1947, %r571;
+	shf.r.wrap.b32 %r1923, %r1915, %r1915, %r582;
 	// end inline asm
-	and.b32  	%r2917, %r1955, 252645135;
-	add.s32 	%r2918, %r2733, 90;
-	cvt.u64.u32 	%rd204, %r2918;
-	add.s64 	%rd205, %rd136, %rd204;
-	ld.shared.u16 	%r1961, [%rd205];
+	and.b32  	%r2922, %r1923, 252645135;
+	add.s32 	%r2923, %r2727, 90;
+	cvt.u64.u32 	%rd205, %r2923;
+	add.s64 	%rd206, %rd139, %rd205;
+	ld.shared.u16 	%r1929, [%rd206];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1961; mov.b32 %r1959, {a, a}; mov.b32 %r1960, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1929; mov.b32 %r1927, {a, a}; mov.b32 %r1928, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1963, %r2916, %r2727, %r2726;
+	prmt.b32 	%r1931, %r2921, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r1962, %r1963, %r2604;
+	sub.rn.f16x2 %r1930, %r1931, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1965, %r1962, %r1959;
+	mul.rn.f16x2 %r1933, %r1930, %r1927;
 	// end inline asm
-	prmt.b32 	%r1969, %r2916, %r2727, %r2728;
+	prmt.b32 	%r1937, %r2921, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r1968, %r1969, %r2604;
+	sub.rn.f16x2 %r1936, %r1937, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1971, %r1968, %r1959;
+	mul.rn.f16x2 %r1939, %r1936, %r1927;
 	// end inline asm
-	prmt.b32 	%r1975, %r2917, %r2727, %r2726;
+	prmt.b32 	%r1943, %r2922, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r1974, %r1975, %r2604;
+	sub.rn.f16x2 %r1942, %r1943, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1977, %r1974, %r1959;
+	mul.rn.f16x2 %r1945, %r1942, %r1927;
 	// end inline asm
-	prmt.b32 	%r1981, %r2917, %r2727, %r2728;
+	prmt.b32 	%r1949, %r2922, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r1980, %r1981, %r2604;
+	sub.rn.f16x2 %r1948, %r1949, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1983, %r1980, %r1959;
+	mul.rn.f16x2 %r1951, %r1948, %r1927;
 	// end inline asm
-	ld.shared.u32 	%r1987, [%rd163+92];
-	ld.shared.u32 	%r1988, [%rd163+96];
+	ld.shared.u32 	%r1955, [%rd162+92];
+	ld.shared.u32 	%r1956, [%rd162+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r1986, %r1987, %r1988, %r2529;
+	shf.r.wrap.b32 %r1954, %r1955, %r1956, %r2497;
 	// end inline asm
-	ld.shared.u32 	%r1991, [%rd163+96];
-	ld.shared.u32 	%r1992, [%rd163+100];
+	ld.shared.u32 	%r1959, [%rd162+96];
+	ld.shared.u32 	%r1960, [%rd162+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r1990, %r1991, %r1992, %r2529;
+	shf.r.wrap.b32 %r1958, %r1959, %r1960, %r2497;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1994, %r1986, %r1986, %r571;
+	shf.r.wrap.b32 %r1962, %r1954, %r1954, %r582;
 	// end inline asm
-	and.b32  	%r2919, %r1994, 252645135;
+	and.b32  	%r2924, %r1962, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1998, %r1990, %r1990, %r571;
+	shf.r.wrap.b32 %r1966, %r1958, %r1958, %r582;
 	// end inline asm
-	and.b32  	%r2920, %r1998, 252645135;
-	add.s32 	%r2921, %r2742, 90;
-	cvt.u64.u32 	%rd206, %r2921;
-	add.s64 	%rd207, %rd136, %rd206;
-	ld.shared.u16 	%r2004, [%rd207];
+	and.b32  	%r2925, %r1966, 252645135;
+	add.s32 	%r2926, %r2741, 1498;
+	cvt.u64.u32 	%rd207, %r2926;
+	add.s64 	%rd208, %rd139, %rd207;
+	ld.shared.u16 	%r1972, [%rd208];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2004; mov.b32 %r2002, {a, a}; mov.b32 %r2003, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1972; mov.b32 %r1970, {a, a}; mov.b32 %r1971, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2006, %r2919, %r2727, %r2726;
+	prmt.b32 	%r1974, %r2924, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r2005, %r2006, %r2604;
+	sub.rn.f16x2 %r1973, %r1974, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2008, %r2005, %r2002;
+	mul.rn.f16x2 %r1976, %r1973, %r1970;
 	// end inline asm
-	prmt.b32 	%r2012, %r2919, %r2727, %r2728;
+	prmt.b32 	%r1980, %r2924, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r2011, %r2012, %r2604;
+	sub.rn.f16x2 %r1979, %r1980, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2014, %r2011, %r2002;
+	mul.rn.f16x2 %r1982, %r1979, %r1970;
 	// end inline asm
-	prmt.b32 	%r2018, %r2920, %r2727, %r2726;
+	prmt.b32 	%r1986, %r2925, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r2017, %r2018, %r2604;
+	sub.rn.f16x2 %r1985, %r1986, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2020, %r2017, %r2002;
+	mul.rn.f16x2 %r1988, %r1985, %r1970;
 	// end inline asm
-	prmt.b32 	%r2024, %r2920, %r2727, %r2728;
+	prmt.b32 	%r1992, %r2925, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r2023, %r2024, %r2604;
+	sub.rn.f16x2 %r1991, %r1992, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2026, %r2023, %r2002;
+	mul.rn.f16x2 %r1994, %r1991, %r1970;
 	// end inline asm
-	ld.shared.u32 	%r2030, [%rd167+92];
-	ld.shared.u32 	%r2031, [%rd167+96];
+	ld.shared.u32 	%r1998, [%rd166+92];
+	ld.shared.u32 	%r1999, [%rd166+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r2029, %r2030, %r2031, %r2572;
+	shf.r.wrap.b32 %r1997, %r1998, %r1999, %r2540;
 	// end inline asm
-	ld.shared.u32 	%r2034, [%rd167+96];
-	ld.shared.u32 	%r2035, [%rd167+100];
+	ld.shared.u32 	%r2002, [%rd166+96];
+	ld.shared.u32 	%r2003, [%rd166+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r2033, %r2034, %r2035, %r2572;
+	shf.r.wrap.b32 %r2001, %r2002, %r2003, %r2540;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2037, %r2029, %r2029, %r571;
+	shf.r.wrap.b32 %r2005, %r1997, %r1997, %r582;
 	// end inline asm
-	and.b32  	%r2922, %r2037, 252645135;
+	and.b32  	%r2927, %r2005, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2041, %r2033, %r2033, %r571;
+	shf.r.wrap.b32 %r2009, %r2001, %r2001, %r582;
 	// end inline asm
-	and.b32  	%r2923, %r2041, 252645135;
-	add.s32 	%r2924, %r2750, 90;
-	cvt.u64.u32 	%rd208, %r2924;
-	add.s64 	%rd209, %rd136, %rd208;
-	ld.shared.u16 	%r2047, [%rd209];
+	and.b32  	%r2928, %r2009, 252645135;
+	add.s32 	%r2929, %r2750, 90;
+	cvt.u64.u32 	%rd209, %r2929;
+	add.s64 	%rd210, %rd139, %rd209;
+	ld.shared.u16 	%r2015, [%rd210];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2047; mov.b32 %r2045, {a, a}; mov.b32 %r2046, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2015; mov.b32 %r2013, {a, a}; mov.b32 %r2014, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2049, %r2922, %r2727, %r2726;
+	prmt.b32 	%r2017, %r2927, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r2048, %r2049, %r2604;
+	sub.rn.f16x2 %r2016, %r2017, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2051, %r2048, %r2045;
+	mul.rn.f16x2 %r2019, %r2016, %r2013;
 	// end inline asm
-	prmt.b32 	%r2055, %r2922, %r2727, %r2728;
+	prmt.b32 	%r2023, %r2927, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r2054, %r2055, %r2604;
+	sub.rn.f16x2 %r2022, %r2023, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2057, %r2054, %r2045;
+	mul.rn.f16x2 %r2025, %r2022, %r2013;
 	// end inline asm
-	prmt.b32 	%r2061, %r2923, %r2727, %r2726;
+	prmt.b32 	%r2029, %r2928, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r2060, %r2061, %r2604;
+	sub.rn.f16x2 %r2028, %r2029, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2063, %r2060, %r2045;
+	mul.rn.f16x2 %r2031, %r2028, %r2013;
 	// end inline asm
-	prmt.b32 	%r2067, %r2923, %r2727, %r2728;
+	prmt.b32 	%r2035, %r2928, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r2066, %r2067, %r2604;
+	sub.rn.f16x2 %r2034, %r2035, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2069, %r2066, %r2045;
+	mul.rn.f16x2 %r2037, %r2034, %r2013;
 	// end inline asm
-	or.b32  	%r2925, %r2761, 20;
-	xor.b32  	%r2926, %r2925, %r2763;
-	shl.b32 	%r2927, %r2926, 4;
-	or.b32  	%r2928, %r2760, %r2927;
-	cvt.u64.u32 	%rd210, %r2928;
-	add.s64 	%rd211, %rd136, %rd210;
-	ld.shared.v4.u32 	{%r2929, %r2930, %r2931, %r2932}, [%rd211];
+	ld.shared.u32 	%r2041, [%rd170+92];
+	ld.shared.u32 	%r2042, [%rd170+96];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1922,%r1965,%r1928,%r1971}, {%r2929,%r2930}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r2040, %r2041, %r2042, %r2583;
 	// end inline asm
+	ld.shared.u32 	%r2045, [%rd170+96];
+	ld.shared.u32 	%r2046, [%rd170+100];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2008,%r2051,%r2014,%r2057}, {%r2929,%r2930}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r2044, %r2045, %r2046, %r2583;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1934,%r1977,%r1940,%r1983}, {%r2931,%r2932}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r2048, %r2040, %r2040, %r582;
 	// end inline asm
+	and.b32  	%r2930, %r2048, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2020,%r2063,%r2026,%r2069}, {%r2931,%r2932}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r2052, %r2044, %r2044, %r582;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2933, %r2934, %r2935, %r2936}, [%rd211+4096];
+	and.b32  	%r2931, %r2052, 252645135;
+	add.s32 	%r2932, %r2757, 1498;
+	cvt.u64.u32 	%rd211, %r2932;
+	add.s64 	%rd212, %rd139, %rd211;
+	ld.shared.u16 	%r2058, [%rd212];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1922,%r1965,%r1928,%r1971}, {%r2933,%r2934}, {%f241,%f242,%f243,%f244};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2058; mov.b32 %r2056, {a, a}; mov.b32 %r2057, {b, b};}
 	// end inline asm
+	prmt.b32 	%r2060, %r2930, %r2737, %r2736;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2008,%r2051,%r2014,%r2057}, {%r2933,%r2934}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r2059, %r2060, %r2615;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1934,%r1977,%r1940,%r1983}, {%r2935,%r2936}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r2062, %r2059, %r2056;
 	// end inline asm
+	prmt.b32 	%r2066, %r2930, %r2737, %r2738;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2020,%r2063,%r2026,%r2069}, {%r2935,%r2936}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r2065, %r2066, %r2615;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2937, %r2938, %r2939, %r2940}, [%rd211+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1922,%r1965,%r1928,%r1971}, {%r2937,%r2938}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r2068, %r2065, %r2056;
 	// end inline asm
+	prmt.b32 	%r2072, %r2931, %r2737, %r2736;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2008,%r2051,%r2014,%r2057}, {%r2937,%r2938}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r2071, %r2072, %r2615;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1934,%r1977,%r1940,%r1983}, {%r2939,%r2940}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r2074, %r2071, %r2056;
 	// end inline asm
+	prmt.b32 	%r2078, %r2931, %r2737, %r2738;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2020,%r2063,%r2026,%r2069}, {%r2939,%r2940}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r2077, %r2078, %r2615;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2941, %r2942, %r2943, %r2944}, [%rd211+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1922,%r1965,%r1928,%r1971}, {%r2941,%r2942}, {%f305,%f306,%f307,%f308};
+	mul.rn.f16x2 %r2080, %r2077, %r2056;
 	// end inline asm
+	or.b32  	%r2933, %r2771, 20;
+	xor.b32  	%r2934, %r2933, %r2770;
+	shl.b32 	%r2935, %r2934, 4;
+	or.b32  	%r2936, %r2768, %r2935;
+	cvt.u64.u32 	%rd213, %r2936;
+	add.s64 	%rd214, %rd139, %rd213;
+	ld.shared.v4.u32 	{%r2937, %r2938, %r2939, %r2940}, [%rd214];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2008,%r2051,%r2014,%r2057}, {%r2941,%r2942}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1933,%r1976,%r1939,%r1982}, {%r2937,%r2938}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1934,%r1977,%r1940,%r1983}, {%r2943,%r2944}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2019,%r2062,%r2025,%r2068}, {%r2937,%r2938}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2020,%r2063,%r2026,%r2069}, {%r2943,%r2944}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1945,%r1988,%r1951,%r1994}, {%r2939,%r2940}, {%f209,%f210,%f211,%f212};
 	// end inline asm
-	ld.shared.u32 	%r2169, [%rd137+108];
-	ld.shared.u32 	%r2170, [%rd137+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r2168, %r2169, %r2170, %r2175;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2031,%r2074,%r2037,%r2080}, {%r2939,%r2940}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.u32 	%r2173, [%rd137+112];
-	ld.shared.u32 	%r2174, [%rd137+116];
+	ld.shared.v4.u32 	{%r2941, %r2942, %r2943, %r2944}, [%rd214+4096];
 	// begin inline asm
-	shf.r.wrap.b32 %r2172, %r2173, %r2174, %r2175;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1933,%r1976,%r1939,%r1982}, {%r2941,%r2942}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2176, %r2168, %r2168, %r571;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2019,%r2062,%r2025,%r2068}, {%r2941,%r2942}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	and.b32  	%r2945, %r2176, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2180, %r2172, %r2172, %r571;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1945,%r1988,%r1951,%r1994}, {%r2943,%r2944}, {%f241,%f242,%f243,%f244};
 	// end inline asm
-	and.b32  	%r2946, %r2180, 252645135;
-	add.s32 	%r2947, %r2717, 108;
-	cvt.u64.u32 	%rd212, %r2947;
-	add.s64 	%rd213, %rd136, %rd212;
-	ld.shared.u16 	%r2186, [%rd213];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2186; mov.b32 %r2184, {a, a}; mov.b32 %r2185, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2031,%r2074,%r2037,%r2080}, {%r2943,%r2944}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r2188, %r2945, %r2727, %r2726;
+	ld.shared.v4.u32 	{%r2945, %r2946, %r2947, %r2948}, [%rd214+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r2187, %r2188, %r2604;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1933,%r1976,%r1939,%r1982}, {%r2945,%r2946}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2190, %r2187, %r2184;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2019,%r2062,%r2025,%r2068}, {%r2945,%r2946}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r2194, %r2945, %r2727, %r2728;
 	// begin inline asm
-	sub.rn.f16x2 %r2193, %r2194, %r2604;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1945,%r1988,%r1951,%r1994}, {%r2947,%r2948}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2196, %r2193, %r2184;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2031,%r2074,%r2037,%r2080}, {%r2947,%r2948}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r2200, %r2946, %r2727, %r2726;
+	ld.shared.v4.u32 	{%r2949, %r2950, %r2951, %r2952}, [%rd214+12288];
 	// begin inline asm
-	sub.rn.f16x2 %r2199, %r2200, %r2604;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1933,%r1976,%r1939,%r1982}, {%r2949,%r2950}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2202, %r2199, %r2184;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2019,%r2062,%r2025,%r2068}, {%r2949,%r2950}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r2206, %r2946, %r2727, %r2728;
 	// begin inline asm
-	sub.rn.f16x2 %r2205, %r2206, %r2604;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1945,%r1988,%r1951,%r1994}, {%r2951,%r2952}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2208, %r2205, %r2184;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2031,%r2074,%r2037,%r2080}, {%r2951,%r2952}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r2212, [%rd141+108];
-	ld.shared.u32 	%r2213, [%rd141+112];
+	ld.shared.u32 	%r2180, [%rd140+108];
+	ld.shared.u32 	%r2181, [%rd140+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r2211, %r2212, %r2213, %r2218;
+	shf.r.wrap.b32 %r2179, %r2180, %r2181, %r2186;
 	// end inline asm
-	ld.shared.u32 	%r2216, [%rd141+112];
-	ld.shared.u32 	%r2217, [%rd141+116];
+	ld.shared.u32 	%r2184, [%rd140+112];
+	ld.shared.u32 	%r2185, [%rd140+116];
 	// begin inline asm
-	shf.r.wrap.b32 %r2215, %r2216, %r2217, %r2218;
+	shf.r.wrap.b32 %r2183, %r2184, %r2185, %r2186;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2219, %r2211, %r2211, %r571;
+	shf.r.wrap.b32 %r2187, %r2179, %r2179, %r582;
 	// end inline asm
-	and.b32  	%r2948, %r2219, 252645135;
+	and.b32  	%r2953, %r2187, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2223, %r2215, %r2215, %r571;
+	shf.r.wrap.b32 %r2191, %r2183, %r2183, %r582;
 	// end inline asm
-	and.b32  	%r2949, %r2223, 252645135;
-	add.s32 	%r2950, %r2733, 108;
-	cvt.u64.u32 	%rd214, %r2950;
-	add.s64 	%rd215, %rd136, %rd214;
-	ld.shared.u16 	%r2229, [%rd215];
+	and.b32  	%r2954, %r2191, 252645135;
+	add.s32 	%r2955, %r2727, 108;
+	cvt.u64.u32 	%rd215, %r2955;
+	add.s64 	%rd216, %rd139, %rd215;
+	ld.shared.u16 	%r2197, [%rd216];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2229; mov.b32 %r2227, {a, a}; mov.b32 %r2228, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2197; mov.b32 %r2195, {a, a}; mov.b32 %r2196, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2231, %r2948, %r2727, %r2726;
+	prmt.b32 	%r2199, %r2953, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r2230, %r2231, %r2604;
+	sub.rn.f16x2 %r2198, %r2199, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2233, %r2230, %r2227;
+	mul.rn.f16x2 %r2201, %r2198, %r2195;
 	// end inline asm
-	prmt.b32 	%r2237, %r2948, %r2727, %r2728;
+	prmt.b32 	%r2205, %r2953, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r2236, %r2237, %r2604;
+	sub.rn.f16x2 %r2204, %r2205, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2239, %r2236, %r2227;
+	mul.rn.f16x2 %r2207, %r2204, %r2195;
 	// end inline asm
-	prmt.b32 	%r2243, %r2949, %r2727, %r2726;
+	prmt.b32 	%r2211, %r2954, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r2242, %r2243, %r2604;
+	sub.rn.f16x2 %r2210, %r2211, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2245, %r2242, %r2227;
+	mul.rn.f16x2 %r2213, %r2210, %r2195;
 	// end inline asm
-	prmt.b32 	%r2249, %r2949, %r2727, %r2728;
+	prmt.b32 	%r2217, %r2954, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r2248, %r2249, %r2604;
+	sub.rn.f16x2 %r2216, %r2217, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2251, %r2248, %r2227;
+	mul.rn.f16x2 %r2219, %r2216, %r2195;
 	// end inline asm
-	ld.shared.u32 	%r2255, [%rd145+108];
-	ld.shared.u32 	%r2256, [%rd145+112];
+	ld.shared.u32 	%r2223, [%rd144+108];
+	ld.shared.u32 	%r2224, [%rd144+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r2254, %r2255, %r2256, %r2261;
+	shf.r.wrap.b32 %r2222, %r2223, %r2224, %r2229;
 	// end inline asm
-	ld.shared.u32 	%r2259, [%rd145+112];
-	ld.shared.u32 	%r2260, [%rd145+116];
+	ld.shared.u32 	%r2227, [%rd144+112];
+	ld.shared.u32 	%r2228, [%rd144+116];
 	// begin inline asm
-	shf.r.wrap.b32 %r2258, %r2259, %r2260, %r2261;
+	shf.r.wrap.b32 %r2226, %r2227, %r2228, %r2229;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2262, %r2254, %r2254, %r571;
+	shf.r.wrap.b32 %r2230, %r2222, %r2222, %r582;
 	// end inline asm
-	and.b32  	%r2951, %r2262, 252645135;
+	and.b32  	%r2956, %r2230, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2266, %r2258, %r2258, %r571;
+	shf.r.wrap.b32 %r2234, %r2226, %r2226, %r582;
 	// end inline asm
-	and.b32  	%r2952, %r2266, 252645135;
-	add.s32 	%r2953, %r2742, 108;
-	cvt.u64.u32 	%rd216, %r2953;
-	add.s64 	%rd217, %rd136, %rd216;
-	ld.shared.u16 	%r2272, [%rd217];
+	and.b32  	%r2957, %r2234, 252645135;
+	add.s32 	%r2958, %r2741, 1516;
+	cvt.u64.u32 	%rd217, %r2958;
+	add.s64 	%rd218, %rd139, %rd217;
+	ld.shared.u16 	%r2240, [%rd218];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2272; mov.b32 %r2270, {a, a}; mov.b32 %r2271, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2240; mov.b32 %r2238, {a, a}; mov.b32 %r2239, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2274, %r2951, %r2727, %r2726;
+	prmt.b32 	%r2242, %r2956, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r2273, %r2274, %r2604;
+	sub.rn.f16x2 %r2241, %r2242, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2276, %r2273, %r2270;
+	mul.rn.f16x2 %r2244, %r2241, %r2238;
 	// end inline asm
-	prmt.b32 	%r2280, %r2951, %r2727, %r2728;
+	prmt.b32 	%r2248, %r2956, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r2279, %r2280, %r2604;
+	sub.rn.f16x2 %r2247, %r2248, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2282, %r2279, %r2270;
+	mul.rn.f16x2 %r2250, %r2247, %r2238;
 	// end inline asm
-	prmt.b32 	%r2286, %r2952, %r2727, %r2726;
+	prmt.b32 	%r2254, %r2957, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r2285, %r2286, %r2604;
+	sub.rn.f16x2 %r2253, %r2254, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2288, %r2285, %r2270;
+	mul.rn.f16x2 %r2256, %r2253, %r2238;
 	// end inline asm
-	prmt.b32 	%r2292, %r2952, %r2727, %r2728;
+	prmt.b32 	%r2260, %r2957, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r2291, %r2292, %r2604;
+	sub.rn.f16x2 %r2259, %r2260, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2294, %r2291, %r2270;
+	mul.rn.f16x2 %r2262, %r2259, %r2238;
 	// end inline asm
-	ld.shared.u32 	%r2298, [%rd149+108];
-	ld.shared.u32 	%r2299, [%rd149+112];
+	ld.shared.u32 	%r2266, [%rd148+108];
+	ld.shared.u32 	%r2267, [%rd148+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r2297, %r2298, %r2299, %r2304;
+	shf.r.wrap.b32 %r2265, %r2266, %r2267, %r2272;
 	// end inline asm
-	ld.shared.u32 	%r2302, [%rd149+112];
-	ld.shared.u32 	%r2303, [%rd149+116];
+	ld.shared.u32 	%r2270, [%rd148+112];
+	ld.shared.u32 	%r2271, [%rd148+116];
 	// begin inline asm
-	shf.r.wrap.b32 %r2301, %r2302, %r2303, %r2304;
+	shf.r.wrap.b32 %r2269, %r2270, %r2271, %r2272;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2305, %r2297, %r2297, %r571;
+	shf.r.wrap.b32 %r2273, %r2265, %r2265, %r582;
 	// end inline asm
-	and.b32  	%r2954, %r2305, 252645135;
+	and.b32  	%r2959, %r2273, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2309, %r2301, %r2301, %r571;
+	shf.r.wrap.b32 %r2277, %r2269, %r2269, %r582;
 	// end inline asm
-	and.b32  	%r2955, %r2309, 252645135;
-	add.s32 	%r2956, %r2750, 108;
-	cvt.u64.u32 	%rd218, %r2956;
-	add.s64 	%rd219, %rd136, %rd218;
-	ld.shared.u16 	%r2315, [%rd219];
+	and.b32  	%r2960, %r2277, 252645135;
+	add.s32 	%r2961, %r2750, 108;
+	cvt.u64.u32 	%rd219, %r2961;
+	add.s64 	%rd220, %rd139, %rd219;
+	ld.shared.u16 	%r2283, [%rd220];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2315; mov.b32 %r2313, {a, a}; mov.b32 %r2314, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2283; mov.b32 %r2281, {a, a}; mov.b32 %r2282, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2317, %r2954, %r2727, %r2726;
+	prmt.b32 	%r2285, %r2959, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r2316, %r2317, %r2604;
+	sub.rn.f16x2 %r2284, %r2285, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2319, %r2316, %r2313;
+	mul.rn.f16x2 %r2287, %r2284, %r2281;
 	// end inline asm
-	prmt.b32 	%r2323, %r2954, %r2727, %r2728;
+	prmt.b32 	%r2291, %r2959, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r2322, %r2323, %r2604;
+	sub.rn.f16x2 %r2290, %r2291, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2325, %r2322, %r2313;
+	mul.rn.f16x2 %r2293, %r2290, %r2281;
 	// end inline asm
-	prmt.b32 	%r2329, %r2955, %r2727, %r2726;
+	prmt.b32 	%r2297, %r2960, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r2328, %r2329, %r2604;
+	sub.rn.f16x2 %r2296, %r2297, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2331, %r2328, %r2313;
+	mul.rn.f16x2 %r2299, %r2296, %r2281;
 	// end inline asm
-	prmt.b32 	%r2335, %r2955, %r2727, %r2728;
+	prmt.b32 	%r2303, %r2960, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r2334, %r2335, %r2604;
+	sub.rn.f16x2 %r2302, %r2303, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2337, %r2334, %r2313;
+	mul.rn.f16x2 %r2305, %r2302, %r2281;
 	// end inline asm
-	or.b32  	%r2957, %r2766, 384;
-	cvt.u64.u32 	%rd220, %r2957;
-	add.s64 	%rd221, %rd136, %rd220;
-	ld.shared.v4.u32 	{%r2958, %r2959, %r2960, %r2961}, [%rd221];
+	ld.shared.u32 	%r2309, [%rd152+108];
+	ld.shared.u32 	%r2310, [%rd152+112];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2190,%r2233,%r2196,%r2239}, {%r2958,%r2959}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r2308, %r2309, %r2310, %r2315;
 	// end inline asm
+	ld.shared.u32 	%r2313, [%rd152+112];
+	ld.shared.u32 	%r2314, [%rd152+116];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2276,%r2319,%r2282,%r2325}, {%r2958,%r2959}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r2312, %r2313, %r2314, %r2315;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2202,%r2245,%r2208,%r2251}, {%r2960,%r2961}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r2316, %r2308, %r2308, %r582;
 	// end inline asm
+	and.b32  	%r2962, %r2316, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2288,%r2331,%r2294,%r2337}, {%r2960,%r2961}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r2320, %r2312, %r2312, %r582;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2962, %r2963, %r2964, %r2965}, [%rd221+4096];
+	and.b32  	%r2963, %r2320, 252645135;
+	add.s32 	%r2964, %r2757, 1516;
+	cvt.u64.u32 	%rd221, %r2964;
+	add.s64 	%rd222, %rd139, %rd221;
+	ld.shared.u16 	%r2326, [%rd222];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2190,%r2233,%r2196,%r2239}, {%r2962,%r2963}, {%f241,%f242,%f243,%f244};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2326; mov.b32 %r2324, {a, a}; mov.b32 %r2325, {b, b};}
 	// end inline asm
+	prmt.b32 	%r2328, %r2962, %r2737, %r2736;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2276,%r2319,%r2282,%r2325}, {%r2962,%r2963}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r2327, %r2328, %r2615;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2202,%r2245,%r2208,%r2251}, {%r2964,%r2965}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r2330, %r2327, %r2324;
 	// end inline asm
+	prmt.b32 	%r2334, %r2962, %r2737, %r2738;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2288,%r2331,%r2294,%r2337}, {%r2964,%r2965}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r2333, %r2334, %r2615;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2966, %r2967, %r2968, %r2969}, [%rd221+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2190,%r2233,%r2196,%r2239}, {%r2966,%r2967}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r2336, %r2333, %r2324;
 	// end inline asm
+	prmt.b32 	%r2340, %r2963, %r2737, %r2736;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2276,%r2319,%r2282,%r2325}, {%r2966,%r2967}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r2339, %r2340, %r2615;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2202,%r2245,%r2208,%r2251}, {%r2968,%r2969}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r2342, %r2339, %r2324;
 	// end inline asm
+	prmt.b32 	%r2346, %r2963, %r2737, %r2738;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2288,%r2331,%r2294,%r2337}, {%r2968,%r2969}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r2345, %r2346, %r2615;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2970, %r2971, %r2972, %r2973}, [%rd221+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2190,%r2233,%r2196,%r2239}, {%r2970,%r2971}, {%f305,%f306,%f307,%f308};
+	mul.rn.f16x2 %r2348, %r2345, %r2324;
 	// end inline asm
+	or.b32  	%r2965, %r2774, 384;
+	cvt.u64.u32 	%rd223, %r2965;
+	add.s64 	%rd224, %rd139, %rd223;
+	ld.shared.v4.u32 	{%r2966, %r2967, %r2968, %r2969}, [%rd224];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2276,%r2319,%r2282,%r2325}, {%r2970,%r2971}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2201,%r2244,%r2207,%r2250}, {%r2966,%r2967}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2202,%r2245,%r2208,%r2251}, {%r2972,%r2973}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2287,%r2330,%r2293,%r2336}, {%r2966,%r2967}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2288,%r2331,%r2294,%r2337}, {%r2972,%r2973}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2213,%r2256,%r2219,%r2262}, {%r2968,%r2969}, {%f209,%f210,%f211,%f212};
 	// end inline asm
-	ld.shared.u32 	%r2437, [%rd155+128];
-	ld.shared.u32 	%r2438, [%rd155+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r2436, %r2437, %r2438, %r2443;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2299,%r2342,%r2305,%r2348}, {%r2968,%r2969}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.u32 	%r2441, [%rd155+132];
-	ld.shared.u32 	%r2442, [%rd155+136];
+	ld.shared.v4.u32 	{%r2970, %r2971, %r2972, %r2973}, [%rd224+4096];
 	// begin inline asm
-	shf.r.wrap.b32 %r2440, %r2441, %r2442, %r2443;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2201,%r2244,%r2207,%r2250}, {%r2970,%r2971}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2444, %r2436, %r2436, %r571;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2287,%r2330,%r2293,%r2336}, {%r2970,%r2971}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	and.b32  	%r2974, %r2444, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2448, %r2440, %r2440, %r571;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2213,%r2256,%r2219,%r2262}, {%r2972,%r2973}, {%f241,%f242,%f243,%f244};
 	// end inline asm
-	and.b32  	%r2975, %r2448, 252645135;
-	add.s32 	%r2976, %r2717, 126;
-	cvt.u64.u32 	%rd222, %r2976;
-	add.s64 	%rd223, %rd136, %rd222;
-	ld.shared.u16 	%r2454, [%rd223];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2454; mov.b32 %r2452, {a, a}; mov.b32 %r2453, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2299,%r2342,%r2305,%r2348}, {%r2972,%r2973}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r2456, %r2974, %r2727, %r2726;
+	ld.shared.v4.u32 	{%r2974, %r2975, %r2976, %r2977}, [%rd224+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r2455, %r2456, %r2604;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2201,%r2244,%r2207,%r2250}, {%r2974,%r2975}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2458, %r2455, %r2452;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2287,%r2330,%r2293,%r2336}, {%r2974,%r2975}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r2462, %r2974, %r2727, %r2728;
 	// begin inline asm
-	sub.rn.f16x2 %r2461, %r2462, %r2604;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2213,%r2256,%r2219,%r2262}, {%r2976,%r2977}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2464, %r2461, %r2452;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2299,%r2342,%r2305,%r2348}, {%r2976,%r2977}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r2468, %r2975, %r2727, %r2726;
+	ld.shared.v4.u32 	{%r2978, %r2979, %r2980, %r2981}, [%rd224+12288];
 	// begin inline asm
-	sub.rn.f16x2 %r2467, %r2468, %r2604;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2201,%r2244,%r2207,%r2250}, {%r2978,%r2979}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2470, %r2467, %r2452;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2287,%r2330,%r2293,%r2336}, {%r2978,%r2979}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r2474, %r2975, %r2727, %r2728;
 	// begin inline asm
-	sub.rn.f16x2 %r2473, %r2474, %r2604;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2213,%r2256,%r2219,%r2262}, {%r2980,%r2981}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2476, %r2473, %r2452;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2299,%r2342,%r2305,%r2348}, {%r2980,%r2981}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r2480, [%rd159+128];
-	ld.shared.u32 	%r2481, [%rd159+132];
+	ld.shared.u32 	%r2448, [%rd158+128];
+	ld.shared.u32 	%r2449, [%rd158+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r2479, %r2480, %r2481, %r2486;
+	shf.r.wrap.b32 %r2447, %r2448, %r2449, %r2454;
 	// end inline asm
-	ld.shared.u32 	%r2484, [%rd159+132];
-	ld.shared.u32 	%r2485, [%rd159+136];
+	ld.shared.u32 	%r2452, [%rd158+132];
+	ld.shared.u32 	%r2453, [%rd158+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r2483, %r2484, %r2485, %r2486;
+	shf.r.wrap.b32 %r2451, %r2452, %r2453, %r2454;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2487, %r2479, %r2479, %r571;
+	shf.r.wrap.b32 %r2455, %r2447, %r2447, %r582;
 	// end inline asm
-	and.b32  	%r2977, %r2487, 252645135;
+	and.b32  	%r2982, %r2455, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2491, %r2483, %r2483, %r571;
+	shf.r.wrap.b32 %r2459, %r2451, %r2451, %r582;
 	// end inline asm
-	and.b32  	%r2978, %r2491, 252645135;
-	add.s32 	%r2979, %r2733, 126;
-	cvt.u64.u32 	%rd224, %r2979;
-	add.s64 	%rd225, %rd136, %rd224;
-	ld.shared.u16 	%r2497, [%rd225];
+	and.b32  	%r2983, %r2459, 252645135;
+	add.s32 	%r2984, %r2727, 126;
+	cvt.u64.u32 	%rd225, %r2984;
+	add.s64 	%rd226, %rd139, %rd225;
+	ld.shared.u16 	%r2465, [%rd226];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2497; mov.b32 %r2495, {a, a}; mov.b32 %r2496, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2465; mov.b32 %r2463, {a, a}; mov.b32 %r2464, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2499, %r2977, %r2727, %r2726;
+	prmt.b32 	%r2467, %r2982, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r2498, %r2499, %r2604;
+	sub.rn.f16x2 %r2466, %r2467, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2501, %r2498, %r2495;
+	mul.rn.f16x2 %r2469, %r2466, %r2463;
 	// end inline asm
-	prmt.b32 	%r2505, %r2977, %r2727, %r2728;
+	prmt.b32 	%r2473, %r2982, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r2504, %r2505, %r2604;
+	sub.rn.f16x2 %r2472, %r2473, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2507, %r2504, %r2495;
+	mul.rn.f16x2 %r2475, %r2472, %r2463;
 	// end inline asm
-	prmt.b32 	%r2511, %r2978, %r2727, %r2726;
+	prmt.b32 	%r2479, %r2983, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r2510, %r2511, %r2604;
+	sub.rn.f16x2 %r2478, %r2479, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2513, %r2510, %r2495;
+	mul.rn.f16x2 %r2481, %r2478, %r2463;
 	// end inline asm
-	prmt.b32 	%r2517, %r2978, %r2727, %r2728;
+	prmt.b32 	%r2485, %r2983, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r2516, %r2517, %r2604;
+	sub.rn.f16x2 %r2484, %r2485, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2519, %r2516, %r2495;
+	mul.rn.f16x2 %r2487, %r2484, %r2463;
 	// end inline asm
-	ld.shared.u32 	%r2523, [%rd163+128];
-	ld.shared.u32 	%r2524, [%rd163+132];
+	ld.shared.u32 	%r2491, [%rd162+128];
+	ld.shared.u32 	%r2492, [%rd162+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r2522, %r2523, %r2524, %r2529;
+	shf.r.wrap.b32 %r2490, %r2491, %r2492, %r2497;
 	// end inline asm
-	ld.shared.u32 	%r2527, [%rd163+132];
-	ld.shared.u32 	%r2528, [%rd163+136];
+	ld.shared.u32 	%r2495, [%rd162+132];
+	ld.shared.u32 	%r2496, [%rd162+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r2526, %r2527, %r2528, %r2529;
+	shf.r.wrap.b32 %r2494, %r2495, %r2496, %r2497;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2530, %r2522, %r2522, %r571;
+	shf.r.wrap.b32 %r2498, %r2490, %r2490, %r582;
 	// end inline asm
-	and.b32  	%r2980, %r2530, 252645135;
+	and.b32  	%r2985, %r2498, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2534, %r2526, %r2526, %r571;
+	shf.r.wrap.b32 %r2502, %r2494, %r2494, %r582;
 	// end inline asm
-	and.b32  	%r2981, %r2534, 252645135;
-	add.s32 	%r2982, %r2742, 126;
-	cvt.u64.u32 	%rd226, %r2982;
-	add.s64 	%rd227, %rd136, %rd226;
-	ld.shared.u16 	%r2540, [%rd227];
+	and.b32  	%r2986, %r2502, 252645135;
+	add.s32 	%r2987, %r2741, 1534;
+	cvt.u64.u32 	%rd227, %r2987;
+	add.s64 	%rd228, %rd139, %rd227;
+	ld.shared.u16 	%r2508, [%rd228];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2540; mov.b32 %r2538, {a, a}; mov.b32 %r2539, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2508; mov.b32 %r2506, {a, a}; mov.b32 %r2507, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2542, %r2980, %r2727, %r2726;
+	prmt.b32 	%r2510, %r2985, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r2541, %r2542, %r2604;
+	sub.rn.f16x2 %r2509, %r2510, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2544, %r2541, %r2538;
+	mul.rn.f16x2 %r2512, %r2509, %r2506;
 	// end inline asm
-	prmt.b32 	%r2548, %r2980, %r2727, %r2728;
+	prmt.b32 	%r2516, %r2985, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r2547, %r2548, %r2604;
+	sub.rn.f16x2 %r2515, %r2516, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2550, %r2547, %r2538;
+	mul.rn.f16x2 %r2518, %r2515, %r2506;
 	// end inline asm
-	prmt.b32 	%r2554, %r2981, %r2727, %r2726;
+	prmt.b32 	%r2522, %r2986, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r2553, %r2554, %r2604;
+	sub.rn.f16x2 %r2521, %r2522, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2556, %r2553, %r2538;
+	mul.rn.f16x2 %r2524, %r2521, %r2506;
 	// end inline asm
-	prmt.b32 	%r2560, %r2981, %r2727, %r2728;
+	prmt.b32 	%r2528, %r2986, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r2559, %r2560, %r2604;
+	sub.rn.f16x2 %r2527, %r2528, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2562, %r2559, %r2538;
+	mul.rn.f16x2 %r2530, %r2527, %r2506;
 	// end inline asm
-	ld.shared.u32 	%r2566, [%rd167+128];
-	ld.shared.u32 	%r2567, [%rd167+132];
+	ld.shared.u32 	%r2534, [%rd166+128];
+	ld.shared.u32 	%r2535, [%rd166+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r2565, %r2566, %r2567, %r2572;
+	shf.r.wrap.b32 %r2533, %r2534, %r2535, %r2540;
 	// end inline asm
-	ld.shared.u32 	%r2570, [%rd167+132];
-	ld.shared.u32 	%r2571, [%rd167+136];
+	ld.shared.u32 	%r2538, [%rd166+132];
+	ld.shared.u32 	%r2539, [%rd166+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r2569, %r2570, %r2571, %r2572;
+	shf.r.wrap.b32 %r2537, %r2538, %r2539, %r2540;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2573, %r2565, %r2565, %r571;
+	shf.r.wrap.b32 %r2541, %r2533, %r2533, %r582;
 	// end inline asm
-	and.b32  	%r2983, %r2573, 252645135;
+	and.b32  	%r2988, %r2541, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2577, %r2569, %r2569, %r571;
+	shf.r.wrap.b32 %r2545, %r2537, %r2537, %r582;
 	// end inline asm
-	and.b32  	%r2984, %r2577, 252645135;
-	add.s32 	%r2985, %r2750, 126;
-	cvt.u64.u32 	%rd228, %r2985;
-	add.s64 	%rd229, %rd136, %rd228;
-	ld.shared.u16 	%r2583, [%rd229];
+	and.b32  	%r2989, %r2545, 252645135;
+	add.s32 	%r2990, %r2750, 126;
+	cvt.u64.u32 	%rd229, %r2990;
+	add.s64 	%rd230, %rd139, %rd229;
+	ld.shared.u16 	%r2551, [%rd230];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2583; mov.b32 %r2581, {a, a}; mov.b32 %r2582, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2551; mov.b32 %r2549, {a, a}; mov.b32 %r2550, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2585, %r2983, %r2727, %r2726;
+	prmt.b32 	%r2553, %r2988, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r2584, %r2585, %r2604;
+	sub.rn.f16x2 %r2552, %r2553, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2587, %r2584, %r2581;
+	mul.rn.f16x2 %r2555, %r2552, %r2549;
 	// end inline asm
-	prmt.b32 	%r2591, %r2983, %r2727, %r2728;
+	prmt.b32 	%r2559, %r2988, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r2590, %r2591, %r2604;
+	sub.rn.f16x2 %r2558, %r2559, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2593, %r2590, %r2581;
+	mul.rn.f16x2 %r2561, %r2558, %r2549;
 	// end inline asm
-	prmt.b32 	%r2597, %r2984, %r2727, %r2726;
+	prmt.b32 	%r2565, %r2989, %r2737, %r2736;
 	// begin inline asm
-	sub.rn.f16x2 %r2596, %r2597, %r2604;
+	sub.rn.f16x2 %r2564, %r2565, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2599, %r2596, %r2581;
+	mul.rn.f16x2 %r2567, %r2564, %r2549;
 	// end inline asm
-	prmt.b32 	%r2603, %r2984, %r2727, %r2728;
+	prmt.b32 	%r2571, %r2989, %r2737, %r2738;
 	// begin inline asm
-	sub.rn.f16x2 %r2602, %r2603, %r2604;
+	sub.rn.f16x2 %r2570, %r2571, %r2615;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2605, %r2602, %r2581;
+	mul.rn.f16x2 %r2573, %r2570, %r2549;
 	// end inline asm
-	or.b32  	%r2986, %r2761, 28;
-	xor.b32  	%r2987, %r2986, %r2763;
-	shl.b32 	%r2988, %r2987, 4;
-	or.b32  	%r2989, %r2760, %r2988;
-	cvt.u64.u32 	%rd230, %r2989;
-	add.s64 	%rd231, %rd136, %rd230;
-	ld.shared.v4.u32 	{%r2990, %r2991, %r2992, %r2993}, [%rd231];
+	ld.shared.u32 	%r2577, [%rd170+128];
+	ld.shared.u32 	%r2578, [%rd170+132];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2458,%r2501,%r2464,%r2507}, {%r2990,%r2991}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r2576, %r2577, %r2578, %r2583;
 	// end inline asm
+	ld.shared.u32 	%r2581, [%rd170+132];
+	ld.shared.u32 	%r2582, [%rd170+136];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2544,%r2587,%r2550,%r2593}, {%r2990,%r2991}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r2580, %r2581, %r2582, %r2583;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2470,%r2513,%r2476,%r2519}, {%r2992,%r2993}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r2584, %r2576, %r2576, %r582;
 	// end inline asm
+	and.b32  	%r2991, %r2584, 252645135;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2556,%r2599,%r2562,%r2605}, {%r2992,%r2993}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r2588, %r2580, %r2580, %r582;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2994, %r2995, %r2996, %r2997}, [%rd231+4096];
+	and.b32  	%r2992, %r2588, 252645135;
+	add.s32 	%r2993, %r2757, 1534;
+	cvt.u64.u32 	%rd231, %r2993;
+	add.s64 	%rd232, %rd139, %rd231;
+	ld.shared.u16 	%r2594, [%rd232];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2458,%r2501,%r2464,%r2507}, {%r2994,%r2995}, {%f241,%f242,%f243,%f244};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2594; mov.b32 %r2592, {a, a}; mov.b32 %r2593, {b, b};}
 	// end inline asm
+	prmt.b32 	%r2596, %r2991, %r2737, %r2736;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2544,%r2587,%r2550,%r2593}, {%r2994,%r2995}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r2595, %r2596, %r2615;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2470,%r2513,%r2476,%r2519}, {%r2996,%r2997}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r2598, %r2595, %r2592;
 	// end inline asm
+	prmt.b32 	%r2602, %r2991, %r2737, %r2738;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2556,%r2599,%r2562,%r2605}, {%r2996,%r2997}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r2601, %r2602, %r2615;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2998, %r2999, %r3000, %r3001}, [%rd231+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2458,%r2501,%r2464,%r2507}, {%r2998,%r2999}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r2604, %r2601, %r2592;
 	// end inline asm
+	prmt.b32 	%r2608, %r2992, %r2737, %r2736;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2544,%r2587,%r2550,%r2593}, {%r2998,%r2999}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r2607, %r2608, %r2615;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2470,%r2513,%r2476,%r2519}, {%r3000,%r3001}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r2610, %r2607, %r2592;
 	// end inline asm
+	prmt.b32 	%r2614, %r2992, %r2737, %r2738;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2556,%r2599,%r2562,%r2605}, {%r3000,%r3001}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r2613, %r2614, %r2615;
 	// end inline asm
-	ld.shared.v4.u32 	{%r3002, %r3003, %r3004, %r3005}, [%rd231+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2458,%r2501,%r2464,%r2507}, {%r3002,%r3003}, {%f305,%f306,%f307,%f308};
+	mul.rn.f16x2 %r2616, %r2613, %r2592;
 	// end inline asm
+	or.b32  	%r2994, %r2771, 28;
+	xor.b32  	%r2995, %r2994, %r2770;
+	shl.b32 	%r2996, %r2995, 4;
+	or.b32  	%r2997, %r2768, %r2996;
+	cvt.u64.u32 	%rd233, %r2997;
+	add.s64 	%rd234, %rd139, %rd233;
+	ld.shared.v4.u32 	{%r2998, %r2999, %r3000, %r3001}, [%rd234];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2544,%r2587,%r2550,%r2593}, {%r3002,%r3003}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2469,%r2512,%r2475,%r2518}, {%r2998,%r2999}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2470,%r2513,%r2476,%r2519}, {%r3004,%r3005}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2555,%r2598,%r2561,%r2604}, {%r2998,%r2999}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2556,%r2599,%r2562,%r2605}, {%r3004,%r3005}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2481,%r2524,%r2487,%r2530}, {%r3000,%r3001}, {%f209,%f210,%f211,%f212};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2567,%r2610,%r2573,%r2616}, {%r3000,%r3001}, {%f217,%f218,%f219,%f220};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3002, %r3003, %r3004, %r3005}, [%rd234+4096];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2469,%r2512,%r2475,%r2518}, {%r3002,%r3003}, {%f241,%f242,%f243,%f244};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2555,%r2598,%r2561,%r2604}, {%r3002,%r3003}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2481,%r2524,%r2487,%r2530}, {%r3004,%r3005}, {%f241,%f242,%f243,%f244};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2567,%r2610,%r2573,%r2616}, {%r3004,%r3005}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3006, %r3007, %r3008, %r3009}, [%rd234+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2469,%r2512,%r2475,%r2518}, {%r3006,%r3007}, {%f273,%f274,%f275,%f276};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2555,%r2598,%r2561,%r2604}, {%r3006,%r3007}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2481,%r2524,%r2487,%r2530}, {%r3008,%r3009}, {%f273,%f274,%f275,%f276};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2567,%r2610,%r2573,%r2616}, {%r3008,%r3009}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3010, %r3011, %r3012, %r3013}, [%rd234+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2469,%r2512,%r2475,%r2518}, {%r3010,%r3011}, {%f305,%f306,%f307,%f308};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2555,%r2598,%r2561,%r2604}, {%r3010,%r3011}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2481,%r2524,%r2487,%r2530}, {%r3012,%r3013}, {%f305,%f306,%f307,%f308};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2567,%r2610,%r2573,%r2616}, {%r3012,%r3013}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	@%p38 bra 	$L__BB1_35;
 	bra.uni 	$L__BB1_51;
@@ -4772,46 +5254,46 @@ $L__BB1_33:
 	mov.f32 	%f316, %f252;
 
 $L__BB1_51:
-	mov.u32 	%r3070, %ctaid.z;
-	setp.eq.s32 	%p109, %r184, 0;
+	mov.u32 	%r3078, %ctaid.z;
+	setp.eq.s32 	%p109, %r183, 0;
 	bar.sync 	0;
-	shr.u32 	%r3007, %r6, 5;
-	bfi.b32 	%r3009, %r3007, %r8, 7, 25;
-	shl.b32 	%r3010, %r3009, 4;
-	cvt.u64.u32 	%rd43, %r3010;
-	mov.u64 	%rd232, shared;
-	add.s64 	%rd44, %rd232, %rd43;
-	shl.b32 	%r3011, %r6, 1;
-	and.b32  	%r100, %r3011, 6;
-	or.b32  	%r3091, %r100, %r9;
-	mul.lo.s32 	%r102, %r182, %r3070;
+	shr.u32 	%r3015, %r6, 5;
+	bfi.b32 	%r3017, %r3015, %r8, 7, 25;
+	shl.b32 	%r3018, %r3017, 4;
+	cvt.u64.u32 	%rd43, %r3018;
+	mov.u64 	%rd235, shared;
+	add.s64 	%rd44, %rd235, %rd43;
+	shl.b32 	%r3019, %r6, 1;
+	and.b32  	%r99, %r3019, 6;
+	or.b32  	%r3099, %r99, %r9;
+	mul.lo.s32 	%r101, %r181, %r3078;
 	st.shared.v4.f32 	[%rd44], {%f209, %f210, %f211, %f212};
 	st.shared.v4.f32 	[%rd44+512], {%f241, %f242, %f243, %f244};
 	st.shared.v4.f32 	[%rd44+1024], {%f273, %f274, %f275, %f276};
 	st.shared.v4.f32 	[%rd44+1536], {%f305, %f306, %f307, %f308};
 	@%p109 bra 	$L__BB1_62;
 
-	mov.u32 	%r3084, 0;
+	mov.u32 	%r3092, 0;
 
 $L__BB1_53:
 	.pragma "nounroll";
-	shl.b32 	%r3016, %r3084, 5;
-	mul.wide.s32 	%rd233, %r3016, 16;
-	add.s64 	%rd45, %rd44, %rd233;
+	shl.b32 	%r3024, %r3092, 5;
+	mul.wide.s32 	%rd236, %r3024, 16;
+	add.s64 	%rd45, %rd44, %rd236;
 	ld.shared.v4.f32 	{%f1217, %f1218, %f1219, %f1220}, [%rd45];
-	shl.b32 	%r3017, %r3084, 3;
-	add.s32 	%r104, %r3091, %r3017;
-	setp.le.s32 	%p40, %r182, %r104;
-	setp.lt.s32 	%p41, %r3078, 1;
+	shl.b32 	%r3025, %r3092, 3;
+	add.s32 	%r103, %r3099, %r3025;
+	setp.le.s32 	%p40, %r181, %r103;
+	setp.lt.s32 	%p41, %r3086, 1;
 	or.pred  	%p42, %p40, %p41;
 	@%p42 bra 	$L__BB1_55;
 
-	add.s32 	%r3018, %r104, %r102;
-	mad.lo.s32 	%r3019, %r3018, %r183, %r3077;
+	add.s32 	%r3026, %r103, %r101;
+	mad.lo.s32 	%r3027, %r3026, %r182, %r3085;
 	mul.f32 	%f1224, %f1217, 0f3D922278;
 	fma.rn.f32 	%f1225, %f1217, %f1224, 0f3FCC422A;
 	mul.f32 	%f1226, %f1217, %f1225;
-	setp.eq.s32 	%p43, %r184, 1;
+	setp.eq.s32 	%p43, %r183, 1;
 	selp.f32 	%f1227, %f1217, %f1226, %p43;
 	mul.f32 	%f1222, %f1227, 0fBFB8AA3B;
 	// begin inline asm
@@ -4823,22 +5305,22 @@ $L__BB1_53:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs10, %f1223;
 	// end inline asm
-	mul.wide.u32 	%rd234, %r3019, 2;
-	add.s64 	%rd235, %rd3, %rd234;
-	st.global.u16 	[%rd235], %rs10;
+	mul.wide.u32 	%rd237, %r3027, 2;
+	add.s64 	%rd238, %rd3, %rd237;
+	st.global.u16 	[%rd238], %rs10;
 
 $L__BB1_55:
-	add.s32 	%r105, %r104, 1;
-	setp.le.s32 	%p45, %r182, %r105;
+	add.s32 	%r104, %r103, 1;
+	setp.le.s32 	%p45, %r181, %r104;
 	or.pred  	%p46, %p45, %p41;
 	@%p46 bra 	$L__BB1_57;
 
-	add.s32 	%r3020, %r105, %r102;
-	mad.lo.s32 	%r3021, %r3020, %r183, %r3077;
+	add.s32 	%r3028, %r104, %r101;
+	mad.lo.s32 	%r3029, %r3028, %r182, %r3085;
 	mul.f32 	%f1233, %f1218, 0f3D922278;
 	fma.rn.f32 	%f1234, %f1218, %f1233, 0f3FCC422A;
 	mul.f32 	%f1235, %f1218, %f1234;
-	setp.eq.s32 	%p47, %r184, 1;
+	setp.eq.s32 	%p47, %r183, 1;
 	selp.f32 	%f1236, %f1218, %f1235, %p47;
 	mul.f32 	%f1231, %f1236, 0fBFB8AA3B;
 	// begin inline asm
@@ -4850,23 +5332,23 @@ $L__BB1_55:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs11, %f1232;
 	// end inline asm
-	mul.wide.u32 	%rd236, %r3021, 2;
-	add.s64 	%rd237, %rd3, %rd236;
-	st.global.u16 	[%rd237], %rs11;
+	mul.wide.u32 	%rd239, %r3029, 2;
+	add.s64 	%rd240, %rd3, %rd239;
+	st.global.u16 	[%rd240], %rs11;
 
 $L__BB1_57:
 	ld.shared.v4.f32 	{%f1239, %f1240, %f1241, %f1242}, [%rd45+512];
-	add.s32 	%r106, %r104, 8;
-	setp.le.s32 	%p49, %r182, %r106;
+	add.s32 	%r105, %r103, 8;
+	setp.le.s32 	%p49, %r181, %r105;
 	or.pred  	%p50, %p49, %p41;
 	@%p50 bra 	$L__BB1_59;
 
-	add.s32 	%r3024, %r106, %r102;
-	mad.lo.s32 	%r3025, %r3024, %r183, %r3077;
+	add.s32 	%r3032, %r105, %r101;
+	mad.lo.s32 	%r3033, %r3032, %r182, %r3085;
 	mul.f32 	%f1246, %f1239, 0f3D922278;
 	fma.rn.f32 	%f1247, %f1239, %f1246, 0f3FCC422A;
 	mul.f32 	%f1248, %f1239, %f1247;
-	setp.eq.s32 	%p51, %r184, 1;
+	setp.eq.s32 	%p51, %r183, 1;
 	selp.f32 	%f1249, %f1239, %f1248, %p51;
 	mul.f32 	%f1244, %f1249, 0fBFB8AA3B;
 	// begin inline asm
@@ -4878,22 +5360,22 @@ $L__BB1_57:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1245;
 	// end inline asm
-	mul.wide.u32 	%rd238, %r3025, 2;
-	add.s64 	%rd239, %rd3, %rd238;
-	st.global.u16 	[%rd239], %rs12;
+	mul.wide.u32 	%rd241, %r3033, 2;
+	add.s64 	%rd242, %rd3, %rd241;
+	st.global.u16 	[%rd242], %rs12;
 
 $L__BB1_59:
-	add.s32 	%r107, %r106, 1;
-	setp.le.s32 	%p53, %r182, %r107;
+	add.s32 	%r106, %r105, 1;
+	setp.le.s32 	%p53, %r181, %r106;
 	or.pred  	%p54, %p53, %p41;
 	@%p54 bra 	$L__BB1_61;
 
-	add.s32 	%r3026, %r107, %r102;
-	mad.lo.s32 	%r3027, %r3026, %r183, %r3077;
+	add.s32 	%r3034, %r106, %r101;
+	mad.lo.s32 	%r3035, %r3034, %r182, %r3085;
 	mul.f32 	%f1255, %f1240, 0f3D922278;
 	fma.rn.f32 	%f1256, %f1240, %f1255, 0f3FCC422A;
 	mul.f32 	%f1257, %f1240, %f1256;
-	setp.eq.s32 	%p55, %r184, 1;
+	setp.eq.s32 	%p55, %r183, 1;
 	selp.f32 	%f1258, %f1240, %f1257, %p55;
 	mul.f32 	%f1253, %f1258, 0fBFB8AA3B;
 	// begin inline asm
@@ -4905,150 +5387,150 @@ $L__BB1_59:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1254;
 	// end inline asm
-	mul.wide.u32 	%rd240, %r3027, 2;
-	add.s64 	%rd241, %rd3, %rd240;
-	st.global.u16 	[%rd241], %rs13;
+	mul.wide.u32 	%rd243, %r3035, 2;
+	add.s64 	%rd244, %rd3, %rd243;
+	st.global.u16 	[%rd244], %rs13;
 
 $L__BB1_61:
-	add.s32 	%r3084, %r3084, 2;
-	setp.eq.s32 	%p56, %r3084, 4;
+	add.s32 	%r3092, %r3092, 2;
+	setp.eq.s32 	%p56, %r3092, 4;
 	@%p56 bra 	$L__BB1_76;
 	bra.uni 	$L__BB1_53;
 
 $L__BB1_62:
-	add.s32 	%r3029, %r100, %r102;
-	add.s32 	%r3032, %r3029, %r9;
-	add.s32 	%r3033, %r3032, 9;
-	mad.lo.s32 	%r3034, %r183, %r3033, %r3077;
-	add.s32 	%r3089, %r3034, 8;
-	mov.u32 	%r3090, 8;
-	shl.b32 	%r110, %r183, 4;
-	add.s32 	%r3035, %r3032, 8;
-	mad.lo.s32 	%r3036, %r183, %r3035, %r3077;
-	add.s32 	%r3088, %r3036, 8;
-	add.s64 	%rd296, %rd44, 512;
-	add.s32 	%r3037, %r3032, 1;
-	mad.lo.s32 	%r3087, %r183, %r3037, %r3077;
-	mad.lo.s32 	%r3085, %r183, %r3032, %r3077;
-	mov.u32 	%r3086, %r3091;
+	add.s32 	%r3037, %r99, %r101;
+	add.s32 	%r3040, %r3037, %r9;
+	add.s32 	%r3041, %r3040, 9;
+	mad.lo.s32 	%r3042, %r182, %r3041, %r3085;
+	add.s32 	%r3097, %r3042, 8;
+	mov.u32 	%r3098, 8;
+	shl.b32 	%r109, %r182, 4;
+	add.s32 	%r3043, %r3040, 8;
+	mad.lo.s32 	%r3044, %r182, %r3043, %r3085;
+	add.s32 	%r3096, %r3044, 8;
+	add.s64 	%rd299, %rd44, 512;
+	add.s32 	%r3045, %r3040, 1;
+	mad.lo.s32 	%r3095, %r182, %r3045, %r3085;
+	mad.lo.s32 	%r3093, %r182, %r3040, %r3085;
+	mov.u32 	%r3094, %r3099;
 
 $L__BB1_63:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd296+-512];
-	setp.le.s32 	%p57, %r182, %r3086;
-	setp.lt.s32 	%p58, %r3078, 1;
+	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd299+-512];
+	setp.le.s32 	%p57, %r181, %r3094;
+	setp.lt.s32 	%p58, %r3086, 1;
 	or.pred  	%p59, %p57, %p58;
 	@%p59 bra 	$L__BB1_66;
 
-	setp.lt.s32 	%p60, %r3078, 9;
-	mul.wide.u32 	%rd244, %r3085, 4;
-	add.s64 	%rd245, %rd3, %rd244;
-	st.global.f32 	[%rd245], %f1261;
+	setp.lt.s32 	%p60, %r3086, 9;
+	mul.wide.u32 	%rd247, %r3093, 4;
+	add.s64 	%rd248, %rd3, %rd247;
+	st.global.f32 	[%rd248], %f1261;
 	@%p60 bra 	$L__BB1_66;
 
-	add.s32 	%r3038, %r3085, 8;
-	mul.wide.u32 	%rd246, %r3038, 4;
-	add.s64 	%rd247, %rd3, %rd246;
-	st.global.f32 	[%rd247], %f1263;
+	add.s32 	%r3046, %r3093, 8;
+	mul.wide.u32 	%rd249, %r3046, 4;
+	add.s64 	%rd250, %rd3, %rd249;
+	st.global.f32 	[%rd250], %f1263;
 
 $L__BB1_66:
-	add.s32 	%r3039, %r3086, 1;
-	setp.le.s32 	%p62, %r182, %r3039;
+	add.s32 	%r3047, %r3094, 1;
+	setp.le.s32 	%p62, %r181, %r3047;
 	or.pred  	%p63, %p62, %p58;
 	@%p63 bra 	$L__BB1_69;
 
-	setp.lt.s32 	%p64, %r3078, 9;
-	mul.wide.u32 	%rd248, %r3087, 4;
-	add.s64 	%rd249, %rd3, %rd248;
-	st.global.f32 	[%rd249], %f1262;
+	setp.lt.s32 	%p64, %r3086, 9;
+	mul.wide.u32 	%rd251, %r3095, 4;
+	add.s64 	%rd252, %rd3, %rd251;
+	st.global.f32 	[%rd252], %f1262;
 	@%p64 bra 	$L__BB1_69;
 
-	add.s32 	%r3040, %r3087, 8;
-	mul.wide.u32 	%rd250, %r3040, 4;
-	add.s64 	%rd251, %rd3, %rd250;
-	st.global.f32 	[%rd251], %f1264;
+	add.s32 	%r3048, %r3095, 8;
+	mul.wide.u32 	%rd253, %r3048, 4;
+	add.s64 	%rd254, %rd3, %rd253;
+	st.global.f32 	[%rd254], %f1264;
 
 $L__BB1_69:
-	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd296];
-	add.s32 	%r3041, %r3086, 8;
-	setp.le.s32 	%p66, %r182, %r3041;
+	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd299];
+	add.s32 	%r3049, %r3094, 8;
+	setp.le.s32 	%p66, %r181, %r3049;
 	or.pred  	%p67, %p66, %p58;
 	@%p67 bra 	$L__BB1_72;
 
-	setp.lt.s32 	%p68, %r3078, 9;
-	add.s32 	%r3042, %r3088, -8;
-	mul.wide.u32 	%rd252, %r3042, 4;
-	add.s64 	%rd253, %rd3, %rd252;
-	st.global.f32 	[%rd253], %f1265;
+	setp.lt.s32 	%p68, %r3086, 9;
+	add.s32 	%r3050, %r3096, -8;
+	mul.wide.u32 	%rd255, %r3050, 4;
+	add.s64 	%rd256, %rd3, %rd255;
+	st.global.f32 	[%rd256], %f1265;
 	@%p68 bra 	$L__BB1_72;
 
-	mul.wide.u32 	%rd254, %r3088, 4;
-	add.s64 	%rd255, %rd3, %rd254;
-	st.global.f32 	[%rd255], %f1267;
+	mul.wide.u32 	%rd257, %r3096, 4;
+	add.s64 	%rd258, %rd3, %rd257;
+	st.global.f32 	[%rd258], %f1267;
 
 $L__BB1_72:
-	add.s32 	%r3043, %r3086, 9;
-	setp.le.s32 	%p70, %r182, %r3043;
+	add.s32 	%r3051, %r3094, 9;
+	setp.le.s32 	%p70, %r181, %r3051;
 	or.pred  	%p71, %p70, %p58;
 	@%p71 bra 	$L__BB1_75;
 
-	setp.lt.s32 	%p72, %r3078, 9;
-	add.s32 	%r3044, %r3089, -8;
-	mul.wide.u32 	%rd256, %r3044, 4;
-	add.s64 	%rd257, %rd3, %rd256;
-	st.global.f32 	[%rd257], %f1266;
+	setp.lt.s32 	%p72, %r3086, 9;
+	add.s32 	%r3052, %r3097, -8;
+	mul.wide.u32 	%rd259, %r3052, 4;
+	add.s64 	%rd260, %rd3, %rd259;
+	st.global.f32 	[%rd260], %f1266;
 	@%p72 bra 	$L__BB1_75;
 
-	mul.wide.u32 	%rd258, %r3089, 4;
-	add.s64 	%rd259, %rd3, %rd258;
-	st.global.f32 	[%rd259], %f1268;
+	mul.wide.u32 	%rd261, %r3097, 4;
+	add.s64 	%rd262, %rd3, %rd261;
+	st.global.f32 	[%rd262], %f1268;
 
 $L__BB1_75:
-	add.s32 	%r3090, %r3090, 16;
-	add.s32 	%r3089, %r3089, %r110;
-	add.s32 	%r3088, %r3088, %r110;
-	add.s64 	%rd296, %rd296, 1024;
-	add.s32 	%r3087, %r3087, %r110;
-	add.s32 	%r3086, %r3086, 16;
-	add.s32 	%r3085, %r3085, %r110;
-	setp.ne.s32 	%p73, %r3090, 40;
+	add.s32 	%r3098, %r3098, 16;
+	add.s32 	%r3097, %r3097, %r109;
+	add.s32 	%r3096, %r3096, %r109;
+	add.s64 	%rd299, %rd299, 1024;
+	add.s32 	%r3095, %r3095, %r109;
+	add.s32 	%r3094, %r3094, 16;
+	add.s32 	%r3093, %r3093, %r109;
+	setp.ne.s32 	%p73, %r3098, 40;
 	@%p73 bra 	$L__BB1_63;
 
 $L__BB1_76:
-	setp.eq.s32 	%p110, %r184, 0;
+	setp.eq.s32 	%p110, %r183, 0;
 	st.shared.v4.f32 	[%rd44], {%f217, %f218, %f219, %f220};
 	st.shared.v4.f32 	[%rd44+512], {%f249, %f250, %f251, %f252};
 	st.shared.v4.f32 	[%rd44+1024], {%f281, %f282, %f283, %f284};
 	st.shared.v4.f32 	[%rd44+1536], {%f313, %f314, %f315, %f316};
 	@%p110 bra 	$L__BB1_87;
 
-	add.s32 	%r3046, %r100, %r102;
-	add.s32 	%r3049, %r3046, %r9;
-	add.s32 	%r3050, %r3049, 9;
-	mad.lo.s32 	%r3096, %r183, %r3050, %r3079;
-	shl.b32 	%r127, %r183, 4;
-	add.s32 	%r3095, %r3091, 9;
-	add.s32 	%r3051, %r3049, 8;
-	mov.u32 	%r3097, 8;
-	mad.lo.s32 	%r3094, %r183, %r3051, %r3079;
-	add.s64 	%rd297, %rd44, 512;
-	add.s32 	%r3052, %r3049, 1;
-	mad.lo.s32 	%r3093, %r183, %r3052, %r3079;
-	mad.lo.s32 	%r3092, %r183, %r3049, %r3079;
+	add.s32 	%r3054, %r99, %r101;
+	add.s32 	%r3057, %r3054, %r9;
+	add.s32 	%r3058, %r3057, 9;
+	mad.lo.s32 	%r3104, %r182, %r3058, %r3087;
+	shl.b32 	%r126, %r182, 4;
+	add.s32 	%r3103, %r3099, 9;
+	add.s32 	%r3059, %r3057, 8;
+	mov.u32 	%r3105, 8;
+	mad.lo.s32 	%r3102, %r182, %r3059, %r3087;
+	add.s64 	%rd300, %rd44, 512;
+	add.s32 	%r3060, %r3057, 1;
+	mad.lo.s32 	%r3101, %r182, %r3060, %r3087;
+	mad.lo.s32 	%r3100, %r182, %r3057, %r3087;
 
 $L__BB1_78:
 	.pragma "nounroll";
-	add.s64 	%rd51, %rd297, -512;
-	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd297+-512];
-	setp.le.s32 	%p75, %r182, %r3091;
-	setp.lt.s32 	%p76, %r3080, 1;
+	add.s64 	%rd51, %rd300, -512;
+	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd300+-512];
+	setp.le.s32 	%p75, %r181, %r3099;
+	setp.lt.s32 	%p76, %r3088, 1;
 	or.pred  	%p77, %p75, %p76;
 	@%p77 bra 	$L__BB1_80;
 
 	mul.f32 	%f1276, %f1269, 0f3D922278;
 	fma.rn.f32 	%f1277, %f1269, %f1276, 0f3FCC422A;
 	mul.f32 	%f1278, %f1269, %f1277;
-	setp.eq.s32 	%p78, %r184, 1;
+	setp.eq.s32 	%p78, %r183, 1;
 	selp.f32 	%f1279, %f1269, %f1278, %p78;
 	mul.f32 	%f1274, %f1279, 0fBFB8AA3B;
 	// begin inline asm
@@ -5060,20 +5542,20 @@ $L__BB1_78:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1275;
 	// end inline asm
-	mul.wide.u32 	%rd262, %r3092, 2;
-	add.s64 	%rd263, %rd3, %rd262;
-	st.global.u16 	[%rd263], %rs14;
+	mul.wide.u32 	%rd265, %r3100, 2;
+	add.s64 	%rd266, %rd3, %rd265;
+	st.global.u16 	[%rd266], %rs14;
 
 $L__BB1_80:
-	add.s32 	%r3053, %r3095, -8;
-	setp.le.s32 	%p80, %r182, %r3053;
+	add.s32 	%r3061, %r3103, -8;
+	setp.le.s32 	%p80, %r181, %r3061;
 	or.pred  	%p81, %p80, %p76;
 	@%p81 bra 	$L__BB1_82;
 
 	mul.f32 	%f1285, %f1270, 0f3D922278;
 	fma.rn.f32 	%f1286, %f1270, %f1285, 0f3FCC422A;
 	mul.f32 	%f1287, %f1270, %f1286;
-	setp.eq.s32 	%p82, %r184, 1;
+	setp.eq.s32 	%p82, %r183, 1;
 	selp.f32 	%f1288, %f1270, %f1287, %p82;
 	mul.f32 	%f1283, %f1288, 0fBFB8AA3B;
 	// begin inline asm
@@ -5085,21 +5567,21 @@ $L__BB1_80:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1284;
 	// end inline asm
-	mul.wide.u32 	%rd264, %r3093, 2;
-	add.s64 	%rd265, %rd3, %rd264;
-	st.global.u16 	[%rd265], %rs15;
+	mul.wide.u32 	%rd267, %r3101, 2;
+	add.s64 	%rd268, %rd3, %rd267;
+	st.global.u16 	[%rd268], %rs15;
 
 $L__BB1_82:
 	ld.shared.v4.f32 	{%f1291, %f1292, %f1293, %f1294}, [%rd51+512];
-	add.s32 	%r3054, %r3095, -1;
-	setp.le.s32 	%p84, %r182, %r3054;
+	add.s32 	%r3062, %r3103, -1;
+	setp.le.s32 	%p84, %r181, %r3062;
 	or.pred  	%p85, %p84, %p76;
 	@%p85 bra 	$L__BB1_84;
 
 	mul.f32 	%f1298, %f1291, 0f3D922278;
 	fma.rn.f32 	%f1299, %f1291, %f1298, 0f3FCC422A;
 	mul.f32 	%f1300, %f1291, %f1299;
-	setp.eq.s32 	%p86, %r184, 1;
+	setp.eq.s32 	%p86, %r183, 1;
 	selp.f32 	%f1301, %f1291, %f1300, %p86;
 	mul.f32 	%f1296, %f1301, 0fBFB8AA3B;
 	// begin inline asm
@@ -5111,19 +5593,19 @@ $L__BB1_82:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1297;
 	// end inline asm
-	mul.wide.u32 	%rd266, %r3094, 2;
-	add.s64 	%rd267, %rd3, %rd266;
-	st.global.u16 	[%rd267], %rs16;
+	mul.wide.u32 	%rd269, %r3102, 2;
+	add.s64 	%rd270, %rd3, %rd269;
+	st.global.u16 	[%rd270], %rs16;
 
 $L__BB1_84:
-	setp.le.s32 	%p88, %r182, %r3095;
+	setp.le.s32 	%p88, %r181, %r3103;
 	or.pred  	%p89, %p88, %p76;
 	@%p89 bra 	$L__BB1_86;
 
 	mul.f32 	%f1307, %f1292, 0f3D922278;
 	fma.rn.f32 	%f1308, %f1292, %f1307, 0f3FCC422A;
 	mul.f32 	%f1309, %f1292, %f1308;
-	setp.eq.s32 	%p90, %r184, 1;
+	setp.eq.s32 	%p90, %r183, 1;
 	selp.f32 	%f1310, %f1292, %f1309, %p90;
 	mul.f32 	%f1305, %f1310, 0fBFB8AA3B;
 	// begin inline asm
@@ -5135,122 +5617,122 @@ $L__BB1_84:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1306;
 	// end inline asm
-	mul.wide.u32 	%rd268, %r3096, 2;
-	add.s64 	%rd269, %rd3, %rd268;
-	st.global.u16 	[%rd269], %rs17;
+	mul.wide.u32 	%rd271, %r3104, 2;
+	add.s64 	%rd272, %rd3, %rd271;
+	st.global.u16 	[%rd272], %rs17;
 
 $L__BB1_86:
-	add.s32 	%r3097, %r3097, 16;
-	add.s32 	%r3096, %r3096, %r127;
-	add.s32 	%r3095, %r3095, 16;
-	add.s32 	%r3094, %r3094, %r127;
-	add.s64 	%rd297, %rd297, 1024;
-	add.s32 	%r3093, %r3093, %r127;
-	add.s32 	%r3092, %r3092, %r127;
-	add.s32 	%r3091, %r3091, 16;
-	setp.eq.s32 	%p91, %r3097, 40;
+	add.s32 	%r3105, %r3105, 16;
+	add.s32 	%r3104, %r3104, %r126;
+	add.s32 	%r3103, %r3103, 16;
+	add.s32 	%r3102, %r3102, %r126;
+	add.s64 	%rd300, %rd300, 1024;
+	add.s32 	%r3101, %r3101, %r126;
+	add.s32 	%r3100, %r3100, %r126;
+	add.s32 	%r3099, %r3099, 16;
+	setp.eq.s32 	%p91, %r3105, 40;
 	@%p91 bra 	$L__BB1_101;
 	bra.uni 	$L__BB1_78;
 
 $L__BB1_87:
-	add.s32 	%r3056, %r100, %r102;
-	add.s32 	%r3059, %r3056, %r9;
-	add.s32 	%r3060, %r3059, 9;
-	mad.lo.s32 	%r3061, %r183, %r3060, %r3079;
-	add.s32 	%r3104, %r3061, 8;
-	mov.u32 	%r3105, 8;
-	shl.b32 	%r147, %r183, 4;
-	add.s32 	%r3103, %r3091, 9;
-	add.s32 	%r3062, %r3059, 8;
-	mad.lo.s32 	%r3063, %r183, %r3062, %r3079;
-	add.s32 	%r3102, %r3063, 8;
-	add.s64 	%rd298, %rd44, 512;
-	add.s32 	%r3064, %r3059, 1;
-	mad.lo.s32 	%r3100, %r183, %r3064, %r3079;
-	add.s32 	%r3101, %r3100, 8;
-	mad.lo.s32 	%r3098, %r183, %r3059, %r3079;
+	add.s32 	%r3064, %r99, %r101;
+	add.s32 	%r3067, %r3064, %r9;
+	add.s32 	%r3068, %r3067, 9;
+	mad.lo.s32 	%r3069, %r182, %r3068, %r3087;
+	add.s32 	%r3112, %r3069, 8;
+	mov.u32 	%r3113, 8;
+	shl.b32 	%r146, %r182, 4;
+	add.s32 	%r3111, %r3099, 9;
+	add.s32 	%r3070, %r3067, 8;
+	mad.lo.s32 	%r3071, %r182, %r3070, %r3087;
+	add.s32 	%r3110, %r3071, 8;
+	add.s64 	%rd301, %rd44, 512;
+	add.s32 	%r3072, %r3067, 1;
+	mad.lo.s32 	%r3108, %r182, %r3072, %r3087;
+	add.s32 	%r3109, %r3108, 8;
+	mad.lo.s32 	%r3106, %r182, %r3067, %r3087;
 
 $L__BB1_88:
 	.pragma "nounroll";
-	add.s64 	%rd55, %rd298, -512;
-	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd298+-512];
-	setp.le.s32 	%p92, %r182, %r3091;
-	setp.lt.s32 	%p93, %r3080, 1;
+	add.s64 	%rd55, %rd301, -512;
+	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd301+-512];
+	setp.le.s32 	%p92, %r181, %r3099;
+	setp.lt.s32 	%p93, %r3088, 1;
 	or.pred  	%p94, %p92, %p93;
 	@%p94 bra 	$L__BB1_91;
 
-	setp.lt.s32 	%p95, %r3080, 9;
-	mul.wide.u32 	%rd272, %r3098, 4;
-	add.s64 	%rd273, %rd3, %rd272;
-	st.global.f32 	[%rd273], %f1313;
+	setp.lt.s32 	%p95, %r3088, 9;
+	mul.wide.u32 	%rd275, %r3106, 4;
+	add.s64 	%rd276, %rd3, %rd275;
+	st.global.f32 	[%rd276], %f1313;
 	@%p95 bra 	$L__BB1_91;
 
-	add.s32 	%r3065, %r3098, 8;
-	mul.wide.u32 	%rd274, %r3065, 4;
-	add.s64 	%rd275, %rd3, %rd274;
-	st.global.f32 	[%rd275], %f1315;
+	add.s32 	%r3073, %r3106, 8;
+	mul.wide.u32 	%rd277, %r3073, 4;
+	add.s64 	%rd278, %rd3, %rd277;
+	st.global.f32 	[%rd278], %f1315;
 
 $L__BB1_91:
-	add.s32 	%r3066, %r3091, 1;
-	setp.le.s32 	%p97, %r182, %r3066;
+	add.s32 	%r3074, %r3099, 1;
+	setp.le.s32 	%p97, %r181, %r3074;
 	or.pred  	%p98, %p97, %p93;
 	@%p98 bra 	$L__BB1_94;
 
-	setp.lt.s32 	%p99, %r3080, 9;
-	mul.wide.u32 	%rd276, %r3100, 4;
-	add.s64 	%rd277, %rd3, %rd276;
-	st.global.f32 	[%rd277], %f1314;
+	setp.lt.s32 	%p99, %r3088, 9;
+	mul.wide.u32 	%rd279, %r3108, 4;
+	add.s64 	%rd280, %rd3, %rd279;
+	st.global.f32 	[%rd280], %f1314;
 	@%p99 bra 	$L__BB1_94;
 
-	mul.wide.u32 	%rd278, %r3101, 4;
-	add.s64 	%rd279, %rd3, %rd278;
-	st.global.f32 	[%rd279], %f1316;
+	mul.wide.u32 	%rd281, %r3109, 4;
+	add.s64 	%rd282, %rd3, %rd281;
+	st.global.f32 	[%rd282], %f1316;
 
 $L__BB1_94:
 	ld.shared.v4.f32 	{%f1317, %f1318, %f1319, %f1320}, [%rd55+512];
-	add.s32 	%r3067, %r3103, -1;
-	setp.le.s32 	%p101, %r182, %r3067;
+	add.s32 	%r3075, %r3111, -1;
+	setp.le.s32 	%p101, %r181, %r3075;
 	or.pred  	%p102, %p101, %p93;
 	@%p102 bra 	$L__BB1_97;
 
-	setp.lt.s32 	%p103, %r3080, 9;
-	add.s32 	%r3068, %r3102, -8;
-	mul.wide.u32 	%rd280, %r3068, 4;
-	add.s64 	%rd281, %rd3, %rd280;
-	st.global.f32 	[%rd281], %f1317;
+	setp.lt.s32 	%p103, %r3088, 9;
+	add.s32 	%r3076, %r3110, -8;
+	mul.wide.u32 	%rd283, %r3076, 4;
+	add.s64 	%rd284, %rd3, %rd283;
+	st.global.f32 	[%rd284], %f1317;
 	@%p103 bra 	$L__BB1_97;
 
-	mul.wide.u32 	%rd282, %r3102, 4;
-	add.s64 	%rd283, %rd3, %rd282;
-	st.global.f32 	[%rd283], %f1319;
+	mul.wide.u32 	%rd285, %r3110, 4;
+	add.s64 	%rd286, %rd3, %rd285;
+	st.global.f32 	[%rd286], %f1319;
 
 $L__BB1_97:
-	setp.le.s32 	%p105, %r182, %r3103;
+	setp.le.s32 	%p105, %r181, %r3111;
 	or.pred  	%p106, %p105, %p93;
 	@%p106 bra 	$L__BB1_100;
 
-	setp.lt.s32 	%p107, %r3080, 9;
-	add.s32 	%r3069, %r3104, -8;
-	mul.wide.u32 	%rd284, %r3069, 4;
-	add.s64 	%rd285, %rd3, %rd284;
-	st.global.f32 	[%rd285], %f1318;
+	setp.lt.s32 	%p107, %r3088, 9;
+	add.s32 	%r3077, %r3112, -8;
+	mul.wide.u32 	%rd287, %r3077, 4;
+	add.s64 	%rd288, %rd3, %rd287;
+	st.global.f32 	[%rd288], %f1318;
 	@%p107 bra 	$L__BB1_100;
 
-	mul.wide.u32 	%rd286, %r3104, 4;
-	add.s64 	%rd287, %rd3, %rd286;
-	st.global.f32 	[%rd287], %f1320;
+	mul.wide.u32 	%rd289, %r3112, 4;
+	add.s64 	%rd290, %rd3, %rd289;
+	st.global.f32 	[%rd290], %f1320;
 
 $L__BB1_100:
-	add.s32 	%r3105, %r3105, 16;
-	add.s32 	%r3104, %r3104, %r147;
-	add.s32 	%r3103, %r3103, 16;
-	add.s32 	%r3102, %r3102, %r147;
-	add.s64 	%rd298, %rd298, 1024;
-	add.s32 	%r3101, %r3101, %r147;
-	add.s32 	%r3100, %r3100, %r147;
-	add.s32 	%r3091, %r3091, 16;
-	add.s32 	%r3098, %r3098, %r147;
-	setp.ne.s32 	%p108, %r3105, 40;
+	add.s32 	%r3113, %r3113, 16;
+	add.s32 	%r3112, %r3112, %r146;
+	add.s32 	%r3111, %r3111, 16;
+	add.s32 	%r3110, %r3110, %r146;
+	add.s64 	%rd301, %rd301, 1024;
+	add.s32 	%r3109, %r3109, %r146;
+	add.s32 	%r3108, %r3108, %r146;
+	add.s32 	%r3099, %r3099, 16;
+	add.s32 	%r3106, %r3106, %r146;
+	setp.ne.s32 	%p108, %r3113, 40;
 	@%p108 bra 	$L__BB1_88;
 
 $L__BB1_101:
@@ -5267,14 +5749,14 @@ $L__BB1_101:
 	.reg .pred 	%p<188>;
 	.reg .b16 	%rs<20>;
 	.reg .f32 	%f<2193>;
-	.reg .b32 	%r<2096>;
-	.reg .b64 	%rd<323>;
+	.reg .b32 	%r<2099>;
+	.reg .b64 	%rd<326>;
 
 
-	ld.param.v2.u32 	{%r260, %r261}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r262, %r263}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r264, %r265}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r266, %r267}, [product128_param_0+64];
+	ld.param.v2.u32 	{%r259, %r260}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r261, %r262}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r263, %r264}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r265, %r266}, [product128_param_0+64];
 	ld.param.u64 	%rd72, [product128_param_0+56];
 	ld.param.u64 	%rd71, [product128_param_0+40];
 	ld.param.u64 	%rd70, [product128_param_0+16];
@@ -5286,454 +5768,453 @@ $L__BB1_101:
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
 	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r268, %ctaid.x;
-	shl.b32 	%r8, %r268, 7;
+	mov.u32 	%r267, %ctaid.x;
+	shl.b32 	%r8, %r267, 7;
 	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r269, %r9, 5;
-	mov.u32 	%r270, %ctaid.y;
-	mad.lo.s32 	%r271, %r269, %r270, %r7;
-	shl.b32 	%r10, %r271, 1;
-	and.b32  	%r272, %r6, 28;
-	shr.u32 	%r11, %r272, 2;
-	setp.ne.s32 	%p2, %r267, 0;
-	setp.eq.s32 	%p3, %r261, 0;
+	shr.u32 	%r268, %r9, 5;
+	mov.u32 	%r269, %ctaid.y;
+	mad.lo.s32 	%r270, %r268, %r269, %r7;
+	shl.b32 	%r10, %r270, 1;
+	and.b32  	%r271, %r6, 28;
+	shr.u32 	%r11, %r271, 2;
+	setp.ne.s32 	%p2, %r266, 0;
+	setp.eq.s32 	%p3, %r260, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r273, %r260, 15;
-	shr.s32 	%r12, %r273, 4;
-	setp.eq.s32 	%p5, %r267, 0;
+	add.s32 	%r272, %r259, 15;
+	shr.s32 	%r12, %r272, 4;
+	setp.eq.s32 	%p5, %r266, 0;
 	selp.b32 	%r13, 16, 8, %p5;
-	shr.u32 	%r274, %r263, 5;
-	mul.lo.s32 	%r275, %r274, 18;
-	cvt.u64.u32 	%rd4, %r275;
-	setp.eq.s32 	%p6, %r262, 0;
+	shr.u32 	%r273, %r262, 5;
+	mul.lo.s32 	%r274, %r273, 18;
+	cvt.u64.u32 	%rd4, %r274;
+	setp.eq.s32 	%p6, %r261, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB2_10;
 	bra.uni 	$L__BB2_1;
 
 $L__BB2_10:
-	mad.lo.s32 	%r2042, %r10, %r13, %r11;
-	add.s32 	%r37, %r260, -1;
-	min.s32 	%r293, %r2042, %r37;
-	cvt.u64.u32 	%rd81, %r293;
+	mad.lo.s32 	%r2045, %r10, %r13, %r11;
+	add.s32 	%r37, %r259, -1;
+	min.s32 	%r292, %r2045, %r37;
+	cvt.u64.u32 	%rd81, %r292;
 	mul.lo.s64 	%rd14, %rd81, %rd4;
 	@%p5 bra 	$L__BB2_12;
 
-	add.s64 	%rd313, %rd69, %rd14;
+	add.s64 	%rd316, %rd69, %rd14;
 	bra.uni 	$L__BB2_13;
 
 $L__BB2_1:
 	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b64 	%rd308, %rd68, %rd69, %p7;
-	selp.b32 	%r14, 0, %r260, %p7;
-	mov.u32 	%r2039, 0;
-	selp.b32 	%r277, 0, %r12, %p7;
-	sub.s32 	%r2037, %r10, %r277;
-	selp.b32 	%r2038, %r260, %r261, %p7;
+	selp.b64 	%rd311, %rd68, %rd69, %p7;
+	selp.b32 	%r14, 0, %r259, %p7;
+	mov.u32 	%r2042, 0;
+	selp.b32 	%r276, 0, %r12, %p7;
+	sub.s32 	%r2040, %r10, %r276;
+	selp.b32 	%r2041, %r259, %r260, %p7;
 	setp.eq.s32 	%p8, %r14, 0;
-	mov.u32 	%r2036, %r2039;
+	mov.u32 	%r2039, %r2042;
 	@%p8 bra 	$L__BB2_5;
 
-	mov.u32 	%r2036, %r14;
+	mov.u32 	%r2039, %r14;
 	@%p1 bra 	$L__BB2_5;
 
-	add.s32 	%r278, %r2038, 15;
-	shr.s32 	%r17, %r278, 4;
-	setp.lt.s32 	%p9, %r2037, %r17;
-	mov.u32 	%r2036, %r14;
+	add.s32 	%r277, %r2041, 15;
+	shr.s32 	%r17, %r277, 4;
+	setp.lt.s32 	%p9, %r2040, %r17;
+	mov.u32 	%r2039, %r14;
 	@%p9 bra 	$L__BB2_5;
 
-	sub.s32 	%r2037, %r2037, %r17;
-	add.s32 	%r2036, %r2038, %r14;
-	mov.u64 	%rd308, %rd70;
-	mov.u32 	%r2038, %r262;
+	sub.s32 	%r2040, %r2040, %r17;
+	add.s32 	%r2039, %r2041, %r14;
+	mov.u64 	%rd311, %rd70;
+	mov.u32 	%r2041, %r261;
 
 $L__BB2_5:
-	add.s32 	%r280, %r10, 1;
-	setp.lt.s32 	%p10, %r280, %r12;
-	selp.b64 	%rd309, %rd68, %rd69, %p10;
-	selp.b32 	%r23, 0, %r260, %p10;
-	selp.b32 	%r281, 0, %r12, %p10;
-	sub.s32 	%r2040, %r280, %r281;
-	selp.b32 	%r2041, %r260, %r261, %p10;
+	add.s32 	%r279, %r10, 1;
+	setp.lt.s32 	%p10, %r279, %r12;
+	selp.b64 	%rd312, %rd68, %rd69, %p10;
+	selp.b32 	%r23, 0, %r259, %p10;
+	selp.b32 	%r280, 0, %r12, %p10;
+	sub.s32 	%r2043, %r279, %r280;
+	selp.b32 	%r2044, %r259, %r260, %p10;
 	setp.eq.s32 	%p11, %r23, 0;
 	@%p11 bra 	$L__BB2_9;
 
-	mov.u32 	%r2039, %r23;
+	mov.u32 	%r2042, %r23;
 	@%p1 bra 	$L__BB2_9;
 
-	add.s32 	%r282, %r2041, 15;
-	shr.s32 	%r26, %r282, 4;
-	setp.lt.s32 	%p12, %r2040, %r26;
-	mov.u32 	%r2039, %r23;
+	add.s32 	%r281, %r2044, 15;
+	shr.s32 	%r26, %r281, 4;
+	setp.lt.s32 	%p12, %r2043, %r26;
+	mov.u32 	%r2042, %r23;
 	@%p12 bra 	$L__BB2_9;
 
-	sub.s32 	%r2040, %r2040, %r26;
-	add.s32 	%r2039, %r2041, %r23;
-	mov.u64 	%rd309, %rd70;
-	mov.u32 	%r2041, %r262;
+	sub.s32 	%r2043, %r2043, %r26;
+	add.s32 	%r2042, %r2044, %r23;
+	mov.u64 	%rd312, %rd70;
+	mov.u32 	%r2044, %r261;
 
 $L__BB2_9:
-	mad.lo.s32 	%r283, %r2037, %r13, %r11;
-	add.s32 	%r284, %r2038, -1;
-	add.s32 	%r285, %r283, 8;
-	mad.lo.s32 	%r286, %r2040, %r13, %r11;
-	add.s32 	%r287, %r2041, -1;
-	min.s32 	%r288, %r286, %r287;
-	cvt.u64.u32 	%rd73, %r288;
+	mad.lo.s32 	%r282, %r2040, %r13, %r11;
+	add.s32 	%r283, %r2041, -1;
+	add.s32 	%r284, %r282, 8;
+	mad.lo.s32 	%r285, %r2043, %r13, %r11;
+	add.s32 	%r286, %r2044, -1;
+	min.s32 	%r287, %r285, %r286;
+	cvt.u64.u32 	%rd73, %r287;
 	mul.lo.s64 	%rd74, %rd73, %rd4;
-	add.s64 	%rd314, %rd309, %rd74;
-	add.s32 	%r289, %r286, 8;
-	min.s32 	%r290, %r289, %r287;
-	cvt.u64.u32 	%rd75, %r290;
+	add.s64 	%rd317, %rd312, %rd74;
+	add.s32 	%r288, %r285, 8;
+	min.s32 	%r289, %r288, %r286;
+	cvt.u64.u32 	%rd75, %r289;
 	mul.lo.s64 	%rd76, %rd75, %rd4;
-	add.s64 	%rd315, %rd309, %rd76;
-	add.s32 	%r2044, %r286, %r2039;
-	sub.s32 	%r2045, %r2041, %r286;
-	sub.s32 	%r2043, %r2038, %r283;
-	add.s32 	%r2042, %r283, %r2036;
-	min.s32 	%r291, %r285, %r284;
-	cvt.u64.u32 	%rd77, %r291;
+	add.s64 	%rd318, %rd312, %rd76;
+	add.s32 	%r2047, %r285, %r2042;
+	sub.s32 	%r2048, %r2044, %r285;
+	sub.s32 	%r2046, %r2041, %r282;
+	add.s32 	%r2045, %r282, %r2039;
+	min.s32 	%r290, %r284, %r283;
+	cvt.u64.u32 	%rd77, %r290;
 	mul.lo.s64 	%rd78, %rd77, %rd4;
-	add.s64 	%rd313, %rd308, %rd78;
-	min.s32 	%r292, %r283, %r284;
-	cvt.u64.u32 	%rd79, %r292;
+	add.s64 	%rd316, %rd311, %rd78;
+	min.s32 	%r291, %r282, %r283;
+	cvt.u64.u32 	%rd79, %r291;
 	mul.lo.s64 	%rd80, %rd79, %rd4;
-	add.s64 	%rd312, %rd308, %rd80;
+	add.s64 	%rd315, %rd311, %rd80;
 	bra.uni 	$L__BB2_17;
 
 $L__BB2_12:
-	add.s32 	%r294, %r2042, 8;
-	min.s32 	%r295, %r294, %r37;
-	cvt.u64.u32 	%rd82, %r295;
+	add.s32 	%r293, %r2045, 8;
+	min.s32 	%r294, %r293, %r37;
+	cvt.u64.u32 	%rd82, %r294;
 	mul.lo.s64 	%rd83, %rd82, %rd4;
-	add.s64 	%rd313, %rd68, %rd83;
+	add.s64 	%rd316, %rd68, %rd83;
 
 $L__BB2_13:
-	add.s32 	%r2044, %r2042, %r13;
-	min.s32 	%r296, %r2044, %r37;
-	cvt.u64.u32 	%rd84, %r296;
+	add.s32 	%r2047, %r2045, %r13;
+	min.s32 	%r295, %r2047, %r37;
+	cvt.u64.u32 	%rd84, %r295;
 	mul.lo.s64 	%rd18, %rd84, %rd4;
 	@%p5 bra 	$L__BB2_15;
 
-	add.s64 	%rd315, %rd69, %rd18;
+	add.s64 	%rd318, %rd69, %rd18;
 	bra.uni 	$L__BB2_16;
 
 $L__BB2_15:
-	add.s32 	%r297, %r2044, 8;
-	min.s32 	%r298, %r297, %r37;
-	cvt.u64.u32 	%rd85, %r298;
+	add.s32 	%r296, %r2047, 8;
+	min.s32 	%r297, %r296, %r37;
+	cvt.u64.u32 	%rd85, %r297;
 	mul.lo.s64 	%rd86, %rd85, %rd4;
-	add.s64 	%rd315, %rd68, %rd86;
+	add.s64 	%rd318, %rd68, %rd86;
 
 $L__BB2_16:
-	sub.s32 	%r2045, %r260, %r2044;
-	add.s64 	%rd312, %rd68, %rd14;
-	add.s64 	%rd314, %rd68, %rd18;
-	sub.s32 	%r2043, %r260, %r2042;
+	sub.s32 	%r2048, %r259, %r2047;
+	add.s64 	%rd315, %rd68, %rd14;
+	add.s64 	%rd317, %rd68, %rd18;
+	sub.s32 	%r2046, %r259, %r2045;
 
 $L__BB2_17:
-	add.s32 	%r300, %r263, 255;
-	shr.u32 	%r301, %r300, 8;
-	mov.u32 	%r302, %ctaid.z;
-	mul.lo.s32 	%r303, %r301, %r302;
-	mov.u32 	%r304, %nctaid.z;
-	div.u32 	%r305, %r303, %r304;
-	shl.b32 	%r2049, %r305, 2;
-	add.s32 	%r306, %r303, %r301;
-	div.u32 	%r307, %r306, %r304;
-	shl.b32 	%r49, %r307, 2;
+	add.s32 	%r299, %r262, 255;
+	shr.u32 	%r300, %r299, 8;
+	mov.u32 	%r301, %ctaid.z;
+	mul.lo.s32 	%r302, %r300, %r301;
+	mov.u32 	%r303, %nctaid.z;
+	div.u32 	%r304, %r302, %r303;
+	shl.b32 	%r2052, %r304, 2;
+	add.s32 	%r305, %r302, %r300;
+	div.u32 	%r306, %r305, %r303;
+	shl.b32 	%r49, %r306, 2;
 	shl.b32 	%r50, %r7, 1;
-	shr.s32 	%r308, %r263, 31;
-	shr.u32 	%r309, %r308, 27;
-	add.s32 	%r310, %r263, %r309;
-	shr.s32 	%r311, %r310, 5;
-	mul.lo.s32 	%r51, %r311, 18;
+	shr.s32 	%r307, %r262, 31;
+	shr.u32 	%r308, %r307, 27;
+	add.s32 	%r309, %r262, %r308;
+	shr.s32 	%r310, %r309, 5;
+	mul.lo.s32 	%r51, %r310, 18;
 	and.b32  	%r52, %r6, 3;
-	shl.b32 	%r312, %r6, 4;
-	and.b32  	%r53, %r312, 48;
+	shl.b32 	%r311, %r6, 4;
+	and.b32  	%r53, %r311, 48;
 	mov.u64 	%rd87, shared;
-	cvt.u32.u64 	%r313, %rd87;
-	add.s32 	%r314, %r53, %r313;
-	add.s32 	%r54, %r314, 49152;
-	and.b32  	%r315, %r6, 31;
-	shr.u32 	%r316, %r315, 2;
-	mul.lo.s32 	%r55, %r316, 176;
-	cvt.u32.u64 	%r56, %rd312;
-	cvta.to.global.u64 	%rd28, %rd312;
-	add.s32 	%r57, %r55, 1408;
-	cvt.u32.u64 	%r58, %rd313;
-	cvta.to.global.u64 	%rd29, %rd313;
-	cvt.u32.u64 	%r59, %rd314;
-	cvta.to.global.u64 	%rd30, %rd314;
-	cvt.u32.u64 	%r60, %rd315;
-	cvta.to.global.u64 	%rd31, %rd315;
-	mov.u32 	%r2046, 0;
+	cvt.u32.u64 	%r312, %rd87;
+	add.s32 	%r313, %r53, %r312;
+	mad.lo.s32 	%r54, %r11, 176, %r313;
+	add.s32 	%r55, %r54, 1408;
+	cvt.u32.u64 	%r56, %rd315;
+	cvta.to.global.u64 	%rd28, %rd315;
+	cvt.u32.u64 	%r57, %rd316;
+	cvta.to.global.u64 	%rd29, %rd316;
+	cvt.u32.u64 	%r58, %rd317;
+	cvta.to.global.u64 	%rd30, %rd317;
+	cvt.u32.u64 	%r59, %rd318;
+	cvta.to.global.u64 	%rd31, %rd318;
+	mov.u32 	%r2049, 0;
 
 $L__BB2_18:
 	.pragma "nounroll";
-	add.s32 	%r62, %r2046, %r2049;
-	setp.le.u32 	%p15, %r49, %r62;
-	setp.ne.s32 	%p16, %r2046, 0;
+	add.s32 	%r61, %r2049, %r2052;
+	setp.le.u32 	%p15, %r49, %r61;
+	setp.ne.s32 	%p16, %r2049, 0;
 	or.pred  	%p17, %p15, %p16;
 	@%p17 bra 	$L__BB2_27;
 
 	setp.eq.s32 	%p18, %r52, 3;
-	shr.u32 	%r321, %r62, 2;
-	and.b32  	%r322, %r321, 1;
-	add.s32 	%r323, %r322, %r50;
-	mad.lo.s32 	%r324, %r321, -144, %r51;
-	min.s32 	%r325, %r324, 144;
-	mul.lo.s32 	%r63, %r321, 144;
-	add.s32 	%r64, %r63, %r53;
-	sub.s32 	%r65, %r325, %r53;
-	mad.lo.s32 	%r66, %r323, 5632, %r54;
-	add.s32 	%r326, %r63, %r56;
-	and.b32  	%r327, %r326, 31;
-	sub.s32 	%r328, %r64, %r327;
-	cvt.s64.s32 	%rd90, %r328;
-	add.s32 	%r67, %r65, %r327;
-	add.s32 	%r317, %r66, %r55;
-	min.s32 	%r329, %r67, 16;
-	max.s32 	%r318, %r329, 0;
+	shr.u32 	%r318, %r61, 2;
+	and.b32  	%r319, %r318, 1;
+	add.s32 	%r320, %r319, %r50;
+	mad.lo.s32 	%r321, %r318, -144, %r51;
+	min.s32 	%r322, %r321, 144;
+	mul.lo.s32 	%r62, %r318, 144;
+	add.s32 	%r63, %r62, %r53;
+	sub.s32 	%r64, %r322, %r53;
+	mul.lo.s32 	%r65, %r320, 5632;
+	add.s32 	%r323, %r62, %r56;
+	and.b32  	%r324, %r323, 31;
+	sub.s32 	%r325, %r63, %r324;
+	cvt.s64.s32 	%rd90, %r325;
+	add.s32 	%r66, %r64, %r324;
+	add.s32 	%r326, %r54, %r65;
+	add.s32 	%r67, %r326, 49152;
+	min.s32 	%r327, %r66, 16;
+	max.s32 	%r315, %r327, 0;
 	add.s64 	%rd88, %rd28, %rd90;
 	// begin inline asm
-	cp.async.cg.shared.global [%r317], [%rd88], 16, %r318;
+	cp.async.cg.shared.global [%r67], [%rd88], 16, %r315;
 	// end inline asm
-	add.s32 	%r330, %r67, -64;
-	min.s32 	%r331, %r330, 16;
-	max.s32 	%r320, %r331, 0;
-	add.s32 	%r319, %r317, 64;
+	add.s32 	%r328, %r66, -64;
+	min.s32 	%r329, %r328, 16;
+	max.s32 	%r317, %r329, 0;
+	add.s32 	%r316, %r326, 49216;
 	add.s64 	%rd89, %rd88, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r319], [%rd89], 16, %r320;
+	cp.async.cg.shared.global [%r316], [%rd89], 16, %r317;
 	// end inline asm
 	@%p18 bra 	$L__BB2_21;
 
-	add.s32 	%r334, %r67, -128;
-	min.s32 	%r335, %r334, 16;
-	max.s32 	%r333, %r335, 0;
+	add.s32 	%r332, %r66, -128;
+	min.s32 	%r333, %r332, 16;
+	max.s32 	%r331, %r333, 0;
 	add.s64 	%rd91, %rd88, 128;
-	add.s32 	%r332, %r317, 128;
+	add.s32 	%r330, %r67, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r332], [%rd91], 16, %r333;
+	cp.async.cg.shared.global [%r330], [%rd91], 16, %r331;
 	// end inline asm
 
 $L__BB2_21:
-	add.s32 	%r340, %r63, %r58;
-	and.b32  	%r341, %r340, 31;
-	sub.s32 	%r342, %r64, %r341;
-	cvt.s64.s32 	%rd94, %r342;
-	add.s32 	%r69, %r65, %r341;
-	min.s32 	%r343, %r69, 16;
-	max.s32 	%r337, %r343, 0;
+	add.s32 	%r338, %r62, %r57;
+	and.b32  	%r339, %r338, 31;
+	sub.s32 	%r340, %r63, %r339;
+	cvt.s64.s32 	%rd94, %r340;
+	add.s32 	%r68, %r64, %r339;
+	add.s32 	%r341, %r55, %r65;
+	add.s32 	%r69, %r341, 49152;
+	min.s32 	%r342, %r68, 16;
+	max.s32 	%r335, %r342, 0;
 	add.s64 	%rd92, %rd29, %rd94;
-	add.s32 	%r336, %r66, %r57;
 	// begin inline asm
-	cp.async.cg.shared.global [%r336], [%rd92], 16, %r337;
+	cp.async.cg.shared.global [%r69], [%rd92], 16, %r335;
 	// end inline asm
-	add.s32 	%r344, %r69, -64;
-	min.s32 	%r345, %r344, 16;
-	max.s32 	%r339, %r345, 0;
-	add.s32 	%r338, %r336, 64;
+	add.s32 	%r343, %r68, -64;
+	min.s32 	%r344, %r343, 16;
+	max.s32 	%r337, %r344, 0;
+	add.s32 	%r336, %r341, 49216;
 	add.s64 	%rd93, %rd92, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r338], [%rd93], 16, %r339;
+	cp.async.cg.shared.global [%r336], [%rd93], 16, %r337;
 	// end inline asm
 	@%p18 bra 	$L__BB2_23;
 
-	add.s32 	%r348, %r69, -128;
-	min.s32 	%r349, %r348, 16;
-	max.s32 	%r347, %r349, 0;
+	add.s32 	%r347, %r68, -128;
+	min.s32 	%r348, %r347, 16;
+	max.s32 	%r346, %r348, 0;
 	add.s64 	%rd95, %rd92, 128;
-	add.s32 	%r346, %r336, 128;
+	add.s32 	%r345, %r69, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r346], [%rd95], 16, %r347;
+	cp.async.cg.shared.global [%r345], [%rd95], 16, %r346;
 	// end inline asm
 
 $L__BB2_23:
-	add.s32 	%r354, %r63, %r59;
-	and.b32  	%r355, %r354, 31;
-	sub.s32 	%r356, %r64, %r355;
-	cvt.s64.s32 	%rd98, %r356;
-	add.s32 	%r71, %r65, %r355;
-	add.s32 	%r72, %r66, 2816;
-	add.s32 	%r350, %r72, %r55;
-	min.s32 	%r357, %r71, 16;
-	max.s32 	%r351, %r357, 0;
+	add.s32 	%r353, %r62, %r58;
+	and.b32  	%r354, %r353, 31;
+	sub.s32 	%r355, %r63, %r354;
+	cvt.s64.s32 	%rd98, %r355;
+	add.s32 	%r70, %r64, %r354;
+	add.s32 	%r71, %r65, 51968;
+	add.s32 	%r349, %r54, %r71;
+	min.s32 	%r356, %r70, 16;
+	max.s32 	%r350, %r356, 0;
 	add.s64 	%rd96, %rd30, %rd98;
 	// begin inline asm
-	cp.async.cg.shared.global [%r350], [%rd96], 16, %r351;
+	cp.async.cg.shared.global [%r349], [%rd96], 16, %r350;
 	// end inline asm
-	add.s32 	%r358, %r71, -64;
-	min.s32 	%r359, %r358, 16;
-	max.s32 	%r353, %r359, 0;
-	add.s32 	%r352, %r350, 64;
+	add.s32 	%r357, %r70, -64;
+	min.s32 	%r358, %r357, 16;
+	max.s32 	%r352, %r358, 0;
+	add.s32 	%r351, %r349, 64;
 	add.s64 	%rd97, %rd96, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r352], [%rd97], 16, %r353;
+	cp.async.cg.shared.global [%r351], [%rd97], 16, %r352;
 	// end inline asm
 	@%p18 bra 	$L__BB2_25;
 
-	add.s32 	%r362, %r71, -128;
-	min.s32 	%r363, %r362, 16;
-	max.s32 	%r361, %r363, 0;
+	add.s32 	%r361, %r70, -128;
+	min.s32 	%r362, %r361, 16;
+	max.s32 	%r360, %r362, 0;
 	add.s64 	%rd99, %rd96, 128;
-	add.s32 	%r360, %r350, 128;
+	add.s32 	%r359, %r349, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r360], [%rd99], 16, %r361;
+	cp.async.cg.shared.global [%r359], [%rd99], 16, %r360;
 	// end inline asm
 
 $L__BB2_25:
-	add.s32 	%r368, %r63, %r60;
-	and.b32  	%r369, %r368, 31;
-	sub.s32 	%r370, %r64, %r369;
-	cvt.s64.s32 	%rd102, %r370;
-	add.s32 	%r74, %r65, %r369;
-	min.s32 	%r371, %r74, 16;
-	max.s32 	%r365, %r371, 0;
+	add.s32 	%r367, %r62, %r59;
+	and.b32  	%r368, %r367, 31;
+	sub.s32 	%r369, %r63, %r368;
+	cvt.s64.s32 	%rd102, %r369;
+	add.s32 	%r73, %r64, %r368;
+	min.s32 	%r370, %r73, 16;
+	max.s32 	%r364, %r370, 0;
 	add.s64 	%rd100, %rd31, %rd102;
-	add.s32 	%r364, %r72, %r57;
+	add.s32 	%r363, %r55, %r71;
 	// begin inline asm
-	cp.async.cg.shared.global [%r364], [%rd100], 16, %r365;
+	cp.async.cg.shared.global [%r363], [%rd100], 16, %r364;
 	// end inline asm
-	add.s32 	%r372, %r74, -64;
-	min.s32 	%r373, %r372, 16;
-	max.s32 	%r367, %r373, 0;
-	add.s32 	%r366, %r364, 64;
+	add.s32 	%r371, %r73, -64;
+	min.s32 	%r372, %r371, 16;
+	max.s32 	%r366, %r372, 0;
+	add.s32 	%r365, %r363, 64;
 	add.s64 	%rd101, %rd100, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r366], [%rd101], 16, %r367;
+	cp.async.cg.shared.global [%r365], [%rd101], 16, %r366;
 	// end inline asm
 	@%p18 bra 	$L__BB2_27;
 
-	add.s32 	%r376, %r74, -128;
-	min.s32 	%r377, %r376, 16;
-	max.s32 	%r375, %r377, 0;
+	add.s32 	%r375, %r73, -128;
+	min.s32 	%r376, %r375, 16;
+	max.s32 	%r374, %r376, 0;
 	add.s64 	%rd103, %rd100, 128;
-	add.s32 	%r374, %r364, 128;
+	add.s32 	%r373, %r363, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r374], [%rd103], 16, %r375;
+	cp.async.cg.shared.global [%r373], [%rd103], 16, %r374;
 	// end inline asm
 
 $L__BB2_27:
-	add.s32 	%r2046, %r2046, 1;
-	setp.lt.u32 	%p22, %r2046, 2;
+	add.s32 	%r2049, %r2049, 1;
+	setp.lt.u32 	%p22, %r2049, 2;
 	@%p22 bra 	$L__BB2_18;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r77, %r265, -1;
-	and.b32  	%r379, %r6, 7;
-	shl.b32 	%r380, %r6, 3;
-	and.b32  	%r78, %r380, 56;
+	add.s32 	%r76, %r264, -1;
+	and.b32  	%r378, %r6, 7;
+	shl.b32 	%r379, %r6, 3;
+	and.b32  	%r77, %r379, 56;
 	cvta.to.global.u64 	%rd37, %rd71;
-	shr.u32 	%r79, %r9, 3;
-	shr.u32 	%r80, %r6, 3;
-	add.s32 	%r381, %r80, %r79;
-	mov.u32 	%r2047, 0;
-	and.b32  	%r382, %r6, 8;
-	shr.u32 	%r383, %r382, 3;
-	cvt.u16.u32 	%rs1, %r383;
-	mul.wide.u16 	%r384, %rs1, 4;
-	xor.b32  	%r385, %r384, %r379;
-	shl.b32 	%r81, %r385, 4;
-	cvt.u16.u32 	%rs2, %r381;
+	shr.u32 	%r78, %r9, 3;
+	shr.u32 	%r79, %r6, 3;
+	add.s32 	%r380, %r79, %r78;
+	mov.u32 	%r2050, 0;
+	and.b32  	%r381, %r6, 8;
+	shr.u32 	%r382, %r381, 3;
+	cvt.u16.u32 	%rs1, %r382;
+	mul.wide.u16 	%r383, %rs1, 4;
+	xor.b32  	%r384, %r383, %r378;
+	shl.b32 	%r80, %r384, 4;
+	cvt.u16.u32 	%rs2, %r380;
 	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r386, %rs3, 4;
-	xor.b32  	%r387, %r386, %r379;
-	shl.b32 	%r82, %r387, 4;
+	mul.wide.u16 	%r385, %rs3, 4;
+	xor.b32  	%r386, %r385, %r378;
+	shl.b32 	%r81, %r386, 4;
 
 $L__BB2_29:
 	.pragma "nounroll";
-	add.s32 	%r84, %r2047, %r2049;
-	setp.le.u32 	%p23, %r49, %r84;
+	add.s32 	%r83, %r2050, %r2052;
+	setp.le.u32 	%p23, %r49, %r83;
 	setp.gt.u32 	%p24, %r6, 1023;
 	or.pred  	%p25, %p23, %p24;
 	@%p25 bra 	$L__BB2_35;
 
-	shl.b32 	%r388, %r84, 6;
-	or.b32  	%r85, %r388, %r78;
-	mul.wide.u32 	%rd104, %r84, -1431655765;
+	shl.b32 	%r387, %r83, 6;
+	or.b32  	%r84, %r387, %r77;
+	mul.wide.u32 	%rd104, %r83, -1431655765;
 	shr.u64 	%rd105, %rd104, 33;
-	cvt.u32.u64 	%r389, %rd105;
-	mul.lo.s32 	%r390, %r389, 3;
-	sub.s32 	%r391, %r84, %r390;
-	shl.b32 	%r392, %r391, 14;
-	add.s32 	%r86, %r392, %r313;
-	mov.u32 	%r2048, %r80;
+	cvt.u32.u64 	%r388, %rd105;
+	mul.lo.s32 	%r389, %r388, 3;
+	sub.s32 	%r390, %r83, %r389;
+	shl.b32 	%r391, %r390, 14;
+	add.s32 	%r85, %r391, %r312;
+	mov.u32 	%r2051, %r79;
 
 $L__BB2_31:
 	.pragma "nounroll";
-	add.s32 	%r395, %r2048, %r8;
-	min.u32 	%r396, %r395, %r77;
-	mad.lo.s32 	%r397, %r396, %r264, %r85;
-	shl.b32 	%r398, %r2048, 7;
-	add.s32 	%r399, %r86, %r398;
-	add.s32 	%r394, %r399, %r81;
-	mul.wide.u32 	%rd108, %r397, 2;
+	add.s32 	%r394, %r2051, %r8;
+	min.u32 	%r395, %r394, %r76;
+	mad.lo.s32 	%r396, %r395, %r263, %r84;
+	shl.b32 	%r397, %r2051, 7;
+	add.s32 	%r398, %r85, %r397;
+	add.s32 	%r393, %r398, %r80;
+	mul.wide.u32 	%rd108, %r396, 2;
 	add.s64 	%rd107, %rd37, %rd108;
 	// begin inline asm
-	cp.async.cg.shared.global [%r394], [%rd107], 16;
+	cp.async.cg.shared.global [%r393], [%rd107], 16;
 	// end inline asm
-	add.s32 	%r88, %r2048, %r79;
-	setp.gt.u32 	%p26, %r88, 127;
+	add.s32 	%r87, %r2051, %r78;
+	setp.gt.u32 	%p26, %r87, 127;
 	@%p26 bra 	$L__BB2_35;
 
-	add.s32 	%r401, %r88, %r8;
-	min.u32 	%r402, %r401, %r77;
-	mad.lo.s32 	%r403, %r402, %r264, %r85;
-	shl.b32 	%r404, %r88, 7;
-	add.s32 	%r405, %r86, %r404;
-	add.s32 	%r400, %r405, %r82;
-	mul.wide.u32 	%rd110, %r403, 2;
+	add.s32 	%r400, %r87, %r8;
+	min.u32 	%r401, %r400, %r76;
+	mad.lo.s32 	%r402, %r401, %r263, %r84;
+	shl.b32 	%r403, %r87, 7;
+	add.s32 	%r404, %r85, %r403;
+	add.s32 	%r399, %r404, %r81;
+	mul.wide.u32 	%rd110, %r402, 2;
 	add.s64 	%rd109, %rd37, %rd110;
 	// begin inline asm
-	cp.async.cg.shared.global [%r400], [%rd109], 16;
+	cp.async.cg.shared.global [%r399], [%rd109], 16;
 	// end inline asm
-	add.s32 	%r89, %r88, %r79;
-	setp.gt.u32 	%p27, %r89, 127;
+	add.s32 	%r88, %r87, %r78;
+	setp.gt.u32 	%p27, %r88, 127;
 	@%p27 bra 	$L__BB2_35;
 
-	add.s32 	%r407, %r89, %r8;
-	min.u32 	%r408, %r407, %r77;
-	mad.lo.s32 	%r409, %r408, %r264, %r85;
-	shl.b32 	%r410, %r89, 7;
-	add.s32 	%r411, %r86, %r410;
-	add.s32 	%r406, %r411, %r81;
-	mul.wide.u32 	%rd112, %r409, 2;
+	add.s32 	%r406, %r88, %r8;
+	min.u32 	%r407, %r406, %r76;
+	mad.lo.s32 	%r408, %r407, %r263, %r84;
+	shl.b32 	%r409, %r88, 7;
+	add.s32 	%r410, %r85, %r409;
+	add.s32 	%r405, %r410, %r80;
+	mul.wide.u32 	%rd112, %r408, 2;
 	add.s64 	%rd111, %rd37, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r406], [%rd111], 16;
+	cp.async.cg.shared.global [%r405], [%rd111], 16;
 	// end inline asm
-	add.s32 	%r90, %r89, %r79;
-	setp.gt.u32 	%p28, %r90, 127;
+	add.s32 	%r89, %r88, %r78;
+	setp.gt.u32 	%p28, %r89, 127;
 	@%p28 bra 	$L__BB2_35;
 
-	add.s32 	%r413, %r90, %r8;
-	min.u32 	%r414, %r413, %r77;
-	mad.lo.s32 	%r415, %r414, %r264, %r85;
-	shl.b32 	%r416, %r90, 7;
-	add.s32 	%r417, %r86, %r416;
-	add.s32 	%r412, %r417, %r82;
-	mul.wide.u32 	%rd114, %r415, 2;
+	add.s32 	%r412, %r89, %r8;
+	min.u32 	%r413, %r412, %r76;
+	mad.lo.s32 	%r414, %r413, %r263, %r84;
+	shl.b32 	%r415, %r89, 7;
+	add.s32 	%r416, %r85, %r415;
+	add.s32 	%r411, %r416, %r81;
+	mul.wide.u32 	%rd114, %r414, 2;
 	add.s64 	%rd113, %rd37, %rd114;
 	// begin inline asm
-	cp.async.cg.shared.global [%r412], [%rd113], 16;
+	cp.async.cg.shared.global [%r411], [%rd113], 16;
 	// end inline asm
-	add.s32 	%r2048, %r90, %r79;
-	setp.lt.u32 	%p29, %r2048, 128;
+	add.s32 	%r2051, %r89, %r78;
+	setp.lt.u32 	%p29, %r2051, 128;
 	@%p29 bra 	$L__BB2_31;
 
 $L__BB2_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r2047, %r2047, 1;
-	setp.lt.u32 	%p30, %r2047, 2;
+	add.s32 	%r2050, %r2050, 1;
+	setp.lt.u32 	%p30, %r2050, 2;
 	@%p30 bra 	$L__BB2_29;
 
-	setp.ge.u32 	%p31, %r2049, %r49;
+	setp.ge.u32 	%p31, %r2052, %r49;
 	mov.f32 	%f1148, 0f00000000;
 	mov.f32 	%f1147, %f1148;
 	mov.f32 	%f1146, %f1148;
@@ -5870,155 +6351,156 @@ $L__BB2_38:
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r418, %r2049, 2;
-	setp.le.u32 	%p32, %r49, %r418;
-	and.b32  	%r419, %r418, 3;
-	setp.ne.s32 	%p33, %r419, 0;
+	add.s32 	%r417, %r2052, 2;
+	setp.le.u32 	%p32, %r49, %r417;
+	and.b32  	%r418, %r417, 3;
+	setp.ne.s32 	%p33, %r418, 0;
 	or.pred  	%p34, %p32, %p33;
 	@%p34 bra 	$L__BB2_47;
 
-	add.s32 	%r2034, %r2049, 2;
+	add.s32 	%r2035, %r2052, 2;
 	setp.eq.s32 	%p35, %r52, 3;
-	shr.u32 	%r427, %r2034, 2;
-	and.b32  	%r428, %r427, 1;
-	bfi.b32 	%r430, %r7, %r428, 1, 31;
-	mad.lo.s32 	%r431, %r427, -144, %r51;
-	min.s32 	%r432, %r431, 144;
-	mul.lo.s32 	%r433, %r427, 144;
-	add.s32 	%r436, %r433, %r53;
-	sub.s32 	%r437, %r432, %r53;
-	mad.lo.s32 	%r94, %r430, 5632, %r54;
-	add.s32 	%r442, %r433, %r56;
-	and.b32  	%r443, %r442, 31;
-	sub.s32 	%r444, %r436, %r443;
-	cvt.s64.s32 	%rd118, %r444;
-	add.s32 	%r95, %r437, %r443;
-	mad.lo.s32 	%r96, %r316, 176, %r94;
-	min.s32 	%r447, %r95, 16;
-	max.s32 	%r421, %r447, 0;
-	add.s64 	%rd115, %rd28, %rd118;
+	shr.u32 	%r426, %r2035, 2;
+	and.b32  	%r427, %r426, 1;
+	bfi.b32 	%r429, %r7, %r427, 1, 31;
+	mad.lo.s32 	%r430, %r426, -144, %r51;
+	min.s32 	%r431, %r430, 144;
+	mul.lo.s32 	%r432, %r426, 144;
+	add.s32 	%r435, %r432, %r53;
+	sub.s32 	%r436, %r431, %r53;
+	mul.lo.s32 	%r93, %r429, 5632;
+	add.s32 	%r438, %r432, %r56;
+	and.b32  	%r439, %r438, 31;
+	sub.s32 	%r440, %r435, %r439;
+	cvt.s64.s32 	%rd117, %r440;
+	add.s32 	%r94, %r436, %r439;
+	add.s32 	%r446, %r54, %r93;
+	add.s32 	%r95, %r446, 49152;
+	min.s32 	%r447, %r94, 16;
+	max.s32 	%r420, %r447, 0;
+	add.s64 	%rd115, %rd28, %rd117;
 	// begin inline asm
-	cp.async.cg.shared.global [%r96], [%rd115], 16, %r421;
+	cp.async.cg.shared.global [%r95], [%rd115], 16, %r420;
 	// end inline asm
-	add.s32 	%r448, %r95, -64;
+	add.s32 	%r448, %r94, -64;
 	min.s32 	%r449, %r448, 16;
-	max.s32 	%r423, %r449, 0;
-	add.s32 	%r422, %r96, 64;
+	max.s32 	%r422, %r449, 0;
+	add.s32 	%r421, %r446, 49216;
 	add.s64 	%rd116, %rd115, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r422], [%rd116], 16, %r423;
+	cp.async.cg.shared.global [%r421], [%rd116], 16, %r422;
 	// end inline asm
 	@%p35 bra 	$L__BB2_41;
 
-	add.s32 	%r452, %r95, -128;
+	add.s32 	%r452, %r94, -128;
 	min.s32 	%r453, %r452, 16;
 	max.s32 	%r451, %r453, 0;
 	add.s64 	%rd120, %rd115, 128;
-	add.s32 	%r450, %r96, 128;
+	add.s32 	%r450, %r95, 128;
 	// begin inline asm
 	cp.async.cg.shared.global [%r450], [%rd120], 16, %r451;
 	// end inline asm
 
 $L__BB2_41:
-	add.s32 	%r464, %r433, %r58;
+	add.s32 	%r464, %r432, %r57;
 	and.b32  	%r465, %r464, 31;
-	sub.s32 	%r469, %r436, %r465;
+	sub.s32 	%r469, %r435, %r465;
 	cvt.s64.s32 	%rd123, %r469;
-	add.s32 	%r97, %r437, %r465;
-	add.s32 	%r98, %r96, 1408;
-	min.s32 	%r476, %r97, 16;
-	max.s32 	%r455, %r476, 0;
+	add.s32 	%r96, %r436, %r465;
+	add.s32 	%r475, %r313, 1408;
+	mad.lo.s32 	%r478, %r11, 176, %r475;
+	add.s32 	%r479, %r478, %r93;
+	add.s32 	%r97, %r479, 49152;
+	min.s32 	%r480, %r96, 16;
+	max.s32 	%r455, %r480, 0;
 	add.s64 	%rd121, %rd29, %rd123;
 	// begin inline asm
-	cp.async.cg.shared.global [%r98], [%rd121], 16, %r455;
+	cp.async.cg.shared.global [%r97], [%rd121], 16, %r455;
 	// end inline asm
-	add.s32 	%r477, %r97, -64;
-	min.s32 	%r478, %r477, 16;
-	max.s32 	%r457, %r478, 0;
-	add.s32 	%r456, %r96, 1472;
+	add.s32 	%r481, %r96, -64;
+	min.s32 	%r482, %r481, 16;
+	max.s32 	%r457, %r482, 0;
+	add.s32 	%r456, %r479, 49216;
 	add.s64 	%rd122, %rd121, 64;
 	// begin inline asm
 	cp.async.cg.shared.global [%r456], [%rd122], 16, %r457;
 	// end inline asm
 	@%p35 bra 	$L__BB2_43;
 
-	add.s32 	%r481, %r97, -128;
-	min.s32 	%r482, %r481, 16;
-	max.s32 	%r480, %r482, 0;
-	add.s64 	%rd125, %rd121, 128;
-	add.s32 	%r479, %r98, 128;
+	add.s32 	%r485, %r96, -128;
+	min.s32 	%r486, %r485, 16;
+	max.s32 	%r484, %r486, 0;
+	add.s64 	%rd126, %rd121, 128;
+	add.s32 	%r483, %r97, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r479], [%rd125], 16, %r480;
+	cp.async.cg.shared.global [%r483], [%rd126], 16, %r484;
 	// end inline asm
 
 $L__BB2_43:
-	add.s32 	%r2031, %r2049, 2;
-	shr.u32 	%r2030, %r2031, 2;
-	and.b32  	%r2029, %r2030, 1;
-	bfi.b32 	%r2028, %r7, %r2029, 1, 31;
-	mad.lo.s32 	%r2027, %r2028, 5632, %r54;
-	add.s32 	%r493, %r433, %r59;
-	and.b32  	%r494, %r493, 31;
-	sub.s32 	%r498, %r436, %r494;
-	cvt.s64.s32 	%rd128, %r498;
-	add.s32 	%r99, %r437, %r494;
-	add.s32 	%r100, %r2027, 2816;
-	mad.lo.s32 	%r101, %r316, 176, %r100;
-	min.s32 	%r504, %r99, 16;
-	max.s32 	%r484, %r504, 0;
-	add.s64 	%rd126, %rd30, %rd128;
+	add.s32 	%r497, %r432, %r58;
+	and.b32  	%r498, %r497, 31;
+	sub.s32 	%r502, %r435, %r498;
+	cvt.s64.s32 	%rd129, %r502;
+	add.s32 	%r98, %r436, %r498;
+	add.s32 	%r99, %r93, 51968;
+	add.s32 	%r487, %r54, %r99;
+	min.s32 	%r511, %r98, 16;
+	max.s32 	%r488, %r511, 0;
+	add.s64 	%rd127, %rd30, %rd129;
 	// begin inline asm
-	cp.async.cg.shared.global [%r101], [%rd126], 16, %r484;
+	cp.async.cg.shared.global [%r487], [%rd127], 16, %r488;
 	// end inline asm
-	add.s32 	%r505, %r99, -64;
-	min.s32 	%r506, %r505, 16;
-	max.s32 	%r486, %r506, 0;
-	add.s32 	%r485, %r101, 64;
-	add.s64 	%rd127, %rd126, 64;
+	add.s32 	%r512, %r98, -64;
+	min.s32 	%r513, %r512, 16;
+	max.s32 	%r490, %r513, 0;
+	add.s32 	%r489, %r487, 64;
+	add.s64 	%rd128, %rd127, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r485], [%rd127], 16, %r486;
+	cp.async.cg.shared.global [%r489], [%rd128], 16, %r490;
 	// end inline asm
 	@%p35 bra 	$L__BB2_45;
 
-	add.s32 	%r509, %r99, -128;
-	min.s32 	%r510, %r509, 16;
-	max.s32 	%r508, %r510, 0;
-	add.s64 	%rd130, %rd126, 128;
-	add.s32 	%r507, %r101, 128;
+	add.s32 	%r516, %r98, -128;
+	min.s32 	%r517, %r516, 16;
+	max.s32 	%r515, %r517, 0;
+	add.s64 	%rd132, %rd127, 128;
+	add.s32 	%r514, %r487, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r507], [%rd130], 16, %r508;
+	cp.async.cg.shared.global [%r514], [%rd132], 16, %r515;
 	// end inline asm
 
 $L__BB2_45:
-	add.s32 	%r521, %r433, %r60;
-	and.b32  	%r522, %r521, 31;
-	sub.s32 	%r526, %r436, %r522;
-	cvt.s64.s32 	%rd133, %r526;
-	add.s32 	%r102, %r437, %r522;
-	add.s32 	%r103, %r101, 1408;
-	min.s32 	%r533, %r102, 16;
-	max.s32 	%r512, %r533, 0;
-	add.s64 	%rd131, %rd31, %rd133;
+	add.s32 	%r2038, %r313, 1408;
+	mad.lo.s32 	%r2037, %r11, 176, %r2038;
+	add.s32 	%r528, %r432, %r59;
+	and.b32  	%r529, %r528, 31;
+	sub.s32 	%r533, %r435, %r529;
+	cvt.s64.s32 	%rd135, %r533;
+	add.s32 	%r101, %r436, %r529;
+	add.s32 	%r518, %r2037, %r99;
+	min.s32 	%r543, %r101, 16;
+	max.s32 	%r519, %r543, 0;
+	add.s64 	%rd133, %rd31, %rd135;
 	// begin inline asm
-	cp.async.cg.shared.global [%r103], [%rd131], 16, %r512;
+	cp.async.cg.shared.global [%r518], [%rd133], 16, %r519;
 	// end inline asm
-	add.s32 	%r534, %r102, -64;
-	min.s32 	%r535, %r534, 16;
-	max.s32 	%r514, %r535, 0;
-	add.s32 	%r513, %r101, 1472;
-	add.s64 	%rd132, %rd131, 64;
+	add.s32 	%r544, %r101, -64;
+	min.s32 	%r545, %r544, 16;
+	max.s32 	%r521, %r545, 0;
+	add.s32 	%r520, %r518, 64;
+	add.s64 	%rd134, %rd133, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r513], [%rd132], 16, %r514;
+	cp.async.cg.shared.global [%r520], [%rd134], 16, %r521;
 	// end inline asm
 	@%p35 bra 	$L__BB2_47;
 
-	add.s32 	%r538, %r102, -128;
-	min.s32 	%r539, %r538, 16;
-	max.s32 	%r537, %r539, 0;
-	add.s64 	%rd135, %rd131, 128;
-	add.s32 	%r536, %r103, 128;
+	add.s32 	%r548, %r101, -128;
+	min.s32 	%r549, %r548, 16;
+	max.s32 	%r547, %r549, 0;
+	add.s64 	%rd138, %rd133, 128;
+	add.s32 	%r546, %r518, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r536], [%rd135], 16, %r537;
+	cp.async.cg.shared.global [%r546], [%rd138], 16, %r547;
 	// end inline asm
 
 $L__BB2_47:
@@ -6026,1049 +6508,1048 @@ $L__BB2_47:
 	or.pred  	%p41, %p32, %p187;
 	@%p41 bra 	$L__BB2_53;
 
-	add.s32 	%r2035, %r2049, 2;
-	shl.b32 	%r542, %r2035, 6;
-	or.b32  	%r105, %r542, %r78;
-	mul.wide.u32 	%rd136, %r2035, -1431655765;
-	shr.u64 	%rd137, %rd136, 33;
-	cvt.u32.u64 	%r546, %rd137;
-	mul.lo.s32 	%r547, %r546, 3;
-	sub.s32 	%r548, %r2035, %r547;
-	shl.b32 	%r549, %r548, 14;
-	add.s32 	%r106, %r549, %r313;
-	shr.u32 	%r2050, %r6, 3;
+	add.s32 	%r2036, %r2052, 2;
+	shl.b32 	%r552, %r2036, 6;
+	or.b32  	%r104, %r552, %r77;
+	mul.wide.u32 	%rd139, %r2036, -1431655765;
+	shr.u64 	%rd140, %rd139, 33;
+	cvt.u32.u64 	%r556, %rd140;
+	mul.lo.s32 	%r557, %r556, 3;
+	sub.s32 	%r558, %r2036, %r557;
+	shl.b32 	%r559, %r558, 14;
+	add.s32 	%r105, %r559, %r312;
+	shr.u32 	%r2053, %r6, 3;
 
 $L__BB2_49:
 	.pragma "nounroll";
-	add.s32 	%r552, %r2050, %r8;
-	min.u32 	%r553, %r552, %r77;
-	mad.lo.s32 	%r554, %r553, %r264, %r105;
-	shl.b32 	%r555, %r2050, 7;
-	add.s32 	%r556, %r106, %r555;
-	add.s32 	%r551, %r556, %r81;
-	mul.wide.u32 	%rd140, %r554, 2;
-	add.s64 	%rd139, %rd37, %rd140;
+	add.s32 	%r562, %r2053, %r8;
+	min.u32 	%r563, %r562, %r76;
+	mad.lo.s32 	%r564, %r563, %r263, %r104;
+	shl.b32 	%r565, %r2053, 7;
+	add.s32 	%r566, %r105, %r565;
+	add.s32 	%r561, %r566, %r80;
+	mul.wide.u32 	%rd143, %r564, 2;
+	add.s64 	%rd142, %rd37, %rd143;
 	// begin inline asm
-	cp.async.cg.shared.global [%r551], [%rd139], 16;
+	cp.async.cg.shared.global [%r561], [%rd142], 16;
 	// end inline asm
-	add.s32 	%r109, %r2050, %r79;
-	setp.gt.u32 	%p42, %r109, 127;
+	add.s32 	%r108, %r2053, %r78;
+	setp.gt.u32 	%p42, %r108, 127;
 	@%p42 bra 	$L__BB2_53;
 
-	add.s32 	%r558, %r109, %r8;
-	min.u32 	%r559, %r558, %r77;
-	mad.lo.s32 	%r560, %r559, %r264, %r105;
-	shl.b32 	%r561, %r109, 7;
-	add.s32 	%r562, %r106, %r561;
-	add.s32 	%r557, %r562, %r82;
-	mul.wide.u32 	%rd142, %r560, 2;
-	add.s64 	%rd141, %rd37, %rd142;
+	add.s32 	%r568, %r108, %r8;
+	min.u32 	%r569, %r568, %r76;
+	mad.lo.s32 	%r570, %r569, %r263, %r104;
+	shl.b32 	%r571, %r108, 7;
+	add.s32 	%r572, %r105, %r571;
+	add.s32 	%r567, %r572, %r81;
+	mul.wide.u32 	%rd145, %r570, 2;
+	add.s64 	%rd144, %rd37, %rd145;
 	// begin inline asm
-	cp.async.cg.shared.global [%r557], [%rd141], 16;
+	cp.async.cg.shared.global [%r567], [%rd144], 16;
 	// end inline asm
-	add.s32 	%r110, %r109, %r79;
-	setp.gt.u32 	%p43, %r110, 127;
+	add.s32 	%r109, %r108, %r78;
+	setp.gt.u32 	%p43, %r109, 127;
 	@%p43 bra 	$L__BB2_53;
 
-	add.s32 	%r564, %r110, %r8;
-	min.u32 	%r565, %r564, %r77;
-	mad.lo.s32 	%r566, %r565, %r264, %r105;
-	shl.b32 	%r567, %r110, 7;
-	add.s32 	%r568, %r106, %r567;
-	add.s32 	%r563, %r568, %r81;
-	mul.wide.u32 	%rd144, %r566, 2;
-	add.s64 	%rd143, %rd37, %rd144;
+	add.s32 	%r574, %r109, %r8;
+	min.u32 	%r575, %r574, %r76;
+	mad.lo.s32 	%r576, %r575, %r263, %r104;
+	shl.b32 	%r577, %r109, 7;
+	add.s32 	%r578, %r105, %r577;
+	add.s32 	%r573, %r578, %r80;
+	mul.wide.u32 	%rd147, %r576, 2;
+	add.s64 	%rd146, %rd37, %rd147;
 	// begin inline asm
-	cp.async.cg.shared.global [%r563], [%rd143], 16;
+	cp.async.cg.shared.global [%r573], [%rd146], 16;
 	// end inline asm
-	add.s32 	%r111, %r110, %r79;
-	setp.gt.u32 	%p44, %r111, 127;
+	add.s32 	%r110, %r109, %r78;
+	setp.gt.u32 	%p44, %r110, 127;
 	@%p44 bra 	$L__BB2_53;
 
-	add.s32 	%r570, %r111, %r8;
-	min.u32 	%r571, %r570, %r77;
-	mad.lo.s32 	%r572, %r571, %r264, %r105;
-	shl.b32 	%r573, %r111, 7;
-	add.s32 	%r574, %r106, %r573;
-	add.s32 	%r569, %r574, %r82;
-	mul.wide.u32 	%rd146, %r572, 2;
-	add.s64 	%rd145, %rd37, %rd146;
+	add.s32 	%r580, %r110, %r8;
+	min.u32 	%r581, %r580, %r76;
+	mad.lo.s32 	%r582, %r581, %r263, %r104;
+	shl.b32 	%r583, %r110, 7;
+	add.s32 	%r584, %r105, %r583;
+	add.s32 	%r579, %r584, %r81;
+	mul.wide.u32 	%rd149, %r582, 2;
+	add.s64 	%rd148, %rd37, %rd149;
 	// begin inline asm
-	cp.async.cg.shared.global [%r569], [%rd145], 16;
+	cp.async.cg.shared.global [%r579], [%rd148], 16;
 	// end inline asm
-	add.s32 	%r2050, %r111, %r79;
-	setp.lt.u32 	%p45, %r2050, 128;
+	add.s32 	%r2053, %r110, %r78;
+	setp.lt.u32 	%p45, %r2053, 128;
 	@%p45 bra 	$L__BB2_49;
 
 $L__BB2_53:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r1687, %r2049, 2;
-	and.b32  	%r1688, %r1687, 1;
-	bfi.b32 	%r1690, %r7, %r1688, 1, 31;
-	mul.lo.s32 	%r1691, %r1687, 144;
-	mul.wide.u32 	%rd147, %r2049, -1431655765;
-	shr.u64 	%rd148, %rd147, 33;
-	cvt.u32.u64 	%r1692, %rd148;
-	mul.lo.s32 	%r1693, %r1692, 3;
-	sub.s32 	%r1694, %r2049, %r1693;
-	shl.b32 	%r1695, %r1694, 14;
-	shl.b32 	%r1696, %r6, 5;
-	and.b32  	%r1697, %r1696, 896;
-	or.b32  	%r1698, %r1695, %r1697;
-	and.b32  	%r1699, %r2049, 3;
-	mul.lo.s32 	%r1700, %r1690, 5632;
-	add.s32 	%r1701, %r1700, 49152;
-	mul.lo.s32 	%r1704, %r11, 176;
-	add.s32 	%r1705, %r1701, %r1704;
-	add.s32 	%r1707, %r1691, %r56;
-	and.b32  	%r1708, %r1707, 31;
-	add.s32 	%r1709, %r1705, %r1708;
-	and.b32  	%r1711, %r380, 8;
-	or.b32  	%r1712, %r1711, 2;
-	add.s32 	%r1713, %r1712, %r1709;
-	and.b32  	%r1714, %r1713, -4;
-	cvt.u64.u32 	%rd149, %r1714;
-	add.s64 	%rd151, %rd87, %rd149;
-	mul.lo.s32 	%r1715, %r1699, 36;
-	cvt.u64.u32 	%rd152, %r1715;
-	add.s64 	%rd153, %rd151, %rd152;
-	ld.shared.u32 	%r576, [%rd153];
-	ld.shared.u32 	%r577, [%rd153+4];
-	shl.b32 	%r582, %r1713, 3;
+	shr.u32 	%r1697, %r2052, 2;
+	and.b32  	%r1698, %r1697, 1;
+	bfi.b32 	%r1700, %r7, %r1698, 1, 31;
+	mul.lo.s32 	%r1701, %r1697, 144;
+	mul.wide.u32 	%rd150, %r2052, -1431655765;
+	shr.u64 	%rd151, %rd150, 33;
+	cvt.u32.u64 	%r1702, %rd151;
+	mul.lo.s32 	%r1703, %r1702, 3;
+	sub.s32 	%r1704, %r2052, %r1703;
+	shl.b32 	%r1705, %r1704, 14;
+	shl.b32 	%r1706, %r6, 5;
+	and.b32  	%r1707, %r1706, 896;
+	or.b32  	%r1708, %r1705, %r1707;
+	and.b32  	%r1709, %r2052, 3;
+	mul.lo.s32 	%r1710, %r1700, 5632;
+	mad.lo.s32 	%r1713, %r11, 176, %r1710;
+	add.s32 	%r1714, %r1713, 49152;
+	add.s32 	%r1716, %r1701, %r56;
+	and.b32  	%r1717, %r1716, 31;
+	add.s32 	%r1718, %r1717, %r1714;
+	and.b32  	%r1720, %r379, 8;
+	or.b32  	%r1721, %r1720, 2;
+	add.s32 	%r1722, %r1721, %r1718;
+	and.b32  	%r1723, %r1722, -4;
+	cvt.u64.u32 	%rd152, %r1723;
+	add.s64 	%rd154, %rd87, %rd152;
+	mul.lo.s32 	%r1724, %r1709, 36;
+	cvt.u64.u32 	%rd155, %r1724;
+	add.s64 	%rd156, %rd154, %rd155;
+	ld.shared.u32 	%r586, [%rd156];
+	ld.shared.u32 	%r587, [%rd156+4];
+	shl.b32 	%r592, %r1722, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r575, %r576, %r577, %r582;
+	shf.r.wrap.b32 %r585, %r586, %r587, %r592;
 	// end inline asm
-	ld.shared.u32 	%r580, [%rd153+4];
-	ld.shared.u32 	%r581, [%rd153+8];
+	ld.shared.u32 	%r590, [%rd156+4];
+	ld.shared.u32 	%r591, [%rd156+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r579, %r580, %r581, %r582;
+	shf.r.wrap.b32 %r589, %r590, %r591, %r592;
 	// end inline asm
-	shl.b32 	%r1716, %r6, 1;
-	and.b32  	%r586, %r1716, 4;
+	shl.b32 	%r1725, %r6, 1;
+	and.b32  	%r596, %r1725, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r583, %r575, %r575, %r586;
+	shf.r.wrap.b32 %r593, %r585, %r585, %r596;
 	// end inline asm
-	and.b32  	%r1717, %r583, 252645135;
+	and.b32  	%r1726, %r593, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r587, %r579, %r579, %r586;
+	shf.r.wrap.b32 %r597, %r589, %r589, %r596;
 	// end inline asm
-	and.b32  	%r1718, %r587, 252645135;
-	add.s32 	%r1719, %r1709, %r1715;
-	cvt.u64.u32 	%rd154, %r1719;
-	add.s64 	%rd155, %rd87, %rd154;
-	ld.shared.u16 	%r593, [%rd155];
+	and.b32  	%r1727, %r597, 252645135;
+	add.s32 	%r1728, %r1718, %r1724;
+	cvt.u64.u32 	%rd157, %r1728;
+	add.s64 	%rd158, %rd87, %rd157;
+	ld.shared.u16 	%r603, [%rd158];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r593; mov.b32 %r591, {a, a}; mov.b32 %r592, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r603; mov.b32 %r601, {a, a}; mov.b32 %r602, {b, b};}
 	// end inline asm
-	mov.u32 	%r1720, 16704;
-	mov.u32 	%r1721, 1684300900;
-	prmt.b32 	%r595, %r1717, %r1721, %r1720;
-	mov.u32 	%r1299, 1678271496;
+	mov.u32 	%r1729, 16704;
+	mov.u32 	%r1730, 1684300900;
+	prmt.b32 	%r605, %r1726, %r1730, %r1729;
+	mov.u32 	%r1309, 1678271496;
 	// begin inline asm
-	sub.rn.f16x2 %r594, %r595, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r597, %r594, %r591;
-	// end inline asm
-	mov.u32 	%r1722, 17218;
-	prmt.b32 	%r601, %r1717, %r1721, %r1722;
-	// begin inline asm
-	sub.rn.f16x2 %r600, %r601, %r1299;
+	sub.rn.f16x2 %r604, %r605, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r603, %r600, %r591;
+	mul.rn.f16x2 %r607, %r604, %r601;
 	// end inline asm
-	prmt.b32 	%r607, %r1718, %r1721, %r1720;
+	mov.u32 	%r1731, 17218;
+	prmt.b32 	%r611, %r1726, %r1730, %r1731;
 	// begin inline asm
-	sub.rn.f16x2 %r606, %r607, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r609, %r606, %r591;
-	// end inline asm
-	prmt.b32 	%r613, %r1718, %r1721, %r1722;
-	// begin inline asm
-	sub.rn.f16x2 %r612, %r613, %r1299;
+	sub.rn.f16x2 %r610, %r611, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r615, %r612, %r591;
+	mul.rn.f16x2 %r613, %r610, %r601;
 	// end inline asm
-	add.s32 	%r1723, %r1704, 1408;
-	add.s32 	%r1724, %r1723, %r1701;
-	add.s32 	%r1726, %r1691, %r58;
-	and.b32  	%r1727, %r1726, 31;
-	add.s32 	%r1728, %r1724, %r1727;
-	add.s32 	%r1729, %r1712, %r1728;
-	and.b32  	%r1730, %r1729, -4;
-	cvt.u64.u32 	%rd156, %r1730;
-	add.s64 	%rd157, %rd87, %rd156;
-	add.s64 	%rd158, %rd157, %rd152;
-	ld.shared.u32 	%r619, [%rd158];
-	ld.shared.u32 	%r620, [%rd158+4];
-	shl.b32 	%r625, %r1729, 3;
+	prmt.b32 	%r617, %r1727, %r1730, %r1729;
 	// begin inline asm
-	shf.r.wrap.b32 %r618, %r619, %r620, %r625;
-	// end inline asm
-	ld.shared.u32 	%r623, [%rd158+4];
-	ld.shared.u32 	%r624, [%rd158+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r622, %r623, %r624, %r625;
+	sub.rn.f16x2 %r616, %r617, %r1309;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r626, %r618, %r618, %r586;
+	mul.rn.f16x2 %r619, %r616, %r601;
 	// end inline asm
-	and.b32  	%r1731, %r626, 252645135;
+	prmt.b32 	%r623, %r1727, %r1730, %r1731;
 	// begin inline asm
-	shf.r.wrap.b32 %r630, %r622, %r622, %r586;
+	sub.rn.f16x2 %r622, %r623, %r1309;
 	// end inline asm
-	and.b32  	%r1732, %r630, 252645135;
-	add.s32 	%r1733, %r1728, %r1715;
-	cvt.u64.u32 	%rd159, %r1733;
+	// begin inline asm
+	mul.rn.f16x2 %r625, %r622, %r601;
+	// end inline asm
+	add.s32 	%r1733, %r1701, %r57;
+	and.b32  	%r1734, %r1733, 31;
+	add.s32 	%r1735, %r1714, %r1734;
+	add.s32 	%r1736, %r1735, 1408;
+	add.s32 	%r1737, %r1721, %r1736;
+	and.b32  	%r1738, %r1737, -4;
+	cvt.u64.u32 	%rd159, %r1738;
 	add.s64 	%rd160, %rd87, %rd159;
-	ld.shared.u16 	%r636, [%rd160];
+	add.s64 	%rd161, %rd160, %rd155;
+	ld.shared.u32 	%r629, [%rd161];
+	ld.shared.u32 	%r630, [%rd161+4];
+	shl.b32 	%r635, %r1737, 3;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r636; mov.b32 %r634, {a, a}; mov.b32 %r635, {b, b};}
+	shf.r.wrap.b32 %r628, %r629, %r630, %r635;
 	// end inline asm
-	prmt.b32 	%r638, %r1731, %r1721, %r1720;
+	ld.shared.u32 	%r633, [%rd161+4];
+	ld.shared.u32 	%r634, [%rd161+8];
 	// begin inline asm
-	sub.rn.f16x2 %r637, %r638, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r640, %r637, %r634;
-	// end inline asm
-	prmt.b32 	%r644, %r1731, %r1721, %r1722;
-	// begin inline asm
-	sub.rn.f16x2 %r643, %r644, %r1299;
+	shf.r.wrap.b32 %r632, %r633, %r634, %r635;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r646, %r643, %r634;
+	shf.r.wrap.b32 %r636, %r628, %r628, %r596;
 	// end inline asm
-	prmt.b32 	%r650, %r1732, %r1721, %r1720;
+	and.b32  	%r1739, %r636, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r649, %r650, %r1299;
+	shf.r.wrap.b32 %r640, %r632, %r632, %r596;
 	// end inline asm
+	and.b32  	%r1740, %r640, 252645135;
+	add.s32 	%r1741, %r1736, %r1724;
+	cvt.u64.u32 	%rd162, %r1741;
+	add.s64 	%rd163, %rd87, %rd162;
+	ld.shared.u16 	%r646, [%rd163];
 	// begin inline asm
-	mul.rn.f16x2 %r652, %r649, %r634;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r646; mov.b32 %r644, {a, a}; mov.b32 %r645, {b, b};}
 	// end inline asm
-	prmt.b32 	%r656, %r1732, %r1721, %r1722;
+	prmt.b32 	%r648, %r1739, %r1730, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r655, %r656, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r658, %r655, %r634;
-	// end inline asm
-	add.s32 	%r1734, %r1700, 51968;
-	add.s32 	%r1735, %r1734, %r1704;
-	add.s32 	%r1737, %r1691, %r59;
-	and.b32  	%r1738, %r1737, 31;
-	add.s32 	%r1739, %r1735, %r1738;
-	add.s32 	%r1740, %r1712, %r1739;
-	and.b32  	%r1741, %r1740, -4;
-	cvt.u64.u32 	%rd161, %r1741;
-	add.s64 	%rd162, %rd87, %rd161;
-	add.s64 	%rd163, %rd162, %rd152;
-	ld.shared.u32 	%r662, [%rd163];
-	ld.shared.u32 	%r663, [%rd163+4];
-	shl.b32 	%r668, %r1740, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r661, %r662, %r663, %r668;
-	// end inline asm
-	ld.shared.u32 	%r666, [%rd163+4];
-	ld.shared.u32 	%r667, [%rd163+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r665, %r666, %r667, %r668;
+	sub.rn.f16x2 %r647, %r648, %r1309;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r669, %r661, %r661, %r586;
+	mul.rn.f16x2 %r650, %r647, %r644;
 	// end inline asm
-	and.b32  	%r1742, %r669, 252645135;
+	prmt.b32 	%r654, %r1739, %r1730, %r1731;
 	// begin inline asm
-	shf.r.wrap.b32 %r673, %r665, %r665, %r586;
+	sub.rn.f16x2 %r653, %r654, %r1309;
 	// end inline asm
-	and.b32  	%r1743, %r673, 252645135;
-	add.s32 	%r1744, %r1739, %r1715;
-	cvt.u64.u32 	%rd164, %r1744;
+	// begin inline asm
+	mul.rn.f16x2 %r656, %r653, %r644;
+	// end inline asm
+	prmt.b32 	%r660, %r1740, %r1730, %r1729;
+	// begin inline asm
+	sub.rn.f16x2 %r659, %r660, %r1309;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r662, %r659, %r644;
+	// end inline asm
+	prmt.b32 	%r666, %r1740, %r1730, %r1731;
+	// begin inline asm
+	sub.rn.f16x2 %r665, %r666, %r1309;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r668, %r665, %r644;
+	// end inline asm
+	add.s32 	%r1742, %r1713, 51968;
+	add.s32 	%r1744, %r1701, %r58;
+	and.b32  	%r1745, %r1744, 31;
+	add.s32 	%r1746, %r1745, %r1742;
+	add.s32 	%r1747, %r1721, %r1746;
+	and.b32  	%r1748, %r1747, -4;
+	cvt.u64.u32 	%rd164, %r1748;
 	add.s64 	%rd165, %rd87, %rd164;
-	ld.shared.u16 	%r679, [%rd165];
+	add.s64 	%rd166, %rd165, %rd155;
+	ld.shared.u32 	%r672, [%rd166];
+	ld.shared.u32 	%r673, [%rd166+4];
+	shl.b32 	%r678, %r1747, 3;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r679; mov.b32 %r677, {a, a}; mov.b32 %r678, {b, b};}
+	shf.r.wrap.b32 %r671, %r672, %r673, %r678;
 	// end inline asm
-	prmt.b32 	%r681, %r1742, %r1721, %r1720;
+	ld.shared.u32 	%r676, [%rd166+4];
+	ld.shared.u32 	%r677, [%rd166+8];
 	// begin inline asm
-	sub.rn.f16x2 %r680, %r681, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r683, %r680, %r677;
-	// end inline asm
-	prmt.b32 	%r687, %r1742, %r1721, %r1722;
-	// begin inline asm
-	sub.rn.f16x2 %r686, %r687, %r1299;
+	shf.r.wrap.b32 %r675, %r676, %r677, %r678;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r689, %r686, %r677;
+	shf.r.wrap.b32 %r679, %r671, %r671, %r596;
 	// end inline asm
-	prmt.b32 	%r693, %r1743, %r1721, %r1720;
+	and.b32  	%r1749, %r679, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r692, %r693, %r1299;
+	shf.r.wrap.b32 %r683, %r675, %r675, %r596;
 	// end inline asm
+	and.b32  	%r1750, %r683, 252645135;
+	add.s32 	%r1751, %r1746, %r1724;
+	cvt.u64.u32 	%rd167, %r1751;
+	add.s64 	%rd168, %rd87, %rd167;
+	ld.shared.u16 	%r689, [%rd168];
 	// begin inline asm
-	mul.rn.f16x2 %r695, %r692, %r677;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r689; mov.b32 %r687, {a, a}; mov.b32 %r688, {b, b};}
 	// end inline asm
-	prmt.b32 	%r699, %r1743, %r1721, %r1722;
+	prmt.b32 	%r691, %r1749, %r1730, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r698, %r699, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r701, %r698, %r677;
-	// end inline asm
-	add.s32 	%r1745, %r1723, %r1734;
-	add.s32 	%r1747, %r1691, %r60;
-	and.b32  	%r1748, %r1747, 31;
-	add.s32 	%r1749, %r1745, %r1748;
-	add.s32 	%r1750, %r1712, %r1749;
-	and.b32  	%r1751, %r1750, -4;
-	cvt.u64.u32 	%rd166, %r1751;
-	add.s64 	%rd167, %rd87, %rd166;
-	add.s64 	%rd168, %rd167, %rd152;
-	ld.shared.u32 	%r705, [%rd168];
-	ld.shared.u32 	%r706, [%rd168+4];
-	shl.b32 	%r711, %r1750, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r704, %r705, %r706, %r711;
-	// end inline asm
-	ld.shared.u32 	%r709, [%rd168+4];
-	ld.shared.u32 	%r710, [%rd168+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r708, %r709, %r710, %r711;
+	sub.rn.f16x2 %r690, %r691, %r1309;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r712, %r704, %r704, %r586;
+	mul.rn.f16x2 %r693, %r690, %r687;
 	// end inline asm
-	and.b32  	%r1752, %r712, 252645135;
+	prmt.b32 	%r697, %r1749, %r1730, %r1731;
 	// begin inline asm
-	shf.r.wrap.b32 %r716, %r708, %r708, %r586;
+	sub.rn.f16x2 %r696, %r697, %r1309;
 	// end inline asm
-	and.b32  	%r1753, %r716, 252645135;
-	add.s32 	%r1754, %r1749, %r1715;
-	cvt.u64.u32 	%rd169, %r1754;
+	// begin inline asm
+	mul.rn.f16x2 %r699, %r696, %r687;
+	// end inline asm
+	prmt.b32 	%r703, %r1750, %r1730, %r1729;
+	// begin inline asm
+	sub.rn.f16x2 %r702, %r703, %r1309;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r705, %r702, %r687;
+	// end inline asm
+	prmt.b32 	%r709, %r1750, %r1730, %r1731;
+	// begin inline asm
+	sub.rn.f16x2 %r708, %r709, %r1309;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r711, %r708, %r687;
+	// end inline asm
+	add.s32 	%r1753, %r1701, %r59;
+	and.b32  	%r1754, %r1753, 31;
+	add.s32 	%r1755, %r1742, %r1754;
+	add.s32 	%r1756, %r1755, 1408;
+	add.s32 	%r1757, %r1721, %r1756;
+	and.b32  	%r1758, %r1757, -4;
+	cvt.u64.u32 	%rd169, %r1758;
 	add.s64 	%rd170, %rd87, %rd169;
-	ld.shared.u16 	%r722, [%rd170];
+	add.s64 	%rd171, %rd170, %rd155;
+	ld.shared.u32 	%r715, [%rd171];
+	ld.shared.u32 	%r716, [%rd171+4];
+	shl.b32 	%r721, %r1757, 3;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r722; mov.b32 %r720, {a, a}; mov.b32 %r721, {b, b};}
+	shf.r.wrap.b32 %r714, %r715, %r716, %r721;
 	// end inline asm
-	prmt.b32 	%r724, %r1752, %r1721, %r1720;
+	ld.shared.u32 	%r719, [%rd171+4];
+	ld.shared.u32 	%r720, [%rd171+8];
 	// begin inline asm
-	sub.rn.f16x2 %r723, %r724, %r1299;
+	shf.r.wrap.b32 %r718, %r719, %r720, %r721;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r726, %r723, %r720;
+	shf.r.wrap.b32 %r722, %r714, %r714, %r596;
 	// end inline asm
-	prmt.b32 	%r730, %r1752, %r1721, %r1722;
+	and.b32  	%r1759, %r722, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r729, %r730, %r1299;
+	shf.r.wrap.b32 %r726, %r718, %r718, %r596;
 	// end inline asm
+	and.b32  	%r1760, %r726, 252645135;
+	add.s32 	%r1761, %r1756, %r1724;
+	cvt.u64.u32 	%rd172, %r1761;
+	add.s64 	%rd173, %rd87, %rd172;
+	ld.shared.u16 	%r732, [%rd173];
 	// begin inline asm
-	mul.rn.f16x2 %r732, %r729, %r720;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r732; mov.b32 %r730, {a, a}; mov.b32 %r731, {b, b};}
 	// end inline asm
-	prmt.b32 	%r736, %r1753, %r1721, %r1720;
+	prmt.b32 	%r734, %r1759, %r1730, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r735, %r736, %r1299;
+	sub.rn.f16x2 %r733, %r734, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r738, %r735, %r720;
+	mul.rn.f16x2 %r736, %r733, %r730;
 	// end inline asm
-	prmt.b32 	%r742, %r1753, %r1721, %r1722;
+	prmt.b32 	%r740, %r1759, %r1730, %r1731;
 	// begin inline asm
-	sub.rn.f16x2 %r741, %r742, %r1299;
+	sub.rn.f16x2 %r739, %r740, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r744, %r741, %r720;
+	mul.rn.f16x2 %r742, %r739, %r730;
 	// end inline asm
-	and.b32  	%r1759, %r316, 1;
-	and.b32  	%r1760, %r6, 4;
-	bfi.b32 	%r1761, %r1759, %r52, 2, 1;
-	shl.b32 	%r1762, %r1761, 4;
-	or.b32  	%r1763, %r1698, %r1762;
-	cvt.u64.u32 	%rd171, %r1763;
-	add.s64 	%rd172, %rd87, %rd171;
-	ld.shared.v4.u32 	{%r1764, %r1765, %r1766, %r1767}, [%rd172];
+	prmt.b32 	%r746, %r1760, %r1730, %r1729;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r597,%r640,%r603,%r646}, {%r1764,%r1765}, {%f721,%f722,%f723,%f724};
+	sub.rn.f16x2 %r745, %r746, %r1309;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r683,%r726,%r689,%r732}, {%r1764,%r1765}, {%f729,%f730,%f731,%f732};
+	mul.rn.f16x2 %r748, %r745, %r730;
 	// end inline asm
+	prmt.b32 	%r752, %r1760, %r1730, %r1731;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r609,%r652,%r615,%r658}, {%r1766,%r1767}, {%f721,%f722,%f723,%f724};
+	sub.rn.f16x2 %r751, %r752, %r1309;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r695,%r738,%r701,%r744}, {%r1766,%r1767}, {%f729,%f730,%f731,%f732};
+	mul.rn.f16x2 %r754, %r751, %r730;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1768, %r1769, %r1770, %r1771}, [%rd172+1024];
+	and.b32  	%r1764, %r6, 31;
+	shr.u32 	%r1765, %r1764, 2;
+	and.b32  	%r1766, %r1765, 1;
+	and.b32  	%r1767, %r6, 4;
+	bfi.b32 	%r1768, %r1766, %r52, 2, 1;
+	shl.b32 	%r1769, %r1768, 4;
+	or.b32  	%r1770, %r1708, %r1769;
+	cvt.u64.u32 	%rd174, %r1770;
+	add.s64 	%rd175, %rd87, %rd174;
+	ld.shared.v4.u32 	{%r1771, %r1772, %r1773, %r1774}, [%rd175];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r597,%r640,%r603,%r646}, {%r1768,%r1769}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r607,%r650,%r613,%r656}, {%r1771,%r1772}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r683,%r726,%r689,%r732}, {%r1768,%r1769}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r693,%r736,%r699,%r742}, {%r1771,%r1772}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r609,%r652,%r615,%r658}, {%r1770,%r1771}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r619,%r662,%r625,%r668}, {%r1773,%r1774}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r695,%r738,%r701,%r744}, {%r1770,%r1771}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r705,%r748,%r711,%r754}, {%r1773,%r1774}, {%f729,%f730,%f731,%f732};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1772, %r1773, %r1774, %r1775}, [%rd172+2048];
+	ld.shared.v4.u32 	{%r1775, %r1776, %r1777, %r1778}, [%rd175+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r597,%r640,%r603,%r646}, {%r1772,%r1773}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r607,%r650,%r613,%r656}, {%r1775,%r1776}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r683,%r726,%r689,%r732}, {%r1772,%r1773}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r693,%r736,%r699,%r742}, {%r1775,%r1776}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r609,%r652,%r615,%r658}, {%r1774,%r1775}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r619,%r662,%r625,%r668}, {%r1777,%r1778}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r695,%r738,%r701,%r744}, {%r1774,%r1775}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r705,%r748,%r711,%r754}, {%r1777,%r1778}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1776, %r1777, %r1778, %r1779}, [%rd172+3072];
+	ld.shared.v4.u32 	{%r1779, %r1780, %r1781, %r1782}, [%rd175+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r597,%r640,%r603,%r646}, {%r1776,%r1777}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r607,%r650,%r613,%r656}, {%r1779,%r1780}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r683,%r726,%r689,%r732}, {%r1776,%r1777}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r693,%r736,%r699,%r742}, {%r1779,%r1780}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r609,%r652,%r615,%r658}, {%r1778,%r1779}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r619,%r662,%r625,%r668}, {%r1781,%r1782}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r695,%r738,%r701,%r744}, {%r1778,%r1779}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r705,%r748,%r711,%r754}, {%r1781,%r1782}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1780, %r1781, %r1782, %r1783}, [%rd172+4096];
+	ld.shared.v4.u32 	{%r1783, %r1784, %r1785, %r1786}, [%rd175+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r597,%r640,%r603,%r646}, {%r1780,%r1781}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r607,%r650,%r613,%r656}, {%r1783,%r1784}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r683,%r726,%r689,%r732}, {%r1780,%r1781}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r693,%r736,%r699,%r742}, {%r1783,%r1784}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r609,%r652,%r615,%r658}, {%r1782,%r1783}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r619,%r662,%r625,%r668}, {%r1785,%r1786}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r695,%r738,%r701,%r744}, {%r1782,%r1783}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r705,%r748,%r711,%r754}, {%r1785,%r1786}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1784, %r1785, %r1786, %r1787}, [%rd172+5120];
+	ld.shared.v4.u32 	{%r1787, %r1788, %r1789, %r1790}, [%rd175+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r597,%r640,%r603,%r646}, {%r1784,%r1785}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r607,%r650,%r613,%r656}, {%r1787,%r1788}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r683,%r726,%r689,%r732}, {%r1784,%r1785}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r693,%r736,%r699,%r742}, {%r1787,%r1788}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r609,%r652,%r615,%r658}, {%r1786,%r1787}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r619,%r662,%r625,%r668}, {%r1789,%r1790}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r695,%r738,%r701,%r744}, {%r1786,%r1787}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r705,%r748,%r711,%r754}, {%r1789,%r1790}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1788, %r1789, %r1790, %r1791}, [%rd172+6144];
+	ld.shared.v4.u32 	{%r1791, %r1792, %r1793, %r1794}, [%rd175+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r597,%r640,%r603,%r646}, {%r1788,%r1789}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r607,%r650,%r613,%r656}, {%r1791,%r1792}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r683,%r726,%r689,%r732}, {%r1788,%r1789}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r693,%r736,%r699,%r742}, {%r1791,%r1792}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r609,%r652,%r615,%r658}, {%r1790,%r1791}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r619,%r662,%r625,%r668}, {%r1793,%r1794}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r695,%r738,%r701,%r744}, {%r1790,%r1791}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r705,%r748,%r711,%r754}, {%r1793,%r1794}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1792, %r1793, %r1794, %r1795}, [%rd172+7168];
+	ld.shared.v4.u32 	{%r1795, %r1796, %r1797, %r1798}, [%rd175+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r597,%r640,%r603,%r646}, {%r1792,%r1793}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r607,%r650,%r613,%r656}, {%r1795,%r1796}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r683,%r726,%r689,%r732}, {%r1792,%r1793}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r693,%r736,%r699,%r742}, {%r1795,%r1796}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r609,%r652,%r615,%r658}, {%r1794,%r1795}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r619,%r662,%r625,%r668}, {%r1797,%r1798}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r695,%r738,%r701,%r744}, {%r1794,%r1795}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r705,%r748,%r711,%r754}, {%r1797,%r1798}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1796, %r1797, %r1798, %r1799}, [%rd172+8192];
+	ld.shared.v4.u32 	{%r1799, %r1800, %r1801, %r1802}, [%rd175+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r597,%r640,%r603,%r646}, {%r1796,%r1797}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r607,%r650,%r613,%r656}, {%r1799,%r1800}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r683,%r726,%r689,%r732}, {%r1796,%r1797}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r693,%r736,%r699,%r742}, {%r1799,%r1800}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r609,%r652,%r615,%r658}, {%r1798,%r1799}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r619,%r662,%r625,%r668}, {%r1801,%r1802}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r695,%r738,%r701,%r744}, {%r1798,%r1799}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r705,%r748,%r711,%r754}, {%r1801,%r1802}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1800, %r1801, %r1802, %r1803}, [%rd172+9216];
+	ld.shared.v4.u32 	{%r1803, %r1804, %r1805, %r1806}, [%rd175+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r597,%r640,%r603,%r646}, {%r1800,%r1801}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r607,%r650,%r613,%r656}, {%r1803,%r1804}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r683,%r726,%r689,%r732}, {%r1800,%r1801}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r693,%r736,%r699,%r742}, {%r1803,%r1804}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r609,%r652,%r615,%r658}, {%r1802,%r1803}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r619,%r662,%r625,%r668}, {%r1805,%r1806}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r695,%r738,%r701,%r744}, {%r1802,%r1803}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r705,%r748,%r711,%r754}, {%r1805,%r1806}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1804, %r1805, %r1806, %r1807}, [%rd172+10240];
+	ld.shared.v4.u32 	{%r1807, %r1808, %r1809, %r1810}, [%rd175+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r597,%r640,%r603,%r646}, {%r1804,%r1805}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r607,%r650,%r613,%r656}, {%r1807,%r1808}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r683,%r726,%r689,%r732}, {%r1804,%r1805}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r693,%r736,%r699,%r742}, {%r1807,%r1808}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r609,%r652,%r615,%r658}, {%r1806,%r1807}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r619,%r662,%r625,%r668}, {%r1809,%r1810}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r695,%r738,%r701,%r744}, {%r1806,%r1807}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r705,%r748,%r711,%r754}, {%r1809,%r1810}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1808, %r1809, %r1810, %r1811}, [%rd172+11264];
+	ld.shared.v4.u32 	{%r1811, %r1812, %r1813, %r1814}, [%rd175+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r597,%r640,%r603,%r646}, {%r1808,%r1809}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r607,%r650,%r613,%r656}, {%r1811,%r1812}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r683,%r726,%r689,%r732}, {%r1808,%r1809}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r693,%r736,%r699,%r742}, {%r1811,%r1812}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r609,%r652,%r615,%r658}, {%r1810,%r1811}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r619,%r662,%r625,%r668}, {%r1813,%r1814}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r695,%r738,%r701,%r744}, {%r1810,%r1811}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r705,%r748,%r711,%r754}, {%r1813,%r1814}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1812, %r1813, %r1814, %r1815}, [%rd172+12288];
+	ld.shared.v4.u32 	{%r1815, %r1816, %r1817, %r1818}, [%rd175+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r597,%r640,%r603,%r646}, {%r1812,%r1813}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r607,%r650,%r613,%r656}, {%r1815,%r1816}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r683,%r726,%r689,%r732}, {%r1812,%r1813}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r693,%r736,%r699,%r742}, {%r1815,%r1816}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r609,%r652,%r615,%r658}, {%r1814,%r1815}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r619,%r662,%r625,%r668}, {%r1817,%r1818}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r695,%r738,%r701,%r744}, {%r1814,%r1815}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r705,%r748,%r711,%r754}, {%r1817,%r1818}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1816, %r1817, %r1818, %r1819}, [%rd172+13312];
+	ld.shared.v4.u32 	{%r1819, %r1820, %r1821, %r1822}, [%rd175+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r597,%r640,%r603,%r646}, {%r1816,%r1817}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r607,%r650,%r613,%r656}, {%r1819,%r1820}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r683,%r726,%r689,%r732}, {%r1816,%r1817}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r693,%r736,%r699,%r742}, {%r1819,%r1820}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r609,%r652,%r615,%r658}, {%r1818,%r1819}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r619,%r662,%r625,%r668}, {%r1821,%r1822}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r695,%r738,%r701,%r744}, {%r1818,%r1819}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r705,%r748,%r711,%r754}, {%r1821,%r1822}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1820, %r1821, %r1822, %r1823}, [%rd172+14336];
+	ld.shared.v4.u32 	{%r1823, %r1824, %r1825, %r1826}, [%rd175+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r597,%r640,%r603,%r646}, {%r1820,%r1821}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r607,%r650,%r613,%r656}, {%r1823,%r1824}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r683,%r726,%r689,%r732}, {%r1820,%r1821}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r693,%r736,%r699,%r742}, {%r1823,%r1824}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r609,%r652,%r615,%r658}, {%r1822,%r1823}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r619,%r662,%r625,%r668}, {%r1825,%r1826}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r695,%r738,%r701,%r744}, {%r1822,%r1823}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r705,%r748,%r711,%r754}, {%r1825,%r1826}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1824, %r1825, %r1826, %r1827}, [%rd172+15360];
+	ld.shared.v4.u32 	{%r1827, %r1828, %r1829, %r1830}, [%rd175+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r597,%r640,%r603,%r646}, {%r1824,%r1825}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r607,%r650,%r613,%r656}, {%r1827,%r1828}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r683,%r726,%r689,%r732}, {%r1824,%r1825}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r693,%r736,%r699,%r742}, {%r1827,%r1828}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r609,%r652,%r615,%r658}, {%r1826,%r1827}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r619,%r662,%r625,%r668}, {%r1829,%r1830}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r695,%r738,%r701,%r744}, {%r1826,%r1827}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r705,%r748,%r711,%r754}, {%r1829,%r1830}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	add.s32 	%r1828, %r1715, 18;
-	add.s32 	%r1829, %r1711, %r1709;
-	and.b32  	%r1830, %r1829, -4;
-	cvt.u64.u32 	%rd173, %r1830;
-	add.s64 	%rd174, %rd87, %rd173;
-	add.s32 	%r1831, %r1715, 20;
-	cvt.u64.u32 	%rd175, %r1831;
-	add.s64 	%rd176, %rd174, %rd175;
-	ld.shared.u32 	%r1132, [%rd176];
-	ld.shared.u32 	%r1133, [%rd176+4];
-	shl.b32 	%r1138, %r1829, 3;
+	ld.shared.v4.u32 	{%r1831, %r1832, %r1833, %r1834}, [%rd175+15360];
 	// begin inline asm
-	shf.r.wrap.b32 %r1131, %r1132, %r1133, %r1138;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r607,%r650,%r613,%r656}, {%r1831,%r1832}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
-	ld.shared.u32 	%r1136, [%rd176+4];
-	ld.shared.u32 	%r1137, [%rd176+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1135, %r1136, %r1137, %r1138;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r693,%r736,%r699,%r742}, {%r1831,%r1832}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1139, %r1131, %r1131, %r586;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r619,%r662,%r625,%r668}, {%r1833,%r1834}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
-	and.b32  	%r1832, %r1139, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1143, %r1135, %r1135, %r586;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r705,%r748,%r711,%r754}, {%r1833,%r1834}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	and.b32  	%r1833, %r1143, 252645135;
-	add.s32 	%r1834, %r1709, %r1828;
-	cvt.u64.u32 	%rd177, %r1834;
-	add.s64 	%rd178, %rd87, %rd177;
-	ld.shared.u16 	%r1149, [%rd178];
+	add.s32 	%r1835, %r1724, 18;
+	add.s32 	%r1836, %r1720, %r1718;
+	and.b32  	%r1837, %r1836, -4;
+	cvt.u64.u32 	%rd176, %r1837;
+	add.s64 	%rd177, %rd87, %rd176;
+	add.s32 	%r1838, %r1724, 20;
+	cvt.u64.u32 	%rd178, %r1838;
+	add.s64 	%rd179, %rd177, %rd178;
+	ld.shared.u32 	%r1142, [%rd179];
+	ld.shared.u32 	%r1143, [%rd179+4];
+	shl.b32 	%r1148, %r1836, 3;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1149; mov.b32 %r1147, {a, a}; mov.b32 %r1148, {b, b};}
+	shf.r.wrap.b32 %r1141, %r1142, %r1143, %r1148;
 	// end inline asm
-	prmt.b32 	%r1151, %r1832, %r1721, %r1720;
+	ld.shared.u32 	%r1146, [%rd179+4];
+	ld.shared.u32 	%r1147, [%rd179+8];
 	// begin inline asm
-	sub.rn.f16x2 %r1150, %r1151, %r1299;
+	shf.r.wrap.b32 %r1145, %r1146, %r1147, %r1148;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1153, %r1150, %r1147;
+	shf.r.wrap.b32 %r1149, %r1141, %r1141, %r596;
 	// end inline asm
-	prmt.b32 	%r1157, %r1832, %r1721, %r1722;
+	and.b32  	%r1839, %r1149, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r1156, %r1157, %r1299;
+	shf.r.wrap.b32 %r1153, %r1145, %r1145, %r596;
 	// end inline asm
+	and.b32  	%r1840, %r1153, 252645135;
+	add.s32 	%r1841, %r1718, %r1835;
+	cvt.u64.u32 	%rd180, %r1841;
+	add.s64 	%rd181, %rd87, %rd180;
+	ld.shared.u16 	%r1159, [%rd181];
 	// begin inline asm
-	mul.rn.f16x2 %r1159, %r1156, %r1147;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1159; mov.b32 %r1157, {a, a}; mov.b32 %r1158, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1163, %r1833, %r1721, %r1720;
+	prmt.b32 	%r1161, %r1839, %r1730, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r1162, %r1163, %r1299;
+	sub.rn.f16x2 %r1160, %r1161, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1165, %r1162, %r1147;
+	mul.rn.f16x2 %r1163, %r1160, %r1157;
 	// end inline asm
-	prmt.b32 	%r1169, %r1833, %r1721, %r1722;
+	prmt.b32 	%r1167, %r1839, %r1730, %r1731;
 	// begin inline asm
-	sub.rn.f16x2 %r1168, %r1169, %r1299;
+	sub.rn.f16x2 %r1166, %r1167, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1171, %r1168, %r1147;
+	mul.rn.f16x2 %r1169, %r1166, %r1157;
 	// end inline asm
-	add.s32 	%r1835, %r1711, %r1728;
-	and.b32  	%r1836, %r1835, -4;
-	cvt.u64.u32 	%rd179, %r1836;
-	add.s64 	%rd180, %rd87, %rd179;
-	add.s64 	%rd181, %rd180, %rd175;
-	ld.shared.u32 	%r1175, [%rd181];
-	ld.shared.u32 	%r1176, [%rd181+4];
-	shl.b32 	%r1181, %r1835, 3;
+	prmt.b32 	%r1173, %r1840, %r1730, %r1729;
 	// begin inline asm
-	shf.r.wrap.b32 %r1174, %r1175, %r1176, %r1181;
+	sub.rn.f16x2 %r1172, %r1173, %r1309;
 	// end inline asm
-	ld.shared.u32 	%r1179, [%rd181+4];
-	ld.shared.u32 	%r1180, [%rd181+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1178, %r1179, %r1180, %r1181;
+	mul.rn.f16x2 %r1175, %r1172, %r1157;
 	// end inline asm
+	prmt.b32 	%r1179, %r1840, %r1730, %r1731;
 	// begin inline asm
-	shf.r.wrap.b32 %r1182, %r1174, %r1174, %r586;
+	sub.rn.f16x2 %r1178, %r1179, %r1309;
 	// end inline asm
-	and.b32  	%r1837, %r1182, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1186, %r1178, %r1178, %r586;
+	mul.rn.f16x2 %r1181, %r1178, %r1157;
 	// end inline asm
-	and.b32  	%r1838, %r1186, 252645135;
-	add.s32 	%r1839, %r1728, %r1828;
-	cvt.u64.u32 	%rd182, %r1839;
+	add.s32 	%r1842, %r1720, %r1736;
+	and.b32  	%r1843, %r1842, -4;
+	cvt.u64.u32 	%rd182, %r1843;
 	add.s64 	%rd183, %rd87, %rd182;
-	ld.shared.u16 	%r1192, [%rd183];
+	add.s64 	%rd184, %rd183, %rd178;
+	ld.shared.u32 	%r1185, [%rd184];
+	ld.shared.u32 	%r1186, [%rd184+4];
+	shl.b32 	%r1191, %r1842, 3;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1192; mov.b32 %r1190, {a, a}; mov.b32 %r1191, {b, b};}
+	shf.r.wrap.b32 %r1184, %r1185, %r1186, %r1191;
 	// end inline asm
-	prmt.b32 	%r1194, %r1837, %r1721, %r1720;
+	ld.shared.u32 	%r1189, [%rd184+4];
+	ld.shared.u32 	%r1190, [%rd184+8];
 	// begin inline asm
-	sub.rn.f16x2 %r1193, %r1194, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1196, %r1193, %r1190;
-	// end inline asm
-	prmt.b32 	%r1200, %r1837, %r1721, %r1722;
-	// begin inline asm
-	sub.rn.f16x2 %r1199, %r1200, %r1299;
+	shf.r.wrap.b32 %r1188, %r1189, %r1190, %r1191;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1202, %r1199, %r1190;
+	shf.r.wrap.b32 %r1192, %r1184, %r1184, %r596;
 	// end inline asm
-	prmt.b32 	%r1206, %r1838, %r1721, %r1720;
+	and.b32  	%r1844, %r1192, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r1205, %r1206, %r1299;
+	shf.r.wrap.b32 %r1196, %r1188, %r1188, %r596;
 	// end inline asm
+	and.b32  	%r1845, %r1196, 252645135;
+	add.s32 	%r1846, %r1736, %r1835;
+	cvt.u64.u32 	%rd185, %r1846;
+	add.s64 	%rd186, %rd87, %rd185;
+	ld.shared.u16 	%r1202, [%rd186];
 	// begin inline asm
-	mul.rn.f16x2 %r1208, %r1205, %r1190;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1202; mov.b32 %r1200, {a, a}; mov.b32 %r1201, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1212, %r1838, %r1721, %r1722;
+	prmt.b32 	%r1204, %r1844, %r1730, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r1211, %r1212, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1214, %r1211, %r1190;
-	// end inline asm
-	add.s32 	%r1840, %r1711, %r1739;
-	and.b32  	%r1841, %r1840, -4;
-	cvt.u64.u32 	%rd184, %r1841;
-	add.s64 	%rd185, %rd87, %rd184;
-	add.s64 	%rd186, %rd185, %rd175;
-	ld.shared.u32 	%r1218, [%rd186];
-	ld.shared.u32 	%r1219, [%rd186+4];
-	shl.b32 	%r1224, %r1840, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r1217, %r1218, %r1219, %r1224;
-	// end inline asm
-	ld.shared.u32 	%r1222, [%rd186+4];
-	ld.shared.u32 	%r1223, [%rd186+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1221, %r1222, %r1223, %r1224;
+	sub.rn.f16x2 %r1203, %r1204, %r1309;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1225, %r1217, %r1217, %r586;
+	mul.rn.f16x2 %r1206, %r1203, %r1200;
 	// end inline asm
-	and.b32  	%r1842, %r1225, 252645135;
+	prmt.b32 	%r1210, %r1844, %r1730, %r1731;
 	// begin inline asm
-	shf.r.wrap.b32 %r1229, %r1221, %r1221, %r586;
+	sub.rn.f16x2 %r1209, %r1210, %r1309;
 	// end inline asm
-	and.b32  	%r1843, %r1229, 252645135;
-	add.s32 	%r1844, %r1739, %r1828;
-	cvt.u64.u32 	%rd187, %r1844;
+	// begin inline asm
+	mul.rn.f16x2 %r1212, %r1209, %r1200;
+	// end inline asm
+	prmt.b32 	%r1216, %r1845, %r1730, %r1729;
+	// begin inline asm
+	sub.rn.f16x2 %r1215, %r1216, %r1309;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1218, %r1215, %r1200;
+	// end inline asm
+	prmt.b32 	%r1222, %r1845, %r1730, %r1731;
+	// begin inline asm
+	sub.rn.f16x2 %r1221, %r1222, %r1309;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1224, %r1221, %r1200;
+	// end inline asm
+	add.s32 	%r1847, %r1720, %r1746;
+	and.b32  	%r1848, %r1847, -4;
+	cvt.u64.u32 	%rd187, %r1848;
 	add.s64 	%rd188, %rd87, %rd187;
-	ld.shared.u16 	%r1235, [%rd188];
+	add.s64 	%rd189, %rd188, %rd178;
+	ld.shared.u32 	%r1228, [%rd189];
+	ld.shared.u32 	%r1229, [%rd189+4];
+	shl.b32 	%r1234, %r1847, 3;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1235; mov.b32 %r1233, {a, a}; mov.b32 %r1234, {b, b};}
+	shf.r.wrap.b32 %r1227, %r1228, %r1229, %r1234;
 	// end inline asm
-	prmt.b32 	%r1237, %r1842, %r1721, %r1720;
+	ld.shared.u32 	%r1232, [%rd189+4];
+	ld.shared.u32 	%r1233, [%rd189+8];
 	// begin inline asm
-	sub.rn.f16x2 %r1236, %r1237, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1239, %r1236, %r1233;
-	// end inline asm
-	prmt.b32 	%r1243, %r1842, %r1721, %r1722;
-	// begin inline asm
-	sub.rn.f16x2 %r1242, %r1243, %r1299;
+	shf.r.wrap.b32 %r1231, %r1232, %r1233, %r1234;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1245, %r1242, %r1233;
+	shf.r.wrap.b32 %r1235, %r1227, %r1227, %r596;
 	// end inline asm
-	prmt.b32 	%r1249, %r1843, %r1721, %r1720;
+	and.b32  	%r1849, %r1235, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r1248, %r1249, %r1299;
+	shf.r.wrap.b32 %r1239, %r1231, %r1231, %r596;
 	// end inline asm
+	and.b32  	%r1850, %r1239, 252645135;
+	add.s32 	%r1851, %r1746, %r1835;
+	cvt.u64.u32 	%rd190, %r1851;
+	add.s64 	%rd191, %rd87, %rd190;
+	ld.shared.u16 	%r1245, [%rd191];
 	// begin inline asm
-	mul.rn.f16x2 %r1251, %r1248, %r1233;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1245; mov.b32 %r1243, {a, a}; mov.b32 %r1244, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1255, %r1843, %r1721, %r1722;
+	prmt.b32 	%r1247, %r1849, %r1730, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r1254, %r1255, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1257, %r1254, %r1233;
-	// end inline asm
-	add.s32 	%r1845, %r1711, %r1749;
-	and.b32  	%r1846, %r1845, -4;
-	cvt.u64.u32 	%rd189, %r1846;
-	add.s64 	%rd190, %rd87, %rd189;
-	add.s64 	%rd191, %rd190, %rd175;
-	ld.shared.u32 	%r1261, [%rd191];
-	ld.shared.u32 	%r1262, [%rd191+4];
-	shl.b32 	%r1267, %r1845, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r1260, %r1261, %r1262, %r1267;
-	// end inline asm
-	ld.shared.u32 	%r1265, [%rd191+4];
-	ld.shared.u32 	%r1266, [%rd191+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1264, %r1265, %r1266, %r1267;
+	sub.rn.f16x2 %r1246, %r1247, %r1309;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1268, %r1260, %r1260, %r586;
+	mul.rn.f16x2 %r1249, %r1246, %r1243;
 	// end inline asm
-	and.b32  	%r1847, %r1268, 252645135;
+	prmt.b32 	%r1253, %r1849, %r1730, %r1731;
 	// begin inline asm
-	shf.r.wrap.b32 %r1272, %r1264, %r1264, %r586;
+	sub.rn.f16x2 %r1252, %r1253, %r1309;
 	// end inline asm
-	and.b32  	%r1848, %r1272, 252645135;
-	add.s32 	%r1849, %r1749, %r1828;
-	cvt.u64.u32 	%rd192, %r1849;
+	// begin inline asm
+	mul.rn.f16x2 %r1255, %r1252, %r1243;
+	// end inline asm
+	prmt.b32 	%r1259, %r1850, %r1730, %r1729;
+	// begin inline asm
+	sub.rn.f16x2 %r1258, %r1259, %r1309;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1261, %r1258, %r1243;
+	// end inline asm
+	prmt.b32 	%r1265, %r1850, %r1730, %r1731;
+	// begin inline asm
+	sub.rn.f16x2 %r1264, %r1265, %r1309;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1267, %r1264, %r1243;
+	// end inline asm
+	add.s32 	%r1852, %r1720, %r1756;
+	and.b32  	%r1853, %r1852, -4;
+	cvt.u64.u32 	%rd192, %r1853;
 	add.s64 	%rd193, %rd87, %rd192;
-	ld.shared.u16 	%r1278, [%rd193];
+	add.s64 	%rd194, %rd193, %rd178;
+	ld.shared.u32 	%r1271, [%rd194];
+	ld.shared.u32 	%r1272, [%rd194+4];
+	shl.b32 	%r1277, %r1852, 3;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1278; mov.b32 %r1276, {a, a}; mov.b32 %r1277, {b, b};}
+	shf.r.wrap.b32 %r1270, %r1271, %r1272, %r1277;
 	// end inline asm
-	prmt.b32 	%r1280, %r1847, %r1721, %r1720;
+	ld.shared.u32 	%r1275, [%rd194+4];
+	ld.shared.u32 	%r1276, [%rd194+8];
 	// begin inline asm
-	sub.rn.f16x2 %r1279, %r1280, %r1299;
+	shf.r.wrap.b32 %r1274, %r1275, %r1276, %r1277;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1282, %r1279, %r1276;
+	shf.r.wrap.b32 %r1278, %r1270, %r1270, %r596;
 	// end inline asm
-	prmt.b32 	%r1286, %r1847, %r1721, %r1722;
+	and.b32  	%r1854, %r1278, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r1285, %r1286, %r1299;
+	shf.r.wrap.b32 %r1282, %r1274, %r1274, %r596;
 	// end inline asm
+	and.b32  	%r1855, %r1282, 252645135;
+	add.s32 	%r1856, %r1756, %r1835;
+	cvt.u64.u32 	%rd195, %r1856;
+	add.s64 	%rd196, %rd87, %rd195;
+	ld.shared.u16 	%r1288, [%rd196];
 	// begin inline asm
-	mul.rn.f16x2 %r1288, %r1285, %r1276;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1288; mov.b32 %r1286, {a, a}; mov.b32 %r1287, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1292, %r1848, %r1721, %r1720;
+	prmt.b32 	%r1290, %r1854, %r1730, %r1729;
 	// begin inline asm
-	sub.rn.f16x2 %r1291, %r1292, %r1299;
+	sub.rn.f16x2 %r1289, %r1290, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1294, %r1291, %r1276;
+	mul.rn.f16x2 %r1292, %r1289, %r1286;
 	// end inline asm
-	prmt.b32 	%r1298, %r1848, %r1721, %r1722;
+	prmt.b32 	%r1296, %r1854, %r1730, %r1731;
 	// begin inline asm
-	sub.rn.f16x2 %r1297, %r1298, %r1299;
+	sub.rn.f16x2 %r1295, %r1296, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1300, %r1297, %r1276;
+	mul.rn.f16x2 %r1298, %r1295, %r1286;
 	// end inline asm
-	or.b32  	%r1850, %r52, 4;
-	xor.b32  	%r1851, %r1850, %r1760;
-	shl.b32 	%r1852, %r1851, 4;
-	or.b32  	%r1853, %r1698, %r1852;
-	cvt.u64.u32 	%rd194, %r1853;
-	add.s64 	%rd195, %rd87, %rd194;
-	ld.shared.v4.u32 	{%r1854, %r1855, %r1856, %r1857}, [%rd195];
+	prmt.b32 	%r1302, %r1855, %r1730, %r1729;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1153,%r1196,%r1159,%r1202}, {%r1854,%r1855}, {%f721,%f722,%f723,%f724};
+	sub.rn.f16x2 %r1301, %r1302, %r1309;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1239,%r1282,%r1245,%r1288}, {%r1854,%r1855}, {%f729,%f730,%f731,%f732};
+	mul.rn.f16x2 %r1304, %r1301, %r1286;
 	// end inline asm
+	prmt.b32 	%r1308, %r1855, %r1730, %r1731;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1165,%r1208,%r1171,%r1214}, {%r1856,%r1857}, {%f721,%f722,%f723,%f724};
+	sub.rn.f16x2 %r1307, %r1308, %r1309;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1251,%r1294,%r1257,%r1300}, {%r1856,%r1857}, {%f729,%f730,%f731,%f732};
+	mul.rn.f16x2 %r1310, %r1307, %r1286;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1858, %r1859, %r1860, %r1861}, [%rd195+1024];
+	or.b32  	%r1857, %r52, 4;
+	xor.b32  	%r1858, %r1857, %r1767;
+	shl.b32 	%r1859, %r1858, 4;
+	or.b32  	%r1860, %r1708, %r1859;
+	cvt.u64.u32 	%rd197, %r1860;
+	add.s64 	%rd198, %rd87, %rd197;
+	ld.shared.v4.u32 	{%r1861, %r1862, %r1863, %r1864}, [%rd198];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1153,%r1196,%r1159,%r1202}, {%r1858,%r1859}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1163,%r1206,%r1169,%r1212}, {%r1861,%r1862}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1239,%r1282,%r1245,%r1288}, {%r1858,%r1859}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1249,%r1292,%r1255,%r1298}, {%r1861,%r1862}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1165,%r1208,%r1171,%r1214}, {%r1860,%r1861}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1175,%r1218,%r1181,%r1224}, {%r1863,%r1864}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1251,%r1294,%r1257,%r1300}, {%r1860,%r1861}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1261,%r1304,%r1267,%r1310}, {%r1863,%r1864}, {%f729,%f730,%f731,%f732};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1862, %r1863, %r1864, %r1865}, [%rd195+2048];
+	ld.shared.v4.u32 	{%r1865, %r1866, %r1867, %r1868}, [%rd198+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1153,%r1196,%r1159,%r1202}, {%r1862,%r1863}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1163,%r1206,%r1169,%r1212}, {%r1865,%r1866}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1239,%r1282,%r1245,%r1288}, {%r1862,%r1863}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1249,%r1292,%r1255,%r1298}, {%r1865,%r1866}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1165,%r1208,%r1171,%r1214}, {%r1864,%r1865}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1175,%r1218,%r1181,%r1224}, {%r1867,%r1868}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1251,%r1294,%r1257,%r1300}, {%r1864,%r1865}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1261,%r1304,%r1267,%r1310}, {%r1867,%r1868}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1866, %r1867, %r1868, %r1869}, [%rd195+3072];
+	ld.shared.v4.u32 	{%r1869, %r1870, %r1871, %r1872}, [%rd198+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1153,%r1196,%r1159,%r1202}, {%r1866,%r1867}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1163,%r1206,%r1169,%r1212}, {%r1869,%r1870}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1239,%r1282,%r1245,%r1288}, {%r1866,%r1867}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1249,%r1292,%r1255,%r1298}, {%r1869,%r1870}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1165,%r1208,%r1171,%r1214}, {%r1868,%r1869}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1175,%r1218,%r1181,%r1224}, {%r1871,%r1872}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1251,%r1294,%r1257,%r1300}, {%r1868,%r1869}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1261,%r1304,%r1267,%r1310}, {%r1871,%r1872}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1870, %r1871, %r1872, %r1873}, [%rd195+4096];
+	ld.shared.v4.u32 	{%r1873, %r1874, %r1875, %r1876}, [%rd198+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1153,%r1196,%r1159,%r1202}, {%r1870,%r1871}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1163,%r1206,%r1169,%r1212}, {%r1873,%r1874}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1239,%r1282,%r1245,%r1288}, {%r1870,%r1871}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1249,%r1292,%r1255,%r1298}, {%r1873,%r1874}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1165,%r1208,%r1171,%r1214}, {%r1872,%r1873}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1175,%r1218,%r1181,%r1224}, {%r1875,%r1876}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1251,%r1294,%r1257,%r1300}, {%r1872,%r1873}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1261,%r1304,%r1267,%r1310}, {%r1875,%r1876}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1874, %r1875, %r1876, %r1877}, [%rd195+5120];
+	ld.shared.v4.u32 	{%r1877, %r1878, %r1879, %r1880}, [%rd198+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1153,%r1196,%r1159,%r1202}, {%r1874,%r1875}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1163,%r1206,%r1169,%r1212}, {%r1877,%r1878}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1239,%r1282,%r1245,%r1288}, {%r1874,%r1875}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1249,%r1292,%r1255,%r1298}, {%r1877,%r1878}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1165,%r1208,%r1171,%r1214}, {%r1876,%r1877}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1175,%r1218,%r1181,%r1224}, {%r1879,%r1880}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1251,%r1294,%r1257,%r1300}, {%r1876,%r1877}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1261,%r1304,%r1267,%r1310}, {%r1879,%r1880}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1878, %r1879, %r1880, %r1881}, [%rd195+6144];
+	ld.shared.v4.u32 	{%r1881, %r1882, %r1883, %r1884}, [%rd198+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1153,%r1196,%r1159,%r1202}, {%r1878,%r1879}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1163,%r1206,%r1169,%r1212}, {%r1881,%r1882}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1239,%r1282,%r1245,%r1288}, {%r1878,%r1879}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1249,%r1292,%r1255,%r1298}, {%r1881,%r1882}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1165,%r1208,%r1171,%r1214}, {%r1880,%r1881}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1175,%r1218,%r1181,%r1224}, {%r1883,%r1884}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1251,%r1294,%r1257,%r1300}, {%r1880,%r1881}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1261,%r1304,%r1267,%r1310}, {%r1883,%r1884}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1882, %r1883, %r1884, %r1885}, [%rd195+7168];
+	ld.shared.v4.u32 	{%r1885, %r1886, %r1887, %r1888}, [%rd198+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1153,%r1196,%r1159,%r1202}, {%r1882,%r1883}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1163,%r1206,%r1169,%r1212}, {%r1885,%r1886}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1239,%r1282,%r1245,%r1288}, {%r1882,%r1883}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1249,%r1292,%r1255,%r1298}, {%r1885,%r1886}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1165,%r1208,%r1171,%r1214}, {%r1884,%r1885}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1175,%r1218,%r1181,%r1224}, {%r1887,%r1888}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1251,%r1294,%r1257,%r1300}, {%r1884,%r1885}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1261,%r1304,%r1267,%r1310}, {%r1887,%r1888}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1886, %r1887, %r1888, %r1889}, [%rd195+8192];
+	ld.shared.v4.u32 	{%r1889, %r1890, %r1891, %r1892}, [%rd198+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1153,%r1196,%r1159,%r1202}, {%r1886,%r1887}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1163,%r1206,%r1169,%r1212}, {%r1889,%r1890}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1239,%r1282,%r1245,%r1288}, {%r1886,%r1887}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1249,%r1292,%r1255,%r1298}, {%r1889,%r1890}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1165,%r1208,%r1171,%r1214}, {%r1888,%r1889}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1175,%r1218,%r1181,%r1224}, {%r1891,%r1892}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1251,%r1294,%r1257,%r1300}, {%r1888,%r1889}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1261,%r1304,%r1267,%r1310}, {%r1891,%r1892}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1890, %r1891, %r1892, %r1893}, [%rd195+9216];
+	ld.shared.v4.u32 	{%r1893, %r1894, %r1895, %r1896}, [%rd198+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1153,%r1196,%r1159,%r1202}, {%r1890,%r1891}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1163,%r1206,%r1169,%r1212}, {%r1893,%r1894}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1239,%r1282,%r1245,%r1288}, {%r1890,%r1891}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1249,%r1292,%r1255,%r1298}, {%r1893,%r1894}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1165,%r1208,%r1171,%r1214}, {%r1892,%r1893}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1175,%r1218,%r1181,%r1224}, {%r1895,%r1896}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1251,%r1294,%r1257,%r1300}, {%r1892,%r1893}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1261,%r1304,%r1267,%r1310}, {%r1895,%r1896}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1894, %r1895, %r1896, %r1897}, [%rd195+10240];
+	ld.shared.v4.u32 	{%r1897, %r1898, %r1899, %r1900}, [%rd198+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1153,%r1196,%r1159,%r1202}, {%r1894,%r1895}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1163,%r1206,%r1169,%r1212}, {%r1897,%r1898}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1239,%r1282,%r1245,%r1288}, {%r1894,%r1895}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1249,%r1292,%r1255,%r1298}, {%r1897,%r1898}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1165,%r1208,%r1171,%r1214}, {%r1896,%r1897}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1175,%r1218,%r1181,%r1224}, {%r1899,%r1900}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1251,%r1294,%r1257,%r1300}, {%r1896,%r1897}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1261,%r1304,%r1267,%r1310}, {%r1899,%r1900}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1898, %r1899, %r1900, %r1901}, [%rd195+11264];
+	ld.shared.v4.u32 	{%r1901, %r1902, %r1903, %r1904}, [%rd198+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1153,%r1196,%r1159,%r1202}, {%r1898,%r1899}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1163,%r1206,%r1169,%r1212}, {%r1901,%r1902}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1239,%r1282,%r1245,%r1288}, {%r1898,%r1899}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1249,%r1292,%r1255,%r1298}, {%r1901,%r1902}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1165,%r1208,%r1171,%r1214}, {%r1900,%r1901}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1175,%r1218,%r1181,%r1224}, {%r1903,%r1904}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1251,%r1294,%r1257,%r1300}, {%r1900,%r1901}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1261,%r1304,%r1267,%r1310}, {%r1903,%r1904}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1902, %r1903, %r1904, %r1905}, [%rd195+12288];
+	ld.shared.v4.u32 	{%r1905, %r1906, %r1907, %r1908}, [%rd198+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1153,%r1196,%r1159,%r1202}, {%r1902,%r1903}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1163,%r1206,%r1169,%r1212}, {%r1905,%r1906}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1239,%r1282,%r1245,%r1288}, {%r1902,%r1903}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1249,%r1292,%r1255,%r1298}, {%r1905,%r1906}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1165,%r1208,%r1171,%r1214}, {%r1904,%r1905}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1175,%r1218,%r1181,%r1224}, {%r1907,%r1908}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1251,%r1294,%r1257,%r1300}, {%r1904,%r1905}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1261,%r1304,%r1267,%r1310}, {%r1907,%r1908}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1906, %r1907, %r1908, %r1909}, [%rd195+13312];
+	ld.shared.v4.u32 	{%r1909, %r1910, %r1911, %r1912}, [%rd198+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1153,%r1196,%r1159,%r1202}, {%r1906,%r1907}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1163,%r1206,%r1169,%r1212}, {%r1909,%r1910}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1239,%r1282,%r1245,%r1288}, {%r1906,%r1907}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1249,%r1292,%r1255,%r1298}, {%r1909,%r1910}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1165,%r1208,%r1171,%r1214}, {%r1908,%r1909}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1175,%r1218,%r1181,%r1224}, {%r1911,%r1912}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1251,%r1294,%r1257,%r1300}, {%r1908,%r1909}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1261,%r1304,%r1267,%r1310}, {%r1911,%r1912}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1910, %r1911, %r1912, %r1913}, [%rd195+14336];
+	ld.shared.v4.u32 	{%r1913, %r1914, %r1915, %r1916}, [%rd198+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1153,%r1196,%r1159,%r1202}, {%r1910,%r1911}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1163,%r1206,%r1169,%r1212}, {%r1913,%r1914}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1239,%r1282,%r1245,%r1288}, {%r1910,%r1911}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1249,%r1292,%r1255,%r1298}, {%r1913,%r1914}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1165,%r1208,%r1171,%r1214}, {%r1912,%r1913}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1175,%r1218,%r1181,%r1224}, {%r1915,%r1916}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1251,%r1294,%r1257,%r1300}, {%r1912,%r1913}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1261,%r1304,%r1267,%r1310}, {%r1915,%r1916}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1914, %r1915, %r1916, %r1917}, [%rd195+15360];
+	ld.shared.v4.u32 	{%r1917, %r1918, %r1919, %r1920}, [%rd198+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1153,%r1196,%r1159,%r1202}, {%r1914,%r1915}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1163,%r1206,%r1169,%r1212}, {%r1917,%r1918}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1239,%r1282,%r1245,%r1288}, {%r1914,%r1915}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1249,%r1292,%r1255,%r1298}, {%r1917,%r1918}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1165,%r1208,%r1171,%r1214}, {%r1916,%r1917}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1175,%r1218,%r1181,%r1224}, {%r1919,%r1920}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1251,%r1294,%r1257,%r1300}, {%r1916,%r1917}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1261,%r1304,%r1267,%r1310}, {%r1919,%r1920}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	add.s32 	%r2049, %r2049, 1;
-	setp.lt.u32 	%p46, %r2049, %r49;
+	ld.shared.v4.u32 	{%r1921, %r1922, %r1923, %r1924}, [%rd198+15360];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1163,%r1206,%r1169,%r1212}, {%r1921,%r1922}, {%f1201,%f1202,%f1203,%f1204};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1249,%r1292,%r1255,%r1298}, {%r1921,%r1922}, {%f1209,%f1210,%f1211,%f1212};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1175,%r1218,%r1181,%r1224}, {%r1923,%r1924}, {%f1201,%f1202,%f1203,%f1204};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1261,%r1304,%r1267,%r1310}, {%r1923,%r1924}, {%f1209,%f1210,%f1211,%f1212};
+	// end inline asm
+	add.s32 	%r2052, %r2052, 1;
+	setp.lt.u32 	%p46, %r2052, %r49;
 	@%p46 bra 	$L__BB2_38;
 
 $L__BB2_54:
-	mov.u32 	%r2033, %ctaid.z;
-	and.b32  	%r2032, %r6, 31;
+	mov.u32 	%r2034, %ctaid.z;
 	bar.sync 	0;
-	prmt.b32 	%r1921, %r7, %r2032, 8452;
-	shl.b32 	%r1922, %r1921, 4;
-	cvt.u64.u32 	%rd42, %r1922;
+	and.b32  	%r1927, %r6, 31;
+	prmt.b32 	%r1928, %r7, %r1927, 8452;
+	shl.b32 	%r1929, %r1928, 4;
+	cvt.u64.u32 	%rd42, %r1929;
 	add.s64 	%rd43, %rd87, %rd42;
-	shl.b32 	%r1923, %r6, 1;
-	and.b32  	%r114, %r1923, 6;
-	add.s32 	%r115, %r114, %r8;
-	mul.lo.s32 	%r116, %r265, %r2033;
+	shl.b32 	%r1930, %r6, 1;
+	and.b32  	%r113, %r1930, 6;
+	add.s32 	%r114, %r113, %r8;
+	mul.lo.s32 	%r115, %r264, %r2034;
 	st.shared.v4.f32 	[%rd43], {%f721, %f722, %f723, %f724};
 	st.shared.v4.f32 	[%rd43+512], {%f753, %f754, %f755, %f756};
 	st.shared.v4.f32 	[%rd43+1024], {%f785, %f786, %f787, %f788};
@@ -7079,27 +7560,27 @@ $L__BB2_54:
 	st.shared.v4.f32 	[%rd43+3584], {%f945, %f946, %f947, %f948};
 	@%p5 bra 	$L__BB2_65;
 
-	mov.u32 	%r2051, 0;
+	mov.u32 	%r2054, 0;
 
 $L__BB2_56:
 	.pragma "nounroll";
-	shl.b32 	%r1926, %r2051, 5;
-	mul.wide.s32 	%rd197, %r1926, 16;
-	add.s64 	%rd44, %rd43, %rd197;
+	shl.b32 	%r1933, %r2054, 5;
+	mul.wide.s32 	%rd200, %r1933, 16;
+	add.s64 	%rd44, %rd43, %rd200;
 	ld.shared.v4.f32 	{%f1729, %f1730, %f1731, %f1732}, [%rd44];
-	shl.b32 	%r1927, %r2051, 3;
-	add.s32 	%r118, %r115, %r1927;
-	setp.le.s32 	%p48, %r265, %r118;
-	setp.lt.s32 	%p49, %r2043, 1;
+	shl.b32 	%r1934, %r2054, 3;
+	add.s32 	%r117, %r114, %r1934;
+	setp.le.s32 	%p48, %r264, %r117;
+	setp.lt.s32 	%p49, %r2046, 1;
 	or.pred  	%p50, %p48, %p49;
 	@%p50 bra 	$L__BB2_58;
 
-	add.s32 	%r1928, %r118, %r116;
-	mad.lo.s32 	%r1929, %r1928, %r266, %r2042;
+	add.s32 	%r1935, %r117, %r115;
+	mad.lo.s32 	%r1936, %r1935, %r265, %r2045;
 	mul.f32 	%f1736, %f1729, 0f3D922278;
 	fma.rn.f32 	%f1737, %f1729, %f1736, 0f3FCC422A;
 	mul.f32 	%f1738, %f1729, %f1737;
-	setp.eq.s32 	%p51, %r267, 1;
+	setp.eq.s32 	%p51, %r266, 1;
 	selp.f32 	%f1739, %f1729, %f1738, %p51;
 	mul.f32 	%f1734, %f1739, 0fBFB8AA3B;
 	// begin inline asm
@@ -7111,22 +7592,22 @@ $L__BB2_56:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs4, %f1735;
 	// end inline asm
-	mul.wide.u32 	%rd198, %r1929, 2;
-	add.s64 	%rd199, %rd3, %rd198;
-	st.global.u16 	[%rd199], %rs4;
+	mul.wide.u32 	%rd201, %r1936, 2;
+	add.s64 	%rd202, %rd3, %rd201;
+	st.global.u16 	[%rd202], %rs4;
 
 $L__BB2_58:
-	add.s32 	%r119, %r118, 1;
-	setp.le.s32 	%p53, %r265, %r119;
+	add.s32 	%r118, %r117, 1;
+	setp.le.s32 	%p53, %r264, %r118;
 	or.pred  	%p54, %p53, %p49;
 	@%p54 bra 	$L__BB2_60;
 
-	add.s32 	%r1930, %r119, %r116;
-	mad.lo.s32 	%r1931, %r1930, %r266, %r2042;
+	add.s32 	%r1937, %r118, %r115;
+	mad.lo.s32 	%r1938, %r1937, %r265, %r2045;
 	mul.f32 	%f1745, %f1730, 0f3D922278;
 	fma.rn.f32 	%f1746, %f1730, %f1745, 0f3FCC422A;
 	mul.f32 	%f1747, %f1730, %f1746;
-	setp.eq.s32 	%p55, %r267, 1;
+	setp.eq.s32 	%p55, %r266, 1;
 	selp.f32 	%f1748, %f1730, %f1747, %p55;
 	mul.f32 	%f1743, %f1748, 0fBFB8AA3B;
 	// begin inline asm
@@ -7138,23 +7619,23 @@ $L__BB2_58:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs5, %f1744;
 	// end inline asm
-	mul.wide.u32 	%rd200, %r1931, 2;
-	add.s64 	%rd201, %rd3, %rd200;
-	st.global.u16 	[%rd201], %rs5;
+	mul.wide.u32 	%rd203, %r1938, 2;
+	add.s64 	%rd204, %rd3, %rd203;
+	st.global.u16 	[%rd204], %rs5;
 
 $L__BB2_60:
 	ld.shared.v4.f32 	{%f1751, %f1752, %f1753, %f1754}, [%rd44+512];
-	add.s32 	%r120, %r118, 8;
-	setp.le.s32 	%p57, %r265, %r120;
+	add.s32 	%r119, %r117, 8;
+	setp.le.s32 	%p57, %r264, %r119;
 	or.pred  	%p58, %p57, %p49;
 	@%p58 bra 	$L__BB2_62;
 
-	add.s32 	%r1934, %r120, %r116;
-	mad.lo.s32 	%r1935, %r1934, %r266, %r2042;
+	add.s32 	%r1941, %r119, %r115;
+	mad.lo.s32 	%r1942, %r1941, %r265, %r2045;
 	mul.f32 	%f1758, %f1751, 0f3D922278;
 	fma.rn.f32 	%f1759, %f1751, %f1758, 0f3FCC422A;
 	mul.f32 	%f1760, %f1751, %f1759;
-	setp.eq.s32 	%p59, %r267, 1;
+	setp.eq.s32 	%p59, %r266, 1;
 	selp.f32 	%f1761, %f1751, %f1760, %p59;
 	mul.f32 	%f1756, %f1761, 0fBFB8AA3B;
 	// begin inline asm
@@ -7166,22 +7647,22 @@ $L__BB2_60:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs6, %f1757;
 	// end inline asm
-	mul.wide.u32 	%rd202, %r1935, 2;
-	add.s64 	%rd203, %rd3, %rd202;
-	st.global.u16 	[%rd203], %rs6;
+	mul.wide.u32 	%rd205, %r1942, 2;
+	add.s64 	%rd206, %rd3, %rd205;
+	st.global.u16 	[%rd206], %rs6;
 
 $L__BB2_62:
-	add.s32 	%r121, %r120, 1;
-	setp.le.s32 	%p61, %r265, %r121;
+	add.s32 	%r120, %r119, 1;
+	setp.le.s32 	%p61, %r264, %r120;
 	or.pred  	%p62, %p61, %p49;
 	@%p62 bra 	$L__BB2_64;
 
-	add.s32 	%r1936, %r121, %r116;
-	mad.lo.s32 	%r1937, %r1936, %r266, %r2042;
+	add.s32 	%r1943, %r120, %r115;
+	mad.lo.s32 	%r1944, %r1943, %r265, %r2045;
 	mul.f32 	%f1767, %f1752, 0f3D922278;
 	fma.rn.f32 	%f1768, %f1752, %f1767, 0f3FCC422A;
 	mul.f32 	%f1769, %f1752, %f1768;
-	setp.eq.s32 	%p63, %r267, 1;
+	setp.eq.s32 	%p63, %r266, 1;
 	selp.f32 	%f1770, %f1752, %f1769, %p63;
 	mul.f32 	%f1765, %f1770, 0fBFB8AA3B;
 	// begin inline asm
@@ -7193,113 +7674,113 @@ $L__BB2_62:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs7, %f1766;
 	// end inline asm
-	mul.wide.u32 	%rd204, %r1937, 2;
-	add.s64 	%rd205, %rd3, %rd204;
-	st.global.u16 	[%rd205], %rs7;
+	mul.wide.u32 	%rd207, %r1944, 2;
+	add.s64 	%rd208, %rd3, %rd207;
+	st.global.u16 	[%rd208], %rs7;
 
 $L__BB2_64:
-	add.s32 	%r2051, %r2051, 2;
-	setp.eq.s32 	%p64, %r2051, 8;
+	add.s32 	%r2054, %r2054, 2;
+	setp.eq.s32 	%p64, %r2054, 8;
 	@%p64 bra 	$L__BB2_79;
 	bra.uni 	$L__BB2_56;
 
 $L__BB2_65:
-	add.s32 	%r1939, %r114, %r116;
-	add.s32 	%r1940, %r1939, %r8;
-	add.s32 	%r1941, %r1940, 1;
-	mad.lo.s32 	%r1942, %r266, %r1941, %r2042;
-	add.s32 	%r2056, %r1942, 8;
-	mov.u32 	%r2057, 8;
-	shl.b32 	%r124, %r266, 4;
-	mad.lo.s32 	%r1943, %r266, %r1940, %r2042;
-	add.s32 	%r2055, %r1943, 8;
-	add.s32 	%r1944, %r1940, 9;
-	mad.lo.s32 	%r2054, %r266, %r1944, %r2042;
-	add.s32 	%r1945, %r1940, 8;
-	mad.lo.s32 	%r2052, %r266, %r1945, %r2042;
-	add.s64 	%rd316, %rd43, 512;
-	mov.u32 	%r2053, %r115;
+	add.s32 	%r1946, %r113, %r115;
+	add.s32 	%r1947, %r1946, %r8;
+	add.s32 	%r1948, %r1947, 1;
+	mad.lo.s32 	%r1949, %r265, %r1948, %r2045;
+	add.s32 	%r2059, %r1949, 8;
+	mov.u32 	%r2060, 8;
+	shl.b32 	%r123, %r265, 4;
+	mad.lo.s32 	%r1950, %r265, %r1947, %r2045;
+	add.s32 	%r2058, %r1950, 8;
+	add.s32 	%r1951, %r1947, 9;
+	mad.lo.s32 	%r2057, %r265, %r1951, %r2045;
+	add.s32 	%r1952, %r1947, 8;
+	mad.lo.s32 	%r2055, %r265, %r1952, %r2045;
+	add.s64 	%rd319, %rd43, 512;
+	mov.u32 	%r2056, %r114;
 
 $L__BB2_66:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd316+-512];
-	setp.le.s32 	%p65, %r265, %r2053;
-	setp.lt.s32 	%p66, %r2043, 1;
+	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd319+-512];
+	setp.le.s32 	%p65, %r264, %r2056;
+	setp.lt.s32 	%p66, %r2046, 1;
 	or.pred  	%p67, %p65, %p66;
 	@%p67 bra 	$L__BB2_69;
 
-	setp.lt.s32 	%p68, %r2043, 9;
-	add.s32 	%r1946, %r2055, -8;
-	mul.wide.u32 	%rd208, %r1946, 4;
-	add.s64 	%rd209, %rd3, %rd208;
-	st.global.f32 	[%rd209], %f1773;
+	setp.lt.s32 	%p68, %r2046, 9;
+	add.s32 	%r1953, %r2058, -8;
+	mul.wide.u32 	%rd211, %r1953, 4;
+	add.s64 	%rd212, %rd3, %rd211;
+	st.global.f32 	[%rd212], %f1773;
 	@%p68 bra 	$L__BB2_69;
 
-	mul.wide.u32 	%rd210, %r2055, 4;
-	add.s64 	%rd211, %rd3, %rd210;
-	st.global.f32 	[%rd211], %f1775;
+	mul.wide.u32 	%rd213, %r2058, 4;
+	add.s64 	%rd214, %rd3, %rd213;
+	st.global.f32 	[%rd214], %f1775;
 
 $L__BB2_69:
-	add.s32 	%r1947, %r2053, 1;
-	setp.le.s32 	%p70, %r265, %r1947;
+	add.s32 	%r1954, %r2056, 1;
+	setp.le.s32 	%p70, %r264, %r1954;
 	or.pred  	%p71, %p70, %p66;
 	@%p71 bra 	$L__BB2_72;
 
-	setp.lt.s32 	%p72, %r2043, 9;
-	add.s32 	%r1948, %r2056, -8;
-	mul.wide.u32 	%rd212, %r1948, 4;
-	add.s64 	%rd213, %rd3, %rd212;
-	st.global.f32 	[%rd213], %f1774;
+	setp.lt.s32 	%p72, %r2046, 9;
+	add.s32 	%r1955, %r2059, -8;
+	mul.wide.u32 	%rd215, %r1955, 4;
+	add.s64 	%rd216, %rd3, %rd215;
+	st.global.f32 	[%rd216], %f1774;
 	@%p72 bra 	$L__BB2_72;
 
-	mul.wide.u32 	%rd214, %r2056, 4;
-	add.s64 	%rd215, %rd3, %rd214;
-	st.global.f32 	[%rd215], %f1776;
+	mul.wide.u32 	%rd217, %r2059, 4;
+	add.s64 	%rd218, %rd3, %rd217;
+	st.global.f32 	[%rd218], %f1776;
 
 $L__BB2_72:
-	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd316];
-	add.s32 	%r1949, %r2053, 8;
-	setp.le.s32 	%p74, %r265, %r1949;
+	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd319];
+	add.s32 	%r1956, %r2056, 8;
+	setp.le.s32 	%p74, %r264, %r1956;
 	or.pred  	%p75, %p74, %p66;
 	@%p75 bra 	$L__BB2_75;
 
-	setp.lt.s32 	%p76, %r2043, 9;
-	mul.wide.u32 	%rd216, %r2052, 4;
-	add.s64 	%rd217, %rd3, %rd216;
-	st.global.f32 	[%rd217], %f1777;
+	setp.lt.s32 	%p76, %r2046, 9;
+	mul.wide.u32 	%rd219, %r2055, 4;
+	add.s64 	%rd220, %rd3, %rd219;
+	st.global.f32 	[%rd220], %f1777;
 	@%p76 bra 	$L__BB2_75;
 
-	add.s32 	%r1950, %r2052, 8;
-	mul.wide.u32 	%rd218, %r1950, 4;
-	add.s64 	%rd219, %rd3, %rd218;
-	st.global.f32 	[%rd219], %f1779;
+	add.s32 	%r1957, %r2055, 8;
+	mul.wide.u32 	%rd221, %r1957, 4;
+	add.s64 	%rd222, %rd3, %rd221;
+	st.global.f32 	[%rd222], %f1779;
 
 $L__BB2_75:
-	add.s32 	%r1951, %r2053, 9;
-	setp.le.s32 	%p78, %r265, %r1951;
+	add.s32 	%r1958, %r2056, 9;
+	setp.le.s32 	%p78, %r264, %r1958;
 	or.pred  	%p79, %p78, %p66;
 	@%p79 bra 	$L__BB2_78;
 
-	setp.lt.s32 	%p80, %r2043, 9;
-	mul.wide.u32 	%rd220, %r2054, 4;
-	add.s64 	%rd221, %rd3, %rd220;
-	st.global.f32 	[%rd221], %f1778;
+	setp.lt.s32 	%p80, %r2046, 9;
+	mul.wide.u32 	%rd223, %r2057, 4;
+	add.s64 	%rd224, %rd3, %rd223;
+	st.global.f32 	[%rd224], %f1778;
 	@%p80 bra 	$L__BB2_78;
 
-	add.s32 	%r1952, %r2054, 8;
-	mul.wide.u32 	%rd222, %r1952, 4;
-	add.s64 	%rd223, %rd3, %rd222;
-	st.global.f32 	[%rd223], %f1780;
+	add.s32 	%r1959, %r2057, 8;
+	mul.wide.u32 	%rd225, %r1959, 4;
+	add.s64 	%rd226, %rd3, %rd225;
+	st.global.f32 	[%rd226], %f1780;
 
 $L__BB2_78:
-	add.s32 	%r2057, %r2057, 16;
-	add.s32 	%r2056, %r2056, %r124;
-	add.s32 	%r2055, %r2055, %r124;
-	add.s32 	%r2054, %r2054, %r124;
-	add.s32 	%r2053, %r2053, 16;
-	add.s32 	%r2052, %r2052, %r124;
-	add.s64 	%rd316, %rd316, 1024;
-	setp.ne.s32 	%p81, %r2057, 72;
+	add.s32 	%r2060, %r2060, 16;
+	add.s32 	%r2059, %r2059, %r123;
+	add.s32 	%r2058, %r2058, %r123;
+	add.s32 	%r2057, %r2057, %r123;
+	add.s32 	%r2056, %r2056, 16;
+	add.s32 	%r2055, %r2055, %r123;
+	add.s64 	%rd319, %rd319, 1024;
+	setp.ne.s32 	%p81, %r2060, 72;
 	@%p81 bra 	$L__BB2_66;
 
 $L__BB2_79:
@@ -7313,34 +7794,34 @@ $L__BB2_79:
 	st.shared.v4.f32 	[%rd43+3584], {%f1201, %f1202, %f1203, %f1204};
 	@%p5 bra 	$L__BB2_90;
 
-	add.s32 	%r1954, %r114, %r116;
-	add.s32 	%r1955, %r1954, %r8;
-	add.s32 	%r1956, %r1955, 73;
-	mad.lo.s32 	%r2062, %r266, %r1956, %r2042;
-	shl.b32 	%r141, %r266, 4;
-	add.s32 	%r2061, %r115, 73;
-	add.s32 	%r1957, %r1955, 72;
-	mad.lo.s32 	%r2060, %r266, %r1957, %r2042;
-	add.s32 	%r1958, %r1955, 65;
-	mad.lo.s32 	%r2059, %r266, %r1958, %r2042;
-	add.s32 	%r1959, %r1955, 64;
-	mov.u32 	%r2063, 64;
-	mad.lo.s32 	%r2058, %r266, %r1959, %r2042;
-	add.s64 	%rd317, %rd43, 512;
+	add.s32 	%r1961, %r113, %r115;
+	add.s32 	%r1962, %r1961, %r8;
+	add.s32 	%r1963, %r1962, 73;
+	mad.lo.s32 	%r2065, %r265, %r1963, %r2045;
+	shl.b32 	%r140, %r265, 4;
+	add.s32 	%r2064, %r114, 73;
+	add.s32 	%r1964, %r1962, 72;
+	mad.lo.s32 	%r2063, %r265, %r1964, %r2045;
+	add.s32 	%r1965, %r1962, 65;
+	mad.lo.s32 	%r2062, %r265, %r1965, %r2045;
+	add.s32 	%r1966, %r1962, 64;
+	mov.u32 	%r2066, 64;
+	mad.lo.s32 	%r2061, %r265, %r1966, %r2045;
+	add.s64 	%rd320, %rd43, 512;
 
 $L__BB2_81:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd317+-512];
-	add.s32 	%r1960, %r115, %r2063;
-	setp.le.s32 	%p83, %r265, %r1960;
-	setp.lt.s32 	%p84, %r2043, 1;
+	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd320+-512];
+	add.s32 	%r1967, %r114, %r2066;
+	setp.le.s32 	%p83, %r264, %r1967;
+	setp.lt.s32 	%p84, %r2046, 1;
 	or.pred  	%p85, %p83, %p84;
 	@%p85 bra 	$L__BB2_83;
 
 	mul.f32 	%f1788, %f1781, 0f3D922278;
 	fma.rn.f32 	%f1789, %f1781, %f1788, 0f3FCC422A;
 	mul.f32 	%f1790, %f1781, %f1789;
-	setp.eq.s32 	%p86, %r267, 1;
+	setp.eq.s32 	%p86, %r266, 1;
 	selp.f32 	%f1791, %f1781, %f1790, %p86;
 	mul.f32 	%f1786, %f1791, 0fBFB8AA3B;
 	// begin inline asm
@@ -7352,20 +7833,20 @@ $L__BB2_81:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs8, %f1787;
 	// end inline asm
-	mul.wide.u32 	%rd226, %r2058, 2;
-	add.s64 	%rd227, %rd3, %rd226;
-	st.global.u16 	[%rd227], %rs8;
+	mul.wide.u32 	%rd229, %r2061, 2;
+	add.s64 	%rd230, %rd3, %rd229;
+	st.global.u16 	[%rd230], %rs8;
 
 $L__BB2_83:
-	add.s32 	%r1961, %r2061, -8;
-	setp.le.s32 	%p88, %r265, %r1961;
+	add.s32 	%r1968, %r2064, -8;
+	setp.le.s32 	%p88, %r264, %r1968;
 	or.pred  	%p89, %p88, %p84;
 	@%p89 bra 	$L__BB2_85;
 
 	mul.f32 	%f1797, %f1782, 0f3D922278;
 	fma.rn.f32 	%f1798, %f1782, %f1797, 0f3FCC422A;
 	mul.f32 	%f1799, %f1782, %f1798;
-	setp.eq.s32 	%p90, %r267, 1;
+	setp.eq.s32 	%p90, %r266, 1;
 	selp.f32 	%f1800, %f1782, %f1799, %p90;
 	mul.f32 	%f1795, %f1800, 0fBFB8AA3B;
 	// begin inline asm
@@ -7377,21 +7858,21 @@ $L__BB2_83:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs9, %f1796;
 	// end inline asm
-	mul.wide.u32 	%rd228, %r2059, 2;
-	add.s64 	%rd229, %rd3, %rd228;
-	st.global.u16 	[%rd229], %rs9;
+	mul.wide.u32 	%rd231, %r2062, 2;
+	add.s64 	%rd232, %rd3, %rd231;
+	st.global.u16 	[%rd232], %rs9;
 
 $L__BB2_85:
-	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd317];
-	add.s32 	%r1962, %r2061, -1;
-	setp.le.s32 	%p92, %r265, %r1962;
+	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd320];
+	add.s32 	%r1969, %r2064, -1;
+	setp.le.s32 	%p92, %r264, %r1969;
 	or.pred  	%p93, %p92, %p84;
 	@%p93 bra 	$L__BB2_87;
 
 	mul.f32 	%f1810, %f1803, 0f3D922278;
 	fma.rn.f32 	%f1811, %f1803, %f1810, 0f3FCC422A;
 	mul.f32 	%f1812, %f1803, %f1811;
-	setp.eq.s32 	%p94, %r267, 1;
+	setp.eq.s32 	%p94, %r266, 1;
 	selp.f32 	%f1813, %f1803, %f1812, %p94;
 	mul.f32 	%f1808, %f1813, 0fBFB8AA3B;
 	// begin inline asm
@@ -7403,19 +7884,19 @@ $L__BB2_85:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs10, %f1809;
 	// end inline asm
-	mul.wide.u32 	%rd230, %r2060, 2;
-	add.s64 	%rd231, %rd3, %rd230;
-	st.global.u16 	[%rd231], %rs10;
+	mul.wide.u32 	%rd233, %r2063, 2;
+	add.s64 	%rd234, %rd3, %rd233;
+	st.global.u16 	[%rd234], %rs10;
 
 $L__BB2_87:
-	setp.le.s32 	%p96, %r265, %r2061;
+	setp.le.s32 	%p96, %r264, %r2064;
 	or.pred  	%p97, %p96, %p84;
 	@%p97 bra 	$L__BB2_89;
 
 	mul.f32 	%f1819, %f1804, 0f3D922278;
 	fma.rn.f32 	%f1820, %f1804, %f1819, 0f3FCC422A;
 	mul.f32 	%f1821, %f1804, %f1820;
-	setp.eq.s32 	%p98, %r267, 1;
+	setp.eq.s32 	%p98, %r266, 1;
 	selp.f32 	%f1822, %f1804, %f1821, %p98;
 	mul.f32 	%f1817, %f1822, 0fBFB8AA3B;
 	// begin inline asm
@@ -7427,120 +7908,120 @@ $L__BB2_87:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs11, %f1818;
 	// end inline asm
-	mul.wide.u32 	%rd232, %r2062, 2;
-	add.s64 	%rd233, %rd3, %rd232;
-	st.global.u16 	[%rd233], %rs11;
+	mul.wide.u32 	%rd235, %r2065, 2;
+	add.s64 	%rd236, %rd3, %rd235;
+	st.global.u16 	[%rd236], %rs11;
 
 $L__BB2_89:
-	add.s32 	%r2063, %r2063, 16;
-	add.s32 	%r2062, %r2062, %r141;
-	add.s32 	%r2061, %r2061, 16;
-	add.s32 	%r2060, %r2060, %r141;
-	add.s32 	%r2059, %r2059, %r141;
-	add.s32 	%r2058, %r2058, %r141;
-	add.s64 	%rd317, %rd317, 1024;
-	setp.eq.s32 	%p99, %r2063, 128;
+	add.s32 	%r2066, %r2066, 16;
+	add.s32 	%r2065, %r2065, %r140;
+	add.s32 	%r2064, %r2064, 16;
+	add.s32 	%r2063, %r2063, %r140;
+	add.s32 	%r2062, %r2062, %r140;
+	add.s32 	%r2061, %r2061, %r140;
+	add.s64 	%rd320, %rd320, 1024;
+	setp.eq.s32 	%p99, %r2066, 128;
 	@%p99 bra 	$L__BB2_104;
 	bra.uni 	$L__BB2_81;
 
 $L__BB2_90:
-	add.s32 	%r1964, %r114, %r116;
-	add.s32 	%r1965, %r1964, %r8;
-	add.s32 	%r1966, %r1965, 73;
-	mad.lo.s32 	%r1967, %r266, %r1966, %r2042;
-	add.s32 	%r2068, %r1967, 8;
-	shl.b32 	%r159, %r266, 4;
-	add.s32 	%r1968, %r1965, 72;
-	mad.lo.s32 	%r1969, %r266, %r1968, %r2042;
-	add.s32 	%r2067, %r1969, 8;
-	add.s32 	%r1970, %r1965, 65;
-	mad.lo.s32 	%r2066, %r266, %r1970, %r2042;
-	add.s32 	%r2065, %r115, 65;
-	add.s32 	%r1971, %r1965, 64;
-	mov.u32 	%r2069, 64;
-	mad.lo.s32 	%r2064, %r266, %r1971, %r2042;
-	add.s64 	%rd318, %rd43, 512;
+	add.s32 	%r1971, %r113, %r115;
+	add.s32 	%r1972, %r1971, %r8;
+	add.s32 	%r1973, %r1972, 73;
+	mad.lo.s32 	%r1974, %r265, %r1973, %r2045;
+	add.s32 	%r2071, %r1974, 8;
+	shl.b32 	%r158, %r265, 4;
+	add.s32 	%r1975, %r1972, 72;
+	mad.lo.s32 	%r1976, %r265, %r1975, %r2045;
+	add.s32 	%r2070, %r1976, 8;
+	add.s32 	%r1977, %r1972, 65;
+	mad.lo.s32 	%r2069, %r265, %r1977, %r2045;
+	add.s32 	%r2068, %r114, 65;
+	add.s32 	%r1978, %r1972, 64;
+	mov.u32 	%r2072, 64;
+	mad.lo.s32 	%r2067, %r265, %r1978, %r2045;
+	add.s64 	%rd321, %rd43, 512;
 
 $L__BB2_91:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd318+-512];
-	add.s32 	%r1972, %r115, %r2069;
-	setp.le.s32 	%p100, %r265, %r1972;
-	setp.lt.s32 	%p101, %r2043, 1;
+	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd321+-512];
+	add.s32 	%r1979, %r114, %r2072;
+	setp.le.s32 	%p100, %r264, %r1979;
+	setp.lt.s32 	%p101, %r2046, 1;
 	or.pred  	%p102, %p100, %p101;
 	@%p102 bra 	$L__BB2_94;
 
-	setp.lt.s32 	%p103, %r2043, 9;
-	mul.wide.u32 	%rd236, %r2064, 4;
-	add.s64 	%rd237, %rd3, %rd236;
-	st.global.f32 	[%rd237], %f1825;
+	setp.lt.s32 	%p103, %r2046, 9;
+	mul.wide.u32 	%rd239, %r2067, 4;
+	add.s64 	%rd240, %rd3, %rd239;
+	st.global.f32 	[%rd240], %f1825;
 	@%p103 bra 	$L__BB2_94;
 
-	add.s32 	%r1973, %r2064, 8;
-	mul.wide.u32 	%rd238, %r1973, 4;
-	add.s64 	%rd239, %rd3, %rd238;
-	st.global.f32 	[%rd239], %f1827;
+	add.s32 	%r1980, %r2067, 8;
+	mul.wide.u32 	%rd241, %r1980, 4;
+	add.s64 	%rd242, %rd3, %rd241;
+	st.global.f32 	[%rd242], %f1827;
 
 $L__BB2_94:
-	setp.le.s32 	%p105, %r265, %r2065;
+	setp.le.s32 	%p105, %r264, %r2068;
 	or.pred  	%p106, %p105, %p101;
 	@%p106 bra 	$L__BB2_97;
 
-	setp.lt.s32 	%p107, %r2043, 9;
-	mul.wide.u32 	%rd240, %r2066, 4;
-	add.s64 	%rd241, %rd3, %rd240;
-	st.global.f32 	[%rd241], %f1826;
+	setp.lt.s32 	%p107, %r2046, 9;
+	mul.wide.u32 	%rd243, %r2069, 4;
+	add.s64 	%rd244, %rd3, %rd243;
+	st.global.f32 	[%rd244], %f1826;
 	@%p107 bra 	$L__BB2_97;
 
-	add.s32 	%r1974, %r2066, 8;
-	mul.wide.u32 	%rd242, %r1974, 4;
-	add.s64 	%rd243, %rd3, %rd242;
-	st.global.f32 	[%rd243], %f1828;
+	add.s32 	%r1981, %r2069, 8;
+	mul.wide.u32 	%rd245, %r1981, 4;
+	add.s64 	%rd246, %rd3, %rd245;
+	st.global.f32 	[%rd246], %f1828;
 
 $L__BB2_97:
-	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd318];
-	add.s32 	%r1975, %r2065, 7;
-	setp.le.s32 	%p109, %r265, %r1975;
+	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd321];
+	add.s32 	%r1982, %r2068, 7;
+	setp.le.s32 	%p109, %r264, %r1982;
 	or.pred  	%p110, %p109, %p101;
 	@%p110 bra 	$L__BB2_100;
 
-	setp.lt.s32 	%p111, %r2043, 9;
-	add.s32 	%r1976, %r2067, -8;
-	mul.wide.u32 	%rd244, %r1976, 4;
-	add.s64 	%rd245, %rd3, %rd244;
-	st.global.f32 	[%rd245], %f1829;
+	setp.lt.s32 	%p111, %r2046, 9;
+	add.s32 	%r1983, %r2070, -8;
+	mul.wide.u32 	%rd247, %r1983, 4;
+	add.s64 	%rd248, %rd3, %rd247;
+	st.global.f32 	[%rd248], %f1829;
 	@%p111 bra 	$L__BB2_100;
 
-	mul.wide.u32 	%rd246, %r2067, 4;
-	add.s64 	%rd247, %rd3, %rd246;
-	st.global.f32 	[%rd247], %f1831;
+	mul.wide.u32 	%rd249, %r2070, 4;
+	add.s64 	%rd250, %rd3, %rd249;
+	st.global.f32 	[%rd250], %f1831;
 
 $L__BB2_100:
-	add.s32 	%r1977, %r2065, 8;
-	setp.le.s32 	%p113, %r265, %r1977;
+	add.s32 	%r1984, %r2068, 8;
+	setp.le.s32 	%p113, %r264, %r1984;
 	or.pred  	%p114, %p113, %p101;
 	@%p114 bra 	$L__BB2_103;
 
-	setp.lt.s32 	%p115, %r2043, 9;
-	add.s32 	%r1978, %r2068, -8;
-	mul.wide.u32 	%rd248, %r1978, 4;
-	add.s64 	%rd249, %rd3, %rd248;
-	st.global.f32 	[%rd249], %f1830;
+	setp.lt.s32 	%p115, %r2046, 9;
+	add.s32 	%r1985, %r2071, -8;
+	mul.wide.u32 	%rd251, %r1985, 4;
+	add.s64 	%rd252, %rd3, %rd251;
+	st.global.f32 	[%rd252], %f1830;
 	@%p115 bra 	$L__BB2_103;
 
-	mul.wide.u32 	%rd250, %r2068, 4;
-	add.s64 	%rd251, %rd3, %rd250;
-	st.global.f32 	[%rd251], %f1832;
+	mul.wide.u32 	%rd253, %r2071, 4;
+	add.s64 	%rd254, %rd3, %rd253;
+	st.global.f32 	[%rd254], %f1832;
 
 $L__BB2_103:
-	add.s32 	%r2069, %r2069, 16;
-	add.s32 	%r2068, %r2068, %r159;
-	add.s32 	%r2067, %r2067, %r159;
-	add.s32 	%r2066, %r2066, %r159;
-	add.s32 	%r2065, %r2065, 16;
-	add.s32 	%r2064, %r2064, %r159;
-	add.s64 	%rd318, %rd318, 1024;
-	setp.ne.s32 	%p116, %r2069, 128;
+	add.s32 	%r2072, %r2072, 16;
+	add.s32 	%r2071, %r2071, %r158;
+	add.s32 	%r2070, %r2070, %r158;
+	add.s32 	%r2069, %r2069, %r158;
+	add.s32 	%r2068, %r2068, 16;
+	add.s32 	%r2067, %r2067, %r158;
+	add.s64 	%rd321, %rd321, 1024;
+	setp.ne.s32 	%p116, %r2072, 128;
 	@%p116 bra 	$L__BB2_91;
 
 $L__BB2_104:
@@ -7554,32 +8035,32 @@ $L__BB2_104:
 	st.shared.v4.f32 	[%rd43+3584], {%f953, %f954, %f955, %f956};
 	@%p5 bra 	$L__BB2_115;
 
-	add.s32 	%r1980, %r114, %r116;
-	add.s32 	%r1981, %r1980, %r8;
-	add.s32 	%r1982, %r1981, 9;
-	mad.lo.s32 	%r2074, %r266, %r1982, %r2044;
-	shl.b32 	%r177, %r266, 4;
-	add.s32 	%r1983, %r1981, 8;
-	mov.u32 	%r2075, 8;
-	mad.lo.s32 	%r2073, %r266, %r1983, %r2044;
-	add.s64 	%rd319, %rd43, 512;
-	add.s32 	%r1984, %r1981, 1;
-	mad.lo.s32 	%r2072, %r266, %r1984, %r2044;
-	mad.lo.s32 	%r2071, %r266, %r1981, %r2044;
-	mov.u32 	%r2070, %r115;
+	add.s32 	%r1987, %r113, %r115;
+	add.s32 	%r1988, %r1987, %r8;
+	add.s32 	%r1989, %r1988, 9;
+	mad.lo.s32 	%r2077, %r265, %r1989, %r2047;
+	shl.b32 	%r176, %r265, 4;
+	add.s32 	%r1990, %r1988, 8;
+	mov.u32 	%r2078, 8;
+	mad.lo.s32 	%r2076, %r265, %r1990, %r2047;
+	add.s64 	%rd322, %rd43, 512;
+	add.s32 	%r1991, %r1988, 1;
+	mad.lo.s32 	%r2075, %r265, %r1991, %r2047;
+	mad.lo.s32 	%r2074, %r265, %r1988, %r2047;
+	mov.u32 	%r2073, %r114;
 
 $L__BB2_106:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd319+-512];
-	setp.le.s32 	%p118, %r265, %r2070;
-	setp.lt.s32 	%p119, %r2045, 1;
+	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd322+-512];
+	setp.le.s32 	%p118, %r264, %r2073;
+	setp.lt.s32 	%p119, %r2048, 1;
 	or.pred  	%p120, %p118, %p119;
 	@%p120 bra 	$L__BB2_108;
 
 	mul.f32 	%f1840, %f1833, 0f3D922278;
 	fma.rn.f32 	%f1841, %f1833, %f1840, 0f3FCC422A;
 	mul.f32 	%f1842, %f1833, %f1841;
-	setp.eq.s32 	%p121, %r267, 1;
+	setp.eq.s32 	%p121, %r266, 1;
 	selp.f32 	%f1843, %f1833, %f1842, %p121;
 	mul.f32 	%f1838, %f1843, 0fBFB8AA3B;
 	// begin inline asm
@@ -7591,20 +8072,20 @@ $L__BB2_106:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1839;
 	// end inline asm
-	mul.wide.u32 	%rd254, %r2071, 2;
-	add.s64 	%rd255, %rd3, %rd254;
-	st.global.u16 	[%rd255], %rs12;
+	mul.wide.u32 	%rd257, %r2074, 2;
+	add.s64 	%rd258, %rd3, %rd257;
+	st.global.u16 	[%rd258], %rs12;
 
 $L__BB2_108:
-	add.s32 	%r1985, %r2070, 1;
-	setp.le.s32 	%p123, %r265, %r1985;
+	add.s32 	%r1992, %r2073, 1;
+	setp.le.s32 	%p123, %r264, %r1992;
 	or.pred  	%p124, %p123, %p119;
 	@%p124 bra 	$L__BB2_110;
 
 	mul.f32 	%f1849, %f1834, 0f3D922278;
 	fma.rn.f32 	%f1850, %f1834, %f1849, 0f3FCC422A;
 	mul.f32 	%f1851, %f1834, %f1850;
-	setp.eq.s32 	%p125, %r267, 1;
+	setp.eq.s32 	%p125, %r266, 1;
 	selp.f32 	%f1852, %f1834, %f1851, %p125;
 	mul.f32 	%f1847, %f1852, 0fBFB8AA3B;
 	// begin inline asm
@@ -7616,21 +8097,21 @@ $L__BB2_108:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1848;
 	// end inline asm
-	mul.wide.u32 	%rd256, %r2072, 2;
-	add.s64 	%rd257, %rd3, %rd256;
-	st.global.u16 	[%rd257], %rs13;
+	mul.wide.u32 	%rd259, %r2075, 2;
+	add.s64 	%rd260, %rd3, %rd259;
+	st.global.u16 	[%rd260], %rs13;
 
 $L__BB2_110:
-	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd319];
-	add.s32 	%r1986, %r2070, 8;
-	setp.le.s32 	%p127, %r265, %r1986;
+	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd322];
+	add.s32 	%r1993, %r2073, 8;
+	setp.le.s32 	%p127, %r264, %r1993;
 	or.pred  	%p128, %p127, %p119;
 	@%p128 bra 	$L__BB2_112;
 
 	mul.f32 	%f1862, %f1855, 0f3D922278;
 	fma.rn.f32 	%f1863, %f1855, %f1862, 0f3FCC422A;
 	mul.f32 	%f1864, %f1855, %f1863;
-	setp.eq.s32 	%p129, %r267, 1;
+	setp.eq.s32 	%p129, %r266, 1;
 	selp.f32 	%f1865, %f1855, %f1864, %p129;
 	mul.f32 	%f1860, %f1865, 0fBFB8AA3B;
 	// begin inline asm
@@ -7642,20 +8123,20 @@ $L__BB2_110:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1861;
 	// end inline asm
-	mul.wide.u32 	%rd258, %r2073, 2;
-	add.s64 	%rd259, %rd3, %rd258;
-	st.global.u16 	[%rd259], %rs14;
+	mul.wide.u32 	%rd261, %r2076, 2;
+	add.s64 	%rd262, %rd3, %rd261;
+	st.global.u16 	[%rd262], %rs14;
 
 $L__BB2_112:
-	add.s32 	%r1987, %r2070, 9;
-	setp.le.s32 	%p131, %r265, %r1987;
+	add.s32 	%r1994, %r2073, 9;
+	setp.le.s32 	%p131, %r264, %r1994;
 	or.pred  	%p132, %p131, %p119;
 	@%p132 bra 	$L__BB2_114;
 
 	mul.f32 	%f1871, %f1856, 0f3D922278;
 	fma.rn.f32 	%f1872, %f1856, %f1871, 0f3FCC422A;
 	mul.f32 	%f1873, %f1856, %f1872;
-	setp.eq.s32 	%p133, %r267, 1;
+	setp.eq.s32 	%p133, %r266, 1;
 	selp.f32 	%f1874, %f1856, %f1873, %p133;
 	mul.f32 	%f1869, %f1874, 0fBFB8AA3B;
 	// begin inline asm
@@ -7667,119 +8148,119 @@ $L__BB2_112:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1870;
 	// end inline asm
-	mul.wide.u32 	%rd260, %r2074, 2;
-	add.s64 	%rd261, %rd3, %rd260;
-	st.global.u16 	[%rd261], %rs15;
+	mul.wide.u32 	%rd263, %r2077, 2;
+	add.s64 	%rd264, %rd3, %rd263;
+	st.global.u16 	[%rd264], %rs15;
 
 $L__BB2_114:
-	add.s32 	%r2075, %r2075, 16;
-	add.s32 	%r2074, %r2074, %r177;
-	add.s32 	%r2073, %r2073, %r177;
-	add.s64 	%rd319, %rd319, 1024;
-	add.s32 	%r2072, %r2072, %r177;
-	add.s32 	%r2071, %r2071, %r177;
-	add.s32 	%r2070, %r2070, 16;
-	setp.eq.s32 	%p134, %r2075, 72;
+	add.s32 	%r2078, %r2078, 16;
+	add.s32 	%r2077, %r2077, %r176;
+	add.s32 	%r2076, %r2076, %r176;
+	add.s64 	%rd322, %rd322, 1024;
+	add.s32 	%r2075, %r2075, %r176;
+	add.s32 	%r2074, %r2074, %r176;
+	add.s32 	%r2073, %r2073, 16;
+	setp.eq.s32 	%p134, %r2078, 72;
 	@%p134 bra 	$L__BB2_129;
 	bra.uni 	$L__BB2_106;
 
 $L__BB2_115:
-	add.s32 	%r1989, %r114, %r116;
-	add.s32 	%r1990, %r1989, %r8;
-	add.s32 	%r1991, %r1990, 9;
-	mad.lo.s32 	%r1992, %r266, %r1991, %r2044;
-	add.s32 	%r2080, %r1992, 8;
-	mov.u32 	%r2081, 8;
-	shl.b32 	%r194, %r266, 4;
-	add.s32 	%r1993, %r1990, 8;
-	mad.lo.s32 	%r1994, %r266, %r1993, %r2044;
-	add.s32 	%r2079, %r1994, 8;
-	add.s64 	%rd320, %rd43, 512;
-	add.s32 	%r1995, %r1990, 1;
-	mad.lo.s32 	%r2078, %r266, %r1995, %r2044;
-	mad.lo.s32 	%r2076, %r266, %r1990, %r2044;
-	mov.u32 	%r2077, %r115;
+	add.s32 	%r1996, %r113, %r115;
+	add.s32 	%r1997, %r1996, %r8;
+	add.s32 	%r1998, %r1997, 9;
+	mad.lo.s32 	%r1999, %r265, %r1998, %r2047;
+	add.s32 	%r2083, %r1999, 8;
+	mov.u32 	%r2084, 8;
+	shl.b32 	%r193, %r265, 4;
+	add.s32 	%r2000, %r1997, 8;
+	mad.lo.s32 	%r2001, %r265, %r2000, %r2047;
+	add.s32 	%r2082, %r2001, 8;
+	add.s64 	%rd323, %rd43, 512;
+	add.s32 	%r2002, %r1997, 1;
+	mad.lo.s32 	%r2081, %r265, %r2002, %r2047;
+	mad.lo.s32 	%r2079, %r265, %r1997, %r2047;
+	mov.u32 	%r2080, %r114;
 
 $L__BB2_116:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd320+-512];
-	setp.le.s32 	%p135, %r265, %r2077;
-	setp.lt.s32 	%p136, %r2045, 1;
+	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd323+-512];
+	setp.le.s32 	%p135, %r264, %r2080;
+	setp.lt.s32 	%p136, %r2048, 1;
 	or.pred  	%p137, %p135, %p136;
 	@%p137 bra 	$L__BB2_119;
 
-	setp.lt.s32 	%p138, %r2045, 9;
-	mul.wide.u32 	%rd264, %r2076, 4;
-	add.s64 	%rd265, %rd3, %rd264;
-	st.global.f32 	[%rd265], %f1877;
+	setp.lt.s32 	%p138, %r2048, 9;
+	mul.wide.u32 	%rd267, %r2079, 4;
+	add.s64 	%rd268, %rd3, %rd267;
+	st.global.f32 	[%rd268], %f1877;
 	@%p138 bra 	$L__BB2_119;
 
-	add.s32 	%r1996, %r2076, 8;
-	mul.wide.u32 	%rd266, %r1996, 4;
-	add.s64 	%rd267, %rd3, %rd266;
-	st.global.f32 	[%rd267], %f1879;
+	add.s32 	%r2003, %r2079, 8;
+	mul.wide.u32 	%rd269, %r2003, 4;
+	add.s64 	%rd270, %rd3, %rd269;
+	st.global.f32 	[%rd270], %f1879;
 
 $L__BB2_119:
-	add.s32 	%r1997, %r2077, 1;
-	setp.le.s32 	%p140, %r265, %r1997;
+	add.s32 	%r2004, %r2080, 1;
+	setp.le.s32 	%p140, %r264, %r2004;
 	or.pred  	%p141, %p140, %p136;
 	@%p141 bra 	$L__BB2_122;
 
-	setp.lt.s32 	%p142, %r2045, 9;
-	mul.wide.u32 	%rd268, %r2078, 4;
-	add.s64 	%rd269, %rd3, %rd268;
-	st.global.f32 	[%rd269], %f1878;
+	setp.lt.s32 	%p142, %r2048, 9;
+	mul.wide.u32 	%rd271, %r2081, 4;
+	add.s64 	%rd272, %rd3, %rd271;
+	st.global.f32 	[%rd272], %f1878;
 	@%p142 bra 	$L__BB2_122;
 
-	add.s32 	%r1998, %r2078, 8;
-	mul.wide.u32 	%rd270, %r1998, 4;
-	add.s64 	%rd271, %rd3, %rd270;
-	st.global.f32 	[%rd271], %f1880;
+	add.s32 	%r2005, %r2081, 8;
+	mul.wide.u32 	%rd273, %r2005, 4;
+	add.s64 	%rd274, %rd3, %rd273;
+	st.global.f32 	[%rd274], %f1880;
 
 $L__BB2_122:
-	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd320];
-	add.s32 	%r1999, %r2077, 8;
-	setp.le.s32 	%p144, %r265, %r1999;
+	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd323];
+	add.s32 	%r2006, %r2080, 8;
+	setp.le.s32 	%p144, %r264, %r2006;
 	or.pred  	%p145, %p144, %p136;
 	@%p145 bra 	$L__BB2_125;
 
-	setp.lt.s32 	%p146, %r2045, 9;
-	add.s32 	%r2000, %r2079, -8;
-	mul.wide.u32 	%rd272, %r2000, 4;
-	add.s64 	%rd273, %rd3, %rd272;
-	st.global.f32 	[%rd273], %f1881;
+	setp.lt.s32 	%p146, %r2048, 9;
+	add.s32 	%r2007, %r2082, -8;
+	mul.wide.u32 	%rd275, %r2007, 4;
+	add.s64 	%rd276, %rd3, %rd275;
+	st.global.f32 	[%rd276], %f1881;
 	@%p146 bra 	$L__BB2_125;
 
-	mul.wide.u32 	%rd274, %r2079, 4;
-	add.s64 	%rd275, %rd3, %rd274;
-	st.global.f32 	[%rd275], %f1883;
+	mul.wide.u32 	%rd277, %r2082, 4;
+	add.s64 	%rd278, %rd3, %rd277;
+	st.global.f32 	[%rd278], %f1883;
 
 $L__BB2_125:
-	add.s32 	%r2001, %r2077, 9;
-	setp.le.s32 	%p148, %r265, %r2001;
+	add.s32 	%r2008, %r2080, 9;
+	setp.le.s32 	%p148, %r264, %r2008;
 	or.pred  	%p149, %p148, %p136;
 	@%p149 bra 	$L__BB2_128;
 
-	setp.lt.s32 	%p150, %r2045, 9;
-	add.s32 	%r2002, %r2080, -8;
-	mul.wide.u32 	%rd276, %r2002, 4;
-	add.s64 	%rd277, %rd3, %rd276;
-	st.global.f32 	[%rd277], %f1882;
+	setp.lt.s32 	%p150, %r2048, 9;
+	add.s32 	%r2009, %r2083, -8;
+	mul.wide.u32 	%rd279, %r2009, 4;
+	add.s64 	%rd280, %rd3, %rd279;
+	st.global.f32 	[%rd280], %f1882;
 	@%p150 bra 	$L__BB2_128;
 
-	mul.wide.u32 	%rd278, %r2080, 4;
-	add.s64 	%rd279, %rd3, %rd278;
-	st.global.f32 	[%rd279], %f1884;
+	mul.wide.u32 	%rd281, %r2083, 4;
+	add.s64 	%rd282, %rd3, %rd281;
+	st.global.f32 	[%rd282], %f1884;
 
 $L__BB2_128:
-	add.s32 	%r2081, %r2081, 16;
-	add.s32 	%r2080, %r2080, %r194;
-	add.s32 	%r2079, %r2079, %r194;
-	add.s64 	%rd320, %rd320, 1024;
-	add.s32 	%r2078, %r2078, %r194;
-	add.s32 	%r2077, %r2077, 16;
-	add.s32 	%r2076, %r2076, %r194;
-	setp.ne.s32 	%p151, %r2081, 72;
+	add.s32 	%r2084, %r2084, 16;
+	add.s32 	%r2083, %r2083, %r193;
+	add.s32 	%r2082, %r2082, %r193;
+	add.s64 	%rd323, %rd323, 1024;
+	add.s32 	%r2081, %r2081, %r193;
+	add.s32 	%r2080, %r2080, 16;
+	add.s32 	%r2079, %r2079, %r193;
+	setp.ne.s32 	%p151, %r2084, 72;
 	@%p151 bra 	$L__BB2_116;
 
 $L__BB2_129:
@@ -7793,35 +8274,35 @@ $L__BB2_129:
 	st.shared.v4.f32 	[%rd43+3584], {%f1209, %f1210, %f1211, %f1212};
 	@%p5 bra 	$L__BB2_140;
 
-	add.s32 	%r2004, %r114, %r116;
-	add.s32 	%r2005, %r2004, %r8;
-	add.s32 	%r2006, %r2005, 73;
-	mad.lo.s32 	%r2086, %r266, %r2006, %r2044;
-	shl.b32 	%r211, %r266, 4;
-	add.s32 	%r2085, %r115, 73;
-	add.s32 	%r2007, %r2005, 72;
-	mad.lo.s32 	%r2084, %r266, %r2007, %r2044;
-	add.s32 	%r2008, %r2005, 65;
-	mad.lo.s32 	%r2083, %r266, %r2008, %r2044;
-	add.s32 	%r2009, %r2005, 64;
-	mov.u32 	%r2087, 64;
-	mad.lo.s32 	%r2082, %r266, %r2009, %r2044;
-	add.s64 	%rd321, %rd43, 512;
+	add.s32 	%r2011, %r113, %r115;
+	add.s32 	%r2012, %r2011, %r8;
+	add.s32 	%r2013, %r2012, 73;
+	mad.lo.s32 	%r2089, %r265, %r2013, %r2047;
+	shl.b32 	%r210, %r265, 4;
+	add.s32 	%r2088, %r114, 73;
+	add.s32 	%r2014, %r2012, 72;
+	mad.lo.s32 	%r2087, %r265, %r2014, %r2047;
+	add.s32 	%r2015, %r2012, 65;
+	mad.lo.s32 	%r2086, %r265, %r2015, %r2047;
+	add.s32 	%r2016, %r2012, 64;
+	mov.u32 	%r2090, 64;
+	mad.lo.s32 	%r2085, %r265, %r2016, %r2047;
+	add.s64 	%rd324, %rd43, 512;
 
 $L__BB2_131:
 	.pragma "nounroll";
-	add.s64 	%rd62, %rd321, -512;
-	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd321+-512];
-	add.s32 	%r2010, %r115, %r2087;
-	setp.le.s32 	%p153, %r265, %r2010;
-	setp.lt.s32 	%p154, %r2045, 1;
+	add.s64 	%rd62, %rd324, -512;
+	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd324+-512];
+	add.s32 	%r2017, %r114, %r2090;
+	setp.le.s32 	%p153, %r264, %r2017;
+	setp.lt.s32 	%p154, %r2048, 1;
 	or.pred  	%p155, %p153, %p154;
 	@%p155 bra 	$L__BB2_133;
 
 	mul.f32 	%f1892, %f1885, 0f3D922278;
 	fma.rn.f32 	%f1893, %f1885, %f1892, 0f3FCC422A;
 	mul.f32 	%f1894, %f1885, %f1893;
-	setp.eq.s32 	%p156, %r267, 1;
+	setp.eq.s32 	%p156, %r266, 1;
 	selp.f32 	%f1895, %f1885, %f1894, %p156;
 	mul.f32 	%f1890, %f1895, 0fBFB8AA3B;
 	// begin inline asm
@@ -7833,20 +8314,20 @@ $L__BB2_131:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd282, %r2082, 2;
-	add.s64 	%rd283, %rd3, %rd282;
-	st.global.u16 	[%rd283], %rs16;
+	mul.wide.u32 	%rd285, %r2085, 2;
+	add.s64 	%rd286, %rd3, %rd285;
+	st.global.u16 	[%rd286], %rs16;
 
 $L__BB2_133:
-	add.s32 	%r2011, %r2085, -8;
-	setp.le.s32 	%p158, %r265, %r2011;
+	add.s32 	%r2018, %r2088, -8;
+	setp.le.s32 	%p158, %r264, %r2018;
 	or.pred  	%p159, %p158, %p154;
 	@%p159 bra 	$L__BB2_135;
 
 	mul.f32 	%f1901, %f1886, 0f3D922278;
 	fma.rn.f32 	%f1902, %f1886, %f1901, 0f3FCC422A;
 	mul.f32 	%f1903, %f1886, %f1902;
-	setp.eq.s32 	%p160, %r267, 1;
+	setp.eq.s32 	%p160, %r266, 1;
 	selp.f32 	%f1904, %f1886, %f1903, %p160;
 	mul.f32 	%f1899, %f1904, 0fBFB8AA3B;
 	// begin inline asm
@@ -7858,21 +8339,21 @@ $L__BB2_133:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1900;
 	// end inline asm
-	mul.wide.u32 	%rd284, %r2083, 2;
-	add.s64 	%rd285, %rd3, %rd284;
-	st.global.u16 	[%rd285], %rs17;
+	mul.wide.u32 	%rd287, %r2086, 2;
+	add.s64 	%rd288, %rd3, %rd287;
+	st.global.u16 	[%rd288], %rs17;
 
 $L__BB2_135:
 	ld.shared.v4.f32 	{%f1907, %f1908, %f1909, %f1910}, [%rd62+512];
-	add.s32 	%r2012, %r2085, -1;
-	setp.le.s32 	%p162, %r265, %r2012;
+	add.s32 	%r2019, %r2088, -1;
+	setp.le.s32 	%p162, %r264, %r2019;
 	or.pred  	%p163, %p162, %p154;
 	@%p163 bra 	$L__BB2_137;
 
 	mul.f32 	%f1914, %f1907, 0f3D922278;
 	fma.rn.f32 	%f1915, %f1907, %f1914, 0f3FCC422A;
 	mul.f32 	%f1916, %f1907, %f1915;
-	setp.eq.s32 	%p164, %r267, 1;
+	setp.eq.s32 	%p164, %r266, 1;
 	selp.f32 	%f1917, %f1907, %f1916, %p164;
 	mul.f32 	%f1912, %f1917, 0fBFB8AA3B;
 	// begin inline asm
@@ -7884,19 +8365,19 @@ $L__BB2_135:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs18, %f1913;
 	// end inline asm
-	mul.wide.u32 	%rd286, %r2084, 2;
-	add.s64 	%rd287, %rd3, %rd286;
-	st.global.u16 	[%rd287], %rs18;
+	mul.wide.u32 	%rd289, %r2087, 2;
+	add.s64 	%rd290, %rd3, %rd289;
+	st.global.u16 	[%rd290], %rs18;
 
 $L__BB2_137:
-	setp.le.s32 	%p166, %r265, %r2085;
+	setp.le.s32 	%p166, %r264, %r2088;
 	or.pred  	%p167, %p166, %p154;
 	@%p167 bra 	$L__BB2_139;
 
 	mul.f32 	%f1923, %f1908, 0f3D922278;
 	fma.rn.f32 	%f1924, %f1908, %f1923, 0f3FCC422A;
 	mul.f32 	%f1925, %f1908, %f1924;
-	setp.eq.s32 	%p168, %r267, 1;
+	setp.eq.s32 	%p168, %r266, 1;
 	selp.f32 	%f1926, %f1908, %f1925, %p168;
 	mul.f32 	%f1921, %f1926, 0fBFB8AA3B;
 	// begin inline asm
@@ -7908,123 +8389,123 @@ $L__BB2_137:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs19, %f1922;
 	// end inline asm
-	mul.wide.u32 	%rd288, %r2086, 2;
-	add.s64 	%rd289, %rd3, %rd288;
-	st.global.u16 	[%rd289], %rs19;
+	mul.wide.u32 	%rd291, %r2089, 2;
+	add.s64 	%rd292, %rd3, %rd291;
+	st.global.u16 	[%rd292], %rs19;
 
 $L__BB2_139:
-	add.s32 	%r2087, %r2087, 16;
-	add.s32 	%r2086, %r2086, %r211;
-	add.s32 	%r2085, %r2085, 16;
-	add.s32 	%r2084, %r2084, %r211;
-	add.s32 	%r2083, %r2083, %r211;
-	add.s32 	%r2082, %r2082, %r211;
-	add.s64 	%rd321, %rd321, 1024;
-	setp.eq.s32 	%p169, %r2087, 128;
+	add.s32 	%r2090, %r2090, 16;
+	add.s32 	%r2089, %r2089, %r210;
+	add.s32 	%r2088, %r2088, 16;
+	add.s32 	%r2087, %r2087, %r210;
+	add.s32 	%r2086, %r2086, %r210;
+	add.s32 	%r2085, %r2085, %r210;
+	add.s64 	%rd324, %rd324, 1024;
+	setp.eq.s32 	%p169, %r2090, 128;
 	@%p169 bra 	$L__BB2_154;
 	bra.uni 	$L__BB2_131;
 
 $L__BB2_140:
-	add.s32 	%r2014, %r114, %r116;
-	add.s32 	%r2015, %r2014, %r8;
-	add.s32 	%r2016, %r2015, 73;
-	mad.lo.s32 	%r2017, %r266, %r2016, %r2044;
-	add.s32 	%r2094, %r2017, 8;
-	shl.b32 	%r229, %r266, 4;
-	add.s32 	%r2093, %r115, 73;
-	add.s32 	%r2018, %r2015, 72;
-	mad.lo.s32 	%r2019, %r266, %r2018, %r2044;
-	add.s32 	%r2092, %r2019, 8;
-	add.s32 	%r2020, %r2015, 65;
-	mad.lo.s32 	%r2090, %r266, %r2020, %r2044;
-	add.s32 	%r2091, %r2090, 8;
-	add.s32 	%r2089, %r115, 65;
-	add.s32 	%r2021, %r2015, 64;
-	mov.u32 	%r2095, 64;
-	mad.lo.s32 	%r2088, %r266, %r2021, %r2044;
-	add.s64 	%rd322, %rd43, 512;
+	add.s32 	%r2021, %r113, %r115;
+	add.s32 	%r2022, %r2021, %r8;
+	add.s32 	%r2023, %r2022, 73;
+	mad.lo.s32 	%r2024, %r265, %r2023, %r2047;
+	add.s32 	%r2097, %r2024, 8;
+	shl.b32 	%r228, %r265, 4;
+	add.s32 	%r2096, %r114, 73;
+	add.s32 	%r2025, %r2022, 72;
+	mad.lo.s32 	%r2026, %r265, %r2025, %r2047;
+	add.s32 	%r2095, %r2026, 8;
+	add.s32 	%r2027, %r2022, 65;
+	mad.lo.s32 	%r2093, %r265, %r2027, %r2047;
+	add.s32 	%r2094, %r2093, 8;
+	add.s32 	%r2092, %r114, 65;
+	add.s32 	%r2028, %r2022, 64;
+	mov.u32 	%r2098, 64;
+	mad.lo.s32 	%r2091, %r265, %r2028, %r2047;
+	add.s64 	%rd325, %rd43, 512;
 
 $L__BB2_141:
 	.pragma "nounroll";
-	add.s64 	%rd66, %rd322, -512;
-	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd322+-512];
-	add.s32 	%r2022, %r115, %r2095;
-	setp.le.s32 	%p170, %r265, %r2022;
-	setp.lt.s32 	%p171, %r2045, 1;
+	add.s64 	%rd66, %rd325, -512;
+	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd325+-512];
+	add.s32 	%r2029, %r114, %r2098;
+	setp.le.s32 	%p170, %r264, %r2029;
+	setp.lt.s32 	%p171, %r2048, 1;
 	or.pred  	%p172, %p170, %p171;
 	@%p172 bra 	$L__BB2_144;
 
-	setp.lt.s32 	%p173, %r2045, 9;
-	mul.wide.u32 	%rd292, %r2088, 4;
-	add.s64 	%rd293, %rd3, %rd292;
-	st.global.f32 	[%rd293], %f1929;
+	setp.lt.s32 	%p173, %r2048, 9;
+	mul.wide.u32 	%rd295, %r2091, 4;
+	add.s64 	%rd296, %rd3, %rd295;
+	st.global.f32 	[%rd296], %f1929;
 	@%p173 bra 	$L__BB2_144;
 
-	add.s32 	%r2023, %r2088, 8;
-	mul.wide.u32 	%rd294, %r2023, 4;
-	add.s64 	%rd295, %rd3, %rd294;
-	st.global.f32 	[%rd295], %f1931;
+	add.s32 	%r2030, %r2091, 8;
+	mul.wide.u32 	%rd297, %r2030, 4;
+	add.s64 	%rd298, %rd3, %rd297;
+	st.global.f32 	[%rd298], %f1931;
 
 $L__BB2_144:
-	setp.le.s32 	%p175, %r265, %r2089;
+	setp.le.s32 	%p175, %r264, %r2092;
 	or.pred  	%p176, %p175, %p171;
 	@%p176 bra 	$L__BB2_147;
 
-	setp.lt.s32 	%p177, %r2045, 9;
-	mul.wide.u32 	%rd296, %r2090, 4;
-	add.s64 	%rd297, %rd3, %rd296;
-	st.global.f32 	[%rd297], %f1930;
+	setp.lt.s32 	%p177, %r2048, 9;
+	mul.wide.u32 	%rd299, %r2093, 4;
+	add.s64 	%rd300, %rd3, %rd299;
+	st.global.f32 	[%rd300], %f1930;
 	@%p177 bra 	$L__BB2_147;
 
-	mul.wide.u32 	%rd298, %r2091, 4;
-	add.s64 	%rd299, %rd3, %rd298;
-	st.global.f32 	[%rd299], %f1932;
+	mul.wide.u32 	%rd301, %r2094, 4;
+	add.s64 	%rd302, %rd3, %rd301;
+	st.global.f32 	[%rd302], %f1932;
 
 $L__BB2_147:
 	ld.shared.v4.f32 	{%f1933, %f1934, %f1935, %f1936}, [%rd66+512];
-	add.s32 	%r2024, %r2093, -1;
-	setp.le.s32 	%p179, %r265, %r2024;
+	add.s32 	%r2031, %r2096, -1;
+	setp.le.s32 	%p179, %r264, %r2031;
 	or.pred  	%p180, %p179, %p171;
 	@%p180 bra 	$L__BB2_150;
 
-	setp.lt.s32 	%p181, %r2045, 9;
-	add.s32 	%r2025, %r2092, -8;
-	mul.wide.u32 	%rd300, %r2025, 4;
-	add.s64 	%rd301, %rd3, %rd300;
-	st.global.f32 	[%rd301], %f1933;
+	setp.lt.s32 	%p181, %r2048, 9;
+	add.s32 	%r2032, %r2095, -8;
+	mul.wide.u32 	%rd303, %r2032, 4;
+	add.s64 	%rd304, %rd3, %rd303;
+	st.global.f32 	[%rd304], %f1933;
 	@%p181 bra 	$L__BB2_150;
 
-	mul.wide.u32 	%rd302, %r2092, 4;
-	add.s64 	%rd303, %rd3, %rd302;
-	st.global.f32 	[%rd303], %f1935;
+	mul.wide.u32 	%rd305, %r2095, 4;
+	add.s64 	%rd306, %rd3, %rd305;
+	st.global.f32 	[%rd306], %f1935;
 
 $L__BB2_150:
-	setp.le.s32 	%p183, %r265, %r2093;
+	setp.le.s32 	%p183, %r264, %r2096;
 	or.pred  	%p184, %p183, %p171;
 	@%p184 bra 	$L__BB2_153;
 
-	setp.lt.s32 	%p185, %r2045, 9;
-	add.s32 	%r2026, %r2094, -8;
-	mul.wide.u32 	%rd304, %r2026, 4;
-	add.s64 	%rd305, %rd3, %rd304;
-	st.global.f32 	[%rd305], %f1934;
+	setp.lt.s32 	%p185, %r2048, 9;
+	add.s32 	%r2033, %r2097, -8;
+	mul.wide.u32 	%rd307, %r2033, 4;
+	add.s64 	%rd308, %rd3, %rd307;
+	st.global.f32 	[%rd308], %f1934;
 	@%p185 bra 	$L__BB2_153;
 
-	mul.wide.u32 	%rd306, %r2094, 4;
-	add.s64 	%rd307, %rd3, %rd306;
-	st.global.f32 	[%rd307], %f1936;
+	mul.wide.u32 	%rd309, %r2097, 4;
+	add.s64 	%rd310, %rd3, %rd309;
+	st.global.f32 	[%rd310], %f1936;
 
 $L__BB2_153:
-	add.s32 	%r2095, %r2095, 16;
-	add.s32 	%r2094, %r2094, %r229;
-	add.s32 	%r2093, %r2093, 16;
-	add.s32 	%r2092, %r2092, %r229;
-	add.s32 	%r2091, %r2091, %r229;
-	add.s32 	%r2090, %r2090, %r229;
-	add.s32 	%r2089, %r2089, 16;
-	add.s32 	%r2088, %r2088, %r229;
-	add.s64 	%rd322, %rd322, 1024;
-	setp.ne.s32 	%p186, %r2095, 128;
+	add.s32 	%r2098, %r2098, 16;
+	add.s32 	%r2097, %r2097, %r228;
+	add.s32 	%r2096, %r2096, 16;
+	add.s32 	%r2095, %r2095, %r228;
+	add.s32 	%r2094, %r2094, %r228;
+	add.s32 	%r2093, %r2093, %r228;
+	add.s32 	%r2092, %r2092, 16;
+	add.s32 	%r2091, %r2091, %r228;
+	add.s64 	%rd325, %rd325, 1024;
+	setp.ne.s32 	%p186, %r2098, 128;
 	@%p186 bra 	$L__BB2_141;
 
 $L__BB2_154:

@@ -129,1604 +129,2066 @@ const sm_80: string = `.version 8.0
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<46>;
+	.reg .pred 	%p<94>;
 	.reg .b16 	%rs<3>;
-	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1255>;
-	.reg .b64 	%rd<210>;
+	.reg .f32 	%f<336>;
+	.reg .b32 	%r<1706>;
+	.reg .b64 	%rd<324>;
 
 
-	ld.param.v2.u32 	{%r1242, %r79}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r80, %r81}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r82, %r83}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r84, %r85}, [product8_param_0+64];
-	ld.param.u64 	%rd21, [product8_param_0+56];
-	ld.param.u64 	%rd20, [product8_param_0+40];
-	ld.param.u64 	%rd19, [product8_param_0+16];
-	ld.param.u64 	%rd18, [product8_param_0+8];
-	ld.param.u64 	%rd208, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd21;
+	ld.param.v2.u32 	{%r1683, %r144}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r145, %r146}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r147, %r148}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r149, %r150}, [product8_param_0+64];
+	ld.param.u64 	%rd28, [product8_param_0+56];
+	ld.param.u64 	%rd27, [product8_param_0+40];
+	ld.param.u64 	%rd26, [product8_param_0+16];
+	ld.param.u64 	%rd25, [product8_param_0+8];
+	ld.param.u64 	%rd322, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd28;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
 	mov.u32 	%r5, %tid.x;
-	mov.u32 	%r1241, %ctaid.x;
-	setp.ne.s32 	%p1, %r85, 0;
-	mov.u32 	%r1240, 0;
-	setp.eq.s32 	%p2, %r79, 0;
+	mov.u32 	%r151, %ntid.x;
+	shr.u32 	%r6, %r151, 5;
+	mov.u32 	%r1682, %ctaid.x;
+	setp.ne.s32 	%p1, %r150, 0;
+	mov.u32 	%r1681, 0;
+	setp.eq.s32 	%p2, %r144, 0;
 	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1237, %r1240;
+	mov.u32 	%r1678, %r1681;
 	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r86, %r1242, 15;
-	shr.s32 	%r87, %r86, 4;
-	setp.lt.s32 	%p4, %r1241, %r87;
-	selp.b64 	%rd208, %rd208, %rd18, %p4;
-	selp.b32 	%r1237, 0, %r1242, %p4;
-	selp.b32 	%r88, 0, %r87, %p4;
-	sub.s32 	%r1241, %r1241, %r88;
-	selp.b32 	%r1242, %r1242, %r79, %p4;
+	add.s32 	%r152, %r1683, 15;
+	shr.s32 	%r153, %r152, 4;
+	setp.lt.s32 	%p4, %r1682, %r153;
+	selp.b64 	%rd322, %rd322, %rd25, %p4;
+	selp.b32 	%r1678, 0, %r1683, %p4;
+	selp.b32 	%r154, 0, %r153, %p4;
+	sub.s32 	%r1682, %r1682, %r154;
+	selp.b32 	%r1683, %r1683, %r144, %p4;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r1237, 0;
+	setp.eq.s32 	%p5, %r1678, 0;
 	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r80, 0;
+	setp.eq.s32 	%p7, %r145, 0;
 	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1240, %r1237;
+	mov.u32 	%r1681, %r1678;
 	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r90, %r1242, 15;
-	shr.s32 	%r14, %r90, 4;
-	setp.lt.s32 	%p9, %r1241, %r14;
-	mov.u32 	%r1240, %r1237;
+	add.s32 	%r156, %r1683, 15;
+	shr.s32 	%r15, %r156, 4;
+	setp.lt.s32 	%p9, %r1682, %r15;
+	mov.u32 	%r1681, %r1678;
 	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r1241, %r1241, %r14;
-	add.s32 	%r1240, %r1242, %r1237;
-	mov.u64 	%rd208, %rd19;
-	mov.u32 	%r1242, %r80;
+	sub.s32 	%r1682, %r1682, %r15;
+	add.s32 	%r1681, %r1683, %r1678;
+	mov.u64 	%rd322, %rd26;
+	mov.u32 	%r1683, %r145;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r85, 0;
-	selp.b32 	%r91, 16, 8, %p10;
-	mul.lo.s32 	%r92, %r1241, %r91;
-	and.b32  	%r93, %r5, 28;
-	shr.u32 	%r94, %r93, 2;
-	or.b32  	%r21, %r92, %r94;
-	shr.u32 	%r95, %r81, 5;
-	mul.lo.s32 	%r96, %r95, 20;
-	add.s32 	%r97, %r1242, -1;
-	min.s32 	%r98, %r21, %r97;
-	cvt.u64.u32 	%rd8, %r96;
-	mul.wide.u32 	%rd9, %r98, %r96;
+	setp.eq.s32 	%p10, %r150, 0;
+	selp.b32 	%r157, 16, 8, %p10;
+	mul.lo.s32 	%r158, %r1682, %r157;
+	and.b32  	%r159, %r5, 28;
+	shr.u32 	%r160, %r159, 2;
+	or.b32  	%r22, %r158, %r160;
+	shr.u32 	%r161, %r146, 5;
+	mul.lo.s32 	%r162, %r161, 20;
+	add.s32 	%r163, %r1683, -1;
+	min.s32 	%r164, %r22, %r163;
+	cvt.u64.u32 	%rd8, %r162;
+	mul.wide.u32 	%rd9, %r164, %r162;
 	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd209, %rd18, %rd9;
+	add.s64 	%rd323, %rd25, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r99, %r21, 8;
-	min.s32 	%r101, %r99, %r97;
-	cvt.u64.u32 	%rd22, %r101;
-	mul.lo.s64 	%rd23, %rd22, %rd8;
-	add.s64 	%rd209, %rd208, %rd23;
+	add.s32 	%r165, %r22, 8;
+	min.s32 	%r167, %r165, %r163;
+	cvt.u64.u32 	%rd29, %r167;
+	mul.lo.s64 	%rd30, %rd29, %rd8;
+	add.s64 	%rd323, %rd322, %rd30;
 
 $L__BB0_9:
-	shr.u32 	%r102, %r5, 5;
-	add.s64 	%rd13, %rd208, %rd9;
-	add.s32 	%r22, %r21, %r1240;
-	sub.s32 	%r23, %r1242, %r21;
-	add.s32 	%r103, %r81, 255;
-	shr.u32 	%r104, %r103, 8;
-	mov.u32 	%r105, %ctaid.z;
-	mul.lo.s32 	%r106, %r104, %r105;
-	mov.u32 	%r107, %nctaid.z;
-	div.u32 	%r108, %r106, %r107;
-	add.s32 	%r1247, %r108, %r102;
-	add.s32 	%r109, %r106, %r104;
-	div.u32 	%r25, %r109, %r107;
-	shr.s32 	%r110, %r81, 31;
-	shr.u32 	%r111, %r110, 27;
-	add.s32 	%r112, %r81, %r111;
-	shr.s32 	%r113, %r112, 5;
-	mul.lo.s32 	%r26, %r113, 20;
-	setp.le.s32 	%p11, %r25, %r1247;
-	@%p11 bra 	$L__BB0_11;
+	add.s64 	%rd13, %rd322, %rd9;
+	add.s32 	%r23, %r22, %r1681;
+	sub.s32 	%r24, %r1683, %r22;
+	add.s32 	%r168, %r146, 255;
+	shr.u32 	%r169, %r168, 8;
+	mov.u32 	%r170, %ctaid.z;
+	mul.lo.s32 	%r171, %r169, %r170;
+	mov.u32 	%r172, %nctaid.z;
+	div.u32 	%r1695, %r171, %r172;
+	add.s32 	%r173, %r171, %r169;
+	div.u32 	%r26, %r173, %r172;
+	mad.lo.s32 	%r27, %r6, 160, 127;
+	shl.b32 	%r28, %r6, 9;
+	shr.s32 	%r174, %r146, 31;
+	shr.u32 	%r175, %r174, 27;
+	add.s32 	%r176, %r146, %r175;
+	shr.s32 	%r177, %r176, 5;
+	mul.lo.s32 	%r29, %r177, 20;
+	setp.le.s32 	%p11, %r26, %r1695;
+	setp.gt.u32 	%p12, %r5, 511;
+	or.pred  	%p13, %p11, %p12;
+	@%p13 bra 	$L__BB0_26;
 
-	mad.lo.s32 	%r126, %r1247, -160, %r26;
-	min.s32 	%r127, %r126, 160;
-	shl.b32 	%r128, %r5, 4;
-	and.b32  	%r129, %r128, 48;
-	mad.lo.s32 	%r130, %r1247, 160, %r129;
-	sub.s32 	%r131, %r127, %r129;
-	and.b32  	%r132, %r5, 31;
-	shr.u32 	%r133, %r132, 2;
-	cvt.u32.u64 	%r134, %rd13;
-	and.b32  	%r135, %r134, 31;
-	sub.s32 	%r136, %r130, %r135;
-	cvt.s64.s32 	%rd30, %r136;
-	add.s32 	%r137, %r131, %r135;
-	mov.u64 	%rd31, shared;
-	cvt.u32.u64 	%r138, %rd31;
-	add.s32 	%r139, %r129, %r138;
-	mad.lo.s32 	%r140, %r83, 576, 3328;
-	shr.u32 	%r141, %r5, 4;
-	and.b32  	%r142, %r141, 268435454;
-	mad.lo.s32 	%r143, %r140, %r142, %r139;
-	mad.lo.s32 	%r114, %r133, 208, %r143;
-	min.s32 	%r144, %r137, 16;
-	max.s32 	%r115, %r144, 0;
-	add.s64 	%rd32, %rd9, %rd30;
-	cvta.to.global.u64 	%rd33, %rd208;
-	add.s64 	%rd24, %rd33, %rd32;
-	// begin inline asm
-	cp.async.cg.shared.global [%r114], [%rd24], 16, %r115;
-	// end inline asm
-	add.s32 	%r145, %r137, -64;
-	min.s32 	%r146, %r145, 16;
-	max.s32 	%r117, %r146, 0;
-	add.s32 	%r116, %r114, 64;
-	add.s64 	%rd25, %rd24, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r116], [%rd25], 16, %r117;
-	// end inline asm
-	add.s32 	%r147, %r137, -128;
-	min.s32 	%r148, %r147, 16;
-	max.s32 	%r119, %r148, 0;
-	add.s32 	%r118, %r114, 128;
-	add.s64 	%rd26, %rd24, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r118], [%rd26], 16, %r119;
-	// end inline asm
-	cvt.u32.u64 	%r149, %rd209;
-	and.b32  	%r150, %r149, 31;
-	sub.s32 	%r151, %r130, %r150;
-	cvt.s64.s32 	%rd34, %r151;
-	add.s32 	%r152, %r131, %r150;
-	add.s32 	%r120, %r114, 1664;
-	min.s32 	%r153, %r152, 16;
-	max.s32 	%r121, %r153, 0;
-	cvta.to.global.u64 	%rd35, %rd209;
-	add.s64 	%rd27, %rd35, %rd34;
-	// begin inline asm
-	cp.async.cg.shared.global [%r120], [%rd27], 16, %r121;
-	// end inline asm
-	add.s32 	%r154, %r152, -64;
-	min.s32 	%r155, %r154, 16;
-	max.s32 	%r123, %r155, 0;
-	add.s32 	%r122, %r114, 1728;
-	add.s64 	%rd28, %rd27, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r122], [%rd28], 16, %r123;
-	// end inline asm
-	add.s32 	%r156, %r152, -128;
-	min.s32 	%r157, %r156, 16;
-	max.s32 	%r125, %r157, 0;
-	add.s32 	%r124, %r114, 1792;
-	add.s64 	%rd29, %rd27, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r124], [%rd29], 16, %r125;
-	// end inline asm
+	sub.s32 	%r178, %r26, %r1695;
+	min.s32 	%r179, %r178, %r6;
+	mul.lo.s32 	%r30, %r179, 160;
+	shr.u32 	%r1684, %r5, 5;
 
 $L__BB0_11:
-	mov.u32 	%r158, %ntid.x;
-	shr.u32 	%r159, %r158, 5;
-	add.s32 	%r160, %r159, %r1247;
-	setp.le.s32 	%p12, %r25, %r160;
-	@%p12 bra 	$L__BB0_13;
+	.pragma "nounroll";
+	setp.lt.u32 	%p14, %r1684, 8;
+	selp.b64 	%rd31, %rd13, %rd323, %p14;
+	shl.b32 	%r184, %r1684, 2;
+	and.b32  	%r185, %r184, 28;
+	// begin inline asm
+	mov.b64 {%r180,%r181}, %rd31;
+	// end inline asm
+	mov.u32 	%r186, 31;
+	mov.u32 	%r187, -1;
+	shfl.sync.idx.b32 	%r183|%p15, %r181, %r185, %r186, %r187;
+	shfl.sync.idx.b32 	%r182|%p16, %r180, %r185, %r186, %r187;
+	// begin inline asm
+	mov.b64 %rd32, {%r182,%r183};
+	// end inline asm
+	and.b32  	%r191, %r27, 2147483520;
+	or.b32  	%r33, %r191, 32;
+	cvt.u32.u64 	%r192, %rd32;
+	and.b32  	%r34, %r192, 31;
+	mad.lo.s32 	%r193, %r1695, -160, %r29;
+	add.s32 	%r194, %r193, %r34;
+	or.b32  	%r198, %r34, %r30;
+	min.s32 	%r35, %r198, %r194;
+	mul.lo.s32 	%r36, %r1695, 160;
+	shl.b32 	%r200, %r5, 4;
+	and.b32  	%r201, %r200, 496;
+	add.s32 	%r202, %r201, 16;
+	setp.gt.s32 	%p17, %r202, %r35;
+	@%p17 bra 	$L__BB0_13;
 
-	mad.lo.s32 	%r176, %r160, -160, %r26;
-	min.s32 	%r177, %r176, 160;
-	shl.b32 	%r179, %r5, 4;
-	and.b32  	%r180, %r179, 48;
-	mad.lo.s32 	%r181, %r160, 160, %r180;
-	sub.s32 	%r182, %r177, %r180;
-	mad.lo.s32 	%r183, %r83, 576, 3328;
-	mov.u64 	%rd42, shared;
-	cvt.u32.u64 	%r184, %rd42;
-	add.s32 	%r185, %r180, %r184;
-	shr.u32 	%r186, %r5, 4;
-	and.b32  	%r187, %r186, 268435454;
-	mad.lo.s32 	%r188, %r183, %r187, %r185;
-	add.s32 	%r189, %r188, %r183;
-	and.b32  	%r190, %r5, 31;
-	shr.u32 	%r191, %r190, 2;
-	cvt.u32.u64 	%r192, %rd13;
-	and.b32  	%r193, %r192, 31;
-	sub.s32 	%r194, %r181, %r193;
-	cvt.s64.s32 	%rd43, %r194;
-	add.s32 	%r195, %r182, %r193;
-	mad.lo.s32 	%r161, %r191, 208, %r189;
-	min.s32 	%r196, %r195, 16;
-	max.s32 	%r162, %r196, 0;
-	add.s64 	%rd44, %rd9, %rd43;
-	cvta.to.global.u64 	%rd45, %rd208;
-	add.s64 	%rd36, %rd45, %rd44;
+	cvt.u64.u32 	%rd34, %r201;
+	sub.s32 	%r209, %r36, %r34;
+	cvt.s64.s32 	%rd35, %r209;
+	add.s64 	%rd36, %rd34, %rd35;
+	mov.u64 	%rd37, shared;
+	cvt.u32.u64 	%r210, %rd37;
+	mad.lo.s32 	%r211, %r1684, %r33, %r210;
+	add.s32 	%r203, %r211, %r201;
+	cvta.to.global.u64 	%rd38, %rd32;
+	add.s64 	%rd33, %rd38, %rd36;
 	// begin inline asm
-	cp.async.cg.shared.global [%r161], [%rd36], 16, %r162;
-	// end inline asm
-	add.s32 	%r197, %r195, -64;
-	min.s32 	%r198, %r197, 16;
-	max.s32 	%r164, %r198, 0;
-	add.s32 	%r163, %r161, 64;
-	add.s64 	%rd37, %rd36, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r163], [%rd37], 16, %r164;
-	// end inline asm
-	add.s32 	%r199, %r195, -128;
-	min.s32 	%r200, %r199, 16;
-	max.s32 	%r166, %r200, 0;
-	add.s32 	%r165, %r161, 128;
-	add.s64 	%rd38, %rd36, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r165], [%rd38], 16, %r166;
-	// end inline asm
-	cvt.u32.u64 	%r201, %rd209;
-	and.b32  	%r202, %r201, 31;
-	sub.s32 	%r203, %r181, %r202;
-	cvt.s64.s32 	%rd46, %r203;
-	add.s32 	%r204, %r182, %r202;
-	add.s32 	%r167, %r161, 1664;
-	min.s32 	%r205, %r204, 16;
-	max.s32 	%r168, %r205, 0;
-	cvta.to.global.u64 	%rd47, %rd209;
-	add.s64 	%rd39, %rd47, %rd46;
-	// begin inline asm
-	cp.async.cg.shared.global [%r167], [%rd39], 16, %r168;
-	// end inline asm
-	add.s32 	%r206, %r204, -64;
-	min.s32 	%r207, %r206, 16;
-	max.s32 	%r170, %r207, 0;
-	add.s32 	%r169, %r161, 1728;
-	add.s64 	%rd40, %rd39, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r169], [%rd40], 16, %r170;
-	// end inline asm
-	add.s32 	%r208, %r204, -128;
-	min.s32 	%r209, %r208, 16;
-	max.s32 	%r172, %r209, 0;
-	add.s32 	%r171, %r161, 1792;
-	add.s64 	%rd41, %rd39, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r171], [%rd41], 16, %r172;
+	cp.async.cg.shared.global [%r203], [%rd33], 16;
 	// end inline asm
 
 $L__BB0_13:
+	add.s32 	%r215, %r201, 528;
+	setp.gt.s32 	%p18, %r215, %r35;
+	@%p18 bra 	$L__BB0_15;
+
+	or.b32  	%r220, %r201, 512;
+	cvt.u64.u32 	%rd40, %r220;
+	sub.s32 	%r223, %r36, %r34;
+	cvt.s64.s32 	%rd41, %r223;
+	add.s64 	%rd42, %rd40, %rd41;
+	mov.u64 	%rd43, shared;
+	cvt.u32.u64 	%r224, %rd43;
+	mad.lo.s32 	%r225, %r1684, %r33, %r224;
+	add.s32 	%r216, %r225, %r220;
+	cvta.to.global.u64 	%rd44, %rd32;
+	add.s64 	%rd39, %rd44, %rd42;
+	// begin inline asm
+	cp.async.cg.shared.global [%r216], [%rd39], 16;
+	// end inline asm
+
+$L__BB0_15:
+	add.s32 	%r229, %r201, 1040;
+	setp.gt.s32 	%p19, %r229, %r35;
+	@%p19 bra 	$L__BB0_17;
+
+	or.b32  	%r234, %r201, 1024;
+	cvt.u64.u32 	%rd46, %r234;
+	sub.s32 	%r237, %r36, %r34;
+	cvt.s64.s32 	%rd47, %r237;
+	add.s64 	%rd48, %rd46, %rd47;
+	mov.u64 	%rd49, shared;
+	cvt.u32.u64 	%r238, %rd49;
+	mad.lo.s32 	%r239, %r1684, %r33, %r238;
+	add.s32 	%r230, %r239, %r234;
+	cvta.to.global.u64 	%rd50, %rd32;
+	add.s64 	%rd45, %rd50, %rd48;
+	// begin inline asm
+	cp.async.cg.shared.global [%r230], [%rd45], 16;
+	// end inline asm
+
+$L__BB0_17:
+	and.b32  	%r240, %r35, -16;
+	add.s32 	%r1685, %r240, %r201;
+	setp.ge.s32 	%p20, %r1685, %r198;
+	@%p20 bra 	$L__BB0_25;
+
+	mov.u32 	%r256, -161;
+	sub.s32 	%r257, %r256, %r201;
+	not.b32 	%r258, %r26;
+	add.s32 	%r259, %r1695, %r258;
+	not.b32 	%r262, %r6;
+	max.s32 	%r263, %r259, %r262;
+	mad.lo.s32 	%r264, %r263, -160, %r257;
+	add.s32 	%r265, %r264, %r34;
+	sub.s32 	%r37, %r265, %r240;
+	shr.u32 	%r267, %r37, 9;
+	add.s32 	%r268, %r267, 1;
+	and.b32  	%r38, %r268, 3;
+	setp.eq.s32 	%p21, %r38, 0;
+	@%p21 bra 	$L__BB0_22;
+
+	add.s32 	%r275, %r240, %r201;
+	cvt.s64.s32 	%rd52, %r275;
+	sub.s32 	%r278, %r36, %r34;
+	cvt.s64.s32 	%rd53, %r278;
+	add.s64 	%rd54, %rd52, %rd53;
+	sub.s32 	%r279, %r35, %r275;
+	max.s32 	%r270, %r279, 0;
+	mov.u64 	%rd55, shared;
+	cvt.u32.u64 	%r280, %rd55;
+	mad.lo.s32 	%r281, %r1684, %r33, %r280;
+	add.s32 	%r269, %r281, %r275;
+	cvta.to.global.u64 	%rd56, %rd32;
+	add.s64 	%rd51, %rd56, %rd54;
+	// begin inline asm
+	cp.async.cg.shared.global [%r269], [%rd51], 16, %r270;
+	// end inline asm
+	add.s32 	%r1685, %r275, 512;
+	setp.eq.s32 	%p22, %r38, 1;
+	@%p22 bra 	$L__BB0_22;
+
+	add.s32 	%r289, %r275, 512;
+	cvt.s64.s32 	%rd58, %r289;
+	add.s64 	%rd60, %rd58, %rd53;
+	sub.s32 	%r294, %r35, %r289;
+	max.s32 	%r283, %r294, 0;
+	add.s32 	%r282, %r281, %r289;
+	add.s64 	%rd57, %rd56, %rd60;
+	// begin inline asm
+	cp.async.cg.shared.global [%r282], [%rd57], 16, %r283;
+	// end inline asm
+	add.s32 	%r1685, %r275, 1024;
+	setp.eq.s32 	%p23, %r38, 2;
+	@%p23 bra 	$L__BB0_22;
+
+	cvt.s64.s32 	%rd64, %r1685;
+	add.s64 	%rd66, %rd64, %rd53;
+	sub.s32 	%r305, %r35, %r1685;
+	max.s32 	%r300, %r305, 0;
+	add.s32 	%r299, %r281, %r1685;
+	add.s64 	%rd63, %rd56, %rd66;
+	// begin inline asm
+	cp.async.cg.shared.global [%r299], [%rd63], 16, %r300;
+	// end inline asm
+	add.s32 	%r1685, %r275, 1536;
+
+$L__BB0_22:
+	setp.lt.u32 	%p24, %r37, 1536;
+	@%p24 bra 	$L__BB0_25;
+
+	cvta.to.global.u64 	%rd15, %rd32;
+	mov.u64 	%rd69, shared;
+	cvt.u32.u64 	%r315, %rd69;
+	mad.lo.s32 	%r44, %r1684, %r33, %r315;
+	sub.s32 	%r316, %r36, %r34;
+	cvt.s64.s32 	%rd16, %r316;
+	add.s32 	%r45, %r34, %r30;
+
+$L__BB0_24:
+	cvt.s64.s32 	%rd74, %r1685;
+	add.s64 	%rd75, %rd74, %rd16;
+	sub.s32 	%r325, %r35, %r1685;
+	max.s32 	%r318, %r325, 0;
+	add.s64 	%rd70, %rd15, %rd75;
+	add.s32 	%r317, %r44, %r1685;
+	// begin inline asm
+	cp.async.cg.shared.global [%r317], [%rd70], 16, %r318;
+	// end inline asm
+	add.s32 	%r326, %r1685, 512;
+	cvt.s64.s32 	%rd76, %r326;
+	add.s64 	%rd77, %rd76, %rd16;
+	sub.s32 	%r327, %r35, %r326;
+	max.s32 	%r320, %r327, 0;
+	add.s32 	%r319, %r44, %r326;
+	add.s64 	%rd71, %rd15, %rd77;
+	// begin inline asm
+	cp.async.cg.shared.global [%r319], [%rd71], 16, %r320;
+	// end inline asm
+	add.s32 	%r328, %r1685, 1024;
+	cvt.s64.s32 	%rd78, %r328;
+	add.s64 	%rd79, %rd78, %rd16;
+	sub.s32 	%r329, %r35, %r328;
+	max.s32 	%r322, %r329, 0;
+	add.s32 	%r321, %r44, %r328;
+	add.s64 	%rd72, %rd15, %rd79;
+	// begin inline asm
+	cp.async.cg.shared.global [%r321], [%rd72], 16, %r322;
+	// end inline asm
+	add.s32 	%r330, %r1685, 1536;
+	cvt.s64.s32 	%rd80, %r330;
+	add.s64 	%rd81, %rd80, %rd16;
+	sub.s32 	%r331, %r35, %r330;
+	max.s32 	%r324, %r331, 0;
+	add.s32 	%r323, %r44, %r330;
+	add.s64 	%rd73, %rd15, %rd81;
+	// begin inline asm
+	cp.async.cg.shared.global [%r323], [%rd73], 16, %r324;
+	// end inline asm
+	add.s32 	%r1685, %r1685, 2048;
+	setp.lt.s32 	%p25, %r1685, %r45;
+	@%p25 bra 	$L__BB0_24;
+
+$L__BB0_25:
+	add.s32 	%r1684, %r1684, %r6;
+	setp.lt.u32 	%p26, %r1684, 16;
+	@%p26 bra 	$L__BB0_11;
+
+$L__BB0_26:
+	add.s32 	%r49, %r6, %r1695;
+	setp.le.s32 	%p28, %r26, %r49;
+	or.pred  	%p29, %p28, %p12;
+	@%p29 bra 	$L__BB0_43;
+
+	sub.s32 	%r337, %r26, %r49;
+	min.s32 	%r340, %r337, %r6;
+	mul.lo.s32 	%r50, %r340, 160;
+	shr.u32 	%r1687, %r5, 5;
+	mov.u64 	%rd88, shared;
+
+$L__BB0_28:
+	.pragma "nounroll";
+	setp.lt.u32 	%p30, %r1687, 8;
+	selp.b64 	%rd82, %rd13, %rd323, %p30;
+	shl.b32 	%r346, %r1687, 2;
+	and.b32  	%r347, %r346, 28;
+	// begin inline asm
+	mov.b64 {%r342,%r343}, %rd82;
+	// end inline asm
+	mov.u32 	%r348, 31;
+	mov.u32 	%r349, -1;
+	shfl.sync.idx.b32 	%r345|%p31, %r343, %r347, %r348, %r349;
+	shfl.sync.idx.b32 	%r344|%p32, %r342, %r347, %r348, %r349;
+	// begin inline asm
+	mov.b64 %rd83, {%r344,%r345};
+	// end inline asm
+	and.b32  	%r353, %r27, 2147483520;
+	or.b32  	%r53, %r353, 32;
+	shl.b32 	%r354, %r27, 4;
+	and.b32  	%r355, %r354, -2048;
+	or.b32  	%r356, %r355, 512;
+	or.b32  	%r358, %r28, 64;
+	mad.lo.s32 	%r54, %r148, %r358, %r356;
+	cvt.u32.u64 	%r359, %rd83;
+	and.b32  	%r55, %r359, 31;
+	mad.lo.s32 	%r361, %r49, -160, %r29;
+	add.s32 	%r362, %r361, %r55;
+	or.b32  	%r366, %r55, %r50;
+	min.s32 	%r56, %r366, %r362;
+	mul.lo.s32 	%r57, %r49, 160;
+	shl.b32 	%r368, %r5, 4;
+	and.b32  	%r369, %r368, 496;
+	add.s32 	%r370, %r369, 16;
+	setp.gt.s32 	%p33, %r370, %r56;
+	@%p33 bra 	$L__BB0_30;
+
+	cvt.u64.u32 	%rd85, %r369;
+	sub.s32 	%r377, %r57, %r55;
+	cvt.s64.s32 	%rd86, %r377;
+	add.s64 	%rd87, %rd85, %rd86;
+	mad.lo.s32 	%r378, %r1687, %r53, %r54;
+	cvt.u32.u64 	%r379, %rd88;
+	add.s32 	%r380, %r378, %r379;
+	add.s32 	%r371, %r380, %r369;
+	cvta.to.global.u64 	%rd89, %rd83;
+	add.s64 	%rd84, %rd89, %rd87;
+	// begin inline asm
+	cp.async.cg.shared.global [%r371], [%rd84], 16;
+	// end inline asm
+
+$L__BB0_30:
+	add.s32 	%r384, %r369, 528;
+	setp.gt.s32 	%p34, %r384, %r56;
+	@%p34 bra 	$L__BB0_32;
+
+	or.b32  	%r389, %r369, 512;
+	cvt.u64.u32 	%rd91, %r389;
+	sub.s32 	%r392, %r57, %r55;
+	cvt.s64.s32 	%rd92, %r392;
+	add.s64 	%rd93, %rd91, %rd92;
+	mad.lo.s32 	%r393, %r1687, %r53, %r54;
+	cvt.u32.u64 	%r394, %rd88;
+	add.s32 	%r395, %r393, %r394;
+	add.s32 	%r385, %r395, %r389;
+	cvta.to.global.u64 	%rd95, %rd83;
+	add.s64 	%rd90, %rd95, %rd93;
+	// begin inline asm
+	cp.async.cg.shared.global [%r385], [%rd90], 16;
+	// end inline asm
+
+$L__BB0_32:
+	add.s32 	%r399, %r369, 1040;
+	setp.gt.s32 	%p35, %r399, %r56;
+	@%p35 bra 	$L__BB0_34;
+
+	or.b32  	%r404, %r369, 1024;
+	cvt.u64.u32 	%rd97, %r404;
+	sub.s32 	%r407, %r57, %r55;
+	cvt.s64.s32 	%rd98, %r407;
+	add.s64 	%rd99, %rd97, %rd98;
+	mad.lo.s32 	%r408, %r1687, %r53, %r54;
+	cvt.u32.u64 	%r409, %rd88;
+	add.s32 	%r410, %r408, %r409;
+	add.s32 	%r400, %r410, %r404;
+	cvta.to.global.u64 	%rd101, %rd83;
+	add.s64 	%rd96, %rd101, %rd99;
+	// begin inline asm
+	cp.async.cg.shared.global [%r400], [%rd96], 16;
+	// end inline asm
+
+$L__BB0_34:
+	and.b32  	%r411, %r56, -16;
+	add.s32 	%r1688, %r411, %r369;
+	setp.ge.s32 	%p36, %r1688, %r366;
+	@%p36 bra 	$L__BB0_42;
+
+	mov.u32 	%r428, -161;
+	sub.s32 	%r429, %r428, %r369;
+	not.b32 	%r430, %r26;
+	add.s32 	%r431, %r1695, %r430;
+	add.s32 	%r434, %r431, %r6;
+	not.b32 	%r435, %r6;
+	max.s32 	%r436, %r434, %r435;
+	mad.lo.s32 	%r437, %r436, -160, %r429;
+	add.s32 	%r438, %r437, %r55;
+	sub.s32 	%r58, %r438, %r411;
+	shr.u32 	%r440, %r58, 9;
+	add.s32 	%r441, %r440, 1;
+	and.b32  	%r59, %r441, 3;
+	setp.eq.s32 	%p37, %r59, 0;
+	@%p37 bra 	$L__BB0_39;
+
+	add.s32 	%r448, %r411, %r369;
+	cvt.s64.s32 	%rd103, %r448;
+	sub.s32 	%r451, %r57, %r55;
+	cvt.s64.s32 	%rd104, %r451;
+	add.s64 	%rd105, %rd103, %rd104;
+	sub.s32 	%r452, %r56, %r448;
+	max.s32 	%r443, %r452, 0;
+	mad.lo.s32 	%r453, %r1687, %r53, %r54;
+	cvt.u32.u64 	%r454, %rd88;
+	add.s32 	%r455, %r453, %r454;
+	add.s32 	%r442, %r455, %r448;
+	cvta.to.global.u64 	%rd107, %rd83;
+	add.s64 	%rd102, %rd107, %rd105;
+	// begin inline asm
+	cp.async.cg.shared.global [%r442], [%rd102], 16, %r443;
+	// end inline asm
+	add.s32 	%r1688, %r448, 512;
+	setp.eq.s32 	%p38, %r59, 1;
+	@%p38 bra 	$L__BB0_39;
+
+	add.s32 	%r463, %r448, 512;
+	cvt.s64.s32 	%rd109, %r463;
+	add.s64 	%rd111, %rd109, %rd104;
+	sub.s32 	%r471, %r56, %r463;
+	max.s32 	%r457, %r471, 0;
+	add.s32 	%r456, %r455, %r463;
+	add.s64 	%rd108, %rd107, %rd111;
+	// begin inline asm
+	cp.async.cg.shared.global [%r456], [%rd108], 16, %r457;
+	// end inline asm
+	add.s32 	%r1688, %r448, 1024;
+	setp.eq.s32 	%p39, %r59, 2;
+	@%p39 bra 	$L__BB0_39;
+
+	cvt.s64.s32 	%rd115, %r1688;
+	add.s64 	%rd117, %rd115, %rd104;
+	sub.s32 	%r493, %r56, %r1688;
+	max.s32 	%r485, %r493, 0;
+	add.s32 	%r484, %r455, %r1688;
+	add.s64 	%rd114, %rd107, %rd117;
+	// begin inline asm
+	cp.async.cg.shared.global [%r484], [%rd114], 16, %r485;
+	// end inline asm
+	add.s32 	%r1688, %r448, 1536;
+
+$L__BB0_39:
+	setp.lt.u32 	%p40, %r58, 1536;
+	mad.lo.s32 	%r65, %r1687, %r53, %r54;
+	@%p40 bra 	$L__BB0_42;
+
+	cvta.to.global.u64 	%rd18, %rd83;
+	sub.s32 	%r511, %r57, %r55;
+	cvt.s64.s32 	%rd19, %r511;
+	add.s32 	%r66, %r55, %r50;
+	cvt.u32.u64 	%r512, %rd88;
+	add.s32 	%r67, %r65, %r512;
+
+$L__BB0_41:
+	cvt.s64.s32 	%rd125, %r1688;
+	add.s64 	%rd126, %rd125, %rd19;
+	sub.s32 	%r521, %r56, %r1688;
+	max.s32 	%r514, %r521, 0;
+	add.s64 	%rd121, %rd18, %rd126;
+	add.s32 	%r513, %r67, %r1688;
+	// begin inline asm
+	cp.async.cg.shared.global [%r513], [%rd121], 16, %r514;
+	// end inline asm
+	add.s32 	%r522, %r1688, 512;
+	cvt.s64.s32 	%rd127, %r522;
+	add.s64 	%rd128, %rd127, %rd19;
+	sub.s32 	%r523, %r56, %r522;
+	max.s32 	%r516, %r523, 0;
+	add.s32 	%r515, %r67, %r522;
+	add.s64 	%rd122, %rd18, %rd128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r515], [%rd122], 16, %r516;
+	// end inline asm
+	add.s32 	%r524, %r1688, 1024;
+	cvt.s64.s32 	%rd129, %r524;
+	add.s64 	%rd130, %rd129, %rd19;
+	sub.s32 	%r525, %r56, %r524;
+	max.s32 	%r518, %r525, 0;
+	add.s32 	%r517, %r67, %r524;
+	add.s64 	%rd123, %rd18, %rd130;
+	// begin inline asm
+	cp.async.cg.shared.global [%r517], [%rd123], 16, %r518;
+	// end inline asm
+	add.s32 	%r526, %r1688, 1536;
+	cvt.s64.s32 	%rd131, %r526;
+	add.s64 	%rd132, %rd131, %rd19;
+	sub.s32 	%r527, %r56, %r526;
+	max.s32 	%r520, %r527, 0;
+	add.s32 	%r519, %r67, %r526;
+	add.s64 	%rd124, %rd18, %rd132;
+	// begin inline asm
+	cp.async.cg.shared.global [%r519], [%rd124], 16, %r520;
+	// end inline asm
+	add.s32 	%r1688, %r1688, 2048;
+	setp.lt.s32 	%p41, %r1688, %r66;
+	@%p41 bra 	$L__BB0_41;
+
+$L__BB0_42:
+	add.s32 	%r1687, %r1687, %r6;
+	setp.lt.u32 	%p42, %r1687, 16;
+	@%p42 bra 	$L__BB0_28;
+
+$L__BB0_43:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	cvta.to.global.u64 	%rd14, %rd20;
-	setp.lt.s32 	%p14, %r83, 1;
-	or.pred  	%p15, %p11, %p14;
-	@%p15 bra 	$L__BB0_16;
+	shl.b32 	%r72, %r5, 3;
+	shl.b32 	%r73, %r5, 4;
+	cvta.to.global.u64 	%rd20, %rd27;
+	sub.s32 	%r533, %r26, %r1695;
+	min.s32 	%r534, %r533, %r6;
+	shl.b32 	%r535, %r534, 5;
+	setp.ge.s32 	%p43, %r5, %r535;
+	setp.lt.s32 	%p44, %r148, 1;
+	or.pred  	%p45, %p43, %p44;
+	@%p45 bra 	$L__BB0_46;
 
-	mad.lo.s32 	%r211, %r83, 576, 3328;
-	shr.u32 	%r213, %r5, 4;
-	and.b32  	%r214, %r213, 268435454;
-	mov.u64 	%rd48, shared;
-	cvt.u32.u64 	%r215, %rd48;
-	mad.lo.s32 	%r216, %r211, %r214, %r215;
-	shl.b32 	%r217, %r5, 4;
-	and.b32  	%r218, %r217, 496;
-	add.s32 	%r219, %r216, %r218;
-	add.s32 	%r1243, %r219, 3328;
-	mov.u32 	%r1244, 0;
+	shl.b32 	%r537, %r1695, 8;
+	add.s32 	%r74, %r537, %r72;
+	mad.lo.s32 	%r540, %r6, 2560, 2032;
+	and.b32  	%r541, %r540, -2048;
+	mov.u64 	%rd133, shared;
+	cvt.u32.u64 	%r542, %rd133;
+	add.s32 	%r543, %r541, %r542;
+	add.s32 	%r544, %r543, %r73;
+	add.s32 	%r1690, %r544, 512;
+	add.s32 	%r76, %r28, 64;
+	mov.u32 	%r1691, 0;
 
-$L__BB0_15:
+$L__BB0_45:
 	.pragma "nounroll";
-	shl.b32 	%r222, %r5, 3;
-	and.b32  	%r223, %r222, 248;
-	shl.b32 	%r224, %r1247, 8;
-	or.b32  	%r225, %r224, %r223;
-	mad.lo.s32 	%r226, %r1244, %r82, %r225;
-	mul.wide.u32 	%rd50, %r226, 2;
-	add.s64 	%rd49, %rd14, %rd50;
+	mad.lo.s32 	%r546, %r1691, %r147, %r74;
+	mul.wide.u32 	%rd135, %r546, 2;
+	add.s64 	%rd134, %rd20, %rd135;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1243], [%rd49], 16;
+	cp.async.ca.shared.global [%r1690], [%rd134], 16;
 	// end inline asm
-	add.s32 	%r1243, %r1243, 576;
-	add.s32 	%r1244, %r1244, 1;
-	setp.lt.s32 	%p16, %r1244, %r83;
-	@%p16 bra 	$L__BB0_15;
+	add.s32 	%r1690, %r1690, %r76;
+	add.s32 	%r1691, %r1691, 1;
+	setp.lt.s32 	%p46, %r1691, %r148;
+	@%p46 bra 	$L__BB0_45;
 
-$L__BB0_16:
+$L__BB0_46:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p19, %p12, %p14;
-	@%p19 bra 	$L__BB0_19;
+	sub.s32 	%r550, %r26, %r49;
+	min.s32 	%r551, %r550, %r6;
+	shl.b32 	%r552, %r551, 5;
+	setp.ge.s32 	%p48, %r5, %r552;
+	or.pred  	%p49, %p48, %p44;
+	@%p49 bra 	$L__BB0_49;
 
-	shl.b32 	%r234, %r160, 8;
-	shl.b32 	%r236, %r5, 3;
-	and.b32  	%r237, %r236, 248;
-	or.b32  	%r33, %r234, %r237;
-	mul.lo.s32 	%r238, %r83, 576;
-	add.s32 	%r239, %r238, 3328;
-	shr.u32 	%r240, %r5, 4;
-	and.b32  	%r241, %r240, 268435454;
-	mov.u64 	%rd51, shared;
-	cvt.u32.u64 	%r242, %rd51;
-	mad.lo.s32 	%r243, %r239, %r241, %r242;
-	shl.b32 	%r244, %r5, 4;
-	and.b32  	%r245, %r244, 496;
-	add.s32 	%r246, %r243, %r245;
-	add.s32 	%r247, %r246, %r238;
-	add.s32 	%r1245, %r247, 6656;
-	mov.u32 	%r1246, 0;
+	shl.b32 	%r558, %r49, 8;
+	add.s32 	%r81, %r558, %r72;
+	or.b32  	%r82, %r28, 64;
+	mov.u64 	%rd136, shared;
+	cvt.u32.u64 	%r560, %rd136;
+	mad.lo.s32 	%r561, %r148, %r82, %r560;
+	shl.b32 	%r563, %r27, 5;
+	and.b32  	%r564, %r563, -4096;
+	add.s32 	%r565, %r561, %r564;
+	add.s32 	%r566, %r565, %r73;
+	add.s32 	%r1692, %r566, 1024;
+	mov.u32 	%r1693, 0;
 
-$L__BB0_18:
+$L__BB0_48:
 	.pragma "nounroll";
-	mad.lo.s32 	%r249, %r1246, %r82, %r33;
-	mul.wide.u32 	%rd53, %r249, 2;
-	add.s64 	%rd52, %rd14, %rd53;
+	mad.lo.s32 	%r568, %r1693, %r147, %r81;
+	mul.wide.u32 	%rd138, %r568, 2;
+	add.s64 	%rd137, %rd20, %rd138;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1245], [%rd52], 16;
+	cp.async.ca.shared.global [%r1692], [%rd137], 16;
 	// end inline asm
-	add.s32 	%r1245, %r1245, 576;
-	add.s32 	%r1246, %r1246, 1;
-	setp.lt.s32 	%p20, %r1246, %r83;
-	@%p20 bra 	$L__BB0_18;
+	add.s32 	%r1692, %r1692, %r82;
+	add.s32 	%r1693, %r1693, 1;
+	setp.lt.s32 	%p50, %r1693, %r148;
+	@%p50 bra 	$L__BB0_48;
 
-$L__BB0_19:
+$L__BB0_49:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mov.f32 	%f291, 0f00000000;
-	mov.f32 	%f290, %f291;
-	mov.f32 	%f289, %f291;
-	mov.f32 	%f288, %f291;
-	mov.f32 	%f287, %f291;
-	mov.f32 	%f286, %f291;
-	mov.f32 	%f285, %f291;
-	mov.f32 	%f284, %f291;
-	@%p11 bra 	$L__BB0_26;
+	mov.f32 	%f300, 0f00000000;
+	mov.f32 	%f301, %f300;
+	mov.f32 	%f302, %f300;
+	mov.f32 	%f303, %f300;
+	mov.f32 	%f304, %f300;
+	mov.f32 	%f305, %f300;
+	mov.f32 	%f306, %f300;
+	mov.f32 	%f307, %f300;
+	@%p11 bra 	$L__BB0_74;
 
-	mad.lo.s32 	%r250, %r83, 576, 3328;
-	mul.lo.s32 	%r253, %r102, %r250;
-	shl.b32 	%r1248, %r253, 1;
-	cvt.u32.u64 	%r256, %rd13;
-	and.b32  	%r40, %r256, 31;
-	cvt.u32.u64 	%r257, %rd209;
-	and.b32  	%r41, %r257, 31;
-	mad.lo.s32 	%r258, %r94, 208, %r41;
-	add.s32 	%r42, %r258, 1664;
-	cvta.to.global.u64 	%rd15, %rd208;
-	cvta.to.global.u64 	%rd16, %rd209;
+	shr.u32 	%r572, %r151, 4;
+	and.b32  	%r573, %r572, 268435454;
+	not.b32 	%r574, %r26;
+	add.s32 	%r575, %r1695, %r574;
+	add.s32 	%r88, %r575, %r573;
+	cvt.u32.u64 	%r576, %rd13;
+	and.b32  	%r89, %r576, 31;
+	mov.u32 	%r1694, 0;
+	mov.u64 	%rd140, shared;
+	mov.u32 	%r1696, %r1694;
 
-$L__BB0_21:
+$L__BB0_51:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
-	bar.warp.sync 	-1;
-	mad.lo.s32 	%r982, %r94, 208, %r40;
-	add.s32 	%r983, %r982, %r1248;
-	shl.b32 	%r984, %r5, 3;
-	and.b32  	%r985, %r984, 8;
-	or.b32  	%r986, %r985, 4;
-	add.s32 	%r987, %r986, %r983;
-	cvt.u64.u32 	%rd54, %r987;
-	mov.u64 	%rd55, shared;
-	add.s64 	%rd56, %rd55, %rd54;
-	ld.shared.u32 	%r260, [%rd56];
-	add.s32 	%r988, %r985, 8;
-	add.s32 	%r989, %r988, %r983;
-	cvt.u64.u32 	%rd57, %r989;
-	add.s64 	%rd58, %rd55, %rd57;
-	ld.shared.u32 	%r264, [%rd58];
-	shl.b32 	%r990, %r5, 1;
-	and.b32  	%r262, %r990, 4;
+	bar.sync 	0;
+	shr.u32 	%r578, %r5, 5;
+	add.s32 	%r579, %r1695, %r578;
+	setp.ge.s32 	%p52, %r579, %r26;
+	@%p52 bra 	$L__BB0_53;
+
+	and.b32  	%r1303, %r27, 2147483520;
+	or.b32  	%r1304, %r1303, 32;
+	and.b32  	%r1306, %r5, 31;
+	shr.u32 	%r1307, %r1306, 2;
+	shr.u32 	%r1308, %r5, 5;
+	mul.lo.s32 	%r1309, %r1308, 160;
+	mad.lo.s32 	%r1310, %r1304, %r1307, %r1309;
+	add.s32 	%r1311, %r1310, %r1696;
+	add.s32 	%r1312, %r1311, %r89;
+	and.b32  	%r1314, %r72, 8;
+	or.b32  	%r1315, %r1314, 4;
+	add.s32 	%r1316, %r1315, %r1312;
+	cvt.u64.u32 	%rd139, %r1316;
+	add.s64 	%rd141, %rd140, %rd139;
+	ld.shared.u32 	%r581, [%rd141];
+	add.s32 	%r1317, %r1314, 8;
+	add.s32 	%r1318, %r1317, %r1312;
+	cvt.u64.u32 	%rd142, %r1318;
+	add.s64 	%rd143, %rd140, %rd142;
+	ld.shared.u32 	%r585, [%rd143];
+	shl.b32 	%r1319, %r5, 1;
+	and.b32  	%r583, %r1319, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r259, %r260, %r260, %r262;
+	shf.r.wrap.b32 %r580, %r581, %r581, %r583;
 	// end inline asm
-	and.b32  	%r991, %r259, 252645135;
+	and.b32  	%r1320, %r580, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r263, %r264, %r264, %r262;
+	shf.r.wrap.b32 %r584, %r585, %r585, %r583;
 	// end inline asm
-	and.b32  	%r992, %r263, 252645135;
-	cvt.u64.u32 	%rd59, %r983;
-	add.s64 	%rd60, %rd55, %rd59;
-	ld.shared.u32 	%r269, [%rd60];
+	and.b32  	%r1321, %r584, 252645135;
+	cvt.u64.u32 	%rd144, %r1312;
+	add.s64 	%rd145, %rd140, %rd144;
+	ld.shared.u32 	%r590, [%rd145];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r269; mov.b32 %r267, {a, a}; mov.b32 %r268, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r590; mov.b32 %r588, {a, a}; mov.b32 %r589, {b, b};}
 	// end inline asm
-	mov.u32 	%r993, 16704;
-	mov.u32 	%r994, 1684300900;
-	prmt.b32 	%r271, %r991, %r994, %r993;
-	mov.u32 	%r962, 1677747200;
+	mov.u32 	%r1322, 16704;
+	mov.u32 	%r1323, 1684300900;
+	prmt.b32 	%r592, %r1320, %r1323, %r1322;
+	mov.u32 	%r1283, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r270, %r271, %r962;
+	sub.rn.f16x2 %r591, %r592, %r1283;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r273, %r270, %r267, %r268;
+	fma.rn.f16x2 %r594, %r591, %r588, %r589;
 	// end inline asm
-	mov.u32 	%r995, 17218;
-	prmt.b32 	%r278, %r991, %r994, %r995;
+	mov.u32 	%r1324, 17218;
+	prmt.b32 	%r599, %r1320, %r1323, %r1324;
 	// begin inline asm
-	sub.rn.f16x2 %r277, %r278, %r962;
+	sub.rn.f16x2 %r598, %r599, %r1283;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r280, %r277, %r267, %r268;
+	fma.rn.f16x2 %r601, %r598, %r588, %r589;
 	// end inline asm
-	prmt.b32 	%r285, %r992, %r994, %r993;
+	prmt.b32 	%r606, %r1321, %r1323, %r1322;
 	// begin inline asm
-	sub.rn.f16x2 %r284, %r285, %r962;
+	sub.rn.f16x2 %r605, %r606, %r1283;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r287, %r284, %r267, %r268;
+	fma.rn.f16x2 %r608, %r605, %r588, %r589;
 	// end inline asm
-	prmt.b32 	%r292, %r992, %r994, %r995;
+	prmt.b32 	%r613, %r1321, %r1323, %r1324;
 	// begin inline asm
-	sub.rn.f16x2 %r291, %r292, %r962;
+	sub.rn.f16x2 %r612, %r613, %r1283;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r294, %r291, %r267, %r268;
+	fma.rn.f16x2 %r615, %r612, %r588, %r589;
 	// end inline asm
-	add.s32 	%r996, %r42, %r1248;
-	add.s32 	%r997, %r986, %r996;
-	cvt.u64.u32 	%rd61, %r997;
-	add.s64 	%rd62, %rd55, %rd61;
-	ld.shared.u32 	%r300, [%rd62];
-	add.s32 	%r998, %r988, %r996;
-	cvt.u64.u32 	%rd63, %r998;
-	add.s64 	%rd64, %rd55, %rd63;
-	ld.shared.u32 	%r304, [%rd64];
+	cvt.u32.u64 	%r1325, %rd323;
+	and.b32  	%r1326, %r1325, 31;
+	shl.b32 	%r1327, %r27, 3;
+	and.b32  	%r1328, %r1327, -1024;
+	or.b32  	%r1329, %r1326, %r1328;
+	or.b32  	%r1330, %r1329, 256;
+	add.s32 	%r1331, %r1330, %r1311;
+	add.s32 	%r1332, %r1315, %r1331;
+	cvt.u64.u32 	%rd146, %r1332;
+	add.s64 	%rd147, %rd140, %rd146;
+	ld.shared.u32 	%r621, [%rd147];
+	add.s32 	%r1333, %r1317, %r1331;
+	cvt.u64.u32 	%rd148, %r1333;
+	add.s64 	%rd149, %rd140, %rd148;
+	ld.shared.u32 	%r625, [%rd149];
 	// begin inline asm
-	shf.r.wrap.b32 %r298, %r300, %r300, %r262;
+	shf.r.wrap.b32 %r619, %r621, %r621, %r583;
 	// end inline asm
-	and.b32  	%r999, %r298, 252645135;
+	and.b32  	%r1334, %r619, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r302, %r304, %r304, %r262;
+	shf.r.wrap.b32 %r623, %r625, %r625, %r583;
 	// end inline asm
-	and.b32  	%r1000, %r302, 252645135;
-	cvt.u64.u32 	%rd65, %r996;
-	add.s64 	%rd66, %rd55, %rd65;
-	ld.shared.u32 	%r308, [%rd66];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r308; mov.b32 %r306, {a, a}; mov.b32 %r307, {b, b};}
-	// end inline asm
-	prmt.b32 	%r310, %r999, %r994, %r993;
-	// begin inline asm
-	sub.rn.f16x2 %r309, %r310, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r312, %r309, %r306, %r307;
-	// end inline asm
-	prmt.b32 	%r317, %r999, %r994, %r995;
-	// begin inline asm
-	sub.rn.f16x2 %r316, %r317, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r319, %r316, %r306, %r307;
-	// end inline asm
-	prmt.b32 	%r324, %r1000, %r994, %r993;
-	// begin inline asm
-	sub.rn.f16x2 %r323, %r324, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r326, %r323, %r306, %r307;
-	// end inline asm
-	prmt.b32 	%r331, %r1000, %r994, %r995;
-	// begin inline asm
-	sub.rn.f16x2 %r330, %r331, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r333, %r330, %r306, %r307;
-	// end inline asm
-	shl.b32 	%r1001, %r5, 4;
-	and.b32  	%r1002, %r1001, 48;
-	and.b32  	%r1003, %r5, 31;
-	shr.u32 	%r1004, %r1003, 2;
-	add.s32 	%r1005, %r83, -1;
-	min.s32 	%r1006, %r1004, %r1005;
-	mul.lo.s32 	%r1007, %r1006, 576;
-	or.b32  	%r1008, %r1002, %r1007;
-	add.s32 	%r1009, %r1008, %r1248;
-	add.s32 	%r1010, %r1009, 3328;
-	cvt.u64.u32 	%rd67, %r1010;
-	add.s64 	%rd68, %rd55, %rd67;
-	ld.shared.v4.u32 	{%r1011, %r1012, %r1013, %r1014}, [%rd68];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r273,%r312,%r280,%r319}, {%r1011,%r1012}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r287,%r326,%r294,%r333}, {%r1013,%r1014}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1015, %r985, 24;
-	add.s32 	%r1016, %r1015, %r983;
-	cvt.u64.u32 	%rd69, %r1016;
-	add.s64 	%rd70, %rd55, %rd69;
-	ld.shared.u32 	%r351, [%rd70];
-	add.s32 	%r1017, %r985, 28;
-	add.s32 	%r1018, %r1017, %r983;
-	cvt.u64.u32 	%rd71, %r1018;
-	add.s64 	%rd72, %rd55, %rd71;
-	ld.shared.u32 	%r355, [%rd72];
-	// begin inline asm
-	shf.r.wrap.b32 %r349, %r351, %r351, %r262;
-	// end inline asm
-	and.b32  	%r1019, %r349, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r353, %r355, %r355, %r262;
-	// end inline asm
-	and.b32  	%r1020, %r353, 252645135;
-	add.s32 	%r1021, %r983, 20;
-	cvt.u64.u32 	%rd73, %r1021;
-	add.s64 	%rd74, %rd55, %rd73;
-	ld.shared.u32 	%r359, [%rd74];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r359; mov.b32 %r357, {a, a}; mov.b32 %r358, {b, b};}
-	// end inline asm
-	prmt.b32 	%r361, %r1019, %r994, %r993;
-	// begin inline asm
-	sub.rn.f16x2 %r360, %r361, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r363, %r360, %r357, %r358;
-	// end inline asm
-	prmt.b32 	%r368, %r1019, %r994, %r995;
-	// begin inline asm
-	sub.rn.f16x2 %r367, %r368, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r370, %r367, %r357, %r358;
-	// end inline asm
-	prmt.b32 	%r375, %r1020, %r994, %r993;
-	// begin inline asm
-	sub.rn.f16x2 %r374, %r375, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r377, %r374, %r357, %r358;
-	// end inline asm
-	prmt.b32 	%r382, %r1020, %r994, %r995;
-	// begin inline asm
-	sub.rn.f16x2 %r381, %r382, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r384, %r381, %r357, %r358;
-	// end inline asm
-	add.s32 	%r1022, %r1015, %r996;
-	cvt.u64.u32 	%rd75, %r1022;
-	add.s64 	%rd76, %rd55, %rd75;
-	ld.shared.u32 	%r390, [%rd76];
-	add.s32 	%r1023, %r1017, %r996;
-	cvt.u64.u32 	%rd77, %r1023;
-	add.s64 	%rd78, %rd55, %rd77;
-	ld.shared.u32 	%r394, [%rd78];
-	// begin inline asm
-	shf.r.wrap.b32 %r388, %r390, %r390, %r262;
-	// end inline asm
-	and.b32  	%r1024, %r388, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r392, %r394, %r394, %r262;
-	// end inline asm
-	and.b32  	%r1025, %r392, 252645135;
-	add.s32 	%r1026, %r996, 20;
-	cvt.u64.u32 	%rd79, %r1026;
-	add.s64 	%rd80, %rd55, %rd79;
-	ld.shared.u32 	%r398, [%rd80];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r398; mov.b32 %r396, {a, a}; mov.b32 %r397, {b, b};}
-	// end inline asm
-	prmt.b32 	%r400, %r1024, %r994, %r993;
-	// begin inline asm
-	sub.rn.f16x2 %r399, %r400, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r402, %r399, %r396, %r397;
-	// end inline asm
-	prmt.b32 	%r407, %r1024, %r994, %r995;
-	// begin inline asm
-	sub.rn.f16x2 %r406, %r407, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r409, %r406, %r396, %r397;
-	// end inline asm
-	prmt.b32 	%r414, %r1025, %r994, %r993;
-	// begin inline asm
-	sub.rn.f16x2 %r413, %r414, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r416, %r413, %r396, %r397;
-	// end inline asm
-	prmt.b32 	%r421, %r1025, %r994, %r995;
-	// begin inline asm
-	sub.rn.f16x2 %r420, %r421, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r423, %r420, %r396, %r397;
-	// end inline asm
-	add.s32 	%r1027, %r1009, 3392;
-	cvt.u64.u32 	%rd81, %r1027;
-	add.s64 	%rd82, %rd55, %rd81;
-	ld.shared.v4.u32 	{%r1028, %r1029, %r1030, %r1031}, [%rd82];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r363,%r402,%r370,%r409}, {%r1028,%r1029}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r377,%r416,%r384,%r423}, {%r1030,%r1031}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1032, %r985, 44;
-	add.s32 	%r1033, %r1032, %r983;
-	cvt.u64.u32 	%rd83, %r1033;
-	add.s64 	%rd84, %rd55, %rd83;
-	ld.shared.u32 	%r441, [%rd84];
-	or.b32  	%r1034, %r985, 48;
-	add.s32 	%r1035, %r1034, %r983;
-	cvt.u64.u32 	%rd85, %r1035;
-	add.s64 	%rd86, %rd55, %rd85;
-	ld.shared.u32 	%r445, [%rd86];
-	// begin inline asm
-	shf.r.wrap.b32 %r439, %r441, %r441, %r262;
-	// end inline asm
-	and.b32  	%r1036, %r439, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r443, %r445, %r445, %r262;
-	// end inline asm
-	and.b32  	%r1037, %r443, 252645135;
-	add.s32 	%r1038, %r983, 40;
-	cvt.u64.u32 	%rd87, %r1038;
-	add.s64 	%rd88, %rd55, %rd87;
-	ld.shared.u32 	%r449, [%rd88];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r449; mov.b32 %r447, {a, a}; mov.b32 %r448, {b, b};}
-	// end inline asm
-	prmt.b32 	%r451, %r1036, %r994, %r993;
-	// begin inline asm
-	sub.rn.f16x2 %r450, %r451, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r453, %r450, %r447, %r448;
-	// end inline asm
-	prmt.b32 	%r458, %r1036, %r994, %r995;
-	// begin inline asm
-	sub.rn.f16x2 %r457, %r458, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r460, %r457, %r447, %r448;
-	// end inline asm
-	prmt.b32 	%r465, %r1037, %r994, %r993;
-	// begin inline asm
-	sub.rn.f16x2 %r464, %r465, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r467, %r464, %r447, %r448;
-	// end inline asm
-	prmt.b32 	%r472, %r1037, %r994, %r995;
-	// begin inline asm
-	sub.rn.f16x2 %r471, %r472, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r474, %r471, %r447, %r448;
-	// end inline asm
-	add.s32 	%r1039, %r1032, %r996;
-	cvt.u64.u32 	%rd89, %r1039;
-	add.s64 	%rd90, %rd55, %rd89;
-	ld.shared.u32 	%r480, [%rd90];
-	add.s32 	%r1040, %r1034, %r996;
-	cvt.u64.u32 	%rd91, %r1040;
-	add.s64 	%rd92, %rd55, %rd91;
-	ld.shared.u32 	%r484, [%rd92];
-	// begin inline asm
-	shf.r.wrap.b32 %r478, %r480, %r480, %r262;
-	// end inline asm
-	and.b32  	%r1041, %r478, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r482, %r484, %r484, %r262;
-	// end inline asm
-	and.b32  	%r1042, %r482, 252645135;
-	add.s32 	%r1043, %r996, 40;
-	cvt.u64.u32 	%rd93, %r1043;
-	add.s64 	%rd94, %rd55, %rd93;
-	ld.shared.u32 	%r488, [%rd94];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r488; mov.b32 %r486, {a, a}; mov.b32 %r487, {b, b};}
-	// end inline asm
-	prmt.b32 	%r490, %r1041, %r994, %r993;
-	// begin inline asm
-	sub.rn.f16x2 %r489, %r490, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r492, %r489, %r486, %r487;
-	// end inline asm
-	prmt.b32 	%r497, %r1041, %r994, %r995;
-	// begin inline asm
-	sub.rn.f16x2 %r496, %r497, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r499, %r496, %r486, %r487;
-	// end inline asm
-	prmt.b32 	%r504, %r1042, %r994, %r993;
-	// begin inline asm
-	sub.rn.f16x2 %r503, %r504, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r506, %r503, %r486, %r487;
-	// end inline asm
-	prmt.b32 	%r511, %r1042, %r994, %r995;
-	// begin inline asm
-	sub.rn.f16x2 %r510, %r511, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r513, %r510, %r486, %r487;
-	// end inline asm
-	add.s32 	%r1044, %r1009, 3456;
-	cvt.u64.u32 	%rd95, %r1044;
-	add.s64 	%rd96, %rd55, %rd95;
-	ld.shared.v4.u32 	{%r1045, %r1046, %r1047, %r1048}, [%rd96];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r453,%r492,%r460,%r499}, {%r1045,%r1046}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r467,%r506,%r474,%r513}, {%r1047,%r1048}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	or.b32  	%r1049, %r985, 64;
-	add.s32 	%r1050, %r1049, %r983;
-	cvt.u64.u32 	%rd97, %r1050;
-	add.s64 	%rd98, %rd55, %rd97;
-	ld.shared.u32 	%r531, [%rd98];
-	or.b32  	%r1051, %r985, 68;
-	add.s32 	%r1052, %r1051, %r983;
-	cvt.u64.u32 	%rd99, %r1052;
-	add.s64 	%rd100, %rd55, %rd99;
-	ld.shared.u32 	%r535, [%rd100];
-	// begin inline asm
-	shf.r.wrap.b32 %r529, %r531, %r531, %r262;
-	// end inline asm
-	and.b32  	%r1053, %r529, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r533, %r535, %r535, %r262;
-	// end inline asm
-	and.b32  	%r1054, %r533, 252645135;
-	add.s32 	%r1055, %r983, 60;
-	cvt.u64.u32 	%rd101, %r1055;
-	add.s64 	%rd102, %rd55, %rd101;
-	ld.shared.u32 	%r539, [%rd102];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r539; mov.b32 %r537, {a, a}; mov.b32 %r538, {b, b};}
-	// end inline asm
-	prmt.b32 	%r541, %r1053, %r994, %r993;
-	// begin inline asm
-	sub.rn.f16x2 %r540, %r541, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r543, %r540, %r537, %r538;
-	// end inline asm
-	prmt.b32 	%r548, %r1053, %r994, %r995;
-	// begin inline asm
-	sub.rn.f16x2 %r547, %r548, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r550, %r547, %r537, %r538;
-	// end inline asm
-	prmt.b32 	%r555, %r1054, %r994, %r993;
-	// begin inline asm
-	sub.rn.f16x2 %r554, %r555, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r557, %r554, %r537, %r538;
-	// end inline asm
-	prmt.b32 	%r562, %r1054, %r994, %r995;
-	// begin inline asm
-	sub.rn.f16x2 %r561, %r562, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r564, %r561, %r537, %r538;
-	// end inline asm
-	add.s32 	%r1056, %r1049, %r996;
-	cvt.u64.u32 	%rd103, %r1056;
-	add.s64 	%rd104, %rd55, %rd103;
-	ld.shared.u32 	%r570, [%rd104];
-	add.s32 	%r1057, %r1051, %r996;
-	cvt.u64.u32 	%rd105, %r1057;
-	add.s64 	%rd106, %rd55, %rd105;
-	ld.shared.u32 	%r574, [%rd106];
-	// begin inline asm
-	shf.r.wrap.b32 %r568, %r570, %r570, %r262;
-	// end inline asm
-	and.b32  	%r1058, %r568, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r572, %r574, %r574, %r262;
-	// end inline asm
-	and.b32  	%r1059, %r572, 252645135;
-	add.s32 	%r1060, %r996, 60;
-	cvt.u64.u32 	%rd107, %r1060;
-	add.s64 	%rd108, %rd55, %rd107;
-	ld.shared.u32 	%r578, [%rd108];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r578; mov.b32 %r576, {a, a}; mov.b32 %r577, {b, b};}
-	// end inline asm
-	prmt.b32 	%r580, %r1058, %r994, %r993;
-	// begin inline asm
-	sub.rn.f16x2 %r579, %r580, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r582, %r579, %r576, %r577;
-	// end inline asm
-	prmt.b32 	%r587, %r1058, %r994, %r995;
-	// begin inline asm
-	sub.rn.f16x2 %r586, %r587, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r589, %r586, %r576, %r577;
-	// end inline asm
-	prmt.b32 	%r594, %r1059, %r994, %r993;
-	// begin inline asm
-	sub.rn.f16x2 %r593, %r594, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r596, %r593, %r576, %r577;
-	// end inline asm
-	prmt.b32 	%r601, %r1059, %r994, %r995;
-	// begin inline asm
-	sub.rn.f16x2 %r600, %r601, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r603, %r600, %r576, %r577;
-	// end inline asm
-	add.s32 	%r1061, %r1009, 3520;
-	cvt.u64.u32 	%rd109, %r1061;
-	add.s64 	%rd110, %rd55, %rd109;
-	ld.shared.v4.u32 	{%r1062, %r1063, %r1064, %r1065}, [%rd110];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r543,%r582,%r550,%r589}, {%r1062,%r1063}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r557,%r596,%r564,%r603}, {%r1064,%r1065}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	or.b32  	%r1066, %r985, 84;
-	add.s32 	%r1067, %r1066, %r983;
-	cvt.u64.u32 	%rd111, %r1067;
-	add.s64 	%rd112, %rd55, %rd111;
-	ld.shared.u32 	%r621, [%rd112];
-	add.s32 	%r1068, %r985, 88;
-	add.s32 	%r1069, %r1068, %r983;
-	cvt.u64.u32 	%rd113, %r1069;
-	add.s64 	%rd114, %rd55, %rd113;
-	ld.shared.u32 	%r625, [%rd114];
-	// begin inline asm
-	shf.r.wrap.b32 %r619, %r621, %r621, %r262;
-	// end inline asm
-	and.b32  	%r1070, %r619, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r623, %r625, %r625, %r262;
-	// end inline asm
-	and.b32  	%r1071, %r623, 252645135;
-	add.s32 	%r1072, %r983, 80;
-	cvt.u64.u32 	%rd115, %r1072;
-	add.s64 	%rd116, %rd55, %rd115;
-	ld.shared.u32 	%r629, [%rd116];
+	and.b32  	%r1335, %r623, 252645135;
+	cvt.u64.u32 	%rd150, %r1331;
+	add.s64 	%rd151, %rd140, %rd150;
+	ld.shared.u32 	%r629, [%rd151];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r629; mov.b32 %r627, {a, a}; mov.b32 %r628, {b, b};}
 	// end inline asm
-	prmt.b32 	%r631, %r1070, %r994, %r993;
+	prmt.b32 	%r631, %r1334, %r1323, %r1322;
 	// begin inline asm
-	sub.rn.f16x2 %r630, %r631, %r962;
+	sub.rn.f16x2 %r630, %r631, %r1283;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r633, %r630, %r627, %r628;
 	// end inline asm
-	prmt.b32 	%r638, %r1070, %r994, %r995;
+	prmt.b32 	%r638, %r1334, %r1323, %r1324;
 	// begin inline asm
-	sub.rn.f16x2 %r637, %r638, %r962;
+	sub.rn.f16x2 %r637, %r638, %r1283;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r640, %r637, %r627, %r628;
 	// end inline asm
-	prmt.b32 	%r645, %r1071, %r994, %r993;
+	prmt.b32 	%r645, %r1335, %r1323, %r1322;
 	// begin inline asm
-	sub.rn.f16x2 %r644, %r645, %r962;
+	sub.rn.f16x2 %r644, %r645, %r1283;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r647, %r644, %r627, %r628;
 	// end inline asm
-	prmt.b32 	%r652, %r1071, %r994, %r995;
+	prmt.b32 	%r652, %r1335, %r1323, %r1324;
 	// begin inline asm
-	sub.rn.f16x2 %r651, %r652, %r962;
+	sub.rn.f16x2 %r651, %r652, %r1283;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r654, %r651, %r627, %r628;
 	// end inline asm
-	add.s32 	%r1073, %r1066, %r996;
-	cvt.u64.u32 	%rd117, %r1073;
-	add.s64 	%rd118, %rd55, %rd117;
-	ld.shared.u32 	%r660, [%rd118];
-	add.s32 	%r1074, %r1068, %r996;
-	cvt.u64.u32 	%rd119, %r1074;
-	add.s64 	%rd120, %rd55, %rd119;
-	ld.shared.u32 	%r664, [%rd120];
+	and.b32  	%r1337, %r73, 48;
+	shl.b32 	%r1338, %r1308, 9;
+	or.b32  	%r1339, %r1337, %r1338;
+	shl.b32 	%r1340, %r27, 4;
+	and.b32  	%r1341, %r1340, -2048;
+	or.b32  	%r1342, %r1341, 512;
+	add.s32 	%r1343, %r1339, %r1342;
+	add.s32 	%r1344, %r148, -1;
+	min.s32 	%r1345, %r1307, %r1344;
+	or.b32  	%r1347, %r28, 64;
+	mad.lo.s32 	%r1348, %r1345, %r1347, %r1343;
+	add.s32 	%r1349, %r1348, %r1696;
+	cvt.u64.u32 	%rd152, %r1349;
+	add.s64 	%rd153, %rd140, %rd152;
+	ld.shared.v4.u32 	{%r1350, %r1351, %r1352, %r1353}, [%rd153];
 	// begin inline asm
-	shf.r.wrap.b32 %r658, %r660, %r660, %r262;
-	// end inline asm
-	and.b32  	%r1075, %r658, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r662, %r664, %r664, %r262;
-	// end inline asm
-	and.b32  	%r1076, %r662, 252645135;
-	add.s32 	%r1077, %r996, 80;
-	cvt.u64.u32 	%rd121, %r1077;
-	add.s64 	%rd122, %rd55, %rd121;
-	ld.shared.u32 	%r668, [%rd122];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r668; mov.b32 %r666, {a, a}; mov.b32 %r667, {b, b};}
-	// end inline asm
-	prmt.b32 	%r670, %r1075, %r994, %r993;
-	// begin inline asm
-	sub.rn.f16x2 %r669, %r670, %r962;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r594,%r633,%r601,%r640}, {%r1350,%r1351}, {%f300,%f301,%f302,%f303};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r672, %r669, %r666, %r667;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r608,%r647,%r615,%r654}, {%r1352,%r1353}, {%f304,%f305,%f306,%f307};
 	// end inline asm
-	prmt.b32 	%r677, %r1075, %r994, %r995;
+	add.s32 	%r1354, %r1314, 24;
+	add.s32 	%r1355, %r1354, %r1312;
+	cvt.u64.u32 	%rd154, %r1355;
+	add.s64 	%rd155, %rd140, %rd154;
+	ld.shared.u32 	%r672, [%rd155];
+	add.s32 	%r1356, %r1314, 28;
+	add.s32 	%r1357, %r1356, %r1312;
+	cvt.u64.u32 	%rd156, %r1357;
+	add.s64 	%rd157, %rd140, %rd156;
+	ld.shared.u32 	%r676, [%rd157];
 	// begin inline asm
-	sub.rn.f16x2 %r676, %r677, %r962;
+	shf.r.wrap.b32 %r670, %r672, %r672, %r583;
+	// end inline asm
+	and.b32  	%r1358, %r670, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r674, %r676, %r676, %r583;
+	// end inline asm
+	and.b32  	%r1359, %r674, 252645135;
+	add.s32 	%r1360, %r1312, 20;
+	cvt.u64.u32 	%rd158, %r1360;
+	add.s64 	%rd159, %rd140, %rd158;
+	ld.shared.u32 	%r680, [%rd159];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r680; mov.b32 %r678, {a, a}; mov.b32 %r679, {b, b};}
+	// end inline asm
+	prmt.b32 	%r682, %r1358, %r1323, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r681, %r682, %r1283;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r679, %r676, %r666, %r667;
+	fma.rn.f16x2 %r684, %r681, %r678, %r679;
 	// end inline asm
-	prmt.b32 	%r684, %r1076, %r994, %r993;
+	prmt.b32 	%r689, %r1358, %r1323, %r1324;
 	// begin inline asm
-	sub.rn.f16x2 %r683, %r684, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r686, %r683, %r666, %r667;
-	// end inline asm
-	prmt.b32 	%r691, %r1076, %r994, %r995;
-	// begin inline asm
-	sub.rn.f16x2 %r690, %r691, %r962;
+	sub.rn.f16x2 %r688, %r689, %r1283;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r693, %r690, %r666, %r667;
+	fma.rn.f16x2 %r691, %r688, %r678, %r679;
 	// end inline asm
-	add.s32 	%r1078, %r1009, 3584;
-	cvt.u64.u32 	%rd123, %r1078;
-	add.s64 	%rd124, %rd55, %rd123;
-	ld.shared.v4.u32 	{%r1079, %r1080, %r1081, %r1082}, [%rd124];
+	prmt.b32 	%r696, %r1359, %r1323, %r1322;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r633,%r672,%r640,%r679}, {%r1079,%r1080}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r695, %r696, %r1283;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r647,%r686,%r654,%r693}, {%r1081,%r1082}, {%f287,%f286,%f285,%f284};
+	fma.rn.f16x2 %r698, %r695, %r678, %r679;
 	// end inline asm
-	add.s32 	%r1083, %r985, 104;
-	add.s32 	%r1084, %r1083, %r983;
-	cvt.u64.u32 	%rd125, %r1084;
-	add.s64 	%rd126, %rd55, %rd125;
-	ld.shared.u32 	%r711, [%rd126];
-	add.s32 	%r1085, %r985, 108;
-	add.s32 	%r1086, %r1085, %r983;
-	cvt.u64.u32 	%rd127, %r1086;
-	add.s64 	%rd128, %rd55, %rd127;
-	ld.shared.u32 	%r715, [%rd128];
+	prmt.b32 	%r703, %r1359, %r1323, %r1324;
 	// begin inline asm
-	shf.r.wrap.b32 %r709, %r711, %r711, %r262;
+	sub.rn.f16x2 %r702, %r703, %r1283;
 	// end inline asm
-	and.b32  	%r1087, %r709, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r713, %r715, %r715, %r262;
+	fma.rn.f16x2 %r705, %r702, %r678, %r679;
 	// end inline asm
-	and.b32  	%r1088, %r713, 252645135;
-	add.s32 	%r1089, %r983, 100;
-	cvt.u64.u32 	%rd129, %r1089;
-	add.s64 	%rd130, %rd55, %rd129;
-	ld.shared.u32 	%r719, [%rd130];
+	add.s32 	%r1361, %r1354, %r1331;
+	cvt.u64.u32 	%rd160, %r1361;
+	add.s64 	%rd161, %rd140, %rd160;
+	ld.shared.u32 	%r711, [%rd161];
+	add.s32 	%r1362, %r1356, %r1331;
+	cvt.u64.u32 	%rd162, %r1362;
+	add.s64 	%rd163, %rd140, %rd162;
+	ld.shared.u32 	%r715, [%rd163];
+	// begin inline asm
+	shf.r.wrap.b32 %r709, %r711, %r711, %r583;
+	// end inline asm
+	and.b32  	%r1363, %r709, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r713, %r715, %r715, %r583;
+	// end inline asm
+	and.b32  	%r1364, %r713, 252645135;
+	add.s32 	%r1365, %r1331, 20;
+	cvt.u64.u32 	%rd164, %r1365;
+	add.s64 	%rd165, %rd140, %rd164;
+	ld.shared.u32 	%r719, [%rd165];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r719; mov.b32 %r717, {a, a}; mov.b32 %r718, {b, b};}
 	// end inline asm
-	prmt.b32 	%r721, %r1087, %r994, %r993;
+	prmt.b32 	%r721, %r1363, %r1323, %r1322;
 	// begin inline asm
-	sub.rn.f16x2 %r720, %r721, %r962;
+	sub.rn.f16x2 %r720, %r721, %r1283;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r723, %r720, %r717, %r718;
 	// end inline asm
-	prmt.b32 	%r728, %r1087, %r994, %r995;
+	prmt.b32 	%r728, %r1363, %r1323, %r1324;
 	// begin inline asm
-	sub.rn.f16x2 %r727, %r728, %r962;
+	sub.rn.f16x2 %r727, %r728, %r1283;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r730, %r727, %r717, %r718;
 	// end inline asm
-	prmt.b32 	%r735, %r1088, %r994, %r993;
+	prmt.b32 	%r735, %r1364, %r1323, %r1322;
 	// begin inline asm
-	sub.rn.f16x2 %r734, %r735, %r962;
+	sub.rn.f16x2 %r734, %r735, %r1283;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r737, %r734, %r717, %r718;
 	// end inline asm
-	prmt.b32 	%r742, %r1088, %r994, %r995;
+	prmt.b32 	%r742, %r1364, %r1323, %r1324;
 	// begin inline asm
-	sub.rn.f16x2 %r741, %r742, %r962;
+	sub.rn.f16x2 %r741, %r742, %r1283;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r744, %r741, %r717, %r718;
 	// end inline asm
-	add.s32 	%r1090, %r1083, %r996;
-	cvt.u64.u32 	%rd131, %r1090;
-	add.s64 	%rd132, %rd55, %rd131;
-	ld.shared.u32 	%r750, [%rd132];
-	add.s32 	%r1091, %r1085, %r996;
-	cvt.u64.u32 	%rd133, %r1091;
-	add.s64 	%rd134, %rd55, %rd133;
-	ld.shared.u32 	%r754, [%rd134];
+	add.s32 	%r1366, %r1349, 64;
+	cvt.u64.u32 	%rd166, %r1366;
+	add.s64 	%rd167, %rd140, %rd166;
+	ld.shared.v4.u32 	{%r1367, %r1368, %r1369, %r1370}, [%rd167];
 	// begin inline asm
-	shf.r.wrap.b32 %r748, %r750, %r750, %r262;
-	// end inline asm
-	and.b32  	%r1092, %r748, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r752, %r754, %r754, %r262;
-	// end inline asm
-	and.b32  	%r1093, %r752, 252645135;
-	add.s32 	%r1094, %r996, 100;
-	cvt.u64.u32 	%rd135, %r1094;
-	add.s64 	%rd136, %rd55, %rd135;
-	ld.shared.u32 	%r758, [%rd136];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r758; mov.b32 %r756, {a, a}; mov.b32 %r757, {b, b};}
-	// end inline asm
-	prmt.b32 	%r760, %r1092, %r994, %r993;
-	// begin inline asm
-	sub.rn.f16x2 %r759, %r760, %r962;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r684,%r723,%r691,%r730}, {%r1367,%r1368}, {%f300,%f301,%f302,%f303};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r762, %r759, %r756, %r757;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r698,%r737,%r705,%r744}, {%r1369,%r1370}, {%f304,%f305,%f306,%f307};
 	// end inline asm
-	prmt.b32 	%r767, %r1092, %r994, %r995;
+	add.s32 	%r1371, %r1314, 44;
+	add.s32 	%r1372, %r1371, %r1312;
+	cvt.u64.u32 	%rd168, %r1372;
+	add.s64 	%rd169, %rd140, %rd168;
+	ld.shared.u32 	%r762, [%rd169];
+	or.b32  	%r1373, %r1314, 48;
+	add.s32 	%r1374, %r1373, %r1312;
+	cvt.u64.u32 	%rd170, %r1374;
+	add.s64 	%rd171, %rd140, %rd170;
+	ld.shared.u32 	%r766, [%rd171];
 	// begin inline asm
-	sub.rn.f16x2 %r766, %r767, %r962;
+	shf.r.wrap.b32 %r760, %r762, %r762, %r583;
+	// end inline asm
+	and.b32  	%r1375, %r760, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r764, %r766, %r766, %r583;
+	// end inline asm
+	and.b32  	%r1376, %r764, 252645135;
+	add.s32 	%r1377, %r1312, 40;
+	cvt.u64.u32 	%rd172, %r1377;
+	add.s64 	%rd173, %rd140, %rd172;
+	ld.shared.u32 	%r770, [%rd173];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r770; mov.b32 %r768, {a, a}; mov.b32 %r769, {b, b};}
+	// end inline asm
+	prmt.b32 	%r772, %r1375, %r1323, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r771, %r772, %r1283;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r769, %r766, %r756, %r757;
+	fma.rn.f16x2 %r774, %r771, %r768, %r769;
 	// end inline asm
-	prmt.b32 	%r774, %r1093, %r994, %r993;
+	prmt.b32 	%r779, %r1375, %r1323, %r1324;
 	// begin inline asm
-	sub.rn.f16x2 %r773, %r774, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r776, %r773, %r756, %r757;
-	// end inline asm
-	prmt.b32 	%r781, %r1093, %r994, %r995;
-	// begin inline asm
-	sub.rn.f16x2 %r780, %r781, %r962;
+	sub.rn.f16x2 %r778, %r779, %r1283;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r783, %r780, %r756, %r757;
+	fma.rn.f16x2 %r781, %r778, %r768, %r769;
 	// end inline asm
-	add.s32 	%r1095, %r1009, 3648;
-	cvt.u64.u32 	%rd137, %r1095;
-	add.s64 	%rd138, %rd55, %rd137;
-	ld.shared.v4.u32 	{%r1096, %r1097, %r1098, %r1099}, [%rd138];
+	prmt.b32 	%r786, %r1376, %r1323, %r1322;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r723,%r762,%r730,%r769}, {%r1096,%r1097}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r785, %r786, %r1283;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r737,%r776,%r744,%r783}, {%r1098,%r1099}, {%f287,%f286,%f285,%f284};
+	fma.rn.f16x2 %r788, %r785, %r768, %r769;
 	// end inline asm
-	add.s32 	%r1100, %r985, 124;
-	add.s32 	%r1101, %r1100, %r983;
-	cvt.u64.u32 	%rd139, %r1101;
-	add.s64 	%rd140, %rd55, %rd139;
-	ld.shared.u32 	%r801, [%rd140];
-	or.b32  	%r1102, %r985, 128;
-	add.s32 	%r1103, %r1102, %r983;
-	cvt.u64.u32 	%rd141, %r1103;
-	add.s64 	%rd142, %rd55, %rd141;
-	ld.shared.u32 	%r805, [%rd142];
+	prmt.b32 	%r793, %r1376, %r1323, %r1324;
 	// begin inline asm
-	shf.r.wrap.b32 %r799, %r801, %r801, %r262;
+	sub.rn.f16x2 %r792, %r793, %r1283;
 	// end inline asm
-	and.b32  	%r1104, %r799, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r803, %r805, %r805, %r262;
+	fma.rn.f16x2 %r795, %r792, %r768, %r769;
 	// end inline asm
-	and.b32  	%r1105, %r803, 252645135;
-	add.s32 	%r1106, %r983, 120;
-	cvt.u64.u32 	%rd143, %r1106;
-	add.s64 	%rd144, %rd55, %rd143;
-	ld.shared.u32 	%r809, [%rd144];
+	add.s32 	%r1378, %r1371, %r1331;
+	cvt.u64.u32 	%rd174, %r1378;
+	add.s64 	%rd175, %rd140, %rd174;
+	ld.shared.u32 	%r801, [%rd175];
+	add.s32 	%r1379, %r1373, %r1331;
+	cvt.u64.u32 	%rd176, %r1379;
+	add.s64 	%rd177, %rd140, %rd176;
+	ld.shared.u32 	%r805, [%rd177];
+	// begin inline asm
+	shf.r.wrap.b32 %r799, %r801, %r801, %r583;
+	// end inline asm
+	and.b32  	%r1380, %r799, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r803, %r805, %r805, %r583;
+	// end inline asm
+	and.b32  	%r1381, %r803, 252645135;
+	add.s32 	%r1382, %r1331, 40;
+	cvt.u64.u32 	%rd178, %r1382;
+	add.s64 	%rd179, %rd140, %rd178;
+	ld.shared.u32 	%r809, [%rd179];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r809; mov.b32 %r807, {a, a}; mov.b32 %r808, {b, b};}
 	// end inline asm
-	prmt.b32 	%r811, %r1104, %r994, %r993;
+	prmt.b32 	%r811, %r1380, %r1323, %r1322;
 	// begin inline asm
-	sub.rn.f16x2 %r810, %r811, %r962;
+	sub.rn.f16x2 %r810, %r811, %r1283;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r813, %r810, %r807, %r808;
 	// end inline asm
-	prmt.b32 	%r818, %r1104, %r994, %r995;
+	prmt.b32 	%r818, %r1380, %r1323, %r1324;
 	// begin inline asm
-	sub.rn.f16x2 %r817, %r818, %r962;
+	sub.rn.f16x2 %r817, %r818, %r1283;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r820, %r817, %r807, %r808;
 	// end inline asm
-	prmt.b32 	%r825, %r1105, %r994, %r993;
+	prmt.b32 	%r825, %r1381, %r1323, %r1322;
 	// begin inline asm
-	sub.rn.f16x2 %r824, %r825, %r962;
+	sub.rn.f16x2 %r824, %r825, %r1283;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r827, %r824, %r807, %r808;
 	// end inline asm
-	prmt.b32 	%r832, %r1105, %r994, %r995;
+	prmt.b32 	%r832, %r1381, %r1323, %r1324;
 	// begin inline asm
-	sub.rn.f16x2 %r831, %r832, %r962;
+	sub.rn.f16x2 %r831, %r832, %r1283;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r834, %r831, %r807, %r808;
 	// end inline asm
-	add.s32 	%r1107, %r1100, %r996;
-	cvt.u64.u32 	%rd145, %r1107;
-	add.s64 	%rd146, %rd55, %rd145;
-	ld.shared.u32 	%r840, [%rd146];
-	add.s32 	%r1108, %r1102, %r996;
-	cvt.u64.u32 	%rd147, %r1108;
-	add.s64 	%rd148, %rd55, %rd147;
-	ld.shared.u32 	%r844, [%rd148];
+	add.s32 	%r1383, %r1349, 128;
+	cvt.u64.u32 	%rd180, %r1383;
+	add.s64 	%rd181, %rd140, %rd180;
+	ld.shared.v4.u32 	{%r1384, %r1385, %r1386, %r1387}, [%rd181];
 	// begin inline asm
-	shf.r.wrap.b32 %r838, %r840, %r840, %r262;
-	// end inline asm
-	and.b32  	%r1109, %r838, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r842, %r844, %r844, %r262;
-	// end inline asm
-	and.b32  	%r1110, %r842, 252645135;
-	add.s32 	%r1111, %r996, 120;
-	cvt.u64.u32 	%rd149, %r1111;
-	add.s64 	%rd150, %rd55, %rd149;
-	ld.shared.u32 	%r848, [%rd150];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r848; mov.b32 %r846, {a, a}; mov.b32 %r847, {b, b};}
-	// end inline asm
-	prmt.b32 	%r850, %r1109, %r994, %r993;
-	// begin inline asm
-	sub.rn.f16x2 %r849, %r850, %r962;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r774,%r813,%r781,%r820}, {%r1384,%r1385}, {%f300,%f301,%f302,%f303};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r852, %r849, %r846, %r847;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r788,%r827,%r795,%r834}, {%r1386,%r1387}, {%f304,%f305,%f306,%f307};
 	// end inline asm
-	prmt.b32 	%r857, %r1109, %r994, %r995;
+	or.b32  	%r1388, %r1314, 64;
+	add.s32 	%r1389, %r1388, %r1312;
+	cvt.u64.u32 	%rd182, %r1389;
+	add.s64 	%rd183, %rd140, %rd182;
+	ld.shared.u32 	%r852, [%rd183];
+	or.b32  	%r1390, %r1314, 68;
+	add.s32 	%r1391, %r1390, %r1312;
+	cvt.u64.u32 	%rd184, %r1391;
+	add.s64 	%rd185, %rd140, %rd184;
+	ld.shared.u32 	%r856, [%rd185];
 	// begin inline asm
-	sub.rn.f16x2 %r856, %r857, %r962;
+	shf.r.wrap.b32 %r850, %r852, %r852, %r583;
+	// end inline asm
+	and.b32  	%r1392, %r850, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r854, %r856, %r856, %r583;
+	// end inline asm
+	and.b32  	%r1393, %r854, 252645135;
+	add.s32 	%r1394, %r1312, 60;
+	cvt.u64.u32 	%rd186, %r1394;
+	add.s64 	%rd187, %rd140, %rd186;
+	ld.shared.u32 	%r860, [%rd187];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r860; mov.b32 %r858, {a, a}; mov.b32 %r859, {b, b};}
+	// end inline asm
+	prmt.b32 	%r862, %r1392, %r1323, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r861, %r862, %r1283;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r859, %r856, %r846, %r847;
+	fma.rn.f16x2 %r864, %r861, %r858, %r859;
 	// end inline asm
-	prmt.b32 	%r864, %r1110, %r994, %r993;
+	prmt.b32 	%r869, %r1392, %r1323, %r1324;
 	// begin inline asm
-	sub.rn.f16x2 %r863, %r864, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r866, %r863, %r846, %r847;
-	// end inline asm
-	prmt.b32 	%r871, %r1110, %r994, %r995;
-	// begin inline asm
-	sub.rn.f16x2 %r870, %r871, %r962;
+	sub.rn.f16x2 %r868, %r869, %r1283;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r873, %r870, %r846, %r847;
+	fma.rn.f16x2 %r871, %r868, %r858, %r859;
 	// end inline asm
-	add.s32 	%r1112, %r1009, 3712;
-	cvt.u64.u32 	%rd151, %r1112;
-	add.s64 	%rd152, %rd55, %rd151;
-	ld.shared.v4.u32 	{%r1113, %r1114, %r1115, %r1116}, [%rd152];
+	prmt.b32 	%r876, %r1393, %r1323, %r1322;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r813,%r852,%r820,%r859}, {%r1113,%r1114}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r875, %r876, %r1283;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r827,%r866,%r834,%r873}, {%r1115,%r1116}, {%f287,%f286,%f285,%f284};
+	fma.rn.f16x2 %r878, %r875, %r858, %r859;
 	// end inline asm
-	or.b32  	%r1117, %r985, 144;
-	add.s32 	%r1118, %r1117, %r983;
-	cvt.u64.u32 	%rd153, %r1118;
-	add.s64 	%rd154, %rd55, %rd153;
-	ld.shared.u32 	%r891, [%rd154];
-	or.b32  	%r1119, %r985, 148;
-	add.s32 	%r1120, %r1119, %r983;
-	cvt.u64.u32 	%rd155, %r1120;
-	add.s64 	%rd156, %rd55, %rd155;
-	ld.shared.u32 	%r895, [%rd156];
+	prmt.b32 	%r883, %r1393, %r1323, %r1324;
 	// begin inline asm
-	shf.r.wrap.b32 %r889, %r891, %r891, %r262;
+	sub.rn.f16x2 %r882, %r883, %r1283;
 	// end inline asm
-	and.b32  	%r1121, %r889, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r893, %r895, %r895, %r262;
+	fma.rn.f16x2 %r885, %r882, %r858, %r859;
 	// end inline asm
-	and.b32  	%r1122, %r893, 252645135;
-	add.s32 	%r1123, %r983, 140;
-	cvt.u64.u32 	%rd157, %r1123;
-	add.s64 	%rd158, %rd55, %rd157;
-	ld.shared.u32 	%r899, [%rd158];
+	add.s32 	%r1395, %r1388, %r1331;
+	cvt.u64.u32 	%rd188, %r1395;
+	add.s64 	%rd189, %rd140, %rd188;
+	ld.shared.u32 	%r891, [%rd189];
+	add.s32 	%r1396, %r1390, %r1331;
+	cvt.u64.u32 	%rd190, %r1396;
+	add.s64 	%rd191, %rd140, %rd190;
+	ld.shared.u32 	%r895, [%rd191];
+	// begin inline asm
+	shf.r.wrap.b32 %r889, %r891, %r891, %r583;
+	// end inline asm
+	and.b32  	%r1397, %r889, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r893, %r895, %r895, %r583;
+	// end inline asm
+	and.b32  	%r1398, %r893, 252645135;
+	add.s32 	%r1399, %r1331, 60;
+	cvt.u64.u32 	%rd192, %r1399;
+	add.s64 	%rd193, %rd140, %rd192;
+	ld.shared.u32 	%r899, [%rd193];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r899; mov.b32 %r897, {a, a}; mov.b32 %r898, {b, b};}
 	// end inline asm
-	prmt.b32 	%r901, %r1121, %r994, %r993;
+	prmt.b32 	%r901, %r1397, %r1323, %r1322;
 	// begin inline asm
-	sub.rn.f16x2 %r900, %r901, %r962;
+	sub.rn.f16x2 %r900, %r901, %r1283;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r903, %r900, %r897, %r898;
 	// end inline asm
-	prmt.b32 	%r908, %r1121, %r994, %r995;
+	prmt.b32 	%r908, %r1397, %r1323, %r1324;
 	// begin inline asm
-	sub.rn.f16x2 %r907, %r908, %r962;
+	sub.rn.f16x2 %r907, %r908, %r1283;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r910, %r907, %r897, %r898;
 	// end inline asm
-	prmt.b32 	%r915, %r1122, %r994, %r993;
+	prmt.b32 	%r915, %r1398, %r1323, %r1322;
 	// begin inline asm
-	sub.rn.f16x2 %r914, %r915, %r962;
+	sub.rn.f16x2 %r914, %r915, %r1283;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r917, %r914, %r897, %r898;
 	// end inline asm
-	prmt.b32 	%r922, %r1122, %r994, %r995;
+	prmt.b32 	%r922, %r1398, %r1323, %r1324;
 	// begin inline asm
-	sub.rn.f16x2 %r921, %r922, %r962;
+	sub.rn.f16x2 %r921, %r922, %r1283;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r924, %r921, %r897, %r898;
 	// end inline asm
-	add.s32 	%r1124, %r1117, %r996;
-	cvt.u64.u32 	%rd159, %r1124;
-	add.s64 	%rd160, %rd55, %rd159;
-	ld.shared.u32 	%r930, [%rd160];
-	add.s32 	%r1125, %r1119, %r996;
-	cvt.u64.u32 	%rd161, %r1125;
-	add.s64 	%rd162, %rd55, %rd161;
-	ld.shared.u32 	%r934, [%rd162];
+	add.s32 	%r1400, %r1349, 192;
+	cvt.u64.u32 	%rd194, %r1400;
+	add.s64 	%rd195, %rd140, %rd194;
+	ld.shared.v4.u32 	{%r1401, %r1402, %r1403, %r1404}, [%rd195];
 	// begin inline asm
-	shf.r.wrap.b32 %r928, %r930, %r930, %r262;
-	// end inline asm
-	and.b32  	%r1126, %r928, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r932, %r934, %r934, %r262;
-	// end inline asm
-	and.b32  	%r1127, %r932, 252645135;
-	add.s32 	%r1128, %r996, 140;
-	cvt.u64.u32 	%rd163, %r1128;
-	add.s64 	%rd164, %rd55, %rd163;
-	ld.shared.u32 	%r938, [%rd164];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r938; mov.b32 %r936, {a, a}; mov.b32 %r937, {b, b};}
-	// end inline asm
-	prmt.b32 	%r940, %r1126, %r994, %r993;
-	// begin inline asm
-	sub.rn.f16x2 %r939, %r940, %r962;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r864,%r903,%r871,%r910}, {%r1401,%r1402}, {%f300,%f301,%f302,%f303};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r942, %r939, %r936, %r937;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r878,%r917,%r885,%r924}, {%r1403,%r1404}, {%f304,%f305,%f306,%f307};
 	// end inline asm
-	prmt.b32 	%r947, %r1126, %r994, %r995;
+	or.b32  	%r1405, %r1314, 84;
+	add.s32 	%r1406, %r1405, %r1312;
+	cvt.u64.u32 	%rd196, %r1406;
+	add.s64 	%rd197, %rd140, %rd196;
+	ld.shared.u32 	%r942, [%rd197];
+	add.s32 	%r1407, %r1314, 88;
+	add.s32 	%r1408, %r1407, %r1312;
+	cvt.u64.u32 	%rd198, %r1408;
+	add.s64 	%rd199, %rd140, %rd198;
+	ld.shared.u32 	%r946, [%rd199];
 	// begin inline asm
-	sub.rn.f16x2 %r946, %r947, %r962;
+	shf.r.wrap.b32 %r940, %r942, %r942, %r583;
+	// end inline asm
+	and.b32  	%r1409, %r940, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r944, %r946, %r946, %r583;
+	// end inline asm
+	and.b32  	%r1410, %r944, 252645135;
+	add.s32 	%r1411, %r1312, 80;
+	cvt.u64.u32 	%rd200, %r1411;
+	add.s64 	%rd201, %rd140, %rd200;
+	ld.shared.u32 	%r950, [%rd201];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r950; mov.b32 %r948, {a, a}; mov.b32 %r949, {b, b};}
+	// end inline asm
+	prmt.b32 	%r952, %r1409, %r1323, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r951, %r952, %r1283;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r949, %r946, %r936, %r937;
+	fma.rn.f16x2 %r954, %r951, %r948, %r949;
 	// end inline asm
-	prmt.b32 	%r954, %r1127, %r994, %r993;
+	prmt.b32 	%r959, %r1409, %r1323, %r1324;
 	// begin inline asm
-	sub.rn.f16x2 %r953, %r954, %r962;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r956, %r953, %r936, %r937;
-	// end inline asm
-	prmt.b32 	%r961, %r1127, %r994, %r995;
-	// begin inline asm
-	sub.rn.f16x2 %r960, %r961, %r962;
+	sub.rn.f16x2 %r958, %r959, %r1283;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r963, %r960, %r936, %r937;
+	fma.rn.f16x2 %r961, %r958, %r948, %r949;
 	// end inline asm
-	add.s32 	%r1129, %r1009, 3776;
-	cvt.u64.u32 	%rd165, %r1129;
-	add.s64 	%rd166, %rd55, %rd165;
-	ld.shared.v4.u32 	{%r1130, %r1131, %r1132, %r1133}, [%rd166];
+	prmt.b32 	%r966, %r1410, %r1323, %r1322;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r903,%r942,%r910,%r949}, {%r1130,%r1131}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r965, %r966, %r1283;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r917,%r956,%r924,%r963}, {%r1132,%r1133}, {%f287,%f286,%f285,%f284};
+	fma.rn.f16x2 %r968, %r965, %r948, %r949;
 	// end inline asm
-	bar.warp.sync 	-1;
-	shr.u32 	%r1135, %r158, 4;
-	and.b32  	%r1136, %r1135, 268435454;
-	add.s32 	%r45, %r1247, %r1136;
-	setp.le.s32 	%p22, %r25, %r45;
-	@%p22 bra 	$L__BB0_25;
+	prmt.b32 	%r973, %r1410, %r1323, %r1324;
+	// begin inline asm
+	sub.rn.f16x2 %r972, %r973, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r975, %r972, %r948, %r949;
+	// end inline asm
+	add.s32 	%r1412, %r1405, %r1331;
+	cvt.u64.u32 	%rd202, %r1412;
+	add.s64 	%rd203, %rd140, %rd202;
+	ld.shared.u32 	%r981, [%rd203];
+	add.s32 	%r1413, %r1407, %r1331;
+	cvt.u64.u32 	%rd204, %r1413;
+	add.s64 	%rd205, %rd140, %rd204;
+	ld.shared.u32 	%r985, [%rd205];
+	// begin inline asm
+	shf.r.wrap.b32 %r979, %r981, %r981, %r583;
+	// end inline asm
+	and.b32  	%r1414, %r979, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r983, %r985, %r985, %r583;
+	// end inline asm
+	and.b32  	%r1415, %r983, 252645135;
+	add.s32 	%r1416, %r1331, 80;
+	cvt.u64.u32 	%rd206, %r1416;
+	add.s64 	%rd207, %rd140, %rd206;
+	ld.shared.u32 	%r989, [%rd207];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r989; mov.b32 %r987, {a, a}; mov.b32 %r988, {b, b};}
+	// end inline asm
+	prmt.b32 	%r991, %r1414, %r1323, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r990, %r991, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r993, %r990, %r987, %r988;
+	// end inline asm
+	prmt.b32 	%r998, %r1414, %r1323, %r1324;
+	// begin inline asm
+	sub.rn.f16x2 %r997, %r998, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1000, %r997, %r987, %r988;
+	// end inline asm
+	prmt.b32 	%r1005, %r1415, %r1323, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r1004, %r1005, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1007, %r1004, %r987, %r988;
+	// end inline asm
+	prmt.b32 	%r1012, %r1415, %r1323, %r1324;
+	// begin inline asm
+	sub.rn.f16x2 %r1011, %r1012, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1014, %r1011, %r987, %r988;
+	// end inline asm
+	add.s32 	%r1417, %r1349, 256;
+	cvt.u64.u32 	%rd208, %r1417;
+	add.s64 	%rd209, %rd140, %rd208;
+	ld.shared.v4.u32 	{%r1418, %r1419, %r1420, %r1421}, [%rd209];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r954,%r993,%r961,%r1000}, {%r1418,%r1419}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r968,%r1007,%r975,%r1014}, {%r1420,%r1421}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	add.s32 	%r1422, %r1314, 104;
+	add.s32 	%r1423, %r1422, %r1312;
+	cvt.u64.u32 	%rd210, %r1423;
+	add.s64 	%rd211, %rd140, %rd210;
+	ld.shared.u32 	%r1032, [%rd211];
+	add.s32 	%r1424, %r1314, 108;
+	add.s32 	%r1425, %r1424, %r1312;
+	cvt.u64.u32 	%rd212, %r1425;
+	add.s64 	%rd213, %rd140, %rd212;
+	ld.shared.u32 	%r1036, [%rd213];
+	// begin inline asm
+	shf.r.wrap.b32 %r1030, %r1032, %r1032, %r583;
+	// end inline asm
+	and.b32  	%r1426, %r1030, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1034, %r1036, %r1036, %r583;
+	// end inline asm
+	and.b32  	%r1427, %r1034, 252645135;
+	add.s32 	%r1428, %r1312, 100;
+	cvt.u64.u32 	%rd214, %r1428;
+	add.s64 	%rd215, %rd140, %rd214;
+	ld.shared.u32 	%r1040, [%rd215];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1040; mov.b32 %r1038, {a, a}; mov.b32 %r1039, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1042, %r1426, %r1323, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r1041, %r1042, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1044, %r1041, %r1038, %r1039;
+	// end inline asm
+	prmt.b32 	%r1049, %r1426, %r1323, %r1324;
+	// begin inline asm
+	sub.rn.f16x2 %r1048, %r1049, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1051, %r1048, %r1038, %r1039;
+	// end inline asm
+	prmt.b32 	%r1056, %r1427, %r1323, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r1055, %r1056, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1058, %r1055, %r1038, %r1039;
+	// end inline asm
+	prmt.b32 	%r1063, %r1427, %r1323, %r1324;
+	// begin inline asm
+	sub.rn.f16x2 %r1062, %r1063, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1065, %r1062, %r1038, %r1039;
+	// end inline asm
+	add.s32 	%r1429, %r1422, %r1331;
+	cvt.u64.u32 	%rd216, %r1429;
+	add.s64 	%rd217, %rd140, %rd216;
+	ld.shared.u32 	%r1071, [%rd217];
+	add.s32 	%r1430, %r1424, %r1331;
+	cvt.u64.u32 	%rd218, %r1430;
+	add.s64 	%rd219, %rd140, %rd218;
+	ld.shared.u32 	%r1075, [%rd219];
+	// begin inline asm
+	shf.r.wrap.b32 %r1069, %r1071, %r1071, %r583;
+	// end inline asm
+	and.b32  	%r1431, %r1069, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1073, %r1075, %r1075, %r583;
+	// end inline asm
+	and.b32  	%r1432, %r1073, 252645135;
+	add.s32 	%r1433, %r1331, 100;
+	cvt.u64.u32 	%rd220, %r1433;
+	add.s64 	%rd221, %rd140, %rd220;
+	ld.shared.u32 	%r1079, [%rd221];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1079; mov.b32 %r1077, {a, a}; mov.b32 %r1078, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1081, %r1431, %r1323, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r1080, %r1081, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1083, %r1080, %r1077, %r1078;
+	// end inline asm
+	prmt.b32 	%r1088, %r1431, %r1323, %r1324;
+	// begin inline asm
+	sub.rn.f16x2 %r1087, %r1088, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1090, %r1087, %r1077, %r1078;
+	// end inline asm
+	prmt.b32 	%r1095, %r1432, %r1323, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r1094, %r1095, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1097, %r1094, %r1077, %r1078;
+	// end inline asm
+	prmt.b32 	%r1102, %r1432, %r1323, %r1324;
+	// begin inline asm
+	sub.rn.f16x2 %r1101, %r1102, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1104, %r1101, %r1077, %r1078;
+	// end inline asm
+	add.s32 	%r1434, %r1349, 320;
+	cvt.u64.u32 	%rd222, %r1434;
+	add.s64 	%rd223, %rd140, %rd222;
+	ld.shared.v4.u32 	{%r1435, %r1436, %r1437, %r1438}, [%rd223];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1044,%r1083,%r1051,%r1090}, {%r1435,%r1436}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1058,%r1097,%r1065,%r1104}, {%r1437,%r1438}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	add.s32 	%r1439, %r1314, 124;
+	add.s32 	%r1440, %r1439, %r1312;
+	cvt.u64.u32 	%rd224, %r1440;
+	add.s64 	%rd225, %rd140, %rd224;
+	ld.shared.u32 	%r1122, [%rd225];
+	or.b32  	%r1441, %r1314, 128;
+	add.s32 	%r1442, %r1441, %r1312;
+	cvt.u64.u32 	%rd226, %r1442;
+	add.s64 	%rd227, %rd140, %rd226;
+	ld.shared.u32 	%r1126, [%rd227];
+	// begin inline asm
+	shf.r.wrap.b32 %r1120, %r1122, %r1122, %r583;
+	// end inline asm
+	and.b32  	%r1443, %r1120, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1124, %r1126, %r1126, %r583;
+	// end inline asm
+	and.b32  	%r1444, %r1124, 252645135;
+	add.s32 	%r1445, %r1312, 120;
+	cvt.u64.u32 	%rd228, %r1445;
+	add.s64 	%rd229, %rd140, %rd228;
+	ld.shared.u32 	%r1130, [%rd229];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1130; mov.b32 %r1128, {a, a}; mov.b32 %r1129, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1132, %r1443, %r1323, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r1131, %r1132, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1134, %r1131, %r1128, %r1129;
+	// end inline asm
+	prmt.b32 	%r1139, %r1443, %r1323, %r1324;
+	// begin inline asm
+	sub.rn.f16x2 %r1138, %r1139, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1141, %r1138, %r1128, %r1129;
+	// end inline asm
+	prmt.b32 	%r1146, %r1444, %r1323, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r1145, %r1146, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1148, %r1145, %r1128, %r1129;
+	// end inline asm
+	prmt.b32 	%r1153, %r1444, %r1323, %r1324;
+	// begin inline asm
+	sub.rn.f16x2 %r1152, %r1153, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1155, %r1152, %r1128, %r1129;
+	// end inline asm
+	add.s32 	%r1446, %r1439, %r1331;
+	cvt.u64.u32 	%rd230, %r1446;
+	add.s64 	%rd231, %rd140, %rd230;
+	ld.shared.u32 	%r1161, [%rd231];
+	add.s32 	%r1447, %r1441, %r1331;
+	cvt.u64.u32 	%rd232, %r1447;
+	add.s64 	%rd233, %rd140, %rd232;
+	ld.shared.u32 	%r1165, [%rd233];
+	// begin inline asm
+	shf.r.wrap.b32 %r1159, %r1161, %r1161, %r583;
+	// end inline asm
+	and.b32  	%r1448, %r1159, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1163, %r1165, %r1165, %r583;
+	// end inline asm
+	and.b32  	%r1449, %r1163, 252645135;
+	add.s32 	%r1450, %r1331, 120;
+	cvt.u64.u32 	%rd234, %r1450;
+	add.s64 	%rd235, %rd140, %rd234;
+	ld.shared.u32 	%r1169, [%rd235];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1169; mov.b32 %r1167, {a, a}; mov.b32 %r1168, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1171, %r1448, %r1323, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r1170, %r1171, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1173, %r1170, %r1167, %r1168;
+	// end inline asm
+	prmt.b32 	%r1178, %r1448, %r1323, %r1324;
+	// begin inline asm
+	sub.rn.f16x2 %r1177, %r1178, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1180, %r1177, %r1167, %r1168;
+	// end inline asm
+	prmt.b32 	%r1185, %r1449, %r1323, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r1184, %r1185, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1187, %r1184, %r1167, %r1168;
+	// end inline asm
+	prmt.b32 	%r1192, %r1449, %r1323, %r1324;
+	// begin inline asm
+	sub.rn.f16x2 %r1191, %r1192, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1194, %r1191, %r1167, %r1168;
+	// end inline asm
+	add.s32 	%r1451, %r1349, 384;
+	cvt.u64.u32 	%rd236, %r1451;
+	add.s64 	%rd237, %rd140, %rd236;
+	ld.shared.v4.u32 	{%r1452, %r1453, %r1454, %r1455}, [%rd237];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1134,%r1173,%r1141,%r1180}, {%r1452,%r1453}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1148,%r1187,%r1155,%r1194}, {%r1454,%r1455}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	or.b32  	%r1456, %r1314, 144;
+	add.s32 	%r1457, %r1456, %r1312;
+	cvt.u64.u32 	%rd238, %r1457;
+	add.s64 	%rd239, %rd140, %rd238;
+	ld.shared.u32 	%r1212, [%rd239];
+	or.b32  	%r1458, %r1314, 148;
+	add.s32 	%r1459, %r1458, %r1312;
+	cvt.u64.u32 	%rd240, %r1459;
+	add.s64 	%rd241, %rd140, %rd240;
+	ld.shared.u32 	%r1216, [%rd241];
+	// begin inline asm
+	shf.r.wrap.b32 %r1210, %r1212, %r1212, %r583;
+	// end inline asm
+	and.b32  	%r1460, %r1210, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1214, %r1216, %r1216, %r583;
+	// end inline asm
+	and.b32  	%r1461, %r1214, 252645135;
+	add.s32 	%r1462, %r1312, 140;
+	cvt.u64.u32 	%rd242, %r1462;
+	add.s64 	%rd243, %rd140, %rd242;
+	ld.shared.u32 	%r1220, [%rd243];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1220; mov.b32 %r1218, {a, a}; mov.b32 %r1219, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1222, %r1460, %r1323, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r1221, %r1222, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1224, %r1221, %r1218, %r1219;
+	// end inline asm
+	prmt.b32 	%r1229, %r1460, %r1323, %r1324;
+	// begin inline asm
+	sub.rn.f16x2 %r1228, %r1229, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1231, %r1228, %r1218, %r1219;
+	// end inline asm
+	prmt.b32 	%r1236, %r1461, %r1323, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r1235, %r1236, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1238, %r1235, %r1218, %r1219;
+	// end inline asm
+	prmt.b32 	%r1243, %r1461, %r1323, %r1324;
+	// begin inline asm
+	sub.rn.f16x2 %r1242, %r1243, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1245, %r1242, %r1218, %r1219;
+	// end inline asm
+	add.s32 	%r1463, %r1456, %r1331;
+	cvt.u64.u32 	%rd244, %r1463;
+	add.s64 	%rd245, %rd140, %rd244;
+	ld.shared.u32 	%r1251, [%rd245];
+	add.s32 	%r1464, %r1458, %r1331;
+	cvt.u64.u32 	%rd246, %r1464;
+	add.s64 	%rd247, %rd140, %rd246;
+	ld.shared.u32 	%r1255, [%rd247];
+	// begin inline asm
+	shf.r.wrap.b32 %r1249, %r1251, %r1251, %r583;
+	// end inline asm
+	and.b32  	%r1465, %r1249, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1253, %r1255, %r1255, %r583;
+	// end inline asm
+	and.b32  	%r1466, %r1253, 252645135;
+	add.s32 	%r1467, %r1331, 140;
+	cvt.u64.u32 	%rd248, %r1467;
+	add.s64 	%rd249, %rd140, %rd248;
+	ld.shared.u32 	%r1259, [%rd249];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1259; mov.b32 %r1257, {a, a}; mov.b32 %r1258, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1261, %r1465, %r1323, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r1260, %r1261, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1263, %r1260, %r1257, %r1258;
+	// end inline asm
+	prmt.b32 	%r1268, %r1465, %r1323, %r1324;
+	// begin inline asm
+	sub.rn.f16x2 %r1267, %r1268, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1270, %r1267, %r1257, %r1258;
+	// end inline asm
+	prmt.b32 	%r1275, %r1466, %r1323, %r1322;
+	// begin inline asm
+	sub.rn.f16x2 %r1274, %r1275, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1277, %r1274, %r1257, %r1258;
+	// end inline asm
+	prmt.b32 	%r1282, %r1466, %r1323, %r1324;
+	// begin inline asm
+	sub.rn.f16x2 %r1281, %r1282, %r1283;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1284, %r1281, %r1257, %r1258;
+	// end inline asm
+	add.s32 	%r1468, %r1349, 448;
+	cvt.u64.u32 	%rd250, %r1468;
+	add.s64 	%rd251, %rd140, %rd250;
+	ld.shared.v4.u32 	{%r1469, %r1470, %r1471, %r1472}, [%rd251];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1224,%r1263,%r1231,%r1270}, {%r1469,%r1470}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1238,%r1277,%r1245,%r1284}, {%r1471,%r1472}, {%f304,%f305,%f306,%f307};
+	// end inline asm
 
-	mad.lo.s32 	%r1149, %r45, -160, %r26;
-	min.s32 	%r1150, %r1149, 160;
-	mad.lo.s32 	%r1154, %r45, 160, %r1002;
-	sub.s32 	%r1155, %r1150, %r1002;
-	cvt.u32.u64 	%r1156, %rd55;
-	add.s32 	%r1157, %r1002, %r1156;
-	add.s32 	%r1158, %r1157, %r1248;
-	sub.s32 	%r1159, %r1154, %r40;
-	cvt.s64.s32 	%rd174, %r1159;
-	add.s32 	%r1160, %r1155, %r40;
-	mad.lo.s32 	%r1137, %r1004, 208, %r1158;
-	min.s32 	%r1163, %r1160, 16;
-	max.s32 	%r1138, %r1163, 0;
-	add.s64 	%rd175, %rd9, %rd174;
-	add.s64 	%rd167, %rd15, %rd175;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1137], [%rd167], 16, %r1138;
-	// end inline asm
-	add.s32 	%r1164, %r1160, -64;
-	min.s32 	%r1165, %r1164, 16;
-	max.s32 	%r1140, %r1165, 0;
-	add.s32 	%r1139, %r1137, 64;
-	add.s64 	%rd168, %rd167, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1139], [%rd168], 16, %r1140;
-	// end inline asm
-	add.s32 	%r1166, %r1160, -128;
-	min.s32 	%r1167, %r1166, 16;
-	max.s32 	%r1142, %r1167, 0;
-	add.s32 	%r1141, %r1137, 128;
-	add.s64 	%rd169, %rd167, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1141], [%rd169], 16, %r1142;
-	// end inline asm
-	sub.s32 	%r1168, %r1154, %r41;
-	cvt.s64.s32 	%rd176, %r1168;
-	add.s32 	%r1169, %r1155, %r41;
-	add.s32 	%r1143, %r1137, 1664;
-	min.s32 	%r1170, %r1169, 16;
-	max.s32 	%r1144, %r1170, 0;
-	add.s64 	%rd170, %rd16, %rd176;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1143], [%rd170], 16, %r1144;
-	// end inline asm
-	add.s32 	%r1171, %r1169, -64;
-	min.s32 	%r1172, %r1171, 16;
-	max.s32 	%r1146, %r1172, 0;
-	add.s32 	%r1145, %r1137, 1728;
-	add.s64 	%rd171, %rd170, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1145], [%rd171], 16, %r1146;
-	// end inline asm
-	add.s32 	%r1173, %r1169, -128;
-	min.s32 	%r1174, %r1173, 16;
-	max.s32 	%r1148, %r1174, 0;
-	add.s32 	%r1147, %r1137, 1792;
-	add.s64 	%rd172, %rd170, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1147], [%rd172], 16, %r1148;
-	// end inline asm
-	@%p14 bra 	$L__BB0_25;
+$L__BB0_53:
+	setp.lt.u32 	%p53, %r5, 512;
+	bar.sync 	0;
+	add.s32 	%r1477, %r1695, %r573;
+	setp.gt.s32 	%p54, %r26, %r1477;
+	and.pred  	%p55, %p54, %p53;
+	@%p55 bra 	$L__BB0_54;
+	bra.uni 	$L__BB0_70;
 
-	mov.u32 	%r1249, 0;
+$L__BB0_54:
+	shr.u32 	%r1697, %r5, 5;
 
-$L__BB0_24:
+$L__BB0_55:
 	.pragma "nounroll";
-	shl.b32 	%r1236, %r5, 4;
-	shl.b32 	%r1235, %r5, 3;
-	shr.u32 	%r1234, %r158, 4;
-	and.b32  	%r1179, %r1234, 16777214;
-	add.s32 	%r1180, %r1247, %r1179;
-	shl.b32 	%r1181, %r1180, 8;
-	and.b32  	%r1184, %r1235, 248;
-	or.b32  	%r1185, %r1181, %r1184;
-	mad.lo.s32 	%r1186, %r1249, %r82, %r1185;
-	and.b32  	%r1188, %r1236, 496;
-	add.s32 	%r1190, %r1188, %r1156;
-	add.s32 	%r1191, %r1190, %r1248;
-	add.s32 	%r1192, %r1191, 3328;
-	mad.lo.s32 	%r1176, %r1249, 576, %r1192;
-	mul.wide.u32 	%rd179, %r1186, 2;
-	add.s64 	%rd177, %rd14, %rd179;
+	setp.lt.u32 	%p56, %r1697, 8;
+	selp.b64 	%rd252, %rd13, %rd323, %p56;
+	shl.b32 	%r1483, %r1697, 2;
+	and.b32  	%r1484, %r1483, 28;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1176], [%rd177], 16;
+	mov.b64 {%r1479,%r1480}, %rd252;
 	// end inline asm
-	add.s32 	%r1249, %r1249, 1;
-	setp.lt.s32 	%p24, %r1249, %r83;
-	@%p24 bra 	$L__BB0_24;
+	mov.u32 	%r1485, 31;
+	mov.u32 	%r1486, -1;
+	shfl.sync.idx.b32 	%r1482|%p57, %r1480, %r1484, %r1485, %r1486;
+	shfl.sync.idx.b32 	%r1481|%p58, %r1479, %r1484, %r1485, %r1486;
+	// begin inline asm
+	mov.b64 %rd253, {%r1481,%r1482};
+	// end inline asm
+	and.b32  	%r1490, %r27, 2147483520;
+	or.b32  	%r1491, %r1490, 32;
+	mad.lo.s32 	%r1492, %r1697, %r1491, %r1696;
+	cvt.u32.u64 	%r1493, %rd253;
+	and.b32  	%r1494, %r1493, 31;
+	shl.b32 	%r1495, %r6, 1;
+	add.s32 	%r1496, %r1695, %r1495;
+	sub.s32 	%r1497, %r26, %r1496;
+	min.s32 	%r1498, %r1497, %r6;
+	mul.lo.s32 	%r1499, %r1498, 160;
+	or.b32  	%r95, %r1494, %r1499;
+	mad.lo.s32 	%r1500, %r1496, -160, %r29;
+	add.s32 	%r1501, %r1500, %r1494;
+	min.s32 	%r96, %r95, %r1501;
+	mul.lo.s32 	%r1502, %r1496, 160;
+	sub.s32 	%r1503, %r1502, %r1494;
+	cvt.s64.s32 	%rd22, %r1503;
+	cvt.u32.u64 	%r1504, %rd140;
+	add.s32 	%r97, %r1492, %r1504;
+	and.b32  	%r1507, %r73, 496;
+	add.s32 	%r1508, %r1507, 16;
+	setp.gt.s32 	%p59, %r1508, %r96;
+	@%p59 bra 	$L__BB0_57;
 
-$L__BB0_25:
+	cvt.u64.u32 	%rd256, %r1507;
+	add.s64 	%rd257, %rd256, %rd22;
+	add.s32 	%r1509, %r97, %r1507;
+	cvta.to.global.u64 	%rd258, %rd253;
+	add.s64 	%rd255, %rd258, %rd257;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1509], [%rd255], 16;
+	// end inline asm
+
+$L__BB0_57:
+	add.s32 	%r1516, %r1507, 528;
+	setp.gt.s32 	%p60, %r1516, %r96;
+	@%p60 bra 	$L__BB0_59;
+
+	or.b32  	%r1521, %r1507, 512;
+	cvt.u64.u32 	%rd260, %r1521;
+	add.s64 	%rd261, %rd260, %rd22;
+	add.s32 	%r1517, %r97, %r1521;
+	cvta.to.global.u64 	%rd262, %rd253;
+	add.s64 	%rd259, %rd262, %rd261;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1517], [%rd259], 16;
+	// end inline asm
+
+$L__BB0_59:
+	add.s32 	%r1525, %r1507, 1040;
+	setp.gt.s32 	%p61, %r1525, %r96;
+	@%p61 bra 	$L__BB0_61;
+
+	or.b32  	%r1530, %r1507, 1024;
+	cvt.u64.u32 	%rd264, %r1530;
+	add.s64 	%rd265, %rd264, %rd22;
+	add.s32 	%r1526, %r97, %r1530;
+	cvta.to.global.u64 	%rd266, %rd253;
+	add.s64 	%rd263, %rd266, %rd265;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1526], [%rd263], 16;
+	// end inline asm
+
+$L__BB0_61:
+	and.b32  	%r1531, %r96, -16;
+	add.s32 	%r1698, %r1531, %r1507;
+	setp.ge.s32 	%p62, %r1698, %r95;
+	@%p62 bra 	$L__BB0_69;
+
+	cvt.u32.u64 	%r1677, %rd253;
+	and.b32  	%r1676, %r1677, 31;
+	mov.u32 	%r1541, -161;
+	sub.s32 	%r1542, %r1541, %r1507;
+	mad.lo.s32 	%r1545, %r6, %r1694, %r88;
+	not.b32 	%r1546, %r6;
+	max.s32 	%r1547, %r1545, %r1546;
+	mad.lo.s32 	%r1548, %r1547, -160, %r1542;
+	add.s32 	%r1549, %r1548, %r1676;
+	sub.s32 	%r1551, %r1549, %r1531;
+	shr.u32 	%r1552, %r1551, 9;
+	add.s32 	%r1553, %r1552, 1;
+	and.b32  	%r98, %r1553, 3;
+	setp.eq.s32 	%p63, %r98, 0;
+	@%p63 bra 	$L__BB0_66;
+
+	add.s32 	%r1560, %r1531, %r1507;
+	cvt.s64.s32 	%rd268, %r1560;
+	add.s64 	%rd269, %rd268, %rd22;
+	sub.s32 	%r1561, %r96, %r1560;
+	max.s32 	%r1555, %r1561, 0;
+	add.s32 	%r1554, %r97, %r1560;
+	cvta.to.global.u64 	%rd270, %rd253;
+	add.s64 	%rd267, %rd270, %rd269;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1554], [%rd267], 16, %r1555;
+	// end inline asm
+	add.s32 	%r1698, %r1560, 512;
+	setp.eq.s32 	%p64, %r98, 1;
+	@%p64 bra 	$L__BB0_66;
+
+	add.s32 	%r1569, %r1560, 512;
+	cvt.s64.s32 	%rd272, %r1569;
+	add.s64 	%rd273, %rd272, %rd22;
+	sub.s32 	%r1570, %r96, %r1569;
+	max.s32 	%r1563, %r1570, 0;
+	add.s32 	%r1562, %r97, %r1569;
+	add.s64 	%rd271, %rd270, %rd273;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1562], [%rd271], 16, %r1563;
+	// end inline asm
+	add.s32 	%r1698, %r1560, 1024;
+	setp.eq.s32 	%p65, %r98, 2;
+	@%p65 bra 	$L__BB0_66;
+
+	cvt.s64.s32 	%rd276, %r1698;
+	add.s64 	%rd277, %rd276, %rd22;
+	sub.s32 	%r1573, %r96, %r1698;
+	max.s32 	%r1572, %r1573, 0;
+	add.s64 	%rd275, %rd270, %rd277;
+	add.s32 	%r1571, %r97, %r1698;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1571], [%rd275], 16, %r1572;
+	// end inline asm
+	add.s32 	%r1698, %r1560, 1536;
+
+$L__BB0_66:
+	setp.lt.u32 	%p66, %r1551, 1536;
+	@%p66 bra 	$L__BB0_69;
+
+	cvta.to.global.u64 	%rd23, %rd253;
+
+$L__BB0_68:
+	cvt.s64.s32 	%rd283, %r1698;
+	add.s64 	%rd284, %rd283, %rd22;
+	sub.s32 	%r1603, %r96, %r1698;
+	max.s32 	%r1596, %r1603, 0;
+	add.s64 	%rd279, %rd23, %rd284;
+	add.s32 	%r1595, %r97, %r1698;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1595], [%rd279], 16, %r1596;
+	// end inline asm
+	add.s32 	%r1604, %r1698, 512;
+	cvt.s64.s32 	%rd285, %r1604;
+	add.s64 	%rd286, %rd285, %rd22;
+	sub.s32 	%r1605, %r96, %r1604;
+	max.s32 	%r1598, %r1605, 0;
+	add.s32 	%r1597, %r97, %r1604;
+	add.s64 	%rd280, %rd23, %rd286;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1597], [%rd280], 16, %r1598;
+	// end inline asm
+	add.s32 	%r1606, %r1698, 1024;
+	cvt.s64.s32 	%rd287, %r1606;
+	add.s64 	%rd288, %rd287, %rd22;
+	sub.s32 	%r1607, %r96, %r1606;
+	max.s32 	%r1600, %r1607, 0;
+	add.s32 	%r1599, %r97, %r1606;
+	add.s64 	%rd281, %rd23, %rd288;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1599], [%rd281], 16, %r1600;
+	// end inline asm
+	add.s32 	%r1608, %r1698, 1536;
+	cvt.s64.s32 	%rd289, %r1608;
+	add.s64 	%rd290, %rd289, %rd22;
+	sub.s32 	%r1609, %r96, %r1608;
+	max.s32 	%r1602, %r1609, 0;
+	add.s32 	%r1601, %r97, %r1608;
+	add.s64 	%rd282, %rd23, %rd290;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1601], [%rd282], 16, %r1602;
+	// end inline asm
+	add.s32 	%r1698, %r1698, 2048;
+	setp.lt.s32 	%p67, %r1698, %r95;
+	@%p67 bra 	$L__BB0_68;
+
+$L__BB0_69:
+	add.s32 	%r1697, %r1697, %r6;
+	setp.lt.u32 	%p68, %r1697, 16;
+	@%p68 bra 	$L__BB0_55;
+
+$L__BB0_70:
+	shl.b32 	%r1613, %r6, 1;
+	add.s32 	%r1614, %r1695, %r1613;
+	sub.s32 	%r1615, %r26, %r1614;
+	min.s32 	%r1616, %r1615, %r6;
+	shl.b32 	%r1617, %r1616, 5;
+	setp.ge.s32 	%p70, %r5, %r1617;
+	or.pred  	%p71, %p70, %p44;
+	@%p71 bra 	$L__BB0_73;
+
+	shl.b32 	%r1624, %r1614, 8;
+	add.s32 	%r108, %r1624, %r72;
+	cvt.u32.u64 	%r1628, %rd140;
+	add.s32 	%r1629, %r73, %r1628;
+	mad.lo.s32 	%r1630, %r6, 2560, 2032;
+	and.b32  	%r1631, %r1630, -2048;
+	add.s32 	%r1632, %r1629, %r1631;
+	add.s32 	%r1633, %r1632, %r1696;
+	add.s32 	%r109, %r1633, 512;
+	or.b32  	%r110, %r28, 64;
+	mov.u32 	%r1700, 0;
+
+$L__BB0_72:
+	.pragma "nounroll";
+	mad.lo.s32 	%r1636, %r1700, %r147, %r108;
+	mad.lo.s32 	%r1635, %r1700, %r110, %r109;
+	mul.wide.u32 	%rd293, %r1636, 2;
+	add.s64 	%rd292, %rd20, %rd293;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1635], [%rd292], 16;
+	// end inline asm
+	add.s32 	%r1700, %r1700, 1;
+	setp.lt.s32 	%p72, %r1700, %r148;
+	@%p72 bra 	$L__BB0_72;
+
+$L__BB0_73:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1247, %r1247, %r159;
-	shl.b32 	%r1199, %r253, 2;
-	add.s32 	%r1200, %r1199, %r250;
-	sub.s32 	%r1248, %r1200, %r1248;
-	setp.lt.s32 	%p25, %r1247, %r25;
-	@%p25 bra 	$L__BB0_21;
+	mad.lo.s32 	%r1637, %r6, 2560, 2032;
+	and.b32  	%r1638, %r1637, -2048;
+	or.b32  	%r1639, %r1638, 512;
+	or.b32  	%r1641, %r28, 64;
+	mad.lo.s32 	%r1642, %r148, %r1641, %r1639;
+	sub.s32 	%r1696, %r1642, %r1696;
+	add.s32 	%r1695, %r1695, %r6;
+	setp.lt.s32 	%p73, %r1695, %r26;
+	add.s32 	%r1694, %r1694, 1;
+	@%p73 bra 	$L__BB0_51;
 
-$L__BB0_26:
-	shr.u32 	%r1231, %r5, 5;
-	mad.lo.s32 	%r1201, %r83, 576, 3328;
-	shl.b32 	%r1204, %r1231, 1;
-	shl.b32 	%r1205, %r5, 4;
-	and.b32  	%r50, %r1205, 496;
-	mad.lo.s32 	%r1206, %r1201, %r1204, %r50;
-	cvt.u64.u32 	%rd180, %r1206;
-	mov.u64 	%rd181, shared;
-	add.s64 	%rd182, %rd181, %rd180;
-	add.f32 	%f197, %f288, %f284;
-	add.f32 	%f198, %f289, %f285;
-	add.f32 	%f199, %f290, %f286;
-	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd182], {%f200, %f199, %f198, %f197};
+$L__BB0_74:
+	and.b32  	%r116, %r5, 31;
+	cvt.u64.u32 	%rd294, %r73;
+	mov.u64 	%rd295, shared;
+	add.s64 	%rd296, %rd295, %rd294;
+	add.f32 	%f205, %f303, %f307;
+	add.f32 	%f206, %f302, %f306;
+	add.f32 	%f207, %f301, %f305;
+	add.f32 	%f208, %f300, %f304;
+	st.shared.v4.f32 	[%rd296], {%f208, %f207, %f206, %f205};
 	bar.sync 	0;
-	setp.ne.s32 	%p26, %r1231, 0;
-	@%p26 bra 	$L__BB0_44;
+	shr.u32 	%r1645, %r5, 5;
+	setp.ne.s32 	%p74, %r1645, 0;
+	@%p74 bra 	$L__BB0_92;
 
-	setp.eq.s32 	%p27, %r159, 0;
-	mov.f32 	%f316, 0f00000000;
-	mov.f32 	%f317, %f316;
-	mov.f32 	%f318, %f316;
-	mov.f32 	%f319, %f316;
-	@%p27 bra 	$L__BB0_34;
+	setp.eq.s32 	%p75, %r6, 0;
+	mov.f32 	%f332, 0f00000000;
+	mov.f32 	%f333, %f332;
+	mov.f32 	%f334, %f332;
+	mov.f32 	%f335, %f332;
+	@%p75 bra 	$L__BB0_82;
 
-	mad.lo.s32 	%r51, %r83, 1152, 6656;
-	add.s32 	%r1212, %r159, -1;
-	and.b32  	%r1254, %r159, 3;
-	setp.lt.u32 	%p28, %r1212, 3;
-	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1252, 0;
-	mov.f32 	%f318, %f319;
-	mov.f32 	%f317, %f319;
-	mov.f32 	%f316, %f319;
-	@%p28 bra 	$L__BB0_31;
+	add.s32 	%r1651, %r6, -1;
+	and.b32  	%r1705, %r6, 3;
+	setp.lt.u32 	%p76, %r1651, 3;
+	mov.f32 	%f335, 0f00000000;
+	mov.u32 	%r1703, 0;
+	mov.f32 	%f334, %f335;
+	mov.f32 	%f333, %f335;
+	mov.f32 	%f332, %f335;
+	@%p76 bra 	$L__BB0_79;
 
-	sub.s32 	%r1251, %r159, %r1254;
+	sub.s32 	%r1702, %r6, %r1705;
 
-$L__BB0_30:
+$L__BB0_78:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1216, %r51, %r1252, %r50;
-	cvt.u64.u32 	%rd183, %r1216;
-	add.s64 	%rd185, %rd181, %rd183;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd185];
-	add.f32 	%f222, %f316, %f214;
-	add.f32 	%f223, %f317, %f215;
-	add.f32 	%f224, %f318, %f216;
-	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1217, %r1216, %r51;
-	cvt.u64.u32 	%rd186, %r1217;
-	add.s64 	%rd187, %rd181, %rd186;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd187];
-	add.f32 	%f234, %f222, %f226;
-	add.f32 	%f235, %f223, %f227;
-	add.f32 	%f236, %f224, %f228;
-	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1218, %r1217, %r51;
-	cvt.u64.u32 	%rd188, %r1218;
-	add.s64 	%rd189, %rd181, %rd188;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd189];
-	add.f32 	%f246, %f234, %f238;
-	add.f32 	%f247, %f235, %f239;
-	add.f32 	%f248, %f236, %f240;
-	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1219, %r1218, %r51;
-	cvt.u64.u32 	%rd190, %r1219;
-	add.s64 	%rd191, %rd181, %rd190;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd191];
-	add.f32 	%f316, %f246, %f250;
-	add.f32 	%f317, %f247, %f251;
-	add.f32 	%f318, %f248, %f252;
-	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1252, %r1252, 4;
-	add.s32 	%r1251, %r1251, -4;
-	setp.ne.s32 	%p29, %r1251, 0;
-	@%p29 bra 	$L__BB0_30;
+	shl.b32 	%r1655, %r1703, 5;
+	or.b32  	%r1656, %r1655, %r116;
+	shl.b32 	%r1657, %r1656, 4;
+	cvt.u64.u32 	%rd297, %r1657;
+	add.s64 	%rd299, %rd295, %rd297;
+	ld.shared.v4.f32 	{%f222, %f223, %f224, %f225}, [%rd299];
+	add.f32 	%f230, %f332, %f222;
+	add.f32 	%f231, %f333, %f223;
+	add.f32 	%f232, %f334, %f224;
+	add.f32 	%f233, %f335, %f225;
+	add.s32 	%r1658, %r1657, 512;
+	cvt.u64.u32 	%rd300, %r1658;
+	add.s64 	%rd301, %rd295, %rd300;
+	ld.shared.v4.f32 	{%f234, %f235, %f236, %f237}, [%rd301];
+	add.f32 	%f242, %f230, %f234;
+	add.f32 	%f243, %f231, %f235;
+	add.f32 	%f244, %f232, %f236;
+	add.f32 	%f245, %f233, %f237;
+	add.s32 	%r1659, %r1657, 1024;
+	cvt.u64.u32 	%rd302, %r1659;
+	add.s64 	%rd303, %rd295, %rd302;
+	ld.shared.v4.f32 	{%f246, %f247, %f248, %f249}, [%rd303];
+	add.f32 	%f254, %f242, %f246;
+	add.f32 	%f255, %f243, %f247;
+	add.f32 	%f256, %f244, %f248;
+	add.f32 	%f257, %f245, %f249;
+	add.s32 	%r1660, %r1657, 1536;
+	cvt.u64.u32 	%rd304, %r1660;
+	add.s64 	%rd305, %rd295, %rd304;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd305];
+	add.f32 	%f332, %f254, %f258;
+	add.f32 	%f333, %f255, %f259;
+	add.f32 	%f334, %f256, %f260;
+	add.f32 	%f335, %f257, %f261;
+	add.s32 	%r1703, %r1703, 4;
+	add.s32 	%r1702, %r1702, -4;
+	setp.ne.s32 	%p77, %r1702, 0;
+	@%p77 bra 	$L__BB0_78;
 
-$L__BB0_31:
-	setp.eq.s32 	%p30, %r1254, 0;
-	@%p30 bra 	$L__BB0_34;
+$L__BB0_79:
+	setp.eq.s32 	%p78, %r1705, 0;
+	@%p78 bra 	$L__BB0_82;
 
-	mad.lo.s32 	%r1253, %r1252, %r51, %r50;
+	shl.b32 	%r1661, %r1703, 9;
+	and.b32  	%r1664, %r73, 496;
+	or.b32  	%r1704, %r1664, %r1661;
 
-$L__BB0_33:
+$L__BB0_81:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd192, %r1253;
-	add.s64 	%rd194, %rd181, %rd192;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd194];
-	add.f32 	%f316, %f316, %f258;
-	add.f32 	%f317, %f317, %f259;
-	add.f32 	%f318, %f318, %f260;
-	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1253, %r1253, %r51;
-	add.s32 	%r1254, %r1254, -1;
-	setp.ne.s32 	%p31, %r1254, 0;
-	@%p31 bra 	$L__BB0_33;
+	cvt.u64.u32 	%rd306, %r1704;
+	add.s64 	%rd308, %rd295, %rd306;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd308];
+	add.f32 	%f332, %f332, %f266;
+	add.f32 	%f333, %f333, %f267;
+	add.f32 	%f334, %f334, %f268;
+	add.f32 	%f335, %f335, %f269;
+	add.s32 	%r1704, %r1704, 512;
+	add.s32 	%r1705, %r1705, -1;
+	setp.ne.s32 	%p79, %r1705, 0;
+	@%p79 bra 	$L__BB0_81;
 
-$L__BB0_34:
-	shl.b32 	%r1224, %r5, 1;
-	and.b32  	%r65, %r1224, 6;
-	setp.le.s32 	%p32, %r83, %r65;
-	setp.lt.s32 	%p33, %r23, 1;
-	or.pred  	%p34, %p32, %p33;
-	@%p34 bra 	$L__BB0_39;
+$L__BB0_82:
+	shl.b32 	%r1666, %r5, 1;
+	and.b32  	%r130, %r1666, 6;
+	setp.le.s32 	%p80, %r148, %r130;
+	setp.lt.s32 	%p81, %r24, 1;
+	or.pred  	%p82, %p80, %p81;
+	@%p82 bra 	$L__BB0_87;
 
-	setp.eq.s32 	%p44, %r85, 0;
-	mov.u32 	%r1232, %ctaid.z;
-	mad.lo.s32 	%r1226, %r83, %r1232, %r65;
-	mad.lo.s32 	%r66, %r1226, %r84, %r22;
-	@%p44 bra 	$L__BB0_37;
+	setp.eq.s32 	%p92, %r150, 0;
+	mov.u32 	%r1673, %ctaid.z;
+	mad.lo.s32 	%r1668, %r148, %r1673, %r130;
+	mad.lo.s32 	%r131, %r1668, %r149, %r23;
+	@%p92 bra 	$L__BB0_85;
 
-	setp.eq.s32 	%p36, %r85, 1;
-	mul.f32 	%f269, %f316, 0f3D922278;
-	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
-	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p36;
-	mul.f32 	%f267, %f272, 0fBFB8AA3B;
+	setp.eq.s32 	%p84, %r150, 1;
+	mul.f32 	%f277, %f332, 0f3D922278;
+	fma.rn.f32 	%f278, %f332, %f277, 0f3FCC422A;
+	mul.f32 	%f279, %f332, %f278;
+	selp.f32 	%f280, %f332, %f279, %p84;
+	mul.f32 	%f275, %f280, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f266, %f267;
+	ex2.approx.ftz.f32 %f274, %f275;
 	// end inline asm
-	add.f32 	%f273, %f266, 0f3F800000;
-	div.approx.f32 	%f274, %f316, %f273;
-	mul.f32 	%f268, %f318, %f274;
+	add.f32 	%f281, %f274, 0f3F800000;
+	div.approx.f32 	%f282, %f332, %f281;
+	mul.f32 	%f276, %f334, %f282;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs1, %f268;
+	cvt.rn.f16.f32 %rs1, %f276;
 	// end inline asm
-	mul.wide.u32 	%rd195, %r66, 2;
-	add.s64 	%rd196, %rd3, %rd195;
-	st.global.u16 	[%rd196], %rs1;
-	bra.uni 	$L__BB0_39;
+	mul.wide.u32 	%rd309, %r131, 2;
+	add.s64 	%rd310, %rd3, %rd309;
+	st.global.u16 	[%rd310], %rs1;
+	bra.uni 	$L__BB0_87;
 
-$L__BB0_37:
-	mul.wide.u32 	%rd197, %r66, 4;
-	add.s64 	%rd198, %rd3, %rd197;
-	st.global.f32 	[%rd198], %f316;
-	setp.lt.s32 	%p37, %r23, 9;
-	@%p37 bra 	$L__BB0_39;
+$L__BB0_85:
+	mul.wide.u32 	%rd311, %r131, 4;
+	add.s64 	%rd312, %rd3, %rd311;
+	st.global.f32 	[%rd312], %f332;
+	setp.lt.s32 	%p85, %r24, 9;
+	@%p85 bra 	$L__BB0_87;
 
-	add.s32 	%r1227, %r66, 8;
-	mul.wide.u32 	%rd199, %r1227, 4;
-	add.s64 	%rd200, %rd3, %rd199;
-	st.global.f32 	[%rd200], %f318;
+	add.s32 	%r1669, %r131, 8;
+	mul.wide.u32 	%rd313, %r1669, 4;
+	add.s64 	%rd314, %rd3, %rd313;
+	st.global.f32 	[%rd314], %f334;
 
-$L__BB0_39:
-	add.s32 	%r67, %r65, 1;
-	setp.le.s32 	%p39, %r83, %r67;
-	or.pred  	%p40, %p39, %p33;
-	@%p40 bra 	$L__BB0_44;
+$L__BB0_87:
+	add.s32 	%r132, %r130, 1;
+	setp.le.s32 	%p87, %r148, %r132;
+	or.pred  	%p88, %p87, %p81;
+	@%p88 bra 	$L__BB0_92;
 
-	setp.eq.s32 	%p45, %r85, 0;
-	mov.u32 	%r1233, %ctaid.z;
-	mad.lo.s32 	%r1229, %r83, %r1233, %r67;
-	mad.lo.s32 	%r68, %r1229, %r84, %r22;
-	@%p45 bra 	$L__BB0_42;
+	setp.eq.s32 	%p93, %r150, 0;
+	mov.u32 	%r1674, %ctaid.z;
+	mad.lo.s32 	%r1671, %r148, %r1674, %r132;
+	mad.lo.s32 	%r133, %r1671, %r149, %r23;
+	@%p93 bra 	$L__BB0_90;
 
-	setp.eq.s32 	%p42, %r85, 1;
-	mul.f32 	%f278, %f317, 0f3D922278;
-	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
-	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p42;
-	mul.f32 	%f276, %f281, 0fBFB8AA3B;
+	setp.eq.s32 	%p90, %r150, 1;
+	mul.f32 	%f286, %f333, 0f3D922278;
+	fma.rn.f32 	%f287, %f333, %f286, 0f3FCC422A;
+	mul.f32 	%f288, %f333, %f287;
+	selp.f32 	%f289, %f333, %f288, %p90;
+	mul.f32 	%f284, %f289, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f275, %f276;
+	ex2.approx.ftz.f32 %f283, %f284;
 	// end inline asm
-	add.f32 	%f282, %f275, 0f3F800000;
-	div.approx.f32 	%f283, %f317, %f282;
-	mul.f32 	%f277, %f319, %f283;
+	add.f32 	%f290, %f283, 0f3F800000;
+	div.approx.f32 	%f291, %f333, %f290;
+	mul.f32 	%f285, %f335, %f291;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs2, %f277;
+	cvt.rn.f16.f32 %rs2, %f285;
 	// end inline asm
-	mul.wide.u32 	%rd201, %r68, 2;
-	add.s64 	%rd202, %rd3, %rd201;
-	st.global.u16 	[%rd202], %rs2;
-	bra.uni 	$L__BB0_44;
+	mul.wide.u32 	%rd315, %r133, 2;
+	add.s64 	%rd316, %rd3, %rd315;
+	st.global.u16 	[%rd316], %rs2;
+	bra.uni 	$L__BB0_92;
 
-$L__BB0_42:
-	mul.wide.u32 	%rd203, %r68, 4;
-	add.s64 	%rd204, %rd3, %rd203;
-	st.global.f32 	[%rd204], %f317;
-	setp.lt.s32 	%p43, %r23, 9;
-	@%p43 bra 	$L__BB0_44;
+$L__BB0_90:
+	mul.wide.u32 	%rd317, %r133, 4;
+	add.s64 	%rd318, %rd3, %rd317;
+	st.global.f32 	[%rd318], %f333;
+	setp.lt.s32 	%p91, %r24, 9;
+	@%p91 bra 	$L__BB0_92;
 
-	add.s32 	%r1230, %r68, 8;
-	mul.wide.u32 	%rd205, %r1230, 4;
-	add.s64 	%rd206, %rd3, %rd205;
-	st.global.f32 	[%rd206], %f319;
+	add.s32 	%r1672, %r133, 8;
+	mul.wide.u32 	%rd319, %r1672, 4;
+	add.s64 	%rd320, %rd3, %rd319;
+	st.global.f32 	[%rd320], %f335;
 
-$L__BB0_44:
+$L__BB0_92:
 	ret;
 
 }
@@ -1740,7 +2202,7 @@ $L__BB0_44:
 	.reg .pred 	%p<103>;
 	.reg .b16 	%rs<18>;
 	.reg .f32 	%f<1385>;
-	.reg .b32 	%r<2975>;
+	.reg .b32 	%r<2971>;
 	.reg .b64 	%rd<403>;
 
 
@@ -1758,14 +2220,14 @@ $L__BB0_44:
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r2950, %r6, 5;
+	shr.u32 	%r2946, %r6, 5;
 	and.b32  	%r8, %r6, 31;
 	mov.u32 	%r159, %ctaid.x;
 	shl.b32 	%r9, %r159, 5;
 	mov.u32 	%r160, %ntid.x;
 	shr.u32 	%r10, %r160, 5;
 	mov.u32 	%r161, %ctaid.y;
-	mad.lo.s32 	%r162, %r10, %r161, %r2950;
+	mad.lo.s32 	%r162, %r10, %r161, %r2946;
 	shl.b32 	%r11, %r162, 1;
 	and.b32  	%r163, %r6, 28;
 	shr.u32 	%r12, %r163, 2;
@@ -1785,9 +2247,9 @@ $L__BB0_44:
 	bra.uni 	$L__BB1_1;
 
 $L__BB1_10:
-	mad.lo.s32 	%r2946, %r11, %r14, %r12;
+	mad.lo.s32 	%r2942, %r11, %r14, %r12;
 	add.s32 	%r38, %r151, -1;
-	min.s32 	%r184, %r2946, %r38;
+	min.s32 	%r184, %r2942, %r38;
 	cvt.u64.u32 	%rd62, %r184;
 	mul.lo.s64 	%rd14, %rd62, %rd4;
 	@%p5 bra 	$L__BB1_12;
@@ -1799,27 +2261,27 @@ $L__BB1_1:
 	setp.lt.s32 	%p7, %r11, %r13;
 	selp.b64 	%rd392, %rd49, %rd50, %p7;
 	selp.b32 	%r15, 0, %r151, %p7;
-	mov.u32 	%r2943, 0;
+	mov.u32 	%r2939, 0;
 	selp.b32 	%r168, 0, %r13, %p7;
-	sub.s32 	%r2941, %r11, %r168;
-	selp.b32 	%r2942, %r151, %r152, %p7;
+	sub.s32 	%r2937, %r11, %r168;
+	selp.b32 	%r2938, %r151, %r152, %p7;
 	setp.eq.s32 	%p8, %r15, 0;
-	mov.u32 	%r2940, %r2943;
+	mov.u32 	%r2936, %r2939;
 	@%p8 bra 	$L__BB1_5;
 
-	mov.u32 	%r2940, %r15;
+	mov.u32 	%r2936, %r15;
 	@%p1 bra 	$L__BB1_5;
 
-	add.s32 	%r169, %r2942, 15;
+	add.s32 	%r169, %r2938, 15;
 	shr.s32 	%r18, %r169, 4;
-	setp.lt.s32 	%p9, %r2941, %r18;
-	mov.u32 	%r2940, %r15;
+	setp.lt.s32 	%p9, %r2937, %r18;
+	mov.u32 	%r2936, %r15;
 	@%p9 bra 	$L__BB1_5;
 
-	sub.s32 	%r2941, %r2941, %r18;
-	add.s32 	%r2940, %r2942, %r15;
+	sub.s32 	%r2937, %r2937, %r18;
+	add.s32 	%r2936, %r2938, %r15;
 	mov.u64 	%rd392, %rd51;
-	mov.u32 	%r2942, %r153;
+	mov.u32 	%r2938, %r153;
 
 $L__BB1_5:
 	add.s32 	%r171, %r11, 1;
@@ -1827,31 +2289,31 @@ $L__BB1_5:
 	selp.b64 	%rd393, %rd49, %rd50, %p10;
 	selp.b32 	%r24, 0, %r151, %p10;
 	selp.b32 	%r172, 0, %r13, %p10;
-	sub.s32 	%r2944, %r171, %r172;
-	selp.b32 	%r2945, %r151, %r152, %p10;
+	sub.s32 	%r2940, %r171, %r172;
+	selp.b32 	%r2941, %r151, %r152, %p10;
 	setp.eq.s32 	%p11, %r24, 0;
 	@%p11 bra 	$L__BB1_9;
 
-	mov.u32 	%r2943, %r24;
+	mov.u32 	%r2939, %r24;
 	@%p1 bra 	$L__BB1_9;
 
-	add.s32 	%r173, %r2945, 15;
+	add.s32 	%r173, %r2941, 15;
 	shr.s32 	%r27, %r173, 4;
-	setp.lt.s32 	%p12, %r2944, %r27;
-	mov.u32 	%r2943, %r24;
+	setp.lt.s32 	%p12, %r2940, %r27;
+	mov.u32 	%r2939, %r24;
 	@%p12 bra 	$L__BB1_9;
 
-	sub.s32 	%r2944, %r2944, %r27;
-	add.s32 	%r2943, %r2945, %r24;
+	sub.s32 	%r2940, %r2940, %r27;
+	add.s32 	%r2939, %r2941, %r24;
 	mov.u64 	%rd393, %rd51;
-	mov.u32 	%r2945, %r153;
+	mov.u32 	%r2941, %r153;
 
 $L__BB1_9:
-	mad.lo.s32 	%r174, %r2941, %r14, %r12;
-	add.s32 	%r175, %r2942, -1;
+	mad.lo.s32 	%r174, %r2937, %r14, %r12;
+	add.s32 	%r175, %r2938, -1;
 	add.s32 	%r176, %r174, 8;
-	mad.lo.s32 	%r177, %r2944, %r14, %r12;
-	add.s32 	%r178, %r2945, -1;
+	mad.lo.s32 	%r177, %r2940, %r14, %r12;
+	add.s32 	%r178, %r2941, -1;
 	min.s32 	%r179, %r177, %r178;
 	cvt.u64.u32 	%rd54, %r179;
 	mul.lo.s64 	%rd55, %rd54, %rd4;
@@ -1861,10 +2323,10 @@ $L__BB1_9:
 	cvt.u64.u32 	%rd56, %r181;
 	mul.lo.s64 	%rd57, %rd56, %rd4;
 	add.s64 	%rd399, %rd393, %rd57;
-	add.s32 	%r2948, %r177, %r2943;
-	sub.s32 	%r2949, %r2945, %r177;
-	sub.s32 	%r2947, %r2942, %r174;
-	add.s32 	%r2946, %r174, %r2940;
+	add.s32 	%r2944, %r177, %r2939;
+	sub.s32 	%r2945, %r2941, %r177;
+	sub.s32 	%r2943, %r2938, %r174;
+	add.s32 	%r2942, %r174, %r2936;
 	min.s32 	%r182, %r176, %r175;
 	cvt.u64.u32 	%rd58, %r182;
 	mul.lo.s64 	%rd59, %rd58, %rd4;
@@ -1876,15 +2338,15 @@ $L__BB1_9:
 	bra.uni 	$L__BB1_17;
 
 $L__BB1_12:
-	add.s32 	%r185, %r2946, 8;
+	add.s32 	%r185, %r2942, 8;
 	min.s32 	%r186, %r185, %r38;
 	cvt.u64.u32 	%rd63, %r186;
 	mul.lo.s64 	%rd64, %rd63, %rd4;
 	add.s64 	%rd397, %rd49, %rd64;
 
 $L__BB1_13:
-	add.s32 	%r2948, %r2946, %r14;
-	min.s32 	%r187, %r2948, %r38;
+	add.s32 	%r2944, %r2942, %r14;
+	min.s32 	%r187, %r2944, %r38;
 	cvt.u64.u32 	%rd65, %r187;
 	mul.lo.s64 	%rd18, %rd65, %rd4;
 	@%p5 bra 	$L__BB1_15;
@@ -1893,17 +2355,17 @@ $L__BB1_13:
 	bra.uni 	$L__BB1_16;
 
 $L__BB1_15:
-	add.s32 	%r188, %r2948, 8;
+	add.s32 	%r188, %r2944, 8;
 	min.s32 	%r189, %r188, %r38;
 	cvt.u64.u32 	%rd66, %r189;
 	mul.lo.s64 	%rd67, %rd66, %rd4;
 	add.s64 	%rd399, %rd49, %rd67;
 
 $L__BB1_16:
-	sub.s32 	%r2949, %r151, %r2948;
+	sub.s32 	%r2945, %r151, %r2944;
 	add.s64 	%rd396, %rd49, %rd14;
 	add.s64 	%rd398, %rd49, %rd18;
-	sub.s32 	%r2947, %r151, %r2946;
+	sub.s32 	%r2943, %r151, %r2942;
 
 $L__BB1_17:
 	add.s32 	%r190, %r154, 255;
@@ -1911,38 +2373,38 @@ $L__BB1_17:
 	mov.u32 	%r192, %ctaid.z;
 	mul.lo.s32 	%r193, %r191, %r192;
 	mov.u32 	%r194, %nctaid.z;
-	div.u32 	%r2951, %r193, %r194;
+	div.u32 	%r2947, %r193, %r194;
 	add.s32 	%r195, %r193, %r191;
 	div.u32 	%r47, %r195, %r194;
-	setp.le.u32 	%p15, %r47, %r2951;
+	setp.le.u32 	%p15, %r47, %r2947;
 	@%p15 bra 	$L__BB1_19;
 
-	and.b32  	%r220, %r2951, 1;
-	bfi.b32 	%r221, %r2950, %r220, 1, 31;
+	and.b32  	%r220, %r2947, 1;
+	bfi.b32 	%r221, %r2946, %r220, 1, 31;
 	shr.s32 	%r222, %r154, 31;
 	shr.u32 	%r223, %r222, 27;
 	add.s32 	%r224, %r154, %r223;
 	shr.s32 	%r225, %r224, 5;
 	mul.lo.s32 	%r226, %r225, 20;
-	mad.lo.s32 	%r227, %r2951, -160, %r226;
+	mad.lo.s32 	%r227, %r2947, -160, %r226;
 	min.s32 	%r228, %r227, 160;
 	shl.b32 	%r229, %r6, 4;
 	and.b32  	%r230, %r229, 48;
-	mad.lo.s32 	%r231, %r2951, 160, %r230;
+	mad.lo.s32 	%r231, %r2947, 160, %r230;
 	sub.s32 	%r232, %r228, %r230;
 	mov.u64 	%rd80, shared;
 	cvt.u32.u64 	%r233, %rd80;
 	add.s32 	%r234, %r230, %r233;
-	add.s32 	%r235, %r234, 32768;
-	mad.lo.s32 	%r236, %r221, 6656, %r235;
-	shr.u32 	%r237, %r8, 2;
-	mul.lo.s32 	%r238, %r237, 208;
+	mad.lo.s32 	%r235, %r12, 208, %r234;
+	add.s32 	%r236, %r235, 1664;
+	mul.lo.s32 	%r237, %r221, 6656;
+	add.s32 	%r238, %r237, 32768;
 	cvt.u32.u64 	%r239, %rd396;
 	and.b32  	%r240, %r239, 31;
 	sub.s32 	%r241, %r231, %r240;
 	cvt.s64.s32 	%rd81, %r241;
 	add.s32 	%r242, %r232, %r240;
-	add.s32 	%r196, %r236, %r238;
+	add.s32 	%r196, %r235, %r238;
 	min.s32 	%r243, %r242, 16;
 	max.s32 	%r197, %r243, 0;
 	cvta.to.global.u64 	%rd82, %rd396;
@@ -1966,90 +2428,89 @@ $L__BB1_17:
 	// begin inline asm
 	cp.async.cg.shared.global [%r200], [%rd70], 16, %r201;
 	// end inline asm
-	add.s32 	%r248, %r238, 1664;
-	cvt.u32.u64 	%r249, %rd397;
-	and.b32  	%r250, %r249, 31;
-	sub.s32 	%r251, %r231, %r250;
-	cvt.s64.s32 	%rd83, %r251;
-	add.s32 	%r252, %r232, %r250;
-	add.s32 	%r202, %r236, %r248;
-	min.s32 	%r253, %r252, 16;
-	max.s32 	%r203, %r253, 0;
+	cvt.u32.u64 	%r248, %rd397;
+	and.b32  	%r249, %r248, 31;
+	sub.s32 	%r250, %r231, %r249;
+	cvt.s64.s32 	%rd83, %r250;
+	add.s32 	%r251, %r232, %r249;
+	add.s32 	%r202, %r236, %r238;
+	min.s32 	%r252, %r251, 16;
+	max.s32 	%r203, %r252, 0;
 	cvta.to.global.u64 	%rd84, %rd397;
 	add.s64 	%rd71, %rd84, %rd83;
 	// begin inline asm
 	cp.async.cg.shared.global [%r202], [%rd71], 16, %r203;
 	// end inline asm
-	add.s32 	%r254, %r252, -64;
-	min.s32 	%r255, %r254, 16;
-	max.s32 	%r205, %r255, 0;
+	add.s32 	%r253, %r251, -64;
+	min.s32 	%r254, %r253, 16;
+	max.s32 	%r205, %r254, 0;
 	add.s32 	%r204, %r202, 64;
 	add.s64 	%rd72, %rd71, 64;
 	// begin inline asm
 	cp.async.cg.shared.global [%r204], [%rd72], 16, %r205;
 	// end inline asm
-	add.s32 	%r256, %r252, -128;
-	min.s32 	%r257, %r256, 16;
-	max.s32 	%r207, %r257, 0;
+	add.s32 	%r255, %r251, -128;
+	min.s32 	%r256, %r255, 16;
+	max.s32 	%r207, %r256, 0;
 	add.s32 	%r206, %r202, 128;
 	add.s64 	%rd73, %rd71, 128;
 	// begin inline asm
 	cp.async.cg.shared.global [%r206], [%rd73], 16, %r207;
 	// end inline asm
-	add.s32 	%r258, %r236, 3328;
-	cvt.u32.u64 	%r259, %rd398;
-	and.b32  	%r260, %r259, 31;
-	sub.s32 	%r261, %r231, %r260;
-	cvt.s64.s32 	%rd85, %r261;
-	add.s32 	%r262, %r232, %r260;
-	add.s32 	%r208, %r258, %r238;
-	min.s32 	%r263, %r262, 16;
-	max.s32 	%r209, %r263, 0;
+	add.s32 	%r257, %r237, 36096;
+	cvt.u32.u64 	%r258, %rd398;
+	and.b32  	%r259, %r258, 31;
+	sub.s32 	%r260, %r231, %r259;
+	cvt.s64.s32 	%rd85, %r260;
+	add.s32 	%r261, %r232, %r259;
+	add.s32 	%r208, %r235, %r257;
+	min.s32 	%r262, %r261, 16;
+	max.s32 	%r209, %r262, 0;
 	cvta.to.global.u64 	%rd86, %rd398;
 	add.s64 	%rd74, %rd86, %rd85;
 	// begin inline asm
 	cp.async.cg.shared.global [%r208], [%rd74], 16, %r209;
 	// end inline asm
-	add.s32 	%r264, %r262, -64;
-	min.s32 	%r265, %r264, 16;
-	max.s32 	%r211, %r265, 0;
+	add.s32 	%r263, %r261, -64;
+	min.s32 	%r264, %r263, 16;
+	max.s32 	%r211, %r264, 0;
 	add.s32 	%r210, %r208, 64;
 	add.s64 	%rd75, %rd74, 64;
 	// begin inline asm
 	cp.async.cg.shared.global [%r210], [%rd75], 16, %r211;
 	// end inline asm
-	add.s32 	%r266, %r262, -128;
-	min.s32 	%r267, %r266, 16;
-	max.s32 	%r213, %r267, 0;
+	add.s32 	%r265, %r261, -128;
+	min.s32 	%r266, %r265, 16;
+	max.s32 	%r213, %r266, 0;
 	add.s32 	%r212, %r208, 128;
 	add.s64 	%rd76, %rd74, 128;
 	// begin inline asm
 	cp.async.cg.shared.global [%r212], [%rd76], 16, %r213;
 	// end inline asm
-	cvt.u32.u64 	%r268, %rd399;
-	and.b32  	%r269, %r268, 31;
-	sub.s32 	%r270, %r231, %r269;
-	cvt.s64.s32 	%rd87, %r270;
-	add.s32 	%r271, %r232, %r269;
-	add.s32 	%r214, %r258, %r248;
-	min.s32 	%r272, %r271, 16;
-	max.s32 	%r215, %r272, 0;
+	cvt.u32.u64 	%r267, %rd399;
+	and.b32  	%r268, %r267, 31;
+	sub.s32 	%r269, %r231, %r268;
+	cvt.s64.s32 	%rd87, %r269;
+	add.s32 	%r270, %r232, %r268;
+	add.s32 	%r214, %r236, %r257;
+	min.s32 	%r271, %r270, 16;
+	max.s32 	%r215, %r271, 0;
 	cvta.to.global.u64 	%rd88, %rd399;
 	add.s64 	%rd77, %rd88, %rd87;
 	// begin inline asm
 	cp.async.cg.shared.global [%r214], [%rd77], 16, %r215;
 	// end inline asm
-	add.s32 	%r273, %r271, -64;
-	min.s32 	%r274, %r273, 16;
-	max.s32 	%r217, %r274, 0;
+	add.s32 	%r272, %r270, -64;
+	min.s32 	%r273, %r272, 16;
+	max.s32 	%r217, %r273, 0;
 	add.s32 	%r216, %r214, 64;
 	add.s64 	%rd78, %rd77, 64;
 	// begin inline asm
 	cp.async.cg.shared.global [%r216], [%rd78], 16, %r217;
 	// end inline asm
-	add.s32 	%r275, %r271, -128;
-	min.s32 	%r276, %r275, 16;
-	max.s32 	%r219, %r276, 0;
+	add.s32 	%r274, %r270, -128;
+	min.s32 	%r275, %r274, 16;
+	max.s32 	%r219, %r275, 0;
 	add.s32 	%r218, %r214, 128;
 	add.s64 	%rd79, %rd77, 128;
 	// begin inline asm
@@ -2065,92 +2526,92 @@ $L__BB1_19:
 	@%p18 bra 	$L__BB1_25;
 
 	add.s32 	%r50, %r156, -1;
-	shl.b32 	%r277, %r8, 3;
-	shl.b32 	%r278, %r2951, 8;
-	or.b32  	%r51, %r278, %r277;
-	shl.b32 	%r279, %r2951, 14;
-	and.b32  	%r280, %r279, 16384;
+	shl.b32 	%r276, %r8, 3;
+	shl.b32 	%r277, %r2947, 8;
+	or.b32  	%r51, %r277, %r276;
+	shl.b32 	%r278, %r2947, 14;
+	and.b32  	%r279, %r278, 16384;
 	mov.u64 	%rd89, shared;
-	cvt.u32.u64 	%r281, %rd89;
-	add.s32 	%r52, %r280, %r281;
+	cvt.u32.u64 	%r280, %rd89;
+	add.s32 	%r52, %r279, %r280;
 	cvta.to.global.u64 	%rd29, %rd52;
-	add.s32 	%r282, %r2950, %r10;
-	and.b32  	%r283, %r6, 32;
-	shr.u32 	%r284, %r283, 5;
-	cvt.u16.u32 	%rs1, %r284;
-	mul.wide.u16 	%r285, %rs1, 4;
-	xor.b32  	%r286, %r285, %r8;
-	shl.b32 	%r53, %r286, 4;
-	cvt.u16.u32 	%rs2, %r282;
+	add.s32 	%r281, %r2946, %r10;
+	and.b32  	%r282, %r6, 32;
+	shr.u32 	%r283, %r282, 5;
+	cvt.u16.u32 	%rs1, %r283;
+	mul.wide.u16 	%r284, %rs1, 4;
+	xor.b32  	%r285, %r284, %r8;
+	shl.b32 	%r53, %r285, 4;
+	cvt.u16.u32 	%rs2, %r281;
 	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r287, %rs3, 4;
-	xor.b32  	%r288, %r287, %r8;
-	shl.b32 	%r54, %r288, 4;
+	mul.wide.u16 	%r286, %rs3, 4;
+	xor.b32  	%r287, %r286, %r8;
+	shl.b32 	%r54, %r287, 4;
 
 $L__BB1_21:
 	.pragma "nounroll";
-	add.s32 	%r290, %r2950, %r9;
-	min.u32 	%r291, %r290, %r50;
-	mad.lo.s32 	%r292, %r291, %r155, %r51;
-	shl.b32 	%r293, %r2950, 9;
-	add.s32 	%r294, %r52, %r293;
-	add.s32 	%r289, %r294, %r53;
-	mul.wide.u32 	%rd91, %r292, 2;
+	add.s32 	%r289, %r2946, %r9;
+	min.u32 	%r290, %r289, %r50;
+	mad.lo.s32 	%r291, %r290, %r155, %r51;
+	shl.b32 	%r292, %r2946, 9;
+	add.s32 	%r293, %r52, %r292;
+	add.s32 	%r288, %r293, %r53;
+	mul.wide.u32 	%rd91, %r291, 2;
 	add.s64 	%rd90, %rd29, %rd91;
 	// begin inline asm
-	cp.async.cg.shared.global [%r289], [%rd90], 16;
+	cp.async.cg.shared.global [%r288], [%rd90], 16;
 	// end inline asm
-	add.s32 	%r56, %r2950, %r10;
+	add.s32 	%r56, %r2946, %r10;
 	setp.gt.u32 	%p19, %r56, 31;
 	@%p19 bra 	$L__BB1_25;
 
-	add.s32 	%r296, %r56, %r9;
-	min.u32 	%r297, %r296, %r50;
-	mad.lo.s32 	%r298, %r297, %r155, %r51;
-	shl.b32 	%r299, %r56, 9;
-	add.s32 	%r300, %r52, %r299;
-	add.s32 	%r295, %r300, %r54;
-	mul.wide.u32 	%rd93, %r298, 2;
+	add.s32 	%r295, %r56, %r9;
+	min.u32 	%r296, %r295, %r50;
+	mad.lo.s32 	%r297, %r296, %r155, %r51;
+	shl.b32 	%r298, %r56, 9;
+	add.s32 	%r299, %r52, %r298;
+	add.s32 	%r294, %r299, %r54;
+	mul.wide.u32 	%rd93, %r297, 2;
 	add.s64 	%rd92, %rd29, %rd93;
 	// begin inline asm
-	cp.async.cg.shared.global [%r295], [%rd92], 16;
+	cp.async.cg.shared.global [%r294], [%rd92], 16;
 	// end inline asm
 	add.s32 	%r57, %r56, %r10;
 	setp.gt.u32 	%p20, %r57, 31;
 	@%p20 bra 	$L__BB1_25;
 
-	add.s32 	%r302, %r57, %r9;
-	min.u32 	%r303, %r302, %r50;
-	mad.lo.s32 	%r304, %r303, %r155, %r51;
-	shl.b32 	%r305, %r57, 9;
-	add.s32 	%r306, %r52, %r305;
-	add.s32 	%r301, %r306, %r53;
-	mul.wide.u32 	%rd95, %r304, 2;
+	add.s32 	%r301, %r57, %r9;
+	min.u32 	%r302, %r301, %r50;
+	mad.lo.s32 	%r303, %r302, %r155, %r51;
+	shl.b32 	%r304, %r57, 9;
+	add.s32 	%r305, %r52, %r304;
+	add.s32 	%r300, %r305, %r53;
+	mul.wide.u32 	%rd95, %r303, 2;
 	add.s64 	%rd94, %rd29, %rd95;
 	// begin inline asm
-	cp.async.cg.shared.global [%r301], [%rd94], 16;
+	cp.async.cg.shared.global [%r300], [%rd94], 16;
 	// end inline asm
 	add.s32 	%r58, %r57, %r10;
 	setp.gt.u32 	%p21, %r58, 31;
 	@%p21 bra 	$L__BB1_25;
 
-	add.s32 	%r308, %r58, %r9;
-	min.u32 	%r309, %r308, %r50;
-	mad.lo.s32 	%r310, %r309, %r155, %r51;
-	shl.b32 	%r311, %r58, 9;
-	add.s32 	%r312, %r52, %r311;
-	add.s32 	%r307, %r312, %r54;
-	mul.wide.u32 	%rd97, %r310, 2;
+	add.s32 	%r307, %r58, %r9;
+	min.u32 	%r308, %r307, %r50;
+	mad.lo.s32 	%r309, %r308, %r155, %r51;
+	shl.b32 	%r310, %r58, 9;
+	add.s32 	%r311, %r52, %r310;
+	add.s32 	%r306, %r311, %r54;
+	mul.wide.u32 	%rd97, %r309, 2;
 	add.s64 	%rd96, %rd29, %rd97;
 	// begin inline asm
-	cp.async.cg.shared.global [%r307], [%rd96], 16;
+	cp.async.cg.shared.global [%r306], [%rd96], 16;
 	// end inline asm
-	add.s32 	%r2950, %r58, %r10;
-	setp.lt.u32 	%p22, %r2950, 32;
+	add.s32 	%r2946, %r58, %r10;
+	setp.lt.u32 	%p22, %r2946, 32;
 	@%p22 bra 	$L__BB1_21;
 
 $L__BB1_25:
-	setp.gt.u32 	%p23, %r47, %r2951;
+	setp.gt.u32 	%p23, %r47, %r2947;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -2158,23 +2619,23 @@ $L__BB1_25:
 	bra.uni 	$L__BB1_26;
 
 $L__BB1_27:
-	shr.s32 	%r313, %r154, 31;
-	shr.u32 	%r314, %r313, 27;
-	add.s32 	%r315, %r154, %r314;
-	shr.s32 	%r316, %r315, 5;
-	mul.lo.s32 	%r60, %r316, 20;
+	shr.s32 	%r312, %r154, 31;
+	shr.u32 	%r313, %r312, 27;
+	add.s32 	%r314, %r154, %r313;
+	shr.s32 	%r315, %r314, 5;
+	mul.lo.s32 	%r60, %r315, 20;
 	cvta.to.global.u64 	%rd30, %rd52;
-	cvt.u32.u64 	%r317, %rd396;
-	and.b32  	%r61, %r317, 31;
+	cvt.u32.u64 	%r316, %rd396;
+	and.b32  	%r61, %r316, 31;
 	cvta.to.global.u64 	%rd31, %rd396;
-	cvt.u32.u64 	%r318, %rd397;
-	and.b32  	%r62, %r318, 31;
+	cvt.u32.u64 	%r317, %rd397;
+	and.b32  	%r62, %r317, 31;
 	cvta.to.global.u64 	%rd32, %rd397;
-	cvt.u32.u64 	%r319, %rd398;
-	and.b32  	%r63, %r319, 31;
+	cvt.u32.u64 	%r318, %rd398;
+	and.b32  	%r63, %r318, 31;
 	cvta.to.global.u64 	%rd33, %rd398;
-	cvt.u32.u64 	%r320, %rd399;
-	and.b32  	%r64, %r320, 31;
+	cvt.u32.u64 	%r319, %rd399;
+	and.b32  	%r64, %r319, 31;
 	cvta.to.global.u64 	%rd34, %rd399;
 	mov.f32 	%f252, 0f00000000;
 	mov.f32 	%f251, %f252;
@@ -2211,2358 +2672,2354 @@ $L__BB1_27:
 
 $L__BB1_28:
 	.pragma "nounroll";
-	mov.u32 	%r65, %r2951;
+	mov.u32 	%r65, %r2947;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r2951, %r65, 1;
-	setp.le.u32 	%p24, %r47, %r2951;
+	add.s32 	%r2947, %r65, 1;
+	setp.le.u32 	%p24, %r47, %r2947;
 	@%p24 bra 	$L__BB1_35;
 
-	add.s32 	%r347, %r65, 1;
-	and.b32  	%r348, %r347, 1;
-	shr.u32 	%r2952, %r6, 5;
-	bfi.b32 	%r350, %r2952, %r348, 1, 31;
-	mad.lo.s32 	%r351, %r347, -160, %r60;
-	min.s32 	%r352, %r351, 160;
-	shl.b32 	%r353, %r6, 4;
-	and.b32  	%r354, %r353, 48;
-	mad.lo.s32 	%r355, %r347, 160, %r354;
-	sub.s32 	%r356, %r352, %r354;
-	mov.u64 	%rd110, shared;
-	cvt.u32.u64 	%r357, %rd110;
-	add.s32 	%r358, %r354, %r357;
-	add.s32 	%r359, %r358, 32768;
-	mad.lo.s32 	%r360, %r350, 6656, %r359;
-	sub.s32 	%r361, %r355, %r61;
-	cvt.s64.s32 	%rd111, %r361;
-	add.s32 	%r362, %r356, %r61;
-	shr.u32 	%r364, %r8, 2;
-	mul.lo.s32 	%r365, %r364, 208;
-	add.s32 	%r322, %r360, %r365;
-	min.s32 	%r366, %r362, 16;
-	max.s32 	%r323, %r366, 0;
-	add.s64 	%rd98, %rd31, %rd111;
+	add.s32 	%r346, %r65, 1;
+	and.b32  	%r347, %r346, 1;
+	shr.u32 	%r2948, %r6, 5;
+	bfi.b32 	%r349, %r2948, %r347, 1, 31;
+	mad.lo.s32 	%r350, %r346, -160, %r60;
+	min.s32 	%r351, %r350, 160;
+	shl.b32 	%r352, %r6, 4;
+	and.b32  	%r353, %r352, 48;
+	mad.lo.s32 	%r354, %r346, 160, %r353;
+	sub.s32 	%r355, %r351, %r353;
+	mul.lo.s32 	%r356, %r349, 6656;
+	add.s32 	%r357, %r356, 32768;
+	sub.s32 	%r358, %r354, %r61;
+	cvt.s64.s32 	%rd110, %r358;
+	add.s32 	%r359, %r355, %r61;
+	mov.u64 	%rd111, shared;
+	cvt.u32.u64 	%r360, %rd111;
+	add.s32 	%r361, %r353, %r360;
+	mad.lo.s32 	%r364, %r12, 208, %r361;
+	add.s32 	%r321, %r364, %r357;
+	min.s32 	%r365, %r359, 16;
+	max.s32 	%r322, %r365, 0;
+	add.s64 	%rd98, %rd31, %rd110;
 	// begin inline asm
-	cp.async.cg.shared.global [%r322], [%rd98], 16, %r323;
+	cp.async.cg.shared.global [%r321], [%rd98], 16, %r322;
 	// end inline asm
-	add.s32 	%r367, %r362, -64;
-	min.s32 	%r368, %r367, 16;
-	max.s32 	%r325, %r368, 0;
-	add.s32 	%r324, %r322, 64;
+	add.s32 	%r366, %r359, -64;
+	min.s32 	%r367, %r366, 16;
+	max.s32 	%r324, %r367, 0;
+	add.s32 	%r323, %r321, 64;
 	add.s64 	%rd99, %rd98, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r324], [%rd99], 16, %r325;
+	cp.async.cg.shared.global [%r323], [%rd99], 16, %r324;
 	// end inline asm
-	add.s32 	%r369, %r362, -128;
-	min.s32 	%r370, %r369, 16;
-	max.s32 	%r327, %r370, 0;
-	add.s32 	%r326, %r322, 128;
+	add.s32 	%r368, %r359, -128;
+	min.s32 	%r369, %r368, 16;
+	max.s32 	%r326, %r369, 0;
+	add.s32 	%r325, %r321, 128;
 	add.s64 	%rd100, %rd98, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r326], [%rd100], 16, %r327;
+	cp.async.cg.shared.global [%r325], [%rd100], 16, %r326;
 	// end inline asm
-	sub.s32 	%r371, %r355, %r62;
-	cvt.s64.s32 	%rd112, %r371;
-	add.s32 	%r372, %r356, %r62;
-	add.s32 	%r373, %r365, 1664;
-	add.s32 	%r328, %r360, %r373;
-	min.s32 	%r374, %r372, 16;
-	max.s32 	%r329, %r374, 0;
+	sub.s32 	%r370, %r354, %r62;
+	cvt.s64.s32 	%rd112, %r370;
+	add.s32 	%r371, %r355, %r62;
+	add.s32 	%r372, %r364, 1664;
+	add.s32 	%r327, %r372, %r357;
+	min.s32 	%r373, %r371, 16;
+	max.s32 	%r328, %r373, 0;
 	add.s64 	%rd101, %rd32, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r328], [%rd101], 16, %r329;
+	cp.async.cg.shared.global [%r327], [%rd101], 16, %r328;
 	// end inline asm
-	add.s32 	%r375, %r372, -64;
-	min.s32 	%r376, %r375, 16;
-	max.s32 	%r331, %r376, 0;
-	add.s32 	%r330, %r328, 64;
+	add.s32 	%r374, %r371, -64;
+	min.s32 	%r375, %r374, 16;
+	max.s32 	%r330, %r375, 0;
+	add.s32 	%r329, %r327, 64;
 	add.s64 	%rd102, %rd101, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r330], [%rd102], 16, %r331;
+	cp.async.cg.shared.global [%r329], [%rd102], 16, %r330;
 	// end inline asm
-	add.s32 	%r377, %r372, -128;
-	min.s32 	%r378, %r377, 16;
-	max.s32 	%r333, %r378, 0;
-	add.s32 	%r332, %r328, 128;
+	add.s32 	%r376, %r371, -128;
+	min.s32 	%r377, %r376, 16;
+	max.s32 	%r332, %r377, 0;
+	add.s32 	%r331, %r327, 128;
 	add.s64 	%rd103, %rd101, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r332], [%rd103], 16, %r333;
+	cp.async.cg.shared.global [%r331], [%rd103], 16, %r332;
 	// end inline asm
-	add.s32 	%r379, %r360, 3328;
-	sub.s32 	%r380, %r355, %r63;
-	cvt.s64.s32 	%rd113, %r380;
-	add.s32 	%r381, %r356, %r63;
-	add.s32 	%r334, %r379, %r365;
-	min.s32 	%r382, %r381, 16;
-	max.s32 	%r335, %r382, 0;
+	add.s32 	%r378, %r356, 36096;
+	sub.s32 	%r379, %r354, %r63;
+	cvt.s64.s32 	%rd113, %r379;
+	add.s32 	%r380, %r355, %r63;
+	add.s32 	%r333, %r364, %r378;
+	min.s32 	%r381, %r380, 16;
+	max.s32 	%r334, %r381, 0;
 	add.s64 	%rd104, %rd33, %rd113;
 	// begin inline asm
-	cp.async.cg.shared.global [%r334], [%rd104], 16, %r335;
+	cp.async.cg.shared.global [%r333], [%rd104], 16, %r334;
 	// end inline asm
-	add.s32 	%r383, %r381, -64;
-	min.s32 	%r384, %r383, 16;
-	max.s32 	%r337, %r384, 0;
-	add.s32 	%r336, %r334, 64;
+	add.s32 	%r382, %r380, -64;
+	min.s32 	%r383, %r382, 16;
+	max.s32 	%r336, %r383, 0;
+	add.s32 	%r335, %r333, 64;
 	add.s64 	%rd105, %rd104, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r336], [%rd105], 16, %r337;
+	cp.async.cg.shared.global [%r335], [%rd105], 16, %r336;
 	// end inline asm
-	add.s32 	%r385, %r381, -128;
-	min.s32 	%r386, %r385, 16;
-	max.s32 	%r339, %r386, 0;
-	add.s32 	%r338, %r334, 128;
+	add.s32 	%r384, %r380, -128;
+	min.s32 	%r385, %r384, 16;
+	max.s32 	%r338, %r385, 0;
+	add.s32 	%r337, %r333, 128;
 	add.s64 	%rd106, %rd104, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r338], [%rd106], 16, %r339;
+	cp.async.cg.shared.global [%r337], [%rd106], 16, %r338;
 	// end inline asm
-	sub.s32 	%r387, %r355, %r64;
-	cvt.s64.s32 	%rd114, %r387;
-	add.s32 	%r388, %r356, %r64;
-	add.s32 	%r340, %r379, %r373;
-	min.s32 	%r389, %r388, 16;
-	max.s32 	%r341, %r389, 0;
+	sub.s32 	%r386, %r354, %r64;
+	cvt.s64.s32 	%rd114, %r386;
+	add.s32 	%r387, %r355, %r64;
+	add.s32 	%r339, %r372, %r378;
+	min.s32 	%r388, %r387, 16;
+	max.s32 	%r340, %r388, 0;
 	add.s64 	%rd107, %rd34, %rd114;
 	// begin inline asm
-	cp.async.cg.shared.global [%r340], [%rd107], 16, %r341;
+	cp.async.cg.shared.global [%r339], [%rd107], 16, %r340;
 	// end inline asm
-	add.s32 	%r390, %r388, -64;
-	min.s32 	%r391, %r390, 16;
-	max.s32 	%r343, %r391, 0;
-	add.s32 	%r342, %r340, 64;
+	add.s32 	%r389, %r387, -64;
+	min.s32 	%r390, %r389, 16;
+	max.s32 	%r342, %r390, 0;
+	add.s32 	%r341, %r339, 64;
 	add.s64 	%rd108, %rd107, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r342], [%rd108], 16, %r343;
+	cp.async.cg.shared.global [%r341], [%rd108], 16, %r342;
 	// end inline asm
-	add.s32 	%r392, %r388, -128;
-	min.s32 	%r393, %r392, 16;
-	max.s32 	%r345, %r393, 0;
-	add.s32 	%r344, %r340, 128;
+	add.s32 	%r391, %r387, -128;
+	min.s32 	%r392, %r391, 16;
+	max.s32 	%r344, %r392, 0;
+	add.s32 	%r343, %r339, 128;
 	add.s64 	%rd109, %rd107, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r344], [%rd109], 16, %r345;
+	cp.async.cg.shared.global [%r343], [%rd109], 16, %r344;
 	// end inline asm
 	@%p17 bra 	$L__BB1_35;
 
 $L__BB1_31:
 	.pragma "nounroll";
-	add.s32 	%r398, %r2952, %r9;
-	add.s32 	%r399, %r156, -1;
-	min.u32 	%r400, %r398, %r399;
-	shl.b32 	%r402, %r347, 8;
-	shl.b32 	%r405, %r6, 3;
-	and.b32  	%r406, %r405, 248;
-	or.b32  	%r407, %r402, %r406;
-	mad.lo.s32 	%r408, %r400, %r155, %r407;
-	shl.b32 	%r409, %r347, 14;
-	and.b32  	%r410, %r409, 16384;
-	add.s32 	%r412, %r410, %r357;
-	shl.b32 	%r413, %r2952, 9;
-	add.s32 	%r414, %r412, %r413;
-	and.b32  	%r415, %r6, 32;
-	shr.u32 	%r416, %r415, 5;
-	cvt.u16.u32 	%rs4, %r416;
-	mul.wide.u16 	%r417, %rs4, 4;
-	xor.b32  	%r418, %r417, %r8;
-	shl.b32 	%r419, %r418, 4;
-	add.s32 	%r395, %r414, %r419;
-	mul.wide.u32 	%rd117, %r408, 2;
+	add.s32 	%r397, %r2948, %r9;
+	add.s32 	%r398, %r156, -1;
+	min.u32 	%r399, %r397, %r398;
+	shl.b32 	%r401, %r346, 8;
+	shl.b32 	%r404, %r6, 3;
+	and.b32  	%r405, %r404, 248;
+	or.b32  	%r406, %r401, %r405;
+	mad.lo.s32 	%r407, %r399, %r155, %r406;
+	shl.b32 	%r408, %r346, 14;
+	and.b32  	%r409, %r408, 16384;
+	add.s32 	%r411, %r409, %r360;
+	shl.b32 	%r412, %r2948, 9;
+	add.s32 	%r413, %r411, %r412;
+	and.b32  	%r414, %r6, 32;
+	shr.u32 	%r415, %r414, 5;
+	cvt.u16.u32 	%rs4, %r415;
+	mul.wide.u16 	%r416, %rs4, 4;
+	xor.b32  	%r417, %r416, %r8;
+	shl.b32 	%r418, %r417, 4;
+	add.s32 	%r394, %r413, %r418;
+	mul.wide.u32 	%rd117, %r407, 2;
 	add.s64 	%rd115, %rd30, %rd117;
 	// begin inline asm
-	cp.async.cg.shared.global [%r395], [%rd115], 16;
+	cp.async.cg.shared.global [%r394], [%rd115], 16;
 	// end inline asm
-	add.s32 	%r68, %r2952, %r10;
+	add.s32 	%r68, %r2948, %r10;
 	setp.gt.u32 	%p26, %r68, 31;
 	@%p26 bra 	$L__BB1_35;
 
-	add.s32 	%r425, %r68, %r9;
-	min.u32 	%r427, %r425, %r399;
-	mad.lo.s32 	%r435, %r427, %r155, %r407;
-	shl.b32 	%r440, %r68, 9;
-	add.s32 	%r441, %r412, %r440;
-	shr.u32 	%r442, %r6, 5;
-	add.s32 	%r445, %r442, %r10;
-	cvt.u16.u32 	%rs5, %r445;
+	add.s32 	%r424, %r68, %r9;
+	min.u32 	%r426, %r424, %r398;
+	mad.lo.s32 	%r434, %r426, %r155, %r406;
+	shl.b32 	%r439, %r68, 9;
+	add.s32 	%r440, %r411, %r439;
+	shr.u32 	%r441, %r6, 5;
+	add.s32 	%r444, %r441, %r10;
+	cvt.u16.u32 	%rs5, %r444;
 	and.b16  	%rs6, %rs5, 1;
-	mul.wide.u16 	%r446, %rs6, 4;
-	xor.b32  	%r447, %r446, %r8;
-	shl.b32 	%r448, %r447, 4;
-	add.s32 	%r422, %r441, %r448;
-	mul.wide.u32 	%rd120, %r435, 2;
+	mul.wide.u16 	%r445, %rs6, 4;
+	xor.b32  	%r446, %r445, %r8;
+	shl.b32 	%r447, %r446, 4;
+	add.s32 	%r421, %r440, %r447;
+	mul.wide.u32 	%rd120, %r434, 2;
 	add.s64 	%rd118, %rd30, %rd120;
 	// begin inline asm
-	cp.async.cg.shared.global [%r422], [%rd118], 16;
+	cp.async.cg.shared.global [%r421], [%rd118], 16;
 	// end inline asm
 	add.s32 	%r69, %r68, %r10;
 	setp.gt.u32 	%p27, %r69, 31;
 	@%p27 bra 	$L__BB1_35;
 
-	add.s32 	%r452, %r69, %r9;
-	min.u32 	%r454, %r452, %r399;
-	mad.lo.s32 	%r462, %r454, %r155, %r407;
-	shl.b32 	%r467, %r69, 9;
-	add.s32 	%r468, %r412, %r467;
-	add.s32 	%r449, %r468, %r419;
-	mul.wide.u32 	%rd123, %r462, 2;
+	add.s32 	%r451, %r69, %r9;
+	min.u32 	%r453, %r451, %r398;
+	mad.lo.s32 	%r461, %r453, %r155, %r406;
+	shl.b32 	%r466, %r69, 9;
+	add.s32 	%r467, %r411, %r466;
+	add.s32 	%r448, %r467, %r418;
+	mul.wide.u32 	%rd123, %r461, 2;
 	add.s64 	%rd121, %rd30, %rd123;
 	// begin inline asm
-	cp.async.cg.shared.global [%r449], [%rd121], 16;
+	cp.async.cg.shared.global [%r448], [%rd121], 16;
 	// end inline asm
 	add.s32 	%r70, %r69, %r10;
 	setp.gt.u32 	%p28, %r70, 31;
 	@%p28 bra 	$L__BB1_35;
 
-	add.s32 	%r479, %r70, %r9;
-	min.u32 	%r481, %r479, %r399;
-	mad.lo.s32 	%r489, %r481, %r155, %r407;
-	shl.b32 	%r494, %r70, 9;
-	add.s32 	%r495, %r412, %r494;
-	add.s32 	%r476, %r495, %r448;
-	mul.wide.u32 	%rd126, %r489, 2;
+	add.s32 	%r478, %r70, %r9;
+	min.u32 	%r480, %r478, %r398;
+	mad.lo.s32 	%r488, %r480, %r155, %r406;
+	shl.b32 	%r493, %r70, 9;
+	add.s32 	%r494, %r411, %r493;
+	add.s32 	%r475, %r494, %r447;
+	mul.wide.u32 	%rd126, %r488, 2;
 	add.s64 	%rd124, %rd30, %rd126;
 	// begin inline asm
-	cp.async.cg.shared.global [%r476], [%rd124], 16;
+	cp.async.cg.shared.global [%r475], [%rd124], 16;
 	// end inline asm
-	add.s32 	%r2952, %r70, %r10;
-	setp.lt.u32 	%p29, %r2952, 32;
+	add.s32 	%r2948, %r70, %r10;
+	setp.lt.u32 	%p29, %r2948, 32;
 	@%p29 bra 	$L__BB1_31;
 
 $L__BB1_35:
-	setp.gt.u32 	%p30, %r47, %r2951;
+	setp.gt.u32 	%p30, %r47, %r2947;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r2520, %r6, 5;
-	and.b32  	%r2521, %r65, 1;
-	bfi.b32 	%r2522, %r2520, %r2521, 1, 31;
-	mul.lo.s32 	%r2523, %r2522, 6656;
-	add.s32 	%r2524, %r2523, 32768;
-	mul.lo.s32 	%r2527, %r12, 208;
-	add.s32 	%r2528, %r2524, %r2527;
-	add.s32 	%r2529, %r2528, %r61;
-	shl.b32 	%r2530, %r6, 3;
-	and.b32  	%r2531, %r2530, 8;
-	or.b32  	%r2532, %r2531, 4;
-	add.s32 	%r2533, %r2529, %r2532;
-	cvt.u64.u32 	%rd127, %r2533;
+	shr.u32 	%r2519, %r6, 5;
+	and.b32  	%r2520, %r65, 1;
+	bfi.b32 	%r2521, %r2519, %r2520, 1, 31;
+	mul.lo.s32 	%r2522, %r2521, 6656;
+	mad.lo.s32 	%r2525, %r12, 208, %r2522;
+	add.s32 	%r2526, %r2525, 32768;
+	add.s32 	%r2527, %r61, %r2526;
+	shl.b32 	%r2528, %r6, 3;
+	and.b32  	%r2529, %r2528, 8;
+	or.b32  	%r2530, %r2529, 4;
+	add.s32 	%r2531, %r2527, %r2530;
+	cvt.u64.u32 	%rd127, %r2531;
 	mov.u64 	%rd128, shared;
 	add.s64 	%rd129, %rd128, %rd127;
-	ld.shared.u32 	%r504, [%rd129];
-	add.s32 	%r2534, %r2531, 8;
-	add.s32 	%r2535, %r2529, %r2534;
-	cvt.u64.u32 	%rd130, %r2535;
+	ld.shared.u32 	%r503, [%rd129];
+	add.s32 	%r2532, %r2529, 8;
+	add.s32 	%r2533, %r2527, %r2532;
+	cvt.u64.u32 	%rd130, %r2533;
 	add.s64 	%rd131, %rd128, %rd130;
-	ld.shared.u32 	%r508, [%rd131];
-	shl.b32 	%r2536, %r6, 1;
-	and.b32  	%r506, %r2536, 4;
+	ld.shared.u32 	%r507, [%rd131];
+	shl.b32 	%r2534, %r6, 1;
+	and.b32  	%r505, %r2534, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r503, %r504, %r504, %r506;
+	shf.r.wrap.b32 %r502, %r503, %r503, %r505;
 	// end inline asm
-	and.b32  	%r2537, %r503, 252645135;
+	and.b32  	%r2535, %r502, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r507, %r508, %r508, %r506;
+	shf.r.wrap.b32 %r506, %r507, %r507, %r505;
 	// end inline asm
-	and.b32  	%r2538, %r507, 252645135;
-	cvt.u64.u32 	%rd132, %r2529;
+	and.b32  	%r2536, %r506, 252645135;
+	cvt.u64.u32 	%rd132, %r2527;
 	add.s64 	%rd133, %rd128, %rd132;
-	ld.shared.u32 	%r513, [%rd133];
+	ld.shared.u32 	%r512, [%rd133];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r513; mov.b32 %r511, {a, a}; mov.b32 %r512, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r512; mov.b32 %r510, {a, a}; mov.b32 %r511, {b, b};}
 	// end inline asm
-	mov.u32 	%r2539, 16704;
-	mov.u32 	%r2540, 1684300900;
-	prmt.b32 	%r515, %r2537, %r2540, %r2539;
-	mov.u32 	%r2418, 1677747200;
+	mov.u32 	%r2537, 16704;
+	mov.u32 	%r2538, 1684300900;
+	prmt.b32 	%r514, %r2535, %r2538, %r2537;
+	mov.u32 	%r2417, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r514, %r515, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r517, %r514, %r511, %r512;
-	// end inline asm
-	mov.u32 	%r2541, 17218;
-	prmt.b32 	%r522, %r2537, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r521, %r522, %r2418;
+	sub.rn.f16x2 %r513, %r514, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r524, %r521, %r511, %r512;
+	fma.rn.f16x2 %r516, %r513, %r510, %r511;
 	// end inline asm
-	prmt.b32 	%r529, %r2538, %r2540, %r2539;
+	mov.u32 	%r2539, 17218;
+	prmt.b32 	%r521, %r2535, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r528, %r529, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r531, %r528, %r511, %r512;
-	// end inline asm
-	prmt.b32 	%r536, %r2538, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r535, %r536, %r2418;
+	sub.rn.f16x2 %r520, %r521, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r538, %r535, %r511, %r512;
+	fma.rn.f16x2 %r523, %r520, %r510, %r511;
 	// end inline asm
-	add.s32 	%r2542, %r2527, 1664;
-	add.s32 	%r2543, %r2542, %r2524;
-	add.s32 	%r2544, %r2543, %r62;
-	add.s32 	%r2545, %r2544, %r2532;
-	cvt.u64.u32 	%rd134, %r2545;
+	prmt.b32 	%r528, %r2536, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r527, %r528, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r530, %r527, %r510, %r511;
+	// end inline asm
+	prmt.b32 	%r535, %r2536, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r534, %r535, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r537, %r534, %r510, %r511;
+	// end inline asm
+	add.s32 	%r2540, %r2526, %r62;
+	add.s32 	%r2541, %r2540, 1664;
+	add.s32 	%r2542, %r2541, %r2530;
+	cvt.u64.u32 	%rd134, %r2542;
 	add.s64 	%rd135, %rd128, %rd134;
-	ld.shared.u32 	%r544, [%rd135];
-	add.s32 	%r2546, %r2544, %r2534;
-	cvt.u64.u32 	%rd136, %r2546;
+	ld.shared.u32 	%r543, [%rd135];
+	add.s32 	%r2543, %r2541, %r2532;
+	cvt.u64.u32 	%rd136, %r2543;
 	add.s64 	%rd137, %rd128, %rd136;
-	ld.shared.u32 	%r548, [%rd137];
+	ld.shared.u32 	%r547, [%rd137];
 	// begin inline asm
-	shf.r.wrap.b32 %r542, %r544, %r544, %r506;
+	shf.r.wrap.b32 %r541, %r543, %r543, %r505;
 	// end inline asm
-	and.b32  	%r2547, %r542, 252645135;
+	and.b32  	%r2544, %r541, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r546, %r548, %r548, %r506;
+	shf.r.wrap.b32 %r545, %r547, %r547, %r505;
 	// end inline asm
-	and.b32  	%r2548, %r546, 252645135;
-	cvt.u64.u32 	%rd138, %r2544;
+	and.b32  	%r2545, %r545, 252645135;
+	cvt.u64.u32 	%rd138, %r2541;
 	add.s64 	%rd139, %rd128, %rd138;
-	ld.shared.u32 	%r552, [%rd139];
+	ld.shared.u32 	%r551, [%rd139];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r552; mov.b32 %r550, {a, a}; mov.b32 %r551, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r551; mov.b32 %r549, {a, a}; mov.b32 %r550, {b, b};}
 	// end inline asm
-	prmt.b32 	%r554, %r2547, %r2540, %r2539;
+	prmt.b32 	%r553, %r2544, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r553, %r554, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r556, %r553, %r550, %r551;
-	// end inline asm
-	prmt.b32 	%r561, %r2547, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r560, %r561, %r2418;
+	sub.rn.f16x2 %r552, %r553, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r563, %r560, %r550, %r551;
+	fma.rn.f16x2 %r555, %r552, %r549, %r550;
 	// end inline asm
-	prmt.b32 	%r568, %r2548, %r2540, %r2539;
+	prmt.b32 	%r560, %r2544, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r567, %r568, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r570, %r567, %r550, %r551;
-	// end inline asm
-	prmt.b32 	%r575, %r2548, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r574, %r575, %r2418;
+	sub.rn.f16x2 %r559, %r560, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r577, %r574, %r550, %r551;
+	fma.rn.f16x2 %r562, %r559, %r549, %r550;
 	// end inline asm
-	add.s32 	%r2549, %r2523, 36096;
-	add.s32 	%r2550, %r2549, %r2527;
-	add.s32 	%r2551, %r2550, %r63;
-	add.s32 	%r2552, %r2551, %r2532;
-	cvt.u64.u32 	%rd140, %r2552;
+	prmt.b32 	%r567, %r2545, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r566, %r567, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r569, %r566, %r549, %r550;
+	// end inline asm
+	prmt.b32 	%r574, %r2545, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r573, %r574, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r576, %r573, %r549, %r550;
+	// end inline asm
+	add.s32 	%r2546, %r2525, 36096;
+	add.s32 	%r2547, %r63, %r2546;
+	add.s32 	%r2548, %r2547, %r2530;
+	cvt.u64.u32 	%rd140, %r2548;
 	add.s64 	%rd141, %rd128, %rd140;
-	ld.shared.u32 	%r583, [%rd141];
-	add.s32 	%r2553, %r2551, %r2534;
-	cvt.u64.u32 	%rd142, %r2553;
+	ld.shared.u32 	%r582, [%rd141];
+	add.s32 	%r2549, %r2547, %r2532;
+	cvt.u64.u32 	%rd142, %r2549;
 	add.s64 	%rd143, %rd128, %rd142;
-	ld.shared.u32 	%r587, [%rd143];
+	ld.shared.u32 	%r586, [%rd143];
 	// begin inline asm
-	shf.r.wrap.b32 %r581, %r583, %r583, %r506;
+	shf.r.wrap.b32 %r580, %r582, %r582, %r505;
 	// end inline asm
-	and.b32  	%r2554, %r581, 252645135;
+	and.b32  	%r2550, %r580, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r585, %r587, %r587, %r506;
+	shf.r.wrap.b32 %r584, %r586, %r586, %r505;
 	// end inline asm
-	and.b32  	%r2555, %r585, 252645135;
-	cvt.u64.u32 	%rd144, %r2551;
+	and.b32  	%r2551, %r584, 252645135;
+	cvt.u64.u32 	%rd144, %r2547;
 	add.s64 	%rd145, %rd128, %rd144;
-	ld.shared.u32 	%r591, [%rd145];
+	ld.shared.u32 	%r590, [%rd145];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r591; mov.b32 %r589, {a, a}; mov.b32 %r590, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r590; mov.b32 %r588, {a, a}; mov.b32 %r589, {b, b};}
 	// end inline asm
-	prmt.b32 	%r593, %r2554, %r2540, %r2539;
+	prmt.b32 	%r592, %r2550, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r592, %r593, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r595, %r592, %r589, %r590;
-	// end inline asm
-	prmt.b32 	%r600, %r2554, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r599, %r600, %r2418;
+	sub.rn.f16x2 %r591, %r592, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r602, %r599, %r589, %r590;
+	fma.rn.f16x2 %r594, %r591, %r588, %r589;
 	// end inline asm
-	prmt.b32 	%r607, %r2555, %r2540, %r2539;
+	prmt.b32 	%r599, %r2550, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r606, %r607, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r609, %r606, %r589, %r590;
-	// end inline asm
-	prmt.b32 	%r614, %r2555, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r613, %r614, %r2418;
+	sub.rn.f16x2 %r598, %r599, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r616, %r613, %r589, %r590;
+	fma.rn.f16x2 %r601, %r598, %r588, %r589;
 	// end inline asm
-	add.s32 	%r2556, %r2542, %r2549;
-	add.s32 	%r2557, %r2556, %r64;
-	add.s32 	%r2558, %r2557, %r2532;
-	cvt.u64.u32 	%rd146, %r2558;
+	prmt.b32 	%r606, %r2551, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r605, %r606, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r608, %r605, %r588, %r589;
+	// end inline asm
+	prmt.b32 	%r613, %r2551, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r612, %r613, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r615, %r612, %r588, %r589;
+	// end inline asm
+	add.s32 	%r2552, %r2546, %r64;
+	add.s32 	%r2553, %r2552, 1664;
+	add.s32 	%r2554, %r2553, %r2530;
+	cvt.u64.u32 	%rd146, %r2554;
 	add.s64 	%rd147, %rd128, %rd146;
-	ld.shared.u32 	%r622, [%rd147];
-	add.s32 	%r2559, %r2557, %r2534;
-	cvt.u64.u32 	%rd148, %r2559;
+	ld.shared.u32 	%r621, [%rd147];
+	add.s32 	%r2555, %r2553, %r2532;
+	cvt.u64.u32 	%rd148, %r2555;
 	add.s64 	%rd149, %rd128, %rd148;
-	ld.shared.u32 	%r626, [%rd149];
+	ld.shared.u32 	%r625, [%rd149];
 	// begin inline asm
-	shf.r.wrap.b32 %r620, %r622, %r622, %r506;
+	shf.r.wrap.b32 %r619, %r621, %r621, %r505;
 	// end inline asm
-	and.b32  	%r2560, %r620, 252645135;
+	and.b32  	%r2556, %r619, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r624, %r626, %r626, %r506;
+	shf.r.wrap.b32 %r623, %r625, %r625, %r505;
 	// end inline asm
-	and.b32  	%r2561, %r624, 252645135;
-	cvt.u64.u32 	%rd150, %r2557;
+	and.b32  	%r2557, %r623, 252645135;
+	cvt.u64.u32 	%rd150, %r2553;
 	add.s64 	%rd151, %rd128, %rd150;
-	ld.shared.u32 	%r630, [%rd151];
+	ld.shared.u32 	%r629, [%rd151];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r630; mov.b32 %r628, {a, a}; mov.b32 %r629, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r629; mov.b32 %r627, {a, a}; mov.b32 %r628, {b, b};}
 	// end inline asm
-	prmt.b32 	%r632, %r2560, %r2540, %r2539;
+	prmt.b32 	%r631, %r2556, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r631, %r632, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r634, %r631, %r628, %r629;
-	// end inline asm
-	prmt.b32 	%r639, %r2560, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r638, %r639, %r2418;
+	sub.rn.f16x2 %r630, %r631, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r641, %r638, %r628, %r629;
+	fma.rn.f16x2 %r633, %r630, %r627, %r628;
 	// end inline asm
-	prmt.b32 	%r646, %r2561, %r2540, %r2539;
+	prmt.b32 	%r638, %r2556, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r645, %r646, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r648, %r645, %r628, %r629;
-	// end inline asm
-	prmt.b32 	%r653, %r2561, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r652, %r653, %r2418;
+	sub.rn.f16x2 %r637, %r638, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r655, %r652, %r628, %r629;
+	fma.rn.f16x2 %r640, %r637, %r627, %r628;
 	// end inline asm
-	shl.b32 	%r2562, %r65, 14;
-	and.b32  	%r2563, %r2562, 16384;
-	shr.u32 	%r2565, %r8, 2;
-	shl.b32 	%r2566, %r2565, 9;
-	or.b32  	%r2567, %r2563, %r2566;
-	and.b32  	%r2568, %r6, 3;
-	and.b32  	%r2569, %r2565, 1;
-	and.b32  	%r2570, %r6, 4;
-	bfi.b32 	%r2571, %r2569, %r2568, 2, 1;
-	shl.b32 	%r2572, %r2571, 4;
-	or.b32  	%r2573, %r2567, %r2572;
-	cvt.u64.u32 	%rd152, %r2573;
+	prmt.b32 	%r645, %r2557, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r644, %r645, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r647, %r644, %r627, %r628;
+	// end inline asm
+	prmt.b32 	%r652, %r2557, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r651, %r652, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r654, %r651, %r627, %r628;
+	// end inline asm
+	shl.b32 	%r2558, %r65, 14;
+	and.b32  	%r2559, %r2558, 16384;
+	shr.u32 	%r2561, %r8, 2;
+	shl.b32 	%r2562, %r2561, 9;
+	or.b32  	%r2563, %r2559, %r2562;
+	and.b32  	%r2564, %r6, 3;
+	and.b32  	%r2565, %r2561, 1;
+	and.b32  	%r2566, %r6, 4;
+	bfi.b32 	%r2567, %r2565, %r2564, 2, 1;
+	shl.b32 	%r2568, %r2567, 4;
+	or.b32  	%r2569, %r2563, %r2568;
+	cvt.u64.u32 	%rd152, %r2569;
 	add.s64 	%rd153, %rd128, %rd152;
-	ld.shared.v4.u32 	{%r2574, %r2575, %r2576, %r2577}, [%rd153];
+	ld.shared.v4.u32 	{%r2570, %r2571, %r2572, %r2573}, [%rd153];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r517,%r556,%r524,%r563}, {%r2574,%r2575}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r516,%r555,%r523,%r562}, {%r2570,%r2571}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r595,%r634,%r602,%r641}, {%r2574,%r2575}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r594,%r633,%r601,%r640}, {%r2570,%r2571}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r531,%r570,%r538,%r577}, {%r2576,%r2577}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r530,%r569,%r537,%r576}, {%r2572,%r2573}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r609,%r648,%r616,%r655}, {%r2576,%r2577}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r608,%r647,%r615,%r654}, {%r2572,%r2573}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2578, %r2579, %r2580, %r2581}, [%rd153+4096];
+	ld.shared.v4.u32 	{%r2574, %r2575, %r2576, %r2577}, [%rd153+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r517,%r556,%r524,%r563}, {%r2578,%r2579}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r595,%r634,%r602,%r641}, {%r2578,%r2579}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r516,%r555,%r523,%r562}, {%r2574,%r2575}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r531,%r570,%r538,%r577}, {%r2580,%r2581}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r594,%r633,%r601,%r640}, {%r2574,%r2575}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r609,%r648,%r616,%r655}, {%r2580,%r2581}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2582, %r2583, %r2584, %r2585}, [%rd153+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r517,%r556,%r524,%r563}, {%r2582,%r2583}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r530,%r569,%r537,%r576}, {%r2576,%r2577}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r595,%r634,%r602,%r641}, {%r2582,%r2583}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r608,%r647,%r615,%r654}, {%r2576,%r2577}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2578, %r2579, %r2580, %r2581}, [%rd153+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r516,%r555,%r523,%r562}, {%r2578,%r2579}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r531,%r570,%r538,%r577}, {%r2584,%r2585}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r594,%r633,%r601,%r640}, {%r2578,%r2579}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r609,%r648,%r616,%r655}, {%r2584,%r2585}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2586, %r2587, %r2588, %r2589}, [%rd153+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r517,%r556,%r524,%r563}, {%r2586,%r2587}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r530,%r569,%r537,%r576}, {%r2580,%r2581}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r595,%r634,%r602,%r641}, {%r2586,%r2587}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r608,%r647,%r615,%r654}, {%r2580,%r2581}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2582, %r2583, %r2584, %r2585}, [%rd153+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r516,%r555,%r523,%r562}, {%r2582,%r2583}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r531,%r570,%r538,%r577}, {%r2588,%r2589}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r594,%r633,%r601,%r640}, {%r2582,%r2583}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r609,%r648,%r616,%r655}, {%r2588,%r2589}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r530,%r569,%r537,%r576}, {%r2584,%r2585}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	add.s32 	%r2590, %r2531, 24;
-	add.s32 	%r2591, %r2529, %r2590;
-	cvt.u64.u32 	%rd154, %r2591;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r608,%r647,%r615,%r654}, {%r2584,%r2585}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	add.s32 	%r2586, %r2529, 24;
+	add.s32 	%r2587, %r2527, %r2586;
+	cvt.u64.u32 	%rd154, %r2587;
 	add.s64 	%rd155, %rd128, %rd154;
-	ld.shared.u32 	%r757, [%rd155];
-	add.s32 	%r2592, %r2531, 28;
-	add.s32 	%r2593, %r2529, %r2592;
-	cvt.u64.u32 	%rd156, %r2593;
+	ld.shared.u32 	%r756, [%rd155];
+	add.s32 	%r2588, %r2529, 28;
+	add.s32 	%r2589, %r2527, %r2588;
+	cvt.u64.u32 	%rd156, %r2589;
 	add.s64 	%rd157, %rd128, %rd156;
-	ld.shared.u32 	%r761, [%rd157];
+	ld.shared.u32 	%r760, [%rd157];
 	// begin inline asm
-	shf.r.wrap.b32 %r755, %r757, %r757, %r506;
+	shf.r.wrap.b32 %r754, %r756, %r756, %r505;
 	// end inline asm
-	and.b32  	%r2594, %r755, 252645135;
+	and.b32  	%r2590, %r754, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r759, %r761, %r761, %r506;
+	shf.r.wrap.b32 %r758, %r760, %r760, %r505;
 	// end inline asm
-	and.b32  	%r2595, %r759, 252645135;
-	add.s32 	%r2596, %r2529, 20;
-	cvt.u64.u32 	%rd158, %r2596;
+	and.b32  	%r2591, %r758, 252645135;
+	add.s32 	%r2592, %r2527, 20;
+	cvt.u64.u32 	%rd158, %r2592;
 	add.s64 	%rd159, %rd128, %rd158;
-	ld.shared.u32 	%r765, [%rd159];
+	ld.shared.u32 	%r764, [%rd159];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r765; mov.b32 %r763, {a, a}; mov.b32 %r764, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r764; mov.b32 %r762, {a, a}; mov.b32 %r763, {b, b};}
 	// end inline asm
-	prmt.b32 	%r767, %r2594, %r2540, %r2539;
+	prmt.b32 	%r766, %r2590, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r766, %r767, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r769, %r766, %r763, %r764;
-	// end inline asm
-	prmt.b32 	%r774, %r2594, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r773, %r774, %r2418;
+	sub.rn.f16x2 %r765, %r766, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r776, %r773, %r763, %r764;
+	fma.rn.f16x2 %r768, %r765, %r762, %r763;
 	// end inline asm
-	prmt.b32 	%r781, %r2595, %r2540, %r2539;
+	prmt.b32 	%r773, %r2590, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r780, %r781, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r783, %r780, %r763, %r764;
-	// end inline asm
-	prmt.b32 	%r788, %r2595, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r787, %r788, %r2418;
+	sub.rn.f16x2 %r772, %r773, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r790, %r787, %r763, %r764;
+	fma.rn.f16x2 %r775, %r772, %r762, %r763;
 	// end inline asm
-	add.s32 	%r2597, %r2544, %r2590;
-	cvt.u64.u32 	%rd160, %r2597;
+	prmt.b32 	%r780, %r2591, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r779, %r780, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r782, %r779, %r762, %r763;
+	// end inline asm
+	prmt.b32 	%r787, %r2591, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r786, %r787, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r789, %r786, %r762, %r763;
+	// end inline asm
+	add.s32 	%r2593, %r2541, %r2586;
+	cvt.u64.u32 	%rd160, %r2593;
 	add.s64 	%rd161, %rd128, %rd160;
-	ld.shared.u32 	%r796, [%rd161];
-	add.s32 	%r2598, %r2544, %r2592;
-	cvt.u64.u32 	%rd162, %r2598;
+	ld.shared.u32 	%r795, [%rd161];
+	add.s32 	%r2594, %r2541, %r2588;
+	cvt.u64.u32 	%rd162, %r2594;
 	add.s64 	%rd163, %rd128, %rd162;
-	ld.shared.u32 	%r800, [%rd163];
+	ld.shared.u32 	%r799, [%rd163];
 	// begin inline asm
-	shf.r.wrap.b32 %r794, %r796, %r796, %r506;
+	shf.r.wrap.b32 %r793, %r795, %r795, %r505;
 	// end inline asm
-	and.b32  	%r2599, %r794, 252645135;
+	and.b32  	%r2595, %r793, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r798, %r800, %r800, %r506;
+	shf.r.wrap.b32 %r797, %r799, %r799, %r505;
 	// end inline asm
-	and.b32  	%r2600, %r798, 252645135;
-	add.s32 	%r2601, %r2544, 20;
-	cvt.u64.u32 	%rd164, %r2601;
+	and.b32  	%r2596, %r797, 252645135;
+	add.s32 	%r2597, %r2540, 1684;
+	cvt.u64.u32 	%rd164, %r2597;
 	add.s64 	%rd165, %rd128, %rd164;
-	ld.shared.u32 	%r804, [%rd165];
+	ld.shared.u32 	%r803, [%rd165];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r804; mov.b32 %r802, {a, a}; mov.b32 %r803, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r803; mov.b32 %r801, {a, a}; mov.b32 %r802, {b, b};}
 	// end inline asm
-	prmt.b32 	%r806, %r2599, %r2540, %r2539;
+	prmt.b32 	%r805, %r2595, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r805, %r806, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r808, %r805, %r802, %r803;
-	// end inline asm
-	prmt.b32 	%r813, %r2599, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r812, %r813, %r2418;
+	sub.rn.f16x2 %r804, %r805, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r815, %r812, %r802, %r803;
+	fma.rn.f16x2 %r807, %r804, %r801, %r802;
 	// end inline asm
-	prmt.b32 	%r820, %r2600, %r2540, %r2539;
+	prmt.b32 	%r812, %r2595, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r819, %r820, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r822, %r819, %r802, %r803;
-	// end inline asm
-	prmt.b32 	%r827, %r2600, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r826, %r827, %r2418;
+	sub.rn.f16x2 %r811, %r812, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r829, %r826, %r802, %r803;
+	fma.rn.f16x2 %r814, %r811, %r801, %r802;
 	// end inline asm
-	add.s32 	%r2602, %r2551, %r2590;
-	cvt.u64.u32 	%rd166, %r2602;
+	prmt.b32 	%r819, %r2596, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r818, %r819, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r821, %r818, %r801, %r802;
+	// end inline asm
+	prmt.b32 	%r826, %r2596, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r825, %r826, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r828, %r825, %r801, %r802;
+	// end inline asm
+	add.s32 	%r2598, %r2547, %r2586;
+	cvt.u64.u32 	%rd166, %r2598;
 	add.s64 	%rd167, %rd128, %rd166;
-	ld.shared.u32 	%r835, [%rd167];
-	add.s32 	%r2603, %r2551, %r2592;
-	cvt.u64.u32 	%rd168, %r2603;
+	ld.shared.u32 	%r834, [%rd167];
+	add.s32 	%r2599, %r2547, %r2588;
+	cvt.u64.u32 	%rd168, %r2599;
 	add.s64 	%rd169, %rd128, %rd168;
-	ld.shared.u32 	%r839, [%rd169];
+	ld.shared.u32 	%r838, [%rd169];
 	// begin inline asm
-	shf.r.wrap.b32 %r833, %r835, %r835, %r506;
+	shf.r.wrap.b32 %r832, %r834, %r834, %r505;
 	// end inline asm
-	and.b32  	%r2604, %r833, 252645135;
+	and.b32  	%r2600, %r832, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r837, %r839, %r839, %r506;
+	shf.r.wrap.b32 %r836, %r838, %r838, %r505;
 	// end inline asm
-	and.b32  	%r2605, %r837, 252645135;
-	add.s32 	%r2606, %r2551, 20;
-	cvt.u64.u32 	%rd170, %r2606;
+	and.b32  	%r2601, %r836, 252645135;
+	add.s32 	%r2602, %r2547, 20;
+	cvt.u64.u32 	%rd170, %r2602;
 	add.s64 	%rd171, %rd128, %rd170;
-	ld.shared.u32 	%r843, [%rd171];
+	ld.shared.u32 	%r842, [%rd171];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r843; mov.b32 %r841, {a, a}; mov.b32 %r842, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r842; mov.b32 %r840, {a, a}; mov.b32 %r841, {b, b};}
 	// end inline asm
-	prmt.b32 	%r845, %r2604, %r2540, %r2539;
+	prmt.b32 	%r844, %r2600, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r844, %r845, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r847, %r844, %r841, %r842;
-	// end inline asm
-	prmt.b32 	%r852, %r2604, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r851, %r852, %r2418;
+	sub.rn.f16x2 %r843, %r844, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r854, %r851, %r841, %r842;
+	fma.rn.f16x2 %r846, %r843, %r840, %r841;
 	// end inline asm
-	prmt.b32 	%r859, %r2605, %r2540, %r2539;
+	prmt.b32 	%r851, %r2600, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r858, %r859, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r861, %r858, %r841, %r842;
-	// end inline asm
-	prmt.b32 	%r866, %r2605, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r865, %r866, %r2418;
+	sub.rn.f16x2 %r850, %r851, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r868, %r865, %r841, %r842;
+	fma.rn.f16x2 %r853, %r850, %r840, %r841;
 	// end inline asm
-	add.s32 	%r2607, %r2557, %r2590;
-	cvt.u64.u32 	%rd172, %r2607;
+	prmt.b32 	%r858, %r2601, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r857, %r858, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r860, %r857, %r840, %r841;
+	// end inline asm
+	prmt.b32 	%r865, %r2601, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r864, %r865, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r867, %r864, %r840, %r841;
+	// end inline asm
+	add.s32 	%r2603, %r2553, %r2586;
+	cvt.u64.u32 	%rd172, %r2603;
 	add.s64 	%rd173, %rd128, %rd172;
-	ld.shared.u32 	%r874, [%rd173];
-	add.s32 	%r2608, %r2557, %r2592;
-	cvt.u64.u32 	%rd174, %r2608;
+	ld.shared.u32 	%r873, [%rd173];
+	add.s32 	%r2604, %r2553, %r2588;
+	cvt.u64.u32 	%rd174, %r2604;
 	add.s64 	%rd175, %rd128, %rd174;
-	ld.shared.u32 	%r878, [%rd175];
+	ld.shared.u32 	%r877, [%rd175];
 	// begin inline asm
-	shf.r.wrap.b32 %r872, %r874, %r874, %r506;
+	shf.r.wrap.b32 %r871, %r873, %r873, %r505;
 	// end inline asm
-	and.b32  	%r2609, %r872, 252645135;
+	and.b32  	%r2605, %r871, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r876, %r878, %r878, %r506;
+	shf.r.wrap.b32 %r875, %r877, %r877, %r505;
 	// end inline asm
-	and.b32  	%r2610, %r876, 252645135;
-	add.s32 	%r2611, %r2557, 20;
-	cvt.u64.u32 	%rd176, %r2611;
+	and.b32  	%r2606, %r875, 252645135;
+	add.s32 	%r2607, %r2552, 1684;
+	cvt.u64.u32 	%rd176, %r2607;
 	add.s64 	%rd177, %rd128, %rd176;
-	ld.shared.u32 	%r882, [%rd177];
+	ld.shared.u32 	%r881, [%rd177];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r882; mov.b32 %r880, {a, a}; mov.b32 %r881, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r881; mov.b32 %r879, {a, a}; mov.b32 %r880, {b, b};}
 	// end inline asm
-	prmt.b32 	%r884, %r2609, %r2540, %r2539;
+	prmt.b32 	%r883, %r2605, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r883, %r884, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r886, %r883, %r880, %r881;
-	// end inline asm
-	prmt.b32 	%r891, %r2609, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r890, %r891, %r2418;
+	sub.rn.f16x2 %r882, %r883, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r893, %r890, %r880, %r881;
+	fma.rn.f16x2 %r885, %r882, %r879, %r880;
 	// end inline asm
-	prmt.b32 	%r898, %r2610, %r2540, %r2539;
+	prmt.b32 	%r890, %r2605, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r897, %r898, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r900, %r897, %r880, %r881;
-	// end inline asm
-	prmt.b32 	%r905, %r2610, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r904, %r905, %r2418;
+	sub.rn.f16x2 %r889, %r890, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r907, %r904, %r880, %r881;
+	fma.rn.f16x2 %r892, %r889, %r879, %r880;
 	// end inline asm
-	or.b32  	%r2612, %r2568, 4;
-	xor.b32  	%r2613, %r2612, %r2570;
-	shl.b32 	%r2614, %r2613, 4;
-	or.b32  	%r2615, %r2567, %r2614;
-	cvt.u64.u32 	%rd178, %r2615;
+	prmt.b32 	%r897, %r2606, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r896, %r897, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r899, %r896, %r879, %r880;
+	// end inline asm
+	prmt.b32 	%r904, %r2606, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r903, %r904, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r906, %r903, %r879, %r880;
+	// end inline asm
+	or.b32  	%r2608, %r2564, 4;
+	xor.b32  	%r2609, %r2608, %r2566;
+	shl.b32 	%r2610, %r2609, 4;
+	or.b32  	%r2611, %r2563, %r2610;
+	cvt.u64.u32 	%rd178, %r2611;
 	add.s64 	%rd179, %rd128, %rd178;
-	ld.shared.v4.u32 	{%r2616, %r2617, %r2618, %r2619}, [%rd179];
+	ld.shared.v4.u32 	{%r2612, %r2613, %r2614, %r2615}, [%rd179];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r769,%r808,%r776,%r815}, {%r2616,%r2617}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r768,%r807,%r775,%r814}, {%r2612,%r2613}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r847,%r886,%r854,%r893}, {%r2616,%r2617}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r846,%r885,%r853,%r892}, {%r2612,%r2613}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r783,%r822,%r790,%r829}, {%r2618,%r2619}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r782,%r821,%r789,%r828}, {%r2614,%r2615}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r861,%r900,%r868,%r907}, {%r2618,%r2619}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r860,%r899,%r867,%r906}, {%r2614,%r2615}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2620, %r2621, %r2622, %r2623}, [%rd179+4096];
+	ld.shared.v4.u32 	{%r2616, %r2617, %r2618, %r2619}, [%rd179+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r769,%r808,%r776,%r815}, {%r2620,%r2621}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r847,%r886,%r854,%r893}, {%r2620,%r2621}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r768,%r807,%r775,%r814}, {%r2616,%r2617}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r783,%r822,%r790,%r829}, {%r2622,%r2623}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r846,%r885,%r853,%r892}, {%r2616,%r2617}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r861,%r900,%r868,%r907}, {%r2622,%r2623}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2624, %r2625, %r2626, %r2627}, [%rd179+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r769,%r808,%r776,%r815}, {%r2624,%r2625}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r782,%r821,%r789,%r828}, {%r2618,%r2619}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r847,%r886,%r854,%r893}, {%r2624,%r2625}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r860,%r899,%r867,%r906}, {%r2618,%r2619}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2620, %r2621, %r2622, %r2623}, [%rd179+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r768,%r807,%r775,%r814}, {%r2620,%r2621}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r783,%r822,%r790,%r829}, {%r2626,%r2627}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r846,%r885,%r853,%r892}, {%r2620,%r2621}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r861,%r900,%r868,%r907}, {%r2626,%r2627}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2628, %r2629, %r2630, %r2631}, [%rd179+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r769,%r808,%r776,%r815}, {%r2628,%r2629}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r782,%r821,%r789,%r828}, {%r2622,%r2623}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r847,%r886,%r854,%r893}, {%r2628,%r2629}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r860,%r899,%r867,%r906}, {%r2622,%r2623}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2624, %r2625, %r2626, %r2627}, [%rd179+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r768,%r807,%r775,%r814}, {%r2624,%r2625}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r783,%r822,%r790,%r829}, {%r2630,%r2631}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r846,%r885,%r853,%r892}, {%r2624,%r2625}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r861,%r900,%r868,%r907}, {%r2630,%r2631}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r782,%r821,%r789,%r828}, {%r2626,%r2627}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	add.s32 	%r2632, %r2531, 44;
-	add.s32 	%r2633, %r2529, %r2632;
-	cvt.u64.u32 	%rd180, %r2633;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r860,%r899,%r867,%r906}, {%r2626,%r2627}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	add.s32 	%r2628, %r2529, 44;
+	add.s32 	%r2629, %r2527, %r2628;
+	cvt.u64.u32 	%rd180, %r2629;
 	add.s64 	%rd181, %rd128, %rd180;
-	ld.shared.u32 	%r1009, [%rd181];
-	or.b32  	%r2634, %r2531, 48;
-	add.s32 	%r2635, %r2529, %r2634;
-	cvt.u64.u32 	%rd182, %r2635;
+	ld.shared.u32 	%r1008, [%rd181];
+	or.b32  	%r2630, %r2529, 48;
+	add.s32 	%r2631, %r2527, %r2630;
+	cvt.u64.u32 	%rd182, %r2631;
 	add.s64 	%rd183, %rd128, %rd182;
-	ld.shared.u32 	%r1013, [%rd183];
+	ld.shared.u32 	%r1012, [%rd183];
 	// begin inline asm
-	shf.r.wrap.b32 %r1007, %r1009, %r1009, %r506;
+	shf.r.wrap.b32 %r1006, %r1008, %r1008, %r505;
 	// end inline asm
-	and.b32  	%r2636, %r1007, 252645135;
+	and.b32  	%r2632, %r1006, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1011, %r1013, %r1013, %r506;
+	shf.r.wrap.b32 %r1010, %r1012, %r1012, %r505;
 	// end inline asm
-	and.b32  	%r2637, %r1011, 252645135;
-	add.s32 	%r2638, %r2529, 40;
-	cvt.u64.u32 	%rd184, %r2638;
+	and.b32  	%r2633, %r1010, 252645135;
+	add.s32 	%r2634, %r2527, 40;
+	cvt.u64.u32 	%rd184, %r2634;
 	add.s64 	%rd185, %rd128, %rd184;
-	ld.shared.u32 	%r1017, [%rd185];
+	ld.shared.u32 	%r1016, [%rd185];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1017; mov.b32 %r1015, {a, a}; mov.b32 %r1016, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1016; mov.b32 %r1014, {a, a}; mov.b32 %r1015, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1019, %r2636, %r2540, %r2539;
+	prmt.b32 	%r1018, %r2632, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r1018, %r1019, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1021, %r1018, %r1015, %r1016;
-	// end inline asm
-	prmt.b32 	%r1026, %r2636, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1025, %r1026, %r2418;
+	sub.rn.f16x2 %r1017, %r1018, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1028, %r1025, %r1015, %r1016;
+	fma.rn.f16x2 %r1020, %r1017, %r1014, %r1015;
 	// end inline asm
-	prmt.b32 	%r1033, %r2637, %r2540, %r2539;
+	prmt.b32 	%r1025, %r2632, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r1032, %r1033, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1035, %r1032, %r1015, %r1016;
-	// end inline asm
-	prmt.b32 	%r1040, %r2637, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1039, %r1040, %r2418;
+	sub.rn.f16x2 %r1024, %r1025, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1042, %r1039, %r1015, %r1016;
+	fma.rn.f16x2 %r1027, %r1024, %r1014, %r1015;
 	// end inline asm
-	add.s32 	%r2639, %r2544, %r2632;
-	cvt.u64.u32 	%rd186, %r2639;
+	prmt.b32 	%r1032, %r2633, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r1031, %r1032, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1034, %r1031, %r1014, %r1015;
+	// end inline asm
+	prmt.b32 	%r1039, %r2633, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r1038, %r1039, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1041, %r1038, %r1014, %r1015;
+	// end inline asm
+	add.s32 	%r2635, %r2541, %r2628;
+	cvt.u64.u32 	%rd186, %r2635;
 	add.s64 	%rd187, %rd128, %rd186;
-	ld.shared.u32 	%r1048, [%rd187];
-	add.s32 	%r2640, %r2544, %r2634;
-	cvt.u64.u32 	%rd188, %r2640;
+	ld.shared.u32 	%r1047, [%rd187];
+	add.s32 	%r2636, %r2541, %r2630;
+	cvt.u64.u32 	%rd188, %r2636;
 	add.s64 	%rd189, %rd128, %rd188;
-	ld.shared.u32 	%r1052, [%rd189];
+	ld.shared.u32 	%r1051, [%rd189];
 	// begin inline asm
-	shf.r.wrap.b32 %r1046, %r1048, %r1048, %r506;
+	shf.r.wrap.b32 %r1045, %r1047, %r1047, %r505;
 	// end inline asm
-	and.b32  	%r2641, %r1046, 252645135;
+	and.b32  	%r2637, %r1045, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1050, %r1052, %r1052, %r506;
+	shf.r.wrap.b32 %r1049, %r1051, %r1051, %r505;
 	// end inline asm
-	and.b32  	%r2642, %r1050, 252645135;
-	add.s32 	%r2643, %r2544, 40;
-	cvt.u64.u32 	%rd190, %r2643;
+	and.b32  	%r2638, %r1049, 252645135;
+	add.s32 	%r2639, %r2540, 1704;
+	cvt.u64.u32 	%rd190, %r2639;
 	add.s64 	%rd191, %rd128, %rd190;
-	ld.shared.u32 	%r1056, [%rd191];
+	ld.shared.u32 	%r1055, [%rd191];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1056; mov.b32 %r1054, {a, a}; mov.b32 %r1055, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1055; mov.b32 %r1053, {a, a}; mov.b32 %r1054, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1058, %r2641, %r2540, %r2539;
+	prmt.b32 	%r1057, %r2637, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r1057, %r1058, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1060, %r1057, %r1054, %r1055;
-	// end inline asm
-	prmt.b32 	%r1065, %r2641, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1064, %r1065, %r2418;
+	sub.rn.f16x2 %r1056, %r1057, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1067, %r1064, %r1054, %r1055;
+	fma.rn.f16x2 %r1059, %r1056, %r1053, %r1054;
 	// end inline asm
-	prmt.b32 	%r1072, %r2642, %r2540, %r2539;
+	prmt.b32 	%r1064, %r2637, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r1071, %r1072, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1074, %r1071, %r1054, %r1055;
-	// end inline asm
-	prmt.b32 	%r1079, %r2642, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1078, %r1079, %r2418;
+	sub.rn.f16x2 %r1063, %r1064, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1081, %r1078, %r1054, %r1055;
+	fma.rn.f16x2 %r1066, %r1063, %r1053, %r1054;
 	// end inline asm
-	add.s32 	%r2644, %r2551, %r2632;
-	cvt.u64.u32 	%rd192, %r2644;
+	prmt.b32 	%r1071, %r2638, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r1070, %r1071, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1073, %r1070, %r1053, %r1054;
+	// end inline asm
+	prmt.b32 	%r1078, %r2638, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r1077, %r1078, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1080, %r1077, %r1053, %r1054;
+	// end inline asm
+	add.s32 	%r2640, %r2547, %r2628;
+	cvt.u64.u32 	%rd192, %r2640;
 	add.s64 	%rd193, %rd128, %rd192;
-	ld.shared.u32 	%r1087, [%rd193];
-	add.s32 	%r2645, %r2551, %r2634;
-	cvt.u64.u32 	%rd194, %r2645;
+	ld.shared.u32 	%r1086, [%rd193];
+	add.s32 	%r2641, %r2547, %r2630;
+	cvt.u64.u32 	%rd194, %r2641;
 	add.s64 	%rd195, %rd128, %rd194;
-	ld.shared.u32 	%r1091, [%rd195];
+	ld.shared.u32 	%r1090, [%rd195];
 	// begin inline asm
-	shf.r.wrap.b32 %r1085, %r1087, %r1087, %r506;
+	shf.r.wrap.b32 %r1084, %r1086, %r1086, %r505;
 	// end inline asm
-	and.b32  	%r2646, %r1085, 252645135;
+	and.b32  	%r2642, %r1084, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1089, %r1091, %r1091, %r506;
+	shf.r.wrap.b32 %r1088, %r1090, %r1090, %r505;
 	// end inline asm
-	and.b32  	%r2647, %r1089, 252645135;
-	add.s32 	%r2648, %r2551, 40;
-	cvt.u64.u32 	%rd196, %r2648;
+	and.b32  	%r2643, %r1088, 252645135;
+	add.s32 	%r2644, %r2547, 40;
+	cvt.u64.u32 	%rd196, %r2644;
 	add.s64 	%rd197, %rd128, %rd196;
-	ld.shared.u32 	%r1095, [%rd197];
+	ld.shared.u32 	%r1094, [%rd197];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1095; mov.b32 %r1093, {a, a}; mov.b32 %r1094, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1094; mov.b32 %r1092, {a, a}; mov.b32 %r1093, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1097, %r2646, %r2540, %r2539;
+	prmt.b32 	%r1096, %r2642, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r1096, %r1097, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1099, %r1096, %r1093, %r1094;
-	// end inline asm
-	prmt.b32 	%r1104, %r2646, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1103, %r1104, %r2418;
+	sub.rn.f16x2 %r1095, %r1096, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1106, %r1103, %r1093, %r1094;
+	fma.rn.f16x2 %r1098, %r1095, %r1092, %r1093;
 	// end inline asm
-	prmt.b32 	%r1111, %r2647, %r2540, %r2539;
+	prmt.b32 	%r1103, %r2642, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r1110, %r1111, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1113, %r1110, %r1093, %r1094;
-	// end inline asm
-	prmt.b32 	%r1118, %r2647, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1117, %r1118, %r2418;
+	sub.rn.f16x2 %r1102, %r1103, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1120, %r1117, %r1093, %r1094;
+	fma.rn.f16x2 %r1105, %r1102, %r1092, %r1093;
 	// end inline asm
-	add.s32 	%r2649, %r2557, %r2632;
-	cvt.u64.u32 	%rd198, %r2649;
+	prmt.b32 	%r1110, %r2643, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r1109, %r1110, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1112, %r1109, %r1092, %r1093;
+	// end inline asm
+	prmt.b32 	%r1117, %r2643, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r1116, %r1117, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1119, %r1116, %r1092, %r1093;
+	// end inline asm
+	add.s32 	%r2645, %r2553, %r2628;
+	cvt.u64.u32 	%rd198, %r2645;
 	add.s64 	%rd199, %rd128, %rd198;
-	ld.shared.u32 	%r1126, [%rd199];
-	add.s32 	%r2650, %r2557, %r2634;
-	cvt.u64.u32 	%rd200, %r2650;
+	ld.shared.u32 	%r1125, [%rd199];
+	add.s32 	%r2646, %r2553, %r2630;
+	cvt.u64.u32 	%rd200, %r2646;
 	add.s64 	%rd201, %rd128, %rd200;
-	ld.shared.u32 	%r1130, [%rd201];
+	ld.shared.u32 	%r1129, [%rd201];
 	// begin inline asm
-	shf.r.wrap.b32 %r1124, %r1126, %r1126, %r506;
+	shf.r.wrap.b32 %r1123, %r1125, %r1125, %r505;
 	// end inline asm
-	and.b32  	%r2651, %r1124, 252645135;
+	and.b32  	%r2647, %r1123, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1128, %r1130, %r1130, %r506;
+	shf.r.wrap.b32 %r1127, %r1129, %r1129, %r505;
 	// end inline asm
-	and.b32  	%r2652, %r1128, 252645135;
-	add.s32 	%r2653, %r2557, 40;
-	cvt.u64.u32 	%rd202, %r2653;
+	and.b32  	%r2648, %r1127, 252645135;
+	add.s32 	%r2649, %r2552, 1704;
+	cvt.u64.u32 	%rd202, %r2649;
 	add.s64 	%rd203, %rd128, %rd202;
-	ld.shared.u32 	%r1134, [%rd203];
+	ld.shared.u32 	%r1133, [%rd203];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1134; mov.b32 %r1132, {a, a}; mov.b32 %r1133, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1133; mov.b32 %r1131, {a, a}; mov.b32 %r1132, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1136, %r2651, %r2540, %r2539;
+	prmt.b32 	%r1135, %r2647, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r1135, %r1136, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1138, %r1135, %r1132, %r1133;
-	// end inline asm
-	prmt.b32 	%r1143, %r2651, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1142, %r1143, %r2418;
+	sub.rn.f16x2 %r1134, %r1135, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1145, %r1142, %r1132, %r1133;
+	fma.rn.f16x2 %r1137, %r1134, %r1131, %r1132;
 	// end inline asm
-	prmt.b32 	%r1150, %r2652, %r2540, %r2539;
+	prmt.b32 	%r1142, %r2647, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r1149, %r1150, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1152, %r1149, %r1132, %r1133;
-	// end inline asm
-	prmt.b32 	%r1157, %r2652, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1156, %r1157, %r2418;
+	sub.rn.f16x2 %r1141, %r1142, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1159, %r1156, %r1132, %r1133;
+	fma.rn.f16x2 %r1144, %r1141, %r1131, %r1132;
 	// end inline asm
-	or.b32  	%r2654, %r2573, 128;
-	cvt.u64.u32 	%rd204, %r2654;
+	prmt.b32 	%r1149, %r2648, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r1148, %r1149, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1151, %r1148, %r1131, %r1132;
+	// end inline asm
+	prmt.b32 	%r1156, %r2648, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r1155, %r1156, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1158, %r1155, %r1131, %r1132;
+	// end inline asm
+	or.b32  	%r2650, %r2569, 128;
+	cvt.u64.u32 	%rd204, %r2650;
 	add.s64 	%rd205, %rd128, %rd204;
-	ld.shared.v4.u32 	{%r2655, %r2656, %r2657, %r2658}, [%rd205];
+	ld.shared.v4.u32 	{%r2651, %r2652, %r2653, %r2654}, [%rd205];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1021,%r1060,%r1028,%r1067}, {%r2655,%r2656}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1020,%r1059,%r1027,%r1066}, {%r2651,%r2652}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1099,%r1138,%r1106,%r1145}, {%r2655,%r2656}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1098,%r1137,%r1105,%r1144}, {%r2651,%r2652}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1035,%r1074,%r1042,%r1081}, {%r2657,%r2658}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1034,%r1073,%r1041,%r1080}, {%r2653,%r2654}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1113,%r1152,%r1120,%r1159}, {%r2657,%r2658}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1112,%r1151,%r1119,%r1158}, {%r2653,%r2654}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2659, %r2660, %r2661, %r2662}, [%rd205+4096];
+	ld.shared.v4.u32 	{%r2655, %r2656, %r2657, %r2658}, [%rd205+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1021,%r1060,%r1028,%r1067}, {%r2659,%r2660}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1099,%r1138,%r1106,%r1145}, {%r2659,%r2660}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1020,%r1059,%r1027,%r1066}, {%r2655,%r2656}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1035,%r1074,%r1042,%r1081}, {%r2661,%r2662}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1098,%r1137,%r1105,%r1144}, {%r2655,%r2656}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1113,%r1152,%r1120,%r1159}, {%r2661,%r2662}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2663, %r2664, %r2665, %r2666}, [%rd205+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1021,%r1060,%r1028,%r1067}, {%r2663,%r2664}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1034,%r1073,%r1041,%r1080}, {%r2657,%r2658}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1099,%r1138,%r1106,%r1145}, {%r2663,%r2664}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1112,%r1151,%r1119,%r1158}, {%r2657,%r2658}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2659, %r2660, %r2661, %r2662}, [%rd205+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1020,%r1059,%r1027,%r1066}, {%r2659,%r2660}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1035,%r1074,%r1042,%r1081}, {%r2665,%r2666}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1098,%r1137,%r1105,%r1144}, {%r2659,%r2660}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1113,%r1152,%r1120,%r1159}, {%r2665,%r2666}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2667, %r2668, %r2669, %r2670}, [%rd205+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1021,%r1060,%r1028,%r1067}, {%r2667,%r2668}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1034,%r1073,%r1041,%r1080}, {%r2661,%r2662}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1099,%r1138,%r1106,%r1145}, {%r2667,%r2668}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1112,%r1151,%r1119,%r1158}, {%r2661,%r2662}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2663, %r2664, %r2665, %r2666}, [%rd205+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1020,%r1059,%r1027,%r1066}, {%r2663,%r2664}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1035,%r1074,%r1042,%r1081}, {%r2669,%r2670}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1098,%r1137,%r1105,%r1144}, {%r2663,%r2664}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1113,%r1152,%r1120,%r1159}, {%r2669,%r2670}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1034,%r1073,%r1041,%r1080}, {%r2665,%r2666}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	or.b32  	%r2671, %r2531, 64;
-	add.s32 	%r2672, %r2529, %r2671;
-	cvt.u64.u32 	%rd206, %r2672;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1112,%r1151,%r1119,%r1158}, {%r2665,%r2666}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	or.b32  	%r2667, %r2529, 64;
+	add.s32 	%r2668, %r2527, %r2667;
+	cvt.u64.u32 	%rd206, %r2668;
 	add.s64 	%rd207, %rd128, %rd206;
-	ld.shared.u32 	%r1261, [%rd207];
-	or.b32  	%r2673, %r2531, 68;
-	add.s32 	%r2674, %r2529, %r2673;
-	cvt.u64.u32 	%rd208, %r2674;
+	ld.shared.u32 	%r1260, [%rd207];
+	or.b32  	%r2669, %r2529, 68;
+	add.s32 	%r2670, %r2527, %r2669;
+	cvt.u64.u32 	%rd208, %r2670;
 	add.s64 	%rd209, %rd128, %rd208;
-	ld.shared.u32 	%r1265, [%rd209];
+	ld.shared.u32 	%r1264, [%rd209];
 	// begin inline asm
-	shf.r.wrap.b32 %r1259, %r1261, %r1261, %r506;
+	shf.r.wrap.b32 %r1258, %r1260, %r1260, %r505;
 	// end inline asm
-	and.b32  	%r2675, %r1259, 252645135;
+	and.b32  	%r2671, %r1258, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1263, %r1265, %r1265, %r506;
+	shf.r.wrap.b32 %r1262, %r1264, %r1264, %r505;
 	// end inline asm
-	and.b32  	%r2676, %r1263, 252645135;
-	add.s32 	%r2677, %r2529, 60;
-	cvt.u64.u32 	%rd210, %r2677;
+	and.b32  	%r2672, %r1262, 252645135;
+	add.s32 	%r2673, %r2527, 60;
+	cvt.u64.u32 	%rd210, %r2673;
 	add.s64 	%rd211, %rd128, %rd210;
-	ld.shared.u32 	%r1269, [%rd211];
+	ld.shared.u32 	%r1268, [%rd211];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1269; mov.b32 %r1267, {a, a}; mov.b32 %r1268, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1268; mov.b32 %r1266, {a, a}; mov.b32 %r1267, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1271, %r2675, %r2540, %r2539;
+	prmt.b32 	%r1270, %r2671, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r1270, %r1271, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1273, %r1270, %r1267, %r1268;
-	// end inline asm
-	prmt.b32 	%r1278, %r2675, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1277, %r1278, %r2418;
+	sub.rn.f16x2 %r1269, %r1270, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1280, %r1277, %r1267, %r1268;
+	fma.rn.f16x2 %r1272, %r1269, %r1266, %r1267;
 	// end inline asm
-	prmt.b32 	%r1285, %r2676, %r2540, %r2539;
+	prmt.b32 	%r1277, %r2671, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r1284, %r1285, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1287, %r1284, %r1267, %r1268;
-	// end inline asm
-	prmt.b32 	%r1292, %r2676, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1291, %r1292, %r2418;
+	sub.rn.f16x2 %r1276, %r1277, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1294, %r1291, %r1267, %r1268;
+	fma.rn.f16x2 %r1279, %r1276, %r1266, %r1267;
 	// end inline asm
-	add.s32 	%r2678, %r2544, %r2671;
-	cvt.u64.u32 	%rd212, %r2678;
+	prmt.b32 	%r1284, %r2672, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r1283, %r1284, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1286, %r1283, %r1266, %r1267;
+	// end inline asm
+	prmt.b32 	%r1291, %r2672, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r1290, %r1291, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1293, %r1290, %r1266, %r1267;
+	// end inline asm
+	add.s32 	%r2674, %r2541, %r2667;
+	cvt.u64.u32 	%rd212, %r2674;
 	add.s64 	%rd213, %rd128, %rd212;
-	ld.shared.u32 	%r1300, [%rd213];
-	add.s32 	%r2679, %r2544, %r2673;
-	cvt.u64.u32 	%rd214, %r2679;
+	ld.shared.u32 	%r1299, [%rd213];
+	add.s32 	%r2675, %r2541, %r2669;
+	cvt.u64.u32 	%rd214, %r2675;
 	add.s64 	%rd215, %rd128, %rd214;
-	ld.shared.u32 	%r1304, [%rd215];
+	ld.shared.u32 	%r1303, [%rd215];
 	// begin inline asm
-	shf.r.wrap.b32 %r1298, %r1300, %r1300, %r506;
+	shf.r.wrap.b32 %r1297, %r1299, %r1299, %r505;
 	// end inline asm
-	and.b32  	%r2680, %r1298, 252645135;
+	and.b32  	%r2676, %r1297, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1302, %r1304, %r1304, %r506;
+	shf.r.wrap.b32 %r1301, %r1303, %r1303, %r505;
 	// end inline asm
-	and.b32  	%r2681, %r1302, 252645135;
-	add.s32 	%r2682, %r2544, 60;
-	cvt.u64.u32 	%rd216, %r2682;
+	and.b32  	%r2677, %r1301, 252645135;
+	add.s32 	%r2678, %r2540, 1724;
+	cvt.u64.u32 	%rd216, %r2678;
 	add.s64 	%rd217, %rd128, %rd216;
-	ld.shared.u32 	%r1308, [%rd217];
+	ld.shared.u32 	%r1307, [%rd217];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1308; mov.b32 %r1306, {a, a}; mov.b32 %r1307, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1307; mov.b32 %r1305, {a, a}; mov.b32 %r1306, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1310, %r2680, %r2540, %r2539;
+	prmt.b32 	%r1309, %r2676, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r1309, %r1310, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1312, %r1309, %r1306, %r1307;
-	// end inline asm
-	prmt.b32 	%r1317, %r2680, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1316, %r1317, %r2418;
+	sub.rn.f16x2 %r1308, %r1309, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1319, %r1316, %r1306, %r1307;
+	fma.rn.f16x2 %r1311, %r1308, %r1305, %r1306;
 	// end inline asm
-	prmt.b32 	%r1324, %r2681, %r2540, %r2539;
+	prmt.b32 	%r1316, %r2676, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r1323, %r1324, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1326, %r1323, %r1306, %r1307;
-	// end inline asm
-	prmt.b32 	%r1331, %r2681, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1330, %r1331, %r2418;
+	sub.rn.f16x2 %r1315, %r1316, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1333, %r1330, %r1306, %r1307;
+	fma.rn.f16x2 %r1318, %r1315, %r1305, %r1306;
 	// end inline asm
-	add.s32 	%r2683, %r2551, %r2671;
-	cvt.u64.u32 	%rd218, %r2683;
+	prmt.b32 	%r1323, %r2677, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r1322, %r1323, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1325, %r1322, %r1305, %r1306;
+	// end inline asm
+	prmt.b32 	%r1330, %r2677, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r1329, %r1330, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1332, %r1329, %r1305, %r1306;
+	// end inline asm
+	add.s32 	%r2679, %r2547, %r2667;
+	cvt.u64.u32 	%rd218, %r2679;
 	add.s64 	%rd219, %rd128, %rd218;
-	ld.shared.u32 	%r1339, [%rd219];
-	add.s32 	%r2684, %r2551, %r2673;
-	cvt.u64.u32 	%rd220, %r2684;
+	ld.shared.u32 	%r1338, [%rd219];
+	add.s32 	%r2680, %r2547, %r2669;
+	cvt.u64.u32 	%rd220, %r2680;
 	add.s64 	%rd221, %rd128, %rd220;
-	ld.shared.u32 	%r1343, [%rd221];
+	ld.shared.u32 	%r1342, [%rd221];
 	// begin inline asm
-	shf.r.wrap.b32 %r1337, %r1339, %r1339, %r506;
+	shf.r.wrap.b32 %r1336, %r1338, %r1338, %r505;
 	// end inline asm
-	and.b32  	%r2685, %r1337, 252645135;
+	and.b32  	%r2681, %r1336, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1341, %r1343, %r1343, %r506;
+	shf.r.wrap.b32 %r1340, %r1342, %r1342, %r505;
 	// end inline asm
-	and.b32  	%r2686, %r1341, 252645135;
-	add.s32 	%r2687, %r2551, 60;
-	cvt.u64.u32 	%rd222, %r2687;
+	and.b32  	%r2682, %r1340, 252645135;
+	add.s32 	%r2683, %r2547, 60;
+	cvt.u64.u32 	%rd222, %r2683;
 	add.s64 	%rd223, %rd128, %rd222;
-	ld.shared.u32 	%r1347, [%rd223];
+	ld.shared.u32 	%r1346, [%rd223];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1347; mov.b32 %r1345, {a, a}; mov.b32 %r1346, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1346; mov.b32 %r1344, {a, a}; mov.b32 %r1345, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1349, %r2685, %r2540, %r2539;
+	prmt.b32 	%r1348, %r2681, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r1348, %r1349, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1351, %r1348, %r1345, %r1346;
-	// end inline asm
-	prmt.b32 	%r1356, %r2685, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1355, %r1356, %r2418;
+	sub.rn.f16x2 %r1347, %r1348, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1358, %r1355, %r1345, %r1346;
+	fma.rn.f16x2 %r1350, %r1347, %r1344, %r1345;
 	// end inline asm
-	prmt.b32 	%r1363, %r2686, %r2540, %r2539;
+	prmt.b32 	%r1355, %r2681, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r1362, %r1363, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1365, %r1362, %r1345, %r1346;
-	// end inline asm
-	prmt.b32 	%r1370, %r2686, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1369, %r1370, %r2418;
+	sub.rn.f16x2 %r1354, %r1355, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1372, %r1369, %r1345, %r1346;
+	fma.rn.f16x2 %r1357, %r1354, %r1344, %r1345;
 	// end inline asm
-	add.s32 	%r2688, %r2557, %r2671;
-	cvt.u64.u32 	%rd224, %r2688;
+	prmt.b32 	%r1362, %r2682, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r1361, %r1362, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1364, %r1361, %r1344, %r1345;
+	// end inline asm
+	prmt.b32 	%r1369, %r2682, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r1368, %r1369, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1371, %r1368, %r1344, %r1345;
+	// end inline asm
+	add.s32 	%r2684, %r2553, %r2667;
+	cvt.u64.u32 	%rd224, %r2684;
 	add.s64 	%rd225, %rd128, %rd224;
-	ld.shared.u32 	%r1378, [%rd225];
-	add.s32 	%r2689, %r2557, %r2673;
-	cvt.u64.u32 	%rd226, %r2689;
+	ld.shared.u32 	%r1377, [%rd225];
+	add.s32 	%r2685, %r2553, %r2669;
+	cvt.u64.u32 	%rd226, %r2685;
 	add.s64 	%rd227, %rd128, %rd226;
-	ld.shared.u32 	%r1382, [%rd227];
+	ld.shared.u32 	%r1381, [%rd227];
 	// begin inline asm
-	shf.r.wrap.b32 %r1376, %r1378, %r1378, %r506;
+	shf.r.wrap.b32 %r1375, %r1377, %r1377, %r505;
 	// end inline asm
-	and.b32  	%r2690, %r1376, 252645135;
+	and.b32  	%r2686, %r1375, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1380, %r1382, %r1382, %r506;
+	shf.r.wrap.b32 %r1379, %r1381, %r1381, %r505;
 	// end inline asm
-	and.b32  	%r2691, %r1380, 252645135;
-	add.s32 	%r2692, %r2557, 60;
-	cvt.u64.u32 	%rd228, %r2692;
+	and.b32  	%r2687, %r1379, 252645135;
+	add.s32 	%r2688, %r2552, 1724;
+	cvt.u64.u32 	%rd228, %r2688;
 	add.s64 	%rd229, %rd128, %rd228;
-	ld.shared.u32 	%r1386, [%rd229];
+	ld.shared.u32 	%r1385, [%rd229];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1386; mov.b32 %r1384, {a, a}; mov.b32 %r1385, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1385; mov.b32 %r1383, {a, a}; mov.b32 %r1384, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1388, %r2690, %r2540, %r2539;
+	prmt.b32 	%r1387, %r2686, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r1387, %r1388, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1390, %r1387, %r1384, %r1385;
-	// end inline asm
-	prmt.b32 	%r1395, %r2690, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1394, %r1395, %r2418;
+	sub.rn.f16x2 %r1386, %r1387, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1397, %r1394, %r1384, %r1385;
+	fma.rn.f16x2 %r1389, %r1386, %r1383, %r1384;
 	// end inline asm
-	prmt.b32 	%r1402, %r2691, %r2540, %r2539;
+	prmt.b32 	%r1394, %r2686, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r1401, %r1402, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1404, %r1401, %r1384, %r1385;
-	// end inline asm
-	prmt.b32 	%r1409, %r2691, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1408, %r1409, %r2418;
+	sub.rn.f16x2 %r1393, %r1394, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1411, %r1408, %r1384, %r1385;
+	fma.rn.f16x2 %r1396, %r1393, %r1383, %r1384;
 	// end inline asm
-	or.b32  	%r2693, %r2568, 12;
-	xor.b32  	%r2694, %r2693, %r2570;
-	shl.b32 	%r2695, %r2694, 4;
-	or.b32  	%r2696, %r2567, %r2695;
-	cvt.u64.u32 	%rd230, %r2696;
+	prmt.b32 	%r1401, %r2687, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r1400, %r1401, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1403, %r1400, %r1383, %r1384;
+	// end inline asm
+	prmt.b32 	%r1408, %r2687, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r1407, %r1408, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1410, %r1407, %r1383, %r1384;
+	// end inline asm
+	or.b32  	%r2689, %r2564, 12;
+	xor.b32  	%r2690, %r2689, %r2566;
+	shl.b32 	%r2691, %r2690, 4;
+	or.b32  	%r2692, %r2563, %r2691;
+	cvt.u64.u32 	%rd230, %r2692;
 	add.s64 	%rd231, %rd128, %rd230;
-	ld.shared.v4.u32 	{%r2697, %r2698, %r2699, %r2700}, [%rd231];
+	ld.shared.v4.u32 	{%r2693, %r2694, %r2695, %r2696}, [%rd231];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1273,%r1312,%r1280,%r1319}, {%r2697,%r2698}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1272,%r1311,%r1279,%r1318}, {%r2693,%r2694}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1351,%r1390,%r1358,%r1397}, {%r2697,%r2698}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1350,%r1389,%r1357,%r1396}, {%r2693,%r2694}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1287,%r1326,%r1294,%r1333}, {%r2699,%r2700}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1286,%r1325,%r1293,%r1332}, {%r2695,%r2696}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1365,%r1404,%r1372,%r1411}, {%r2699,%r2700}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1364,%r1403,%r1371,%r1410}, {%r2695,%r2696}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2701, %r2702, %r2703, %r2704}, [%rd231+4096];
+	ld.shared.v4.u32 	{%r2697, %r2698, %r2699, %r2700}, [%rd231+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1273,%r1312,%r1280,%r1319}, {%r2701,%r2702}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1351,%r1390,%r1358,%r1397}, {%r2701,%r2702}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1272,%r1311,%r1279,%r1318}, {%r2697,%r2698}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1287,%r1326,%r1294,%r1333}, {%r2703,%r2704}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1350,%r1389,%r1357,%r1396}, {%r2697,%r2698}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1365,%r1404,%r1372,%r1411}, {%r2703,%r2704}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2705, %r2706, %r2707, %r2708}, [%rd231+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1273,%r1312,%r1280,%r1319}, {%r2705,%r2706}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1286,%r1325,%r1293,%r1332}, {%r2699,%r2700}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1351,%r1390,%r1358,%r1397}, {%r2705,%r2706}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1364,%r1403,%r1371,%r1410}, {%r2699,%r2700}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2701, %r2702, %r2703, %r2704}, [%rd231+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1272,%r1311,%r1279,%r1318}, {%r2701,%r2702}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1287,%r1326,%r1294,%r1333}, {%r2707,%r2708}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1350,%r1389,%r1357,%r1396}, {%r2701,%r2702}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1365,%r1404,%r1372,%r1411}, {%r2707,%r2708}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2709, %r2710, %r2711, %r2712}, [%rd231+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1273,%r1312,%r1280,%r1319}, {%r2709,%r2710}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1286,%r1325,%r1293,%r1332}, {%r2703,%r2704}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1351,%r1390,%r1358,%r1397}, {%r2709,%r2710}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1364,%r1403,%r1371,%r1410}, {%r2703,%r2704}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2705, %r2706, %r2707, %r2708}, [%rd231+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1272,%r1311,%r1279,%r1318}, {%r2705,%r2706}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1287,%r1326,%r1294,%r1333}, {%r2711,%r2712}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1350,%r1389,%r1357,%r1396}, {%r2705,%r2706}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1365,%r1404,%r1372,%r1411}, {%r2711,%r2712}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1286,%r1325,%r1293,%r1332}, {%r2707,%r2708}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	or.b32  	%r2713, %r2531, 84;
-	add.s32 	%r2714, %r2529, %r2713;
-	cvt.u64.u32 	%rd232, %r2714;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1364,%r1403,%r1371,%r1410}, {%r2707,%r2708}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	or.b32  	%r2709, %r2529, 84;
+	add.s32 	%r2710, %r2527, %r2709;
+	cvt.u64.u32 	%rd232, %r2710;
 	add.s64 	%rd233, %rd128, %rd232;
-	ld.shared.u32 	%r1513, [%rd233];
-	add.s32 	%r2715, %r2531, 88;
-	add.s32 	%r2716, %r2529, %r2715;
-	cvt.u64.u32 	%rd234, %r2716;
+	ld.shared.u32 	%r1512, [%rd233];
+	add.s32 	%r2711, %r2529, 88;
+	add.s32 	%r2712, %r2527, %r2711;
+	cvt.u64.u32 	%rd234, %r2712;
 	add.s64 	%rd235, %rd128, %rd234;
-	ld.shared.u32 	%r1517, [%rd235];
+	ld.shared.u32 	%r1516, [%rd235];
 	// begin inline asm
-	shf.r.wrap.b32 %r1511, %r1513, %r1513, %r506;
+	shf.r.wrap.b32 %r1510, %r1512, %r1512, %r505;
 	// end inline asm
-	and.b32  	%r2717, %r1511, 252645135;
+	and.b32  	%r2713, %r1510, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1515, %r1517, %r1517, %r506;
+	shf.r.wrap.b32 %r1514, %r1516, %r1516, %r505;
 	// end inline asm
-	and.b32  	%r2718, %r1515, 252645135;
-	add.s32 	%r2719, %r2529, 80;
-	cvt.u64.u32 	%rd236, %r2719;
+	and.b32  	%r2714, %r1514, 252645135;
+	add.s32 	%r2715, %r2527, 80;
+	cvt.u64.u32 	%rd236, %r2715;
 	add.s64 	%rd237, %rd128, %rd236;
-	ld.shared.u32 	%r1521, [%rd237];
+	ld.shared.u32 	%r1520, [%rd237];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1521; mov.b32 %r1519, {a, a}; mov.b32 %r1520, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1520; mov.b32 %r1518, {a, a}; mov.b32 %r1519, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1523, %r2717, %r2540, %r2539;
+	prmt.b32 	%r1522, %r2713, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r1522, %r1523, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1525, %r1522, %r1519, %r1520;
-	// end inline asm
-	prmt.b32 	%r1530, %r2717, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1529, %r1530, %r2418;
+	sub.rn.f16x2 %r1521, %r1522, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1532, %r1529, %r1519, %r1520;
+	fma.rn.f16x2 %r1524, %r1521, %r1518, %r1519;
 	// end inline asm
-	prmt.b32 	%r1537, %r2718, %r2540, %r2539;
+	prmt.b32 	%r1529, %r2713, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r1536, %r1537, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1539, %r1536, %r1519, %r1520;
-	// end inline asm
-	prmt.b32 	%r1544, %r2718, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1543, %r1544, %r2418;
+	sub.rn.f16x2 %r1528, %r1529, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1546, %r1543, %r1519, %r1520;
+	fma.rn.f16x2 %r1531, %r1528, %r1518, %r1519;
 	// end inline asm
-	add.s32 	%r2720, %r2544, %r2713;
-	cvt.u64.u32 	%rd238, %r2720;
+	prmt.b32 	%r1536, %r2714, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r1535, %r1536, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1538, %r1535, %r1518, %r1519;
+	// end inline asm
+	prmt.b32 	%r1543, %r2714, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r1542, %r1543, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1545, %r1542, %r1518, %r1519;
+	// end inline asm
+	add.s32 	%r2716, %r2541, %r2709;
+	cvt.u64.u32 	%rd238, %r2716;
 	add.s64 	%rd239, %rd128, %rd238;
-	ld.shared.u32 	%r1552, [%rd239];
-	add.s32 	%r2721, %r2544, %r2715;
-	cvt.u64.u32 	%rd240, %r2721;
+	ld.shared.u32 	%r1551, [%rd239];
+	add.s32 	%r2717, %r2541, %r2711;
+	cvt.u64.u32 	%rd240, %r2717;
 	add.s64 	%rd241, %rd128, %rd240;
-	ld.shared.u32 	%r1556, [%rd241];
+	ld.shared.u32 	%r1555, [%rd241];
 	// begin inline asm
-	shf.r.wrap.b32 %r1550, %r1552, %r1552, %r506;
+	shf.r.wrap.b32 %r1549, %r1551, %r1551, %r505;
 	// end inline asm
-	and.b32  	%r2722, %r1550, 252645135;
+	and.b32  	%r2718, %r1549, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1554, %r1556, %r1556, %r506;
+	shf.r.wrap.b32 %r1553, %r1555, %r1555, %r505;
 	// end inline asm
-	and.b32  	%r2723, %r1554, 252645135;
-	add.s32 	%r2724, %r2544, 80;
-	cvt.u64.u32 	%rd242, %r2724;
+	and.b32  	%r2719, %r1553, 252645135;
+	add.s32 	%r2720, %r2540, 1744;
+	cvt.u64.u32 	%rd242, %r2720;
 	add.s64 	%rd243, %rd128, %rd242;
-	ld.shared.u32 	%r1560, [%rd243];
+	ld.shared.u32 	%r1559, [%rd243];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1560; mov.b32 %r1558, {a, a}; mov.b32 %r1559, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1559; mov.b32 %r1557, {a, a}; mov.b32 %r1558, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1562, %r2722, %r2540, %r2539;
+	prmt.b32 	%r1561, %r2718, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r1561, %r1562, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1564, %r1561, %r1558, %r1559;
-	// end inline asm
-	prmt.b32 	%r1569, %r2722, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1568, %r1569, %r2418;
+	sub.rn.f16x2 %r1560, %r1561, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1571, %r1568, %r1558, %r1559;
+	fma.rn.f16x2 %r1563, %r1560, %r1557, %r1558;
 	// end inline asm
-	prmt.b32 	%r1576, %r2723, %r2540, %r2539;
+	prmt.b32 	%r1568, %r2718, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r1575, %r1576, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1578, %r1575, %r1558, %r1559;
-	// end inline asm
-	prmt.b32 	%r1583, %r2723, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1582, %r1583, %r2418;
+	sub.rn.f16x2 %r1567, %r1568, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1585, %r1582, %r1558, %r1559;
+	fma.rn.f16x2 %r1570, %r1567, %r1557, %r1558;
 	// end inline asm
-	add.s32 	%r2725, %r2551, %r2713;
-	cvt.u64.u32 	%rd244, %r2725;
+	prmt.b32 	%r1575, %r2719, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r1574, %r1575, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1577, %r1574, %r1557, %r1558;
+	// end inline asm
+	prmt.b32 	%r1582, %r2719, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r1581, %r1582, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1584, %r1581, %r1557, %r1558;
+	// end inline asm
+	add.s32 	%r2721, %r2547, %r2709;
+	cvt.u64.u32 	%rd244, %r2721;
 	add.s64 	%rd245, %rd128, %rd244;
-	ld.shared.u32 	%r1591, [%rd245];
-	add.s32 	%r2726, %r2551, %r2715;
-	cvt.u64.u32 	%rd246, %r2726;
+	ld.shared.u32 	%r1590, [%rd245];
+	add.s32 	%r2722, %r2547, %r2711;
+	cvt.u64.u32 	%rd246, %r2722;
 	add.s64 	%rd247, %rd128, %rd246;
-	ld.shared.u32 	%r1595, [%rd247];
+	ld.shared.u32 	%r1594, [%rd247];
 	// begin inline asm
-	shf.r.wrap.b32 %r1589, %r1591, %r1591, %r506;
+	shf.r.wrap.b32 %r1588, %r1590, %r1590, %r505;
 	// end inline asm
-	and.b32  	%r2727, %r1589, 252645135;
+	and.b32  	%r2723, %r1588, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1593, %r1595, %r1595, %r506;
+	shf.r.wrap.b32 %r1592, %r1594, %r1594, %r505;
 	// end inline asm
-	and.b32  	%r2728, %r1593, 252645135;
-	add.s32 	%r2729, %r2551, 80;
-	cvt.u64.u32 	%rd248, %r2729;
+	and.b32  	%r2724, %r1592, 252645135;
+	add.s32 	%r2725, %r2547, 80;
+	cvt.u64.u32 	%rd248, %r2725;
 	add.s64 	%rd249, %rd128, %rd248;
-	ld.shared.u32 	%r1599, [%rd249];
+	ld.shared.u32 	%r1598, [%rd249];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1599; mov.b32 %r1597, {a, a}; mov.b32 %r1598, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1598; mov.b32 %r1596, {a, a}; mov.b32 %r1597, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1601, %r2727, %r2540, %r2539;
+	prmt.b32 	%r1600, %r2723, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r1600, %r1601, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1603, %r1600, %r1597, %r1598;
-	// end inline asm
-	prmt.b32 	%r1608, %r2727, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1607, %r1608, %r2418;
+	sub.rn.f16x2 %r1599, %r1600, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1610, %r1607, %r1597, %r1598;
+	fma.rn.f16x2 %r1602, %r1599, %r1596, %r1597;
 	// end inline asm
-	prmt.b32 	%r1615, %r2728, %r2540, %r2539;
+	prmt.b32 	%r1607, %r2723, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r1614, %r1615, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1617, %r1614, %r1597, %r1598;
-	// end inline asm
-	prmt.b32 	%r1622, %r2728, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1621, %r1622, %r2418;
+	sub.rn.f16x2 %r1606, %r1607, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1624, %r1621, %r1597, %r1598;
+	fma.rn.f16x2 %r1609, %r1606, %r1596, %r1597;
 	// end inline asm
-	add.s32 	%r2730, %r2557, %r2713;
-	cvt.u64.u32 	%rd250, %r2730;
+	prmt.b32 	%r1614, %r2724, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r1613, %r1614, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1616, %r1613, %r1596, %r1597;
+	// end inline asm
+	prmt.b32 	%r1621, %r2724, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r1620, %r1621, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1623, %r1620, %r1596, %r1597;
+	// end inline asm
+	add.s32 	%r2726, %r2553, %r2709;
+	cvt.u64.u32 	%rd250, %r2726;
 	add.s64 	%rd251, %rd128, %rd250;
-	ld.shared.u32 	%r1630, [%rd251];
-	add.s32 	%r2731, %r2557, %r2715;
-	cvt.u64.u32 	%rd252, %r2731;
+	ld.shared.u32 	%r1629, [%rd251];
+	add.s32 	%r2727, %r2553, %r2711;
+	cvt.u64.u32 	%rd252, %r2727;
 	add.s64 	%rd253, %rd128, %rd252;
-	ld.shared.u32 	%r1634, [%rd253];
+	ld.shared.u32 	%r1633, [%rd253];
 	// begin inline asm
-	shf.r.wrap.b32 %r1628, %r1630, %r1630, %r506;
+	shf.r.wrap.b32 %r1627, %r1629, %r1629, %r505;
 	// end inline asm
-	and.b32  	%r2732, %r1628, 252645135;
+	and.b32  	%r2728, %r1627, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1632, %r1634, %r1634, %r506;
+	shf.r.wrap.b32 %r1631, %r1633, %r1633, %r505;
 	// end inline asm
-	and.b32  	%r2733, %r1632, 252645135;
-	add.s32 	%r2734, %r2557, 80;
-	cvt.u64.u32 	%rd254, %r2734;
+	and.b32  	%r2729, %r1631, 252645135;
+	add.s32 	%r2730, %r2552, 1744;
+	cvt.u64.u32 	%rd254, %r2730;
 	add.s64 	%rd255, %rd128, %rd254;
-	ld.shared.u32 	%r1638, [%rd255];
+	ld.shared.u32 	%r1637, [%rd255];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1638; mov.b32 %r1636, {a, a}; mov.b32 %r1637, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1637; mov.b32 %r1635, {a, a}; mov.b32 %r1636, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1640, %r2732, %r2540, %r2539;
+	prmt.b32 	%r1639, %r2728, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r1639, %r1640, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1642, %r1639, %r1636, %r1637;
-	// end inline asm
-	prmt.b32 	%r1647, %r2732, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1646, %r1647, %r2418;
+	sub.rn.f16x2 %r1638, %r1639, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1649, %r1646, %r1636, %r1637;
+	fma.rn.f16x2 %r1641, %r1638, %r1635, %r1636;
 	// end inline asm
-	prmt.b32 	%r1654, %r2733, %r2540, %r2539;
+	prmt.b32 	%r1646, %r2728, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r1653, %r1654, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1656, %r1653, %r1636, %r1637;
-	// end inline asm
-	prmt.b32 	%r1661, %r2733, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1660, %r1661, %r2418;
+	sub.rn.f16x2 %r1645, %r1646, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1663, %r1660, %r1636, %r1637;
+	fma.rn.f16x2 %r1648, %r1645, %r1635, %r1636;
 	// end inline asm
-	or.b32  	%r2735, %r2573, 256;
-	cvt.u64.u32 	%rd256, %r2735;
+	prmt.b32 	%r1653, %r2729, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r1652, %r1653, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1655, %r1652, %r1635, %r1636;
+	// end inline asm
+	prmt.b32 	%r1660, %r2729, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r1659, %r1660, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1662, %r1659, %r1635, %r1636;
+	// end inline asm
+	or.b32  	%r2731, %r2569, 256;
+	cvt.u64.u32 	%rd256, %r2731;
 	add.s64 	%rd257, %rd128, %rd256;
-	ld.shared.v4.u32 	{%r2736, %r2737, %r2738, %r2739}, [%rd257];
+	ld.shared.v4.u32 	{%r2732, %r2733, %r2734, %r2735}, [%rd257];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1525,%r1564,%r1532,%r1571}, {%r2736,%r2737}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1524,%r1563,%r1531,%r1570}, {%r2732,%r2733}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1603,%r1642,%r1610,%r1649}, {%r2736,%r2737}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1602,%r1641,%r1609,%r1648}, {%r2732,%r2733}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1539,%r1578,%r1546,%r1585}, {%r2738,%r2739}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1538,%r1577,%r1545,%r1584}, {%r2734,%r2735}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1617,%r1656,%r1624,%r1663}, {%r2738,%r2739}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1616,%r1655,%r1623,%r1662}, {%r2734,%r2735}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2740, %r2741, %r2742, %r2743}, [%rd257+4096];
+	ld.shared.v4.u32 	{%r2736, %r2737, %r2738, %r2739}, [%rd257+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1525,%r1564,%r1532,%r1571}, {%r2740,%r2741}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1603,%r1642,%r1610,%r1649}, {%r2740,%r2741}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1524,%r1563,%r1531,%r1570}, {%r2736,%r2737}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1539,%r1578,%r1546,%r1585}, {%r2742,%r2743}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1602,%r1641,%r1609,%r1648}, {%r2736,%r2737}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1617,%r1656,%r1624,%r1663}, {%r2742,%r2743}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2744, %r2745, %r2746, %r2747}, [%rd257+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1525,%r1564,%r1532,%r1571}, {%r2744,%r2745}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1538,%r1577,%r1545,%r1584}, {%r2738,%r2739}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1603,%r1642,%r1610,%r1649}, {%r2744,%r2745}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1616,%r1655,%r1623,%r1662}, {%r2738,%r2739}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2740, %r2741, %r2742, %r2743}, [%rd257+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1524,%r1563,%r1531,%r1570}, {%r2740,%r2741}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1539,%r1578,%r1546,%r1585}, {%r2746,%r2747}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1602,%r1641,%r1609,%r1648}, {%r2740,%r2741}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1617,%r1656,%r1624,%r1663}, {%r2746,%r2747}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2748, %r2749, %r2750, %r2751}, [%rd257+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1525,%r1564,%r1532,%r1571}, {%r2748,%r2749}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1538,%r1577,%r1545,%r1584}, {%r2742,%r2743}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1603,%r1642,%r1610,%r1649}, {%r2748,%r2749}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1616,%r1655,%r1623,%r1662}, {%r2742,%r2743}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2744, %r2745, %r2746, %r2747}, [%rd257+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1524,%r1563,%r1531,%r1570}, {%r2744,%r2745}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1539,%r1578,%r1546,%r1585}, {%r2750,%r2751}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1602,%r1641,%r1609,%r1648}, {%r2744,%r2745}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1617,%r1656,%r1624,%r1663}, {%r2750,%r2751}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1538,%r1577,%r1545,%r1584}, {%r2746,%r2747}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	add.s32 	%r2752, %r2531, 104;
-	add.s32 	%r2753, %r2529, %r2752;
-	cvt.u64.u32 	%rd258, %r2753;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1616,%r1655,%r1623,%r1662}, {%r2746,%r2747}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	add.s32 	%r2748, %r2529, 104;
+	add.s32 	%r2749, %r2527, %r2748;
+	cvt.u64.u32 	%rd258, %r2749;
 	add.s64 	%rd259, %rd128, %rd258;
-	ld.shared.u32 	%r1765, [%rd259];
-	add.s32 	%r2754, %r2531, 108;
-	add.s32 	%r2755, %r2529, %r2754;
-	cvt.u64.u32 	%rd260, %r2755;
+	ld.shared.u32 	%r1764, [%rd259];
+	add.s32 	%r2750, %r2529, 108;
+	add.s32 	%r2751, %r2527, %r2750;
+	cvt.u64.u32 	%rd260, %r2751;
 	add.s64 	%rd261, %rd128, %rd260;
-	ld.shared.u32 	%r1769, [%rd261];
+	ld.shared.u32 	%r1768, [%rd261];
 	// begin inline asm
-	shf.r.wrap.b32 %r1763, %r1765, %r1765, %r506;
+	shf.r.wrap.b32 %r1762, %r1764, %r1764, %r505;
 	// end inline asm
-	and.b32  	%r2756, %r1763, 252645135;
+	and.b32  	%r2752, %r1762, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1767, %r1769, %r1769, %r506;
+	shf.r.wrap.b32 %r1766, %r1768, %r1768, %r505;
 	// end inline asm
-	and.b32  	%r2757, %r1767, 252645135;
-	add.s32 	%r2758, %r2529, 100;
-	cvt.u64.u32 	%rd262, %r2758;
+	and.b32  	%r2753, %r1766, 252645135;
+	add.s32 	%r2754, %r2527, 100;
+	cvt.u64.u32 	%rd262, %r2754;
 	add.s64 	%rd263, %rd128, %rd262;
-	ld.shared.u32 	%r1773, [%rd263];
+	ld.shared.u32 	%r1772, [%rd263];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1773; mov.b32 %r1771, {a, a}; mov.b32 %r1772, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1772; mov.b32 %r1770, {a, a}; mov.b32 %r1771, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1775, %r2756, %r2540, %r2539;
+	prmt.b32 	%r1774, %r2752, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r1774, %r1775, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1777, %r1774, %r1771, %r1772;
-	// end inline asm
-	prmt.b32 	%r1782, %r2756, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1781, %r1782, %r2418;
+	sub.rn.f16x2 %r1773, %r1774, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1784, %r1781, %r1771, %r1772;
+	fma.rn.f16x2 %r1776, %r1773, %r1770, %r1771;
 	// end inline asm
-	prmt.b32 	%r1789, %r2757, %r2540, %r2539;
+	prmt.b32 	%r1781, %r2752, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r1788, %r1789, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1791, %r1788, %r1771, %r1772;
-	// end inline asm
-	prmt.b32 	%r1796, %r2757, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1795, %r1796, %r2418;
+	sub.rn.f16x2 %r1780, %r1781, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1798, %r1795, %r1771, %r1772;
+	fma.rn.f16x2 %r1783, %r1780, %r1770, %r1771;
 	// end inline asm
-	add.s32 	%r2759, %r2544, %r2752;
-	cvt.u64.u32 	%rd264, %r2759;
+	prmt.b32 	%r1788, %r2753, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r1787, %r1788, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1790, %r1787, %r1770, %r1771;
+	// end inline asm
+	prmt.b32 	%r1795, %r2753, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r1794, %r1795, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1797, %r1794, %r1770, %r1771;
+	// end inline asm
+	add.s32 	%r2755, %r2541, %r2748;
+	cvt.u64.u32 	%rd264, %r2755;
 	add.s64 	%rd265, %rd128, %rd264;
-	ld.shared.u32 	%r1804, [%rd265];
-	add.s32 	%r2760, %r2544, %r2754;
-	cvt.u64.u32 	%rd266, %r2760;
+	ld.shared.u32 	%r1803, [%rd265];
+	add.s32 	%r2756, %r2541, %r2750;
+	cvt.u64.u32 	%rd266, %r2756;
 	add.s64 	%rd267, %rd128, %rd266;
-	ld.shared.u32 	%r1808, [%rd267];
+	ld.shared.u32 	%r1807, [%rd267];
 	// begin inline asm
-	shf.r.wrap.b32 %r1802, %r1804, %r1804, %r506;
+	shf.r.wrap.b32 %r1801, %r1803, %r1803, %r505;
 	// end inline asm
-	and.b32  	%r2761, %r1802, 252645135;
+	and.b32  	%r2757, %r1801, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1806, %r1808, %r1808, %r506;
+	shf.r.wrap.b32 %r1805, %r1807, %r1807, %r505;
 	// end inline asm
-	and.b32  	%r2762, %r1806, 252645135;
-	add.s32 	%r2763, %r2544, 100;
-	cvt.u64.u32 	%rd268, %r2763;
+	and.b32  	%r2758, %r1805, 252645135;
+	add.s32 	%r2759, %r2540, 1764;
+	cvt.u64.u32 	%rd268, %r2759;
 	add.s64 	%rd269, %rd128, %rd268;
-	ld.shared.u32 	%r1812, [%rd269];
+	ld.shared.u32 	%r1811, [%rd269];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1812; mov.b32 %r1810, {a, a}; mov.b32 %r1811, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1811; mov.b32 %r1809, {a, a}; mov.b32 %r1810, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1814, %r2761, %r2540, %r2539;
+	prmt.b32 	%r1813, %r2757, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r1813, %r1814, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1816, %r1813, %r1810, %r1811;
-	// end inline asm
-	prmt.b32 	%r1821, %r2761, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1820, %r1821, %r2418;
+	sub.rn.f16x2 %r1812, %r1813, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1823, %r1820, %r1810, %r1811;
+	fma.rn.f16x2 %r1815, %r1812, %r1809, %r1810;
 	// end inline asm
-	prmt.b32 	%r1828, %r2762, %r2540, %r2539;
+	prmt.b32 	%r1820, %r2757, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r1827, %r1828, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1830, %r1827, %r1810, %r1811;
-	// end inline asm
-	prmt.b32 	%r1835, %r2762, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1834, %r1835, %r2418;
+	sub.rn.f16x2 %r1819, %r1820, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1837, %r1834, %r1810, %r1811;
+	fma.rn.f16x2 %r1822, %r1819, %r1809, %r1810;
 	// end inline asm
-	add.s32 	%r2764, %r2551, %r2752;
-	cvt.u64.u32 	%rd270, %r2764;
+	prmt.b32 	%r1827, %r2758, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r1826, %r1827, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1829, %r1826, %r1809, %r1810;
+	// end inline asm
+	prmt.b32 	%r1834, %r2758, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r1833, %r1834, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1836, %r1833, %r1809, %r1810;
+	// end inline asm
+	add.s32 	%r2760, %r2547, %r2748;
+	cvt.u64.u32 	%rd270, %r2760;
 	add.s64 	%rd271, %rd128, %rd270;
-	ld.shared.u32 	%r1843, [%rd271];
-	add.s32 	%r2765, %r2551, %r2754;
-	cvt.u64.u32 	%rd272, %r2765;
+	ld.shared.u32 	%r1842, [%rd271];
+	add.s32 	%r2761, %r2547, %r2750;
+	cvt.u64.u32 	%rd272, %r2761;
 	add.s64 	%rd273, %rd128, %rd272;
-	ld.shared.u32 	%r1847, [%rd273];
+	ld.shared.u32 	%r1846, [%rd273];
 	// begin inline asm
-	shf.r.wrap.b32 %r1841, %r1843, %r1843, %r506;
+	shf.r.wrap.b32 %r1840, %r1842, %r1842, %r505;
 	// end inline asm
-	and.b32  	%r2766, %r1841, 252645135;
+	and.b32  	%r2762, %r1840, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1845, %r1847, %r1847, %r506;
+	shf.r.wrap.b32 %r1844, %r1846, %r1846, %r505;
 	// end inline asm
-	and.b32  	%r2767, %r1845, 252645135;
-	add.s32 	%r2768, %r2551, 100;
-	cvt.u64.u32 	%rd274, %r2768;
+	and.b32  	%r2763, %r1844, 252645135;
+	add.s32 	%r2764, %r2547, 100;
+	cvt.u64.u32 	%rd274, %r2764;
 	add.s64 	%rd275, %rd128, %rd274;
-	ld.shared.u32 	%r1851, [%rd275];
+	ld.shared.u32 	%r1850, [%rd275];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1851; mov.b32 %r1849, {a, a}; mov.b32 %r1850, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1850; mov.b32 %r1848, {a, a}; mov.b32 %r1849, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1853, %r2766, %r2540, %r2539;
+	prmt.b32 	%r1852, %r2762, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r1852, %r1853, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1855, %r1852, %r1849, %r1850;
-	// end inline asm
-	prmt.b32 	%r1860, %r2766, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1859, %r1860, %r2418;
+	sub.rn.f16x2 %r1851, %r1852, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1862, %r1859, %r1849, %r1850;
+	fma.rn.f16x2 %r1854, %r1851, %r1848, %r1849;
 	// end inline asm
-	prmt.b32 	%r1867, %r2767, %r2540, %r2539;
+	prmt.b32 	%r1859, %r2762, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r1866, %r1867, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1869, %r1866, %r1849, %r1850;
-	// end inline asm
-	prmt.b32 	%r1874, %r2767, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1873, %r1874, %r2418;
+	sub.rn.f16x2 %r1858, %r1859, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1876, %r1873, %r1849, %r1850;
+	fma.rn.f16x2 %r1861, %r1858, %r1848, %r1849;
 	// end inline asm
-	add.s32 	%r2769, %r2557, %r2752;
-	cvt.u64.u32 	%rd276, %r2769;
+	prmt.b32 	%r1866, %r2763, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r1865, %r1866, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1868, %r1865, %r1848, %r1849;
+	// end inline asm
+	prmt.b32 	%r1873, %r2763, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r1872, %r1873, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1875, %r1872, %r1848, %r1849;
+	// end inline asm
+	add.s32 	%r2765, %r2553, %r2748;
+	cvt.u64.u32 	%rd276, %r2765;
 	add.s64 	%rd277, %rd128, %rd276;
-	ld.shared.u32 	%r1882, [%rd277];
-	add.s32 	%r2770, %r2557, %r2754;
-	cvt.u64.u32 	%rd278, %r2770;
+	ld.shared.u32 	%r1881, [%rd277];
+	add.s32 	%r2766, %r2553, %r2750;
+	cvt.u64.u32 	%rd278, %r2766;
 	add.s64 	%rd279, %rd128, %rd278;
-	ld.shared.u32 	%r1886, [%rd279];
+	ld.shared.u32 	%r1885, [%rd279];
 	// begin inline asm
-	shf.r.wrap.b32 %r1880, %r1882, %r1882, %r506;
+	shf.r.wrap.b32 %r1879, %r1881, %r1881, %r505;
 	// end inline asm
-	and.b32  	%r2771, %r1880, 252645135;
+	and.b32  	%r2767, %r1879, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1884, %r1886, %r1886, %r506;
+	shf.r.wrap.b32 %r1883, %r1885, %r1885, %r505;
 	// end inline asm
-	and.b32  	%r2772, %r1884, 252645135;
-	add.s32 	%r2773, %r2557, 100;
-	cvt.u64.u32 	%rd280, %r2773;
+	and.b32  	%r2768, %r1883, 252645135;
+	add.s32 	%r2769, %r2552, 1764;
+	cvt.u64.u32 	%rd280, %r2769;
 	add.s64 	%rd281, %rd128, %rd280;
-	ld.shared.u32 	%r1890, [%rd281];
+	ld.shared.u32 	%r1889, [%rd281];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1890; mov.b32 %r1888, {a, a}; mov.b32 %r1889, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1889; mov.b32 %r1887, {a, a}; mov.b32 %r1888, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1892, %r2771, %r2540, %r2539;
+	prmt.b32 	%r1891, %r2767, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r1891, %r1892, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1894, %r1891, %r1888, %r1889;
-	// end inline asm
-	prmt.b32 	%r1899, %r2771, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1898, %r1899, %r2418;
+	sub.rn.f16x2 %r1890, %r1891, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1901, %r1898, %r1888, %r1889;
+	fma.rn.f16x2 %r1893, %r1890, %r1887, %r1888;
 	// end inline asm
-	prmt.b32 	%r1906, %r2772, %r2540, %r2539;
+	prmt.b32 	%r1898, %r2767, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r1905, %r1906, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1908, %r1905, %r1888, %r1889;
-	// end inline asm
-	prmt.b32 	%r1913, %r2772, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r1912, %r1913, %r2418;
+	sub.rn.f16x2 %r1897, %r1898, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1915, %r1912, %r1888, %r1889;
+	fma.rn.f16x2 %r1900, %r1897, %r1887, %r1888;
 	// end inline asm
-	or.b32  	%r2774, %r2568, 20;
-	xor.b32  	%r2775, %r2774, %r2570;
-	shl.b32 	%r2776, %r2775, 4;
-	or.b32  	%r2777, %r2567, %r2776;
-	cvt.u64.u32 	%rd282, %r2777;
+	prmt.b32 	%r1905, %r2768, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r1904, %r1905, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1907, %r1904, %r1887, %r1888;
+	// end inline asm
+	prmt.b32 	%r1912, %r2768, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r1911, %r1912, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1914, %r1911, %r1887, %r1888;
+	// end inline asm
+	or.b32  	%r2770, %r2564, 20;
+	xor.b32  	%r2771, %r2770, %r2566;
+	shl.b32 	%r2772, %r2771, 4;
+	or.b32  	%r2773, %r2563, %r2772;
+	cvt.u64.u32 	%rd282, %r2773;
 	add.s64 	%rd283, %rd128, %rd282;
-	ld.shared.v4.u32 	{%r2778, %r2779, %r2780, %r2781}, [%rd283];
+	ld.shared.v4.u32 	{%r2774, %r2775, %r2776, %r2777}, [%rd283];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1777,%r1816,%r1784,%r1823}, {%r2778,%r2779}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1776,%r1815,%r1783,%r1822}, {%r2774,%r2775}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1855,%r1894,%r1862,%r1901}, {%r2778,%r2779}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1854,%r1893,%r1861,%r1900}, {%r2774,%r2775}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1791,%r1830,%r1798,%r1837}, {%r2780,%r2781}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1790,%r1829,%r1797,%r1836}, {%r2776,%r2777}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1869,%r1908,%r1876,%r1915}, {%r2780,%r2781}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1868,%r1907,%r1875,%r1914}, {%r2776,%r2777}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2782, %r2783, %r2784, %r2785}, [%rd283+4096];
+	ld.shared.v4.u32 	{%r2778, %r2779, %r2780, %r2781}, [%rd283+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1777,%r1816,%r1784,%r1823}, {%r2782,%r2783}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1855,%r1894,%r1862,%r1901}, {%r2782,%r2783}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1776,%r1815,%r1783,%r1822}, {%r2778,%r2779}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1791,%r1830,%r1798,%r1837}, {%r2784,%r2785}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1854,%r1893,%r1861,%r1900}, {%r2778,%r2779}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1869,%r1908,%r1876,%r1915}, {%r2784,%r2785}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2786, %r2787, %r2788, %r2789}, [%rd283+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1777,%r1816,%r1784,%r1823}, {%r2786,%r2787}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1790,%r1829,%r1797,%r1836}, {%r2780,%r2781}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1855,%r1894,%r1862,%r1901}, {%r2786,%r2787}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1868,%r1907,%r1875,%r1914}, {%r2780,%r2781}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2782, %r2783, %r2784, %r2785}, [%rd283+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1776,%r1815,%r1783,%r1822}, {%r2782,%r2783}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1791,%r1830,%r1798,%r1837}, {%r2788,%r2789}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1854,%r1893,%r1861,%r1900}, {%r2782,%r2783}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1869,%r1908,%r1876,%r1915}, {%r2788,%r2789}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2790, %r2791, %r2792, %r2793}, [%rd283+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1777,%r1816,%r1784,%r1823}, {%r2790,%r2791}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1790,%r1829,%r1797,%r1836}, {%r2784,%r2785}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1855,%r1894,%r1862,%r1901}, {%r2790,%r2791}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1868,%r1907,%r1875,%r1914}, {%r2784,%r2785}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2786, %r2787, %r2788, %r2789}, [%rd283+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1776,%r1815,%r1783,%r1822}, {%r2786,%r2787}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1791,%r1830,%r1798,%r1837}, {%r2792,%r2793}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1854,%r1893,%r1861,%r1900}, {%r2786,%r2787}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1869,%r1908,%r1876,%r1915}, {%r2792,%r2793}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1790,%r1829,%r1797,%r1836}, {%r2788,%r2789}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	add.s32 	%r2794, %r2531, 124;
-	add.s32 	%r2795, %r2529, %r2794;
-	cvt.u64.u32 	%rd284, %r2795;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1868,%r1907,%r1875,%r1914}, {%r2788,%r2789}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	add.s32 	%r2790, %r2529, 124;
+	add.s32 	%r2791, %r2527, %r2790;
+	cvt.u64.u32 	%rd284, %r2791;
 	add.s64 	%rd285, %rd128, %rd284;
-	ld.shared.u32 	%r2017, [%rd285];
-	or.b32  	%r2796, %r2531, 128;
-	add.s32 	%r2797, %r2529, %r2796;
-	cvt.u64.u32 	%rd286, %r2797;
+	ld.shared.u32 	%r2016, [%rd285];
+	or.b32  	%r2792, %r2529, 128;
+	add.s32 	%r2793, %r2527, %r2792;
+	cvt.u64.u32 	%rd286, %r2793;
 	add.s64 	%rd287, %rd128, %rd286;
-	ld.shared.u32 	%r2021, [%rd287];
+	ld.shared.u32 	%r2020, [%rd287];
 	// begin inline asm
-	shf.r.wrap.b32 %r2015, %r2017, %r2017, %r506;
+	shf.r.wrap.b32 %r2014, %r2016, %r2016, %r505;
 	// end inline asm
-	and.b32  	%r2798, %r2015, 252645135;
+	and.b32  	%r2794, %r2014, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2019, %r2021, %r2021, %r506;
+	shf.r.wrap.b32 %r2018, %r2020, %r2020, %r505;
 	// end inline asm
-	and.b32  	%r2799, %r2019, 252645135;
-	add.s32 	%r2800, %r2529, 120;
-	cvt.u64.u32 	%rd288, %r2800;
+	and.b32  	%r2795, %r2018, 252645135;
+	add.s32 	%r2796, %r2527, 120;
+	cvt.u64.u32 	%rd288, %r2796;
 	add.s64 	%rd289, %rd128, %rd288;
-	ld.shared.u32 	%r2025, [%rd289];
+	ld.shared.u32 	%r2024, [%rd289];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2025; mov.b32 %r2023, {a, a}; mov.b32 %r2024, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2024; mov.b32 %r2022, {a, a}; mov.b32 %r2023, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2027, %r2798, %r2540, %r2539;
+	prmt.b32 	%r2026, %r2794, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r2026, %r2027, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2029, %r2026, %r2023, %r2024;
-	// end inline asm
-	prmt.b32 	%r2034, %r2798, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r2033, %r2034, %r2418;
+	sub.rn.f16x2 %r2025, %r2026, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2036, %r2033, %r2023, %r2024;
+	fma.rn.f16x2 %r2028, %r2025, %r2022, %r2023;
 	// end inline asm
-	prmt.b32 	%r2041, %r2799, %r2540, %r2539;
+	prmt.b32 	%r2033, %r2794, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r2040, %r2041, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2043, %r2040, %r2023, %r2024;
-	// end inline asm
-	prmt.b32 	%r2048, %r2799, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r2047, %r2048, %r2418;
+	sub.rn.f16x2 %r2032, %r2033, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2050, %r2047, %r2023, %r2024;
+	fma.rn.f16x2 %r2035, %r2032, %r2022, %r2023;
 	// end inline asm
-	add.s32 	%r2801, %r2544, %r2794;
-	cvt.u64.u32 	%rd290, %r2801;
+	prmt.b32 	%r2040, %r2795, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r2039, %r2040, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2042, %r2039, %r2022, %r2023;
+	// end inline asm
+	prmt.b32 	%r2047, %r2795, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r2046, %r2047, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2049, %r2046, %r2022, %r2023;
+	// end inline asm
+	add.s32 	%r2797, %r2541, %r2790;
+	cvt.u64.u32 	%rd290, %r2797;
 	add.s64 	%rd291, %rd128, %rd290;
-	ld.shared.u32 	%r2056, [%rd291];
-	add.s32 	%r2802, %r2544, %r2796;
-	cvt.u64.u32 	%rd292, %r2802;
+	ld.shared.u32 	%r2055, [%rd291];
+	add.s32 	%r2798, %r2541, %r2792;
+	cvt.u64.u32 	%rd292, %r2798;
 	add.s64 	%rd293, %rd128, %rd292;
-	ld.shared.u32 	%r2060, [%rd293];
+	ld.shared.u32 	%r2059, [%rd293];
 	// begin inline asm
-	shf.r.wrap.b32 %r2054, %r2056, %r2056, %r506;
+	shf.r.wrap.b32 %r2053, %r2055, %r2055, %r505;
 	// end inline asm
-	and.b32  	%r2803, %r2054, 252645135;
+	and.b32  	%r2799, %r2053, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2058, %r2060, %r2060, %r506;
+	shf.r.wrap.b32 %r2057, %r2059, %r2059, %r505;
 	// end inline asm
-	and.b32  	%r2804, %r2058, 252645135;
-	add.s32 	%r2805, %r2544, 120;
-	cvt.u64.u32 	%rd294, %r2805;
+	and.b32  	%r2800, %r2057, 252645135;
+	add.s32 	%r2801, %r2540, 1784;
+	cvt.u64.u32 	%rd294, %r2801;
 	add.s64 	%rd295, %rd128, %rd294;
-	ld.shared.u32 	%r2064, [%rd295];
+	ld.shared.u32 	%r2063, [%rd295];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2064; mov.b32 %r2062, {a, a}; mov.b32 %r2063, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2063; mov.b32 %r2061, {a, a}; mov.b32 %r2062, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2066, %r2803, %r2540, %r2539;
+	prmt.b32 	%r2065, %r2799, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r2065, %r2066, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2068, %r2065, %r2062, %r2063;
-	// end inline asm
-	prmt.b32 	%r2073, %r2803, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r2072, %r2073, %r2418;
+	sub.rn.f16x2 %r2064, %r2065, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2075, %r2072, %r2062, %r2063;
+	fma.rn.f16x2 %r2067, %r2064, %r2061, %r2062;
 	// end inline asm
-	prmt.b32 	%r2080, %r2804, %r2540, %r2539;
+	prmt.b32 	%r2072, %r2799, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r2079, %r2080, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2082, %r2079, %r2062, %r2063;
-	// end inline asm
-	prmt.b32 	%r2087, %r2804, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r2086, %r2087, %r2418;
+	sub.rn.f16x2 %r2071, %r2072, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2089, %r2086, %r2062, %r2063;
+	fma.rn.f16x2 %r2074, %r2071, %r2061, %r2062;
 	// end inline asm
-	add.s32 	%r2806, %r2551, %r2794;
-	cvt.u64.u32 	%rd296, %r2806;
+	prmt.b32 	%r2079, %r2800, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r2078, %r2079, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2081, %r2078, %r2061, %r2062;
+	// end inline asm
+	prmt.b32 	%r2086, %r2800, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r2085, %r2086, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2088, %r2085, %r2061, %r2062;
+	// end inline asm
+	add.s32 	%r2802, %r2547, %r2790;
+	cvt.u64.u32 	%rd296, %r2802;
 	add.s64 	%rd297, %rd128, %rd296;
-	ld.shared.u32 	%r2095, [%rd297];
-	add.s32 	%r2807, %r2551, %r2796;
-	cvt.u64.u32 	%rd298, %r2807;
+	ld.shared.u32 	%r2094, [%rd297];
+	add.s32 	%r2803, %r2547, %r2792;
+	cvt.u64.u32 	%rd298, %r2803;
 	add.s64 	%rd299, %rd128, %rd298;
-	ld.shared.u32 	%r2099, [%rd299];
+	ld.shared.u32 	%r2098, [%rd299];
 	// begin inline asm
-	shf.r.wrap.b32 %r2093, %r2095, %r2095, %r506;
+	shf.r.wrap.b32 %r2092, %r2094, %r2094, %r505;
 	// end inline asm
-	and.b32  	%r2808, %r2093, 252645135;
+	and.b32  	%r2804, %r2092, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2097, %r2099, %r2099, %r506;
+	shf.r.wrap.b32 %r2096, %r2098, %r2098, %r505;
 	// end inline asm
-	and.b32  	%r2809, %r2097, 252645135;
-	add.s32 	%r2810, %r2551, 120;
-	cvt.u64.u32 	%rd300, %r2810;
+	and.b32  	%r2805, %r2096, 252645135;
+	add.s32 	%r2806, %r2547, 120;
+	cvt.u64.u32 	%rd300, %r2806;
 	add.s64 	%rd301, %rd128, %rd300;
-	ld.shared.u32 	%r2103, [%rd301];
+	ld.shared.u32 	%r2102, [%rd301];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2103; mov.b32 %r2101, {a, a}; mov.b32 %r2102, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2102; mov.b32 %r2100, {a, a}; mov.b32 %r2101, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2105, %r2808, %r2540, %r2539;
+	prmt.b32 	%r2104, %r2804, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r2104, %r2105, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2107, %r2104, %r2101, %r2102;
-	// end inline asm
-	prmt.b32 	%r2112, %r2808, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r2111, %r2112, %r2418;
+	sub.rn.f16x2 %r2103, %r2104, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2114, %r2111, %r2101, %r2102;
+	fma.rn.f16x2 %r2106, %r2103, %r2100, %r2101;
 	// end inline asm
-	prmt.b32 	%r2119, %r2809, %r2540, %r2539;
+	prmt.b32 	%r2111, %r2804, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r2118, %r2119, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2121, %r2118, %r2101, %r2102;
-	// end inline asm
-	prmt.b32 	%r2126, %r2809, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r2125, %r2126, %r2418;
+	sub.rn.f16x2 %r2110, %r2111, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2128, %r2125, %r2101, %r2102;
+	fma.rn.f16x2 %r2113, %r2110, %r2100, %r2101;
 	// end inline asm
-	add.s32 	%r2811, %r2557, %r2794;
-	cvt.u64.u32 	%rd302, %r2811;
+	prmt.b32 	%r2118, %r2805, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r2117, %r2118, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2120, %r2117, %r2100, %r2101;
+	// end inline asm
+	prmt.b32 	%r2125, %r2805, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r2124, %r2125, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2127, %r2124, %r2100, %r2101;
+	// end inline asm
+	add.s32 	%r2807, %r2553, %r2790;
+	cvt.u64.u32 	%rd302, %r2807;
 	add.s64 	%rd303, %rd128, %rd302;
-	ld.shared.u32 	%r2134, [%rd303];
-	add.s32 	%r2812, %r2557, %r2796;
-	cvt.u64.u32 	%rd304, %r2812;
+	ld.shared.u32 	%r2133, [%rd303];
+	add.s32 	%r2808, %r2553, %r2792;
+	cvt.u64.u32 	%rd304, %r2808;
 	add.s64 	%rd305, %rd128, %rd304;
-	ld.shared.u32 	%r2138, [%rd305];
+	ld.shared.u32 	%r2137, [%rd305];
 	// begin inline asm
-	shf.r.wrap.b32 %r2132, %r2134, %r2134, %r506;
+	shf.r.wrap.b32 %r2131, %r2133, %r2133, %r505;
 	// end inline asm
-	and.b32  	%r2813, %r2132, 252645135;
+	and.b32  	%r2809, %r2131, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2136, %r2138, %r2138, %r506;
+	shf.r.wrap.b32 %r2135, %r2137, %r2137, %r505;
 	// end inline asm
-	and.b32  	%r2814, %r2136, 252645135;
-	add.s32 	%r2815, %r2557, 120;
-	cvt.u64.u32 	%rd306, %r2815;
+	and.b32  	%r2810, %r2135, 252645135;
+	add.s32 	%r2811, %r2552, 1784;
+	cvt.u64.u32 	%rd306, %r2811;
 	add.s64 	%rd307, %rd128, %rd306;
-	ld.shared.u32 	%r2142, [%rd307];
+	ld.shared.u32 	%r2141, [%rd307];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2142; mov.b32 %r2140, {a, a}; mov.b32 %r2141, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2141; mov.b32 %r2139, {a, a}; mov.b32 %r2140, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2144, %r2813, %r2540, %r2539;
+	prmt.b32 	%r2143, %r2809, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r2143, %r2144, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2146, %r2143, %r2140, %r2141;
-	// end inline asm
-	prmt.b32 	%r2151, %r2813, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r2150, %r2151, %r2418;
+	sub.rn.f16x2 %r2142, %r2143, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2153, %r2150, %r2140, %r2141;
+	fma.rn.f16x2 %r2145, %r2142, %r2139, %r2140;
 	// end inline asm
-	prmt.b32 	%r2158, %r2814, %r2540, %r2539;
+	prmt.b32 	%r2150, %r2809, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r2157, %r2158, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2160, %r2157, %r2140, %r2141;
-	// end inline asm
-	prmt.b32 	%r2165, %r2814, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r2164, %r2165, %r2418;
+	sub.rn.f16x2 %r2149, %r2150, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2167, %r2164, %r2140, %r2141;
+	fma.rn.f16x2 %r2152, %r2149, %r2139, %r2140;
 	// end inline asm
-	or.b32  	%r2816, %r2573, 384;
-	cvt.u64.u32 	%rd308, %r2816;
+	prmt.b32 	%r2157, %r2810, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r2156, %r2157, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2159, %r2156, %r2139, %r2140;
+	// end inline asm
+	prmt.b32 	%r2164, %r2810, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r2163, %r2164, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2166, %r2163, %r2139, %r2140;
+	// end inline asm
+	or.b32  	%r2812, %r2569, 384;
+	cvt.u64.u32 	%rd308, %r2812;
 	add.s64 	%rd309, %rd128, %rd308;
-	ld.shared.v4.u32 	{%r2817, %r2818, %r2819, %r2820}, [%rd309];
+	ld.shared.v4.u32 	{%r2813, %r2814, %r2815, %r2816}, [%rd309];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2029,%r2068,%r2036,%r2075}, {%r2817,%r2818}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2028,%r2067,%r2035,%r2074}, {%r2813,%r2814}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2107,%r2146,%r2114,%r2153}, {%r2817,%r2818}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2106,%r2145,%r2113,%r2152}, {%r2813,%r2814}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2043,%r2082,%r2050,%r2089}, {%r2819,%r2820}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2042,%r2081,%r2049,%r2088}, {%r2815,%r2816}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2121,%r2160,%r2128,%r2167}, {%r2819,%r2820}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2120,%r2159,%r2127,%r2166}, {%r2815,%r2816}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2821, %r2822, %r2823, %r2824}, [%rd309+4096];
+	ld.shared.v4.u32 	{%r2817, %r2818, %r2819, %r2820}, [%rd309+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2029,%r2068,%r2036,%r2075}, {%r2821,%r2822}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2107,%r2146,%r2114,%r2153}, {%r2821,%r2822}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2028,%r2067,%r2035,%r2074}, {%r2817,%r2818}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2043,%r2082,%r2050,%r2089}, {%r2823,%r2824}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2106,%r2145,%r2113,%r2152}, {%r2817,%r2818}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2121,%r2160,%r2128,%r2167}, {%r2823,%r2824}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2825, %r2826, %r2827, %r2828}, [%rd309+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2029,%r2068,%r2036,%r2075}, {%r2825,%r2826}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2042,%r2081,%r2049,%r2088}, {%r2819,%r2820}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2107,%r2146,%r2114,%r2153}, {%r2825,%r2826}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2120,%r2159,%r2127,%r2166}, {%r2819,%r2820}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2821, %r2822, %r2823, %r2824}, [%rd309+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2028,%r2067,%r2035,%r2074}, {%r2821,%r2822}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2043,%r2082,%r2050,%r2089}, {%r2827,%r2828}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2106,%r2145,%r2113,%r2152}, {%r2821,%r2822}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2121,%r2160,%r2128,%r2167}, {%r2827,%r2828}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2829, %r2830, %r2831, %r2832}, [%rd309+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2029,%r2068,%r2036,%r2075}, {%r2829,%r2830}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2042,%r2081,%r2049,%r2088}, {%r2823,%r2824}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2107,%r2146,%r2114,%r2153}, {%r2829,%r2830}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2120,%r2159,%r2127,%r2166}, {%r2823,%r2824}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2825, %r2826, %r2827, %r2828}, [%rd309+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2028,%r2067,%r2035,%r2074}, {%r2825,%r2826}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2043,%r2082,%r2050,%r2089}, {%r2831,%r2832}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2106,%r2145,%r2113,%r2152}, {%r2825,%r2826}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2121,%r2160,%r2128,%r2167}, {%r2831,%r2832}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2042,%r2081,%r2049,%r2088}, {%r2827,%r2828}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	or.b32  	%r2833, %r2531, 144;
-	add.s32 	%r2834, %r2529, %r2833;
-	cvt.u64.u32 	%rd310, %r2834;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2120,%r2159,%r2127,%r2166}, {%r2827,%r2828}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	or.b32  	%r2829, %r2529, 144;
+	add.s32 	%r2830, %r2527, %r2829;
+	cvt.u64.u32 	%rd310, %r2830;
 	add.s64 	%rd311, %rd128, %rd310;
-	ld.shared.u32 	%r2269, [%rd311];
-	or.b32  	%r2835, %r2531, 148;
-	add.s32 	%r2836, %r2529, %r2835;
-	cvt.u64.u32 	%rd312, %r2836;
+	ld.shared.u32 	%r2268, [%rd311];
+	or.b32  	%r2831, %r2529, 148;
+	add.s32 	%r2832, %r2527, %r2831;
+	cvt.u64.u32 	%rd312, %r2832;
 	add.s64 	%rd313, %rd128, %rd312;
-	ld.shared.u32 	%r2273, [%rd313];
+	ld.shared.u32 	%r2272, [%rd313];
 	// begin inline asm
-	shf.r.wrap.b32 %r2267, %r2269, %r2269, %r506;
+	shf.r.wrap.b32 %r2266, %r2268, %r2268, %r505;
 	// end inline asm
-	and.b32  	%r2837, %r2267, 252645135;
+	and.b32  	%r2833, %r2266, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2271, %r2273, %r2273, %r506;
+	shf.r.wrap.b32 %r2270, %r2272, %r2272, %r505;
 	// end inline asm
-	and.b32  	%r2838, %r2271, 252645135;
-	add.s32 	%r2839, %r2529, 140;
-	cvt.u64.u32 	%rd314, %r2839;
+	and.b32  	%r2834, %r2270, 252645135;
+	add.s32 	%r2835, %r2527, 140;
+	cvt.u64.u32 	%rd314, %r2835;
 	add.s64 	%rd315, %rd128, %rd314;
-	ld.shared.u32 	%r2277, [%rd315];
+	ld.shared.u32 	%r2276, [%rd315];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2277; mov.b32 %r2275, {a, a}; mov.b32 %r2276, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2276; mov.b32 %r2274, {a, a}; mov.b32 %r2275, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2279, %r2837, %r2540, %r2539;
+	prmt.b32 	%r2278, %r2833, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r2278, %r2279, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2281, %r2278, %r2275, %r2276;
-	// end inline asm
-	prmt.b32 	%r2286, %r2837, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r2285, %r2286, %r2418;
+	sub.rn.f16x2 %r2277, %r2278, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2288, %r2285, %r2275, %r2276;
+	fma.rn.f16x2 %r2280, %r2277, %r2274, %r2275;
 	// end inline asm
-	prmt.b32 	%r2293, %r2838, %r2540, %r2539;
+	prmt.b32 	%r2285, %r2833, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r2292, %r2293, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2295, %r2292, %r2275, %r2276;
-	// end inline asm
-	prmt.b32 	%r2300, %r2838, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r2299, %r2300, %r2418;
+	sub.rn.f16x2 %r2284, %r2285, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2302, %r2299, %r2275, %r2276;
+	fma.rn.f16x2 %r2287, %r2284, %r2274, %r2275;
 	// end inline asm
-	add.s32 	%r2840, %r2544, %r2833;
-	cvt.u64.u32 	%rd316, %r2840;
+	prmt.b32 	%r2292, %r2834, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r2291, %r2292, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2294, %r2291, %r2274, %r2275;
+	// end inline asm
+	prmt.b32 	%r2299, %r2834, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r2298, %r2299, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2301, %r2298, %r2274, %r2275;
+	// end inline asm
+	add.s32 	%r2836, %r2541, %r2829;
+	cvt.u64.u32 	%rd316, %r2836;
 	add.s64 	%rd317, %rd128, %rd316;
-	ld.shared.u32 	%r2308, [%rd317];
-	add.s32 	%r2841, %r2544, %r2835;
-	cvt.u64.u32 	%rd318, %r2841;
+	ld.shared.u32 	%r2307, [%rd317];
+	add.s32 	%r2837, %r2541, %r2831;
+	cvt.u64.u32 	%rd318, %r2837;
 	add.s64 	%rd319, %rd128, %rd318;
-	ld.shared.u32 	%r2312, [%rd319];
+	ld.shared.u32 	%r2311, [%rd319];
 	// begin inline asm
-	shf.r.wrap.b32 %r2306, %r2308, %r2308, %r506;
+	shf.r.wrap.b32 %r2305, %r2307, %r2307, %r505;
 	// end inline asm
-	and.b32  	%r2842, %r2306, 252645135;
+	and.b32  	%r2838, %r2305, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2310, %r2312, %r2312, %r506;
+	shf.r.wrap.b32 %r2309, %r2311, %r2311, %r505;
 	// end inline asm
-	and.b32  	%r2843, %r2310, 252645135;
-	add.s32 	%r2844, %r2544, 140;
-	cvt.u64.u32 	%rd320, %r2844;
+	and.b32  	%r2839, %r2309, 252645135;
+	add.s32 	%r2840, %r2540, 1804;
+	cvt.u64.u32 	%rd320, %r2840;
 	add.s64 	%rd321, %rd128, %rd320;
-	ld.shared.u32 	%r2316, [%rd321];
+	ld.shared.u32 	%r2315, [%rd321];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2316; mov.b32 %r2314, {a, a}; mov.b32 %r2315, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2315; mov.b32 %r2313, {a, a}; mov.b32 %r2314, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2318, %r2842, %r2540, %r2539;
+	prmt.b32 	%r2317, %r2838, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r2317, %r2318, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2320, %r2317, %r2314, %r2315;
-	// end inline asm
-	prmt.b32 	%r2325, %r2842, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r2324, %r2325, %r2418;
+	sub.rn.f16x2 %r2316, %r2317, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2327, %r2324, %r2314, %r2315;
+	fma.rn.f16x2 %r2319, %r2316, %r2313, %r2314;
 	// end inline asm
-	prmt.b32 	%r2332, %r2843, %r2540, %r2539;
+	prmt.b32 	%r2324, %r2838, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r2331, %r2332, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2334, %r2331, %r2314, %r2315;
-	// end inline asm
-	prmt.b32 	%r2339, %r2843, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r2338, %r2339, %r2418;
+	sub.rn.f16x2 %r2323, %r2324, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2341, %r2338, %r2314, %r2315;
+	fma.rn.f16x2 %r2326, %r2323, %r2313, %r2314;
 	// end inline asm
-	add.s32 	%r2845, %r2551, %r2833;
-	cvt.u64.u32 	%rd322, %r2845;
+	prmt.b32 	%r2331, %r2839, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r2330, %r2331, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2333, %r2330, %r2313, %r2314;
+	// end inline asm
+	prmt.b32 	%r2338, %r2839, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r2337, %r2338, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2340, %r2337, %r2313, %r2314;
+	// end inline asm
+	add.s32 	%r2841, %r2547, %r2829;
+	cvt.u64.u32 	%rd322, %r2841;
 	add.s64 	%rd323, %rd128, %rd322;
-	ld.shared.u32 	%r2347, [%rd323];
-	add.s32 	%r2846, %r2551, %r2835;
-	cvt.u64.u32 	%rd324, %r2846;
+	ld.shared.u32 	%r2346, [%rd323];
+	add.s32 	%r2842, %r2547, %r2831;
+	cvt.u64.u32 	%rd324, %r2842;
 	add.s64 	%rd325, %rd128, %rd324;
-	ld.shared.u32 	%r2351, [%rd325];
+	ld.shared.u32 	%r2350, [%rd325];
 	// begin inline asm
-	shf.r.wrap.b32 %r2345, %r2347, %r2347, %r506;
+	shf.r.wrap.b32 %r2344, %r2346, %r2346, %r505;
 	// end inline asm
-	and.b32  	%r2847, %r2345, 252645135;
+	and.b32  	%r2843, %r2344, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2349, %r2351, %r2351, %r506;
+	shf.r.wrap.b32 %r2348, %r2350, %r2350, %r505;
 	// end inline asm
-	and.b32  	%r2848, %r2349, 252645135;
-	add.s32 	%r2849, %r2551, 140;
-	cvt.u64.u32 	%rd326, %r2849;
+	and.b32  	%r2844, %r2348, 252645135;
+	add.s32 	%r2845, %r2547, 140;
+	cvt.u64.u32 	%rd326, %r2845;
 	add.s64 	%rd327, %rd128, %rd326;
-	ld.shared.u32 	%r2355, [%rd327];
+	ld.shared.u32 	%r2354, [%rd327];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2355; mov.b32 %r2353, {a, a}; mov.b32 %r2354, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2354; mov.b32 %r2352, {a, a}; mov.b32 %r2353, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2357, %r2847, %r2540, %r2539;
+	prmt.b32 	%r2356, %r2843, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r2356, %r2357, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2359, %r2356, %r2353, %r2354;
-	// end inline asm
-	prmt.b32 	%r2364, %r2847, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r2363, %r2364, %r2418;
+	sub.rn.f16x2 %r2355, %r2356, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2366, %r2363, %r2353, %r2354;
+	fma.rn.f16x2 %r2358, %r2355, %r2352, %r2353;
 	// end inline asm
-	prmt.b32 	%r2371, %r2848, %r2540, %r2539;
+	prmt.b32 	%r2363, %r2843, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r2370, %r2371, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2373, %r2370, %r2353, %r2354;
-	// end inline asm
-	prmt.b32 	%r2378, %r2848, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r2377, %r2378, %r2418;
+	sub.rn.f16x2 %r2362, %r2363, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2380, %r2377, %r2353, %r2354;
+	fma.rn.f16x2 %r2365, %r2362, %r2352, %r2353;
 	// end inline asm
-	add.s32 	%r2850, %r2557, %r2833;
-	cvt.u64.u32 	%rd328, %r2850;
+	prmt.b32 	%r2370, %r2844, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r2369, %r2370, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2372, %r2369, %r2352, %r2353;
+	// end inline asm
+	prmt.b32 	%r2377, %r2844, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r2376, %r2377, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2379, %r2376, %r2352, %r2353;
+	// end inline asm
+	add.s32 	%r2846, %r2553, %r2829;
+	cvt.u64.u32 	%rd328, %r2846;
 	add.s64 	%rd329, %rd128, %rd328;
-	ld.shared.u32 	%r2386, [%rd329];
-	add.s32 	%r2851, %r2557, %r2835;
-	cvt.u64.u32 	%rd330, %r2851;
+	ld.shared.u32 	%r2385, [%rd329];
+	add.s32 	%r2847, %r2553, %r2831;
+	cvt.u64.u32 	%rd330, %r2847;
 	add.s64 	%rd331, %rd128, %rd330;
-	ld.shared.u32 	%r2390, [%rd331];
+	ld.shared.u32 	%r2389, [%rd331];
 	// begin inline asm
-	shf.r.wrap.b32 %r2384, %r2386, %r2386, %r506;
+	shf.r.wrap.b32 %r2383, %r2385, %r2385, %r505;
 	// end inline asm
-	and.b32  	%r2852, %r2384, 252645135;
+	and.b32  	%r2848, %r2383, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2388, %r2390, %r2390, %r506;
+	shf.r.wrap.b32 %r2387, %r2389, %r2389, %r505;
 	// end inline asm
-	and.b32  	%r2853, %r2388, 252645135;
-	add.s32 	%r2854, %r2557, 140;
-	cvt.u64.u32 	%rd332, %r2854;
+	and.b32  	%r2849, %r2387, 252645135;
+	add.s32 	%r2850, %r2552, 1804;
+	cvt.u64.u32 	%rd332, %r2850;
 	add.s64 	%rd333, %rd128, %rd332;
-	ld.shared.u32 	%r2394, [%rd333];
+	ld.shared.u32 	%r2393, [%rd333];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2394; mov.b32 %r2392, {a, a}; mov.b32 %r2393, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2393; mov.b32 %r2391, {a, a}; mov.b32 %r2392, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2396, %r2852, %r2540, %r2539;
+	prmt.b32 	%r2395, %r2848, %r2538, %r2537;
 	// begin inline asm
-	sub.rn.f16x2 %r2395, %r2396, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2398, %r2395, %r2392, %r2393;
-	// end inline asm
-	prmt.b32 	%r2403, %r2852, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r2402, %r2403, %r2418;
+	sub.rn.f16x2 %r2394, %r2395, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2405, %r2402, %r2392, %r2393;
+	fma.rn.f16x2 %r2397, %r2394, %r2391, %r2392;
 	// end inline asm
-	prmt.b32 	%r2410, %r2853, %r2540, %r2539;
+	prmt.b32 	%r2402, %r2848, %r2538, %r2539;
 	// begin inline asm
-	sub.rn.f16x2 %r2409, %r2410, %r2418;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2412, %r2409, %r2392, %r2393;
-	// end inline asm
-	prmt.b32 	%r2417, %r2853, %r2540, %r2541;
-	// begin inline asm
-	sub.rn.f16x2 %r2416, %r2417, %r2418;
+	sub.rn.f16x2 %r2401, %r2402, %r2417;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2419, %r2416, %r2392, %r2393;
+	fma.rn.f16x2 %r2404, %r2401, %r2391, %r2392;
 	// end inline asm
-	or.b32  	%r2855, %r2568, 28;
-	xor.b32  	%r2856, %r2855, %r2570;
-	shl.b32 	%r2857, %r2856, 4;
-	or.b32  	%r2858, %r2567, %r2857;
-	cvt.u64.u32 	%rd334, %r2858;
+	prmt.b32 	%r2409, %r2849, %r2538, %r2537;
+	// begin inline asm
+	sub.rn.f16x2 %r2408, %r2409, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2411, %r2408, %r2391, %r2392;
+	// end inline asm
+	prmt.b32 	%r2416, %r2849, %r2538, %r2539;
+	// begin inline asm
+	sub.rn.f16x2 %r2415, %r2416, %r2417;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2418, %r2415, %r2391, %r2392;
+	// end inline asm
+	or.b32  	%r2851, %r2564, 28;
+	xor.b32  	%r2852, %r2851, %r2566;
+	shl.b32 	%r2853, %r2852, 4;
+	or.b32  	%r2854, %r2563, %r2853;
+	cvt.u64.u32 	%rd334, %r2854;
 	add.s64 	%rd335, %rd128, %rd334;
-	ld.shared.v4.u32 	{%r2859, %r2860, %r2861, %r2862}, [%rd335];
+	ld.shared.v4.u32 	{%r2855, %r2856, %r2857, %r2858}, [%rd335];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2281,%r2320,%r2288,%r2327}, {%r2859,%r2860}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2280,%r2319,%r2287,%r2326}, {%r2855,%r2856}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2359,%r2398,%r2366,%r2405}, {%r2859,%r2860}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2358,%r2397,%r2365,%r2404}, {%r2855,%r2856}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2295,%r2334,%r2302,%r2341}, {%r2861,%r2862}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2294,%r2333,%r2301,%r2340}, {%r2857,%r2858}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2373,%r2412,%r2380,%r2419}, {%r2861,%r2862}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2372,%r2411,%r2379,%r2418}, {%r2857,%r2858}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2863, %r2864, %r2865, %r2866}, [%rd335+4096];
+	ld.shared.v4.u32 	{%r2859, %r2860, %r2861, %r2862}, [%rd335+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2281,%r2320,%r2288,%r2327}, {%r2863,%r2864}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2359,%r2398,%r2366,%r2405}, {%r2863,%r2864}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2280,%r2319,%r2287,%r2326}, {%r2859,%r2860}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2295,%r2334,%r2302,%r2341}, {%r2865,%r2866}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2358,%r2397,%r2365,%r2404}, {%r2859,%r2860}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2373,%r2412,%r2380,%r2419}, {%r2865,%r2866}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2867, %r2868, %r2869, %r2870}, [%rd335+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2281,%r2320,%r2288,%r2327}, {%r2867,%r2868}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2294,%r2333,%r2301,%r2340}, {%r2861,%r2862}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2359,%r2398,%r2366,%r2405}, {%r2867,%r2868}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2372,%r2411,%r2379,%r2418}, {%r2861,%r2862}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2863, %r2864, %r2865, %r2866}, [%rd335+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2280,%r2319,%r2287,%r2326}, {%r2863,%r2864}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2295,%r2334,%r2302,%r2341}, {%r2869,%r2870}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2358,%r2397,%r2365,%r2404}, {%r2863,%r2864}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2373,%r2412,%r2380,%r2419}, {%r2869,%r2870}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2871, %r2872, %r2873, %r2874}, [%rd335+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2281,%r2320,%r2288,%r2327}, {%r2871,%r2872}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2294,%r2333,%r2301,%r2340}, {%r2865,%r2866}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2359,%r2398,%r2366,%r2405}, {%r2871,%r2872}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2372,%r2411,%r2379,%r2418}, {%r2865,%r2866}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2867, %r2868, %r2869, %r2870}, [%rd335+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2280,%r2319,%r2287,%r2326}, {%r2867,%r2868}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2295,%r2334,%r2302,%r2341}, {%r2873,%r2874}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2358,%r2397,%r2365,%r2404}, {%r2867,%r2868}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2373,%r2412,%r2380,%r2419}, {%r2873,%r2874}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2294,%r2333,%r2301,%r2340}, {%r2869,%r2870}, {%f305,%f306,%f307,%f308};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2372,%r2411,%r2379,%r2418}, {%r2869,%r2870}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	@%p30 bra 	$L__BB1_28;
 	bra.uni 	$L__BB1_36;
@@ -4602,42 +5059,42 @@ $L__BB1_26:
 	mov.f32 	%f316, %f252;
 
 $L__BB1_36:
-	mov.u32 	%r2939, %ctaid.z;
+	mov.u32 	%r2935, %ctaid.z;
 	setp.eq.s32 	%p101, %r158, 0;
 	bar.sync 	0;
-	shr.u32 	%r2876, %r6, 5;
-	bfi.b32 	%r2878, %r2876, %r8, 7, 25;
-	shl.b32 	%r2879, %r2878, 4;
-	cvt.u64.u32 	%rd35, %r2879;
+	shr.u32 	%r2872, %r6, 5;
+	bfi.b32 	%r2874, %r2872, %r8, 7, 25;
+	shl.b32 	%r2875, %r2874, 4;
+	cvt.u64.u32 	%rd35, %r2875;
 	mov.u64 	%rd336, shared;
 	add.s64 	%rd36, %rd336, %rd35;
-	shl.b32 	%r2880, %r6, 1;
-	and.b32  	%r74, %r2880, 6;
-	or.b32  	%r2960, %r74, %r9;
-	mul.lo.s32 	%r76, %r156, %r2939;
+	shl.b32 	%r2876, %r6, 1;
+	and.b32  	%r74, %r2876, 6;
+	or.b32  	%r2956, %r74, %r9;
+	mul.lo.s32 	%r76, %r156, %r2935;
 	st.shared.v4.f32 	[%rd36], {%f209, %f210, %f211, %f212};
 	st.shared.v4.f32 	[%rd36+512], {%f241, %f242, %f243, %f244};
 	st.shared.v4.f32 	[%rd36+1024], {%f273, %f274, %f275, %f276};
 	st.shared.v4.f32 	[%rd36+1536], {%f305, %f306, %f307, %f308};
 	@%p101 bra 	$L__BB1_47;
 
-	mov.u32 	%r2953, 0;
+	mov.u32 	%r2949, 0;
 
 $L__BB1_38:
 	.pragma "nounroll";
-	shl.b32 	%r2885, %r2953, 5;
-	mul.wide.s32 	%rd337, %r2885, 16;
+	shl.b32 	%r2881, %r2949, 5;
+	mul.wide.s32 	%rd337, %r2881, 16;
 	add.s64 	%rd37, %rd36, %rd337;
 	ld.shared.v4.f32 	{%f1217, %f1218, %f1219, %f1220}, [%rd37];
-	shl.b32 	%r2886, %r2953, 3;
-	add.s32 	%r78, %r2960, %r2886;
+	shl.b32 	%r2882, %r2949, 3;
+	add.s32 	%r78, %r2956, %r2882;
 	setp.le.s32 	%p32, %r156, %r78;
-	setp.lt.s32 	%p33, %r2947, 1;
+	setp.lt.s32 	%p33, %r2943, 1;
 	or.pred  	%p34, %p32, %p33;
 	@%p34 bra 	$L__BB1_40;
 
-	add.s32 	%r2887, %r78, %r76;
-	mad.lo.s32 	%r2888, %r2887, %r157, %r2946;
+	add.s32 	%r2883, %r78, %r76;
+	mad.lo.s32 	%r2884, %r2883, %r157, %r2942;
 	mul.f32 	%f1224, %f1217, 0f3D922278;
 	fma.rn.f32 	%f1225, %f1217, %f1224, 0f3FCC422A;
 	mul.f32 	%f1226, %f1217, %f1225;
@@ -4653,7 +5110,7 @@ $L__BB1_38:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs10, %f1223;
 	// end inline asm
-	mul.wide.u32 	%rd338, %r2888, 2;
+	mul.wide.u32 	%rd338, %r2884, 2;
 	add.s64 	%rd339, %rd3, %rd338;
 	st.global.u16 	[%rd339], %rs10;
 
@@ -4663,8 +5120,8 @@ $L__BB1_40:
 	or.pred  	%p38, %p37, %p33;
 	@%p38 bra 	$L__BB1_42;
 
-	add.s32 	%r2889, %r79, %r76;
-	mad.lo.s32 	%r2890, %r2889, %r157, %r2946;
+	add.s32 	%r2885, %r79, %r76;
+	mad.lo.s32 	%r2886, %r2885, %r157, %r2942;
 	mul.f32 	%f1233, %f1218, 0f3D922278;
 	fma.rn.f32 	%f1234, %f1218, %f1233, 0f3FCC422A;
 	mul.f32 	%f1235, %f1218, %f1234;
@@ -4680,7 +5137,7 @@ $L__BB1_40:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs11, %f1232;
 	// end inline asm
-	mul.wide.u32 	%rd340, %r2890, 2;
+	mul.wide.u32 	%rd340, %r2886, 2;
 	add.s64 	%rd341, %rd3, %rd340;
 	st.global.u16 	[%rd341], %rs11;
 
@@ -4691,8 +5148,8 @@ $L__BB1_42:
 	or.pred  	%p42, %p41, %p33;
 	@%p42 bra 	$L__BB1_44;
 
-	add.s32 	%r2893, %r80, %r76;
-	mad.lo.s32 	%r2894, %r2893, %r157, %r2946;
+	add.s32 	%r2889, %r80, %r76;
+	mad.lo.s32 	%r2890, %r2889, %r157, %r2942;
 	mul.f32 	%f1246, %f1239, 0f3D922278;
 	fma.rn.f32 	%f1247, %f1239, %f1246, 0f3FCC422A;
 	mul.f32 	%f1248, %f1239, %f1247;
@@ -4708,7 +5165,7 @@ $L__BB1_42:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1245;
 	// end inline asm
-	mul.wide.u32 	%rd342, %r2894, 2;
+	mul.wide.u32 	%rd342, %r2890, 2;
 	add.s64 	%rd343, %rd3, %rd342;
 	st.global.u16 	[%rd343], %rs12;
 
@@ -4718,8 +5175,8 @@ $L__BB1_44:
 	or.pred  	%p46, %p45, %p33;
 	@%p46 bra 	$L__BB1_46;
 
-	add.s32 	%r2895, %r81, %r76;
-	mad.lo.s32 	%r2896, %r2895, %r157, %r2946;
+	add.s32 	%r2891, %r81, %r76;
+	mad.lo.s32 	%r2892, %r2891, %r157, %r2942;
 	mul.f32 	%f1255, %f1240, 0f3D922278;
 	fma.rn.f32 	%f1256, %f1240, %f1255, 0f3FCC422A;
 	mul.f32 	%f1257, %f1240, %f1256;
@@ -4735,113 +5192,113 @@ $L__BB1_44:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1254;
 	// end inline asm
-	mul.wide.u32 	%rd344, %r2896, 2;
+	mul.wide.u32 	%rd344, %r2892, 2;
 	add.s64 	%rd345, %rd3, %rd344;
 	st.global.u16 	[%rd345], %rs13;
 
 $L__BB1_46:
-	add.s32 	%r2953, %r2953, 2;
-	setp.eq.s32 	%p48, %r2953, 4;
+	add.s32 	%r2949, %r2949, 2;
+	setp.eq.s32 	%p48, %r2949, 4;
 	@%p48 bra 	$L__BB1_61;
 	bra.uni 	$L__BB1_38;
 
 $L__BB1_47:
-	add.s32 	%r2898, %r74, %r76;
-	add.s32 	%r2901, %r2898, %r9;
-	add.s32 	%r2902, %r2901, 9;
-	mad.lo.s32 	%r2903, %r157, %r2902, %r2946;
-	add.s32 	%r2958, %r2903, 8;
-	mov.u32 	%r2959, 8;
+	add.s32 	%r2894, %r74, %r76;
+	add.s32 	%r2897, %r2894, %r9;
+	add.s32 	%r2898, %r2897, 9;
+	mad.lo.s32 	%r2899, %r157, %r2898, %r2942;
+	add.s32 	%r2954, %r2899, 8;
+	mov.u32 	%r2955, 8;
 	shl.b32 	%r84, %r157, 4;
-	add.s32 	%r2904, %r2901, 8;
-	mad.lo.s32 	%r2905, %r157, %r2904, %r2946;
-	add.s32 	%r2957, %r2905, 8;
+	add.s32 	%r2900, %r2897, 8;
+	mad.lo.s32 	%r2901, %r157, %r2900, %r2942;
+	add.s32 	%r2953, %r2901, 8;
 	add.s64 	%rd400, %rd36, 512;
-	add.s32 	%r2906, %r2901, 1;
-	mad.lo.s32 	%r2956, %r157, %r2906, %r2946;
-	mad.lo.s32 	%r2954, %r157, %r2901, %r2946;
-	mov.u32 	%r2955, %r2960;
+	add.s32 	%r2902, %r2897, 1;
+	mad.lo.s32 	%r2952, %r157, %r2902, %r2942;
+	mad.lo.s32 	%r2950, %r157, %r2897, %r2942;
+	mov.u32 	%r2951, %r2956;
 
 $L__BB1_48:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd400+-512];
-	setp.le.s32 	%p49, %r156, %r2955;
-	setp.lt.s32 	%p50, %r2947, 1;
+	setp.le.s32 	%p49, %r156, %r2951;
+	setp.lt.s32 	%p50, %r2943, 1;
 	or.pred  	%p51, %p49, %p50;
 	@%p51 bra 	$L__BB1_51;
 
-	setp.lt.s32 	%p52, %r2947, 9;
-	mul.wide.u32 	%rd348, %r2954, 4;
+	setp.lt.s32 	%p52, %r2943, 9;
+	mul.wide.u32 	%rd348, %r2950, 4;
 	add.s64 	%rd349, %rd3, %rd348;
 	st.global.f32 	[%rd349], %f1261;
 	@%p52 bra 	$L__BB1_51;
 
-	add.s32 	%r2907, %r2954, 8;
-	mul.wide.u32 	%rd350, %r2907, 4;
+	add.s32 	%r2903, %r2950, 8;
+	mul.wide.u32 	%rd350, %r2903, 4;
 	add.s64 	%rd351, %rd3, %rd350;
 	st.global.f32 	[%rd351], %f1263;
 
 $L__BB1_51:
-	add.s32 	%r2908, %r2955, 1;
-	setp.le.s32 	%p54, %r156, %r2908;
+	add.s32 	%r2904, %r2951, 1;
+	setp.le.s32 	%p54, %r156, %r2904;
 	or.pred  	%p55, %p54, %p50;
 	@%p55 bra 	$L__BB1_54;
 
-	setp.lt.s32 	%p56, %r2947, 9;
-	mul.wide.u32 	%rd352, %r2956, 4;
+	setp.lt.s32 	%p56, %r2943, 9;
+	mul.wide.u32 	%rd352, %r2952, 4;
 	add.s64 	%rd353, %rd3, %rd352;
 	st.global.f32 	[%rd353], %f1262;
 	@%p56 bra 	$L__BB1_54;
 
-	add.s32 	%r2909, %r2956, 8;
-	mul.wide.u32 	%rd354, %r2909, 4;
+	add.s32 	%r2905, %r2952, 8;
+	mul.wide.u32 	%rd354, %r2905, 4;
 	add.s64 	%rd355, %rd3, %rd354;
 	st.global.f32 	[%rd355], %f1264;
 
 $L__BB1_54:
 	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd400];
-	add.s32 	%r2910, %r2955, 8;
-	setp.le.s32 	%p58, %r156, %r2910;
+	add.s32 	%r2906, %r2951, 8;
+	setp.le.s32 	%p58, %r156, %r2906;
 	or.pred  	%p59, %p58, %p50;
 	@%p59 bra 	$L__BB1_57;
 
-	setp.lt.s32 	%p60, %r2947, 9;
-	add.s32 	%r2911, %r2957, -8;
-	mul.wide.u32 	%rd356, %r2911, 4;
+	setp.lt.s32 	%p60, %r2943, 9;
+	add.s32 	%r2907, %r2953, -8;
+	mul.wide.u32 	%rd356, %r2907, 4;
 	add.s64 	%rd357, %rd3, %rd356;
 	st.global.f32 	[%rd357], %f1265;
 	@%p60 bra 	$L__BB1_57;
 
-	mul.wide.u32 	%rd358, %r2957, 4;
+	mul.wide.u32 	%rd358, %r2953, 4;
 	add.s64 	%rd359, %rd3, %rd358;
 	st.global.f32 	[%rd359], %f1267;
 
 $L__BB1_57:
-	add.s32 	%r2912, %r2955, 9;
-	setp.le.s32 	%p62, %r156, %r2912;
+	add.s32 	%r2908, %r2951, 9;
+	setp.le.s32 	%p62, %r156, %r2908;
 	or.pred  	%p63, %p62, %p50;
 	@%p63 bra 	$L__BB1_60;
 
-	setp.lt.s32 	%p64, %r2947, 9;
-	add.s32 	%r2913, %r2958, -8;
-	mul.wide.u32 	%rd360, %r2913, 4;
+	setp.lt.s32 	%p64, %r2943, 9;
+	add.s32 	%r2909, %r2954, -8;
+	mul.wide.u32 	%rd360, %r2909, 4;
 	add.s64 	%rd361, %rd3, %rd360;
 	st.global.f32 	[%rd361], %f1266;
 	@%p64 bra 	$L__BB1_60;
 
-	mul.wide.u32 	%rd362, %r2958, 4;
+	mul.wide.u32 	%rd362, %r2954, 4;
 	add.s64 	%rd363, %rd3, %rd362;
 	st.global.f32 	[%rd363], %f1268;
 
 $L__BB1_60:
-	add.s32 	%r2959, %r2959, 16;
-	add.s32 	%r2958, %r2958, %r84;
-	add.s32 	%r2957, %r2957, %r84;
-	add.s64 	%rd400, %rd400, 1024;
-	add.s32 	%r2956, %r2956, %r84;
 	add.s32 	%r2955, %r2955, 16;
 	add.s32 	%r2954, %r2954, %r84;
-	setp.ne.s32 	%p65, %r2959, 40;
+	add.s32 	%r2953, %r2953, %r84;
+	add.s64 	%rd400, %rd400, 1024;
+	add.s32 	%r2952, %r2952, %r84;
+	add.s32 	%r2951, %r2951, 16;
+	add.s32 	%r2950, %r2950, %r84;
+	setp.ne.s32 	%p65, %r2955, 40;
 	@%p65 bra 	$L__BB1_48;
 
 $L__BB1_61:
@@ -4852,26 +5309,26 @@ $L__BB1_61:
 	st.shared.v4.f32 	[%rd36+1536], {%f313, %f314, %f315, %f316};
 	@%p102 bra 	$L__BB1_72;
 
-	add.s32 	%r2915, %r74, %r76;
-	add.s32 	%r2918, %r2915, %r9;
-	add.s32 	%r2919, %r2918, 9;
-	mad.lo.s32 	%r2965, %r157, %r2919, %r2948;
+	add.s32 	%r2911, %r74, %r76;
+	add.s32 	%r2914, %r2911, %r9;
+	add.s32 	%r2915, %r2914, 9;
+	mad.lo.s32 	%r2961, %r157, %r2915, %r2944;
 	shl.b32 	%r101, %r157, 4;
-	add.s32 	%r2964, %r2960, 9;
-	add.s32 	%r2920, %r2918, 8;
-	mov.u32 	%r2966, 8;
-	mad.lo.s32 	%r2963, %r157, %r2920, %r2948;
+	add.s32 	%r2960, %r2956, 9;
+	add.s32 	%r2916, %r2914, 8;
+	mov.u32 	%r2962, 8;
+	mad.lo.s32 	%r2959, %r157, %r2916, %r2944;
 	add.s64 	%rd401, %rd36, 512;
-	add.s32 	%r2921, %r2918, 1;
-	mad.lo.s32 	%r2962, %r157, %r2921, %r2948;
-	mad.lo.s32 	%r2961, %r157, %r2918, %r2948;
+	add.s32 	%r2917, %r2914, 1;
+	mad.lo.s32 	%r2958, %r157, %r2917, %r2944;
+	mad.lo.s32 	%r2957, %r157, %r2914, %r2944;
 
 $L__BB1_63:
 	.pragma "nounroll";
 	add.s64 	%rd43, %rd401, -512;
 	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd401+-512];
-	setp.le.s32 	%p67, %r156, %r2960;
-	setp.lt.s32 	%p68, %r2949, 1;
+	setp.le.s32 	%p67, %r156, %r2956;
+	setp.lt.s32 	%p68, %r2945, 1;
 	or.pred  	%p69, %p67, %p68;
 	@%p69 bra 	$L__BB1_65;
 
@@ -4890,13 +5347,13 @@ $L__BB1_63:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1275;
 	// end inline asm
-	mul.wide.u32 	%rd366, %r2961, 2;
+	mul.wide.u32 	%rd366, %r2957, 2;
 	add.s64 	%rd367, %rd3, %rd366;
 	st.global.u16 	[%rd367], %rs14;
 
 $L__BB1_65:
-	add.s32 	%r2922, %r2964, -8;
-	setp.le.s32 	%p72, %r156, %r2922;
+	add.s32 	%r2918, %r2960, -8;
+	setp.le.s32 	%p72, %r156, %r2918;
 	or.pred  	%p73, %p72, %p68;
 	@%p73 bra 	$L__BB1_67;
 
@@ -4915,14 +5372,14 @@ $L__BB1_65:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1284;
 	// end inline asm
-	mul.wide.u32 	%rd368, %r2962, 2;
+	mul.wide.u32 	%rd368, %r2958, 2;
 	add.s64 	%rd369, %rd3, %rd368;
 	st.global.u16 	[%rd369], %rs15;
 
 $L__BB1_67:
 	ld.shared.v4.f32 	{%f1291, %f1292, %f1293, %f1294}, [%rd43+512];
-	add.s32 	%r2923, %r2964, -1;
-	setp.le.s32 	%p76, %r156, %r2923;
+	add.s32 	%r2919, %r2960, -1;
+	setp.le.s32 	%p76, %r156, %r2919;
 	or.pred  	%p77, %p76, %p68;
 	@%p77 bra 	$L__BB1_69;
 
@@ -4941,12 +5398,12 @@ $L__BB1_67:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1297;
 	// end inline asm
-	mul.wide.u32 	%rd370, %r2963, 2;
+	mul.wide.u32 	%rd370, %r2959, 2;
 	add.s64 	%rd371, %rd3, %rd370;
 	st.global.u16 	[%rd371], %rs16;
 
 $L__BB1_69:
-	setp.le.s32 	%p80, %r156, %r2964;
+	setp.le.s32 	%p80, %r156, %r2960;
 	or.pred  	%p81, %p80, %p68;
 	@%p81 bra 	$L__BB1_71;
 
@@ -4965,122 +5422,122 @@ $L__BB1_69:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1306;
 	// end inline asm
-	mul.wide.u32 	%rd372, %r2965, 2;
+	mul.wide.u32 	%rd372, %r2961, 2;
 	add.s64 	%rd373, %rd3, %rd372;
 	st.global.u16 	[%rd373], %rs17;
 
 $L__BB1_71:
-	add.s32 	%r2966, %r2966, 16;
-	add.s32 	%r2965, %r2965, %r101;
-	add.s32 	%r2964, %r2964, 16;
-	add.s32 	%r2963, %r2963, %r101;
-	add.s64 	%rd401, %rd401, 1024;
-	add.s32 	%r2962, %r2962, %r101;
+	add.s32 	%r2962, %r2962, 16;
 	add.s32 	%r2961, %r2961, %r101;
 	add.s32 	%r2960, %r2960, 16;
-	setp.eq.s32 	%p83, %r2966, 40;
+	add.s32 	%r2959, %r2959, %r101;
+	add.s64 	%rd401, %rd401, 1024;
+	add.s32 	%r2958, %r2958, %r101;
+	add.s32 	%r2957, %r2957, %r101;
+	add.s32 	%r2956, %r2956, 16;
+	setp.eq.s32 	%p83, %r2962, 40;
 	@%p83 bra 	$L__BB1_86;
 	bra.uni 	$L__BB1_63;
 
 $L__BB1_72:
-	add.s32 	%r2925, %r74, %r76;
-	add.s32 	%r2928, %r2925, %r9;
-	add.s32 	%r2929, %r2928, 9;
-	mad.lo.s32 	%r2930, %r157, %r2929, %r2948;
-	add.s32 	%r2973, %r2930, 8;
-	mov.u32 	%r2974, 8;
+	add.s32 	%r2921, %r74, %r76;
+	add.s32 	%r2924, %r2921, %r9;
+	add.s32 	%r2925, %r2924, 9;
+	mad.lo.s32 	%r2926, %r157, %r2925, %r2944;
+	add.s32 	%r2969, %r2926, 8;
+	mov.u32 	%r2970, 8;
 	shl.b32 	%r121, %r157, 4;
-	add.s32 	%r2972, %r2960, 9;
-	add.s32 	%r2931, %r2928, 8;
-	mad.lo.s32 	%r2932, %r157, %r2931, %r2948;
-	add.s32 	%r2971, %r2932, 8;
+	add.s32 	%r2968, %r2956, 9;
+	add.s32 	%r2927, %r2924, 8;
+	mad.lo.s32 	%r2928, %r157, %r2927, %r2944;
+	add.s32 	%r2967, %r2928, 8;
 	add.s64 	%rd402, %rd36, 512;
-	add.s32 	%r2933, %r2928, 1;
-	mad.lo.s32 	%r2969, %r157, %r2933, %r2948;
-	add.s32 	%r2970, %r2969, 8;
-	mad.lo.s32 	%r2967, %r157, %r2928, %r2948;
+	add.s32 	%r2929, %r2924, 1;
+	mad.lo.s32 	%r2965, %r157, %r2929, %r2944;
+	add.s32 	%r2966, %r2965, 8;
+	mad.lo.s32 	%r2963, %r157, %r2924, %r2944;
 
 $L__BB1_73:
 	.pragma "nounroll";
 	add.s64 	%rd47, %rd402, -512;
 	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd402+-512];
-	setp.le.s32 	%p84, %r156, %r2960;
-	setp.lt.s32 	%p85, %r2949, 1;
+	setp.le.s32 	%p84, %r156, %r2956;
+	setp.lt.s32 	%p85, %r2945, 1;
 	or.pred  	%p86, %p84, %p85;
 	@%p86 bra 	$L__BB1_76;
 
-	setp.lt.s32 	%p87, %r2949, 9;
-	mul.wide.u32 	%rd376, %r2967, 4;
+	setp.lt.s32 	%p87, %r2945, 9;
+	mul.wide.u32 	%rd376, %r2963, 4;
 	add.s64 	%rd377, %rd3, %rd376;
 	st.global.f32 	[%rd377], %f1313;
 	@%p87 bra 	$L__BB1_76;
 
-	add.s32 	%r2934, %r2967, 8;
-	mul.wide.u32 	%rd378, %r2934, 4;
+	add.s32 	%r2930, %r2963, 8;
+	mul.wide.u32 	%rd378, %r2930, 4;
 	add.s64 	%rd379, %rd3, %rd378;
 	st.global.f32 	[%rd379], %f1315;
 
 $L__BB1_76:
-	add.s32 	%r2935, %r2960, 1;
-	setp.le.s32 	%p89, %r156, %r2935;
+	add.s32 	%r2931, %r2956, 1;
+	setp.le.s32 	%p89, %r156, %r2931;
 	or.pred  	%p90, %p89, %p85;
 	@%p90 bra 	$L__BB1_79;
 
-	setp.lt.s32 	%p91, %r2949, 9;
-	mul.wide.u32 	%rd380, %r2969, 4;
+	setp.lt.s32 	%p91, %r2945, 9;
+	mul.wide.u32 	%rd380, %r2965, 4;
 	add.s64 	%rd381, %rd3, %rd380;
 	st.global.f32 	[%rd381], %f1314;
 	@%p91 bra 	$L__BB1_79;
 
-	mul.wide.u32 	%rd382, %r2970, 4;
+	mul.wide.u32 	%rd382, %r2966, 4;
 	add.s64 	%rd383, %rd3, %rd382;
 	st.global.f32 	[%rd383], %f1316;
 
 $L__BB1_79:
 	ld.shared.v4.f32 	{%f1317, %f1318, %f1319, %f1320}, [%rd47+512];
-	add.s32 	%r2936, %r2972, -1;
-	setp.le.s32 	%p93, %r156, %r2936;
+	add.s32 	%r2932, %r2968, -1;
+	setp.le.s32 	%p93, %r156, %r2932;
 	or.pred  	%p94, %p93, %p85;
 	@%p94 bra 	$L__BB1_82;
 
-	setp.lt.s32 	%p95, %r2949, 9;
-	add.s32 	%r2937, %r2971, -8;
-	mul.wide.u32 	%rd384, %r2937, 4;
+	setp.lt.s32 	%p95, %r2945, 9;
+	add.s32 	%r2933, %r2967, -8;
+	mul.wide.u32 	%rd384, %r2933, 4;
 	add.s64 	%rd385, %rd3, %rd384;
 	st.global.f32 	[%rd385], %f1317;
 	@%p95 bra 	$L__BB1_82;
 
-	mul.wide.u32 	%rd386, %r2971, 4;
+	mul.wide.u32 	%rd386, %r2967, 4;
 	add.s64 	%rd387, %rd3, %rd386;
 	st.global.f32 	[%rd387], %f1319;
 
 $L__BB1_82:
-	setp.le.s32 	%p97, %r156, %r2972;
+	setp.le.s32 	%p97, %r156, %r2968;
 	or.pred  	%p98, %p97, %p85;
 	@%p98 bra 	$L__BB1_85;
 
-	setp.lt.s32 	%p99, %r2949, 9;
-	add.s32 	%r2938, %r2973, -8;
-	mul.wide.u32 	%rd388, %r2938, 4;
+	setp.lt.s32 	%p99, %r2945, 9;
+	add.s32 	%r2934, %r2969, -8;
+	mul.wide.u32 	%rd388, %r2934, 4;
 	add.s64 	%rd389, %rd3, %rd388;
 	st.global.f32 	[%rd389], %f1318;
 	@%p99 bra 	$L__BB1_85;
 
-	mul.wide.u32 	%rd390, %r2973, 4;
+	mul.wide.u32 	%rd390, %r2969, 4;
 	add.s64 	%rd391, %rd3, %rd390;
 	st.global.f32 	[%rd391], %f1320;
 
 $L__BB1_85:
-	add.s32 	%r2974, %r2974, 16;
-	add.s32 	%r2973, %r2973, %r121;
-	add.s32 	%r2972, %r2972, 16;
-	add.s32 	%r2971, %r2971, %r121;
-	add.s64 	%rd402, %rd402, 1024;
-	add.s32 	%r2970, %r2970, %r121;
+	add.s32 	%r2970, %r2970, 16;
 	add.s32 	%r2969, %r2969, %r121;
-	add.s32 	%r2960, %r2960, 16;
+	add.s32 	%r2968, %r2968, 16;
 	add.s32 	%r2967, %r2967, %r121;
-	setp.ne.s32 	%p100, %r2974, 40;
+	add.s64 	%rd402, %rd402, 1024;
+	add.s32 	%r2966, %r2966, %r121;
+	add.s32 	%r2965, %r2965, %r121;
+	add.s32 	%r2956, %r2956, 16;
+	add.s32 	%r2963, %r2963, %r121;
+	setp.ne.s32 	%p100, %r2970, 40;
 	@%p100 bra 	$L__BB1_73;
 
 $L__BB1_86:
@@ -5097,7 +5554,7 @@ $L__BB1_86:
 	.reg .pred 	%p<180>;
 	.reg .b16 	%rs<20>;
 	.reg .f32 	%f<2193>;
-	.reg .b32 	%r<1979>;
+	.reg .b32 	%r<1977>;
 	.reg .b64 	%rd<321>;
 
 
@@ -5141,9 +5598,9 @@ $L__BB1_86:
 	bra.uni 	$L__BB2_1;
 
 $L__BB2_10:
-	mad.lo.s32 	%r1925, %r10, %r13, %r11;
+	mad.lo.s32 	%r1923, %r10, %r13, %r11;
 	add.s32 	%r37, %r240, -1;
-	min.s32 	%r273, %r1925, %r37;
+	min.s32 	%r273, %r1923, %r37;
 	cvt.u64.u32 	%rd73, %r273;
 	mul.lo.s64 	%rd14, %rd73, %rd4;
 	@%p5 bra 	$L__BB2_12;
@@ -5155,27 +5612,27 @@ $L__BB2_1:
 	setp.lt.s32 	%p7, %r10, %r12;
 	selp.b64 	%rd306, %rd60, %rd61, %p7;
 	selp.b32 	%r14, 0, %r240, %p7;
-	mov.u32 	%r1922, 0;
+	mov.u32 	%r1920, 0;
 	selp.b32 	%r257, 0, %r12, %p7;
-	sub.s32 	%r1920, %r10, %r257;
-	selp.b32 	%r1921, %r240, %r241, %p7;
+	sub.s32 	%r1918, %r10, %r257;
+	selp.b32 	%r1919, %r240, %r241, %p7;
 	setp.eq.s32 	%p8, %r14, 0;
-	mov.u32 	%r1919, %r1922;
+	mov.u32 	%r1917, %r1920;
 	@%p8 bra 	$L__BB2_5;
 
-	mov.u32 	%r1919, %r14;
+	mov.u32 	%r1917, %r14;
 	@%p1 bra 	$L__BB2_5;
 
-	add.s32 	%r258, %r1921, 15;
+	add.s32 	%r258, %r1919, 15;
 	shr.s32 	%r17, %r258, 4;
-	setp.lt.s32 	%p9, %r1920, %r17;
-	mov.u32 	%r1919, %r14;
+	setp.lt.s32 	%p9, %r1918, %r17;
+	mov.u32 	%r1917, %r14;
 	@%p9 bra 	$L__BB2_5;
 
-	sub.s32 	%r1920, %r1920, %r17;
-	add.s32 	%r1919, %r1921, %r14;
+	sub.s32 	%r1918, %r1918, %r17;
+	add.s32 	%r1917, %r1919, %r14;
 	mov.u64 	%rd306, %rd62;
-	mov.u32 	%r1921, %r242;
+	mov.u32 	%r1919, %r242;
 
 $L__BB2_5:
 	add.s32 	%r260, %r10, 1;
@@ -5183,31 +5640,31 @@ $L__BB2_5:
 	selp.b64 	%rd307, %rd60, %rd61, %p10;
 	selp.b32 	%r23, 0, %r240, %p10;
 	selp.b32 	%r261, 0, %r12, %p10;
-	sub.s32 	%r1923, %r260, %r261;
-	selp.b32 	%r1924, %r240, %r241, %p10;
+	sub.s32 	%r1921, %r260, %r261;
+	selp.b32 	%r1922, %r240, %r241, %p10;
 	setp.eq.s32 	%p11, %r23, 0;
 	@%p11 bra 	$L__BB2_9;
 
-	mov.u32 	%r1922, %r23;
+	mov.u32 	%r1920, %r23;
 	@%p1 bra 	$L__BB2_9;
 
-	add.s32 	%r262, %r1924, 15;
+	add.s32 	%r262, %r1922, 15;
 	shr.s32 	%r26, %r262, 4;
-	setp.lt.s32 	%p12, %r1923, %r26;
-	mov.u32 	%r1922, %r23;
+	setp.lt.s32 	%p12, %r1921, %r26;
+	mov.u32 	%r1920, %r23;
 	@%p12 bra 	$L__BB2_9;
 
-	sub.s32 	%r1923, %r1923, %r26;
-	add.s32 	%r1922, %r1924, %r23;
+	sub.s32 	%r1921, %r1921, %r26;
+	add.s32 	%r1920, %r1922, %r23;
 	mov.u64 	%rd307, %rd62;
-	mov.u32 	%r1924, %r242;
+	mov.u32 	%r1922, %r242;
 
 $L__BB2_9:
-	mad.lo.s32 	%r263, %r1920, %r13, %r11;
-	add.s32 	%r264, %r1921, -1;
+	mad.lo.s32 	%r263, %r1918, %r13, %r11;
+	add.s32 	%r264, %r1919, -1;
 	add.s32 	%r265, %r263, 8;
-	mad.lo.s32 	%r266, %r1923, %r13, %r11;
-	add.s32 	%r267, %r1924, -1;
+	mad.lo.s32 	%r266, %r1921, %r13, %r11;
+	add.s32 	%r267, %r1922, -1;
 	min.s32 	%r268, %r266, %r267;
 	cvt.u64.u32 	%rd65, %r268;
 	mul.lo.s64 	%rd66, %rd65, %rd4;
@@ -5217,10 +5674,10 @@ $L__BB2_9:
 	cvt.u64.u32 	%rd67, %r270;
 	mul.lo.s64 	%rd68, %rd67, %rd4;
 	add.s64 	%rd313, %rd307, %rd68;
-	add.s32 	%r1927, %r266, %r1922;
-	sub.s32 	%r1928, %r1924, %r266;
-	sub.s32 	%r1926, %r1921, %r263;
-	add.s32 	%r1925, %r263, %r1919;
+	add.s32 	%r1925, %r266, %r1920;
+	sub.s32 	%r1926, %r1922, %r266;
+	sub.s32 	%r1924, %r1919, %r263;
+	add.s32 	%r1923, %r263, %r1917;
 	min.s32 	%r271, %r265, %r264;
 	cvt.u64.u32 	%rd69, %r271;
 	mul.lo.s64 	%rd70, %rd69, %rd4;
@@ -5232,15 +5689,15 @@ $L__BB2_9:
 	bra.uni 	$L__BB2_17;
 
 $L__BB2_12:
-	add.s32 	%r274, %r1925, 8;
+	add.s32 	%r274, %r1923, 8;
 	min.s32 	%r275, %r274, %r37;
 	cvt.u64.u32 	%rd74, %r275;
 	mul.lo.s64 	%rd75, %rd74, %rd4;
 	add.s64 	%rd311, %rd60, %rd75;
 
 $L__BB2_13:
-	add.s32 	%r1927, %r1925, %r13;
-	min.s32 	%r276, %r1927, %r37;
+	add.s32 	%r1925, %r1923, %r13;
+	min.s32 	%r276, %r1925, %r37;
 	cvt.u64.u32 	%rd76, %r276;
 	mul.lo.s64 	%rd18, %rd76, %rd4;
 	@%p5 bra 	$L__BB2_15;
@@ -5249,17 +5706,17 @@ $L__BB2_13:
 	bra.uni 	$L__BB2_16;
 
 $L__BB2_15:
-	add.s32 	%r277, %r1927, 8;
+	add.s32 	%r277, %r1925, 8;
 	min.s32 	%r278, %r277, %r37;
 	cvt.u64.u32 	%rd77, %r278;
 	mul.lo.s64 	%rd78, %rd77, %rd4;
 	add.s64 	%rd313, %rd60, %rd78;
 
 $L__BB2_16:
-	sub.s32 	%r1928, %r240, %r1927;
+	sub.s32 	%r1926, %r240, %r1925;
 	add.s64 	%rd310, %rd60, %rd14;
 	add.s64 	%rd312, %rd60, %rd18;
-	sub.s32 	%r1926, %r240, %r1925;
+	sub.s32 	%r1924, %r240, %r1923;
 
 $L__BB2_17:
 	add.s32 	%r280, %r243, 255;
@@ -5268,7 +5725,7 @@ $L__BB2_17:
 	mul.lo.s32 	%r283, %r281, %r282;
 	mov.u32 	%r284, %nctaid.z;
 	div.u32 	%r285, %r283, %r284;
-	shl.b32 	%r1932, %r285, 2;
+	shl.b32 	%r1930, %r285, 2;
 	add.s32 	%r286, %r283, %r281;
 	div.u32 	%r287, %r286, %r284;
 	shl.b32 	%r49, %r287, 2;
@@ -5279,155 +5736,155 @@ $L__BB2_17:
 	shr.s32 	%r291, %r290, 5;
 	mul.lo.s32 	%r51, %r291, 20;
 	and.b32  	%r52, %r6, 3;
-	shr.u32 	%r292, %r6, 2;
-	shl.b32 	%r293, %r6, 4;
-	and.b32  	%r53, %r293, 48;
+	shl.b32 	%r292, %r6, 4;
+	and.b32  	%r53, %r292, 48;
 	mov.u64 	%rd79, shared;
-	cvt.u32.u64 	%r294, %rd79;
-	add.s32 	%r295, %r53, %r294;
-	add.s32 	%r54, %r295, 49152;
-	and.b32  	%r55, %r292, 7;
-	mul.lo.s32 	%r56, %r55, 208;
-	cvt.u32.u64 	%r296, %rd310;
-	and.b32  	%r57, %r296, 31;
+	cvt.u32.u64 	%r293, %rd79;
+	add.s32 	%r294, %r53, %r293;
+	mul.lo.s32 	%r54, %r11, 208;
+	add.s32 	%r55, %r294, %r54;
+	add.s32 	%r56, %r55, 1664;
+	cvt.u32.u64 	%r295, %rd310;
+	and.b32  	%r57, %r295, 31;
 	cvta.to.global.u64 	%rd28, %rd310;
-	add.s32 	%r58, %r56, 1664;
-	cvt.u32.u64 	%r297, %rd311;
-	and.b32  	%r59, %r297, 31;
+	cvt.u32.u64 	%r296, %rd311;
+	and.b32  	%r58, %r296, 31;
 	cvta.to.global.u64 	%rd29, %rd311;
-	cvt.u32.u64 	%r298, %rd312;
-	and.b32  	%r60, %r298, 31;
+	cvt.u32.u64 	%r297, %rd312;
+	and.b32  	%r59, %r297, 31;
 	cvta.to.global.u64 	%rd30, %rd312;
-	cvt.u32.u64 	%r299, %rd313;
-	and.b32  	%r61, %r299, 31;
+	cvt.u32.u64 	%r298, %rd313;
+	and.b32  	%r60, %r298, 31;
 	cvta.to.global.u64 	%rd31, %rd313;
-	mov.u32 	%r1929, 0;
+	and.b32  	%r61, %r6, 31;
+	mov.u32 	%r1927, 0;
 
 $L__BB2_18:
 	.pragma "nounroll";
-	add.s32 	%r63, %r1929, %r1932;
+	add.s32 	%r63, %r1927, %r1930;
 	setp.le.u32 	%p15, %r49, %r63;
-	setp.ne.s32 	%p16, %r1929, 0;
+	setp.ne.s32 	%p16, %r1927, 0;
 	or.pred  	%p17, %p15, %p16;
 	@%p17 bra 	$L__BB2_20;
 
-	shr.u32 	%r324, %r63, 2;
-	and.b32  	%r325, %r324, 1;
-	add.s32 	%r326, %r325, %r50;
-	mad.lo.s32 	%r327, %r324, -160, %r51;
-	min.s32 	%r328, %r327, 160;
-	mad.lo.s32 	%r329, %r324, 160, %r53;
-	sub.s32 	%r330, %r328, %r53;
-	mad.lo.s32 	%r331, %r326, 6656, %r54;
-	sub.s32 	%r332, %r329, %r57;
+	shr.u32 	%r323, %r63, 2;
+	and.b32  	%r324, %r323, 1;
+	add.s32 	%r325, %r324, %r50;
+	mad.lo.s32 	%r326, %r323, -160, %r51;
+	min.s32 	%r327, %r326, 160;
+	mad.lo.s32 	%r328, %r323, 160, %r53;
+	sub.s32 	%r329, %r327, %r53;
+	mul.lo.s32 	%r330, %r325, 6656;
+	add.s32 	%r331, %r330, 49152;
+	sub.s32 	%r332, %r328, %r57;
 	cvt.s64.s32 	%rd92, %r332;
-	add.s32 	%r333, %r330, %r57;
-	add.s32 	%r300, %r331, %r56;
+	add.s32 	%r333, %r329, %r57;
+	add.s32 	%r299, %r55, %r331;
 	min.s32 	%r334, %r333, 16;
-	max.s32 	%r301, %r334, 0;
+	max.s32 	%r300, %r334, 0;
 	add.s64 	%rd80, %rd28, %rd92;
 	// begin inline asm
-	cp.async.cg.shared.global [%r300], [%rd80], 16, %r301;
+	cp.async.cg.shared.global [%r299], [%rd80], 16, %r300;
 	// end inline asm
 	add.s32 	%r335, %r333, -64;
 	min.s32 	%r336, %r335, 16;
-	max.s32 	%r303, %r336, 0;
-	add.s32 	%r302, %r300, 64;
+	max.s32 	%r302, %r336, 0;
+	add.s32 	%r301, %r299, 64;
 	add.s64 	%rd81, %rd80, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r302], [%rd81], 16, %r303;
+	cp.async.cg.shared.global [%r301], [%rd81], 16, %r302;
 	// end inline asm
 	add.s32 	%r337, %r333, -128;
 	min.s32 	%r338, %r337, 16;
-	max.s32 	%r305, %r338, 0;
-	add.s32 	%r304, %r300, 128;
+	max.s32 	%r304, %r338, 0;
+	add.s32 	%r303, %r299, 128;
 	add.s64 	%rd82, %rd80, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r304], [%rd82], 16, %r305;
+	cp.async.cg.shared.global [%r303], [%rd82], 16, %r304;
 	// end inline asm
-	sub.s32 	%r339, %r329, %r59;
+	sub.s32 	%r339, %r328, %r58;
 	cvt.s64.s32 	%rd93, %r339;
-	add.s32 	%r340, %r330, %r59;
-	add.s32 	%r306, %r331, %r58;
+	add.s32 	%r340, %r329, %r58;
+	add.s32 	%r305, %r56, %r331;
 	min.s32 	%r341, %r340, 16;
-	max.s32 	%r307, %r341, 0;
+	max.s32 	%r306, %r341, 0;
 	add.s64 	%rd83, %rd29, %rd93;
 	// begin inline asm
-	cp.async.cg.shared.global [%r306], [%rd83], 16, %r307;
+	cp.async.cg.shared.global [%r305], [%rd83], 16, %r306;
 	// end inline asm
 	add.s32 	%r342, %r340, -64;
 	min.s32 	%r343, %r342, 16;
-	max.s32 	%r309, %r343, 0;
-	add.s32 	%r308, %r306, 64;
+	max.s32 	%r308, %r343, 0;
+	add.s32 	%r307, %r305, 64;
 	add.s64 	%rd84, %rd83, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r308], [%rd84], 16, %r309;
+	cp.async.cg.shared.global [%r307], [%rd84], 16, %r308;
 	// end inline asm
 	add.s32 	%r344, %r340, -128;
 	min.s32 	%r345, %r344, 16;
-	max.s32 	%r311, %r345, 0;
-	add.s32 	%r310, %r306, 128;
+	max.s32 	%r310, %r345, 0;
+	add.s32 	%r309, %r305, 128;
 	add.s64 	%rd85, %rd83, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r310], [%rd85], 16, %r311;
+	cp.async.cg.shared.global [%r309], [%rd85], 16, %r310;
 	// end inline asm
-	add.s32 	%r346, %r331, 3328;
-	sub.s32 	%r347, %r329, %r60;
+	add.s32 	%r346, %r330, 52480;
+	sub.s32 	%r347, %r328, %r59;
 	cvt.s64.s32 	%rd94, %r347;
-	add.s32 	%r348, %r330, %r60;
-	add.s32 	%r312, %r346, %r56;
+	add.s32 	%r348, %r329, %r59;
+	add.s32 	%r311, %r55, %r346;
 	min.s32 	%r349, %r348, 16;
-	max.s32 	%r313, %r349, 0;
+	max.s32 	%r312, %r349, 0;
 	add.s64 	%rd86, %rd30, %rd94;
 	// begin inline asm
-	cp.async.cg.shared.global [%r312], [%rd86], 16, %r313;
+	cp.async.cg.shared.global [%r311], [%rd86], 16, %r312;
 	// end inline asm
 	add.s32 	%r350, %r348, -64;
 	min.s32 	%r351, %r350, 16;
-	max.s32 	%r315, %r351, 0;
-	add.s32 	%r314, %r312, 64;
+	max.s32 	%r314, %r351, 0;
+	add.s32 	%r313, %r311, 64;
 	add.s64 	%rd87, %rd86, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r314], [%rd87], 16, %r315;
+	cp.async.cg.shared.global [%r313], [%rd87], 16, %r314;
 	// end inline asm
 	add.s32 	%r352, %r348, -128;
 	min.s32 	%r353, %r352, 16;
-	max.s32 	%r317, %r353, 0;
-	add.s32 	%r316, %r312, 128;
+	max.s32 	%r316, %r353, 0;
+	add.s32 	%r315, %r311, 128;
 	add.s64 	%rd88, %rd86, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r316], [%rd88], 16, %r317;
+	cp.async.cg.shared.global [%r315], [%rd88], 16, %r316;
 	// end inline asm
-	sub.s32 	%r354, %r329, %r61;
+	sub.s32 	%r354, %r328, %r60;
 	cvt.s64.s32 	%rd95, %r354;
-	add.s32 	%r355, %r330, %r61;
-	add.s32 	%r318, %r346, %r58;
+	add.s32 	%r355, %r329, %r60;
+	add.s32 	%r317, %r56, %r346;
 	min.s32 	%r356, %r355, 16;
-	max.s32 	%r319, %r356, 0;
+	max.s32 	%r318, %r356, 0;
 	add.s64 	%rd89, %rd31, %rd95;
 	// begin inline asm
-	cp.async.cg.shared.global [%r318], [%rd89], 16, %r319;
+	cp.async.cg.shared.global [%r317], [%rd89], 16, %r318;
 	// end inline asm
 	add.s32 	%r357, %r355, -64;
 	min.s32 	%r358, %r357, 16;
-	max.s32 	%r321, %r358, 0;
-	add.s32 	%r320, %r318, 64;
+	max.s32 	%r320, %r358, 0;
+	add.s32 	%r319, %r317, 64;
 	add.s64 	%rd90, %rd89, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r320], [%rd90], 16, %r321;
+	cp.async.cg.shared.global [%r319], [%rd90], 16, %r320;
 	// end inline asm
 	add.s32 	%r359, %r355, -128;
 	min.s32 	%r360, %r359, 16;
-	max.s32 	%r323, %r360, 0;
-	add.s32 	%r322, %r318, 128;
+	max.s32 	%r322, %r360, 0;
+	add.s32 	%r321, %r317, 128;
 	add.s64 	%rd91, %rd89, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r322], [%rd91], 16, %r323;
+	cp.async.cg.shared.global [%r321], [%rd91], 16, %r322;
 	// end inline asm
 
 $L__BB2_20:
-	add.s32 	%r1929, %r1929, 1;
-	setp.lt.u32 	%p18, %r1929, 2;
+	add.s32 	%r1927, %r1927, 1;
+	setp.lt.u32 	%p18, %r1927, 2;
 	@%p18 bra 	$L__BB2_18;
 
 	// begin inline asm
@@ -5441,7 +5898,7 @@ $L__BB2_20:
 	shr.u32 	%r67, %r9, 3;
 	shr.u32 	%r68, %r6, 3;
 	add.s32 	%r364, %r68, %r67;
-	mov.u32 	%r1930, 0;
+	mov.u32 	%r1928, 0;
 	and.b32  	%r365, %r6, 8;
 	shr.u32 	%r366, %r365, 3;
 	cvt.u16.u32 	%rs1, %r366;
@@ -5456,7 +5913,7 @@ $L__BB2_20:
 
 $L__BB2_22:
 	.pragma "nounroll";
-	add.s32 	%r72, %r1930, %r1932;
+	add.s32 	%r72, %r1928, %r1930;
 	setp.le.u32 	%p19, %r49, %r72;
 	setp.gt.u32 	%p20, %r6, 1023;
 	or.pred  	%p21, %p19, %p20;
@@ -5470,15 +5927,15 @@ $L__BB2_22:
 	mul.lo.s32 	%r373, %r372, 3;
 	sub.s32 	%r374, %r72, %r373;
 	shl.b32 	%r375, %r374, 14;
-	add.s32 	%r74, %r375, %r294;
-	mov.u32 	%r1931, %r68;
+	add.s32 	%r74, %r375, %r293;
+	mov.u32 	%r1929, %r68;
 
 $L__BB2_24:
 	.pragma "nounroll";
-	add.s32 	%r378, %r1931, %r8;
+	add.s32 	%r378, %r1929, %r8;
 	min.u32 	%r379, %r378, %r65;
 	mad.lo.s32 	%r380, %r379, %r244, %r73;
-	shl.b32 	%r381, %r1931, 7;
+	shl.b32 	%r381, %r1929, 7;
 	add.s32 	%r382, %r74, %r381;
 	add.s32 	%r377, %r382, %r69;
 	mul.wide.u32 	%rd100, %r380, 2;
@@ -5486,7 +5943,7 @@ $L__BB2_24:
 	// begin inline asm
 	cp.async.cg.shared.global [%r377], [%rd99], 16;
 	// end inline asm
-	add.s32 	%r76, %r1931, %r67;
+	add.s32 	%r76, %r1929, %r67;
 	setp.gt.u32 	%p22, %r76, 127;
 	@%p22 bra 	$L__BB2_28;
 
@@ -5531,19 +5988,19 @@ $L__BB2_24:
 	// begin inline asm
 	cp.async.cg.shared.global [%r395], [%rd105], 16;
 	// end inline asm
-	add.s32 	%r1931, %r78, %r67;
-	setp.lt.u32 	%p25, %r1931, 128;
+	add.s32 	%r1929, %r78, %r67;
+	setp.lt.u32 	%p25, %r1929, 128;
 	@%p25 bra 	$L__BB2_24;
 
 $L__BB2_28:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1930, %r1930, 1;
-	setp.lt.u32 	%p26, %r1930, 2;
+	add.s32 	%r1928, %r1928, 1;
+	setp.lt.u32 	%p26, %r1928, 2;
 	@%p26 bra 	$L__BB2_22;
 
-	setp.ge.u32 	%p27, %r1932, %r49;
+	setp.ge.u32 	%p27, %r1930, %r49;
 	mov.f32 	%f1148, 0f00000000;
 	mov.f32 	%f1147, %f1148;
 	mov.f32 	%f1146, %f1148;
@@ -5674,14 +6131,13 @@ $L__BB2_28:
 	mov.f32 	%f1212, %f1148;
 	@%p27 bra 	$L__BB2_40;
 
-	mad.lo.s32 	%r81, %r11, 208, 1664;
-	shl.b32 	%r401, %r55, 2;
-	and.b32  	%r402, %r401, 4;
-	or.b32  	%r403, %r52, %r402;
-	shl.b32 	%r82, %r403, 4;
-	or.b32  	%r404, %r52, 4;
-	xor.b32  	%r405, %r404, %r402;
-	shl.b32 	%r83, %r405, 4;
+	or.b32  	%r81, %r54, 49152;
+	and.b32  	%r401, %r61, 4;
+	or.b32  	%r402, %r52, %r401;
+	shl.b32 	%r82, %r402, 4;
+	or.b32  	%r403, %r52, 4;
+	xor.b32  	%r404, %r403, %r401;
+	shl.b32 	%r83, %r404, 4;
 
 $L__BB2_31:
 	.pragma "nounroll";
@@ -5689,130 +6145,129 @@ $L__BB2_31:
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r406, %r1932, 2;
-	setp.le.u32 	%p28, %r49, %r406;
-	and.b32  	%r407, %r406, 3;
-	setp.ne.s32 	%p29, %r407, 0;
+	add.s32 	%r405, %r1930, 2;
+	setp.le.u32 	%p28, %r49, %r405;
+	and.b32  	%r406, %r405, 3;
+	setp.ne.s32 	%p29, %r406, 0;
 	or.pred  	%p30, %p28, %p29;
 	@%p30 bra 	$L__BB2_33;
 
-	add.s32 	%r1917, %r1932, 2;
-	shr.u32 	%r433, %r1917, 2;
-	and.b32  	%r434, %r433, 1;
-	bfi.b32 	%r437, %r7, %r434, 1, 31;
-	mad.lo.s32 	%r438, %r433, -160, %r51;
-	min.s32 	%r439, %r438, 160;
-	mad.lo.s32 	%r442, %r433, 160, %r53;
-	sub.s32 	%r443, %r439, %r53;
-	mad.lo.s32 	%r447, %r437, 6656, %r54;
-	sub.s32 	%r448, %r442, %r57;
-	cvt.s64.s32 	%rd120, %r448;
-	add.s32 	%r449, %r443, %r57;
-	and.b32  	%r450, %r6, 31;
-	shr.u32 	%r451, %r450, 2;
-	mul.lo.s32 	%r452, %r451, 208;
-	add.s32 	%r408, %r447, %r452;
-	min.s32 	%r453, %r449, 16;
-	max.s32 	%r409, %r453, 0;
-	add.s64 	%rd107, %rd28, %rd120;
+	add.s32 	%r1915, %r1930, 2;
+	shr.u32 	%r432, %r1915, 2;
+	and.b32  	%r433, %r432, 1;
+	add.s32 	%r434, %r433, %r50;
+	mad.lo.s32 	%r435, %r432, -160, %r51;
+	min.s32 	%r436, %r435, 160;
+	mad.lo.s32 	%r440, %r432, 160, %r53;
+	sub.s32 	%r441, %r436, %r53;
+	mul.lo.s32 	%r442, %r434, 6656;
+	add.s32 	%r443, %r442, 49152;
+	sub.s32 	%r444, %r440, %r57;
+	cvt.s64.s32 	%rd119, %r444;
+	add.s32 	%r445, %r441, %r57;
+	mad.lo.s32 	%r450, %r11, 208, %r294;
+	add.s32 	%r407, %r450, %r443;
+	min.s32 	%r451, %r445, 16;
+	max.s32 	%r408, %r451, 0;
+	add.s64 	%rd107, %rd28, %rd119;
 	// begin inline asm
-	cp.async.cg.shared.global [%r408], [%rd107], 16, %r409;
+	cp.async.cg.shared.global [%r407], [%rd107], 16, %r408;
 	// end inline asm
-	add.s32 	%r454, %r449, -64;
-	min.s32 	%r455, %r454, 16;
-	max.s32 	%r411, %r455, 0;
-	add.s32 	%r410, %r408, 64;
+	add.s32 	%r452, %r445, -64;
+	min.s32 	%r453, %r452, 16;
+	max.s32 	%r410, %r453, 0;
+	add.s32 	%r409, %r407, 64;
 	add.s64 	%rd108, %rd107, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r410], [%rd108], 16, %r411;
+	cp.async.cg.shared.global [%r409], [%rd108], 16, %r410;
 	// end inline asm
-	add.s32 	%r456, %r449, -128;
-	min.s32 	%r457, %r456, 16;
-	max.s32 	%r413, %r457, 0;
-	add.s32 	%r412, %r408, 128;
+	add.s32 	%r454, %r445, -128;
+	min.s32 	%r455, %r454, 16;
+	max.s32 	%r412, %r455, 0;
+	add.s32 	%r411, %r407, 128;
 	add.s64 	%rd109, %rd107, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r412], [%rd109], 16, %r413;
+	cp.async.cg.shared.global [%r411], [%rd109], 16, %r412;
 	// end inline asm
-	sub.s32 	%r458, %r442, %r59;
+	sub.s32 	%r458, %r440, %r58;
 	cvt.s64.s32 	%rd122, %r458;
-	add.s32 	%r459, %r443, %r59;
-	add.s32 	%r460, %r452, 1664;
-	add.s32 	%r414, %r447, %r460;
+	add.s32 	%r459, %r441, %r58;
+	add.s32 	%r460, %r450, 1664;
+	add.s32 	%r413, %r460, %r443;
 	min.s32 	%r461, %r459, 16;
-	max.s32 	%r415, %r461, 0;
+	max.s32 	%r414, %r461, 0;
 	add.s64 	%rd110, %rd29, %rd122;
 	// begin inline asm
-	cp.async.cg.shared.global [%r414], [%rd110], 16, %r415;
+	cp.async.cg.shared.global [%r413], [%rd110], 16, %r414;
 	// end inline asm
 	add.s32 	%r462, %r459, -64;
 	min.s32 	%r463, %r462, 16;
-	max.s32 	%r417, %r463, 0;
-	add.s32 	%r416, %r414, 64;
+	max.s32 	%r416, %r463, 0;
+	add.s32 	%r415, %r413, 64;
 	add.s64 	%rd111, %rd110, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r416], [%rd111], 16, %r417;
+	cp.async.cg.shared.global [%r415], [%rd111], 16, %r416;
 	// end inline asm
 	add.s32 	%r464, %r459, -128;
 	min.s32 	%r465, %r464, 16;
-	max.s32 	%r419, %r465, 0;
-	add.s32 	%r418, %r414, 128;
+	max.s32 	%r418, %r465, 0;
+	add.s32 	%r417, %r413, 128;
 	add.s64 	%rd112, %rd110, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r418], [%rd112], 16, %r419;
+	cp.async.cg.shared.global [%r417], [%rd112], 16, %r418;
 	// end inline asm
-	add.s32 	%r466, %r447, 3328;
-	sub.s32 	%r467, %r442, %r60;
+	add.s32 	%r466, %r442, 52480;
+	sub.s32 	%r467, %r440, %r59;
 	cvt.s64.s32 	%rd124, %r467;
-	add.s32 	%r468, %r443, %r60;
-	add.s32 	%r420, %r466, %r452;
+	add.s32 	%r468, %r441, %r59;
+	add.s32 	%r419, %r450, %r466;
 	min.s32 	%r469, %r468, 16;
-	max.s32 	%r421, %r469, 0;
+	max.s32 	%r420, %r469, 0;
 	add.s64 	%rd113, %rd30, %rd124;
 	// begin inline asm
-	cp.async.cg.shared.global [%r420], [%rd113], 16, %r421;
+	cp.async.cg.shared.global [%r419], [%rd113], 16, %r420;
 	// end inline asm
 	add.s32 	%r470, %r468, -64;
 	min.s32 	%r471, %r470, 16;
-	max.s32 	%r423, %r471, 0;
-	add.s32 	%r422, %r420, 64;
+	max.s32 	%r422, %r471, 0;
+	add.s32 	%r421, %r419, 64;
 	add.s64 	%rd114, %rd113, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r422], [%rd114], 16, %r423;
+	cp.async.cg.shared.global [%r421], [%rd114], 16, %r422;
 	// end inline asm
 	add.s32 	%r472, %r468, -128;
 	min.s32 	%r473, %r472, 16;
-	max.s32 	%r425, %r473, 0;
-	add.s32 	%r424, %r420, 128;
+	max.s32 	%r424, %r473, 0;
+	add.s32 	%r423, %r419, 128;
 	add.s64 	%rd115, %rd113, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r424], [%rd115], 16, %r425;
+	cp.async.cg.shared.global [%r423], [%rd115], 16, %r424;
 	// end inline asm
-	sub.s32 	%r474, %r442, %r61;
+	sub.s32 	%r474, %r440, %r60;
 	cvt.s64.s32 	%rd126, %r474;
-	add.s32 	%r475, %r443, %r61;
-	add.s32 	%r426, %r466, %r460;
+	add.s32 	%r475, %r441, %r60;
+	add.s32 	%r425, %r460, %r466;
 	min.s32 	%r476, %r475, 16;
-	max.s32 	%r427, %r476, 0;
+	max.s32 	%r426, %r476, 0;
 	add.s64 	%rd116, %rd31, %rd126;
 	// begin inline asm
-	cp.async.cg.shared.global [%r426], [%rd116], 16, %r427;
+	cp.async.cg.shared.global [%r425], [%rd116], 16, %r426;
 	// end inline asm
 	add.s32 	%r477, %r475, -64;
 	min.s32 	%r478, %r477, 16;
-	max.s32 	%r429, %r478, 0;
-	add.s32 	%r428, %r426, 64;
+	max.s32 	%r428, %r478, 0;
+	add.s32 	%r427, %r425, 64;
 	add.s64 	%rd117, %rd116, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r428], [%rd117], 16, %r429;
+	cp.async.cg.shared.global [%r427], [%rd117], 16, %r428;
 	// end inline asm
 	add.s32 	%r479, %r475, -128;
 	min.s32 	%r480, %r479, 16;
-	max.s32 	%r431, %r480, 0;
-	add.s32 	%r430, %r426, 128;
+	max.s32 	%r430, %r480, 0;
+	add.s32 	%r429, %r425, 128;
 	add.s64 	%rd118, %rd116, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r430], [%rd118], 16, %r431;
+	cp.async.cg.shared.global [%r429], [%rd118], 16, %r430;
 	// end inline asm
 
 $L__BB2_33:
@@ -5820,24 +6275,24 @@ $L__BB2_33:
 	or.pred  	%p33, %p28, %p179;
 	@%p33 bra 	$L__BB2_39;
 
-	add.s32 	%r1918, %r1932, 2;
-	shl.b32 	%r484, %r1918, 6;
+	add.s32 	%r1916, %r1930, 2;
+	shl.b32 	%r484, %r1916, 6;
 	or.b32  	%r85, %r484, %r66;
-	mul.wide.u32 	%rd128, %r1918, -1431655765;
+	mul.wide.u32 	%rd128, %r1916, -1431655765;
 	shr.u64 	%rd129, %rd128, 33;
 	cvt.u32.u64 	%r488, %rd129;
 	mul.lo.s32 	%r489, %r488, 3;
-	sub.s32 	%r490, %r1918, %r489;
+	sub.s32 	%r490, %r1916, %r489;
 	shl.b32 	%r491, %r490, 14;
-	add.s32 	%r86, %r491, %r294;
-	shr.u32 	%r1933, %r6, 3;
+	add.s32 	%r86, %r491, %r293;
+	shr.u32 	%r1931, %r6, 3;
 
 $L__BB2_35:
 	.pragma "nounroll";
-	add.s32 	%r494, %r1933, %r8;
+	add.s32 	%r494, %r1931, %r8;
 	min.u32 	%r495, %r494, %r65;
 	mad.lo.s32 	%r496, %r495, %r244, %r85;
-	shl.b32 	%r497, %r1933, 7;
+	shl.b32 	%r497, %r1931, 7;
 	add.s32 	%r498, %r86, %r497;
 	add.s32 	%r493, %r498, %r69;
 	mul.wide.u32 	%rd132, %r496, 2;
@@ -5845,7 +6300,7 @@ $L__BB2_35:
 	// begin inline asm
 	cp.async.cg.shared.global [%r493], [%rd131], 16;
 	// end inline asm
-	add.s32 	%r89, %r1933, %r67;
+	add.s32 	%r89, %r1931, %r67;
 	setp.gt.u32 	%p34, %r89, 127;
 	@%p34 bra 	$L__BB2_39;
 
@@ -5890,65 +6345,62 @@ $L__BB2_35:
 	// begin inline asm
 	cp.async.cg.shared.global [%r511], [%rd137], 16;
 	// end inline asm
-	add.s32 	%r1933, %r91, %r67;
-	setp.lt.u32 	%p37, %r1933, 128;
+	add.s32 	%r1931, %r91, %r67;
+	setp.lt.u32 	%p37, %r1931, 128;
 	@%p37 bra 	$L__BB2_35;
 
 $L__BB2_39:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r1597, %r1932, 2;
+	shr.u32 	%r1597, %r1930, 2;
 	and.b32  	%r1598, %r1597, 1;
-	bfi.b32 	%r1601, %r7, %r1598, 1, 31;
-	mul.wide.u32 	%rd139, %r1932, -1431655765;
+	add.s32 	%r1599, %r1598, %r50;
+	mul.wide.u32 	%rd139, %r1930, -1431655765;
 	shr.u64 	%rd140, %rd139, 33;
-	cvt.u32.u64 	%r1602, %rd140;
-	mul.lo.s32 	%r1603, %r1602, 3;
-	sub.s32 	%r1604, %r1932, %r1603;
-	shl.b32 	%r1605, %r1604, 14;
-	shl.b32 	%r1606, %r6, 5;
-	and.b32  	%r1607, %r1606, 896;
-	or.b32  	%r1608, %r1605, %r1607;
-	and.b32  	%r1609, %r1932, 3;
-	mul.lo.s32 	%r1610, %r1609, 40;
-	and.b32  	%r1612, %r363, 8;
-	or.b32  	%r1613, %r1612, 4;
-	add.s32 	%r1614, %r1613, %r1610;
-	add.s32 	%r1615, %r1614, 4;
-	mul.lo.s32 	%r1616, %r1601, 6656;
-	add.s32 	%r1617, %r1616, 49152;
-	mul.lo.s32 	%r1620, %r11, 208;
-	add.s32 	%r1621, %r1617, %r1620;
-	add.s32 	%r1622, %r1621, %r57;
-	add.s32 	%r1623, %r1622, %r1614;
-	cvt.u64.u32 	%rd141, %r1623;
+	cvt.u32.u64 	%r1600, %rd140;
+	mul.lo.s32 	%r1601, %r1600, 3;
+	sub.s32 	%r1602, %r1930, %r1601;
+	shl.b32 	%r1603, %r1602, 14;
+	shl.b32 	%r1605, %r6, 5;
+	and.b32  	%r1606, %r1605, 896;
+	or.b32  	%r1607, %r1603, %r1606;
+	and.b32  	%r1608, %r1930, 3;
+	mul.lo.s32 	%r1609, %r1608, 40;
+	and.b32  	%r1611, %r363, 8;
+	or.b32  	%r1612, %r1611, 4;
+	add.s32 	%r1613, %r1612, %r1609;
+	add.s32 	%r1614, %r1613, 4;
+	mad.lo.s32 	%r1615, %r1599, 6656, %r81;
+	add.s32 	%r1616, %r57, %r1615;
+	add.s32 	%r1617, %r1616, %r1613;
+	cvt.u64.u32 	%rd141, %r1617;
 	add.s64 	%rd143, %rd79, %rd141;
 	ld.shared.u32 	%r518, [%rd143];
-	add.s32 	%r1624, %r1622, %r1615;
-	cvt.u64.u32 	%rd144, %r1624;
+	add.s32 	%r1618, %r1616, %r1614;
+	cvt.u64.u32 	%rd144, %r1618;
 	add.s64 	%rd145, %rd79, %rd144;
 	ld.shared.u32 	%r522, [%rd145];
-	shl.b32 	%r1625, %r6, 1;
-	and.b32  	%r520, %r1625, 4;
+	shl.b32 	%r1619, %r6, 1;
+	and.b32  	%r520, %r1619, 4;
 	// begin inline asm
 	shf.r.wrap.b32 %r517, %r518, %r518, %r520;
 	// end inline asm
-	and.b32  	%r1626, %r517, 252645135;
+	and.b32  	%r1620, %r517, 252645135;
 	// begin inline asm
 	shf.r.wrap.b32 %r521, %r522, %r522, %r520;
 	// end inline asm
-	and.b32  	%r1627, %r521, 252645135;
-	add.s32 	%r1628, %r1622, %r1610;
-	cvt.u64.u32 	%rd146, %r1628;
+	and.b32  	%r1621, %r521, 252645135;
+	add.s32 	%r1622, %r1616, %r1609;
+	cvt.u64.u32 	%rd146, %r1622;
 	add.s64 	%rd147, %rd79, %rd146;
 	ld.shared.u32 	%r527, [%rd147];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r527; mov.b32 %r525, {a, a}; mov.b32 %r526, {b, b};}
 	// end inline asm
-	mov.u32 	%r1629, 16704;
-	mov.u32 	%r1630, 1684300900;
-	prmt.b32 	%r529, %r1626, %r1630, %r1629;
+	mov.u32 	%r1623, 16704;
+	mov.u32 	%r1624, 1684300900;
+	prmt.b32 	%r529, %r1620, %r1624, %r1623;
 	mov.u32 	%r1208, 1677747200;
 	// begin inline asm
 	sub.rn.f16x2 %r528, %r529, %r1208;
@@ -5956,833 +6408,834 @@ $L__BB2_39:
 	// begin inline asm
 	fma.rn.f16x2 %r531, %r528, %r525, %r526;
 	// end inline asm
-	mov.u32 	%r1631, 17218;
-	prmt.b32 	%r536, %r1626, %r1630, %r1631;
+	mov.u32 	%r1625, 17218;
+	prmt.b32 	%r536, %r1620, %r1624, %r1625;
 	// begin inline asm
 	sub.rn.f16x2 %r535, %r536, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r538, %r535, %r525, %r526;
 	// end inline asm
-	prmt.b32 	%r543, %r1627, %r1630, %r1629;
+	prmt.b32 	%r543, %r1621, %r1624, %r1623;
 	// begin inline asm
 	sub.rn.f16x2 %r542, %r543, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r545, %r542, %r525, %r526;
 	// end inline asm
-	prmt.b32 	%r550, %r1627, %r1630, %r1631;
+	prmt.b32 	%r550, %r1621, %r1624, %r1625;
 	// begin inline asm
 	sub.rn.f16x2 %r549, %r550, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r552, %r549, %r525, %r526;
 	// end inline asm
-	add.s32 	%r1632, %r81, %r1617;
-	add.s32 	%r1633, %r1632, %r59;
-	add.s32 	%r1634, %r1633, %r1614;
-	cvt.u64.u32 	%rd148, %r1634;
+	add.s32 	%r1628, %r1615, %r58;
+	add.s32 	%r1629, %r1628, 1664;
+	add.s32 	%r1630, %r1629, %r1613;
+	cvt.u64.u32 	%rd148, %r1630;
 	add.s64 	%rd149, %rd79, %rd148;
 	ld.shared.u32 	%r558, [%rd149];
-	add.s32 	%r1635, %r1633, %r1615;
-	cvt.u64.u32 	%rd150, %r1635;
+	add.s32 	%r1631, %r1629, %r1614;
+	cvt.u64.u32 	%rd150, %r1631;
 	add.s64 	%rd151, %rd79, %rd150;
 	ld.shared.u32 	%r562, [%rd151];
 	// begin inline asm
 	shf.r.wrap.b32 %r556, %r558, %r558, %r520;
 	// end inline asm
-	and.b32  	%r1636, %r556, 252645135;
+	and.b32  	%r1632, %r556, 252645135;
 	// begin inline asm
 	shf.r.wrap.b32 %r560, %r562, %r562, %r520;
 	// end inline asm
-	and.b32  	%r1637, %r560, 252645135;
-	add.s32 	%r1638, %r1633, %r1610;
-	cvt.u64.u32 	%rd152, %r1638;
+	and.b32  	%r1633, %r560, 252645135;
+	add.s32 	%r1634, %r1629, %r1609;
+	cvt.u64.u32 	%rd152, %r1634;
 	add.s64 	%rd153, %rd79, %rd152;
 	ld.shared.u32 	%r566, [%rd153];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r566; mov.b32 %r564, {a, a}; mov.b32 %r565, {b, b};}
 	// end inline asm
-	prmt.b32 	%r568, %r1636, %r1630, %r1629;
+	prmt.b32 	%r568, %r1632, %r1624, %r1623;
 	// begin inline asm
 	sub.rn.f16x2 %r567, %r568, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r570, %r567, %r564, %r565;
 	// end inline asm
-	prmt.b32 	%r575, %r1636, %r1630, %r1631;
+	prmt.b32 	%r575, %r1632, %r1624, %r1625;
 	// begin inline asm
 	sub.rn.f16x2 %r574, %r575, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r577, %r574, %r564, %r565;
 	// end inline asm
-	prmt.b32 	%r582, %r1637, %r1630, %r1629;
+	prmt.b32 	%r582, %r1633, %r1624, %r1623;
 	// begin inline asm
 	sub.rn.f16x2 %r581, %r582, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r584, %r581, %r564, %r565;
 	// end inline asm
-	prmt.b32 	%r589, %r1637, %r1630, %r1631;
+	prmt.b32 	%r589, %r1633, %r1624, %r1625;
 	// begin inline asm
 	sub.rn.f16x2 %r588, %r589, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r591, %r588, %r564, %r565;
 	// end inline asm
-	add.s32 	%r1639, %r1616, 52480;
-	add.s32 	%r1640, %r1639, %r1620;
-	add.s32 	%r1641, %r1640, %r60;
-	add.s32 	%r1642, %r1641, %r1614;
-	cvt.u64.u32 	%rd154, %r1642;
+	add.s32 	%r1635, %r1615, 3328;
+	add.s32 	%r1636, %r59, %r1635;
+	add.s32 	%r1637, %r1636, %r1613;
+	cvt.u64.u32 	%rd154, %r1637;
 	add.s64 	%rd155, %rd79, %rd154;
 	ld.shared.u32 	%r597, [%rd155];
-	add.s32 	%r1643, %r1641, %r1615;
-	cvt.u64.u32 	%rd156, %r1643;
+	add.s32 	%r1638, %r1636, %r1614;
+	cvt.u64.u32 	%rd156, %r1638;
 	add.s64 	%rd157, %rd79, %rd156;
 	ld.shared.u32 	%r601, [%rd157];
 	// begin inline asm
 	shf.r.wrap.b32 %r595, %r597, %r597, %r520;
 	// end inline asm
-	and.b32  	%r1644, %r595, 252645135;
+	and.b32  	%r1639, %r595, 252645135;
 	// begin inline asm
 	shf.r.wrap.b32 %r599, %r601, %r601, %r520;
 	// end inline asm
-	and.b32  	%r1645, %r599, 252645135;
-	add.s32 	%r1646, %r1641, %r1610;
-	cvt.u64.u32 	%rd158, %r1646;
+	and.b32  	%r1640, %r599, 252645135;
+	add.s32 	%r1641, %r1636, %r1609;
+	cvt.u64.u32 	%rd158, %r1641;
 	add.s64 	%rd159, %rd79, %rd158;
 	ld.shared.u32 	%r605, [%rd159];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r605; mov.b32 %r603, {a, a}; mov.b32 %r604, {b, b};}
 	// end inline asm
-	prmt.b32 	%r607, %r1644, %r1630, %r1629;
+	prmt.b32 	%r607, %r1639, %r1624, %r1623;
 	// begin inline asm
 	sub.rn.f16x2 %r606, %r607, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r609, %r606, %r603, %r604;
 	// end inline asm
-	prmt.b32 	%r614, %r1644, %r1630, %r1631;
+	prmt.b32 	%r614, %r1639, %r1624, %r1625;
 	// begin inline asm
 	sub.rn.f16x2 %r613, %r614, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r616, %r613, %r603, %r604;
 	// end inline asm
-	prmt.b32 	%r621, %r1645, %r1630, %r1629;
+	prmt.b32 	%r621, %r1640, %r1624, %r1623;
 	// begin inline asm
 	sub.rn.f16x2 %r620, %r621, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r623, %r620, %r603, %r604;
 	// end inline asm
-	prmt.b32 	%r628, %r1645, %r1630, %r1631;
+	prmt.b32 	%r628, %r1640, %r1624, %r1625;
 	// begin inline asm
 	sub.rn.f16x2 %r627, %r628, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r630, %r627, %r603, %r604;
 	// end inline asm
-	add.s32 	%r1647, %r81, %r1639;
-	add.s32 	%r1648, %r1647, %r61;
-	add.s32 	%r1649, %r1648, %r1614;
-	cvt.u64.u32 	%rd160, %r1649;
+	add.s32 	%r1642, %r1635, %r60;
+	add.s32 	%r1643, %r1642, 1664;
+	add.s32 	%r1644, %r1643, %r1613;
+	cvt.u64.u32 	%rd160, %r1644;
 	add.s64 	%rd161, %rd79, %rd160;
 	ld.shared.u32 	%r636, [%rd161];
-	add.s32 	%r1650, %r1648, %r1615;
-	cvt.u64.u32 	%rd162, %r1650;
+	add.s32 	%r1645, %r1643, %r1614;
+	cvt.u64.u32 	%rd162, %r1645;
 	add.s64 	%rd163, %rd79, %rd162;
 	ld.shared.u32 	%r640, [%rd163];
 	// begin inline asm
 	shf.r.wrap.b32 %r634, %r636, %r636, %r520;
 	// end inline asm
-	and.b32  	%r1651, %r634, 252645135;
+	and.b32  	%r1646, %r634, 252645135;
 	// begin inline asm
 	shf.r.wrap.b32 %r638, %r640, %r640, %r520;
 	// end inline asm
-	and.b32  	%r1652, %r638, 252645135;
-	add.s32 	%r1653, %r1648, %r1610;
-	cvt.u64.u32 	%rd164, %r1653;
+	and.b32  	%r1647, %r638, 252645135;
+	add.s32 	%r1648, %r1643, %r1609;
+	cvt.u64.u32 	%rd164, %r1648;
 	add.s64 	%rd165, %rd79, %rd164;
 	ld.shared.u32 	%r644, [%rd165];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r644; mov.b32 %r642, {a, a}; mov.b32 %r643, {b, b};}
 	// end inline asm
-	prmt.b32 	%r646, %r1651, %r1630, %r1629;
+	prmt.b32 	%r646, %r1646, %r1624, %r1623;
 	// begin inline asm
 	sub.rn.f16x2 %r645, %r646, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r648, %r645, %r642, %r643;
 	// end inline asm
-	prmt.b32 	%r653, %r1651, %r1630, %r1631;
+	prmt.b32 	%r653, %r1646, %r1624, %r1625;
 	// begin inline asm
 	sub.rn.f16x2 %r652, %r653, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r655, %r652, %r642, %r643;
 	// end inline asm
-	prmt.b32 	%r660, %r1652, %r1630, %r1629;
+	prmt.b32 	%r660, %r1647, %r1624, %r1623;
 	// begin inline asm
 	sub.rn.f16x2 %r659, %r660, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r662, %r659, %r642, %r643;
 	// end inline asm
-	prmt.b32 	%r667, %r1652, %r1630, %r1631;
+	prmt.b32 	%r667, %r1647, %r1624, %r1625;
 	// begin inline asm
 	sub.rn.f16x2 %r666, %r667, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r669, %r666, %r642, %r643;
 	// end inline asm
-	or.b32  	%r1654, %r1608, %r82;
-	cvt.u64.u32 	%rd166, %r1654;
+	or.b32  	%r1649, %r1607, %r82;
+	cvt.u64.u32 	%rd166, %r1649;
 	add.s64 	%rd167, %rd79, %rd166;
-	ld.shared.v4.u32 	{%r1655, %r1656, %r1657, %r1658}, [%rd167];
+	ld.shared.v4.u32 	{%r1650, %r1651, %r1652, %r1653}, [%rd167];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r531,%r570,%r538,%r577}, {%r1655,%r1656}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r531,%r570,%r538,%r577}, {%r1650,%r1651}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r609,%r648,%r616,%r655}, {%r1655,%r1656}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r609,%r648,%r616,%r655}, {%r1650,%r1651}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r545,%r584,%r552,%r591}, {%r1657,%r1658}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r545,%r584,%r552,%r591}, {%r1652,%r1653}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r623,%r662,%r630,%r669}, {%r1657,%r1658}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r623,%r662,%r630,%r669}, {%r1652,%r1653}, {%f729,%f730,%f731,%f732};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1659, %r1660, %r1661, %r1662}, [%rd167+1024];
+	ld.shared.v4.u32 	{%r1654, %r1655, %r1656, %r1657}, [%rd167+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r531,%r570,%r538,%r577}, {%r1659,%r1660}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r531,%r570,%r538,%r577}, {%r1654,%r1655}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r609,%r648,%r616,%r655}, {%r1659,%r1660}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r609,%r648,%r616,%r655}, {%r1654,%r1655}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r545,%r584,%r552,%r591}, {%r1661,%r1662}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r545,%r584,%r552,%r591}, {%r1656,%r1657}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r623,%r662,%r630,%r669}, {%r1661,%r1662}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r623,%r662,%r630,%r669}, {%r1656,%r1657}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1663, %r1664, %r1665, %r1666}, [%rd167+2048];
+	ld.shared.v4.u32 	{%r1658, %r1659, %r1660, %r1661}, [%rd167+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r531,%r570,%r538,%r577}, {%r1663,%r1664}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r531,%r570,%r538,%r577}, {%r1658,%r1659}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r609,%r648,%r616,%r655}, {%r1663,%r1664}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r609,%r648,%r616,%r655}, {%r1658,%r1659}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r545,%r584,%r552,%r591}, {%r1665,%r1666}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r545,%r584,%r552,%r591}, {%r1660,%r1661}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r623,%r662,%r630,%r669}, {%r1665,%r1666}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r623,%r662,%r630,%r669}, {%r1660,%r1661}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1667, %r1668, %r1669, %r1670}, [%rd167+3072];
+	ld.shared.v4.u32 	{%r1662, %r1663, %r1664, %r1665}, [%rd167+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r531,%r570,%r538,%r577}, {%r1667,%r1668}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r531,%r570,%r538,%r577}, {%r1662,%r1663}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r609,%r648,%r616,%r655}, {%r1667,%r1668}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r609,%r648,%r616,%r655}, {%r1662,%r1663}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r545,%r584,%r552,%r591}, {%r1669,%r1670}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r545,%r584,%r552,%r591}, {%r1664,%r1665}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r623,%r662,%r630,%r669}, {%r1669,%r1670}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r623,%r662,%r630,%r669}, {%r1664,%r1665}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1671, %r1672, %r1673, %r1674}, [%rd167+4096];
+	ld.shared.v4.u32 	{%r1666, %r1667, %r1668, %r1669}, [%rd167+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r531,%r570,%r538,%r577}, {%r1671,%r1672}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r531,%r570,%r538,%r577}, {%r1666,%r1667}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r609,%r648,%r616,%r655}, {%r1671,%r1672}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r609,%r648,%r616,%r655}, {%r1666,%r1667}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r545,%r584,%r552,%r591}, {%r1673,%r1674}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r545,%r584,%r552,%r591}, {%r1668,%r1669}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r623,%r662,%r630,%r669}, {%r1673,%r1674}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r623,%r662,%r630,%r669}, {%r1668,%r1669}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1675, %r1676, %r1677, %r1678}, [%rd167+5120];
+	ld.shared.v4.u32 	{%r1670, %r1671, %r1672, %r1673}, [%rd167+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r531,%r570,%r538,%r577}, {%r1675,%r1676}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r531,%r570,%r538,%r577}, {%r1670,%r1671}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r609,%r648,%r616,%r655}, {%r1675,%r1676}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r609,%r648,%r616,%r655}, {%r1670,%r1671}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r545,%r584,%r552,%r591}, {%r1677,%r1678}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r545,%r584,%r552,%r591}, {%r1672,%r1673}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r623,%r662,%r630,%r669}, {%r1677,%r1678}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r623,%r662,%r630,%r669}, {%r1672,%r1673}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1679, %r1680, %r1681, %r1682}, [%rd167+6144];
+	ld.shared.v4.u32 	{%r1674, %r1675, %r1676, %r1677}, [%rd167+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r531,%r570,%r538,%r577}, {%r1679,%r1680}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r531,%r570,%r538,%r577}, {%r1674,%r1675}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r609,%r648,%r616,%r655}, {%r1679,%r1680}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r609,%r648,%r616,%r655}, {%r1674,%r1675}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r545,%r584,%r552,%r591}, {%r1681,%r1682}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r545,%r584,%r552,%r591}, {%r1676,%r1677}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r623,%r662,%r630,%r669}, {%r1681,%r1682}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r623,%r662,%r630,%r669}, {%r1676,%r1677}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1683, %r1684, %r1685, %r1686}, [%rd167+7168];
+	ld.shared.v4.u32 	{%r1678, %r1679, %r1680, %r1681}, [%rd167+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r531,%r570,%r538,%r577}, {%r1683,%r1684}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r531,%r570,%r538,%r577}, {%r1678,%r1679}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r609,%r648,%r616,%r655}, {%r1683,%r1684}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r609,%r648,%r616,%r655}, {%r1678,%r1679}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r545,%r584,%r552,%r591}, {%r1685,%r1686}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r545,%r584,%r552,%r591}, {%r1680,%r1681}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r623,%r662,%r630,%r669}, {%r1685,%r1686}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r623,%r662,%r630,%r669}, {%r1680,%r1681}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1687, %r1688, %r1689, %r1690}, [%rd167+8192];
+	ld.shared.v4.u32 	{%r1682, %r1683, %r1684, %r1685}, [%rd167+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r531,%r570,%r538,%r577}, {%r1687,%r1688}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r531,%r570,%r538,%r577}, {%r1682,%r1683}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r609,%r648,%r616,%r655}, {%r1687,%r1688}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r609,%r648,%r616,%r655}, {%r1682,%r1683}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r545,%r584,%r552,%r591}, {%r1689,%r1690}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r545,%r584,%r552,%r591}, {%r1684,%r1685}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r623,%r662,%r630,%r669}, {%r1689,%r1690}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r623,%r662,%r630,%r669}, {%r1684,%r1685}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1691, %r1692, %r1693, %r1694}, [%rd167+9216];
+	ld.shared.v4.u32 	{%r1686, %r1687, %r1688, %r1689}, [%rd167+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r531,%r570,%r538,%r577}, {%r1691,%r1692}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r531,%r570,%r538,%r577}, {%r1686,%r1687}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r609,%r648,%r616,%r655}, {%r1691,%r1692}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r609,%r648,%r616,%r655}, {%r1686,%r1687}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r545,%r584,%r552,%r591}, {%r1693,%r1694}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r545,%r584,%r552,%r591}, {%r1688,%r1689}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r623,%r662,%r630,%r669}, {%r1693,%r1694}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r623,%r662,%r630,%r669}, {%r1688,%r1689}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1695, %r1696, %r1697, %r1698}, [%rd167+10240];
+	ld.shared.v4.u32 	{%r1690, %r1691, %r1692, %r1693}, [%rd167+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r531,%r570,%r538,%r577}, {%r1695,%r1696}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r531,%r570,%r538,%r577}, {%r1690,%r1691}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r609,%r648,%r616,%r655}, {%r1695,%r1696}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r609,%r648,%r616,%r655}, {%r1690,%r1691}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r545,%r584,%r552,%r591}, {%r1697,%r1698}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r545,%r584,%r552,%r591}, {%r1692,%r1693}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r623,%r662,%r630,%r669}, {%r1697,%r1698}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r623,%r662,%r630,%r669}, {%r1692,%r1693}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1699, %r1700, %r1701, %r1702}, [%rd167+11264];
+	ld.shared.v4.u32 	{%r1694, %r1695, %r1696, %r1697}, [%rd167+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r531,%r570,%r538,%r577}, {%r1699,%r1700}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r531,%r570,%r538,%r577}, {%r1694,%r1695}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r609,%r648,%r616,%r655}, {%r1699,%r1700}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r609,%r648,%r616,%r655}, {%r1694,%r1695}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r545,%r584,%r552,%r591}, {%r1701,%r1702}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r545,%r584,%r552,%r591}, {%r1696,%r1697}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r623,%r662,%r630,%r669}, {%r1701,%r1702}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r623,%r662,%r630,%r669}, {%r1696,%r1697}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1703, %r1704, %r1705, %r1706}, [%rd167+12288];
+	ld.shared.v4.u32 	{%r1698, %r1699, %r1700, %r1701}, [%rd167+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r531,%r570,%r538,%r577}, {%r1703,%r1704}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r531,%r570,%r538,%r577}, {%r1698,%r1699}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r609,%r648,%r616,%r655}, {%r1703,%r1704}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r609,%r648,%r616,%r655}, {%r1698,%r1699}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r545,%r584,%r552,%r591}, {%r1705,%r1706}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r545,%r584,%r552,%r591}, {%r1700,%r1701}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r623,%r662,%r630,%r669}, {%r1705,%r1706}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r623,%r662,%r630,%r669}, {%r1700,%r1701}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1707, %r1708, %r1709, %r1710}, [%rd167+13312];
+	ld.shared.v4.u32 	{%r1702, %r1703, %r1704, %r1705}, [%rd167+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r531,%r570,%r538,%r577}, {%r1707,%r1708}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r531,%r570,%r538,%r577}, {%r1702,%r1703}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r609,%r648,%r616,%r655}, {%r1707,%r1708}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r609,%r648,%r616,%r655}, {%r1702,%r1703}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r545,%r584,%r552,%r591}, {%r1709,%r1710}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r545,%r584,%r552,%r591}, {%r1704,%r1705}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r623,%r662,%r630,%r669}, {%r1709,%r1710}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r623,%r662,%r630,%r669}, {%r1704,%r1705}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1711, %r1712, %r1713, %r1714}, [%rd167+14336];
+	ld.shared.v4.u32 	{%r1706, %r1707, %r1708, %r1709}, [%rd167+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r531,%r570,%r538,%r577}, {%r1711,%r1712}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r531,%r570,%r538,%r577}, {%r1706,%r1707}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r609,%r648,%r616,%r655}, {%r1711,%r1712}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r609,%r648,%r616,%r655}, {%r1706,%r1707}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r545,%r584,%r552,%r591}, {%r1713,%r1714}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r545,%r584,%r552,%r591}, {%r1708,%r1709}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r623,%r662,%r630,%r669}, {%r1713,%r1714}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r623,%r662,%r630,%r669}, {%r1708,%r1709}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1715, %r1716, %r1717, %r1718}, [%rd167+15360];
+	ld.shared.v4.u32 	{%r1710, %r1711, %r1712, %r1713}, [%rd167+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r531,%r570,%r538,%r577}, {%r1715,%r1716}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r531,%r570,%r538,%r577}, {%r1710,%r1711}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r609,%r648,%r616,%r655}, {%r1715,%r1716}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r609,%r648,%r616,%r655}, {%r1710,%r1711}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r545,%r584,%r552,%r591}, {%r1717,%r1718}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r545,%r584,%r552,%r591}, {%r1712,%r1713}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r623,%r662,%r630,%r669}, {%r1717,%r1718}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r623,%r662,%r630,%r669}, {%r1712,%r1713}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	add.s32 	%r1719, %r1610, 20;
-	add.s32 	%r1720, %r1613, %r1719;
-	add.s32 	%r1721, %r1720, 4;
-	add.s32 	%r1722, %r1622, %r1720;
-	cvt.u64.u32 	%rd168, %r1722;
+	add.s32 	%r1714, %r1609, 20;
+	add.s32 	%r1715, %r1612, %r1714;
+	add.s32 	%r1716, %r1715, 4;
+	add.s32 	%r1717, %r1616, %r1715;
+	cvt.u64.u32 	%rd168, %r1717;
 	add.s64 	%rd169, %rd79, %rd168;
 	ld.shared.u32 	%r1059, [%rd169];
-	add.s32 	%r1723, %r1622, %r1721;
-	cvt.u64.u32 	%rd170, %r1723;
+	add.s32 	%r1718, %r1616, %r1716;
+	cvt.u64.u32 	%rd170, %r1718;
 	add.s64 	%rd171, %rd79, %rd170;
 	ld.shared.u32 	%r1063, [%rd171];
 	// begin inline asm
 	shf.r.wrap.b32 %r1057, %r1059, %r1059, %r520;
 	// end inline asm
-	and.b32  	%r1724, %r1057, 252645135;
+	and.b32  	%r1719, %r1057, 252645135;
 	// begin inline asm
 	shf.r.wrap.b32 %r1061, %r1063, %r1063, %r520;
 	// end inline asm
-	and.b32  	%r1725, %r1061, 252645135;
-	add.s32 	%r1726, %r1622, %r1719;
-	cvt.u64.u32 	%rd172, %r1726;
+	and.b32  	%r1720, %r1061, 252645135;
+	add.s32 	%r1721, %r1616, %r1714;
+	cvt.u64.u32 	%rd172, %r1721;
 	add.s64 	%rd173, %rd79, %rd172;
 	ld.shared.u32 	%r1067, [%rd173];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1067; mov.b32 %r1065, {a, a}; mov.b32 %r1066, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1069, %r1724, %r1630, %r1629;
+	prmt.b32 	%r1069, %r1719, %r1624, %r1623;
 	// begin inline asm
 	sub.rn.f16x2 %r1068, %r1069, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1071, %r1068, %r1065, %r1066;
 	// end inline asm
-	prmt.b32 	%r1076, %r1724, %r1630, %r1631;
+	prmt.b32 	%r1076, %r1719, %r1624, %r1625;
 	// begin inline asm
 	sub.rn.f16x2 %r1075, %r1076, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1078, %r1075, %r1065, %r1066;
 	// end inline asm
-	prmt.b32 	%r1083, %r1725, %r1630, %r1629;
+	prmt.b32 	%r1083, %r1720, %r1624, %r1623;
 	// begin inline asm
 	sub.rn.f16x2 %r1082, %r1083, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1085, %r1082, %r1065, %r1066;
 	// end inline asm
-	prmt.b32 	%r1090, %r1725, %r1630, %r1631;
+	prmt.b32 	%r1090, %r1720, %r1624, %r1625;
 	// begin inline asm
 	sub.rn.f16x2 %r1089, %r1090, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1092, %r1089, %r1065, %r1066;
 	// end inline asm
-	add.s32 	%r1727, %r1633, %r1720;
-	cvt.u64.u32 	%rd174, %r1727;
+	add.s32 	%r1722, %r1629, %r1715;
+	cvt.u64.u32 	%rd174, %r1722;
 	add.s64 	%rd175, %rd79, %rd174;
 	ld.shared.u32 	%r1098, [%rd175];
-	add.s32 	%r1728, %r1633, %r1721;
-	cvt.u64.u32 	%rd176, %r1728;
+	add.s32 	%r1723, %r1629, %r1716;
+	cvt.u64.u32 	%rd176, %r1723;
 	add.s64 	%rd177, %rd79, %rd176;
 	ld.shared.u32 	%r1102, [%rd177];
 	// begin inline asm
 	shf.r.wrap.b32 %r1096, %r1098, %r1098, %r520;
 	// end inline asm
-	and.b32  	%r1729, %r1096, 252645135;
+	and.b32  	%r1724, %r1096, 252645135;
 	// begin inline asm
 	shf.r.wrap.b32 %r1100, %r1102, %r1102, %r520;
 	// end inline asm
-	and.b32  	%r1730, %r1100, 252645135;
-	add.s32 	%r1731, %r1633, %r1719;
-	cvt.u64.u32 	%rd178, %r1731;
+	and.b32  	%r1725, %r1100, 252645135;
+	add.s32 	%r1726, %r1629, %r1714;
+	cvt.u64.u32 	%rd178, %r1726;
 	add.s64 	%rd179, %rd79, %rd178;
 	ld.shared.u32 	%r1106, [%rd179];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1106; mov.b32 %r1104, {a, a}; mov.b32 %r1105, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1108, %r1729, %r1630, %r1629;
+	prmt.b32 	%r1108, %r1724, %r1624, %r1623;
 	// begin inline asm
 	sub.rn.f16x2 %r1107, %r1108, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1110, %r1107, %r1104, %r1105;
 	// end inline asm
-	prmt.b32 	%r1115, %r1729, %r1630, %r1631;
+	prmt.b32 	%r1115, %r1724, %r1624, %r1625;
 	// begin inline asm
 	sub.rn.f16x2 %r1114, %r1115, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1117, %r1114, %r1104, %r1105;
 	// end inline asm
-	prmt.b32 	%r1122, %r1730, %r1630, %r1629;
+	prmt.b32 	%r1122, %r1725, %r1624, %r1623;
 	// begin inline asm
 	sub.rn.f16x2 %r1121, %r1122, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1124, %r1121, %r1104, %r1105;
 	// end inline asm
-	prmt.b32 	%r1129, %r1730, %r1630, %r1631;
+	prmt.b32 	%r1129, %r1725, %r1624, %r1625;
 	// begin inline asm
 	sub.rn.f16x2 %r1128, %r1129, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1131, %r1128, %r1104, %r1105;
 	// end inline asm
-	add.s32 	%r1732, %r1641, %r1720;
-	cvt.u64.u32 	%rd180, %r1732;
+	add.s32 	%r1727, %r1636, %r1715;
+	cvt.u64.u32 	%rd180, %r1727;
 	add.s64 	%rd181, %rd79, %rd180;
 	ld.shared.u32 	%r1137, [%rd181];
-	add.s32 	%r1733, %r1641, %r1721;
-	cvt.u64.u32 	%rd182, %r1733;
+	add.s32 	%r1728, %r1636, %r1716;
+	cvt.u64.u32 	%rd182, %r1728;
 	add.s64 	%rd183, %rd79, %rd182;
 	ld.shared.u32 	%r1141, [%rd183];
 	// begin inline asm
 	shf.r.wrap.b32 %r1135, %r1137, %r1137, %r520;
 	// end inline asm
-	and.b32  	%r1734, %r1135, 252645135;
+	and.b32  	%r1729, %r1135, 252645135;
 	// begin inline asm
 	shf.r.wrap.b32 %r1139, %r1141, %r1141, %r520;
 	// end inline asm
-	and.b32  	%r1735, %r1139, 252645135;
-	add.s32 	%r1736, %r1641, %r1719;
-	cvt.u64.u32 	%rd184, %r1736;
+	and.b32  	%r1730, %r1139, 252645135;
+	add.s32 	%r1731, %r1636, %r1714;
+	cvt.u64.u32 	%rd184, %r1731;
 	add.s64 	%rd185, %rd79, %rd184;
 	ld.shared.u32 	%r1145, [%rd185];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1145; mov.b32 %r1143, {a, a}; mov.b32 %r1144, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1147, %r1734, %r1630, %r1629;
+	prmt.b32 	%r1147, %r1729, %r1624, %r1623;
 	// begin inline asm
 	sub.rn.f16x2 %r1146, %r1147, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1149, %r1146, %r1143, %r1144;
 	// end inline asm
-	prmt.b32 	%r1154, %r1734, %r1630, %r1631;
+	prmt.b32 	%r1154, %r1729, %r1624, %r1625;
 	// begin inline asm
 	sub.rn.f16x2 %r1153, %r1154, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1156, %r1153, %r1143, %r1144;
 	// end inline asm
-	prmt.b32 	%r1161, %r1735, %r1630, %r1629;
+	prmt.b32 	%r1161, %r1730, %r1624, %r1623;
 	// begin inline asm
 	sub.rn.f16x2 %r1160, %r1161, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1163, %r1160, %r1143, %r1144;
 	// end inline asm
-	prmt.b32 	%r1168, %r1735, %r1630, %r1631;
+	prmt.b32 	%r1168, %r1730, %r1624, %r1625;
 	// begin inline asm
 	sub.rn.f16x2 %r1167, %r1168, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1170, %r1167, %r1143, %r1144;
 	// end inline asm
-	add.s32 	%r1737, %r1648, %r1720;
-	cvt.u64.u32 	%rd186, %r1737;
+	add.s32 	%r1732, %r1643, %r1715;
+	cvt.u64.u32 	%rd186, %r1732;
 	add.s64 	%rd187, %rd79, %rd186;
 	ld.shared.u32 	%r1176, [%rd187];
-	add.s32 	%r1738, %r1648, %r1721;
-	cvt.u64.u32 	%rd188, %r1738;
+	add.s32 	%r1733, %r1643, %r1716;
+	cvt.u64.u32 	%rd188, %r1733;
 	add.s64 	%rd189, %rd79, %rd188;
 	ld.shared.u32 	%r1180, [%rd189];
 	// begin inline asm
 	shf.r.wrap.b32 %r1174, %r1176, %r1176, %r520;
 	// end inline asm
-	and.b32  	%r1739, %r1174, 252645135;
+	and.b32  	%r1734, %r1174, 252645135;
 	// begin inline asm
 	shf.r.wrap.b32 %r1178, %r1180, %r1180, %r520;
 	// end inline asm
-	and.b32  	%r1740, %r1178, 252645135;
-	add.s32 	%r1741, %r1648, %r1719;
-	cvt.u64.u32 	%rd190, %r1741;
+	and.b32  	%r1735, %r1178, 252645135;
+	add.s32 	%r1736, %r1643, %r1714;
+	cvt.u64.u32 	%rd190, %r1736;
 	add.s64 	%rd191, %rd79, %rd190;
 	ld.shared.u32 	%r1184, [%rd191];
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1184; mov.b32 %r1182, {a, a}; mov.b32 %r1183, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1186, %r1739, %r1630, %r1629;
+	prmt.b32 	%r1186, %r1734, %r1624, %r1623;
 	// begin inline asm
 	sub.rn.f16x2 %r1185, %r1186, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1188, %r1185, %r1182, %r1183;
 	// end inline asm
-	prmt.b32 	%r1193, %r1739, %r1630, %r1631;
+	prmt.b32 	%r1193, %r1734, %r1624, %r1625;
 	// begin inline asm
 	sub.rn.f16x2 %r1192, %r1193, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1195, %r1192, %r1182, %r1183;
 	// end inline asm
-	prmt.b32 	%r1200, %r1740, %r1630, %r1629;
+	prmt.b32 	%r1200, %r1735, %r1624, %r1623;
 	// begin inline asm
 	sub.rn.f16x2 %r1199, %r1200, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1202, %r1199, %r1182, %r1183;
 	// end inline asm
-	prmt.b32 	%r1207, %r1740, %r1630, %r1631;
+	prmt.b32 	%r1207, %r1735, %r1624, %r1625;
 	// begin inline asm
 	sub.rn.f16x2 %r1206, %r1207, %r1208;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1209, %r1206, %r1182, %r1183;
 	// end inline asm
-	or.b32  	%r1742, %r1608, %r83;
-	cvt.u64.u32 	%rd192, %r1742;
+	or.b32  	%r1737, %r1607, %r83;
+	cvt.u64.u32 	%rd192, %r1737;
 	add.s64 	%rd193, %rd79, %rd192;
-	ld.shared.v4.u32 	{%r1743, %r1744, %r1745, %r1746}, [%rd193];
+	ld.shared.v4.u32 	{%r1738, %r1739, %r1740, %r1741}, [%rd193];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1071,%r1110,%r1078,%r1117}, {%r1743,%r1744}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1071,%r1110,%r1078,%r1117}, {%r1738,%r1739}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1149,%r1188,%r1156,%r1195}, {%r1743,%r1744}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1149,%r1188,%r1156,%r1195}, {%r1738,%r1739}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1085,%r1124,%r1092,%r1131}, {%r1745,%r1746}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1085,%r1124,%r1092,%r1131}, {%r1740,%r1741}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1163,%r1202,%r1170,%r1209}, {%r1745,%r1746}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1163,%r1202,%r1170,%r1209}, {%r1740,%r1741}, {%f729,%f730,%f731,%f732};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1747, %r1748, %r1749, %r1750}, [%rd193+1024];
+	ld.shared.v4.u32 	{%r1742, %r1743, %r1744, %r1745}, [%rd193+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1071,%r1110,%r1078,%r1117}, {%r1747,%r1748}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1071,%r1110,%r1078,%r1117}, {%r1742,%r1743}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1149,%r1188,%r1156,%r1195}, {%r1747,%r1748}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1149,%r1188,%r1156,%r1195}, {%r1742,%r1743}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1085,%r1124,%r1092,%r1131}, {%r1749,%r1750}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1085,%r1124,%r1092,%r1131}, {%r1744,%r1745}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1163,%r1202,%r1170,%r1209}, {%r1749,%r1750}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1163,%r1202,%r1170,%r1209}, {%r1744,%r1745}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1751, %r1752, %r1753, %r1754}, [%rd193+2048];
+	ld.shared.v4.u32 	{%r1746, %r1747, %r1748, %r1749}, [%rd193+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1071,%r1110,%r1078,%r1117}, {%r1751,%r1752}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1071,%r1110,%r1078,%r1117}, {%r1746,%r1747}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1149,%r1188,%r1156,%r1195}, {%r1751,%r1752}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1149,%r1188,%r1156,%r1195}, {%r1746,%r1747}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1085,%r1124,%r1092,%r1131}, {%r1753,%r1754}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1085,%r1124,%r1092,%r1131}, {%r1748,%r1749}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1163,%r1202,%r1170,%r1209}, {%r1753,%r1754}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1163,%r1202,%r1170,%r1209}, {%r1748,%r1749}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1755, %r1756, %r1757, %r1758}, [%rd193+3072];
+	ld.shared.v4.u32 	{%r1750, %r1751, %r1752, %r1753}, [%rd193+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1071,%r1110,%r1078,%r1117}, {%r1755,%r1756}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1071,%r1110,%r1078,%r1117}, {%r1750,%r1751}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1149,%r1188,%r1156,%r1195}, {%r1755,%r1756}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1149,%r1188,%r1156,%r1195}, {%r1750,%r1751}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1085,%r1124,%r1092,%r1131}, {%r1757,%r1758}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1085,%r1124,%r1092,%r1131}, {%r1752,%r1753}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1163,%r1202,%r1170,%r1209}, {%r1757,%r1758}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1163,%r1202,%r1170,%r1209}, {%r1752,%r1753}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1759, %r1760, %r1761, %r1762}, [%rd193+4096];
+	ld.shared.v4.u32 	{%r1754, %r1755, %r1756, %r1757}, [%rd193+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1071,%r1110,%r1078,%r1117}, {%r1759,%r1760}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1071,%r1110,%r1078,%r1117}, {%r1754,%r1755}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1149,%r1188,%r1156,%r1195}, {%r1759,%r1760}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1149,%r1188,%r1156,%r1195}, {%r1754,%r1755}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1085,%r1124,%r1092,%r1131}, {%r1761,%r1762}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1085,%r1124,%r1092,%r1131}, {%r1756,%r1757}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1163,%r1202,%r1170,%r1209}, {%r1761,%r1762}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1163,%r1202,%r1170,%r1209}, {%r1756,%r1757}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1763, %r1764, %r1765, %r1766}, [%rd193+5120];
+	ld.shared.v4.u32 	{%r1758, %r1759, %r1760, %r1761}, [%rd193+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1071,%r1110,%r1078,%r1117}, {%r1763,%r1764}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1071,%r1110,%r1078,%r1117}, {%r1758,%r1759}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1149,%r1188,%r1156,%r1195}, {%r1763,%r1764}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1149,%r1188,%r1156,%r1195}, {%r1758,%r1759}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1085,%r1124,%r1092,%r1131}, {%r1765,%r1766}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1085,%r1124,%r1092,%r1131}, {%r1760,%r1761}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1163,%r1202,%r1170,%r1209}, {%r1765,%r1766}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1163,%r1202,%r1170,%r1209}, {%r1760,%r1761}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1767, %r1768, %r1769, %r1770}, [%rd193+6144];
+	ld.shared.v4.u32 	{%r1762, %r1763, %r1764, %r1765}, [%rd193+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1071,%r1110,%r1078,%r1117}, {%r1767,%r1768}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1071,%r1110,%r1078,%r1117}, {%r1762,%r1763}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1149,%r1188,%r1156,%r1195}, {%r1767,%r1768}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1149,%r1188,%r1156,%r1195}, {%r1762,%r1763}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1085,%r1124,%r1092,%r1131}, {%r1769,%r1770}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1085,%r1124,%r1092,%r1131}, {%r1764,%r1765}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1163,%r1202,%r1170,%r1209}, {%r1769,%r1770}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1163,%r1202,%r1170,%r1209}, {%r1764,%r1765}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1771, %r1772, %r1773, %r1774}, [%rd193+7168];
+	ld.shared.v4.u32 	{%r1766, %r1767, %r1768, %r1769}, [%rd193+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1071,%r1110,%r1078,%r1117}, {%r1771,%r1772}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1071,%r1110,%r1078,%r1117}, {%r1766,%r1767}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1149,%r1188,%r1156,%r1195}, {%r1771,%r1772}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1149,%r1188,%r1156,%r1195}, {%r1766,%r1767}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1085,%r1124,%r1092,%r1131}, {%r1773,%r1774}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1085,%r1124,%r1092,%r1131}, {%r1768,%r1769}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1163,%r1202,%r1170,%r1209}, {%r1773,%r1774}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1163,%r1202,%r1170,%r1209}, {%r1768,%r1769}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1775, %r1776, %r1777, %r1778}, [%rd193+8192];
+	ld.shared.v4.u32 	{%r1770, %r1771, %r1772, %r1773}, [%rd193+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1071,%r1110,%r1078,%r1117}, {%r1775,%r1776}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1071,%r1110,%r1078,%r1117}, {%r1770,%r1771}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1149,%r1188,%r1156,%r1195}, {%r1775,%r1776}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1149,%r1188,%r1156,%r1195}, {%r1770,%r1771}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1085,%r1124,%r1092,%r1131}, {%r1777,%r1778}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1085,%r1124,%r1092,%r1131}, {%r1772,%r1773}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1163,%r1202,%r1170,%r1209}, {%r1777,%r1778}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1163,%r1202,%r1170,%r1209}, {%r1772,%r1773}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1779, %r1780, %r1781, %r1782}, [%rd193+9216];
+	ld.shared.v4.u32 	{%r1774, %r1775, %r1776, %r1777}, [%rd193+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1071,%r1110,%r1078,%r1117}, {%r1779,%r1780}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1071,%r1110,%r1078,%r1117}, {%r1774,%r1775}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1149,%r1188,%r1156,%r1195}, {%r1779,%r1780}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1149,%r1188,%r1156,%r1195}, {%r1774,%r1775}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1085,%r1124,%r1092,%r1131}, {%r1781,%r1782}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1085,%r1124,%r1092,%r1131}, {%r1776,%r1777}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1163,%r1202,%r1170,%r1209}, {%r1781,%r1782}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1163,%r1202,%r1170,%r1209}, {%r1776,%r1777}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1783, %r1784, %r1785, %r1786}, [%rd193+10240];
+	ld.shared.v4.u32 	{%r1778, %r1779, %r1780, %r1781}, [%rd193+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1071,%r1110,%r1078,%r1117}, {%r1783,%r1784}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1071,%r1110,%r1078,%r1117}, {%r1778,%r1779}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1149,%r1188,%r1156,%r1195}, {%r1783,%r1784}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1149,%r1188,%r1156,%r1195}, {%r1778,%r1779}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1085,%r1124,%r1092,%r1131}, {%r1785,%r1786}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1085,%r1124,%r1092,%r1131}, {%r1780,%r1781}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1163,%r1202,%r1170,%r1209}, {%r1785,%r1786}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1163,%r1202,%r1170,%r1209}, {%r1780,%r1781}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1787, %r1788, %r1789, %r1790}, [%rd193+11264];
+	ld.shared.v4.u32 	{%r1782, %r1783, %r1784, %r1785}, [%rd193+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1071,%r1110,%r1078,%r1117}, {%r1787,%r1788}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1071,%r1110,%r1078,%r1117}, {%r1782,%r1783}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1149,%r1188,%r1156,%r1195}, {%r1787,%r1788}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1149,%r1188,%r1156,%r1195}, {%r1782,%r1783}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1085,%r1124,%r1092,%r1131}, {%r1789,%r1790}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1085,%r1124,%r1092,%r1131}, {%r1784,%r1785}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1163,%r1202,%r1170,%r1209}, {%r1789,%r1790}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1163,%r1202,%r1170,%r1209}, {%r1784,%r1785}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1791, %r1792, %r1793, %r1794}, [%rd193+12288];
+	ld.shared.v4.u32 	{%r1786, %r1787, %r1788, %r1789}, [%rd193+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1071,%r1110,%r1078,%r1117}, {%r1791,%r1792}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1071,%r1110,%r1078,%r1117}, {%r1786,%r1787}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1149,%r1188,%r1156,%r1195}, {%r1791,%r1792}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1149,%r1188,%r1156,%r1195}, {%r1786,%r1787}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1085,%r1124,%r1092,%r1131}, {%r1793,%r1794}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1085,%r1124,%r1092,%r1131}, {%r1788,%r1789}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1163,%r1202,%r1170,%r1209}, {%r1793,%r1794}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1163,%r1202,%r1170,%r1209}, {%r1788,%r1789}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1795, %r1796, %r1797, %r1798}, [%rd193+13312];
+	ld.shared.v4.u32 	{%r1790, %r1791, %r1792, %r1793}, [%rd193+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1071,%r1110,%r1078,%r1117}, {%r1795,%r1796}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1071,%r1110,%r1078,%r1117}, {%r1790,%r1791}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1149,%r1188,%r1156,%r1195}, {%r1795,%r1796}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1149,%r1188,%r1156,%r1195}, {%r1790,%r1791}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1085,%r1124,%r1092,%r1131}, {%r1797,%r1798}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1085,%r1124,%r1092,%r1131}, {%r1792,%r1793}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1163,%r1202,%r1170,%r1209}, {%r1797,%r1798}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1163,%r1202,%r1170,%r1209}, {%r1792,%r1793}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1799, %r1800, %r1801, %r1802}, [%rd193+14336];
+	ld.shared.v4.u32 	{%r1794, %r1795, %r1796, %r1797}, [%rd193+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1071,%r1110,%r1078,%r1117}, {%r1799,%r1800}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1071,%r1110,%r1078,%r1117}, {%r1794,%r1795}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1149,%r1188,%r1156,%r1195}, {%r1799,%r1800}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1149,%r1188,%r1156,%r1195}, {%r1794,%r1795}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1085,%r1124,%r1092,%r1131}, {%r1801,%r1802}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1085,%r1124,%r1092,%r1131}, {%r1796,%r1797}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1163,%r1202,%r1170,%r1209}, {%r1801,%r1802}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1163,%r1202,%r1170,%r1209}, {%r1796,%r1797}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1803, %r1804, %r1805, %r1806}, [%rd193+15360];
+	ld.shared.v4.u32 	{%r1798, %r1799, %r1800, %r1801}, [%rd193+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1071,%r1110,%r1078,%r1117}, {%r1803,%r1804}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1071,%r1110,%r1078,%r1117}, {%r1798,%r1799}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1149,%r1188,%r1156,%r1195}, {%r1803,%r1804}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1149,%r1188,%r1156,%r1195}, {%r1798,%r1799}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1085,%r1124,%r1092,%r1131}, {%r1805,%r1806}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1085,%r1124,%r1092,%r1131}, {%r1800,%r1801}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1163,%r1202,%r1170,%r1209}, {%r1805,%r1806}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1163,%r1202,%r1170,%r1209}, {%r1800,%r1801}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	add.s32 	%r1932, %r1932, 1;
-	setp.lt.u32 	%p38, %r1932, %r49;
+	add.s32 	%r1930, %r1930, 1;
+	setp.lt.u32 	%p38, %r1930, %r49;
 	@%p38 bra 	$L__BB2_31;
 
 $L__BB2_40:
-	mov.u32 	%r1916, %ctaid.z;
+	mov.u32 	%r1914, %tid.x;
+	mov.u32 	%r1913, %ctaid.z;
+	and.b32  	%r1912, %r1914, 31;
+	shr.u32 	%r1911, %r1914, 5;
 	bar.sync 	0;
-	and.b32  	%r1809, %r6, 31;
-	prmt.b32 	%r1810, %r7, %r1809, 8452;
-	shl.b32 	%r1811, %r1810, 4;
-	cvt.u64.u32 	%rd34, %r1811;
+	prmt.b32 	%r1805, %r1911, %r1912, 8452;
+	shl.b32 	%r1806, %r1805, 4;
+	cvt.u64.u32 	%rd34, %r1806;
 	add.s64 	%rd35, %rd79, %rd34;
-	shl.b32 	%r1812, %r6, 1;
-	and.b32  	%r94, %r1812, 6;
+	shl.b32 	%r1807, %r1914, 1;
+	and.b32  	%r94, %r1807, 6;
 	add.s32 	%r95, %r94, %r8;
-	mul.lo.s32 	%r96, %r245, %r1916;
+	mul.lo.s32 	%r96, %r245, %r1913;
 	st.shared.v4.f32 	[%rd35], {%f721, %f722, %f723, %f724};
 	st.shared.v4.f32 	[%rd35+512], {%f753, %f754, %f755, %f756};
 	st.shared.v4.f32 	[%rd35+1024], {%f785, %f786, %f787, %f788};
@@ -6793,23 +7246,23 @@ $L__BB2_40:
 	st.shared.v4.f32 	[%rd35+3584], {%f945, %f946, %f947, %f948};
 	@%p5 bra 	$L__BB2_51;
 
-	mov.u32 	%r1934, 0;
+	mov.u32 	%r1932, 0;
 
 $L__BB2_42:
 	.pragma "nounroll";
-	shl.b32 	%r1815, %r1934, 5;
-	mul.wide.s32 	%rd195, %r1815, 16;
+	shl.b32 	%r1810, %r1932, 5;
+	mul.wide.s32 	%rd195, %r1810, 16;
 	add.s64 	%rd36, %rd35, %rd195;
 	ld.shared.v4.f32 	{%f1729, %f1730, %f1731, %f1732}, [%rd36];
-	shl.b32 	%r1816, %r1934, 3;
-	add.s32 	%r98, %r95, %r1816;
+	shl.b32 	%r1811, %r1932, 3;
+	add.s32 	%r98, %r95, %r1811;
 	setp.le.s32 	%p40, %r245, %r98;
-	setp.lt.s32 	%p41, %r1926, 1;
+	setp.lt.s32 	%p41, %r1924, 1;
 	or.pred  	%p42, %p40, %p41;
 	@%p42 bra 	$L__BB2_44;
 
-	add.s32 	%r1817, %r98, %r96;
-	mad.lo.s32 	%r1818, %r1817, %r246, %r1925;
+	add.s32 	%r1812, %r98, %r96;
+	mad.lo.s32 	%r1813, %r1812, %r246, %r1923;
 	mul.f32 	%f1736, %f1729, 0f3D922278;
 	fma.rn.f32 	%f1737, %f1729, %f1736, 0f3FCC422A;
 	mul.f32 	%f1738, %f1729, %f1737;
@@ -6825,7 +7278,7 @@ $L__BB2_42:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs4, %f1735;
 	// end inline asm
-	mul.wide.u32 	%rd196, %r1818, 2;
+	mul.wide.u32 	%rd196, %r1813, 2;
 	add.s64 	%rd197, %rd3, %rd196;
 	st.global.u16 	[%rd197], %rs4;
 
@@ -6835,8 +7288,8 @@ $L__BB2_44:
 	or.pred  	%p46, %p45, %p41;
 	@%p46 bra 	$L__BB2_46;
 
-	add.s32 	%r1819, %r99, %r96;
-	mad.lo.s32 	%r1820, %r1819, %r246, %r1925;
+	add.s32 	%r1814, %r99, %r96;
+	mad.lo.s32 	%r1815, %r1814, %r246, %r1923;
 	mul.f32 	%f1745, %f1730, 0f3D922278;
 	fma.rn.f32 	%f1746, %f1730, %f1745, 0f3FCC422A;
 	mul.f32 	%f1747, %f1730, %f1746;
@@ -6852,7 +7305,7 @@ $L__BB2_44:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs5, %f1744;
 	// end inline asm
-	mul.wide.u32 	%rd198, %r1820, 2;
+	mul.wide.u32 	%rd198, %r1815, 2;
 	add.s64 	%rd199, %rd3, %rd198;
 	st.global.u16 	[%rd199], %rs5;
 
@@ -6863,8 +7316,8 @@ $L__BB2_46:
 	or.pred  	%p50, %p49, %p41;
 	@%p50 bra 	$L__BB2_48;
 
-	add.s32 	%r1823, %r100, %r96;
-	mad.lo.s32 	%r1824, %r1823, %r246, %r1925;
+	add.s32 	%r1818, %r100, %r96;
+	mad.lo.s32 	%r1819, %r1818, %r246, %r1923;
 	mul.f32 	%f1758, %f1751, 0f3D922278;
 	fma.rn.f32 	%f1759, %f1751, %f1758, 0f3FCC422A;
 	mul.f32 	%f1760, %f1751, %f1759;
@@ -6880,7 +7333,7 @@ $L__BB2_46:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs6, %f1757;
 	// end inline asm
-	mul.wide.u32 	%rd200, %r1824, 2;
+	mul.wide.u32 	%rd200, %r1819, 2;
 	add.s64 	%rd201, %rd3, %rd200;
 	st.global.u16 	[%rd201], %rs6;
 
@@ -6890,8 +7343,8 @@ $L__BB2_48:
 	or.pred  	%p54, %p53, %p41;
 	@%p54 bra 	$L__BB2_50;
 
-	add.s32 	%r1825, %r101, %r96;
-	mad.lo.s32 	%r1826, %r1825, %r246, %r1925;
+	add.s32 	%r1820, %r101, %r96;
+	mad.lo.s32 	%r1821, %r1820, %r246, %r1923;
 	mul.f32 	%f1767, %f1752, 0f3D922278;
 	fma.rn.f32 	%f1768, %f1752, %f1767, 0f3FCC422A;
 	mul.f32 	%f1769, %f1752, %f1768;
@@ -6907,113 +7360,113 @@ $L__BB2_48:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs7, %f1766;
 	// end inline asm
-	mul.wide.u32 	%rd202, %r1826, 2;
+	mul.wide.u32 	%rd202, %r1821, 2;
 	add.s64 	%rd203, %rd3, %rd202;
 	st.global.u16 	[%rd203], %rs7;
 
 $L__BB2_50:
-	add.s32 	%r1934, %r1934, 2;
-	setp.eq.s32 	%p56, %r1934, 8;
+	add.s32 	%r1932, %r1932, 2;
+	setp.eq.s32 	%p56, %r1932, 8;
 	@%p56 bra 	$L__BB2_65;
 	bra.uni 	$L__BB2_42;
 
 $L__BB2_51:
-	add.s32 	%r1828, %r94, %r96;
-	add.s32 	%r1829, %r1828, %r8;
-	add.s32 	%r1830, %r1829, 1;
-	mad.lo.s32 	%r1831, %r246, %r1830, %r1925;
-	add.s32 	%r1939, %r1831, 8;
-	mov.u32 	%r1940, 8;
+	add.s32 	%r1823, %r94, %r96;
+	add.s32 	%r1824, %r1823, %r8;
+	add.s32 	%r1825, %r1824, 1;
+	mad.lo.s32 	%r1826, %r246, %r1825, %r1923;
+	add.s32 	%r1937, %r1826, 8;
+	mov.u32 	%r1938, 8;
 	shl.b32 	%r104, %r246, 4;
-	mad.lo.s32 	%r1832, %r246, %r1829, %r1925;
-	add.s32 	%r1938, %r1832, 8;
-	add.s32 	%r1833, %r1829, 9;
-	mad.lo.s32 	%r1937, %r246, %r1833, %r1925;
-	add.s32 	%r1834, %r1829, 8;
-	mad.lo.s32 	%r1935, %r246, %r1834, %r1925;
+	mad.lo.s32 	%r1827, %r246, %r1824, %r1923;
+	add.s32 	%r1936, %r1827, 8;
+	add.s32 	%r1828, %r1824, 9;
+	mad.lo.s32 	%r1935, %r246, %r1828, %r1923;
+	add.s32 	%r1829, %r1824, 8;
+	mad.lo.s32 	%r1933, %r246, %r1829, %r1923;
 	add.s64 	%rd314, %rd35, 512;
-	mov.u32 	%r1936, %r95;
+	mov.u32 	%r1934, %r95;
 
 $L__BB2_52:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd314+-512];
-	setp.le.s32 	%p57, %r245, %r1936;
-	setp.lt.s32 	%p58, %r1926, 1;
+	setp.le.s32 	%p57, %r245, %r1934;
+	setp.lt.s32 	%p58, %r1924, 1;
 	or.pred  	%p59, %p57, %p58;
 	@%p59 bra 	$L__BB2_55;
 
-	setp.lt.s32 	%p60, %r1926, 9;
-	add.s32 	%r1835, %r1938, -8;
-	mul.wide.u32 	%rd206, %r1835, 4;
+	setp.lt.s32 	%p60, %r1924, 9;
+	add.s32 	%r1830, %r1936, -8;
+	mul.wide.u32 	%rd206, %r1830, 4;
 	add.s64 	%rd207, %rd3, %rd206;
 	st.global.f32 	[%rd207], %f1773;
 	@%p60 bra 	$L__BB2_55;
 
-	mul.wide.u32 	%rd208, %r1938, 4;
+	mul.wide.u32 	%rd208, %r1936, 4;
 	add.s64 	%rd209, %rd3, %rd208;
 	st.global.f32 	[%rd209], %f1775;
 
 $L__BB2_55:
-	add.s32 	%r1836, %r1936, 1;
-	setp.le.s32 	%p62, %r245, %r1836;
+	add.s32 	%r1831, %r1934, 1;
+	setp.le.s32 	%p62, %r245, %r1831;
 	or.pred  	%p63, %p62, %p58;
 	@%p63 bra 	$L__BB2_58;
 
-	setp.lt.s32 	%p64, %r1926, 9;
-	add.s32 	%r1837, %r1939, -8;
-	mul.wide.u32 	%rd210, %r1837, 4;
+	setp.lt.s32 	%p64, %r1924, 9;
+	add.s32 	%r1832, %r1937, -8;
+	mul.wide.u32 	%rd210, %r1832, 4;
 	add.s64 	%rd211, %rd3, %rd210;
 	st.global.f32 	[%rd211], %f1774;
 	@%p64 bra 	$L__BB2_58;
 
-	mul.wide.u32 	%rd212, %r1939, 4;
+	mul.wide.u32 	%rd212, %r1937, 4;
 	add.s64 	%rd213, %rd3, %rd212;
 	st.global.f32 	[%rd213], %f1776;
 
 $L__BB2_58:
 	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd314];
-	add.s32 	%r1838, %r1936, 8;
-	setp.le.s32 	%p66, %r245, %r1838;
+	add.s32 	%r1833, %r1934, 8;
+	setp.le.s32 	%p66, %r245, %r1833;
 	or.pred  	%p67, %p66, %p58;
 	@%p67 bra 	$L__BB2_61;
 
-	setp.lt.s32 	%p68, %r1926, 9;
-	mul.wide.u32 	%rd214, %r1935, 4;
+	setp.lt.s32 	%p68, %r1924, 9;
+	mul.wide.u32 	%rd214, %r1933, 4;
 	add.s64 	%rd215, %rd3, %rd214;
 	st.global.f32 	[%rd215], %f1777;
 	@%p68 bra 	$L__BB2_61;
 
-	add.s32 	%r1839, %r1935, 8;
-	mul.wide.u32 	%rd216, %r1839, 4;
+	add.s32 	%r1834, %r1933, 8;
+	mul.wide.u32 	%rd216, %r1834, 4;
 	add.s64 	%rd217, %rd3, %rd216;
 	st.global.f32 	[%rd217], %f1779;
 
 $L__BB2_61:
-	add.s32 	%r1840, %r1936, 9;
-	setp.le.s32 	%p70, %r245, %r1840;
+	add.s32 	%r1835, %r1934, 9;
+	setp.le.s32 	%p70, %r245, %r1835;
 	or.pred  	%p71, %p70, %p58;
 	@%p71 bra 	$L__BB2_64;
 
-	setp.lt.s32 	%p72, %r1926, 9;
-	mul.wide.u32 	%rd218, %r1937, 4;
+	setp.lt.s32 	%p72, %r1924, 9;
+	mul.wide.u32 	%rd218, %r1935, 4;
 	add.s64 	%rd219, %rd3, %rd218;
 	st.global.f32 	[%rd219], %f1778;
 	@%p72 bra 	$L__BB2_64;
 
-	add.s32 	%r1841, %r1937, 8;
-	mul.wide.u32 	%rd220, %r1841, 4;
+	add.s32 	%r1836, %r1935, 8;
+	mul.wide.u32 	%rd220, %r1836, 4;
 	add.s64 	%rd221, %rd3, %rd220;
 	st.global.f32 	[%rd221], %f1780;
 
 $L__BB2_64:
-	add.s32 	%r1940, %r1940, 16;
-	add.s32 	%r1939, %r1939, %r104;
-	add.s32 	%r1938, %r1938, %r104;
+	add.s32 	%r1938, %r1938, 16;
 	add.s32 	%r1937, %r1937, %r104;
-	add.s32 	%r1936, %r1936, 16;
+	add.s32 	%r1936, %r1936, %r104;
 	add.s32 	%r1935, %r1935, %r104;
+	add.s32 	%r1934, %r1934, 16;
+	add.s32 	%r1933, %r1933, %r104;
 	add.s64 	%rd314, %rd314, 1024;
-	setp.ne.s32 	%p73, %r1940, 72;
+	setp.ne.s32 	%p73, %r1938, 72;
 	@%p73 bra 	$L__BB2_52;
 
 $L__BB2_65:
@@ -7027,27 +7480,27 @@ $L__BB2_65:
 	st.shared.v4.f32 	[%rd35+3584], {%f1201, %f1202, %f1203, %f1204};
 	@%p5 bra 	$L__BB2_76;
 
-	add.s32 	%r1843, %r94, %r96;
-	add.s32 	%r1844, %r1843, %r8;
-	add.s32 	%r1845, %r1844, 73;
-	mad.lo.s32 	%r1945, %r246, %r1845, %r1925;
+	add.s32 	%r1838, %r94, %r96;
+	add.s32 	%r1839, %r1838, %r8;
+	add.s32 	%r1840, %r1839, 73;
+	mad.lo.s32 	%r1943, %r246, %r1840, %r1923;
 	shl.b32 	%r121, %r246, 4;
-	add.s32 	%r1944, %r95, 73;
-	add.s32 	%r1846, %r1844, 72;
-	mad.lo.s32 	%r1943, %r246, %r1846, %r1925;
-	add.s32 	%r1847, %r1844, 65;
-	mad.lo.s32 	%r1942, %r246, %r1847, %r1925;
-	add.s32 	%r1848, %r1844, 64;
-	mov.u32 	%r1946, 64;
-	mad.lo.s32 	%r1941, %r246, %r1848, %r1925;
+	add.s32 	%r1942, %r95, 73;
+	add.s32 	%r1841, %r1839, 72;
+	mad.lo.s32 	%r1941, %r246, %r1841, %r1923;
+	add.s32 	%r1842, %r1839, 65;
+	mad.lo.s32 	%r1940, %r246, %r1842, %r1923;
+	add.s32 	%r1843, %r1839, 64;
+	mov.u32 	%r1944, 64;
+	mad.lo.s32 	%r1939, %r246, %r1843, %r1923;
 	add.s64 	%rd315, %rd35, 512;
 
 $L__BB2_67:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd315+-512];
-	add.s32 	%r1849, %r95, %r1946;
-	setp.le.s32 	%p75, %r245, %r1849;
-	setp.lt.s32 	%p76, %r1926, 1;
+	add.s32 	%r1844, %r95, %r1944;
+	setp.le.s32 	%p75, %r245, %r1844;
+	setp.lt.s32 	%p76, %r1924, 1;
 	or.pred  	%p77, %p75, %p76;
 	@%p77 bra 	$L__BB2_69;
 
@@ -7066,13 +7519,13 @@ $L__BB2_67:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs8, %f1787;
 	// end inline asm
-	mul.wide.u32 	%rd224, %r1941, 2;
+	mul.wide.u32 	%rd224, %r1939, 2;
 	add.s64 	%rd225, %rd3, %rd224;
 	st.global.u16 	[%rd225], %rs8;
 
 $L__BB2_69:
-	add.s32 	%r1850, %r1944, -8;
-	setp.le.s32 	%p80, %r245, %r1850;
+	add.s32 	%r1845, %r1942, -8;
+	setp.le.s32 	%p80, %r245, %r1845;
 	or.pred  	%p81, %p80, %p76;
 	@%p81 bra 	$L__BB2_71;
 
@@ -7091,14 +7544,14 @@ $L__BB2_69:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs9, %f1796;
 	// end inline asm
-	mul.wide.u32 	%rd226, %r1942, 2;
+	mul.wide.u32 	%rd226, %r1940, 2;
 	add.s64 	%rd227, %rd3, %rd226;
 	st.global.u16 	[%rd227], %rs9;
 
 $L__BB2_71:
 	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd315];
-	add.s32 	%r1851, %r1944, -1;
-	setp.le.s32 	%p84, %r245, %r1851;
+	add.s32 	%r1846, %r1942, -1;
+	setp.le.s32 	%p84, %r245, %r1846;
 	or.pred  	%p85, %p84, %p76;
 	@%p85 bra 	$L__BB2_73;
 
@@ -7117,12 +7570,12 @@ $L__BB2_71:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs10, %f1809;
 	// end inline asm
-	mul.wide.u32 	%rd228, %r1943, 2;
+	mul.wide.u32 	%rd228, %r1941, 2;
 	add.s64 	%rd229, %rd3, %rd228;
 	st.global.u16 	[%rd229], %rs10;
 
 $L__BB2_73:
-	setp.le.s32 	%p88, %r245, %r1944;
+	setp.le.s32 	%p88, %r245, %r1942;
 	or.pred  	%p89, %p88, %p76;
 	@%p89 bra 	$L__BB2_75;
 
@@ -7141,120 +7594,120 @@ $L__BB2_73:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs11, %f1818;
 	// end inline asm
-	mul.wide.u32 	%rd230, %r1945, 2;
+	mul.wide.u32 	%rd230, %r1943, 2;
 	add.s64 	%rd231, %rd3, %rd230;
 	st.global.u16 	[%rd231], %rs11;
 
 $L__BB2_75:
-	add.s32 	%r1946, %r1946, 16;
-	add.s32 	%r1945, %r1945, %r121;
 	add.s32 	%r1944, %r1944, 16;
 	add.s32 	%r1943, %r1943, %r121;
-	add.s32 	%r1942, %r1942, %r121;
+	add.s32 	%r1942, %r1942, 16;
 	add.s32 	%r1941, %r1941, %r121;
+	add.s32 	%r1940, %r1940, %r121;
+	add.s32 	%r1939, %r1939, %r121;
 	add.s64 	%rd315, %rd315, 1024;
-	setp.eq.s32 	%p91, %r1946, 128;
+	setp.eq.s32 	%p91, %r1944, 128;
 	@%p91 bra 	$L__BB2_90;
 	bra.uni 	$L__BB2_67;
 
 $L__BB2_76:
-	add.s32 	%r1853, %r94, %r96;
-	add.s32 	%r1854, %r1853, %r8;
-	add.s32 	%r1855, %r1854, 73;
-	mad.lo.s32 	%r1856, %r246, %r1855, %r1925;
-	add.s32 	%r1951, %r1856, 8;
+	add.s32 	%r1848, %r94, %r96;
+	add.s32 	%r1849, %r1848, %r8;
+	add.s32 	%r1850, %r1849, 73;
+	mad.lo.s32 	%r1851, %r246, %r1850, %r1923;
+	add.s32 	%r1949, %r1851, 8;
 	shl.b32 	%r139, %r246, 4;
-	add.s32 	%r1857, %r1854, 72;
-	mad.lo.s32 	%r1858, %r246, %r1857, %r1925;
-	add.s32 	%r1950, %r1858, 8;
-	add.s32 	%r1859, %r1854, 65;
-	mad.lo.s32 	%r1949, %r246, %r1859, %r1925;
-	add.s32 	%r1948, %r95, 65;
-	add.s32 	%r1860, %r1854, 64;
-	mov.u32 	%r1952, 64;
-	mad.lo.s32 	%r1947, %r246, %r1860, %r1925;
+	add.s32 	%r1852, %r1849, 72;
+	mad.lo.s32 	%r1853, %r246, %r1852, %r1923;
+	add.s32 	%r1948, %r1853, 8;
+	add.s32 	%r1854, %r1849, 65;
+	mad.lo.s32 	%r1947, %r246, %r1854, %r1923;
+	add.s32 	%r1946, %r95, 65;
+	add.s32 	%r1855, %r1849, 64;
+	mov.u32 	%r1950, 64;
+	mad.lo.s32 	%r1945, %r246, %r1855, %r1923;
 	add.s64 	%rd316, %rd35, 512;
 
 $L__BB2_77:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd316+-512];
-	add.s32 	%r1861, %r95, %r1952;
-	setp.le.s32 	%p92, %r245, %r1861;
-	setp.lt.s32 	%p93, %r1926, 1;
+	add.s32 	%r1856, %r95, %r1950;
+	setp.le.s32 	%p92, %r245, %r1856;
+	setp.lt.s32 	%p93, %r1924, 1;
 	or.pred  	%p94, %p92, %p93;
 	@%p94 bra 	$L__BB2_80;
 
-	setp.lt.s32 	%p95, %r1926, 9;
-	mul.wide.u32 	%rd234, %r1947, 4;
+	setp.lt.s32 	%p95, %r1924, 9;
+	mul.wide.u32 	%rd234, %r1945, 4;
 	add.s64 	%rd235, %rd3, %rd234;
 	st.global.f32 	[%rd235], %f1825;
 	@%p95 bra 	$L__BB2_80;
 
-	add.s32 	%r1862, %r1947, 8;
-	mul.wide.u32 	%rd236, %r1862, 4;
+	add.s32 	%r1857, %r1945, 8;
+	mul.wide.u32 	%rd236, %r1857, 4;
 	add.s64 	%rd237, %rd3, %rd236;
 	st.global.f32 	[%rd237], %f1827;
 
 $L__BB2_80:
-	setp.le.s32 	%p97, %r245, %r1948;
+	setp.le.s32 	%p97, %r245, %r1946;
 	or.pred  	%p98, %p97, %p93;
 	@%p98 bra 	$L__BB2_83;
 
-	setp.lt.s32 	%p99, %r1926, 9;
-	mul.wide.u32 	%rd238, %r1949, 4;
+	setp.lt.s32 	%p99, %r1924, 9;
+	mul.wide.u32 	%rd238, %r1947, 4;
 	add.s64 	%rd239, %rd3, %rd238;
 	st.global.f32 	[%rd239], %f1826;
 	@%p99 bra 	$L__BB2_83;
 
-	add.s32 	%r1863, %r1949, 8;
-	mul.wide.u32 	%rd240, %r1863, 4;
+	add.s32 	%r1858, %r1947, 8;
+	mul.wide.u32 	%rd240, %r1858, 4;
 	add.s64 	%rd241, %rd3, %rd240;
 	st.global.f32 	[%rd241], %f1828;
 
 $L__BB2_83:
 	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd316];
-	add.s32 	%r1864, %r1948, 7;
-	setp.le.s32 	%p101, %r245, %r1864;
+	add.s32 	%r1859, %r1946, 7;
+	setp.le.s32 	%p101, %r245, %r1859;
 	or.pred  	%p102, %p101, %p93;
 	@%p102 bra 	$L__BB2_86;
 
-	setp.lt.s32 	%p103, %r1926, 9;
-	add.s32 	%r1865, %r1950, -8;
-	mul.wide.u32 	%rd242, %r1865, 4;
+	setp.lt.s32 	%p103, %r1924, 9;
+	add.s32 	%r1860, %r1948, -8;
+	mul.wide.u32 	%rd242, %r1860, 4;
 	add.s64 	%rd243, %rd3, %rd242;
 	st.global.f32 	[%rd243], %f1829;
 	@%p103 bra 	$L__BB2_86;
 
-	mul.wide.u32 	%rd244, %r1950, 4;
+	mul.wide.u32 	%rd244, %r1948, 4;
 	add.s64 	%rd245, %rd3, %rd244;
 	st.global.f32 	[%rd245], %f1831;
 
 $L__BB2_86:
-	add.s32 	%r1866, %r1948, 8;
-	setp.le.s32 	%p105, %r245, %r1866;
+	add.s32 	%r1861, %r1946, 8;
+	setp.le.s32 	%p105, %r245, %r1861;
 	or.pred  	%p106, %p105, %p93;
 	@%p106 bra 	$L__BB2_89;
 
-	setp.lt.s32 	%p107, %r1926, 9;
-	add.s32 	%r1867, %r1951, -8;
-	mul.wide.u32 	%rd246, %r1867, 4;
+	setp.lt.s32 	%p107, %r1924, 9;
+	add.s32 	%r1862, %r1949, -8;
+	mul.wide.u32 	%rd246, %r1862, 4;
 	add.s64 	%rd247, %rd3, %rd246;
 	st.global.f32 	[%rd247], %f1830;
 	@%p107 bra 	$L__BB2_89;
 
-	mul.wide.u32 	%rd248, %r1951, 4;
+	mul.wide.u32 	%rd248, %r1949, 4;
 	add.s64 	%rd249, %rd3, %rd248;
 	st.global.f32 	[%rd249], %f1832;
 
 $L__BB2_89:
-	add.s32 	%r1952, %r1952, 16;
-	add.s32 	%r1951, %r1951, %r139;
-	add.s32 	%r1950, %r1950, %r139;
+	add.s32 	%r1950, %r1950, 16;
 	add.s32 	%r1949, %r1949, %r139;
-	add.s32 	%r1948, %r1948, 16;
+	add.s32 	%r1948, %r1948, %r139;
 	add.s32 	%r1947, %r1947, %r139;
+	add.s32 	%r1946, %r1946, 16;
+	add.s32 	%r1945, %r1945, %r139;
 	add.s64 	%rd316, %rd316, 1024;
-	setp.ne.s32 	%p108, %r1952, 128;
+	setp.ne.s32 	%p108, %r1950, 128;
 	@%p108 bra 	$L__BB2_77;
 
 $L__BB2_90:
@@ -7268,25 +7721,25 @@ $L__BB2_90:
 	st.shared.v4.f32 	[%rd35+3584], {%f953, %f954, %f955, %f956};
 	@%p5 bra 	$L__BB2_101;
 
-	add.s32 	%r1869, %r94, %r96;
-	add.s32 	%r1870, %r1869, %r8;
-	add.s32 	%r1871, %r1870, 9;
-	mad.lo.s32 	%r1957, %r246, %r1871, %r1927;
+	add.s32 	%r1864, %r94, %r96;
+	add.s32 	%r1865, %r1864, %r8;
+	add.s32 	%r1866, %r1865, 9;
+	mad.lo.s32 	%r1955, %r246, %r1866, %r1925;
 	shl.b32 	%r157, %r246, 4;
-	add.s32 	%r1872, %r1870, 8;
-	mov.u32 	%r1958, 8;
-	mad.lo.s32 	%r1956, %r246, %r1872, %r1927;
+	add.s32 	%r1867, %r1865, 8;
+	mov.u32 	%r1956, 8;
+	mad.lo.s32 	%r1954, %r246, %r1867, %r1925;
 	add.s64 	%rd317, %rd35, 512;
-	add.s32 	%r1873, %r1870, 1;
-	mad.lo.s32 	%r1955, %r246, %r1873, %r1927;
-	mad.lo.s32 	%r1954, %r246, %r1870, %r1927;
-	mov.u32 	%r1953, %r95;
+	add.s32 	%r1868, %r1865, 1;
+	mad.lo.s32 	%r1953, %r246, %r1868, %r1925;
+	mad.lo.s32 	%r1952, %r246, %r1865, %r1925;
+	mov.u32 	%r1951, %r95;
 
 $L__BB2_92:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd317+-512];
-	setp.le.s32 	%p110, %r245, %r1953;
-	setp.lt.s32 	%p111, %r1928, 1;
+	setp.le.s32 	%p110, %r245, %r1951;
+	setp.lt.s32 	%p111, %r1926, 1;
 	or.pred  	%p112, %p110, %p111;
 	@%p112 bra 	$L__BB2_94;
 
@@ -7305,13 +7758,13 @@ $L__BB2_92:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1839;
 	// end inline asm
-	mul.wide.u32 	%rd252, %r1954, 2;
+	mul.wide.u32 	%rd252, %r1952, 2;
 	add.s64 	%rd253, %rd3, %rd252;
 	st.global.u16 	[%rd253], %rs12;
 
 $L__BB2_94:
-	add.s32 	%r1874, %r1953, 1;
-	setp.le.s32 	%p115, %r245, %r1874;
+	add.s32 	%r1869, %r1951, 1;
+	setp.le.s32 	%p115, %r245, %r1869;
 	or.pred  	%p116, %p115, %p111;
 	@%p116 bra 	$L__BB2_96;
 
@@ -7330,14 +7783,14 @@ $L__BB2_94:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1848;
 	// end inline asm
-	mul.wide.u32 	%rd254, %r1955, 2;
+	mul.wide.u32 	%rd254, %r1953, 2;
 	add.s64 	%rd255, %rd3, %rd254;
 	st.global.u16 	[%rd255], %rs13;
 
 $L__BB2_96:
 	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd317];
-	add.s32 	%r1875, %r1953, 8;
-	setp.le.s32 	%p119, %r245, %r1875;
+	add.s32 	%r1870, %r1951, 8;
+	setp.le.s32 	%p119, %r245, %r1870;
 	or.pred  	%p120, %p119, %p111;
 	@%p120 bra 	$L__BB2_98;
 
@@ -7356,13 +7809,13 @@ $L__BB2_96:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1861;
 	// end inline asm
-	mul.wide.u32 	%rd256, %r1956, 2;
+	mul.wide.u32 	%rd256, %r1954, 2;
 	add.s64 	%rd257, %rd3, %rd256;
 	st.global.u16 	[%rd257], %rs14;
 
 $L__BB2_98:
-	add.s32 	%r1876, %r1953, 9;
-	setp.le.s32 	%p123, %r245, %r1876;
+	add.s32 	%r1871, %r1951, 9;
+	setp.le.s32 	%p123, %r245, %r1871;
 	or.pred  	%p124, %p123, %p111;
 	@%p124 bra 	$L__BB2_100;
 
@@ -7381,119 +7834,119 @@ $L__BB2_98:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1870;
 	// end inline asm
-	mul.wide.u32 	%rd258, %r1957, 2;
+	mul.wide.u32 	%rd258, %r1955, 2;
 	add.s64 	%rd259, %rd3, %rd258;
 	st.global.u16 	[%rd259], %rs15;
 
 $L__BB2_100:
-	add.s32 	%r1958, %r1958, 16;
-	add.s32 	%r1957, %r1957, %r157;
-	add.s32 	%r1956, %r1956, %r157;
-	add.s64 	%rd317, %rd317, 1024;
+	add.s32 	%r1956, %r1956, 16;
 	add.s32 	%r1955, %r1955, %r157;
 	add.s32 	%r1954, %r1954, %r157;
-	add.s32 	%r1953, %r1953, 16;
-	setp.eq.s32 	%p126, %r1958, 72;
+	add.s64 	%rd317, %rd317, 1024;
+	add.s32 	%r1953, %r1953, %r157;
+	add.s32 	%r1952, %r1952, %r157;
+	add.s32 	%r1951, %r1951, 16;
+	setp.eq.s32 	%p126, %r1956, 72;
 	@%p126 bra 	$L__BB2_115;
 	bra.uni 	$L__BB2_92;
 
 $L__BB2_101:
-	add.s32 	%r1878, %r94, %r96;
-	add.s32 	%r1879, %r1878, %r8;
-	add.s32 	%r1880, %r1879, 9;
-	mad.lo.s32 	%r1881, %r246, %r1880, %r1927;
-	add.s32 	%r1963, %r1881, 8;
-	mov.u32 	%r1964, 8;
+	add.s32 	%r1873, %r94, %r96;
+	add.s32 	%r1874, %r1873, %r8;
+	add.s32 	%r1875, %r1874, 9;
+	mad.lo.s32 	%r1876, %r246, %r1875, %r1925;
+	add.s32 	%r1961, %r1876, 8;
+	mov.u32 	%r1962, 8;
 	shl.b32 	%r174, %r246, 4;
-	add.s32 	%r1882, %r1879, 8;
-	mad.lo.s32 	%r1883, %r246, %r1882, %r1927;
-	add.s32 	%r1962, %r1883, 8;
+	add.s32 	%r1877, %r1874, 8;
+	mad.lo.s32 	%r1878, %r246, %r1877, %r1925;
+	add.s32 	%r1960, %r1878, 8;
 	add.s64 	%rd318, %rd35, 512;
-	add.s32 	%r1884, %r1879, 1;
-	mad.lo.s32 	%r1961, %r246, %r1884, %r1927;
-	mad.lo.s32 	%r1959, %r246, %r1879, %r1927;
-	mov.u32 	%r1960, %r95;
+	add.s32 	%r1879, %r1874, 1;
+	mad.lo.s32 	%r1959, %r246, %r1879, %r1925;
+	mad.lo.s32 	%r1957, %r246, %r1874, %r1925;
+	mov.u32 	%r1958, %r95;
 
 $L__BB2_102:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd318+-512];
-	setp.le.s32 	%p127, %r245, %r1960;
-	setp.lt.s32 	%p128, %r1928, 1;
+	setp.le.s32 	%p127, %r245, %r1958;
+	setp.lt.s32 	%p128, %r1926, 1;
 	or.pred  	%p129, %p127, %p128;
 	@%p129 bra 	$L__BB2_105;
 
-	setp.lt.s32 	%p130, %r1928, 9;
-	mul.wide.u32 	%rd262, %r1959, 4;
+	setp.lt.s32 	%p130, %r1926, 9;
+	mul.wide.u32 	%rd262, %r1957, 4;
 	add.s64 	%rd263, %rd3, %rd262;
 	st.global.f32 	[%rd263], %f1877;
 	@%p130 bra 	$L__BB2_105;
 
-	add.s32 	%r1885, %r1959, 8;
-	mul.wide.u32 	%rd264, %r1885, 4;
+	add.s32 	%r1880, %r1957, 8;
+	mul.wide.u32 	%rd264, %r1880, 4;
 	add.s64 	%rd265, %rd3, %rd264;
 	st.global.f32 	[%rd265], %f1879;
 
 $L__BB2_105:
-	add.s32 	%r1886, %r1960, 1;
-	setp.le.s32 	%p132, %r245, %r1886;
+	add.s32 	%r1881, %r1958, 1;
+	setp.le.s32 	%p132, %r245, %r1881;
 	or.pred  	%p133, %p132, %p128;
 	@%p133 bra 	$L__BB2_108;
 
-	setp.lt.s32 	%p134, %r1928, 9;
-	mul.wide.u32 	%rd266, %r1961, 4;
+	setp.lt.s32 	%p134, %r1926, 9;
+	mul.wide.u32 	%rd266, %r1959, 4;
 	add.s64 	%rd267, %rd3, %rd266;
 	st.global.f32 	[%rd267], %f1878;
 	@%p134 bra 	$L__BB2_108;
 
-	add.s32 	%r1887, %r1961, 8;
-	mul.wide.u32 	%rd268, %r1887, 4;
+	add.s32 	%r1882, %r1959, 8;
+	mul.wide.u32 	%rd268, %r1882, 4;
 	add.s64 	%rd269, %rd3, %rd268;
 	st.global.f32 	[%rd269], %f1880;
 
 $L__BB2_108:
 	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd318];
-	add.s32 	%r1888, %r1960, 8;
-	setp.le.s32 	%p136, %r245, %r1888;
+	add.s32 	%r1883, %r1958, 8;
+	setp.le.s32 	%p136, %r245, %r1883;
 	or.pred  	%p137, %p136, %p128;
 	@%p137 bra 	$L__BB2_111;
 
-	setp.lt.s32 	%p138, %r1928, 9;
-	add.s32 	%r1889, %r1962, -8;
-	mul.wide.u32 	%rd270, %r1889, 4;
+	setp.lt.s32 	%p138, %r1926, 9;
+	add.s32 	%r1884, %r1960, -8;
+	mul.wide.u32 	%rd270, %r1884, 4;
 	add.s64 	%rd271, %rd3, %rd270;
 	st.global.f32 	[%rd271], %f1881;
 	@%p138 bra 	$L__BB2_111;
 
-	mul.wide.u32 	%rd272, %r1962, 4;
+	mul.wide.u32 	%rd272, %r1960, 4;
 	add.s64 	%rd273, %rd3, %rd272;
 	st.global.f32 	[%rd273], %f1883;
 
 $L__BB2_111:
-	add.s32 	%r1890, %r1960, 9;
-	setp.le.s32 	%p140, %r245, %r1890;
+	add.s32 	%r1885, %r1958, 9;
+	setp.le.s32 	%p140, %r245, %r1885;
 	or.pred  	%p141, %p140, %p128;
 	@%p141 bra 	$L__BB2_114;
 
-	setp.lt.s32 	%p142, %r1928, 9;
-	add.s32 	%r1891, %r1963, -8;
-	mul.wide.u32 	%rd274, %r1891, 4;
+	setp.lt.s32 	%p142, %r1926, 9;
+	add.s32 	%r1886, %r1961, -8;
+	mul.wide.u32 	%rd274, %r1886, 4;
 	add.s64 	%rd275, %rd3, %rd274;
 	st.global.f32 	[%rd275], %f1882;
 	@%p142 bra 	$L__BB2_114;
 
-	mul.wide.u32 	%rd276, %r1963, 4;
+	mul.wide.u32 	%rd276, %r1961, 4;
 	add.s64 	%rd277, %rd3, %rd276;
 	st.global.f32 	[%rd277], %f1884;
 
 $L__BB2_114:
-	add.s32 	%r1964, %r1964, 16;
-	add.s32 	%r1963, %r1963, %r174;
-	add.s32 	%r1962, %r1962, %r174;
-	add.s64 	%rd318, %rd318, 1024;
+	add.s32 	%r1962, %r1962, 16;
 	add.s32 	%r1961, %r1961, %r174;
-	add.s32 	%r1960, %r1960, 16;
+	add.s32 	%r1960, %r1960, %r174;
+	add.s64 	%rd318, %rd318, 1024;
 	add.s32 	%r1959, %r1959, %r174;
-	setp.ne.s32 	%p143, %r1964, 72;
+	add.s32 	%r1958, %r1958, 16;
+	add.s32 	%r1957, %r1957, %r174;
+	setp.ne.s32 	%p143, %r1962, 72;
 	@%p143 bra 	$L__BB2_102;
 
 $L__BB2_115:
@@ -7507,28 +7960,28 @@ $L__BB2_115:
 	st.shared.v4.f32 	[%rd35+3584], {%f1209, %f1210, %f1211, %f1212};
 	@%p5 bra 	$L__BB2_126;
 
-	add.s32 	%r1893, %r94, %r96;
-	add.s32 	%r1894, %r1893, %r8;
-	add.s32 	%r1895, %r1894, 73;
-	mad.lo.s32 	%r1969, %r246, %r1895, %r1927;
+	add.s32 	%r1888, %r94, %r96;
+	add.s32 	%r1889, %r1888, %r8;
+	add.s32 	%r1890, %r1889, 73;
+	mad.lo.s32 	%r1967, %r246, %r1890, %r1925;
 	shl.b32 	%r191, %r246, 4;
-	add.s32 	%r1968, %r95, 73;
-	add.s32 	%r1896, %r1894, 72;
-	mad.lo.s32 	%r1967, %r246, %r1896, %r1927;
-	add.s32 	%r1897, %r1894, 65;
-	mad.lo.s32 	%r1966, %r246, %r1897, %r1927;
-	add.s32 	%r1898, %r1894, 64;
-	mov.u32 	%r1970, 64;
-	mad.lo.s32 	%r1965, %r246, %r1898, %r1927;
+	add.s32 	%r1966, %r95, 73;
+	add.s32 	%r1891, %r1889, 72;
+	mad.lo.s32 	%r1965, %r246, %r1891, %r1925;
+	add.s32 	%r1892, %r1889, 65;
+	mad.lo.s32 	%r1964, %r246, %r1892, %r1925;
+	add.s32 	%r1893, %r1889, 64;
+	mov.u32 	%r1968, 64;
+	mad.lo.s32 	%r1963, %r246, %r1893, %r1925;
 	add.s64 	%rd319, %rd35, 512;
 
 $L__BB2_117:
 	.pragma "nounroll";
 	add.s64 	%rd54, %rd319, -512;
 	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd319+-512];
-	add.s32 	%r1899, %r95, %r1970;
-	setp.le.s32 	%p145, %r245, %r1899;
-	setp.lt.s32 	%p146, %r1928, 1;
+	add.s32 	%r1894, %r95, %r1968;
+	setp.le.s32 	%p145, %r245, %r1894;
+	setp.lt.s32 	%p146, %r1926, 1;
 	or.pred  	%p147, %p145, %p146;
 	@%p147 bra 	$L__BB2_119;
 
@@ -7547,13 +8000,13 @@ $L__BB2_117:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd280, %r1965, 2;
+	mul.wide.u32 	%rd280, %r1963, 2;
 	add.s64 	%rd281, %rd3, %rd280;
 	st.global.u16 	[%rd281], %rs16;
 
 $L__BB2_119:
-	add.s32 	%r1900, %r1968, -8;
-	setp.le.s32 	%p150, %r245, %r1900;
+	add.s32 	%r1895, %r1966, -8;
+	setp.le.s32 	%p150, %r245, %r1895;
 	or.pred  	%p151, %p150, %p146;
 	@%p151 bra 	$L__BB2_121;
 
@@ -7572,14 +8025,14 @@ $L__BB2_119:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1900;
 	// end inline asm
-	mul.wide.u32 	%rd282, %r1966, 2;
+	mul.wide.u32 	%rd282, %r1964, 2;
 	add.s64 	%rd283, %rd3, %rd282;
 	st.global.u16 	[%rd283], %rs17;
 
 $L__BB2_121:
 	ld.shared.v4.f32 	{%f1907, %f1908, %f1909, %f1910}, [%rd54+512];
-	add.s32 	%r1901, %r1968, -1;
-	setp.le.s32 	%p154, %r245, %r1901;
+	add.s32 	%r1896, %r1966, -1;
+	setp.le.s32 	%p154, %r245, %r1896;
 	or.pred  	%p155, %p154, %p146;
 	@%p155 bra 	$L__BB2_123;
 
@@ -7598,12 +8051,12 @@ $L__BB2_121:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs18, %f1913;
 	// end inline asm
-	mul.wide.u32 	%rd284, %r1967, 2;
+	mul.wide.u32 	%rd284, %r1965, 2;
 	add.s64 	%rd285, %rd3, %rd284;
 	st.global.u16 	[%rd285], %rs18;
 
 $L__BB2_123:
-	setp.le.s32 	%p158, %r245, %r1968;
+	setp.le.s32 	%p158, %r245, %r1966;
 	or.pred  	%p159, %p158, %p146;
 	@%p159 bra 	$L__BB2_125;
 
@@ -7622,123 +8075,123 @@ $L__BB2_123:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs19, %f1922;
 	// end inline asm
-	mul.wide.u32 	%rd286, %r1969, 2;
+	mul.wide.u32 	%rd286, %r1967, 2;
 	add.s64 	%rd287, %rd3, %rd286;
 	st.global.u16 	[%rd287], %rs19;
 
 $L__BB2_125:
-	add.s32 	%r1970, %r1970, 16;
-	add.s32 	%r1969, %r1969, %r191;
 	add.s32 	%r1968, %r1968, 16;
 	add.s32 	%r1967, %r1967, %r191;
-	add.s32 	%r1966, %r1966, %r191;
+	add.s32 	%r1966, %r1966, 16;
 	add.s32 	%r1965, %r1965, %r191;
+	add.s32 	%r1964, %r1964, %r191;
+	add.s32 	%r1963, %r1963, %r191;
 	add.s64 	%rd319, %rd319, 1024;
-	setp.eq.s32 	%p161, %r1970, 128;
+	setp.eq.s32 	%p161, %r1968, 128;
 	@%p161 bra 	$L__BB2_140;
 	bra.uni 	$L__BB2_117;
 
 $L__BB2_126:
-	add.s32 	%r1903, %r94, %r96;
-	add.s32 	%r1904, %r1903, %r8;
-	add.s32 	%r1905, %r1904, 73;
-	mad.lo.s32 	%r1906, %r246, %r1905, %r1927;
-	add.s32 	%r1977, %r1906, 8;
+	add.s32 	%r1898, %r94, %r96;
+	add.s32 	%r1899, %r1898, %r8;
+	add.s32 	%r1900, %r1899, 73;
+	mad.lo.s32 	%r1901, %r246, %r1900, %r1925;
+	add.s32 	%r1975, %r1901, 8;
 	shl.b32 	%r209, %r246, 4;
-	add.s32 	%r1976, %r95, 73;
-	add.s32 	%r1907, %r1904, 72;
-	mad.lo.s32 	%r1908, %r246, %r1907, %r1927;
-	add.s32 	%r1975, %r1908, 8;
-	add.s32 	%r1909, %r1904, 65;
-	mad.lo.s32 	%r1973, %r246, %r1909, %r1927;
-	add.s32 	%r1974, %r1973, 8;
-	add.s32 	%r1972, %r95, 65;
-	add.s32 	%r1910, %r1904, 64;
-	mov.u32 	%r1978, 64;
-	mad.lo.s32 	%r1971, %r246, %r1910, %r1927;
+	add.s32 	%r1974, %r95, 73;
+	add.s32 	%r1902, %r1899, 72;
+	mad.lo.s32 	%r1903, %r246, %r1902, %r1925;
+	add.s32 	%r1973, %r1903, 8;
+	add.s32 	%r1904, %r1899, 65;
+	mad.lo.s32 	%r1971, %r246, %r1904, %r1925;
+	add.s32 	%r1972, %r1971, 8;
+	add.s32 	%r1970, %r95, 65;
+	add.s32 	%r1905, %r1899, 64;
+	mov.u32 	%r1976, 64;
+	mad.lo.s32 	%r1969, %r246, %r1905, %r1925;
 	add.s64 	%rd320, %rd35, 512;
 
 $L__BB2_127:
 	.pragma "nounroll";
 	add.s64 	%rd58, %rd320, -512;
 	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd320+-512];
-	add.s32 	%r1911, %r95, %r1978;
-	setp.le.s32 	%p162, %r245, %r1911;
-	setp.lt.s32 	%p163, %r1928, 1;
+	add.s32 	%r1906, %r95, %r1976;
+	setp.le.s32 	%p162, %r245, %r1906;
+	setp.lt.s32 	%p163, %r1926, 1;
 	or.pred  	%p164, %p162, %p163;
 	@%p164 bra 	$L__BB2_130;
 
-	setp.lt.s32 	%p165, %r1928, 9;
-	mul.wide.u32 	%rd290, %r1971, 4;
+	setp.lt.s32 	%p165, %r1926, 9;
+	mul.wide.u32 	%rd290, %r1969, 4;
 	add.s64 	%rd291, %rd3, %rd290;
 	st.global.f32 	[%rd291], %f1929;
 	@%p165 bra 	$L__BB2_130;
 
-	add.s32 	%r1912, %r1971, 8;
-	mul.wide.u32 	%rd292, %r1912, 4;
+	add.s32 	%r1907, %r1969, 8;
+	mul.wide.u32 	%rd292, %r1907, 4;
 	add.s64 	%rd293, %rd3, %rd292;
 	st.global.f32 	[%rd293], %f1931;
 
 $L__BB2_130:
-	setp.le.s32 	%p167, %r245, %r1972;
+	setp.le.s32 	%p167, %r245, %r1970;
 	or.pred  	%p168, %p167, %p163;
 	@%p168 bra 	$L__BB2_133;
 
-	setp.lt.s32 	%p169, %r1928, 9;
-	mul.wide.u32 	%rd294, %r1973, 4;
+	setp.lt.s32 	%p169, %r1926, 9;
+	mul.wide.u32 	%rd294, %r1971, 4;
 	add.s64 	%rd295, %rd3, %rd294;
 	st.global.f32 	[%rd295], %f1930;
 	@%p169 bra 	$L__BB2_133;
 
-	mul.wide.u32 	%rd296, %r1974, 4;
+	mul.wide.u32 	%rd296, %r1972, 4;
 	add.s64 	%rd297, %rd3, %rd296;
 	st.global.f32 	[%rd297], %f1932;
 
 $L__BB2_133:
 	ld.shared.v4.f32 	{%f1933, %f1934, %f1935, %f1936}, [%rd58+512];
-	add.s32 	%r1913, %r1976, -1;
-	setp.le.s32 	%p171, %r245, %r1913;
+	add.s32 	%r1908, %r1974, -1;
+	setp.le.s32 	%p171, %r245, %r1908;
 	or.pred  	%p172, %p171, %p163;
 	@%p172 bra 	$L__BB2_136;
 
-	setp.lt.s32 	%p173, %r1928, 9;
-	add.s32 	%r1914, %r1975, -8;
-	mul.wide.u32 	%rd298, %r1914, 4;
+	setp.lt.s32 	%p173, %r1926, 9;
+	add.s32 	%r1909, %r1973, -8;
+	mul.wide.u32 	%rd298, %r1909, 4;
 	add.s64 	%rd299, %rd3, %rd298;
 	st.global.f32 	[%rd299], %f1933;
 	@%p173 bra 	$L__BB2_136;
 
-	mul.wide.u32 	%rd300, %r1975, 4;
+	mul.wide.u32 	%rd300, %r1973, 4;
 	add.s64 	%rd301, %rd3, %rd300;
 	st.global.f32 	[%rd301], %f1935;
 
 $L__BB2_136:
-	setp.le.s32 	%p175, %r245, %r1976;
+	setp.le.s32 	%p175, %r245, %r1974;
 	or.pred  	%p176, %p175, %p163;
 	@%p176 bra 	$L__BB2_139;
 
-	setp.lt.s32 	%p177, %r1928, 9;
-	add.s32 	%r1915, %r1977, -8;
-	mul.wide.u32 	%rd302, %r1915, 4;
+	setp.lt.s32 	%p177, %r1926, 9;
+	add.s32 	%r1910, %r1975, -8;
+	mul.wide.u32 	%rd302, %r1910, 4;
 	add.s64 	%rd303, %rd3, %rd302;
 	st.global.f32 	[%rd303], %f1934;
 	@%p177 bra 	$L__BB2_139;
 
-	mul.wide.u32 	%rd304, %r1977, 4;
+	mul.wide.u32 	%rd304, %r1975, 4;
 	add.s64 	%rd305, %rd3, %rd304;
 	st.global.f32 	[%rd305], %f1936;
 
 $L__BB2_139:
-	add.s32 	%r1978, %r1978, 16;
-	add.s32 	%r1977, %r1977, %r209;
 	add.s32 	%r1976, %r1976, 16;
 	add.s32 	%r1975, %r1975, %r209;
-	add.s32 	%r1974, %r1974, %r209;
+	add.s32 	%r1974, %r1974, 16;
 	add.s32 	%r1973, %r1973, %r209;
-	add.s32 	%r1972, %r1972, 16;
+	add.s32 	%r1972, %r1972, %r209;
 	add.s32 	%r1971, %r1971, %r209;
+	add.s32 	%r1970, %r1970, 16;
+	add.s32 	%r1969, %r1969, %r209;
 	add.s64 	%rd320, %rd320, 1024;
-	setp.ne.s32 	%p178, %r1978, 128;
+	setp.ne.s32 	%p178, %r1976, 128;
 	@%p178 bra 	$L__BB2_127;
 
 $L__BB2_140:

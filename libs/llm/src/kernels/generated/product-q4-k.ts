@@ -129,1684 +129,2153 @@ const sm_80: string = `.version 8.0
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<58>;
-	.reg .b16 	%rs<9>;
-	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1571>;
-	.reg .b64 	%rd<148>;
+	.reg .pred 	%p<94>;
+	.reg .b16 	%rs<3>;
+	.reg .f32 	%f<336>;
+	.reg .b32 	%r<1988>;
+	.reg .b64 	%rd<236>;
 
 
-	ld.param.v2.u32 	{%r1558, %r96}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r97, %r98}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r99, %r100}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r101, %r102}, [product8_param_0+64];
-	ld.param.u64 	%rd27, [product8_param_0+56];
-	ld.param.u64 	%rd26, [product8_param_0+40];
-	ld.param.u64 	%rd25, [product8_param_0+16];
-	ld.param.u64 	%rd24, [product8_param_0+8];
-	ld.param.u64 	%rd146, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd27;
+	ld.param.v2.u32 	{%r1965, %r139}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r140, %r141}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r142, %r143}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r144, %r145}, [product8_param_0+64];
+	ld.param.u64 	%rd28, [product8_param_0+56];
+	ld.param.u64 	%rd27, [product8_param_0+40];
+	ld.param.u64 	%rd26, [product8_param_0+16];
+	ld.param.u64 	%rd25, [product8_param_0+8];
+	ld.param.u64 	%rd234, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd28;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	mov.u32 	%r1557, %ctaid.x;
-	setp.ne.s32 	%p1, %r102, 0;
-	mov.u32 	%r1556, 0;
-	setp.eq.s32 	%p2, %r96, 0;
+	mov.u32 	%r5, %tid.x;
+	mov.u32 	%r146, %ntid.x;
+	shr.u32 	%r6, %r146, 5;
+	mov.u32 	%r1964, %ctaid.x;
+	setp.ne.s32 	%p1, %r145, 0;
+	mov.u32 	%r1963, 0;
+	setp.eq.s32 	%p2, %r139, 0;
 	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1553, %r1556;
+	mov.u32 	%r1960, %r1963;
 	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r103, %r1558, 15;
-	shr.s32 	%r104, %r103, 4;
-	setp.lt.s32 	%p4, %r1557, %r104;
-	selp.b64 	%rd146, %rd146, %rd24, %p4;
-	selp.b32 	%r1553, 0, %r1558, %p4;
-	selp.b32 	%r105, 0, %r104, %p4;
-	sub.s32 	%r1557, %r1557, %r105;
-	selp.b32 	%r1558, %r1558, %r96, %p4;
+	add.s32 	%r147, %r1965, 15;
+	shr.s32 	%r148, %r147, 4;
+	setp.lt.s32 	%p4, %r1964, %r148;
+	selp.b64 	%rd234, %rd234, %rd25, %p4;
+	selp.b32 	%r1960, 0, %r1965, %p4;
+	selp.b32 	%r149, 0, %r148, %p4;
+	sub.s32 	%r1964, %r1964, %r149;
+	selp.b32 	%r1965, %r1965, %r139, %p4;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r1553, 0;
+	setp.eq.s32 	%p5, %r1960, 0;
 	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r97, 0;
+	setp.eq.s32 	%p7, %r140, 0;
 	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1556, %r1553;
+	mov.u32 	%r1963, %r1960;
 	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r107, %r1558, 15;
-	shr.s32 	%r15, %r107, 4;
-	setp.lt.s32 	%p9, %r1557, %r15;
-	mov.u32 	%r1556, %r1553;
+	add.s32 	%r151, %r1965, 15;
+	shr.s32 	%r15, %r151, 4;
+	setp.lt.s32 	%p9, %r1964, %r15;
+	mov.u32 	%r1963, %r1960;
 	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r1557, %r1557, %r15;
-	add.s32 	%r1556, %r1558, %r1553;
-	mov.u64 	%rd146, %rd25;
-	mov.u32 	%r1558, %r97;
+	sub.s32 	%r1964, %r1964, %r15;
+	add.s32 	%r1963, %r1965, %r1960;
+	mov.u64 	%rd234, %rd26;
+	mov.u32 	%r1965, %r140;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r102, 0;
-	selp.b32 	%r108, 16, 8, %p10;
-	mul.lo.s32 	%r109, %r1557, %r108;
-	and.b32  	%r110, %r6, 28;
-	shr.u32 	%r111, %r110, 2;
-	or.b32  	%r22, %r109, %r111;
-	shr.u32 	%r112, %r98, 8;
-	mul.lo.s32 	%r113, %r112, 144;
-	add.s32 	%r114, %r1558, -1;
-	min.s32 	%r115, %r22, %r114;
-	cvt.u64.u32 	%rd8, %r113;
-	mul.wide.u32 	%rd9, %r115, %r113;
+	setp.eq.s32 	%p10, %r145, 0;
+	selp.b32 	%r152, 16, 8, %p10;
+	mul.lo.s32 	%r153, %r1964, %r152;
+	and.b32  	%r154, %r5, 28;
+	shr.u32 	%r155, %r154, 2;
+	or.b32  	%r22, %r153, %r155;
+	shr.u32 	%r156, %r141, 8;
+	mul.lo.s32 	%r157, %r156, 144;
+	add.s32 	%r158, %r1965, -1;
+	min.s32 	%r159, %r22, %r158;
+	cvt.u64.u32 	%rd8, %r157;
+	mul.wide.u32 	%rd9, %r159, %r157;
 	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd147, %rd24, %rd9;
+	add.s64 	%rd235, %rd25, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r116, %r22, 8;
-	min.s32 	%r118, %r116, %r114;
-	cvt.u64.u32 	%rd28, %r118;
-	mul.lo.s64 	%rd29, %rd28, %rd8;
-	add.s64 	%rd147, %rd146, %rd29;
+	add.s32 	%r160, %r22, 8;
+	min.s32 	%r162, %r160, %r158;
+	cvt.u64.u32 	%rd29, %r162;
+	mul.lo.s64 	%rd30, %rd29, %rd8;
+	add.s64 	%rd235, %rd234, %rd30;
 
 $L__BB0_9:
-	shr.u32 	%r119, %r6, 5;
-	add.s64 	%rd13, %rd146, %rd9;
-	add.s32 	%r23, %r22, %r1556;
-	sub.s32 	%r24, %r1558, %r22;
-	add.s32 	%r120, %r98, 255;
-	shr.u32 	%r121, %r120, 8;
-	mov.u32 	%r122, %ctaid.z;
-	mul.lo.s32 	%r123, %r121, %r122;
-	mov.u32 	%r124, %nctaid.z;
-	div.u32 	%r125, %r123, %r124;
-	add.s32 	%r1561, %r125, %r119;
-	add.s32 	%r126, %r123, %r121;
-	div.u32 	%r26, %r126, %r124;
-	setp.le.s32 	%p11, %r26, %r1561;
-	@%p11 bra 	$L__BB0_14;
+	add.s64 	%rd13, %rd234, %rd9;
+	add.s32 	%r23, %r22, %r1963;
+	sub.s32 	%r24, %r1965, %r22;
+	add.s32 	%r163, %r141, 255;
+	shr.u32 	%r164, %r163, 8;
+	mov.u32 	%r165, %ctaid.z;
+	mul.lo.s32 	%r166, %r164, %r165;
+	mov.u32 	%r167, %nctaid.z;
+	div.u32 	%r1977, %r166, %r167;
+	add.s32 	%r168, %r166, %r164;
+	div.u32 	%r26, %r168, %r167;
+	mad.lo.s32 	%r27, %r6, 144, 127;
+	shl.b32 	%r28, %r6, 9;
+	shr.s32 	%r169, %r141, 31;
+	shr.u32 	%r170, %r169, 24;
+	add.s32 	%r171, %r141, %r170;
+	shr.s32 	%r29, %r171, 8;
+	setp.le.s32 	%p11, %r26, %r1977;
+	setp.gt.u32 	%p12, %r5, 511;
+	or.pred  	%p13, %p11, %p12;
+	@%p13 bra 	$L__BB0_26;
 
-	shl.b32 	%r130, %r6, 4;
-	and.b32  	%r131, %r130, 48;
-	mul.lo.s32 	%r27, %r1561, 144;
-	mov.u32 	%r132, 144;
-	add.s32 	%r28, %r27, %r131;
-	and.b32  	%r133, %r6, 31;
-	shr.u32 	%r134, %r133, 2;
-	cvt.u32.u64 	%r135, %rd13;
-	add.s32 	%r136, %r27, %r135;
-	and.b32  	%r137, %r136, 31;
-	sub.s32 	%r138, %r132, %r131;
-	add.s32 	%r29, %r138, %r137;
-	sub.s32 	%r139, %r28, %r137;
-	cvt.s64.s32 	%rd32, %r139;
-	mad.lo.s32 	%r140, %r100, 576, 2560;
-	mul.lo.s32 	%r142, %r119, %r140;
-	shl.b32 	%r143, %r142, 1;
-	or.b32  	%r144, %r143, %r131;
-	mad.lo.s32 	%r30, %r134, 160, %r144;
-	mov.u64 	%rd33, shared;
-	cvt.u32.u64 	%r145, %rd33;
-	add.s32 	%r127, %r30, %r145;
-	add.s64 	%rd34, %rd9, %rd32;
-	cvta.to.global.u64 	%rd35, %rd146;
-	add.s64 	%rd30, %rd35, %rd34;
-	// begin inline asm
-	cp.async.cg.shared.global [%r127], [%rd30], 16;
-	// end inline asm
-	add.s32 	%r128, %r127, 64;
-	add.s64 	%rd31, %rd30, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r128], [%rd31], 16;
-	// end inline asm
-	or.b32  	%r31, %r131, 128;
-	setp.gt.u32 	%p12, %r31, 159;
-	@%p12 bra 	$L__BB0_12;
+	shr.u32 	%r1966, %r5, 5;
 
-	setp.gt.u32 	%p13, %r29, 128;
-	selp.u16 	%rs1, 1, 0, %p13;
-	mul.wide.u16 	%r147, %rs1, 16;
-	add.s64 	%rd36, %rd30, 128;
-	add.s32 	%r146, %r127, 128;
+$L__BB0_11:
+	.pragma "nounroll";
+	setp.lt.u32 	%p14, %r1966, 8;
+	selp.b64 	%rd31, %rd13, %rd235, %p14;
+	shl.b32 	%r176, %r1966, 2;
+	and.b32  	%r177, %r176, 28;
 	// begin inline asm
-	cp.async.cg.shared.global [%r146], [%rd36], 16, %r147;
+	mov.b64 {%r172,%r173}, %rd31;
+	// end inline asm
+	mov.u32 	%r178, 31;
+	mov.u32 	%r179, -1;
+	shfl.sync.idx.b32 	%r175|%p15, %r173, %r177, %r178, %r179;
+	shfl.sync.idx.b32 	%r174|%p16, %r172, %r177, %r178, %r179;
+	// begin inline asm
+	mov.b64 %rd32, {%r174,%r175};
+	// end inline asm
+	and.b32  	%r183, %r27, 2147483520;
+	or.b32  	%r32, %r183, 32;
+	cvt.u32.u64 	%r184, %rd32;
+	mul.lo.s32 	%r185, %r1977, 144;
+	add.s32 	%r186, %r185, %r184;
+	and.b32  	%r33, %r186, 31;
+	sub.s32 	%r187, %r26, %r1977;
+	min.s32 	%r188, %r187, %r6;
+	mad.lo.s32 	%r34, %r188, 144, %r33;
+	sub.s32 	%r189, %r29, %r1977;
+	mad.lo.s32 	%r190, %r189, 144, %r33;
+	min.s32 	%r35, %r34, %r190;
+	sub.s32 	%r191, %r185, %r33;
+	cvt.s64.s32 	%rd15, %r191;
+	shl.b32 	%r193, %r5, 4;
+	and.b32  	%r194, %r193, 496;
+	add.s32 	%r195, %r194, 16;
+	setp.gt.s32 	%p17, %r195, %r35;
+	@%p17 bra 	$L__BB0_13;
+
+	cvt.u64.u32 	%rd34, %r194;
+	add.s64 	%rd35, %rd34, %rd15;
+	mov.u64 	%rd36, shared;
+	cvt.u32.u64 	%r200, %rd36;
+	mad.lo.s32 	%r201, %r1966, %r32, %r200;
+	add.s32 	%r196, %r201, %r194;
+	cvta.to.global.u64 	%rd37, %rd32;
+	add.s64 	%rd33, %rd37, %rd35;
+	// begin inline asm
+	cp.async.cg.shared.global [%r196], [%rd33], 16;
 	// end inline asm
 
-$L__BB0_12:
-	cvt.u32.u64 	%r152, %rd147;
-	add.s32 	%r153, %r27, %r152;
-	and.b32  	%r32, %r153, 31;
-	sub.s32 	%r154, %r28, %r32;
-	cvt.s64.s32 	%rd40, %r154;
-	add.s32 	%r33, %r30, 1280;
-	add.s32 	%r150, %r33, %r145;
-	cvta.to.global.u64 	%rd42, %rd147;
+$L__BB0_13:
+	add.s32 	%r205, %r194, 528;
+	setp.gt.s32 	%p18, %r205, %r35;
+	@%p18 bra 	$L__BB0_15;
+
+	or.b32  	%r210, %r194, 512;
+	cvt.u64.u32 	%rd39, %r210;
+	add.s64 	%rd40, %rd39, %rd15;
+	mov.u64 	%rd41, shared;
+	cvt.u32.u64 	%r211, %rd41;
+	mad.lo.s32 	%r212, %r1966, %r32, %r211;
+	add.s32 	%r206, %r212, %r210;
+	cvta.to.global.u64 	%rd42, %rd32;
 	add.s64 	%rd38, %rd42, %rd40;
 	// begin inline asm
-	cp.async.cg.shared.global [%r150], [%rd38], 16;
-	// end inline asm
-	add.s32 	%r151, %r150, 64;
-	add.s64 	%rd39, %rd38, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r151], [%rd39], 16;
-	// end inline asm
-	@%p12 bra 	$L__BB0_14;
-
-	mov.u32 	%r161, 144;
-	sub.s32 	%r162, %r161, %r131;
-	add.s32 	%r163, %r162, %r32;
-	setp.gt.u32 	%p15, %r163, 128;
-	selp.u16 	%rs2, 1, 0, %p15;
-	mul.wide.u16 	%r157, %rs2, 16;
-	add.s64 	%rd43, %rd38, 128;
-	add.s32 	%r156, %r150, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r156], [%rd43], 16, %r157;
+	cp.async.cg.shared.global [%r206], [%rd38], 16;
 	// end inline asm
 
-$L__BB0_14:
-	mov.u32 	%r166, %ntid.x;
-	shr.u32 	%r167, %r166, 5;
-	add.s32 	%r34, %r167, %r1561;
-	setp.le.s32 	%p16, %r26, %r34;
-	@%p16 bra 	$L__BB0_19;
+$L__BB0_15:
+	add.s32 	%r216, %r194, 1040;
+	setp.gt.s32 	%p19, %r216, %r35;
+	@%p19 bra 	$L__BB0_17;
 
-	shl.b32 	%r171, %r6, 4;
-	and.b32  	%r172, %r171, 48;
-	mul.lo.s32 	%r35, %r34, 144;
-	mov.u32 	%r173, 144;
-	add.s32 	%r36, %r35, %r172;
-	mad.lo.s32 	%r174, %r100, 576, 2560;
-	mul.lo.s32 	%r176, %r119, %r174;
-	shl.b32 	%r177, %r176, 1;
-	or.b32  	%r178, %r177, %r172;
-	add.s32 	%r179, %r178, %r174;
-	and.b32  	%r180, %r6, 31;
-	shr.u32 	%r181, %r180, 2;
-	cvt.u32.u64 	%r182, %rd13;
-	add.s32 	%r183, %r35, %r182;
-	and.b32  	%r184, %r183, 31;
-	sub.s32 	%r185, %r173, %r172;
-	add.s32 	%r37, %r185, %r184;
-	sub.s32 	%r186, %r36, %r184;
-	cvt.s64.s32 	%rd47, %r186;
-	mad.lo.s32 	%r38, %r181, 160, %r179;
-	mov.u64 	%rd48, shared;
-	cvt.u32.u64 	%r187, %rd48;
-	add.s32 	%r168, %r38, %r187;
-	add.s64 	%rd49, %rd9, %rd47;
-	cvta.to.global.u64 	%rd50, %rd146;
-	add.s64 	%rd45, %rd50, %rd49;
+	or.b32  	%r221, %r194, 1024;
+	cvt.u64.u32 	%rd44, %r221;
+	add.s64 	%rd45, %rd44, %rd15;
+	mov.u64 	%rd46, shared;
+	cvt.u32.u64 	%r222, %rd46;
+	mad.lo.s32 	%r223, %r1966, %r32, %r222;
+	add.s32 	%r217, %r223, %r221;
+	cvta.to.global.u64 	%rd47, %rd32;
+	add.s64 	%rd43, %rd47, %rd45;
 	// begin inline asm
-	cp.async.cg.shared.global [%r168], [%rd45], 16;
-	// end inline asm
-	add.s32 	%r169, %r168, 64;
-	add.s64 	%rd46, %rd45, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r169], [%rd46], 16;
-	// end inline asm
-	or.b32  	%r39, %r172, 128;
-	setp.gt.u32 	%p17, %r39, 159;
-	@%p17 bra 	$L__BB0_17;
-
-	setp.gt.u32 	%p18, %r37, 128;
-	selp.u16 	%rs3, 1, 0, %p18;
-	mul.wide.u16 	%r189, %rs3, 16;
-	add.s64 	%rd51, %rd45, 128;
-	add.s32 	%r188, %r168, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r188], [%rd51], 16, %r189;
+	cp.async.cg.shared.global [%r217], [%rd43], 16;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r194, %rd147;
-	add.s32 	%r195, %r35, %r194;
-	and.b32  	%r40, %r195, 31;
-	sub.s32 	%r196, %r36, %r40;
-	cvt.s64.s32 	%rd55, %r196;
-	add.s32 	%r41, %r38, 1280;
-	add.s32 	%r192, %r41, %r187;
-	cvta.to.global.u64 	%rd57, %rd147;
-	add.s64 	%rd53, %rd57, %rd55;
-	// begin inline asm
-	cp.async.cg.shared.global [%r192], [%rd53], 16;
-	// end inline asm
-	add.s32 	%r193, %r192, 64;
-	add.s64 	%rd54, %rd53, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r193], [%rd54], 16;
-	// end inline asm
-	@%p17 bra 	$L__BB0_19;
+	and.b32  	%r224, %r35, -16;
+	add.s32 	%r1967, %r224, %r194;
+	setp.ge.s32 	%p20, %r1967, %r34;
+	@%p20 bra 	$L__BB0_25;
 
-	mov.u32 	%r203, 144;
-	sub.s32 	%r204, %r203, %r172;
-	add.s32 	%r205, %r204, %r40;
-	setp.gt.u32 	%p20, %r205, 128;
-	selp.u16 	%rs4, 1, 0, %p20;
-	mul.wide.u16 	%r199, %rs4, 16;
-	add.s64 	%rd58, %rd53, 128;
-	add.s32 	%r198, %r192, 128;
+	mov.u32 	%r232, -145;
+	sub.s32 	%r233, %r232, %r194;
+	not.b32 	%r234, %r26;
+	add.s32 	%r235, %r1977, %r234;
+	not.b32 	%r238, %r6;
+	max.s32 	%r239, %r235, %r238;
+	mad.lo.s32 	%r240, %r239, -144, %r233;
+	add.s32 	%r241, %r240, %r33;
+	sub.s32 	%r36, %r241, %r224;
+	shr.u32 	%r243, %r36, 9;
+	add.s32 	%r244, %r243, 1;
+	and.b32  	%r37, %r244, 3;
+	setp.eq.s32 	%p21, %r37, 0;
+	@%p21 bra 	$L__BB0_22;
+
+	add.s32 	%r251, %r224, %r194;
+	cvt.s64.s32 	%rd49, %r251;
+	add.s64 	%rd50, %rd49, %rd15;
+	sub.s32 	%r252, %r35, %r251;
+	max.s32 	%r246, %r252, 0;
+	mov.u64 	%rd51, shared;
+	cvt.u32.u64 	%r253, %rd51;
+	mad.lo.s32 	%r254, %r1966, %r32, %r253;
+	add.s32 	%r245, %r254, %r251;
+	cvta.to.global.u64 	%rd52, %rd32;
+	add.s64 	%rd48, %rd52, %rd50;
 	// begin inline asm
-	cp.async.cg.shared.global [%r198], [%rd58], 16, %r199;
+	cp.async.cg.shared.global [%r245], [%rd48], 16, %r246;
+	// end inline asm
+	add.s32 	%r1967, %r251, 512;
+	setp.eq.s32 	%p22, %r37, 1;
+	@%p22 bra 	$L__BB0_22;
+
+	add.s32 	%r262, %r251, 512;
+	cvt.s64.s32 	%rd54, %r262;
+	add.s64 	%rd55, %rd54, %rd15;
+	sub.s32 	%r263, %r35, %r262;
+	max.s32 	%r256, %r263, 0;
+	add.s32 	%r255, %r254, %r262;
+	add.s64 	%rd53, %rd52, %rd55;
+	// begin inline asm
+	cp.async.cg.shared.global [%r255], [%rd53], 16, %r256;
+	// end inline asm
+	add.s32 	%r1967, %r251, 1024;
+	setp.eq.s32 	%p23, %r37, 2;
+	@%p23 bra 	$L__BB0_22;
+
+	cvt.s64.s32 	%rd59, %r1967;
+	add.s64 	%rd60, %rd59, %rd15;
+	sub.s32 	%r270, %r35, %r1967;
+	max.s32 	%r269, %r270, 0;
+	add.s32 	%r268, %r254, %r1967;
+	add.s64 	%rd58, %rd52, %rd60;
+	// begin inline asm
+	cp.async.cg.shared.global [%r268], [%rd58], 16, %r269;
+	// end inline asm
+	add.s32 	%r1967, %r251, 1536;
+
+$L__BB0_22:
+	setp.lt.u32 	%p24, %r36, 1536;
+	@%p24 bra 	$L__BB0_25;
+
+	cvta.to.global.u64 	%rd16, %rd32;
+	mov.u64 	%rd63, shared;
+	cvt.u32.u64 	%r280, %rd63;
+	mad.lo.s32 	%r43, %r1966, %r32, %r280;
+
+$L__BB0_24:
+	cvt.s64.s32 	%rd68, %r1967;
+	add.s64 	%rd69, %rd68, %rd15;
+	sub.s32 	%r289, %r35, %r1967;
+	max.s32 	%r282, %r289, 0;
+	add.s64 	%rd64, %rd16, %rd69;
+	add.s32 	%r281, %r43, %r1967;
+	// begin inline asm
+	cp.async.cg.shared.global [%r281], [%rd64], 16, %r282;
+	// end inline asm
+	add.s32 	%r290, %r1967, 512;
+	cvt.s64.s32 	%rd70, %r290;
+	add.s64 	%rd71, %rd70, %rd15;
+	sub.s32 	%r291, %r35, %r290;
+	max.s32 	%r284, %r291, 0;
+	add.s32 	%r283, %r43, %r290;
+	add.s64 	%rd65, %rd16, %rd71;
+	// begin inline asm
+	cp.async.cg.shared.global [%r283], [%rd65], 16, %r284;
+	// end inline asm
+	add.s32 	%r292, %r1967, 1024;
+	cvt.s64.s32 	%rd72, %r292;
+	add.s64 	%rd73, %rd72, %rd15;
+	sub.s32 	%r293, %r35, %r292;
+	max.s32 	%r286, %r293, 0;
+	add.s32 	%r285, %r43, %r292;
+	add.s64 	%rd66, %rd16, %rd73;
+	// begin inline asm
+	cp.async.cg.shared.global [%r285], [%rd66], 16, %r286;
+	// end inline asm
+	add.s32 	%r294, %r1967, 1536;
+	cvt.s64.s32 	%rd74, %r294;
+	add.s64 	%rd75, %rd74, %rd15;
+	sub.s32 	%r295, %r35, %r294;
+	max.s32 	%r288, %r295, 0;
+	add.s32 	%r287, %r43, %r294;
+	add.s64 	%rd67, %rd16, %rd75;
+	// begin inline asm
+	cp.async.cg.shared.global [%r287], [%rd67], 16, %r288;
+	// end inline asm
+	add.s32 	%r1967, %r1967, 2048;
+	setp.lt.s32 	%p25, %r1967, %r34;
+	@%p25 bra 	$L__BB0_24;
+
+$L__BB0_25:
+	add.s32 	%r1966, %r1966, %r6;
+	setp.lt.u32 	%p26, %r1966, 16;
+	@%p26 bra 	$L__BB0_11;
+
+$L__BB0_26:
+	add.s32 	%r301, %r6, %r1977;
+	setp.le.s32 	%p28, %r26, %r301;
+	or.pred  	%p29, %p28, %p12;
+	@%p29 bra 	$L__BB0_43;
+
+	shr.u32 	%r1969, %r5, 5;
+	mov.u64 	%rd81, shared;
+
+$L__BB0_28:
+	.pragma "nounroll";
+	setp.lt.u32 	%p30, %r1969, 8;
+	selp.b64 	%rd76, %rd13, %rd235, %p30;
+	shl.b32 	%r307, %r1969, 2;
+	and.b32  	%r308, %r307, 28;
+	// begin inline asm
+	mov.b64 {%r303,%r304}, %rd76;
+	// end inline asm
+	mov.u32 	%r309, 31;
+	mov.u32 	%r310, -1;
+	shfl.sync.idx.b32 	%r306|%p31, %r304, %r308, %r309, %r310;
+	shfl.sync.idx.b32 	%r305|%p32, %r303, %r308, %r309, %r310;
+	// begin inline asm
+	mov.b64 %rd77, {%r305,%r306};
+	// end inline asm
+	and.b32  	%r314, %r27, 2147483520;
+	or.b32  	%r49, %r314, 32;
+	shl.b32 	%r315, %r27, 4;
+	and.b32  	%r316, %r315, -2048;
+	or.b32  	%r317, %r316, 512;
+	or.b32  	%r319, %r28, 64;
+	mad.lo.s32 	%r50, %r143, %r319, %r317;
+	cvt.u32.u64 	%r320, %rd77;
+	mul.lo.s32 	%r322, %r301, 144;
+	add.s32 	%r323, %r322, %r320;
+	and.b32  	%r51, %r323, 31;
+	sub.s32 	%r324, %r26, %r301;
+	min.s32 	%r325, %r324, %r6;
+	mad.lo.s32 	%r52, %r325, 144, %r51;
+	sub.s32 	%r326, %r29, %r301;
+	mad.lo.s32 	%r327, %r326, 144, %r51;
+	min.s32 	%r53, %r52, %r327;
+	sub.s32 	%r328, %r322, %r51;
+	cvt.s64.s32 	%rd18, %r328;
+	shl.b32 	%r330, %r5, 4;
+	and.b32  	%r331, %r330, 496;
+	add.s32 	%r332, %r331, 16;
+	setp.gt.s32 	%p33, %r332, %r53;
+	@%p33 bra 	$L__BB0_30;
+
+	cvt.u64.u32 	%rd79, %r331;
+	add.s64 	%rd80, %rd79, %rd18;
+	mad.lo.s32 	%r337, %r1969, %r49, %r50;
+	cvt.u32.u64 	%r338, %rd81;
+	add.s32 	%r339, %r337, %r338;
+	add.s32 	%r333, %r339, %r331;
+	cvta.to.global.u64 	%rd82, %rd77;
+	add.s64 	%rd78, %rd82, %rd80;
+	// begin inline asm
+	cp.async.cg.shared.global [%r333], [%rd78], 16;
 	// end inline asm
 
-$L__BB0_19:
+$L__BB0_30:
+	add.s32 	%r343, %r331, 528;
+	setp.gt.s32 	%p34, %r343, %r53;
+	@%p34 bra 	$L__BB0_32;
+
+	or.b32  	%r348, %r331, 512;
+	cvt.u64.u32 	%rd84, %r348;
+	add.s64 	%rd85, %rd84, %rd18;
+	mad.lo.s32 	%r349, %r1969, %r49, %r50;
+	cvt.u32.u64 	%r350, %rd81;
+	add.s32 	%r351, %r349, %r350;
+	add.s32 	%r344, %r351, %r348;
+	cvta.to.global.u64 	%rd87, %rd77;
+	add.s64 	%rd83, %rd87, %rd85;
+	// begin inline asm
+	cp.async.cg.shared.global [%r344], [%rd83], 16;
+	// end inline asm
+
+$L__BB0_32:
+	add.s32 	%r355, %r331, 1040;
+	setp.gt.s32 	%p35, %r355, %r53;
+	@%p35 bra 	$L__BB0_34;
+
+	or.b32  	%r360, %r331, 1024;
+	cvt.u64.u32 	%rd89, %r360;
+	add.s64 	%rd90, %rd89, %rd18;
+	mad.lo.s32 	%r361, %r1969, %r49, %r50;
+	cvt.u32.u64 	%r362, %rd81;
+	add.s32 	%r363, %r361, %r362;
+	add.s32 	%r356, %r363, %r360;
+	cvta.to.global.u64 	%rd92, %rd77;
+	add.s64 	%rd88, %rd92, %rd90;
+	// begin inline asm
+	cp.async.cg.shared.global [%r356], [%rd88], 16;
+	// end inline asm
+
+$L__BB0_34:
+	and.b32  	%r364, %r53, -16;
+	add.s32 	%r1970, %r364, %r331;
+	setp.ge.s32 	%p36, %r1970, %r52;
+	@%p36 bra 	$L__BB0_42;
+
+	mov.u32 	%r372, -145;
+	sub.s32 	%r373, %r372, %r331;
+	not.b32 	%r374, %r26;
+	add.s32 	%r375, %r1977, %r374;
+	add.s32 	%r378, %r375, %r6;
+	not.b32 	%r379, %r6;
+	max.s32 	%r380, %r378, %r379;
+	mad.lo.s32 	%r381, %r380, -144, %r373;
+	add.s32 	%r382, %r381, %r51;
+	sub.s32 	%r54, %r382, %r364;
+	shr.u32 	%r384, %r54, 9;
+	add.s32 	%r385, %r384, 1;
+	and.b32  	%r55, %r385, 3;
+	setp.eq.s32 	%p37, %r55, 0;
+	@%p37 bra 	$L__BB0_39;
+
+	add.s32 	%r392, %r364, %r331;
+	cvt.s64.s32 	%rd94, %r392;
+	add.s64 	%rd95, %rd94, %rd18;
+	sub.s32 	%r393, %r53, %r392;
+	max.s32 	%r387, %r393, 0;
+	mad.lo.s32 	%r394, %r1969, %r49, %r50;
+	cvt.u32.u64 	%r395, %rd81;
+	add.s32 	%r396, %r394, %r395;
+	add.s32 	%r386, %r396, %r392;
+	cvta.to.global.u64 	%rd97, %rd77;
+	add.s64 	%rd93, %rd97, %rd95;
+	// begin inline asm
+	cp.async.cg.shared.global [%r386], [%rd93], 16, %r387;
+	// end inline asm
+	add.s32 	%r1970, %r392, 512;
+	setp.eq.s32 	%p38, %r55, 1;
+	@%p38 bra 	$L__BB0_39;
+
+	add.s32 	%r404, %r392, 512;
+	cvt.s64.s32 	%rd99, %r404;
+	add.s64 	%rd100, %rd99, %rd18;
+	sub.s32 	%r405, %r53, %r404;
+	max.s32 	%r398, %r405, 0;
+	add.s32 	%r397, %r396, %r404;
+	add.s64 	%rd98, %rd97, %rd100;
+	// begin inline asm
+	cp.async.cg.shared.global [%r397], [%rd98], 16, %r398;
+	// end inline asm
+	add.s32 	%r1970, %r392, 1024;
+	setp.eq.s32 	%p39, %r55, 2;
+	@%p39 bra 	$L__BB0_39;
+
+	cvt.s64.s32 	%rd104, %r1970;
+	add.s64 	%rd105, %rd104, %rd18;
+	sub.s32 	%r422, %r53, %r1970;
+	max.s32 	%r421, %r422, 0;
+	add.s32 	%r420, %r396, %r1970;
+	add.s64 	%rd103, %rd97, %rd105;
+	// begin inline asm
+	cp.async.cg.shared.global [%r420], [%rd103], 16, %r421;
+	// end inline asm
+	add.s32 	%r1970, %r392, 1536;
+
+$L__BB0_39:
+	setp.lt.u32 	%p40, %r54, 1536;
+	mad.lo.s32 	%r61, %r1969, %r49, %r50;
+	@%p40 bra 	$L__BB0_42;
+
+	cvta.to.global.u64 	%rd19, %rd77;
+	cvt.u32.u64 	%r442, %rd81;
+	add.s32 	%r62, %r61, %r442;
+
+$L__BB0_41:
+	cvt.s64.s32 	%rd113, %r1970;
+	add.s64 	%rd114, %rd113, %rd18;
+	sub.s32 	%r451, %r53, %r1970;
+	max.s32 	%r444, %r451, 0;
+	add.s64 	%rd109, %rd19, %rd114;
+	add.s32 	%r443, %r62, %r1970;
+	// begin inline asm
+	cp.async.cg.shared.global [%r443], [%rd109], 16, %r444;
+	// end inline asm
+	add.s32 	%r452, %r1970, 512;
+	cvt.s64.s32 	%rd115, %r452;
+	add.s64 	%rd116, %rd115, %rd18;
+	sub.s32 	%r453, %r53, %r452;
+	max.s32 	%r446, %r453, 0;
+	add.s32 	%r445, %r62, %r452;
+	add.s64 	%rd110, %rd19, %rd116;
+	// begin inline asm
+	cp.async.cg.shared.global [%r445], [%rd110], 16, %r446;
+	// end inline asm
+	add.s32 	%r454, %r1970, 1024;
+	cvt.s64.s32 	%rd117, %r454;
+	add.s64 	%rd118, %rd117, %rd18;
+	sub.s32 	%r455, %r53, %r454;
+	max.s32 	%r448, %r455, 0;
+	add.s32 	%r447, %r62, %r454;
+	add.s64 	%rd111, %rd19, %rd118;
+	// begin inline asm
+	cp.async.cg.shared.global [%r447], [%rd111], 16, %r448;
+	// end inline asm
+	add.s32 	%r456, %r1970, 1536;
+	cvt.s64.s32 	%rd119, %r456;
+	add.s64 	%rd120, %rd119, %rd18;
+	sub.s32 	%r457, %r53, %r456;
+	max.s32 	%r450, %r457, 0;
+	add.s32 	%r449, %r62, %r456;
+	add.s64 	%rd112, %rd19, %rd120;
+	// begin inline asm
+	cp.async.cg.shared.global [%r449], [%rd112], 16, %r450;
+	// end inline asm
+	add.s32 	%r1970, %r1970, 2048;
+	setp.lt.s32 	%p41, %r1970, %r52;
+	@%p41 bra 	$L__BB0_41;
+
+$L__BB0_42:
+	add.s32 	%r1969, %r1969, %r6;
+	setp.lt.u32 	%p42, %r1969, 16;
+	@%p42 bra 	$L__BB0_28;
+
+$L__BB0_43:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	shl.b32 	%r209, %r6, 4;
-	and.b32  	%r210, %r209, 496;
-	shl.b32 	%r211, %r6, 3;
-	and.b32  	%r42, %r211, 248;
-	mov.u64 	%rd60, shared;
-	cvt.u32.u64 	%r212, %rd60;
-	add.s32 	%r213, %r210, %r212;
-	add.s32 	%r214, %r213, 2560;
-	mad.lo.s32 	%r215, %r100, 576, 2560;
-	shr.u32 	%r216, %r6, 4;
-	and.b32  	%r217, %r216, 268435454;
-	mad.lo.s32 	%r43, %r215, %r217, %r214;
-	cvta.to.global.u64 	%rd18, %rd26;
-	setp.lt.s32 	%p22, %r100, 1;
-	or.pred  	%p23, %p11, %p22;
-	@%p23 bra 	$L__BB0_22;
+	shl.b32 	%r67, %r5, 3;
+	shl.b32 	%r68, %r5, 4;
+	cvta.to.global.u64 	%rd20, %rd27;
+	sub.s32 	%r463, %r26, %r1977;
+	min.s32 	%r464, %r463, %r6;
+	shl.b32 	%r465, %r464, 5;
+	setp.ge.s32 	%p43, %r5, %r465;
+	setp.lt.s32 	%p44, %r143, 1;
+	or.pred  	%p45, %p43, %p44;
+	@%p45 bra 	$L__BB0_46;
 
-	shl.b32 	%r219, %r1561, 8;
-	or.b32  	%r44, %r219, %r42;
-	mov.u32 	%r1559, 0;
+	shl.b32 	%r467, %r1977, 8;
+	add.s32 	%r69, %r467, %r67;
+	mad.lo.s32 	%r470, %r6, 2304, 2032;
+	and.b32  	%r471, %r470, -2048;
+	mov.u64 	%rd121, shared;
+	cvt.u32.u64 	%r472, %rd121;
+	add.s32 	%r473, %r471, %r472;
+	add.s32 	%r474, %r473, %r68;
+	add.s32 	%r1972, %r474, 512;
+	add.s32 	%r71, %r28, 64;
+	mov.u32 	%r1973, 0;
 
-$L__BB0_21:
+$L__BB0_45:
 	.pragma "nounroll";
-	mad.lo.s32 	%r221, %r1559, %r99, %r44;
-	mad.lo.s32 	%r220, %r1559, 576, %r43;
-	mul.wide.u32 	%rd62, %r221, 2;
-	add.s64 	%rd61, %rd18, %rd62;
+	mad.lo.s32 	%r476, %r1973, %r142, %r69;
+	mul.wide.u32 	%rd123, %r476, 2;
+	add.s64 	%rd122, %rd20, %rd123;
 	// begin inline asm
-	cp.async.ca.shared.global [%r220], [%rd61], 16;
+	cp.async.ca.shared.global [%r1972], [%rd122], 16;
 	// end inline asm
-	add.s32 	%r1559, %r1559, 1;
-	setp.lt.s32 	%p24, %r1559, %r100;
-	@%p24 bra 	$L__BB0_21;
+	add.s32 	%r1972, %r1972, %r71;
+	add.s32 	%r1973, %r1973, 1;
+	setp.lt.s32 	%p46, %r1973, %r143;
+	@%p46 bra 	$L__BB0_45;
 
-$L__BB0_22:
+$L__BB0_46:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p27, %p16, %p22;
-	@%p27 bra 	$L__BB0_25;
+	sub.s32 	%r480, %r26, %r301;
+	min.s32 	%r481, %r480, %r6;
+	shl.b32 	%r482, %r481, 5;
+	setp.ge.s32 	%p48, %r5, %r482;
+	or.pred  	%p49, %p48, %p44;
+	@%p49 bra 	$L__BB0_49;
 
-	shl.b32 	%r223, %r34, 8;
-	or.b32  	%r47, %r223, %r42;
-	mad.lo.s32 	%r224, %r100, 576, %r43;
-	add.s32 	%r48, %r224, 2560;
-	mov.u32 	%r1560, 0;
+	shl.b32 	%r488, %r301, 8;
+	add.s32 	%r76, %r488, %r67;
+	or.b32  	%r77, %r28, 64;
+	mov.u64 	%rd124, shared;
+	cvt.u32.u64 	%r490, %rd124;
+	mad.lo.s32 	%r491, %r143, %r77, %r490;
+	shl.b32 	%r493, %r27, 5;
+	and.b32  	%r494, %r493, -4096;
+	add.s32 	%r495, %r491, %r494;
+	add.s32 	%r496, %r495, %r68;
+	add.s32 	%r1974, %r496, 1024;
+	mov.u32 	%r1975, 0;
 
-$L__BB0_24:
+$L__BB0_48:
 	.pragma "nounroll";
-	mad.lo.s32 	%r226, %r1560, %r99, %r47;
-	mad.lo.s32 	%r225, %r1560, 576, %r48;
-	mul.wide.u32 	%rd64, %r226, 2;
-	add.s64 	%rd63, %rd18, %rd64;
+	mad.lo.s32 	%r498, %r1975, %r142, %r76;
+	mul.wide.u32 	%rd126, %r498, 2;
+	add.s64 	%rd125, %rd20, %rd126;
 	// begin inline asm
-	cp.async.ca.shared.global [%r225], [%rd63], 16;
+	cp.async.ca.shared.global [%r1974], [%rd125], 16;
 	// end inline asm
-	add.s32 	%r1560, %r1560, 1;
-	setp.lt.s32 	%p28, %r1560, %r100;
-	@%p28 bra 	$L__BB0_24;
+	add.s32 	%r1974, %r1974, %r77;
+	add.s32 	%r1975, %r1975, 1;
+	setp.lt.s32 	%p50, %r1975, %r143;
+	@%p50 bra 	$L__BB0_48;
 
-$L__BB0_25:
+$L__BB0_49:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mov.f32 	%f291, 0f00000000;
-	mov.f32 	%f290, %f291;
-	mov.f32 	%f289, %f291;
-	mov.f32 	%f288, %f291;
-	mov.f32 	%f287, %f291;
-	mov.f32 	%f286, %f291;
-	mov.f32 	%f285, %f291;
-	mov.f32 	%f284, %f291;
-	@%p11 bra 	$L__BB0_36;
+	mov.f32 	%f300, 0f00000000;
+	mov.f32 	%f301, %f300;
+	mov.f32 	%f302, %f300;
+	mov.f32 	%f303, %f300;
+	mov.f32 	%f304, %f300;
+	mov.f32 	%f305, %f300;
+	mov.f32 	%f306, %f300;
+	mov.f32 	%f307, %f300;
+	@%p11 bra 	$L__BB0_74;
 
-	mul.lo.s32 	%r230, %r119, %r215;
-	shl.b32 	%r1562, %r230, 1;
-	cvt.u32.u64 	%r52, %rd13;
-	cvt.u32.u64 	%r53, %rd147;
-	cvta.to.global.u64 	%rd19, %rd146;
-	cvta.to.global.u64 	%rd20, %rd147;
+	shr.u32 	%r502, %r146, 4;
+	and.b32  	%r503, %r502, 268435454;
+	not.b32 	%r504, %r26;
+	add.s32 	%r505, %r1977, %r504;
+	add.s32 	%r83, %r505, %r503;
+	cvt.u32.u64 	%r84, %rd13;
+	mov.u32 	%r1976, 0;
+	mov.u64 	%rd128, shared;
+	mov.u32 	%r1978, %r1976;
 
-$L__BB0_27:
+$L__BB0_51:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
-	bar.warp.sync 	-1;
-	mad.lo.s32 	%r1050, %r111, 160, %r1562;
-	mul.lo.s32 	%r1051, %r1561, 144;
-	add.s32 	%r1052, %r1051, %r52;
-	and.b32  	%r1053, %r1052, 31;
-	add.s32 	%r1054, %r1050, %r1053;
-	and.b32  	%r1056, %r211, 24;
-	add.s32 	%r1057, %r1054, %r1056;
-	add.s32 	%r1058, %r1057, 16;
-	cvt.u64.u32 	%rd65, %r1058;
-	add.s64 	%rd67, %rd60, %rd65;
-	ld.shared.v2.u32 	{%r1059, %r1060}, [%rd67];
-	mov.u32 	%r895, 0;
-	// begin inline asm
-	shf.r.wrap.b32 %r231, %r1059, %r1059, %r895;
-	// end inline asm
-	and.b32  	%r1061, %r231, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r235, %r1060, %r1060, %r895;
-	// end inline asm
-	and.b32  	%r1062, %r235, 252645135;
-	cvt.u64.u32 	%rd68, %r1054;
-	add.s64 	%rd69, %rd60, %rd68;
-	ld.shared.v4.u32 	{%r1063, %r1064, %r1065, %r1066}, [%rd69];
-	and.b32  	%r1070, %r1064, 1061109567;
-	and.b32  	%r1071, %r1065, 1061109567;
-	mov.u32 	%r1072, 20800;
-	prmt.b32 	%r1073, %r1070, %r1071, %r1072;
-	xor.b32  	%r243, %r1063, -2147483648;
-	mov.u32 	%r1074, 16704;
-	mov.u32 	%r1075, 1684300900;
-	prmt.b32 	%r240, %r1073, %r1075, %r1074;
-	mov.u32 	%r1030, 1677747200;
-	// begin inline asm
-	sub.rn.f16x2 %r239, %r240, %r1030;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r242, %r243, %r239;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r242; mov.b32 %r245, {a, a}; mov.b32 %r246, {b, b};}
-	// end inline asm
-	prmt.b32 	%r249, %r1061, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r248, %r249, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r251, %r248, %r245, %r246;
-	// end inline asm
-	mov.u32 	%r1076, 17218;
-	prmt.b32 	%r256, %r1061, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r255, %r256, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r258, %r255, %r245, %r246;
-	// end inline asm
-	prmt.b32 	%r263, %r1062, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r262, %r263, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r265, %r262, %r245, %r246;
-	// end inline asm
-	prmt.b32 	%r270, %r1062, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r269, %r270, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r272, %r269, %r245, %r246;
-	// end inline asm
-	add.s32 	%r1077, %r1051, %r53;
-	and.b32  	%r1078, %r1077, 31;
-	add.s32 	%r1079, %r1050, %r1078;
-	add.s32 	%r1080, %r1079, 1280;
-	add.s32 	%r1081, %r1080, %r1056;
-	add.s32 	%r1082, %r1081, 16;
-	cvt.u64.u32 	%rd70, %r1082;
-	add.s64 	%rd71, %rd60, %rd70;
-	ld.shared.v2.u32 	{%r1083, %r1084}, [%rd71];
-	// begin inline asm
-	shf.r.wrap.b32 %r276, %r1083, %r1083, %r895;
-	// end inline asm
-	and.b32  	%r1085, %r276, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r280, %r1084, %r1084, %r895;
-	// end inline asm
-	and.b32  	%r1086, %r280, 252645135;
-	cvt.u64.u32 	%rd72, %r1080;
-	add.s64 	%rd73, %rd60, %rd72;
-	ld.shared.v4.u32 	{%r1087, %r1088, %r1089, %r1090}, [%rd73];
-	and.b32  	%r1094, %r1088, 1061109567;
-	and.b32  	%r1095, %r1089, 1061109567;
-	prmt.b32 	%r1096, %r1094, %r1095, %r1072;
-	xor.b32  	%r288, %r1087, -2147483648;
-	prmt.b32 	%r285, %r1096, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r284, %r285, %r1030;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r287, %r288, %r284;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r287; mov.b32 %r290, {a, a}; mov.b32 %r291, {b, b};}
-	// end inline asm
-	prmt.b32 	%r294, %r1085, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r293, %r294, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r296, %r293, %r290, %r291;
-	// end inline asm
-	prmt.b32 	%r301, %r1085, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r300, %r301, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r303, %r300, %r290, %r291;
-	// end inline asm
-	prmt.b32 	%r308, %r1086, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r307, %r308, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r310, %r307, %r290, %r291;
-	// end inline asm
-	prmt.b32 	%r315, %r1086, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r314, %r315, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r317, %r314, %r290, %r291;
-	// end inline asm
-	and.b32  	%r1098, %r209, 48;
-	mov.u32 	%r997, 4;
-	and.b32  	%r1099, %r6, 31;
-	shr.u32 	%r1100, %r1099, 2;
-	add.s32 	%r1101, %r100, -1;
-	min.s32 	%r1102, %r1100, %r1101;
-	mul.lo.s32 	%r1103, %r1102, 576;
-	or.b32  	%r1104, %r1098, %r1103;
-	add.s32 	%r1105, %r1104, %r1562;
-	add.s32 	%r1106, %r1105, 2560;
-	cvt.u64.u32 	%rd74, %r1106;
-	add.s64 	%rd75, %rd60, %rd74;
-	ld.shared.v4.u32 	{%r1107, %r1108, %r1109, %r1110}, [%rd75];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r251,%r296,%r258,%r303}, {%r1107,%r1108}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r265,%r310,%r272,%r317}, {%r1109,%r1110}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.v2.u32 	{%r1111, %r1112}, [%rd67];
-	// begin inline asm
-	shf.r.wrap.b32 %r333, %r1111, %r1111, %r997;
-	// end inline asm
-	and.b32  	%r1113, %r333, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r337, %r1112, %r1112, %r997;
-	// end inline asm
-	and.b32  	%r1114, %r337, 252645135;
-	ld.shared.v4.u32 	{%r1115, %r1116, %r1117, %r1118}, [%rd69];
-	and.b32  	%r1122, %r1116, 1061109567;
-	and.b32  	%r1123, %r1117, 1061109567;
-	prmt.b32 	%r1124, %r1122, %r1123, %r1072;
-	xor.b32  	%r345, %r1115, -2147483648;
-	prmt.b32 	%r342, %r1124, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r341, %r342, %r1030;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r344, %r345, %r341;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r344; mov.b32 %r347, {a, a}; mov.b32 %r348, {b, b};}
-	// end inline asm
-	prmt.b32 	%r351, %r1113, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r350, %r351, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r353, %r350, %r347, %r348;
-	// end inline asm
-	prmt.b32 	%r358, %r1113, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r357, %r358, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r360, %r357, %r347, %r348;
-	// end inline asm
-	prmt.b32 	%r365, %r1114, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r364, %r365, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r367, %r364, %r347, %r348;
-	// end inline asm
-	prmt.b32 	%r372, %r1114, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r371, %r372, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r374, %r371, %r347, %r348;
-	// end inline asm
-	ld.shared.v2.u32 	{%r1125, %r1126}, [%rd71];
-	// begin inline asm
-	shf.r.wrap.b32 %r378, %r1125, %r1125, %r997;
-	// end inline asm
-	and.b32  	%r1127, %r378, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r382, %r1126, %r1126, %r997;
-	// end inline asm
-	and.b32  	%r1128, %r382, 252645135;
-	ld.shared.v4.u32 	{%r1129, %r1130, %r1131, %r1132}, [%rd73];
-	and.b32  	%r1136, %r1130, 1061109567;
-	and.b32  	%r1137, %r1131, 1061109567;
-	prmt.b32 	%r1138, %r1136, %r1137, %r1072;
-	xor.b32  	%r390, %r1129, -2147483648;
-	prmt.b32 	%r387, %r1138, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r386, %r387, %r1030;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r389, %r390, %r386;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r389; mov.b32 %r392, {a, a}; mov.b32 %r393, {b, b};}
-	// end inline asm
-	prmt.b32 	%r396, %r1127, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r395, %r396, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r398, %r395, %r392, %r393;
-	// end inline asm
-	prmt.b32 	%r403, %r1127, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r402, %r403, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r405, %r402, %r392, %r393;
-	// end inline asm
-	prmt.b32 	%r410, %r1128, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r409, %r410, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r412, %r409, %r392, %r393;
-	// end inline asm
-	prmt.b32 	%r417, %r1128, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r416, %r417, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r419, %r416, %r392, %r393;
-	// end inline asm
-	add.s32 	%r1139, %r1105, 2624;
-	cvt.u64.u32 	%rd76, %r1139;
-	add.s64 	%rd77, %rd60, %rd76;
-	ld.shared.v4.u32 	{%r1140, %r1141, %r1142, %r1143}, [%rd77];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r353,%r398,%r360,%r405}, {%r1140,%r1141}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r367,%r412,%r374,%r419}, {%r1142,%r1143}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1144, %r1057, 48;
-	cvt.u64.u32 	%rd78, %r1144;
-	add.s64 	%rd79, %rd60, %rd78;
-	ld.shared.v2.u32 	{%r1145, %r1146}, [%rd79];
-	// begin inline asm
-	shf.r.wrap.b32 %r435, %r1145, %r1145, %r895;
-	// end inline asm
-	and.b32  	%r1147, %r435, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r439, %r1146, %r1146, %r895;
-	// end inline asm
-	and.b32  	%r1148, %r439, 252645135;
-	ld.shared.v4.u32 	{%r1149, %r1150, %r1151, %r1152}, [%rd69];
-	and.b32  	%r1156, %r1150, 1061109567;
-	and.b32  	%r1157, %r1151, 1061109567;
-	mov.u32 	%r1158, 29538;
-	prmt.b32 	%r1159, %r1156, %r1157, %r1158;
-	xor.b32  	%r447, %r1149, -2147483648;
-	prmt.b32 	%r444, %r1159, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r443, %r444, %r1030;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r446, %r447, %r443;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r446; mov.b32 %r449, {a, a}; mov.b32 %r450, {b, b};}
-	// end inline asm
-	prmt.b32 	%r453, %r1147, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r452, %r453, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r455, %r452, %r449, %r450;
-	// end inline asm
-	prmt.b32 	%r460, %r1147, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r459, %r460, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r462, %r459, %r449, %r450;
-	// end inline asm
-	prmt.b32 	%r467, %r1148, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r466, %r467, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r469, %r466, %r449, %r450;
-	// end inline asm
-	prmt.b32 	%r474, %r1148, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r473, %r474, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r476, %r473, %r449, %r450;
-	// end inline asm
-	add.s32 	%r1160, %r1081, 48;
-	cvt.u64.u32 	%rd80, %r1160;
-	add.s64 	%rd81, %rd60, %rd80;
-	ld.shared.v2.u32 	{%r1161, %r1162}, [%rd81];
-	// begin inline asm
-	shf.r.wrap.b32 %r480, %r1161, %r1161, %r895;
-	// end inline asm
-	and.b32  	%r1163, %r480, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r484, %r1162, %r1162, %r895;
-	// end inline asm
-	and.b32  	%r1164, %r484, 252645135;
-	ld.shared.v4.u32 	{%r1165, %r1166, %r1167, %r1168}, [%rd73];
-	and.b32  	%r1172, %r1166, 1061109567;
-	and.b32  	%r1173, %r1167, 1061109567;
-	prmt.b32 	%r1174, %r1172, %r1173, %r1158;
-	xor.b32  	%r492, %r1165, -2147483648;
-	prmt.b32 	%r489, %r1174, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r488, %r489, %r1030;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r491, %r492, %r488;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r491; mov.b32 %r494, {a, a}; mov.b32 %r495, {b, b};}
-	// end inline asm
-	prmt.b32 	%r498, %r1163, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r497, %r498, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r500, %r497, %r494, %r495;
-	// end inline asm
-	prmt.b32 	%r505, %r1163, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r504, %r505, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r507, %r504, %r494, %r495;
-	// end inline asm
-	prmt.b32 	%r512, %r1164, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r511, %r512, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r514, %r511, %r494, %r495;
-	// end inline asm
-	prmt.b32 	%r519, %r1164, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r518, %r519, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r521, %r518, %r494, %r495;
-	// end inline asm
-	add.s32 	%r1175, %r1105, 2688;
-	cvt.u64.u32 	%rd82, %r1175;
-	add.s64 	%rd83, %rd60, %rd82;
-	ld.shared.v4.u32 	{%r1176, %r1177, %r1178, %r1179}, [%rd83];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r455,%r500,%r462,%r507}, {%r1176,%r1177}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r469,%r514,%r476,%r521}, {%r1178,%r1179}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.v2.u32 	{%r1180, %r1181}, [%rd79];
-	// begin inline asm
-	shf.r.wrap.b32 %r537, %r1180, %r1180, %r997;
-	// end inline asm
-	and.b32  	%r1182, %r537, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r541, %r1181, %r1181, %r997;
-	// end inline asm
-	and.b32  	%r1183, %r541, 252645135;
-	ld.shared.v4.u32 	{%r1184, %r1185, %r1186, %r1187}, [%rd69];
-	and.b32  	%r1191, %r1185, 1061109567;
-	and.b32  	%r1192, %r1186, 1061109567;
-	prmt.b32 	%r1193, %r1191, %r1192, %r1158;
-	xor.b32  	%r549, %r1184, -2147483648;
-	prmt.b32 	%r546, %r1193, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r545, %r546, %r1030;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r548, %r549, %r545;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r548; mov.b32 %r551, {a, a}; mov.b32 %r552, {b, b};}
-	// end inline asm
-	prmt.b32 	%r555, %r1182, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r554, %r555, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r557, %r554, %r551, %r552;
-	// end inline asm
-	prmt.b32 	%r562, %r1182, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r561, %r562, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r564, %r561, %r551, %r552;
-	// end inline asm
-	prmt.b32 	%r569, %r1183, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r568, %r569, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r571, %r568, %r551, %r552;
-	// end inline asm
-	prmt.b32 	%r576, %r1183, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r575, %r576, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r578, %r575, %r551, %r552;
-	// end inline asm
-	ld.shared.v2.u32 	{%r1194, %r1195}, [%rd81];
-	// begin inline asm
-	shf.r.wrap.b32 %r582, %r1194, %r1194, %r997;
-	// end inline asm
-	and.b32  	%r1196, %r582, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r586, %r1195, %r1195, %r997;
-	// end inline asm
-	and.b32  	%r1197, %r586, 252645135;
-	ld.shared.v4.u32 	{%r1198, %r1199, %r1200, %r1201}, [%rd73];
-	and.b32  	%r1205, %r1199, 1061109567;
-	and.b32  	%r1206, %r1200, 1061109567;
-	prmt.b32 	%r1207, %r1205, %r1206, %r1158;
-	xor.b32  	%r594, %r1198, -2147483648;
-	prmt.b32 	%r591, %r1207, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r590, %r591, %r1030;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r593, %r594, %r590;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r593; mov.b32 %r596, {a, a}; mov.b32 %r597, {b, b};}
-	// end inline asm
-	prmt.b32 	%r600, %r1196, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r599, %r600, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r602, %r599, %r596, %r597;
-	// end inline asm
-	prmt.b32 	%r607, %r1196, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r606, %r607, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r609, %r606, %r596, %r597;
-	// end inline asm
-	prmt.b32 	%r614, %r1197, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r613, %r614, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r616, %r613, %r596, %r597;
-	// end inline asm
-	prmt.b32 	%r621, %r1197, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r620, %r621, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r623, %r620, %r596, %r597;
-	// end inline asm
-	add.s32 	%r1208, %r1105, 2752;
-	cvt.u64.u32 	%rd84, %r1208;
-	add.s64 	%rd85, %rd60, %rd84;
-	ld.shared.v4.u32 	{%r1209, %r1210, %r1211, %r1212}, [%rd85];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r557,%r602,%r564,%r609}, {%r1209,%r1210}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r571,%r616,%r578,%r623}, {%r1211,%r1212}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1213, %r1057, 80;
-	cvt.u64.u32 	%rd86, %r1213;
-	add.s64 	%rd87, %rd60, %rd86;
-	ld.shared.v2.u32 	{%r1214, %r1215}, [%rd87];
-	// begin inline asm
-	shf.r.wrap.b32 %r639, %r1214, %r1214, %r895;
-	// end inline asm
-	and.b32  	%r1216, %r639, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r643, %r1215, %r1215, %r895;
-	// end inline asm
-	and.b32  	%r1217, %r643, 252645135;
-	ld.shared.v4.u32 	{%r1218, %r1219, %r1220, %r1221}, [%rd69];
-	and.b32  	%r1226, %r1221, 252645135;
-	shr.u32 	%r1227, %r1219, 2;
-	and.b32  	%r1228, %r1227, 808464432;
-	or.b32  	%r1229, %r1228, %r1226;
-	shr.u32 	%r1230, %r1221, 4;
-	and.b32  	%r1231, %r1230, 252645135;
-	shr.u32 	%r1232, %r1220, 2;
-	and.b32  	%r1233, %r1232, 808464432;
-	or.b32  	%r1234, %r1231, %r1233;
-	prmt.b32 	%r1235, %r1229, %r1234, %r1072;
-	xor.b32  	%r651, %r1218, -2147483648;
-	prmt.b32 	%r648, %r1235, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r647, %r648, %r1030;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r650, %r651, %r647;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r650; mov.b32 %r653, {a, a}; mov.b32 %r654, {b, b};}
-	// end inline asm
-	prmt.b32 	%r657, %r1216, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r656, %r657, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r659, %r656, %r653, %r654;
-	// end inline asm
-	prmt.b32 	%r664, %r1216, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r663, %r664, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r666, %r663, %r653, %r654;
-	// end inline asm
-	prmt.b32 	%r671, %r1217, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r670, %r671, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r673, %r670, %r653, %r654;
-	// end inline asm
-	prmt.b32 	%r678, %r1217, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r677, %r678, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r680, %r677, %r653, %r654;
-	// end inline asm
-	add.s32 	%r1236, %r1081, 80;
-	cvt.u64.u32 	%rd88, %r1236;
-	add.s64 	%rd89, %rd60, %rd88;
-	ld.shared.v2.u32 	{%r1237, %r1238}, [%rd89];
-	// begin inline asm
-	shf.r.wrap.b32 %r684, %r1237, %r1237, %r895;
-	// end inline asm
-	and.b32  	%r1239, %r684, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r688, %r1238, %r1238, %r895;
-	// end inline asm
-	and.b32  	%r1240, %r688, 252645135;
-	ld.shared.v4.u32 	{%r1241, %r1242, %r1243, %r1244}, [%rd73];
-	and.b32  	%r1249, %r1244, 252645135;
-	shr.u32 	%r1250, %r1242, 2;
-	and.b32  	%r1251, %r1250, 808464432;
-	or.b32  	%r1252, %r1251, %r1249;
-	shr.u32 	%r1253, %r1244, 4;
-	and.b32  	%r1254, %r1253, 252645135;
-	shr.u32 	%r1255, %r1243, 2;
-	and.b32  	%r1256, %r1255, 808464432;
-	or.b32  	%r1257, %r1254, %r1256;
-	prmt.b32 	%r1258, %r1252, %r1257, %r1072;
-	xor.b32  	%r696, %r1241, -2147483648;
-	prmt.b32 	%r693, %r1258, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r692, %r693, %r1030;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r695, %r696, %r692;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r695; mov.b32 %r698, {a, a}; mov.b32 %r699, {b, b};}
-	// end inline asm
-	prmt.b32 	%r702, %r1239, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r701, %r702, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r704, %r701, %r698, %r699;
-	// end inline asm
-	prmt.b32 	%r709, %r1239, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r708, %r709, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r711, %r708, %r698, %r699;
-	// end inline asm
-	prmt.b32 	%r716, %r1240, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r715, %r716, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r718, %r715, %r698, %r699;
-	// end inline asm
-	prmt.b32 	%r723, %r1240, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r722, %r723, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r725, %r722, %r698, %r699;
-	// end inline asm
-	add.s32 	%r1259, %r1105, 2816;
-	cvt.u64.u32 	%rd90, %r1259;
-	add.s64 	%rd91, %rd60, %rd90;
-	ld.shared.v4.u32 	{%r1260, %r1261, %r1262, %r1263}, [%rd91];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r659,%r704,%r666,%r711}, {%r1260,%r1261}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r673,%r718,%r680,%r725}, {%r1262,%r1263}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.v2.u32 	{%r1264, %r1265}, [%rd87];
-	// begin inline asm
-	shf.r.wrap.b32 %r741, %r1264, %r1264, %r997;
-	// end inline asm
-	and.b32  	%r1266, %r741, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r745, %r1265, %r1265, %r997;
-	// end inline asm
-	and.b32  	%r1267, %r745, 252645135;
-	ld.shared.v4.u32 	{%r1268, %r1269, %r1270, %r1271}, [%rd69];
-	and.b32  	%r1276, %r1271, 252645135;
-	shr.u32 	%r1277, %r1269, 2;
-	and.b32  	%r1278, %r1277, 808464432;
-	or.b32  	%r1279, %r1278, %r1276;
-	shr.u32 	%r1280, %r1271, 4;
-	and.b32  	%r1281, %r1280, 252645135;
-	shr.u32 	%r1282, %r1270, 2;
-	and.b32  	%r1283, %r1282, 808464432;
-	or.b32  	%r1284, %r1281, %r1283;
-	prmt.b32 	%r1285, %r1279, %r1284, %r1072;
-	xor.b32  	%r753, %r1268, -2147483648;
-	prmt.b32 	%r750, %r1285, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r749, %r750, %r1030;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r752, %r753, %r749;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r752; mov.b32 %r755, {a, a}; mov.b32 %r756, {b, b};}
-	// end inline asm
-	prmt.b32 	%r759, %r1266, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r758, %r759, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r761, %r758, %r755, %r756;
-	// end inline asm
-	prmt.b32 	%r766, %r1266, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r765, %r766, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r768, %r765, %r755, %r756;
-	// end inline asm
-	prmt.b32 	%r773, %r1267, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r772, %r773, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r775, %r772, %r755, %r756;
-	// end inline asm
-	prmt.b32 	%r780, %r1267, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r779, %r780, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r782, %r779, %r755, %r756;
-	// end inline asm
-	ld.shared.v2.u32 	{%r1286, %r1287}, [%rd89];
-	// begin inline asm
-	shf.r.wrap.b32 %r786, %r1286, %r1286, %r997;
-	// end inline asm
-	and.b32  	%r1288, %r786, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r790, %r1287, %r1287, %r997;
-	// end inline asm
-	and.b32  	%r1289, %r790, 252645135;
-	ld.shared.v4.u32 	{%r1290, %r1291, %r1292, %r1293}, [%rd73];
-	and.b32  	%r1298, %r1293, 252645135;
-	shr.u32 	%r1299, %r1291, 2;
-	and.b32  	%r1300, %r1299, 808464432;
-	or.b32  	%r1301, %r1300, %r1298;
-	shr.u32 	%r1302, %r1293, 4;
-	and.b32  	%r1303, %r1302, 252645135;
-	shr.u32 	%r1304, %r1292, 2;
-	and.b32  	%r1305, %r1304, 808464432;
-	or.b32  	%r1306, %r1303, %r1305;
-	prmt.b32 	%r1307, %r1301, %r1306, %r1072;
-	xor.b32  	%r798, %r1290, -2147483648;
-	prmt.b32 	%r795, %r1307, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r794, %r795, %r1030;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r797, %r798, %r794;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r797; mov.b32 %r800, {a, a}; mov.b32 %r801, {b, b};}
-	// end inline asm
-	prmt.b32 	%r804, %r1288, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r803, %r804, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r806, %r803, %r800, %r801;
-	// end inline asm
-	prmt.b32 	%r811, %r1288, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r810, %r811, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r813, %r810, %r800, %r801;
-	// end inline asm
-	prmt.b32 	%r818, %r1289, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r817, %r818, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r820, %r817, %r800, %r801;
-	// end inline asm
-	prmt.b32 	%r825, %r1289, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r824, %r825, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r827, %r824, %r800, %r801;
-	// end inline asm
-	add.s32 	%r1308, %r1105, 2880;
-	cvt.u64.u32 	%rd92, %r1308;
-	add.s64 	%rd93, %rd60, %rd92;
-	ld.shared.v4.u32 	{%r1309, %r1310, %r1311, %r1312}, [%rd93];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r761,%r806,%r768,%r813}, {%r1309,%r1310}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r775,%r820,%r782,%r827}, {%r1311,%r1312}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1313, %r1057, 112;
-	cvt.u64.u32 	%rd94, %r1313;
-	add.s64 	%rd95, %rd60, %rd94;
-	ld.shared.v2.u32 	{%r1314, %r1315}, [%rd95];
-	// begin inline asm
-	shf.r.wrap.b32 %r843, %r1314, %r1314, %r895;
-	// end inline asm
-	and.b32  	%r1316, %r843, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r847, %r1315, %r1315, %r895;
-	// end inline asm
-	and.b32  	%r1317, %r847, 252645135;
-	ld.shared.v4.u32 	{%r1318, %r1319, %r1320, %r1321}, [%rd69];
-	and.b32  	%r1326, %r1321, 252645135;
-	shr.u32 	%r1327, %r1319, 2;
-	and.b32  	%r1328, %r1327, 808464432;
-	or.b32  	%r1329, %r1328, %r1326;
-	shr.u32 	%r1330, %r1321, 4;
-	and.b32  	%r1331, %r1330, 252645135;
-	shr.u32 	%r1332, %r1320, 2;
-	and.b32  	%r1333, %r1332, 808464432;
-	or.b32  	%r1334, %r1331, %r1333;
-	prmt.b32 	%r1335, %r1329, %r1334, %r1158;
-	xor.b32  	%r855, %r1318, -2147483648;
-	prmt.b32 	%r852, %r1335, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r851, %r852, %r1030;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r854, %r855, %r851;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r854; mov.b32 %r857, {a, a}; mov.b32 %r858, {b, b};}
-	// end inline asm
-	prmt.b32 	%r861, %r1316, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r860, %r861, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r863, %r860, %r857, %r858;
-	// end inline asm
-	prmt.b32 	%r868, %r1316, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r867, %r868, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r870, %r867, %r857, %r858;
-	// end inline asm
-	prmt.b32 	%r875, %r1317, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r874, %r875, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r877, %r874, %r857, %r858;
-	// end inline asm
-	prmt.b32 	%r882, %r1317, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r881, %r882, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r884, %r881, %r857, %r858;
-	// end inline asm
-	add.s32 	%r1336, %r1081, 112;
-	cvt.u64.u32 	%rd96, %r1336;
-	add.s64 	%rd97, %rd60, %rd96;
-	ld.shared.v2.u32 	{%r1337, %r1338}, [%rd97];
-	// begin inline asm
-	shf.r.wrap.b32 %r888, %r1337, %r1337, %r895;
-	// end inline asm
-	and.b32  	%r1339, %r888, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r892, %r1338, %r1338, %r895;
-	// end inline asm
-	and.b32  	%r1340, %r892, 252645135;
-	ld.shared.v4.u32 	{%r1341, %r1342, %r1343, %r1344}, [%rd73];
-	and.b32  	%r1349, %r1344, 252645135;
-	shr.u32 	%r1350, %r1342, 2;
-	and.b32  	%r1351, %r1350, 808464432;
-	or.b32  	%r1352, %r1351, %r1349;
-	shr.u32 	%r1353, %r1344, 4;
-	and.b32  	%r1354, %r1353, 252645135;
-	shr.u32 	%r1355, %r1343, 2;
-	and.b32  	%r1356, %r1355, 808464432;
-	or.b32  	%r1357, %r1354, %r1356;
-	prmt.b32 	%r1358, %r1352, %r1357, %r1158;
-	xor.b32  	%r900, %r1341, -2147483648;
-	prmt.b32 	%r897, %r1358, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r896, %r897, %r1030;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r899, %r900, %r896;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r899; mov.b32 %r902, {a, a}; mov.b32 %r903, {b, b};}
-	// end inline asm
-	prmt.b32 	%r906, %r1339, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r905, %r906, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r908, %r905, %r902, %r903;
-	// end inline asm
-	prmt.b32 	%r913, %r1339, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r912, %r913, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r915, %r912, %r902, %r903;
-	// end inline asm
-	prmt.b32 	%r920, %r1340, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r919, %r920, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r922, %r919, %r902, %r903;
-	// end inline asm
-	prmt.b32 	%r927, %r1340, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r926, %r927, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r929, %r926, %r902, %r903;
-	// end inline asm
-	add.s32 	%r1359, %r1105, 2944;
-	cvt.u64.u32 	%rd98, %r1359;
-	add.s64 	%rd99, %rd60, %rd98;
-	ld.shared.v4.u32 	{%r1360, %r1361, %r1362, %r1363}, [%rd99];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r863,%r908,%r870,%r915}, {%r1360,%r1361}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r877,%r922,%r884,%r929}, {%r1362,%r1363}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.v2.u32 	{%r1364, %r1365}, [%rd95];
-	// begin inline asm
-	shf.r.wrap.b32 %r945, %r1364, %r1364, %r997;
-	// end inline asm
-	and.b32  	%r1366, %r945, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r949, %r1365, %r1365, %r997;
-	// end inline asm
-	and.b32  	%r1367, %r949, 252645135;
-	ld.shared.v4.u32 	{%r1368, %r1369, %r1370, %r1371}, [%rd69];
-	and.b32  	%r1376, %r1371, 252645135;
-	shr.u32 	%r1377, %r1369, 2;
-	and.b32  	%r1378, %r1377, 808464432;
-	or.b32  	%r1379, %r1378, %r1376;
-	shr.u32 	%r1380, %r1371, 4;
-	and.b32  	%r1381, %r1380, 252645135;
-	shr.u32 	%r1382, %r1370, 2;
-	and.b32  	%r1383, %r1382, 808464432;
-	or.b32  	%r1384, %r1381, %r1383;
-	prmt.b32 	%r1385, %r1379, %r1384, %r1158;
-	xor.b32  	%r957, %r1368, -2147483648;
-	prmt.b32 	%r954, %r1385, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r953, %r954, %r1030;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r956, %r957, %r953;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r956; mov.b32 %r959, {a, a}; mov.b32 %r960, {b, b};}
-	// end inline asm
-	prmt.b32 	%r963, %r1366, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r962, %r963, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r965, %r962, %r959, %r960;
-	// end inline asm
-	prmt.b32 	%r970, %r1366, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r969, %r970, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r972, %r969, %r959, %r960;
-	// end inline asm
-	prmt.b32 	%r977, %r1367, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r976, %r977, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r979, %r976, %r959, %r960;
-	// end inline asm
-	prmt.b32 	%r984, %r1367, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r983, %r984, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r986, %r983, %r959, %r960;
-	// end inline asm
-	ld.shared.v2.u32 	{%r1386, %r1387}, [%rd97];
-	// begin inline asm
-	shf.r.wrap.b32 %r990, %r1386, %r1386, %r997;
-	// end inline asm
-	and.b32  	%r1388, %r990, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r994, %r1387, %r1387, %r997;
-	// end inline asm
-	and.b32  	%r1389, %r994, 252645135;
-	ld.shared.v4.u32 	{%r1390, %r1391, %r1392, %r1393}, [%rd73];
-	and.b32  	%r1398, %r1393, 252645135;
-	shr.u32 	%r1399, %r1391, 2;
-	and.b32  	%r1400, %r1399, 808464432;
-	or.b32  	%r1401, %r1400, %r1398;
-	shr.u32 	%r1402, %r1393, 4;
-	and.b32  	%r1403, %r1402, 252645135;
-	shr.u32 	%r1404, %r1392, 2;
-	and.b32  	%r1405, %r1404, 808464432;
-	or.b32  	%r1406, %r1403, %r1405;
-	prmt.b32 	%r1407, %r1401, %r1406, %r1158;
-	xor.b32  	%r1002, %r1390, -2147483648;
-	prmt.b32 	%r999, %r1407, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r998, %r999, %r1030;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1001, %r1002, %r998;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1001; mov.b32 %r1004, {a, a}; mov.b32 %r1005, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1008, %r1388, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r1007, %r1008, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1010, %r1007, %r1004, %r1005;
-	// end inline asm
-	prmt.b32 	%r1015, %r1388, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r1014, %r1015, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1017, %r1014, %r1004, %r1005;
-	// end inline asm
-	prmt.b32 	%r1022, %r1389, %r1075, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r1021, %r1022, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1024, %r1021, %r1004, %r1005;
-	// end inline asm
-	prmt.b32 	%r1029, %r1389, %r1075, %r1076;
-	// begin inline asm
-	sub.rn.f16x2 %r1028, %r1029, %r1030;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1031, %r1028, %r1004, %r1005;
-	// end inline asm
-	add.s32 	%r1408, %r1105, 3008;
-	cvt.u64.u32 	%rd100, %r1408;
-	add.s64 	%rd101, %rd60, %rd100;
-	ld.shared.v4.u32 	{%r1409, %r1410, %r1411, %r1412}, [%rd101];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r965,%r1010,%r972,%r1017}, {%r1409,%r1410}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r979,%r1024,%r986,%r1031}, {%r1411,%r1412}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	bar.warp.sync 	-1;
-	shr.u32 	%r1414, %r166, 4;
-	and.b32  	%r56, %r1414, 268435454;
-	add.s32 	%r1415, %r1561, %r56;
-	setp.le.s32 	%p30, %r26, %r1415;
-	@%p30 bra 	$L__BB0_35;
+	bar.sync 	0;
+	shr.u32 	%r507, %r5, 5;
+	add.s32 	%r508, %r1977, %r507;
+	setp.ge.s32 	%p52, %r508, %r26;
+	@%p52 bra 	$L__BB0_53;
 
-	and.b32  	%r1550, %r209, 48;
-	or.b32  	%r1421, %r1550, 128;
-	setp.gt.u32 	%p31, %r1421, 159;
-	mul.lo.s32 	%r1423, %r1415, 144;
-	add.s32 	%r1424, %r1562, %r1550;
-	add.s32 	%r1425, %r1423, %r52;
-	and.b32  	%r1426, %r1425, 31;
-	add.s32 	%r1427, %r1423, %r1550;
-	sub.s32 	%r1428, %r1427, %r1426;
-	cvt.s64.s32 	%rd104, %r1428;
-	mad.lo.s32 	%r1431, %r1100, 160, %r1424;
-	add.s32 	%r1416, %r1431, %r212;
-	add.s64 	%rd106, %rd9, %rd104;
-	add.s64 	%rd102, %rd19, %rd106;
+	and.b32  	%r1328, %r27, 2147483520;
+	or.b32  	%r1329, %r1328, 32;
+	and.b32  	%r1331, %r5, 31;
+	shr.u32 	%r1332, %r1331, 2;
+	shr.u32 	%r1333, %r5, 5;
+	mul.lo.s32 	%r1334, %r1333, 144;
+	mad.lo.s32 	%r1335, %r1329, %r1332, %r1334;
+	add.s32 	%r1336, %r1335, %r1978;
+	mul.lo.s32 	%r1337, %r1977, 144;
+	add.s32 	%r1338, %r1337, %r84;
+	and.b32  	%r1339, %r1338, 31;
+	add.s32 	%r1340, %r1339, %r1336;
+	and.b32  	%r1342, %r67, 24;
+	add.s32 	%r1343, %r1340, %r1342;
+	add.s32 	%r1344, %r1343, 16;
+	cvt.u64.u32 	%rd127, %r1344;
+	add.s64 	%rd129, %rd128, %rd127;
+	ld.shared.v2.u32 	{%r1345, %r1346}, [%rd129];
+	mov.u32 	%r1173, 0;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1416], [%rd102], 16;
+	shf.r.wrap.b32 %r509, %r1345, %r1345, %r1173;
 	// end inline asm
-	add.s32 	%r1417, %r1416, 64;
-	add.s64 	%rd103, %rd102, 64;
+	and.b32  	%r1347, %r509, 252645135;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1417], [%rd103], 16;
+	shf.r.wrap.b32 %r513, %r1346, %r1346, %r1173;
 	// end inline asm
-	@%p31 bra 	$L__BB0_30;
-
-	and.b32  	%r1551, %r209, 48;
-	mov.u32 	%r1438, 144;
-	sub.s32 	%r1439, %r1438, %r1551;
-	mad.lo.s32 	%r1444, %r1415, 144, %r52;
-	and.b32  	%r1445, %r1444, 31;
-	add.s32 	%r1446, %r1439, %r1445;
-	setp.gt.u32 	%p32, %r1446, 128;
-	selp.u16 	%rs5, 1, 0, %p32;
-	mul.wide.u16 	%r1434, %rs5, 16;
-	add.s32 	%r1433, %r1416, 128;
-	add.s64 	%rd107, %rd102, 128;
+	and.b32  	%r1348, %r513, 252645135;
+	cvt.u64.u32 	%rd130, %r1340;
+	add.s64 	%rd131, %rd128, %rd130;
+	ld.shared.v4.u32 	{%r1349, %r1350, %r1351, %r1352}, [%rd131];
+	and.b32  	%r1356, %r1350, 1061109567;
+	and.b32  	%r1357, %r1351, 1061109567;
+	mov.u32 	%r1358, 20800;
+	prmt.b32 	%r1359, %r1356, %r1357, %r1358;
+	xor.b32  	%r521, %r1349, -2147483648;
+	mov.u32 	%r1360, 16704;
+	mov.u32 	%r1361, 1684300900;
+	prmt.b32 	%r518, %r1359, %r1361, %r1360;
+	mov.u32 	%r1308, 1677747200;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1433], [%rd107], 16, %r1434;
+	sub.rn.f16x2 %r517, %r518, %r1308;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r520, %r521, %r517;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r520; mov.b32 %r523, {a, a}; mov.b32 %r524, {b, b};}
+	// end inline asm
+	prmt.b32 	%r527, %r1347, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r526, %r527, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r529, %r526, %r523, %r524;
+	// end inline asm
+	mov.u32 	%r1362, 17218;
+	prmt.b32 	%r534, %r1347, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r533, %r534, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r536, %r533, %r523, %r524;
+	// end inline asm
+	prmt.b32 	%r541, %r1348, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r540, %r541, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r543, %r540, %r523, %r524;
+	// end inline asm
+	prmt.b32 	%r548, %r1348, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r547, %r548, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r550, %r547, %r523, %r524;
+	// end inline asm
+	shl.b32 	%r1363, %r27, 3;
+	and.b32  	%r1364, %r1363, -1024;
+	or.b32  	%r1365, %r1364, 256;
+	add.s32 	%r1366, %r1336, %r1365;
+	cvt.u32.u64 	%r1367, %rd235;
+	add.s32 	%r1368, %r1337, %r1367;
+	and.b32  	%r1369, %r1368, 31;
+	add.s32 	%r1370, %r1366, %r1369;
+	add.s32 	%r1371, %r1370, %r1342;
+	add.s32 	%r1372, %r1371, 16;
+	cvt.u64.u32 	%rd132, %r1372;
+	add.s64 	%rd133, %rd128, %rd132;
+	ld.shared.v2.u32 	{%r1373, %r1374}, [%rd133];
+	// begin inline asm
+	shf.r.wrap.b32 %r554, %r1373, %r1373, %r1173;
+	// end inline asm
+	and.b32  	%r1375, %r554, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r558, %r1374, %r1374, %r1173;
+	// end inline asm
+	and.b32  	%r1376, %r558, 252645135;
+	cvt.u64.u32 	%rd134, %r1370;
+	add.s64 	%rd135, %rd128, %rd134;
+	ld.shared.v4.u32 	{%r1377, %r1378, %r1379, %r1380}, [%rd135];
+	and.b32  	%r1384, %r1378, 1061109567;
+	and.b32  	%r1385, %r1379, 1061109567;
+	prmt.b32 	%r1386, %r1384, %r1385, %r1358;
+	xor.b32  	%r566, %r1377, -2147483648;
+	prmt.b32 	%r563, %r1386, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r562, %r563, %r1308;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r565, %r566, %r562;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r565; mov.b32 %r568, {a, a}; mov.b32 %r569, {b, b};}
+	// end inline asm
+	prmt.b32 	%r572, %r1375, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r571, %r572, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r574, %r571, %r568, %r569;
+	// end inline asm
+	prmt.b32 	%r579, %r1375, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r578, %r579, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r581, %r578, %r568, %r569;
+	// end inline asm
+	prmt.b32 	%r586, %r1376, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r585, %r586, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r588, %r585, %r568, %r569;
+	// end inline asm
+	prmt.b32 	%r593, %r1376, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r592, %r593, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r595, %r592, %r568, %r569;
+	// end inline asm
+	and.b32  	%r1388, %r68, 48;
+	mov.u32 	%r1275, 4;
+	shl.b32 	%r1389, %r1333, 9;
+	or.b32  	%r1390, %r1388, %r1389;
+	shl.b32 	%r1391, %r27, 4;
+	and.b32  	%r1392, %r1391, -2048;
+	or.b32  	%r1393, %r1392, 512;
+	add.s32 	%r1394, %r1390, %r1393;
+	add.s32 	%r1395, %r143, -1;
+	min.s32 	%r1396, %r1332, %r1395;
+	or.b32  	%r1398, %r28, 64;
+	mad.lo.s32 	%r1399, %r1396, %r1398, %r1394;
+	add.s32 	%r1400, %r1399, %r1978;
+	cvt.u64.u32 	%rd136, %r1400;
+	add.s64 	%rd137, %rd128, %rd136;
+	ld.shared.v4.u32 	{%r1401, %r1402, %r1403, %r1404}, [%rd137];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r529,%r574,%r536,%r581}, {%r1401,%r1402}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r543,%r588,%r550,%r595}, {%r1403,%r1404}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.v2.u32 	{%r1405, %r1406}, [%rd129];
+	// begin inline asm
+	shf.r.wrap.b32 %r611, %r1405, %r1405, %r1275;
+	// end inline asm
+	and.b32  	%r1407, %r611, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r615, %r1406, %r1406, %r1275;
+	// end inline asm
+	and.b32  	%r1408, %r615, 252645135;
+	ld.shared.v4.u32 	{%r1409, %r1410, %r1411, %r1412}, [%rd131];
+	and.b32  	%r1416, %r1410, 1061109567;
+	and.b32  	%r1417, %r1411, 1061109567;
+	prmt.b32 	%r1418, %r1416, %r1417, %r1358;
+	xor.b32  	%r623, %r1409, -2147483648;
+	prmt.b32 	%r620, %r1418, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r619, %r620, %r1308;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r622, %r623, %r619;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r622; mov.b32 %r625, {a, a}; mov.b32 %r626, {b, b};}
+	// end inline asm
+	prmt.b32 	%r629, %r1407, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r628, %r629, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r631, %r628, %r625, %r626;
+	// end inline asm
+	prmt.b32 	%r636, %r1407, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r635, %r636, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r638, %r635, %r625, %r626;
+	// end inline asm
+	prmt.b32 	%r643, %r1408, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r642, %r643, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r645, %r642, %r625, %r626;
+	// end inline asm
+	prmt.b32 	%r650, %r1408, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r649, %r650, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r652, %r649, %r625, %r626;
+	// end inline asm
+	ld.shared.v2.u32 	{%r1419, %r1420}, [%rd133];
+	// begin inline asm
+	shf.r.wrap.b32 %r656, %r1419, %r1419, %r1275;
+	// end inline asm
+	and.b32  	%r1421, %r656, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r660, %r1420, %r1420, %r1275;
+	// end inline asm
+	and.b32  	%r1422, %r660, 252645135;
+	ld.shared.v4.u32 	{%r1423, %r1424, %r1425, %r1426}, [%rd135];
+	and.b32  	%r1430, %r1424, 1061109567;
+	and.b32  	%r1431, %r1425, 1061109567;
+	prmt.b32 	%r1432, %r1430, %r1431, %r1358;
+	xor.b32  	%r668, %r1423, -2147483648;
+	prmt.b32 	%r665, %r1432, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r664, %r665, %r1308;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r667, %r668, %r664;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r667; mov.b32 %r670, {a, a}; mov.b32 %r671, {b, b};}
+	// end inline asm
+	prmt.b32 	%r674, %r1421, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r673, %r674, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r676, %r673, %r670, %r671;
+	// end inline asm
+	prmt.b32 	%r681, %r1421, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r680, %r681, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r683, %r680, %r670, %r671;
+	// end inline asm
+	prmt.b32 	%r688, %r1422, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r687, %r688, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r690, %r687, %r670, %r671;
+	// end inline asm
+	prmt.b32 	%r695, %r1422, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r694, %r695, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r697, %r694, %r670, %r671;
+	// end inline asm
+	add.s32 	%r1433, %r1400, 64;
+	cvt.u64.u32 	%rd138, %r1433;
+	add.s64 	%rd139, %rd128, %rd138;
+	ld.shared.v4.u32 	{%r1434, %r1435, %r1436, %r1437}, [%rd139];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r631,%r676,%r638,%r683}, {%r1434,%r1435}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r645,%r690,%r652,%r697}, {%r1436,%r1437}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	add.s32 	%r1438, %r1343, 48;
+	cvt.u64.u32 	%rd140, %r1438;
+	add.s64 	%rd141, %rd128, %rd140;
+	ld.shared.v2.u32 	{%r1439, %r1440}, [%rd141];
+	// begin inline asm
+	shf.r.wrap.b32 %r713, %r1439, %r1439, %r1173;
+	// end inline asm
+	and.b32  	%r1441, %r713, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r717, %r1440, %r1440, %r1173;
+	// end inline asm
+	and.b32  	%r1442, %r717, 252645135;
+	ld.shared.v4.u32 	{%r1443, %r1444, %r1445, %r1446}, [%rd131];
+	and.b32  	%r1450, %r1444, 1061109567;
+	and.b32  	%r1451, %r1445, 1061109567;
+	mov.u32 	%r1452, 29538;
+	prmt.b32 	%r1453, %r1450, %r1451, %r1452;
+	xor.b32  	%r725, %r1443, -2147483648;
+	prmt.b32 	%r722, %r1453, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r721, %r722, %r1308;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r724, %r725, %r721;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r724; mov.b32 %r727, {a, a}; mov.b32 %r728, {b, b};}
+	// end inline asm
+	prmt.b32 	%r731, %r1441, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r730, %r731, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r733, %r730, %r727, %r728;
+	// end inline asm
+	prmt.b32 	%r738, %r1441, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r737, %r738, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r740, %r737, %r727, %r728;
+	// end inline asm
+	prmt.b32 	%r745, %r1442, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r744, %r745, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r747, %r744, %r727, %r728;
+	// end inline asm
+	prmt.b32 	%r752, %r1442, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r751, %r752, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r754, %r751, %r727, %r728;
+	// end inline asm
+	add.s32 	%r1454, %r1371, 48;
+	cvt.u64.u32 	%rd142, %r1454;
+	add.s64 	%rd143, %rd128, %rd142;
+	ld.shared.v2.u32 	{%r1455, %r1456}, [%rd143];
+	// begin inline asm
+	shf.r.wrap.b32 %r758, %r1455, %r1455, %r1173;
+	// end inline asm
+	and.b32  	%r1457, %r758, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r762, %r1456, %r1456, %r1173;
+	// end inline asm
+	and.b32  	%r1458, %r762, 252645135;
+	ld.shared.v4.u32 	{%r1459, %r1460, %r1461, %r1462}, [%rd135];
+	and.b32  	%r1466, %r1460, 1061109567;
+	and.b32  	%r1467, %r1461, 1061109567;
+	prmt.b32 	%r1468, %r1466, %r1467, %r1452;
+	xor.b32  	%r770, %r1459, -2147483648;
+	prmt.b32 	%r767, %r1468, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r766, %r767, %r1308;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r769, %r770, %r766;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r769; mov.b32 %r772, {a, a}; mov.b32 %r773, {b, b};}
+	// end inline asm
+	prmt.b32 	%r776, %r1457, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r775, %r776, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r778, %r775, %r772, %r773;
+	// end inline asm
+	prmt.b32 	%r783, %r1457, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r782, %r783, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r785, %r782, %r772, %r773;
+	// end inline asm
+	prmt.b32 	%r790, %r1458, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r789, %r790, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r792, %r789, %r772, %r773;
+	// end inline asm
+	prmt.b32 	%r797, %r1458, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r796, %r797, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r799, %r796, %r772, %r773;
+	// end inline asm
+	add.s32 	%r1469, %r1400, 128;
+	cvt.u64.u32 	%rd144, %r1469;
+	add.s64 	%rd145, %rd128, %rd144;
+	ld.shared.v4.u32 	{%r1470, %r1471, %r1472, %r1473}, [%rd145];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r733,%r778,%r740,%r785}, {%r1470,%r1471}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r747,%r792,%r754,%r799}, {%r1472,%r1473}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.v2.u32 	{%r1474, %r1475}, [%rd141];
+	// begin inline asm
+	shf.r.wrap.b32 %r815, %r1474, %r1474, %r1275;
+	// end inline asm
+	and.b32  	%r1476, %r815, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r819, %r1475, %r1475, %r1275;
+	// end inline asm
+	and.b32  	%r1477, %r819, 252645135;
+	ld.shared.v4.u32 	{%r1478, %r1479, %r1480, %r1481}, [%rd131];
+	and.b32  	%r1485, %r1479, 1061109567;
+	and.b32  	%r1486, %r1480, 1061109567;
+	prmt.b32 	%r1487, %r1485, %r1486, %r1452;
+	xor.b32  	%r827, %r1478, -2147483648;
+	prmt.b32 	%r824, %r1487, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r823, %r824, %r1308;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r826, %r827, %r823;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r826; mov.b32 %r829, {a, a}; mov.b32 %r830, {b, b};}
+	// end inline asm
+	prmt.b32 	%r833, %r1476, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r832, %r833, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r835, %r832, %r829, %r830;
+	// end inline asm
+	prmt.b32 	%r840, %r1476, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r839, %r840, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r842, %r839, %r829, %r830;
+	// end inline asm
+	prmt.b32 	%r847, %r1477, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r846, %r847, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r849, %r846, %r829, %r830;
+	// end inline asm
+	prmt.b32 	%r854, %r1477, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r853, %r854, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r856, %r853, %r829, %r830;
+	// end inline asm
+	ld.shared.v2.u32 	{%r1488, %r1489}, [%rd143];
+	// begin inline asm
+	shf.r.wrap.b32 %r860, %r1488, %r1488, %r1275;
+	// end inline asm
+	and.b32  	%r1490, %r860, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r864, %r1489, %r1489, %r1275;
+	// end inline asm
+	and.b32  	%r1491, %r864, 252645135;
+	ld.shared.v4.u32 	{%r1492, %r1493, %r1494, %r1495}, [%rd135];
+	and.b32  	%r1499, %r1493, 1061109567;
+	and.b32  	%r1500, %r1494, 1061109567;
+	prmt.b32 	%r1501, %r1499, %r1500, %r1452;
+	xor.b32  	%r872, %r1492, -2147483648;
+	prmt.b32 	%r869, %r1501, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r868, %r869, %r1308;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r871, %r872, %r868;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r871; mov.b32 %r874, {a, a}; mov.b32 %r875, {b, b};}
+	// end inline asm
+	prmt.b32 	%r878, %r1490, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r877, %r878, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r880, %r877, %r874, %r875;
+	// end inline asm
+	prmt.b32 	%r885, %r1490, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r884, %r885, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r887, %r884, %r874, %r875;
+	// end inline asm
+	prmt.b32 	%r892, %r1491, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r891, %r892, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r894, %r891, %r874, %r875;
+	// end inline asm
+	prmt.b32 	%r899, %r1491, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r898, %r899, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r901, %r898, %r874, %r875;
+	// end inline asm
+	add.s32 	%r1502, %r1400, 192;
+	cvt.u64.u32 	%rd146, %r1502;
+	add.s64 	%rd147, %rd128, %rd146;
+	ld.shared.v4.u32 	{%r1503, %r1504, %r1505, %r1506}, [%rd147];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r835,%r880,%r842,%r887}, {%r1503,%r1504}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r849,%r894,%r856,%r901}, {%r1505,%r1506}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	add.s32 	%r1507, %r1343, 80;
+	cvt.u64.u32 	%rd148, %r1507;
+	add.s64 	%rd149, %rd128, %rd148;
+	ld.shared.v2.u32 	{%r1508, %r1509}, [%rd149];
+	// begin inline asm
+	shf.r.wrap.b32 %r917, %r1508, %r1508, %r1173;
+	// end inline asm
+	and.b32  	%r1510, %r917, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r921, %r1509, %r1509, %r1173;
+	// end inline asm
+	and.b32  	%r1511, %r921, 252645135;
+	ld.shared.v4.u32 	{%r1512, %r1513, %r1514, %r1515}, [%rd131];
+	and.b32  	%r1520, %r1515, 252645135;
+	shr.u32 	%r1521, %r1513, 2;
+	and.b32  	%r1522, %r1521, 808464432;
+	or.b32  	%r1523, %r1522, %r1520;
+	shr.u32 	%r1524, %r1515, 4;
+	and.b32  	%r1525, %r1524, 252645135;
+	shr.u32 	%r1526, %r1514, 2;
+	and.b32  	%r1527, %r1526, 808464432;
+	or.b32  	%r1528, %r1525, %r1527;
+	prmt.b32 	%r1529, %r1523, %r1528, %r1358;
+	xor.b32  	%r929, %r1512, -2147483648;
+	prmt.b32 	%r926, %r1529, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r925, %r926, %r1308;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r928, %r929, %r925;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r928; mov.b32 %r931, {a, a}; mov.b32 %r932, {b, b};}
+	// end inline asm
+	prmt.b32 	%r935, %r1510, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r934, %r935, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r937, %r934, %r931, %r932;
+	// end inline asm
+	prmt.b32 	%r942, %r1510, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r941, %r942, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r944, %r941, %r931, %r932;
+	// end inline asm
+	prmt.b32 	%r949, %r1511, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r948, %r949, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r951, %r948, %r931, %r932;
+	// end inline asm
+	prmt.b32 	%r956, %r1511, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r955, %r956, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r958, %r955, %r931, %r932;
+	// end inline asm
+	add.s32 	%r1530, %r1371, 80;
+	cvt.u64.u32 	%rd150, %r1530;
+	add.s64 	%rd151, %rd128, %rd150;
+	ld.shared.v2.u32 	{%r1531, %r1532}, [%rd151];
+	// begin inline asm
+	shf.r.wrap.b32 %r962, %r1531, %r1531, %r1173;
+	// end inline asm
+	and.b32  	%r1533, %r962, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r966, %r1532, %r1532, %r1173;
+	// end inline asm
+	and.b32  	%r1534, %r966, 252645135;
+	ld.shared.v4.u32 	{%r1535, %r1536, %r1537, %r1538}, [%rd135];
+	and.b32  	%r1543, %r1538, 252645135;
+	shr.u32 	%r1544, %r1536, 2;
+	and.b32  	%r1545, %r1544, 808464432;
+	or.b32  	%r1546, %r1545, %r1543;
+	shr.u32 	%r1547, %r1538, 4;
+	and.b32  	%r1548, %r1547, 252645135;
+	shr.u32 	%r1549, %r1537, 2;
+	and.b32  	%r1550, %r1549, 808464432;
+	or.b32  	%r1551, %r1548, %r1550;
+	prmt.b32 	%r1552, %r1546, %r1551, %r1358;
+	xor.b32  	%r974, %r1535, -2147483648;
+	prmt.b32 	%r971, %r1552, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r970, %r971, %r1308;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r973, %r974, %r970;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r973; mov.b32 %r976, {a, a}; mov.b32 %r977, {b, b};}
+	// end inline asm
+	prmt.b32 	%r980, %r1533, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r979, %r980, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r982, %r979, %r976, %r977;
+	// end inline asm
+	prmt.b32 	%r987, %r1533, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r986, %r987, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r989, %r986, %r976, %r977;
+	// end inline asm
+	prmt.b32 	%r994, %r1534, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r993, %r994, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r996, %r993, %r976, %r977;
+	// end inline asm
+	prmt.b32 	%r1001, %r1534, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r1000, %r1001, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1003, %r1000, %r976, %r977;
+	// end inline asm
+	add.s32 	%r1553, %r1400, 256;
+	cvt.u64.u32 	%rd152, %r1553;
+	add.s64 	%rd153, %rd128, %rd152;
+	ld.shared.v4.u32 	{%r1554, %r1555, %r1556, %r1557}, [%rd153];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r937,%r982,%r944,%r989}, {%r1554,%r1555}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r951,%r996,%r958,%r1003}, {%r1556,%r1557}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.v2.u32 	{%r1558, %r1559}, [%rd149];
+	// begin inline asm
+	shf.r.wrap.b32 %r1019, %r1558, %r1558, %r1275;
+	// end inline asm
+	and.b32  	%r1560, %r1019, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1023, %r1559, %r1559, %r1275;
+	// end inline asm
+	and.b32  	%r1561, %r1023, 252645135;
+	ld.shared.v4.u32 	{%r1562, %r1563, %r1564, %r1565}, [%rd131];
+	and.b32  	%r1570, %r1565, 252645135;
+	shr.u32 	%r1571, %r1563, 2;
+	and.b32  	%r1572, %r1571, 808464432;
+	or.b32  	%r1573, %r1572, %r1570;
+	shr.u32 	%r1574, %r1565, 4;
+	and.b32  	%r1575, %r1574, 252645135;
+	shr.u32 	%r1576, %r1564, 2;
+	and.b32  	%r1577, %r1576, 808464432;
+	or.b32  	%r1578, %r1575, %r1577;
+	prmt.b32 	%r1579, %r1573, %r1578, %r1358;
+	xor.b32  	%r1031, %r1562, -2147483648;
+	prmt.b32 	%r1028, %r1579, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r1027, %r1028, %r1308;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1030, %r1031, %r1027;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1030; mov.b32 %r1033, {a, a}; mov.b32 %r1034, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1037, %r1560, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r1036, %r1037, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1039, %r1036, %r1033, %r1034;
+	// end inline asm
+	prmt.b32 	%r1044, %r1560, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r1043, %r1044, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1046, %r1043, %r1033, %r1034;
+	// end inline asm
+	prmt.b32 	%r1051, %r1561, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r1050, %r1051, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1053, %r1050, %r1033, %r1034;
+	// end inline asm
+	prmt.b32 	%r1058, %r1561, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r1057, %r1058, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1060, %r1057, %r1033, %r1034;
+	// end inline asm
+	ld.shared.v2.u32 	{%r1580, %r1581}, [%rd151];
+	// begin inline asm
+	shf.r.wrap.b32 %r1064, %r1580, %r1580, %r1275;
+	// end inline asm
+	and.b32  	%r1582, %r1064, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1068, %r1581, %r1581, %r1275;
+	// end inline asm
+	and.b32  	%r1583, %r1068, 252645135;
+	ld.shared.v4.u32 	{%r1584, %r1585, %r1586, %r1587}, [%rd135];
+	and.b32  	%r1592, %r1587, 252645135;
+	shr.u32 	%r1593, %r1585, 2;
+	and.b32  	%r1594, %r1593, 808464432;
+	or.b32  	%r1595, %r1594, %r1592;
+	shr.u32 	%r1596, %r1587, 4;
+	and.b32  	%r1597, %r1596, 252645135;
+	shr.u32 	%r1598, %r1586, 2;
+	and.b32  	%r1599, %r1598, 808464432;
+	or.b32  	%r1600, %r1597, %r1599;
+	prmt.b32 	%r1601, %r1595, %r1600, %r1358;
+	xor.b32  	%r1076, %r1584, -2147483648;
+	prmt.b32 	%r1073, %r1601, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r1072, %r1073, %r1308;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1075, %r1076, %r1072;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1075; mov.b32 %r1078, {a, a}; mov.b32 %r1079, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1082, %r1582, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r1081, %r1082, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1084, %r1081, %r1078, %r1079;
+	// end inline asm
+	prmt.b32 	%r1089, %r1582, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r1088, %r1089, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1091, %r1088, %r1078, %r1079;
+	// end inline asm
+	prmt.b32 	%r1096, %r1583, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r1095, %r1096, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1098, %r1095, %r1078, %r1079;
+	// end inline asm
+	prmt.b32 	%r1103, %r1583, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r1102, %r1103, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1105, %r1102, %r1078, %r1079;
+	// end inline asm
+	add.s32 	%r1602, %r1400, 320;
+	cvt.u64.u32 	%rd154, %r1602;
+	add.s64 	%rd155, %rd128, %rd154;
+	ld.shared.v4.u32 	{%r1603, %r1604, %r1605, %r1606}, [%rd155];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1039,%r1084,%r1046,%r1091}, {%r1603,%r1604}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1053,%r1098,%r1060,%r1105}, {%r1605,%r1606}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	add.s32 	%r1607, %r1343, 112;
+	cvt.u64.u32 	%rd156, %r1607;
+	add.s64 	%rd157, %rd128, %rd156;
+	ld.shared.v2.u32 	{%r1608, %r1609}, [%rd157];
+	// begin inline asm
+	shf.r.wrap.b32 %r1121, %r1608, %r1608, %r1173;
+	// end inline asm
+	and.b32  	%r1610, %r1121, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1125, %r1609, %r1609, %r1173;
+	// end inline asm
+	and.b32  	%r1611, %r1125, 252645135;
+	ld.shared.v4.u32 	{%r1612, %r1613, %r1614, %r1615}, [%rd131];
+	and.b32  	%r1620, %r1615, 252645135;
+	shr.u32 	%r1621, %r1613, 2;
+	and.b32  	%r1622, %r1621, 808464432;
+	or.b32  	%r1623, %r1622, %r1620;
+	shr.u32 	%r1624, %r1615, 4;
+	and.b32  	%r1625, %r1624, 252645135;
+	shr.u32 	%r1626, %r1614, 2;
+	and.b32  	%r1627, %r1626, 808464432;
+	or.b32  	%r1628, %r1625, %r1627;
+	prmt.b32 	%r1629, %r1623, %r1628, %r1452;
+	xor.b32  	%r1133, %r1612, -2147483648;
+	prmt.b32 	%r1130, %r1629, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r1129, %r1130, %r1308;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1132, %r1133, %r1129;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1132; mov.b32 %r1135, {a, a}; mov.b32 %r1136, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1139, %r1610, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r1138, %r1139, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1141, %r1138, %r1135, %r1136;
+	// end inline asm
+	prmt.b32 	%r1146, %r1610, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r1145, %r1146, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1148, %r1145, %r1135, %r1136;
+	// end inline asm
+	prmt.b32 	%r1153, %r1611, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r1152, %r1153, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1155, %r1152, %r1135, %r1136;
+	// end inline asm
+	prmt.b32 	%r1160, %r1611, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r1159, %r1160, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1162, %r1159, %r1135, %r1136;
+	// end inline asm
+	add.s32 	%r1630, %r1371, 112;
+	cvt.u64.u32 	%rd158, %r1630;
+	add.s64 	%rd159, %rd128, %rd158;
+	ld.shared.v2.u32 	{%r1631, %r1632}, [%rd159];
+	// begin inline asm
+	shf.r.wrap.b32 %r1166, %r1631, %r1631, %r1173;
+	// end inline asm
+	and.b32  	%r1633, %r1166, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1170, %r1632, %r1632, %r1173;
+	// end inline asm
+	and.b32  	%r1634, %r1170, 252645135;
+	ld.shared.v4.u32 	{%r1635, %r1636, %r1637, %r1638}, [%rd135];
+	and.b32  	%r1643, %r1638, 252645135;
+	shr.u32 	%r1644, %r1636, 2;
+	and.b32  	%r1645, %r1644, 808464432;
+	or.b32  	%r1646, %r1645, %r1643;
+	shr.u32 	%r1647, %r1638, 4;
+	and.b32  	%r1648, %r1647, 252645135;
+	shr.u32 	%r1649, %r1637, 2;
+	and.b32  	%r1650, %r1649, 808464432;
+	or.b32  	%r1651, %r1648, %r1650;
+	prmt.b32 	%r1652, %r1646, %r1651, %r1452;
+	xor.b32  	%r1178, %r1635, -2147483648;
+	prmt.b32 	%r1175, %r1652, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r1174, %r1175, %r1308;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1177, %r1178, %r1174;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1177; mov.b32 %r1180, {a, a}; mov.b32 %r1181, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1184, %r1633, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r1183, %r1184, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1186, %r1183, %r1180, %r1181;
+	// end inline asm
+	prmt.b32 	%r1191, %r1633, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r1190, %r1191, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1193, %r1190, %r1180, %r1181;
+	// end inline asm
+	prmt.b32 	%r1198, %r1634, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r1197, %r1198, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1200, %r1197, %r1180, %r1181;
+	// end inline asm
+	prmt.b32 	%r1205, %r1634, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r1204, %r1205, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1207, %r1204, %r1180, %r1181;
+	// end inline asm
+	add.s32 	%r1653, %r1400, 384;
+	cvt.u64.u32 	%rd160, %r1653;
+	add.s64 	%rd161, %rd128, %rd160;
+	ld.shared.v4.u32 	{%r1654, %r1655, %r1656, %r1657}, [%rd161];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1141,%r1186,%r1148,%r1193}, {%r1654,%r1655}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1155,%r1200,%r1162,%r1207}, {%r1656,%r1657}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.v2.u32 	{%r1658, %r1659}, [%rd157];
+	// begin inline asm
+	shf.r.wrap.b32 %r1223, %r1658, %r1658, %r1275;
+	// end inline asm
+	and.b32  	%r1660, %r1223, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1227, %r1659, %r1659, %r1275;
+	// end inline asm
+	and.b32  	%r1661, %r1227, 252645135;
+	ld.shared.v4.u32 	{%r1662, %r1663, %r1664, %r1665}, [%rd131];
+	and.b32  	%r1670, %r1665, 252645135;
+	shr.u32 	%r1671, %r1663, 2;
+	and.b32  	%r1672, %r1671, 808464432;
+	or.b32  	%r1673, %r1672, %r1670;
+	shr.u32 	%r1674, %r1665, 4;
+	and.b32  	%r1675, %r1674, 252645135;
+	shr.u32 	%r1676, %r1664, 2;
+	and.b32  	%r1677, %r1676, 808464432;
+	or.b32  	%r1678, %r1675, %r1677;
+	prmt.b32 	%r1679, %r1673, %r1678, %r1452;
+	xor.b32  	%r1235, %r1662, -2147483648;
+	prmt.b32 	%r1232, %r1679, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r1231, %r1232, %r1308;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1234, %r1235, %r1231;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1234; mov.b32 %r1237, {a, a}; mov.b32 %r1238, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1241, %r1660, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r1240, %r1241, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1243, %r1240, %r1237, %r1238;
+	// end inline asm
+	prmt.b32 	%r1248, %r1660, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r1247, %r1248, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1250, %r1247, %r1237, %r1238;
+	// end inline asm
+	prmt.b32 	%r1255, %r1661, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r1254, %r1255, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1257, %r1254, %r1237, %r1238;
+	// end inline asm
+	prmt.b32 	%r1262, %r1661, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r1261, %r1262, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1264, %r1261, %r1237, %r1238;
+	// end inline asm
+	ld.shared.v2.u32 	{%r1680, %r1681}, [%rd159];
+	// begin inline asm
+	shf.r.wrap.b32 %r1268, %r1680, %r1680, %r1275;
+	// end inline asm
+	and.b32  	%r1682, %r1268, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1272, %r1681, %r1681, %r1275;
+	// end inline asm
+	and.b32  	%r1683, %r1272, 252645135;
+	ld.shared.v4.u32 	{%r1684, %r1685, %r1686, %r1687}, [%rd135];
+	and.b32  	%r1692, %r1687, 252645135;
+	shr.u32 	%r1693, %r1685, 2;
+	and.b32  	%r1694, %r1693, 808464432;
+	or.b32  	%r1695, %r1694, %r1692;
+	shr.u32 	%r1696, %r1687, 4;
+	and.b32  	%r1697, %r1696, 252645135;
+	shr.u32 	%r1698, %r1686, 2;
+	and.b32  	%r1699, %r1698, 808464432;
+	or.b32  	%r1700, %r1697, %r1699;
+	prmt.b32 	%r1701, %r1695, %r1700, %r1452;
+	xor.b32  	%r1280, %r1684, -2147483648;
+	prmt.b32 	%r1277, %r1701, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r1276, %r1277, %r1308;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1279, %r1280, %r1276;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1279; mov.b32 %r1282, {a, a}; mov.b32 %r1283, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1286, %r1682, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r1285, %r1286, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1288, %r1285, %r1282, %r1283;
+	// end inline asm
+	prmt.b32 	%r1293, %r1682, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r1292, %r1293, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1295, %r1292, %r1282, %r1283;
+	// end inline asm
+	prmt.b32 	%r1300, %r1683, %r1361, %r1360;
+	// begin inline asm
+	sub.rn.f16x2 %r1299, %r1300, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1302, %r1299, %r1282, %r1283;
+	// end inline asm
+	prmt.b32 	%r1307, %r1683, %r1361, %r1362;
+	// begin inline asm
+	sub.rn.f16x2 %r1306, %r1307, %r1308;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1309, %r1306, %r1282, %r1283;
+	// end inline asm
+	add.s32 	%r1702, %r1400, 448;
+	cvt.u64.u32 	%rd162, %r1702;
+	add.s64 	%rd163, %rd128, %rd162;
+	ld.shared.v4.u32 	{%r1703, %r1704, %r1705, %r1706}, [%rd163];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1243,%r1288,%r1250,%r1295}, {%r1703,%r1704}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1257,%r1302,%r1264,%r1309}, {%r1705,%r1706}, {%f304,%f305,%f306,%f307};
 	// end inline asm
 
-$L__BB0_30:
-	add.s32 	%r1464, %r1423, %r53;
-	and.b32  	%r1465, %r1464, 31;
-	sub.s32 	%r1467, %r1427, %r1465;
-	cvt.s64.s32 	%rd111, %r1467;
-	add.s32 	%r1453, %r1416, 1280;
-	add.s64 	%rd109, %rd20, %rd111;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1453], [%rd109], 16;
-	// end inline asm
-	add.s32 	%r1454, %r1416, 1344;
-	add.s64 	%rd110, %rd109, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1454], [%rd110], 16;
-	// end inline asm
-	@%p31 bra 	$L__BB0_32;
+$L__BB0_53:
+	setp.lt.u32 	%p53, %r5, 512;
+	bar.sync 	0;
+	add.s32 	%r1711, %r1977, %r503;
+	setp.gt.s32 	%p54, %r26, %r1711;
+	and.pred  	%p55, %p54, %p53;
+	@%p55 bra 	$L__BB0_54;
+	bra.uni 	$L__BB0_70;
 
-	and.b32  	%r1552, %r209, 48;
-	mov.u32 	%r1479, 144;
-	sub.s32 	%r1480, %r1479, %r1552;
-	mad.lo.s32 	%r1485, %r1415, 144, %r53;
-	and.b32  	%r1486, %r1485, 31;
-	add.s32 	%r1487, %r1480, %r1486;
-	setp.gt.u32 	%p34, %r1487, 128;
-	selp.u16 	%rs6, 1, 0, %p34;
-	mul.wide.u16 	%r1475, %rs6, 16;
-	add.s32 	%r1474, %r1416, 1408;
-	add.s64 	%rd113, %rd109, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1474], [%rd113], 16, %r1475;
-	// end inline asm
+$L__BB0_54:
+	shr.u32 	%r1979, %r5, 5;
 
-$L__BB0_32:
-	@%p22 bra 	$L__BB0_35;
-
-	add.s32 	%r1500, %r213, %r1562;
-	add.s32 	%r1564, %r1500, 2560;
-	shl.b32 	%r1504, %r166, 4;
-	and.b32  	%r1505, %r1504, -512;
-	or.b32  	%r1506, %r42, %r1505;
-	shl.b32 	%r1507, %r1561, 8;
-	add.s32 	%r1563, %r1506, %r1507;
-	mov.u32 	%r1565, 0;
-
-$L__BB0_34:
+$L__BB0_55:
 	.pragma "nounroll";
-	mul.wide.u32 	%rd117, %r1563, 2;
-	add.s64 	%rd116, %rd18, %rd117;
+	setp.lt.u32 	%p56, %r1979, 8;
+	selp.b64 	%rd164, %rd13, %rd235, %p56;
+	shl.b32 	%r1717, %r1979, 2;
+	and.b32  	%r1718, %r1717, 28;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1564], [%rd116], 16;
+	mov.b64 {%r1713,%r1714}, %rd164;
 	// end inline asm
-	add.s32 	%r1564, %r1564, 576;
-	add.s32 	%r1563, %r1563, %r99;
-	add.s32 	%r1565, %r1565, 1;
-	setp.lt.s32 	%p36, %r1565, %r100;
-	@%p36 bra 	$L__BB0_34;
+	mov.u32 	%r1719, 31;
+	mov.u32 	%r1720, -1;
+	shfl.sync.idx.b32 	%r1716|%p57, %r1714, %r1718, %r1719, %r1720;
+	shfl.sync.idx.b32 	%r1715|%p58, %r1713, %r1718, %r1719, %r1720;
+	// begin inline asm
+	mov.b64 %rd165, {%r1715,%r1716};
+	// end inline asm
+	and.b32  	%r1724, %r27, 2147483520;
+	or.b32  	%r1725, %r1724, 32;
+	mad.lo.s32 	%r1726, %r1979, %r1725, %r1978;
+	cvt.u32.u64 	%r1727, %rd165;
+	shl.b32 	%r1728, %r6, 1;
+	add.s32 	%r1729, %r1977, %r1728;
+	mul.lo.s32 	%r1730, %r1729, 144;
+	add.s32 	%r1731, %r1730, %r1727;
+	and.b32  	%r1732, %r1731, 31;
+	sub.s32 	%r1733, %r26, %r1729;
+	min.s32 	%r1734, %r1733, %r6;
+	mad.lo.s32 	%r90, %r1734, 144, %r1732;
+	sub.s32 	%r1735, %r29, %r1729;
+	mad.lo.s32 	%r1736, %r1735, 144, %r1732;
+	min.s32 	%r91, %r90, %r1736;
+	sub.s32 	%r1737, %r1730, %r1732;
+	cvt.s64.s32 	%rd22, %r1737;
+	cvt.u32.u64 	%r1738, %rd128;
+	add.s32 	%r92, %r1726, %r1738;
+	and.b32  	%r1741, %r68, 496;
+	add.s32 	%r1742, %r1741, 16;
+	setp.gt.s32 	%p59, %r1742, %r91;
+	@%p59 bra 	$L__BB0_57;
 
-$L__BB0_35:
+	cvt.u64.u32 	%rd168, %r1741;
+	add.s64 	%rd169, %rd168, %rd22;
+	add.s32 	%r1743, %r92, %r1741;
+	cvta.to.global.u64 	%rd170, %rd165;
+	add.s64 	%rd167, %rd170, %rd169;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1743], [%rd167], 16;
+	// end inline asm
+
+$L__BB0_57:
+	add.s32 	%r1750, %r1741, 528;
+	setp.gt.s32 	%p60, %r1750, %r91;
+	@%p60 bra 	$L__BB0_59;
+
+	or.b32  	%r1755, %r1741, 512;
+	cvt.u64.u32 	%rd172, %r1755;
+	add.s64 	%rd173, %rd172, %rd22;
+	add.s32 	%r1751, %r92, %r1755;
+	cvta.to.global.u64 	%rd174, %rd165;
+	add.s64 	%rd171, %rd174, %rd173;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1751], [%rd171], 16;
+	// end inline asm
+
+$L__BB0_59:
+	add.s32 	%r1759, %r1741, 1040;
+	setp.gt.s32 	%p61, %r1759, %r91;
+	@%p61 bra 	$L__BB0_61;
+
+	or.b32  	%r1764, %r1741, 1024;
+	cvt.u64.u32 	%rd176, %r1764;
+	add.s64 	%rd177, %rd176, %rd22;
+	add.s32 	%r1760, %r92, %r1764;
+	cvta.to.global.u64 	%rd178, %rd165;
+	add.s64 	%rd175, %rd178, %rd177;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1760], [%rd175], 16;
+	// end inline asm
+
+$L__BB0_61:
+	and.b32  	%r1765, %r91, -16;
+	add.s32 	%r1980, %r1765, %r1741;
+	setp.ge.s32 	%p62, %r1980, %r90;
+	@%p62 bra 	$L__BB0_69;
+
+	shl.b32 	%r1959, %r6, 1;
+	add.s32 	%r1958, %r1977, %r1959;
+	sub.s32 	%r1957, %r26, %r1958;
+	min.s32 	%r1956, %r1957, %r6;
+	cvt.u32.u64 	%r1955, %rd165;
+	mad.lo.s32 	%r1775, %r1958, 144, %r1955;
+	and.b32  	%r1776, %r1775, 31;
+	mov.u32 	%r1780, -145;
+	sub.s32 	%r1781, %r1780, %r1741;
+	mad.lo.s32 	%r1782, %r6, %r1976, %r83;
+	not.b32 	%r1783, %r6;
+	max.s32 	%r1784, %r1782, %r1783;
+	mad.lo.s32 	%r1785, %r1784, -144, %r1781;
+	add.s32 	%r1786, %r1785, %r1776;
+	mad.lo.s32 	%r1788, %r1735, 144, %r1776;
+	mad.lo.s32 	%r1791, %r1956, 144, %r1776;
+	min.s32 	%r1792, %r1791, %r1788;
+	and.b32  	%r1793, %r1792, 2032;
+	sub.s32 	%r1794, %r1786, %r1793;
+	shr.u32 	%r1795, %r1794, 9;
+	add.s32 	%r1796, %r1795, 1;
+	and.b32  	%r93, %r1796, 3;
+	setp.eq.s32 	%p63, %r93, 0;
+	@%p63 bra 	$L__BB0_66;
+
+	and.b32  	%r1813, %r1792, -16;
+	add.s32 	%r1817, %r1813, %r1741;
+	cvt.s64.s32 	%rd180, %r1817;
+	add.s64 	%rd181, %rd180, %rd22;
+	sub.s32 	%r1818, %r1792, %r1817;
+	max.s32 	%r1799, %r1818, 0;
+	add.s32 	%r1798, %r92, %r1817;
+	cvta.to.global.u64 	%rd182, %rd165;
+	add.s64 	%rd179, %rd182, %rd181;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1798], [%rd179], 16, %r1799;
+	// end inline asm
+	add.s32 	%r1980, %r1817, 512;
+	setp.eq.s32 	%p64, %r93, 1;
+	@%p64 bra 	$L__BB0_66;
+
+	add.s32 	%r1839, %r1817, 512;
+	cvt.s64.s32 	%rd184, %r1839;
+	add.s64 	%rd185, %rd184, %rd22;
+	sub.s32 	%r1840, %r1792, %r1839;
+	max.s32 	%r1820, %r1840, 0;
+	add.s32 	%r1819, %r92, %r1839;
+	add.s64 	%rd183, %rd182, %rd185;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1819], [%rd183], 16, %r1820;
+	// end inline asm
+	add.s32 	%r1980, %r1817, 1024;
+	setp.eq.s32 	%p65, %r93, 2;
+	@%p65 bra 	$L__BB0_66;
+
+	cvt.s64.s32 	%rd188, %r1980;
+	add.s64 	%rd189, %rd188, %rd22;
+	sub.s32 	%r1843, %r91, %r1980;
+	max.s32 	%r1842, %r1843, 0;
+	add.s64 	%rd187, %rd182, %rd189;
+	add.s32 	%r1841, %r92, %r1980;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1841], [%rd187], 16, %r1842;
+	// end inline asm
+	add.s32 	%r1848, %r1765, %r1741;
+	add.s32 	%r1980, %r1848, 1536;
+
+$L__BB0_66:
+	and.b32  	%r1872, %r1792, -16;
+	sub.s32 	%r1873, %r1786, %r1872;
+	setp.lt.u32 	%p66, %r1873, 1536;
+	@%p66 bra 	$L__BB0_69;
+
+	cvta.to.global.u64 	%rd23, %rd165;
+
+$L__BB0_68:
+	cvt.s64.s32 	%rd195, %r1980;
+	add.s64 	%rd196, %rd195, %rd22;
+	sub.s32 	%r1882, %r91, %r1980;
+	max.s32 	%r1875, %r1882, 0;
+	add.s64 	%rd191, %rd23, %rd196;
+	add.s32 	%r1874, %r92, %r1980;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1874], [%rd191], 16, %r1875;
+	// end inline asm
+	add.s32 	%r1883, %r1980, 512;
+	cvt.s64.s32 	%rd197, %r1883;
+	add.s64 	%rd198, %rd197, %rd22;
+	sub.s32 	%r1884, %r91, %r1883;
+	max.s32 	%r1877, %r1884, 0;
+	add.s32 	%r1876, %r92, %r1883;
+	add.s64 	%rd192, %rd23, %rd198;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1876], [%rd192], 16, %r1877;
+	// end inline asm
+	add.s32 	%r1885, %r1980, 1024;
+	cvt.s64.s32 	%rd199, %r1885;
+	add.s64 	%rd200, %rd199, %rd22;
+	sub.s32 	%r1886, %r91, %r1885;
+	max.s32 	%r1879, %r1886, 0;
+	add.s32 	%r1878, %r92, %r1885;
+	add.s64 	%rd193, %rd23, %rd200;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1878], [%rd193], 16, %r1879;
+	// end inline asm
+	add.s32 	%r1887, %r1980, 1536;
+	cvt.s64.s32 	%rd201, %r1887;
+	add.s64 	%rd202, %rd201, %rd22;
+	sub.s32 	%r1888, %r91, %r1887;
+	max.s32 	%r1881, %r1888, 0;
+	add.s32 	%r1880, %r92, %r1887;
+	add.s64 	%rd194, %rd23, %rd202;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1880], [%rd194], 16, %r1881;
+	// end inline asm
+	add.s32 	%r1980, %r1980, 2048;
+	setp.lt.s32 	%p67, %r1980, %r90;
+	@%p67 bra 	$L__BB0_68;
+
+$L__BB0_69:
+	add.s32 	%r1979, %r1979, %r6;
+	setp.lt.u32 	%p68, %r1979, 16;
+	@%p68 bra 	$L__BB0_55;
+
+$L__BB0_70:
+	shl.b32 	%r1892, %r6, 1;
+	add.s32 	%r1893, %r1977, %r1892;
+	sub.s32 	%r1894, %r26, %r1893;
+	min.s32 	%r1895, %r1894, %r6;
+	shl.b32 	%r1896, %r1895, 5;
+	setp.ge.s32 	%p70, %r5, %r1896;
+	or.pred  	%p71, %p70, %p44;
+	@%p71 bra 	$L__BB0_73;
+
+	shl.b32 	%r1903, %r1893, 8;
+	add.s32 	%r103, %r1903, %r67;
+	cvt.u32.u64 	%r1907, %rd128;
+	add.s32 	%r1908, %r68, %r1907;
+	mad.lo.s32 	%r1909, %r6, 2304, 2032;
+	and.b32  	%r1910, %r1909, -2048;
+	add.s32 	%r1911, %r1908, %r1910;
+	add.s32 	%r1912, %r1911, %r1978;
+	add.s32 	%r104, %r1912, 512;
+	or.b32  	%r105, %r28, 64;
+	mov.u32 	%r1982, 0;
+
+$L__BB0_72:
+	.pragma "nounroll";
+	mad.lo.s32 	%r1915, %r1982, %r142, %r103;
+	mad.lo.s32 	%r1914, %r1982, %r105, %r104;
+	mul.wide.u32 	%rd205, %r1915, 2;
+	add.s64 	%rd204, %rd20, %rd205;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1914], [%rd204], 16;
+	// end inline asm
+	add.s32 	%r1982, %r1982, 1;
+	setp.lt.s32 	%p72, %r1982, %r143;
+	@%p72 bra 	$L__BB0_72;
+
+$L__BB0_73:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1561, %r1561, %r167;
-	shl.b32 	%r1515, %r230, 2;
-	add.s32 	%r1516, %r1515, %r215;
-	sub.s32 	%r1562, %r1516, %r1562;
-	setp.lt.s32 	%p37, %r1561, %r26;
-	@%p37 bra 	$L__BB0_27;
+	mad.lo.s32 	%r1916, %r6, 2304, 2032;
+	and.b32  	%r1917, %r1916, -2048;
+	or.b32  	%r1918, %r1917, 512;
+	or.b32  	%r1920, %r28, 64;
+	mad.lo.s32 	%r1921, %r143, %r1920, %r1918;
+	sub.s32 	%r1978, %r1921, %r1978;
+	add.s32 	%r1977, %r1977, %r6;
+	setp.lt.s32 	%p73, %r1977, %r26;
+	add.s32 	%r1976, %r1976, 1;
+	@%p73 bra 	$L__BB0_51;
 
-$L__BB0_36:
-	shr.u32 	%r1547, %r6, 5;
-	shl.b32 	%r1520, %r1547, 1;
-	mad.lo.s32 	%r1522, %r215, %r1520, %r210;
-	cvt.u64.u32 	%rd118, %r1522;
-	add.s64 	%rd120, %rd60, %rd118;
-	add.f32 	%f197, %f288, %f284;
-	add.f32 	%f198, %f289, %f285;
-	add.f32 	%f199, %f290, %f286;
-	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd120], {%f200, %f199, %f198, %f197};
+$L__BB0_74:
+	and.b32  	%r111, %r5, 31;
+	cvt.u64.u32 	%rd206, %r68;
+	mov.u64 	%rd207, shared;
+	add.s64 	%rd208, %rd207, %rd206;
+	add.f32 	%f205, %f303, %f307;
+	add.f32 	%f206, %f302, %f306;
+	add.f32 	%f207, %f301, %f305;
+	add.f32 	%f208, %f300, %f304;
+	st.shared.v4.f32 	[%rd208], {%f208, %f207, %f206, %f205};
 	bar.sync 	0;
-	setp.ne.s32 	%p38, %r1547, 0;
-	@%p38 bra 	$L__BB0_54;
+	shr.u32 	%r1924, %r5, 5;
+	setp.ne.s32 	%p74, %r1924, 0;
+	@%p74 bra 	$L__BB0_92;
 
-	setp.eq.s32 	%p39, %r167, 0;
-	mov.f32 	%f316, 0f00000000;
-	mov.f32 	%f317, %f316;
-	mov.f32 	%f318, %f316;
-	mov.f32 	%f319, %f316;
-	@%p39 bra 	$L__BB0_44;
+	setp.eq.s32 	%p75, %r6, 0;
+	mov.f32 	%f332, 0f00000000;
+	mov.f32 	%f333, %f332;
+	mov.f32 	%f334, %f332;
+	mov.f32 	%f335, %f332;
+	@%p75 bra 	$L__BB0_82;
 
-	mad.lo.s32 	%r68, %r100, 1152, 5120;
-	add.s32 	%r1528, %r167, -1;
-	and.b32  	%r1570, %r167, 3;
-	setp.lt.u32 	%p40, %r1528, 3;
-	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1568, 0;
-	mov.f32 	%f318, %f319;
-	mov.f32 	%f317, %f319;
-	mov.f32 	%f316, %f319;
-	@%p40 bra 	$L__BB0_41;
+	add.s32 	%r1930, %r6, -1;
+	and.b32  	%r1987, %r6, 3;
+	setp.lt.u32 	%p76, %r1930, 3;
+	mov.f32 	%f335, 0f00000000;
+	mov.u32 	%r1985, 0;
+	mov.f32 	%f334, %f335;
+	mov.f32 	%f333, %f335;
+	mov.f32 	%f332, %f335;
+	@%p76 bra 	$L__BB0_79;
 
-	sub.s32 	%r1567, %r167, %r1570;
+	sub.s32 	%r1984, %r6, %r1987;
 
-$L__BB0_40:
+$L__BB0_78:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1532, %r68, %r1568, %r210;
-	cvt.u64.u32 	%rd121, %r1532;
-	add.s64 	%rd123, %rd60, %rd121;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd123];
-	add.f32 	%f222, %f316, %f214;
-	add.f32 	%f223, %f317, %f215;
-	add.f32 	%f224, %f318, %f216;
-	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1533, %r1532, %r68;
-	cvt.u64.u32 	%rd124, %r1533;
-	add.s64 	%rd125, %rd60, %rd124;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd125];
-	add.f32 	%f234, %f222, %f226;
-	add.f32 	%f235, %f223, %f227;
-	add.f32 	%f236, %f224, %f228;
-	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1534, %r1533, %r68;
-	cvt.u64.u32 	%rd126, %r1534;
-	add.s64 	%rd127, %rd60, %rd126;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd127];
-	add.f32 	%f246, %f234, %f238;
-	add.f32 	%f247, %f235, %f239;
-	add.f32 	%f248, %f236, %f240;
-	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1535, %r1534, %r68;
-	cvt.u64.u32 	%rd128, %r1535;
-	add.s64 	%rd129, %rd60, %rd128;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd129];
-	add.f32 	%f316, %f246, %f250;
-	add.f32 	%f317, %f247, %f251;
-	add.f32 	%f318, %f248, %f252;
-	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1568, %r1568, 4;
-	add.s32 	%r1567, %r1567, -4;
-	setp.ne.s32 	%p41, %r1567, 0;
-	@%p41 bra 	$L__BB0_40;
+	shl.b32 	%r1934, %r1985, 5;
+	or.b32  	%r1935, %r1934, %r111;
+	shl.b32 	%r1936, %r1935, 4;
+	cvt.u64.u32 	%rd209, %r1936;
+	add.s64 	%rd211, %rd207, %rd209;
+	ld.shared.v4.f32 	{%f222, %f223, %f224, %f225}, [%rd211];
+	add.f32 	%f230, %f332, %f222;
+	add.f32 	%f231, %f333, %f223;
+	add.f32 	%f232, %f334, %f224;
+	add.f32 	%f233, %f335, %f225;
+	add.s32 	%r1937, %r1936, 512;
+	cvt.u64.u32 	%rd212, %r1937;
+	add.s64 	%rd213, %rd207, %rd212;
+	ld.shared.v4.f32 	{%f234, %f235, %f236, %f237}, [%rd213];
+	add.f32 	%f242, %f230, %f234;
+	add.f32 	%f243, %f231, %f235;
+	add.f32 	%f244, %f232, %f236;
+	add.f32 	%f245, %f233, %f237;
+	add.s32 	%r1938, %r1936, 1024;
+	cvt.u64.u32 	%rd214, %r1938;
+	add.s64 	%rd215, %rd207, %rd214;
+	ld.shared.v4.f32 	{%f246, %f247, %f248, %f249}, [%rd215];
+	add.f32 	%f254, %f242, %f246;
+	add.f32 	%f255, %f243, %f247;
+	add.f32 	%f256, %f244, %f248;
+	add.f32 	%f257, %f245, %f249;
+	add.s32 	%r1939, %r1936, 1536;
+	cvt.u64.u32 	%rd216, %r1939;
+	add.s64 	%rd217, %rd207, %rd216;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd217];
+	add.f32 	%f332, %f254, %f258;
+	add.f32 	%f333, %f255, %f259;
+	add.f32 	%f334, %f256, %f260;
+	add.f32 	%f335, %f257, %f261;
+	add.s32 	%r1985, %r1985, 4;
+	add.s32 	%r1984, %r1984, -4;
+	setp.ne.s32 	%p77, %r1984, 0;
+	@%p77 bra 	$L__BB0_78;
 
-$L__BB0_41:
-	setp.eq.s32 	%p42, %r1570, 0;
-	@%p42 bra 	$L__BB0_44;
+$L__BB0_79:
+	setp.eq.s32 	%p78, %r1987, 0;
+	@%p78 bra 	$L__BB0_82;
 
-	mad.lo.s32 	%r1569, %r1568, %r68, %r210;
+	shl.b32 	%r1940, %r1985, 9;
+	and.b32  	%r1943, %r68, 496;
+	or.b32  	%r1986, %r1943, %r1940;
 
-$L__BB0_43:
+$L__BB0_81:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd130, %r1569;
-	add.s64 	%rd132, %rd60, %rd130;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd132];
-	add.f32 	%f316, %f316, %f258;
-	add.f32 	%f317, %f317, %f259;
-	add.f32 	%f318, %f318, %f260;
-	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1569, %r1569, %r68;
-	add.s32 	%r1570, %r1570, -1;
-	setp.ne.s32 	%p43, %r1570, 0;
-	@%p43 bra 	$L__BB0_43;
+	cvt.u64.u32 	%rd218, %r1986;
+	add.s64 	%rd220, %rd207, %rd218;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd220];
+	add.f32 	%f332, %f332, %f266;
+	add.f32 	%f333, %f333, %f267;
+	add.f32 	%f334, %f334, %f268;
+	add.f32 	%f335, %f335, %f269;
+	add.s32 	%r1986, %r1986, 512;
+	add.s32 	%r1987, %r1987, -1;
+	setp.ne.s32 	%p79, %r1987, 0;
+	@%p79 bra 	$L__BB0_81;
 
-$L__BB0_44:
-	shl.b32 	%r1540, %r6, 1;
-	and.b32  	%r82, %r1540, 6;
-	setp.le.s32 	%p44, %r100, %r82;
-	setp.lt.s32 	%p45, %r24, 1;
-	or.pred  	%p46, %p44, %p45;
-	@%p46 bra 	$L__BB0_49;
+$L__BB0_82:
+	shl.b32 	%r1945, %r5, 1;
+	and.b32  	%r125, %r1945, 6;
+	setp.le.s32 	%p80, %r143, %r125;
+	setp.lt.s32 	%p81, %r24, 1;
+	or.pred  	%p82, %p80, %p81;
+	@%p82 bra 	$L__BB0_87;
 
-	setp.eq.s32 	%p56, %r102, 0;
-	mov.u32 	%r1548, %ctaid.z;
-	mad.lo.s32 	%r1542, %r100, %r1548, %r82;
-	mad.lo.s32 	%r83, %r1542, %r101, %r23;
-	@%p56 bra 	$L__BB0_47;
+	setp.eq.s32 	%p92, %r145, 0;
+	mov.u32 	%r1952, %ctaid.z;
+	mad.lo.s32 	%r1947, %r143, %r1952, %r125;
+	mad.lo.s32 	%r126, %r1947, %r144, %r23;
+	@%p92 bra 	$L__BB0_85;
 
-	setp.eq.s32 	%p48, %r102, 1;
-	mul.f32 	%f269, %f316, 0f3D922278;
-	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
-	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p48;
-	mul.f32 	%f267, %f272, 0fBFB8AA3B;
+	setp.eq.s32 	%p84, %r145, 1;
+	mul.f32 	%f277, %f332, 0f3D922278;
+	fma.rn.f32 	%f278, %f332, %f277, 0f3FCC422A;
+	mul.f32 	%f279, %f332, %f278;
+	selp.f32 	%f280, %f332, %f279, %p84;
+	mul.f32 	%f275, %f280, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f266, %f267;
+	ex2.approx.ftz.f32 %f274, %f275;
 	// end inline asm
-	add.f32 	%f273, %f266, 0f3F800000;
-	div.approx.f32 	%f274, %f316, %f273;
-	mul.f32 	%f268, %f318, %f274;
+	add.f32 	%f281, %f274, 0f3F800000;
+	div.approx.f32 	%f282, %f332, %f281;
+	mul.f32 	%f276, %f334, %f282;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs7, %f268;
+	cvt.rn.f16.f32 %rs1, %f276;
 	// end inline asm
-	mul.wide.u32 	%rd133, %r83, 2;
-	add.s64 	%rd134, %rd3, %rd133;
-	st.global.u16 	[%rd134], %rs7;
-	bra.uni 	$L__BB0_49;
+	mul.wide.u32 	%rd221, %r126, 2;
+	add.s64 	%rd222, %rd3, %rd221;
+	st.global.u16 	[%rd222], %rs1;
+	bra.uni 	$L__BB0_87;
 
-$L__BB0_47:
-	mul.wide.u32 	%rd135, %r83, 4;
-	add.s64 	%rd136, %rd3, %rd135;
-	st.global.f32 	[%rd136], %f316;
-	setp.lt.s32 	%p49, %r24, 9;
-	@%p49 bra 	$L__BB0_49;
+$L__BB0_85:
+	mul.wide.u32 	%rd223, %r126, 4;
+	add.s64 	%rd224, %rd3, %rd223;
+	st.global.f32 	[%rd224], %f332;
+	setp.lt.s32 	%p85, %r24, 9;
+	@%p85 bra 	$L__BB0_87;
 
-	add.s32 	%r1543, %r83, 8;
-	mul.wide.u32 	%rd137, %r1543, 4;
-	add.s64 	%rd138, %rd3, %rd137;
-	st.global.f32 	[%rd138], %f318;
+	add.s32 	%r1948, %r126, 8;
+	mul.wide.u32 	%rd225, %r1948, 4;
+	add.s64 	%rd226, %rd3, %rd225;
+	st.global.f32 	[%rd226], %f334;
 
-$L__BB0_49:
-	add.s32 	%r84, %r82, 1;
-	setp.le.s32 	%p51, %r100, %r84;
-	or.pred  	%p52, %p51, %p45;
-	@%p52 bra 	$L__BB0_54;
+$L__BB0_87:
+	add.s32 	%r127, %r125, 1;
+	setp.le.s32 	%p87, %r143, %r127;
+	or.pred  	%p88, %p87, %p81;
+	@%p88 bra 	$L__BB0_92;
 
-	setp.eq.s32 	%p57, %r102, 0;
-	mov.u32 	%r1549, %ctaid.z;
-	mad.lo.s32 	%r1545, %r100, %r1549, %r84;
-	mad.lo.s32 	%r85, %r1545, %r101, %r23;
-	@%p57 bra 	$L__BB0_52;
+	setp.eq.s32 	%p93, %r145, 0;
+	mov.u32 	%r1953, %ctaid.z;
+	mad.lo.s32 	%r1950, %r143, %r1953, %r127;
+	mad.lo.s32 	%r128, %r1950, %r144, %r23;
+	@%p93 bra 	$L__BB0_90;
 
-	setp.eq.s32 	%p54, %r102, 1;
-	mul.f32 	%f278, %f317, 0f3D922278;
-	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
-	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p54;
-	mul.f32 	%f276, %f281, 0fBFB8AA3B;
+	setp.eq.s32 	%p90, %r145, 1;
+	mul.f32 	%f286, %f333, 0f3D922278;
+	fma.rn.f32 	%f287, %f333, %f286, 0f3FCC422A;
+	mul.f32 	%f288, %f333, %f287;
+	selp.f32 	%f289, %f333, %f288, %p90;
+	mul.f32 	%f284, %f289, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f275, %f276;
+	ex2.approx.ftz.f32 %f283, %f284;
 	// end inline asm
-	add.f32 	%f282, %f275, 0f3F800000;
-	div.approx.f32 	%f283, %f317, %f282;
-	mul.f32 	%f277, %f319, %f283;
+	add.f32 	%f290, %f283, 0f3F800000;
+	div.approx.f32 	%f291, %f333, %f290;
+	mul.f32 	%f285, %f335, %f291;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs8, %f277;
+	cvt.rn.f16.f32 %rs2, %f285;
 	// end inline asm
-	mul.wide.u32 	%rd139, %r85, 2;
-	add.s64 	%rd140, %rd3, %rd139;
-	st.global.u16 	[%rd140], %rs8;
-	bra.uni 	$L__BB0_54;
+	mul.wide.u32 	%rd227, %r128, 2;
+	add.s64 	%rd228, %rd3, %rd227;
+	st.global.u16 	[%rd228], %rs2;
+	bra.uni 	$L__BB0_92;
 
-$L__BB0_52:
-	mul.wide.u32 	%rd141, %r85, 4;
-	add.s64 	%rd142, %rd3, %rd141;
-	st.global.f32 	[%rd142], %f317;
-	setp.lt.s32 	%p55, %r24, 9;
-	@%p55 bra 	$L__BB0_54;
+$L__BB0_90:
+	mul.wide.u32 	%rd229, %r128, 4;
+	add.s64 	%rd230, %rd3, %rd229;
+	st.global.f32 	[%rd230], %f333;
+	setp.lt.s32 	%p91, %r24, 9;
+	@%p91 bra 	$L__BB0_92;
 
-	add.s32 	%r1546, %r85, 8;
-	mul.wide.u32 	%rd143, %r1546, 4;
-	add.s64 	%rd144, %rd3, %rd143;
-	st.global.f32 	[%rd144], %f319;
+	add.s32 	%r1951, %r128, 8;
+	mul.wide.u32 	%rd231, %r1951, 4;
+	add.s64 	%rd232, %rd3, %rd231;
+	st.global.f32 	[%rd232], %f335;
 
-$L__BB0_54:
+$L__BB0_92:
 	ret;
 
 }
@@ -1820,14 +2289,14 @@ $L__BB0_54:
 	.reg .pred 	%p<119>;
 	.reg .b16 	%rs<26>;
 	.reg .f32 	%f<1385>;
-	.reg .b32 	%r<3606>;
+	.reg .b32 	%r<3605>;
 	.reg .b64 	%rd<273>;
 
 
-	ld.param.v2.u32 	{%r176, %r177}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r178, %r179}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r180, %r181}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r182, %r183}, [product32_param_0+64];
+	ld.param.v2.u32 	{%r175, %r176}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r177, %r178}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r179, %r180}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r181, %r182}, [product32_param_0+64];
 	ld.param.u64 	%rd61, [product32_param_0+56];
 	ld.param.u64 	%rd60, [product32_param_0+40];
 	ld.param.u64 	%rd59, [product32_param_0+16];
@@ -1838,37 +2307,37 @@ $L__BB0_54:
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r3581, %r6, 5;
+	shr.u32 	%r3580, %r6, 5;
 	and.b32  	%r8, %r6, 31;
-	mov.u32 	%r184, %ctaid.x;
-	shl.b32 	%r9, %r184, 5;
-	mov.u32 	%r185, %ntid.x;
-	shr.u32 	%r10, %r185, 5;
-	mov.u32 	%r186, %ctaid.y;
-	mad.lo.s32 	%r187, %r10, %r186, %r3581;
-	shl.b32 	%r11, %r187, 1;
-	and.b32  	%r188, %r6, 28;
-	shr.u32 	%r12, %r188, 2;
-	setp.ne.s32 	%p2, %r183, 0;
-	setp.eq.s32 	%p3, %r177, 0;
+	mov.u32 	%r183, %ctaid.x;
+	shl.b32 	%r9, %r183, 5;
+	mov.u32 	%r184, %ntid.x;
+	shr.u32 	%r10, %r184, 5;
+	mov.u32 	%r185, %ctaid.y;
+	mad.lo.s32 	%r186, %r10, %r185, %r3580;
+	shl.b32 	%r11, %r186, 1;
+	and.b32  	%r187, %r6, 28;
+	shr.u32 	%r12, %r187, 2;
+	setp.ne.s32 	%p2, %r182, 0;
+	setp.eq.s32 	%p3, %r176, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r189, %r176, 15;
-	shr.s32 	%r13, %r189, 4;
-	setp.eq.s32 	%p5, %r183, 0;
+	add.s32 	%r188, %r175, 15;
+	shr.s32 	%r13, %r188, 4;
+	setp.eq.s32 	%p5, %r182, 0;
 	selp.b32 	%r14, 16, 8, %p5;
-	shr.u32 	%r190, %r179, 8;
-	mul.lo.s32 	%r191, %r190, 144;
-	cvt.u64.u32 	%rd4, %r191;
-	setp.eq.s32 	%p6, %r178, 0;
+	shr.u32 	%r189, %r178, 8;
+	mul.lo.s32 	%r190, %r189, 144;
+	cvt.u64.u32 	%rd4, %r190;
+	setp.eq.s32 	%p6, %r177, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB1_10;
 	bra.uni 	$L__BB1_1;
 
 $L__BB1_10:
-	mad.lo.s32 	%r3577, %r11, %r14, %r12;
-	add.s32 	%r38, %r176, -1;
-	min.s32 	%r209, %r3577, %r38;
-	cvt.u64.u32 	%rd70, %r209;
+	mad.lo.s32 	%r3576, %r11, %r14, %r12;
+	add.s32 	%r38, %r175, -1;
+	min.s32 	%r208, %r3576, %r38;
+	cvt.u64.u32 	%rd70, %r208;
 	mul.lo.s64 	%rd14, %rd70, %rd4;
 	@%p5 bra 	$L__BB1_12;
 
@@ -1878,94 +2347,94 @@ $L__BB1_10:
 $L__BB1_1:
 	setp.lt.s32 	%p7, %r11, %r13;
 	selp.b64 	%rd262, %rd57, %rd58, %p7;
-	selp.b32 	%r15, 0, %r176, %p7;
-	mov.u32 	%r3574, 0;
-	selp.b32 	%r193, 0, %r13, %p7;
-	sub.s32 	%r3572, %r11, %r193;
-	selp.b32 	%r3573, %r176, %r177, %p7;
+	selp.b32 	%r15, 0, %r175, %p7;
+	mov.u32 	%r3573, 0;
+	selp.b32 	%r192, 0, %r13, %p7;
+	sub.s32 	%r3571, %r11, %r192;
+	selp.b32 	%r3572, %r175, %r176, %p7;
 	setp.eq.s32 	%p8, %r15, 0;
-	mov.u32 	%r3571, %r3574;
+	mov.u32 	%r3570, %r3573;
 	@%p8 bra 	$L__BB1_5;
 
-	mov.u32 	%r3571, %r15;
+	mov.u32 	%r3570, %r15;
 	@%p1 bra 	$L__BB1_5;
 
-	add.s32 	%r194, %r3573, 15;
-	shr.s32 	%r18, %r194, 4;
-	setp.lt.s32 	%p9, %r3572, %r18;
-	mov.u32 	%r3571, %r15;
+	add.s32 	%r193, %r3572, 15;
+	shr.s32 	%r18, %r193, 4;
+	setp.lt.s32 	%p9, %r3571, %r18;
+	mov.u32 	%r3570, %r15;
 	@%p9 bra 	$L__BB1_5;
 
-	sub.s32 	%r3572, %r3572, %r18;
-	add.s32 	%r3571, %r3573, %r15;
+	sub.s32 	%r3571, %r3571, %r18;
+	add.s32 	%r3570, %r3572, %r15;
 	mov.u64 	%rd262, %rd59;
-	mov.u32 	%r3573, %r178;
+	mov.u32 	%r3572, %r177;
 
 $L__BB1_5:
-	add.s32 	%r196, %r11, 1;
-	setp.lt.s32 	%p10, %r196, %r13;
+	add.s32 	%r195, %r11, 1;
+	setp.lt.s32 	%p10, %r195, %r13;
 	selp.b64 	%rd263, %rd57, %rd58, %p10;
-	selp.b32 	%r24, 0, %r176, %p10;
-	selp.b32 	%r197, 0, %r13, %p10;
-	sub.s32 	%r3575, %r196, %r197;
-	selp.b32 	%r3576, %r176, %r177, %p10;
+	selp.b32 	%r24, 0, %r175, %p10;
+	selp.b32 	%r196, 0, %r13, %p10;
+	sub.s32 	%r3574, %r195, %r196;
+	selp.b32 	%r3575, %r175, %r176, %p10;
 	setp.eq.s32 	%p11, %r24, 0;
 	@%p11 bra 	$L__BB1_9;
 
-	mov.u32 	%r3574, %r24;
+	mov.u32 	%r3573, %r24;
 	@%p1 bra 	$L__BB1_9;
 
-	add.s32 	%r198, %r3576, 15;
-	shr.s32 	%r27, %r198, 4;
-	setp.lt.s32 	%p12, %r3575, %r27;
-	mov.u32 	%r3574, %r24;
+	add.s32 	%r197, %r3575, 15;
+	shr.s32 	%r27, %r197, 4;
+	setp.lt.s32 	%p12, %r3574, %r27;
+	mov.u32 	%r3573, %r24;
 	@%p12 bra 	$L__BB1_9;
 
-	sub.s32 	%r3575, %r3575, %r27;
-	add.s32 	%r3574, %r3576, %r24;
+	sub.s32 	%r3574, %r3574, %r27;
+	add.s32 	%r3573, %r3575, %r24;
 	mov.u64 	%rd263, %rd59;
-	mov.u32 	%r3576, %r178;
+	mov.u32 	%r3575, %r177;
 
 $L__BB1_9:
-	mad.lo.s32 	%r199, %r3572, %r14, %r12;
-	add.s32 	%r200, %r3573, -1;
-	add.s32 	%r201, %r199, 8;
-	mad.lo.s32 	%r202, %r3575, %r14, %r12;
-	add.s32 	%r203, %r3576, -1;
-	min.s32 	%r204, %r202, %r203;
-	cvt.u64.u32 	%rd62, %r204;
+	mad.lo.s32 	%r198, %r3571, %r14, %r12;
+	add.s32 	%r199, %r3572, -1;
+	add.s32 	%r200, %r198, 8;
+	mad.lo.s32 	%r201, %r3574, %r14, %r12;
+	add.s32 	%r202, %r3575, -1;
+	min.s32 	%r203, %r201, %r202;
+	cvt.u64.u32 	%rd62, %r203;
 	mul.lo.s64 	%rd63, %rd62, %rd4;
 	add.s64 	%rd268, %rd263, %rd63;
-	add.s32 	%r205, %r202, 8;
-	min.s32 	%r206, %r205, %r203;
-	cvt.u64.u32 	%rd64, %r206;
+	add.s32 	%r204, %r201, 8;
+	min.s32 	%r205, %r204, %r202;
+	cvt.u64.u32 	%rd64, %r205;
 	mul.lo.s64 	%rd65, %rd64, %rd4;
 	add.s64 	%rd269, %rd263, %rd65;
-	add.s32 	%r3579, %r202, %r3574;
-	sub.s32 	%r3580, %r3576, %r202;
-	sub.s32 	%r3578, %r3573, %r199;
-	add.s32 	%r3577, %r199, %r3571;
-	min.s32 	%r207, %r201, %r200;
-	cvt.u64.u32 	%rd66, %r207;
+	add.s32 	%r3578, %r201, %r3573;
+	sub.s32 	%r3579, %r3575, %r201;
+	sub.s32 	%r3577, %r3572, %r198;
+	add.s32 	%r3576, %r198, %r3570;
+	min.s32 	%r206, %r200, %r199;
+	cvt.u64.u32 	%rd66, %r206;
 	mul.lo.s64 	%rd67, %rd66, %rd4;
 	add.s64 	%rd267, %rd262, %rd67;
-	min.s32 	%r208, %r199, %r200;
-	cvt.u64.u32 	%rd68, %r208;
+	min.s32 	%r207, %r198, %r199;
+	cvt.u64.u32 	%rd68, %r207;
 	mul.lo.s64 	%rd69, %rd68, %rd4;
 	add.s64 	%rd266, %rd262, %rd69;
 	bra.uni 	$L__BB1_17;
 
 $L__BB1_12:
-	add.s32 	%r210, %r3577, 8;
-	min.s32 	%r211, %r210, %r38;
-	cvt.u64.u32 	%rd71, %r211;
+	add.s32 	%r209, %r3576, 8;
+	min.s32 	%r210, %r209, %r38;
+	cvt.u64.u32 	%rd71, %r210;
 	mul.lo.s64 	%rd72, %rd71, %rd4;
 	add.s64 	%rd267, %rd57, %rd72;
 
 $L__BB1_13:
-	add.s32 	%r3579, %r3577, %r14;
-	min.s32 	%r212, %r3579, %r38;
-	cvt.u64.u32 	%rd73, %r212;
+	add.s32 	%r3578, %r3576, %r14;
+	min.s32 	%r211, %r3578, %r38;
+	cvt.u64.u32 	%rd73, %r211;
 	mul.lo.s64 	%rd18, %rd73, %rd4;
 	@%p5 bra 	$L__BB1_15;
 
@@ -1973,166 +2442,163 @@ $L__BB1_13:
 	bra.uni 	$L__BB1_16;
 
 $L__BB1_15:
-	add.s32 	%r213, %r3579, 8;
-	min.s32 	%r214, %r213, %r38;
-	cvt.u64.u32 	%rd74, %r214;
+	add.s32 	%r212, %r3578, 8;
+	min.s32 	%r213, %r212, %r38;
+	cvt.u64.u32 	%rd74, %r213;
 	mul.lo.s64 	%rd75, %rd74, %rd4;
 	add.s64 	%rd269, %rd57, %rd75;
 
 $L__BB1_16:
-	sub.s32 	%r3580, %r176, %r3579;
+	sub.s32 	%r3579, %r175, %r3578;
 	add.s64 	%rd266, %rd57, %rd14;
 	add.s64 	%rd268, %rd57, %rd18;
-	sub.s32 	%r3578, %r176, %r3577;
+	sub.s32 	%r3577, %r175, %r3576;
 
 $L__BB1_17:
-	add.s32 	%r215, %r179, 255;
-	shr.u32 	%r216, %r215, 8;
-	mov.u32 	%r217, %ctaid.z;
-	mul.lo.s32 	%r218, %r216, %r217;
-	mov.u32 	%r219, %nctaid.z;
-	div.u32 	%r3582, %r218, %r219;
-	add.s32 	%r220, %r218, %r216;
-	div.u32 	%r47, %r220, %r219;
-	setp.le.u32 	%p15, %r47, %r3582;
+	add.s32 	%r214, %r178, 255;
+	shr.u32 	%r215, %r214, 8;
+	mov.u32 	%r216, %ctaid.z;
+	mul.lo.s32 	%r217, %r215, %r216;
+	mov.u32 	%r218, %nctaid.z;
+	div.u32 	%r3581, %r217, %r218;
+	add.s32 	%r219, %r217, %r215;
+	div.u32 	%r47, %r219, %r218;
+	setp.le.u32 	%p15, %r47, %r3581;
 	@%p15 bra 	$L__BB1_26;
 
-	and.b32  	%r223, %r3582, 1;
-	bfi.b32 	%r224, %r3581, %r223, 1, 31;
-	shl.b32 	%r225, %r6, 4;
-	and.b32  	%r226, %r225, 48;
-	mov.u32 	%r227, 144;
-	sub.s32 	%r48, %r227, %r226;
-	mul.lo.s32 	%r49, %r3582, 144;
-	add.s32 	%r50, %r49, %r226;
-	mul.lo.s32 	%r228, %r224, 5120;
-	or.b32  	%r229, %r226, %r228;
-	add.s32 	%r51, %r229, 32768;
-	shr.u32 	%r230, %r8, 2;
-	mul.lo.s32 	%r52, %r230, 160;
-	cvt.u32.u64 	%r231, %rd266;
-	add.s32 	%r232, %r49, %r231;
-	and.b32  	%r53, %r232, 31;
-	sub.s32 	%r233, %r50, %r53;
-	cvt.s64.s32 	%rd78, %r233;
-	add.s32 	%r54, %r51, %r52;
+	and.b32  	%r222, %r3581, 1;
+	bfi.b32 	%r223, %r3580, %r222, 1, 31;
+	shl.b32 	%r224, %r6, 4;
+	and.b32  	%r225, %r224, 48;
+	mov.u32 	%r226, 144;
+	sub.s32 	%r48, %r226, %r225;
+	mul.lo.s32 	%r49, %r3581, 144;
+	add.s32 	%r50, %r49, %r225;
+	mad.lo.s32 	%r51, %r12, 160, %r225;
+	mul.lo.s32 	%r52, %r223, 5120;
+	cvt.u32.u64 	%r227, %rd266;
+	add.s32 	%r228, %r49, %r227;
+	and.b32  	%r53, %r228, 31;
+	sub.s32 	%r229, %r50, %r53;
+	cvt.s64.s32 	%rd78, %r229;
+	add.s32 	%r230, %r51, %r52;
+	add.s32 	%r54, %r230, 32768;
 	mov.u64 	%rd79, shared;
-	cvt.u32.u64 	%r234, %rd79;
-	add.s32 	%r221, %r54, %r234;
+	cvt.u32.u64 	%r231, %rd79;
+	add.s32 	%r220, %r54, %r231;
 	cvta.to.global.u64 	%rd80, %rd266;
 	add.s64 	%rd76, %rd80, %rd78;
 	// begin inline asm
-	cp.async.cg.shared.global [%r221], [%rd76], 16;
+	cp.async.cg.shared.global [%r220], [%rd76], 16;
 	// end inline asm
-	add.s32 	%r222, %r221, 64;
+	add.s32 	%r221, %r220, 64;
 	add.s64 	%rd77, %rd76, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r222], [%rd77], 16;
+	cp.async.cg.shared.global [%r221], [%rd77], 16;
 	// end inline asm
-	or.b32  	%r55, %r226, 128;
+	or.b32  	%r55, %r225, 128;
 	setp.gt.u32 	%p16, %r55, 159;
 	@%p16 bra 	$L__BB1_20;
 
-	add.s32 	%r237, %r48, %r53;
-	setp.gt.u32 	%p17, %r237, 128;
+	add.s32 	%r234, %r48, %r53;
+	setp.gt.u32 	%p17, %r234, 128;
 	selp.u16 	%rs1, 1, 0, %p17;
-	mul.wide.u16 	%r236, %rs1, 16;
+	mul.wide.u16 	%r233, %rs1, 16;
 	add.s64 	%rd81, %rd76, 128;
-	add.s32 	%r235, %r221, 128;
+	add.s32 	%r232, %r220, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r235], [%rd81], 16, %r236;
+	cp.async.cg.shared.global [%r232], [%rd81], 16, %r233;
 	// end inline asm
 
 $L__BB1_20:
-	cvt.u32.u64 	%r242, %rd267;
-	add.s32 	%r243, %r49, %r242;
-	and.b32  	%r56, %r243, 31;
-	sub.s32 	%r244, %r50, %r56;
-	cvt.s64.s32 	%rd85, %r244;
-	add.s32 	%r57, %r52, 1280;
-	add.s32 	%r58, %r51, %r57;
-	add.s32 	%r240, %r58, %r234;
+	cvt.u32.u64 	%r239, %rd267;
+	add.s32 	%r240, %r49, %r239;
+	and.b32  	%r56, %r240, 31;
+	sub.s32 	%r241, %r50, %r56;
+	cvt.s64.s32 	%rd85, %r241;
+	add.s32 	%r57, %r230, 34048;
+	add.s32 	%r237, %r57, %r231;
 	cvta.to.global.u64 	%rd87, %rd267;
 	add.s64 	%rd83, %rd87, %rd85;
 	// begin inline asm
-	cp.async.cg.shared.global [%r240], [%rd83], 16;
+	cp.async.cg.shared.global [%r237], [%rd83], 16;
 	// end inline asm
-	add.s32 	%r241, %r240, 64;
+	add.s32 	%r238, %r237, 64;
 	add.s64 	%rd84, %rd83, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r241], [%rd84], 16;
+	cp.async.cg.shared.global [%r238], [%rd84], 16;
 	// end inline asm
 	@%p16 bra 	$L__BB1_22;
 
-	add.s32 	%r248, %r48, %r56;
-	setp.gt.u32 	%p19, %r248, 128;
+	add.s32 	%r246, %r48, %r56;
+	setp.gt.u32 	%p19, %r246, 128;
 	selp.u16 	%rs2, 1, 0, %p19;
-	mul.wide.u16 	%r247, %rs2, 16;
+	mul.wide.u16 	%r245, %rs2, 16;
 	add.s64 	%rd88, %rd83, 128;
-	add.s32 	%r246, %r240, 128;
+	add.s32 	%r244, %r237, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r246], [%rd88], 16, %r247;
+	cp.async.cg.shared.global [%r244], [%rd88], 16, %r245;
 	// end inline asm
 
 $L__BB1_22:
-	cvt.u32.u64 	%r253, %rd268;
-	add.s32 	%r254, %r49, %r253;
-	and.b32  	%r59, %r254, 31;
-	sub.s32 	%r255, %r50, %r59;
-	cvt.s64.s32 	%rd92, %r255;
-	add.s32 	%r60, %r51, 2560;
-	add.s32 	%r61, %r60, %r52;
-	add.s32 	%r251, %r61, %r234;
+	cvt.u32.u64 	%r251, %rd268;
+	add.s32 	%r252, %r49, %r251;
+	and.b32  	%r58, %r252, 31;
+	sub.s32 	%r253, %r50, %r58;
+	cvt.s64.s32 	%rd92, %r253;
+	add.s32 	%r59, %r52, 35328;
+	add.s32 	%r60, %r51, %r59;
+	add.s32 	%r249, %r60, %r231;
 	cvta.to.global.u64 	%rd94, %rd268;
 	add.s64 	%rd90, %rd94, %rd92;
 	// begin inline asm
-	cp.async.cg.shared.global [%r251], [%rd90], 16;
+	cp.async.cg.shared.global [%r249], [%rd90], 16;
 	// end inline asm
-	add.s32 	%r252, %r251, 64;
+	add.s32 	%r250, %r249, 64;
 	add.s64 	%rd91, %rd90, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r252], [%rd91], 16;
+	cp.async.cg.shared.global [%r250], [%rd91], 16;
 	// end inline asm
 	@%p16 bra 	$L__BB1_24;
 
-	add.s32 	%r259, %r48, %r59;
-	setp.gt.u32 	%p21, %r259, 128;
+	add.s32 	%r257, %r48, %r58;
+	setp.gt.u32 	%p21, %r257, 128;
 	selp.u16 	%rs3, 1, 0, %p21;
-	mul.wide.u16 	%r258, %rs3, 16;
+	mul.wide.u16 	%r256, %rs3, 16;
 	add.s64 	%rd95, %rd90, 128;
-	add.s32 	%r257, %r251, 128;
+	add.s32 	%r255, %r249, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r257], [%rd95], 16, %r258;
+	cp.async.cg.shared.global [%r255], [%rd95], 16, %r256;
 	// end inline asm
 
 $L__BB1_24:
-	cvt.u32.u64 	%r264, %rd269;
-	add.s32 	%r265, %r49, %r264;
-	and.b32  	%r266, %r265, 31;
-	add.s32 	%r62, %r48, %r266;
-	sub.s32 	%r267, %r50, %r266;
-	cvt.s64.s32 	%rd99, %r267;
-	add.s32 	%r63, %r60, %r57;
-	add.s32 	%r262, %r63, %r234;
+	cvt.u32.u64 	%r262, %rd269;
+	add.s32 	%r263, %r49, %r262;
+	and.b32  	%r264, %r263, 31;
+	add.s32 	%r61, %r48, %r264;
+	sub.s32 	%r265, %r50, %r264;
+	cvt.s64.s32 	%rd99, %r265;
+	add.s32 	%r62, %r60, 1280;
+	add.s32 	%r260, %r62, %r231;
 	cvta.to.global.u64 	%rd101, %rd269;
 	add.s64 	%rd97, %rd101, %rd99;
 	// begin inline asm
-	cp.async.cg.shared.global [%r262], [%rd97], 16;
+	cp.async.cg.shared.global [%r260], [%rd97], 16;
 	// end inline asm
-	add.s32 	%r263, %r262, 64;
+	add.s32 	%r261, %r260, 64;
 	add.s64 	%rd98, %rd97, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r263], [%rd98], 16;
+	cp.async.cg.shared.global [%r261], [%rd98], 16;
 	// end inline asm
 	@%p16 bra 	$L__BB1_26;
 
-	setp.gt.u32 	%p23, %r62, 128;
+	setp.gt.u32 	%p23, %r61, 128;
 	selp.u16 	%rs4, 1, 0, %p23;
-	mul.wide.u16 	%r270, %rs4, 16;
+	mul.wide.u16 	%r269, %rs4, 16;
 	add.s64 	%rd102, %rd97, 128;
-	add.s32 	%r269, %r262, 128;
+	add.s32 	%r268, %r260, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r269], [%rd102], 16, %r270;
+	cp.async.cg.shared.global [%r268], [%rd102], 16, %r269;
 	// end inline asm
 
 $L__BB1_26:
@@ -2143,93 +2609,93 @@ $L__BB1_26:
 	or.pred  	%p26, %p15, %p25;
 	@%p26 bra 	$L__BB1_32;
 
-	add.s32 	%r66, %r181, -1;
-	shl.b32 	%r273, %r8, 3;
-	shl.b32 	%r274, %r3582, 8;
-	or.b32  	%r67, %r274, %r273;
-	shl.b32 	%r275, %r3582, 14;
-	and.b32  	%r276, %r275, 16384;
+	add.s32 	%r65, %r180, -1;
+	shl.b32 	%r272, %r8, 3;
+	shl.b32 	%r273, %r3581, 8;
+	or.b32  	%r66, %r273, %r272;
+	shl.b32 	%r274, %r3581, 14;
+	and.b32  	%r275, %r274, 16384;
 	mov.u64 	%rd104, shared;
-	cvt.u32.u64 	%r277, %rd104;
-	add.s32 	%r68, %r276, %r277;
+	cvt.u32.u64 	%r276, %rd104;
+	add.s32 	%r67, %r275, %r276;
 	cvta.to.global.u64 	%rd33, %rd60;
-	add.s32 	%r278, %r3581, %r10;
-	and.b32  	%r279, %r6, 32;
-	shr.u32 	%r280, %r279, 5;
-	cvt.u16.u32 	%rs5, %r280;
-	mul.wide.u16 	%r281, %rs5, 4;
-	xor.b32  	%r282, %r281, %r8;
-	shl.b32 	%r69, %r282, 4;
-	cvt.u16.u32 	%rs6, %r278;
+	add.s32 	%r277, %r3580, %r10;
+	and.b32  	%r278, %r6, 32;
+	shr.u32 	%r279, %r278, 5;
+	cvt.u16.u32 	%rs5, %r279;
+	mul.wide.u16 	%r280, %rs5, 4;
+	xor.b32  	%r281, %r280, %r8;
+	shl.b32 	%r68, %r281, 4;
+	cvt.u16.u32 	%rs6, %r277;
 	and.b16  	%rs7, %rs6, 1;
-	mul.wide.u16 	%r283, %rs7, 4;
-	xor.b32  	%r284, %r283, %r8;
-	shl.b32 	%r70, %r284, 4;
+	mul.wide.u16 	%r282, %rs7, 4;
+	xor.b32  	%r283, %r282, %r8;
+	shl.b32 	%r69, %r283, 4;
 
 $L__BB1_28:
 	.pragma "nounroll";
-	add.s32 	%r286, %r3581, %r9;
-	min.u32 	%r287, %r286, %r66;
-	mad.lo.s32 	%r288, %r287, %r180, %r67;
-	shl.b32 	%r289, %r3581, 9;
-	add.s32 	%r290, %r68, %r289;
-	add.s32 	%r285, %r290, %r69;
-	mul.wide.u32 	%rd106, %r288, 2;
+	add.s32 	%r285, %r3580, %r9;
+	min.u32 	%r286, %r285, %r65;
+	mad.lo.s32 	%r287, %r286, %r179, %r66;
+	shl.b32 	%r288, %r3580, 9;
+	add.s32 	%r289, %r67, %r288;
+	add.s32 	%r284, %r289, %r68;
+	mul.wide.u32 	%rd106, %r287, 2;
 	add.s64 	%rd105, %rd33, %rd106;
 	// begin inline asm
-	cp.async.cg.shared.global [%r285], [%rd105], 16;
+	cp.async.cg.shared.global [%r284], [%rd105], 16;
 	// end inline asm
-	add.s32 	%r72, %r3581, %r10;
-	setp.gt.u32 	%p27, %r72, 31;
+	add.s32 	%r71, %r3580, %r10;
+	setp.gt.u32 	%p27, %r71, 31;
 	@%p27 bra 	$L__BB1_32;
 
-	add.s32 	%r292, %r72, %r9;
-	min.u32 	%r293, %r292, %r66;
-	mad.lo.s32 	%r294, %r293, %r180, %r67;
-	shl.b32 	%r295, %r72, 9;
-	add.s32 	%r296, %r68, %r295;
-	add.s32 	%r291, %r296, %r70;
-	mul.wide.u32 	%rd108, %r294, 2;
+	add.s32 	%r291, %r71, %r9;
+	min.u32 	%r292, %r291, %r65;
+	mad.lo.s32 	%r293, %r292, %r179, %r66;
+	shl.b32 	%r294, %r71, 9;
+	add.s32 	%r295, %r67, %r294;
+	add.s32 	%r290, %r295, %r69;
+	mul.wide.u32 	%rd108, %r293, 2;
 	add.s64 	%rd107, %rd33, %rd108;
 	// begin inline asm
-	cp.async.cg.shared.global [%r291], [%rd107], 16;
+	cp.async.cg.shared.global [%r290], [%rd107], 16;
 	// end inline asm
-	add.s32 	%r73, %r72, %r10;
-	setp.gt.u32 	%p28, %r73, 31;
+	add.s32 	%r72, %r71, %r10;
+	setp.gt.u32 	%p28, %r72, 31;
 	@%p28 bra 	$L__BB1_32;
 
-	add.s32 	%r298, %r73, %r9;
-	min.u32 	%r299, %r298, %r66;
-	mad.lo.s32 	%r300, %r299, %r180, %r67;
-	shl.b32 	%r301, %r73, 9;
-	add.s32 	%r302, %r68, %r301;
-	add.s32 	%r297, %r302, %r69;
-	mul.wide.u32 	%rd110, %r300, 2;
+	add.s32 	%r297, %r72, %r9;
+	min.u32 	%r298, %r297, %r65;
+	mad.lo.s32 	%r299, %r298, %r179, %r66;
+	shl.b32 	%r300, %r72, 9;
+	add.s32 	%r301, %r67, %r300;
+	add.s32 	%r296, %r301, %r68;
+	mul.wide.u32 	%rd110, %r299, 2;
 	add.s64 	%rd109, %rd33, %rd110;
 	// begin inline asm
-	cp.async.cg.shared.global [%r297], [%rd109], 16;
+	cp.async.cg.shared.global [%r296], [%rd109], 16;
 	// end inline asm
-	add.s32 	%r74, %r73, %r10;
-	setp.gt.u32 	%p29, %r74, 31;
+	add.s32 	%r73, %r72, %r10;
+	setp.gt.u32 	%p29, %r73, 31;
 	@%p29 bra 	$L__BB1_32;
 
-	add.s32 	%r304, %r74, %r9;
-	min.u32 	%r305, %r304, %r66;
-	mad.lo.s32 	%r306, %r305, %r180, %r67;
-	shl.b32 	%r307, %r74, 9;
-	add.s32 	%r308, %r68, %r307;
-	add.s32 	%r303, %r308, %r70;
-	mul.wide.u32 	%rd112, %r306, 2;
+	add.s32 	%r303, %r73, %r9;
+	min.u32 	%r304, %r303, %r65;
+	mad.lo.s32 	%r305, %r304, %r179, %r66;
+	shl.b32 	%r306, %r73, 9;
+	add.s32 	%r307, %r67, %r306;
+	add.s32 	%r302, %r307, %r69;
+	mul.wide.u32 	%rd112, %r305, 2;
 	add.s64 	%rd111, %rd33, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r303], [%rd111], 16;
+	cp.async.cg.shared.global [%r302], [%rd111], 16;
 	// end inline asm
-	add.s32 	%r3581, %r74, %r10;
-	setp.lt.u32 	%p30, %r3581, 32;
+	add.s32 	%r3580, %r73, %r10;
+	setp.lt.u32 	%p30, %r3580, 32;
 	@%p30 bra 	$L__BB1_28;
 
 $L__BB1_32:
-	setp.gt.u32 	%p31, %r47, %r3582;
+	setp.gt.u32 	%p31, %r47, %r3581;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -2238,11 +2704,11 @@ $L__BB1_32:
 
 $L__BB1_34:
 	cvta.to.global.u64 	%rd34, %rd60;
-	cvt.u32.u64 	%r76, %rd266;
+	cvt.u32.u64 	%r75, %rd266;
 	cvta.to.global.u64 	%rd35, %rd266;
-	cvt.u32.u64 	%r77, %rd267;
-	cvt.u32.u64 	%r78, %rd268;
-	cvt.u32.u64 	%r79, %rd269;
+	cvt.u32.u64 	%r76, %rd267;
+	cvt.u32.u64 	%r77, %rd268;
+	cvt.u32.u64 	%r78, %rd269;
 	cvta.to.global.u64 	%rd36, %rd267;
 	cvta.to.global.u64 	%rd37, %rd268;
 	cvta.to.global.u64 	%rd38, %rd269;
@@ -2281,101 +2747,100 @@ $L__BB1_34:
 
 $L__BB1_35:
 	.pragma "nounroll";
-	mov.u32 	%r80, %r3582;
+	mov.u32 	%r79, %r3581;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r3582, %r80, 1;
-	setp.le.u32 	%p32, %r47, %r3582;
+	add.s32 	%r3581, %r79, 1;
+	setp.le.u32 	%p32, %r47, %r3581;
 	@%p32 bra 	$L__BB1_50;
 
-	shl.b32 	%r313, %r6, 4;
-	and.b32  	%r314, %r313, 48;
-	or.b32  	%r315, %r314, 128;
-	setp.gt.u32 	%p33, %r315, 159;
-	add.s32 	%r316, %r80, 1;
-	and.b32  	%r317, %r316, 1;
-	shr.u32 	%r3583, %r6, 5;
-	bfi.b32 	%r319, %r3583, %r317, 1, 31;
-	mul.lo.s32 	%r320, %r316, 144;
-	mov.u32 	%r321, 144;
-	mul.lo.s32 	%r322, %r319, 5120;
-	or.b32  	%r323, %r314, %r322;
-	add.s32 	%r81, %r323, 32768;
-	add.s32 	%r324, %r320, %r76;
-	and.b32  	%r325, %r324, 31;
-	sub.s32 	%r326, %r321, %r314;
-	add.s32 	%r82, %r326, %r325;
-	add.s32 	%r327, %r320, %r314;
-	sub.s32 	%r328, %r327, %r325;
-	cvt.s64.s32 	%rd115, %r328;
-	shr.u32 	%r330, %r8, 2;
-	mad.lo.s32 	%r83, %r330, 160, %r81;
+	shl.b32 	%r312, %r6, 4;
+	and.b32  	%r313, %r312, 48;
+	or.b32  	%r314, %r313, 128;
+	setp.gt.u32 	%p33, %r314, 159;
+	add.s32 	%r315, %r79, 1;
+	and.b32  	%r316, %r315, 1;
+	shr.u32 	%r3582, %r6, 5;
+	bfi.b32 	%r318, %r3582, %r316, 1, 31;
+	mul.lo.s32 	%r319, %r315, 144;
+	mov.u32 	%r320, 144;
+	mul.lo.s32 	%r80, %r318, 5120;
+	add.s32 	%r321, %r319, %r75;
+	and.b32  	%r322, %r321, 31;
+	sub.s32 	%r323, %r320, %r313;
+	add.s32 	%r81, %r323, %r322;
+	add.s32 	%r324, %r319, %r313;
+	sub.s32 	%r325, %r324, %r322;
+	cvt.s64.s32 	%rd115, %r325;
+	mad.lo.s32 	%r328, %r12, 160, %r313;
+	add.s32 	%r329, %r328, %r80;
+	add.s32 	%r82, %r329, 32768;
 	mov.u64 	%rd116, shared;
-	cvt.u32.u64 	%r331, %rd116;
-	add.s32 	%r310, %r83, %r331;
+	cvt.u32.u64 	%r330, %rd116;
+	add.s32 	%r309, %r82, %r330;
 	add.s64 	%rd113, %rd35, %rd115;
 	// begin inline asm
-	cp.async.cg.shared.global [%r310], [%rd113], 16;
+	cp.async.cg.shared.global [%r309], [%rd113], 16;
 	// end inline asm
-	add.s32 	%r311, %r310, 64;
+	add.s32 	%r310, %r309, 64;
 	add.s64 	%rd114, %rd113, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r311], [%rd114], 16;
+	cp.async.cg.shared.global [%r310], [%rd114], 16;
 	// end inline asm
 	@%p33 bra 	$L__BB1_38;
 
-	setp.gt.u32 	%p34, %r82, 128;
+	setp.gt.u32 	%p34, %r81, 128;
 	selp.u16 	%rs8, 1, 0, %p34;
-	mul.wide.u16 	%r333, %rs8, 16;
+	mul.wide.u16 	%r332, %rs8, 16;
 	add.s64 	%rd117, %rd113, 128;
-	add.s32 	%r332, %r310, 128;
+	add.s32 	%r331, %r309, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r332], [%rd117], 16, %r333;
+	cp.async.cg.shared.global [%r331], [%rd117], 16, %r332;
 	// end inline asm
 
 $L__BB1_38:
-	mad.lo.s32 	%r342, %r80, 144, 144;
-	add.s32 	%r344, %r342, %r77;
-	and.b32  	%r345, %r344, 31;
-	add.s32 	%r84, %r326, %r345;
-	add.s32 	%r347, %r342, %r314;
-	sub.s32 	%r348, %r347, %r345;
-	cvt.s64.s32 	%rd121, %r348;
-	add.s32 	%r85, %r83, 1280;
-	add.s32 	%r336, %r85, %r331;
+	mad.lo.s32 	%r341, %r79, 144, 144;
+	add.s32 	%r343, %r341, %r76;
+	and.b32  	%r344, %r343, 31;
+	add.s32 	%r83, %r323, %r344;
+	add.s32 	%r346, %r341, %r313;
+	sub.s32 	%r347, %r346, %r344;
+	cvt.s64.s32 	%rd121, %r347;
+	add.s32 	%r84, %r329, 34048;
+	add.s32 	%r335, %r84, %r330;
 	add.s64 	%rd119, %rd36, %rd121;
 	// begin inline asm
-	cp.async.cg.shared.global [%r336], [%rd119], 16;
+	cp.async.cg.shared.global [%r335], [%rd119], 16;
 	// end inline asm
-	add.s32 	%r337, %r336, 64;
+	add.s32 	%r336, %r335, 64;
 	add.s64 	%rd120, %rd119, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r337], [%rd120], 16;
+	cp.async.cg.shared.global [%r336], [%rd120], 16;
 	// end inline asm
 	@%p33 bra 	$L__BB1_40;
 
-	setp.gt.u32 	%p36, %r84, 128;
+	setp.gt.u32 	%p36, %r83, 128;
 	selp.u16 	%rs9, 1, 0, %p36;
 	mul.wide.u16 	%r354, %rs9, 16;
 	add.s64 	%rd123, %rd119, 128;
-	add.s32 	%r353, %r336, 128;
+	add.s32 	%r353, %r335, 128;
 	// begin inline asm
 	cp.async.cg.shared.global [%r353], [%rd123], 16, %r354;
 	// end inline asm
 
 $L__BB1_40:
 	mov.u32 	%r364, 144;
-	add.s32 	%r365, %r342, %r78;
+	add.s32 	%r365, %r341, %r77;
 	and.b32  	%r366, %r365, 31;
-	sub.s32 	%r367, %r364, %r314;
-	add.s32 	%r86, %r367, %r366;
-	sub.s32 	%r369, %r347, %r366;
+	sub.s32 	%r367, %r364, %r313;
+	add.s32 	%r85, %r367, %r366;
+	sub.s32 	%r369, %r346, %r366;
 	cvt.s64.s32 	%rd127, %r369;
-	add.s32 	%r87, %r81, 2560;
-	mad.lo.s32 	%r88, %r330, 160, %r87;
-	add.s32 	%r357, %r88, %r331;
+	add.s32 	%r86, %r80, 35328;
+	add.s32 	%r87, %r328, %r86;
+	add.s32 	%r357, %r87, %r330;
 	add.s64 	%rd125, %rd37, %rd127;
 	// begin inline asm
 	cp.async.cg.shared.global [%r357], [%rd125], 16;
@@ -2387,41 +2852,41 @@ $L__BB1_40:
 	// end inline asm
 	@%p33 bra 	$L__BB1_42;
 
-	setp.gt.u32 	%p38, %r86, 128;
+	setp.gt.u32 	%p38, %r85, 128;
 	selp.u16 	%rs10, 1, 0, %p38;
-	mul.wide.u16 	%r374, %rs10, 16;
+	mul.wide.u16 	%r375, %rs10, 16;
 	add.s64 	%rd129, %rd125, 128;
-	add.s32 	%r373, %r357, 128;
+	add.s32 	%r374, %r357, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r373], [%rd129], 16, %r374;
+	cp.async.cg.shared.global [%r374], [%rd129], 16, %r375;
 	// end inline asm
 
 $L__BB1_42:
-	add.s32 	%r385, %r342, %r79;
-	and.b32  	%r386, %r385, 31;
-	add.s32 	%r89, %r367, %r386;
-	sub.s32 	%r389, %r347, %r386;
-	cvt.s64.s32 	%rd133, %r389;
-	add.s32 	%r90, %r88, 1280;
-	add.s32 	%r377, %r90, %r331;
+	add.s32 	%r386, %r341, %r78;
+	and.b32  	%r387, %r386, 31;
+	add.s32 	%r88, %r367, %r387;
+	sub.s32 	%r390, %r346, %r387;
+	cvt.s64.s32 	%rd133, %r390;
+	add.s32 	%r89, %r87, 1280;
+	add.s32 	%r378, %r89, %r330;
 	add.s64 	%rd131, %rd38, %rd133;
 	// begin inline asm
-	cp.async.cg.shared.global [%r377], [%rd131], 16;
+	cp.async.cg.shared.global [%r378], [%rd131], 16;
 	// end inline asm
-	add.s32 	%r378, %r377, 64;
+	add.s32 	%r379, %r378, 64;
 	add.s64 	%rd132, %rd131, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r378], [%rd132], 16;
+	cp.async.cg.shared.global [%r379], [%rd132], 16;
 	// end inline asm
 	@%p33 bra 	$L__BB1_44;
 
-	setp.gt.u32 	%p40, %r89, 128;
+	setp.gt.u32 	%p40, %r88, 128;
 	selp.u16 	%rs11, 1, 0, %p40;
-	mul.wide.u16 	%r395, %rs11, 16;
+	mul.wide.u16 	%r397, %rs11, 16;
 	add.s64 	%rd135, %rd131, 128;
-	add.s32 	%r394, %r377, 128;
+	add.s32 	%r396, %r378, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r394], [%rd135], 16, %r395;
+	cp.async.cg.shared.global [%r396], [%rd135], 16, %r397;
 	// end inline asm
 
 $L__BB1_44:
@@ -2429,2426 +2894,2423 @@ $L__BB1_44:
 
 $L__BB1_46:
 	.pragma "nounroll";
-	add.s32 	%r403, %r3583, %r9;
-	add.s32 	%r404, %r181, -1;
-	min.u32 	%r405, %r403, %r404;
-	shl.b32 	%r407, %r316, 8;
-	shl.b32 	%r410, %r6, 3;
-	and.b32  	%r411, %r410, 248;
-	or.b32  	%r412, %r407, %r411;
-	mad.lo.s32 	%r413, %r405, %r180, %r412;
-	shl.b32 	%r414, %r316, 14;
-	and.b32  	%r415, %r414, 16384;
-	add.s32 	%r417, %r415, %r331;
-	shl.b32 	%r418, %r3583, 9;
-	add.s32 	%r419, %r417, %r418;
-	and.b32  	%r420, %r6, 32;
-	shr.u32 	%r421, %r420, 5;
-	cvt.u16.u32 	%rs12, %r421;
-	mul.wide.u16 	%r422, %rs12, 4;
-	xor.b32  	%r423, %r422, %r8;
-	shl.b32 	%r424, %r423, 4;
-	add.s32 	%r400, %r419, %r424;
-	mul.wide.u32 	%rd139, %r413, 2;
+	add.s32 	%r405, %r3582, %r9;
+	add.s32 	%r406, %r180, -1;
+	min.u32 	%r407, %r405, %r406;
+	shl.b32 	%r409, %r315, 8;
+	shl.b32 	%r412, %r6, 3;
+	and.b32  	%r413, %r412, 248;
+	or.b32  	%r414, %r409, %r413;
+	mad.lo.s32 	%r415, %r407, %r179, %r414;
+	shl.b32 	%r416, %r315, 14;
+	and.b32  	%r417, %r416, 16384;
+	add.s32 	%r419, %r417, %r330;
+	shl.b32 	%r420, %r3582, 9;
+	add.s32 	%r421, %r419, %r420;
+	and.b32  	%r422, %r6, 32;
+	shr.u32 	%r423, %r422, 5;
+	cvt.u16.u32 	%rs12, %r423;
+	mul.wide.u16 	%r424, %rs12, 4;
+	xor.b32  	%r425, %r424, %r8;
+	shl.b32 	%r426, %r425, 4;
+	add.s32 	%r402, %r421, %r426;
+	mul.wide.u32 	%rd139, %r415, 2;
 	add.s64 	%rd137, %rd34, %rd139;
 	// begin inline asm
-	cp.async.cg.shared.global [%r400], [%rd137], 16;
+	cp.async.cg.shared.global [%r402], [%rd137], 16;
 	// end inline asm
-	add.s32 	%r93, %r3583, %r10;
-	setp.gt.u32 	%p42, %r93, 31;
+	add.s32 	%r92, %r3582, %r10;
+	setp.gt.u32 	%p42, %r92, 31;
 	@%p42 bra 	$L__BB1_50;
 
-	add.s32 	%r430, %r93, %r9;
-	min.u32 	%r432, %r430, %r404;
-	mad.lo.s32 	%r440, %r432, %r180, %r412;
-	shl.b32 	%r445, %r93, 9;
-	add.s32 	%r446, %r417, %r445;
-	shr.u32 	%r447, %r6, 5;
-	add.s32 	%r450, %r447, %r10;
-	cvt.u16.u32 	%rs13, %r450;
+	add.s32 	%r432, %r92, %r9;
+	min.u32 	%r434, %r432, %r406;
+	mad.lo.s32 	%r442, %r434, %r179, %r414;
+	shl.b32 	%r447, %r92, 9;
+	add.s32 	%r448, %r419, %r447;
+	shr.u32 	%r449, %r6, 5;
+	add.s32 	%r452, %r449, %r10;
+	cvt.u16.u32 	%rs13, %r452;
 	and.b16  	%rs14, %rs13, 1;
-	mul.wide.u16 	%r451, %rs14, 4;
-	xor.b32  	%r452, %r451, %r8;
-	shl.b32 	%r453, %r452, 4;
-	add.s32 	%r427, %r446, %r453;
-	mul.wide.u32 	%rd142, %r440, 2;
+	mul.wide.u16 	%r453, %rs14, 4;
+	xor.b32  	%r454, %r453, %r8;
+	shl.b32 	%r455, %r454, 4;
+	add.s32 	%r429, %r448, %r455;
+	mul.wide.u32 	%rd142, %r442, 2;
 	add.s64 	%rd140, %rd34, %rd142;
 	// begin inline asm
-	cp.async.cg.shared.global [%r427], [%rd140], 16;
+	cp.async.cg.shared.global [%r429], [%rd140], 16;
 	// end inline asm
-	add.s32 	%r94, %r93, %r10;
-	setp.gt.u32 	%p43, %r94, 31;
+	add.s32 	%r93, %r92, %r10;
+	setp.gt.u32 	%p43, %r93, 31;
 	@%p43 bra 	$L__BB1_50;
 
-	add.s32 	%r457, %r94, %r9;
-	min.u32 	%r459, %r457, %r404;
-	mad.lo.s32 	%r467, %r459, %r180, %r412;
-	shl.b32 	%r472, %r94, 9;
-	add.s32 	%r473, %r417, %r472;
-	add.s32 	%r454, %r473, %r424;
-	mul.wide.u32 	%rd145, %r467, 2;
+	add.s32 	%r459, %r93, %r9;
+	min.u32 	%r461, %r459, %r406;
+	mad.lo.s32 	%r469, %r461, %r179, %r414;
+	shl.b32 	%r474, %r93, 9;
+	add.s32 	%r475, %r419, %r474;
+	add.s32 	%r456, %r475, %r426;
+	mul.wide.u32 	%rd145, %r469, 2;
 	add.s64 	%rd143, %rd34, %rd145;
 	// begin inline asm
-	cp.async.cg.shared.global [%r454], [%rd143], 16;
+	cp.async.cg.shared.global [%r456], [%rd143], 16;
 	// end inline asm
-	add.s32 	%r95, %r94, %r10;
-	setp.gt.u32 	%p44, %r95, 31;
+	add.s32 	%r94, %r93, %r10;
+	setp.gt.u32 	%p44, %r94, 31;
 	@%p44 bra 	$L__BB1_50;
 
-	add.s32 	%r484, %r95, %r9;
-	min.u32 	%r486, %r484, %r404;
-	mad.lo.s32 	%r494, %r486, %r180, %r412;
-	shl.b32 	%r499, %r95, 9;
-	add.s32 	%r500, %r417, %r499;
-	add.s32 	%r481, %r500, %r453;
-	mul.wide.u32 	%rd148, %r494, 2;
+	add.s32 	%r486, %r94, %r9;
+	min.u32 	%r488, %r486, %r406;
+	mad.lo.s32 	%r496, %r488, %r179, %r414;
+	shl.b32 	%r501, %r94, 9;
+	add.s32 	%r502, %r419, %r501;
+	add.s32 	%r483, %r502, %r455;
+	mul.wide.u32 	%rd148, %r496, 2;
 	add.s64 	%rd146, %rd34, %rd148;
 	// begin inline asm
-	cp.async.cg.shared.global [%r481], [%rd146], 16;
+	cp.async.cg.shared.global [%r483], [%rd146], 16;
 	// end inline asm
-	add.s32 	%r3583, %r95, %r10;
-	setp.lt.u32 	%p45, %r3583, 32;
+	add.s32 	%r3582, %r94, %r10;
+	setp.lt.u32 	%p45, %r3582, 32;
 	@%p45 bra 	$L__BB1_46;
 
 $L__BB1_50:
-	setp.gt.u32 	%p46, %r47, %r3582;
+	setp.gt.u32 	%p46, %r47, %r3581;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r2717, %r6, 5;
-	and.b32  	%r2718, %r80, 1;
-	bfi.b32 	%r2719, %r2717, %r2718, 1, 31;
-	mul.lo.s32 	%r2720, %r2719, 5120;
-	add.s32 	%r2721, %r2720, 32768;
-	mul.lo.s32 	%r2724, %r12, 160;
-	add.s32 	%r2725, %r2721, %r2724;
-	mul.lo.s32 	%r2726, %r80, 144;
-	add.s32 	%r2727, %r2726, %r76;
-	and.b32  	%r2728, %r2727, 31;
-	or.b32  	%r2729, %r2725, %r2728;
-	and.b32  	%r2730, %r6, 3;
-	shl.b32 	%r2731, %r6, 3;
-	and.b32  	%r2732, %r2731, 24;
-	add.s32 	%r2733, %r2732, 16;
-	add.s32 	%r2734, %r2733, %r2729;
-	cvt.u64.u32 	%rd149, %r2734;
+	shr.u32 	%r2719, %r6, 5;
+	and.b32  	%r2720, %r79, 1;
+	bfi.b32 	%r2721, %r2719, %r2720, 1, 31;
+	mul.lo.s32 	%r2722, %r2721, 5120;
+	mad.lo.s32 	%r2725, %r12, 160, %r2722;
+	add.s32 	%r2726, %r2725, 32768;
+	mul.lo.s32 	%r2727, %r79, 144;
+	add.s32 	%r2728, %r2727, %r75;
+	and.b32  	%r2729, %r2728, 31;
+	or.b32  	%r2730, %r2729, %r2726;
+	and.b32  	%r2731, %r6, 3;
+	shl.b32 	%r2732, %r6, 3;
+	and.b32  	%r2733, %r2732, 24;
+	add.s32 	%r2734, %r2733, 16;
+	add.s32 	%r2735, %r2734, %r2730;
+	cvt.u64.u32 	%rd149, %r2735;
 	mov.u64 	%rd150, shared;
 	add.s64 	%rd151, %rd150, %rd149;
-	ld.shared.v2.u32 	{%r2735, %r2736}, [%rd151];
-	mov.u32 	%r2306, 0;
+	ld.shared.v2.u32 	{%r2736, %r2737}, [%rd151];
+	mov.u32 	%r2308, 0;
 	// begin inline asm
-	shf.r.wrap.b32 %r508, %r2735, %r2735, %r2306;
+	shf.r.wrap.b32 %r510, %r2736, %r2736, %r2308;
 	// end inline asm
-	and.b32  	%r2737, %r508, 252645135;
+	and.b32  	%r2738, %r510, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r512, %r2736, %r2736, %r2306;
+	shf.r.wrap.b32 %r514, %r2737, %r2737, %r2308;
 	// end inline asm
-	and.b32  	%r2738, %r512, 252645135;
-	cvt.u64.u32 	%rd152, %r2729;
+	and.b32  	%r2739, %r514, 252645135;
+	cvt.u64.u32 	%rd152, %r2730;
 	add.s64 	%rd153, %rd150, %rd152;
-	ld.shared.v4.u32 	{%r2739, %r2740, %r2741, %r2742}, [%rd153];
-	and.b32  	%r2746, %r2740, 1061109567;
+	ld.shared.v4.u32 	{%r2740, %r2741, %r2742, %r2743}, [%rd153];
 	and.b32  	%r2747, %r2741, 1061109567;
-	mov.u32 	%r2748, 20800;
-	prmt.b32 	%r2749, %r2746, %r2747, %r2748;
-	xor.b32  	%r520, %r2739, -2147483648;
-	mov.u32 	%r2750, 16704;
-	mov.u32 	%r2751, 1684300900;
-	prmt.b32 	%r517, %r2749, %r2751, %r2750;
-	mov.u32 	%r2615, 1677747200;
+	and.b32  	%r2748, %r2742, 1061109567;
+	mov.u32 	%r2749, 20800;
+	prmt.b32 	%r2750, %r2747, %r2748, %r2749;
+	xor.b32  	%r522, %r2740, -2147483648;
+	mov.u32 	%r2751, 16704;
+	mov.u32 	%r2752, 1684300900;
+	prmt.b32 	%r519, %r2750, %r2752, %r2751;
+	mov.u32 	%r2617, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r516, %r517, %r2615;
+	sub.rn.f16x2 %r518, %r519, %r2617;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r519, %r520, %r516;
+	mul.rn.f16x2 %r521, %r522, %r518;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r519; mov.b32 %r522, {a, a}; mov.b32 %r523, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r521; mov.b32 %r524, {a, a}; mov.b32 %r525, {b, b};}
 	// end inline asm
-	prmt.b32 	%r526, %r2737, %r2751, %r2750;
+	prmt.b32 	%r528, %r2738, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r525, %r526, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r528, %r525, %r522, %r523;
-	// end inline asm
-	mov.u32 	%r2752, 17218;
-	prmt.b32 	%r533, %r2737, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r532, %r533, %r2615;
+	sub.rn.f16x2 %r527, %r528, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r535, %r532, %r522, %r523;
+	fma.rn.f16x2 %r530, %r527, %r524, %r525;
 	// end inline asm
-	prmt.b32 	%r540, %r2738, %r2751, %r2750;
+	mov.u32 	%r2753, 17218;
+	prmt.b32 	%r535, %r2738, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r539, %r540, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r542, %r539, %r522, %r523;
-	// end inline asm
-	prmt.b32 	%r547, %r2738, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r546, %r547, %r2615;
+	sub.rn.f16x2 %r534, %r535, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r549, %r546, %r522, %r523;
+	fma.rn.f16x2 %r537, %r534, %r524, %r525;
 	// end inline asm
-	add.s32 	%r2753, %r2724, 1280;
-	add.s32 	%r2754, %r2753, %r2721;
-	add.s32 	%r2755, %r2726, %r77;
-	and.b32  	%r2756, %r2755, 31;
-	or.b32  	%r2757, %r2754, %r2756;
-	add.s32 	%r2758, %r2733, %r2757;
+	prmt.b32 	%r542, %r2739, %r2752, %r2751;
+	// begin inline asm
+	sub.rn.f16x2 %r541, %r542, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r544, %r541, %r524, %r525;
+	// end inline asm
+	prmt.b32 	%r549, %r2739, %r2752, %r2753;
+	// begin inline asm
+	sub.rn.f16x2 %r548, %r549, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r551, %r548, %r524, %r525;
+	// end inline asm
+	add.s32 	%r2754, %r2727, %r76;
+	and.b32  	%r2755, %r2754, 31;
+	or.b32  	%r2756, %r2726, %r2755;
+	add.s32 	%r2757, %r2756, 1280;
+	add.s32 	%r2758, %r2734, %r2757;
 	cvt.u64.u32 	%rd154, %r2758;
 	add.s64 	%rd155, %rd150, %rd154;
 	ld.shared.v2.u32 	{%r2759, %r2760}, [%rd155];
 	// begin inline asm
-	shf.r.wrap.b32 %r553, %r2759, %r2759, %r2306;
+	shf.r.wrap.b32 %r555, %r2759, %r2759, %r2308;
 	// end inline asm
-	and.b32  	%r2761, %r553, 252645135;
+	and.b32  	%r2761, %r555, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r557, %r2760, %r2760, %r2306;
+	shf.r.wrap.b32 %r559, %r2760, %r2760, %r2308;
 	// end inline asm
-	and.b32  	%r2762, %r557, 252645135;
+	and.b32  	%r2762, %r559, 252645135;
 	cvt.u64.u32 	%rd156, %r2757;
 	add.s64 	%rd157, %rd150, %rd156;
 	ld.shared.v4.u32 	{%r2763, %r2764, %r2765, %r2766}, [%rd157];
 	and.b32  	%r2770, %r2764, 1061109567;
 	and.b32  	%r2771, %r2765, 1061109567;
-	prmt.b32 	%r2772, %r2770, %r2771, %r2748;
-	xor.b32  	%r565, %r2763, -2147483648;
-	prmt.b32 	%r562, %r2772, %r2751, %r2750;
+	prmt.b32 	%r2772, %r2770, %r2771, %r2749;
+	xor.b32  	%r567, %r2763, -2147483648;
+	prmt.b32 	%r564, %r2772, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r561, %r562, %r2615;
+	sub.rn.f16x2 %r563, %r564, %r2617;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r564, %r565, %r561;
+	mul.rn.f16x2 %r566, %r567, %r563;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r564; mov.b32 %r567, {a, a}; mov.b32 %r568, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r566; mov.b32 %r569, {a, a}; mov.b32 %r570, {b, b};}
 	// end inline asm
-	prmt.b32 	%r571, %r2761, %r2751, %r2750;
+	prmt.b32 	%r573, %r2761, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r570, %r571, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r573, %r570, %r567, %r568;
-	// end inline asm
-	prmt.b32 	%r578, %r2761, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r577, %r578, %r2615;
+	sub.rn.f16x2 %r572, %r573, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r580, %r577, %r567, %r568;
+	fma.rn.f16x2 %r575, %r572, %r569, %r570;
 	// end inline asm
-	prmt.b32 	%r585, %r2762, %r2751, %r2750;
+	prmt.b32 	%r580, %r2761, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r584, %r585, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r587, %r584, %r567, %r568;
-	// end inline asm
-	prmt.b32 	%r592, %r2762, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r591, %r592, %r2615;
+	sub.rn.f16x2 %r579, %r580, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r594, %r591, %r567, %r568;
+	fma.rn.f16x2 %r582, %r579, %r569, %r570;
 	// end inline asm
-	add.s32 	%r2773, %r2720, 35328;
-	add.s32 	%r2774, %r2773, %r2724;
-	add.s32 	%r2775, %r2726, %r78;
-	and.b32  	%r2776, %r2775, 31;
-	or.b32  	%r2777, %r2774, %r2776;
-	add.s32 	%r2778, %r2733, %r2777;
-	cvt.u64.u32 	%rd158, %r2778;
+	prmt.b32 	%r587, %r2762, %r2752, %r2751;
+	// begin inline asm
+	sub.rn.f16x2 %r586, %r587, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r589, %r586, %r569, %r570;
+	// end inline asm
+	prmt.b32 	%r594, %r2762, %r2752, %r2753;
+	// begin inline asm
+	sub.rn.f16x2 %r593, %r594, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r596, %r593, %r569, %r570;
+	// end inline asm
+	add.s32 	%r2773, %r2725, 35328;
+	add.s32 	%r2774, %r2727, %r77;
+	and.b32  	%r2775, %r2774, 31;
+	or.b32  	%r2776, %r2775, %r2773;
+	add.s32 	%r2777, %r2734, %r2776;
+	cvt.u64.u32 	%rd158, %r2777;
 	add.s64 	%rd159, %rd150, %rd158;
-	ld.shared.v2.u32 	{%r2779, %r2780}, [%rd159];
+	ld.shared.v2.u32 	{%r2778, %r2779}, [%rd159];
 	// begin inline asm
-	shf.r.wrap.b32 %r598, %r2779, %r2779, %r2306;
+	shf.r.wrap.b32 %r600, %r2778, %r2778, %r2308;
 	// end inline asm
-	and.b32  	%r2781, %r598, 252645135;
+	and.b32  	%r2780, %r600, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r602, %r2780, %r2780, %r2306;
+	shf.r.wrap.b32 %r604, %r2779, %r2779, %r2308;
 	// end inline asm
-	and.b32  	%r2782, %r602, 252645135;
-	cvt.u64.u32 	%rd160, %r2777;
+	and.b32  	%r2781, %r604, 252645135;
+	cvt.u64.u32 	%rd160, %r2776;
 	add.s64 	%rd161, %rd150, %rd160;
-	ld.shared.v4.u32 	{%r2783, %r2784, %r2785, %r2786}, [%rd161];
+	ld.shared.v4.u32 	{%r2782, %r2783, %r2784, %r2785}, [%rd161];
+	and.b32  	%r2789, %r2783, 1061109567;
 	and.b32  	%r2790, %r2784, 1061109567;
-	and.b32  	%r2791, %r2785, 1061109567;
-	prmt.b32 	%r2792, %r2790, %r2791, %r2748;
-	xor.b32  	%r610, %r2783, -2147483648;
-	prmt.b32 	%r607, %r2792, %r2751, %r2750;
+	prmt.b32 	%r2791, %r2789, %r2790, %r2749;
+	xor.b32  	%r612, %r2782, -2147483648;
+	prmt.b32 	%r609, %r2791, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r606, %r607, %r2615;
+	sub.rn.f16x2 %r608, %r609, %r2617;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r609, %r610, %r606;
+	mul.rn.f16x2 %r611, %r612, %r608;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r609; mov.b32 %r612, {a, a}; mov.b32 %r613, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r611; mov.b32 %r614, {a, a}; mov.b32 %r615, {b, b};}
 	// end inline asm
-	prmt.b32 	%r616, %r2781, %r2751, %r2750;
+	prmt.b32 	%r618, %r2780, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r615, %r616, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r618, %r615, %r612, %r613;
-	// end inline asm
-	prmt.b32 	%r623, %r2781, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r622, %r623, %r2615;
+	sub.rn.f16x2 %r617, %r618, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r625, %r622, %r612, %r613;
+	fma.rn.f16x2 %r620, %r617, %r614, %r615;
 	// end inline asm
-	prmt.b32 	%r630, %r2782, %r2751, %r2750;
+	prmt.b32 	%r625, %r2780, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r629, %r630, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r632, %r629, %r612, %r613;
-	// end inline asm
-	prmt.b32 	%r637, %r2782, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r636, %r637, %r2615;
+	sub.rn.f16x2 %r624, %r625, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r639, %r636, %r612, %r613;
+	fma.rn.f16x2 %r627, %r624, %r614, %r615;
 	// end inline asm
-	add.s32 	%r2793, %r2753, %r2773;
-	add.s32 	%r2794, %r2726, %r79;
-	and.b32  	%r2795, %r2794, 31;
-	or.b32  	%r2796, %r2793, %r2795;
-	add.s32 	%r2797, %r2733, %r2796;
-	cvt.u64.u32 	%rd162, %r2797;
+	prmt.b32 	%r632, %r2781, %r2752, %r2751;
+	// begin inline asm
+	sub.rn.f16x2 %r631, %r632, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r634, %r631, %r614, %r615;
+	// end inline asm
+	prmt.b32 	%r639, %r2781, %r2752, %r2753;
+	// begin inline asm
+	sub.rn.f16x2 %r638, %r639, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r641, %r638, %r614, %r615;
+	// end inline asm
+	add.s32 	%r2792, %r2727, %r78;
+	and.b32  	%r2793, %r2792, 31;
+	or.b32  	%r2794, %r2773, %r2793;
+	add.s32 	%r2795, %r2794, 1280;
+	add.s32 	%r2796, %r2734, %r2795;
+	cvt.u64.u32 	%rd162, %r2796;
 	add.s64 	%rd163, %rd150, %rd162;
-	ld.shared.v2.u32 	{%r2798, %r2799}, [%rd163];
+	ld.shared.v2.u32 	{%r2797, %r2798}, [%rd163];
 	// begin inline asm
-	shf.r.wrap.b32 %r643, %r2798, %r2798, %r2306;
+	shf.r.wrap.b32 %r645, %r2797, %r2797, %r2308;
 	// end inline asm
-	and.b32  	%r2800, %r643, 252645135;
+	and.b32  	%r2799, %r645, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r647, %r2799, %r2799, %r2306;
+	shf.r.wrap.b32 %r649, %r2798, %r2798, %r2308;
 	// end inline asm
-	and.b32  	%r2801, %r647, 252645135;
-	cvt.u64.u32 	%rd164, %r2796;
+	and.b32  	%r2800, %r649, 252645135;
+	cvt.u64.u32 	%rd164, %r2795;
 	add.s64 	%rd165, %rd150, %rd164;
-	ld.shared.v4.u32 	{%r2802, %r2803, %r2804, %r2805}, [%rd165];
+	ld.shared.v4.u32 	{%r2801, %r2802, %r2803, %r2804}, [%rd165];
+	and.b32  	%r2808, %r2802, 1061109567;
 	and.b32  	%r2809, %r2803, 1061109567;
-	and.b32  	%r2810, %r2804, 1061109567;
-	prmt.b32 	%r2811, %r2809, %r2810, %r2748;
-	xor.b32  	%r655, %r2802, -2147483648;
-	prmt.b32 	%r652, %r2811, %r2751, %r2750;
+	prmt.b32 	%r2810, %r2808, %r2809, %r2749;
+	xor.b32  	%r657, %r2801, -2147483648;
+	prmt.b32 	%r654, %r2810, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r651, %r652, %r2615;
+	sub.rn.f16x2 %r653, %r654, %r2617;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r654, %r655, %r651;
+	mul.rn.f16x2 %r656, %r657, %r653;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r654; mov.b32 %r657, {a, a}; mov.b32 %r658, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r656; mov.b32 %r659, {a, a}; mov.b32 %r660, {b, b};}
 	// end inline asm
-	prmt.b32 	%r661, %r2800, %r2751, %r2750;
+	prmt.b32 	%r663, %r2799, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r660, %r661, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r663, %r660, %r657, %r658;
-	// end inline asm
-	prmt.b32 	%r668, %r2800, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r667, %r668, %r2615;
+	sub.rn.f16x2 %r662, %r663, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r670, %r667, %r657, %r658;
+	fma.rn.f16x2 %r665, %r662, %r659, %r660;
 	// end inline asm
-	prmt.b32 	%r675, %r2801, %r2751, %r2750;
+	prmt.b32 	%r670, %r2799, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r674, %r675, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r677, %r674, %r657, %r658;
-	// end inline asm
-	prmt.b32 	%r682, %r2801, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r681, %r682, %r2615;
+	sub.rn.f16x2 %r669, %r670, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r684, %r681, %r657, %r658;
+	fma.rn.f16x2 %r672, %r669, %r659, %r660;
 	// end inline asm
-	shl.b32 	%r2812, %r80, 14;
-	and.b32  	%r2813, %r2812, 16384;
-	shr.u32 	%r2815, %r8, 2;
-	shl.b32 	%r2816, %r2815, 9;
-	or.b32  	%r2817, %r2813, %r2816;
-	and.b32  	%r2818, %r2815, 1;
-	and.b32  	%r2819, %r6, 4;
-	bfi.b32 	%r2820, %r2818, %r2730, 2, 1;
-	shl.b32 	%r2821, %r2820, 4;
-	mov.u32 	%r2582, 4;
-	or.b32  	%r2822, %r2817, %r2821;
-	cvt.u64.u32 	%rd166, %r2822;
+	prmt.b32 	%r677, %r2800, %r2752, %r2751;
+	// begin inline asm
+	sub.rn.f16x2 %r676, %r677, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r679, %r676, %r659, %r660;
+	// end inline asm
+	prmt.b32 	%r684, %r2800, %r2752, %r2753;
+	// begin inline asm
+	sub.rn.f16x2 %r683, %r684, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r686, %r683, %r659, %r660;
+	// end inline asm
+	shl.b32 	%r2811, %r79, 14;
+	and.b32  	%r2812, %r2811, 16384;
+	shr.u32 	%r2814, %r8, 2;
+	shl.b32 	%r2815, %r2814, 9;
+	or.b32  	%r2816, %r2812, %r2815;
+	and.b32  	%r2817, %r2814, 1;
+	and.b32  	%r2818, %r6, 4;
+	bfi.b32 	%r2819, %r2817, %r2731, 2, 1;
+	shl.b32 	%r2820, %r2819, 4;
+	mov.u32 	%r2584, 4;
+	or.b32  	%r2821, %r2816, %r2820;
+	cvt.u64.u32 	%rd166, %r2821;
 	add.s64 	%rd167, %rd150, %rd166;
-	ld.shared.v4.u32 	{%r2823, %r2824, %r2825, %r2826}, [%rd167];
+	ld.shared.v4.u32 	{%r2822, %r2823, %r2824, %r2825}, [%rd167];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r528,%r573,%r535,%r580}, {%r2823,%r2824}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r530,%r575,%r537,%r582}, {%r2822,%r2823}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r618,%r663,%r625,%r670}, {%r2823,%r2824}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r620,%r665,%r627,%r672}, {%r2822,%r2823}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r542,%r587,%r549,%r594}, {%r2825,%r2826}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r544,%r589,%r551,%r596}, {%r2824,%r2825}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r632,%r677,%r639,%r684}, {%r2825,%r2826}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r634,%r679,%r641,%r686}, {%r2824,%r2825}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2827, %r2828, %r2829, %r2830}, [%rd167+4096];
+	ld.shared.v4.u32 	{%r2826, %r2827, %r2828, %r2829}, [%rd167+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r528,%r573,%r535,%r580}, {%r2827,%r2828}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r618,%r663,%r625,%r670}, {%r2827,%r2828}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r530,%r575,%r537,%r582}, {%r2826,%r2827}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r542,%r587,%r549,%r594}, {%r2829,%r2830}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r620,%r665,%r627,%r672}, {%r2826,%r2827}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r632,%r677,%r639,%r684}, {%r2829,%r2830}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2831, %r2832, %r2833, %r2834}, [%rd167+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r528,%r573,%r535,%r580}, {%r2831,%r2832}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r544,%r589,%r551,%r596}, {%r2828,%r2829}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r618,%r663,%r625,%r670}, {%r2831,%r2832}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r634,%r679,%r641,%r686}, {%r2828,%r2829}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2830, %r2831, %r2832, %r2833}, [%rd167+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r530,%r575,%r537,%r582}, {%r2830,%r2831}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r542,%r587,%r549,%r594}, {%r2833,%r2834}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r620,%r665,%r627,%r672}, {%r2830,%r2831}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r632,%r677,%r639,%r684}, {%r2833,%r2834}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2835, %r2836, %r2837, %r2838}, [%rd167+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r528,%r573,%r535,%r580}, {%r2835,%r2836}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r544,%r589,%r551,%r596}, {%r2832,%r2833}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r618,%r663,%r625,%r670}, {%r2835,%r2836}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r634,%r679,%r641,%r686}, {%r2832,%r2833}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2834, %r2835, %r2836, %r2837}, [%rd167+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r530,%r575,%r537,%r582}, {%r2834,%r2835}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r542,%r587,%r549,%r594}, {%r2837,%r2838}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r620,%r665,%r627,%r672}, {%r2834,%r2835}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r632,%r677,%r639,%r684}, {%r2837,%r2838}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r544,%r589,%r551,%r596}, {%r2836,%r2837}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	ld.shared.v2.u32 	{%r2839, %r2840}, [%rd151];
 	// begin inline asm
-	shf.r.wrap.b32 %r784, %r2839, %r2839, %r2582;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r634,%r679,%r641,%r686}, {%r2836,%r2837}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	and.b32  	%r2841, %r784, 252645135;
+	ld.shared.v2.u32 	{%r2838, %r2839}, [%rd151];
 	// begin inline asm
-	shf.r.wrap.b32 %r788, %r2840, %r2840, %r2582;
+	shf.r.wrap.b32 %r786, %r2838, %r2838, %r2584;
 	// end inline asm
-	and.b32  	%r2842, %r788, 252645135;
-	ld.shared.v4.u32 	{%r2843, %r2844, %r2845, %r2846}, [%rd153];
+	and.b32  	%r2840, %r786, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r790, %r2839, %r2839, %r2584;
+	// end inline asm
+	and.b32  	%r2841, %r790, 252645135;
+	ld.shared.v4.u32 	{%r2842, %r2843, %r2844, %r2845}, [%rd153];
+	and.b32  	%r2849, %r2843, 1061109567;
 	and.b32  	%r2850, %r2844, 1061109567;
-	and.b32  	%r2851, %r2845, 1061109567;
-	prmt.b32 	%r2852, %r2850, %r2851, %r2748;
-	xor.b32  	%r796, %r2843, -2147483648;
-	prmt.b32 	%r793, %r2852, %r2751, %r2752;
+	prmt.b32 	%r2851, %r2849, %r2850, %r2749;
+	xor.b32  	%r798, %r2842, -2147483648;
+	prmt.b32 	%r795, %r2851, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r792, %r793, %r2615;
+	sub.rn.f16x2 %r794, %r795, %r2617;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r795, %r796, %r792;
+	mul.rn.f16x2 %r797, %r798, %r794;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r795; mov.b32 %r798, {a, a}; mov.b32 %r799, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r797; mov.b32 %r800, {a, a}; mov.b32 %r801, {b, b};}
 	// end inline asm
-	prmt.b32 	%r802, %r2841, %r2751, %r2750;
+	prmt.b32 	%r804, %r2840, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r801, %r802, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r804, %r801, %r798, %r799;
-	// end inline asm
-	prmt.b32 	%r809, %r2841, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r808, %r809, %r2615;
+	sub.rn.f16x2 %r803, %r804, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r811, %r808, %r798, %r799;
+	fma.rn.f16x2 %r806, %r803, %r800, %r801;
 	// end inline asm
-	prmt.b32 	%r816, %r2842, %r2751, %r2750;
+	prmt.b32 	%r811, %r2840, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r815, %r816, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r818, %r815, %r798, %r799;
-	// end inline asm
-	prmt.b32 	%r823, %r2842, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r822, %r823, %r2615;
+	sub.rn.f16x2 %r810, %r811, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r825, %r822, %r798, %r799;
+	fma.rn.f16x2 %r813, %r810, %r800, %r801;
 	// end inline asm
-	ld.shared.v2.u32 	{%r2853, %r2854}, [%rd155];
+	prmt.b32 	%r818, %r2841, %r2752, %r2751;
 	// begin inline asm
-	shf.r.wrap.b32 %r829, %r2853, %r2853, %r2582;
+	sub.rn.f16x2 %r817, %r818, %r2617;
 	// end inline asm
-	and.b32  	%r2855, %r829, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r833, %r2854, %r2854, %r2582;
+	fma.rn.f16x2 %r820, %r817, %r800, %r801;
 	// end inline asm
-	and.b32  	%r2856, %r833, 252645135;
-	ld.shared.v4.u32 	{%r2857, %r2858, %r2859, %r2860}, [%rd157];
+	prmt.b32 	%r825, %r2841, %r2752, %r2753;
+	// begin inline asm
+	sub.rn.f16x2 %r824, %r825, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r827, %r824, %r800, %r801;
+	// end inline asm
+	ld.shared.v2.u32 	{%r2852, %r2853}, [%rd155];
+	// begin inline asm
+	shf.r.wrap.b32 %r831, %r2852, %r2852, %r2584;
+	// end inline asm
+	and.b32  	%r2854, %r831, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r835, %r2853, %r2853, %r2584;
+	// end inline asm
+	and.b32  	%r2855, %r835, 252645135;
+	ld.shared.v4.u32 	{%r2856, %r2857, %r2858, %r2859}, [%rd157];
+	and.b32  	%r2863, %r2857, 1061109567;
 	and.b32  	%r2864, %r2858, 1061109567;
-	and.b32  	%r2865, %r2859, 1061109567;
-	prmt.b32 	%r2866, %r2864, %r2865, %r2748;
-	xor.b32  	%r841, %r2857, -2147483648;
-	prmt.b32 	%r838, %r2866, %r2751, %r2752;
+	prmt.b32 	%r2865, %r2863, %r2864, %r2749;
+	xor.b32  	%r843, %r2856, -2147483648;
+	prmt.b32 	%r840, %r2865, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r837, %r838, %r2615;
+	sub.rn.f16x2 %r839, %r840, %r2617;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r840, %r841, %r837;
+	mul.rn.f16x2 %r842, %r843, %r839;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r840; mov.b32 %r843, {a, a}; mov.b32 %r844, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r842; mov.b32 %r845, {a, a}; mov.b32 %r846, {b, b};}
 	// end inline asm
-	prmt.b32 	%r847, %r2855, %r2751, %r2750;
+	prmt.b32 	%r849, %r2854, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r846, %r847, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r849, %r846, %r843, %r844;
-	// end inline asm
-	prmt.b32 	%r854, %r2855, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r853, %r854, %r2615;
+	sub.rn.f16x2 %r848, %r849, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r856, %r853, %r843, %r844;
+	fma.rn.f16x2 %r851, %r848, %r845, %r846;
 	// end inline asm
-	prmt.b32 	%r861, %r2856, %r2751, %r2750;
+	prmt.b32 	%r856, %r2854, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r860, %r861, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r863, %r860, %r843, %r844;
-	// end inline asm
-	prmt.b32 	%r868, %r2856, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r867, %r868, %r2615;
+	sub.rn.f16x2 %r855, %r856, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r870, %r867, %r843, %r844;
+	fma.rn.f16x2 %r858, %r855, %r845, %r846;
 	// end inline asm
-	ld.shared.v2.u32 	{%r2867, %r2868}, [%rd159];
+	prmt.b32 	%r863, %r2855, %r2752, %r2751;
 	// begin inline asm
-	shf.r.wrap.b32 %r874, %r2867, %r2867, %r2582;
+	sub.rn.f16x2 %r862, %r863, %r2617;
 	// end inline asm
-	and.b32  	%r2869, %r874, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r878, %r2868, %r2868, %r2582;
+	fma.rn.f16x2 %r865, %r862, %r845, %r846;
 	// end inline asm
-	and.b32  	%r2870, %r878, 252645135;
-	ld.shared.v4.u32 	{%r2871, %r2872, %r2873, %r2874}, [%rd161];
+	prmt.b32 	%r870, %r2855, %r2752, %r2753;
+	// begin inline asm
+	sub.rn.f16x2 %r869, %r870, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r872, %r869, %r845, %r846;
+	// end inline asm
+	ld.shared.v2.u32 	{%r2866, %r2867}, [%rd159];
+	// begin inline asm
+	shf.r.wrap.b32 %r876, %r2866, %r2866, %r2584;
+	// end inline asm
+	and.b32  	%r2868, %r876, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r880, %r2867, %r2867, %r2584;
+	// end inline asm
+	and.b32  	%r2869, %r880, 252645135;
+	ld.shared.v4.u32 	{%r2870, %r2871, %r2872, %r2873}, [%rd161];
+	and.b32  	%r2877, %r2871, 1061109567;
 	and.b32  	%r2878, %r2872, 1061109567;
-	and.b32  	%r2879, %r2873, 1061109567;
-	prmt.b32 	%r2880, %r2878, %r2879, %r2748;
-	xor.b32  	%r886, %r2871, -2147483648;
-	prmt.b32 	%r883, %r2880, %r2751, %r2752;
+	prmt.b32 	%r2879, %r2877, %r2878, %r2749;
+	xor.b32  	%r888, %r2870, -2147483648;
+	prmt.b32 	%r885, %r2879, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r882, %r883, %r2615;
+	sub.rn.f16x2 %r884, %r885, %r2617;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r885, %r886, %r882;
+	mul.rn.f16x2 %r887, %r888, %r884;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r885; mov.b32 %r888, {a, a}; mov.b32 %r889, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r887; mov.b32 %r890, {a, a}; mov.b32 %r891, {b, b};}
 	// end inline asm
-	prmt.b32 	%r892, %r2869, %r2751, %r2750;
+	prmt.b32 	%r894, %r2868, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r891, %r892, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r894, %r891, %r888, %r889;
-	// end inline asm
-	prmt.b32 	%r899, %r2869, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r898, %r899, %r2615;
+	sub.rn.f16x2 %r893, %r894, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r901, %r898, %r888, %r889;
+	fma.rn.f16x2 %r896, %r893, %r890, %r891;
 	// end inline asm
-	prmt.b32 	%r906, %r2870, %r2751, %r2750;
+	prmt.b32 	%r901, %r2868, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r905, %r906, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r908, %r905, %r888, %r889;
-	// end inline asm
-	prmt.b32 	%r913, %r2870, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r912, %r913, %r2615;
+	sub.rn.f16x2 %r900, %r901, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r915, %r912, %r888, %r889;
+	fma.rn.f16x2 %r903, %r900, %r890, %r891;
 	// end inline asm
-	ld.shared.v2.u32 	{%r2881, %r2882}, [%rd163];
+	prmt.b32 	%r908, %r2869, %r2752, %r2751;
 	// begin inline asm
-	shf.r.wrap.b32 %r919, %r2881, %r2881, %r2582;
+	sub.rn.f16x2 %r907, %r908, %r2617;
 	// end inline asm
-	and.b32  	%r2883, %r919, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r923, %r2882, %r2882, %r2582;
+	fma.rn.f16x2 %r910, %r907, %r890, %r891;
 	// end inline asm
-	and.b32  	%r2884, %r923, 252645135;
-	ld.shared.v4.u32 	{%r2885, %r2886, %r2887, %r2888}, [%rd165];
+	prmt.b32 	%r915, %r2869, %r2752, %r2753;
+	// begin inline asm
+	sub.rn.f16x2 %r914, %r915, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r917, %r914, %r890, %r891;
+	// end inline asm
+	ld.shared.v2.u32 	{%r2880, %r2881}, [%rd163];
+	// begin inline asm
+	shf.r.wrap.b32 %r921, %r2880, %r2880, %r2584;
+	// end inline asm
+	and.b32  	%r2882, %r921, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r925, %r2881, %r2881, %r2584;
+	// end inline asm
+	and.b32  	%r2883, %r925, 252645135;
+	ld.shared.v4.u32 	{%r2884, %r2885, %r2886, %r2887}, [%rd165];
+	and.b32  	%r2891, %r2885, 1061109567;
 	and.b32  	%r2892, %r2886, 1061109567;
-	and.b32  	%r2893, %r2887, 1061109567;
-	prmt.b32 	%r2894, %r2892, %r2893, %r2748;
-	xor.b32  	%r931, %r2885, -2147483648;
-	prmt.b32 	%r928, %r2894, %r2751, %r2752;
+	prmt.b32 	%r2893, %r2891, %r2892, %r2749;
+	xor.b32  	%r933, %r2884, -2147483648;
+	prmt.b32 	%r930, %r2893, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r927, %r928, %r2615;
+	sub.rn.f16x2 %r929, %r930, %r2617;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r930, %r931, %r927;
+	mul.rn.f16x2 %r932, %r933, %r929;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r930; mov.b32 %r933, {a, a}; mov.b32 %r934, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r932; mov.b32 %r935, {a, a}; mov.b32 %r936, {b, b};}
 	// end inline asm
-	prmt.b32 	%r937, %r2883, %r2751, %r2750;
+	prmt.b32 	%r939, %r2882, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r936, %r937, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r939, %r936, %r933, %r934;
-	// end inline asm
-	prmt.b32 	%r944, %r2883, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r943, %r944, %r2615;
+	sub.rn.f16x2 %r938, %r939, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r946, %r943, %r933, %r934;
+	fma.rn.f16x2 %r941, %r938, %r935, %r936;
 	// end inline asm
-	prmt.b32 	%r951, %r2884, %r2751, %r2750;
+	prmt.b32 	%r946, %r2882, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r950, %r951, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r953, %r950, %r933, %r934;
-	// end inline asm
-	prmt.b32 	%r958, %r2884, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r957, %r958, %r2615;
+	sub.rn.f16x2 %r945, %r946, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r960, %r957, %r933, %r934;
+	fma.rn.f16x2 %r948, %r945, %r935, %r936;
 	// end inline asm
-	or.b32  	%r2895, %r2730, 4;
-	xor.b32  	%r2896, %r2895, %r2819;
-	shl.b32 	%r2897, %r2896, 4;
-	or.b32  	%r2898, %r2817, %r2897;
-	cvt.u64.u32 	%rd168, %r2898;
+	prmt.b32 	%r953, %r2883, %r2752, %r2751;
+	// begin inline asm
+	sub.rn.f16x2 %r952, %r953, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r955, %r952, %r935, %r936;
+	// end inline asm
+	prmt.b32 	%r960, %r2883, %r2752, %r2753;
+	// begin inline asm
+	sub.rn.f16x2 %r959, %r960, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r962, %r959, %r935, %r936;
+	// end inline asm
+	or.b32  	%r2894, %r2731, 4;
+	xor.b32  	%r2895, %r2894, %r2818;
+	shl.b32 	%r2896, %r2895, 4;
+	or.b32  	%r2897, %r2816, %r2896;
+	cvt.u64.u32 	%rd168, %r2897;
 	add.s64 	%rd169, %rd150, %rd168;
-	ld.shared.v4.u32 	{%r2899, %r2900, %r2901, %r2902}, [%rd169];
+	ld.shared.v4.u32 	{%r2898, %r2899, %r2900, %r2901}, [%rd169];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r804,%r849,%r811,%r856}, {%r2899,%r2900}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r806,%r851,%r813,%r858}, {%r2898,%r2899}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r894,%r939,%r901,%r946}, {%r2899,%r2900}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r896,%r941,%r903,%r948}, {%r2898,%r2899}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r818,%r863,%r825,%r870}, {%r2901,%r2902}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r820,%r865,%r827,%r872}, {%r2900,%r2901}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r908,%r953,%r915,%r960}, {%r2901,%r2902}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r910,%r955,%r917,%r962}, {%r2900,%r2901}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2903, %r2904, %r2905, %r2906}, [%rd169+4096];
+	ld.shared.v4.u32 	{%r2902, %r2903, %r2904, %r2905}, [%rd169+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r804,%r849,%r811,%r856}, {%r2903,%r2904}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r894,%r939,%r901,%r946}, {%r2903,%r2904}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r806,%r851,%r813,%r858}, {%r2902,%r2903}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r818,%r863,%r825,%r870}, {%r2905,%r2906}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r896,%r941,%r903,%r948}, {%r2902,%r2903}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r908,%r953,%r915,%r960}, {%r2905,%r2906}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2907, %r2908, %r2909, %r2910}, [%rd169+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r804,%r849,%r811,%r856}, {%r2907,%r2908}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r820,%r865,%r827,%r872}, {%r2904,%r2905}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r894,%r939,%r901,%r946}, {%r2907,%r2908}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r910,%r955,%r917,%r962}, {%r2904,%r2905}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2906, %r2907, %r2908, %r2909}, [%rd169+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r806,%r851,%r813,%r858}, {%r2906,%r2907}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r818,%r863,%r825,%r870}, {%r2909,%r2910}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r896,%r941,%r903,%r948}, {%r2906,%r2907}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r908,%r953,%r915,%r960}, {%r2909,%r2910}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2911, %r2912, %r2913, %r2914}, [%rd169+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r804,%r849,%r811,%r856}, {%r2911,%r2912}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r820,%r865,%r827,%r872}, {%r2908,%r2909}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r894,%r939,%r901,%r946}, {%r2911,%r2912}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r910,%r955,%r917,%r962}, {%r2908,%r2909}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2910, %r2911, %r2912, %r2913}, [%rd169+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r806,%r851,%r813,%r858}, {%r2910,%r2911}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r818,%r863,%r825,%r870}, {%r2913,%r2914}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r896,%r941,%r903,%r948}, {%r2910,%r2911}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r908,%r953,%r915,%r960}, {%r2913,%r2914}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r820,%r865,%r827,%r872}, {%r2912,%r2913}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	add.s32 	%r2915, %r2732, 48;
-	add.s32 	%r2916, %r2915, %r2729;
-	cvt.u64.u32 	%rd170, %r2916;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r910,%r955,%r917,%r962}, {%r2912,%r2913}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	add.s32 	%r2914, %r2733, 48;
+	add.s32 	%r2915, %r2914, %r2730;
+	cvt.u64.u32 	%rd170, %r2915;
 	add.s64 	%rd171, %rd150, %rd170;
-	ld.shared.v2.u32 	{%r2917, %r2918}, [%rd171];
+	ld.shared.v2.u32 	{%r2916, %r2917}, [%rd171];
 	// begin inline asm
-	shf.r.wrap.b32 %r1060, %r2917, %r2917, %r2306;
+	shf.r.wrap.b32 %r1062, %r2916, %r2916, %r2308;
 	// end inline asm
-	and.b32  	%r2919, %r1060, 252645135;
+	and.b32  	%r2918, %r1062, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1064, %r2918, %r2918, %r2306;
+	shf.r.wrap.b32 %r1066, %r2917, %r2917, %r2308;
 	// end inline asm
-	and.b32  	%r2920, %r1064, 252645135;
-	ld.shared.v4.u32 	{%r2921, %r2922, %r2923, %r2924}, [%rd153];
+	and.b32  	%r2919, %r1066, 252645135;
+	ld.shared.v4.u32 	{%r2920, %r2921, %r2922, %r2923}, [%rd153];
+	and.b32  	%r2927, %r2921, 1061109567;
 	and.b32  	%r2928, %r2922, 1061109567;
-	and.b32  	%r2929, %r2923, 1061109567;
-	mov.u32 	%r2930, 29538;
-	prmt.b32 	%r2931, %r2928, %r2929, %r2930;
-	xor.b32  	%r1072, %r2921, -2147483648;
-	prmt.b32 	%r1069, %r2931, %r2751, %r2750;
+	mov.u32 	%r2929, 29538;
+	prmt.b32 	%r2930, %r2927, %r2928, %r2929;
+	xor.b32  	%r1074, %r2920, -2147483648;
+	prmt.b32 	%r1071, %r2930, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1068, %r1069, %r2615;
+	sub.rn.f16x2 %r1070, %r1071, %r2617;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1071, %r1072, %r1068;
+	mul.rn.f16x2 %r1073, %r1074, %r1070;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1071; mov.b32 %r1074, {a, a}; mov.b32 %r1075, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1073; mov.b32 %r1076, {a, a}; mov.b32 %r1077, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1078, %r2919, %r2751, %r2750;
+	prmt.b32 	%r1080, %r2918, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1077, %r1078, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1080, %r1077, %r1074, %r1075;
-	// end inline asm
-	prmt.b32 	%r1085, %r2919, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1084, %r1085, %r2615;
+	sub.rn.f16x2 %r1079, %r1080, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1087, %r1084, %r1074, %r1075;
+	fma.rn.f16x2 %r1082, %r1079, %r1076, %r1077;
 	// end inline asm
-	prmt.b32 	%r1092, %r2920, %r2751, %r2750;
+	prmt.b32 	%r1087, %r2918, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r1091, %r1092, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1094, %r1091, %r1074, %r1075;
-	// end inline asm
-	prmt.b32 	%r1099, %r2920, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1098, %r1099, %r2615;
+	sub.rn.f16x2 %r1086, %r1087, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1101, %r1098, %r1074, %r1075;
+	fma.rn.f16x2 %r1089, %r1086, %r1076, %r1077;
 	// end inline asm
-	add.s32 	%r2932, %r2915, %r2757;
-	cvt.u64.u32 	%rd172, %r2932;
+	prmt.b32 	%r1094, %r2919, %r2752, %r2751;
+	// begin inline asm
+	sub.rn.f16x2 %r1093, %r1094, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1096, %r1093, %r1076, %r1077;
+	// end inline asm
+	prmt.b32 	%r1101, %r2919, %r2752, %r2753;
+	// begin inline asm
+	sub.rn.f16x2 %r1100, %r1101, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1103, %r1100, %r1076, %r1077;
+	// end inline asm
+	add.s32 	%r2931, %r2914, %r2757;
+	cvt.u64.u32 	%rd172, %r2931;
 	add.s64 	%rd173, %rd150, %rd172;
-	ld.shared.v2.u32 	{%r2933, %r2934}, [%rd173];
+	ld.shared.v2.u32 	{%r2932, %r2933}, [%rd173];
 	// begin inline asm
-	shf.r.wrap.b32 %r1105, %r2933, %r2933, %r2306;
+	shf.r.wrap.b32 %r1107, %r2932, %r2932, %r2308;
 	// end inline asm
-	and.b32  	%r2935, %r1105, 252645135;
+	and.b32  	%r2934, %r1107, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1109, %r2934, %r2934, %r2306;
+	shf.r.wrap.b32 %r1111, %r2933, %r2933, %r2308;
 	// end inline asm
-	and.b32  	%r2936, %r1109, 252645135;
-	ld.shared.v4.u32 	{%r2937, %r2938, %r2939, %r2940}, [%rd157];
+	and.b32  	%r2935, %r1111, 252645135;
+	ld.shared.v4.u32 	{%r2936, %r2937, %r2938, %r2939}, [%rd157];
+	and.b32  	%r2943, %r2937, 1061109567;
 	and.b32  	%r2944, %r2938, 1061109567;
-	and.b32  	%r2945, %r2939, 1061109567;
-	prmt.b32 	%r2946, %r2944, %r2945, %r2930;
-	xor.b32  	%r1117, %r2937, -2147483648;
-	prmt.b32 	%r1114, %r2946, %r2751, %r2750;
+	prmt.b32 	%r2945, %r2943, %r2944, %r2929;
+	xor.b32  	%r1119, %r2936, -2147483648;
+	prmt.b32 	%r1116, %r2945, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1113, %r1114, %r2615;
+	sub.rn.f16x2 %r1115, %r1116, %r2617;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1116, %r1117, %r1113;
+	mul.rn.f16x2 %r1118, %r1119, %r1115;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1116; mov.b32 %r1119, {a, a}; mov.b32 %r1120, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1118; mov.b32 %r1121, {a, a}; mov.b32 %r1122, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1123, %r2935, %r2751, %r2750;
+	prmt.b32 	%r1125, %r2934, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1122, %r1123, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1125, %r1122, %r1119, %r1120;
-	// end inline asm
-	prmt.b32 	%r1130, %r2935, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1129, %r1130, %r2615;
+	sub.rn.f16x2 %r1124, %r1125, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1132, %r1129, %r1119, %r1120;
+	fma.rn.f16x2 %r1127, %r1124, %r1121, %r1122;
 	// end inline asm
-	prmt.b32 	%r1137, %r2936, %r2751, %r2750;
+	prmt.b32 	%r1132, %r2934, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r1136, %r1137, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1139, %r1136, %r1119, %r1120;
-	// end inline asm
-	prmt.b32 	%r1144, %r2936, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1143, %r1144, %r2615;
+	sub.rn.f16x2 %r1131, %r1132, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1146, %r1143, %r1119, %r1120;
+	fma.rn.f16x2 %r1134, %r1131, %r1121, %r1122;
 	// end inline asm
-	add.s32 	%r2947, %r2915, %r2777;
-	cvt.u64.u32 	%rd174, %r2947;
+	prmt.b32 	%r1139, %r2935, %r2752, %r2751;
+	// begin inline asm
+	sub.rn.f16x2 %r1138, %r1139, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1141, %r1138, %r1121, %r1122;
+	// end inline asm
+	prmt.b32 	%r1146, %r2935, %r2752, %r2753;
+	// begin inline asm
+	sub.rn.f16x2 %r1145, %r1146, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1148, %r1145, %r1121, %r1122;
+	// end inline asm
+	add.s32 	%r2946, %r2914, %r2776;
+	cvt.u64.u32 	%rd174, %r2946;
 	add.s64 	%rd175, %rd150, %rd174;
-	ld.shared.v2.u32 	{%r2948, %r2949}, [%rd175];
+	ld.shared.v2.u32 	{%r2947, %r2948}, [%rd175];
 	// begin inline asm
-	shf.r.wrap.b32 %r1150, %r2948, %r2948, %r2306;
+	shf.r.wrap.b32 %r1152, %r2947, %r2947, %r2308;
 	// end inline asm
-	and.b32  	%r2950, %r1150, 252645135;
+	and.b32  	%r2949, %r1152, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1154, %r2949, %r2949, %r2306;
+	shf.r.wrap.b32 %r1156, %r2948, %r2948, %r2308;
 	// end inline asm
-	and.b32  	%r2951, %r1154, 252645135;
-	ld.shared.v4.u32 	{%r2952, %r2953, %r2954, %r2955}, [%rd161];
+	and.b32  	%r2950, %r1156, 252645135;
+	ld.shared.v4.u32 	{%r2951, %r2952, %r2953, %r2954}, [%rd161];
+	and.b32  	%r2958, %r2952, 1061109567;
 	and.b32  	%r2959, %r2953, 1061109567;
-	and.b32  	%r2960, %r2954, 1061109567;
-	prmt.b32 	%r2961, %r2959, %r2960, %r2930;
-	xor.b32  	%r1162, %r2952, -2147483648;
-	prmt.b32 	%r1159, %r2961, %r2751, %r2750;
+	prmt.b32 	%r2960, %r2958, %r2959, %r2929;
+	xor.b32  	%r1164, %r2951, -2147483648;
+	prmt.b32 	%r1161, %r2960, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1158, %r1159, %r2615;
+	sub.rn.f16x2 %r1160, %r1161, %r2617;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1161, %r1162, %r1158;
+	mul.rn.f16x2 %r1163, %r1164, %r1160;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1161; mov.b32 %r1164, {a, a}; mov.b32 %r1165, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1163; mov.b32 %r1166, {a, a}; mov.b32 %r1167, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1168, %r2950, %r2751, %r2750;
+	prmt.b32 	%r1170, %r2949, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1167, %r1168, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1170, %r1167, %r1164, %r1165;
-	// end inline asm
-	prmt.b32 	%r1175, %r2950, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1174, %r1175, %r2615;
+	sub.rn.f16x2 %r1169, %r1170, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1177, %r1174, %r1164, %r1165;
+	fma.rn.f16x2 %r1172, %r1169, %r1166, %r1167;
 	// end inline asm
-	prmt.b32 	%r1182, %r2951, %r2751, %r2750;
+	prmt.b32 	%r1177, %r2949, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r1181, %r1182, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1184, %r1181, %r1164, %r1165;
-	// end inline asm
-	prmt.b32 	%r1189, %r2951, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1188, %r1189, %r2615;
+	sub.rn.f16x2 %r1176, %r1177, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1191, %r1188, %r1164, %r1165;
+	fma.rn.f16x2 %r1179, %r1176, %r1166, %r1167;
 	// end inline asm
-	add.s32 	%r2962, %r2915, %r2796;
-	cvt.u64.u32 	%rd176, %r2962;
+	prmt.b32 	%r1184, %r2950, %r2752, %r2751;
+	// begin inline asm
+	sub.rn.f16x2 %r1183, %r1184, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1186, %r1183, %r1166, %r1167;
+	// end inline asm
+	prmt.b32 	%r1191, %r2950, %r2752, %r2753;
+	// begin inline asm
+	sub.rn.f16x2 %r1190, %r1191, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1193, %r1190, %r1166, %r1167;
+	// end inline asm
+	add.s32 	%r2961, %r2914, %r2795;
+	cvt.u64.u32 	%rd176, %r2961;
 	add.s64 	%rd177, %rd150, %rd176;
-	ld.shared.v2.u32 	{%r2963, %r2964}, [%rd177];
+	ld.shared.v2.u32 	{%r2962, %r2963}, [%rd177];
 	// begin inline asm
-	shf.r.wrap.b32 %r1195, %r2963, %r2963, %r2306;
+	shf.r.wrap.b32 %r1197, %r2962, %r2962, %r2308;
 	// end inline asm
-	and.b32  	%r2965, %r1195, 252645135;
+	and.b32  	%r2964, %r1197, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1199, %r2964, %r2964, %r2306;
+	shf.r.wrap.b32 %r1201, %r2963, %r2963, %r2308;
 	// end inline asm
-	and.b32  	%r2966, %r1199, 252645135;
-	ld.shared.v4.u32 	{%r2967, %r2968, %r2969, %r2970}, [%rd165];
+	and.b32  	%r2965, %r1201, 252645135;
+	ld.shared.v4.u32 	{%r2966, %r2967, %r2968, %r2969}, [%rd165];
+	and.b32  	%r2973, %r2967, 1061109567;
 	and.b32  	%r2974, %r2968, 1061109567;
-	and.b32  	%r2975, %r2969, 1061109567;
-	prmt.b32 	%r2976, %r2974, %r2975, %r2930;
-	xor.b32  	%r1207, %r2967, -2147483648;
-	prmt.b32 	%r1204, %r2976, %r2751, %r2750;
+	prmt.b32 	%r2975, %r2973, %r2974, %r2929;
+	xor.b32  	%r1209, %r2966, -2147483648;
+	prmt.b32 	%r1206, %r2975, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1203, %r1204, %r2615;
+	sub.rn.f16x2 %r1205, %r1206, %r2617;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1206, %r1207, %r1203;
+	mul.rn.f16x2 %r1208, %r1209, %r1205;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1206; mov.b32 %r1209, {a, a}; mov.b32 %r1210, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1208; mov.b32 %r1211, {a, a}; mov.b32 %r1212, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1213, %r2965, %r2751, %r2750;
+	prmt.b32 	%r1215, %r2964, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1212, %r1213, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1215, %r1212, %r1209, %r1210;
-	// end inline asm
-	prmt.b32 	%r1220, %r2965, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1219, %r1220, %r2615;
+	sub.rn.f16x2 %r1214, %r1215, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1222, %r1219, %r1209, %r1210;
+	fma.rn.f16x2 %r1217, %r1214, %r1211, %r1212;
 	// end inline asm
-	prmt.b32 	%r1227, %r2966, %r2751, %r2750;
+	prmt.b32 	%r1222, %r2964, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r1226, %r1227, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1229, %r1226, %r1209, %r1210;
-	// end inline asm
-	prmt.b32 	%r1234, %r2966, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1233, %r1234, %r2615;
+	sub.rn.f16x2 %r1221, %r1222, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1236, %r1233, %r1209, %r1210;
+	fma.rn.f16x2 %r1224, %r1221, %r1211, %r1212;
 	// end inline asm
-	or.b32  	%r2977, %r2822, 128;
-	cvt.u64.u32 	%rd178, %r2977;
+	prmt.b32 	%r1229, %r2965, %r2752, %r2751;
+	// begin inline asm
+	sub.rn.f16x2 %r1228, %r1229, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1231, %r1228, %r1211, %r1212;
+	// end inline asm
+	prmt.b32 	%r1236, %r2965, %r2752, %r2753;
+	// begin inline asm
+	sub.rn.f16x2 %r1235, %r1236, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1238, %r1235, %r1211, %r1212;
+	// end inline asm
+	or.b32  	%r2976, %r2821, 128;
+	cvt.u64.u32 	%rd178, %r2976;
 	add.s64 	%rd179, %rd150, %rd178;
-	ld.shared.v4.u32 	{%r2978, %r2979, %r2980, %r2981}, [%rd179];
+	ld.shared.v4.u32 	{%r2977, %r2978, %r2979, %r2980}, [%rd179];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1080,%r1125,%r1087,%r1132}, {%r2978,%r2979}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1082,%r1127,%r1089,%r1134}, {%r2977,%r2978}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1170,%r1215,%r1177,%r1222}, {%r2978,%r2979}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1172,%r1217,%r1179,%r1224}, {%r2977,%r2978}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1094,%r1139,%r1101,%r1146}, {%r2980,%r2981}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1096,%r1141,%r1103,%r1148}, {%r2979,%r2980}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1184,%r1229,%r1191,%r1236}, {%r2980,%r2981}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1186,%r1231,%r1193,%r1238}, {%r2979,%r2980}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2982, %r2983, %r2984, %r2985}, [%rd179+4096];
+	ld.shared.v4.u32 	{%r2981, %r2982, %r2983, %r2984}, [%rd179+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1080,%r1125,%r1087,%r1132}, {%r2982,%r2983}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1170,%r1215,%r1177,%r1222}, {%r2982,%r2983}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1082,%r1127,%r1089,%r1134}, {%r2981,%r2982}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1094,%r1139,%r1101,%r1146}, {%r2984,%r2985}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1172,%r1217,%r1179,%r1224}, {%r2981,%r2982}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1184,%r1229,%r1191,%r1236}, {%r2984,%r2985}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2986, %r2987, %r2988, %r2989}, [%rd179+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1080,%r1125,%r1087,%r1132}, {%r2986,%r2987}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1096,%r1141,%r1103,%r1148}, {%r2983,%r2984}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1170,%r1215,%r1177,%r1222}, {%r2986,%r2987}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1186,%r1231,%r1193,%r1238}, {%r2983,%r2984}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2985, %r2986, %r2987, %r2988}, [%rd179+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1082,%r1127,%r1089,%r1134}, {%r2985,%r2986}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1094,%r1139,%r1101,%r1146}, {%r2988,%r2989}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1172,%r1217,%r1179,%r1224}, {%r2985,%r2986}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1184,%r1229,%r1191,%r1236}, {%r2988,%r2989}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r2990, %r2991, %r2992, %r2993}, [%rd179+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1080,%r1125,%r1087,%r1132}, {%r2990,%r2991}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1096,%r1141,%r1103,%r1148}, {%r2987,%r2988}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1170,%r1215,%r1177,%r1222}, {%r2990,%r2991}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1186,%r1231,%r1193,%r1238}, {%r2987,%r2988}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2989, %r2990, %r2991, %r2992}, [%rd179+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1082,%r1127,%r1089,%r1134}, {%r2989,%r2990}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1094,%r1139,%r1101,%r1146}, {%r2992,%r2993}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1172,%r1217,%r1179,%r1224}, {%r2989,%r2990}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1184,%r1229,%r1191,%r1236}, {%r2992,%r2993}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1096,%r1141,%r1103,%r1148}, {%r2991,%r2992}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	ld.shared.v2.u32 	{%r2994, %r2995}, [%rd171];
 	// begin inline asm
-	shf.r.wrap.b32 %r1336, %r2994, %r2994, %r2582;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1186,%r1231,%r1193,%r1238}, {%r2991,%r2992}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	and.b32  	%r2996, %r1336, 252645135;
+	ld.shared.v2.u32 	{%r2993, %r2994}, [%rd171];
 	// begin inline asm
-	shf.r.wrap.b32 %r1340, %r2995, %r2995, %r2582;
+	shf.r.wrap.b32 %r1338, %r2993, %r2993, %r2584;
 	// end inline asm
-	and.b32  	%r2997, %r1340, 252645135;
-	ld.shared.v4.u32 	{%r2998, %r2999, %r3000, %r3001}, [%rd153];
+	and.b32  	%r2995, %r1338, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1342, %r2994, %r2994, %r2584;
+	// end inline asm
+	and.b32  	%r2996, %r1342, 252645135;
+	ld.shared.v4.u32 	{%r2997, %r2998, %r2999, %r3000}, [%rd153];
+	and.b32  	%r3004, %r2998, 1061109567;
 	and.b32  	%r3005, %r2999, 1061109567;
-	and.b32  	%r3006, %r3000, 1061109567;
-	prmt.b32 	%r3007, %r3005, %r3006, %r2930;
-	xor.b32  	%r1348, %r2998, -2147483648;
-	prmt.b32 	%r1345, %r3007, %r2751, %r2752;
+	prmt.b32 	%r3006, %r3004, %r3005, %r2929;
+	xor.b32  	%r1350, %r2997, -2147483648;
+	prmt.b32 	%r1347, %r3006, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r1344, %r1345, %r2615;
+	sub.rn.f16x2 %r1346, %r1347, %r2617;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1347, %r1348, %r1344;
+	mul.rn.f16x2 %r1349, %r1350, %r1346;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1347; mov.b32 %r1350, {a, a}; mov.b32 %r1351, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1349; mov.b32 %r1352, {a, a}; mov.b32 %r1353, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1354, %r2996, %r2751, %r2750;
+	prmt.b32 	%r1356, %r2995, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1353, %r1354, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1356, %r1353, %r1350, %r1351;
-	// end inline asm
-	prmt.b32 	%r1361, %r2996, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1360, %r1361, %r2615;
+	sub.rn.f16x2 %r1355, %r1356, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1363, %r1360, %r1350, %r1351;
+	fma.rn.f16x2 %r1358, %r1355, %r1352, %r1353;
 	// end inline asm
-	prmt.b32 	%r1368, %r2997, %r2751, %r2750;
+	prmt.b32 	%r1363, %r2995, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r1367, %r1368, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1370, %r1367, %r1350, %r1351;
-	// end inline asm
-	prmt.b32 	%r1375, %r2997, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1374, %r1375, %r2615;
+	sub.rn.f16x2 %r1362, %r1363, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1377, %r1374, %r1350, %r1351;
+	fma.rn.f16x2 %r1365, %r1362, %r1352, %r1353;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3008, %r3009}, [%rd173];
+	prmt.b32 	%r1370, %r2996, %r2752, %r2751;
 	// begin inline asm
-	shf.r.wrap.b32 %r1381, %r3008, %r3008, %r2582;
+	sub.rn.f16x2 %r1369, %r1370, %r2617;
 	// end inline asm
-	and.b32  	%r3010, %r1381, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1385, %r3009, %r3009, %r2582;
+	fma.rn.f16x2 %r1372, %r1369, %r1352, %r1353;
 	// end inline asm
-	and.b32  	%r3011, %r1385, 252645135;
-	ld.shared.v4.u32 	{%r3012, %r3013, %r3014, %r3015}, [%rd157];
+	prmt.b32 	%r1377, %r2996, %r2752, %r2753;
+	// begin inline asm
+	sub.rn.f16x2 %r1376, %r1377, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1379, %r1376, %r1352, %r1353;
+	// end inline asm
+	ld.shared.v2.u32 	{%r3007, %r3008}, [%rd173];
+	// begin inline asm
+	shf.r.wrap.b32 %r1383, %r3007, %r3007, %r2584;
+	// end inline asm
+	and.b32  	%r3009, %r1383, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1387, %r3008, %r3008, %r2584;
+	// end inline asm
+	and.b32  	%r3010, %r1387, 252645135;
+	ld.shared.v4.u32 	{%r3011, %r3012, %r3013, %r3014}, [%rd157];
+	and.b32  	%r3018, %r3012, 1061109567;
 	and.b32  	%r3019, %r3013, 1061109567;
-	and.b32  	%r3020, %r3014, 1061109567;
-	prmt.b32 	%r3021, %r3019, %r3020, %r2930;
-	xor.b32  	%r1393, %r3012, -2147483648;
-	prmt.b32 	%r1390, %r3021, %r2751, %r2752;
+	prmt.b32 	%r3020, %r3018, %r3019, %r2929;
+	xor.b32  	%r1395, %r3011, -2147483648;
+	prmt.b32 	%r1392, %r3020, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r1389, %r1390, %r2615;
+	sub.rn.f16x2 %r1391, %r1392, %r2617;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1392, %r1393, %r1389;
+	mul.rn.f16x2 %r1394, %r1395, %r1391;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1392; mov.b32 %r1395, {a, a}; mov.b32 %r1396, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1394; mov.b32 %r1397, {a, a}; mov.b32 %r1398, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1399, %r3010, %r2751, %r2750;
+	prmt.b32 	%r1401, %r3009, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1398, %r1399, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1401, %r1398, %r1395, %r1396;
-	// end inline asm
-	prmt.b32 	%r1406, %r3010, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1405, %r1406, %r2615;
+	sub.rn.f16x2 %r1400, %r1401, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1408, %r1405, %r1395, %r1396;
+	fma.rn.f16x2 %r1403, %r1400, %r1397, %r1398;
 	// end inline asm
-	prmt.b32 	%r1413, %r3011, %r2751, %r2750;
+	prmt.b32 	%r1408, %r3009, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r1412, %r1413, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1415, %r1412, %r1395, %r1396;
-	// end inline asm
-	prmt.b32 	%r1420, %r3011, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1419, %r1420, %r2615;
+	sub.rn.f16x2 %r1407, %r1408, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1422, %r1419, %r1395, %r1396;
+	fma.rn.f16x2 %r1410, %r1407, %r1397, %r1398;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3022, %r3023}, [%rd175];
+	prmt.b32 	%r1415, %r3010, %r2752, %r2751;
 	// begin inline asm
-	shf.r.wrap.b32 %r1426, %r3022, %r3022, %r2582;
+	sub.rn.f16x2 %r1414, %r1415, %r2617;
 	// end inline asm
-	and.b32  	%r3024, %r1426, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1430, %r3023, %r3023, %r2582;
+	fma.rn.f16x2 %r1417, %r1414, %r1397, %r1398;
 	// end inline asm
-	and.b32  	%r3025, %r1430, 252645135;
-	ld.shared.v4.u32 	{%r3026, %r3027, %r3028, %r3029}, [%rd161];
+	prmt.b32 	%r1422, %r3010, %r2752, %r2753;
+	// begin inline asm
+	sub.rn.f16x2 %r1421, %r1422, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1424, %r1421, %r1397, %r1398;
+	// end inline asm
+	ld.shared.v2.u32 	{%r3021, %r3022}, [%rd175];
+	// begin inline asm
+	shf.r.wrap.b32 %r1428, %r3021, %r3021, %r2584;
+	// end inline asm
+	and.b32  	%r3023, %r1428, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1432, %r3022, %r3022, %r2584;
+	// end inline asm
+	and.b32  	%r3024, %r1432, 252645135;
+	ld.shared.v4.u32 	{%r3025, %r3026, %r3027, %r3028}, [%rd161];
+	and.b32  	%r3032, %r3026, 1061109567;
 	and.b32  	%r3033, %r3027, 1061109567;
-	and.b32  	%r3034, %r3028, 1061109567;
-	prmt.b32 	%r3035, %r3033, %r3034, %r2930;
-	xor.b32  	%r1438, %r3026, -2147483648;
-	prmt.b32 	%r1435, %r3035, %r2751, %r2752;
+	prmt.b32 	%r3034, %r3032, %r3033, %r2929;
+	xor.b32  	%r1440, %r3025, -2147483648;
+	prmt.b32 	%r1437, %r3034, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r1434, %r1435, %r2615;
+	sub.rn.f16x2 %r1436, %r1437, %r2617;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1437, %r1438, %r1434;
+	mul.rn.f16x2 %r1439, %r1440, %r1436;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1437; mov.b32 %r1440, {a, a}; mov.b32 %r1441, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1439; mov.b32 %r1442, {a, a}; mov.b32 %r1443, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1444, %r3024, %r2751, %r2750;
+	prmt.b32 	%r1446, %r3023, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1443, %r1444, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1446, %r1443, %r1440, %r1441;
-	// end inline asm
-	prmt.b32 	%r1451, %r3024, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1450, %r1451, %r2615;
+	sub.rn.f16x2 %r1445, %r1446, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1453, %r1450, %r1440, %r1441;
+	fma.rn.f16x2 %r1448, %r1445, %r1442, %r1443;
 	// end inline asm
-	prmt.b32 	%r1458, %r3025, %r2751, %r2750;
+	prmt.b32 	%r1453, %r3023, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r1457, %r1458, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1460, %r1457, %r1440, %r1441;
-	// end inline asm
-	prmt.b32 	%r1465, %r3025, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1464, %r1465, %r2615;
+	sub.rn.f16x2 %r1452, %r1453, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1467, %r1464, %r1440, %r1441;
+	fma.rn.f16x2 %r1455, %r1452, %r1442, %r1443;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3036, %r3037}, [%rd177];
+	prmt.b32 	%r1460, %r3024, %r2752, %r2751;
 	// begin inline asm
-	shf.r.wrap.b32 %r1471, %r3036, %r3036, %r2582;
+	sub.rn.f16x2 %r1459, %r1460, %r2617;
 	// end inline asm
-	and.b32  	%r3038, %r1471, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1475, %r3037, %r3037, %r2582;
+	fma.rn.f16x2 %r1462, %r1459, %r1442, %r1443;
 	// end inline asm
-	and.b32  	%r3039, %r1475, 252645135;
-	ld.shared.v4.u32 	{%r3040, %r3041, %r3042, %r3043}, [%rd165];
+	prmt.b32 	%r1467, %r3024, %r2752, %r2753;
+	// begin inline asm
+	sub.rn.f16x2 %r1466, %r1467, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1469, %r1466, %r1442, %r1443;
+	// end inline asm
+	ld.shared.v2.u32 	{%r3035, %r3036}, [%rd177];
+	// begin inline asm
+	shf.r.wrap.b32 %r1473, %r3035, %r3035, %r2584;
+	// end inline asm
+	and.b32  	%r3037, %r1473, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1477, %r3036, %r3036, %r2584;
+	// end inline asm
+	and.b32  	%r3038, %r1477, 252645135;
+	ld.shared.v4.u32 	{%r3039, %r3040, %r3041, %r3042}, [%rd165];
+	and.b32  	%r3046, %r3040, 1061109567;
 	and.b32  	%r3047, %r3041, 1061109567;
-	and.b32  	%r3048, %r3042, 1061109567;
-	prmt.b32 	%r3049, %r3047, %r3048, %r2930;
-	xor.b32  	%r1483, %r3040, -2147483648;
-	prmt.b32 	%r1480, %r3049, %r2751, %r2752;
+	prmt.b32 	%r3048, %r3046, %r3047, %r2929;
+	xor.b32  	%r1485, %r3039, -2147483648;
+	prmt.b32 	%r1482, %r3048, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r1479, %r1480, %r2615;
+	sub.rn.f16x2 %r1481, %r1482, %r2617;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1482, %r1483, %r1479;
+	mul.rn.f16x2 %r1484, %r1485, %r1481;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1482; mov.b32 %r1485, {a, a}; mov.b32 %r1486, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1484; mov.b32 %r1487, {a, a}; mov.b32 %r1488, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1489, %r3038, %r2751, %r2750;
+	prmt.b32 	%r1491, %r3037, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1488, %r1489, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1491, %r1488, %r1485, %r1486;
-	// end inline asm
-	prmt.b32 	%r1496, %r3038, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1495, %r1496, %r2615;
+	sub.rn.f16x2 %r1490, %r1491, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1498, %r1495, %r1485, %r1486;
+	fma.rn.f16x2 %r1493, %r1490, %r1487, %r1488;
 	// end inline asm
-	prmt.b32 	%r1503, %r3039, %r2751, %r2750;
+	prmt.b32 	%r1498, %r3037, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r1502, %r1503, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1505, %r1502, %r1485, %r1486;
-	// end inline asm
-	prmt.b32 	%r1510, %r3039, %r2751, %r2752;
-	// begin inline asm
-	sub.rn.f16x2 %r1509, %r1510, %r2615;
+	sub.rn.f16x2 %r1497, %r1498, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1512, %r1509, %r1485, %r1486;
+	fma.rn.f16x2 %r1500, %r1497, %r1487, %r1488;
 	// end inline asm
-	or.b32  	%r3050, %r2730, 12;
-	xor.b32  	%r3051, %r3050, %r2819;
-	shl.b32 	%r3052, %r3051, 4;
-	or.b32  	%r3053, %r2817, %r3052;
-	cvt.u64.u32 	%rd180, %r3053;
+	prmt.b32 	%r1505, %r3038, %r2752, %r2751;
+	// begin inline asm
+	sub.rn.f16x2 %r1504, %r1505, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1507, %r1504, %r1487, %r1488;
+	// end inline asm
+	prmt.b32 	%r1512, %r3038, %r2752, %r2753;
+	// begin inline asm
+	sub.rn.f16x2 %r1511, %r1512, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1514, %r1511, %r1487, %r1488;
+	// end inline asm
+	or.b32  	%r3049, %r2731, 12;
+	xor.b32  	%r3050, %r3049, %r2818;
+	shl.b32 	%r3051, %r3050, 4;
+	or.b32  	%r3052, %r2816, %r3051;
+	cvt.u64.u32 	%rd180, %r3052;
 	add.s64 	%rd181, %rd150, %rd180;
-	ld.shared.v4.u32 	{%r3054, %r3055, %r3056, %r3057}, [%rd181];
+	ld.shared.v4.u32 	{%r3053, %r3054, %r3055, %r3056}, [%rd181];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1356,%r1401,%r1363,%r1408}, {%r3054,%r3055}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1358,%r1403,%r1365,%r1410}, {%r3053,%r3054}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1446,%r1491,%r1453,%r1498}, {%r3054,%r3055}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1448,%r1493,%r1455,%r1500}, {%r3053,%r3054}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1370,%r1415,%r1377,%r1422}, {%r3056,%r3057}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1372,%r1417,%r1379,%r1424}, {%r3055,%r3056}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1460,%r1505,%r1467,%r1512}, {%r3056,%r3057}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1462,%r1507,%r1469,%r1514}, {%r3055,%r3056}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3058, %r3059, %r3060, %r3061}, [%rd181+4096];
+	ld.shared.v4.u32 	{%r3057, %r3058, %r3059, %r3060}, [%rd181+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1356,%r1401,%r1363,%r1408}, {%r3058,%r3059}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1446,%r1491,%r1453,%r1498}, {%r3058,%r3059}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1358,%r1403,%r1365,%r1410}, {%r3057,%r3058}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1370,%r1415,%r1377,%r1422}, {%r3060,%r3061}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1448,%r1493,%r1455,%r1500}, {%r3057,%r3058}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1460,%r1505,%r1467,%r1512}, {%r3060,%r3061}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3062, %r3063, %r3064, %r3065}, [%rd181+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1356,%r1401,%r1363,%r1408}, {%r3062,%r3063}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1372,%r1417,%r1379,%r1424}, {%r3059,%r3060}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1446,%r1491,%r1453,%r1498}, {%r3062,%r3063}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1462,%r1507,%r1469,%r1514}, {%r3059,%r3060}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3061, %r3062, %r3063, %r3064}, [%rd181+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1358,%r1403,%r1365,%r1410}, {%r3061,%r3062}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1370,%r1415,%r1377,%r1422}, {%r3064,%r3065}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1448,%r1493,%r1455,%r1500}, {%r3061,%r3062}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1460,%r1505,%r1467,%r1512}, {%r3064,%r3065}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3066, %r3067, %r3068, %r3069}, [%rd181+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1356,%r1401,%r1363,%r1408}, {%r3066,%r3067}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1372,%r1417,%r1379,%r1424}, {%r3063,%r3064}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1446,%r1491,%r1453,%r1498}, {%r3066,%r3067}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1462,%r1507,%r1469,%r1514}, {%r3063,%r3064}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3065, %r3066, %r3067, %r3068}, [%rd181+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1358,%r1403,%r1365,%r1410}, {%r3065,%r3066}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1370,%r1415,%r1377,%r1422}, {%r3068,%r3069}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1448,%r1493,%r1455,%r1500}, {%r3065,%r3066}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1460,%r1505,%r1467,%r1512}, {%r3068,%r3069}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1372,%r1417,%r1379,%r1424}, {%r3067,%r3068}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	add.s32 	%r3070, %r2732, 80;
-	add.s32 	%r3071, %r3070, %r2729;
-	cvt.u64.u32 	%rd182, %r3071;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1462,%r1507,%r1469,%r1514}, {%r3067,%r3068}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	add.s32 	%r3069, %r2733, 80;
+	add.s32 	%r3070, %r3069, %r2730;
+	cvt.u64.u32 	%rd182, %r3070;
 	add.s64 	%rd183, %rd150, %rd182;
-	ld.shared.v2.u32 	{%r3072, %r3073}, [%rd183];
+	ld.shared.v2.u32 	{%r3071, %r3072}, [%rd183];
 	// begin inline asm
-	shf.r.wrap.b32 %r1612, %r3072, %r3072, %r2306;
+	shf.r.wrap.b32 %r1614, %r3071, %r3071, %r2308;
 	// end inline asm
-	and.b32  	%r3074, %r1612, 252645135;
+	and.b32  	%r3073, %r1614, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1616, %r3073, %r3073, %r2306;
+	shf.r.wrap.b32 %r1618, %r3072, %r3072, %r2308;
 	// end inline asm
-	and.b32  	%r3075, %r1616, 252645135;
-	ld.shared.v4.u32 	{%r3076, %r3077, %r3078, %r3079}, [%rd153];
-	and.b32  	%r3084, %r3079, 252645135;
-	shr.u32 	%r3085, %r3077, 2;
-	and.b32  	%r3086, %r3085, 808464432;
-	or.b32  	%r3087, %r3086, %r3084;
-	shr.u32 	%r3088, %r3079, 4;
-	and.b32  	%r3089, %r3088, 252645135;
-	shr.u32 	%r3090, %r3078, 2;
-	and.b32  	%r3091, %r3090, 808464432;
-	or.b32  	%r3092, %r3089, %r3091;
-	prmt.b32 	%r3093, %r3087, %r3092, %r2748;
-	xor.b32  	%r1624, %r3076, -2147483648;
-	prmt.b32 	%r1621, %r3093, %r2751, %r2750;
+	and.b32  	%r3074, %r1618, 252645135;
+	ld.shared.v4.u32 	{%r3075, %r3076, %r3077, %r3078}, [%rd153];
+	and.b32  	%r3083, %r3078, 252645135;
+	shr.u32 	%r3084, %r3076, 2;
+	and.b32  	%r3085, %r3084, 808464432;
+	or.b32  	%r3086, %r3085, %r3083;
+	shr.u32 	%r3087, %r3078, 4;
+	and.b32  	%r3088, %r3087, 252645135;
+	shr.u32 	%r3089, %r3077, 2;
+	and.b32  	%r3090, %r3089, 808464432;
+	or.b32  	%r3091, %r3088, %r3090;
+	prmt.b32 	%r3092, %r3086, %r3091, %r2749;
+	xor.b32  	%r1626, %r3075, -2147483648;
+	prmt.b32 	%r1623, %r3092, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1620, %r1621, %r2615;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1623, %r1624, %r1620;
+	sub.rn.f16x2 %r1622, %r1623, %r2617;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1623; mov.b32 %r1626, {a, a}; mov.b32 %r1627, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1630, %r3074, %r2751, %r2750;
-	// begin inline asm
-	sub.rn.f16x2 %r1629, %r1630, %r2615;
+	mul.rn.f16x2 %r1625, %r1626, %r1622;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1632, %r1629, %r1626, %r1627;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1625; mov.b32 %r1628, {a, a}; mov.b32 %r1629, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1637, %r3074, %r2751, %r2752;
+	prmt.b32 	%r1632, %r3073, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1636, %r1637, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1639, %r1636, %r1626, %r1627;
-	// end inline asm
-	prmt.b32 	%r1644, %r3075, %r2751, %r2750;
-	// begin inline asm
-	sub.rn.f16x2 %r1643, %r1644, %r2615;
+	sub.rn.f16x2 %r1631, %r1632, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1646, %r1643, %r1626, %r1627;
+	fma.rn.f16x2 %r1634, %r1631, %r1628, %r1629;
 	// end inline asm
-	prmt.b32 	%r1651, %r3075, %r2751, %r2752;
+	prmt.b32 	%r1639, %r3073, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r1650, %r1651, %r2615;
+	sub.rn.f16x2 %r1638, %r1639, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1653, %r1650, %r1626, %r1627;
+	fma.rn.f16x2 %r1641, %r1638, %r1628, %r1629;
 	// end inline asm
-	add.s32 	%r3094, %r3070, %r2757;
-	cvt.u64.u32 	%rd184, %r3094;
+	prmt.b32 	%r1646, %r3074, %r2752, %r2751;
+	// begin inline asm
+	sub.rn.f16x2 %r1645, %r1646, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1648, %r1645, %r1628, %r1629;
+	// end inline asm
+	prmt.b32 	%r1653, %r3074, %r2752, %r2753;
+	// begin inline asm
+	sub.rn.f16x2 %r1652, %r1653, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1655, %r1652, %r1628, %r1629;
+	// end inline asm
+	add.s32 	%r3093, %r3069, %r2757;
+	cvt.u64.u32 	%rd184, %r3093;
 	add.s64 	%rd185, %rd150, %rd184;
-	ld.shared.v2.u32 	{%r3095, %r3096}, [%rd185];
+	ld.shared.v2.u32 	{%r3094, %r3095}, [%rd185];
 	// begin inline asm
-	shf.r.wrap.b32 %r1657, %r3095, %r3095, %r2306;
+	shf.r.wrap.b32 %r1659, %r3094, %r3094, %r2308;
 	// end inline asm
-	and.b32  	%r3097, %r1657, 252645135;
+	and.b32  	%r3096, %r1659, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1661, %r3096, %r3096, %r2306;
+	shf.r.wrap.b32 %r1663, %r3095, %r3095, %r2308;
 	// end inline asm
-	and.b32  	%r3098, %r1661, 252645135;
-	ld.shared.v4.u32 	{%r3099, %r3100, %r3101, %r3102}, [%rd157];
-	and.b32  	%r3107, %r3102, 252645135;
-	shr.u32 	%r3108, %r3100, 2;
-	and.b32  	%r3109, %r3108, 808464432;
-	or.b32  	%r3110, %r3109, %r3107;
-	shr.u32 	%r3111, %r3102, 4;
-	and.b32  	%r3112, %r3111, 252645135;
-	shr.u32 	%r3113, %r3101, 2;
-	and.b32  	%r3114, %r3113, 808464432;
-	or.b32  	%r3115, %r3112, %r3114;
-	prmt.b32 	%r3116, %r3110, %r3115, %r2748;
-	xor.b32  	%r1669, %r3099, -2147483648;
-	prmt.b32 	%r1666, %r3116, %r2751, %r2750;
+	and.b32  	%r3097, %r1663, 252645135;
+	ld.shared.v4.u32 	{%r3098, %r3099, %r3100, %r3101}, [%rd157];
+	and.b32  	%r3106, %r3101, 252645135;
+	shr.u32 	%r3107, %r3099, 2;
+	and.b32  	%r3108, %r3107, 808464432;
+	or.b32  	%r3109, %r3108, %r3106;
+	shr.u32 	%r3110, %r3101, 4;
+	and.b32  	%r3111, %r3110, 252645135;
+	shr.u32 	%r3112, %r3100, 2;
+	and.b32  	%r3113, %r3112, 808464432;
+	or.b32  	%r3114, %r3111, %r3113;
+	prmt.b32 	%r3115, %r3109, %r3114, %r2749;
+	xor.b32  	%r1671, %r3098, -2147483648;
+	prmt.b32 	%r1668, %r3115, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1665, %r1666, %r2615;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1668, %r1669, %r1665;
+	sub.rn.f16x2 %r1667, %r1668, %r2617;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1668; mov.b32 %r1671, {a, a}; mov.b32 %r1672, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1675, %r3097, %r2751, %r2750;
-	// begin inline asm
-	sub.rn.f16x2 %r1674, %r1675, %r2615;
+	mul.rn.f16x2 %r1670, %r1671, %r1667;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1677, %r1674, %r1671, %r1672;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1670; mov.b32 %r1673, {a, a}; mov.b32 %r1674, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1682, %r3097, %r2751, %r2752;
+	prmt.b32 	%r1677, %r3096, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1681, %r1682, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1684, %r1681, %r1671, %r1672;
-	// end inline asm
-	prmt.b32 	%r1689, %r3098, %r2751, %r2750;
-	// begin inline asm
-	sub.rn.f16x2 %r1688, %r1689, %r2615;
+	sub.rn.f16x2 %r1676, %r1677, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1691, %r1688, %r1671, %r1672;
+	fma.rn.f16x2 %r1679, %r1676, %r1673, %r1674;
 	// end inline asm
-	prmt.b32 	%r1696, %r3098, %r2751, %r2752;
+	prmt.b32 	%r1684, %r3096, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r1695, %r1696, %r2615;
+	sub.rn.f16x2 %r1683, %r1684, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1698, %r1695, %r1671, %r1672;
+	fma.rn.f16x2 %r1686, %r1683, %r1673, %r1674;
 	// end inline asm
-	add.s32 	%r3117, %r3070, %r2777;
-	cvt.u64.u32 	%rd186, %r3117;
+	prmt.b32 	%r1691, %r3097, %r2752, %r2751;
+	// begin inline asm
+	sub.rn.f16x2 %r1690, %r1691, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1693, %r1690, %r1673, %r1674;
+	// end inline asm
+	prmt.b32 	%r1698, %r3097, %r2752, %r2753;
+	// begin inline asm
+	sub.rn.f16x2 %r1697, %r1698, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1700, %r1697, %r1673, %r1674;
+	// end inline asm
+	add.s32 	%r3116, %r3069, %r2776;
+	cvt.u64.u32 	%rd186, %r3116;
 	add.s64 	%rd187, %rd150, %rd186;
-	ld.shared.v2.u32 	{%r3118, %r3119}, [%rd187];
+	ld.shared.v2.u32 	{%r3117, %r3118}, [%rd187];
 	// begin inline asm
-	shf.r.wrap.b32 %r1702, %r3118, %r3118, %r2306;
+	shf.r.wrap.b32 %r1704, %r3117, %r3117, %r2308;
 	// end inline asm
-	and.b32  	%r3120, %r1702, 252645135;
+	and.b32  	%r3119, %r1704, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1706, %r3119, %r3119, %r2306;
+	shf.r.wrap.b32 %r1708, %r3118, %r3118, %r2308;
 	// end inline asm
-	and.b32  	%r3121, %r1706, 252645135;
-	ld.shared.v4.u32 	{%r3122, %r3123, %r3124, %r3125}, [%rd161];
-	and.b32  	%r3130, %r3125, 252645135;
-	shr.u32 	%r3131, %r3123, 2;
-	and.b32  	%r3132, %r3131, 808464432;
-	or.b32  	%r3133, %r3132, %r3130;
-	shr.u32 	%r3134, %r3125, 4;
-	and.b32  	%r3135, %r3134, 252645135;
-	shr.u32 	%r3136, %r3124, 2;
-	and.b32  	%r3137, %r3136, 808464432;
-	or.b32  	%r3138, %r3135, %r3137;
-	prmt.b32 	%r3139, %r3133, %r3138, %r2748;
-	xor.b32  	%r1714, %r3122, -2147483648;
-	prmt.b32 	%r1711, %r3139, %r2751, %r2750;
+	and.b32  	%r3120, %r1708, 252645135;
+	ld.shared.v4.u32 	{%r3121, %r3122, %r3123, %r3124}, [%rd161];
+	and.b32  	%r3129, %r3124, 252645135;
+	shr.u32 	%r3130, %r3122, 2;
+	and.b32  	%r3131, %r3130, 808464432;
+	or.b32  	%r3132, %r3131, %r3129;
+	shr.u32 	%r3133, %r3124, 4;
+	and.b32  	%r3134, %r3133, 252645135;
+	shr.u32 	%r3135, %r3123, 2;
+	and.b32  	%r3136, %r3135, 808464432;
+	or.b32  	%r3137, %r3134, %r3136;
+	prmt.b32 	%r3138, %r3132, %r3137, %r2749;
+	xor.b32  	%r1716, %r3121, -2147483648;
+	prmt.b32 	%r1713, %r3138, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1710, %r1711, %r2615;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1713, %r1714, %r1710;
+	sub.rn.f16x2 %r1712, %r1713, %r2617;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1713; mov.b32 %r1716, {a, a}; mov.b32 %r1717, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1720, %r3120, %r2751, %r2750;
-	// begin inline asm
-	sub.rn.f16x2 %r1719, %r1720, %r2615;
+	mul.rn.f16x2 %r1715, %r1716, %r1712;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1722, %r1719, %r1716, %r1717;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1715; mov.b32 %r1718, {a, a}; mov.b32 %r1719, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1727, %r3120, %r2751, %r2752;
+	prmt.b32 	%r1722, %r3119, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1726, %r1727, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1729, %r1726, %r1716, %r1717;
-	// end inline asm
-	prmt.b32 	%r1734, %r3121, %r2751, %r2750;
-	// begin inline asm
-	sub.rn.f16x2 %r1733, %r1734, %r2615;
+	sub.rn.f16x2 %r1721, %r1722, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1736, %r1733, %r1716, %r1717;
+	fma.rn.f16x2 %r1724, %r1721, %r1718, %r1719;
 	// end inline asm
-	prmt.b32 	%r1741, %r3121, %r2751, %r2752;
+	prmt.b32 	%r1729, %r3119, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r1740, %r1741, %r2615;
+	sub.rn.f16x2 %r1728, %r1729, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1743, %r1740, %r1716, %r1717;
+	fma.rn.f16x2 %r1731, %r1728, %r1718, %r1719;
 	// end inline asm
-	add.s32 	%r3140, %r3070, %r2796;
-	cvt.u64.u32 	%rd188, %r3140;
+	prmt.b32 	%r1736, %r3120, %r2752, %r2751;
+	// begin inline asm
+	sub.rn.f16x2 %r1735, %r1736, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1738, %r1735, %r1718, %r1719;
+	// end inline asm
+	prmt.b32 	%r1743, %r3120, %r2752, %r2753;
+	// begin inline asm
+	sub.rn.f16x2 %r1742, %r1743, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1745, %r1742, %r1718, %r1719;
+	// end inline asm
+	add.s32 	%r3139, %r3069, %r2795;
+	cvt.u64.u32 	%rd188, %r3139;
 	add.s64 	%rd189, %rd150, %rd188;
-	ld.shared.v2.u32 	{%r3141, %r3142}, [%rd189];
+	ld.shared.v2.u32 	{%r3140, %r3141}, [%rd189];
 	// begin inline asm
-	shf.r.wrap.b32 %r1747, %r3141, %r3141, %r2306;
+	shf.r.wrap.b32 %r1749, %r3140, %r3140, %r2308;
 	// end inline asm
-	and.b32  	%r3143, %r1747, 252645135;
+	and.b32  	%r3142, %r1749, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1751, %r3142, %r3142, %r2306;
+	shf.r.wrap.b32 %r1753, %r3141, %r3141, %r2308;
 	// end inline asm
-	and.b32  	%r3144, %r1751, 252645135;
-	ld.shared.v4.u32 	{%r3145, %r3146, %r3147, %r3148}, [%rd165];
-	and.b32  	%r3153, %r3148, 252645135;
-	shr.u32 	%r3154, %r3146, 2;
-	and.b32  	%r3155, %r3154, 808464432;
-	or.b32  	%r3156, %r3155, %r3153;
-	shr.u32 	%r3157, %r3148, 4;
-	and.b32  	%r3158, %r3157, 252645135;
-	shr.u32 	%r3159, %r3147, 2;
-	and.b32  	%r3160, %r3159, 808464432;
-	or.b32  	%r3161, %r3158, %r3160;
-	prmt.b32 	%r3162, %r3156, %r3161, %r2748;
-	xor.b32  	%r1759, %r3145, -2147483648;
-	prmt.b32 	%r1756, %r3162, %r2751, %r2750;
+	and.b32  	%r3143, %r1753, 252645135;
+	ld.shared.v4.u32 	{%r3144, %r3145, %r3146, %r3147}, [%rd165];
+	and.b32  	%r3152, %r3147, 252645135;
+	shr.u32 	%r3153, %r3145, 2;
+	and.b32  	%r3154, %r3153, 808464432;
+	or.b32  	%r3155, %r3154, %r3152;
+	shr.u32 	%r3156, %r3147, 4;
+	and.b32  	%r3157, %r3156, 252645135;
+	shr.u32 	%r3158, %r3146, 2;
+	and.b32  	%r3159, %r3158, 808464432;
+	or.b32  	%r3160, %r3157, %r3159;
+	prmt.b32 	%r3161, %r3155, %r3160, %r2749;
+	xor.b32  	%r1761, %r3144, -2147483648;
+	prmt.b32 	%r1758, %r3161, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1755, %r1756, %r2615;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1758, %r1759, %r1755;
+	sub.rn.f16x2 %r1757, %r1758, %r2617;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1758; mov.b32 %r1761, {a, a}; mov.b32 %r1762, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1765, %r3143, %r2751, %r2750;
-	// begin inline asm
-	sub.rn.f16x2 %r1764, %r1765, %r2615;
+	mul.rn.f16x2 %r1760, %r1761, %r1757;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1767, %r1764, %r1761, %r1762;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1760; mov.b32 %r1763, {a, a}; mov.b32 %r1764, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1772, %r3143, %r2751, %r2752;
+	prmt.b32 	%r1767, %r3142, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1771, %r1772, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1774, %r1771, %r1761, %r1762;
-	// end inline asm
-	prmt.b32 	%r1779, %r3144, %r2751, %r2750;
-	// begin inline asm
-	sub.rn.f16x2 %r1778, %r1779, %r2615;
+	sub.rn.f16x2 %r1766, %r1767, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1781, %r1778, %r1761, %r1762;
+	fma.rn.f16x2 %r1769, %r1766, %r1763, %r1764;
 	// end inline asm
-	prmt.b32 	%r1786, %r3144, %r2751, %r2752;
+	prmt.b32 	%r1774, %r3142, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r1785, %r1786, %r2615;
+	sub.rn.f16x2 %r1773, %r1774, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1788, %r1785, %r1761, %r1762;
+	fma.rn.f16x2 %r1776, %r1773, %r1763, %r1764;
 	// end inline asm
-	or.b32  	%r3163, %r2822, 256;
-	cvt.u64.u32 	%rd190, %r3163;
+	prmt.b32 	%r1781, %r3143, %r2752, %r2751;
+	// begin inline asm
+	sub.rn.f16x2 %r1780, %r1781, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1783, %r1780, %r1763, %r1764;
+	// end inline asm
+	prmt.b32 	%r1788, %r3143, %r2752, %r2753;
+	// begin inline asm
+	sub.rn.f16x2 %r1787, %r1788, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1790, %r1787, %r1763, %r1764;
+	// end inline asm
+	or.b32  	%r3162, %r2821, 256;
+	cvt.u64.u32 	%rd190, %r3162;
 	add.s64 	%rd191, %rd150, %rd190;
-	ld.shared.v4.u32 	{%r3164, %r3165, %r3166, %r3167}, [%rd191];
+	ld.shared.v4.u32 	{%r3163, %r3164, %r3165, %r3166}, [%rd191];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1632,%r1677,%r1639,%r1684}, {%r3164,%r3165}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1634,%r1679,%r1641,%r1686}, {%r3163,%r3164}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1722,%r1767,%r1729,%r1774}, {%r3164,%r3165}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1724,%r1769,%r1731,%r1776}, {%r3163,%r3164}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1646,%r1691,%r1653,%r1698}, {%r3166,%r3167}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1648,%r1693,%r1655,%r1700}, {%r3165,%r3166}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1736,%r1781,%r1743,%r1788}, {%r3166,%r3167}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1738,%r1783,%r1745,%r1790}, {%r3165,%r3166}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3168, %r3169, %r3170, %r3171}, [%rd191+4096];
+	ld.shared.v4.u32 	{%r3167, %r3168, %r3169, %r3170}, [%rd191+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1632,%r1677,%r1639,%r1684}, {%r3168,%r3169}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1634,%r1679,%r1641,%r1686}, {%r3167,%r3168}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1722,%r1767,%r1729,%r1774}, {%r3168,%r3169}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1724,%r1769,%r1731,%r1776}, {%r3167,%r3168}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1646,%r1691,%r1653,%r1698}, {%r3170,%r3171}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1648,%r1693,%r1655,%r1700}, {%r3169,%r3170}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1736,%r1781,%r1743,%r1788}, {%r3170,%r3171}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1738,%r1783,%r1745,%r1790}, {%r3169,%r3170}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3172, %r3173, %r3174, %r3175}, [%rd191+8192];
+	ld.shared.v4.u32 	{%r3171, %r3172, %r3173, %r3174}, [%rd191+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1632,%r1677,%r1639,%r1684}, {%r3172,%r3173}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1634,%r1679,%r1641,%r1686}, {%r3171,%r3172}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1722,%r1767,%r1729,%r1774}, {%r3172,%r3173}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1724,%r1769,%r1731,%r1776}, {%r3171,%r3172}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1646,%r1691,%r1653,%r1698}, {%r3174,%r3175}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1648,%r1693,%r1655,%r1700}, {%r3173,%r3174}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1736,%r1781,%r1743,%r1788}, {%r3174,%r3175}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1738,%r1783,%r1745,%r1790}, {%r3173,%r3174}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3176, %r3177, %r3178, %r3179}, [%rd191+12288];
+	ld.shared.v4.u32 	{%r3175, %r3176, %r3177, %r3178}, [%rd191+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1632,%r1677,%r1639,%r1684}, {%r3176,%r3177}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1634,%r1679,%r1641,%r1686}, {%r3175,%r3176}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1722,%r1767,%r1729,%r1774}, {%r3176,%r3177}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1724,%r1769,%r1731,%r1776}, {%r3175,%r3176}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1646,%r1691,%r1653,%r1698}, {%r3178,%r3179}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1648,%r1693,%r1655,%r1700}, {%r3177,%r3178}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1736,%r1781,%r1743,%r1788}, {%r3178,%r3179}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1738,%r1783,%r1745,%r1790}, {%r3177,%r3178}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.v2.u32 	{%r3180, %r3181}, [%rd183];
+	ld.shared.v2.u32 	{%r3179, %r3180}, [%rd183];
 	// begin inline asm
-	shf.r.wrap.b32 %r1888, %r3180, %r3180, %r2582;
+	shf.r.wrap.b32 %r1890, %r3179, %r3179, %r2584;
 	// end inline asm
-	and.b32  	%r3182, %r1888, 252645135;
+	and.b32  	%r3181, %r1890, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1892, %r3181, %r3181, %r2582;
+	shf.r.wrap.b32 %r1894, %r3180, %r3180, %r2584;
 	// end inline asm
-	and.b32  	%r3183, %r1892, 252645135;
-	ld.shared.v4.u32 	{%r3184, %r3185, %r3186, %r3187}, [%rd153];
-	and.b32  	%r3192, %r3187, 252645135;
-	shr.u32 	%r3193, %r3185, 2;
-	and.b32  	%r3194, %r3193, 808464432;
-	or.b32  	%r3195, %r3194, %r3192;
-	shr.u32 	%r3196, %r3187, 4;
-	and.b32  	%r3197, %r3196, 252645135;
-	shr.u32 	%r3198, %r3186, 2;
-	and.b32  	%r3199, %r3198, 808464432;
-	or.b32  	%r3200, %r3197, %r3199;
-	prmt.b32 	%r3201, %r3195, %r3200, %r2748;
-	xor.b32  	%r1900, %r3184, -2147483648;
-	prmt.b32 	%r1897, %r3201, %r2751, %r2752;
+	and.b32  	%r3182, %r1894, 252645135;
+	ld.shared.v4.u32 	{%r3183, %r3184, %r3185, %r3186}, [%rd153];
+	and.b32  	%r3191, %r3186, 252645135;
+	shr.u32 	%r3192, %r3184, 2;
+	and.b32  	%r3193, %r3192, 808464432;
+	or.b32  	%r3194, %r3193, %r3191;
+	shr.u32 	%r3195, %r3186, 4;
+	and.b32  	%r3196, %r3195, 252645135;
+	shr.u32 	%r3197, %r3185, 2;
+	and.b32  	%r3198, %r3197, 808464432;
+	or.b32  	%r3199, %r3196, %r3198;
+	prmt.b32 	%r3200, %r3194, %r3199, %r2749;
+	xor.b32  	%r1902, %r3183, -2147483648;
+	prmt.b32 	%r1899, %r3200, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r1896, %r1897, %r2615;
+	sub.rn.f16x2 %r1898, %r1899, %r2617;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1899, %r1900, %r1896;
+	mul.rn.f16x2 %r1901, %r1902, %r1898;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1899; mov.b32 %r1902, {a, a}; mov.b32 %r1903, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1901; mov.b32 %r1904, {a, a}; mov.b32 %r1905, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1906, %r3182, %r2751, %r2750;
+	prmt.b32 	%r1908, %r3181, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1905, %r1906, %r2615;
+	sub.rn.f16x2 %r1907, %r1908, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1908, %r1905, %r1902, %r1903;
+	fma.rn.f16x2 %r1910, %r1907, %r1904, %r1905;
 	// end inline asm
-	prmt.b32 	%r1913, %r3182, %r2751, %r2752;
+	prmt.b32 	%r1915, %r3181, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r1912, %r1913, %r2615;
+	sub.rn.f16x2 %r1914, %r1915, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1915, %r1912, %r1902, %r1903;
+	fma.rn.f16x2 %r1917, %r1914, %r1904, %r1905;
 	// end inline asm
-	prmt.b32 	%r1920, %r3183, %r2751, %r2750;
+	prmt.b32 	%r1922, %r3182, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1919, %r1920, %r2615;
+	sub.rn.f16x2 %r1921, %r1922, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1922, %r1919, %r1902, %r1903;
+	fma.rn.f16x2 %r1924, %r1921, %r1904, %r1905;
 	// end inline asm
-	prmt.b32 	%r1927, %r3183, %r2751, %r2752;
+	prmt.b32 	%r1929, %r3182, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r1926, %r1927, %r2615;
+	sub.rn.f16x2 %r1928, %r1929, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1929, %r1926, %r1902, %r1903;
+	fma.rn.f16x2 %r1931, %r1928, %r1904, %r1905;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3202, %r3203}, [%rd185];
+	ld.shared.v2.u32 	{%r3201, %r3202}, [%rd185];
 	// begin inline asm
-	shf.r.wrap.b32 %r1933, %r3202, %r3202, %r2582;
+	shf.r.wrap.b32 %r1935, %r3201, %r3201, %r2584;
 	// end inline asm
-	and.b32  	%r3204, %r1933, 252645135;
+	and.b32  	%r3203, %r1935, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1937, %r3203, %r3203, %r2582;
+	shf.r.wrap.b32 %r1939, %r3202, %r3202, %r2584;
 	// end inline asm
-	and.b32  	%r3205, %r1937, 252645135;
-	ld.shared.v4.u32 	{%r3206, %r3207, %r3208, %r3209}, [%rd157];
-	and.b32  	%r3214, %r3209, 252645135;
-	shr.u32 	%r3215, %r3207, 2;
-	and.b32  	%r3216, %r3215, 808464432;
-	or.b32  	%r3217, %r3216, %r3214;
-	shr.u32 	%r3218, %r3209, 4;
-	and.b32  	%r3219, %r3218, 252645135;
-	shr.u32 	%r3220, %r3208, 2;
-	and.b32  	%r3221, %r3220, 808464432;
-	or.b32  	%r3222, %r3219, %r3221;
-	prmt.b32 	%r3223, %r3217, %r3222, %r2748;
-	xor.b32  	%r1945, %r3206, -2147483648;
-	prmt.b32 	%r1942, %r3223, %r2751, %r2752;
+	and.b32  	%r3204, %r1939, 252645135;
+	ld.shared.v4.u32 	{%r3205, %r3206, %r3207, %r3208}, [%rd157];
+	and.b32  	%r3213, %r3208, 252645135;
+	shr.u32 	%r3214, %r3206, 2;
+	and.b32  	%r3215, %r3214, 808464432;
+	or.b32  	%r3216, %r3215, %r3213;
+	shr.u32 	%r3217, %r3208, 4;
+	and.b32  	%r3218, %r3217, 252645135;
+	shr.u32 	%r3219, %r3207, 2;
+	and.b32  	%r3220, %r3219, 808464432;
+	or.b32  	%r3221, %r3218, %r3220;
+	prmt.b32 	%r3222, %r3216, %r3221, %r2749;
+	xor.b32  	%r1947, %r3205, -2147483648;
+	prmt.b32 	%r1944, %r3222, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r1941, %r1942, %r2615;
+	sub.rn.f16x2 %r1943, %r1944, %r2617;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1944, %r1945, %r1941;
+	mul.rn.f16x2 %r1946, %r1947, %r1943;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1944; mov.b32 %r1947, {a, a}; mov.b32 %r1948, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1946; mov.b32 %r1949, {a, a}; mov.b32 %r1950, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1951, %r3204, %r2751, %r2750;
+	prmt.b32 	%r1953, %r3203, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1950, %r1951, %r2615;
+	sub.rn.f16x2 %r1952, %r1953, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1953, %r1950, %r1947, %r1948;
+	fma.rn.f16x2 %r1955, %r1952, %r1949, %r1950;
 	// end inline asm
-	prmt.b32 	%r1958, %r3204, %r2751, %r2752;
+	prmt.b32 	%r1960, %r3203, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r1957, %r1958, %r2615;
+	sub.rn.f16x2 %r1959, %r1960, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1960, %r1957, %r1947, %r1948;
+	fma.rn.f16x2 %r1962, %r1959, %r1949, %r1950;
 	// end inline asm
-	prmt.b32 	%r1965, %r3205, %r2751, %r2750;
+	prmt.b32 	%r1967, %r3204, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1964, %r1965, %r2615;
+	sub.rn.f16x2 %r1966, %r1967, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1967, %r1964, %r1947, %r1948;
+	fma.rn.f16x2 %r1969, %r1966, %r1949, %r1950;
 	// end inline asm
-	prmt.b32 	%r1972, %r3205, %r2751, %r2752;
+	prmt.b32 	%r1974, %r3204, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r1971, %r1972, %r2615;
+	sub.rn.f16x2 %r1973, %r1974, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1974, %r1971, %r1947, %r1948;
+	fma.rn.f16x2 %r1976, %r1973, %r1949, %r1950;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3224, %r3225}, [%rd187];
+	ld.shared.v2.u32 	{%r3223, %r3224}, [%rd187];
 	// begin inline asm
-	shf.r.wrap.b32 %r1978, %r3224, %r3224, %r2582;
+	shf.r.wrap.b32 %r1980, %r3223, %r3223, %r2584;
 	// end inline asm
-	and.b32  	%r3226, %r1978, 252645135;
+	and.b32  	%r3225, %r1980, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1982, %r3225, %r3225, %r2582;
+	shf.r.wrap.b32 %r1984, %r3224, %r3224, %r2584;
 	// end inline asm
-	and.b32  	%r3227, %r1982, 252645135;
-	ld.shared.v4.u32 	{%r3228, %r3229, %r3230, %r3231}, [%rd161];
-	and.b32  	%r3236, %r3231, 252645135;
-	shr.u32 	%r3237, %r3229, 2;
-	and.b32  	%r3238, %r3237, 808464432;
-	or.b32  	%r3239, %r3238, %r3236;
-	shr.u32 	%r3240, %r3231, 4;
-	and.b32  	%r3241, %r3240, 252645135;
-	shr.u32 	%r3242, %r3230, 2;
-	and.b32  	%r3243, %r3242, 808464432;
-	or.b32  	%r3244, %r3241, %r3243;
-	prmt.b32 	%r3245, %r3239, %r3244, %r2748;
-	xor.b32  	%r1990, %r3228, -2147483648;
-	prmt.b32 	%r1987, %r3245, %r2751, %r2752;
+	and.b32  	%r3226, %r1984, 252645135;
+	ld.shared.v4.u32 	{%r3227, %r3228, %r3229, %r3230}, [%rd161];
+	and.b32  	%r3235, %r3230, 252645135;
+	shr.u32 	%r3236, %r3228, 2;
+	and.b32  	%r3237, %r3236, 808464432;
+	or.b32  	%r3238, %r3237, %r3235;
+	shr.u32 	%r3239, %r3230, 4;
+	and.b32  	%r3240, %r3239, 252645135;
+	shr.u32 	%r3241, %r3229, 2;
+	and.b32  	%r3242, %r3241, 808464432;
+	or.b32  	%r3243, %r3240, %r3242;
+	prmt.b32 	%r3244, %r3238, %r3243, %r2749;
+	xor.b32  	%r1992, %r3227, -2147483648;
+	prmt.b32 	%r1989, %r3244, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r1986, %r1987, %r2615;
+	sub.rn.f16x2 %r1988, %r1989, %r2617;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1989, %r1990, %r1986;
+	mul.rn.f16x2 %r1991, %r1992, %r1988;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1989; mov.b32 %r1992, {a, a}; mov.b32 %r1993, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1991; mov.b32 %r1994, {a, a}; mov.b32 %r1995, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1996, %r3226, %r2751, %r2750;
+	prmt.b32 	%r1998, %r3225, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r1995, %r1996, %r2615;
+	sub.rn.f16x2 %r1997, %r1998, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1998, %r1995, %r1992, %r1993;
+	fma.rn.f16x2 %r2000, %r1997, %r1994, %r1995;
 	// end inline asm
-	prmt.b32 	%r2003, %r3226, %r2751, %r2752;
+	prmt.b32 	%r2005, %r3225, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r2002, %r2003, %r2615;
+	sub.rn.f16x2 %r2004, %r2005, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2005, %r2002, %r1992, %r1993;
+	fma.rn.f16x2 %r2007, %r2004, %r1994, %r1995;
 	// end inline asm
-	prmt.b32 	%r2010, %r3227, %r2751, %r2750;
+	prmt.b32 	%r2012, %r3226, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r2009, %r2010, %r2615;
+	sub.rn.f16x2 %r2011, %r2012, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2012, %r2009, %r1992, %r1993;
+	fma.rn.f16x2 %r2014, %r2011, %r1994, %r1995;
 	// end inline asm
-	prmt.b32 	%r2017, %r3227, %r2751, %r2752;
+	prmt.b32 	%r2019, %r3226, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r2016, %r2017, %r2615;
+	sub.rn.f16x2 %r2018, %r2019, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2019, %r2016, %r1992, %r1993;
+	fma.rn.f16x2 %r2021, %r2018, %r1994, %r1995;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3246, %r3247}, [%rd189];
+	ld.shared.v2.u32 	{%r3245, %r3246}, [%rd189];
 	// begin inline asm
-	shf.r.wrap.b32 %r2023, %r3246, %r3246, %r2582;
+	shf.r.wrap.b32 %r2025, %r3245, %r3245, %r2584;
 	// end inline asm
-	and.b32  	%r3248, %r2023, 252645135;
+	and.b32  	%r3247, %r2025, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2027, %r3247, %r3247, %r2582;
+	shf.r.wrap.b32 %r2029, %r3246, %r3246, %r2584;
 	// end inline asm
-	and.b32  	%r3249, %r2027, 252645135;
-	ld.shared.v4.u32 	{%r3250, %r3251, %r3252, %r3253}, [%rd165];
-	and.b32  	%r3258, %r3253, 252645135;
-	shr.u32 	%r3259, %r3251, 2;
-	and.b32  	%r3260, %r3259, 808464432;
-	or.b32  	%r3261, %r3260, %r3258;
-	shr.u32 	%r3262, %r3253, 4;
-	and.b32  	%r3263, %r3262, 252645135;
-	shr.u32 	%r3264, %r3252, 2;
-	and.b32  	%r3265, %r3264, 808464432;
-	or.b32  	%r3266, %r3263, %r3265;
-	prmt.b32 	%r3267, %r3261, %r3266, %r2748;
-	xor.b32  	%r2035, %r3250, -2147483648;
-	prmt.b32 	%r2032, %r3267, %r2751, %r2752;
+	and.b32  	%r3248, %r2029, 252645135;
+	ld.shared.v4.u32 	{%r3249, %r3250, %r3251, %r3252}, [%rd165];
+	and.b32  	%r3257, %r3252, 252645135;
+	shr.u32 	%r3258, %r3250, 2;
+	and.b32  	%r3259, %r3258, 808464432;
+	or.b32  	%r3260, %r3259, %r3257;
+	shr.u32 	%r3261, %r3252, 4;
+	and.b32  	%r3262, %r3261, 252645135;
+	shr.u32 	%r3263, %r3251, 2;
+	and.b32  	%r3264, %r3263, 808464432;
+	or.b32  	%r3265, %r3262, %r3264;
+	prmt.b32 	%r3266, %r3260, %r3265, %r2749;
+	xor.b32  	%r2037, %r3249, -2147483648;
+	prmt.b32 	%r2034, %r3266, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r2031, %r2032, %r2615;
+	sub.rn.f16x2 %r2033, %r2034, %r2617;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2034, %r2035, %r2031;
+	mul.rn.f16x2 %r2036, %r2037, %r2033;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2034; mov.b32 %r2037, {a, a}; mov.b32 %r2038, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2036; mov.b32 %r2039, {a, a}; mov.b32 %r2040, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2041, %r3248, %r2751, %r2750;
+	prmt.b32 	%r2043, %r3247, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r2040, %r2041, %r2615;
+	sub.rn.f16x2 %r2042, %r2043, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2043, %r2040, %r2037, %r2038;
+	fma.rn.f16x2 %r2045, %r2042, %r2039, %r2040;
 	// end inline asm
-	prmt.b32 	%r2048, %r3248, %r2751, %r2752;
+	prmt.b32 	%r2050, %r3247, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r2047, %r2048, %r2615;
+	sub.rn.f16x2 %r2049, %r2050, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2050, %r2047, %r2037, %r2038;
+	fma.rn.f16x2 %r2052, %r2049, %r2039, %r2040;
 	// end inline asm
-	prmt.b32 	%r2055, %r3249, %r2751, %r2750;
+	prmt.b32 	%r2057, %r3248, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r2054, %r2055, %r2615;
+	sub.rn.f16x2 %r2056, %r2057, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2057, %r2054, %r2037, %r2038;
+	fma.rn.f16x2 %r2059, %r2056, %r2039, %r2040;
 	// end inline asm
-	prmt.b32 	%r2062, %r3249, %r2751, %r2752;
+	prmt.b32 	%r2064, %r3248, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r2061, %r2062, %r2615;
+	sub.rn.f16x2 %r2063, %r2064, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2064, %r2061, %r2037, %r2038;
+	fma.rn.f16x2 %r2066, %r2063, %r2039, %r2040;
 	// end inline asm
-	or.b32  	%r3268, %r2730, 20;
-	xor.b32  	%r3269, %r3268, %r2819;
-	shl.b32 	%r3270, %r3269, 4;
-	or.b32  	%r3271, %r2817, %r3270;
-	cvt.u64.u32 	%rd192, %r3271;
+	or.b32  	%r3267, %r2731, 20;
+	xor.b32  	%r3268, %r3267, %r2818;
+	shl.b32 	%r3269, %r3268, 4;
+	or.b32  	%r3270, %r2816, %r3269;
+	cvt.u64.u32 	%rd192, %r3270;
 	add.s64 	%rd193, %rd150, %rd192;
-	ld.shared.v4.u32 	{%r3272, %r3273, %r3274, %r3275}, [%rd193];
+	ld.shared.v4.u32 	{%r3271, %r3272, %r3273, %r3274}, [%rd193];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1908,%r1953,%r1915,%r1960}, {%r3272,%r3273}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1910,%r1955,%r1917,%r1962}, {%r3271,%r3272}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1998,%r2043,%r2005,%r2050}, {%r3272,%r3273}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2000,%r2045,%r2007,%r2052}, {%r3271,%r3272}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1922,%r1967,%r1929,%r1974}, {%r3274,%r3275}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1924,%r1969,%r1931,%r1976}, {%r3273,%r3274}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2012,%r2057,%r2019,%r2064}, {%r3274,%r3275}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2014,%r2059,%r2021,%r2066}, {%r3273,%r3274}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3276, %r3277, %r3278, %r3279}, [%rd193+4096];
+	ld.shared.v4.u32 	{%r3275, %r3276, %r3277, %r3278}, [%rd193+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1908,%r1953,%r1915,%r1960}, {%r3276,%r3277}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1998,%r2043,%r2005,%r2050}, {%r3276,%r3277}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1910,%r1955,%r1917,%r1962}, {%r3275,%r3276}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1922,%r1967,%r1929,%r1974}, {%r3278,%r3279}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2000,%r2045,%r2007,%r2052}, {%r3275,%r3276}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2012,%r2057,%r2019,%r2064}, {%r3278,%r3279}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3280, %r3281, %r3282, %r3283}, [%rd193+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1908,%r1953,%r1915,%r1960}, {%r3280,%r3281}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1924,%r1969,%r1931,%r1976}, {%r3277,%r3278}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1998,%r2043,%r2005,%r2050}, {%r3280,%r3281}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2014,%r2059,%r2021,%r2066}, {%r3277,%r3278}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3279, %r3280, %r3281, %r3282}, [%rd193+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1910,%r1955,%r1917,%r1962}, {%r3279,%r3280}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1922,%r1967,%r1929,%r1974}, {%r3282,%r3283}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2000,%r2045,%r2007,%r2052}, {%r3279,%r3280}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2012,%r2057,%r2019,%r2064}, {%r3282,%r3283}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3284, %r3285, %r3286, %r3287}, [%rd193+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1908,%r1953,%r1915,%r1960}, {%r3284,%r3285}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1924,%r1969,%r1931,%r1976}, {%r3281,%r3282}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1998,%r2043,%r2005,%r2050}, {%r3284,%r3285}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2014,%r2059,%r2021,%r2066}, {%r3281,%r3282}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3283, %r3284, %r3285, %r3286}, [%rd193+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1910,%r1955,%r1917,%r1962}, {%r3283,%r3284}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1922,%r1967,%r1929,%r1974}, {%r3286,%r3287}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2000,%r2045,%r2007,%r2052}, {%r3283,%r3284}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2012,%r2057,%r2019,%r2064}, {%r3286,%r3287}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1924,%r1969,%r1931,%r1976}, {%r3285,%r3286}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	add.s32 	%r3288, %r2732, 112;
-	add.s32 	%r3289, %r3288, %r2729;
-	cvt.u64.u32 	%rd194, %r3289;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2014,%r2059,%r2021,%r2066}, {%r3285,%r3286}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	add.s32 	%r3287, %r2733, 112;
+	add.s32 	%r3288, %r3287, %r2730;
+	cvt.u64.u32 	%rd194, %r3288;
 	add.s64 	%rd195, %rd150, %rd194;
-	ld.shared.v2.u32 	{%r3290, %r3291}, [%rd195];
+	ld.shared.v2.u32 	{%r3289, %r3290}, [%rd195];
 	// begin inline asm
-	shf.r.wrap.b32 %r2164, %r3290, %r3290, %r2306;
+	shf.r.wrap.b32 %r2166, %r3289, %r3289, %r2308;
 	// end inline asm
-	and.b32  	%r3292, %r2164, 252645135;
+	and.b32  	%r3291, %r2166, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2168, %r3291, %r3291, %r2306;
+	shf.r.wrap.b32 %r2170, %r3290, %r3290, %r2308;
 	// end inline asm
-	and.b32  	%r3293, %r2168, 252645135;
-	ld.shared.v4.u32 	{%r3294, %r3295, %r3296, %r3297}, [%rd153];
-	and.b32  	%r3302, %r3297, 252645135;
-	shr.u32 	%r3303, %r3295, 2;
-	and.b32  	%r3304, %r3303, 808464432;
-	or.b32  	%r3305, %r3304, %r3302;
-	shr.u32 	%r3306, %r3297, 4;
-	and.b32  	%r3307, %r3306, 252645135;
-	shr.u32 	%r3308, %r3296, 2;
-	and.b32  	%r3309, %r3308, 808464432;
-	or.b32  	%r3310, %r3307, %r3309;
-	prmt.b32 	%r3311, %r3305, %r3310, %r2930;
-	xor.b32  	%r2176, %r3294, -2147483648;
-	prmt.b32 	%r2173, %r3311, %r2751, %r2750;
+	and.b32  	%r3292, %r2170, 252645135;
+	ld.shared.v4.u32 	{%r3293, %r3294, %r3295, %r3296}, [%rd153];
+	and.b32  	%r3301, %r3296, 252645135;
+	shr.u32 	%r3302, %r3294, 2;
+	and.b32  	%r3303, %r3302, 808464432;
+	or.b32  	%r3304, %r3303, %r3301;
+	shr.u32 	%r3305, %r3296, 4;
+	and.b32  	%r3306, %r3305, 252645135;
+	shr.u32 	%r3307, %r3295, 2;
+	and.b32  	%r3308, %r3307, 808464432;
+	or.b32  	%r3309, %r3306, %r3308;
+	prmt.b32 	%r3310, %r3304, %r3309, %r2929;
+	xor.b32  	%r2178, %r3293, -2147483648;
+	prmt.b32 	%r2175, %r3310, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r2172, %r2173, %r2615;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2175, %r2176, %r2172;
+	sub.rn.f16x2 %r2174, %r2175, %r2617;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2175; mov.b32 %r2178, {a, a}; mov.b32 %r2179, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2182, %r3292, %r2751, %r2750;
-	// begin inline asm
-	sub.rn.f16x2 %r2181, %r2182, %r2615;
+	mul.rn.f16x2 %r2177, %r2178, %r2174;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2184, %r2181, %r2178, %r2179;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2177; mov.b32 %r2180, {a, a}; mov.b32 %r2181, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2189, %r3292, %r2751, %r2752;
+	prmt.b32 	%r2184, %r3291, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r2188, %r2189, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2191, %r2188, %r2178, %r2179;
-	// end inline asm
-	prmt.b32 	%r2196, %r3293, %r2751, %r2750;
-	// begin inline asm
-	sub.rn.f16x2 %r2195, %r2196, %r2615;
+	sub.rn.f16x2 %r2183, %r2184, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2198, %r2195, %r2178, %r2179;
+	fma.rn.f16x2 %r2186, %r2183, %r2180, %r2181;
 	// end inline asm
-	prmt.b32 	%r2203, %r3293, %r2751, %r2752;
+	prmt.b32 	%r2191, %r3291, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r2202, %r2203, %r2615;
+	sub.rn.f16x2 %r2190, %r2191, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2205, %r2202, %r2178, %r2179;
+	fma.rn.f16x2 %r2193, %r2190, %r2180, %r2181;
 	// end inline asm
-	add.s32 	%r3312, %r3288, %r2757;
-	cvt.u64.u32 	%rd196, %r3312;
+	prmt.b32 	%r2198, %r3292, %r2752, %r2751;
+	// begin inline asm
+	sub.rn.f16x2 %r2197, %r2198, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2200, %r2197, %r2180, %r2181;
+	// end inline asm
+	prmt.b32 	%r2205, %r3292, %r2752, %r2753;
+	// begin inline asm
+	sub.rn.f16x2 %r2204, %r2205, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2207, %r2204, %r2180, %r2181;
+	// end inline asm
+	add.s32 	%r3311, %r3287, %r2757;
+	cvt.u64.u32 	%rd196, %r3311;
 	add.s64 	%rd197, %rd150, %rd196;
-	ld.shared.v2.u32 	{%r3313, %r3314}, [%rd197];
+	ld.shared.v2.u32 	{%r3312, %r3313}, [%rd197];
 	// begin inline asm
-	shf.r.wrap.b32 %r2209, %r3313, %r3313, %r2306;
+	shf.r.wrap.b32 %r2211, %r3312, %r3312, %r2308;
 	// end inline asm
-	and.b32  	%r3315, %r2209, 252645135;
+	and.b32  	%r3314, %r2211, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2213, %r3314, %r3314, %r2306;
+	shf.r.wrap.b32 %r2215, %r3313, %r3313, %r2308;
 	// end inline asm
-	and.b32  	%r3316, %r2213, 252645135;
-	ld.shared.v4.u32 	{%r3317, %r3318, %r3319, %r3320}, [%rd157];
-	and.b32  	%r3325, %r3320, 252645135;
-	shr.u32 	%r3326, %r3318, 2;
-	and.b32  	%r3327, %r3326, 808464432;
-	or.b32  	%r3328, %r3327, %r3325;
-	shr.u32 	%r3329, %r3320, 4;
-	and.b32  	%r3330, %r3329, 252645135;
-	shr.u32 	%r3331, %r3319, 2;
-	and.b32  	%r3332, %r3331, 808464432;
-	or.b32  	%r3333, %r3330, %r3332;
-	prmt.b32 	%r3334, %r3328, %r3333, %r2930;
-	xor.b32  	%r2221, %r3317, -2147483648;
-	prmt.b32 	%r2218, %r3334, %r2751, %r2750;
+	and.b32  	%r3315, %r2215, 252645135;
+	ld.shared.v4.u32 	{%r3316, %r3317, %r3318, %r3319}, [%rd157];
+	and.b32  	%r3324, %r3319, 252645135;
+	shr.u32 	%r3325, %r3317, 2;
+	and.b32  	%r3326, %r3325, 808464432;
+	or.b32  	%r3327, %r3326, %r3324;
+	shr.u32 	%r3328, %r3319, 4;
+	and.b32  	%r3329, %r3328, 252645135;
+	shr.u32 	%r3330, %r3318, 2;
+	and.b32  	%r3331, %r3330, 808464432;
+	or.b32  	%r3332, %r3329, %r3331;
+	prmt.b32 	%r3333, %r3327, %r3332, %r2929;
+	xor.b32  	%r2223, %r3316, -2147483648;
+	prmt.b32 	%r2220, %r3333, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r2217, %r2218, %r2615;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2220, %r2221, %r2217;
+	sub.rn.f16x2 %r2219, %r2220, %r2617;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2220; mov.b32 %r2223, {a, a}; mov.b32 %r2224, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2227, %r3315, %r2751, %r2750;
-	// begin inline asm
-	sub.rn.f16x2 %r2226, %r2227, %r2615;
+	mul.rn.f16x2 %r2222, %r2223, %r2219;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2229, %r2226, %r2223, %r2224;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2222; mov.b32 %r2225, {a, a}; mov.b32 %r2226, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2234, %r3315, %r2751, %r2752;
+	prmt.b32 	%r2229, %r3314, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r2233, %r2234, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2236, %r2233, %r2223, %r2224;
-	// end inline asm
-	prmt.b32 	%r2241, %r3316, %r2751, %r2750;
-	// begin inline asm
-	sub.rn.f16x2 %r2240, %r2241, %r2615;
+	sub.rn.f16x2 %r2228, %r2229, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2243, %r2240, %r2223, %r2224;
+	fma.rn.f16x2 %r2231, %r2228, %r2225, %r2226;
 	// end inline asm
-	prmt.b32 	%r2248, %r3316, %r2751, %r2752;
+	prmt.b32 	%r2236, %r3314, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r2247, %r2248, %r2615;
+	sub.rn.f16x2 %r2235, %r2236, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2250, %r2247, %r2223, %r2224;
+	fma.rn.f16x2 %r2238, %r2235, %r2225, %r2226;
 	// end inline asm
-	add.s32 	%r3335, %r3288, %r2777;
-	cvt.u64.u32 	%rd198, %r3335;
+	prmt.b32 	%r2243, %r3315, %r2752, %r2751;
+	// begin inline asm
+	sub.rn.f16x2 %r2242, %r2243, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2245, %r2242, %r2225, %r2226;
+	// end inline asm
+	prmt.b32 	%r2250, %r3315, %r2752, %r2753;
+	// begin inline asm
+	sub.rn.f16x2 %r2249, %r2250, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2252, %r2249, %r2225, %r2226;
+	// end inline asm
+	add.s32 	%r3334, %r3287, %r2776;
+	cvt.u64.u32 	%rd198, %r3334;
 	add.s64 	%rd199, %rd150, %rd198;
-	ld.shared.v2.u32 	{%r3336, %r3337}, [%rd199];
+	ld.shared.v2.u32 	{%r3335, %r3336}, [%rd199];
 	// begin inline asm
-	shf.r.wrap.b32 %r2254, %r3336, %r3336, %r2306;
+	shf.r.wrap.b32 %r2256, %r3335, %r3335, %r2308;
 	// end inline asm
-	and.b32  	%r3338, %r2254, 252645135;
+	and.b32  	%r3337, %r2256, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2258, %r3337, %r3337, %r2306;
+	shf.r.wrap.b32 %r2260, %r3336, %r3336, %r2308;
 	// end inline asm
-	and.b32  	%r3339, %r2258, 252645135;
-	ld.shared.v2.u32 	{%r3340, %r3341}, [%rd161];
-	ld.shared.v2.u32 	{%r3344, %r3345}, [%rd161+8];
-	and.b32  	%r3348, %r3345, 252645135;
-	shr.u32 	%r3349, %r3341, 2;
-	and.b32  	%r3350, %r3349, 808464432;
-	or.b32  	%r3351, %r3350, %r3348;
-	shr.u32 	%r3352, %r3345, 4;
-	and.b32  	%r3353, %r3352, 252645135;
-	shr.u32 	%r3354, %r3344, 2;
-	and.b32  	%r3355, %r3354, 808464432;
-	or.b32  	%r3356, %r3353, %r3355;
-	prmt.b32 	%r3357, %r3351, %r3356, %r2930;
-	xor.b32  	%r2266, %r3340, -2147483648;
-	prmt.b32 	%r2263, %r3357, %r2751, %r2750;
+	and.b32  	%r3338, %r2260, 252645135;
+	ld.shared.v2.u32 	{%r3339, %r3340}, [%rd161];
+	ld.shared.v2.u32 	{%r3343, %r3344}, [%rd161+8];
+	and.b32  	%r3347, %r3344, 252645135;
+	shr.u32 	%r3348, %r3340, 2;
+	and.b32  	%r3349, %r3348, 808464432;
+	or.b32  	%r3350, %r3349, %r3347;
+	shr.u32 	%r3351, %r3344, 4;
+	and.b32  	%r3352, %r3351, 252645135;
+	shr.u32 	%r3353, %r3343, 2;
+	and.b32  	%r3354, %r3353, 808464432;
+	or.b32  	%r3355, %r3352, %r3354;
+	prmt.b32 	%r3356, %r3350, %r3355, %r2929;
+	xor.b32  	%r2268, %r3339, -2147483648;
+	prmt.b32 	%r2265, %r3356, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r2262, %r2263, %r2615;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2265, %r2266, %r2262;
+	sub.rn.f16x2 %r2264, %r2265, %r2617;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2265; mov.b32 %r2268, {a, a}; mov.b32 %r2269, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2272, %r3338, %r2751, %r2750;
-	// begin inline asm
-	sub.rn.f16x2 %r2271, %r2272, %r2615;
+	mul.rn.f16x2 %r2267, %r2268, %r2264;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2274, %r2271, %r2268, %r2269;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2267; mov.b32 %r2270, {a, a}; mov.b32 %r2271, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2279, %r3338, %r2751, %r2752;
+	prmt.b32 	%r2274, %r3337, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r2278, %r2279, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2281, %r2278, %r2268, %r2269;
-	// end inline asm
-	prmt.b32 	%r2286, %r3339, %r2751, %r2750;
-	// begin inline asm
-	sub.rn.f16x2 %r2285, %r2286, %r2615;
+	sub.rn.f16x2 %r2273, %r2274, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2288, %r2285, %r2268, %r2269;
+	fma.rn.f16x2 %r2276, %r2273, %r2270, %r2271;
 	// end inline asm
-	prmt.b32 	%r2293, %r3339, %r2751, %r2752;
+	prmt.b32 	%r2281, %r3337, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r2292, %r2293, %r2615;
+	sub.rn.f16x2 %r2280, %r2281, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2295, %r2292, %r2268, %r2269;
+	fma.rn.f16x2 %r2283, %r2280, %r2270, %r2271;
 	// end inline asm
-	add.s32 	%r3358, %r3288, %r2796;
-	cvt.u64.u32 	%rd200, %r3358;
+	prmt.b32 	%r2288, %r3338, %r2752, %r2751;
+	// begin inline asm
+	sub.rn.f16x2 %r2287, %r2288, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2290, %r2287, %r2270, %r2271;
+	// end inline asm
+	prmt.b32 	%r2295, %r3338, %r2752, %r2753;
+	// begin inline asm
+	sub.rn.f16x2 %r2294, %r2295, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2297, %r2294, %r2270, %r2271;
+	// end inline asm
+	add.s32 	%r3357, %r3287, %r2795;
+	cvt.u64.u32 	%rd200, %r3357;
 	add.s64 	%rd201, %rd150, %rd200;
-	ld.shared.v2.u32 	{%r3359, %r3360}, [%rd201];
+	ld.shared.v2.u32 	{%r3358, %r3359}, [%rd201];
 	// begin inline asm
-	shf.r.wrap.b32 %r2299, %r3359, %r3359, %r2306;
+	shf.r.wrap.b32 %r2301, %r3358, %r3358, %r2308;
 	// end inline asm
-	and.b32  	%r3361, %r2299, 252645135;
+	and.b32  	%r3360, %r2301, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2303, %r3360, %r3360, %r2306;
+	shf.r.wrap.b32 %r2305, %r3359, %r3359, %r2308;
 	// end inline asm
-	and.b32  	%r3362, %r2303, 252645135;
-	ld.shared.v4.u32 	{%r3363, %r3364, %r3365, %r3366}, [%rd165];
-	and.b32  	%r3371, %r3366, 252645135;
-	shr.u32 	%r3372, %r3364, 2;
-	and.b32  	%r3373, %r3372, 808464432;
-	or.b32  	%r3374, %r3373, %r3371;
-	shr.u32 	%r3375, %r3366, 4;
-	and.b32  	%r3376, %r3375, 252645135;
-	shr.u32 	%r3377, %r3365, 2;
-	and.b32  	%r3378, %r3377, 808464432;
-	or.b32  	%r3379, %r3376, %r3378;
-	prmt.b32 	%r3380, %r3374, %r3379, %r2930;
-	xor.b32  	%r2311, %r3363, -2147483648;
-	prmt.b32 	%r2308, %r3380, %r2751, %r2750;
+	and.b32  	%r3361, %r2305, 252645135;
+	ld.shared.v4.u32 	{%r3362, %r3363, %r3364, %r3365}, [%rd165];
+	and.b32  	%r3370, %r3365, 252645135;
+	shr.u32 	%r3371, %r3363, 2;
+	and.b32  	%r3372, %r3371, 808464432;
+	or.b32  	%r3373, %r3372, %r3370;
+	shr.u32 	%r3374, %r3365, 4;
+	and.b32  	%r3375, %r3374, 252645135;
+	shr.u32 	%r3376, %r3364, 2;
+	and.b32  	%r3377, %r3376, 808464432;
+	or.b32  	%r3378, %r3375, %r3377;
+	prmt.b32 	%r3379, %r3373, %r3378, %r2929;
+	xor.b32  	%r2313, %r3362, -2147483648;
+	prmt.b32 	%r2310, %r3379, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r2307, %r2308, %r2615;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2310, %r2311, %r2307;
+	sub.rn.f16x2 %r2309, %r2310, %r2617;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2310; mov.b32 %r2313, {a, a}; mov.b32 %r2314, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2317, %r3361, %r2751, %r2750;
-	// begin inline asm
-	sub.rn.f16x2 %r2316, %r2317, %r2615;
+	mul.rn.f16x2 %r2312, %r2313, %r2309;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2319, %r2316, %r2313, %r2314;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2312; mov.b32 %r2315, {a, a}; mov.b32 %r2316, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2324, %r3361, %r2751, %r2752;
+	prmt.b32 	%r2319, %r3360, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r2323, %r2324, %r2615;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2326, %r2323, %r2313, %r2314;
-	// end inline asm
-	prmt.b32 	%r2331, %r3362, %r2751, %r2750;
-	// begin inline asm
-	sub.rn.f16x2 %r2330, %r2331, %r2615;
+	sub.rn.f16x2 %r2318, %r2319, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2333, %r2330, %r2313, %r2314;
+	fma.rn.f16x2 %r2321, %r2318, %r2315, %r2316;
 	// end inline asm
-	prmt.b32 	%r2338, %r3362, %r2751, %r2752;
+	prmt.b32 	%r2326, %r3360, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r2337, %r2338, %r2615;
+	sub.rn.f16x2 %r2325, %r2326, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2340, %r2337, %r2313, %r2314;
+	fma.rn.f16x2 %r2328, %r2325, %r2315, %r2316;
 	// end inline asm
-	or.b32  	%r3381, %r2822, 384;
-	cvt.u64.u32 	%rd202, %r3381;
+	prmt.b32 	%r2333, %r3361, %r2752, %r2751;
+	// begin inline asm
+	sub.rn.f16x2 %r2332, %r2333, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2335, %r2332, %r2315, %r2316;
+	// end inline asm
+	prmt.b32 	%r2340, %r3361, %r2752, %r2753;
+	// begin inline asm
+	sub.rn.f16x2 %r2339, %r2340, %r2617;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2342, %r2339, %r2315, %r2316;
+	// end inline asm
+	or.b32  	%r3380, %r2821, 384;
+	cvt.u64.u32 	%rd202, %r3380;
 	add.s64 	%rd203, %rd150, %rd202;
-	ld.shared.v4.u32 	{%r3382, %r3383, %r3384, %r3385}, [%rd203];
+	ld.shared.v4.u32 	{%r3381, %r3382, %r3383, %r3384}, [%rd203];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2184,%r2229,%r2191,%r2236}, {%r3382,%r3383}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2186,%r2231,%r2193,%r2238}, {%r3381,%r3382}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2274,%r2319,%r2281,%r2326}, {%r3382,%r3383}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2276,%r2321,%r2283,%r2328}, {%r3381,%r3382}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2198,%r2243,%r2205,%r2250}, {%r3384,%r3385}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2200,%r2245,%r2207,%r2252}, {%r3383,%r3384}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2288,%r2333,%r2295,%r2340}, {%r3384,%r3385}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2290,%r2335,%r2297,%r2342}, {%r3383,%r3384}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3386, %r3387, %r3388, %r3389}, [%rd203+4096];
+	ld.shared.v4.u32 	{%r3385, %r3386, %r3387, %r3388}, [%rd203+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2184,%r2229,%r2191,%r2236}, {%r3386,%r3387}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2186,%r2231,%r2193,%r2238}, {%r3385,%r3386}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2274,%r2319,%r2281,%r2326}, {%r3386,%r3387}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2276,%r2321,%r2283,%r2328}, {%r3385,%r3386}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2198,%r2243,%r2205,%r2250}, {%r3388,%r3389}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2200,%r2245,%r2207,%r2252}, {%r3387,%r3388}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2288,%r2333,%r2295,%r2340}, {%r3388,%r3389}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2290,%r2335,%r2297,%r2342}, {%r3387,%r3388}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3390, %r3391, %r3392, %r3393}, [%rd203+8192];
+	ld.shared.v4.u32 	{%r3389, %r3390, %r3391, %r3392}, [%rd203+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2184,%r2229,%r2191,%r2236}, {%r3390,%r3391}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2186,%r2231,%r2193,%r2238}, {%r3389,%r3390}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2274,%r2319,%r2281,%r2326}, {%r3390,%r3391}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2276,%r2321,%r2283,%r2328}, {%r3389,%r3390}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2198,%r2243,%r2205,%r2250}, {%r3392,%r3393}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2200,%r2245,%r2207,%r2252}, {%r3391,%r3392}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2288,%r2333,%r2295,%r2340}, {%r3392,%r3393}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2290,%r2335,%r2297,%r2342}, {%r3391,%r3392}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3394, %r3395, %r3396, %r3397}, [%rd203+12288];
+	ld.shared.v4.u32 	{%r3393, %r3394, %r3395, %r3396}, [%rd203+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2184,%r2229,%r2191,%r2236}, {%r3394,%r3395}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2186,%r2231,%r2193,%r2238}, {%r3393,%r3394}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2274,%r2319,%r2281,%r2326}, {%r3394,%r3395}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2276,%r2321,%r2283,%r2328}, {%r3393,%r3394}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2198,%r2243,%r2205,%r2250}, {%r3396,%r3397}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2200,%r2245,%r2207,%r2252}, {%r3395,%r3396}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2288,%r2333,%r2295,%r2340}, {%r3396,%r3397}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2290,%r2335,%r2297,%r2342}, {%r3395,%r3396}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.v2.u32 	{%r3398, %r3399}, [%rd195];
+	ld.shared.v2.u32 	{%r3397, %r3398}, [%rd195];
 	// begin inline asm
-	shf.r.wrap.b32 %r2440, %r3398, %r3398, %r2582;
+	shf.r.wrap.b32 %r2442, %r3397, %r3397, %r2584;
 	// end inline asm
-	and.b32  	%r3400, %r2440, 252645135;
+	and.b32  	%r3399, %r2442, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2444, %r3399, %r3399, %r2582;
+	shf.r.wrap.b32 %r2446, %r3398, %r3398, %r2584;
 	// end inline asm
-	and.b32  	%r3401, %r2444, 252645135;
-	ld.shared.v4.u32 	{%r3402, %r3403, %r3404, %r3405}, [%rd153];
-	and.b32  	%r3410, %r3405, 252645135;
-	shr.u32 	%r3411, %r3403, 2;
-	and.b32  	%r3412, %r3411, 808464432;
-	or.b32  	%r3413, %r3412, %r3410;
-	shr.u32 	%r3414, %r3405, 4;
-	and.b32  	%r3415, %r3414, 252645135;
-	shr.u32 	%r3416, %r3404, 2;
-	and.b32  	%r3417, %r3416, 808464432;
-	or.b32  	%r3418, %r3415, %r3417;
-	prmt.b32 	%r3419, %r3413, %r3418, %r2930;
-	xor.b32  	%r2452, %r3402, -2147483648;
-	prmt.b32 	%r2449, %r3419, %r2751, %r2752;
+	and.b32  	%r3400, %r2446, 252645135;
+	ld.shared.v4.u32 	{%r3401, %r3402, %r3403, %r3404}, [%rd153];
+	and.b32  	%r3409, %r3404, 252645135;
+	shr.u32 	%r3410, %r3402, 2;
+	and.b32  	%r3411, %r3410, 808464432;
+	or.b32  	%r3412, %r3411, %r3409;
+	shr.u32 	%r3413, %r3404, 4;
+	and.b32  	%r3414, %r3413, 252645135;
+	shr.u32 	%r3415, %r3403, 2;
+	and.b32  	%r3416, %r3415, 808464432;
+	or.b32  	%r3417, %r3414, %r3416;
+	prmt.b32 	%r3418, %r3412, %r3417, %r2929;
+	xor.b32  	%r2454, %r3401, -2147483648;
+	prmt.b32 	%r2451, %r3418, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r2448, %r2449, %r2615;
+	sub.rn.f16x2 %r2450, %r2451, %r2617;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2451, %r2452, %r2448;
+	mul.rn.f16x2 %r2453, %r2454, %r2450;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2451; mov.b32 %r2454, {a, a}; mov.b32 %r2455, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2453; mov.b32 %r2456, {a, a}; mov.b32 %r2457, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2458, %r3400, %r2751, %r2750;
+	prmt.b32 	%r2460, %r3399, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r2457, %r2458, %r2615;
+	sub.rn.f16x2 %r2459, %r2460, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2460, %r2457, %r2454, %r2455;
+	fma.rn.f16x2 %r2462, %r2459, %r2456, %r2457;
 	// end inline asm
-	prmt.b32 	%r2465, %r3400, %r2751, %r2752;
+	prmt.b32 	%r2467, %r3399, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r2464, %r2465, %r2615;
+	sub.rn.f16x2 %r2466, %r2467, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2467, %r2464, %r2454, %r2455;
+	fma.rn.f16x2 %r2469, %r2466, %r2456, %r2457;
 	// end inline asm
-	prmt.b32 	%r2472, %r3401, %r2751, %r2750;
+	prmt.b32 	%r2474, %r3400, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r2471, %r2472, %r2615;
+	sub.rn.f16x2 %r2473, %r2474, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2474, %r2471, %r2454, %r2455;
+	fma.rn.f16x2 %r2476, %r2473, %r2456, %r2457;
 	// end inline asm
-	prmt.b32 	%r2479, %r3401, %r2751, %r2752;
+	prmt.b32 	%r2481, %r3400, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r2478, %r2479, %r2615;
+	sub.rn.f16x2 %r2480, %r2481, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2481, %r2478, %r2454, %r2455;
+	fma.rn.f16x2 %r2483, %r2480, %r2456, %r2457;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3420, %r3421}, [%rd197];
+	ld.shared.v2.u32 	{%r3419, %r3420}, [%rd197];
 	// begin inline asm
-	shf.r.wrap.b32 %r2485, %r3420, %r3420, %r2582;
+	shf.r.wrap.b32 %r2487, %r3419, %r3419, %r2584;
 	// end inline asm
-	and.b32  	%r3422, %r2485, 252645135;
+	and.b32  	%r3421, %r2487, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2489, %r3421, %r3421, %r2582;
+	shf.r.wrap.b32 %r2491, %r3420, %r3420, %r2584;
 	// end inline asm
-	and.b32  	%r3423, %r2489, 252645135;
-	ld.shared.v4.u32 	{%r3424, %r3425, %r3426, %r3427}, [%rd157];
-	and.b32  	%r3432, %r3427, 252645135;
-	shr.u32 	%r3433, %r3425, 2;
-	and.b32  	%r3434, %r3433, 808464432;
-	or.b32  	%r3435, %r3434, %r3432;
-	shr.u32 	%r3436, %r3427, 4;
-	and.b32  	%r3437, %r3436, 252645135;
-	shr.u32 	%r3438, %r3426, 2;
-	and.b32  	%r3439, %r3438, 808464432;
-	or.b32  	%r3440, %r3437, %r3439;
-	prmt.b32 	%r3441, %r3435, %r3440, %r2930;
-	xor.b32  	%r2497, %r3424, -2147483648;
-	prmt.b32 	%r2494, %r3441, %r2751, %r2752;
+	and.b32  	%r3422, %r2491, 252645135;
+	ld.shared.v4.u32 	{%r3423, %r3424, %r3425, %r3426}, [%rd157];
+	and.b32  	%r3431, %r3426, 252645135;
+	shr.u32 	%r3432, %r3424, 2;
+	and.b32  	%r3433, %r3432, 808464432;
+	or.b32  	%r3434, %r3433, %r3431;
+	shr.u32 	%r3435, %r3426, 4;
+	and.b32  	%r3436, %r3435, 252645135;
+	shr.u32 	%r3437, %r3425, 2;
+	and.b32  	%r3438, %r3437, 808464432;
+	or.b32  	%r3439, %r3436, %r3438;
+	prmt.b32 	%r3440, %r3434, %r3439, %r2929;
+	xor.b32  	%r2499, %r3423, -2147483648;
+	prmt.b32 	%r2496, %r3440, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r2493, %r2494, %r2615;
+	sub.rn.f16x2 %r2495, %r2496, %r2617;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2496, %r2497, %r2493;
+	mul.rn.f16x2 %r2498, %r2499, %r2495;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2496; mov.b32 %r2499, {a, a}; mov.b32 %r2500, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2498; mov.b32 %r2501, {a, a}; mov.b32 %r2502, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2503, %r3422, %r2751, %r2750;
+	prmt.b32 	%r2505, %r3421, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r2502, %r2503, %r2615;
+	sub.rn.f16x2 %r2504, %r2505, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2505, %r2502, %r2499, %r2500;
+	fma.rn.f16x2 %r2507, %r2504, %r2501, %r2502;
 	// end inline asm
-	prmt.b32 	%r2510, %r3422, %r2751, %r2752;
+	prmt.b32 	%r2512, %r3421, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r2509, %r2510, %r2615;
+	sub.rn.f16x2 %r2511, %r2512, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2512, %r2509, %r2499, %r2500;
+	fma.rn.f16x2 %r2514, %r2511, %r2501, %r2502;
 	// end inline asm
-	prmt.b32 	%r2517, %r3423, %r2751, %r2750;
+	prmt.b32 	%r2519, %r3422, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r2516, %r2517, %r2615;
+	sub.rn.f16x2 %r2518, %r2519, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2519, %r2516, %r2499, %r2500;
+	fma.rn.f16x2 %r2521, %r2518, %r2501, %r2502;
 	// end inline asm
-	prmt.b32 	%r2524, %r3423, %r2751, %r2752;
+	prmt.b32 	%r2526, %r3422, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r2523, %r2524, %r2615;
+	sub.rn.f16x2 %r2525, %r2526, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2526, %r2523, %r2499, %r2500;
+	fma.rn.f16x2 %r2528, %r2525, %r2501, %r2502;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3442, %r3443}, [%rd199];
+	ld.shared.v2.u32 	{%r3441, %r3442}, [%rd199];
 	// begin inline asm
-	shf.r.wrap.b32 %r2530, %r3442, %r3442, %r2582;
+	shf.r.wrap.b32 %r2532, %r3441, %r3441, %r2584;
 	// end inline asm
-	and.b32  	%r3444, %r2530, 252645135;
+	and.b32  	%r3443, %r2532, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2534, %r3443, %r3443, %r2582;
+	shf.r.wrap.b32 %r2536, %r3442, %r3442, %r2584;
 	// end inline asm
-	and.b32  	%r3445, %r2534, 252645135;
-	ld.shared.v4.u32 	{%r3446, %r3447, %r3448, %r3449}, [%rd161];
-	and.b32  	%r3454, %r3449, 252645135;
-	shr.u32 	%r3455, %r3447, 2;
-	and.b32  	%r3456, %r3455, 808464432;
-	or.b32  	%r3457, %r3456, %r3454;
-	shr.u32 	%r3458, %r3449, 4;
-	and.b32  	%r3459, %r3458, 252645135;
-	shr.u32 	%r3460, %r3448, 2;
-	and.b32  	%r3461, %r3460, 808464432;
-	or.b32  	%r3462, %r3459, %r3461;
-	prmt.b32 	%r3463, %r3457, %r3462, %r2930;
-	xor.b32  	%r2542, %r3446, -2147483648;
-	prmt.b32 	%r2539, %r3463, %r2751, %r2752;
+	and.b32  	%r3444, %r2536, 252645135;
+	ld.shared.v4.u32 	{%r3445, %r3446, %r3447, %r3448}, [%rd161];
+	and.b32  	%r3453, %r3448, 252645135;
+	shr.u32 	%r3454, %r3446, 2;
+	and.b32  	%r3455, %r3454, 808464432;
+	or.b32  	%r3456, %r3455, %r3453;
+	shr.u32 	%r3457, %r3448, 4;
+	and.b32  	%r3458, %r3457, 252645135;
+	shr.u32 	%r3459, %r3447, 2;
+	and.b32  	%r3460, %r3459, 808464432;
+	or.b32  	%r3461, %r3458, %r3460;
+	prmt.b32 	%r3462, %r3456, %r3461, %r2929;
+	xor.b32  	%r2544, %r3445, -2147483648;
+	prmt.b32 	%r2541, %r3462, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r2538, %r2539, %r2615;
+	sub.rn.f16x2 %r2540, %r2541, %r2617;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2541, %r2542, %r2538;
+	mul.rn.f16x2 %r2543, %r2544, %r2540;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2541; mov.b32 %r2544, {a, a}; mov.b32 %r2545, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2543; mov.b32 %r2546, {a, a}; mov.b32 %r2547, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2548, %r3444, %r2751, %r2750;
+	prmt.b32 	%r2550, %r3443, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r2547, %r2548, %r2615;
+	sub.rn.f16x2 %r2549, %r2550, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2550, %r2547, %r2544, %r2545;
+	fma.rn.f16x2 %r2552, %r2549, %r2546, %r2547;
 	// end inline asm
-	prmt.b32 	%r2555, %r3444, %r2751, %r2752;
+	prmt.b32 	%r2557, %r3443, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r2554, %r2555, %r2615;
+	sub.rn.f16x2 %r2556, %r2557, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2557, %r2554, %r2544, %r2545;
+	fma.rn.f16x2 %r2559, %r2556, %r2546, %r2547;
 	// end inline asm
-	prmt.b32 	%r2562, %r3445, %r2751, %r2750;
+	prmt.b32 	%r2564, %r3444, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r2561, %r2562, %r2615;
+	sub.rn.f16x2 %r2563, %r2564, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2564, %r2561, %r2544, %r2545;
+	fma.rn.f16x2 %r2566, %r2563, %r2546, %r2547;
 	// end inline asm
-	prmt.b32 	%r2569, %r3445, %r2751, %r2752;
+	prmt.b32 	%r2571, %r3444, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r2568, %r2569, %r2615;
+	sub.rn.f16x2 %r2570, %r2571, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2571, %r2568, %r2544, %r2545;
+	fma.rn.f16x2 %r2573, %r2570, %r2546, %r2547;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3464, %r3465}, [%rd201];
+	ld.shared.v2.u32 	{%r3463, %r3464}, [%rd201];
 	// begin inline asm
-	shf.r.wrap.b32 %r2575, %r3464, %r3464, %r2582;
+	shf.r.wrap.b32 %r2577, %r3463, %r3463, %r2584;
 	// end inline asm
-	and.b32  	%r3466, %r2575, 252645135;
+	and.b32  	%r3465, %r2577, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2579, %r3465, %r3465, %r2582;
+	shf.r.wrap.b32 %r2581, %r3464, %r3464, %r2584;
 	// end inline asm
-	and.b32  	%r3467, %r2579, 252645135;
-	ld.shared.v4.u32 	{%r3468, %r3469, %r3470, %r3471}, [%rd165];
-	and.b32  	%r3476, %r3471, 252645135;
-	shr.u32 	%r3477, %r3469, 2;
-	and.b32  	%r3478, %r3477, 808464432;
-	or.b32  	%r3479, %r3478, %r3476;
-	shr.u32 	%r3480, %r3471, 4;
-	and.b32  	%r3481, %r3480, 252645135;
-	shr.u32 	%r3482, %r3470, 2;
-	and.b32  	%r3483, %r3482, 808464432;
-	or.b32  	%r3484, %r3481, %r3483;
-	prmt.b32 	%r3485, %r3479, %r3484, %r2930;
-	xor.b32  	%r2587, %r3468, -2147483648;
-	prmt.b32 	%r2584, %r3485, %r2751, %r2752;
+	and.b32  	%r3466, %r2581, 252645135;
+	ld.shared.v4.u32 	{%r3467, %r3468, %r3469, %r3470}, [%rd165];
+	and.b32  	%r3475, %r3470, 252645135;
+	shr.u32 	%r3476, %r3468, 2;
+	and.b32  	%r3477, %r3476, 808464432;
+	or.b32  	%r3478, %r3477, %r3475;
+	shr.u32 	%r3479, %r3470, 4;
+	and.b32  	%r3480, %r3479, 252645135;
+	shr.u32 	%r3481, %r3469, 2;
+	and.b32  	%r3482, %r3481, 808464432;
+	or.b32  	%r3483, %r3480, %r3482;
+	prmt.b32 	%r3484, %r3478, %r3483, %r2929;
+	xor.b32  	%r2589, %r3467, -2147483648;
+	prmt.b32 	%r2586, %r3484, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r2583, %r2584, %r2615;
+	sub.rn.f16x2 %r2585, %r2586, %r2617;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2586, %r2587, %r2583;
+	mul.rn.f16x2 %r2588, %r2589, %r2585;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2586; mov.b32 %r2589, {a, a}; mov.b32 %r2590, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2588; mov.b32 %r2591, {a, a}; mov.b32 %r2592, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2593, %r3466, %r2751, %r2750;
+	prmt.b32 	%r2595, %r3465, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r2592, %r2593, %r2615;
+	sub.rn.f16x2 %r2594, %r2595, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2595, %r2592, %r2589, %r2590;
+	fma.rn.f16x2 %r2597, %r2594, %r2591, %r2592;
 	// end inline asm
-	prmt.b32 	%r2600, %r3466, %r2751, %r2752;
+	prmt.b32 	%r2602, %r3465, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r2599, %r2600, %r2615;
+	sub.rn.f16x2 %r2601, %r2602, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2602, %r2599, %r2589, %r2590;
+	fma.rn.f16x2 %r2604, %r2601, %r2591, %r2592;
 	// end inline asm
-	prmt.b32 	%r2607, %r3467, %r2751, %r2750;
+	prmt.b32 	%r2609, %r3466, %r2752, %r2751;
 	// begin inline asm
-	sub.rn.f16x2 %r2606, %r2607, %r2615;
+	sub.rn.f16x2 %r2608, %r2609, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2609, %r2606, %r2589, %r2590;
+	fma.rn.f16x2 %r2611, %r2608, %r2591, %r2592;
 	// end inline asm
-	prmt.b32 	%r2614, %r3467, %r2751, %r2752;
+	prmt.b32 	%r2616, %r3466, %r2752, %r2753;
 	// begin inline asm
-	sub.rn.f16x2 %r2613, %r2614, %r2615;
+	sub.rn.f16x2 %r2615, %r2616, %r2617;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2616, %r2613, %r2589, %r2590;
+	fma.rn.f16x2 %r2618, %r2615, %r2591, %r2592;
 	// end inline asm
-	or.b32  	%r3486, %r2730, 28;
-	xor.b32  	%r3487, %r3486, %r2819;
-	shl.b32 	%r3488, %r3487, 4;
-	or.b32  	%r3489, %r2817, %r3488;
-	cvt.u64.u32 	%rd204, %r3489;
+	or.b32  	%r3485, %r2731, 28;
+	xor.b32  	%r3486, %r3485, %r2818;
+	shl.b32 	%r3487, %r3486, 4;
+	or.b32  	%r3488, %r2816, %r3487;
+	cvt.u64.u32 	%rd204, %r3488;
 	add.s64 	%rd205, %rd150, %rd204;
-	ld.shared.v4.u32 	{%r3490, %r3491, %r3492, %r3493}, [%rd205];
+	ld.shared.v4.u32 	{%r3489, %r3490, %r3491, %r3492}, [%rd205];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2460,%r2505,%r2467,%r2512}, {%r3490,%r3491}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2462,%r2507,%r2469,%r2514}, {%r3489,%r3490}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2550,%r2595,%r2557,%r2602}, {%r3490,%r3491}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2552,%r2597,%r2559,%r2604}, {%r3489,%r3490}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2474,%r2519,%r2481,%r2526}, {%r3492,%r3493}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2476,%r2521,%r2483,%r2528}, {%r3491,%r3492}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2564,%r2609,%r2571,%r2616}, {%r3492,%r3493}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2566,%r2611,%r2573,%r2618}, {%r3491,%r3492}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3494, %r3495, %r3496, %r3497}, [%rd205+4096];
+	ld.shared.v4.u32 	{%r3493, %r3494, %r3495, %r3496}, [%rd205+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2460,%r2505,%r2467,%r2512}, {%r3494,%r3495}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2550,%r2595,%r2557,%r2602}, {%r3494,%r3495}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2462,%r2507,%r2469,%r2514}, {%r3493,%r3494}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2474,%r2519,%r2481,%r2526}, {%r3496,%r3497}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2552,%r2597,%r2559,%r2604}, {%r3493,%r3494}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2564,%r2609,%r2571,%r2616}, {%r3496,%r3497}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3498, %r3499, %r3500, %r3501}, [%rd205+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2460,%r2505,%r2467,%r2512}, {%r3498,%r3499}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2476,%r2521,%r2483,%r2528}, {%r3495,%r3496}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2550,%r2595,%r2557,%r2602}, {%r3498,%r3499}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2566,%r2611,%r2573,%r2618}, {%r3495,%r3496}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3497, %r3498, %r3499, %r3500}, [%rd205+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2462,%r2507,%r2469,%r2514}, {%r3497,%r3498}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2474,%r2519,%r2481,%r2526}, {%r3500,%r3501}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2552,%r2597,%r2559,%r2604}, {%r3497,%r3498}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2564,%r2609,%r2571,%r2616}, {%r3500,%r3501}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3502, %r3503, %r3504, %r3505}, [%rd205+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2460,%r2505,%r2467,%r2512}, {%r3502,%r3503}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2476,%r2521,%r2483,%r2528}, {%r3499,%r3500}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2550,%r2595,%r2557,%r2602}, {%r3502,%r3503}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2566,%r2611,%r2573,%r2618}, {%r3499,%r3500}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3501, %r3502, %r3503, %r3504}, [%rd205+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2462,%r2507,%r2469,%r2514}, {%r3501,%r3502}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2474,%r2519,%r2481,%r2526}, {%r3504,%r3505}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2552,%r2597,%r2559,%r2604}, {%r3501,%r3502}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2564,%r2609,%r2571,%r2616}, {%r3504,%r3505}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2476,%r2521,%r2483,%r2528}, {%r3503,%r3504}, {%f305,%f306,%f307,%f308};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2566,%r2611,%r2573,%r2618}, {%r3503,%r3504}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	@%p46 bra 	$L__BB1_35;
 	bra.uni 	$L__BB1_51;
@@ -4888,46 +5350,46 @@ $L__BB1_33:
 	mov.f32 	%f316, %f252;
 
 $L__BB1_51:
-	mov.u32 	%r3570, %ctaid.z;
-	setp.eq.s32 	%p117, %r183, 0;
+	mov.u32 	%r3569, %ctaid.z;
+	setp.eq.s32 	%p117, %r182, 0;
 	bar.sync 	0;
-	shr.u32 	%r3507, %r6, 5;
-	bfi.b32 	%r3509, %r3507, %r8, 7, 25;
-	shl.b32 	%r3510, %r3509, 4;
-	cvt.u64.u32 	%rd43, %r3510;
+	shr.u32 	%r3506, %r6, 5;
+	bfi.b32 	%r3508, %r3506, %r8, 7, 25;
+	shl.b32 	%r3509, %r3508, 4;
+	cvt.u64.u32 	%rd43, %r3509;
 	mov.u64 	%rd206, shared;
 	add.s64 	%rd44, %rd206, %rd43;
-	shl.b32 	%r3511, %r6, 1;
-	and.b32  	%r99, %r3511, 6;
-	or.b32  	%r3591, %r99, %r9;
-	mul.lo.s32 	%r101, %r181, %r3570;
+	shl.b32 	%r3510, %r6, 1;
+	and.b32  	%r98, %r3510, 6;
+	or.b32  	%r3590, %r98, %r9;
+	mul.lo.s32 	%r100, %r180, %r3569;
 	st.shared.v4.f32 	[%rd44], {%f209, %f210, %f211, %f212};
 	st.shared.v4.f32 	[%rd44+512], {%f241, %f242, %f243, %f244};
 	st.shared.v4.f32 	[%rd44+1024], {%f273, %f274, %f275, %f276};
 	st.shared.v4.f32 	[%rd44+1536], {%f305, %f306, %f307, %f308};
 	@%p117 bra 	$L__BB1_62;
 
-	mov.u32 	%r3584, 0;
+	mov.u32 	%r3583, 0;
 
 $L__BB1_53:
 	.pragma "nounroll";
-	shl.b32 	%r3516, %r3584, 5;
-	mul.wide.s32 	%rd207, %r3516, 16;
+	shl.b32 	%r3515, %r3583, 5;
+	mul.wide.s32 	%rd207, %r3515, 16;
 	add.s64 	%rd45, %rd44, %rd207;
 	ld.shared.v4.f32 	{%f1217, %f1218, %f1219, %f1220}, [%rd45];
-	shl.b32 	%r3517, %r3584, 3;
-	add.s32 	%r103, %r3591, %r3517;
-	setp.le.s32 	%p48, %r181, %r103;
-	setp.lt.s32 	%p49, %r3578, 1;
+	shl.b32 	%r3516, %r3583, 3;
+	add.s32 	%r102, %r3590, %r3516;
+	setp.le.s32 	%p48, %r180, %r102;
+	setp.lt.s32 	%p49, %r3577, 1;
 	or.pred  	%p50, %p48, %p49;
 	@%p50 bra 	$L__BB1_55;
 
-	add.s32 	%r3518, %r103, %r101;
-	mad.lo.s32 	%r3519, %r3518, %r182, %r3577;
+	add.s32 	%r3517, %r102, %r100;
+	mad.lo.s32 	%r3518, %r3517, %r181, %r3576;
 	mul.f32 	%f1224, %f1217, 0f3D922278;
 	fma.rn.f32 	%f1225, %f1217, %f1224, 0f3FCC422A;
 	mul.f32 	%f1226, %f1217, %f1225;
-	setp.eq.s32 	%p51, %r183, 1;
+	setp.eq.s32 	%p51, %r182, 1;
 	selp.f32 	%f1227, %f1217, %f1226, %p51;
 	mul.f32 	%f1222, %f1227, 0fBFB8AA3B;
 	// begin inline asm
@@ -4939,22 +5401,22 @@ $L__BB1_53:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs18, %f1223;
 	// end inline asm
-	mul.wide.u32 	%rd208, %r3519, 2;
+	mul.wide.u32 	%rd208, %r3518, 2;
 	add.s64 	%rd209, %rd3, %rd208;
 	st.global.u16 	[%rd209], %rs18;
 
 $L__BB1_55:
-	add.s32 	%r104, %r103, 1;
-	setp.le.s32 	%p53, %r181, %r104;
+	add.s32 	%r103, %r102, 1;
+	setp.le.s32 	%p53, %r180, %r103;
 	or.pred  	%p54, %p53, %p49;
 	@%p54 bra 	$L__BB1_57;
 
-	add.s32 	%r3520, %r104, %r101;
-	mad.lo.s32 	%r3521, %r3520, %r182, %r3577;
+	add.s32 	%r3519, %r103, %r100;
+	mad.lo.s32 	%r3520, %r3519, %r181, %r3576;
 	mul.f32 	%f1233, %f1218, 0f3D922278;
 	fma.rn.f32 	%f1234, %f1218, %f1233, 0f3FCC422A;
 	mul.f32 	%f1235, %f1218, %f1234;
-	setp.eq.s32 	%p55, %r183, 1;
+	setp.eq.s32 	%p55, %r182, 1;
 	selp.f32 	%f1236, %f1218, %f1235, %p55;
 	mul.f32 	%f1231, %f1236, 0fBFB8AA3B;
 	// begin inline asm
@@ -4966,23 +5428,23 @@ $L__BB1_55:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs19, %f1232;
 	// end inline asm
-	mul.wide.u32 	%rd210, %r3521, 2;
+	mul.wide.u32 	%rd210, %r3520, 2;
 	add.s64 	%rd211, %rd3, %rd210;
 	st.global.u16 	[%rd211], %rs19;
 
 $L__BB1_57:
 	ld.shared.v4.f32 	{%f1239, %f1240, %f1241, %f1242}, [%rd45+512];
-	add.s32 	%r105, %r103, 8;
-	setp.le.s32 	%p57, %r181, %r105;
+	add.s32 	%r104, %r102, 8;
+	setp.le.s32 	%p57, %r180, %r104;
 	or.pred  	%p58, %p57, %p49;
 	@%p58 bra 	$L__BB1_59;
 
-	add.s32 	%r3524, %r105, %r101;
-	mad.lo.s32 	%r3525, %r3524, %r182, %r3577;
+	add.s32 	%r3523, %r104, %r100;
+	mad.lo.s32 	%r3524, %r3523, %r181, %r3576;
 	mul.f32 	%f1246, %f1239, 0f3D922278;
 	fma.rn.f32 	%f1247, %f1239, %f1246, 0f3FCC422A;
 	mul.f32 	%f1248, %f1239, %f1247;
-	setp.eq.s32 	%p59, %r183, 1;
+	setp.eq.s32 	%p59, %r182, 1;
 	selp.f32 	%f1249, %f1239, %f1248, %p59;
 	mul.f32 	%f1244, %f1249, 0fBFB8AA3B;
 	// begin inline asm
@@ -4994,22 +5456,22 @@ $L__BB1_57:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs20, %f1245;
 	// end inline asm
-	mul.wide.u32 	%rd212, %r3525, 2;
+	mul.wide.u32 	%rd212, %r3524, 2;
 	add.s64 	%rd213, %rd3, %rd212;
 	st.global.u16 	[%rd213], %rs20;
 
 $L__BB1_59:
-	add.s32 	%r106, %r105, 1;
-	setp.le.s32 	%p61, %r181, %r106;
+	add.s32 	%r105, %r104, 1;
+	setp.le.s32 	%p61, %r180, %r105;
 	or.pred  	%p62, %p61, %p49;
 	@%p62 bra 	$L__BB1_61;
 
-	add.s32 	%r3526, %r106, %r101;
-	mad.lo.s32 	%r3527, %r3526, %r182, %r3577;
+	add.s32 	%r3525, %r105, %r100;
+	mad.lo.s32 	%r3526, %r3525, %r181, %r3576;
 	mul.f32 	%f1255, %f1240, 0f3D922278;
 	fma.rn.f32 	%f1256, %f1240, %f1255, 0f3FCC422A;
 	mul.f32 	%f1257, %f1240, %f1256;
-	setp.eq.s32 	%p63, %r183, 1;
+	setp.eq.s32 	%p63, %r182, 1;
 	selp.f32 	%f1258, %f1240, %f1257, %p63;
 	mul.f32 	%f1253, %f1258, 0fBFB8AA3B;
 	// begin inline asm
@@ -5021,150 +5483,150 @@ $L__BB1_59:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs21, %f1254;
 	// end inline asm
-	mul.wide.u32 	%rd214, %r3527, 2;
+	mul.wide.u32 	%rd214, %r3526, 2;
 	add.s64 	%rd215, %rd3, %rd214;
 	st.global.u16 	[%rd215], %rs21;
 
 $L__BB1_61:
-	add.s32 	%r3584, %r3584, 2;
-	setp.eq.s32 	%p64, %r3584, 4;
+	add.s32 	%r3583, %r3583, 2;
+	setp.eq.s32 	%p64, %r3583, 4;
 	@%p64 bra 	$L__BB1_76;
 	bra.uni 	$L__BB1_53;
 
 $L__BB1_62:
-	add.s32 	%r3529, %r99, %r101;
-	add.s32 	%r3532, %r3529, %r9;
-	add.s32 	%r3533, %r3532, 9;
-	mad.lo.s32 	%r3534, %r182, %r3533, %r3577;
-	add.s32 	%r3589, %r3534, 8;
-	mov.u32 	%r3590, 8;
-	shl.b32 	%r109, %r182, 4;
-	add.s32 	%r3535, %r3532, 8;
-	mad.lo.s32 	%r3536, %r182, %r3535, %r3577;
-	add.s32 	%r3588, %r3536, 8;
+	add.s32 	%r3528, %r98, %r100;
+	add.s32 	%r3531, %r3528, %r9;
+	add.s32 	%r3532, %r3531, 9;
+	mad.lo.s32 	%r3533, %r181, %r3532, %r3576;
+	add.s32 	%r3588, %r3533, 8;
+	mov.u32 	%r3589, 8;
+	shl.b32 	%r108, %r181, 4;
+	add.s32 	%r3534, %r3531, 8;
+	mad.lo.s32 	%r3535, %r181, %r3534, %r3576;
+	add.s32 	%r3587, %r3535, 8;
 	add.s64 	%rd270, %rd44, 512;
-	add.s32 	%r3537, %r3532, 1;
-	mad.lo.s32 	%r3587, %r182, %r3537, %r3577;
-	mad.lo.s32 	%r3585, %r182, %r3532, %r3577;
-	mov.u32 	%r3586, %r3591;
+	add.s32 	%r3536, %r3531, 1;
+	mad.lo.s32 	%r3586, %r181, %r3536, %r3576;
+	mad.lo.s32 	%r3584, %r181, %r3531, %r3576;
+	mov.u32 	%r3585, %r3590;
 
 $L__BB1_63:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd270+-512];
-	setp.le.s32 	%p65, %r181, %r3586;
-	setp.lt.s32 	%p66, %r3578, 1;
+	setp.le.s32 	%p65, %r180, %r3585;
+	setp.lt.s32 	%p66, %r3577, 1;
 	or.pred  	%p67, %p65, %p66;
 	@%p67 bra 	$L__BB1_66;
 
-	setp.lt.s32 	%p68, %r3578, 9;
-	mul.wide.u32 	%rd218, %r3585, 4;
+	setp.lt.s32 	%p68, %r3577, 9;
+	mul.wide.u32 	%rd218, %r3584, 4;
 	add.s64 	%rd219, %rd3, %rd218;
 	st.global.f32 	[%rd219], %f1261;
 	@%p68 bra 	$L__BB1_66;
 
-	add.s32 	%r3538, %r3585, 8;
-	mul.wide.u32 	%rd220, %r3538, 4;
+	add.s32 	%r3537, %r3584, 8;
+	mul.wide.u32 	%rd220, %r3537, 4;
 	add.s64 	%rd221, %rd3, %rd220;
 	st.global.f32 	[%rd221], %f1263;
 
 $L__BB1_66:
-	add.s32 	%r3539, %r3586, 1;
-	setp.le.s32 	%p70, %r181, %r3539;
+	add.s32 	%r3538, %r3585, 1;
+	setp.le.s32 	%p70, %r180, %r3538;
 	or.pred  	%p71, %p70, %p66;
 	@%p71 bra 	$L__BB1_69;
 
-	setp.lt.s32 	%p72, %r3578, 9;
-	mul.wide.u32 	%rd222, %r3587, 4;
+	setp.lt.s32 	%p72, %r3577, 9;
+	mul.wide.u32 	%rd222, %r3586, 4;
 	add.s64 	%rd223, %rd3, %rd222;
 	st.global.f32 	[%rd223], %f1262;
 	@%p72 bra 	$L__BB1_69;
 
-	add.s32 	%r3540, %r3587, 8;
-	mul.wide.u32 	%rd224, %r3540, 4;
+	add.s32 	%r3539, %r3586, 8;
+	mul.wide.u32 	%rd224, %r3539, 4;
 	add.s64 	%rd225, %rd3, %rd224;
 	st.global.f32 	[%rd225], %f1264;
 
 $L__BB1_69:
 	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd270];
-	add.s32 	%r3541, %r3586, 8;
-	setp.le.s32 	%p74, %r181, %r3541;
+	add.s32 	%r3540, %r3585, 8;
+	setp.le.s32 	%p74, %r180, %r3540;
 	or.pred  	%p75, %p74, %p66;
 	@%p75 bra 	$L__BB1_72;
 
-	setp.lt.s32 	%p76, %r3578, 9;
-	add.s32 	%r3542, %r3588, -8;
-	mul.wide.u32 	%rd226, %r3542, 4;
+	setp.lt.s32 	%p76, %r3577, 9;
+	add.s32 	%r3541, %r3587, -8;
+	mul.wide.u32 	%rd226, %r3541, 4;
 	add.s64 	%rd227, %rd3, %rd226;
 	st.global.f32 	[%rd227], %f1265;
 	@%p76 bra 	$L__BB1_72;
 
-	mul.wide.u32 	%rd228, %r3588, 4;
+	mul.wide.u32 	%rd228, %r3587, 4;
 	add.s64 	%rd229, %rd3, %rd228;
 	st.global.f32 	[%rd229], %f1267;
 
 $L__BB1_72:
-	add.s32 	%r3543, %r3586, 9;
-	setp.le.s32 	%p78, %r181, %r3543;
+	add.s32 	%r3542, %r3585, 9;
+	setp.le.s32 	%p78, %r180, %r3542;
 	or.pred  	%p79, %p78, %p66;
 	@%p79 bra 	$L__BB1_75;
 
-	setp.lt.s32 	%p80, %r3578, 9;
-	add.s32 	%r3544, %r3589, -8;
-	mul.wide.u32 	%rd230, %r3544, 4;
+	setp.lt.s32 	%p80, %r3577, 9;
+	add.s32 	%r3543, %r3588, -8;
+	mul.wide.u32 	%rd230, %r3543, 4;
 	add.s64 	%rd231, %rd3, %rd230;
 	st.global.f32 	[%rd231], %f1266;
 	@%p80 bra 	$L__BB1_75;
 
-	mul.wide.u32 	%rd232, %r3589, 4;
+	mul.wide.u32 	%rd232, %r3588, 4;
 	add.s64 	%rd233, %rd3, %rd232;
 	st.global.f32 	[%rd233], %f1268;
 
 $L__BB1_75:
-	add.s32 	%r3590, %r3590, 16;
-	add.s32 	%r3589, %r3589, %r109;
-	add.s32 	%r3588, %r3588, %r109;
+	add.s32 	%r3589, %r3589, 16;
+	add.s32 	%r3588, %r3588, %r108;
+	add.s32 	%r3587, %r3587, %r108;
 	add.s64 	%rd270, %rd270, 1024;
-	add.s32 	%r3587, %r3587, %r109;
-	add.s32 	%r3586, %r3586, 16;
-	add.s32 	%r3585, %r3585, %r109;
-	setp.ne.s32 	%p81, %r3590, 40;
+	add.s32 	%r3586, %r3586, %r108;
+	add.s32 	%r3585, %r3585, 16;
+	add.s32 	%r3584, %r3584, %r108;
+	setp.ne.s32 	%p81, %r3589, 40;
 	@%p81 bra 	$L__BB1_63;
 
 $L__BB1_76:
-	setp.eq.s32 	%p118, %r183, 0;
+	setp.eq.s32 	%p118, %r182, 0;
 	st.shared.v4.f32 	[%rd44], {%f217, %f218, %f219, %f220};
 	st.shared.v4.f32 	[%rd44+512], {%f249, %f250, %f251, %f252};
 	st.shared.v4.f32 	[%rd44+1024], {%f281, %f282, %f283, %f284};
 	st.shared.v4.f32 	[%rd44+1536], {%f313, %f314, %f315, %f316};
 	@%p118 bra 	$L__BB1_87;
 
-	add.s32 	%r3546, %r99, %r101;
-	add.s32 	%r3549, %r3546, %r9;
-	add.s32 	%r3550, %r3549, 9;
-	mad.lo.s32 	%r3596, %r182, %r3550, %r3579;
-	shl.b32 	%r126, %r182, 4;
-	add.s32 	%r3595, %r3591, 9;
-	add.s32 	%r3551, %r3549, 8;
-	mov.u32 	%r3597, 8;
-	mad.lo.s32 	%r3594, %r182, %r3551, %r3579;
+	add.s32 	%r3545, %r98, %r100;
+	add.s32 	%r3548, %r3545, %r9;
+	add.s32 	%r3549, %r3548, 9;
+	mad.lo.s32 	%r3595, %r181, %r3549, %r3578;
+	shl.b32 	%r125, %r181, 4;
+	add.s32 	%r3594, %r3590, 9;
+	add.s32 	%r3550, %r3548, 8;
+	mov.u32 	%r3596, 8;
+	mad.lo.s32 	%r3593, %r181, %r3550, %r3578;
 	add.s64 	%rd271, %rd44, 512;
-	add.s32 	%r3552, %r3549, 1;
-	mad.lo.s32 	%r3593, %r182, %r3552, %r3579;
-	mad.lo.s32 	%r3592, %r182, %r3549, %r3579;
+	add.s32 	%r3551, %r3548, 1;
+	mad.lo.s32 	%r3592, %r181, %r3551, %r3578;
+	mad.lo.s32 	%r3591, %r181, %r3548, %r3578;
 
 $L__BB1_78:
 	.pragma "nounroll";
 	add.s64 	%rd51, %rd271, -512;
 	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd271+-512];
-	setp.le.s32 	%p83, %r181, %r3591;
-	setp.lt.s32 	%p84, %r3580, 1;
+	setp.le.s32 	%p83, %r180, %r3590;
+	setp.lt.s32 	%p84, %r3579, 1;
 	or.pred  	%p85, %p83, %p84;
 	@%p85 bra 	$L__BB1_80;
 
 	mul.f32 	%f1276, %f1269, 0f3D922278;
 	fma.rn.f32 	%f1277, %f1269, %f1276, 0f3FCC422A;
 	mul.f32 	%f1278, %f1269, %f1277;
-	setp.eq.s32 	%p86, %r183, 1;
+	setp.eq.s32 	%p86, %r182, 1;
 	selp.f32 	%f1279, %f1269, %f1278, %p86;
 	mul.f32 	%f1274, %f1279, 0fBFB8AA3B;
 	// begin inline asm
@@ -5176,20 +5638,20 @@ $L__BB1_78:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs22, %f1275;
 	// end inline asm
-	mul.wide.u32 	%rd236, %r3592, 2;
+	mul.wide.u32 	%rd236, %r3591, 2;
 	add.s64 	%rd237, %rd3, %rd236;
 	st.global.u16 	[%rd237], %rs22;
 
 $L__BB1_80:
-	add.s32 	%r3553, %r3595, -8;
-	setp.le.s32 	%p88, %r181, %r3553;
+	add.s32 	%r3552, %r3594, -8;
+	setp.le.s32 	%p88, %r180, %r3552;
 	or.pred  	%p89, %p88, %p84;
 	@%p89 bra 	$L__BB1_82;
 
 	mul.f32 	%f1285, %f1270, 0f3D922278;
 	fma.rn.f32 	%f1286, %f1270, %f1285, 0f3FCC422A;
 	mul.f32 	%f1287, %f1270, %f1286;
-	setp.eq.s32 	%p90, %r183, 1;
+	setp.eq.s32 	%p90, %r182, 1;
 	selp.f32 	%f1288, %f1270, %f1287, %p90;
 	mul.f32 	%f1283, %f1288, 0fBFB8AA3B;
 	// begin inline asm
@@ -5201,21 +5663,21 @@ $L__BB1_80:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs23, %f1284;
 	// end inline asm
-	mul.wide.u32 	%rd238, %r3593, 2;
+	mul.wide.u32 	%rd238, %r3592, 2;
 	add.s64 	%rd239, %rd3, %rd238;
 	st.global.u16 	[%rd239], %rs23;
 
 $L__BB1_82:
 	ld.shared.v4.f32 	{%f1291, %f1292, %f1293, %f1294}, [%rd51+512];
-	add.s32 	%r3554, %r3595, -1;
-	setp.le.s32 	%p92, %r181, %r3554;
+	add.s32 	%r3553, %r3594, -1;
+	setp.le.s32 	%p92, %r180, %r3553;
 	or.pred  	%p93, %p92, %p84;
 	@%p93 bra 	$L__BB1_84;
 
 	mul.f32 	%f1298, %f1291, 0f3D922278;
 	fma.rn.f32 	%f1299, %f1291, %f1298, 0f3FCC422A;
 	mul.f32 	%f1300, %f1291, %f1299;
-	setp.eq.s32 	%p94, %r183, 1;
+	setp.eq.s32 	%p94, %r182, 1;
 	selp.f32 	%f1301, %f1291, %f1300, %p94;
 	mul.f32 	%f1296, %f1301, 0fBFB8AA3B;
 	// begin inline asm
@@ -5227,19 +5689,19 @@ $L__BB1_82:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs24, %f1297;
 	// end inline asm
-	mul.wide.u32 	%rd240, %r3594, 2;
+	mul.wide.u32 	%rd240, %r3593, 2;
 	add.s64 	%rd241, %rd3, %rd240;
 	st.global.u16 	[%rd241], %rs24;
 
 $L__BB1_84:
-	setp.le.s32 	%p96, %r181, %r3595;
+	setp.le.s32 	%p96, %r180, %r3594;
 	or.pred  	%p97, %p96, %p84;
 	@%p97 bra 	$L__BB1_86;
 
 	mul.f32 	%f1307, %f1292, 0f3D922278;
 	fma.rn.f32 	%f1308, %f1292, %f1307, 0f3FCC422A;
 	mul.f32 	%f1309, %f1292, %f1308;
-	setp.eq.s32 	%p98, %r183, 1;
+	setp.eq.s32 	%p98, %r182, 1;
 	selp.f32 	%f1310, %f1292, %f1309, %p98;
 	mul.f32 	%f1305, %f1310, 0fBFB8AA3B;
 	// begin inline asm
@@ -5251,122 +5713,122 @@ $L__BB1_84:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs25, %f1306;
 	// end inline asm
-	mul.wide.u32 	%rd242, %r3596, 2;
+	mul.wide.u32 	%rd242, %r3595, 2;
 	add.s64 	%rd243, %rd3, %rd242;
 	st.global.u16 	[%rd243], %rs25;
 
 $L__BB1_86:
-	add.s32 	%r3597, %r3597, 16;
-	add.s32 	%r3596, %r3596, %r126;
-	add.s32 	%r3595, %r3595, 16;
-	add.s32 	%r3594, %r3594, %r126;
+	add.s32 	%r3596, %r3596, 16;
+	add.s32 	%r3595, %r3595, %r125;
+	add.s32 	%r3594, %r3594, 16;
+	add.s32 	%r3593, %r3593, %r125;
 	add.s64 	%rd271, %rd271, 1024;
-	add.s32 	%r3593, %r3593, %r126;
-	add.s32 	%r3592, %r3592, %r126;
-	add.s32 	%r3591, %r3591, 16;
-	setp.eq.s32 	%p99, %r3597, 40;
+	add.s32 	%r3592, %r3592, %r125;
+	add.s32 	%r3591, %r3591, %r125;
+	add.s32 	%r3590, %r3590, 16;
+	setp.eq.s32 	%p99, %r3596, 40;
 	@%p99 bra 	$L__BB1_101;
 	bra.uni 	$L__BB1_78;
 
 $L__BB1_87:
-	add.s32 	%r3556, %r99, %r101;
-	add.s32 	%r3559, %r3556, %r9;
-	add.s32 	%r3560, %r3559, 9;
-	mad.lo.s32 	%r3561, %r182, %r3560, %r3579;
-	add.s32 	%r3604, %r3561, 8;
-	mov.u32 	%r3605, 8;
-	shl.b32 	%r146, %r182, 4;
-	add.s32 	%r3603, %r3591, 9;
-	add.s32 	%r3562, %r3559, 8;
-	mad.lo.s32 	%r3563, %r182, %r3562, %r3579;
-	add.s32 	%r3602, %r3563, 8;
+	add.s32 	%r3555, %r98, %r100;
+	add.s32 	%r3558, %r3555, %r9;
+	add.s32 	%r3559, %r3558, 9;
+	mad.lo.s32 	%r3560, %r181, %r3559, %r3578;
+	add.s32 	%r3603, %r3560, 8;
+	mov.u32 	%r3604, 8;
+	shl.b32 	%r145, %r181, 4;
+	add.s32 	%r3602, %r3590, 9;
+	add.s32 	%r3561, %r3558, 8;
+	mad.lo.s32 	%r3562, %r181, %r3561, %r3578;
+	add.s32 	%r3601, %r3562, 8;
 	add.s64 	%rd272, %rd44, 512;
-	add.s32 	%r3564, %r3559, 1;
-	mad.lo.s32 	%r3600, %r182, %r3564, %r3579;
-	add.s32 	%r3601, %r3600, 8;
-	mad.lo.s32 	%r3598, %r182, %r3559, %r3579;
+	add.s32 	%r3563, %r3558, 1;
+	mad.lo.s32 	%r3599, %r181, %r3563, %r3578;
+	add.s32 	%r3600, %r3599, 8;
+	mad.lo.s32 	%r3597, %r181, %r3558, %r3578;
 
 $L__BB1_88:
 	.pragma "nounroll";
 	add.s64 	%rd55, %rd272, -512;
 	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd272+-512];
-	setp.le.s32 	%p100, %r181, %r3591;
-	setp.lt.s32 	%p101, %r3580, 1;
+	setp.le.s32 	%p100, %r180, %r3590;
+	setp.lt.s32 	%p101, %r3579, 1;
 	or.pred  	%p102, %p100, %p101;
 	@%p102 bra 	$L__BB1_91;
 
-	setp.lt.s32 	%p103, %r3580, 9;
-	mul.wide.u32 	%rd246, %r3598, 4;
+	setp.lt.s32 	%p103, %r3579, 9;
+	mul.wide.u32 	%rd246, %r3597, 4;
 	add.s64 	%rd247, %rd3, %rd246;
 	st.global.f32 	[%rd247], %f1313;
 	@%p103 bra 	$L__BB1_91;
 
-	add.s32 	%r3565, %r3598, 8;
-	mul.wide.u32 	%rd248, %r3565, 4;
+	add.s32 	%r3564, %r3597, 8;
+	mul.wide.u32 	%rd248, %r3564, 4;
 	add.s64 	%rd249, %rd3, %rd248;
 	st.global.f32 	[%rd249], %f1315;
 
 $L__BB1_91:
-	add.s32 	%r3566, %r3591, 1;
-	setp.le.s32 	%p105, %r181, %r3566;
+	add.s32 	%r3565, %r3590, 1;
+	setp.le.s32 	%p105, %r180, %r3565;
 	or.pred  	%p106, %p105, %p101;
 	@%p106 bra 	$L__BB1_94;
 
-	setp.lt.s32 	%p107, %r3580, 9;
-	mul.wide.u32 	%rd250, %r3600, 4;
+	setp.lt.s32 	%p107, %r3579, 9;
+	mul.wide.u32 	%rd250, %r3599, 4;
 	add.s64 	%rd251, %rd3, %rd250;
 	st.global.f32 	[%rd251], %f1314;
 	@%p107 bra 	$L__BB1_94;
 
-	mul.wide.u32 	%rd252, %r3601, 4;
+	mul.wide.u32 	%rd252, %r3600, 4;
 	add.s64 	%rd253, %rd3, %rd252;
 	st.global.f32 	[%rd253], %f1316;
 
 $L__BB1_94:
 	ld.shared.v4.f32 	{%f1317, %f1318, %f1319, %f1320}, [%rd55+512];
-	add.s32 	%r3567, %r3603, -1;
-	setp.le.s32 	%p109, %r181, %r3567;
+	add.s32 	%r3566, %r3602, -1;
+	setp.le.s32 	%p109, %r180, %r3566;
 	or.pred  	%p110, %p109, %p101;
 	@%p110 bra 	$L__BB1_97;
 
-	setp.lt.s32 	%p111, %r3580, 9;
-	add.s32 	%r3568, %r3602, -8;
-	mul.wide.u32 	%rd254, %r3568, 4;
+	setp.lt.s32 	%p111, %r3579, 9;
+	add.s32 	%r3567, %r3601, -8;
+	mul.wide.u32 	%rd254, %r3567, 4;
 	add.s64 	%rd255, %rd3, %rd254;
 	st.global.f32 	[%rd255], %f1317;
 	@%p111 bra 	$L__BB1_97;
 
-	mul.wide.u32 	%rd256, %r3602, 4;
+	mul.wide.u32 	%rd256, %r3601, 4;
 	add.s64 	%rd257, %rd3, %rd256;
 	st.global.f32 	[%rd257], %f1319;
 
 $L__BB1_97:
-	setp.le.s32 	%p113, %r181, %r3603;
+	setp.le.s32 	%p113, %r180, %r3602;
 	or.pred  	%p114, %p113, %p101;
 	@%p114 bra 	$L__BB1_100;
 
-	setp.lt.s32 	%p115, %r3580, 9;
-	add.s32 	%r3569, %r3604, -8;
-	mul.wide.u32 	%rd258, %r3569, 4;
+	setp.lt.s32 	%p115, %r3579, 9;
+	add.s32 	%r3568, %r3603, -8;
+	mul.wide.u32 	%rd258, %r3568, 4;
 	add.s64 	%rd259, %rd3, %rd258;
 	st.global.f32 	[%rd259], %f1318;
 	@%p115 bra 	$L__BB1_100;
 
-	mul.wide.u32 	%rd260, %r3604, 4;
+	mul.wide.u32 	%rd260, %r3603, 4;
 	add.s64 	%rd261, %rd3, %rd260;
 	st.global.f32 	[%rd261], %f1320;
 
 $L__BB1_100:
-	add.s32 	%r3605, %r3605, 16;
-	add.s32 	%r3604, %r3604, %r146;
-	add.s32 	%r3603, %r3603, 16;
-	add.s32 	%r3602, %r3602, %r146;
+	add.s32 	%r3604, %r3604, 16;
+	add.s32 	%r3603, %r3603, %r145;
+	add.s32 	%r3602, %r3602, 16;
+	add.s32 	%r3601, %r3601, %r145;
 	add.s64 	%rd272, %rd272, 1024;
-	add.s32 	%r3601, %r3601, %r146;
-	add.s32 	%r3600, %r3600, %r146;
-	add.s32 	%r3591, %r3591, 16;
-	add.s32 	%r3598, %r3598, %r146;
-	setp.ne.s32 	%p116, %r3605, 40;
+	add.s32 	%r3600, %r3600, %r145;
+	add.s32 	%r3599, %r3599, %r145;
+	add.s32 	%r3590, %r3590, 16;
+	add.s32 	%r3597, %r3597, %r145;
+	setp.ne.s32 	%p116, %r3604, 40;
 	@%p116 bra 	$L__BB1_88;
 
 $L__BB1_101:
@@ -5383,14 +5845,14 @@ $L__BB1_101:
 	.reg .pred 	%p<198>;
 	.reg .b16 	%rs<28>;
 	.reg .f32 	%f<2193>;
-	.reg .b32 	%r<2206>;
+	.reg .b32 	%r<2208>;
 	.reg .b64 	%rd<311>;
 
 
-	ld.param.v2.u32 	{%r265, %r266}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r267, %r268}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r269, %r270}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r271, %r272}, [product128_param_0+64];
+	ld.param.v2.u32 	{%r263, %r264}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r265, %r266}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r267, %r268}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r269, %r270}, [product128_param_0+64];
 	ld.param.u64 	%rd72, [product128_param_0+56];
 	ld.param.u64 	%rd71, [product128_param_0+40];
 	ld.param.u64 	%rd70, [product128_param_0+16];
@@ -5402,35 +5864,35 @@ $L__BB1_101:
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
 	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r273, %ctaid.x;
-	shl.b32 	%r8, %r273, 7;
+	mov.u32 	%r271, %ctaid.x;
+	shl.b32 	%r8, %r271, 7;
 	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r274, %r9, 5;
-	mov.u32 	%r275, %ctaid.y;
-	mad.lo.s32 	%r276, %r274, %r275, %r7;
-	shl.b32 	%r10, %r276, 1;
-	and.b32  	%r277, %r6, 28;
-	shr.u32 	%r11, %r277, 2;
-	setp.ne.s32 	%p2, %r272, 0;
-	setp.eq.s32 	%p3, %r266, 0;
+	shr.u32 	%r272, %r9, 5;
+	mov.u32 	%r273, %ctaid.y;
+	mad.lo.s32 	%r274, %r272, %r273, %r7;
+	shl.b32 	%r10, %r274, 1;
+	and.b32  	%r275, %r6, 28;
+	shr.u32 	%r11, %r275, 2;
+	setp.ne.s32 	%p2, %r270, 0;
+	setp.eq.s32 	%p3, %r264, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r278, %r265, 15;
-	shr.s32 	%r12, %r278, 4;
-	setp.eq.s32 	%p5, %r272, 0;
+	add.s32 	%r276, %r263, 15;
+	shr.s32 	%r12, %r276, 4;
+	setp.eq.s32 	%p5, %r270, 0;
 	selp.b32 	%r13, 16, 8, %p5;
-	shr.u32 	%r279, %r268, 8;
-	mul.lo.s32 	%r280, %r279, 144;
-	cvt.u64.u32 	%rd4, %r280;
-	setp.eq.s32 	%p6, %r267, 0;
+	shr.u32 	%r277, %r266, 8;
+	mul.lo.s32 	%r278, %r277, 144;
+	cvt.u64.u32 	%rd4, %r278;
+	setp.eq.s32 	%p6, %r265, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB2_10;
 	bra.uni 	$L__BB2_1;
 
 $L__BB2_10:
-	mad.lo.s32 	%r2152, %r10, %r13, %r11;
-	add.s32 	%r37, %r265, -1;
-	min.s32 	%r298, %r2152, %r37;
-	cvt.u64.u32 	%rd81, %r298;
+	mad.lo.s32 	%r2154, %r10, %r13, %r11;
+	add.s32 	%r37, %r263, -1;
+	min.s32 	%r296, %r2154, %r37;
+	cvt.u64.u32 	%rd81, %r296;
 	mul.lo.s64 	%rd14, %rd81, %rd4;
 	@%p5 bra 	$L__BB2_12;
 
@@ -5440,94 +5902,94 @@ $L__BB2_10:
 $L__BB2_1:
 	setp.lt.s32 	%p7, %r10, %r12;
 	selp.b64 	%rd296, %rd68, %rd69, %p7;
-	selp.b32 	%r14, 0, %r265, %p7;
-	mov.u32 	%r2149, 0;
-	selp.b32 	%r282, 0, %r12, %p7;
-	sub.s32 	%r2147, %r10, %r282;
-	selp.b32 	%r2148, %r265, %r266, %p7;
+	selp.b32 	%r14, 0, %r263, %p7;
+	mov.u32 	%r2151, 0;
+	selp.b32 	%r280, 0, %r12, %p7;
+	sub.s32 	%r2149, %r10, %r280;
+	selp.b32 	%r2150, %r263, %r264, %p7;
 	setp.eq.s32 	%p8, %r14, 0;
-	mov.u32 	%r2146, %r2149;
+	mov.u32 	%r2148, %r2151;
 	@%p8 bra 	$L__BB2_5;
 
-	mov.u32 	%r2146, %r14;
+	mov.u32 	%r2148, %r14;
 	@%p1 bra 	$L__BB2_5;
 
-	add.s32 	%r283, %r2148, 15;
-	shr.s32 	%r17, %r283, 4;
-	setp.lt.s32 	%p9, %r2147, %r17;
-	mov.u32 	%r2146, %r14;
+	add.s32 	%r281, %r2150, 15;
+	shr.s32 	%r17, %r281, 4;
+	setp.lt.s32 	%p9, %r2149, %r17;
+	mov.u32 	%r2148, %r14;
 	@%p9 bra 	$L__BB2_5;
 
-	sub.s32 	%r2147, %r2147, %r17;
-	add.s32 	%r2146, %r2148, %r14;
+	sub.s32 	%r2149, %r2149, %r17;
+	add.s32 	%r2148, %r2150, %r14;
 	mov.u64 	%rd296, %rd70;
-	mov.u32 	%r2148, %r267;
+	mov.u32 	%r2150, %r265;
 
 $L__BB2_5:
-	add.s32 	%r285, %r10, 1;
-	setp.lt.s32 	%p10, %r285, %r12;
+	add.s32 	%r283, %r10, 1;
+	setp.lt.s32 	%p10, %r283, %r12;
 	selp.b64 	%rd297, %rd68, %rd69, %p10;
-	selp.b32 	%r23, 0, %r265, %p10;
-	selp.b32 	%r286, 0, %r12, %p10;
-	sub.s32 	%r2150, %r285, %r286;
-	selp.b32 	%r2151, %r265, %r266, %p10;
+	selp.b32 	%r23, 0, %r263, %p10;
+	selp.b32 	%r284, 0, %r12, %p10;
+	sub.s32 	%r2152, %r283, %r284;
+	selp.b32 	%r2153, %r263, %r264, %p10;
 	setp.eq.s32 	%p11, %r23, 0;
 	@%p11 bra 	$L__BB2_9;
 
-	mov.u32 	%r2149, %r23;
+	mov.u32 	%r2151, %r23;
 	@%p1 bra 	$L__BB2_9;
 
-	add.s32 	%r287, %r2151, 15;
-	shr.s32 	%r26, %r287, 4;
-	setp.lt.s32 	%p12, %r2150, %r26;
-	mov.u32 	%r2149, %r23;
+	add.s32 	%r285, %r2153, 15;
+	shr.s32 	%r26, %r285, 4;
+	setp.lt.s32 	%p12, %r2152, %r26;
+	mov.u32 	%r2151, %r23;
 	@%p12 bra 	$L__BB2_9;
 
-	sub.s32 	%r2150, %r2150, %r26;
-	add.s32 	%r2149, %r2151, %r23;
+	sub.s32 	%r2152, %r2152, %r26;
+	add.s32 	%r2151, %r2153, %r23;
 	mov.u64 	%rd297, %rd70;
-	mov.u32 	%r2151, %r267;
+	mov.u32 	%r2153, %r265;
 
 $L__BB2_9:
-	mad.lo.s32 	%r288, %r2147, %r13, %r11;
-	add.s32 	%r289, %r2148, -1;
-	add.s32 	%r290, %r288, 8;
-	mad.lo.s32 	%r291, %r2150, %r13, %r11;
-	add.s32 	%r292, %r2151, -1;
-	min.s32 	%r293, %r291, %r292;
-	cvt.u64.u32 	%rd73, %r293;
+	mad.lo.s32 	%r286, %r2149, %r13, %r11;
+	add.s32 	%r287, %r2150, -1;
+	add.s32 	%r288, %r286, 8;
+	mad.lo.s32 	%r289, %r2152, %r13, %r11;
+	add.s32 	%r290, %r2153, -1;
+	min.s32 	%r291, %r289, %r290;
+	cvt.u64.u32 	%rd73, %r291;
 	mul.lo.s64 	%rd74, %rd73, %rd4;
 	add.s64 	%rd302, %rd297, %rd74;
-	add.s32 	%r294, %r291, 8;
-	min.s32 	%r295, %r294, %r292;
-	cvt.u64.u32 	%rd75, %r295;
+	add.s32 	%r292, %r289, 8;
+	min.s32 	%r293, %r292, %r290;
+	cvt.u64.u32 	%rd75, %r293;
 	mul.lo.s64 	%rd76, %rd75, %rd4;
 	add.s64 	%rd303, %rd297, %rd76;
-	add.s32 	%r2154, %r291, %r2149;
-	sub.s32 	%r2155, %r2151, %r291;
-	sub.s32 	%r2153, %r2148, %r288;
-	add.s32 	%r2152, %r288, %r2146;
-	min.s32 	%r296, %r290, %r289;
-	cvt.u64.u32 	%rd77, %r296;
+	add.s32 	%r2156, %r289, %r2151;
+	sub.s32 	%r2157, %r2153, %r289;
+	sub.s32 	%r2155, %r2150, %r286;
+	add.s32 	%r2154, %r286, %r2148;
+	min.s32 	%r294, %r288, %r287;
+	cvt.u64.u32 	%rd77, %r294;
 	mul.lo.s64 	%rd78, %rd77, %rd4;
 	add.s64 	%rd301, %rd296, %rd78;
-	min.s32 	%r297, %r288, %r289;
-	cvt.u64.u32 	%rd79, %r297;
+	min.s32 	%r295, %r286, %r287;
+	cvt.u64.u32 	%rd79, %r295;
 	mul.lo.s64 	%rd80, %rd79, %rd4;
 	add.s64 	%rd300, %rd296, %rd80;
 	bra.uni 	$L__BB2_17;
 
 $L__BB2_12:
-	add.s32 	%r299, %r2152, 8;
-	min.s32 	%r300, %r299, %r37;
-	cvt.u64.u32 	%rd82, %r300;
+	add.s32 	%r297, %r2154, 8;
+	min.s32 	%r298, %r297, %r37;
+	cvt.u64.u32 	%rd82, %r298;
 	mul.lo.s64 	%rd83, %rd82, %rd4;
 	add.s64 	%rd301, %rd68, %rd83;
 
 $L__BB2_13:
-	add.s32 	%r2154, %r2152, %r13;
-	min.s32 	%r301, %r2154, %r37;
-	cvt.u64.u32 	%rd84, %r301;
+	add.s32 	%r2156, %r2154, %r13;
+	min.s32 	%r299, %r2156, %r37;
+	cvt.u64.u32 	%rd84, %r299;
 	mul.lo.s64 	%rd18, %rd84, %rd4;
 	@%p5 bra 	$L__BB2_15;
 
@@ -5535,301 +5997,301 @@ $L__BB2_13:
 	bra.uni 	$L__BB2_16;
 
 $L__BB2_15:
-	add.s32 	%r302, %r2154, 8;
-	min.s32 	%r303, %r302, %r37;
-	cvt.u64.u32 	%rd85, %r303;
+	add.s32 	%r300, %r2156, 8;
+	min.s32 	%r301, %r300, %r37;
+	cvt.u64.u32 	%rd85, %r301;
 	mul.lo.s64 	%rd86, %rd85, %rd4;
 	add.s64 	%rd303, %rd68, %rd86;
 
 $L__BB2_16:
-	sub.s32 	%r2155, %r265, %r2154;
+	sub.s32 	%r2157, %r263, %r2156;
 	add.s64 	%rd300, %rd68, %rd14;
 	add.s64 	%rd302, %rd68, %rd18;
-	sub.s32 	%r2153, %r265, %r2152;
+	sub.s32 	%r2155, %r263, %r2154;
 
 $L__BB2_17:
-	add.s32 	%r305, %r268, 255;
-	shr.u32 	%r306, %r305, 8;
-	mov.u32 	%r307, %ctaid.z;
-	mul.lo.s32 	%r308, %r306, %r307;
-	mov.u32 	%r309, %nctaid.z;
-	div.u32 	%r310, %r308, %r309;
-	shl.b32 	%r2159, %r310, 2;
-	add.s32 	%r311, %r308, %r306;
-	div.u32 	%r312, %r311, %r309;
-	shl.b32 	%r49, %r312, 2;
+	add.s32 	%r303, %r266, 255;
+	shr.u32 	%r304, %r303, 8;
+	mov.u32 	%r305, %ctaid.z;
+	mul.lo.s32 	%r306, %r304, %r305;
+	mov.u32 	%r307, %nctaid.z;
+	div.u32 	%r308, %r306, %r307;
+	shl.b32 	%r2161, %r308, 2;
+	add.s32 	%r309, %r306, %r304;
+	div.u32 	%r310, %r309, %r307;
+	shl.b32 	%r49, %r310, 2;
 	shl.b32 	%r50, %r7, 1;
 	and.b32  	%r51, %r6, 3;
-	shr.u32 	%r313, %r6, 2;
-	shl.b32 	%r314, %r6, 4;
-	and.b32  	%r52, %r314, 48;
-	mov.u32 	%r315, 144;
-	sub.s32 	%r53, %r315, %r52;
-	or.b32  	%r54, %r52, 49152;
-	and.b32  	%r55, %r313, 7;
-	mul.lo.s32 	%r56, %r55, 160;
-	cvt.u32.u64 	%r57, %rd300;
+	shl.b32 	%r311, %r6, 4;
+	and.b32  	%r52, %r311, 48;
+	mov.u32 	%r312, 144;
+	sub.s32 	%r53, %r312, %r52;
+	mad.lo.s32 	%r54, %r11, 160, %r52;
+	add.s32 	%r55, %r54, 1280;
+	cvt.u32.u64 	%r56, %rd300;
 	cvta.to.global.u64 	%rd28, %rd300;
-	or.b32  	%r58, %r52, 128;
-	add.s32 	%r59, %r56, 1280;
-	cvt.u32.u64 	%r60, %rd301;
+	or.b32  	%r57, %r52, 128;
+	cvt.u32.u64 	%r58, %rd301;
 	cvta.to.global.u64 	%rd29, %rd301;
-	cvt.u32.u64 	%r61, %rd302;
+	cvt.u32.u64 	%r59, %rd302;
 	cvta.to.global.u64 	%rd30, %rd302;
-	cvt.u32.u64 	%r62, %rd303;
+	cvt.u32.u64 	%r60, %rd303;
 	cvta.to.global.u64 	%rd31, %rd303;
-	mov.u32 	%r2156, 0;
+	and.b32  	%r61, %r6, 31;
+	mov.u32 	%r2158, 0;
 
 $L__BB2_18:
 	.pragma "nounroll";
-	add.s32 	%r64, %r2156, %r2159;
-	setp.le.u32 	%p15, %r49, %r64;
-	setp.ne.s32 	%p16, %r2156, 0;
+	add.s32 	%r63, %r2158, %r2161;
+	setp.le.u32 	%p15, %r49, %r63;
+	setp.ne.s32 	%p16, %r2158, 0;
 	or.pred  	%p17, %p15, %p16;
 	@%p17 bra 	$L__BB2_27;
 
-	setp.gt.u32 	%p18, %r58, 159;
-	shr.u32 	%r318, %r64, 2;
-	and.b32  	%r319, %r318, 1;
-	add.s32 	%r320, %r319, %r50;
-	mul.lo.s32 	%r65, %r318, 144;
-	add.s32 	%r66, %r65, %r52;
-	mad.lo.s32 	%r67, %r320, 5120, %r54;
-	add.s32 	%r321, %r65, %r57;
-	and.b32  	%r68, %r321, 31;
-	sub.s32 	%r322, %r66, %r68;
-	cvt.s64.s32 	%rd89, %r322;
-	add.s32 	%r69, %r67, %r56;
+	setp.gt.u32 	%p18, %r57, 159;
+	shr.u32 	%r315, %r63, 2;
+	and.b32  	%r316, %r315, 1;
+	add.s32 	%r317, %r316, %r50;
+	mul.lo.s32 	%r64, %r315, 144;
+	add.s32 	%r65, %r64, %r52;
+	mul.lo.s32 	%r66, %r317, 5120;
+	add.s32 	%r318, %r64, %r56;
+	and.b32  	%r67, %r318, 31;
+	sub.s32 	%r319, %r65, %r67;
+	cvt.s64.s32 	%rd89, %r319;
+	add.s32 	%r320, %r54, %r66;
+	add.s32 	%r68, %r320, 49152;
 	mov.u64 	%rd90, shared;
-	cvt.u32.u64 	%r323, %rd90;
-	add.s32 	%r316, %r69, %r323;
+	cvt.u32.u64 	%r321, %rd90;
+	add.s32 	%r313, %r68, %r321;
 	add.s64 	%rd87, %rd28, %rd89;
 	// begin inline asm
-	cp.async.cg.shared.global [%r316], [%rd87], 16;
+	cp.async.cg.shared.global [%r313], [%rd87], 16;
 	// end inline asm
-	add.s32 	%r317, %r316, 64;
+	add.s32 	%r314, %r313, 64;
 	add.s64 	%rd88, %rd87, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r317], [%rd88], 16;
+	cp.async.cg.shared.global [%r314], [%rd88], 16;
 	// end inline asm
 	@%p18 bra 	$L__BB2_21;
 
-	add.s32 	%r326, %r53, %r68;
-	setp.gt.u32 	%p19, %r326, 128;
+	add.s32 	%r324, %r53, %r67;
+	setp.gt.u32 	%p19, %r324, 128;
 	selp.u16 	%rs1, 1, 0, %p19;
-	mul.wide.u16 	%r325, %rs1, 16;
+	mul.wide.u16 	%r323, %rs1, 16;
 	add.s64 	%rd91, %rd87, 128;
-	add.s32 	%r324, %r316, 128;
+	add.s32 	%r322, %r313, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r324], [%rd91], 16, %r325;
+	cp.async.cg.shared.global [%r322], [%rd91], 16, %r323;
 	// end inline asm
 
 $L__BB2_21:
-	add.s32 	%r331, %r65, %r60;
-	and.b32  	%r70, %r331, 31;
-	sub.s32 	%r332, %r66, %r70;
-	cvt.s64.s32 	%rd95, %r332;
-	add.s32 	%r71, %r67, %r59;
-	add.s32 	%r329, %r71, %r323;
+	add.s32 	%r329, %r64, %r58;
+	and.b32  	%r69, %r329, 31;
+	sub.s32 	%r330, %r65, %r69;
+	cvt.s64.s32 	%rd95, %r330;
+	add.s32 	%r331, %r55, %r66;
+	add.s32 	%r70, %r331, 49152;
+	add.s32 	%r327, %r70, %r321;
 	add.s64 	%rd93, %rd29, %rd95;
 	// begin inline asm
-	cp.async.cg.shared.global [%r329], [%rd93], 16;
+	cp.async.cg.shared.global [%r327], [%rd93], 16;
 	// end inline asm
-	add.s32 	%r330, %r329, 64;
+	add.s32 	%r328, %r327, 64;
 	add.s64 	%rd94, %rd93, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r330], [%rd94], 16;
+	cp.async.cg.shared.global [%r328], [%rd94], 16;
 	// end inline asm
 	@%p18 bra 	$L__BB2_23;
 
-	add.s32 	%r336, %r53, %r70;
-	setp.gt.u32 	%p21, %r336, 128;
+	add.s32 	%r335, %r53, %r69;
+	setp.gt.u32 	%p21, %r335, 128;
 	selp.u16 	%rs2, 1, 0, %p21;
-	mul.wide.u16 	%r335, %rs2, 16;
+	mul.wide.u16 	%r334, %rs2, 16;
 	add.s64 	%rd97, %rd93, 128;
-	add.s32 	%r334, %r329, 128;
+	add.s32 	%r333, %r327, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r334], [%rd97], 16, %r335;
+	cp.async.cg.shared.global [%r333], [%rd97], 16, %r334;
 	// end inline asm
 
 $L__BB2_23:
-	add.s32 	%r341, %r65, %r61;
-	and.b32  	%r72, %r341, 31;
-	sub.s32 	%r342, %r66, %r72;
-	cvt.s64.s32 	%rd101, %r342;
-	add.s32 	%r73, %r67, 2560;
-	add.s32 	%r74, %r73, %r56;
-	add.s32 	%r339, %r74, %r323;
+	add.s32 	%r340, %r64, %r59;
+	and.b32  	%r71, %r340, 31;
+	sub.s32 	%r341, %r65, %r71;
+	cvt.s64.s32 	%rd101, %r341;
+	add.s32 	%r72, %r66, 51712;
+	add.s32 	%r73, %r54, %r72;
+	add.s32 	%r338, %r73, %r321;
 	add.s64 	%rd99, %rd30, %rd101;
 	// begin inline asm
-	cp.async.cg.shared.global [%r339], [%rd99], 16;
+	cp.async.cg.shared.global [%r338], [%rd99], 16;
 	// end inline asm
-	add.s32 	%r340, %r339, 64;
+	add.s32 	%r339, %r338, 64;
 	add.s64 	%rd100, %rd99, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r340], [%rd100], 16;
+	cp.async.cg.shared.global [%r339], [%rd100], 16;
 	// end inline asm
 	@%p18 bra 	$L__BB2_25;
 
-	add.s32 	%r346, %r53, %r72;
-	setp.gt.u32 	%p23, %r346, 128;
+	add.s32 	%r345, %r53, %r71;
+	setp.gt.u32 	%p23, %r345, 128;
 	selp.u16 	%rs3, 1, 0, %p23;
-	mul.wide.u16 	%r345, %rs3, 16;
+	mul.wide.u16 	%r344, %rs3, 16;
 	add.s64 	%rd103, %rd99, 128;
-	add.s32 	%r344, %r339, 128;
+	add.s32 	%r343, %r338, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r344], [%rd103], 16, %r345;
+	cp.async.cg.shared.global [%r343], [%rd103], 16, %r344;
 	// end inline asm
 
 $L__BB2_25:
-	add.s32 	%r351, %r65, %r62;
-	and.b32  	%r75, %r351, 31;
-	sub.s32 	%r352, %r66, %r75;
-	cvt.s64.s32 	%rd107, %r352;
-	add.s32 	%r76, %r73, %r59;
-	add.s32 	%r349, %r76, %r323;
+	add.s32 	%r350, %r64, %r60;
+	and.b32  	%r74, %r350, 31;
+	sub.s32 	%r351, %r65, %r74;
+	cvt.s64.s32 	%rd107, %r351;
+	add.s32 	%r75, %r55, %r72;
+	add.s32 	%r348, %r75, %r321;
 	add.s64 	%rd105, %rd31, %rd107;
 	// begin inline asm
-	cp.async.cg.shared.global [%r349], [%rd105], 16;
+	cp.async.cg.shared.global [%r348], [%rd105], 16;
 	// end inline asm
-	add.s32 	%r350, %r349, 64;
+	add.s32 	%r349, %r348, 64;
 	add.s64 	%rd106, %rd105, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r350], [%rd106], 16;
+	cp.async.cg.shared.global [%r349], [%rd106], 16;
 	// end inline asm
 	@%p18 bra 	$L__BB2_27;
 
-	add.s32 	%r356, %r53, %r75;
-	setp.gt.u32 	%p25, %r356, 128;
+	add.s32 	%r355, %r53, %r74;
+	setp.gt.u32 	%p25, %r355, 128;
 	selp.u16 	%rs4, 1, 0, %p25;
-	mul.wide.u16 	%r355, %rs4, 16;
+	mul.wide.u16 	%r354, %rs4, 16;
 	add.s64 	%rd109, %rd105, 128;
-	add.s32 	%r354, %r349, 128;
+	add.s32 	%r353, %r348, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r354], [%rd109], 16, %r355;
+	cp.async.cg.shared.global [%r353], [%rd109], 16, %r354;
 	// end inline asm
 
 $L__BB2_27:
-	add.s32 	%r2156, %r2156, 1;
-	setp.lt.u32 	%p26, %r2156, 2;
+	add.s32 	%r2158, %r2158, 1;
+	setp.lt.u32 	%p26, %r2158, 2;
 	@%p26 bra 	$L__BB2_18;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r78, %r270, -1;
-	and.b32  	%r360, %r6, 7;
-	shl.b32 	%r361, %r6, 3;
-	and.b32  	%r79, %r361, 56;
+	add.s32 	%r77, %r268, -1;
+	and.b32  	%r359, %r6, 7;
+	shl.b32 	%r360, %r6, 3;
+	and.b32  	%r78, %r360, 56;
 	cvta.to.global.u64 	%rd37, %rd71;
-	shr.u32 	%r80, %r9, 3;
-	shr.u32 	%r81, %r6, 3;
-	add.s32 	%r362, %r81, %r80;
-	mov.u32 	%r2157, 0;
-	and.b32  	%r363, %r6, 8;
-	shr.u32 	%r364, %r363, 3;
-	cvt.u16.u32 	%rs5, %r364;
-	mul.wide.u16 	%r365, %rs5, 4;
-	xor.b32  	%r366, %r365, %r360;
-	shl.b32 	%r82, %r366, 4;
-	cvt.u16.u32 	%rs6, %r362;
+	shr.u32 	%r79, %r9, 3;
+	shr.u32 	%r80, %r6, 3;
+	add.s32 	%r361, %r80, %r79;
+	mov.u32 	%r2159, 0;
+	and.b32  	%r362, %r6, 8;
+	shr.u32 	%r363, %r362, 3;
+	cvt.u16.u32 	%rs5, %r363;
+	mul.wide.u16 	%r364, %rs5, 4;
+	xor.b32  	%r365, %r364, %r359;
+	shl.b32 	%r81, %r365, 4;
+	cvt.u16.u32 	%rs6, %r361;
 	and.b16  	%rs7, %rs6, 1;
-	mul.wide.u16 	%r367, %rs7, 4;
-	xor.b32  	%r368, %r367, %r360;
-	shl.b32 	%r83, %r368, 4;
+	mul.wide.u16 	%r366, %rs7, 4;
+	xor.b32  	%r367, %r366, %r359;
+	shl.b32 	%r82, %r367, 4;
 	mov.u64 	%rd113, shared;
 
 $L__BB2_29:
 	.pragma "nounroll";
-	add.s32 	%r85, %r2157, %r2159;
-	setp.le.u32 	%p27, %r49, %r85;
+	add.s32 	%r84, %r2159, %r2161;
+	setp.le.u32 	%p27, %r49, %r84;
 	setp.gt.u32 	%p28, %r6, 1023;
 	or.pred  	%p29, %p27, %p28;
 	@%p29 bra 	$L__BB2_35;
 
-	shl.b32 	%r369, %r85, 6;
-	or.b32  	%r86, %r369, %r79;
-	mul.wide.u32 	%rd111, %r85, -1431655765;
+	shl.b32 	%r368, %r84, 6;
+	or.b32  	%r85, %r368, %r78;
+	mul.wide.u32 	%rd111, %r84, -1431655765;
 	shr.u64 	%rd112, %rd111, 33;
-	cvt.u32.u64 	%r370, %rd112;
-	mul.lo.s32 	%r371, %r370, 3;
-	sub.s32 	%r372, %r85, %r371;
-	shl.b32 	%r373, %r372, 14;
-	cvt.u32.u64 	%r374, %rd113;
-	add.s32 	%r87, %r373, %r374;
-	mov.u32 	%r2158, %r81;
+	cvt.u32.u64 	%r369, %rd112;
+	mul.lo.s32 	%r370, %r369, 3;
+	sub.s32 	%r371, %r84, %r370;
+	shl.b32 	%r372, %r371, 14;
+	cvt.u32.u64 	%r373, %rd113;
+	add.s32 	%r86, %r372, %r373;
+	mov.u32 	%r2160, %r80;
 
 $L__BB2_31:
 	.pragma "nounroll";
-	add.s32 	%r376, %r2158, %r8;
-	min.u32 	%r377, %r376, %r78;
-	mad.lo.s32 	%r378, %r377, %r269, %r86;
-	shl.b32 	%r379, %r2158, 7;
-	add.s32 	%r380, %r87, %r379;
-	add.s32 	%r375, %r380, %r82;
-	mul.wide.u32 	%rd115, %r378, 2;
+	add.s32 	%r375, %r2160, %r8;
+	min.u32 	%r376, %r375, %r77;
+	mad.lo.s32 	%r377, %r376, %r267, %r85;
+	shl.b32 	%r378, %r2160, 7;
+	add.s32 	%r379, %r86, %r378;
+	add.s32 	%r374, %r379, %r81;
+	mul.wide.u32 	%rd115, %r377, 2;
 	add.s64 	%rd114, %rd37, %rd115;
 	// begin inline asm
-	cp.async.cg.shared.global [%r375], [%rd114], 16;
+	cp.async.cg.shared.global [%r374], [%rd114], 16;
 	// end inline asm
-	add.s32 	%r89, %r2158, %r80;
-	setp.gt.u32 	%p30, %r89, 127;
+	add.s32 	%r88, %r2160, %r79;
+	setp.gt.u32 	%p30, %r88, 127;
 	@%p30 bra 	$L__BB2_35;
 
-	add.s32 	%r382, %r89, %r8;
-	min.u32 	%r383, %r382, %r78;
-	mad.lo.s32 	%r384, %r383, %r269, %r86;
-	shl.b32 	%r385, %r89, 7;
-	add.s32 	%r386, %r87, %r385;
-	add.s32 	%r381, %r386, %r83;
-	mul.wide.u32 	%rd117, %r384, 2;
+	add.s32 	%r381, %r88, %r8;
+	min.u32 	%r382, %r381, %r77;
+	mad.lo.s32 	%r383, %r382, %r267, %r85;
+	shl.b32 	%r384, %r88, 7;
+	add.s32 	%r385, %r86, %r384;
+	add.s32 	%r380, %r385, %r82;
+	mul.wide.u32 	%rd117, %r383, 2;
 	add.s64 	%rd116, %rd37, %rd117;
 	// begin inline asm
-	cp.async.cg.shared.global [%r381], [%rd116], 16;
+	cp.async.cg.shared.global [%r380], [%rd116], 16;
 	// end inline asm
-	add.s32 	%r90, %r89, %r80;
-	setp.gt.u32 	%p31, %r90, 127;
+	add.s32 	%r89, %r88, %r79;
+	setp.gt.u32 	%p31, %r89, 127;
 	@%p31 bra 	$L__BB2_35;
 
-	add.s32 	%r388, %r90, %r8;
-	min.u32 	%r389, %r388, %r78;
-	mad.lo.s32 	%r390, %r389, %r269, %r86;
-	shl.b32 	%r391, %r90, 7;
-	add.s32 	%r392, %r87, %r391;
-	add.s32 	%r387, %r392, %r82;
-	mul.wide.u32 	%rd119, %r390, 2;
+	add.s32 	%r387, %r89, %r8;
+	min.u32 	%r388, %r387, %r77;
+	mad.lo.s32 	%r389, %r388, %r267, %r85;
+	shl.b32 	%r390, %r89, 7;
+	add.s32 	%r391, %r86, %r390;
+	add.s32 	%r386, %r391, %r81;
+	mul.wide.u32 	%rd119, %r389, 2;
 	add.s64 	%rd118, %rd37, %rd119;
 	// begin inline asm
-	cp.async.cg.shared.global [%r387], [%rd118], 16;
+	cp.async.cg.shared.global [%r386], [%rd118], 16;
 	// end inline asm
-	add.s32 	%r91, %r90, %r80;
-	setp.gt.u32 	%p32, %r91, 127;
+	add.s32 	%r90, %r89, %r79;
+	setp.gt.u32 	%p32, %r90, 127;
 	@%p32 bra 	$L__BB2_35;
 
-	add.s32 	%r394, %r91, %r8;
-	min.u32 	%r395, %r394, %r78;
-	mad.lo.s32 	%r396, %r395, %r269, %r86;
-	shl.b32 	%r397, %r91, 7;
-	add.s32 	%r398, %r87, %r397;
-	add.s32 	%r393, %r398, %r83;
-	mul.wide.u32 	%rd121, %r396, 2;
+	add.s32 	%r393, %r90, %r8;
+	min.u32 	%r394, %r393, %r77;
+	mad.lo.s32 	%r395, %r394, %r267, %r85;
+	shl.b32 	%r396, %r90, 7;
+	add.s32 	%r397, %r86, %r396;
+	add.s32 	%r392, %r397, %r82;
+	mul.wide.u32 	%rd121, %r395, 2;
 	add.s64 	%rd120, %rd37, %rd121;
 	// begin inline asm
-	cp.async.cg.shared.global [%r393], [%rd120], 16;
+	cp.async.cg.shared.global [%r392], [%rd120], 16;
 	// end inline asm
-	add.s32 	%r2158, %r91, %r80;
-	setp.lt.u32 	%p33, %r2158, 128;
+	add.s32 	%r2160, %r90, %r79;
+	setp.lt.u32 	%p33, %r2160, 128;
 	@%p33 bra 	$L__BB2_31;
 
 $L__BB2_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r2157, %r2157, 1;
-	setp.lt.u32 	%p34, %r2157, 2;
+	add.s32 	%r2159, %r2159, 1;
+	setp.lt.u32 	%p34, %r2159, 2;
 	@%p34 bra 	$L__BB2_29;
 
-	setp.ge.u32 	%p35, %r2159, %r49;
+	setp.ge.u32 	%p35, %r2161, %r49;
 	mov.f32 	%f1148, 0f00000000;
 	mov.f32 	%f1147, %f1148;
 	mov.f32 	%f1146, %f1148;
@@ -5960,13 +6422,12 @@ $L__BB2_35:
 	mov.f32 	%f1212, %f1148;
 	@%p35 bra 	$L__BB2_54;
 
-	shl.b32 	%r399, %r55, 2;
-	and.b32  	%r400, %r399, 4;
-	or.b32  	%r401, %r51, %r400;
+	and.b32  	%r398, %r61, 4;
+	or.b32  	%r399, %r51, %r398;
+	shl.b32 	%r93, %r399, 4;
+	or.b32  	%r400, %r51, 4;
+	xor.b32  	%r401, %r400, %r398;
 	shl.b32 	%r94, %r401, 4;
-	or.b32  	%r402, %r51, 4;
-	xor.b32  	%r403, %r402, %r400;
-	shl.b32 	%r95, %r403, 4;
 
 $L__BB2_38:
 	.pragma "nounroll";
@@ -5974,139 +6435,141 @@ $L__BB2_38:
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r404, %r2159, 2;
-	setp.le.u32 	%p36, %r49, %r404;
-	and.b32  	%r405, %r404, 3;
-	setp.ne.s32 	%p37, %r405, 0;
+	add.s32 	%r402, %r2161, 2;
+	setp.le.u32 	%p36, %r49, %r402;
+	and.b32  	%r403, %r402, 3;
+	setp.ne.s32 	%p37, %r403, 0;
 	or.pred  	%p38, %p36, %p37;
 	@%p38 bra 	$L__BB2_47;
 
-	add.s32 	%r2144, %r2159, 2;
-	setp.gt.u32 	%p39, %r58, 159;
-	shr.u32 	%r409, %r2144, 2;
-	and.b32  	%r410, %r409, 1;
-	bfi.b32 	%r413, %r7, %r410, 1, 31;
-	mul.lo.s32 	%r97, %r409, 144;
-	add.s32 	%r98, %r97, %r52;
-	mul.lo.s32 	%r416, %r413, 5120;
-	or.b32  	%r417, %r52, %r416;
-	add.s32 	%r99, %r417, 49152;
-	add.s32 	%r419, %r97, %r57;
-	and.b32  	%r100, %r419, 31;
-	sub.s32 	%r420, %r98, %r100;
-	cvt.s64.s32 	%rd124, %r420;
-	and.b32  	%r421, %r6, 31;
-	shr.u32 	%r422, %r421, 2;
-	mad.lo.s32 	%r101, %r422, 160, %r99;
-	cvt.u32.u64 	%r423, %rd113;
-	add.s32 	%r406, %r101, %r423;
+	add.s32 	%r2146, %r2161, 2;
+	setp.gt.u32 	%p39, %r57, 159;
+	shr.u32 	%r407, %r2146, 2;
+	and.b32  	%r408, %r407, 1;
+	bfi.b32 	%r411, %r7, %r408, 1, 31;
+	mul.lo.s32 	%r412, %r407, 144;
+	add.s32 	%r96, %r412, %r52;
+	mul.lo.s32 	%r97, %r411, 5120;
+	add.s32 	%r416, %r412, %r56;
+	and.b32  	%r98, %r416, 31;
+	sub.s32 	%r417, %r96, %r98;
+	cvt.s64.s32 	%rd124, %r417;
+	add.s32 	%r418, %r54, %r97;
+	add.s32 	%r99, %r418, 49152;
+	cvt.u32.u64 	%r419, %rd113;
+	add.s32 	%r404, %r99, %r419;
 	add.s64 	%rd122, %rd28, %rd124;
 	// begin inline asm
-	cp.async.cg.shared.global [%r406], [%rd122], 16;
+	cp.async.cg.shared.global [%r404], [%rd122], 16;
 	// end inline asm
-	add.s32 	%r407, %r406, 64;
+	add.s32 	%r405, %r404, 64;
 	add.s64 	%rd123, %rd122, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r407], [%rd123], 16;
+	cp.async.cg.shared.global [%r405], [%rd123], 16;
 	// end inline asm
 	@%p39 bra 	$L__BB2_41;
 
-	add.s32 	%r426, %r53, %r100;
-	setp.gt.u32 	%p40, %r426, 128;
+	add.s32 	%r422, %r53, %r98;
+	setp.gt.u32 	%p40, %r422, 128;
 	selp.u16 	%rs8, 1, 0, %p40;
-	mul.wide.u16 	%r425, %rs8, 16;
+	mul.wide.u16 	%r421, %rs8, 16;
 	add.s64 	%rd127, %rd122, 128;
-	add.s32 	%r424, %r406, 128;
+	add.s32 	%r420, %r404, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r424], [%rd127], 16, %r425;
+	cp.async.cg.shared.global [%r420], [%rd127], 16, %r421;
 	// end inline asm
 
 $L__BB2_41:
-	cvt.u32.u64 	%r2138, %rd113;
-	add.s32 	%r432, %r97, %r60;
-	and.b32  	%r102, %r432, 31;
-	sub.s32 	%r433, %r98, %r102;
-	cvt.s64.s32 	%rd131, %r433;
-	add.s32 	%r103, %r99, %r59;
-	add.s32 	%r429, %r103, %r2138;
+	cvt.u32.u64 	%r2137, %rd113;
+	add.s32 	%r2136, %r2161, 2;
+	shr.u32 	%r2135, %r2136, 2;
+	mad.lo.s32 	%r430, %r2135, 144, %r58;
+	and.b32  	%r100, %r430, 31;
+	sub.s32 	%r431, %r96, %r100;
+	cvt.s64.s32 	%rd131, %r431;
+	add.s32 	%r432, %r55, %r97;
+	add.s32 	%r101, %r432, 49152;
+	add.s32 	%r425, %r101, %r2137;
 	add.s64 	%rd129, %rd29, %rd131;
 	// begin inline asm
-	cp.async.cg.shared.global [%r429], [%rd129], 16;
+	cp.async.cg.shared.global [%r425], [%rd129], 16;
 	// end inline asm
-	add.s32 	%r430, %r429, 64;
+	add.s32 	%r426, %r425, 64;
 	add.s64 	%rd130, %rd129, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r430], [%rd130], 16;
+	cp.async.cg.shared.global [%r426], [%rd130], 16;
 	// end inline asm
 	@%p39 bra 	$L__BB2_43;
 
-	add.s32 	%r437, %r53, %r102;
-	setp.gt.u32 	%p42, %r437, 128;
+	add.s32 	%r436, %r53, %r100;
+	setp.gt.u32 	%p42, %r436, 128;
 	selp.u16 	%rs9, 1, 0, %p42;
-	mul.wide.u16 	%r436, %rs9, 16;
+	mul.wide.u16 	%r435, %rs9, 16;
 	add.s64 	%rd134, %rd129, 128;
-	add.s32 	%r435, %r429, 128;
+	add.s32 	%r434, %r425, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r435], [%rd134], 16, %r436;
+	cp.async.cg.shared.global [%r434], [%rd134], 16, %r435;
 	// end inline asm
 
 $L__BB2_43:
-	and.b32  	%r2141, %r6, 31;
-	shr.u32 	%r2140, %r2141, 2;
-	cvt.u32.u64 	%r2139, %rd113;
-	add.s32 	%r443, %r97, %r61;
-	and.b32  	%r104, %r443, 31;
-	sub.s32 	%r444, %r98, %r104;
-	cvt.s64.s32 	%rd138, %r444;
-	add.s32 	%r105, %r99, 2560;
-	mad.lo.s32 	%r106, %r2140, 160, %r105;
-	add.s32 	%r440, %r106, %r2139;
+	cvt.u32.u64 	%r2140, %rd113;
+	add.s32 	%r2139, %r2161, 2;
+	shr.u32 	%r2138, %r2139, 2;
+	mad.lo.s32 	%r444, %r2138, 144, %r59;
+	and.b32  	%r102, %r444, 31;
+	sub.s32 	%r445, %r96, %r102;
+	cvt.s64.s32 	%rd138, %r445;
+	add.s32 	%r103, %r97, 51712;
+	add.s32 	%r104, %r54, %r103;
+	add.s32 	%r439, %r104, %r2140;
 	add.s64 	%rd136, %rd30, %rd138;
 	// begin inline asm
-	cp.async.cg.shared.global [%r440], [%rd136], 16;
+	cp.async.cg.shared.global [%r439], [%rd136], 16;
 	// end inline asm
-	add.s32 	%r441, %r440, 64;
+	add.s32 	%r440, %r439, 64;
 	add.s64 	%rd137, %rd136, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r441], [%rd137], 16;
+	cp.async.cg.shared.global [%r440], [%rd137], 16;
 	// end inline asm
 	@%p39 bra 	$L__BB2_45;
 
-	add.s32 	%r451, %r53, %r104;
-	setp.gt.u32 	%p44, %r451, 128;
+	add.s32 	%r449, %r53, %r102;
+	setp.gt.u32 	%p44, %r449, 128;
 	selp.u16 	%rs10, 1, 0, %p44;
-	mul.wide.u16 	%r450, %rs10, 16;
+	mul.wide.u16 	%r448, %rs10, 16;
 	add.s64 	%rd141, %rd136, 128;
-	add.s32 	%r449, %r440, 128;
+	add.s32 	%r447, %r439, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r449], [%rd141], 16, %r450;
+	cp.async.cg.shared.global [%r447], [%rd141], 16, %r448;
 	// end inline asm
 
 $L__BB2_45:
-	cvt.u32.u64 	%r2142, %rd113;
-	add.s32 	%r457, %r97, %r62;
-	and.b32  	%r107, %r457, 31;
-	sub.s32 	%r458, %r98, %r107;
+	cvt.u32.u64 	%r2143, %rd113;
+	add.s32 	%r2142, %r2161, 2;
+	shr.u32 	%r2141, %r2142, 2;
+	mad.lo.s32 	%r457, %r2141, 144, %r60;
+	and.b32  	%r105, %r457, 31;
+	sub.s32 	%r458, %r96, %r105;
 	cvt.s64.s32 	%rd145, %r458;
-	add.s32 	%r108, %r105, %r59;
-	add.s32 	%r454, %r108, %r2142;
+	add.s32 	%r106, %r55, %r103;
+	add.s32 	%r452, %r106, %r2143;
 	add.s64 	%rd143, %rd31, %rd145;
 	// begin inline asm
-	cp.async.cg.shared.global [%r454], [%rd143], 16;
+	cp.async.cg.shared.global [%r452], [%rd143], 16;
 	// end inline asm
-	add.s32 	%r455, %r454, 64;
+	add.s32 	%r453, %r452, 64;
 	add.s64 	%rd144, %rd143, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r455], [%rd144], 16;
+	cp.async.cg.shared.global [%r453], [%rd144], 16;
 	// end inline asm
 	@%p39 bra 	$L__BB2_47;
 
-	add.s32 	%r462, %r53, %r107;
+	add.s32 	%r462, %r53, %r105;
 	setp.gt.u32 	%p46, %r462, 128;
 	selp.u16 	%rs11, 1, 0, %p46;
 	mul.wide.u16 	%r461, %rs11, 16;
 	add.s64 	%rd148, %rd143, 128;
-	add.s32 	%r460, %r454, 128;
+	add.s32 	%r460, %r452, 128;
 	// begin inline asm
 	cp.async.cg.shared.global [%r460], [%rd148], 16, %r461;
 	// end inline asm
@@ -6116,94 +6579,94 @@ $L__BB2_47:
 	or.pred  	%p49, %p36, %p197;
 	@%p49 bra 	$L__BB2_53;
 
-	add.s32 	%r2145, %r2159, 2;
-	shl.b32 	%r467, %r2145, 6;
-	or.b32  	%r110, %r467, %r79;
-	mul.wide.u32 	%rd150, %r2145, -1431655765;
+	add.s32 	%r2147, %r2161, 2;
+	shl.b32 	%r467, %r2147, 6;
+	or.b32  	%r108, %r467, %r78;
+	mul.wide.u32 	%rd150, %r2147, -1431655765;
 	shr.u64 	%rd151, %rd150, 33;
 	cvt.u32.u64 	%r471, %rd151;
 	mul.lo.s32 	%r472, %r471, 3;
-	sub.s32 	%r473, %r2145, %r472;
+	sub.s32 	%r473, %r2147, %r472;
 	shl.b32 	%r474, %r473, 14;
 	cvt.u32.u64 	%r475, %rd113;
-	add.s32 	%r111, %r474, %r475;
-	shr.u32 	%r2160, %r6, 3;
+	add.s32 	%r109, %r474, %r475;
+	shr.u32 	%r2162, %r6, 3;
 
 $L__BB2_49:
 	.pragma "nounroll";
-	add.s32 	%r477, %r2160, %r8;
-	min.u32 	%r478, %r477, %r78;
-	mad.lo.s32 	%r479, %r478, %r269, %r110;
-	shl.b32 	%r480, %r2160, 7;
-	add.s32 	%r481, %r111, %r480;
-	add.s32 	%r476, %r481, %r82;
+	add.s32 	%r477, %r2162, %r8;
+	min.u32 	%r478, %r477, %r77;
+	mad.lo.s32 	%r479, %r478, %r267, %r108;
+	shl.b32 	%r480, %r2162, 7;
+	add.s32 	%r481, %r109, %r480;
+	add.s32 	%r476, %r481, %r81;
 	mul.wide.u32 	%rd154, %r479, 2;
 	add.s64 	%rd153, %rd37, %rd154;
 	// begin inline asm
 	cp.async.cg.shared.global [%r476], [%rd153], 16;
 	// end inline asm
-	add.s32 	%r114, %r2160, %r80;
-	setp.gt.u32 	%p50, %r114, 127;
+	add.s32 	%r112, %r2162, %r79;
+	setp.gt.u32 	%p50, %r112, 127;
 	@%p50 bra 	$L__BB2_53;
 
-	add.s32 	%r483, %r114, %r8;
-	min.u32 	%r484, %r483, %r78;
-	mad.lo.s32 	%r485, %r484, %r269, %r110;
-	shl.b32 	%r486, %r114, 7;
-	add.s32 	%r487, %r111, %r486;
-	add.s32 	%r482, %r487, %r83;
+	add.s32 	%r483, %r112, %r8;
+	min.u32 	%r484, %r483, %r77;
+	mad.lo.s32 	%r485, %r484, %r267, %r108;
+	shl.b32 	%r486, %r112, 7;
+	add.s32 	%r487, %r109, %r486;
+	add.s32 	%r482, %r487, %r82;
 	mul.wide.u32 	%rd156, %r485, 2;
 	add.s64 	%rd155, %rd37, %rd156;
 	// begin inline asm
 	cp.async.cg.shared.global [%r482], [%rd155], 16;
 	// end inline asm
-	add.s32 	%r115, %r114, %r80;
-	setp.gt.u32 	%p51, %r115, 127;
+	add.s32 	%r113, %r112, %r79;
+	setp.gt.u32 	%p51, %r113, 127;
 	@%p51 bra 	$L__BB2_53;
 
-	add.s32 	%r489, %r115, %r8;
-	min.u32 	%r490, %r489, %r78;
-	mad.lo.s32 	%r491, %r490, %r269, %r110;
-	shl.b32 	%r492, %r115, 7;
-	add.s32 	%r493, %r111, %r492;
-	add.s32 	%r488, %r493, %r82;
+	add.s32 	%r489, %r113, %r8;
+	min.u32 	%r490, %r489, %r77;
+	mad.lo.s32 	%r491, %r490, %r267, %r108;
+	shl.b32 	%r492, %r113, 7;
+	add.s32 	%r493, %r109, %r492;
+	add.s32 	%r488, %r493, %r81;
 	mul.wide.u32 	%rd158, %r491, 2;
 	add.s64 	%rd157, %rd37, %rd158;
 	// begin inline asm
 	cp.async.cg.shared.global [%r488], [%rd157], 16;
 	// end inline asm
-	add.s32 	%r116, %r115, %r80;
-	setp.gt.u32 	%p52, %r116, 127;
+	add.s32 	%r114, %r113, %r79;
+	setp.gt.u32 	%p52, %r114, 127;
 	@%p52 bra 	$L__BB2_53;
 
-	add.s32 	%r495, %r116, %r8;
-	min.u32 	%r496, %r495, %r78;
-	mad.lo.s32 	%r497, %r496, %r269, %r110;
-	shl.b32 	%r498, %r116, 7;
-	add.s32 	%r499, %r111, %r498;
-	add.s32 	%r494, %r499, %r83;
+	add.s32 	%r495, %r114, %r8;
+	min.u32 	%r496, %r495, %r77;
+	mad.lo.s32 	%r497, %r496, %r267, %r108;
+	shl.b32 	%r498, %r114, 7;
+	add.s32 	%r499, %r109, %r498;
+	add.s32 	%r494, %r499, %r82;
 	mul.wide.u32 	%rd160, %r497, 2;
 	add.s64 	%rd159, %rd37, %rd160;
 	// begin inline asm
 	cp.async.cg.shared.global [%r494], [%rd159], 16;
 	// end inline asm
-	add.s32 	%r2160, %r116, %r80;
-	setp.lt.u32 	%p53, %r2160, 128;
+	add.s32 	%r2162, %r114, %r79;
+	setp.lt.u32 	%p53, %r2162, 128;
 	@%p53 bra 	$L__BB2_49;
 
 $L__BB2_53:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r1628, %r2159, 2;
+	shr.u32 	%r1628, %r2161, 2;
 	and.b32  	%r1629, %r1628, 1;
 	bfi.b32 	%r1632, %r7, %r1629, 1, 31;
-	and.b32  	%r1633, %r2159, 3;
-	shl.b32 	%r1634, %r2159, 1;
+	and.b32  	%r1633, %r2161, 3;
+	shl.b32 	%r1634, %r2161, 1;
 	and.b32  	%r1635, %r1634, 6;
 	mul.lo.s32 	%r1636, %r1628, 144;
-	and.b32  	%r1638, %r361, 24;
-	shl.b32 	%r1639, %r2159, 5;
+	and.b32  	%r1638, %r360, 24;
+	shl.b32 	%r1639, %r2161, 5;
 	and.b32  	%r1640, %r1639, 96;
 	or.b32  	%r1641, %r1640, %r1638;
 	add.s32 	%r1642, %r1641, 16;
@@ -6212,47 +6675,46 @@ $L__BB2_53:
 	mad.lo.s32 	%r1644, %r1643, 4369, 20800;
 	and.b32  	%r1645, %r1644, 30582;
 	mul.lo.s32 	%r1646, %r1632, 5120;
-	add.s32 	%r1647, %r1646, 49152;
-	mul.lo.s32 	%r1650, %r11, 160;
-	add.s32 	%r1651, %r1647, %r1650;
-	add.s32 	%r1653, %r1636, %r57;
-	and.b32  	%r1654, %r1653, 31;
-	or.b32  	%r1655, %r1651, %r1654;
-	add.s32 	%r1656, %r1642, %r1655;
-	cvt.u64.u32 	%rd161, %r1656;
+	mad.lo.s32 	%r1649, %r11, 160, %r1646;
+	add.s32 	%r1650, %r1649, 49152;
+	add.s32 	%r1652, %r1636, %r56;
+	and.b32  	%r1653, %r1652, 31;
+	or.b32  	%r1654, %r1653, %r1650;
+	add.s32 	%r1655, %r1642, %r1654;
+	cvt.u64.u32 	%rd161, %r1655;
 	add.s64 	%rd163, %rd113, %rd161;
-	ld.shared.v2.u32 	{%r1657, %r1658}, [%rd163];
+	ld.shared.v2.u32 	{%r1656, %r1657}, [%rd163];
 	mov.u32 	%r642, 0;
 	// begin inline asm
-	shf.r.wrap.b32 %r500, %r1657, %r1657, %r642;
+	shf.r.wrap.b32 %r500, %r1656, %r1656, %r642;
 	// end inline asm
-	and.b32  	%r1659, %r500, 252645135;
+	and.b32  	%r1658, %r500, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r504, %r1658, %r1658, %r642;
+	shf.r.wrap.b32 %r504, %r1657, %r1657, %r642;
 	// end inline asm
-	and.b32  	%r1660, %r504, 252645135;
-	cvt.u64.u32 	%rd164, %r1655;
+	and.b32  	%r1659, %r504, 252645135;
+	cvt.u64.u32 	%rd164, %r1654;
 	add.s64 	%rd165, %rd113, %rd164;
-	ld.shared.v4.u32 	{%r1661, %r1662, %r1663, %r1664}, [%rd165];
-	and.b32  	%r1669, %r1662, 1061109567;
-	and.b32  	%r1670, %r1664, 252645135;
-	shr.u32 	%r1671, %r1662, 2;
-	and.b32  	%r1672, %r1671, 808464432;
-	or.b32  	%r1673, %r1672, %r1670;
-	selp.b32 	%r1674, %r1669, %r1673, %p54;
-	shr.u32 	%r1675, %r1664, 4;
+	ld.shared.v4.u32 	{%r1660, %r1661, %r1662, %r1663}, [%rd165];
+	and.b32  	%r1668, %r1661, 1061109567;
+	and.b32  	%r1669, %r1663, 252645135;
+	shr.u32 	%r1670, %r1661, 2;
+	and.b32  	%r1671, %r1670, 808464432;
+	or.b32  	%r1672, %r1671, %r1669;
+	selp.b32 	%r1673, %r1668, %r1672, %p54;
+	shr.u32 	%r1674, %r1663, 4;
 	mov.u32 	%r1206, 4;
-	and.b32  	%r1676, %r1663, 1061109567;
-	and.b32  	%r1677, %r1675, 252645135;
-	shr.u32 	%r1678, %r1663, 2;
-	and.b32  	%r1679, %r1678, 808464432;
-	or.b32  	%r1680, %r1677, %r1679;
-	selp.b32 	%r1681, %r1676, %r1680, %p54;
-	prmt.b32 	%r1682, %r1674, %r1681, %r1645;
-	xor.b32  	%r512, %r1661, -2147483648;
-	mov.u32 	%r1683, 16704;
-	mov.u32 	%r1684, 1684300900;
-	prmt.b32 	%r509, %r1682, %r1684, %r1683;
+	and.b32  	%r1675, %r1662, 1061109567;
+	and.b32  	%r1676, %r1674, 252645135;
+	shr.u32 	%r1677, %r1662, 2;
+	and.b32  	%r1678, %r1677, 808464432;
+	or.b32  	%r1679, %r1676, %r1678;
+	selp.b32 	%r1680, %r1675, %r1679, %p54;
+	prmt.b32 	%r1681, %r1673, %r1680, %r1645;
+	xor.b32  	%r512, %r1660, -2147483648;
+	mov.u32 	%r1682, 16704;
+	mov.u32 	%r1683, 1684300900;
+	prmt.b32 	%r509, %r1681, %r1683, %r1682;
 	mov.u32 	%r1239, 1677747200;
 	// begin inline asm
 	sub.rn.f16x2 %r508, %r509, %r1239;
@@ -6263,71 +6725,70 @@ $L__BB2_53:
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r511; mov.b32 %r514, {a, a}; mov.b32 %r515, {b, b};}
 	// end inline asm
-	prmt.b32 	%r518, %r1659, %r1684, %r1683;
+	prmt.b32 	%r518, %r1658, %r1683, %r1682;
 	// begin inline asm
 	sub.rn.f16x2 %r517, %r518, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r520, %r517, %r514, %r515;
 	// end inline asm
-	mov.u32 	%r1685, 17218;
-	prmt.b32 	%r525, %r1659, %r1684, %r1685;
+	mov.u32 	%r1684, 17218;
+	prmt.b32 	%r525, %r1658, %r1683, %r1684;
 	// begin inline asm
 	sub.rn.f16x2 %r524, %r525, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r527, %r524, %r514, %r515;
 	// end inline asm
-	prmt.b32 	%r532, %r1660, %r1684, %r1683;
+	prmt.b32 	%r532, %r1659, %r1683, %r1682;
 	// begin inline asm
 	sub.rn.f16x2 %r531, %r532, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r534, %r531, %r514, %r515;
 	// end inline asm
-	prmt.b32 	%r539, %r1660, %r1684, %r1685;
+	prmt.b32 	%r539, %r1659, %r1683, %r1684;
 	// begin inline asm
 	sub.rn.f16x2 %r538, %r539, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r541, %r538, %r514, %r515;
 	// end inline asm
-	add.s32 	%r1686, %r1650, 1280;
-	add.s32 	%r1687, %r1686, %r1647;
-	add.s32 	%r1689, %r1636, %r60;
-	and.b32  	%r1690, %r1689, 31;
-	or.b32  	%r1691, %r1687, %r1690;
-	add.s32 	%r1692, %r1642, %r1691;
-	cvt.u64.u32 	%rd166, %r1692;
+	add.s32 	%r1686, %r1636, %r58;
+	and.b32  	%r1687, %r1686, 31;
+	or.b32  	%r1688, %r1650, %r1687;
+	add.s32 	%r1689, %r1688, 1280;
+	add.s32 	%r1690, %r1642, %r1689;
+	cvt.u64.u32 	%rd166, %r1690;
 	add.s64 	%rd167, %rd113, %rd166;
-	ld.shared.v2.u32 	{%r1693, %r1694}, [%rd167];
+	ld.shared.v2.u32 	{%r1691, %r1692}, [%rd167];
 	// begin inline asm
-	shf.r.wrap.b32 %r545, %r1693, %r1693, %r642;
+	shf.r.wrap.b32 %r545, %r1691, %r1691, %r642;
 	// end inline asm
-	and.b32  	%r1695, %r545, 252645135;
+	and.b32  	%r1693, %r545, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r549, %r1694, %r1694, %r642;
+	shf.r.wrap.b32 %r549, %r1692, %r1692, %r642;
 	// end inline asm
-	and.b32  	%r1696, %r549, 252645135;
-	cvt.u64.u32 	%rd168, %r1691;
+	and.b32  	%r1694, %r549, 252645135;
+	cvt.u64.u32 	%rd168, %r1689;
 	add.s64 	%rd169, %rd113, %rd168;
-	ld.shared.v4.u32 	{%r1697, %r1698, %r1699, %r1700}, [%rd169];
-	and.b32  	%r1705, %r1698, 1061109567;
-	and.b32  	%r1706, %r1700, 252645135;
-	shr.u32 	%r1707, %r1698, 2;
-	and.b32  	%r1708, %r1707, 808464432;
-	or.b32  	%r1709, %r1708, %r1706;
-	selp.b32 	%r1710, %r1705, %r1709, %p54;
-	shr.u32 	%r1711, %r1700, 4;
-	and.b32  	%r1712, %r1699, 1061109567;
-	and.b32  	%r1713, %r1711, 252645135;
-	shr.u32 	%r1714, %r1699, 2;
-	and.b32  	%r1715, %r1714, 808464432;
-	or.b32  	%r1716, %r1713, %r1715;
-	selp.b32 	%r1717, %r1712, %r1716, %p54;
-	prmt.b32 	%r1718, %r1710, %r1717, %r1645;
-	xor.b32  	%r557, %r1697, -2147483648;
-	prmt.b32 	%r554, %r1718, %r1684, %r1683;
+	ld.shared.v4.u32 	{%r1695, %r1696, %r1697, %r1698}, [%rd169];
+	and.b32  	%r1703, %r1696, 1061109567;
+	and.b32  	%r1704, %r1698, 252645135;
+	shr.u32 	%r1705, %r1696, 2;
+	and.b32  	%r1706, %r1705, 808464432;
+	or.b32  	%r1707, %r1706, %r1704;
+	selp.b32 	%r1708, %r1703, %r1707, %p54;
+	shr.u32 	%r1709, %r1698, 4;
+	and.b32  	%r1710, %r1697, 1061109567;
+	and.b32  	%r1711, %r1709, 252645135;
+	shr.u32 	%r1712, %r1697, 2;
+	and.b32  	%r1713, %r1712, 808464432;
+	or.b32  	%r1714, %r1711, %r1713;
+	selp.b32 	%r1715, %r1710, %r1714, %p54;
+	prmt.b32 	%r1716, %r1708, %r1715, %r1645;
+	xor.b32  	%r557, %r1695, -2147483648;
+	prmt.b32 	%r554, %r1716, %r1683, %r1682;
 	// begin inline asm
 	sub.rn.f16x2 %r553, %r554, %r1239;
 	// end inline asm
@@ -6337,70 +6798,69 @@ $L__BB2_53:
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r556; mov.b32 %r559, {a, a}; mov.b32 %r560, {b, b};}
 	// end inline asm
-	prmt.b32 	%r563, %r1695, %r1684, %r1683;
+	prmt.b32 	%r563, %r1693, %r1683, %r1682;
 	// begin inline asm
 	sub.rn.f16x2 %r562, %r563, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r565, %r562, %r559, %r560;
 	// end inline asm
-	prmt.b32 	%r570, %r1695, %r1684, %r1685;
+	prmt.b32 	%r570, %r1693, %r1683, %r1684;
 	// begin inline asm
 	sub.rn.f16x2 %r569, %r570, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r572, %r569, %r559, %r560;
 	// end inline asm
-	prmt.b32 	%r577, %r1696, %r1684, %r1683;
+	prmt.b32 	%r577, %r1694, %r1683, %r1682;
 	// begin inline asm
 	sub.rn.f16x2 %r576, %r577, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r579, %r576, %r559, %r560;
 	// end inline asm
-	prmt.b32 	%r584, %r1696, %r1684, %r1685;
+	prmt.b32 	%r584, %r1694, %r1683, %r1684;
 	// begin inline asm
 	sub.rn.f16x2 %r583, %r584, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r586, %r583, %r559, %r560;
 	// end inline asm
-	add.s32 	%r1719, %r1646, 51712;
-	add.s32 	%r1720, %r1719, %r1650;
-	add.s32 	%r1722, %r1636, %r61;
-	and.b32  	%r1723, %r1722, 31;
-	or.b32  	%r1724, %r1720, %r1723;
-	add.s32 	%r1725, %r1642, %r1724;
-	cvt.u64.u32 	%rd170, %r1725;
+	add.s32 	%r1717, %r1649, 51712;
+	add.s32 	%r1719, %r1636, %r59;
+	and.b32  	%r1720, %r1719, 31;
+	or.b32  	%r1721, %r1720, %r1717;
+	add.s32 	%r1722, %r1642, %r1721;
+	cvt.u64.u32 	%rd170, %r1722;
 	add.s64 	%rd171, %rd113, %rd170;
-	ld.shared.v2.u32 	{%r1726, %r1727}, [%rd171];
+	ld.shared.v2.u32 	{%r1723, %r1724}, [%rd171];
 	// begin inline asm
-	shf.r.wrap.b32 %r590, %r1726, %r1726, %r642;
+	shf.r.wrap.b32 %r590, %r1723, %r1723, %r642;
 	// end inline asm
-	and.b32  	%r1728, %r590, 252645135;
+	and.b32  	%r1725, %r590, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r594, %r1727, %r1727, %r642;
+	shf.r.wrap.b32 %r594, %r1724, %r1724, %r642;
 	// end inline asm
-	and.b32  	%r1729, %r594, 252645135;
-	cvt.u64.u32 	%rd172, %r1724;
+	and.b32  	%r1726, %r594, 252645135;
+	cvt.u64.u32 	%rd172, %r1721;
 	add.s64 	%rd173, %rd113, %rd172;
-	ld.shared.v4.u32 	{%r1730, %r1731, %r1732, %r1733}, [%rd173];
-	and.b32  	%r1738, %r1731, 1061109567;
-	and.b32  	%r1739, %r1733, 252645135;
-	shr.u32 	%r1740, %r1731, 2;
-	and.b32  	%r1741, %r1740, 808464432;
-	or.b32  	%r1742, %r1741, %r1739;
-	selp.b32 	%r1743, %r1738, %r1742, %p54;
-	shr.u32 	%r1744, %r1733, 4;
-	and.b32  	%r1745, %r1732, 1061109567;
-	and.b32  	%r1746, %r1744, 252645135;
-	shr.u32 	%r1747, %r1732, 2;
-	and.b32  	%r1748, %r1747, 808464432;
-	or.b32  	%r1749, %r1746, %r1748;
-	selp.b32 	%r1750, %r1745, %r1749, %p54;
-	prmt.b32 	%r1751, %r1743, %r1750, %r1645;
-	xor.b32  	%r602, %r1730, -2147483648;
-	prmt.b32 	%r599, %r1751, %r1684, %r1683;
+	ld.shared.v4.u32 	{%r1727, %r1728, %r1729, %r1730}, [%rd173];
+	and.b32  	%r1735, %r1728, 1061109567;
+	and.b32  	%r1736, %r1730, 252645135;
+	shr.u32 	%r1737, %r1728, 2;
+	and.b32  	%r1738, %r1737, 808464432;
+	or.b32  	%r1739, %r1738, %r1736;
+	selp.b32 	%r1740, %r1735, %r1739, %p54;
+	shr.u32 	%r1741, %r1730, 4;
+	and.b32  	%r1742, %r1729, 1061109567;
+	and.b32  	%r1743, %r1741, 252645135;
+	shr.u32 	%r1744, %r1729, 2;
+	and.b32  	%r1745, %r1744, 808464432;
+	or.b32  	%r1746, %r1743, %r1745;
+	selp.b32 	%r1747, %r1742, %r1746, %p54;
+	prmt.b32 	%r1748, %r1740, %r1747, %r1645;
+	xor.b32  	%r602, %r1727, -2147483648;
+	prmt.b32 	%r599, %r1748, %r1683, %r1682;
 	// begin inline asm
 	sub.rn.f16x2 %r598, %r599, %r1239;
 	// end inline asm
@@ -6410,69 +6870,69 @@ $L__BB2_53:
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r601; mov.b32 %r604, {a, a}; mov.b32 %r605, {b, b};}
 	// end inline asm
-	prmt.b32 	%r608, %r1728, %r1684, %r1683;
+	prmt.b32 	%r608, %r1725, %r1683, %r1682;
 	// begin inline asm
 	sub.rn.f16x2 %r607, %r608, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r610, %r607, %r604, %r605;
 	// end inline asm
-	prmt.b32 	%r615, %r1728, %r1684, %r1685;
+	prmt.b32 	%r615, %r1725, %r1683, %r1684;
 	// begin inline asm
 	sub.rn.f16x2 %r614, %r615, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r617, %r614, %r604, %r605;
 	// end inline asm
-	prmt.b32 	%r622, %r1729, %r1684, %r1683;
+	prmt.b32 	%r622, %r1726, %r1683, %r1682;
 	// begin inline asm
 	sub.rn.f16x2 %r621, %r622, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r624, %r621, %r604, %r605;
 	// end inline asm
-	prmt.b32 	%r629, %r1729, %r1684, %r1685;
+	prmt.b32 	%r629, %r1726, %r1683, %r1684;
 	// begin inline asm
 	sub.rn.f16x2 %r628, %r629, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r631, %r628, %r604, %r605;
 	// end inline asm
-	add.s32 	%r1752, %r1686, %r1719;
-	add.s32 	%r1754, %r1636, %r62;
-	and.b32  	%r1755, %r1754, 31;
-	or.b32  	%r1756, %r1752, %r1755;
-	add.s32 	%r1757, %r1642, %r1756;
-	cvt.u64.u32 	%rd174, %r1757;
+	add.s32 	%r1750, %r1636, %r60;
+	and.b32  	%r1751, %r1750, 31;
+	or.b32  	%r1752, %r1717, %r1751;
+	add.s32 	%r1753, %r1752, 1280;
+	add.s32 	%r1754, %r1642, %r1753;
+	cvt.u64.u32 	%rd174, %r1754;
 	add.s64 	%rd175, %rd113, %rd174;
-	ld.shared.v2.u32 	{%r1758, %r1759}, [%rd175];
+	ld.shared.v2.u32 	{%r1755, %r1756}, [%rd175];
 	// begin inline asm
-	shf.r.wrap.b32 %r635, %r1758, %r1758, %r642;
+	shf.r.wrap.b32 %r635, %r1755, %r1755, %r642;
 	// end inline asm
-	and.b32  	%r1760, %r635, 252645135;
+	and.b32  	%r1757, %r635, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r639, %r1759, %r1759, %r642;
+	shf.r.wrap.b32 %r639, %r1756, %r1756, %r642;
 	// end inline asm
-	and.b32  	%r1761, %r639, 252645135;
-	cvt.u64.u32 	%rd176, %r1756;
+	and.b32  	%r1758, %r639, 252645135;
+	cvt.u64.u32 	%rd176, %r1753;
 	add.s64 	%rd177, %rd113, %rd176;
-	ld.shared.v4.u32 	{%r1762, %r1763, %r1764, %r1765}, [%rd177];
-	and.b32  	%r1770, %r1763, 1061109567;
-	and.b32  	%r1771, %r1765, 252645135;
-	shr.u32 	%r1772, %r1763, 2;
-	and.b32  	%r1773, %r1772, 808464432;
-	or.b32  	%r1774, %r1773, %r1771;
-	selp.b32 	%r1775, %r1770, %r1774, %p54;
-	shr.u32 	%r1776, %r1765, 4;
-	and.b32  	%r1777, %r1764, 1061109567;
-	and.b32  	%r1778, %r1776, 252645135;
-	shr.u32 	%r1779, %r1764, 2;
-	and.b32  	%r1780, %r1779, 808464432;
-	or.b32  	%r1781, %r1778, %r1780;
-	selp.b32 	%r1782, %r1777, %r1781, %p54;
-	prmt.b32 	%r1783, %r1775, %r1782, %r1645;
-	xor.b32  	%r647, %r1762, -2147483648;
-	prmt.b32 	%r644, %r1783, %r1684, %r1683;
+	ld.shared.v4.u32 	{%r1759, %r1760, %r1761, %r1762}, [%rd177];
+	and.b32  	%r1767, %r1760, 1061109567;
+	and.b32  	%r1768, %r1762, 252645135;
+	shr.u32 	%r1769, %r1760, 2;
+	and.b32  	%r1770, %r1769, 808464432;
+	or.b32  	%r1771, %r1770, %r1768;
+	selp.b32 	%r1772, %r1767, %r1771, %p54;
+	shr.u32 	%r1773, %r1762, 4;
+	and.b32  	%r1774, %r1761, 1061109567;
+	and.b32  	%r1775, %r1773, 252645135;
+	shr.u32 	%r1776, %r1761, 2;
+	and.b32  	%r1777, %r1776, 808464432;
+	or.b32  	%r1778, %r1775, %r1777;
+	selp.b32 	%r1779, %r1774, %r1778, %p54;
+	prmt.b32 	%r1780, %r1772, %r1779, %r1645;
+	xor.b32  	%r647, %r1759, -2147483648;
+	prmt.b32 	%r644, %r1780, %r1683, %r1682;
 	// begin inline asm
 	sub.rn.f16x2 %r643, %r644, %r1239;
 	// end inline asm
@@ -6482,285 +6942,285 @@ $L__BB2_53:
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r646; mov.b32 %r649, {a, a}; mov.b32 %r650, {b, b};}
 	// end inline asm
-	prmt.b32 	%r653, %r1760, %r1684, %r1683;
+	prmt.b32 	%r653, %r1757, %r1683, %r1682;
 	// begin inline asm
 	sub.rn.f16x2 %r652, %r653, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r655, %r652, %r649, %r650;
 	// end inline asm
-	prmt.b32 	%r660, %r1760, %r1684, %r1685;
+	prmt.b32 	%r660, %r1757, %r1683, %r1684;
 	// begin inline asm
 	sub.rn.f16x2 %r659, %r660, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r662, %r659, %r649, %r650;
 	// end inline asm
-	prmt.b32 	%r667, %r1761, %r1684, %r1683;
+	prmt.b32 	%r667, %r1758, %r1683, %r1682;
 	// begin inline asm
 	sub.rn.f16x2 %r666, %r667, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r669, %r666, %r649, %r650;
 	// end inline asm
-	prmt.b32 	%r674, %r1761, %r1684, %r1685;
+	prmt.b32 	%r674, %r1758, %r1683, %r1684;
 	// begin inline asm
 	sub.rn.f16x2 %r673, %r674, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r676, %r673, %r649, %r650;
 	// end inline asm
-	mul.wide.u32 	%rd178, %r2159, -1431655765;
+	mul.wide.u32 	%rd178, %r2161, -1431655765;
 	shr.u64 	%rd179, %rd178, 33;
-	cvt.u32.u64 	%r1784, %rd179;
-	mul.lo.s32 	%r1785, %r1784, 3;
-	sub.s32 	%r1786, %r2159, %r1785;
-	shl.b32 	%r1787, %r1786, 14;
-	shl.b32 	%r1788, %r6, 5;
-	and.b32  	%r1789, %r1788, 896;
-	or.b32  	%r1790, %r1787, %r1789;
-	or.b32  	%r1791, %r1790, %r94;
-	cvt.u64.u32 	%rd180, %r1791;
+	cvt.u32.u64 	%r1781, %rd179;
+	mul.lo.s32 	%r1782, %r1781, 3;
+	sub.s32 	%r1783, %r2161, %r1782;
+	shl.b32 	%r1784, %r1783, 14;
+	shl.b32 	%r1785, %r6, 5;
+	and.b32  	%r1786, %r1785, 896;
+	or.b32  	%r1787, %r1784, %r1786;
+	or.b32  	%r1788, %r1787, %r93;
+	cvt.u64.u32 	%rd180, %r1788;
 	add.s64 	%rd181, %rd113, %rd180;
-	ld.shared.v4.u32 	{%r1792, %r1793, %r1794, %r1795}, [%rd181];
+	ld.shared.v4.u32 	{%r1789, %r1790, %r1791, %r1792}, [%rd181];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r520,%r565,%r527,%r572}, {%r1792,%r1793}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r520,%r565,%r527,%r572}, {%r1789,%r1790}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r610,%r655,%r617,%r662}, {%r1792,%r1793}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r610,%r655,%r617,%r662}, {%r1789,%r1790}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r534,%r579,%r541,%r586}, {%r1794,%r1795}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r534,%r579,%r541,%r586}, {%r1791,%r1792}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r624,%r669,%r631,%r676}, {%r1794,%r1795}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r624,%r669,%r631,%r676}, {%r1791,%r1792}, {%f729,%f730,%f731,%f732};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1796, %r1797, %r1798, %r1799}, [%rd181+1024];
+	ld.shared.v4.u32 	{%r1793, %r1794, %r1795, %r1796}, [%rd181+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r520,%r565,%r527,%r572}, {%r1796,%r1797}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r520,%r565,%r527,%r572}, {%r1793,%r1794}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r610,%r655,%r617,%r662}, {%r1796,%r1797}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r610,%r655,%r617,%r662}, {%r1793,%r1794}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r534,%r579,%r541,%r586}, {%r1798,%r1799}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r534,%r579,%r541,%r586}, {%r1795,%r1796}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r624,%r669,%r631,%r676}, {%r1798,%r1799}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r624,%r669,%r631,%r676}, {%r1795,%r1796}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1800, %r1801, %r1802, %r1803}, [%rd181+2048];
+	ld.shared.v4.u32 	{%r1797, %r1798, %r1799, %r1800}, [%rd181+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r520,%r565,%r527,%r572}, {%r1800,%r1801}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r520,%r565,%r527,%r572}, {%r1797,%r1798}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r610,%r655,%r617,%r662}, {%r1800,%r1801}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r610,%r655,%r617,%r662}, {%r1797,%r1798}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r534,%r579,%r541,%r586}, {%r1802,%r1803}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r534,%r579,%r541,%r586}, {%r1799,%r1800}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r624,%r669,%r631,%r676}, {%r1802,%r1803}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r624,%r669,%r631,%r676}, {%r1799,%r1800}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1804, %r1805, %r1806, %r1807}, [%rd181+3072];
+	ld.shared.v4.u32 	{%r1801, %r1802, %r1803, %r1804}, [%rd181+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r520,%r565,%r527,%r572}, {%r1804,%r1805}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r520,%r565,%r527,%r572}, {%r1801,%r1802}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r610,%r655,%r617,%r662}, {%r1804,%r1805}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r610,%r655,%r617,%r662}, {%r1801,%r1802}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r534,%r579,%r541,%r586}, {%r1806,%r1807}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r534,%r579,%r541,%r586}, {%r1803,%r1804}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r624,%r669,%r631,%r676}, {%r1806,%r1807}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r624,%r669,%r631,%r676}, {%r1803,%r1804}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1808, %r1809, %r1810, %r1811}, [%rd181+4096];
+	ld.shared.v4.u32 	{%r1805, %r1806, %r1807, %r1808}, [%rd181+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r520,%r565,%r527,%r572}, {%r1808,%r1809}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r520,%r565,%r527,%r572}, {%r1805,%r1806}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r610,%r655,%r617,%r662}, {%r1808,%r1809}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r610,%r655,%r617,%r662}, {%r1805,%r1806}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r534,%r579,%r541,%r586}, {%r1810,%r1811}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r534,%r579,%r541,%r586}, {%r1807,%r1808}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r624,%r669,%r631,%r676}, {%r1810,%r1811}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r624,%r669,%r631,%r676}, {%r1807,%r1808}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1812, %r1813, %r1814, %r1815}, [%rd181+5120];
+	ld.shared.v4.u32 	{%r1809, %r1810, %r1811, %r1812}, [%rd181+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r520,%r565,%r527,%r572}, {%r1812,%r1813}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r520,%r565,%r527,%r572}, {%r1809,%r1810}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r610,%r655,%r617,%r662}, {%r1812,%r1813}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r610,%r655,%r617,%r662}, {%r1809,%r1810}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r534,%r579,%r541,%r586}, {%r1814,%r1815}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r534,%r579,%r541,%r586}, {%r1811,%r1812}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r624,%r669,%r631,%r676}, {%r1814,%r1815}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r624,%r669,%r631,%r676}, {%r1811,%r1812}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1816, %r1817, %r1818, %r1819}, [%rd181+6144];
+	ld.shared.v4.u32 	{%r1813, %r1814, %r1815, %r1816}, [%rd181+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r520,%r565,%r527,%r572}, {%r1816,%r1817}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r520,%r565,%r527,%r572}, {%r1813,%r1814}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r610,%r655,%r617,%r662}, {%r1816,%r1817}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r610,%r655,%r617,%r662}, {%r1813,%r1814}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r534,%r579,%r541,%r586}, {%r1818,%r1819}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r534,%r579,%r541,%r586}, {%r1815,%r1816}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r624,%r669,%r631,%r676}, {%r1818,%r1819}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r624,%r669,%r631,%r676}, {%r1815,%r1816}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1820, %r1821, %r1822, %r1823}, [%rd181+7168];
+	ld.shared.v4.u32 	{%r1817, %r1818, %r1819, %r1820}, [%rd181+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r520,%r565,%r527,%r572}, {%r1820,%r1821}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r520,%r565,%r527,%r572}, {%r1817,%r1818}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r610,%r655,%r617,%r662}, {%r1820,%r1821}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r610,%r655,%r617,%r662}, {%r1817,%r1818}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r534,%r579,%r541,%r586}, {%r1822,%r1823}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r534,%r579,%r541,%r586}, {%r1819,%r1820}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r624,%r669,%r631,%r676}, {%r1822,%r1823}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r624,%r669,%r631,%r676}, {%r1819,%r1820}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1824, %r1825, %r1826, %r1827}, [%rd181+8192];
+	ld.shared.v4.u32 	{%r1821, %r1822, %r1823, %r1824}, [%rd181+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r520,%r565,%r527,%r572}, {%r1824,%r1825}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r520,%r565,%r527,%r572}, {%r1821,%r1822}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r610,%r655,%r617,%r662}, {%r1824,%r1825}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r610,%r655,%r617,%r662}, {%r1821,%r1822}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r534,%r579,%r541,%r586}, {%r1826,%r1827}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r534,%r579,%r541,%r586}, {%r1823,%r1824}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r624,%r669,%r631,%r676}, {%r1826,%r1827}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r624,%r669,%r631,%r676}, {%r1823,%r1824}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1828, %r1829, %r1830, %r1831}, [%rd181+9216];
+	ld.shared.v4.u32 	{%r1825, %r1826, %r1827, %r1828}, [%rd181+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r520,%r565,%r527,%r572}, {%r1828,%r1829}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r520,%r565,%r527,%r572}, {%r1825,%r1826}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r610,%r655,%r617,%r662}, {%r1828,%r1829}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r610,%r655,%r617,%r662}, {%r1825,%r1826}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r534,%r579,%r541,%r586}, {%r1830,%r1831}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r534,%r579,%r541,%r586}, {%r1827,%r1828}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r624,%r669,%r631,%r676}, {%r1830,%r1831}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r624,%r669,%r631,%r676}, {%r1827,%r1828}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1832, %r1833, %r1834, %r1835}, [%rd181+10240];
+	ld.shared.v4.u32 	{%r1829, %r1830, %r1831, %r1832}, [%rd181+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r520,%r565,%r527,%r572}, {%r1832,%r1833}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r520,%r565,%r527,%r572}, {%r1829,%r1830}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r610,%r655,%r617,%r662}, {%r1832,%r1833}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r610,%r655,%r617,%r662}, {%r1829,%r1830}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r534,%r579,%r541,%r586}, {%r1834,%r1835}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r534,%r579,%r541,%r586}, {%r1831,%r1832}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r624,%r669,%r631,%r676}, {%r1834,%r1835}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r624,%r669,%r631,%r676}, {%r1831,%r1832}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1836, %r1837, %r1838, %r1839}, [%rd181+11264];
+	ld.shared.v4.u32 	{%r1833, %r1834, %r1835, %r1836}, [%rd181+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r520,%r565,%r527,%r572}, {%r1836,%r1837}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r520,%r565,%r527,%r572}, {%r1833,%r1834}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r610,%r655,%r617,%r662}, {%r1836,%r1837}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r610,%r655,%r617,%r662}, {%r1833,%r1834}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r534,%r579,%r541,%r586}, {%r1838,%r1839}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r534,%r579,%r541,%r586}, {%r1835,%r1836}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r624,%r669,%r631,%r676}, {%r1838,%r1839}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r624,%r669,%r631,%r676}, {%r1835,%r1836}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1840, %r1841, %r1842, %r1843}, [%rd181+12288];
+	ld.shared.v4.u32 	{%r1837, %r1838, %r1839, %r1840}, [%rd181+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r520,%r565,%r527,%r572}, {%r1840,%r1841}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r520,%r565,%r527,%r572}, {%r1837,%r1838}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r610,%r655,%r617,%r662}, {%r1840,%r1841}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r610,%r655,%r617,%r662}, {%r1837,%r1838}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r534,%r579,%r541,%r586}, {%r1842,%r1843}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r534,%r579,%r541,%r586}, {%r1839,%r1840}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r624,%r669,%r631,%r676}, {%r1842,%r1843}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r624,%r669,%r631,%r676}, {%r1839,%r1840}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1844, %r1845, %r1846, %r1847}, [%rd181+13312];
+	ld.shared.v4.u32 	{%r1841, %r1842, %r1843, %r1844}, [%rd181+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r520,%r565,%r527,%r572}, {%r1844,%r1845}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r520,%r565,%r527,%r572}, {%r1841,%r1842}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r610,%r655,%r617,%r662}, {%r1844,%r1845}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r610,%r655,%r617,%r662}, {%r1841,%r1842}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r534,%r579,%r541,%r586}, {%r1846,%r1847}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r534,%r579,%r541,%r586}, {%r1843,%r1844}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r624,%r669,%r631,%r676}, {%r1846,%r1847}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r624,%r669,%r631,%r676}, {%r1843,%r1844}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1848, %r1849, %r1850, %r1851}, [%rd181+14336];
+	ld.shared.v4.u32 	{%r1845, %r1846, %r1847, %r1848}, [%rd181+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r520,%r565,%r527,%r572}, {%r1848,%r1849}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r520,%r565,%r527,%r572}, {%r1845,%r1846}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r610,%r655,%r617,%r662}, {%r1848,%r1849}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r610,%r655,%r617,%r662}, {%r1845,%r1846}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r534,%r579,%r541,%r586}, {%r1850,%r1851}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r534,%r579,%r541,%r586}, {%r1847,%r1848}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r624,%r669,%r631,%r676}, {%r1850,%r1851}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r624,%r669,%r631,%r676}, {%r1847,%r1848}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1852, %r1853, %r1854, %r1855}, [%rd181+15360];
+	ld.shared.v4.u32 	{%r1849, %r1850, %r1851, %r1852}, [%rd181+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r520,%r565,%r527,%r572}, {%r1852,%r1853}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r520,%r565,%r527,%r572}, {%r1849,%r1850}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r610,%r655,%r617,%r662}, {%r1852,%r1853}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r610,%r655,%r617,%r662}, {%r1849,%r1850}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r534,%r579,%r541,%r586}, {%r1854,%r1855}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r534,%r579,%r541,%r586}, {%r1851,%r1852}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r624,%r669,%r631,%r676}, {%r1854,%r1855}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r624,%r669,%r631,%r676}, {%r1851,%r1852}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	or.b32  	%r1856, %r1635, 1;
-	setp.lt.u32 	%p55, %r1856, 4;
-	and.b32  	%r1857, %r1856, 2;
-	mad.lo.s32 	%r1858, %r1857, 4369, 20800;
-	and.b32  	%r1859, %r1858, 30582;
-	ld.shared.v2.u32 	{%r1860, %r1861}, [%rd163];
+	or.b32  	%r1853, %r1635, 1;
+	setp.lt.u32 	%p55, %r1853, 4;
+	and.b32  	%r1854, %r1853, 2;
+	mad.lo.s32 	%r1855, %r1854, 4369, 20800;
+	and.b32  	%r1856, %r1855, 30582;
+	ld.shared.v2.u32 	{%r1857, %r1858}, [%rd163];
 	// begin inline asm
-	shf.r.wrap.b32 %r1064, %r1860, %r1860, %r1206;
+	shf.r.wrap.b32 %r1064, %r1857, %r1857, %r1206;
 	// end inline asm
-	and.b32  	%r1862, %r1064, 252645135;
+	and.b32  	%r1859, %r1064, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1068, %r1861, %r1861, %r1206;
+	shf.r.wrap.b32 %r1068, %r1858, %r1858, %r1206;
 	// end inline asm
-	and.b32  	%r1863, %r1068, 252645135;
-	ld.shared.v4.u32 	{%r1864, %r1865, %r1866, %r1867}, [%rd165];
-	and.b32  	%r1872, %r1865, 1061109567;
-	and.b32  	%r1873, %r1867, 252645135;
-	shr.u32 	%r1874, %r1865, 2;
-	and.b32  	%r1875, %r1874, 808464432;
-	or.b32  	%r1876, %r1875, %r1873;
-	selp.b32 	%r1877, %r1872, %r1876, %p55;
-	shr.u32 	%r1878, %r1867, 4;
-	and.b32  	%r1879, %r1866, 1061109567;
-	and.b32  	%r1880, %r1878, 252645135;
-	shr.u32 	%r1881, %r1866, 2;
-	and.b32  	%r1882, %r1881, 808464432;
-	or.b32  	%r1883, %r1880, %r1882;
-	selp.b32 	%r1884, %r1879, %r1883, %p55;
-	prmt.b32 	%r1885, %r1877, %r1884, %r1859;
-	xor.b32  	%r1076, %r1864, -2147483648;
-	prmt.b32 	%r1073, %r1885, %r1684, %r1685;
+	and.b32  	%r1860, %r1068, 252645135;
+	ld.shared.v4.u32 	{%r1861, %r1862, %r1863, %r1864}, [%rd165];
+	and.b32  	%r1869, %r1862, 1061109567;
+	and.b32  	%r1870, %r1864, 252645135;
+	shr.u32 	%r1871, %r1862, 2;
+	and.b32  	%r1872, %r1871, 808464432;
+	or.b32  	%r1873, %r1872, %r1870;
+	selp.b32 	%r1874, %r1869, %r1873, %p55;
+	shr.u32 	%r1875, %r1864, 4;
+	and.b32  	%r1876, %r1863, 1061109567;
+	and.b32  	%r1877, %r1875, 252645135;
+	shr.u32 	%r1878, %r1863, 2;
+	and.b32  	%r1879, %r1878, 808464432;
+	or.b32  	%r1880, %r1877, %r1879;
+	selp.b32 	%r1881, %r1876, %r1880, %p55;
+	prmt.b32 	%r1882, %r1874, %r1881, %r1856;
+	xor.b32  	%r1076, %r1861, -2147483648;
+	prmt.b32 	%r1073, %r1882, %r1683, %r1684;
 	// begin inline asm
 	sub.rn.f16x2 %r1072, %r1073, %r1239;
 	// end inline asm
@@ -6770,60 +7230,60 @@ $L__BB2_53:
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1075; mov.b32 %r1078, {a, a}; mov.b32 %r1079, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1082, %r1862, %r1684, %r1683;
+	prmt.b32 	%r1082, %r1859, %r1683, %r1682;
 	// begin inline asm
 	sub.rn.f16x2 %r1081, %r1082, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1084, %r1081, %r1078, %r1079;
 	// end inline asm
-	prmt.b32 	%r1089, %r1862, %r1684, %r1685;
+	prmt.b32 	%r1089, %r1859, %r1683, %r1684;
 	// begin inline asm
 	sub.rn.f16x2 %r1088, %r1089, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1091, %r1088, %r1078, %r1079;
 	// end inline asm
-	prmt.b32 	%r1096, %r1863, %r1684, %r1683;
+	prmt.b32 	%r1096, %r1860, %r1683, %r1682;
 	// begin inline asm
 	sub.rn.f16x2 %r1095, %r1096, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1098, %r1095, %r1078, %r1079;
 	// end inline asm
-	prmt.b32 	%r1103, %r1863, %r1684, %r1685;
+	prmt.b32 	%r1103, %r1860, %r1683, %r1684;
 	// begin inline asm
 	sub.rn.f16x2 %r1102, %r1103, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1105, %r1102, %r1078, %r1079;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1886, %r1887}, [%rd167];
+	ld.shared.v2.u32 	{%r1883, %r1884}, [%rd167];
 	// begin inline asm
-	shf.r.wrap.b32 %r1109, %r1886, %r1886, %r1206;
+	shf.r.wrap.b32 %r1109, %r1883, %r1883, %r1206;
 	// end inline asm
-	and.b32  	%r1888, %r1109, 252645135;
+	and.b32  	%r1885, %r1109, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1113, %r1887, %r1887, %r1206;
+	shf.r.wrap.b32 %r1113, %r1884, %r1884, %r1206;
 	// end inline asm
-	and.b32  	%r1889, %r1113, 252645135;
-	ld.shared.v4.u32 	{%r1890, %r1891, %r1892, %r1893}, [%rd169];
-	and.b32  	%r1898, %r1891, 1061109567;
-	and.b32  	%r1899, %r1893, 252645135;
-	shr.u32 	%r1900, %r1891, 2;
-	and.b32  	%r1901, %r1900, 808464432;
-	or.b32  	%r1902, %r1901, %r1899;
-	selp.b32 	%r1903, %r1898, %r1902, %p55;
-	shr.u32 	%r1904, %r1893, 4;
-	and.b32  	%r1905, %r1892, 1061109567;
-	and.b32  	%r1906, %r1904, 252645135;
-	shr.u32 	%r1907, %r1892, 2;
-	and.b32  	%r1908, %r1907, 808464432;
-	or.b32  	%r1909, %r1906, %r1908;
-	selp.b32 	%r1910, %r1905, %r1909, %p55;
-	prmt.b32 	%r1911, %r1903, %r1910, %r1859;
-	xor.b32  	%r1121, %r1890, -2147483648;
-	prmt.b32 	%r1118, %r1911, %r1684, %r1685;
+	and.b32  	%r1886, %r1113, 252645135;
+	ld.shared.v4.u32 	{%r1887, %r1888, %r1889, %r1890}, [%rd169];
+	and.b32  	%r1895, %r1888, 1061109567;
+	and.b32  	%r1896, %r1890, 252645135;
+	shr.u32 	%r1897, %r1888, 2;
+	and.b32  	%r1898, %r1897, 808464432;
+	or.b32  	%r1899, %r1898, %r1896;
+	selp.b32 	%r1900, %r1895, %r1899, %p55;
+	shr.u32 	%r1901, %r1890, 4;
+	and.b32  	%r1902, %r1889, 1061109567;
+	and.b32  	%r1903, %r1901, 252645135;
+	shr.u32 	%r1904, %r1889, 2;
+	and.b32  	%r1905, %r1904, 808464432;
+	or.b32  	%r1906, %r1903, %r1905;
+	selp.b32 	%r1907, %r1902, %r1906, %p55;
+	prmt.b32 	%r1908, %r1900, %r1907, %r1856;
+	xor.b32  	%r1121, %r1887, -2147483648;
+	prmt.b32 	%r1118, %r1908, %r1683, %r1684;
 	// begin inline asm
 	sub.rn.f16x2 %r1117, %r1118, %r1239;
 	// end inline asm
@@ -6833,60 +7293,60 @@ $L__BB2_53:
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1120; mov.b32 %r1123, {a, a}; mov.b32 %r1124, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1127, %r1888, %r1684, %r1683;
+	prmt.b32 	%r1127, %r1885, %r1683, %r1682;
 	// begin inline asm
 	sub.rn.f16x2 %r1126, %r1127, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1129, %r1126, %r1123, %r1124;
 	// end inline asm
-	prmt.b32 	%r1134, %r1888, %r1684, %r1685;
+	prmt.b32 	%r1134, %r1885, %r1683, %r1684;
 	// begin inline asm
 	sub.rn.f16x2 %r1133, %r1134, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1136, %r1133, %r1123, %r1124;
 	// end inline asm
-	prmt.b32 	%r1141, %r1889, %r1684, %r1683;
+	prmt.b32 	%r1141, %r1886, %r1683, %r1682;
 	// begin inline asm
 	sub.rn.f16x2 %r1140, %r1141, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1143, %r1140, %r1123, %r1124;
 	// end inline asm
-	prmt.b32 	%r1148, %r1889, %r1684, %r1685;
+	prmt.b32 	%r1148, %r1886, %r1683, %r1684;
 	// begin inline asm
 	sub.rn.f16x2 %r1147, %r1148, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1150, %r1147, %r1123, %r1124;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1912, %r1913}, [%rd171];
+	ld.shared.v2.u32 	{%r1909, %r1910}, [%rd171];
 	// begin inline asm
-	shf.r.wrap.b32 %r1154, %r1912, %r1912, %r1206;
+	shf.r.wrap.b32 %r1154, %r1909, %r1909, %r1206;
 	// end inline asm
-	and.b32  	%r1914, %r1154, 252645135;
+	and.b32  	%r1911, %r1154, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1158, %r1913, %r1913, %r1206;
+	shf.r.wrap.b32 %r1158, %r1910, %r1910, %r1206;
 	// end inline asm
-	and.b32  	%r1915, %r1158, 252645135;
-	ld.shared.v4.u32 	{%r1916, %r1917, %r1918, %r1919}, [%rd173];
-	and.b32  	%r1924, %r1917, 1061109567;
-	and.b32  	%r1925, %r1919, 252645135;
-	shr.u32 	%r1926, %r1917, 2;
-	and.b32  	%r1927, %r1926, 808464432;
-	or.b32  	%r1928, %r1927, %r1925;
-	selp.b32 	%r1929, %r1924, %r1928, %p55;
-	shr.u32 	%r1930, %r1919, 4;
-	and.b32  	%r1931, %r1918, 1061109567;
-	and.b32  	%r1932, %r1930, 252645135;
-	shr.u32 	%r1933, %r1918, 2;
-	and.b32  	%r1934, %r1933, 808464432;
-	or.b32  	%r1935, %r1932, %r1934;
-	selp.b32 	%r1936, %r1931, %r1935, %p55;
-	prmt.b32 	%r1937, %r1929, %r1936, %r1859;
-	xor.b32  	%r1166, %r1916, -2147483648;
-	prmt.b32 	%r1163, %r1937, %r1684, %r1685;
+	and.b32  	%r1912, %r1158, 252645135;
+	ld.shared.v4.u32 	{%r1913, %r1914, %r1915, %r1916}, [%rd173];
+	and.b32  	%r1921, %r1914, 1061109567;
+	and.b32  	%r1922, %r1916, 252645135;
+	shr.u32 	%r1923, %r1914, 2;
+	and.b32  	%r1924, %r1923, 808464432;
+	or.b32  	%r1925, %r1924, %r1922;
+	selp.b32 	%r1926, %r1921, %r1925, %p55;
+	shr.u32 	%r1927, %r1916, 4;
+	and.b32  	%r1928, %r1915, 1061109567;
+	and.b32  	%r1929, %r1927, 252645135;
+	shr.u32 	%r1930, %r1915, 2;
+	and.b32  	%r1931, %r1930, 808464432;
+	or.b32  	%r1932, %r1929, %r1931;
+	selp.b32 	%r1933, %r1928, %r1932, %p55;
+	prmt.b32 	%r1934, %r1926, %r1933, %r1856;
+	xor.b32  	%r1166, %r1913, -2147483648;
+	prmt.b32 	%r1163, %r1934, %r1683, %r1684;
 	// begin inline asm
 	sub.rn.f16x2 %r1162, %r1163, %r1239;
 	// end inline asm
@@ -6896,60 +7356,60 @@ $L__BB2_53:
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1165; mov.b32 %r1168, {a, a}; mov.b32 %r1169, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1172, %r1914, %r1684, %r1683;
+	prmt.b32 	%r1172, %r1911, %r1683, %r1682;
 	// begin inline asm
 	sub.rn.f16x2 %r1171, %r1172, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1174, %r1171, %r1168, %r1169;
 	// end inline asm
-	prmt.b32 	%r1179, %r1914, %r1684, %r1685;
+	prmt.b32 	%r1179, %r1911, %r1683, %r1684;
 	// begin inline asm
 	sub.rn.f16x2 %r1178, %r1179, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1181, %r1178, %r1168, %r1169;
 	// end inline asm
-	prmt.b32 	%r1186, %r1915, %r1684, %r1683;
+	prmt.b32 	%r1186, %r1912, %r1683, %r1682;
 	// begin inline asm
 	sub.rn.f16x2 %r1185, %r1186, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1188, %r1185, %r1168, %r1169;
 	// end inline asm
-	prmt.b32 	%r1193, %r1915, %r1684, %r1685;
+	prmt.b32 	%r1193, %r1912, %r1683, %r1684;
 	// begin inline asm
 	sub.rn.f16x2 %r1192, %r1193, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1195, %r1192, %r1168, %r1169;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1938, %r1939}, [%rd175];
+	ld.shared.v2.u32 	{%r1935, %r1936}, [%rd175];
 	// begin inline asm
-	shf.r.wrap.b32 %r1199, %r1938, %r1938, %r1206;
+	shf.r.wrap.b32 %r1199, %r1935, %r1935, %r1206;
 	// end inline asm
-	and.b32  	%r1940, %r1199, 252645135;
+	and.b32  	%r1937, %r1199, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1203, %r1939, %r1939, %r1206;
+	shf.r.wrap.b32 %r1203, %r1936, %r1936, %r1206;
 	// end inline asm
-	and.b32  	%r1941, %r1203, 252645135;
-	ld.shared.v4.u32 	{%r1942, %r1943, %r1944, %r1945}, [%rd177];
-	and.b32  	%r1950, %r1943, 1061109567;
-	and.b32  	%r1951, %r1945, 252645135;
-	shr.u32 	%r1952, %r1943, 2;
-	and.b32  	%r1953, %r1952, 808464432;
-	or.b32  	%r1954, %r1953, %r1951;
-	selp.b32 	%r1955, %r1950, %r1954, %p55;
-	shr.u32 	%r1956, %r1945, 4;
-	and.b32  	%r1957, %r1944, 1061109567;
-	and.b32  	%r1958, %r1956, 252645135;
-	shr.u32 	%r1959, %r1944, 2;
-	and.b32  	%r1960, %r1959, 808464432;
-	or.b32  	%r1961, %r1958, %r1960;
-	selp.b32 	%r1962, %r1957, %r1961, %p55;
-	prmt.b32 	%r1963, %r1955, %r1962, %r1859;
-	xor.b32  	%r1211, %r1942, -2147483648;
-	prmt.b32 	%r1208, %r1963, %r1684, %r1685;
+	and.b32  	%r1938, %r1203, 252645135;
+	ld.shared.v4.u32 	{%r1939, %r1940, %r1941, %r1942}, [%rd177];
+	and.b32  	%r1947, %r1940, 1061109567;
+	and.b32  	%r1948, %r1942, 252645135;
+	shr.u32 	%r1949, %r1940, 2;
+	and.b32  	%r1950, %r1949, 808464432;
+	or.b32  	%r1951, %r1950, %r1948;
+	selp.b32 	%r1952, %r1947, %r1951, %p55;
+	shr.u32 	%r1953, %r1942, 4;
+	and.b32  	%r1954, %r1941, 1061109567;
+	and.b32  	%r1955, %r1953, 252645135;
+	shr.u32 	%r1956, %r1941, 2;
+	and.b32  	%r1957, %r1956, 808464432;
+	or.b32  	%r1958, %r1955, %r1957;
+	selp.b32 	%r1959, %r1954, %r1958, %p55;
+	prmt.b32 	%r1960, %r1952, %r1959, %r1856;
+	xor.b32  	%r1211, %r1939, -2147483648;
+	prmt.b32 	%r1208, %r1960, %r1683, %r1684;
 	// begin inline asm
 	sub.rn.f16x2 %r1207, %r1208, %r1239;
 	// end inline asm
@@ -6959,261 +7419,261 @@ $L__BB2_53:
 	// begin inline asm
 	{.reg .b16 a, b; mov.b32 {a, b}, %r1210; mov.b32 %r1213, {a, a}; mov.b32 %r1214, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1217, %r1940, %r1684, %r1683;
+	prmt.b32 	%r1217, %r1937, %r1683, %r1682;
 	// begin inline asm
 	sub.rn.f16x2 %r1216, %r1217, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1219, %r1216, %r1213, %r1214;
 	// end inline asm
-	prmt.b32 	%r1224, %r1940, %r1684, %r1685;
+	prmt.b32 	%r1224, %r1937, %r1683, %r1684;
 	// begin inline asm
 	sub.rn.f16x2 %r1223, %r1224, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1226, %r1223, %r1213, %r1214;
 	// end inline asm
-	prmt.b32 	%r1231, %r1941, %r1684, %r1683;
+	prmt.b32 	%r1231, %r1938, %r1683, %r1682;
 	// begin inline asm
 	sub.rn.f16x2 %r1230, %r1231, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1233, %r1230, %r1213, %r1214;
 	// end inline asm
-	prmt.b32 	%r1238, %r1941, %r1684, %r1685;
+	prmt.b32 	%r1238, %r1938, %r1683, %r1684;
 	// begin inline asm
 	sub.rn.f16x2 %r1237, %r1238, %r1239;
 	// end inline asm
 	// begin inline asm
 	fma.rn.f16x2 %r1240, %r1237, %r1213, %r1214;
 	// end inline asm
-	or.b32  	%r1964, %r1790, %r95;
-	cvt.u64.u32 	%rd182, %r1964;
+	or.b32  	%r1961, %r1787, %r94;
+	cvt.u64.u32 	%rd182, %r1961;
 	add.s64 	%rd183, %rd113, %rd182;
-	ld.shared.v4.u32 	{%r1965, %r1966, %r1967, %r1968}, [%rd183];
+	ld.shared.v4.u32 	{%r1962, %r1963, %r1964, %r1965}, [%rd183];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1084,%r1129,%r1091,%r1136}, {%r1965,%r1966}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1084,%r1129,%r1091,%r1136}, {%r1962,%r1963}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1174,%r1219,%r1181,%r1226}, {%r1965,%r1966}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1174,%r1219,%r1181,%r1226}, {%r1962,%r1963}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1098,%r1143,%r1105,%r1150}, {%r1967,%r1968}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1098,%r1143,%r1105,%r1150}, {%r1964,%r1965}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1188,%r1233,%r1195,%r1240}, {%r1967,%r1968}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1188,%r1233,%r1195,%r1240}, {%r1964,%r1965}, {%f729,%f730,%f731,%f732};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1969, %r1970, %r1971, %r1972}, [%rd183+1024];
+	ld.shared.v4.u32 	{%r1966, %r1967, %r1968, %r1969}, [%rd183+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1084,%r1129,%r1091,%r1136}, {%r1969,%r1970}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1084,%r1129,%r1091,%r1136}, {%r1966,%r1967}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1174,%r1219,%r1181,%r1226}, {%r1969,%r1970}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1174,%r1219,%r1181,%r1226}, {%r1966,%r1967}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1098,%r1143,%r1105,%r1150}, {%r1971,%r1972}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1098,%r1143,%r1105,%r1150}, {%r1968,%r1969}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1188,%r1233,%r1195,%r1240}, {%r1971,%r1972}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1188,%r1233,%r1195,%r1240}, {%r1968,%r1969}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1973, %r1974, %r1975, %r1976}, [%rd183+2048];
+	ld.shared.v4.u32 	{%r1970, %r1971, %r1972, %r1973}, [%rd183+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1084,%r1129,%r1091,%r1136}, {%r1973,%r1974}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1084,%r1129,%r1091,%r1136}, {%r1970,%r1971}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1174,%r1219,%r1181,%r1226}, {%r1973,%r1974}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1174,%r1219,%r1181,%r1226}, {%r1970,%r1971}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1098,%r1143,%r1105,%r1150}, {%r1975,%r1976}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1098,%r1143,%r1105,%r1150}, {%r1972,%r1973}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1188,%r1233,%r1195,%r1240}, {%r1975,%r1976}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1188,%r1233,%r1195,%r1240}, {%r1972,%r1973}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1977, %r1978, %r1979, %r1980}, [%rd183+3072];
+	ld.shared.v4.u32 	{%r1974, %r1975, %r1976, %r1977}, [%rd183+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1084,%r1129,%r1091,%r1136}, {%r1977,%r1978}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1084,%r1129,%r1091,%r1136}, {%r1974,%r1975}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1174,%r1219,%r1181,%r1226}, {%r1977,%r1978}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1174,%r1219,%r1181,%r1226}, {%r1974,%r1975}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1098,%r1143,%r1105,%r1150}, {%r1979,%r1980}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1098,%r1143,%r1105,%r1150}, {%r1976,%r1977}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1188,%r1233,%r1195,%r1240}, {%r1979,%r1980}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1188,%r1233,%r1195,%r1240}, {%r1976,%r1977}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1981, %r1982, %r1983, %r1984}, [%rd183+4096];
+	ld.shared.v4.u32 	{%r1978, %r1979, %r1980, %r1981}, [%rd183+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1084,%r1129,%r1091,%r1136}, {%r1981,%r1982}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1084,%r1129,%r1091,%r1136}, {%r1978,%r1979}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1174,%r1219,%r1181,%r1226}, {%r1981,%r1982}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1174,%r1219,%r1181,%r1226}, {%r1978,%r1979}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1098,%r1143,%r1105,%r1150}, {%r1983,%r1984}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1098,%r1143,%r1105,%r1150}, {%r1980,%r1981}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1188,%r1233,%r1195,%r1240}, {%r1983,%r1984}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1188,%r1233,%r1195,%r1240}, {%r1980,%r1981}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1985, %r1986, %r1987, %r1988}, [%rd183+5120];
+	ld.shared.v4.u32 	{%r1982, %r1983, %r1984, %r1985}, [%rd183+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1084,%r1129,%r1091,%r1136}, {%r1985,%r1986}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1084,%r1129,%r1091,%r1136}, {%r1982,%r1983}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1174,%r1219,%r1181,%r1226}, {%r1985,%r1986}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1174,%r1219,%r1181,%r1226}, {%r1982,%r1983}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1098,%r1143,%r1105,%r1150}, {%r1987,%r1988}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1098,%r1143,%r1105,%r1150}, {%r1984,%r1985}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1188,%r1233,%r1195,%r1240}, {%r1987,%r1988}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1188,%r1233,%r1195,%r1240}, {%r1984,%r1985}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1989, %r1990, %r1991, %r1992}, [%rd183+6144];
+	ld.shared.v4.u32 	{%r1986, %r1987, %r1988, %r1989}, [%rd183+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1084,%r1129,%r1091,%r1136}, {%r1989,%r1990}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1084,%r1129,%r1091,%r1136}, {%r1986,%r1987}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1174,%r1219,%r1181,%r1226}, {%r1989,%r1990}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1174,%r1219,%r1181,%r1226}, {%r1986,%r1987}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1098,%r1143,%r1105,%r1150}, {%r1991,%r1992}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1098,%r1143,%r1105,%r1150}, {%r1988,%r1989}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1188,%r1233,%r1195,%r1240}, {%r1991,%r1992}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1188,%r1233,%r1195,%r1240}, {%r1988,%r1989}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1993, %r1994, %r1995, %r1996}, [%rd183+7168];
+	ld.shared.v4.u32 	{%r1990, %r1991, %r1992, %r1993}, [%rd183+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1084,%r1129,%r1091,%r1136}, {%r1993,%r1994}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1084,%r1129,%r1091,%r1136}, {%r1990,%r1991}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1174,%r1219,%r1181,%r1226}, {%r1993,%r1994}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1174,%r1219,%r1181,%r1226}, {%r1990,%r1991}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1098,%r1143,%r1105,%r1150}, {%r1995,%r1996}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1098,%r1143,%r1105,%r1150}, {%r1992,%r1993}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1188,%r1233,%r1195,%r1240}, {%r1995,%r1996}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1188,%r1233,%r1195,%r1240}, {%r1992,%r1993}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1997, %r1998, %r1999, %r2000}, [%rd183+8192];
+	ld.shared.v4.u32 	{%r1994, %r1995, %r1996, %r1997}, [%rd183+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1084,%r1129,%r1091,%r1136}, {%r1997,%r1998}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1084,%r1129,%r1091,%r1136}, {%r1994,%r1995}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1174,%r1219,%r1181,%r1226}, {%r1997,%r1998}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1174,%r1219,%r1181,%r1226}, {%r1994,%r1995}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1098,%r1143,%r1105,%r1150}, {%r1999,%r2000}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1098,%r1143,%r1105,%r1150}, {%r1996,%r1997}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1188,%r1233,%r1195,%r1240}, {%r1999,%r2000}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1188,%r1233,%r1195,%r1240}, {%r1996,%r1997}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2001, %r2002, %r2003, %r2004}, [%rd183+9216];
+	ld.shared.v4.u32 	{%r1998, %r1999, %r2000, %r2001}, [%rd183+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1084,%r1129,%r1091,%r1136}, {%r2001,%r2002}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1084,%r1129,%r1091,%r1136}, {%r1998,%r1999}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1174,%r1219,%r1181,%r1226}, {%r2001,%r2002}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1174,%r1219,%r1181,%r1226}, {%r1998,%r1999}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1098,%r1143,%r1105,%r1150}, {%r2003,%r2004}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1098,%r1143,%r1105,%r1150}, {%r2000,%r2001}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1188,%r1233,%r1195,%r1240}, {%r2003,%r2004}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1188,%r1233,%r1195,%r1240}, {%r2000,%r2001}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2005, %r2006, %r2007, %r2008}, [%rd183+10240];
+	ld.shared.v4.u32 	{%r2002, %r2003, %r2004, %r2005}, [%rd183+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1084,%r1129,%r1091,%r1136}, {%r2005,%r2006}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1084,%r1129,%r1091,%r1136}, {%r2002,%r2003}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1174,%r1219,%r1181,%r1226}, {%r2005,%r2006}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1174,%r1219,%r1181,%r1226}, {%r2002,%r2003}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1098,%r1143,%r1105,%r1150}, {%r2007,%r2008}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1098,%r1143,%r1105,%r1150}, {%r2004,%r2005}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1188,%r1233,%r1195,%r1240}, {%r2007,%r2008}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1188,%r1233,%r1195,%r1240}, {%r2004,%r2005}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2009, %r2010, %r2011, %r2012}, [%rd183+11264];
+	ld.shared.v4.u32 	{%r2006, %r2007, %r2008, %r2009}, [%rd183+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1084,%r1129,%r1091,%r1136}, {%r2009,%r2010}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1084,%r1129,%r1091,%r1136}, {%r2006,%r2007}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1174,%r1219,%r1181,%r1226}, {%r2009,%r2010}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1174,%r1219,%r1181,%r1226}, {%r2006,%r2007}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1098,%r1143,%r1105,%r1150}, {%r2011,%r2012}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1098,%r1143,%r1105,%r1150}, {%r2008,%r2009}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1188,%r1233,%r1195,%r1240}, {%r2011,%r2012}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1188,%r1233,%r1195,%r1240}, {%r2008,%r2009}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2013, %r2014, %r2015, %r2016}, [%rd183+12288];
+	ld.shared.v4.u32 	{%r2010, %r2011, %r2012, %r2013}, [%rd183+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1084,%r1129,%r1091,%r1136}, {%r2013,%r2014}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1084,%r1129,%r1091,%r1136}, {%r2010,%r2011}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1174,%r1219,%r1181,%r1226}, {%r2013,%r2014}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1174,%r1219,%r1181,%r1226}, {%r2010,%r2011}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1098,%r1143,%r1105,%r1150}, {%r2015,%r2016}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1098,%r1143,%r1105,%r1150}, {%r2012,%r2013}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1188,%r1233,%r1195,%r1240}, {%r2015,%r2016}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1188,%r1233,%r1195,%r1240}, {%r2012,%r2013}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2017, %r2018, %r2019, %r2020}, [%rd183+13312];
+	ld.shared.v4.u32 	{%r2014, %r2015, %r2016, %r2017}, [%rd183+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1084,%r1129,%r1091,%r1136}, {%r2017,%r2018}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1084,%r1129,%r1091,%r1136}, {%r2014,%r2015}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1174,%r1219,%r1181,%r1226}, {%r2017,%r2018}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1174,%r1219,%r1181,%r1226}, {%r2014,%r2015}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1098,%r1143,%r1105,%r1150}, {%r2019,%r2020}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1098,%r1143,%r1105,%r1150}, {%r2016,%r2017}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1188,%r1233,%r1195,%r1240}, {%r2019,%r2020}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1188,%r1233,%r1195,%r1240}, {%r2016,%r2017}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2021, %r2022, %r2023, %r2024}, [%rd183+14336];
+	ld.shared.v4.u32 	{%r2018, %r2019, %r2020, %r2021}, [%rd183+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1084,%r1129,%r1091,%r1136}, {%r2021,%r2022}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1084,%r1129,%r1091,%r1136}, {%r2018,%r2019}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1174,%r1219,%r1181,%r1226}, {%r2021,%r2022}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1174,%r1219,%r1181,%r1226}, {%r2018,%r2019}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1098,%r1143,%r1105,%r1150}, {%r2023,%r2024}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1098,%r1143,%r1105,%r1150}, {%r2020,%r2021}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1188,%r1233,%r1195,%r1240}, {%r2023,%r2024}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1188,%r1233,%r1195,%r1240}, {%r2020,%r2021}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2025, %r2026, %r2027, %r2028}, [%rd183+15360];
+	ld.shared.v4.u32 	{%r2022, %r2023, %r2024, %r2025}, [%rd183+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1084,%r1129,%r1091,%r1136}, {%r2025,%r2026}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1084,%r1129,%r1091,%r1136}, {%r2022,%r2023}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1174,%r1219,%r1181,%r1226}, {%r2025,%r2026}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1174,%r1219,%r1181,%r1226}, {%r2022,%r2023}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1098,%r1143,%r1105,%r1150}, {%r2027,%r2028}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1098,%r1143,%r1105,%r1150}, {%r2024,%r2025}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1188,%r1233,%r1195,%r1240}, {%r2027,%r2028}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1188,%r1233,%r1195,%r1240}, {%r2024,%r2025}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	add.s32 	%r2159, %r2159, 1;
-	setp.lt.u32 	%p56, %r2159, %r49;
+	add.s32 	%r2161, %r2161, 1;
+	setp.lt.u32 	%p56, %r2161, %r49;
 	@%p56 bra 	$L__BB2_38;
 
 $L__BB2_54:
-	mov.u32 	%r2143, %ctaid.z;
+	mov.u32 	%r2145, %ctaid.z;
+	and.b32  	%r2144, %r6, 31;
 	bar.sync 	0;
-	and.b32  	%r2031, %r6, 31;
-	prmt.b32 	%r2032, %r7, %r2031, 8452;
-	shl.b32 	%r2033, %r2032, 4;
-	cvt.u64.u32 	%rd42, %r2033;
+	prmt.b32 	%r2029, %r7, %r2144, 8452;
+	shl.b32 	%r2030, %r2029, 4;
+	cvt.u64.u32 	%rd42, %r2030;
 	add.s64 	%rd43, %rd113, %rd42;
-	shl.b32 	%r2034, %r6, 1;
-	and.b32  	%r119, %r2034, 6;
-	add.s32 	%r120, %r119, %r8;
-	mul.lo.s32 	%r121, %r270, %r2143;
+	shl.b32 	%r2031, %r6, 1;
+	and.b32  	%r117, %r2031, 6;
+	add.s32 	%r118, %r117, %r8;
+	mul.lo.s32 	%r119, %r268, %r2145;
 	st.shared.v4.f32 	[%rd43], {%f721, %f722, %f723, %f724};
 	st.shared.v4.f32 	[%rd43+512], {%f753, %f754, %f755, %f756};
 	st.shared.v4.f32 	[%rd43+1024], {%f785, %f786, %f787, %f788};
@@ -7224,27 +7684,27 @@ $L__BB2_54:
 	st.shared.v4.f32 	[%rd43+3584], {%f945, %f946, %f947, %f948};
 	@%p5 bra 	$L__BB2_65;
 
-	mov.u32 	%r2161, 0;
+	mov.u32 	%r2163, 0;
 
 $L__BB2_56:
 	.pragma "nounroll";
-	shl.b32 	%r2037, %r2161, 5;
-	mul.wide.s32 	%rd185, %r2037, 16;
+	shl.b32 	%r2034, %r2163, 5;
+	mul.wide.s32 	%rd185, %r2034, 16;
 	add.s64 	%rd44, %rd43, %rd185;
 	ld.shared.v4.f32 	{%f1729, %f1730, %f1731, %f1732}, [%rd44];
-	shl.b32 	%r2038, %r2161, 3;
-	add.s32 	%r123, %r120, %r2038;
-	setp.le.s32 	%p58, %r270, %r123;
-	setp.lt.s32 	%p59, %r2153, 1;
+	shl.b32 	%r2035, %r2163, 3;
+	add.s32 	%r121, %r118, %r2035;
+	setp.le.s32 	%p58, %r268, %r121;
+	setp.lt.s32 	%p59, %r2155, 1;
 	or.pred  	%p60, %p58, %p59;
 	@%p60 bra 	$L__BB2_58;
 
-	add.s32 	%r2039, %r123, %r121;
-	mad.lo.s32 	%r2040, %r2039, %r271, %r2152;
+	add.s32 	%r2036, %r121, %r119;
+	mad.lo.s32 	%r2037, %r2036, %r269, %r2154;
 	mul.f32 	%f1736, %f1729, 0f3D922278;
 	fma.rn.f32 	%f1737, %f1729, %f1736, 0f3FCC422A;
 	mul.f32 	%f1738, %f1729, %f1737;
-	setp.eq.s32 	%p61, %r272, 1;
+	setp.eq.s32 	%p61, %r270, 1;
 	selp.f32 	%f1739, %f1729, %f1738, %p61;
 	mul.f32 	%f1734, %f1739, 0fBFB8AA3B;
 	// begin inline asm
@@ -7256,22 +7716,22 @@ $L__BB2_56:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1735;
 	// end inline asm
-	mul.wide.u32 	%rd186, %r2040, 2;
+	mul.wide.u32 	%rd186, %r2037, 2;
 	add.s64 	%rd187, %rd3, %rd186;
 	st.global.u16 	[%rd187], %rs12;
 
 $L__BB2_58:
-	add.s32 	%r124, %r123, 1;
-	setp.le.s32 	%p63, %r270, %r124;
+	add.s32 	%r122, %r121, 1;
+	setp.le.s32 	%p63, %r268, %r122;
 	or.pred  	%p64, %p63, %p59;
 	@%p64 bra 	$L__BB2_60;
 
-	add.s32 	%r2041, %r124, %r121;
-	mad.lo.s32 	%r2042, %r2041, %r271, %r2152;
+	add.s32 	%r2038, %r122, %r119;
+	mad.lo.s32 	%r2039, %r2038, %r269, %r2154;
 	mul.f32 	%f1745, %f1730, 0f3D922278;
 	fma.rn.f32 	%f1746, %f1730, %f1745, 0f3FCC422A;
 	mul.f32 	%f1747, %f1730, %f1746;
-	setp.eq.s32 	%p65, %r272, 1;
+	setp.eq.s32 	%p65, %r270, 1;
 	selp.f32 	%f1748, %f1730, %f1747, %p65;
 	mul.f32 	%f1743, %f1748, 0fBFB8AA3B;
 	// begin inline asm
@@ -7283,23 +7743,23 @@ $L__BB2_58:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1744;
 	// end inline asm
-	mul.wide.u32 	%rd188, %r2042, 2;
+	mul.wide.u32 	%rd188, %r2039, 2;
 	add.s64 	%rd189, %rd3, %rd188;
 	st.global.u16 	[%rd189], %rs13;
 
 $L__BB2_60:
 	ld.shared.v4.f32 	{%f1751, %f1752, %f1753, %f1754}, [%rd44+512];
-	add.s32 	%r125, %r123, 8;
-	setp.le.s32 	%p67, %r270, %r125;
+	add.s32 	%r123, %r121, 8;
+	setp.le.s32 	%p67, %r268, %r123;
 	or.pred  	%p68, %p67, %p59;
 	@%p68 bra 	$L__BB2_62;
 
-	add.s32 	%r2045, %r125, %r121;
-	mad.lo.s32 	%r2046, %r2045, %r271, %r2152;
+	add.s32 	%r2042, %r123, %r119;
+	mad.lo.s32 	%r2043, %r2042, %r269, %r2154;
 	mul.f32 	%f1758, %f1751, 0f3D922278;
 	fma.rn.f32 	%f1759, %f1751, %f1758, 0f3FCC422A;
 	mul.f32 	%f1760, %f1751, %f1759;
-	setp.eq.s32 	%p69, %r272, 1;
+	setp.eq.s32 	%p69, %r270, 1;
 	selp.f32 	%f1761, %f1751, %f1760, %p69;
 	mul.f32 	%f1756, %f1761, 0fBFB8AA3B;
 	// begin inline asm
@@ -7311,22 +7771,22 @@ $L__BB2_60:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1757;
 	// end inline asm
-	mul.wide.u32 	%rd190, %r2046, 2;
+	mul.wide.u32 	%rd190, %r2043, 2;
 	add.s64 	%rd191, %rd3, %rd190;
 	st.global.u16 	[%rd191], %rs14;
 
 $L__BB2_62:
-	add.s32 	%r126, %r125, 1;
-	setp.le.s32 	%p71, %r270, %r126;
+	add.s32 	%r124, %r123, 1;
+	setp.le.s32 	%p71, %r268, %r124;
 	or.pred  	%p72, %p71, %p59;
 	@%p72 bra 	$L__BB2_64;
 
-	add.s32 	%r2047, %r126, %r121;
-	mad.lo.s32 	%r2048, %r2047, %r271, %r2152;
+	add.s32 	%r2044, %r124, %r119;
+	mad.lo.s32 	%r2045, %r2044, %r269, %r2154;
 	mul.f32 	%f1767, %f1752, 0f3D922278;
 	fma.rn.f32 	%f1768, %f1752, %f1767, 0f3FCC422A;
 	mul.f32 	%f1769, %f1752, %f1768;
-	setp.eq.s32 	%p73, %r272, 1;
+	setp.eq.s32 	%p73, %r270, 1;
 	selp.f32 	%f1770, %f1752, %f1769, %p73;
 	mul.f32 	%f1765, %f1770, 0fBFB8AA3B;
 	// begin inline asm
@@ -7338,113 +7798,113 @@ $L__BB2_62:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1766;
 	// end inline asm
-	mul.wide.u32 	%rd192, %r2048, 2;
+	mul.wide.u32 	%rd192, %r2045, 2;
 	add.s64 	%rd193, %rd3, %rd192;
 	st.global.u16 	[%rd193], %rs15;
 
 $L__BB2_64:
-	add.s32 	%r2161, %r2161, 2;
-	setp.eq.s32 	%p74, %r2161, 8;
+	add.s32 	%r2163, %r2163, 2;
+	setp.eq.s32 	%p74, %r2163, 8;
 	@%p74 bra 	$L__BB2_79;
 	bra.uni 	$L__BB2_56;
 
 $L__BB2_65:
-	add.s32 	%r2050, %r119, %r121;
-	add.s32 	%r2051, %r2050, %r8;
-	add.s32 	%r2052, %r2051, 1;
-	mad.lo.s32 	%r2053, %r271, %r2052, %r2152;
-	add.s32 	%r2166, %r2053, 8;
-	mov.u32 	%r2167, 8;
-	shl.b32 	%r129, %r271, 4;
-	mad.lo.s32 	%r2054, %r271, %r2051, %r2152;
-	add.s32 	%r2165, %r2054, 8;
-	add.s32 	%r2055, %r2051, 9;
-	mad.lo.s32 	%r2164, %r271, %r2055, %r2152;
-	add.s32 	%r2056, %r2051, 8;
-	mad.lo.s32 	%r2162, %r271, %r2056, %r2152;
+	add.s32 	%r2047, %r117, %r119;
+	add.s32 	%r2048, %r2047, %r8;
+	add.s32 	%r2049, %r2048, 1;
+	mad.lo.s32 	%r2050, %r269, %r2049, %r2154;
+	add.s32 	%r2168, %r2050, 8;
+	mov.u32 	%r2169, 8;
+	shl.b32 	%r127, %r269, 4;
+	mad.lo.s32 	%r2051, %r269, %r2048, %r2154;
+	add.s32 	%r2167, %r2051, 8;
+	add.s32 	%r2052, %r2048, 9;
+	mad.lo.s32 	%r2166, %r269, %r2052, %r2154;
+	add.s32 	%r2053, %r2048, 8;
+	mad.lo.s32 	%r2164, %r269, %r2053, %r2154;
 	add.s64 	%rd304, %rd43, 512;
-	mov.u32 	%r2163, %r120;
+	mov.u32 	%r2165, %r118;
 
 $L__BB2_66:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd304+-512];
-	setp.le.s32 	%p75, %r270, %r2163;
-	setp.lt.s32 	%p76, %r2153, 1;
+	setp.le.s32 	%p75, %r268, %r2165;
+	setp.lt.s32 	%p76, %r2155, 1;
 	or.pred  	%p77, %p75, %p76;
 	@%p77 bra 	$L__BB2_69;
 
-	setp.lt.s32 	%p78, %r2153, 9;
-	add.s32 	%r2057, %r2165, -8;
-	mul.wide.u32 	%rd196, %r2057, 4;
+	setp.lt.s32 	%p78, %r2155, 9;
+	add.s32 	%r2054, %r2167, -8;
+	mul.wide.u32 	%rd196, %r2054, 4;
 	add.s64 	%rd197, %rd3, %rd196;
 	st.global.f32 	[%rd197], %f1773;
 	@%p78 bra 	$L__BB2_69;
 
-	mul.wide.u32 	%rd198, %r2165, 4;
+	mul.wide.u32 	%rd198, %r2167, 4;
 	add.s64 	%rd199, %rd3, %rd198;
 	st.global.f32 	[%rd199], %f1775;
 
 $L__BB2_69:
-	add.s32 	%r2058, %r2163, 1;
-	setp.le.s32 	%p80, %r270, %r2058;
+	add.s32 	%r2055, %r2165, 1;
+	setp.le.s32 	%p80, %r268, %r2055;
 	or.pred  	%p81, %p80, %p76;
 	@%p81 bra 	$L__BB2_72;
 
-	setp.lt.s32 	%p82, %r2153, 9;
-	add.s32 	%r2059, %r2166, -8;
-	mul.wide.u32 	%rd200, %r2059, 4;
+	setp.lt.s32 	%p82, %r2155, 9;
+	add.s32 	%r2056, %r2168, -8;
+	mul.wide.u32 	%rd200, %r2056, 4;
 	add.s64 	%rd201, %rd3, %rd200;
 	st.global.f32 	[%rd201], %f1774;
 	@%p82 bra 	$L__BB2_72;
 
-	mul.wide.u32 	%rd202, %r2166, 4;
+	mul.wide.u32 	%rd202, %r2168, 4;
 	add.s64 	%rd203, %rd3, %rd202;
 	st.global.f32 	[%rd203], %f1776;
 
 $L__BB2_72:
 	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd304];
-	add.s32 	%r2060, %r2163, 8;
-	setp.le.s32 	%p84, %r270, %r2060;
+	add.s32 	%r2057, %r2165, 8;
+	setp.le.s32 	%p84, %r268, %r2057;
 	or.pred  	%p85, %p84, %p76;
 	@%p85 bra 	$L__BB2_75;
 
-	setp.lt.s32 	%p86, %r2153, 9;
-	mul.wide.u32 	%rd204, %r2162, 4;
+	setp.lt.s32 	%p86, %r2155, 9;
+	mul.wide.u32 	%rd204, %r2164, 4;
 	add.s64 	%rd205, %rd3, %rd204;
 	st.global.f32 	[%rd205], %f1777;
 	@%p86 bra 	$L__BB2_75;
 
-	add.s32 	%r2061, %r2162, 8;
-	mul.wide.u32 	%rd206, %r2061, 4;
+	add.s32 	%r2058, %r2164, 8;
+	mul.wide.u32 	%rd206, %r2058, 4;
 	add.s64 	%rd207, %rd3, %rd206;
 	st.global.f32 	[%rd207], %f1779;
 
 $L__BB2_75:
-	add.s32 	%r2062, %r2163, 9;
-	setp.le.s32 	%p88, %r270, %r2062;
+	add.s32 	%r2059, %r2165, 9;
+	setp.le.s32 	%p88, %r268, %r2059;
 	or.pred  	%p89, %p88, %p76;
 	@%p89 bra 	$L__BB2_78;
 
-	setp.lt.s32 	%p90, %r2153, 9;
-	mul.wide.u32 	%rd208, %r2164, 4;
+	setp.lt.s32 	%p90, %r2155, 9;
+	mul.wide.u32 	%rd208, %r2166, 4;
 	add.s64 	%rd209, %rd3, %rd208;
 	st.global.f32 	[%rd209], %f1778;
 	@%p90 bra 	$L__BB2_78;
 
-	add.s32 	%r2063, %r2164, 8;
-	mul.wide.u32 	%rd210, %r2063, 4;
+	add.s32 	%r2060, %r2166, 8;
+	mul.wide.u32 	%rd210, %r2060, 4;
 	add.s64 	%rd211, %rd3, %rd210;
 	st.global.f32 	[%rd211], %f1780;
 
 $L__BB2_78:
-	add.s32 	%r2167, %r2167, 16;
-	add.s32 	%r2166, %r2166, %r129;
-	add.s32 	%r2165, %r2165, %r129;
-	add.s32 	%r2164, %r2164, %r129;
-	add.s32 	%r2163, %r2163, 16;
-	add.s32 	%r2162, %r2162, %r129;
+	add.s32 	%r2169, %r2169, 16;
+	add.s32 	%r2168, %r2168, %r127;
+	add.s32 	%r2167, %r2167, %r127;
+	add.s32 	%r2166, %r2166, %r127;
+	add.s32 	%r2165, %r2165, 16;
+	add.s32 	%r2164, %r2164, %r127;
 	add.s64 	%rd304, %rd304, 1024;
-	setp.ne.s32 	%p91, %r2167, 72;
+	setp.ne.s32 	%p91, %r2169, 72;
 	@%p91 bra 	$L__BB2_66;
 
 $L__BB2_79:
@@ -7458,34 +7918,34 @@ $L__BB2_79:
 	st.shared.v4.f32 	[%rd43+3584], {%f1201, %f1202, %f1203, %f1204};
 	@%p5 bra 	$L__BB2_90;
 
-	add.s32 	%r2065, %r119, %r121;
-	add.s32 	%r2066, %r2065, %r8;
-	add.s32 	%r2067, %r2066, 73;
-	mad.lo.s32 	%r2172, %r271, %r2067, %r2152;
-	shl.b32 	%r146, %r271, 4;
-	add.s32 	%r2171, %r120, 73;
-	add.s32 	%r2068, %r2066, 72;
-	mad.lo.s32 	%r2170, %r271, %r2068, %r2152;
-	add.s32 	%r2069, %r2066, 65;
-	mad.lo.s32 	%r2169, %r271, %r2069, %r2152;
-	add.s32 	%r2070, %r2066, 64;
-	mov.u32 	%r2173, 64;
-	mad.lo.s32 	%r2168, %r271, %r2070, %r2152;
+	add.s32 	%r2062, %r117, %r119;
+	add.s32 	%r2063, %r2062, %r8;
+	add.s32 	%r2064, %r2063, 73;
+	mad.lo.s32 	%r2174, %r269, %r2064, %r2154;
+	shl.b32 	%r144, %r269, 4;
+	add.s32 	%r2173, %r118, 73;
+	add.s32 	%r2065, %r2063, 72;
+	mad.lo.s32 	%r2172, %r269, %r2065, %r2154;
+	add.s32 	%r2066, %r2063, 65;
+	mad.lo.s32 	%r2171, %r269, %r2066, %r2154;
+	add.s32 	%r2067, %r2063, 64;
+	mov.u32 	%r2175, 64;
+	mad.lo.s32 	%r2170, %r269, %r2067, %r2154;
 	add.s64 	%rd305, %rd43, 512;
 
 $L__BB2_81:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd305+-512];
-	add.s32 	%r2071, %r120, %r2173;
-	setp.le.s32 	%p93, %r270, %r2071;
-	setp.lt.s32 	%p94, %r2153, 1;
+	add.s32 	%r2068, %r118, %r2175;
+	setp.le.s32 	%p93, %r268, %r2068;
+	setp.lt.s32 	%p94, %r2155, 1;
 	or.pred  	%p95, %p93, %p94;
 	@%p95 bra 	$L__BB2_83;
 
 	mul.f32 	%f1788, %f1781, 0f3D922278;
 	fma.rn.f32 	%f1789, %f1781, %f1788, 0f3FCC422A;
 	mul.f32 	%f1790, %f1781, %f1789;
-	setp.eq.s32 	%p96, %r272, 1;
+	setp.eq.s32 	%p96, %r270, 1;
 	selp.f32 	%f1791, %f1781, %f1790, %p96;
 	mul.f32 	%f1786, %f1791, 0fBFB8AA3B;
 	// begin inline asm
@@ -7497,20 +7957,20 @@ $L__BB2_81:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1787;
 	// end inline asm
-	mul.wide.u32 	%rd214, %r2168, 2;
+	mul.wide.u32 	%rd214, %r2170, 2;
 	add.s64 	%rd215, %rd3, %rd214;
 	st.global.u16 	[%rd215], %rs16;
 
 $L__BB2_83:
-	add.s32 	%r2072, %r2171, -8;
-	setp.le.s32 	%p98, %r270, %r2072;
+	add.s32 	%r2069, %r2173, -8;
+	setp.le.s32 	%p98, %r268, %r2069;
 	or.pred  	%p99, %p98, %p94;
 	@%p99 bra 	$L__BB2_85;
 
 	mul.f32 	%f1797, %f1782, 0f3D922278;
 	fma.rn.f32 	%f1798, %f1782, %f1797, 0f3FCC422A;
 	mul.f32 	%f1799, %f1782, %f1798;
-	setp.eq.s32 	%p100, %r272, 1;
+	setp.eq.s32 	%p100, %r270, 1;
 	selp.f32 	%f1800, %f1782, %f1799, %p100;
 	mul.f32 	%f1795, %f1800, 0fBFB8AA3B;
 	// begin inline asm
@@ -7522,21 +7982,21 @@ $L__BB2_83:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1796;
 	// end inline asm
-	mul.wide.u32 	%rd216, %r2169, 2;
+	mul.wide.u32 	%rd216, %r2171, 2;
 	add.s64 	%rd217, %rd3, %rd216;
 	st.global.u16 	[%rd217], %rs17;
 
 $L__BB2_85:
 	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd305];
-	add.s32 	%r2073, %r2171, -1;
-	setp.le.s32 	%p102, %r270, %r2073;
+	add.s32 	%r2070, %r2173, -1;
+	setp.le.s32 	%p102, %r268, %r2070;
 	or.pred  	%p103, %p102, %p94;
 	@%p103 bra 	$L__BB2_87;
 
 	mul.f32 	%f1810, %f1803, 0f3D922278;
 	fma.rn.f32 	%f1811, %f1803, %f1810, 0f3FCC422A;
 	mul.f32 	%f1812, %f1803, %f1811;
-	setp.eq.s32 	%p104, %r272, 1;
+	setp.eq.s32 	%p104, %r270, 1;
 	selp.f32 	%f1813, %f1803, %f1812, %p104;
 	mul.f32 	%f1808, %f1813, 0fBFB8AA3B;
 	// begin inline asm
@@ -7548,19 +8008,19 @@ $L__BB2_85:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs18, %f1809;
 	// end inline asm
-	mul.wide.u32 	%rd218, %r2170, 2;
+	mul.wide.u32 	%rd218, %r2172, 2;
 	add.s64 	%rd219, %rd3, %rd218;
 	st.global.u16 	[%rd219], %rs18;
 
 $L__BB2_87:
-	setp.le.s32 	%p106, %r270, %r2171;
+	setp.le.s32 	%p106, %r268, %r2173;
 	or.pred  	%p107, %p106, %p94;
 	@%p107 bra 	$L__BB2_89;
 
 	mul.f32 	%f1819, %f1804, 0f3D922278;
 	fma.rn.f32 	%f1820, %f1804, %f1819, 0f3FCC422A;
 	mul.f32 	%f1821, %f1804, %f1820;
-	setp.eq.s32 	%p108, %r272, 1;
+	setp.eq.s32 	%p108, %r270, 1;
 	selp.f32 	%f1822, %f1804, %f1821, %p108;
 	mul.f32 	%f1817, %f1822, 0fBFB8AA3B;
 	// begin inline asm
@@ -7572,120 +8032,120 @@ $L__BB2_87:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs19, %f1818;
 	// end inline asm
-	mul.wide.u32 	%rd220, %r2172, 2;
+	mul.wide.u32 	%rd220, %r2174, 2;
 	add.s64 	%rd221, %rd3, %rd220;
 	st.global.u16 	[%rd221], %rs19;
 
 $L__BB2_89:
+	add.s32 	%r2175, %r2175, 16;
+	add.s32 	%r2174, %r2174, %r144;
 	add.s32 	%r2173, %r2173, 16;
-	add.s32 	%r2172, %r2172, %r146;
-	add.s32 	%r2171, %r2171, 16;
-	add.s32 	%r2170, %r2170, %r146;
-	add.s32 	%r2169, %r2169, %r146;
-	add.s32 	%r2168, %r2168, %r146;
+	add.s32 	%r2172, %r2172, %r144;
+	add.s32 	%r2171, %r2171, %r144;
+	add.s32 	%r2170, %r2170, %r144;
 	add.s64 	%rd305, %rd305, 1024;
-	setp.eq.s32 	%p109, %r2173, 128;
+	setp.eq.s32 	%p109, %r2175, 128;
 	@%p109 bra 	$L__BB2_104;
 	bra.uni 	$L__BB2_81;
 
 $L__BB2_90:
-	add.s32 	%r2075, %r119, %r121;
-	add.s32 	%r2076, %r2075, %r8;
-	add.s32 	%r2077, %r2076, 73;
-	mad.lo.s32 	%r2078, %r271, %r2077, %r2152;
-	add.s32 	%r2178, %r2078, 8;
-	shl.b32 	%r164, %r271, 4;
-	add.s32 	%r2079, %r2076, 72;
-	mad.lo.s32 	%r2080, %r271, %r2079, %r2152;
-	add.s32 	%r2177, %r2080, 8;
-	add.s32 	%r2081, %r2076, 65;
-	mad.lo.s32 	%r2176, %r271, %r2081, %r2152;
-	add.s32 	%r2175, %r120, 65;
-	add.s32 	%r2082, %r2076, 64;
-	mov.u32 	%r2179, 64;
-	mad.lo.s32 	%r2174, %r271, %r2082, %r2152;
+	add.s32 	%r2072, %r117, %r119;
+	add.s32 	%r2073, %r2072, %r8;
+	add.s32 	%r2074, %r2073, 73;
+	mad.lo.s32 	%r2075, %r269, %r2074, %r2154;
+	add.s32 	%r2180, %r2075, 8;
+	shl.b32 	%r162, %r269, 4;
+	add.s32 	%r2076, %r2073, 72;
+	mad.lo.s32 	%r2077, %r269, %r2076, %r2154;
+	add.s32 	%r2179, %r2077, 8;
+	add.s32 	%r2078, %r2073, 65;
+	mad.lo.s32 	%r2178, %r269, %r2078, %r2154;
+	add.s32 	%r2177, %r118, 65;
+	add.s32 	%r2079, %r2073, 64;
+	mov.u32 	%r2181, 64;
+	mad.lo.s32 	%r2176, %r269, %r2079, %r2154;
 	add.s64 	%rd306, %rd43, 512;
 
 $L__BB2_91:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd306+-512];
-	add.s32 	%r2083, %r120, %r2179;
-	setp.le.s32 	%p110, %r270, %r2083;
-	setp.lt.s32 	%p111, %r2153, 1;
+	add.s32 	%r2080, %r118, %r2181;
+	setp.le.s32 	%p110, %r268, %r2080;
+	setp.lt.s32 	%p111, %r2155, 1;
 	or.pred  	%p112, %p110, %p111;
 	@%p112 bra 	$L__BB2_94;
 
-	setp.lt.s32 	%p113, %r2153, 9;
-	mul.wide.u32 	%rd224, %r2174, 4;
+	setp.lt.s32 	%p113, %r2155, 9;
+	mul.wide.u32 	%rd224, %r2176, 4;
 	add.s64 	%rd225, %rd3, %rd224;
 	st.global.f32 	[%rd225], %f1825;
 	@%p113 bra 	$L__BB2_94;
 
-	add.s32 	%r2084, %r2174, 8;
-	mul.wide.u32 	%rd226, %r2084, 4;
+	add.s32 	%r2081, %r2176, 8;
+	mul.wide.u32 	%rd226, %r2081, 4;
 	add.s64 	%rd227, %rd3, %rd226;
 	st.global.f32 	[%rd227], %f1827;
 
 $L__BB2_94:
-	setp.le.s32 	%p115, %r270, %r2175;
+	setp.le.s32 	%p115, %r268, %r2177;
 	or.pred  	%p116, %p115, %p111;
 	@%p116 bra 	$L__BB2_97;
 
-	setp.lt.s32 	%p117, %r2153, 9;
-	mul.wide.u32 	%rd228, %r2176, 4;
+	setp.lt.s32 	%p117, %r2155, 9;
+	mul.wide.u32 	%rd228, %r2178, 4;
 	add.s64 	%rd229, %rd3, %rd228;
 	st.global.f32 	[%rd229], %f1826;
 	@%p117 bra 	$L__BB2_97;
 
-	add.s32 	%r2085, %r2176, 8;
-	mul.wide.u32 	%rd230, %r2085, 4;
+	add.s32 	%r2082, %r2178, 8;
+	mul.wide.u32 	%rd230, %r2082, 4;
 	add.s64 	%rd231, %rd3, %rd230;
 	st.global.f32 	[%rd231], %f1828;
 
 $L__BB2_97:
 	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd306];
-	add.s32 	%r2086, %r2175, 7;
-	setp.le.s32 	%p119, %r270, %r2086;
+	add.s32 	%r2083, %r2177, 7;
+	setp.le.s32 	%p119, %r268, %r2083;
 	or.pred  	%p120, %p119, %p111;
 	@%p120 bra 	$L__BB2_100;
 
-	setp.lt.s32 	%p121, %r2153, 9;
-	add.s32 	%r2087, %r2177, -8;
-	mul.wide.u32 	%rd232, %r2087, 4;
+	setp.lt.s32 	%p121, %r2155, 9;
+	add.s32 	%r2084, %r2179, -8;
+	mul.wide.u32 	%rd232, %r2084, 4;
 	add.s64 	%rd233, %rd3, %rd232;
 	st.global.f32 	[%rd233], %f1829;
 	@%p121 bra 	$L__BB2_100;
 
-	mul.wide.u32 	%rd234, %r2177, 4;
+	mul.wide.u32 	%rd234, %r2179, 4;
 	add.s64 	%rd235, %rd3, %rd234;
 	st.global.f32 	[%rd235], %f1831;
 
 $L__BB2_100:
-	add.s32 	%r2088, %r2175, 8;
-	setp.le.s32 	%p123, %r270, %r2088;
+	add.s32 	%r2085, %r2177, 8;
+	setp.le.s32 	%p123, %r268, %r2085;
 	or.pred  	%p124, %p123, %p111;
 	@%p124 bra 	$L__BB2_103;
 
-	setp.lt.s32 	%p125, %r2153, 9;
-	add.s32 	%r2089, %r2178, -8;
-	mul.wide.u32 	%rd236, %r2089, 4;
+	setp.lt.s32 	%p125, %r2155, 9;
+	add.s32 	%r2086, %r2180, -8;
+	mul.wide.u32 	%rd236, %r2086, 4;
 	add.s64 	%rd237, %rd3, %rd236;
 	st.global.f32 	[%rd237], %f1830;
 	@%p125 bra 	$L__BB2_103;
 
-	mul.wide.u32 	%rd238, %r2178, 4;
+	mul.wide.u32 	%rd238, %r2180, 4;
 	add.s64 	%rd239, %rd3, %rd238;
 	st.global.f32 	[%rd239], %f1832;
 
 $L__BB2_103:
-	add.s32 	%r2179, %r2179, 16;
-	add.s32 	%r2178, %r2178, %r164;
-	add.s32 	%r2177, %r2177, %r164;
-	add.s32 	%r2176, %r2176, %r164;
-	add.s32 	%r2175, %r2175, 16;
-	add.s32 	%r2174, %r2174, %r164;
+	add.s32 	%r2181, %r2181, 16;
+	add.s32 	%r2180, %r2180, %r162;
+	add.s32 	%r2179, %r2179, %r162;
+	add.s32 	%r2178, %r2178, %r162;
+	add.s32 	%r2177, %r2177, 16;
+	add.s32 	%r2176, %r2176, %r162;
 	add.s64 	%rd306, %rd306, 1024;
-	setp.ne.s32 	%p126, %r2179, 128;
+	setp.ne.s32 	%p126, %r2181, 128;
 	@%p126 bra 	$L__BB2_91;
 
 $L__BB2_104:
@@ -7699,32 +8159,32 @@ $L__BB2_104:
 	st.shared.v4.f32 	[%rd43+3584], {%f953, %f954, %f955, %f956};
 	@%p5 bra 	$L__BB2_115;
 
-	add.s32 	%r2091, %r119, %r121;
-	add.s32 	%r2092, %r2091, %r8;
-	add.s32 	%r2093, %r2092, 9;
-	mad.lo.s32 	%r2184, %r271, %r2093, %r2154;
-	shl.b32 	%r182, %r271, 4;
-	add.s32 	%r2094, %r2092, 8;
-	mov.u32 	%r2185, 8;
-	mad.lo.s32 	%r2183, %r271, %r2094, %r2154;
+	add.s32 	%r2088, %r117, %r119;
+	add.s32 	%r2089, %r2088, %r8;
+	add.s32 	%r2090, %r2089, 9;
+	mad.lo.s32 	%r2186, %r269, %r2090, %r2156;
+	shl.b32 	%r180, %r269, 4;
+	add.s32 	%r2091, %r2089, 8;
+	mov.u32 	%r2187, 8;
+	mad.lo.s32 	%r2185, %r269, %r2091, %r2156;
 	add.s64 	%rd307, %rd43, 512;
-	add.s32 	%r2095, %r2092, 1;
-	mad.lo.s32 	%r2182, %r271, %r2095, %r2154;
-	mad.lo.s32 	%r2181, %r271, %r2092, %r2154;
-	mov.u32 	%r2180, %r120;
+	add.s32 	%r2092, %r2089, 1;
+	mad.lo.s32 	%r2184, %r269, %r2092, %r2156;
+	mad.lo.s32 	%r2183, %r269, %r2089, %r2156;
+	mov.u32 	%r2182, %r118;
 
 $L__BB2_106:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd307+-512];
-	setp.le.s32 	%p128, %r270, %r2180;
-	setp.lt.s32 	%p129, %r2155, 1;
+	setp.le.s32 	%p128, %r268, %r2182;
+	setp.lt.s32 	%p129, %r2157, 1;
 	or.pred  	%p130, %p128, %p129;
 	@%p130 bra 	$L__BB2_108;
 
 	mul.f32 	%f1840, %f1833, 0f3D922278;
 	fma.rn.f32 	%f1841, %f1833, %f1840, 0f3FCC422A;
 	mul.f32 	%f1842, %f1833, %f1841;
-	setp.eq.s32 	%p131, %r272, 1;
+	setp.eq.s32 	%p131, %r270, 1;
 	selp.f32 	%f1843, %f1833, %f1842, %p131;
 	mul.f32 	%f1838, %f1843, 0fBFB8AA3B;
 	// begin inline asm
@@ -7736,20 +8196,20 @@ $L__BB2_106:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs20, %f1839;
 	// end inline asm
-	mul.wide.u32 	%rd242, %r2181, 2;
+	mul.wide.u32 	%rd242, %r2183, 2;
 	add.s64 	%rd243, %rd3, %rd242;
 	st.global.u16 	[%rd243], %rs20;
 
 $L__BB2_108:
-	add.s32 	%r2096, %r2180, 1;
-	setp.le.s32 	%p133, %r270, %r2096;
+	add.s32 	%r2093, %r2182, 1;
+	setp.le.s32 	%p133, %r268, %r2093;
 	or.pred  	%p134, %p133, %p129;
 	@%p134 bra 	$L__BB2_110;
 
 	mul.f32 	%f1849, %f1834, 0f3D922278;
 	fma.rn.f32 	%f1850, %f1834, %f1849, 0f3FCC422A;
 	mul.f32 	%f1851, %f1834, %f1850;
-	setp.eq.s32 	%p135, %r272, 1;
+	setp.eq.s32 	%p135, %r270, 1;
 	selp.f32 	%f1852, %f1834, %f1851, %p135;
 	mul.f32 	%f1847, %f1852, 0fBFB8AA3B;
 	// begin inline asm
@@ -7761,21 +8221,21 @@ $L__BB2_108:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs21, %f1848;
 	// end inline asm
-	mul.wide.u32 	%rd244, %r2182, 2;
+	mul.wide.u32 	%rd244, %r2184, 2;
 	add.s64 	%rd245, %rd3, %rd244;
 	st.global.u16 	[%rd245], %rs21;
 
 $L__BB2_110:
 	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd307];
-	add.s32 	%r2097, %r2180, 8;
-	setp.le.s32 	%p137, %r270, %r2097;
+	add.s32 	%r2094, %r2182, 8;
+	setp.le.s32 	%p137, %r268, %r2094;
 	or.pred  	%p138, %p137, %p129;
 	@%p138 bra 	$L__BB2_112;
 
 	mul.f32 	%f1862, %f1855, 0f3D922278;
 	fma.rn.f32 	%f1863, %f1855, %f1862, 0f3FCC422A;
 	mul.f32 	%f1864, %f1855, %f1863;
-	setp.eq.s32 	%p139, %r272, 1;
+	setp.eq.s32 	%p139, %r270, 1;
 	selp.f32 	%f1865, %f1855, %f1864, %p139;
 	mul.f32 	%f1860, %f1865, 0fBFB8AA3B;
 	// begin inline asm
@@ -7787,20 +8247,20 @@ $L__BB2_110:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs22, %f1861;
 	// end inline asm
-	mul.wide.u32 	%rd246, %r2183, 2;
+	mul.wide.u32 	%rd246, %r2185, 2;
 	add.s64 	%rd247, %rd3, %rd246;
 	st.global.u16 	[%rd247], %rs22;
 
 $L__BB2_112:
-	add.s32 	%r2098, %r2180, 9;
-	setp.le.s32 	%p141, %r270, %r2098;
+	add.s32 	%r2095, %r2182, 9;
+	setp.le.s32 	%p141, %r268, %r2095;
 	or.pred  	%p142, %p141, %p129;
 	@%p142 bra 	$L__BB2_114;
 
 	mul.f32 	%f1871, %f1856, 0f3D922278;
 	fma.rn.f32 	%f1872, %f1856, %f1871, 0f3FCC422A;
 	mul.f32 	%f1873, %f1856, %f1872;
-	setp.eq.s32 	%p143, %r272, 1;
+	setp.eq.s32 	%p143, %r270, 1;
 	selp.f32 	%f1874, %f1856, %f1873, %p143;
 	mul.f32 	%f1869, %f1874, 0fBFB8AA3B;
 	// begin inline asm
@@ -7812,119 +8272,119 @@ $L__BB2_112:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs23, %f1870;
 	// end inline asm
-	mul.wide.u32 	%rd248, %r2184, 2;
+	mul.wide.u32 	%rd248, %r2186, 2;
 	add.s64 	%rd249, %rd3, %rd248;
 	st.global.u16 	[%rd249], %rs23;
 
 $L__BB2_114:
-	add.s32 	%r2185, %r2185, 16;
-	add.s32 	%r2184, %r2184, %r182;
-	add.s32 	%r2183, %r2183, %r182;
+	add.s32 	%r2187, %r2187, 16;
+	add.s32 	%r2186, %r2186, %r180;
+	add.s32 	%r2185, %r2185, %r180;
 	add.s64 	%rd307, %rd307, 1024;
-	add.s32 	%r2182, %r2182, %r182;
-	add.s32 	%r2181, %r2181, %r182;
-	add.s32 	%r2180, %r2180, 16;
-	setp.eq.s32 	%p144, %r2185, 72;
+	add.s32 	%r2184, %r2184, %r180;
+	add.s32 	%r2183, %r2183, %r180;
+	add.s32 	%r2182, %r2182, 16;
+	setp.eq.s32 	%p144, %r2187, 72;
 	@%p144 bra 	$L__BB2_129;
 	bra.uni 	$L__BB2_106;
 
 $L__BB2_115:
-	add.s32 	%r2100, %r119, %r121;
-	add.s32 	%r2101, %r2100, %r8;
-	add.s32 	%r2102, %r2101, 9;
-	mad.lo.s32 	%r2103, %r271, %r2102, %r2154;
-	add.s32 	%r2190, %r2103, 8;
-	mov.u32 	%r2191, 8;
-	shl.b32 	%r199, %r271, 4;
-	add.s32 	%r2104, %r2101, 8;
-	mad.lo.s32 	%r2105, %r271, %r2104, %r2154;
-	add.s32 	%r2189, %r2105, 8;
+	add.s32 	%r2097, %r117, %r119;
+	add.s32 	%r2098, %r2097, %r8;
+	add.s32 	%r2099, %r2098, 9;
+	mad.lo.s32 	%r2100, %r269, %r2099, %r2156;
+	add.s32 	%r2192, %r2100, 8;
+	mov.u32 	%r2193, 8;
+	shl.b32 	%r197, %r269, 4;
+	add.s32 	%r2101, %r2098, 8;
+	mad.lo.s32 	%r2102, %r269, %r2101, %r2156;
+	add.s32 	%r2191, %r2102, 8;
 	add.s64 	%rd308, %rd43, 512;
-	add.s32 	%r2106, %r2101, 1;
-	mad.lo.s32 	%r2188, %r271, %r2106, %r2154;
-	mad.lo.s32 	%r2186, %r271, %r2101, %r2154;
-	mov.u32 	%r2187, %r120;
+	add.s32 	%r2103, %r2098, 1;
+	mad.lo.s32 	%r2190, %r269, %r2103, %r2156;
+	mad.lo.s32 	%r2188, %r269, %r2098, %r2156;
+	mov.u32 	%r2189, %r118;
 
 $L__BB2_116:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd308+-512];
-	setp.le.s32 	%p145, %r270, %r2187;
-	setp.lt.s32 	%p146, %r2155, 1;
+	setp.le.s32 	%p145, %r268, %r2189;
+	setp.lt.s32 	%p146, %r2157, 1;
 	or.pred  	%p147, %p145, %p146;
 	@%p147 bra 	$L__BB2_119;
 
-	setp.lt.s32 	%p148, %r2155, 9;
-	mul.wide.u32 	%rd252, %r2186, 4;
+	setp.lt.s32 	%p148, %r2157, 9;
+	mul.wide.u32 	%rd252, %r2188, 4;
 	add.s64 	%rd253, %rd3, %rd252;
 	st.global.f32 	[%rd253], %f1877;
 	@%p148 bra 	$L__BB2_119;
 
-	add.s32 	%r2107, %r2186, 8;
-	mul.wide.u32 	%rd254, %r2107, 4;
+	add.s32 	%r2104, %r2188, 8;
+	mul.wide.u32 	%rd254, %r2104, 4;
 	add.s64 	%rd255, %rd3, %rd254;
 	st.global.f32 	[%rd255], %f1879;
 
 $L__BB2_119:
-	add.s32 	%r2108, %r2187, 1;
-	setp.le.s32 	%p150, %r270, %r2108;
+	add.s32 	%r2105, %r2189, 1;
+	setp.le.s32 	%p150, %r268, %r2105;
 	or.pred  	%p151, %p150, %p146;
 	@%p151 bra 	$L__BB2_122;
 
-	setp.lt.s32 	%p152, %r2155, 9;
-	mul.wide.u32 	%rd256, %r2188, 4;
+	setp.lt.s32 	%p152, %r2157, 9;
+	mul.wide.u32 	%rd256, %r2190, 4;
 	add.s64 	%rd257, %rd3, %rd256;
 	st.global.f32 	[%rd257], %f1878;
 	@%p152 bra 	$L__BB2_122;
 
-	add.s32 	%r2109, %r2188, 8;
-	mul.wide.u32 	%rd258, %r2109, 4;
+	add.s32 	%r2106, %r2190, 8;
+	mul.wide.u32 	%rd258, %r2106, 4;
 	add.s64 	%rd259, %rd3, %rd258;
 	st.global.f32 	[%rd259], %f1880;
 
 $L__BB2_122:
 	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd308];
-	add.s32 	%r2110, %r2187, 8;
-	setp.le.s32 	%p154, %r270, %r2110;
+	add.s32 	%r2107, %r2189, 8;
+	setp.le.s32 	%p154, %r268, %r2107;
 	or.pred  	%p155, %p154, %p146;
 	@%p155 bra 	$L__BB2_125;
 
-	setp.lt.s32 	%p156, %r2155, 9;
-	add.s32 	%r2111, %r2189, -8;
-	mul.wide.u32 	%rd260, %r2111, 4;
+	setp.lt.s32 	%p156, %r2157, 9;
+	add.s32 	%r2108, %r2191, -8;
+	mul.wide.u32 	%rd260, %r2108, 4;
 	add.s64 	%rd261, %rd3, %rd260;
 	st.global.f32 	[%rd261], %f1881;
 	@%p156 bra 	$L__BB2_125;
 
-	mul.wide.u32 	%rd262, %r2189, 4;
+	mul.wide.u32 	%rd262, %r2191, 4;
 	add.s64 	%rd263, %rd3, %rd262;
 	st.global.f32 	[%rd263], %f1883;
 
 $L__BB2_125:
-	add.s32 	%r2112, %r2187, 9;
-	setp.le.s32 	%p158, %r270, %r2112;
+	add.s32 	%r2109, %r2189, 9;
+	setp.le.s32 	%p158, %r268, %r2109;
 	or.pred  	%p159, %p158, %p146;
 	@%p159 bra 	$L__BB2_128;
 
-	setp.lt.s32 	%p160, %r2155, 9;
-	add.s32 	%r2113, %r2190, -8;
-	mul.wide.u32 	%rd264, %r2113, 4;
+	setp.lt.s32 	%p160, %r2157, 9;
+	add.s32 	%r2110, %r2192, -8;
+	mul.wide.u32 	%rd264, %r2110, 4;
 	add.s64 	%rd265, %rd3, %rd264;
 	st.global.f32 	[%rd265], %f1882;
 	@%p160 bra 	$L__BB2_128;
 
-	mul.wide.u32 	%rd266, %r2190, 4;
+	mul.wide.u32 	%rd266, %r2192, 4;
 	add.s64 	%rd267, %rd3, %rd266;
 	st.global.f32 	[%rd267], %f1884;
 
 $L__BB2_128:
-	add.s32 	%r2191, %r2191, 16;
-	add.s32 	%r2190, %r2190, %r199;
-	add.s32 	%r2189, %r2189, %r199;
+	add.s32 	%r2193, %r2193, 16;
+	add.s32 	%r2192, %r2192, %r197;
+	add.s32 	%r2191, %r2191, %r197;
 	add.s64 	%rd308, %rd308, 1024;
-	add.s32 	%r2188, %r2188, %r199;
-	add.s32 	%r2187, %r2187, 16;
-	add.s32 	%r2186, %r2186, %r199;
-	setp.ne.s32 	%p161, %r2191, 72;
+	add.s32 	%r2190, %r2190, %r197;
+	add.s32 	%r2189, %r2189, 16;
+	add.s32 	%r2188, %r2188, %r197;
+	setp.ne.s32 	%p161, %r2193, 72;
 	@%p161 bra 	$L__BB2_116;
 
 $L__BB2_129:
@@ -7938,35 +8398,35 @@ $L__BB2_129:
 	st.shared.v4.f32 	[%rd43+3584], {%f1209, %f1210, %f1211, %f1212};
 	@%p5 bra 	$L__BB2_140;
 
-	add.s32 	%r2115, %r119, %r121;
-	add.s32 	%r2116, %r2115, %r8;
-	add.s32 	%r2117, %r2116, 73;
-	mad.lo.s32 	%r2196, %r271, %r2117, %r2154;
-	shl.b32 	%r216, %r271, 4;
-	add.s32 	%r2195, %r120, 73;
-	add.s32 	%r2118, %r2116, 72;
-	mad.lo.s32 	%r2194, %r271, %r2118, %r2154;
-	add.s32 	%r2119, %r2116, 65;
-	mad.lo.s32 	%r2193, %r271, %r2119, %r2154;
-	add.s32 	%r2120, %r2116, 64;
-	mov.u32 	%r2197, 64;
-	mad.lo.s32 	%r2192, %r271, %r2120, %r2154;
+	add.s32 	%r2112, %r117, %r119;
+	add.s32 	%r2113, %r2112, %r8;
+	add.s32 	%r2114, %r2113, 73;
+	mad.lo.s32 	%r2198, %r269, %r2114, %r2156;
+	shl.b32 	%r214, %r269, 4;
+	add.s32 	%r2197, %r118, 73;
+	add.s32 	%r2115, %r2113, 72;
+	mad.lo.s32 	%r2196, %r269, %r2115, %r2156;
+	add.s32 	%r2116, %r2113, 65;
+	mad.lo.s32 	%r2195, %r269, %r2116, %r2156;
+	add.s32 	%r2117, %r2113, 64;
+	mov.u32 	%r2199, 64;
+	mad.lo.s32 	%r2194, %r269, %r2117, %r2156;
 	add.s64 	%rd309, %rd43, 512;
 
 $L__BB2_131:
 	.pragma "nounroll";
 	add.s64 	%rd62, %rd309, -512;
 	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd309+-512];
-	add.s32 	%r2121, %r120, %r2197;
-	setp.le.s32 	%p163, %r270, %r2121;
-	setp.lt.s32 	%p164, %r2155, 1;
+	add.s32 	%r2118, %r118, %r2199;
+	setp.le.s32 	%p163, %r268, %r2118;
+	setp.lt.s32 	%p164, %r2157, 1;
 	or.pred  	%p165, %p163, %p164;
 	@%p165 bra 	$L__BB2_133;
 
 	mul.f32 	%f1892, %f1885, 0f3D922278;
 	fma.rn.f32 	%f1893, %f1885, %f1892, 0f3FCC422A;
 	mul.f32 	%f1894, %f1885, %f1893;
-	setp.eq.s32 	%p166, %r272, 1;
+	setp.eq.s32 	%p166, %r270, 1;
 	selp.f32 	%f1895, %f1885, %f1894, %p166;
 	mul.f32 	%f1890, %f1895, 0fBFB8AA3B;
 	// begin inline asm
@@ -7978,20 +8438,20 @@ $L__BB2_131:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs24, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd270, %r2192, 2;
+	mul.wide.u32 	%rd270, %r2194, 2;
 	add.s64 	%rd271, %rd3, %rd270;
 	st.global.u16 	[%rd271], %rs24;
 
 $L__BB2_133:
-	add.s32 	%r2122, %r2195, -8;
-	setp.le.s32 	%p168, %r270, %r2122;
+	add.s32 	%r2119, %r2197, -8;
+	setp.le.s32 	%p168, %r268, %r2119;
 	or.pred  	%p169, %p168, %p164;
 	@%p169 bra 	$L__BB2_135;
 
 	mul.f32 	%f1901, %f1886, 0f3D922278;
 	fma.rn.f32 	%f1902, %f1886, %f1901, 0f3FCC422A;
 	mul.f32 	%f1903, %f1886, %f1902;
-	setp.eq.s32 	%p170, %r272, 1;
+	setp.eq.s32 	%p170, %r270, 1;
 	selp.f32 	%f1904, %f1886, %f1903, %p170;
 	mul.f32 	%f1899, %f1904, 0fBFB8AA3B;
 	// begin inline asm
@@ -8003,21 +8463,21 @@ $L__BB2_133:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs25, %f1900;
 	// end inline asm
-	mul.wide.u32 	%rd272, %r2193, 2;
+	mul.wide.u32 	%rd272, %r2195, 2;
 	add.s64 	%rd273, %rd3, %rd272;
 	st.global.u16 	[%rd273], %rs25;
 
 $L__BB2_135:
 	ld.shared.v4.f32 	{%f1907, %f1908, %f1909, %f1910}, [%rd62+512];
-	add.s32 	%r2123, %r2195, -1;
-	setp.le.s32 	%p172, %r270, %r2123;
+	add.s32 	%r2120, %r2197, -1;
+	setp.le.s32 	%p172, %r268, %r2120;
 	or.pred  	%p173, %p172, %p164;
 	@%p173 bra 	$L__BB2_137;
 
 	mul.f32 	%f1914, %f1907, 0f3D922278;
 	fma.rn.f32 	%f1915, %f1907, %f1914, 0f3FCC422A;
 	mul.f32 	%f1916, %f1907, %f1915;
-	setp.eq.s32 	%p174, %r272, 1;
+	setp.eq.s32 	%p174, %r270, 1;
 	selp.f32 	%f1917, %f1907, %f1916, %p174;
 	mul.f32 	%f1912, %f1917, 0fBFB8AA3B;
 	// begin inline asm
@@ -8029,19 +8489,19 @@ $L__BB2_135:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs26, %f1913;
 	// end inline asm
-	mul.wide.u32 	%rd274, %r2194, 2;
+	mul.wide.u32 	%rd274, %r2196, 2;
 	add.s64 	%rd275, %rd3, %rd274;
 	st.global.u16 	[%rd275], %rs26;
 
 $L__BB2_137:
-	setp.le.s32 	%p176, %r270, %r2195;
+	setp.le.s32 	%p176, %r268, %r2197;
 	or.pred  	%p177, %p176, %p164;
 	@%p177 bra 	$L__BB2_139;
 
 	mul.f32 	%f1923, %f1908, 0f3D922278;
 	fma.rn.f32 	%f1924, %f1908, %f1923, 0f3FCC422A;
 	mul.f32 	%f1925, %f1908, %f1924;
-	setp.eq.s32 	%p178, %r272, 1;
+	setp.eq.s32 	%p178, %r270, 1;
 	selp.f32 	%f1926, %f1908, %f1925, %p178;
 	mul.f32 	%f1921, %f1926, 0fBFB8AA3B;
 	// begin inline asm
@@ -8053,123 +8513,123 @@ $L__BB2_137:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs27, %f1922;
 	// end inline asm
-	mul.wide.u32 	%rd276, %r2196, 2;
+	mul.wide.u32 	%rd276, %r2198, 2;
 	add.s64 	%rd277, %rd3, %rd276;
 	st.global.u16 	[%rd277], %rs27;
 
 $L__BB2_139:
+	add.s32 	%r2199, %r2199, 16;
+	add.s32 	%r2198, %r2198, %r214;
 	add.s32 	%r2197, %r2197, 16;
-	add.s32 	%r2196, %r2196, %r216;
-	add.s32 	%r2195, %r2195, 16;
-	add.s32 	%r2194, %r2194, %r216;
-	add.s32 	%r2193, %r2193, %r216;
-	add.s32 	%r2192, %r2192, %r216;
+	add.s32 	%r2196, %r2196, %r214;
+	add.s32 	%r2195, %r2195, %r214;
+	add.s32 	%r2194, %r2194, %r214;
 	add.s64 	%rd309, %rd309, 1024;
-	setp.eq.s32 	%p179, %r2197, 128;
+	setp.eq.s32 	%p179, %r2199, 128;
 	@%p179 bra 	$L__BB2_154;
 	bra.uni 	$L__BB2_131;
 
 $L__BB2_140:
-	add.s32 	%r2125, %r119, %r121;
-	add.s32 	%r2126, %r2125, %r8;
-	add.s32 	%r2127, %r2126, 73;
-	mad.lo.s32 	%r2128, %r271, %r2127, %r2154;
-	add.s32 	%r2204, %r2128, 8;
-	shl.b32 	%r234, %r271, 4;
-	add.s32 	%r2203, %r120, 73;
-	add.s32 	%r2129, %r2126, 72;
-	mad.lo.s32 	%r2130, %r271, %r2129, %r2154;
-	add.s32 	%r2202, %r2130, 8;
-	add.s32 	%r2131, %r2126, 65;
-	mad.lo.s32 	%r2200, %r271, %r2131, %r2154;
-	add.s32 	%r2201, %r2200, 8;
-	add.s32 	%r2199, %r120, 65;
-	add.s32 	%r2132, %r2126, 64;
-	mov.u32 	%r2205, 64;
-	mad.lo.s32 	%r2198, %r271, %r2132, %r2154;
+	add.s32 	%r2122, %r117, %r119;
+	add.s32 	%r2123, %r2122, %r8;
+	add.s32 	%r2124, %r2123, 73;
+	mad.lo.s32 	%r2125, %r269, %r2124, %r2156;
+	add.s32 	%r2206, %r2125, 8;
+	shl.b32 	%r232, %r269, 4;
+	add.s32 	%r2205, %r118, 73;
+	add.s32 	%r2126, %r2123, 72;
+	mad.lo.s32 	%r2127, %r269, %r2126, %r2156;
+	add.s32 	%r2204, %r2127, 8;
+	add.s32 	%r2128, %r2123, 65;
+	mad.lo.s32 	%r2202, %r269, %r2128, %r2156;
+	add.s32 	%r2203, %r2202, 8;
+	add.s32 	%r2201, %r118, 65;
+	add.s32 	%r2129, %r2123, 64;
+	mov.u32 	%r2207, 64;
+	mad.lo.s32 	%r2200, %r269, %r2129, %r2156;
 	add.s64 	%rd310, %rd43, 512;
 
 $L__BB2_141:
 	.pragma "nounroll";
 	add.s64 	%rd66, %rd310, -512;
 	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd310+-512];
-	add.s32 	%r2133, %r120, %r2205;
-	setp.le.s32 	%p180, %r270, %r2133;
-	setp.lt.s32 	%p181, %r2155, 1;
+	add.s32 	%r2130, %r118, %r2207;
+	setp.le.s32 	%p180, %r268, %r2130;
+	setp.lt.s32 	%p181, %r2157, 1;
 	or.pred  	%p182, %p180, %p181;
 	@%p182 bra 	$L__BB2_144;
 
-	setp.lt.s32 	%p183, %r2155, 9;
-	mul.wide.u32 	%rd280, %r2198, 4;
+	setp.lt.s32 	%p183, %r2157, 9;
+	mul.wide.u32 	%rd280, %r2200, 4;
 	add.s64 	%rd281, %rd3, %rd280;
 	st.global.f32 	[%rd281], %f1929;
 	@%p183 bra 	$L__BB2_144;
 
-	add.s32 	%r2134, %r2198, 8;
-	mul.wide.u32 	%rd282, %r2134, 4;
+	add.s32 	%r2131, %r2200, 8;
+	mul.wide.u32 	%rd282, %r2131, 4;
 	add.s64 	%rd283, %rd3, %rd282;
 	st.global.f32 	[%rd283], %f1931;
 
 $L__BB2_144:
-	setp.le.s32 	%p185, %r270, %r2199;
+	setp.le.s32 	%p185, %r268, %r2201;
 	or.pred  	%p186, %p185, %p181;
 	@%p186 bra 	$L__BB2_147;
 
-	setp.lt.s32 	%p187, %r2155, 9;
-	mul.wide.u32 	%rd284, %r2200, 4;
+	setp.lt.s32 	%p187, %r2157, 9;
+	mul.wide.u32 	%rd284, %r2202, 4;
 	add.s64 	%rd285, %rd3, %rd284;
 	st.global.f32 	[%rd285], %f1930;
 	@%p187 bra 	$L__BB2_147;
 
-	mul.wide.u32 	%rd286, %r2201, 4;
+	mul.wide.u32 	%rd286, %r2203, 4;
 	add.s64 	%rd287, %rd3, %rd286;
 	st.global.f32 	[%rd287], %f1932;
 
 $L__BB2_147:
 	ld.shared.v4.f32 	{%f1933, %f1934, %f1935, %f1936}, [%rd66+512];
-	add.s32 	%r2135, %r2203, -1;
-	setp.le.s32 	%p189, %r270, %r2135;
+	add.s32 	%r2132, %r2205, -1;
+	setp.le.s32 	%p189, %r268, %r2132;
 	or.pred  	%p190, %p189, %p181;
 	@%p190 bra 	$L__BB2_150;
 
-	setp.lt.s32 	%p191, %r2155, 9;
-	add.s32 	%r2136, %r2202, -8;
-	mul.wide.u32 	%rd288, %r2136, 4;
+	setp.lt.s32 	%p191, %r2157, 9;
+	add.s32 	%r2133, %r2204, -8;
+	mul.wide.u32 	%rd288, %r2133, 4;
 	add.s64 	%rd289, %rd3, %rd288;
 	st.global.f32 	[%rd289], %f1933;
 	@%p191 bra 	$L__BB2_150;
 
-	mul.wide.u32 	%rd290, %r2202, 4;
+	mul.wide.u32 	%rd290, %r2204, 4;
 	add.s64 	%rd291, %rd3, %rd290;
 	st.global.f32 	[%rd291], %f1935;
 
 $L__BB2_150:
-	setp.le.s32 	%p193, %r270, %r2203;
+	setp.le.s32 	%p193, %r268, %r2205;
 	or.pred  	%p194, %p193, %p181;
 	@%p194 bra 	$L__BB2_153;
 
-	setp.lt.s32 	%p195, %r2155, 9;
-	add.s32 	%r2137, %r2204, -8;
-	mul.wide.u32 	%rd292, %r2137, 4;
+	setp.lt.s32 	%p195, %r2157, 9;
+	add.s32 	%r2134, %r2206, -8;
+	mul.wide.u32 	%rd292, %r2134, 4;
 	add.s64 	%rd293, %rd3, %rd292;
 	st.global.f32 	[%rd293], %f1934;
 	@%p195 bra 	$L__BB2_153;
 
-	mul.wide.u32 	%rd294, %r2204, 4;
+	mul.wide.u32 	%rd294, %r2206, 4;
 	add.s64 	%rd295, %rd3, %rd294;
 	st.global.f32 	[%rd295], %f1936;
 
 $L__BB2_153:
+	add.s32 	%r2207, %r2207, 16;
+	add.s32 	%r2206, %r2206, %r232;
 	add.s32 	%r2205, %r2205, 16;
-	add.s32 	%r2204, %r2204, %r234;
-	add.s32 	%r2203, %r2203, 16;
-	add.s32 	%r2202, %r2202, %r234;
-	add.s32 	%r2201, %r2201, %r234;
-	add.s32 	%r2200, %r2200, %r234;
-	add.s32 	%r2199, %r2199, 16;
-	add.s32 	%r2198, %r2198, %r234;
+	add.s32 	%r2204, %r2204, %r232;
+	add.s32 	%r2203, %r2203, %r232;
+	add.s32 	%r2202, %r2202, %r232;
+	add.s32 	%r2201, %r2201, 16;
+	add.s32 	%r2200, %r2200, %r232;
 	add.s64 	%rd310, %rd310, 1024;
-	setp.ne.s32 	%p196, %r2205, 128;
+	setp.ne.s32 	%p196, %r2207, 128;
 	@%p196 bra 	$L__BB2_141;
 
 $L__BB2_154:

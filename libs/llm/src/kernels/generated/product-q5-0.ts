@@ -129,1893 +129,2319 @@ const sm_80: string = `.version 8.0
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<52>;
+	.reg .pred 	%p<94>;
 	.reg .b16 	%rs<3>;
-	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1498>;
-	.reg .b64 	%rd<200>;
+	.reg .f32 	%f<336>;
+	.reg .b32 	%r<1925>;
+	.reg .b64 	%rd<300>;
 
 
-	ld.param.v2.u32 	{%r1485, %r105}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r106, %r107}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r108, %r109}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r110, %r111}, [product8_param_0+64];
-	ld.param.u64 	%rd27, [product8_param_0+56];
-	ld.param.u64 	%rd26, [product8_param_0+40];
-	ld.param.u64 	%rd25, [product8_param_0+16];
-	ld.param.u64 	%rd24, [product8_param_0+8];
-	ld.param.u64 	%rd198, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd27;
+	ld.param.v2.u32 	{%r1902, %r145}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r146, %r147}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r148, %r149}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r150, %r151}, [product8_param_0+64];
+	ld.param.u64 	%rd28, [product8_param_0+56];
+	ld.param.u64 	%rd27, [product8_param_0+40];
+	ld.param.u64 	%rd26, [product8_param_0+16];
+	ld.param.u64 	%rd25, [product8_param_0+8];
+	ld.param.u64 	%rd298, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd28;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
 	mov.u32 	%r5, %tid.x;
-	shr.u32 	%r6, %r5, 5;
-	mov.u32 	%r1484, %ctaid.x;
-	setp.ne.s32 	%p1, %r111, 0;
-	mov.u32 	%r1483, 0;
-	setp.eq.s32 	%p2, %r105, 0;
+	mov.u32 	%r152, %ntid.x;
+	shr.u32 	%r6, %r152, 5;
+	mov.u32 	%r1901, %ctaid.x;
+	setp.ne.s32 	%p1, %r151, 0;
+	mov.u32 	%r1900, 0;
+	setp.eq.s32 	%p2, %r145, 0;
 	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1480, %r1483;
+	mov.u32 	%r1897, %r1900;
 	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r112, %r1485, 15;
-	shr.s32 	%r113, %r112, 4;
-	setp.lt.s32 	%p4, %r1484, %r113;
-	selp.b64 	%rd198, %rd198, %rd24, %p4;
-	selp.b32 	%r1480, 0, %r1485, %p4;
-	selp.b32 	%r114, 0, %r113, %p4;
-	sub.s32 	%r1484, %r1484, %r114;
-	selp.b32 	%r1485, %r1485, %r105, %p4;
+	add.s32 	%r153, %r1902, 15;
+	shr.s32 	%r154, %r153, 4;
+	setp.lt.s32 	%p4, %r1901, %r154;
+	selp.b64 	%rd298, %rd298, %rd25, %p4;
+	selp.b32 	%r1897, 0, %r1902, %p4;
+	selp.b32 	%r155, 0, %r154, %p4;
+	sub.s32 	%r1901, %r1901, %r155;
+	selp.b32 	%r1902, %r1902, %r145, %p4;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r1480, 0;
+	setp.eq.s32 	%p5, %r1897, 0;
 	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r106, 0;
+	setp.eq.s32 	%p7, %r146, 0;
 	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1483, %r1480;
+	mov.u32 	%r1900, %r1897;
 	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r116, %r1485, 15;
-	shr.s32 	%r15, %r116, 4;
-	setp.lt.s32 	%p9, %r1484, %r15;
-	mov.u32 	%r1483, %r1480;
+	add.s32 	%r157, %r1902, 15;
+	shr.s32 	%r15, %r157, 4;
+	setp.lt.s32 	%p9, %r1901, %r15;
+	mov.u32 	%r1900, %r1897;
 	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r1484, %r1484, %r15;
-	add.s32 	%r1483, %r1485, %r1480;
-	mov.u64 	%rd198, %rd25;
-	mov.u32 	%r1485, %r106;
+	sub.s32 	%r1901, %r1901, %r15;
+	add.s32 	%r1900, %r1902, %r1897;
+	mov.u64 	%rd298, %rd26;
+	mov.u32 	%r1902, %r146;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r111, 0;
-	selp.b32 	%r117, 16, 8, %p10;
-	mul.lo.s32 	%r118, %r1484, %r117;
-	and.b32  	%r119, %r5, 28;
-	shr.u32 	%r120, %r119, 2;
-	or.b32  	%r22, %r118, %r120;
-	shr.u32 	%r121, %r107, 5;
-	mul.lo.s32 	%r122, %r121, 22;
-	add.s32 	%r123, %r1485, -1;
-	min.s32 	%r124, %r22, %r123;
-	cvt.u64.u32 	%rd8, %r122;
-	mul.wide.u32 	%rd9, %r124, %r122;
+	setp.eq.s32 	%p10, %r151, 0;
+	selp.b32 	%r158, 16, 8, %p10;
+	mul.lo.s32 	%r159, %r1901, %r158;
+	and.b32  	%r160, %r5, 28;
+	shr.u32 	%r161, %r160, 2;
+	or.b32  	%r22, %r159, %r161;
+	shr.u32 	%r162, %r147, 5;
+	mul.lo.s32 	%r163, %r162, 22;
+	add.s32 	%r164, %r1902, -1;
+	min.s32 	%r165, %r22, %r164;
+	cvt.u64.u32 	%rd8, %r163;
+	mul.wide.u32 	%rd9, %r165, %r163;
 	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd199, %rd24, %rd9;
+	add.s64 	%rd299, %rd25, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r125, %r22, 8;
-	min.s32 	%r127, %r125, %r123;
-	cvt.u64.u32 	%rd28, %r127;
-	mul.lo.s64 	%rd29, %rd28, %rd8;
-	add.s64 	%rd199, %rd198, %rd29;
+	add.s32 	%r166, %r22, 8;
+	min.s32 	%r168, %r166, %r164;
+	cvt.u64.u32 	%rd29, %r168;
+	mul.lo.s64 	%rd30, %rd29, %rd8;
+	add.s64 	%rd299, %rd298, %rd30;
 
 $L__BB0_9:
-	add.s64 	%rd13, %rd198, %rd9;
-	add.s32 	%r23, %r22, %r1483;
-	sub.s32 	%r24, %r1485, %r22;
-	add.s32 	%r128, %r107, 255;
-	shr.u32 	%r129, %r128, 8;
-	mov.u32 	%r130, %ctaid.z;
-	mul.lo.s32 	%r131, %r129, %r130;
-	mov.u32 	%r132, %nctaid.z;
-	div.u32 	%r133, %r131, %r132;
-	add.s32 	%r1490, %r133, %r6;
-	add.s32 	%r134, %r131, %r129;
-	div.u32 	%r26, %r134, %r132;
-	mad.lo.s32 	%r135, %r109, 576, 3328;
-	shl.b32 	%r136, %r6, 1;
-	shr.s32 	%r137, %r107, 31;
-	shr.u32 	%r138, %r137, 27;
-	add.s32 	%r139, %r107, %r138;
-	shr.s32 	%r140, %r139, 5;
-	mul.lo.s32 	%r27, %r140, 22;
-	shl.b32 	%r141, %r5, 4;
-	and.b32  	%r28, %r141, 48;
-	mov.u64 	%rd30, shared;
-	cvt.u32.u64 	%r142, %rd30;
-	add.s32 	%r143, %r28, %r142;
-	mad.lo.s32 	%r29, %r135, %r136, %r143;
-	setp.le.s32 	%p11, %r26, %r1490;
-	@%p11 bra 	$L__BB0_14;
+	add.s64 	%rd13, %rd298, %rd9;
+	add.s32 	%r23, %r22, %r1900;
+	sub.s32 	%r24, %r1902, %r22;
+	add.s32 	%r169, %r147, 255;
+	shr.u32 	%r170, %r169, 8;
+	mov.u32 	%r171, %ctaid.z;
+	mul.lo.s32 	%r172, %r170, %r171;
+	mov.u32 	%r173, %nctaid.z;
+	div.u32 	%r1914, %r172, %r173;
+	add.s32 	%r174, %r172, %r170;
+	div.u32 	%r26, %r174, %r173;
+	mad.lo.s32 	%r27, %r6, 176, 127;
+	shl.b32 	%r28, %r6, 9;
+	shr.s32 	%r175, %r147, 31;
+	shr.u32 	%r176, %r175, 27;
+	add.s32 	%r177, %r147, %r176;
+	shr.s32 	%r178, %r177, 5;
+	mul.lo.s32 	%r29, %r178, 22;
+	setp.le.s32 	%p11, %r26, %r1914;
+	setp.gt.u32 	%p12, %r5, 511;
+	or.pred  	%p13, %p11, %p12;
+	@%p13 bra 	$L__BB0_26;
 
-	mad.lo.s32 	%r150, %r1490, -176, %r27;
-	min.s32 	%r151, %r150, 176;
-	mul.lo.s32 	%r30, %r1490, 176;
-	add.s32 	%r31, %r30, %r28;
-	sub.s32 	%r32, %r151, %r28;
-	cvt.u32.u64 	%r152, %rd13;
-	add.s32 	%r153, %r30, %r152;
-	and.b32  	%r154, %r153, 31;
-	sub.s32 	%r155, %r31, %r154;
-	cvt.s64.s32 	%rd34, %r155;
-	add.s32 	%r33, %r32, %r154;
-	and.b32  	%r156, %r5, 31;
-	shr.u32 	%r157, %r156, 2;
-	mad.lo.s32 	%r34, %r157, 208, %r29;
-	min.s32 	%r158, %r33, 16;
-	max.s32 	%r145, %r158, 0;
-	add.s64 	%rd35, %rd9, %rd34;
-	cvta.to.global.u64 	%rd36, %rd198;
-	add.s64 	%rd31, %rd36, %rd35;
-	// begin inline asm
-	cp.async.cg.shared.global [%r34], [%rd31], 16, %r145;
-	// end inline asm
-	add.s32 	%r159, %r33, -64;
-	min.s32 	%r160, %r159, 16;
-	max.s32 	%r147, %r160, 0;
-	add.s32 	%r146, %r34, 64;
-	add.s64 	%rd32, %rd31, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r146], [%rd32], 16, %r147;
-	// end inline asm
-	add.s32 	%r161, %r33, -128;
-	min.s32 	%r162, %r161, 16;
-	max.s32 	%r149, %r162, 0;
-	add.s32 	%r148, %r34, 128;
-	add.s64 	%rd33, %rd31, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r148], [%rd33], 16, %r149;
-	// end inline asm
-	or.b32  	%r35, %r28, 192;
-	setp.gt.u32 	%p12, %r35, 207;
-	@%p12 bra 	$L__BB0_12;
+	sub.s32 	%r179, %r26, %r1914;
+	min.s32 	%r180, %r179, %r6;
+	mul.lo.s32 	%r30, %r180, 176;
+	shr.u32 	%r1903, %r5, 5;
 
-	add.s32 	%r165, %r33, -192;
-	min.s32 	%r166, %r165, 16;
-	max.s32 	%r164, %r166, 0;
-	add.s64 	%rd37, %rd31, 192;
-	add.s32 	%r163, %r34, 192;
+$L__BB0_11:
+	.pragma "nounroll";
+	setp.lt.u32 	%p14, %r1903, 8;
+	selp.b64 	%rd31, %rd13, %rd299, %p14;
+	shl.b32 	%r185, %r1903, 2;
+	and.b32  	%r186, %r185, 28;
 	// begin inline asm
-	cp.async.cg.shared.global [%r163], [%rd37], 16, %r164;
+	mov.b64 {%r181,%r182}, %rd31;
+	// end inline asm
+	mov.u32 	%r187, 31;
+	mov.u32 	%r188, -1;
+	shfl.sync.idx.b32 	%r184|%p15, %r182, %r186, %r187, %r188;
+	shfl.sync.idx.b32 	%r183|%p16, %r181, %r186, %r187, %r188;
+	// begin inline asm
+	mov.b64 %rd32, {%r183,%r184};
+	// end inline asm
+	and.b32  	%r192, %r27, 2147483520;
+	or.b32  	%r33, %r192, 32;
+	cvt.u32.u64 	%r193, %rd32;
+	mul.lo.s32 	%r34, %r1914, 176;
+	add.s32 	%r194, %r34, %r193;
+	and.b32  	%r35, %r194, 31;
+	mad.lo.s32 	%r195, %r1914, -176, %r29;
+	add.s32 	%r196, %r195, %r35;
+	mad.lo.s32 	%r199, %r180, 176, %r35;
+	min.s32 	%r36, %r199, %r196;
+	shl.b32 	%r201, %r5, 4;
+	and.b32  	%r202, %r201, 496;
+	add.s32 	%r203, %r202, 16;
+	setp.gt.s32 	%p17, %r203, %r36;
+	@%p17 bra 	$L__BB0_13;
+
+	cvt.u64.u32 	%rd34, %r202;
+	sub.s32 	%r211, %r34, %r35;
+	cvt.s64.s32 	%rd35, %r211;
+	add.s64 	%rd36, %rd34, %rd35;
+	mov.u64 	%rd37, shared;
+	cvt.u32.u64 	%r212, %rd37;
+	mad.lo.s32 	%r213, %r1903, %r33, %r212;
+	add.s32 	%r204, %r213, %r202;
+	cvta.to.global.u64 	%rd38, %rd32;
+	add.s64 	%rd33, %rd38, %rd36;
+	// begin inline asm
+	cp.async.cg.shared.global [%r204], [%rd33], 16;
 	// end inline asm
 
-$L__BB0_12:
-	cvt.u32.u64 	%r173, %rd199;
-	add.s32 	%r174, %r30, %r173;
-	and.b32  	%r175, %r174, 31;
-	sub.s32 	%r176, %r31, %r175;
-	cvt.s64.s32 	%rd41, %r176;
-	add.s32 	%r36, %r32, %r175;
-	min.s32 	%r177, %r36, 16;
-	max.s32 	%r168, %r177, 0;
-	cvta.to.global.u64 	%rd42, %rd199;
-	add.s64 	%rd38, %rd42, %rd41;
-	add.s32 	%r167, %r34, 1664;
-	// begin inline asm
-	cp.async.cg.shared.global [%r167], [%rd38], 16, %r168;
-	// end inline asm
-	add.s32 	%r178, %r36, -64;
-	min.s32 	%r179, %r178, 16;
-	max.s32 	%r170, %r179, 0;
-	add.s32 	%r169, %r34, 1728;
-	add.s64 	%rd39, %rd38, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r169], [%rd39], 16, %r170;
-	// end inline asm
-	add.s32 	%r180, %r36, -128;
-	min.s32 	%r181, %r180, 16;
-	max.s32 	%r172, %r181, 0;
-	add.s32 	%r171, %r34, 1792;
-	add.s64 	%rd40, %rd38, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r171], [%rd40], 16, %r172;
-	// end inline asm
-	@%p12 bra 	$L__BB0_14;
+$L__BB0_13:
+	add.s32 	%r217, %r202, 528;
+	setp.gt.s32 	%p18, %r217, %r36;
+	@%p18 bra 	$L__BB0_15;
 
-	add.s32 	%r184, %r36, -192;
-	min.s32 	%r185, %r184, 16;
-	max.s32 	%r183, %r185, 0;
-	add.s64 	%rd43, %rd38, 192;
-	add.s32 	%r182, %r167, 192;
+	or.b32  	%r222, %r202, 512;
+	cvt.u64.u32 	%rd40, %r222;
+	sub.s32 	%r226, %r34, %r35;
+	cvt.s64.s32 	%rd41, %r226;
+	add.s64 	%rd42, %rd40, %rd41;
+	mov.u64 	%rd43, shared;
+	cvt.u32.u64 	%r227, %rd43;
+	mad.lo.s32 	%r228, %r1903, %r33, %r227;
+	add.s32 	%r218, %r228, %r222;
+	cvta.to.global.u64 	%rd44, %rd32;
+	add.s64 	%rd39, %rd44, %rd42;
 	// begin inline asm
-	cp.async.cg.shared.global [%r182], [%rd43], 16, %r183;
+	cp.async.cg.shared.global [%r218], [%rd39], 16;
 	// end inline asm
 
-$L__BB0_14:
-	mov.u32 	%r186, %ntid.x;
-	shr.u32 	%r187, %r186, 5;
-	add.s32 	%r38, %r187, %r1490;
-	setp.le.s32 	%p14, %r26, %r38;
-	@%p14 bra 	$L__BB0_19;
+$L__BB0_15:
+	add.s32 	%r232, %r202, 1040;
+	setp.gt.s32 	%p19, %r232, %r36;
+	@%p19 bra 	$L__BB0_17;
 
-	mad.lo.s32 	%r194, %r38, -176, %r27;
-	min.s32 	%r195, %r194, 176;
-	mul.lo.s32 	%r39, %r38, 176;
-	add.s32 	%r40, %r39, %r28;
-	sub.s32 	%r41, %r195, %r28;
-	mad.lo.s32 	%r199, %r109, 576, %r29;
-	add.s32 	%r200, %r199, 3328;
-	and.b32  	%r201, %r5, 31;
-	shr.u32 	%r202, %r201, 2;
-	cvt.u32.u64 	%r203, %rd13;
-	add.s32 	%r204, %r39, %r203;
-	and.b32  	%r205, %r204, 31;
-	sub.s32 	%r206, %r40, %r205;
-	cvt.s64.s32 	%rd47, %r206;
-	add.s32 	%r42, %r41, %r205;
-	mad.lo.s32 	%r43, %r202, 208, %r200;
-	min.s32 	%r207, %r42, 16;
-	max.s32 	%r189, %r207, 0;
-	add.s64 	%rd48, %rd9, %rd47;
-	cvta.to.global.u64 	%rd49, %rd198;
-	add.s64 	%rd44, %rd49, %rd48;
+	or.b32  	%r237, %r202, 1024;
+	cvt.u64.u32 	%rd46, %r237;
+	sub.s32 	%r241, %r34, %r35;
+	cvt.s64.s32 	%rd47, %r241;
+	add.s64 	%rd48, %rd46, %rd47;
+	mov.u64 	%rd49, shared;
+	cvt.u32.u64 	%r242, %rd49;
+	mad.lo.s32 	%r243, %r1903, %r33, %r242;
+	add.s32 	%r233, %r243, %r237;
+	cvta.to.global.u64 	%rd50, %rd32;
+	add.s64 	%rd45, %rd50, %rd48;
 	// begin inline asm
-	cp.async.cg.shared.global [%r43], [%rd44], 16, %r189;
-	// end inline asm
-	add.s32 	%r208, %r42, -64;
-	min.s32 	%r209, %r208, 16;
-	max.s32 	%r191, %r209, 0;
-	add.s32 	%r190, %r43, 64;
-	add.s64 	%rd45, %rd44, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r190], [%rd45], 16, %r191;
-	// end inline asm
-	add.s32 	%r210, %r42, -128;
-	min.s32 	%r211, %r210, 16;
-	max.s32 	%r193, %r211, 0;
-	add.s32 	%r192, %r43, 128;
-	add.s64 	%rd46, %rd44, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r192], [%rd46], 16, %r193;
-	// end inline asm
-	or.b32  	%r44, %r28, 192;
-	setp.gt.u32 	%p15, %r44, 207;
-	@%p15 bra 	$L__BB0_17;
-
-	add.s32 	%r214, %r42, -192;
-	min.s32 	%r215, %r214, 16;
-	max.s32 	%r213, %r215, 0;
-	add.s64 	%rd50, %rd44, 192;
-	add.s32 	%r212, %r43, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r212], [%rd50], 16, %r213;
+	cp.async.cg.shared.global [%r233], [%rd45], 16;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r222, %rd199;
-	add.s32 	%r223, %r39, %r222;
-	and.b32  	%r224, %r223, 31;
-	sub.s32 	%r225, %r40, %r224;
-	cvt.s64.s32 	%rd54, %r225;
-	add.s32 	%r45, %r41, %r224;
-	min.s32 	%r226, %r45, 16;
-	max.s32 	%r217, %r226, 0;
-	cvta.to.global.u64 	%rd55, %rd199;
-	add.s64 	%rd51, %rd55, %rd54;
-	add.s32 	%r216, %r43, 1664;
-	// begin inline asm
-	cp.async.cg.shared.global [%r216], [%rd51], 16, %r217;
-	// end inline asm
-	add.s32 	%r227, %r45, -64;
-	min.s32 	%r228, %r227, 16;
-	max.s32 	%r219, %r228, 0;
-	add.s32 	%r218, %r43, 1728;
-	add.s64 	%rd52, %rd51, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r218], [%rd52], 16, %r219;
-	// end inline asm
-	add.s32 	%r229, %r45, -128;
-	min.s32 	%r230, %r229, 16;
-	max.s32 	%r221, %r230, 0;
-	add.s32 	%r220, %r43, 1792;
-	add.s64 	%rd53, %rd51, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r220], [%rd53], 16, %r221;
-	// end inline asm
-	@%p15 bra 	$L__BB0_19;
+	and.b32  	%r244, %r36, -16;
+	add.s32 	%r1904, %r244, %r202;
+	setp.ge.s32 	%p20, %r1904, %r199;
+	@%p20 bra 	$L__BB0_25;
 
-	add.s32 	%r233, %r45, -192;
-	min.s32 	%r234, %r233, 16;
-	max.s32 	%r232, %r234, 0;
-	add.s64 	%rd56, %rd51, 192;
-	add.s32 	%r231, %r216, 192;
+	mov.u32 	%r260, -177;
+	sub.s32 	%r261, %r260, %r202;
+	not.b32 	%r262, %r26;
+	add.s32 	%r263, %r1914, %r262;
+	not.b32 	%r266, %r6;
+	max.s32 	%r267, %r263, %r266;
+	mad.lo.s32 	%r268, %r267, -176, %r261;
+	add.s32 	%r269, %r268, %r35;
+	sub.s32 	%r37, %r269, %r244;
+	shr.u32 	%r271, %r37, 9;
+	add.s32 	%r272, %r271, 1;
+	and.b32  	%r38, %r272, 3;
+	setp.eq.s32 	%p21, %r38, 0;
+	@%p21 bra 	$L__BB0_22;
+
+	add.s32 	%r279, %r244, %r202;
+	cvt.s64.s32 	%rd52, %r279;
+	sub.s32 	%r283, %r34, %r35;
+	cvt.s64.s32 	%rd53, %r283;
+	add.s64 	%rd54, %rd52, %rd53;
+	sub.s32 	%r284, %r36, %r279;
+	max.s32 	%r274, %r284, 0;
+	mov.u64 	%rd55, shared;
+	cvt.u32.u64 	%r285, %rd55;
+	mad.lo.s32 	%r286, %r1903, %r33, %r285;
+	add.s32 	%r273, %r286, %r279;
+	cvta.to.global.u64 	%rd56, %rd32;
+	add.s64 	%rd51, %rd56, %rd54;
 	// begin inline asm
-	cp.async.cg.shared.global [%r231], [%rd56], 16, %r232;
+	cp.async.cg.shared.global [%r273], [%rd51], 16, %r274;
+	// end inline asm
+	add.s32 	%r1904, %r279, 512;
+	setp.eq.s32 	%p22, %r38, 1;
+	@%p22 bra 	$L__BB0_22;
+
+	add.s32 	%r294, %r279, 512;
+	cvt.s64.s32 	%rd58, %r294;
+	add.s64 	%rd60, %rd58, %rd53;
+	sub.s32 	%r300, %r36, %r294;
+	max.s32 	%r288, %r300, 0;
+	add.s32 	%r287, %r286, %r294;
+	add.s64 	%rd57, %rd56, %rd60;
+	// begin inline asm
+	cp.async.cg.shared.global [%r287], [%rd57], 16, %r288;
+	// end inline asm
+	add.s32 	%r1904, %r279, 1024;
+	setp.eq.s32 	%p23, %r38, 2;
+	@%p23 bra 	$L__BB0_22;
+
+	cvt.s64.s32 	%rd64, %r1904;
+	add.s64 	%rd66, %rd64, %rd53;
+	sub.s32 	%r312, %r36, %r1904;
+	max.s32 	%r306, %r312, 0;
+	add.s32 	%r305, %r286, %r1904;
+	add.s64 	%rd63, %rd56, %rd66;
+	// begin inline asm
+	cp.async.cg.shared.global [%r305], [%rd63], 16, %r306;
+	// end inline asm
+	add.s32 	%r1904, %r279, 1536;
+
+$L__BB0_22:
+	setp.lt.u32 	%p24, %r37, 1536;
+	@%p24 bra 	$L__BB0_25;
+
+	cvta.to.global.u64 	%rd15, %rd32;
+	mov.u64 	%rd69, shared;
+	cvt.u32.u64 	%r322, %rd69;
+	mad.lo.s32 	%r44, %r1903, %r33, %r322;
+	sub.s32 	%r323, %r34, %r35;
+	cvt.s64.s32 	%rd16, %r323;
+	add.s32 	%r45, %r35, %r30;
+
+$L__BB0_24:
+	cvt.s64.s32 	%rd74, %r1904;
+	add.s64 	%rd75, %rd74, %rd16;
+	sub.s32 	%r332, %r36, %r1904;
+	max.s32 	%r325, %r332, 0;
+	add.s64 	%rd70, %rd15, %rd75;
+	add.s32 	%r324, %r44, %r1904;
+	// begin inline asm
+	cp.async.cg.shared.global [%r324], [%rd70], 16, %r325;
+	// end inline asm
+	add.s32 	%r333, %r1904, 512;
+	cvt.s64.s32 	%rd76, %r333;
+	add.s64 	%rd77, %rd76, %rd16;
+	sub.s32 	%r334, %r36, %r333;
+	max.s32 	%r327, %r334, 0;
+	add.s32 	%r326, %r44, %r333;
+	add.s64 	%rd71, %rd15, %rd77;
+	// begin inline asm
+	cp.async.cg.shared.global [%r326], [%rd71], 16, %r327;
+	// end inline asm
+	add.s32 	%r335, %r1904, 1024;
+	cvt.s64.s32 	%rd78, %r335;
+	add.s64 	%rd79, %rd78, %rd16;
+	sub.s32 	%r336, %r36, %r335;
+	max.s32 	%r329, %r336, 0;
+	add.s32 	%r328, %r44, %r335;
+	add.s64 	%rd72, %rd15, %rd79;
+	// begin inline asm
+	cp.async.cg.shared.global [%r328], [%rd72], 16, %r329;
+	// end inline asm
+	add.s32 	%r337, %r1904, 1536;
+	cvt.s64.s32 	%rd80, %r337;
+	add.s64 	%rd81, %rd80, %rd16;
+	sub.s32 	%r338, %r36, %r337;
+	max.s32 	%r331, %r338, 0;
+	add.s32 	%r330, %r44, %r337;
+	add.s64 	%rd73, %rd15, %rd81;
+	// begin inline asm
+	cp.async.cg.shared.global [%r330], [%rd73], 16, %r331;
+	// end inline asm
+	add.s32 	%r1904, %r1904, 2048;
+	setp.lt.s32 	%p25, %r1904, %r45;
+	@%p25 bra 	$L__BB0_24;
+
+$L__BB0_25:
+	add.s32 	%r1903, %r1903, %r6;
+	setp.lt.u32 	%p26, %r1903, 16;
+	@%p26 bra 	$L__BB0_11;
+
+$L__BB0_26:
+	add.s32 	%r49, %r6, %r1914;
+	setp.le.s32 	%p28, %r26, %r49;
+	or.pred  	%p29, %p28, %p12;
+	@%p29 bra 	$L__BB0_43;
+
+	sub.s32 	%r344, %r26, %r49;
+	min.s32 	%r347, %r344, %r6;
+	mul.lo.s32 	%r50, %r347, 176;
+	shr.u32 	%r1906, %r5, 5;
+	mov.u64 	%rd88, shared;
+
+$L__BB0_28:
+	.pragma "nounroll";
+	setp.lt.u32 	%p30, %r1906, 8;
+	selp.b64 	%rd82, %rd13, %rd299, %p30;
+	shl.b32 	%r353, %r1906, 2;
+	and.b32  	%r354, %r353, 28;
+	// begin inline asm
+	mov.b64 {%r349,%r350}, %rd82;
+	// end inline asm
+	mov.u32 	%r355, 31;
+	mov.u32 	%r356, -1;
+	shfl.sync.idx.b32 	%r352|%p31, %r350, %r354, %r355, %r356;
+	shfl.sync.idx.b32 	%r351|%p32, %r349, %r354, %r355, %r356;
+	// begin inline asm
+	mov.b64 %rd83, {%r351,%r352};
+	// end inline asm
+	and.b32  	%r360, %r27, 2147483520;
+	or.b32  	%r53, %r360, 32;
+	shl.b32 	%r361, %r27, 4;
+	and.b32  	%r362, %r361, -2048;
+	or.b32  	%r363, %r362, 512;
+	or.b32  	%r365, %r28, 64;
+	mad.lo.s32 	%r54, %r149, %r365, %r363;
+	cvt.u32.u64 	%r366, %rd83;
+	mul.lo.s32 	%r55, %r49, 176;
+	add.s32 	%r368, %r55, %r366;
+	and.b32  	%r56, %r368, 31;
+	mad.lo.s32 	%r369, %r49, -176, %r29;
+	add.s32 	%r370, %r369, %r56;
+	mad.lo.s32 	%r373, %r347, 176, %r56;
+	min.s32 	%r57, %r373, %r370;
+	shl.b32 	%r375, %r5, 4;
+	and.b32  	%r376, %r375, 496;
+	add.s32 	%r377, %r376, 16;
+	setp.gt.s32 	%p33, %r377, %r57;
+	@%p33 bra 	$L__BB0_30;
+
+	cvt.u64.u32 	%rd85, %r376;
+	sub.s32 	%r385, %r55, %r56;
+	cvt.s64.s32 	%rd86, %r385;
+	add.s64 	%rd87, %rd85, %rd86;
+	mad.lo.s32 	%r386, %r1906, %r53, %r54;
+	cvt.u32.u64 	%r387, %rd88;
+	add.s32 	%r388, %r386, %r387;
+	add.s32 	%r378, %r388, %r376;
+	cvta.to.global.u64 	%rd89, %rd83;
+	add.s64 	%rd84, %rd89, %rd87;
+	// begin inline asm
+	cp.async.cg.shared.global [%r378], [%rd84], 16;
 	// end inline asm
 
-$L__BB0_19:
+$L__BB0_30:
+	add.s32 	%r392, %r376, 528;
+	setp.gt.s32 	%p34, %r392, %r57;
+	@%p34 bra 	$L__BB0_32;
+
+	or.b32  	%r397, %r376, 512;
+	cvt.u64.u32 	%rd91, %r397;
+	sub.s32 	%r401, %r55, %r56;
+	cvt.s64.s32 	%rd92, %r401;
+	add.s64 	%rd93, %rd91, %rd92;
+	mad.lo.s32 	%r402, %r1906, %r53, %r54;
+	cvt.u32.u64 	%r403, %rd88;
+	add.s32 	%r404, %r402, %r403;
+	add.s32 	%r393, %r404, %r397;
+	cvta.to.global.u64 	%rd95, %rd83;
+	add.s64 	%rd90, %rd95, %rd93;
+	// begin inline asm
+	cp.async.cg.shared.global [%r393], [%rd90], 16;
+	// end inline asm
+
+$L__BB0_32:
+	add.s32 	%r408, %r376, 1040;
+	setp.gt.s32 	%p35, %r408, %r57;
+	@%p35 bra 	$L__BB0_34;
+
+	or.b32  	%r413, %r376, 1024;
+	cvt.u64.u32 	%rd97, %r413;
+	sub.s32 	%r417, %r55, %r56;
+	cvt.s64.s32 	%rd98, %r417;
+	add.s64 	%rd99, %rd97, %rd98;
+	mad.lo.s32 	%r418, %r1906, %r53, %r54;
+	cvt.u32.u64 	%r419, %rd88;
+	add.s32 	%r420, %r418, %r419;
+	add.s32 	%r409, %r420, %r413;
+	cvta.to.global.u64 	%rd101, %rd83;
+	add.s64 	%rd96, %rd101, %rd99;
+	// begin inline asm
+	cp.async.cg.shared.global [%r409], [%rd96], 16;
+	// end inline asm
+
+$L__BB0_34:
+	and.b32  	%r421, %r57, -16;
+	add.s32 	%r1907, %r421, %r376;
+	setp.ge.s32 	%p36, %r1907, %r373;
+	@%p36 bra 	$L__BB0_42;
+
+	mov.u32 	%r438, -177;
+	sub.s32 	%r439, %r438, %r376;
+	not.b32 	%r440, %r26;
+	add.s32 	%r441, %r1914, %r440;
+	add.s32 	%r444, %r441, %r6;
+	not.b32 	%r445, %r6;
+	max.s32 	%r446, %r444, %r445;
+	mad.lo.s32 	%r447, %r446, -176, %r439;
+	add.s32 	%r448, %r447, %r56;
+	sub.s32 	%r58, %r448, %r421;
+	shr.u32 	%r450, %r58, 9;
+	add.s32 	%r451, %r450, 1;
+	and.b32  	%r59, %r451, 3;
+	setp.eq.s32 	%p37, %r59, 0;
+	@%p37 bra 	$L__BB0_39;
+
+	add.s32 	%r458, %r421, %r376;
+	cvt.s64.s32 	%rd103, %r458;
+	sub.s32 	%r462, %r55, %r56;
+	cvt.s64.s32 	%rd104, %r462;
+	add.s64 	%rd105, %rd103, %rd104;
+	sub.s32 	%r463, %r57, %r458;
+	max.s32 	%r453, %r463, 0;
+	mad.lo.s32 	%r464, %r1906, %r53, %r54;
+	cvt.u32.u64 	%r465, %rd88;
+	add.s32 	%r466, %r464, %r465;
+	add.s32 	%r452, %r466, %r458;
+	cvta.to.global.u64 	%rd107, %rd83;
+	add.s64 	%rd102, %rd107, %rd105;
+	// begin inline asm
+	cp.async.cg.shared.global [%r452], [%rd102], 16, %r453;
+	// end inline asm
+	add.s32 	%r1907, %r458, 512;
+	setp.eq.s32 	%p38, %r59, 1;
+	@%p38 bra 	$L__BB0_39;
+
+	add.s32 	%r474, %r458, 512;
+	cvt.s64.s32 	%rd109, %r474;
+	add.s64 	%rd111, %rd109, %rd104;
+	sub.s32 	%r483, %r57, %r474;
+	max.s32 	%r468, %r483, 0;
+	add.s32 	%r467, %r466, %r474;
+	add.s64 	%rd108, %rd107, %rd111;
+	// begin inline asm
+	cp.async.cg.shared.global [%r467], [%rd108], 16, %r468;
+	// end inline asm
+	add.s32 	%r1907, %r458, 1024;
+	setp.eq.s32 	%p39, %r59, 2;
+	@%p39 bra 	$L__BB0_39;
+
+	cvt.s64.s32 	%rd115, %r1907;
+	add.s64 	%rd117, %rd115, %rd104;
+	sub.s32 	%r506, %r57, %r1907;
+	max.s32 	%r497, %r506, 0;
+	add.s32 	%r496, %r466, %r1907;
+	add.s64 	%rd114, %rd107, %rd117;
+	// begin inline asm
+	cp.async.cg.shared.global [%r496], [%rd114], 16, %r497;
+	// end inline asm
+	add.s32 	%r1907, %r458, 1536;
+
+$L__BB0_39:
+	setp.lt.u32 	%p40, %r58, 1536;
+	mad.lo.s32 	%r65, %r1906, %r53, %r54;
+	@%p40 bra 	$L__BB0_42;
+
+	cvta.to.global.u64 	%rd18, %rd83;
+	sub.s32 	%r524, %r55, %r56;
+	cvt.s64.s32 	%rd19, %r524;
+	add.s32 	%r66, %r56, %r50;
+	cvt.u32.u64 	%r525, %rd88;
+	add.s32 	%r67, %r65, %r525;
+
+$L__BB0_41:
+	cvt.s64.s32 	%rd125, %r1907;
+	add.s64 	%rd126, %rd125, %rd19;
+	sub.s32 	%r534, %r57, %r1907;
+	max.s32 	%r527, %r534, 0;
+	add.s64 	%rd121, %rd18, %rd126;
+	add.s32 	%r526, %r67, %r1907;
+	// begin inline asm
+	cp.async.cg.shared.global [%r526], [%rd121], 16, %r527;
+	// end inline asm
+	add.s32 	%r535, %r1907, 512;
+	cvt.s64.s32 	%rd127, %r535;
+	add.s64 	%rd128, %rd127, %rd19;
+	sub.s32 	%r536, %r57, %r535;
+	max.s32 	%r529, %r536, 0;
+	add.s32 	%r528, %r67, %r535;
+	add.s64 	%rd122, %rd18, %rd128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r528], [%rd122], 16, %r529;
+	// end inline asm
+	add.s32 	%r537, %r1907, 1024;
+	cvt.s64.s32 	%rd129, %r537;
+	add.s64 	%rd130, %rd129, %rd19;
+	sub.s32 	%r538, %r57, %r537;
+	max.s32 	%r531, %r538, 0;
+	add.s32 	%r530, %r67, %r537;
+	add.s64 	%rd123, %rd18, %rd130;
+	// begin inline asm
+	cp.async.cg.shared.global [%r530], [%rd123], 16, %r531;
+	// end inline asm
+	add.s32 	%r539, %r1907, 1536;
+	cvt.s64.s32 	%rd131, %r539;
+	add.s64 	%rd132, %rd131, %rd19;
+	sub.s32 	%r540, %r57, %r539;
+	max.s32 	%r533, %r540, 0;
+	add.s32 	%r532, %r67, %r539;
+	add.s64 	%rd124, %rd18, %rd132;
+	// begin inline asm
+	cp.async.cg.shared.global [%r532], [%rd124], 16, %r533;
+	// end inline asm
+	add.s32 	%r1907, %r1907, 2048;
+	setp.lt.s32 	%p41, %r1907, %r66;
+	@%p41 bra 	$L__BB0_41;
+
+$L__BB0_42:
+	add.s32 	%r1906, %r1906, %r6;
+	setp.lt.u32 	%p42, %r1906, 16;
+	@%p42 bra 	$L__BB0_28;
+
+$L__BB0_43:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	and.b32  	%r48, %r141, 496;
-	shl.b32 	%r237, %r5, 3;
-	and.b32  	%r49, %r237, 248;
-	cvta.to.global.u64 	%rd18, %rd26;
-	setp.lt.s32 	%p18, %r109, 1;
-	or.pred  	%p19, %p11, %p18;
-	@%p19 bra 	$L__BB0_22;
+	shl.b32 	%r72, %r5, 3;
+	shl.b32 	%r73, %r5, 4;
+	cvta.to.global.u64 	%rd20, %rd27;
+	sub.s32 	%r546, %r26, %r1914;
+	min.s32 	%r547, %r546, %r6;
+	shl.b32 	%r548, %r547, 5;
+	setp.ge.s32 	%p43, %r5, %r548;
+	setp.lt.s32 	%p44, %r149, 1;
+	or.pred  	%p45, %p43, %p44;
+	@%p45 bra 	$L__BB0_46;
 
-	shl.b32 	%r239, %r1490, 8;
-	or.b32  	%r50, %r239, %r49;
-	mad.lo.s32 	%r243, %r135, %r136, %r142;
-	add.s32 	%r244, %r243, %r48;
-	add.s32 	%r1486, %r244, 3328;
-	mov.u32 	%r1487, 0;
+	shl.b32 	%r550, %r1914, 8;
+	add.s32 	%r74, %r550, %r72;
+	mad.lo.s32 	%r553, %r6, 2816, 2032;
+	and.b32  	%r554, %r553, -2048;
+	mov.u64 	%rd133, shared;
+	cvt.u32.u64 	%r555, %rd133;
+	add.s32 	%r556, %r554, %r555;
+	add.s32 	%r557, %r556, %r73;
+	add.s32 	%r1909, %r557, 512;
+	add.s32 	%r76, %r28, 64;
+	mov.u32 	%r1910, 0;
 
-$L__BB0_21:
+$L__BB0_45:
 	.pragma "nounroll";
-	mad.lo.s32 	%r246, %r1487, %r108, %r50;
-	mul.wide.u32 	%rd59, %r246, 2;
-	add.s64 	%rd58, %rd18, %rd59;
+	mad.lo.s32 	%r559, %r1910, %r148, %r74;
+	mul.wide.u32 	%rd135, %r559, 2;
+	add.s64 	%rd134, %rd20, %rd135;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1486], [%rd58], 16;
+	cp.async.ca.shared.global [%r1909], [%rd134], 16;
 	// end inline asm
-	add.s32 	%r1486, %r1486, 576;
-	add.s32 	%r1487, %r1487, 1;
-	setp.lt.s32 	%p20, %r1487, %r109;
-	@%p20 bra 	$L__BB0_21;
+	add.s32 	%r1909, %r1909, %r76;
+	add.s32 	%r1910, %r1910, 1;
+	setp.lt.s32 	%p46, %r1910, %r149;
+	@%p46 bra 	$L__BB0_45;
 
-$L__BB0_22:
+$L__BB0_46:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p23, %p14, %p18;
-	@%p23 bra 	$L__BB0_25;
+	sub.s32 	%r563, %r26, %r49;
+	min.s32 	%r564, %r563, %r6;
+	shl.b32 	%r565, %r564, 5;
+	setp.ge.s32 	%p48, %r5, %r565;
+	or.pred  	%p49, %p48, %p44;
+	@%p49 bra 	$L__BB0_49;
 
-	shl.b32 	%r248, %r38, 8;
-	or.b32  	%r56, %r248, %r49;
-	mul.lo.s32 	%r249, %r109, 576;
-	add.s32 	%r250, %r249, 3328;
-	mad.lo.s32 	%r253, %r250, %r136, %r142;
-	add.s32 	%r254, %r253, %r48;
-	add.s32 	%r255, %r254, %r249;
-	add.s32 	%r1488, %r255, 6656;
-	mov.u32 	%r1489, 0;
+	shl.b32 	%r571, %r49, 8;
+	add.s32 	%r81, %r571, %r72;
+	or.b32  	%r82, %r28, 64;
+	mov.u64 	%rd136, shared;
+	cvt.u32.u64 	%r573, %rd136;
+	mad.lo.s32 	%r574, %r149, %r82, %r573;
+	shl.b32 	%r576, %r27, 5;
+	and.b32  	%r577, %r576, -4096;
+	add.s32 	%r578, %r574, %r577;
+	add.s32 	%r579, %r578, %r73;
+	add.s32 	%r1911, %r579, 1024;
+	mov.u32 	%r1912, 0;
 
-$L__BB0_24:
+$L__BB0_48:
 	.pragma "nounroll";
-	mad.lo.s32 	%r257, %r1489, %r108, %r56;
-	mul.wide.u32 	%rd62, %r257, 2;
-	add.s64 	%rd61, %rd18, %rd62;
+	mad.lo.s32 	%r581, %r1912, %r148, %r81;
+	mul.wide.u32 	%rd138, %r581, 2;
+	add.s64 	%rd137, %rd20, %rd138;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1488], [%rd61], 16;
+	cp.async.ca.shared.global [%r1911], [%rd137], 16;
 	// end inline asm
-	add.s32 	%r1488, %r1488, 576;
-	add.s32 	%r1489, %r1489, 1;
-	setp.lt.s32 	%p24, %r1489, %r109;
-	@%p24 bra 	$L__BB0_24;
+	add.s32 	%r1911, %r1911, %r82;
+	add.s32 	%r1912, %r1912, 1;
+	setp.lt.s32 	%p50, %r1912, %r149;
+	@%p50 bra 	$L__BB0_48;
 
-$L__BB0_25:
+$L__BB0_49:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mov.f32 	%f291, 0f00000000;
-	mov.f32 	%f290, %f291;
-	mov.f32 	%f289, %f291;
-	mov.f32 	%f288, %f291;
-	mov.f32 	%f287, %f291;
-	mov.f32 	%f286, %f291;
-	mov.f32 	%f285, %f291;
-	mov.f32 	%f284, %f291;
-	@%p11 bra 	$L__BB0_36;
+	mov.f32 	%f300, 0f00000000;
+	mov.f32 	%f301, %f300;
+	mov.f32 	%f302, %f300;
+	mov.f32 	%f303, %f300;
+	mov.f32 	%f304, %f300;
+	mov.f32 	%f305, %f300;
+	mov.f32 	%f306, %f300;
+	mov.f32 	%f307, %f300;
+	@%p11 bra 	$L__BB0_74;
 
-	mul.lo.s32 	%r259, %r6, %r135;
-	shl.b32 	%r1491, %r259, 1;
-	cvt.u32.u64 	%r63, %rd13;
-	cvt.u32.u64 	%r64, %rd199;
-	cvta.to.global.u64 	%rd19, %rd198;
-	cvta.to.global.u64 	%rd20, %rd199;
+	shr.u32 	%r585, %r152, 4;
+	and.b32  	%r586, %r585, 268435454;
+	not.b32 	%r587, %r26;
+	add.s32 	%r588, %r1914, %r587;
+	add.s32 	%r88, %r588, %r586;
+	cvt.u32.u64 	%r89, %rd13;
+	mov.u32 	%r1913, 0;
+	mov.u64 	%rd140, shared;
+	mov.u32 	%r1915, %r1913;
 
-$L__BB0_27:
+$L__BB0_51:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
-	bar.warp.sync 	-1;
-	mad.lo.s32 	%r1047, %r120, 208, %r1491;
-	mul.lo.s32 	%r1048, %r1490, 176;
-	add.s32 	%r1049, %r1048, %r63;
-	and.b32  	%r1050, %r1049, 31;
-	add.s32 	%r1051, %r1047, %r1050;
-	and.b32  	%r1053, %r237, 8;
-	add.s32 	%r1054, %r1051, %r1053;
-	add.s32 	%r1055, %r1054, 2;
-	and.b32  	%r1056, %r1055, -4;
-	cvt.u64.u32 	%rd63, %r1056;
-	add.s64 	%rd65, %rd30, %rd63;
-	ld.shared.u32 	%r261, [%rd65+4];
-	ld.shared.u32 	%r262, [%rd65+8];
-	shl.b32 	%r855, %r1055, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r260, %r261, %r262, %r855;
-	// end inline asm
-	ld.shared.u32 	%r265, [%rd65+8];
-	ld.shared.u32 	%r266, [%rd65+12];
-	// begin inline asm
-	shf.r.wrap.b32 %r264, %r265, %r266, %r855;
-	// end inline asm
-	and.b32  	%r1057, %r5, 3;
-	shl.b32 	%r1058, %r5, 1;
-	and.b32  	%r271, %r1058, 4;
-	// begin inline asm
-	shf.r.wrap.b32 %r268, %r260, %r260, %r271;
-	// end inline asm
-	and.b32  	%r1059, %r268, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r272, %r264, %r264, %r271;
-	// end inline asm
-	and.b32  	%r1060, %r272, 252645135;
-	add.s32 	%r1061, %r1057, 2;
-	add.s32 	%r1062, %r1061, %r1051;
-	cvt.u64.u32 	%rd66, %r1062;
-	add.s64 	%rd67, %rd30, %rd66;
-	ld.shared.u8 	%r1063, [%rd67];
-	and.b32  	%r1064, %r1063, 15;
-	mul.lo.s32 	%r1065, %r1064, 33818640;
-	and.b32  	%r1066, %r1065, 269488144;
-	shr.u32 	%r1067, %r1063, 4;
-	mul.lo.s32 	%r1068, %r1067, 33818640;
-	and.b32  	%r1069, %r1068, 269488144;
-	or.b32  	%r1070, %r1066, %r1059;
-	or.b32  	%r1071, %r1069, %r1060;
-	cvt.u64.u32 	%rd68, %r1051;
-	add.s64 	%rd69, %rd30, %rd68;
-	ld.shared.u16 	%r278, [%rd69];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r278; mov.b32 %r276, {a, a}; mov.b32 %r277, {b, b};}
-	// end inline asm
-	mov.u32 	%r1072, 16704;
-	mov.u32 	%r1073, 1684300900;
-	prmt.b32 	%r280, %r1070, %r1073, %r1072;
-	mov.u32 	%r1028, 1678795792;
-	// begin inline asm
-	sub.rn.f16x2 %r279, %r280, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r282, %r279, %r276;
-	// end inline asm
-	mov.u32 	%r1074, 17218;
-	prmt.b32 	%r286, %r1070, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r285, %r286, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r288, %r285, %r276;
-	// end inline asm
-	prmt.b32 	%r292, %r1071, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r291, %r292, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r294, %r291, %r276;
-	// end inline asm
-	prmt.b32 	%r298, %r1071, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r297, %r298, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r300, %r297, %r276;
-	// end inline asm
-	add.s32 	%r1075, %r1048, %r64;
-	and.b32  	%r1076, %r1075, 31;
-	add.s32 	%r1077, %r1047, %r1076;
-	add.s32 	%r1078, %r1077, 1664;
-	add.s32 	%r1079, %r1078, %r1053;
-	add.s32 	%r1080, %r1079, 2;
-	and.b32  	%r1081, %r1080, -4;
-	cvt.u64.u32 	%rd70, %r1081;
-	add.s64 	%rd71, %rd30, %rd70;
-	ld.shared.u32 	%r304, [%rd71+4];
-	ld.shared.u32 	%r305, [%rd71+8];
-	shl.b32 	%r898, %r1080, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r303, %r304, %r305, %r898;
-	// end inline asm
-	ld.shared.u32 	%r308, [%rd71+8];
-	ld.shared.u32 	%r309, [%rd71+12];
-	// begin inline asm
-	shf.r.wrap.b32 %r307, %r308, %r309, %r898;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r311, %r303, %r303, %r271;
-	// end inline asm
-	and.b32  	%r1082, %r311, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r315, %r307, %r307, %r271;
-	// end inline asm
-	and.b32  	%r1083, %r315, 252645135;
-	add.s32 	%r1084, %r1061, %r1078;
-	cvt.u64.u32 	%rd72, %r1084;
-	add.s64 	%rd73, %rd30, %rd72;
-	ld.shared.u8 	%r1085, [%rd73];
-	and.b32  	%r1086, %r1085, 15;
-	mul.lo.s32 	%r1087, %r1086, 33818640;
-	and.b32  	%r1088, %r1087, 269488144;
-	shr.u32 	%r1089, %r1085, 4;
-	mul.lo.s32 	%r1090, %r1089, 33818640;
-	and.b32  	%r1091, %r1090, 269488144;
-	or.b32  	%r1092, %r1088, %r1082;
-	or.b32  	%r1093, %r1091, %r1083;
-	cvt.u64.u32 	%rd74, %r1078;
-	add.s64 	%rd75, %rd30, %rd74;
-	ld.shared.u16 	%r321, [%rd75];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r321; mov.b32 %r319, {a, a}; mov.b32 %r320, {b, b};}
-	// end inline asm
-	prmt.b32 	%r323, %r1092, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r322, %r323, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r325, %r322, %r319;
-	// end inline asm
-	prmt.b32 	%r329, %r1092, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r328, %r329, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r331, %r328, %r319;
-	// end inline asm
-	prmt.b32 	%r335, %r1093, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r334, %r335, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r337, %r334, %r319;
-	// end inline asm
-	prmt.b32 	%r341, %r1093, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r340, %r341, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r343, %r340, %r319;
-	// end inline asm
-	and.b32  	%r1096, %r5, 31;
-	shr.u32 	%r1097, %r1096, 2;
-	add.s32 	%r1098, %r109, -1;
-	min.s32 	%r1099, %r1097, %r1098;
-	mul.lo.s32 	%r1100, %r1099, 576;
-	or.b32  	%r1101, %r28, %r1100;
-	add.s32 	%r1102, %r1101, %r1491;
-	add.s32 	%r1103, %r1102, 3328;
-	cvt.u64.u32 	%rd76, %r1103;
-	add.s64 	%rd77, %rd30, %rd76;
-	ld.shared.v4.u32 	{%r1104, %r1105, %r1106, %r1107}, [%rd77];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r282,%r325,%r288,%r331}, {%r1104,%r1105}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r294,%r337,%r300,%r343}, {%r1106,%r1107}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	and.b32  	%r1108, %r1054, -4;
-	cvt.u64.u32 	%rd78, %r1108;
-	add.s64 	%rd79, %rd30, %rd78;
-	ld.shared.u32 	%r359, [%rd79+28];
-	ld.shared.u32 	%r360, [%rd79+32];
-	shl.b32 	%r953, %r1054, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r358, %r359, %r360, %r953;
-	// end inline asm
-	ld.shared.u32 	%r363, [%rd79+32];
-	ld.shared.u32 	%r364, [%rd79+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r362, %r363, %r364, %r953;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r366, %r358, %r358, %r271;
-	// end inline asm
-	and.b32  	%r1109, %r366, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r370, %r362, %r362, %r271;
-	// end inline asm
-	and.b32  	%r1110, %r370, 252645135;
-	or.b32  	%r1111, %r1057, 24;
-	add.s32 	%r1112, %r1111, %r1051;
-	cvt.u64.u32 	%rd80, %r1112;
-	add.s64 	%rd81, %rd30, %rd80;
-	ld.shared.u8 	%r1113, [%rd81];
-	and.b32  	%r1114, %r1113, 15;
-	mul.lo.s32 	%r1115, %r1114, 33818640;
-	and.b32  	%r1116, %r1115, 269488144;
-	shr.u32 	%r1117, %r1113, 4;
-	mul.lo.s32 	%r1118, %r1117, 33818640;
-	and.b32  	%r1119, %r1118, 269488144;
-	or.b32  	%r1120, %r1116, %r1109;
-	or.b32  	%r1121, %r1119, %r1110;
-	add.s32 	%r1122, %r1051, 22;
-	cvt.u64.u32 	%rd82, %r1122;
-	add.s64 	%rd83, %rd30, %rd82;
-	ld.shared.u16 	%r376, [%rd83];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r376; mov.b32 %r374, {a, a}; mov.b32 %r375, {b, b};}
-	// end inline asm
-	prmt.b32 	%r378, %r1120, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r377, %r378, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r380, %r377, %r374;
-	// end inline asm
-	prmt.b32 	%r384, %r1120, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r383, %r384, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r386, %r383, %r374;
-	// end inline asm
-	prmt.b32 	%r390, %r1121, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r389, %r390, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r392, %r389, %r374;
-	// end inline asm
-	prmt.b32 	%r396, %r1121, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r395, %r396, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r398, %r395, %r374;
-	// end inline asm
-	and.b32  	%r1123, %r1079, -4;
-	cvt.u64.u32 	%rd84, %r1123;
-	add.s64 	%rd85, %rd30, %rd84;
-	ld.shared.u32 	%r402, [%rd85+28];
-	ld.shared.u32 	%r403, [%rd85+32];
-	shl.b32 	%r996, %r1079, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r401, %r402, %r403, %r996;
-	// end inline asm
-	ld.shared.u32 	%r406, [%rd85+32];
-	ld.shared.u32 	%r407, [%rd85+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r405, %r406, %r407, %r996;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r409, %r401, %r401, %r271;
-	// end inline asm
-	and.b32  	%r1124, %r409, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r413, %r405, %r405, %r271;
-	// end inline asm
-	and.b32  	%r1125, %r413, 252645135;
-	add.s32 	%r1126, %r1111, %r1078;
-	cvt.u64.u32 	%rd86, %r1126;
-	add.s64 	%rd87, %rd30, %rd86;
-	ld.shared.u8 	%r1127, [%rd87];
-	and.b32  	%r1128, %r1127, 15;
-	mul.lo.s32 	%r1129, %r1128, 33818640;
-	and.b32  	%r1130, %r1129, 269488144;
-	shr.u32 	%r1131, %r1127, 4;
-	mul.lo.s32 	%r1132, %r1131, 33818640;
-	and.b32  	%r1133, %r1132, 269488144;
-	or.b32  	%r1134, %r1130, %r1124;
-	or.b32  	%r1135, %r1133, %r1125;
-	add.s32 	%r1136, %r1077, 1686;
-	cvt.u64.u32 	%rd88, %r1136;
-	add.s64 	%rd89, %rd30, %rd88;
-	ld.shared.u16 	%r419, [%rd89];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r419; mov.b32 %r417, {a, a}; mov.b32 %r418, {b, b};}
-	// end inline asm
-	prmt.b32 	%r421, %r1134, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r420, %r421, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r423, %r420, %r417;
-	// end inline asm
-	prmt.b32 	%r427, %r1134, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r426, %r427, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r429, %r426, %r417;
-	// end inline asm
-	prmt.b32 	%r433, %r1135, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r432, %r433, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r435, %r432, %r417;
-	// end inline asm
-	prmt.b32 	%r439, %r1135, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r438, %r439, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r441, %r438, %r417;
-	// end inline asm
-	add.s32 	%r1137, %r1102, 3392;
-	cvt.u64.u32 	%rd90, %r1137;
-	add.s64 	%rd91, %rd30, %rd90;
-	ld.shared.v4.u32 	{%r1138, %r1139, %r1140, %r1141}, [%rd91];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r380,%r423,%r386,%r429}, {%r1138,%r1139}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r392,%r435,%r398,%r441}, {%r1140,%r1141}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r457, [%rd65+48];
-	ld.shared.u32 	%r458, [%rd65+52];
-	// begin inline asm
-	shf.r.wrap.b32 %r456, %r457, %r458, %r855;
-	// end inline asm
-	ld.shared.u32 	%r461, [%rd65+52];
-	ld.shared.u32 	%r462, [%rd65+56];
-	// begin inline asm
-	shf.r.wrap.b32 %r460, %r461, %r462, %r855;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r464, %r456, %r456, %r271;
-	// end inline asm
-	and.b32  	%r1142, %r464, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r468, %r460, %r460, %r271;
-	// end inline asm
-	and.b32  	%r1143, %r468, 252645135;
-	add.s32 	%r1144, %r1057, 46;
-	add.s32 	%r1145, %r1144, %r1051;
-	cvt.u64.u32 	%rd92, %r1145;
-	add.s64 	%rd93, %rd30, %rd92;
-	ld.shared.u8 	%r1146, [%rd93];
-	and.b32  	%r1147, %r1146, 15;
-	mul.lo.s32 	%r1148, %r1147, 33818640;
-	and.b32  	%r1149, %r1148, 269488144;
-	shr.u32 	%r1150, %r1146, 4;
-	mul.lo.s32 	%r1151, %r1150, 33818640;
-	and.b32  	%r1152, %r1151, 269488144;
-	or.b32  	%r1153, %r1149, %r1142;
-	or.b32  	%r1154, %r1152, %r1143;
-	add.s32 	%r1155, %r1051, 44;
-	cvt.u64.u32 	%rd94, %r1155;
-	add.s64 	%rd95, %rd30, %rd94;
-	ld.shared.u16 	%r474, [%rd95];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r474; mov.b32 %r472, {a, a}; mov.b32 %r473, {b, b};}
-	// end inline asm
-	prmt.b32 	%r476, %r1153, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r475, %r476, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r478, %r475, %r472;
-	// end inline asm
-	prmt.b32 	%r482, %r1153, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r481, %r482, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r484, %r481, %r472;
-	// end inline asm
-	prmt.b32 	%r488, %r1154, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r487, %r488, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r490, %r487, %r472;
-	// end inline asm
-	prmt.b32 	%r494, %r1154, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r493, %r494, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r496, %r493, %r472;
-	// end inline asm
-	ld.shared.u32 	%r500, [%rd71+48];
-	ld.shared.u32 	%r501, [%rd71+52];
-	// begin inline asm
-	shf.r.wrap.b32 %r499, %r500, %r501, %r898;
-	// end inline asm
-	ld.shared.u32 	%r504, [%rd71+52];
-	ld.shared.u32 	%r505, [%rd71+56];
-	// begin inline asm
-	shf.r.wrap.b32 %r503, %r504, %r505, %r898;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r507, %r499, %r499, %r271;
-	// end inline asm
-	and.b32  	%r1156, %r507, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r511, %r503, %r503, %r271;
-	// end inline asm
-	and.b32  	%r1157, %r511, 252645135;
-	add.s32 	%r1158, %r1144, %r1078;
-	cvt.u64.u32 	%rd96, %r1158;
-	add.s64 	%rd97, %rd30, %rd96;
-	ld.shared.u8 	%r1159, [%rd97];
-	and.b32  	%r1160, %r1159, 15;
-	mul.lo.s32 	%r1161, %r1160, 33818640;
-	and.b32  	%r1162, %r1161, 269488144;
-	shr.u32 	%r1163, %r1159, 4;
-	mul.lo.s32 	%r1164, %r1163, 33818640;
-	and.b32  	%r1165, %r1164, 269488144;
-	or.b32  	%r1166, %r1162, %r1156;
-	or.b32  	%r1167, %r1165, %r1157;
-	add.s32 	%r1168, %r1077, 1708;
-	cvt.u64.u32 	%rd98, %r1168;
-	add.s64 	%rd99, %rd30, %rd98;
-	ld.shared.u16 	%r517, [%rd99];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r517; mov.b32 %r515, {a, a}; mov.b32 %r516, {b, b};}
-	// end inline asm
-	prmt.b32 	%r519, %r1166, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r518, %r519, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r521, %r518, %r515;
-	// end inline asm
-	prmt.b32 	%r525, %r1166, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r524, %r525, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r527, %r524, %r515;
-	// end inline asm
-	prmt.b32 	%r531, %r1167, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r530, %r531, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r533, %r530, %r515;
-	// end inline asm
-	prmt.b32 	%r537, %r1167, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r536, %r537, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r539, %r536, %r515;
-	// end inline asm
-	add.s32 	%r1169, %r1102, 3456;
-	cvt.u64.u32 	%rd100, %r1169;
-	add.s64 	%rd101, %rd30, %rd100;
-	ld.shared.v4.u32 	{%r1170, %r1171, %r1172, %r1173}, [%rd101];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r478,%r521,%r484,%r527}, {%r1170,%r1171}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r490,%r533,%r496,%r539}, {%r1172,%r1173}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r555, [%rd79+72];
-	ld.shared.u32 	%r556, [%rd79+76];
-	// begin inline asm
-	shf.r.wrap.b32 %r554, %r555, %r556, %r953;
-	// end inline asm
-	ld.shared.u32 	%r559, [%rd79+76];
-	ld.shared.u32 	%r560, [%rd79+80];
-	// begin inline asm
-	shf.r.wrap.b32 %r558, %r559, %r560, %r953;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r562, %r554, %r554, %r271;
-	// end inline asm
-	and.b32  	%r1174, %r562, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r566, %r558, %r558, %r271;
-	// end inline asm
-	and.b32  	%r1175, %r566, 252645135;
-	or.b32  	%r1176, %r1057, 68;
-	add.s32 	%r1177, %r1176, %r1051;
-	cvt.u64.u32 	%rd102, %r1177;
-	add.s64 	%rd103, %rd30, %rd102;
-	ld.shared.u8 	%r1178, [%rd103];
-	and.b32  	%r1179, %r1178, 15;
-	mul.lo.s32 	%r1180, %r1179, 33818640;
-	and.b32  	%r1181, %r1180, 269488144;
-	shr.u32 	%r1182, %r1178, 4;
-	mul.lo.s32 	%r1183, %r1182, 33818640;
-	and.b32  	%r1184, %r1183, 269488144;
-	or.b32  	%r1185, %r1181, %r1174;
-	or.b32  	%r1186, %r1184, %r1175;
-	add.s32 	%r1187, %r1051, 66;
-	cvt.u64.u32 	%rd104, %r1187;
-	add.s64 	%rd105, %rd30, %rd104;
-	ld.shared.u16 	%r572, [%rd105];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r572; mov.b32 %r570, {a, a}; mov.b32 %r571, {b, b};}
-	// end inline asm
-	prmt.b32 	%r574, %r1185, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r573, %r574, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r576, %r573, %r570;
-	// end inline asm
-	prmt.b32 	%r580, %r1185, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r579, %r580, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r582, %r579, %r570;
-	// end inline asm
-	prmt.b32 	%r586, %r1186, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r585, %r586, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r588, %r585, %r570;
-	// end inline asm
-	prmt.b32 	%r592, %r1186, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r591, %r592, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r594, %r591, %r570;
-	// end inline asm
-	ld.shared.u32 	%r598, [%rd85+72];
-	ld.shared.u32 	%r599, [%rd85+76];
-	// begin inline asm
-	shf.r.wrap.b32 %r597, %r598, %r599, %r996;
-	// end inline asm
-	ld.shared.u32 	%r602, [%rd85+76];
-	ld.shared.u32 	%r603, [%rd85+80];
-	// begin inline asm
-	shf.r.wrap.b32 %r601, %r602, %r603, %r996;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r605, %r597, %r597, %r271;
-	// end inline asm
-	and.b32  	%r1188, %r605, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r609, %r601, %r601, %r271;
-	// end inline asm
-	and.b32  	%r1189, %r609, 252645135;
-	add.s32 	%r1190, %r1176, %r1078;
-	cvt.u64.u32 	%rd106, %r1190;
-	add.s64 	%rd107, %rd30, %rd106;
-	ld.shared.u8 	%r1191, [%rd107];
-	and.b32  	%r1192, %r1191, 15;
-	mul.lo.s32 	%r1193, %r1192, 33818640;
-	and.b32  	%r1194, %r1193, 269488144;
-	shr.u32 	%r1195, %r1191, 4;
-	mul.lo.s32 	%r1196, %r1195, 33818640;
-	and.b32  	%r1197, %r1196, 269488144;
-	or.b32  	%r1198, %r1194, %r1188;
-	or.b32  	%r1199, %r1197, %r1189;
-	add.s32 	%r1200, %r1077, 1730;
-	cvt.u64.u32 	%rd108, %r1200;
-	add.s64 	%rd109, %rd30, %rd108;
-	ld.shared.u16 	%r615, [%rd109];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r615; mov.b32 %r613, {a, a}; mov.b32 %r614, {b, b};}
-	// end inline asm
-	prmt.b32 	%r617, %r1198, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r616, %r617, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r619, %r616, %r613;
-	// end inline asm
-	prmt.b32 	%r623, %r1198, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r622, %r623, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r625, %r622, %r613;
-	// end inline asm
-	prmt.b32 	%r629, %r1199, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r628, %r629, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r631, %r628, %r613;
-	// end inline asm
-	prmt.b32 	%r635, %r1199, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r634, %r635, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r637, %r634, %r613;
-	// end inline asm
-	add.s32 	%r1201, %r1102, 3520;
-	cvt.u64.u32 	%rd110, %r1201;
-	add.s64 	%rd111, %rd30, %rd110;
-	ld.shared.v4.u32 	{%r1202, %r1203, %r1204, %r1205}, [%rd111];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r576,%r619,%r582,%r625}, {%r1202,%r1203}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r588,%r631,%r594,%r637}, {%r1204,%r1205}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r653, [%rd65+92];
-	ld.shared.u32 	%r654, [%rd65+96];
-	// begin inline asm
-	shf.r.wrap.b32 %r652, %r653, %r654, %r855;
-	// end inline asm
-	ld.shared.u32 	%r657, [%rd65+96];
-	ld.shared.u32 	%r658, [%rd65+100];
-	// begin inline asm
-	shf.r.wrap.b32 %r656, %r657, %r658, %r855;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r660, %r652, %r652, %r271;
-	// end inline asm
-	and.b32  	%r1206, %r660, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r664, %r656, %r656, %r271;
-	// end inline asm
-	and.b32  	%r1207, %r664, 252645135;
-	add.s32 	%r1208, %r1057, 90;
-	add.s32 	%r1209, %r1208, %r1051;
-	cvt.u64.u32 	%rd112, %r1209;
-	add.s64 	%rd113, %rd30, %rd112;
-	ld.shared.u8 	%r1210, [%rd113];
-	and.b32  	%r1211, %r1210, 15;
-	mul.lo.s32 	%r1212, %r1211, 33818640;
-	and.b32  	%r1213, %r1212, 269488144;
-	shr.u32 	%r1214, %r1210, 4;
-	mul.lo.s32 	%r1215, %r1214, 33818640;
-	and.b32  	%r1216, %r1215, 269488144;
-	or.b32  	%r1217, %r1213, %r1206;
-	or.b32  	%r1218, %r1216, %r1207;
-	add.s32 	%r1219, %r1051, 88;
-	cvt.u64.u32 	%rd114, %r1219;
-	add.s64 	%rd115, %rd30, %rd114;
-	ld.shared.u16 	%r670, [%rd115];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r670; mov.b32 %r668, {a, a}; mov.b32 %r669, {b, b};}
-	// end inline asm
-	prmt.b32 	%r672, %r1217, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r671, %r672, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r674, %r671, %r668;
-	// end inline asm
-	prmt.b32 	%r678, %r1217, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r677, %r678, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r680, %r677, %r668;
-	// end inline asm
-	prmt.b32 	%r684, %r1218, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r683, %r684, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r686, %r683, %r668;
-	// end inline asm
-	prmt.b32 	%r690, %r1218, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r689, %r690, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r692, %r689, %r668;
-	// end inline asm
-	ld.shared.u32 	%r696, [%rd71+92];
-	ld.shared.u32 	%r697, [%rd71+96];
-	// begin inline asm
-	shf.r.wrap.b32 %r695, %r696, %r697, %r898;
-	// end inline asm
-	ld.shared.u32 	%r700, [%rd71+96];
-	ld.shared.u32 	%r701, [%rd71+100];
-	// begin inline asm
-	shf.r.wrap.b32 %r699, %r700, %r701, %r898;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r703, %r695, %r695, %r271;
-	// end inline asm
-	and.b32  	%r1220, %r703, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r707, %r699, %r699, %r271;
-	// end inline asm
-	and.b32  	%r1221, %r707, 252645135;
-	add.s32 	%r1222, %r1208, %r1078;
-	cvt.u64.u32 	%rd116, %r1222;
-	add.s64 	%rd117, %rd30, %rd116;
-	ld.shared.u8 	%r1223, [%rd117];
-	and.b32  	%r1224, %r1223, 15;
-	mul.lo.s32 	%r1225, %r1224, 33818640;
-	and.b32  	%r1226, %r1225, 269488144;
-	shr.u32 	%r1227, %r1223, 4;
-	mul.lo.s32 	%r1228, %r1227, 33818640;
-	and.b32  	%r1229, %r1228, 269488144;
-	or.b32  	%r1230, %r1226, %r1220;
-	or.b32  	%r1231, %r1229, %r1221;
-	add.s32 	%r1232, %r1077, 1752;
-	cvt.u64.u32 	%rd118, %r1232;
-	add.s64 	%rd119, %rd30, %rd118;
-	ld.shared.u16 	%r713, [%rd119];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r713; mov.b32 %r711, {a, a}; mov.b32 %r712, {b, b};}
-	// end inline asm
-	prmt.b32 	%r715, %r1230, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r714, %r715, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r717, %r714, %r711;
-	// end inline asm
-	prmt.b32 	%r721, %r1230, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r720, %r721, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r723, %r720, %r711;
-	// end inline asm
-	prmt.b32 	%r727, %r1231, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r726, %r727, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r729, %r726, %r711;
-	// end inline asm
-	prmt.b32 	%r733, %r1231, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r732, %r733, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r735, %r732, %r711;
-	// end inline asm
-	add.s32 	%r1233, %r1102, 3584;
-	cvt.u64.u32 	%rd120, %r1233;
-	add.s64 	%rd121, %rd30, %rd120;
-	ld.shared.v4.u32 	{%r1234, %r1235, %r1236, %r1237}, [%rd121];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r674,%r717,%r680,%r723}, {%r1234,%r1235}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r686,%r729,%r692,%r735}, {%r1236,%r1237}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r751, [%rd79+116];
-	ld.shared.u32 	%r752, [%rd79+120];
-	// begin inline asm
-	shf.r.wrap.b32 %r750, %r751, %r752, %r953;
-	// end inline asm
-	ld.shared.u32 	%r755, [%rd79+120];
-	ld.shared.u32 	%r756, [%rd79+124];
-	// begin inline asm
-	shf.r.wrap.b32 %r754, %r755, %r756, %r953;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r758, %r750, %r750, %r271;
-	// end inline asm
-	and.b32  	%r1238, %r758, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r762, %r754, %r754, %r271;
-	// end inline asm
-	and.b32  	%r1239, %r762, 252645135;
-	or.b32  	%r1240, %r1057, 112;
-	add.s32 	%r1241, %r1240, %r1051;
-	cvt.u64.u32 	%rd122, %r1241;
-	add.s64 	%rd123, %rd30, %rd122;
-	ld.shared.u8 	%r1242, [%rd123];
-	and.b32  	%r1243, %r1242, 15;
-	mul.lo.s32 	%r1244, %r1243, 33818640;
-	and.b32  	%r1245, %r1244, 269488144;
-	shr.u32 	%r1246, %r1242, 4;
-	mul.lo.s32 	%r1247, %r1246, 33818640;
-	and.b32  	%r1248, %r1247, 269488144;
-	or.b32  	%r1249, %r1245, %r1238;
-	or.b32  	%r1250, %r1248, %r1239;
-	add.s32 	%r1251, %r1051, 110;
-	cvt.u64.u32 	%rd124, %r1251;
-	add.s64 	%rd125, %rd30, %rd124;
-	ld.shared.u16 	%r768, [%rd125];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r768; mov.b32 %r766, {a, a}; mov.b32 %r767, {b, b};}
-	// end inline asm
-	prmt.b32 	%r770, %r1249, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r769, %r770, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r772, %r769, %r766;
-	// end inline asm
-	prmt.b32 	%r776, %r1249, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r775, %r776, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r778, %r775, %r766;
-	// end inline asm
-	prmt.b32 	%r782, %r1250, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r781, %r782, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r784, %r781, %r766;
-	// end inline asm
-	prmt.b32 	%r788, %r1250, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r787, %r788, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r790, %r787, %r766;
-	// end inline asm
-	ld.shared.u32 	%r794, [%rd85+116];
-	ld.shared.u32 	%r795, [%rd85+120];
-	// begin inline asm
-	shf.r.wrap.b32 %r793, %r794, %r795, %r996;
-	// end inline asm
-	ld.shared.u32 	%r798, [%rd85+120];
-	ld.shared.u32 	%r799, [%rd85+124];
-	// begin inline asm
-	shf.r.wrap.b32 %r797, %r798, %r799, %r996;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r801, %r793, %r793, %r271;
-	// end inline asm
-	and.b32  	%r1252, %r801, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r805, %r797, %r797, %r271;
-	// end inline asm
-	and.b32  	%r1253, %r805, 252645135;
-	add.s32 	%r1254, %r1240, %r1078;
-	cvt.u64.u32 	%rd126, %r1254;
-	add.s64 	%rd127, %rd30, %rd126;
-	ld.shared.u8 	%r1255, [%rd127];
-	and.b32  	%r1256, %r1255, 15;
-	mul.lo.s32 	%r1257, %r1256, 33818640;
-	and.b32  	%r1258, %r1257, 269488144;
-	shr.u32 	%r1259, %r1255, 4;
-	mul.lo.s32 	%r1260, %r1259, 33818640;
-	and.b32  	%r1261, %r1260, 269488144;
-	or.b32  	%r1262, %r1258, %r1252;
-	or.b32  	%r1263, %r1261, %r1253;
-	add.s32 	%r1264, %r1077, 1774;
-	cvt.u64.u32 	%rd128, %r1264;
-	add.s64 	%rd129, %rd30, %rd128;
-	ld.shared.u16 	%r811, [%rd129];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r811; mov.b32 %r809, {a, a}; mov.b32 %r810, {b, b};}
-	// end inline asm
-	prmt.b32 	%r813, %r1262, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r812, %r813, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r815, %r812, %r809;
-	// end inline asm
-	prmt.b32 	%r819, %r1262, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r818, %r819, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r821, %r818, %r809;
-	// end inline asm
-	prmt.b32 	%r825, %r1263, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r824, %r825, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r827, %r824, %r809;
-	// end inline asm
-	prmt.b32 	%r831, %r1263, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r830, %r831, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r833, %r830, %r809;
-	// end inline asm
-	add.s32 	%r1265, %r1102, 3648;
-	cvt.u64.u32 	%rd130, %r1265;
-	add.s64 	%rd131, %rd30, %rd130;
-	ld.shared.v4.u32 	{%r1266, %r1267, %r1268, %r1269}, [%rd131];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r772,%r815,%r778,%r821}, {%r1266,%r1267}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r784,%r827,%r790,%r833}, {%r1268,%r1269}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r849, [%rd65+136];
-	ld.shared.u32 	%r850, [%rd65+140];
-	// begin inline asm
-	shf.r.wrap.b32 %r848, %r849, %r850, %r855;
-	// end inline asm
-	ld.shared.u32 	%r853, [%rd65+140];
-	ld.shared.u32 	%r854, [%rd65+144];
-	// begin inline asm
-	shf.r.wrap.b32 %r852, %r853, %r854, %r855;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r856, %r848, %r848, %r271;
-	// end inline asm
-	and.b32  	%r1270, %r856, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r860, %r852, %r852, %r271;
-	// end inline asm
-	and.b32  	%r1271, %r860, 252645135;
-	add.s32 	%r1272, %r1057, 134;
-	add.s32 	%r1273, %r1272, %r1051;
-	cvt.u64.u32 	%rd132, %r1273;
-	add.s64 	%rd133, %rd30, %rd132;
-	ld.shared.u8 	%r1274, [%rd133];
-	and.b32  	%r1275, %r1274, 15;
-	mul.lo.s32 	%r1276, %r1275, 33818640;
-	and.b32  	%r1277, %r1276, 269488144;
-	shr.u32 	%r1278, %r1274, 4;
-	mul.lo.s32 	%r1279, %r1278, 33818640;
-	and.b32  	%r1280, %r1279, 269488144;
-	or.b32  	%r1281, %r1277, %r1270;
-	or.b32  	%r1282, %r1280, %r1271;
-	add.s32 	%r1283, %r1051, 132;
-	cvt.u64.u32 	%rd134, %r1283;
-	add.s64 	%rd135, %rd30, %rd134;
-	ld.shared.u16 	%r866, [%rd135];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r866; mov.b32 %r864, {a, a}; mov.b32 %r865, {b, b};}
-	// end inline asm
-	prmt.b32 	%r868, %r1281, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r867, %r868, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r870, %r867, %r864;
-	// end inline asm
-	prmt.b32 	%r874, %r1281, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r873, %r874, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r876, %r873, %r864;
-	// end inline asm
-	prmt.b32 	%r880, %r1282, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r879, %r880, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r882, %r879, %r864;
-	// end inline asm
-	prmt.b32 	%r886, %r1282, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r885, %r886, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r888, %r885, %r864;
-	// end inline asm
-	ld.shared.u32 	%r892, [%rd71+136];
-	ld.shared.u32 	%r893, [%rd71+140];
-	// begin inline asm
-	shf.r.wrap.b32 %r891, %r892, %r893, %r898;
-	// end inline asm
-	ld.shared.u32 	%r896, [%rd71+140];
-	ld.shared.u32 	%r897, [%rd71+144];
-	// begin inline asm
-	shf.r.wrap.b32 %r895, %r896, %r897, %r898;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r899, %r891, %r891, %r271;
-	// end inline asm
-	and.b32  	%r1284, %r899, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r903, %r895, %r895, %r271;
-	// end inline asm
-	and.b32  	%r1285, %r903, 252645135;
-	add.s32 	%r1286, %r1272, %r1078;
-	cvt.u64.u32 	%rd136, %r1286;
-	add.s64 	%rd137, %rd30, %rd136;
-	ld.shared.u8 	%r1287, [%rd137];
-	and.b32  	%r1288, %r1287, 15;
-	mul.lo.s32 	%r1289, %r1288, 33818640;
-	and.b32  	%r1290, %r1289, 269488144;
-	shr.u32 	%r1291, %r1287, 4;
-	mul.lo.s32 	%r1292, %r1291, 33818640;
-	and.b32  	%r1293, %r1292, 269488144;
-	or.b32  	%r1294, %r1290, %r1284;
-	or.b32  	%r1295, %r1293, %r1285;
-	add.s32 	%r1296, %r1077, 1796;
-	cvt.u64.u32 	%rd138, %r1296;
-	add.s64 	%rd139, %rd30, %rd138;
-	ld.shared.u16 	%r909, [%rd139];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r909; mov.b32 %r907, {a, a}; mov.b32 %r908, {b, b};}
-	// end inline asm
-	prmt.b32 	%r911, %r1294, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r910, %r911, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r913, %r910, %r907;
-	// end inline asm
-	prmt.b32 	%r917, %r1294, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r916, %r917, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r919, %r916, %r907;
-	// end inline asm
-	prmt.b32 	%r923, %r1295, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r922, %r923, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r925, %r922, %r907;
-	// end inline asm
-	prmt.b32 	%r929, %r1295, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r928, %r929, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r931, %r928, %r907;
-	// end inline asm
-	add.s32 	%r1297, %r1102, 3712;
-	cvt.u64.u32 	%rd140, %r1297;
-	add.s64 	%rd141, %rd30, %rd140;
-	ld.shared.v4.u32 	{%r1298, %r1299, %r1300, %r1301}, [%rd141];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r870,%r913,%r876,%r919}, {%r1298,%r1299}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r882,%r925,%r888,%r931}, {%r1300,%r1301}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r947, [%rd79+160];
-	ld.shared.u32 	%r948, [%rd79+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r946, %r947, %r948, %r953;
-	// end inline asm
-	ld.shared.u32 	%r951, [%rd79+164];
-	ld.shared.u32 	%r952, [%rd79+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r950, %r951, %r952, %r953;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r954, %r946, %r946, %r271;
-	// end inline asm
-	and.b32  	%r1302, %r954, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r958, %r950, %r950, %r271;
-	// end inline asm
-	and.b32  	%r1303, %r958, 252645135;
-	or.b32  	%r1304, %r1057, 156;
-	add.s32 	%r1305, %r1304, %r1051;
-	cvt.u64.u32 	%rd142, %r1305;
-	add.s64 	%rd143, %rd30, %rd142;
-	ld.shared.u8 	%r1306, [%rd143];
-	and.b32  	%r1307, %r1306, 15;
-	mul.lo.s32 	%r1308, %r1307, 33818640;
-	and.b32  	%r1309, %r1308, 269488144;
-	shr.u32 	%r1310, %r1306, 4;
-	mul.lo.s32 	%r1311, %r1310, 33818640;
-	and.b32  	%r1312, %r1311, 269488144;
-	or.b32  	%r1313, %r1309, %r1302;
-	or.b32  	%r1314, %r1312, %r1303;
-	add.s32 	%r1315, %r1051, 154;
-	cvt.u64.u32 	%rd144, %r1315;
-	add.s64 	%rd145, %rd30, %rd144;
-	ld.shared.u16 	%r964, [%rd145];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r964; mov.b32 %r962, {a, a}; mov.b32 %r963, {b, b};}
-	// end inline asm
-	prmt.b32 	%r966, %r1313, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r965, %r966, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r968, %r965, %r962;
-	// end inline asm
-	prmt.b32 	%r972, %r1313, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r971, %r972, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r974, %r971, %r962;
-	// end inline asm
-	prmt.b32 	%r978, %r1314, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r977, %r978, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r980, %r977, %r962;
-	// end inline asm
-	prmt.b32 	%r984, %r1314, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r983, %r984, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r986, %r983, %r962;
-	// end inline asm
-	ld.shared.u32 	%r990, [%rd85+160];
-	ld.shared.u32 	%r991, [%rd85+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r989, %r990, %r991, %r996;
-	// end inline asm
-	ld.shared.u32 	%r994, [%rd85+164];
-	ld.shared.u32 	%r995, [%rd85+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r993, %r994, %r995, %r996;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r997, %r989, %r989, %r271;
-	// end inline asm
-	and.b32  	%r1316, %r997, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1001, %r993, %r993, %r271;
-	// end inline asm
-	and.b32  	%r1317, %r1001, 252645135;
-	add.s32 	%r1318, %r1304, %r1078;
-	cvt.u64.u32 	%rd146, %r1318;
-	add.s64 	%rd147, %rd30, %rd146;
-	ld.shared.u8 	%r1319, [%rd147];
-	and.b32  	%r1320, %r1319, 15;
-	mul.lo.s32 	%r1321, %r1320, 33818640;
-	and.b32  	%r1322, %r1321, 269488144;
-	shr.u32 	%r1323, %r1319, 4;
-	mul.lo.s32 	%r1324, %r1323, 33818640;
-	and.b32  	%r1325, %r1324, 269488144;
-	or.b32  	%r1326, %r1322, %r1316;
-	or.b32  	%r1327, %r1325, %r1317;
-	add.s32 	%r1328, %r1077, 1818;
-	cvt.u64.u32 	%rd148, %r1328;
-	add.s64 	%rd149, %rd30, %rd148;
-	ld.shared.u16 	%r1007, [%rd149];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1007; mov.b32 %r1005, {a, a}; mov.b32 %r1006, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1009, %r1326, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r1008, %r1009, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1011, %r1008, %r1005;
-	// end inline asm
-	prmt.b32 	%r1015, %r1326, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r1014, %r1015, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1017, %r1014, %r1005;
-	// end inline asm
-	prmt.b32 	%r1021, %r1327, %r1073, %r1072;
-	// begin inline asm
-	sub.rn.f16x2 %r1020, %r1021, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1023, %r1020, %r1005;
-	// end inline asm
-	prmt.b32 	%r1027, %r1327, %r1073, %r1074;
-	// begin inline asm
-	sub.rn.f16x2 %r1026, %r1027, %r1028;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1029, %r1026, %r1005;
-	// end inline asm
-	add.s32 	%r1329, %r1102, 3776;
-	cvt.u64.u32 	%rd150, %r1329;
-	add.s64 	%rd151, %rd30, %rd150;
-	ld.shared.v4.u32 	{%r1330, %r1331, %r1332, %r1333}, [%rd151];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r968,%r1011,%r974,%r1017}, {%r1330,%r1331}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r980,%r1023,%r986,%r1029}, {%r1332,%r1333}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	bar.warp.sync 	-1;
-	shr.u32 	%r1335, %r186, 4;
-	and.b32  	%r1336, %r1335, 268435454;
-	add.s32 	%r67, %r1490, %r1336;
-	setp.le.s32 	%p26, %r26, %r67;
-	@%p26 bra 	$L__BB0_35;
+	bar.sync 	0;
+	shr.u32 	%r590, %r5, 5;
+	add.s32 	%r591, %r1914, %r590;
+	setp.ge.s32 	%p52, %r591, %r26;
+	@%p52 bra 	$L__BB0_53;
 
-	shr.u32 	%r1476, %r186, 4;
-	and.b32  	%r1475, %r1476, 268435454;
-	add.s32 	%r1474, %r1490, %r1475;
-	or.b32  	%r1346, %r28, 192;
-	setp.gt.u32 	%p27, %r1346, 207;
-	mad.lo.s32 	%r1347, %r1474, -176, %r27;
-	min.s32 	%r1348, %r1347, 176;
-	add.s32 	%r1351, %r143, %r1491;
-	mul.lo.s32 	%r1352, %r1474, 176;
-	add.s32 	%r1353, %r1352, %r63;
-	and.b32  	%r1354, %r1353, 31;
-	add.s32 	%r1355, %r1352, %r28;
-	sub.s32 	%r1356, %r1355, %r1354;
-	cvt.s64.s32 	%rd156, %r1356;
-	sub.s32 	%r1357, %r1348, %r28;
-	add.s32 	%r68, %r1357, %r1354;
-	min.s32 	%r1358, %r68, 16;
-	max.s32 	%r1338, %r1358, 0;
-	add.s64 	%rd157, %rd9, %rd156;
-	add.s64 	%rd152, %rd19, %rd157;
-	mad.lo.s32 	%r1337, %r1097, 208, %r1351;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1337], [%rd152], 16, %r1338;
-	// end inline asm
-	add.s32 	%r1361, %r68, -64;
-	min.s32 	%r1362, %r1361, 16;
-	max.s32 	%r1340, %r1362, 0;
-	add.s32 	%r1339, %r1337, 64;
-	add.s64 	%rd153, %rd152, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1339], [%rd153], 16, %r1340;
-	// end inline asm
-	add.s32 	%r1363, %r68, -128;
-	min.s32 	%r1364, %r1363, 16;
-	max.s32 	%r1342, %r1364, 0;
-	add.s32 	%r1341, %r1337, 128;
-	add.s64 	%rd154, %rd152, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1341], [%rd154], 16, %r1342;
-	// end inline asm
-	@%p27 bra 	$L__BB0_30;
-
-	add.s32 	%r1367, %r68, -192;
-	min.s32 	%r1368, %r1367, 16;
-	max.s32 	%r1366, %r1368, 0;
-	add.s32 	%r1365, %r1337, 192;
-	add.s64 	%rd158, %rd152, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1365], [%rd158], 16, %r1366;
-	// end inline asm
-
-$L__BB0_30:
-	add.s32 	%r1389, %r1352, %r64;
+	and.b32  	%r1379, %r27, 2147483520;
+	or.b32  	%r1380, %r1379, 32;
+	and.b32  	%r1382, %r5, 31;
+	shr.u32 	%r1383, %r1382, 2;
+	shr.u32 	%r1384, %r5, 5;
+	mul.lo.s32 	%r1385, %r1384, 176;
+	mad.lo.s32 	%r1386, %r1380, %r1383, %r1385;
+	add.s32 	%r1387, %r1386, %r1915;
+	mul.lo.s32 	%r1388, %r1914, 176;
+	add.s32 	%r1389, %r1388, %r89;
 	and.b32  	%r1390, %r1389, 31;
-	sub.s32 	%r1392, %r1355, %r1390;
-	cvt.s64.s32 	%rd163, %r1392;
-	add.s32 	%r69, %r1357, %r1390;
-	add.s32 	%r1378, %r1337, 1664;
-	min.s32 	%r1402, %r69, 16;
-	max.s32 	%r1379, %r1402, 0;
-	add.s64 	%rd160, %rd20, %rd163;
+	add.s32 	%r1391, %r1390, %r1387;
+	and.b32  	%r1393, %r72, 8;
+	add.s32 	%r1394, %r1391, %r1393;
+	add.s32 	%r1395, %r1394, 2;
+	and.b32  	%r1396, %r1395, -4;
+	cvt.u64.u32 	%rd139, %r1396;
+	add.s64 	%rd141, %rd140, %rd139;
+	ld.shared.u32 	%r593, [%rd141+4];
+	ld.shared.u32 	%r594, [%rd141+8];
+	shl.b32 	%r1187, %r1395, 3;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1378], [%rd160], 16, %r1379;
+	shf.r.wrap.b32 %r592, %r593, %r594, %r1187;
 	// end inline asm
-	add.s32 	%r1403, %r69, -64;
-	min.s32 	%r1404, %r1403, 16;
-	max.s32 	%r1381, %r1404, 0;
-	add.s32 	%r1380, %r1337, 1728;
-	add.s64 	%rd161, %rd160, 64;
+	ld.shared.u32 	%r597, [%rd141+8];
+	ld.shared.u32 	%r598, [%rd141+12];
 	// begin inline asm
-	cp.async.cg.shared.global [%r1380], [%rd161], 16, %r1381;
+	shf.r.wrap.b32 %r596, %r597, %r598, %r1187;
 	// end inline asm
-	add.s32 	%r1405, %r69, -128;
-	min.s32 	%r1406, %r1405, 16;
-	max.s32 	%r1383, %r1406, 0;
-	add.s32 	%r1382, %r1337, 1792;
-	add.s64 	%rd162, %rd160, 128;
+	and.b32  	%r1397, %r5, 3;
+	shl.b32 	%r1398, %r5, 1;
+	and.b32  	%r603, %r1398, 4;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1382], [%rd162], 16, %r1383;
+	shf.r.wrap.b32 %r600, %r592, %r592, %r603;
 	// end inline asm
-	@%p27 bra 	$L__BB0_32;
-
-	add.s32 	%r1409, %r69, -192;
-	min.s32 	%r1410, %r1409, 16;
-	max.s32 	%r1408, %r1410, 0;
-	add.s32 	%r1407, %r1337, 1856;
-	add.s64 	%rd165, %rd160, 192;
+	and.b32  	%r1399, %r600, 252645135;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1407], [%rd165], 16, %r1408;
+	shf.r.wrap.b32 %r604, %r596, %r596, %r603;
+	// end inline asm
+	and.b32  	%r1400, %r604, 252645135;
+	add.s32 	%r1401, %r1397, 2;
+	add.s32 	%r1402, %r1401, %r1391;
+	cvt.u64.u32 	%rd142, %r1402;
+	add.s64 	%rd143, %rd140, %rd142;
+	ld.shared.u8 	%r1403, [%rd143];
+	and.b32  	%r1404, %r1403, 15;
+	mul.lo.s32 	%r1405, %r1404, 33818640;
+	and.b32  	%r1406, %r1405, 269488144;
+	shr.u32 	%r1407, %r1403, 4;
+	mul.lo.s32 	%r1408, %r1407, 33818640;
+	and.b32  	%r1409, %r1408, 269488144;
+	or.b32  	%r1410, %r1406, %r1399;
+	or.b32  	%r1411, %r1409, %r1400;
+	cvt.u64.u32 	%rd144, %r1391;
+	add.s64 	%rd145, %rd140, %rd144;
+	ld.shared.u16 	%r610, [%rd145];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r610; mov.b32 %r608, {a, a}; mov.b32 %r609, {b, b};}
+	// end inline asm
+	mov.u32 	%r1412, 16704;
+	mov.u32 	%r1413, 1684300900;
+	prmt.b32 	%r612, %r1410, %r1413, %r1412;
+	mov.u32 	%r1360, 1678795792;
+	// begin inline asm
+	sub.rn.f16x2 %r611, %r612, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r614, %r611, %r608;
+	// end inline asm
+	mov.u32 	%r1414, 17218;
+	prmt.b32 	%r618, %r1410, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r617, %r618, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r620, %r617, %r608;
+	// end inline asm
+	prmt.b32 	%r624, %r1411, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r623, %r624, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r626, %r623, %r608;
+	// end inline asm
+	prmt.b32 	%r630, %r1411, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r629, %r630, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r632, %r629, %r608;
+	// end inline asm
+	shl.b32 	%r1415, %r27, 3;
+	and.b32  	%r1416, %r1415, -1024;
+	or.b32  	%r1417, %r1416, 256;
+	add.s32 	%r1418, %r1387, %r1417;
+	cvt.u32.u64 	%r1419, %rd299;
+	add.s32 	%r1420, %r1388, %r1419;
+	and.b32  	%r1421, %r1420, 31;
+	add.s32 	%r1422, %r1418, %r1421;
+	add.s32 	%r1423, %r1422, %r1393;
+	add.s32 	%r1424, %r1423, 2;
+	and.b32  	%r1425, %r1424, -4;
+	cvt.u64.u32 	%rd146, %r1425;
+	add.s64 	%rd147, %rd140, %rd146;
+	ld.shared.u32 	%r636, [%rd147+4];
+	ld.shared.u32 	%r637, [%rd147+8];
+	shl.b32 	%r1230, %r1424, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r635, %r636, %r637, %r1230;
+	// end inline asm
+	ld.shared.u32 	%r640, [%rd147+8];
+	ld.shared.u32 	%r641, [%rd147+12];
+	// begin inline asm
+	shf.r.wrap.b32 %r639, %r640, %r641, %r1230;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r643, %r635, %r635, %r603;
+	// end inline asm
+	and.b32  	%r1426, %r643, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r647, %r639, %r639, %r603;
+	// end inline asm
+	and.b32  	%r1427, %r647, 252645135;
+	add.s32 	%r1428, %r1401, %r1422;
+	cvt.u64.u32 	%rd148, %r1428;
+	add.s64 	%rd149, %rd140, %rd148;
+	ld.shared.u8 	%r1429, [%rd149];
+	and.b32  	%r1430, %r1429, 15;
+	mul.lo.s32 	%r1431, %r1430, 33818640;
+	and.b32  	%r1432, %r1431, 269488144;
+	shr.u32 	%r1433, %r1429, 4;
+	mul.lo.s32 	%r1434, %r1433, 33818640;
+	and.b32  	%r1435, %r1434, 269488144;
+	or.b32  	%r1436, %r1432, %r1426;
+	or.b32  	%r1437, %r1435, %r1427;
+	cvt.u64.u32 	%rd150, %r1422;
+	add.s64 	%rd151, %rd140, %rd150;
+	ld.shared.u16 	%r653, [%rd151];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r653; mov.b32 %r651, {a, a}; mov.b32 %r652, {b, b};}
+	// end inline asm
+	prmt.b32 	%r655, %r1436, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r654, %r655, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r657, %r654, %r651;
+	// end inline asm
+	prmt.b32 	%r661, %r1436, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r660, %r661, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r663, %r660, %r651;
+	// end inline asm
+	prmt.b32 	%r667, %r1437, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r666, %r667, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r669, %r666, %r651;
+	// end inline asm
+	prmt.b32 	%r673, %r1437, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r672, %r673, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r675, %r672, %r651;
+	// end inline asm
+	and.b32  	%r1439, %r73, 48;
+	shl.b32 	%r1440, %r1384, 9;
+	or.b32  	%r1441, %r1439, %r1440;
+	shl.b32 	%r1442, %r27, 4;
+	and.b32  	%r1443, %r1442, -2048;
+	or.b32  	%r1444, %r1443, 512;
+	add.s32 	%r1445, %r1441, %r1444;
+	add.s32 	%r1446, %r149, -1;
+	min.s32 	%r1447, %r1383, %r1446;
+	or.b32  	%r1449, %r28, 64;
+	mad.lo.s32 	%r1450, %r1447, %r1449, %r1445;
+	add.s32 	%r1451, %r1450, %r1915;
+	cvt.u64.u32 	%rd152, %r1451;
+	add.s64 	%rd153, %rd140, %rd152;
+	ld.shared.v4.u32 	{%r1452, %r1453, %r1454, %r1455}, [%rd153];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r614,%r657,%r620,%r663}, {%r1452,%r1453}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r626,%r669,%r632,%r675}, {%r1454,%r1455}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	and.b32  	%r1456, %r1394, -4;
+	cvt.u64.u32 	%rd154, %r1456;
+	add.s64 	%rd155, %rd140, %rd154;
+	ld.shared.u32 	%r691, [%rd155+28];
+	ld.shared.u32 	%r692, [%rd155+32];
+	shl.b32 	%r1285, %r1394, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r690, %r691, %r692, %r1285;
+	// end inline asm
+	ld.shared.u32 	%r695, [%rd155+32];
+	ld.shared.u32 	%r696, [%rd155+36];
+	// begin inline asm
+	shf.r.wrap.b32 %r694, %r695, %r696, %r1285;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r698, %r690, %r690, %r603;
+	// end inline asm
+	and.b32  	%r1457, %r698, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r702, %r694, %r694, %r603;
+	// end inline asm
+	and.b32  	%r1458, %r702, 252645135;
+	or.b32  	%r1459, %r1397, 24;
+	add.s32 	%r1460, %r1459, %r1391;
+	cvt.u64.u32 	%rd156, %r1460;
+	add.s64 	%rd157, %rd140, %rd156;
+	ld.shared.u8 	%r1461, [%rd157];
+	and.b32  	%r1462, %r1461, 15;
+	mul.lo.s32 	%r1463, %r1462, 33818640;
+	and.b32  	%r1464, %r1463, 269488144;
+	shr.u32 	%r1465, %r1461, 4;
+	mul.lo.s32 	%r1466, %r1465, 33818640;
+	and.b32  	%r1467, %r1466, 269488144;
+	or.b32  	%r1468, %r1464, %r1457;
+	or.b32  	%r1469, %r1467, %r1458;
+	add.s32 	%r1470, %r1391, 22;
+	cvt.u64.u32 	%rd158, %r1470;
+	add.s64 	%rd159, %rd140, %rd158;
+	ld.shared.u16 	%r708, [%rd159];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r708; mov.b32 %r706, {a, a}; mov.b32 %r707, {b, b};}
+	// end inline asm
+	prmt.b32 	%r710, %r1468, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r709, %r710, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r712, %r709, %r706;
+	// end inline asm
+	prmt.b32 	%r716, %r1468, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r715, %r716, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r718, %r715, %r706;
+	// end inline asm
+	prmt.b32 	%r722, %r1469, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r721, %r722, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r724, %r721, %r706;
+	// end inline asm
+	prmt.b32 	%r728, %r1469, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r727, %r728, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r730, %r727, %r706;
+	// end inline asm
+	and.b32  	%r1471, %r1423, -4;
+	cvt.u64.u32 	%rd160, %r1471;
+	add.s64 	%rd161, %rd140, %rd160;
+	ld.shared.u32 	%r734, [%rd161+28];
+	ld.shared.u32 	%r735, [%rd161+32];
+	shl.b32 	%r1328, %r1423, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r733, %r734, %r735, %r1328;
+	// end inline asm
+	ld.shared.u32 	%r738, [%rd161+32];
+	ld.shared.u32 	%r739, [%rd161+36];
+	// begin inline asm
+	shf.r.wrap.b32 %r737, %r738, %r739, %r1328;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r741, %r733, %r733, %r603;
+	// end inline asm
+	and.b32  	%r1472, %r741, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r745, %r737, %r737, %r603;
+	// end inline asm
+	and.b32  	%r1473, %r745, 252645135;
+	add.s32 	%r1474, %r1459, %r1422;
+	cvt.u64.u32 	%rd162, %r1474;
+	add.s64 	%rd163, %rd140, %rd162;
+	ld.shared.u8 	%r1475, [%rd163];
+	and.b32  	%r1476, %r1475, 15;
+	mul.lo.s32 	%r1477, %r1476, 33818640;
+	and.b32  	%r1478, %r1477, 269488144;
+	shr.u32 	%r1479, %r1475, 4;
+	mul.lo.s32 	%r1480, %r1479, 33818640;
+	and.b32  	%r1481, %r1480, 269488144;
+	or.b32  	%r1482, %r1478, %r1472;
+	or.b32  	%r1483, %r1481, %r1473;
+	add.s32 	%r1484, %r1422, 22;
+	cvt.u64.u32 	%rd164, %r1484;
+	add.s64 	%rd165, %rd140, %rd164;
+	ld.shared.u16 	%r751, [%rd165];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r751; mov.b32 %r749, {a, a}; mov.b32 %r750, {b, b};}
+	// end inline asm
+	prmt.b32 	%r753, %r1482, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r752, %r753, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r755, %r752, %r749;
+	// end inline asm
+	prmt.b32 	%r759, %r1482, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r758, %r759, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r761, %r758, %r749;
+	// end inline asm
+	prmt.b32 	%r765, %r1483, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r764, %r765, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r767, %r764, %r749;
+	// end inline asm
+	prmt.b32 	%r771, %r1483, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r770, %r771, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r773, %r770, %r749;
+	// end inline asm
+	add.s32 	%r1485, %r1451, 64;
+	cvt.u64.u32 	%rd166, %r1485;
+	add.s64 	%rd167, %rd140, %rd166;
+	ld.shared.v4.u32 	{%r1486, %r1487, %r1488, %r1489}, [%rd167];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r712,%r755,%r718,%r761}, {%r1486,%r1487}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r724,%r767,%r730,%r773}, {%r1488,%r1489}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r789, [%rd141+48];
+	ld.shared.u32 	%r790, [%rd141+52];
+	// begin inline asm
+	shf.r.wrap.b32 %r788, %r789, %r790, %r1187;
+	// end inline asm
+	ld.shared.u32 	%r793, [%rd141+52];
+	ld.shared.u32 	%r794, [%rd141+56];
+	// begin inline asm
+	shf.r.wrap.b32 %r792, %r793, %r794, %r1187;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r796, %r788, %r788, %r603;
+	// end inline asm
+	and.b32  	%r1490, %r796, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r800, %r792, %r792, %r603;
+	// end inline asm
+	and.b32  	%r1491, %r800, 252645135;
+	add.s32 	%r1492, %r1397, 46;
+	add.s32 	%r1493, %r1492, %r1391;
+	cvt.u64.u32 	%rd168, %r1493;
+	add.s64 	%rd169, %rd140, %rd168;
+	ld.shared.u8 	%r1494, [%rd169];
+	and.b32  	%r1495, %r1494, 15;
+	mul.lo.s32 	%r1496, %r1495, 33818640;
+	and.b32  	%r1497, %r1496, 269488144;
+	shr.u32 	%r1498, %r1494, 4;
+	mul.lo.s32 	%r1499, %r1498, 33818640;
+	and.b32  	%r1500, %r1499, 269488144;
+	or.b32  	%r1501, %r1497, %r1490;
+	or.b32  	%r1502, %r1500, %r1491;
+	add.s32 	%r1503, %r1391, 44;
+	cvt.u64.u32 	%rd170, %r1503;
+	add.s64 	%rd171, %rd140, %rd170;
+	ld.shared.u16 	%r806, [%rd171];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r806; mov.b32 %r804, {a, a}; mov.b32 %r805, {b, b};}
+	// end inline asm
+	prmt.b32 	%r808, %r1501, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r807, %r808, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r810, %r807, %r804;
+	// end inline asm
+	prmt.b32 	%r814, %r1501, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r813, %r814, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r816, %r813, %r804;
+	// end inline asm
+	prmt.b32 	%r820, %r1502, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r819, %r820, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r822, %r819, %r804;
+	// end inline asm
+	prmt.b32 	%r826, %r1502, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r825, %r826, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r828, %r825, %r804;
+	// end inline asm
+	ld.shared.u32 	%r832, [%rd147+48];
+	ld.shared.u32 	%r833, [%rd147+52];
+	// begin inline asm
+	shf.r.wrap.b32 %r831, %r832, %r833, %r1230;
+	// end inline asm
+	ld.shared.u32 	%r836, [%rd147+52];
+	ld.shared.u32 	%r837, [%rd147+56];
+	// begin inline asm
+	shf.r.wrap.b32 %r835, %r836, %r837, %r1230;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r839, %r831, %r831, %r603;
+	// end inline asm
+	and.b32  	%r1504, %r839, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r843, %r835, %r835, %r603;
+	// end inline asm
+	and.b32  	%r1505, %r843, 252645135;
+	add.s32 	%r1506, %r1492, %r1422;
+	cvt.u64.u32 	%rd172, %r1506;
+	add.s64 	%rd173, %rd140, %rd172;
+	ld.shared.u8 	%r1507, [%rd173];
+	and.b32  	%r1508, %r1507, 15;
+	mul.lo.s32 	%r1509, %r1508, 33818640;
+	and.b32  	%r1510, %r1509, 269488144;
+	shr.u32 	%r1511, %r1507, 4;
+	mul.lo.s32 	%r1512, %r1511, 33818640;
+	and.b32  	%r1513, %r1512, 269488144;
+	or.b32  	%r1514, %r1510, %r1504;
+	or.b32  	%r1515, %r1513, %r1505;
+	add.s32 	%r1516, %r1422, 44;
+	cvt.u64.u32 	%rd174, %r1516;
+	add.s64 	%rd175, %rd140, %rd174;
+	ld.shared.u16 	%r849, [%rd175];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r849; mov.b32 %r847, {a, a}; mov.b32 %r848, {b, b};}
+	// end inline asm
+	prmt.b32 	%r851, %r1514, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r850, %r851, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r853, %r850, %r847;
+	// end inline asm
+	prmt.b32 	%r857, %r1514, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r856, %r857, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r859, %r856, %r847;
+	// end inline asm
+	prmt.b32 	%r863, %r1515, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r862, %r863, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r865, %r862, %r847;
+	// end inline asm
+	prmt.b32 	%r869, %r1515, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r868, %r869, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r871, %r868, %r847;
+	// end inline asm
+	add.s32 	%r1517, %r1451, 128;
+	cvt.u64.u32 	%rd176, %r1517;
+	add.s64 	%rd177, %rd140, %rd176;
+	ld.shared.v4.u32 	{%r1518, %r1519, %r1520, %r1521}, [%rd177];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r810,%r853,%r816,%r859}, {%r1518,%r1519}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r822,%r865,%r828,%r871}, {%r1520,%r1521}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r887, [%rd155+72];
+	ld.shared.u32 	%r888, [%rd155+76];
+	// begin inline asm
+	shf.r.wrap.b32 %r886, %r887, %r888, %r1285;
+	// end inline asm
+	ld.shared.u32 	%r891, [%rd155+76];
+	ld.shared.u32 	%r892, [%rd155+80];
+	// begin inline asm
+	shf.r.wrap.b32 %r890, %r891, %r892, %r1285;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r894, %r886, %r886, %r603;
+	// end inline asm
+	and.b32  	%r1522, %r894, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r898, %r890, %r890, %r603;
+	// end inline asm
+	and.b32  	%r1523, %r898, 252645135;
+	or.b32  	%r1524, %r1397, 68;
+	add.s32 	%r1525, %r1524, %r1391;
+	cvt.u64.u32 	%rd178, %r1525;
+	add.s64 	%rd179, %rd140, %rd178;
+	ld.shared.u8 	%r1526, [%rd179];
+	and.b32  	%r1527, %r1526, 15;
+	mul.lo.s32 	%r1528, %r1527, 33818640;
+	and.b32  	%r1529, %r1528, 269488144;
+	shr.u32 	%r1530, %r1526, 4;
+	mul.lo.s32 	%r1531, %r1530, 33818640;
+	and.b32  	%r1532, %r1531, 269488144;
+	or.b32  	%r1533, %r1529, %r1522;
+	or.b32  	%r1534, %r1532, %r1523;
+	add.s32 	%r1535, %r1391, 66;
+	cvt.u64.u32 	%rd180, %r1535;
+	add.s64 	%rd181, %rd140, %rd180;
+	ld.shared.u16 	%r904, [%rd181];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r904; mov.b32 %r902, {a, a}; mov.b32 %r903, {b, b};}
+	// end inline asm
+	prmt.b32 	%r906, %r1533, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r905, %r906, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r908, %r905, %r902;
+	// end inline asm
+	prmt.b32 	%r912, %r1533, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r911, %r912, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r914, %r911, %r902;
+	// end inline asm
+	prmt.b32 	%r918, %r1534, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r917, %r918, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r920, %r917, %r902;
+	// end inline asm
+	prmt.b32 	%r924, %r1534, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r923, %r924, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r926, %r923, %r902;
+	// end inline asm
+	ld.shared.u32 	%r930, [%rd161+72];
+	ld.shared.u32 	%r931, [%rd161+76];
+	// begin inline asm
+	shf.r.wrap.b32 %r929, %r930, %r931, %r1328;
+	// end inline asm
+	ld.shared.u32 	%r934, [%rd161+76];
+	ld.shared.u32 	%r935, [%rd161+80];
+	// begin inline asm
+	shf.r.wrap.b32 %r933, %r934, %r935, %r1328;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r937, %r929, %r929, %r603;
+	// end inline asm
+	and.b32  	%r1536, %r937, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r941, %r933, %r933, %r603;
+	// end inline asm
+	and.b32  	%r1537, %r941, 252645135;
+	add.s32 	%r1538, %r1524, %r1422;
+	cvt.u64.u32 	%rd182, %r1538;
+	add.s64 	%rd183, %rd140, %rd182;
+	ld.shared.u8 	%r1539, [%rd183];
+	and.b32  	%r1540, %r1539, 15;
+	mul.lo.s32 	%r1541, %r1540, 33818640;
+	and.b32  	%r1542, %r1541, 269488144;
+	shr.u32 	%r1543, %r1539, 4;
+	mul.lo.s32 	%r1544, %r1543, 33818640;
+	and.b32  	%r1545, %r1544, 269488144;
+	or.b32  	%r1546, %r1542, %r1536;
+	or.b32  	%r1547, %r1545, %r1537;
+	add.s32 	%r1548, %r1422, 66;
+	cvt.u64.u32 	%rd184, %r1548;
+	add.s64 	%rd185, %rd140, %rd184;
+	ld.shared.u16 	%r947, [%rd185];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r947; mov.b32 %r945, {a, a}; mov.b32 %r946, {b, b};}
+	// end inline asm
+	prmt.b32 	%r949, %r1546, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r948, %r949, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r951, %r948, %r945;
+	// end inline asm
+	prmt.b32 	%r955, %r1546, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r954, %r955, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r957, %r954, %r945;
+	// end inline asm
+	prmt.b32 	%r961, %r1547, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r960, %r961, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r963, %r960, %r945;
+	// end inline asm
+	prmt.b32 	%r967, %r1547, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r966, %r967, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r969, %r966, %r945;
+	// end inline asm
+	add.s32 	%r1549, %r1451, 192;
+	cvt.u64.u32 	%rd186, %r1549;
+	add.s64 	%rd187, %rd140, %rd186;
+	ld.shared.v4.u32 	{%r1550, %r1551, %r1552, %r1553}, [%rd187];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r908,%r951,%r914,%r957}, {%r1550,%r1551}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r920,%r963,%r926,%r969}, {%r1552,%r1553}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r985, [%rd141+92];
+	ld.shared.u32 	%r986, [%rd141+96];
+	// begin inline asm
+	shf.r.wrap.b32 %r984, %r985, %r986, %r1187;
+	// end inline asm
+	ld.shared.u32 	%r989, [%rd141+96];
+	ld.shared.u32 	%r990, [%rd141+100];
+	// begin inline asm
+	shf.r.wrap.b32 %r988, %r989, %r990, %r1187;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r992, %r984, %r984, %r603;
+	// end inline asm
+	and.b32  	%r1554, %r992, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r996, %r988, %r988, %r603;
+	// end inline asm
+	and.b32  	%r1555, %r996, 252645135;
+	add.s32 	%r1556, %r1397, 90;
+	add.s32 	%r1557, %r1556, %r1391;
+	cvt.u64.u32 	%rd188, %r1557;
+	add.s64 	%rd189, %rd140, %rd188;
+	ld.shared.u8 	%r1558, [%rd189];
+	and.b32  	%r1559, %r1558, 15;
+	mul.lo.s32 	%r1560, %r1559, 33818640;
+	and.b32  	%r1561, %r1560, 269488144;
+	shr.u32 	%r1562, %r1558, 4;
+	mul.lo.s32 	%r1563, %r1562, 33818640;
+	and.b32  	%r1564, %r1563, 269488144;
+	or.b32  	%r1565, %r1561, %r1554;
+	or.b32  	%r1566, %r1564, %r1555;
+	add.s32 	%r1567, %r1391, 88;
+	cvt.u64.u32 	%rd190, %r1567;
+	add.s64 	%rd191, %rd140, %rd190;
+	ld.shared.u16 	%r1002, [%rd191];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1002; mov.b32 %r1000, {a, a}; mov.b32 %r1001, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1004, %r1565, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r1003, %r1004, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1006, %r1003, %r1000;
+	// end inline asm
+	prmt.b32 	%r1010, %r1565, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r1009, %r1010, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1012, %r1009, %r1000;
+	// end inline asm
+	prmt.b32 	%r1016, %r1566, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r1015, %r1016, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1018, %r1015, %r1000;
+	// end inline asm
+	prmt.b32 	%r1022, %r1566, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r1021, %r1022, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1024, %r1021, %r1000;
+	// end inline asm
+	ld.shared.u32 	%r1028, [%rd147+92];
+	ld.shared.u32 	%r1029, [%rd147+96];
+	// begin inline asm
+	shf.r.wrap.b32 %r1027, %r1028, %r1029, %r1230;
+	// end inline asm
+	ld.shared.u32 	%r1032, [%rd147+96];
+	ld.shared.u32 	%r1033, [%rd147+100];
+	// begin inline asm
+	shf.r.wrap.b32 %r1031, %r1032, %r1033, %r1230;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1035, %r1027, %r1027, %r603;
+	// end inline asm
+	and.b32  	%r1568, %r1035, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1039, %r1031, %r1031, %r603;
+	// end inline asm
+	and.b32  	%r1569, %r1039, 252645135;
+	add.s32 	%r1570, %r1556, %r1422;
+	cvt.u64.u32 	%rd192, %r1570;
+	add.s64 	%rd193, %rd140, %rd192;
+	ld.shared.u8 	%r1571, [%rd193];
+	and.b32  	%r1572, %r1571, 15;
+	mul.lo.s32 	%r1573, %r1572, 33818640;
+	and.b32  	%r1574, %r1573, 269488144;
+	shr.u32 	%r1575, %r1571, 4;
+	mul.lo.s32 	%r1576, %r1575, 33818640;
+	and.b32  	%r1577, %r1576, 269488144;
+	or.b32  	%r1578, %r1574, %r1568;
+	or.b32  	%r1579, %r1577, %r1569;
+	add.s32 	%r1580, %r1422, 88;
+	cvt.u64.u32 	%rd194, %r1580;
+	add.s64 	%rd195, %rd140, %rd194;
+	ld.shared.u16 	%r1045, [%rd195];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1045; mov.b32 %r1043, {a, a}; mov.b32 %r1044, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1047, %r1578, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r1046, %r1047, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1049, %r1046, %r1043;
+	// end inline asm
+	prmt.b32 	%r1053, %r1578, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r1052, %r1053, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1055, %r1052, %r1043;
+	// end inline asm
+	prmt.b32 	%r1059, %r1579, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r1058, %r1059, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1061, %r1058, %r1043;
+	// end inline asm
+	prmt.b32 	%r1065, %r1579, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r1064, %r1065, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1067, %r1064, %r1043;
+	// end inline asm
+	add.s32 	%r1581, %r1451, 256;
+	cvt.u64.u32 	%rd196, %r1581;
+	add.s64 	%rd197, %rd140, %rd196;
+	ld.shared.v4.u32 	{%r1582, %r1583, %r1584, %r1585}, [%rd197];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1006,%r1049,%r1012,%r1055}, {%r1582,%r1583}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1018,%r1061,%r1024,%r1067}, {%r1584,%r1585}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r1083, [%rd155+116];
+	ld.shared.u32 	%r1084, [%rd155+120];
+	// begin inline asm
+	shf.r.wrap.b32 %r1082, %r1083, %r1084, %r1285;
+	// end inline asm
+	ld.shared.u32 	%r1087, [%rd155+120];
+	ld.shared.u32 	%r1088, [%rd155+124];
+	// begin inline asm
+	shf.r.wrap.b32 %r1086, %r1087, %r1088, %r1285;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1090, %r1082, %r1082, %r603;
+	// end inline asm
+	and.b32  	%r1586, %r1090, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1094, %r1086, %r1086, %r603;
+	// end inline asm
+	and.b32  	%r1587, %r1094, 252645135;
+	or.b32  	%r1588, %r1397, 112;
+	add.s32 	%r1589, %r1588, %r1391;
+	cvt.u64.u32 	%rd198, %r1589;
+	add.s64 	%rd199, %rd140, %rd198;
+	ld.shared.u8 	%r1590, [%rd199];
+	and.b32  	%r1591, %r1590, 15;
+	mul.lo.s32 	%r1592, %r1591, 33818640;
+	and.b32  	%r1593, %r1592, 269488144;
+	shr.u32 	%r1594, %r1590, 4;
+	mul.lo.s32 	%r1595, %r1594, 33818640;
+	and.b32  	%r1596, %r1595, 269488144;
+	or.b32  	%r1597, %r1593, %r1586;
+	or.b32  	%r1598, %r1596, %r1587;
+	add.s32 	%r1599, %r1391, 110;
+	cvt.u64.u32 	%rd200, %r1599;
+	add.s64 	%rd201, %rd140, %rd200;
+	ld.shared.u16 	%r1100, [%rd201];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1100; mov.b32 %r1098, {a, a}; mov.b32 %r1099, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1102, %r1597, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r1101, %r1102, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1104, %r1101, %r1098;
+	// end inline asm
+	prmt.b32 	%r1108, %r1597, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r1107, %r1108, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1110, %r1107, %r1098;
+	// end inline asm
+	prmt.b32 	%r1114, %r1598, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r1113, %r1114, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1116, %r1113, %r1098;
+	// end inline asm
+	prmt.b32 	%r1120, %r1598, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r1119, %r1120, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1122, %r1119, %r1098;
+	// end inline asm
+	ld.shared.u32 	%r1126, [%rd161+116];
+	ld.shared.u32 	%r1127, [%rd161+120];
+	// begin inline asm
+	shf.r.wrap.b32 %r1125, %r1126, %r1127, %r1328;
+	// end inline asm
+	ld.shared.u32 	%r1130, [%rd161+120];
+	ld.shared.u32 	%r1131, [%rd161+124];
+	// begin inline asm
+	shf.r.wrap.b32 %r1129, %r1130, %r1131, %r1328;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1133, %r1125, %r1125, %r603;
+	// end inline asm
+	and.b32  	%r1600, %r1133, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1137, %r1129, %r1129, %r603;
+	// end inline asm
+	and.b32  	%r1601, %r1137, 252645135;
+	add.s32 	%r1602, %r1588, %r1422;
+	cvt.u64.u32 	%rd202, %r1602;
+	add.s64 	%rd203, %rd140, %rd202;
+	ld.shared.u8 	%r1603, [%rd203];
+	and.b32  	%r1604, %r1603, 15;
+	mul.lo.s32 	%r1605, %r1604, 33818640;
+	and.b32  	%r1606, %r1605, 269488144;
+	shr.u32 	%r1607, %r1603, 4;
+	mul.lo.s32 	%r1608, %r1607, 33818640;
+	and.b32  	%r1609, %r1608, 269488144;
+	or.b32  	%r1610, %r1606, %r1600;
+	or.b32  	%r1611, %r1609, %r1601;
+	add.s32 	%r1612, %r1422, 110;
+	cvt.u64.u32 	%rd204, %r1612;
+	add.s64 	%rd205, %rd140, %rd204;
+	ld.shared.u16 	%r1143, [%rd205];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1143; mov.b32 %r1141, {a, a}; mov.b32 %r1142, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1145, %r1610, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r1144, %r1145, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1147, %r1144, %r1141;
+	// end inline asm
+	prmt.b32 	%r1151, %r1610, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r1150, %r1151, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1153, %r1150, %r1141;
+	// end inline asm
+	prmt.b32 	%r1157, %r1611, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r1156, %r1157, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1159, %r1156, %r1141;
+	// end inline asm
+	prmt.b32 	%r1163, %r1611, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r1162, %r1163, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1165, %r1162, %r1141;
+	// end inline asm
+	add.s32 	%r1613, %r1451, 320;
+	cvt.u64.u32 	%rd206, %r1613;
+	add.s64 	%rd207, %rd140, %rd206;
+	ld.shared.v4.u32 	{%r1614, %r1615, %r1616, %r1617}, [%rd207];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1104,%r1147,%r1110,%r1153}, {%r1614,%r1615}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1116,%r1159,%r1122,%r1165}, {%r1616,%r1617}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r1181, [%rd141+136];
+	ld.shared.u32 	%r1182, [%rd141+140];
+	// begin inline asm
+	shf.r.wrap.b32 %r1180, %r1181, %r1182, %r1187;
+	// end inline asm
+	ld.shared.u32 	%r1185, [%rd141+140];
+	ld.shared.u32 	%r1186, [%rd141+144];
+	// begin inline asm
+	shf.r.wrap.b32 %r1184, %r1185, %r1186, %r1187;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1188, %r1180, %r1180, %r603;
+	// end inline asm
+	and.b32  	%r1618, %r1188, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1192, %r1184, %r1184, %r603;
+	// end inline asm
+	and.b32  	%r1619, %r1192, 252645135;
+	add.s32 	%r1620, %r1397, 134;
+	add.s32 	%r1621, %r1620, %r1391;
+	cvt.u64.u32 	%rd208, %r1621;
+	add.s64 	%rd209, %rd140, %rd208;
+	ld.shared.u8 	%r1622, [%rd209];
+	and.b32  	%r1623, %r1622, 15;
+	mul.lo.s32 	%r1624, %r1623, 33818640;
+	and.b32  	%r1625, %r1624, 269488144;
+	shr.u32 	%r1626, %r1622, 4;
+	mul.lo.s32 	%r1627, %r1626, 33818640;
+	and.b32  	%r1628, %r1627, 269488144;
+	or.b32  	%r1629, %r1625, %r1618;
+	or.b32  	%r1630, %r1628, %r1619;
+	add.s32 	%r1631, %r1391, 132;
+	cvt.u64.u32 	%rd210, %r1631;
+	add.s64 	%rd211, %rd140, %rd210;
+	ld.shared.u16 	%r1198, [%rd211];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1198; mov.b32 %r1196, {a, a}; mov.b32 %r1197, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1200, %r1629, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r1199, %r1200, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1202, %r1199, %r1196;
+	// end inline asm
+	prmt.b32 	%r1206, %r1629, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r1205, %r1206, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1208, %r1205, %r1196;
+	// end inline asm
+	prmt.b32 	%r1212, %r1630, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r1211, %r1212, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1214, %r1211, %r1196;
+	// end inline asm
+	prmt.b32 	%r1218, %r1630, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r1217, %r1218, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1220, %r1217, %r1196;
+	// end inline asm
+	ld.shared.u32 	%r1224, [%rd147+136];
+	ld.shared.u32 	%r1225, [%rd147+140];
+	// begin inline asm
+	shf.r.wrap.b32 %r1223, %r1224, %r1225, %r1230;
+	// end inline asm
+	ld.shared.u32 	%r1228, [%rd147+140];
+	ld.shared.u32 	%r1229, [%rd147+144];
+	// begin inline asm
+	shf.r.wrap.b32 %r1227, %r1228, %r1229, %r1230;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1231, %r1223, %r1223, %r603;
+	// end inline asm
+	and.b32  	%r1632, %r1231, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1235, %r1227, %r1227, %r603;
+	// end inline asm
+	and.b32  	%r1633, %r1235, 252645135;
+	add.s32 	%r1634, %r1620, %r1422;
+	cvt.u64.u32 	%rd212, %r1634;
+	add.s64 	%rd213, %rd140, %rd212;
+	ld.shared.u8 	%r1635, [%rd213];
+	and.b32  	%r1636, %r1635, 15;
+	mul.lo.s32 	%r1637, %r1636, 33818640;
+	and.b32  	%r1638, %r1637, 269488144;
+	shr.u32 	%r1639, %r1635, 4;
+	mul.lo.s32 	%r1640, %r1639, 33818640;
+	and.b32  	%r1641, %r1640, 269488144;
+	or.b32  	%r1642, %r1638, %r1632;
+	or.b32  	%r1643, %r1641, %r1633;
+	add.s32 	%r1644, %r1422, 132;
+	cvt.u64.u32 	%rd214, %r1644;
+	add.s64 	%rd215, %rd140, %rd214;
+	ld.shared.u16 	%r1241, [%rd215];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1241; mov.b32 %r1239, {a, a}; mov.b32 %r1240, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1243, %r1642, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r1242, %r1243, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1245, %r1242, %r1239;
+	// end inline asm
+	prmt.b32 	%r1249, %r1642, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r1248, %r1249, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1251, %r1248, %r1239;
+	// end inline asm
+	prmt.b32 	%r1255, %r1643, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r1254, %r1255, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1257, %r1254, %r1239;
+	// end inline asm
+	prmt.b32 	%r1261, %r1643, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r1260, %r1261, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1263, %r1260, %r1239;
+	// end inline asm
+	add.s32 	%r1645, %r1451, 384;
+	cvt.u64.u32 	%rd216, %r1645;
+	add.s64 	%rd217, %rd140, %rd216;
+	ld.shared.v4.u32 	{%r1646, %r1647, %r1648, %r1649}, [%rd217];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1202,%r1245,%r1208,%r1251}, {%r1646,%r1647}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1214,%r1257,%r1220,%r1263}, {%r1648,%r1649}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r1279, [%rd155+160];
+	ld.shared.u32 	%r1280, [%rd155+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1278, %r1279, %r1280, %r1285;
+	// end inline asm
+	ld.shared.u32 	%r1283, [%rd155+164];
+	ld.shared.u32 	%r1284, [%rd155+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1282, %r1283, %r1284, %r1285;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1286, %r1278, %r1278, %r603;
+	// end inline asm
+	and.b32  	%r1650, %r1286, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1290, %r1282, %r1282, %r603;
+	// end inline asm
+	and.b32  	%r1651, %r1290, 252645135;
+	or.b32  	%r1652, %r1397, 156;
+	add.s32 	%r1653, %r1652, %r1391;
+	cvt.u64.u32 	%rd218, %r1653;
+	add.s64 	%rd219, %rd140, %rd218;
+	ld.shared.u8 	%r1654, [%rd219];
+	and.b32  	%r1655, %r1654, 15;
+	mul.lo.s32 	%r1656, %r1655, 33818640;
+	and.b32  	%r1657, %r1656, 269488144;
+	shr.u32 	%r1658, %r1654, 4;
+	mul.lo.s32 	%r1659, %r1658, 33818640;
+	and.b32  	%r1660, %r1659, 269488144;
+	or.b32  	%r1661, %r1657, %r1650;
+	or.b32  	%r1662, %r1660, %r1651;
+	add.s32 	%r1663, %r1391, 154;
+	cvt.u64.u32 	%rd220, %r1663;
+	add.s64 	%rd221, %rd140, %rd220;
+	ld.shared.u16 	%r1296, [%rd221];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1296; mov.b32 %r1294, {a, a}; mov.b32 %r1295, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1298, %r1661, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r1297, %r1298, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1300, %r1297, %r1294;
+	// end inline asm
+	prmt.b32 	%r1304, %r1661, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r1303, %r1304, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1306, %r1303, %r1294;
+	// end inline asm
+	prmt.b32 	%r1310, %r1662, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r1309, %r1310, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1312, %r1309, %r1294;
+	// end inline asm
+	prmt.b32 	%r1316, %r1662, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r1315, %r1316, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1318, %r1315, %r1294;
+	// end inline asm
+	ld.shared.u32 	%r1322, [%rd161+160];
+	ld.shared.u32 	%r1323, [%rd161+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1321, %r1322, %r1323, %r1328;
+	// end inline asm
+	ld.shared.u32 	%r1326, [%rd161+164];
+	ld.shared.u32 	%r1327, [%rd161+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1325, %r1326, %r1327, %r1328;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1329, %r1321, %r1321, %r603;
+	// end inline asm
+	and.b32  	%r1664, %r1329, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1333, %r1325, %r1325, %r603;
+	// end inline asm
+	and.b32  	%r1665, %r1333, 252645135;
+	add.s32 	%r1666, %r1652, %r1422;
+	cvt.u64.u32 	%rd222, %r1666;
+	add.s64 	%rd223, %rd140, %rd222;
+	ld.shared.u8 	%r1667, [%rd223];
+	and.b32  	%r1668, %r1667, 15;
+	mul.lo.s32 	%r1669, %r1668, 33818640;
+	and.b32  	%r1670, %r1669, 269488144;
+	shr.u32 	%r1671, %r1667, 4;
+	mul.lo.s32 	%r1672, %r1671, 33818640;
+	and.b32  	%r1673, %r1672, 269488144;
+	or.b32  	%r1674, %r1670, %r1664;
+	or.b32  	%r1675, %r1673, %r1665;
+	add.s32 	%r1676, %r1422, 154;
+	cvt.u64.u32 	%rd224, %r1676;
+	add.s64 	%rd225, %rd140, %rd224;
+	ld.shared.u16 	%r1339, [%rd225];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1339; mov.b32 %r1337, {a, a}; mov.b32 %r1338, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1341, %r1674, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r1340, %r1341, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1343, %r1340, %r1337;
+	// end inline asm
+	prmt.b32 	%r1347, %r1674, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r1346, %r1347, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1349, %r1346, %r1337;
+	// end inline asm
+	prmt.b32 	%r1353, %r1675, %r1413, %r1412;
+	// begin inline asm
+	sub.rn.f16x2 %r1352, %r1353, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1355, %r1352, %r1337;
+	// end inline asm
+	prmt.b32 	%r1359, %r1675, %r1413, %r1414;
+	// begin inline asm
+	sub.rn.f16x2 %r1358, %r1359, %r1360;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1361, %r1358, %r1337;
+	// end inline asm
+	add.s32 	%r1677, %r1451, 448;
+	cvt.u64.u32 	%rd226, %r1677;
+	add.s64 	%rd227, %rd140, %rd226;
+	ld.shared.v4.u32 	{%r1678, %r1679, %r1680, %r1681}, [%rd227];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1300,%r1343,%r1306,%r1349}, {%r1678,%r1679}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1312,%r1355,%r1318,%r1361}, {%r1680,%r1681}, {%f304,%f305,%f306,%f307};
 	// end inline asm
 
-$L__BB0_32:
-	@%p18 bra 	$L__BB0_35;
+$L__BB0_53:
+	setp.lt.u32 	%p53, %r5, 512;
+	bar.sync 	0;
+	add.s32 	%r1686, %r1914, %r586;
+	setp.gt.s32 	%p54, %r26, %r1686;
+	and.pred  	%p55, %p54, %p53;
+	@%p55 bra 	$L__BB0_54;
+	bra.uni 	$L__BB0_70;
 
-	shr.u32 	%r1479, %r186, 4;
-	and.b32  	%r1478, %r1479, 268435454;
-	add.s32 	%r1477, %r1490, %r1478;
-	shl.b32 	%r1421, %r1477, 8;
-	or.b32  	%r70, %r1421, %r49;
-	add.s32 	%r1428, %r48, %r142;
-	add.s32 	%r1429, %r1428, %r1491;
-	add.s32 	%r71, %r1429, 3328;
-	mov.u32 	%r1492, 0;
+$L__BB0_54:
+	shr.u32 	%r1916, %r5, 5;
 
-$L__BB0_34:
+$L__BB0_55:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1431, %r1492, %r108, %r70;
-	mad.lo.s32 	%r1430, %r1492, 576, %r71;
-	mul.wide.u32 	%rd169, %r1431, 2;
-	add.s64 	%rd168, %rd18, %rd169;
+	setp.lt.u32 	%p56, %r1916, 8;
+	selp.b64 	%rd228, %rd13, %rd299, %p56;
+	shl.b32 	%r1692, %r1916, 2;
+	and.b32  	%r1693, %r1692, 28;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1430], [%rd168], 16;
+	mov.b64 {%r1688,%r1689}, %rd228;
 	// end inline asm
-	add.s32 	%r1492, %r1492, 1;
-	setp.lt.s32 	%p30, %r1492, %r109;
-	@%p30 bra 	$L__BB0_34;
+	mov.u32 	%r1694, 31;
+	mov.u32 	%r1695, -1;
+	shfl.sync.idx.b32 	%r1691|%p57, %r1689, %r1693, %r1694, %r1695;
+	shfl.sync.idx.b32 	%r1690|%p58, %r1688, %r1693, %r1694, %r1695;
+	// begin inline asm
+	mov.b64 %rd229, {%r1690,%r1691};
+	// end inline asm
+	and.b32  	%r1699, %r27, 2147483520;
+	or.b32  	%r1700, %r1699, 32;
+	mad.lo.s32 	%r1701, %r1916, %r1700, %r1915;
+	cvt.u32.u64 	%r1702, %rd229;
+	shl.b32 	%r1703, %r6, 1;
+	add.s32 	%r1704, %r1914, %r1703;
+	mul.lo.s32 	%r95, %r1704, 176;
+	add.s32 	%r1705, %r95, %r1702;
+	and.b32  	%r1706, %r1705, 31;
+	sub.s32 	%r1707, %r26, %r1704;
+	min.s32 	%r1708, %r1707, %r6;
+	mad.lo.s32 	%r96, %r1708, 176, %r1706;
+	mad.lo.s32 	%r1709, %r1704, -176, %r29;
+	add.s32 	%r1710, %r1709, %r1706;
+	min.s32 	%r97, %r96, %r1710;
+	sub.s32 	%r1711, %r95, %r1706;
+	cvt.s64.s32 	%rd22, %r1711;
+	cvt.u32.u64 	%r1712, %rd140;
+	add.s32 	%r98, %r1701, %r1712;
+	and.b32  	%r1715, %r73, 496;
+	add.s32 	%r1716, %r1715, 16;
+	setp.gt.s32 	%p59, %r1716, %r97;
+	@%p59 bra 	$L__BB0_57;
 
-$L__BB0_35:
+	cvt.u64.u32 	%rd232, %r1715;
+	add.s64 	%rd233, %rd232, %rd22;
+	add.s32 	%r1717, %r98, %r1715;
+	cvta.to.global.u64 	%rd234, %rd229;
+	add.s64 	%rd231, %rd234, %rd233;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1717], [%rd231], 16;
+	// end inline asm
+
+$L__BB0_57:
+	add.s32 	%r1724, %r1715, 528;
+	setp.gt.s32 	%p60, %r1724, %r97;
+	@%p60 bra 	$L__BB0_59;
+
+	or.b32  	%r1729, %r1715, 512;
+	cvt.u64.u32 	%rd236, %r1729;
+	add.s64 	%rd237, %rd236, %rd22;
+	add.s32 	%r1725, %r98, %r1729;
+	cvta.to.global.u64 	%rd238, %rd229;
+	add.s64 	%rd235, %rd238, %rd237;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1725], [%rd235], 16;
+	// end inline asm
+
+$L__BB0_59:
+	add.s32 	%r1733, %r1715, 1040;
+	setp.gt.s32 	%p61, %r1733, %r97;
+	@%p61 bra 	$L__BB0_61;
+
+	or.b32  	%r1738, %r1715, 1024;
+	cvt.u64.u32 	%rd240, %r1738;
+	add.s64 	%rd241, %rd240, %rd22;
+	add.s32 	%r1734, %r98, %r1738;
+	cvta.to.global.u64 	%rd242, %rd229;
+	add.s64 	%rd239, %rd242, %rd241;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1734], [%rd239], 16;
+	// end inline asm
+
+$L__BB0_61:
+	and.b32  	%r1739, %r97, -16;
+	add.s32 	%r1917, %r1739, %r1715;
+	setp.ge.s32 	%p62, %r1917, %r96;
+	@%p62 bra 	$L__BB0_69;
+
+	shl.b32 	%r1893, %r6, 1;
+	add.s32 	%r1892, %r1914, %r1893;
+	cvt.u32.u64 	%r1891, %rd229;
+	mul.lo.s32 	%r1890, %r1892, 176;
+	add.s32 	%r1889, %r1890, %r1891;
+	and.b32  	%r1888, %r1889, 31;
+	mad.lo.s32 	%r1749, %r6, %r1913, %r88;
+	not.b32 	%r1750, %r6;
+	max.s32 	%r1751, %r1749, %r1750;
+	mov.u32 	%r1755, -177;
+	sub.s32 	%r1756, %r1755, %r1715;
+	mad.lo.s32 	%r1757, %r1751, -176, %r1756;
+	add.s32 	%r1758, %r1757, %r1888;
+	sub.s32 	%r1760, %r1758, %r1739;
+	shr.u32 	%r1761, %r1760, 9;
+	add.s32 	%r1762, %r1761, 1;
+	and.b32  	%r99, %r1762, 3;
+	setp.eq.s32 	%p63, %r99, 0;
+	@%p63 bra 	$L__BB0_66;
+
+	add.s32 	%r1769, %r1739, %r1715;
+	cvt.s64.s32 	%rd244, %r1769;
+	add.s64 	%rd245, %rd244, %rd22;
+	sub.s32 	%r1770, %r97, %r1769;
+	max.s32 	%r1764, %r1770, 0;
+	add.s32 	%r1763, %r98, %r1769;
+	cvta.to.global.u64 	%rd246, %rd229;
+	add.s64 	%rd243, %rd246, %rd245;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1763], [%rd243], 16, %r1764;
+	// end inline asm
+	add.s32 	%r1917, %r1769, 512;
+	setp.eq.s32 	%p64, %r99, 1;
+	@%p64 bra 	$L__BB0_66;
+
+	add.s32 	%r1778, %r1769, 512;
+	cvt.s64.s32 	%rd248, %r1778;
+	add.s64 	%rd249, %rd248, %rd22;
+	sub.s32 	%r1779, %r97, %r1778;
+	max.s32 	%r1772, %r1779, 0;
+	add.s32 	%r1771, %r98, %r1778;
+	add.s64 	%rd247, %rd246, %rd249;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1771], [%rd247], 16, %r1772;
+	// end inline asm
+	add.s32 	%r1917, %r1769, 1024;
+	setp.eq.s32 	%p65, %r99, 2;
+	@%p65 bra 	$L__BB0_66;
+
+	cvt.s64.s32 	%rd252, %r1917;
+	add.s64 	%rd253, %rd252, %rd22;
+	sub.s32 	%r1782, %r97, %r1917;
+	max.s32 	%r1781, %r1782, 0;
+	add.s64 	%rd251, %rd246, %rd253;
+	add.s32 	%r1780, %r98, %r1917;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1780], [%rd251], 16, %r1781;
+	// end inline asm
+	add.s32 	%r1917, %r1769, 1536;
+
+$L__BB0_66:
+	cvt.u32.u64 	%r1896, %rd229;
+	shl.b32 	%r1895, %r6, 1;
+	add.s32 	%r1894, %r1914, %r1895;
+	mad.lo.s32 	%r1802, %r1894, 176, %r1896;
+	and.b32  	%r1803, %r1802, 31;
+	add.s32 	%r1804, %r1757, %r1803;
+	sub.s32 	%r1806, %r1804, %r1739;
+	setp.lt.u32 	%p66, %r1806, 1536;
+	@%p66 bra 	$L__BB0_69;
+
+	cvta.to.global.u64 	%rd23, %rd229;
+
+$L__BB0_68:
+	cvt.s64.s32 	%rd259, %r1917;
+	add.s64 	%rd260, %rd259, %rd22;
+	sub.s32 	%r1815, %r97, %r1917;
+	max.s32 	%r1808, %r1815, 0;
+	add.s64 	%rd255, %rd23, %rd260;
+	add.s32 	%r1807, %r98, %r1917;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1807], [%rd255], 16, %r1808;
+	// end inline asm
+	add.s32 	%r1816, %r1917, 512;
+	cvt.s64.s32 	%rd261, %r1816;
+	add.s64 	%rd262, %rd261, %rd22;
+	sub.s32 	%r1817, %r97, %r1816;
+	max.s32 	%r1810, %r1817, 0;
+	add.s32 	%r1809, %r98, %r1816;
+	add.s64 	%rd256, %rd23, %rd262;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1809], [%rd256], 16, %r1810;
+	// end inline asm
+	add.s32 	%r1818, %r1917, 1024;
+	cvt.s64.s32 	%rd263, %r1818;
+	add.s64 	%rd264, %rd263, %rd22;
+	sub.s32 	%r1819, %r97, %r1818;
+	max.s32 	%r1812, %r1819, 0;
+	add.s32 	%r1811, %r98, %r1818;
+	add.s64 	%rd257, %rd23, %rd264;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1811], [%rd257], 16, %r1812;
+	// end inline asm
+	add.s32 	%r1820, %r1917, 1536;
+	cvt.s64.s32 	%rd265, %r1820;
+	add.s64 	%rd266, %rd265, %rd22;
+	sub.s32 	%r1821, %r97, %r1820;
+	max.s32 	%r1814, %r1821, 0;
+	add.s32 	%r1813, %r98, %r1820;
+	add.s64 	%rd258, %rd23, %rd266;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1813], [%rd258], 16, %r1814;
+	// end inline asm
+	add.s32 	%r1917, %r1917, 2048;
+	setp.lt.s32 	%p67, %r1917, %r96;
+	@%p67 bra 	$L__BB0_68;
+
+$L__BB0_69:
+	add.s32 	%r1916, %r1916, %r6;
+	setp.lt.u32 	%p68, %r1916, 16;
+	@%p68 bra 	$L__BB0_55;
+
+$L__BB0_70:
+	shl.b32 	%r1825, %r6, 1;
+	add.s32 	%r1826, %r1914, %r1825;
+	sub.s32 	%r1827, %r26, %r1826;
+	min.s32 	%r1828, %r1827, %r6;
+	shl.b32 	%r1829, %r1828, 5;
+	setp.ge.s32 	%p70, %r5, %r1829;
+	or.pred  	%p71, %p70, %p44;
+	@%p71 bra 	$L__BB0_73;
+
+	shl.b32 	%r1836, %r1826, 8;
+	add.s32 	%r109, %r1836, %r72;
+	cvt.u32.u64 	%r1840, %rd140;
+	add.s32 	%r1841, %r73, %r1840;
+	mad.lo.s32 	%r1842, %r6, 2816, 2032;
+	and.b32  	%r1843, %r1842, -2048;
+	add.s32 	%r1844, %r1841, %r1843;
+	add.s32 	%r1845, %r1844, %r1915;
+	add.s32 	%r110, %r1845, 512;
+	or.b32  	%r111, %r28, 64;
+	mov.u32 	%r1919, 0;
+
+$L__BB0_72:
+	.pragma "nounroll";
+	mad.lo.s32 	%r1848, %r1919, %r148, %r109;
+	mad.lo.s32 	%r1847, %r1919, %r111, %r110;
+	mul.wide.u32 	%rd269, %r1848, 2;
+	add.s64 	%rd268, %rd20, %rd269;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1847], [%rd268], 16;
+	// end inline asm
+	add.s32 	%r1919, %r1919, 1;
+	setp.lt.s32 	%p72, %r1919, %r149;
+	@%p72 bra 	$L__BB0_72;
+
+$L__BB0_73:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1490, %r1490, %r187;
-	shl.b32 	%r1438, %r259, 2;
-	add.s32 	%r1439, %r1438, %r135;
-	sub.s32 	%r1491, %r1439, %r1491;
-	setp.lt.s32 	%p31, %r1490, %r26;
-	@%p31 bra 	$L__BB0_27;
+	mad.lo.s32 	%r1849, %r6, 2816, 2032;
+	and.b32  	%r1850, %r1849, -2048;
+	or.b32  	%r1851, %r1850, 512;
+	or.b32  	%r1853, %r28, 64;
+	mad.lo.s32 	%r1854, %r149, %r1853, %r1851;
+	sub.s32 	%r1915, %r1854, %r1915;
+	add.s32 	%r1914, %r1914, %r6;
+	setp.lt.s32 	%p73, %r1914, %r26;
+	add.s32 	%r1913, %r1913, 1;
+	@%p73 bra 	$L__BB0_51;
 
-$L__BB0_36:
-	shr.u32 	%r1471, %r5, 5;
-	shl.b32 	%r1470, %r1471, 1;
-	mad.lo.s32 	%r1445, %r135, %r1470, %r48;
-	cvt.u64.u32 	%rd170, %r1445;
-	add.s64 	%rd172, %rd30, %rd170;
-	add.f32 	%f197, %f288, %f284;
-	add.f32 	%f198, %f289, %f285;
-	add.f32 	%f199, %f290, %f286;
-	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd172], {%f200, %f199, %f198, %f197};
+$L__BB0_74:
+	and.b32  	%r117, %r5, 31;
+	cvt.u64.u32 	%rd270, %r73;
+	mov.u64 	%rd271, shared;
+	add.s64 	%rd272, %rd271, %rd270;
+	add.f32 	%f205, %f303, %f307;
+	add.f32 	%f206, %f302, %f306;
+	add.f32 	%f207, %f301, %f305;
+	add.f32 	%f208, %f300, %f304;
+	st.shared.v4.f32 	[%rd272], {%f208, %f207, %f206, %f205};
 	bar.sync 	0;
-	setp.ne.s32 	%p32, %r1471, 0;
-	@%p32 bra 	$L__BB0_54;
+	shr.u32 	%r1857, %r5, 5;
+	setp.ne.s32 	%p74, %r1857, 0;
+	@%p74 bra 	$L__BB0_92;
 
-	setp.eq.s32 	%p33, %r187, 0;
-	mov.f32 	%f316, 0f00000000;
-	mov.f32 	%f317, %f316;
-	mov.f32 	%f318, %f316;
-	mov.f32 	%f319, %f316;
-	@%p33 bra 	$L__BB0_44;
+	setp.eq.s32 	%p75, %r6, 0;
+	mov.f32 	%f332, 0f00000000;
+	mov.f32 	%f333, %f332;
+	mov.f32 	%f334, %f332;
+	mov.f32 	%f335, %f332;
+	@%p75 bra 	$L__BB0_82;
 
-	mad.lo.s32 	%r77, %r109, 1152, 6656;
-	add.s32 	%r1451, %r187, -1;
-	and.b32  	%r1497, %r187, 3;
-	setp.lt.u32 	%p34, %r1451, 3;
-	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1495, 0;
-	mov.f32 	%f318, %f319;
-	mov.f32 	%f317, %f319;
-	mov.f32 	%f316, %f319;
-	@%p34 bra 	$L__BB0_41;
+	add.s32 	%r1863, %r6, -1;
+	and.b32  	%r1924, %r6, 3;
+	setp.lt.u32 	%p76, %r1863, 3;
+	mov.f32 	%f335, 0f00000000;
+	mov.u32 	%r1922, 0;
+	mov.f32 	%f334, %f335;
+	mov.f32 	%f333, %f335;
+	mov.f32 	%f332, %f335;
+	@%p76 bra 	$L__BB0_79;
 
-	sub.s32 	%r1494, %r187, %r1497;
+	sub.s32 	%r1921, %r6, %r1924;
 
-$L__BB0_40:
+$L__BB0_78:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1455, %r77, %r1495, %r48;
-	cvt.u64.u32 	%rd173, %r1455;
-	add.s64 	%rd175, %rd30, %rd173;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd175];
-	add.f32 	%f222, %f316, %f214;
-	add.f32 	%f223, %f317, %f215;
-	add.f32 	%f224, %f318, %f216;
-	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1456, %r1455, %r77;
-	cvt.u64.u32 	%rd176, %r1456;
-	add.s64 	%rd177, %rd30, %rd176;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd177];
-	add.f32 	%f234, %f222, %f226;
-	add.f32 	%f235, %f223, %f227;
-	add.f32 	%f236, %f224, %f228;
-	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1457, %r1456, %r77;
-	cvt.u64.u32 	%rd178, %r1457;
-	add.s64 	%rd179, %rd30, %rd178;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd179];
-	add.f32 	%f246, %f234, %f238;
-	add.f32 	%f247, %f235, %f239;
-	add.f32 	%f248, %f236, %f240;
-	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1458, %r1457, %r77;
-	cvt.u64.u32 	%rd180, %r1458;
-	add.s64 	%rd181, %rd30, %rd180;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd181];
-	add.f32 	%f316, %f246, %f250;
-	add.f32 	%f317, %f247, %f251;
-	add.f32 	%f318, %f248, %f252;
-	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1495, %r1495, 4;
-	add.s32 	%r1494, %r1494, -4;
-	setp.ne.s32 	%p35, %r1494, 0;
-	@%p35 bra 	$L__BB0_40;
+	shl.b32 	%r1867, %r1922, 5;
+	or.b32  	%r1868, %r1867, %r117;
+	shl.b32 	%r1869, %r1868, 4;
+	cvt.u64.u32 	%rd273, %r1869;
+	add.s64 	%rd275, %rd271, %rd273;
+	ld.shared.v4.f32 	{%f222, %f223, %f224, %f225}, [%rd275];
+	add.f32 	%f230, %f332, %f222;
+	add.f32 	%f231, %f333, %f223;
+	add.f32 	%f232, %f334, %f224;
+	add.f32 	%f233, %f335, %f225;
+	add.s32 	%r1870, %r1869, 512;
+	cvt.u64.u32 	%rd276, %r1870;
+	add.s64 	%rd277, %rd271, %rd276;
+	ld.shared.v4.f32 	{%f234, %f235, %f236, %f237}, [%rd277];
+	add.f32 	%f242, %f230, %f234;
+	add.f32 	%f243, %f231, %f235;
+	add.f32 	%f244, %f232, %f236;
+	add.f32 	%f245, %f233, %f237;
+	add.s32 	%r1871, %r1869, 1024;
+	cvt.u64.u32 	%rd278, %r1871;
+	add.s64 	%rd279, %rd271, %rd278;
+	ld.shared.v4.f32 	{%f246, %f247, %f248, %f249}, [%rd279];
+	add.f32 	%f254, %f242, %f246;
+	add.f32 	%f255, %f243, %f247;
+	add.f32 	%f256, %f244, %f248;
+	add.f32 	%f257, %f245, %f249;
+	add.s32 	%r1872, %r1869, 1536;
+	cvt.u64.u32 	%rd280, %r1872;
+	add.s64 	%rd281, %rd271, %rd280;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd281];
+	add.f32 	%f332, %f254, %f258;
+	add.f32 	%f333, %f255, %f259;
+	add.f32 	%f334, %f256, %f260;
+	add.f32 	%f335, %f257, %f261;
+	add.s32 	%r1922, %r1922, 4;
+	add.s32 	%r1921, %r1921, -4;
+	setp.ne.s32 	%p77, %r1921, 0;
+	@%p77 bra 	$L__BB0_78;
 
-$L__BB0_41:
-	setp.eq.s32 	%p36, %r1497, 0;
-	@%p36 bra 	$L__BB0_44;
+$L__BB0_79:
+	setp.eq.s32 	%p78, %r1924, 0;
+	@%p78 bra 	$L__BB0_82;
 
-	mad.lo.s32 	%r1496, %r1495, %r77, %r48;
+	shl.b32 	%r1873, %r1922, 9;
+	and.b32  	%r1876, %r73, 496;
+	or.b32  	%r1923, %r1876, %r1873;
 
-$L__BB0_43:
+$L__BB0_81:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd182, %r1496;
-	add.s64 	%rd184, %rd30, %rd182;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd184];
-	add.f32 	%f316, %f316, %f258;
-	add.f32 	%f317, %f317, %f259;
-	add.f32 	%f318, %f318, %f260;
-	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1496, %r1496, %r77;
-	add.s32 	%r1497, %r1497, -1;
-	setp.ne.s32 	%p37, %r1497, 0;
-	@%p37 bra 	$L__BB0_43;
+	cvt.u64.u32 	%rd282, %r1923;
+	add.s64 	%rd284, %rd271, %rd282;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd284];
+	add.f32 	%f332, %f332, %f266;
+	add.f32 	%f333, %f333, %f267;
+	add.f32 	%f334, %f334, %f268;
+	add.f32 	%f335, %f335, %f269;
+	add.s32 	%r1923, %r1923, 512;
+	add.s32 	%r1924, %r1924, -1;
+	setp.ne.s32 	%p79, %r1924, 0;
+	@%p79 bra 	$L__BB0_81;
 
-$L__BB0_44:
-	shl.b32 	%r1463, %r5, 1;
-	and.b32  	%r91, %r1463, 6;
-	setp.le.s32 	%p38, %r109, %r91;
-	setp.lt.s32 	%p39, %r24, 1;
-	or.pred  	%p40, %p38, %p39;
-	@%p40 bra 	$L__BB0_49;
+$L__BB0_82:
+	shl.b32 	%r1878, %r5, 1;
+	and.b32  	%r131, %r1878, 6;
+	setp.le.s32 	%p80, %r149, %r131;
+	setp.lt.s32 	%p81, %r24, 1;
+	or.pred  	%p82, %p80, %p81;
+	@%p82 bra 	$L__BB0_87;
 
-	setp.eq.s32 	%p50, %r111, 0;
-	mov.u32 	%r1472, %ctaid.z;
-	mad.lo.s32 	%r1465, %r109, %r1472, %r91;
-	mad.lo.s32 	%r92, %r1465, %r110, %r23;
-	@%p50 bra 	$L__BB0_47;
+	setp.eq.s32 	%p92, %r151, 0;
+	mov.u32 	%r1885, %ctaid.z;
+	mad.lo.s32 	%r1880, %r149, %r1885, %r131;
+	mad.lo.s32 	%r132, %r1880, %r150, %r23;
+	@%p92 bra 	$L__BB0_85;
 
-	setp.eq.s32 	%p42, %r111, 1;
-	mul.f32 	%f269, %f316, 0f3D922278;
-	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
-	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p42;
-	mul.f32 	%f267, %f272, 0fBFB8AA3B;
+	setp.eq.s32 	%p84, %r151, 1;
+	mul.f32 	%f277, %f332, 0f3D922278;
+	fma.rn.f32 	%f278, %f332, %f277, 0f3FCC422A;
+	mul.f32 	%f279, %f332, %f278;
+	selp.f32 	%f280, %f332, %f279, %p84;
+	mul.f32 	%f275, %f280, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f266, %f267;
+	ex2.approx.ftz.f32 %f274, %f275;
 	// end inline asm
-	add.f32 	%f273, %f266, 0f3F800000;
-	div.approx.f32 	%f274, %f316, %f273;
-	mul.f32 	%f268, %f318, %f274;
+	add.f32 	%f281, %f274, 0f3F800000;
+	div.approx.f32 	%f282, %f332, %f281;
+	mul.f32 	%f276, %f334, %f282;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs1, %f268;
+	cvt.rn.f16.f32 %rs1, %f276;
 	// end inline asm
-	mul.wide.u32 	%rd185, %r92, 2;
-	add.s64 	%rd186, %rd3, %rd185;
-	st.global.u16 	[%rd186], %rs1;
-	bra.uni 	$L__BB0_49;
+	mul.wide.u32 	%rd285, %r132, 2;
+	add.s64 	%rd286, %rd3, %rd285;
+	st.global.u16 	[%rd286], %rs1;
+	bra.uni 	$L__BB0_87;
 
-$L__BB0_47:
-	mul.wide.u32 	%rd187, %r92, 4;
-	add.s64 	%rd188, %rd3, %rd187;
-	st.global.f32 	[%rd188], %f316;
-	setp.lt.s32 	%p43, %r24, 9;
-	@%p43 bra 	$L__BB0_49;
+$L__BB0_85:
+	mul.wide.u32 	%rd287, %r132, 4;
+	add.s64 	%rd288, %rd3, %rd287;
+	st.global.f32 	[%rd288], %f332;
+	setp.lt.s32 	%p85, %r24, 9;
+	@%p85 bra 	$L__BB0_87;
 
-	add.s32 	%r1466, %r92, 8;
-	mul.wide.u32 	%rd189, %r1466, 4;
-	add.s64 	%rd190, %rd3, %rd189;
-	st.global.f32 	[%rd190], %f318;
+	add.s32 	%r1881, %r132, 8;
+	mul.wide.u32 	%rd289, %r1881, 4;
+	add.s64 	%rd290, %rd3, %rd289;
+	st.global.f32 	[%rd290], %f334;
 
-$L__BB0_49:
-	add.s32 	%r93, %r91, 1;
-	setp.le.s32 	%p45, %r109, %r93;
-	or.pred  	%p46, %p45, %p39;
-	@%p46 bra 	$L__BB0_54;
+$L__BB0_87:
+	add.s32 	%r133, %r131, 1;
+	setp.le.s32 	%p87, %r149, %r133;
+	or.pred  	%p88, %p87, %p81;
+	@%p88 bra 	$L__BB0_92;
 
-	setp.eq.s32 	%p51, %r111, 0;
-	mov.u32 	%r1473, %ctaid.z;
-	mad.lo.s32 	%r1468, %r109, %r1473, %r93;
-	mad.lo.s32 	%r94, %r1468, %r110, %r23;
-	@%p51 bra 	$L__BB0_52;
+	setp.eq.s32 	%p93, %r151, 0;
+	mov.u32 	%r1886, %ctaid.z;
+	mad.lo.s32 	%r1883, %r149, %r1886, %r133;
+	mad.lo.s32 	%r134, %r1883, %r150, %r23;
+	@%p93 bra 	$L__BB0_90;
 
-	setp.eq.s32 	%p48, %r111, 1;
-	mul.f32 	%f278, %f317, 0f3D922278;
-	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
-	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p48;
-	mul.f32 	%f276, %f281, 0fBFB8AA3B;
+	setp.eq.s32 	%p90, %r151, 1;
+	mul.f32 	%f286, %f333, 0f3D922278;
+	fma.rn.f32 	%f287, %f333, %f286, 0f3FCC422A;
+	mul.f32 	%f288, %f333, %f287;
+	selp.f32 	%f289, %f333, %f288, %p90;
+	mul.f32 	%f284, %f289, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f275, %f276;
+	ex2.approx.ftz.f32 %f283, %f284;
 	// end inline asm
-	add.f32 	%f282, %f275, 0f3F800000;
-	div.approx.f32 	%f283, %f317, %f282;
-	mul.f32 	%f277, %f319, %f283;
+	add.f32 	%f290, %f283, 0f3F800000;
+	div.approx.f32 	%f291, %f333, %f290;
+	mul.f32 	%f285, %f335, %f291;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs2, %f277;
+	cvt.rn.f16.f32 %rs2, %f285;
 	// end inline asm
-	mul.wide.u32 	%rd191, %r94, 2;
-	add.s64 	%rd192, %rd3, %rd191;
-	st.global.u16 	[%rd192], %rs2;
-	bra.uni 	$L__BB0_54;
+	mul.wide.u32 	%rd291, %r134, 2;
+	add.s64 	%rd292, %rd3, %rd291;
+	st.global.u16 	[%rd292], %rs2;
+	bra.uni 	$L__BB0_92;
 
-$L__BB0_52:
-	mul.wide.u32 	%rd193, %r94, 4;
-	add.s64 	%rd194, %rd3, %rd193;
-	st.global.f32 	[%rd194], %f317;
-	setp.lt.s32 	%p49, %r24, 9;
-	@%p49 bra 	$L__BB0_54;
+$L__BB0_90:
+	mul.wide.u32 	%rd293, %r134, 4;
+	add.s64 	%rd294, %rd3, %rd293;
+	st.global.f32 	[%rd294], %f333;
+	setp.lt.s32 	%p91, %r24, 9;
+	@%p91 bra 	$L__BB0_92;
 
-	add.s32 	%r1469, %r94, 8;
-	mul.wide.u32 	%rd195, %r1469, 4;
-	add.s64 	%rd196, %rd3, %rd195;
-	st.global.f32 	[%rd196], %f319;
+	add.s32 	%r1884, %r134, 8;
+	mul.wide.u32 	%rd295, %r1884, 4;
+	add.s64 	%rd296, %rd3, %rd295;
+	st.global.f32 	[%rd296], %f335;
 
-$L__BB0_54:
+$L__BB0_92:
 	ret;
 
 }
@@ -2029,14 +2455,14 @@ $L__BB0_54:
 	.reg .pred 	%p<111>;
 	.reg .b16 	%rs<18>;
 	.reg .f32 	%f<1385>;
-	.reg .b32 	%r<3468>;
-	.reg .b64 	%rd<371>;
+	.reg .b32 	%r<3476>;
+	.reg .b64 	%rd<374>;
 
 
-	ld.param.v2.u32 	{%r177, %r178}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r179, %r180}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r181, %r182}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r183, %r184}, [product32_param_0+64];
+	ld.param.v2.u32 	{%r176, %r177}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r178, %r179}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r180, %r181}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r182, %r183}, [product32_param_0+64];
 	ld.param.u64 	%rd61, [product32_param_0+56];
 	ld.param.u64 	%rd60, [product32_param_0+40];
 	ld.param.u64 	%rd59, [product32_param_0+16];
@@ -2047,353 +2473,351 @@ $L__BB0_54:
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r3443, %r6, 5;
+	shr.u32 	%r3451, %r6, 5;
 	and.b32  	%r8, %r6, 31;
-	mov.u32 	%r185, %ctaid.x;
-	shl.b32 	%r9, %r185, 5;
-	mov.u32 	%r186, %ntid.x;
-	shr.u32 	%r10, %r186, 5;
-	mov.u32 	%r187, %ctaid.y;
-	mad.lo.s32 	%r188, %r10, %r187, %r3443;
-	shl.b32 	%r11, %r188, 1;
-	and.b32  	%r189, %r6, 28;
-	shr.u32 	%r12, %r189, 2;
-	setp.ne.s32 	%p2, %r184, 0;
-	setp.eq.s32 	%p3, %r178, 0;
+	mov.u32 	%r184, %ctaid.x;
+	shl.b32 	%r9, %r184, 5;
+	mov.u32 	%r185, %ntid.x;
+	shr.u32 	%r10, %r185, 5;
+	mov.u32 	%r186, %ctaid.y;
+	mad.lo.s32 	%r187, %r10, %r186, %r3451;
+	shl.b32 	%r11, %r187, 1;
+	and.b32  	%r188, %r6, 28;
+	shr.u32 	%r12, %r188, 2;
+	setp.ne.s32 	%p2, %r183, 0;
+	setp.eq.s32 	%p3, %r177, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r190, %r177, 15;
-	shr.s32 	%r13, %r190, 4;
-	setp.eq.s32 	%p5, %r184, 0;
+	add.s32 	%r189, %r176, 15;
+	shr.s32 	%r13, %r189, 4;
+	setp.eq.s32 	%p5, %r183, 0;
 	selp.b32 	%r14, 16, 8, %p5;
-	shr.u32 	%r191, %r180, 5;
-	mul.lo.s32 	%r192, %r191, 22;
-	cvt.u64.u32 	%rd4, %r192;
-	setp.eq.s32 	%p6, %r179, 0;
+	shr.u32 	%r190, %r179, 5;
+	mul.lo.s32 	%r191, %r190, 22;
+	cvt.u64.u32 	%rd4, %r191;
+	setp.eq.s32 	%p6, %r178, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB1_10;
 	bra.uni 	$L__BB1_1;
 
 $L__BB1_10:
-	mad.lo.s32 	%r3439, %r11, %r14, %r12;
-	add.s32 	%r38, %r177, -1;
-	min.s32 	%r210, %r3439, %r38;
-	cvt.u64.u32 	%rd70, %r210;
+	mad.lo.s32 	%r3447, %r11, %r14, %r12;
+	add.s32 	%r38, %r176, -1;
+	min.s32 	%r209, %r3447, %r38;
+	cvt.u64.u32 	%rd70, %r209;
 	mul.lo.s64 	%rd14, %rd70, %rd4;
 	@%p5 bra 	$L__BB1_12;
 
-	add.s64 	%rd365, %rd58, %rd14;
+	add.s64 	%rd368, %rd58, %rd14;
 	bra.uni 	$L__BB1_13;
 
 $L__BB1_1:
 	setp.lt.s32 	%p7, %r11, %r13;
-	selp.b64 	%rd360, %rd57, %rd58, %p7;
-	selp.b32 	%r15, 0, %r177, %p7;
-	mov.u32 	%r3436, 0;
-	selp.b32 	%r194, 0, %r13, %p7;
-	sub.s32 	%r3434, %r11, %r194;
-	selp.b32 	%r3435, %r177, %r178, %p7;
+	selp.b64 	%rd363, %rd57, %rd58, %p7;
+	selp.b32 	%r15, 0, %r176, %p7;
+	mov.u32 	%r3444, 0;
+	selp.b32 	%r193, 0, %r13, %p7;
+	sub.s32 	%r3442, %r11, %r193;
+	selp.b32 	%r3443, %r176, %r177, %p7;
 	setp.eq.s32 	%p8, %r15, 0;
-	mov.u32 	%r3433, %r3436;
+	mov.u32 	%r3441, %r3444;
 	@%p8 bra 	$L__BB1_5;
 
-	mov.u32 	%r3433, %r15;
+	mov.u32 	%r3441, %r15;
 	@%p1 bra 	$L__BB1_5;
 
-	add.s32 	%r195, %r3435, 15;
-	shr.s32 	%r18, %r195, 4;
-	setp.lt.s32 	%p9, %r3434, %r18;
-	mov.u32 	%r3433, %r15;
+	add.s32 	%r194, %r3443, 15;
+	shr.s32 	%r18, %r194, 4;
+	setp.lt.s32 	%p9, %r3442, %r18;
+	mov.u32 	%r3441, %r15;
 	@%p9 bra 	$L__BB1_5;
 
-	sub.s32 	%r3434, %r3434, %r18;
-	add.s32 	%r3433, %r3435, %r15;
-	mov.u64 	%rd360, %rd59;
-	mov.u32 	%r3435, %r179;
+	sub.s32 	%r3442, %r3442, %r18;
+	add.s32 	%r3441, %r3443, %r15;
+	mov.u64 	%rd363, %rd59;
+	mov.u32 	%r3443, %r178;
 
 $L__BB1_5:
-	add.s32 	%r197, %r11, 1;
-	setp.lt.s32 	%p10, %r197, %r13;
-	selp.b64 	%rd361, %rd57, %rd58, %p10;
-	selp.b32 	%r24, 0, %r177, %p10;
-	selp.b32 	%r198, 0, %r13, %p10;
-	sub.s32 	%r3437, %r197, %r198;
-	selp.b32 	%r3438, %r177, %r178, %p10;
+	add.s32 	%r196, %r11, 1;
+	setp.lt.s32 	%p10, %r196, %r13;
+	selp.b64 	%rd364, %rd57, %rd58, %p10;
+	selp.b32 	%r24, 0, %r176, %p10;
+	selp.b32 	%r197, 0, %r13, %p10;
+	sub.s32 	%r3445, %r196, %r197;
+	selp.b32 	%r3446, %r176, %r177, %p10;
 	setp.eq.s32 	%p11, %r24, 0;
 	@%p11 bra 	$L__BB1_9;
 
-	mov.u32 	%r3436, %r24;
+	mov.u32 	%r3444, %r24;
 	@%p1 bra 	$L__BB1_9;
 
-	add.s32 	%r199, %r3438, 15;
-	shr.s32 	%r27, %r199, 4;
-	setp.lt.s32 	%p12, %r3437, %r27;
-	mov.u32 	%r3436, %r24;
+	add.s32 	%r198, %r3446, 15;
+	shr.s32 	%r27, %r198, 4;
+	setp.lt.s32 	%p12, %r3445, %r27;
+	mov.u32 	%r3444, %r24;
 	@%p12 bra 	$L__BB1_9;
 
-	sub.s32 	%r3437, %r3437, %r27;
-	add.s32 	%r3436, %r3438, %r24;
-	mov.u64 	%rd361, %rd59;
-	mov.u32 	%r3438, %r179;
+	sub.s32 	%r3445, %r3445, %r27;
+	add.s32 	%r3444, %r3446, %r24;
+	mov.u64 	%rd364, %rd59;
+	mov.u32 	%r3446, %r178;
 
 $L__BB1_9:
-	mad.lo.s32 	%r200, %r3434, %r14, %r12;
-	add.s32 	%r201, %r3435, -1;
-	add.s32 	%r202, %r200, 8;
-	mad.lo.s32 	%r203, %r3437, %r14, %r12;
-	add.s32 	%r204, %r3438, -1;
-	min.s32 	%r205, %r203, %r204;
-	cvt.u64.u32 	%rd62, %r205;
+	mad.lo.s32 	%r199, %r3442, %r14, %r12;
+	add.s32 	%r200, %r3443, -1;
+	add.s32 	%r201, %r199, 8;
+	mad.lo.s32 	%r202, %r3445, %r14, %r12;
+	add.s32 	%r203, %r3446, -1;
+	min.s32 	%r204, %r202, %r203;
+	cvt.u64.u32 	%rd62, %r204;
 	mul.lo.s64 	%rd63, %rd62, %rd4;
-	add.s64 	%rd366, %rd361, %rd63;
-	add.s32 	%r206, %r203, 8;
-	min.s32 	%r207, %r206, %r204;
-	cvt.u64.u32 	%rd64, %r207;
+	add.s64 	%rd369, %rd364, %rd63;
+	add.s32 	%r205, %r202, 8;
+	min.s32 	%r206, %r205, %r203;
+	cvt.u64.u32 	%rd64, %r206;
 	mul.lo.s64 	%rd65, %rd64, %rd4;
-	add.s64 	%rd367, %rd361, %rd65;
-	add.s32 	%r3441, %r203, %r3436;
-	sub.s32 	%r3442, %r3438, %r203;
-	sub.s32 	%r3440, %r3435, %r200;
-	add.s32 	%r3439, %r200, %r3433;
-	min.s32 	%r208, %r202, %r201;
-	cvt.u64.u32 	%rd66, %r208;
+	add.s64 	%rd370, %rd364, %rd65;
+	add.s32 	%r3449, %r202, %r3444;
+	sub.s32 	%r3450, %r3446, %r202;
+	sub.s32 	%r3448, %r3443, %r199;
+	add.s32 	%r3447, %r199, %r3441;
+	min.s32 	%r207, %r201, %r200;
+	cvt.u64.u32 	%rd66, %r207;
 	mul.lo.s64 	%rd67, %rd66, %rd4;
-	add.s64 	%rd365, %rd360, %rd67;
-	min.s32 	%r209, %r200, %r201;
-	cvt.u64.u32 	%rd68, %r209;
+	add.s64 	%rd368, %rd363, %rd67;
+	min.s32 	%r208, %r199, %r200;
+	cvt.u64.u32 	%rd68, %r208;
 	mul.lo.s64 	%rd69, %rd68, %rd4;
-	add.s64 	%rd364, %rd360, %rd69;
+	add.s64 	%rd367, %rd363, %rd69;
 	bra.uni 	$L__BB1_17;
 
 $L__BB1_12:
-	add.s32 	%r211, %r3439, 8;
-	min.s32 	%r212, %r211, %r38;
-	cvt.u64.u32 	%rd71, %r212;
+	add.s32 	%r210, %r3447, 8;
+	min.s32 	%r211, %r210, %r38;
+	cvt.u64.u32 	%rd71, %r211;
 	mul.lo.s64 	%rd72, %rd71, %rd4;
-	add.s64 	%rd365, %rd57, %rd72;
+	add.s64 	%rd368, %rd57, %rd72;
 
 $L__BB1_13:
-	add.s32 	%r3441, %r3439, %r14;
-	min.s32 	%r213, %r3441, %r38;
-	cvt.u64.u32 	%rd73, %r213;
+	add.s32 	%r3449, %r3447, %r14;
+	min.s32 	%r212, %r3449, %r38;
+	cvt.u64.u32 	%rd73, %r212;
 	mul.lo.s64 	%rd18, %rd73, %rd4;
 	@%p5 bra 	$L__BB1_15;
 
-	add.s64 	%rd367, %rd58, %rd18;
+	add.s64 	%rd370, %rd58, %rd18;
 	bra.uni 	$L__BB1_16;
 
 $L__BB1_15:
-	add.s32 	%r214, %r3441, 8;
-	min.s32 	%r215, %r214, %r38;
-	cvt.u64.u32 	%rd74, %r215;
+	add.s32 	%r213, %r3449, 8;
+	min.s32 	%r214, %r213, %r38;
+	cvt.u64.u32 	%rd74, %r214;
 	mul.lo.s64 	%rd75, %rd74, %rd4;
-	add.s64 	%rd367, %rd57, %rd75;
+	add.s64 	%rd370, %rd57, %rd75;
 
 $L__BB1_16:
-	sub.s32 	%r3442, %r177, %r3441;
-	add.s64 	%rd364, %rd57, %rd14;
-	add.s64 	%rd366, %rd57, %rd18;
-	sub.s32 	%r3440, %r177, %r3439;
+	sub.s32 	%r3450, %r176, %r3449;
+	add.s64 	%rd367, %rd57, %rd14;
+	add.s64 	%rd369, %rd57, %rd18;
+	sub.s32 	%r3448, %r176, %r3447;
 
 $L__BB1_17:
-	add.s32 	%r216, %r180, 255;
-	shr.u32 	%r217, %r216, 8;
-	mov.u32 	%r218, %ctaid.z;
-	mul.lo.s32 	%r219, %r217, %r218;
-	mov.u32 	%r220, %nctaid.z;
-	div.u32 	%r3444, %r219, %r220;
-	add.s32 	%r221, %r219, %r217;
-	div.u32 	%r47, %r221, %r220;
-	setp.le.u32 	%p15, %r47, %r3444;
+	add.s32 	%r215, %r179, 255;
+	shr.u32 	%r216, %r215, 8;
+	mov.u32 	%r217, %ctaid.z;
+	mul.lo.s32 	%r218, %r216, %r217;
+	mov.u32 	%r219, %nctaid.z;
+	div.u32 	%r3452, %r218, %r219;
+	add.s32 	%r220, %r218, %r216;
+	div.u32 	%r47, %r220, %r219;
+	setp.le.u32 	%p15, %r47, %r3452;
 	@%p15 bra 	$L__BB1_26;
 
-	and.b32  	%r228, %r3444, 1;
-	bfi.b32 	%r229, %r3443, %r228, 1, 31;
-	shr.s32 	%r230, %r180, 31;
-	shr.u32 	%r231, %r230, 27;
-	add.s32 	%r232, %r180, %r231;
-	shr.s32 	%r233, %r232, 5;
-	mul.lo.s32 	%r234, %r233, 22;
-	mad.lo.s32 	%r235, %r3444, -176, %r234;
-	min.s32 	%r236, %r235, 176;
-	shl.b32 	%r237, %r6, 4;
-	and.b32  	%r238, %r237, 48;
-	mul.lo.s32 	%r48, %r3444, 176;
-	add.s32 	%r49, %r48, %r238;
-	sub.s32 	%r50, %r236, %r238;
+	and.b32  	%r227, %r3452, 1;
+	bfi.b32 	%r228, %r3451, %r227, 1, 31;
+	shr.s32 	%r229, %r179, 31;
+	shr.u32 	%r230, %r229, 27;
+	add.s32 	%r231, %r179, %r230;
+	shr.s32 	%r232, %r231, 5;
+	mul.lo.s32 	%r233, %r232, 22;
+	mad.lo.s32 	%r234, %r3452, -176, %r233;
+	min.s32 	%r235, %r234, 176;
+	shl.b32 	%r236, %r6, 4;
+	and.b32  	%r237, %r236, 48;
+	mul.lo.s32 	%r48, %r3452, 176;
+	add.s32 	%r49, %r48, %r237;
+	sub.s32 	%r50, %r235, %r237;
 	mov.u64 	%rd79, shared;
-	cvt.u32.u64 	%r239, %rd79;
-	add.s32 	%r240, %r238, %r239;
-	add.s32 	%r241, %r240, 32768;
-	mad.lo.s32 	%r51, %r229, 6656, %r241;
-	shr.u32 	%r242, %r8, 2;
-	mul.lo.s32 	%r52, %r242, 208;
-	cvt.u32.u64 	%r243, %rd364;
-	add.s32 	%r244, %r48, %r243;
-	and.b32  	%r245, %r244, 31;
-	sub.s32 	%r246, %r49, %r245;
-	cvt.s64.s32 	%rd80, %r246;
-	add.s32 	%r53, %r50, %r245;
-	add.s32 	%r222, %r51, %r52;
-	min.s32 	%r247, %r53, 16;
-	max.s32 	%r223, %r247, 0;
-	cvta.to.global.u64 	%rd81, %rd364;
+	cvt.u32.u64 	%r238, %rd79;
+	add.s32 	%r239, %r237, %r238;
+	mad.lo.s32 	%r51, %r12, 208, %r239;
+	mul.lo.s32 	%r52, %r228, 6656;
+	cvt.u32.u64 	%r240, %rd367;
+	add.s32 	%r241, %r48, %r240;
+	and.b32  	%r242, %r241, 31;
+	sub.s32 	%r243, %r49, %r242;
+	cvt.s64.s32 	%rd80, %r243;
+	add.s32 	%r53, %r50, %r242;
+	add.s32 	%r244, %r51, %r52;
+	add.s32 	%r54, %r244, 32768;
+	min.s32 	%r245, %r53, 16;
+	max.s32 	%r222, %r245, 0;
+	cvta.to.global.u64 	%rd81, %rd367;
 	add.s64 	%rd76, %rd81, %rd80;
 	// begin inline asm
-	cp.async.cg.shared.global [%r222], [%rd76], 16, %r223;
+	cp.async.cg.shared.global [%r54], [%rd76], 16, %r222;
 	// end inline asm
-	add.s32 	%r248, %r53, -64;
-	min.s32 	%r249, %r248, 16;
-	max.s32 	%r225, %r249, 0;
-	add.s32 	%r224, %r222, 64;
+	add.s32 	%r246, %r53, -64;
+	min.s32 	%r247, %r246, 16;
+	max.s32 	%r224, %r247, 0;
+	add.s32 	%r223, %r244, 32832;
 	add.s64 	%rd77, %rd76, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r224], [%rd77], 16, %r225;
+	cp.async.cg.shared.global [%r223], [%rd77], 16, %r224;
 	// end inline asm
-	add.s32 	%r250, %r53, -128;
-	min.s32 	%r251, %r250, 16;
-	max.s32 	%r227, %r251, 0;
-	add.s32 	%r226, %r222, 128;
+	add.s32 	%r248, %r53, -128;
+	min.s32 	%r249, %r248, 16;
+	max.s32 	%r226, %r249, 0;
+	add.s32 	%r225, %r244, 32896;
 	add.s64 	%rd78, %rd76, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r226], [%rd78], 16, %r227;
+	cp.async.cg.shared.global [%r225], [%rd78], 16, %r226;
 	// end inline asm
-	or.b32  	%r55, %r238, 192;
+	or.b32  	%r55, %r237, 192;
 	setp.gt.u32 	%p16, %r55, 207;
 	@%p16 bra 	$L__BB1_20;
 
-	add.s32 	%r254, %r53, -192;
-	min.s32 	%r255, %r254, 16;
-	max.s32 	%r253, %r255, 0;
+	add.s32 	%r252, %r53, -192;
+	min.s32 	%r253, %r252, 16;
+	max.s32 	%r251, %r253, 0;
 	add.s64 	%rd82, %rd76, 192;
-	add.s32 	%r252, %r222, 192;
+	add.s32 	%r250, %r54, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r252], [%rd82], 16, %r253;
+	cp.async.cg.shared.global [%r250], [%rd82], 16, %r251;
 	// end inline asm
 
 $L__BB1_20:
-	cvt.u32.u64 	%r262, %rd365;
-	add.s32 	%r263, %r48, %r262;
-	and.b32  	%r264, %r263, 31;
-	sub.s32 	%r265, %r49, %r264;
-	cvt.s64.s32 	%rd86, %r265;
-	add.s32 	%r56, %r50, %r264;
-	add.s32 	%r57, %r52, 1664;
-	add.s32 	%r256, %r51, %r57;
-	min.s32 	%r266, %r56, 16;
-	max.s32 	%r257, %r266, 0;
-	cvta.to.global.u64 	%rd87, %rd365;
+	cvt.u32.u64 	%r260, %rd368;
+	add.s32 	%r261, %r48, %r260;
+	and.b32  	%r262, %r261, 31;
+	sub.s32 	%r263, %r49, %r262;
+	cvt.s64.s32 	%rd86, %r263;
+	add.s32 	%r56, %r50, %r262;
+	add.s32 	%r254, %r244, 34432;
+	min.s32 	%r265, %r56, 16;
+	max.s32 	%r255, %r265, 0;
+	cvta.to.global.u64 	%rd87, %rd368;
 	add.s64 	%rd83, %rd87, %rd86;
 	// begin inline asm
-	cp.async.cg.shared.global [%r256], [%rd83], 16, %r257;
+	cp.async.cg.shared.global [%r254], [%rd83], 16, %r255;
 	// end inline asm
-	add.s32 	%r267, %r56, -64;
-	min.s32 	%r268, %r267, 16;
-	max.s32 	%r259, %r268, 0;
-	add.s32 	%r258, %r256, 64;
+	add.s32 	%r266, %r56, -64;
+	min.s32 	%r267, %r266, 16;
+	max.s32 	%r257, %r267, 0;
+	add.s32 	%r256, %r244, 34496;
 	add.s64 	%rd84, %rd83, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r258], [%rd84], 16, %r259;
+	cp.async.cg.shared.global [%r256], [%rd84], 16, %r257;
 	// end inline asm
-	add.s32 	%r269, %r56, -128;
-	min.s32 	%r270, %r269, 16;
-	max.s32 	%r261, %r270, 0;
-	add.s32 	%r260, %r256, 128;
+	add.s32 	%r268, %r56, -128;
+	min.s32 	%r269, %r268, 16;
+	max.s32 	%r259, %r269, 0;
+	add.s32 	%r258, %r244, 34560;
 	add.s64 	%rd85, %rd83, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r260], [%rd85], 16, %r261;
+	cp.async.cg.shared.global [%r258], [%rd85], 16, %r259;
 	// end inline asm
 	@%p16 bra 	$L__BB1_22;
 
-	add.s32 	%r273, %r56, -192;
-	min.s32 	%r274, %r273, 16;
-	max.s32 	%r272, %r274, 0;
+	add.s32 	%r272, %r56, -192;
+	min.s32 	%r273, %r272, 16;
+	max.s32 	%r271, %r273, 0;
 	add.s64 	%rd88, %rd83, 192;
-	add.s32 	%r271, %r256, 192;
+	add.s32 	%r270, %r254, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r271], [%rd88], 16, %r272;
+	cp.async.cg.shared.global [%r270], [%rd88], 16, %r271;
 	// end inline asm
 
 $L__BB1_22:
-	cvt.u32.u64 	%r281, %rd366;
-	add.s32 	%r282, %r48, %r281;
-	and.b32  	%r283, %r282, 31;
-	sub.s32 	%r284, %r49, %r283;
-	cvt.s64.s32 	%rd92, %r284;
-	add.s32 	%r59, %r50, %r283;
-	add.s32 	%r60, %r51, 3328;
-	add.s32 	%r275, %r60, %r52;
-	min.s32 	%r285, %r59, 16;
-	max.s32 	%r276, %r285, 0;
-	cvta.to.global.u64 	%rd93, %rd366;
+	cvt.u32.u64 	%r280, %rd369;
+	add.s32 	%r281, %r48, %r280;
+	and.b32  	%r282, %r281, 31;
+	sub.s32 	%r283, %r49, %r282;
+	cvt.s64.s32 	%rd92, %r283;
+	add.s32 	%r58, %r50, %r282;
+	add.s32 	%r59, %r52, 36096;
+	add.s32 	%r274, %r51, %r59;
+	min.s32 	%r284, %r58, 16;
+	max.s32 	%r275, %r284, 0;
+	cvta.to.global.u64 	%rd93, %rd369;
 	add.s64 	%rd89, %rd93, %rd92;
 	// begin inline asm
-	cp.async.cg.shared.global [%r275], [%rd89], 16, %r276;
+	cp.async.cg.shared.global [%r274], [%rd89], 16, %r275;
 	// end inline asm
-	add.s32 	%r286, %r59, -64;
-	min.s32 	%r287, %r286, 16;
-	max.s32 	%r278, %r287, 0;
-	add.s32 	%r277, %r275, 64;
+	add.s32 	%r285, %r58, -64;
+	min.s32 	%r286, %r285, 16;
+	max.s32 	%r277, %r286, 0;
+	add.s32 	%r276, %r274, 64;
 	add.s64 	%rd90, %rd89, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r277], [%rd90], 16, %r278;
+	cp.async.cg.shared.global [%r276], [%rd90], 16, %r277;
 	// end inline asm
-	add.s32 	%r288, %r59, -128;
-	min.s32 	%r289, %r288, 16;
-	max.s32 	%r280, %r289, 0;
-	add.s32 	%r279, %r275, 128;
+	add.s32 	%r287, %r58, -128;
+	min.s32 	%r288, %r287, 16;
+	max.s32 	%r279, %r288, 0;
+	add.s32 	%r278, %r274, 128;
 	add.s64 	%rd91, %rd89, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r279], [%rd91], 16, %r280;
+	cp.async.cg.shared.global [%r278], [%rd91], 16, %r279;
 	// end inline asm
 	@%p16 bra 	$L__BB1_24;
 
-	add.s32 	%r292, %r59, -192;
-	min.s32 	%r293, %r292, 16;
-	max.s32 	%r291, %r293, 0;
+	add.s32 	%r291, %r58, -192;
+	min.s32 	%r292, %r291, 16;
+	max.s32 	%r290, %r292, 0;
 	add.s64 	%rd94, %rd89, 192;
-	add.s32 	%r290, %r275, 192;
+	add.s32 	%r289, %r274, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r290], [%rd94], 16, %r291;
+	cp.async.cg.shared.global [%r289], [%rd94], 16, %r290;
 	// end inline asm
 
 $L__BB1_24:
-	cvt.u32.u64 	%r300, %rd367;
-	add.s32 	%r301, %r48, %r300;
-	and.b32  	%r302, %r301, 31;
-	sub.s32 	%r303, %r49, %r302;
-	cvt.s64.s32 	%rd98, %r303;
-	add.s32 	%r62, %r50, %r302;
-	min.s32 	%r304, %r62, 16;
-	max.s32 	%r295, %r304, 0;
-	cvta.to.global.u64 	%rd99, %rd367;
+	cvt.u32.u64 	%r299, %rd370;
+	add.s32 	%r300, %r48, %r299;
+	and.b32  	%r301, %r300, 31;
+	sub.s32 	%r302, %r49, %r301;
+	cvt.s64.s32 	%rd98, %r302;
+	add.s32 	%r61, %r50, %r301;
+	add.s32 	%r62, %r274, 1664;
+	min.s32 	%r304, %r61, 16;
+	max.s32 	%r294, %r304, 0;
+	cvta.to.global.u64 	%rd99, %rd370;
 	add.s64 	%rd95, %rd99, %rd98;
-	add.s32 	%r294, %r60, %r57;
 	// begin inline asm
-	cp.async.cg.shared.global [%r294], [%rd95], 16, %r295;
+	cp.async.cg.shared.global [%r62], [%rd95], 16, %r294;
 	// end inline asm
-	add.s32 	%r305, %r62, -64;
+	add.s32 	%r305, %r61, -64;
 	min.s32 	%r306, %r305, 16;
-	max.s32 	%r297, %r306, 0;
-	add.s32 	%r296, %r294, 64;
+	max.s32 	%r296, %r306, 0;
+	add.s32 	%r295, %r274, 1728;
 	add.s64 	%rd96, %rd95, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r296], [%rd96], 16, %r297;
+	cp.async.cg.shared.global [%r295], [%rd96], 16, %r296;
 	// end inline asm
-	add.s32 	%r307, %r62, -128;
+	add.s32 	%r307, %r61, -128;
 	min.s32 	%r308, %r307, 16;
-	max.s32 	%r299, %r308, 0;
-	add.s32 	%r298, %r294, 128;
+	max.s32 	%r298, %r308, 0;
+	add.s32 	%r297, %r274, 1792;
 	add.s64 	%rd97, %rd95, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r298], [%rd97], 16, %r299;
+	cp.async.cg.shared.global [%r297], [%rd97], 16, %r298;
 	// end inline asm
 	@%p16 bra 	$L__BB1_26;
 
-	add.s32 	%r311, %r62, -192;
+	add.s32 	%r311, %r61, -192;
 	min.s32 	%r312, %r311, 16;
 	max.s32 	%r310, %r312, 0;
 	add.s64 	%rd100, %rd95, 192;
-	add.s32 	%r309, %r294, 192;
+	add.s32 	%r309, %r62, 192;
 	// begin inline asm
 	cp.async.cg.shared.global [%r309], [%rd100], 16, %r310;
 	// end inline asm
@@ -2406,93 +2830,93 @@ $L__BB1_26:
 	or.pred  	%p22, %p15, %p21;
 	@%p22 bra 	$L__BB1_32;
 
-	add.s32 	%r66, %r182, -1;
+	add.s32 	%r65, %r181, -1;
 	shl.b32 	%r313, %r8, 3;
-	shl.b32 	%r314, %r3444, 8;
-	or.b32  	%r67, %r314, %r313;
-	shl.b32 	%r315, %r3444, 14;
+	shl.b32 	%r314, %r3452, 8;
+	or.b32  	%r66, %r314, %r313;
+	shl.b32 	%r315, %r3452, 14;
 	and.b32  	%r316, %r315, 16384;
 	mov.u64 	%rd101, shared;
 	cvt.u32.u64 	%r317, %rd101;
-	add.s32 	%r68, %r316, %r317;
+	add.s32 	%r67, %r316, %r317;
 	cvta.to.global.u64 	%rd33, %rd60;
-	add.s32 	%r318, %r3443, %r10;
+	add.s32 	%r318, %r3451, %r10;
 	and.b32  	%r319, %r6, 32;
 	shr.u32 	%r320, %r319, 5;
 	cvt.u16.u32 	%rs1, %r320;
 	mul.wide.u16 	%r321, %rs1, 4;
 	xor.b32  	%r322, %r321, %r8;
-	shl.b32 	%r69, %r322, 4;
+	shl.b32 	%r68, %r322, 4;
 	cvt.u16.u32 	%rs2, %r318;
 	and.b16  	%rs3, %rs2, 1;
 	mul.wide.u16 	%r323, %rs3, 4;
 	xor.b32  	%r324, %r323, %r8;
-	shl.b32 	%r70, %r324, 4;
+	shl.b32 	%r69, %r324, 4;
 
 $L__BB1_28:
 	.pragma "nounroll";
-	add.s32 	%r326, %r3443, %r9;
-	min.u32 	%r327, %r326, %r66;
-	mad.lo.s32 	%r328, %r327, %r181, %r67;
-	shl.b32 	%r329, %r3443, 9;
-	add.s32 	%r330, %r68, %r329;
-	add.s32 	%r325, %r330, %r69;
+	add.s32 	%r326, %r3451, %r9;
+	min.u32 	%r327, %r326, %r65;
+	mad.lo.s32 	%r328, %r327, %r180, %r66;
+	shl.b32 	%r329, %r3451, 9;
+	add.s32 	%r330, %r67, %r329;
+	add.s32 	%r325, %r330, %r68;
 	mul.wide.u32 	%rd103, %r328, 2;
 	add.s64 	%rd102, %rd33, %rd103;
 	// begin inline asm
 	cp.async.cg.shared.global [%r325], [%rd102], 16;
 	// end inline asm
-	add.s32 	%r72, %r3443, %r10;
-	setp.gt.u32 	%p23, %r72, 31;
+	add.s32 	%r71, %r3451, %r10;
+	setp.gt.u32 	%p23, %r71, 31;
 	@%p23 bra 	$L__BB1_32;
 
-	add.s32 	%r332, %r72, %r9;
-	min.u32 	%r333, %r332, %r66;
-	mad.lo.s32 	%r334, %r333, %r181, %r67;
-	shl.b32 	%r335, %r72, 9;
-	add.s32 	%r336, %r68, %r335;
-	add.s32 	%r331, %r336, %r70;
+	add.s32 	%r332, %r71, %r9;
+	min.u32 	%r333, %r332, %r65;
+	mad.lo.s32 	%r334, %r333, %r180, %r66;
+	shl.b32 	%r335, %r71, 9;
+	add.s32 	%r336, %r67, %r335;
+	add.s32 	%r331, %r336, %r69;
 	mul.wide.u32 	%rd105, %r334, 2;
 	add.s64 	%rd104, %rd33, %rd105;
 	// begin inline asm
 	cp.async.cg.shared.global [%r331], [%rd104], 16;
 	// end inline asm
-	add.s32 	%r73, %r72, %r10;
-	setp.gt.u32 	%p24, %r73, 31;
+	add.s32 	%r72, %r71, %r10;
+	setp.gt.u32 	%p24, %r72, 31;
 	@%p24 bra 	$L__BB1_32;
 
-	add.s32 	%r338, %r73, %r9;
-	min.u32 	%r339, %r338, %r66;
-	mad.lo.s32 	%r340, %r339, %r181, %r67;
-	shl.b32 	%r341, %r73, 9;
-	add.s32 	%r342, %r68, %r341;
-	add.s32 	%r337, %r342, %r69;
+	add.s32 	%r338, %r72, %r9;
+	min.u32 	%r339, %r338, %r65;
+	mad.lo.s32 	%r340, %r339, %r180, %r66;
+	shl.b32 	%r341, %r72, 9;
+	add.s32 	%r342, %r67, %r341;
+	add.s32 	%r337, %r342, %r68;
 	mul.wide.u32 	%rd107, %r340, 2;
 	add.s64 	%rd106, %rd33, %rd107;
 	// begin inline asm
 	cp.async.cg.shared.global [%r337], [%rd106], 16;
 	// end inline asm
-	add.s32 	%r74, %r73, %r10;
-	setp.gt.u32 	%p25, %r74, 31;
+	add.s32 	%r73, %r72, %r10;
+	setp.gt.u32 	%p25, %r73, 31;
 	@%p25 bra 	$L__BB1_32;
 
-	add.s32 	%r344, %r74, %r9;
-	min.u32 	%r345, %r344, %r66;
-	mad.lo.s32 	%r346, %r345, %r181, %r67;
-	shl.b32 	%r347, %r74, 9;
-	add.s32 	%r348, %r68, %r347;
-	add.s32 	%r343, %r348, %r70;
+	add.s32 	%r344, %r73, %r9;
+	min.u32 	%r345, %r344, %r65;
+	mad.lo.s32 	%r346, %r345, %r180, %r66;
+	shl.b32 	%r347, %r73, 9;
+	add.s32 	%r348, %r67, %r347;
+	add.s32 	%r343, %r348, %r69;
 	mul.wide.u32 	%rd109, %r346, 2;
 	add.s64 	%rd108, %rd33, %rd109;
 	// begin inline asm
 	cp.async.cg.shared.global [%r343], [%rd108], 16;
 	// end inline asm
-	add.s32 	%r3443, %r74, %r10;
-	setp.lt.u32 	%p26, %r3443, 32;
+	add.s32 	%r3451, %r73, %r10;
+	setp.lt.u32 	%p26, %r3451, 32;
 	@%p26 bra 	$L__BB1_28;
 
 $L__BB1_32:
-	setp.gt.u32 	%p27, %r47, %r3444;
+	setp.gt.u32 	%p27, %r47, %r3452;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -2500,20 +2924,20 @@ $L__BB1_32:
 	bra.uni 	$L__BB1_33;
 
 $L__BB1_34:
-	shr.s32 	%r349, %r180, 31;
+	shr.s32 	%r349, %r179, 31;
 	shr.u32 	%r350, %r349, 27;
-	add.s32 	%r351, %r180, %r350;
+	add.s32 	%r351, %r179, %r350;
 	shr.s32 	%r352, %r351, 5;
-	mul.lo.s32 	%r76, %r352, 22;
+	mul.lo.s32 	%r75, %r352, 22;
 	cvta.to.global.u64 	%rd34, %rd60;
-	cvt.u32.u64 	%r77, %rd364;
-	cvta.to.global.u64 	%rd35, %rd364;
-	cvt.u32.u64 	%r78, %rd365;
-	cvt.u32.u64 	%r79, %rd366;
-	cvt.u32.u64 	%r80, %rd367;
-	cvta.to.global.u64 	%rd36, %rd365;
-	cvta.to.global.u64 	%rd37, %rd366;
-	cvta.to.global.u64 	%rd38, %rd367;
+	cvt.u32.u64 	%r76, %rd367;
+	cvta.to.global.u64 	%rd35, %rd367;
+	cvt.u32.u64 	%r77, %rd368;
+	cvt.u32.u64 	%r78, %rd369;
+	cvt.u32.u64 	%r79, %rd370;
+	cvta.to.global.u64 	%rd36, %rd368;
+	cvta.to.global.u64 	%rd37, %rd369;
+	cvta.to.global.u64 	%rd38, %rd370;
 	mov.f32 	%f252, 0f00000000;
 	mov.f32 	%f251, %f252;
 	mov.f32 	%f250, %f252;
@@ -2549,192 +2973,195 @@ $L__BB1_34:
 
 $L__BB1_35:
 	.pragma "nounroll";
-	mov.u32 	%r81, %r3444;
+	mov.u32 	%r80, %r3452;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r3444, %r81, 1;
-	setp.le.u32 	%p28, %r47, %r3444;
+	add.s32 	%r3452, %r80, 1;
+	setp.le.u32 	%p28, %r47, %r3452;
 	@%p28 bra 	$L__BB1_50;
 
 	shl.b32 	%r361, %r6, 4;
 	and.b32  	%r362, %r361, 48;
 	or.b32  	%r363, %r362, 192;
 	setp.gt.u32 	%p29, %r363, 207;
-	add.s32 	%r364, %r81, 1;
+	add.s32 	%r364, %r80, 1;
 	and.b32  	%r365, %r364, 1;
-	shr.u32 	%r3445, %r6, 5;
-	bfi.b32 	%r367, %r3445, %r365, 1, 31;
-	mad.lo.s32 	%r368, %r364, -176, %r76;
+	shr.u32 	%r3453, %r6, 5;
+	bfi.b32 	%r367, %r3453, %r365, 1, 31;
+	mad.lo.s32 	%r368, %r364, -176, %r75;
 	min.s32 	%r369, %r368, 176;
 	mul.lo.s32 	%r370, %r364, 176;
-	mov.u64 	%rd113, shared;
-	cvt.u32.u64 	%r371, %rd113;
-	add.s32 	%r372, %r362, %r371;
-	add.s32 	%r373, %r372, 32768;
-	mad.lo.s32 	%r82, %r367, 6656, %r373;
-	add.s32 	%r374, %r370, %r77;
-	and.b32  	%r375, %r374, 31;
-	add.s32 	%r376, %r370, %r362;
-	sub.s32 	%r377, %r376, %r375;
-	cvt.s64.s32 	%rd114, %r377;
-	sub.s32 	%r378, %r369, %r362;
-	add.s32 	%r83, %r378, %r375;
-	shr.u32 	%r380, %r8, 2;
-	mad.lo.s32 	%r84, %r380, 208, %r82;
-	min.s32 	%r381, %r83, 16;
-	max.s32 	%r355, %r381, 0;
-	add.s64 	%rd110, %rd35, %rd114;
+	mul.lo.s32 	%r81, %r367, 6656;
+	add.s32 	%r371, %r370, %r76;
+	and.b32  	%r372, %r371, 31;
+	add.s32 	%r373, %r370, %r362;
+	sub.s32 	%r374, %r373, %r372;
+	cvt.s64.s32 	%rd113, %r374;
+	sub.s32 	%r375, %r369, %r362;
+	add.s32 	%r82, %r375, %r372;
+	mov.u64 	%rd114, shared;
+	cvt.u32.u64 	%r376, %rd114;
+	add.s32 	%r377, %r362, %r376;
+	mad.lo.s32 	%r380, %r12, 208, %r377;
+	add.s32 	%r381, %r380, %r81;
+	add.s32 	%r83, %r381, 32768;
+	min.s32 	%r382, %r82, 16;
+	max.s32 	%r355, %r382, 0;
+	add.s64 	%rd110, %rd35, %rd113;
 	// begin inline asm
-	cp.async.cg.shared.global [%r84], [%rd110], 16, %r355;
+	cp.async.cg.shared.global [%r83], [%rd110], 16, %r355;
 	// end inline asm
-	add.s32 	%r382, %r83, -64;
-	min.s32 	%r383, %r382, 16;
-	max.s32 	%r357, %r383, 0;
-	add.s32 	%r356, %r84, 64;
+	add.s32 	%r383, %r82, -64;
+	min.s32 	%r384, %r383, 16;
+	max.s32 	%r357, %r384, 0;
+	add.s32 	%r356, %r381, 32832;
 	add.s64 	%rd111, %rd110, 64;
 	// begin inline asm
 	cp.async.cg.shared.global [%r356], [%rd111], 16, %r357;
 	// end inline asm
-	add.s32 	%r384, %r83, -128;
-	min.s32 	%r385, %r384, 16;
-	max.s32 	%r359, %r385, 0;
-	add.s32 	%r358, %r84, 128;
+	add.s32 	%r385, %r82, -128;
+	min.s32 	%r386, %r385, 16;
+	max.s32 	%r359, %r386, 0;
+	add.s32 	%r358, %r381, 32896;
 	add.s64 	%rd112, %rd110, 128;
 	// begin inline asm
 	cp.async.cg.shared.global [%r358], [%rd112], 16, %r359;
 	// end inline asm
 	@%p29 bra 	$L__BB1_38;
 
-	add.s32 	%r388, %r83, -192;
-	min.s32 	%r389, %r388, 16;
-	max.s32 	%r387, %r389, 0;
+	add.s32 	%r389, %r82, -192;
+	min.s32 	%r390, %r389, 16;
+	max.s32 	%r388, %r390, 0;
 	add.s64 	%rd115, %rd110, 192;
-	add.s32 	%r386, %r84, 192;
+	add.s32 	%r387, %r83, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r386], [%rd115], 16, %r387;
+	cp.async.cg.shared.global [%r387], [%rd115], 16, %r388;
 	// end inline asm
 
 $L__BB1_38:
-	add.s32 	%r402, %r370, %r78;
-	and.b32  	%r403, %r402, 31;
-	sub.s32 	%r405, %r376, %r403;
-	cvt.s64.s32 	%rd119, %r405;
-	add.s32 	%r85, %r378, %r403;
-	add.s32 	%r86, %r84, 1664;
-	min.s32 	%r412, %r85, 16;
-	max.s32 	%r391, %r412, 0;
+	add.s32 	%r403, %r370, %r77;
+	and.b32  	%r404, %r403, 31;
+	sub.s32 	%r406, %r373, %r404;
+	cvt.s64.s32 	%rd119, %r406;
+	add.s32 	%r84, %r375, %r404;
+	add.s32 	%r412, %r377, 1664;
+	mad.lo.s32 	%r415, %r12, 208, %r412;
+	add.s32 	%r416, %r415, %r81;
+	add.s32 	%r85, %r416, 32768;
+	min.s32 	%r417, %r84, 16;
+	max.s32 	%r392, %r417, 0;
 	add.s64 	%rd116, %rd36, %rd119;
 	// begin inline asm
-	cp.async.cg.shared.global [%r86], [%rd116], 16, %r391;
+	cp.async.cg.shared.global [%r85], [%rd116], 16, %r392;
 	// end inline asm
-	add.s32 	%r413, %r85, -64;
-	min.s32 	%r414, %r413, 16;
-	max.s32 	%r393, %r414, 0;
-	add.s32 	%r392, %r84, 1728;
+	add.s32 	%r418, %r84, -64;
+	min.s32 	%r419, %r418, 16;
+	max.s32 	%r394, %r419, 0;
+	add.s32 	%r393, %r416, 32832;
 	add.s64 	%rd117, %rd116, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r392], [%rd117], 16, %r393;
+	cp.async.cg.shared.global [%r393], [%rd117], 16, %r394;
 	// end inline asm
-	add.s32 	%r415, %r85, -128;
-	min.s32 	%r416, %r415, 16;
-	max.s32 	%r395, %r416, 0;
-	add.s32 	%r394, %r84, 1792;
+	add.s32 	%r420, %r84, -128;
+	min.s32 	%r421, %r420, 16;
+	max.s32 	%r396, %r421, 0;
+	add.s32 	%r395, %r416, 32896;
 	add.s64 	%rd118, %rd116, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r394], [%rd118], 16, %r395;
+	cp.async.cg.shared.global [%r395], [%rd118], 16, %r396;
 	// end inline asm
 	@%p29 bra 	$L__BB1_40;
 
-	add.s32 	%r419, %r85, -192;
-	min.s32 	%r420, %r419, 16;
-	max.s32 	%r418, %r420, 0;
-	add.s64 	%rd120, %rd116, 192;
-	add.s32 	%r417, %r86, 192;
+	add.s32 	%r424, %r84, -192;
+	min.s32 	%r425, %r424, 16;
+	max.s32 	%r423, %r425, 0;
+	add.s64 	%rd121, %rd116, 192;
+	add.s32 	%r422, %r85, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r417], [%rd120], 16, %r418;
+	cp.async.cg.shared.global [%r422], [%rd121], 16, %r423;
 	// end inline asm
 
 $L__BB1_40:
-	add.s32 	%r433, %r370, %r79;
-	and.b32  	%r434, %r433, 31;
-	sub.s32 	%r436, %r376, %r434;
-	cvt.s64.s32 	%rd124, %r436;
-	add.s32 	%r87, %r378, %r434;
-	add.s32 	%r88, %r82, 3328;
-	mad.lo.s32 	%r89, %r380, 208, %r88;
-	min.s32 	%r442, %r87, 16;
-	max.s32 	%r422, %r442, 0;
-	add.s64 	%rd121, %rd37, %rd124;
+	add.s32 	%r438, %r370, %r78;
+	and.b32  	%r439, %r438, 31;
+	sub.s32 	%r441, %r373, %r439;
+	cvt.s64.s32 	%rd125, %r441;
+	add.s32 	%r86, %r375, %r439;
+	add.s32 	%r87, %r81, 36096;
+	add.s32 	%r426, %r380, %r87;
+	min.s32 	%r450, %r86, 16;
+	max.s32 	%r427, %r450, 0;
+	add.s64 	%rd122, %rd37, %rd125;
 	// begin inline asm
-	cp.async.cg.shared.global [%r89], [%rd121], 16, %r422;
+	cp.async.cg.shared.global [%r426], [%rd122], 16, %r427;
 	// end inline asm
-	add.s32 	%r443, %r87, -64;
-	min.s32 	%r444, %r443, 16;
-	max.s32 	%r424, %r444, 0;
-	add.s32 	%r423, %r89, 64;
-	add.s64 	%rd122, %rd121, 64;
+	add.s32 	%r451, %r86, -64;
+	min.s32 	%r452, %r451, 16;
+	max.s32 	%r429, %r452, 0;
+	add.s32 	%r428, %r426, 64;
+	add.s64 	%rd123, %rd122, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r423], [%rd122], 16, %r424;
+	cp.async.cg.shared.global [%r428], [%rd123], 16, %r429;
 	// end inline asm
-	add.s32 	%r445, %r87, -128;
-	min.s32 	%r446, %r445, 16;
-	max.s32 	%r426, %r446, 0;
-	add.s32 	%r425, %r89, 128;
-	add.s64 	%rd123, %rd121, 128;
+	add.s32 	%r453, %r86, -128;
+	min.s32 	%r454, %r453, 16;
+	max.s32 	%r431, %r454, 0;
+	add.s32 	%r430, %r426, 128;
+	add.s64 	%rd124, %rd122, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r425], [%rd123], 16, %r426;
+	cp.async.cg.shared.global [%r430], [%rd124], 16, %r431;
 	// end inline asm
 	@%p29 bra 	$L__BB1_42;
 
-	add.s32 	%r449, %r87, -192;
-	min.s32 	%r450, %r449, 16;
-	max.s32 	%r448, %r450, 0;
-	add.s64 	%rd125, %rd121, 192;
-	add.s32 	%r447, %r89, 192;
+	add.s32 	%r457, %r86, -192;
+	min.s32 	%r458, %r457, 16;
+	max.s32 	%r456, %r458, 0;
+	add.s64 	%rd127, %rd122, 192;
+	add.s32 	%r455, %r426, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r447], [%rd125], 16, %r448;
+	cp.async.cg.shared.global [%r455], [%rd127], 16, %r456;
 	// end inline asm
 
 $L__BB1_42:
-	add.s32 	%r463, %r370, %r80;
-	and.b32  	%r464, %r463, 31;
-	sub.s32 	%r466, %r376, %r464;
-	cvt.s64.s32 	%rd129, %r466;
-	add.s32 	%r90, %r378, %r464;
-	add.s32 	%r91, %r89, 1664;
-	min.s32 	%r473, %r90, 16;
-	max.s32 	%r452, %r473, 0;
-	add.s64 	%rd126, %rd38, %rd129;
+	add.s32 	%r471, %r370, %r79;
+	and.b32  	%r472, %r471, 31;
+	sub.s32 	%r474, %r373, %r472;
+	cvt.s64.s32 	%rd131, %r474;
+	add.s32 	%r89, %r375, %r472;
+	add.s32 	%r459, %r415, %r87;
+	min.s32 	%r484, %r89, 16;
+	max.s32 	%r460, %r484, 0;
+	add.s64 	%rd128, %rd38, %rd131;
 	// begin inline asm
-	cp.async.cg.shared.global [%r91], [%rd126], 16, %r452;
+	cp.async.cg.shared.global [%r459], [%rd128], 16, %r460;
 	// end inline asm
-	add.s32 	%r474, %r90, -64;
-	min.s32 	%r475, %r474, 16;
-	max.s32 	%r454, %r475, 0;
-	add.s32 	%r453, %r89, 1728;
-	add.s64 	%rd127, %rd126, 64;
+	add.s32 	%r485, %r89, -64;
+	min.s32 	%r486, %r485, 16;
+	max.s32 	%r462, %r486, 0;
+	add.s32 	%r461, %r459, 64;
+	add.s64 	%rd129, %rd128, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r453], [%rd127], 16, %r454;
+	cp.async.cg.shared.global [%r461], [%rd129], 16, %r462;
 	// end inline asm
-	add.s32 	%r476, %r90, -128;
-	min.s32 	%r477, %r476, 16;
-	max.s32 	%r456, %r477, 0;
-	add.s32 	%r455, %r89, 1792;
-	add.s64 	%rd128, %rd126, 128;
+	add.s32 	%r487, %r89, -128;
+	min.s32 	%r488, %r487, 16;
+	max.s32 	%r464, %r488, 0;
+	add.s32 	%r463, %r459, 128;
+	add.s64 	%rd130, %rd128, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r455], [%rd128], 16, %r456;
+	cp.async.cg.shared.global [%r463], [%rd130], 16, %r464;
 	// end inline asm
 	@%p29 bra 	$L__BB1_44;
 
-	add.s32 	%r480, %r90, -192;
-	min.s32 	%r481, %r480, 16;
-	max.s32 	%r479, %r481, 0;
-	add.s64 	%rd130, %rd126, 192;
-	add.s32 	%r478, %r91, 192;
+	add.s32 	%r491, %r89, -192;
+	min.s32 	%r492, %r491, 16;
+	max.s32 	%r490, %r492, 0;
+	add.s64 	%rd133, %rd128, 192;
+	add.s32 	%r489, %r459, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r478], [%rd130], 16, %r479;
+	cp.async.cg.shared.global [%r489], [%rd133], 16, %r490;
 	// end inline asm
 
 $L__BB1_44:
@@ -2742,2714 +3169,2711 @@ $L__BB1_44:
 
 $L__BB1_46:
 	.pragma "nounroll";
-	add.s32 	%r487, %r3445, %r9;
-	add.s32 	%r488, %r182, -1;
-	min.u32 	%r489, %r487, %r488;
-	shl.b32 	%r491, %r364, 8;
-	shl.b32 	%r494, %r6, 3;
-	and.b32  	%r495, %r494, 248;
-	or.b32  	%r496, %r491, %r495;
-	mad.lo.s32 	%r497, %r489, %r181, %r496;
-	shl.b32 	%r498, %r364, 14;
-	and.b32  	%r499, %r498, 16384;
-	add.s32 	%r501, %r499, %r371;
-	shl.b32 	%r502, %r3445, 9;
-	add.s32 	%r503, %r501, %r502;
-	and.b32  	%r504, %r6, 32;
-	shr.u32 	%r505, %r504, 5;
-	cvt.u16.u32 	%rs4, %r505;
-	mul.wide.u16 	%r506, %rs4, 4;
-	xor.b32  	%r507, %r506, %r8;
-	shl.b32 	%r508, %r507, 4;
-	add.s32 	%r484, %r503, %r508;
-	mul.wide.u32 	%rd133, %r497, 2;
-	add.s64 	%rd131, %rd34, %rd133;
-	// begin inline asm
-	cp.async.cg.shared.global [%r484], [%rd131], 16;
-	// end inline asm
-	add.s32 	%r94, %r3445, %r10;
-	setp.gt.u32 	%p34, %r94, 31;
-	@%p34 bra 	$L__BB1_50;
-
-	add.s32 	%r514, %r94, %r9;
-	min.u32 	%r516, %r514, %r488;
-	mad.lo.s32 	%r524, %r516, %r181, %r496;
-	shl.b32 	%r529, %r94, 9;
-	add.s32 	%r530, %r501, %r529;
-	shr.u32 	%r531, %r6, 5;
-	add.s32 	%r534, %r531, %r10;
-	cvt.u16.u32 	%rs5, %r534;
-	and.b16  	%rs6, %rs5, 1;
-	mul.wide.u16 	%r535, %rs6, 4;
-	xor.b32  	%r536, %r535, %r8;
-	shl.b32 	%r537, %r536, 4;
-	add.s32 	%r511, %r530, %r537;
-	mul.wide.u32 	%rd136, %r524, 2;
+	add.s32 	%r498, %r3453, %r9;
+	add.s32 	%r499, %r181, -1;
+	min.u32 	%r500, %r498, %r499;
+	shl.b32 	%r502, %r364, 8;
+	shl.b32 	%r505, %r6, 3;
+	and.b32  	%r506, %r505, 248;
+	or.b32  	%r507, %r502, %r506;
+	mad.lo.s32 	%r508, %r500, %r180, %r507;
+	shl.b32 	%r509, %r364, 14;
+	and.b32  	%r510, %r509, 16384;
+	add.s32 	%r512, %r510, %r376;
+	shl.b32 	%r513, %r3453, 9;
+	add.s32 	%r514, %r512, %r513;
+	and.b32  	%r515, %r6, 32;
+	shr.u32 	%r516, %r515, 5;
+	cvt.u16.u32 	%rs4, %r516;
+	mul.wide.u16 	%r517, %rs4, 4;
+	xor.b32  	%r518, %r517, %r8;
+	shl.b32 	%r519, %r518, 4;
+	add.s32 	%r495, %r514, %r519;
+	mul.wide.u32 	%rd136, %r508, 2;
 	add.s64 	%rd134, %rd34, %rd136;
 	// begin inline asm
-	cp.async.cg.shared.global [%r511], [%rd134], 16;
+	cp.async.cg.shared.global [%r495], [%rd134], 16;
 	// end inline asm
-	add.s32 	%r95, %r94, %r10;
-	setp.gt.u32 	%p35, %r95, 31;
-	@%p35 bra 	$L__BB1_50;
+	add.s32 	%r93, %r3453, %r10;
+	setp.gt.u32 	%p34, %r93, 31;
+	@%p34 bra 	$L__BB1_50;
 
-	add.s32 	%r541, %r95, %r9;
-	min.u32 	%r543, %r541, %r488;
-	mad.lo.s32 	%r551, %r543, %r181, %r496;
-	shl.b32 	%r556, %r95, 9;
-	add.s32 	%r557, %r501, %r556;
-	add.s32 	%r538, %r557, %r508;
-	mul.wide.u32 	%rd139, %r551, 2;
+	add.s32 	%r525, %r93, %r9;
+	min.u32 	%r527, %r525, %r499;
+	mad.lo.s32 	%r535, %r527, %r180, %r507;
+	shl.b32 	%r540, %r93, 9;
+	add.s32 	%r541, %r512, %r540;
+	shr.u32 	%r542, %r6, 5;
+	add.s32 	%r545, %r542, %r10;
+	cvt.u16.u32 	%rs5, %r545;
+	and.b16  	%rs6, %rs5, 1;
+	mul.wide.u16 	%r546, %rs6, 4;
+	xor.b32  	%r547, %r546, %r8;
+	shl.b32 	%r548, %r547, 4;
+	add.s32 	%r522, %r541, %r548;
+	mul.wide.u32 	%rd139, %r535, 2;
 	add.s64 	%rd137, %rd34, %rd139;
 	// begin inline asm
-	cp.async.cg.shared.global [%r538], [%rd137], 16;
+	cp.async.cg.shared.global [%r522], [%rd137], 16;
 	// end inline asm
-	add.s32 	%r96, %r95, %r10;
-	setp.gt.u32 	%p36, %r96, 31;
-	@%p36 bra 	$L__BB1_50;
+	add.s32 	%r94, %r93, %r10;
+	setp.gt.u32 	%p35, %r94, 31;
+	@%p35 bra 	$L__BB1_50;
 
-	add.s32 	%r568, %r96, %r9;
-	min.u32 	%r570, %r568, %r488;
-	mad.lo.s32 	%r578, %r570, %r181, %r496;
-	shl.b32 	%r583, %r96, 9;
-	add.s32 	%r584, %r501, %r583;
-	add.s32 	%r565, %r584, %r537;
-	mul.wide.u32 	%rd142, %r578, 2;
+	add.s32 	%r552, %r94, %r9;
+	min.u32 	%r554, %r552, %r499;
+	mad.lo.s32 	%r562, %r554, %r180, %r507;
+	shl.b32 	%r567, %r94, 9;
+	add.s32 	%r568, %r512, %r567;
+	add.s32 	%r549, %r568, %r519;
+	mul.wide.u32 	%rd142, %r562, 2;
 	add.s64 	%rd140, %rd34, %rd142;
 	// begin inline asm
-	cp.async.cg.shared.global [%r565], [%rd140], 16;
+	cp.async.cg.shared.global [%r549], [%rd140], 16;
 	// end inline asm
-	add.s32 	%r3445, %r96, %r10;
-	setp.lt.u32 	%p37, %r3445, 32;
+	add.s32 	%r95, %r94, %r10;
+	setp.gt.u32 	%p36, %r95, 31;
+	@%p36 bra 	$L__BB1_50;
+
+	add.s32 	%r579, %r95, %r9;
+	min.u32 	%r581, %r579, %r499;
+	mad.lo.s32 	%r589, %r581, %r180, %r507;
+	shl.b32 	%r594, %r95, 9;
+	add.s32 	%r595, %r512, %r594;
+	add.s32 	%r576, %r595, %r548;
+	mul.wide.u32 	%rd145, %r589, 2;
+	add.s64 	%rd143, %rd34, %rd145;
+	// begin inline asm
+	cp.async.cg.shared.global [%r576], [%rd143], 16;
+	// end inline asm
+	add.s32 	%r3453, %r95, %r10;
+	setp.lt.u32 	%p37, %r3453, 32;
 	@%p37 bra 	$L__BB1_46;
 
 $L__BB1_50:
-	setp.gt.u32 	%p38, %r47, %r3444;
+	setp.gt.u32 	%p38, %r47, %r3452;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r2737, %r6, 5;
-	and.b32  	%r2738, %r81, 1;
-	bfi.b32 	%r2739, %r2737, %r2738, 1, 31;
-	mul.lo.s32 	%r2740, %r2739, 6656;
-	add.s32 	%r2741, %r2740, 32768;
-	mul.lo.s32 	%r2744, %r12, 208;
-	add.s32 	%r2745, %r2741, %r2744;
-	mul.lo.s32 	%r2746, %r81, 176;
-	add.s32 	%r2747, %r2746, %r77;
-	and.b32  	%r2748, %r2747, 31;
-	add.s32 	%r2749, %r2745, %r2748;
-	shl.b32 	%r2750, %r6, 3;
-	and.b32  	%r2751, %r2750, 8;
-	or.b32  	%r2752, %r2751, 2;
-	add.s32 	%r2753, %r2752, %r2749;
-	and.b32  	%r2754, %r2753, -4;
-	cvt.u64.u32 	%rd143, %r2754;
-	mov.u64 	%rd144, shared;
-	add.s64 	%rd145, %rd144, %rd143;
-	ld.shared.u32 	%r593, [%rd145+4];
-	ld.shared.u32 	%r594, [%rd145+8];
-	shl.b32 	%r2207, %r2753, 3;
+	shr.u32 	%r2748, %r6, 5;
+	and.b32  	%r2749, %r80, 1;
+	bfi.b32 	%r2750, %r2748, %r2749, 1, 31;
+	mul.lo.s32 	%r2751, %r2750, 6656;
+	mad.lo.s32 	%r2754, %r12, 208, %r2751;
+	add.s32 	%r2755, %r2754, 32768;
+	mul.lo.s32 	%r2756, %r80, 176;
+	add.s32 	%r2757, %r2756, %r76;
+	and.b32  	%r2758, %r2757, 31;
+	add.s32 	%r2759, %r2758, %r2755;
+	shl.b32 	%r2760, %r6, 3;
+	and.b32  	%r2761, %r2760, 8;
+	or.b32  	%r2762, %r2761, 2;
+	add.s32 	%r2763, %r2762, %r2759;
+	and.b32  	%r2764, %r2763, -4;
+	cvt.u64.u32 	%rd146, %r2764;
+	mov.u64 	%rd147, shared;
+	add.s64 	%rd148, %rd147, %rd146;
+	ld.shared.u32 	%r604, [%rd148+4];
+	ld.shared.u32 	%r605, [%rd148+8];
+	shl.b32 	%r2218, %r2763, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r592, %r593, %r594, %r2207;
+	shf.r.wrap.b32 %r603, %r604, %r605, %r2218;
 	// end inline asm
-	ld.shared.u32 	%r597, [%rd145+8];
-	ld.shared.u32 	%r598, [%rd145+12];
+	ld.shared.u32 	%r608, [%rd148+8];
+	ld.shared.u32 	%r609, [%rd148+12];
 	// begin inline asm
-	shf.r.wrap.b32 %r596, %r597, %r598, %r2207;
+	shf.r.wrap.b32 %r607, %r608, %r609, %r2218;
 	// end inline asm
-	and.b32  	%r2755, %r6, 3;
-	shl.b32 	%r2756, %r6, 1;
-	and.b32  	%r603, %r2756, 4;
+	and.b32  	%r2765, %r6, 3;
+	shl.b32 	%r2766, %r6, 1;
+	and.b32  	%r614, %r2766, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r600, %r592, %r592, %r603;
+	shf.r.wrap.b32 %r611, %r603, %r603, %r614;
 	// end inline asm
-	and.b32  	%r2757, %r600, 252645135;
+	and.b32  	%r2767, %r611, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r604, %r596, %r596, %r603;
+	shf.r.wrap.b32 %r615, %r607, %r607, %r614;
 	// end inline asm
-	and.b32  	%r2758, %r604, 252645135;
-	add.s32 	%r2759, %r2755, 2;
-	add.s32 	%r2760, %r2749, %r2759;
-	cvt.u64.u32 	%rd146, %r2760;
-	add.s64 	%rd147, %rd144, %rd146;
-	ld.shared.u8 	%r2761, [%rd147];
-	and.b32  	%r2762, %r2761, 15;
-	mul.lo.s32 	%r2763, %r2762, 33818640;
-	and.b32  	%r2764, %r2763, 269488144;
-	shr.u32 	%r2765, %r2761, 4;
-	mul.lo.s32 	%r2766, %r2765, 33818640;
-	and.b32  	%r2767, %r2766, 269488144;
-	or.b32  	%r2768, %r2764, %r2757;
-	or.b32  	%r2769, %r2767, %r2758;
-	cvt.u64.u32 	%rd148, %r2749;
-	add.s64 	%rd149, %rd144, %rd148;
-	ld.shared.u16 	%r610, [%rd149];
+	and.b32  	%r2768, %r615, 252645135;
+	add.s32 	%r2769, %r2765, 2;
+	add.s32 	%r2770, %r2759, %r2769;
+	cvt.u64.u32 	%rd149, %r2770;
+	add.s64 	%rd150, %rd147, %rd149;
+	ld.shared.u8 	%r2771, [%rd150];
+	and.b32  	%r2772, %r2771, 15;
+	mul.lo.s32 	%r2773, %r2772, 33818640;
+	and.b32  	%r2774, %r2773, 269488144;
+	shr.u32 	%r2775, %r2771, 4;
+	mul.lo.s32 	%r2776, %r2775, 33818640;
+	and.b32  	%r2777, %r2776, 269488144;
+	or.b32  	%r2778, %r2774, %r2767;
+	or.b32  	%r2779, %r2777, %r2768;
+	cvt.u64.u32 	%rd151, %r2759;
+	add.s64 	%rd152, %rd147, %rd151;
+	ld.shared.u16 	%r621, [%rd152];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r610; mov.b32 %r608, {a, a}; mov.b32 %r609, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r621; mov.b32 %r619, {a, a}; mov.b32 %r620, {b, b};}
 	// end inline asm
-	mov.u32 	%r2770, 16704;
-	mov.u32 	%r2771, 1684300900;
-	prmt.b32 	%r612, %r2768, %r2771, %r2770;
-	mov.u32 	%r2636, 1678795792;
+	mov.u32 	%r2780, 16704;
+	mov.u32 	%r2781, 1684300900;
+	prmt.b32 	%r623, %r2778, %r2781, %r2780;
+	mov.u32 	%r2647, 1678795792;
 	// begin inline asm
-	sub.rn.f16x2 %r611, %r612, %r2636;
+	sub.rn.f16x2 %r622, %r623, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r614, %r611, %r608;
+	mul.rn.f16x2 %r625, %r622, %r619;
 	// end inline asm
-	mov.u32 	%r2772, 17218;
-	prmt.b32 	%r618, %r2768, %r2771, %r2772;
+	mov.u32 	%r2782, 17218;
+	prmt.b32 	%r629, %r2778, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r617, %r618, %r2636;
+	sub.rn.f16x2 %r628, %r629, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r620, %r617, %r608;
+	mul.rn.f16x2 %r631, %r628, %r619;
 	// end inline asm
-	prmt.b32 	%r624, %r2769, %r2771, %r2770;
+	prmt.b32 	%r635, %r2779, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r623, %r624, %r2636;
+	sub.rn.f16x2 %r634, %r635, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r626, %r623, %r608;
+	mul.rn.f16x2 %r637, %r634, %r619;
 	// end inline asm
-	prmt.b32 	%r630, %r2769, %r2771, %r2772;
+	prmt.b32 	%r641, %r2779, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r629, %r630, %r2636;
+	sub.rn.f16x2 %r640, %r641, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r632, %r629, %r608;
+	mul.rn.f16x2 %r643, %r640, %r619;
 	// end inline asm
-	add.s32 	%r2773, %r2744, 1664;
-	add.s32 	%r2774, %r2773, %r2741;
-	add.s32 	%r2775, %r2746, %r78;
-	and.b32  	%r2776, %r2775, 31;
-	add.s32 	%r2777, %r2774, %r2776;
-	add.s32 	%r2778, %r2752, %r2777;
-	and.b32  	%r2779, %r2778, -4;
-	cvt.u64.u32 	%rd150, %r2779;
-	add.s64 	%rd151, %rd144, %rd150;
-	ld.shared.u32 	%r636, [%rd151+4];
-	ld.shared.u32 	%r637, [%rd151+8];
-	shl.b32 	%r2250, %r2778, 3;
+	add.s32 	%r2783, %r2756, %r77;
+	and.b32  	%r2784, %r2783, 31;
+	add.s32 	%r2785, %r2755, %r2784;
+	add.s32 	%r2786, %r2785, 1664;
+	add.s32 	%r2787, %r2762, %r2786;
+	and.b32  	%r2788, %r2787, -4;
+	cvt.u64.u32 	%rd153, %r2788;
+	add.s64 	%rd154, %rd147, %rd153;
+	ld.shared.u32 	%r647, [%rd154+4];
+	ld.shared.u32 	%r648, [%rd154+8];
+	shl.b32 	%r2261, %r2787, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r635, %r636, %r637, %r2250;
+	shf.r.wrap.b32 %r646, %r647, %r648, %r2261;
 	// end inline asm
-	ld.shared.u32 	%r640, [%rd151+8];
-	ld.shared.u32 	%r641, [%rd151+12];
+	ld.shared.u32 	%r651, [%rd154+8];
+	ld.shared.u32 	%r652, [%rd154+12];
 	// begin inline asm
-	shf.r.wrap.b32 %r639, %r640, %r641, %r2250;
+	shf.r.wrap.b32 %r650, %r651, %r652, %r2261;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r643, %r635, %r635, %r603;
+	shf.r.wrap.b32 %r654, %r646, %r646, %r614;
 	// end inline asm
-	and.b32  	%r2780, %r643, 252645135;
+	and.b32  	%r2789, %r654, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r647, %r639, %r639, %r603;
+	shf.r.wrap.b32 %r658, %r650, %r650, %r614;
 	// end inline asm
-	and.b32  	%r2781, %r647, 252645135;
-	add.s32 	%r2782, %r2777, %r2759;
-	cvt.u64.u32 	%rd152, %r2782;
-	add.s64 	%rd153, %rd144, %rd152;
-	ld.shared.u8 	%r2783, [%rd153];
-	and.b32  	%r2784, %r2783, 15;
-	mul.lo.s32 	%r2785, %r2784, 33818640;
-	and.b32  	%r2786, %r2785, 269488144;
-	shr.u32 	%r2787, %r2783, 4;
-	mul.lo.s32 	%r2788, %r2787, 33818640;
-	and.b32  	%r2789, %r2788, 269488144;
-	or.b32  	%r2790, %r2786, %r2780;
-	or.b32  	%r2791, %r2789, %r2781;
-	cvt.u64.u32 	%rd154, %r2777;
-	add.s64 	%rd155, %rd144, %rd154;
-	ld.shared.u16 	%r653, [%rd155];
+	and.b32  	%r2790, %r658, 252645135;
+	add.s32 	%r2791, %r2786, %r2769;
+	cvt.u64.u32 	%rd155, %r2791;
+	add.s64 	%rd156, %rd147, %rd155;
+	ld.shared.u8 	%r2792, [%rd156];
+	and.b32  	%r2793, %r2792, 15;
+	mul.lo.s32 	%r2794, %r2793, 33818640;
+	and.b32  	%r2795, %r2794, 269488144;
+	shr.u32 	%r2796, %r2792, 4;
+	mul.lo.s32 	%r2797, %r2796, 33818640;
+	and.b32  	%r2798, %r2797, 269488144;
+	or.b32  	%r2799, %r2795, %r2789;
+	or.b32  	%r2800, %r2798, %r2790;
+	cvt.u64.u32 	%rd157, %r2786;
+	add.s64 	%rd158, %rd147, %rd157;
+	ld.shared.u16 	%r664, [%rd158];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r653; mov.b32 %r651, {a, a}; mov.b32 %r652, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r664; mov.b32 %r662, {a, a}; mov.b32 %r663, {b, b};}
 	// end inline asm
-	prmt.b32 	%r655, %r2790, %r2771, %r2770;
+	prmt.b32 	%r666, %r2799, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r654, %r655, %r2636;
+	sub.rn.f16x2 %r665, %r666, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r657, %r654, %r651;
+	mul.rn.f16x2 %r668, %r665, %r662;
 	// end inline asm
-	prmt.b32 	%r661, %r2790, %r2771, %r2772;
+	prmt.b32 	%r672, %r2799, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r660, %r661, %r2636;
+	sub.rn.f16x2 %r671, %r672, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r663, %r660, %r651;
+	mul.rn.f16x2 %r674, %r671, %r662;
 	// end inline asm
-	prmt.b32 	%r667, %r2791, %r2771, %r2770;
+	prmt.b32 	%r678, %r2800, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r666, %r667, %r2636;
+	sub.rn.f16x2 %r677, %r678, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r669, %r666, %r651;
+	mul.rn.f16x2 %r680, %r677, %r662;
 	// end inline asm
-	prmt.b32 	%r673, %r2791, %r2771, %r2772;
+	prmt.b32 	%r684, %r2800, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r672, %r673, %r2636;
+	sub.rn.f16x2 %r683, %r684, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r675, %r672, %r651;
+	mul.rn.f16x2 %r686, %r683, %r662;
 	// end inline asm
-	add.s32 	%r2792, %r2740, 36096;
-	add.s32 	%r2793, %r2792, %r2744;
-	add.s32 	%r2794, %r2746, %r79;
-	and.b32  	%r2795, %r2794, 31;
-	add.s32 	%r2796, %r2793, %r2795;
-	add.s32 	%r2797, %r2752, %r2796;
-	and.b32  	%r2798, %r2797, -4;
-	cvt.u64.u32 	%rd156, %r2798;
-	add.s64 	%rd157, %rd144, %rd156;
-	ld.shared.u32 	%r679, [%rd157+4];
-	ld.shared.u32 	%r680, [%rd157+8];
-	shl.b32 	%r2293, %r2797, 3;
+	add.s32 	%r2801, %r2754, 36096;
+	add.s32 	%r2802, %r2756, %r78;
+	and.b32  	%r2803, %r2802, 31;
+	add.s32 	%r2804, %r2803, %r2801;
+	add.s32 	%r2805, %r2762, %r2804;
+	and.b32  	%r2806, %r2805, -4;
+	cvt.u64.u32 	%rd159, %r2806;
+	add.s64 	%rd160, %rd147, %rd159;
+	ld.shared.u32 	%r690, [%rd160+4];
+	ld.shared.u32 	%r691, [%rd160+8];
+	shl.b32 	%r2304, %r2805, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r678, %r679, %r680, %r2293;
+	shf.r.wrap.b32 %r689, %r690, %r691, %r2304;
 	// end inline asm
-	ld.shared.u32 	%r683, [%rd157+8];
-	ld.shared.u32 	%r684, [%rd157+12];
+	ld.shared.u32 	%r694, [%rd160+8];
+	ld.shared.u32 	%r695, [%rd160+12];
 	// begin inline asm
-	shf.r.wrap.b32 %r682, %r683, %r684, %r2293;
+	shf.r.wrap.b32 %r693, %r694, %r695, %r2304;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r686, %r678, %r678, %r603;
+	shf.r.wrap.b32 %r697, %r689, %r689, %r614;
 	// end inline asm
-	and.b32  	%r2799, %r686, 252645135;
+	and.b32  	%r2807, %r697, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r690, %r682, %r682, %r603;
+	shf.r.wrap.b32 %r701, %r693, %r693, %r614;
 	// end inline asm
-	and.b32  	%r2800, %r690, 252645135;
-	add.s32 	%r2801, %r2796, %r2759;
-	cvt.u64.u32 	%rd158, %r2801;
-	add.s64 	%rd159, %rd144, %rd158;
-	ld.shared.u8 	%r2802, [%rd159];
-	and.b32  	%r2803, %r2802, 15;
-	mul.lo.s32 	%r2804, %r2803, 33818640;
-	and.b32  	%r2805, %r2804, 269488144;
-	shr.u32 	%r2806, %r2802, 4;
-	mul.lo.s32 	%r2807, %r2806, 33818640;
-	and.b32  	%r2808, %r2807, 269488144;
-	or.b32  	%r2809, %r2805, %r2799;
-	or.b32  	%r2810, %r2808, %r2800;
-	cvt.u64.u32 	%rd160, %r2796;
-	add.s64 	%rd161, %rd144, %rd160;
-	ld.shared.u16 	%r696, [%rd161];
+	and.b32  	%r2808, %r701, 252645135;
+	add.s32 	%r2809, %r2804, %r2769;
+	cvt.u64.u32 	%rd161, %r2809;
+	add.s64 	%rd162, %rd147, %rd161;
+	ld.shared.u8 	%r2810, [%rd162];
+	and.b32  	%r2811, %r2810, 15;
+	mul.lo.s32 	%r2812, %r2811, 33818640;
+	and.b32  	%r2813, %r2812, 269488144;
+	shr.u32 	%r2814, %r2810, 4;
+	mul.lo.s32 	%r2815, %r2814, 33818640;
+	and.b32  	%r2816, %r2815, 269488144;
+	or.b32  	%r2817, %r2813, %r2807;
+	or.b32  	%r2818, %r2816, %r2808;
+	cvt.u64.u32 	%rd163, %r2804;
+	add.s64 	%rd164, %rd147, %rd163;
+	ld.shared.u16 	%r707, [%rd164];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r696; mov.b32 %r694, {a, a}; mov.b32 %r695, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r707; mov.b32 %r705, {a, a}; mov.b32 %r706, {b, b};}
 	// end inline asm
-	prmt.b32 	%r698, %r2809, %r2771, %r2770;
+	prmt.b32 	%r709, %r2817, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r697, %r698, %r2636;
+	sub.rn.f16x2 %r708, %r709, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r700, %r697, %r694;
+	mul.rn.f16x2 %r711, %r708, %r705;
 	// end inline asm
-	prmt.b32 	%r704, %r2809, %r2771, %r2772;
+	prmt.b32 	%r715, %r2817, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r703, %r704, %r2636;
+	sub.rn.f16x2 %r714, %r715, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r706, %r703, %r694;
+	mul.rn.f16x2 %r717, %r714, %r705;
 	// end inline asm
-	prmt.b32 	%r710, %r2810, %r2771, %r2770;
+	prmt.b32 	%r721, %r2818, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r709, %r710, %r2636;
+	sub.rn.f16x2 %r720, %r721, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r712, %r709, %r694;
+	mul.rn.f16x2 %r723, %r720, %r705;
 	// end inline asm
-	prmt.b32 	%r716, %r2810, %r2771, %r2772;
+	prmt.b32 	%r727, %r2818, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r715, %r716, %r2636;
+	sub.rn.f16x2 %r726, %r727, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r718, %r715, %r694;
+	mul.rn.f16x2 %r729, %r726, %r705;
 	// end inline asm
-	add.s32 	%r2811, %r2773, %r2792;
-	add.s32 	%r2812, %r2746, %r80;
-	and.b32  	%r2813, %r2812, 31;
-	add.s32 	%r2814, %r2811, %r2813;
-	add.s32 	%r2815, %r2752, %r2814;
-	and.b32  	%r2816, %r2815, -4;
-	cvt.u64.u32 	%rd162, %r2816;
-	add.s64 	%rd163, %rd144, %rd162;
-	ld.shared.u32 	%r722, [%rd163+4];
-	ld.shared.u32 	%r723, [%rd163+8];
-	shl.b32 	%r2336, %r2815, 3;
+	add.s32 	%r2819, %r2756, %r79;
+	and.b32  	%r2820, %r2819, 31;
+	add.s32 	%r2821, %r2801, %r2820;
+	add.s32 	%r2822, %r2821, 1664;
+	add.s32 	%r2823, %r2762, %r2822;
+	and.b32  	%r2824, %r2823, -4;
+	cvt.u64.u32 	%rd165, %r2824;
+	add.s64 	%rd166, %rd147, %rd165;
+	ld.shared.u32 	%r733, [%rd166+4];
+	ld.shared.u32 	%r734, [%rd166+8];
+	shl.b32 	%r2347, %r2823, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r721, %r722, %r723, %r2336;
+	shf.r.wrap.b32 %r732, %r733, %r734, %r2347;
 	// end inline asm
-	ld.shared.u32 	%r726, [%rd163+8];
-	ld.shared.u32 	%r727, [%rd163+12];
+	ld.shared.u32 	%r737, [%rd166+8];
+	ld.shared.u32 	%r738, [%rd166+12];
 	// begin inline asm
-	shf.r.wrap.b32 %r725, %r726, %r727, %r2336;
+	shf.r.wrap.b32 %r736, %r737, %r738, %r2347;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r729, %r721, %r721, %r603;
+	shf.r.wrap.b32 %r740, %r732, %r732, %r614;
 	// end inline asm
-	and.b32  	%r2817, %r729, 252645135;
+	and.b32  	%r2825, %r740, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r733, %r725, %r725, %r603;
+	shf.r.wrap.b32 %r744, %r736, %r736, %r614;
 	// end inline asm
-	and.b32  	%r2818, %r733, 252645135;
-	add.s32 	%r2819, %r2814, %r2759;
-	cvt.u64.u32 	%rd164, %r2819;
-	add.s64 	%rd165, %rd144, %rd164;
-	ld.shared.u8 	%r2820, [%rd165];
-	and.b32  	%r2821, %r2820, 15;
-	mul.lo.s32 	%r2822, %r2821, 33818640;
-	and.b32  	%r2823, %r2822, 269488144;
-	shr.u32 	%r2824, %r2820, 4;
-	mul.lo.s32 	%r2825, %r2824, 33818640;
-	and.b32  	%r2826, %r2825, 269488144;
-	or.b32  	%r2827, %r2823, %r2817;
-	or.b32  	%r2828, %r2826, %r2818;
-	cvt.u64.u32 	%rd166, %r2814;
-	add.s64 	%rd167, %rd144, %rd166;
-	ld.shared.u16 	%r739, [%rd167];
+	and.b32  	%r2826, %r744, 252645135;
+	add.s32 	%r2827, %r2822, %r2769;
+	cvt.u64.u32 	%rd167, %r2827;
+	add.s64 	%rd168, %rd147, %rd167;
+	ld.shared.u8 	%r2828, [%rd168];
+	and.b32  	%r2829, %r2828, 15;
+	mul.lo.s32 	%r2830, %r2829, 33818640;
+	and.b32  	%r2831, %r2830, 269488144;
+	shr.u32 	%r2832, %r2828, 4;
+	mul.lo.s32 	%r2833, %r2832, 33818640;
+	and.b32  	%r2834, %r2833, 269488144;
+	or.b32  	%r2835, %r2831, %r2825;
+	or.b32  	%r2836, %r2834, %r2826;
+	cvt.u64.u32 	%rd169, %r2822;
+	add.s64 	%rd170, %rd147, %rd169;
+	ld.shared.u16 	%r750, [%rd170];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r739; mov.b32 %r737, {a, a}; mov.b32 %r738, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r750; mov.b32 %r748, {a, a}; mov.b32 %r749, {b, b};}
 	// end inline asm
-	prmt.b32 	%r741, %r2827, %r2771, %r2770;
+	prmt.b32 	%r752, %r2835, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r740, %r741, %r2636;
+	sub.rn.f16x2 %r751, %r752, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r743, %r740, %r737;
+	mul.rn.f16x2 %r754, %r751, %r748;
 	// end inline asm
-	prmt.b32 	%r747, %r2827, %r2771, %r2772;
+	prmt.b32 	%r758, %r2835, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r746, %r747, %r2636;
+	sub.rn.f16x2 %r757, %r758, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r749, %r746, %r737;
+	mul.rn.f16x2 %r760, %r757, %r748;
 	// end inline asm
-	prmt.b32 	%r753, %r2828, %r2771, %r2770;
+	prmt.b32 	%r764, %r2836, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r752, %r753, %r2636;
+	sub.rn.f16x2 %r763, %r764, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r755, %r752, %r737;
+	mul.rn.f16x2 %r766, %r763, %r748;
 	// end inline asm
-	prmt.b32 	%r759, %r2828, %r2771, %r2772;
+	prmt.b32 	%r770, %r2836, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r758, %r759, %r2636;
+	sub.rn.f16x2 %r769, %r770, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r761, %r758, %r737;
+	mul.rn.f16x2 %r772, %r769, %r748;
 	// end inline asm
-	shl.b32 	%r2829, %r81, 14;
-	and.b32  	%r2830, %r2829, 16384;
-	shr.u32 	%r2832, %r8, 2;
-	shl.b32 	%r2833, %r2832, 9;
-	or.b32  	%r2834, %r2830, %r2833;
-	and.b32  	%r2835, %r2832, 1;
-	and.b32  	%r2836, %r6, 4;
-	bfi.b32 	%r2837, %r2835, %r2755, 2, 1;
-	shl.b32 	%r2838, %r2837, 4;
-	or.b32  	%r2839, %r2834, %r2838;
-	cvt.u64.u32 	%rd168, %r2839;
-	add.s64 	%rd169, %rd144, %rd168;
-	ld.shared.v4.u32 	{%r2840, %r2841, %r2842, %r2843}, [%rd169];
+	shl.b32 	%r2837, %r80, 14;
+	and.b32  	%r2838, %r2837, 16384;
+	shr.u32 	%r2840, %r8, 2;
+	shl.b32 	%r2841, %r2840, 9;
+	or.b32  	%r2842, %r2838, %r2841;
+	and.b32  	%r2843, %r2840, 1;
+	and.b32  	%r2844, %r6, 4;
+	bfi.b32 	%r2845, %r2843, %r2765, 2, 1;
+	shl.b32 	%r2846, %r2845, 4;
+	or.b32  	%r2847, %r2842, %r2846;
+	cvt.u64.u32 	%rd171, %r2847;
+	add.s64 	%rd172, %rd147, %rd171;
+	ld.shared.v4.u32 	{%r2848, %r2849, %r2850, %r2851}, [%rd172];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r614,%r657,%r620,%r663}, {%r2840,%r2841}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r625,%r668,%r631,%r674}, {%r2848,%r2849}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r700,%r743,%r706,%r749}, {%r2840,%r2841}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r711,%r754,%r717,%r760}, {%r2848,%r2849}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r626,%r669,%r632,%r675}, {%r2842,%r2843}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r637,%r680,%r643,%r686}, {%r2850,%r2851}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r712,%r755,%r718,%r761}, {%r2842,%r2843}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r723,%r766,%r729,%r772}, {%r2850,%r2851}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2844, %r2845, %r2846, %r2847}, [%rd169+4096];
+	ld.shared.v4.u32 	{%r2852, %r2853, %r2854, %r2855}, [%rd172+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r614,%r657,%r620,%r663}, {%r2844,%r2845}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r625,%r668,%r631,%r674}, {%r2852,%r2853}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r700,%r743,%r706,%r749}, {%r2844,%r2845}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r711,%r754,%r717,%r760}, {%r2852,%r2853}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r626,%r669,%r632,%r675}, {%r2846,%r2847}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r637,%r680,%r643,%r686}, {%r2854,%r2855}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r712,%r755,%r718,%r761}, {%r2846,%r2847}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r723,%r766,%r729,%r772}, {%r2854,%r2855}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2848, %r2849, %r2850, %r2851}, [%rd169+8192];
+	ld.shared.v4.u32 	{%r2856, %r2857, %r2858, %r2859}, [%rd172+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r614,%r657,%r620,%r663}, {%r2848,%r2849}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r625,%r668,%r631,%r674}, {%r2856,%r2857}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r700,%r743,%r706,%r749}, {%r2848,%r2849}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r711,%r754,%r717,%r760}, {%r2856,%r2857}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r626,%r669,%r632,%r675}, {%r2850,%r2851}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r637,%r680,%r643,%r686}, {%r2858,%r2859}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r712,%r755,%r718,%r761}, {%r2850,%r2851}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r723,%r766,%r729,%r772}, {%r2858,%r2859}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2852, %r2853, %r2854, %r2855}, [%rd169+12288];
+	ld.shared.v4.u32 	{%r2860, %r2861, %r2862, %r2863}, [%rd172+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r614,%r657,%r620,%r663}, {%r2852,%r2853}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r625,%r668,%r631,%r674}, {%r2860,%r2861}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r700,%r743,%r706,%r749}, {%r2852,%r2853}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r711,%r754,%r717,%r760}, {%r2860,%r2861}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r626,%r669,%r632,%r675}, {%r2854,%r2855}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r637,%r680,%r643,%r686}, {%r2862,%r2863}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r712,%r755,%r718,%r761}, {%r2854,%r2855}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r723,%r766,%r729,%r772}, {%r2862,%r2863}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	add.s32 	%r2856, %r2751, %r2749;
-	and.b32  	%r2857, %r2856, -4;
-	cvt.u64.u32 	%rd170, %r2857;
-	add.s64 	%rd171, %rd144, %rd170;
-	ld.shared.u32 	%r861, [%rd171+28];
-	ld.shared.u32 	%r862, [%rd171+32];
-	shl.b32 	%r2475, %r2856, 3;
+	add.s32 	%r2864, %r2761, %r2759;
+	and.b32  	%r2865, %r2864, -4;
+	cvt.u64.u32 	%rd173, %r2865;
+	add.s64 	%rd174, %rd147, %rd173;
+	ld.shared.u32 	%r872, [%rd174+28];
+	ld.shared.u32 	%r873, [%rd174+32];
+	shl.b32 	%r2486, %r2864, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r860, %r861, %r862, %r2475;
+	shf.r.wrap.b32 %r871, %r872, %r873, %r2486;
 	// end inline asm
-	ld.shared.u32 	%r865, [%rd171+32];
-	ld.shared.u32 	%r866, [%rd171+36];
+	ld.shared.u32 	%r876, [%rd174+32];
+	ld.shared.u32 	%r877, [%rd174+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r864, %r865, %r866, %r2475;
+	shf.r.wrap.b32 %r875, %r876, %r877, %r2486;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r868, %r860, %r860, %r603;
+	shf.r.wrap.b32 %r879, %r871, %r871, %r614;
 	// end inline asm
-	and.b32  	%r2858, %r868, 252645135;
+	and.b32  	%r2866, %r879, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r872, %r864, %r864, %r603;
+	shf.r.wrap.b32 %r883, %r875, %r875, %r614;
 	// end inline asm
-	and.b32  	%r2859, %r872, 252645135;
-	or.b32  	%r2860, %r2755, 24;
-	add.s32 	%r2861, %r2749, %r2860;
-	cvt.u64.u32 	%rd172, %r2861;
-	add.s64 	%rd173, %rd144, %rd172;
-	ld.shared.u8 	%r2862, [%rd173];
-	and.b32  	%r2863, %r2862, 15;
-	mul.lo.s32 	%r2864, %r2863, 33818640;
-	and.b32  	%r2865, %r2864, 269488144;
-	shr.u32 	%r2866, %r2862, 4;
-	mul.lo.s32 	%r2867, %r2866, 33818640;
-	and.b32  	%r2868, %r2867, 269488144;
-	or.b32  	%r2869, %r2865, %r2858;
-	or.b32  	%r2870, %r2868, %r2859;
-	add.s32 	%r2871, %r2749, 22;
-	cvt.u64.u32 	%rd174, %r2871;
-	add.s64 	%rd175, %rd144, %rd174;
-	ld.shared.u16 	%r878, [%rd175];
+	and.b32  	%r2867, %r883, 252645135;
+	or.b32  	%r2868, %r2765, 24;
+	add.s32 	%r2869, %r2759, %r2868;
+	cvt.u64.u32 	%rd175, %r2869;
+	add.s64 	%rd176, %rd147, %rd175;
+	ld.shared.u8 	%r2870, [%rd176];
+	and.b32  	%r2871, %r2870, 15;
+	mul.lo.s32 	%r2872, %r2871, 33818640;
+	and.b32  	%r2873, %r2872, 269488144;
+	shr.u32 	%r2874, %r2870, 4;
+	mul.lo.s32 	%r2875, %r2874, 33818640;
+	and.b32  	%r2876, %r2875, 269488144;
+	or.b32  	%r2877, %r2873, %r2866;
+	or.b32  	%r2878, %r2876, %r2867;
+	add.s32 	%r2879, %r2759, 22;
+	cvt.u64.u32 	%rd177, %r2879;
+	add.s64 	%rd178, %rd147, %rd177;
+	ld.shared.u16 	%r889, [%rd178];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r878; mov.b32 %r876, {a, a}; mov.b32 %r877, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r889; mov.b32 %r887, {a, a}; mov.b32 %r888, {b, b};}
 	// end inline asm
-	prmt.b32 	%r880, %r2869, %r2771, %r2770;
+	prmt.b32 	%r891, %r2877, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r879, %r880, %r2636;
+	sub.rn.f16x2 %r890, %r891, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r882, %r879, %r876;
+	mul.rn.f16x2 %r893, %r890, %r887;
 	// end inline asm
-	prmt.b32 	%r886, %r2869, %r2771, %r2772;
+	prmt.b32 	%r897, %r2877, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r885, %r886, %r2636;
+	sub.rn.f16x2 %r896, %r897, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r888, %r885, %r876;
+	mul.rn.f16x2 %r899, %r896, %r887;
 	// end inline asm
-	prmt.b32 	%r892, %r2870, %r2771, %r2770;
+	prmt.b32 	%r903, %r2878, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r891, %r892, %r2636;
+	sub.rn.f16x2 %r902, %r903, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r894, %r891, %r876;
+	mul.rn.f16x2 %r905, %r902, %r887;
 	// end inline asm
-	prmt.b32 	%r898, %r2870, %r2771, %r2772;
+	prmt.b32 	%r909, %r2878, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r897, %r898, %r2636;
+	sub.rn.f16x2 %r908, %r909, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r900, %r897, %r876;
+	mul.rn.f16x2 %r911, %r908, %r887;
 	// end inline asm
-	add.s32 	%r2872, %r2751, %r2777;
-	and.b32  	%r2873, %r2872, -4;
-	cvt.u64.u32 	%rd176, %r2873;
-	add.s64 	%rd177, %rd144, %rd176;
-	ld.shared.u32 	%r904, [%rd177+28];
-	ld.shared.u32 	%r905, [%rd177+32];
-	shl.b32 	%r2518, %r2872, 3;
+	add.s32 	%r2880, %r2761, %r2786;
+	and.b32  	%r2881, %r2880, -4;
+	cvt.u64.u32 	%rd179, %r2881;
+	add.s64 	%rd180, %rd147, %rd179;
+	ld.shared.u32 	%r915, [%rd180+28];
+	ld.shared.u32 	%r916, [%rd180+32];
+	shl.b32 	%r2529, %r2880, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r903, %r904, %r905, %r2518;
+	shf.r.wrap.b32 %r914, %r915, %r916, %r2529;
 	// end inline asm
-	ld.shared.u32 	%r908, [%rd177+32];
-	ld.shared.u32 	%r909, [%rd177+36];
+	ld.shared.u32 	%r919, [%rd180+32];
+	ld.shared.u32 	%r920, [%rd180+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r907, %r908, %r909, %r2518;
+	shf.r.wrap.b32 %r918, %r919, %r920, %r2529;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r911, %r903, %r903, %r603;
+	shf.r.wrap.b32 %r922, %r914, %r914, %r614;
 	// end inline asm
-	and.b32  	%r2874, %r911, 252645135;
+	and.b32  	%r2882, %r922, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r915, %r907, %r907, %r603;
+	shf.r.wrap.b32 %r926, %r918, %r918, %r614;
 	// end inline asm
-	and.b32  	%r2875, %r915, 252645135;
-	add.s32 	%r2876, %r2777, %r2860;
-	cvt.u64.u32 	%rd178, %r2876;
-	add.s64 	%rd179, %rd144, %rd178;
-	ld.shared.u8 	%r2877, [%rd179];
-	and.b32  	%r2878, %r2877, 15;
-	mul.lo.s32 	%r2879, %r2878, 33818640;
-	and.b32  	%r2880, %r2879, 269488144;
-	shr.u32 	%r2881, %r2877, 4;
-	mul.lo.s32 	%r2882, %r2881, 33818640;
-	and.b32  	%r2883, %r2882, 269488144;
-	or.b32  	%r2884, %r2880, %r2874;
-	or.b32  	%r2885, %r2883, %r2875;
-	add.s32 	%r2886, %r2777, 22;
-	cvt.u64.u32 	%rd180, %r2886;
-	add.s64 	%rd181, %rd144, %rd180;
-	ld.shared.u16 	%r921, [%rd181];
+	and.b32  	%r2883, %r926, 252645135;
+	add.s32 	%r2884, %r2786, %r2868;
+	cvt.u64.u32 	%rd181, %r2884;
+	add.s64 	%rd182, %rd147, %rd181;
+	ld.shared.u8 	%r2885, [%rd182];
+	and.b32  	%r2886, %r2885, 15;
+	mul.lo.s32 	%r2887, %r2886, 33818640;
+	and.b32  	%r2888, %r2887, 269488144;
+	shr.u32 	%r2889, %r2885, 4;
+	mul.lo.s32 	%r2890, %r2889, 33818640;
+	and.b32  	%r2891, %r2890, 269488144;
+	or.b32  	%r2892, %r2888, %r2882;
+	or.b32  	%r2893, %r2891, %r2883;
+	add.s32 	%r2894, %r2785, 1686;
+	cvt.u64.u32 	%rd183, %r2894;
+	add.s64 	%rd184, %rd147, %rd183;
+	ld.shared.u16 	%r932, [%rd184];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r921; mov.b32 %r919, {a, a}; mov.b32 %r920, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r932; mov.b32 %r930, {a, a}; mov.b32 %r931, {b, b};}
 	// end inline asm
-	prmt.b32 	%r923, %r2884, %r2771, %r2770;
+	prmt.b32 	%r934, %r2892, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r922, %r923, %r2636;
+	sub.rn.f16x2 %r933, %r934, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r925, %r922, %r919;
+	mul.rn.f16x2 %r936, %r933, %r930;
 	// end inline asm
-	prmt.b32 	%r929, %r2884, %r2771, %r2772;
+	prmt.b32 	%r940, %r2892, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r928, %r929, %r2636;
+	sub.rn.f16x2 %r939, %r940, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r931, %r928, %r919;
+	mul.rn.f16x2 %r942, %r939, %r930;
 	// end inline asm
-	prmt.b32 	%r935, %r2885, %r2771, %r2770;
+	prmt.b32 	%r946, %r2893, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r934, %r935, %r2636;
+	sub.rn.f16x2 %r945, %r946, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r937, %r934, %r919;
+	mul.rn.f16x2 %r948, %r945, %r930;
 	// end inline asm
-	prmt.b32 	%r941, %r2885, %r2771, %r2772;
+	prmt.b32 	%r952, %r2893, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r940, %r941, %r2636;
+	sub.rn.f16x2 %r951, %r952, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r943, %r940, %r919;
+	mul.rn.f16x2 %r954, %r951, %r930;
 	// end inline asm
-	add.s32 	%r2887, %r2751, %r2796;
-	and.b32  	%r2888, %r2887, -4;
-	cvt.u64.u32 	%rd182, %r2888;
-	add.s64 	%rd183, %rd144, %rd182;
-	ld.shared.u32 	%r947, [%rd183+28];
-	ld.shared.u32 	%r948, [%rd183+32];
-	shl.b32 	%r2561, %r2887, 3;
+	add.s32 	%r2895, %r2761, %r2804;
+	and.b32  	%r2896, %r2895, -4;
+	cvt.u64.u32 	%rd185, %r2896;
+	add.s64 	%rd186, %rd147, %rd185;
+	ld.shared.u32 	%r958, [%rd186+28];
+	ld.shared.u32 	%r959, [%rd186+32];
+	shl.b32 	%r2572, %r2895, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r946, %r947, %r948, %r2561;
+	shf.r.wrap.b32 %r957, %r958, %r959, %r2572;
 	// end inline asm
-	ld.shared.u32 	%r951, [%rd183+32];
-	ld.shared.u32 	%r952, [%rd183+36];
+	ld.shared.u32 	%r962, [%rd186+32];
+	ld.shared.u32 	%r963, [%rd186+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r950, %r951, %r952, %r2561;
+	shf.r.wrap.b32 %r961, %r962, %r963, %r2572;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r954, %r946, %r946, %r603;
+	shf.r.wrap.b32 %r965, %r957, %r957, %r614;
 	// end inline asm
-	and.b32  	%r2889, %r954, 252645135;
+	and.b32  	%r2897, %r965, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r958, %r950, %r950, %r603;
+	shf.r.wrap.b32 %r969, %r961, %r961, %r614;
 	// end inline asm
-	and.b32  	%r2890, %r958, 252645135;
-	add.s32 	%r2891, %r2796, %r2860;
-	cvt.u64.u32 	%rd184, %r2891;
-	add.s64 	%rd185, %rd144, %rd184;
-	ld.shared.u8 	%r2892, [%rd185];
-	and.b32  	%r2893, %r2892, 15;
-	mul.lo.s32 	%r2894, %r2893, 33818640;
-	and.b32  	%r2895, %r2894, 269488144;
-	shr.u32 	%r2896, %r2892, 4;
-	mul.lo.s32 	%r2897, %r2896, 33818640;
-	and.b32  	%r2898, %r2897, 269488144;
-	or.b32  	%r2899, %r2895, %r2889;
-	or.b32  	%r2900, %r2898, %r2890;
-	add.s32 	%r2901, %r2796, 22;
-	cvt.u64.u32 	%rd186, %r2901;
-	add.s64 	%rd187, %rd144, %rd186;
-	ld.shared.u16 	%r964, [%rd187];
+	and.b32  	%r2898, %r969, 252645135;
+	add.s32 	%r2899, %r2804, %r2868;
+	cvt.u64.u32 	%rd187, %r2899;
+	add.s64 	%rd188, %rd147, %rd187;
+	ld.shared.u8 	%r2900, [%rd188];
+	and.b32  	%r2901, %r2900, 15;
+	mul.lo.s32 	%r2902, %r2901, 33818640;
+	and.b32  	%r2903, %r2902, 269488144;
+	shr.u32 	%r2904, %r2900, 4;
+	mul.lo.s32 	%r2905, %r2904, 33818640;
+	and.b32  	%r2906, %r2905, 269488144;
+	or.b32  	%r2907, %r2903, %r2897;
+	or.b32  	%r2908, %r2906, %r2898;
+	add.s32 	%r2909, %r2804, 22;
+	cvt.u64.u32 	%rd189, %r2909;
+	add.s64 	%rd190, %rd147, %rd189;
+	ld.shared.u16 	%r975, [%rd190];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r964; mov.b32 %r962, {a, a}; mov.b32 %r963, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r975; mov.b32 %r973, {a, a}; mov.b32 %r974, {b, b};}
 	// end inline asm
-	prmt.b32 	%r966, %r2899, %r2771, %r2770;
+	prmt.b32 	%r977, %r2907, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r965, %r966, %r2636;
+	sub.rn.f16x2 %r976, %r977, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r968, %r965, %r962;
+	mul.rn.f16x2 %r979, %r976, %r973;
 	// end inline asm
-	prmt.b32 	%r972, %r2899, %r2771, %r2772;
+	prmt.b32 	%r983, %r2907, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r971, %r972, %r2636;
+	sub.rn.f16x2 %r982, %r983, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r974, %r971, %r962;
+	mul.rn.f16x2 %r985, %r982, %r973;
 	// end inline asm
-	prmt.b32 	%r978, %r2900, %r2771, %r2770;
+	prmt.b32 	%r989, %r2908, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r977, %r978, %r2636;
+	sub.rn.f16x2 %r988, %r989, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r980, %r977, %r962;
+	mul.rn.f16x2 %r991, %r988, %r973;
 	// end inline asm
-	prmt.b32 	%r984, %r2900, %r2771, %r2772;
+	prmt.b32 	%r995, %r2908, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r983, %r984, %r2636;
+	sub.rn.f16x2 %r994, %r995, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r986, %r983, %r962;
+	mul.rn.f16x2 %r997, %r994, %r973;
 	// end inline asm
-	add.s32 	%r2902, %r2751, %r2814;
-	and.b32  	%r2903, %r2902, -4;
-	cvt.u64.u32 	%rd188, %r2903;
-	add.s64 	%rd189, %rd144, %rd188;
-	ld.shared.u32 	%r990, [%rd189+28];
-	ld.shared.u32 	%r991, [%rd189+32];
-	shl.b32 	%r2604, %r2902, 3;
+	add.s32 	%r2910, %r2761, %r2822;
+	and.b32  	%r2911, %r2910, -4;
+	cvt.u64.u32 	%rd191, %r2911;
+	add.s64 	%rd192, %rd147, %rd191;
+	ld.shared.u32 	%r1001, [%rd192+28];
+	ld.shared.u32 	%r1002, [%rd192+32];
+	shl.b32 	%r2615, %r2910, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r989, %r990, %r991, %r2604;
+	shf.r.wrap.b32 %r1000, %r1001, %r1002, %r2615;
 	// end inline asm
-	ld.shared.u32 	%r994, [%rd189+32];
-	ld.shared.u32 	%r995, [%rd189+36];
+	ld.shared.u32 	%r1005, [%rd192+32];
+	ld.shared.u32 	%r1006, [%rd192+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r993, %r994, %r995, %r2604;
+	shf.r.wrap.b32 %r1004, %r1005, %r1006, %r2615;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r997, %r989, %r989, %r603;
+	shf.r.wrap.b32 %r1008, %r1000, %r1000, %r614;
 	// end inline asm
-	and.b32  	%r2904, %r997, 252645135;
+	and.b32  	%r2912, %r1008, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1001, %r993, %r993, %r603;
+	shf.r.wrap.b32 %r1012, %r1004, %r1004, %r614;
 	// end inline asm
-	and.b32  	%r2905, %r1001, 252645135;
-	add.s32 	%r2906, %r2814, %r2860;
-	cvt.u64.u32 	%rd190, %r2906;
-	add.s64 	%rd191, %rd144, %rd190;
-	ld.shared.u8 	%r2907, [%rd191];
-	and.b32  	%r2908, %r2907, 15;
-	mul.lo.s32 	%r2909, %r2908, 33818640;
-	and.b32  	%r2910, %r2909, 269488144;
-	shr.u32 	%r2911, %r2907, 4;
-	mul.lo.s32 	%r2912, %r2911, 33818640;
-	and.b32  	%r2913, %r2912, 269488144;
-	or.b32  	%r2914, %r2910, %r2904;
-	or.b32  	%r2915, %r2913, %r2905;
-	add.s32 	%r2916, %r2814, 22;
-	cvt.u64.u32 	%rd192, %r2916;
-	add.s64 	%rd193, %rd144, %rd192;
-	ld.shared.u16 	%r1007, [%rd193];
+	and.b32  	%r2913, %r1012, 252645135;
+	add.s32 	%r2914, %r2822, %r2868;
+	cvt.u64.u32 	%rd193, %r2914;
+	add.s64 	%rd194, %rd147, %rd193;
+	ld.shared.u8 	%r2915, [%rd194];
+	and.b32  	%r2916, %r2915, 15;
+	mul.lo.s32 	%r2917, %r2916, 33818640;
+	and.b32  	%r2918, %r2917, 269488144;
+	shr.u32 	%r2919, %r2915, 4;
+	mul.lo.s32 	%r2920, %r2919, 33818640;
+	and.b32  	%r2921, %r2920, 269488144;
+	or.b32  	%r2922, %r2918, %r2912;
+	or.b32  	%r2923, %r2921, %r2913;
+	add.s32 	%r2924, %r2821, 1686;
+	cvt.u64.u32 	%rd195, %r2924;
+	add.s64 	%rd196, %rd147, %rd195;
+	ld.shared.u16 	%r1018, [%rd196];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1007; mov.b32 %r1005, {a, a}; mov.b32 %r1006, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1018; mov.b32 %r1016, {a, a}; mov.b32 %r1017, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1009, %r2914, %r2771, %r2770;
+	prmt.b32 	%r1020, %r2922, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1008, %r1009, %r2636;
+	sub.rn.f16x2 %r1019, %r1020, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1011, %r1008, %r1005;
+	mul.rn.f16x2 %r1022, %r1019, %r1016;
 	// end inline asm
-	prmt.b32 	%r1015, %r2914, %r2771, %r2772;
+	prmt.b32 	%r1026, %r2922, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1014, %r1015, %r2636;
+	sub.rn.f16x2 %r1025, %r1026, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1017, %r1014, %r1005;
+	mul.rn.f16x2 %r1028, %r1025, %r1016;
 	// end inline asm
-	prmt.b32 	%r1021, %r2915, %r2771, %r2770;
+	prmt.b32 	%r1032, %r2923, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1020, %r1021, %r2636;
+	sub.rn.f16x2 %r1031, %r1032, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1023, %r1020, %r1005;
+	mul.rn.f16x2 %r1034, %r1031, %r1016;
 	// end inline asm
-	prmt.b32 	%r1027, %r2915, %r2771, %r2772;
+	prmt.b32 	%r1038, %r2923, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1026, %r1027, %r2636;
+	sub.rn.f16x2 %r1037, %r1038, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1029, %r1026, %r1005;
+	mul.rn.f16x2 %r1040, %r1037, %r1016;
 	// end inline asm
-	or.b32  	%r2917, %r2755, 4;
-	xor.b32  	%r2918, %r2917, %r2836;
-	shl.b32 	%r2919, %r2918, 4;
-	or.b32  	%r2920, %r2834, %r2919;
-	cvt.u64.u32 	%rd194, %r2920;
-	add.s64 	%rd195, %rd144, %rd194;
-	ld.shared.v4.u32 	{%r2921, %r2922, %r2923, %r2924}, [%rd195];
+	or.b32  	%r2925, %r2765, 4;
+	xor.b32  	%r2926, %r2925, %r2844;
+	shl.b32 	%r2927, %r2926, 4;
+	or.b32  	%r2928, %r2842, %r2927;
+	cvt.u64.u32 	%rd197, %r2928;
+	add.s64 	%rd198, %rd147, %rd197;
+	ld.shared.v4.u32 	{%r2929, %r2930, %r2931, %r2932}, [%rd198];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r882,%r925,%r888,%r931}, {%r2921,%r2922}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r893,%r936,%r899,%r942}, {%r2929,%r2930}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r968,%r1011,%r974,%r1017}, {%r2921,%r2922}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r979,%r1022,%r985,%r1028}, {%r2929,%r2930}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r894,%r937,%r900,%r943}, {%r2923,%r2924}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r905,%r948,%r911,%r954}, {%r2931,%r2932}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r980,%r1023,%r986,%r1029}, {%r2923,%r2924}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r991,%r1034,%r997,%r1040}, {%r2931,%r2932}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2925, %r2926, %r2927, %r2928}, [%rd195+4096];
+	ld.shared.v4.u32 	{%r2933, %r2934, %r2935, %r2936}, [%rd198+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r882,%r925,%r888,%r931}, {%r2925,%r2926}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r893,%r936,%r899,%r942}, {%r2933,%r2934}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r968,%r1011,%r974,%r1017}, {%r2925,%r2926}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r979,%r1022,%r985,%r1028}, {%r2933,%r2934}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r894,%r937,%r900,%r943}, {%r2927,%r2928}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r905,%r948,%r911,%r954}, {%r2935,%r2936}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r980,%r1023,%r986,%r1029}, {%r2927,%r2928}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r991,%r1034,%r997,%r1040}, {%r2935,%r2936}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2929, %r2930, %r2931, %r2932}, [%rd195+8192];
+	ld.shared.v4.u32 	{%r2937, %r2938, %r2939, %r2940}, [%rd198+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r882,%r925,%r888,%r931}, {%r2929,%r2930}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r893,%r936,%r899,%r942}, {%r2937,%r2938}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r968,%r1011,%r974,%r1017}, {%r2929,%r2930}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r979,%r1022,%r985,%r1028}, {%r2937,%r2938}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r894,%r937,%r900,%r943}, {%r2931,%r2932}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r905,%r948,%r911,%r954}, {%r2939,%r2940}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r980,%r1023,%r986,%r1029}, {%r2931,%r2932}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r991,%r1034,%r997,%r1040}, {%r2939,%r2940}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2933, %r2934, %r2935, %r2936}, [%rd195+12288];
+	ld.shared.v4.u32 	{%r2941, %r2942, %r2943, %r2944}, [%rd198+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r882,%r925,%r888,%r931}, {%r2933,%r2934}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r893,%r936,%r899,%r942}, {%r2941,%r2942}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r968,%r1011,%r974,%r1017}, {%r2933,%r2934}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r979,%r1022,%r985,%r1028}, {%r2941,%r2942}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r894,%r937,%r900,%r943}, {%r2935,%r2936}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r905,%r948,%r911,%r954}, {%r2943,%r2944}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r980,%r1023,%r986,%r1029}, {%r2935,%r2936}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r991,%r1034,%r997,%r1040}, {%r2943,%r2944}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r1129, [%rd145+48];
-	ld.shared.u32 	%r1130, [%rd145+52];
+	ld.shared.u32 	%r1140, [%rd148+48];
+	ld.shared.u32 	%r1141, [%rd148+52];
 	// begin inline asm
-	shf.r.wrap.b32 %r1128, %r1129, %r1130, %r2207;
+	shf.r.wrap.b32 %r1139, %r1140, %r1141, %r2218;
 	// end inline asm
-	ld.shared.u32 	%r1133, [%rd145+52];
-	ld.shared.u32 	%r1134, [%rd145+56];
+	ld.shared.u32 	%r1144, [%rd148+52];
+	ld.shared.u32 	%r1145, [%rd148+56];
 	// begin inline asm
-	shf.r.wrap.b32 %r1132, %r1133, %r1134, %r2207;
+	shf.r.wrap.b32 %r1143, %r1144, %r1145, %r2218;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1136, %r1128, %r1128, %r603;
+	shf.r.wrap.b32 %r1147, %r1139, %r1139, %r614;
 	// end inline asm
-	and.b32  	%r2937, %r1136, 252645135;
+	and.b32  	%r2945, %r1147, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1140, %r1132, %r1132, %r603;
+	shf.r.wrap.b32 %r1151, %r1143, %r1143, %r614;
 	// end inline asm
-	and.b32  	%r2938, %r1140, 252645135;
-	add.s32 	%r2939, %r2755, 46;
-	add.s32 	%r2940, %r2749, %r2939;
-	cvt.u64.u32 	%rd196, %r2940;
-	add.s64 	%rd197, %rd144, %rd196;
-	ld.shared.u8 	%r2941, [%rd197];
-	and.b32  	%r2942, %r2941, 15;
-	mul.lo.s32 	%r2943, %r2942, 33818640;
-	and.b32  	%r2944, %r2943, 269488144;
-	shr.u32 	%r2945, %r2941, 4;
-	mul.lo.s32 	%r2946, %r2945, 33818640;
-	and.b32  	%r2947, %r2946, 269488144;
-	or.b32  	%r2948, %r2944, %r2937;
-	or.b32  	%r2949, %r2947, %r2938;
-	add.s32 	%r2950, %r2749, 44;
-	cvt.u64.u32 	%rd198, %r2950;
-	add.s64 	%rd199, %rd144, %rd198;
-	ld.shared.u16 	%r1146, [%rd199];
+	and.b32  	%r2946, %r1151, 252645135;
+	add.s32 	%r2947, %r2765, 46;
+	add.s32 	%r2948, %r2759, %r2947;
+	cvt.u64.u32 	%rd199, %r2948;
+	add.s64 	%rd200, %rd147, %rd199;
+	ld.shared.u8 	%r2949, [%rd200];
+	and.b32  	%r2950, %r2949, 15;
+	mul.lo.s32 	%r2951, %r2950, 33818640;
+	and.b32  	%r2952, %r2951, 269488144;
+	shr.u32 	%r2953, %r2949, 4;
+	mul.lo.s32 	%r2954, %r2953, 33818640;
+	and.b32  	%r2955, %r2954, 269488144;
+	or.b32  	%r2956, %r2952, %r2945;
+	or.b32  	%r2957, %r2955, %r2946;
+	add.s32 	%r2958, %r2759, 44;
+	cvt.u64.u32 	%rd201, %r2958;
+	add.s64 	%rd202, %rd147, %rd201;
+	ld.shared.u16 	%r1157, [%rd202];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1146; mov.b32 %r1144, {a, a}; mov.b32 %r1145, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1157; mov.b32 %r1155, {a, a}; mov.b32 %r1156, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1148, %r2948, %r2771, %r2770;
+	prmt.b32 	%r1159, %r2956, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1147, %r1148, %r2636;
+	sub.rn.f16x2 %r1158, %r1159, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1150, %r1147, %r1144;
+	mul.rn.f16x2 %r1161, %r1158, %r1155;
 	// end inline asm
-	prmt.b32 	%r1154, %r2948, %r2771, %r2772;
+	prmt.b32 	%r1165, %r2956, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1153, %r1154, %r2636;
+	sub.rn.f16x2 %r1164, %r1165, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1156, %r1153, %r1144;
+	mul.rn.f16x2 %r1167, %r1164, %r1155;
 	// end inline asm
-	prmt.b32 	%r1160, %r2949, %r2771, %r2770;
+	prmt.b32 	%r1171, %r2957, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1159, %r1160, %r2636;
+	sub.rn.f16x2 %r1170, %r1171, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1162, %r1159, %r1144;
+	mul.rn.f16x2 %r1173, %r1170, %r1155;
 	// end inline asm
-	prmt.b32 	%r1166, %r2949, %r2771, %r2772;
+	prmt.b32 	%r1177, %r2957, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1165, %r1166, %r2636;
+	sub.rn.f16x2 %r1176, %r1177, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1168, %r1165, %r1144;
+	mul.rn.f16x2 %r1179, %r1176, %r1155;
 	// end inline asm
-	ld.shared.u32 	%r1172, [%rd151+48];
-	ld.shared.u32 	%r1173, [%rd151+52];
+	ld.shared.u32 	%r1183, [%rd154+48];
+	ld.shared.u32 	%r1184, [%rd154+52];
 	// begin inline asm
-	shf.r.wrap.b32 %r1171, %r1172, %r1173, %r2250;
+	shf.r.wrap.b32 %r1182, %r1183, %r1184, %r2261;
 	// end inline asm
-	ld.shared.u32 	%r1176, [%rd151+52];
-	ld.shared.u32 	%r1177, [%rd151+56];
+	ld.shared.u32 	%r1187, [%rd154+52];
+	ld.shared.u32 	%r1188, [%rd154+56];
 	// begin inline asm
-	shf.r.wrap.b32 %r1175, %r1176, %r1177, %r2250;
+	shf.r.wrap.b32 %r1186, %r1187, %r1188, %r2261;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1179, %r1171, %r1171, %r603;
+	shf.r.wrap.b32 %r1190, %r1182, %r1182, %r614;
 	// end inline asm
-	and.b32  	%r2951, %r1179, 252645135;
+	and.b32  	%r2959, %r1190, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1183, %r1175, %r1175, %r603;
+	shf.r.wrap.b32 %r1194, %r1186, %r1186, %r614;
 	// end inline asm
-	and.b32  	%r2952, %r1183, 252645135;
-	add.s32 	%r2953, %r2777, %r2939;
-	cvt.u64.u32 	%rd200, %r2953;
-	add.s64 	%rd201, %rd144, %rd200;
-	ld.shared.u8 	%r2954, [%rd201];
-	and.b32  	%r2955, %r2954, 15;
-	mul.lo.s32 	%r2956, %r2955, 33818640;
-	and.b32  	%r2957, %r2956, 269488144;
-	shr.u32 	%r2958, %r2954, 4;
-	mul.lo.s32 	%r2959, %r2958, 33818640;
-	and.b32  	%r2960, %r2959, 269488144;
-	or.b32  	%r2961, %r2957, %r2951;
-	or.b32  	%r2962, %r2960, %r2952;
-	add.s32 	%r2963, %r2777, 44;
-	cvt.u64.u32 	%rd202, %r2963;
-	add.s64 	%rd203, %rd144, %rd202;
-	ld.shared.u16 	%r1189, [%rd203];
+	and.b32  	%r2960, %r1194, 252645135;
+	add.s32 	%r2961, %r2786, %r2947;
+	cvt.u64.u32 	%rd203, %r2961;
+	add.s64 	%rd204, %rd147, %rd203;
+	ld.shared.u8 	%r2962, [%rd204];
+	and.b32  	%r2963, %r2962, 15;
+	mul.lo.s32 	%r2964, %r2963, 33818640;
+	and.b32  	%r2965, %r2964, 269488144;
+	shr.u32 	%r2966, %r2962, 4;
+	mul.lo.s32 	%r2967, %r2966, 33818640;
+	and.b32  	%r2968, %r2967, 269488144;
+	or.b32  	%r2969, %r2965, %r2959;
+	or.b32  	%r2970, %r2968, %r2960;
+	add.s32 	%r2971, %r2785, 1708;
+	cvt.u64.u32 	%rd205, %r2971;
+	add.s64 	%rd206, %rd147, %rd205;
+	ld.shared.u16 	%r1200, [%rd206];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1189; mov.b32 %r1187, {a, a}; mov.b32 %r1188, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1200; mov.b32 %r1198, {a, a}; mov.b32 %r1199, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1191, %r2961, %r2771, %r2770;
+	prmt.b32 	%r1202, %r2969, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1190, %r1191, %r2636;
+	sub.rn.f16x2 %r1201, %r1202, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1193, %r1190, %r1187;
+	mul.rn.f16x2 %r1204, %r1201, %r1198;
 	// end inline asm
-	prmt.b32 	%r1197, %r2961, %r2771, %r2772;
+	prmt.b32 	%r1208, %r2969, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1196, %r1197, %r2636;
+	sub.rn.f16x2 %r1207, %r1208, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1199, %r1196, %r1187;
+	mul.rn.f16x2 %r1210, %r1207, %r1198;
 	// end inline asm
-	prmt.b32 	%r1203, %r2962, %r2771, %r2770;
+	prmt.b32 	%r1214, %r2970, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1202, %r1203, %r2636;
+	sub.rn.f16x2 %r1213, %r1214, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1205, %r1202, %r1187;
+	mul.rn.f16x2 %r1216, %r1213, %r1198;
 	// end inline asm
-	prmt.b32 	%r1209, %r2962, %r2771, %r2772;
+	prmt.b32 	%r1220, %r2970, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1208, %r1209, %r2636;
+	sub.rn.f16x2 %r1219, %r1220, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1211, %r1208, %r1187;
+	mul.rn.f16x2 %r1222, %r1219, %r1198;
 	// end inline asm
-	ld.shared.u32 	%r1215, [%rd157+48];
-	ld.shared.u32 	%r1216, [%rd157+52];
+	ld.shared.u32 	%r1226, [%rd160+48];
+	ld.shared.u32 	%r1227, [%rd160+52];
 	// begin inline asm
-	shf.r.wrap.b32 %r1214, %r1215, %r1216, %r2293;
+	shf.r.wrap.b32 %r1225, %r1226, %r1227, %r2304;
 	// end inline asm
-	ld.shared.u32 	%r1219, [%rd157+52];
-	ld.shared.u32 	%r1220, [%rd157+56];
+	ld.shared.u32 	%r1230, [%rd160+52];
+	ld.shared.u32 	%r1231, [%rd160+56];
 	// begin inline asm
-	shf.r.wrap.b32 %r1218, %r1219, %r1220, %r2293;
+	shf.r.wrap.b32 %r1229, %r1230, %r1231, %r2304;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1222, %r1214, %r1214, %r603;
+	shf.r.wrap.b32 %r1233, %r1225, %r1225, %r614;
 	// end inline asm
-	and.b32  	%r2964, %r1222, 252645135;
+	and.b32  	%r2972, %r1233, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1226, %r1218, %r1218, %r603;
+	shf.r.wrap.b32 %r1237, %r1229, %r1229, %r614;
 	// end inline asm
-	and.b32  	%r2965, %r1226, 252645135;
-	add.s32 	%r2966, %r2796, %r2939;
-	cvt.u64.u32 	%rd204, %r2966;
-	add.s64 	%rd205, %rd144, %rd204;
-	ld.shared.u8 	%r2967, [%rd205];
-	and.b32  	%r2968, %r2967, 15;
-	mul.lo.s32 	%r2969, %r2968, 33818640;
-	and.b32  	%r2970, %r2969, 269488144;
-	shr.u32 	%r2971, %r2967, 4;
-	mul.lo.s32 	%r2972, %r2971, 33818640;
-	and.b32  	%r2973, %r2972, 269488144;
-	or.b32  	%r2974, %r2970, %r2964;
-	or.b32  	%r2975, %r2973, %r2965;
-	add.s32 	%r2976, %r2796, 44;
-	cvt.u64.u32 	%rd206, %r2976;
-	add.s64 	%rd207, %rd144, %rd206;
-	ld.shared.u16 	%r1232, [%rd207];
+	and.b32  	%r2973, %r1237, 252645135;
+	add.s32 	%r2974, %r2804, %r2947;
+	cvt.u64.u32 	%rd207, %r2974;
+	add.s64 	%rd208, %rd147, %rd207;
+	ld.shared.u8 	%r2975, [%rd208];
+	and.b32  	%r2976, %r2975, 15;
+	mul.lo.s32 	%r2977, %r2976, 33818640;
+	and.b32  	%r2978, %r2977, 269488144;
+	shr.u32 	%r2979, %r2975, 4;
+	mul.lo.s32 	%r2980, %r2979, 33818640;
+	and.b32  	%r2981, %r2980, 269488144;
+	or.b32  	%r2982, %r2978, %r2972;
+	or.b32  	%r2983, %r2981, %r2973;
+	add.s32 	%r2984, %r2804, 44;
+	cvt.u64.u32 	%rd209, %r2984;
+	add.s64 	%rd210, %rd147, %rd209;
+	ld.shared.u16 	%r1243, [%rd210];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1232; mov.b32 %r1230, {a, a}; mov.b32 %r1231, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1243; mov.b32 %r1241, {a, a}; mov.b32 %r1242, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1234, %r2974, %r2771, %r2770;
+	prmt.b32 	%r1245, %r2982, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1233, %r1234, %r2636;
+	sub.rn.f16x2 %r1244, %r1245, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1236, %r1233, %r1230;
+	mul.rn.f16x2 %r1247, %r1244, %r1241;
 	// end inline asm
-	prmt.b32 	%r1240, %r2974, %r2771, %r2772;
+	prmt.b32 	%r1251, %r2982, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1239, %r1240, %r2636;
+	sub.rn.f16x2 %r1250, %r1251, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1242, %r1239, %r1230;
+	mul.rn.f16x2 %r1253, %r1250, %r1241;
 	// end inline asm
-	prmt.b32 	%r1246, %r2975, %r2771, %r2770;
+	prmt.b32 	%r1257, %r2983, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1245, %r1246, %r2636;
+	sub.rn.f16x2 %r1256, %r1257, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1248, %r1245, %r1230;
+	mul.rn.f16x2 %r1259, %r1256, %r1241;
 	// end inline asm
-	prmt.b32 	%r1252, %r2975, %r2771, %r2772;
+	prmt.b32 	%r1263, %r2983, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1251, %r1252, %r2636;
+	sub.rn.f16x2 %r1262, %r1263, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1254, %r1251, %r1230;
+	mul.rn.f16x2 %r1265, %r1262, %r1241;
 	// end inline asm
-	ld.shared.u32 	%r1258, [%rd163+48];
-	ld.shared.u32 	%r1259, [%rd163+52];
+	ld.shared.u32 	%r1269, [%rd166+48];
+	ld.shared.u32 	%r1270, [%rd166+52];
 	// begin inline asm
-	shf.r.wrap.b32 %r1257, %r1258, %r1259, %r2336;
+	shf.r.wrap.b32 %r1268, %r1269, %r1270, %r2347;
 	// end inline asm
-	ld.shared.u32 	%r1262, [%rd163+52];
-	ld.shared.u32 	%r1263, [%rd163+56];
+	ld.shared.u32 	%r1273, [%rd166+52];
+	ld.shared.u32 	%r1274, [%rd166+56];
 	// begin inline asm
-	shf.r.wrap.b32 %r1261, %r1262, %r1263, %r2336;
+	shf.r.wrap.b32 %r1272, %r1273, %r1274, %r2347;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1265, %r1257, %r1257, %r603;
+	shf.r.wrap.b32 %r1276, %r1268, %r1268, %r614;
 	// end inline asm
-	and.b32  	%r2977, %r1265, 252645135;
+	and.b32  	%r2985, %r1276, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1269, %r1261, %r1261, %r603;
+	shf.r.wrap.b32 %r1280, %r1272, %r1272, %r614;
 	// end inline asm
-	and.b32  	%r2978, %r1269, 252645135;
-	add.s32 	%r2979, %r2814, %r2939;
-	cvt.u64.u32 	%rd208, %r2979;
-	add.s64 	%rd209, %rd144, %rd208;
-	ld.shared.u8 	%r2980, [%rd209];
-	and.b32  	%r2981, %r2980, 15;
-	mul.lo.s32 	%r2982, %r2981, 33818640;
-	and.b32  	%r2983, %r2982, 269488144;
-	shr.u32 	%r2984, %r2980, 4;
-	mul.lo.s32 	%r2985, %r2984, 33818640;
-	and.b32  	%r2986, %r2985, 269488144;
-	or.b32  	%r2987, %r2983, %r2977;
-	or.b32  	%r2988, %r2986, %r2978;
-	add.s32 	%r2989, %r2814, 44;
-	cvt.u64.u32 	%rd210, %r2989;
-	add.s64 	%rd211, %rd144, %rd210;
-	ld.shared.u16 	%r1275, [%rd211];
+	and.b32  	%r2986, %r1280, 252645135;
+	add.s32 	%r2987, %r2822, %r2947;
+	cvt.u64.u32 	%rd211, %r2987;
+	add.s64 	%rd212, %rd147, %rd211;
+	ld.shared.u8 	%r2988, [%rd212];
+	and.b32  	%r2989, %r2988, 15;
+	mul.lo.s32 	%r2990, %r2989, 33818640;
+	and.b32  	%r2991, %r2990, 269488144;
+	shr.u32 	%r2992, %r2988, 4;
+	mul.lo.s32 	%r2993, %r2992, 33818640;
+	and.b32  	%r2994, %r2993, 269488144;
+	or.b32  	%r2995, %r2991, %r2985;
+	or.b32  	%r2996, %r2994, %r2986;
+	add.s32 	%r2997, %r2821, 1708;
+	cvt.u64.u32 	%rd213, %r2997;
+	add.s64 	%rd214, %rd147, %rd213;
+	ld.shared.u16 	%r1286, [%rd214];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1275; mov.b32 %r1273, {a, a}; mov.b32 %r1274, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1286; mov.b32 %r1284, {a, a}; mov.b32 %r1285, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1277, %r2987, %r2771, %r2770;
+	prmt.b32 	%r1288, %r2995, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1276, %r1277, %r2636;
+	sub.rn.f16x2 %r1287, %r1288, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1279, %r1276, %r1273;
+	mul.rn.f16x2 %r1290, %r1287, %r1284;
 	// end inline asm
-	prmt.b32 	%r1283, %r2987, %r2771, %r2772;
+	prmt.b32 	%r1294, %r2995, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1282, %r1283, %r2636;
+	sub.rn.f16x2 %r1293, %r1294, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1285, %r1282, %r1273;
+	mul.rn.f16x2 %r1296, %r1293, %r1284;
 	// end inline asm
-	prmt.b32 	%r1289, %r2988, %r2771, %r2770;
+	prmt.b32 	%r1300, %r2996, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1288, %r1289, %r2636;
+	sub.rn.f16x2 %r1299, %r1300, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1291, %r1288, %r1273;
+	mul.rn.f16x2 %r1302, %r1299, %r1284;
 	// end inline asm
-	prmt.b32 	%r1295, %r2988, %r2771, %r2772;
+	prmt.b32 	%r1306, %r2996, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1294, %r1295, %r2636;
+	sub.rn.f16x2 %r1305, %r1306, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1297, %r1294, %r1273;
+	mul.rn.f16x2 %r1308, %r1305, %r1284;
 	// end inline asm
-	or.b32  	%r2990, %r2839, 128;
-	cvt.u64.u32 	%rd212, %r2990;
-	add.s64 	%rd213, %rd144, %rd212;
-	ld.shared.v4.u32 	{%r2991, %r2992, %r2993, %r2994}, [%rd213];
+	or.b32  	%r2998, %r2847, 128;
+	cvt.u64.u32 	%rd215, %r2998;
+	add.s64 	%rd216, %rd147, %rd215;
+	ld.shared.v4.u32 	{%r2999, %r3000, %r3001, %r3002}, [%rd216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1150,%r1193,%r1156,%r1199}, {%r2991,%r2992}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1161,%r1204,%r1167,%r1210}, {%r2999,%r3000}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1236,%r1279,%r1242,%r1285}, {%r2991,%r2992}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1247,%r1290,%r1253,%r1296}, {%r2999,%r3000}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1162,%r1205,%r1168,%r1211}, {%r2993,%r2994}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1173,%r1216,%r1179,%r1222}, {%r3001,%r3002}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1248,%r1291,%r1254,%r1297}, {%r2993,%r2994}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1259,%r1302,%r1265,%r1308}, {%r3001,%r3002}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2995, %r2996, %r2997, %r2998}, [%rd213+4096];
+	ld.shared.v4.u32 	{%r3003, %r3004, %r3005, %r3006}, [%rd216+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1150,%r1193,%r1156,%r1199}, {%r2995,%r2996}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1161,%r1204,%r1167,%r1210}, {%r3003,%r3004}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1236,%r1279,%r1242,%r1285}, {%r2995,%r2996}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1247,%r1290,%r1253,%r1296}, {%r3003,%r3004}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1162,%r1205,%r1168,%r1211}, {%r2997,%r2998}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1173,%r1216,%r1179,%r1222}, {%r3005,%r3006}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1248,%r1291,%r1254,%r1297}, {%r2997,%r2998}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1259,%r1302,%r1265,%r1308}, {%r3005,%r3006}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2999, %r3000, %r3001, %r3002}, [%rd213+8192];
+	ld.shared.v4.u32 	{%r3007, %r3008, %r3009, %r3010}, [%rd216+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1150,%r1193,%r1156,%r1199}, {%r2999,%r3000}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1161,%r1204,%r1167,%r1210}, {%r3007,%r3008}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1236,%r1279,%r1242,%r1285}, {%r2999,%r3000}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1247,%r1290,%r1253,%r1296}, {%r3007,%r3008}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1162,%r1205,%r1168,%r1211}, {%r3001,%r3002}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1173,%r1216,%r1179,%r1222}, {%r3009,%r3010}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1248,%r1291,%r1254,%r1297}, {%r3001,%r3002}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1259,%r1302,%r1265,%r1308}, {%r3009,%r3010}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3003, %r3004, %r3005, %r3006}, [%rd213+12288];
+	ld.shared.v4.u32 	{%r3011, %r3012, %r3013, %r3014}, [%rd216+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1150,%r1193,%r1156,%r1199}, {%r3003,%r3004}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1161,%r1204,%r1167,%r1210}, {%r3011,%r3012}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1236,%r1279,%r1242,%r1285}, {%r3003,%r3004}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1247,%r1290,%r1253,%r1296}, {%r3011,%r3012}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1162,%r1205,%r1168,%r1211}, {%r3005,%r3006}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1173,%r1216,%r1179,%r1222}, {%r3013,%r3014}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1248,%r1291,%r1254,%r1297}, {%r3005,%r3006}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1259,%r1302,%r1265,%r1308}, {%r3013,%r3014}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r1397, [%rd171+72];
-	ld.shared.u32 	%r1398, [%rd171+76];
+	ld.shared.u32 	%r1408, [%rd174+72];
+	ld.shared.u32 	%r1409, [%rd174+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1396, %r1397, %r1398, %r2475;
+	shf.r.wrap.b32 %r1407, %r1408, %r1409, %r2486;
 	// end inline asm
-	ld.shared.u32 	%r1401, [%rd171+76];
-	ld.shared.u32 	%r1402, [%rd171+80];
+	ld.shared.u32 	%r1412, [%rd174+76];
+	ld.shared.u32 	%r1413, [%rd174+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r1400, %r1401, %r1402, %r2475;
+	shf.r.wrap.b32 %r1411, %r1412, %r1413, %r2486;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1404, %r1396, %r1396, %r603;
+	shf.r.wrap.b32 %r1415, %r1407, %r1407, %r614;
 	// end inline asm
-	and.b32  	%r3007, %r1404, 252645135;
+	and.b32  	%r3015, %r1415, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1408, %r1400, %r1400, %r603;
+	shf.r.wrap.b32 %r1419, %r1411, %r1411, %r614;
 	// end inline asm
-	and.b32  	%r3008, %r1408, 252645135;
-	or.b32  	%r3009, %r2755, 68;
-	add.s32 	%r3010, %r2749, %r3009;
-	cvt.u64.u32 	%rd214, %r3010;
-	add.s64 	%rd215, %rd144, %rd214;
-	ld.shared.u8 	%r3011, [%rd215];
-	and.b32  	%r3012, %r3011, 15;
-	mul.lo.s32 	%r3013, %r3012, 33818640;
-	and.b32  	%r3014, %r3013, 269488144;
-	shr.u32 	%r3015, %r3011, 4;
-	mul.lo.s32 	%r3016, %r3015, 33818640;
-	and.b32  	%r3017, %r3016, 269488144;
-	or.b32  	%r3018, %r3014, %r3007;
-	or.b32  	%r3019, %r3017, %r3008;
-	add.s32 	%r3020, %r2749, 66;
-	cvt.u64.u32 	%rd216, %r3020;
-	add.s64 	%rd217, %rd144, %rd216;
-	ld.shared.u16 	%r1414, [%rd217];
+	and.b32  	%r3016, %r1419, 252645135;
+	or.b32  	%r3017, %r2765, 68;
+	add.s32 	%r3018, %r2759, %r3017;
+	cvt.u64.u32 	%rd217, %r3018;
+	add.s64 	%rd218, %rd147, %rd217;
+	ld.shared.u8 	%r3019, [%rd218];
+	and.b32  	%r3020, %r3019, 15;
+	mul.lo.s32 	%r3021, %r3020, 33818640;
+	and.b32  	%r3022, %r3021, 269488144;
+	shr.u32 	%r3023, %r3019, 4;
+	mul.lo.s32 	%r3024, %r3023, 33818640;
+	and.b32  	%r3025, %r3024, 269488144;
+	or.b32  	%r3026, %r3022, %r3015;
+	or.b32  	%r3027, %r3025, %r3016;
+	add.s32 	%r3028, %r2759, 66;
+	cvt.u64.u32 	%rd219, %r3028;
+	add.s64 	%rd220, %rd147, %rd219;
+	ld.shared.u16 	%r1425, [%rd220];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1414; mov.b32 %r1412, {a, a}; mov.b32 %r1413, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1425; mov.b32 %r1423, {a, a}; mov.b32 %r1424, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1416, %r3018, %r2771, %r2770;
+	prmt.b32 	%r1427, %r3026, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1415, %r1416, %r2636;
+	sub.rn.f16x2 %r1426, %r1427, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1418, %r1415, %r1412;
+	mul.rn.f16x2 %r1429, %r1426, %r1423;
 	// end inline asm
-	prmt.b32 	%r1422, %r3018, %r2771, %r2772;
+	prmt.b32 	%r1433, %r3026, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1421, %r1422, %r2636;
+	sub.rn.f16x2 %r1432, %r1433, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1424, %r1421, %r1412;
+	mul.rn.f16x2 %r1435, %r1432, %r1423;
 	// end inline asm
-	prmt.b32 	%r1428, %r3019, %r2771, %r2770;
+	prmt.b32 	%r1439, %r3027, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1427, %r1428, %r2636;
+	sub.rn.f16x2 %r1438, %r1439, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1430, %r1427, %r1412;
+	mul.rn.f16x2 %r1441, %r1438, %r1423;
 	// end inline asm
-	prmt.b32 	%r1434, %r3019, %r2771, %r2772;
+	prmt.b32 	%r1445, %r3027, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1433, %r1434, %r2636;
+	sub.rn.f16x2 %r1444, %r1445, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1436, %r1433, %r1412;
+	mul.rn.f16x2 %r1447, %r1444, %r1423;
 	// end inline asm
-	ld.shared.u32 	%r1440, [%rd177+72];
-	ld.shared.u32 	%r1441, [%rd177+76];
+	ld.shared.u32 	%r1451, [%rd180+72];
+	ld.shared.u32 	%r1452, [%rd180+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1439, %r1440, %r1441, %r2518;
+	shf.r.wrap.b32 %r1450, %r1451, %r1452, %r2529;
 	// end inline asm
-	ld.shared.u32 	%r1444, [%rd177+76];
-	ld.shared.u32 	%r1445, [%rd177+80];
+	ld.shared.u32 	%r1455, [%rd180+76];
+	ld.shared.u32 	%r1456, [%rd180+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r1443, %r1444, %r1445, %r2518;
+	shf.r.wrap.b32 %r1454, %r1455, %r1456, %r2529;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1447, %r1439, %r1439, %r603;
+	shf.r.wrap.b32 %r1458, %r1450, %r1450, %r614;
 	// end inline asm
-	and.b32  	%r3021, %r1447, 252645135;
+	and.b32  	%r3029, %r1458, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1451, %r1443, %r1443, %r603;
+	shf.r.wrap.b32 %r1462, %r1454, %r1454, %r614;
 	// end inline asm
-	and.b32  	%r3022, %r1451, 252645135;
-	add.s32 	%r3023, %r2777, %r3009;
-	cvt.u64.u32 	%rd218, %r3023;
-	add.s64 	%rd219, %rd144, %rd218;
-	ld.shared.u8 	%r3024, [%rd219];
-	and.b32  	%r3025, %r3024, 15;
-	mul.lo.s32 	%r3026, %r3025, 33818640;
-	and.b32  	%r3027, %r3026, 269488144;
-	shr.u32 	%r3028, %r3024, 4;
-	mul.lo.s32 	%r3029, %r3028, 33818640;
-	and.b32  	%r3030, %r3029, 269488144;
-	or.b32  	%r3031, %r3027, %r3021;
-	or.b32  	%r3032, %r3030, %r3022;
-	add.s32 	%r3033, %r2777, 66;
-	cvt.u64.u32 	%rd220, %r3033;
-	add.s64 	%rd221, %rd144, %rd220;
-	ld.shared.u16 	%r1457, [%rd221];
+	and.b32  	%r3030, %r1462, 252645135;
+	add.s32 	%r3031, %r2786, %r3017;
+	cvt.u64.u32 	%rd221, %r3031;
+	add.s64 	%rd222, %rd147, %rd221;
+	ld.shared.u8 	%r3032, [%rd222];
+	and.b32  	%r3033, %r3032, 15;
+	mul.lo.s32 	%r3034, %r3033, 33818640;
+	and.b32  	%r3035, %r3034, 269488144;
+	shr.u32 	%r3036, %r3032, 4;
+	mul.lo.s32 	%r3037, %r3036, 33818640;
+	and.b32  	%r3038, %r3037, 269488144;
+	or.b32  	%r3039, %r3035, %r3029;
+	or.b32  	%r3040, %r3038, %r3030;
+	add.s32 	%r3041, %r2785, 1730;
+	cvt.u64.u32 	%rd223, %r3041;
+	add.s64 	%rd224, %rd147, %rd223;
+	ld.shared.u16 	%r1468, [%rd224];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1457; mov.b32 %r1455, {a, a}; mov.b32 %r1456, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1468; mov.b32 %r1466, {a, a}; mov.b32 %r1467, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1459, %r3031, %r2771, %r2770;
+	prmt.b32 	%r1470, %r3039, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1458, %r1459, %r2636;
+	sub.rn.f16x2 %r1469, %r1470, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1461, %r1458, %r1455;
+	mul.rn.f16x2 %r1472, %r1469, %r1466;
 	// end inline asm
-	prmt.b32 	%r1465, %r3031, %r2771, %r2772;
+	prmt.b32 	%r1476, %r3039, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1464, %r1465, %r2636;
+	sub.rn.f16x2 %r1475, %r1476, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1467, %r1464, %r1455;
+	mul.rn.f16x2 %r1478, %r1475, %r1466;
 	// end inline asm
-	prmt.b32 	%r1471, %r3032, %r2771, %r2770;
+	prmt.b32 	%r1482, %r3040, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1470, %r1471, %r2636;
+	sub.rn.f16x2 %r1481, %r1482, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1473, %r1470, %r1455;
+	mul.rn.f16x2 %r1484, %r1481, %r1466;
 	// end inline asm
-	prmt.b32 	%r1477, %r3032, %r2771, %r2772;
+	prmt.b32 	%r1488, %r3040, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1476, %r1477, %r2636;
+	sub.rn.f16x2 %r1487, %r1488, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1479, %r1476, %r1455;
+	mul.rn.f16x2 %r1490, %r1487, %r1466;
 	// end inline asm
-	ld.shared.u32 	%r1483, [%rd183+72];
-	ld.shared.u32 	%r1484, [%rd183+76];
+	ld.shared.u32 	%r1494, [%rd186+72];
+	ld.shared.u32 	%r1495, [%rd186+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1482, %r1483, %r1484, %r2561;
+	shf.r.wrap.b32 %r1493, %r1494, %r1495, %r2572;
 	// end inline asm
-	ld.shared.u32 	%r1487, [%rd183+76];
-	ld.shared.u32 	%r1488, [%rd183+80];
+	ld.shared.u32 	%r1498, [%rd186+76];
+	ld.shared.u32 	%r1499, [%rd186+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r1486, %r1487, %r1488, %r2561;
+	shf.r.wrap.b32 %r1497, %r1498, %r1499, %r2572;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1490, %r1482, %r1482, %r603;
+	shf.r.wrap.b32 %r1501, %r1493, %r1493, %r614;
 	// end inline asm
-	and.b32  	%r3034, %r1490, 252645135;
+	and.b32  	%r3042, %r1501, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1494, %r1486, %r1486, %r603;
+	shf.r.wrap.b32 %r1505, %r1497, %r1497, %r614;
 	// end inline asm
-	and.b32  	%r3035, %r1494, 252645135;
-	add.s32 	%r3036, %r2796, %r3009;
-	cvt.u64.u32 	%rd222, %r3036;
-	add.s64 	%rd223, %rd144, %rd222;
-	ld.shared.u8 	%r3037, [%rd223];
-	and.b32  	%r3038, %r3037, 15;
-	mul.lo.s32 	%r3039, %r3038, 33818640;
-	and.b32  	%r3040, %r3039, 269488144;
-	shr.u32 	%r3041, %r3037, 4;
-	mul.lo.s32 	%r3042, %r3041, 33818640;
-	and.b32  	%r3043, %r3042, 269488144;
-	or.b32  	%r3044, %r3040, %r3034;
-	or.b32  	%r3045, %r3043, %r3035;
-	add.s32 	%r3046, %r2796, 66;
-	cvt.u64.u32 	%rd224, %r3046;
-	add.s64 	%rd225, %rd144, %rd224;
-	ld.shared.u16 	%r1500, [%rd225];
+	and.b32  	%r3043, %r1505, 252645135;
+	add.s32 	%r3044, %r2804, %r3017;
+	cvt.u64.u32 	%rd225, %r3044;
+	add.s64 	%rd226, %rd147, %rd225;
+	ld.shared.u8 	%r3045, [%rd226];
+	and.b32  	%r3046, %r3045, 15;
+	mul.lo.s32 	%r3047, %r3046, 33818640;
+	and.b32  	%r3048, %r3047, 269488144;
+	shr.u32 	%r3049, %r3045, 4;
+	mul.lo.s32 	%r3050, %r3049, 33818640;
+	and.b32  	%r3051, %r3050, 269488144;
+	or.b32  	%r3052, %r3048, %r3042;
+	or.b32  	%r3053, %r3051, %r3043;
+	add.s32 	%r3054, %r2804, 66;
+	cvt.u64.u32 	%rd227, %r3054;
+	add.s64 	%rd228, %rd147, %rd227;
+	ld.shared.u16 	%r1511, [%rd228];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1500; mov.b32 %r1498, {a, a}; mov.b32 %r1499, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1511; mov.b32 %r1509, {a, a}; mov.b32 %r1510, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1502, %r3044, %r2771, %r2770;
+	prmt.b32 	%r1513, %r3052, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1501, %r1502, %r2636;
+	sub.rn.f16x2 %r1512, %r1513, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1504, %r1501, %r1498;
+	mul.rn.f16x2 %r1515, %r1512, %r1509;
 	// end inline asm
-	prmt.b32 	%r1508, %r3044, %r2771, %r2772;
+	prmt.b32 	%r1519, %r3052, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1507, %r1508, %r2636;
+	sub.rn.f16x2 %r1518, %r1519, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1510, %r1507, %r1498;
+	mul.rn.f16x2 %r1521, %r1518, %r1509;
 	// end inline asm
-	prmt.b32 	%r1514, %r3045, %r2771, %r2770;
+	prmt.b32 	%r1525, %r3053, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1513, %r1514, %r2636;
+	sub.rn.f16x2 %r1524, %r1525, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1516, %r1513, %r1498;
+	mul.rn.f16x2 %r1527, %r1524, %r1509;
 	// end inline asm
-	prmt.b32 	%r1520, %r3045, %r2771, %r2772;
+	prmt.b32 	%r1531, %r3053, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1519, %r1520, %r2636;
+	sub.rn.f16x2 %r1530, %r1531, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1522, %r1519, %r1498;
+	mul.rn.f16x2 %r1533, %r1530, %r1509;
 	// end inline asm
-	ld.shared.u32 	%r1526, [%rd189+72];
-	ld.shared.u32 	%r1527, [%rd189+76];
+	ld.shared.u32 	%r1537, [%rd192+72];
+	ld.shared.u32 	%r1538, [%rd192+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1525, %r1526, %r1527, %r2604;
+	shf.r.wrap.b32 %r1536, %r1537, %r1538, %r2615;
 	// end inline asm
-	ld.shared.u32 	%r1530, [%rd189+76];
-	ld.shared.u32 	%r1531, [%rd189+80];
+	ld.shared.u32 	%r1541, [%rd192+76];
+	ld.shared.u32 	%r1542, [%rd192+80];
 	// begin inline asm
-	shf.r.wrap.b32 %r1529, %r1530, %r1531, %r2604;
+	shf.r.wrap.b32 %r1540, %r1541, %r1542, %r2615;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1533, %r1525, %r1525, %r603;
+	shf.r.wrap.b32 %r1544, %r1536, %r1536, %r614;
 	// end inline asm
-	and.b32  	%r3047, %r1533, 252645135;
+	and.b32  	%r3055, %r1544, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1537, %r1529, %r1529, %r603;
+	shf.r.wrap.b32 %r1548, %r1540, %r1540, %r614;
 	// end inline asm
-	and.b32  	%r3048, %r1537, 252645135;
-	add.s32 	%r3049, %r2814, %r3009;
-	cvt.u64.u32 	%rd226, %r3049;
-	add.s64 	%rd227, %rd144, %rd226;
-	ld.shared.u8 	%r3050, [%rd227];
-	and.b32  	%r3051, %r3050, 15;
-	mul.lo.s32 	%r3052, %r3051, 33818640;
-	and.b32  	%r3053, %r3052, 269488144;
-	shr.u32 	%r3054, %r3050, 4;
-	mul.lo.s32 	%r3055, %r3054, 33818640;
-	and.b32  	%r3056, %r3055, 269488144;
-	or.b32  	%r3057, %r3053, %r3047;
-	or.b32  	%r3058, %r3056, %r3048;
-	add.s32 	%r3059, %r2814, 66;
-	cvt.u64.u32 	%rd228, %r3059;
-	add.s64 	%rd229, %rd144, %rd228;
-	ld.shared.u16 	%r1543, [%rd229];
+	and.b32  	%r3056, %r1548, 252645135;
+	add.s32 	%r3057, %r2822, %r3017;
+	cvt.u64.u32 	%rd229, %r3057;
+	add.s64 	%rd230, %rd147, %rd229;
+	ld.shared.u8 	%r3058, [%rd230];
+	and.b32  	%r3059, %r3058, 15;
+	mul.lo.s32 	%r3060, %r3059, 33818640;
+	and.b32  	%r3061, %r3060, 269488144;
+	shr.u32 	%r3062, %r3058, 4;
+	mul.lo.s32 	%r3063, %r3062, 33818640;
+	and.b32  	%r3064, %r3063, 269488144;
+	or.b32  	%r3065, %r3061, %r3055;
+	or.b32  	%r3066, %r3064, %r3056;
+	add.s32 	%r3067, %r2821, 1730;
+	cvt.u64.u32 	%rd231, %r3067;
+	add.s64 	%rd232, %rd147, %rd231;
+	ld.shared.u16 	%r1554, [%rd232];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1543; mov.b32 %r1541, {a, a}; mov.b32 %r1542, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1554; mov.b32 %r1552, {a, a}; mov.b32 %r1553, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1545, %r3057, %r2771, %r2770;
+	prmt.b32 	%r1556, %r3065, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1544, %r1545, %r2636;
+	sub.rn.f16x2 %r1555, %r1556, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1547, %r1544, %r1541;
+	mul.rn.f16x2 %r1558, %r1555, %r1552;
 	// end inline asm
-	prmt.b32 	%r1551, %r3057, %r2771, %r2772;
+	prmt.b32 	%r1562, %r3065, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1550, %r1551, %r2636;
+	sub.rn.f16x2 %r1561, %r1562, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1553, %r1550, %r1541;
+	mul.rn.f16x2 %r1564, %r1561, %r1552;
 	// end inline asm
-	prmt.b32 	%r1557, %r3058, %r2771, %r2770;
+	prmt.b32 	%r1568, %r3066, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1556, %r1557, %r2636;
+	sub.rn.f16x2 %r1567, %r1568, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1559, %r1556, %r1541;
+	mul.rn.f16x2 %r1570, %r1567, %r1552;
 	// end inline asm
-	prmt.b32 	%r1563, %r3058, %r2771, %r2772;
+	prmt.b32 	%r1574, %r3066, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1562, %r1563, %r2636;
+	sub.rn.f16x2 %r1573, %r1574, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1565, %r1562, %r1541;
+	mul.rn.f16x2 %r1576, %r1573, %r1552;
 	// end inline asm
-	or.b32  	%r3060, %r2755, 12;
-	xor.b32  	%r3061, %r3060, %r2836;
-	shl.b32 	%r3062, %r3061, 4;
-	or.b32  	%r3063, %r2834, %r3062;
-	cvt.u64.u32 	%rd230, %r3063;
-	add.s64 	%rd231, %rd144, %rd230;
-	ld.shared.v4.u32 	{%r3064, %r3065, %r3066, %r3067}, [%rd231];
+	or.b32  	%r3068, %r2765, 12;
+	xor.b32  	%r3069, %r3068, %r2844;
+	shl.b32 	%r3070, %r3069, 4;
+	or.b32  	%r3071, %r2842, %r3070;
+	cvt.u64.u32 	%rd233, %r3071;
+	add.s64 	%rd234, %rd147, %rd233;
+	ld.shared.v4.u32 	{%r3072, %r3073, %r3074, %r3075}, [%rd234];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1418,%r1461,%r1424,%r1467}, {%r3064,%r3065}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1429,%r1472,%r1435,%r1478}, {%r3072,%r3073}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1504,%r1547,%r1510,%r1553}, {%r3064,%r3065}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1515,%r1558,%r1521,%r1564}, {%r3072,%r3073}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1430,%r1473,%r1436,%r1479}, {%r3066,%r3067}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1441,%r1484,%r1447,%r1490}, {%r3074,%r3075}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1516,%r1559,%r1522,%r1565}, {%r3066,%r3067}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1527,%r1570,%r1533,%r1576}, {%r3074,%r3075}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3068, %r3069, %r3070, %r3071}, [%rd231+4096];
+	ld.shared.v4.u32 	{%r3076, %r3077, %r3078, %r3079}, [%rd234+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1418,%r1461,%r1424,%r1467}, {%r3068,%r3069}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1429,%r1472,%r1435,%r1478}, {%r3076,%r3077}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1504,%r1547,%r1510,%r1553}, {%r3068,%r3069}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1515,%r1558,%r1521,%r1564}, {%r3076,%r3077}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1430,%r1473,%r1436,%r1479}, {%r3070,%r3071}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1441,%r1484,%r1447,%r1490}, {%r3078,%r3079}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1516,%r1559,%r1522,%r1565}, {%r3070,%r3071}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1527,%r1570,%r1533,%r1576}, {%r3078,%r3079}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3072, %r3073, %r3074, %r3075}, [%rd231+8192];
+	ld.shared.v4.u32 	{%r3080, %r3081, %r3082, %r3083}, [%rd234+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1418,%r1461,%r1424,%r1467}, {%r3072,%r3073}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1429,%r1472,%r1435,%r1478}, {%r3080,%r3081}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1504,%r1547,%r1510,%r1553}, {%r3072,%r3073}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1515,%r1558,%r1521,%r1564}, {%r3080,%r3081}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1430,%r1473,%r1436,%r1479}, {%r3074,%r3075}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1441,%r1484,%r1447,%r1490}, {%r3082,%r3083}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1516,%r1559,%r1522,%r1565}, {%r3074,%r3075}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1527,%r1570,%r1533,%r1576}, {%r3082,%r3083}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3076, %r3077, %r3078, %r3079}, [%rd231+12288];
+	ld.shared.v4.u32 	{%r3084, %r3085, %r3086, %r3087}, [%rd234+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1418,%r1461,%r1424,%r1467}, {%r3076,%r3077}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1429,%r1472,%r1435,%r1478}, {%r3084,%r3085}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1504,%r1547,%r1510,%r1553}, {%r3076,%r3077}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1515,%r1558,%r1521,%r1564}, {%r3084,%r3085}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1430,%r1473,%r1436,%r1479}, {%r3078,%r3079}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1441,%r1484,%r1447,%r1490}, {%r3086,%r3087}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1516,%r1559,%r1522,%r1565}, {%r3078,%r3079}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1527,%r1570,%r1533,%r1576}, {%r3086,%r3087}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r1665, [%rd145+92];
-	ld.shared.u32 	%r1666, [%rd145+96];
+	ld.shared.u32 	%r1676, [%rd148+92];
+	ld.shared.u32 	%r1677, [%rd148+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r1664, %r1665, %r1666, %r2207;
+	shf.r.wrap.b32 %r1675, %r1676, %r1677, %r2218;
 	// end inline asm
-	ld.shared.u32 	%r1669, [%rd145+96];
-	ld.shared.u32 	%r1670, [%rd145+100];
+	ld.shared.u32 	%r1680, [%rd148+96];
+	ld.shared.u32 	%r1681, [%rd148+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r1668, %r1669, %r1670, %r2207;
+	shf.r.wrap.b32 %r1679, %r1680, %r1681, %r2218;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1672, %r1664, %r1664, %r603;
+	shf.r.wrap.b32 %r1683, %r1675, %r1675, %r614;
 	// end inline asm
-	and.b32  	%r3080, %r1672, 252645135;
+	and.b32  	%r3088, %r1683, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1676, %r1668, %r1668, %r603;
+	shf.r.wrap.b32 %r1687, %r1679, %r1679, %r614;
 	// end inline asm
-	and.b32  	%r3081, %r1676, 252645135;
-	add.s32 	%r3082, %r2755, 90;
-	add.s32 	%r3083, %r2749, %r3082;
-	cvt.u64.u32 	%rd232, %r3083;
-	add.s64 	%rd233, %rd144, %rd232;
-	ld.shared.u8 	%r3084, [%rd233];
-	and.b32  	%r3085, %r3084, 15;
-	mul.lo.s32 	%r3086, %r3085, 33818640;
-	and.b32  	%r3087, %r3086, 269488144;
-	shr.u32 	%r3088, %r3084, 4;
-	mul.lo.s32 	%r3089, %r3088, 33818640;
-	and.b32  	%r3090, %r3089, 269488144;
-	or.b32  	%r3091, %r3087, %r3080;
-	or.b32  	%r3092, %r3090, %r3081;
-	add.s32 	%r3093, %r2749, 88;
-	cvt.u64.u32 	%rd234, %r3093;
-	add.s64 	%rd235, %rd144, %rd234;
-	ld.shared.u16 	%r1682, [%rd235];
+	and.b32  	%r3089, %r1687, 252645135;
+	add.s32 	%r3090, %r2765, 90;
+	add.s32 	%r3091, %r2759, %r3090;
+	cvt.u64.u32 	%rd235, %r3091;
+	add.s64 	%rd236, %rd147, %rd235;
+	ld.shared.u8 	%r3092, [%rd236];
+	and.b32  	%r3093, %r3092, 15;
+	mul.lo.s32 	%r3094, %r3093, 33818640;
+	and.b32  	%r3095, %r3094, 269488144;
+	shr.u32 	%r3096, %r3092, 4;
+	mul.lo.s32 	%r3097, %r3096, 33818640;
+	and.b32  	%r3098, %r3097, 269488144;
+	or.b32  	%r3099, %r3095, %r3088;
+	or.b32  	%r3100, %r3098, %r3089;
+	add.s32 	%r3101, %r2759, 88;
+	cvt.u64.u32 	%rd237, %r3101;
+	add.s64 	%rd238, %rd147, %rd237;
+	ld.shared.u16 	%r1693, [%rd238];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1682; mov.b32 %r1680, {a, a}; mov.b32 %r1681, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1693; mov.b32 %r1691, {a, a}; mov.b32 %r1692, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1684, %r3091, %r2771, %r2770;
+	prmt.b32 	%r1695, %r3099, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1683, %r1684, %r2636;
+	sub.rn.f16x2 %r1694, %r1695, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1686, %r1683, %r1680;
+	mul.rn.f16x2 %r1697, %r1694, %r1691;
 	// end inline asm
-	prmt.b32 	%r1690, %r3091, %r2771, %r2772;
+	prmt.b32 	%r1701, %r3099, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1689, %r1690, %r2636;
+	sub.rn.f16x2 %r1700, %r1701, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1692, %r1689, %r1680;
+	mul.rn.f16x2 %r1703, %r1700, %r1691;
 	// end inline asm
-	prmt.b32 	%r1696, %r3092, %r2771, %r2770;
+	prmt.b32 	%r1707, %r3100, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1695, %r1696, %r2636;
+	sub.rn.f16x2 %r1706, %r1707, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1698, %r1695, %r1680;
+	mul.rn.f16x2 %r1709, %r1706, %r1691;
 	// end inline asm
-	prmt.b32 	%r1702, %r3092, %r2771, %r2772;
+	prmt.b32 	%r1713, %r3100, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1701, %r1702, %r2636;
+	sub.rn.f16x2 %r1712, %r1713, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1704, %r1701, %r1680;
+	mul.rn.f16x2 %r1715, %r1712, %r1691;
 	// end inline asm
-	ld.shared.u32 	%r1708, [%rd151+92];
-	ld.shared.u32 	%r1709, [%rd151+96];
+	ld.shared.u32 	%r1719, [%rd154+92];
+	ld.shared.u32 	%r1720, [%rd154+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r1707, %r1708, %r1709, %r2250;
+	shf.r.wrap.b32 %r1718, %r1719, %r1720, %r2261;
 	// end inline asm
-	ld.shared.u32 	%r1712, [%rd151+96];
-	ld.shared.u32 	%r1713, [%rd151+100];
+	ld.shared.u32 	%r1723, [%rd154+96];
+	ld.shared.u32 	%r1724, [%rd154+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r1711, %r1712, %r1713, %r2250;
+	shf.r.wrap.b32 %r1722, %r1723, %r1724, %r2261;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1715, %r1707, %r1707, %r603;
+	shf.r.wrap.b32 %r1726, %r1718, %r1718, %r614;
 	// end inline asm
-	and.b32  	%r3094, %r1715, 252645135;
+	and.b32  	%r3102, %r1726, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1719, %r1711, %r1711, %r603;
+	shf.r.wrap.b32 %r1730, %r1722, %r1722, %r614;
 	// end inline asm
-	and.b32  	%r3095, %r1719, 252645135;
-	add.s32 	%r3096, %r2777, %r3082;
-	cvt.u64.u32 	%rd236, %r3096;
-	add.s64 	%rd237, %rd144, %rd236;
-	ld.shared.u8 	%r3097, [%rd237];
-	and.b32  	%r3098, %r3097, 15;
-	mul.lo.s32 	%r3099, %r3098, 33818640;
-	and.b32  	%r3100, %r3099, 269488144;
-	shr.u32 	%r3101, %r3097, 4;
-	mul.lo.s32 	%r3102, %r3101, 33818640;
-	and.b32  	%r3103, %r3102, 269488144;
-	or.b32  	%r3104, %r3100, %r3094;
-	or.b32  	%r3105, %r3103, %r3095;
-	add.s32 	%r3106, %r2777, 88;
-	cvt.u64.u32 	%rd238, %r3106;
-	add.s64 	%rd239, %rd144, %rd238;
-	ld.shared.u16 	%r1725, [%rd239];
+	and.b32  	%r3103, %r1730, 252645135;
+	add.s32 	%r3104, %r2786, %r3090;
+	cvt.u64.u32 	%rd239, %r3104;
+	add.s64 	%rd240, %rd147, %rd239;
+	ld.shared.u8 	%r3105, [%rd240];
+	and.b32  	%r3106, %r3105, 15;
+	mul.lo.s32 	%r3107, %r3106, 33818640;
+	and.b32  	%r3108, %r3107, 269488144;
+	shr.u32 	%r3109, %r3105, 4;
+	mul.lo.s32 	%r3110, %r3109, 33818640;
+	and.b32  	%r3111, %r3110, 269488144;
+	or.b32  	%r3112, %r3108, %r3102;
+	or.b32  	%r3113, %r3111, %r3103;
+	add.s32 	%r3114, %r2785, 1752;
+	cvt.u64.u32 	%rd241, %r3114;
+	add.s64 	%rd242, %rd147, %rd241;
+	ld.shared.u16 	%r1736, [%rd242];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1725; mov.b32 %r1723, {a, a}; mov.b32 %r1724, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1736; mov.b32 %r1734, {a, a}; mov.b32 %r1735, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1727, %r3104, %r2771, %r2770;
+	prmt.b32 	%r1738, %r3112, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1726, %r1727, %r2636;
+	sub.rn.f16x2 %r1737, %r1738, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1729, %r1726, %r1723;
+	mul.rn.f16x2 %r1740, %r1737, %r1734;
 	// end inline asm
-	prmt.b32 	%r1733, %r3104, %r2771, %r2772;
+	prmt.b32 	%r1744, %r3112, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1732, %r1733, %r2636;
+	sub.rn.f16x2 %r1743, %r1744, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1735, %r1732, %r1723;
+	mul.rn.f16x2 %r1746, %r1743, %r1734;
 	// end inline asm
-	prmt.b32 	%r1739, %r3105, %r2771, %r2770;
+	prmt.b32 	%r1750, %r3113, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1738, %r1739, %r2636;
+	sub.rn.f16x2 %r1749, %r1750, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1741, %r1738, %r1723;
+	mul.rn.f16x2 %r1752, %r1749, %r1734;
 	// end inline asm
-	prmt.b32 	%r1745, %r3105, %r2771, %r2772;
+	prmt.b32 	%r1756, %r3113, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1744, %r1745, %r2636;
+	sub.rn.f16x2 %r1755, %r1756, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1747, %r1744, %r1723;
+	mul.rn.f16x2 %r1758, %r1755, %r1734;
 	// end inline asm
-	ld.shared.u32 	%r1751, [%rd157+92];
-	ld.shared.u32 	%r1752, [%rd157+96];
+	ld.shared.u32 	%r1762, [%rd160+92];
+	ld.shared.u32 	%r1763, [%rd160+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r1750, %r1751, %r1752, %r2293;
+	shf.r.wrap.b32 %r1761, %r1762, %r1763, %r2304;
 	// end inline asm
-	ld.shared.u32 	%r1755, [%rd157+96];
-	ld.shared.u32 	%r1756, [%rd157+100];
+	ld.shared.u32 	%r1766, [%rd160+96];
+	ld.shared.u32 	%r1767, [%rd160+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r1754, %r1755, %r1756, %r2293;
+	shf.r.wrap.b32 %r1765, %r1766, %r1767, %r2304;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1758, %r1750, %r1750, %r603;
+	shf.r.wrap.b32 %r1769, %r1761, %r1761, %r614;
 	// end inline asm
-	and.b32  	%r3107, %r1758, 252645135;
+	and.b32  	%r3115, %r1769, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1762, %r1754, %r1754, %r603;
+	shf.r.wrap.b32 %r1773, %r1765, %r1765, %r614;
 	// end inline asm
-	and.b32  	%r3108, %r1762, 252645135;
-	add.s32 	%r3109, %r2796, %r3082;
-	cvt.u64.u32 	%rd240, %r3109;
-	add.s64 	%rd241, %rd144, %rd240;
-	ld.shared.u8 	%r3110, [%rd241];
-	and.b32  	%r3111, %r3110, 15;
-	mul.lo.s32 	%r3112, %r3111, 33818640;
-	and.b32  	%r3113, %r3112, 269488144;
-	shr.u32 	%r3114, %r3110, 4;
-	mul.lo.s32 	%r3115, %r3114, 33818640;
-	and.b32  	%r3116, %r3115, 269488144;
-	or.b32  	%r3117, %r3113, %r3107;
-	or.b32  	%r3118, %r3116, %r3108;
-	add.s32 	%r3119, %r2796, 88;
-	cvt.u64.u32 	%rd242, %r3119;
-	add.s64 	%rd243, %rd144, %rd242;
-	ld.shared.u16 	%r1768, [%rd243];
+	and.b32  	%r3116, %r1773, 252645135;
+	add.s32 	%r3117, %r2804, %r3090;
+	cvt.u64.u32 	%rd243, %r3117;
+	add.s64 	%rd244, %rd147, %rd243;
+	ld.shared.u8 	%r3118, [%rd244];
+	and.b32  	%r3119, %r3118, 15;
+	mul.lo.s32 	%r3120, %r3119, 33818640;
+	and.b32  	%r3121, %r3120, 269488144;
+	shr.u32 	%r3122, %r3118, 4;
+	mul.lo.s32 	%r3123, %r3122, 33818640;
+	and.b32  	%r3124, %r3123, 269488144;
+	or.b32  	%r3125, %r3121, %r3115;
+	or.b32  	%r3126, %r3124, %r3116;
+	add.s32 	%r3127, %r2804, 88;
+	cvt.u64.u32 	%rd245, %r3127;
+	add.s64 	%rd246, %rd147, %rd245;
+	ld.shared.u16 	%r1779, [%rd246];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1768; mov.b32 %r1766, {a, a}; mov.b32 %r1767, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1779; mov.b32 %r1777, {a, a}; mov.b32 %r1778, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1770, %r3117, %r2771, %r2770;
+	prmt.b32 	%r1781, %r3125, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1769, %r1770, %r2636;
+	sub.rn.f16x2 %r1780, %r1781, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1772, %r1769, %r1766;
+	mul.rn.f16x2 %r1783, %r1780, %r1777;
 	// end inline asm
-	prmt.b32 	%r1776, %r3117, %r2771, %r2772;
+	prmt.b32 	%r1787, %r3125, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1775, %r1776, %r2636;
+	sub.rn.f16x2 %r1786, %r1787, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1778, %r1775, %r1766;
+	mul.rn.f16x2 %r1789, %r1786, %r1777;
 	// end inline asm
-	prmt.b32 	%r1782, %r3118, %r2771, %r2770;
+	prmt.b32 	%r1793, %r3126, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1781, %r1782, %r2636;
+	sub.rn.f16x2 %r1792, %r1793, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1784, %r1781, %r1766;
+	mul.rn.f16x2 %r1795, %r1792, %r1777;
 	// end inline asm
-	prmt.b32 	%r1788, %r3118, %r2771, %r2772;
+	prmt.b32 	%r1799, %r3126, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1787, %r1788, %r2636;
+	sub.rn.f16x2 %r1798, %r1799, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1790, %r1787, %r1766;
+	mul.rn.f16x2 %r1801, %r1798, %r1777;
 	// end inline asm
-	ld.shared.u32 	%r1794, [%rd163+92];
-	ld.shared.u32 	%r1795, [%rd163+96];
+	ld.shared.u32 	%r1805, [%rd166+92];
+	ld.shared.u32 	%r1806, [%rd166+96];
 	// begin inline asm
-	shf.r.wrap.b32 %r1793, %r1794, %r1795, %r2336;
+	shf.r.wrap.b32 %r1804, %r1805, %r1806, %r2347;
 	// end inline asm
-	ld.shared.u32 	%r1798, [%rd163+96];
-	ld.shared.u32 	%r1799, [%rd163+100];
+	ld.shared.u32 	%r1809, [%rd166+96];
+	ld.shared.u32 	%r1810, [%rd166+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r1797, %r1798, %r1799, %r2336;
+	shf.r.wrap.b32 %r1808, %r1809, %r1810, %r2347;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1801, %r1793, %r1793, %r603;
+	shf.r.wrap.b32 %r1812, %r1804, %r1804, %r614;
 	// end inline asm
-	and.b32  	%r3120, %r1801, 252645135;
+	and.b32  	%r3128, %r1812, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1805, %r1797, %r1797, %r603;
+	shf.r.wrap.b32 %r1816, %r1808, %r1808, %r614;
 	// end inline asm
-	and.b32  	%r3121, %r1805, 252645135;
-	add.s32 	%r3122, %r2814, %r3082;
-	cvt.u64.u32 	%rd244, %r3122;
-	add.s64 	%rd245, %rd144, %rd244;
-	ld.shared.u8 	%r3123, [%rd245];
-	and.b32  	%r3124, %r3123, 15;
-	mul.lo.s32 	%r3125, %r3124, 33818640;
-	and.b32  	%r3126, %r3125, 269488144;
-	shr.u32 	%r3127, %r3123, 4;
-	mul.lo.s32 	%r3128, %r3127, 33818640;
-	and.b32  	%r3129, %r3128, 269488144;
-	or.b32  	%r3130, %r3126, %r3120;
-	or.b32  	%r3131, %r3129, %r3121;
-	add.s32 	%r3132, %r2814, 88;
-	cvt.u64.u32 	%rd246, %r3132;
-	add.s64 	%rd247, %rd144, %rd246;
-	ld.shared.u16 	%r1811, [%rd247];
+	and.b32  	%r3129, %r1816, 252645135;
+	add.s32 	%r3130, %r2822, %r3090;
+	cvt.u64.u32 	%rd247, %r3130;
+	add.s64 	%rd248, %rd147, %rd247;
+	ld.shared.u8 	%r3131, [%rd248];
+	and.b32  	%r3132, %r3131, 15;
+	mul.lo.s32 	%r3133, %r3132, 33818640;
+	and.b32  	%r3134, %r3133, 269488144;
+	shr.u32 	%r3135, %r3131, 4;
+	mul.lo.s32 	%r3136, %r3135, 33818640;
+	and.b32  	%r3137, %r3136, 269488144;
+	or.b32  	%r3138, %r3134, %r3128;
+	or.b32  	%r3139, %r3137, %r3129;
+	add.s32 	%r3140, %r2821, 1752;
+	cvt.u64.u32 	%rd249, %r3140;
+	add.s64 	%rd250, %rd147, %rd249;
+	ld.shared.u16 	%r1822, [%rd250];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1811; mov.b32 %r1809, {a, a}; mov.b32 %r1810, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1822; mov.b32 %r1820, {a, a}; mov.b32 %r1821, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1813, %r3130, %r2771, %r2770;
+	prmt.b32 	%r1824, %r3138, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1812, %r1813, %r2636;
+	sub.rn.f16x2 %r1823, %r1824, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1815, %r1812, %r1809;
+	mul.rn.f16x2 %r1826, %r1823, %r1820;
 	// end inline asm
-	prmt.b32 	%r1819, %r3130, %r2771, %r2772;
+	prmt.b32 	%r1830, %r3138, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1818, %r1819, %r2636;
+	sub.rn.f16x2 %r1829, %r1830, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1821, %r1818, %r1809;
+	mul.rn.f16x2 %r1832, %r1829, %r1820;
 	// end inline asm
-	prmt.b32 	%r1825, %r3131, %r2771, %r2770;
+	prmt.b32 	%r1836, %r3139, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1824, %r1825, %r2636;
+	sub.rn.f16x2 %r1835, %r1836, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1827, %r1824, %r1809;
+	mul.rn.f16x2 %r1838, %r1835, %r1820;
 	// end inline asm
-	prmt.b32 	%r1831, %r3131, %r2771, %r2772;
+	prmt.b32 	%r1842, %r3139, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1830, %r1831, %r2636;
+	sub.rn.f16x2 %r1841, %r1842, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1833, %r1830, %r1809;
+	mul.rn.f16x2 %r1844, %r1841, %r1820;
 	// end inline asm
-	or.b32  	%r3133, %r2839, 256;
-	cvt.u64.u32 	%rd248, %r3133;
-	add.s64 	%rd249, %rd144, %rd248;
-	ld.shared.v4.u32 	{%r3134, %r3135, %r3136, %r3137}, [%rd249];
+	or.b32  	%r3141, %r2847, 256;
+	cvt.u64.u32 	%rd251, %r3141;
+	add.s64 	%rd252, %rd147, %rd251;
+	ld.shared.v4.u32 	{%r3142, %r3143, %r3144, %r3145}, [%rd252];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1686,%r1729,%r1692,%r1735}, {%r3134,%r3135}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1697,%r1740,%r1703,%r1746}, {%r3142,%r3143}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1772,%r1815,%r1778,%r1821}, {%r3134,%r3135}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1783,%r1826,%r1789,%r1832}, {%r3142,%r3143}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1698,%r1741,%r1704,%r1747}, {%r3136,%r3137}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1709,%r1752,%r1715,%r1758}, {%r3144,%r3145}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1784,%r1827,%r1790,%r1833}, {%r3136,%r3137}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1795,%r1838,%r1801,%r1844}, {%r3144,%r3145}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3138, %r3139, %r3140, %r3141}, [%rd249+4096];
+	ld.shared.v4.u32 	{%r3146, %r3147, %r3148, %r3149}, [%rd252+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1686,%r1729,%r1692,%r1735}, {%r3138,%r3139}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1697,%r1740,%r1703,%r1746}, {%r3146,%r3147}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1772,%r1815,%r1778,%r1821}, {%r3138,%r3139}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1783,%r1826,%r1789,%r1832}, {%r3146,%r3147}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1698,%r1741,%r1704,%r1747}, {%r3140,%r3141}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1709,%r1752,%r1715,%r1758}, {%r3148,%r3149}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1784,%r1827,%r1790,%r1833}, {%r3140,%r3141}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1795,%r1838,%r1801,%r1844}, {%r3148,%r3149}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3142, %r3143, %r3144, %r3145}, [%rd249+8192];
+	ld.shared.v4.u32 	{%r3150, %r3151, %r3152, %r3153}, [%rd252+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1686,%r1729,%r1692,%r1735}, {%r3142,%r3143}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1697,%r1740,%r1703,%r1746}, {%r3150,%r3151}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1772,%r1815,%r1778,%r1821}, {%r3142,%r3143}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1783,%r1826,%r1789,%r1832}, {%r3150,%r3151}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1698,%r1741,%r1704,%r1747}, {%r3144,%r3145}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1709,%r1752,%r1715,%r1758}, {%r3152,%r3153}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1784,%r1827,%r1790,%r1833}, {%r3144,%r3145}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1795,%r1838,%r1801,%r1844}, {%r3152,%r3153}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3146, %r3147, %r3148, %r3149}, [%rd249+12288];
+	ld.shared.v4.u32 	{%r3154, %r3155, %r3156, %r3157}, [%rd252+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1686,%r1729,%r1692,%r1735}, {%r3146,%r3147}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1697,%r1740,%r1703,%r1746}, {%r3154,%r3155}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1772,%r1815,%r1778,%r1821}, {%r3146,%r3147}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1783,%r1826,%r1789,%r1832}, {%r3154,%r3155}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1698,%r1741,%r1704,%r1747}, {%r3148,%r3149}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1709,%r1752,%r1715,%r1758}, {%r3156,%r3157}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1784,%r1827,%r1790,%r1833}, {%r3148,%r3149}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1795,%r1838,%r1801,%r1844}, {%r3156,%r3157}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r1933, [%rd171+116];
-	ld.shared.u32 	%r1934, [%rd171+120];
+	ld.shared.u32 	%r1944, [%rd174+116];
+	ld.shared.u32 	%r1945, [%rd174+120];
 	// begin inline asm
-	shf.r.wrap.b32 %r1932, %r1933, %r1934, %r2475;
+	shf.r.wrap.b32 %r1943, %r1944, %r1945, %r2486;
 	// end inline asm
-	ld.shared.u32 	%r1937, [%rd171+120];
-	ld.shared.u32 	%r1938, [%rd171+124];
+	ld.shared.u32 	%r1948, [%rd174+120];
+	ld.shared.u32 	%r1949, [%rd174+124];
 	// begin inline asm
-	shf.r.wrap.b32 %r1936, %r1937, %r1938, %r2475;
+	shf.r.wrap.b32 %r1947, %r1948, %r1949, %r2486;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1940, %r1932, %r1932, %r603;
+	shf.r.wrap.b32 %r1951, %r1943, %r1943, %r614;
 	// end inline asm
-	and.b32  	%r3150, %r1940, 252645135;
+	and.b32  	%r3158, %r1951, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1944, %r1936, %r1936, %r603;
+	shf.r.wrap.b32 %r1955, %r1947, %r1947, %r614;
 	// end inline asm
-	and.b32  	%r3151, %r1944, 252645135;
-	or.b32  	%r3152, %r2755, 112;
-	add.s32 	%r3153, %r2749, %r3152;
-	cvt.u64.u32 	%rd250, %r3153;
-	add.s64 	%rd251, %rd144, %rd250;
-	ld.shared.u8 	%r3154, [%rd251];
-	and.b32  	%r3155, %r3154, 15;
-	mul.lo.s32 	%r3156, %r3155, 33818640;
-	and.b32  	%r3157, %r3156, 269488144;
-	shr.u32 	%r3158, %r3154, 4;
-	mul.lo.s32 	%r3159, %r3158, 33818640;
-	and.b32  	%r3160, %r3159, 269488144;
-	or.b32  	%r3161, %r3157, %r3150;
-	or.b32  	%r3162, %r3160, %r3151;
-	add.s32 	%r3163, %r2749, 110;
-	cvt.u64.u32 	%rd252, %r3163;
-	add.s64 	%rd253, %rd144, %rd252;
-	ld.shared.u16 	%r1950, [%rd253];
+	and.b32  	%r3159, %r1955, 252645135;
+	or.b32  	%r3160, %r2765, 112;
+	add.s32 	%r3161, %r2759, %r3160;
+	cvt.u64.u32 	%rd253, %r3161;
+	add.s64 	%rd254, %rd147, %rd253;
+	ld.shared.u8 	%r3162, [%rd254];
+	and.b32  	%r3163, %r3162, 15;
+	mul.lo.s32 	%r3164, %r3163, 33818640;
+	and.b32  	%r3165, %r3164, 269488144;
+	shr.u32 	%r3166, %r3162, 4;
+	mul.lo.s32 	%r3167, %r3166, 33818640;
+	and.b32  	%r3168, %r3167, 269488144;
+	or.b32  	%r3169, %r3165, %r3158;
+	or.b32  	%r3170, %r3168, %r3159;
+	add.s32 	%r3171, %r2759, 110;
+	cvt.u64.u32 	%rd255, %r3171;
+	add.s64 	%rd256, %rd147, %rd255;
+	ld.shared.u16 	%r1961, [%rd256];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1950; mov.b32 %r1948, {a, a}; mov.b32 %r1949, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1961; mov.b32 %r1959, {a, a}; mov.b32 %r1960, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1952, %r3161, %r2771, %r2770;
+	prmt.b32 	%r1963, %r3169, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1951, %r1952, %r2636;
+	sub.rn.f16x2 %r1962, %r1963, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1954, %r1951, %r1948;
+	mul.rn.f16x2 %r1965, %r1962, %r1959;
 	// end inline asm
-	prmt.b32 	%r1958, %r3161, %r2771, %r2772;
+	prmt.b32 	%r1969, %r3169, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1957, %r1958, %r2636;
+	sub.rn.f16x2 %r1968, %r1969, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1960, %r1957, %r1948;
+	mul.rn.f16x2 %r1971, %r1968, %r1959;
 	// end inline asm
-	prmt.b32 	%r1964, %r3162, %r2771, %r2770;
+	prmt.b32 	%r1975, %r3170, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1963, %r1964, %r2636;
+	sub.rn.f16x2 %r1974, %r1975, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1966, %r1963, %r1948;
+	mul.rn.f16x2 %r1977, %r1974, %r1959;
 	// end inline asm
-	prmt.b32 	%r1970, %r3162, %r2771, %r2772;
+	prmt.b32 	%r1981, %r3170, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r1969, %r1970, %r2636;
+	sub.rn.f16x2 %r1980, %r1981, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1972, %r1969, %r1948;
+	mul.rn.f16x2 %r1983, %r1980, %r1959;
 	// end inline asm
-	ld.shared.u32 	%r1976, [%rd177+116];
-	ld.shared.u32 	%r1977, [%rd177+120];
+	ld.shared.u32 	%r1987, [%rd180+116];
+	ld.shared.u32 	%r1988, [%rd180+120];
 	// begin inline asm
-	shf.r.wrap.b32 %r1975, %r1976, %r1977, %r2518;
+	shf.r.wrap.b32 %r1986, %r1987, %r1988, %r2529;
 	// end inline asm
-	ld.shared.u32 	%r1980, [%rd177+120];
-	ld.shared.u32 	%r1981, [%rd177+124];
+	ld.shared.u32 	%r1991, [%rd180+120];
+	ld.shared.u32 	%r1992, [%rd180+124];
 	// begin inline asm
-	shf.r.wrap.b32 %r1979, %r1980, %r1981, %r2518;
+	shf.r.wrap.b32 %r1990, %r1991, %r1992, %r2529;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1983, %r1975, %r1975, %r603;
+	shf.r.wrap.b32 %r1994, %r1986, %r1986, %r614;
 	// end inline asm
-	and.b32  	%r3164, %r1983, 252645135;
+	and.b32  	%r3172, %r1994, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1987, %r1979, %r1979, %r603;
+	shf.r.wrap.b32 %r1998, %r1990, %r1990, %r614;
 	// end inline asm
-	and.b32  	%r3165, %r1987, 252645135;
-	add.s32 	%r3166, %r2777, %r3152;
-	cvt.u64.u32 	%rd254, %r3166;
-	add.s64 	%rd255, %rd144, %rd254;
-	ld.shared.u8 	%r3167, [%rd255];
-	and.b32  	%r3168, %r3167, 15;
-	mul.lo.s32 	%r3169, %r3168, 33818640;
-	and.b32  	%r3170, %r3169, 269488144;
-	shr.u32 	%r3171, %r3167, 4;
-	mul.lo.s32 	%r3172, %r3171, 33818640;
-	and.b32  	%r3173, %r3172, 269488144;
-	or.b32  	%r3174, %r3170, %r3164;
-	or.b32  	%r3175, %r3173, %r3165;
-	add.s32 	%r3176, %r2777, 110;
-	cvt.u64.u32 	%rd256, %r3176;
-	add.s64 	%rd257, %rd144, %rd256;
-	ld.shared.u16 	%r1993, [%rd257];
+	and.b32  	%r3173, %r1998, 252645135;
+	add.s32 	%r3174, %r2786, %r3160;
+	cvt.u64.u32 	%rd257, %r3174;
+	add.s64 	%rd258, %rd147, %rd257;
+	ld.shared.u8 	%r3175, [%rd258];
+	and.b32  	%r3176, %r3175, 15;
+	mul.lo.s32 	%r3177, %r3176, 33818640;
+	and.b32  	%r3178, %r3177, 269488144;
+	shr.u32 	%r3179, %r3175, 4;
+	mul.lo.s32 	%r3180, %r3179, 33818640;
+	and.b32  	%r3181, %r3180, 269488144;
+	or.b32  	%r3182, %r3178, %r3172;
+	or.b32  	%r3183, %r3181, %r3173;
+	add.s32 	%r3184, %r2785, 1774;
+	cvt.u64.u32 	%rd259, %r3184;
+	add.s64 	%rd260, %rd147, %rd259;
+	ld.shared.u16 	%r2004, [%rd260];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1993; mov.b32 %r1991, {a, a}; mov.b32 %r1992, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2004; mov.b32 %r2002, {a, a}; mov.b32 %r2003, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1995, %r3174, %r2771, %r2770;
+	prmt.b32 	%r2006, %r3182, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r1994, %r1995, %r2636;
+	sub.rn.f16x2 %r2005, %r2006, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1997, %r1994, %r1991;
+	mul.rn.f16x2 %r2008, %r2005, %r2002;
 	// end inline asm
-	prmt.b32 	%r2001, %r3174, %r2771, %r2772;
+	prmt.b32 	%r2012, %r3182, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2000, %r2001, %r2636;
+	sub.rn.f16x2 %r2011, %r2012, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2003, %r2000, %r1991;
+	mul.rn.f16x2 %r2014, %r2011, %r2002;
 	// end inline asm
-	prmt.b32 	%r2007, %r3175, %r2771, %r2770;
+	prmt.b32 	%r2018, %r3183, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2006, %r2007, %r2636;
+	sub.rn.f16x2 %r2017, %r2018, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2009, %r2006, %r1991;
+	mul.rn.f16x2 %r2020, %r2017, %r2002;
 	// end inline asm
-	prmt.b32 	%r2013, %r3175, %r2771, %r2772;
+	prmt.b32 	%r2024, %r3183, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2012, %r2013, %r2636;
+	sub.rn.f16x2 %r2023, %r2024, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2015, %r2012, %r1991;
+	mul.rn.f16x2 %r2026, %r2023, %r2002;
 	// end inline asm
-	ld.shared.u32 	%r2019, [%rd183+116];
-	ld.shared.u32 	%r2020, [%rd183+120];
+	ld.shared.u32 	%r2030, [%rd186+116];
+	ld.shared.u32 	%r2031, [%rd186+120];
 	// begin inline asm
-	shf.r.wrap.b32 %r2018, %r2019, %r2020, %r2561;
+	shf.r.wrap.b32 %r2029, %r2030, %r2031, %r2572;
 	// end inline asm
-	ld.shared.u32 	%r2023, [%rd183+120];
-	ld.shared.u32 	%r2024, [%rd183+124];
+	ld.shared.u32 	%r2034, [%rd186+120];
+	ld.shared.u32 	%r2035, [%rd186+124];
 	// begin inline asm
-	shf.r.wrap.b32 %r2022, %r2023, %r2024, %r2561;
+	shf.r.wrap.b32 %r2033, %r2034, %r2035, %r2572;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2026, %r2018, %r2018, %r603;
+	shf.r.wrap.b32 %r2037, %r2029, %r2029, %r614;
 	// end inline asm
-	and.b32  	%r3177, %r2026, 252645135;
+	and.b32  	%r3185, %r2037, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2030, %r2022, %r2022, %r603;
+	shf.r.wrap.b32 %r2041, %r2033, %r2033, %r614;
 	// end inline asm
-	and.b32  	%r3178, %r2030, 252645135;
-	add.s32 	%r3179, %r2796, %r3152;
-	cvt.u64.u32 	%rd258, %r3179;
-	add.s64 	%rd259, %rd144, %rd258;
-	ld.shared.u8 	%r3180, [%rd259];
-	and.b32  	%r3181, %r3180, 15;
-	mul.lo.s32 	%r3182, %r3181, 33818640;
-	and.b32  	%r3183, %r3182, 269488144;
-	shr.u32 	%r3184, %r3180, 4;
-	mul.lo.s32 	%r3185, %r3184, 33818640;
-	and.b32  	%r3186, %r3185, 269488144;
-	or.b32  	%r3187, %r3183, %r3177;
-	or.b32  	%r3188, %r3186, %r3178;
-	add.s32 	%r3189, %r2796, 110;
-	cvt.u64.u32 	%rd260, %r3189;
-	add.s64 	%rd261, %rd144, %rd260;
-	ld.shared.u16 	%r2036, [%rd261];
+	and.b32  	%r3186, %r2041, 252645135;
+	add.s32 	%r3187, %r2804, %r3160;
+	cvt.u64.u32 	%rd261, %r3187;
+	add.s64 	%rd262, %rd147, %rd261;
+	ld.shared.u8 	%r3188, [%rd262];
+	and.b32  	%r3189, %r3188, 15;
+	mul.lo.s32 	%r3190, %r3189, 33818640;
+	and.b32  	%r3191, %r3190, 269488144;
+	shr.u32 	%r3192, %r3188, 4;
+	mul.lo.s32 	%r3193, %r3192, 33818640;
+	and.b32  	%r3194, %r3193, 269488144;
+	or.b32  	%r3195, %r3191, %r3185;
+	or.b32  	%r3196, %r3194, %r3186;
+	add.s32 	%r3197, %r2804, 110;
+	cvt.u64.u32 	%rd263, %r3197;
+	add.s64 	%rd264, %rd147, %rd263;
+	ld.shared.u16 	%r2047, [%rd264];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2036; mov.b32 %r2034, {a, a}; mov.b32 %r2035, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2047; mov.b32 %r2045, {a, a}; mov.b32 %r2046, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2038, %r3187, %r2771, %r2770;
+	prmt.b32 	%r2049, %r3195, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2037, %r2038, %r2636;
+	sub.rn.f16x2 %r2048, %r2049, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2040, %r2037, %r2034;
+	mul.rn.f16x2 %r2051, %r2048, %r2045;
 	// end inline asm
-	prmt.b32 	%r2044, %r3187, %r2771, %r2772;
+	prmt.b32 	%r2055, %r3195, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2043, %r2044, %r2636;
+	sub.rn.f16x2 %r2054, %r2055, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2046, %r2043, %r2034;
+	mul.rn.f16x2 %r2057, %r2054, %r2045;
 	// end inline asm
-	prmt.b32 	%r2050, %r3188, %r2771, %r2770;
+	prmt.b32 	%r2061, %r3196, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2049, %r2050, %r2636;
+	sub.rn.f16x2 %r2060, %r2061, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2052, %r2049, %r2034;
+	mul.rn.f16x2 %r2063, %r2060, %r2045;
 	// end inline asm
-	prmt.b32 	%r2056, %r3188, %r2771, %r2772;
+	prmt.b32 	%r2067, %r3196, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2055, %r2056, %r2636;
+	sub.rn.f16x2 %r2066, %r2067, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2058, %r2055, %r2034;
+	mul.rn.f16x2 %r2069, %r2066, %r2045;
 	// end inline asm
-	ld.shared.u32 	%r2062, [%rd189+116];
-	ld.shared.u32 	%r2063, [%rd189+120];
+	ld.shared.u32 	%r2073, [%rd192+116];
+	ld.shared.u32 	%r2074, [%rd192+120];
 	// begin inline asm
-	shf.r.wrap.b32 %r2061, %r2062, %r2063, %r2604;
+	shf.r.wrap.b32 %r2072, %r2073, %r2074, %r2615;
 	// end inline asm
-	ld.shared.u32 	%r2066, [%rd189+120];
-	ld.shared.u32 	%r2067, [%rd189+124];
+	ld.shared.u32 	%r2077, [%rd192+120];
+	ld.shared.u32 	%r2078, [%rd192+124];
 	// begin inline asm
-	shf.r.wrap.b32 %r2065, %r2066, %r2067, %r2604;
+	shf.r.wrap.b32 %r2076, %r2077, %r2078, %r2615;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2069, %r2061, %r2061, %r603;
+	shf.r.wrap.b32 %r2080, %r2072, %r2072, %r614;
 	// end inline asm
-	and.b32  	%r3190, %r2069, 252645135;
+	and.b32  	%r3198, %r2080, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2073, %r2065, %r2065, %r603;
+	shf.r.wrap.b32 %r2084, %r2076, %r2076, %r614;
 	// end inline asm
-	and.b32  	%r3191, %r2073, 252645135;
-	add.s32 	%r3192, %r2814, %r3152;
-	cvt.u64.u32 	%rd262, %r3192;
-	add.s64 	%rd263, %rd144, %rd262;
-	ld.shared.u8 	%r3193, [%rd263];
-	and.b32  	%r3194, %r3193, 15;
-	mul.lo.s32 	%r3195, %r3194, 33818640;
-	and.b32  	%r3196, %r3195, 269488144;
-	shr.u32 	%r3197, %r3193, 4;
-	mul.lo.s32 	%r3198, %r3197, 33818640;
-	and.b32  	%r3199, %r3198, 269488144;
-	or.b32  	%r3200, %r3196, %r3190;
-	or.b32  	%r3201, %r3199, %r3191;
-	add.s32 	%r3202, %r2814, 110;
-	cvt.u64.u32 	%rd264, %r3202;
-	add.s64 	%rd265, %rd144, %rd264;
-	ld.shared.u16 	%r2079, [%rd265];
+	and.b32  	%r3199, %r2084, 252645135;
+	add.s32 	%r3200, %r2822, %r3160;
+	cvt.u64.u32 	%rd265, %r3200;
+	add.s64 	%rd266, %rd147, %rd265;
+	ld.shared.u8 	%r3201, [%rd266];
+	and.b32  	%r3202, %r3201, 15;
+	mul.lo.s32 	%r3203, %r3202, 33818640;
+	and.b32  	%r3204, %r3203, 269488144;
+	shr.u32 	%r3205, %r3201, 4;
+	mul.lo.s32 	%r3206, %r3205, 33818640;
+	and.b32  	%r3207, %r3206, 269488144;
+	or.b32  	%r3208, %r3204, %r3198;
+	or.b32  	%r3209, %r3207, %r3199;
+	add.s32 	%r3210, %r2821, 1774;
+	cvt.u64.u32 	%rd267, %r3210;
+	add.s64 	%rd268, %rd147, %rd267;
+	ld.shared.u16 	%r2090, [%rd268];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2079; mov.b32 %r2077, {a, a}; mov.b32 %r2078, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2090; mov.b32 %r2088, {a, a}; mov.b32 %r2089, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2081, %r3200, %r2771, %r2770;
+	prmt.b32 	%r2092, %r3208, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2080, %r2081, %r2636;
+	sub.rn.f16x2 %r2091, %r2092, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2083, %r2080, %r2077;
+	mul.rn.f16x2 %r2094, %r2091, %r2088;
 	// end inline asm
-	prmt.b32 	%r2087, %r3200, %r2771, %r2772;
+	prmt.b32 	%r2098, %r3208, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2086, %r2087, %r2636;
+	sub.rn.f16x2 %r2097, %r2098, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2089, %r2086, %r2077;
+	mul.rn.f16x2 %r2100, %r2097, %r2088;
 	// end inline asm
-	prmt.b32 	%r2093, %r3201, %r2771, %r2770;
+	prmt.b32 	%r2104, %r3209, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2092, %r2093, %r2636;
+	sub.rn.f16x2 %r2103, %r2104, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2095, %r2092, %r2077;
+	mul.rn.f16x2 %r2106, %r2103, %r2088;
 	// end inline asm
-	prmt.b32 	%r2099, %r3201, %r2771, %r2772;
+	prmt.b32 	%r2110, %r3209, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2098, %r2099, %r2636;
+	sub.rn.f16x2 %r2109, %r2110, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2101, %r2098, %r2077;
+	mul.rn.f16x2 %r2112, %r2109, %r2088;
 	// end inline asm
-	or.b32  	%r3203, %r2755, 20;
-	xor.b32  	%r3204, %r3203, %r2836;
-	shl.b32 	%r3205, %r3204, 4;
-	or.b32  	%r3206, %r2834, %r3205;
-	cvt.u64.u32 	%rd266, %r3206;
-	add.s64 	%rd267, %rd144, %rd266;
-	ld.shared.v4.u32 	{%r3207, %r3208, %r3209, %r3210}, [%rd267];
+	or.b32  	%r3211, %r2765, 20;
+	xor.b32  	%r3212, %r3211, %r2844;
+	shl.b32 	%r3213, %r3212, 4;
+	or.b32  	%r3214, %r2842, %r3213;
+	cvt.u64.u32 	%rd269, %r3214;
+	add.s64 	%rd270, %rd147, %rd269;
+	ld.shared.v4.u32 	{%r3215, %r3216, %r3217, %r3218}, [%rd270];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1954,%r1997,%r1960,%r2003}, {%r3207,%r3208}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1965,%r2008,%r1971,%r2014}, {%r3215,%r3216}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2040,%r2083,%r2046,%r2089}, {%r3207,%r3208}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2051,%r2094,%r2057,%r2100}, {%r3215,%r3216}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1966,%r2009,%r1972,%r2015}, {%r3209,%r3210}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1977,%r2020,%r1983,%r2026}, {%r3217,%r3218}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2052,%r2095,%r2058,%r2101}, {%r3209,%r3210}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2063,%r2106,%r2069,%r2112}, {%r3217,%r3218}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3211, %r3212, %r3213, %r3214}, [%rd267+4096];
+	ld.shared.v4.u32 	{%r3219, %r3220, %r3221, %r3222}, [%rd270+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1954,%r1997,%r1960,%r2003}, {%r3211,%r3212}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1965,%r2008,%r1971,%r2014}, {%r3219,%r3220}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2040,%r2083,%r2046,%r2089}, {%r3211,%r3212}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2051,%r2094,%r2057,%r2100}, {%r3219,%r3220}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1966,%r2009,%r1972,%r2015}, {%r3213,%r3214}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1977,%r2020,%r1983,%r2026}, {%r3221,%r3222}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2052,%r2095,%r2058,%r2101}, {%r3213,%r3214}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2063,%r2106,%r2069,%r2112}, {%r3221,%r3222}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3215, %r3216, %r3217, %r3218}, [%rd267+8192];
+	ld.shared.v4.u32 	{%r3223, %r3224, %r3225, %r3226}, [%rd270+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1954,%r1997,%r1960,%r2003}, {%r3215,%r3216}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1965,%r2008,%r1971,%r2014}, {%r3223,%r3224}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2040,%r2083,%r2046,%r2089}, {%r3215,%r3216}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2051,%r2094,%r2057,%r2100}, {%r3223,%r3224}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1966,%r2009,%r1972,%r2015}, {%r3217,%r3218}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1977,%r2020,%r1983,%r2026}, {%r3225,%r3226}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2052,%r2095,%r2058,%r2101}, {%r3217,%r3218}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2063,%r2106,%r2069,%r2112}, {%r3225,%r3226}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3219, %r3220, %r3221, %r3222}, [%rd267+12288];
+	ld.shared.v4.u32 	{%r3227, %r3228, %r3229, %r3230}, [%rd270+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1954,%r1997,%r1960,%r2003}, {%r3219,%r3220}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1965,%r2008,%r1971,%r2014}, {%r3227,%r3228}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2040,%r2083,%r2046,%r2089}, {%r3219,%r3220}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2051,%r2094,%r2057,%r2100}, {%r3227,%r3228}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1966,%r2009,%r1972,%r2015}, {%r3221,%r3222}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1977,%r2020,%r1983,%r2026}, {%r3229,%r3230}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2052,%r2095,%r2058,%r2101}, {%r3221,%r3222}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2063,%r2106,%r2069,%r2112}, {%r3229,%r3230}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r2201, [%rd145+136];
-	ld.shared.u32 	%r2202, [%rd145+140];
+	ld.shared.u32 	%r2212, [%rd148+136];
+	ld.shared.u32 	%r2213, [%rd148+140];
 	// begin inline asm
-	shf.r.wrap.b32 %r2200, %r2201, %r2202, %r2207;
+	shf.r.wrap.b32 %r2211, %r2212, %r2213, %r2218;
 	// end inline asm
-	ld.shared.u32 	%r2205, [%rd145+140];
-	ld.shared.u32 	%r2206, [%rd145+144];
+	ld.shared.u32 	%r2216, [%rd148+140];
+	ld.shared.u32 	%r2217, [%rd148+144];
 	// begin inline asm
-	shf.r.wrap.b32 %r2204, %r2205, %r2206, %r2207;
+	shf.r.wrap.b32 %r2215, %r2216, %r2217, %r2218;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2208, %r2200, %r2200, %r603;
+	shf.r.wrap.b32 %r2219, %r2211, %r2211, %r614;
 	// end inline asm
-	and.b32  	%r3223, %r2208, 252645135;
+	and.b32  	%r3231, %r2219, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2212, %r2204, %r2204, %r603;
+	shf.r.wrap.b32 %r2223, %r2215, %r2215, %r614;
 	// end inline asm
-	and.b32  	%r3224, %r2212, 252645135;
-	add.s32 	%r3225, %r2755, 134;
-	add.s32 	%r3226, %r2749, %r3225;
-	cvt.u64.u32 	%rd268, %r3226;
-	add.s64 	%rd269, %rd144, %rd268;
-	ld.shared.u8 	%r3227, [%rd269];
-	and.b32  	%r3228, %r3227, 15;
-	mul.lo.s32 	%r3229, %r3228, 33818640;
-	and.b32  	%r3230, %r3229, 269488144;
-	shr.u32 	%r3231, %r3227, 4;
-	mul.lo.s32 	%r3232, %r3231, 33818640;
-	and.b32  	%r3233, %r3232, 269488144;
-	or.b32  	%r3234, %r3230, %r3223;
-	or.b32  	%r3235, %r3233, %r3224;
-	add.s32 	%r3236, %r2749, 132;
-	cvt.u64.u32 	%rd270, %r3236;
-	add.s64 	%rd271, %rd144, %rd270;
-	ld.shared.u16 	%r2218, [%rd271];
+	and.b32  	%r3232, %r2223, 252645135;
+	add.s32 	%r3233, %r2765, 134;
+	add.s32 	%r3234, %r2759, %r3233;
+	cvt.u64.u32 	%rd271, %r3234;
+	add.s64 	%rd272, %rd147, %rd271;
+	ld.shared.u8 	%r3235, [%rd272];
+	and.b32  	%r3236, %r3235, 15;
+	mul.lo.s32 	%r3237, %r3236, 33818640;
+	and.b32  	%r3238, %r3237, 269488144;
+	shr.u32 	%r3239, %r3235, 4;
+	mul.lo.s32 	%r3240, %r3239, 33818640;
+	and.b32  	%r3241, %r3240, 269488144;
+	or.b32  	%r3242, %r3238, %r3231;
+	or.b32  	%r3243, %r3241, %r3232;
+	add.s32 	%r3244, %r2759, 132;
+	cvt.u64.u32 	%rd273, %r3244;
+	add.s64 	%rd274, %rd147, %rd273;
+	ld.shared.u16 	%r2229, [%rd274];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2218; mov.b32 %r2216, {a, a}; mov.b32 %r2217, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2229; mov.b32 %r2227, {a, a}; mov.b32 %r2228, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2220, %r3234, %r2771, %r2770;
+	prmt.b32 	%r2231, %r3242, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2219, %r2220, %r2636;
+	sub.rn.f16x2 %r2230, %r2231, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2222, %r2219, %r2216;
+	mul.rn.f16x2 %r2233, %r2230, %r2227;
 	// end inline asm
-	prmt.b32 	%r2226, %r3234, %r2771, %r2772;
+	prmt.b32 	%r2237, %r3242, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2225, %r2226, %r2636;
+	sub.rn.f16x2 %r2236, %r2237, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2228, %r2225, %r2216;
+	mul.rn.f16x2 %r2239, %r2236, %r2227;
 	// end inline asm
-	prmt.b32 	%r2232, %r3235, %r2771, %r2770;
+	prmt.b32 	%r2243, %r3243, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2231, %r2232, %r2636;
+	sub.rn.f16x2 %r2242, %r2243, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2234, %r2231, %r2216;
+	mul.rn.f16x2 %r2245, %r2242, %r2227;
 	// end inline asm
-	prmt.b32 	%r2238, %r3235, %r2771, %r2772;
+	prmt.b32 	%r2249, %r3243, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2237, %r2238, %r2636;
+	sub.rn.f16x2 %r2248, %r2249, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2240, %r2237, %r2216;
+	mul.rn.f16x2 %r2251, %r2248, %r2227;
 	// end inline asm
-	ld.shared.u32 	%r2244, [%rd151+136];
-	ld.shared.u32 	%r2245, [%rd151+140];
+	ld.shared.u32 	%r2255, [%rd154+136];
+	ld.shared.u32 	%r2256, [%rd154+140];
 	// begin inline asm
-	shf.r.wrap.b32 %r2243, %r2244, %r2245, %r2250;
+	shf.r.wrap.b32 %r2254, %r2255, %r2256, %r2261;
 	// end inline asm
-	ld.shared.u32 	%r2248, [%rd151+140];
-	ld.shared.u32 	%r2249, [%rd151+144];
+	ld.shared.u32 	%r2259, [%rd154+140];
+	ld.shared.u32 	%r2260, [%rd154+144];
 	// begin inline asm
-	shf.r.wrap.b32 %r2247, %r2248, %r2249, %r2250;
+	shf.r.wrap.b32 %r2258, %r2259, %r2260, %r2261;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2251, %r2243, %r2243, %r603;
+	shf.r.wrap.b32 %r2262, %r2254, %r2254, %r614;
 	// end inline asm
-	and.b32  	%r3237, %r2251, 252645135;
+	and.b32  	%r3245, %r2262, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2255, %r2247, %r2247, %r603;
+	shf.r.wrap.b32 %r2266, %r2258, %r2258, %r614;
 	// end inline asm
-	and.b32  	%r3238, %r2255, 252645135;
-	add.s32 	%r3239, %r2777, %r3225;
-	cvt.u64.u32 	%rd272, %r3239;
-	add.s64 	%rd273, %rd144, %rd272;
-	ld.shared.u8 	%r3240, [%rd273];
-	and.b32  	%r3241, %r3240, 15;
-	mul.lo.s32 	%r3242, %r3241, 33818640;
-	and.b32  	%r3243, %r3242, 269488144;
-	shr.u32 	%r3244, %r3240, 4;
-	mul.lo.s32 	%r3245, %r3244, 33818640;
-	and.b32  	%r3246, %r3245, 269488144;
-	or.b32  	%r3247, %r3243, %r3237;
-	or.b32  	%r3248, %r3246, %r3238;
-	add.s32 	%r3249, %r2777, 132;
-	cvt.u64.u32 	%rd274, %r3249;
-	add.s64 	%rd275, %rd144, %rd274;
-	ld.shared.u16 	%r2261, [%rd275];
+	and.b32  	%r3246, %r2266, 252645135;
+	add.s32 	%r3247, %r2786, %r3233;
+	cvt.u64.u32 	%rd275, %r3247;
+	add.s64 	%rd276, %rd147, %rd275;
+	ld.shared.u8 	%r3248, [%rd276];
+	and.b32  	%r3249, %r3248, 15;
+	mul.lo.s32 	%r3250, %r3249, 33818640;
+	and.b32  	%r3251, %r3250, 269488144;
+	shr.u32 	%r3252, %r3248, 4;
+	mul.lo.s32 	%r3253, %r3252, 33818640;
+	and.b32  	%r3254, %r3253, 269488144;
+	or.b32  	%r3255, %r3251, %r3245;
+	or.b32  	%r3256, %r3254, %r3246;
+	add.s32 	%r3257, %r2785, 1796;
+	cvt.u64.u32 	%rd277, %r3257;
+	add.s64 	%rd278, %rd147, %rd277;
+	ld.shared.u16 	%r2272, [%rd278];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2261; mov.b32 %r2259, {a, a}; mov.b32 %r2260, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2272; mov.b32 %r2270, {a, a}; mov.b32 %r2271, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2263, %r3247, %r2771, %r2770;
+	prmt.b32 	%r2274, %r3255, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2262, %r2263, %r2636;
+	sub.rn.f16x2 %r2273, %r2274, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2265, %r2262, %r2259;
+	mul.rn.f16x2 %r2276, %r2273, %r2270;
 	// end inline asm
-	prmt.b32 	%r2269, %r3247, %r2771, %r2772;
+	prmt.b32 	%r2280, %r3255, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2268, %r2269, %r2636;
+	sub.rn.f16x2 %r2279, %r2280, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2271, %r2268, %r2259;
+	mul.rn.f16x2 %r2282, %r2279, %r2270;
 	// end inline asm
-	prmt.b32 	%r2275, %r3248, %r2771, %r2770;
+	prmt.b32 	%r2286, %r3256, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2274, %r2275, %r2636;
+	sub.rn.f16x2 %r2285, %r2286, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2277, %r2274, %r2259;
+	mul.rn.f16x2 %r2288, %r2285, %r2270;
 	// end inline asm
-	prmt.b32 	%r2281, %r3248, %r2771, %r2772;
+	prmt.b32 	%r2292, %r3256, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2280, %r2281, %r2636;
+	sub.rn.f16x2 %r2291, %r2292, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2283, %r2280, %r2259;
+	mul.rn.f16x2 %r2294, %r2291, %r2270;
 	// end inline asm
-	ld.shared.u32 	%r2287, [%rd157+136];
-	ld.shared.u32 	%r2288, [%rd157+140];
+	ld.shared.u32 	%r2298, [%rd160+136];
+	ld.shared.u32 	%r2299, [%rd160+140];
 	// begin inline asm
-	shf.r.wrap.b32 %r2286, %r2287, %r2288, %r2293;
+	shf.r.wrap.b32 %r2297, %r2298, %r2299, %r2304;
 	// end inline asm
-	ld.shared.u32 	%r2291, [%rd157+140];
-	ld.shared.u32 	%r2292, [%rd157+144];
+	ld.shared.u32 	%r2302, [%rd160+140];
+	ld.shared.u32 	%r2303, [%rd160+144];
 	// begin inline asm
-	shf.r.wrap.b32 %r2290, %r2291, %r2292, %r2293;
+	shf.r.wrap.b32 %r2301, %r2302, %r2303, %r2304;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2294, %r2286, %r2286, %r603;
+	shf.r.wrap.b32 %r2305, %r2297, %r2297, %r614;
 	// end inline asm
-	and.b32  	%r3250, %r2294, 252645135;
+	and.b32  	%r3258, %r2305, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2298, %r2290, %r2290, %r603;
+	shf.r.wrap.b32 %r2309, %r2301, %r2301, %r614;
 	// end inline asm
-	and.b32  	%r3251, %r2298, 252645135;
-	add.s32 	%r3252, %r2796, %r3225;
-	cvt.u64.u32 	%rd276, %r3252;
-	add.s64 	%rd277, %rd144, %rd276;
-	ld.shared.u8 	%r3253, [%rd277];
-	and.b32  	%r3254, %r3253, 15;
-	mul.lo.s32 	%r3255, %r3254, 33818640;
-	and.b32  	%r3256, %r3255, 269488144;
-	shr.u32 	%r3257, %r3253, 4;
-	mul.lo.s32 	%r3258, %r3257, 33818640;
-	and.b32  	%r3259, %r3258, 269488144;
-	or.b32  	%r3260, %r3256, %r3250;
-	or.b32  	%r3261, %r3259, %r3251;
-	add.s32 	%r3262, %r2796, 132;
-	cvt.u64.u32 	%rd278, %r3262;
-	add.s64 	%rd279, %rd144, %rd278;
-	ld.shared.u16 	%r2304, [%rd279];
+	and.b32  	%r3259, %r2309, 252645135;
+	add.s32 	%r3260, %r2804, %r3233;
+	cvt.u64.u32 	%rd279, %r3260;
+	add.s64 	%rd280, %rd147, %rd279;
+	ld.shared.u8 	%r3261, [%rd280];
+	and.b32  	%r3262, %r3261, 15;
+	mul.lo.s32 	%r3263, %r3262, 33818640;
+	and.b32  	%r3264, %r3263, 269488144;
+	shr.u32 	%r3265, %r3261, 4;
+	mul.lo.s32 	%r3266, %r3265, 33818640;
+	and.b32  	%r3267, %r3266, 269488144;
+	or.b32  	%r3268, %r3264, %r3258;
+	or.b32  	%r3269, %r3267, %r3259;
+	add.s32 	%r3270, %r2804, 132;
+	cvt.u64.u32 	%rd281, %r3270;
+	add.s64 	%rd282, %rd147, %rd281;
+	ld.shared.u16 	%r2315, [%rd282];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2304; mov.b32 %r2302, {a, a}; mov.b32 %r2303, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2315; mov.b32 %r2313, {a, a}; mov.b32 %r2314, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2306, %r3260, %r2771, %r2770;
+	prmt.b32 	%r2317, %r3268, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2305, %r2306, %r2636;
+	sub.rn.f16x2 %r2316, %r2317, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2308, %r2305, %r2302;
+	mul.rn.f16x2 %r2319, %r2316, %r2313;
 	// end inline asm
-	prmt.b32 	%r2312, %r3260, %r2771, %r2772;
+	prmt.b32 	%r2323, %r3268, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2311, %r2312, %r2636;
+	sub.rn.f16x2 %r2322, %r2323, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2314, %r2311, %r2302;
+	mul.rn.f16x2 %r2325, %r2322, %r2313;
 	// end inline asm
-	prmt.b32 	%r2318, %r3261, %r2771, %r2770;
+	prmt.b32 	%r2329, %r3269, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2317, %r2318, %r2636;
+	sub.rn.f16x2 %r2328, %r2329, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2320, %r2317, %r2302;
+	mul.rn.f16x2 %r2331, %r2328, %r2313;
 	// end inline asm
-	prmt.b32 	%r2324, %r3261, %r2771, %r2772;
+	prmt.b32 	%r2335, %r3269, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2323, %r2324, %r2636;
+	sub.rn.f16x2 %r2334, %r2335, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2326, %r2323, %r2302;
+	mul.rn.f16x2 %r2337, %r2334, %r2313;
 	// end inline asm
-	ld.shared.u32 	%r2330, [%rd163+136];
-	ld.shared.u32 	%r2331, [%rd163+140];
+	ld.shared.u32 	%r2341, [%rd166+136];
+	ld.shared.u32 	%r2342, [%rd166+140];
 	// begin inline asm
-	shf.r.wrap.b32 %r2329, %r2330, %r2331, %r2336;
+	shf.r.wrap.b32 %r2340, %r2341, %r2342, %r2347;
 	// end inline asm
-	ld.shared.u32 	%r2334, [%rd163+140];
-	ld.shared.u32 	%r2335, [%rd163+144];
+	ld.shared.u32 	%r2345, [%rd166+140];
+	ld.shared.u32 	%r2346, [%rd166+144];
 	// begin inline asm
-	shf.r.wrap.b32 %r2333, %r2334, %r2335, %r2336;
+	shf.r.wrap.b32 %r2344, %r2345, %r2346, %r2347;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2337, %r2329, %r2329, %r603;
+	shf.r.wrap.b32 %r2348, %r2340, %r2340, %r614;
 	// end inline asm
-	and.b32  	%r3263, %r2337, 252645135;
+	and.b32  	%r3271, %r2348, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2341, %r2333, %r2333, %r603;
+	shf.r.wrap.b32 %r2352, %r2344, %r2344, %r614;
 	// end inline asm
-	and.b32  	%r3264, %r2341, 252645135;
-	add.s32 	%r3265, %r2814, %r3225;
-	cvt.u64.u32 	%rd280, %r3265;
-	add.s64 	%rd281, %rd144, %rd280;
-	ld.shared.u8 	%r3266, [%rd281];
-	and.b32  	%r3267, %r3266, 15;
-	mul.lo.s32 	%r3268, %r3267, 33818640;
-	and.b32  	%r3269, %r3268, 269488144;
-	shr.u32 	%r3270, %r3266, 4;
-	mul.lo.s32 	%r3271, %r3270, 33818640;
-	and.b32  	%r3272, %r3271, 269488144;
-	or.b32  	%r3273, %r3269, %r3263;
-	or.b32  	%r3274, %r3272, %r3264;
-	add.s32 	%r3275, %r2814, 132;
-	cvt.u64.u32 	%rd282, %r3275;
-	add.s64 	%rd283, %rd144, %rd282;
-	ld.shared.u16 	%r2347, [%rd283];
+	and.b32  	%r3272, %r2352, 252645135;
+	add.s32 	%r3273, %r2822, %r3233;
+	cvt.u64.u32 	%rd283, %r3273;
+	add.s64 	%rd284, %rd147, %rd283;
+	ld.shared.u8 	%r3274, [%rd284];
+	and.b32  	%r3275, %r3274, 15;
+	mul.lo.s32 	%r3276, %r3275, 33818640;
+	and.b32  	%r3277, %r3276, 269488144;
+	shr.u32 	%r3278, %r3274, 4;
+	mul.lo.s32 	%r3279, %r3278, 33818640;
+	and.b32  	%r3280, %r3279, 269488144;
+	or.b32  	%r3281, %r3277, %r3271;
+	or.b32  	%r3282, %r3280, %r3272;
+	add.s32 	%r3283, %r2821, 1796;
+	cvt.u64.u32 	%rd285, %r3283;
+	add.s64 	%rd286, %rd147, %rd285;
+	ld.shared.u16 	%r2358, [%rd286];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2347; mov.b32 %r2345, {a, a}; mov.b32 %r2346, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2358; mov.b32 %r2356, {a, a}; mov.b32 %r2357, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2349, %r3273, %r2771, %r2770;
+	prmt.b32 	%r2360, %r3281, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2348, %r2349, %r2636;
+	sub.rn.f16x2 %r2359, %r2360, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2351, %r2348, %r2345;
+	mul.rn.f16x2 %r2362, %r2359, %r2356;
 	// end inline asm
-	prmt.b32 	%r2355, %r3273, %r2771, %r2772;
+	prmt.b32 	%r2366, %r3281, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2354, %r2355, %r2636;
+	sub.rn.f16x2 %r2365, %r2366, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2357, %r2354, %r2345;
+	mul.rn.f16x2 %r2368, %r2365, %r2356;
 	// end inline asm
-	prmt.b32 	%r2361, %r3274, %r2771, %r2770;
+	prmt.b32 	%r2372, %r3282, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2360, %r2361, %r2636;
+	sub.rn.f16x2 %r2371, %r2372, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2363, %r2360, %r2345;
+	mul.rn.f16x2 %r2374, %r2371, %r2356;
 	// end inline asm
-	prmt.b32 	%r2367, %r3274, %r2771, %r2772;
+	prmt.b32 	%r2378, %r3282, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2366, %r2367, %r2636;
+	sub.rn.f16x2 %r2377, %r2378, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2369, %r2366, %r2345;
+	mul.rn.f16x2 %r2380, %r2377, %r2356;
 	// end inline asm
-	or.b32  	%r3276, %r2860, %r2836;
-	shl.b32 	%r3277, %r3276, 4;
-	or.b32  	%r3278, %r2834, %r3277;
-	cvt.u64.u32 	%rd284, %r3278;
-	add.s64 	%rd285, %rd144, %rd284;
-	ld.shared.v4.u32 	{%r3279, %r3280, %r3281, %r3282}, [%rd285];
+	or.b32  	%r3284, %r2868, %r2844;
+	shl.b32 	%r3285, %r3284, 4;
+	or.b32  	%r3286, %r2842, %r3285;
+	cvt.u64.u32 	%rd287, %r3286;
+	add.s64 	%rd288, %rd147, %rd287;
+	ld.shared.v4.u32 	{%r3287, %r3288, %r3289, %r3290}, [%rd288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2222,%r2265,%r2228,%r2271}, {%r3279,%r3280}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2233,%r2276,%r2239,%r2282}, {%r3287,%r3288}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2308,%r2351,%r2314,%r2357}, {%r3279,%r3280}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2319,%r2362,%r2325,%r2368}, {%r3287,%r3288}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2234,%r2277,%r2240,%r2283}, {%r3281,%r3282}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2245,%r2288,%r2251,%r2294}, {%r3289,%r3290}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2320,%r2363,%r2326,%r2369}, {%r3281,%r3282}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2331,%r2374,%r2337,%r2380}, {%r3289,%r3290}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3283, %r3284, %r3285, %r3286}, [%rd285+4096];
+	ld.shared.v4.u32 	{%r3291, %r3292, %r3293, %r3294}, [%rd288+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2222,%r2265,%r2228,%r2271}, {%r3283,%r3284}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2233,%r2276,%r2239,%r2282}, {%r3291,%r3292}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2308,%r2351,%r2314,%r2357}, {%r3283,%r3284}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2319,%r2362,%r2325,%r2368}, {%r3291,%r3292}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2234,%r2277,%r2240,%r2283}, {%r3285,%r3286}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2245,%r2288,%r2251,%r2294}, {%r3293,%r3294}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2320,%r2363,%r2326,%r2369}, {%r3285,%r3286}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2331,%r2374,%r2337,%r2380}, {%r3293,%r3294}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3287, %r3288, %r3289, %r3290}, [%rd285+8192];
+	ld.shared.v4.u32 	{%r3295, %r3296, %r3297, %r3298}, [%rd288+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2222,%r2265,%r2228,%r2271}, {%r3287,%r3288}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2233,%r2276,%r2239,%r2282}, {%r3295,%r3296}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2308,%r2351,%r2314,%r2357}, {%r3287,%r3288}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2319,%r2362,%r2325,%r2368}, {%r3295,%r3296}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2234,%r2277,%r2240,%r2283}, {%r3289,%r3290}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2245,%r2288,%r2251,%r2294}, {%r3297,%r3298}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2320,%r2363,%r2326,%r2369}, {%r3289,%r3290}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2331,%r2374,%r2337,%r2380}, {%r3297,%r3298}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3291, %r3292, %r3293, %r3294}, [%rd285+12288];
+	ld.shared.v4.u32 	{%r3299, %r3300, %r3301, %r3302}, [%rd288+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2222,%r2265,%r2228,%r2271}, {%r3291,%r3292}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2233,%r2276,%r2239,%r2282}, {%r3299,%r3300}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2308,%r2351,%r2314,%r2357}, {%r3291,%r3292}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2319,%r2362,%r2325,%r2368}, {%r3299,%r3300}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2234,%r2277,%r2240,%r2283}, {%r3293,%r3294}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2245,%r2288,%r2251,%r2294}, {%r3301,%r3302}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2320,%r2363,%r2326,%r2369}, {%r3293,%r3294}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2331,%r2374,%r2337,%r2380}, {%r3301,%r3302}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r2469, [%rd171+160];
-	ld.shared.u32 	%r2470, [%rd171+164];
+	ld.shared.u32 	%r2480, [%rd174+160];
+	ld.shared.u32 	%r2481, [%rd174+164];
 	// begin inline asm
-	shf.r.wrap.b32 %r2468, %r2469, %r2470, %r2475;
+	shf.r.wrap.b32 %r2479, %r2480, %r2481, %r2486;
 	// end inline asm
-	ld.shared.u32 	%r2473, [%rd171+164];
-	ld.shared.u32 	%r2474, [%rd171+168];
+	ld.shared.u32 	%r2484, [%rd174+164];
+	ld.shared.u32 	%r2485, [%rd174+168];
 	// begin inline asm
-	shf.r.wrap.b32 %r2472, %r2473, %r2474, %r2475;
+	shf.r.wrap.b32 %r2483, %r2484, %r2485, %r2486;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2476, %r2468, %r2468, %r603;
+	shf.r.wrap.b32 %r2487, %r2479, %r2479, %r614;
 	// end inline asm
-	and.b32  	%r3295, %r2476, 252645135;
+	and.b32  	%r3303, %r2487, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2480, %r2472, %r2472, %r603;
+	shf.r.wrap.b32 %r2491, %r2483, %r2483, %r614;
 	// end inline asm
-	and.b32  	%r3296, %r2480, 252645135;
-	or.b32  	%r3297, %r2755, 156;
-	add.s32 	%r3298, %r2749, %r3297;
-	cvt.u64.u32 	%rd286, %r3298;
-	add.s64 	%rd287, %rd144, %rd286;
-	ld.shared.u8 	%r3299, [%rd287];
-	and.b32  	%r3300, %r3299, 15;
-	mul.lo.s32 	%r3301, %r3300, 33818640;
-	and.b32  	%r3302, %r3301, 269488144;
-	shr.u32 	%r3303, %r3299, 4;
-	mul.lo.s32 	%r3304, %r3303, 33818640;
-	and.b32  	%r3305, %r3304, 269488144;
-	or.b32  	%r3306, %r3302, %r3295;
-	or.b32  	%r3307, %r3305, %r3296;
-	add.s32 	%r3308, %r2749, 154;
-	cvt.u64.u32 	%rd288, %r3308;
-	add.s64 	%rd289, %rd144, %rd288;
-	ld.shared.u16 	%r2486, [%rd289];
+	and.b32  	%r3304, %r2491, 252645135;
+	or.b32  	%r3305, %r2765, 156;
+	add.s32 	%r3306, %r2759, %r3305;
+	cvt.u64.u32 	%rd289, %r3306;
+	add.s64 	%rd290, %rd147, %rd289;
+	ld.shared.u8 	%r3307, [%rd290];
+	and.b32  	%r3308, %r3307, 15;
+	mul.lo.s32 	%r3309, %r3308, 33818640;
+	and.b32  	%r3310, %r3309, 269488144;
+	shr.u32 	%r3311, %r3307, 4;
+	mul.lo.s32 	%r3312, %r3311, 33818640;
+	and.b32  	%r3313, %r3312, 269488144;
+	or.b32  	%r3314, %r3310, %r3303;
+	or.b32  	%r3315, %r3313, %r3304;
+	add.s32 	%r3316, %r2759, 154;
+	cvt.u64.u32 	%rd291, %r3316;
+	add.s64 	%rd292, %rd147, %rd291;
+	ld.shared.u16 	%r2497, [%rd292];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2486; mov.b32 %r2484, {a, a}; mov.b32 %r2485, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2497; mov.b32 %r2495, {a, a}; mov.b32 %r2496, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2488, %r3306, %r2771, %r2770;
+	prmt.b32 	%r2499, %r3314, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2487, %r2488, %r2636;
+	sub.rn.f16x2 %r2498, %r2499, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2490, %r2487, %r2484;
+	mul.rn.f16x2 %r2501, %r2498, %r2495;
 	// end inline asm
-	prmt.b32 	%r2494, %r3306, %r2771, %r2772;
+	prmt.b32 	%r2505, %r3314, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2493, %r2494, %r2636;
+	sub.rn.f16x2 %r2504, %r2505, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2496, %r2493, %r2484;
+	mul.rn.f16x2 %r2507, %r2504, %r2495;
 	// end inline asm
-	prmt.b32 	%r2500, %r3307, %r2771, %r2770;
+	prmt.b32 	%r2511, %r3315, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2499, %r2500, %r2636;
+	sub.rn.f16x2 %r2510, %r2511, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2502, %r2499, %r2484;
+	mul.rn.f16x2 %r2513, %r2510, %r2495;
 	// end inline asm
-	prmt.b32 	%r2506, %r3307, %r2771, %r2772;
+	prmt.b32 	%r2517, %r3315, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2505, %r2506, %r2636;
+	sub.rn.f16x2 %r2516, %r2517, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2508, %r2505, %r2484;
+	mul.rn.f16x2 %r2519, %r2516, %r2495;
 	// end inline asm
-	ld.shared.u32 	%r2512, [%rd177+160];
-	ld.shared.u32 	%r2513, [%rd177+164];
+	ld.shared.u32 	%r2523, [%rd180+160];
+	ld.shared.u32 	%r2524, [%rd180+164];
 	// begin inline asm
-	shf.r.wrap.b32 %r2511, %r2512, %r2513, %r2518;
+	shf.r.wrap.b32 %r2522, %r2523, %r2524, %r2529;
 	// end inline asm
-	ld.shared.u32 	%r2516, [%rd177+164];
-	ld.shared.u32 	%r2517, [%rd177+168];
+	ld.shared.u32 	%r2527, [%rd180+164];
+	ld.shared.u32 	%r2528, [%rd180+168];
 	// begin inline asm
-	shf.r.wrap.b32 %r2515, %r2516, %r2517, %r2518;
+	shf.r.wrap.b32 %r2526, %r2527, %r2528, %r2529;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2519, %r2511, %r2511, %r603;
+	shf.r.wrap.b32 %r2530, %r2522, %r2522, %r614;
 	// end inline asm
-	and.b32  	%r3309, %r2519, 252645135;
+	and.b32  	%r3317, %r2530, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2523, %r2515, %r2515, %r603;
+	shf.r.wrap.b32 %r2534, %r2526, %r2526, %r614;
 	// end inline asm
-	and.b32  	%r3310, %r2523, 252645135;
-	add.s32 	%r3311, %r2777, %r3297;
-	cvt.u64.u32 	%rd290, %r3311;
-	add.s64 	%rd291, %rd144, %rd290;
-	ld.shared.u8 	%r3312, [%rd291];
-	and.b32  	%r3313, %r3312, 15;
-	mul.lo.s32 	%r3314, %r3313, 33818640;
-	and.b32  	%r3315, %r3314, 269488144;
-	shr.u32 	%r3316, %r3312, 4;
-	mul.lo.s32 	%r3317, %r3316, 33818640;
-	and.b32  	%r3318, %r3317, 269488144;
-	or.b32  	%r3319, %r3315, %r3309;
-	or.b32  	%r3320, %r3318, %r3310;
-	add.s32 	%r3321, %r2777, 154;
-	cvt.u64.u32 	%rd292, %r3321;
-	add.s64 	%rd293, %rd144, %rd292;
-	ld.shared.u16 	%r2529, [%rd293];
+	and.b32  	%r3318, %r2534, 252645135;
+	add.s32 	%r3319, %r2786, %r3305;
+	cvt.u64.u32 	%rd293, %r3319;
+	add.s64 	%rd294, %rd147, %rd293;
+	ld.shared.u8 	%r3320, [%rd294];
+	and.b32  	%r3321, %r3320, 15;
+	mul.lo.s32 	%r3322, %r3321, 33818640;
+	and.b32  	%r3323, %r3322, 269488144;
+	shr.u32 	%r3324, %r3320, 4;
+	mul.lo.s32 	%r3325, %r3324, 33818640;
+	and.b32  	%r3326, %r3325, 269488144;
+	or.b32  	%r3327, %r3323, %r3317;
+	or.b32  	%r3328, %r3326, %r3318;
+	add.s32 	%r3329, %r2785, 1818;
+	cvt.u64.u32 	%rd295, %r3329;
+	add.s64 	%rd296, %rd147, %rd295;
+	ld.shared.u16 	%r2540, [%rd296];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2529; mov.b32 %r2527, {a, a}; mov.b32 %r2528, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2540; mov.b32 %r2538, {a, a}; mov.b32 %r2539, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2531, %r3319, %r2771, %r2770;
+	prmt.b32 	%r2542, %r3327, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2530, %r2531, %r2636;
+	sub.rn.f16x2 %r2541, %r2542, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2533, %r2530, %r2527;
+	mul.rn.f16x2 %r2544, %r2541, %r2538;
 	// end inline asm
-	prmt.b32 	%r2537, %r3319, %r2771, %r2772;
+	prmt.b32 	%r2548, %r3327, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2536, %r2537, %r2636;
+	sub.rn.f16x2 %r2547, %r2548, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2539, %r2536, %r2527;
+	mul.rn.f16x2 %r2550, %r2547, %r2538;
 	// end inline asm
-	prmt.b32 	%r2543, %r3320, %r2771, %r2770;
+	prmt.b32 	%r2554, %r3328, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2542, %r2543, %r2636;
+	sub.rn.f16x2 %r2553, %r2554, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2545, %r2542, %r2527;
+	mul.rn.f16x2 %r2556, %r2553, %r2538;
 	// end inline asm
-	prmt.b32 	%r2549, %r3320, %r2771, %r2772;
+	prmt.b32 	%r2560, %r3328, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2548, %r2549, %r2636;
+	sub.rn.f16x2 %r2559, %r2560, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2551, %r2548, %r2527;
+	mul.rn.f16x2 %r2562, %r2559, %r2538;
 	// end inline asm
-	ld.shared.u32 	%r2555, [%rd183+160];
-	ld.shared.u32 	%r2556, [%rd183+164];
+	ld.shared.u32 	%r2566, [%rd186+160];
+	ld.shared.u32 	%r2567, [%rd186+164];
 	// begin inline asm
-	shf.r.wrap.b32 %r2554, %r2555, %r2556, %r2561;
+	shf.r.wrap.b32 %r2565, %r2566, %r2567, %r2572;
 	// end inline asm
-	ld.shared.u32 	%r2559, [%rd183+164];
-	ld.shared.u32 	%r2560, [%rd183+168];
+	ld.shared.u32 	%r2570, [%rd186+164];
+	ld.shared.u32 	%r2571, [%rd186+168];
 	// begin inline asm
-	shf.r.wrap.b32 %r2558, %r2559, %r2560, %r2561;
+	shf.r.wrap.b32 %r2569, %r2570, %r2571, %r2572;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2562, %r2554, %r2554, %r603;
+	shf.r.wrap.b32 %r2573, %r2565, %r2565, %r614;
 	// end inline asm
-	and.b32  	%r3322, %r2562, 252645135;
+	and.b32  	%r3330, %r2573, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2566, %r2558, %r2558, %r603;
+	shf.r.wrap.b32 %r2577, %r2569, %r2569, %r614;
 	// end inline asm
-	and.b32  	%r3323, %r2566, 252645135;
-	add.s32 	%r3324, %r2796, %r3297;
-	cvt.u64.u32 	%rd294, %r3324;
-	add.s64 	%rd295, %rd144, %rd294;
-	ld.shared.u8 	%r3325, [%rd295];
-	and.b32  	%r3326, %r3325, 15;
-	mul.lo.s32 	%r3327, %r3326, 33818640;
-	and.b32  	%r3328, %r3327, 269488144;
-	shr.u32 	%r3329, %r3325, 4;
-	mul.lo.s32 	%r3330, %r3329, 33818640;
-	and.b32  	%r3331, %r3330, 269488144;
-	or.b32  	%r3332, %r3328, %r3322;
-	or.b32  	%r3333, %r3331, %r3323;
-	add.s32 	%r3334, %r2796, 154;
-	cvt.u64.u32 	%rd296, %r3334;
-	add.s64 	%rd297, %rd144, %rd296;
-	ld.shared.u16 	%r2572, [%rd297];
+	and.b32  	%r3331, %r2577, 252645135;
+	add.s32 	%r3332, %r2804, %r3305;
+	cvt.u64.u32 	%rd297, %r3332;
+	add.s64 	%rd298, %rd147, %rd297;
+	ld.shared.u8 	%r3333, [%rd298];
+	and.b32  	%r3334, %r3333, 15;
+	mul.lo.s32 	%r3335, %r3334, 33818640;
+	and.b32  	%r3336, %r3335, 269488144;
+	shr.u32 	%r3337, %r3333, 4;
+	mul.lo.s32 	%r3338, %r3337, 33818640;
+	and.b32  	%r3339, %r3338, 269488144;
+	or.b32  	%r3340, %r3336, %r3330;
+	or.b32  	%r3341, %r3339, %r3331;
+	add.s32 	%r3342, %r2804, 154;
+	cvt.u64.u32 	%rd299, %r3342;
+	add.s64 	%rd300, %rd147, %rd299;
+	ld.shared.u16 	%r2583, [%rd300];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2572; mov.b32 %r2570, {a, a}; mov.b32 %r2571, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2583; mov.b32 %r2581, {a, a}; mov.b32 %r2582, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2574, %r3332, %r2771, %r2770;
+	prmt.b32 	%r2585, %r3340, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2573, %r2574, %r2636;
+	sub.rn.f16x2 %r2584, %r2585, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2576, %r2573, %r2570;
+	mul.rn.f16x2 %r2587, %r2584, %r2581;
 	// end inline asm
-	prmt.b32 	%r2580, %r3332, %r2771, %r2772;
+	prmt.b32 	%r2591, %r3340, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2579, %r2580, %r2636;
+	sub.rn.f16x2 %r2590, %r2591, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2582, %r2579, %r2570;
+	mul.rn.f16x2 %r2593, %r2590, %r2581;
 	// end inline asm
-	prmt.b32 	%r2586, %r3333, %r2771, %r2770;
+	prmt.b32 	%r2597, %r3341, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2585, %r2586, %r2636;
+	sub.rn.f16x2 %r2596, %r2597, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2588, %r2585, %r2570;
+	mul.rn.f16x2 %r2599, %r2596, %r2581;
 	// end inline asm
-	prmt.b32 	%r2592, %r3333, %r2771, %r2772;
+	prmt.b32 	%r2603, %r3341, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2591, %r2592, %r2636;
+	sub.rn.f16x2 %r2602, %r2603, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2594, %r2591, %r2570;
+	mul.rn.f16x2 %r2605, %r2602, %r2581;
 	// end inline asm
-	ld.shared.u32 	%r2598, [%rd189+160];
-	ld.shared.u32 	%r2599, [%rd189+164];
+	ld.shared.u32 	%r2609, [%rd192+160];
+	ld.shared.u32 	%r2610, [%rd192+164];
 	// begin inline asm
-	shf.r.wrap.b32 %r2597, %r2598, %r2599, %r2604;
+	shf.r.wrap.b32 %r2608, %r2609, %r2610, %r2615;
 	// end inline asm
-	ld.shared.u32 	%r2602, [%rd189+164];
-	ld.shared.u32 	%r2603, [%rd189+168];
+	ld.shared.u32 	%r2613, [%rd192+164];
+	ld.shared.u32 	%r2614, [%rd192+168];
 	// begin inline asm
-	shf.r.wrap.b32 %r2601, %r2602, %r2603, %r2604;
+	shf.r.wrap.b32 %r2612, %r2613, %r2614, %r2615;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2605, %r2597, %r2597, %r603;
+	shf.r.wrap.b32 %r2616, %r2608, %r2608, %r614;
 	// end inline asm
-	and.b32  	%r3335, %r2605, 252645135;
+	and.b32  	%r3343, %r2616, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2609, %r2601, %r2601, %r603;
+	shf.r.wrap.b32 %r2620, %r2612, %r2612, %r614;
 	// end inline asm
-	and.b32  	%r3336, %r2609, 252645135;
-	add.s32 	%r3337, %r2814, %r3297;
-	cvt.u64.u32 	%rd298, %r3337;
-	add.s64 	%rd299, %rd144, %rd298;
-	ld.shared.u8 	%r3338, [%rd299];
-	and.b32  	%r3339, %r3338, 15;
-	mul.lo.s32 	%r3340, %r3339, 33818640;
-	and.b32  	%r3341, %r3340, 269488144;
-	shr.u32 	%r3342, %r3338, 4;
-	mul.lo.s32 	%r3343, %r3342, 33818640;
-	and.b32  	%r3344, %r3343, 269488144;
-	or.b32  	%r3345, %r3341, %r3335;
-	or.b32  	%r3346, %r3344, %r3336;
-	add.s32 	%r3347, %r2814, 154;
-	cvt.u64.u32 	%rd300, %r3347;
-	add.s64 	%rd301, %rd144, %rd300;
-	ld.shared.u16 	%r2615, [%rd301];
+	and.b32  	%r3344, %r2620, 252645135;
+	add.s32 	%r3345, %r2822, %r3305;
+	cvt.u64.u32 	%rd301, %r3345;
+	add.s64 	%rd302, %rd147, %rd301;
+	ld.shared.u8 	%r3346, [%rd302];
+	and.b32  	%r3347, %r3346, 15;
+	mul.lo.s32 	%r3348, %r3347, 33818640;
+	and.b32  	%r3349, %r3348, 269488144;
+	shr.u32 	%r3350, %r3346, 4;
+	mul.lo.s32 	%r3351, %r3350, 33818640;
+	and.b32  	%r3352, %r3351, 269488144;
+	or.b32  	%r3353, %r3349, %r3343;
+	or.b32  	%r3354, %r3352, %r3344;
+	add.s32 	%r3355, %r2821, 1818;
+	cvt.u64.u32 	%rd303, %r3355;
+	add.s64 	%rd304, %rd147, %rd303;
+	ld.shared.u16 	%r2626, [%rd304];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2615; mov.b32 %r2613, {a, a}; mov.b32 %r2614, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2626; mov.b32 %r2624, {a, a}; mov.b32 %r2625, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2617, %r3345, %r2771, %r2770;
+	prmt.b32 	%r2628, %r3353, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2616, %r2617, %r2636;
+	sub.rn.f16x2 %r2627, %r2628, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2619, %r2616, %r2613;
+	mul.rn.f16x2 %r2630, %r2627, %r2624;
 	// end inline asm
-	prmt.b32 	%r2623, %r3345, %r2771, %r2772;
+	prmt.b32 	%r2634, %r3353, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2622, %r2623, %r2636;
+	sub.rn.f16x2 %r2633, %r2634, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2625, %r2622, %r2613;
+	mul.rn.f16x2 %r2636, %r2633, %r2624;
 	// end inline asm
-	prmt.b32 	%r2629, %r3346, %r2771, %r2770;
+	prmt.b32 	%r2640, %r3354, %r2781, %r2780;
 	// begin inline asm
-	sub.rn.f16x2 %r2628, %r2629, %r2636;
+	sub.rn.f16x2 %r2639, %r2640, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2631, %r2628, %r2613;
+	mul.rn.f16x2 %r2642, %r2639, %r2624;
 	// end inline asm
-	prmt.b32 	%r2635, %r3346, %r2771, %r2772;
+	prmt.b32 	%r2646, %r3354, %r2781, %r2782;
 	// begin inline asm
-	sub.rn.f16x2 %r2634, %r2635, %r2636;
+	sub.rn.f16x2 %r2645, %r2646, %r2647;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2637, %r2634, %r2613;
+	mul.rn.f16x2 %r2648, %r2645, %r2624;
 	// end inline asm
-	or.b32  	%r3348, %r2755, 28;
-	xor.b32  	%r3349, %r3348, %r2836;
-	shl.b32 	%r3350, %r3349, 4;
-	or.b32  	%r3351, %r2834, %r3350;
-	cvt.u64.u32 	%rd302, %r3351;
-	add.s64 	%rd303, %rd144, %rd302;
-	ld.shared.v4.u32 	{%r3352, %r3353, %r3354, %r3355}, [%rd303];
+	or.b32  	%r3356, %r2765, 28;
+	xor.b32  	%r3357, %r3356, %r2844;
+	shl.b32 	%r3358, %r3357, 4;
+	or.b32  	%r3359, %r2842, %r3358;
+	cvt.u64.u32 	%rd305, %r3359;
+	add.s64 	%rd306, %rd147, %rd305;
+	ld.shared.v4.u32 	{%r3360, %r3361, %r3362, %r3363}, [%rd306];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2490,%r2533,%r2496,%r2539}, {%r3352,%r3353}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2501,%r2544,%r2507,%r2550}, {%r3360,%r3361}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2576,%r2619,%r2582,%r2625}, {%r3352,%r3353}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2587,%r2630,%r2593,%r2636}, {%r3360,%r3361}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2502,%r2545,%r2508,%r2551}, {%r3354,%r3355}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2513,%r2556,%r2519,%r2562}, {%r3362,%r3363}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2588,%r2631,%r2594,%r2637}, {%r3354,%r3355}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2599,%r2642,%r2605,%r2648}, {%r3362,%r3363}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3356, %r3357, %r3358, %r3359}, [%rd303+4096];
+	ld.shared.v4.u32 	{%r3364, %r3365, %r3366, %r3367}, [%rd306+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2490,%r2533,%r2496,%r2539}, {%r3356,%r3357}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2501,%r2544,%r2507,%r2550}, {%r3364,%r3365}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2576,%r2619,%r2582,%r2625}, {%r3356,%r3357}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2587,%r2630,%r2593,%r2636}, {%r3364,%r3365}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2502,%r2545,%r2508,%r2551}, {%r3358,%r3359}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2513,%r2556,%r2519,%r2562}, {%r3366,%r3367}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2588,%r2631,%r2594,%r2637}, {%r3358,%r3359}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2599,%r2642,%r2605,%r2648}, {%r3366,%r3367}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3360, %r3361, %r3362, %r3363}, [%rd303+8192];
+	ld.shared.v4.u32 	{%r3368, %r3369, %r3370, %r3371}, [%rd306+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2490,%r2533,%r2496,%r2539}, {%r3360,%r3361}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2501,%r2544,%r2507,%r2550}, {%r3368,%r3369}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2576,%r2619,%r2582,%r2625}, {%r3360,%r3361}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2587,%r2630,%r2593,%r2636}, {%r3368,%r3369}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2502,%r2545,%r2508,%r2551}, {%r3362,%r3363}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2513,%r2556,%r2519,%r2562}, {%r3370,%r3371}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2588,%r2631,%r2594,%r2637}, {%r3362,%r3363}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2599,%r2642,%r2605,%r2648}, {%r3370,%r3371}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3364, %r3365, %r3366, %r3367}, [%rd303+12288];
+	ld.shared.v4.u32 	{%r3372, %r3373, %r3374, %r3375}, [%rd306+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2490,%r2533,%r2496,%r2539}, {%r3364,%r3365}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2501,%r2544,%r2507,%r2550}, {%r3372,%r3373}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2576,%r2619,%r2582,%r2625}, {%r3364,%r3365}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2587,%r2630,%r2593,%r2636}, {%r3372,%r3373}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2502,%r2545,%r2508,%r2551}, {%r3366,%r3367}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2513,%r2556,%r2519,%r2562}, {%r3374,%r3375}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2588,%r2631,%r2594,%r2637}, {%r3366,%r3367}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2599,%r2642,%r2605,%r2648}, {%r3374,%r3375}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	@%p38 bra 	$L__BB1_35;
 	bra.uni 	$L__BB1_51;
@@ -5489,46 +5913,46 @@ $L__BB1_33:
 	mov.f32 	%f316, %f252;
 
 $L__BB1_51:
-	mov.u32 	%r3432, %ctaid.z;
-	setp.eq.s32 	%p109, %r184, 0;
+	mov.u32 	%r3440, %ctaid.z;
+	setp.eq.s32 	%p109, %r183, 0;
 	bar.sync 	0;
-	shr.u32 	%r3369, %r6, 5;
-	bfi.b32 	%r3371, %r3369, %r8, 7, 25;
-	shl.b32 	%r3372, %r3371, 4;
-	cvt.u64.u32 	%rd43, %r3372;
-	mov.u64 	%rd304, shared;
-	add.s64 	%rd44, %rd304, %rd43;
-	shl.b32 	%r3373, %r6, 1;
-	and.b32  	%r100, %r3373, 6;
-	or.b32  	%r3453, %r100, %r9;
-	mul.lo.s32 	%r102, %r182, %r3432;
+	shr.u32 	%r3377, %r6, 5;
+	bfi.b32 	%r3379, %r3377, %r8, 7, 25;
+	shl.b32 	%r3380, %r3379, 4;
+	cvt.u64.u32 	%rd43, %r3380;
+	mov.u64 	%rd307, shared;
+	add.s64 	%rd44, %rd307, %rd43;
+	shl.b32 	%r3381, %r6, 1;
+	and.b32  	%r99, %r3381, 6;
+	or.b32  	%r3461, %r99, %r9;
+	mul.lo.s32 	%r101, %r181, %r3440;
 	st.shared.v4.f32 	[%rd44], {%f209, %f210, %f211, %f212};
 	st.shared.v4.f32 	[%rd44+512], {%f241, %f242, %f243, %f244};
 	st.shared.v4.f32 	[%rd44+1024], {%f273, %f274, %f275, %f276};
 	st.shared.v4.f32 	[%rd44+1536], {%f305, %f306, %f307, %f308};
 	@%p109 bra 	$L__BB1_62;
 
-	mov.u32 	%r3446, 0;
+	mov.u32 	%r3454, 0;
 
 $L__BB1_53:
 	.pragma "nounroll";
-	shl.b32 	%r3378, %r3446, 5;
-	mul.wide.s32 	%rd305, %r3378, 16;
-	add.s64 	%rd45, %rd44, %rd305;
+	shl.b32 	%r3386, %r3454, 5;
+	mul.wide.s32 	%rd308, %r3386, 16;
+	add.s64 	%rd45, %rd44, %rd308;
 	ld.shared.v4.f32 	{%f1217, %f1218, %f1219, %f1220}, [%rd45];
-	shl.b32 	%r3379, %r3446, 3;
-	add.s32 	%r104, %r3453, %r3379;
-	setp.le.s32 	%p40, %r182, %r104;
-	setp.lt.s32 	%p41, %r3440, 1;
+	shl.b32 	%r3387, %r3454, 3;
+	add.s32 	%r103, %r3461, %r3387;
+	setp.le.s32 	%p40, %r181, %r103;
+	setp.lt.s32 	%p41, %r3448, 1;
 	or.pred  	%p42, %p40, %p41;
 	@%p42 bra 	$L__BB1_55;
 
-	add.s32 	%r3380, %r104, %r102;
-	mad.lo.s32 	%r3381, %r3380, %r183, %r3439;
+	add.s32 	%r3388, %r103, %r101;
+	mad.lo.s32 	%r3389, %r3388, %r182, %r3447;
 	mul.f32 	%f1224, %f1217, 0f3D922278;
 	fma.rn.f32 	%f1225, %f1217, %f1224, 0f3FCC422A;
 	mul.f32 	%f1226, %f1217, %f1225;
-	setp.eq.s32 	%p43, %r184, 1;
+	setp.eq.s32 	%p43, %r183, 1;
 	selp.f32 	%f1227, %f1217, %f1226, %p43;
 	mul.f32 	%f1222, %f1227, 0fBFB8AA3B;
 	// begin inline asm
@@ -5540,22 +5964,22 @@ $L__BB1_53:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs10, %f1223;
 	// end inline asm
-	mul.wide.u32 	%rd306, %r3381, 2;
-	add.s64 	%rd307, %rd3, %rd306;
-	st.global.u16 	[%rd307], %rs10;
+	mul.wide.u32 	%rd309, %r3389, 2;
+	add.s64 	%rd310, %rd3, %rd309;
+	st.global.u16 	[%rd310], %rs10;
 
 $L__BB1_55:
-	add.s32 	%r105, %r104, 1;
-	setp.le.s32 	%p45, %r182, %r105;
+	add.s32 	%r104, %r103, 1;
+	setp.le.s32 	%p45, %r181, %r104;
 	or.pred  	%p46, %p45, %p41;
 	@%p46 bra 	$L__BB1_57;
 
-	add.s32 	%r3382, %r105, %r102;
-	mad.lo.s32 	%r3383, %r3382, %r183, %r3439;
+	add.s32 	%r3390, %r104, %r101;
+	mad.lo.s32 	%r3391, %r3390, %r182, %r3447;
 	mul.f32 	%f1233, %f1218, 0f3D922278;
 	fma.rn.f32 	%f1234, %f1218, %f1233, 0f3FCC422A;
 	mul.f32 	%f1235, %f1218, %f1234;
-	setp.eq.s32 	%p47, %r184, 1;
+	setp.eq.s32 	%p47, %r183, 1;
 	selp.f32 	%f1236, %f1218, %f1235, %p47;
 	mul.f32 	%f1231, %f1236, 0fBFB8AA3B;
 	// begin inline asm
@@ -5567,23 +5991,23 @@ $L__BB1_55:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs11, %f1232;
 	// end inline asm
-	mul.wide.u32 	%rd308, %r3383, 2;
-	add.s64 	%rd309, %rd3, %rd308;
-	st.global.u16 	[%rd309], %rs11;
+	mul.wide.u32 	%rd311, %r3391, 2;
+	add.s64 	%rd312, %rd3, %rd311;
+	st.global.u16 	[%rd312], %rs11;
 
 $L__BB1_57:
 	ld.shared.v4.f32 	{%f1239, %f1240, %f1241, %f1242}, [%rd45+512];
-	add.s32 	%r106, %r104, 8;
-	setp.le.s32 	%p49, %r182, %r106;
+	add.s32 	%r105, %r103, 8;
+	setp.le.s32 	%p49, %r181, %r105;
 	or.pred  	%p50, %p49, %p41;
 	@%p50 bra 	$L__BB1_59;
 
-	add.s32 	%r3386, %r106, %r102;
-	mad.lo.s32 	%r3387, %r3386, %r183, %r3439;
+	add.s32 	%r3394, %r105, %r101;
+	mad.lo.s32 	%r3395, %r3394, %r182, %r3447;
 	mul.f32 	%f1246, %f1239, 0f3D922278;
 	fma.rn.f32 	%f1247, %f1239, %f1246, 0f3FCC422A;
 	mul.f32 	%f1248, %f1239, %f1247;
-	setp.eq.s32 	%p51, %r184, 1;
+	setp.eq.s32 	%p51, %r183, 1;
 	selp.f32 	%f1249, %f1239, %f1248, %p51;
 	mul.f32 	%f1244, %f1249, 0fBFB8AA3B;
 	// begin inline asm
@@ -5595,22 +6019,22 @@ $L__BB1_57:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1245;
 	// end inline asm
-	mul.wide.u32 	%rd310, %r3387, 2;
-	add.s64 	%rd311, %rd3, %rd310;
-	st.global.u16 	[%rd311], %rs12;
+	mul.wide.u32 	%rd313, %r3395, 2;
+	add.s64 	%rd314, %rd3, %rd313;
+	st.global.u16 	[%rd314], %rs12;
 
 $L__BB1_59:
-	add.s32 	%r107, %r106, 1;
-	setp.le.s32 	%p53, %r182, %r107;
+	add.s32 	%r106, %r105, 1;
+	setp.le.s32 	%p53, %r181, %r106;
 	or.pred  	%p54, %p53, %p41;
 	@%p54 bra 	$L__BB1_61;
 
-	add.s32 	%r3388, %r107, %r102;
-	mad.lo.s32 	%r3389, %r3388, %r183, %r3439;
+	add.s32 	%r3396, %r106, %r101;
+	mad.lo.s32 	%r3397, %r3396, %r182, %r3447;
 	mul.f32 	%f1255, %f1240, 0f3D922278;
 	fma.rn.f32 	%f1256, %f1240, %f1255, 0f3FCC422A;
 	mul.f32 	%f1257, %f1240, %f1256;
-	setp.eq.s32 	%p55, %r184, 1;
+	setp.eq.s32 	%p55, %r183, 1;
 	selp.f32 	%f1258, %f1240, %f1257, %p55;
 	mul.f32 	%f1253, %f1258, 0fBFB8AA3B;
 	// begin inline asm
@@ -5622,150 +6046,150 @@ $L__BB1_59:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1254;
 	// end inline asm
-	mul.wide.u32 	%rd312, %r3389, 2;
-	add.s64 	%rd313, %rd3, %rd312;
-	st.global.u16 	[%rd313], %rs13;
+	mul.wide.u32 	%rd315, %r3397, 2;
+	add.s64 	%rd316, %rd3, %rd315;
+	st.global.u16 	[%rd316], %rs13;
 
 $L__BB1_61:
-	add.s32 	%r3446, %r3446, 2;
-	setp.eq.s32 	%p56, %r3446, 4;
+	add.s32 	%r3454, %r3454, 2;
+	setp.eq.s32 	%p56, %r3454, 4;
 	@%p56 bra 	$L__BB1_76;
 	bra.uni 	$L__BB1_53;
 
 $L__BB1_62:
-	add.s32 	%r3391, %r100, %r102;
-	add.s32 	%r3394, %r3391, %r9;
-	add.s32 	%r3395, %r3394, 9;
-	mad.lo.s32 	%r3396, %r183, %r3395, %r3439;
-	add.s32 	%r3451, %r3396, 8;
-	mov.u32 	%r3452, 8;
-	shl.b32 	%r110, %r183, 4;
-	add.s32 	%r3397, %r3394, 8;
-	mad.lo.s32 	%r3398, %r183, %r3397, %r3439;
-	add.s32 	%r3450, %r3398, 8;
-	add.s64 	%rd368, %rd44, 512;
-	add.s32 	%r3399, %r3394, 1;
-	mad.lo.s32 	%r3449, %r183, %r3399, %r3439;
-	mad.lo.s32 	%r3447, %r183, %r3394, %r3439;
-	mov.u32 	%r3448, %r3453;
+	add.s32 	%r3399, %r99, %r101;
+	add.s32 	%r3402, %r3399, %r9;
+	add.s32 	%r3403, %r3402, 9;
+	mad.lo.s32 	%r3404, %r182, %r3403, %r3447;
+	add.s32 	%r3459, %r3404, 8;
+	mov.u32 	%r3460, 8;
+	shl.b32 	%r109, %r182, 4;
+	add.s32 	%r3405, %r3402, 8;
+	mad.lo.s32 	%r3406, %r182, %r3405, %r3447;
+	add.s32 	%r3458, %r3406, 8;
+	add.s64 	%rd371, %rd44, 512;
+	add.s32 	%r3407, %r3402, 1;
+	mad.lo.s32 	%r3457, %r182, %r3407, %r3447;
+	mad.lo.s32 	%r3455, %r182, %r3402, %r3447;
+	mov.u32 	%r3456, %r3461;
 
 $L__BB1_63:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd368+-512];
-	setp.le.s32 	%p57, %r182, %r3448;
-	setp.lt.s32 	%p58, %r3440, 1;
+	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd371+-512];
+	setp.le.s32 	%p57, %r181, %r3456;
+	setp.lt.s32 	%p58, %r3448, 1;
 	or.pred  	%p59, %p57, %p58;
 	@%p59 bra 	$L__BB1_66;
 
-	setp.lt.s32 	%p60, %r3440, 9;
-	mul.wide.u32 	%rd316, %r3447, 4;
-	add.s64 	%rd317, %rd3, %rd316;
-	st.global.f32 	[%rd317], %f1261;
+	setp.lt.s32 	%p60, %r3448, 9;
+	mul.wide.u32 	%rd319, %r3455, 4;
+	add.s64 	%rd320, %rd3, %rd319;
+	st.global.f32 	[%rd320], %f1261;
 	@%p60 bra 	$L__BB1_66;
 
-	add.s32 	%r3400, %r3447, 8;
-	mul.wide.u32 	%rd318, %r3400, 4;
-	add.s64 	%rd319, %rd3, %rd318;
-	st.global.f32 	[%rd319], %f1263;
+	add.s32 	%r3408, %r3455, 8;
+	mul.wide.u32 	%rd321, %r3408, 4;
+	add.s64 	%rd322, %rd3, %rd321;
+	st.global.f32 	[%rd322], %f1263;
 
 $L__BB1_66:
-	add.s32 	%r3401, %r3448, 1;
-	setp.le.s32 	%p62, %r182, %r3401;
+	add.s32 	%r3409, %r3456, 1;
+	setp.le.s32 	%p62, %r181, %r3409;
 	or.pred  	%p63, %p62, %p58;
 	@%p63 bra 	$L__BB1_69;
 
-	setp.lt.s32 	%p64, %r3440, 9;
-	mul.wide.u32 	%rd320, %r3449, 4;
-	add.s64 	%rd321, %rd3, %rd320;
-	st.global.f32 	[%rd321], %f1262;
+	setp.lt.s32 	%p64, %r3448, 9;
+	mul.wide.u32 	%rd323, %r3457, 4;
+	add.s64 	%rd324, %rd3, %rd323;
+	st.global.f32 	[%rd324], %f1262;
 	@%p64 bra 	$L__BB1_69;
 
-	add.s32 	%r3402, %r3449, 8;
-	mul.wide.u32 	%rd322, %r3402, 4;
-	add.s64 	%rd323, %rd3, %rd322;
-	st.global.f32 	[%rd323], %f1264;
+	add.s32 	%r3410, %r3457, 8;
+	mul.wide.u32 	%rd325, %r3410, 4;
+	add.s64 	%rd326, %rd3, %rd325;
+	st.global.f32 	[%rd326], %f1264;
 
 $L__BB1_69:
-	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd368];
-	add.s32 	%r3403, %r3448, 8;
-	setp.le.s32 	%p66, %r182, %r3403;
+	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd371];
+	add.s32 	%r3411, %r3456, 8;
+	setp.le.s32 	%p66, %r181, %r3411;
 	or.pred  	%p67, %p66, %p58;
 	@%p67 bra 	$L__BB1_72;
 
-	setp.lt.s32 	%p68, %r3440, 9;
-	add.s32 	%r3404, %r3450, -8;
-	mul.wide.u32 	%rd324, %r3404, 4;
-	add.s64 	%rd325, %rd3, %rd324;
-	st.global.f32 	[%rd325], %f1265;
+	setp.lt.s32 	%p68, %r3448, 9;
+	add.s32 	%r3412, %r3458, -8;
+	mul.wide.u32 	%rd327, %r3412, 4;
+	add.s64 	%rd328, %rd3, %rd327;
+	st.global.f32 	[%rd328], %f1265;
 	@%p68 bra 	$L__BB1_72;
 
-	mul.wide.u32 	%rd326, %r3450, 4;
-	add.s64 	%rd327, %rd3, %rd326;
-	st.global.f32 	[%rd327], %f1267;
+	mul.wide.u32 	%rd329, %r3458, 4;
+	add.s64 	%rd330, %rd3, %rd329;
+	st.global.f32 	[%rd330], %f1267;
 
 $L__BB1_72:
-	add.s32 	%r3405, %r3448, 9;
-	setp.le.s32 	%p70, %r182, %r3405;
+	add.s32 	%r3413, %r3456, 9;
+	setp.le.s32 	%p70, %r181, %r3413;
 	or.pred  	%p71, %p70, %p58;
 	@%p71 bra 	$L__BB1_75;
 
-	setp.lt.s32 	%p72, %r3440, 9;
-	add.s32 	%r3406, %r3451, -8;
-	mul.wide.u32 	%rd328, %r3406, 4;
-	add.s64 	%rd329, %rd3, %rd328;
-	st.global.f32 	[%rd329], %f1266;
+	setp.lt.s32 	%p72, %r3448, 9;
+	add.s32 	%r3414, %r3459, -8;
+	mul.wide.u32 	%rd331, %r3414, 4;
+	add.s64 	%rd332, %rd3, %rd331;
+	st.global.f32 	[%rd332], %f1266;
 	@%p72 bra 	$L__BB1_75;
 
-	mul.wide.u32 	%rd330, %r3451, 4;
-	add.s64 	%rd331, %rd3, %rd330;
-	st.global.f32 	[%rd331], %f1268;
+	mul.wide.u32 	%rd333, %r3459, 4;
+	add.s64 	%rd334, %rd3, %rd333;
+	st.global.f32 	[%rd334], %f1268;
 
 $L__BB1_75:
-	add.s32 	%r3452, %r3452, 16;
-	add.s32 	%r3451, %r3451, %r110;
-	add.s32 	%r3450, %r3450, %r110;
-	add.s64 	%rd368, %rd368, 1024;
-	add.s32 	%r3449, %r3449, %r110;
-	add.s32 	%r3448, %r3448, 16;
-	add.s32 	%r3447, %r3447, %r110;
-	setp.ne.s32 	%p73, %r3452, 40;
+	add.s32 	%r3460, %r3460, 16;
+	add.s32 	%r3459, %r3459, %r109;
+	add.s32 	%r3458, %r3458, %r109;
+	add.s64 	%rd371, %rd371, 1024;
+	add.s32 	%r3457, %r3457, %r109;
+	add.s32 	%r3456, %r3456, 16;
+	add.s32 	%r3455, %r3455, %r109;
+	setp.ne.s32 	%p73, %r3460, 40;
 	@%p73 bra 	$L__BB1_63;
 
 $L__BB1_76:
-	setp.eq.s32 	%p110, %r184, 0;
+	setp.eq.s32 	%p110, %r183, 0;
 	st.shared.v4.f32 	[%rd44], {%f217, %f218, %f219, %f220};
 	st.shared.v4.f32 	[%rd44+512], {%f249, %f250, %f251, %f252};
 	st.shared.v4.f32 	[%rd44+1024], {%f281, %f282, %f283, %f284};
 	st.shared.v4.f32 	[%rd44+1536], {%f313, %f314, %f315, %f316};
 	@%p110 bra 	$L__BB1_87;
 
-	add.s32 	%r3408, %r100, %r102;
-	add.s32 	%r3411, %r3408, %r9;
-	add.s32 	%r3412, %r3411, 9;
-	mad.lo.s32 	%r3458, %r183, %r3412, %r3441;
-	shl.b32 	%r127, %r183, 4;
-	add.s32 	%r3457, %r3453, 9;
-	add.s32 	%r3413, %r3411, 8;
-	mov.u32 	%r3459, 8;
-	mad.lo.s32 	%r3456, %r183, %r3413, %r3441;
-	add.s64 	%rd369, %rd44, 512;
-	add.s32 	%r3414, %r3411, 1;
-	mad.lo.s32 	%r3455, %r183, %r3414, %r3441;
-	mad.lo.s32 	%r3454, %r183, %r3411, %r3441;
+	add.s32 	%r3416, %r99, %r101;
+	add.s32 	%r3419, %r3416, %r9;
+	add.s32 	%r3420, %r3419, 9;
+	mad.lo.s32 	%r3466, %r182, %r3420, %r3449;
+	shl.b32 	%r126, %r182, 4;
+	add.s32 	%r3465, %r3461, 9;
+	add.s32 	%r3421, %r3419, 8;
+	mov.u32 	%r3467, 8;
+	mad.lo.s32 	%r3464, %r182, %r3421, %r3449;
+	add.s64 	%rd372, %rd44, 512;
+	add.s32 	%r3422, %r3419, 1;
+	mad.lo.s32 	%r3463, %r182, %r3422, %r3449;
+	mad.lo.s32 	%r3462, %r182, %r3419, %r3449;
 
 $L__BB1_78:
 	.pragma "nounroll";
-	add.s64 	%rd51, %rd369, -512;
-	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd369+-512];
-	setp.le.s32 	%p75, %r182, %r3453;
-	setp.lt.s32 	%p76, %r3442, 1;
+	add.s64 	%rd51, %rd372, -512;
+	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd372+-512];
+	setp.le.s32 	%p75, %r181, %r3461;
+	setp.lt.s32 	%p76, %r3450, 1;
 	or.pred  	%p77, %p75, %p76;
 	@%p77 bra 	$L__BB1_80;
 
 	mul.f32 	%f1276, %f1269, 0f3D922278;
 	fma.rn.f32 	%f1277, %f1269, %f1276, 0f3FCC422A;
 	mul.f32 	%f1278, %f1269, %f1277;
-	setp.eq.s32 	%p78, %r184, 1;
+	setp.eq.s32 	%p78, %r183, 1;
 	selp.f32 	%f1279, %f1269, %f1278, %p78;
 	mul.f32 	%f1274, %f1279, 0fBFB8AA3B;
 	// begin inline asm
@@ -5777,20 +6201,20 @@ $L__BB1_78:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1275;
 	// end inline asm
-	mul.wide.u32 	%rd334, %r3454, 2;
-	add.s64 	%rd335, %rd3, %rd334;
-	st.global.u16 	[%rd335], %rs14;
+	mul.wide.u32 	%rd337, %r3462, 2;
+	add.s64 	%rd338, %rd3, %rd337;
+	st.global.u16 	[%rd338], %rs14;
 
 $L__BB1_80:
-	add.s32 	%r3415, %r3457, -8;
-	setp.le.s32 	%p80, %r182, %r3415;
+	add.s32 	%r3423, %r3465, -8;
+	setp.le.s32 	%p80, %r181, %r3423;
 	or.pred  	%p81, %p80, %p76;
 	@%p81 bra 	$L__BB1_82;
 
 	mul.f32 	%f1285, %f1270, 0f3D922278;
 	fma.rn.f32 	%f1286, %f1270, %f1285, 0f3FCC422A;
 	mul.f32 	%f1287, %f1270, %f1286;
-	setp.eq.s32 	%p82, %r184, 1;
+	setp.eq.s32 	%p82, %r183, 1;
 	selp.f32 	%f1288, %f1270, %f1287, %p82;
 	mul.f32 	%f1283, %f1288, 0fBFB8AA3B;
 	// begin inline asm
@@ -5802,21 +6226,21 @@ $L__BB1_80:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1284;
 	// end inline asm
-	mul.wide.u32 	%rd336, %r3455, 2;
-	add.s64 	%rd337, %rd3, %rd336;
-	st.global.u16 	[%rd337], %rs15;
+	mul.wide.u32 	%rd339, %r3463, 2;
+	add.s64 	%rd340, %rd3, %rd339;
+	st.global.u16 	[%rd340], %rs15;
 
 $L__BB1_82:
 	ld.shared.v4.f32 	{%f1291, %f1292, %f1293, %f1294}, [%rd51+512];
-	add.s32 	%r3416, %r3457, -1;
-	setp.le.s32 	%p84, %r182, %r3416;
+	add.s32 	%r3424, %r3465, -1;
+	setp.le.s32 	%p84, %r181, %r3424;
 	or.pred  	%p85, %p84, %p76;
 	@%p85 bra 	$L__BB1_84;
 
 	mul.f32 	%f1298, %f1291, 0f3D922278;
 	fma.rn.f32 	%f1299, %f1291, %f1298, 0f3FCC422A;
 	mul.f32 	%f1300, %f1291, %f1299;
-	setp.eq.s32 	%p86, %r184, 1;
+	setp.eq.s32 	%p86, %r183, 1;
 	selp.f32 	%f1301, %f1291, %f1300, %p86;
 	mul.f32 	%f1296, %f1301, 0fBFB8AA3B;
 	// begin inline asm
@@ -5828,19 +6252,19 @@ $L__BB1_82:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1297;
 	// end inline asm
-	mul.wide.u32 	%rd338, %r3456, 2;
-	add.s64 	%rd339, %rd3, %rd338;
-	st.global.u16 	[%rd339], %rs16;
+	mul.wide.u32 	%rd341, %r3464, 2;
+	add.s64 	%rd342, %rd3, %rd341;
+	st.global.u16 	[%rd342], %rs16;
 
 $L__BB1_84:
-	setp.le.s32 	%p88, %r182, %r3457;
+	setp.le.s32 	%p88, %r181, %r3465;
 	or.pred  	%p89, %p88, %p76;
 	@%p89 bra 	$L__BB1_86;
 
 	mul.f32 	%f1307, %f1292, 0f3D922278;
 	fma.rn.f32 	%f1308, %f1292, %f1307, 0f3FCC422A;
 	mul.f32 	%f1309, %f1292, %f1308;
-	setp.eq.s32 	%p90, %r184, 1;
+	setp.eq.s32 	%p90, %r183, 1;
 	selp.f32 	%f1310, %f1292, %f1309, %p90;
 	mul.f32 	%f1305, %f1310, 0fBFB8AA3B;
 	// begin inline asm
@@ -5852,122 +6276,122 @@ $L__BB1_84:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1306;
 	// end inline asm
-	mul.wide.u32 	%rd340, %r3458, 2;
-	add.s64 	%rd341, %rd3, %rd340;
-	st.global.u16 	[%rd341], %rs17;
+	mul.wide.u32 	%rd343, %r3466, 2;
+	add.s64 	%rd344, %rd3, %rd343;
+	st.global.u16 	[%rd344], %rs17;
 
 $L__BB1_86:
-	add.s32 	%r3459, %r3459, 16;
-	add.s32 	%r3458, %r3458, %r127;
-	add.s32 	%r3457, %r3457, 16;
-	add.s32 	%r3456, %r3456, %r127;
-	add.s64 	%rd369, %rd369, 1024;
-	add.s32 	%r3455, %r3455, %r127;
-	add.s32 	%r3454, %r3454, %r127;
-	add.s32 	%r3453, %r3453, 16;
-	setp.eq.s32 	%p91, %r3459, 40;
+	add.s32 	%r3467, %r3467, 16;
+	add.s32 	%r3466, %r3466, %r126;
+	add.s32 	%r3465, %r3465, 16;
+	add.s32 	%r3464, %r3464, %r126;
+	add.s64 	%rd372, %rd372, 1024;
+	add.s32 	%r3463, %r3463, %r126;
+	add.s32 	%r3462, %r3462, %r126;
+	add.s32 	%r3461, %r3461, 16;
+	setp.eq.s32 	%p91, %r3467, 40;
 	@%p91 bra 	$L__BB1_101;
 	bra.uni 	$L__BB1_78;
 
 $L__BB1_87:
-	add.s32 	%r3418, %r100, %r102;
-	add.s32 	%r3421, %r3418, %r9;
-	add.s32 	%r3422, %r3421, 9;
-	mad.lo.s32 	%r3423, %r183, %r3422, %r3441;
-	add.s32 	%r3466, %r3423, 8;
-	mov.u32 	%r3467, 8;
-	shl.b32 	%r147, %r183, 4;
-	add.s32 	%r3465, %r3453, 9;
-	add.s32 	%r3424, %r3421, 8;
-	mad.lo.s32 	%r3425, %r183, %r3424, %r3441;
-	add.s32 	%r3464, %r3425, 8;
-	add.s64 	%rd370, %rd44, 512;
-	add.s32 	%r3426, %r3421, 1;
-	mad.lo.s32 	%r3462, %r183, %r3426, %r3441;
-	add.s32 	%r3463, %r3462, 8;
-	mad.lo.s32 	%r3460, %r183, %r3421, %r3441;
+	add.s32 	%r3426, %r99, %r101;
+	add.s32 	%r3429, %r3426, %r9;
+	add.s32 	%r3430, %r3429, 9;
+	mad.lo.s32 	%r3431, %r182, %r3430, %r3449;
+	add.s32 	%r3474, %r3431, 8;
+	mov.u32 	%r3475, 8;
+	shl.b32 	%r146, %r182, 4;
+	add.s32 	%r3473, %r3461, 9;
+	add.s32 	%r3432, %r3429, 8;
+	mad.lo.s32 	%r3433, %r182, %r3432, %r3449;
+	add.s32 	%r3472, %r3433, 8;
+	add.s64 	%rd373, %rd44, 512;
+	add.s32 	%r3434, %r3429, 1;
+	mad.lo.s32 	%r3470, %r182, %r3434, %r3449;
+	add.s32 	%r3471, %r3470, 8;
+	mad.lo.s32 	%r3468, %r182, %r3429, %r3449;
 
 $L__BB1_88:
 	.pragma "nounroll";
-	add.s64 	%rd55, %rd370, -512;
-	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd370+-512];
-	setp.le.s32 	%p92, %r182, %r3453;
-	setp.lt.s32 	%p93, %r3442, 1;
+	add.s64 	%rd55, %rd373, -512;
+	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd373+-512];
+	setp.le.s32 	%p92, %r181, %r3461;
+	setp.lt.s32 	%p93, %r3450, 1;
 	or.pred  	%p94, %p92, %p93;
 	@%p94 bra 	$L__BB1_91;
 
-	setp.lt.s32 	%p95, %r3442, 9;
-	mul.wide.u32 	%rd344, %r3460, 4;
-	add.s64 	%rd345, %rd3, %rd344;
-	st.global.f32 	[%rd345], %f1313;
+	setp.lt.s32 	%p95, %r3450, 9;
+	mul.wide.u32 	%rd347, %r3468, 4;
+	add.s64 	%rd348, %rd3, %rd347;
+	st.global.f32 	[%rd348], %f1313;
 	@%p95 bra 	$L__BB1_91;
 
-	add.s32 	%r3427, %r3460, 8;
-	mul.wide.u32 	%rd346, %r3427, 4;
-	add.s64 	%rd347, %rd3, %rd346;
-	st.global.f32 	[%rd347], %f1315;
+	add.s32 	%r3435, %r3468, 8;
+	mul.wide.u32 	%rd349, %r3435, 4;
+	add.s64 	%rd350, %rd3, %rd349;
+	st.global.f32 	[%rd350], %f1315;
 
 $L__BB1_91:
-	add.s32 	%r3428, %r3453, 1;
-	setp.le.s32 	%p97, %r182, %r3428;
+	add.s32 	%r3436, %r3461, 1;
+	setp.le.s32 	%p97, %r181, %r3436;
 	or.pred  	%p98, %p97, %p93;
 	@%p98 bra 	$L__BB1_94;
 
-	setp.lt.s32 	%p99, %r3442, 9;
-	mul.wide.u32 	%rd348, %r3462, 4;
-	add.s64 	%rd349, %rd3, %rd348;
-	st.global.f32 	[%rd349], %f1314;
+	setp.lt.s32 	%p99, %r3450, 9;
+	mul.wide.u32 	%rd351, %r3470, 4;
+	add.s64 	%rd352, %rd3, %rd351;
+	st.global.f32 	[%rd352], %f1314;
 	@%p99 bra 	$L__BB1_94;
 
-	mul.wide.u32 	%rd350, %r3463, 4;
-	add.s64 	%rd351, %rd3, %rd350;
-	st.global.f32 	[%rd351], %f1316;
+	mul.wide.u32 	%rd353, %r3471, 4;
+	add.s64 	%rd354, %rd3, %rd353;
+	st.global.f32 	[%rd354], %f1316;
 
 $L__BB1_94:
 	ld.shared.v4.f32 	{%f1317, %f1318, %f1319, %f1320}, [%rd55+512];
-	add.s32 	%r3429, %r3465, -1;
-	setp.le.s32 	%p101, %r182, %r3429;
+	add.s32 	%r3437, %r3473, -1;
+	setp.le.s32 	%p101, %r181, %r3437;
 	or.pred  	%p102, %p101, %p93;
 	@%p102 bra 	$L__BB1_97;
 
-	setp.lt.s32 	%p103, %r3442, 9;
-	add.s32 	%r3430, %r3464, -8;
-	mul.wide.u32 	%rd352, %r3430, 4;
-	add.s64 	%rd353, %rd3, %rd352;
-	st.global.f32 	[%rd353], %f1317;
+	setp.lt.s32 	%p103, %r3450, 9;
+	add.s32 	%r3438, %r3472, -8;
+	mul.wide.u32 	%rd355, %r3438, 4;
+	add.s64 	%rd356, %rd3, %rd355;
+	st.global.f32 	[%rd356], %f1317;
 	@%p103 bra 	$L__BB1_97;
 
-	mul.wide.u32 	%rd354, %r3464, 4;
-	add.s64 	%rd355, %rd3, %rd354;
-	st.global.f32 	[%rd355], %f1319;
+	mul.wide.u32 	%rd357, %r3472, 4;
+	add.s64 	%rd358, %rd3, %rd357;
+	st.global.f32 	[%rd358], %f1319;
 
 $L__BB1_97:
-	setp.le.s32 	%p105, %r182, %r3465;
+	setp.le.s32 	%p105, %r181, %r3473;
 	or.pred  	%p106, %p105, %p93;
 	@%p106 bra 	$L__BB1_100;
 
-	setp.lt.s32 	%p107, %r3442, 9;
-	add.s32 	%r3431, %r3466, -8;
-	mul.wide.u32 	%rd356, %r3431, 4;
-	add.s64 	%rd357, %rd3, %rd356;
-	st.global.f32 	[%rd357], %f1318;
+	setp.lt.s32 	%p107, %r3450, 9;
+	add.s32 	%r3439, %r3474, -8;
+	mul.wide.u32 	%rd359, %r3439, 4;
+	add.s64 	%rd360, %rd3, %rd359;
+	st.global.f32 	[%rd360], %f1318;
 	@%p107 bra 	$L__BB1_100;
 
-	mul.wide.u32 	%rd358, %r3466, 4;
-	add.s64 	%rd359, %rd3, %rd358;
-	st.global.f32 	[%rd359], %f1320;
+	mul.wide.u32 	%rd361, %r3474, 4;
+	add.s64 	%rd362, %rd3, %rd361;
+	st.global.f32 	[%rd362], %f1320;
 
 $L__BB1_100:
-	add.s32 	%r3467, %r3467, 16;
-	add.s32 	%r3466, %r3466, %r147;
-	add.s32 	%r3465, %r3465, 16;
-	add.s32 	%r3464, %r3464, %r147;
-	add.s64 	%rd370, %rd370, 1024;
-	add.s32 	%r3463, %r3463, %r147;
-	add.s32 	%r3462, %r3462, %r147;
-	add.s32 	%r3453, %r3453, 16;
-	add.s32 	%r3460, %r3460, %r147;
-	setp.ne.s32 	%p108, %r3467, 40;
+	add.s32 	%r3475, %r3475, 16;
+	add.s32 	%r3474, %r3474, %r146;
+	add.s32 	%r3473, %r3473, 16;
+	add.s32 	%r3472, %r3472, %r146;
+	add.s64 	%rd373, %rd373, 1024;
+	add.s32 	%r3471, %r3471, %r146;
+	add.s32 	%r3470, %r3470, %r146;
+	add.s32 	%r3461, %r3461, 16;
+	add.s32 	%r3468, %r3468, %r146;
+	setp.ne.s32 	%p108, %r3475, 40;
 	@%p108 bra 	$L__BB1_88;
 
 $L__BB1_101:
@@ -5984,14 +6408,14 @@ $L__BB1_101:
 	.reg .pred 	%p<188>;
 	.reg .b16 	%rs<20>;
 	.reg .f32 	%f<2193>;
-	.reg .b32 	%r<2214>;
-	.reg .b64 	%rd<347>;
+	.reg .b32 	%r<2216>;
+	.reg .b64 	%rd<350>;
 
 
-	ld.param.v2.u32 	{%r260, %r261}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r262, %r263}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r264, %r265}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r266, %r267}, [product128_param_0+64];
+	ld.param.v2.u32 	{%r259, %r260}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r261, %r262}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r263, %r264}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r265, %r266}, [product128_param_0+64];
 	ld.param.u64 	%rd72, [product128_param_0+56];
 	ld.param.u64 	%rd71, [product128_param_0+40];
 	ld.param.u64 	%rd70, [product128_param_0+16];
@@ -6003,486 +6427,485 @@ $L__BB1_101:
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
 	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r268, %ctaid.x;
-	shl.b32 	%r8, %r268, 7;
+	mov.u32 	%r267, %ctaid.x;
+	shl.b32 	%r8, %r267, 7;
 	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r269, %r9, 5;
-	mov.u32 	%r270, %ctaid.y;
-	mad.lo.s32 	%r271, %r269, %r270, %r7;
-	shl.b32 	%r10, %r271, 1;
-	and.b32  	%r272, %r6, 28;
-	shr.u32 	%r11, %r272, 2;
-	setp.ne.s32 	%p2, %r267, 0;
-	setp.eq.s32 	%p3, %r261, 0;
+	shr.u32 	%r268, %r9, 5;
+	mov.u32 	%r269, %ctaid.y;
+	mad.lo.s32 	%r270, %r268, %r269, %r7;
+	shl.b32 	%r10, %r270, 1;
+	and.b32  	%r271, %r6, 28;
+	shr.u32 	%r11, %r271, 2;
+	setp.ne.s32 	%p2, %r266, 0;
+	setp.eq.s32 	%p3, %r260, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r273, %r260, 15;
-	shr.s32 	%r12, %r273, 4;
-	setp.eq.s32 	%p5, %r267, 0;
+	add.s32 	%r272, %r259, 15;
+	shr.s32 	%r12, %r272, 4;
+	setp.eq.s32 	%p5, %r266, 0;
 	selp.b32 	%r13, 16, 8, %p5;
-	shr.u32 	%r274, %r263, 5;
-	mul.lo.s32 	%r275, %r274, 22;
-	cvt.u64.u32 	%rd4, %r275;
-	setp.eq.s32 	%p6, %r262, 0;
+	shr.u32 	%r273, %r262, 5;
+	mul.lo.s32 	%r274, %r273, 22;
+	cvt.u64.u32 	%rd4, %r274;
+	setp.eq.s32 	%p6, %r261, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB2_10;
 	bra.uni 	$L__BB2_1;
 
 $L__BB2_10:
-	mad.lo.s32 	%r2160, %r10, %r13, %r11;
-	add.s32 	%r37, %r260, -1;
-	min.s32 	%r293, %r2160, %r37;
-	cvt.u64.u32 	%rd81, %r293;
+	mad.lo.s32 	%r2162, %r10, %r13, %r11;
+	add.s32 	%r37, %r259, -1;
+	min.s32 	%r292, %r2162, %r37;
+	cvt.u64.u32 	%rd81, %r292;
 	mul.lo.s64 	%rd14, %rd81, %rd4;
 	@%p5 bra 	$L__BB2_12;
 
-	add.s64 	%rd337, %rd69, %rd14;
+	add.s64 	%rd340, %rd69, %rd14;
 	bra.uni 	$L__BB2_13;
 
 $L__BB2_1:
 	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b64 	%rd332, %rd68, %rd69, %p7;
-	selp.b32 	%r14, 0, %r260, %p7;
-	mov.u32 	%r2157, 0;
-	selp.b32 	%r277, 0, %r12, %p7;
-	sub.s32 	%r2155, %r10, %r277;
-	selp.b32 	%r2156, %r260, %r261, %p7;
+	selp.b64 	%rd335, %rd68, %rd69, %p7;
+	selp.b32 	%r14, 0, %r259, %p7;
+	mov.u32 	%r2159, 0;
+	selp.b32 	%r276, 0, %r12, %p7;
+	sub.s32 	%r2157, %r10, %r276;
+	selp.b32 	%r2158, %r259, %r260, %p7;
 	setp.eq.s32 	%p8, %r14, 0;
-	mov.u32 	%r2154, %r2157;
+	mov.u32 	%r2156, %r2159;
 	@%p8 bra 	$L__BB2_5;
 
-	mov.u32 	%r2154, %r14;
+	mov.u32 	%r2156, %r14;
 	@%p1 bra 	$L__BB2_5;
 
-	add.s32 	%r278, %r2156, 15;
-	shr.s32 	%r17, %r278, 4;
-	setp.lt.s32 	%p9, %r2155, %r17;
-	mov.u32 	%r2154, %r14;
+	add.s32 	%r277, %r2158, 15;
+	shr.s32 	%r17, %r277, 4;
+	setp.lt.s32 	%p9, %r2157, %r17;
+	mov.u32 	%r2156, %r14;
 	@%p9 bra 	$L__BB2_5;
 
-	sub.s32 	%r2155, %r2155, %r17;
-	add.s32 	%r2154, %r2156, %r14;
-	mov.u64 	%rd332, %rd70;
-	mov.u32 	%r2156, %r262;
+	sub.s32 	%r2157, %r2157, %r17;
+	add.s32 	%r2156, %r2158, %r14;
+	mov.u64 	%rd335, %rd70;
+	mov.u32 	%r2158, %r261;
 
 $L__BB2_5:
-	add.s32 	%r280, %r10, 1;
-	setp.lt.s32 	%p10, %r280, %r12;
-	selp.b64 	%rd333, %rd68, %rd69, %p10;
-	selp.b32 	%r23, 0, %r260, %p10;
-	selp.b32 	%r281, 0, %r12, %p10;
-	sub.s32 	%r2158, %r280, %r281;
-	selp.b32 	%r2159, %r260, %r261, %p10;
+	add.s32 	%r279, %r10, 1;
+	setp.lt.s32 	%p10, %r279, %r12;
+	selp.b64 	%rd336, %rd68, %rd69, %p10;
+	selp.b32 	%r23, 0, %r259, %p10;
+	selp.b32 	%r280, 0, %r12, %p10;
+	sub.s32 	%r2160, %r279, %r280;
+	selp.b32 	%r2161, %r259, %r260, %p10;
 	setp.eq.s32 	%p11, %r23, 0;
 	@%p11 bra 	$L__BB2_9;
 
-	mov.u32 	%r2157, %r23;
+	mov.u32 	%r2159, %r23;
 	@%p1 bra 	$L__BB2_9;
 
-	add.s32 	%r282, %r2159, 15;
-	shr.s32 	%r26, %r282, 4;
-	setp.lt.s32 	%p12, %r2158, %r26;
-	mov.u32 	%r2157, %r23;
+	add.s32 	%r281, %r2161, 15;
+	shr.s32 	%r26, %r281, 4;
+	setp.lt.s32 	%p12, %r2160, %r26;
+	mov.u32 	%r2159, %r23;
 	@%p12 bra 	$L__BB2_9;
 
-	sub.s32 	%r2158, %r2158, %r26;
-	add.s32 	%r2157, %r2159, %r23;
-	mov.u64 	%rd333, %rd70;
-	mov.u32 	%r2159, %r262;
+	sub.s32 	%r2160, %r2160, %r26;
+	add.s32 	%r2159, %r2161, %r23;
+	mov.u64 	%rd336, %rd70;
+	mov.u32 	%r2161, %r261;
 
 $L__BB2_9:
-	mad.lo.s32 	%r283, %r2155, %r13, %r11;
-	add.s32 	%r284, %r2156, -1;
-	add.s32 	%r285, %r283, 8;
-	mad.lo.s32 	%r286, %r2158, %r13, %r11;
-	add.s32 	%r287, %r2159, -1;
-	min.s32 	%r288, %r286, %r287;
-	cvt.u64.u32 	%rd73, %r288;
+	mad.lo.s32 	%r282, %r2157, %r13, %r11;
+	add.s32 	%r283, %r2158, -1;
+	add.s32 	%r284, %r282, 8;
+	mad.lo.s32 	%r285, %r2160, %r13, %r11;
+	add.s32 	%r286, %r2161, -1;
+	min.s32 	%r287, %r285, %r286;
+	cvt.u64.u32 	%rd73, %r287;
 	mul.lo.s64 	%rd74, %rd73, %rd4;
-	add.s64 	%rd338, %rd333, %rd74;
-	add.s32 	%r289, %r286, 8;
-	min.s32 	%r290, %r289, %r287;
-	cvt.u64.u32 	%rd75, %r290;
+	add.s64 	%rd341, %rd336, %rd74;
+	add.s32 	%r288, %r285, 8;
+	min.s32 	%r289, %r288, %r286;
+	cvt.u64.u32 	%rd75, %r289;
 	mul.lo.s64 	%rd76, %rd75, %rd4;
-	add.s64 	%rd339, %rd333, %rd76;
-	add.s32 	%r2162, %r286, %r2157;
-	sub.s32 	%r2163, %r2159, %r286;
-	sub.s32 	%r2161, %r2156, %r283;
-	add.s32 	%r2160, %r283, %r2154;
-	min.s32 	%r291, %r285, %r284;
-	cvt.u64.u32 	%rd77, %r291;
+	add.s64 	%rd342, %rd336, %rd76;
+	add.s32 	%r2164, %r285, %r2159;
+	sub.s32 	%r2165, %r2161, %r285;
+	sub.s32 	%r2163, %r2158, %r282;
+	add.s32 	%r2162, %r282, %r2156;
+	min.s32 	%r290, %r284, %r283;
+	cvt.u64.u32 	%rd77, %r290;
 	mul.lo.s64 	%rd78, %rd77, %rd4;
-	add.s64 	%rd337, %rd332, %rd78;
-	min.s32 	%r292, %r283, %r284;
-	cvt.u64.u32 	%rd79, %r292;
+	add.s64 	%rd340, %rd335, %rd78;
+	min.s32 	%r291, %r282, %r283;
+	cvt.u64.u32 	%rd79, %r291;
 	mul.lo.s64 	%rd80, %rd79, %rd4;
-	add.s64 	%rd336, %rd332, %rd80;
+	add.s64 	%rd339, %rd335, %rd80;
 	bra.uni 	$L__BB2_17;
 
 $L__BB2_12:
-	add.s32 	%r294, %r2160, 8;
-	min.s32 	%r295, %r294, %r37;
-	cvt.u64.u32 	%rd82, %r295;
+	add.s32 	%r293, %r2162, 8;
+	min.s32 	%r294, %r293, %r37;
+	cvt.u64.u32 	%rd82, %r294;
 	mul.lo.s64 	%rd83, %rd82, %rd4;
-	add.s64 	%rd337, %rd68, %rd83;
+	add.s64 	%rd340, %rd68, %rd83;
 
 $L__BB2_13:
-	add.s32 	%r2162, %r2160, %r13;
-	min.s32 	%r296, %r2162, %r37;
-	cvt.u64.u32 	%rd84, %r296;
+	add.s32 	%r2164, %r2162, %r13;
+	min.s32 	%r295, %r2164, %r37;
+	cvt.u64.u32 	%rd84, %r295;
 	mul.lo.s64 	%rd18, %rd84, %rd4;
 	@%p5 bra 	$L__BB2_15;
 
-	add.s64 	%rd339, %rd69, %rd18;
+	add.s64 	%rd342, %rd69, %rd18;
 	bra.uni 	$L__BB2_16;
 
 $L__BB2_15:
-	add.s32 	%r297, %r2162, 8;
-	min.s32 	%r298, %r297, %r37;
-	cvt.u64.u32 	%rd85, %r298;
+	add.s32 	%r296, %r2164, 8;
+	min.s32 	%r297, %r296, %r37;
+	cvt.u64.u32 	%rd85, %r297;
 	mul.lo.s64 	%rd86, %rd85, %rd4;
-	add.s64 	%rd339, %rd68, %rd86;
+	add.s64 	%rd342, %rd68, %rd86;
 
 $L__BB2_16:
-	sub.s32 	%r2163, %r260, %r2162;
-	add.s64 	%rd336, %rd68, %rd14;
-	add.s64 	%rd338, %rd68, %rd18;
-	sub.s32 	%r2161, %r260, %r2160;
+	sub.s32 	%r2165, %r259, %r2164;
+	add.s64 	%rd339, %rd68, %rd14;
+	add.s64 	%rd341, %rd68, %rd18;
+	sub.s32 	%r2163, %r259, %r2162;
 
 $L__BB2_17:
-	add.s32 	%r300, %r263, 255;
-	shr.u32 	%r301, %r300, 8;
-	mov.u32 	%r302, %ctaid.z;
-	mul.lo.s32 	%r303, %r301, %r302;
-	mov.u32 	%r304, %nctaid.z;
-	div.u32 	%r305, %r303, %r304;
-	shl.b32 	%r2167, %r305, 2;
-	add.s32 	%r306, %r303, %r301;
-	div.u32 	%r307, %r306, %r304;
-	shl.b32 	%r49, %r307, 2;
+	add.s32 	%r299, %r262, 255;
+	shr.u32 	%r300, %r299, 8;
+	mov.u32 	%r301, %ctaid.z;
+	mul.lo.s32 	%r302, %r300, %r301;
+	mov.u32 	%r303, %nctaid.z;
+	div.u32 	%r304, %r302, %r303;
+	shl.b32 	%r2169, %r304, 2;
+	add.s32 	%r305, %r302, %r300;
+	div.u32 	%r306, %r305, %r303;
+	shl.b32 	%r49, %r306, 2;
 	shl.b32 	%r50, %r7, 1;
-	shr.s32 	%r308, %r263, 31;
-	shr.u32 	%r309, %r308, 27;
-	add.s32 	%r310, %r263, %r309;
-	shr.s32 	%r311, %r310, 5;
-	mul.lo.s32 	%r51, %r311, 22;
-	shl.b32 	%r312, %r6, 4;
-	and.b32  	%r52, %r312, 48;
+	shr.s32 	%r307, %r262, 31;
+	shr.u32 	%r308, %r307, 27;
+	add.s32 	%r309, %r262, %r308;
+	shr.s32 	%r310, %r309, 5;
+	mul.lo.s32 	%r51, %r310, 22;
+	shl.b32 	%r311, %r6, 4;
+	and.b32  	%r52, %r311, 48;
 	mov.u64 	%rd87, shared;
-	cvt.u32.u64 	%r313, %rd87;
-	add.s32 	%r314, %r52, %r313;
-	add.s32 	%r53, %r314, 49152;
-	and.b32  	%r315, %r6, 31;
-	shr.u32 	%r316, %r315, 2;
-	mul.lo.s32 	%r54, %r316, 208;
-	cvt.u32.u64 	%r55, %rd336;
-	cvta.to.global.u64 	%rd28, %rd336;
+	cvt.u32.u64 	%r312, %rd87;
+	add.s32 	%r313, %r52, %r312;
+	mad.lo.s32 	%r53, %r11, 208, %r313;
+	add.s32 	%r54, %r53, 1664;
+	cvt.u32.u64 	%r55, %rd339;
+	cvta.to.global.u64 	%rd28, %rd339;
 	or.b32  	%r56, %r52, 192;
-	add.s32 	%r57, %r54, 1664;
-	cvt.u32.u64 	%r58, %rd337;
-	cvta.to.global.u64 	%rd29, %rd337;
-	cvt.u32.u64 	%r59, %rd338;
-	cvta.to.global.u64 	%rd30, %rd338;
-	cvt.u32.u64 	%r60, %rd339;
-	cvta.to.global.u64 	%rd31, %rd339;
-	mov.u32 	%r2164, 0;
+	cvt.u32.u64 	%r57, %rd340;
+	cvta.to.global.u64 	%rd29, %rd340;
+	cvt.u32.u64 	%r58, %rd341;
+	cvta.to.global.u64 	%rd30, %rd341;
+	cvt.u32.u64 	%r59, %rd342;
+	cvta.to.global.u64 	%rd31, %rd342;
+	mov.u32 	%r2166, 0;
 
 $L__BB2_18:
 	.pragma "nounroll";
-	add.s32 	%r62, %r2164, %r2167;
-	setp.le.u32 	%p15, %r49, %r62;
-	setp.ne.s32 	%p16, %r2164, 0;
+	add.s32 	%r61, %r2166, %r2169;
+	setp.le.u32 	%p15, %r49, %r61;
+	setp.ne.s32 	%p16, %r2166, 0;
 	or.pred  	%p17, %p15, %p16;
 	@%p17 bra 	$L__BB2_27;
 
 	setp.gt.u32 	%p18, %r56, 207;
-	shr.u32 	%r323, %r62, 2;
-	and.b32  	%r324, %r323, 1;
-	add.s32 	%r325, %r324, %r50;
-	mad.lo.s32 	%r326, %r323, -176, %r51;
-	min.s32 	%r327, %r326, 176;
-	mul.lo.s32 	%r63, %r323, 176;
-	add.s32 	%r64, %r63, %r52;
-	sub.s32 	%r65, %r327, %r52;
-	mad.lo.s32 	%r66, %r325, 6656, %r53;
-	add.s32 	%r328, %r63, %r55;
-	and.b32  	%r329, %r328, 31;
-	sub.s32 	%r330, %r64, %r329;
-	cvt.s64.s32 	%rd91, %r330;
-	add.s32 	%r67, %r65, %r329;
-	add.s32 	%r317, %r66, %r54;
-	min.s32 	%r331, %r67, 16;
-	max.s32 	%r318, %r331, 0;
+	shr.u32 	%r320, %r61, 2;
+	and.b32  	%r321, %r320, 1;
+	add.s32 	%r322, %r321, %r50;
+	mad.lo.s32 	%r323, %r320, -176, %r51;
+	min.s32 	%r324, %r323, 176;
+	mul.lo.s32 	%r62, %r320, 176;
+	add.s32 	%r63, %r62, %r52;
+	sub.s32 	%r64, %r324, %r52;
+	mul.lo.s32 	%r65, %r322, 6656;
+	add.s32 	%r325, %r62, %r55;
+	and.b32  	%r326, %r325, 31;
+	sub.s32 	%r327, %r63, %r326;
+	cvt.s64.s32 	%rd91, %r327;
+	add.s32 	%r66, %r64, %r326;
+	add.s32 	%r328, %r53, %r65;
+	add.s32 	%r67, %r328, 49152;
+	min.s32 	%r329, %r66, 16;
+	max.s32 	%r315, %r329, 0;
 	add.s64 	%rd88, %rd28, %rd91;
 	// begin inline asm
-	cp.async.cg.shared.global [%r317], [%rd88], 16, %r318;
+	cp.async.cg.shared.global [%r67], [%rd88], 16, %r315;
 	// end inline asm
-	add.s32 	%r332, %r67, -64;
-	min.s32 	%r333, %r332, 16;
-	max.s32 	%r320, %r333, 0;
-	add.s32 	%r319, %r317, 64;
+	add.s32 	%r330, %r66, -64;
+	min.s32 	%r331, %r330, 16;
+	max.s32 	%r317, %r331, 0;
+	add.s32 	%r316, %r328, 49216;
 	add.s64 	%rd89, %rd88, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r319], [%rd89], 16, %r320;
+	cp.async.cg.shared.global [%r316], [%rd89], 16, %r317;
 	// end inline asm
-	add.s32 	%r334, %r67, -128;
-	min.s32 	%r335, %r334, 16;
-	max.s32 	%r322, %r335, 0;
-	add.s32 	%r321, %r317, 128;
+	add.s32 	%r332, %r66, -128;
+	min.s32 	%r333, %r332, 16;
+	max.s32 	%r319, %r333, 0;
+	add.s32 	%r318, %r328, 49280;
 	add.s64 	%rd90, %rd88, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r321], [%rd90], 16, %r322;
+	cp.async.cg.shared.global [%r318], [%rd90], 16, %r319;
 	// end inline asm
 	@%p18 bra 	$L__BB2_21;
 
-	add.s32 	%r338, %r67, -192;
-	min.s32 	%r339, %r338, 16;
-	max.s32 	%r337, %r339, 0;
+	add.s32 	%r336, %r66, -192;
+	min.s32 	%r337, %r336, 16;
+	max.s32 	%r335, %r337, 0;
 	add.s64 	%rd92, %rd88, 192;
-	add.s32 	%r336, %r317, 192;
+	add.s32 	%r334, %r67, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r336], [%rd92], 16, %r337;
+	cp.async.cg.shared.global [%r334], [%rd92], 16, %r335;
 	// end inline asm
 
 $L__BB2_21:
-	add.s32 	%r346, %r63, %r58;
-	and.b32  	%r347, %r346, 31;
-	sub.s32 	%r348, %r64, %r347;
-	cvt.s64.s32 	%rd96, %r348;
-	add.s32 	%r69, %r65, %r347;
-	min.s32 	%r349, %r69, 16;
-	max.s32 	%r341, %r349, 0;
+	add.s32 	%r344, %r62, %r57;
+	and.b32  	%r345, %r344, 31;
+	sub.s32 	%r346, %r63, %r345;
+	cvt.s64.s32 	%rd96, %r346;
+	add.s32 	%r68, %r64, %r345;
+	add.s32 	%r347, %r54, %r65;
+	add.s32 	%r69, %r347, 49152;
+	min.s32 	%r348, %r68, 16;
+	max.s32 	%r339, %r348, 0;
 	add.s64 	%rd93, %rd29, %rd96;
-	add.s32 	%r340, %r66, %r57;
 	// begin inline asm
-	cp.async.cg.shared.global [%r340], [%rd93], 16, %r341;
+	cp.async.cg.shared.global [%r69], [%rd93], 16, %r339;
 	// end inline asm
-	add.s32 	%r350, %r69, -64;
-	min.s32 	%r351, %r350, 16;
-	max.s32 	%r343, %r351, 0;
-	add.s32 	%r342, %r340, 64;
+	add.s32 	%r349, %r68, -64;
+	min.s32 	%r350, %r349, 16;
+	max.s32 	%r341, %r350, 0;
+	add.s32 	%r340, %r347, 49216;
 	add.s64 	%rd94, %rd93, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r342], [%rd94], 16, %r343;
+	cp.async.cg.shared.global [%r340], [%rd94], 16, %r341;
 	// end inline asm
-	add.s32 	%r352, %r69, -128;
-	min.s32 	%r353, %r352, 16;
-	max.s32 	%r345, %r353, 0;
-	add.s32 	%r344, %r340, 128;
+	add.s32 	%r351, %r68, -128;
+	min.s32 	%r352, %r351, 16;
+	max.s32 	%r343, %r352, 0;
+	add.s32 	%r342, %r347, 49280;
 	add.s64 	%rd95, %rd93, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r344], [%rd95], 16, %r345;
+	cp.async.cg.shared.global [%r342], [%rd95], 16, %r343;
 	// end inline asm
 	@%p18 bra 	$L__BB2_23;
 
-	add.s32 	%r356, %r69, -192;
-	min.s32 	%r357, %r356, 16;
-	max.s32 	%r355, %r357, 0;
+	add.s32 	%r355, %r68, -192;
+	min.s32 	%r356, %r355, 16;
+	max.s32 	%r354, %r356, 0;
 	add.s64 	%rd97, %rd93, 192;
-	add.s32 	%r354, %r340, 192;
+	add.s32 	%r353, %r69, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r354], [%rd97], 16, %r355;
+	cp.async.cg.shared.global [%r353], [%rd97], 16, %r354;
 	// end inline asm
 
 $L__BB2_23:
-	add.s32 	%r364, %r63, %r59;
-	and.b32  	%r365, %r364, 31;
-	sub.s32 	%r366, %r64, %r365;
-	cvt.s64.s32 	%rd101, %r366;
-	add.s32 	%r71, %r65, %r365;
-	add.s32 	%r72, %r66, 3328;
-	add.s32 	%r358, %r72, %r54;
-	min.s32 	%r367, %r71, 16;
-	max.s32 	%r359, %r367, 0;
+	add.s32 	%r363, %r62, %r58;
+	and.b32  	%r364, %r363, 31;
+	sub.s32 	%r365, %r63, %r364;
+	cvt.s64.s32 	%rd101, %r365;
+	add.s32 	%r70, %r64, %r364;
+	add.s32 	%r71, %r65, 52480;
+	add.s32 	%r357, %r53, %r71;
+	min.s32 	%r366, %r70, 16;
+	max.s32 	%r358, %r366, 0;
 	add.s64 	%rd98, %rd30, %rd101;
 	// begin inline asm
-	cp.async.cg.shared.global [%r358], [%rd98], 16, %r359;
+	cp.async.cg.shared.global [%r357], [%rd98], 16, %r358;
 	// end inline asm
-	add.s32 	%r368, %r71, -64;
-	min.s32 	%r369, %r368, 16;
-	max.s32 	%r361, %r369, 0;
-	add.s32 	%r360, %r358, 64;
+	add.s32 	%r367, %r70, -64;
+	min.s32 	%r368, %r367, 16;
+	max.s32 	%r360, %r368, 0;
+	add.s32 	%r359, %r357, 64;
 	add.s64 	%rd99, %rd98, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r360], [%rd99], 16, %r361;
+	cp.async.cg.shared.global [%r359], [%rd99], 16, %r360;
 	// end inline asm
-	add.s32 	%r370, %r71, -128;
-	min.s32 	%r371, %r370, 16;
-	max.s32 	%r363, %r371, 0;
-	add.s32 	%r362, %r358, 128;
+	add.s32 	%r369, %r70, -128;
+	min.s32 	%r370, %r369, 16;
+	max.s32 	%r362, %r370, 0;
+	add.s32 	%r361, %r357, 128;
 	add.s64 	%rd100, %rd98, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r362], [%rd100], 16, %r363;
+	cp.async.cg.shared.global [%r361], [%rd100], 16, %r362;
 	// end inline asm
 	@%p18 bra 	$L__BB2_25;
 
-	add.s32 	%r374, %r71, -192;
-	min.s32 	%r375, %r374, 16;
-	max.s32 	%r373, %r375, 0;
+	add.s32 	%r373, %r70, -192;
+	min.s32 	%r374, %r373, 16;
+	max.s32 	%r372, %r374, 0;
 	add.s64 	%rd102, %rd98, 192;
-	add.s32 	%r372, %r358, 192;
+	add.s32 	%r371, %r357, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r372], [%rd102], 16, %r373;
+	cp.async.cg.shared.global [%r371], [%rd102], 16, %r372;
 	// end inline asm
 
 $L__BB2_25:
-	add.s32 	%r382, %r63, %r60;
-	and.b32  	%r383, %r382, 31;
-	sub.s32 	%r384, %r64, %r383;
-	cvt.s64.s32 	%rd106, %r384;
-	add.s32 	%r74, %r65, %r383;
-	min.s32 	%r385, %r74, 16;
-	max.s32 	%r377, %r385, 0;
+	add.s32 	%r381, %r62, %r59;
+	and.b32  	%r382, %r381, 31;
+	sub.s32 	%r383, %r63, %r382;
+	cvt.s64.s32 	%rd106, %r383;
+	add.s32 	%r73, %r64, %r382;
+	min.s32 	%r384, %r73, 16;
+	max.s32 	%r376, %r384, 0;
 	add.s64 	%rd103, %rd31, %rd106;
-	add.s32 	%r376, %r72, %r57;
+	add.s32 	%r375, %r54, %r71;
 	// begin inline asm
-	cp.async.cg.shared.global [%r376], [%rd103], 16, %r377;
+	cp.async.cg.shared.global [%r375], [%rd103], 16, %r376;
 	// end inline asm
-	add.s32 	%r386, %r74, -64;
-	min.s32 	%r387, %r386, 16;
-	max.s32 	%r379, %r387, 0;
-	add.s32 	%r378, %r376, 64;
+	add.s32 	%r385, %r73, -64;
+	min.s32 	%r386, %r385, 16;
+	max.s32 	%r378, %r386, 0;
+	add.s32 	%r377, %r375, 64;
 	add.s64 	%rd104, %rd103, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r378], [%rd104], 16, %r379;
+	cp.async.cg.shared.global [%r377], [%rd104], 16, %r378;
 	// end inline asm
-	add.s32 	%r388, %r74, -128;
-	min.s32 	%r389, %r388, 16;
-	max.s32 	%r381, %r389, 0;
-	add.s32 	%r380, %r376, 128;
+	add.s32 	%r387, %r73, -128;
+	min.s32 	%r388, %r387, 16;
+	max.s32 	%r380, %r388, 0;
+	add.s32 	%r379, %r375, 128;
 	add.s64 	%rd105, %rd103, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r380], [%rd105], 16, %r381;
+	cp.async.cg.shared.global [%r379], [%rd105], 16, %r380;
 	// end inline asm
 	@%p18 bra 	$L__BB2_27;
 
-	add.s32 	%r392, %r74, -192;
-	min.s32 	%r393, %r392, 16;
-	max.s32 	%r391, %r393, 0;
+	add.s32 	%r391, %r73, -192;
+	min.s32 	%r392, %r391, 16;
+	max.s32 	%r390, %r392, 0;
 	add.s64 	%rd107, %rd103, 192;
-	add.s32 	%r390, %r376, 192;
+	add.s32 	%r389, %r375, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r390], [%rd107], 16, %r391;
+	cp.async.cg.shared.global [%r389], [%rd107], 16, %r390;
 	// end inline asm
 
 $L__BB2_27:
-	add.s32 	%r2164, %r2164, 1;
-	setp.lt.u32 	%p22, %r2164, 2;
+	add.s32 	%r2166, %r2166, 1;
+	setp.lt.u32 	%p22, %r2166, 2;
 	@%p22 bra 	$L__BB2_18;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r77, %r265, -1;
-	and.b32  	%r395, %r6, 7;
-	shl.b32 	%r396, %r6, 3;
-	and.b32  	%r78, %r396, 56;
+	add.s32 	%r76, %r264, -1;
+	and.b32  	%r394, %r6, 7;
+	shl.b32 	%r395, %r6, 3;
+	and.b32  	%r77, %r395, 56;
 	cvta.to.global.u64 	%rd37, %rd71;
-	shr.u32 	%r79, %r9, 3;
-	shr.u32 	%r80, %r6, 3;
-	add.s32 	%r397, %r80, %r79;
-	mov.u32 	%r2165, 0;
-	and.b32  	%r398, %r6, 8;
-	shr.u32 	%r399, %r398, 3;
-	cvt.u16.u32 	%rs1, %r399;
-	mul.wide.u16 	%r400, %rs1, 4;
-	xor.b32  	%r401, %r400, %r395;
-	shl.b32 	%r81, %r401, 4;
-	cvt.u16.u32 	%rs2, %r397;
+	shr.u32 	%r78, %r9, 3;
+	shr.u32 	%r79, %r6, 3;
+	add.s32 	%r396, %r79, %r78;
+	mov.u32 	%r2167, 0;
+	and.b32  	%r397, %r6, 8;
+	shr.u32 	%r398, %r397, 3;
+	cvt.u16.u32 	%rs1, %r398;
+	mul.wide.u16 	%r399, %rs1, 4;
+	xor.b32  	%r400, %r399, %r394;
+	shl.b32 	%r80, %r400, 4;
+	cvt.u16.u32 	%rs2, %r396;
 	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r402, %rs3, 4;
-	xor.b32  	%r403, %r402, %r395;
-	shl.b32 	%r82, %r403, 4;
+	mul.wide.u16 	%r401, %rs3, 4;
+	xor.b32  	%r402, %r401, %r394;
+	shl.b32 	%r81, %r402, 4;
 
 $L__BB2_29:
 	.pragma "nounroll";
-	add.s32 	%r84, %r2165, %r2167;
-	setp.le.u32 	%p23, %r49, %r84;
+	add.s32 	%r83, %r2167, %r2169;
+	setp.le.u32 	%p23, %r49, %r83;
 	setp.gt.u32 	%p24, %r6, 1023;
 	or.pred  	%p25, %p23, %p24;
 	@%p25 bra 	$L__BB2_35;
 
-	shl.b32 	%r404, %r84, 6;
-	or.b32  	%r85, %r404, %r78;
-	mul.wide.u32 	%rd108, %r84, -1431655765;
+	shl.b32 	%r403, %r83, 6;
+	or.b32  	%r84, %r403, %r77;
+	mul.wide.u32 	%rd108, %r83, -1431655765;
 	shr.u64 	%rd109, %rd108, 33;
-	cvt.u32.u64 	%r405, %rd109;
-	mul.lo.s32 	%r406, %r405, 3;
-	sub.s32 	%r407, %r84, %r406;
-	shl.b32 	%r408, %r407, 14;
-	add.s32 	%r86, %r408, %r313;
-	mov.u32 	%r2166, %r80;
+	cvt.u32.u64 	%r404, %rd109;
+	mul.lo.s32 	%r405, %r404, 3;
+	sub.s32 	%r406, %r83, %r405;
+	shl.b32 	%r407, %r406, 14;
+	add.s32 	%r85, %r407, %r312;
+	mov.u32 	%r2168, %r79;
 
 $L__BB2_31:
 	.pragma "nounroll";
-	add.s32 	%r411, %r2166, %r8;
-	min.u32 	%r412, %r411, %r77;
-	mad.lo.s32 	%r413, %r412, %r264, %r85;
-	shl.b32 	%r414, %r2166, 7;
-	add.s32 	%r415, %r86, %r414;
-	add.s32 	%r410, %r415, %r81;
-	mul.wide.u32 	%rd112, %r413, 2;
+	add.s32 	%r410, %r2168, %r8;
+	min.u32 	%r411, %r410, %r76;
+	mad.lo.s32 	%r412, %r411, %r263, %r84;
+	shl.b32 	%r413, %r2168, 7;
+	add.s32 	%r414, %r85, %r413;
+	add.s32 	%r409, %r414, %r80;
+	mul.wide.u32 	%rd112, %r412, 2;
 	add.s64 	%rd111, %rd37, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r410], [%rd111], 16;
+	cp.async.cg.shared.global [%r409], [%rd111], 16;
 	// end inline asm
-	add.s32 	%r88, %r2166, %r79;
-	setp.gt.u32 	%p26, %r88, 127;
+	add.s32 	%r87, %r2168, %r78;
+	setp.gt.u32 	%p26, %r87, 127;
 	@%p26 bra 	$L__BB2_35;
 
-	add.s32 	%r417, %r88, %r8;
-	min.u32 	%r418, %r417, %r77;
-	mad.lo.s32 	%r419, %r418, %r264, %r85;
-	shl.b32 	%r420, %r88, 7;
-	add.s32 	%r421, %r86, %r420;
-	add.s32 	%r416, %r421, %r82;
-	mul.wide.u32 	%rd114, %r419, 2;
+	add.s32 	%r416, %r87, %r8;
+	min.u32 	%r417, %r416, %r76;
+	mad.lo.s32 	%r418, %r417, %r263, %r84;
+	shl.b32 	%r419, %r87, 7;
+	add.s32 	%r420, %r85, %r419;
+	add.s32 	%r415, %r420, %r81;
+	mul.wide.u32 	%rd114, %r418, 2;
 	add.s64 	%rd113, %rd37, %rd114;
 	// begin inline asm
-	cp.async.cg.shared.global [%r416], [%rd113], 16;
+	cp.async.cg.shared.global [%r415], [%rd113], 16;
 	// end inline asm
-	add.s32 	%r89, %r88, %r79;
-	setp.gt.u32 	%p27, %r89, 127;
+	add.s32 	%r88, %r87, %r78;
+	setp.gt.u32 	%p27, %r88, 127;
 	@%p27 bra 	$L__BB2_35;
 
-	add.s32 	%r423, %r89, %r8;
-	min.u32 	%r424, %r423, %r77;
-	mad.lo.s32 	%r425, %r424, %r264, %r85;
-	shl.b32 	%r426, %r89, 7;
-	add.s32 	%r427, %r86, %r426;
-	add.s32 	%r422, %r427, %r81;
-	mul.wide.u32 	%rd116, %r425, 2;
+	add.s32 	%r422, %r88, %r8;
+	min.u32 	%r423, %r422, %r76;
+	mad.lo.s32 	%r424, %r423, %r263, %r84;
+	shl.b32 	%r425, %r88, 7;
+	add.s32 	%r426, %r85, %r425;
+	add.s32 	%r421, %r426, %r80;
+	mul.wide.u32 	%rd116, %r424, 2;
 	add.s64 	%rd115, %rd37, %rd116;
 	// begin inline asm
-	cp.async.cg.shared.global [%r422], [%rd115], 16;
+	cp.async.cg.shared.global [%r421], [%rd115], 16;
 	// end inline asm
-	add.s32 	%r90, %r89, %r79;
-	setp.gt.u32 	%p28, %r90, 127;
+	add.s32 	%r89, %r88, %r78;
+	setp.gt.u32 	%p28, %r89, 127;
 	@%p28 bra 	$L__BB2_35;
 
-	add.s32 	%r429, %r90, %r8;
-	min.u32 	%r430, %r429, %r77;
-	mad.lo.s32 	%r431, %r430, %r264, %r85;
-	shl.b32 	%r432, %r90, 7;
-	add.s32 	%r433, %r86, %r432;
-	add.s32 	%r428, %r433, %r82;
-	mul.wide.u32 	%rd118, %r431, 2;
+	add.s32 	%r428, %r89, %r8;
+	min.u32 	%r429, %r428, %r76;
+	mad.lo.s32 	%r430, %r429, %r263, %r84;
+	shl.b32 	%r431, %r89, 7;
+	add.s32 	%r432, %r85, %r431;
+	add.s32 	%r427, %r432, %r81;
+	mul.wide.u32 	%rd118, %r430, 2;
 	add.s64 	%rd117, %rd37, %rd118;
 	// begin inline asm
-	cp.async.cg.shared.global [%r428], [%rd117], 16;
+	cp.async.cg.shared.global [%r427], [%rd117], 16;
 	// end inline asm
-	add.s32 	%r2166, %r90, %r79;
-	setp.lt.u32 	%p29, %r2166, 128;
+	add.s32 	%r2168, %r89, %r78;
+	setp.lt.u32 	%p29, %r2168, 128;
 	@%p29 bra 	$L__BB2_31;
 
 $L__BB2_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r2165, %r2165, 1;
-	setp.lt.u32 	%p30, %r2165, 2;
+	add.s32 	%r2167, %r2167, 1;
+	setp.lt.u32 	%p30, %r2167, 2;
 	@%p30 bra 	$L__BB2_29;
 
-	setp.ge.u32 	%p31, %r2167, %r49;
+	setp.ge.u32 	%p31, %r2169, %r49;
 	mov.f32 	%f1148, 0f00000000;
 	mov.f32 	%f1147, %f1148;
 	mov.f32 	%f1146, %f1148;
@@ -6619,187 +7042,188 @@ $L__BB2_38:
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r434, %r2167, 2;
-	setp.le.u32 	%p32, %r49, %r434;
-	and.b32  	%r435, %r434, 3;
-	setp.ne.s32 	%p33, %r435, 0;
+	add.s32 	%r433, %r2169, 2;
+	setp.le.u32 	%p32, %r49, %r433;
+	and.b32  	%r434, %r433, 3;
+	setp.ne.s32 	%p33, %r434, 0;
 	or.pred  	%p34, %p32, %p33;
 	@%p34 bra 	$L__BB2_47;
 
-	add.s32 	%r2152, %r2167, 2;
+	add.s32 	%r2152, %r2169, 2;
 	setp.gt.u32 	%p35, %r56, 207;
-	shr.u32 	%r447, %r2152, 2;
-	and.b32  	%r448, %r447, 1;
-	bfi.b32 	%r450, %r7, %r448, 1, 31;
-	mad.lo.s32 	%r451, %r447, -176, %r51;
-	min.s32 	%r452, %r451, 176;
-	mul.lo.s32 	%r453, %r447, 176;
-	add.s32 	%r454, %r453, %r52;
-	sub.s32 	%r455, %r452, %r52;
-	mad.lo.s32 	%r94, %r450, 6656, %r53;
-	add.s32 	%r460, %r453, %r55;
-	and.b32  	%r461, %r460, 31;
-	sub.s32 	%r462, %r454, %r461;
-	cvt.s64.s32 	%rd123, %r462;
-	add.s32 	%r95, %r455, %r461;
-	mad.lo.s32 	%r96, %r316, 208, %r94;
-	min.s32 	%r465, %r95, 16;
-	max.s32 	%r437, %r465, 0;
-	add.s64 	%rd119, %rd28, %rd123;
+	shr.u32 	%r446, %r2152, 2;
+	and.b32  	%r447, %r446, 1;
+	bfi.b32 	%r449, %r7, %r447, 1, 31;
+	mad.lo.s32 	%r450, %r446, -176, %r51;
+	min.s32 	%r451, %r450, 176;
+	mul.lo.s32 	%r452, %r446, 176;
+	add.s32 	%r453, %r452, %r52;
+	sub.s32 	%r454, %r451, %r52;
+	mul.lo.s32 	%r93, %r449, 6656;
+	add.s32 	%r456, %r452, %r55;
+	and.b32  	%r457, %r456, 31;
+	sub.s32 	%r458, %r453, %r457;
+	cvt.s64.s32 	%rd122, %r458;
+	add.s32 	%r94, %r454, %r457;
+	add.s32 	%r464, %r53, %r93;
+	add.s32 	%r95, %r464, 49152;
+	min.s32 	%r465, %r94, 16;
+	max.s32 	%r436, %r465, 0;
+	add.s64 	%rd119, %rd28, %rd122;
 	// begin inline asm
-	cp.async.cg.shared.global [%r96], [%rd119], 16, %r437;
+	cp.async.cg.shared.global [%r95], [%rd119], 16, %r436;
 	// end inline asm
-	add.s32 	%r466, %r95, -64;
+	add.s32 	%r466, %r94, -64;
 	min.s32 	%r467, %r466, 16;
-	max.s32 	%r439, %r467, 0;
-	add.s32 	%r438, %r96, 64;
+	max.s32 	%r438, %r467, 0;
+	add.s32 	%r437, %r464, 49216;
 	add.s64 	%rd120, %rd119, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r438], [%rd120], 16, %r439;
+	cp.async.cg.shared.global [%r437], [%rd120], 16, %r438;
 	// end inline asm
-	add.s32 	%r468, %r95, -128;
+	add.s32 	%r468, %r94, -128;
 	min.s32 	%r469, %r468, 16;
-	max.s32 	%r441, %r469, 0;
-	add.s32 	%r440, %r96, 128;
+	max.s32 	%r440, %r469, 0;
+	add.s32 	%r439, %r464, 49280;
 	add.s64 	%rd121, %rd119, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r440], [%rd121], 16, %r441;
+	cp.async.cg.shared.global [%r439], [%rd121], 16, %r440;
 	// end inline asm
 	@%p35 bra 	$L__BB2_41;
 
-	add.s32 	%r472, %r95, -192;
+	add.s32 	%r472, %r94, -192;
 	min.s32 	%r473, %r472, 16;
 	max.s32 	%r471, %r473, 0;
 	add.s64 	%rd125, %rd119, 192;
-	add.s32 	%r470, %r96, 192;
+	add.s32 	%r470, %r95, 192;
 	// begin inline asm
 	cp.async.cg.shared.global [%r470], [%rd125], 16, %r471;
 	// end inline asm
 
 $L__BB2_41:
-	add.s32 	%r488, %r453, %r58;
+	add.s32 	%r488, %r452, %r57;
 	and.b32  	%r489, %r488, 31;
-	sub.s32 	%r491, %r454, %r489;
+	sub.s32 	%r491, %r453, %r489;
 	cvt.s64.s32 	%rd129, %r491;
-	add.s32 	%r97, %r455, %r489;
-	add.s32 	%r98, %r96, 1664;
-	min.s32 	%r498, %r97, 16;
-	max.s32 	%r475, %r498, 0;
+	add.s32 	%r96, %r454, %r489;
+	add.s32 	%r497, %r313, 1664;
+	mad.lo.s32 	%r500, %r11, 208, %r497;
+	add.s32 	%r501, %r500, %r93;
+	add.s32 	%r97, %r501, 49152;
+	min.s32 	%r502, %r96, 16;
+	max.s32 	%r475, %r502, 0;
 	add.s64 	%rd126, %rd29, %rd129;
 	// begin inline asm
-	cp.async.cg.shared.global [%r98], [%rd126], 16, %r475;
+	cp.async.cg.shared.global [%r97], [%rd126], 16, %r475;
 	// end inline asm
-	add.s32 	%r499, %r97, -64;
-	min.s32 	%r500, %r499, 16;
-	max.s32 	%r477, %r500, 0;
-	add.s32 	%r476, %r96, 1728;
+	add.s32 	%r503, %r96, -64;
+	min.s32 	%r504, %r503, 16;
+	max.s32 	%r477, %r504, 0;
+	add.s32 	%r476, %r501, 49216;
 	add.s64 	%rd127, %rd126, 64;
 	// begin inline asm
 	cp.async.cg.shared.global [%r476], [%rd127], 16, %r477;
 	// end inline asm
-	add.s32 	%r501, %r97, -128;
-	min.s32 	%r502, %r501, 16;
-	max.s32 	%r479, %r502, 0;
-	add.s32 	%r478, %r96, 1792;
+	add.s32 	%r505, %r96, -128;
+	min.s32 	%r506, %r505, 16;
+	max.s32 	%r479, %r506, 0;
+	add.s32 	%r478, %r501, 49280;
 	add.s64 	%rd128, %rd126, 128;
 	// begin inline asm
 	cp.async.cg.shared.global [%r478], [%rd128], 16, %r479;
 	// end inline asm
 	@%p35 bra 	$L__BB2_43;
 
-	add.s32 	%r505, %r97, -192;
-	min.s32 	%r506, %r505, 16;
-	max.s32 	%r504, %r506, 0;
-	add.s64 	%rd131, %rd126, 192;
-	add.s32 	%r503, %r98, 192;
+	add.s32 	%r509, %r96, -192;
+	min.s32 	%r510, %r509, 16;
+	max.s32 	%r508, %r510, 0;
+	add.s64 	%rd132, %rd126, 192;
+	add.s32 	%r507, %r97, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r503], [%rd131], 16, %r504;
+	cp.async.cg.shared.global [%r507], [%rd132], 16, %r508;
 	// end inline asm
 
 $L__BB2_43:
-	add.s32 	%r2149, %r2167, 2;
-	shr.u32 	%r2148, %r2149, 2;
-	and.b32  	%r2147, %r2148, 1;
-	bfi.b32 	%r2146, %r7, %r2147, 1, 31;
-	mad.lo.s32 	%r2145, %r2146, 6656, %r53;
-	add.s32 	%r521, %r453, %r59;
-	and.b32  	%r522, %r521, 31;
-	sub.s32 	%r524, %r454, %r522;
-	cvt.s64.s32 	%rd135, %r524;
-	add.s32 	%r99, %r455, %r522;
-	add.s32 	%r100, %r2145, 3328;
-	mad.lo.s32 	%r101, %r316, 208, %r100;
-	min.s32 	%r530, %r99, 16;
-	max.s32 	%r508, %r530, 0;
-	add.s64 	%rd132, %rd30, %rd135;
+	add.s32 	%r525, %r452, %r58;
+	and.b32  	%r526, %r525, 31;
+	sub.s32 	%r528, %r453, %r526;
+	cvt.s64.s32 	%rd136, %r528;
+	add.s32 	%r98, %r454, %r526;
+	add.s32 	%r99, %r93, 52480;
+	add.s32 	%r511, %r53, %r99;
+	min.s32 	%r537, %r98, 16;
+	max.s32 	%r512, %r537, 0;
+	add.s64 	%rd133, %rd30, %rd136;
 	// begin inline asm
-	cp.async.cg.shared.global [%r101], [%rd132], 16, %r508;
+	cp.async.cg.shared.global [%r511], [%rd133], 16, %r512;
 	// end inline asm
-	add.s32 	%r531, %r99, -64;
-	min.s32 	%r532, %r531, 16;
-	max.s32 	%r510, %r532, 0;
-	add.s32 	%r509, %r101, 64;
-	add.s64 	%rd133, %rd132, 64;
+	add.s32 	%r538, %r98, -64;
+	min.s32 	%r539, %r538, 16;
+	max.s32 	%r514, %r539, 0;
+	add.s32 	%r513, %r511, 64;
+	add.s64 	%rd134, %rd133, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r509], [%rd133], 16, %r510;
+	cp.async.cg.shared.global [%r513], [%rd134], 16, %r514;
 	// end inline asm
-	add.s32 	%r533, %r99, -128;
-	min.s32 	%r534, %r533, 16;
-	max.s32 	%r512, %r534, 0;
-	add.s32 	%r511, %r101, 128;
-	add.s64 	%rd134, %rd132, 128;
+	add.s32 	%r540, %r98, -128;
+	min.s32 	%r541, %r540, 16;
+	max.s32 	%r516, %r541, 0;
+	add.s32 	%r515, %r511, 128;
+	add.s64 	%rd135, %rd133, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r511], [%rd134], 16, %r512;
+	cp.async.cg.shared.global [%r515], [%rd135], 16, %r516;
 	// end inline asm
 	@%p35 bra 	$L__BB2_45;
 
-	add.s32 	%r537, %r99, -192;
-	min.s32 	%r538, %r537, 16;
-	max.s32 	%r536, %r538, 0;
-	add.s64 	%rd137, %rd132, 192;
-	add.s32 	%r535, %r101, 192;
+	add.s32 	%r544, %r98, -192;
+	min.s32 	%r545, %r544, 16;
+	max.s32 	%r543, %r545, 0;
+	add.s64 	%rd139, %rd133, 192;
+	add.s32 	%r542, %r511, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r535], [%rd137], 16, %r536;
+	cp.async.cg.shared.global [%r542], [%rd139], 16, %r543;
 	// end inline asm
 
 $L__BB2_45:
-	add.s32 	%r553, %r453, %r60;
-	and.b32  	%r554, %r553, 31;
-	sub.s32 	%r556, %r454, %r554;
-	cvt.s64.s32 	%rd141, %r556;
-	add.s32 	%r102, %r455, %r554;
-	add.s32 	%r103, %r101, 1664;
-	min.s32 	%r563, %r102, 16;
-	max.s32 	%r540, %r563, 0;
-	add.s64 	%rd138, %rd31, %rd141;
+	add.s32 	%r2155, %r313, 1664;
+	mad.lo.s32 	%r2154, %r11, 208, %r2155;
+	add.s32 	%r560, %r452, %r59;
+	and.b32  	%r561, %r560, 31;
+	sub.s32 	%r563, %r453, %r561;
+	cvt.s64.s32 	%rd143, %r563;
+	add.s32 	%r101, %r454, %r561;
+	add.s32 	%r546, %r2154, %r99;
+	min.s32 	%r573, %r101, 16;
+	max.s32 	%r547, %r573, 0;
+	add.s64 	%rd140, %rd31, %rd143;
 	// begin inline asm
-	cp.async.cg.shared.global [%r103], [%rd138], 16, %r540;
+	cp.async.cg.shared.global [%r546], [%rd140], 16, %r547;
 	// end inline asm
-	add.s32 	%r564, %r102, -64;
-	min.s32 	%r565, %r564, 16;
-	max.s32 	%r542, %r565, 0;
-	add.s32 	%r541, %r101, 1728;
-	add.s64 	%rd139, %rd138, 64;
+	add.s32 	%r574, %r101, -64;
+	min.s32 	%r575, %r574, 16;
+	max.s32 	%r549, %r575, 0;
+	add.s32 	%r548, %r546, 64;
+	add.s64 	%rd141, %rd140, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r541], [%rd139], 16, %r542;
+	cp.async.cg.shared.global [%r548], [%rd141], 16, %r549;
 	// end inline asm
-	add.s32 	%r566, %r102, -128;
-	min.s32 	%r567, %r566, 16;
-	max.s32 	%r544, %r567, 0;
-	add.s32 	%r543, %r101, 1792;
-	add.s64 	%rd140, %rd138, 128;
+	add.s32 	%r576, %r101, -128;
+	min.s32 	%r577, %r576, 16;
+	max.s32 	%r551, %r577, 0;
+	add.s32 	%r550, %r546, 128;
+	add.s64 	%rd142, %rd140, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r543], [%rd140], 16, %r544;
+	cp.async.cg.shared.global [%r550], [%rd142], 16, %r551;
 	// end inline asm
 	@%p35 bra 	$L__BB2_47;
 
-	add.s32 	%r570, %r102, -192;
-	min.s32 	%r571, %r570, 16;
-	max.s32 	%r569, %r571, 0;
-	add.s64 	%rd143, %rd138, 192;
-	add.s32 	%r568, %r103, 192;
+	add.s32 	%r580, %r101, -192;
+	min.s32 	%r581, %r580, 16;
+	max.s32 	%r579, %r581, 0;
+	add.s64 	%rd146, %rd140, 192;
+	add.s32 	%r578, %r546, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r568], [%rd143], 16, %r569;
+	cp.async.cg.shared.global [%r578], [%rd146], 16, %r579;
 	// end inline asm
 
 $L__BB2_47:
@@ -6807,1151 +7231,1149 @@ $L__BB2_47:
 	or.pred  	%p41, %p32, %p187;
 	@%p41 bra 	$L__BB2_53;
 
-	add.s32 	%r2153, %r2167, 2;
-	shl.b32 	%r574, %r2153, 6;
-	or.b32  	%r105, %r574, %r78;
-	mul.wide.u32 	%rd144, %r2153, -1431655765;
-	shr.u64 	%rd145, %rd144, 33;
-	cvt.u32.u64 	%r578, %rd145;
-	mul.lo.s32 	%r579, %r578, 3;
-	sub.s32 	%r580, %r2153, %r579;
-	shl.b32 	%r581, %r580, 14;
-	add.s32 	%r106, %r581, %r313;
-	shr.u32 	%r2168, %r6, 3;
+	add.s32 	%r2153, %r2169, 2;
+	shl.b32 	%r584, %r2153, 6;
+	or.b32  	%r104, %r584, %r77;
+	mul.wide.u32 	%rd147, %r2153, -1431655765;
+	shr.u64 	%rd148, %rd147, 33;
+	cvt.u32.u64 	%r588, %rd148;
+	mul.lo.s32 	%r589, %r588, 3;
+	sub.s32 	%r590, %r2153, %r589;
+	shl.b32 	%r591, %r590, 14;
+	add.s32 	%r105, %r591, %r312;
+	shr.u32 	%r2170, %r6, 3;
 
 $L__BB2_49:
 	.pragma "nounroll";
-	add.s32 	%r584, %r2168, %r8;
-	min.u32 	%r585, %r584, %r77;
-	mad.lo.s32 	%r586, %r585, %r264, %r105;
-	shl.b32 	%r587, %r2168, 7;
-	add.s32 	%r588, %r106, %r587;
-	add.s32 	%r583, %r588, %r81;
-	mul.wide.u32 	%rd148, %r586, 2;
-	add.s64 	%rd147, %rd37, %rd148;
+	add.s32 	%r594, %r2170, %r8;
+	min.u32 	%r595, %r594, %r76;
+	mad.lo.s32 	%r596, %r595, %r263, %r104;
+	shl.b32 	%r597, %r2170, 7;
+	add.s32 	%r598, %r105, %r597;
+	add.s32 	%r593, %r598, %r80;
+	mul.wide.u32 	%rd151, %r596, 2;
+	add.s64 	%rd150, %rd37, %rd151;
 	// begin inline asm
-	cp.async.cg.shared.global [%r583], [%rd147], 16;
+	cp.async.cg.shared.global [%r593], [%rd150], 16;
 	// end inline asm
-	add.s32 	%r109, %r2168, %r79;
-	setp.gt.u32 	%p42, %r109, 127;
+	add.s32 	%r108, %r2170, %r78;
+	setp.gt.u32 	%p42, %r108, 127;
 	@%p42 bra 	$L__BB2_53;
 
-	add.s32 	%r590, %r109, %r8;
-	min.u32 	%r591, %r590, %r77;
-	mad.lo.s32 	%r592, %r591, %r264, %r105;
-	shl.b32 	%r593, %r109, 7;
-	add.s32 	%r594, %r106, %r593;
-	add.s32 	%r589, %r594, %r82;
-	mul.wide.u32 	%rd150, %r592, 2;
-	add.s64 	%rd149, %rd37, %rd150;
+	add.s32 	%r600, %r108, %r8;
+	min.u32 	%r601, %r600, %r76;
+	mad.lo.s32 	%r602, %r601, %r263, %r104;
+	shl.b32 	%r603, %r108, 7;
+	add.s32 	%r604, %r105, %r603;
+	add.s32 	%r599, %r604, %r81;
+	mul.wide.u32 	%rd153, %r602, 2;
+	add.s64 	%rd152, %rd37, %rd153;
 	// begin inline asm
-	cp.async.cg.shared.global [%r589], [%rd149], 16;
+	cp.async.cg.shared.global [%r599], [%rd152], 16;
 	// end inline asm
-	add.s32 	%r110, %r109, %r79;
-	setp.gt.u32 	%p43, %r110, 127;
+	add.s32 	%r109, %r108, %r78;
+	setp.gt.u32 	%p43, %r109, 127;
 	@%p43 bra 	$L__BB2_53;
 
-	add.s32 	%r596, %r110, %r8;
-	min.u32 	%r597, %r596, %r77;
-	mad.lo.s32 	%r598, %r597, %r264, %r105;
-	shl.b32 	%r599, %r110, 7;
-	add.s32 	%r600, %r106, %r599;
-	add.s32 	%r595, %r600, %r81;
-	mul.wide.u32 	%rd152, %r598, 2;
-	add.s64 	%rd151, %rd37, %rd152;
+	add.s32 	%r606, %r109, %r8;
+	min.u32 	%r607, %r606, %r76;
+	mad.lo.s32 	%r608, %r607, %r263, %r104;
+	shl.b32 	%r609, %r109, 7;
+	add.s32 	%r610, %r105, %r609;
+	add.s32 	%r605, %r610, %r80;
+	mul.wide.u32 	%rd155, %r608, 2;
+	add.s64 	%rd154, %rd37, %rd155;
 	// begin inline asm
-	cp.async.cg.shared.global [%r595], [%rd151], 16;
+	cp.async.cg.shared.global [%r605], [%rd154], 16;
 	// end inline asm
-	add.s32 	%r111, %r110, %r79;
-	setp.gt.u32 	%p44, %r111, 127;
+	add.s32 	%r110, %r109, %r78;
+	setp.gt.u32 	%p44, %r110, 127;
 	@%p44 bra 	$L__BB2_53;
 
-	add.s32 	%r602, %r111, %r8;
-	min.u32 	%r603, %r602, %r77;
-	mad.lo.s32 	%r604, %r603, %r264, %r105;
-	shl.b32 	%r605, %r111, 7;
-	add.s32 	%r606, %r106, %r605;
-	add.s32 	%r601, %r606, %r82;
-	mul.wide.u32 	%rd154, %r604, 2;
-	add.s64 	%rd153, %rd37, %rd154;
+	add.s32 	%r612, %r110, %r8;
+	min.u32 	%r613, %r612, %r76;
+	mad.lo.s32 	%r614, %r613, %r263, %r104;
+	shl.b32 	%r615, %r110, 7;
+	add.s32 	%r616, %r105, %r615;
+	add.s32 	%r611, %r616, %r81;
+	mul.wide.u32 	%rd157, %r614, 2;
+	add.s64 	%rd156, %rd37, %rd157;
 	// begin inline asm
-	cp.async.cg.shared.global [%r601], [%rd153], 16;
+	cp.async.cg.shared.global [%r611], [%rd156], 16;
 	// end inline asm
-	add.s32 	%r2168, %r111, %r79;
-	setp.lt.u32 	%p45, %r2168, 128;
+	add.s32 	%r2170, %r110, %r78;
+	setp.lt.u32 	%p45, %r2170, 128;
 	@%p45 bra 	$L__BB2_49;
 
 $L__BB2_53:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r1719, %r2167, 2;
-	and.b32  	%r1720, %r1719, 1;
-	bfi.b32 	%r1722, %r7, %r1720, 1, 31;
-	mul.lo.s32 	%r1723, %r1719, 176;
-	and.b32  	%r1724, %r2167, 3;
-	mul.lo.s32 	%r1725, %r1724, 44;
-	add.s32 	%r1726, %r1725, 6;
-	and.b32  	%r1727, %r6, 3;
-	add.s32 	%r1728, %r1727, 2;
-	add.s32 	%r1729, %r1728, %r1725;
-	mul.lo.s32 	%r1730, %r1722, 6656;
-	add.s32 	%r1731, %r1730, 49152;
-	mul.lo.s32 	%r1734, %r11, 208;
-	add.s32 	%r1735, %r1731, %r1734;
-	add.s32 	%r1737, %r1723, %r55;
-	and.b32  	%r1738, %r1737, 31;
-	add.s32 	%r1739, %r1735, %r1738;
-	and.b32  	%r1741, %r396, 8;
-	or.b32  	%r1742, %r1741, 2;
-	add.s32 	%r1743, %r1742, %r1739;
-	and.b32  	%r1744, %r1743, -4;
-	cvt.u64.u32 	%rd155, %r1744;
-	add.s64 	%rd157, %rd87, %rd155;
-	and.b32  	%r1745, %r1726, 508;
-	cvt.u64.u32 	%rd158, %r1745;
-	add.s64 	%rd159, %rd157, %rd158;
-	ld.shared.u32 	%r608, [%rd159];
-	ld.shared.u32 	%r609, [%rd159+4];
-	shl.b32 	%r614, %r1743, 3;
+	shr.u32 	%r1729, %r2169, 2;
+	and.b32  	%r1730, %r1729, 1;
+	shr.u32 	%r1731, %r6, 2;
+	bfi.b32 	%r1733, %r7, %r1730, 1, 31;
+	mul.lo.s32 	%r1734, %r1729, 176;
+	and.b32  	%r1735, %r2169, 3;
+	mul.lo.s32 	%r1736, %r1735, 44;
+	add.s32 	%r1737, %r1736, 6;
+	and.b32  	%r1738, %r6, 3;
+	add.s32 	%r1739, %r1738, 2;
+	add.s32 	%r1740, %r1739, %r1736;
+	mul.lo.s32 	%r1741, %r1733, 6656;
+	mad.lo.s32 	%r1744, %r11, 208, %r1741;
+	add.s32 	%r1745, %r1744, 49152;
+	add.s32 	%r1747, %r1734, %r55;
+	and.b32  	%r1748, %r1747, 31;
+	add.s32 	%r1749, %r1748, %r1745;
+	and.b32  	%r1751, %r395, 8;
+	or.b32  	%r1752, %r1751, 2;
+	add.s32 	%r1753, %r1752, %r1749;
+	and.b32  	%r1754, %r1753, -4;
+	cvt.u64.u32 	%rd158, %r1754;
+	add.s64 	%rd160, %rd87, %rd158;
+	and.b32  	%r1755, %r1737, 508;
+	cvt.u64.u32 	%rd161, %r1755;
+	add.s64 	%rd162, %rd160, %rd161;
+	ld.shared.u32 	%r618, [%rd162];
+	ld.shared.u32 	%r619, [%rd162+4];
+	shl.b32 	%r624, %r1753, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r607, %r608, %r609, %r614;
+	shf.r.wrap.b32 %r617, %r618, %r619, %r624;
 	// end inline asm
-	ld.shared.u32 	%r612, [%rd159+4];
-	ld.shared.u32 	%r613, [%rd159+8];
+	ld.shared.u32 	%r622, [%rd162+4];
+	ld.shared.u32 	%r623, [%rd162+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r611, %r612, %r613, %r614;
+	shf.r.wrap.b32 %r621, %r622, %r623, %r624;
 	// end inline asm
-	shl.b32 	%r1746, %r6, 1;
-	and.b32  	%r618, %r1746, 4;
+	shl.b32 	%r1756, %r6, 1;
+	and.b32  	%r628, %r1756, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r615, %r607, %r607, %r618;
+	shf.r.wrap.b32 %r625, %r617, %r617, %r628;
 	// end inline asm
-	and.b32  	%r1747, %r615, 252645135;
+	and.b32  	%r1757, %r625, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r619, %r611, %r611, %r618;
+	shf.r.wrap.b32 %r629, %r621, %r621, %r628;
 	// end inline asm
-	and.b32  	%r1748, %r619, 252645135;
-	add.s32 	%r1749, %r1739, %r1729;
-	cvt.u64.u32 	%rd160, %r1749;
-	add.s64 	%rd161, %rd87, %rd160;
-	ld.shared.u8 	%r1750, [%rd161];
-	and.b32  	%r1751, %r1750, 15;
-	mul.lo.s32 	%r1752, %r1751, 33818640;
-	and.b32  	%r1753, %r1752, 269488144;
-	shr.u32 	%r1754, %r1750, 4;
-	mul.lo.s32 	%r1755, %r1754, 33818640;
-	and.b32  	%r1756, %r1755, 269488144;
-	or.b32  	%r1757, %r1753, %r1747;
-	or.b32  	%r1758, %r1756, %r1748;
-	add.s32 	%r1759, %r1739, %r1725;
-	cvt.u64.u32 	%rd162, %r1759;
-	add.s64 	%rd163, %rd87, %rd162;
-	ld.shared.u16 	%r625, [%rd163];
+	and.b32  	%r1758, %r629, 252645135;
+	add.s32 	%r1759, %r1749, %r1740;
+	cvt.u64.u32 	%rd163, %r1759;
+	add.s64 	%rd164, %rd87, %rd163;
+	ld.shared.u8 	%r1760, [%rd164];
+	and.b32  	%r1761, %r1760, 15;
+	mul.lo.s32 	%r1762, %r1761, 33818640;
+	and.b32  	%r1763, %r1762, 269488144;
+	shr.u32 	%r1764, %r1760, 4;
+	mul.lo.s32 	%r1765, %r1764, 33818640;
+	and.b32  	%r1766, %r1765, 269488144;
+	or.b32  	%r1767, %r1763, %r1757;
+	or.b32  	%r1768, %r1766, %r1758;
+	add.s32 	%r1769, %r1749, %r1736;
+	cvt.u64.u32 	%rd165, %r1769;
+	add.s64 	%rd166, %rd87, %rd165;
+	ld.shared.u16 	%r635, [%rd166];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r625; mov.b32 %r623, {a, a}; mov.b32 %r624, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r635; mov.b32 %r633, {a, a}; mov.b32 %r634, {b, b};}
 	// end inline asm
-	mov.u32 	%r1760, 16704;
-	mov.u32 	%r1761, 1684300900;
-	prmt.b32 	%r627, %r1757, %r1761, %r1760;
-	mov.u32 	%r1331, 1678795792;
+	mov.u32 	%r1770, 16704;
+	mov.u32 	%r1771, 1684300900;
+	prmt.b32 	%r637, %r1767, %r1771, %r1770;
+	mov.u32 	%r1341, 1678795792;
 	// begin inline asm
-	sub.rn.f16x2 %r626, %r627, %r1331;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r629, %r626, %r623;
-	// end inline asm
-	mov.u32 	%r1762, 17218;
-	prmt.b32 	%r633, %r1757, %r1761, %r1762;
-	// begin inline asm
-	sub.rn.f16x2 %r632, %r633, %r1331;
+	sub.rn.f16x2 %r636, %r637, %r1341;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r635, %r632, %r623;
+	mul.rn.f16x2 %r639, %r636, %r633;
 	// end inline asm
-	prmt.b32 	%r639, %r1758, %r1761, %r1760;
+	mov.u32 	%r1772, 17218;
+	prmt.b32 	%r643, %r1767, %r1771, %r1772;
 	// begin inline asm
-	sub.rn.f16x2 %r638, %r639, %r1331;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r641, %r638, %r623;
-	// end inline asm
-	prmt.b32 	%r645, %r1758, %r1761, %r1762;
-	// begin inline asm
-	sub.rn.f16x2 %r644, %r645, %r1331;
+	sub.rn.f16x2 %r642, %r643, %r1341;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r647, %r644, %r623;
+	mul.rn.f16x2 %r645, %r642, %r633;
 	// end inline asm
-	add.s32 	%r1763, %r1734, 1664;
-	add.s32 	%r1764, %r1763, %r1731;
-	add.s32 	%r1766, %r1723, %r58;
-	and.b32  	%r1767, %r1766, 31;
-	add.s32 	%r1768, %r1764, %r1767;
-	add.s32 	%r1769, %r1742, %r1768;
-	and.b32  	%r1770, %r1769, -4;
-	cvt.u64.u32 	%rd164, %r1770;
-	add.s64 	%rd165, %rd87, %rd164;
-	add.s64 	%rd166, %rd165, %rd158;
-	ld.shared.u32 	%r651, [%rd166];
-	ld.shared.u32 	%r652, [%rd166+4];
-	shl.b32 	%r657, %r1769, 3;
+	prmt.b32 	%r649, %r1768, %r1771, %r1770;
 	// begin inline asm
-	shf.r.wrap.b32 %r650, %r651, %r652, %r657;
-	// end inline asm
-	ld.shared.u32 	%r655, [%rd166+4];
-	ld.shared.u32 	%r656, [%rd166+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r654, %r655, %r656, %r657;
+	sub.rn.f16x2 %r648, %r649, %r1341;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r658, %r650, %r650, %r618;
+	mul.rn.f16x2 %r651, %r648, %r633;
 	// end inline asm
-	and.b32  	%r1771, %r658, 252645135;
+	prmt.b32 	%r655, %r1768, %r1771, %r1772;
 	// begin inline asm
-	shf.r.wrap.b32 %r662, %r654, %r654, %r618;
+	sub.rn.f16x2 %r654, %r655, %r1341;
 	// end inline asm
-	and.b32  	%r1772, %r662, 252645135;
-	add.s32 	%r1773, %r1768, %r1729;
-	cvt.u64.u32 	%rd167, %r1773;
+	// begin inline asm
+	mul.rn.f16x2 %r657, %r654, %r633;
+	// end inline asm
+	add.s32 	%r1774, %r1734, %r57;
+	and.b32  	%r1775, %r1774, 31;
+	add.s32 	%r1776, %r1745, %r1775;
+	add.s32 	%r1777, %r1776, 1664;
+	add.s32 	%r1778, %r1752, %r1777;
+	and.b32  	%r1779, %r1778, -4;
+	cvt.u64.u32 	%rd167, %r1779;
 	add.s64 	%rd168, %rd87, %rd167;
-	ld.shared.u8 	%r1774, [%rd168];
-	and.b32  	%r1775, %r1774, 15;
-	mul.lo.s32 	%r1776, %r1775, 33818640;
-	and.b32  	%r1777, %r1776, 269488144;
-	shr.u32 	%r1778, %r1774, 4;
-	mul.lo.s32 	%r1779, %r1778, 33818640;
-	and.b32  	%r1780, %r1779, 269488144;
-	or.b32  	%r1781, %r1777, %r1771;
-	or.b32  	%r1782, %r1780, %r1772;
-	add.s32 	%r1783, %r1768, %r1725;
-	cvt.u64.u32 	%rd169, %r1783;
-	add.s64 	%rd170, %rd87, %rd169;
-	ld.shared.u16 	%r668, [%rd170];
+	add.s64 	%rd169, %rd168, %rd161;
+	ld.shared.u32 	%r661, [%rd169];
+	ld.shared.u32 	%r662, [%rd169+4];
+	shl.b32 	%r667, %r1778, 3;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r668; mov.b32 %r666, {a, a}; mov.b32 %r667, {b, b};}
+	shf.r.wrap.b32 %r660, %r661, %r662, %r667;
 	// end inline asm
-	prmt.b32 	%r670, %r1781, %r1761, %r1760;
+	ld.shared.u32 	%r665, [%rd169+4];
+	ld.shared.u32 	%r666, [%rd169+8];
 	// begin inline asm
-	sub.rn.f16x2 %r669, %r670, %r1331;
+	shf.r.wrap.b32 %r664, %r665, %r666, %r667;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r672, %r669, %r666;
+	shf.r.wrap.b32 %r668, %r660, %r660, %r628;
 	// end inline asm
-	prmt.b32 	%r676, %r1781, %r1761, %r1762;
+	and.b32  	%r1780, %r668, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r675, %r676, %r1331;
+	shf.r.wrap.b32 %r672, %r664, %r664, %r628;
 	// end inline asm
+	and.b32  	%r1781, %r672, 252645135;
+	add.s32 	%r1782, %r1777, %r1740;
+	cvt.u64.u32 	%rd170, %r1782;
+	add.s64 	%rd171, %rd87, %rd170;
+	ld.shared.u8 	%r1783, [%rd171];
+	and.b32  	%r1784, %r1783, 15;
+	mul.lo.s32 	%r1785, %r1784, 33818640;
+	and.b32  	%r1786, %r1785, 269488144;
+	shr.u32 	%r1787, %r1783, 4;
+	mul.lo.s32 	%r1788, %r1787, 33818640;
+	and.b32  	%r1789, %r1788, 269488144;
+	or.b32  	%r1790, %r1786, %r1780;
+	or.b32  	%r1791, %r1789, %r1781;
+	add.s32 	%r1792, %r1777, %r1736;
+	cvt.u64.u32 	%rd172, %r1792;
+	add.s64 	%rd173, %rd87, %rd172;
+	ld.shared.u16 	%r678, [%rd173];
 	// begin inline asm
-	mul.rn.f16x2 %r678, %r675, %r666;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r678; mov.b32 %r676, {a, a}; mov.b32 %r677, {b, b};}
 	// end inline asm
-	prmt.b32 	%r682, %r1782, %r1761, %r1760;
+	prmt.b32 	%r680, %r1790, %r1771, %r1770;
 	// begin inline asm
-	sub.rn.f16x2 %r681, %r682, %r1331;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r684, %r681, %r666;
-	// end inline asm
-	prmt.b32 	%r688, %r1782, %r1761, %r1762;
-	// begin inline asm
-	sub.rn.f16x2 %r687, %r688, %r1331;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r690, %r687, %r666;
-	// end inline asm
-	add.s32 	%r1784, %r1730, 52480;
-	add.s32 	%r1785, %r1784, %r1734;
-	add.s32 	%r1787, %r1723, %r59;
-	and.b32  	%r1788, %r1787, 31;
-	add.s32 	%r1789, %r1785, %r1788;
-	add.s32 	%r1790, %r1742, %r1789;
-	and.b32  	%r1791, %r1790, -4;
-	cvt.u64.u32 	%rd171, %r1791;
-	add.s64 	%rd172, %rd87, %rd171;
-	add.s64 	%rd173, %rd172, %rd158;
-	ld.shared.u32 	%r694, [%rd173];
-	ld.shared.u32 	%r695, [%rd173+4];
-	shl.b32 	%r700, %r1790, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r693, %r694, %r695, %r700;
-	// end inline asm
-	ld.shared.u32 	%r698, [%rd173+4];
-	ld.shared.u32 	%r699, [%rd173+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r697, %r698, %r699, %r700;
+	sub.rn.f16x2 %r679, %r680, %r1341;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r701, %r693, %r693, %r618;
+	mul.rn.f16x2 %r682, %r679, %r676;
 	// end inline asm
-	and.b32  	%r1792, %r701, 252645135;
+	prmt.b32 	%r686, %r1790, %r1771, %r1772;
 	// begin inline asm
-	shf.r.wrap.b32 %r705, %r697, %r697, %r618;
+	sub.rn.f16x2 %r685, %r686, %r1341;
 	// end inline asm
-	and.b32  	%r1793, %r705, 252645135;
-	add.s32 	%r1794, %r1789, %r1729;
-	cvt.u64.u32 	%rd174, %r1794;
+	// begin inline asm
+	mul.rn.f16x2 %r688, %r685, %r676;
+	// end inline asm
+	prmt.b32 	%r692, %r1791, %r1771, %r1770;
+	// begin inline asm
+	sub.rn.f16x2 %r691, %r692, %r1341;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r694, %r691, %r676;
+	// end inline asm
+	prmt.b32 	%r698, %r1791, %r1771, %r1772;
+	// begin inline asm
+	sub.rn.f16x2 %r697, %r698, %r1341;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r700, %r697, %r676;
+	// end inline asm
+	add.s32 	%r1793, %r1744, 52480;
+	add.s32 	%r1795, %r1734, %r58;
+	and.b32  	%r1796, %r1795, 31;
+	add.s32 	%r1797, %r1796, %r1793;
+	add.s32 	%r1798, %r1752, %r1797;
+	and.b32  	%r1799, %r1798, -4;
+	cvt.u64.u32 	%rd174, %r1799;
 	add.s64 	%rd175, %rd87, %rd174;
-	ld.shared.u8 	%r1795, [%rd175];
-	and.b32  	%r1796, %r1795, 15;
-	mul.lo.s32 	%r1797, %r1796, 33818640;
-	and.b32  	%r1798, %r1797, 269488144;
-	shr.u32 	%r1799, %r1795, 4;
-	mul.lo.s32 	%r1800, %r1799, 33818640;
-	and.b32  	%r1801, %r1800, 269488144;
-	or.b32  	%r1802, %r1798, %r1792;
-	or.b32  	%r1803, %r1801, %r1793;
-	add.s32 	%r1804, %r1789, %r1725;
-	cvt.u64.u32 	%rd176, %r1804;
-	add.s64 	%rd177, %rd87, %rd176;
-	ld.shared.u16 	%r711, [%rd177];
+	add.s64 	%rd176, %rd175, %rd161;
+	ld.shared.u32 	%r704, [%rd176];
+	ld.shared.u32 	%r705, [%rd176+4];
+	shl.b32 	%r710, %r1798, 3;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r711; mov.b32 %r709, {a, a}; mov.b32 %r710, {b, b};}
+	shf.r.wrap.b32 %r703, %r704, %r705, %r710;
 	// end inline asm
-	prmt.b32 	%r713, %r1802, %r1761, %r1760;
+	ld.shared.u32 	%r708, [%rd176+4];
+	ld.shared.u32 	%r709, [%rd176+8];
 	// begin inline asm
-	sub.rn.f16x2 %r712, %r713, %r1331;
+	shf.r.wrap.b32 %r707, %r708, %r709, %r710;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r715, %r712, %r709;
+	shf.r.wrap.b32 %r711, %r703, %r703, %r628;
 	// end inline asm
-	prmt.b32 	%r719, %r1802, %r1761, %r1762;
+	and.b32  	%r1800, %r711, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r718, %r719, %r1331;
+	shf.r.wrap.b32 %r715, %r707, %r707, %r628;
 	// end inline asm
+	and.b32  	%r1801, %r715, 252645135;
+	add.s32 	%r1802, %r1797, %r1740;
+	cvt.u64.u32 	%rd177, %r1802;
+	add.s64 	%rd178, %rd87, %rd177;
+	ld.shared.u8 	%r1803, [%rd178];
+	and.b32  	%r1804, %r1803, 15;
+	mul.lo.s32 	%r1805, %r1804, 33818640;
+	and.b32  	%r1806, %r1805, 269488144;
+	shr.u32 	%r1807, %r1803, 4;
+	mul.lo.s32 	%r1808, %r1807, 33818640;
+	and.b32  	%r1809, %r1808, 269488144;
+	or.b32  	%r1810, %r1806, %r1800;
+	or.b32  	%r1811, %r1809, %r1801;
+	add.s32 	%r1812, %r1797, %r1736;
+	cvt.u64.u32 	%rd179, %r1812;
+	add.s64 	%rd180, %rd87, %rd179;
+	ld.shared.u16 	%r721, [%rd180];
 	// begin inline asm
-	mul.rn.f16x2 %r721, %r718, %r709;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r721; mov.b32 %r719, {a, a}; mov.b32 %r720, {b, b};}
 	// end inline asm
-	prmt.b32 	%r725, %r1803, %r1761, %r1760;
+	prmt.b32 	%r723, %r1810, %r1771, %r1770;
 	// begin inline asm
-	sub.rn.f16x2 %r724, %r725, %r1331;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r727, %r724, %r709;
-	// end inline asm
-	prmt.b32 	%r731, %r1803, %r1761, %r1762;
-	// begin inline asm
-	sub.rn.f16x2 %r730, %r731, %r1331;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r733, %r730, %r709;
-	// end inline asm
-	add.s32 	%r1805, %r1763, %r1784;
-	add.s32 	%r1807, %r1723, %r60;
-	and.b32  	%r1808, %r1807, 31;
-	add.s32 	%r1809, %r1805, %r1808;
-	add.s32 	%r1810, %r1742, %r1809;
-	and.b32  	%r1811, %r1810, -4;
-	cvt.u64.u32 	%rd178, %r1811;
-	add.s64 	%rd179, %rd87, %rd178;
-	add.s64 	%rd180, %rd179, %rd158;
-	ld.shared.u32 	%r737, [%rd180];
-	ld.shared.u32 	%r738, [%rd180+4];
-	shl.b32 	%r743, %r1810, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r736, %r737, %r738, %r743;
-	// end inline asm
-	ld.shared.u32 	%r741, [%rd180+4];
-	ld.shared.u32 	%r742, [%rd180+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r740, %r741, %r742, %r743;
+	sub.rn.f16x2 %r722, %r723, %r1341;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r744, %r736, %r736, %r618;
+	mul.rn.f16x2 %r725, %r722, %r719;
 	// end inline asm
-	and.b32  	%r1812, %r744, 252645135;
+	prmt.b32 	%r729, %r1810, %r1771, %r1772;
 	// begin inline asm
-	shf.r.wrap.b32 %r748, %r740, %r740, %r618;
+	sub.rn.f16x2 %r728, %r729, %r1341;
 	// end inline asm
-	and.b32  	%r1813, %r748, 252645135;
-	add.s32 	%r1814, %r1809, %r1729;
-	cvt.u64.u32 	%rd181, %r1814;
+	// begin inline asm
+	mul.rn.f16x2 %r731, %r728, %r719;
+	// end inline asm
+	prmt.b32 	%r735, %r1811, %r1771, %r1770;
+	// begin inline asm
+	sub.rn.f16x2 %r734, %r735, %r1341;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r737, %r734, %r719;
+	// end inline asm
+	prmt.b32 	%r741, %r1811, %r1771, %r1772;
+	// begin inline asm
+	sub.rn.f16x2 %r740, %r741, %r1341;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r743, %r740, %r719;
+	// end inline asm
+	add.s32 	%r1814, %r1734, %r59;
+	and.b32  	%r1815, %r1814, 31;
+	add.s32 	%r1816, %r1793, %r1815;
+	add.s32 	%r1817, %r1816, 1664;
+	add.s32 	%r1818, %r1752, %r1817;
+	and.b32  	%r1819, %r1818, -4;
+	cvt.u64.u32 	%rd181, %r1819;
 	add.s64 	%rd182, %rd87, %rd181;
-	ld.shared.u8 	%r1815, [%rd182];
-	and.b32  	%r1816, %r1815, 15;
-	mul.lo.s32 	%r1817, %r1816, 33818640;
-	and.b32  	%r1818, %r1817, 269488144;
-	shr.u32 	%r1819, %r1815, 4;
-	mul.lo.s32 	%r1820, %r1819, 33818640;
-	and.b32  	%r1821, %r1820, 269488144;
-	or.b32  	%r1822, %r1818, %r1812;
-	or.b32  	%r1823, %r1821, %r1813;
-	add.s32 	%r1824, %r1809, %r1725;
-	cvt.u64.u32 	%rd183, %r1824;
-	add.s64 	%rd184, %rd87, %rd183;
-	ld.shared.u16 	%r754, [%rd184];
+	add.s64 	%rd183, %rd182, %rd161;
+	ld.shared.u32 	%r747, [%rd183];
+	ld.shared.u32 	%r748, [%rd183+4];
+	shl.b32 	%r753, %r1818, 3;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r754; mov.b32 %r752, {a, a}; mov.b32 %r753, {b, b};}
+	shf.r.wrap.b32 %r746, %r747, %r748, %r753;
 	// end inline asm
-	prmt.b32 	%r756, %r1822, %r1761, %r1760;
+	ld.shared.u32 	%r751, [%rd183+4];
+	ld.shared.u32 	%r752, [%rd183+8];
 	// begin inline asm
-	sub.rn.f16x2 %r755, %r756, %r1331;
+	shf.r.wrap.b32 %r750, %r751, %r752, %r753;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r758, %r755, %r752;
+	shf.r.wrap.b32 %r754, %r746, %r746, %r628;
 	// end inline asm
-	prmt.b32 	%r762, %r1822, %r1761, %r1762;
+	and.b32  	%r1820, %r754, 252645135;
 	// begin inline asm
-	sub.rn.f16x2 %r761, %r762, %r1331;
+	shf.r.wrap.b32 %r758, %r750, %r750, %r628;
 	// end inline asm
+	and.b32  	%r1821, %r758, 252645135;
+	add.s32 	%r1822, %r1817, %r1740;
+	cvt.u64.u32 	%rd184, %r1822;
+	add.s64 	%rd185, %rd87, %rd184;
+	ld.shared.u8 	%r1823, [%rd185];
+	and.b32  	%r1824, %r1823, 15;
+	mul.lo.s32 	%r1825, %r1824, 33818640;
+	and.b32  	%r1826, %r1825, 269488144;
+	shr.u32 	%r1827, %r1823, 4;
+	mul.lo.s32 	%r1828, %r1827, 33818640;
+	and.b32  	%r1829, %r1828, 269488144;
+	or.b32  	%r1830, %r1826, %r1820;
+	or.b32  	%r1831, %r1829, %r1821;
+	add.s32 	%r1832, %r1817, %r1736;
+	cvt.u64.u32 	%rd186, %r1832;
+	add.s64 	%rd187, %rd87, %rd186;
+	ld.shared.u16 	%r764, [%rd187];
 	// begin inline asm
-	mul.rn.f16x2 %r764, %r761, %r752;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r764; mov.b32 %r762, {a, a}; mov.b32 %r763, {b, b};}
 	// end inline asm
-	prmt.b32 	%r768, %r1823, %r1761, %r1760;
+	prmt.b32 	%r766, %r1830, %r1771, %r1770;
 	// begin inline asm
-	sub.rn.f16x2 %r767, %r768, %r1331;
+	sub.rn.f16x2 %r765, %r766, %r1341;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r770, %r767, %r752;
+	mul.rn.f16x2 %r768, %r765, %r762;
 	// end inline asm
-	prmt.b32 	%r774, %r1823, %r1761, %r1762;
+	prmt.b32 	%r772, %r1830, %r1771, %r1772;
 	// begin inline asm
-	sub.rn.f16x2 %r773, %r774, %r1331;
+	sub.rn.f16x2 %r771, %r772, %r1341;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r776, %r773, %r752;
+	mul.rn.f16x2 %r774, %r771, %r762;
 	// end inline asm
-	mul.wide.u32 	%rd185, %r2167, -1431655765;
-	shr.u64 	%rd186, %rd185, 33;
-	cvt.u32.u64 	%r1825, %rd186;
-	mul.lo.s32 	%r1826, %r1825, 3;
-	sub.s32 	%r1827, %r2167, %r1826;
-	shl.b32 	%r1828, %r1827, 14;
-	shl.b32 	%r1829, %r6, 5;
-	and.b32  	%r1830, %r1829, 896;
-	or.b32  	%r1831, %r1828, %r1830;
-	and.b32  	%r1836, %r316, 1;
-	and.b32  	%r1837, %r6, 4;
-	bfi.b32 	%r1838, %r1836, %r1727, 2, 1;
-	shl.b32 	%r1839, %r1838, 4;
-	or.b32  	%r1840, %r1831, %r1839;
-	cvt.u64.u32 	%rd187, %r1840;
-	add.s64 	%rd188, %rd87, %rd187;
-	ld.shared.v4.u32 	{%r1841, %r1842, %r1843, %r1844}, [%rd188];
+	prmt.b32 	%r778, %r1831, %r1771, %r1770;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r629,%r672,%r635,%r678}, {%r1841,%r1842}, {%f721,%f722,%f723,%f724};
+	sub.rn.f16x2 %r777, %r778, %r1341;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r715,%r758,%r721,%r764}, {%r1841,%r1842}, {%f729,%f730,%f731,%f732};
+	mul.rn.f16x2 %r780, %r777, %r762;
 	// end inline asm
+	prmt.b32 	%r784, %r1831, %r1771, %r1772;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r641,%r684,%r647,%r690}, {%r1843,%r1844}, {%f721,%f722,%f723,%f724};
+	sub.rn.f16x2 %r783, %r784, %r1341;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r727,%r770,%r733,%r776}, {%r1843,%r1844}, {%f729,%f730,%f731,%f732};
+	mul.rn.f16x2 %r786, %r783, %r762;
 	// end inline asm
-	ld.shared.v4.u32 	{%r1845, %r1846, %r1847, %r1848}, [%rd188+1024];
+	mul.wide.u32 	%rd188, %r2169, -1431655765;
+	shr.u64 	%rd189, %rd188, 33;
+	cvt.u32.u64 	%r1833, %rd189;
+	mul.lo.s32 	%r1834, %r1833, 3;
+	sub.s32 	%r1835, %r2169, %r1834;
+	shl.b32 	%r1836, %r1835, 14;
+	shl.b32 	%r1837, %r6, 5;
+	and.b32  	%r1838, %r1837, 896;
+	or.b32  	%r1839, %r1836, %r1838;
+	and.b32  	%r1840, %r1731, 1;
+	bfi.b32 	%r1841, %r1840, %r1738, 2, 1;
+	shl.b32 	%r1842, %r1841, 4;
+	or.b32  	%r1843, %r1839, %r1842;
+	cvt.u64.u32 	%rd190, %r1843;
+	add.s64 	%rd191, %rd87, %rd190;
+	ld.shared.v4.u32 	{%r1844, %r1845, %r1846, %r1847}, [%rd191];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r629,%r672,%r635,%r678}, {%r1845,%r1846}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r639,%r682,%r645,%r688}, {%r1844,%r1845}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r715,%r758,%r721,%r764}, {%r1845,%r1846}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r725,%r768,%r731,%r774}, {%r1844,%r1845}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r641,%r684,%r647,%r690}, {%r1847,%r1848}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r651,%r694,%r657,%r700}, {%r1846,%r1847}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r727,%r770,%r733,%r776}, {%r1847,%r1848}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r737,%r780,%r743,%r786}, {%r1846,%r1847}, {%f729,%f730,%f731,%f732};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1849, %r1850, %r1851, %r1852}, [%rd188+2048];
+	ld.shared.v4.u32 	{%r1848, %r1849, %r1850, %r1851}, [%rd191+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r629,%r672,%r635,%r678}, {%r1849,%r1850}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r639,%r682,%r645,%r688}, {%r1848,%r1849}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r715,%r758,%r721,%r764}, {%r1849,%r1850}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r725,%r768,%r731,%r774}, {%r1848,%r1849}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r641,%r684,%r647,%r690}, {%r1851,%r1852}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r651,%r694,%r657,%r700}, {%r1850,%r1851}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r727,%r770,%r733,%r776}, {%r1851,%r1852}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r737,%r780,%r743,%r786}, {%r1850,%r1851}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1853, %r1854, %r1855, %r1856}, [%rd188+3072];
+	ld.shared.v4.u32 	{%r1852, %r1853, %r1854, %r1855}, [%rd191+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r629,%r672,%r635,%r678}, {%r1853,%r1854}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r639,%r682,%r645,%r688}, {%r1852,%r1853}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r715,%r758,%r721,%r764}, {%r1853,%r1854}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r725,%r768,%r731,%r774}, {%r1852,%r1853}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r641,%r684,%r647,%r690}, {%r1855,%r1856}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r651,%r694,%r657,%r700}, {%r1854,%r1855}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r727,%r770,%r733,%r776}, {%r1855,%r1856}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r737,%r780,%r743,%r786}, {%r1854,%r1855}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1857, %r1858, %r1859, %r1860}, [%rd188+4096];
+	ld.shared.v4.u32 	{%r1856, %r1857, %r1858, %r1859}, [%rd191+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r629,%r672,%r635,%r678}, {%r1857,%r1858}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r639,%r682,%r645,%r688}, {%r1856,%r1857}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r715,%r758,%r721,%r764}, {%r1857,%r1858}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r725,%r768,%r731,%r774}, {%r1856,%r1857}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r641,%r684,%r647,%r690}, {%r1859,%r1860}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r651,%r694,%r657,%r700}, {%r1858,%r1859}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r727,%r770,%r733,%r776}, {%r1859,%r1860}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r737,%r780,%r743,%r786}, {%r1858,%r1859}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1861, %r1862, %r1863, %r1864}, [%rd188+5120];
+	ld.shared.v4.u32 	{%r1860, %r1861, %r1862, %r1863}, [%rd191+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r629,%r672,%r635,%r678}, {%r1861,%r1862}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r639,%r682,%r645,%r688}, {%r1860,%r1861}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r715,%r758,%r721,%r764}, {%r1861,%r1862}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r725,%r768,%r731,%r774}, {%r1860,%r1861}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r641,%r684,%r647,%r690}, {%r1863,%r1864}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r651,%r694,%r657,%r700}, {%r1862,%r1863}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r727,%r770,%r733,%r776}, {%r1863,%r1864}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r737,%r780,%r743,%r786}, {%r1862,%r1863}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1865, %r1866, %r1867, %r1868}, [%rd188+6144];
+	ld.shared.v4.u32 	{%r1864, %r1865, %r1866, %r1867}, [%rd191+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r629,%r672,%r635,%r678}, {%r1865,%r1866}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r639,%r682,%r645,%r688}, {%r1864,%r1865}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r715,%r758,%r721,%r764}, {%r1865,%r1866}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r725,%r768,%r731,%r774}, {%r1864,%r1865}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r641,%r684,%r647,%r690}, {%r1867,%r1868}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r651,%r694,%r657,%r700}, {%r1866,%r1867}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r727,%r770,%r733,%r776}, {%r1867,%r1868}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r737,%r780,%r743,%r786}, {%r1866,%r1867}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1869, %r1870, %r1871, %r1872}, [%rd188+7168];
+	ld.shared.v4.u32 	{%r1868, %r1869, %r1870, %r1871}, [%rd191+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r629,%r672,%r635,%r678}, {%r1869,%r1870}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r639,%r682,%r645,%r688}, {%r1868,%r1869}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r715,%r758,%r721,%r764}, {%r1869,%r1870}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r725,%r768,%r731,%r774}, {%r1868,%r1869}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r641,%r684,%r647,%r690}, {%r1871,%r1872}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r651,%r694,%r657,%r700}, {%r1870,%r1871}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r727,%r770,%r733,%r776}, {%r1871,%r1872}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r737,%r780,%r743,%r786}, {%r1870,%r1871}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1873, %r1874, %r1875, %r1876}, [%rd188+8192];
+	ld.shared.v4.u32 	{%r1872, %r1873, %r1874, %r1875}, [%rd191+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r629,%r672,%r635,%r678}, {%r1873,%r1874}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r639,%r682,%r645,%r688}, {%r1872,%r1873}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r715,%r758,%r721,%r764}, {%r1873,%r1874}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r725,%r768,%r731,%r774}, {%r1872,%r1873}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r641,%r684,%r647,%r690}, {%r1875,%r1876}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r651,%r694,%r657,%r700}, {%r1874,%r1875}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r727,%r770,%r733,%r776}, {%r1875,%r1876}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r737,%r780,%r743,%r786}, {%r1874,%r1875}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1877, %r1878, %r1879, %r1880}, [%rd188+9216];
+	ld.shared.v4.u32 	{%r1876, %r1877, %r1878, %r1879}, [%rd191+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r629,%r672,%r635,%r678}, {%r1877,%r1878}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r639,%r682,%r645,%r688}, {%r1876,%r1877}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r715,%r758,%r721,%r764}, {%r1877,%r1878}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r725,%r768,%r731,%r774}, {%r1876,%r1877}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r641,%r684,%r647,%r690}, {%r1879,%r1880}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r651,%r694,%r657,%r700}, {%r1878,%r1879}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r727,%r770,%r733,%r776}, {%r1879,%r1880}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r737,%r780,%r743,%r786}, {%r1878,%r1879}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1881, %r1882, %r1883, %r1884}, [%rd188+10240];
+	ld.shared.v4.u32 	{%r1880, %r1881, %r1882, %r1883}, [%rd191+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r629,%r672,%r635,%r678}, {%r1881,%r1882}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r639,%r682,%r645,%r688}, {%r1880,%r1881}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r715,%r758,%r721,%r764}, {%r1881,%r1882}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r725,%r768,%r731,%r774}, {%r1880,%r1881}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r641,%r684,%r647,%r690}, {%r1883,%r1884}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r651,%r694,%r657,%r700}, {%r1882,%r1883}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r727,%r770,%r733,%r776}, {%r1883,%r1884}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r737,%r780,%r743,%r786}, {%r1882,%r1883}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1885, %r1886, %r1887, %r1888}, [%rd188+11264];
+	ld.shared.v4.u32 	{%r1884, %r1885, %r1886, %r1887}, [%rd191+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r629,%r672,%r635,%r678}, {%r1885,%r1886}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r639,%r682,%r645,%r688}, {%r1884,%r1885}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r715,%r758,%r721,%r764}, {%r1885,%r1886}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r725,%r768,%r731,%r774}, {%r1884,%r1885}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r641,%r684,%r647,%r690}, {%r1887,%r1888}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r651,%r694,%r657,%r700}, {%r1886,%r1887}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r727,%r770,%r733,%r776}, {%r1887,%r1888}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r737,%r780,%r743,%r786}, {%r1886,%r1887}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1889, %r1890, %r1891, %r1892}, [%rd188+12288];
+	ld.shared.v4.u32 	{%r1888, %r1889, %r1890, %r1891}, [%rd191+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r629,%r672,%r635,%r678}, {%r1889,%r1890}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r639,%r682,%r645,%r688}, {%r1888,%r1889}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r715,%r758,%r721,%r764}, {%r1889,%r1890}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r725,%r768,%r731,%r774}, {%r1888,%r1889}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r641,%r684,%r647,%r690}, {%r1891,%r1892}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r651,%r694,%r657,%r700}, {%r1890,%r1891}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r727,%r770,%r733,%r776}, {%r1891,%r1892}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r737,%r780,%r743,%r786}, {%r1890,%r1891}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1893, %r1894, %r1895, %r1896}, [%rd188+13312];
+	ld.shared.v4.u32 	{%r1892, %r1893, %r1894, %r1895}, [%rd191+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r629,%r672,%r635,%r678}, {%r1893,%r1894}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r639,%r682,%r645,%r688}, {%r1892,%r1893}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r715,%r758,%r721,%r764}, {%r1893,%r1894}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r725,%r768,%r731,%r774}, {%r1892,%r1893}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r641,%r684,%r647,%r690}, {%r1895,%r1896}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r651,%r694,%r657,%r700}, {%r1894,%r1895}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r727,%r770,%r733,%r776}, {%r1895,%r1896}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r737,%r780,%r743,%r786}, {%r1894,%r1895}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1897, %r1898, %r1899, %r1900}, [%rd188+14336];
+	ld.shared.v4.u32 	{%r1896, %r1897, %r1898, %r1899}, [%rd191+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r629,%r672,%r635,%r678}, {%r1897,%r1898}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r639,%r682,%r645,%r688}, {%r1896,%r1897}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r715,%r758,%r721,%r764}, {%r1897,%r1898}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r725,%r768,%r731,%r774}, {%r1896,%r1897}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r641,%r684,%r647,%r690}, {%r1899,%r1900}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r651,%r694,%r657,%r700}, {%r1898,%r1899}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r727,%r770,%r733,%r776}, {%r1899,%r1900}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r737,%r780,%r743,%r786}, {%r1898,%r1899}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1901, %r1902, %r1903, %r1904}, [%rd188+15360];
+	ld.shared.v4.u32 	{%r1900, %r1901, %r1902, %r1903}, [%rd191+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r629,%r672,%r635,%r678}, {%r1901,%r1902}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r639,%r682,%r645,%r688}, {%r1900,%r1901}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r715,%r758,%r721,%r764}, {%r1901,%r1902}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r725,%r768,%r731,%r774}, {%r1900,%r1901}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r641,%r684,%r647,%r690}, {%r1903,%r1904}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r651,%r694,%r657,%r700}, {%r1902,%r1903}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r727,%r770,%r733,%r776}, {%r1903,%r1904}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r737,%r780,%r743,%r786}, {%r1902,%r1903}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	add.s32 	%r1905, %r1725, 22;
-	add.s32 	%r1906, %r1728, %r1905;
-	add.s32 	%r1907, %r1741, %r1739;
-	and.b32  	%r1908, %r1907, -4;
-	cvt.u64.u32 	%rd189, %r1908;
-	add.s64 	%rd190, %rd87, %rd189;
-	add.s32 	%r1909, %r1725, 28;
-	cvt.u64.u32 	%rd191, %r1909;
-	add.s64 	%rd192, %rd190, %rd191;
-	ld.shared.u32 	%r1164, [%rd192];
-	ld.shared.u32 	%r1165, [%rd192+4];
-	shl.b32 	%r1170, %r1907, 3;
+	ld.shared.v4.u32 	{%r1904, %r1905, %r1906, %r1907}, [%rd191+15360];
 	// begin inline asm
-	shf.r.wrap.b32 %r1163, %r1164, %r1165, %r1170;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r639,%r682,%r645,%r688}, {%r1904,%r1905}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
-	ld.shared.u32 	%r1168, [%rd192+4];
-	ld.shared.u32 	%r1169, [%rd192+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1167, %r1168, %r1169, %r1170;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r725,%r768,%r731,%r774}, {%r1904,%r1905}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1171, %r1163, %r1163, %r618;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r651,%r694,%r657,%r700}, {%r1906,%r1907}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
-	and.b32  	%r1910, %r1171, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1175, %r1167, %r1167, %r618;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r737,%r780,%r743,%r786}, {%r1906,%r1907}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	and.b32  	%r1911, %r1175, 252645135;
-	add.s32 	%r1912, %r1739, %r1906;
-	cvt.u64.u32 	%rd193, %r1912;
-	add.s64 	%rd194, %rd87, %rd193;
-	ld.shared.u8 	%r1913, [%rd194];
-	and.b32  	%r1914, %r1913, 15;
-	mul.lo.s32 	%r1915, %r1914, 33818640;
-	and.b32  	%r1916, %r1915, 269488144;
-	shr.u32 	%r1917, %r1913, 4;
+	add.s32 	%r1908, %r1736, 22;
+	add.s32 	%r1909, %r1739, %r1908;
+	add.s32 	%r1910, %r1751, %r1749;
+	and.b32  	%r1911, %r1910, -4;
+	cvt.u64.u32 	%rd192, %r1911;
+	add.s64 	%rd193, %rd87, %rd192;
+	add.s32 	%r1912, %r1736, 28;
+	cvt.u64.u32 	%rd194, %r1912;
+	add.s64 	%rd195, %rd193, %rd194;
+	ld.shared.u32 	%r1174, [%rd195];
+	ld.shared.u32 	%r1175, [%rd195+4];
+	shl.b32 	%r1180, %r1910, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r1173, %r1174, %r1175, %r1180;
+	// end inline asm
+	ld.shared.u32 	%r1178, [%rd195+4];
+	ld.shared.u32 	%r1179, [%rd195+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1177, %r1178, %r1179, %r1180;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1181, %r1173, %r1173, %r628;
+	// end inline asm
+	and.b32  	%r1913, %r1181, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1185, %r1177, %r1177, %r628;
+	// end inline asm
+	and.b32  	%r1914, %r1185, 252645135;
+	add.s32 	%r1915, %r1749, %r1909;
+	cvt.u64.u32 	%rd196, %r1915;
+	add.s64 	%rd197, %rd87, %rd196;
+	ld.shared.u8 	%r1916, [%rd197];
+	and.b32  	%r1917, %r1916, 15;
 	mul.lo.s32 	%r1918, %r1917, 33818640;
 	and.b32  	%r1919, %r1918, 269488144;
-	or.b32  	%r1920, %r1916, %r1910;
-	or.b32  	%r1921, %r1919, %r1911;
-	add.s32 	%r1922, %r1739, %r1905;
-	cvt.u64.u32 	%rd195, %r1922;
-	add.s64 	%rd196, %rd87, %rd195;
-	ld.shared.u16 	%r1181, [%rd196];
+	shr.u32 	%r1920, %r1916, 4;
+	mul.lo.s32 	%r1921, %r1920, 33818640;
+	and.b32  	%r1922, %r1921, 269488144;
+	or.b32  	%r1923, %r1919, %r1913;
+	or.b32  	%r1924, %r1922, %r1914;
+	add.s32 	%r1925, %r1749, %r1908;
+	cvt.u64.u32 	%rd198, %r1925;
+	add.s64 	%rd199, %rd87, %rd198;
+	ld.shared.u16 	%r1191, [%rd199];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1181; mov.b32 %r1179, {a, a}; mov.b32 %r1180, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1191; mov.b32 %r1189, {a, a}; mov.b32 %r1190, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1183, %r1920, %r1761, %r1760;
+	prmt.b32 	%r1193, %r1923, %r1771, %r1770;
 	// begin inline asm
-	sub.rn.f16x2 %r1182, %r1183, %r1331;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1185, %r1182, %r1179;
-	// end inline asm
-	prmt.b32 	%r1189, %r1920, %r1761, %r1762;
-	// begin inline asm
-	sub.rn.f16x2 %r1188, %r1189, %r1331;
+	sub.rn.f16x2 %r1192, %r1193, %r1341;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1191, %r1188, %r1179;
+	mul.rn.f16x2 %r1195, %r1192, %r1189;
 	// end inline asm
-	prmt.b32 	%r1195, %r1921, %r1761, %r1760;
+	prmt.b32 	%r1199, %r1923, %r1771, %r1772;
 	// begin inline asm
-	sub.rn.f16x2 %r1194, %r1195, %r1331;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1197, %r1194, %r1179;
-	// end inline asm
-	prmt.b32 	%r1201, %r1921, %r1761, %r1762;
-	// begin inline asm
-	sub.rn.f16x2 %r1200, %r1201, %r1331;
+	sub.rn.f16x2 %r1198, %r1199, %r1341;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1203, %r1200, %r1179;
+	mul.rn.f16x2 %r1201, %r1198, %r1189;
 	// end inline asm
-	add.s32 	%r1923, %r1741, %r1768;
-	and.b32  	%r1924, %r1923, -4;
-	cvt.u64.u32 	%rd197, %r1924;
-	add.s64 	%rd198, %rd87, %rd197;
-	add.s64 	%rd199, %rd198, %rd191;
-	ld.shared.u32 	%r1207, [%rd199];
-	ld.shared.u32 	%r1208, [%rd199+4];
-	shl.b32 	%r1213, %r1923, 3;
+	prmt.b32 	%r1205, %r1924, %r1771, %r1770;
 	// begin inline asm
-	shf.r.wrap.b32 %r1206, %r1207, %r1208, %r1213;
-	// end inline asm
-	ld.shared.u32 	%r1211, [%rd199+4];
-	ld.shared.u32 	%r1212, [%rd199+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1210, %r1211, %r1212, %r1213;
+	sub.rn.f16x2 %r1204, %r1205, %r1341;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1214, %r1206, %r1206, %r618;
+	mul.rn.f16x2 %r1207, %r1204, %r1189;
 	// end inline asm
-	and.b32  	%r1925, %r1214, 252645135;
+	prmt.b32 	%r1211, %r1924, %r1771, %r1772;
 	// begin inline asm
-	shf.r.wrap.b32 %r1218, %r1210, %r1210, %r618;
+	sub.rn.f16x2 %r1210, %r1211, %r1341;
 	// end inline asm
-	and.b32  	%r1926, %r1218, 252645135;
-	add.s32 	%r1927, %r1768, %r1906;
+	// begin inline asm
+	mul.rn.f16x2 %r1213, %r1210, %r1189;
+	// end inline asm
+	add.s32 	%r1926, %r1751, %r1777;
+	and.b32  	%r1927, %r1926, -4;
 	cvt.u64.u32 	%rd200, %r1927;
 	add.s64 	%rd201, %rd87, %rd200;
-	ld.shared.u8 	%r1928, [%rd201];
-	and.b32  	%r1929, %r1928, 15;
-	mul.lo.s32 	%r1930, %r1929, 33818640;
-	and.b32  	%r1931, %r1930, 269488144;
-	shr.u32 	%r1932, %r1928, 4;
+	add.s64 	%rd202, %rd201, %rd194;
+	ld.shared.u32 	%r1217, [%rd202];
+	ld.shared.u32 	%r1218, [%rd202+4];
+	shl.b32 	%r1223, %r1926, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r1216, %r1217, %r1218, %r1223;
+	// end inline asm
+	ld.shared.u32 	%r1221, [%rd202+4];
+	ld.shared.u32 	%r1222, [%rd202+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1220, %r1221, %r1222, %r1223;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1224, %r1216, %r1216, %r628;
+	// end inline asm
+	and.b32  	%r1928, %r1224, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1228, %r1220, %r1220, %r628;
+	// end inline asm
+	and.b32  	%r1929, %r1228, 252645135;
+	add.s32 	%r1930, %r1777, %r1909;
+	cvt.u64.u32 	%rd203, %r1930;
+	add.s64 	%rd204, %rd87, %rd203;
+	ld.shared.u8 	%r1931, [%rd204];
+	and.b32  	%r1932, %r1931, 15;
 	mul.lo.s32 	%r1933, %r1932, 33818640;
 	and.b32  	%r1934, %r1933, 269488144;
-	or.b32  	%r1935, %r1931, %r1925;
-	or.b32  	%r1936, %r1934, %r1926;
-	add.s32 	%r1937, %r1768, %r1905;
-	cvt.u64.u32 	%rd202, %r1937;
-	add.s64 	%rd203, %rd87, %rd202;
-	ld.shared.u16 	%r1224, [%rd203];
+	shr.u32 	%r1935, %r1931, 4;
+	mul.lo.s32 	%r1936, %r1935, 33818640;
+	and.b32  	%r1937, %r1936, 269488144;
+	or.b32  	%r1938, %r1934, %r1928;
+	or.b32  	%r1939, %r1937, %r1929;
+	add.s32 	%r1940, %r1777, %r1908;
+	cvt.u64.u32 	%rd205, %r1940;
+	add.s64 	%rd206, %rd87, %rd205;
+	ld.shared.u16 	%r1234, [%rd206];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1224; mov.b32 %r1222, {a, a}; mov.b32 %r1223, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1234; mov.b32 %r1232, {a, a}; mov.b32 %r1233, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1226, %r1935, %r1761, %r1760;
+	prmt.b32 	%r1236, %r1938, %r1771, %r1770;
 	// begin inline asm
-	sub.rn.f16x2 %r1225, %r1226, %r1331;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1228, %r1225, %r1222;
-	// end inline asm
-	prmt.b32 	%r1232, %r1935, %r1761, %r1762;
-	// begin inline asm
-	sub.rn.f16x2 %r1231, %r1232, %r1331;
+	sub.rn.f16x2 %r1235, %r1236, %r1341;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1234, %r1231, %r1222;
+	mul.rn.f16x2 %r1238, %r1235, %r1232;
 	// end inline asm
-	prmt.b32 	%r1238, %r1936, %r1761, %r1760;
+	prmt.b32 	%r1242, %r1938, %r1771, %r1772;
 	// begin inline asm
-	sub.rn.f16x2 %r1237, %r1238, %r1331;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1240, %r1237, %r1222;
-	// end inline asm
-	prmt.b32 	%r1244, %r1936, %r1761, %r1762;
-	// begin inline asm
-	sub.rn.f16x2 %r1243, %r1244, %r1331;
+	sub.rn.f16x2 %r1241, %r1242, %r1341;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1246, %r1243, %r1222;
+	mul.rn.f16x2 %r1244, %r1241, %r1232;
 	// end inline asm
-	add.s32 	%r1938, %r1741, %r1789;
-	and.b32  	%r1939, %r1938, -4;
-	cvt.u64.u32 	%rd204, %r1939;
-	add.s64 	%rd205, %rd87, %rd204;
-	add.s64 	%rd206, %rd205, %rd191;
-	ld.shared.u32 	%r1250, [%rd206];
-	ld.shared.u32 	%r1251, [%rd206+4];
-	shl.b32 	%r1256, %r1938, 3;
+	prmt.b32 	%r1248, %r1939, %r1771, %r1770;
 	// begin inline asm
-	shf.r.wrap.b32 %r1249, %r1250, %r1251, %r1256;
-	// end inline asm
-	ld.shared.u32 	%r1254, [%rd206+4];
-	ld.shared.u32 	%r1255, [%rd206+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1253, %r1254, %r1255, %r1256;
+	sub.rn.f16x2 %r1247, %r1248, %r1341;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1257, %r1249, %r1249, %r618;
+	mul.rn.f16x2 %r1250, %r1247, %r1232;
 	// end inline asm
-	and.b32  	%r1940, %r1257, 252645135;
+	prmt.b32 	%r1254, %r1939, %r1771, %r1772;
 	// begin inline asm
-	shf.r.wrap.b32 %r1261, %r1253, %r1253, %r618;
+	sub.rn.f16x2 %r1253, %r1254, %r1341;
 	// end inline asm
-	and.b32  	%r1941, %r1261, 252645135;
-	add.s32 	%r1942, %r1789, %r1906;
+	// begin inline asm
+	mul.rn.f16x2 %r1256, %r1253, %r1232;
+	// end inline asm
+	add.s32 	%r1941, %r1751, %r1797;
+	and.b32  	%r1942, %r1941, -4;
 	cvt.u64.u32 	%rd207, %r1942;
 	add.s64 	%rd208, %rd87, %rd207;
-	ld.shared.u8 	%r1943, [%rd208];
-	and.b32  	%r1944, %r1943, 15;
-	mul.lo.s32 	%r1945, %r1944, 33818640;
-	and.b32  	%r1946, %r1945, 269488144;
-	shr.u32 	%r1947, %r1943, 4;
+	add.s64 	%rd209, %rd208, %rd194;
+	ld.shared.u32 	%r1260, [%rd209];
+	ld.shared.u32 	%r1261, [%rd209+4];
+	shl.b32 	%r1266, %r1941, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r1259, %r1260, %r1261, %r1266;
+	// end inline asm
+	ld.shared.u32 	%r1264, [%rd209+4];
+	ld.shared.u32 	%r1265, [%rd209+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1263, %r1264, %r1265, %r1266;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1267, %r1259, %r1259, %r628;
+	// end inline asm
+	and.b32  	%r1943, %r1267, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1271, %r1263, %r1263, %r628;
+	// end inline asm
+	and.b32  	%r1944, %r1271, 252645135;
+	add.s32 	%r1945, %r1797, %r1909;
+	cvt.u64.u32 	%rd210, %r1945;
+	add.s64 	%rd211, %rd87, %rd210;
+	ld.shared.u8 	%r1946, [%rd211];
+	and.b32  	%r1947, %r1946, 15;
 	mul.lo.s32 	%r1948, %r1947, 33818640;
 	and.b32  	%r1949, %r1948, 269488144;
-	or.b32  	%r1950, %r1946, %r1940;
-	or.b32  	%r1951, %r1949, %r1941;
-	add.s32 	%r1952, %r1789, %r1905;
-	cvt.u64.u32 	%rd209, %r1952;
-	add.s64 	%rd210, %rd87, %rd209;
-	ld.shared.u16 	%r1267, [%rd210];
+	shr.u32 	%r1950, %r1946, 4;
+	mul.lo.s32 	%r1951, %r1950, 33818640;
+	and.b32  	%r1952, %r1951, 269488144;
+	or.b32  	%r1953, %r1949, %r1943;
+	or.b32  	%r1954, %r1952, %r1944;
+	add.s32 	%r1955, %r1797, %r1908;
+	cvt.u64.u32 	%rd212, %r1955;
+	add.s64 	%rd213, %rd87, %rd212;
+	ld.shared.u16 	%r1277, [%rd213];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1267; mov.b32 %r1265, {a, a}; mov.b32 %r1266, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1277; mov.b32 %r1275, {a, a}; mov.b32 %r1276, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1269, %r1950, %r1761, %r1760;
+	prmt.b32 	%r1279, %r1953, %r1771, %r1770;
 	// begin inline asm
-	sub.rn.f16x2 %r1268, %r1269, %r1331;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1271, %r1268, %r1265;
-	// end inline asm
-	prmt.b32 	%r1275, %r1950, %r1761, %r1762;
-	// begin inline asm
-	sub.rn.f16x2 %r1274, %r1275, %r1331;
+	sub.rn.f16x2 %r1278, %r1279, %r1341;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1277, %r1274, %r1265;
+	mul.rn.f16x2 %r1281, %r1278, %r1275;
 	// end inline asm
-	prmt.b32 	%r1281, %r1951, %r1761, %r1760;
+	prmt.b32 	%r1285, %r1953, %r1771, %r1772;
 	// begin inline asm
-	sub.rn.f16x2 %r1280, %r1281, %r1331;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1283, %r1280, %r1265;
-	// end inline asm
-	prmt.b32 	%r1287, %r1951, %r1761, %r1762;
-	// begin inline asm
-	sub.rn.f16x2 %r1286, %r1287, %r1331;
+	sub.rn.f16x2 %r1284, %r1285, %r1341;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1289, %r1286, %r1265;
+	mul.rn.f16x2 %r1287, %r1284, %r1275;
 	// end inline asm
-	add.s32 	%r1953, %r1741, %r1809;
-	and.b32  	%r1954, %r1953, -4;
-	cvt.u64.u32 	%rd211, %r1954;
-	add.s64 	%rd212, %rd87, %rd211;
-	add.s64 	%rd213, %rd212, %rd191;
-	ld.shared.u32 	%r1293, [%rd213];
-	ld.shared.u32 	%r1294, [%rd213+4];
-	shl.b32 	%r1299, %r1953, 3;
+	prmt.b32 	%r1291, %r1954, %r1771, %r1770;
 	// begin inline asm
-	shf.r.wrap.b32 %r1292, %r1293, %r1294, %r1299;
-	// end inline asm
-	ld.shared.u32 	%r1297, [%rd213+4];
-	ld.shared.u32 	%r1298, [%rd213+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1296, %r1297, %r1298, %r1299;
+	sub.rn.f16x2 %r1290, %r1291, %r1341;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1300, %r1292, %r1292, %r618;
+	mul.rn.f16x2 %r1293, %r1290, %r1275;
 	// end inline asm
-	and.b32  	%r1955, %r1300, 252645135;
+	prmt.b32 	%r1297, %r1954, %r1771, %r1772;
 	// begin inline asm
-	shf.r.wrap.b32 %r1304, %r1296, %r1296, %r618;
+	sub.rn.f16x2 %r1296, %r1297, %r1341;
 	// end inline asm
-	and.b32  	%r1956, %r1304, 252645135;
-	add.s32 	%r1957, %r1809, %r1906;
+	// begin inline asm
+	mul.rn.f16x2 %r1299, %r1296, %r1275;
+	// end inline asm
+	add.s32 	%r1956, %r1751, %r1817;
+	and.b32  	%r1957, %r1956, -4;
 	cvt.u64.u32 	%rd214, %r1957;
 	add.s64 	%rd215, %rd87, %rd214;
-	ld.shared.u8 	%r1958, [%rd215];
-	and.b32  	%r1959, %r1958, 15;
-	mul.lo.s32 	%r1960, %r1959, 33818640;
-	and.b32  	%r1961, %r1960, 269488144;
-	shr.u32 	%r1962, %r1958, 4;
+	add.s64 	%rd216, %rd215, %rd194;
+	ld.shared.u32 	%r1303, [%rd216];
+	ld.shared.u32 	%r1304, [%rd216+4];
+	shl.b32 	%r1309, %r1956, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r1302, %r1303, %r1304, %r1309;
+	// end inline asm
+	ld.shared.u32 	%r1307, [%rd216+4];
+	ld.shared.u32 	%r1308, [%rd216+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1306, %r1307, %r1308, %r1309;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1310, %r1302, %r1302, %r628;
+	// end inline asm
+	and.b32  	%r1958, %r1310, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1314, %r1306, %r1306, %r628;
+	// end inline asm
+	and.b32  	%r1959, %r1314, 252645135;
+	add.s32 	%r1960, %r1817, %r1909;
+	cvt.u64.u32 	%rd217, %r1960;
+	add.s64 	%rd218, %rd87, %rd217;
+	ld.shared.u8 	%r1961, [%rd218];
+	and.b32  	%r1962, %r1961, 15;
 	mul.lo.s32 	%r1963, %r1962, 33818640;
 	and.b32  	%r1964, %r1963, 269488144;
-	or.b32  	%r1965, %r1961, %r1955;
-	or.b32  	%r1966, %r1964, %r1956;
-	add.s32 	%r1967, %r1809, %r1905;
-	cvt.u64.u32 	%rd216, %r1967;
-	add.s64 	%rd217, %rd87, %rd216;
-	ld.shared.u16 	%r1310, [%rd217];
+	shr.u32 	%r1965, %r1961, 4;
+	mul.lo.s32 	%r1966, %r1965, 33818640;
+	and.b32  	%r1967, %r1966, 269488144;
+	or.b32  	%r1968, %r1964, %r1958;
+	or.b32  	%r1969, %r1967, %r1959;
+	add.s32 	%r1970, %r1817, %r1908;
+	cvt.u64.u32 	%rd219, %r1970;
+	add.s64 	%rd220, %rd87, %rd219;
+	ld.shared.u16 	%r1320, [%rd220];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1310; mov.b32 %r1308, {a, a}; mov.b32 %r1309, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1320; mov.b32 %r1318, {a, a}; mov.b32 %r1319, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1312, %r1965, %r1761, %r1760;
+	prmt.b32 	%r1322, %r1968, %r1771, %r1770;
 	// begin inline asm
-	sub.rn.f16x2 %r1311, %r1312, %r1331;
+	sub.rn.f16x2 %r1321, %r1322, %r1341;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1314, %r1311, %r1308;
+	mul.rn.f16x2 %r1324, %r1321, %r1318;
 	// end inline asm
-	prmt.b32 	%r1318, %r1965, %r1761, %r1762;
+	prmt.b32 	%r1328, %r1968, %r1771, %r1772;
 	// begin inline asm
-	sub.rn.f16x2 %r1317, %r1318, %r1331;
+	sub.rn.f16x2 %r1327, %r1328, %r1341;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1320, %r1317, %r1308;
+	mul.rn.f16x2 %r1330, %r1327, %r1318;
 	// end inline asm
-	prmt.b32 	%r1324, %r1966, %r1761, %r1760;
+	prmt.b32 	%r1334, %r1969, %r1771, %r1770;
 	// begin inline asm
-	sub.rn.f16x2 %r1323, %r1324, %r1331;
+	sub.rn.f16x2 %r1333, %r1334, %r1341;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1326, %r1323, %r1308;
+	mul.rn.f16x2 %r1336, %r1333, %r1318;
 	// end inline asm
-	prmt.b32 	%r1330, %r1966, %r1761, %r1762;
+	prmt.b32 	%r1340, %r1969, %r1771, %r1772;
 	// begin inline asm
-	sub.rn.f16x2 %r1329, %r1330, %r1331;
+	sub.rn.f16x2 %r1339, %r1340, %r1341;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1332, %r1329, %r1308;
+	mul.rn.f16x2 %r1342, %r1339, %r1318;
 	// end inline asm
-	or.b32  	%r1968, %r1727, 4;
-	xor.b32  	%r1969, %r1968, %r1837;
-	shl.b32 	%r1970, %r1969, 4;
-	or.b32  	%r1971, %r1831, %r1970;
-	cvt.u64.u32 	%rd218, %r1971;
-	add.s64 	%rd219, %rd87, %rd218;
-	ld.shared.v4.u32 	{%r1972, %r1973, %r1974, %r1975}, [%rd219];
+	or.b32  	%r1973, %r1738, 4;
+	and.b32  	%r1974, %r6, 4;
+	xor.b32  	%r1975, %r1973, %r1974;
+	shl.b32 	%r1976, %r1975, 4;
+	or.b32  	%r1977, %r1839, %r1976;
+	cvt.u64.u32 	%rd221, %r1977;
+	add.s64 	%rd222, %rd87, %rd221;
+	ld.shared.v4.u32 	{%r1978, %r1979, %r1980, %r1981}, [%rd222];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1185,%r1228,%r1191,%r1234}, {%r1972,%r1973}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1195,%r1238,%r1201,%r1244}, {%r1978,%r1979}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1271,%r1314,%r1277,%r1320}, {%r1972,%r1973}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1281,%r1324,%r1287,%r1330}, {%r1978,%r1979}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1197,%r1240,%r1203,%r1246}, {%r1974,%r1975}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1207,%r1250,%r1213,%r1256}, {%r1980,%r1981}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1283,%r1326,%r1289,%r1332}, {%r1974,%r1975}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1293,%r1336,%r1299,%r1342}, {%r1980,%r1981}, {%f729,%f730,%f731,%f732};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1976, %r1977, %r1978, %r1979}, [%rd219+1024];
+	ld.shared.v4.u32 	{%r1982, %r1983, %r1984, %r1985}, [%rd222+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1185,%r1228,%r1191,%r1234}, {%r1976,%r1977}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1195,%r1238,%r1201,%r1244}, {%r1982,%r1983}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1271,%r1314,%r1277,%r1320}, {%r1976,%r1977}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1281,%r1324,%r1287,%r1330}, {%r1982,%r1983}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1197,%r1240,%r1203,%r1246}, {%r1978,%r1979}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1207,%r1250,%r1213,%r1256}, {%r1984,%r1985}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1283,%r1326,%r1289,%r1332}, {%r1978,%r1979}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1293,%r1336,%r1299,%r1342}, {%r1984,%r1985}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1980, %r1981, %r1982, %r1983}, [%rd219+2048];
+	ld.shared.v4.u32 	{%r1986, %r1987, %r1988, %r1989}, [%rd222+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1185,%r1228,%r1191,%r1234}, {%r1980,%r1981}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1195,%r1238,%r1201,%r1244}, {%r1986,%r1987}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1271,%r1314,%r1277,%r1320}, {%r1980,%r1981}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1281,%r1324,%r1287,%r1330}, {%r1986,%r1987}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1197,%r1240,%r1203,%r1246}, {%r1982,%r1983}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1207,%r1250,%r1213,%r1256}, {%r1988,%r1989}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1283,%r1326,%r1289,%r1332}, {%r1982,%r1983}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1293,%r1336,%r1299,%r1342}, {%r1988,%r1989}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1984, %r1985, %r1986, %r1987}, [%rd219+3072];
+	ld.shared.v4.u32 	{%r1990, %r1991, %r1992, %r1993}, [%rd222+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1185,%r1228,%r1191,%r1234}, {%r1984,%r1985}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1195,%r1238,%r1201,%r1244}, {%r1990,%r1991}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1271,%r1314,%r1277,%r1320}, {%r1984,%r1985}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1281,%r1324,%r1287,%r1330}, {%r1990,%r1991}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1197,%r1240,%r1203,%r1246}, {%r1986,%r1987}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1207,%r1250,%r1213,%r1256}, {%r1992,%r1993}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1283,%r1326,%r1289,%r1332}, {%r1986,%r1987}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1293,%r1336,%r1299,%r1342}, {%r1992,%r1993}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1988, %r1989, %r1990, %r1991}, [%rd219+4096];
+	ld.shared.v4.u32 	{%r1994, %r1995, %r1996, %r1997}, [%rd222+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1185,%r1228,%r1191,%r1234}, {%r1988,%r1989}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1195,%r1238,%r1201,%r1244}, {%r1994,%r1995}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1271,%r1314,%r1277,%r1320}, {%r1988,%r1989}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1281,%r1324,%r1287,%r1330}, {%r1994,%r1995}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1197,%r1240,%r1203,%r1246}, {%r1990,%r1991}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1207,%r1250,%r1213,%r1256}, {%r1996,%r1997}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1283,%r1326,%r1289,%r1332}, {%r1990,%r1991}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1293,%r1336,%r1299,%r1342}, {%r1996,%r1997}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1992, %r1993, %r1994, %r1995}, [%rd219+5120];
+	ld.shared.v4.u32 	{%r1998, %r1999, %r2000, %r2001}, [%rd222+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1185,%r1228,%r1191,%r1234}, {%r1992,%r1993}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1195,%r1238,%r1201,%r1244}, {%r1998,%r1999}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1271,%r1314,%r1277,%r1320}, {%r1992,%r1993}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1281,%r1324,%r1287,%r1330}, {%r1998,%r1999}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1197,%r1240,%r1203,%r1246}, {%r1994,%r1995}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1207,%r1250,%r1213,%r1256}, {%r2000,%r2001}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1283,%r1326,%r1289,%r1332}, {%r1994,%r1995}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1293,%r1336,%r1299,%r1342}, {%r2000,%r2001}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1996, %r1997, %r1998, %r1999}, [%rd219+6144];
+	ld.shared.v4.u32 	{%r2002, %r2003, %r2004, %r2005}, [%rd222+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1185,%r1228,%r1191,%r1234}, {%r1996,%r1997}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1195,%r1238,%r1201,%r1244}, {%r2002,%r2003}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1271,%r1314,%r1277,%r1320}, {%r1996,%r1997}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1281,%r1324,%r1287,%r1330}, {%r2002,%r2003}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1197,%r1240,%r1203,%r1246}, {%r1998,%r1999}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1207,%r1250,%r1213,%r1256}, {%r2004,%r2005}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1283,%r1326,%r1289,%r1332}, {%r1998,%r1999}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1293,%r1336,%r1299,%r1342}, {%r2004,%r2005}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2000, %r2001, %r2002, %r2003}, [%rd219+7168];
+	ld.shared.v4.u32 	{%r2006, %r2007, %r2008, %r2009}, [%rd222+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1185,%r1228,%r1191,%r1234}, {%r2000,%r2001}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1195,%r1238,%r1201,%r1244}, {%r2006,%r2007}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1271,%r1314,%r1277,%r1320}, {%r2000,%r2001}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1281,%r1324,%r1287,%r1330}, {%r2006,%r2007}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1197,%r1240,%r1203,%r1246}, {%r2002,%r2003}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1207,%r1250,%r1213,%r1256}, {%r2008,%r2009}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1283,%r1326,%r1289,%r1332}, {%r2002,%r2003}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1293,%r1336,%r1299,%r1342}, {%r2008,%r2009}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2004, %r2005, %r2006, %r2007}, [%rd219+8192];
+	ld.shared.v4.u32 	{%r2010, %r2011, %r2012, %r2013}, [%rd222+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1185,%r1228,%r1191,%r1234}, {%r2004,%r2005}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1195,%r1238,%r1201,%r1244}, {%r2010,%r2011}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1271,%r1314,%r1277,%r1320}, {%r2004,%r2005}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1281,%r1324,%r1287,%r1330}, {%r2010,%r2011}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1197,%r1240,%r1203,%r1246}, {%r2006,%r2007}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1207,%r1250,%r1213,%r1256}, {%r2012,%r2013}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1283,%r1326,%r1289,%r1332}, {%r2006,%r2007}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1293,%r1336,%r1299,%r1342}, {%r2012,%r2013}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2008, %r2009, %r2010, %r2011}, [%rd219+9216];
+	ld.shared.v4.u32 	{%r2014, %r2015, %r2016, %r2017}, [%rd222+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1185,%r1228,%r1191,%r1234}, {%r2008,%r2009}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1195,%r1238,%r1201,%r1244}, {%r2014,%r2015}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1271,%r1314,%r1277,%r1320}, {%r2008,%r2009}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1281,%r1324,%r1287,%r1330}, {%r2014,%r2015}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1197,%r1240,%r1203,%r1246}, {%r2010,%r2011}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1207,%r1250,%r1213,%r1256}, {%r2016,%r2017}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1283,%r1326,%r1289,%r1332}, {%r2010,%r2011}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1293,%r1336,%r1299,%r1342}, {%r2016,%r2017}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2012, %r2013, %r2014, %r2015}, [%rd219+10240];
+	ld.shared.v4.u32 	{%r2018, %r2019, %r2020, %r2021}, [%rd222+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1185,%r1228,%r1191,%r1234}, {%r2012,%r2013}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1195,%r1238,%r1201,%r1244}, {%r2018,%r2019}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1271,%r1314,%r1277,%r1320}, {%r2012,%r2013}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1281,%r1324,%r1287,%r1330}, {%r2018,%r2019}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1197,%r1240,%r1203,%r1246}, {%r2014,%r2015}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1207,%r1250,%r1213,%r1256}, {%r2020,%r2021}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1283,%r1326,%r1289,%r1332}, {%r2014,%r2015}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1293,%r1336,%r1299,%r1342}, {%r2020,%r2021}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2016, %r2017, %r2018, %r2019}, [%rd219+11264];
+	ld.shared.v4.u32 	{%r2022, %r2023, %r2024, %r2025}, [%rd222+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1185,%r1228,%r1191,%r1234}, {%r2016,%r2017}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1195,%r1238,%r1201,%r1244}, {%r2022,%r2023}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1271,%r1314,%r1277,%r1320}, {%r2016,%r2017}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1281,%r1324,%r1287,%r1330}, {%r2022,%r2023}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1197,%r1240,%r1203,%r1246}, {%r2018,%r2019}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1207,%r1250,%r1213,%r1256}, {%r2024,%r2025}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1283,%r1326,%r1289,%r1332}, {%r2018,%r2019}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1293,%r1336,%r1299,%r1342}, {%r2024,%r2025}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2020, %r2021, %r2022, %r2023}, [%rd219+12288];
+	ld.shared.v4.u32 	{%r2026, %r2027, %r2028, %r2029}, [%rd222+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1185,%r1228,%r1191,%r1234}, {%r2020,%r2021}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1195,%r1238,%r1201,%r1244}, {%r2026,%r2027}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1271,%r1314,%r1277,%r1320}, {%r2020,%r2021}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1281,%r1324,%r1287,%r1330}, {%r2026,%r2027}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1197,%r1240,%r1203,%r1246}, {%r2022,%r2023}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1207,%r1250,%r1213,%r1256}, {%r2028,%r2029}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1283,%r1326,%r1289,%r1332}, {%r2022,%r2023}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1293,%r1336,%r1299,%r1342}, {%r2028,%r2029}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2024, %r2025, %r2026, %r2027}, [%rd219+13312];
+	ld.shared.v4.u32 	{%r2030, %r2031, %r2032, %r2033}, [%rd222+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1185,%r1228,%r1191,%r1234}, {%r2024,%r2025}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1195,%r1238,%r1201,%r1244}, {%r2030,%r2031}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1271,%r1314,%r1277,%r1320}, {%r2024,%r2025}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1281,%r1324,%r1287,%r1330}, {%r2030,%r2031}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1197,%r1240,%r1203,%r1246}, {%r2026,%r2027}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1207,%r1250,%r1213,%r1256}, {%r2032,%r2033}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1283,%r1326,%r1289,%r1332}, {%r2026,%r2027}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1293,%r1336,%r1299,%r1342}, {%r2032,%r2033}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2028, %r2029, %r2030, %r2031}, [%rd219+14336];
+	ld.shared.v4.u32 	{%r2034, %r2035, %r2036, %r2037}, [%rd222+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1185,%r1228,%r1191,%r1234}, {%r2028,%r2029}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1195,%r1238,%r1201,%r1244}, {%r2034,%r2035}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1271,%r1314,%r1277,%r1320}, {%r2028,%r2029}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1281,%r1324,%r1287,%r1330}, {%r2034,%r2035}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1197,%r1240,%r1203,%r1246}, {%r2030,%r2031}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1207,%r1250,%r1213,%r1256}, {%r2036,%r2037}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1283,%r1326,%r1289,%r1332}, {%r2030,%r2031}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1293,%r1336,%r1299,%r1342}, {%r2036,%r2037}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2032, %r2033, %r2034, %r2035}, [%rd219+15360];
+	ld.shared.v4.u32 	{%r2038, %r2039, %r2040, %r2041}, [%rd222+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1185,%r1228,%r1191,%r1234}, {%r2032,%r2033}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1195,%r1238,%r1201,%r1244}, {%r2038,%r2039}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1271,%r1314,%r1277,%r1320}, {%r2032,%r2033}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1281,%r1324,%r1287,%r1330}, {%r2038,%r2039}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1197,%r1240,%r1203,%r1246}, {%r2034,%r2035}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1207,%r1250,%r1213,%r1256}, {%r2040,%r2041}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1283,%r1326,%r1289,%r1332}, {%r2034,%r2035}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1293,%r1336,%r1299,%r1342}, {%r2040,%r2041}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	add.s32 	%r2167, %r2167, 1;
-	setp.lt.u32 	%p46, %r2167, %r49;
+	add.s32 	%r2169, %r2169, 1;
+	setp.lt.u32 	%p46, %r2169, %r49;
 	@%p46 bra 	$L__BB2_38;
 
 $L__BB2_54:
 	mov.u32 	%r2151, %ctaid.z;
-	and.b32  	%r2150, %r6, 31;
 	bar.sync 	0;
-	prmt.b32 	%r2039, %r7, %r2150, 8452;
-	shl.b32 	%r2040, %r2039, 4;
-	cvt.u64.u32 	%rd42, %r2040;
+	and.b32  	%r2044, %r6, 31;
+	prmt.b32 	%r2045, %r7, %r2044, 8452;
+	shl.b32 	%r2046, %r2045, 4;
+	cvt.u64.u32 	%rd42, %r2046;
 	add.s64 	%rd43, %rd87, %rd42;
-	shl.b32 	%r2041, %r6, 1;
-	and.b32  	%r114, %r2041, 6;
-	add.s32 	%r115, %r114, %r8;
-	mul.lo.s32 	%r116, %r265, %r2151;
+	shl.b32 	%r2047, %r6, 1;
+	and.b32  	%r113, %r2047, 6;
+	add.s32 	%r114, %r113, %r8;
+	mul.lo.s32 	%r115, %r264, %r2151;
 	st.shared.v4.f32 	[%rd43], {%f721, %f722, %f723, %f724};
 	st.shared.v4.f32 	[%rd43+512], {%f753, %f754, %f755, %f756};
 	st.shared.v4.f32 	[%rd43+1024], {%f785, %f786, %f787, %f788};
@@ -7962,27 +8384,27 @@ $L__BB2_54:
 	st.shared.v4.f32 	[%rd43+3584], {%f945, %f946, %f947, %f948};
 	@%p5 bra 	$L__BB2_65;
 
-	mov.u32 	%r2169, 0;
+	mov.u32 	%r2171, 0;
 
 $L__BB2_56:
 	.pragma "nounroll";
-	shl.b32 	%r2044, %r2169, 5;
-	mul.wide.s32 	%rd221, %r2044, 16;
-	add.s64 	%rd44, %rd43, %rd221;
+	shl.b32 	%r2050, %r2171, 5;
+	mul.wide.s32 	%rd224, %r2050, 16;
+	add.s64 	%rd44, %rd43, %rd224;
 	ld.shared.v4.f32 	{%f1729, %f1730, %f1731, %f1732}, [%rd44];
-	shl.b32 	%r2045, %r2169, 3;
-	add.s32 	%r118, %r115, %r2045;
-	setp.le.s32 	%p48, %r265, %r118;
-	setp.lt.s32 	%p49, %r2161, 1;
+	shl.b32 	%r2051, %r2171, 3;
+	add.s32 	%r117, %r114, %r2051;
+	setp.le.s32 	%p48, %r264, %r117;
+	setp.lt.s32 	%p49, %r2163, 1;
 	or.pred  	%p50, %p48, %p49;
 	@%p50 bra 	$L__BB2_58;
 
-	add.s32 	%r2046, %r118, %r116;
-	mad.lo.s32 	%r2047, %r2046, %r266, %r2160;
+	add.s32 	%r2052, %r117, %r115;
+	mad.lo.s32 	%r2053, %r2052, %r265, %r2162;
 	mul.f32 	%f1736, %f1729, 0f3D922278;
 	fma.rn.f32 	%f1737, %f1729, %f1736, 0f3FCC422A;
 	mul.f32 	%f1738, %f1729, %f1737;
-	setp.eq.s32 	%p51, %r267, 1;
+	setp.eq.s32 	%p51, %r266, 1;
 	selp.f32 	%f1739, %f1729, %f1738, %p51;
 	mul.f32 	%f1734, %f1739, 0fBFB8AA3B;
 	// begin inline asm
@@ -7994,22 +8416,22 @@ $L__BB2_56:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs4, %f1735;
 	// end inline asm
-	mul.wide.u32 	%rd222, %r2047, 2;
-	add.s64 	%rd223, %rd3, %rd222;
-	st.global.u16 	[%rd223], %rs4;
+	mul.wide.u32 	%rd225, %r2053, 2;
+	add.s64 	%rd226, %rd3, %rd225;
+	st.global.u16 	[%rd226], %rs4;
 
 $L__BB2_58:
-	add.s32 	%r119, %r118, 1;
-	setp.le.s32 	%p53, %r265, %r119;
+	add.s32 	%r118, %r117, 1;
+	setp.le.s32 	%p53, %r264, %r118;
 	or.pred  	%p54, %p53, %p49;
 	@%p54 bra 	$L__BB2_60;
 
-	add.s32 	%r2048, %r119, %r116;
-	mad.lo.s32 	%r2049, %r2048, %r266, %r2160;
+	add.s32 	%r2054, %r118, %r115;
+	mad.lo.s32 	%r2055, %r2054, %r265, %r2162;
 	mul.f32 	%f1745, %f1730, 0f3D922278;
 	fma.rn.f32 	%f1746, %f1730, %f1745, 0f3FCC422A;
 	mul.f32 	%f1747, %f1730, %f1746;
-	setp.eq.s32 	%p55, %r267, 1;
+	setp.eq.s32 	%p55, %r266, 1;
 	selp.f32 	%f1748, %f1730, %f1747, %p55;
 	mul.f32 	%f1743, %f1748, 0fBFB8AA3B;
 	// begin inline asm
@@ -8021,23 +8443,23 @@ $L__BB2_58:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs5, %f1744;
 	// end inline asm
-	mul.wide.u32 	%rd224, %r2049, 2;
-	add.s64 	%rd225, %rd3, %rd224;
-	st.global.u16 	[%rd225], %rs5;
+	mul.wide.u32 	%rd227, %r2055, 2;
+	add.s64 	%rd228, %rd3, %rd227;
+	st.global.u16 	[%rd228], %rs5;
 
 $L__BB2_60:
 	ld.shared.v4.f32 	{%f1751, %f1752, %f1753, %f1754}, [%rd44+512];
-	add.s32 	%r120, %r118, 8;
-	setp.le.s32 	%p57, %r265, %r120;
+	add.s32 	%r119, %r117, 8;
+	setp.le.s32 	%p57, %r264, %r119;
 	or.pred  	%p58, %p57, %p49;
 	@%p58 bra 	$L__BB2_62;
 
-	add.s32 	%r2052, %r120, %r116;
-	mad.lo.s32 	%r2053, %r2052, %r266, %r2160;
+	add.s32 	%r2058, %r119, %r115;
+	mad.lo.s32 	%r2059, %r2058, %r265, %r2162;
 	mul.f32 	%f1758, %f1751, 0f3D922278;
 	fma.rn.f32 	%f1759, %f1751, %f1758, 0f3FCC422A;
 	mul.f32 	%f1760, %f1751, %f1759;
-	setp.eq.s32 	%p59, %r267, 1;
+	setp.eq.s32 	%p59, %r266, 1;
 	selp.f32 	%f1761, %f1751, %f1760, %p59;
 	mul.f32 	%f1756, %f1761, 0fBFB8AA3B;
 	// begin inline asm
@@ -8049,22 +8471,22 @@ $L__BB2_60:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs6, %f1757;
 	// end inline asm
-	mul.wide.u32 	%rd226, %r2053, 2;
-	add.s64 	%rd227, %rd3, %rd226;
-	st.global.u16 	[%rd227], %rs6;
+	mul.wide.u32 	%rd229, %r2059, 2;
+	add.s64 	%rd230, %rd3, %rd229;
+	st.global.u16 	[%rd230], %rs6;
 
 $L__BB2_62:
-	add.s32 	%r121, %r120, 1;
-	setp.le.s32 	%p61, %r265, %r121;
+	add.s32 	%r120, %r119, 1;
+	setp.le.s32 	%p61, %r264, %r120;
 	or.pred  	%p62, %p61, %p49;
 	@%p62 bra 	$L__BB2_64;
 
-	add.s32 	%r2054, %r121, %r116;
-	mad.lo.s32 	%r2055, %r2054, %r266, %r2160;
+	add.s32 	%r2060, %r120, %r115;
+	mad.lo.s32 	%r2061, %r2060, %r265, %r2162;
 	mul.f32 	%f1767, %f1752, 0f3D922278;
 	fma.rn.f32 	%f1768, %f1752, %f1767, 0f3FCC422A;
 	mul.f32 	%f1769, %f1752, %f1768;
-	setp.eq.s32 	%p63, %r267, 1;
+	setp.eq.s32 	%p63, %r266, 1;
 	selp.f32 	%f1770, %f1752, %f1769, %p63;
 	mul.f32 	%f1765, %f1770, 0fBFB8AA3B;
 	// begin inline asm
@@ -8076,113 +8498,113 @@ $L__BB2_62:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs7, %f1766;
 	// end inline asm
-	mul.wide.u32 	%rd228, %r2055, 2;
-	add.s64 	%rd229, %rd3, %rd228;
-	st.global.u16 	[%rd229], %rs7;
+	mul.wide.u32 	%rd231, %r2061, 2;
+	add.s64 	%rd232, %rd3, %rd231;
+	st.global.u16 	[%rd232], %rs7;
 
 $L__BB2_64:
-	add.s32 	%r2169, %r2169, 2;
-	setp.eq.s32 	%p64, %r2169, 8;
+	add.s32 	%r2171, %r2171, 2;
+	setp.eq.s32 	%p64, %r2171, 8;
 	@%p64 bra 	$L__BB2_79;
 	bra.uni 	$L__BB2_56;
 
 $L__BB2_65:
-	add.s32 	%r2057, %r114, %r116;
-	add.s32 	%r2058, %r2057, %r8;
-	add.s32 	%r2059, %r2058, 1;
-	mad.lo.s32 	%r2060, %r266, %r2059, %r2160;
-	add.s32 	%r2174, %r2060, 8;
-	mov.u32 	%r2175, 8;
-	shl.b32 	%r124, %r266, 4;
-	mad.lo.s32 	%r2061, %r266, %r2058, %r2160;
-	add.s32 	%r2173, %r2061, 8;
-	add.s32 	%r2062, %r2058, 9;
-	mad.lo.s32 	%r2172, %r266, %r2062, %r2160;
-	add.s32 	%r2063, %r2058, 8;
-	mad.lo.s32 	%r2170, %r266, %r2063, %r2160;
-	add.s64 	%rd340, %rd43, 512;
-	mov.u32 	%r2171, %r115;
+	add.s32 	%r2063, %r113, %r115;
+	add.s32 	%r2064, %r2063, %r8;
+	add.s32 	%r2065, %r2064, 1;
+	mad.lo.s32 	%r2066, %r265, %r2065, %r2162;
+	add.s32 	%r2176, %r2066, 8;
+	mov.u32 	%r2177, 8;
+	shl.b32 	%r123, %r265, 4;
+	mad.lo.s32 	%r2067, %r265, %r2064, %r2162;
+	add.s32 	%r2175, %r2067, 8;
+	add.s32 	%r2068, %r2064, 9;
+	mad.lo.s32 	%r2174, %r265, %r2068, %r2162;
+	add.s32 	%r2069, %r2064, 8;
+	mad.lo.s32 	%r2172, %r265, %r2069, %r2162;
+	add.s64 	%rd343, %rd43, 512;
+	mov.u32 	%r2173, %r114;
 
 $L__BB2_66:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd340+-512];
-	setp.le.s32 	%p65, %r265, %r2171;
-	setp.lt.s32 	%p66, %r2161, 1;
+	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd343+-512];
+	setp.le.s32 	%p65, %r264, %r2173;
+	setp.lt.s32 	%p66, %r2163, 1;
 	or.pred  	%p67, %p65, %p66;
 	@%p67 bra 	$L__BB2_69;
 
-	setp.lt.s32 	%p68, %r2161, 9;
-	add.s32 	%r2064, %r2173, -8;
-	mul.wide.u32 	%rd232, %r2064, 4;
-	add.s64 	%rd233, %rd3, %rd232;
-	st.global.f32 	[%rd233], %f1773;
+	setp.lt.s32 	%p68, %r2163, 9;
+	add.s32 	%r2070, %r2175, -8;
+	mul.wide.u32 	%rd235, %r2070, 4;
+	add.s64 	%rd236, %rd3, %rd235;
+	st.global.f32 	[%rd236], %f1773;
 	@%p68 bra 	$L__BB2_69;
 
-	mul.wide.u32 	%rd234, %r2173, 4;
-	add.s64 	%rd235, %rd3, %rd234;
-	st.global.f32 	[%rd235], %f1775;
+	mul.wide.u32 	%rd237, %r2175, 4;
+	add.s64 	%rd238, %rd3, %rd237;
+	st.global.f32 	[%rd238], %f1775;
 
 $L__BB2_69:
-	add.s32 	%r2065, %r2171, 1;
-	setp.le.s32 	%p70, %r265, %r2065;
+	add.s32 	%r2071, %r2173, 1;
+	setp.le.s32 	%p70, %r264, %r2071;
 	or.pred  	%p71, %p70, %p66;
 	@%p71 bra 	$L__BB2_72;
 
-	setp.lt.s32 	%p72, %r2161, 9;
-	add.s32 	%r2066, %r2174, -8;
-	mul.wide.u32 	%rd236, %r2066, 4;
-	add.s64 	%rd237, %rd3, %rd236;
-	st.global.f32 	[%rd237], %f1774;
+	setp.lt.s32 	%p72, %r2163, 9;
+	add.s32 	%r2072, %r2176, -8;
+	mul.wide.u32 	%rd239, %r2072, 4;
+	add.s64 	%rd240, %rd3, %rd239;
+	st.global.f32 	[%rd240], %f1774;
 	@%p72 bra 	$L__BB2_72;
 
-	mul.wide.u32 	%rd238, %r2174, 4;
-	add.s64 	%rd239, %rd3, %rd238;
-	st.global.f32 	[%rd239], %f1776;
+	mul.wide.u32 	%rd241, %r2176, 4;
+	add.s64 	%rd242, %rd3, %rd241;
+	st.global.f32 	[%rd242], %f1776;
 
 $L__BB2_72:
-	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd340];
-	add.s32 	%r2067, %r2171, 8;
-	setp.le.s32 	%p74, %r265, %r2067;
+	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd343];
+	add.s32 	%r2073, %r2173, 8;
+	setp.le.s32 	%p74, %r264, %r2073;
 	or.pred  	%p75, %p74, %p66;
 	@%p75 bra 	$L__BB2_75;
 
-	setp.lt.s32 	%p76, %r2161, 9;
-	mul.wide.u32 	%rd240, %r2170, 4;
-	add.s64 	%rd241, %rd3, %rd240;
-	st.global.f32 	[%rd241], %f1777;
+	setp.lt.s32 	%p76, %r2163, 9;
+	mul.wide.u32 	%rd243, %r2172, 4;
+	add.s64 	%rd244, %rd3, %rd243;
+	st.global.f32 	[%rd244], %f1777;
 	@%p76 bra 	$L__BB2_75;
 
-	add.s32 	%r2068, %r2170, 8;
-	mul.wide.u32 	%rd242, %r2068, 4;
-	add.s64 	%rd243, %rd3, %rd242;
-	st.global.f32 	[%rd243], %f1779;
+	add.s32 	%r2074, %r2172, 8;
+	mul.wide.u32 	%rd245, %r2074, 4;
+	add.s64 	%rd246, %rd3, %rd245;
+	st.global.f32 	[%rd246], %f1779;
 
 $L__BB2_75:
-	add.s32 	%r2069, %r2171, 9;
-	setp.le.s32 	%p78, %r265, %r2069;
+	add.s32 	%r2075, %r2173, 9;
+	setp.le.s32 	%p78, %r264, %r2075;
 	or.pred  	%p79, %p78, %p66;
 	@%p79 bra 	$L__BB2_78;
 
-	setp.lt.s32 	%p80, %r2161, 9;
-	mul.wide.u32 	%rd244, %r2172, 4;
-	add.s64 	%rd245, %rd3, %rd244;
-	st.global.f32 	[%rd245], %f1778;
+	setp.lt.s32 	%p80, %r2163, 9;
+	mul.wide.u32 	%rd247, %r2174, 4;
+	add.s64 	%rd248, %rd3, %rd247;
+	st.global.f32 	[%rd248], %f1778;
 	@%p80 bra 	$L__BB2_78;
 
-	add.s32 	%r2070, %r2172, 8;
-	mul.wide.u32 	%rd246, %r2070, 4;
-	add.s64 	%rd247, %rd3, %rd246;
-	st.global.f32 	[%rd247], %f1780;
+	add.s32 	%r2076, %r2174, 8;
+	mul.wide.u32 	%rd249, %r2076, 4;
+	add.s64 	%rd250, %rd3, %rd249;
+	st.global.f32 	[%rd250], %f1780;
 
 $L__BB2_78:
-	add.s32 	%r2175, %r2175, 16;
-	add.s32 	%r2174, %r2174, %r124;
-	add.s32 	%r2173, %r2173, %r124;
-	add.s32 	%r2172, %r2172, %r124;
-	add.s32 	%r2171, %r2171, 16;
-	add.s32 	%r2170, %r2170, %r124;
-	add.s64 	%rd340, %rd340, 1024;
-	setp.ne.s32 	%p81, %r2175, 72;
+	add.s32 	%r2177, %r2177, 16;
+	add.s32 	%r2176, %r2176, %r123;
+	add.s32 	%r2175, %r2175, %r123;
+	add.s32 	%r2174, %r2174, %r123;
+	add.s32 	%r2173, %r2173, 16;
+	add.s32 	%r2172, %r2172, %r123;
+	add.s64 	%rd343, %rd343, 1024;
+	setp.ne.s32 	%p81, %r2177, 72;
 	@%p81 bra 	$L__BB2_66;
 
 $L__BB2_79:
@@ -8196,34 +8618,34 @@ $L__BB2_79:
 	st.shared.v4.f32 	[%rd43+3584], {%f1201, %f1202, %f1203, %f1204};
 	@%p5 bra 	$L__BB2_90;
 
-	add.s32 	%r2072, %r114, %r116;
-	add.s32 	%r2073, %r2072, %r8;
-	add.s32 	%r2074, %r2073, 73;
-	mad.lo.s32 	%r2180, %r266, %r2074, %r2160;
-	shl.b32 	%r141, %r266, 4;
-	add.s32 	%r2179, %r115, 73;
-	add.s32 	%r2075, %r2073, 72;
-	mad.lo.s32 	%r2178, %r266, %r2075, %r2160;
-	add.s32 	%r2076, %r2073, 65;
-	mad.lo.s32 	%r2177, %r266, %r2076, %r2160;
-	add.s32 	%r2077, %r2073, 64;
-	mov.u32 	%r2181, 64;
-	mad.lo.s32 	%r2176, %r266, %r2077, %r2160;
-	add.s64 	%rd341, %rd43, 512;
+	add.s32 	%r2078, %r113, %r115;
+	add.s32 	%r2079, %r2078, %r8;
+	add.s32 	%r2080, %r2079, 73;
+	mad.lo.s32 	%r2182, %r265, %r2080, %r2162;
+	shl.b32 	%r140, %r265, 4;
+	add.s32 	%r2181, %r114, 73;
+	add.s32 	%r2081, %r2079, 72;
+	mad.lo.s32 	%r2180, %r265, %r2081, %r2162;
+	add.s32 	%r2082, %r2079, 65;
+	mad.lo.s32 	%r2179, %r265, %r2082, %r2162;
+	add.s32 	%r2083, %r2079, 64;
+	mov.u32 	%r2183, 64;
+	mad.lo.s32 	%r2178, %r265, %r2083, %r2162;
+	add.s64 	%rd344, %rd43, 512;
 
 $L__BB2_81:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd341+-512];
-	add.s32 	%r2078, %r115, %r2181;
-	setp.le.s32 	%p83, %r265, %r2078;
-	setp.lt.s32 	%p84, %r2161, 1;
+	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd344+-512];
+	add.s32 	%r2084, %r114, %r2183;
+	setp.le.s32 	%p83, %r264, %r2084;
+	setp.lt.s32 	%p84, %r2163, 1;
 	or.pred  	%p85, %p83, %p84;
 	@%p85 bra 	$L__BB2_83;
 
 	mul.f32 	%f1788, %f1781, 0f3D922278;
 	fma.rn.f32 	%f1789, %f1781, %f1788, 0f3FCC422A;
 	mul.f32 	%f1790, %f1781, %f1789;
-	setp.eq.s32 	%p86, %r267, 1;
+	setp.eq.s32 	%p86, %r266, 1;
 	selp.f32 	%f1791, %f1781, %f1790, %p86;
 	mul.f32 	%f1786, %f1791, 0fBFB8AA3B;
 	// begin inline asm
@@ -8235,20 +8657,20 @@ $L__BB2_81:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs8, %f1787;
 	// end inline asm
-	mul.wide.u32 	%rd250, %r2176, 2;
-	add.s64 	%rd251, %rd3, %rd250;
-	st.global.u16 	[%rd251], %rs8;
+	mul.wide.u32 	%rd253, %r2178, 2;
+	add.s64 	%rd254, %rd3, %rd253;
+	st.global.u16 	[%rd254], %rs8;
 
 $L__BB2_83:
-	add.s32 	%r2079, %r2179, -8;
-	setp.le.s32 	%p88, %r265, %r2079;
+	add.s32 	%r2085, %r2181, -8;
+	setp.le.s32 	%p88, %r264, %r2085;
 	or.pred  	%p89, %p88, %p84;
 	@%p89 bra 	$L__BB2_85;
 
 	mul.f32 	%f1797, %f1782, 0f3D922278;
 	fma.rn.f32 	%f1798, %f1782, %f1797, 0f3FCC422A;
 	mul.f32 	%f1799, %f1782, %f1798;
-	setp.eq.s32 	%p90, %r267, 1;
+	setp.eq.s32 	%p90, %r266, 1;
 	selp.f32 	%f1800, %f1782, %f1799, %p90;
 	mul.f32 	%f1795, %f1800, 0fBFB8AA3B;
 	// begin inline asm
@@ -8260,21 +8682,21 @@ $L__BB2_83:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs9, %f1796;
 	// end inline asm
-	mul.wide.u32 	%rd252, %r2177, 2;
-	add.s64 	%rd253, %rd3, %rd252;
-	st.global.u16 	[%rd253], %rs9;
+	mul.wide.u32 	%rd255, %r2179, 2;
+	add.s64 	%rd256, %rd3, %rd255;
+	st.global.u16 	[%rd256], %rs9;
 
 $L__BB2_85:
-	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd341];
-	add.s32 	%r2080, %r2179, -1;
-	setp.le.s32 	%p92, %r265, %r2080;
+	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd344];
+	add.s32 	%r2086, %r2181, -1;
+	setp.le.s32 	%p92, %r264, %r2086;
 	or.pred  	%p93, %p92, %p84;
 	@%p93 bra 	$L__BB2_87;
 
 	mul.f32 	%f1810, %f1803, 0f3D922278;
 	fma.rn.f32 	%f1811, %f1803, %f1810, 0f3FCC422A;
 	mul.f32 	%f1812, %f1803, %f1811;
-	setp.eq.s32 	%p94, %r267, 1;
+	setp.eq.s32 	%p94, %r266, 1;
 	selp.f32 	%f1813, %f1803, %f1812, %p94;
 	mul.f32 	%f1808, %f1813, 0fBFB8AA3B;
 	// begin inline asm
@@ -8286,19 +8708,19 @@ $L__BB2_85:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs10, %f1809;
 	// end inline asm
-	mul.wide.u32 	%rd254, %r2178, 2;
-	add.s64 	%rd255, %rd3, %rd254;
-	st.global.u16 	[%rd255], %rs10;
+	mul.wide.u32 	%rd257, %r2180, 2;
+	add.s64 	%rd258, %rd3, %rd257;
+	st.global.u16 	[%rd258], %rs10;
 
 $L__BB2_87:
-	setp.le.s32 	%p96, %r265, %r2179;
+	setp.le.s32 	%p96, %r264, %r2181;
 	or.pred  	%p97, %p96, %p84;
 	@%p97 bra 	$L__BB2_89;
 
 	mul.f32 	%f1819, %f1804, 0f3D922278;
 	fma.rn.f32 	%f1820, %f1804, %f1819, 0f3FCC422A;
 	mul.f32 	%f1821, %f1804, %f1820;
-	setp.eq.s32 	%p98, %r267, 1;
+	setp.eq.s32 	%p98, %r266, 1;
 	selp.f32 	%f1822, %f1804, %f1821, %p98;
 	mul.f32 	%f1817, %f1822, 0fBFB8AA3B;
 	// begin inline asm
@@ -8310,120 +8732,120 @@ $L__BB2_87:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs11, %f1818;
 	// end inline asm
-	mul.wide.u32 	%rd256, %r2180, 2;
-	add.s64 	%rd257, %rd3, %rd256;
-	st.global.u16 	[%rd257], %rs11;
+	mul.wide.u32 	%rd259, %r2182, 2;
+	add.s64 	%rd260, %rd3, %rd259;
+	st.global.u16 	[%rd260], %rs11;
 
 $L__BB2_89:
+	add.s32 	%r2183, %r2183, 16;
+	add.s32 	%r2182, %r2182, %r140;
 	add.s32 	%r2181, %r2181, 16;
-	add.s32 	%r2180, %r2180, %r141;
-	add.s32 	%r2179, %r2179, 16;
-	add.s32 	%r2178, %r2178, %r141;
-	add.s32 	%r2177, %r2177, %r141;
-	add.s32 	%r2176, %r2176, %r141;
-	add.s64 	%rd341, %rd341, 1024;
-	setp.eq.s32 	%p99, %r2181, 128;
+	add.s32 	%r2180, %r2180, %r140;
+	add.s32 	%r2179, %r2179, %r140;
+	add.s32 	%r2178, %r2178, %r140;
+	add.s64 	%rd344, %rd344, 1024;
+	setp.eq.s32 	%p99, %r2183, 128;
 	@%p99 bra 	$L__BB2_104;
 	bra.uni 	$L__BB2_81;
 
 $L__BB2_90:
-	add.s32 	%r2082, %r114, %r116;
-	add.s32 	%r2083, %r2082, %r8;
-	add.s32 	%r2084, %r2083, 73;
-	mad.lo.s32 	%r2085, %r266, %r2084, %r2160;
-	add.s32 	%r2186, %r2085, 8;
-	shl.b32 	%r159, %r266, 4;
-	add.s32 	%r2086, %r2083, 72;
-	mad.lo.s32 	%r2087, %r266, %r2086, %r2160;
-	add.s32 	%r2185, %r2087, 8;
-	add.s32 	%r2088, %r2083, 65;
-	mad.lo.s32 	%r2184, %r266, %r2088, %r2160;
-	add.s32 	%r2183, %r115, 65;
-	add.s32 	%r2089, %r2083, 64;
-	mov.u32 	%r2187, 64;
-	mad.lo.s32 	%r2182, %r266, %r2089, %r2160;
-	add.s64 	%rd342, %rd43, 512;
+	add.s32 	%r2088, %r113, %r115;
+	add.s32 	%r2089, %r2088, %r8;
+	add.s32 	%r2090, %r2089, 73;
+	mad.lo.s32 	%r2091, %r265, %r2090, %r2162;
+	add.s32 	%r2188, %r2091, 8;
+	shl.b32 	%r158, %r265, 4;
+	add.s32 	%r2092, %r2089, 72;
+	mad.lo.s32 	%r2093, %r265, %r2092, %r2162;
+	add.s32 	%r2187, %r2093, 8;
+	add.s32 	%r2094, %r2089, 65;
+	mad.lo.s32 	%r2186, %r265, %r2094, %r2162;
+	add.s32 	%r2185, %r114, 65;
+	add.s32 	%r2095, %r2089, 64;
+	mov.u32 	%r2189, 64;
+	mad.lo.s32 	%r2184, %r265, %r2095, %r2162;
+	add.s64 	%rd345, %rd43, 512;
 
 $L__BB2_91:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd342+-512];
-	add.s32 	%r2090, %r115, %r2187;
-	setp.le.s32 	%p100, %r265, %r2090;
-	setp.lt.s32 	%p101, %r2161, 1;
+	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd345+-512];
+	add.s32 	%r2096, %r114, %r2189;
+	setp.le.s32 	%p100, %r264, %r2096;
+	setp.lt.s32 	%p101, %r2163, 1;
 	or.pred  	%p102, %p100, %p101;
 	@%p102 bra 	$L__BB2_94;
 
-	setp.lt.s32 	%p103, %r2161, 9;
-	mul.wide.u32 	%rd260, %r2182, 4;
-	add.s64 	%rd261, %rd3, %rd260;
-	st.global.f32 	[%rd261], %f1825;
+	setp.lt.s32 	%p103, %r2163, 9;
+	mul.wide.u32 	%rd263, %r2184, 4;
+	add.s64 	%rd264, %rd3, %rd263;
+	st.global.f32 	[%rd264], %f1825;
 	@%p103 bra 	$L__BB2_94;
 
-	add.s32 	%r2091, %r2182, 8;
-	mul.wide.u32 	%rd262, %r2091, 4;
-	add.s64 	%rd263, %rd3, %rd262;
-	st.global.f32 	[%rd263], %f1827;
+	add.s32 	%r2097, %r2184, 8;
+	mul.wide.u32 	%rd265, %r2097, 4;
+	add.s64 	%rd266, %rd3, %rd265;
+	st.global.f32 	[%rd266], %f1827;
 
 $L__BB2_94:
-	setp.le.s32 	%p105, %r265, %r2183;
+	setp.le.s32 	%p105, %r264, %r2185;
 	or.pred  	%p106, %p105, %p101;
 	@%p106 bra 	$L__BB2_97;
 
-	setp.lt.s32 	%p107, %r2161, 9;
-	mul.wide.u32 	%rd264, %r2184, 4;
-	add.s64 	%rd265, %rd3, %rd264;
-	st.global.f32 	[%rd265], %f1826;
+	setp.lt.s32 	%p107, %r2163, 9;
+	mul.wide.u32 	%rd267, %r2186, 4;
+	add.s64 	%rd268, %rd3, %rd267;
+	st.global.f32 	[%rd268], %f1826;
 	@%p107 bra 	$L__BB2_97;
 
-	add.s32 	%r2092, %r2184, 8;
-	mul.wide.u32 	%rd266, %r2092, 4;
-	add.s64 	%rd267, %rd3, %rd266;
-	st.global.f32 	[%rd267], %f1828;
+	add.s32 	%r2098, %r2186, 8;
+	mul.wide.u32 	%rd269, %r2098, 4;
+	add.s64 	%rd270, %rd3, %rd269;
+	st.global.f32 	[%rd270], %f1828;
 
 $L__BB2_97:
-	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd342];
-	add.s32 	%r2093, %r2183, 7;
-	setp.le.s32 	%p109, %r265, %r2093;
+	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd345];
+	add.s32 	%r2099, %r2185, 7;
+	setp.le.s32 	%p109, %r264, %r2099;
 	or.pred  	%p110, %p109, %p101;
 	@%p110 bra 	$L__BB2_100;
 
-	setp.lt.s32 	%p111, %r2161, 9;
-	add.s32 	%r2094, %r2185, -8;
-	mul.wide.u32 	%rd268, %r2094, 4;
-	add.s64 	%rd269, %rd3, %rd268;
-	st.global.f32 	[%rd269], %f1829;
+	setp.lt.s32 	%p111, %r2163, 9;
+	add.s32 	%r2100, %r2187, -8;
+	mul.wide.u32 	%rd271, %r2100, 4;
+	add.s64 	%rd272, %rd3, %rd271;
+	st.global.f32 	[%rd272], %f1829;
 	@%p111 bra 	$L__BB2_100;
 
-	mul.wide.u32 	%rd270, %r2185, 4;
-	add.s64 	%rd271, %rd3, %rd270;
-	st.global.f32 	[%rd271], %f1831;
+	mul.wide.u32 	%rd273, %r2187, 4;
+	add.s64 	%rd274, %rd3, %rd273;
+	st.global.f32 	[%rd274], %f1831;
 
 $L__BB2_100:
-	add.s32 	%r2095, %r2183, 8;
-	setp.le.s32 	%p113, %r265, %r2095;
+	add.s32 	%r2101, %r2185, 8;
+	setp.le.s32 	%p113, %r264, %r2101;
 	or.pred  	%p114, %p113, %p101;
 	@%p114 bra 	$L__BB2_103;
 
-	setp.lt.s32 	%p115, %r2161, 9;
-	add.s32 	%r2096, %r2186, -8;
-	mul.wide.u32 	%rd272, %r2096, 4;
-	add.s64 	%rd273, %rd3, %rd272;
-	st.global.f32 	[%rd273], %f1830;
+	setp.lt.s32 	%p115, %r2163, 9;
+	add.s32 	%r2102, %r2188, -8;
+	mul.wide.u32 	%rd275, %r2102, 4;
+	add.s64 	%rd276, %rd3, %rd275;
+	st.global.f32 	[%rd276], %f1830;
 	@%p115 bra 	$L__BB2_103;
 
-	mul.wide.u32 	%rd274, %r2186, 4;
-	add.s64 	%rd275, %rd3, %rd274;
-	st.global.f32 	[%rd275], %f1832;
+	mul.wide.u32 	%rd277, %r2188, 4;
+	add.s64 	%rd278, %rd3, %rd277;
+	st.global.f32 	[%rd278], %f1832;
 
 $L__BB2_103:
-	add.s32 	%r2187, %r2187, 16;
-	add.s32 	%r2186, %r2186, %r159;
-	add.s32 	%r2185, %r2185, %r159;
-	add.s32 	%r2184, %r2184, %r159;
-	add.s32 	%r2183, %r2183, 16;
-	add.s32 	%r2182, %r2182, %r159;
-	add.s64 	%rd342, %rd342, 1024;
-	setp.ne.s32 	%p116, %r2187, 128;
+	add.s32 	%r2189, %r2189, 16;
+	add.s32 	%r2188, %r2188, %r158;
+	add.s32 	%r2187, %r2187, %r158;
+	add.s32 	%r2186, %r2186, %r158;
+	add.s32 	%r2185, %r2185, 16;
+	add.s32 	%r2184, %r2184, %r158;
+	add.s64 	%rd345, %rd345, 1024;
+	setp.ne.s32 	%p116, %r2189, 128;
 	@%p116 bra 	$L__BB2_91;
 
 $L__BB2_104:
@@ -8437,32 +8859,32 @@ $L__BB2_104:
 	st.shared.v4.f32 	[%rd43+3584], {%f953, %f954, %f955, %f956};
 	@%p5 bra 	$L__BB2_115;
 
-	add.s32 	%r2098, %r114, %r116;
-	add.s32 	%r2099, %r2098, %r8;
-	add.s32 	%r2100, %r2099, 9;
-	mad.lo.s32 	%r2192, %r266, %r2100, %r2162;
-	shl.b32 	%r177, %r266, 4;
-	add.s32 	%r2101, %r2099, 8;
-	mov.u32 	%r2193, 8;
-	mad.lo.s32 	%r2191, %r266, %r2101, %r2162;
-	add.s64 	%rd343, %rd43, 512;
-	add.s32 	%r2102, %r2099, 1;
-	mad.lo.s32 	%r2190, %r266, %r2102, %r2162;
-	mad.lo.s32 	%r2189, %r266, %r2099, %r2162;
-	mov.u32 	%r2188, %r115;
+	add.s32 	%r2104, %r113, %r115;
+	add.s32 	%r2105, %r2104, %r8;
+	add.s32 	%r2106, %r2105, 9;
+	mad.lo.s32 	%r2194, %r265, %r2106, %r2164;
+	shl.b32 	%r176, %r265, 4;
+	add.s32 	%r2107, %r2105, 8;
+	mov.u32 	%r2195, 8;
+	mad.lo.s32 	%r2193, %r265, %r2107, %r2164;
+	add.s64 	%rd346, %rd43, 512;
+	add.s32 	%r2108, %r2105, 1;
+	mad.lo.s32 	%r2192, %r265, %r2108, %r2164;
+	mad.lo.s32 	%r2191, %r265, %r2105, %r2164;
+	mov.u32 	%r2190, %r114;
 
 $L__BB2_106:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd343+-512];
-	setp.le.s32 	%p118, %r265, %r2188;
-	setp.lt.s32 	%p119, %r2163, 1;
+	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd346+-512];
+	setp.le.s32 	%p118, %r264, %r2190;
+	setp.lt.s32 	%p119, %r2165, 1;
 	or.pred  	%p120, %p118, %p119;
 	@%p120 bra 	$L__BB2_108;
 
 	mul.f32 	%f1840, %f1833, 0f3D922278;
 	fma.rn.f32 	%f1841, %f1833, %f1840, 0f3FCC422A;
 	mul.f32 	%f1842, %f1833, %f1841;
-	setp.eq.s32 	%p121, %r267, 1;
+	setp.eq.s32 	%p121, %r266, 1;
 	selp.f32 	%f1843, %f1833, %f1842, %p121;
 	mul.f32 	%f1838, %f1843, 0fBFB8AA3B;
 	// begin inline asm
@@ -8474,20 +8896,20 @@ $L__BB2_106:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1839;
 	// end inline asm
-	mul.wide.u32 	%rd278, %r2189, 2;
-	add.s64 	%rd279, %rd3, %rd278;
-	st.global.u16 	[%rd279], %rs12;
+	mul.wide.u32 	%rd281, %r2191, 2;
+	add.s64 	%rd282, %rd3, %rd281;
+	st.global.u16 	[%rd282], %rs12;
 
 $L__BB2_108:
-	add.s32 	%r2103, %r2188, 1;
-	setp.le.s32 	%p123, %r265, %r2103;
+	add.s32 	%r2109, %r2190, 1;
+	setp.le.s32 	%p123, %r264, %r2109;
 	or.pred  	%p124, %p123, %p119;
 	@%p124 bra 	$L__BB2_110;
 
 	mul.f32 	%f1849, %f1834, 0f3D922278;
 	fma.rn.f32 	%f1850, %f1834, %f1849, 0f3FCC422A;
 	mul.f32 	%f1851, %f1834, %f1850;
-	setp.eq.s32 	%p125, %r267, 1;
+	setp.eq.s32 	%p125, %r266, 1;
 	selp.f32 	%f1852, %f1834, %f1851, %p125;
 	mul.f32 	%f1847, %f1852, 0fBFB8AA3B;
 	// begin inline asm
@@ -8499,21 +8921,21 @@ $L__BB2_108:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1848;
 	// end inline asm
-	mul.wide.u32 	%rd280, %r2190, 2;
-	add.s64 	%rd281, %rd3, %rd280;
-	st.global.u16 	[%rd281], %rs13;
+	mul.wide.u32 	%rd283, %r2192, 2;
+	add.s64 	%rd284, %rd3, %rd283;
+	st.global.u16 	[%rd284], %rs13;
 
 $L__BB2_110:
-	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd343];
-	add.s32 	%r2104, %r2188, 8;
-	setp.le.s32 	%p127, %r265, %r2104;
+	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd346];
+	add.s32 	%r2110, %r2190, 8;
+	setp.le.s32 	%p127, %r264, %r2110;
 	or.pred  	%p128, %p127, %p119;
 	@%p128 bra 	$L__BB2_112;
 
 	mul.f32 	%f1862, %f1855, 0f3D922278;
 	fma.rn.f32 	%f1863, %f1855, %f1862, 0f3FCC422A;
 	mul.f32 	%f1864, %f1855, %f1863;
-	setp.eq.s32 	%p129, %r267, 1;
+	setp.eq.s32 	%p129, %r266, 1;
 	selp.f32 	%f1865, %f1855, %f1864, %p129;
 	mul.f32 	%f1860, %f1865, 0fBFB8AA3B;
 	// begin inline asm
@@ -8525,20 +8947,20 @@ $L__BB2_110:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1861;
 	// end inline asm
-	mul.wide.u32 	%rd282, %r2191, 2;
-	add.s64 	%rd283, %rd3, %rd282;
-	st.global.u16 	[%rd283], %rs14;
+	mul.wide.u32 	%rd285, %r2193, 2;
+	add.s64 	%rd286, %rd3, %rd285;
+	st.global.u16 	[%rd286], %rs14;
 
 $L__BB2_112:
-	add.s32 	%r2105, %r2188, 9;
-	setp.le.s32 	%p131, %r265, %r2105;
+	add.s32 	%r2111, %r2190, 9;
+	setp.le.s32 	%p131, %r264, %r2111;
 	or.pred  	%p132, %p131, %p119;
 	@%p132 bra 	$L__BB2_114;
 
 	mul.f32 	%f1871, %f1856, 0f3D922278;
 	fma.rn.f32 	%f1872, %f1856, %f1871, 0f3FCC422A;
 	mul.f32 	%f1873, %f1856, %f1872;
-	setp.eq.s32 	%p133, %r267, 1;
+	setp.eq.s32 	%p133, %r266, 1;
 	selp.f32 	%f1874, %f1856, %f1873, %p133;
 	mul.f32 	%f1869, %f1874, 0fBFB8AA3B;
 	// begin inline asm
@@ -8550,119 +8972,119 @@ $L__BB2_112:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1870;
 	// end inline asm
-	mul.wide.u32 	%rd284, %r2192, 2;
-	add.s64 	%rd285, %rd3, %rd284;
-	st.global.u16 	[%rd285], %rs15;
+	mul.wide.u32 	%rd287, %r2194, 2;
+	add.s64 	%rd288, %rd3, %rd287;
+	st.global.u16 	[%rd288], %rs15;
 
 $L__BB2_114:
-	add.s32 	%r2193, %r2193, 16;
-	add.s32 	%r2192, %r2192, %r177;
-	add.s32 	%r2191, %r2191, %r177;
-	add.s64 	%rd343, %rd343, 1024;
-	add.s32 	%r2190, %r2190, %r177;
-	add.s32 	%r2189, %r2189, %r177;
-	add.s32 	%r2188, %r2188, 16;
-	setp.eq.s32 	%p134, %r2193, 72;
+	add.s32 	%r2195, %r2195, 16;
+	add.s32 	%r2194, %r2194, %r176;
+	add.s32 	%r2193, %r2193, %r176;
+	add.s64 	%rd346, %rd346, 1024;
+	add.s32 	%r2192, %r2192, %r176;
+	add.s32 	%r2191, %r2191, %r176;
+	add.s32 	%r2190, %r2190, 16;
+	setp.eq.s32 	%p134, %r2195, 72;
 	@%p134 bra 	$L__BB2_129;
 	bra.uni 	$L__BB2_106;
 
 $L__BB2_115:
-	add.s32 	%r2107, %r114, %r116;
-	add.s32 	%r2108, %r2107, %r8;
-	add.s32 	%r2109, %r2108, 9;
-	mad.lo.s32 	%r2110, %r266, %r2109, %r2162;
-	add.s32 	%r2198, %r2110, 8;
-	mov.u32 	%r2199, 8;
-	shl.b32 	%r194, %r266, 4;
-	add.s32 	%r2111, %r2108, 8;
-	mad.lo.s32 	%r2112, %r266, %r2111, %r2162;
-	add.s32 	%r2197, %r2112, 8;
-	add.s64 	%rd344, %rd43, 512;
-	add.s32 	%r2113, %r2108, 1;
-	mad.lo.s32 	%r2196, %r266, %r2113, %r2162;
-	mad.lo.s32 	%r2194, %r266, %r2108, %r2162;
-	mov.u32 	%r2195, %r115;
+	add.s32 	%r2113, %r113, %r115;
+	add.s32 	%r2114, %r2113, %r8;
+	add.s32 	%r2115, %r2114, 9;
+	mad.lo.s32 	%r2116, %r265, %r2115, %r2164;
+	add.s32 	%r2200, %r2116, 8;
+	mov.u32 	%r2201, 8;
+	shl.b32 	%r193, %r265, 4;
+	add.s32 	%r2117, %r2114, 8;
+	mad.lo.s32 	%r2118, %r265, %r2117, %r2164;
+	add.s32 	%r2199, %r2118, 8;
+	add.s64 	%rd347, %rd43, 512;
+	add.s32 	%r2119, %r2114, 1;
+	mad.lo.s32 	%r2198, %r265, %r2119, %r2164;
+	mad.lo.s32 	%r2196, %r265, %r2114, %r2164;
+	mov.u32 	%r2197, %r114;
 
 $L__BB2_116:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd344+-512];
-	setp.le.s32 	%p135, %r265, %r2195;
-	setp.lt.s32 	%p136, %r2163, 1;
+	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd347+-512];
+	setp.le.s32 	%p135, %r264, %r2197;
+	setp.lt.s32 	%p136, %r2165, 1;
 	or.pred  	%p137, %p135, %p136;
 	@%p137 bra 	$L__BB2_119;
 
-	setp.lt.s32 	%p138, %r2163, 9;
-	mul.wide.u32 	%rd288, %r2194, 4;
-	add.s64 	%rd289, %rd3, %rd288;
-	st.global.f32 	[%rd289], %f1877;
+	setp.lt.s32 	%p138, %r2165, 9;
+	mul.wide.u32 	%rd291, %r2196, 4;
+	add.s64 	%rd292, %rd3, %rd291;
+	st.global.f32 	[%rd292], %f1877;
 	@%p138 bra 	$L__BB2_119;
 
-	add.s32 	%r2114, %r2194, 8;
-	mul.wide.u32 	%rd290, %r2114, 4;
-	add.s64 	%rd291, %rd3, %rd290;
-	st.global.f32 	[%rd291], %f1879;
+	add.s32 	%r2120, %r2196, 8;
+	mul.wide.u32 	%rd293, %r2120, 4;
+	add.s64 	%rd294, %rd3, %rd293;
+	st.global.f32 	[%rd294], %f1879;
 
 $L__BB2_119:
-	add.s32 	%r2115, %r2195, 1;
-	setp.le.s32 	%p140, %r265, %r2115;
+	add.s32 	%r2121, %r2197, 1;
+	setp.le.s32 	%p140, %r264, %r2121;
 	or.pred  	%p141, %p140, %p136;
 	@%p141 bra 	$L__BB2_122;
 
-	setp.lt.s32 	%p142, %r2163, 9;
-	mul.wide.u32 	%rd292, %r2196, 4;
-	add.s64 	%rd293, %rd3, %rd292;
-	st.global.f32 	[%rd293], %f1878;
+	setp.lt.s32 	%p142, %r2165, 9;
+	mul.wide.u32 	%rd295, %r2198, 4;
+	add.s64 	%rd296, %rd3, %rd295;
+	st.global.f32 	[%rd296], %f1878;
 	@%p142 bra 	$L__BB2_122;
 
-	add.s32 	%r2116, %r2196, 8;
-	mul.wide.u32 	%rd294, %r2116, 4;
-	add.s64 	%rd295, %rd3, %rd294;
-	st.global.f32 	[%rd295], %f1880;
+	add.s32 	%r2122, %r2198, 8;
+	mul.wide.u32 	%rd297, %r2122, 4;
+	add.s64 	%rd298, %rd3, %rd297;
+	st.global.f32 	[%rd298], %f1880;
 
 $L__BB2_122:
-	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd344];
-	add.s32 	%r2117, %r2195, 8;
-	setp.le.s32 	%p144, %r265, %r2117;
+	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd347];
+	add.s32 	%r2123, %r2197, 8;
+	setp.le.s32 	%p144, %r264, %r2123;
 	or.pred  	%p145, %p144, %p136;
 	@%p145 bra 	$L__BB2_125;
 
-	setp.lt.s32 	%p146, %r2163, 9;
-	add.s32 	%r2118, %r2197, -8;
-	mul.wide.u32 	%rd296, %r2118, 4;
-	add.s64 	%rd297, %rd3, %rd296;
-	st.global.f32 	[%rd297], %f1881;
+	setp.lt.s32 	%p146, %r2165, 9;
+	add.s32 	%r2124, %r2199, -8;
+	mul.wide.u32 	%rd299, %r2124, 4;
+	add.s64 	%rd300, %rd3, %rd299;
+	st.global.f32 	[%rd300], %f1881;
 	@%p146 bra 	$L__BB2_125;
 
-	mul.wide.u32 	%rd298, %r2197, 4;
-	add.s64 	%rd299, %rd3, %rd298;
-	st.global.f32 	[%rd299], %f1883;
+	mul.wide.u32 	%rd301, %r2199, 4;
+	add.s64 	%rd302, %rd3, %rd301;
+	st.global.f32 	[%rd302], %f1883;
 
 $L__BB2_125:
-	add.s32 	%r2119, %r2195, 9;
-	setp.le.s32 	%p148, %r265, %r2119;
+	add.s32 	%r2125, %r2197, 9;
+	setp.le.s32 	%p148, %r264, %r2125;
 	or.pred  	%p149, %p148, %p136;
 	@%p149 bra 	$L__BB2_128;
 
-	setp.lt.s32 	%p150, %r2163, 9;
-	add.s32 	%r2120, %r2198, -8;
-	mul.wide.u32 	%rd300, %r2120, 4;
-	add.s64 	%rd301, %rd3, %rd300;
-	st.global.f32 	[%rd301], %f1882;
+	setp.lt.s32 	%p150, %r2165, 9;
+	add.s32 	%r2126, %r2200, -8;
+	mul.wide.u32 	%rd303, %r2126, 4;
+	add.s64 	%rd304, %rd3, %rd303;
+	st.global.f32 	[%rd304], %f1882;
 	@%p150 bra 	$L__BB2_128;
 
-	mul.wide.u32 	%rd302, %r2198, 4;
-	add.s64 	%rd303, %rd3, %rd302;
-	st.global.f32 	[%rd303], %f1884;
+	mul.wide.u32 	%rd305, %r2200, 4;
+	add.s64 	%rd306, %rd3, %rd305;
+	st.global.f32 	[%rd306], %f1884;
 
 $L__BB2_128:
-	add.s32 	%r2199, %r2199, 16;
-	add.s32 	%r2198, %r2198, %r194;
-	add.s32 	%r2197, %r2197, %r194;
-	add.s64 	%rd344, %rd344, 1024;
-	add.s32 	%r2196, %r2196, %r194;
-	add.s32 	%r2195, %r2195, 16;
-	add.s32 	%r2194, %r2194, %r194;
-	setp.ne.s32 	%p151, %r2199, 72;
+	add.s32 	%r2201, %r2201, 16;
+	add.s32 	%r2200, %r2200, %r193;
+	add.s32 	%r2199, %r2199, %r193;
+	add.s64 	%rd347, %rd347, 1024;
+	add.s32 	%r2198, %r2198, %r193;
+	add.s32 	%r2197, %r2197, 16;
+	add.s32 	%r2196, %r2196, %r193;
+	setp.ne.s32 	%p151, %r2201, 72;
 	@%p151 bra 	$L__BB2_116;
 
 $L__BB2_129:
@@ -8676,35 +9098,35 @@ $L__BB2_129:
 	st.shared.v4.f32 	[%rd43+3584], {%f1209, %f1210, %f1211, %f1212};
 	@%p5 bra 	$L__BB2_140;
 
-	add.s32 	%r2122, %r114, %r116;
-	add.s32 	%r2123, %r2122, %r8;
-	add.s32 	%r2124, %r2123, 73;
-	mad.lo.s32 	%r2204, %r266, %r2124, %r2162;
-	shl.b32 	%r211, %r266, 4;
-	add.s32 	%r2203, %r115, 73;
-	add.s32 	%r2125, %r2123, 72;
-	mad.lo.s32 	%r2202, %r266, %r2125, %r2162;
-	add.s32 	%r2126, %r2123, 65;
-	mad.lo.s32 	%r2201, %r266, %r2126, %r2162;
-	add.s32 	%r2127, %r2123, 64;
-	mov.u32 	%r2205, 64;
-	mad.lo.s32 	%r2200, %r266, %r2127, %r2162;
-	add.s64 	%rd345, %rd43, 512;
+	add.s32 	%r2128, %r113, %r115;
+	add.s32 	%r2129, %r2128, %r8;
+	add.s32 	%r2130, %r2129, 73;
+	mad.lo.s32 	%r2206, %r265, %r2130, %r2164;
+	shl.b32 	%r210, %r265, 4;
+	add.s32 	%r2205, %r114, 73;
+	add.s32 	%r2131, %r2129, 72;
+	mad.lo.s32 	%r2204, %r265, %r2131, %r2164;
+	add.s32 	%r2132, %r2129, 65;
+	mad.lo.s32 	%r2203, %r265, %r2132, %r2164;
+	add.s32 	%r2133, %r2129, 64;
+	mov.u32 	%r2207, 64;
+	mad.lo.s32 	%r2202, %r265, %r2133, %r2164;
+	add.s64 	%rd348, %rd43, 512;
 
 $L__BB2_131:
 	.pragma "nounroll";
-	add.s64 	%rd62, %rd345, -512;
-	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd345+-512];
-	add.s32 	%r2128, %r115, %r2205;
-	setp.le.s32 	%p153, %r265, %r2128;
-	setp.lt.s32 	%p154, %r2163, 1;
+	add.s64 	%rd62, %rd348, -512;
+	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd348+-512];
+	add.s32 	%r2134, %r114, %r2207;
+	setp.le.s32 	%p153, %r264, %r2134;
+	setp.lt.s32 	%p154, %r2165, 1;
 	or.pred  	%p155, %p153, %p154;
 	@%p155 bra 	$L__BB2_133;
 
 	mul.f32 	%f1892, %f1885, 0f3D922278;
 	fma.rn.f32 	%f1893, %f1885, %f1892, 0f3FCC422A;
 	mul.f32 	%f1894, %f1885, %f1893;
-	setp.eq.s32 	%p156, %r267, 1;
+	setp.eq.s32 	%p156, %r266, 1;
 	selp.f32 	%f1895, %f1885, %f1894, %p156;
 	mul.f32 	%f1890, %f1895, 0fBFB8AA3B;
 	// begin inline asm
@@ -8716,20 +9138,20 @@ $L__BB2_131:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd306, %r2200, 2;
-	add.s64 	%rd307, %rd3, %rd306;
-	st.global.u16 	[%rd307], %rs16;
+	mul.wide.u32 	%rd309, %r2202, 2;
+	add.s64 	%rd310, %rd3, %rd309;
+	st.global.u16 	[%rd310], %rs16;
 
 $L__BB2_133:
-	add.s32 	%r2129, %r2203, -8;
-	setp.le.s32 	%p158, %r265, %r2129;
+	add.s32 	%r2135, %r2205, -8;
+	setp.le.s32 	%p158, %r264, %r2135;
 	or.pred  	%p159, %p158, %p154;
 	@%p159 bra 	$L__BB2_135;
 
 	mul.f32 	%f1901, %f1886, 0f3D922278;
 	fma.rn.f32 	%f1902, %f1886, %f1901, 0f3FCC422A;
 	mul.f32 	%f1903, %f1886, %f1902;
-	setp.eq.s32 	%p160, %r267, 1;
+	setp.eq.s32 	%p160, %r266, 1;
 	selp.f32 	%f1904, %f1886, %f1903, %p160;
 	mul.f32 	%f1899, %f1904, 0fBFB8AA3B;
 	// begin inline asm
@@ -8741,21 +9163,21 @@ $L__BB2_133:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1900;
 	// end inline asm
-	mul.wide.u32 	%rd308, %r2201, 2;
-	add.s64 	%rd309, %rd3, %rd308;
-	st.global.u16 	[%rd309], %rs17;
+	mul.wide.u32 	%rd311, %r2203, 2;
+	add.s64 	%rd312, %rd3, %rd311;
+	st.global.u16 	[%rd312], %rs17;
 
 $L__BB2_135:
 	ld.shared.v4.f32 	{%f1907, %f1908, %f1909, %f1910}, [%rd62+512];
-	add.s32 	%r2130, %r2203, -1;
-	setp.le.s32 	%p162, %r265, %r2130;
+	add.s32 	%r2136, %r2205, -1;
+	setp.le.s32 	%p162, %r264, %r2136;
 	or.pred  	%p163, %p162, %p154;
 	@%p163 bra 	$L__BB2_137;
 
 	mul.f32 	%f1914, %f1907, 0f3D922278;
 	fma.rn.f32 	%f1915, %f1907, %f1914, 0f3FCC422A;
 	mul.f32 	%f1916, %f1907, %f1915;
-	setp.eq.s32 	%p164, %r267, 1;
+	setp.eq.s32 	%p164, %r266, 1;
 	selp.f32 	%f1917, %f1907, %f1916, %p164;
 	mul.f32 	%f1912, %f1917, 0fBFB8AA3B;
 	// begin inline asm
@@ -8767,19 +9189,19 @@ $L__BB2_135:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs18, %f1913;
 	// end inline asm
-	mul.wide.u32 	%rd310, %r2202, 2;
-	add.s64 	%rd311, %rd3, %rd310;
-	st.global.u16 	[%rd311], %rs18;
+	mul.wide.u32 	%rd313, %r2204, 2;
+	add.s64 	%rd314, %rd3, %rd313;
+	st.global.u16 	[%rd314], %rs18;
 
 $L__BB2_137:
-	setp.le.s32 	%p166, %r265, %r2203;
+	setp.le.s32 	%p166, %r264, %r2205;
 	or.pred  	%p167, %p166, %p154;
 	@%p167 bra 	$L__BB2_139;
 
 	mul.f32 	%f1923, %f1908, 0f3D922278;
 	fma.rn.f32 	%f1924, %f1908, %f1923, 0f3FCC422A;
 	mul.f32 	%f1925, %f1908, %f1924;
-	setp.eq.s32 	%p168, %r267, 1;
+	setp.eq.s32 	%p168, %r266, 1;
 	selp.f32 	%f1926, %f1908, %f1925, %p168;
 	mul.f32 	%f1921, %f1926, 0fBFB8AA3B;
 	// begin inline asm
@@ -8791,123 +9213,123 @@ $L__BB2_137:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs19, %f1922;
 	// end inline asm
-	mul.wide.u32 	%rd312, %r2204, 2;
-	add.s64 	%rd313, %rd3, %rd312;
-	st.global.u16 	[%rd313], %rs19;
+	mul.wide.u32 	%rd315, %r2206, 2;
+	add.s64 	%rd316, %rd3, %rd315;
+	st.global.u16 	[%rd316], %rs19;
 
 $L__BB2_139:
+	add.s32 	%r2207, %r2207, 16;
+	add.s32 	%r2206, %r2206, %r210;
 	add.s32 	%r2205, %r2205, 16;
-	add.s32 	%r2204, %r2204, %r211;
-	add.s32 	%r2203, %r2203, 16;
-	add.s32 	%r2202, %r2202, %r211;
-	add.s32 	%r2201, %r2201, %r211;
-	add.s32 	%r2200, %r2200, %r211;
-	add.s64 	%rd345, %rd345, 1024;
-	setp.eq.s32 	%p169, %r2205, 128;
+	add.s32 	%r2204, %r2204, %r210;
+	add.s32 	%r2203, %r2203, %r210;
+	add.s32 	%r2202, %r2202, %r210;
+	add.s64 	%rd348, %rd348, 1024;
+	setp.eq.s32 	%p169, %r2207, 128;
 	@%p169 bra 	$L__BB2_154;
 	bra.uni 	$L__BB2_131;
 
 $L__BB2_140:
-	add.s32 	%r2132, %r114, %r116;
-	add.s32 	%r2133, %r2132, %r8;
-	add.s32 	%r2134, %r2133, 73;
-	mad.lo.s32 	%r2135, %r266, %r2134, %r2162;
-	add.s32 	%r2212, %r2135, 8;
-	shl.b32 	%r229, %r266, 4;
-	add.s32 	%r2211, %r115, 73;
-	add.s32 	%r2136, %r2133, 72;
-	mad.lo.s32 	%r2137, %r266, %r2136, %r2162;
-	add.s32 	%r2210, %r2137, 8;
-	add.s32 	%r2138, %r2133, 65;
-	mad.lo.s32 	%r2208, %r266, %r2138, %r2162;
-	add.s32 	%r2209, %r2208, 8;
-	add.s32 	%r2207, %r115, 65;
-	add.s32 	%r2139, %r2133, 64;
-	mov.u32 	%r2213, 64;
-	mad.lo.s32 	%r2206, %r266, %r2139, %r2162;
-	add.s64 	%rd346, %rd43, 512;
+	add.s32 	%r2138, %r113, %r115;
+	add.s32 	%r2139, %r2138, %r8;
+	add.s32 	%r2140, %r2139, 73;
+	mad.lo.s32 	%r2141, %r265, %r2140, %r2164;
+	add.s32 	%r2214, %r2141, 8;
+	shl.b32 	%r228, %r265, 4;
+	add.s32 	%r2213, %r114, 73;
+	add.s32 	%r2142, %r2139, 72;
+	mad.lo.s32 	%r2143, %r265, %r2142, %r2164;
+	add.s32 	%r2212, %r2143, 8;
+	add.s32 	%r2144, %r2139, 65;
+	mad.lo.s32 	%r2210, %r265, %r2144, %r2164;
+	add.s32 	%r2211, %r2210, 8;
+	add.s32 	%r2209, %r114, 65;
+	add.s32 	%r2145, %r2139, 64;
+	mov.u32 	%r2215, 64;
+	mad.lo.s32 	%r2208, %r265, %r2145, %r2164;
+	add.s64 	%rd349, %rd43, 512;
 
 $L__BB2_141:
 	.pragma "nounroll";
-	add.s64 	%rd66, %rd346, -512;
-	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd346+-512];
-	add.s32 	%r2140, %r115, %r2213;
-	setp.le.s32 	%p170, %r265, %r2140;
-	setp.lt.s32 	%p171, %r2163, 1;
+	add.s64 	%rd66, %rd349, -512;
+	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd349+-512];
+	add.s32 	%r2146, %r114, %r2215;
+	setp.le.s32 	%p170, %r264, %r2146;
+	setp.lt.s32 	%p171, %r2165, 1;
 	or.pred  	%p172, %p170, %p171;
 	@%p172 bra 	$L__BB2_144;
 
-	setp.lt.s32 	%p173, %r2163, 9;
-	mul.wide.u32 	%rd316, %r2206, 4;
-	add.s64 	%rd317, %rd3, %rd316;
-	st.global.f32 	[%rd317], %f1929;
+	setp.lt.s32 	%p173, %r2165, 9;
+	mul.wide.u32 	%rd319, %r2208, 4;
+	add.s64 	%rd320, %rd3, %rd319;
+	st.global.f32 	[%rd320], %f1929;
 	@%p173 bra 	$L__BB2_144;
 
-	add.s32 	%r2141, %r2206, 8;
-	mul.wide.u32 	%rd318, %r2141, 4;
-	add.s64 	%rd319, %rd3, %rd318;
-	st.global.f32 	[%rd319], %f1931;
+	add.s32 	%r2147, %r2208, 8;
+	mul.wide.u32 	%rd321, %r2147, 4;
+	add.s64 	%rd322, %rd3, %rd321;
+	st.global.f32 	[%rd322], %f1931;
 
 $L__BB2_144:
-	setp.le.s32 	%p175, %r265, %r2207;
+	setp.le.s32 	%p175, %r264, %r2209;
 	or.pred  	%p176, %p175, %p171;
 	@%p176 bra 	$L__BB2_147;
 
-	setp.lt.s32 	%p177, %r2163, 9;
-	mul.wide.u32 	%rd320, %r2208, 4;
-	add.s64 	%rd321, %rd3, %rd320;
-	st.global.f32 	[%rd321], %f1930;
+	setp.lt.s32 	%p177, %r2165, 9;
+	mul.wide.u32 	%rd323, %r2210, 4;
+	add.s64 	%rd324, %rd3, %rd323;
+	st.global.f32 	[%rd324], %f1930;
 	@%p177 bra 	$L__BB2_147;
 
-	mul.wide.u32 	%rd322, %r2209, 4;
-	add.s64 	%rd323, %rd3, %rd322;
-	st.global.f32 	[%rd323], %f1932;
+	mul.wide.u32 	%rd325, %r2211, 4;
+	add.s64 	%rd326, %rd3, %rd325;
+	st.global.f32 	[%rd326], %f1932;
 
 $L__BB2_147:
 	ld.shared.v4.f32 	{%f1933, %f1934, %f1935, %f1936}, [%rd66+512];
-	add.s32 	%r2142, %r2211, -1;
-	setp.le.s32 	%p179, %r265, %r2142;
+	add.s32 	%r2148, %r2213, -1;
+	setp.le.s32 	%p179, %r264, %r2148;
 	or.pred  	%p180, %p179, %p171;
 	@%p180 bra 	$L__BB2_150;
 
-	setp.lt.s32 	%p181, %r2163, 9;
-	add.s32 	%r2143, %r2210, -8;
-	mul.wide.u32 	%rd324, %r2143, 4;
-	add.s64 	%rd325, %rd3, %rd324;
-	st.global.f32 	[%rd325], %f1933;
+	setp.lt.s32 	%p181, %r2165, 9;
+	add.s32 	%r2149, %r2212, -8;
+	mul.wide.u32 	%rd327, %r2149, 4;
+	add.s64 	%rd328, %rd3, %rd327;
+	st.global.f32 	[%rd328], %f1933;
 	@%p181 bra 	$L__BB2_150;
 
-	mul.wide.u32 	%rd326, %r2210, 4;
-	add.s64 	%rd327, %rd3, %rd326;
-	st.global.f32 	[%rd327], %f1935;
+	mul.wide.u32 	%rd329, %r2212, 4;
+	add.s64 	%rd330, %rd3, %rd329;
+	st.global.f32 	[%rd330], %f1935;
 
 $L__BB2_150:
-	setp.le.s32 	%p183, %r265, %r2211;
+	setp.le.s32 	%p183, %r264, %r2213;
 	or.pred  	%p184, %p183, %p171;
 	@%p184 bra 	$L__BB2_153;
 
-	setp.lt.s32 	%p185, %r2163, 9;
-	add.s32 	%r2144, %r2212, -8;
-	mul.wide.u32 	%rd328, %r2144, 4;
-	add.s64 	%rd329, %rd3, %rd328;
-	st.global.f32 	[%rd329], %f1934;
+	setp.lt.s32 	%p185, %r2165, 9;
+	add.s32 	%r2150, %r2214, -8;
+	mul.wide.u32 	%rd331, %r2150, 4;
+	add.s64 	%rd332, %rd3, %rd331;
+	st.global.f32 	[%rd332], %f1934;
 	@%p185 bra 	$L__BB2_153;
 
-	mul.wide.u32 	%rd330, %r2212, 4;
-	add.s64 	%rd331, %rd3, %rd330;
-	st.global.f32 	[%rd331], %f1936;
+	mul.wide.u32 	%rd333, %r2214, 4;
+	add.s64 	%rd334, %rd3, %rd333;
+	st.global.f32 	[%rd334], %f1936;
 
 $L__BB2_153:
+	add.s32 	%r2215, %r2215, 16;
+	add.s32 	%r2214, %r2214, %r228;
 	add.s32 	%r2213, %r2213, 16;
-	add.s32 	%r2212, %r2212, %r229;
-	add.s32 	%r2211, %r2211, 16;
-	add.s32 	%r2210, %r2210, %r229;
-	add.s32 	%r2209, %r2209, %r229;
-	add.s32 	%r2208, %r2208, %r229;
-	add.s32 	%r2207, %r2207, 16;
-	add.s32 	%r2206, %r2206, %r229;
-	add.s64 	%rd346, %rd346, 1024;
-	setp.ne.s32 	%p186, %r2213, 128;
+	add.s32 	%r2212, %r2212, %r228;
+	add.s32 	%r2211, %r2211, %r228;
+	add.s32 	%r2210, %r2210, %r228;
+	add.s32 	%r2209, %r2209, 16;
+	add.s32 	%r2208, %r2208, %r228;
+	add.s64 	%rd349, %rd349, 1024;
+	setp.ne.s32 	%p186, %r2215, 128;
 	@%p186 bra 	$L__BB2_141;
 
 $L__BB2_154:

@@ -129,1770 +129,2244 @@ const sm_80: string = `.version 8.0
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<52>;
+	.reg .pred 	%p<97>;
 	.reg .b16 	%rs<3>;
-	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1471>;
-	.reg .b64 	%rd<224>;
+	.reg .f32 	%f<336>;
+	.reg .b32 	%r<1915>;
+	.reg .b64 	%rd<340>;
 
 
-	ld.param.v2.u32 	{%r1458, %r104}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r105, %r106}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r107, %r108}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r109, %r110}, [product8_param_0+64];
-	ld.param.u64 	%rd27, [product8_param_0+56];
-	ld.param.u64 	%rd26, [product8_param_0+40];
-	ld.param.u64 	%rd25, [product8_param_0+16];
-	ld.param.u64 	%rd24, [product8_param_0+8];
-	ld.param.u64 	%rd222, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd27;
+	ld.param.v2.u32 	{%r1892, %r144}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r145, %r146}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r147, %r148}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r149, %r150}, [product8_param_0+64];
+	ld.param.u64 	%rd28, [product8_param_0+56];
+	ld.param.u64 	%rd27, [product8_param_0+40];
+	ld.param.u64 	%rd26, [product8_param_0+16];
+	ld.param.u64 	%rd25, [product8_param_0+8];
+	ld.param.u64 	%rd338, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd28;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
 	mov.u32 	%r5, %tid.x;
-	shr.u32 	%r6, %r5, 5;
-	mov.u32 	%r1457, %ctaid.x;
-	setp.ne.s32 	%p1, %r110, 0;
-	mov.u32 	%r1456, 0;
-	setp.eq.s32 	%p2, %r104, 0;
+	mov.u32 	%r151, %ntid.x;
+	shr.u32 	%r6, %r151, 5;
+	mov.u32 	%r1891, %ctaid.x;
+	setp.ne.s32 	%p1, %r150, 0;
+	mov.u32 	%r1890, 0;
+	setp.eq.s32 	%p2, %r144, 0;
 	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1453, %r1456;
+	mov.u32 	%r1887, %r1890;
 	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r111, %r1458, 15;
-	shr.s32 	%r112, %r111, 4;
-	setp.lt.s32 	%p4, %r1457, %r112;
-	selp.b64 	%rd222, %rd222, %rd24, %p4;
-	selp.b32 	%r1453, 0, %r1458, %p4;
-	selp.b32 	%r113, 0, %r112, %p4;
-	sub.s32 	%r1457, %r1457, %r113;
-	selp.b32 	%r1458, %r1458, %r104, %p4;
+	add.s32 	%r152, %r1892, 15;
+	shr.s32 	%r153, %r152, 4;
+	setp.lt.s32 	%p4, %r1891, %r153;
+	selp.b64 	%rd338, %rd338, %rd25, %p4;
+	selp.b32 	%r1887, 0, %r1892, %p4;
+	selp.b32 	%r154, 0, %r153, %p4;
+	sub.s32 	%r1891, %r1891, %r154;
+	selp.b32 	%r1892, %r1892, %r144, %p4;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r1453, 0;
+	setp.eq.s32 	%p5, %r1887, 0;
 	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r105, 0;
+	setp.eq.s32 	%p7, %r145, 0;
 	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1456, %r1453;
+	mov.u32 	%r1890, %r1887;
 	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r115, %r1458, 15;
-	shr.s32 	%r15, %r115, 4;
-	setp.lt.s32 	%p9, %r1457, %r15;
-	mov.u32 	%r1456, %r1453;
+	add.s32 	%r156, %r1892, 15;
+	shr.s32 	%r15, %r156, 4;
+	setp.lt.s32 	%p9, %r1891, %r15;
+	mov.u32 	%r1890, %r1887;
 	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r1457, %r1457, %r15;
-	add.s32 	%r1456, %r1458, %r1453;
-	mov.u64 	%rd222, %rd25;
-	mov.u32 	%r1458, %r105;
+	sub.s32 	%r1891, %r1891, %r15;
+	add.s32 	%r1890, %r1892, %r1887;
+	mov.u64 	%rd338, %rd26;
+	mov.u32 	%r1892, %r145;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r110, 0;
-	selp.b32 	%r116, 16, 8, %p10;
-	mul.lo.s32 	%r117, %r1457, %r116;
-	and.b32  	%r118, %r5, 28;
-	shr.u32 	%r119, %r118, 2;
-	or.b32  	%r22, %r117, %r119;
-	shr.u32 	%r120, %r106, 5;
-	mul.lo.s32 	%r121, %r120, 24;
-	add.s32 	%r122, %r1458, -1;
-	min.s32 	%r123, %r22, %r122;
-	cvt.u64.u32 	%rd8, %r121;
-	mul.wide.u32 	%rd9, %r123, %r121;
+	setp.eq.s32 	%p10, %r150, 0;
+	selp.b32 	%r157, 16, 8, %p10;
+	mul.lo.s32 	%r158, %r1891, %r157;
+	and.b32  	%r159, %r5, 28;
+	shr.u32 	%r160, %r159, 2;
+	or.b32  	%r22, %r158, %r160;
+	shr.u32 	%r161, %r146, 5;
+	mul.lo.s32 	%r162, %r161, 24;
+	add.s32 	%r163, %r1892, -1;
+	min.s32 	%r164, %r22, %r163;
+	cvt.u64.u32 	%rd8, %r162;
+	mul.wide.u32 	%rd9, %r164, %r162;
 	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd223, %rd24, %rd9;
+	add.s64 	%rd339, %rd25, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r124, %r22, 8;
-	min.s32 	%r126, %r124, %r122;
-	cvt.u64.u32 	%rd28, %r126;
-	mul.lo.s64 	%rd29, %rd28, %rd8;
-	add.s64 	%rd223, %rd222, %rd29;
+	add.s32 	%r165, %r22, 8;
+	min.s32 	%r167, %r165, %r163;
+	cvt.u64.u32 	%rd29, %r167;
+	mul.lo.s64 	%rd30, %rd29, %rd8;
+	add.s64 	%rd339, %rd338, %rd30;
 
 $L__BB0_9:
-	add.s64 	%rd13, %rd222, %rd9;
-	add.s32 	%r23, %r22, %r1456;
-	sub.s32 	%r24, %r1458, %r22;
-	add.s32 	%r127, %r106, 255;
-	shr.u32 	%r128, %r127, 8;
-	mov.u32 	%r129, %ctaid.z;
-	mul.lo.s32 	%r130, %r128, %r129;
-	mov.u32 	%r131, %nctaid.z;
-	div.u32 	%r132, %r130, %r131;
-	add.s32 	%r1463, %r132, %r6;
-	add.s32 	%r133, %r130, %r128;
-	div.u32 	%r26, %r133, %r131;
-	mad.lo.s32 	%r134, %r108, 576, 3584;
-	shl.b32 	%r135, %r6, 1;
-	shr.s32 	%r136, %r106, 31;
-	shr.u32 	%r137, %r136, 27;
-	add.s32 	%r138, %r106, %r137;
-	shr.s32 	%r139, %r138, 5;
-	mul.lo.s32 	%r27, %r139, 24;
-	shl.b32 	%r140, %r5, 4;
-	and.b32  	%r28, %r140, 48;
-	mov.u64 	%rd30, shared;
-	cvt.u32.u64 	%r141, %rd30;
-	add.s32 	%r142, %r28, %r141;
-	mad.lo.s32 	%r29, %r134, %r135, %r142;
-	setp.le.s32 	%p11, %r26, %r1463;
-	@%p11 bra 	$L__BB0_14;
+	add.s64 	%rd13, %rd338, %rd9;
+	add.s32 	%r23, %r22, %r1890;
+	sub.s32 	%r24, %r1892, %r22;
+	add.s32 	%r168, %r146, 255;
+	shr.u32 	%r169, %r168, 8;
+	mov.u32 	%r170, %ctaid.z;
+	mul.lo.s32 	%r171, %r169, %r170;
+	mov.u32 	%r172, %nctaid.z;
+	div.u32 	%r1904, %r171, %r172;
+	add.s32 	%r173, %r171, %r169;
+	div.u32 	%r26, %r173, %r172;
+	mad.lo.s32 	%r27, %r6, 192, 127;
+	shl.b32 	%r28, %r6, 9;
+	shr.s32 	%r174, %r146, 31;
+	shr.u32 	%r175, %r174, 27;
+	add.s32 	%r176, %r146, %r175;
+	shr.s32 	%r177, %r176, 5;
+	mul.lo.s32 	%r29, %r177, 24;
+	setp.le.s32 	%p11, %r26, %r1904;
+	setp.gt.u32 	%p12, %r5, 511;
+	or.pred  	%p13, %p11, %p12;
+	@%p13 bra 	$L__BB0_28;
 
-	mad.lo.s32 	%r149, %r1463, -192, %r27;
-	min.s32 	%r150, %r149, 192;
-	mul.lo.s32 	%r151, %r1463, 192;
-	or.b32  	%r30, %r151, %r28;
-	sub.s32 	%r31, %r150, %r28;
-	cvt.u32.u64 	%r152, %rd13;
-	and.b32  	%r153, %r152, 31;
-	sub.s32 	%r154, %r30, %r153;
-	cvt.s64.s32 	%rd34, %r154;
-	add.s32 	%r32, %r31, %r153;
-	and.b32  	%r155, %r5, 31;
-	shr.u32 	%r156, %r155, 2;
-	mad.lo.s32 	%r33, %r156, 224, %r29;
-	min.s32 	%r157, %r32, 16;
-	max.s32 	%r144, %r157, 0;
-	add.s64 	%rd35, %rd9, %rd34;
-	cvta.to.global.u64 	%rd36, %rd222;
-	add.s64 	%rd31, %rd36, %rd35;
-	// begin inline asm
-	cp.async.cg.shared.global [%r33], [%rd31], 16, %r144;
-	// end inline asm
-	add.s32 	%r158, %r32, -64;
-	min.s32 	%r159, %r158, 16;
-	max.s32 	%r146, %r159, 0;
-	add.s32 	%r145, %r33, 64;
-	add.s64 	%rd32, %rd31, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r145], [%rd32], 16, %r146;
-	// end inline asm
-	add.s32 	%r160, %r32, -128;
-	min.s32 	%r161, %r160, 16;
-	max.s32 	%r148, %r161, 0;
-	add.s32 	%r147, %r33, 128;
-	add.s64 	%rd33, %rd31, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r147], [%rd33], 16, %r148;
-	// end inline asm
-	or.b32  	%r34, %r28, 192;
-	setp.gt.u32 	%p12, %r34, 223;
-	@%p12 bra 	$L__BB0_12;
+	sub.s32 	%r178, %r26, %r1904;
+	min.s32 	%r179, %r178, %r6;
+	mul.lo.s32 	%r30, %r179, 192;
+	shr.u32 	%r1893, %r5, 5;
 
-	add.s32 	%r164, %r32, -192;
-	min.s32 	%r165, %r164, 16;
-	max.s32 	%r163, %r165, 0;
-	add.s64 	%rd37, %rd31, 192;
-	add.s32 	%r162, %r33, 192;
+$L__BB0_11:
+	.pragma "nounroll";
+	setp.lt.u32 	%p14, %r1893, 8;
+	selp.b64 	%rd31, %rd13, %rd339, %p14;
+	shl.b32 	%r184, %r1893, 2;
+	and.b32  	%r185, %r184, 28;
 	// begin inline asm
-	cp.async.cg.shared.global [%r162], [%rd37], 16, %r163;
+	mov.b64 {%r180,%r181}, %rd31;
+	// end inline asm
+	mov.u32 	%r186, 31;
+	mov.u32 	%r187, -1;
+	shfl.sync.idx.b32 	%r183|%p15, %r181, %r185, %r186, %r187;
+	shfl.sync.idx.b32 	%r182|%p16, %r180, %r185, %r186, %r187;
+	// begin inline asm
+	mov.b64 %rd32, {%r182,%r183};
+	// end inline asm
+	and.b32  	%r191, %r27, 2147483520;
+	or.b32  	%r33, %r191, 32;
+	cvt.u32.u64 	%r192, %rd32;
+	and.b32  	%r34, %r192, 31;
+	mad.lo.s32 	%r193, %r1904, -192, %r29;
+	add.s32 	%r194, %r193, %r34;
+	or.b32  	%r198, %r34, %r30;
+	min.s32 	%r35, %r198, %r194;
+	mul.lo.s32 	%r36, %r1904, 192;
+	shl.b32 	%r200, %r5, 4;
+	and.b32  	%r201, %r200, 496;
+	add.s32 	%r202, %r201, 16;
+	setp.gt.s32 	%p17, %r202, %r35;
+	@%p17 bra 	$L__BB0_13;
+
+	cvt.u64.u32 	%rd34, %r201;
+	sub.s32 	%r209, %r36, %r34;
+	cvt.s64.s32 	%rd35, %r209;
+	add.s64 	%rd36, %rd34, %rd35;
+	mov.u64 	%rd37, shared;
+	cvt.u32.u64 	%r210, %rd37;
+	mad.lo.s32 	%r211, %r1893, %r33, %r210;
+	add.s32 	%r203, %r211, %r201;
+	cvta.to.global.u64 	%rd38, %rd32;
+	add.s64 	%rd33, %rd38, %rd36;
+	// begin inline asm
+	cp.async.cg.shared.global [%r203], [%rd33], 16;
 	// end inline asm
 
-$L__BB0_12:
-	cvt.u32.u64 	%r172, %rd223;
-	and.b32  	%r173, %r172, 31;
-	sub.s32 	%r174, %r30, %r173;
-	cvt.s64.s32 	%rd41, %r174;
-	add.s32 	%r35, %r31, %r173;
-	min.s32 	%r175, %r35, 16;
-	max.s32 	%r167, %r175, 0;
-	cvta.to.global.u64 	%rd42, %rd223;
-	add.s64 	%rd38, %rd42, %rd41;
-	add.s32 	%r166, %r33, 1792;
-	// begin inline asm
-	cp.async.cg.shared.global [%r166], [%rd38], 16, %r167;
-	// end inline asm
-	add.s32 	%r176, %r35, -64;
-	min.s32 	%r177, %r176, 16;
-	max.s32 	%r169, %r177, 0;
-	add.s32 	%r168, %r33, 1856;
-	add.s64 	%rd39, %rd38, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r168], [%rd39], 16, %r169;
-	// end inline asm
-	add.s32 	%r178, %r35, -128;
-	min.s32 	%r179, %r178, 16;
-	max.s32 	%r171, %r179, 0;
-	add.s32 	%r170, %r33, 1920;
-	add.s64 	%rd40, %rd38, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r170], [%rd40], 16, %r171;
-	// end inline asm
-	@%p12 bra 	$L__BB0_14;
+$L__BB0_13:
+	add.s32 	%r215, %r201, 528;
+	setp.gt.s32 	%p18, %r215, %r35;
+	@%p18 bra 	$L__BB0_15;
 
-	add.s32 	%r182, %r35, -192;
-	min.s32 	%r183, %r182, 16;
-	max.s32 	%r181, %r183, 0;
-	add.s64 	%rd43, %rd38, 192;
-	add.s32 	%r180, %r166, 192;
+	or.b32  	%r220, %r201, 512;
+	cvt.u64.u32 	%rd40, %r220;
+	sub.s32 	%r223, %r36, %r34;
+	cvt.s64.s32 	%rd41, %r223;
+	add.s64 	%rd42, %rd40, %rd41;
+	mov.u64 	%rd43, shared;
+	cvt.u32.u64 	%r224, %rd43;
+	mad.lo.s32 	%r225, %r1893, %r33, %r224;
+	add.s32 	%r216, %r225, %r220;
+	cvta.to.global.u64 	%rd44, %rd32;
+	add.s64 	%rd39, %rd44, %rd42;
 	// begin inline asm
-	cp.async.cg.shared.global [%r180], [%rd43], 16, %r181;
+	cp.async.cg.shared.global [%r216], [%rd39], 16;
 	// end inline asm
 
-$L__BB0_14:
-	mov.u32 	%r184, %ntid.x;
-	shr.u32 	%r185, %r184, 5;
-	add.s32 	%r37, %r185, %r1463;
-	setp.le.s32 	%p14, %r26, %r37;
-	@%p14 bra 	$L__BB0_19;
+$L__BB0_15:
+	add.s32 	%r229, %r201, 1040;
+	setp.gt.s32 	%p19, %r229, %r35;
+	@%p19 bra 	$L__BB0_17;
 
-	mad.lo.s32 	%r192, %r37, -192, %r27;
-	min.s32 	%r193, %r192, 192;
-	mul.lo.s32 	%r197, %r37, 192;
-	or.b32  	%r38, %r197, %r28;
-	sub.s32 	%r39, %r193, %r28;
-	mad.lo.s32 	%r198, %r108, 576, %r29;
-	add.s32 	%r199, %r198, 3584;
-	and.b32  	%r200, %r5, 31;
-	shr.u32 	%r201, %r200, 2;
-	cvt.u32.u64 	%r202, %rd13;
-	and.b32  	%r203, %r202, 31;
-	sub.s32 	%r204, %r38, %r203;
-	cvt.s64.s32 	%rd47, %r204;
-	add.s32 	%r40, %r39, %r203;
-	mad.lo.s32 	%r41, %r201, 224, %r199;
-	min.s32 	%r205, %r40, 16;
-	max.s32 	%r187, %r205, 0;
-	add.s64 	%rd48, %rd9, %rd47;
-	cvta.to.global.u64 	%rd49, %rd222;
-	add.s64 	%rd44, %rd49, %rd48;
+	or.b32  	%r234, %r201, 1024;
+	cvt.u64.u32 	%rd46, %r234;
+	sub.s32 	%r237, %r36, %r34;
+	cvt.s64.s32 	%rd47, %r237;
+	add.s64 	%rd48, %rd46, %rd47;
+	mov.u64 	%rd49, shared;
+	cvt.u32.u64 	%r238, %rd49;
+	mad.lo.s32 	%r239, %r1893, %r33, %r238;
+	add.s32 	%r230, %r239, %r234;
+	cvta.to.global.u64 	%rd50, %rd32;
+	add.s64 	%rd45, %rd50, %rd48;
 	// begin inline asm
-	cp.async.cg.shared.global [%r41], [%rd44], 16, %r187;
-	// end inline asm
-	add.s32 	%r206, %r40, -64;
-	min.s32 	%r207, %r206, 16;
-	max.s32 	%r189, %r207, 0;
-	add.s32 	%r188, %r41, 64;
-	add.s64 	%rd45, %rd44, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r188], [%rd45], 16, %r189;
-	// end inline asm
-	add.s32 	%r208, %r40, -128;
-	min.s32 	%r209, %r208, 16;
-	max.s32 	%r191, %r209, 0;
-	add.s32 	%r190, %r41, 128;
-	add.s64 	%rd46, %rd44, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r190], [%rd46], 16, %r191;
-	// end inline asm
-	or.b32  	%r42, %r28, 192;
-	setp.gt.u32 	%p15, %r42, 223;
-	@%p15 bra 	$L__BB0_17;
-
-	add.s32 	%r212, %r40, -192;
-	min.s32 	%r213, %r212, 16;
-	max.s32 	%r211, %r213, 0;
-	add.s64 	%rd50, %rd44, 192;
-	add.s32 	%r210, %r41, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r210], [%rd50], 16, %r211;
+	cp.async.cg.shared.global [%r230], [%rd45], 16;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r220, %rd223;
-	and.b32  	%r221, %r220, 31;
-	sub.s32 	%r222, %r38, %r221;
-	cvt.s64.s32 	%rd54, %r222;
-	add.s32 	%r43, %r39, %r221;
-	min.s32 	%r223, %r43, 16;
-	max.s32 	%r215, %r223, 0;
-	cvta.to.global.u64 	%rd55, %rd223;
-	add.s64 	%rd51, %rd55, %rd54;
-	add.s32 	%r214, %r41, 1792;
-	// begin inline asm
-	cp.async.cg.shared.global [%r214], [%rd51], 16, %r215;
-	// end inline asm
-	add.s32 	%r224, %r43, -64;
-	min.s32 	%r225, %r224, 16;
-	max.s32 	%r217, %r225, 0;
-	add.s32 	%r216, %r41, 1856;
-	add.s64 	%rd52, %rd51, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r216], [%rd52], 16, %r217;
-	// end inline asm
-	add.s32 	%r226, %r43, -128;
-	min.s32 	%r227, %r226, 16;
-	max.s32 	%r219, %r227, 0;
-	add.s32 	%r218, %r41, 1920;
-	add.s64 	%rd53, %rd51, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r218], [%rd53], 16, %r219;
-	// end inline asm
-	@%p15 bra 	$L__BB0_19;
+	add.s32 	%r243, %r201, 1552;
+	setp.gt.s32 	%p20, %r243, %r35;
+	@%p20 bra 	$L__BB0_19;
 
-	add.s32 	%r230, %r43, -192;
-	min.s32 	%r231, %r230, 16;
-	max.s32 	%r229, %r231, 0;
-	add.s64 	%rd56, %rd51, 192;
-	add.s32 	%r228, %r214, 192;
+	or.b32  	%r248, %r201, 1536;
+	cvt.u64.u32 	%rd52, %r248;
+	sub.s32 	%r251, %r36, %r34;
+	cvt.s64.s32 	%rd53, %r251;
+	add.s64 	%rd54, %rd52, %rd53;
+	mov.u64 	%rd55, shared;
+	cvt.u32.u64 	%r252, %rd55;
+	mad.lo.s32 	%r253, %r1893, %r33, %r252;
+	add.s32 	%r244, %r253, %r248;
+	cvta.to.global.u64 	%rd56, %rd32;
+	add.s64 	%rd51, %rd56, %rd54;
 	// begin inline asm
-	cp.async.cg.shared.global [%r228], [%rd56], 16, %r229;
+	cp.async.cg.shared.global [%r244], [%rd51], 16;
 	// end inline asm
 
 $L__BB0_19:
+	and.b32  	%r254, %r35, -16;
+	add.s32 	%r1894, %r254, %r201;
+	setp.ge.s32 	%p21, %r1894, %r198;
+	@%p21 bra 	$L__BB0_27;
+
+	mov.u32 	%r270, -193;
+	sub.s32 	%r271, %r270, %r201;
+	not.b32 	%r272, %r26;
+	add.s32 	%r273, %r1904, %r272;
+	not.b32 	%r276, %r6;
+	max.s32 	%r277, %r273, %r276;
+	mad.lo.s32 	%r278, %r277, -192, %r271;
+	add.s32 	%r279, %r278, %r34;
+	sub.s32 	%r37, %r279, %r254;
+	shr.u32 	%r281, %r37, 9;
+	add.s32 	%r282, %r281, 1;
+	and.b32  	%r38, %r282, 3;
+	setp.eq.s32 	%p22, %r38, 0;
+	@%p22 bra 	$L__BB0_24;
+
+	add.s32 	%r289, %r254, %r201;
+	cvt.s64.s32 	%rd58, %r289;
+	sub.s32 	%r292, %r36, %r34;
+	cvt.s64.s32 	%rd59, %r292;
+	add.s64 	%rd60, %rd58, %rd59;
+	sub.s32 	%r293, %r35, %r289;
+	max.s32 	%r284, %r293, 0;
+	mov.u64 	%rd61, shared;
+	cvt.u32.u64 	%r294, %rd61;
+	mad.lo.s32 	%r295, %r1893, %r33, %r294;
+	add.s32 	%r283, %r295, %r289;
+	cvta.to.global.u64 	%rd62, %rd32;
+	add.s64 	%rd57, %rd62, %rd60;
+	// begin inline asm
+	cp.async.cg.shared.global [%r283], [%rd57], 16, %r284;
+	// end inline asm
+	add.s32 	%r1894, %r289, 512;
+	setp.eq.s32 	%p23, %r38, 1;
+	@%p23 bra 	$L__BB0_24;
+
+	add.s32 	%r303, %r289, 512;
+	cvt.s64.s32 	%rd64, %r303;
+	add.s64 	%rd66, %rd64, %rd59;
+	sub.s32 	%r308, %r35, %r303;
+	max.s32 	%r297, %r308, 0;
+	add.s32 	%r296, %r295, %r303;
+	add.s64 	%rd63, %rd62, %rd66;
+	// begin inline asm
+	cp.async.cg.shared.global [%r296], [%rd63], 16, %r297;
+	// end inline asm
+	add.s32 	%r1894, %r289, 1024;
+	setp.eq.s32 	%p24, %r38, 2;
+	@%p24 bra 	$L__BB0_24;
+
+	cvt.s64.s32 	%rd70, %r1894;
+	add.s64 	%rd72, %rd70, %rd59;
+	sub.s32 	%r319, %r35, %r1894;
+	max.s32 	%r314, %r319, 0;
+	add.s32 	%r313, %r295, %r1894;
+	add.s64 	%rd69, %rd62, %rd72;
+	// begin inline asm
+	cp.async.cg.shared.global [%r313], [%rd69], 16, %r314;
+	// end inline asm
+	add.s32 	%r1894, %r289, 1536;
+
+$L__BB0_24:
+	setp.lt.u32 	%p25, %r37, 1536;
+	@%p25 bra 	$L__BB0_27;
+
+	cvta.to.global.u64 	%rd15, %rd32;
+	mov.u64 	%rd75, shared;
+	cvt.u32.u64 	%r329, %rd75;
+	mad.lo.s32 	%r44, %r1893, %r33, %r329;
+	sub.s32 	%r330, %r36, %r34;
+	cvt.s64.s32 	%rd16, %r330;
+	add.s32 	%r45, %r34, %r30;
+
+$L__BB0_26:
+	cvt.s64.s32 	%rd80, %r1894;
+	add.s64 	%rd81, %rd80, %rd16;
+	sub.s32 	%r339, %r35, %r1894;
+	max.s32 	%r332, %r339, 0;
+	add.s64 	%rd76, %rd15, %rd81;
+	add.s32 	%r331, %r44, %r1894;
+	// begin inline asm
+	cp.async.cg.shared.global [%r331], [%rd76], 16, %r332;
+	// end inline asm
+	add.s32 	%r340, %r1894, 512;
+	cvt.s64.s32 	%rd82, %r340;
+	add.s64 	%rd83, %rd82, %rd16;
+	sub.s32 	%r341, %r35, %r340;
+	max.s32 	%r334, %r341, 0;
+	add.s32 	%r333, %r44, %r340;
+	add.s64 	%rd77, %rd15, %rd83;
+	// begin inline asm
+	cp.async.cg.shared.global [%r333], [%rd77], 16, %r334;
+	// end inline asm
+	add.s32 	%r342, %r1894, 1024;
+	cvt.s64.s32 	%rd84, %r342;
+	add.s64 	%rd85, %rd84, %rd16;
+	sub.s32 	%r343, %r35, %r342;
+	max.s32 	%r336, %r343, 0;
+	add.s32 	%r335, %r44, %r342;
+	add.s64 	%rd78, %rd15, %rd85;
+	// begin inline asm
+	cp.async.cg.shared.global [%r335], [%rd78], 16, %r336;
+	// end inline asm
+	add.s32 	%r344, %r1894, 1536;
+	cvt.s64.s32 	%rd86, %r344;
+	add.s64 	%rd87, %rd86, %rd16;
+	sub.s32 	%r345, %r35, %r344;
+	max.s32 	%r338, %r345, 0;
+	add.s32 	%r337, %r44, %r344;
+	add.s64 	%rd79, %rd15, %rd87;
+	// begin inline asm
+	cp.async.cg.shared.global [%r337], [%rd79], 16, %r338;
+	// end inline asm
+	add.s32 	%r1894, %r1894, 2048;
+	setp.lt.s32 	%p26, %r1894, %r45;
+	@%p26 bra 	$L__BB0_26;
+
+$L__BB0_27:
+	add.s32 	%r1893, %r1893, %r6;
+	setp.lt.u32 	%p27, %r1893, 16;
+	@%p27 bra 	$L__BB0_11;
+
+$L__BB0_28:
+	add.s32 	%r49, %r6, %r1904;
+	setp.le.s32 	%p29, %r26, %r49;
+	or.pred  	%p30, %p29, %p12;
+	@%p30 bra 	$L__BB0_47;
+
+	sub.s32 	%r351, %r26, %r49;
+	min.s32 	%r354, %r351, %r6;
+	mul.lo.s32 	%r50, %r354, 192;
+	shr.u32 	%r1896, %r5, 5;
+	mov.u64 	%rd94, shared;
+
+$L__BB0_30:
+	.pragma "nounroll";
+	setp.lt.u32 	%p31, %r1896, 8;
+	selp.b64 	%rd88, %rd13, %rd339, %p31;
+	shl.b32 	%r360, %r1896, 2;
+	and.b32  	%r361, %r360, 28;
+	// begin inline asm
+	mov.b64 {%r356,%r357}, %rd88;
+	// end inline asm
+	mov.u32 	%r362, 31;
+	mov.u32 	%r363, -1;
+	shfl.sync.idx.b32 	%r359|%p32, %r357, %r361, %r362, %r363;
+	shfl.sync.idx.b32 	%r358|%p33, %r356, %r361, %r362, %r363;
+	// begin inline asm
+	mov.b64 %rd89, {%r358,%r359};
+	// end inline asm
+	and.b32  	%r367, %r27, 2147483520;
+	or.b32  	%r53, %r367, 32;
+	shl.b32 	%r368, %r27, 4;
+	and.b32  	%r369, %r368, -2048;
+	or.b32  	%r370, %r369, 512;
+	or.b32  	%r372, %r28, 64;
+	mad.lo.s32 	%r54, %r148, %r372, %r370;
+	cvt.u32.u64 	%r373, %rd89;
+	and.b32  	%r55, %r373, 31;
+	mad.lo.s32 	%r375, %r49, -192, %r29;
+	add.s32 	%r376, %r375, %r55;
+	or.b32  	%r380, %r55, %r50;
+	min.s32 	%r56, %r380, %r376;
+	mul.lo.s32 	%r57, %r49, 192;
+	shl.b32 	%r382, %r5, 4;
+	and.b32  	%r383, %r382, 496;
+	add.s32 	%r384, %r383, 16;
+	setp.gt.s32 	%p34, %r384, %r56;
+	@%p34 bra 	$L__BB0_32;
+
+	cvt.u64.u32 	%rd91, %r383;
+	sub.s32 	%r391, %r57, %r55;
+	cvt.s64.s32 	%rd92, %r391;
+	add.s64 	%rd93, %rd91, %rd92;
+	mad.lo.s32 	%r392, %r1896, %r53, %r54;
+	cvt.u32.u64 	%r393, %rd94;
+	add.s32 	%r394, %r392, %r393;
+	add.s32 	%r385, %r394, %r383;
+	cvta.to.global.u64 	%rd95, %rd89;
+	add.s64 	%rd90, %rd95, %rd93;
+	// begin inline asm
+	cp.async.cg.shared.global [%r385], [%rd90], 16;
+	// end inline asm
+
+$L__BB0_32:
+	add.s32 	%r398, %r383, 528;
+	setp.gt.s32 	%p35, %r398, %r56;
+	@%p35 bra 	$L__BB0_34;
+
+	or.b32  	%r403, %r383, 512;
+	cvt.u64.u32 	%rd97, %r403;
+	sub.s32 	%r406, %r57, %r55;
+	cvt.s64.s32 	%rd98, %r406;
+	add.s64 	%rd99, %rd97, %rd98;
+	mad.lo.s32 	%r407, %r1896, %r53, %r54;
+	cvt.u32.u64 	%r408, %rd94;
+	add.s32 	%r409, %r407, %r408;
+	add.s32 	%r399, %r409, %r403;
+	cvta.to.global.u64 	%rd101, %rd89;
+	add.s64 	%rd96, %rd101, %rd99;
+	// begin inline asm
+	cp.async.cg.shared.global [%r399], [%rd96], 16;
+	// end inline asm
+
+$L__BB0_34:
+	add.s32 	%r413, %r383, 1040;
+	setp.gt.s32 	%p36, %r413, %r56;
+	@%p36 bra 	$L__BB0_36;
+
+	or.b32  	%r418, %r383, 1024;
+	cvt.u64.u32 	%rd103, %r418;
+	sub.s32 	%r421, %r57, %r55;
+	cvt.s64.s32 	%rd104, %r421;
+	add.s64 	%rd105, %rd103, %rd104;
+	mad.lo.s32 	%r422, %r1896, %r53, %r54;
+	cvt.u32.u64 	%r423, %rd94;
+	add.s32 	%r424, %r422, %r423;
+	add.s32 	%r414, %r424, %r418;
+	cvta.to.global.u64 	%rd107, %rd89;
+	add.s64 	%rd102, %rd107, %rd105;
+	// begin inline asm
+	cp.async.cg.shared.global [%r414], [%rd102], 16;
+	// end inline asm
+
+$L__BB0_36:
+	add.s32 	%r428, %r383, 1552;
+	setp.gt.s32 	%p37, %r428, %r56;
+	@%p37 bra 	$L__BB0_38;
+
+	or.b32  	%r433, %r383, 1536;
+	cvt.u64.u32 	%rd109, %r433;
+	sub.s32 	%r436, %r57, %r55;
+	cvt.s64.s32 	%rd110, %r436;
+	add.s64 	%rd111, %rd109, %rd110;
+	mad.lo.s32 	%r437, %r1896, %r53, %r54;
+	cvt.u32.u64 	%r438, %rd94;
+	add.s32 	%r439, %r437, %r438;
+	add.s32 	%r429, %r439, %r433;
+	cvta.to.global.u64 	%rd113, %rd89;
+	add.s64 	%rd108, %rd113, %rd111;
+	// begin inline asm
+	cp.async.cg.shared.global [%r429], [%rd108], 16;
+	// end inline asm
+
+$L__BB0_38:
+	and.b32  	%r440, %r56, -16;
+	add.s32 	%r1897, %r440, %r383;
+	setp.ge.s32 	%p38, %r1897, %r380;
+	@%p38 bra 	$L__BB0_46;
+
+	mov.u32 	%r457, -193;
+	sub.s32 	%r458, %r457, %r383;
+	not.b32 	%r459, %r26;
+	add.s32 	%r460, %r1904, %r459;
+	add.s32 	%r463, %r460, %r6;
+	not.b32 	%r464, %r6;
+	max.s32 	%r465, %r463, %r464;
+	mad.lo.s32 	%r466, %r465, -192, %r458;
+	add.s32 	%r467, %r466, %r55;
+	sub.s32 	%r58, %r467, %r440;
+	shr.u32 	%r469, %r58, 9;
+	add.s32 	%r470, %r469, 1;
+	and.b32  	%r59, %r470, 3;
+	setp.eq.s32 	%p39, %r59, 0;
+	@%p39 bra 	$L__BB0_43;
+
+	add.s32 	%r477, %r440, %r383;
+	cvt.s64.s32 	%rd115, %r477;
+	sub.s32 	%r480, %r57, %r55;
+	cvt.s64.s32 	%rd116, %r480;
+	add.s64 	%rd117, %rd115, %rd116;
+	sub.s32 	%r481, %r56, %r477;
+	max.s32 	%r472, %r481, 0;
+	mad.lo.s32 	%r482, %r1896, %r53, %r54;
+	cvt.u32.u64 	%r483, %rd94;
+	add.s32 	%r484, %r482, %r483;
+	add.s32 	%r471, %r484, %r477;
+	cvta.to.global.u64 	%rd119, %rd89;
+	add.s64 	%rd114, %rd119, %rd117;
+	// begin inline asm
+	cp.async.cg.shared.global [%r471], [%rd114], 16, %r472;
+	// end inline asm
+	add.s32 	%r1897, %r477, 512;
+	setp.eq.s32 	%p40, %r59, 1;
+	@%p40 bra 	$L__BB0_43;
+
+	add.s32 	%r492, %r477, 512;
+	cvt.s64.s32 	%rd121, %r492;
+	add.s64 	%rd123, %rd121, %rd116;
+	sub.s32 	%r500, %r56, %r492;
+	max.s32 	%r486, %r500, 0;
+	add.s32 	%r485, %r484, %r492;
+	add.s64 	%rd120, %rd119, %rd123;
+	// begin inline asm
+	cp.async.cg.shared.global [%r485], [%rd120], 16, %r486;
+	// end inline asm
+	add.s32 	%r1897, %r477, 1024;
+	setp.eq.s32 	%p41, %r59, 2;
+	@%p41 bra 	$L__BB0_43;
+
+	cvt.s64.s32 	%rd127, %r1897;
+	add.s64 	%rd129, %rd127, %rd116;
+	sub.s32 	%r522, %r56, %r1897;
+	max.s32 	%r514, %r522, 0;
+	add.s32 	%r513, %r484, %r1897;
+	add.s64 	%rd126, %rd119, %rd129;
+	// begin inline asm
+	cp.async.cg.shared.global [%r513], [%rd126], 16, %r514;
+	// end inline asm
+	add.s32 	%r1897, %r477, 1536;
+
+$L__BB0_43:
+	setp.lt.u32 	%p42, %r58, 1536;
+	mad.lo.s32 	%r65, %r1896, %r53, %r54;
+	@%p42 bra 	$L__BB0_46;
+
+	cvta.to.global.u64 	%rd18, %rd89;
+	sub.s32 	%r540, %r57, %r55;
+	cvt.s64.s32 	%rd19, %r540;
+	add.s32 	%r66, %r55, %r50;
+	cvt.u32.u64 	%r541, %rd94;
+	add.s32 	%r67, %r65, %r541;
+
+$L__BB0_45:
+	cvt.s64.s32 	%rd137, %r1897;
+	add.s64 	%rd138, %rd137, %rd19;
+	sub.s32 	%r550, %r56, %r1897;
+	max.s32 	%r543, %r550, 0;
+	add.s64 	%rd133, %rd18, %rd138;
+	add.s32 	%r542, %r67, %r1897;
+	// begin inline asm
+	cp.async.cg.shared.global [%r542], [%rd133], 16, %r543;
+	// end inline asm
+	add.s32 	%r551, %r1897, 512;
+	cvt.s64.s32 	%rd139, %r551;
+	add.s64 	%rd140, %rd139, %rd19;
+	sub.s32 	%r552, %r56, %r551;
+	max.s32 	%r545, %r552, 0;
+	add.s32 	%r544, %r67, %r551;
+	add.s64 	%rd134, %rd18, %rd140;
+	// begin inline asm
+	cp.async.cg.shared.global [%r544], [%rd134], 16, %r545;
+	// end inline asm
+	add.s32 	%r553, %r1897, 1024;
+	cvt.s64.s32 	%rd141, %r553;
+	add.s64 	%rd142, %rd141, %rd19;
+	sub.s32 	%r554, %r56, %r553;
+	max.s32 	%r547, %r554, 0;
+	add.s32 	%r546, %r67, %r553;
+	add.s64 	%rd135, %rd18, %rd142;
+	// begin inline asm
+	cp.async.cg.shared.global [%r546], [%rd135], 16, %r547;
+	// end inline asm
+	add.s32 	%r555, %r1897, 1536;
+	cvt.s64.s32 	%rd143, %r555;
+	add.s64 	%rd144, %rd143, %rd19;
+	sub.s32 	%r556, %r56, %r555;
+	max.s32 	%r549, %r556, 0;
+	add.s32 	%r548, %r67, %r555;
+	add.s64 	%rd136, %rd18, %rd144;
+	// begin inline asm
+	cp.async.cg.shared.global [%r548], [%rd136], 16, %r549;
+	// end inline asm
+	add.s32 	%r1897, %r1897, 2048;
+	setp.lt.s32 	%p43, %r1897, %r66;
+	@%p43 bra 	$L__BB0_45;
+
+$L__BB0_46:
+	add.s32 	%r1896, %r1896, %r6;
+	setp.lt.u32 	%p44, %r1896, 16;
+	@%p44 bra 	$L__BB0_30;
+
+$L__BB0_47:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	and.b32  	%r46, %r140, 496;
-	shl.b32 	%r234, %r5, 3;
-	and.b32  	%r47, %r234, 248;
-	cvta.to.global.u64 	%rd18, %rd26;
-	setp.lt.s32 	%p18, %r108, 1;
-	or.pred  	%p19, %p11, %p18;
-	@%p19 bra 	$L__BB0_22;
+	shl.b32 	%r72, %r5, 3;
+	shl.b32 	%r73, %r5, 4;
+	cvta.to.global.u64 	%rd20, %rd27;
+	sub.s32 	%r562, %r26, %r1904;
+	min.s32 	%r563, %r562, %r6;
+	shl.b32 	%r564, %r563, 5;
+	setp.ge.s32 	%p45, %r5, %r564;
+	setp.lt.s32 	%p46, %r148, 1;
+	or.pred  	%p47, %p45, %p46;
+	@%p47 bra 	$L__BB0_50;
 
-	shl.b32 	%r236, %r1463, 8;
-	or.b32  	%r48, %r236, %r47;
-	mad.lo.s32 	%r240, %r134, %r135, %r141;
-	add.s32 	%r241, %r240, %r46;
-	add.s32 	%r1459, %r241, 3584;
-	mov.u32 	%r1460, 0;
+	shl.b32 	%r566, %r1904, 8;
+	add.s32 	%r74, %r566, %r72;
+	mad.lo.s32 	%r569, %r6, 3072, 2032;
+	and.b32  	%r570, %r569, -2048;
+	mov.u64 	%rd145, shared;
+	cvt.u32.u64 	%r571, %rd145;
+	add.s32 	%r572, %r570, %r571;
+	add.s32 	%r573, %r572, %r73;
+	add.s32 	%r1899, %r573, 512;
+	add.s32 	%r76, %r28, 64;
+	mov.u32 	%r1900, 0;
 
-$L__BB0_21:
+$L__BB0_49:
 	.pragma "nounroll";
-	mad.lo.s32 	%r243, %r1460, %r107, %r48;
-	mul.wide.u32 	%rd59, %r243, 2;
-	add.s64 	%rd58, %rd18, %rd59;
+	mad.lo.s32 	%r575, %r1900, %r147, %r74;
+	mul.wide.u32 	%rd147, %r575, 2;
+	add.s64 	%rd146, %rd20, %rd147;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1459], [%rd58], 16;
+	cp.async.ca.shared.global [%r1899], [%rd146], 16;
 	// end inline asm
-	add.s32 	%r1459, %r1459, 576;
-	add.s32 	%r1460, %r1460, 1;
-	setp.lt.s32 	%p20, %r1460, %r108;
-	@%p20 bra 	$L__BB0_21;
+	add.s32 	%r1899, %r1899, %r76;
+	add.s32 	%r1900, %r1900, 1;
+	setp.lt.s32 	%p48, %r1900, %r148;
+	@%p48 bra 	$L__BB0_49;
 
-$L__BB0_22:
+$L__BB0_50:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p23, %p14, %p18;
-	@%p23 bra 	$L__BB0_25;
+	sub.s32 	%r579, %r26, %r49;
+	min.s32 	%r580, %r579, %r6;
+	shl.b32 	%r581, %r580, 5;
+	setp.ge.s32 	%p50, %r5, %r581;
+	or.pred  	%p51, %p50, %p46;
+	@%p51 bra 	$L__BB0_53;
 
-	shl.b32 	%r245, %r37, 8;
-	or.b32  	%r54, %r245, %r47;
-	mul.lo.s32 	%r246, %r108, 576;
-	add.s32 	%r247, %r246, 3584;
-	mad.lo.s32 	%r250, %r247, %r135, %r141;
-	add.s32 	%r251, %r250, %r46;
-	add.s32 	%r252, %r251, %r246;
-	add.s32 	%r1461, %r252, 7168;
-	mov.u32 	%r1462, 0;
+	shl.b32 	%r587, %r49, 8;
+	add.s32 	%r81, %r587, %r72;
+	or.b32  	%r82, %r28, 64;
+	mov.u64 	%rd148, shared;
+	cvt.u32.u64 	%r589, %rd148;
+	mad.lo.s32 	%r590, %r148, %r82, %r589;
+	shl.b32 	%r592, %r27, 5;
+	and.b32  	%r593, %r592, -4096;
+	add.s32 	%r594, %r590, %r593;
+	add.s32 	%r595, %r594, %r73;
+	add.s32 	%r1901, %r595, 1024;
+	mov.u32 	%r1902, 0;
 
-$L__BB0_24:
+$L__BB0_52:
 	.pragma "nounroll";
-	mad.lo.s32 	%r254, %r1462, %r107, %r54;
-	mul.wide.u32 	%rd62, %r254, 2;
-	add.s64 	%rd61, %rd18, %rd62;
+	mad.lo.s32 	%r597, %r1902, %r147, %r81;
+	mul.wide.u32 	%rd150, %r597, 2;
+	add.s64 	%rd149, %rd20, %rd150;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1461], [%rd61], 16;
+	cp.async.ca.shared.global [%r1901], [%rd149], 16;
 	// end inline asm
-	add.s32 	%r1461, %r1461, 576;
-	add.s32 	%r1462, %r1462, 1;
-	setp.lt.s32 	%p24, %r1462, %r108;
-	@%p24 bra 	$L__BB0_24;
+	add.s32 	%r1901, %r1901, %r82;
+	add.s32 	%r1902, %r1902, 1;
+	setp.lt.s32 	%p52, %r1902, %r148;
+	@%p52 bra 	$L__BB0_52;
 
-$L__BB0_25:
+$L__BB0_53:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mov.f32 	%f291, 0f00000000;
-	mov.f32 	%f290, %f291;
-	mov.f32 	%f289, %f291;
-	mov.f32 	%f288, %f291;
-	mov.f32 	%f287, %f291;
-	mov.f32 	%f286, %f291;
-	mov.f32 	%f285, %f291;
-	mov.f32 	%f284, %f291;
-	@%p11 bra 	$L__BB0_36;
+	mov.f32 	%f300, 0f00000000;
+	mov.f32 	%f301, %f300;
+	mov.f32 	%f302, %f300;
+	mov.f32 	%f303, %f300;
+	mov.f32 	%f304, %f300;
+	mov.f32 	%f305, %f300;
+	mov.f32 	%f306, %f300;
+	mov.f32 	%f307, %f300;
+	@%p11 bra 	$L__BB0_80;
 
-	mul.lo.s32 	%r256, %r6, %r134;
-	shl.b32 	%r1464, %r256, 1;
-	mul.lo.s32 	%r260, %r119, 224;
-	cvt.u32.u64 	%r261, %rd13;
-	and.b32  	%r61, %r261, 31;
-	cvt.u32.u64 	%r262, %rd223;
-	and.b32  	%r62, %r262, 31;
-	or.b32  	%r263, %r62, %r260;
-	add.s32 	%r63, %r263, 1792;
-	cvta.to.global.u64 	%rd19, %rd222;
-	cvta.to.global.u64 	%rd20, %rd223;
+	shr.u32 	%r601, %r151, 4;
+	and.b32  	%r602, %r601, 268435454;
+	not.b32 	%r603, %r26;
+	add.s32 	%r604, %r1904, %r603;
+	add.s32 	%r88, %r604, %r602;
+	cvt.u32.u64 	%r605, %rd13;
+	and.b32  	%r89, %r605, 31;
+	mov.u32 	%r1903, 0;
+	mov.u64 	%rd152, shared;
+	mov.u32 	%r1905, %r1903;
 
-$L__BB0_27:
+$L__BB0_55:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
-	bar.warp.sync 	-1;
-	or.b32  	%r988, %r61, %r260;
-	add.s32 	%r989, %r988, %r1464;
-	and.b32  	%r991, %r234, 8;
-	add.s32 	%r992, %r989, %r991;
-	add.s32 	%r993, %r992, 8;
-	cvt.u64.u32 	%rd63, %r993;
-	add.s64 	%rd65, %rd30, %rd63;
-	ld.shared.v2.u32 	{%r994, %r995}, [%rd65];
-	and.b32  	%r996, %r5, 3;
-	shl.b32 	%r997, %r5, 1;
-	and.b32  	%r267, %r997, 4;
-	// begin inline asm
-	shf.r.wrap.b32 %r264, %r994, %r994, %r267;
-	// end inline asm
-	and.b32  	%r998, %r264, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r268, %r995, %r995, %r267;
-	// end inline asm
-	and.b32  	%r999, %r268, 252645135;
-	or.b32  	%r1000, %r996, 4;
-	add.s32 	%r1001, %r1000, %r989;
-	cvt.u64.u32 	%rd66, %r1001;
-	add.s64 	%rd67, %rd30, %rd66;
-	ld.shared.u8 	%r1002, [%rd67];
-	and.b32  	%r1003, %r1002, 15;
-	mul.lo.s32 	%r1004, %r1003, 33818640;
-	and.b32  	%r1005, %r1004, 269488144;
-	shr.u32 	%r1006, %r1002, 4;
-	mul.lo.s32 	%r1007, %r1006, 33818640;
-	and.b32  	%r1008, %r1007, 269488144;
-	or.b32  	%r1009, %r1005, %r998;
-	or.b32  	%r1010, %r1008, %r999;
-	cvt.u64.u32 	%rd68, %r989;
-	add.s64 	%rd69, %rd30, %rd68;
-	ld.shared.u32 	%r274, [%rd69];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r274; mov.b32 %r272, {a, a}; mov.b32 %r273, {b, b};}
-	// end inline asm
-	mov.u32 	%r1011, 16704;
-	mov.u32 	%r1012, 1684300900;
-	prmt.b32 	%r276, %r1009, %r1012, %r1011;
-	mov.u32 	%r967, 1677747200;
-	// begin inline asm
-	sub.rn.f16x2 %r275, %r276, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r278, %r275, %r272, %r273;
-	// end inline asm
-	mov.u32 	%r1013, 17218;
-	prmt.b32 	%r283, %r1009, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r282, %r283, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r285, %r282, %r272, %r273;
-	// end inline asm
-	prmt.b32 	%r290, %r1010, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r289, %r290, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r292, %r289, %r272, %r273;
-	// end inline asm
-	prmt.b32 	%r297, %r1010, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r296, %r297, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r299, %r296, %r272, %r273;
-	// end inline asm
-	add.s32 	%r1014, %r63, %r1464;
-	add.s32 	%r1015, %r1014, %r991;
-	add.s32 	%r1016, %r1015, 8;
-	cvt.u64.u32 	%rd70, %r1016;
-	add.s64 	%rd71, %rd30, %rd70;
-	ld.shared.v2.u32 	{%r1017, %r1018}, [%rd71];
-	// begin inline asm
-	shf.r.wrap.b32 %r303, %r1017, %r1017, %r267;
-	// end inline asm
-	and.b32  	%r1019, %r303, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r307, %r1018, %r1018, %r267;
-	// end inline asm
-	and.b32  	%r1020, %r307, 252645135;
-	add.s32 	%r1021, %r1000, %r1014;
-	cvt.u64.u32 	%rd72, %r1021;
-	add.s64 	%rd73, %rd30, %rd72;
-	ld.shared.u8 	%r1022, [%rd73];
-	and.b32  	%r1023, %r1022, 15;
-	mul.lo.s32 	%r1024, %r1023, 33818640;
-	and.b32  	%r1025, %r1024, 269488144;
-	shr.u32 	%r1026, %r1022, 4;
-	mul.lo.s32 	%r1027, %r1026, 33818640;
-	and.b32  	%r1028, %r1027, 269488144;
-	or.b32  	%r1029, %r1025, %r1019;
-	or.b32  	%r1030, %r1028, %r1020;
-	cvt.u64.u32 	%rd74, %r1014;
-	add.s64 	%rd75, %rd30, %rd74;
-	ld.shared.u32 	%r313, [%rd75];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r313; mov.b32 %r311, {a, a}; mov.b32 %r312, {b, b};}
-	// end inline asm
-	prmt.b32 	%r315, %r1029, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r314, %r315, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r317, %r314, %r311, %r312;
-	// end inline asm
-	prmt.b32 	%r322, %r1029, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r321, %r322, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r324, %r321, %r311, %r312;
-	// end inline asm
-	prmt.b32 	%r329, %r1030, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r328, %r329, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r331, %r328, %r311, %r312;
-	// end inline asm
-	prmt.b32 	%r336, %r1030, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r335, %r336, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r338, %r335, %r311, %r312;
-	// end inline asm
-	and.b32  	%r1033, %r5, 31;
-	shr.u32 	%r1034, %r1033, 2;
-	add.s32 	%r1035, %r108, -1;
-	min.s32 	%r1036, %r1034, %r1035;
-	mul.lo.s32 	%r1037, %r1036, 576;
-	or.b32  	%r1038, %r28, %r1037;
-	add.s32 	%r1039, %r1038, %r1464;
-	add.s32 	%r1040, %r1039, 3584;
-	cvt.u64.u32 	%rd76, %r1040;
-	add.s64 	%rd77, %rd30, %rd76;
-	ld.shared.v4.u32 	{%r1041, %r1042, %r1043, %r1044}, [%rd77];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r278,%r317,%r285,%r324}, {%r1041,%r1042}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r292,%r331,%r299,%r338}, {%r1043,%r1044}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1045, %r992, 32;
-	cvt.u64.u32 	%rd78, %r1045;
-	add.s64 	%rd79, %rd30, %rd78;
-	ld.shared.v2.u32 	{%r1046, %r1047}, [%rd79];
-	// begin inline asm
-	shf.r.wrap.b32 %r354, %r1046, %r1046, %r267;
-	// end inline asm
-	and.b32  	%r1048, %r354, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r358, %r1047, %r1047, %r267;
-	// end inline asm
-	and.b32  	%r1049, %r358, 252645135;
-	or.b32  	%r1050, %r996, 28;
-	add.s32 	%r1051, %r1050, %r989;
-	cvt.u64.u32 	%rd80, %r1051;
-	add.s64 	%rd81, %rd30, %rd80;
-	ld.shared.u8 	%r1052, [%rd81];
-	and.b32  	%r1053, %r1052, 15;
-	mul.lo.s32 	%r1054, %r1053, 33818640;
-	and.b32  	%r1055, %r1054, 269488144;
-	shr.u32 	%r1056, %r1052, 4;
-	mul.lo.s32 	%r1057, %r1056, 33818640;
-	and.b32  	%r1058, %r1057, 269488144;
-	or.b32  	%r1059, %r1055, %r1048;
-	or.b32  	%r1060, %r1058, %r1049;
-	add.s32 	%r1061, %r989, 24;
-	cvt.u64.u32 	%rd82, %r1061;
-	add.s64 	%rd83, %rd30, %rd82;
-	ld.shared.u32 	%r364, [%rd83];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r364; mov.b32 %r362, {a, a}; mov.b32 %r363, {b, b};}
-	// end inline asm
-	prmt.b32 	%r366, %r1059, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r365, %r366, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r368, %r365, %r362, %r363;
-	// end inline asm
-	prmt.b32 	%r373, %r1059, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r372, %r373, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r375, %r372, %r362, %r363;
-	// end inline asm
-	prmt.b32 	%r380, %r1060, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r379, %r380, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r382, %r379, %r362, %r363;
-	// end inline asm
-	prmt.b32 	%r387, %r1060, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r386, %r387, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r389, %r386, %r362, %r363;
-	// end inline asm
-	add.s32 	%r1062, %r1015, 32;
-	cvt.u64.u32 	%rd84, %r1062;
-	add.s64 	%rd85, %rd30, %rd84;
-	ld.shared.v2.u32 	{%r1063, %r1064}, [%rd85];
-	// begin inline asm
-	shf.r.wrap.b32 %r393, %r1063, %r1063, %r267;
-	// end inline asm
-	and.b32  	%r1065, %r393, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r397, %r1064, %r1064, %r267;
-	// end inline asm
-	and.b32  	%r1066, %r397, 252645135;
-	add.s32 	%r1067, %r1050, %r1014;
-	cvt.u64.u32 	%rd86, %r1067;
-	add.s64 	%rd87, %rd30, %rd86;
-	ld.shared.u8 	%r1068, [%rd87];
-	and.b32  	%r1069, %r1068, 15;
-	mul.lo.s32 	%r1070, %r1069, 33818640;
-	and.b32  	%r1071, %r1070, 269488144;
-	shr.u32 	%r1072, %r1068, 4;
-	mul.lo.s32 	%r1073, %r1072, 33818640;
-	and.b32  	%r1074, %r1073, 269488144;
-	or.b32  	%r1075, %r1071, %r1065;
-	or.b32  	%r1076, %r1074, %r1066;
-	add.s32 	%r1077, %r1014, 24;
-	cvt.u64.u32 	%rd88, %r1077;
-	add.s64 	%rd89, %rd30, %rd88;
-	ld.shared.u32 	%r403, [%rd89];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r403; mov.b32 %r401, {a, a}; mov.b32 %r402, {b, b};}
-	// end inline asm
-	prmt.b32 	%r405, %r1075, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r404, %r405, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r407, %r404, %r401, %r402;
-	// end inline asm
-	prmt.b32 	%r412, %r1075, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r411, %r412, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r414, %r411, %r401, %r402;
-	// end inline asm
-	prmt.b32 	%r419, %r1076, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r418, %r419, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r421, %r418, %r401, %r402;
-	// end inline asm
-	prmt.b32 	%r426, %r1076, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r425, %r426, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r428, %r425, %r401, %r402;
-	// end inline asm
-	add.s32 	%r1078, %r1039, 3648;
-	cvt.u64.u32 	%rd90, %r1078;
-	add.s64 	%rd91, %rd30, %rd90;
-	ld.shared.v4.u32 	{%r1079, %r1080, %r1081, %r1082}, [%rd91];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r368,%r407,%r375,%r414}, {%r1079,%r1080}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r382,%r421,%r389,%r428}, {%r1081,%r1082}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1083, %r992, 56;
-	cvt.u64.u32 	%rd92, %r1083;
-	add.s64 	%rd93, %rd30, %rd92;
-	ld.shared.v2.u32 	{%r1084, %r1085}, [%rd93];
-	// begin inline asm
-	shf.r.wrap.b32 %r444, %r1084, %r1084, %r267;
-	// end inline asm
-	and.b32  	%r1086, %r444, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r448, %r1085, %r1085, %r267;
-	// end inline asm
-	and.b32  	%r1087, %r448, 252645135;
-	or.b32  	%r1088, %r996, 52;
-	add.s32 	%r1089, %r1088, %r989;
-	cvt.u64.u32 	%rd94, %r1089;
-	add.s64 	%rd95, %rd30, %rd94;
-	ld.shared.u8 	%r1090, [%rd95];
-	and.b32  	%r1091, %r1090, 15;
-	mul.lo.s32 	%r1092, %r1091, 33818640;
-	and.b32  	%r1093, %r1092, 269488144;
-	shr.u32 	%r1094, %r1090, 4;
-	mul.lo.s32 	%r1095, %r1094, 33818640;
-	and.b32  	%r1096, %r1095, 269488144;
-	or.b32  	%r1097, %r1093, %r1086;
-	or.b32  	%r1098, %r1096, %r1087;
-	add.s32 	%r1099, %r989, 48;
-	cvt.u64.u32 	%rd96, %r1099;
-	add.s64 	%rd97, %rd30, %rd96;
-	ld.shared.u32 	%r454, [%rd97];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r454; mov.b32 %r452, {a, a}; mov.b32 %r453, {b, b};}
-	// end inline asm
-	prmt.b32 	%r456, %r1097, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r455, %r456, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r458, %r455, %r452, %r453;
-	// end inline asm
-	prmt.b32 	%r463, %r1097, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r462, %r463, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r465, %r462, %r452, %r453;
-	// end inline asm
-	prmt.b32 	%r470, %r1098, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r469, %r470, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r472, %r469, %r452, %r453;
-	// end inline asm
-	prmt.b32 	%r477, %r1098, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r476, %r477, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r479, %r476, %r452, %r453;
-	// end inline asm
-	add.s32 	%r1100, %r1015, 56;
-	cvt.u64.u32 	%rd98, %r1100;
-	add.s64 	%rd99, %rd30, %rd98;
-	ld.shared.v2.u32 	{%r1101, %r1102}, [%rd99];
-	// begin inline asm
-	shf.r.wrap.b32 %r483, %r1101, %r1101, %r267;
-	// end inline asm
-	and.b32  	%r1103, %r483, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r487, %r1102, %r1102, %r267;
-	// end inline asm
-	and.b32  	%r1104, %r487, 252645135;
-	add.s32 	%r1105, %r1088, %r1014;
-	cvt.u64.u32 	%rd100, %r1105;
-	add.s64 	%rd101, %rd30, %rd100;
-	ld.shared.u8 	%r1106, [%rd101];
-	and.b32  	%r1107, %r1106, 15;
-	mul.lo.s32 	%r1108, %r1107, 33818640;
-	and.b32  	%r1109, %r1108, 269488144;
-	shr.u32 	%r1110, %r1106, 4;
-	mul.lo.s32 	%r1111, %r1110, 33818640;
-	and.b32  	%r1112, %r1111, 269488144;
-	or.b32  	%r1113, %r1109, %r1103;
-	or.b32  	%r1114, %r1112, %r1104;
-	add.s32 	%r1115, %r1014, 48;
-	cvt.u64.u32 	%rd102, %r1115;
-	add.s64 	%rd103, %rd30, %rd102;
-	ld.shared.u32 	%r493, [%rd103];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r493; mov.b32 %r491, {a, a}; mov.b32 %r492, {b, b};}
-	// end inline asm
-	prmt.b32 	%r495, %r1113, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r494, %r495, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r497, %r494, %r491, %r492;
-	// end inline asm
-	prmt.b32 	%r502, %r1113, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r501, %r502, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r504, %r501, %r491, %r492;
-	// end inline asm
-	prmt.b32 	%r509, %r1114, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r508, %r509, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r511, %r508, %r491, %r492;
-	// end inline asm
-	prmt.b32 	%r516, %r1114, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r515, %r516, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r518, %r515, %r491, %r492;
-	// end inline asm
-	add.s32 	%r1116, %r1039, 3712;
-	cvt.u64.u32 	%rd104, %r1116;
-	add.s64 	%rd105, %rd30, %rd104;
-	ld.shared.v4.u32 	{%r1117, %r1118, %r1119, %r1120}, [%rd105];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r458,%r497,%r465,%r504}, {%r1117,%r1118}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r472,%r511,%r479,%r518}, {%r1119,%r1120}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1121, %r992, 80;
-	cvt.u64.u32 	%rd106, %r1121;
-	add.s64 	%rd107, %rd30, %rd106;
-	ld.shared.v2.u32 	{%r1122, %r1123}, [%rd107];
-	// begin inline asm
-	shf.r.wrap.b32 %r534, %r1122, %r1122, %r267;
-	// end inline asm
-	and.b32  	%r1124, %r534, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r538, %r1123, %r1123, %r267;
-	// end inline asm
-	and.b32  	%r1125, %r538, 252645135;
-	or.b32  	%r1126, %r996, 76;
-	add.s32 	%r1127, %r1126, %r989;
-	cvt.u64.u32 	%rd108, %r1127;
-	add.s64 	%rd109, %rd30, %rd108;
-	ld.shared.u8 	%r1128, [%rd109];
-	and.b32  	%r1129, %r1128, 15;
-	mul.lo.s32 	%r1130, %r1129, 33818640;
-	and.b32  	%r1131, %r1130, 269488144;
-	shr.u32 	%r1132, %r1128, 4;
-	mul.lo.s32 	%r1133, %r1132, 33818640;
-	and.b32  	%r1134, %r1133, 269488144;
-	or.b32  	%r1135, %r1131, %r1124;
-	or.b32  	%r1136, %r1134, %r1125;
-	add.s32 	%r1137, %r989, 72;
-	cvt.u64.u32 	%rd110, %r1137;
-	add.s64 	%rd111, %rd30, %rd110;
-	ld.shared.u32 	%r544, [%rd111];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r544; mov.b32 %r542, {a, a}; mov.b32 %r543, {b, b};}
-	// end inline asm
-	prmt.b32 	%r546, %r1135, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r545, %r546, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r548, %r545, %r542, %r543;
-	// end inline asm
-	prmt.b32 	%r553, %r1135, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r552, %r553, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r555, %r552, %r542, %r543;
-	// end inline asm
-	prmt.b32 	%r560, %r1136, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r559, %r560, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r562, %r559, %r542, %r543;
-	// end inline asm
-	prmt.b32 	%r567, %r1136, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r566, %r567, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r569, %r566, %r542, %r543;
-	// end inline asm
-	add.s32 	%r1138, %r1015, 80;
-	cvt.u64.u32 	%rd112, %r1138;
-	add.s64 	%rd113, %rd30, %rd112;
-	ld.shared.v2.u32 	{%r1139, %r1140}, [%rd113];
-	// begin inline asm
-	shf.r.wrap.b32 %r573, %r1139, %r1139, %r267;
-	// end inline asm
-	and.b32  	%r1141, %r573, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r577, %r1140, %r1140, %r267;
-	// end inline asm
-	and.b32  	%r1142, %r577, 252645135;
-	add.s32 	%r1143, %r1126, %r1014;
-	cvt.u64.u32 	%rd114, %r1143;
-	add.s64 	%rd115, %rd30, %rd114;
-	ld.shared.u8 	%r1144, [%rd115];
-	and.b32  	%r1145, %r1144, 15;
-	mul.lo.s32 	%r1146, %r1145, 33818640;
-	and.b32  	%r1147, %r1146, 269488144;
-	shr.u32 	%r1148, %r1144, 4;
-	mul.lo.s32 	%r1149, %r1148, 33818640;
-	and.b32  	%r1150, %r1149, 269488144;
-	or.b32  	%r1151, %r1147, %r1141;
-	or.b32  	%r1152, %r1150, %r1142;
-	add.s32 	%r1153, %r1014, 72;
-	cvt.u64.u32 	%rd116, %r1153;
-	add.s64 	%rd117, %rd30, %rd116;
-	ld.shared.u32 	%r583, [%rd117];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r583; mov.b32 %r581, {a, a}; mov.b32 %r582, {b, b};}
-	// end inline asm
-	prmt.b32 	%r585, %r1151, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r584, %r585, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r587, %r584, %r581, %r582;
-	// end inline asm
-	prmt.b32 	%r592, %r1151, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r591, %r592, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r594, %r591, %r581, %r582;
-	// end inline asm
-	prmt.b32 	%r599, %r1152, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r598, %r599, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r601, %r598, %r581, %r582;
-	// end inline asm
-	prmt.b32 	%r606, %r1152, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r605, %r606, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r608, %r605, %r581, %r582;
-	// end inline asm
-	add.s32 	%r1154, %r1039, 3776;
-	cvt.u64.u32 	%rd118, %r1154;
-	add.s64 	%rd119, %rd30, %rd118;
-	ld.shared.v4.u32 	{%r1155, %r1156, %r1157, %r1158}, [%rd119];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r548,%r587,%r555,%r594}, {%r1155,%r1156}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r562,%r601,%r569,%r608}, {%r1157,%r1158}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1159, %r992, 104;
-	cvt.u64.u32 	%rd120, %r1159;
-	add.s64 	%rd121, %rd30, %rd120;
-	ld.shared.v2.u32 	{%r1160, %r1161}, [%rd121];
-	// begin inline asm
-	shf.r.wrap.b32 %r624, %r1160, %r1160, %r267;
-	// end inline asm
-	and.b32  	%r1162, %r624, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r628, %r1161, %r1161, %r267;
-	// end inline asm
-	and.b32  	%r1163, %r628, 252645135;
-	or.b32  	%r1164, %r996, 100;
-	add.s32 	%r1165, %r1164, %r989;
-	cvt.u64.u32 	%rd122, %r1165;
-	add.s64 	%rd123, %rd30, %rd122;
-	ld.shared.u8 	%r1166, [%rd123];
-	and.b32  	%r1167, %r1166, 15;
-	mul.lo.s32 	%r1168, %r1167, 33818640;
-	and.b32  	%r1169, %r1168, 269488144;
-	shr.u32 	%r1170, %r1166, 4;
-	mul.lo.s32 	%r1171, %r1170, 33818640;
-	and.b32  	%r1172, %r1171, 269488144;
-	or.b32  	%r1173, %r1169, %r1162;
-	or.b32  	%r1174, %r1172, %r1163;
-	add.s32 	%r1175, %r989, 96;
-	cvt.u64.u32 	%rd124, %r1175;
-	add.s64 	%rd125, %rd30, %rd124;
-	ld.shared.u32 	%r634, [%rd125];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r634; mov.b32 %r632, {a, a}; mov.b32 %r633, {b, b};}
-	// end inline asm
-	prmt.b32 	%r636, %r1173, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r635, %r636, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r638, %r635, %r632, %r633;
-	// end inline asm
-	prmt.b32 	%r643, %r1173, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r642, %r643, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r645, %r642, %r632, %r633;
-	// end inline asm
-	prmt.b32 	%r650, %r1174, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r649, %r650, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r652, %r649, %r632, %r633;
-	// end inline asm
-	prmt.b32 	%r657, %r1174, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r656, %r657, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r659, %r656, %r632, %r633;
-	// end inline asm
-	add.s32 	%r1176, %r1015, 104;
-	cvt.u64.u32 	%rd126, %r1176;
-	add.s64 	%rd127, %rd30, %rd126;
-	ld.shared.v2.u32 	{%r1177, %r1178}, [%rd127];
-	// begin inline asm
-	shf.r.wrap.b32 %r663, %r1177, %r1177, %r267;
-	// end inline asm
-	and.b32  	%r1179, %r663, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r667, %r1178, %r1178, %r267;
-	// end inline asm
-	and.b32  	%r1180, %r667, 252645135;
-	add.s32 	%r1181, %r1164, %r1014;
-	cvt.u64.u32 	%rd128, %r1181;
-	add.s64 	%rd129, %rd30, %rd128;
-	ld.shared.u8 	%r1182, [%rd129];
-	and.b32  	%r1183, %r1182, 15;
-	mul.lo.s32 	%r1184, %r1183, 33818640;
-	and.b32  	%r1185, %r1184, 269488144;
-	shr.u32 	%r1186, %r1182, 4;
-	mul.lo.s32 	%r1187, %r1186, 33818640;
-	and.b32  	%r1188, %r1187, 269488144;
-	or.b32  	%r1189, %r1185, %r1179;
-	or.b32  	%r1190, %r1188, %r1180;
-	add.s32 	%r1191, %r1014, 96;
-	cvt.u64.u32 	%rd130, %r1191;
-	add.s64 	%rd131, %rd30, %rd130;
-	ld.shared.u32 	%r673, [%rd131];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r673; mov.b32 %r671, {a, a}; mov.b32 %r672, {b, b};}
-	// end inline asm
-	prmt.b32 	%r675, %r1189, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r674, %r675, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r677, %r674, %r671, %r672;
-	// end inline asm
-	prmt.b32 	%r682, %r1189, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r681, %r682, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r684, %r681, %r671, %r672;
-	// end inline asm
-	prmt.b32 	%r689, %r1190, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r688, %r689, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r691, %r688, %r671, %r672;
-	// end inline asm
-	prmt.b32 	%r696, %r1190, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r695, %r696, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r698, %r695, %r671, %r672;
-	// end inline asm
-	add.s32 	%r1192, %r1039, 3840;
-	cvt.u64.u32 	%rd132, %r1192;
-	add.s64 	%rd133, %rd30, %rd132;
-	ld.shared.v4.u32 	{%r1193, %r1194, %r1195, %r1196}, [%rd133];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r638,%r677,%r645,%r684}, {%r1193,%r1194}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r652,%r691,%r659,%r698}, {%r1195,%r1196}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1197, %r992, 128;
-	cvt.u64.u32 	%rd134, %r1197;
-	add.s64 	%rd135, %rd30, %rd134;
-	ld.shared.v2.u32 	{%r1198, %r1199}, [%rd135];
-	// begin inline asm
-	shf.r.wrap.b32 %r714, %r1198, %r1198, %r267;
-	// end inline asm
-	and.b32  	%r1200, %r714, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r718, %r1199, %r1199, %r267;
-	// end inline asm
-	and.b32  	%r1201, %r718, 252645135;
-	or.b32  	%r1202, %r996, 124;
-	add.s32 	%r1203, %r1202, %r989;
-	cvt.u64.u32 	%rd136, %r1203;
-	add.s64 	%rd137, %rd30, %rd136;
-	ld.shared.u8 	%r1204, [%rd137];
-	and.b32  	%r1205, %r1204, 15;
-	mul.lo.s32 	%r1206, %r1205, 33818640;
-	and.b32  	%r1207, %r1206, 269488144;
-	shr.u32 	%r1208, %r1204, 4;
-	mul.lo.s32 	%r1209, %r1208, 33818640;
-	and.b32  	%r1210, %r1209, 269488144;
-	or.b32  	%r1211, %r1207, %r1200;
-	or.b32  	%r1212, %r1210, %r1201;
-	add.s32 	%r1213, %r989, 120;
-	cvt.u64.u32 	%rd138, %r1213;
-	add.s64 	%rd139, %rd30, %rd138;
-	ld.shared.u32 	%r724, [%rd139];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r724; mov.b32 %r722, {a, a}; mov.b32 %r723, {b, b};}
-	// end inline asm
-	prmt.b32 	%r726, %r1211, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r725, %r726, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r728, %r725, %r722, %r723;
-	// end inline asm
-	prmt.b32 	%r733, %r1211, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r732, %r733, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r735, %r732, %r722, %r723;
-	// end inline asm
-	prmt.b32 	%r740, %r1212, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r739, %r740, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r742, %r739, %r722, %r723;
-	// end inline asm
-	prmt.b32 	%r747, %r1212, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r746, %r747, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r749, %r746, %r722, %r723;
-	// end inline asm
-	add.s32 	%r1214, %r1015, 128;
-	cvt.u64.u32 	%rd140, %r1214;
-	add.s64 	%rd141, %rd30, %rd140;
-	ld.shared.v2.u32 	{%r1215, %r1216}, [%rd141];
-	// begin inline asm
-	shf.r.wrap.b32 %r753, %r1215, %r1215, %r267;
-	// end inline asm
-	and.b32  	%r1217, %r753, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r757, %r1216, %r1216, %r267;
-	// end inline asm
-	and.b32  	%r1218, %r757, 252645135;
-	add.s32 	%r1219, %r1202, %r1014;
-	cvt.u64.u32 	%rd142, %r1219;
-	add.s64 	%rd143, %rd30, %rd142;
-	ld.shared.u8 	%r1220, [%rd143];
-	and.b32  	%r1221, %r1220, 15;
-	mul.lo.s32 	%r1222, %r1221, 33818640;
-	and.b32  	%r1223, %r1222, 269488144;
-	shr.u32 	%r1224, %r1220, 4;
-	mul.lo.s32 	%r1225, %r1224, 33818640;
-	and.b32  	%r1226, %r1225, 269488144;
-	or.b32  	%r1227, %r1223, %r1217;
-	or.b32  	%r1228, %r1226, %r1218;
-	add.s32 	%r1229, %r1014, 120;
-	cvt.u64.u32 	%rd144, %r1229;
-	add.s64 	%rd145, %rd30, %rd144;
-	ld.shared.u32 	%r763, [%rd145];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r763; mov.b32 %r761, {a, a}; mov.b32 %r762, {b, b};}
-	// end inline asm
-	prmt.b32 	%r765, %r1227, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r764, %r765, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r767, %r764, %r761, %r762;
-	// end inline asm
-	prmt.b32 	%r772, %r1227, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r771, %r772, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r774, %r771, %r761, %r762;
-	// end inline asm
-	prmt.b32 	%r779, %r1228, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r778, %r779, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r781, %r778, %r761, %r762;
-	// end inline asm
-	prmt.b32 	%r786, %r1228, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r785, %r786, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r788, %r785, %r761, %r762;
-	// end inline asm
-	add.s32 	%r1230, %r1039, 3904;
-	cvt.u64.u32 	%rd146, %r1230;
-	add.s64 	%rd147, %rd30, %rd146;
-	ld.shared.v4.u32 	{%r1231, %r1232, %r1233, %r1234}, [%rd147];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r728,%r767,%r735,%r774}, {%r1231,%r1232}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r742,%r781,%r749,%r788}, {%r1233,%r1234}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1235, %r992, 152;
-	cvt.u64.u32 	%rd148, %r1235;
-	add.s64 	%rd149, %rd30, %rd148;
-	ld.shared.v2.u32 	{%r1236, %r1237}, [%rd149];
-	// begin inline asm
-	shf.r.wrap.b32 %r804, %r1236, %r1236, %r267;
-	// end inline asm
-	and.b32  	%r1238, %r804, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r808, %r1237, %r1237, %r267;
-	// end inline asm
-	and.b32  	%r1239, %r808, 252645135;
-	or.b32  	%r1240, %r996, 148;
-	add.s32 	%r1241, %r1240, %r989;
-	cvt.u64.u32 	%rd150, %r1241;
-	add.s64 	%rd151, %rd30, %rd150;
-	ld.shared.u8 	%r1242, [%rd151];
-	and.b32  	%r1243, %r1242, 15;
-	mul.lo.s32 	%r1244, %r1243, 33818640;
-	and.b32  	%r1245, %r1244, 269488144;
-	shr.u32 	%r1246, %r1242, 4;
-	mul.lo.s32 	%r1247, %r1246, 33818640;
-	and.b32  	%r1248, %r1247, 269488144;
-	or.b32  	%r1249, %r1245, %r1238;
-	or.b32  	%r1250, %r1248, %r1239;
-	add.s32 	%r1251, %r989, 144;
-	cvt.u64.u32 	%rd152, %r1251;
-	add.s64 	%rd153, %rd30, %rd152;
-	ld.shared.u32 	%r814, [%rd153];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r814; mov.b32 %r812, {a, a}; mov.b32 %r813, {b, b};}
-	// end inline asm
-	prmt.b32 	%r816, %r1249, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r815, %r816, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r818, %r815, %r812, %r813;
-	// end inline asm
-	prmt.b32 	%r823, %r1249, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r822, %r823, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r825, %r822, %r812, %r813;
-	// end inline asm
-	prmt.b32 	%r830, %r1250, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r829, %r830, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r832, %r829, %r812, %r813;
-	// end inline asm
-	prmt.b32 	%r837, %r1250, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r836, %r837, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r839, %r836, %r812, %r813;
-	// end inline asm
-	add.s32 	%r1252, %r1015, 152;
-	cvt.u64.u32 	%rd154, %r1252;
-	add.s64 	%rd155, %rd30, %rd154;
-	ld.shared.v2.u32 	{%r1253, %r1254}, [%rd155];
-	// begin inline asm
-	shf.r.wrap.b32 %r843, %r1253, %r1253, %r267;
-	// end inline asm
-	and.b32  	%r1255, %r843, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r847, %r1254, %r1254, %r267;
-	// end inline asm
-	and.b32  	%r1256, %r847, 252645135;
-	add.s32 	%r1257, %r1240, %r1014;
-	cvt.u64.u32 	%rd156, %r1257;
-	add.s64 	%rd157, %rd30, %rd156;
-	ld.shared.u8 	%r1258, [%rd157];
-	and.b32  	%r1259, %r1258, 15;
-	mul.lo.s32 	%r1260, %r1259, 33818640;
-	and.b32  	%r1261, %r1260, 269488144;
-	shr.u32 	%r1262, %r1258, 4;
-	mul.lo.s32 	%r1263, %r1262, 33818640;
-	and.b32  	%r1264, %r1263, 269488144;
-	or.b32  	%r1265, %r1261, %r1255;
-	or.b32  	%r1266, %r1264, %r1256;
-	add.s32 	%r1267, %r1014, 144;
-	cvt.u64.u32 	%rd158, %r1267;
-	add.s64 	%rd159, %rd30, %rd158;
-	ld.shared.u32 	%r853, [%rd159];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r853; mov.b32 %r851, {a, a}; mov.b32 %r852, {b, b};}
-	// end inline asm
-	prmt.b32 	%r855, %r1265, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r854, %r855, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r857, %r854, %r851, %r852;
-	// end inline asm
-	prmt.b32 	%r862, %r1265, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r861, %r862, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r864, %r861, %r851, %r852;
-	// end inline asm
-	prmt.b32 	%r869, %r1266, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r868, %r869, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r871, %r868, %r851, %r852;
-	// end inline asm
-	prmt.b32 	%r876, %r1266, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r875, %r876, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r878, %r875, %r851, %r852;
-	// end inline asm
-	add.s32 	%r1268, %r1039, 3968;
-	cvt.u64.u32 	%rd160, %r1268;
-	add.s64 	%rd161, %rd30, %rd160;
-	ld.shared.v4.u32 	{%r1269, %r1270, %r1271, %r1272}, [%rd161];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r818,%r857,%r825,%r864}, {%r1269,%r1270}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r832,%r871,%r839,%r878}, {%r1271,%r1272}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1273, %r992, 176;
-	cvt.u64.u32 	%rd162, %r1273;
-	add.s64 	%rd163, %rd30, %rd162;
-	ld.shared.v2.u32 	{%r1274, %r1275}, [%rd163];
-	// begin inline asm
-	shf.r.wrap.b32 %r894, %r1274, %r1274, %r267;
-	// end inline asm
-	and.b32  	%r1276, %r894, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r898, %r1275, %r1275, %r267;
-	// end inline asm
-	and.b32  	%r1277, %r898, 252645135;
-	or.b32  	%r1278, %r996, 172;
-	add.s32 	%r1279, %r1278, %r989;
-	cvt.u64.u32 	%rd164, %r1279;
-	add.s64 	%rd165, %rd30, %rd164;
-	ld.shared.u8 	%r1280, [%rd165];
-	and.b32  	%r1281, %r1280, 15;
-	mul.lo.s32 	%r1282, %r1281, 33818640;
-	and.b32  	%r1283, %r1282, 269488144;
-	shr.u32 	%r1284, %r1280, 4;
-	mul.lo.s32 	%r1285, %r1284, 33818640;
-	and.b32  	%r1286, %r1285, 269488144;
-	or.b32  	%r1287, %r1283, %r1276;
-	or.b32  	%r1288, %r1286, %r1277;
-	add.s32 	%r1289, %r989, 168;
-	cvt.u64.u32 	%rd166, %r1289;
-	add.s64 	%rd167, %rd30, %rd166;
-	ld.shared.u32 	%r904, [%rd167];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r904; mov.b32 %r902, {a, a}; mov.b32 %r903, {b, b};}
-	// end inline asm
-	prmt.b32 	%r906, %r1287, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r905, %r906, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r908, %r905, %r902, %r903;
-	// end inline asm
-	prmt.b32 	%r913, %r1287, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r912, %r913, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r915, %r912, %r902, %r903;
-	// end inline asm
-	prmt.b32 	%r920, %r1288, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r919, %r920, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r922, %r919, %r902, %r903;
-	// end inline asm
-	prmt.b32 	%r927, %r1288, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r926, %r927, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r929, %r926, %r902, %r903;
-	// end inline asm
-	add.s32 	%r1290, %r1015, 176;
-	cvt.u64.u32 	%rd168, %r1290;
-	add.s64 	%rd169, %rd30, %rd168;
-	ld.shared.v2.u32 	{%r1291, %r1292}, [%rd169];
-	// begin inline asm
-	shf.r.wrap.b32 %r933, %r1291, %r1291, %r267;
-	// end inline asm
-	and.b32  	%r1293, %r933, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r937, %r1292, %r1292, %r267;
-	// end inline asm
-	and.b32  	%r1294, %r937, 252645135;
-	add.s32 	%r1295, %r1278, %r1014;
-	cvt.u64.u32 	%rd170, %r1295;
-	add.s64 	%rd171, %rd30, %rd170;
-	ld.shared.u8 	%r1296, [%rd171];
-	and.b32  	%r1297, %r1296, 15;
-	mul.lo.s32 	%r1298, %r1297, 33818640;
-	and.b32  	%r1299, %r1298, 269488144;
-	shr.u32 	%r1300, %r1296, 4;
-	mul.lo.s32 	%r1301, %r1300, 33818640;
-	and.b32  	%r1302, %r1301, 269488144;
-	or.b32  	%r1303, %r1299, %r1293;
-	or.b32  	%r1304, %r1302, %r1294;
-	add.s32 	%r1305, %r1014, 168;
-	cvt.u64.u32 	%rd172, %r1305;
-	add.s64 	%rd173, %rd30, %rd172;
-	ld.shared.u32 	%r943, [%rd173];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r943; mov.b32 %r941, {a, a}; mov.b32 %r942, {b, b};}
-	// end inline asm
-	prmt.b32 	%r945, %r1303, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r944, %r945, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r947, %r944, %r941, %r942;
-	// end inline asm
-	prmt.b32 	%r952, %r1303, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r951, %r952, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r954, %r951, %r941, %r942;
-	// end inline asm
-	prmt.b32 	%r959, %r1304, %r1012, %r1011;
-	// begin inline asm
-	sub.rn.f16x2 %r958, %r959, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r961, %r958, %r941, %r942;
-	// end inline asm
-	prmt.b32 	%r966, %r1304, %r1012, %r1013;
-	// begin inline asm
-	sub.rn.f16x2 %r965, %r966, %r967;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r968, %r965, %r941, %r942;
-	// end inline asm
-	add.s32 	%r1306, %r1039, 4032;
-	cvt.u64.u32 	%rd174, %r1306;
-	add.s64 	%rd175, %rd30, %rd174;
-	ld.shared.v4.u32 	{%r1307, %r1308, %r1309, %r1310}, [%rd175];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r908,%r947,%r915,%r954}, {%r1307,%r1308}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r922,%r961,%r929,%r968}, {%r1309,%r1310}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	bar.warp.sync 	-1;
-	shr.u32 	%r1312, %r184, 4;
-	and.b32  	%r1313, %r1312, 268435454;
-	add.s32 	%r66, %r1463, %r1313;
-	setp.le.s32 	%p26, %r26, %r66;
-	@%p26 bra 	$L__BB0_35;
+	bar.sync 	0;
+	shr.u32 	%r607, %r5, 5;
+	add.s32 	%r608, %r1904, %r607;
+	setp.ge.s32 	%p54, %r608, %r26;
+	@%p54 bra 	$L__BB0_57;
 
-	shr.u32 	%r1449, %r184, 4;
-	and.b32  	%r1448, %r1449, 268435454;
-	add.s32 	%r1447, %r1463, %r1448;
-	or.b32  	%r1323, %r28, 192;
-	setp.gt.u32 	%p27, %r1323, 223;
-	mad.lo.s32 	%r1324, %r1447, -192, %r27;
-	min.s32 	%r1325, %r1324, 192;
-	add.s32 	%r1328, %r142, %r1464;
-	mul.lo.s32 	%r1329, %r1447, 192;
-	or.b32  	%r1330, %r1329, %r28;
-	sub.s32 	%r1331, %r1330, %r61;
-	cvt.s64.s32 	%rd180, %r1331;
-	sub.s32 	%r1332, %r1325, %r28;
-	add.s32 	%r67, %r1332, %r61;
-	min.s32 	%r1333, %r67, 16;
-	max.s32 	%r1315, %r1333, 0;
-	add.s64 	%rd181, %rd9, %rd180;
-	add.s64 	%rd176, %rd19, %rd181;
-	mad.lo.s32 	%r1314, %r1034, 224, %r1328;
+	and.b32  	%r1332, %r27, 2147483520;
+	or.b32  	%r1333, %r1332, 32;
+	and.b32  	%r1335, %r5, 31;
+	shr.u32 	%r1336, %r1335, 2;
+	shr.u32 	%r1337, %r5, 5;
+	mul.lo.s32 	%r1338, %r1337, 192;
+	mad.lo.s32 	%r1339, %r1333, %r1336, %r1338;
+	add.s32 	%r1340, %r1339, %r1905;
+	add.s32 	%r1341, %r1340, %r89;
+	and.b32  	%r1343, %r72, 8;
+	add.s32 	%r1344, %r1341, %r1343;
+	add.s32 	%r1345, %r1344, 8;
+	cvt.u64.u32 	%rd151, %r1345;
+	add.s64 	%rd153, %rd152, %rd151;
+	ld.shared.v2.u32 	{%r1346, %r1347}, [%rd153];
+	and.b32  	%r1348, %r5, 3;
+	shl.b32 	%r1349, %r5, 1;
+	and.b32  	%r612, %r1349, 4;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1314], [%rd176], 16, %r1315;
+	shf.r.wrap.b32 %r609, %r1346, %r1346, %r612;
 	// end inline asm
-	add.s32 	%r1336, %r67, -64;
-	min.s32 	%r1337, %r1336, 16;
-	max.s32 	%r1317, %r1337, 0;
-	add.s32 	%r1316, %r1314, 64;
-	add.s64 	%rd177, %rd176, 64;
+	and.b32  	%r1350, %r609, 252645135;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1316], [%rd177], 16, %r1317;
+	shf.r.wrap.b32 %r613, %r1347, %r1347, %r612;
 	// end inline asm
-	add.s32 	%r1338, %r67, -128;
-	min.s32 	%r1339, %r1338, 16;
-	max.s32 	%r1319, %r1339, 0;
-	add.s32 	%r1318, %r1314, 128;
-	add.s64 	%rd178, %rd176, 128;
+	and.b32  	%r1351, %r613, 252645135;
+	or.b32  	%r1352, %r1348, 4;
+	add.s32 	%r1353, %r1352, %r1341;
+	cvt.u64.u32 	%rd154, %r1353;
+	add.s64 	%rd155, %rd152, %rd154;
+	ld.shared.u8 	%r1354, [%rd155];
+	and.b32  	%r1355, %r1354, 15;
+	mul.lo.s32 	%r1356, %r1355, 33818640;
+	and.b32  	%r1357, %r1356, 269488144;
+	shr.u32 	%r1358, %r1354, 4;
+	mul.lo.s32 	%r1359, %r1358, 33818640;
+	and.b32  	%r1360, %r1359, 269488144;
+	or.b32  	%r1361, %r1357, %r1350;
+	or.b32  	%r1362, %r1360, %r1351;
+	cvt.u64.u32 	%rd156, %r1341;
+	add.s64 	%rd157, %rd152, %rd156;
+	ld.shared.u32 	%r619, [%rd157];
 	// begin inline asm
-	cp.async.cg.shared.global [%r1318], [%rd178], 16, %r1319;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r619; mov.b32 %r617, {a, a}; mov.b32 %r618, {b, b};}
 	// end inline asm
-	@%p27 bra 	$L__BB0_30;
-
-	add.s32 	%r1342, %r67, -192;
-	min.s32 	%r1343, %r1342, 16;
-	max.s32 	%r1341, %r1343, 0;
-	add.s32 	%r1340, %r1314, 192;
-	add.s64 	%rd182, %rd176, 192;
+	mov.u32 	%r1363, 16704;
+	mov.u32 	%r1364, 1684300900;
+	prmt.b32 	%r621, %r1361, %r1364, %r1363;
+	mov.u32 	%r1312, 1677747200;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1340], [%rd182], 16, %r1341;
+	sub.rn.f16x2 %r620, %r621, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r623, %r620, %r617, %r618;
+	// end inline asm
+	mov.u32 	%r1365, 17218;
+	prmt.b32 	%r628, %r1361, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r627, %r628, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r630, %r627, %r617, %r618;
+	// end inline asm
+	prmt.b32 	%r635, %r1362, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r634, %r635, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r637, %r634, %r617, %r618;
+	// end inline asm
+	prmt.b32 	%r642, %r1362, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r641, %r642, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r644, %r641, %r617, %r618;
+	// end inline asm
+	cvt.u32.u64 	%r1366, %rd339;
+	and.b32  	%r1367, %r1366, 31;
+	shl.b32 	%r1368, %r27, 3;
+	and.b32  	%r1369, %r1368, -1024;
+	or.b32  	%r1370, %r1367, %r1369;
+	or.b32  	%r1371, %r1370, 256;
+	add.s32 	%r1372, %r1371, %r1340;
+	add.s32 	%r1373, %r1372, %r1343;
+	add.s32 	%r1374, %r1373, 8;
+	cvt.u64.u32 	%rd158, %r1374;
+	add.s64 	%rd159, %rd152, %rd158;
+	ld.shared.v2.u32 	{%r1375, %r1376}, [%rd159];
+	// begin inline asm
+	shf.r.wrap.b32 %r648, %r1375, %r1375, %r612;
+	// end inline asm
+	and.b32  	%r1377, %r648, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r652, %r1376, %r1376, %r612;
+	// end inline asm
+	and.b32  	%r1378, %r652, 252645135;
+	add.s32 	%r1379, %r1352, %r1372;
+	cvt.u64.u32 	%rd160, %r1379;
+	add.s64 	%rd161, %rd152, %rd160;
+	ld.shared.u8 	%r1380, [%rd161];
+	and.b32  	%r1381, %r1380, 15;
+	mul.lo.s32 	%r1382, %r1381, 33818640;
+	and.b32  	%r1383, %r1382, 269488144;
+	shr.u32 	%r1384, %r1380, 4;
+	mul.lo.s32 	%r1385, %r1384, 33818640;
+	and.b32  	%r1386, %r1385, 269488144;
+	or.b32  	%r1387, %r1383, %r1377;
+	or.b32  	%r1388, %r1386, %r1378;
+	cvt.u64.u32 	%rd162, %r1372;
+	add.s64 	%rd163, %rd152, %rd162;
+	ld.shared.u32 	%r658, [%rd163];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r658; mov.b32 %r656, {a, a}; mov.b32 %r657, {b, b};}
+	// end inline asm
+	prmt.b32 	%r660, %r1387, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r659, %r660, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r662, %r659, %r656, %r657;
+	// end inline asm
+	prmt.b32 	%r667, %r1387, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r666, %r667, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r669, %r666, %r656, %r657;
+	// end inline asm
+	prmt.b32 	%r674, %r1388, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r673, %r674, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r676, %r673, %r656, %r657;
+	// end inline asm
+	prmt.b32 	%r681, %r1388, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r680, %r681, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r683, %r680, %r656, %r657;
+	// end inline asm
+	and.b32  	%r1390, %r73, 48;
+	shl.b32 	%r1391, %r1337, 9;
+	or.b32  	%r1392, %r1390, %r1391;
+	shl.b32 	%r1393, %r27, 4;
+	and.b32  	%r1394, %r1393, -2048;
+	or.b32  	%r1395, %r1394, 512;
+	add.s32 	%r1396, %r1392, %r1395;
+	add.s32 	%r1397, %r148, -1;
+	min.s32 	%r1398, %r1336, %r1397;
+	or.b32  	%r1400, %r28, 64;
+	mad.lo.s32 	%r1401, %r1398, %r1400, %r1396;
+	add.s32 	%r1402, %r1401, %r1905;
+	cvt.u64.u32 	%rd164, %r1402;
+	add.s64 	%rd165, %rd152, %rd164;
+	ld.shared.v4.u32 	{%r1403, %r1404, %r1405, %r1406}, [%rd165];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r623,%r662,%r630,%r669}, {%r1403,%r1404}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r637,%r676,%r644,%r683}, {%r1405,%r1406}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	add.s32 	%r1407, %r1344, 32;
+	cvt.u64.u32 	%rd166, %r1407;
+	add.s64 	%rd167, %rd152, %rd166;
+	ld.shared.v2.u32 	{%r1408, %r1409}, [%rd167];
+	// begin inline asm
+	shf.r.wrap.b32 %r699, %r1408, %r1408, %r612;
+	// end inline asm
+	and.b32  	%r1410, %r699, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r703, %r1409, %r1409, %r612;
+	// end inline asm
+	and.b32  	%r1411, %r703, 252645135;
+	or.b32  	%r1412, %r1348, 28;
+	add.s32 	%r1413, %r1412, %r1341;
+	cvt.u64.u32 	%rd168, %r1413;
+	add.s64 	%rd169, %rd152, %rd168;
+	ld.shared.u8 	%r1414, [%rd169];
+	and.b32  	%r1415, %r1414, 15;
+	mul.lo.s32 	%r1416, %r1415, 33818640;
+	and.b32  	%r1417, %r1416, 269488144;
+	shr.u32 	%r1418, %r1414, 4;
+	mul.lo.s32 	%r1419, %r1418, 33818640;
+	and.b32  	%r1420, %r1419, 269488144;
+	or.b32  	%r1421, %r1417, %r1410;
+	or.b32  	%r1422, %r1420, %r1411;
+	add.s32 	%r1423, %r1341, 24;
+	cvt.u64.u32 	%rd170, %r1423;
+	add.s64 	%rd171, %rd152, %rd170;
+	ld.shared.u32 	%r709, [%rd171];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r709; mov.b32 %r707, {a, a}; mov.b32 %r708, {b, b};}
+	// end inline asm
+	prmt.b32 	%r711, %r1421, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r710, %r711, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r713, %r710, %r707, %r708;
+	// end inline asm
+	prmt.b32 	%r718, %r1421, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r717, %r718, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r720, %r717, %r707, %r708;
+	// end inline asm
+	prmt.b32 	%r725, %r1422, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r724, %r725, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r727, %r724, %r707, %r708;
+	// end inline asm
+	prmt.b32 	%r732, %r1422, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r731, %r732, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r734, %r731, %r707, %r708;
+	// end inline asm
+	add.s32 	%r1424, %r1373, 32;
+	cvt.u64.u32 	%rd172, %r1424;
+	add.s64 	%rd173, %rd152, %rd172;
+	ld.shared.v2.u32 	{%r1425, %r1426}, [%rd173];
+	// begin inline asm
+	shf.r.wrap.b32 %r738, %r1425, %r1425, %r612;
+	// end inline asm
+	and.b32  	%r1427, %r738, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r742, %r1426, %r1426, %r612;
+	// end inline asm
+	and.b32  	%r1428, %r742, 252645135;
+	add.s32 	%r1429, %r1412, %r1372;
+	cvt.u64.u32 	%rd174, %r1429;
+	add.s64 	%rd175, %rd152, %rd174;
+	ld.shared.u8 	%r1430, [%rd175];
+	and.b32  	%r1431, %r1430, 15;
+	mul.lo.s32 	%r1432, %r1431, 33818640;
+	and.b32  	%r1433, %r1432, 269488144;
+	shr.u32 	%r1434, %r1430, 4;
+	mul.lo.s32 	%r1435, %r1434, 33818640;
+	and.b32  	%r1436, %r1435, 269488144;
+	or.b32  	%r1437, %r1433, %r1427;
+	or.b32  	%r1438, %r1436, %r1428;
+	add.s32 	%r1439, %r1372, 24;
+	cvt.u64.u32 	%rd176, %r1439;
+	add.s64 	%rd177, %rd152, %rd176;
+	ld.shared.u32 	%r748, [%rd177];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r748; mov.b32 %r746, {a, a}; mov.b32 %r747, {b, b};}
+	// end inline asm
+	prmt.b32 	%r750, %r1437, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r749, %r750, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r752, %r749, %r746, %r747;
+	// end inline asm
+	prmt.b32 	%r757, %r1437, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r756, %r757, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r759, %r756, %r746, %r747;
+	// end inline asm
+	prmt.b32 	%r764, %r1438, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r763, %r764, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r766, %r763, %r746, %r747;
+	// end inline asm
+	prmt.b32 	%r771, %r1438, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r770, %r771, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r773, %r770, %r746, %r747;
+	// end inline asm
+	add.s32 	%r1440, %r1402, 64;
+	cvt.u64.u32 	%rd178, %r1440;
+	add.s64 	%rd179, %rd152, %rd178;
+	ld.shared.v4.u32 	{%r1441, %r1442, %r1443, %r1444}, [%rd179];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r713,%r752,%r720,%r759}, {%r1441,%r1442}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r727,%r766,%r734,%r773}, {%r1443,%r1444}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	add.s32 	%r1445, %r1344, 56;
+	cvt.u64.u32 	%rd180, %r1445;
+	add.s64 	%rd181, %rd152, %rd180;
+	ld.shared.v2.u32 	{%r1446, %r1447}, [%rd181];
+	// begin inline asm
+	shf.r.wrap.b32 %r789, %r1446, %r1446, %r612;
+	// end inline asm
+	and.b32  	%r1448, %r789, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r793, %r1447, %r1447, %r612;
+	// end inline asm
+	and.b32  	%r1449, %r793, 252645135;
+	or.b32  	%r1450, %r1348, 52;
+	add.s32 	%r1451, %r1450, %r1341;
+	cvt.u64.u32 	%rd182, %r1451;
+	add.s64 	%rd183, %rd152, %rd182;
+	ld.shared.u8 	%r1452, [%rd183];
+	and.b32  	%r1453, %r1452, 15;
+	mul.lo.s32 	%r1454, %r1453, 33818640;
+	and.b32  	%r1455, %r1454, 269488144;
+	shr.u32 	%r1456, %r1452, 4;
+	mul.lo.s32 	%r1457, %r1456, 33818640;
+	and.b32  	%r1458, %r1457, 269488144;
+	or.b32  	%r1459, %r1455, %r1448;
+	or.b32  	%r1460, %r1458, %r1449;
+	add.s32 	%r1461, %r1341, 48;
+	cvt.u64.u32 	%rd184, %r1461;
+	add.s64 	%rd185, %rd152, %rd184;
+	ld.shared.u32 	%r799, [%rd185];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r799; mov.b32 %r797, {a, a}; mov.b32 %r798, {b, b};}
+	// end inline asm
+	prmt.b32 	%r801, %r1459, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r800, %r801, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r803, %r800, %r797, %r798;
+	// end inline asm
+	prmt.b32 	%r808, %r1459, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r807, %r808, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r810, %r807, %r797, %r798;
+	// end inline asm
+	prmt.b32 	%r815, %r1460, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r814, %r815, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r817, %r814, %r797, %r798;
+	// end inline asm
+	prmt.b32 	%r822, %r1460, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r821, %r822, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r824, %r821, %r797, %r798;
+	// end inline asm
+	add.s32 	%r1462, %r1373, 56;
+	cvt.u64.u32 	%rd186, %r1462;
+	add.s64 	%rd187, %rd152, %rd186;
+	ld.shared.v2.u32 	{%r1463, %r1464}, [%rd187];
+	// begin inline asm
+	shf.r.wrap.b32 %r828, %r1463, %r1463, %r612;
+	// end inline asm
+	and.b32  	%r1465, %r828, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r832, %r1464, %r1464, %r612;
+	// end inline asm
+	and.b32  	%r1466, %r832, 252645135;
+	add.s32 	%r1467, %r1450, %r1372;
+	cvt.u64.u32 	%rd188, %r1467;
+	add.s64 	%rd189, %rd152, %rd188;
+	ld.shared.u8 	%r1468, [%rd189];
+	and.b32  	%r1469, %r1468, 15;
+	mul.lo.s32 	%r1470, %r1469, 33818640;
+	and.b32  	%r1471, %r1470, 269488144;
+	shr.u32 	%r1472, %r1468, 4;
+	mul.lo.s32 	%r1473, %r1472, 33818640;
+	and.b32  	%r1474, %r1473, 269488144;
+	or.b32  	%r1475, %r1471, %r1465;
+	or.b32  	%r1476, %r1474, %r1466;
+	add.s32 	%r1477, %r1372, 48;
+	cvt.u64.u32 	%rd190, %r1477;
+	add.s64 	%rd191, %rd152, %rd190;
+	ld.shared.u32 	%r838, [%rd191];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r838; mov.b32 %r836, {a, a}; mov.b32 %r837, {b, b};}
+	// end inline asm
+	prmt.b32 	%r840, %r1475, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r839, %r840, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r842, %r839, %r836, %r837;
+	// end inline asm
+	prmt.b32 	%r847, %r1475, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r846, %r847, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r849, %r846, %r836, %r837;
+	// end inline asm
+	prmt.b32 	%r854, %r1476, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r853, %r854, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r856, %r853, %r836, %r837;
+	// end inline asm
+	prmt.b32 	%r861, %r1476, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r860, %r861, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r863, %r860, %r836, %r837;
+	// end inline asm
+	add.s32 	%r1478, %r1402, 128;
+	cvt.u64.u32 	%rd192, %r1478;
+	add.s64 	%rd193, %rd152, %rd192;
+	ld.shared.v4.u32 	{%r1479, %r1480, %r1481, %r1482}, [%rd193];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r803,%r842,%r810,%r849}, {%r1479,%r1480}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r817,%r856,%r824,%r863}, {%r1481,%r1482}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	add.s32 	%r1483, %r1344, 80;
+	cvt.u64.u32 	%rd194, %r1483;
+	add.s64 	%rd195, %rd152, %rd194;
+	ld.shared.v2.u32 	{%r1484, %r1485}, [%rd195];
+	// begin inline asm
+	shf.r.wrap.b32 %r879, %r1484, %r1484, %r612;
+	// end inline asm
+	and.b32  	%r1486, %r879, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r883, %r1485, %r1485, %r612;
+	// end inline asm
+	and.b32  	%r1487, %r883, 252645135;
+	or.b32  	%r1488, %r1348, 76;
+	add.s32 	%r1489, %r1488, %r1341;
+	cvt.u64.u32 	%rd196, %r1489;
+	add.s64 	%rd197, %rd152, %rd196;
+	ld.shared.u8 	%r1490, [%rd197];
+	and.b32  	%r1491, %r1490, 15;
+	mul.lo.s32 	%r1492, %r1491, 33818640;
+	and.b32  	%r1493, %r1492, 269488144;
+	shr.u32 	%r1494, %r1490, 4;
+	mul.lo.s32 	%r1495, %r1494, 33818640;
+	and.b32  	%r1496, %r1495, 269488144;
+	or.b32  	%r1497, %r1493, %r1486;
+	or.b32  	%r1498, %r1496, %r1487;
+	add.s32 	%r1499, %r1341, 72;
+	cvt.u64.u32 	%rd198, %r1499;
+	add.s64 	%rd199, %rd152, %rd198;
+	ld.shared.u32 	%r889, [%rd199];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r889; mov.b32 %r887, {a, a}; mov.b32 %r888, {b, b};}
+	// end inline asm
+	prmt.b32 	%r891, %r1497, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r890, %r891, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r893, %r890, %r887, %r888;
+	// end inline asm
+	prmt.b32 	%r898, %r1497, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r897, %r898, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r900, %r897, %r887, %r888;
+	// end inline asm
+	prmt.b32 	%r905, %r1498, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r904, %r905, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r907, %r904, %r887, %r888;
+	// end inline asm
+	prmt.b32 	%r912, %r1498, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r911, %r912, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r914, %r911, %r887, %r888;
+	// end inline asm
+	add.s32 	%r1500, %r1373, 80;
+	cvt.u64.u32 	%rd200, %r1500;
+	add.s64 	%rd201, %rd152, %rd200;
+	ld.shared.v2.u32 	{%r1501, %r1502}, [%rd201];
+	// begin inline asm
+	shf.r.wrap.b32 %r918, %r1501, %r1501, %r612;
+	// end inline asm
+	and.b32  	%r1503, %r918, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r922, %r1502, %r1502, %r612;
+	// end inline asm
+	and.b32  	%r1504, %r922, 252645135;
+	add.s32 	%r1505, %r1488, %r1372;
+	cvt.u64.u32 	%rd202, %r1505;
+	add.s64 	%rd203, %rd152, %rd202;
+	ld.shared.u8 	%r1506, [%rd203];
+	and.b32  	%r1507, %r1506, 15;
+	mul.lo.s32 	%r1508, %r1507, 33818640;
+	and.b32  	%r1509, %r1508, 269488144;
+	shr.u32 	%r1510, %r1506, 4;
+	mul.lo.s32 	%r1511, %r1510, 33818640;
+	and.b32  	%r1512, %r1511, 269488144;
+	or.b32  	%r1513, %r1509, %r1503;
+	or.b32  	%r1514, %r1512, %r1504;
+	add.s32 	%r1515, %r1372, 72;
+	cvt.u64.u32 	%rd204, %r1515;
+	add.s64 	%rd205, %rd152, %rd204;
+	ld.shared.u32 	%r928, [%rd205];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r928; mov.b32 %r926, {a, a}; mov.b32 %r927, {b, b};}
+	// end inline asm
+	prmt.b32 	%r930, %r1513, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r929, %r930, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r932, %r929, %r926, %r927;
+	// end inline asm
+	prmt.b32 	%r937, %r1513, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r936, %r937, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r939, %r936, %r926, %r927;
+	// end inline asm
+	prmt.b32 	%r944, %r1514, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r943, %r944, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r946, %r943, %r926, %r927;
+	// end inline asm
+	prmt.b32 	%r951, %r1514, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r950, %r951, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r953, %r950, %r926, %r927;
+	// end inline asm
+	add.s32 	%r1516, %r1402, 192;
+	cvt.u64.u32 	%rd206, %r1516;
+	add.s64 	%rd207, %rd152, %rd206;
+	ld.shared.v4.u32 	{%r1517, %r1518, %r1519, %r1520}, [%rd207];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r893,%r932,%r900,%r939}, {%r1517,%r1518}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r907,%r946,%r914,%r953}, {%r1519,%r1520}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	add.s32 	%r1521, %r1344, 104;
+	cvt.u64.u32 	%rd208, %r1521;
+	add.s64 	%rd209, %rd152, %rd208;
+	ld.shared.v2.u32 	{%r1522, %r1523}, [%rd209];
+	// begin inline asm
+	shf.r.wrap.b32 %r969, %r1522, %r1522, %r612;
+	// end inline asm
+	and.b32  	%r1524, %r969, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r973, %r1523, %r1523, %r612;
+	// end inline asm
+	and.b32  	%r1525, %r973, 252645135;
+	or.b32  	%r1526, %r1348, 100;
+	add.s32 	%r1527, %r1526, %r1341;
+	cvt.u64.u32 	%rd210, %r1527;
+	add.s64 	%rd211, %rd152, %rd210;
+	ld.shared.u8 	%r1528, [%rd211];
+	and.b32  	%r1529, %r1528, 15;
+	mul.lo.s32 	%r1530, %r1529, 33818640;
+	and.b32  	%r1531, %r1530, 269488144;
+	shr.u32 	%r1532, %r1528, 4;
+	mul.lo.s32 	%r1533, %r1532, 33818640;
+	and.b32  	%r1534, %r1533, 269488144;
+	or.b32  	%r1535, %r1531, %r1524;
+	or.b32  	%r1536, %r1534, %r1525;
+	add.s32 	%r1537, %r1341, 96;
+	cvt.u64.u32 	%rd212, %r1537;
+	add.s64 	%rd213, %rd152, %rd212;
+	ld.shared.u32 	%r979, [%rd213];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r979; mov.b32 %r977, {a, a}; mov.b32 %r978, {b, b};}
+	// end inline asm
+	prmt.b32 	%r981, %r1535, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r980, %r981, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r983, %r980, %r977, %r978;
+	// end inline asm
+	prmt.b32 	%r988, %r1535, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r987, %r988, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r990, %r987, %r977, %r978;
+	// end inline asm
+	prmt.b32 	%r995, %r1536, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r994, %r995, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r997, %r994, %r977, %r978;
+	// end inline asm
+	prmt.b32 	%r1002, %r1536, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r1001, %r1002, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1004, %r1001, %r977, %r978;
+	// end inline asm
+	add.s32 	%r1538, %r1373, 104;
+	cvt.u64.u32 	%rd214, %r1538;
+	add.s64 	%rd215, %rd152, %rd214;
+	ld.shared.v2.u32 	{%r1539, %r1540}, [%rd215];
+	// begin inline asm
+	shf.r.wrap.b32 %r1008, %r1539, %r1539, %r612;
+	// end inline asm
+	and.b32  	%r1541, %r1008, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1012, %r1540, %r1540, %r612;
+	// end inline asm
+	and.b32  	%r1542, %r1012, 252645135;
+	add.s32 	%r1543, %r1526, %r1372;
+	cvt.u64.u32 	%rd216, %r1543;
+	add.s64 	%rd217, %rd152, %rd216;
+	ld.shared.u8 	%r1544, [%rd217];
+	and.b32  	%r1545, %r1544, 15;
+	mul.lo.s32 	%r1546, %r1545, 33818640;
+	and.b32  	%r1547, %r1546, 269488144;
+	shr.u32 	%r1548, %r1544, 4;
+	mul.lo.s32 	%r1549, %r1548, 33818640;
+	and.b32  	%r1550, %r1549, 269488144;
+	or.b32  	%r1551, %r1547, %r1541;
+	or.b32  	%r1552, %r1550, %r1542;
+	add.s32 	%r1553, %r1372, 96;
+	cvt.u64.u32 	%rd218, %r1553;
+	add.s64 	%rd219, %rd152, %rd218;
+	ld.shared.u32 	%r1018, [%rd219];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1018; mov.b32 %r1016, {a, a}; mov.b32 %r1017, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1020, %r1551, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r1019, %r1020, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1022, %r1019, %r1016, %r1017;
+	// end inline asm
+	prmt.b32 	%r1027, %r1551, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r1026, %r1027, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1029, %r1026, %r1016, %r1017;
+	// end inline asm
+	prmt.b32 	%r1034, %r1552, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r1033, %r1034, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1036, %r1033, %r1016, %r1017;
+	// end inline asm
+	prmt.b32 	%r1041, %r1552, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r1040, %r1041, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1043, %r1040, %r1016, %r1017;
+	// end inline asm
+	add.s32 	%r1554, %r1402, 256;
+	cvt.u64.u32 	%rd220, %r1554;
+	add.s64 	%rd221, %rd152, %rd220;
+	ld.shared.v4.u32 	{%r1555, %r1556, %r1557, %r1558}, [%rd221];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r983,%r1022,%r990,%r1029}, {%r1555,%r1556}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r997,%r1036,%r1004,%r1043}, {%r1557,%r1558}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	add.s32 	%r1559, %r1344, 128;
+	cvt.u64.u32 	%rd222, %r1559;
+	add.s64 	%rd223, %rd152, %rd222;
+	ld.shared.v2.u32 	{%r1560, %r1561}, [%rd223];
+	// begin inline asm
+	shf.r.wrap.b32 %r1059, %r1560, %r1560, %r612;
+	// end inline asm
+	and.b32  	%r1562, %r1059, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1063, %r1561, %r1561, %r612;
+	// end inline asm
+	and.b32  	%r1563, %r1063, 252645135;
+	or.b32  	%r1564, %r1348, 124;
+	add.s32 	%r1565, %r1564, %r1341;
+	cvt.u64.u32 	%rd224, %r1565;
+	add.s64 	%rd225, %rd152, %rd224;
+	ld.shared.u8 	%r1566, [%rd225];
+	and.b32  	%r1567, %r1566, 15;
+	mul.lo.s32 	%r1568, %r1567, 33818640;
+	and.b32  	%r1569, %r1568, 269488144;
+	shr.u32 	%r1570, %r1566, 4;
+	mul.lo.s32 	%r1571, %r1570, 33818640;
+	and.b32  	%r1572, %r1571, 269488144;
+	or.b32  	%r1573, %r1569, %r1562;
+	or.b32  	%r1574, %r1572, %r1563;
+	add.s32 	%r1575, %r1341, 120;
+	cvt.u64.u32 	%rd226, %r1575;
+	add.s64 	%rd227, %rd152, %rd226;
+	ld.shared.u32 	%r1069, [%rd227];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1069; mov.b32 %r1067, {a, a}; mov.b32 %r1068, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1071, %r1573, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r1070, %r1071, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1073, %r1070, %r1067, %r1068;
+	// end inline asm
+	prmt.b32 	%r1078, %r1573, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r1077, %r1078, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1080, %r1077, %r1067, %r1068;
+	// end inline asm
+	prmt.b32 	%r1085, %r1574, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r1084, %r1085, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1087, %r1084, %r1067, %r1068;
+	// end inline asm
+	prmt.b32 	%r1092, %r1574, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r1091, %r1092, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1094, %r1091, %r1067, %r1068;
+	// end inline asm
+	add.s32 	%r1576, %r1373, 128;
+	cvt.u64.u32 	%rd228, %r1576;
+	add.s64 	%rd229, %rd152, %rd228;
+	ld.shared.v2.u32 	{%r1577, %r1578}, [%rd229];
+	// begin inline asm
+	shf.r.wrap.b32 %r1098, %r1577, %r1577, %r612;
+	// end inline asm
+	and.b32  	%r1579, %r1098, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1102, %r1578, %r1578, %r612;
+	// end inline asm
+	and.b32  	%r1580, %r1102, 252645135;
+	add.s32 	%r1581, %r1564, %r1372;
+	cvt.u64.u32 	%rd230, %r1581;
+	add.s64 	%rd231, %rd152, %rd230;
+	ld.shared.u8 	%r1582, [%rd231];
+	and.b32  	%r1583, %r1582, 15;
+	mul.lo.s32 	%r1584, %r1583, 33818640;
+	and.b32  	%r1585, %r1584, 269488144;
+	shr.u32 	%r1586, %r1582, 4;
+	mul.lo.s32 	%r1587, %r1586, 33818640;
+	and.b32  	%r1588, %r1587, 269488144;
+	or.b32  	%r1589, %r1585, %r1579;
+	or.b32  	%r1590, %r1588, %r1580;
+	add.s32 	%r1591, %r1372, 120;
+	cvt.u64.u32 	%rd232, %r1591;
+	add.s64 	%rd233, %rd152, %rd232;
+	ld.shared.u32 	%r1108, [%rd233];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1108; mov.b32 %r1106, {a, a}; mov.b32 %r1107, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1110, %r1589, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r1109, %r1110, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1112, %r1109, %r1106, %r1107;
+	// end inline asm
+	prmt.b32 	%r1117, %r1589, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r1116, %r1117, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1119, %r1116, %r1106, %r1107;
+	// end inline asm
+	prmt.b32 	%r1124, %r1590, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r1123, %r1124, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1126, %r1123, %r1106, %r1107;
+	// end inline asm
+	prmt.b32 	%r1131, %r1590, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r1130, %r1131, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1133, %r1130, %r1106, %r1107;
+	// end inline asm
+	add.s32 	%r1592, %r1402, 320;
+	cvt.u64.u32 	%rd234, %r1592;
+	add.s64 	%rd235, %rd152, %rd234;
+	ld.shared.v4.u32 	{%r1593, %r1594, %r1595, %r1596}, [%rd235];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1073,%r1112,%r1080,%r1119}, {%r1593,%r1594}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1087,%r1126,%r1094,%r1133}, {%r1595,%r1596}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	add.s32 	%r1597, %r1344, 152;
+	cvt.u64.u32 	%rd236, %r1597;
+	add.s64 	%rd237, %rd152, %rd236;
+	ld.shared.v2.u32 	{%r1598, %r1599}, [%rd237];
+	// begin inline asm
+	shf.r.wrap.b32 %r1149, %r1598, %r1598, %r612;
+	// end inline asm
+	and.b32  	%r1600, %r1149, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1153, %r1599, %r1599, %r612;
+	// end inline asm
+	and.b32  	%r1601, %r1153, 252645135;
+	or.b32  	%r1602, %r1348, 148;
+	add.s32 	%r1603, %r1602, %r1341;
+	cvt.u64.u32 	%rd238, %r1603;
+	add.s64 	%rd239, %rd152, %rd238;
+	ld.shared.u8 	%r1604, [%rd239];
+	and.b32  	%r1605, %r1604, 15;
+	mul.lo.s32 	%r1606, %r1605, 33818640;
+	and.b32  	%r1607, %r1606, 269488144;
+	shr.u32 	%r1608, %r1604, 4;
+	mul.lo.s32 	%r1609, %r1608, 33818640;
+	and.b32  	%r1610, %r1609, 269488144;
+	or.b32  	%r1611, %r1607, %r1600;
+	or.b32  	%r1612, %r1610, %r1601;
+	add.s32 	%r1613, %r1341, 144;
+	cvt.u64.u32 	%rd240, %r1613;
+	add.s64 	%rd241, %rd152, %rd240;
+	ld.shared.u32 	%r1159, [%rd241];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1159; mov.b32 %r1157, {a, a}; mov.b32 %r1158, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1161, %r1611, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r1160, %r1161, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1163, %r1160, %r1157, %r1158;
+	// end inline asm
+	prmt.b32 	%r1168, %r1611, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r1167, %r1168, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1170, %r1167, %r1157, %r1158;
+	// end inline asm
+	prmt.b32 	%r1175, %r1612, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r1174, %r1175, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1177, %r1174, %r1157, %r1158;
+	// end inline asm
+	prmt.b32 	%r1182, %r1612, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r1181, %r1182, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1184, %r1181, %r1157, %r1158;
+	// end inline asm
+	add.s32 	%r1614, %r1373, 152;
+	cvt.u64.u32 	%rd242, %r1614;
+	add.s64 	%rd243, %rd152, %rd242;
+	ld.shared.v2.u32 	{%r1615, %r1616}, [%rd243];
+	// begin inline asm
+	shf.r.wrap.b32 %r1188, %r1615, %r1615, %r612;
+	// end inline asm
+	and.b32  	%r1617, %r1188, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1192, %r1616, %r1616, %r612;
+	// end inline asm
+	and.b32  	%r1618, %r1192, 252645135;
+	add.s32 	%r1619, %r1602, %r1372;
+	cvt.u64.u32 	%rd244, %r1619;
+	add.s64 	%rd245, %rd152, %rd244;
+	ld.shared.u8 	%r1620, [%rd245];
+	and.b32  	%r1621, %r1620, 15;
+	mul.lo.s32 	%r1622, %r1621, 33818640;
+	and.b32  	%r1623, %r1622, 269488144;
+	shr.u32 	%r1624, %r1620, 4;
+	mul.lo.s32 	%r1625, %r1624, 33818640;
+	and.b32  	%r1626, %r1625, 269488144;
+	or.b32  	%r1627, %r1623, %r1617;
+	or.b32  	%r1628, %r1626, %r1618;
+	add.s32 	%r1629, %r1372, 144;
+	cvt.u64.u32 	%rd246, %r1629;
+	add.s64 	%rd247, %rd152, %rd246;
+	ld.shared.u32 	%r1198, [%rd247];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1198; mov.b32 %r1196, {a, a}; mov.b32 %r1197, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1200, %r1627, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r1199, %r1200, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1202, %r1199, %r1196, %r1197;
+	// end inline asm
+	prmt.b32 	%r1207, %r1627, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r1206, %r1207, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1209, %r1206, %r1196, %r1197;
+	// end inline asm
+	prmt.b32 	%r1214, %r1628, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r1213, %r1214, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1216, %r1213, %r1196, %r1197;
+	// end inline asm
+	prmt.b32 	%r1221, %r1628, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r1220, %r1221, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1223, %r1220, %r1196, %r1197;
+	// end inline asm
+	add.s32 	%r1630, %r1402, 384;
+	cvt.u64.u32 	%rd248, %r1630;
+	add.s64 	%rd249, %rd152, %rd248;
+	ld.shared.v4.u32 	{%r1631, %r1632, %r1633, %r1634}, [%rd249];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1163,%r1202,%r1170,%r1209}, {%r1631,%r1632}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1177,%r1216,%r1184,%r1223}, {%r1633,%r1634}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	add.s32 	%r1635, %r1344, 176;
+	cvt.u64.u32 	%rd250, %r1635;
+	add.s64 	%rd251, %rd152, %rd250;
+	ld.shared.v2.u32 	{%r1636, %r1637}, [%rd251];
+	// begin inline asm
+	shf.r.wrap.b32 %r1239, %r1636, %r1636, %r612;
+	// end inline asm
+	and.b32  	%r1638, %r1239, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1243, %r1637, %r1637, %r612;
+	// end inline asm
+	and.b32  	%r1639, %r1243, 252645135;
+	or.b32  	%r1640, %r1348, 172;
+	add.s32 	%r1641, %r1640, %r1341;
+	cvt.u64.u32 	%rd252, %r1641;
+	add.s64 	%rd253, %rd152, %rd252;
+	ld.shared.u8 	%r1642, [%rd253];
+	and.b32  	%r1643, %r1642, 15;
+	mul.lo.s32 	%r1644, %r1643, 33818640;
+	and.b32  	%r1645, %r1644, 269488144;
+	shr.u32 	%r1646, %r1642, 4;
+	mul.lo.s32 	%r1647, %r1646, 33818640;
+	and.b32  	%r1648, %r1647, 269488144;
+	or.b32  	%r1649, %r1645, %r1638;
+	or.b32  	%r1650, %r1648, %r1639;
+	add.s32 	%r1651, %r1341, 168;
+	cvt.u64.u32 	%rd254, %r1651;
+	add.s64 	%rd255, %rd152, %rd254;
+	ld.shared.u32 	%r1249, [%rd255];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1249; mov.b32 %r1247, {a, a}; mov.b32 %r1248, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1251, %r1649, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r1250, %r1251, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1253, %r1250, %r1247, %r1248;
+	// end inline asm
+	prmt.b32 	%r1258, %r1649, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r1257, %r1258, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1260, %r1257, %r1247, %r1248;
+	// end inline asm
+	prmt.b32 	%r1265, %r1650, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r1264, %r1265, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1267, %r1264, %r1247, %r1248;
+	// end inline asm
+	prmt.b32 	%r1272, %r1650, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r1271, %r1272, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1274, %r1271, %r1247, %r1248;
+	// end inline asm
+	add.s32 	%r1652, %r1373, 176;
+	cvt.u64.u32 	%rd256, %r1652;
+	add.s64 	%rd257, %rd152, %rd256;
+	ld.shared.v2.u32 	{%r1653, %r1654}, [%rd257];
+	// begin inline asm
+	shf.r.wrap.b32 %r1278, %r1653, %r1653, %r612;
+	// end inline asm
+	and.b32  	%r1655, %r1278, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1282, %r1654, %r1654, %r612;
+	// end inline asm
+	and.b32  	%r1656, %r1282, 252645135;
+	add.s32 	%r1657, %r1640, %r1372;
+	cvt.u64.u32 	%rd258, %r1657;
+	add.s64 	%rd259, %rd152, %rd258;
+	ld.shared.u8 	%r1658, [%rd259];
+	and.b32  	%r1659, %r1658, 15;
+	mul.lo.s32 	%r1660, %r1659, 33818640;
+	and.b32  	%r1661, %r1660, 269488144;
+	shr.u32 	%r1662, %r1658, 4;
+	mul.lo.s32 	%r1663, %r1662, 33818640;
+	and.b32  	%r1664, %r1663, 269488144;
+	or.b32  	%r1665, %r1661, %r1655;
+	or.b32  	%r1666, %r1664, %r1656;
+	add.s32 	%r1667, %r1372, 168;
+	cvt.u64.u32 	%rd260, %r1667;
+	add.s64 	%rd261, %rd152, %rd260;
+	ld.shared.u32 	%r1288, [%rd261];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1288; mov.b32 %r1286, {a, a}; mov.b32 %r1287, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1290, %r1665, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r1289, %r1290, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1292, %r1289, %r1286, %r1287;
+	// end inline asm
+	prmt.b32 	%r1297, %r1665, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r1296, %r1297, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1299, %r1296, %r1286, %r1287;
+	// end inline asm
+	prmt.b32 	%r1304, %r1666, %r1364, %r1363;
+	// begin inline asm
+	sub.rn.f16x2 %r1303, %r1304, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1306, %r1303, %r1286, %r1287;
+	// end inline asm
+	prmt.b32 	%r1311, %r1666, %r1364, %r1365;
+	// begin inline asm
+	sub.rn.f16x2 %r1310, %r1311, %r1312;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1313, %r1310, %r1286, %r1287;
+	// end inline asm
+	add.s32 	%r1668, %r1402, 448;
+	cvt.u64.u32 	%rd262, %r1668;
+	add.s64 	%rd263, %rd152, %rd262;
+	ld.shared.v4.u32 	{%r1669, %r1670, %r1671, %r1672}, [%rd263];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1253,%r1292,%r1260,%r1299}, {%r1669,%r1670}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1267,%r1306,%r1274,%r1313}, {%r1671,%r1672}, {%f304,%f305,%f306,%f307};
 	// end inline asm
 
-$L__BB0_30:
-	sub.s32 	%r1365, %r1330, %r62;
-	cvt.s64.s32 	%rd187, %r1365;
-	add.s32 	%r68, %r1332, %r62;
-	add.s32 	%r1353, %r1314, 1792;
-	min.s32 	%r1375, %r68, 16;
-	max.s32 	%r1354, %r1375, 0;
-	add.s64 	%rd184, %rd20, %rd187;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1353], [%rd184], 16, %r1354;
-	// end inline asm
-	add.s32 	%r1376, %r68, -64;
-	min.s32 	%r1377, %r1376, 16;
-	max.s32 	%r1356, %r1377, 0;
-	add.s32 	%r1355, %r1314, 1856;
-	add.s64 	%rd185, %rd184, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1355], [%rd185], 16, %r1356;
-	// end inline asm
-	add.s32 	%r1378, %r68, -128;
-	min.s32 	%r1379, %r1378, 16;
-	max.s32 	%r1358, %r1379, 0;
-	add.s32 	%r1357, %r1314, 1920;
-	add.s64 	%rd186, %rd184, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1357], [%rd186], 16, %r1358;
-	// end inline asm
-	@%p27 bra 	$L__BB0_32;
+$L__BB0_57:
+	setp.lt.u32 	%p55, %r5, 512;
+	bar.sync 	0;
+	add.s32 	%r1677, %r1904, %r602;
+	setp.gt.s32 	%p56, %r26, %r1677;
+	and.pred  	%p57, %p56, %p55;
+	@%p57 bra 	$L__BB0_58;
+	bra.uni 	$L__BB0_76;
 
-	add.s32 	%r1382, %r68, -192;
-	min.s32 	%r1383, %r1382, 16;
-	max.s32 	%r1381, %r1383, 0;
-	add.s32 	%r1380, %r1314, 1984;
-	add.s64 	%rd189, %rd184, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1380], [%rd189], 16, %r1381;
-	// end inline asm
+$L__BB0_58:
+	shr.u32 	%r1906, %r5, 5;
 
-$L__BB0_32:
-	@%p18 bra 	$L__BB0_35;
-
-	shr.u32 	%r1452, %r184, 4;
-	and.b32  	%r1451, %r1452, 268435454;
-	add.s32 	%r1450, %r1463, %r1451;
-	shl.b32 	%r1394, %r1450, 8;
-	or.b32  	%r69, %r1394, %r47;
-	add.s32 	%r1401, %r46, %r141;
-	add.s32 	%r1402, %r1401, %r1464;
-	add.s32 	%r70, %r1402, 3584;
-	mov.u32 	%r1465, 0;
-
-$L__BB0_34:
+$L__BB0_59:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1404, %r1465, %r107, %r69;
-	mad.lo.s32 	%r1403, %r1465, 576, %r70;
-	mul.wide.u32 	%rd193, %r1404, 2;
-	add.s64 	%rd192, %rd18, %rd193;
+	setp.lt.u32 	%p58, %r1906, 8;
+	selp.b64 	%rd264, %rd13, %rd339, %p58;
+	shl.b32 	%r1683, %r1906, 2;
+	and.b32  	%r1684, %r1683, 28;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1403], [%rd192], 16;
+	mov.b64 {%r1679,%r1680}, %rd264;
 	// end inline asm
-	add.s32 	%r1465, %r1465, 1;
-	setp.lt.s32 	%p30, %r1465, %r108;
-	@%p30 bra 	$L__BB0_34;
+	mov.u32 	%r1685, 31;
+	mov.u32 	%r1686, -1;
+	shfl.sync.idx.b32 	%r1682|%p59, %r1680, %r1684, %r1685, %r1686;
+	shfl.sync.idx.b32 	%r1681|%p60, %r1679, %r1684, %r1685, %r1686;
+	// begin inline asm
+	mov.b64 %rd265, {%r1681,%r1682};
+	// end inline asm
+	and.b32  	%r1690, %r27, 2147483520;
+	or.b32  	%r1691, %r1690, 32;
+	mad.lo.s32 	%r1692, %r1906, %r1691, %r1905;
+	cvt.u32.u64 	%r1693, %rd265;
+	and.b32  	%r1694, %r1693, 31;
+	shl.b32 	%r1695, %r6, 1;
+	add.s32 	%r1696, %r1904, %r1695;
+	sub.s32 	%r1697, %r26, %r1696;
+	min.s32 	%r1698, %r1697, %r6;
+	mul.lo.s32 	%r1699, %r1698, 192;
+	or.b32  	%r95, %r1694, %r1699;
+	mad.lo.s32 	%r1700, %r1696, -192, %r29;
+	add.s32 	%r1701, %r1700, %r1694;
+	min.s32 	%r96, %r95, %r1701;
+	mul.lo.s32 	%r1702, %r1696, 192;
+	sub.s32 	%r1703, %r1702, %r1694;
+	cvt.s64.s32 	%rd22, %r1703;
+	cvt.u32.u64 	%r1704, %rd152;
+	add.s32 	%r97, %r1692, %r1704;
+	and.b32  	%r1707, %r73, 496;
+	add.s32 	%r1708, %r1707, 16;
+	setp.gt.s32 	%p61, %r1708, %r96;
+	@%p61 bra 	$L__BB0_61;
 
-$L__BB0_35:
+	cvt.u64.u32 	%rd268, %r1707;
+	add.s64 	%rd269, %rd268, %rd22;
+	add.s32 	%r1709, %r97, %r1707;
+	cvta.to.global.u64 	%rd270, %rd265;
+	add.s64 	%rd267, %rd270, %rd269;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1709], [%rd267], 16;
+	// end inline asm
+
+$L__BB0_61:
+	add.s32 	%r1716, %r1707, 528;
+	setp.gt.s32 	%p62, %r1716, %r96;
+	@%p62 bra 	$L__BB0_63;
+
+	or.b32  	%r1721, %r1707, 512;
+	cvt.u64.u32 	%rd272, %r1721;
+	add.s64 	%rd273, %rd272, %rd22;
+	add.s32 	%r1717, %r97, %r1721;
+	cvta.to.global.u64 	%rd274, %rd265;
+	add.s64 	%rd271, %rd274, %rd273;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1717], [%rd271], 16;
+	// end inline asm
+
+$L__BB0_63:
+	add.s32 	%r1725, %r1707, 1040;
+	setp.gt.s32 	%p63, %r1725, %r96;
+	@%p63 bra 	$L__BB0_65;
+
+	or.b32  	%r1730, %r1707, 1024;
+	cvt.u64.u32 	%rd276, %r1730;
+	add.s64 	%rd277, %rd276, %rd22;
+	add.s32 	%r1726, %r97, %r1730;
+	cvta.to.global.u64 	%rd278, %rd265;
+	add.s64 	%rd275, %rd278, %rd277;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1726], [%rd275], 16;
+	// end inline asm
+
+$L__BB0_65:
+	add.s32 	%r1734, %r1707, 1552;
+	setp.gt.s32 	%p64, %r1734, %r96;
+	@%p64 bra 	$L__BB0_67;
+
+	or.b32  	%r1739, %r1707, 1536;
+	cvt.u64.u32 	%rd280, %r1739;
+	add.s64 	%rd281, %rd280, %rd22;
+	add.s32 	%r1735, %r97, %r1739;
+	cvta.to.global.u64 	%rd282, %rd265;
+	add.s64 	%rd279, %rd282, %rd281;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1735], [%rd279], 16;
+	// end inline asm
+
+$L__BB0_67:
+	and.b32  	%r1740, %r96, -16;
+	add.s32 	%r1907, %r1740, %r1707;
+	setp.ge.s32 	%p65, %r1907, %r95;
+	@%p65 bra 	$L__BB0_75;
+
+	cvt.u32.u64 	%r1886, %rd265;
+	and.b32  	%r1885, %r1886, 31;
+	mov.u32 	%r1750, -193;
+	sub.s32 	%r1751, %r1750, %r1707;
+	mad.lo.s32 	%r1754, %r6, %r1903, %r88;
+	not.b32 	%r1755, %r6;
+	max.s32 	%r1756, %r1754, %r1755;
+	mad.lo.s32 	%r1757, %r1756, -192, %r1751;
+	add.s32 	%r1758, %r1757, %r1885;
+	sub.s32 	%r1760, %r1758, %r1740;
+	shr.u32 	%r1761, %r1760, 9;
+	add.s32 	%r1762, %r1761, 1;
+	and.b32  	%r98, %r1762, 3;
+	setp.eq.s32 	%p66, %r98, 0;
+	@%p66 bra 	$L__BB0_72;
+
+	add.s32 	%r1769, %r1740, %r1707;
+	cvt.s64.s32 	%rd284, %r1769;
+	add.s64 	%rd285, %rd284, %rd22;
+	sub.s32 	%r1770, %r96, %r1769;
+	max.s32 	%r1764, %r1770, 0;
+	add.s32 	%r1763, %r97, %r1769;
+	cvta.to.global.u64 	%rd286, %rd265;
+	add.s64 	%rd283, %rd286, %rd285;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1763], [%rd283], 16, %r1764;
+	// end inline asm
+	add.s32 	%r1907, %r1769, 512;
+	setp.eq.s32 	%p67, %r98, 1;
+	@%p67 bra 	$L__BB0_72;
+
+	add.s32 	%r1778, %r1769, 512;
+	cvt.s64.s32 	%rd288, %r1778;
+	add.s64 	%rd289, %rd288, %rd22;
+	sub.s32 	%r1779, %r96, %r1778;
+	max.s32 	%r1772, %r1779, 0;
+	add.s32 	%r1771, %r97, %r1778;
+	add.s64 	%rd287, %rd286, %rd289;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1771], [%rd287], 16, %r1772;
+	// end inline asm
+	add.s32 	%r1907, %r1769, 1024;
+	setp.eq.s32 	%p68, %r98, 2;
+	@%p68 bra 	$L__BB0_72;
+
+	cvt.s64.s32 	%rd292, %r1907;
+	add.s64 	%rd293, %rd292, %rd22;
+	sub.s32 	%r1782, %r96, %r1907;
+	max.s32 	%r1781, %r1782, 0;
+	add.s64 	%rd291, %rd286, %rd293;
+	add.s32 	%r1780, %r97, %r1907;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1780], [%rd291], 16, %r1781;
+	// end inline asm
+	add.s32 	%r1907, %r1769, 1536;
+
+$L__BB0_72:
+	setp.lt.u32 	%p69, %r1760, 1536;
+	@%p69 bra 	$L__BB0_75;
+
+	cvta.to.global.u64 	%rd23, %rd265;
+
+$L__BB0_74:
+	cvt.s64.s32 	%rd299, %r1907;
+	add.s64 	%rd300, %rd299, %rd22;
+	sub.s32 	%r1812, %r96, %r1907;
+	max.s32 	%r1805, %r1812, 0;
+	add.s64 	%rd295, %rd23, %rd300;
+	add.s32 	%r1804, %r97, %r1907;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1804], [%rd295], 16, %r1805;
+	// end inline asm
+	add.s32 	%r1813, %r1907, 512;
+	cvt.s64.s32 	%rd301, %r1813;
+	add.s64 	%rd302, %rd301, %rd22;
+	sub.s32 	%r1814, %r96, %r1813;
+	max.s32 	%r1807, %r1814, 0;
+	add.s32 	%r1806, %r97, %r1813;
+	add.s64 	%rd296, %rd23, %rd302;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1806], [%rd296], 16, %r1807;
+	// end inline asm
+	add.s32 	%r1815, %r1907, 1024;
+	cvt.s64.s32 	%rd303, %r1815;
+	add.s64 	%rd304, %rd303, %rd22;
+	sub.s32 	%r1816, %r96, %r1815;
+	max.s32 	%r1809, %r1816, 0;
+	add.s32 	%r1808, %r97, %r1815;
+	add.s64 	%rd297, %rd23, %rd304;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1808], [%rd297], 16, %r1809;
+	// end inline asm
+	add.s32 	%r1817, %r1907, 1536;
+	cvt.s64.s32 	%rd305, %r1817;
+	add.s64 	%rd306, %rd305, %rd22;
+	sub.s32 	%r1818, %r96, %r1817;
+	max.s32 	%r1811, %r1818, 0;
+	add.s32 	%r1810, %r97, %r1817;
+	add.s64 	%rd298, %rd23, %rd306;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1810], [%rd298], 16, %r1811;
+	// end inline asm
+	add.s32 	%r1907, %r1907, 2048;
+	setp.lt.s32 	%p70, %r1907, %r95;
+	@%p70 bra 	$L__BB0_74;
+
+$L__BB0_75:
+	add.s32 	%r1906, %r1906, %r6;
+	setp.lt.u32 	%p71, %r1906, 16;
+	@%p71 bra 	$L__BB0_59;
+
+$L__BB0_76:
+	shl.b32 	%r1822, %r6, 1;
+	add.s32 	%r1823, %r1904, %r1822;
+	sub.s32 	%r1824, %r26, %r1823;
+	min.s32 	%r1825, %r1824, %r6;
+	shl.b32 	%r1826, %r1825, 5;
+	setp.ge.s32 	%p73, %r5, %r1826;
+	or.pred  	%p74, %p73, %p46;
+	@%p74 bra 	$L__BB0_79;
+
+	shl.b32 	%r1833, %r1823, 8;
+	add.s32 	%r108, %r1833, %r72;
+	cvt.u32.u64 	%r1837, %rd152;
+	add.s32 	%r1838, %r73, %r1837;
+	mad.lo.s32 	%r1839, %r6, 3072, 2032;
+	and.b32  	%r1840, %r1839, -2048;
+	add.s32 	%r1841, %r1838, %r1840;
+	add.s32 	%r1842, %r1841, %r1905;
+	add.s32 	%r109, %r1842, 512;
+	or.b32  	%r110, %r28, 64;
+	mov.u32 	%r1909, 0;
+
+$L__BB0_78:
+	.pragma "nounroll";
+	mad.lo.s32 	%r1845, %r1909, %r147, %r108;
+	mad.lo.s32 	%r1844, %r1909, %r110, %r109;
+	mul.wide.u32 	%rd309, %r1845, 2;
+	add.s64 	%rd308, %rd20, %rd309;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1844], [%rd308], 16;
+	// end inline asm
+	add.s32 	%r1909, %r1909, 1;
+	setp.lt.s32 	%p75, %r1909, %r148;
+	@%p75 bra 	$L__BB0_78;
+
+$L__BB0_79:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1463, %r1463, %r185;
-	shl.b32 	%r1411, %r256, 2;
-	add.s32 	%r1412, %r1411, %r134;
-	sub.s32 	%r1464, %r1412, %r1464;
-	setp.lt.s32 	%p31, %r1463, %r26;
-	@%p31 bra 	$L__BB0_27;
+	mad.lo.s32 	%r1846, %r6, 3072, 2032;
+	and.b32  	%r1847, %r1846, -2048;
+	or.b32  	%r1848, %r1847, 512;
+	or.b32  	%r1850, %r28, 64;
+	mad.lo.s32 	%r1851, %r148, %r1850, %r1848;
+	sub.s32 	%r1905, %r1851, %r1905;
+	add.s32 	%r1904, %r1904, %r6;
+	setp.lt.s32 	%p76, %r1904, %r26;
+	add.s32 	%r1903, %r1903, 1;
+	@%p76 bra 	$L__BB0_55;
 
-$L__BB0_36:
-	shr.u32 	%r1444, %r5, 5;
-	shl.b32 	%r1443, %r1444, 1;
-	mad.lo.s32 	%r1418, %r134, %r1443, %r46;
-	cvt.u64.u32 	%rd194, %r1418;
-	add.s64 	%rd196, %rd30, %rd194;
-	add.f32 	%f197, %f288, %f284;
-	add.f32 	%f198, %f289, %f285;
-	add.f32 	%f199, %f290, %f286;
-	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd196], {%f200, %f199, %f198, %f197};
+$L__BB0_80:
+	and.b32  	%r116, %r5, 31;
+	cvt.u64.u32 	%rd310, %r73;
+	mov.u64 	%rd311, shared;
+	add.s64 	%rd312, %rd311, %rd310;
+	add.f32 	%f205, %f303, %f307;
+	add.f32 	%f206, %f302, %f306;
+	add.f32 	%f207, %f301, %f305;
+	add.f32 	%f208, %f300, %f304;
+	st.shared.v4.f32 	[%rd312], {%f208, %f207, %f206, %f205};
 	bar.sync 	0;
-	setp.ne.s32 	%p32, %r1444, 0;
-	@%p32 bra 	$L__BB0_54;
+	shr.u32 	%r1854, %r5, 5;
+	setp.ne.s32 	%p77, %r1854, 0;
+	@%p77 bra 	$L__BB0_98;
 
-	setp.eq.s32 	%p33, %r185, 0;
-	mov.f32 	%f316, 0f00000000;
-	mov.f32 	%f317, %f316;
-	mov.f32 	%f318, %f316;
-	mov.f32 	%f319, %f316;
-	@%p33 bra 	$L__BB0_44;
+	setp.eq.s32 	%p78, %r6, 0;
+	mov.f32 	%f332, 0f00000000;
+	mov.f32 	%f333, %f332;
+	mov.f32 	%f334, %f332;
+	mov.f32 	%f335, %f332;
+	@%p78 bra 	$L__BB0_88;
 
-	mad.lo.s32 	%r76, %r108, 1152, 7168;
-	add.s32 	%r1424, %r185, -1;
-	and.b32  	%r1470, %r185, 3;
-	setp.lt.u32 	%p34, %r1424, 3;
-	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1468, 0;
-	mov.f32 	%f318, %f319;
-	mov.f32 	%f317, %f319;
-	mov.f32 	%f316, %f319;
-	@%p34 bra 	$L__BB0_41;
+	add.s32 	%r1860, %r6, -1;
+	and.b32  	%r1914, %r6, 3;
+	setp.lt.u32 	%p79, %r1860, 3;
+	mov.f32 	%f335, 0f00000000;
+	mov.u32 	%r1912, 0;
+	mov.f32 	%f334, %f335;
+	mov.f32 	%f333, %f335;
+	mov.f32 	%f332, %f335;
+	@%p79 bra 	$L__BB0_85;
 
-	sub.s32 	%r1467, %r185, %r1470;
+	sub.s32 	%r1911, %r6, %r1914;
 
-$L__BB0_40:
+$L__BB0_84:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1428, %r76, %r1468, %r46;
-	cvt.u64.u32 	%rd197, %r1428;
-	add.s64 	%rd199, %rd30, %rd197;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd199];
-	add.f32 	%f222, %f316, %f214;
-	add.f32 	%f223, %f317, %f215;
-	add.f32 	%f224, %f318, %f216;
-	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1429, %r1428, %r76;
-	cvt.u64.u32 	%rd200, %r1429;
-	add.s64 	%rd201, %rd30, %rd200;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd201];
-	add.f32 	%f234, %f222, %f226;
-	add.f32 	%f235, %f223, %f227;
-	add.f32 	%f236, %f224, %f228;
-	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1430, %r1429, %r76;
-	cvt.u64.u32 	%rd202, %r1430;
-	add.s64 	%rd203, %rd30, %rd202;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd203];
-	add.f32 	%f246, %f234, %f238;
-	add.f32 	%f247, %f235, %f239;
-	add.f32 	%f248, %f236, %f240;
-	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1431, %r1430, %r76;
-	cvt.u64.u32 	%rd204, %r1431;
-	add.s64 	%rd205, %rd30, %rd204;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd205];
-	add.f32 	%f316, %f246, %f250;
-	add.f32 	%f317, %f247, %f251;
-	add.f32 	%f318, %f248, %f252;
-	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1468, %r1468, 4;
-	add.s32 	%r1467, %r1467, -4;
-	setp.ne.s32 	%p35, %r1467, 0;
-	@%p35 bra 	$L__BB0_40;
+	shl.b32 	%r1864, %r1912, 5;
+	or.b32  	%r1865, %r1864, %r116;
+	shl.b32 	%r1866, %r1865, 4;
+	cvt.u64.u32 	%rd313, %r1866;
+	add.s64 	%rd315, %rd311, %rd313;
+	ld.shared.v4.f32 	{%f222, %f223, %f224, %f225}, [%rd315];
+	add.f32 	%f230, %f332, %f222;
+	add.f32 	%f231, %f333, %f223;
+	add.f32 	%f232, %f334, %f224;
+	add.f32 	%f233, %f335, %f225;
+	add.s32 	%r1867, %r1866, 512;
+	cvt.u64.u32 	%rd316, %r1867;
+	add.s64 	%rd317, %rd311, %rd316;
+	ld.shared.v4.f32 	{%f234, %f235, %f236, %f237}, [%rd317];
+	add.f32 	%f242, %f230, %f234;
+	add.f32 	%f243, %f231, %f235;
+	add.f32 	%f244, %f232, %f236;
+	add.f32 	%f245, %f233, %f237;
+	add.s32 	%r1868, %r1866, 1024;
+	cvt.u64.u32 	%rd318, %r1868;
+	add.s64 	%rd319, %rd311, %rd318;
+	ld.shared.v4.f32 	{%f246, %f247, %f248, %f249}, [%rd319];
+	add.f32 	%f254, %f242, %f246;
+	add.f32 	%f255, %f243, %f247;
+	add.f32 	%f256, %f244, %f248;
+	add.f32 	%f257, %f245, %f249;
+	add.s32 	%r1869, %r1866, 1536;
+	cvt.u64.u32 	%rd320, %r1869;
+	add.s64 	%rd321, %rd311, %rd320;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd321];
+	add.f32 	%f332, %f254, %f258;
+	add.f32 	%f333, %f255, %f259;
+	add.f32 	%f334, %f256, %f260;
+	add.f32 	%f335, %f257, %f261;
+	add.s32 	%r1912, %r1912, 4;
+	add.s32 	%r1911, %r1911, -4;
+	setp.ne.s32 	%p80, %r1911, 0;
+	@%p80 bra 	$L__BB0_84;
 
-$L__BB0_41:
-	setp.eq.s32 	%p36, %r1470, 0;
-	@%p36 bra 	$L__BB0_44;
+$L__BB0_85:
+	setp.eq.s32 	%p81, %r1914, 0;
+	@%p81 bra 	$L__BB0_88;
 
-	mad.lo.s32 	%r1469, %r1468, %r76, %r46;
+	shl.b32 	%r1870, %r1912, 9;
+	and.b32  	%r1873, %r73, 496;
+	or.b32  	%r1913, %r1873, %r1870;
 
-$L__BB0_43:
+$L__BB0_87:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd206, %r1469;
-	add.s64 	%rd208, %rd30, %rd206;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd208];
-	add.f32 	%f316, %f316, %f258;
-	add.f32 	%f317, %f317, %f259;
-	add.f32 	%f318, %f318, %f260;
-	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1469, %r1469, %r76;
-	add.s32 	%r1470, %r1470, -1;
-	setp.ne.s32 	%p37, %r1470, 0;
-	@%p37 bra 	$L__BB0_43;
+	cvt.u64.u32 	%rd322, %r1913;
+	add.s64 	%rd324, %rd311, %rd322;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd324];
+	add.f32 	%f332, %f332, %f266;
+	add.f32 	%f333, %f333, %f267;
+	add.f32 	%f334, %f334, %f268;
+	add.f32 	%f335, %f335, %f269;
+	add.s32 	%r1913, %r1913, 512;
+	add.s32 	%r1914, %r1914, -1;
+	setp.ne.s32 	%p82, %r1914, 0;
+	@%p82 bra 	$L__BB0_87;
 
-$L__BB0_44:
-	shl.b32 	%r1436, %r5, 1;
-	and.b32  	%r90, %r1436, 6;
-	setp.le.s32 	%p38, %r108, %r90;
-	setp.lt.s32 	%p39, %r24, 1;
-	or.pred  	%p40, %p38, %p39;
-	@%p40 bra 	$L__BB0_49;
+$L__BB0_88:
+	shl.b32 	%r1875, %r5, 1;
+	and.b32  	%r130, %r1875, 6;
+	setp.le.s32 	%p83, %r148, %r130;
+	setp.lt.s32 	%p84, %r24, 1;
+	or.pred  	%p85, %p83, %p84;
+	@%p85 bra 	$L__BB0_93;
 
-	setp.eq.s32 	%p50, %r110, 0;
-	mov.u32 	%r1445, %ctaid.z;
-	mad.lo.s32 	%r1438, %r108, %r1445, %r90;
-	mad.lo.s32 	%r91, %r1438, %r109, %r23;
-	@%p50 bra 	$L__BB0_47;
+	setp.eq.s32 	%p95, %r150, 0;
+	mov.u32 	%r1882, %ctaid.z;
+	mad.lo.s32 	%r1877, %r148, %r1882, %r130;
+	mad.lo.s32 	%r131, %r1877, %r149, %r23;
+	@%p95 bra 	$L__BB0_91;
 
-	setp.eq.s32 	%p42, %r110, 1;
-	mul.f32 	%f269, %f316, 0f3D922278;
-	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
-	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p42;
-	mul.f32 	%f267, %f272, 0fBFB8AA3B;
+	setp.eq.s32 	%p87, %r150, 1;
+	mul.f32 	%f277, %f332, 0f3D922278;
+	fma.rn.f32 	%f278, %f332, %f277, 0f3FCC422A;
+	mul.f32 	%f279, %f332, %f278;
+	selp.f32 	%f280, %f332, %f279, %p87;
+	mul.f32 	%f275, %f280, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f266, %f267;
+	ex2.approx.ftz.f32 %f274, %f275;
 	// end inline asm
-	add.f32 	%f273, %f266, 0f3F800000;
-	div.approx.f32 	%f274, %f316, %f273;
-	mul.f32 	%f268, %f318, %f274;
+	add.f32 	%f281, %f274, 0f3F800000;
+	div.approx.f32 	%f282, %f332, %f281;
+	mul.f32 	%f276, %f334, %f282;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs1, %f268;
+	cvt.rn.f16.f32 %rs1, %f276;
 	// end inline asm
-	mul.wide.u32 	%rd209, %r91, 2;
-	add.s64 	%rd210, %rd3, %rd209;
-	st.global.u16 	[%rd210], %rs1;
-	bra.uni 	$L__BB0_49;
+	mul.wide.u32 	%rd325, %r131, 2;
+	add.s64 	%rd326, %rd3, %rd325;
+	st.global.u16 	[%rd326], %rs1;
+	bra.uni 	$L__BB0_93;
 
-$L__BB0_47:
-	mul.wide.u32 	%rd211, %r91, 4;
-	add.s64 	%rd212, %rd3, %rd211;
-	st.global.f32 	[%rd212], %f316;
-	setp.lt.s32 	%p43, %r24, 9;
-	@%p43 bra 	$L__BB0_49;
+$L__BB0_91:
+	mul.wide.u32 	%rd327, %r131, 4;
+	add.s64 	%rd328, %rd3, %rd327;
+	st.global.f32 	[%rd328], %f332;
+	setp.lt.s32 	%p88, %r24, 9;
+	@%p88 bra 	$L__BB0_93;
 
-	add.s32 	%r1439, %r91, 8;
-	mul.wide.u32 	%rd213, %r1439, 4;
-	add.s64 	%rd214, %rd3, %rd213;
-	st.global.f32 	[%rd214], %f318;
+	add.s32 	%r1878, %r131, 8;
+	mul.wide.u32 	%rd329, %r1878, 4;
+	add.s64 	%rd330, %rd3, %rd329;
+	st.global.f32 	[%rd330], %f334;
 
-$L__BB0_49:
-	add.s32 	%r92, %r90, 1;
-	setp.le.s32 	%p45, %r108, %r92;
-	or.pred  	%p46, %p45, %p39;
-	@%p46 bra 	$L__BB0_54;
+$L__BB0_93:
+	add.s32 	%r132, %r130, 1;
+	setp.le.s32 	%p90, %r148, %r132;
+	or.pred  	%p91, %p90, %p84;
+	@%p91 bra 	$L__BB0_98;
 
-	setp.eq.s32 	%p51, %r110, 0;
-	mov.u32 	%r1446, %ctaid.z;
-	mad.lo.s32 	%r1441, %r108, %r1446, %r92;
-	mad.lo.s32 	%r93, %r1441, %r109, %r23;
-	@%p51 bra 	$L__BB0_52;
+	setp.eq.s32 	%p96, %r150, 0;
+	mov.u32 	%r1883, %ctaid.z;
+	mad.lo.s32 	%r1880, %r148, %r1883, %r132;
+	mad.lo.s32 	%r133, %r1880, %r149, %r23;
+	@%p96 bra 	$L__BB0_96;
 
-	setp.eq.s32 	%p48, %r110, 1;
-	mul.f32 	%f278, %f317, 0f3D922278;
-	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
-	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p48;
-	mul.f32 	%f276, %f281, 0fBFB8AA3B;
+	setp.eq.s32 	%p93, %r150, 1;
+	mul.f32 	%f286, %f333, 0f3D922278;
+	fma.rn.f32 	%f287, %f333, %f286, 0f3FCC422A;
+	mul.f32 	%f288, %f333, %f287;
+	selp.f32 	%f289, %f333, %f288, %p93;
+	mul.f32 	%f284, %f289, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f275, %f276;
+	ex2.approx.ftz.f32 %f283, %f284;
 	// end inline asm
-	add.f32 	%f282, %f275, 0f3F800000;
-	div.approx.f32 	%f283, %f317, %f282;
-	mul.f32 	%f277, %f319, %f283;
+	add.f32 	%f290, %f283, 0f3F800000;
+	div.approx.f32 	%f291, %f333, %f290;
+	mul.f32 	%f285, %f335, %f291;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs2, %f277;
+	cvt.rn.f16.f32 %rs2, %f285;
 	// end inline asm
-	mul.wide.u32 	%rd215, %r93, 2;
-	add.s64 	%rd216, %rd3, %rd215;
-	st.global.u16 	[%rd216], %rs2;
-	bra.uni 	$L__BB0_54;
+	mul.wide.u32 	%rd331, %r133, 2;
+	add.s64 	%rd332, %rd3, %rd331;
+	st.global.u16 	[%rd332], %rs2;
+	bra.uni 	$L__BB0_98;
 
-$L__BB0_52:
-	mul.wide.u32 	%rd217, %r93, 4;
-	add.s64 	%rd218, %rd3, %rd217;
-	st.global.f32 	[%rd218], %f317;
-	setp.lt.s32 	%p49, %r24, 9;
-	@%p49 bra 	$L__BB0_54;
+$L__BB0_96:
+	mul.wide.u32 	%rd333, %r133, 4;
+	add.s64 	%rd334, %rd3, %rd333;
+	st.global.f32 	[%rd334], %f333;
+	setp.lt.s32 	%p94, %r24, 9;
+	@%p94 bra 	$L__BB0_98;
 
-	add.s32 	%r1442, %r93, 8;
-	mul.wide.u32 	%rd219, %r1442, 4;
-	add.s64 	%rd220, %rd3, %rd219;
-	st.global.f32 	[%rd220], %f319;
+	add.s32 	%r1881, %r133, 8;
+	mul.wide.u32 	%rd335, %r1881, 4;
+	add.s64 	%rd336, %rd3, %rd335;
+	st.global.f32 	[%rd336], %f335;
 
-$L__BB0_54:
+$L__BB0_98:
 	ret;
 
 }
@@ -1906,14 +2380,14 @@ $L__BB0_54:
 	.reg .pred 	%p<111>;
 	.reg .b16 	%rs<18>;
 	.reg .f32 	%f<1385>;
-	.reg .b32 	%r<3406>;
-	.reg .b64 	%rd<419>;
+	.reg .b32 	%r<3414>;
+	.reg .b64 	%rd<422>;
 
 
-	ld.param.v2.u32 	{%r176, %r177}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r178, %r179}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r180, %r181}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r182, %r183}, [product32_param_0+64];
+	ld.param.v2.u32 	{%r175, %r176}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r177, %r178}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r179, %r180}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r181, %r182}, [product32_param_0+64];
 	ld.param.u64 	%rd61, [product32_param_0+56];
 	ld.param.u64 	%rd60, [product32_param_0+40];
 	ld.param.u64 	%rd59, [product32_param_0+16];
@@ -1924,349 +2398,347 @@ $L__BB0_54:
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r3381, %r6, 5;
+	shr.u32 	%r3389, %r6, 5;
 	and.b32  	%r8, %r6, 31;
-	mov.u32 	%r184, %ctaid.x;
-	shl.b32 	%r9, %r184, 5;
-	mov.u32 	%r185, %ntid.x;
-	shr.u32 	%r10, %r185, 5;
-	mov.u32 	%r186, %ctaid.y;
-	mad.lo.s32 	%r187, %r10, %r186, %r3381;
-	shl.b32 	%r11, %r187, 1;
-	and.b32  	%r188, %r6, 28;
-	shr.u32 	%r12, %r188, 2;
-	setp.ne.s32 	%p2, %r183, 0;
-	setp.eq.s32 	%p3, %r177, 0;
+	mov.u32 	%r183, %ctaid.x;
+	shl.b32 	%r9, %r183, 5;
+	mov.u32 	%r184, %ntid.x;
+	shr.u32 	%r10, %r184, 5;
+	mov.u32 	%r185, %ctaid.y;
+	mad.lo.s32 	%r186, %r10, %r185, %r3389;
+	shl.b32 	%r11, %r186, 1;
+	and.b32  	%r187, %r6, 28;
+	shr.u32 	%r12, %r187, 2;
+	setp.ne.s32 	%p2, %r182, 0;
+	setp.eq.s32 	%p3, %r176, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r189, %r176, 15;
-	shr.s32 	%r13, %r189, 4;
-	setp.eq.s32 	%p5, %r183, 0;
+	add.s32 	%r188, %r175, 15;
+	shr.s32 	%r13, %r188, 4;
+	setp.eq.s32 	%p5, %r182, 0;
 	selp.b32 	%r14, 16, 8, %p5;
-	shr.u32 	%r190, %r179, 5;
-	mul.lo.s32 	%r191, %r190, 24;
-	cvt.u64.u32 	%rd4, %r191;
-	setp.eq.s32 	%p6, %r178, 0;
+	shr.u32 	%r189, %r178, 5;
+	mul.lo.s32 	%r190, %r189, 24;
+	cvt.u64.u32 	%rd4, %r190;
+	setp.eq.s32 	%p6, %r177, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB1_10;
 	bra.uni 	$L__BB1_1;
 
 $L__BB1_10:
-	mad.lo.s32 	%r3377, %r11, %r14, %r12;
-	add.s32 	%r38, %r176, -1;
-	min.s32 	%r209, %r3377, %r38;
-	cvt.u64.u32 	%rd70, %r209;
+	mad.lo.s32 	%r3385, %r11, %r14, %r12;
+	add.s32 	%r38, %r175, -1;
+	min.s32 	%r208, %r3385, %r38;
+	cvt.u64.u32 	%rd70, %r208;
 	mul.lo.s64 	%rd14, %rd70, %rd4;
 	@%p5 bra 	$L__BB1_12;
 
-	add.s64 	%rd413, %rd58, %rd14;
+	add.s64 	%rd416, %rd58, %rd14;
 	bra.uni 	$L__BB1_13;
 
 $L__BB1_1:
 	setp.lt.s32 	%p7, %r11, %r13;
-	selp.b64 	%rd408, %rd57, %rd58, %p7;
-	selp.b32 	%r15, 0, %r176, %p7;
-	mov.u32 	%r3374, 0;
-	selp.b32 	%r193, 0, %r13, %p7;
-	sub.s32 	%r3372, %r11, %r193;
-	selp.b32 	%r3373, %r176, %r177, %p7;
+	selp.b64 	%rd411, %rd57, %rd58, %p7;
+	selp.b32 	%r15, 0, %r175, %p7;
+	mov.u32 	%r3382, 0;
+	selp.b32 	%r192, 0, %r13, %p7;
+	sub.s32 	%r3380, %r11, %r192;
+	selp.b32 	%r3381, %r175, %r176, %p7;
 	setp.eq.s32 	%p8, %r15, 0;
-	mov.u32 	%r3371, %r3374;
+	mov.u32 	%r3379, %r3382;
 	@%p8 bra 	$L__BB1_5;
 
-	mov.u32 	%r3371, %r15;
+	mov.u32 	%r3379, %r15;
 	@%p1 bra 	$L__BB1_5;
 
-	add.s32 	%r194, %r3373, 15;
-	shr.s32 	%r18, %r194, 4;
-	setp.lt.s32 	%p9, %r3372, %r18;
-	mov.u32 	%r3371, %r15;
+	add.s32 	%r193, %r3381, 15;
+	shr.s32 	%r18, %r193, 4;
+	setp.lt.s32 	%p9, %r3380, %r18;
+	mov.u32 	%r3379, %r15;
 	@%p9 bra 	$L__BB1_5;
 
-	sub.s32 	%r3372, %r3372, %r18;
-	add.s32 	%r3371, %r3373, %r15;
-	mov.u64 	%rd408, %rd59;
-	mov.u32 	%r3373, %r178;
+	sub.s32 	%r3380, %r3380, %r18;
+	add.s32 	%r3379, %r3381, %r15;
+	mov.u64 	%rd411, %rd59;
+	mov.u32 	%r3381, %r177;
 
 $L__BB1_5:
-	add.s32 	%r196, %r11, 1;
-	setp.lt.s32 	%p10, %r196, %r13;
-	selp.b64 	%rd409, %rd57, %rd58, %p10;
-	selp.b32 	%r24, 0, %r176, %p10;
-	selp.b32 	%r197, 0, %r13, %p10;
-	sub.s32 	%r3375, %r196, %r197;
-	selp.b32 	%r3376, %r176, %r177, %p10;
+	add.s32 	%r195, %r11, 1;
+	setp.lt.s32 	%p10, %r195, %r13;
+	selp.b64 	%rd412, %rd57, %rd58, %p10;
+	selp.b32 	%r24, 0, %r175, %p10;
+	selp.b32 	%r196, 0, %r13, %p10;
+	sub.s32 	%r3383, %r195, %r196;
+	selp.b32 	%r3384, %r175, %r176, %p10;
 	setp.eq.s32 	%p11, %r24, 0;
 	@%p11 bra 	$L__BB1_9;
 
-	mov.u32 	%r3374, %r24;
+	mov.u32 	%r3382, %r24;
 	@%p1 bra 	$L__BB1_9;
 
-	add.s32 	%r198, %r3376, 15;
-	shr.s32 	%r27, %r198, 4;
-	setp.lt.s32 	%p12, %r3375, %r27;
-	mov.u32 	%r3374, %r24;
+	add.s32 	%r197, %r3384, 15;
+	shr.s32 	%r27, %r197, 4;
+	setp.lt.s32 	%p12, %r3383, %r27;
+	mov.u32 	%r3382, %r24;
 	@%p12 bra 	$L__BB1_9;
 
-	sub.s32 	%r3375, %r3375, %r27;
-	add.s32 	%r3374, %r3376, %r24;
-	mov.u64 	%rd409, %rd59;
-	mov.u32 	%r3376, %r178;
+	sub.s32 	%r3383, %r3383, %r27;
+	add.s32 	%r3382, %r3384, %r24;
+	mov.u64 	%rd412, %rd59;
+	mov.u32 	%r3384, %r177;
 
 $L__BB1_9:
-	mad.lo.s32 	%r199, %r3372, %r14, %r12;
-	add.s32 	%r200, %r3373, -1;
-	add.s32 	%r201, %r199, 8;
-	mad.lo.s32 	%r202, %r3375, %r14, %r12;
-	add.s32 	%r203, %r3376, -1;
-	min.s32 	%r204, %r202, %r203;
-	cvt.u64.u32 	%rd62, %r204;
+	mad.lo.s32 	%r198, %r3380, %r14, %r12;
+	add.s32 	%r199, %r3381, -1;
+	add.s32 	%r200, %r198, 8;
+	mad.lo.s32 	%r201, %r3383, %r14, %r12;
+	add.s32 	%r202, %r3384, -1;
+	min.s32 	%r203, %r201, %r202;
+	cvt.u64.u32 	%rd62, %r203;
 	mul.lo.s64 	%rd63, %rd62, %rd4;
-	add.s64 	%rd414, %rd409, %rd63;
-	add.s32 	%r205, %r202, 8;
-	min.s32 	%r206, %r205, %r203;
-	cvt.u64.u32 	%rd64, %r206;
+	add.s64 	%rd417, %rd412, %rd63;
+	add.s32 	%r204, %r201, 8;
+	min.s32 	%r205, %r204, %r202;
+	cvt.u64.u32 	%rd64, %r205;
 	mul.lo.s64 	%rd65, %rd64, %rd4;
-	add.s64 	%rd415, %rd409, %rd65;
-	add.s32 	%r3379, %r202, %r3374;
-	sub.s32 	%r3380, %r3376, %r202;
-	sub.s32 	%r3378, %r3373, %r199;
-	add.s32 	%r3377, %r199, %r3371;
-	min.s32 	%r207, %r201, %r200;
-	cvt.u64.u32 	%rd66, %r207;
+	add.s64 	%rd418, %rd412, %rd65;
+	add.s32 	%r3387, %r201, %r3382;
+	sub.s32 	%r3388, %r3384, %r201;
+	sub.s32 	%r3386, %r3381, %r198;
+	add.s32 	%r3385, %r198, %r3379;
+	min.s32 	%r206, %r200, %r199;
+	cvt.u64.u32 	%rd66, %r206;
 	mul.lo.s64 	%rd67, %rd66, %rd4;
-	add.s64 	%rd413, %rd408, %rd67;
-	min.s32 	%r208, %r199, %r200;
-	cvt.u64.u32 	%rd68, %r208;
+	add.s64 	%rd416, %rd411, %rd67;
+	min.s32 	%r207, %r198, %r199;
+	cvt.u64.u32 	%rd68, %r207;
 	mul.lo.s64 	%rd69, %rd68, %rd4;
-	add.s64 	%rd412, %rd408, %rd69;
+	add.s64 	%rd415, %rd411, %rd69;
 	bra.uni 	$L__BB1_17;
 
 $L__BB1_12:
-	add.s32 	%r210, %r3377, 8;
-	min.s32 	%r211, %r210, %r38;
-	cvt.u64.u32 	%rd71, %r211;
+	add.s32 	%r209, %r3385, 8;
+	min.s32 	%r210, %r209, %r38;
+	cvt.u64.u32 	%rd71, %r210;
 	mul.lo.s64 	%rd72, %rd71, %rd4;
-	add.s64 	%rd413, %rd57, %rd72;
+	add.s64 	%rd416, %rd57, %rd72;
 
 $L__BB1_13:
-	add.s32 	%r3379, %r3377, %r14;
-	min.s32 	%r212, %r3379, %r38;
-	cvt.u64.u32 	%rd73, %r212;
+	add.s32 	%r3387, %r3385, %r14;
+	min.s32 	%r211, %r3387, %r38;
+	cvt.u64.u32 	%rd73, %r211;
 	mul.lo.s64 	%rd18, %rd73, %rd4;
 	@%p5 bra 	$L__BB1_15;
 
-	add.s64 	%rd415, %rd58, %rd18;
+	add.s64 	%rd418, %rd58, %rd18;
 	bra.uni 	$L__BB1_16;
 
 $L__BB1_15:
-	add.s32 	%r213, %r3379, 8;
-	min.s32 	%r214, %r213, %r38;
-	cvt.u64.u32 	%rd74, %r214;
+	add.s32 	%r212, %r3387, 8;
+	min.s32 	%r213, %r212, %r38;
+	cvt.u64.u32 	%rd74, %r213;
 	mul.lo.s64 	%rd75, %rd74, %rd4;
-	add.s64 	%rd415, %rd57, %rd75;
+	add.s64 	%rd418, %rd57, %rd75;
 
 $L__BB1_16:
-	sub.s32 	%r3380, %r176, %r3379;
-	add.s64 	%rd412, %rd57, %rd14;
-	add.s64 	%rd414, %rd57, %rd18;
-	sub.s32 	%r3378, %r176, %r3377;
+	sub.s32 	%r3388, %r175, %r3387;
+	add.s64 	%rd415, %rd57, %rd14;
+	add.s64 	%rd417, %rd57, %rd18;
+	sub.s32 	%r3386, %r175, %r3385;
 
 $L__BB1_17:
-	add.s32 	%r215, %r179, 255;
-	shr.u32 	%r216, %r215, 8;
-	mov.u32 	%r217, %ctaid.z;
-	mul.lo.s32 	%r218, %r216, %r217;
-	mov.u32 	%r219, %nctaid.z;
-	div.u32 	%r3382, %r218, %r219;
-	add.s32 	%r220, %r218, %r216;
-	div.u32 	%r47, %r220, %r219;
-	setp.le.u32 	%p15, %r47, %r3382;
+	add.s32 	%r214, %r178, 255;
+	shr.u32 	%r215, %r214, 8;
+	mov.u32 	%r216, %ctaid.z;
+	mul.lo.s32 	%r217, %r215, %r216;
+	mov.u32 	%r218, %nctaid.z;
+	div.u32 	%r3390, %r217, %r218;
+	add.s32 	%r219, %r217, %r215;
+	div.u32 	%r47, %r219, %r218;
+	setp.le.u32 	%p15, %r47, %r3390;
 	@%p15 bra 	$L__BB1_26;
 
-	and.b32  	%r227, %r3382, 1;
-	bfi.b32 	%r228, %r3381, %r227, 1, 31;
-	shr.s32 	%r229, %r179, 31;
-	shr.u32 	%r230, %r229, 27;
-	add.s32 	%r231, %r179, %r230;
-	shr.s32 	%r232, %r231, 5;
-	mul.lo.s32 	%r233, %r232, 24;
-	mad.lo.s32 	%r234, %r3382, -192, %r233;
-	min.s32 	%r235, %r234, 192;
-	shl.b32 	%r236, %r6, 4;
-	and.b32  	%r237, %r236, 48;
-	mul.lo.s32 	%r238, %r3382, 192;
-	or.b32  	%r48, %r238, %r237;
-	sub.s32 	%r49, %r235, %r237;
+	and.b32  	%r226, %r3390, 1;
+	bfi.b32 	%r227, %r3389, %r226, 1, 31;
+	shr.s32 	%r228, %r178, 31;
+	shr.u32 	%r229, %r228, 27;
+	add.s32 	%r230, %r178, %r229;
+	shr.s32 	%r231, %r230, 5;
+	mul.lo.s32 	%r232, %r231, 24;
+	mad.lo.s32 	%r233, %r3390, -192, %r232;
+	min.s32 	%r234, %r233, 192;
+	shl.b32 	%r235, %r6, 4;
+	and.b32  	%r236, %r235, 48;
+	mul.lo.s32 	%r237, %r3390, 192;
+	or.b32  	%r48, %r237, %r236;
+	sub.s32 	%r49, %r234, %r236;
 	mov.u64 	%rd79, shared;
-	cvt.u32.u64 	%r239, %rd79;
-	add.s32 	%r240, %r237, %r239;
-	add.s32 	%r241, %r240, 32768;
-	mad.lo.s32 	%r50, %r228, 7168, %r241;
-	shr.u32 	%r242, %r8, 2;
-	mul.lo.s32 	%r51, %r242, 224;
-	cvt.u32.u64 	%r243, %rd412;
-	and.b32  	%r244, %r243, 31;
-	sub.s32 	%r245, %r48, %r244;
-	cvt.s64.s32 	%rd80, %r245;
-	add.s32 	%r52, %r49, %r244;
-	add.s32 	%r221, %r50, %r51;
-	min.s32 	%r246, %r52, 16;
-	max.s32 	%r222, %r246, 0;
-	cvta.to.global.u64 	%rd81, %rd412;
+	cvt.u32.u64 	%r238, %rd79;
+	add.s32 	%r239, %r236, %r238;
+	mad.lo.s32 	%r50, %r12, 224, %r239;
+	mul.lo.s32 	%r51, %r227, 7168;
+	cvt.u32.u64 	%r240, %rd415;
+	and.b32  	%r241, %r240, 31;
+	sub.s32 	%r242, %r48, %r241;
+	cvt.s64.s32 	%rd80, %r242;
+	add.s32 	%r52, %r49, %r241;
+	add.s32 	%r243, %r50, %r51;
+	add.s32 	%r53, %r243, 32768;
+	min.s32 	%r244, %r52, 16;
+	max.s32 	%r221, %r244, 0;
+	cvta.to.global.u64 	%rd81, %rd415;
 	add.s64 	%rd76, %rd81, %rd80;
 	// begin inline asm
-	cp.async.cg.shared.global [%r221], [%rd76], 16, %r222;
+	cp.async.cg.shared.global [%r53], [%rd76], 16, %r221;
 	// end inline asm
-	add.s32 	%r247, %r52, -64;
-	min.s32 	%r248, %r247, 16;
-	max.s32 	%r224, %r248, 0;
-	add.s32 	%r223, %r221, 64;
+	add.s32 	%r245, %r52, -64;
+	min.s32 	%r246, %r245, 16;
+	max.s32 	%r223, %r246, 0;
+	add.s32 	%r222, %r243, 32832;
 	add.s64 	%rd77, %rd76, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r223], [%rd77], 16, %r224;
+	cp.async.cg.shared.global [%r222], [%rd77], 16, %r223;
 	// end inline asm
-	add.s32 	%r249, %r52, -128;
-	min.s32 	%r250, %r249, 16;
-	max.s32 	%r226, %r250, 0;
-	add.s32 	%r225, %r221, 128;
+	add.s32 	%r247, %r52, -128;
+	min.s32 	%r248, %r247, 16;
+	max.s32 	%r225, %r248, 0;
+	add.s32 	%r224, %r243, 32896;
 	add.s64 	%rd78, %rd76, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r225], [%rd78], 16, %r226;
+	cp.async.cg.shared.global [%r224], [%rd78], 16, %r225;
 	// end inline asm
-	or.b32  	%r54, %r237, 192;
+	or.b32  	%r54, %r236, 192;
 	setp.gt.u32 	%p16, %r54, 223;
 	@%p16 bra 	$L__BB1_20;
 
-	add.s32 	%r253, %r52, -192;
-	min.s32 	%r254, %r253, 16;
-	max.s32 	%r252, %r254, 0;
+	add.s32 	%r251, %r52, -192;
+	min.s32 	%r252, %r251, 16;
+	max.s32 	%r250, %r252, 0;
 	add.s64 	%rd82, %rd76, 192;
-	add.s32 	%r251, %r221, 192;
+	add.s32 	%r249, %r53, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r251], [%rd82], 16, %r252;
+	cp.async.cg.shared.global [%r249], [%rd82], 16, %r250;
 	// end inline asm
 
 $L__BB1_20:
-	cvt.u32.u64 	%r261, %rd413;
-	and.b32  	%r262, %r261, 31;
-	sub.s32 	%r263, %r48, %r262;
-	cvt.s64.s32 	%rd86, %r263;
-	add.s32 	%r55, %r49, %r262;
-	add.s32 	%r56, %r51, 1792;
-	add.s32 	%r255, %r50, %r56;
-	min.s32 	%r264, %r55, 16;
-	max.s32 	%r256, %r264, 0;
-	cvta.to.global.u64 	%rd87, %rd413;
+	cvt.u32.u64 	%r259, %rd416;
+	and.b32  	%r260, %r259, 31;
+	sub.s32 	%r261, %r48, %r260;
+	cvt.s64.s32 	%rd86, %r261;
+	add.s32 	%r55, %r49, %r260;
+	add.s32 	%r253, %r243, 34560;
+	min.s32 	%r263, %r55, 16;
+	max.s32 	%r254, %r263, 0;
+	cvta.to.global.u64 	%rd87, %rd416;
 	add.s64 	%rd83, %rd87, %rd86;
 	// begin inline asm
-	cp.async.cg.shared.global [%r255], [%rd83], 16, %r256;
+	cp.async.cg.shared.global [%r253], [%rd83], 16, %r254;
 	// end inline asm
-	add.s32 	%r265, %r55, -64;
-	min.s32 	%r266, %r265, 16;
-	max.s32 	%r258, %r266, 0;
-	add.s32 	%r257, %r255, 64;
+	add.s32 	%r264, %r55, -64;
+	min.s32 	%r265, %r264, 16;
+	max.s32 	%r256, %r265, 0;
+	add.s32 	%r255, %r243, 34624;
 	add.s64 	%rd84, %rd83, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r257], [%rd84], 16, %r258;
+	cp.async.cg.shared.global [%r255], [%rd84], 16, %r256;
 	// end inline asm
-	add.s32 	%r267, %r55, -128;
-	min.s32 	%r268, %r267, 16;
-	max.s32 	%r260, %r268, 0;
-	add.s32 	%r259, %r255, 128;
+	add.s32 	%r266, %r55, -128;
+	min.s32 	%r267, %r266, 16;
+	max.s32 	%r258, %r267, 0;
+	add.s32 	%r257, %r243, 34688;
 	add.s64 	%rd85, %rd83, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r259], [%rd85], 16, %r260;
+	cp.async.cg.shared.global [%r257], [%rd85], 16, %r258;
 	// end inline asm
 	@%p16 bra 	$L__BB1_22;
 
-	add.s32 	%r271, %r55, -192;
-	min.s32 	%r272, %r271, 16;
-	max.s32 	%r270, %r272, 0;
+	add.s32 	%r270, %r55, -192;
+	min.s32 	%r271, %r270, 16;
+	max.s32 	%r269, %r271, 0;
 	add.s64 	%rd88, %rd83, 192;
-	add.s32 	%r269, %r255, 192;
+	add.s32 	%r268, %r253, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r269], [%rd88], 16, %r270;
+	cp.async.cg.shared.global [%r268], [%rd88], 16, %r269;
 	// end inline asm
 
 $L__BB1_22:
-	cvt.u32.u64 	%r279, %rd414;
-	and.b32  	%r280, %r279, 31;
-	sub.s32 	%r281, %r48, %r280;
-	cvt.s64.s32 	%rd92, %r281;
-	add.s32 	%r58, %r49, %r280;
-	add.s32 	%r59, %r50, 3584;
-	add.s32 	%r273, %r59, %r51;
-	min.s32 	%r282, %r58, 16;
-	max.s32 	%r274, %r282, 0;
-	cvta.to.global.u64 	%rd93, %rd414;
+	cvt.u32.u64 	%r278, %rd417;
+	and.b32  	%r279, %r278, 31;
+	sub.s32 	%r280, %r48, %r279;
+	cvt.s64.s32 	%rd92, %r280;
+	add.s32 	%r57, %r49, %r279;
+	add.s32 	%r58, %r51, 36352;
+	add.s32 	%r272, %r50, %r58;
+	min.s32 	%r281, %r57, 16;
+	max.s32 	%r273, %r281, 0;
+	cvta.to.global.u64 	%rd93, %rd417;
 	add.s64 	%rd89, %rd93, %rd92;
 	// begin inline asm
-	cp.async.cg.shared.global [%r273], [%rd89], 16, %r274;
+	cp.async.cg.shared.global [%r272], [%rd89], 16, %r273;
 	// end inline asm
-	add.s32 	%r283, %r58, -64;
-	min.s32 	%r284, %r283, 16;
-	max.s32 	%r276, %r284, 0;
-	add.s32 	%r275, %r273, 64;
+	add.s32 	%r282, %r57, -64;
+	min.s32 	%r283, %r282, 16;
+	max.s32 	%r275, %r283, 0;
+	add.s32 	%r274, %r272, 64;
 	add.s64 	%rd90, %rd89, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r275], [%rd90], 16, %r276;
+	cp.async.cg.shared.global [%r274], [%rd90], 16, %r275;
 	// end inline asm
-	add.s32 	%r285, %r58, -128;
-	min.s32 	%r286, %r285, 16;
-	max.s32 	%r278, %r286, 0;
-	add.s32 	%r277, %r273, 128;
+	add.s32 	%r284, %r57, -128;
+	min.s32 	%r285, %r284, 16;
+	max.s32 	%r277, %r285, 0;
+	add.s32 	%r276, %r272, 128;
 	add.s64 	%rd91, %rd89, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r277], [%rd91], 16, %r278;
+	cp.async.cg.shared.global [%r276], [%rd91], 16, %r277;
 	// end inline asm
 	@%p16 bra 	$L__BB1_24;
 
-	add.s32 	%r289, %r58, -192;
-	min.s32 	%r290, %r289, 16;
-	max.s32 	%r288, %r290, 0;
+	add.s32 	%r288, %r57, -192;
+	min.s32 	%r289, %r288, 16;
+	max.s32 	%r287, %r289, 0;
 	add.s64 	%rd94, %rd89, 192;
-	add.s32 	%r287, %r273, 192;
+	add.s32 	%r286, %r272, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r287], [%rd94], 16, %r288;
+	cp.async.cg.shared.global [%r286], [%rd94], 16, %r287;
 	// end inline asm
 
 $L__BB1_24:
-	cvt.u32.u64 	%r297, %rd415;
-	and.b32  	%r298, %r297, 31;
-	sub.s32 	%r299, %r48, %r298;
-	cvt.s64.s32 	%rd98, %r299;
-	add.s32 	%r61, %r49, %r298;
-	min.s32 	%r300, %r61, 16;
-	max.s32 	%r292, %r300, 0;
-	cvta.to.global.u64 	%rd99, %rd415;
+	cvt.u32.u64 	%r296, %rd418;
+	and.b32  	%r297, %r296, 31;
+	sub.s32 	%r298, %r48, %r297;
+	cvt.s64.s32 	%rd98, %r298;
+	add.s32 	%r60, %r49, %r297;
+	add.s32 	%r61, %r272, 1792;
+	min.s32 	%r300, %r60, 16;
+	max.s32 	%r291, %r300, 0;
+	cvta.to.global.u64 	%rd99, %rd418;
 	add.s64 	%rd95, %rd99, %rd98;
-	add.s32 	%r291, %r59, %r56;
 	// begin inline asm
-	cp.async.cg.shared.global [%r291], [%rd95], 16, %r292;
+	cp.async.cg.shared.global [%r61], [%rd95], 16, %r291;
 	// end inline asm
-	add.s32 	%r301, %r61, -64;
+	add.s32 	%r301, %r60, -64;
 	min.s32 	%r302, %r301, 16;
-	max.s32 	%r294, %r302, 0;
-	add.s32 	%r293, %r291, 64;
+	max.s32 	%r293, %r302, 0;
+	add.s32 	%r292, %r272, 1856;
 	add.s64 	%rd96, %rd95, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r293], [%rd96], 16, %r294;
+	cp.async.cg.shared.global [%r292], [%rd96], 16, %r293;
 	// end inline asm
-	add.s32 	%r303, %r61, -128;
+	add.s32 	%r303, %r60, -128;
 	min.s32 	%r304, %r303, 16;
-	max.s32 	%r296, %r304, 0;
-	add.s32 	%r295, %r291, 128;
+	max.s32 	%r295, %r304, 0;
+	add.s32 	%r294, %r272, 1920;
 	add.s64 	%rd97, %rd95, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r295], [%rd97], 16, %r296;
+	cp.async.cg.shared.global [%r294], [%rd97], 16, %r295;
 	// end inline asm
 	@%p16 bra 	$L__BB1_26;
 
-	add.s32 	%r307, %r61, -192;
+	add.s32 	%r307, %r60, -192;
 	min.s32 	%r308, %r307, 16;
 	max.s32 	%r306, %r308, 0;
 	add.s64 	%rd100, %rd95, 192;
-	add.s32 	%r305, %r291, 192;
+	add.s32 	%r305, %r61, 192;
 	// begin inline asm
 	cp.async.cg.shared.global [%r305], [%rd100], 16, %r306;
 	// end inline asm
@@ -2279,93 +2751,93 @@ $L__BB1_26:
 	or.pred  	%p22, %p15, %p21;
 	@%p22 bra 	$L__BB1_32;
 
-	add.s32 	%r65, %r181, -1;
+	add.s32 	%r64, %r180, -1;
 	shl.b32 	%r309, %r8, 3;
-	shl.b32 	%r310, %r3382, 8;
-	or.b32  	%r66, %r310, %r309;
-	shl.b32 	%r311, %r3382, 14;
+	shl.b32 	%r310, %r3390, 8;
+	or.b32  	%r65, %r310, %r309;
+	shl.b32 	%r311, %r3390, 14;
 	and.b32  	%r312, %r311, 16384;
 	mov.u64 	%rd101, shared;
 	cvt.u32.u64 	%r313, %rd101;
-	add.s32 	%r67, %r312, %r313;
+	add.s32 	%r66, %r312, %r313;
 	cvta.to.global.u64 	%rd33, %rd60;
-	add.s32 	%r314, %r3381, %r10;
+	add.s32 	%r314, %r3389, %r10;
 	and.b32  	%r315, %r6, 32;
 	shr.u32 	%r316, %r315, 5;
 	cvt.u16.u32 	%rs1, %r316;
 	mul.wide.u16 	%r317, %rs1, 4;
 	xor.b32  	%r318, %r317, %r8;
-	shl.b32 	%r68, %r318, 4;
+	shl.b32 	%r67, %r318, 4;
 	cvt.u16.u32 	%rs2, %r314;
 	and.b16  	%rs3, %rs2, 1;
 	mul.wide.u16 	%r319, %rs3, 4;
 	xor.b32  	%r320, %r319, %r8;
-	shl.b32 	%r69, %r320, 4;
+	shl.b32 	%r68, %r320, 4;
 
 $L__BB1_28:
 	.pragma "nounroll";
-	add.s32 	%r322, %r3381, %r9;
-	min.u32 	%r323, %r322, %r65;
-	mad.lo.s32 	%r324, %r323, %r180, %r66;
-	shl.b32 	%r325, %r3381, 9;
-	add.s32 	%r326, %r67, %r325;
-	add.s32 	%r321, %r326, %r68;
+	add.s32 	%r322, %r3389, %r9;
+	min.u32 	%r323, %r322, %r64;
+	mad.lo.s32 	%r324, %r323, %r179, %r65;
+	shl.b32 	%r325, %r3389, 9;
+	add.s32 	%r326, %r66, %r325;
+	add.s32 	%r321, %r326, %r67;
 	mul.wide.u32 	%rd103, %r324, 2;
 	add.s64 	%rd102, %rd33, %rd103;
 	// begin inline asm
 	cp.async.cg.shared.global [%r321], [%rd102], 16;
 	// end inline asm
-	add.s32 	%r71, %r3381, %r10;
-	setp.gt.u32 	%p23, %r71, 31;
+	add.s32 	%r70, %r3389, %r10;
+	setp.gt.u32 	%p23, %r70, 31;
 	@%p23 bra 	$L__BB1_32;
 
-	add.s32 	%r328, %r71, %r9;
-	min.u32 	%r329, %r328, %r65;
-	mad.lo.s32 	%r330, %r329, %r180, %r66;
-	shl.b32 	%r331, %r71, 9;
-	add.s32 	%r332, %r67, %r331;
-	add.s32 	%r327, %r332, %r69;
+	add.s32 	%r328, %r70, %r9;
+	min.u32 	%r329, %r328, %r64;
+	mad.lo.s32 	%r330, %r329, %r179, %r65;
+	shl.b32 	%r331, %r70, 9;
+	add.s32 	%r332, %r66, %r331;
+	add.s32 	%r327, %r332, %r68;
 	mul.wide.u32 	%rd105, %r330, 2;
 	add.s64 	%rd104, %rd33, %rd105;
 	// begin inline asm
 	cp.async.cg.shared.global [%r327], [%rd104], 16;
 	// end inline asm
-	add.s32 	%r72, %r71, %r10;
-	setp.gt.u32 	%p24, %r72, 31;
+	add.s32 	%r71, %r70, %r10;
+	setp.gt.u32 	%p24, %r71, 31;
 	@%p24 bra 	$L__BB1_32;
 
-	add.s32 	%r334, %r72, %r9;
-	min.u32 	%r335, %r334, %r65;
-	mad.lo.s32 	%r336, %r335, %r180, %r66;
-	shl.b32 	%r337, %r72, 9;
-	add.s32 	%r338, %r67, %r337;
-	add.s32 	%r333, %r338, %r68;
+	add.s32 	%r334, %r71, %r9;
+	min.u32 	%r335, %r334, %r64;
+	mad.lo.s32 	%r336, %r335, %r179, %r65;
+	shl.b32 	%r337, %r71, 9;
+	add.s32 	%r338, %r66, %r337;
+	add.s32 	%r333, %r338, %r67;
 	mul.wide.u32 	%rd107, %r336, 2;
 	add.s64 	%rd106, %rd33, %rd107;
 	// begin inline asm
 	cp.async.cg.shared.global [%r333], [%rd106], 16;
 	// end inline asm
-	add.s32 	%r73, %r72, %r10;
-	setp.gt.u32 	%p25, %r73, 31;
+	add.s32 	%r72, %r71, %r10;
+	setp.gt.u32 	%p25, %r72, 31;
 	@%p25 bra 	$L__BB1_32;
 
-	add.s32 	%r340, %r73, %r9;
-	min.u32 	%r341, %r340, %r65;
-	mad.lo.s32 	%r342, %r341, %r180, %r66;
-	shl.b32 	%r343, %r73, 9;
-	add.s32 	%r344, %r67, %r343;
-	add.s32 	%r339, %r344, %r69;
+	add.s32 	%r340, %r72, %r9;
+	min.u32 	%r341, %r340, %r64;
+	mad.lo.s32 	%r342, %r341, %r179, %r65;
+	shl.b32 	%r343, %r72, 9;
+	add.s32 	%r344, %r66, %r343;
+	add.s32 	%r339, %r344, %r68;
 	mul.wide.u32 	%rd109, %r342, 2;
 	add.s64 	%rd108, %rd33, %rd109;
 	// begin inline asm
 	cp.async.cg.shared.global [%r339], [%rd108], 16;
 	// end inline asm
-	add.s32 	%r3381, %r73, %r10;
-	setp.lt.u32 	%p26, %r3381, 32;
+	add.s32 	%r3389, %r72, %r10;
+	setp.lt.u32 	%p26, %r3389, 32;
 	@%p26 bra 	$L__BB1_28;
 
 $L__BB1_32:
-	setp.gt.u32 	%p27, %r47, %r3382;
+	setp.gt.u32 	%p27, %r47, %r3390;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -2373,24 +2845,24 @@ $L__BB1_32:
 	bra.uni 	$L__BB1_33;
 
 $L__BB1_34:
-	shr.s32 	%r345, %r179, 31;
+	shr.s32 	%r345, %r178, 31;
 	shr.u32 	%r346, %r345, 27;
-	add.s32 	%r347, %r179, %r346;
+	add.s32 	%r347, %r178, %r346;
 	shr.s32 	%r348, %r347, 5;
-	mul.lo.s32 	%r75, %r348, 24;
+	mul.lo.s32 	%r74, %r348, 24;
 	cvta.to.global.u64 	%rd34, %rd60;
-	cvt.u32.u64 	%r349, %rd412;
-	and.b32  	%r76, %r349, 31;
-	cvta.to.global.u64 	%rd35, %rd412;
-	cvt.u32.u64 	%r350, %rd413;
-	and.b32  	%r77, %r350, 31;
-	cvt.u32.u64 	%r351, %rd414;
-	and.b32  	%r78, %r351, 31;
-	cvt.u32.u64 	%r352, %rd415;
-	and.b32  	%r79, %r352, 31;
-	cvta.to.global.u64 	%rd36, %rd413;
-	cvta.to.global.u64 	%rd37, %rd414;
-	cvta.to.global.u64 	%rd38, %rd415;
+	cvt.u32.u64 	%r349, %rd415;
+	and.b32  	%r75, %r349, 31;
+	cvta.to.global.u64 	%rd35, %rd415;
+	cvt.u32.u64 	%r350, %rd416;
+	and.b32  	%r76, %r350, 31;
+	cvt.u32.u64 	%r351, %rd417;
+	and.b32  	%r77, %r351, 31;
+	cvt.u32.u64 	%r352, %rd418;
+	and.b32  	%r78, %r352, 31;
+	cvta.to.global.u64 	%rd36, %rd416;
+	cvta.to.global.u64 	%rd37, %rd417;
+	cvta.to.global.u64 	%rd38, %rd418;
 	mov.f32 	%f252, 0f00000000;
 	mov.f32 	%f251, %f252;
 	mov.f32 	%f250, %f252;
@@ -2426,184 +2898,187 @@ $L__BB1_34:
 
 $L__BB1_35:
 	.pragma "nounroll";
-	mov.u32 	%r80, %r3382;
+	mov.u32 	%r79, %r3390;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r3382, %r80, 1;
-	setp.le.u32 	%p28, %r47, %r3382;
+	add.s32 	%r3390, %r79, 1;
+	setp.le.u32 	%p28, %r47, %r3390;
 	@%p28 bra 	$L__BB1_50;
 
 	shl.b32 	%r361, %r6, 4;
 	and.b32  	%r362, %r361, 48;
 	or.b32  	%r363, %r362, 192;
 	setp.gt.u32 	%p29, %r363, 223;
-	add.s32 	%r364, %r80, 1;
+	add.s32 	%r364, %r79, 1;
 	and.b32  	%r365, %r364, 1;
-	shr.u32 	%r3383, %r6, 5;
-	bfi.b32 	%r367, %r3383, %r365, 1, 31;
-	mad.lo.s32 	%r368, %r364, -192, %r75;
+	shr.u32 	%r3391, %r6, 5;
+	bfi.b32 	%r367, %r3391, %r365, 1, 31;
+	mad.lo.s32 	%r368, %r364, -192, %r74;
 	min.s32 	%r369, %r368, 192;
 	mul.lo.s32 	%r370, %r364, 192;
-	mov.u64 	%rd113, shared;
-	cvt.u32.u64 	%r371, %rd113;
-	add.s32 	%r372, %r362, %r371;
-	add.s32 	%r373, %r372, 32768;
-	mad.lo.s32 	%r81, %r367, 7168, %r373;
-	or.b32  	%r374, %r370, %r362;
-	sub.s32 	%r375, %r374, %r76;
-	cvt.s64.s32 	%rd114, %r375;
-	sub.s32 	%r376, %r369, %r362;
-	add.s32 	%r82, %r376, %r76;
-	shr.u32 	%r378, %r8, 2;
-	mad.lo.s32 	%r83, %r378, 224, %r81;
-	min.s32 	%r379, %r82, 16;
-	max.s32 	%r355, %r379, 0;
-	add.s64 	%rd110, %rd35, %rd114;
+	mul.lo.s32 	%r80, %r367, 7168;
+	or.b32  	%r371, %r370, %r362;
+	sub.s32 	%r372, %r371, %r75;
+	cvt.s64.s32 	%rd113, %r372;
+	sub.s32 	%r373, %r369, %r362;
+	add.s32 	%r81, %r373, %r75;
+	mov.u64 	%rd114, shared;
+	cvt.u32.u64 	%r374, %rd114;
+	add.s32 	%r375, %r362, %r374;
+	mad.lo.s32 	%r378, %r12, 224, %r375;
+	add.s32 	%r379, %r378, %r80;
+	add.s32 	%r82, %r379, 32768;
+	min.s32 	%r380, %r81, 16;
+	max.s32 	%r355, %r380, 0;
+	add.s64 	%rd110, %rd35, %rd113;
 	// begin inline asm
-	cp.async.cg.shared.global [%r83], [%rd110], 16, %r355;
+	cp.async.cg.shared.global [%r82], [%rd110], 16, %r355;
 	// end inline asm
-	add.s32 	%r380, %r82, -64;
-	min.s32 	%r381, %r380, 16;
-	max.s32 	%r357, %r381, 0;
-	add.s32 	%r356, %r83, 64;
+	add.s32 	%r381, %r81, -64;
+	min.s32 	%r382, %r381, 16;
+	max.s32 	%r357, %r382, 0;
+	add.s32 	%r356, %r379, 32832;
 	add.s64 	%rd111, %rd110, 64;
 	// begin inline asm
 	cp.async.cg.shared.global [%r356], [%rd111], 16, %r357;
 	// end inline asm
-	add.s32 	%r382, %r82, -128;
-	min.s32 	%r383, %r382, 16;
-	max.s32 	%r359, %r383, 0;
-	add.s32 	%r358, %r83, 128;
+	add.s32 	%r383, %r81, -128;
+	min.s32 	%r384, %r383, 16;
+	max.s32 	%r359, %r384, 0;
+	add.s32 	%r358, %r379, 32896;
 	add.s64 	%rd112, %rd110, 128;
 	// begin inline asm
 	cp.async.cg.shared.global [%r358], [%rd112], 16, %r359;
 	// end inline asm
 	@%p29 bra 	$L__BB1_38;
 
-	add.s32 	%r386, %r82, -192;
-	min.s32 	%r387, %r386, 16;
-	max.s32 	%r385, %r387, 0;
+	add.s32 	%r387, %r81, -192;
+	min.s32 	%r388, %r387, 16;
+	max.s32 	%r386, %r388, 0;
 	add.s64 	%rd115, %rd110, 192;
-	add.s32 	%r384, %r83, 192;
+	add.s32 	%r385, %r82, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r384], [%rd115], 16, %r385;
+	cp.async.cg.shared.global [%r385], [%rd115], 16, %r386;
 	// end inline asm
 
 $L__BB1_38:
-	sub.s32 	%r401, %r374, %r77;
-	cvt.s64.s32 	%rd119, %r401;
-	add.s32 	%r84, %r376, %r77;
-	add.s32 	%r85, %r83, 1792;
-	min.s32 	%r408, %r84, 16;
-	max.s32 	%r389, %r408, 0;
+	sub.s32 	%r402, %r371, %r76;
+	cvt.s64.s32 	%rd119, %r402;
+	add.s32 	%r83, %r373, %r76;
+	add.s32 	%r408, %r375, 1792;
+	mad.lo.s32 	%r411, %r12, 224, %r408;
+	add.s32 	%r412, %r411, %r80;
+	add.s32 	%r84, %r412, 32768;
+	min.s32 	%r413, %r83, 16;
+	max.s32 	%r390, %r413, 0;
 	add.s64 	%rd116, %rd36, %rd119;
 	// begin inline asm
-	cp.async.cg.shared.global [%r85], [%rd116], 16, %r389;
+	cp.async.cg.shared.global [%r84], [%rd116], 16, %r390;
 	// end inline asm
-	add.s32 	%r409, %r84, -64;
-	min.s32 	%r410, %r409, 16;
-	max.s32 	%r391, %r410, 0;
-	add.s32 	%r390, %r83, 1856;
+	add.s32 	%r414, %r83, -64;
+	min.s32 	%r415, %r414, 16;
+	max.s32 	%r392, %r415, 0;
+	add.s32 	%r391, %r412, 32832;
 	add.s64 	%rd117, %rd116, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r390], [%rd117], 16, %r391;
+	cp.async.cg.shared.global [%r391], [%rd117], 16, %r392;
 	// end inline asm
-	add.s32 	%r411, %r84, -128;
-	min.s32 	%r412, %r411, 16;
-	max.s32 	%r393, %r412, 0;
-	add.s32 	%r392, %r83, 1920;
+	add.s32 	%r416, %r83, -128;
+	min.s32 	%r417, %r416, 16;
+	max.s32 	%r394, %r417, 0;
+	add.s32 	%r393, %r412, 32896;
 	add.s64 	%rd118, %rd116, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r392], [%rd118], 16, %r393;
+	cp.async.cg.shared.global [%r393], [%rd118], 16, %r394;
 	// end inline asm
 	@%p29 bra 	$L__BB1_40;
 
-	add.s32 	%r415, %r84, -192;
-	min.s32 	%r416, %r415, 16;
-	max.s32 	%r414, %r416, 0;
-	add.s64 	%rd120, %rd116, 192;
-	add.s32 	%r413, %r85, 192;
+	add.s32 	%r420, %r83, -192;
+	min.s32 	%r421, %r420, 16;
+	max.s32 	%r419, %r421, 0;
+	add.s64 	%rd121, %rd116, 192;
+	add.s32 	%r418, %r84, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r413], [%rd120], 16, %r414;
+	cp.async.cg.shared.global [%r418], [%rd121], 16, %r419;
 	// end inline asm
 
 $L__BB1_40:
-	sub.s32 	%r430, %r374, %r78;
-	cvt.s64.s32 	%rd124, %r430;
-	add.s32 	%r86, %r376, %r78;
-	add.s32 	%r87, %r81, 3584;
-	mad.lo.s32 	%r88, %r378, 224, %r87;
-	min.s32 	%r436, %r86, 16;
-	max.s32 	%r418, %r436, 0;
-	add.s64 	%rd121, %rd37, %rd124;
+	sub.s32 	%r435, %r371, %r77;
+	cvt.s64.s32 	%rd125, %r435;
+	add.s32 	%r85, %r373, %r77;
+	add.s32 	%r86, %r80, 36352;
+	add.s32 	%r422, %r378, %r86;
+	min.s32 	%r444, %r85, 16;
+	max.s32 	%r423, %r444, 0;
+	add.s64 	%rd122, %rd37, %rd125;
 	// begin inline asm
-	cp.async.cg.shared.global [%r88], [%rd121], 16, %r418;
+	cp.async.cg.shared.global [%r422], [%rd122], 16, %r423;
 	// end inline asm
-	add.s32 	%r437, %r86, -64;
-	min.s32 	%r438, %r437, 16;
-	max.s32 	%r420, %r438, 0;
-	add.s32 	%r419, %r88, 64;
-	add.s64 	%rd122, %rd121, 64;
+	add.s32 	%r445, %r85, -64;
+	min.s32 	%r446, %r445, 16;
+	max.s32 	%r425, %r446, 0;
+	add.s32 	%r424, %r422, 64;
+	add.s64 	%rd123, %rd122, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r419], [%rd122], 16, %r420;
+	cp.async.cg.shared.global [%r424], [%rd123], 16, %r425;
 	// end inline asm
-	add.s32 	%r439, %r86, -128;
-	min.s32 	%r440, %r439, 16;
-	max.s32 	%r422, %r440, 0;
-	add.s32 	%r421, %r88, 128;
-	add.s64 	%rd123, %rd121, 128;
+	add.s32 	%r447, %r85, -128;
+	min.s32 	%r448, %r447, 16;
+	max.s32 	%r427, %r448, 0;
+	add.s32 	%r426, %r422, 128;
+	add.s64 	%rd124, %rd122, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r421], [%rd123], 16, %r422;
+	cp.async.cg.shared.global [%r426], [%rd124], 16, %r427;
 	// end inline asm
 	@%p29 bra 	$L__BB1_42;
 
-	add.s32 	%r443, %r86, -192;
-	min.s32 	%r444, %r443, 16;
-	max.s32 	%r442, %r444, 0;
-	add.s64 	%rd125, %rd121, 192;
-	add.s32 	%r441, %r88, 192;
+	add.s32 	%r451, %r85, -192;
+	min.s32 	%r452, %r451, 16;
+	max.s32 	%r450, %r452, 0;
+	add.s64 	%rd127, %rd122, 192;
+	add.s32 	%r449, %r422, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r441], [%rd125], 16, %r442;
+	cp.async.cg.shared.global [%r449], [%rd127], 16, %r450;
 	// end inline asm
 
 $L__BB1_42:
-	sub.s32 	%r458, %r374, %r79;
-	cvt.s64.s32 	%rd129, %r458;
-	add.s32 	%r89, %r376, %r79;
-	add.s32 	%r90, %r88, 1792;
-	min.s32 	%r465, %r89, 16;
-	max.s32 	%r446, %r465, 0;
-	add.s64 	%rd126, %rd38, %rd129;
+	sub.s32 	%r466, %r371, %r78;
+	cvt.s64.s32 	%rd131, %r466;
+	add.s32 	%r88, %r373, %r78;
+	add.s32 	%r453, %r411, %r86;
+	min.s32 	%r476, %r88, 16;
+	max.s32 	%r454, %r476, 0;
+	add.s64 	%rd128, %rd38, %rd131;
 	// begin inline asm
-	cp.async.cg.shared.global [%r90], [%rd126], 16, %r446;
+	cp.async.cg.shared.global [%r453], [%rd128], 16, %r454;
 	// end inline asm
-	add.s32 	%r466, %r89, -64;
-	min.s32 	%r467, %r466, 16;
-	max.s32 	%r448, %r467, 0;
-	add.s32 	%r447, %r88, 1856;
-	add.s64 	%rd127, %rd126, 64;
+	add.s32 	%r477, %r88, -64;
+	min.s32 	%r478, %r477, 16;
+	max.s32 	%r456, %r478, 0;
+	add.s32 	%r455, %r453, 64;
+	add.s64 	%rd129, %rd128, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r447], [%rd127], 16, %r448;
+	cp.async.cg.shared.global [%r455], [%rd129], 16, %r456;
 	// end inline asm
-	add.s32 	%r468, %r89, -128;
-	min.s32 	%r469, %r468, 16;
-	max.s32 	%r450, %r469, 0;
-	add.s32 	%r449, %r88, 1920;
-	add.s64 	%rd128, %rd126, 128;
+	add.s32 	%r479, %r88, -128;
+	min.s32 	%r480, %r479, 16;
+	max.s32 	%r458, %r480, 0;
+	add.s32 	%r457, %r453, 128;
+	add.s64 	%rd130, %rd128, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r449], [%rd128], 16, %r450;
+	cp.async.cg.shared.global [%r457], [%rd130], 16, %r458;
 	// end inline asm
 	@%p29 bra 	$L__BB1_44;
 
-	add.s32 	%r472, %r89, -192;
-	min.s32 	%r473, %r472, 16;
-	max.s32 	%r471, %r473, 0;
-	add.s64 	%rd130, %rd126, 192;
-	add.s32 	%r470, %r90, 192;
+	add.s32 	%r483, %r88, -192;
+	min.s32 	%r484, %r483, 16;
+	max.s32 	%r482, %r484, 0;
+	add.s64 	%rd133, %rd128, 192;
+	add.s32 	%r481, %r453, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r470], [%rd130], 16, %r471;
+	cp.async.cg.shared.global [%r481], [%rd133], 16, %r482;
 	// end inline asm
 
 $L__BB1_44:
@@ -2611,2476 +3086,2473 @@ $L__BB1_44:
 
 $L__BB1_46:
 	.pragma "nounroll";
-	add.s32 	%r479, %r3383, %r9;
-	add.s32 	%r480, %r181, -1;
-	min.u32 	%r481, %r479, %r480;
-	shl.b32 	%r483, %r364, 8;
-	shl.b32 	%r486, %r6, 3;
-	and.b32  	%r487, %r486, 248;
-	or.b32  	%r488, %r483, %r487;
-	mad.lo.s32 	%r489, %r481, %r180, %r488;
-	shl.b32 	%r490, %r364, 14;
-	and.b32  	%r491, %r490, 16384;
-	add.s32 	%r493, %r491, %r371;
-	shl.b32 	%r494, %r3383, 9;
-	add.s32 	%r495, %r493, %r494;
-	and.b32  	%r496, %r6, 32;
-	shr.u32 	%r497, %r496, 5;
-	cvt.u16.u32 	%rs4, %r497;
-	mul.wide.u16 	%r498, %rs4, 4;
-	xor.b32  	%r499, %r498, %r8;
-	shl.b32 	%r500, %r499, 4;
-	add.s32 	%r476, %r495, %r500;
-	mul.wide.u32 	%rd133, %r489, 2;
-	add.s64 	%rd131, %rd34, %rd133;
-	// begin inline asm
-	cp.async.cg.shared.global [%r476], [%rd131], 16;
-	// end inline asm
-	add.s32 	%r93, %r3383, %r10;
-	setp.gt.u32 	%p34, %r93, 31;
-	@%p34 bra 	$L__BB1_50;
-
-	add.s32 	%r506, %r93, %r9;
-	min.u32 	%r508, %r506, %r480;
-	mad.lo.s32 	%r516, %r508, %r180, %r488;
-	shl.b32 	%r521, %r93, 9;
-	add.s32 	%r522, %r493, %r521;
-	shr.u32 	%r523, %r6, 5;
-	add.s32 	%r526, %r523, %r10;
-	cvt.u16.u32 	%rs5, %r526;
-	and.b16  	%rs6, %rs5, 1;
-	mul.wide.u16 	%r527, %rs6, 4;
-	xor.b32  	%r528, %r527, %r8;
-	shl.b32 	%r529, %r528, 4;
-	add.s32 	%r503, %r522, %r529;
-	mul.wide.u32 	%rd136, %r516, 2;
+	add.s32 	%r490, %r3391, %r9;
+	add.s32 	%r491, %r180, -1;
+	min.u32 	%r492, %r490, %r491;
+	shl.b32 	%r494, %r364, 8;
+	shl.b32 	%r497, %r6, 3;
+	and.b32  	%r498, %r497, 248;
+	or.b32  	%r499, %r494, %r498;
+	mad.lo.s32 	%r500, %r492, %r179, %r499;
+	shl.b32 	%r501, %r364, 14;
+	and.b32  	%r502, %r501, 16384;
+	add.s32 	%r504, %r502, %r374;
+	shl.b32 	%r505, %r3391, 9;
+	add.s32 	%r506, %r504, %r505;
+	and.b32  	%r507, %r6, 32;
+	shr.u32 	%r508, %r507, 5;
+	cvt.u16.u32 	%rs4, %r508;
+	mul.wide.u16 	%r509, %rs4, 4;
+	xor.b32  	%r510, %r509, %r8;
+	shl.b32 	%r511, %r510, 4;
+	add.s32 	%r487, %r506, %r511;
+	mul.wide.u32 	%rd136, %r500, 2;
 	add.s64 	%rd134, %rd34, %rd136;
 	// begin inline asm
-	cp.async.cg.shared.global [%r503], [%rd134], 16;
+	cp.async.cg.shared.global [%r487], [%rd134], 16;
 	// end inline asm
-	add.s32 	%r94, %r93, %r10;
-	setp.gt.u32 	%p35, %r94, 31;
-	@%p35 bra 	$L__BB1_50;
+	add.s32 	%r92, %r3391, %r10;
+	setp.gt.u32 	%p34, %r92, 31;
+	@%p34 bra 	$L__BB1_50;
 
-	add.s32 	%r533, %r94, %r9;
-	min.u32 	%r535, %r533, %r480;
-	mad.lo.s32 	%r543, %r535, %r180, %r488;
-	shl.b32 	%r548, %r94, 9;
-	add.s32 	%r549, %r493, %r548;
-	add.s32 	%r530, %r549, %r500;
-	mul.wide.u32 	%rd139, %r543, 2;
+	add.s32 	%r517, %r92, %r9;
+	min.u32 	%r519, %r517, %r491;
+	mad.lo.s32 	%r527, %r519, %r179, %r499;
+	shl.b32 	%r532, %r92, 9;
+	add.s32 	%r533, %r504, %r532;
+	shr.u32 	%r534, %r6, 5;
+	add.s32 	%r537, %r534, %r10;
+	cvt.u16.u32 	%rs5, %r537;
+	and.b16  	%rs6, %rs5, 1;
+	mul.wide.u16 	%r538, %rs6, 4;
+	xor.b32  	%r539, %r538, %r8;
+	shl.b32 	%r540, %r539, 4;
+	add.s32 	%r514, %r533, %r540;
+	mul.wide.u32 	%rd139, %r527, 2;
 	add.s64 	%rd137, %rd34, %rd139;
 	// begin inline asm
-	cp.async.cg.shared.global [%r530], [%rd137], 16;
+	cp.async.cg.shared.global [%r514], [%rd137], 16;
 	// end inline asm
-	add.s32 	%r95, %r94, %r10;
-	setp.gt.u32 	%p36, %r95, 31;
-	@%p36 bra 	$L__BB1_50;
+	add.s32 	%r93, %r92, %r10;
+	setp.gt.u32 	%p35, %r93, 31;
+	@%p35 bra 	$L__BB1_50;
 
-	add.s32 	%r560, %r95, %r9;
-	min.u32 	%r562, %r560, %r480;
-	mad.lo.s32 	%r570, %r562, %r180, %r488;
-	shl.b32 	%r575, %r95, 9;
-	add.s32 	%r576, %r493, %r575;
-	add.s32 	%r557, %r576, %r529;
-	mul.wide.u32 	%rd142, %r570, 2;
+	add.s32 	%r544, %r93, %r9;
+	min.u32 	%r546, %r544, %r491;
+	mad.lo.s32 	%r554, %r546, %r179, %r499;
+	shl.b32 	%r559, %r93, 9;
+	add.s32 	%r560, %r504, %r559;
+	add.s32 	%r541, %r560, %r511;
+	mul.wide.u32 	%rd142, %r554, 2;
 	add.s64 	%rd140, %rd34, %rd142;
 	// begin inline asm
-	cp.async.cg.shared.global [%r557], [%rd140], 16;
+	cp.async.cg.shared.global [%r541], [%rd140], 16;
 	// end inline asm
-	add.s32 	%r3383, %r95, %r10;
-	setp.lt.u32 	%p37, %r3383, 32;
+	add.s32 	%r94, %r93, %r10;
+	setp.gt.u32 	%p36, %r94, 31;
+	@%p36 bra 	$L__BB1_50;
+
+	add.s32 	%r571, %r94, %r9;
+	min.u32 	%r573, %r571, %r491;
+	mad.lo.s32 	%r581, %r573, %r179, %r499;
+	shl.b32 	%r586, %r94, 9;
+	add.s32 	%r587, %r504, %r586;
+	add.s32 	%r568, %r587, %r540;
+	mul.wide.u32 	%rd145, %r581, 2;
+	add.s64 	%rd143, %rd34, %rd145;
+	// begin inline asm
+	cp.async.cg.shared.global [%r568], [%rd143], 16;
+	// end inline asm
+	add.s32 	%r3391, %r94, %r10;
+	setp.lt.u32 	%p37, %r3391, 32;
 	@%p37 bra 	$L__BB1_46;
 
 $L__BB1_50:
-	setp.gt.u32 	%p38, %r47, %r3382;
+	setp.gt.u32 	%p38, %r47, %r3390;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r2601, %r6, 5;
-	and.b32  	%r2602, %r80, 1;
-	bfi.b32 	%r2603, %r2601, %r2602, 1, 31;
-	mul.lo.s32 	%r2604, %r2603, 7168;
-	add.s32 	%r2605, %r2604, 32768;
-	mul.lo.s32 	%r2608, %r12, 224;
-	add.s32 	%r2609, %r2605, %r2608;
-	or.b32  	%r2610, %r2609, %r76;
-	shl.b32 	%r2611, %r6, 3;
-	and.b32  	%r2612, %r2611, 8;
-	add.s32 	%r2613, %r2612, 8;
-	add.s32 	%r2614, %r2613, %r2610;
-	cvt.u64.u32 	%rd143, %r2614;
-	mov.u64 	%rd144, shared;
-	add.s64 	%rd145, %rd144, %rd143;
-	ld.shared.v2.u32 	{%r2615, %r2616}, [%rd145];
-	and.b32  	%r2617, %r6, 3;
-	shl.b32 	%r2618, %r6, 1;
-	and.b32  	%r587, %r2618, 4;
+	shr.u32 	%r2612, %r6, 5;
+	and.b32  	%r2613, %r79, 1;
+	bfi.b32 	%r2614, %r2612, %r2613, 1, 31;
+	mul.lo.s32 	%r2615, %r2614, 7168;
+	mad.lo.s32 	%r2618, %r12, 224, %r2615;
+	add.s32 	%r2619, %r2618, 32768;
+	or.b32  	%r2620, %r75, %r2619;
+	shl.b32 	%r2621, %r6, 3;
+	and.b32  	%r2622, %r2621, 8;
+	add.s32 	%r2623, %r2622, 8;
+	add.s32 	%r2624, %r2623, %r2620;
+	cvt.u64.u32 	%rd146, %r2624;
+	mov.u64 	%rd147, shared;
+	add.s64 	%rd148, %rd147, %rd146;
+	ld.shared.v2.u32 	{%r2625, %r2626}, [%rd148];
+	and.b32  	%r2627, %r6, 3;
+	shl.b32 	%r2628, %r6, 1;
+	and.b32  	%r598, %r2628, 4;
 	// begin inline asm
-	shf.r.wrap.b32 %r584, %r2615, %r2615, %r587;
+	shf.r.wrap.b32 %r595, %r2625, %r2625, %r598;
 	// end inline asm
-	and.b32  	%r2619, %r584, 252645135;
+	and.b32  	%r2629, %r595, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r588, %r2616, %r2616, %r587;
+	shf.r.wrap.b32 %r599, %r2626, %r2626, %r598;
 	// end inline asm
-	and.b32  	%r2620, %r588, 252645135;
-	or.b32  	%r2621, %r2617, 4;
-	add.s32 	%r2622, %r2610, %r2621;
-	cvt.u64.u32 	%rd146, %r2622;
-	add.s64 	%rd147, %rd144, %rd146;
-	ld.shared.u8 	%r2623, [%rd147];
-	and.b32  	%r2624, %r2623, 15;
-	mul.lo.s32 	%r2625, %r2624, 33818640;
-	and.b32  	%r2626, %r2625, 269488144;
-	shr.u32 	%r2627, %r2623, 4;
-	mul.lo.s32 	%r2628, %r2627, 33818640;
-	and.b32  	%r2629, %r2628, 269488144;
-	or.b32  	%r2630, %r2626, %r2619;
-	or.b32  	%r2631, %r2629, %r2620;
-	cvt.u64.u32 	%rd148, %r2610;
-	add.s64 	%rd149, %rd144, %rd148;
-	ld.shared.u32 	%r594, [%rd149];
+	and.b32  	%r2630, %r599, 252645135;
+	or.b32  	%r2631, %r2627, 4;
+	add.s32 	%r2632, %r2620, %r2631;
+	cvt.u64.u32 	%rd149, %r2632;
+	add.s64 	%rd150, %rd147, %rd149;
+	ld.shared.u8 	%r2633, [%rd150];
+	and.b32  	%r2634, %r2633, 15;
+	mul.lo.s32 	%r2635, %r2634, 33818640;
+	and.b32  	%r2636, %r2635, 269488144;
+	shr.u32 	%r2637, %r2633, 4;
+	mul.lo.s32 	%r2638, %r2637, 33818640;
+	and.b32  	%r2639, %r2638, 269488144;
+	or.b32  	%r2640, %r2636, %r2629;
+	or.b32  	%r2641, %r2639, %r2630;
+	cvt.u64.u32 	%rd151, %r2620;
+	add.s64 	%rd152, %rd147, %rd151;
+	ld.shared.u32 	%r605, [%rd152];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r594; mov.b32 %r592, {a, a}; mov.b32 %r593, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r605; mov.b32 %r603, {a, a}; mov.b32 %r604, {b, b};}
 	// end inline asm
-	mov.u32 	%r2632, 16704;
-	mov.u32 	%r2633, 1684300900;
-	prmt.b32 	%r596, %r2630, %r2633, %r2632;
-	mov.u32 	%r2499, 1677747200;
+	mov.u32 	%r2642, 16704;
+	mov.u32 	%r2643, 1684300900;
+	prmt.b32 	%r607, %r2640, %r2643, %r2642;
+	mov.u32 	%r2510, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r595, %r596, %r2499;
+	sub.rn.f16x2 %r606, %r607, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r598, %r595, %r592, %r593;
+	fma.rn.f16x2 %r609, %r606, %r603, %r604;
 	// end inline asm
-	mov.u32 	%r2634, 17218;
-	prmt.b32 	%r603, %r2630, %r2633, %r2634;
+	mov.u32 	%r2644, 17218;
+	prmt.b32 	%r614, %r2640, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r602, %r603, %r2499;
+	sub.rn.f16x2 %r613, %r614, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r605, %r602, %r592, %r593;
+	fma.rn.f16x2 %r616, %r613, %r603, %r604;
 	// end inline asm
-	prmt.b32 	%r610, %r2631, %r2633, %r2632;
+	prmt.b32 	%r621, %r2641, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r609, %r610, %r2499;
+	sub.rn.f16x2 %r620, %r621, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r612, %r609, %r592, %r593;
+	fma.rn.f16x2 %r623, %r620, %r603, %r604;
 	// end inline asm
-	prmt.b32 	%r617, %r2631, %r2633, %r2634;
+	prmt.b32 	%r628, %r2641, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r616, %r617, %r2499;
+	sub.rn.f16x2 %r627, %r628, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r619, %r616, %r592, %r593;
+	fma.rn.f16x2 %r630, %r627, %r603, %r604;
 	// end inline asm
-	add.s32 	%r2635, %r2608, 1792;
-	add.s32 	%r2636, %r2635, %r2605;
-	or.b32  	%r2637, %r2636, %r77;
-	add.s32 	%r2638, %r2613, %r2637;
-	cvt.u64.u32 	%rd150, %r2638;
-	add.s64 	%rd151, %rd144, %rd150;
-	ld.shared.v2.u32 	{%r2639, %r2640}, [%rd151];
+	or.b32  	%r2645, %r2619, %r76;
+	add.s32 	%r2646, %r2645, 1792;
+	add.s32 	%r2647, %r2623, %r2646;
+	cvt.u64.u32 	%rd153, %r2647;
+	add.s64 	%rd154, %rd147, %rd153;
+	ld.shared.v2.u32 	{%r2648, %r2649}, [%rd154];
 	// begin inline asm
-	shf.r.wrap.b32 %r623, %r2639, %r2639, %r587;
+	shf.r.wrap.b32 %r634, %r2648, %r2648, %r598;
 	// end inline asm
-	and.b32  	%r2641, %r623, 252645135;
+	and.b32  	%r2650, %r634, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r627, %r2640, %r2640, %r587;
+	shf.r.wrap.b32 %r638, %r2649, %r2649, %r598;
 	// end inline asm
-	and.b32  	%r2642, %r627, 252645135;
-	add.s32 	%r2643, %r2637, %r2621;
-	cvt.u64.u32 	%rd152, %r2643;
-	add.s64 	%rd153, %rd144, %rd152;
-	ld.shared.u8 	%r2644, [%rd153];
-	and.b32  	%r2645, %r2644, 15;
-	mul.lo.s32 	%r2646, %r2645, 33818640;
-	and.b32  	%r2647, %r2646, 269488144;
-	shr.u32 	%r2648, %r2644, 4;
-	mul.lo.s32 	%r2649, %r2648, 33818640;
-	and.b32  	%r2650, %r2649, 269488144;
-	or.b32  	%r2651, %r2647, %r2641;
-	or.b32  	%r2652, %r2650, %r2642;
-	cvt.u64.u32 	%rd154, %r2637;
-	add.s64 	%rd155, %rd144, %rd154;
-	ld.shared.u32 	%r633, [%rd155];
+	and.b32  	%r2651, %r638, 252645135;
+	add.s32 	%r2652, %r2646, %r2631;
+	cvt.u64.u32 	%rd155, %r2652;
+	add.s64 	%rd156, %rd147, %rd155;
+	ld.shared.u8 	%r2653, [%rd156];
+	and.b32  	%r2654, %r2653, 15;
+	mul.lo.s32 	%r2655, %r2654, 33818640;
+	and.b32  	%r2656, %r2655, 269488144;
+	shr.u32 	%r2657, %r2653, 4;
+	mul.lo.s32 	%r2658, %r2657, 33818640;
+	and.b32  	%r2659, %r2658, 269488144;
+	or.b32  	%r2660, %r2656, %r2650;
+	or.b32  	%r2661, %r2659, %r2651;
+	cvt.u64.u32 	%rd157, %r2646;
+	add.s64 	%rd158, %rd147, %rd157;
+	ld.shared.u32 	%r644, [%rd158];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r633; mov.b32 %r631, {a, a}; mov.b32 %r632, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r644; mov.b32 %r642, {a, a}; mov.b32 %r643, {b, b};}
 	// end inline asm
-	prmt.b32 	%r635, %r2651, %r2633, %r2632;
+	prmt.b32 	%r646, %r2660, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r634, %r635, %r2499;
+	sub.rn.f16x2 %r645, %r646, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r637, %r634, %r631, %r632;
+	fma.rn.f16x2 %r648, %r645, %r642, %r643;
 	// end inline asm
-	prmt.b32 	%r642, %r2651, %r2633, %r2634;
+	prmt.b32 	%r653, %r2660, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r641, %r642, %r2499;
+	sub.rn.f16x2 %r652, %r653, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r644, %r641, %r631, %r632;
+	fma.rn.f16x2 %r655, %r652, %r642, %r643;
 	// end inline asm
-	prmt.b32 	%r649, %r2652, %r2633, %r2632;
+	prmt.b32 	%r660, %r2661, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r648, %r649, %r2499;
+	sub.rn.f16x2 %r659, %r660, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r651, %r648, %r631, %r632;
+	fma.rn.f16x2 %r662, %r659, %r642, %r643;
 	// end inline asm
-	prmt.b32 	%r656, %r2652, %r2633, %r2634;
+	prmt.b32 	%r667, %r2661, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r655, %r656, %r2499;
+	sub.rn.f16x2 %r666, %r667, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r658, %r655, %r631, %r632;
+	fma.rn.f16x2 %r669, %r666, %r642, %r643;
 	// end inline asm
-	add.s32 	%r2653, %r2604, 36352;
-	add.s32 	%r2654, %r2653, %r2608;
-	or.b32  	%r2655, %r2654, %r78;
-	add.s32 	%r2656, %r2613, %r2655;
-	cvt.u64.u32 	%rd156, %r2656;
-	add.s64 	%rd157, %rd144, %rd156;
-	ld.shared.v2.u32 	{%r2657, %r2658}, [%rd157];
+	add.s32 	%r2662, %r2618, 36352;
+	or.b32  	%r2663, %r77, %r2662;
+	add.s32 	%r2664, %r2623, %r2663;
+	cvt.u64.u32 	%rd159, %r2664;
+	add.s64 	%rd160, %rd147, %rd159;
+	ld.shared.v2.u32 	{%r2665, %r2666}, [%rd160];
 	// begin inline asm
-	shf.r.wrap.b32 %r662, %r2657, %r2657, %r587;
+	shf.r.wrap.b32 %r673, %r2665, %r2665, %r598;
 	// end inline asm
-	and.b32  	%r2659, %r662, 252645135;
+	and.b32  	%r2667, %r673, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r666, %r2658, %r2658, %r587;
+	shf.r.wrap.b32 %r677, %r2666, %r2666, %r598;
 	// end inline asm
-	and.b32  	%r2660, %r666, 252645135;
-	add.s32 	%r2661, %r2655, %r2621;
-	cvt.u64.u32 	%rd158, %r2661;
-	add.s64 	%rd159, %rd144, %rd158;
-	ld.shared.u8 	%r2662, [%rd159];
-	and.b32  	%r2663, %r2662, 15;
-	mul.lo.s32 	%r2664, %r2663, 33818640;
-	and.b32  	%r2665, %r2664, 269488144;
-	shr.u32 	%r2666, %r2662, 4;
-	mul.lo.s32 	%r2667, %r2666, 33818640;
-	and.b32  	%r2668, %r2667, 269488144;
-	or.b32  	%r2669, %r2665, %r2659;
-	or.b32  	%r2670, %r2668, %r2660;
-	cvt.u64.u32 	%rd160, %r2655;
-	add.s64 	%rd161, %rd144, %rd160;
-	ld.shared.u32 	%r672, [%rd161];
+	and.b32  	%r2668, %r677, 252645135;
+	add.s32 	%r2669, %r2663, %r2631;
+	cvt.u64.u32 	%rd161, %r2669;
+	add.s64 	%rd162, %rd147, %rd161;
+	ld.shared.u8 	%r2670, [%rd162];
+	and.b32  	%r2671, %r2670, 15;
+	mul.lo.s32 	%r2672, %r2671, 33818640;
+	and.b32  	%r2673, %r2672, 269488144;
+	shr.u32 	%r2674, %r2670, 4;
+	mul.lo.s32 	%r2675, %r2674, 33818640;
+	and.b32  	%r2676, %r2675, 269488144;
+	or.b32  	%r2677, %r2673, %r2667;
+	or.b32  	%r2678, %r2676, %r2668;
+	cvt.u64.u32 	%rd163, %r2663;
+	add.s64 	%rd164, %rd147, %rd163;
+	ld.shared.u32 	%r683, [%rd164];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r672; mov.b32 %r670, {a, a}; mov.b32 %r671, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r683; mov.b32 %r681, {a, a}; mov.b32 %r682, {b, b};}
 	// end inline asm
-	prmt.b32 	%r674, %r2669, %r2633, %r2632;
+	prmt.b32 	%r685, %r2677, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r673, %r674, %r2499;
+	sub.rn.f16x2 %r684, %r685, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r676, %r673, %r670, %r671;
+	fma.rn.f16x2 %r687, %r684, %r681, %r682;
 	// end inline asm
-	prmt.b32 	%r681, %r2669, %r2633, %r2634;
+	prmt.b32 	%r692, %r2677, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r680, %r681, %r2499;
+	sub.rn.f16x2 %r691, %r692, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r683, %r680, %r670, %r671;
+	fma.rn.f16x2 %r694, %r691, %r681, %r682;
 	// end inline asm
-	prmt.b32 	%r688, %r2670, %r2633, %r2632;
+	prmt.b32 	%r699, %r2678, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r687, %r688, %r2499;
+	sub.rn.f16x2 %r698, %r699, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r690, %r687, %r670, %r671;
+	fma.rn.f16x2 %r701, %r698, %r681, %r682;
 	// end inline asm
-	prmt.b32 	%r695, %r2670, %r2633, %r2634;
+	prmt.b32 	%r706, %r2678, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r694, %r695, %r2499;
+	sub.rn.f16x2 %r705, %r706, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r697, %r694, %r670, %r671;
+	fma.rn.f16x2 %r708, %r705, %r681, %r682;
 	// end inline asm
-	add.s32 	%r2671, %r2635, %r2653;
-	or.b32  	%r2672, %r2671, %r79;
-	add.s32 	%r2673, %r2613, %r2672;
-	cvt.u64.u32 	%rd162, %r2673;
-	add.s64 	%rd163, %rd144, %rd162;
-	ld.shared.v2.u32 	{%r2674, %r2675}, [%rd163];
+	or.b32  	%r2679, %r2662, %r78;
+	add.s32 	%r2680, %r2679, 1792;
+	add.s32 	%r2681, %r2623, %r2680;
+	cvt.u64.u32 	%rd165, %r2681;
+	add.s64 	%rd166, %rd147, %rd165;
+	ld.shared.v2.u32 	{%r2682, %r2683}, [%rd166];
 	// begin inline asm
-	shf.r.wrap.b32 %r701, %r2674, %r2674, %r587;
+	shf.r.wrap.b32 %r712, %r2682, %r2682, %r598;
 	// end inline asm
-	and.b32  	%r2676, %r701, 252645135;
+	and.b32  	%r2684, %r712, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r705, %r2675, %r2675, %r587;
+	shf.r.wrap.b32 %r716, %r2683, %r2683, %r598;
 	// end inline asm
-	and.b32  	%r2677, %r705, 252645135;
-	add.s32 	%r2678, %r2672, %r2621;
-	cvt.u64.u32 	%rd164, %r2678;
-	add.s64 	%rd165, %rd144, %rd164;
-	ld.shared.u8 	%r2679, [%rd165];
-	and.b32  	%r2680, %r2679, 15;
-	mul.lo.s32 	%r2681, %r2680, 33818640;
-	and.b32  	%r2682, %r2681, 269488144;
-	shr.u32 	%r2683, %r2679, 4;
-	mul.lo.s32 	%r2684, %r2683, 33818640;
-	and.b32  	%r2685, %r2684, 269488144;
-	or.b32  	%r2686, %r2682, %r2676;
-	or.b32  	%r2687, %r2685, %r2677;
-	cvt.u64.u32 	%rd166, %r2672;
-	add.s64 	%rd167, %rd144, %rd166;
-	ld.shared.u32 	%r711, [%rd167];
+	and.b32  	%r2685, %r716, 252645135;
+	add.s32 	%r2686, %r2680, %r2631;
+	cvt.u64.u32 	%rd167, %r2686;
+	add.s64 	%rd168, %rd147, %rd167;
+	ld.shared.u8 	%r2687, [%rd168];
+	and.b32  	%r2688, %r2687, 15;
+	mul.lo.s32 	%r2689, %r2688, 33818640;
+	and.b32  	%r2690, %r2689, 269488144;
+	shr.u32 	%r2691, %r2687, 4;
+	mul.lo.s32 	%r2692, %r2691, 33818640;
+	and.b32  	%r2693, %r2692, 269488144;
+	or.b32  	%r2694, %r2690, %r2684;
+	or.b32  	%r2695, %r2693, %r2685;
+	cvt.u64.u32 	%rd169, %r2680;
+	add.s64 	%rd170, %rd147, %rd169;
+	ld.shared.u32 	%r722, [%rd170];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r711; mov.b32 %r709, {a, a}; mov.b32 %r710, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r722; mov.b32 %r720, {a, a}; mov.b32 %r721, {b, b};}
 	// end inline asm
-	prmt.b32 	%r713, %r2686, %r2633, %r2632;
+	prmt.b32 	%r724, %r2694, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r712, %r713, %r2499;
+	sub.rn.f16x2 %r723, %r724, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r715, %r712, %r709, %r710;
+	fma.rn.f16x2 %r726, %r723, %r720, %r721;
 	// end inline asm
-	prmt.b32 	%r720, %r2686, %r2633, %r2634;
+	prmt.b32 	%r731, %r2694, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r719, %r720, %r2499;
+	sub.rn.f16x2 %r730, %r731, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r722, %r719, %r709, %r710;
+	fma.rn.f16x2 %r733, %r730, %r720, %r721;
 	// end inline asm
-	prmt.b32 	%r727, %r2687, %r2633, %r2632;
+	prmt.b32 	%r738, %r2695, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r726, %r727, %r2499;
+	sub.rn.f16x2 %r737, %r738, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r729, %r726, %r709, %r710;
+	fma.rn.f16x2 %r740, %r737, %r720, %r721;
 	// end inline asm
-	prmt.b32 	%r734, %r2687, %r2633, %r2634;
+	prmt.b32 	%r745, %r2695, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r733, %r734, %r2499;
+	sub.rn.f16x2 %r744, %r745, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r736, %r733, %r709, %r710;
+	fma.rn.f16x2 %r747, %r744, %r720, %r721;
 	// end inline asm
-	shl.b32 	%r2688, %r80, 14;
-	and.b32  	%r2689, %r2688, 16384;
-	shr.u32 	%r2691, %r8, 2;
-	shl.b32 	%r2692, %r2691, 9;
-	or.b32  	%r2693, %r2689, %r2692;
-	and.b32  	%r2694, %r2691, 1;
-	and.b32  	%r2695, %r6, 4;
-	bfi.b32 	%r2696, %r2694, %r2617, 2, 1;
-	shl.b32 	%r2697, %r2696, 4;
-	or.b32  	%r2698, %r2693, %r2697;
-	cvt.u64.u32 	%rd168, %r2698;
-	add.s64 	%rd169, %rd144, %rd168;
-	ld.shared.v4.u32 	{%r2699, %r2700, %r2701, %r2702}, [%rd169];
+	shl.b32 	%r2696, %r79, 14;
+	and.b32  	%r2697, %r2696, 16384;
+	shr.u32 	%r2699, %r8, 2;
+	shl.b32 	%r2700, %r2699, 9;
+	or.b32  	%r2701, %r2697, %r2700;
+	and.b32  	%r2702, %r2699, 1;
+	and.b32  	%r2703, %r6, 4;
+	bfi.b32 	%r2704, %r2702, %r2627, 2, 1;
+	shl.b32 	%r2705, %r2704, 4;
+	or.b32  	%r2706, %r2701, %r2705;
+	cvt.u64.u32 	%rd171, %r2706;
+	add.s64 	%rd172, %rd147, %rd171;
+	ld.shared.v4.u32 	{%r2707, %r2708, %r2709, %r2710}, [%rd172];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r598,%r637,%r605,%r644}, {%r2699,%r2700}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r609,%r648,%r616,%r655}, {%r2707,%r2708}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r676,%r715,%r683,%r722}, {%r2699,%r2700}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r687,%r726,%r694,%r733}, {%r2707,%r2708}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r612,%r651,%r619,%r658}, {%r2701,%r2702}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r623,%r662,%r630,%r669}, {%r2709,%r2710}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r690,%r729,%r697,%r736}, {%r2701,%r2702}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r701,%r740,%r708,%r747}, {%r2709,%r2710}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2703, %r2704, %r2705, %r2706}, [%rd169+4096];
+	ld.shared.v4.u32 	{%r2711, %r2712, %r2713, %r2714}, [%rd172+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r598,%r637,%r605,%r644}, {%r2703,%r2704}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r609,%r648,%r616,%r655}, {%r2711,%r2712}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r676,%r715,%r683,%r722}, {%r2703,%r2704}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r687,%r726,%r694,%r733}, {%r2711,%r2712}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r612,%r651,%r619,%r658}, {%r2705,%r2706}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r623,%r662,%r630,%r669}, {%r2713,%r2714}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r690,%r729,%r697,%r736}, {%r2705,%r2706}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r701,%r740,%r708,%r747}, {%r2713,%r2714}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2707, %r2708, %r2709, %r2710}, [%rd169+8192];
+	ld.shared.v4.u32 	{%r2715, %r2716, %r2717, %r2718}, [%rd172+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r598,%r637,%r605,%r644}, {%r2707,%r2708}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r609,%r648,%r616,%r655}, {%r2715,%r2716}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r676,%r715,%r683,%r722}, {%r2707,%r2708}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r687,%r726,%r694,%r733}, {%r2715,%r2716}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r612,%r651,%r619,%r658}, {%r2709,%r2710}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r623,%r662,%r630,%r669}, {%r2717,%r2718}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r690,%r729,%r697,%r736}, {%r2709,%r2710}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r701,%r740,%r708,%r747}, {%r2717,%r2718}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2711, %r2712, %r2713, %r2714}, [%rd169+12288];
+	ld.shared.v4.u32 	{%r2719, %r2720, %r2721, %r2722}, [%rd172+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r598,%r637,%r605,%r644}, {%r2711,%r2712}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r609,%r648,%r616,%r655}, {%r2719,%r2720}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r676,%r715,%r683,%r722}, {%r2711,%r2712}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r687,%r726,%r694,%r733}, {%r2719,%r2720}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r612,%r651,%r619,%r658}, {%r2713,%r2714}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r623,%r662,%r630,%r669}, {%r2721,%r2722}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r690,%r729,%r697,%r736}, {%r2713,%r2714}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r701,%r740,%r708,%r747}, {%r2721,%r2722}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	or.b32  	%r2715, %r2612, 32;
-	add.s32 	%r2716, %r2715, %r2610;
-	cvt.u64.u32 	%rd170, %r2716;
-	add.s64 	%rd171, %rd144, %rd170;
-	ld.shared.v2.u32 	{%r2717, %r2718}, [%rd171];
+	or.b32  	%r2723, %r2622, 32;
+	add.s32 	%r2724, %r2723, %r2620;
+	cvt.u64.u32 	%rd173, %r2724;
+	add.s64 	%rd174, %rd147, %rd173;
+	ld.shared.v2.u32 	{%r2725, %r2726}, [%rd174];
 	// begin inline asm
-	shf.r.wrap.b32 %r836, %r2717, %r2717, %r587;
+	shf.r.wrap.b32 %r847, %r2725, %r2725, %r598;
 	// end inline asm
-	and.b32  	%r2719, %r836, 252645135;
+	and.b32  	%r2727, %r847, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r840, %r2718, %r2718, %r587;
+	shf.r.wrap.b32 %r851, %r2726, %r2726, %r598;
 	// end inline asm
-	and.b32  	%r2720, %r840, 252645135;
-	or.b32  	%r2721, %r2617, 28;
-	add.s32 	%r2722, %r2610, %r2721;
-	cvt.u64.u32 	%rd172, %r2722;
-	add.s64 	%rd173, %rd144, %rd172;
-	ld.shared.u8 	%r2723, [%rd173];
-	and.b32  	%r2724, %r2723, 15;
-	mul.lo.s32 	%r2725, %r2724, 33818640;
-	and.b32  	%r2726, %r2725, 269488144;
-	shr.u32 	%r2727, %r2723, 4;
-	mul.lo.s32 	%r2728, %r2727, 33818640;
-	and.b32  	%r2729, %r2728, 269488144;
-	or.b32  	%r2730, %r2726, %r2719;
-	or.b32  	%r2731, %r2729, %r2720;
-	add.s32 	%r2732, %r2610, 24;
-	cvt.u64.u32 	%rd174, %r2732;
-	add.s64 	%rd175, %rd144, %rd174;
-	ld.shared.u32 	%r846, [%rd175];
+	and.b32  	%r2728, %r851, 252645135;
+	or.b32  	%r2729, %r2627, 28;
+	add.s32 	%r2730, %r2620, %r2729;
+	cvt.u64.u32 	%rd175, %r2730;
+	add.s64 	%rd176, %rd147, %rd175;
+	ld.shared.u8 	%r2731, [%rd176];
+	and.b32  	%r2732, %r2731, 15;
+	mul.lo.s32 	%r2733, %r2732, 33818640;
+	and.b32  	%r2734, %r2733, 269488144;
+	shr.u32 	%r2735, %r2731, 4;
+	mul.lo.s32 	%r2736, %r2735, 33818640;
+	and.b32  	%r2737, %r2736, 269488144;
+	or.b32  	%r2738, %r2734, %r2727;
+	or.b32  	%r2739, %r2737, %r2728;
+	add.s32 	%r2740, %r2620, 24;
+	cvt.u64.u32 	%rd177, %r2740;
+	add.s64 	%rd178, %rd147, %rd177;
+	ld.shared.u32 	%r857, [%rd178];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r846; mov.b32 %r844, {a, a}; mov.b32 %r845, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r857; mov.b32 %r855, {a, a}; mov.b32 %r856, {b, b};}
 	// end inline asm
-	prmt.b32 	%r848, %r2730, %r2633, %r2632;
+	prmt.b32 	%r859, %r2738, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r847, %r848, %r2499;
+	sub.rn.f16x2 %r858, %r859, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r850, %r847, %r844, %r845;
+	fma.rn.f16x2 %r861, %r858, %r855, %r856;
 	// end inline asm
-	prmt.b32 	%r855, %r2730, %r2633, %r2634;
+	prmt.b32 	%r866, %r2738, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r854, %r855, %r2499;
+	sub.rn.f16x2 %r865, %r866, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r857, %r854, %r844, %r845;
+	fma.rn.f16x2 %r868, %r865, %r855, %r856;
 	// end inline asm
-	prmt.b32 	%r862, %r2731, %r2633, %r2632;
+	prmt.b32 	%r873, %r2739, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r861, %r862, %r2499;
+	sub.rn.f16x2 %r872, %r873, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r864, %r861, %r844, %r845;
+	fma.rn.f16x2 %r875, %r872, %r855, %r856;
 	// end inline asm
-	prmt.b32 	%r869, %r2731, %r2633, %r2634;
+	prmt.b32 	%r880, %r2739, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r868, %r869, %r2499;
+	sub.rn.f16x2 %r879, %r880, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r871, %r868, %r844, %r845;
+	fma.rn.f16x2 %r882, %r879, %r855, %r856;
 	// end inline asm
-	add.s32 	%r2733, %r2715, %r2637;
-	cvt.u64.u32 	%rd176, %r2733;
-	add.s64 	%rd177, %rd144, %rd176;
-	ld.shared.v2.u32 	{%r2734, %r2735}, [%rd177];
+	add.s32 	%r2741, %r2723, %r2646;
+	cvt.u64.u32 	%rd179, %r2741;
+	add.s64 	%rd180, %rd147, %rd179;
+	ld.shared.v2.u32 	{%r2742, %r2743}, [%rd180];
 	// begin inline asm
-	shf.r.wrap.b32 %r875, %r2734, %r2734, %r587;
+	shf.r.wrap.b32 %r886, %r2742, %r2742, %r598;
 	// end inline asm
-	and.b32  	%r2736, %r875, 252645135;
+	and.b32  	%r2744, %r886, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r879, %r2735, %r2735, %r587;
+	shf.r.wrap.b32 %r890, %r2743, %r2743, %r598;
 	// end inline asm
-	and.b32  	%r2737, %r879, 252645135;
-	add.s32 	%r2738, %r2637, %r2721;
-	cvt.u64.u32 	%rd178, %r2738;
-	add.s64 	%rd179, %rd144, %rd178;
-	ld.shared.u8 	%r2739, [%rd179];
-	and.b32  	%r2740, %r2739, 15;
-	mul.lo.s32 	%r2741, %r2740, 33818640;
-	and.b32  	%r2742, %r2741, 269488144;
-	shr.u32 	%r2743, %r2739, 4;
-	mul.lo.s32 	%r2744, %r2743, 33818640;
-	and.b32  	%r2745, %r2744, 269488144;
-	or.b32  	%r2746, %r2742, %r2736;
-	or.b32  	%r2747, %r2745, %r2737;
-	add.s32 	%r2748, %r2637, 24;
-	cvt.u64.u32 	%rd180, %r2748;
-	add.s64 	%rd181, %rd144, %rd180;
-	ld.shared.u32 	%r885, [%rd181];
+	and.b32  	%r2745, %r890, 252645135;
+	add.s32 	%r2746, %r2646, %r2729;
+	cvt.u64.u32 	%rd181, %r2746;
+	add.s64 	%rd182, %rd147, %rd181;
+	ld.shared.u8 	%r2747, [%rd182];
+	and.b32  	%r2748, %r2747, 15;
+	mul.lo.s32 	%r2749, %r2748, 33818640;
+	and.b32  	%r2750, %r2749, 269488144;
+	shr.u32 	%r2751, %r2747, 4;
+	mul.lo.s32 	%r2752, %r2751, 33818640;
+	and.b32  	%r2753, %r2752, 269488144;
+	or.b32  	%r2754, %r2750, %r2744;
+	or.b32  	%r2755, %r2753, %r2745;
+	add.s32 	%r2756, %r2645, 1816;
+	cvt.u64.u32 	%rd183, %r2756;
+	add.s64 	%rd184, %rd147, %rd183;
+	ld.shared.u32 	%r896, [%rd184];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r885; mov.b32 %r883, {a, a}; mov.b32 %r884, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r896; mov.b32 %r894, {a, a}; mov.b32 %r895, {b, b};}
 	// end inline asm
-	prmt.b32 	%r887, %r2746, %r2633, %r2632;
+	prmt.b32 	%r898, %r2754, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r886, %r887, %r2499;
+	sub.rn.f16x2 %r897, %r898, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r889, %r886, %r883, %r884;
+	fma.rn.f16x2 %r900, %r897, %r894, %r895;
 	// end inline asm
-	prmt.b32 	%r894, %r2746, %r2633, %r2634;
+	prmt.b32 	%r905, %r2754, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r893, %r894, %r2499;
+	sub.rn.f16x2 %r904, %r905, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r896, %r893, %r883, %r884;
+	fma.rn.f16x2 %r907, %r904, %r894, %r895;
 	// end inline asm
-	prmt.b32 	%r901, %r2747, %r2633, %r2632;
+	prmt.b32 	%r912, %r2755, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r900, %r901, %r2499;
+	sub.rn.f16x2 %r911, %r912, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r903, %r900, %r883, %r884;
+	fma.rn.f16x2 %r914, %r911, %r894, %r895;
 	// end inline asm
-	prmt.b32 	%r908, %r2747, %r2633, %r2634;
+	prmt.b32 	%r919, %r2755, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r907, %r908, %r2499;
+	sub.rn.f16x2 %r918, %r919, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r910, %r907, %r883, %r884;
+	fma.rn.f16x2 %r921, %r918, %r894, %r895;
 	// end inline asm
-	add.s32 	%r2749, %r2715, %r2655;
-	cvt.u64.u32 	%rd182, %r2749;
-	add.s64 	%rd183, %rd144, %rd182;
-	ld.shared.v2.u32 	{%r2750, %r2751}, [%rd183];
+	add.s32 	%r2757, %r2723, %r2663;
+	cvt.u64.u32 	%rd185, %r2757;
+	add.s64 	%rd186, %rd147, %rd185;
+	ld.shared.v2.u32 	{%r2758, %r2759}, [%rd186];
 	// begin inline asm
-	shf.r.wrap.b32 %r914, %r2750, %r2750, %r587;
+	shf.r.wrap.b32 %r925, %r2758, %r2758, %r598;
 	// end inline asm
-	and.b32  	%r2752, %r914, 252645135;
+	and.b32  	%r2760, %r925, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r918, %r2751, %r2751, %r587;
+	shf.r.wrap.b32 %r929, %r2759, %r2759, %r598;
 	// end inline asm
-	and.b32  	%r2753, %r918, 252645135;
-	add.s32 	%r2754, %r2655, %r2721;
-	cvt.u64.u32 	%rd184, %r2754;
-	add.s64 	%rd185, %rd144, %rd184;
-	ld.shared.u8 	%r2755, [%rd185];
-	and.b32  	%r2756, %r2755, 15;
-	mul.lo.s32 	%r2757, %r2756, 33818640;
-	and.b32  	%r2758, %r2757, 269488144;
-	shr.u32 	%r2759, %r2755, 4;
-	mul.lo.s32 	%r2760, %r2759, 33818640;
-	and.b32  	%r2761, %r2760, 269488144;
-	or.b32  	%r2762, %r2758, %r2752;
-	or.b32  	%r2763, %r2761, %r2753;
-	add.s32 	%r2764, %r2655, 24;
-	cvt.u64.u32 	%rd186, %r2764;
-	add.s64 	%rd187, %rd144, %rd186;
-	ld.shared.u32 	%r924, [%rd187];
+	and.b32  	%r2761, %r929, 252645135;
+	add.s32 	%r2762, %r2663, %r2729;
+	cvt.u64.u32 	%rd187, %r2762;
+	add.s64 	%rd188, %rd147, %rd187;
+	ld.shared.u8 	%r2763, [%rd188];
+	and.b32  	%r2764, %r2763, 15;
+	mul.lo.s32 	%r2765, %r2764, 33818640;
+	and.b32  	%r2766, %r2765, 269488144;
+	shr.u32 	%r2767, %r2763, 4;
+	mul.lo.s32 	%r2768, %r2767, 33818640;
+	and.b32  	%r2769, %r2768, 269488144;
+	or.b32  	%r2770, %r2766, %r2760;
+	or.b32  	%r2771, %r2769, %r2761;
+	add.s32 	%r2772, %r2663, 24;
+	cvt.u64.u32 	%rd189, %r2772;
+	add.s64 	%rd190, %rd147, %rd189;
+	ld.shared.u32 	%r935, [%rd190];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r924; mov.b32 %r922, {a, a}; mov.b32 %r923, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r935; mov.b32 %r933, {a, a}; mov.b32 %r934, {b, b};}
 	// end inline asm
-	prmt.b32 	%r926, %r2762, %r2633, %r2632;
+	prmt.b32 	%r937, %r2770, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r925, %r926, %r2499;
+	sub.rn.f16x2 %r936, %r937, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r928, %r925, %r922, %r923;
+	fma.rn.f16x2 %r939, %r936, %r933, %r934;
 	// end inline asm
-	prmt.b32 	%r933, %r2762, %r2633, %r2634;
+	prmt.b32 	%r944, %r2770, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r932, %r933, %r2499;
+	sub.rn.f16x2 %r943, %r944, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r935, %r932, %r922, %r923;
+	fma.rn.f16x2 %r946, %r943, %r933, %r934;
 	// end inline asm
-	prmt.b32 	%r940, %r2763, %r2633, %r2632;
+	prmt.b32 	%r951, %r2771, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r939, %r940, %r2499;
+	sub.rn.f16x2 %r950, %r951, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r942, %r939, %r922, %r923;
+	fma.rn.f16x2 %r953, %r950, %r933, %r934;
 	// end inline asm
-	prmt.b32 	%r947, %r2763, %r2633, %r2634;
+	prmt.b32 	%r958, %r2771, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r946, %r947, %r2499;
+	sub.rn.f16x2 %r957, %r958, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r949, %r946, %r922, %r923;
+	fma.rn.f16x2 %r960, %r957, %r933, %r934;
 	// end inline asm
-	add.s32 	%r2765, %r2715, %r2672;
-	cvt.u64.u32 	%rd188, %r2765;
-	add.s64 	%rd189, %rd144, %rd188;
-	ld.shared.v2.u32 	{%r2766, %r2767}, [%rd189];
+	add.s32 	%r2773, %r2723, %r2680;
+	cvt.u64.u32 	%rd191, %r2773;
+	add.s64 	%rd192, %rd147, %rd191;
+	ld.shared.v2.u32 	{%r2774, %r2775}, [%rd192];
 	// begin inline asm
-	shf.r.wrap.b32 %r953, %r2766, %r2766, %r587;
+	shf.r.wrap.b32 %r964, %r2774, %r2774, %r598;
 	// end inline asm
-	and.b32  	%r2768, %r953, 252645135;
+	and.b32  	%r2776, %r964, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r957, %r2767, %r2767, %r587;
+	shf.r.wrap.b32 %r968, %r2775, %r2775, %r598;
 	// end inline asm
-	and.b32  	%r2769, %r957, 252645135;
-	add.s32 	%r2770, %r2672, %r2721;
-	cvt.u64.u32 	%rd190, %r2770;
-	add.s64 	%rd191, %rd144, %rd190;
-	ld.shared.u8 	%r2771, [%rd191];
-	and.b32  	%r2772, %r2771, 15;
-	mul.lo.s32 	%r2773, %r2772, 33818640;
-	and.b32  	%r2774, %r2773, 269488144;
-	shr.u32 	%r2775, %r2771, 4;
-	mul.lo.s32 	%r2776, %r2775, 33818640;
-	and.b32  	%r2777, %r2776, 269488144;
-	or.b32  	%r2778, %r2774, %r2768;
-	or.b32  	%r2779, %r2777, %r2769;
-	add.s32 	%r2780, %r2672, 24;
-	cvt.u64.u32 	%rd192, %r2780;
-	add.s64 	%rd193, %rd144, %rd192;
-	ld.shared.u32 	%r963, [%rd193];
+	and.b32  	%r2777, %r968, 252645135;
+	add.s32 	%r2778, %r2680, %r2729;
+	cvt.u64.u32 	%rd193, %r2778;
+	add.s64 	%rd194, %rd147, %rd193;
+	ld.shared.u8 	%r2779, [%rd194];
+	and.b32  	%r2780, %r2779, 15;
+	mul.lo.s32 	%r2781, %r2780, 33818640;
+	and.b32  	%r2782, %r2781, 269488144;
+	shr.u32 	%r2783, %r2779, 4;
+	mul.lo.s32 	%r2784, %r2783, 33818640;
+	and.b32  	%r2785, %r2784, 269488144;
+	or.b32  	%r2786, %r2782, %r2776;
+	or.b32  	%r2787, %r2785, %r2777;
+	add.s32 	%r2788, %r2679, 1816;
+	cvt.u64.u32 	%rd195, %r2788;
+	add.s64 	%rd196, %rd147, %rd195;
+	ld.shared.u32 	%r974, [%rd196];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r963; mov.b32 %r961, {a, a}; mov.b32 %r962, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r974; mov.b32 %r972, {a, a}; mov.b32 %r973, {b, b};}
 	// end inline asm
-	prmt.b32 	%r965, %r2778, %r2633, %r2632;
+	prmt.b32 	%r976, %r2786, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r964, %r965, %r2499;
+	sub.rn.f16x2 %r975, %r976, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r967, %r964, %r961, %r962;
+	fma.rn.f16x2 %r978, %r975, %r972, %r973;
 	// end inline asm
-	prmt.b32 	%r972, %r2778, %r2633, %r2634;
+	prmt.b32 	%r983, %r2786, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r971, %r972, %r2499;
+	sub.rn.f16x2 %r982, %r983, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r974, %r971, %r961, %r962;
+	fma.rn.f16x2 %r985, %r982, %r972, %r973;
 	// end inline asm
-	prmt.b32 	%r979, %r2779, %r2633, %r2632;
+	prmt.b32 	%r990, %r2787, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r978, %r979, %r2499;
+	sub.rn.f16x2 %r989, %r990, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r981, %r978, %r961, %r962;
+	fma.rn.f16x2 %r992, %r989, %r972, %r973;
 	// end inline asm
-	prmt.b32 	%r986, %r2779, %r2633, %r2634;
+	prmt.b32 	%r997, %r2787, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r985, %r986, %r2499;
+	sub.rn.f16x2 %r996, %r997, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r988, %r985, %r961, %r962;
+	fma.rn.f16x2 %r999, %r996, %r972, %r973;
 	// end inline asm
-	xor.b32  	%r2781, %r2621, %r2695;
-	shl.b32 	%r2782, %r2781, 4;
-	or.b32  	%r2783, %r2693, %r2782;
-	cvt.u64.u32 	%rd194, %r2783;
-	add.s64 	%rd195, %rd144, %rd194;
-	ld.shared.v4.u32 	{%r2784, %r2785, %r2786, %r2787}, [%rd195];
+	xor.b32  	%r2789, %r2631, %r2703;
+	shl.b32 	%r2790, %r2789, 4;
+	or.b32  	%r2791, %r2701, %r2790;
+	cvt.u64.u32 	%rd197, %r2791;
+	add.s64 	%rd198, %rd147, %rd197;
+	ld.shared.v4.u32 	{%r2792, %r2793, %r2794, %r2795}, [%rd198];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r850,%r889,%r857,%r896}, {%r2784,%r2785}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r861,%r900,%r868,%r907}, {%r2792,%r2793}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r928,%r967,%r935,%r974}, {%r2784,%r2785}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r939,%r978,%r946,%r985}, {%r2792,%r2793}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r864,%r903,%r871,%r910}, {%r2786,%r2787}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r875,%r914,%r882,%r921}, {%r2794,%r2795}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r942,%r981,%r949,%r988}, {%r2786,%r2787}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r953,%r992,%r960,%r999}, {%r2794,%r2795}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2788, %r2789, %r2790, %r2791}, [%rd195+4096];
+	ld.shared.v4.u32 	{%r2796, %r2797, %r2798, %r2799}, [%rd198+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r850,%r889,%r857,%r896}, {%r2788,%r2789}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r861,%r900,%r868,%r907}, {%r2796,%r2797}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r928,%r967,%r935,%r974}, {%r2788,%r2789}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r939,%r978,%r946,%r985}, {%r2796,%r2797}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r864,%r903,%r871,%r910}, {%r2790,%r2791}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r875,%r914,%r882,%r921}, {%r2798,%r2799}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r942,%r981,%r949,%r988}, {%r2790,%r2791}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r953,%r992,%r960,%r999}, {%r2798,%r2799}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2792, %r2793, %r2794, %r2795}, [%rd195+8192];
+	ld.shared.v4.u32 	{%r2800, %r2801, %r2802, %r2803}, [%rd198+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r850,%r889,%r857,%r896}, {%r2792,%r2793}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r861,%r900,%r868,%r907}, {%r2800,%r2801}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r928,%r967,%r935,%r974}, {%r2792,%r2793}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r939,%r978,%r946,%r985}, {%r2800,%r2801}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r864,%r903,%r871,%r910}, {%r2794,%r2795}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r875,%r914,%r882,%r921}, {%r2802,%r2803}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r942,%r981,%r949,%r988}, {%r2794,%r2795}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r953,%r992,%r960,%r999}, {%r2802,%r2803}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2796, %r2797, %r2798, %r2799}, [%rd195+12288];
+	ld.shared.v4.u32 	{%r2804, %r2805, %r2806, %r2807}, [%rd198+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r850,%r889,%r857,%r896}, {%r2796,%r2797}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r861,%r900,%r868,%r907}, {%r2804,%r2805}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r928,%r967,%r935,%r974}, {%r2796,%r2797}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r939,%r978,%r946,%r985}, {%r2804,%r2805}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r864,%r903,%r871,%r910}, {%r2798,%r2799}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r875,%r914,%r882,%r921}, {%r2806,%r2807}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r942,%r981,%r949,%r988}, {%r2798,%r2799}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r953,%r992,%r960,%r999}, {%r2806,%r2807}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	add.s32 	%r2800, %r2612, 56;
-	add.s32 	%r2801, %r2800, %r2610;
-	cvt.u64.u32 	%rd196, %r2801;
-	add.s64 	%rd197, %rd144, %rd196;
-	ld.shared.v2.u32 	{%r2802, %r2803}, [%rd197];
+	add.s32 	%r2808, %r2622, 56;
+	add.s32 	%r2809, %r2808, %r2620;
+	cvt.u64.u32 	%rd199, %r2809;
+	add.s64 	%rd200, %rd147, %rd199;
+	ld.shared.v2.u32 	{%r2810, %r2811}, [%rd200];
 	// begin inline asm
-	shf.r.wrap.b32 %r1088, %r2802, %r2802, %r587;
+	shf.r.wrap.b32 %r1099, %r2810, %r2810, %r598;
 	// end inline asm
-	and.b32  	%r2804, %r1088, 252645135;
+	and.b32  	%r2812, %r1099, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1092, %r2803, %r2803, %r587;
+	shf.r.wrap.b32 %r1103, %r2811, %r2811, %r598;
 	// end inline asm
-	and.b32  	%r2805, %r1092, 252645135;
-	or.b32  	%r2806, %r2617, 52;
-	add.s32 	%r2807, %r2610, %r2806;
-	cvt.u64.u32 	%rd198, %r2807;
-	add.s64 	%rd199, %rd144, %rd198;
-	ld.shared.u8 	%r2808, [%rd199];
-	and.b32  	%r2809, %r2808, 15;
-	mul.lo.s32 	%r2810, %r2809, 33818640;
-	and.b32  	%r2811, %r2810, 269488144;
-	shr.u32 	%r2812, %r2808, 4;
-	mul.lo.s32 	%r2813, %r2812, 33818640;
-	and.b32  	%r2814, %r2813, 269488144;
-	or.b32  	%r2815, %r2811, %r2804;
-	or.b32  	%r2816, %r2814, %r2805;
-	add.s32 	%r2817, %r2610, 48;
-	cvt.u64.u32 	%rd200, %r2817;
-	add.s64 	%rd201, %rd144, %rd200;
-	ld.shared.u32 	%r1098, [%rd201];
+	and.b32  	%r2813, %r1103, 252645135;
+	or.b32  	%r2814, %r2627, 52;
+	add.s32 	%r2815, %r2620, %r2814;
+	cvt.u64.u32 	%rd201, %r2815;
+	add.s64 	%rd202, %rd147, %rd201;
+	ld.shared.u8 	%r2816, [%rd202];
+	and.b32  	%r2817, %r2816, 15;
+	mul.lo.s32 	%r2818, %r2817, 33818640;
+	and.b32  	%r2819, %r2818, 269488144;
+	shr.u32 	%r2820, %r2816, 4;
+	mul.lo.s32 	%r2821, %r2820, 33818640;
+	and.b32  	%r2822, %r2821, 269488144;
+	or.b32  	%r2823, %r2819, %r2812;
+	or.b32  	%r2824, %r2822, %r2813;
+	add.s32 	%r2825, %r2620, 48;
+	cvt.u64.u32 	%rd203, %r2825;
+	add.s64 	%rd204, %rd147, %rd203;
+	ld.shared.u32 	%r1109, [%rd204];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1098; mov.b32 %r1096, {a, a}; mov.b32 %r1097, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1109; mov.b32 %r1107, {a, a}; mov.b32 %r1108, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1100, %r2815, %r2633, %r2632;
+	prmt.b32 	%r1111, %r2823, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1099, %r1100, %r2499;
+	sub.rn.f16x2 %r1110, %r1111, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1102, %r1099, %r1096, %r1097;
+	fma.rn.f16x2 %r1113, %r1110, %r1107, %r1108;
 	// end inline asm
-	prmt.b32 	%r1107, %r2815, %r2633, %r2634;
+	prmt.b32 	%r1118, %r2823, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1106, %r1107, %r2499;
+	sub.rn.f16x2 %r1117, %r1118, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1109, %r1106, %r1096, %r1097;
+	fma.rn.f16x2 %r1120, %r1117, %r1107, %r1108;
 	// end inline asm
-	prmt.b32 	%r1114, %r2816, %r2633, %r2632;
+	prmt.b32 	%r1125, %r2824, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1113, %r1114, %r2499;
+	sub.rn.f16x2 %r1124, %r1125, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1116, %r1113, %r1096, %r1097;
+	fma.rn.f16x2 %r1127, %r1124, %r1107, %r1108;
 	// end inline asm
-	prmt.b32 	%r1121, %r2816, %r2633, %r2634;
+	prmt.b32 	%r1132, %r2824, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1120, %r1121, %r2499;
+	sub.rn.f16x2 %r1131, %r1132, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1123, %r1120, %r1096, %r1097;
+	fma.rn.f16x2 %r1134, %r1131, %r1107, %r1108;
 	// end inline asm
-	add.s32 	%r2818, %r2800, %r2637;
-	cvt.u64.u32 	%rd202, %r2818;
-	add.s64 	%rd203, %rd144, %rd202;
-	ld.shared.v2.u32 	{%r2819, %r2820}, [%rd203];
+	add.s32 	%r2826, %r2808, %r2646;
+	cvt.u64.u32 	%rd205, %r2826;
+	add.s64 	%rd206, %rd147, %rd205;
+	ld.shared.v2.u32 	{%r2827, %r2828}, [%rd206];
 	// begin inline asm
-	shf.r.wrap.b32 %r1127, %r2819, %r2819, %r587;
+	shf.r.wrap.b32 %r1138, %r2827, %r2827, %r598;
 	// end inline asm
-	and.b32  	%r2821, %r1127, 252645135;
+	and.b32  	%r2829, %r1138, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1131, %r2820, %r2820, %r587;
+	shf.r.wrap.b32 %r1142, %r2828, %r2828, %r598;
 	// end inline asm
-	and.b32  	%r2822, %r1131, 252645135;
-	add.s32 	%r2823, %r2637, %r2806;
-	cvt.u64.u32 	%rd204, %r2823;
-	add.s64 	%rd205, %rd144, %rd204;
-	ld.shared.u8 	%r2824, [%rd205];
-	and.b32  	%r2825, %r2824, 15;
-	mul.lo.s32 	%r2826, %r2825, 33818640;
-	and.b32  	%r2827, %r2826, 269488144;
-	shr.u32 	%r2828, %r2824, 4;
-	mul.lo.s32 	%r2829, %r2828, 33818640;
-	and.b32  	%r2830, %r2829, 269488144;
-	or.b32  	%r2831, %r2827, %r2821;
-	or.b32  	%r2832, %r2830, %r2822;
-	add.s32 	%r2833, %r2637, 48;
-	cvt.u64.u32 	%rd206, %r2833;
-	add.s64 	%rd207, %rd144, %rd206;
-	ld.shared.u32 	%r1137, [%rd207];
+	and.b32  	%r2830, %r1142, 252645135;
+	add.s32 	%r2831, %r2646, %r2814;
+	cvt.u64.u32 	%rd207, %r2831;
+	add.s64 	%rd208, %rd147, %rd207;
+	ld.shared.u8 	%r2832, [%rd208];
+	and.b32  	%r2833, %r2832, 15;
+	mul.lo.s32 	%r2834, %r2833, 33818640;
+	and.b32  	%r2835, %r2834, 269488144;
+	shr.u32 	%r2836, %r2832, 4;
+	mul.lo.s32 	%r2837, %r2836, 33818640;
+	and.b32  	%r2838, %r2837, 269488144;
+	or.b32  	%r2839, %r2835, %r2829;
+	or.b32  	%r2840, %r2838, %r2830;
+	add.s32 	%r2841, %r2645, 1840;
+	cvt.u64.u32 	%rd209, %r2841;
+	add.s64 	%rd210, %rd147, %rd209;
+	ld.shared.u32 	%r1148, [%rd210];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1137; mov.b32 %r1135, {a, a}; mov.b32 %r1136, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1148; mov.b32 %r1146, {a, a}; mov.b32 %r1147, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1139, %r2831, %r2633, %r2632;
+	prmt.b32 	%r1150, %r2839, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1138, %r1139, %r2499;
+	sub.rn.f16x2 %r1149, %r1150, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1141, %r1138, %r1135, %r1136;
+	fma.rn.f16x2 %r1152, %r1149, %r1146, %r1147;
 	// end inline asm
-	prmt.b32 	%r1146, %r2831, %r2633, %r2634;
+	prmt.b32 	%r1157, %r2839, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1145, %r1146, %r2499;
+	sub.rn.f16x2 %r1156, %r1157, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1148, %r1145, %r1135, %r1136;
+	fma.rn.f16x2 %r1159, %r1156, %r1146, %r1147;
 	// end inline asm
-	prmt.b32 	%r1153, %r2832, %r2633, %r2632;
+	prmt.b32 	%r1164, %r2840, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1152, %r1153, %r2499;
+	sub.rn.f16x2 %r1163, %r1164, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1155, %r1152, %r1135, %r1136;
+	fma.rn.f16x2 %r1166, %r1163, %r1146, %r1147;
 	// end inline asm
-	prmt.b32 	%r1160, %r2832, %r2633, %r2634;
+	prmt.b32 	%r1171, %r2840, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1159, %r1160, %r2499;
+	sub.rn.f16x2 %r1170, %r1171, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1162, %r1159, %r1135, %r1136;
+	fma.rn.f16x2 %r1173, %r1170, %r1146, %r1147;
 	// end inline asm
-	add.s32 	%r2834, %r2800, %r2655;
-	cvt.u64.u32 	%rd208, %r2834;
-	add.s64 	%rd209, %rd144, %rd208;
-	ld.shared.v2.u32 	{%r2835, %r2836}, [%rd209];
+	add.s32 	%r2842, %r2808, %r2663;
+	cvt.u64.u32 	%rd211, %r2842;
+	add.s64 	%rd212, %rd147, %rd211;
+	ld.shared.v2.u32 	{%r2843, %r2844}, [%rd212];
 	// begin inline asm
-	shf.r.wrap.b32 %r1166, %r2835, %r2835, %r587;
+	shf.r.wrap.b32 %r1177, %r2843, %r2843, %r598;
 	// end inline asm
-	and.b32  	%r2837, %r1166, 252645135;
+	and.b32  	%r2845, %r1177, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1170, %r2836, %r2836, %r587;
+	shf.r.wrap.b32 %r1181, %r2844, %r2844, %r598;
 	// end inline asm
-	and.b32  	%r2838, %r1170, 252645135;
-	add.s32 	%r2839, %r2655, %r2806;
-	cvt.u64.u32 	%rd210, %r2839;
-	add.s64 	%rd211, %rd144, %rd210;
-	ld.shared.u8 	%r2840, [%rd211];
-	and.b32  	%r2841, %r2840, 15;
-	mul.lo.s32 	%r2842, %r2841, 33818640;
-	and.b32  	%r2843, %r2842, 269488144;
-	shr.u32 	%r2844, %r2840, 4;
-	mul.lo.s32 	%r2845, %r2844, 33818640;
-	and.b32  	%r2846, %r2845, 269488144;
-	or.b32  	%r2847, %r2843, %r2837;
-	or.b32  	%r2848, %r2846, %r2838;
-	add.s32 	%r2849, %r2655, 48;
-	cvt.u64.u32 	%rd212, %r2849;
-	add.s64 	%rd213, %rd144, %rd212;
-	ld.shared.u32 	%r1176, [%rd213];
+	and.b32  	%r2846, %r1181, 252645135;
+	add.s32 	%r2847, %r2663, %r2814;
+	cvt.u64.u32 	%rd213, %r2847;
+	add.s64 	%rd214, %rd147, %rd213;
+	ld.shared.u8 	%r2848, [%rd214];
+	and.b32  	%r2849, %r2848, 15;
+	mul.lo.s32 	%r2850, %r2849, 33818640;
+	and.b32  	%r2851, %r2850, 269488144;
+	shr.u32 	%r2852, %r2848, 4;
+	mul.lo.s32 	%r2853, %r2852, 33818640;
+	and.b32  	%r2854, %r2853, 269488144;
+	or.b32  	%r2855, %r2851, %r2845;
+	or.b32  	%r2856, %r2854, %r2846;
+	add.s32 	%r2857, %r2663, 48;
+	cvt.u64.u32 	%rd215, %r2857;
+	add.s64 	%rd216, %rd147, %rd215;
+	ld.shared.u32 	%r1187, [%rd216];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1176; mov.b32 %r1174, {a, a}; mov.b32 %r1175, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1187; mov.b32 %r1185, {a, a}; mov.b32 %r1186, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1178, %r2847, %r2633, %r2632;
+	prmt.b32 	%r1189, %r2855, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1177, %r1178, %r2499;
+	sub.rn.f16x2 %r1188, %r1189, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1180, %r1177, %r1174, %r1175;
+	fma.rn.f16x2 %r1191, %r1188, %r1185, %r1186;
 	// end inline asm
-	prmt.b32 	%r1185, %r2847, %r2633, %r2634;
+	prmt.b32 	%r1196, %r2855, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1184, %r1185, %r2499;
+	sub.rn.f16x2 %r1195, %r1196, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1187, %r1184, %r1174, %r1175;
+	fma.rn.f16x2 %r1198, %r1195, %r1185, %r1186;
 	// end inline asm
-	prmt.b32 	%r1192, %r2848, %r2633, %r2632;
+	prmt.b32 	%r1203, %r2856, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1191, %r1192, %r2499;
+	sub.rn.f16x2 %r1202, %r1203, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1194, %r1191, %r1174, %r1175;
+	fma.rn.f16x2 %r1205, %r1202, %r1185, %r1186;
 	// end inline asm
-	prmt.b32 	%r1199, %r2848, %r2633, %r2634;
+	prmt.b32 	%r1210, %r2856, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1198, %r1199, %r2499;
+	sub.rn.f16x2 %r1209, %r1210, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1201, %r1198, %r1174, %r1175;
+	fma.rn.f16x2 %r1212, %r1209, %r1185, %r1186;
 	// end inline asm
-	add.s32 	%r2850, %r2800, %r2672;
-	cvt.u64.u32 	%rd214, %r2850;
-	add.s64 	%rd215, %rd144, %rd214;
-	ld.shared.v2.u32 	{%r2851, %r2852}, [%rd215];
+	add.s32 	%r2858, %r2808, %r2680;
+	cvt.u64.u32 	%rd217, %r2858;
+	add.s64 	%rd218, %rd147, %rd217;
+	ld.shared.v2.u32 	{%r2859, %r2860}, [%rd218];
 	// begin inline asm
-	shf.r.wrap.b32 %r1205, %r2851, %r2851, %r587;
+	shf.r.wrap.b32 %r1216, %r2859, %r2859, %r598;
 	// end inline asm
-	and.b32  	%r2853, %r1205, 252645135;
+	and.b32  	%r2861, %r1216, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1209, %r2852, %r2852, %r587;
+	shf.r.wrap.b32 %r1220, %r2860, %r2860, %r598;
 	// end inline asm
-	and.b32  	%r2854, %r1209, 252645135;
-	add.s32 	%r2855, %r2672, %r2806;
-	cvt.u64.u32 	%rd216, %r2855;
-	add.s64 	%rd217, %rd144, %rd216;
-	ld.shared.u8 	%r2856, [%rd217];
-	and.b32  	%r2857, %r2856, 15;
-	mul.lo.s32 	%r2858, %r2857, 33818640;
-	and.b32  	%r2859, %r2858, 269488144;
-	shr.u32 	%r2860, %r2856, 4;
-	mul.lo.s32 	%r2861, %r2860, 33818640;
-	and.b32  	%r2862, %r2861, 269488144;
-	or.b32  	%r2863, %r2859, %r2853;
-	or.b32  	%r2864, %r2862, %r2854;
-	add.s32 	%r2865, %r2672, 48;
-	cvt.u64.u32 	%rd218, %r2865;
-	add.s64 	%rd219, %rd144, %rd218;
-	ld.shared.u32 	%r1215, [%rd219];
+	and.b32  	%r2862, %r1220, 252645135;
+	add.s32 	%r2863, %r2680, %r2814;
+	cvt.u64.u32 	%rd219, %r2863;
+	add.s64 	%rd220, %rd147, %rd219;
+	ld.shared.u8 	%r2864, [%rd220];
+	and.b32  	%r2865, %r2864, 15;
+	mul.lo.s32 	%r2866, %r2865, 33818640;
+	and.b32  	%r2867, %r2866, 269488144;
+	shr.u32 	%r2868, %r2864, 4;
+	mul.lo.s32 	%r2869, %r2868, 33818640;
+	and.b32  	%r2870, %r2869, 269488144;
+	or.b32  	%r2871, %r2867, %r2861;
+	or.b32  	%r2872, %r2870, %r2862;
+	add.s32 	%r2873, %r2679, 1840;
+	cvt.u64.u32 	%rd221, %r2873;
+	add.s64 	%rd222, %rd147, %rd221;
+	ld.shared.u32 	%r1226, [%rd222];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1215; mov.b32 %r1213, {a, a}; mov.b32 %r1214, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1226; mov.b32 %r1224, {a, a}; mov.b32 %r1225, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1217, %r2863, %r2633, %r2632;
+	prmt.b32 	%r1228, %r2871, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1216, %r1217, %r2499;
+	sub.rn.f16x2 %r1227, %r1228, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1219, %r1216, %r1213, %r1214;
+	fma.rn.f16x2 %r1230, %r1227, %r1224, %r1225;
 	// end inline asm
-	prmt.b32 	%r1224, %r2863, %r2633, %r2634;
+	prmt.b32 	%r1235, %r2871, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1223, %r1224, %r2499;
+	sub.rn.f16x2 %r1234, %r1235, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1226, %r1223, %r1213, %r1214;
+	fma.rn.f16x2 %r1237, %r1234, %r1224, %r1225;
 	// end inline asm
-	prmt.b32 	%r1231, %r2864, %r2633, %r2632;
+	prmt.b32 	%r1242, %r2872, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1230, %r1231, %r2499;
+	sub.rn.f16x2 %r1241, %r1242, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1233, %r1230, %r1213, %r1214;
+	fma.rn.f16x2 %r1244, %r1241, %r1224, %r1225;
 	// end inline asm
-	prmt.b32 	%r1238, %r2864, %r2633, %r2634;
+	prmt.b32 	%r1249, %r2872, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1237, %r1238, %r2499;
+	sub.rn.f16x2 %r1248, %r1249, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1240, %r1237, %r1213, %r1214;
+	fma.rn.f16x2 %r1251, %r1248, %r1224, %r1225;
 	// end inline asm
-	or.b32  	%r2866, %r2698, 128;
-	cvt.u64.u32 	%rd220, %r2866;
-	add.s64 	%rd221, %rd144, %rd220;
-	ld.shared.v4.u32 	{%r2867, %r2868, %r2869, %r2870}, [%rd221];
+	or.b32  	%r2874, %r2706, 128;
+	cvt.u64.u32 	%rd223, %r2874;
+	add.s64 	%rd224, %rd147, %rd223;
+	ld.shared.v4.u32 	{%r2875, %r2876, %r2877, %r2878}, [%rd224];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1102,%r1141,%r1109,%r1148}, {%r2867,%r2868}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1113,%r1152,%r1120,%r1159}, {%r2875,%r2876}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1180,%r1219,%r1187,%r1226}, {%r2867,%r2868}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1191,%r1230,%r1198,%r1237}, {%r2875,%r2876}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1116,%r1155,%r1123,%r1162}, {%r2869,%r2870}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1127,%r1166,%r1134,%r1173}, {%r2877,%r2878}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1194,%r1233,%r1201,%r1240}, {%r2869,%r2870}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1205,%r1244,%r1212,%r1251}, {%r2877,%r2878}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2871, %r2872, %r2873, %r2874}, [%rd221+4096];
+	ld.shared.v4.u32 	{%r2879, %r2880, %r2881, %r2882}, [%rd224+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1102,%r1141,%r1109,%r1148}, {%r2871,%r2872}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1113,%r1152,%r1120,%r1159}, {%r2879,%r2880}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1180,%r1219,%r1187,%r1226}, {%r2871,%r2872}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1191,%r1230,%r1198,%r1237}, {%r2879,%r2880}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1116,%r1155,%r1123,%r1162}, {%r2873,%r2874}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1127,%r1166,%r1134,%r1173}, {%r2881,%r2882}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1194,%r1233,%r1201,%r1240}, {%r2873,%r2874}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1205,%r1244,%r1212,%r1251}, {%r2881,%r2882}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2875, %r2876, %r2877, %r2878}, [%rd221+8192];
+	ld.shared.v4.u32 	{%r2883, %r2884, %r2885, %r2886}, [%rd224+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1102,%r1141,%r1109,%r1148}, {%r2875,%r2876}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1113,%r1152,%r1120,%r1159}, {%r2883,%r2884}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1180,%r1219,%r1187,%r1226}, {%r2875,%r2876}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1191,%r1230,%r1198,%r1237}, {%r2883,%r2884}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1116,%r1155,%r1123,%r1162}, {%r2877,%r2878}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1127,%r1166,%r1134,%r1173}, {%r2885,%r2886}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1194,%r1233,%r1201,%r1240}, {%r2877,%r2878}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1205,%r1244,%r1212,%r1251}, {%r2885,%r2886}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2879, %r2880, %r2881, %r2882}, [%rd221+12288];
+	ld.shared.v4.u32 	{%r2887, %r2888, %r2889, %r2890}, [%rd224+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1102,%r1141,%r1109,%r1148}, {%r2879,%r2880}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1113,%r1152,%r1120,%r1159}, {%r2887,%r2888}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1180,%r1219,%r1187,%r1226}, {%r2879,%r2880}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1191,%r1230,%r1198,%r1237}, {%r2887,%r2888}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1116,%r1155,%r1123,%r1162}, {%r2881,%r2882}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1127,%r1166,%r1134,%r1173}, {%r2889,%r2890}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1194,%r1233,%r1201,%r1240}, {%r2881,%r2882}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1205,%r1244,%r1212,%r1251}, {%r2889,%r2890}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	or.b32  	%r2883, %r2612, 80;
-	add.s32 	%r2884, %r2883, %r2610;
-	cvt.u64.u32 	%rd222, %r2884;
-	add.s64 	%rd223, %rd144, %rd222;
-	ld.shared.v2.u32 	{%r2885, %r2886}, [%rd223];
+	or.b32  	%r2891, %r2622, 80;
+	add.s32 	%r2892, %r2891, %r2620;
+	cvt.u64.u32 	%rd225, %r2892;
+	add.s64 	%rd226, %rd147, %rd225;
+	ld.shared.v2.u32 	{%r2893, %r2894}, [%rd226];
 	// begin inline asm
-	shf.r.wrap.b32 %r1340, %r2885, %r2885, %r587;
+	shf.r.wrap.b32 %r1351, %r2893, %r2893, %r598;
 	// end inline asm
-	and.b32  	%r2887, %r1340, 252645135;
+	and.b32  	%r2895, %r1351, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1344, %r2886, %r2886, %r587;
+	shf.r.wrap.b32 %r1355, %r2894, %r2894, %r598;
 	// end inline asm
-	and.b32  	%r2888, %r1344, 252645135;
-	or.b32  	%r2889, %r2617, 76;
-	add.s32 	%r2890, %r2610, %r2889;
-	cvt.u64.u32 	%rd224, %r2890;
-	add.s64 	%rd225, %rd144, %rd224;
-	ld.shared.u8 	%r2891, [%rd225];
-	and.b32  	%r2892, %r2891, 15;
-	mul.lo.s32 	%r2893, %r2892, 33818640;
-	and.b32  	%r2894, %r2893, 269488144;
-	shr.u32 	%r2895, %r2891, 4;
-	mul.lo.s32 	%r2896, %r2895, 33818640;
-	and.b32  	%r2897, %r2896, 269488144;
-	or.b32  	%r2898, %r2894, %r2887;
-	or.b32  	%r2899, %r2897, %r2888;
-	add.s32 	%r2900, %r2610, 72;
-	cvt.u64.u32 	%rd226, %r2900;
-	add.s64 	%rd227, %rd144, %rd226;
-	ld.shared.u32 	%r1350, [%rd227];
+	and.b32  	%r2896, %r1355, 252645135;
+	or.b32  	%r2897, %r2627, 76;
+	add.s32 	%r2898, %r2620, %r2897;
+	cvt.u64.u32 	%rd227, %r2898;
+	add.s64 	%rd228, %rd147, %rd227;
+	ld.shared.u8 	%r2899, [%rd228];
+	and.b32  	%r2900, %r2899, 15;
+	mul.lo.s32 	%r2901, %r2900, 33818640;
+	and.b32  	%r2902, %r2901, 269488144;
+	shr.u32 	%r2903, %r2899, 4;
+	mul.lo.s32 	%r2904, %r2903, 33818640;
+	and.b32  	%r2905, %r2904, 269488144;
+	or.b32  	%r2906, %r2902, %r2895;
+	or.b32  	%r2907, %r2905, %r2896;
+	add.s32 	%r2908, %r2620, 72;
+	cvt.u64.u32 	%rd229, %r2908;
+	add.s64 	%rd230, %rd147, %rd229;
+	ld.shared.u32 	%r1361, [%rd230];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1350; mov.b32 %r1348, {a, a}; mov.b32 %r1349, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1361; mov.b32 %r1359, {a, a}; mov.b32 %r1360, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1352, %r2898, %r2633, %r2632;
+	prmt.b32 	%r1363, %r2906, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1351, %r1352, %r2499;
+	sub.rn.f16x2 %r1362, %r1363, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1354, %r1351, %r1348, %r1349;
+	fma.rn.f16x2 %r1365, %r1362, %r1359, %r1360;
 	// end inline asm
-	prmt.b32 	%r1359, %r2898, %r2633, %r2634;
+	prmt.b32 	%r1370, %r2906, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1358, %r1359, %r2499;
+	sub.rn.f16x2 %r1369, %r1370, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1361, %r1358, %r1348, %r1349;
+	fma.rn.f16x2 %r1372, %r1369, %r1359, %r1360;
 	// end inline asm
-	prmt.b32 	%r1366, %r2899, %r2633, %r2632;
+	prmt.b32 	%r1377, %r2907, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1365, %r1366, %r2499;
+	sub.rn.f16x2 %r1376, %r1377, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1368, %r1365, %r1348, %r1349;
+	fma.rn.f16x2 %r1379, %r1376, %r1359, %r1360;
 	// end inline asm
-	prmt.b32 	%r1373, %r2899, %r2633, %r2634;
+	prmt.b32 	%r1384, %r2907, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1372, %r1373, %r2499;
+	sub.rn.f16x2 %r1383, %r1384, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1375, %r1372, %r1348, %r1349;
+	fma.rn.f16x2 %r1386, %r1383, %r1359, %r1360;
 	// end inline asm
-	add.s32 	%r2901, %r2883, %r2637;
-	cvt.u64.u32 	%rd228, %r2901;
-	add.s64 	%rd229, %rd144, %rd228;
-	ld.shared.v2.u32 	{%r2902, %r2903}, [%rd229];
+	add.s32 	%r2909, %r2891, %r2646;
+	cvt.u64.u32 	%rd231, %r2909;
+	add.s64 	%rd232, %rd147, %rd231;
+	ld.shared.v2.u32 	{%r2910, %r2911}, [%rd232];
 	// begin inline asm
-	shf.r.wrap.b32 %r1379, %r2902, %r2902, %r587;
+	shf.r.wrap.b32 %r1390, %r2910, %r2910, %r598;
 	// end inline asm
-	and.b32  	%r2904, %r1379, 252645135;
+	and.b32  	%r2912, %r1390, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1383, %r2903, %r2903, %r587;
+	shf.r.wrap.b32 %r1394, %r2911, %r2911, %r598;
 	// end inline asm
-	and.b32  	%r2905, %r1383, 252645135;
-	add.s32 	%r2906, %r2637, %r2889;
-	cvt.u64.u32 	%rd230, %r2906;
-	add.s64 	%rd231, %rd144, %rd230;
-	ld.shared.u8 	%r2907, [%rd231];
-	and.b32  	%r2908, %r2907, 15;
-	mul.lo.s32 	%r2909, %r2908, 33818640;
-	and.b32  	%r2910, %r2909, 269488144;
-	shr.u32 	%r2911, %r2907, 4;
-	mul.lo.s32 	%r2912, %r2911, 33818640;
-	and.b32  	%r2913, %r2912, 269488144;
-	or.b32  	%r2914, %r2910, %r2904;
-	or.b32  	%r2915, %r2913, %r2905;
-	add.s32 	%r2916, %r2637, 72;
-	cvt.u64.u32 	%rd232, %r2916;
-	add.s64 	%rd233, %rd144, %rd232;
-	ld.shared.u32 	%r1389, [%rd233];
+	and.b32  	%r2913, %r1394, 252645135;
+	add.s32 	%r2914, %r2646, %r2897;
+	cvt.u64.u32 	%rd233, %r2914;
+	add.s64 	%rd234, %rd147, %rd233;
+	ld.shared.u8 	%r2915, [%rd234];
+	and.b32  	%r2916, %r2915, 15;
+	mul.lo.s32 	%r2917, %r2916, 33818640;
+	and.b32  	%r2918, %r2917, 269488144;
+	shr.u32 	%r2919, %r2915, 4;
+	mul.lo.s32 	%r2920, %r2919, 33818640;
+	and.b32  	%r2921, %r2920, 269488144;
+	or.b32  	%r2922, %r2918, %r2912;
+	or.b32  	%r2923, %r2921, %r2913;
+	add.s32 	%r2924, %r2645, 1864;
+	cvt.u64.u32 	%rd235, %r2924;
+	add.s64 	%rd236, %rd147, %rd235;
+	ld.shared.u32 	%r1400, [%rd236];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1389; mov.b32 %r1387, {a, a}; mov.b32 %r1388, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1400; mov.b32 %r1398, {a, a}; mov.b32 %r1399, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1391, %r2914, %r2633, %r2632;
+	prmt.b32 	%r1402, %r2922, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1390, %r1391, %r2499;
+	sub.rn.f16x2 %r1401, %r1402, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1393, %r1390, %r1387, %r1388;
+	fma.rn.f16x2 %r1404, %r1401, %r1398, %r1399;
 	// end inline asm
-	prmt.b32 	%r1398, %r2914, %r2633, %r2634;
+	prmt.b32 	%r1409, %r2922, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1397, %r1398, %r2499;
+	sub.rn.f16x2 %r1408, %r1409, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1400, %r1397, %r1387, %r1388;
+	fma.rn.f16x2 %r1411, %r1408, %r1398, %r1399;
 	// end inline asm
-	prmt.b32 	%r1405, %r2915, %r2633, %r2632;
+	prmt.b32 	%r1416, %r2923, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1404, %r1405, %r2499;
+	sub.rn.f16x2 %r1415, %r1416, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1407, %r1404, %r1387, %r1388;
+	fma.rn.f16x2 %r1418, %r1415, %r1398, %r1399;
 	// end inline asm
-	prmt.b32 	%r1412, %r2915, %r2633, %r2634;
+	prmt.b32 	%r1423, %r2923, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1411, %r1412, %r2499;
+	sub.rn.f16x2 %r1422, %r1423, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1414, %r1411, %r1387, %r1388;
+	fma.rn.f16x2 %r1425, %r1422, %r1398, %r1399;
 	// end inline asm
-	add.s32 	%r2917, %r2883, %r2655;
-	cvt.u64.u32 	%rd234, %r2917;
-	add.s64 	%rd235, %rd144, %rd234;
-	ld.shared.v2.u32 	{%r2918, %r2919}, [%rd235];
+	add.s32 	%r2925, %r2891, %r2663;
+	cvt.u64.u32 	%rd237, %r2925;
+	add.s64 	%rd238, %rd147, %rd237;
+	ld.shared.v2.u32 	{%r2926, %r2927}, [%rd238];
 	// begin inline asm
-	shf.r.wrap.b32 %r1418, %r2918, %r2918, %r587;
+	shf.r.wrap.b32 %r1429, %r2926, %r2926, %r598;
 	// end inline asm
-	and.b32  	%r2920, %r1418, 252645135;
+	and.b32  	%r2928, %r1429, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1422, %r2919, %r2919, %r587;
+	shf.r.wrap.b32 %r1433, %r2927, %r2927, %r598;
 	// end inline asm
-	and.b32  	%r2921, %r1422, 252645135;
-	add.s32 	%r2922, %r2655, %r2889;
-	cvt.u64.u32 	%rd236, %r2922;
-	add.s64 	%rd237, %rd144, %rd236;
-	ld.shared.u8 	%r2923, [%rd237];
-	and.b32  	%r2924, %r2923, 15;
-	mul.lo.s32 	%r2925, %r2924, 33818640;
-	and.b32  	%r2926, %r2925, 269488144;
-	shr.u32 	%r2927, %r2923, 4;
-	mul.lo.s32 	%r2928, %r2927, 33818640;
-	and.b32  	%r2929, %r2928, 269488144;
-	or.b32  	%r2930, %r2926, %r2920;
-	or.b32  	%r2931, %r2929, %r2921;
-	add.s32 	%r2932, %r2655, 72;
-	cvt.u64.u32 	%rd238, %r2932;
-	add.s64 	%rd239, %rd144, %rd238;
-	ld.shared.u32 	%r1428, [%rd239];
+	and.b32  	%r2929, %r1433, 252645135;
+	add.s32 	%r2930, %r2663, %r2897;
+	cvt.u64.u32 	%rd239, %r2930;
+	add.s64 	%rd240, %rd147, %rd239;
+	ld.shared.u8 	%r2931, [%rd240];
+	and.b32  	%r2932, %r2931, 15;
+	mul.lo.s32 	%r2933, %r2932, 33818640;
+	and.b32  	%r2934, %r2933, 269488144;
+	shr.u32 	%r2935, %r2931, 4;
+	mul.lo.s32 	%r2936, %r2935, 33818640;
+	and.b32  	%r2937, %r2936, 269488144;
+	or.b32  	%r2938, %r2934, %r2928;
+	or.b32  	%r2939, %r2937, %r2929;
+	add.s32 	%r2940, %r2663, 72;
+	cvt.u64.u32 	%rd241, %r2940;
+	add.s64 	%rd242, %rd147, %rd241;
+	ld.shared.u32 	%r1439, [%rd242];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1428; mov.b32 %r1426, {a, a}; mov.b32 %r1427, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1439; mov.b32 %r1437, {a, a}; mov.b32 %r1438, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1430, %r2930, %r2633, %r2632;
+	prmt.b32 	%r1441, %r2938, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1429, %r1430, %r2499;
+	sub.rn.f16x2 %r1440, %r1441, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1432, %r1429, %r1426, %r1427;
+	fma.rn.f16x2 %r1443, %r1440, %r1437, %r1438;
 	// end inline asm
-	prmt.b32 	%r1437, %r2930, %r2633, %r2634;
+	prmt.b32 	%r1448, %r2938, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1436, %r1437, %r2499;
+	sub.rn.f16x2 %r1447, %r1448, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1439, %r1436, %r1426, %r1427;
+	fma.rn.f16x2 %r1450, %r1447, %r1437, %r1438;
 	// end inline asm
-	prmt.b32 	%r1444, %r2931, %r2633, %r2632;
+	prmt.b32 	%r1455, %r2939, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1443, %r1444, %r2499;
+	sub.rn.f16x2 %r1454, %r1455, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1446, %r1443, %r1426, %r1427;
+	fma.rn.f16x2 %r1457, %r1454, %r1437, %r1438;
 	// end inline asm
-	prmt.b32 	%r1451, %r2931, %r2633, %r2634;
+	prmt.b32 	%r1462, %r2939, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1450, %r1451, %r2499;
+	sub.rn.f16x2 %r1461, %r1462, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1453, %r1450, %r1426, %r1427;
+	fma.rn.f16x2 %r1464, %r1461, %r1437, %r1438;
 	// end inline asm
-	add.s32 	%r2933, %r2883, %r2672;
-	cvt.u64.u32 	%rd240, %r2933;
-	add.s64 	%rd241, %rd144, %rd240;
-	ld.shared.v2.u32 	{%r2934, %r2935}, [%rd241];
+	add.s32 	%r2941, %r2891, %r2680;
+	cvt.u64.u32 	%rd243, %r2941;
+	add.s64 	%rd244, %rd147, %rd243;
+	ld.shared.v2.u32 	{%r2942, %r2943}, [%rd244];
 	// begin inline asm
-	shf.r.wrap.b32 %r1457, %r2934, %r2934, %r587;
+	shf.r.wrap.b32 %r1468, %r2942, %r2942, %r598;
 	// end inline asm
-	and.b32  	%r2936, %r1457, 252645135;
+	and.b32  	%r2944, %r1468, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1461, %r2935, %r2935, %r587;
+	shf.r.wrap.b32 %r1472, %r2943, %r2943, %r598;
 	// end inline asm
-	and.b32  	%r2937, %r1461, 252645135;
-	add.s32 	%r2938, %r2672, %r2889;
-	cvt.u64.u32 	%rd242, %r2938;
-	add.s64 	%rd243, %rd144, %rd242;
-	ld.shared.u8 	%r2939, [%rd243];
-	and.b32  	%r2940, %r2939, 15;
-	mul.lo.s32 	%r2941, %r2940, 33818640;
-	and.b32  	%r2942, %r2941, 269488144;
-	shr.u32 	%r2943, %r2939, 4;
-	mul.lo.s32 	%r2944, %r2943, 33818640;
-	and.b32  	%r2945, %r2944, 269488144;
-	or.b32  	%r2946, %r2942, %r2936;
-	or.b32  	%r2947, %r2945, %r2937;
-	add.s32 	%r2948, %r2672, 72;
-	cvt.u64.u32 	%rd244, %r2948;
-	add.s64 	%rd245, %rd144, %rd244;
-	ld.shared.u32 	%r1467, [%rd245];
+	and.b32  	%r2945, %r1472, 252645135;
+	add.s32 	%r2946, %r2680, %r2897;
+	cvt.u64.u32 	%rd245, %r2946;
+	add.s64 	%rd246, %rd147, %rd245;
+	ld.shared.u8 	%r2947, [%rd246];
+	and.b32  	%r2948, %r2947, 15;
+	mul.lo.s32 	%r2949, %r2948, 33818640;
+	and.b32  	%r2950, %r2949, 269488144;
+	shr.u32 	%r2951, %r2947, 4;
+	mul.lo.s32 	%r2952, %r2951, 33818640;
+	and.b32  	%r2953, %r2952, 269488144;
+	or.b32  	%r2954, %r2950, %r2944;
+	or.b32  	%r2955, %r2953, %r2945;
+	add.s32 	%r2956, %r2679, 1864;
+	cvt.u64.u32 	%rd247, %r2956;
+	add.s64 	%rd248, %rd147, %rd247;
+	ld.shared.u32 	%r1478, [%rd248];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1467; mov.b32 %r1465, {a, a}; mov.b32 %r1466, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1478; mov.b32 %r1476, {a, a}; mov.b32 %r1477, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1469, %r2946, %r2633, %r2632;
+	prmt.b32 	%r1480, %r2954, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1468, %r1469, %r2499;
+	sub.rn.f16x2 %r1479, %r1480, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1471, %r1468, %r1465, %r1466;
+	fma.rn.f16x2 %r1482, %r1479, %r1476, %r1477;
 	// end inline asm
-	prmt.b32 	%r1476, %r2946, %r2633, %r2634;
+	prmt.b32 	%r1487, %r2954, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1475, %r1476, %r2499;
+	sub.rn.f16x2 %r1486, %r1487, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1478, %r1475, %r1465, %r1466;
+	fma.rn.f16x2 %r1489, %r1486, %r1476, %r1477;
 	// end inline asm
-	prmt.b32 	%r1483, %r2947, %r2633, %r2632;
+	prmt.b32 	%r1494, %r2955, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1482, %r1483, %r2499;
+	sub.rn.f16x2 %r1493, %r1494, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1485, %r1482, %r1465, %r1466;
+	fma.rn.f16x2 %r1496, %r1493, %r1476, %r1477;
 	// end inline asm
-	prmt.b32 	%r1490, %r2947, %r2633, %r2634;
+	prmt.b32 	%r1501, %r2955, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1489, %r1490, %r2499;
+	sub.rn.f16x2 %r1500, %r1501, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1492, %r1489, %r1465, %r1466;
+	fma.rn.f16x2 %r1503, %r1500, %r1476, %r1477;
 	// end inline asm
-	or.b32  	%r2949, %r2617, 12;
-	xor.b32  	%r2950, %r2949, %r2695;
-	shl.b32 	%r2951, %r2950, 4;
-	or.b32  	%r2952, %r2693, %r2951;
-	cvt.u64.u32 	%rd246, %r2952;
-	add.s64 	%rd247, %rd144, %rd246;
-	ld.shared.v4.u32 	{%r2953, %r2954, %r2955, %r2956}, [%rd247];
+	or.b32  	%r2957, %r2627, 12;
+	xor.b32  	%r2958, %r2957, %r2703;
+	shl.b32 	%r2959, %r2958, 4;
+	or.b32  	%r2960, %r2701, %r2959;
+	cvt.u64.u32 	%rd249, %r2960;
+	add.s64 	%rd250, %rd147, %rd249;
+	ld.shared.v4.u32 	{%r2961, %r2962, %r2963, %r2964}, [%rd250];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1354,%r1393,%r1361,%r1400}, {%r2953,%r2954}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1365,%r1404,%r1372,%r1411}, {%r2961,%r2962}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1432,%r1471,%r1439,%r1478}, {%r2953,%r2954}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1443,%r1482,%r1450,%r1489}, {%r2961,%r2962}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1368,%r1407,%r1375,%r1414}, {%r2955,%r2956}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1379,%r1418,%r1386,%r1425}, {%r2963,%r2964}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1446,%r1485,%r1453,%r1492}, {%r2955,%r2956}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1457,%r1496,%r1464,%r1503}, {%r2963,%r2964}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2957, %r2958, %r2959, %r2960}, [%rd247+4096];
+	ld.shared.v4.u32 	{%r2965, %r2966, %r2967, %r2968}, [%rd250+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1354,%r1393,%r1361,%r1400}, {%r2957,%r2958}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1365,%r1404,%r1372,%r1411}, {%r2965,%r2966}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1432,%r1471,%r1439,%r1478}, {%r2957,%r2958}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1443,%r1482,%r1450,%r1489}, {%r2965,%r2966}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1368,%r1407,%r1375,%r1414}, {%r2959,%r2960}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1379,%r1418,%r1386,%r1425}, {%r2967,%r2968}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1446,%r1485,%r1453,%r1492}, {%r2959,%r2960}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1457,%r1496,%r1464,%r1503}, {%r2967,%r2968}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2961, %r2962, %r2963, %r2964}, [%rd247+8192];
+	ld.shared.v4.u32 	{%r2969, %r2970, %r2971, %r2972}, [%rd250+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1354,%r1393,%r1361,%r1400}, {%r2961,%r2962}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1365,%r1404,%r1372,%r1411}, {%r2969,%r2970}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1432,%r1471,%r1439,%r1478}, {%r2961,%r2962}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1443,%r1482,%r1450,%r1489}, {%r2969,%r2970}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1368,%r1407,%r1375,%r1414}, {%r2963,%r2964}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1379,%r1418,%r1386,%r1425}, {%r2971,%r2972}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1446,%r1485,%r1453,%r1492}, {%r2963,%r2964}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1457,%r1496,%r1464,%r1503}, {%r2971,%r2972}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2965, %r2966, %r2967, %r2968}, [%rd247+12288];
+	ld.shared.v4.u32 	{%r2973, %r2974, %r2975, %r2976}, [%rd250+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1354,%r1393,%r1361,%r1400}, {%r2965,%r2966}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1365,%r1404,%r1372,%r1411}, {%r2973,%r2974}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1432,%r1471,%r1439,%r1478}, {%r2965,%r2966}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1443,%r1482,%r1450,%r1489}, {%r2973,%r2974}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1368,%r1407,%r1375,%r1414}, {%r2967,%r2968}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1379,%r1418,%r1386,%r1425}, {%r2975,%r2976}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1446,%r1485,%r1453,%r1492}, {%r2967,%r2968}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1457,%r1496,%r1464,%r1503}, {%r2975,%r2976}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	add.s32 	%r2969, %r2612, 104;
-	add.s32 	%r2970, %r2969, %r2610;
-	cvt.u64.u32 	%rd248, %r2970;
-	add.s64 	%rd249, %rd144, %rd248;
-	ld.shared.v2.u32 	{%r2971, %r2972}, [%rd249];
+	add.s32 	%r2977, %r2622, 104;
+	add.s32 	%r2978, %r2977, %r2620;
+	cvt.u64.u32 	%rd251, %r2978;
+	add.s64 	%rd252, %rd147, %rd251;
+	ld.shared.v2.u32 	{%r2979, %r2980}, [%rd252];
 	// begin inline asm
-	shf.r.wrap.b32 %r1592, %r2971, %r2971, %r587;
+	shf.r.wrap.b32 %r1603, %r2979, %r2979, %r598;
 	// end inline asm
-	and.b32  	%r2973, %r1592, 252645135;
+	and.b32  	%r2981, %r1603, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1596, %r2972, %r2972, %r587;
+	shf.r.wrap.b32 %r1607, %r2980, %r2980, %r598;
 	// end inline asm
-	and.b32  	%r2974, %r1596, 252645135;
-	or.b32  	%r2975, %r2617, 100;
-	add.s32 	%r2976, %r2610, %r2975;
-	cvt.u64.u32 	%rd250, %r2976;
-	add.s64 	%rd251, %rd144, %rd250;
-	ld.shared.u8 	%r2977, [%rd251];
-	and.b32  	%r2978, %r2977, 15;
-	mul.lo.s32 	%r2979, %r2978, 33818640;
-	and.b32  	%r2980, %r2979, 269488144;
-	shr.u32 	%r2981, %r2977, 4;
-	mul.lo.s32 	%r2982, %r2981, 33818640;
-	and.b32  	%r2983, %r2982, 269488144;
-	or.b32  	%r2984, %r2980, %r2973;
-	or.b32  	%r2985, %r2983, %r2974;
-	add.s32 	%r2986, %r2610, 96;
-	cvt.u64.u32 	%rd252, %r2986;
-	add.s64 	%rd253, %rd144, %rd252;
-	ld.shared.u32 	%r1602, [%rd253];
+	and.b32  	%r2982, %r1607, 252645135;
+	or.b32  	%r2983, %r2627, 100;
+	add.s32 	%r2984, %r2620, %r2983;
+	cvt.u64.u32 	%rd253, %r2984;
+	add.s64 	%rd254, %rd147, %rd253;
+	ld.shared.u8 	%r2985, [%rd254];
+	and.b32  	%r2986, %r2985, 15;
+	mul.lo.s32 	%r2987, %r2986, 33818640;
+	and.b32  	%r2988, %r2987, 269488144;
+	shr.u32 	%r2989, %r2985, 4;
+	mul.lo.s32 	%r2990, %r2989, 33818640;
+	and.b32  	%r2991, %r2990, 269488144;
+	or.b32  	%r2992, %r2988, %r2981;
+	or.b32  	%r2993, %r2991, %r2982;
+	add.s32 	%r2994, %r2620, 96;
+	cvt.u64.u32 	%rd255, %r2994;
+	add.s64 	%rd256, %rd147, %rd255;
+	ld.shared.u32 	%r1613, [%rd256];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1602; mov.b32 %r1600, {a, a}; mov.b32 %r1601, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1613; mov.b32 %r1611, {a, a}; mov.b32 %r1612, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1604, %r2984, %r2633, %r2632;
+	prmt.b32 	%r1615, %r2992, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1603, %r1604, %r2499;
+	sub.rn.f16x2 %r1614, %r1615, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1606, %r1603, %r1600, %r1601;
+	fma.rn.f16x2 %r1617, %r1614, %r1611, %r1612;
 	// end inline asm
-	prmt.b32 	%r1611, %r2984, %r2633, %r2634;
+	prmt.b32 	%r1622, %r2992, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1610, %r1611, %r2499;
+	sub.rn.f16x2 %r1621, %r1622, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1613, %r1610, %r1600, %r1601;
+	fma.rn.f16x2 %r1624, %r1621, %r1611, %r1612;
 	// end inline asm
-	prmt.b32 	%r1618, %r2985, %r2633, %r2632;
+	prmt.b32 	%r1629, %r2993, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1617, %r1618, %r2499;
+	sub.rn.f16x2 %r1628, %r1629, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1620, %r1617, %r1600, %r1601;
+	fma.rn.f16x2 %r1631, %r1628, %r1611, %r1612;
 	// end inline asm
-	prmt.b32 	%r1625, %r2985, %r2633, %r2634;
+	prmt.b32 	%r1636, %r2993, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1624, %r1625, %r2499;
+	sub.rn.f16x2 %r1635, %r1636, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1627, %r1624, %r1600, %r1601;
+	fma.rn.f16x2 %r1638, %r1635, %r1611, %r1612;
 	// end inline asm
-	add.s32 	%r2987, %r2969, %r2637;
-	cvt.u64.u32 	%rd254, %r2987;
-	add.s64 	%rd255, %rd144, %rd254;
-	ld.shared.v2.u32 	{%r2988, %r2989}, [%rd255];
+	add.s32 	%r2995, %r2977, %r2646;
+	cvt.u64.u32 	%rd257, %r2995;
+	add.s64 	%rd258, %rd147, %rd257;
+	ld.shared.v2.u32 	{%r2996, %r2997}, [%rd258];
 	// begin inline asm
-	shf.r.wrap.b32 %r1631, %r2988, %r2988, %r587;
+	shf.r.wrap.b32 %r1642, %r2996, %r2996, %r598;
 	// end inline asm
-	and.b32  	%r2990, %r1631, 252645135;
+	and.b32  	%r2998, %r1642, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1635, %r2989, %r2989, %r587;
+	shf.r.wrap.b32 %r1646, %r2997, %r2997, %r598;
 	// end inline asm
-	and.b32  	%r2991, %r1635, 252645135;
-	add.s32 	%r2992, %r2637, %r2975;
-	cvt.u64.u32 	%rd256, %r2992;
-	add.s64 	%rd257, %rd144, %rd256;
-	ld.shared.u8 	%r2993, [%rd257];
-	and.b32  	%r2994, %r2993, 15;
-	mul.lo.s32 	%r2995, %r2994, 33818640;
-	and.b32  	%r2996, %r2995, 269488144;
-	shr.u32 	%r2997, %r2993, 4;
-	mul.lo.s32 	%r2998, %r2997, 33818640;
-	and.b32  	%r2999, %r2998, 269488144;
-	or.b32  	%r3000, %r2996, %r2990;
-	or.b32  	%r3001, %r2999, %r2991;
-	add.s32 	%r3002, %r2637, 96;
-	cvt.u64.u32 	%rd258, %r3002;
-	add.s64 	%rd259, %rd144, %rd258;
-	ld.shared.u32 	%r1641, [%rd259];
+	and.b32  	%r2999, %r1646, 252645135;
+	add.s32 	%r3000, %r2646, %r2983;
+	cvt.u64.u32 	%rd259, %r3000;
+	add.s64 	%rd260, %rd147, %rd259;
+	ld.shared.u8 	%r3001, [%rd260];
+	and.b32  	%r3002, %r3001, 15;
+	mul.lo.s32 	%r3003, %r3002, 33818640;
+	and.b32  	%r3004, %r3003, 269488144;
+	shr.u32 	%r3005, %r3001, 4;
+	mul.lo.s32 	%r3006, %r3005, 33818640;
+	and.b32  	%r3007, %r3006, 269488144;
+	or.b32  	%r3008, %r3004, %r2998;
+	or.b32  	%r3009, %r3007, %r2999;
+	add.s32 	%r3010, %r2645, 1888;
+	cvt.u64.u32 	%rd261, %r3010;
+	add.s64 	%rd262, %rd147, %rd261;
+	ld.shared.u32 	%r1652, [%rd262];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1641; mov.b32 %r1639, {a, a}; mov.b32 %r1640, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1652; mov.b32 %r1650, {a, a}; mov.b32 %r1651, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1643, %r3000, %r2633, %r2632;
+	prmt.b32 	%r1654, %r3008, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1642, %r1643, %r2499;
+	sub.rn.f16x2 %r1653, %r1654, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1645, %r1642, %r1639, %r1640;
+	fma.rn.f16x2 %r1656, %r1653, %r1650, %r1651;
 	// end inline asm
-	prmt.b32 	%r1650, %r3000, %r2633, %r2634;
+	prmt.b32 	%r1661, %r3008, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1649, %r1650, %r2499;
+	sub.rn.f16x2 %r1660, %r1661, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1652, %r1649, %r1639, %r1640;
+	fma.rn.f16x2 %r1663, %r1660, %r1650, %r1651;
 	// end inline asm
-	prmt.b32 	%r1657, %r3001, %r2633, %r2632;
+	prmt.b32 	%r1668, %r3009, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1656, %r1657, %r2499;
+	sub.rn.f16x2 %r1667, %r1668, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1659, %r1656, %r1639, %r1640;
+	fma.rn.f16x2 %r1670, %r1667, %r1650, %r1651;
 	// end inline asm
-	prmt.b32 	%r1664, %r3001, %r2633, %r2634;
+	prmt.b32 	%r1675, %r3009, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1663, %r1664, %r2499;
+	sub.rn.f16x2 %r1674, %r1675, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1666, %r1663, %r1639, %r1640;
+	fma.rn.f16x2 %r1677, %r1674, %r1650, %r1651;
 	// end inline asm
-	add.s32 	%r3003, %r2969, %r2655;
-	cvt.u64.u32 	%rd260, %r3003;
-	add.s64 	%rd261, %rd144, %rd260;
-	ld.shared.v2.u32 	{%r3004, %r3005}, [%rd261];
+	add.s32 	%r3011, %r2977, %r2663;
+	cvt.u64.u32 	%rd263, %r3011;
+	add.s64 	%rd264, %rd147, %rd263;
+	ld.shared.v2.u32 	{%r3012, %r3013}, [%rd264];
 	// begin inline asm
-	shf.r.wrap.b32 %r1670, %r3004, %r3004, %r587;
+	shf.r.wrap.b32 %r1681, %r3012, %r3012, %r598;
 	// end inline asm
-	and.b32  	%r3006, %r1670, 252645135;
+	and.b32  	%r3014, %r1681, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1674, %r3005, %r3005, %r587;
+	shf.r.wrap.b32 %r1685, %r3013, %r3013, %r598;
 	// end inline asm
-	and.b32  	%r3007, %r1674, 252645135;
-	add.s32 	%r3008, %r2655, %r2975;
-	cvt.u64.u32 	%rd262, %r3008;
-	add.s64 	%rd263, %rd144, %rd262;
-	ld.shared.u8 	%r3009, [%rd263];
-	and.b32  	%r3010, %r3009, 15;
-	mul.lo.s32 	%r3011, %r3010, 33818640;
-	and.b32  	%r3012, %r3011, 269488144;
-	shr.u32 	%r3013, %r3009, 4;
-	mul.lo.s32 	%r3014, %r3013, 33818640;
-	and.b32  	%r3015, %r3014, 269488144;
-	or.b32  	%r3016, %r3012, %r3006;
-	or.b32  	%r3017, %r3015, %r3007;
-	add.s32 	%r3018, %r2655, 96;
-	cvt.u64.u32 	%rd264, %r3018;
-	add.s64 	%rd265, %rd144, %rd264;
-	ld.shared.u32 	%r1680, [%rd265];
+	and.b32  	%r3015, %r1685, 252645135;
+	add.s32 	%r3016, %r2663, %r2983;
+	cvt.u64.u32 	%rd265, %r3016;
+	add.s64 	%rd266, %rd147, %rd265;
+	ld.shared.u8 	%r3017, [%rd266];
+	and.b32  	%r3018, %r3017, 15;
+	mul.lo.s32 	%r3019, %r3018, 33818640;
+	and.b32  	%r3020, %r3019, 269488144;
+	shr.u32 	%r3021, %r3017, 4;
+	mul.lo.s32 	%r3022, %r3021, 33818640;
+	and.b32  	%r3023, %r3022, 269488144;
+	or.b32  	%r3024, %r3020, %r3014;
+	or.b32  	%r3025, %r3023, %r3015;
+	add.s32 	%r3026, %r2663, 96;
+	cvt.u64.u32 	%rd267, %r3026;
+	add.s64 	%rd268, %rd147, %rd267;
+	ld.shared.u32 	%r1691, [%rd268];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1680; mov.b32 %r1678, {a, a}; mov.b32 %r1679, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1691; mov.b32 %r1689, {a, a}; mov.b32 %r1690, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1682, %r3016, %r2633, %r2632;
+	prmt.b32 	%r1693, %r3024, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1681, %r1682, %r2499;
+	sub.rn.f16x2 %r1692, %r1693, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1684, %r1681, %r1678, %r1679;
+	fma.rn.f16x2 %r1695, %r1692, %r1689, %r1690;
 	// end inline asm
-	prmt.b32 	%r1689, %r3016, %r2633, %r2634;
+	prmt.b32 	%r1700, %r3024, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1688, %r1689, %r2499;
+	sub.rn.f16x2 %r1699, %r1700, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1691, %r1688, %r1678, %r1679;
+	fma.rn.f16x2 %r1702, %r1699, %r1689, %r1690;
 	// end inline asm
-	prmt.b32 	%r1696, %r3017, %r2633, %r2632;
+	prmt.b32 	%r1707, %r3025, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1695, %r1696, %r2499;
+	sub.rn.f16x2 %r1706, %r1707, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1698, %r1695, %r1678, %r1679;
+	fma.rn.f16x2 %r1709, %r1706, %r1689, %r1690;
 	// end inline asm
-	prmt.b32 	%r1703, %r3017, %r2633, %r2634;
+	prmt.b32 	%r1714, %r3025, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1702, %r1703, %r2499;
+	sub.rn.f16x2 %r1713, %r1714, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1705, %r1702, %r1678, %r1679;
+	fma.rn.f16x2 %r1716, %r1713, %r1689, %r1690;
 	// end inline asm
-	add.s32 	%r3019, %r2969, %r2672;
-	cvt.u64.u32 	%rd266, %r3019;
-	add.s64 	%rd267, %rd144, %rd266;
-	ld.shared.v2.u32 	{%r3020, %r3021}, [%rd267];
+	add.s32 	%r3027, %r2977, %r2680;
+	cvt.u64.u32 	%rd269, %r3027;
+	add.s64 	%rd270, %rd147, %rd269;
+	ld.shared.v2.u32 	{%r3028, %r3029}, [%rd270];
 	// begin inline asm
-	shf.r.wrap.b32 %r1709, %r3020, %r3020, %r587;
+	shf.r.wrap.b32 %r1720, %r3028, %r3028, %r598;
 	// end inline asm
-	and.b32  	%r3022, %r1709, 252645135;
+	and.b32  	%r3030, %r1720, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1713, %r3021, %r3021, %r587;
+	shf.r.wrap.b32 %r1724, %r3029, %r3029, %r598;
 	// end inline asm
-	and.b32  	%r3023, %r1713, 252645135;
-	add.s32 	%r3024, %r2672, %r2975;
-	cvt.u64.u32 	%rd268, %r3024;
-	add.s64 	%rd269, %rd144, %rd268;
-	ld.shared.u8 	%r3025, [%rd269];
-	and.b32  	%r3026, %r3025, 15;
-	mul.lo.s32 	%r3027, %r3026, 33818640;
-	and.b32  	%r3028, %r3027, 269488144;
-	shr.u32 	%r3029, %r3025, 4;
-	mul.lo.s32 	%r3030, %r3029, 33818640;
-	and.b32  	%r3031, %r3030, 269488144;
-	or.b32  	%r3032, %r3028, %r3022;
-	or.b32  	%r3033, %r3031, %r3023;
-	add.s32 	%r3034, %r2672, 96;
-	cvt.u64.u32 	%rd270, %r3034;
-	add.s64 	%rd271, %rd144, %rd270;
-	ld.shared.u32 	%r1719, [%rd271];
+	and.b32  	%r3031, %r1724, 252645135;
+	add.s32 	%r3032, %r2680, %r2983;
+	cvt.u64.u32 	%rd271, %r3032;
+	add.s64 	%rd272, %rd147, %rd271;
+	ld.shared.u8 	%r3033, [%rd272];
+	and.b32  	%r3034, %r3033, 15;
+	mul.lo.s32 	%r3035, %r3034, 33818640;
+	and.b32  	%r3036, %r3035, 269488144;
+	shr.u32 	%r3037, %r3033, 4;
+	mul.lo.s32 	%r3038, %r3037, 33818640;
+	and.b32  	%r3039, %r3038, 269488144;
+	or.b32  	%r3040, %r3036, %r3030;
+	or.b32  	%r3041, %r3039, %r3031;
+	add.s32 	%r3042, %r2679, 1888;
+	cvt.u64.u32 	%rd273, %r3042;
+	add.s64 	%rd274, %rd147, %rd273;
+	ld.shared.u32 	%r1730, [%rd274];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1719; mov.b32 %r1717, {a, a}; mov.b32 %r1718, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1730; mov.b32 %r1728, {a, a}; mov.b32 %r1729, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1721, %r3032, %r2633, %r2632;
+	prmt.b32 	%r1732, %r3040, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1720, %r1721, %r2499;
+	sub.rn.f16x2 %r1731, %r1732, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1723, %r1720, %r1717, %r1718;
+	fma.rn.f16x2 %r1734, %r1731, %r1728, %r1729;
 	// end inline asm
-	prmt.b32 	%r1728, %r3032, %r2633, %r2634;
+	prmt.b32 	%r1739, %r3040, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1727, %r1728, %r2499;
+	sub.rn.f16x2 %r1738, %r1739, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1730, %r1727, %r1717, %r1718;
+	fma.rn.f16x2 %r1741, %r1738, %r1728, %r1729;
 	// end inline asm
-	prmt.b32 	%r1735, %r3033, %r2633, %r2632;
+	prmt.b32 	%r1746, %r3041, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1734, %r1735, %r2499;
+	sub.rn.f16x2 %r1745, %r1746, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1737, %r1734, %r1717, %r1718;
+	fma.rn.f16x2 %r1748, %r1745, %r1728, %r1729;
 	// end inline asm
-	prmt.b32 	%r1742, %r3033, %r2633, %r2634;
+	prmt.b32 	%r1753, %r3041, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1741, %r1742, %r2499;
+	sub.rn.f16x2 %r1752, %r1753, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1744, %r1741, %r1717, %r1718;
+	fma.rn.f16x2 %r1755, %r1752, %r1728, %r1729;
 	// end inline asm
-	or.b32  	%r3035, %r2698, 256;
-	cvt.u64.u32 	%rd272, %r3035;
-	add.s64 	%rd273, %rd144, %rd272;
-	ld.shared.v4.u32 	{%r3036, %r3037, %r3038, %r3039}, [%rd273];
+	or.b32  	%r3043, %r2706, 256;
+	cvt.u64.u32 	%rd275, %r3043;
+	add.s64 	%rd276, %rd147, %rd275;
+	ld.shared.v4.u32 	{%r3044, %r3045, %r3046, %r3047}, [%rd276];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1606,%r1645,%r1613,%r1652}, {%r3036,%r3037}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1617,%r1656,%r1624,%r1663}, {%r3044,%r3045}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1684,%r1723,%r1691,%r1730}, {%r3036,%r3037}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1695,%r1734,%r1702,%r1741}, {%r3044,%r3045}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1620,%r1659,%r1627,%r1666}, {%r3038,%r3039}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1631,%r1670,%r1638,%r1677}, {%r3046,%r3047}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1698,%r1737,%r1705,%r1744}, {%r3038,%r3039}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1709,%r1748,%r1716,%r1755}, {%r3046,%r3047}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3040, %r3041, %r3042, %r3043}, [%rd273+4096];
+	ld.shared.v4.u32 	{%r3048, %r3049, %r3050, %r3051}, [%rd276+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1606,%r1645,%r1613,%r1652}, {%r3040,%r3041}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1617,%r1656,%r1624,%r1663}, {%r3048,%r3049}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1684,%r1723,%r1691,%r1730}, {%r3040,%r3041}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1695,%r1734,%r1702,%r1741}, {%r3048,%r3049}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1620,%r1659,%r1627,%r1666}, {%r3042,%r3043}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1631,%r1670,%r1638,%r1677}, {%r3050,%r3051}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1698,%r1737,%r1705,%r1744}, {%r3042,%r3043}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1709,%r1748,%r1716,%r1755}, {%r3050,%r3051}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3044, %r3045, %r3046, %r3047}, [%rd273+8192];
+	ld.shared.v4.u32 	{%r3052, %r3053, %r3054, %r3055}, [%rd276+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1606,%r1645,%r1613,%r1652}, {%r3044,%r3045}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1617,%r1656,%r1624,%r1663}, {%r3052,%r3053}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1684,%r1723,%r1691,%r1730}, {%r3044,%r3045}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1695,%r1734,%r1702,%r1741}, {%r3052,%r3053}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1620,%r1659,%r1627,%r1666}, {%r3046,%r3047}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1631,%r1670,%r1638,%r1677}, {%r3054,%r3055}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1698,%r1737,%r1705,%r1744}, {%r3046,%r3047}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1709,%r1748,%r1716,%r1755}, {%r3054,%r3055}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3048, %r3049, %r3050, %r3051}, [%rd273+12288];
+	ld.shared.v4.u32 	{%r3056, %r3057, %r3058, %r3059}, [%rd276+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1606,%r1645,%r1613,%r1652}, {%r3048,%r3049}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1617,%r1656,%r1624,%r1663}, {%r3056,%r3057}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1684,%r1723,%r1691,%r1730}, {%r3048,%r3049}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1695,%r1734,%r1702,%r1741}, {%r3056,%r3057}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1620,%r1659,%r1627,%r1666}, {%r3050,%r3051}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1631,%r1670,%r1638,%r1677}, {%r3058,%r3059}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1698,%r1737,%r1705,%r1744}, {%r3050,%r3051}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1709,%r1748,%r1716,%r1755}, {%r3058,%r3059}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	or.b32  	%r3052, %r2612, 128;
-	add.s32 	%r3053, %r3052, %r2610;
-	cvt.u64.u32 	%rd274, %r3053;
-	add.s64 	%rd275, %rd144, %rd274;
-	ld.shared.v2.u32 	{%r3054, %r3055}, [%rd275];
+	or.b32  	%r3060, %r2622, 128;
+	add.s32 	%r3061, %r3060, %r2620;
+	cvt.u64.u32 	%rd277, %r3061;
+	add.s64 	%rd278, %rd147, %rd277;
+	ld.shared.v2.u32 	{%r3062, %r3063}, [%rd278];
 	// begin inline asm
-	shf.r.wrap.b32 %r1844, %r3054, %r3054, %r587;
+	shf.r.wrap.b32 %r1855, %r3062, %r3062, %r598;
 	// end inline asm
-	and.b32  	%r3056, %r1844, 252645135;
+	and.b32  	%r3064, %r1855, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1848, %r3055, %r3055, %r587;
+	shf.r.wrap.b32 %r1859, %r3063, %r3063, %r598;
 	// end inline asm
-	and.b32  	%r3057, %r1848, 252645135;
-	or.b32  	%r3058, %r2617, 124;
-	add.s32 	%r3059, %r2610, %r3058;
-	cvt.u64.u32 	%rd276, %r3059;
-	add.s64 	%rd277, %rd144, %rd276;
-	ld.shared.u8 	%r3060, [%rd277];
-	and.b32  	%r3061, %r3060, 15;
-	mul.lo.s32 	%r3062, %r3061, 33818640;
-	and.b32  	%r3063, %r3062, 269488144;
-	shr.u32 	%r3064, %r3060, 4;
-	mul.lo.s32 	%r3065, %r3064, 33818640;
-	and.b32  	%r3066, %r3065, 269488144;
-	or.b32  	%r3067, %r3063, %r3056;
-	or.b32  	%r3068, %r3066, %r3057;
-	add.s32 	%r3069, %r2610, 120;
-	cvt.u64.u32 	%rd278, %r3069;
-	add.s64 	%rd279, %rd144, %rd278;
-	ld.shared.u32 	%r1854, [%rd279];
+	and.b32  	%r3065, %r1859, 252645135;
+	or.b32  	%r3066, %r2627, 124;
+	add.s32 	%r3067, %r2620, %r3066;
+	cvt.u64.u32 	%rd279, %r3067;
+	add.s64 	%rd280, %rd147, %rd279;
+	ld.shared.u8 	%r3068, [%rd280];
+	and.b32  	%r3069, %r3068, 15;
+	mul.lo.s32 	%r3070, %r3069, 33818640;
+	and.b32  	%r3071, %r3070, 269488144;
+	shr.u32 	%r3072, %r3068, 4;
+	mul.lo.s32 	%r3073, %r3072, 33818640;
+	and.b32  	%r3074, %r3073, 269488144;
+	or.b32  	%r3075, %r3071, %r3064;
+	or.b32  	%r3076, %r3074, %r3065;
+	add.s32 	%r3077, %r2620, 120;
+	cvt.u64.u32 	%rd281, %r3077;
+	add.s64 	%rd282, %rd147, %rd281;
+	ld.shared.u32 	%r1865, [%rd282];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1854; mov.b32 %r1852, {a, a}; mov.b32 %r1853, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1865; mov.b32 %r1863, {a, a}; mov.b32 %r1864, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1856, %r3067, %r2633, %r2632;
+	prmt.b32 	%r1867, %r3075, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1855, %r1856, %r2499;
+	sub.rn.f16x2 %r1866, %r1867, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1858, %r1855, %r1852, %r1853;
+	fma.rn.f16x2 %r1869, %r1866, %r1863, %r1864;
 	// end inline asm
-	prmt.b32 	%r1863, %r3067, %r2633, %r2634;
+	prmt.b32 	%r1874, %r3075, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1862, %r1863, %r2499;
+	sub.rn.f16x2 %r1873, %r1874, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1865, %r1862, %r1852, %r1853;
+	fma.rn.f16x2 %r1876, %r1873, %r1863, %r1864;
 	// end inline asm
-	prmt.b32 	%r1870, %r3068, %r2633, %r2632;
+	prmt.b32 	%r1881, %r3076, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1869, %r1870, %r2499;
+	sub.rn.f16x2 %r1880, %r1881, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1872, %r1869, %r1852, %r1853;
+	fma.rn.f16x2 %r1883, %r1880, %r1863, %r1864;
 	// end inline asm
-	prmt.b32 	%r1877, %r3068, %r2633, %r2634;
+	prmt.b32 	%r1888, %r3076, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1876, %r1877, %r2499;
+	sub.rn.f16x2 %r1887, %r1888, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1879, %r1876, %r1852, %r1853;
+	fma.rn.f16x2 %r1890, %r1887, %r1863, %r1864;
 	// end inline asm
-	add.s32 	%r3070, %r3052, %r2637;
-	cvt.u64.u32 	%rd280, %r3070;
-	add.s64 	%rd281, %rd144, %rd280;
-	ld.shared.v2.u32 	{%r3071, %r3072}, [%rd281];
+	add.s32 	%r3078, %r3060, %r2646;
+	cvt.u64.u32 	%rd283, %r3078;
+	add.s64 	%rd284, %rd147, %rd283;
+	ld.shared.v2.u32 	{%r3079, %r3080}, [%rd284];
 	// begin inline asm
-	shf.r.wrap.b32 %r1883, %r3071, %r3071, %r587;
+	shf.r.wrap.b32 %r1894, %r3079, %r3079, %r598;
 	// end inline asm
-	and.b32  	%r3073, %r1883, 252645135;
+	and.b32  	%r3081, %r1894, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1887, %r3072, %r3072, %r587;
+	shf.r.wrap.b32 %r1898, %r3080, %r3080, %r598;
 	// end inline asm
-	and.b32  	%r3074, %r1887, 252645135;
-	add.s32 	%r3075, %r2637, %r3058;
-	cvt.u64.u32 	%rd282, %r3075;
-	add.s64 	%rd283, %rd144, %rd282;
-	ld.shared.u8 	%r3076, [%rd283];
-	and.b32  	%r3077, %r3076, 15;
-	mul.lo.s32 	%r3078, %r3077, 33818640;
-	and.b32  	%r3079, %r3078, 269488144;
-	shr.u32 	%r3080, %r3076, 4;
-	mul.lo.s32 	%r3081, %r3080, 33818640;
-	and.b32  	%r3082, %r3081, 269488144;
-	or.b32  	%r3083, %r3079, %r3073;
-	or.b32  	%r3084, %r3082, %r3074;
-	add.s32 	%r3085, %r2637, 120;
-	cvt.u64.u32 	%rd284, %r3085;
-	add.s64 	%rd285, %rd144, %rd284;
-	ld.shared.u32 	%r1893, [%rd285];
+	and.b32  	%r3082, %r1898, 252645135;
+	add.s32 	%r3083, %r2646, %r3066;
+	cvt.u64.u32 	%rd285, %r3083;
+	add.s64 	%rd286, %rd147, %rd285;
+	ld.shared.u8 	%r3084, [%rd286];
+	and.b32  	%r3085, %r3084, 15;
+	mul.lo.s32 	%r3086, %r3085, 33818640;
+	and.b32  	%r3087, %r3086, 269488144;
+	shr.u32 	%r3088, %r3084, 4;
+	mul.lo.s32 	%r3089, %r3088, 33818640;
+	and.b32  	%r3090, %r3089, 269488144;
+	or.b32  	%r3091, %r3087, %r3081;
+	or.b32  	%r3092, %r3090, %r3082;
+	add.s32 	%r3093, %r2645, 1912;
+	cvt.u64.u32 	%rd287, %r3093;
+	add.s64 	%rd288, %rd147, %rd287;
+	ld.shared.u32 	%r1904, [%rd288];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1893; mov.b32 %r1891, {a, a}; mov.b32 %r1892, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1904; mov.b32 %r1902, {a, a}; mov.b32 %r1903, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1895, %r3083, %r2633, %r2632;
+	prmt.b32 	%r1906, %r3091, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1894, %r1895, %r2499;
+	sub.rn.f16x2 %r1905, %r1906, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1897, %r1894, %r1891, %r1892;
+	fma.rn.f16x2 %r1908, %r1905, %r1902, %r1903;
 	// end inline asm
-	prmt.b32 	%r1902, %r3083, %r2633, %r2634;
+	prmt.b32 	%r1913, %r3091, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1901, %r1902, %r2499;
+	sub.rn.f16x2 %r1912, %r1913, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1904, %r1901, %r1891, %r1892;
+	fma.rn.f16x2 %r1915, %r1912, %r1902, %r1903;
 	// end inline asm
-	prmt.b32 	%r1909, %r3084, %r2633, %r2632;
+	prmt.b32 	%r1920, %r3092, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1908, %r1909, %r2499;
+	sub.rn.f16x2 %r1919, %r1920, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1911, %r1908, %r1891, %r1892;
+	fma.rn.f16x2 %r1922, %r1919, %r1902, %r1903;
 	// end inline asm
-	prmt.b32 	%r1916, %r3084, %r2633, %r2634;
+	prmt.b32 	%r1927, %r3092, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1915, %r1916, %r2499;
+	sub.rn.f16x2 %r1926, %r1927, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1918, %r1915, %r1891, %r1892;
+	fma.rn.f16x2 %r1929, %r1926, %r1902, %r1903;
 	// end inline asm
-	add.s32 	%r3086, %r3052, %r2655;
-	cvt.u64.u32 	%rd286, %r3086;
-	add.s64 	%rd287, %rd144, %rd286;
-	ld.shared.v2.u32 	{%r3087, %r3088}, [%rd287];
+	add.s32 	%r3094, %r3060, %r2663;
+	cvt.u64.u32 	%rd289, %r3094;
+	add.s64 	%rd290, %rd147, %rd289;
+	ld.shared.v2.u32 	{%r3095, %r3096}, [%rd290];
 	// begin inline asm
-	shf.r.wrap.b32 %r1922, %r3087, %r3087, %r587;
+	shf.r.wrap.b32 %r1933, %r3095, %r3095, %r598;
 	// end inline asm
-	and.b32  	%r3089, %r1922, 252645135;
+	and.b32  	%r3097, %r1933, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1926, %r3088, %r3088, %r587;
+	shf.r.wrap.b32 %r1937, %r3096, %r3096, %r598;
 	// end inline asm
-	and.b32  	%r3090, %r1926, 252645135;
-	add.s32 	%r3091, %r2655, %r3058;
-	cvt.u64.u32 	%rd288, %r3091;
-	add.s64 	%rd289, %rd144, %rd288;
-	ld.shared.u8 	%r3092, [%rd289];
-	and.b32  	%r3093, %r3092, 15;
-	mul.lo.s32 	%r3094, %r3093, 33818640;
-	and.b32  	%r3095, %r3094, 269488144;
-	shr.u32 	%r3096, %r3092, 4;
-	mul.lo.s32 	%r3097, %r3096, 33818640;
-	and.b32  	%r3098, %r3097, 269488144;
-	or.b32  	%r3099, %r3095, %r3089;
-	or.b32  	%r3100, %r3098, %r3090;
-	add.s32 	%r3101, %r2655, 120;
-	cvt.u64.u32 	%rd290, %r3101;
-	add.s64 	%rd291, %rd144, %rd290;
-	ld.shared.u32 	%r1932, [%rd291];
+	and.b32  	%r3098, %r1937, 252645135;
+	add.s32 	%r3099, %r2663, %r3066;
+	cvt.u64.u32 	%rd291, %r3099;
+	add.s64 	%rd292, %rd147, %rd291;
+	ld.shared.u8 	%r3100, [%rd292];
+	and.b32  	%r3101, %r3100, 15;
+	mul.lo.s32 	%r3102, %r3101, 33818640;
+	and.b32  	%r3103, %r3102, 269488144;
+	shr.u32 	%r3104, %r3100, 4;
+	mul.lo.s32 	%r3105, %r3104, 33818640;
+	and.b32  	%r3106, %r3105, 269488144;
+	or.b32  	%r3107, %r3103, %r3097;
+	or.b32  	%r3108, %r3106, %r3098;
+	add.s32 	%r3109, %r2663, 120;
+	cvt.u64.u32 	%rd293, %r3109;
+	add.s64 	%rd294, %rd147, %rd293;
+	ld.shared.u32 	%r1943, [%rd294];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1932; mov.b32 %r1930, {a, a}; mov.b32 %r1931, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1943; mov.b32 %r1941, {a, a}; mov.b32 %r1942, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1934, %r3099, %r2633, %r2632;
+	prmt.b32 	%r1945, %r3107, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1933, %r1934, %r2499;
+	sub.rn.f16x2 %r1944, %r1945, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1936, %r1933, %r1930, %r1931;
+	fma.rn.f16x2 %r1947, %r1944, %r1941, %r1942;
 	// end inline asm
-	prmt.b32 	%r1941, %r3099, %r2633, %r2634;
+	prmt.b32 	%r1952, %r3107, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1940, %r1941, %r2499;
+	sub.rn.f16x2 %r1951, %r1952, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1943, %r1940, %r1930, %r1931;
+	fma.rn.f16x2 %r1954, %r1951, %r1941, %r1942;
 	// end inline asm
-	prmt.b32 	%r1948, %r3100, %r2633, %r2632;
+	prmt.b32 	%r1959, %r3108, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1947, %r1948, %r2499;
+	sub.rn.f16x2 %r1958, %r1959, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1950, %r1947, %r1930, %r1931;
+	fma.rn.f16x2 %r1961, %r1958, %r1941, %r1942;
 	// end inline asm
-	prmt.b32 	%r1955, %r3100, %r2633, %r2634;
+	prmt.b32 	%r1966, %r3108, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1954, %r1955, %r2499;
+	sub.rn.f16x2 %r1965, %r1966, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1957, %r1954, %r1930, %r1931;
+	fma.rn.f16x2 %r1968, %r1965, %r1941, %r1942;
 	// end inline asm
-	add.s32 	%r3102, %r3052, %r2672;
-	cvt.u64.u32 	%rd292, %r3102;
-	add.s64 	%rd293, %rd144, %rd292;
-	ld.shared.v2.u32 	{%r3103, %r3104}, [%rd293];
+	add.s32 	%r3110, %r3060, %r2680;
+	cvt.u64.u32 	%rd295, %r3110;
+	add.s64 	%rd296, %rd147, %rd295;
+	ld.shared.v2.u32 	{%r3111, %r3112}, [%rd296];
 	// begin inline asm
-	shf.r.wrap.b32 %r1961, %r3103, %r3103, %r587;
+	shf.r.wrap.b32 %r1972, %r3111, %r3111, %r598;
 	// end inline asm
-	and.b32  	%r3105, %r1961, 252645135;
+	and.b32  	%r3113, %r1972, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1965, %r3104, %r3104, %r587;
+	shf.r.wrap.b32 %r1976, %r3112, %r3112, %r598;
 	// end inline asm
-	and.b32  	%r3106, %r1965, 252645135;
-	add.s32 	%r3107, %r2672, %r3058;
-	cvt.u64.u32 	%rd294, %r3107;
-	add.s64 	%rd295, %rd144, %rd294;
-	ld.shared.u8 	%r3108, [%rd295];
-	and.b32  	%r3109, %r3108, 15;
-	mul.lo.s32 	%r3110, %r3109, 33818640;
-	and.b32  	%r3111, %r3110, 269488144;
-	shr.u32 	%r3112, %r3108, 4;
-	mul.lo.s32 	%r3113, %r3112, 33818640;
-	and.b32  	%r3114, %r3113, 269488144;
-	or.b32  	%r3115, %r3111, %r3105;
-	or.b32  	%r3116, %r3114, %r3106;
-	add.s32 	%r3117, %r2672, 120;
-	cvt.u64.u32 	%rd296, %r3117;
-	add.s64 	%rd297, %rd144, %rd296;
-	ld.shared.u32 	%r1971, [%rd297];
+	and.b32  	%r3114, %r1976, 252645135;
+	add.s32 	%r3115, %r2680, %r3066;
+	cvt.u64.u32 	%rd297, %r3115;
+	add.s64 	%rd298, %rd147, %rd297;
+	ld.shared.u8 	%r3116, [%rd298];
+	and.b32  	%r3117, %r3116, 15;
+	mul.lo.s32 	%r3118, %r3117, 33818640;
+	and.b32  	%r3119, %r3118, 269488144;
+	shr.u32 	%r3120, %r3116, 4;
+	mul.lo.s32 	%r3121, %r3120, 33818640;
+	and.b32  	%r3122, %r3121, 269488144;
+	or.b32  	%r3123, %r3119, %r3113;
+	or.b32  	%r3124, %r3122, %r3114;
+	add.s32 	%r3125, %r2679, 1912;
+	cvt.u64.u32 	%rd299, %r3125;
+	add.s64 	%rd300, %rd147, %rd299;
+	ld.shared.u32 	%r1982, [%rd300];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1971; mov.b32 %r1969, {a, a}; mov.b32 %r1970, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1982; mov.b32 %r1980, {a, a}; mov.b32 %r1981, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1973, %r3115, %r2633, %r2632;
+	prmt.b32 	%r1984, %r3123, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1972, %r1973, %r2499;
+	sub.rn.f16x2 %r1983, %r1984, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1975, %r1972, %r1969, %r1970;
+	fma.rn.f16x2 %r1986, %r1983, %r1980, %r1981;
 	// end inline asm
-	prmt.b32 	%r1980, %r3115, %r2633, %r2634;
+	prmt.b32 	%r1991, %r3123, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1979, %r1980, %r2499;
+	sub.rn.f16x2 %r1990, %r1991, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1982, %r1979, %r1969, %r1970;
+	fma.rn.f16x2 %r1993, %r1990, %r1980, %r1981;
 	// end inline asm
-	prmt.b32 	%r1987, %r3116, %r2633, %r2632;
+	prmt.b32 	%r1998, %r3124, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r1986, %r1987, %r2499;
+	sub.rn.f16x2 %r1997, %r1998, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1989, %r1986, %r1969, %r1970;
+	fma.rn.f16x2 %r2000, %r1997, %r1980, %r1981;
 	// end inline asm
-	prmt.b32 	%r1994, %r3116, %r2633, %r2634;
+	prmt.b32 	%r2005, %r3124, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r1993, %r1994, %r2499;
+	sub.rn.f16x2 %r2004, %r2005, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1996, %r1993, %r1969, %r1970;
+	fma.rn.f16x2 %r2007, %r2004, %r1980, %r1981;
 	// end inline asm
-	or.b32  	%r3118, %r2617, 20;
-	xor.b32  	%r3119, %r3118, %r2695;
-	shl.b32 	%r3120, %r3119, 4;
-	or.b32  	%r3121, %r2693, %r3120;
-	cvt.u64.u32 	%rd298, %r3121;
-	add.s64 	%rd299, %rd144, %rd298;
-	ld.shared.v4.u32 	{%r3122, %r3123, %r3124, %r3125}, [%rd299];
+	or.b32  	%r3126, %r2627, 20;
+	xor.b32  	%r3127, %r3126, %r2703;
+	shl.b32 	%r3128, %r3127, 4;
+	or.b32  	%r3129, %r2701, %r3128;
+	cvt.u64.u32 	%rd301, %r3129;
+	add.s64 	%rd302, %rd147, %rd301;
+	ld.shared.v4.u32 	{%r3130, %r3131, %r3132, %r3133}, [%rd302];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1858,%r1897,%r1865,%r1904}, {%r3122,%r3123}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1869,%r1908,%r1876,%r1915}, {%r3130,%r3131}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1936,%r1975,%r1943,%r1982}, {%r3122,%r3123}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1947,%r1986,%r1954,%r1993}, {%r3130,%r3131}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1872,%r1911,%r1879,%r1918}, {%r3124,%r3125}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1883,%r1922,%r1890,%r1929}, {%r3132,%r3133}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1950,%r1989,%r1957,%r1996}, {%r3124,%r3125}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1961,%r2000,%r1968,%r2007}, {%r3132,%r3133}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3126, %r3127, %r3128, %r3129}, [%rd299+4096];
+	ld.shared.v4.u32 	{%r3134, %r3135, %r3136, %r3137}, [%rd302+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1858,%r1897,%r1865,%r1904}, {%r3126,%r3127}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1869,%r1908,%r1876,%r1915}, {%r3134,%r3135}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1936,%r1975,%r1943,%r1982}, {%r3126,%r3127}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1947,%r1986,%r1954,%r1993}, {%r3134,%r3135}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1872,%r1911,%r1879,%r1918}, {%r3128,%r3129}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1883,%r1922,%r1890,%r1929}, {%r3136,%r3137}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1950,%r1989,%r1957,%r1996}, {%r3128,%r3129}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1961,%r2000,%r1968,%r2007}, {%r3136,%r3137}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3130, %r3131, %r3132, %r3133}, [%rd299+8192];
+	ld.shared.v4.u32 	{%r3138, %r3139, %r3140, %r3141}, [%rd302+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1858,%r1897,%r1865,%r1904}, {%r3130,%r3131}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1869,%r1908,%r1876,%r1915}, {%r3138,%r3139}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1936,%r1975,%r1943,%r1982}, {%r3130,%r3131}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1947,%r1986,%r1954,%r1993}, {%r3138,%r3139}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1872,%r1911,%r1879,%r1918}, {%r3132,%r3133}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1883,%r1922,%r1890,%r1929}, {%r3140,%r3141}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1950,%r1989,%r1957,%r1996}, {%r3132,%r3133}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1961,%r2000,%r1968,%r2007}, {%r3140,%r3141}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3134, %r3135, %r3136, %r3137}, [%rd299+12288];
+	ld.shared.v4.u32 	{%r3142, %r3143, %r3144, %r3145}, [%rd302+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1858,%r1897,%r1865,%r1904}, {%r3134,%r3135}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1869,%r1908,%r1876,%r1915}, {%r3142,%r3143}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1936,%r1975,%r1943,%r1982}, {%r3134,%r3135}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1947,%r1986,%r1954,%r1993}, {%r3142,%r3143}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1872,%r1911,%r1879,%r1918}, {%r3136,%r3137}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1883,%r1922,%r1890,%r1929}, {%r3144,%r3145}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1950,%r1989,%r1957,%r1996}, {%r3136,%r3137}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1961,%r2000,%r1968,%r2007}, {%r3144,%r3145}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	add.s32 	%r3138, %r2612, 152;
-	add.s32 	%r3139, %r3138, %r2610;
-	cvt.u64.u32 	%rd300, %r3139;
-	add.s64 	%rd301, %rd144, %rd300;
-	ld.shared.v2.u32 	{%r3140, %r3141}, [%rd301];
+	add.s32 	%r3146, %r2622, 152;
+	add.s32 	%r3147, %r3146, %r2620;
+	cvt.u64.u32 	%rd303, %r3147;
+	add.s64 	%rd304, %rd147, %rd303;
+	ld.shared.v2.u32 	{%r3148, %r3149}, [%rd304];
 	// begin inline asm
-	shf.r.wrap.b32 %r2096, %r3140, %r3140, %r587;
+	shf.r.wrap.b32 %r2107, %r3148, %r3148, %r598;
 	// end inline asm
-	and.b32  	%r3142, %r2096, 252645135;
+	and.b32  	%r3150, %r2107, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2100, %r3141, %r3141, %r587;
+	shf.r.wrap.b32 %r2111, %r3149, %r3149, %r598;
 	// end inline asm
-	and.b32  	%r3143, %r2100, 252645135;
-	or.b32  	%r3144, %r2617, 148;
-	add.s32 	%r3145, %r2610, %r3144;
-	cvt.u64.u32 	%rd302, %r3145;
-	add.s64 	%rd303, %rd144, %rd302;
-	ld.shared.u8 	%r3146, [%rd303];
-	and.b32  	%r3147, %r3146, 15;
-	mul.lo.s32 	%r3148, %r3147, 33818640;
-	and.b32  	%r3149, %r3148, 269488144;
-	shr.u32 	%r3150, %r3146, 4;
-	mul.lo.s32 	%r3151, %r3150, 33818640;
-	and.b32  	%r3152, %r3151, 269488144;
-	or.b32  	%r3153, %r3149, %r3142;
-	or.b32  	%r3154, %r3152, %r3143;
-	add.s32 	%r3155, %r2610, 144;
-	cvt.u64.u32 	%rd304, %r3155;
-	add.s64 	%rd305, %rd144, %rd304;
-	ld.shared.u32 	%r2106, [%rd305];
+	and.b32  	%r3151, %r2111, 252645135;
+	or.b32  	%r3152, %r2627, 148;
+	add.s32 	%r3153, %r2620, %r3152;
+	cvt.u64.u32 	%rd305, %r3153;
+	add.s64 	%rd306, %rd147, %rd305;
+	ld.shared.u8 	%r3154, [%rd306];
+	and.b32  	%r3155, %r3154, 15;
+	mul.lo.s32 	%r3156, %r3155, 33818640;
+	and.b32  	%r3157, %r3156, 269488144;
+	shr.u32 	%r3158, %r3154, 4;
+	mul.lo.s32 	%r3159, %r3158, 33818640;
+	and.b32  	%r3160, %r3159, 269488144;
+	or.b32  	%r3161, %r3157, %r3150;
+	or.b32  	%r3162, %r3160, %r3151;
+	add.s32 	%r3163, %r2620, 144;
+	cvt.u64.u32 	%rd307, %r3163;
+	add.s64 	%rd308, %rd147, %rd307;
+	ld.shared.u32 	%r2117, [%rd308];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2106; mov.b32 %r2104, {a, a}; mov.b32 %r2105, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2117; mov.b32 %r2115, {a, a}; mov.b32 %r2116, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2108, %r3153, %r2633, %r2632;
+	prmt.b32 	%r2119, %r3161, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r2107, %r2108, %r2499;
+	sub.rn.f16x2 %r2118, %r2119, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2110, %r2107, %r2104, %r2105;
+	fma.rn.f16x2 %r2121, %r2118, %r2115, %r2116;
 	// end inline asm
-	prmt.b32 	%r2115, %r3153, %r2633, %r2634;
+	prmt.b32 	%r2126, %r3161, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r2114, %r2115, %r2499;
+	sub.rn.f16x2 %r2125, %r2126, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2117, %r2114, %r2104, %r2105;
+	fma.rn.f16x2 %r2128, %r2125, %r2115, %r2116;
 	// end inline asm
-	prmt.b32 	%r2122, %r3154, %r2633, %r2632;
+	prmt.b32 	%r2133, %r3162, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r2121, %r2122, %r2499;
+	sub.rn.f16x2 %r2132, %r2133, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2124, %r2121, %r2104, %r2105;
+	fma.rn.f16x2 %r2135, %r2132, %r2115, %r2116;
 	// end inline asm
-	prmt.b32 	%r2129, %r3154, %r2633, %r2634;
+	prmt.b32 	%r2140, %r3162, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r2128, %r2129, %r2499;
+	sub.rn.f16x2 %r2139, %r2140, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2131, %r2128, %r2104, %r2105;
+	fma.rn.f16x2 %r2142, %r2139, %r2115, %r2116;
 	// end inline asm
-	add.s32 	%r3156, %r3138, %r2637;
-	cvt.u64.u32 	%rd306, %r3156;
-	add.s64 	%rd307, %rd144, %rd306;
-	ld.shared.v2.u32 	{%r3157, %r3158}, [%rd307];
+	add.s32 	%r3164, %r3146, %r2646;
+	cvt.u64.u32 	%rd309, %r3164;
+	add.s64 	%rd310, %rd147, %rd309;
+	ld.shared.v2.u32 	{%r3165, %r3166}, [%rd310];
 	// begin inline asm
-	shf.r.wrap.b32 %r2135, %r3157, %r3157, %r587;
+	shf.r.wrap.b32 %r2146, %r3165, %r3165, %r598;
 	// end inline asm
-	and.b32  	%r3159, %r2135, 252645135;
+	and.b32  	%r3167, %r2146, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2139, %r3158, %r3158, %r587;
+	shf.r.wrap.b32 %r2150, %r3166, %r3166, %r598;
 	// end inline asm
-	and.b32  	%r3160, %r2139, 252645135;
-	add.s32 	%r3161, %r2637, %r3144;
-	cvt.u64.u32 	%rd308, %r3161;
-	add.s64 	%rd309, %rd144, %rd308;
-	ld.shared.u8 	%r3162, [%rd309];
-	and.b32  	%r3163, %r3162, 15;
-	mul.lo.s32 	%r3164, %r3163, 33818640;
-	and.b32  	%r3165, %r3164, 269488144;
-	shr.u32 	%r3166, %r3162, 4;
-	mul.lo.s32 	%r3167, %r3166, 33818640;
-	and.b32  	%r3168, %r3167, 269488144;
-	or.b32  	%r3169, %r3165, %r3159;
-	or.b32  	%r3170, %r3168, %r3160;
-	add.s32 	%r3171, %r2637, 144;
-	cvt.u64.u32 	%rd310, %r3171;
-	add.s64 	%rd311, %rd144, %rd310;
-	ld.shared.u32 	%r2145, [%rd311];
+	and.b32  	%r3168, %r2150, 252645135;
+	add.s32 	%r3169, %r2646, %r3152;
+	cvt.u64.u32 	%rd311, %r3169;
+	add.s64 	%rd312, %rd147, %rd311;
+	ld.shared.u8 	%r3170, [%rd312];
+	and.b32  	%r3171, %r3170, 15;
+	mul.lo.s32 	%r3172, %r3171, 33818640;
+	and.b32  	%r3173, %r3172, 269488144;
+	shr.u32 	%r3174, %r3170, 4;
+	mul.lo.s32 	%r3175, %r3174, 33818640;
+	and.b32  	%r3176, %r3175, 269488144;
+	or.b32  	%r3177, %r3173, %r3167;
+	or.b32  	%r3178, %r3176, %r3168;
+	add.s32 	%r3179, %r2645, 1936;
+	cvt.u64.u32 	%rd313, %r3179;
+	add.s64 	%rd314, %rd147, %rd313;
+	ld.shared.u32 	%r2156, [%rd314];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2145; mov.b32 %r2143, {a, a}; mov.b32 %r2144, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2156; mov.b32 %r2154, {a, a}; mov.b32 %r2155, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2147, %r3169, %r2633, %r2632;
+	prmt.b32 	%r2158, %r3177, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r2146, %r2147, %r2499;
+	sub.rn.f16x2 %r2157, %r2158, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2149, %r2146, %r2143, %r2144;
+	fma.rn.f16x2 %r2160, %r2157, %r2154, %r2155;
 	// end inline asm
-	prmt.b32 	%r2154, %r3169, %r2633, %r2634;
+	prmt.b32 	%r2165, %r3177, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r2153, %r2154, %r2499;
+	sub.rn.f16x2 %r2164, %r2165, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2156, %r2153, %r2143, %r2144;
+	fma.rn.f16x2 %r2167, %r2164, %r2154, %r2155;
 	// end inline asm
-	prmt.b32 	%r2161, %r3170, %r2633, %r2632;
+	prmt.b32 	%r2172, %r3178, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r2160, %r2161, %r2499;
+	sub.rn.f16x2 %r2171, %r2172, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2163, %r2160, %r2143, %r2144;
+	fma.rn.f16x2 %r2174, %r2171, %r2154, %r2155;
 	// end inline asm
-	prmt.b32 	%r2168, %r3170, %r2633, %r2634;
+	prmt.b32 	%r2179, %r3178, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r2167, %r2168, %r2499;
+	sub.rn.f16x2 %r2178, %r2179, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2170, %r2167, %r2143, %r2144;
+	fma.rn.f16x2 %r2181, %r2178, %r2154, %r2155;
 	// end inline asm
-	add.s32 	%r3172, %r3138, %r2655;
-	cvt.u64.u32 	%rd312, %r3172;
-	add.s64 	%rd313, %rd144, %rd312;
-	ld.shared.v2.u32 	{%r3173, %r3174}, [%rd313];
+	add.s32 	%r3180, %r3146, %r2663;
+	cvt.u64.u32 	%rd315, %r3180;
+	add.s64 	%rd316, %rd147, %rd315;
+	ld.shared.v2.u32 	{%r3181, %r3182}, [%rd316];
 	// begin inline asm
-	shf.r.wrap.b32 %r2174, %r3173, %r3173, %r587;
+	shf.r.wrap.b32 %r2185, %r3181, %r3181, %r598;
 	// end inline asm
-	and.b32  	%r3175, %r2174, 252645135;
+	and.b32  	%r3183, %r2185, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2178, %r3174, %r3174, %r587;
+	shf.r.wrap.b32 %r2189, %r3182, %r3182, %r598;
 	// end inline asm
-	and.b32  	%r3176, %r2178, 252645135;
-	add.s32 	%r3177, %r2655, %r3144;
-	cvt.u64.u32 	%rd314, %r3177;
-	add.s64 	%rd315, %rd144, %rd314;
-	ld.shared.u8 	%r3178, [%rd315];
-	and.b32  	%r3179, %r3178, 15;
-	mul.lo.s32 	%r3180, %r3179, 33818640;
-	and.b32  	%r3181, %r3180, 269488144;
-	shr.u32 	%r3182, %r3178, 4;
-	mul.lo.s32 	%r3183, %r3182, 33818640;
-	and.b32  	%r3184, %r3183, 269488144;
-	or.b32  	%r3185, %r3181, %r3175;
-	or.b32  	%r3186, %r3184, %r3176;
-	add.s32 	%r3187, %r2655, 144;
-	cvt.u64.u32 	%rd316, %r3187;
-	add.s64 	%rd317, %rd144, %rd316;
-	ld.shared.u32 	%r2184, [%rd317];
+	and.b32  	%r3184, %r2189, 252645135;
+	add.s32 	%r3185, %r2663, %r3152;
+	cvt.u64.u32 	%rd317, %r3185;
+	add.s64 	%rd318, %rd147, %rd317;
+	ld.shared.u8 	%r3186, [%rd318];
+	and.b32  	%r3187, %r3186, 15;
+	mul.lo.s32 	%r3188, %r3187, 33818640;
+	and.b32  	%r3189, %r3188, 269488144;
+	shr.u32 	%r3190, %r3186, 4;
+	mul.lo.s32 	%r3191, %r3190, 33818640;
+	and.b32  	%r3192, %r3191, 269488144;
+	or.b32  	%r3193, %r3189, %r3183;
+	or.b32  	%r3194, %r3192, %r3184;
+	add.s32 	%r3195, %r2663, 144;
+	cvt.u64.u32 	%rd319, %r3195;
+	add.s64 	%rd320, %rd147, %rd319;
+	ld.shared.u32 	%r2195, [%rd320];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2184; mov.b32 %r2182, {a, a}; mov.b32 %r2183, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2195; mov.b32 %r2193, {a, a}; mov.b32 %r2194, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2186, %r3185, %r2633, %r2632;
+	prmt.b32 	%r2197, %r3193, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r2185, %r2186, %r2499;
+	sub.rn.f16x2 %r2196, %r2197, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2188, %r2185, %r2182, %r2183;
+	fma.rn.f16x2 %r2199, %r2196, %r2193, %r2194;
 	// end inline asm
-	prmt.b32 	%r2193, %r3185, %r2633, %r2634;
+	prmt.b32 	%r2204, %r3193, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r2192, %r2193, %r2499;
+	sub.rn.f16x2 %r2203, %r2204, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2195, %r2192, %r2182, %r2183;
+	fma.rn.f16x2 %r2206, %r2203, %r2193, %r2194;
 	// end inline asm
-	prmt.b32 	%r2200, %r3186, %r2633, %r2632;
+	prmt.b32 	%r2211, %r3194, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r2199, %r2200, %r2499;
+	sub.rn.f16x2 %r2210, %r2211, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2202, %r2199, %r2182, %r2183;
+	fma.rn.f16x2 %r2213, %r2210, %r2193, %r2194;
 	// end inline asm
-	prmt.b32 	%r2207, %r3186, %r2633, %r2634;
+	prmt.b32 	%r2218, %r3194, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r2206, %r2207, %r2499;
+	sub.rn.f16x2 %r2217, %r2218, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2209, %r2206, %r2182, %r2183;
+	fma.rn.f16x2 %r2220, %r2217, %r2193, %r2194;
 	// end inline asm
-	add.s32 	%r3188, %r3138, %r2672;
-	cvt.u64.u32 	%rd318, %r3188;
-	add.s64 	%rd319, %rd144, %rd318;
-	ld.shared.v2.u32 	{%r3189, %r3190}, [%rd319];
+	add.s32 	%r3196, %r3146, %r2680;
+	cvt.u64.u32 	%rd321, %r3196;
+	add.s64 	%rd322, %rd147, %rd321;
+	ld.shared.v2.u32 	{%r3197, %r3198}, [%rd322];
 	// begin inline asm
-	shf.r.wrap.b32 %r2213, %r3189, %r3189, %r587;
+	shf.r.wrap.b32 %r2224, %r3197, %r3197, %r598;
 	// end inline asm
-	and.b32  	%r3191, %r2213, 252645135;
+	and.b32  	%r3199, %r2224, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2217, %r3190, %r3190, %r587;
+	shf.r.wrap.b32 %r2228, %r3198, %r3198, %r598;
 	// end inline asm
-	and.b32  	%r3192, %r2217, 252645135;
-	add.s32 	%r3193, %r2672, %r3144;
-	cvt.u64.u32 	%rd320, %r3193;
-	add.s64 	%rd321, %rd144, %rd320;
-	ld.shared.u8 	%r3194, [%rd321];
-	and.b32  	%r3195, %r3194, 15;
-	mul.lo.s32 	%r3196, %r3195, 33818640;
-	and.b32  	%r3197, %r3196, 269488144;
-	shr.u32 	%r3198, %r3194, 4;
-	mul.lo.s32 	%r3199, %r3198, 33818640;
-	and.b32  	%r3200, %r3199, 269488144;
-	or.b32  	%r3201, %r3197, %r3191;
-	or.b32  	%r3202, %r3200, %r3192;
-	add.s32 	%r3203, %r2672, 144;
-	cvt.u64.u32 	%rd322, %r3203;
-	add.s64 	%rd323, %rd144, %rd322;
-	ld.shared.u32 	%r2223, [%rd323];
+	and.b32  	%r3200, %r2228, 252645135;
+	add.s32 	%r3201, %r2680, %r3152;
+	cvt.u64.u32 	%rd323, %r3201;
+	add.s64 	%rd324, %rd147, %rd323;
+	ld.shared.u8 	%r3202, [%rd324];
+	and.b32  	%r3203, %r3202, 15;
+	mul.lo.s32 	%r3204, %r3203, 33818640;
+	and.b32  	%r3205, %r3204, 269488144;
+	shr.u32 	%r3206, %r3202, 4;
+	mul.lo.s32 	%r3207, %r3206, 33818640;
+	and.b32  	%r3208, %r3207, 269488144;
+	or.b32  	%r3209, %r3205, %r3199;
+	or.b32  	%r3210, %r3208, %r3200;
+	add.s32 	%r3211, %r2679, 1936;
+	cvt.u64.u32 	%rd325, %r3211;
+	add.s64 	%rd326, %rd147, %rd325;
+	ld.shared.u32 	%r2234, [%rd326];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2223; mov.b32 %r2221, {a, a}; mov.b32 %r2222, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2234; mov.b32 %r2232, {a, a}; mov.b32 %r2233, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2225, %r3201, %r2633, %r2632;
+	prmt.b32 	%r2236, %r3209, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r2224, %r2225, %r2499;
+	sub.rn.f16x2 %r2235, %r2236, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2227, %r2224, %r2221, %r2222;
+	fma.rn.f16x2 %r2238, %r2235, %r2232, %r2233;
 	// end inline asm
-	prmt.b32 	%r2232, %r3201, %r2633, %r2634;
+	prmt.b32 	%r2243, %r3209, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r2231, %r2232, %r2499;
+	sub.rn.f16x2 %r2242, %r2243, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2234, %r2231, %r2221, %r2222;
+	fma.rn.f16x2 %r2245, %r2242, %r2232, %r2233;
 	// end inline asm
-	prmt.b32 	%r2239, %r3202, %r2633, %r2632;
+	prmt.b32 	%r2250, %r3210, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r2238, %r2239, %r2499;
+	sub.rn.f16x2 %r2249, %r2250, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2241, %r2238, %r2221, %r2222;
+	fma.rn.f16x2 %r2252, %r2249, %r2232, %r2233;
 	// end inline asm
-	prmt.b32 	%r2246, %r3202, %r2633, %r2634;
+	prmt.b32 	%r2257, %r3210, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r2245, %r2246, %r2499;
+	sub.rn.f16x2 %r2256, %r2257, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2248, %r2245, %r2221, %r2222;
+	fma.rn.f16x2 %r2259, %r2256, %r2232, %r2233;
 	// end inline asm
-	or.b32  	%r3204, %r2698, 384;
-	cvt.u64.u32 	%rd324, %r3204;
-	add.s64 	%rd325, %rd144, %rd324;
-	ld.shared.v4.u32 	{%r3205, %r3206, %r3207, %r3208}, [%rd325];
+	or.b32  	%r3212, %r2706, 384;
+	cvt.u64.u32 	%rd327, %r3212;
+	add.s64 	%rd328, %rd147, %rd327;
+	ld.shared.v4.u32 	{%r3213, %r3214, %r3215, %r3216}, [%rd328];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2110,%r2149,%r2117,%r2156}, {%r3205,%r3206}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2121,%r2160,%r2128,%r2167}, {%r3213,%r3214}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2188,%r2227,%r2195,%r2234}, {%r3205,%r3206}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2199,%r2238,%r2206,%r2245}, {%r3213,%r3214}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2124,%r2163,%r2131,%r2170}, {%r3207,%r3208}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2135,%r2174,%r2142,%r2181}, {%r3215,%r3216}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2202,%r2241,%r2209,%r2248}, {%r3207,%r3208}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2213,%r2252,%r2220,%r2259}, {%r3215,%r3216}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3209, %r3210, %r3211, %r3212}, [%rd325+4096];
+	ld.shared.v4.u32 	{%r3217, %r3218, %r3219, %r3220}, [%rd328+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2110,%r2149,%r2117,%r2156}, {%r3209,%r3210}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2121,%r2160,%r2128,%r2167}, {%r3217,%r3218}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2188,%r2227,%r2195,%r2234}, {%r3209,%r3210}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2199,%r2238,%r2206,%r2245}, {%r3217,%r3218}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2124,%r2163,%r2131,%r2170}, {%r3211,%r3212}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2135,%r2174,%r2142,%r2181}, {%r3219,%r3220}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2202,%r2241,%r2209,%r2248}, {%r3211,%r3212}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2213,%r2252,%r2220,%r2259}, {%r3219,%r3220}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3213, %r3214, %r3215, %r3216}, [%rd325+8192];
+	ld.shared.v4.u32 	{%r3221, %r3222, %r3223, %r3224}, [%rd328+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2110,%r2149,%r2117,%r2156}, {%r3213,%r3214}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2121,%r2160,%r2128,%r2167}, {%r3221,%r3222}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2188,%r2227,%r2195,%r2234}, {%r3213,%r3214}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2199,%r2238,%r2206,%r2245}, {%r3221,%r3222}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2124,%r2163,%r2131,%r2170}, {%r3215,%r3216}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2135,%r2174,%r2142,%r2181}, {%r3223,%r3224}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2202,%r2241,%r2209,%r2248}, {%r3215,%r3216}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2213,%r2252,%r2220,%r2259}, {%r3223,%r3224}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3217, %r3218, %r3219, %r3220}, [%rd325+12288];
+	ld.shared.v4.u32 	{%r3225, %r3226, %r3227, %r3228}, [%rd328+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2110,%r2149,%r2117,%r2156}, {%r3217,%r3218}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2121,%r2160,%r2128,%r2167}, {%r3225,%r3226}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2188,%r2227,%r2195,%r2234}, {%r3217,%r3218}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2199,%r2238,%r2206,%r2245}, {%r3225,%r3226}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2124,%r2163,%r2131,%r2170}, {%r3219,%r3220}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2135,%r2174,%r2142,%r2181}, {%r3227,%r3228}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2202,%r2241,%r2209,%r2248}, {%r3219,%r3220}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2213,%r2252,%r2220,%r2259}, {%r3227,%r3228}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	or.b32  	%r3221, %r2612, 176;
-	add.s32 	%r3222, %r3221, %r2610;
-	cvt.u64.u32 	%rd326, %r3222;
-	add.s64 	%rd327, %rd144, %rd326;
-	ld.shared.v2.u32 	{%r3223, %r3224}, [%rd327];
+	or.b32  	%r3229, %r2622, 176;
+	add.s32 	%r3230, %r3229, %r2620;
+	cvt.u64.u32 	%rd329, %r3230;
+	add.s64 	%rd330, %rd147, %rd329;
+	ld.shared.v2.u32 	{%r3231, %r3232}, [%rd330];
 	// begin inline asm
-	shf.r.wrap.b32 %r2348, %r3223, %r3223, %r587;
+	shf.r.wrap.b32 %r2359, %r3231, %r3231, %r598;
 	// end inline asm
-	and.b32  	%r3225, %r2348, 252645135;
+	and.b32  	%r3233, %r2359, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2352, %r3224, %r3224, %r587;
+	shf.r.wrap.b32 %r2363, %r3232, %r3232, %r598;
 	// end inline asm
-	and.b32  	%r3226, %r2352, 252645135;
-	or.b32  	%r3227, %r2617, 172;
-	add.s32 	%r3228, %r2610, %r3227;
-	cvt.u64.u32 	%rd328, %r3228;
-	add.s64 	%rd329, %rd144, %rd328;
-	ld.shared.u8 	%r3229, [%rd329];
-	and.b32  	%r3230, %r3229, 15;
-	mul.lo.s32 	%r3231, %r3230, 33818640;
-	and.b32  	%r3232, %r3231, 269488144;
-	shr.u32 	%r3233, %r3229, 4;
-	mul.lo.s32 	%r3234, %r3233, 33818640;
-	and.b32  	%r3235, %r3234, 269488144;
-	or.b32  	%r3236, %r3232, %r3225;
-	or.b32  	%r3237, %r3235, %r3226;
-	add.s32 	%r3238, %r2610, 168;
-	cvt.u64.u32 	%rd330, %r3238;
-	add.s64 	%rd331, %rd144, %rd330;
-	ld.shared.u32 	%r2358, [%rd331];
+	and.b32  	%r3234, %r2363, 252645135;
+	or.b32  	%r3235, %r2627, 172;
+	add.s32 	%r3236, %r2620, %r3235;
+	cvt.u64.u32 	%rd331, %r3236;
+	add.s64 	%rd332, %rd147, %rd331;
+	ld.shared.u8 	%r3237, [%rd332];
+	and.b32  	%r3238, %r3237, 15;
+	mul.lo.s32 	%r3239, %r3238, 33818640;
+	and.b32  	%r3240, %r3239, 269488144;
+	shr.u32 	%r3241, %r3237, 4;
+	mul.lo.s32 	%r3242, %r3241, 33818640;
+	and.b32  	%r3243, %r3242, 269488144;
+	or.b32  	%r3244, %r3240, %r3233;
+	or.b32  	%r3245, %r3243, %r3234;
+	add.s32 	%r3246, %r2620, 168;
+	cvt.u64.u32 	%rd333, %r3246;
+	add.s64 	%rd334, %rd147, %rd333;
+	ld.shared.u32 	%r2369, [%rd334];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2358; mov.b32 %r2356, {a, a}; mov.b32 %r2357, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2369; mov.b32 %r2367, {a, a}; mov.b32 %r2368, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2360, %r3236, %r2633, %r2632;
+	prmt.b32 	%r2371, %r3244, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r2359, %r2360, %r2499;
+	sub.rn.f16x2 %r2370, %r2371, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2362, %r2359, %r2356, %r2357;
+	fma.rn.f16x2 %r2373, %r2370, %r2367, %r2368;
 	// end inline asm
-	prmt.b32 	%r2367, %r3236, %r2633, %r2634;
+	prmt.b32 	%r2378, %r3244, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r2366, %r2367, %r2499;
+	sub.rn.f16x2 %r2377, %r2378, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2369, %r2366, %r2356, %r2357;
+	fma.rn.f16x2 %r2380, %r2377, %r2367, %r2368;
 	// end inline asm
-	prmt.b32 	%r2374, %r3237, %r2633, %r2632;
+	prmt.b32 	%r2385, %r3245, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r2373, %r2374, %r2499;
+	sub.rn.f16x2 %r2384, %r2385, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2376, %r2373, %r2356, %r2357;
+	fma.rn.f16x2 %r2387, %r2384, %r2367, %r2368;
 	// end inline asm
-	prmt.b32 	%r2381, %r3237, %r2633, %r2634;
+	prmt.b32 	%r2392, %r3245, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r2380, %r2381, %r2499;
+	sub.rn.f16x2 %r2391, %r2392, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2383, %r2380, %r2356, %r2357;
+	fma.rn.f16x2 %r2394, %r2391, %r2367, %r2368;
 	// end inline asm
-	add.s32 	%r3239, %r3221, %r2637;
-	cvt.u64.u32 	%rd332, %r3239;
-	add.s64 	%rd333, %rd144, %rd332;
-	ld.shared.v2.u32 	{%r3240, %r3241}, [%rd333];
+	add.s32 	%r3247, %r3229, %r2646;
+	cvt.u64.u32 	%rd335, %r3247;
+	add.s64 	%rd336, %rd147, %rd335;
+	ld.shared.v2.u32 	{%r3248, %r3249}, [%rd336];
 	// begin inline asm
-	shf.r.wrap.b32 %r2387, %r3240, %r3240, %r587;
+	shf.r.wrap.b32 %r2398, %r3248, %r3248, %r598;
 	// end inline asm
-	and.b32  	%r3242, %r2387, 252645135;
+	and.b32  	%r3250, %r2398, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2391, %r3241, %r3241, %r587;
+	shf.r.wrap.b32 %r2402, %r3249, %r3249, %r598;
 	// end inline asm
-	and.b32  	%r3243, %r2391, 252645135;
-	add.s32 	%r3244, %r2637, %r3227;
-	cvt.u64.u32 	%rd334, %r3244;
-	add.s64 	%rd335, %rd144, %rd334;
-	ld.shared.u8 	%r3245, [%rd335];
-	and.b32  	%r3246, %r3245, 15;
-	mul.lo.s32 	%r3247, %r3246, 33818640;
-	and.b32  	%r3248, %r3247, 269488144;
-	shr.u32 	%r3249, %r3245, 4;
-	mul.lo.s32 	%r3250, %r3249, 33818640;
-	and.b32  	%r3251, %r3250, 269488144;
-	or.b32  	%r3252, %r3248, %r3242;
-	or.b32  	%r3253, %r3251, %r3243;
-	add.s32 	%r3254, %r2637, 168;
-	cvt.u64.u32 	%rd336, %r3254;
-	add.s64 	%rd337, %rd144, %rd336;
-	ld.shared.u32 	%r2397, [%rd337];
+	and.b32  	%r3251, %r2402, 252645135;
+	add.s32 	%r3252, %r2646, %r3235;
+	cvt.u64.u32 	%rd337, %r3252;
+	add.s64 	%rd338, %rd147, %rd337;
+	ld.shared.u8 	%r3253, [%rd338];
+	and.b32  	%r3254, %r3253, 15;
+	mul.lo.s32 	%r3255, %r3254, 33818640;
+	and.b32  	%r3256, %r3255, 269488144;
+	shr.u32 	%r3257, %r3253, 4;
+	mul.lo.s32 	%r3258, %r3257, 33818640;
+	and.b32  	%r3259, %r3258, 269488144;
+	or.b32  	%r3260, %r3256, %r3250;
+	or.b32  	%r3261, %r3259, %r3251;
+	add.s32 	%r3262, %r2645, 1960;
+	cvt.u64.u32 	%rd339, %r3262;
+	add.s64 	%rd340, %rd147, %rd339;
+	ld.shared.u32 	%r2408, [%rd340];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2397; mov.b32 %r2395, {a, a}; mov.b32 %r2396, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2408; mov.b32 %r2406, {a, a}; mov.b32 %r2407, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2399, %r3252, %r2633, %r2632;
+	prmt.b32 	%r2410, %r3260, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r2398, %r2399, %r2499;
+	sub.rn.f16x2 %r2409, %r2410, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2401, %r2398, %r2395, %r2396;
+	fma.rn.f16x2 %r2412, %r2409, %r2406, %r2407;
 	// end inline asm
-	prmt.b32 	%r2406, %r3252, %r2633, %r2634;
+	prmt.b32 	%r2417, %r3260, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r2405, %r2406, %r2499;
+	sub.rn.f16x2 %r2416, %r2417, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2408, %r2405, %r2395, %r2396;
+	fma.rn.f16x2 %r2419, %r2416, %r2406, %r2407;
 	// end inline asm
-	prmt.b32 	%r2413, %r3253, %r2633, %r2632;
+	prmt.b32 	%r2424, %r3261, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r2412, %r2413, %r2499;
+	sub.rn.f16x2 %r2423, %r2424, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2415, %r2412, %r2395, %r2396;
+	fma.rn.f16x2 %r2426, %r2423, %r2406, %r2407;
 	// end inline asm
-	prmt.b32 	%r2420, %r3253, %r2633, %r2634;
+	prmt.b32 	%r2431, %r3261, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r2419, %r2420, %r2499;
+	sub.rn.f16x2 %r2430, %r2431, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2422, %r2419, %r2395, %r2396;
+	fma.rn.f16x2 %r2433, %r2430, %r2406, %r2407;
 	// end inline asm
-	add.s32 	%r3255, %r3221, %r2655;
-	cvt.u64.u32 	%rd338, %r3255;
-	add.s64 	%rd339, %rd144, %rd338;
-	ld.shared.v2.u32 	{%r3256, %r3257}, [%rd339];
+	add.s32 	%r3263, %r3229, %r2663;
+	cvt.u64.u32 	%rd341, %r3263;
+	add.s64 	%rd342, %rd147, %rd341;
+	ld.shared.v2.u32 	{%r3264, %r3265}, [%rd342];
 	// begin inline asm
-	shf.r.wrap.b32 %r2426, %r3256, %r3256, %r587;
+	shf.r.wrap.b32 %r2437, %r3264, %r3264, %r598;
 	// end inline asm
-	and.b32  	%r3258, %r2426, 252645135;
+	and.b32  	%r3266, %r2437, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2430, %r3257, %r3257, %r587;
+	shf.r.wrap.b32 %r2441, %r3265, %r3265, %r598;
 	// end inline asm
-	and.b32  	%r3259, %r2430, 252645135;
-	add.s32 	%r3260, %r2655, %r3227;
-	cvt.u64.u32 	%rd340, %r3260;
-	add.s64 	%rd341, %rd144, %rd340;
-	ld.shared.u8 	%r3261, [%rd341];
-	and.b32  	%r3262, %r3261, 15;
-	mul.lo.s32 	%r3263, %r3262, 33818640;
-	and.b32  	%r3264, %r3263, 269488144;
-	shr.u32 	%r3265, %r3261, 4;
-	mul.lo.s32 	%r3266, %r3265, 33818640;
-	and.b32  	%r3267, %r3266, 269488144;
-	or.b32  	%r3268, %r3264, %r3258;
-	or.b32  	%r3269, %r3267, %r3259;
-	add.s32 	%r3270, %r2655, 168;
-	cvt.u64.u32 	%rd342, %r3270;
-	add.s64 	%rd343, %rd144, %rd342;
-	ld.shared.u32 	%r2436, [%rd343];
+	and.b32  	%r3267, %r2441, 252645135;
+	add.s32 	%r3268, %r2663, %r3235;
+	cvt.u64.u32 	%rd343, %r3268;
+	add.s64 	%rd344, %rd147, %rd343;
+	ld.shared.u8 	%r3269, [%rd344];
+	and.b32  	%r3270, %r3269, 15;
+	mul.lo.s32 	%r3271, %r3270, 33818640;
+	and.b32  	%r3272, %r3271, 269488144;
+	shr.u32 	%r3273, %r3269, 4;
+	mul.lo.s32 	%r3274, %r3273, 33818640;
+	and.b32  	%r3275, %r3274, 269488144;
+	or.b32  	%r3276, %r3272, %r3266;
+	or.b32  	%r3277, %r3275, %r3267;
+	add.s32 	%r3278, %r2663, 168;
+	cvt.u64.u32 	%rd345, %r3278;
+	add.s64 	%rd346, %rd147, %rd345;
+	ld.shared.u32 	%r2447, [%rd346];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2436; mov.b32 %r2434, {a, a}; mov.b32 %r2435, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2447; mov.b32 %r2445, {a, a}; mov.b32 %r2446, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2438, %r3268, %r2633, %r2632;
+	prmt.b32 	%r2449, %r3276, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r2437, %r2438, %r2499;
+	sub.rn.f16x2 %r2448, %r2449, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2440, %r2437, %r2434, %r2435;
+	fma.rn.f16x2 %r2451, %r2448, %r2445, %r2446;
 	// end inline asm
-	prmt.b32 	%r2445, %r3268, %r2633, %r2634;
+	prmt.b32 	%r2456, %r3276, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r2444, %r2445, %r2499;
+	sub.rn.f16x2 %r2455, %r2456, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2447, %r2444, %r2434, %r2435;
+	fma.rn.f16x2 %r2458, %r2455, %r2445, %r2446;
 	// end inline asm
-	prmt.b32 	%r2452, %r3269, %r2633, %r2632;
+	prmt.b32 	%r2463, %r3277, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r2451, %r2452, %r2499;
+	sub.rn.f16x2 %r2462, %r2463, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2454, %r2451, %r2434, %r2435;
+	fma.rn.f16x2 %r2465, %r2462, %r2445, %r2446;
 	// end inline asm
-	prmt.b32 	%r2459, %r3269, %r2633, %r2634;
+	prmt.b32 	%r2470, %r3277, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r2458, %r2459, %r2499;
+	sub.rn.f16x2 %r2469, %r2470, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2461, %r2458, %r2434, %r2435;
+	fma.rn.f16x2 %r2472, %r2469, %r2445, %r2446;
 	// end inline asm
-	add.s32 	%r3271, %r3221, %r2672;
-	cvt.u64.u32 	%rd344, %r3271;
-	add.s64 	%rd345, %rd144, %rd344;
-	ld.shared.v2.u32 	{%r3272, %r3273}, [%rd345];
+	add.s32 	%r3279, %r3229, %r2680;
+	cvt.u64.u32 	%rd347, %r3279;
+	add.s64 	%rd348, %rd147, %rd347;
+	ld.shared.v2.u32 	{%r3280, %r3281}, [%rd348];
 	// begin inline asm
-	shf.r.wrap.b32 %r2465, %r3272, %r3272, %r587;
+	shf.r.wrap.b32 %r2476, %r3280, %r3280, %r598;
 	// end inline asm
-	and.b32  	%r3274, %r2465, 252645135;
+	and.b32  	%r3282, %r2476, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2469, %r3273, %r3273, %r587;
+	shf.r.wrap.b32 %r2480, %r3281, %r3281, %r598;
 	// end inline asm
-	and.b32  	%r3275, %r2469, 252645135;
-	add.s32 	%r3276, %r2672, %r3227;
-	cvt.u64.u32 	%rd346, %r3276;
-	add.s64 	%rd347, %rd144, %rd346;
-	ld.shared.u8 	%r3277, [%rd347];
-	and.b32  	%r3278, %r3277, 15;
-	mul.lo.s32 	%r3279, %r3278, 33818640;
-	and.b32  	%r3280, %r3279, 269488144;
-	shr.u32 	%r3281, %r3277, 4;
-	mul.lo.s32 	%r3282, %r3281, 33818640;
-	and.b32  	%r3283, %r3282, 269488144;
-	or.b32  	%r3284, %r3280, %r3274;
-	or.b32  	%r3285, %r3283, %r3275;
-	add.s32 	%r3286, %r2672, 168;
-	cvt.u64.u32 	%rd348, %r3286;
-	add.s64 	%rd349, %rd144, %rd348;
-	ld.shared.u32 	%r2475, [%rd349];
+	and.b32  	%r3283, %r2480, 252645135;
+	add.s32 	%r3284, %r2680, %r3235;
+	cvt.u64.u32 	%rd349, %r3284;
+	add.s64 	%rd350, %rd147, %rd349;
+	ld.shared.u8 	%r3285, [%rd350];
+	and.b32  	%r3286, %r3285, 15;
+	mul.lo.s32 	%r3287, %r3286, 33818640;
+	and.b32  	%r3288, %r3287, 269488144;
+	shr.u32 	%r3289, %r3285, 4;
+	mul.lo.s32 	%r3290, %r3289, 33818640;
+	and.b32  	%r3291, %r3290, 269488144;
+	or.b32  	%r3292, %r3288, %r3282;
+	or.b32  	%r3293, %r3291, %r3283;
+	add.s32 	%r3294, %r2679, 1960;
+	cvt.u64.u32 	%rd351, %r3294;
+	add.s64 	%rd352, %rd147, %rd351;
+	ld.shared.u32 	%r2486, [%rd352];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2475; mov.b32 %r2473, {a, a}; mov.b32 %r2474, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2486; mov.b32 %r2484, {a, a}; mov.b32 %r2485, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2477, %r3284, %r2633, %r2632;
+	prmt.b32 	%r2488, %r3292, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r2476, %r2477, %r2499;
+	sub.rn.f16x2 %r2487, %r2488, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2479, %r2476, %r2473, %r2474;
+	fma.rn.f16x2 %r2490, %r2487, %r2484, %r2485;
 	// end inline asm
-	prmt.b32 	%r2484, %r3284, %r2633, %r2634;
+	prmt.b32 	%r2495, %r3292, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r2483, %r2484, %r2499;
+	sub.rn.f16x2 %r2494, %r2495, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2486, %r2483, %r2473, %r2474;
+	fma.rn.f16x2 %r2497, %r2494, %r2484, %r2485;
 	// end inline asm
-	prmt.b32 	%r2491, %r3285, %r2633, %r2632;
+	prmt.b32 	%r2502, %r3293, %r2643, %r2642;
 	// begin inline asm
-	sub.rn.f16x2 %r2490, %r2491, %r2499;
+	sub.rn.f16x2 %r2501, %r2502, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2493, %r2490, %r2473, %r2474;
+	fma.rn.f16x2 %r2504, %r2501, %r2484, %r2485;
 	// end inline asm
-	prmt.b32 	%r2498, %r3285, %r2633, %r2634;
+	prmt.b32 	%r2509, %r3293, %r2643, %r2644;
 	// begin inline asm
-	sub.rn.f16x2 %r2497, %r2498, %r2499;
+	sub.rn.f16x2 %r2508, %r2509, %r2510;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2500, %r2497, %r2473, %r2474;
+	fma.rn.f16x2 %r2511, %r2508, %r2484, %r2485;
 	// end inline asm
-	xor.b32  	%r3287, %r2721, %r2695;
-	shl.b32 	%r3288, %r3287, 4;
-	or.b32  	%r3289, %r2693, %r3288;
-	cvt.u64.u32 	%rd350, %r3289;
-	add.s64 	%rd351, %rd144, %rd350;
-	ld.shared.v4.u32 	{%r3290, %r3291, %r3292, %r3293}, [%rd351];
+	xor.b32  	%r3295, %r2729, %r2703;
+	shl.b32 	%r3296, %r3295, 4;
+	or.b32  	%r3297, %r2701, %r3296;
+	cvt.u64.u32 	%rd353, %r3297;
+	add.s64 	%rd354, %rd147, %rd353;
+	ld.shared.v4.u32 	{%r3298, %r3299, %r3300, %r3301}, [%rd354];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2362,%r2401,%r2369,%r2408}, {%r3290,%r3291}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2373,%r2412,%r2380,%r2419}, {%r3298,%r3299}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2440,%r2479,%r2447,%r2486}, {%r3290,%r3291}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2451,%r2490,%r2458,%r2497}, {%r3298,%r3299}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2376,%r2415,%r2383,%r2422}, {%r3292,%r3293}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2387,%r2426,%r2394,%r2433}, {%r3300,%r3301}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2454,%r2493,%r2461,%r2500}, {%r3292,%r3293}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2465,%r2504,%r2472,%r2511}, {%r3300,%r3301}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3294, %r3295, %r3296, %r3297}, [%rd351+4096];
+	ld.shared.v4.u32 	{%r3302, %r3303, %r3304, %r3305}, [%rd354+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2362,%r2401,%r2369,%r2408}, {%r3294,%r3295}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2373,%r2412,%r2380,%r2419}, {%r3302,%r3303}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2440,%r2479,%r2447,%r2486}, {%r3294,%r3295}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2451,%r2490,%r2458,%r2497}, {%r3302,%r3303}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2376,%r2415,%r2383,%r2422}, {%r3296,%r3297}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2387,%r2426,%r2394,%r2433}, {%r3304,%r3305}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2454,%r2493,%r2461,%r2500}, {%r3296,%r3297}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2465,%r2504,%r2472,%r2511}, {%r3304,%r3305}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3298, %r3299, %r3300, %r3301}, [%rd351+8192];
+	ld.shared.v4.u32 	{%r3306, %r3307, %r3308, %r3309}, [%rd354+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2362,%r2401,%r2369,%r2408}, {%r3298,%r3299}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2373,%r2412,%r2380,%r2419}, {%r3306,%r3307}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2440,%r2479,%r2447,%r2486}, {%r3298,%r3299}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2451,%r2490,%r2458,%r2497}, {%r3306,%r3307}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2376,%r2415,%r2383,%r2422}, {%r3300,%r3301}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2387,%r2426,%r2394,%r2433}, {%r3308,%r3309}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2454,%r2493,%r2461,%r2500}, {%r3300,%r3301}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2465,%r2504,%r2472,%r2511}, {%r3308,%r3309}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3302, %r3303, %r3304, %r3305}, [%rd351+12288];
+	ld.shared.v4.u32 	{%r3310, %r3311, %r3312, %r3313}, [%rd354+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2362,%r2401,%r2369,%r2408}, {%r3302,%r3303}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2373,%r2412,%r2380,%r2419}, {%r3310,%r3311}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2440,%r2479,%r2447,%r2486}, {%r3302,%r3303}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2451,%r2490,%r2458,%r2497}, {%r3310,%r3311}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2376,%r2415,%r2383,%r2422}, {%r3304,%r3305}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2387,%r2426,%r2394,%r2433}, {%r3312,%r3313}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2454,%r2493,%r2461,%r2500}, {%r3304,%r3305}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2465,%r2504,%r2472,%r2511}, {%r3312,%r3313}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	@%p38 bra 	$L__BB1_35;
 	bra.uni 	$L__BB1_51;
@@ -5120,46 +5592,46 @@ $L__BB1_33:
 	mov.f32 	%f316, %f252;
 
 $L__BB1_51:
-	mov.u32 	%r3370, %ctaid.z;
-	setp.eq.s32 	%p109, %r183, 0;
+	mov.u32 	%r3378, %ctaid.z;
+	setp.eq.s32 	%p109, %r182, 0;
 	bar.sync 	0;
-	shr.u32 	%r3307, %r6, 5;
-	bfi.b32 	%r3309, %r3307, %r8, 7, 25;
-	shl.b32 	%r3310, %r3309, 4;
-	cvt.u64.u32 	%rd43, %r3310;
-	mov.u64 	%rd352, shared;
-	add.s64 	%rd44, %rd352, %rd43;
-	shl.b32 	%r3311, %r6, 1;
-	and.b32  	%r99, %r3311, 6;
-	or.b32  	%r3391, %r99, %r9;
-	mul.lo.s32 	%r101, %r181, %r3370;
+	shr.u32 	%r3315, %r6, 5;
+	bfi.b32 	%r3317, %r3315, %r8, 7, 25;
+	shl.b32 	%r3318, %r3317, 4;
+	cvt.u64.u32 	%rd43, %r3318;
+	mov.u64 	%rd355, shared;
+	add.s64 	%rd44, %rd355, %rd43;
+	shl.b32 	%r3319, %r6, 1;
+	and.b32  	%r98, %r3319, 6;
+	or.b32  	%r3399, %r98, %r9;
+	mul.lo.s32 	%r100, %r180, %r3378;
 	st.shared.v4.f32 	[%rd44], {%f209, %f210, %f211, %f212};
 	st.shared.v4.f32 	[%rd44+512], {%f241, %f242, %f243, %f244};
 	st.shared.v4.f32 	[%rd44+1024], {%f273, %f274, %f275, %f276};
 	st.shared.v4.f32 	[%rd44+1536], {%f305, %f306, %f307, %f308};
 	@%p109 bra 	$L__BB1_62;
 
-	mov.u32 	%r3384, 0;
+	mov.u32 	%r3392, 0;
 
 $L__BB1_53:
 	.pragma "nounroll";
-	shl.b32 	%r3316, %r3384, 5;
-	mul.wide.s32 	%rd353, %r3316, 16;
-	add.s64 	%rd45, %rd44, %rd353;
+	shl.b32 	%r3324, %r3392, 5;
+	mul.wide.s32 	%rd356, %r3324, 16;
+	add.s64 	%rd45, %rd44, %rd356;
 	ld.shared.v4.f32 	{%f1217, %f1218, %f1219, %f1220}, [%rd45];
-	shl.b32 	%r3317, %r3384, 3;
-	add.s32 	%r103, %r3391, %r3317;
-	setp.le.s32 	%p40, %r181, %r103;
-	setp.lt.s32 	%p41, %r3378, 1;
+	shl.b32 	%r3325, %r3392, 3;
+	add.s32 	%r102, %r3399, %r3325;
+	setp.le.s32 	%p40, %r180, %r102;
+	setp.lt.s32 	%p41, %r3386, 1;
 	or.pred  	%p42, %p40, %p41;
 	@%p42 bra 	$L__BB1_55;
 
-	add.s32 	%r3318, %r103, %r101;
-	mad.lo.s32 	%r3319, %r3318, %r182, %r3377;
+	add.s32 	%r3326, %r102, %r100;
+	mad.lo.s32 	%r3327, %r3326, %r181, %r3385;
 	mul.f32 	%f1224, %f1217, 0f3D922278;
 	fma.rn.f32 	%f1225, %f1217, %f1224, 0f3FCC422A;
 	mul.f32 	%f1226, %f1217, %f1225;
-	setp.eq.s32 	%p43, %r183, 1;
+	setp.eq.s32 	%p43, %r182, 1;
 	selp.f32 	%f1227, %f1217, %f1226, %p43;
 	mul.f32 	%f1222, %f1227, 0fBFB8AA3B;
 	// begin inline asm
@@ -5171,22 +5643,22 @@ $L__BB1_53:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs10, %f1223;
 	// end inline asm
-	mul.wide.u32 	%rd354, %r3319, 2;
-	add.s64 	%rd355, %rd3, %rd354;
-	st.global.u16 	[%rd355], %rs10;
+	mul.wide.u32 	%rd357, %r3327, 2;
+	add.s64 	%rd358, %rd3, %rd357;
+	st.global.u16 	[%rd358], %rs10;
 
 $L__BB1_55:
-	add.s32 	%r104, %r103, 1;
-	setp.le.s32 	%p45, %r181, %r104;
+	add.s32 	%r103, %r102, 1;
+	setp.le.s32 	%p45, %r180, %r103;
 	or.pred  	%p46, %p45, %p41;
 	@%p46 bra 	$L__BB1_57;
 
-	add.s32 	%r3320, %r104, %r101;
-	mad.lo.s32 	%r3321, %r3320, %r182, %r3377;
+	add.s32 	%r3328, %r103, %r100;
+	mad.lo.s32 	%r3329, %r3328, %r181, %r3385;
 	mul.f32 	%f1233, %f1218, 0f3D922278;
 	fma.rn.f32 	%f1234, %f1218, %f1233, 0f3FCC422A;
 	mul.f32 	%f1235, %f1218, %f1234;
-	setp.eq.s32 	%p47, %r183, 1;
+	setp.eq.s32 	%p47, %r182, 1;
 	selp.f32 	%f1236, %f1218, %f1235, %p47;
 	mul.f32 	%f1231, %f1236, 0fBFB8AA3B;
 	// begin inline asm
@@ -5198,23 +5670,23 @@ $L__BB1_55:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs11, %f1232;
 	// end inline asm
-	mul.wide.u32 	%rd356, %r3321, 2;
-	add.s64 	%rd357, %rd3, %rd356;
-	st.global.u16 	[%rd357], %rs11;
+	mul.wide.u32 	%rd359, %r3329, 2;
+	add.s64 	%rd360, %rd3, %rd359;
+	st.global.u16 	[%rd360], %rs11;
 
 $L__BB1_57:
 	ld.shared.v4.f32 	{%f1239, %f1240, %f1241, %f1242}, [%rd45+512];
-	add.s32 	%r105, %r103, 8;
-	setp.le.s32 	%p49, %r181, %r105;
+	add.s32 	%r104, %r102, 8;
+	setp.le.s32 	%p49, %r180, %r104;
 	or.pred  	%p50, %p49, %p41;
 	@%p50 bra 	$L__BB1_59;
 
-	add.s32 	%r3324, %r105, %r101;
-	mad.lo.s32 	%r3325, %r3324, %r182, %r3377;
+	add.s32 	%r3332, %r104, %r100;
+	mad.lo.s32 	%r3333, %r3332, %r181, %r3385;
 	mul.f32 	%f1246, %f1239, 0f3D922278;
 	fma.rn.f32 	%f1247, %f1239, %f1246, 0f3FCC422A;
 	mul.f32 	%f1248, %f1239, %f1247;
-	setp.eq.s32 	%p51, %r183, 1;
+	setp.eq.s32 	%p51, %r182, 1;
 	selp.f32 	%f1249, %f1239, %f1248, %p51;
 	mul.f32 	%f1244, %f1249, 0fBFB8AA3B;
 	// begin inline asm
@@ -5226,22 +5698,22 @@ $L__BB1_57:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1245;
 	// end inline asm
-	mul.wide.u32 	%rd358, %r3325, 2;
-	add.s64 	%rd359, %rd3, %rd358;
-	st.global.u16 	[%rd359], %rs12;
+	mul.wide.u32 	%rd361, %r3333, 2;
+	add.s64 	%rd362, %rd3, %rd361;
+	st.global.u16 	[%rd362], %rs12;
 
 $L__BB1_59:
-	add.s32 	%r106, %r105, 1;
-	setp.le.s32 	%p53, %r181, %r106;
+	add.s32 	%r105, %r104, 1;
+	setp.le.s32 	%p53, %r180, %r105;
 	or.pred  	%p54, %p53, %p41;
 	@%p54 bra 	$L__BB1_61;
 
-	add.s32 	%r3326, %r106, %r101;
-	mad.lo.s32 	%r3327, %r3326, %r182, %r3377;
+	add.s32 	%r3334, %r105, %r100;
+	mad.lo.s32 	%r3335, %r3334, %r181, %r3385;
 	mul.f32 	%f1255, %f1240, 0f3D922278;
 	fma.rn.f32 	%f1256, %f1240, %f1255, 0f3FCC422A;
 	mul.f32 	%f1257, %f1240, %f1256;
-	setp.eq.s32 	%p55, %r183, 1;
+	setp.eq.s32 	%p55, %r182, 1;
 	selp.f32 	%f1258, %f1240, %f1257, %p55;
 	mul.f32 	%f1253, %f1258, 0fBFB8AA3B;
 	// begin inline asm
@@ -5253,150 +5725,150 @@ $L__BB1_59:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1254;
 	// end inline asm
-	mul.wide.u32 	%rd360, %r3327, 2;
-	add.s64 	%rd361, %rd3, %rd360;
-	st.global.u16 	[%rd361], %rs13;
+	mul.wide.u32 	%rd363, %r3335, 2;
+	add.s64 	%rd364, %rd3, %rd363;
+	st.global.u16 	[%rd364], %rs13;
 
 $L__BB1_61:
-	add.s32 	%r3384, %r3384, 2;
-	setp.eq.s32 	%p56, %r3384, 4;
+	add.s32 	%r3392, %r3392, 2;
+	setp.eq.s32 	%p56, %r3392, 4;
 	@%p56 bra 	$L__BB1_76;
 	bra.uni 	$L__BB1_53;
 
 $L__BB1_62:
-	add.s32 	%r3329, %r99, %r101;
-	add.s32 	%r3332, %r3329, %r9;
-	add.s32 	%r3333, %r3332, 9;
-	mad.lo.s32 	%r3334, %r182, %r3333, %r3377;
-	add.s32 	%r3389, %r3334, 8;
-	mov.u32 	%r3390, 8;
-	shl.b32 	%r109, %r182, 4;
-	add.s32 	%r3335, %r3332, 8;
-	mad.lo.s32 	%r3336, %r182, %r3335, %r3377;
-	add.s32 	%r3388, %r3336, 8;
-	add.s64 	%rd416, %rd44, 512;
-	add.s32 	%r3337, %r3332, 1;
-	mad.lo.s32 	%r3387, %r182, %r3337, %r3377;
-	mad.lo.s32 	%r3385, %r182, %r3332, %r3377;
-	mov.u32 	%r3386, %r3391;
+	add.s32 	%r3337, %r98, %r100;
+	add.s32 	%r3340, %r3337, %r9;
+	add.s32 	%r3341, %r3340, 9;
+	mad.lo.s32 	%r3342, %r181, %r3341, %r3385;
+	add.s32 	%r3397, %r3342, 8;
+	mov.u32 	%r3398, 8;
+	shl.b32 	%r108, %r181, 4;
+	add.s32 	%r3343, %r3340, 8;
+	mad.lo.s32 	%r3344, %r181, %r3343, %r3385;
+	add.s32 	%r3396, %r3344, 8;
+	add.s64 	%rd419, %rd44, 512;
+	add.s32 	%r3345, %r3340, 1;
+	mad.lo.s32 	%r3395, %r181, %r3345, %r3385;
+	mad.lo.s32 	%r3393, %r181, %r3340, %r3385;
+	mov.u32 	%r3394, %r3399;
 
 $L__BB1_63:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd416+-512];
-	setp.le.s32 	%p57, %r181, %r3386;
-	setp.lt.s32 	%p58, %r3378, 1;
+	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd419+-512];
+	setp.le.s32 	%p57, %r180, %r3394;
+	setp.lt.s32 	%p58, %r3386, 1;
 	or.pred  	%p59, %p57, %p58;
 	@%p59 bra 	$L__BB1_66;
 
-	setp.lt.s32 	%p60, %r3378, 9;
-	mul.wide.u32 	%rd364, %r3385, 4;
-	add.s64 	%rd365, %rd3, %rd364;
-	st.global.f32 	[%rd365], %f1261;
+	setp.lt.s32 	%p60, %r3386, 9;
+	mul.wide.u32 	%rd367, %r3393, 4;
+	add.s64 	%rd368, %rd3, %rd367;
+	st.global.f32 	[%rd368], %f1261;
 	@%p60 bra 	$L__BB1_66;
 
-	add.s32 	%r3338, %r3385, 8;
-	mul.wide.u32 	%rd366, %r3338, 4;
-	add.s64 	%rd367, %rd3, %rd366;
-	st.global.f32 	[%rd367], %f1263;
+	add.s32 	%r3346, %r3393, 8;
+	mul.wide.u32 	%rd369, %r3346, 4;
+	add.s64 	%rd370, %rd3, %rd369;
+	st.global.f32 	[%rd370], %f1263;
 
 $L__BB1_66:
-	add.s32 	%r3339, %r3386, 1;
-	setp.le.s32 	%p62, %r181, %r3339;
+	add.s32 	%r3347, %r3394, 1;
+	setp.le.s32 	%p62, %r180, %r3347;
 	or.pred  	%p63, %p62, %p58;
 	@%p63 bra 	$L__BB1_69;
 
-	setp.lt.s32 	%p64, %r3378, 9;
-	mul.wide.u32 	%rd368, %r3387, 4;
-	add.s64 	%rd369, %rd3, %rd368;
-	st.global.f32 	[%rd369], %f1262;
+	setp.lt.s32 	%p64, %r3386, 9;
+	mul.wide.u32 	%rd371, %r3395, 4;
+	add.s64 	%rd372, %rd3, %rd371;
+	st.global.f32 	[%rd372], %f1262;
 	@%p64 bra 	$L__BB1_69;
 
-	add.s32 	%r3340, %r3387, 8;
-	mul.wide.u32 	%rd370, %r3340, 4;
-	add.s64 	%rd371, %rd3, %rd370;
-	st.global.f32 	[%rd371], %f1264;
+	add.s32 	%r3348, %r3395, 8;
+	mul.wide.u32 	%rd373, %r3348, 4;
+	add.s64 	%rd374, %rd3, %rd373;
+	st.global.f32 	[%rd374], %f1264;
 
 $L__BB1_69:
-	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd416];
-	add.s32 	%r3341, %r3386, 8;
-	setp.le.s32 	%p66, %r181, %r3341;
+	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd419];
+	add.s32 	%r3349, %r3394, 8;
+	setp.le.s32 	%p66, %r180, %r3349;
 	or.pred  	%p67, %p66, %p58;
 	@%p67 bra 	$L__BB1_72;
 
-	setp.lt.s32 	%p68, %r3378, 9;
-	add.s32 	%r3342, %r3388, -8;
-	mul.wide.u32 	%rd372, %r3342, 4;
-	add.s64 	%rd373, %rd3, %rd372;
-	st.global.f32 	[%rd373], %f1265;
+	setp.lt.s32 	%p68, %r3386, 9;
+	add.s32 	%r3350, %r3396, -8;
+	mul.wide.u32 	%rd375, %r3350, 4;
+	add.s64 	%rd376, %rd3, %rd375;
+	st.global.f32 	[%rd376], %f1265;
 	@%p68 bra 	$L__BB1_72;
 
-	mul.wide.u32 	%rd374, %r3388, 4;
-	add.s64 	%rd375, %rd3, %rd374;
-	st.global.f32 	[%rd375], %f1267;
+	mul.wide.u32 	%rd377, %r3396, 4;
+	add.s64 	%rd378, %rd3, %rd377;
+	st.global.f32 	[%rd378], %f1267;
 
 $L__BB1_72:
-	add.s32 	%r3343, %r3386, 9;
-	setp.le.s32 	%p70, %r181, %r3343;
+	add.s32 	%r3351, %r3394, 9;
+	setp.le.s32 	%p70, %r180, %r3351;
 	or.pred  	%p71, %p70, %p58;
 	@%p71 bra 	$L__BB1_75;
 
-	setp.lt.s32 	%p72, %r3378, 9;
-	add.s32 	%r3344, %r3389, -8;
-	mul.wide.u32 	%rd376, %r3344, 4;
-	add.s64 	%rd377, %rd3, %rd376;
-	st.global.f32 	[%rd377], %f1266;
+	setp.lt.s32 	%p72, %r3386, 9;
+	add.s32 	%r3352, %r3397, -8;
+	mul.wide.u32 	%rd379, %r3352, 4;
+	add.s64 	%rd380, %rd3, %rd379;
+	st.global.f32 	[%rd380], %f1266;
 	@%p72 bra 	$L__BB1_75;
 
-	mul.wide.u32 	%rd378, %r3389, 4;
-	add.s64 	%rd379, %rd3, %rd378;
-	st.global.f32 	[%rd379], %f1268;
+	mul.wide.u32 	%rd381, %r3397, 4;
+	add.s64 	%rd382, %rd3, %rd381;
+	st.global.f32 	[%rd382], %f1268;
 
 $L__BB1_75:
-	add.s32 	%r3390, %r3390, 16;
-	add.s32 	%r3389, %r3389, %r109;
-	add.s32 	%r3388, %r3388, %r109;
-	add.s64 	%rd416, %rd416, 1024;
-	add.s32 	%r3387, %r3387, %r109;
-	add.s32 	%r3386, %r3386, 16;
-	add.s32 	%r3385, %r3385, %r109;
-	setp.ne.s32 	%p73, %r3390, 40;
+	add.s32 	%r3398, %r3398, 16;
+	add.s32 	%r3397, %r3397, %r108;
+	add.s32 	%r3396, %r3396, %r108;
+	add.s64 	%rd419, %rd419, 1024;
+	add.s32 	%r3395, %r3395, %r108;
+	add.s32 	%r3394, %r3394, 16;
+	add.s32 	%r3393, %r3393, %r108;
+	setp.ne.s32 	%p73, %r3398, 40;
 	@%p73 bra 	$L__BB1_63;
 
 $L__BB1_76:
-	setp.eq.s32 	%p110, %r183, 0;
+	setp.eq.s32 	%p110, %r182, 0;
 	st.shared.v4.f32 	[%rd44], {%f217, %f218, %f219, %f220};
 	st.shared.v4.f32 	[%rd44+512], {%f249, %f250, %f251, %f252};
 	st.shared.v4.f32 	[%rd44+1024], {%f281, %f282, %f283, %f284};
 	st.shared.v4.f32 	[%rd44+1536], {%f313, %f314, %f315, %f316};
 	@%p110 bra 	$L__BB1_87;
 
-	add.s32 	%r3346, %r99, %r101;
-	add.s32 	%r3349, %r3346, %r9;
-	add.s32 	%r3350, %r3349, 9;
-	mad.lo.s32 	%r3396, %r182, %r3350, %r3379;
-	shl.b32 	%r126, %r182, 4;
-	add.s32 	%r3395, %r3391, 9;
-	add.s32 	%r3351, %r3349, 8;
-	mov.u32 	%r3397, 8;
-	mad.lo.s32 	%r3394, %r182, %r3351, %r3379;
-	add.s64 	%rd417, %rd44, 512;
-	add.s32 	%r3352, %r3349, 1;
-	mad.lo.s32 	%r3393, %r182, %r3352, %r3379;
-	mad.lo.s32 	%r3392, %r182, %r3349, %r3379;
+	add.s32 	%r3354, %r98, %r100;
+	add.s32 	%r3357, %r3354, %r9;
+	add.s32 	%r3358, %r3357, 9;
+	mad.lo.s32 	%r3404, %r181, %r3358, %r3387;
+	shl.b32 	%r125, %r181, 4;
+	add.s32 	%r3403, %r3399, 9;
+	add.s32 	%r3359, %r3357, 8;
+	mov.u32 	%r3405, 8;
+	mad.lo.s32 	%r3402, %r181, %r3359, %r3387;
+	add.s64 	%rd420, %rd44, 512;
+	add.s32 	%r3360, %r3357, 1;
+	mad.lo.s32 	%r3401, %r181, %r3360, %r3387;
+	mad.lo.s32 	%r3400, %r181, %r3357, %r3387;
 
 $L__BB1_78:
 	.pragma "nounroll";
-	add.s64 	%rd51, %rd417, -512;
-	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd417+-512];
-	setp.le.s32 	%p75, %r181, %r3391;
-	setp.lt.s32 	%p76, %r3380, 1;
+	add.s64 	%rd51, %rd420, -512;
+	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd420+-512];
+	setp.le.s32 	%p75, %r180, %r3399;
+	setp.lt.s32 	%p76, %r3388, 1;
 	or.pred  	%p77, %p75, %p76;
 	@%p77 bra 	$L__BB1_80;
 
 	mul.f32 	%f1276, %f1269, 0f3D922278;
 	fma.rn.f32 	%f1277, %f1269, %f1276, 0f3FCC422A;
 	mul.f32 	%f1278, %f1269, %f1277;
-	setp.eq.s32 	%p78, %r183, 1;
+	setp.eq.s32 	%p78, %r182, 1;
 	selp.f32 	%f1279, %f1269, %f1278, %p78;
 	mul.f32 	%f1274, %f1279, 0fBFB8AA3B;
 	// begin inline asm
@@ -5408,20 +5880,20 @@ $L__BB1_78:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1275;
 	// end inline asm
-	mul.wide.u32 	%rd382, %r3392, 2;
-	add.s64 	%rd383, %rd3, %rd382;
-	st.global.u16 	[%rd383], %rs14;
+	mul.wide.u32 	%rd385, %r3400, 2;
+	add.s64 	%rd386, %rd3, %rd385;
+	st.global.u16 	[%rd386], %rs14;
 
 $L__BB1_80:
-	add.s32 	%r3353, %r3395, -8;
-	setp.le.s32 	%p80, %r181, %r3353;
+	add.s32 	%r3361, %r3403, -8;
+	setp.le.s32 	%p80, %r180, %r3361;
 	or.pred  	%p81, %p80, %p76;
 	@%p81 bra 	$L__BB1_82;
 
 	mul.f32 	%f1285, %f1270, 0f3D922278;
 	fma.rn.f32 	%f1286, %f1270, %f1285, 0f3FCC422A;
 	mul.f32 	%f1287, %f1270, %f1286;
-	setp.eq.s32 	%p82, %r183, 1;
+	setp.eq.s32 	%p82, %r182, 1;
 	selp.f32 	%f1288, %f1270, %f1287, %p82;
 	mul.f32 	%f1283, %f1288, 0fBFB8AA3B;
 	// begin inline asm
@@ -5433,21 +5905,21 @@ $L__BB1_80:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1284;
 	// end inline asm
-	mul.wide.u32 	%rd384, %r3393, 2;
-	add.s64 	%rd385, %rd3, %rd384;
-	st.global.u16 	[%rd385], %rs15;
+	mul.wide.u32 	%rd387, %r3401, 2;
+	add.s64 	%rd388, %rd3, %rd387;
+	st.global.u16 	[%rd388], %rs15;
 
 $L__BB1_82:
 	ld.shared.v4.f32 	{%f1291, %f1292, %f1293, %f1294}, [%rd51+512];
-	add.s32 	%r3354, %r3395, -1;
-	setp.le.s32 	%p84, %r181, %r3354;
+	add.s32 	%r3362, %r3403, -1;
+	setp.le.s32 	%p84, %r180, %r3362;
 	or.pred  	%p85, %p84, %p76;
 	@%p85 bra 	$L__BB1_84;
 
 	mul.f32 	%f1298, %f1291, 0f3D922278;
 	fma.rn.f32 	%f1299, %f1291, %f1298, 0f3FCC422A;
 	mul.f32 	%f1300, %f1291, %f1299;
-	setp.eq.s32 	%p86, %r183, 1;
+	setp.eq.s32 	%p86, %r182, 1;
 	selp.f32 	%f1301, %f1291, %f1300, %p86;
 	mul.f32 	%f1296, %f1301, 0fBFB8AA3B;
 	// begin inline asm
@@ -5459,19 +5931,19 @@ $L__BB1_82:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1297;
 	// end inline asm
-	mul.wide.u32 	%rd386, %r3394, 2;
-	add.s64 	%rd387, %rd3, %rd386;
-	st.global.u16 	[%rd387], %rs16;
+	mul.wide.u32 	%rd389, %r3402, 2;
+	add.s64 	%rd390, %rd3, %rd389;
+	st.global.u16 	[%rd390], %rs16;
 
 $L__BB1_84:
-	setp.le.s32 	%p88, %r181, %r3395;
+	setp.le.s32 	%p88, %r180, %r3403;
 	or.pred  	%p89, %p88, %p76;
 	@%p89 bra 	$L__BB1_86;
 
 	mul.f32 	%f1307, %f1292, 0f3D922278;
 	fma.rn.f32 	%f1308, %f1292, %f1307, 0f3FCC422A;
 	mul.f32 	%f1309, %f1292, %f1308;
-	setp.eq.s32 	%p90, %r183, 1;
+	setp.eq.s32 	%p90, %r182, 1;
 	selp.f32 	%f1310, %f1292, %f1309, %p90;
 	mul.f32 	%f1305, %f1310, 0fBFB8AA3B;
 	// begin inline asm
@@ -5483,122 +5955,122 @@ $L__BB1_84:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1306;
 	// end inline asm
-	mul.wide.u32 	%rd388, %r3396, 2;
-	add.s64 	%rd389, %rd3, %rd388;
-	st.global.u16 	[%rd389], %rs17;
+	mul.wide.u32 	%rd391, %r3404, 2;
+	add.s64 	%rd392, %rd3, %rd391;
+	st.global.u16 	[%rd392], %rs17;
 
 $L__BB1_86:
-	add.s32 	%r3397, %r3397, 16;
-	add.s32 	%r3396, %r3396, %r126;
-	add.s32 	%r3395, %r3395, 16;
-	add.s32 	%r3394, %r3394, %r126;
-	add.s64 	%rd417, %rd417, 1024;
-	add.s32 	%r3393, %r3393, %r126;
-	add.s32 	%r3392, %r3392, %r126;
-	add.s32 	%r3391, %r3391, 16;
-	setp.eq.s32 	%p91, %r3397, 40;
+	add.s32 	%r3405, %r3405, 16;
+	add.s32 	%r3404, %r3404, %r125;
+	add.s32 	%r3403, %r3403, 16;
+	add.s32 	%r3402, %r3402, %r125;
+	add.s64 	%rd420, %rd420, 1024;
+	add.s32 	%r3401, %r3401, %r125;
+	add.s32 	%r3400, %r3400, %r125;
+	add.s32 	%r3399, %r3399, 16;
+	setp.eq.s32 	%p91, %r3405, 40;
 	@%p91 bra 	$L__BB1_101;
 	bra.uni 	$L__BB1_78;
 
 $L__BB1_87:
-	add.s32 	%r3356, %r99, %r101;
-	add.s32 	%r3359, %r3356, %r9;
-	add.s32 	%r3360, %r3359, 9;
-	mad.lo.s32 	%r3361, %r182, %r3360, %r3379;
-	add.s32 	%r3404, %r3361, 8;
-	mov.u32 	%r3405, 8;
-	shl.b32 	%r146, %r182, 4;
-	add.s32 	%r3403, %r3391, 9;
-	add.s32 	%r3362, %r3359, 8;
-	mad.lo.s32 	%r3363, %r182, %r3362, %r3379;
-	add.s32 	%r3402, %r3363, 8;
-	add.s64 	%rd418, %rd44, 512;
-	add.s32 	%r3364, %r3359, 1;
-	mad.lo.s32 	%r3400, %r182, %r3364, %r3379;
-	add.s32 	%r3401, %r3400, 8;
-	mad.lo.s32 	%r3398, %r182, %r3359, %r3379;
+	add.s32 	%r3364, %r98, %r100;
+	add.s32 	%r3367, %r3364, %r9;
+	add.s32 	%r3368, %r3367, 9;
+	mad.lo.s32 	%r3369, %r181, %r3368, %r3387;
+	add.s32 	%r3412, %r3369, 8;
+	mov.u32 	%r3413, 8;
+	shl.b32 	%r145, %r181, 4;
+	add.s32 	%r3411, %r3399, 9;
+	add.s32 	%r3370, %r3367, 8;
+	mad.lo.s32 	%r3371, %r181, %r3370, %r3387;
+	add.s32 	%r3410, %r3371, 8;
+	add.s64 	%rd421, %rd44, 512;
+	add.s32 	%r3372, %r3367, 1;
+	mad.lo.s32 	%r3408, %r181, %r3372, %r3387;
+	add.s32 	%r3409, %r3408, 8;
+	mad.lo.s32 	%r3406, %r181, %r3367, %r3387;
 
 $L__BB1_88:
 	.pragma "nounroll";
-	add.s64 	%rd55, %rd418, -512;
-	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd418+-512];
-	setp.le.s32 	%p92, %r181, %r3391;
-	setp.lt.s32 	%p93, %r3380, 1;
+	add.s64 	%rd55, %rd421, -512;
+	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd421+-512];
+	setp.le.s32 	%p92, %r180, %r3399;
+	setp.lt.s32 	%p93, %r3388, 1;
 	or.pred  	%p94, %p92, %p93;
 	@%p94 bra 	$L__BB1_91;
 
-	setp.lt.s32 	%p95, %r3380, 9;
-	mul.wide.u32 	%rd392, %r3398, 4;
-	add.s64 	%rd393, %rd3, %rd392;
-	st.global.f32 	[%rd393], %f1313;
+	setp.lt.s32 	%p95, %r3388, 9;
+	mul.wide.u32 	%rd395, %r3406, 4;
+	add.s64 	%rd396, %rd3, %rd395;
+	st.global.f32 	[%rd396], %f1313;
 	@%p95 bra 	$L__BB1_91;
 
-	add.s32 	%r3365, %r3398, 8;
-	mul.wide.u32 	%rd394, %r3365, 4;
-	add.s64 	%rd395, %rd3, %rd394;
-	st.global.f32 	[%rd395], %f1315;
+	add.s32 	%r3373, %r3406, 8;
+	mul.wide.u32 	%rd397, %r3373, 4;
+	add.s64 	%rd398, %rd3, %rd397;
+	st.global.f32 	[%rd398], %f1315;
 
 $L__BB1_91:
-	add.s32 	%r3366, %r3391, 1;
-	setp.le.s32 	%p97, %r181, %r3366;
+	add.s32 	%r3374, %r3399, 1;
+	setp.le.s32 	%p97, %r180, %r3374;
 	or.pred  	%p98, %p97, %p93;
 	@%p98 bra 	$L__BB1_94;
 
-	setp.lt.s32 	%p99, %r3380, 9;
-	mul.wide.u32 	%rd396, %r3400, 4;
-	add.s64 	%rd397, %rd3, %rd396;
-	st.global.f32 	[%rd397], %f1314;
+	setp.lt.s32 	%p99, %r3388, 9;
+	mul.wide.u32 	%rd399, %r3408, 4;
+	add.s64 	%rd400, %rd3, %rd399;
+	st.global.f32 	[%rd400], %f1314;
 	@%p99 bra 	$L__BB1_94;
 
-	mul.wide.u32 	%rd398, %r3401, 4;
-	add.s64 	%rd399, %rd3, %rd398;
-	st.global.f32 	[%rd399], %f1316;
+	mul.wide.u32 	%rd401, %r3409, 4;
+	add.s64 	%rd402, %rd3, %rd401;
+	st.global.f32 	[%rd402], %f1316;
 
 $L__BB1_94:
 	ld.shared.v4.f32 	{%f1317, %f1318, %f1319, %f1320}, [%rd55+512];
-	add.s32 	%r3367, %r3403, -1;
-	setp.le.s32 	%p101, %r181, %r3367;
+	add.s32 	%r3375, %r3411, -1;
+	setp.le.s32 	%p101, %r180, %r3375;
 	or.pred  	%p102, %p101, %p93;
 	@%p102 bra 	$L__BB1_97;
 
-	setp.lt.s32 	%p103, %r3380, 9;
-	add.s32 	%r3368, %r3402, -8;
-	mul.wide.u32 	%rd400, %r3368, 4;
-	add.s64 	%rd401, %rd3, %rd400;
-	st.global.f32 	[%rd401], %f1317;
+	setp.lt.s32 	%p103, %r3388, 9;
+	add.s32 	%r3376, %r3410, -8;
+	mul.wide.u32 	%rd403, %r3376, 4;
+	add.s64 	%rd404, %rd3, %rd403;
+	st.global.f32 	[%rd404], %f1317;
 	@%p103 bra 	$L__BB1_97;
 
-	mul.wide.u32 	%rd402, %r3402, 4;
-	add.s64 	%rd403, %rd3, %rd402;
-	st.global.f32 	[%rd403], %f1319;
+	mul.wide.u32 	%rd405, %r3410, 4;
+	add.s64 	%rd406, %rd3, %rd405;
+	st.global.f32 	[%rd406], %f1319;
 
 $L__BB1_97:
-	setp.le.s32 	%p105, %r181, %r3403;
+	setp.le.s32 	%p105, %r180, %r3411;
 	or.pred  	%p106, %p105, %p93;
 	@%p106 bra 	$L__BB1_100;
 
-	setp.lt.s32 	%p107, %r3380, 9;
-	add.s32 	%r3369, %r3404, -8;
-	mul.wide.u32 	%rd404, %r3369, 4;
-	add.s64 	%rd405, %rd3, %rd404;
-	st.global.f32 	[%rd405], %f1318;
+	setp.lt.s32 	%p107, %r3388, 9;
+	add.s32 	%r3377, %r3412, -8;
+	mul.wide.u32 	%rd407, %r3377, 4;
+	add.s64 	%rd408, %rd3, %rd407;
+	st.global.f32 	[%rd408], %f1318;
 	@%p107 bra 	$L__BB1_100;
 
-	mul.wide.u32 	%rd406, %r3404, 4;
-	add.s64 	%rd407, %rd3, %rd406;
-	st.global.f32 	[%rd407], %f1320;
+	mul.wide.u32 	%rd409, %r3412, 4;
+	add.s64 	%rd410, %rd3, %rd409;
+	st.global.f32 	[%rd410], %f1320;
 
 $L__BB1_100:
-	add.s32 	%r3405, %r3405, 16;
-	add.s32 	%r3404, %r3404, %r146;
-	add.s32 	%r3403, %r3403, 16;
-	add.s32 	%r3402, %r3402, %r146;
-	add.s64 	%rd418, %rd418, 1024;
-	add.s32 	%r3401, %r3401, %r146;
-	add.s32 	%r3400, %r3400, %r146;
-	add.s32 	%r3391, %r3391, 16;
-	add.s32 	%r3398, %r3398, %r146;
-	setp.ne.s32 	%p108, %r3405, 40;
+	add.s32 	%r3413, %r3413, 16;
+	add.s32 	%r3412, %r3412, %r145;
+	add.s32 	%r3411, %r3411, 16;
+	add.s32 	%r3410, %r3410, %r145;
+	add.s64 	%rd421, %rd421, 1024;
+	add.s32 	%r3409, %r3409, %r145;
+	add.s32 	%r3408, %r3408, %r145;
+	add.s32 	%r3399, %r3399, 16;
+	add.s32 	%r3406, %r3406, %r145;
+	setp.ne.s32 	%p108, %r3413, 40;
 	@%p108 bra 	$L__BB1_88;
 
 $L__BB1_101:
@@ -5615,14 +6087,14 @@ $L__BB1_101:
 	.reg .pred 	%p<188>;
 	.reg .b16 	%rs<20>;
 	.reg .f32 	%f<2193>;
-	.reg .b32 	%r<2155>;
-	.reg .b64 	%rd<337>;
+	.reg .b32 	%r<2158>;
+	.reg .b64 	%rd<340>;
 
 
-	ld.param.v2.u32 	{%r261, %r262}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r263, %r264}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r265, %r266}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r267, %r268}, [product128_param_0+64];
+	ld.param.v2.u32 	{%r260, %r261}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r262, %r263}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r264, %r265}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r266, %r267}, [product128_param_0+64];
 	ld.param.u64 	%rd72, [product128_param_0+56];
 	ld.param.u64 	%rd71, [product128_param_0+40];
 	ld.param.u64 	%rd70, [product128_param_0+16];
@@ -5634,482 +6106,481 @@ $L__BB1_101:
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
 	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r269, %ctaid.x;
-	shl.b32 	%r8, %r269, 7;
+	mov.u32 	%r268, %ctaid.x;
+	shl.b32 	%r8, %r268, 7;
 	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r270, %r9, 5;
-	mov.u32 	%r271, %ctaid.y;
-	mad.lo.s32 	%r272, %r270, %r271, %r7;
-	shl.b32 	%r10, %r272, 1;
-	and.b32  	%r273, %r6, 28;
-	shr.u32 	%r11, %r273, 2;
-	setp.ne.s32 	%p2, %r268, 0;
-	setp.eq.s32 	%p3, %r262, 0;
+	shr.u32 	%r269, %r9, 5;
+	mov.u32 	%r270, %ctaid.y;
+	mad.lo.s32 	%r271, %r269, %r270, %r7;
+	shl.b32 	%r10, %r271, 1;
+	and.b32  	%r272, %r6, 28;
+	shr.u32 	%r11, %r272, 2;
+	setp.ne.s32 	%p2, %r267, 0;
+	setp.eq.s32 	%p3, %r261, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r274, %r261, 15;
-	shr.s32 	%r12, %r274, 4;
-	setp.eq.s32 	%p5, %r268, 0;
+	add.s32 	%r273, %r260, 15;
+	shr.s32 	%r12, %r273, 4;
+	setp.eq.s32 	%p5, %r267, 0;
 	selp.b32 	%r13, 16, 8, %p5;
-	shr.u32 	%r275, %r264, 5;
-	mul.lo.s32 	%r276, %r275, 24;
-	cvt.u64.u32 	%rd4, %r276;
-	setp.eq.s32 	%p6, %r263, 0;
+	shr.u32 	%r274, %r263, 5;
+	mul.lo.s32 	%r275, %r274, 24;
+	cvt.u64.u32 	%rd4, %r275;
+	setp.eq.s32 	%p6, %r262, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB2_10;
 	bra.uni 	$L__BB2_1;
 
 $L__BB2_10:
-	mad.lo.s32 	%r2101, %r10, %r13, %r11;
-	add.s32 	%r37, %r261, -1;
-	min.s32 	%r294, %r2101, %r37;
-	cvt.u64.u32 	%rd81, %r294;
+	mad.lo.s32 	%r2104, %r10, %r13, %r11;
+	add.s32 	%r37, %r260, -1;
+	min.s32 	%r293, %r2104, %r37;
+	cvt.u64.u32 	%rd81, %r293;
 	mul.lo.s64 	%rd14, %rd81, %rd4;
 	@%p5 bra 	$L__BB2_12;
 
-	add.s64 	%rd327, %rd69, %rd14;
+	add.s64 	%rd330, %rd69, %rd14;
 	bra.uni 	$L__BB2_13;
 
 $L__BB2_1:
 	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b64 	%rd322, %rd68, %rd69, %p7;
-	selp.b32 	%r14, 0, %r261, %p7;
-	mov.u32 	%r2098, 0;
-	selp.b32 	%r278, 0, %r12, %p7;
-	sub.s32 	%r2096, %r10, %r278;
-	selp.b32 	%r2097, %r261, %r262, %p7;
+	selp.b64 	%rd325, %rd68, %rd69, %p7;
+	selp.b32 	%r14, 0, %r260, %p7;
+	mov.u32 	%r2101, 0;
+	selp.b32 	%r277, 0, %r12, %p7;
+	sub.s32 	%r2099, %r10, %r277;
+	selp.b32 	%r2100, %r260, %r261, %p7;
 	setp.eq.s32 	%p8, %r14, 0;
-	mov.u32 	%r2095, %r2098;
+	mov.u32 	%r2098, %r2101;
 	@%p8 bra 	$L__BB2_5;
 
-	mov.u32 	%r2095, %r14;
+	mov.u32 	%r2098, %r14;
 	@%p1 bra 	$L__BB2_5;
 
-	add.s32 	%r279, %r2097, 15;
-	shr.s32 	%r17, %r279, 4;
-	setp.lt.s32 	%p9, %r2096, %r17;
-	mov.u32 	%r2095, %r14;
+	add.s32 	%r278, %r2100, 15;
+	shr.s32 	%r17, %r278, 4;
+	setp.lt.s32 	%p9, %r2099, %r17;
+	mov.u32 	%r2098, %r14;
 	@%p9 bra 	$L__BB2_5;
 
-	sub.s32 	%r2096, %r2096, %r17;
-	add.s32 	%r2095, %r2097, %r14;
-	mov.u64 	%rd322, %rd70;
-	mov.u32 	%r2097, %r263;
+	sub.s32 	%r2099, %r2099, %r17;
+	add.s32 	%r2098, %r2100, %r14;
+	mov.u64 	%rd325, %rd70;
+	mov.u32 	%r2100, %r262;
 
 $L__BB2_5:
-	add.s32 	%r281, %r10, 1;
-	setp.lt.s32 	%p10, %r281, %r12;
-	selp.b64 	%rd323, %rd68, %rd69, %p10;
-	selp.b32 	%r23, 0, %r261, %p10;
-	selp.b32 	%r282, 0, %r12, %p10;
-	sub.s32 	%r2099, %r281, %r282;
-	selp.b32 	%r2100, %r261, %r262, %p10;
+	add.s32 	%r280, %r10, 1;
+	setp.lt.s32 	%p10, %r280, %r12;
+	selp.b64 	%rd326, %rd68, %rd69, %p10;
+	selp.b32 	%r23, 0, %r260, %p10;
+	selp.b32 	%r281, 0, %r12, %p10;
+	sub.s32 	%r2102, %r280, %r281;
+	selp.b32 	%r2103, %r260, %r261, %p10;
 	setp.eq.s32 	%p11, %r23, 0;
 	@%p11 bra 	$L__BB2_9;
 
-	mov.u32 	%r2098, %r23;
+	mov.u32 	%r2101, %r23;
 	@%p1 bra 	$L__BB2_9;
 
-	add.s32 	%r283, %r2100, 15;
-	shr.s32 	%r26, %r283, 4;
-	setp.lt.s32 	%p12, %r2099, %r26;
-	mov.u32 	%r2098, %r23;
+	add.s32 	%r282, %r2103, 15;
+	shr.s32 	%r26, %r282, 4;
+	setp.lt.s32 	%p12, %r2102, %r26;
+	mov.u32 	%r2101, %r23;
 	@%p12 bra 	$L__BB2_9;
 
-	sub.s32 	%r2099, %r2099, %r26;
-	add.s32 	%r2098, %r2100, %r23;
-	mov.u64 	%rd323, %rd70;
-	mov.u32 	%r2100, %r263;
+	sub.s32 	%r2102, %r2102, %r26;
+	add.s32 	%r2101, %r2103, %r23;
+	mov.u64 	%rd326, %rd70;
+	mov.u32 	%r2103, %r262;
 
 $L__BB2_9:
-	mad.lo.s32 	%r284, %r2096, %r13, %r11;
-	add.s32 	%r285, %r2097, -1;
-	add.s32 	%r286, %r284, 8;
-	mad.lo.s32 	%r287, %r2099, %r13, %r11;
-	add.s32 	%r288, %r2100, -1;
-	min.s32 	%r289, %r287, %r288;
-	cvt.u64.u32 	%rd73, %r289;
+	mad.lo.s32 	%r283, %r2099, %r13, %r11;
+	add.s32 	%r284, %r2100, -1;
+	add.s32 	%r285, %r283, 8;
+	mad.lo.s32 	%r286, %r2102, %r13, %r11;
+	add.s32 	%r287, %r2103, -1;
+	min.s32 	%r288, %r286, %r287;
+	cvt.u64.u32 	%rd73, %r288;
 	mul.lo.s64 	%rd74, %rd73, %rd4;
-	add.s64 	%rd328, %rd323, %rd74;
-	add.s32 	%r290, %r287, 8;
-	min.s32 	%r291, %r290, %r288;
-	cvt.u64.u32 	%rd75, %r291;
+	add.s64 	%rd331, %rd326, %rd74;
+	add.s32 	%r289, %r286, 8;
+	min.s32 	%r290, %r289, %r287;
+	cvt.u64.u32 	%rd75, %r290;
 	mul.lo.s64 	%rd76, %rd75, %rd4;
-	add.s64 	%rd329, %rd323, %rd76;
-	add.s32 	%r2103, %r287, %r2098;
-	sub.s32 	%r2104, %r2100, %r287;
-	sub.s32 	%r2102, %r2097, %r284;
-	add.s32 	%r2101, %r284, %r2095;
-	min.s32 	%r292, %r286, %r285;
-	cvt.u64.u32 	%rd77, %r292;
+	add.s64 	%rd332, %rd326, %rd76;
+	add.s32 	%r2106, %r286, %r2101;
+	sub.s32 	%r2107, %r2103, %r286;
+	sub.s32 	%r2105, %r2100, %r283;
+	add.s32 	%r2104, %r283, %r2098;
+	min.s32 	%r291, %r285, %r284;
+	cvt.u64.u32 	%rd77, %r291;
 	mul.lo.s64 	%rd78, %rd77, %rd4;
-	add.s64 	%rd327, %rd322, %rd78;
-	min.s32 	%r293, %r284, %r285;
-	cvt.u64.u32 	%rd79, %r293;
+	add.s64 	%rd330, %rd325, %rd78;
+	min.s32 	%r292, %r283, %r284;
+	cvt.u64.u32 	%rd79, %r292;
 	mul.lo.s64 	%rd80, %rd79, %rd4;
-	add.s64 	%rd326, %rd322, %rd80;
+	add.s64 	%rd329, %rd325, %rd80;
 	bra.uni 	$L__BB2_17;
 
 $L__BB2_12:
-	add.s32 	%r295, %r2101, 8;
-	min.s32 	%r296, %r295, %r37;
-	cvt.u64.u32 	%rd82, %r296;
+	add.s32 	%r294, %r2104, 8;
+	min.s32 	%r295, %r294, %r37;
+	cvt.u64.u32 	%rd82, %r295;
 	mul.lo.s64 	%rd83, %rd82, %rd4;
-	add.s64 	%rd327, %rd68, %rd83;
+	add.s64 	%rd330, %rd68, %rd83;
 
 $L__BB2_13:
-	add.s32 	%r2103, %r2101, %r13;
-	min.s32 	%r297, %r2103, %r37;
-	cvt.u64.u32 	%rd84, %r297;
+	add.s32 	%r2106, %r2104, %r13;
+	min.s32 	%r296, %r2106, %r37;
+	cvt.u64.u32 	%rd84, %r296;
 	mul.lo.s64 	%rd18, %rd84, %rd4;
 	@%p5 bra 	$L__BB2_15;
 
-	add.s64 	%rd329, %rd69, %rd18;
+	add.s64 	%rd332, %rd69, %rd18;
 	bra.uni 	$L__BB2_16;
 
 $L__BB2_15:
-	add.s32 	%r298, %r2103, 8;
-	min.s32 	%r299, %r298, %r37;
-	cvt.u64.u32 	%rd85, %r299;
+	add.s32 	%r297, %r2106, 8;
+	min.s32 	%r298, %r297, %r37;
+	cvt.u64.u32 	%rd85, %r298;
 	mul.lo.s64 	%rd86, %rd85, %rd4;
-	add.s64 	%rd329, %rd68, %rd86;
+	add.s64 	%rd332, %rd68, %rd86;
 
 $L__BB2_16:
-	sub.s32 	%r2104, %r261, %r2103;
-	add.s64 	%rd326, %rd68, %rd14;
-	add.s64 	%rd328, %rd68, %rd18;
-	sub.s32 	%r2102, %r261, %r2101;
+	sub.s32 	%r2107, %r260, %r2106;
+	add.s64 	%rd329, %rd68, %rd14;
+	add.s64 	%rd331, %rd68, %rd18;
+	sub.s32 	%r2105, %r260, %r2104;
 
 $L__BB2_17:
-	add.s32 	%r301, %r264, 255;
-	shr.u32 	%r302, %r301, 8;
-	mov.u32 	%r303, %ctaid.z;
-	mul.lo.s32 	%r304, %r302, %r303;
-	mov.u32 	%r305, %nctaid.z;
-	div.u32 	%r306, %r304, %r305;
-	shl.b32 	%r2108, %r306, 2;
-	add.s32 	%r307, %r304, %r302;
-	div.u32 	%r308, %r307, %r305;
-	shl.b32 	%r49, %r308, 2;
+	add.s32 	%r300, %r263, 255;
+	shr.u32 	%r301, %r300, 8;
+	mov.u32 	%r302, %ctaid.z;
+	mul.lo.s32 	%r303, %r301, %r302;
+	mov.u32 	%r304, %nctaid.z;
+	div.u32 	%r305, %r303, %r304;
+	shl.b32 	%r2111, %r305, 2;
+	add.s32 	%r306, %r303, %r301;
+	div.u32 	%r307, %r306, %r304;
+	shl.b32 	%r49, %r307, 2;
 	shl.b32 	%r50, %r7, 1;
-	shr.s32 	%r309, %r264, 31;
-	shr.u32 	%r310, %r309, 27;
-	add.s32 	%r311, %r264, %r310;
-	shr.s32 	%r312, %r311, 5;
-	mul.lo.s32 	%r51, %r312, 24;
-	shl.b32 	%r313, %r6, 4;
-	and.b32  	%r52, %r313, 48;
+	shr.s32 	%r308, %r263, 31;
+	shr.u32 	%r309, %r308, 27;
+	add.s32 	%r310, %r263, %r309;
+	shr.s32 	%r311, %r310, 5;
+	mul.lo.s32 	%r51, %r311, 24;
+	shl.b32 	%r312, %r6, 4;
+	and.b32  	%r52, %r312, 48;
 	mov.u64 	%rd87, shared;
-	cvt.u32.u64 	%r314, %rd87;
-	add.s32 	%r315, %r52, %r314;
-	add.s32 	%r53, %r315, 49152;
-	and.b32  	%r316, %r6, 31;
-	shr.u32 	%r317, %r316, 2;
-	mul.lo.s32 	%r54, %r317, 224;
-	cvt.u32.u64 	%r318, %rd326;
-	and.b32  	%r55, %r318, 31;
-	cvta.to.global.u64 	%rd28, %rd326;
+	cvt.u32.u64 	%r313, %rd87;
+	add.s32 	%r314, %r52, %r313;
+	mad.lo.s32 	%r53, %r11, 224, %r314;
+	add.s32 	%r54, %r53, 1792;
+	cvt.u32.u64 	%r315, %rd329;
+	and.b32  	%r55, %r315, 31;
+	cvta.to.global.u64 	%rd28, %rd329;
 	or.b32  	%r56, %r52, 192;
-	add.s32 	%r57, %r54, 1792;
-	cvt.u32.u64 	%r319, %rd327;
-	and.b32  	%r58, %r319, 31;
-	cvta.to.global.u64 	%rd29, %rd327;
-	cvt.u32.u64 	%r320, %rd328;
-	and.b32  	%r59, %r320, 31;
-	cvta.to.global.u64 	%rd30, %rd328;
-	cvt.u32.u64 	%r321, %rd329;
-	and.b32  	%r60, %r321, 31;
-	cvta.to.global.u64 	%rd31, %rd329;
-	mov.u32 	%r2105, 0;
+	cvt.u32.u64 	%r316, %rd330;
+	and.b32  	%r57, %r316, 31;
+	cvta.to.global.u64 	%rd29, %rd330;
+	cvt.u32.u64 	%r317, %rd331;
+	and.b32  	%r58, %r317, 31;
+	cvta.to.global.u64 	%rd30, %rd331;
+	cvt.u32.u64 	%r318, %rd332;
+	and.b32  	%r59, %r318, 31;
+	cvta.to.global.u64 	%rd31, %rd332;
+	mov.u32 	%r2108, 0;
 
 $L__BB2_18:
 	.pragma "nounroll";
-	add.s32 	%r62, %r2105, %r2108;
-	setp.le.u32 	%p15, %r49, %r62;
-	setp.ne.s32 	%p16, %r2105, 0;
+	add.s32 	%r61, %r2108, %r2111;
+	setp.le.u32 	%p15, %r49, %r61;
+	setp.ne.s32 	%p16, %r2108, 0;
 	or.pred  	%p17, %p15, %p16;
 	@%p17 bra 	$L__BB2_27;
 
 	setp.gt.u32 	%p18, %r56, 223;
-	shr.u32 	%r328, %r62, 2;
-	and.b32  	%r329, %r328, 1;
-	add.s32 	%r330, %r329, %r50;
-	mad.lo.s32 	%r331, %r328, -192, %r51;
-	min.s32 	%r332, %r331, 192;
-	mul.lo.s32 	%r333, %r328, 192;
-	or.b32  	%r63, %r333, %r52;
-	sub.s32 	%r64, %r332, %r52;
-	mad.lo.s32 	%r65, %r330, 7168, %r53;
-	sub.s32 	%r334, %r63, %r55;
-	cvt.s64.s32 	%rd91, %r334;
-	add.s32 	%r66, %r64, %r55;
-	add.s32 	%r322, %r65, %r54;
-	min.s32 	%r335, %r66, 16;
-	max.s32 	%r323, %r335, 0;
+	shr.u32 	%r325, %r61, 2;
+	and.b32  	%r326, %r325, 1;
+	add.s32 	%r327, %r326, %r50;
+	mad.lo.s32 	%r328, %r325, -192, %r51;
+	min.s32 	%r329, %r328, 192;
+	mul.lo.s32 	%r330, %r325, 192;
+	or.b32  	%r62, %r330, %r52;
+	sub.s32 	%r63, %r329, %r52;
+	mul.lo.s32 	%r64, %r327, 7168;
+	sub.s32 	%r331, %r62, %r55;
+	cvt.s64.s32 	%rd91, %r331;
+	add.s32 	%r65, %r63, %r55;
+	add.s32 	%r332, %r53, %r64;
+	add.s32 	%r66, %r332, 49152;
+	min.s32 	%r333, %r65, 16;
+	max.s32 	%r320, %r333, 0;
 	add.s64 	%rd88, %rd28, %rd91;
 	// begin inline asm
-	cp.async.cg.shared.global [%r322], [%rd88], 16, %r323;
+	cp.async.cg.shared.global [%r66], [%rd88], 16, %r320;
 	// end inline asm
-	add.s32 	%r336, %r66, -64;
-	min.s32 	%r337, %r336, 16;
-	max.s32 	%r325, %r337, 0;
-	add.s32 	%r324, %r322, 64;
+	add.s32 	%r334, %r65, -64;
+	min.s32 	%r335, %r334, 16;
+	max.s32 	%r322, %r335, 0;
+	add.s32 	%r321, %r332, 49216;
 	add.s64 	%rd89, %rd88, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r324], [%rd89], 16, %r325;
+	cp.async.cg.shared.global [%r321], [%rd89], 16, %r322;
 	// end inline asm
-	add.s32 	%r338, %r66, -128;
-	min.s32 	%r339, %r338, 16;
-	max.s32 	%r327, %r339, 0;
-	add.s32 	%r326, %r322, 128;
+	add.s32 	%r336, %r65, -128;
+	min.s32 	%r337, %r336, 16;
+	max.s32 	%r324, %r337, 0;
+	add.s32 	%r323, %r332, 49280;
 	add.s64 	%rd90, %rd88, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r326], [%rd90], 16, %r327;
+	cp.async.cg.shared.global [%r323], [%rd90], 16, %r324;
 	// end inline asm
 	@%p18 bra 	$L__BB2_21;
 
-	add.s32 	%r342, %r66, -192;
-	min.s32 	%r343, %r342, 16;
-	max.s32 	%r341, %r343, 0;
+	add.s32 	%r340, %r65, -192;
+	min.s32 	%r341, %r340, 16;
+	max.s32 	%r339, %r341, 0;
 	add.s64 	%rd92, %rd88, 192;
-	add.s32 	%r340, %r322, 192;
+	add.s32 	%r338, %r66, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r340], [%rd92], 16, %r341;
+	cp.async.cg.shared.global [%r338], [%rd92], 16, %r339;
 	// end inline asm
 
 $L__BB2_21:
-	sub.s32 	%r350, %r63, %r58;
-	cvt.s64.s32 	%rd96, %r350;
-	add.s32 	%r68, %r64, %r58;
-	min.s32 	%r351, %r68, 16;
-	max.s32 	%r345, %r351, 0;
+	sub.s32 	%r348, %r62, %r57;
+	cvt.s64.s32 	%rd96, %r348;
+	add.s32 	%r349, %r54, %r64;
+	add.s32 	%r67, %r349, 49152;
+	add.s32 	%r68, %r63, %r57;
+	min.s32 	%r350, %r68, 16;
+	max.s32 	%r343, %r350, 0;
 	add.s64 	%rd93, %rd29, %rd96;
-	add.s32 	%r344, %r65, %r57;
 	// begin inline asm
-	cp.async.cg.shared.global [%r344], [%rd93], 16, %r345;
+	cp.async.cg.shared.global [%r67], [%rd93], 16, %r343;
 	// end inline asm
-	add.s32 	%r352, %r68, -64;
-	min.s32 	%r353, %r352, 16;
-	max.s32 	%r347, %r353, 0;
-	add.s32 	%r346, %r344, 64;
+	add.s32 	%r351, %r68, -64;
+	min.s32 	%r352, %r351, 16;
+	max.s32 	%r345, %r352, 0;
+	add.s32 	%r344, %r349, 49216;
 	add.s64 	%rd94, %rd93, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r346], [%rd94], 16, %r347;
+	cp.async.cg.shared.global [%r344], [%rd94], 16, %r345;
 	// end inline asm
-	add.s32 	%r354, %r68, -128;
-	min.s32 	%r355, %r354, 16;
-	max.s32 	%r349, %r355, 0;
-	add.s32 	%r348, %r344, 128;
+	add.s32 	%r353, %r68, -128;
+	min.s32 	%r354, %r353, 16;
+	max.s32 	%r347, %r354, 0;
+	add.s32 	%r346, %r349, 49280;
 	add.s64 	%rd95, %rd93, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r348], [%rd95], 16, %r349;
+	cp.async.cg.shared.global [%r346], [%rd95], 16, %r347;
 	// end inline asm
 	@%p18 bra 	$L__BB2_23;
 
-	add.s32 	%r358, %r68, -192;
-	min.s32 	%r359, %r358, 16;
-	max.s32 	%r357, %r359, 0;
+	add.s32 	%r357, %r68, -192;
+	min.s32 	%r358, %r357, 16;
+	max.s32 	%r356, %r358, 0;
 	add.s64 	%rd97, %rd93, 192;
-	add.s32 	%r356, %r344, 192;
+	add.s32 	%r355, %r67, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r356], [%rd97], 16, %r357;
+	cp.async.cg.shared.global [%r355], [%rd97], 16, %r356;
 	// end inline asm
 
 $L__BB2_23:
-	sub.s32 	%r366, %r63, %r59;
-	cvt.s64.s32 	%rd101, %r366;
-	add.s32 	%r70, %r65, 3584;
-	add.s32 	%r360, %r70, %r54;
-	add.s32 	%r72, %r64, %r59;
-	min.s32 	%r367, %r72, 16;
-	max.s32 	%r361, %r367, 0;
+	sub.s32 	%r365, %r62, %r58;
+	cvt.s64.s32 	%rd101, %r365;
+	add.s32 	%r69, %r64, 52736;
+	add.s32 	%r359, %r53, %r69;
+	add.s32 	%r71, %r63, %r58;
+	min.s32 	%r366, %r71, 16;
+	max.s32 	%r360, %r366, 0;
 	add.s64 	%rd98, %rd30, %rd101;
 	// begin inline asm
-	cp.async.cg.shared.global [%r360], [%rd98], 16, %r361;
+	cp.async.cg.shared.global [%r359], [%rd98], 16, %r360;
 	// end inline asm
-	add.s32 	%r368, %r72, -64;
-	min.s32 	%r369, %r368, 16;
-	max.s32 	%r363, %r369, 0;
-	add.s32 	%r362, %r360, 64;
+	add.s32 	%r367, %r71, -64;
+	min.s32 	%r368, %r367, 16;
+	max.s32 	%r362, %r368, 0;
+	add.s32 	%r361, %r359, 64;
 	add.s64 	%rd99, %rd98, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r362], [%rd99], 16, %r363;
+	cp.async.cg.shared.global [%r361], [%rd99], 16, %r362;
 	// end inline asm
-	add.s32 	%r370, %r72, -128;
-	min.s32 	%r371, %r370, 16;
-	max.s32 	%r365, %r371, 0;
-	add.s32 	%r364, %r360, 128;
+	add.s32 	%r369, %r71, -128;
+	min.s32 	%r370, %r369, 16;
+	max.s32 	%r364, %r370, 0;
+	add.s32 	%r363, %r359, 128;
 	add.s64 	%rd100, %rd98, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r364], [%rd100], 16, %r365;
+	cp.async.cg.shared.global [%r363], [%rd100], 16, %r364;
 	// end inline asm
 	@%p18 bra 	$L__BB2_25;
 
-	add.s32 	%r374, %r72, -192;
-	min.s32 	%r375, %r374, 16;
-	max.s32 	%r373, %r375, 0;
+	add.s32 	%r373, %r71, -192;
+	min.s32 	%r374, %r373, 16;
+	max.s32 	%r372, %r374, 0;
 	add.s64 	%rd102, %rd98, 192;
-	add.s32 	%r372, %r360, 192;
+	add.s32 	%r371, %r359, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r372], [%rd102], 16, %r373;
+	cp.async.cg.shared.global [%r371], [%rd102], 16, %r372;
 	// end inline asm
 
 $L__BB2_25:
-	sub.s32 	%r382, %r63, %r60;
-	cvt.s64.s32 	%rd106, %r382;
-	add.s32 	%r73, %r64, %r60;
-	min.s32 	%r383, %r73, 16;
-	max.s32 	%r377, %r383, 0;
+	sub.s32 	%r381, %r62, %r59;
+	cvt.s64.s32 	%rd106, %r381;
+	add.s32 	%r72, %r63, %r59;
+	min.s32 	%r382, %r72, 16;
+	max.s32 	%r376, %r382, 0;
 	add.s64 	%rd103, %rd31, %rd106;
-	add.s32 	%r376, %r70, %r57;
+	add.s32 	%r375, %r54, %r69;
 	// begin inline asm
-	cp.async.cg.shared.global [%r376], [%rd103], 16, %r377;
+	cp.async.cg.shared.global [%r375], [%rd103], 16, %r376;
 	// end inline asm
-	add.s32 	%r384, %r73, -64;
-	min.s32 	%r385, %r384, 16;
-	max.s32 	%r379, %r385, 0;
-	add.s32 	%r378, %r376, 64;
+	add.s32 	%r383, %r72, -64;
+	min.s32 	%r384, %r383, 16;
+	max.s32 	%r378, %r384, 0;
+	add.s32 	%r377, %r375, 64;
 	add.s64 	%rd104, %rd103, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r378], [%rd104], 16, %r379;
+	cp.async.cg.shared.global [%r377], [%rd104], 16, %r378;
 	// end inline asm
-	add.s32 	%r386, %r73, -128;
-	min.s32 	%r387, %r386, 16;
-	max.s32 	%r381, %r387, 0;
-	add.s32 	%r380, %r376, 128;
+	add.s32 	%r385, %r72, -128;
+	min.s32 	%r386, %r385, 16;
+	max.s32 	%r380, %r386, 0;
+	add.s32 	%r379, %r375, 128;
 	add.s64 	%rd105, %rd103, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r380], [%rd105], 16, %r381;
+	cp.async.cg.shared.global [%r379], [%rd105], 16, %r380;
 	// end inline asm
 	@%p18 bra 	$L__BB2_27;
 
-	add.s32 	%r390, %r73, -192;
-	min.s32 	%r391, %r390, 16;
-	max.s32 	%r389, %r391, 0;
+	add.s32 	%r389, %r72, -192;
+	min.s32 	%r390, %r389, 16;
+	max.s32 	%r388, %r390, 0;
 	add.s64 	%rd107, %rd103, 192;
-	add.s32 	%r388, %r376, 192;
+	add.s32 	%r387, %r375, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r388], [%rd107], 16, %r389;
+	cp.async.cg.shared.global [%r387], [%rd107], 16, %r388;
 	// end inline asm
 
 $L__BB2_27:
-	add.s32 	%r2105, %r2105, 1;
-	setp.lt.u32 	%p22, %r2105, 2;
+	add.s32 	%r2108, %r2108, 1;
+	setp.lt.u32 	%p22, %r2108, 2;
 	@%p22 bra 	$L__BB2_18;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r76, %r266, -1;
-	and.b32  	%r393, %r6, 7;
-	shl.b32 	%r394, %r6, 3;
-	and.b32  	%r77, %r394, 56;
+	add.s32 	%r75, %r265, -1;
+	and.b32  	%r392, %r6, 7;
+	shl.b32 	%r393, %r6, 3;
+	and.b32  	%r76, %r393, 56;
 	cvta.to.global.u64 	%rd37, %rd71;
-	shr.u32 	%r78, %r9, 3;
-	shr.u32 	%r79, %r6, 3;
-	add.s32 	%r395, %r79, %r78;
-	mov.u32 	%r2106, 0;
-	and.b32  	%r396, %r6, 8;
-	shr.u32 	%r397, %r396, 3;
-	cvt.u16.u32 	%rs1, %r397;
-	mul.wide.u16 	%r398, %rs1, 4;
-	xor.b32  	%r399, %r398, %r393;
-	shl.b32 	%r80, %r399, 4;
-	cvt.u16.u32 	%rs2, %r395;
+	shr.u32 	%r77, %r9, 3;
+	shr.u32 	%r78, %r6, 3;
+	add.s32 	%r394, %r78, %r77;
+	mov.u32 	%r2109, 0;
+	and.b32  	%r395, %r6, 8;
+	shr.u32 	%r396, %r395, 3;
+	cvt.u16.u32 	%rs1, %r396;
+	mul.wide.u16 	%r397, %rs1, 4;
+	xor.b32  	%r398, %r397, %r392;
+	shl.b32 	%r79, %r398, 4;
+	cvt.u16.u32 	%rs2, %r394;
 	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r400, %rs3, 4;
-	xor.b32  	%r401, %r400, %r393;
-	shl.b32 	%r81, %r401, 4;
+	mul.wide.u16 	%r399, %rs3, 4;
+	xor.b32  	%r400, %r399, %r392;
+	shl.b32 	%r80, %r400, 4;
 
 $L__BB2_29:
 	.pragma "nounroll";
-	add.s32 	%r83, %r2106, %r2108;
-	setp.le.u32 	%p23, %r49, %r83;
+	add.s32 	%r82, %r2109, %r2111;
+	setp.le.u32 	%p23, %r49, %r82;
 	setp.gt.u32 	%p24, %r6, 1023;
 	or.pred  	%p25, %p23, %p24;
 	@%p25 bra 	$L__BB2_35;
 
-	shl.b32 	%r402, %r83, 6;
-	or.b32  	%r84, %r402, %r77;
-	mul.wide.u32 	%rd108, %r83, -1431655765;
+	shl.b32 	%r401, %r82, 6;
+	or.b32  	%r83, %r401, %r76;
+	mul.wide.u32 	%rd108, %r82, -1431655765;
 	shr.u64 	%rd109, %rd108, 33;
-	cvt.u32.u64 	%r403, %rd109;
-	mul.lo.s32 	%r404, %r403, 3;
-	sub.s32 	%r405, %r83, %r404;
-	shl.b32 	%r406, %r405, 14;
-	add.s32 	%r85, %r406, %r314;
-	mov.u32 	%r2107, %r79;
+	cvt.u32.u64 	%r402, %rd109;
+	mul.lo.s32 	%r403, %r402, 3;
+	sub.s32 	%r404, %r82, %r403;
+	shl.b32 	%r405, %r404, 14;
+	add.s32 	%r84, %r405, %r313;
+	mov.u32 	%r2110, %r78;
 
 $L__BB2_31:
 	.pragma "nounroll";
-	add.s32 	%r409, %r2107, %r8;
-	min.u32 	%r410, %r409, %r76;
-	mad.lo.s32 	%r411, %r410, %r265, %r84;
-	shl.b32 	%r412, %r2107, 7;
-	add.s32 	%r413, %r85, %r412;
-	add.s32 	%r408, %r413, %r80;
-	mul.wide.u32 	%rd112, %r411, 2;
+	add.s32 	%r408, %r2110, %r8;
+	min.u32 	%r409, %r408, %r75;
+	mad.lo.s32 	%r410, %r409, %r264, %r83;
+	shl.b32 	%r411, %r2110, 7;
+	add.s32 	%r412, %r84, %r411;
+	add.s32 	%r407, %r412, %r79;
+	mul.wide.u32 	%rd112, %r410, 2;
 	add.s64 	%rd111, %rd37, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r408], [%rd111], 16;
+	cp.async.cg.shared.global [%r407], [%rd111], 16;
 	// end inline asm
-	add.s32 	%r87, %r2107, %r78;
-	setp.gt.u32 	%p26, %r87, 127;
+	add.s32 	%r86, %r2110, %r77;
+	setp.gt.u32 	%p26, %r86, 127;
 	@%p26 bra 	$L__BB2_35;
 
-	add.s32 	%r415, %r87, %r8;
-	min.u32 	%r416, %r415, %r76;
-	mad.lo.s32 	%r417, %r416, %r265, %r84;
-	shl.b32 	%r418, %r87, 7;
-	add.s32 	%r419, %r85, %r418;
-	add.s32 	%r414, %r419, %r81;
-	mul.wide.u32 	%rd114, %r417, 2;
+	add.s32 	%r414, %r86, %r8;
+	min.u32 	%r415, %r414, %r75;
+	mad.lo.s32 	%r416, %r415, %r264, %r83;
+	shl.b32 	%r417, %r86, 7;
+	add.s32 	%r418, %r84, %r417;
+	add.s32 	%r413, %r418, %r80;
+	mul.wide.u32 	%rd114, %r416, 2;
 	add.s64 	%rd113, %rd37, %rd114;
 	// begin inline asm
-	cp.async.cg.shared.global [%r414], [%rd113], 16;
+	cp.async.cg.shared.global [%r413], [%rd113], 16;
 	// end inline asm
-	add.s32 	%r88, %r87, %r78;
-	setp.gt.u32 	%p27, %r88, 127;
+	add.s32 	%r87, %r86, %r77;
+	setp.gt.u32 	%p27, %r87, 127;
 	@%p27 bra 	$L__BB2_35;
 
-	add.s32 	%r421, %r88, %r8;
-	min.u32 	%r422, %r421, %r76;
-	mad.lo.s32 	%r423, %r422, %r265, %r84;
-	shl.b32 	%r424, %r88, 7;
-	add.s32 	%r425, %r85, %r424;
-	add.s32 	%r420, %r425, %r80;
-	mul.wide.u32 	%rd116, %r423, 2;
+	add.s32 	%r420, %r87, %r8;
+	min.u32 	%r421, %r420, %r75;
+	mad.lo.s32 	%r422, %r421, %r264, %r83;
+	shl.b32 	%r423, %r87, 7;
+	add.s32 	%r424, %r84, %r423;
+	add.s32 	%r419, %r424, %r79;
+	mul.wide.u32 	%rd116, %r422, 2;
 	add.s64 	%rd115, %rd37, %rd116;
 	// begin inline asm
-	cp.async.cg.shared.global [%r420], [%rd115], 16;
+	cp.async.cg.shared.global [%r419], [%rd115], 16;
 	// end inline asm
-	add.s32 	%r89, %r88, %r78;
-	setp.gt.u32 	%p28, %r89, 127;
+	add.s32 	%r88, %r87, %r77;
+	setp.gt.u32 	%p28, %r88, 127;
 	@%p28 bra 	$L__BB2_35;
 
-	add.s32 	%r427, %r89, %r8;
-	min.u32 	%r428, %r427, %r76;
-	mad.lo.s32 	%r429, %r428, %r265, %r84;
-	shl.b32 	%r430, %r89, 7;
-	add.s32 	%r431, %r85, %r430;
-	add.s32 	%r426, %r431, %r81;
-	mul.wide.u32 	%rd118, %r429, 2;
+	add.s32 	%r426, %r88, %r8;
+	min.u32 	%r427, %r426, %r75;
+	mad.lo.s32 	%r428, %r427, %r264, %r83;
+	shl.b32 	%r429, %r88, 7;
+	add.s32 	%r430, %r84, %r429;
+	add.s32 	%r425, %r430, %r80;
+	mul.wide.u32 	%rd118, %r428, 2;
 	add.s64 	%rd117, %rd37, %rd118;
 	// begin inline asm
-	cp.async.cg.shared.global [%r426], [%rd117], 16;
+	cp.async.cg.shared.global [%r425], [%rd117], 16;
 	// end inline asm
-	add.s32 	%r2107, %r89, %r78;
-	setp.lt.u32 	%p29, %r2107, 128;
+	add.s32 	%r2110, %r88, %r77;
+	setp.lt.u32 	%p29, %r2110, 128;
 	@%p29 bra 	$L__BB2_31;
 
 $L__BB2_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r2106, %r2106, 1;
-	setp.lt.u32 	%p30, %r2106, 2;
+	add.s32 	%r2109, %r2109, 1;
+	setp.lt.u32 	%p30, %r2109, 2;
 	@%p30 bra 	$L__BB2_29;
 
-	setp.ge.u32 	%p31, %r2108, %r49;
+	setp.ge.u32 	%p31, %r2111, %r49;
 	mov.f32 	%f1148, 0f00000000;
 	mov.f32 	%f1147, %f1148;
 	mov.f32 	%f1146, %f1148;
@@ -6246,179 +6717,180 @@ $L__BB2_38:
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r432, %r2108, 2;
-	setp.le.u32 	%p32, %r49, %r432;
-	and.b32  	%r433, %r432, 3;
-	setp.ne.s32 	%p33, %r433, 0;
+	add.s32 	%r431, %r2111, 2;
+	setp.le.u32 	%p32, %r49, %r431;
+	and.b32  	%r432, %r431, 3;
+	setp.ne.s32 	%p33, %r432, 0;
 	or.pred  	%p34, %p32, %p33;
 	@%p34 bra 	$L__BB2_47;
 
-	add.s32 	%r2093, %r2108, 2;
+	add.s32 	%r2094, %r2111, 2;
 	setp.gt.u32 	%p35, %r56, 223;
-	shr.u32 	%r445, %r2093, 2;
-	and.b32  	%r446, %r445, 1;
-	bfi.b32 	%r448, %r7, %r446, 1, 31;
-	mad.lo.s32 	%r449, %r445, -192, %r51;
-	min.s32 	%r450, %r449, 192;
-	mul.lo.s32 	%r451, %r445, 192;
-	or.b32  	%r93, %r451, %r52;
-	sub.s32 	%r94, %r450, %r52;
-	mad.lo.s32 	%r95, %r448, 7168, %r53;
-	sub.s32 	%r457, %r93, %r55;
-	cvt.s64.s32 	%rd123, %r457;
-	add.s32 	%r96, %r94, %r55;
-	mad.lo.s32 	%r97, %r317, 224, %r95;
-	min.s32 	%r460, %r96, 16;
-	max.s32 	%r435, %r460, 0;
-	add.s64 	%rd119, %rd28, %rd123;
+	shr.u32 	%r444, %r2094, 2;
+	and.b32  	%r445, %r444, 1;
+	bfi.b32 	%r447, %r7, %r445, 1, 31;
+	mad.lo.s32 	%r448, %r444, -192, %r51;
+	min.s32 	%r449, %r448, 192;
+	mul.lo.s32 	%r450, %r444, 192;
+	or.b32  	%r92, %r450, %r52;
+	sub.s32 	%r93, %r449, %r52;
+	mul.lo.s32 	%r94, %r447, 7168;
+	sub.s32 	%r453, %r92, %r55;
+	cvt.s64.s32 	%rd122, %r453;
+	add.s32 	%r95, %r93, %r55;
+	add.s32 	%r459, %r53, %r94;
+	add.s32 	%r96, %r459, 49152;
+	min.s32 	%r460, %r95, 16;
+	max.s32 	%r434, %r460, 0;
+	add.s64 	%rd119, %rd28, %rd122;
 	// begin inline asm
-	cp.async.cg.shared.global [%r97], [%rd119], 16, %r435;
+	cp.async.cg.shared.global [%r96], [%rd119], 16, %r434;
 	// end inline asm
-	add.s32 	%r461, %r96, -64;
+	add.s32 	%r461, %r95, -64;
 	min.s32 	%r462, %r461, 16;
-	max.s32 	%r437, %r462, 0;
-	add.s32 	%r436, %r97, 64;
+	max.s32 	%r436, %r462, 0;
+	add.s32 	%r435, %r459, 49216;
 	add.s64 	%rd120, %rd119, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r436], [%rd120], 16, %r437;
+	cp.async.cg.shared.global [%r435], [%rd120], 16, %r436;
 	// end inline asm
-	add.s32 	%r463, %r96, -128;
+	add.s32 	%r463, %r95, -128;
 	min.s32 	%r464, %r463, 16;
-	max.s32 	%r439, %r464, 0;
-	add.s32 	%r438, %r97, 128;
+	max.s32 	%r438, %r464, 0;
+	add.s32 	%r437, %r459, 49280;
 	add.s64 	%rd121, %rd119, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r438], [%rd121], 16, %r439;
+	cp.async.cg.shared.global [%r437], [%rd121], 16, %r438;
 	// end inline asm
 	@%p35 bra 	$L__BB2_41;
 
-	add.s32 	%r467, %r96, -192;
+	add.s32 	%r467, %r95, -192;
 	min.s32 	%r468, %r467, 16;
 	max.s32 	%r466, %r468, 0;
 	add.s64 	%rd125, %rd119, 192;
-	add.s32 	%r465, %r97, 192;
+	add.s32 	%r465, %r96, 192;
 	// begin inline asm
 	cp.async.cg.shared.global [%r465], [%rd125], 16, %r466;
 	// end inline asm
 
 $L__BB2_41:
-	sub.s32 	%r481, %r93, %r58;
+	sub.s32 	%r481, %r92, %r57;
 	cvt.s64.s32 	%rd129, %r481;
-	add.s32 	%r98, %r94, %r58;
-	add.s32 	%r99, %r97, 1792;
-	min.s32 	%r485, %r98, 16;
-	max.s32 	%r470, %r485, 0;
+	add.s32 	%r97, %r93, %r57;
+	add.s32 	%r484, %r314, 1792;
+	mad.lo.s32 	%r487, %r11, 224, %r484;
+	add.s32 	%r488, %r487, %r94;
+	add.s32 	%r98, %r488, 49152;
+	min.s32 	%r489, %r97, 16;
+	max.s32 	%r470, %r489, 0;
 	add.s64 	%rd126, %rd29, %rd129;
 	// begin inline asm
-	cp.async.cg.shared.global [%r99], [%rd126], 16, %r470;
+	cp.async.cg.shared.global [%r98], [%rd126], 16, %r470;
 	// end inline asm
-	add.s32 	%r486, %r98, -64;
-	min.s32 	%r487, %r486, 16;
-	max.s32 	%r472, %r487, 0;
-	add.s32 	%r471, %r97, 1856;
+	add.s32 	%r490, %r97, -64;
+	min.s32 	%r491, %r490, 16;
+	max.s32 	%r472, %r491, 0;
+	add.s32 	%r471, %r488, 49216;
 	add.s64 	%rd127, %rd126, 64;
 	// begin inline asm
 	cp.async.cg.shared.global [%r471], [%rd127], 16, %r472;
 	// end inline asm
-	add.s32 	%r488, %r98, -128;
-	min.s32 	%r489, %r488, 16;
-	max.s32 	%r474, %r489, 0;
-	add.s32 	%r473, %r97, 1920;
+	add.s32 	%r492, %r97, -128;
+	min.s32 	%r493, %r492, 16;
+	max.s32 	%r474, %r493, 0;
+	add.s32 	%r473, %r488, 49280;
 	add.s64 	%rd128, %rd126, 128;
 	// begin inline asm
 	cp.async.cg.shared.global [%r473], [%rd128], 16, %r474;
 	// end inline asm
 	@%p35 bra 	$L__BB2_43;
 
-	add.s32 	%r492, %r98, -192;
-	min.s32 	%r493, %r492, 16;
-	max.s32 	%r491, %r493, 0;
-	add.s64 	%rd131, %rd126, 192;
-	add.s32 	%r490, %r99, 192;
+	add.s32 	%r496, %r97, -192;
+	min.s32 	%r497, %r496, 16;
+	max.s32 	%r495, %r497, 0;
+	add.s64 	%rd132, %rd126, 192;
+	add.s32 	%r494, %r98, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r490], [%rd131], 16, %r491;
+	cp.async.cg.shared.global [%r494], [%rd132], 16, %r495;
 	// end inline asm
 
 $L__BB2_43:
-	add.s32 	%r2090, %r2108, 2;
-	shr.u32 	%r2089, %r2090, 2;
-	and.b32  	%r2088, %r2089, 1;
-	bfi.b32 	%r2087, %r7, %r2088, 1, 31;
-	mad.lo.s32 	%r2086, %r2087, 7168, %r53;
-	sub.s32 	%r506, %r93, %r59;
-	cvt.s64.s32 	%rd135, %r506;
-	add.s32 	%r100, %r94, %r59;
-	add.s32 	%r101, %r2086, 3584;
-	mad.lo.s32 	%r102, %r317, 224, %r101;
-	min.s32 	%r509, %r100, 16;
-	max.s32 	%r495, %r509, 0;
-	add.s64 	%rd132, %rd30, %rd135;
+	sub.s32 	%r510, %r92, %r58;
+	cvt.s64.s32 	%rd136, %r510;
+	add.s32 	%r99, %r93, %r58;
+	add.s32 	%r100, %r94, 52736;
+	add.s32 	%r498, %r53, %r100;
+	min.s32 	%r516, %r99, 16;
+	max.s32 	%r499, %r516, 0;
+	add.s64 	%rd133, %rd30, %rd136;
 	// begin inline asm
-	cp.async.cg.shared.global [%r102], [%rd132], 16, %r495;
+	cp.async.cg.shared.global [%r498], [%rd133], 16, %r499;
 	// end inline asm
-	add.s32 	%r510, %r100, -64;
-	min.s32 	%r511, %r510, 16;
-	max.s32 	%r497, %r511, 0;
-	add.s32 	%r496, %r102, 64;
-	add.s64 	%rd133, %rd132, 64;
+	add.s32 	%r517, %r99, -64;
+	min.s32 	%r518, %r517, 16;
+	max.s32 	%r501, %r518, 0;
+	add.s32 	%r500, %r498, 64;
+	add.s64 	%rd134, %rd133, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r496], [%rd133], 16, %r497;
+	cp.async.cg.shared.global [%r500], [%rd134], 16, %r501;
 	// end inline asm
-	add.s32 	%r512, %r100, -128;
-	min.s32 	%r513, %r512, 16;
-	max.s32 	%r499, %r513, 0;
-	add.s32 	%r498, %r102, 128;
-	add.s64 	%rd134, %rd132, 128;
+	add.s32 	%r519, %r99, -128;
+	min.s32 	%r520, %r519, 16;
+	max.s32 	%r503, %r520, 0;
+	add.s32 	%r502, %r498, 128;
+	add.s64 	%rd135, %rd133, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r498], [%rd134], 16, %r499;
+	cp.async.cg.shared.global [%r502], [%rd135], 16, %r503;
 	// end inline asm
 	@%p35 bra 	$L__BB2_45;
 
-	add.s32 	%r516, %r100, -192;
-	min.s32 	%r517, %r516, 16;
-	max.s32 	%r515, %r517, 0;
-	add.s64 	%rd137, %rd132, 192;
-	add.s32 	%r514, %r102, 192;
+	add.s32 	%r523, %r99, -192;
+	min.s32 	%r524, %r523, 16;
+	max.s32 	%r522, %r524, 0;
+	add.s64 	%rd139, %rd133, 192;
+	add.s32 	%r521, %r498, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r514], [%rd137], 16, %r515;
+	cp.async.cg.shared.global [%r521], [%rd139], 16, %r522;
 	// end inline asm
 
 $L__BB2_45:
-	sub.s32 	%r530, %r93, %r60;
-	cvt.s64.s32 	%rd141, %r530;
-	add.s32 	%r103, %r94, %r60;
-	add.s32 	%r104, %r102, 1792;
-	min.s32 	%r534, %r103, 16;
-	max.s32 	%r519, %r534, 0;
-	add.s64 	%rd138, %rd31, %rd141;
+	add.s32 	%r2097, %r314, 1792;
+	mad.lo.s32 	%r2096, %r11, 224, %r2097;
+	sub.s32 	%r537, %r92, %r59;
+	cvt.s64.s32 	%rd143, %r537;
+	add.s32 	%r102, %r93, %r59;
+	add.s32 	%r525, %r2096, %r100;
+	min.s32 	%r544, %r102, 16;
+	max.s32 	%r526, %r544, 0;
+	add.s64 	%rd140, %rd31, %rd143;
 	// begin inline asm
-	cp.async.cg.shared.global [%r104], [%rd138], 16, %r519;
+	cp.async.cg.shared.global [%r525], [%rd140], 16, %r526;
 	// end inline asm
-	add.s32 	%r535, %r103, -64;
-	min.s32 	%r536, %r535, 16;
-	max.s32 	%r521, %r536, 0;
-	add.s32 	%r520, %r102, 1856;
-	add.s64 	%rd139, %rd138, 64;
+	add.s32 	%r545, %r102, -64;
+	min.s32 	%r546, %r545, 16;
+	max.s32 	%r528, %r546, 0;
+	add.s32 	%r527, %r525, 64;
+	add.s64 	%rd141, %rd140, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r520], [%rd139], 16, %r521;
+	cp.async.cg.shared.global [%r527], [%rd141], 16, %r528;
 	// end inline asm
-	add.s32 	%r537, %r103, -128;
-	min.s32 	%r538, %r537, 16;
-	max.s32 	%r523, %r538, 0;
-	add.s32 	%r522, %r102, 1920;
-	add.s64 	%rd140, %rd138, 128;
+	add.s32 	%r547, %r102, -128;
+	min.s32 	%r548, %r547, 16;
+	max.s32 	%r530, %r548, 0;
+	add.s32 	%r529, %r525, 128;
+	add.s64 	%rd142, %rd140, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r522], [%rd140], 16, %r523;
+	cp.async.cg.shared.global [%r529], [%rd142], 16, %r530;
 	// end inline asm
 	@%p35 bra 	$L__BB2_47;
 
-	add.s32 	%r541, %r103, -192;
-	min.s32 	%r542, %r541, 16;
-	max.s32 	%r540, %r542, 0;
-	add.s64 	%rd143, %rd138, 192;
-	add.s32 	%r539, %r104, 192;
+	add.s32 	%r551, %r102, -192;
+	min.s32 	%r552, %r551, 16;
+	max.s32 	%r550, %r552, 0;
+	add.s64 	%rd146, %rd140, 192;
+	add.s32 	%r549, %r525, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r539], [%rd143], 16, %r540;
+	cp.async.cg.shared.global [%r549], [%rd146], 16, %r550;
 	// end inline asm
 
 $L__BB2_47:
@@ -6426,1042 +6898,1041 @@ $L__BB2_47:
 	or.pred  	%p41, %p32, %p187;
 	@%p41 bra 	$L__BB2_53;
 
-	add.s32 	%r2094, %r2108, 2;
-	shl.b32 	%r545, %r2094, 6;
-	or.b32  	%r106, %r545, %r77;
-	mul.wide.u32 	%rd144, %r2094, -1431655765;
-	shr.u64 	%rd145, %rd144, 33;
-	cvt.u32.u64 	%r549, %rd145;
-	mul.lo.s32 	%r550, %r549, 3;
-	sub.s32 	%r551, %r2094, %r550;
-	shl.b32 	%r552, %r551, 14;
-	add.s32 	%r107, %r552, %r314;
-	shr.u32 	%r2109, %r6, 3;
+	add.s32 	%r2095, %r2111, 2;
+	shl.b32 	%r555, %r2095, 6;
+	or.b32  	%r105, %r555, %r76;
+	mul.wide.u32 	%rd147, %r2095, -1431655765;
+	shr.u64 	%rd148, %rd147, 33;
+	cvt.u32.u64 	%r559, %rd148;
+	mul.lo.s32 	%r560, %r559, 3;
+	sub.s32 	%r561, %r2095, %r560;
+	shl.b32 	%r562, %r561, 14;
+	add.s32 	%r106, %r562, %r313;
+	shr.u32 	%r2112, %r6, 3;
 
 $L__BB2_49:
 	.pragma "nounroll";
-	add.s32 	%r555, %r2109, %r8;
-	min.u32 	%r556, %r555, %r76;
-	mad.lo.s32 	%r557, %r556, %r265, %r106;
-	shl.b32 	%r558, %r2109, 7;
-	add.s32 	%r559, %r107, %r558;
-	add.s32 	%r554, %r559, %r80;
-	mul.wide.u32 	%rd148, %r557, 2;
-	add.s64 	%rd147, %rd37, %rd148;
+	add.s32 	%r565, %r2112, %r8;
+	min.u32 	%r566, %r565, %r75;
+	mad.lo.s32 	%r567, %r566, %r264, %r105;
+	shl.b32 	%r568, %r2112, 7;
+	add.s32 	%r569, %r106, %r568;
+	add.s32 	%r564, %r569, %r79;
+	mul.wide.u32 	%rd151, %r567, 2;
+	add.s64 	%rd150, %rd37, %rd151;
 	// begin inline asm
-	cp.async.cg.shared.global [%r554], [%rd147], 16;
+	cp.async.cg.shared.global [%r564], [%rd150], 16;
 	// end inline asm
-	add.s32 	%r110, %r2109, %r78;
-	setp.gt.u32 	%p42, %r110, 127;
+	add.s32 	%r109, %r2112, %r77;
+	setp.gt.u32 	%p42, %r109, 127;
 	@%p42 bra 	$L__BB2_53;
 
-	add.s32 	%r561, %r110, %r8;
-	min.u32 	%r562, %r561, %r76;
-	mad.lo.s32 	%r563, %r562, %r265, %r106;
-	shl.b32 	%r564, %r110, 7;
-	add.s32 	%r565, %r107, %r564;
-	add.s32 	%r560, %r565, %r81;
-	mul.wide.u32 	%rd150, %r563, 2;
-	add.s64 	%rd149, %rd37, %rd150;
+	add.s32 	%r571, %r109, %r8;
+	min.u32 	%r572, %r571, %r75;
+	mad.lo.s32 	%r573, %r572, %r264, %r105;
+	shl.b32 	%r574, %r109, 7;
+	add.s32 	%r575, %r106, %r574;
+	add.s32 	%r570, %r575, %r80;
+	mul.wide.u32 	%rd153, %r573, 2;
+	add.s64 	%rd152, %rd37, %rd153;
 	// begin inline asm
-	cp.async.cg.shared.global [%r560], [%rd149], 16;
+	cp.async.cg.shared.global [%r570], [%rd152], 16;
 	// end inline asm
-	add.s32 	%r111, %r110, %r78;
-	setp.gt.u32 	%p43, %r111, 127;
+	add.s32 	%r110, %r109, %r77;
+	setp.gt.u32 	%p43, %r110, 127;
 	@%p43 bra 	$L__BB2_53;
 
-	add.s32 	%r567, %r111, %r8;
-	min.u32 	%r568, %r567, %r76;
-	mad.lo.s32 	%r569, %r568, %r265, %r106;
-	shl.b32 	%r570, %r111, 7;
-	add.s32 	%r571, %r107, %r570;
-	add.s32 	%r566, %r571, %r80;
-	mul.wide.u32 	%rd152, %r569, 2;
-	add.s64 	%rd151, %rd37, %rd152;
+	add.s32 	%r577, %r110, %r8;
+	min.u32 	%r578, %r577, %r75;
+	mad.lo.s32 	%r579, %r578, %r264, %r105;
+	shl.b32 	%r580, %r110, 7;
+	add.s32 	%r581, %r106, %r580;
+	add.s32 	%r576, %r581, %r79;
+	mul.wide.u32 	%rd155, %r579, 2;
+	add.s64 	%rd154, %rd37, %rd155;
 	// begin inline asm
-	cp.async.cg.shared.global [%r566], [%rd151], 16;
+	cp.async.cg.shared.global [%r576], [%rd154], 16;
 	// end inline asm
-	add.s32 	%r112, %r111, %r78;
-	setp.gt.u32 	%p44, %r112, 127;
+	add.s32 	%r111, %r110, %r77;
+	setp.gt.u32 	%p44, %r111, 127;
 	@%p44 bra 	$L__BB2_53;
 
-	add.s32 	%r573, %r112, %r8;
-	min.u32 	%r574, %r573, %r76;
-	mad.lo.s32 	%r575, %r574, %r265, %r106;
-	shl.b32 	%r576, %r112, 7;
-	add.s32 	%r577, %r107, %r576;
-	add.s32 	%r572, %r577, %r81;
-	mul.wide.u32 	%rd154, %r575, 2;
-	add.s64 	%rd153, %rd37, %rd154;
+	add.s32 	%r583, %r111, %r8;
+	min.u32 	%r584, %r583, %r75;
+	mad.lo.s32 	%r585, %r584, %r264, %r105;
+	shl.b32 	%r586, %r111, 7;
+	add.s32 	%r587, %r106, %r586;
+	add.s32 	%r582, %r587, %r80;
+	mul.wide.u32 	%rd157, %r585, 2;
+	add.s64 	%rd156, %rd37, %rd157;
 	// begin inline asm
-	cp.async.cg.shared.global [%r572], [%rd153], 16;
+	cp.async.cg.shared.global [%r582], [%rd156], 16;
 	// end inline asm
-	add.s32 	%r2109, %r112, %r78;
-	setp.lt.u32 	%p45, %r2109, 128;
+	add.s32 	%r2112, %r111, %r77;
+	setp.lt.u32 	%p45, %r2112, 128;
 	@%p45 bra 	$L__BB2_49;
 
 $L__BB2_53:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r1658, %r2108, 2;
-	and.b32  	%r1659, %r1658, 1;
-	bfi.b32 	%r1661, %r7, %r1659, 1, 31;
-	mul.wide.u32 	%rd155, %r2108, -1431655765;
-	shr.u64 	%rd156, %rd155, 33;
-	cvt.u32.u64 	%r1662, %rd156;
-	mul.lo.s32 	%r1663, %r1662, 3;
-	sub.s32 	%r1664, %r2108, %r1663;
-	shl.b32 	%r1665, %r1664, 14;
-	shl.b32 	%r1666, %r6, 5;
-	and.b32  	%r1667, %r1666, 896;
-	or.b32  	%r1668, %r1665, %r1667;
-	and.b32  	%r1669, %r2108, 3;
-	mul.lo.s32 	%r1670, %r1669, 48;
-	and.b32  	%r1672, %r394, 8;
-	or.b32  	%r1673, %r1670, %r1672;
-	add.s32 	%r1674, %r1673, 8;
-	and.b32  	%r1675, %r6, 3;
-	or.b32  	%r1676, %r1675, 4;
-	or.b32  	%r1677, %r1676, %r1670;
-	mul.lo.s32 	%r1678, %r1661, 7168;
-	add.s32 	%r1679, %r1678, 49152;
-	mul.lo.s32 	%r1682, %r11, 224;
-	add.s32 	%r1683, %r1679, %r1682;
-	or.b32  	%r1686, %r1683, %r55;
-	add.s32 	%r1687, %r1674, %r1686;
-	cvt.u64.u32 	%rd157, %r1687;
-	add.s64 	%rd159, %rd87, %rd157;
-	ld.shared.v2.u32 	{%r1688, %r1689}, [%rd159];
-	shl.b32 	%r1690, %r6, 1;
-	and.b32  	%r581, %r1690, 4;
-	// begin inline asm
-	shf.r.wrap.b32 %r578, %r1688, %r1688, %r581;
-	// end inline asm
-	and.b32  	%r1691, %r578, 252645135;
+	shr.u32 	%r1668, %r2111, 2;
+	and.b32  	%r1669, %r1668, 1;
+	bfi.b32 	%r1671, %r7, %r1669, 1, 31;
+	mul.wide.u32 	%rd158, %r2111, -1431655765;
+	shr.u64 	%rd159, %rd158, 33;
+	cvt.u32.u64 	%r1672, %rd159;
+	mul.lo.s32 	%r1673, %r1672, 3;
+	sub.s32 	%r1674, %r2111, %r1673;
+	shl.b32 	%r1675, %r1674, 14;
+	shl.b32 	%r1676, %r6, 5;
+	and.b32  	%r1677, %r1676, 896;
+	or.b32  	%r1678, %r1675, %r1677;
+	and.b32  	%r1679, %r2111, 3;
+	mul.lo.s32 	%r1680, %r1679, 48;
+	and.b32  	%r1682, %r393, 8;
+	or.b32  	%r1683, %r1680, %r1682;
+	add.s32 	%r1684, %r1683, 8;
+	and.b32  	%r1685, %r6, 3;
+	or.b32  	%r1686, %r1685, 4;
+	or.b32  	%r1687, %r1686, %r1680;
+	mul.lo.s32 	%r1688, %r1671, 7168;
+	mad.lo.s32 	%r1691, %r11, 224, %r1688;
+	add.s32 	%r1692, %r1691, 49152;
+	or.b32  	%r1695, %r55, %r1692;
+	add.s32 	%r1696, %r1684, %r1695;
+	cvt.u64.u32 	%rd160, %r1696;
+	add.s64 	%rd162, %rd87, %rd160;
+	ld.shared.v2.u32 	{%r1697, %r1698}, [%rd162];
+	shl.b32 	%r1699, %r6, 1;
+	and.b32  	%r591, %r1699, 4;
+	// begin inline asm
+	shf.r.wrap.b32 %r588, %r1697, %r1697, %r591;
+	// end inline asm
+	and.b32  	%r1700, %r588, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r582, %r1689, %r1689, %r581;
+	shf.r.wrap.b32 %r592, %r1698, %r1698, %r591;
 	// end inline asm
-	and.b32  	%r1692, %r582, 252645135;
-	add.s32 	%r1693, %r1686, %r1677;
-	cvt.u64.u32 	%rd160, %r1693;
-	add.s64 	%rd161, %rd87, %rd160;
-	ld.shared.u8 	%r1694, [%rd161];
-	and.b32  	%r1695, %r1694, 15;
-	mul.lo.s32 	%r1696, %r1695, 33818640;
-	and.b32  	%r1697, %r1696, 269488144;
-	shr.u32 	%r1698, %r1694, 4;
-	mul.lo.s32 	%r1699, %r1698, 33818640;
-	and.b32  	%r1700, %r1699, 269488144;
-	or.b32  	%r1701, %r1697, %r1691;
-	or.b32  	%r1702, %r1700, %r1692;
-	add.s32 	%r1703, %r1686, %r1670;
-	cvt.u64.u32 	%rd162, %r1703;
-	add.s64 	%rd163, %rd87, %rd162;
-	ld.shared.u32 	%r588, [%rd163];
+	and.b32  	%r1701, %r592, 252645135;
+	add.s32 	%r1702, %r1695, %r1687;
+	cvt.u64.u32 	%rd163, %r1702;
+	add.s64 	%rd164, %rd87, %rd163;
+	ld.shared.u8 	%r1703, [%rd164];
+	and.b32  	%r1704, %r1703, 15;
+	mul.lo.s32 	%r1705, %r1704, 33818640;
+	and.b32  	%r1706, %r1705, 269488144;
+	shr.u32 	%r1707, %r1703, 4;
+	mul.lo.s32 	%r1708, %r1707, 33818640;
+	and.b32  	%r1709, %r1708, 269488144;
+	or.b32  	%r1710, %r1706, %r1700;
+	or.b32  	%r1711, %r1709, %r1701;
+	add.s32 	%r1712, %r1695, %r1680;
+	cvt.u64.u32 	%rd165, %r1712;
+	add.s64 	%rd166, %rd87, %rd165;
+	ld.shared.u32 	%r598, [%rd166];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r588; mov.b32 %r586, {a, a}; mov.b32 %r587, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r598; mov.b32 %r596, {a, a}; mov.b32 %r597, {b, b};}
 	// end inline asm
-	mov.u32 	%r1704, 16704;
-	mov.u32 	%r1705, 1684300900;
-	prmt.b32 	%r590, %r1701, %r1705, %r1704;
-	mov.u32 	%r1269, 1677747200;
+	mov.u32 	%r1713, 16704;
+	mov.u32 	%r1714, 1684300900;
+	prmt.b32 	%r600, %r1710, %r1714, %r1713;
+	mov.u32 	%r1279, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r589, %r590, %r1269;
+	sub.rn.f16x2 %r599, %r600, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r592, %r589, %r586, %r587;
+	fma.rn.f16x2 %r602, %r599, %r596, %r597;
 	// end inline asm
-	mov.u32 	%r1706, 17218;
-	prmt.b32 	%r597, %r1701, %r1705, %r1706;
+	mov.u32 	%r1715, 17218;
+	prmt.b32 	%r607, %r1710, %r1714, %r1715;
 	// begin inline asm
-	sub.rn.f16x2 %r596, %r597, %r1269;
+	sub.rn.f16x2 %r606, %r607, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r599, %r596, %r586, %r587;
+	fma.rn.f16x2 %r609, %r606, %r596, %r597;
 	// end inline asm
-	prmt.b32 	%r604, %r1702, %r1705, %r1704;
+	prmt.b32 	%r614, %r1711, %r1714, %r1713;
 	// begin inline asm
-	sub.rn.f16x2 %r603, %r604, %r1269;
+	sub.rn.f16x2 %r613, %r614, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r606, %r603, %r586, %r587;
+	fma.rn.f16x2 %r616, %r613, %r596, %r597;
 	// end inline asm
-	prmt.b32 	%r611, %r1702, %r1705, %r1706;
+	prmt.b32 	%r621, %r1711, %r1714, %r1715;
 	// begin inline asm
-	sub.rn.f16x2 %r610, %r611, %r1269;
+	sub.rn.f16x2 %r620, %r621, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r613, %r610, %r586, %r587;
+	fma.rn.f16x2 %r623, %r620, %r596, %r597;
 	// end inline asm
-	add.s32 	%r1707, %r1682, 1792;
-	add.s32 	%r1708, %r1707, %r1679;
-	or.b32  	%r1711, %r1708, %r58;
-	add.s32 	%r1712, %r1674, %r1711;
-	cvt.u64.u32 	%rd164, %r1712;
-	add.s64 	%rd165, %rd87, %rd164;
-	ld.shared.v2.u32 	{%r1713, %r1714}, [%rd165];
+	or.b32  	%r1718, %r1692, %r57;
+	add.s32 	%r1719, %r1718, 1792;
+	add.s32 	%r1720, %r1684, %r1719;
+	cvt.u64.u32 	%rd167, %r1720;
+	add.s64 	%rd168, %rd87, %rd167;
+	ld.shared.v2.u32 	{%r1721, %r1722}, [%rd168];
 	// begin inline asm
-	shf.r.wrap.b32 %r617, %r1713, %r1713, %r581;
+	shf.r.wrap.b32 %r627, %r1721, %r1721, %r591;
 	// end inline asm
-	and.b32  	%r1715, %r617, 252645135;
+	and.b32  	%r1723, %r627, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r621, %r1714, %r1714, %r581;
+	shf.r.wrap.b32 %r631, %r1722, %r1722, %r591;
 	// end inline asm
-	and.b32  	%r1716, %r621, 252645135;
-	add.s32 	%r1717, %r1711, %r1677;
-	cvt.u64.u32 	%rd166, %r1717;
-	add.s64 	%rd167, %rd87, %rd166;
-	ld.shared.u8 	%r1718, [%rd167];
-	and.b32  	%r1719, %r1718, 15;
-	mul.lo.s32 	%r1720, %r1719, 33818640;
-	and.b32  	%r1721, %r1720, 269488144;
-	shr.u32 	%r1722, %r1718, 4;
-	mul.lo.s32 	%r1723, %r1722, 33818640;
-	and.b32  	%r1724, %r1723, 269488144;
-	or.b32  	%r1725, %r1721, %r1715;
-	or.b32  	%r1726, %r1724, %r1716;
-	add.s32 	%r1727, %r1711, %r1670;
-	cvt.u64.u32 	%rd168, %r1727;
-	add.s64 	%rd169, %rd87, %rd168;
-	ld.shared.u32 	%r627, [%rd169];
+	and.b32  	%r1724, %r631, 252645135;
+	add.s32 	%r1725, %r1719, %r1687;
+	cvt.u64.u32 	%rd169, %r1725;
+	add.s64 	%rd170, %rd87, %rd169;
+	ld.shared.u8 	%r1726, [%rd170];
+	and.b32  	%r1727, %r1726, 15;
+	mul.lo.s32 	%r1728, %r1727, 33818640;
+	and.b32  	%r1729, %r1728, 269488144;
+	shr.u32 	%r1730, %r1726, 4;
+	mul.lo.s32 	%r1731, %r1730, 33818640;
+	and.b32  	%r1732, %r1731, 269488144;
+	or.b32  	%r1733, %r1729, %r1723;
+	or.b32  	%r1734, %r1732, %r1724;
+	add.s32 	%r1735, %r1719, %r1680;
+	cvt.u64.u32 	%rd171, %r1735;
+	add.s64 	%rd172, %rd87, %rd171;
+	ld.shared.u32 	%r637, [%rd172];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r627; mov.b32 %r625, {a, a}; mov.b32 %r626, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r637; mov.b32 %r635, {a, a}; mov.b32 %r636, {b, b};}
 	// end inline asm
-	prmt.b32 	%r629, %r1725, %r1705, %r1704;
+	prmt.b32 	%r639, %r1733, %r1714, %r1713;
 	// begin inline asm
-	sub.rn.f16x2 %r628, %r629, %r1269;
+	sub.rn.f16x2 %r638, %r639, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r631, %r628, %r625, %r626;
+	fma.rn.f16x2 %r641, %r638, %r635, %r636;
 	// end inline asm
-	prmt.b32 	%r636, %r1725, %r1705, %r1706;
+	prmt.b32 	%r646, %r1733, %r1714, %r1715;
 	// begin inline asm
-	sub.rn.f16x2 %r635, %r636, %r1269;
+	sub.rn.f16x2 %r645, %r646, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r638, %r635, %r625, %r626;
+	fma.rn.f16x2 %r648, %r645, %r635, %r636;
 	// end inline asm
-	prmt.b32 	%r643, %r1726, %r1705, %r1704;
+	prmt.b32 	%r653, %r1734, %r1714, %r1713;
 	// begin inline asm
-	sub.rn.f16x2 %r642, %r643, %r1269;
+	sub.rn.f16x2 %r652, %r653, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r645, %r642, %r625, %r626;
+	fma.rn.f16x2 %r655, %r652, %r635, %r636;
 	// end inline asm
-	prmt.b32 	%r650, %r1726, %r1705, %r1706;
+	prmt.b32 	%r660, %r1734, %r1714, %r1715;
 	// begin inline asm
-	sub.rn.f16x2 %r649, %r650, %r1269;
+	sub.rn.f16x2 %r659, %r660, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r652, %r649, %r625, %r626;
+	fma.rn.f16x2 %r662, %r659, %r635, %r636;
 	// end inline asm
-	add.s32 	%r1728, %r1678, 52736;
-	add.s32 	%r1729, %r1728, %r1682;
-	or.b32  	%r1732, %r1729, %r59;
-	add.s32 	%r1733, %r1674, %r1732;
-	cvt.u64.u32 	%rd170, %r1733;
-	add.s64 	%rd171, %rd87, %rd170;
-	ld.shared.v2.u32 	{%r1734, %r1735}, [%rd171];
+	add.s32 	%r1736, %r1691, 52736;
+	or.b32  	%r1739, %r58, %r1736;
+	add.s32 	%r1740, %r1684, %r1739;
+	cvt.u64.u32 	%rd173, %r1740;
+	add.s64 	%rd174, %rd87, %rd173;
+	ld.shared.v2.u32 	{%r1741, %r1742}, [%rd174];
 	// begin inline asm
-	shf.r.wrap.b32 %r656, %r1734, %r1734, %r581;
+	shf.r.wrap.b32 %r666, %r1741, %r1741, %r591;
 	// end inline asm
-	and.b32  	%r1736, %r656, 252645135;
+	and.b32  	%r1743, %r666, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r660, %r1735, %r1735, %r581;
+	shf.r.wrap.b32 %r670, %r1742, %r1742, %r591;
 	// end inline asm
-	and.b32  	%r1737, %r660, 252645135;
-	add.s32 	%r1738, %r1732, %r1677;
-	cvt.u64.u32 	%rd172, %r1738;
-	add.s64 	%rd173, %rd87, %rd172;
-	ld.shared.u8 	%r1739, [%rd173];
-	and.b32  	%r1740, %r1739, 15;
-	mul.lo.s32 	%r1741, %r1740, 33818640;
-	and.b32  	%r1742, %r1741, 269488144;
-	shr.u32 	%r1743, %r1739, 4;
-	mul.lo.s32 	%r1744, %r1743, 33818640;
-	and.b32  	%r1745, %r1744, 269488144;
-	or.b32  	%r1746, %r1742, %r1736;
-	or.b32  	%r1747, %r1745, %r1737;
-	add.s32 	%r1748, %r1732, %r1670;
-	cvt.u64.u32 	%rd174, %r1748;
-	add.s64 	%rd175, %rd87, %rd174;
-	ld.shared.u32 	%r666, [%rd175];
+	and.b32  	%r1744, %r670, 252645135;
+	add.s32 	%r1745, %r1739, %r1687;
+	cvt.u64.u32 	%rd175, %r1745;
+	add.s64 	%rd176, %rd87, %rd175;
+	ld.shared.u8 	%r1746, [%rd176];
+	and.b32  	%r1747, %r1746, 15;
+	mul.lo.s32 	%r1748, %r1747, 33818640;
+	and.b32  	%r1749, %r1748, 269488144;
+	shr.u32 	%r1750, %r1746, 4;
+	mul.lo.s32 	%r1751, %r1750, 33818640;
+	and.b32  	%r1752, %r1751, 269488144;
+	or.b32  	%r1753, %r1749, %r1743;
+	or.b32  	%r1754, %r1752, %r1744;
+	add.s32 	%r1755, %r1739, %r1680;
+	cvt.u64.u32 	%rd177, %r1755;
+	add.s64 	%rd178, %rd87, %rd177;
+	ld.shared.u32 	%r676, [%rd178];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r666; mov.b32 %r664, {a, a}; mov.b32 %r665, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r676; mov.b32 %r674, {a, a}; mov.b32 %r675, {b, b};}
 	// end inline asm
-	prmt.b32 	%r668, %r1746, %r1705, %r1704;
+	prmt.b32 	%r678, %r1753, %r1714, %r1713;
 	// begin inline asm
-	sub.rn.f16x2 %r667, %r668, %r1269;
+	sub.rn.f16x2 %r677, %r678, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r670, %r667, %r664, %r665;
+	fma.rn.f16x2 %r680, %r677, %r674, %r675;
 	// end inline asm
-	prmt.b32 	%r675, %r1746, %r1705, %r1706;
+	prmt.b32 	%r685, %r1753, %r1714, %r1715;
 	// begin inline asm
-	sub.rn.f16x2 %r674, %r675, %r1269;
+	sub.rn.f16x2 %r684, %r685, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r677, %r674, %r664, %r665;
+	fma.rn.f16x2 %r687, %r684, %r674, %r675;
 	// end inline asm
-	prmt.b32 	%r682, %r1747, %r1705, %r1704;
+	prmt.b32 	%r692, %r1754, %r1714, %r1713;
 	// begin inline asm
-	sub.rn.f16x2 %r681, %r682, %r1269;
+	sub.rn.f16x2 %r691, %r692, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r684, %r681, %r664, %r665;
+	fma.rn.f16x2 %r694, %r691, %r674, %r675;
 	// end inline asm
-	prmt.b32 	%r689, %r1747, %r1705, %r1706;
+	prmt.b32 	%r699, %r1754, %r1714, %r1715;
 	// begin inline asm
-	sub.rn.f16x2 %r688, %r689, %r1269;
+	sub.rn.f16x2 %r698, %r699, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r691, %r688, %r664, %r665;
+	fma.rn.f16x2 %r701, %r698, %r674, %r675;
 	// end inline asm
-	add.s32 	%r1749, %r1707, %r1728;
-	or.b32  	%r1752, %r1749, %r60;
-	add.s32 	%r1753, %r1674, %r1752;
-	cvt.u64.u32 	%rd176, %r1753;
-	add.s64 	%rd177, %rd87, %rd176;
-	ld.shared.v2.u32 	{%r1754, %r1755}, [%rd177];
+	or.b32  	%r1758, %r1736, %r59;
+	add.s32 	%r1759, %r1758, 1792;
+	add.s32 	%r1760, %r1684, %r1759;
+	cvt.u64.u32 	%rd179, %r1760;
+	add.s64 	%rd180, %rd87, %rd179;
+	ld.shared.v2.u32 	{%r1761, %r1762}, [%rd180];
 	// begin inline asm
-	shf.r.wrap.b32 %r695, %r1754, %r1754, %r581;
+	shf.r.wrap.b32 %r705, %r1761, %r1761, %r591;
 	// end inline asm
-	and.b32  	%r1756, %r695, 252645135;
+	and.b32  	%r1763, %r705, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r699, %r1755, %r1755, %r581;
+	shf.r.wrap.b32 %r709, %r1762, %r1762, %r591;
 	// end inline asm
-	and.b32  	%r1757, %r699, 252645135;
-	add.s32 	%r1758, %r1752, %r1677;
-	cvt.u64.u32 	%rd178, %r1758;
-	add.s64 	%rd179, %rd87, %rd178;
-	ld.shared.u8 	%r1759, [%rd179];
-	and.b32  	%r1760, %r1759, 15;
-	mul.lo.s32 	%r1761, %r1760, 33818640;
-	and.b32  	%r1762, %r1761, 269488144;
-	shr.u32 	%r1763, %r1759, 4;
-	mul.lo.s32 	%r1764, %r1763, 33818640;
-	and.b32  	%r1765, %r1764, 269488144;
-	or.b32  	%r1766, %r1762, %r1756;
-	or.b32  	%r1767, %r1765, %r1757;
-	add.s32 	%r1768, %r1752, %r1670;
-	cvt.u64.u32 	%rd180, %r1768;
-	add.s64 	%rd181, %rd87, %rd180;
-	ld.shared.u32 	%r705, [%rd181];
+	and.b32  	%r1764, %r709, 252645135;
+	add.s32 	%r1765, %r1759, %r1687;
+	cvt.u64.u32 	%rd181, %r1765;
+	add.s64 	%rd182, %rd87, %rd181;
+	ld.shared.u8 	%r1766, [%rd182];
+	and.b32  	%r1767, %r1766, 15;
+	mul.lo.s32 	%r1768, %r1767, 33818640;
+	and.b32  	%r1769, %r1768, 269488144;
+	shr.u32 	%r1770, %r1766, 4;
+	mul.lo.s32 	%r1771, %r1770, 33818640;
+	and.b32  	%r1772, %r1771, 269488144;
+	or.b32  	%r1773, %r1769, %r1763;
+	or.b32  	%r1774, %r1772, %r1764;
+	add.s32 	%r1775, %r1759, %r1680;
+	cvt.u64.u32 	%rd183, %r1775;
+	add.s64 	%rd184, %rd87, %rd183;
+	ld.shared.u32 	%r715, [%rd184];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r705; mov.b32 %r703, {a, a}; mov.b32 %r704, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r715; mov.b32 %r713, {a, a}; mov.b32 %r714, {b, b};}
 	// end inline asm
-	prmt.b32 	%r707, %r1766, %r1705, %r1704;
+	prmt.b32 	%r717, %r1773, %r1714, %r1713;
 	// begin inline asm
-	sub.rn.f16x2 %r706, %r707, %r1269;
+	sub.rn.f16x2 %r716, %r717, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r709, %r706, %r703, %r704;
+	fma.rn.f16x2 %r719, %r716, %r713, %r714;
 	// end inline asm
-	prmt.b32 	%r714, %r1766, %r1705, %r1706;
+	prmt.b32 	%r724, %r1773, %r1714, %r1715;
 	// begin inline asm
-	sub.rn.f16x2 %r713, %r714, %r1269;
+	sub.rn.f16x2 %r723, %r724, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r716, %r713, %r703, %r704;
+	fma.rn.f16x2 %r726, %r723, %r713, %r714;
 	// end inline asm
-	prmt.b32 	%r721, %r1767, %r1705, %r1704;
+	prmt.b32 	%r731, %r1774, %r1714, %r1713;
 	// begin inline asm
-	sub.rn.f16x2 %r720, %r721, %r1269;
+	sub.rn.f16x2 %r730, %r731, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r723, %r720, %r703, %r704;
+	fma.rn.f16x2 %r733, %r730, %r713, %r714;
 	// end inline asm
-	prmt.b32 	%r728, %r1767, %r1705, %r1706;
+	prmt.b32 	%r738, %r1774, %r1714, %r1715;
 	// begin inline asm
-	sub.rn.f16x2 %r727, %r728, %r1269;
+	sub.rn.f16x2 %r737, %r738, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r730, %r727, %r703, %r704;
+	fma.rn.f16x2 %r740, %r737, %r713, %r714;
 	// end inline asm
-	and.b32  	%r1773, %r317, 1;
-	and.b32  	%r1774, %r6, 4;
-	bfi.b32 	%r1775, %r1773, %r1675, 2, 1;
-	shl.b32 	%r1776, %r1775, 4;
-	or.b32  	%r1777, %r1668, %r1776;
-	cvt.u64.u32 	%rd182, %r1777;
-	add.s64 	%rd183, %rd87, %rd182;
-	ld.shared.v4.u32 	{%r1778, %r1779, %r1780, %r1781}, [%rd183];
+	and.b32  	%r1778, %r6, 31;
+	shr.u32 	%r1779, %r1778, 2;
+	and.b32  	%r1780, %r1779, 1;
+	and.b32  	%r1781, %r6, 4;
+	bfi.b32 	%r1782, %r1780, %r1685, 2, 1;
+	shl.b32 	%r1783, %r1782, 4;
+	or.b32  	%r1784, %r1678, %r1783;
+	cvt.u64.u32 	%rd185, %r1784;
+	add.s64 	%rd186, %rd87, %rd185;
+	ld.shared.v4.u32 	{%r1785, %r1786, %r1787, %r1788}, [%rd186];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r592,%r631,%r599,%r638}, {%r1778,%r1779}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r602,%r641,%r609,%r648}, {%r1785,%r1786}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r670,%r709,%r677,%r716}, {%r1778,%r1779}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r680,%r719,%r687,%r726}, {%r1785,%r1786}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r606,%r645,%r613,%r652}, {%r1780,%r1781}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r616,%r655,%r623,%r662}, {%r1787,%r1788}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r684,%r723,%r691,%r730}, {%r1780,%r1781}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r694,%r733,%r701,%r740}, {%r1787,%r1788}, {%f729,%f730,%f731,%f732};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1782, %r1783, %r1784, %r1785}, [%rd183+1024];
+	ld.shared.v4.u32 	{%r1789, %r1790, %r1791, %r1792}, [%rd186+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r592,%r631,%r599,%r638}, {%r1782,%r1783}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r602,%r641,%r609,%r648}, {%r1789,%r1790}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r670,%r709,%r677,%r716}, {%r1782,%r1783}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r680,%r719,%r687,%r726}, {%r1789,%r1790}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r606,%r645,%r613,%r652}, {%r1784,%r1785}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r616,%r655,%r623,%r662}, {%r1791,%r1792}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r684,%r723,%r691,%r730}, {%r1784,%r1785}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r694,%r733,%r701,%r740}, {%r1791,%r1792}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1786, %r1787, %r1788, %r1789}, [%rd183+2048];
+	ld.shared.v4.u32 	{%r1793, %r1794, %r1795, %r1796}, [%rd186+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r592,%r631,%r599,%r638}, {%r1786,%r1787}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r602,%r641,%r609,%r648}, {%r1793,%r1794}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r670,%r709,%r677,%r716}, {%r1786,%r1787}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r680,%r719,%r687,%r726}, {%r1793,%r1794}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r606,%r645,%r613,%r652}, {%r1788,%r1789}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r616,%r655,%r623,%r662}, {%r1795,%r1796}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r684,%r723,%r691,%r730}, {%r1788,%r1789}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r694,%r733,%r701,%r740}, {%r1795,%r1796}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1790, %r1791, %r1792, %r1793}, [%rd183+3072];
+	ld.shared.v4.u32 	{%r1797, %r1798, %r1799, %r1800}, [%rd186+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r592,%r631,%r599,%r638}, {%r1790,%r1791}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r602,%r641,%r609,%r648}, {%r1797,%r1798}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r670,%r709,%r677,%r716}, {%r1790,%r1791}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r680,%r719,%r687,%r726}, {%r1797,%r1798}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r606,%r645,%r613,%r652}, {%r1792,%r1793}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r616,%r655,%r623,%r662}, {%r1799,%r1800}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r684,%r723,%r691,%r730}, {%r1792,%r1793}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r694,%r733,%r701,%r740}, {%r1799,%r1800}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1794, %r1795, %r1796, %r1797}, [%rd183+4096];
+	ld.shared.v4.u32 	{%r1801, %r1802, %r1803, %r1804}, [%rd186+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r592,%r631,%r599,%r638}, {%r1794,%r1795}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r602,%r641,%r609,%r648}, {%r1801,%r1802}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r670,%r709,%r677,%r716}, {%r1794,%r1795}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r680,%r719,%r687,%r726}, {%r1801,%r1802}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r606,%r645,%r613,%r652}, {%r1796,%r1797}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r616,%r655,%r623,%r662}, {%r1803,%r1804}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r684,%r723,%r691,%r730}, {%r1796,%r1797}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r694,%r733,%r701,%r740}, {%r1803,%r1804}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1798, %r1799, %r1800, %r1801}, [%rd183+5120];
+	ld.shared.v4.u32 	{%r1805, %r1806, %r1807, %r1808}, [%rd186+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r592,%r631,%r599,%r638}, {%r1798,%r1799}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r602,%r641,%r609,%r648}, {%r1805,%r1806}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r670,%r709,%r677,%r716}, {%r1798,%r1799}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r680,%r719,%r687,%r726}, {%r1805,%r1806}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r606,%r645,%r613,%r652}, {%r1800,%r1801}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r616,%r655,%r623,%r662}, {%r1807,%r1808}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r684,%r723,%r691,%r730}, {%r1800,%r1801}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r694,%r733,%r701,%r740}, {%r1807,%r1808}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1802, %r1803, %r1804, %r1805}, [%rd183+6144];
+	ld.shared.v4.u32 	{%r1809, %r1810, %r1811, %r1812}, [%rd186+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r592,%r631,%r599,%r638}, {%r1802,%r1803}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r602,%r641,%r609,%r648}, {%r1809,%r1810}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r670,%r709,%r677,%r716}, {%r1802,%r1803}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r680,%r719,%r687,%r726}, {%r1809,%r1810}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r606,%r645,%r613,%r652}, {%r1804,%r1805}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r616,%r655,%r623,%r662}, {%r1811,%r1812}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r684,%r723,%r691,%r730}, {%r1804,%r1805}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r694,%r733,%r701,%r740}, {%r1811,%r1812}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1806, %r1807, %r1808, %r1809}, [%rd183+7168];
+	ld.shared.v4.u32 	{%r1813, %r1814, %r1815, %r1816}, [%rd186+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r592,%r631,%r599,%r638}, {%r1806,%r1807}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r602,%r641,%r609,%r648}, {%r1813,%r1814}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r670,%r709,%r677,%r716}, {%r1806,%r1807}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r680,%r719,%r687,%r726}, {%r1813,%r1814}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r606,%r645,%r613,%r652}, {%r1808,%r1809}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r616,%r655,%r623,%r662}, {%r1815,%r1816}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r684,%r723,%r691,%r730}, {%r1808,%r1809}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r694,%r733,%r701,%r740}, {%r1815,%r1816}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1810, %r1811, %r1812, %r1813}, [%rd183+8192];
+	ld.shared.v4.u32 	{%r1817, %r1818, %r1819, %r1820}, [%rd186+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r592,%r631,%r599,%r638}, {%r1810,%r1811}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r602,%r641,%r609,%r648}, {%r1817,%r1818}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r670,%r709,%r677,%r716}, {%r1810,%r1811}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r680,%r719,%r687,%r726}, {%r1817,%r1818}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r606,%r645,%r613,%r652}, {%r1812,%r1813}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r616,%r655,%r623,%r662}, {%r1819,%r1820}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r684,%r723,%r691,%r730}, {%r1812,%r1813}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r694,%r733,%r701,%r740}, {%r1819,%r1820}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1814, %r1815, %r1816, %r1817}, [%rd183+9216];
+	ld.shared.v4.u32 	{%r1821, %r1822, %r1823, %r1824}, [%rd186+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r592,%r631,%r599,%r638}, {%r1814,%r1815}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r602,%r641,%r609,%r648}, {%r1821,%r1822}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r670,%r709,%r677,%r716}, {%r1814,%r1815}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r680,%r719,%r687,%r726}, {%r1821,%r1822}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r606,%r645,%r613,%r652}, {%r1816,%r1817}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r616,%r655,%r623,%r662}, {%r1823,%r1824}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r684,%r723,%r691,%r730}, {%r1816,%r1817}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r694,%r733,%r701,%r740}, {%r1823,%r1824}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1818, %r1819, %r1820, %r1821}, [%rd183+10240];
+	ld.shared.v4.u32 	{%r1825, %r1826, %r1827, %r1828}, [%rd186+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r592,%r631,%r599,%r638}, {%r1818,%r1819}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r602,%r641,%r609,%r648}, {%r1825,%r1826}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r670,%r709,%r677,%r716}, {%r1818,%r1819}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r680,%r719,%r687,%r726}, {%r1825,%r1826}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r606,%r645,%r613,%r652}, {%r1820,%r1821}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r616,%r655,%r623,%r662}, {%r1827,%r1828}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r684,%r723,%r691,%r730}, {%r1820,%r1821}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r694,%r733,%r701,%r740}, {%r1827,%r1828}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1822, %r1823, %r1824, %r1825}, [%rd183+11264];
+	ld.shared.v4.u32 	{%r1829, %r1830, %r1831, %r1832}, [%rd186+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r592,%r631,%r599,%r638}, {%r1822,%r1823}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r602,%r641,%r609,%r648}, {%r1829,%r1830}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r670,%r709,%r677,%r716}, {%r1822,%r1823}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r680,%r719,%r687,%r726}, {%r1829,%r1830}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r606,%r645,%r613,%r652}, {%r1824,%r1825}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r616,%r655,%r623,%r662}, {%r1831,%r1832}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r684,%r723,%r691,%r730}, {%r1824,%r1825}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r694,%r733,%r701,%r740}, {%r1831,%r1832}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1826, %r1827, %r1828, %r1829}, [%rd183+12288];
+	ld.shared.v4.u32 	{%r1833, %r1834, %r1835, %r1836}, [%rd186+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r592,%r631,%r599,%r638}, {%r1826,%r1827}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r602,%r641,%r609,%r648}, {%r1833,%r1834}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r670,%r709,%r677,%r716}, {%r1826,%r1827}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r680,%r719,%r687,%r726}, {%r1833,%r1834}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r606,%r645,%r613,%r652}, {%r1828,%r1829}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r616,%r655,%r623,%r662}, {%r1835,%r1836}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r684,%r723,%r691,%r730}, {%r1828,%r1829}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r694,%r733,%r701,%r740}, {%r1835,%r1836}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1830, %r1831, %r1832, %r1833}, [%rd183+13312];
+	ld.shared.v4.u32 	{%r1837, %r1838, %r1839, %r1840}, [%rd186+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r592,%r631,%r599,%r638}, {%r1830,%r1831}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r602,%r641,%r609,%r648}, {%r1837,%r1838}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r670,%r709,%r677,%r716}, {%r1830,%r1831}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r680,%r719,%r687,%r726}, {%r1837,%r1838}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r606,%r645,%r613,%r652}, {%r1832,%r1833}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r616,%r655,%r623,%r662}, {%r1839,%r1840}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r684,%r723,%r691,%r730}, {%r1832,%r1833}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r694,%r733,%r701,%r740}, {%r1839,%r1840}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1834, %r1835, %r1836, %r1837}, [%rd183+14336];
+	ld.shared.v4.u32 	{%r1841, %r1842, %r1843, %r1844}, [%rd186+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r592,%r631,%r599,%r638}, {%r1834,%r1835}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r602,%r641,%r609,%r648}, {%r1841,%r1842}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r670,%r709,%r677,%r716}, {%r1834,%r1835}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r680,%r719,%r687,%r726}, {%r1841,%r1842}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r606,%r645,%r613,%r652}, {%r1836,%r1837}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r616,%r655,%r623,%r662}, {%r1843,%r1844}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r684,%r723,%r691,%r730}, {%r1836,%r1837}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r694,%r733,%r701,%r740}, {%r1843,%r1844}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1838, %r1839, %r1840, %r1841}, [%rd183+15360];
+	ld.shared.v4.u32 	{%r1845, %r1846, %r1847, %r1848}, [%rd186+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r592,%r631,%r599,%r638}, {%r1838,%r1839}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r602,%r641,%r609,%r648}, {%r1845,%r1846}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r670,%r709,%r677,%r716}, {%r1838,%r1839}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r680,%r719,%r687,%r726}, {%r1845,%r1846}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r606,%r645,%r613,%r652}, {%r1840,%r1841}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r616,%r655,%r623,%r662}, {%r1847,%r1848}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r684,%r723,%r691,%r730}, {%r1840,%r1841}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r694,%r733,%r701,%r740}, {%r1847,%r1848}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	add.s32 	%r1842, %r1670, 24;
-	add.s32 	%r1843, %r1673, 32;
-	or.b32  	%r1844, %r1676, %r1842;
-	add.s32 	%r1845, %r1843, %r1686;
-	cvt.u64.u32 	%rd184, %r1845;
-	add.s64 	%rd185, %rd87, %rd184;
-	ld.shared.v2.u32 	{%r1846, %r1847}, [%rd185];
+	add.s32 	%r1849, %r1680, 24;
+	add.s32 	%r1850, %r1683, 32;
+	or.b32  	%r1851, %r1686, %r1849;
+	add.s32 	%r1852, %r1850, %r1695;
+	cvt.u64.u32 	%rd187, %r1852;
+	add.s64 	%rd188, %rd87, %rd187;
+	ld.shared.v2.u32 	{%r1853, %r1854}, [%rd188];
 	// begin inline asm
-	shf.r.wrap.b32 %r1118, %r1846, %r1846, %r581;
+	shf.r.wrap.b32 %r1128, %r1853, %r1853, %r591;
 	// end inline asm
-	and.b32  	%r1848, %r1118, 252645135;
+	and.b32  	%r1855, %r1128, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1122, %r1847, %r1847, %r581;
+	shf.r.wrap.b32 %r1132, %r1854, %r1854, %r591;
 	// end inline asm
-	and.b32  	%r1849, %r1122, 252645135;
-	add.s32 	%r1850, %r1686, %r1844;
-	cvt.u64.u32 	%rd186, %r1850;
-	add.s64 	%rd187, %rd87, %rd186;
-	ld.shared.u8 	%r1851, [%rd187];
-	and.b32  	%r1852, %r1851, 15;
-	mul.lo.s32 	%r1853, %r1852, 33818640;
-	and.b32  	%r1854, %r1853, 269488144;
-	shr.u32 	%r1855, %r1851, 4;
-	mul.lo.s32 	%r1856, %r1855, 33818640;
-	and.b32  	%r1857, %r1856, 269488144;
-	or.b32  	%r1858, %r1854, %r1848;
-	or.b32  	%r1859, %r1857, %r1849;
-	add.s32 	%r1860, %r1686, %r1842;
-	cvt.u64.u32 	%rd188, %r1860;
-	add.s64 	%rd189, %rd87, %rd188;
-	ld.shared.u32 	%r1128, [%rd189];
+	and.b32  	%r1856, %r1132, 252645135;
+	add.s32 	%r1857, %r1695, %r1851;
+	cvt.u64.u32 	%rd189, %r1857;
+	add.s64 	%rd190, %rd87, %rd189;
+	ld.shared.u8 	%r1858, [%rd190];
+	and.b32  	%r1859, %r1858, 15;
+	mul.lo.s32 	%r1860, %r1859, 33818640;
+	and.b32  	%r1861, %r1860, 269488144;
+	shr.u32 	%r1862, %r1858, 4;
+	mul.lo.s32 	%r1863, %r1862, 33818640;
+	and.b32  	%r1864, %r1863, 269488144;
+	or.b32  	%r1865, %r1861, %r1855;
+	or.b32  	%r1866, %r1864, %r1856;
+	add.s32 	%r1867, %r1695, %r1849;
+	cvt.u64.u32 	%rd191, %r1867;
+	add.s64 	%rd192, %rd87, %rd191;
+	ld.shared.u32 	%r1138, [%rd192];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1128; mov.b32 %r1126, {a, a}; mov.b32 %r1127, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1138; mov.b32 %r1136, {a, a}; mov.b32 %r1137, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1130, %r1858, %r1705, %r1704;
+	prmt.b32 	%r1140, %r1865, %r1714, %r1713;
 	// begin inline asm
-	sub.rn.f16x2 %r1129, %r1130, %r1269;
+	sub.rn.f16x2 %r1139, %r1140, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1132, %r1129, %r1126, %r1127;
+	fma.rn.f16x2 %r1142, %r1139, %r1136, %r1137;
 	// end inline asm
-	prmt.b32 	%r1137, %r1858, %r1705, %r1706;
+	prmt.b32 	%r1147, %r1865, %r1714, %r1715;
 	// begin inline asm
-	sub.rn.f16x2 %r1136, %r1137, %r1269;
+	sub.rn.f16x2 %r1146, %r1147, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1139, %r1136, %r1126, %r1127;
+	fma.rn.f16x2 %r1149, %r1146, %r1136, %r1137;
 	// end inline asm
-	prmt.b32 	%r1144, %r1859, %r1705, %r1704;
+	prmt.b32 	%r1154, %r1866, %r1714, %r1713;
 	// begin inline asm
-	sub.rn.f16x2 %r1143, %r1144, %r1269;
+	sub.rn.f16x2 %r1153, %r1154, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1146, %r1143, %r1126, %r1127;
+	fma.rn.f16x2 %r1156, %r1153, %r1136, %r1137;
 	// end inline asm
-	prmt.b32 	%r1151, %r1859, %r1705, %r1706;
+	prmt.b32 	%r1161, %r1866, %r1714, %r1715;
 	// begin inline asm
-	sub.rn.f16x2 %r1150, %r1151, %r1269;
+	sub.rn.f16x2 %r1160, %r1161, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1153, %r1150, %r1126, %r1127;
+	fma.rn.f16x2 %r1163, %r1160, %r1136, %r1137;
 	// end inline asm
-	add.s32 	%r1861, %r1843, %r1711;
-	cvt.u64.u32 	%rd190, %r1861;
-	add.s64 	%rd191, %rd87, %rd190;
-	ld.shared.v2.u32 	{%r1862, %r1863}, [%rd191];
+	add.s32 	%r1868, %r1850, %r1719;
+	cvt.u64.u32 	%rd193, %r1868;
+	add.s64 	%rd194, %rd87, %rd193;
+	ld.shared.v2.u32 	{%r1869, %r1870}, [%rd194];
 	// begin inline asm
-	shf.r.wrap.b32 %r1157, %r1862, %r1862, %r581;
+	shf.r.wrap.b32 %r1167, %r1869, %r1869, %r591;
 	// end inline asm
-	and.b32  	%r1864, %r1157, 252645135;
+	and.b32  	%r1871, %r1167, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1161, %r1863, %r1863, %r581;
+	shf.r.wrap.b32 %r1171, %r1870, %r1870, %r591;
 	// end inline asm
-	and.b32  	%r1865, %r1161, 252645135;
-	add.s32 	%r1866, %r1711, %r1844;
-	cvt.u64.u32 	%rd192, %r1866;
-	add.s64 	%rd193, %rd87, %rd192;
-	ld.shared.u8 	%r1867, [%rd193];
-	and.b32  	%r1868, %r1867, 15;
-	mul.lo.s32 	%r1869, %r1868, 33818640;
-	and.b32  	%r1870, %r1869, 269488144;
-	shr.u32 	%r1871, %r1867, 4;
-	mul.lo.s32 	%r1872, %r1871, 33818640;
-	and.b32  	%r1873, %r1872, 269488144;
-	or.b32  	%r1874, %r1870, %r1864;
-	or.b32  	%r1875, %r1873, %r1865;
-	add.s32 	%r1876, %r1711, %r1842;
-	cvt.u64.u32 	%rd194, %r1876;
-	add.s64 	%rd195, %rd87, %rd194;
-	ld.shared.u32 	%r1167, [%rd195];
+	and.b32  	%r1872, %r1171, 252645135;
+	add.s32 	%r1873, %r1719, %r1851;
+	cvt.u64.u32 	%rd195, %r1873;
+	add.s64 	%rd196, %rd87, %rd195;
+	ld.shared.u8 	%r1874, [%rd196];
+	and.b32  	%r1875, %r1874, 15;
+	mul.lo.s32 	%r1876, %r1875, 33818640;
+	and.b32  	%r1877, %r1876, 269488144;
+	shr.u32 	%r1878, %r1874, 4;
+	mul.lo.s32 	%r1879, %r1878, 33818640;
+	and.b32  	%r1880, %r1879, 269488144;
+	or.b32  	%r1881, %r1877, %r1871;
+	or.b32  	%r1882, %r1880, %r1872;
+	add.s32 	%r1883, %r1719, %r1849;
+	cvt.u64.u32 	%rd197, %r1883;
+	add.s64 	%rd198, %rd87, %rd197;
+	ld.shared.u32 	%r1177, [%rd198];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1167; mov.b32 %r1165, {a, a}; mov.b32 %r1166, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1177; mov.b32 %r1175, {a, a}; mov.b32 %r1176, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1169, %r1874, %r1705, %r1704;
+	prmt.b32 	%r1179, %r1881, %r1714, %r1713;
 	// begin inline asm
-	sub.rn.f16x2 %r1168, %r1169, %r1269;
+	sub.rn.f16x2 %r1178, %r1179, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1171, %r1168, %r1165, %r1166;
+	fma.rn.f16x2 %r1181, %r1178, %r1175, %r1176;
 	// end inline asm
-	prmt.b32 	%r1176, %r1874, %r1705, %r1706;
+	prmt.b32 	%r1186, %r1881, %r1714, %r1715;
 	// begin inline asm
-	sub.rn.f16x2 %r1175, %r1176, %r1269;
+	sub.rn.f16x2 %r1185, %r1186, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1178, %r1175, %r1165, %r1166;
+	fma.rn.f16x2 %r1188, %r1185, %r1175, %r1176;
 	// end inline asm
-	prmt.b32 	%r1183, %r1875, %r1705, %r1704;
+	prmt.b32 	%r1193, %r1882, %r1714, %r1713;
 	// begin inline asm
-	sub.rn.f16x2 %r1182, %r1183, %r1269;
+	sub.rn.f16x2 %r1192, %r1193, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1185, %r1182, %r1165, %r1166;
+	fma.rn.f16x2 %r1195, %r1192, %r1175, %r1176;
 	// end inline asm
-	prmt.b32 	%r1190, %r1875, %r1705, %r1706;
+	prmt.b32 	%r1200, %r1882, %r1714, %r1715;
 	// begin inline asm
-	sub.rn.f16x2 %r1189, %r1190, %r1269;
+	sub.rn.f16x2 %r1199, %r1200, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1192, %r1189, %r1165, %r1166;
+	fma.rn.f16x2 %r1202, %r1199, %r1175, %r1176;
 	// end inline asm
-	add.s32 	%r1877, %r1843, %r1732;
-	cvt.u64.u32 	%rd196, %r1877;
-	add.s64 	%rd197, %rd87, %rd196;
-	ld.shared.v2.u32 	{%r1878, %r1879}, [%rd197];
+	add.s32 	%r1884, %r1850, %r1739;
+	cvt.u64.u32 	%rd199, %r1884;
+	add.s64 	%rd200, %rd87, %rd199;
+	ld.shared.v2.u32 	{%r1885, %r1886}, [%rd200];
 	// begin inline asm
-	shf.r.wrap.b32 %r1196, %r1878, %r1878, %r581;
+	shf.r.wrap.b32 %r1206, %r1885, %r1885, %r591;
 	// end inline asm
-	and.b32  	%r1880, %r1196, 252645135;
+	and.b32  	%r1887, %r1206, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1200, %r1879, %r1879, %r581;
+	shf.r.wrap.b32 %r1210, %r1886, %r1886, %r591;
 	// end inline asm
-	and.b32  	%r1881, %r1200, 252645135;
-	add.s32 	%r1882, %r1732, %r1844;
-	cvt.u64.u32 	%rd198, %r1882;
-	add.s64 	%rd199, %rd87, %rd198;
-	ld.shared.u8 	%r1883, [%rd199];
-	and.b32  	%r1884, %r1883, 15;
-	mul.lo.s32 	%r1885, %r1884, 33818640;
-	and.b32  	%r1886, %r1885, 269488144;
-	shr.u32 	%r1887, %r1883, 4;
-	mul.lo.s32 	%r1888, %r1887, 33818640;
-	and.b32  	%r1889, %r1888, 269488144;
-	or.b32  	%r1890, %r1886, %r1880;
-	or.b32  	%r1891, %r1889, %r1881;
-	add.s32 	%r1892, %r1732, %r1842;
-	cvt.u64.u32 	%rd200, %r1892;
-	add.s64 	%rd201, %rd87, %rd200;
-	ld.shared.u32 	%r1206, [%rd201];
+	and.b32  	%r1888, %r1210, 252645135;
+	add.s32 	%r1889, %r1739, %r1851;
+	cvt.u64.u32 	%rd201, %r1889;
+	add.s64 	%rd202, %rd87, %rd201;
+	ld.shared.u8 	%r1890, [%rd202];
+	and.b32  	%r1891, %r1890, 15;
+	mul.lo.s32 	%r1892, %r1891, 33818640;
+	and.b32  	%r1893, %r1892, 269488144;
+	shr.u32 	%r1894, %r1890, 4;
+	mul.lo.s32 	%r1895, %r1894, 33818640;
+	and.b32  	%r1896, %r1895, 269488144;
+	or.b32  	%r1897, %r1893, %r1887;
+	or.b32  	%r1898, %r1896, %r1888;
+	add.s32 	%r1899, %r1739, %r1849;
+	cvt.u64.u32 	%rd203, %r1899;
+	add.s64 	%rd204, %rd87, %rd203;
+	ld.shared.u32 	%r1216, [%rd204];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1206; mov.b32 %r1204, {a, a}; mov.b32 %r1205, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1216; mov.b32 %r1214, {a, a}; mov.b32 %r1215, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1208, %r1890, %r1705, %r1704;
+	prmt.b32 	%r1218, %r1897, %r1714, %r1713;
 	// begin inline asm
-	sub.rn.f16x2 %r1207, %r1208, %r1269;
+	sub.rn.f16x2 %r1217, %r1218, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1210, %r1207, %r1204, %r1205;
+	fma.rn.f16x2 %r1220, %r1217, %r1214, %r1215;
 	// end inline asm
-	prmt.b32 	%r1215, %r1890, %r1705, %r1706;
+	prmt.b32 	%r1225, %r1897, %r1714, %r1715;
 	// begin inline asm
-	sub.rn.f16x2 %r1214, %r1215, %r1269;
+	sub.rn.f16x2 %r1224, %r1225, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1217, %r1214, %r1204, %r1205;
+	fma.rn.f16x2 %r1227, %r1224, %r1214, %r1215;
 	// end inline asm
-	prmt.b32 	%r1222, %r1891, %r1705, %r1704;
+	prmt.b32 	%r1232, %r1898, %r1714, %r1713;
 	// begin inline asm
-	sub.rn.f16x2 %r1221, %r1222, %r1269;
+	sub.rn.f16x2 %r1231, %r1232, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1224, %r1221, %r1204, %r1205;
+	fma.rn.f16x2 %r1234, %r1231, %r1214, %r1215;
 	// end inline asm
-	prmt.b32 	%r1229, %r1891, %r1705, %r1706;
+	prmt.b32 	%r1239, %r1898, %r1714, %r1715;
 	// begin inline asm
-	sub.rn.f16x2 %r1228, %r1229, %r1269;
+	sub.rn.f16x2 %r1238, %r1239, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1231, %r1228, %r1204, %r1205;
+	fma.rn.f16x2 %r1241, %r1238, %r1214, %r1215;
 	// end inline asm
-	add.s32 	%r1893, %r1843, %r1752;
-	cvt.u64.u32 	%rd202, %r1893;
-	add.s64 	%rd203, %rd87, %rd202;
-	ld.shared.v2.u32 	{%r1894, %r1895}, [%rd203];
+	add.s32 	%r1900, %r1850, %r1759;
+	cvt.u64.u32 	%rd205, %r1900;
+	add.s64 	%rd206, %rd87, %rd205;
+	ld.shared.v2.u32 	{%r1901, %r1902}, [%rd206];
 	// begin inline asm
-	shf.r.wrap.b32 %r1235, %r1894, %r1894, %r581;
+	shf.r.wrap.b32 %r1245, %r1901, %r1901, %r591;
 	// end inline asm
-	and.b32  	%r1896, %r1235, 252645135;
+	and.b32  	%r1903, %r1245, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1239, %r1895, %r1895, %r581;
+	shf.r.wrap.b32 %r1249, %r1902, %r1902, %r591;
 	// end inline asm
-	and.b32  	%r1897, %r1239, 252645135;
-	add.s32 	%r1898, %r1752, %r1844;
-	cvt.u64.u32 	%rd204, %r1898;
-	add.s64 	%rd205, %rd87, %rd204;
-	ld.shared.u8 	%r1899, [%rd205];
-	and.b32  	%r1900, %r1899, 15;
-	mul.lo.s32 	%r1901, %r1900, 33818640;
-	and.b32  	%r1902, %r1901, 269488144;
-	shr.u32 	%r1903, %r1899, 4;
-	mul.lo.s32 	%r1904, %r1903, 33818640;
-	and.b32  	%r1905, %r1904, 269488144;
-	or.b32  	%r1906, %r1902, %r1896;
-	or.b32  	%r1907, %r1905, %r1897;
-	add.s32 	%r1908, %r1752, %r1842;
-	cvt.u64.u32 	%rd206, %r1908;
-	add.s64 	%rd207, %rd87, %rd206;
-	ld.shared.u32 	%r1245, [%rd207];
+	and.b32  	%r1904, %r1249, 252645135;
+	add.s32 	%r1905, %r1759, %r1851;
+	cvt.u64.u32 	%rd207, %r1905;
+	add.s64 	%rd208, %rd87, %rd207;
+	ld.shared.u8 	%r1906, [%rd208];
+	and.b32  	%r1907, %r1906, 15;
+	mul.lo.s32 	%r1908, %r1907, 33818640;
+	and.b32  	%r1909, %r1908, 269488144;
+	shr.u32 	%r1910, %r1906, 4;
+	mul.lo.s32 	%r1911, %r1910, 33818640;
+	and.b32  	%r1912, %r1911, 269488144;
+	or.b32  	%r1913, %r1909, %r1903;
+	or.b32  	%r1914, %r1912, %r1904;
+	add.s32 	%r1915, %r1759, %r1849;
+	cvt.u64.u32 	%rd209, %r1915;
+	add.s64 	%rd210, %rd87, %rd209;
+	ld.shared.u32 	%r1255, [%rd210];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1245; mov.b32 %r1243, {a, a}; mov.b32 %r1244, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1255; mov.b32 %r1253, {a, a}; mov.b32 %r1254, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1247, %r1906, %r1705, %r1704;
+	prmt.b32 	%r1257, %r1913, %r1714, %r1713;
 	// begin inline asm
-	sub.rn.f16x2 %r1246, %r1247, %r1269;
+	sub.rn.f16x2 %r1256, %r1257, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1249, %r1246, %r1243, %r1244;
+	fma.rn.f16x2 %r1259, %r1256, %r1253, %r1254;
 	// end inline asm
-	prmt.b32 	%r1254, %r1906, %r1705, %r1706;
+	prmt.b32 	%r1264, %r1913, %r1714, %r1715;
 	// begin inline asm
-	sub.rn.f16x2 %r1253, %r1254, %r1269;
+	sub.rn.f16x2 %r1263, %r1264, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1256, %r1253, %r1243, %r1244;
+	fma.rn.f16x2 %r1266, %r1263, %r1253, %r1254;
 	// end inline asm
-	prmt.b32 	%r1261, %r1907, %r1705, %r1704;
+	prmt.b32 	%r1271, %r1914, %r1714, %r1713;
 	// begin inline asm
-	sub.rn.f16x2 %r1260, %r1261, %r1269;
+	sub.rn.f16x2 %r1270, %r1271, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1263, %r1260, %r1243, %r1244;
+	fma.rn.f16x2 %r1273, %r1270, %r1253, %r1254;
 	// end inline asm
-	prmt.b32 	%r1268, %r1907, %r1705, %r1706;
+	prmt.b32 	%r1278, %r1914, %r1714, %r1715;
 	// begin inline asm
-	sub.rn.f16x2 %r1267, %r1268, %r1269;
+	sub.rn.f16x2 %r1277, %r1278, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1270, %r1267, %r1243, %r1244;
+	fma.rn.f16x2 %r1280, %r1277, %r1253, %r1254;
 	// end inline asm
-	xor.b32  	%r1910, %r1676, %r1774;
-	shl.b32 	%r1911, %r1910, 4;
-	or.b32  	%r1912, %r1668, %r1911;
-	cvt.u64.u32 	%rd208, %r1912;
-	add.s64 	%rd209, %rd87, %rd208;
-	ld.shared.v4.u32 	{%r1913, %r1914, %r1915, %r1916}, [%rd209];
+	xor.b32  	%r1917, %r1686, %r1781;
+	shl.b32 	%r1918, %r1917, 4;
+	or.b32  	%r1919, %r1678, %r1918;
+	cvt.u64.u32 	%rd211, %r1919;
+	add.s64 	%rd212, %rd87, %rd211;
+	ld.shared.v4.u32 	{%r1920, %r1921, %r1922, %r1923}, [%rd212];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1132,%r1171,%r1139,%r1178}, {%r1913,%r1914}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1142,%r1181,%r1149,%r1188}, {%r1920,%r1921}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1210,%r1249,%r1217,%r1256}, {%r1913,%r1914}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1220,%r1259,%r1227,%r1266}, {%r1920,%r1921}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1146,%r1185,%r1153,%r1192}, {%r1915,%r1916}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1156,%r1195,%r1163,%r1202}, {%r1922,%r1923}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1224,%r1263,%r1231,%r1270}, {%r1915,%r1916}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1234,%r1273,%r1241,%r1280}, {%r1922,%r1923}, {%f729,%f730,%f731,%f732};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1917, %r1918, %r1919, %r1920}, [%rd209+1024];
+	ld.shared.v4.u32 	{%r1924, %r1925, %r1926, %r1927}, [%rd212+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1132,%r1171,%r1139,%r1178}, {%r1917,%r1918}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1142,%r1181,%r1149,%r1188}, {%r1924,%r1925}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1210,%r1249,%r1217,%r1256}, {%r1917,%r1918}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1220,%r1259,%r1227,%r1266}, {%r1924,%r1925}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1146,%r1185,%r1153,%r1192}, {%r1919,%r1920}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1156,%r1195,%r1163,%r1202}, {%r1926,%r1927}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1224,%r1263,%r1231,%r1270}, {%r1919,%r1920}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1234,%r1273,%r1241,%r1280}, {%r1926,%r1927}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1921, %r1922, %r1923, %r1924}, [%rd209+2048];
+	ld.shared.v4.u32 	{%r1928, %r1929, %r1930, %r1931}, [%rd212+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1132,%r1171,%r1139,%r1178}, {%r1921,%r1922}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1142,%r1181,%r1149,%r1188}, {%r1928,%r1929}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1210,%r1249,%r1217,%r1256}, {%r1921,%r1922}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1220,%r1259,%r1227,%r1266}, {%r1928,%r1929}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1146,%r1185,%r1153,%r1192}, {%r1923,%r1924}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1156,%r1195,%r1163,%r1202}, {%r1930,%r1931}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1224,%r1263,%r1231,%r1270}, {%r1923,%r1924}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1234,%r1273,%r1241,%r1280}, {%r1930,%r1931}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1925, %r1926, %r1927, %r1928}, [%rd209+3072];
+	ld.shared.v4.u32 	{%r1932, %r1933, %r1934, %r1935}, [%rd212+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1132,%r1171,%r1139,%r1178}, {%r1925,%r1926}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1142,%r1181,%r1149,%r1188}, {%r1932,%r1933}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1210,%r1249,%r1217,%r1256}, {%r1925,%r1926}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1220,%r1259,%r1227,%r1266}, {%r1932,%r1933}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1146,%r1185,%r1153,%r1192}, {%r1927,%r1928}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1156,%r1195,%r1163,%r1202}, {%r1934,%r1935}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1224,%r1263,%r1231,%r1270}, {%r1927,%r1928}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1234,%r1273,%r1241,%r1280}, {%r1934,%r1935}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1929, %r1930, %r1931, %r1932}, [%rd209+4096];
+	ld.shared.v4.u32 	{%r1936, %r1937, %r1938, %r1939}, [%rd212+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1132,%r1171,%r1139,%r1178}, {%r1929,%r1930}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1142,%r1181,%r1149,%r1188}, {%r1936,%r1937}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1210,%r1249,%r1217,%r1256}, {%r1929,%r1930}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1220,%r1259,%r1227,%r1266}, {%r1936,%r1937}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1146,%r1185,%r1153,%r1192}, {%r1931,%r1932}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1156,%r1195,%r1163,%r1202}, {%r1938,%r1939}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1224,%r1263,%r1231,%r1270}, {%r1931,%r1932}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1234,%r1273,%r1241,%r1280}, {%r1938,%r1939}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1933, %r1934, %r1935, %r1936}, [%rd209+5120];
+	ld.shared.v4.u32 	{%r1940, %r1941, %r1942, %r1943}, [%rd212+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1132,%r1171,%r1139,%r1178}, {%r1933,%r1934}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1142,%r1181,%r1149,%r1188}, {%r1940,%r1941}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1210,%r1249,%r1217,%r1256}, {%r1933,%r1934}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1220,%r1259,%r1227,%r1266}, {%r1940,%r1941}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1146,%r1185,%r1153,%r1192}, {%r1935,%r1936}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1156,%r1195,%r1163,%r1202}, {%r1942,%r1943}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1224,%r1263,%r1231,%r1270}, {%r1935,%r1936}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1234,%r1273,%r1241,%r1280}, {%r1942,%r1943}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1937, %r1938, %r1939, %r1940}, [%rd209+6144];
+	ld.shared.v4.u32 	{%r1944, %r1945, %r1946, %r1947}, [%rd212+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1132,%r1171,%r1139,%r1178}, {%r1937,%r1938}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1142,%r1181,%r1149,%r1188}, {%r1944,%r1945}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1210,%r1249,%r1217,%r1256}, {%r1937,%r1938}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1220,%r1259,%r1227,%r1266}, {%r1944,%r1945}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1146,%r1185,%r1153,%r1192}, {%r1939,%r1940}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1156,%r1195,%r1163,%r1202}, {%r1946,%r1947}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1224,%r1263,%r1231,%r1270}, {%r1939,%r1940}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1234,%r1273,%r1241,%r1280}, {%r1946,%r1947}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1941, %r1942, %r1943, %r1944}, [%rd209+7168];
+	ld.shared.v4.u32 	{%r1948, %r1949, %r1950, %r1951}, [%rd212+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1132,%r1171,%r1139,%r1178}, {%r1941,%r1942}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1142,%r1181,%r1149,%r1188}, {%r1948,%r1949}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1210,%r1249,%r1217,%r1256}, {%r1941,%r1942}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1220,%r1259,%r1227,%r1266}, {%r1948,%r1949}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1146,%r1185,%r1153,%r1192}, {%r1943,%r1944}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1156,%r1195,%r1163,%r1202}, {%r1950,%r1951}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1224,%r1263,%r1231,%r1270}, {%r1943,%r1944}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1234,%r1273,%r1241,%r1280}, {%r1950,%r1951}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1945, %r1946, %r1947, %r1948}, [%rd209+8192];
+	ld.shared.v4.u32 	{%r1952, %r1953, %r1954, %r1955}, [%rd212+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1132,%r1171,%r1139,%r1178}, {%r1945,%r1946}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1142,%r1181,%r1149,%r1188}, {%r1952,%r1953}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1210,%r1249,%r1217,%r1256}, {%r1945,%r1946}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1220,%r1259,%r1227,%r1266}, {%r1952,%r1953}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1146,%r1185,%r1153,%r1192}, {%r1947,%r1948}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1156,%r1195,%r1163,%r1202}, {%r1954,%r1955}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1224,%r1263,%r1231,%r1270}, {%r1947,%r1948}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1234,%r1273,%r1241,%r1280}, {%r1954,%r1955}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1949, %r1950, %r1951, %r1952}, [%rd209+9216];
+	ld.shared.v4.u32 	{%r1956, %r1957, %r1958, %r1959}, [%rd212+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1132,%r1171,%r1139,%r1178}, {%r1949,%r1950}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1142,%r1181,%r1149,%r1188}, {%r1956,%r1957}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1210,%r1249,%r1217,%r1256}, {%r1949,%r1950}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1220,%r1259,%r1227,%r1266}, {%r1956,%r1957}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1146,%r1185,%r1153,%r1192}, {%r1951,%r1952}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1156,%r1195,%r1163,%r1202}, {%r1958,%r1959}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1224,%r1263,%r1231,%r1270}, {%r1951,%r1952}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1234,%r1273,%r1241,%r1280}, {%r1958,%r1959}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1953, %r1954, %r1955, %r1956}, [%rd209+10240];
+	ld.shared.v4.u32 	{%r1960, %r1961, %r1962, %r1963}, [%rd212+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1132,%r1171,%r1139,%r1178}, {%r1953,%r1954}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1142,%r1181,%r1149,%r1188}, {%r1960,%r1961}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1210,%r1249,%r1217,%r1256}, {%r1953,%r1954}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1220,%r1259,%r1227,%r1266}, {%r1960,%r1961}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1146,%r1185,%r1153,%r1192}, {%r1955,%r1956}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1156,%r1195,%r1163,%r1202}, {%r1962,%r1963}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1224,%r1263,%r1231,%r1270}, {%r1955,%r1956}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1234,%r1273,%r1241,%r1280}, {%r1962,%r1963}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1957, %r1958, %r1959, %r1960}, [%rd209+11264];
+	ld.shared.v4.u32 	{%r1964, %r1965, %r1966, %r1967}, [%rd212+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1132,%r1171,%r1139,%r1178}, {%r1957,%r1958}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1142,%r1181,%r1149,%r1188}, {%r1964,%r1965}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1210,%r1249,%r1217,%r1256}, {%r1957,%r1958}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1220,%r1259,%r1227,%r1266}, {%r1964,%r1965}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1146,%r1185,%r1153,%r1192}, {%r1959,%r1960}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1156,%r1195,%r1163,%r1202}, {%r1966,%r1967}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1224,%r1263,%r1231,%r1270}, {%r1959,%r1960}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1234,%r1273,%r1241,%r1280}, {%r1966,%r1967}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1961, %r1962, %r1963, %r1964}, [%rd209+12288];
+	ld.shared.v4.u32 	{%r1968, %r1969, %r1970, %r1971}, [%rd212+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1132,%r1171,%r1139,%r1178}, {%r1961,%r1962}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1142,%r1181,%r1149,%r1188}, {%r1968,%r1969}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1210,%r1249,%r1217,%r1256}, {%r1961,%r1962}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1220,%r1259,%r1227,%r1266}, {%r1968,%r1969}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1146,%r1185,%r1153,%r1192}, {%r1963,%r1964}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1156,%r1195,%r1163,%r1202}, {%r1970,%r1971}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1224,%r1263,%r1231,%r1270}, {%r1963,%r1964}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1234,%r1273,%r1241,%r1280}, {%r1970,%r1971}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1965, %r1966, %r1967, %r1968}, [%rd209+13312];
+	ld.shared.v4.u32 	{%r1972, %r1973, %r1974, %r1975}, [%rd212+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1132,%r1171,%r1139,%r1178}, {%r1965,%r1966}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1142,%r1181,%r1149,%r1188}, {%r1972,%r1973}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1210,%r1249,%r1217,%r1256}, {%r1965,%r1966}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1220,%r1259,%r1227,%r1266}, {%r1972,%r1973}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1146,%r1185,%r1153,%r1192}, {%r1967,%r1968}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1156,%r1195,%r1163,%r1202}, {%r1974,%r1975}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1224,%r1263,%r1231,%r1270}, {%r1967,%r1968}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1234,%r1273,%r1241,%r1280}, {%r1974,%r1975}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1969, %r1970, %r1971, %r1972}, [%rd209+14336];
+	ld.shared.v4.u32 	{%r1976, %r1977, %r1978, %r1979}, [%rd212+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1132,%r1171,%r1139,%r1178}, {%r1969,%r1970}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1142,%r1181,%r1149,%r1188}, {%r1976,%r1977}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1210,%r1249,%r1217,%r1256}, {%r1969,%r1970}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1220,%r1259,%r1227,%r1266}, {%r1976,%r1977}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1146,%r1185,%r1153,%r1192}, {%r1971,%r1972}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1156,%r1195,%r1163,%r1202}, {%r1978,%r1979}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1224,%r1263,%r1231,%r1270}, {%r1971,%r1972}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1234,%r1273,%r1241,%r1280}, {%r1978,%r1979}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1973, %r1974, %r1975, %r1976}, [%rd209+15360];
+	ld.shared.v4.u32 	{%r1980, %r1981, %r1982, %r1983}, [%rd212+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1132,%r1171,%r1139,%r1178}, {%r1973,%r1974}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1142,%r1181,%r1149,%r1188}, {%r1980,%r1981}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1210,%r1249,%r1217,%r1256}, {%r1973,%r1974}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1220,%r1259,%r1227,%r1266}, {%r1980,%r1981}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1146,%r1185,%r1153,%r1192}, {%r1975,%r1976}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1156,%r1195,%r1163,%r1202}, {%r1982,%r1983}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1224,%r1263,%r1231,%r1270}, {%r1975,%r1976}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1234,%r1273,%r1241,%r1280}, {%r1982,%r1983}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	add.s32 	%r2108, %r2108, 1;
-	setp.lt.u32 	%p46, %r2108, %r49;
+	add.s32 	%r2111, %r2111, 1;
+	setp.lt.u32 	%p46, %r2111, %r49;
 	@%p46 bra 	$L__BB2_38;
 
 $L__BB2_54:
-	mov.u32 	%r2092, %ctaid.z;
-	and.b32  	%r2091, %r6, 31;
+	mov.u32 	%r2093, %ctaid.z;
 	bar.sync 	0;
-	prmt.b32 	%r1980, %r7, %r2091, 8452;
-	shl.b32 	%r1981, %r1980, 4;
-	cvt.u64.u32 	%rd42, %r1981;
+	and.b32  	%r1986, %r6, 31;
+	prmt.b32 	%r1987, %r7, %r1986, 8452;
+	shl.b32 	%r1988, %r1987, 4;
+	cvt.u64.u32 	%rd42, %r1988;
 	add.s64 	%rd43, %rd87, %rd42;
-	shl.b32 	%r1982, %r6, 1;
-	and.b32  	%r115, %r1982, 6;
-	add.s32 	%r116, %r115, %r8;
-	mul.lo.s32 	%r117, %r266, %r2092;
+	shl.b32 	%r1989, %r6, 1;
+	and.b32  	%r114, %r1989, 6;
+	add.s32 	%r115, %r114, %r8;
+	mul.lo.s32 	%r116, %r265, %r2093;
 	st.shared.v4.f32 	[%rd43], {%f721, %f722, %f723, %f724};
 	st.shared.v4.f32 	[%rd43+512], {%f753, %f754, %f755, %f756};
 	st.shared.v4.f32 	[%rd43+1024], {%f785, %f786, %f787, %f788};
@@ -7472,27 +7943,27 @@ $L__BB2_54:
 	st.shared.v4.f32 	[%rd43+3584], {%f945, %f946, %f947, %f948};
 	@%p5 bra 	$L__BB2_65;
 
-	mov.u32 	%r2110, 0;
+	mov.u32 	%r2113, 0;
 
 $L__BB2_56:
 	.pragma "nounroll";
-	shl.b32 	%r1985, %r2110, 5;
-	mul.wide.s32 	%rd211, %r1985, 16;
-	add.s64 	%rd44, %rd43, %rd211;
+	shl.b32 	%r1992, %r2113, 5;
+	mul.wide.s32 	%rd214, %r1992, 16;
+	add.s64 	%rd44, %rd43, %rd214;
 	ld.shared.v4.f32 	{%f1729, %f1730, %f1731, %f1732}, [%rd44];
-	shl.b32 	%r1986, %r2110, 3;
-	add.s32 	%r119, %r116, %r1986;
-	setp.le.s32 	%p48, %r266, %r119;
-	setp.lt.s32 	%p49, %r2102, 1;
+	shl.b32 	%r1993, %r2113, 3;
+	add.s32 	%r118, %r115, %r1993;
+	setp.le.s32 	%p48, %r265, %r118;
+	setp.lt.s32 	%p49, %r2105, 1;
 	or.pred  	%p50, %p48, %p49;
 	@%p50 bra 	$L__BB2_58;
 
-	add.s32 	%r1987, %r119, %r117;
-	mad.lo.s32 	%r1988, %r1987, %r267, %r2101;
+	add.s32 	%r1994, %r118, %r116;
+	mad.lo.s32 	%r1995, %r1994, %r266, %r2104;
 	mul.f32 	%f1736, %f1729, 0f3D922278;
 	fma.rn.f32 	%f1737, %f1729, %f1736, 0f3FCC422A;
 	mul.f32 	%f1738, %f1729, %f1737;
-	setp.eq.s32 	%p51, %r268, 1;
+	setp.eq.s32 	%p51, %r267, 1;
 	selp.f32 	%f1739, %f1729, %f1738, %p51;
 	mul.f32 	%f1734, %f1739, 0fBFB8AA3B;
 	// begin inline asm
@@ -7504,22 +7975,22 @@ $L__BB2_56:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs4, %f1735;
 	// end inline asm
-	mul.wide.u32 	%rd212, %r1988, 2;
-	add.s64 	%rd213, %rd3, %rd212;
-	st.global.u16 	[%rd213], %rs4;
+	mul.wide.u32 	%rd215, %r1995, 2;
+	add.s64 	%rd216, %rd3, %rd215;
+	st.global.u16 	[%rd216], %rs4;
 
 $L__BB2_58:
-	add.s32 	%r120, %r119, 1;
-	setp.le.s32 	%p53, %r266, %r120;
+	add.s32 	%r119, %r118, 1;
+	setp.le.s32 	%p53, %r265, %r119;
 	or.pred  	%p54, %p53, %p49;
 	@%p54 bra 	$L__BB2_60;
 
-	add.s32 	%r1989, %r120, %r117;
-	mad.lo.s32 	%r1990, %r1989, %r267, %r2101;
+	add.s32 	%r1996, %r119, %r116;
+	mad.lo.s32 	%r1997, %r1996, %r266, %r2104;
 	mul.f32 	%f1745, %f1730, 0f3D922278;
 	fma.rn.f32 	%f1746, %f1730, %f1745, 0f3FCC422A;
 	mul.f32 	%f1747, %f1730, %f1746;
-	setp.eq.s32 	%p55, %r268, 1;
+	setp.eq.s32 	%p55, %r267, 1;
 	selp.f32 	%f1748, %f1730, %f1747, %p55;
 	mul.f32 	%f1743, %f1748, 0fBFB8AA3B;
 	// begin inline asm
@@ -7531,23 +8002,23 @@ $L__BB2_58:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs5, %f1744;
 	// end inline asm
-	mul.wide.u32 	%rd214, %r1990, 2;
-	add.s64 	%rd215, %rd3, %rd214;
-	st.global.u16 	[%rd215], %rs5;
+	mul.wide.u32 	%rd217, %r1997, 2;
+	add.s64 	%rd218, %rd3, %rd217;
+	st.global.u16 	[%rd218], %rs5;
 
 $L__BB2_60:
 	ld.shared.v4.f32 	{%f1751, %f1752, %f1753, %f1754}, [%rd44+512];
-	add.s32 	%r121, %r119, 8;
-	setp.le.s32 	%p57, %r266, %r121;
+	add.s32 	%r120, %r118, 8;
+	setp.le.s32 	%p57, %r265, %r120;
 	or.pred  	%p58, %p57, %p49;
 	@%p58 bra 	$L__BB2_62;
 
-	add.s32 	%r1993, %r121, %r117;
-	mad.lo.s32 	%r1994, %r1993, %r267, %r2101;
+	add.s32 	%r2000, %r120, %r116;
+	mad.lo.s32 	%r2001, %r2000, %r266, %r2104;
 	mul.f32 	%f1758, %f1751, 0f3D922278;
 	fma.rn.f32 	%f1759, %f1751, %f1758, 0f3FCC422A;
 	mul.f32 	%f1760, %f1751, %f1759;
-	setp.eq.s32 	%p59, %r268, 1;
+	setp.eq.s32 	%p59, %r267, 1;
 	selp.f32 	%f1761, %f1751, %f1760, %p59;
 	mul.f32 	%f1756, %f1761, 0fBFB8AA3B;
 	// begin inline asm
@@ -7559,22 +8030,22 @@ $L__BB2_60:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs6, %f1757;
 	// end inline asm
-	mul.wide.u32 	%rd216, %r1994, 2;
-	add.s64 	%rd217, %rd3, %rd216;
-	st.global.u16 	[%rd217], %rs6;
+	mul.wide.u32 	%rd219, %r2001, 2;
+	add.s64 	%rd220, %rd3, %rd219;
+	st.global.u16 	[%rd220], %rs6;
 
 $L__BB2_62:
-	add.s32 	%r122, %r121, 1;
-	setp.le.s32 	%p61, %r266, %r122;
+	add.s32 	%r121, %r120, 1;
+	setp.le.s32 	%p61, %r265, %r121;
 	or.pred  	%p62, %p61, %p49;
 	@%p62 bra 	$L__BB2_64;
 
-	add.s32 	%r1995, %r122, %r117;
-	mad.lo.s32 	%r1996, %r1995, %r267, %r2101;
+	add.s32 	%r2002, %r121, %r116;
+	mad.lo.s32 	%r2003, %r2002, %r266, %r2104;
 	mul.f32 	%f1767, %f1752, 0f3D922278;
 	fma.rn.f32 	%f1768, %f1752, %f1767, 0f3FCC422A;
 	mul.f32 	%f1769, %f1752, %f1768;
-	setp.eq.s32 	%p63, %r268, 1;
+	setp.eq.s32 	%p63, %r267, 1;
 	selp.f32 	%f1770, %f1752, %f1769, %p63;
 	mul.f32 	%f1765, %f1770, 0fBFB8AA3B;
 	// begin inline asm
@@ -7586,113 +8057,113 @@ $L__BB2_62:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs7, %f1766;
 	// end inline asm
-	mul.wide.u32 	%rd218, %r1996, 2;
-	add.s64 	%rd219, %rd3, %rd218;
-	st.global.u16 	[%rd219], %rs7;
+	mul.wide.u32 	%rd221, %r2003, 2;
+	add.s64 	%rd222, %rd3, %rd221;
+	st.global.u16 	[%rd222], %rs7;
 
 $L__BB2_64:
-	add.s32 	%r2110, %r2110, 2;
-	setp.eq.s32 	%p64, %r2110, 8;
+	add.s32 	%r2113, %r2113, 2;
+	setp.eq.s32 	%p64, %r2113, 8;
 	@%p64 bra 	$L__BB2_79;
 	bra.uni 	$L__BB2_56;
 
 $L__BB2_65:
-	add.s32 	%r1998, %r115, %r117;
-	add.s32 	%r1999, %r1998, %r8;
-	add.s32 	%r2000, %r1999, 1;
-	mad.lo.s32 	%r2001, %r267, %r2000, %r2101;
-	add.s32 	%r2115, %r2001, 8;
-	mov.u32 	%r2116, 8;
-	shl.b32 	%r125, %r267, 4;
-	mad.lo.s32 	%r2002, %r267, %r1999, %r2101;
-	add.s32 	%r2114, %r2002, 8;
-	add.s32 	%r2003, %r1999, 9;
-	mad.lo.s32 	%r2113, %r267, %r2003, %r2101;
-	add.s32 	%r2004, %r1999, 8;
-	mad.lo.s32 	%r2111, %r267, %r2004, %r2101;
-	add.s64 	%rd330, %rd43, 512;
-	mov.u32 	%r2112, %r116;
+	add.s32 	%r2005, %r114, %r116;
+	add.s32 	%r2006, %r2005, %r8;
+	add.s32 	%r2007, %r2006, 1;
+	mad.lo.s32 	%r2008, %r266, %r2007, %r2104;
+	add.s32 	%r2118, %r2008, 8;
+	mov.u32 	%r2119, 8;
+	shl.b32 	%r124, %r266, 4;
+	mad.lo.s32 	%r2009, %r266, %r2006, %r2104;
+	add.s32 	%r2117, %r2009, 8;
+	add.s32 	%r2010, %r2006, 9;
+	mad.lo.s32 	%r2116, %r266, %r2010, %r2104;
+	add.s32 	%r2011, %r2006, 8;
+	mad.lo.s32 	%r2114, %r266, %r2011, %r2104;
+	add.s64 	%rd333, %rd43, 512;
+	mov.u32 	%r2115, %r115;
 
 $L__BB2_66:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd330+-512];
-	setp.le.s32 	%p65, %r266, %r2112;
-	setp.lt.s32 	%p66, %r2102, 1;
+	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd333+-512];
+	setp.le.s32 	%p65, %r265, %r2115;
+	setp.lt.s32 	%p66, %r2105, 1;
 	or.pred  	%p67, %p65, %p66;
 	@%p67 bra 	$L__BB2_69;
 
-	setp.lt.s32 	%p68, %r2102, 9;
-	add.s32 	%r2005, %r2114, -8;
-	mul.wide.u32 	%rd222, %r2005, 4;
-	add.s64 	%rd223, %rd3, %rd222;
-	st.global.f32 	[%rd223], %f1773;
+	setp.lt.s32 	%p68, %r2105, 9;
+	add.s32 	%r2012, %r2117, -8;
+	mul.wide.u32 	%rd225, %r2012, 4;
+	add.s64 	%rd226, %rd3, %rd225;
+	st.global.f32 	[%rd226], %f1773;
 	@%p68 bra 	$L__BB2_69;
 
-	mul.wide.u32 	%rd224, %r2114, 4;
-	add.s64 	%rd225, %rd3, %rd224;
-	st.global.f32 	[%rd225], %f1775;
+	mul.wide.u32 	%rd227, %r2117, 4;
+	add.s64 	%rd228, %rd3, %rd227;
+	st.global.f32 	[%rd228], %f1775;
 
 $L__BB2_69:
-	add.s32 	%r2006, %r2112, 1;
-	setp.le.s32 	%p70, %r266, %r2006;
+	add.s32 	%r2013, %r2115, 1;
+	setp.le.s32 	%p70, %r265, %r2013;
 	or.pred  	%p71, %p70, %p66;
 	@%p71 bra 	$L__BB2_72;
 
-	setp.lt.s32 	%p72, %r2102, 9;
-	add.s32 	%r2007, %r2115, -8;
-	mul.wide.u32 	%rd226, %r2007, 4;
-	add.s64 	%rd227, %rd3, %rd226;
-	st.global.f32 	[%rd227], %f1774;
+	setp.lt.s32 	%p72, %r2105, 9;
+	add.s32 	%r2014, %r2118, -8;
+	mul.wide.u32 	%rd229, %r2014, 4;
+	add.s64 	%rd230, %rd3, %rd229;
+	st.global.f32 	[%rd230], %f1774;
 	@%p72 bra 	$L__BB2_72;
 
-	mul.wide.u32 	%rd228, %r2115, 4;
-	add.s64 	%rd229, %rd3, %rd228;
-	st.global.f32 	[%rd229], %f1776;
+	mul.wide.u32 	%rd231, %r2118, 4;
+	add.s64 	%rd232, %rd3, %rd231;
+	st.global.f32 	[%rd232], %f1776;
 
 $L__BB2_72:
-	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd330];
-	add.s32 	%r2008, %r2112, 8;
-	setp.le.s32 	%p74, %r266, %r2008;
+	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd333];
+	add.s32 	%r2015, %r2115, 8;
+	setp.le.s32 	%p74, %r265, %r2015;
 	or.pred  	%p75, %p74, %p66;
 	@%p75 bra 	$L__BB2_75;
 
-	setp.lt.s32 	%p76, %r2102, 9;
-	mul.wide.u32 	%rd230, %r2111, 4;
-	add.s64 	%rd231, %rd3, %rd230;
-	st.global.f32 	[%rd231], %f1777;
+	setp.lt.s32 	%p76, %r2105, 9;
+	mul.wide.u32 	%rd233, %r2114, 4;
+	add.s64 	%rd234, %rd3, %rd233;
+	st.global.f32 	[%rd234], %f1777;
 	@%p76 bra 	$L__BB2_75;
 
-	add.s32 	%r2009, %r2111, 8;
-	mul.wide.u32 	%rd232, %r2009, 4;
-	add.s64 	%rd233, %rd3, %rd232;
-	st.global.f32 	[%rd233], %f1779;
+	add.s32 	%r2016, %r2114, 8;
+	mul.wide.u32 	%rd235, %r2016, 4;
+	add.s64 	%rd236, %rd3, %rd235;
+	st.global.f32 	[%rd236], %f1779;
 
 $L__BB2_75:
-	add.s32 	%r2010, %r2112, 9;
-	setp.le.s32 	%p78, %r266, %r2010;
+	add.s32 	%r2017, %r2115, 9;
+	setp.le.s32 	%p78, %r265, %r2017;
 	or.pred  	%p79, %p78, %p66;
 	@%p79 bra 	$L__BB2_78;
 
-	setp.lt.s32 	%p80, %r2102, 9;
-	mul.wide.u32 	%rd234, %r2113, 4;
-	add.s64 	%rd235, %rd3, %rd234;
-	st.global.f32 	[%rd235], %f1778;
+	setp.lt.s32 	%p80, %r2105, 9;
+	mul.wide.u32 	%rd237, %r2116, 4;
+	add.s64 	%rd238, %rd3, %rd237;
+	st.global.f32 	[%rd238], %f1778;
 	@%p80 bra 	$L__BB2_78;
 
-	add.s32 	%r2011, %r2113, 8;
-	mul.wide.u32 	%rd236, %r2011, 4;
-	add.s64 	%rd237, %rd3, %rd236;
-	st.global.f32 	[%rd237], %f1780;
+	add.s32 	%r2018, %r2116, 8;
+	mul.wide.u32 	%rd239, %r2018, 4;
+	add.s64 	%rd240, %rd3, %rd239;
+	st.global.f32 	[%rd240], %f1780;
 
 $L__BB2_78:
-	add.s32 	%r2116, %r2116, 16;
-	add.s32 	%r2115, %r2115, %r125;
-	add.s32 	%r2114, %r2114, %r125;
-	add.s32 	%r2113, %r2113, %r125;
-	add.s32 	%r2112, %r2112, 16;
-	add.s32 	%r2111, %r2111, %r125;
-	add.s64 	%rd330, %rd330, 1024;
-	setp.ne.s32 	%p81, %r2116, 72;
+	add.s32 	%r2119, %r2119, 16;
+	add.s32 	%r2118, %r2118, %r124;
+	add.s32 	%r2117, %r2117, %r124;
+	add.s32 	%r2116, %r2116, %r124;
+	add.s32 	%r2115, %r2115, 16;
+	add.s32 	%r2114, %r2114, %r124;
+	add.s64 	%rd333, %rd333, 1024;
+	setp.ne.s32 	%p81, %r2119, 72;
 	@%p81 bra 	$L__BB2_66;
 
 $L__BB2_79:
@@ -7706,34 +8177,34 @@ $L__BB2_79:
 	st.shared.v4.f32 	[%rd43+3584], {%f1201, %f1202, %f1203, %f1204};
 	@%p5 bra 	$L__BB2_90;
 
-	add.s32 	%r2013, %r115, %r117;
-	add.s32 	%r2014, %r2013, %r8;
-	add.s32 	%r2015, %r2014, 73;
-	mad.lo.s32 	%r2121, %r267, %r2015, %r2101;
-	shl.b32 	%r142, %r267, 4;
-	add.s32 	%r2120, %r116, 73;
-	add.s32 	%r2016, %r2014, 72;
-	mad.lo.s32 	%r2119, %r267, %r2016, %r2101;
-	add.s32 	%r2017, %r2014, 65;
-	mad.lo.s32 	%r2118, %r267, %r2017, %r2101;
-	add.s32 	%r2018, %r2014, 64;
-	mov.u32 	%r2122, 64;
-	mad.lo.s32 	%r2117, %r267, %r2018, %r2101;
-	add.s64 	%rd331, %rd43, 512;
+	add.s32 	%r2020, %r114, %r116;
+	add.s32 	%r2021, %r2020, %r8;
+	add.s32 	%r2022, %r2021, 73;
+	mad.lo.s32 	%r2124, %r266, %r2022, %r2104;
+	shl.b32 	%r141, %r266, 4;
+	add.s32 	%r2123, %r115, 73;
+	add.s32 	%r2023, %r2021, 72;
+	mad.lo.s32 	%r2122, %r266, %r2023, %r2104;
+	add.s32 	%r2024, %r2021, 65;
+	mad.lo.s32 	%r2121, %r266, %r2024, %r2104;
+	add.s32 	%r2025, %r2021, 64;
+	mov.u32 	%r2125, 64;
+	mad.lo.s32 	%r2120, %r266, %r2025, %r2104;
+	add.s64 	%rd334, %rd43, 512;
 
 $L__BB2_81:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd331+-512];
-	add.s32 	%r2019, %r116, %r2122;
-	setp.le.s32 	%p83, %r266, %r2019;
-	setp.lt.s32 	%p84, %r2102, 1;
+	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd334+-512];
+	add.s32 	%r2026, %r115, %r2125;
+	setp.le.s32 	%p83, %r265, %r2026;
+	setp.lt.s32 	%p84, %r2105, 1;
 	or.pred  	%p85, %p83, %p84;
 	@%p85 bra 	$L__BB2_83;
 
 	mul.f32 	%f1788, %f1781, 0f3D922278;
 	fma.rn.f32 	%f1789, %f1781, %f1788, 0f3FCC422A;
 	mul.f32 	%f1790, %f1781, %f1789;
-	setp.eq.s32 	%p86, %r268, 1;
+	setp.eq.s32 	%p86, %r267, 1;
 	selp.f32 	%f1791, %f1781, %f1790, %p86;
 	mul.f32 	%f1786, %f1791, 0fBFB8AA3B;
 	// begin inline asm
@@ -7745,20 +8216,20 @@ $L__BB2_81:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs8, %f1787;
 	// end inline asm
-	mul.wide.u32 	%rd240, %r2117, 2;
-	add.s64 	%rd241, %rd3, %rd240;
-	st.global.u16 	[%rd241], %rs8;
+	mul.wide.u32 	%rd243, %r2120, 2;
+	add.s64 	%rd244, %rd3, %rd243;
+	st.global.u16 	[%rd244], %rs8;
 
 $L__BB2_83:
-	add.s32 	%r2020, %r2120, -8;
-	setp.le.s32 	%p88, %r266, %r2020;
+	add.s32 	%r2027, %r2123, -8;
+	setp.le.s32 	%p88, %r265, %r2027;
 	or.pred  	%p89, %p88, %p84;
 	@%p89 bra 	$L__BB2_85;
 
 	mul.f32 	%f1797, %f1782, 0f3D922278;
 	fma.rn.f32 	%f1798, %f1782, %f1797, 0f3FCC422A;
 	mul.f32 	%f1799, %f1782, %f1798;
-	setp.eq.s32 	%p90, %r268, 1;
+	setp.eq.s32 	%p90, %r267, 1;
 	selp.f32 	%f1800, %f1782, %f1799, %p90;
 	mul.f32 	%f1795, %f1800, 0fBFB8AA3B;
 	// begin inline asm
@@ -7770,21 +8241,21 @@ $L__BB2_83:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs9, %f1796;
 	// end inline asm
-	mul.wide.u32 	%rd242, %r2118, 2;
-	add.s64 	%rd243, %rd3, %rd242;
-	st.global.u16 	[%rd243], %rs9;
+	mul.wide.u32 	%rd245, %r2121, 2;
+	add.s64 	%rd246, %rd3, %rd245;
+	st.global.u16 	[%rd246], %rs9;
 
 $L__BB2_85:
-	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd331];
-	add.s32 	%r2021, %r2120, -1;
-	setp.le.s32 	%p92, %r266, %r2021;
+	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd334];
+	add.s32 	%r2028, %r2123, -1;
+	setp.le.s32 	%p92, %r265, %r2028;
 	or.pred  	%p93, %p92, %p84;
 	@%p93 bra 	$L__BB2_87;
 
 	mul.f32 	%f1810, %f1803, 0f3D922278;
 	fma.rn.f32 	%f1811, %f1803, %f1810, 0f3FCC422A;
 	mul.f32 	%f1812, %f1803, %f1811;
-	setp.eq.s32 	%p94, %r268, 1;
+	setp.eq.s32 	%p94, %r267, 1;
 	selp.f32 	%f1813, %f1803, %f1812, %p94;
 	mul.f32 	%f1808, %f1813, 0fBFB8AA3B;
 	// begin inline asm
@@ -7796,19 +8267,19 @@ $L__BB2_85:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs10, %f1809;
 	// end inline asm
-	mul.wide.u32 	%rd244, %r2119, 2;
-	add.s64 	%rd245, %rd3, %rd244;
-	st.global.u16 	[%rd245], %rs10;
+	mul.wide.u32 	%rd247, %r2122, 2;
+	add.s64 	%rd248, %rd3, %rd247;
+	st.global.u16 	[%rd248], %rs10;
 
 $L__BB2_87:
-	setp.le.s32 	%p96, %r266, %r2120;
+	setp.le.s32 	%p96, %r265, %r2123;
 	or.pred  	%p97, %p96, %p84;
 	@%p97 bra 	$L__BB2_89;
 
 	mul.f32 	%f1819, %f1804, 0f3D922278;
 	fma.rn.f32 	%f1820, %f1804, %f1819, 0f3FCC422A;
 	mul.f32 	%f1821, %f1804, %f1820;
-	setp.eq.s32 	%p98, %r268, 1;
+	setp.eq.s32 	%p98, %r267, 1;
 	selp.f32 	%f1822, %f1804, %f1821, %p98;
 	mul.f32 	%f1817, %f1822, 0fBFB8AA3B;
 	// begin inline asm
@@ -7820,120 +8291,120 @@ $L__BB2_87:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs11, %f1818;
 	// end inline asm
-	mul.wide.u32 	%rd246, %r2121, 2;
-	add.s64 	%rd247, %rd3, %rd246;
-	st.global.u16 	[%rd247], %rs11;
+	mul.wide.u32 	%rd249, %r2124, 2;
+	add.s64 	%rd250, %rd3, %rd249;
+	st.global.u16 	[%rd250], %rs11;
 
 $L__BB2_89:
-	add.s32 	%r2122, %r2122, 16;
-	add.s32 	%r2121, %r2121, %r142;
-	add.s32 	%r2120, %r2120, 16;
-	add.s32 	%r2119, %r2119, %r142;
-	add.s32 	%r2118, %r2118, %r142;
-	add.s32 	%r2117, %r2117, %r142;
-	add.s64 	%rd331, %rd331, 1024;
-	setp.eq.s32 	%p99, %r2122, 128;
+	add.s32 	%r2125, %r2125, 16;
+	add.s32 	%r2124, %r2124, %r141;
+	add.s32 	%r2123, %r2123, 16;
+	add.s32 	%r2122, %r2122, %r141;
+	add.s32 	%r2121, %r2121, %r141;
+	add.s32 	%r2120, %r2120, %r141;
+	add.s64 	%rd334, %rd334, 1024;
+	setp.eq.s32 	%p99, %r2125, 128;
 	@%p99 bra 	$L__BB2_104;
 	bra.uni 	$L__BB2_81;
 
 $L__BB2_90:
-	add.s32 	%r2023, %r115, %r117;
-	add.s32 	%r2024, %r2023, %r8;
-	add.s32 	%r2025, %r2024, 73;
-	mad.lo.s32 	%r2026, %r267, %r2025, %r2101;
-	add.s32 	%r2127, %r2026, 8;
-	shl.b32 	%r160, %r267, 4;
-	add.s32 	%r2027, %r2024, 72;
-	mad.lo.s32 	%r2028, %r267, %r2027, %r2101;
-	add.s32 	%r2126, %r2028, 8;
-	add.s32 	%r2029, %r2024, 65;
-	mad.lo.s32 	%r2125, %r267, %r2029, %r2101;
-	add.s32 	%r2124, %r116, 65;
-	add.s32 	%r2030, %r2024, 64;
-	mov.u32 	%r2128, 64;
-	mad.lo.s32 	%r2123, %r267, %r2030, %r2101;
-	add.s64 	%rd332, %rd43, 512;
+	add.s32 	%r2030, %r114, %r116;
+	add.s32 	%r2031, %r2030, %r8;
+	add.s32 	%r2032, %r2031, 73;
+	mad.lo.s32 	%r2033, %r266, %r2032, %r2104;
+	add.s32 	%r2130, %r2033, 8;
+	shl.b32 	%r159, %r266, 4;
+	add.s32 	%r2034, %r2031, 72;
+	mad.lo.s32 	%r2035, %r266, %r2034, %r2104;
+	add.s32 	%r2129, %r2035, 8;
+	add.s32 	%r2036, %r2031, 65;
+	mad.lo.s32 	%r2128, %r266, %r2036, %r2104;
+	add.s32 	%r2127, %r115, 65;
+	add.s32 	%r2037, %r2031, 64;
+	mov.u32 	%r2131, 64;
+	mad.lo.s32 	%r2126, %r266, %r2037, %r2104;
+	add.s64 	%rd335, %rd43, 512;
 
 $L__BB2_91:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd332+-512];
-	add.s32 	%r2031, %r116, %r2128;
-	setp.le.s32 	%p100, %r266, %r2031;
-	setp.lt.s32 	%p101, %r2102, 1;
+	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd335+-512];
+	add.s32 	%r2038, %r115, %r2131;
+	setp.le.s32 	%p100, %r265, %r2038;
+	setp.lt.s32 	%p101, %r2105, 1;
 	or.pred  	%p102, %p100, %p101;
 	@%p102 bra 	$L__BB2_94;
 
-	setp.lt.s32 	%p103, %r2102, 9;
-	mul.wide.u32 	%rd250, %r2123, 4;
-	add.s64 	%rd251, %rd3, %rd250;
-	st.global.f32 	[%rd251], %f1825;
+	setp.lt.s32 	%p103, %r2105, 9;
+	mul.wide.u32 	%rd253, %r2126, 4;
+	add.s64 	%rd254, %rd3, %rd253;
+	st.global.f32 	[%rd254], %f1825;
 	@%p103 bra 	$L__BB2_94;
 
-	add.s32 	%r2032, %r2123, 8;
-	mul.wide.u32 	%rd252, %r2032, 4;
-	add.s64 	%rd253, %rd3, %rd252;
-	st.global.f32 	[%rd253], %f1827;
+	add.s32 	%r2039, %r2126, 8;
+	mul.wide.u32 	%rd255, %r2039, 4;
+	add.s64 	%rd256, %rd3, %rd255;
+	st.global.f32 	[%rd256], %f1827;
 
 $L__BB2_94:
-	setp.le.s32 	%p105, %r266, %r2124;
+	setp.le.s32 	%p105, %r265, %r2127;
 	or.pred  	%p106, %p105, %p101;
 	@%p106 bra 	$L__BB2_97;
 
-	setp.lt.s32 	%p107, %r2102, 9;
-	mul.wide.u32 	%rd254, %r2125, 4;
-	add.s64 	%rd255, %rd3, %rd254;
-	st.global.f32 	[%rd255], %f1826;
+	setp.lt.s32 	%p107, %r2105, 9;
+	mul.wide.u32 	%rd257, %r2128, 4;
+	add.s64 	%rd258, %rd3, %rd257;
+	st.global.f32 	[%rd258], %f1826;
 	@%p107 bra 	$L__BB2_97;
 
-	add.s32 	%r2033, %r2125, 8;
-	mul.wide.u32 	%rd256, %r2033, 4;
-	add.s64 	%rd257, %rd3, %rd256;
-	st.global.f32 	[%rd257], %f1828;
+	add.s32 	%r2040, %r2128, 8;
+	mul.wide.u32 	%rd259, %r2040, 4;
+	add.s64 	%rd260, %rd3, %rd259;
+	st.global.f32 	[%rd260], %f1828;
 
 $L__BB2_97:
-	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd332];
-	add.s32 	%r2034, %r2124, 7;
-	setp.le.s32 	%p109, %r266, %r2034;
+	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd335];
+	add.s32 	%r2041, %r2127, 7;
+	setp.le.s32 	%p109, %r265, %r2041;
 	or.pred  	%p110, %p109, %p101;
 	@%p110 bra 	$L__BB2_100;
 
-	setp.lt.s32 	%p111, %r2102, 9;
-	add.s32 	%r2035, %r2126, -8;
-	mul.wide.u32 	%rd258, %r2035, 4;
-	add.s64 	%rd259, %rd3, %rd258;
-	st.global.f32 	[%rd259], %f1829;
+	setp.lt.s32 	%p111, %r2105, 9;
+	add.s32 	%r2042, %r2129, -8;
+	mul.wide.u32 	%rd261, %r2042, 4;
+	add.s64 	%rd262, %rd3, %rd261;
+	st.global.f32 	[%rd262], %f1829;
 	@%p111 bra 	$L__BB2_100;
 
-	mul.wide.u32 	%rd260, %r2126, 4;
-	add.s64 	%rd261, %rd3, %rd260;
-	st.global.f32 	[%rd261], %f1831;
+	mul.wide.u32 	%rd263, %r2129, 4;
+	add.s64 	%rd264, %rd3, %rd263;
+	st.global.f32 	[%rd264], %f1831;
 
 $L__BB2_100:
-	add.s32 	%r2036, %r2124, 8;
-	setp.le.s32 	%p113, %r266, %r2036;
+	add.s32 	%r2043, %r2127, 8;
+	setp.le.s32 	%p113, %r265, %r2043;
 	or.pred  	%p114, %p113, %p101;
 	@%p114 bra 	$L__BB2_103;
 
-	setp.lt.s32 	%p115, %r2102, 9;
-	add.s32 	%r2037, %r2127, -8;
-	mul.wide.u32 	%rd262, %r2037, 4;
-	add.s64 	%rd263, %rd3, %rd262;
-	st.global.f32 	[%rd263], %f1830;
+	setp.lt.s32 	%p115, %r2105, 9;
+	add.s32 	%r2044, %r2130, -8;
+	mul.wide.u32 	%rd265, %r2044, 4;
+	add.s64 	%rd266, %rd3, %rd265;
+	st.global.f32 	[%rd266], %f1830;
 	@%p115 bra 	$L__BB2_103;
 
-	mul.wide.u32 	%rd264, %r2127, 4;
-	add.s64 	%rd265, %rd3, %rd264;
-	st.global.f32 	[%rd265], %f1832;
+	mul.wide.u32 	%rd267, %r2130, 4;
+	add.s64 	%rd268, %rd3, %rd267;
+	st.global.f32 	[%rd268], %f1832;
 
 $L__BB2_103:
-	add.s32 	%r2128, %r2128, 16;
-	add.s32 	%r2127, %r2127, %r160;
-	add.s32 	%r2126, %r2126, %r160;
-	add.s32 	%r2125, %r2125, %r160;
-	add.s32 	%r2124, %r2124, 16;
-	add.s32 	%r2123, %r2123, %r160;
-	add.s64 	%rd332, %rd332, 1024;
-	setp.ne.s32 	%p116, %r2128, 128;
+	add.s32 	%r2131, %r2131, 16;
+	add.s32 	%r2130, %r2130, %r159;
+	add.s32 	%r2129, %r2129, %r159;
+	add.s32 	%r2128, %r2128, %r159;
+	add.s32 	%r2127, %r2127, 16;
+	add.s32 	%r2126, %r2126, %r159;
+	add.s64 	%rd335, %rd335, 1024;
+	setp.ne.s32 	%p116, %r2131, 128;
 	@%p116 bra 	$L__BB2_91;
 
 $L__BB2_104:
@@ -7947,32 +8418,32 @@ $L__BB2_104:
 	st.shared.v4.f32 	[%rd43+3584], {%f953, %f954, %f955, %f956};
 	@%p5 bra 	$L__BB2_115;
 
-	add.s32 	%r2039, %r115, %r117;
-	add.s32 	%r2040, %r2039, %r8;
-	add.s32 	%r2041, %r2040, 9;
-	mad.lo.s32 	%r2133, %r267, %r2041, %r2103;
-	shl.b32 	%r178, %r267, 4;
-	add.s32 	%r2042, %r2040, 8;
-	mov.u32 	%r2134, 8;
-	mad.lo.s32 	%r2132, %r267, %r2042, %r2103;
-	add.s64 	%rd333, %rd43, 512;
-	add.s32 	%r2043, %r2040, 1;
-	mad.lo.s32 	%r2131, %r267, %r2043, %r2103;
-	mad.lo.s32 	%r2130, %r267, %r2040, %r2103;
-	mov.u32 	%r2129, %r116;
+	add.s32 	%r2046, %r114, %r116;
+	add.s32 	%r2047, %r2046, %r8;
+	add.s32 	%r2048, %r2047, 9;
+	mad.lo.s32 	%r2136, %r266, %r2048, %r2106;
+	shl.b32 	%r177, %r266, 4;
+	add.s32 	%r2049, %r2047, 8;
+	mov.u32 	%r2137, 8;
+	mad.lo.s32 	%r2135, %r266, %r2049, %r2106;
+	add.s64 	%rd336, %rd43, 512;
+	add.s32 	%r2050, %r2047, 1;
+	mad.lo.s32 	%r2134, %r266, %r2050, %r2106;
+	mad.lo.s32 	%r2133, %r266, %r2047, %r2106;
+	mov.u32 	%r2132, %r115;
 
 $L__BB2_106:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd333+-512];
-	setp.le.s32 	%p118, %r266, %r2129;
-	setp.lt.s32 	%p119, %r2104, 1;
+	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd336+-512];
+	setp.le.s32 	%p118, %r265, %r2132;
+	setp.lt.s32 	%p119, %r2107, 1;
 	or.pred  	%p120, %p118, %p119;
 	@%p120 bra 	$L__BB2_108;
 
 	mul.f32 	%f1840, %f1833, 0f3D922278;
 	fma.rn.f32 	%f1841, %f1833, %f1840, 0f3FCC422A;
 	mul.f32 	%f1842, %f1833, %f1841;
-	setp.eq.s32 	%p121, %r268, 1;
+	setp.eq.s32 	%p121, %r267, 1;
 	selp.f32 	%f1843, %f1833, %f1842, %p121;
 	mul.f32 	%f1838, %f1843, 0fBFB8AA3B;
 	// begin inline asm
@@ -7984,20 +8455,20 @@ $L__BB2_106:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1839;
 	// end inline asm
-	mul.wide.u32 	%rd268, %r2130, 2;
-	add.s64 	%rd269, %rd3, %rd268;
-	st.global.u16 	[%rd269], %rs12;
+	mul.wide.u32 	%rd271, %r2133, 2;
+	add.s64 	%rd272, %rd3, %rd271;
+	st.global.u16 	[%rd272], %rs12;
 
 $L__BB2_108:
-	add.s32 	%r2044, %r2129, 1;
-	setp.le.s32 	%p123, %r266, %r2044;
+	add.s32 	%r2051, %r2132, 1;
+	setp.le.s32 	%p123, %r265, %r2051;
 	or.pred  	%p124, %p123, %p119;
 	@%p124 bra 	$L__BB2_110;
 
 	mul.f32 	%f1849, %f1834, 0f3D922278;
 	fma.rn.f32 	%f1850, %f1834, %f1849, 0f3FCC422A;
 	mul.f32 	%f1851, %f1834, %f1850;
-	setp.eq.s32 	%p125, %r268, 1;
+	setp.eq.s32 	%p125, %r267, 1;
 	selp.f32 	%f1852, %f1834, %f1851, %p125;
 	mul.f32 	%f1847, %f1852, 0fBFB8AA3B;
 	// begin inline asm
@@ -8009,21 +8480,21 @@ $L__BB2_108:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1848;
 	// end inline asm
-	mul.wide.u32 	%rd270, %r2131, 2;
-	add.s64 	%rd271, %rd3, %rd270;
-	st.global.u16 	[%rd271], %rs13;
+	mul.wide.u32 	%rd273, %r2134, 2;
+	add.s64 	%rd274, %rd3, %rd273;
+	st.global.u16 	[%rd274], %rs13;
 
 $L__BB2_110:
-	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd333];
-	add.s32 	%r2045, %r2129, 8;
-	setp.le.s32 	%p127, %r266, %r2045;
+	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd336];
+	add.s32 	%r2052, %r2132, 8;
+	setp.le.s32 	%p127, %r265, %r2052;
 	or.pred  	%p128, %p127, %p119;
 	@%p128 bra 	$L__BB2_112;
 
 	mul.f32 	%f1862, %f1855, 0f3D922278;
 	fma.rn.f32 	%f1863, %f1855, %f1862, 0f3FCC422A;
 	mul.f32 	%f1864, %f1855, %f1863;
-	setp.eq.s32 	%p129, %r268, 1;
+	setp.eq.s32 	%p129, %r267, 1;
 	selp.f32 	%f1865, %f1855, %f1864, %p129;
 	mul.f32 	%f1860, %f1865, 0fBFB8AA3B;
 	// begin inline asm
@@ -8035,20 +8506,20 @@ $L__BB2_110:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1861;
 	// end inline asm
-	mul.wide.u32 	%rd272, %r2132, 2;
-	add.s64 	%rd273, %rd3, %rd272;
-	st.global.u16 	[%rd273], %rs14;
+	mul.wide.u32 	%rd275, %r2135, 2;
+	add.s64 	%rd276, %rd3, %rd275;
+	st.global.u16 	[%rd276], %rs14;
 
 $L__BB2_112:
-	add.s32 	%r2046, %r2129, 9;
-	setp.le.s32 	%p131, %r266, %r2046;
+	add.s32 	%r2053, %r2132, 9;
+	setp.le.s32 	%p131, %r265, %r2053;
 	or.pred  	%p132, %p131, %p119;
 	@%p132 bra 	$L__BB2_114;
 
 	mul.f32 	%f1871, %f1856, 0f3D922278;
 	fma.rn.f32 	%f1872, %f1856, %f1871, 0f3FCC422A;
 	mul.f32 	%f1873, %f1856, %f1872;
-	setp.eq.s32 	%p133, %r268, 1;
+	setp.eq.s32 	%p133, %r267, 1;
 	selp.f32 	%f1874, %f1856, %f1873, %p133;
 	mul.f32 	%f1869, %f1874, 0fBFB8AA3B;
 	// begin inline asm
@@ -8060,119 +8531,119 @@ $L__BB2_112:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1870;
 	// end inline asm
-	mul.wide.u32 	%rd274, %r2133, 2;
-	add.s64 	%rd275, %rd3, %rd274;
-	st.global.u16 	[%rd275], %rs15;
+	mul.wide.u32 	%rd277, %r2136, 2;
+	add.s64 	%rd278, %rd3, %rd277;
+	st.global.u16 	[%rd278], %rs15;
 
 $L__BB2_114:
-	add.s32 	%r2134, %r2134, 16;
-	add.s32 	%r2133, %r2133, %r178;
-	add.s32 	%r2132, %r2132, %r178;
-	add.s64 	%rd333, %rd333, 1024;
-	add.s32 	%r2131, %r2131, %r178;
-	add.s32 	%r2130, %r2130, %r178;
-	add.s32 	%r2129, %r2129, 16;
-	setp.eq.s32 	%p134, %r2134, 72;
+	add.s32 	%r2137, %r2137, 16;
+	add.s32 	%r2136, %r2136, %r177;
+	add.s32 	%r2135, %r2135, %r177;
+	add.s64 	%rd336, %rd336, 1024;
+	add.s32 	%r2134, %r2134, %r177;
+	add.s32 	%r2133, %r2133, %r177;
+	add.s32 	%r2132, %r2132, 16;
+	setp.eq.s32 	%p134, %r2137, 72;
 	@%p134 bra 	$L__BB2_129;
 	bra.uni 	$L__BB2_106;
 
 $L__BB2_115:
-	add.s32 	%r2048, %r115, %r117;
-	add.s32 	%r2049, %r2048, %r8;
-	add.s32 	%r2050, %r2049, 9;
-	mad.lo.s32 	%r2051, %r267, %r2050, %r2103;
-	add.s32 	%r2139, %r2051, 8;
-	mov.u32 	%r2140, 8;
-	shl.b32 	%r195, %r267, 4;
-	add.s32 	%r2052, %r2049, 8;
-	mad.lo.s32 	%r2053, %r267, %r2052, %r2103;
-	add.s32 	%r2138, %r2053, 8;
-	add.s64 	%rd334, %rd43, 512;
-	add.s32 	%r2054, %r2049, 1;
-	mad.lo.s32 	%r2137, %r267, %r2054, %r2103;
-	mad.lo.s32 	%r2135, %r267, %r2049, %r2103;
-	mov.u32 	%r2136, %r116;
+	add.s32 	%r2055, %r114, %r116;
+	add.s32 	%r2056, %r2055, %r8;
+	add.s32 	%r2057, %r2056, 9;
+	mad.lo.s32 	%r2058, %r266, %r2057, %r2106;
+	add.s32 	%r2142, %r2058, 8;
+	mov.u32 	%r2143, 8;
+	shl.b32 	%r194, %r266, 4;
+	add.s32 	%r2059, %r2056, 8;
+	mad.lo.s32 	%r2060, %r266, %r2059, %r2106;
+	add.s32 	%r2141, %r2060, 8;
+	add.s64 	%rd337, %rd43, 512;
+	add.s32 	%r2061, %r2056, 1;
+	mad.lo.s32 	%r2140, %r266, %r2061, %r2106;
+	mad.lo.s32 	%r2138, %r266, %r2056, %r2106;
+	mov.u32 	%r2139, %r115;
 
 $L__BB2_116:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd334+-512];
-	setp.le.s32 	%p135, %r266, %r2136;
-	setp.lt.s32 	%p136, %r2104, 1;
+	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd337+-512];
+	setp.le.s32 	%p135, %r265, %r2139;
+	setp.lt.s32 	%p136, %r2107, 1;
 	or.pred  	%p137, %p135, %p136;
 	@%p137 bra 	$L__BB2_119;
 
-	setp.lt.s32 	%p138, %r2104, 9;
-	mul.wide.u32 	%rd278, %r2135, 4;
-	add.s64 	%rd279, %rd3, %rd278;
-	st.global.f32 	[%rd279], %f1877;
+	setp.lt.s32 	%p138, %r2107, 9;
+	mul.wide.u32 	%rd281, %r2138, 4;
+	add.s64 	%rd282, %rd3, %rd281;
+	st.global.f32 	[%rd282], %f1877;
 	@%p138 bra 	$L__BB2_119;
 
-	add.s32 	%r2055, %r2135, 8;
-	mul.wide.u32 	%rd280, %r2055, 4;
-	add.s64 	%rd281, %rd3, %rd280;
-	st.global.f32 	[%rd281], %f1879;
+	add.s32 	%r2062, %r2138, 8;
+	mul.wide.u32 	%rd283, %r2062, 4;
+	add.s64 	%rd284, %rd3, %rd283;
+	st.global.f32 	[%rd284], %f1879;
 
 $L__BB2_119:
-	add.s32 	%r2056, %r2136, 1;
-	setp.le.s32 	%p140, %r266, %r2056;
+	add.s32 	%r2063, %r2139, 1;
+	setp.le.s32 	%p140, %r265, %r2063;
 	or.pred  	%p141, %p140, %p136;
 	@%p141 bra 	$L__BB2_122;
 
-	setp.lt.s32 	%p142, %r2104, 9;
-	mul.wide.u32 	%rd282, %r2137, 4;
-	add.s64 	%rd283, %rd3, %rd282;
-	st.global.f32 	[%rd283], %f1878;
+	setp.lt.s32 	%p142, %r2107, 9;
+	mul.wide.u32 	%rd285, %r2140, 4;
+	add.s64 	%rd286, %rd3, %rd285;
+	st.global.f32 	[%rd286], %f1878;
 	@%p142 bra 	$L__BB2_122;
 
-	add.s32 	%r2057, %r2137, 8;
-	mul.wide.u32 	%rd284, %r2057, 4;
-	add.s64 	%rd285, %rd3, %rd284;
-	st.global.f32 	[%rd285], %f1880;
+	add.s32 	%r2064, %r2140, 8;
+	mul.wide.u32 	%rd287, %r2064, 4;
+	add.s64 	%rd288, %rd3, %rd287;
+	st.global.f32 	[%rd288], %f1880;
 
 $L__BB2_122:
-	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd334];
-	add.s32 	%r2058, %r2136, 8;
-	setp.le.s32 	%p144, %r266, %r2058;
+	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd337];
+	add.s32 	%r2065, %r2139, 8;
+	setp.le.s32 	%p144, %r265, %r2065;
 	or.pred  	%p145, %p144, %p136;
 	@%p145 bra 	$L__BB2_125;
 
-	setp.lt.s32 	%p146, %r2104, 9;
-	add.s32 	%r2059, %r2138, -8;
-	mul.wide.u32 	%rd286, %r2059, 4;
-	add.s64 	%rd287, %rd3, %rd286;
-	st.global.f32 	[%rd287], %f1881;
+	setp.lt.s32 	%p146, %r2107, 9;
+	add.s32 	%r2066, %r2141, -8;
+	mul.wide.u32 	%rd289, %r2066, 4;
+	add.s64 	%rd290, %rd3, %rd289;
+	st.global.f32 	[%rd290], %f1881;
 	@%p146 bra 	$L__BB2_125;
 
-	mul.wide.u32 	%rd288, %r2138, 4;
-	add.s64 	%rd289, %rd3, %rd288;
-	st.global.f32 	[%rd289], %f1883;
+	mul.wide.u32 	%rd291, %r2141, 4;
+	add.s64 	%rd292, %rd3, %rd291;
+	st.global.f32 	[%rd292], %f1883;
 
 $L__BB2_125:
-	add.s32 	%r2060, %r2136, 9;
-	setp.le.s32 	%p148, %r266, %r2060;
+	add.s32 	%r2067, %r2139, 9;
+	setp.le.s32 	%p148, %r265, %r2067;
 	or.pred  	%p149, %p148, %p136;
 	@%p149 bra 	$L__BB2_128;
 
-	setp.lt.s32 	%p150, %r2104, 9;
-	add.s32 	%r2061, %r2139, -8;
-	mul.wide.u32 	%rd290, %r2061, 4;
-	add.s64 	%rd291, %rd3, %rd290;
-	st.global.f32 	[%rd291], %f1882;
+	setp.lt.s32 	%p150, %r2107, 9;
+	add.s32 	%r2068, %r2142, -8;
+	mul.wide.u32 	%rd293, %r2068, 4;
+	add.s64 	%rd294, %rd3, %rd293;
+	st.global.f32 	[%rd294], %f1882;
 	@%p150 bra 	$L__BB2_128;
 
-	mul.wide.u32 	%rd292, %r2139, 4;
-	add.s64 	%rd293, %rd3, %rd292;
-	st.global.f32 	[%rd293], %f1884;
+	mul.wide.u32 	%rd295, %r2142, 4;
+	add.s64 	%rd296, %rd3, %rd295;
+	st.global.f32 	[%rd296], %f1884;
 
 $L__BB2_128:
-	add.s32 	%r2140, %r2140, 16;
-	add.s32 	%r2139, %r2139, %r195;
-	add.s32 	%r2138, %r2138, %r195;
-	add.s64 	%rd334, %rd334, 1024;
-	add.s32 	%r2137, %r2137, %r195;
-	add.s32 	%r2136, %r2136, 16;
-	add.s32 	%r2135, %r2135, %r195;
-	setp.ne.s32 	%p151, %r2140, 72;
+	add.s32 	%r2143, %r2143, 16;
+	add.s32 	%r2142, %r2142, %r194;
+	add.s32 	%r2141, %r2141, %r194;
+	add.s64 	%rd337, %rd337, 1024;
+	add.s32 	%r2140, %r2140, %r194;
+	add.s32 	%r2139, %r2139, 16;
+	add.s32 	%r2138, %r2138, %r194;
+	setp.ne.s32 	%p151, %r2143, 72;
 	@%p151 bra 	$L__BB2_116;
 
 $L__BB2_129:
@@ -8186,35 +8657,35 @@ $L__BB2_129:
 	st.shared.v4.f32 	[%rd43+3584], {%f1209, %f1210, %f1211, %f1212};
 	@%p5 bra 	$L__BB2_140;
 
-	add.s32 	%r2063, %r115, %r117;
-	add.s32 	%r2064, %r2063, %r8;
-	add.s32 	%r2065, %r2064, 73;
-	mad.lo.s32 	%r2145, %r267, %r2065, %r2103;
-	shl.b32 	%r212, %r267, 4;
-	add.s32 	%r2144, %r116, 73;
-	add.s32 	%r2066, %r2064, 72;
-	mad.lo.s32 	%r2143, %r267, %r2066, %r2103;
-	add.s32 	%r2067, %r2064, 65;
-	mad.lo.s32 	%r2142, %r267, %r2067, %r2103;
-	add.s32 	%r2068, %r2064, 64;
-	mov.u32 	%r2146, 64;
-	mad.lo.s32 	%r2141, %r267, %r2068, %r2103;
-	add.s64 	%rd335, %rd43, 512;
+	add.s32 	%r2070, %r114, %r116;
+	add.s32 	%r2071, %r2070, %r8;
+	add.s32 	%r2072, %r2071, 73;
+	mad.lo.s32 	%r2148, %r266, %r2072, %r2106;
+	shl.b32 	%r211, %r266, 4;
+	add.s32 	%r2147, %r115, 73;
+	add.s32 	%r2073, %r2071, 72;
+	mad.lo.s32 	%r2146, %r266, %r2073, %r2106;
+	add.s32 	%r2074, %r2071, 65;
+	mad.lo.s32 	%r2145, %r266, %r2074, %r2106;
+	add.s32 	%r2075, %r2071, 64;
+	mov.u32 	%r2149, 64;
+	mad.lo.s32 	%r2144, %r266, %r2075, %r2106;
+	add.s64 	%rd338, %rd43, 512;
 
 $L__BB2_131:
 	.pragma "nounroll";
-	add.s64 	%rd62, %rd335, -512;
-	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd335+-512];
-	add.s32 	%r2069, %r116, %r2146;
-	setp.le.s32 	%p153, %r266, %r2069;
-	setp.lt.s32 	%p154, %r2104, 1;
+	add.s64 	%rd62, %rd338, -512;
+	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd338+-512];
+	add.s32 	%r2076, %r115, %r2149;
+	setp.le.s32 	%p153, %r265, %r2076;
+	setp.lt.s32 	%p154, %r2107, 1;
 	or.pred  	%p155, %p153, %p154;
 	@%p155 bra 	$L__BB2_133;
 
 	mul.f32 	%f1892, %f1885, 0f3D922278;
 	fma.rn.f32 	%f1893, %f1885, %f1892, 0f3FCC422A;
 	mul.f32 	%f1894, %f1885, %f1893;
-	setp.eq.s32 	%p156, %r268, 1;
+	setp.eq.s32 	%p156, %r267, 1;
 	selp.f32 	%f1895, %f1885, %f1894, %p156;
 	mul.f32 	%f1890, %f1895, 0fBFB8AA3B;
 	// begin inline asm
@@ -8226,20 +8697,20 @@ $L__BB2_131:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd296, %r2141, 2;
-	add.s64 	%rd297, %rd3, %rd296;
-	st.global.u16 	[%rd297], %rs16;
+	mul.wide.u32 	%rd299, %r2144, 2;
+	add.s64 	%rd300, %rd3, %rd299;
+	st.global.u16 	[%rd300], %rs16;
 
 $L__BB2_133:
-	add.s32 	%r2070, %r2144, -8;
-	setp.le.s32 	%p158, %r266, %r2070;
+	add.s32 	%r2077, %r2147, -8;
+	setp.le.s32 	%p158, %r265, %r2077;
 	or.pred  	%p159, %p158, %p154;
 	@%p159 bra 	$L__BB2_135;
 
 	mul.f32 	%f1901, %f1886, 0f3D922278;
 	fma.rn.f32 	%f1902, %f1886, %f1901, 0f3FCC422A;
 	mul.f32 	%f1903, %f1886, %f1902;
-	setp.eq.s32 	%p160, %r268, 1;
+	setp.eq.s32 	%p160, %r267, 1;
 	selp.f32 	%f1904, %f1886, %f1903, %p160;
 	mul.f32 	%f1899, %f1904, 0fBFB8AA3B;
 	// begin inline asm
@@ -8251,21 +8722,21 @@ $L__BB2_133:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1900;
 	// end inline asm
-	mul.wide.u32 	%rd298, %r2142, 2;
-	add.s64 	%rd299, %rd3, %rd298;
-	st.global.u16 	[%rd299], %rs17;
+	mul.wide.u32 	%rd301, %r2145, 2;
+	add.s64 	%rd302, %rd3, %rd301;
+	st.global.u16 	[%rd302], %rs17;
 
 $L__BB2_135:
 	ld.shared.v4.f32 	{%f1907, %f1908, %f1909, %f1910}, [%rd62+512];
-	add.s32 	%r2071, %r2144, -1;
-	setp.le.s32 	%p162, %r266, %r2071;
+	add.s32 	%r2078, %r2147, -1;
+	setp.le.s32 	%p162, %r265, %r2078;
 	or.pred  	%p163, %p162, %p154;
 	@%p163 bra 	$L__BB2_137;
 
 	mul.f32 	%f1914, %f1907, 0f3D922278;
 	fma.rn.f32 	%f1915, %f1907, %f1914, 0f3FCC422A;
 	mul.f32 	%f1916, %f1907, %f1915;
-	setp.eq.s32 	%p164, %r268, 1;
+	setp.eq.s32 	%p164, %r267, 1;
 	selp.f32 	%f1917, %f1907, %f1916, %p164;
 	mul.f32 	%f1912, %f1917, 0fBFB8AA3B;
 	// begin inline asm
@@ -8277,19 +8748,19 @@ $L__BB2_135:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs18, %f1913;
 	// end inline asm
-	mul.wide.u32 	%rd300, %r2143, 2;
-	add.s64 	%rd301, %rd3, %rd300;
-	st.global.u16 	[%rd301], %rs18;
+	mul.wide.u32 	%rd303, %r2146, 2;
+	add.s64 	%rd304, %rd3, %rd303;
+	st.global.u16 	[%rd304], %rs18;
 
 $L__BB2_137:
-	setp.le.s32 	%p166, %r266, %r2144;
+	setp.le.s32 	%p166, %r265, %r2147;
 	or.pred  	%p167, %p166, %p154;
 	@%p167 bra 	$L__BB2_139;
 
 	mul.f32 	%f1923, %f1908, 0f3D922278;
 	fma.rn.f32 	%f1924, %f1908, %f1923, 0f3FCC422A;
 	mul.f32 	%f1925, %f1908, %f1924;
-	setp.eq.s32 	%p168, %r268, 1;
+	setp.eq.s32 	%p168, %r267, 1;
 	selp.f32 	%f1926, %f1908, %f1925, %p168;
 	mul.f32 	%f1921, %f1926, 0fBFB8AA3B;
 	// begin inline asm
@@ -8301,123 +8772,123 @@ $L__BB2_137:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs19, %f1922;
 	// end inline asm
-	mul.wide.u32 	%rd302, %r2145, 2;
-	add.s64 	%rd303, %rd3, %rd302;
-	st.global.u16 	[%rd303], %rs19;
+	mul.wide.u32 	%rd305, %r2148, 2;
+	add.s64 	%rd306, %rd3, %rd305;
+	st.global.u16 	[%rd306], %rs19;
 
 $L__BB2_139:
-	add.s32 	%r2146, %r2146, 16;
-	add.s32 	%r2145, %r2145, %r212;
-	add.s32 	%r2144, %r2144, 16;
-	add.s32 	%r2143, %r2143, %r212;
-	add.s32 	%r2142, %r2142, %r212;
-	add.s32 	%r2141, %r2141, %r212;
-	add.s64 	%rd335, %rd335, 1024;
-	setp.eq.s32 	%p169, %r2146, 128;
+	add.s32 	%r2149, %r2149, 16;
+	add.s32 	%r2148, %r2148, %r211;
+	add.s32 	%r2147, %r2147, 16;
+	add.s32 	%r2146, %r2146, %r211;
+	add.s32 	%r2145, %r2145, %r211;
+	add.s32 	%r2144, %r2144, %r211;
+	add.s64 	%rd338, %rd338, 1024;
+	setp.eq.s32 	%p169, %r2149, 128;
 	@%p169 bra 	$L__BB2_154;
 	bra.uni 	$L__BB2_131;
 
 $L__BB2_140:
-	add.s32 	%r2073, %r115, %r117;
-	add.s32 	%r2074, %r2073, %r8;
-	add.s32 	%r2075, %r2074, 73;
-	mad.lo.s32 	%r2076, %r267, %r2075, %r2103;
-	add.s32 	%r2153, %r2076, 8;
-	shl.b32 	%r230, %r267, 4;
-	add.s32 	%r2152, %r116, 73;
-	add.s32 	%r2077, %r2074, 72;
-	mad.lo.s32 	%r2078, %r267, %r2077, %r2103;
-	add.s32 	%r2151, %r2078, 8;
-	add.s32 	%r2079, %r2074, 65;
-	mad.lo.s32 	%r2149, %r267, %r2079, %r2103;
-	add.s32 	%r2150, %r2149, 8;
-	add.s32 	%r2148, %r116, 65;
-	add.s32 	%r2080, %r2074, 64;
-	mov.u32 	%r2154, 64;
-	mad.lo.s32 	%r2147, %r267, %r2080, %r2103;
-	add.s64 	%rd336, %rd43, 512;
+	add.s32 	%r2080, %r114, %r116;
+	add.s32 	%r2081, %r2080, %r8;
+	add.s32 	%r2082, %r2081, 73;
+	mad.lo.s32 	%r2083, %r266, %r2082, %r2106;
+	add.s32 	%r2156, %r2083, 8;
+	shl.b32 	%r229, %r266, 4;
+	add.s32 	%r2155, %r115, 73;
+	add.s32 	%r2084, %r2081, 72;
+	mad.lo.s32 	%r2085, %r266, %r2084, %r2106;
+	add.s32 	%r2154, %r2085, 8;
+	add.s32 	%r2086, %r2081, 65;
+	mad.lo.s32 	%r2152, %r266, %r2086, %r2106;
+	add.s32 	%r2153, %r2152, 8;
+	add.s32 	%r2151, %r115, 65;
+	add.s32 	%r2087, %r2081, 64;
+	mov.u32 	%r2157, 64;
+	mad.lo.s32 	%r2150, %r266, %r2087, %r2106;
+	add.s64 	%rd339, %rd43, 512;
 
 $L__BB2_141:
 	.pragma "nounroll";
-	add.s64 	%rd66, %rd336, -512;
-	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd336+-512];
-	add.s32 	%r2081, %r116, %r2154;
-	setp.le.s32 	%p170, %r266, %r2081;
-	setp.lt.s32 	%p171, %r2104, 1;
+	add.s64 	%rd66, %rd339, -512;
+	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd339+-512];
+	add.s32 	%r2088, %r115, %r2157;
+	setp.le.s32 	%p170, %r265, %r2088;
+	setp.lt.s32 	%p171, %r2107, 1;
 	or.pred  	%p172, %p170, %p171;
 	@%p172 bra 	$L__BB2_144;
 
-	setp.lt.s32 	%p173, %r2104, 9;
-	mul.wide.u32 	%rd306, %r2147, 4;
-	add.s64 	%rd307, %rd3, %rd306;
-	st.global.f32 	[%rd307], %f1929;
+	setp.lt.s32 	%p173, %r2107, 9;
+	mul.wide.u32 	%rd309, %r2150, 4;
+	add.s64 	%rd310, %rd3, %rd309;
+	st.global.f32 	[%rd310], %f1929;
 	@%p173 bra 	$L__BB2_144;
 
-	add.s32 	%r2082, %r2147, 8;
-	mul.wide.u32 	%rd308, %r2082, 4;
-	add.s64 	%rd309, %rd3, %rd308;
-	st.global.f32 	[%rd309], %f1931;
+	add.s32 	%r2089, %r2150, 8;
+	mul.wide.u32 	%rd311, %r2089, 4;
+	add.s64 	%rd312, %rd3, %rd311;
+	st.global.f32 	[%rd312], %f1931;
 
 $L__BB2_144:
-	setp.le.s32 	%p175, %r266, %r2148;
+	setp.le.s32 	%p175, %r265, %r2151;
 	or.pred  	%p176, %p175, %p171;
 	@%p176 bra 	$L__BB2_147;
 
-	setp.lt.s32 	%p177, %r2104, 9;
-	mul.wide.u32 	%rd310, %r2149, 4;
-	add.s64 	%rd311, %rd3, %rd310;
-	st.global.f32 	[%rd311], %f1930;
+	setp.lt.s32 	%p177, %r2107, 9;
+	mul.wide.u32 	%rd313, %r2152, 4;
+	add.s64 	%rd314, %rd3, %rd313;
+	st.global.f32 	[%rd314], %f1930;
 	@%p177 bra 	$L__BB2_147;
 
-	mul.wide.u32 	%rd312, %r2150, 4;
-	add.s64 	%rd313, %rd3, %rd312;
-	st.global.f32 	[%rd313], %f1932;
+	mul.wide.u32 	%rd315, %r2153, 4;
+	add.s64 	%rd316, %rd3, %rd315;
+	st.global.f32 	[%rd316], %f1932;
 
 $L__BB2_147:
 	ld.shared.v4.f32 	{%f1933, %f1934, %f1935, %f1936}, [%rd66+512];
-	add.s32 	%r2083, %r2152, -1;
-	setp.le.s32 	%p179, %r266, %r2083;
+	add.s32 	%r2090, %r2155, -1;
+	setp.le.s32 	%p179, %r265, %r2090;
 	or.pred  	%p180, %p179, %p171;
 	@%p180 bra 	$L__BB2_150;
 
-	setp.lt.s32 	%p181, %r2104, 9;
-	add.s32 	%r2084, %r2151, -8;
-	mul.wide.u32 	%rd314, %r2084, 4;
-	add.s64 	%rd315, %rd3, %rd314;
-	st.global.f32 	[%rd315], %f1933;
+	setp.lt.s32 	%p181, %r2107, 9;
+	add.s32 	%r2091, %r2154, -8;
+	mul.wide.u32 	%rd317, %r2091, 4;
+	add.s64 	%rd318, %rd3, %rd317;
+	st.global.f32 	[%rd318], %f1933;
 	@%p181 bra 	$L__BB2_150;
 
-	mul.wide.u32 	%rd316, %r2151, 4;
-	add.s64 	%rd317, %rd3, %rd316;
-	st.global.f32 	[%rd317], %f1935;
+	mul.wide.u32 	%rd319, %r2154, 4;
+	add.s64 	%rd320, %rd3, %rd319;
+	st.global.f32 	[%rd320], %f1935;
 
 $L__BB2_150:
-	setp.le.s32 	%p183, %r266, %r2152;
+	setp.le.s32 	%p183, %r265, %r2155;
 	or.pred  	%p184, %p183, %p171;
 	@%p184 bra 	$L__BB2_153;
 
-	setp.lt.s32 	%p185, %r2104, 9;
-	add.s32 	%r2085, %r2153, -8;
-	mul.wide.u32 	%rd318, %r2085, 4;
-	add.s64 	%rd319, %rd3, %rd318;
-	st.global.f32 	[%rd319], %f1934;
+	setp.lt.s32 	%p185, %r2107, 9;
+	add.s32 	%r2092, %r2156, -8;
+	mul.wide.u32 	%rd321, %r2092, 4;
+	add.s64 	%rd322, %rd3, %rd321;
+	st.global.f32 	[%rd322], %f1934;
 	@%p185 bra 	$L__BB2_153;
 
-	mul.wide.u32 	%rd320, %r2153, 4;
-	add.s64 	%rd321, %rd3, %rd320;
-	st.global.f32 	[%rd321], %f1936;
+	mul.wide.u32 	%rd323, %r2156, 4;
+	add.s64 	%rd324, %rd3, %rd323;
+	st.global.f32 	[%rd324], %f1936;
 
 $L__BB2_153:
-	add.s32 	%r2154, %r2154, 16;
-	add.s32 	%r2153, %r2153, %r230;
-	add.s32 	%r2152, %r2152, 16;
-	add.s32 	%r2151, %r2151, %r230;
-	add.s32 	%r2150, %r2150, %r230;
-	add.s32 	%r2149, %r2149, %r230;
-	add.s32 	%r2148, %r2148, 16;
-	add.s32 	%r2147, %r2147, %r230;
-	add.s64 	%rd336, %rd336, 1024;
-	setp.ne.s32 	%p186, %r2154, 128;
+	add.s32 	%r2157, %r2157, 16;
+	add.s32 	%r2156, %r2156, %r229;
+	add.s32 	%r2155, %r2155, 16;
+	add.s32 	%r2154, %r2154, %r229;
+	add.s32 	%r2153, %r2153, %r229;
+	add.s32 	%r2152, %r2152, %r229;
+	add.s32 	%r2151, %r2151, 16;
+	add.s32 	%r2150, %r2150, %r229;
+	add.s64 	%rd339, %rd339, 1024;
+	setp.ne.s32 	%p186, %r2157, 128;
 	@%p186 bra 	$L__BB2_141;
 
 $L__BB2_154:

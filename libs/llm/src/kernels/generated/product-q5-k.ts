@@ -129,1865 +129,2342 @@ const sm_80: string = `.version 8.0
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<52>;
-	.reg .b16 	%rs<9>;
-	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1751>;
-	.reg .b64 	%rd<138>;
+	.reg .pred 	%p<94>;
+	.reg .b16 	%rs<3>;
+	.reg .f32 	%f<336>;
+	.reg .b32 	%r<2214>;
+	.reg .b64 	%rd<240>;
 
 
-	ld.param.v2.u32 	{%r1738, %r79}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r80, %r81}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r82, %r83}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r84, %r85}, [product8_param_0+64];
-	ld.param.u64 	%rd21, [product8_param_0+56];
-	ld.param.u64 	%rd20, [product8_param_0+40];
-	ld.param.u64 	%rd19, [product8_param_0+16];
-	ld.param.u64 	%rd18, [product8_param_0+8];
-	ld.param.u64 	%rd136, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd21;
+	ld.param.v2.u32 	{%r2191, %r139}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r140, %r141}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r142, %r143}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r144, %r145}, [product8_param_0+64];
+	ld.param.u64 	%rd28, [product8_param_0+56];
+	ld.param.u64 	%rd27, [product8_param_0+40];
+	ld.param.u64 	%rd26, [product8_param_0+16];
+	ld.param.u64 	%rd25, [product8_param_0+8];
+	ld.param.u64 	%rd238, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd28;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	mov.u32 	%r1737, %ctaid.x;
-	setp.ne.s32 	%p1, %r85, 0;
-	mov.u32 	%r1736, 0;
-	setp.eq.s32 	%p2, %r79, 0;
+	mov.u32 	%r5, %tid.x;
+	mov.u32 	%r146, %ntid.x;
+	shr.u32 	%r6, %r146, 5;
+	mov.u32 	%r2190, %ctaid.x;
+	setp.ne.s32 	%p1, %r145, 0;
+	mov.u32 	%r2189, 0;
+	setp.eq.s32 	%p2, %r139, 0;
 	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1733, %r1736;
+	mov.u32 	%r2186, %r2189;
 	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r86, %r1738, 15;
-	shr.s32 	%r87, %r86, 4;
-	setp.lt.s32 	%p4, %r1737, %r87;
-	selp.b64 	%rd136, %rd136, %rd18, %p4;
-	selp.b32 	%r1733, 0, %r1738, %p4;
-	selp.b32 	%r88, 0, %r87, %p4;
-	sub.s32 	%r1737, %r1737, %r88;
-	selp.b32 	%r1738, %r1738, %r79, %p4;
+	add.s32 	%r147, %r2191, 15;
+	shr.s32 	%r148, %r147, 4;
+	setp.lt.s32 	%p4, %r2190, %r148;
+	selp.b64 	%rd238, %rd238, %rd25, %p4;
+	selp.b32 	%r2186, 0, %r2191, %p4;
+	selp.b32 	%r149, 0, %r148, %p4;
+	sub.s32 	%r2190, %r2190, %r149;
+	selp.b32 	%r2191, %r2191, %r139, %p4;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r1733, 0;
+	setp.eq.s32 	%p5, %r2186, 0;
 	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r80, 0;
+	setp.eq.s32 	%p7, %r140, 0;
 	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1736, %r1733;
+	mov.u32 	%r2189, %r2186;
 	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r90, %r1738, 15;
-	shr.s32 	%r15, %r90, 4;
-	setp.lt.s32 	%p9, %r1737, %r15;
-	mov.u32 	%r1736, %r1733;
+	add.s32 	%r151, %r2191, 15;
+	shr.s32 	%r15, %r151, 4;
+	setp.lt.s32 	%p9, %r2190, %r15;
+	mov.u32 	%r2189, %r2186;
 	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r1737, %r1737, %r15;
-	add.s32 	%r1736, %r1738, %r1733;
-	mov.u64 	%rd136, %rd19;
-	mov.u32 	%r1738, %r80;
+	sub.s32 	%r2190, %r2190, %r15;
+	add.s32 	%r2189, %r2191, %r2186;
+	mov.u64 	%rd238, %rd26;
+	mov.u32 	%r2191, %r140;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r85, 0;
-	selp.b32 	%r91, 16, 8, %p10;
-	mul.lo.s32 	%r92, %r1737, %r91;
-	and.b32  	%r93, %r6, 28;
-	shr.u32 	%r94, %r93, 2;
-	or.b32  	%r22, %r92, %r94;
-	shr.u32 	%r95, %r81, 8;
-	mul.lo.s32 	%r96, %r95, 176;
-	add.s32 	%r97, %r1738, -1;
-	min.s32 	%r98, %r22, %r97;
-	cvt.u64.u32 	%rd8, %r96;
-	mul.wide.u32 	%rd9, %r98, %r96;
+	setp.eq.s32 	%p10, %r145, 0;
+	selp.b32 	%r152, 16, 8, %p10;
+	mul.lo.s32 	%r153, %r2190, %r152;
+	and.b32  	%r154, %r5, 28;
+	shr.u32 	%r155, %r154, 2;
+	or.b32  	%r22, %r153, %r155;
+	shr.u32 	%r156, %r141, 8;
+	mul.lo.s32 	%r157, %r156, 176;
+	add.s32 	%r158, %r2191, -1;
+	min.s32 	%r159, %r22, %r158;
+	cvt.u64.u32 	%rd8, %r157;
+	mul.wide.u32 	%rd9, %r159, %r157;
 	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd137, %rd18, %rd9;
+	add.s64 	%rd239, %rd25, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r99, %r22, 8;
-	min.s32 	%r101, %r99, %r97;
-	cvt.u64.u32 	%rd22, %r101;
-	mul.lo.s64 	%rd23, %rd22, %rd8;
-	add.s64 	%rd137, %rd136, %rd23;
+	add.s32 	%r160, %r22, 8;
+	min.s32 	%r162, %r160, %r158;
+	cvt.u64.u32 	%rd29, %r162;
+	mul.lo.s64 	%rd30, %rd29, %rd8;
+	add.s64 	%rd239, %rd238, %rd30;
 
 $L__BB0_9:
-	shr.u32 	%r102, %r6, 5;
-	add.s64 	%rd13, %rd136, %rd9;
-	add.s32 	%r23, %r22, %r1736;
-	sub.s32 	%r24, %r1738, %r22;
-	add.s32 	%r103, %r81, 255;
-	shr.u32 	%r104, %r103, 8;
-	mov.u32 	%r105, %ctaid.z;
-	mul.lo.s32 	%r106, %r104, %r105;
-	mov.u32 	%r107, %nctaid.z;
-	div.u32 	%r108, %r106, %r107;
-	add.s32 	%r1741, %r108, %r102;
-	add.s32 	%r109, %r106, %r104;
-	div.u32 	%r26, %r109, %r107;
-	setp.le.s32 	%p11, %r26, %r1741;
-	@%p11 bra 	$L__BB0_11;
+	add.s64 	%rd13, %rd238, %rd9;
+	add.s32 	%r23, %r22, %r2189;
+	sub.s32 	%r24, %r2191, %r22;
+	add.s32 	%r163, %r141, 255;
+	shr.u32 	%r164, %r163, 8;
+	mov.u32 	%r165, %ctaid.z;
+	mul.lo.s32 	%r166, %r164, %r165;
+	mov.u32 	%r167, %nctaid.z;
+	div.u32 	%r2203, %r166, %r167;
+	add.s32 	%r168, %r166, %r164;
+	div.u32 	%r26, %r168, %r167;
+	mad.lo.s32 	%r27, %r6, 176, 127;
+	shl.b32 	%r28, %r6, 9;
+	shr.s32 	%r169, %r141, 31;
+	shr.u32 	%r170, %r169, 24;
+	add.s32 	%r171, %r141, %r170;
+	shr.s32 	%r29, %r171, 8;
+	setp.le.s32 	%p11, %r26, %r2203;
+	setp.gt.u32 	%p12, %r5, 511;
+	or.pred  	%p13, %p11, %p12;
+	@%p13 bra 	$L__BB0_26;
 
-	shl.b32 	%r119, %r6, 4;
-	and.b32  	%r120, %r119, 48;
-	mul.lo.s32 	%r121, %r1741, 176;
-	mov.u32 	%r122, 176;
-	add.s32 	%r123, %r121, %r120;
-	and.b32  	%r124, %r6, 31;
-	shr.u32 	%r125, %r124, 2;
-	cvt.u32.u64 	%r126, %rd13;
-	add.s32 	%r127, %r121, %r126;
-	and.b32  	%r128, %r127, 31;
-	sub.s32 	%r129, %r122, %r120;
-	add.s32 	%r130, %r129, %r128;
-	sub.s32 	%r131, %r123, %r128;
-	cvt.s64.s32 	%rd30, %r131;
-	mad.lo.s32 	%r132, %r83, 576, 3328;
-	mul.lo.s32 	%r134, %r102, %r132;
-	shl.b32 	%r135, %r134, 1;
-	or.b32  	%r136, %r135, %r120;
-	mad.lo.s32 	%r137, %r125, 208, %r136;
-	mov.u64 	%rd31, shared;
-	cvt.u32.u64 	%r138, %rd31;
-	add.s32 	%r110, %r137, %r138;
-	add.s64 	%rd32, %rd9, %rd30;
-	cvta.to.global.u64 	%rd33, %rd136;
-	add.s64 	%rd24, %rd33, %rd32;
-	// begin inline asm
-	cp.async.cg.shared.global [%r110], [%rd24], 16;
-	// end inline asm
-	add.s32 	%r139, %r138, 64;
-	add.s32 	%r111, %r137, %r139;
-	add.s64 	%rd25, %rd24, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r111], [%rd25], 16;
-	// end inline asm
-	setp.ne.s32 	%p12, %r130, 128;
-	selp.u16 	%rs1, 1, 0, %p12;
-	mul.wide.u16 	%r113, %rs1, 16;
-	add.s32 	%r140, %r138, 128;
-	add.s32 	%r112, %r137, %r140;
-	add.s64 	%rd26, %rd24, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r112], [%rd26], 16, %r113;
-	// end inline asm
-	cvt.u32.u64 	%r141, %rd137;
-	add.s32 	%r142, %r121, %r141;
-	and.b32  	%r143, %r142, 31;
-	add.s32 	%r144, %r129, %r143;
-	sub.s32 	%r145, %r123, %r143;
-	cvt.s64.s32 	%rd34, %r145;
-	add.s32 	%r146, %r137, 1664;
-	add.s32 	%r114, %r146, %r138;
-	cvta.to.global.u64 	%rd35, %rd137;
-	add.s64 	%rd27, %rd35, %rd34;
-	// begin inline asm
-	cp.async.cg.shared.global [%r114], [%rd27], 16;
-	// end inline asm
-	add.s32 	%r115, %r146, %r139;
-	add.s64 	%rd28, %rd27, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r115], [%rd28], 16;
-	// end inline asm
-	setp.ne.s32 	%p13, %r144, 128;
-	selp.u16 	%rs2, 1, 0, %p13;
-	mul.wide.u16 	%r117, %rs2, 16;
-	add.s32 	%r116, %r146, %r140;
-	add.s64 	%rd29, %rd27, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r116], [%rd29], 16, %r117;
-	// end inline asm
+	shr.u32 	%r2192, %r5, 5;
 
 $L__BB0_11:
-	mov.u32 	%r147, %ntid.x;
-	shr.u32 	%r148, %r147, 5;
-	add.s32 	%r149, %r148, %r1741;
-	setp.le.s32 	%p14, %r26, %r149;
-	@%p14 bra 	$L__BB0_13;
+	.pragma "nounroll";
+	setp.lt.u32 	%p14, %r2192, 8;
+	selp.b64 	%rd31, %rd13, %rd239, %p14;
+	shl.b32 	%r176, %r2192, 2;
+	and.b32  	%r177, %r176, 28;
+	// begin inline asm
+	mov.b64 {%r172,%r173}, %rd31;
+	// end inline asm
+	mov.u32 	%r178, 31;
+	mov.u32 	%r179, -1;
+	shfl.sync.idx.b32 	%r175|%p15, %r173, %r177, %r178, %r179;
+	shfl.sync.idx.b32 	%r174|%p16, %r172, %r177, %r178, %r179;
+	// begin inline asm
+	mov.b64 %rd32, {%r174,%r175};
+	// end inline asm
+	and.b32  	%r183, %r27, 2147483520;
+	or.b32  	%r32, %r183, 32;
+	cvt.u32.u64 	%r184, %rd32;
+	mul.lo.s32 	%r185, %r2203, 176;
+	add.s32 	%r186, %r185, %r184;
+	and.b32  	%r33, %r186, 31;
+	sub.s32 	%r187, %r26, %r2203;
+	min.s32 	%r188, %r187, %r6;
+	mad.lo.s32 	%r34, %r188, 176, %r33;
+	sub.s32 	%r189, %r29, %r2203;
+	mad.lo.s32 	%r190, %r189, 176, %r33;
+	min.s32 	%r35, %r34, %r190;
+	sub.s32 	%r191, %r185, %r33;
+	cvt.s64.s32 	%rd15, %r191;
+	shl.b32 	%r193, %r5, 4;
+	and.b32  	%r194, %r193, 496;
+	add.s32 	%r195, %r194, 16;
+	setp.gt.s32 	%p17, %r195, %r35;
+	@%p17 bra 	$L__BB0_13;
 
-	mul.lo.s32 	%r161, %r149, 176;
-	mov.u32 	%r162, 176;
-	shl.b32 	%r164, %r6, 4;
-	and.b32  	%r165, %r164, 48;
-	add.s32 	%r166, %r161, %r165;
-	mad.lo.s32 	%r167, %r83, 576, 3328;
-	mul.lo.s32 	%r169, %r102, %r167;
-	shl.b32 	%r170, %r169, 1;
-	or.b32  	%r171, %r170, %r165;
-	add.s32 	%r172, %r171, %r167;
-	and.b32  	%r173, %r6, 31;
-	shr.u32 	%r174, %r173, 2;
-	cvt.u32.u64 	%r175, %rd13;
-	add.s32 	%r176, %r161, %r175;
-	and.b32  	%r177, %r176, 31;
-	sub.s32 	%r178, %r162, %r165;
-	add.s32 	%r179, %r178, %r177;
-	sub.s32 	%r180, %r166, %r177;
-	cvt.s64.s32 	%rd42, %r180;
-	mad.lo.s32 	%r181, %r174, 208, %r172;
-	mov.u64 	%rd43, shared;
-	cvt.u32.u64 	%r182, %rd43;
-	add.s32 	%r150, %r181, %r182;
-	add.s64 	%rd44, %rd9, %rd42;
-	cvta.to.global.u64 	%rd45, %rd136;
-	add.s64 	%rd36, %rd45, %rd44;
+	cvt.u64.u32 	%rd34, %r194;
+	add.s64 	%rd35, %rd34, %rd15;
+	mov.u64 	%rd36, shared;
+	cvt.u32.u64 	%r200, %rd36;
+	mad.lo.s32 	%r201, %r2192, %r32, %r200;
+	add.s32 	%r196, %r201, %r194;
+	cvta.to.global.u64 	%rd37, %rd32;
+	add.s64 	%rd33, %rd37, %rd35;
 	// begin inline asm
-	cp.async.cg.shared.global [%r150], [%rd36], 16;
-	// end inline asm
-	add.s32 	%r183, %r182, 64;
-	add.s32 	%r151, %r181, %r183;
-	add.s64 	%rd37, %rd36, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r151], [%rd37], 16;
-	// end inline asm
-	setp.ne.s32 	%p15, %r179, 128;
-	selp.u16 	%rs3, 1, 0, %p15;
-	mul.wide.u16 	%r153, %rs3, 16;
-	add.s32 	%r184, %r182, 128;
-	add.s32 	%r152, %r181, %r184;
-	add.s64 	%rd38, %rd36, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r152], [%rd38], 16, %r153;
-	// end inline asm
-	cvt.u32.u64 	%r185, %rd137;
-	add.s32 	%r186, %r161, %r185;
-	and.b32  	%r187, %r186, 31;
-	add.s32 	%r188, %r178, %r187;
-	sub.s32 	%r189, %r166, %r187;
-	cvt.s64.s32 	%rd46, %r189;
-	add.s32 	%r190, %r181, 1664;
-	add.s32 	%r154, %r190, %r182;
-	cvta.to.global.u64 	%rd47, %rd137;
-	add.s64 	%rd39, %rd47, %rd46;
-	// begin inline asm
-	cp.async.cg.shared.global [%r154], [%rd39], 16;
-	// end inline asm
-	add.s32 	%r155, %r190, %r183;
-	add.s64 	%rd40, %rd39, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r155], [%rd40], 16;
-	// end inline asm
-	setp.ne.s32 	%p16, %r188, 128;
-	selp.u16 	%rs4, 1, 0, %p16;
-	mul.wide.u16 	%r157, %rs4, 16;
-	add.s32 	%r156, %r190, %r184;
-	add.s64 	%rd41, %rd39, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r156], [%rd41], 16, %r157;
+	cp.async.cg.shared.global [%r196], [%rd33], 16;
 	// end inline asm
 
 $L__BB0_13:
+	add.s32 	%r205, %r194, 528;
+	setp.gt.s32 	%p18, %r205, %r35;
+	@%p18 bra 	$L__BB0_15;
+
+	or.b32  	%r210, %r194, 512;
+	cvt.u64.u32 	%rd39, %r210;
+	add.s64 	%rd40, %rd39, %rd15;
+	mov.u64 	%rd41, shared;
+	cvt.u32.u64 	%r211, %rd41;
+	mad.lo.s32 	%r212, %r2192, %r32, %r211;
+	add.s32 	%r206, %r212, %r210;
+	cvta.to.global.u64 	%rd42, %rd32;
+	add.s64 	%rd38, %rd42, %rd40;
+	// begin inline asm
+	cp.async.cg.shared.global [%r206], [%rd38], 16;
+	// end inline asm
+
+$L__BB0_15:
+	add.s32 	%r216, %r194, 1040;
+	setp.gt.s32 	%p19, %r216, %r35;
+	@%p19 bra 	$L__BB0_17;
+
+	or.b32  	%r221, %r194, 1024;
+	cvt.u64.u32 	%rd44, %r221;
+	add.s64 	%rd45, %rd44, %rd15;
+	mov.u64 	%rd46, shared;
+	cvt.u32.u64 	%r222, %rd46;
+	mad.lo.s32 	%r223, %r2192, %r32, %r222;
+	add.s32 	%r217, %r223, %r221;
+	cvta.to.global.u64 	%rd47, %rd32;
+	add.s64 	%rd43, %rd47, %rd45;
+	// begin inline asm
+	cp.async.cg.shared.global [%r217], [%rd43], 16;
+	// end inline asm
+
+$L__BB0_17:
+	and.b32  	%r224, %r35, -16;
+	add.s32 	%r2193, %r224, %r194;
+	setp.ge.s32 	%p20, %r2193, %r34;
+	@%p20 bra 	$L__BB0_25;
+
+	mov.u32 	%r232, -177;
+	sub.s32 	%r233, %r232, %r194;
+	not.b32 	%r234, %r26;
+	add.s32 	%r235, %r2203, %r234;
+	not.b32 	%r238, %r6;
+	max.s32 	%r239, %r235, %r238;
+	mad.lo.s32 	%r240, %r239, -176, %r233;
+	add.s32 	%r241, %r240, %r33;
+	sub.s32 	%r36, %r241, %r224;
+	shr.u32 	%r243, %r36, 9;
+	add.s32 	%r244, %r243, 1;
+	and.b32  	%r37, %r244, 3;
+	setp.eq.s32 	%p21, %r37, 0;
+	@%p21 bra 	$L__BB0_22;
+
+	add.s32 	%r251, %r224, %r194;
+	cvt.s64.s32 	%rd49, %r251;
+	add.s64 	%rd50, %rd49, %rd15;
+	sub.s32 	%r252, %r35, %r251;
+	max.s32 	%r246, %r252, 0;
+	mov.u64 	%rd51, shared;
+	cvt.u32.u64 	%r253, %rd51;
+	mad.lo.s32 	%r254, %r2192, %r32, %r253;
+	add.s32 	%r245, %r254, %r251;
+	cvta.to.global.u64 	%rd52, %rd32;
+	add.s64 	%rd48, %rd52, %rd50;
+	// begin inline asm
+	cp.async.cg.shared.global [%r245], [%rd48], 16, %r246;
+	// end inline asm
+	add.s32 	%r2193, %r251, 512;
+	setp.eq.s32 	%p22, %r37, 1;
+	@%p22 bra 	$L__BB0_22;
+
+	add.s32 	%r262, %r251, 512;
+	cvt.s64.s32 	%rd54, %r262;
+	add.s64 	%rd55, %rd54, %rd15;
+	sub.s32 	%r263, %r35, %r262;
+	max.s32 	%r256, %r263, 0;
+	add.s32 	%r255, %r254, %r262;
+	add.s64 	%rd53, %rd52, %rd55;
+	// begin inline asm
+	cp.async.cg.shared.global [%r255], [%rd53], 16, %r256;
+	// end inline asm
+	add.s32 	%r2193, %r251, 1024;
+	setp.eq.s32 	%p23, %r37, 2;
+	@%p23 bra 	$L__BB0_22;
+
+	cvt.s64.s32 	%rd59, %r2193;
+	add.s64 	%rd60, %rd59, %rd15;
+	sub.s32 	%r270, %r35, %r2193;
+	max.s32 	%r269, %r270, 0;
+	add.s32 	%r268, %r254, %r2193;
+	add.s64 	%rd58, %rd52, %rd60;
+	// begin inline asm
+	cp.async.cg.shared.global [%r268], [%rd58], 16, %r269;
+	// end inline asm
+	add.s32 	%r2193, %r251, 1536;
+
+$L__BB0_22:
+	setp.lt.u32 	%p24, %r36, 1536;
+	@%p24 bra 	$L__BB0_25;
+
+	cvta.to.global.u64 	%rd16, %rd32;
+	mov.u64 	%rd63, shared;
+	cvt.u32.u64 	%r280, %rd63;
+	mad.lo.s32 	%r43, %r2192, %r32, %r280;
+
+$L__BB0_24:
+	cvt.s64.s32 	%rd68, %r2193;
+	add.s64 	%rd69, %rd68, %rd15;
+	sub.s32 	%r289, %r35, %r2193;
+	max.s32 	%r282, %r289, 0;
+	add.s64 	%rd64, %rd16, %rd69;
+	add.s32 	%r281, %r43, %r2193;
+	// begin inline asm
+	cp.async.cg.shared.global [%r281], [%rd64], 16, %r282;
+	// end inline asm
+	add.s32 	%r290, %r2193, 512;
+	cvt.s64.s32 	%rd70, %r290;
+	add.s64 	%rd71, %rd70, %rd15;
+	sub.s32 	%r291, %r35, %r290;
+	max.s32 	%r284, %r291, 0;
+	add.s32 	%r283, %r43, %r290;
+	add.s64 	%rd65, %rd16, %rd71;
+	// begin inline asm
+	cp.async.cg.shared.global [%r283], [%rd65], 16, %r284;
+	// end inline asm
+	add.s32 	%r292, %r2193, 1024;
+	cvt.s64.s32 	%rd72, %r292;
+	add.s64 	%rd73, %rd72, %rd15;
+	sub.s32 	%r293, %r35, %r292;
+	max.s32 	%r286, %r293, 0;
+	add.s32 	%r285, %r43, %r292;
+	add.s64 	%rd66, %rd16, %rd73;
+	// begin inline asm
+	cp.async.cg.shared.global [%r285], [%rd66], 16, %r286;
+	// end inline asm
+	add.s32 	%r294, %r2193, 1536;
+	cvt.s64.s32 	%rd74, %r294;
+	add.s64 	%rd75, %rd74, %rd15;
+	sub.s32 	%r295, %r35, %r294;
+	max.s32 	%r288, %r295, 0;
+	add.s32 	%r287, %r43, %r294;
+	add.s64 	%rd67, %rd16, %rd75;
+	// begin inline asm
+	cp.async.cg.shared.global [%r287], [%rd67], 16, %r288;
+	// end inline asm
+	add.s32 	%r2193, %r2193, 2048;
+	setp.lt.s32 	%p25, %r2193, %r34;
+	@%p25 bra 	$L__BB0_24;
+
+$L__BB0_25:
+	add.s32 	%r2192, %r2192, %r6;
+	setp.lt.u32 	%p26, %r2192, 16;
+	@%p26 bra 	$L__BB0_11;
+
+$L__BB0_26:
+	add.s32 	%r301, %r6, %r2203;
+	setp.le.s32 	%p28, %r26, %r301;
+	or.pred  	%p29, %p28, %p12;
+	@%p29 bra 	$L__BB0_43;
+
+	shr.u32 	%r2195, %r5, 5;
+	mov.u64 	%rd81, shared;
+
+$L__BB0_28:
+	.pragma "nounroll";
+	setp.lt.u32 	%p30, %r2195, 8;
+	selp.b64 	%rd76, %rd13, %rd239, %p30;
+	shl.b32 	%r307, %r2195, 2;
+	and.b32  	%r308, %r307, 28;
+	// begin inline asm
+	mov.b64 {%r303,%r304}, %rd76;
+	// end inline asm
+	mov.u32 	%r309, 31;
+	mov.u32 	%r310, -1;
+	shfl.sync.idx.b32 	%r306|%p31, %r304, %r308, %r309, %r310;
+	shfl.sync.idx.b32 	%r305|%p32, %r303, %r308, %r309, %r310;
+	// begin inline asm
+	mov.b64 %rd77, {%r305,%r306};
+	// end inline asm
+	and.b32  	%r314, %r27, 2147483520;
+	or.b32  	%r49, %r314, 32;
+	shl.b32 	%r315, %r27, 4;
+	and.b32  	%r316, %r315, -2048;
+	or.b32  	%r317, %r316, 512;
+	or.b32  	%r319, %r28, 64;
+	mad.lo.s32 	%r50, %r143, %r319, %r317;
+	cvt.u32.u64 	%r320, %rd77;
+	mul.lo.s32 	%r322, %r301, 176;
+	add.s32 	%r323, %r322, %r320;
+	and.b32  	%r51, %r323, 31;
+	sub.s32 	%r324, %r26, %r301;
+	min.s32 	%r325, %r324, %r6;
+	mad.lo.s32 	%r52, %r325, 176, %r51;
+	sub.s32 	%r326, %r29, %r301;
+	mad.lo.s32 	%r327, %r326, 176, %r51;
+	min.s32 	%r53, %r52, %r327;
+	sub.s32 	%r328, %r322, %r51;
+	cvt.s64.s32 	%rd18, %r328;
+	shl.b32 	%r330, %r5, 4;
+	and.b32  	%r331, %r330, 496;
+	add.s32 	%r332, %r331, 16;
+	setp.gt.s32 	%p33, %r332, %r53;
+	@%p33 bra 	$L__BB0_30;
+
+	cvt.u64.u32 	%rd79, %r331;
+	add.s64 	%rd80, %rd79, %rd18;
+	mad.lo.s32 	%r337, %r2195, %r49, %r50;
+	cvt.u32.u64 	%r338, %rd81;
+	add.s32 	%r339, %r337, %r338;
+	add.s32 	%r333, %r339, %r331;
+	cvta.to.global.u64 	%rd82, %rd77;
+	add.s64 	%rd78, %rd82, %rd80;
+	// begin inline asm
+	cp.async.cg.shared.global [%r333], [%rd78], 16;
+	// end inline asm
+
+$L__BB0_30:
+	add.s32 	%r343, %r331, 528;
+	setp.gt.s32 	%p34, %r343, %r53;
+	@%p34 bra 	$L__BB0_32;
+
+	or.b32  	%r348, %r331, 512;
+	cvt.u64.u32 	%rd84, %r348;
+	add.s64 	%rd85, %rd84, %rd18;
+	mad.lo.s32 	%r349, %r2195, %r49, %r50;
+	cvt.u32.u64 	%r350, %rd81;
+	add.s32 	%r351, %r349, %r350;
+	add.s32 	%r344, %r351, %r348;
+	cvta.to.global.u64 	%rd87, %rd77;
+	add.s64 	%rd83, %rd87, %rd85;
+	// begin inline asm
+	cp.async.cg.shared.global [%r344], [%rd83], 16;
+	// end inline asm
+
+$L__BB0_32:
+	add.s32 	%r355, %r331, 1040;
+	setp.gt.s32 	%p35, %r355, %r53;
+	@%p35 bra 	$L__BB0_34;
+
+	or.b32  	%r360, %r331, 1024;
+	cvt.u64.u32 	%rd89, %r360;
+	add.s64 	%rd90, %rd89, %rd18;
+	mad.lo.s32 	%r361, %r2195, %r49, %r50;
+	cvt.u32.u64 	%r362, %rd81;
+	add.s32 	%r363, %r361, %r362;
+	add.s32 	%r356, %r363, %r360;
+	cvta.to.global.u64 	%rd92, %rd77;
+	add.s64 	%rd88, %rd92, %rd90;
+	// begin inline asm
+	cp.async.cg.shared.global [%r356], [%rd88], 16;
+	// end inline asm
+
+$L__BB0_34:
+	and.b32  	%r364, %r53, -16;
+	add.s32 	%r2196, %r364, %r331;
+	setp.ge.s32 	%p36, %r2196, %r52;
+	@%p36 bra 	$L__BB0_42;
+
+	mov.u32 	%r372, -177;
+	sub.s32 	%r373, %r372, %r331;
+	not.b32 	%r374, %r26;
+	add.s32 	%r375, %r2203, %r374;
+	add.s32 	%r378, %r375, %r6;
+	not.b32 	%r379, %r6;
+	max.s32 	%r380, %r378, %r379;
+	mad.lo.s32 	%r381, %r380, -176, %r373;
+	add.s32 	%r382, %r381, %r51;
+	sub.s32 	%r54, %r382, %r364;
+	shr.u32 	%r384, %r54, 9;
+	add.s32 	%r385, %r384, 1;
+	and.b32  	%r55, %r385, 3;
+	setp.eq.s32 	%p37, %r55, 0;
+	@%p37 bra 	$L__BB0_39;
+
+	add.s32 	%r392, %r364, %r331;
+	cvt.s64.s32 	%rd94, %r392;
+	add.s64 	%rd95, %rd94, %rd18;
+	sub.s32 	%r393, %r53, %r392;
+	max.s32 	%r387, %r393, 0;
+	mad.lo.s32 	%r394, %r2195, %r49, %r50;
+	cvt.u32.u64 	%r395, %rd81;
+	add.s32 	%r396, %r394, %r395;
+	add.s32 	%r386, %r396, %r392;
+	cvta.to.global.u64 	%rd97, %rd77;
+	add.s64 	%rd93, %rd97, %rd95;
+	// begin inline asm
+	cp.async.cg.shared.global [%r386], [%rd93], 16, %r387;
+	// end inline asm
+	add.s32 	%r2196, %r392, 512;
+	setp.eq.s32 	%p38, %r55, 1;
+	@%p38 bra 	$L__BB0_39;
+
+	add.s32 	%r404, %r392, 512;
+	cvt.s64.s32 	%rd99, %r404;
+	add.s64 	%rd100, %rd99, %rd18;
+	sub.s32 	%r405, %r53, %r404;
+	max.s32 	%r398, %r405, 0;
+	add.s32 	%r397, %r396, %r404;
+	add.s64 	%rd98, %rd97, %rd100;
+	// begin inline asm
+	cp.async.cg.shared.global [%r397], [%rd98], 16, %r398;
+	// end inline asm
+	add.s32 	%r2196, %r392, 1024;
+	setp.eq.s32 	%p39, %r55, 2;
+	@%p39 bra 	$L__BB0_39;
+
+	cvt.s64.s32 	%rd104, %r2196;
+	add.s64 	%rd105, %rd104, %rd18;
+	sub.s32 	%r422, %r53, %r2196;
+	max.s32 	%r421, %r422, 0;
+	add.s32 	%r420, %r396, %r2196;
+	add.s64 	%rd103, %rd97, %rd105;
+	// begin inline asm
+	cp.async.cg.shared.global [%r420], [%rd103], 16, %r421;
+	// end inline asm
+	add.s32 	%r2196, %r392, 1536;
+
+$L__BB0_39:
+	setp.lt.u32 	%p40, %r54, 1536;
+	mad.lo.s32 	%r61, %r2195, %r49, %r50;
+	@%p40 bra 	$L__BB0_42;
+
+	cvta.to.global.u64 	%rd19, %rd77;
+	cvt.u32.u64 	%r442, %rd81;
+	add.s32 	%r62, %r61, %r442;
+
+$L__BB0_41:
+	cvt.s64.s32 	%rd113, %r2196;
+	add.s64 	%rd114, %rd113, %rd18;
+	sub.s32 	%r451, %r53, %r2196;
+	max.s32 	%r444, %r451, 0;
+	add.s64 	%rd109, %rd19, %rd114;
+	add.s32 	%r443, %r62, %r2196;
+	// begin inline asm
+	cp.async.cg.shared.global [%r443], [%rd109], 16, %r444;
+	// end inline asm
+	add.s32 	%r452, %r2196, 512;
+	cvt.s64.s32 	%rd115, %r452;
+	add.s64 	%rd116, %rd115, %rd18;
+	sub.s32 	%r453, %r53, %r452;
+	max.s32 	%r446, %r453, 0;
+	add.s32 	%r445, %r62, %r452;
+	add.s64 	%rd110, %rd19, %rd116;
+	// begin inline asm
+	cp.async.cg.shared.global [%r445], [%rd110], 16, %r446;
+	// end inline asm
+	add.s32 	%r454, %r2196, 1024;
+	cvt.s64.s32 	%rd117, %r454;
+	add.s64 	%rd118, %rd117, %rd18;
+	sub.s32 	%r455, %r53, %r454;
+	max.s32 	%r448, %r455, 0;
+	add.s32 	%r447, %r62, %r454;
+	add.s64 	%rd111, %rd19, %rd118;
+	// begin inline asm
+	cp.async.cg.shared.global [%r447], [%rd111], 16, %r448;
+	// end inline asm
+	add.s32 	%r456, %r2196, 1536;
+	cvt.s64.s32 	%rd119, %r456;
+	add.s64 	%rd120, %rd119, %rd18;
+	sub.s32 	%r457, %r53, %r456;
+	max.s32 	%r450, %r457, 0;
+	add.s32 	%r449, %r62, %r456;
+	add.s64 	%rd112, %rd19, %rd120;
+	// begin inline asm
+	cp.async.cg.shared.global [%r449], [%rd112], 16, %r450;
+	// end inline asm
+	add.s32 	%r2196, %r2196, 2048;
+	setp.lt.s32 	%p41, %r2196, %r52;
+	@%p41 bra 	$L__BB0_41;
+
+$L__BB0_42:
+	add.s32 	%r2195, %r2195, %r6;
+	setp.lt.u32 	%p42, %r2195, 16;
+	@%p42 bra 	$L__BB0_28;
+
+$L__BB0_43:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	cvta.to.global.u64 	%rd14, %rd20;
-	setp.lt.s32 	%p18, %r83, 1;
-	or.pred  	%p19, %p11, %p18;
-	@%p19 bra 	$L__BB0_16;
+	shl.b32 	%r67, %r5, 3;
+	shl.b32 	%r68, %r5, 4;
+	cvta.to.global.u64 	%rd20, %rd27;
+	sub.s32 	%r463, %r26, %r2203;
+	min.s32 	%r464, %r463, %r6;
+	shl.b32 	%r465, %r464, 5;
+	setp.ge.s32 	%p43, %r5, %r465;
+	setp.lt.s32 	%p44, %r143, 1;
+	or.pred  	%p45, %p43, %p44;
+	@%p45 bra 	$L__BB0_46;
 
-	mov.u32 	%r1739, 0;
-	mov.u64 	%rd49, shared;
-	shl.b32 	%r205, %r102, 1;
+	shl.b32 	%r467, %r2203, 8;
+	add.s32 	%r69, %r467, %r67;
+	mad.lo.s32 	%r470, %r6, 2816, 2032;
+	and.b32  	%r471, %r470, -2048;
+	mov.u64 	%rd121, shared;
+	cvt.u32.u64 	%r472, %rd121;
+	add.s32 	%r473, %r471, %r472;
+	add.s32 	%r474, %r473, %r68;
+	add.s32 	%r2198, %r474, 512;
+	add.s32 	%r71, %r28, 64;
+	mov.u32 	%r2199, 0;
 
-$L__BB0_15:
+$L__BB0_45:
 	.pragma "nounroll";
-	shl.b32 	%r194, %r6, 3;
-	and.b32  	%r195, %r194, 248;
-	shl.b32 	%r196, %r1741, 8;
-	or.b32  	%r197, %r196, %r195;
-	mad.lo.s32 	%r198, %r1739, %r82, %r197;
-	shl.b32 	%r199, %r6, 4;
-	and.b32  	%r200, %r199, 496;
-	cvt.u32.u64 	%r201, %rd49;
-	add.s32 	%r202, %r200, %r201;
-	add.s32 	%r203, %r202, 3328;
-	mad.lo.s32 	%r204, %r83, 576, 3328;
-	mad.lo.s32 	%r206, %r204, %r205, %r203;
-	mad.lo.s32 	%r192, %r1739, 576, %r206;
-	mul.wide.u32 	%rd50, %r198, 2;
-	add.s64 	%rd48, %rd14, %rd50;
+	mad.lo.s32 	%r476, %r2199, %r142, %r69;
+	mul.wide.u32 	%rd123, %r476, 2;
+	add.s64 	%rd122, %rd20, %rd123;
 	// begin inline asm
-	cp.async.ca.shared.global [%r192], [%rd48], 16;
+	cp.async.ca.shared.global [%r2198], [%rd122], 16;
 	// end inline asm
-	add.s32 	%r1739, %r1739, 1;
-	setp.lt.s32 	%p20, %r1739, %r83;
-	@%p20 bra 	$L__BB0_15;
+	add.s32 	%r2198, %r2198, %r71;
+	add.s32 	%r2199, %r2199, 1;
+	setp.lt.s32 	%p46, %r2199, %r143;
+	@%p46 bra 	$L__BB0_45;
 
-$L__BB0_16:
+$L__BB0_46:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p23, %p14, %p18;
-	@%p23 bra 	$L__BB0_19;
+	sub.s32 	%r480, %r26, %r301;
+	min.s32 	%r481, %r480, %r6;
+	shl.b32 	%r482, %r481, 5;
+	setp.ge.s32 	%p48, %r5, %r482;
+	or.pred  	%p49, %p48, %p44;
+	@%p49 bra 	$L__BB0_49;
 
-	shl.b32 	%r214, %r149, 8;
-	shl.b32 	%r216, %r6, 3;
-	and.b32  	%r217, %r216, 248;
-	or.b32  	%r30, %r214, %r217;
-	shl.b32 	%r218, %r6, 4;
-	and.b32  	%r219, %r218, 496;
-	mov.u64 	%rd51, shared;
-	cvt.u32.u64 	%r220, %rd51;
-	add.s32 	%r221, %r219, %r220;
-	add.s32 	%r222, %r221, 3328;
-	shr.u32 	%r223, %r6, 4;
-	and.b32  	%r224, %r223, 268435454;
-	mad.lo.s32 	%r225, %r83, 576, 3328;
-	mad.lo.s32 	%r226, %r225, %r224, %r222;
-	add.s32 	%r31, %r226, %r225;
-	mov.u32 	%r1740, 0;
+	shl.b32 	%r488, %r301, 8;
+	add.s32 	%r76, %r488, %r67;
+	or.b32  	%r77, %r28, 64;
+	mov.u64 	%rd124, shared;
+	cvt.u32.u64 	%r490, %rd124;
+	mad.lo.s32 	%r491, %r143, %r77, %r490;
+	shl.b32 	%r493, %r27, 5;
+	and.b32  	%r494, %r493, -4096;
+	add.s32 	%r495, %r491, %r494;
+	add.s32 	%r496, %r495, %r68;
+	add.s32 	%r2200, %r496, 1024;
+	mov.u32 	%r2201, 0;
 
-$L__BB0_18:
+$L__BB0_48:
 	.pragma "nounroll";
-	mad.lo.s32 	%r228, %r1740, %r82, %r30;
-	mad.lo.s32 	%r227, %r1740, 576, %r31;
-	mul.wide.u32 	%rd53, %r228, 2;
-	add.s64 	%rd52, %rd14, %rd53;
+	mad.lo.s32 	%r498, %r2201, %r142, %r76;
+	mul.wide.u32 	%rd126, %r498, 2;
+	add.s64 	%rd125, %rd20, %rd126;
 	// begin inline asm
-	cp.async.ca.shared.global [%r227], [%rd52], 16;
+	cp.async.ca.shared.global [%r2200], [%rd125], 16;
 	// end inline asm
-	add.s32 	%r1740, %r1740, 1;
-	setp.lt.s32 	%p24, %r1740, %r83;
-	@%p24 bra 	$L__BB0_18;
+	add.s32 	%r2200, %r2200, %r77;
+	add.s32 	%r2201, %r2201, 1;
+	setp.lt.s32 	%p50, %r2201, %r143;
+	@%p50 bra 	$L__BB0_48;
 
-$L__BB0_19:
+$L__BB0_49:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mov.f32 	%f291, 0f00000000;
-	mov.f32 	%f290, %f291;
-	mov.f32 	%f289, %f291;
-	mov.f32 	%f288, %f291;
-	mov.f32 	%f287, %f291;
-	mov.f32 	%f286, %f291;
-	mov.f32 	%f285, %f291;
-	mov.f32 	%f284, %f291;
-	@%p11 bra 	$L__BB0_26;
+	mov.f32 	%f300, 0f00000000;
+	mov.f32 	%f301, %f300;
+	mov.f32 	%f302, %f300;
+	mov.f32 	%f303, %f300;
+	mov.f32 	%f304, %f300;
+	mov.f32 	%f305, %f300;
+	mov.f32 	%f306, %f300;
+	mov.f32 	%f307, %f300;
+	@%p11 bra 	$L__BB0_74;
 
-	mad.lo.s32 	%r231, %r83, 576, 3328;
-	mul.lo.s32 	%r232, %r102, %r231;
-	shl.b32 	%r1742, %r232, 1;
-	cvt.u32.u64 	%r35, %rd13;
-	cvt.u32.u64 	%r36, %rd137;
-	cvta.to.global.u64 	%rd15, %rd136;
-	cvta.to.global.u64 	%rd16, %rd137;
+	shr.u32 	%r502, %r146, 4;
+	and.b32  	%r503, %r502, 268435454;
+	not.b32 	%r504, %r26;
+	add.s32 	%r505, %r2203, %r504;
+	add.s32 	%r83, %r505, %r503;
+	cvt.u32.u64 	%r84, %rd13;
+	mov.u32 	%r2202, 0;
+	mov.u64 	%rd128, shared;
+	mov.u32 	%r2204, %r2202;
 
-$L__BB0_21:
+$L__BB0_51:
 	.pragma "nounroll";
-	mov.u32 	%r891, 1;
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
-	mov.u32 	%r655, -1;
-	bar.warp.sync 	-1;
-	mov.u32 	%r1009, 2;
-	mad.lo.s32 	%r1180, %r94, 208, %r1742;
-	mul.lo.s32 	%r1181, %r1741, 176;
-	add.s32 	%r1182, %r1181, %r35;
-	and.b32  	%r1183, %r1182, 31;
-	add.s32 	%r1184, %r1180, %r1183;
-	mov.u32 	%r1127, 3;
-	shl.b32 	%r1185, %r6, 3;
-	and.b32  	%r1186, %r1185, 24;
-	add.s32 	%r1187, %r1184, %r1186;
-	add.s32 	%r1188, %r1187, 48;
-	cvt.u64.u32 	%rd54, %r1188;
-	mov.u64 	%rd55, shared;
-	add.s64 	%rd56, %rd55, %rd54;
-	ld.shared.v2.u32 	{%r1189, %r1190}, [%rd56];
-	mov.u32 	%r1001, 0;
+	bar.sync 	0;
+	shr.u32 	%r507, %r5, 5;
+	add.s32 	%r508, %r2203, %r507;
+	setp.ge.s32 	%p52, %r508, %r26;
+	@%p52 bra 	$L__BB0_53;
+
+	and.b32  	%r1456, %r27, 2147483520;
+	or.b32  	%r1457, %r1456, 32;
+	and.b32  	%r1459, %r5, 31;
+	shr.u32 	%r1460, %r1459, 2;
+	mov.u32 	%r1285, 2;
+	shr.u32 	%r1461, %r5, 5;
+	mul.lo.s32 	%r1462, %r1461, 176;
+	mad.lo.s32 	%r1463, %r1457, %r1460, %r1462;
+	add.s32 	%r1464, %r1463, %r2204;
+	mul.lo.s32 	%r1465, %r2203, 176;
+	add.s32 	%r1466, %r1465, %r84;
+	and.b32  	%r1467, %r1466, 31;
+	add.s32 	%r1468, %r1467, %r1464;
+	mov.u32 	%r1403, 3;
+	and.b32  	%r1470, %r67, 24;
+	add.s32 	%r1471, %r1468, %r1470;
+	add.s32 	%r1472, %r1471, 48;
+	cvt.u64.u32 	%rd127, %r1472;
+	add.s64 	%rd129, %rd128, %rd127;
+	ld.shared.v2.u32 	{%r1473, %r1474}, [%rd129];
+	mov.u32 	%r1277, 0;
+	mov.u32 	%r1167, 1;
 	// begin inline asm
-	shf.r.wrap.b32 %r233, %r1189, %r1189, %r1001;
+	shf.r.wrap.b32 %r509, %r1473, %r1473, %r1277;
 	// end inline asm
-	and.b32  	%r1191, %r233, 252645135;
+	and.b32  	%r1475, %r509, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r237, %r1190, %r1190, %r1001;
+	shf.r.wrap.b32 %r513, %r1474, %r1474, %r1277;
 	// end inline asm
-	and.b32  	%r1192, %r237, 252645135;
-	add.s32 	%r1193, %r1187, 16;
-	cvt.u64.u32 	%rd57, %r1193;
-	add.s64 	%rd58, %rd55, %rd57;
-	ld.shared.v2.u32 	{%r1194, %r1195}, [%rd58];
-	mov.u32 	%r301, -4;
+	and.b32  	%r1476, %r513, 252645135;
+	add.s32 	%r1477, %r1471, 16;
+	cvt.u64.u32 	%rd130, %r1477;
+	add.s64 	%rd131, %rd128, %rd130;
+	ld.shared.v2.u32 	{%r1478, %r1479}, [%rd131];
+	mov.u32 	%r577, -4;
 	// begin inline asm
-	shf.r.wrap.b32 %r241, %r1194, %r1194, %r301;
+	shf.r.wrap.b32 %r517, %r1478, %r1478, %r577;
 	// end inline asm
-	and.b32  	%r1196, %r241, 269488144;
+	and.b32  	%r1480, %r517, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r245, %r1195, %r1195, %r301;
+	shf.r.wrap.b32 %r521, %r1479, %r1479, %r577;
 	// end inline asm
-	and.b32  	%r1197, %r245, 269488144;
-	or.b32  	%r1198, %r1196, %r1191;
-	or.b32  	%r1199, %r1197, %r1192;
-	cvt.u64.u32 	%rd59, %r1184;
-	add.s64 	%rd60, %rd55, %rd59;
-	ld.shared.v4.u32 	{%r1200, %r1201, %r1202, %r1203}, [%rd60];
-	and.b32  	%r1207, %r1201, 1061109567;
-	and.b32  	%r1208, %r1202, 1061109567;
-	mov.u32 	%r1209, 20800;
-	prmt.b32 	%r1210, %r1207, %r1208, %r1209;
-	xor.b32  	%r253, %r1200, -2147483648;
-	mov.u32 	%r1211, 16704;
-	mov.u32 	%r1212, 1684300900;
-	prmt.b32 	%r250, %r1210, %r1212, %r1211;
-	mov.u32 	%r1160, 1677747200;
+	and.b32  	%r1481, %r521, 269488144;
+	or.b32  	%r1482, %r1480, %r1475;
+	or.b32  	%r1483, %r1481, %r1476;
+	cvt.u64.u32 	%rd132, %r1468;
+	add.s64 	%rd133, %rd128, %rd132;
+	ld.shared.v4.u32 	{%r1484, %r1485, %r1486, %r1487}, [%rd133];
+	and.b32  	%r1491, %r1485, 1061109567;
+	and.b32  	%r1492, %r1486, 1061109567;
+	mov.u32 	%r1493, 20800;
+	prmt.b32 	%r1494, %r1491, %r1492, %r1493;
+	xor.b32  	%r529, %r1484, -2147483648;
+	mov.u32 	%r1495, 16704;
+	mov.u32 	%r1496, 1684300900;
+	prmt.b32 	%r526, %r1494, %r1496, %r1495;
+	mov.u32 	%r1436, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r249, %r250, %r1160;
+	sub.rn.f16x2 %r525, %r526, %r1436;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r252, %r253, %r249;
+	mul.rn.f16x2 %r528, %r529, %r525;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r252; mov.b32 %r255, {a, a}; mov.b32 %r256, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r528; mov.b32 %r531, {a, a}; mov.b32 %r532, {b, b};}
 	// end inline asm
-	prmt.b32 	%r259, %r1198, %r1212, %r1211;
+	prmt.b32 	%r535, %r1482, %r1496, %r1495;
 	// begin inline asm
-	sub.rn.f16x2 %r258, %r259, %r1160;
+	sub.rn.f16x2 %r534, %r535, %r1436;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r261, %r258, %r255, %r256;
+	fma.rn.f16x2 %r537, %r534, %r531, %r532;
 	// end inline asm
-	mov.u32 	%r1213, 17218;
-	prmt.b32 	%r266, %r1198, %r1212, %r1213;
+	mov.u32 	%r1497, 17218;
+	prmt.b32 	%r542, %r1482, %r1496, %r1497;
 	// begin inline asm
-	sub.rn.f16x2 %r265, %r266, %r1160;
+	sub.rn.f16x2 %r541, %r542, %r1436;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r268, %r265, %r255, %r256;
+	fma.rn.f16x2 %r544, %r541, %r531, %r532;
 	// end inline asm
-	prmt.b32 	%r273, %r1199, %r1212, %r1211;
+	prmt.b32 	%r549, %r1483, %r1496, %r1495;
 	// begin inline asm
-	sub.rn.f16x2 %r272, %r273, %r1160;
+	sub.rn.f16x2 %r548, %r549, %r1436;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r275, %r272, %r255, %r256;
+	fma.rn.f16x2 %r551, %r548, %r531, %r532;
 	// end inline asm
-	prmt.b32 	%r280, %r1199, %r1212, %r1213;
+	prmt.b32 	%r556, %r1483, %r1496, %r1497;
 	// begin inline asm
-	sub.rn.f16x2 %r279, %r280, %r1160;
+	sub.rn.f16x2 %r555, %r556, %r1436;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r282, %r279, %r255, %r256;
+	fma.rn.f16x2 %r558, %r555, %r531, %r532;
 	// end inline asm
-	add.s32 	%r1214, %r1181, %r36;
-	and.b32  	%r1215, %r1214, 31;
-	add.s32 	%r1216, %r1180, %r1215;
-	add.s32 	%r1217, %r1216, 1664;
-	add.s32 	%r1218, %r1217, %r1186;
-	add.s32 	%r1219, %r1218, 48;
-	cvt.u64.u32 	%rd61, %r1219;
-	add.s64 	%rd62, %rd55, %rd61;
-	ld.shared.v2.u32 	{%r1220, %r1221}, [%rd62];
+	shl.b32 	%r1498, %r27, 3;
+	and.b32  	%r1499, %r1498, -1024;
+	or.b32  	%r1500, %r1499, 256;
+	add.s32 	%r1501, %r1464, %r1500;
+	cvt.u32.u64 	%r1502, %rd239;
+	add.s32 	%r1503, %r1465, %r1502;
+	and.b32  	%r1504, %r1503, 31;
+	add.s32 	%r1505, %r1501, %r1504;
+	add.s32 	%r1506, %r1505, %r1470;
+	add.s32 	%r1507, %r1506, 48;
+	cvt.u64.u32 	%rd134, %r1507;
+	add.s64 	%rd135, %rd128, %rd134;
+	ld.shared.v2.u32 	{%r1508, %r1509}, [%rd135];
 	// begin inline asm
-	shf.r.wrap.b32 %r286, %r1220, %r1220, %r1001;
+	shf.r.wrap.b32 %r562, %r1508, %r1508, %r1277;
 	// end inline asm
-	and.b32  	%r1222, %r286, 252645135;
+	and.b32  	%r1510, %r562, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r290, %r1221, %r1221, %r1001;
+	shf.r.wrap.b32 %r566, %r1509, %r1509, %r1277;
 	// end inline asm
-	and.b32  	%r1223, %r290, 252645135;
-	add.s32 	%r1224, %r1218, 16;
-	cvt.u64.u32 	%rd63, %r1224;
-	add.s64 	%rd64, %rd55, %rd63;
-	ld.shared.v2.u32 	{%r1225, %r1226}, [%rd64];
+	and.b32  	%r1511, %r566, 252645135;
+	add.s32 	%r1512, %r1506, 16;
+	cvt.u64.u32 	%rd136, %r1512;
+	add.s64 	%rd137, %rd128, %rd136;
+	ld.shared.v2.u32 	{%r1513, %r1514}, [%rd137];
 	// begin inline asm
-	shf.r.wrap.b32 %r294, %r1225, %r1225, %r301;
+	shf.r.wrap.b32 %r570, %r1513, %r1513, %r577;
 	// end inline asm
-	and.b32  	%r1227, %r294, 269488144;
+	and.b32  	%r1515, %r570, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r298, %r1226, %r1226, %r301;
+	shf.r.wrap.b32 %r574, %r1514, %r1514, %r577;
 	// end inline asm
-	and.b32  	%r1228, %r298, 269488144;
-	or.b32  	%r1229, %r1227, %r1222;
-	or.b32  	%r1230, %r1228, %r1223;
-	cvt.u64.u32 	%rd65, %r1217;
-	add.s64 	%rd66, %rd55, %rd65;
-	ld.shared.v4.u32 	{%r1231, %r1232, %r1233, %r1234}, [%rd66];
-	and.b32  	%r1238, %r1232, 1061109567;
-	and.b32  	%r1239, %r1233, 1061109567;
-	prmt.b32 	%r1240, %r1238, %r1239, %r1209;
-	xor.b32  	%r306, %r1231, -2147483648;
-	prmt.b32 	%r303, %r1240, %r1212, %r1211;
+	and.b32  	%r1516, %r574, 269488144;
+	or.b32  	%r1517, %r1515, %r1510;
+	or.b32  	%r1518, %r1516, %r1511;
+	cvt.u64.u32 	%rd138, %r1505;
+	add.s64 	%rd139, %rd128, %rd138;
+	ld.shared.v4.u32 	{%r1519, %r1520, %r1521, %r1522}, [%rd139];
+	and.b32  	%r1526, %r1520, 1061109567;
+	and.b32  	%r1527, %r1521, 1061109567;
+	prmt.b32 	%r1528, %r1526, %r1527, %r1493;
+	xor.b32  	%r582, %r1519, -2147483648;
+	prmt.b32 	%r579, %r1528, %r1496, %r1495;
 	// begin inline asm
-	sub.rn.f16x2 %r302, %r303, %r1160;
+	sub.rn.f16x2 %r578, %r579, %r1436;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r305, %r306, %r302;
+	mul.rn.f16x2 %r581, %r582, %r578;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r305; mov.b32 %r308, {a, a}; mov.b32 %r309, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r581; mov.b32 %r584, {a, a}; mov.b32 %r585, {b, b};}
 	// end inline asm
-	prmt.b32 	%r312, %r1229, %r1212, %r1211;
+	prmt.b32 	%r588, %r1517, %r1496, %r1495;
 	// begin inline asm
-	sub.rn.f16x2 %r311, %r312, %r1160;
+	sub.rn.f16x2 %r587, %r588, %r1436;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r314, %r311, %r308, %r309;
+	fma.rn.f16x2 %r590, %r587, %r584, %r585;
 	// end inline asm
-	prmt.b32 	%r319, %r1229, %r1212, %r1213;
+	prmt.b32 	%r595, %r1517, %r1496, %r1497;
 	// begin inline asm
-	sub.rn.f16x2 %r318, %r319, %r1160;
+	sub.rn.f16x2 %r594, %r595, %r1436;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r321, %r318, %r308, %r309;
+	fma.rn.f16x2 %r597, %r594, %r584, %r585;
 	// end inline asm
-	prmt.b32 	%r326, %r1230, %r1212, %r1211;
+	prmt.b32 	%r602, %r1518, %r1496, %r1495;
 	// begin inline asm
-	sub.rn.f16x2 %r325, %r326, %r1160;
+	sub.rn.f16x2 %r601, %r602, %r1436;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r328, %r325, %r308, %r309;
+	fma.rn.f16x2 %r604, %r601, %r584, %r585;
 	// end inline asm
-	prmt.b32 	%r333, %r1230, %r1212, %r1213;
+	prmt.b32 	%r609, %r1518, %r1496, %r1497;
 	// begin inline asm
-	sub.rn.f16x2 %r332, %r333, %r1160;
+	sub.rn.f16x2 %r608, %r609, %r1436;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r335, %r332, %r308, %r309;
+	fma.rn.f16x2 %r611, %r608, %r584, %r585;
 	// end inline asm
-	shl.b32 	%r1241, %r6, 4;
-	and.b32  	%r1242, %r1241, 48;
-	mov.u32 	%r1119, 4;
-	and.b32  	%r1243, %r6, 31;
-	shr.u32 	%r1244, %r1243, 2;
-	add.s32 	%r1245, %r83, -1;
-	min.s32 	%r1246, %r1244, %r1245;
-	mul.lo.s32 	%r1247, %r1246, 576;
-	or.b32  	%r1248, %r1242, %r1247;
-	add.s32 	%r1249, %r1248, %r1742;
-	add.s32 	%r1250, %r1249, 3328;
-	cvt.u64.u32 	%rd67, %r1250;
-	add.s64 	%rd68, %rd55, %rd67;
-	ld.shared.v4.u32 	{%r1251, %r1252, %r1253, %r1254}, [%rd68];
+	and.b32  	%r1530, %r68, 48;
+	mov.u32 	%r1395, 4;
+	shl.b32 	%r1531, %r1461, 9;
+	or.b32  	%r1532, %r1530, %r1531;
+	shl.b32 	%r1533, %r27, 4;
+	and.b32  	%r1534, %r1533, -2048;
+	or.b32  	%r1535, %r1534, 512;
+	add.s32 	%r1536, %r1532, %r1535;
+	add.s32 	%r1537, %r143, -1;
+	mov.u32 	%r931, -1;
+	min.s32 	%r1538, %r1460, %r1537;
+	or.b32  	%r1540, %r28, 64;
+	mad.lo.s32 	%r1541, %r1538, %r1540, %r1536;
+	add.s32 	%r1542, %r1541, %r2204;
+	cvt.u64.u32 	%rd140, %r1542;
+	add.s64 	%rd141, %rd128, %rd140;
+	ld.shared.v4.u32 	{%r1543, %r1544, %r1545, %r1546}, [%rd141];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r261,%r314,%r268,%r321}, {%r1251,%r1252}, {%f291,%f290,%f289,%f288};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r537,%r590,%r544,%r597}, {%r1543,%r1544}, {%f300,%f301,%f302,%f303};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r275,%r328,%r282,%r335}, {%r1253,%r1254}, {%f287,%f286,%f285,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r551,%r604,%r558,%r611}, {%r1545,%r1546}, {%f304,%f305,%f306,%f307};
 	// end inline asm
-	ld.shared.v2.u32 	{%r1255, %r1256}, [%rd56];
+	ld.shared.v2.u32 	{%r1547, %r1548}, [%rd129];
 	// begin inline asm
-	shf.r.wrap.b32 %r351, %r1255, %r1255, %r1119;
+	shf.r.wrap.b32 %r627, %r1547, %r1547, %r1395;
 	// end inline asm
-	and.b32  	%r1257, %r351, 252645135;
+	and.b32  	%r1549, %r627, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r355, %r1256, %r1256, %r1119;
+	shf.r.wrap.b32 %r631, %r1548, %r1548, %r1395;
 	// end inline asm
-	and.b32  	%r1258, %r355, 252645135;
-	ld.shared.v2.u32 	{%r1259, %r1260}, [%rd58];
-	mov.u32 	%r419, -3;
+	and.b32  	%r1550, %r631, 252645135;
+	ld.shared.v2.u32 	{%r1551, %r1552}, [%rd131];
+	mov.u32 	%r695, -3;
 	// begin inline asm
-	shf.r.wrap.b32 %r359, %r1259, %r1259, %r419;
+	shf.r.wrap.b32 %r635, %r1551, %r1551, %r695;
 	// end inline asm
-	and.b32  	%r1261, %r359, 269488144;
+	and.b32  	%r1553, %r635, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r363, %r1260, %r1260, %r419;
+	shf.r.wrap.b32 %r639, %r1552, %r1552, %r695;
 	// end inline asm
-	and.b32  	%r1262, %r363, 269488144;
-	or.b32  	%r1263, %r1261, %r1257;
-	or.b32  	%r1264, %r1262, %r1258;
-	ld.shared.v4.u32 	{%r1265, %r1266, %r1267, %r1268}, [%rd60];
-	and.b32  	%r1272, %r1266, 1061109567;
-	and.b32  	%r1273, %r1267, 1061109567;
-	prmt.b32 	%r1274, %r1272, %r1273, %r1209;
-	xor.b32  	%r371, %r1265, -2147483648;
-	prmt.b32 	%r368, %r1274, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r367, %r368, %r1160;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r370, %r371, %r367;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r370; mov.b32 %r373, {a, a}; mov.b32 %r374, {b, b};}
-	// end inline asm
-	prmt.b32 	%r377, %r1263, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r376, %r377, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r379, %r376, %r373, %r374;
-	// end inline asm
-	prmt.b32 	%r384, %r1263, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r383, %r384, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r386, %r383, %r373, %r374;
-	// end inline asm
-	prmt.b32 	%r391, %r1264, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r390, %r391, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r393, %r390, %r373, %r374;
-	// end inline asm
-	prmt.b32 	%r398, %r1264, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r397, %r398, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r400, %r397, %r373, %r374;
-	// end inline asm
-	ld.shared.v2.u32 	{%r1275, %r1276}, [%rd62];
-	// begin inline asm
-	shf.r.wrap.b32 %r404, %r1275, %r1275, %r1119;
-	// end inline asm
-	and.b32  	%r1277, %r404, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r408, %r1276, %r1276, %r1119;
-	// end inline asm
-	and.b32  	%r1278, %r408, 252645135;
-	ld.shared.v2.u32 	{%r1279, %r1280}, [%rd64];
-	// begin inline asm
-	shf.r.wrap.b32 %r412, %r1279, %r1279, %r419;
-	// end inline asm
-	and.b32  	%r1281, %r412, 269488144;
-	// begin inline asm
-	shf.r.wrap.b32 %r416, %r1280, %r1280, %r419;
-	// end inline asm
-	and.b32  	%r1282, %r416, 269488144;
-	or.b32  	%r1283, %r1281, %r1277;
-	or.b32  	%r1284, %r1282, %r1278;
-	ld.shared.v4.u32 	{%r1285, %r1286, %r1287, %r1288}, [%rd66];
-	and.b32  	%r1292, %r1286, 1061109567;
-	and.b32  	%r1293, %r1287, 1061109567;
-	prmt.b32 	%r1294, %r1292, %r1293, %r1209;
-	xor.b32  	%r424, %r1285, -2147483648;
-	prmt.b32 	%r421, %r1294, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r420, %r421, %r1160;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r423, %r424, %r420;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r423; mov.b32 %r426, {a, a}; mov.b32 %r427, {b, b};}
-	// end inline asm
-	prmt.b32 	%r430, %r1283, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r429, %r430, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r432, %r429, %r426, %r427;
-	// end inline asm
-	prmt.b32 	%r437, %r1283, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r436, %r437, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r439, %r436, %r426, %r427;
-	// end inline asm
-	prmt.b32 	%r444, %r1284, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r443, %r444, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r446, %r443, %r426, %r427;
-	// end inline asm
-	prmt.b32 	%r451, %r1284, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r450, %r451, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r453, %r450, %r426, %r427;
-	// end inline asm
-	add.s32 	%r1295, %r1249, 3392;
-	cvt.u64.u32 	%rd69, %r1295;
-	add.s64 	%rd70, %rd55, %rd69;
-	ld.shared.v4.u32 	{%r1296, %r1297, %r1298, %r1299}, [%rd70];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r379,%r432,%r386,%r439}, {%r1296,%r1297}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r393,%r446,%r400,%r453}, {%r1298,%r1299}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1300, %r1187, 80;
-	cvt.u64.u32 	%rd71, %r1300;
-	add.s64 	%rd72, %rd55, %rd71;
-	ld.shared.v2.u32 	{%r1301, %r1302}, [%rd72];
-	// begin inline asm
-	shf.r.wrap.b32 %r469, %r1301, %r1301, %r1001;
-	// end inline asm
-	and.b32  	%r1303, %r469, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r473, %r1302, %r1302, %r1001;
-	// end inline asm
-	and.b32  	%r1304, %r473, 252645135;
-	ld.shared.v2.u32 	{%r1305, %r1306}, [%rd58];
-	mov.u32 	%r537, -2;
-	// begin inline asm
-	shf.r.wrap.b32 %r477, %r1305, %r1305, %r537;
-	// end inline asm
-	and.b32  	%r1307, %r477, 269488144;
-	// begin inline asm
-	shf.r.wrap.b32 %r481, %r1306, %r1306, %r537;
-	// end inline asm
-	and.b32  	%r1308, %r481, 269488144;
-	or.b32  	%r1309, %r1307, %r1303;
-	or.b32  	%r1310, %r1308, %r1304;
-	ld.shared.v4.u32 	{%r1311, %r1312, %r1313, %r1314}, [%rd60];
-	and.b32  	%r1318, %r1312, 1061109567;
-	and.b32  	%r1319, %r1313, 1061109567;
-	mov.u32 	%r1320, 29538;
-	prmt.b32 	%r1321, %r1318, %r1319, %r1320;
-	xor.b32  	%r489, %r1311, -2147483648;
-	prmt.b32 	%r486, %r1321, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r485, %r486, %r1160;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r488, %r489, %r485;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r488; mov.b32 %r491, {a, a}; mov.b32 %r492, {b, b};}
-	// end inline asm
-	prmt.b32 	%r495, %r1309, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r494, %r495, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r497, %r494, %r491, %r492;
-	// end inline asm
-	prmt.b32 	%r502, %r1309, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r501, %r502, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r504, %r501, %r491, %r492;
-	// end inline asm
-	prmt.b32 	%r509, %r1310, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r508, %r509, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r511, %r508, %r491, %r492;
-	// end inline asm
-	prmt.b32 	%r516, %r1310, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r515, %r516, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r518, %r515, %r491, %r492;
-	// end inline asm
-	add.s32 	%r1322, %r1218, 80;
-	cvt.u64.u32 	%rd73, %r1322;
-	add.s64 	%rd74, %rd55, %rd73;
-	ld.shared.v2.u32 	{%r1323, %r1324}, [%rd74];
-	// begin inline asm
-	shf.r.wrap.b32 %r522, %r1323, %r1323, %r1001;
-	// end inline asm
-	and.b32  	%r1325, %r522, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r526, %r1324, %r1324, %r1001;
-	// end inline asm
-	and.b32  	%r1326, %r526, 252645135;
-	ld.shared.v2.u32 	{%r1327, %r1328}, [%rd64];
-	// begin inline asm
-	shf.r.wrap.b32 %r530, %r1327, %r1327, %r537;
-	// end inline asm
-	and.b32  	%r1329, %r530, 269488144;
-	// begin inline asm
-	shf.r.wrap.b32 %r534, %r1328, %r1328, %r537;
-	// end inline asm
-	and.b32  	%r1330, %r534, 269488144;
-	or.b32  	%r1331, %r1329, %r1325;
-	or.b32  	%r1332, %r1330, %r1326;
-	ld.shared.v4.u32 	{%r1333, %r1334, %r1335, %r1336}, [%rd66];
-	and.b32  	%r1340, %r1334, 1061109567;
-	and.b32  	%r1341, %r1335, 1061109567;
-	prmt.b32 	%r1342, %r1340, %r1341, %r1320;
-	xor.b32  	%r542, %r1333, -2147483648;
-	prmt.b32 	%r539, %r1342, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r538, %r539, %r1160;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r541, %r542, %r538;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r541; mov.b32 %r544, {a, a}; mov.b32 %r545, {b, b};}
-	// end inline asm
-	prmt.b32 	%r548, %r1331, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r547, %r548, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r550, %r547, %r544, %r545;
-	// end inline asm
-	prmt.b32 	%r555, %r1331, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r554, %r555, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r557, %r554, %r544, %r545;
-	// end inline asm
-	prmt.b32 	%r562, %r1332, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r561, %r562, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r564, %r561, %r544, %r545;
-	// end inline asm
-	prmt.b32 	%r569, %r1332, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r568, %r569, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r571, %r568, %r544, %r545;
-	// end inline asm
-	add.s32 	%r1343, %r1249, 3456;
-	cvt.u64.u32 	%rd75, %r1343;
-	add.s64 	%rd76, %rd55, %rd75;
-	ld.shared.v4.u32 	{%r1344, %r1345, %r1346, %r1347}, [%rd76];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r497,%r550,%r504,%r557}, {%r1344,%r1345}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r511,%r564,%r518,%r571}, {%r1346,%r1347}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.v2.u32 	{%r1348, %r1349}, [%rd72];
-	// begin inline asm
-	shf.r.wrap.b32 %r587, %r1348, %r1348, %r1119;
-	// end inline asm
-	and.b32  	%r1350, %r587, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r591, %r1349, %r1349, %r1119;
-	// end inline asm
-	and.b32  	%r1351, %r591, 252645135;
-	ld.shared.v2.u32 	{%r1352, %r1353}, [%rd58];
-	// begin inline asm
-	shf.r.wrap.b32 %r595, %r1352, %r1352, %r655;
-	// end inline asm
-	and.b32  	%r1354, %r595, 269488144;
-	// begin inline asm
-	shf.r.wrap.b32 %r599, %r1353, %r1353, %r655;
-	// end inline asm
-	and.b32  	%r1355, %r599, 269488144;
-	or.b32  	%r1356, %r1354, %r1350;
-	or.b32  	%r1357, %r1355, %r1351;
-	ld.shared.v4.u32 	{%r1358, %r1359, %r1360, %r1361}, [%rd60];
-	and.b32  	%r1365, %r1359, 1061109567;
-	and.b32  	%r1366, %r1360, 1061109567;
-	prmt.b32 	%r1367, %r1365, %r1366, %r1320;
-	xor.b32  	%r607, %r1358, -2147483648;
-	prmt.b32 	%r604, %r1367, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r603, %r604, %r1160;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r606, %r607, %r603;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r606; mov.b32 %r609, {a, a}; mov.b32 %r610, {b, b};}
-	// end inline asm
-	prmt.b32 	%r613, %r1356, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r612, %r613, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r615, %r612, %r609, %r610;
-	// end inline asm
-	prmt.b32 	%r620, %r1356, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r619, %r620, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r622, %r619, %r609, %r610;
-	// end inline asm
-	prmt.b32 	%r627, %r1357, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r626, %r627, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r629, %r626, %r609, %r610;
-	// end inline asm
-	prmt.b32 	%r634, %r1357, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r633, %r634, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r636, %r633, %r609, %r610;
-	// end inline asm
-	ld.shared.v2.u32 	{%r1368, %r1369}, [%rd74];
-	// begin inline asm
-	shf.r.wrap.b32 %r640, %r1368, %r1368, %r1119;
-	// end inline asm
-	and.b32  	%r1370, %r640, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r644, %r1369, %r1369, %r1119;
-	// end inline asm
-	and.b32  	%r1371, %r644, 252645135;
-	ld.shared.v2.u32 	{%r1372, %r1373}, [%rd64];
-	// begin inline asm
-	shf.r.wrap.b32 %r648, %r1372, %r1372, %r655;
-	// end inline asm
-	and.b32  	%r1374, %r648, 269488144;
-	// begin inline asm
-	shf.r.wrap.b32 %r652, %r1373, %r1373, %r655;
-	// end inline asm
-	and.b32  	%r1375, %r652, 269488144;
-	or.b32  	%r1376, %r1374, %r1370;
-	or.b32  	%r1377, %r1375, %r1371;
-	ld.shared.v4.u32 	{%r1378, %r1379, %r1380, %r1381}, [%rd66];
-	and.b32  	%r1385, %r1379, 1061109567;
-	and.b32  	%r1386, %r1380, 1061109567;
-	prmt.b32 	%r1387, %r1385, %r1386, %r1320;
-	xor.b32  	%r660, %r1378, -2147483648;
-	prmt.b32 	%r657, %r1387, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r656, %r657, %r1160;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r659, %r660, %r656;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r659; mov.b32 %r662, {a, a}; mov.b32 %r663, {b, b};}
-	// end inline asm
-	prmt.b32 	%r666, %r1376, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r665, %r666, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r668, %r665, %r662, %r663;
-	// end inline asm
-	prmt.b32 	%r673, %r1376, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r672, %r673, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r675, %r672, %r662, %r663;
-	// end inline asm
-	prmt.b32 	%r680, %r1377, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r679, %r680, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r682, %r679, %r662, %r663;
-	// end inline asm
-	prmt.b32 	%r687, %r1377, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r686, %r687, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r689, %r686, %r662, %r663;
-	// end inline asm
-	add.s32 	%r1388, %r1249, 3520;
-	cvt.u64.u32 	%rd77, %r1388;
-	add.s64 	%rd78, %rd55, %rd77;
-	ld.shared.v4.u32 	{%r1389, %r1390, %r1391, %r1392}, [%rd78];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r615,%r668,%r622,%r675}, {%r1389,%r1390}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r629,%r682,%r636,%r689}, {%r1391,%r1392}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1393, %r1187, 112;
-	cvt.u64.u32 	%rd79, %r1393;
-	add.s64 	%rd80, %rd55, %rd79;
-	ld.shared.v2.u32 	{%r1394, %r1395}, [%rd80];
-	// begin inline asm
-	shf.r.wrap.b32 %r705, %r1394, %r1394, %r1001;
-	// end inline asm
-	and.b32  	%r1396, %r705, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r709, %r1395, %r1395, %r1001;
-	// end inline asm
-	and.b32  	%r1397, %r709, 252645135;
-	ld.shared.v2.u32 	{%r1398, %r1399}, [%rd58];
-	// begin inline asm
-	shf.r.wrap.b32 %r713, %r1398, %r1398, %r1001;
-	// end inline asm
-	and.b32  	%r1400, %r713, 269488144;
-	// begin inline asm
-	shf.r.wrap.b32 %r717, %r1399, %r1399, %r1001;
-	// end inline asm
-	and.b32  	%r1401, %r717, 269488144;
-	or.b32  	%r1402, %r1400, %r1396;
-	or.b32  	%r1403, %r1401, %r1397;
-	ld.shared.v4.u32 	{%r1404, %r1405, %r1406, %r1407}, [%rd60];
-	and.b32  	%r1412, %r1407, 252645135;
-	shr.u32 	%r1413, %r1405, 2;
-	and.b32  	%r1414, %r1413, 808464432;
-	or.b32  	%r1415, %r1414, %r1412;
-	shr.u32 	%r1416, %r1407, 4;
-	and.b32  	%r1417, %r1416, 252645135;
-	shr.u32 	%r1418, %r1406, 2;
-	and.b32  	%r1419, %r1418, 808464432;
-	or.b32  	%r1420, %r1417, %r1419;
-	prmt.b32 	%r1421, %r1415, %r1420, %r1209;
-	xor.b32  	%r725, %r1404, -2147483648;
-	prmt.b32 	%r722, %r1421, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r721, %r722, %r1160;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r724, %r725, %r721;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r724; mov.b32 %r727, {a, a}; mov.b32 %r728, {b, b};}
-	// end inline asm
-	prmt.b32 	%r731, %r1402, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r730, %r731, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r733, %r730, %r727, %r728;
-	// end inline asm
-	prmt.b32 	%r738, %r1402, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r737, %r738, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r740, %r737, %r727, %r728;
-	// end inline asm
-	prmt.b32 	%r745, %r1403, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r744, %r745, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r747, %r744, %r727, %r728;
-	// end inline asm
-	prmt.b32 	%r752, %r1403, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r751, %r752, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r754, %r751, %r727, %r728;
-	// end inline asm
-	add.s32 	%r1422, %r1218, 112;
-	cvt.u64.u32 	%rd81, %r1422;
-	add.s64 	%rd82, %rd55, %rd81;
-	ld.shared.v2.u32 	{%r1423, %r1424}, [%rd82];
-	// begin inline asm
-	shf.r.wrap.b32 %r758, %r1423, %r1423, %r1001;
-	// end inline asm
-	and.b32  	%r1425, %r758, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r762, %r1424, %r1424, %r1001;
-	// end inline asm
-	and.b32  	%r1426, %r762, 252645135;
-	ld.shared.v2.u32 	{%r1427, %r1428}, [%rd64];
-	// begin inline asm
-	shf.r.wrap.b32 %r766, %r1427, %r1427, %r1001;
-	// end inline asm
-	and.b32  	%r1429, %r766, 269488144;
-	// begin inline asm
-	shf.r.wrap.b32 %r770, %r1428, %r1428, %r1001;
-	// end inline asm
-	and.b32  	%r1430, %r770, 269488144;
-	or.b32  	%r1431, %r1429, %r1425;
-	or.b32  	%r1432, %r1430, %r1426;
-	ld.shared.v4.u32 	{%r1433, %r1434, %r1435, %r1436}, [%rd66];
-	and.b32  	%r1441, %r1436, 252645135;
-	shr.u32 	%r1442, %r1434, 2;
-	and.b32  	%r1443, %r1442, 808464432;
-	or.b32  	%r1444, %r1443, %r1441;
-	shr.u32 	%r1445, %r1436, 4;
-	and.b32  	%r1446, %r1445, 252645135;
-	shr.u32 	%r1447, %r1435, 2;
-	and.b32  	%r1448, %r1447, 808464432;
-	or.b32  	%r1449, %r1446, %r1448;
-	prmt.b32 	%r1450, %r1444, %r1449, %r1209;
-	xor.b32  	%r778, %r1433, -2147483648;
-	prmt.b32 	%r775, %r1450, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r774, %r775, %r1160;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r777, %r778, %r774;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r777; mov.b32 %r780, {a, a}; mov.b32 %r781, {b, b};}
-	// end inline asm
-	prmt.b32 	%r784, %r1431, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r783, %r784, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r786, %r783, %r780, %r781;
-	// end inline asm
-	prmt.b32 	%r791, %r1431, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r790, %r791, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r793, %r790, %r780, %r781;
-	// end inline asm
-	prmt.b32 	%r798, %r1432, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r797, %r798, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r800, %r797, %r780, %r781;
-	// end inline asm
-	prmt.b32 	%r805, %r1432, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r804, %r805, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r807, %r804, %r780, %r781;
-	// end inline asm
-	add.s32 	%r1451, %r1249, 3584;
-	cvt.u64.u32 	%rd83, %r1451;
-	add.s64 	%rd84, %rd55, %rd83;
-	ld.shared.v4.u32 	{%r1452, %r1453, %r1454, %r1455}, [%rd84];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r733,%r786,%r740,%r793}, {%r1452,%r1453}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r747,%r800,%r754,%r807}, {%r1454,%r1455}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.v2.u32 	{%r1456, %r1457}, [%rd80];
-	// begin inline asm
-	shf.r.wrap.b32 %r823, %r1456, %r1456, %r1119;
-	// end inline asm
-	and.b32  	%r1458, %r823, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r827, %r1457, %r1457, %r1119;
-	// end inline asm
-	and.b32  	%r1459, %r827, 252645135;
-	ld.shared.v2.u32 	{%r1460, %r1461}, [%rd58];
-	// begin inline asm
-	shf.r.wrap.b32 %r831, %r1460, %r1460, %r891;
-	// end inline asm
-	and.b32  	%r1462, %r831, 269488144;
-	// begin inline asm
-	shf.r.wrap.b32 %r835, %r1461, %r1461, %r891;
-	// end inline asm
-	and.b32  	%r1463, %r835, 269488144;
-	or.b32  	%r1464, %r1462, %r1458;
-	or.b32  	%r1465, %r1463, %r1459;
-	ld.shared.v4.u32 	{%r1466, %r1467, %r1468, %r1469}, [%rd60];
-	and.b32  	%r1474, %r1469, 252645135;
-	shr.u32 	%r1475, %r1467, 2;
-	and.b32  	%r1476, %r1475, 808464432;
-	or.b32  	%r1477, %r1476, %r1474;
-	shr.u32 	%r1478, %r1469, 4;
-	and.b32  	%r1479, %r1478, 252645135;
-	shr.u32 	%r1480, %r1468, 2;
-	and.b32  	%r1481, %r1480, 808464432;
-	or.b32  	%r1482, %r1479, %r1481;
-	prmt.b32 	%r1483, %r1477, %r1482, %r1209;
-	xor.b32  	%r843, %r1466, -2147483648;
-	prmt.b32 	%r840, %r1483, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r839, %r840, %r1160;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r842, %r843, %r839;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r842; mov.b32 %r845, {a, a}; mov.b32 %r846, {b, b};}
-	// end inline asm
-	prmt.b32 	%r849, %r1464, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r848, %r849, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r851, %r848, %r845, %r846;
-	// end inline asm
-	prmt.b32 	%r856, %r1464, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r855, %r856, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r858, %r855, %r845, %r846;
-	// end inline asm
-	prmt.b32 	%r863, %r1465, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r862, %r863, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r865, %r862, %r845, %r846;
-	// end inline asm
-	prmt.b32 	%r870, %r1465, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r869, %r870, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r872, %r869, %r845, %r846;
-	// end inline asm
-	ld.shared.v2.u32 	{%r1484, %r1485}, [%rd82];
-	// begin inline asm
-	shf.r.wrap.b32 %r876, %r1484, %r1484, %r1119;
-	// end inline asm
-	and.b32  	%r1486, %r876, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r880, %r1485, %r1485, %r1119;
-	// end inline asm
-	and.b32  	%r1487, %r880, 252645135;
-	ld.shared.v2.u32 	{%r1488, %r1489}, [%rd64];
-	// begin inline asm
-	shf.r.wrap.b32 %r884, %r1488, %r1488, %r891;
-	// end inline asm
-	and.b32  	%r1490, %r884, 269488144;
-	// begin inline asm
-	shf.r.wrap.b32 %r888, %r1489, %r1489, %r891;
-	// end inline asm
-	and.b32  	%r1491, %r888, 269488144;
-	or.b32  	%r1492, %r1490, %r1486;
-	or.b32  	%r1493, %r1491, %r1487;
-	ld.shared.v4.u32 	{%r1494, %r1495, %r1496, %r1497}, [%rd66];
-	and.b32  	%r1502, %r1497, 252645135;
-	shr.u32 	%r1503, %r1495, 2;
-	and.b32  	%r1504, %r1503, 808464432;
-	or.b32  	%r1505, %r1504, %r1502;
-	shr.u32 	%r1506, %r1497, 4;
-	and.b32  	%r1507, %r1506, 252645135;
-	shr.u32 	%r1508, %r1496, 2;
-	and.b32  	%r1509, %r1508, 808464432;
-	or.b32  	%r1510, %r1507, %r1509;
-	prmt.b32 	%r1511, %r1505, %r1510, %r1209;
-	xor.b32  	%r896, %r1494, -2147483648;
-	prmt.b32 	%r893, %r1511, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r892, %r893, %r1160;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r895, %r896, %r892;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r895; mov.b32 %r898, {a, a}; mov.b32 %r899, {b, b};}
-	// end inline asm
-	prmt.b32 	%r902, %r1492, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r901, %r902, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r904, %r901, %r898, %r899;
-	// end inline asm
-	prmt.b32 	%r909, %r1492, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r908, %r909, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r911, %r908, %r898, %r899;
-	// end inline asm
-	prmt.b32 	%r916, %r1493, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r915, %r916, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r918, %r915, %r898, %r899;
-	// end inline asm
-	prmt.b32 	%r923, %r1493, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r922, %r923, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r925, %r922, %r898, %r899;
-	// end inline asm
-	add.s32 	%r1512, %r1249, 3648;
-	cvt.u64.u32 	%rd85, %r1512;
-	add.s64 	%rd86, %rd55, %rd85;
-	ld.shared.v4.u32 	{%r1513, %r1514, %r1515, %r1516}, [%rd86];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r851,%r904,%r858,%r911}, {%r1513,%r1514}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r865,%r918,%r872,%r925}, {%r1515,%r1516}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	add.s32 	%r1517, %r1187, 144;
-	cvt.u64.u32 	%rd87, %r1517;
-	add.s64 	%rd88, %rd55, %rd87;
-	ld.shared.v2.u32 	{%r1518, %r1519}, [%rd88];
-	// begin inline asm
-	shf.r.wrap.b32 %r941, %r1518, %r1518, %r1001;
-	// end inline asm
-	and.b32  	%r1520, %r941, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r945, %r1519, %r1519, %r1001;
-	// end inline asm
-	and.b32  	%r1521, %r945, 252645135;
-	ld.shared.v2.u32 	{%r1522, %r1523}, [%rd58];
-	// begin inline asm
-	shf.r.wrap.b32 %r949, %r1522, %r1522, %r1009;
-	// end inline asm
-	and.b32  	%r1524, %r949, 269488144;
-	// begin inline asm
-	shf.r.wrap.b32 %r953, %r1523, %r1523, %r1009;
-	// end inline asm
-	and.b32  	%r1525, %r953, 269488144;
-	or.b32  	%r1526, %r1524, %r1520;
-	or.b32  	%r1527, %r1525, %r1521;
-	ld.shared.v4.u32 	{%r1528, %r1529, %r1530, %r1531}, [%rd60];
-	and.b32  	%r1536, %r1531, 252645135;
-	shr.u32 	%r1537, %r1529, 2;
-	and.b32  	%r1538, %r1537, 808464432;
-	or.b32  	%r1539, %r1538, %r1536;
-	shr.u32 	%r1540, %r1531, 4;
-	and.b32  	%r1541, %r1540, 252645135;
-	shr.u32 	%r1542, %r1530, 2;
-	and.b32  	%r1543, %r1542, 808464432;
-	or.b32  	%r1544, %r1541, %r1543;
-	prmt.b32 	%r1545, %r1539, %r1544, %r1320;
-	xor.b32  	%r961, %r1528, -2147483648;
-	prmt.b32 	%r958, %r1545, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r957, %r958, %r1160;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r960, %r961, %r957;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r960; mov.b32 %r963, {a, a}; mov.b32 %r964, {b, b};}
-	// end inline asm
-	prmt.b32 	%r967, %r1526, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r966, %r967, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r969, %r966, %r963, %r964;
-	// end inline asm
-	prmt.b32 	%r974, %r1526, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r973, %r974, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r976, %r973, %r963, %r964;
-	// end inline asm
-	prmt.b32 	%r981, %r1527, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r980, %r981, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r983, %r980, %r963, %r964;
-	// end inline asm
-	prmt.b32 	%r988, %r1527, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r987, %r988, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r990, %r987, %r963, %r964;
-	// end inline asm
-	add.s32 	%r1546, %r1218, 144;
-	cvt.u64.u32 	%rd89, %r1546;
-	add.s64 	%rd90, %rd55, %rd89;
-	ld.shared.v2.u32 	{%r1547, %r1548}, [%rd90];
-	// begin inline asm
-	shf.r.wrap.b32 %r994, %r1547, %r1547, %r1001;
-	// end inline asm
-	and.b32  	%r1549, %r994, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r998, %r1548, %r1548, %r1001;
-	// end inline asm
-	and.b32  	%r1550, %r998, 252645135;
-	ld.shared.v2.u32 	{%r1551, %r1552}, [%rd64];
-	// begin inline asm
-	shf.r.wrap.b32 %r1002, %r1551, %r1551, %r1009;
-	// end inline asm
-	and.b32  	%r1553, %r1002, 269488144;
-	// begin inline asm
-	shf.r.wrap.b32 %r1006, %r1552, %r1552, %r1009;
-	// end inline asm
-	and.b32  	%r1554, %r1006, 269488144;
+	and.b32  	%r1554, %r639, 269488144;
 	or.b32  	%r1555, %r1553, %r1549;
 	or.b32  	%r1556, %r1554, %r1550;
-	ld.shared.v4.u32 	{%r1557, %r1558, %r1559, %r1560}, [%rd66];
-	and.b32  	%r1565, %r1560, 252645135;
-	shr.u32 	%r1566, %r1558, 2;
-	and.b32  	%r1567, %r1566, 808464432;
-	or.b32  	%r1568, %r1567, %r1565;
-	shr.u32 	%r1569, %r1560, 4;
-	and.b32  	%r1570, %r1569, 252645135;
-	shr.u32 	%r1571, %r1559, 2;
-	and.b32  	%r1572, %r1571, 808464432;
-	or.b32  	%r1573, %r1570, %r1572;
-	prmt.b32 	%r1574, %r1568, %r1573, %r1320;
-	xor.b32  	%r1014, %r1557, -2147483648;
-	prmt.b32 	%r1011, %r1574, %r1212, %r1211;
+	ld.shared.v4.u32 	{%r1557, %r1558, %r1559, %r1560}, [%rd133];
+	and.b32  	%r1564, %r1558, 1061109567;
+	and.b32  	%r1565, %r1559, 1061109567;
+	prmt.b32 	%r1566, %r1564, %r1565, %r1493;
+	xor.b32  	%r647, %r1557, -2147483648;
+	prmt.b32 	%r644, %r1566, %r1496, %r1497;
 	// begin inline asm
-	sub.rn.f16x2 %r1010, %r1011, %r1160;
+	sub.rn.f16x2 %r643, %r644, %r1436;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1013, %r1014, %r1010;
+	mul.rn.f16x2 %r646, %r647, %r643;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1013; mov.b32 %r1016, {a, a}; mov.b32 %r1017, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r646; mov.b32 %r649, {a, a}; mov.b32 %r650, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1020, %r1555, %r1212, %r1211;
+	prmt.b32 	%r653, %r1555, %r1496, %r1495;
 	// begin inline asm
-	sub.rn.f16x2 %r1019, %r1020, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1022, %r1019, %r1016, %r1017;
-	// end inline asm
-	prmt.b32 	%r1027, %r1555, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r1026, %r1027, %r1160;
+	sub.rn.f16x2 %r652, %r653, %r1436;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1029, %r1026, %r1016, %r1017;
+	fma.rn.f16x2 %r655, %r652, %r649, %r650;
 	// end inline asm
-	prmt.b32 	%r1034, %r1556, %r1212, %r1211;
+	prmt.b32 	%r660, %r1555, %r1496, %r1497;
 	// begin inline asm
-	sub.rn.f16x2 %r1033, %r1034, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1036, %r1033, %r1016, %r1017;
-	// end inline asm
-	prmt.b32 	%r1041, %r1556, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r1040, %r1041, %r1160;
+	sub.rn.f16x2 %r659, %r660, %r1436;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1043, %r1040, %r1016, %r1017;
+	fma.rn.f16x2 %r662, %r659, %r649, %r650;
 	// end inline asm
-	add.s32 	%r1575, %r1249, 3712;
-	cvt.u64.u32 	%rd91, %r1575;
-	add.s64 	%rd92, %rd55, %rd91;
-	ld.shared.v4.u32 	{%r1576, %r1577, %r1578, %r1579}, [%rd92];
+	prmt.b32 	%r667, %r1556, %r1496, %r1495;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r969,%r1022,%r976,%r1029}, {%r1576,%r1577}, {%f291,%f290,%f289,%f288};
+	sub.rn.f16x2 %r666, %r667, %r1436;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r983,%r1036,%r990,%r1043}, {%r1578,%r1579}, {%f287,%f286,%f285,%f284};
+	fma.rn.f16x2 %r669, %r666, %r649, %r650;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1580, %r1581}, [%rd88];
+	prmt.b32 	%r674, %r1556, %r1496, %r1497;
 	// begin inline asm
-	shf.r.wrap.b32 %r1059, %r1580, %r1580, %r1119;
-	// end inline asm
-	and.b32  	%r1582, %r1059, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1063, %r1581, %r1581, %r1119;
-	// end inline asm
-	and.b32  	%r1583, %r1063, 252645135;
-	ld.shared.v2.u32 	{%r1584, %r1585}, [%rd58];
-	// begin inline asm
-	shf.r.wrap.b32 %r1067, %r1584, %r1584, %r1127;
-	// end inline asm
-	and.b32  	%r1586, %r1067, 269488144;
-	// begin inline asm
-	shf.r.wrap.b32 %r1071, %r1585, %r1585, %r1127;
-	// end inline asm
-	and.b32  	%r1587, %r1071, 269488144;
-	or.b32  	%r1588, %r1586, %r1582;
-	or.b32  	%r1589, %r1587, %r1583;
-	ld.shared.v4.u32 	{%r1590, %r1591, %r1592, %r1593}, [%rd60];
-	and.b32  	%r1598, %r1593, 252645135;
-	shr.u32 	%r1599, %r1591, 2;
-	and.b32  	%r1600, %r1599, 808464432;
-	or.b32  	%r1601, %r1600, %r1598;
-	shr.u32 	%r1602, %r1593, 4;
-	and.b32  	%r1603, %r1602, 252645135;
-	shr.u32 	%r1604, %r1592, 2;
-	and.b32  	%r1605, %r1604, 808464432;
-	or.b32  	%r1606, %r1603, %r1605;
-	prmt.b32 	%r1607, %r1601, %r1606, %r1320;
-	xor.b32  	%r1079, %r1590, -2147483648;
-	prmt.b32 	%r1076, %r1607, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r1075, %r1076, %r1160;
+	sub.rn.f16x2 %r673, %r674, %r1436;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1078, %r1079, %r1075;
+	fma.rn.f16x2 %r676, %r673, %r649, %r650;
+	// end inline asm
+	ld.shared.v2.u32 	{%r1567, %r1568}, [%rd135];
+	// begin inline asm
+	shf.r.wrap.b32 %r680, %r1567, %r1567, %r1395;
+	// end inline asm
+	and.b32  	%r1569, %r680, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r684, %r1568, %r1568, %r1395;
+	// end inline asm
+	and.b32  	%r1570, %r684, 252645135;
+	ld.shared.v2.u32 	{%r1571, %r1572}, [%rd137];
+	// begin inline asm
+	shf.r.wrap.b32 %r688, %r1571, %r1571, %r695;
+	// end inline asm
+	and.b32  	%r1573, %r688, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r692, %r1572, %r1572, %r695;
+	// end inline asm
+	and.b32  	%r1574, %r692, 269488144;
+	or.b32  	%r1575, %r1573, %r1569;
+	or.b32  	%r1576, %r1574, %r1570;
+	ld.shared.v4.u32 	{%r1577, %r1578, %r1579, %r1580}, [%rd139];
+	and.b32  	%r1584, %r1578, 1061109567;
+	and.b32  	%r1585, %r1579, 1061109567;
+	prmt.b32 	%r1586, %r1584, %r1585, %r1493;
+	xor.b32  	%r700, %r1577, -2147483648;
+	prmt.b32 	%r697, %r1586, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r696, %r697, %r1436;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1078; mov.b32 %r1081, {a, a}; mov.b32 %r1082, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1085, %r1588, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r1084, %r1085, %r1160;
+	mul.rn.f16x2 %r699, %r700, %r696;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1087, %r1084, %r1081, %r1082;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r699; mov.b32 %r702, {a, a}; mov.b32 %r703, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1092, %r1588, %r1212, %r1213;
+	prmt.b32 	%r706, %r1575, %r1496, %r1495;
 	// begin inline asm
-	sub.rn.f16x2 %r1091, %r1092, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1094, %r1091, %r1081, %r1082;
-	// end inline asm
-	prmt.b32 	%r1099, %r1589, %r1212, %r1211;
-	// begin inline asm
-	sub.rn.f16x2 %r1098, %r1099, %r1160;
+	sub.rn.f16x2 %r705, %r706, %r1436;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1101, %r1098, %r1081, %r1082;
+	fma.rn.f16x2 %r708, %r705, %r702, %r703;
 	// end inline asm
-	prmt.b32 	%r1106, %r1589, %r1212, %r1213;
+	prmt.b32 	%r713, %r1575, %r1496, %r1497;
 	// begin inline asm
-	sub.rn.f16x2 %r1105, %r1106, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1108, %r1105, %r1081, %r1082;
-	// end inline asm
-	ld.shared.v2.u32 	{%r1608, %r1609}, [%rd90];
-	// begin inline asm
-	shf.r.wrap.b32 %r1112, %r1608, %r1608, %r1119;
-	// end inline asm
-	and.b32  	%r1610, %r1112, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1116, %r1609, %r1609, %r1119;
-	// end inline asm
-	and.b32  	%r1611, %r1116, 252645135;
-	ld.shared.v2.u32 	{%r1612, %r1613}, [%rd64];
-	// begin inline asm
-	shf.r.wrap.b32 %r1120, %r1612, %r1612, %r1127;
-	// end inline asm
-	and.b32  	%r1614, %r1120, 269488144;
-	// begin inline asm
-	shf.r.wrap.b32 %r1124, %r1613, %r1613, %r1127;
-	// end inline asm
-	and.b32  	%r1615, %r1124, 269488144;
-	or.b32  	%r1616, %r1614, %r1610;
-	or.b32  	%r1617, %r1615, %r1611;
-	ld.shared.v4.u32 	{%r1618, %r1619, %r1620, %r1621}, [%rd66];
-	and.b32  	%r1626, %r1621, 252645135;
-	shr.u32 	%r1627, %r1619, 2;
-	and.b32  	%r1628, %r1627, 808464432;
-	or.b32  	%r1629, %r1628, %r1626;
-	shr.u32 	%r1630, %r1621, 4;
-	and.b32  	%r1631, %r1630, 252645135;
-	shr.u32 	%r1632, %r1620, 2;
-	and.b32  	%r1633, %r1632, 808464432;
-	or.b32  	%r1634, %r1631, %r1633;
-	prmt.b32 	%r1635, %r1629, %r1634, %r1320;
-	xor.b32  	%r1132, %r1618, -2147483648;
-	prmt.b32 	%r1129, %r1635, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r1128, %r1129, %r1160;
+	sub.rn.f16x2 %r712, %r713, %r1436;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1131, %r1132, %r1128;
+	fma.rn.f16x2 %r715, %r712, %r702, %r703;
+	// end inline asm
+	prmt.b32 	%r720, %r1576, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r719, %r720, %r1436;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1131; mov.b32 %r1134, {a, a}; mov.b32 %r1135, {b, b};}
+	fma.rn.f16x2 %r722, %r719, %r702, %r703;
 	// end inline asm
-	prmt.b32 	%r1138, %r1616, %r1212, %r1211;
+	prmt.b32 	%r727, %r1576, %r1496, %r1497;
 	// begin inline asm
-	sub.rn.f16x2 %r1137, %r1138, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1140, %r1137, %r1134, %r1135;
-	// end inline asm
-	prmt.b32 	%r1145, %r1616, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r1144, %r1145, %r1160;
+	sub.rn.f16x2 %r726, %r727, %r1436;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1147, %r1144, %r1134, %r1135;
+	fma.rn.f16x2 %r729, %r726, %r702, %r703;
 	// end inline asm
-	prmt.b32 	%r1152, %r1617, %r1212, %r1211;
+	add.s32 	%r1587, %r1542, 64;
+	cvt.u64.u32 	%rd142, %r1587;
+	add.s64 	%rd143, %rd128, %rd142;
+	ld.shared.v4.u32 	{%r1588, %r1589, %r1590, %r1591}, [%rd143];
 	// begin inline asm
-	sub.rn.f16x2 %r1151, %r1152, %r1160;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1154, %r1151, %r1134, %r1135;
-	// end inline asm
-	prmt.b32 	%r1159, %r1617, %r1212, %r1213;
-	// begin inline asm
-	sub.rn.f16x2 %r1158, %r1159, %r1160;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r655,%r708,%r662,%r715}, {%r1588,%r1589}, {%f300,%f301,%f302,%f303};
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1161, %r1158, %r1134, %r1135;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r669,%r722,%r676,%r729}, {%r1590,%r1591}, {%f304,%f305,%f306,%f307};
 	// end inline asm
-	add.s32 	%r1636, %r1249, 3776;
-	cvt.u64.u32 	%rd93, %r1636;
-	add.s64 	%rd94, %rd55, %rd93;
-	ld.shared.v4.u32 	{%r1637, %r1638, %r1639, %r1640}, [%rd94];
+	add.s32 	%r1592, %r1471, 80;
+	cvt.u64.u32 	%rd144, %r1592;
+	add.s64 	%rd145, %rd128, %rd144;
+	ld.shared.v2.u32 	{%r1593, %r1594}, [%rd145];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1087,%r1140,%r1094,%r1147}, {%r1637,%r1638}, {%f291,%f290,%f289,%f288};
+	shf.r.wrap.b32 %r745, %r1593, %r1593, %r1277;
+	// end inline asm
+	and.b32  	%r1595, %r745, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r749, %r1594, %r1594, %r1277;
+	// end inline asm
+	and.b32  	%r1596, %r749, 252645135;
+	ld.shared.v2.u32 	{%r1597, %r1598}, [%rd131];
+	mov.u32 	%r813, -2;
+	// begin inline asm
+	shf.r.wrap.b32 %r753, %r1597, %r1597, %r813;
+	// end inline asm
+	and.b32  	%r1599, %r753, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r757, %r1598, %r1598, %r813;
+	// end inline asm
+	and.b32  	%r1600, %r757, 269488144;
+	or.b32  	%r1601, %r1599, %r1595;
+	or.b32  	%r1602, %r1600, %r1596;
+	ld.shared.v4.u32 	{%r1603, %r1604, %r1605, %r1606}, [%rd133];
+	and.b32  	%r1610, %r1604, 1061109567;
+	and.b32  	%r1611, %r1605, 1061109567;
+	mov.u32 	%r1612, 29538;
+	prmt.b32 	%r1613, %r1610, %r1611, %r1612;
+	xor.b32  	%r765, %r1603, -2147483648;
+	prmt.b32 	%r762, %r1613, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r761, %r762, %r1436;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1101,%r1154,%r1108,%r1161}, {%r1639,%r1640}, {%f287,%f286,%f285,%f284};
+	mul.rn.f16x2 %r764, %r765, %r761;
 	// end inline asm
-	bar.warp.sync 	-1;
-	shr.u32 	%r1642, %r147, 4;
-	and.b32  	%r1643, %r1642, 268435454;
-	add.s32 	%r39, %r1741, %r1643;
-	setp.le.s32 	%p26, %r26, %r39;
-	@%p26 bra 	$L__BB0_25;
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r764; mov.b32 %r767, {a, a}; mov.b32 %r768, {b, b};}
+	// end inline asm
+	prmt.b32 	%r771, %r1601, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r770, %r771, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r773, %r770, %r767, %r768;
+	// end inline asm
+	prmt.b32 	%r778, %r1601, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r777, %r778, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r780, %r777, %r767, %r768;
+	// end inline asm
+	prmt.b32 	%r785, %r1602, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r784, %r785, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r787, %r784, %r767, %r768;
+	// end inline asm
+	prmt.b32 	%r792, %r1602, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r791, %r792, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r794, %r791, %r767, %r768;
+	// end inline asm
+	add.s32 	%r1614, %r1506, 80;
+	cvt.u64.u32 	%rd146, %r1614;
+	add.s64 	%rd147, %rd128, %rd146;
+	ld.shared.v2.u32 	{%r1615, %r1616}, [%rd147];
+	// begin inline asm
+	shf.r.wrap.b32 %r798, %r1615, %r1615, %r1277;
+	// end inline asm
+	and.b32  	%r1617, %r798, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r802, %r1616, %r1616, %r1277;
+	// end inline asm
+	and.b32  	%r1618, %r802, 252645135;
+	ld.shared.v2.u32 	{%r1619, %r1620}, [%rd137];
+	// begin inline asm
+	shf.r.wrap.b32 %r806, %r1619, %r1619, %r813;
+	// end inline asm
+	and.b32  	%r1621, %r806, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r810, %r1620, %r1620, %r813;
+	// end inline asm
+	and.b32  	%r1622, %r810, 269488144;
+	or.b32  	%r1623, %r1621, %r1617;
+	or.b32  	%r1624, %r1622, %r1618;
+	ld.shared.v4.u32 	{%r1625, %r1626, %r1627, %r1628}, [%rd139];
+	and.b32  	%r1632, %r1626, 1061109567;
+	and.b32  	%r1633, %r1627, 1061109567;
+	prmt.b32 	%r1634, %r1632, %r1633, %r1612;
+	xor.b32  	%r818, %r1625, -2147483648;
+	prmt.b32 	%r815, %r1634, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r814, %r815, %r1436;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r817, %r818, %r814;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r817; mov.b32 %r820, {a, a}; mov.b32 %r821, {b, b};}
+	// end inline asm
+	prmt.b32 	%r824, %r1623, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r823, %r824, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r826, %r823, %r820, %r821;
+	// end inline asm
+	prmt.b32 	%r831, %r1623, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r830, %r831, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r833, %r830, %r820, %r821;
+	// end inline asm
+	prmt.b32 	%r838, %r1624, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r837, %r838, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r840, %r837, %r820, %r821;
+	// end inline asm
+	prmt.b32 	%r845, %r1624, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r844, %r845, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r847, %r844, %r820, %r821;
+	// end inline asm
+	add.s32 	%r1635, %r1542, 128;
+	cvt.u64.u32 	%rd148, %r1635;
+	add.s64 	%rd149, %rd128, %rd148;
+	ld.shared.v4.u32 	{%r1636, %r1637, %r1638, %r1639}, [%rd149];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r773,%r826,%r780,%r833}, {%r1636,%r1637}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r787,%r840,%r794,%r847}, {%r1638,%r1639}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.v2.u32 	{%r1640, %r1641}, [%rd145];
+	// begin inline asm
+	shf.r.wrap.b32 %r863, %r1640, %r1640, %r1395;
+	// end inline asm
+	and.b32  	%r1642, %r863, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r867, %r1641, %r1641, %r1395;
+	// end inline asm
+	and.b32  	%r1643, %r867, 252645135;
+	ld.shared.v2.u32 	{%r1644, %r1645}, [%rd131];
+	// begin inline asm
+	shf.r.wrap.b32 %r871, %r1644, %r1644, %r931;
+	// end inline asm
+	and.b32  	%r1646, %r871, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r875, %r1645, %r1645, %r931;
+	// end inline asm
+	and.b32  	%r1647, %r875, 269488144;
+	or.b32  	%r1648, %r1646, %r1642;
+	or.b32  	%r1649, %r1647, %r1643;
+	ld.shared.v4.u32 	{%r1650, %r1651, %r1652, %r1653}, [%rd133];
+	and.b32  	%r1657, %r1651, 1061109567;
+	and.b32  	%r1658, %r1652, 1061109567;
+	prmt.b32 	%r1659, %r1657, %r1658, %r1612;
+	xor.b32  	%r883, %r1650, -2147483648;
+	prmt.b32 	%r880, %r1659, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r879, %r880, %r1436;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r882, %r883, %r879;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r882; mov.b32 %r885, {a, a}; mov.b32 %r886, {b, b};}
+	// end inline asm
+	prmt.b32 	%r889, %r1648, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r888, %r889, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r891, %r888, %r885, %r886;
+	// end inline asm
+	prmt.b32 	%r896, %r1648, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r895, %r896, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r898, %r895, %r885, %r886;
+	// end inline asm
+	prmt.b32 	%r903, %r1649, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r902, %r903, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r905, %r902, %r885, %r886;
+	// end inline asm
+	prmt.b32 	%r910, %r1649, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r909, %r910, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r912, %r909, %r885, %r886;
+	// end inline asm
+	ld.shared.v2.u32 	{%r1660, %r1661}, [%rd147];
+	// begin inline asm
+	shf.r.wrap.b32 %r916, %r1660, %r1660, %r1395;
+	// end inline asm
+	and.b32  	%r1662, %r916, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r920, %r1661, %r1661, %r1395;
+	// end inline asm
+	and.b32  	%r1663, %r920, 252645135;
+	ld.shared.v2.u32 	{%r1664, %r1665}, [%rd137];
+	// begin inline asm
+	shf.r.wrap.b32 %r924, %r1664, %r1664, %r931;
+	// end inline asm
+	and.b32  	%r1666, %r924, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r928, %r1665, %r1665, %r931;
+	// end inline asm
+	and.b32  	%r1667, %r928, 269488144;
+	or.b32  	%r1668, %r1666, %r1662;
+	or.b32  	%r1669, %r1667, %r1663;
+	ld.shared.v4.u32 	{%r1670, %r1671, %r1672, %r1673}, [%rd139];
+	and.b32  	%r1677, %r1671, 1061109567;
+	and.b32  	%r1678, %r1672, 1061109567;
+	prmt.b32 	%r1679, %r1677, %r1678, %r1612;
+	xor.b32  	%r936, %r1670, -2147483648;
+	prmt.b32 	%r933, %r1679, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r932, %r933, %r1436;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r935, %r936, %r932;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r935; mov.b32 %r938, {a, a}; mov.b32 %r939, {b, b};}
+	// end inline asm
+	prmt.b32 	%r942, %r1668, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r941, %r942, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r944, %r941, %r938, %r939;
+	// end inline asm
+	prmt.b32 	%r949, %r1668, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r948, %r949, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r951, %r948, %r938, %r939;
+	// end inline asm
+	prmt.b32 	%r956, %r1669, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r955, %r956, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r958, %r955, %r938, %r939;
+	// end inline asm
+	prmt.b32 	%r963, %r1669, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r962, %r963, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r965, %r962, %r938, %r939;
+	// end inline asm
+	add.s32 	%r1680, %r1542, 192;
+	cvt.u64.u32 	%rd150, %r1680;
+	add.s64 	%rd151, %rd128, %rd150;
+	ld.shared.v4.u32 	{%r1681, %r1682, %r1683, %r1684}, [%rd151];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r891,%r944,%r898,%r951}, {%r1681,%r1682}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r905,%r958,%r912,%r965}, {%r1683,%r1684}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	add.s32 	%r1685, %r1471, 112;
+	cvt.u64.u32 	%rd152, %r1685;
+	add.s64 	%rd153, %rd128, %rd152;
+	ld.shared.v2.u32 	{%r1686, %r1687}, [%rd153];
+	// begin inline asm
+	shf.r.wrap.b32 %r981, %r1686, %r1686, %r1277;
+	// end inline asm
+	and.b32  	%r1688, %r981, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r985, %r1687, %r1687, %r1277;
+	// end inline asm
+	and.b32  	%r1689, %r985, 252645135;
+	ld.shared.v2.u32 	{%r1690, %r1691}, [%rd131];
+	// begin inline asm
+	shf.r.wrap.b32 %r989, %r1690, %r1690, %r1277;
+	// end inline asm
+	and.b32  	%r1692, %r989, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r993, %r1691, %r1691, %r1277;
+	// end inline asm
+	and.b32  	%r1693, %r993, 269488144;
+	or.b32  	%r1694, %r1692, %r1688;
+	or.b32  	%r1695, %r1693, %r1689;
+	ld.shared.v4.u32 	{%r1696, %r1697, %r1698, %r1699}, [%rd133];
+	and.b32  	%r1704, %r1699, 252645135;
+	shr.u32 	%r1705, %r1697, 2;
+	and.b32  	%r1706, %r1705, 808464432;
+	or.b32  	%r1707, %r1706, %r1704;
+	shr.u32 	%r1708, %r1699, 4;
+	and.b32  	%r1709, %r1708, 252645135;
+	shr.u32 	%r1710, %r1698, 2;
+	and.b32  	%r1711, %r1710, 808464432;
+	or.b32  	%r1712, %r1709, %r1711;
+	prmt.b32 	%r1713, %r1707, %r1712, %r1493;
+	xor.b32  	%r1001, %r1696, -2147483648;
+	prmt.b32 	%r998, %r1713, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r997, %r998, %r1436;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1000, %r1001, %r997;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1000; mov.b32 %r1003, {a, a}; mov.b32 %r1004, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1007, %r1694, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r1006, %r1007, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1009, %r1006, %r1003, %r1004;
+	// end inline asm
+	prmt.b32 	%r1014, %r1694, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r1013, %r1014, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1016, %r1013, %r1003, %r1004;
+	// end inline asm
+	prmt.b32 	%r1021, %r1695, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r1020, %r1021, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1023, %r1020, %r1003, %r1004;
+	// end inline asm
+	prmt.b32 	%r1028, %r1695, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r1027, %r1028, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1030, %r1027, %r1003, %r1004;
+	// end inline asm
+	add.s32 	%r1714, %r1506, 112;
+	cvt.u64.u32 	%rd154, %r1714;
+	add.s64 	%rd155, %rd128, %rd154;
+	ld.shared.v2.u32 	{%r1715, %r1716}, [%rd155];
+	// begin inline asm
+	shf.r.wrap.b32 %r1034, %r1715, %r1715, %r1277;
+	// end inline asm
+	and.b32  	%r1717, %r1034, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1038, %r1716, %r1716, %r1277;
+	// end inline asm
+	and.b32  	%r1718, %r1038, 252645135;
+	ld.shared.v2.u32 	{%r1719, %r1720}, [%rd137];
+	// begin inline asm
+	shf.r.wrap.b32 %r1042, %r1719, %r1719, %r1277;
+	// end inline asm
+	and.b32  	%r1721, %r1042, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r1046, %r1720, %r1720, %r1277;
+	// end inline asm
+	and.b32  	%r1722, %r1046, 269488144;
+	or.b32  	%r1723, %r1721, %r1717;
+	or.b32  	%r1724, %r1722, %r1718;
+	ld.shared.v4.u32 	{%r1725, %r1726, %r1727, %r1728}, [%rd139];
+	and.b32  	%r1733, %r1728, 252645135;
+	shr.u32 	%r1734, %r1726, 2;
+	and.b32  	%r1735, %r1734, 808464432;
+	or.b32  	%r1736, %r1735, %r1733;
+	shr.u32 	%r1737, %r1728, 4;
+	and.b32  	%r1738, %r1737, 252645135;
+	shr.u32 	%r1739, %r1727, 2;
+	and.b32  	%r1740, %r1739, 808464432;
+	or.b32  	%r1741, %r1738, %r1740;
+	prmt.b32 	%r1742, %r1736, %r1741, %r1493;
+	xor.b32  	%r1054, %r1725, -2147483648;
+	prmt.b32 	%r1051, %r1742, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r1050, %r1051, %r1436;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1053, %r1054, %r1050;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1053; mov.b32 %r1056, {a, a}; mov.b32 %r1057, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1060, %r1723, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r1059, %r1060, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1062, %r1059, %r1056, %r1057;
+	// end inline asm
+	prmt.b32 	%r1067, %r1723, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r1066, %r1067, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1069, %r1066, %r1056, %r1057;
+	// end inline asm
+	prmt.b32 	%r1074, %r1724, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r1073, %r1074, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1076, %r1073, %r1056, %r1057;
+	// end inline asm
+	prmt.b32 	%r1081, %r1724, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r1080, %r1081, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1083, %r1080, %r1056, %r1057;
+	// end inline asm
+	add.s32 	%r1743, %r1542, 256;
+	cvt.u64.u32 	%rd156, %r1743;
+	add.s64 	%rd157, %rd128, %rd156;
+	ld.shared.v4.u32 	{%r1744, %r1745, %r1746, %r1747}, [%rd157];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1009,%r1062,%r1016,%r1069}, {%r1744,%r1745}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1023,%r1076,%r1030,%r1083}, {%r1746,%r1747}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.v2.u32 	{%r1748, %r1749}, [%rd153];
+	// begin inline asm
+	shf.r.wrap.b32 %r1099, %r1748, %r1748, %r1395;
+	// end inline asm
+	and.b32  	%r1750, %r1099, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1103, %r1749, %r1749, %r1395;
+	// end inline asm
+	and.b32  	%r1751, %r1103, 252645135;
+	ld.shared.v2.u32 	{%r1752, %r1753}, [%rd131];
+	// begin inline asm
+	shf.r.wrap.b32 %r1107, %r1752, %r1752, %r1167;
+	// end inline asm
+	and.b32  	%r1754, %r1107, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r1111, %r1753, %r1753, %r1167;
+	// end inline asm
+	and.b32  	%r1755, %r1111, 269488144;
+	or.b32  	%r1756, %r1754, %r1750;
+	or.b32  	%r1757, %r1755, %r1751;
+	ld.shared.v4.u32 	{%r1758, %r1759, %r1760, %r1761}, [%rd133];
+	and.b32  	%r1766, %r1761, 252645135;
+	shr.u32 	%r1767, %r1759, 2;
+	and.b32  	%r1768, %r1767, 808464432;
+	or.b32  	%r1769, %r1768, %r1766;
+	shr.u32 	%r1770, %r1761, 4;
+	and.b32  	%r1771, %r1770, 252645135;
+	shr.u32 	%r1772, %r1760, 2;
+	and.b32  	%r1773, %r1772, 808464432;
+	or.b32  	%r1774, %r1771, %r1773;
+	prmt.b32 	%r1775, %r1769, %r1774, %r1493;
+	xor.b32  	%r1119, %r1758, -2147483648;
+	prmt.b32 	%r1116, %r1775, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r1115, %r1116, %r1436;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1118, %r1119, %r1115;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1118; mov.b32 %r1121, {a, a}; mov.b32 %r1122, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1125, %r1756, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r1124, %r1125, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1127, %r1124, %r1121, %r1122;
+	// end inline asm
+	prmt.b32 	%r1132, %r1756, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r1131, %r1132, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1134, %r1131, %r1121, %r1122;
+	// end inline asm
+	prmt.b32 	%r1139, %r1757, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r1138, %r1139, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1141, %r1138, %r1121, %r1122;
+	// end inline asm
+	prmt.b32 	%r1146, %r1757, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r1145, %r1146, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1148, %r1145, %r1121, %r1122;
+	// end inline asm
+	ld.shared.v2.u32 	{%r1776, %r1777}, [%rd155];
+	// begin inline asm
+	shf.r.wrap.b32 %r1152, %r1776, %r1776, %r1395;
+	// end inline asm
+	and.b32  	%r1778, %r1152, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1156, %r1777, %r1777, %r1395;
+	// end inline asm
+	and.b32  	%r1779, %r1156, 252645135;
+	ld.shared.v2.u32 	{%r1780, %r1781}, [%rd137];
+	// begin inline asm
+	shf.r.wrap.b32 %r1160, %r1780, %r1780, %r1167;
+	// end inline asm
+	and.b32  	%r1782, %r1160, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r1164, %r1781, %r1781, %r1167;
+	// end inline asm
+	and.b32  	%r1783, %r1164, 269488144;
+	or.b32  	%r1784, %r1782, %r1778;
+	or.b32  	%r1785, %r1783, %r1779;
+	ld.shared.v4.u32 	{%r1786, %r1787, %r1788, %r1789}, [%rd139];
+	and.b32  	%r1794, %r1789, 252645135;
+	shr.u32 	%r1795, %r1787, 2;
+	and.b32  	%r1796, %r1795, 808464432;
+	or.b32  	%r1797, %r1796, %r1794;
+	shr.u32 	%r1798, %r1789, 4;
+	and.b32  	%r1799, %r1798, 252645135;
+	shr.u32 	%r1800, %r1788, 2;
+	and.b32  	%r1801, %r1800, 808464432;
+	or.b32  	%r1802, %r1799, %r1801;
+	prmt.b32 	%r1803, %r1797, %r1802, %r1493;
+	xor.b32  	%r1172, %r1786, -2147483648;
+	prmt.b32 	%r1169, %r1803, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r1168, %r1169, %r1436;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1171, %r1172, %r1168;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1171; mov.b32 %r1174, {a, a}; mov.b32 %r1175, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1178, %r1784, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r1177, %r1178, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1180, %r1177, %r1174, %r1175;
+	// end inline asm
+	prmt.b32 	%r1185, %r1784, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r1184, %r1185, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1187, %r1184, %r1174, %r1175;
+	// end inline asm
+	prmt.b32 	%r1192, %r1785, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r1191, %r1192, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1194, %r1191, %r1174, %r1175;
+	// end inline asm
+	prmt.b32 	%r1199, %r1785, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r1198, %r1199, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1201, %r1198, %r1174, %r1175;
+	// end inline asm
+	add.s32 	%r1804, %r1542, 320;
+	cvt.u64.u32 	%rd158, %r1804;
+	add.s64 	%rd159, %rd128, %rd158;
+	ld.shared.v4.u32 	{%r1805, %r1806, %r1807, %r1808}, [%rd159];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1127,%r1180,%r1134,%r1187}, {%r1805,%r1806}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1141,%r1194,%r1148,%r1201}, {%r1807,%r1808}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	add.s32 	%r1809, %r1471, 144;
+	cvt.u64.u32 	%rd160, %r1809;
+	add.s64 	%rd161, %rd128, %rd160;
+	ld.shared.v2.u32 	{%r1810, %r1811}, [%rd161];
+	// begin inline asm
+	shf.r.wrap.b32 %r1217, %r1810, %r1810, %r1277;
+	// end inline asm
+	and.b32  	%r1812, %r1217, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1221, %r1811, %r1811, %r1277;
+	// end inline asm
+	and.b32  	%r1813, %r1221, 252645135;
+	ld.shared.v2.u32 	{%r1814, %r1815}, [%rd131];
+	// begin inline asm
+	shf.r.wrap.b32 %r1225, %r1814, %r1814, %r1285;
+	// end inline asm
+	and.b32  	%r1816, %r1225, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r1229, %r1815, %r1815, %r1285;
+	// end inline asm
+	and.b32  	%r1817, %r1229, 269488144;
+	or.b32  	%r1818, %r1816, %r1812;
+	or.b32  	%r1819, %r1817, %r1813;
+	ld.shared.v4.u32 	{%r1820, %r1821, %r1822, %r1823}, [%rd133];
+	and.b32  	%r1828, %r1823, 252645135;
+	shr.u32 	%r1829, %r1821, 2;
+	and.b32  	%r1830, %r1829, 808464432;
+	or.b32  	%r1831, %r1830, %r1828;
+	shr.u32 	%r1832, %r1823, 4;
+	and.b32  	%r1833, %r1832, 252645135;
+	shr.u32 	%r1834, %r1822, 2;
+	and.b32  	%r1835, %r1834, 808464432;
+	or.b32  	%r1836, %r1833, %r1835;
+	prmt.b32 	%r1837, %r1831, %r1836, %r1612;
+	xor.b32  	%r1237, %r1820, -2147483648;
+	prmt.b32 	%r1234, %r1837, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r1233, %r1234, %r1436;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1236, %r1237, %r1233;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1236; mov.b32 %r1239, {a, a}; mov.b32 %r1240, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1243, %r1818, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r1242, %r1243, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1245, %r1242, %r1239, %r1240;
+	// end inline asm
+	prmt.b32 	%r1250, %r1818, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r1249, %r1250, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1252, %r1249, %r1239, %r1240;
+	// end inline asm
+	prmt.b32 	%r1257, %r1819, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r1256, %r1257, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1259, %r1256, %r1239, %r1240;
+	// end inline asm
+	prmt.b32 	%r1264, %r1819, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r1263, %r1264, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1266, %r1263, %r1239, %r1240;
+	// end inline asm
+	add.s32 	%r1838, %r1506, 144;
+	cvt.u64.u32 	%rd162, %r1838;
+	add.s64 	%rd163, %rd128, %rd162;
+	ld.shared.v2.u32 	{%r1839, %r1840}, [%rd163];
+	// begin inline asm
+	shf.r.wrap.b32 %r1270, %r1839, %r1839, %r1277;
+	// end inline asm
+	and.b32  	%r1841, %r1270, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1274, %r1840, %r1840, %r1277;
+	// end inline asm
+	and.b32  	%r1842, %r1274, 252645135;
+	ld.shared.v2.u32 	{%r1843, %r1844}, [%rd137];
+	// begin inline asm
+	shf.r.wrap.b32 %r1278, %r1843, %r1843, %r1285;
+	// end inline asm
+	and.b32  	%r1845, %r1278, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r1282, %r1844, %r1844, %r1285;
+	// end inline asm
+	and.b32  	%r1846, %r1282, 269488144;
+	or.b32  	%r1847, %r1845, %r1841;
+	or.b32  	%r1848, %r1846, %r1842;
+	ld.shared.v4.u32 	{%r1849, %r1850, %r1851, %r1852}, [%rd139];
+	and.b32  	%r1857, %r1852, 252645135;
+	shr.u32 	%r1858, %r1850, 2;
+	and.b32  	%r1859, %r1858, 808464432;
+	or.b32  	%r1860, %r1859, %r1857;
+	shr.u32 	%r1861, %r1852, 4;
+	and.b32  	%r1862, %r1861, 252645135;
+	shr.u32 	%r1863, %r1851, 2;
+	and.b32  	%r1864, %r1863, 808464432;
+	or.b32  	%r1865, %r1862, %r1864;
+	prmt.b32 	%r1866, %r1860, %r1865, %r1612;
+	xor.b32  	%r1290, %r1849, -2147483648;
+	prmt.b32 	%r1287, %r1866, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r1286, %r1287, %r1436;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1289, %r1290, %r1286;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1289; mov.b32 %r1292, {a, a}; mov.b32 %r1293, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1296, %r1847, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r1295, %r1296, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1298, %r1295, %r1292, %r1293;
+	// end inline asm
+	prmt.b32 	%r1303, %r1847, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r1302, %r1303, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1305, %r1302, %r1292, %r1293;
+	// end inline asm
+	prmt.b32 	%r1310, %r1848, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r1309, %r1310, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1312, %r1309, %r1292, %r1293;
+	// end inline asm
+	prmt.b32 	%r1317, %r1848, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r1316, %r1317, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1319, %r1316, %r1292, %r1293;
+	// end inline asm
+	add.s32 	%r1867, %r1542, 384;
+	cvt.u64.u32 	%rd164, %r1867;
+	add.s64 	%rd165, %rd128, %rd164;
+	ld.shared.v4.u32 	{%r1868, %r1869, %r1870, %r1871}, [%rd165];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1245,%r1298,%r1252,%r1305}, {%r1868,%r1869}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1259,%r1312,%r1266,%r1319}, {%r1870,%r1871}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.v2.u32 	{%r1872, %r1873}, [%rd161];
+	// begin inline asm
+	shf.r.wrap.b32 %r1335, %r1872, %r1872, %r1395;
+	// end inline asm
+	and.b32  	%r1874, %r1335, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1339, %r1873, %r1873, %r1395;
+	// end inline asm
+	and.b32  	%r1875, %r1339, 252645135;
+	ld.shared.v2.u32 	{%r1876, %r1877}, [%rd131];
+	// begin inline asm
+	shf.r.wrap.b32 %r1343, %r1876, %r1876, %r1403;
+	// end inline asm
+	and.b32  	%r1878, %r1343, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r1347, %r1877, %r1877, %r1403;
+	// end inline asm
+	and.b32  	%r1879, %r1347, 269488144;
+	or.b32  	%r1880, %r1878, %r1874;
+	or.b32  	%r1881, %r1879, %r1875;
+	ld.shared.v4.u32 	{%r1882, %r1883, %r1884, %r1885}, [%rd133];
+	and.b32  	%r1890, %r1885, 252645135;
+	shr.u32 	%r1891, %r1883, 2;
+	and.b32  	%r1892, %r1891, 808464432;
+	or.b32  	%r1893, %r1892, %r1890;
+	shr.u32 	%r1894, %r1885, 4;
+	and.b32  	%r1895, %r1894, 252645135;
+	shr.u32 	%r1896, %r1884, 2;
+	and.b32  	%r1897, %r1896, 808464432;
+	or.b32  	%r1898, %r1895, %r1897;
+	prmt.b32 	%r1899, %r1893, %r1898, %r1612;
+	xor.b32  	%r1355, %r1882, -2147483648;
+	prmt.b32 	%r1352, %r1899, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r1351, %r1352, %r1436;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1354, %r1355, %r1351;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1354; mov.b32 %r1357, {a, a}; mov.b32 %r1358, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1361, %r1880, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r1360, %r1361, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1363, %r1360, %r1357, %r1358;
+	// end inline asm
+	prmt.b32 	%r1368, %r1880, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r1367, %r1368, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1370, %r1367, %r1357, %r1358;
+	// end inline asm
+	prmt.b32 	%r1375, %r1881, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r1374, %r1375, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1377, %r1374, %r1357, %r1358;
+	// end inline asm
+	prmt.b32 	%r1382, %r1881, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r1381, %r1382, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1384, %r1381, %r1357, %r1358;
+	// end inline asm
+	ld.shared.v2.u32 	{%r1900, %r1901}, [%rd163];
+	// begin inline asm
+	shf.r.wrap.b32 %r1388, %r1900, %r1900, %r1395;
+	// end inline asm
+	and.b32  	%r1902, %r1388, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1392, %r1901, %r1901, %r1395;
+	// end inline asm
+	and.b32  	%r1903, %r1392, 252645135;
+	ld.shared.v2.u32 	{%r1904, %r1905}, [%rd137];
+	// begin inline asm
+	shf.r.wrap.b32 %r1396, %r1904, %r1904, %r1403;
+	// end inline asm
+	and.b32  	%r1906, %r1396, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r1400, %r1905, %r1905, %r1403;
+	// end inline asm
+	and.b32  	%r1907, %r1400, 269488144;
+	or.b32  	%r1908, %r1906, %r1902;
+	or.b32  	%r1909, %r1907, %r1903;
+	ld.shared.v4.u32 	{%r1910, %r1911, %r1912, %r1913}, [%rd139];
+	and.b32  	%r1918, %r1913, 252645135;
+	shr.u32 	%r1919, %r1911, 2;
+	and.b32  	%r1920, %r1919, 808464432;
+	or.b32  	%r1921, %r1920, %r1918;
+	shr.u32 	%r1922, %r1913, 4;
+	and.b32  	%r1923, %r1922, 252645135;
+	shr.u32 	%r1924, %r1912, 2;
+	and.b32  	%r1925, %r1924, 808464432;
+	or.b32  	%r1926, %r1923, %r1925;
+	prmt.b32 	%r1927, %r1921, %r1926, %r1612;
+	xor.b32  	%r1408, %r1910, -2147483648;
+	prmt.b32 	%r1405, %r1927, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r1404, %r1405, %r1436;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1407, %r1408, %r1404;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1407; mov.b32 %r1410, {a, a}; mov.b32 %r1411, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1414, %r1908, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r1413, %r1414, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1416, %r1413, %r1410, %r1411;
+	// end inline asm
+	prmt.b32 	%r1421, %r1908, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r1420, %r1421, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1423, %r1420, %r1410, %r1411;
+	// end inline asm
+	prmt.b32 	%r1428, %r1909, %r1496, %r1495;
+	// begin inline asm
+	sub.rn.f16x2 %r1427, %r1428, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1430, %r1427, %r1410, %r1411;
+	// end inline asm
+	prmt.b32 	%r1435, %r1909, %r1496, %r1497;
+	// begin inline asm
+	sub.rn.f16x2 %r1434, %r1435, %r1436;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1437, %r1434, %r1410, %r1411;
+	// end inline asm
+	add.s32 	%r1928, %r1542, 448;
+	cvt.u64.u32 	%rd166, %r1928;
+	add.s64 	%rd167, %rd128, %rd166;
+	ld.shared.v4.u32 	{%r1929, %r1930, %r1931, %r1932}, [%rd167];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1363,%r1416,%r1370,%r1423}, {%r1929,%r1930}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1377,%r1430,%r1384,%r1437}, {%r1931,%r1932}, {%f304,%f305,%f306,%f307};
+	// end inline asm
 
-	mul.lo.s32 	%r1655, %r39, 176;
-	mov.u32 	%r1656, 176;
-	add.s32 	%r1657, %r1655, %r1242;
-	add.s32 	%r1658, %r1742, %r1242;
-	add.s32 	%r1659, %r1655, %r35;
-	and.b32  	%r1660, %r1659, 31;
-	sub.s32 	%r1661, %r1656, %r1242;
-	add.s32 	%r1662, %r1661, %r1660;
-	sub.s32 	%r1663, %r1657, %r1660;
-	cvt.s64.s32 	%rd101, %r1663;
-	mad.lo.s32 	%r1666, %r1244, 208, %r1658;
-	cvt.u32.u64 	%r1667, %rd55;
-	add.s32 	%r1644, %r1666, %r1667;
-	add.s64 	%rd103, %rd9, %rd101;
-	add.s64 	%rd95, %rd15, %rd103;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1644], [%rd95], 16;
-	// end inline asm
-	add.s32 	%r1668, %r1667, 64;
-	add.s32 	%r1645, %r1666, %r1668;
-	add.s64 	%rd96, %rd95, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1645], [%rd96], 16;
-	// end inline asm
-	setp.ne.s32 	%p28, %r1662, 128;
-	selp.u16 	%rs5, 1, 0, %p28;
-	mul.wide.u16 	%r1647, %rs5, 16;
-	add.s32 	%r1669, %r1667, 128;
-	add.s32 	%r1646, %r1666, %r1669;
-	add.s64 	%rd97, %rd95, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1646], [%rd97], 16, %r1647;
-	// end inline asm
-	add.s32 	%r1670, %r1655, %r36;
-	and.b32  	%r1671, %r1670, 31;
-	add.s32 	%r1672, %r1661, %r1671;
-	sub.s32 	%r1673, %r1657, %r1671;
-	cvt.s64.s32 	%rd104, %r1673;
-	add.s32 	%r1674, %r1666, 1664;
-	add.s32 	%r1648, %r1674, %r1667;
-	add.s64 	%rd98, %rd16, %rd104;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1648], [%rd98], 16;
-	// end inline asm
-	add.s32 	%r1649, %r1674, %r1668;
-	add.s64 	%rd99, %rd98, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1649], [%rd99], 16;
-	// end inline asm
-	setp.ne.s32 	%p29, %r1672, 128;
-	selp.u16 	%rs6, 1, 0, %p29;
-	mul.wide.u16 	%r1651, %rs6, 16;
-	add.s32 	%r1650, %r1674, %r1669;
-	add.s64 	%rd100, %rd98, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1650], [%rd100], 16, %r1651;
-	// end inline asm
-	@%p18 bra 	$L__BB0_25;
+$L__BB0_53:
+	setp.lt.u32 	%p53, %r5, 512;
+	bar.sync 	0;
+	add.s32 	%r1937, %r2203, %r503;
+	setp.gt.s32 	%p54, %r26, %r1937;
+	and.pred  	%p55, %p54, %p53;
+	@%p55 bra 	$L__BB0_54;
+	bra.uni 	$L__BB0_70;
 
-	shl.b32 	%r1732, %r6, 3;
-	shl.b32 	%r1731, %r6, 4;
-	and.b32  	%r1678, %r1731, 496;
-	add.s32 	%r1680, %r1678, %r1667;
-	add.s32 	%r1681, %r1680, %r1742;
-	add.s32 	%r1744, %r1681, 3328;
-	and.b32  	%r1683, %r1732, 248;
-	shl.b32 	%r1685, %r147, 4;
-	and.b32  	%r1686, %r1685, -512;
-	or.b32  	%r1687, %r1683, %r1686;
-	shl.b32 	%r1688, %r1741, 8;
-	add.s32 	%r1743, %r1687, %r1688;
-	mov.u32 	%r1745, 0;
+$L__BB0_54:
+	shr.u32 	%r2205, %r5, 5;
 
-$L__BB0_24:
+$L__BB0_55:
 	.pragma "nounroll";
-	mul.wide.u32 	%rd107, %r1743, 2;
-	add.s64 	%rd106, %rd14, %rd107;
+	setp.lt.u32 	%p56, %r2205, 8;
+	selp.b64 	%rd168, %rd13, %rd239, %p56;
+	shl.b32 	%r1943, %r2205, 2;
+	and.b32  	%r1944, %r1943, 28;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1744], [%rd106], 16;
+	mov.b64 {%r1939,%r1940}, %rd168;
 	// end inline asm
-	add.s32 	%r1744, %r1744, 576;
-	add.s32 	%r1743, %r1743, %r82;
-	add.s32 	%r1745, %r1745, 1;
-	setp.lt.s32 	%p30, %r1745, %r83;
-	@%p30 bra 	$L__BB0_24;
+	mov.u32 	%r1945, 31;
+	mov.u32 	%r1946, -1;
+	shfl.sync.idx.b32 	%r1942|%p57, %r1940, %r1944, %r1945, %r1946;
+	shfl.sync.idx.b32 	%r1941|%p58, %r1939, %r1944, %r1945, %r1946;
+	// begin inline asm
+	mov.b64 %rd169, {%r1941,%r1942};
+	// end inline asm
+	and.b32  	%r1950, %r27, 2147483520;
+	or.b32  	%r1951, %r1950, 32;
+	mad.lo.s32 	%r1952, %r2205, %r1951, %r2204;
+	cvt.u32.u64 	%r1953, %rd169;
+	shl.b32 	%r1954, %r6, 1;
+	add.s32 	%r1955, %r2203, %r1954;
+	mul.lo.s32 	%r1956, %r1955, 176;
+	add.s32 	%r1957, %r1956, %r1953;
+	and.b32  	%r1958, %r1957, 31;
+	sub.s32 	%r1959, %r26, %r1955;
+	min.s32 	%r1960, %r1959, %r6;
+	mad.lo.s32 	%r90, %r1960, 176, %r1958;
+	sub.s32 	%r1961, %r29, %r1955;
+	mad.lo.s32 	%r1962, %r1961, 176, %r1958;
+	min.s32 	%r91, %r90, %r1962;
+	sub.s32 	%r1963, %r1956, %r1958;
+	cvt.s64.s32 	%rd22, %r1963;
+	cvt.u32.u64 	%r1964, %rd128;
+	add.s32 	%r92, %r1952, %r1964;
+	and.b32  	%r1967, %r68, 496;
+	add.s32 	%r1968, %r1967, 16;
+	setp.gt.s32 	%p59, %r1968, %r91;
+	@%p59 bra 	$L__BB0_57;
 
-$L__BB0_25:
+	cvt.u64.u32 	%rd172, %r1967;
+	add.s64 	%rd173, %rd172, %rd22;
+	add.s32 	%r1969, %r92, %r1967;
+	cvta.to.global.u64 	%rd174, %rd169;
+	add.s64 	%rd171, %rd174, %rd173;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1969], [%rd171], 16;
+	// end inline asm
+
+$L__BB0_57:
+	add.s32 	%r1976, %r1967, 528;
+	setp.gt.s32 	%p60, %r1976, %r91;
+	@%p60 bra 	$L__BB0_59;
+
+	or.b32  	%r1981, %r1967, 512;
+	cvt.u64.u32 	%rd176, %r1981;
+	add.s64 	%rd177, %rd176, %rd22;
+	add.s32 	%r1977, %r92, %r1981;
+	cvta.to.global.u64 	%rd178, %rd169;
+	add.s64 	%rd175, %rd178, %rd177;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1977], [%rd175], 16;
+	// end inline asm
+
+$L__BB0_59:
+	add.s32 	%r1985, %r1967, 1040;
+	setp.gt.s32 	%p61, %r1985, %r91;
+	@%p61 bra 	$L__BB0_61;
+
+	or.b32  	%r1990, %r1967, 1024;
+	cvt.u64.u32 	%rd180, %r1990;
+	add.s64 	%rd181, %rd180, %rd22;
+	add.s32 	%r1986, %r92, %r1990;
+	cvta.to.global.u64 	%rd182, %rd169;
+	add.s64 	%rd179, %rd182, %rd181;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1986], [%rd179], 16;
+	// end inline asm
+
+$L__BB0_61:
+	and.b32  	%r1991, %r91, -16;
+	add.s32 	%r2206, %r1991, %r1967;
+	setp.ge.s32 	%p62, %r2206, %r90;
+	@%p62 bra 	$L__BB0_69;
+
+	shl.b32 	%r2185, %r6, 1;
+	add.s32 	%r2184, %r2203, %r2185;
+	sub.s32 	%r2183, %r26, %r2184;
+	min.s32 	%r2182, %r2183, %r6;
+	cvt.u32.u64 	%r2181, %rd169;
+	mad.lo.s32 	%r2001, %r2184, 176, %r2181;
+	and.b32  	%r2002, %r2001, 31;
+	mov.u32 	%r2006, -177;
+	sub.s32 	%r2007, %r2006, %r1967;
+	mad.lo.s32 	%r2008, %r6, %r2202, %r83;
+	not.b32 	%r2009, %r6;
+	max.s32 	%r2010, %r2008, %r2009;
+	mad.lo.s32 	%r2011, %r2010, -176, %r2007;
+	add.s32 	%r2012, %r2011, %r2002;
+	mad.lo.s32 	%r2014, %r1961, 176, %r2002;
+	mad.lo.s32 	%r2017, %r2182, 176, %r2002;
+	min.s32 	%r2018, %r2017, %r2014;
+	and.b32  	%r2019, %r2018, 2032;
+	sub.s32 	%r2020, %r2012, %r2019;
+	shr.u32 	%r2021, %r2020, 9;
+	add.s32 	%r2022, %r2021, 1;
+	and.b32  	%r93, %r2022, 3;
+	setp.eq.s32 	%p63, %r93, 0;
+	@%p63 bra 	$L__BB0_66;
+
+	and.b32  	%r2039, %r2018, -16;
+	add.s32 	%r2043, %r2039, %r1967;
+	cvt.s64.s32 	%rd184, %r2043;
+	add.s64 	%rd185, %rd184, %rd22;
+	sub.s32 	%r2044, %r2018, %r2043;
+	max.s32 	%r2025, %r2044, 0;
+	add.s32 	%r2024, %r92, %r2043;
+	cvta.to.global.u64 	%rd186, %rd169;
+	add.s64 	%rd183, %rd186, %rd185;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2024], [%rd183], 16, %r2025;
+	// end inline asm
+	add.s32 	%r2206, %r2043, 512;
+	setp.eq.s32 	%p64, %r93, 1;
+	@%p64 bra 	$L__BB0_66;
+
+	add.s32 	%r2065, %r2043, 512;
+	cvt.s64.s32 	%rd188, %r2065;
+	add.s64 	%rd189, %rd188, %rd22;
+	sub.s32 	%r2066, %r2018, %r2065;
+	max.s32 	%r2046, %r2066, 0;
+	add.s32 	%r2045, %r92, %r2065;
+	add.s64 	%rd187, %rd186, %rd189;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2045], [%rd187], 16, %r2046;
+	// end inline asm
+	add.s32 	%r2206, %r2043, 1024;
+	setp.eq.s32 	%p65, %r93, 2;
+	@%p65 bra 	$L__BB0_66;
+
+	cvt.s64.s32 	%rd192, %r2206;
+	add.s64 	%rd193, %rd192, %rd22;
+	sub.s32 	%r2069, %r91, %r2206;
+	max.s32 	%r2068, %r2069, 0;
+	add.s64 	%rd191, %rd186, %rd193;
+	add.s32 	%r2067, %r92, %r2206;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2067], [%rd191], 16, %r2068;
+	// end inline asm
+	add.s32 	%r2074, %r1991, %r1967;
+	add.s32 	%r2206, %r2074, 1536;
+
+$L__BB0_66:
+	and.b32  	%r2098, %r2018, -16;
+	sub.s32 	%r2099, %r2012, %r2098;
+	setp.lt.u32 	%p66, %r2099, 1536;
+	@%p66 bra 	$L__BB0_69;
+
+	cvta.to.global.u64 	%rd23, %rd169;
+
+$L__BB0_68:
+	cvt.s64.s32 	%rd199, %r2206;
+	add.s64 	%rd200, %rd199, %rd22;
+	sub.s32 	%r2108, %r91, %r2206;
+	max.s32 	%r2101, %r2108, 0;
+	add.s64 	%rd195, %rd23, %rd200;
+	add.s32 	%r2100, %r92, %r2206;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2100], [%rd195], 16, %r2101;
+	// end inline asm
+	add.s32 	%r2109, %r2206, 512;
+	cvt.s64.s32 	%rd201, %r2109;
+	add.s64 	%rd202, %rd201, %rd22;
+	sub.s32 	%r2110, %r91, %r2109;
+	max.s32 	%r2103, %r2110, 0;
+	add.s32 	%r2102, %r92, %r2109;
+	add.s64 	%rd196, %rd23, %rd202;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2102], [%rd196], 16, %r2103;
+	// end inline asm
+	add.s32 	%r2111, %r2206, 1024;
+	cvt.s64.s32 	%rd203, %r2111;
+	add.s64 	%rd204, %rd203, %rd22;
+	sub.s32 	%r2112, %r91, %r2111;
+	max.s32 	%r2105, %r2112, 0;
+	add.s32 	%r2104, %r92, %r2111;
+	add.s64 	%rd197, %rd23, %rd204;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2104], [%rd197], 16, %r2105;
+	// end inline asm
+	add.s32 	%r2113, %r2206, 1536;
+	cvt.s64.s32 	%rd205, %r2113;
+	add.s64 	%rd206, %rd205, %rd22;
+	sub.s32 	%r2114, %r91, %r2113;
+	max.s32 	%r2107, %r2114, 0;
+	add.s32 	%r2106, %r92, %r2113;
+	add.s64 	%rd198, %rd23, %rd206;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2106], [%rd198], 16, %r2107;
+	// end inline asm
+	add.s32 	%r2206, %r2206, 2048;
+	setp.lt.s32 	%p67, %r2206, %r90;
+	@%p67 bra 	$L__BB0_68;
+
+$L__BB0_69:
+	add.s32 	%r2205, %r2205, %r6;
+	setp.lt.u32 	%p68, %r2205, 16;
+	@%p68 bra 	$L__BB0_55;
+
+$L__BB0_70:
+	shl.b32 	%r2118, %r6, 1;
+	add.s32 	%r2119, %r2203, %r2118;
+	sub.s32 	%r2120, %r26, %r2119;
+	min.s32 	%r2121, %r2120, %r6;
+	shl.b32 	%r2122, %r2121, 5;
+	setp.ge.s32 	%p70, %r5, %r2122;
+	or.pred  	%p71, %p70, %p44;
+	@%p71 bra 	$L__BB0_73;
+
+	shl.b32 	%r2129, %r2119, 8;
+	add.s32 	%r103, %r2129, %r67;
+	cvt.u32.u64 	%r2133, %rd128;
+	add.s32 	%r2134, %r68, %r2133;
+	mad.lo.s32 	%r2135, %r6, 2816, 2032;
+	and.b32  	%r2136, %r2135, -2048;
+	add.s32 	%r2137, %r2134, %r2136;
+	add.s32 	%r2138, %r2137, %r2204;
+	add.s32 	%r104, %r2138, 512;
+	or.b32  	%r105, %r28, 64;
+	mov.u32 	%r2208, 0;
+
+$L__BB0_72:
+	.pragma "nounroll";
+	mad.lo.s32 	%r2141, %r2208, %r142, %r103;
+	mad.lo.s32 	%r2140, %r2208, %r105, %r104;
+	mul.wide.u32 	%rd209, %r2141, 2;
+	add.s64 	%rd208, %rd20, %rd209;
+	// begin inline asm
+	cp.async.ca.shared.global [%r2140], [%rd208], 16;
+	// end inline asm
+	add.s32 	%r2208, %r2208, 1;
+	setp.lt.s32 	%p72, %r2208, %r143;
+	@%p72 bra 	$L__BB0_72;
+
+$L__BB0_73:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1741, %r1741, %r148;
-	shl.b32 	%r1696, %r232, 2;
-	add.s32 	%r1697, %r1696, %r231;
-	sub.s32 	%r1742, %r1697, %r1742;
-	setp.lt.s32 	%p31, %r1741, %r26;
-	@%p31 bra 	$L__BB0_21;
+	mad.lo.s32 	%r2142, %r6, 2816, 2032;
+	and.b32  	%r2143, %r2142, -2048;
+	or.b32  	%r2144, %r2143, 512;
+	or.b32  	%r2146, %r28, 64;
+	mad.lo.s32 	%r2147, %r143, %r2146, %r2144;
+	sub.s32 	%r2204, %r2147, %r2204;
+	add.s32 	%r2203, %r2203, %r6;
+	setp.lt.s32 	%p73, %r2203, %r26;
+	add.s32 	%r2202, %r2202, 1;
+	@%p73 bra 	$L__BB0_51;
 
-$L__BB0_26:
-	shr.u32 	%r1728, %r6, 5;
-	mad.lo.s32 	%r1698, %r83, 576, 3328;
-	shl.b32 	%r1701, %r1728, 1;
-	shl.b32 	%r1702, %r6, 4;
-	and.b32  	%r50, %r1702, 496;
-	mad.lo.s32 	%r1703, %r1698, %r1701, %r50;
-	cvt.u64.u32 	%rd108, %r1703;
-	mov.u64 	%rd109, shared;
-	add.s64 	%rd110, %rd109, %rd108;
-	add.f32 	%f197, %f288, %f284;
-	add.f32 	%f198, %f289, %f285;
-	add.f32 	%f199, %f290, %f286;
-	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd110], {%f200, %f199, %f198, %f197};
+$L__BB0_74:
+	and.b32  	%r111, %r5, 31;
+	cvt.u64.u32 	%rd210, %r68;
+	mov.u64 	%rd211, shared;
+	add.s64 	%rd212, %rd211, %rd210;
+	add.f32 	%f205, %f303, %f307;
+	add.f32 	%f206, %f302, %f306;
+	add.f32 	%f207, %f301, %f305;
+	add.f32 	%f208, %f300, %f304;
+	st.shared.v4.f32 	[%rd212], {%f208, %f207, %f206, %f205};
 	bar.sync 	0;
-	setp.ne.s32 	%p32, %r1728, 0;
-	@%p32 bra 	$L__BB0_44;
+	shr.u32 	%r2150, %r5, 5;
+	setp.ne.s32 	%p74, %r2150, 0;
+	@%p74 bra 	$L__BB0_92;
 
-	setp.eq.s32 	%p33, %r148, 0;
-	mov.f32 	%f316, 0f00000000;
-	mov.f32 	%f317, %f316;
-	mov.f32 	%f318, %f316;
-	mov.f32 	%f319, %f316;
-	@%p33 bra 	$L__BB0_34;
+	setp.eq.s32 	%p75, %r6, 0;
+	mov.f32 	%f332, 0f00000000;
+	mov.f32 	%f333, %f332;
+	mov.f32 	%f334, %f332;
+	mov.f32 	%f335, %f332;
+	@%p75 bra 	$L__BB0_82;
 
-	mad.lo.s32 	%r51, %r83, 1152, 6656;
-	add.s32 	%r1709, %r148, -1;
-	and.b32  	%r1750, %r148, 3;
-	setp.lt.u32 	%p34, %r1709, 3;
-	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1748, 0;
-	mov.f32 	%f318, %f319;
-	mov.f32 	%f317, %f319;
-	mov.f32 	%f316, %f319;
-	@%p34 bra 	$L__BB0_31;
+	add.s32 	%r2156, %r6, -1;
+	and.b32  	%r2213, %r6, 3;
+	setp.lt.u32 	%p76, %r2156, 3;
+	mov.f32 	%f335, 0f00000000;
+	mov.u32 	%r2211, 0;
+	mov.f32 	%f334, %f335;
+	mov.f32 	%f333, %f335;
+	mov.f32 	%f332, %f335;
+	@%p76 bra 	$L__BB0_79;
 
-	sub.s32 	%r1747, %r148, %r1750;
+	sub.s32 	%r2210, %r6, %r2213;
 
-$L__BB0_30:
+$L__BB0_78:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1713, %r51, %r1748, %r50;
-	cvt.u64.u32 	%rd111, %r1713;
-	add.s64 	%rd113, %rd109, %rd111;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd113];
-	add.f32 	%f222, %f316, %f214;
-	add.f32 	%f223, %f317, %f215;
-	add.f32 	%f224, %f318, %f216;
-	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1714, %r1713, %r51;
-	cvt.u64.u32 	%rd114, %r1714;
-	add.s64 	%rd115, %rd109, %rd114;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd115];
-	add.f32 	%f234, %f222, %f226;
-	add.f32 	%f235, %f223, %f227;
-	add.f32 	%f236, %f224, %f228;
-	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1715, %r1714, %r51;
-	cvt.u64.u32 	%rd116, %r1715;
-	add.s64 	%rd117, %rd109, %rd116;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd117];
-	add.f32 	%f246, %f234, %f238;
-	add.f32 	%f247, %f235, %f239;
-	add.f32 	%f248, %f236, %f240;
-	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1716, %r1715, %r51;
-	cvt.u64.u32 	%rd118, %r1716;
-	add.s64 	%rd119, %rd109, %rd118;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd119];
-	add.f32 	%f316, %f246, %f250;
-	add.f32 	%f317, %f247, %f251;
-	add.f32 	%f318, %f248, %f252;
-	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1748, %r1748, 4;
-	add.s32 	%r1747, %r1747, -4;
-	setp.ne.s32 	%p35, %r1747, 0;
-	@%p35 bra 	$L__BB0_30;
+	shl.b32 	%r2160, %r2211, 5;
+	or.b32  	%r2161, %r2160, %r111;
+	shl.b32 	%r2162, %r2161, 4;
+	cvt.u64.u32 	%rd213, %r2162;
+	add.s64 	%rd215, %rd211, %rd213;
+	ld.shared.v4.f32 	{%f222, %f223, %f224, %f225}, [%rd215];
+	add.f32 	%f230, %f332, %f222;
+	add.f32 	%f231, %f333, %f223;
+	add.f32 	%f232, %f334, %f224;
+	add.f32 	%f233, %f335, %f225;
+	add.s32 	%r2163, %r2162, 512;
+	cvt.u64.u32 	%rd216, %r2163;
+	add.s64 	%rd217, %rd211, %rd216;
+	ld.shared.v4.f32 	{%f234, %f235, %f236, %f237}, [%rd217];
+	add.f32 	%f242, %f230, %f234;
+	add.f32 	%f243, %f231, %f235;
+	add.f32 	%f244, %f232, %f236;
+	add.f32 	%f245, %f233, %f237;
+	add.s32 	%r2164, %r2162, 1024;
+	cvt.u64.u32 	%rd218, %r2164;
+	add.s64 	%rd219, %rd211, %rd218;
+	ld.shared.v4.f32 	{%f246, %f247, %f248, %f249}, [%rd219];
+	add.f32 	%f254, %f242, %f246;
+	add.f32 	%f255, %f243, %f247;
+	add.f32 	%f256, %f244, %f248;
+	add.f32 	%f257, %f245, %f249;
+	add.s32 	%r2165, %r2162, 1536;
+	cvt.u64.u32 	%rd220, %r2165;
+	add.s64 	%rd221, %rd211, %rd220;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd221];
+	add.f32 	%f332, %f254, %f258;
+	add.f32 	%f333, %f255, %f259;
+	add.f32 	%f334, %f256, %f260;
+	add.f32 	%f335, %f257, %f261;
+	add.s32 	%r2211, %r2211, 4;
+	add.s32 	%r2210, %r2210, -4;
+	setp.ne.s32 	%p77, %r2210, 0;
+	@%p77 bra 	$L__BB0_78;
 
-$L__BB0_31:
-	setp.eq.s32 	%p36, %r1750, 0;
-	@%p36 bra 	$L__BB0_34;
+$L__BB0_79:
+	setp.eq.s32 	%p78, %r2213, 0;
+	@%p78 bra 	$L__BB0_82;
 
-	mad.lo.s32 	%r1749, %r1748, %r51, %r50;
+	shl.b32 	%r2166, %r2211, 9;
+	and.b32  	%r2169, %r68, 496;
+	or.b32  	%r2212, %r2169, %r2166;
 
-$L__BB0_33:
+$L__BB0_81:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd120, %r1749;
-	add.s64 	%rd122, %rd109, %rd120;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd122];
-	add.f32 	%f316, %f316, %f258;
-	add.f32 	%f317, %f317, %f259;
-	add.f32 	%f318, %f318, %f260;
-	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1749, %r1749, %r51;
-	add.s32 	%r1750, %r1750, -1;
-	setp.ne.s32 	%p37, %r1750, 0;
-	@%p37 bra 	$L__BB0_33;
+	cvt.u64.u32 	%rd222, %r2212;
+	add.s64 	%rd224, %rd211, %rd222;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd224];
+	add.f32 	%f332, %f332, %f266;
+	add.f32 	%f333, %f333, %f267;
+	add.f32 	%f334, %f334, %f268;
+	add.f32 	%f335, %f335, %f269;
+	add.s32 	%r2212, %r2212, 512;
+	add.s32 	%r2213, %r2213, -1;
+	setp.ne.s32 	%p79, %r2213, 0;
+	@%p79 bra 	$L__BB0_81;
 
-$L__BB0_34:
-	shl.b32 	%r1721, %r6, 1;
-	and.b32  	%r65, %r1721, 6;
-	setp.le.s32 	%p38, %r83, %r65;
-	setp.lt.s32 	%p39, %r24, 1;
-	or.pred  	%p40, %p38, %p39;
-	@%p40 bra 	$L__BB0_39;
+$L__BB0_82:
+	shl.b32 	%r2171, %r5, 1;
+	and.b32  	%r125, %r2171, 6;
+	setp.le.s32 	%p80, %r143, %r125;
+	setp.lt.s32 	%p81, %r24, 1;
+	or.pred  	%p82, %p80, %p81;
+	@%p82 bra 	$L__BB0_87;
 
-	setp.eq.s32 	%p50, %r85, 0;
-	mov.u32 	%r1729, %ctaid.z;
-	mad.lo.s32 	%r1723, %r83, %r1729, %r65;
-	mad.lo.s32 	%r66, %r1723, %r84, %r23;
-	@%p50 bra 	$L__BB0_37;
+	setp.eq.s32 	%p92, %r145, 0;
+	mov.u32 	%r2178, %ctaid.z;
+	mad.lo.s32 	%r2173, %r143, %r2178, %r125;
+	mad.lo.s32 	%r126, %r2173, %r144, %r23;
+	@%p92 bra 	$L__BB0_85;
 
-	setp.eq.s32 	%p42, %r85, 1;
-	mul.f32 	%f269, %f316, 0f3D922278;
-	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
-	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p42;
-	mul.f32 	%f267, %f272, 0fBFB8AA3B;
+	setp.eq.s32 	%p84, %r145, 1;
+	mul.f32 	%f277, %f332, 0f3D922278;
+	fma.rn.f32 	%f278, %f332, %f277, 0f3FCC422A;
+	mul.f32 	%f279, %f332, %f278;
+	selp.f32 	%f280, %f332, %f279, %p84;
+	mul.f32 	%f275, %f280, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f266, %f267;
+	ex2.approx.ftz.f32 %f274, %f275;
 	// end inline asm
-	add.f32 	%f273, %f266, 0f3F800000;
-	div.approx.f32 	%f274, %f316, %f273;
-	mul.f32 	%f268, %f318, %f274;
+	add.f32 	%f281, %f274, 0f3F800000;
+	div.approx.f32 	%f282, %f332, %f281;
+	mul.f32 	%f276, %f334, %f282;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs7, %f268;
+	cvt.rn.f16.f32 %rs1, %f276;
 	// end inline asm
-	mul.wide.u32 	%rd123, %r66, 2;
-	add.s64 	%rd124, %rd3, %rd123;
-	st.global.u16 	[%rd124], %rs7;
-	bra.uni 	$L__BB0_39;
+	mul.wide.u32 	%rd225, %r126, 2;
+	add.s64 	%rd226, %rd3, %rd225;
+	st.global.u16 	[%rd226], %rs1;
+	bra.uni 	$L__BB0_87;
 
-$L__BB0_37:
-	mul.wide.u32 	%rd125, %r66, 4;
-	add.s64 	%rd126, %rd3, %rd125;
-	st.global.f32 	[%rd126], %f316;
-	setp.lt.s32 	%p43, %r24, 9;
-	@%p43 bra 	$L__BB0_39;
+$L__BB0_85:
+	mul.wide.u32 	%rd227, %r126, 4;
+	add.s64 	%rd228, %rd3, %rd227;
+	st.global.f32 	[%rd228], %f332;
+	setp.lt.s32 	%p85, %r24, 9;
+	@%p85 bra 	$L__BB0_87;
 
-	add.s32 	%r1724, %r66, 8;
-	mul.wide.u32 	%rd127, %r1724, 4;
-	add.s64 	%rd128, %rd3, %rd127;
-	st.global.f32 	[%rd128], %f318;
+	add.s32 	%r2174, %r126, 8;
+	mul.wide.u32 	%rd229, %r2174, 4;
+	add.s64 	%rd230, %rd3, %rd229;
+	st.global.f32 	[%rd230], %f334;
 
-$L__BB0_39:
-	add.s32 	%r67, %r65, 1;
-	setp.le.s32 	%p45, %r83, %r67;
-	or.pred  	%p46, %p45, %p39;
-	@%p46 bra 	$L__BB0_44;
+$L__BB0_87:
+	add.s32 	%r127, %r125, 1;
+	setp.le.s32 	%p87, %r143, %r127;
+	or.pred  	%p88, %p87, %p81;
+	@%p88 bra 	$L__BB0_92;
 
-	setp.eq.s32 	%p51, %r85, 0;
-	mov.u32 	%r1730, %ctaid.z;
-	mad.lo.s32 	%r1726, %r83, %r1730, %r67;
-	mad.lo.s32 	%r68, %r1726, %r84, %r23;
-	@%p51 bra 	$L__BB0_42;
+	setp.eq.s32 	%p93, %r145, 0;
+	mov.u32 	%r2179, %ctaid.z;
+	mad.lo.s32 	%r2176, %r143, %r2179, %r127;
+	mad.lo.s32 	%r128, %r2176, %r144, %r23;
+	@%p93 bra 	$L__BB0_90;
 
-	setp.eq.s32 	%p48, %r85, 1;
-	mul.f32 	%f278, %f317, 0f3D922278;
-	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
-	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p48;
-	mul.f32 	%f276, %f281, 0fBFB8AA3B;
+	setp.eq.s32 	%p90, %r145, 1;
+	mul.f32 	%f286, %f333, 0f3D922278;
+	fma.rn.f32 	%f287, %f333, %f286, 0f3FCC422A;
+	mul.f32 	%f288, %f333, %f287;
+	selp.f32 	%f289, %f333, %f288, %p90;
+	mul.f32 	%f284, %f289, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f275, %f276;
+	ex2.approx.ftz.f32 %f283, %f284;
 	// end inline asm
-	add.f32 	%f282, %f275, 0f3F800000;
-	div.approx.f32 	%f283, %f317, %f282;
-	mul.f32 	%f277, %f319, %f283;
+	add.f32 	%f290, %f283, 0f3F800000;
+	div.approx.f32 	%f291, %f333, %f290;
+	mul.f32 	%f285, %f335, %f291;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs8, %f277;
+	cvt.rn.f16.f32 %rs2, %f285;
 	// end inline asm
-	mul.wide.u32 	%rd129, %r68, 2;
-	add.s64 	%rd130, %rd3, %rd129;
-	st.global.u16 	[%rd130], %rs8;
-	bra.uni 	$L__BB0_44;
+	mul.wide.u32 	%rd231, %r128, 2;
+	add.s64 	%rd232, %rd3, %rd231;
+	st.global.u16 	[%rd232], %rs2;
+	bra.uni 	$L__BB0_92;
 
-$L__BB0_42:
-	mul.wide.u32 	%rd131, %r68, 4;
-	add.s64 	%rd132, %rd3, %rd131;
-	st.global.f32 	[%rd132], %f317;
-	setp.lt.s32 	%p49, %r24, 9;
-	@%p49 bra 	$L__BB0_44;
+$L__BB0_90:
+	mul.wide.u32 	%rd233, %r128, 4;
+	add.s64 	%rd234, %rd3, %rd233;
+	st.global.f32 	[%rd234], %f333;
+	setp.lt.s32 	%p91, %r24, 9;
+	@%p91 bra 	$L__BB0_92;
 
-	add.s32 	%r1727, %r68, 8;
-	mul.wide.u32 	%rd133, %r1727, 4;
-	add.s64 	%rd134, %rd3, %rd133;
-	st.global.f32 	[%rd134], %f319;
+	add.s32 	%r2177, %r128, 8;
+	mul.wide.u32 	%rd235, %r2177, 4;
+	add.s64 	%rd236, %rd3, %rd235;
+	st.global.f32 	[%rd236], %f335;
 
-$L__BB0_44:
+$L__BB0_92:
 	ret;
 
 }
@@ -2001,7 +2478,7 @@ $L__BB0_44:
 	.reg .pred 	%p<111>;
 	.reg .b16 	%rs<26>;
 	.reg .f32 	%f<1385>;
-	.reg .b32 	%r<4007>;
+	.reg .b32 	%r<4001>;
 	.reg .b64 	%rd<259>;
 
 
@@ -2019,14 +2496,14 @@ $L__BB0_44:
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r3982, %r6, 5;
+	shr.u32 	%r3976, %r6, 5;
 	and.b32  	%r8, %r6, 31;
 	mov.u32 	%r158, %ctaid.x;
 	shl.b32 	%r9, %r158, 5;
 	mov.u32 	%r159, %ntid.x;
 	shr.u32 	%r10, %r159, 5;
 	mov.u32 	%r160, %ctaid.y;
-	mad.lo.s32 	%r161, %r10, %r160, %r3982;
+	mad.lo.s32 	%r161, %r10, %r160, %r3976;
 	shl.b32 	%r11, %r161, 1;
 	and.b32  	%r162, %r6, 28;
 	shr.u32 	%r12, %r162, 2;
@@ -2046,9 +2523,9 @@ $L__BB0_44:
 	bra.uni 	$L__BB1_1;
 
 $L__BB1_10:
-	mad.lo.s32 	%r3978, %r11, %r14, %r12;
+	mad.lo.s32 	%r3972, %r11, %r14, %r12;
 	add.s32 	%r38, %r150, -1;
-	min.s32 	%r183, %r3978, %r38;
+	min.s32 	%r183, %r3972, %r38;
 	cvt.u64.u32 	%rd62, %r183;
 	mul.lo.s64 	%rd14, %rd62, %rd4;
 	@%p5 bra 	$L__BB1_12;
@@ -2060,27 +2537,27 @@ $L__BB1_1:
 	setp.lt.s32 	%p7, %r11, %r13;
 	selp.b64 	%rd248, %rd49, %rd50, %p7;
 	selp.b32 	%r15, 0, %r150, %p7;
-	mov.u32 	%r3975, 0;
+	mov.u32 	%r3969, 0;
 	selp.b32 	%r167, 0, %r13, %p7;
-	sub.s32 	%r3973, %r11, %r167;
-	selp.b32 	%r3974, %r150, %r151, %p7;
+	sub.s32 	%r3967, %r11, %r167;
+	selp.b32 	%r3968, %r150, %r151, %p7;
 	setp.eq.s32 	%p8, %r15, 0;
-	mov.u32 	%r3972, %r3975;
+	mov.u32 	%r3966, %r3969;
 	@%p8 bra 	$L__BB1_5;
 
-	mov.u32 	%r3972, %r15;
+	mov.u32 	%r3966, %r15;
 	@%p1 bra 	$L__BB1_5;
 
-	add.s32 	%r168, %r3974, 15;
+	add.s32 	%r168, %r3968, 15;
 	shr.s32 	%r18, %r168, 4;
-	setp.lt.s32 	%p9, %r3973, %r18;
-	mov.u32 	%r3972, %r15;
+	setp.lt.s32 	%p9, %r3967, %r18;
+	mov.u32 	%r3966, %r15;
 	@%p9 bra 	$L__BB1_5;
 
-	sub.s32 	%r3973, %r3973, %r18;
-	add.s32 	%r3972, %r3974, %r15;
+	sub.s32 	%r3967, %r3967, %r18;
+	add.s32 	%r3966, %r3968, %r15;
 	mov.u64 	%rd248, %rd51;
-	mov.u32 	%r3974, %r152;
+	mov.u32 	%r3968, %r152;
 
 $L__BB1_5:
 	add.s32 	%r170, %r11, 1;
@@ -2088,31 +2565,31 @@ $L__BB1_5:
 	selp.b64 	%rd249, %rd49, %rd50, %p10;
 	selp.b32 	%r24, 0, %r150, %p10;
 	selp.b32 	%r171, 0, %r13, %p10;
-	sub.s32 	%r3976, %r170, %r171;
-	selp.b32 	%r3977, %r150, %r151, %p10;
+	sub.s32 	%r3970, %r170, %r171;
+	selp.b32 	%r3971, %r150, %r151, %p10;
 	setp.eq.s32 	%p11, %r24, 0;
 	@%p11 bra 	$L__BB1_9;
 
-	mov.u32 	%r3975, %r24;
+	mov.u32 	%r3969, %r24;
 	@%p1 bra 	$L__BB1_9;
 
-	add.s32 	%r172, %r3977, 15;
+	add.s32 	%r172, %r3971, 15;
 	shr.s32 	%r27, %r172, 4;
-	setp.lt.s32 	%p12, %r3976, %r27;
-	mov.u32 	%r3975, %r24;
+	setp.lt.s32 	%p12, %r3970, %r27;
+	mov.u32 	%r3969, %r24;
 	@%p12 bra 	$L__BB1_9;
 
-	sub.s32 	%r3976, %r3976, %r27;
-	add.s32 	%r3975, %r3977, %r24;
+	sub.s32 	%r3970, %r3970, %r27;
+	add.s32 	%r3969, %r3971, %r24;
 	mov.u64 	%rd249, %rd51;
-	mov.u32 	%r3977, %r152;
+	mov.u32 	%r3971, %r152;
 
 $L__BB1_9:
-	mad.lo.s32 	%r173, %r3973, %r14, %r12;
-	add.s32 	%r174, %r3974, -1;
+	mad.lo.s32 	%r173, %r3967, %r14, %r12;
+	add.s32 	%r174, %r3968, -1;
 	add.s32 	%r175, %r173, 8;
-	mad.lo.s32 	%r176, %r3976, %r14, %r12;
-	add.s32 	%r177, %r3977, -1;
+	mad.lo.s32 	%r176, %r3970, %r14, %r12;
+	add.s32 	%r177, %r3971, -1;
 	min.s32 	%r178, %r176, %r177;
 	cvt.u64.u32 	%rd54, %r178;
 	mul.lo.s64 	%rd55, %rd54, %rd4;
@@ -2122,10 +2599,10 @@ $L__BB1_9:
 	cvt.u64.u32 	%rd56, %r180;
 	mul.lo.s64 	%rd57, %rd56, %rd4;
 	add.s64 	%rd255, %rd249, %rd57;
-	add.s32 	%r3980, %r176, %r3975;
-	sub.s32 	%r3981, %r3977, %r176;
-	sub.s32 	%r3979, %r3974, %r173;
-	add.s32 	%r3978, %r173, %r3972;
+	add.s32 	%r3974, %r176, %r3969;
+	sub.s32 	%r3975, %r3971, %r176;
+	sub.s32 	%r3973, %r3968, %r173;
+	add.s32 	%r3972, %r173, %r3966;
 	min.s32 	%r181, %r175, %r174;
 	cvt.u64.u32 	%rd58, %r181;
 	mul.lo.s64 	%rd59, %rd58, %rd4;
@@ -2137,15 +2614,15 @@ $L__BB1_9:
 	bra.uni 	$L__BB1_17;
 
 $L__BB1_12:
-	add.s32 	%r184, %r3978, 8;
+	add.s32 	%r184, %r3972, 8;
 	min.s32 	%r185, %r184, %r38;
 	cvt.u64.u32 	%rd63, %r185;
 	mul.lo.s64 	%rd64, %rd63, %rd4;
 	add.s64 	%rd253, %rd49, %rd64;
 
 $L__BB1_13:
-	add.s32 	%r3980, %r3978, %r14;
-	min.s32 	%r186, %r3980, %r38;
+	add.s32 	%r3974, %r3972, %r14;
+	min.s32 	%r186, %r3974, %r38;
 	cvt.u64.u32 	%rd65, %r186;
 	mul.lo.s64 	%rd18, %rd65, %rd4;
 	@%p5 bra 	$L__BB1_15;
@@ -2154,17 +2631,17 @@ $L__BB1_13:
 	bra.uni 	$L__BB1_16;
 
 $L__BB1_15:
-	add.s32 	%r187, %r3980, 8;
+	add.s32 	%r187, %r3974, 8;
 	min.s32 	%r188, %r187, %r38;
 	cvt.u64.u32 	%rd66, %r188;
 	mul.lo.s64 	%rd67, %rd66, %rd4;
 	add.s64 	%rd255, %rd49, %rd67;
 
 $L__BB1_16:
-	sub.s32 	%r3981, %r150, %r3980;
+	sub.s32 	%r3975, %r150, %r3974;
 	add.s64 	%rd252, %rd49, %rd14;
 	add.s64 	%rd254, %rd49, %rd18;
-	sub.s32 	%r3979, %r150, %r3978;
+	sub.s32 	%r3973, %r150, %r3972;
 
 $L__BB1_17:
 	add.s32 	%r189, %r153, 255;
@@ -2172,131 +2649,129 @@ $L__BB1_17:
 	mov.u32 	%r191, %ctaid.z;
 	mul.lo.s32 	%r192, %r190, %r191;
 	mov.u32 	%r193, %nctaid.z;
-	div.u32 	%r3983, %r192, %r193;
+	div.u32 	%r3977, %r192, %r193;
 	add.s32 	%r194, %r192, %r190;
 	div.u32 	%r47, %r194, %r193;
-	setp.le.u32 	%p15, %r47, %r3983;
+	setp.le.u32 	%p15, %r47, %r3977;
 	@%p15 bra 	$L__BB1_19;
 
-	and.b32  	%r211, %r3983, 1;
-	bfi.b32 	%r212, %r3982, %r211, 1, 31;
+	and.b32  	%r211, %r3977, 1;
+	bfi.b32 	%r212, %r3976, %r211, 1, 31;
 	shl.b32 	%r213, %r6, 4;
 	and.b32  	%r214, %r213, 48;
 	mov.u32 	%r215, 176;
 	sub.s32 	%r216, %r215, %r214;
-	mul.lo.s32 	%r217, %r3983, 176;
+	mul.lo.s32 	%r217, %r3977, 176;
 	add.s32 	%r218, %r217, %r214;
-	mul.lo.s32 	%r219, %r212, 6656;
-	or.b32  	%r220, %r214, %r219;
-	add.s32 	%r221, %r220, 32768;
-	shr.u32 	%r222, %r8, 2;
-	mul.lo.s32 	%r223, %r222, 208;
-	cvt.u32.u64 	%r224, %rd252;
-	add.s32 	%r225, %r217, %r224;
-	and.b32  	%r226, %r225, 31;
-	add.s32 	%r227, %r216, %r226;
-	sub.s32 	%r228, %r218, %r226;
-	cvt.s64.s32 	%rd80, %r228;
-	add.s32 	%r229, %r221, %r223;
+	mad.lo.s32 	%r219, %r12, 208, %r214;
+	add.s32 	%r220, %r219, 1664;
+	mul.lo.s32 	%r221, %r212, 6656;
+	add.s32 	%r222, %r221, 32768;
+	cvt.u32.u64 	%r223, %rd252;
+	add.s32 	%r224, %r217, %r223;
+	and.b32  	%r225, %r224, 31;
+	add.s32 	%r226, %r216, %r225;
+	sub.s32 	%r227, %r218, %r225;
+	cvt.s64.s32 	%rd80, %r227;
+	add.s32 	%r228, %r219, %r222;
 	mov.u64 	%rd81, shared;
-	cvt.u32.u64 	%r230, %rd81;
-	add.s32 	%r195, %r229, %r230;
+	cvt.u32.u64 	%r229, %rd81;
+	add.s32 	%r195, %r228, %r229;
 	cvta.to.global.u64 	%rd82, %rd252;
 	add.s64 	%rd68, %rd82, %rd80;
 	// begin inline asm
 	cp.async.cg.shared.global [%r195], [%rd68], 16;
 	// end inline asm
-	add.s32 	%r231, %r230, 64;
-	add.s32 	%r196, %r229, %r231;
+	add.s32 	%r230, %r229, 64;
+	add.s32 	%r196, %r228, %r230;
 	add.s64 	%rd69, %rd68, 64;
 	// begin inline asm
 	cp.async.cg.shared.global [%r196], [%rd69], 16;
 	// end inline asm
-	setp.ne.s32 	%p16, %r227, 128;
+	setp.ne.s32 	%p16, %r226, 128;
 	selp.u16 	%rs1, 1, 0, %p16;
 	mul.wide.u16 	%r198, %rs1, 16;
-	add.s32 	%r232, %r230, 128;
-	add.s32 	%r197, %r229, %r232;
+	add.s32 	%r231, %r229, 128;
+	add.s32 	%r197, %r228, %r231;
 	add.s64 	%rd70, %rd68, 128;
 	// begin inline asm
 	cp.async.cg.shared.global [%r197], [%rd70], 16, %r198;
 	// end inline asm
-	add.s32 	%r233, %r223, 1664;
-	cvt.u32.u64 	%r234, %rd253;
-	add.s32 	%r235, %r217, %r234;
-	and.b32  	%r236, %r235, 31;
-	add.s32 	%r237, %r216, %r236;
-	sub.s32 	%r238, %r218, %r236;
-	cvt.s64.s32 	%rd83, %r238;
-	add.s32 	%r239, %r221, %r233;
-	add.s32 	%r199, %r239, %r230;
+	cvt.u32.u64 	%r232, %rd253;
+	add.s32 	%r233, %r217, %r232;
+	and.b32  	%r234, %r233, 31;
+	add.s32 	%r235, %r216, %r234;
+	sub.s32 	%r236, %r218, %r234;
+	cvt.s64.s32 	%rd83, %r236;
+	add.s32 	%r237, %r220, %r222;
+	add.s32 	%r199, %r237, %r229;
 	cvta.to.global.u64 	%rd84, %rd253;
 	add.s64 	%rd71, %rd84, %rd83;
 	// begin inline asm
 	cp.async.cg.shared.global [%r199], [%rd71], 16;
 	// end inline asm
-	add.s32 	%r200, %r239, %r231;
+	add.s32 	%r200, %r237, %r230;
 	add.s64 	%rd72, %rd71, 64;
 	// begin inline asm
 	cp.async.cg.shared.global [%r200], [%rd72], 16;
 	// end inline asm
-	setp.ne.s32 	%p17, %r237, 128;
+	setp.ne.s32 	%p17, %r235, 128;
 	selp.u16 	%rs2, 1, 0, %p17;
 	mul.wide.u16 	%r202, %rs2, 16;
-	add.s32 	%r201, %r239, %r232;
+	add.s32 	%r201, %r237, %r231;
 	add.s64 	%rd73, %rd71, 128;
 	// begin inline asm
 	cp.async.cg.shared.global [%r201], [%rd73], 16, %r202;
 	// end inline asm
-	add.s32 	%r240, %r220, 36096;
-	cvt.u32.u64 	%r241, %rd254;
-	add.s32 	%r242, %r217, %r241;
-	and.b32  	%r243, %r242, 31;
-	add.s32 	%r244, %r216, %r243;
-	sub.s32 	%r245, %r218, %r243;
-	cvt.s64.s32 	%rd85, %r245;
-	add.s32 	%r246, %r240, %r223;
-	add.s32 	%r203, %r246, %r230;
+	add.s32 	%r238, %r221, 36096;
+	cvt.u32.u64 	%r239, %rd254;
+	add.s32 	%r240, %r217, %r239;
+	and.b32  	%r241, %r240, 31;
+	add.s32 	%r242, %r216, %r241;
+	sub.s32 	%r243, %r218, %r241;
+	cvt.s64.s32 	%rd85, %r243;
+	add.s32 	%r244, %r219, %r238;
+	add.s32 	%r203, %r244, %r229;
 	cvta.to.global.u64 	%rd86, %rd254;
 	add.s64 	%rd74, %rd86, %rd85;
 	// begin inline asm
 	cp.async.cg.shared.global [%r203], [%rd74], 16;
 	// end inline asm
-	add.s32 	%r204, %r246, %r231;
+	add.s32 	%r204, %r244, %r230;
 	add.s64 	%rd75, %rd74, 64;
 	// begin inline asm
 	cp.async.cg.shared.global [%r204], [%rd75], 16;
 	// end inline asm
-	setp.ne.s32 	%p18, %r244, 128;
+	setp.ne.s32 	%p18, %r242, 128;
 	selp.u16 	%rs3, 1, 0, %p18;
 	mul.wide.u16 	%r206, %rs3, 16;
-	add.s32 	%r205, %r246, %r232;
+	add.s32 	%r205, %r244, %r231;
 	add.s64 	%rd76, %rd74, 128;
 	// begin inline asm
 	cp.async.cg.shared.global [%r205], [%rd76], 16, %r206;
 	// end inline asm
-	cvt.u32.u64 	%r247, %rd255;
-	add.s32 	%r248, %r217, %r247;
-	and.b32  	%r249, %r248, 31;
-	add.s32 	%r250, %r216, %r249;
-	sub.s32 	%r251, %r218, %r249;
-	cvt.s64.s32 	%rd87, %r251;
-	add.s32 	%r252, %r240, %r233;
-	add.s32 	%r207, %r252, %r230;
+	cvt.u32.u64 	%r245, %rd255;
+	add.s32 	%r246, %r217, %r245;
+	and.b32  	%r247, %r246, 31;
+	add.s32 	%r248, %r216, %r247;
+	sub.s32 	%r249, %r218, %r247;
+	cvt.s64.s32 	%rd87, %r249;
+	add.s32 	%r250, %r220, %r238;
+	add.s32 	%r207, %r250, %r229;
 	cvta.to.global.u64 	%rd88, %rd255;
 	add.s64 	%rd77, %rd88, %rd87;
 	// begin inline asm
 	cp.async.cg.shared.global [%r207], [%rd77], 16;
 	// end inline asm
-	add.s32 	%r208, %r252, %r231;
+	add.s32 	%r208, %r250, %r230;
 	add.s64 	%rd78, %rd77, 64;
 	// begin inline asm
 	cp.async.cg.shared.global [%r208], [%rd78], 16;
 	// end inline asm
-	setp.ne.s32 	%p19, %r250, 128;
+	setp.ne.s32 	%p19, %r248, 128;
 	selp.u16 	%rs4, 1, 0, %p19;
 	mul.wide.u16 	%r210, %rs4, 16;
-	add.s32 	%r209, %r252, %r232;
+	add.s32 	%r209, %r250, %r231;
 	add.s64 	%rd79, %rd77, 128;
 	// begin inline asm
 	cp.async.cg.shared.global [%r209], [%rd79], 16, %r210;
@@ -2311,92 +2786,92 @@ $L__BB1_19:
 	@%p22 bra 	$L__BB1_25;
 
 	add.s32 	%r50, %r155, -1;
-	shl.b32 	%r253, %r8, 3;
-	shl.b32 	%r254, %r3983, 8;
-	or.b32  	%r51, %r254, %r253;
-	shl.b32 	%r255, %r3983, 14;
-	and.b32  	%r256, %r255, 16384;
+	shl.b32 	%r251, %r8, 3;
+	shl.b32 	%r252, %r3977, 8;
+	or.b32  	%r51, %r252, %r251;
+	shl.b32 	%r253, %r3977, 14;
+	and.b32  	%r254, %r253, 16384;
 	mov.u64 	%rd89, shared;
-	cvt.u32.u64 	%r257, %rd89;
-	add.s32 	%r52, %r256, %r257;
+	cvt.u32.u64 	%r255, %rd89;
+	add.s32 	%r52, %r254, %r255;
 	cvta.to.global.u64 	%rd29, %rd52;
-	add.s32 	%r258, %r3982, %r10;
-	and.b32  	%r259, %r6, 32;
-	shr.u32 	%r260, %r259, 5;
-	cvt.u16.u32 	%rs5, %r260;
-	mul.wide.u16 	%r261, %rs5, 4;
-	xor.b32  	%r262, %r261, %r8;
-	shl.b32 	%r53, %r262, 4;
-	cvt.u16.u32 	%rs6, %r258;
+	add.s32 	%r256, %r3976, %r10;
+	and.b32  	%r257, %r6, 32;
+	shr.u32 	%r258, %r257, 5;
+	cvt.u16.u32 	%rs5, %r258;
+	mul.wide.u16 	%r259, %rs5, 4;
+	xor.b32  	%r260, %r259, %r8;
+	shl.b32 	%r53, %r260, 4;
+	cvt.u16.u32 	%rs6, %r256;
 	and.b16  	%rs7, %rs6, 1;
-	mul.wide.u16 	%r263, %rs7, 4;
-	xor.b32  	%r264, %r263, %r8;
-	shl.b32 	%r54, %r264, 4;
+	mul.wide.u16 	%r261, %rs7, 4;
+	xor.b32  	%r262, %r261, %r8;
+	shl.b32 	%r54, %r262, 4;
 
 $L__BB1_21:
 	.pragma "nounroll";
-	add.s32 	%r266, %r3982, %r9;
-	min.u32 	%r267, %r266, %r50;
-	mad.lo.s32 	%r268, %r267, %r154, %r51;
-	shl.b32 	%r269, %r3982, 9;
-	add.s32 	%r270, %r52, %r269;
-	add.s32 	%r265, %r270, %r53;
-	mul.wide.u32 	%rd91, %r268, 2;
+	add.s32 	%r264, %r3976, %r9;
+	min.u32 	%r265, %r264, %r50;
+	mad.lo.s32 	%r266, %r265, %r154, %r51;
+	shl.b32 	%r267, %r3976, 9;
+	add.s32 	%r268, %r52, %r267;
+	add.s32 	%r263, %r268, %r53;
+	mul.wide.u32 	%rd91, %r266, 2;
 	add.s64 	%rd90, %rd29, %rd91;
 	// begin inline asm
-	cp.async.cg.shared.global [%r265], [%rd90], 16;
+	cp.async.cg.shared.global [%r263], [%rd90], 16;
 	// end inline asm
-	add.s32 	%r56, %r3982, %r10;
+	add.s32 	%r56, %r3976, %r10;
 	setp.gt.u32 	%p23, %r56, 31;
 	@%p23 bra 	$L__BB1_25;
 
-	add.s32 	%r272, %r56, %r9;
-	min.u32 	%r273, %r272, %r50;
-	mad.lo.s32 	%r274, %r273, %r154, %r51;
-	shl.b32 	%r275, %r56, 9;
-	add.s32 	%r276, %r52, %r275;
-	add.s32 	%r271, %r276, %r54;
-	mul.wide.u32 	%rd93, %r274, 2;
+	add.s32 	%r270, %r56, %r9;
+	min.u32 	%r271, %r270, %r50;
+	mad.lo.s32 	%r272, %r271, %r154, %r51;
+	shl.b32 	%r273, %r56, 9;
+	add.s32 	%r274, %r52, %r273;
+	add.s32 	%r269, %r274, %r54;
+	mul.wide.u32 	%rd93, %r272, 2;
 	add.s64 	%rd92, %rd29, %rd93;
 	// begin inline asm
-	cp.async.cg.shared.global [%r271], [%rd92], 16;
+	cp.async.cg.shared.global [%r269], [%rd92], 16;
 	// end inline asm
 	add.s32 	%r57, %r56, %r10;
 	setp.gt.u32 	%p24, %r57, 31;
 	@%p24 bra 	$L__BB1_25;
 
-	add.s32 	%r278, %r57, %r9;
-	min.u32 	%r279, %r278, %r50;
-	mad.lo.s32 	%r280, %r279, %r154, %r51;
-	shl.b32 	%r281, %r57, 9;
-	add.s32 	%r282, %r52, %r281;
-	add.s32 	%r277, %r282, %r53;
-	mul.wide.u32 	%rd95, %r280, 2;
+	add.s32 	%r276, %r57, %r9;
+	min.u32 	%r277, %r276, %r50;
+	mad.lo.s32 	%r278, %r277, %r154, %r51;
+	shl.b32 	%r279, %r57, 9;
+	add.s32 	%r280, %r52, %r279;
+	add.s32 	%r275, %r280, %r53;
+	mul.wide.u32 	%rd95, %r278, 2;
 	add.s64 	%rd94, %rd29, %rd95;
 	// begin inline asm
-	cp.async.cg.shared.global [%r277], [%rd94], 16;
+	cp.async.cg.shared.global [%r275], [%rd94], 16;
 	// end inline asm
 	add.s32 	%r58, %r57, %r10;
 	setp.gt.u32 	%p25, %r58, 31;
 	@%p25 bra 	$L__BB1_25;
 
-	add.s32 	%r284, %r58, %r9;
-	min.u32 	%r285, %r284, %r50;
-	mad.lo.s32 	%r286, %r285, %r154, %r51;
-	shl.b32 	%r287, %r58, 9;
-	add.s32 	%r288, %r52, %r287;
-	add.s32 	%r283, %r288, %r54;
-	mul.wide.u32 	%rd97, %r286, 2;
+	add.s32 	%r282, %r58, %r9;
+	min.u32 	%r283, %r282, %r50;
+	mad.lo.s32 	%r284, %r283, %r154, %r51;
+	shl.b32 	%r285, %r58, 9;
+	add.s32 	%r286, %r52, %r285;
+	add.s32 	%r281, %r286, %r54;
+	mul.wide.u32 	%rd97, %r284, 2;
 	add.s64 	%rd96, %rd29, %rd97;
 	// begin inline asm
-	cp.async.cg.shared.global [%r283], [%rd96], 16;
+	cp.async.cg.shared.global [%r281], [%rd96], 16;
 	// end inline asm
-	add.s32 	%r3982, %r58, %r10;
-	setp.lt.u32 	%p26, %r3982, 32;
+	add.s32 	%r3976, %r58, %r10;
+	setp.lt.u32 	%p26, %r3976, 32;
 	@%p26 bra 	$L__BB1_21;
 
 $L__BB1_25:
-	setp.gt.u32 	%p27, %r47, %r3983;
+	setp.gt.u32 	%p27, %r47, %r3977;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -2448,2926 +2923,2921 @@ $L__BB1_27:
 
 $L__BB1_28:
 	.pragma "nounroll";
-	mov.u32 	%r64, %r3983;
+	mov.u32 	%r64, %r3977;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r3983, %r64, 1;
-	setp.le.u32 	%p28, %r47, %r3983;
+	add.s32 	%r3977, %r64, 1;
+	setp.le.u32 	%p28, %r47, %r3977;
 	@%p28 bra 	$L__BB1_35;
 
-	add.s32 	%r307, %r64, 1;
-	and.b32  	%r308, %r307, 1;
-	shr.u32 	%r3984, %r6, 5;
-	bfi.b32 	%r310, %r3984, %r308, 1, 31;
-	mul.lo.s32 	%r311, %r307, 176;
-	mov.u32 	%r312, 176;
-	shl.b32 	%r313, %r6, 4;
-	and.b32  	%r314, %r313, 48;
-	add.s32 	%r315, %r311, %r314;
-	mul.lo.s32 	%r316, %r310, 6656;
-	or.b32  	%r317, %r314, %r316;
-	add.s32 	%r318, %r317, 32768;
-	add.s32 	%r319, %r311, %r60;
-	and.b32  	%r320, %r319, 31;
-	sub.s32 	%r321, %r312, %r314;
-	add.s32 	%r322, %r321, %r320;
-	sub.s32 	%r323, %r315, %r320;
-	cvt.s64.s32 	%rd110, %r323;
-	shr.u32 	%r325, %r8, 2;
-	mul.lo.s32 	%r326, %r325, 208;
-	add.s32 	%r327, %r318, %r326;
+	add.s32 	%r305, %r64, 1;
+	and.b32  	%r306, %r305, 1;
+	shr.u32 	%r3978, %r6, 5;
+	bfi.b32 	%r308, %r3978, %r306, 1, 31;
+	mul.lo.s32 	%r309, %r305, 176;
+	mov.u32 	%r310, 176;
+	shl.b32 	%r311, %r6, 4;
+	and.b32  	%r312, %r311, 48;
+	add.s32 	%r313, %r309, %r312;
+	mul.lo.s32 	%r314, %r308, 6656;
+	add.s32 	%r315, %r314, 32768;
+	add.s32 	%r316, %r309, %r60;
+	and.b32  	%r317, %r316, 31;
+	sub.s32 	%r318, %r310, %r312;
+	add.s32 	%r319, %r318, %r317;
+	sub.s32 	%r320, %r313, %r317;
+	cvt.s64.s32 	%rd110, %r320;
+	mad.lo.s32 	%r323, %r12, 208, %r312;
+	add.s32 	%r324, %r323, %r315;
 	mov.u64 	%rd111, shared;
-	cvt.u32.u64 	%r328, %rd111;
-	add.s32 	%r290, %r327, %r328;
+	cvt.u32.u64 	%r325, %rd111;
+	add.s32 	%r288, %r324, %r325;
 	add.s64 	%rd98, %rd31, %rd110;
 	// begin inline asm
-	cp.async.cg.shared.global [%r290], [%rd98], 16;
+	cp.async.cg.shared.global [%r288], [%rd98], 16;
 	// end inline asm
-	add.s32 	%r329, %r328, 64;
-	add.s32 	%r291, %r327, %r329;
+	add.s32 	%r326, %r325, 64;
+	add.s32 	%r289, %r324, %r326;
 	add.s64 	%rd99, %rd98, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r291], [%rd99], 16;
+	cp.async.cg.shared.global [%r289], [%rd99], 16;
 	// end inline asm
-	setp.ne.s32 	%p30, %r322, 128;
+	setp.ne.s32 	%p30, %r319, 128;
 	selp.u16 	%rs8, 1, 0, %p30;
-	mul.wide.u16 	%r293, %rs8, 16;
-	add.s32 	%r330, %r328, 128;
-	add.s32 	%r292, %r327, %r330;
+	mul.wide.u16 	%r291, %rs8, 16;
+	add.s32 	%r327, %r325, 128;
+	add.s32 	%r290, %r324, %r327;
 	add.s64 	%rd100, %rd98, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r292], [%rd100], 16, %r293;
+	cp.async.cg.shared.global [%r290], [%rd100], 16, %r291;
 	// end inline asm
-	add.s32 	%r331, %r311, %r61;
-	and.b32  	%r332, %r331, 31;
-	add.s32 	%r333, %r321, %r332;
-	sub.s32 	%r334, %r315, %r332;
-	cvt.s64.s32 	%rd112, %r334;
-	add.s32 	%r335, %r326, 1664;
-	add.s32 	%r336, %r318, %r335;
-	add.s32 	%r294, %r336, %r328;
+	add.s32 	%r328, %r309, %r61;
+	and.b32  	%r329, %r328, 31;
+	add.s32 	%r330, %r318, %r329;
+	sub.s32 	%r331, %r313, %r329;
+	cvt.s64.s32 	%rd112, %r331;
+	add.s32 	%r332, %r323, 1664;
+	add.s32 	%r333, %r332, %r315;
+	add.s32 	%r292, %r333, %r325;
 	add.s64 	%rd101, %rd32, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r294], [%rd101], 16;
+	cp.async.cg.shared.global [%r292], [%rd101], 16;
 	// end inline asm
-	add.s32 	%r295, %r336, %r329;
+	add.s32 	%r293, %r333, %r326;
 	add.s64 	%rd102, %rd101, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r295], [%rd102], 16;
+	cp.async.cg.shared.global [%r293], [%rd102], 16;
 	// end inline asm
-	setp.ne.s32 	%p31, %r333, 128;
+	setp.ne.s32 	%p31, %r330, 128;
 	selp.u16 	%rs9, 1, 0, %p31;
-	mul.wide.u16 	%r297, %rs9, 16;
-	add.s32 	%r296, %r336, %r330;
+	mul.wide.u16 	%r295, %rs9, 16;
+	add.s32 	%r294, %r333, %r327;
 	add.s64 	%rd103, %rd101, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r296], [%rd103], 16, %r297;
+	cp.async.cg.shared.global [%r294], [%rd103], 16, %r295;
 	// end inline asm
-	add.s32 	%r337, %r317, 36096;
-	add.s32 	%r338, %r311, %r62;
-	and.b32  	%r339, %r338, 31;
-	add.s32 	%r340, %r321, %r339;
-	sub.s32 	%r341, %r315, %r339;
-	cvt.s64.s32 	%rd113, %r341;
-	add.s32 	%r342, %r337, %r326;
-	add.s32 	%r298, %r342, %r328;
+	add.s32 	%r334, %r314, 36096;
+	add.s32 	%r335, %r309, %r62;
+	and.b32  	%r336, %r335, 31;
+	add.s32 	%r337, %r318, %r336;
+	sub.s32 	%r338, %r313, %r336;
+	cvt.s64.s32 	%rd113, %r338;
+	add.s32 	%r339, %r323, %r334;
+	add.s32 	%r296, %r339, %r325;
 	add.s64 	%rd104, %rd33, %rd113;
 	// begin inline asm
-	cp.async.cg.shared.global [%r298], [%rd104], 16;
+	cp.async.cg.shared.global [%r296], [%rd104], 16;
 	// end inline asm
-	add.s32 	%r299, %r342, %r329;
+	add.s32 	%r297, %r339, %r326;
 	add.s64 	%rd105, %rd104, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r299], [%rd105], 16;
+	cp.async.cg.shared.global [%r297], [%rd105], 16;
 	// end inline asm
-	setp.ne.s32 	%p32, %r340, 128;
+	setp.ne.s32 	%p32, %r337, 128;
 	selp.u16 	%rs10, 1, 0, %p32;
-	mul.wide.u16 	%r301, %rs10, 16;
-	add.s32 	%r300, %r342, %r330;
+	mul.wide.u16 	%r299, %rs10, 16;
+	add.s32 	%r298, %r339, %r327;
 	add.s64 	%rd106, %rd104, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r300], [%rd106], 16, %r301;
+	cp.async.cg.shared.global [%r298], [%rd106], 16, %r299;
 	// end inline asm
-	add.s32 	%r343, %r311, %r63;
-	and.b32  	%r344, %r343, 31;
-	add.s32 	%r345, %r321, %r344;
-	sub.s32 	%r346, %r315, %r344;
-	cvt.s64.s32 	%rd114, %r346;
-	add.s32 	%r347, %r337, %r335;
-	add.s32 	%r302, %r347, %r328;
+	add.s32 	%r340, %r309, %r63;
+	and.b32  	%r341, %r340, 31;
+	add.s32 	%r342, %r318, %r341;
+	sub.s32 	%r343, %r313, %r341;
+	cvt.s64.s32 	%rd114, %r343;
+	add.s32 	%r344, %r332, %r334;
+	add.s32 	%r300, %r344, %r325;
 	add.s64 	%rd107, %rd34, %rd114;
 	// begin inline asm
-	cp.async.cg.shared.global [%r302], [%rd107], 16;
+	cp.async.cg.shared.global [%r300], [%rd107], 16;
 	// end inline asm
-	add.s32 	%r303, %r347, %r329;
+	add.s32 	%r301, %r344, %r326;
 	add.s64 	%rd108, %rd107, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r303], [%rd108], 16;
+	cp.async.cg.shared.global [%r301], [%rd108], 16;
 	// end inline asm
-	setp.ne.s32 	%p33, %r345, 128;
+	setp.ne.s32 	%p33, %r342, 128;
 	selp.u16 	%rs11, 1, 0, %p33;
-	mul.wide.u16 	%r305, %rs11, 16;
-	add.s32 	%r304, %r347, %r330;
+	mul.wide.u16 	%r303, %rs11, 16;
+	add.s32 	%r302, %r344, %r327;
 	add.s64 	%rd109, %rd107, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r304], [%rd109], 16, %r305;
+	cp.async.cg.shared.global [%r302], [%rd109], 16, %r303;
 	// end inline asm
 	@%p21 bra 	$L__BB1_35;
 
 $L__BB1_31:
 	.pragma "nounroll";
-	add.s32 	%r352, %r3984, %r9;
-	add.s32 	%r353, %r155, -1;
-	min.u32 	%r354, %r352, %r353;
-	shl.b32 	%r356, %r307, 8;
-	shl.b32 	%r359, %r6, 3;
-	and.b32  	%r360, %r359, 248;
-	or.b32  	%r361, %r356, %r360;
-	mad.lo.s32 	%r362, %r354, %r154, %r361;
-	shl.b32 	%r363, %r307, 14;
-	and.b32  	%r364, %r363, 16384;
-	add.s32 	%r366, %r364, %r328;
-	shl.b32 	%r367, %r3984, 9;
-	add.s32 	%r368, %r366, %r367;
-	and.b32  	%r369, %r6, 32;
-	shr.u32 	%r370, %r369, 5;
-	cvt.u16.u32 	%rs12, %r370;
-	mul.wide.u16 	%r371, %rs12, 4;
-	xor.b32  	%r372, %r371, %r8;
-	shl.b32 	%r373, %r372, 4;
-	add.s32 	%r349, %r368, %r373;
-	mul.wide.u32 	%rd117, %r362, 2;
+	add.s32 	%r349, %r3978, %r9;
+	add.s32 	%r350, %r155, -1;
+	min.u32 	%r351, %r349, %r350;
+	shl.b32 	%r353, %r305, 8;
+	shl.b32 	%r356, %r6, 3;
+	and.b32  	%r357, %r356, 248;
+	or.b32  	%r358, %r353, %r357;
+	mad.lo.s32 	%r359, %r351, %r154, %r358;
+	shl.b32 	%r360, %r305, 14;
+	and.b32  	%r361, %r360, 16384;
+	add.s32 	%r363, %r361, %r325;
+	shl.b32 	%r364, %r3978, 9;
+	add.s32 	%r365, %r363, %r364;
+	and.b32  	%r366, %r6, 32;
+	shr.u32 	%r367, %r366, 5;
+	cvt.u16.u32 	%rs12, %r367;
+	mul.wide.u16 	%r368, %rs12, 4;
+	xor.b32  	%r369, %r368, %r8;
+	shl.b32 	%r370, %r369, 4;
+	add.s32 	%r346, %r365, %r370;
+	mul.wide.u32 	%rd117, %r359, 2;
 	add.s64 	%rd115, %rd30, %rd117;
 	// begin inline asm
-	cp.async.cg.shared.global [%r349], [%rd115], 16;
+	cp.async.cg.shared.global [%r346], [%rd115], 16;
 	// end inline asm
-	add.s32 	%r67, %r3984, %r10;
+	add.s32 	%r67, %r3978, %r10;
 	setp.gt.u32 	%p34, %r67, 31;
 	@%p34 bra 	$L__BB1_35;
 
-	add.s32 	%r379, %r67, %r9;
-	min.u32 	%r381, %r379, %r353;
-	mad.lo.s32 	%r389, %r381, %r154, %r361;
-	shl.b32 	%r394, %r67, 9;
-	add.s32 	%r395, %r366, %r394;
-	shr.u32 	%r396, %r6, 5;
-	add.s32 	%r399, %r396, %r10;
-	cvt.u16.u32 	%rs13, %r399;
+	add.s32 	%r376, %r67, %r9;
+	min.u32 	%r378, %r376, %r350;
+	mad.lo.s32 	%r386, %r378, %r154, %r358;
+	shl.b32 	%r391, %r67, 9;
+	add.s32 	%r392, %r363, %r391;
+	shr.u32 	%r393, %r6, 5;
+	add.s32 	%r396, %r393, %r10;
+	cvt.u16.u32 	%rs13, %r396;
 	and.b16  	%rs14, %rs13, 1;
-	mul.wide.u16 	%r400, %rs14, 4;
-	xor.b32  	%r401, %r400, %r8;
-	shl.b32 	%r402, %r401, 4;
-	add.s32 	%r376, %r395, %r402;
-	mul.wide.u32 	%rd120, %r389, 2;
+	mul.wide.u16 	%r397, %rs14, 4;
+	xor.b32  	%r398, %r397, %r8;
+	shl.b32 	%r399, %r398, 4;
+	add.s32 	%r373, %r392, %r399;
+	mul.wide.u32 	%rd120, %r386, 2;
 	add.s64 	%rd118, %rd30, %rd120;
 	// begin inline asm
-	cp.async.cg.shared.global [%r376], [%rd118], 16;
+	cp.async.cg.shared.global [%r373], [%rd118], 16;
 	// end inline asm
 	add.s32 	%r68, %r67, %r10;
 	setp.gt.u32 	%p35, %r68, 31;
 	@%p35 bra 	$L__BB1_35;
 
-	add.s32 	%r406, %r68, %r9;
-	min.u32 	%r408, %r406, %r353;
-	mad.lo.s32 	%r416, %r408, %r154, %r361;
-	shl.b32 	%r421, %r68, 9;
-	add.s32 	%r422, %r366, %r421;
-	add.s32 	%r403, %r422, %r373;
-	mul.wide.u32 	%rd123, %r416, 2;
+	add.s32 	%r403, %r68, %r9;
+	min.u32 	%r405, %r403, %r350;
+	mad.lo.s32 	%r413, %r405, %r154, %r358;
+	shl.b32 	%r418, %r68, 9;
+	add.s32 	%r419, %r363, %r418;
+	add.s32 	%r400, %r419, %r370;
+	mul.wide.u32 	%rd123, %r413, 2;
 	add.s64 	%rd121, %rd30, %rd123;
 	// begin inline asm
-	cp.async.cg.shared.global [%r403], [%rd121], 16;
+	cp.async.cg.shared.global [%r400], [%rd121], 16;
 	// end inline asm
 	add.s32 	%r69, %r68, %r10;
 	setp.gt.u32 	%p36, %r69, 31;
 	@%p36 bra 	$L__BB1_35;
 
-	add.s32 	%r433, %r69, %r9;
-	min.u32 	%r435, %r433, %r353;
-	mad.lo.s32 	%r443, %r435, %r154, %r361;
-	shl.b32 	%r448, %r69, 9;
-	add.s32 	%r449, %r366, %r448;
-	add.s32 	%r430, %r449, %r402;
-	mul.wide.u32 	%rd126, %r443, 2;
+	add.s32 	%r430, %r69, %r9;
+	min.u32 	%r432, %r430, %r350;
+	mad.lo.s32 	%r440, %r432, %r154, %r358;
+	shl.b32 	%r445, %r69, 9;
+	add.s32 	%r446, %r363, %r445;
+	add.s32 	%r427, %r446, %r399;
+	mul.wide.u32 	%rd126, %r440, 2;
 	add.s64 	%rd124, %rd30, %rd126;
 	// begin inline asm
-	cp.async.cg.shared.global [%r430], [%rd124], 16;
+	cp.async.cg.shared.global [%r427], [%rd124], 16;
 	// end inline asm
-	add.s32 	%r3984, %r69, %r10;
-	setp.lt.u32 	%p37, %r3984, 32;
+	add.s32 	%r3978, %r69, %r10;
+	setp.lt.u32 	%p37, %r3978, 32;
 	@%p37 bra 	$L__BB1_31;
 
 $L__BB1_35:
-	mov.u32 	%r2171, 1;
-	setp.gt.u32 	%p38, %r47, %r3983;
+	mov.u32 	%r2168, 1;
+	setp.gt.u32 	%p38, %r47, %r3977;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r2922, %r6, 5;
-	and.b32  	%r2923, %r64, 1;
-	bfi.b32 	%r2924, %r2922, %r2923, 1, 31;
-	mul.lo.s32 	%r2925, %r2924, 6656;
+	shr.u32 	%r2919, %r6, 5;
+	and.b32  	%r2920, %r64, 1;
+	bfi.b32 	%r2921, %r2919, %r2920, 1, 31;
+	mul.lo.s32 	%r2922, %r2921, 6656;
+	mov.u32 	%r2476, 2;
+	mad.lo.s32 	%r2925, %r12, 208, %r2922;
 	add.s32 	%r2926, %r2925, 32768;
-	mov.u32 	%r2479, 2;
-	mul.lo.s32 	%r2929, %r12, 208;
-	add.s32 	%r2930, %r2926, %r2929;
-	mul.lo.s32 	%r2931, %r64, 176;
-	add.s32 	%r2932, %r2931, %r60;
-	and.b32  	%r2933, %r2932, 31;
+	mul.lo.s32 	%r2927, %r64, 176;
+	add.s32 	%r2928, %r2927, %r60;
+	and.b32  	%r2929, %r2928, 31;
+	add.s32 	%r2930, %r2929, %r2926;
+	and.b32  	%r2931, %r6, 3;
+	mov.u32 	%r2784, 3;
+	shl.b32 	%r2932, %r6, 3;
+	and.b32  	%r2933, %r2932, 24;
 	add.s32 	%r2934, %r2930, %r2933;
-	and.b32  	%r2935, %r6, 3;
-	mov.u32 	%r2787, 3;
-	shl.b32 	%r2936, %r6, 3;
-	and.b32  	%r2937, %r2936, 24;
-	add.s32 	%r2938, %r2934, %r2937;
-	add.s32 	%r2939, %r2938, 48;
-	cvt.u64.u32 	%rd127, %r2939;
+	add.s32 	%r2935, %r2934, 48;
+	cvt.u64.u32 	%rd127, %r2935;
 	mov.u64 	%rd128, shared;
 	add.s64 	%rd129, %rd128, %rd127;
-	ld.shared.v2.u32 	{%r2940, %r2941}, [%rd129];
-	mov.u32 	%r2471, 0;
+	ld.shared.v2.u32 	{%r2936, %r2937}, [%rd129];
+	mov.u32 	%r2468, 0;
 	// begin inline asm
-	shf.r.wrap.b32 %r457, %r2940, %r2940, %r2471;
+	shf.r.wrap.b32 %r454, %r2936, %r2936, %r2468;
 	// end inline asm
-	and.b32  	%r2942, %r457, 252645135;
+	and.b32  	%r2938, %r454, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r461, %r2941, %r2941, %r2471;
+	shf.r.wrap.b32 %r458, %r2937, %r2937, %r2468;
 	// end inline asm
-	and.b32  	%r2943, %r461, 252645135;
-	add.s32 	%r2944, %r2938, 16;
-	cvt.u64.u32 	%rd130, %r2944;
+	and.b32  	%r2939, %r458, 252645135;
+	add.s32 	%r2940, %r2934, 16;
+	cvt.u64.u32 	%rd130, %r2940;
 	add.s64 	%rd131, %rd128, %rd130;
-	ld.shared.v2.u32 	{%r2945, %r2946}, [%rd131];
-	mov.u32 	%r631, -4;
+	ld.shared.v2.u32 	{%r2941, %r2942}, [%rd131];
+	mov.u32 	%r628, -4;
 	// begin inline asm
-	shf.r.wrap.b32 %r465, %r2945, %r2945, %r631;
+	shf.r.wrap.b32 %r462, %r2941, %r2941, %r628;
 	// end inline asm
-	and.b32  	%r2947, %r465, 269488144;
+	and.b32  	%r2943, %r462, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r469, %r2946, %r2946, %r631;
+	shf.r.wrap.b32 %r466, %r2942, %r2942, %r628;
 	// end inline asm
-	and.b32  	%r2948, %r469, 269488144;
-	or.b32  	%r2949, %r2947, %r2942;
-	or.b32  	%r2950, %r2948, %r2943;
-	cvt.u64.u32 	%rd132, %r2934;
+	and.b32  	%r2944, %r466, 269488144;
+	or.b32  	%r2945, %r2943, %r2938;
+	or.b32  	%r2946, %r2944, %r2939;
+	cvt.u64.u32 	%rd132, %r2930;
 	add.s64 	%rd133, %rd128, %rd132;
-	ld.shared.v4.u32 	{%r2951, %r2952, %r2953, %r2954}, [%rd133];
-	and.b32  	%r2958, %r2952, 1061109567;
-	and.b32  	%r2959, %r2953, 1061109567;
-	mov.u32 	%r2960, 20800;
-	prmt.b32 	%r2961, %r2958, %r2959, %r2960;
-	xor.b32  	%r477, %r2951, -2147483648;
-	mov.u32 	%r2962, 16704;
-	mov.u32 	%r2963, 1684300900;
-	prmt.b32 	%r474, %r2961, %r2963, %r2962;
-	mov.u32 	%r2820, 1677747200;
+	ld.shared.v4.u32 	{%r2947, %r2948, %r2949, %r2950}, [%rd133];
+	and.b32  	%r2954, %r2948, 1061109567;
+	and.b32  	%r2955, %r2949, 1061109567;
+	mov.u32 	%r2956, 20800;
+	prmt.b32 	%r2957, %r2954, %r2955, %r2956;
+	xor.b32  	%r474, %r2947, -2147483648;
+	mov.u32 	%r2958, 16704;
+	mov.u32 	%r2959, 1684300900;
+	prmt.b32 	%r471, %r2957, %r2959, %r2958;
+	mov.u32 	%r2817, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r473, %r474, %r2820;
+	sub.rn.f16x2 %r470, %r471, %r2817;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r476, %r477, %r473;
+	mul.rn.f16x2 %r473, %r474, %r470;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r476; mov.b32 %r479, {a, a}; mov.b32 %r480, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r473; mov.b32 %r476, {a, a}; mov.b32 %r477, {b, b};}
 	// end inline asm
-	prmt.b32 	%r483, %r2949, %r2963, %r2962;
+	prmt.b32 	%r480, %r2945, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r482, %r483, %r2820;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r485, %r482, %r479, %r480;
-	// end inline asm
-	mov.u32 	%r2964, 17218;
-	prmt.b32 	%r490, %r2949, %r2963, %r2964;
-	// begin inline asm
-	sub.rn.f16x2 %r489, %r490, %r2820;
+	sub.rn.f16x2 %r479, %r480, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r492, %r489, %r479, %r480;
+	fma.rn.f16x2 %r482, %r479, %r476, %r477;
 	// end inline asm
-	prmt.b32 	%r497, %r2950, %r2963, %r2962;
+	mov.u32 	%r2960, 17218;
+	prmt.b32 	%r487, %r2945, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r496, %r497, %r2820;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r499, %r496, %r479, %r480;
-	// end inline asm
-	prmt.b32 	%r504, %r2950, %r2963, %r2964;
-	// begin inline asm
-	sub.rn.f16x2 %r503, %r504, %r2820;
+	sub.rn.f16x2 %r486, %r487, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r506, %r503, %r479, %r480;
+	fma.rn.f16x2 %r489, %r486, %r476, %r477;
 	// end inline asm
-	add.s32 	%r2965, %r2929, 1664;
-	add.s32 	%r2966, %r2965, %r2926;
-	add.s32 	%r2967, %r2931, %r61;
-	and.b32  	%r2968, %r2967, 31;
-	add.s32 	%r2969, %r2966, %r2968;
-	add.s32 	%r2970, %r2969, %r2937;
-	add.s32 	%r2971, %r2970, 48;
-	cvt.u64.u32 	%rd134, %r2971;
+	prmt.b32 	%r494, %r2946, %r2959, %r2958;
+	// begin inline asm
+	sub.rn.f16x2 %r493, %r494, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r496, %r493, %r476, %r477;
+	// end inline asm
+	prmt.b32 	%r501, %r2946, %r2959, %r2960;
+	// begin inline asm
+	sub.rn.f16x2 %r500, %r501, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r503, %r500, %r476, %r477;
+	// end inline asm
+	add.s32 	%r2961, %r2927, %r61;
+	and.b32  	%r2962, %r2961, 31;
+	add.s32 	%r2963, %r2926, %r2962;
+	add.s32 	%r2964, %r2963, 1664;
+	add.s32 	%r2965, %r2964, %r2933;
+	add.s32 	%r2966, %r2965, 48;
+	cvt.u64.u32 	%rd134, %r2966;
 	add.s64 	%rd135, %rd128, %rd134;
-	ld.shared.v2.u32 	{%r2972, %r2973}, [%rd135];
+	ld.shared.v2.u32 	{%r2967, %r2968}, [%rd135];
 	// begin inline asm
-	shf.r.wrap.b32 %r510, %r2972, %r2972, %r2471;
+	shf.r.wrap.b32 %r507, %r2967, %r2967, %r2468;
 	// end inline asm
-	and.b32  	%r2974, %r510, 252645135;
+	and.b32  	%r2969, %r507, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r514, %r2973, %r2973, %r2471;
+	shf.r.wrap.b32 %r511, %r2968, %r2968, %r2468;
 	// end inline asm
-	and.b32  	%r2975, %r514, 252645135;
-	add.s32 	%r2976, %r2970, 16;
-	cvt.u64.u32 	%rd136, %r2976;
+	and.b32  	%r2970, %r511, 252645135;
+	add.s32 	%r2971, %r2965, 16;
+	cvt.u64.u32 	%rd136, %r2971;
 	add.s64 	%rd137, %rd128, %rd136;
-	ld.shared.v2.u32 	{%r2977, %r2978}, [%rd137];
+	ld.shared.v2.u32 	{%r2972, %r2973}, [%rd137];
 	// begin inline asm
-	shf.r.wrap.b32 %r518, %r2977, %r2977, %r631;
+	shf.r.wrap.b32 %r515, %r2972, %r2972, %r628;
 	// end inline asm
-	and.b32  	%r2979, %r518, 269488144;
+	and.b32  	%r2974, %r515, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r522, %r2978, %r2978, %r631;
+	shf.r.wrap.b32 %r519, %r2973, %r2973, %r628;
 	// end inline asm
-	and.b32  	%r2980, %r522, 269488144;
-	or.b32  	%r2981, %r2979, %r2974;
-	or.b32  	%r2982, %r2980, %r2975;
-	cvt.u64.u32 	%rd138, %r2969;
+	and.b32  	%r2975, %r519, 269488144;
+	or.b32  	%r2976, %r2974, %r2969;
+	or.b32  	%r2977, %r2975, %r2970;
+	cvt.u64.u32 	%rd138, %r2964;
 	add.s64 	%rd139, %rd128, %rd138;
-	ld.shared.v4.u32 	{%r2983, %r2984, %r2985, %r2986}, [%rd139];
-	and.b32  	%r2990, %r2984, 1061109567;
-	and.b32  	%r2991, %r2985, 1061109567;
-	prmt.b32 	%r2992, %r2990, %r2991, %r2960;
-	xor.b32  	%r530, %r2983, -2147483648;
-	prmt.b32 	%r527, %r2992, %r2963, %r2962;
+	ld.shared.v4.u32 	{%r2978, %r2979, %r2980, %r2981}, [%rd139];
+	and.b32  	%r2985, %r2979, 1061109567;
+	and.b32  	%r2986, %r2980, 1061109567;
+	prmt.b32 	%r2987, %r2985, %r2986, %r2956;
+	xor.b32  	%r527, %r2978, -2147483648;
+	prmt.b32 	%r524, %r2987, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r526, %r527, %r2820;
+	sub.rn.f16x2 %r523, %r524, %r2817;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r529, %r530, %r526;
+	mul.rn.f16x2 %r526, %r527, %r523;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r529; mov.b32 %r532, {a, a}; mov.b32 %r533, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r526; mov.b32 %r529, {a, a}; mov.b32 %r530, {b, b};}
 	// end inline asm
-	prmt.b32 	%r536, %r2981, %r2963, %r2962;
+	prmt.b32 	%r533, %r2976, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r535, %r536, %r2820;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r538, %r535, %r532, %r533;
-	// end inline asm
-	prmt.b32 	%r543, %r2981, %r2963, %r2964;
-	// begin inline asm
-	sub.rn.f16x2 %r542, %r543, %r2820;
+	sub.rn.f16x2 %r532, %r533, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r545, %r542, %r532, %r533;
+	fma.rn.f16x2 %r535, %r532, %r529, %r530;
 	// end inline asm
-	prmt.b32 	%r550, %r2982, %r2963, %r2962;
+	prmt.b32 	%r540, %r2976, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r549, %r550, %r2820;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r552, %r549, %r532, %r533;
-	// end inline asm
-	prmt.b32 	%r557, %r2982, %r2963, %r2964;
-	// begin inline asm
-	sub.rn.f16x2 %r556, %r557, %r2820;
+	sub.rn.f16x2 %r539, %r540, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r559, %r556, %r532, %r533;
+	fma.rn.f16x2 %r542, %r539, %r529, %r530;
 	// end inline asm
-	add.s32 	%r2993, %r2925, 36096;
-	add.s32 	%r2994, %r2993, %r2929;
-	add.s32 	%r2995, %r2931, %r62;
-	and.b32  	%r2996, %r2995, 31;
-	add.s32 	%r2997, %r2994, %r2996;
-	add.s32 	%r2998, %r2997, %r2937;
-	add.s32 	%r2999, %r2998, 48;
-	cvt.u64.u32 	%rd140, %r2999;
+	prmt.b32 	%r547, %r2977, %r2959, %r2958;
+	// begin inline asm
+	sub.rn.f16x2 %r546, %r547, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r549, %r546, %r529, %r530;
+	// end inline asm
+	prmt.b32 	%r554, %r2977, %r2959, %r2960;
+	// begin inline asm
+	sub.rn.f16x2 %r553, %r554, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r556, %r553, %r529, %r530;
+	// end inline asm
+	add.s32 	%r2988, %r2925, 36096;
+	add.s32 	%r2989, %r2927, %r62;
+	and.b32  	%r2990, %r2989, 31;
+	add.s32 	%r2991, %r2990, %r2988;
+	add.s32 	%r2992, %r2991, %r2933;
+	add.s32 	%r2993, %r2992, 48;
+	cvt.u64.u32 	%rd140, %r2993;
 	add.s64 	%rd141, %rd128, %rd140;
-	ld.shared.v2.u32 	{%r3000, %r3001}, [%rd141];
+	ld.shared.v2.u32 	{%r2994, %r2995}, [%rd141];
 	// begin inline asm
-	shf.r.wrap.b32 %r563, %r3000, %r3000, %r2471;
+	shf.r.wrap.b32 %r560, %r2994, %r2994, %r2468;
 	// end inline asm
-	and.b32  	%r3002, %r563, 252645135;
+	and.b32  	%r2996, %r560, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r567, %r3001, %r3001, %r2471;
+	shf.r.wrap.b32 %r564, %r2995, %r2995, %r2468;
 	// end inline asm
-	and.b32  	%r3003, %r567, 252645135;
-	add.s32 	%r3004, %r2998, 16;
-	cvt.u64.u32 	%rd142, %r3004;
+	and.b32  	%r2997, %r564, 252645135;
+	add.s32 	%r2998, %r2992, 16;
+	cvt.u64.u32 	%rd142, %r2998;
 	add.s64 	%rd143, %rd128, %rd142;
-	ld.shared.v2.u32 	{%r3005, %r3006}, [%rd143];
+	ld.shared.v2.u32 	{%r2999, %r3000}, [%rd143];
 	// begin inline asm
-	shf.r.wrap.b32 %r571, %r3005, %r3005, %r631;
+	shf.r.wrap.b32 %r568, %r2999, %r2999, %r628;
 	// end inline asm
-	and.b32  	%r3007, %r571, 269488144;
+	and.b32  	%r3001, %r568, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r575, %r3006, %r3006, %r631;
+	shf.r.wrap.b32 %r572, %r3000, %r3000, %r628;
 	// end inline asm
-	and.b32  	%r3008, %r575, 269488144;
-	or.b32  	%r3009, %r3007, %r3002;
-	or.b32  	%r3010, %r3008, %r3003;
-	cvt.u64.u32 	%rd144, %r2997;
+	and.b32  	%r3002, %r572, 269488144;
+	or.b32  	%r3003, %r3001, %r2996;
+	or.b32  	%r3004, %r3002, %r2997;
+	cvt.u64.u32 	%rd144, %r2991;
 	add.s64 	%rd145, %rd128, %rd144;
-	ld.shared.v4.u32 	{%r3011, %r3012, %r3013, %r3014}, [%rd145];
-	and.b32  	%r3018, %r3012, 1061109567;
-	and.b32  	%r3019, %r3013, 1061109567;
-	prmt.b32 	%r3020, %r3018, %r3019, %r2960;
-	xor.b32  	%r583, %r3011, -2147483648;
-	prmt.b32 	%r580, %r3020, %r2963, %r2962;
+	ld.shared.v4.u32 	{%r3005, %r3006, %r3007, %r3008}, [%rd145];
+	and.b32  	%r3012, %r3006, 1061109567;
+	and.b32  	%r3013, %r3007, 1061109567;
+	prmt.b32 	%r3014, %r3012, %r3013, %r2956;
+	xor.b32  	%r580, %r3005, -2147483648;
+	prmt.b32 	%r577, %r3014, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r579, %r580, %r2820;
+	sub.rn.f16x2 %r576, %r577, %r2817;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r582, %r583, %r579;
+	mul.rn.f16x2 %r579, %r580, %r576;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r582; mov.b32 %r585, {a, a}; mov.b32 %r586, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r579; mov.b32 %r582, {a, a}; mov.b32 %r583, {b, b};}
 	// end inline asm
-	prmt.b32 	%r589, %r3009, %r2963, %r2962;
+	prmt.b32 	%r586, %r3003, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r588, %r589, %r2820;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r591, %r588, %r585, %r586;
-	// end inline asm
-	prmt.b32 	%r596, %r3009, %r2963, %r2964;
-	// begin inline asm
-	sub.rn.f16x2 %r595, %r596, %r2820;
+	sub.rn.f16x2 %r585, %r586, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r598, %r595, %r585, %r586;
+	fma.rn.f16x2 %r588, %r585, %r582, %r583;
 	// end inline asm
-	prmt.b32 	%r603, %r3010, %r2963, %r2962;
+	prmt.b32 	%r593, %r3003, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r602, %r603, %r2820;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r605, %r602, %r585, %r586;
-	// end inline asm
-	prmt.b32 	%r610, %r3010, %r2963, %r2964;
-	// begin inline asm
-	sub.rn.f16x2 %r609, %r610, %r2820;
+	sub.rn.f16x2 %r592, %r593, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r612, %r609, %r585, %r586;
+	fma.rn.f16x2 %r595, %r592, %r582, %r583;
 	// end inline asm
-	add.s32 	%r3021, %r2965, %r2993;
-	add.s32 	%r3022, %r2931, %r63;
-	and.b32  	%r3023, %r3022, 31;
-	add.s32 	%r3024, %r3021, %r3023;
-	add.s32 	%r3025, %r3024, %r2937;
-	add.s32 	%r3026, %r3025, 48;
-	cvt.u64.u32 	%rd146, %r3026;
+	prmt.b32 	%r600, %r3004, %r2959, %r2958;
+	// begin inline asm
+	sub.rn.f16x2 %r599, %r600, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r602, %r599, %r582, %r583;
+	// end inline asm
+	prmt.b32 	%r607, %r3004, %r2959, %r2960;
+	// begin inline asm
+	sub.rn.f16x2 %r606, %r607, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r609, %r606, %r582, %r583;
+	// end inline asm
+	add.s32 	%r3015, %r2927, %r63;
+	and.b32  	%r3016, %r3015, 31;
+	add.s32 	%r3017, %r2988, %r3016;
+	add.s32 	%r3018, %r3017, 1664;
+	add.s32 	%r3019, %r3018, %r2933;
+	add.s32 	%r3020, %r3019, 48;
+	cvt.u64.u32 	%rd146, %r3020;
 	add.s64 	%rd147, %rd128, %rd146;
-	ld.shared.v2.u32 	{%r3027, %r3028}, [%rd147];
+	ld.shared.v2.u32 	{%r3021, %r3022}, [%rd147];
 	// begin inline asm
-	shf.r.wrap.b32 %r616, %r3027, %r3027, %r2471;
+	shf.r.wrap.b32 %r613, %r3021, %r3021, %r2468;
 	// end inline asm
-	and.b32  	%r3029, %r616, 252645135;
+	and.b32  	%r3023, %r613, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r620, %r3028, %r3028, %r2471;
+	shf.r.wrap.b32 %r617, %r3022, %r3022, %r2468;
 	// end inline asm
-	and.b32  	%r3030, %r620, 252645135;
-	add.s32 	%r3031, %r3025, 16;
-	cvt.u64.u32 	%rd148, %r3031;
+	and.b32  	%r3024, %r617, 252645135;
+	add.s32 	%r3025, %r3019, 16;
+	cvt.u64.u32 	%rd148, %r3025;
 	add.s64 	%rd149, %rd128, %rd148;
-	ld.shared.v2.u32 	{%r3032, %r3033}, [%rd149];
+	ld.shared.v2.u32 	{%r3026, %r3027}, [%rd149];
 	// begin inline asm
-	shf.r.wrap.b32 %r624, %r3032, %r3032, %r631;
+	shf.r.wrap.b32 %r621, %r3026, %r3026, %r628;
 	// end inline asm
-	and.b32  	%r3034, %r624, 269488144;
+	and.b32  	%r3028, %r621, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r628, %r3033, %r3033, %r631;
+	shf.r.wrap.b32 %r625, %r3027, %r3027, %r628;
 	// end inline asm
-	and.b32  	%r3035, %r628, 269488144;
-	or.b32  	%r3036, %r3034, %r3029;
-	or.b32  	%r3037, %r3035, %r3030;
-	cvt.u64.u32 	%rd150, %r3024;
+	and.b32  	%r3029, %r625, 269488144;
+	or.b32  	%r3030, %r3028, %r3023;
+	or.b32  	%r3031, %r3029, %r3024;
+	cvt.u64.u32 	%rd150, %r3018;
 	add.s64 	%rd151, %rd128, %rd150;
-	ld.shared.v4.u32 	{%r3038, %r3039, %r3040, %r3041}, [%rd151];
-	and.b32  	%r3045, %r3039, 1061109567;
-	and.b32  	%r3046, %r3040, 1061109567;
-	prmt.b32 	%r3047, %r3045, %r3046, %r2960;
-	xor.b32  	%r636, %r3038, -2147483648;
-	prmt.b32 	%r633, %r3047, %r2963, %r2962;
+	ld.shared.v4.u32 	{%r3032, %r3033, %r3034, %r3035}, [%rd151];
+	and.b32  	%r3039, %r3033, 1061109567;
+	and.b32  	%r3040, %r3034, 1061109567;
+	prmt.b32 	%r3041, %r3039, %r3040, %r2956;
+	xor.b32  	%r633, %r3032, -2147483648;
+	prmt.b32 	%r630, %r3041, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r632, %r633, %r2820;
+	sub.rn.f16x2 %r629, %r630, %r2817;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r635, %r636, %r632;
+	mul.rn.f16x2 %r632, %r633, %r629;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r635; mov.b32 %r638, {a, a}; mov.b32 %r639, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r632; mov.b32 %r635, {a, a}; mov.b32 %r636, {b, b};}
 	// end inline asm
-	prmt.b32 	%r642, %r3036, %r2963, %r2962;
+	prmt.b32 	%r639, %r3030, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r641, %r642, %r2820;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r644, %r641, %r638, %r639;
-	// end inline asm
-	prmt.b32 	%r649, %r3036, %r2963, %r2964;
-	// begin inline asm
-	sub.rn.f16x2 %r648, %r649, %r2820;
+	sub.rn.f16x2 %r638, %r639, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r651, %r648, %r638, %r639;
+	fma.rn.f16x2 %r641, %r638, %r635, %r636;
 	// end inline asm
-	prmt.b32 	%r656, %r3037, %r2963, %r2962;
+	prmt.b32 	%r646, %r3030, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r655, %r656, %r2820;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r658, %r655, %r638, %r639;
-	// end inline asm
-	prmt.b32 	%r663, %r3037, %r2963, %r2964;
-	// begin inline asm
-	sub.rn.f16x2 %r662, %r663, %r2820;
+	sub.rn.f16x2 %r645, %r646, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r665, %r662, %r638, %r639;
+	fma.rn.f16x2 %r648, %r645, %r635, %r636;
 	// end inline asm
-	shl.b32 	%r3048, %r64, 14;
-	and.b32  	%r3049, %r3048, 16384;
-	shr.u32 	%r3051, %r8, 2;
-	shl.b32 	%r3052, %r3051, 9;
-	or.b32  	%r3053, %r3049, %r3052;
-	and.b32  	%r3054, %r3051, 1;
-	and.b32  	%r3055, %r6, 4;
-	bfi.b32 	%r3056, %r3054, %r2935, 2, 1;
-	shl.b32 	%r3057, %r3056, 4;
-	mov.u32 	%r2779, 4;
-	or.b32  	%r3058, %r3053, %r3057;
-	cvt.u64.u32 	%rd152, %r3058;
+	prmt.b32 	%r653, %r3031, %r2959, %r2958;
+	// begin inline asm
+	sub.rn.f16x2 %r652, %r653, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r655, %r652, %r635, %r636;
+	// end inline asm
+	prmt.b32 	%r660, %r3031, %r2959, %r2960;
+	// begin inline asm
+	sub.rn.f16x2 %r659, %r660, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r662, %r659, %r635, %r636;
+	// end inline asm
+	shl.b32 	%r3042, %r64, 14;
+	and.b32  	%r3043, %r3042, 16384;
+	shr.u32 	%r3045, %r8, 2;
+	shl.b32 	%r3046, %r3045, 9;
+	or.b32  	%r3047, %r3043, %r3046;
+	and.b32  	%r3048, %r3045, 1;
+	and.b32  	%r3049, %r6, 4;
+	bfi.b32 	%r3050, %r3048, %r2931, 2, 1;
+	shl.b32 	%r3051, %r3050, 4;
+	mov.u32 	%r2776, 4;
+	or.b32  	%r3052, %r3047, %r3051;
+	cvt.u64.u32 	%rd152, %r3052;
 	add.s64 	%rd153, %rd128, %rd152;
-	ld.shared.v4.u32 	{%r3059, %r3060, %r3061, %r3062}, [%rd153];
+	ld.shared.v4.u32 	{%r3053, %r3054, %r3055, %r3056}, [%rd153];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r485,%r538,%r492,%r545}, {%r3059,%r3060}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r482,%r535,%r489,%r542}, {%r3053,%r3054}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r591,%r644,%r598,%r651}, {%r3059,%r3060}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r588,%r641,%r595,%r648}, {%r3053,%r3054}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r499,%r552,%r506,%r559}, {%r3061,%r3062}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r496,%r549,%r503,%r556}, {%r3055,%r3056}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r605,%r658,%r612,%r665}, {%r3061,%r3062}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r602,%r655,%r609,%r662}, {%r3055,%r3056}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3063, %r3064, %r3065, %r3066}, [%rd153+4096];
+	ld.shared.v4.u32 	{%r3057, %r3058, %r3059, %r3060}, [%rd153+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r485,%r538,%r492,%r545}, {%r3063,%r3064}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r482,%r535,%r489,%r542}, {%r3057,%r3058}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r591,%r644,%r598,%r651}, {%r3063,%r3064}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r588,%r641,%r595,%r648}, {%r3057,%r3058}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r499,%r552,%r506,%r559}, {%r3065,%r3066}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r496,%r549,%r503,%r556}, {%r3059,%r3060}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r605,%r658,%r612,%r665}, {%r3065,%r3066}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r602,%r655,%r609,%r662}, {%r3059,%r3060}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3067, %r3068, %r3069, %r3070}, [%rd153+8192];
+	ld.shared.v4.u32 	{%r3061, %r3062, %r3063, %r3064}, [%rd153+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r485,%r538,%r492,%r545}, {%r3067,%r3068}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r482,%r535,%r489,%r542}, {%r3061,%r3062}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r591,%r644,%r598,%r651}, {%r3067,%r3068}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r588,%r641,%r595,%r648}, {%r3061,%r3062}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r499,%r552,%r506,%r559}, {%r3069,%r3070}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r496,%r549,%r503,%r556}, {%r3063,%r3064}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r605,%r658,%r612,%r665}, {%r3069,%r3070}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r602,%r655,%r609,%r662}, {%r3063,%r3064}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3071, %r3072, %r3073, %r3074}, [%rd153+12288];
+	ld.shared.v4.u32 	{%r3065, %r3066, %r3067, %r3068}, [%rd153+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r485,%r538,%r492,%r545}, {%r3071,%r3072}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r482,%r535,%r489,%r542}, {%r3065,%r3066}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r591,%r644,%r598,%r651}, {%r3071,%r3072}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r588,%r641,%r595,%r648}, {%r3065,%r3066}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r499,%r552,%r506,%r559}, {%r3073,%r3074}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r496,%r549,%r503,%r556}, {%r3067,%r3068}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r605,%r658,%r612,%r665}, {%r3073,%r3074}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r602,%r655,%r609,%r662}, {%r3067,%r3068}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.v2.u32 	{%r3075, %r3076}, [%rd129];
+	ld.shared.v2.u32 	{%r3069, %r3070}, [%rd129];
 	// begin inline asm
-	shf.r.wrap.b32 %r765, %r3075, %r3075, %r2779;
+	shf.r.wrap.b32 %r762, %r3069, %r3069, %r2776;
 	// end inline asm
-	and.b32  	%r3077, %r765, 252645135;
+	and.b32  	%r3071, %r762, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r769, %r3076, %r3076, %r2779;
+	shf.r.wrap.b32 %r766, %r3070, %r3070, %r2776;
 	// end inline asm
-	and.b32  	%r3078, %r769, 252645135;
-	ld.shared.v2.u32 	{%r3079, %r3080}, [%rd131];
-	mov.u32 	%r939, -3;
+	and.b32  	%r3072, %r766, 252645135;
+	ld.shared.v2.u32 	{%r3073, %r3074}, [%rd131];
+	mov.u32 	%r936, -3;
 	// begin inline asm
-	shf.r.wrap.b32 %r773, %r3079, %r3079, %r939;
+	shf.r.wrap.b32 %r770, %r3073, %r3073, %r936;
 	// end inline asm
-	and.b32  	%r3081, %r773, 269488144;
+	and.b32  	%r3075, %r770, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r777, %r3080, %r3080, %r939;
+	shf.r.wrap.b32 %r774, %r3074, %r3074, %r936;
 	// end inline asm
-	and.b32  	%r3082, %r777, 269488144;
-	or.b32  	%r3083, %r3081, %r3077;
-	or.b32  	%r3084, %r3082, %r3078;
-	ld.shared.v4.u32 	{%r3085, %r3086, %r3087, %r3088}, [%rd133];
-	and.b32  	%r3092, %r3086, 1061109567;
-	and.b32  	%r3093, %r3087, 1061109567;
-	prmt.b32 	%r3094, %r3092, %r3093, %r2960;
-	xor.b32  	%r785, %r3085, -2147483648;
-	prmt.b32 	%r782, %r3094, %r2963, %r2964;
+	and.b32  	%r3076, %r774, 269488144;
+	or.b32  	%r3077, %r3075, %r3071;
+	or.b32  	%r3078, %r3076, %r3072;
+	ld.shared.v4.u32 	{%r3079, %r3080, %r3081, %r3082}, [%rd133];
+	and.b32  	%r3086, %r3080, 1061109567;
+	and.b32  	%r3087, %r3081, 1061109567;
+	prmt.b32 	%r3088, %r3086, %r3087, %r2956;
+	xor.b32  	%r782, %r3079, -2147483648;
+	prmt.b32 	%r779, %r3088, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r781, %r782, %r2820;
+	sub.rn.f16x2 %r778, %r779, %r2817;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r784, %r785, %r781;
+	mul.rn.f16x2 %r781, %r782, %r778;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r784; mov.b32 %r787, {a, a}; mov.b32 %r788, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r781; mov.b32 %r784, {a, a}; mov.b32 %r785, {b, b};}
 	// end inline asm
-	prmt.b32 	%r791, %r3083, %r2963, %r2962;
+	prmt.b32 	%r788, %r3077, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r790, %r791, %r2820;
+	sub.rn.f16x2 %r787, %r788, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r793, %r790, %r787, %r788;
+	fma.rn.f16x2 %r790, %r787, %r784, %r785;
 	// end inline asm
-	prmt.b32 	%r798, %r3083, %r2963, %r2964;
+	prmt.b32 	%r795, %r3077, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r797, %r798, %r2820;
+	sub.rn.f16x2 %r794, %r795, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r800, %r797, %r787, %r788;
+	fma.rn.f16x2 %r797, %r794, %r784, %r785;
 	// end inline asm
-	prmt.b32 	%r805, %r3084, %r2963, %r2962;
+	prmt.b32 	%r802, %r3078, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r804, %r805, %r2820;
+	sub.rn.f16x2 %r801, %r802, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r807, %r804, %r787, %r788;
+	fma.rn.f16x2 %r804, %r801, %r784, %r785;
 	// end inline asm
-	prmt.b32 	%r812, %r3084, %r2963, %r2964;
+	prmt.b32 	%r809, %r3078, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r811, %r812, %r2820;
+	sub.rn.f16x2 %r808, %r809, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r814, %r811, %r787, %r788;
+	fma.rn.f16x2 %r811, %r808, %r784, %r785;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3095, %r3096}, [%rd135];
+	ld.shared.v2.u32 	{%r3089, %r3090}, [%rd135];
 	// begin inline asm
-	shf.r.wrap.b32 %r818, %r3095, %r3095, %r2779;
+	shf.r.wrap.b32 %r815, %r3089, %r3089, %r2776;
 	// end inline asm
-	and.b32  	%r3097, %r818, 252645135;
+	and.b32  	%r3091, %r815, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r822, %r3096, %r3096, %r2779;
+	shf.r.wrap.b32 %r819, %r3090, %r3090, %r2776;
 	// end inline asm
-	and.b32  	%r3098, %r822, 252645135;
-	ld.shared.v2.u32 	{%r3099, %r3100}, [%rd137];
+	and.b32  	%r3092, %r819, 252645135;
+	ld.shared.v2.u32 	{%r3093, %r3094}, [%rd137];
 	// begin inline asm
-	shf.r.wrap.b32 %r826, %r3099, %r3099, %r939;
+	shf.r.wrap.b32 %r823, %r3093, %r3093, %r936;
 	// end inline asm
-	and.b32  	%r3101, %r826, 269488144;
+	and.b32  	%r3095, %r823, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r830, %r3100, %r3100, %r939;
+	shf.r.wrap.b32 %r827, %r3094, %r3094, %r936;
 	// end inline asm
-	and.b32  	%r3102, %r830, 269488144;
-	or.b32  	%r3103, %r3101, %r3097;
-	or.b32  	%r3104, %r3102, %r3098;
-	ld.shared.v4.u32 	{%r3105, %r3106, %r3107, %r3108}, [%rd139];
-	and.b32  	%r3112, %r3106, 1061109567;
-	and.b32  	%r3113, %r3107, 1061109567;
-	prmt.b32 	%r3114, %r3112, %r3113, %r2960;
-	xor.b32  	%r838, %r3105, -2147483648;
-	prmt.b32 	%r835, %r3114, %r2963, %r2964;
+	and.b32  	%r3096, %r827, 269488144;
+	or.b32  	%r3097, %r3095, %r3091;
+	or.b32  	%r3098, %r3096, %r3092;
+	ld.shared.v4.u32 	{%r3099, %r3100, %r3101, %r3102}, [%rd139];
+	and.b32  	%r3106, %r3100, 1061109567;
+	and.b32  	%r3107, %r3101, 1061109567;
+	prmt.b32 	%r3108, %r3106, %r3107, %r2956;
+	xor.b32  	%r835, %r3099, -2147483648;
+	prmt.b32 	%r832, %r3108, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r834, %r835, %r2820;
+	sub.rn.f16x2 %r831, %r832, %r2817;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r837, %r838, %r834;
+	mul.rn.f16x2 %r834, %r835, %r831;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r837; mov.b32 %r840, {a, a}; mov.b32 %r841, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r834; mov.b32 %r837, {a, a}; mov.b32 %r838, {b, b};}
 	// end inline asm
-	prmt.b32 	%r844, %r3103, %r2963, %r2962;
+	prmt.b32 	%r841, %r3097, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r843, %r844, %r2820;
+	sub.rn.f16x2 %r840, %r841, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r846, %r843, %r840, %r841;
+	fma.rn.f16x2 %r843, %r840, %r837, %r838;
 	// end inline asm
-	prmt.b32 	%r851, %r3103, %r2963, %r2964;
+	prmt.b32 	%r848, %r3097, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r850, %r851, %r2820;
+	sub.rn.f16x2 %r847, %r848, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r853, %r850, %r840, %r841;
+	fma.rn.f16x2 %r850, %r847, %r837, %r838;
 	// end inline asm
-	prmt.b32 	%r858, %r3104, %r2963, %r2962;
+	prmt.b32 	%r855, %r3098, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r857, %r858, %r2820;
+	sub.rn.f16x2 %r854, %r855, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r860, %r857, %r840, %r841;
+	fma.rn.f16x2 %r857, %r854, %r837, %r838;
 	// end inline asm
-	prmt.b32 	%r865, %r3104, %r2963, %r2964;
+	prmt.b32 	%r862, %r3098, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r864, %r865, %r2820;
+	sub.rn.f16x2 %r861, %r862, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r867, %r864, %r840, %r841;
+	fma.rn.f16x2 %r864, %r861, %r837, %r838;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3115, %r3116}, [%rd141];
+	ld.shared.v2.u32 	{%r3109, %r3110}, [%rd141];
 	// begin inline asm
-	shf.r.wrap.b32 %r871, %r3115, %r3115, %r2779;
+	shf.r.wrap.b32 %r868, %r3109, %r3109, %r2776;
 	// end inline asm
-	and.b32  	%r3117, %r871, 252645135;
+	and.b32  	%r3111, %r868, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r875, %r3116, %r3116, %r2779;
+	shf.r.wrap.b32 %r872, %r3110, %r3110, %r2776;
 	// end inline asm
-	and.b32  	%r3118, %r875, 252645135;
-	ld.shared.v2.u32 	{%r3119, %r3120}, [%rd143];
+	and.b32  	%r3112, %r872, 252645135;
+	ld.shared.v2.u32 	{%r3113, %r3114}, [%rd143];
 	// begin inline asm
-	shf.r.wrap.b32 %r879, %r3119, %r3119, %r939;
+	shf.r.wrap.b32 %r876, %r3113, %r3113, %r936;
 	// end inline asm
-	and.b32  	%r3121, %r879, 269488144;
+	and.b32  	%r3115, %r876, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r883, %r3120, %r3120, %r939;
+	shf.r.wrap.b32 %r880, %r3114, %r3114, %r936;
 	// end inline asm
-	and.b32  	%r3122, %r883, 269488144;
-	or.b32  	%r3123, %r3121, %r3117;
-	or.b32  	%r3124, %r3122, %r3118;
-	ld.shared.v4.u32 	{%r3125, %r3126, %r3127, %r3128}, [%rd145];
-	and.b32  	%r3132, %r3126, 1061109567;
-	and.b32  	%r3133, %r3127, 1061109567;
-	prmt.b32 	%r3134, %r3132, %r3133, %r2960;
-	xor.b32  	%r891, %r3125, -2147483648;
-	prmt.b32 	%r888, %r3134, %r2963, %r2964;
+	and.b32  	%r3116, %r880, 269488144;
+	or.b32  	%r3117, %r3115, %r3111;
+	or.b32  	%r3118, %r3116, %r3112;
+	ld.shared.v4.u32 	{%r3119, %r3120, %r3121, %r3122}, [%rd145];
+	and.b32  	%r3126, %r3120, 1061109567;
+	and.b32  	%r3127, %r3121, 1061109567;
+	prmt.b32 	%r3128, %r3126, %r3127, %r2956;
+	xor.b32  	%r888, %r3119, -2147483648;
+	prmt.b32 	%r885, %r3128, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r887, %r888, %r2820;
+	sub.rn.f16x2 %r884, %r885, %r2817;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r890, %r891, %r887;
+	mul.rn.f16x2 %r887, %r888, %r884;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r890; mov.b32 %r893, {a, a}; mov.b32 %r894, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r887; mov.b32 %r890, {a, a}; mov.b32 %r891, {b, b};}
 	// end inline asm
-	prmt.b32 	%r897, %r3123, %r2963, %r2962;
+	prmt.b32 	%r894, %r3117, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r896, %r897, %r2820;
+	sub.rn.f16x2 %r893, %r894, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r899, %r896, %r893, %r894;
+	fma.rn.f16x2 %r896, %r893, %r890, %r891;
 	// end inline asm
-	prmt.b32 	%r904, %r3123, %r2963, %r2964;
+	prmt.b32 	%r901, %r3117, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r903, %r904, %r2820;
+	sub.rn.f16x2 %r900, %r901, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r906, %r903, %r893, %r894;
+	fma.rn.f16x2 %r903, %r900, %r890, %r891;
 	// end inline asm
-	prmt.b32 	%r911, %r3124, %r2963, %r2962;
+	prmt.b32 	%r908, %r3118, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r910, %r911, %r2820;
+	sub.rn.f16x2 %r907, %r908, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r913, %r910, %r893, %r894;
+	fma.rn.f16x2 %r910, %r907, %r890, %r891;
 	// end inline asm
-	prmt.b32 	%r918, %r3124, %r2963, %r2964;
+	prmt.b32 	%r915, %r3118, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r917, %r918, %r2820;
+	sub.rn.f16x2 %r914, %r915, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r920, %r917, %r893, %r894;
+	fma.rn.f16x2 %r917, %r914, %r890, %r891;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3135, %r3136}, [%rd147];
+	ld.shared.v2.u32 	{%r3129, %r3130}, [%rd147];
 	// begin inline asm
-	shf.r.wrap.b32 %r924, %r3135, %r3135, %r2779;
+	shf.r.wrap.b32 %r921, %r3129, %r3129, %r2776;
 	// end inline asm
-	and.b32  	%r3137, %r924, 252645135;
+	and.b32  	%r3131, %r921, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r928, %r3136, %r3136, %r2779;
+	shf.r.wrap.b32 %r925, %r3130, %r3130, %r2776;
 	// end inline asm
-	and.b32  	%r3138, %r928, 252645135;
-	ld.shared.v2.u32 	{%r3139, %r3140}, [%rd149];
+	and.b32  	%r3132, %r925, 252645135;
+	ld.shared.v2.u32 	{%r3133, %r3134}, [%rd149];
 	// begin inline asm
-	shf.r.wrap.b32 %r932, %r3139, %r3139, %r939;
+	shf.r.wrap.b32 %r929, %r3133, %r3133, %r936;
 	// end inline asm
-	and.b32  	%r3141, %r932, 269488144;
+	and.b32  	%r3135, %r929, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r936, %r3140, %r3140, %r939;
+	shf.r.wrap.b32 %r933, %r3134, %r3134, %r936;
 	// end inline asm
-	and.b32  	%r3142, %r936, 269488144;
-	or.b32  	%r3143, %r3141, %r3137;
-	or.b32  	%r3144, %r3142, %r3138;
-	ld.shared.v4.u32 	{%r3145, %r3146, %r3147, %r3148}, [%rd151];
-	and.b32  	%r3152, %r3146, 1061109567;
-	and.b32  	%r3153, %r3147, 1061109567;
-	prmt.b32 	%r3154, %r3152, %r3153, %r2960;
-	xor.b32  	%r944, %r3145, -2147483648;
-	prmt.b32 	%r941, %r3154, %r2963, %r2964;
+	and.b32  	%r3136, %r933, 269488144;
+	or.b32  	%r3137, %r3135, %r3131;
+	or.b32  	%r3138, %r3136, %r3132;
+	ld.shared.v4.u32 	{%r3139, %r3140, %r3141, %r3142}, [%rd151];
+	and.b32  	%r3146, %r3140, 1061109567;
+	and.b32  	%r3147, %r3141, 1061109567;
+	prmt.b32 	%r3148, %r3146, %r3147, %r2956;
+	xor.b32  	%r941, %r3139, -2147483648;
+	prmt.b32 	%r938, %r3148, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r940, %r941, %r2820;
+	sub.rn.f16x2 %r937, %r938, %r2817;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r943, %r944, %r940;
+	mul.rn.f16x2 %r940, %r941, %r937;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r943; mov.b32 %r946, {a, a}; mov.b32 %r947, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r940; mov.b32 %r943, {a, a}; mov.b32 %r944, {b, b};}
 	// end inline asm
-	prmt.b32 	%r950, %r3143, %r2963, %r2962;
+	prmt.b32 	%r947, %r3137, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r949, %r950, %r2820;
+	sub.rn.f16x2 %r946, %r947, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r952, %r949, %r946, %r947;
+	fma.rn.f16x2 %r949, %r946, %r943, %r944;
 	// end inline asm
-	prmt.b32 	%r957, %r3143, %r2963, %r2964;
+	prmt.b32 	%r954, %r3137, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r956, %r957, %r2820;
+	sub.rn.f16x2 %r953, %r954, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r959, %r956, %r946, %r947;
+	fma.rn.f16x2 %r956, %r953, %r943, %r944;
 	// end inline asm
-	prmt.b32 	%r964, %r3144, %r2963, %r2962;
+	prmt.b32 	%r961, %r3138, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r963, %r964, %r2820;
+	sub.rn.f16x2 %r960, %r961, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r966, %r963, %r946, %r947;
+	fma.rn.f16x2 %r963, %r960, %r943, %r944;
 	// end inline asm
-	prmt.b32 	%r971, %r3144, %r2963, %r2964;
+	prmt.b32 	%r968, %r3138, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r970, %r971, %r2820;
+	sub.rn.f16x2 %r967, %r968, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r973, %r970, %r946, %r947;
+	fma.rn.f16x2 %r970, %r967, %r943, %r944;
 	// end inline asm
-	or.b32  	%r3155, %r2935, 4;
-	xor.b32  	%r3156, %r3155, %r3055;
-	shl.b32 	%r3157, %r3156, 4;
-	or.b32  	%r3158, %r3053, %r3157;
-	cvt.u64.u32 	%rd154, %r3158;
+	or.b32  	%r3149, %r2931, 4;
+	xor.b32  	%r3150, %r3149, %r3049;
+	shl.b32 	%r3151, %r3150, 4;
+	or.b32  	%r3152, %r3047, %r3151;
+	cvt.u64.u32 	%rd154, %r3152;
 	add.s64 	%rd155, %rd128, %rd154;
-	ld.shared.v4.u32 	{%r3159, %r3160, %r3161, %r3162}, [%rd155];
+	ld.shared.v4.u32 	{%r3153, %r3154, %r3155, %r3156}, [%rd155];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r793,%r846,%r800,%r853}, {%r3159,%r3160}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r790,%r843,%r797,%r850}, {%r3153,%r3154}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r899,%r952,%r906,%r959}, {%r3159,%r3160}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r896,%r949,%r903,%r956}, {%r3153,%r3154}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r807,%r860,%r814,%r867}, {%r3161,%r3162}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r804,%r857,%r811,%r864}, {%r3155,%r3156}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r913,%r966,%r920,%r973}, {%r3161,%r3162}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r910,%r963,%r917,%r970}, {%r3155,%r3156}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3163, %r3164, %r3165, %r3166}, [%rd155+4096];
+	ld.shared.v4.u32 	{%r3157, %r3158, %r3159, %r3160}, [%rd155+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r793,%r846,%r800,%r853}, {%r3163,%r3164}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r899,%r952,%r906,%r959}, {%r3163,%r3164}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r790,%r843,%r797,%r850}, {%r3157,%r3158}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r807,%r860,%r814,%r867}, {%r3165,%r3166}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r896,%r949,%r903,%r956}, {%r3157,%r3158}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r913,%r966,%r920,%r973}, {%r3165,%r3166}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3167, %r3168, %r3169, %r3170}, [%rd155+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r793,%r846,%r800,%r853}, {%r3167,%r3168}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r804,%r857,%r811,%r864}, {%r3159,%r3160}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r899,%r952,%r906,%r959}, {%r3167,%r3168}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r910,%r963,%r917,%r970}, {%r3159,%r3160}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3161, %r3162, %r3163, %r3164}, [%rd155+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r790,%r843,%r797,%r850}, {%r3161,%r3162}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r807,%r860,%r814,%r867}, {%r3169,%r3170}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r896,%r949,%r903,%r956}, {%r3161,%r3162}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r913,%r966,%r920,%r973}, {%r3169,%r3170}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3171, %r3172, %r3173, %r3174}, [%rd155+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r793,%r846,%r800,%r853}, {%r3171,%r3172}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r804,%r857,%r811,%r864}, {%r3163,%r3164}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r899,%r952,%r906,%r959}, {%r3171,%r3172}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r910,%r963,%r917,%r970}, {%r3163,%r3164}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3165, %r3166, %r3167, %r3168}, [%rd155+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r790,%r843,%r797,%r850}, {%r3165,%r3166}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r807,%r860,%r814,%r867}, {%r3173,%r3174}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r896,%r949,%r903,%r956}, {%r3165,%r3166}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r913,%r966,%r920,%r973}, {%r3173,%r3174}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r804,%r857,%r811,%r864}, {%r3167,%r3168}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	add.s32 	%r3175, %r2938, 80;
-	cvt.u64.u32 	%rd156, %r3175;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r910,%r963,%r917,%r970}, {%r3167,%r3168}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	add.s32 	%r3169, %r2934, 80;
+	cvt.u64.u32 	%rd156, %r3169;
 	add.s64 	%rd157, %rd128, %rd156;
-	ld.shared.v2.u32 	{%r3176, %r3177}, [%rd157];
+	ld.shared.v2.u32 	{%r3170, %r3171}, [%rd157];
 	// begin inline asm
-	shf.r.wrap.b32 %r1073, %r3176, %r3176, %r2471;
+	shf.r.wrap.b32 %r1070, %r3170, %r3170, %r2468;
 	// end inline asm
-	and.b32  	%r3178, %r1073, 252645135;
+	and.b32  	%r3172, %r1070, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1077, %r3177, %r3177, %r2471;
+	shf.r.wrap.b32 %r1074, %r3171, %r3171, %r2468;
 	// end inline asm
-	and.b32  	%r3179, %r1077, 252645135;
-	ld.shared.v2.u32 	{%r3180, %r3181}, [%rd131];
-	mov.u32 	%r1247, -2;
+	and.b32  	%r3173, %r1074, 252645135;
+	ld.shared.v2.u32 	{%r3174, %r3175}, [%rd131];
+	mov.u32 	%r1244, -2;
 	// begin inline asm
-	shf.r.wrap.b32 %r1081, %r3180, %r3180, %r1247;
+	shf.r.wrap.b32 %r1078, %r3174, %r3174, %r1244;
 	// end inline asm
-	and.b32  	%r3182, %r1081, 269488144;
+	and.b32  	%r3176, %r1078, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1085, %r3181, %r3181, %r1247;
+	shf.r.wrap.b32 %r1082, %r3175, %r3175, %r1244;
 	// end inline asm
-	and.b32  	%r3183, %r1085, 269488144;
-	or.b32  	%r3184, %r3182, %r3178;
-	or.b32  	%r3185, %r3183, %r3179;
-	ld.shared.v4.u32 	{%r3186, %r3187, %r3188, %r3189}, [%rd133];
-	and.b32  	%r3193, %r3187, 1061109567;
-	and.b32  	%r3194, %r3188, 1061109567;
-	mov.u32 	%r3195, 29538;
-	prmt.b32 	%r3196, %r3193, %r3194, %r3195;
-	xor.b32  	%r1093, %r3186, -2147483648;
-	prmt.b32 	%r1090, %r3196, %r2963, %r2962;
+	and.b32  	%r3177, %r1082, 269488144;
+	or.b32  	%r3178, %r3176, %r3172;
+	or.b32  	%r3179, %r3177, %r3173;
+	ld.shared.v4.u32 	{%r3180, %r3181, %r3182, %r3183}, [%rd133];
+	and.b32  	%r3187, %r3181, 1061109567;
+	and.b32  	%r3188, %r3182, 1061109567;
+	mov.u32 	%r3189, 29538;
+	prmt.b32 	%r3190, %r3187, %r3188, %r3189;
+	xor.b32  	%r1090, %r3180, -2147483648;
+	prmt.b32 	%r1087, %r3190, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r1089, %r1090, %r2820;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1092, %r1093, %r1089;
+	sub.rn.f16x2 %r1086, %r1087, %r2817;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1092; mov.b32 %r1095, {a, a}; mov.b32 %r1096, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1099, %r3184, %r2963, %r2962;
-	// begin inline asm
-	sub.rn.f16x2 %r1098, %r1099, %r2820;
+	mul.rn.f16x2 %r1089, %r1090, %r1086;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1101, %r1098, %r1095, %r1096;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1089; mov.b32 %r1092, {a, a}; mov.b32 %r1093, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1106, %r3184, %r2963, %r2964;
+	prmt.b32 	%r1096, %r3178, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r1105, %r1106, %r2820;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1108, %r1105, %r1095, %r1096;
-	// end inline asm
-	prmt.b32 	%r1113, %r3185, %r2963, %r2962;
-	// begin inline asm
-	sub.rn.f16x2 %r1112, %r1113, %r2820;
+	sub.rn.f16x2 %r1095, %r1096, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1115, %r1112, %r1095, %r1096;
+	fma.rn.f16x2 %r1098, %r1095, %r1092, %r1093;
 	// end inline asm
-	prmt.b32 	%r1120, %r3185, %r2963, %r2964;
+	prmt.b32 	%r1103, %r3178, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r1119, %r1120, %r2820;
+	sub.rn.f16x2 %r1102, %r1103, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1122, %r1119, %r1095, %r1096;
+	fma.rn.f16x2 %r1105, %r1102, %r1092, %r1093;
 	// end inline asm
-	add.s32 	%r3197, %r2970, 80;
-	cvt.u64.u32 	%rd158, %r3197;
+	prmt.b32 	%r1110, %r3179, %r2959, %r2958;
+	// begin inline asm
+	sub.rn.f16x2 %r1109, %r1110, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1112, %r1109, %r1092, %r1093;
+	// end inline asm
+	prmt.b32 	%r1117, %r3179, %r2959, %r2960;
+	// begin inline asm
+	sub.rn.f16x2 %r1116, %r1117, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1119, %r1116, %r1092, %r1093;
+	// end inline asm
+	add.s32 	%r3191, %r2965, 80;
+	cvt.u64.u32 	%rd158, %r3191;
 	add.s64 	%rd159, %rd128, %rd158;
-	ld.shared.v2.u32 	{%r3198, %r3199}, [%rd159];
+	ld.shared.v2.u32 	{%r3192, %r3193}, [%rd159];
 	// begin inline asm
-	shf.r.wrap.b32 %r1126, %r3198, %r3198, %r2471;
+	shf.r.wrap.b32 %r1123, %r3192, %r3192, %r2468;
 	// end inline asm
-	and.b32  	%r3200, %r1126, 252645135;
+	and.b32  	%r3194, %r1123, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1130, %r3199, %r3199, %r2471;
+	shf.r.wrap.b32 %r1127, %r3193, %r3193, %r2468;
 	// end inline asm
-	and.b32  	%r3201, %r1130, 252645135;
-	ld.shared.v2.u32 	{%r3202, %r3203}, [%rd137];
+	and.b32  	%r3195, %r1127, 252645135;
+	ld.shared.v2.u32 	{%r3196, %r3197}, [%rd137];
 	// begin inline asm
-	shf.r.wrap.b32 %r1134, %r3202, %r3202, %r1247;
+	shf.r.wrap.b32 %r1131, %r3196, %r3196, %r1244;
 	// end inline asm
-	and.b32  	%r3204, %r1134, 269488144;
+	and.b32  	%r3198, %r1131, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1138, %r3203, %r3203, %r1247;
+	shf.r.wrap.b32 %r1135, %r3197, %r3197, %r1244;
 	// end inline asm
-	and.b32  	%r3205, %r1138, 269488144;
-	or.b32  	%r3206, %r3204, %r3200;
-	or.b32  	%r3207, %r3205, %r3201;
-	ld.shared.v4.u32 	{%r3208, %r3209, %r3210, %r3211}, [%rd139];
-	and.b32  	%r3215, %r3209, 1061109567;
-	and.b32  	%r3216, %r3210, 1061109567;
-	prmt.b32 	%r3217, %r3215, %r3216, %r3195;
-	xor.b32  	%r1146, %r3208, -2147483648;
-	prmt.b32 	%r1143, %r3217, %r2963, %r2962;
+	and.b32  	%r3199, %r1135, 269488144;
+	or.b32  	%r3200, %r3198, %r3194;
+	or.b32  	%r3201, %r3199, %r3195;
+	ld.shared.v4.u32 	{%r3202, %r3203, %r3204, %r3205}, [%rd139];
+	and.b32  	%r3209, %r3203, 1061109567;
+	and.b32  	%r3210, %r3204, 1061109567;
+	prmt.b32 	%r3211, %r3209, %r3210, %r3189;
+	xor.b32  	%r1143, %r3202, -2147483648;
+	prmt.b32 	%r1140, %r3211, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r1142, %r1143, %r2820;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1145, %r1146, %r1142;
+	sub.rn.f16x2 %r1139, %r1140, %r2817;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1145; mov.b32 %r1148, {a, a}; mov.b32 %r1149, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1152, %r3206, %r2963, %r2962;
-	// begin inline asm
-	sub.rn.f16x2 %r1151, %r1152, %r2820;
+	mul.rn.f16x2 %r1142, %r1143, %r1139;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1154, %r1151, %r1148, %r1149;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1142; mov.b32 %r1145, {a, a}; mov.b32 %r1146, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1159, %r3206, %r2963, %r2964;
+	prmt.b32 	%r1149, %r3200, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r1158, %r1159, %r2820;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1161, %r1158, %r1148, %r1149;
-	// end inline asm
-	prmt.b32 	%r1166, %r3207, %r2963, %r2962;
-	// begin inline asm
-	sub.rn.f16x2 %r1165, %r1166, %r2820;
+	sub.rn.f16x2 %r1148, %r1149, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1168, %r1165, %r1148, %r1149;
+	fma.rn.f16x2 %r1151, %r1148, %r1145, %r1146;
 	// end inline asm
-	prmt.b32 	%r1173, %r3207, %r2963, %r2964;
+	prmt.b32 	%r1156, %r3200, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r1172, %r1173, %r2820;
+	sub.rn.f16x2 %r1155, %r1156, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1175, %r1172, %r1148, %r1149;
+	fma.rn.f16x2 %r1158, %r1155, %r1145, %r1146;
 	// end inline asm
-	add.s32 	%r3218, %r2998, 80;
-	cvt.u64.u32 	%rd160, %r3218;
+	prmt.b32 	%r1163, %r3201, %r2959, %r2958;
+	// begin inline asm
+	sub.rn.f16x2 %r1162, %r1163, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1165, %r1162, %r1145, %r1146;
+	// end inline asm
+	prmt.b32 	%r1170, %r3201, %r2959, %r2960;
+	// begin inline asm
+	sub.rn.f16x2 %r1169, %r1170, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1172, %r1169, %r1145, %r1146;
+	// end inline asm
+	add.s32 	%r3212, %r2992, 80;
+	cvt.u64.u32 	%rd160, %r3212;
 	add.s64 	%rd161, %rd128, %rd160;
-	ld.shared.v2.u32 	{%r3219, %r3220}, [%rd161];
+	ld.shared.v2.u32 	{%r3213, %r3214}, [%rd161];
 	// begin inline asm
-	shf.r.wrap.b32 %r1179, %r3219, %r3219, %r2471;
+	shf.r.wrap.b32 %r1176, %r3213, %r3213, %r2468;
 	// end inline asm
-	and.b32  	%r3221, %r1179, 252645135;
+	and.b32  	%r3215, %r1176, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1183, %r3220, %r3220, %r2471;
+	shf.r.wrap.b32 %r1180, %r3214, %r3214, %r2468;
 	// end inline asm
-	and.b32  	%r3222, %r1183, 252645135;
-	ld.shared.v2.u32 	{%r3223, %r3224}, [%rd143];
+	and.b32  	%r3216, %r1180, 252645135;
+	ld.shared.v2.u32 	{%r3217, %r3218}, [%rd143];
 	// begin inline asm
-	shf.r.wrap.b32 %r1187, %r3223, %r3223, %r1247;
+	shf.r.wrap.b32 %r1184, %r3217, %r3217, %r1244;
 	// end inline asm
-	and.b32  	%r3225, %r1187, 269488144;
+	and.b32  	%r3219, %r1184, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1191, %r3224, %r3224, %r1247;
+	shf.r.wrap.b32 %r1188, %r3218, %r3218, %r1244;
 	// end inline asm
-	and.b32  	%r3226, %r1191, 269488144;
-	or.b32  	%r3227, %r3225, %r3221;
-	or.b32  	%r3228, %r3226, %r3222;
-	ld.shared.v4.u32 	{%r3229, %r3230, %r3231, %r3232}, [%rd145];
-	and.b32  	%r3236, %r3230, 1061109567;
-	and.b32  	%r3237, %r3231, 1061109567;
-	prmt.b32 	%r3238, %r3236, %r3237, %r3195;
-	xor.b32  	%r1199, %r3229, -2147483648;
-	prmt.b32 	%r1196, %r3238, %r2963, %r2962;
+	and.b32  	%r3220, %r1188, 269488144;
+	or.b32  	%r3221, %r3219, %r3215;
+	or.b32  	%r3222, %r3220, %r3216;
+	ld.shared.v4.u32 	{%r3223, %r3224, %r3225, %r3226}, [%rd145];
+	and.b32  	%r3230, %r3224, 1061109567;
+	and.b32  	%r3231, %r3225, 1061109567;
+	prmt.b32 	%r3232, %r3230, %r3231, %r3189;
+	xor.b32  	%r1196, %r3223, -2147483648;
+	prmt.b32 	%r1193, %r3232, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r1195, %r1196, %r2820;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1198, %r1199, %r1195;
+	sub.rn.f16x2 %r1192, %r1193, %r2817;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1198; mov.b32 %r1201, {a, a}; mov.b32 %r1202, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1205, %r3227, %r2963, %r2962;
-	// begin inline asm
-	sub.rn.f16x2 %r1204, %r1205, %r2820;
+	mul.rn.f16x2 %r1195, %r1196, %r1192;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1207, %r1204, %r1201, %r1202;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1195; mov.b32 %r1198, {a, a}; mov.b32 %r1199, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1212, %r3227, %r2963, %r2964;
+	prmt.b32 	%r1202, %r3221, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r1211, %r1212, %r2820;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1214, %r1211, %r1201, %r1202;
-	// end inline asm
-	prmt.b32 	%r1219, %r3228, %r2963, %r2962;
-	// begin inline asm
-	sub.rn.f16x2 %r1218, %r1219, %r2820;
+	sub.rn.f16x2 %r1201, %r1202, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1221, %r1218, %r1201, %r1202;
+	fma.rn.f16x2 %r1204, %r1201, %r1198, %r1199;
 	// end inline asm
-	prmt.b32 	%r1226, %r3228, %r2963, %r2964;
+	prmt.b32 	%r1209, %r3221, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r1225, %r1226, %r2820;
+	sub.rn.f16x2 %r1208, %r1209, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1228, %r1225, %r1201, %r1202;
+	fma.rn.f16x2 %r1211, %r1208, %r1198, %r1199;
 	// end inline asm
-	add.s32 	%r3239, %r3025, 80;
-	cvt.u64.u32 	%rd162, %r3239;
+	prmt.b32 	%r1216, %r3222, %r2959, %r2958;
+	// begin inline asm
+	sub.rn.f16x2 %r1215, %r1216, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1218, %r1215, %r1198, %r1199;
+	// end inline asm
+	prmt.b32 	%r1223, %r3222, %r2959, %r2960;
+	// begin inline asm
+	sub.rn.f16x2 %r1222, %r1223, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1225, %r1222, %r1198, %r1199;
+	// end inline asm
+	add.s32 	%r3233, %r3019, 80;
+	cvt.u64.u32 	%rd162, %r3233;
 	add.s64 	%rd163, %rd128, %rd162;
-	ld.shared.v2.u32 	{%r3240, %r3241}, [%rd163];
+	ld.shared.v2.u32 	{%r3234, %r3235}, [%rd163];
 	// begin inline asm
-	shf.r.wrap.b32 %r1232, %r3240, %r3240, %r2471;
+	shf.r.wrap.b32 %r1229, %r3234, %r3234, %r2468;
 	// end inline asm
-	and.b32  	%r3242, %r1232, 252645135;
+	and.b32  	%r3236, %r1229, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1236, %r3241, %r3241, %r2471;
+	shf.r.wrap.b32 %r1233, %r3235, %r3235, %r2468;
 	// end inline asm
-	and.b32  	%r3243, %r1236, 252645135;
-	ld.shared.v2.u32 	{%r3244, %r3245}, [%rd149];
+	and.b32  	%r3237, %r1233, 252645135;
+	ld.shared.v2.u32 	{%r3238, %r3239}, [%rd149];
 	// begin inline asm
-	shf.r.wrap.b32 %r1240, %r3244, %r3244, %r1247;
+	shf.r.wrap.b32 %r1237, %r3238, %r3238, %r1244;
 	// end inline asm
-	and.b32  	%r3246, %r1240, 269488144;
+	and.b32  	%r3240, %r1237, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1244, %r3245, %r3245, %r1247;
+	shf.r.wrap.b32 %r1241, %r3239, %r3239, %r1244;
 	// end inline asm
-	and.b32  	%r3247, %r1244, 269488144;
-	or.b32  	%r3248, %r3246, %r3242;
-	or.b32  	%r3249, %r3247, %r3243;
-	ld.shared.v4.u32 	{%r3250, %r3251, %r3252, %r3253}, [%rd151];
-	and.b32  	%r3257, %r3251, 1061109567;
-	and.b32  	%r3258, %r3252, 1061109567;
-	prmt.b32 	%r3259, %r3257, %r3258, %r3195;
-	xor.b32  	%r1252, %r3250, -2147483648;
-	prmt.b32 	%r1249, %r3259, %r2963, %r2962;
+	and.b32  	%r3241, %r1241, 269488144;
+	or.b32  	%r3242, %r3240, %r3236;
+	or.b32  	%r3243, %r3241, %r3237;
+	ld.shared.v4.u32 	{%r3244, %r3245, %r3246, %r3247}, [%rd151];
+	and.b32  	%r3251, %r3245, 1061109567;
+	and.b32  	%r3252, %r3246, 1061109567;
+	prmt.b32 	%r3253, %r3251, %r3252, %r3189;
+	xor.b32  	%r1249, %r3244, -2147483648;
+	prmt.b32 	%r1246, %r3253, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r1248, %r1249, %r2820;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1251, %r1252, %r1248;
+	sub.rn.f16x2 %r1245, %r1246, %r2817;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1251; mov.b32 %r1254, {a, a}; mov.b32 %r1255, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1258, %r3248, %r2963, %r2962;
-	// begin inline asm
-	sub.rn.f16x2 %r1257, %r1258, %r2820;
+	mul.rn.f16x2 %r1248, %r1249, %r1245;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1260, %r1257, %r1254, %r1255;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1248; mov.b32 %r1251, {a, a}; mov.b32 %r1252, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1265, %r3248, %r2963, %r2964;
+	prmt.b32 	%r1255, %r3242, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r1264, %r1265, %r2820;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1267, %r1264, %r1254, %r1255;
-	// end inline asm
-	prmt.b32 	%r1272, %r3249, %r2963, %r2962;
-	// begin inline asm
-	sub.rn.f16x2 %r1271, %r1272, %r2820;
+	sub.rn.f16x2 %r1254, %r1255, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1274, %r1271, %r1254, %r1255;
+	fma.rn.f16x2 %r1257, %r1254, %r1251, %r1252;
 	// end inline asm
-	prmt.b32 	%r1279, %r3249, %r2963, %r2964;
+	prmt.b32 	%r1262, %r3242, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r1278, %r1279, %r2820;
+	sub.rn.f16x2 %r1261, %r1262, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1281, %r1278, %r1254, %r1255;
+	fma.rn.f16x2 %r1264, %r1261, %r1251, %r1252;
 	// end inline asm
-	or.b32  	%r3260, %r3058, 128;
-	cvt.u64.u32 	%rd164, %r3260;
+	prmt.b32 	%r1269, %r3243, %r2959, %r2958;
+	// begin inline asm
+	sub.rn.f16x2 %r1268, %r1269, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1271, %r1268, %r1251, %r1252;
+	// end inline asm
+	prmt.b32 	%r1276, %r3243, %r2959, %r2960;
+	// begin inline asm
+	sub.rn.f16x2 %r1275, %r1276, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1278, %r1275, %r1251, %r1252;
+	// end inline asm
+	or.b32  	%r3254, %r3052, 128;
+	cvt.u64.u32 	%rd164, %r3254;
 	add.s64 	%rd165, %rd128, %rd164;
-	ld.shared.v4.u32 	{%r3261, %r3262, %r3263, %r3264}, [%rd165];
+	ld.shared.v4.u32 	{%r3255, %r3256, %r3257, %r3258}, [%rd165];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1101,%r1154,%r1108,%r1161}, {%r3261,%r3262}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1098,%r1151,%r1105,%r1158}, {%r3255,%r3256}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1207,%r1260,%r1214,%r1267}, {%r3261,%r3262}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1204,%r1257,%r1211,%r1264}, {%r3255,%r3256}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1115,%r1168,%r1122,%r1175}, {%r3263,%r3264}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1112,%r1165,%r1119,%r1172}, {%r3257,%r3258}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1221,%r1274,%r1228,%r1281}, {%r3263,%r3264}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1218,%r1271,%r1225,%r1278}, {%r3257,%r3258}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3265, %r3266, %r3267, %r3268}, [%rd165+4096];
+	ld.shared.v4.u32 	{%r3259, %r3260, %r3261, %r3262}, [%rd165+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1101,%r1154,%r1108,%r1161}, {%r3265,%r3266}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1098,%r1151,%r1105,%r1158}, {%r3259,%r3260}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1207,%r1260,%r1214,%r1267}, {%r3265,%r3266}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1204,%r1257,%r1211,%r1264}, {%r3259,%r3260}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1115,%r1168,%r1122,%r1175}, {%r3267,%r3268}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1112,%r1165,%r1119,%r1172}, {%r3261,%r3262}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1221,%r1274,%r1228,%r1281}, {%r3267,%r3268}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1218,%r1271,%r1225,%r1278}, {%r3261,%r3262}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3269, %r3270, %r3271, %r3272}, [%rd165+8192];
+	ld.shared.v4.u32 	{%r3263, %r3264, %r3265, %r3266}, [%rd165+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1101,%r1154,%r1108,%r1161}, {%r3269,%r3270}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1098,%r1151,%r1105,%r1158}, {%r3263,%r3264}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1207,%r1260,%r1214,%r1267}, {%r3269,%r3270}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1204,%r1257,%r1211,%r1264}, {%r3263,%r3264}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1115,%r1168,%r1122,%r1175}, {%r3271,%r3272}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1112,%r1165,%r1119,%r1172}, {%r3265,%r3266}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1221,%r1274,%r1228,%r1281}, {%r3271,%r3272}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1218,%r1271,%r1225,%r1278}, {%r3265,%r3266}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3273, %r3274, %r3275, %r3276}, [%rd165+12288];
+	ld.shared.v4.u32 	{%r3267, %r3268, %r3269, %r3270}, [%rd165+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1101,%r1154,%r1108,%r1161}, {%r3273,%r3274}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1098,%r1151,%r1105,%r1158}, {%r3267,%r3268}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1207,%r1260,%r1214,%r1267}, {%r3273,%r3274}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1204,%r1257,%r1211,%r1264}, {%r3267,%r3268}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1115,%r1168,%r1122,%r1175}, {%r3275,%r3276}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1112,%r1165,%r1119,%r1172}, {%r3269,%r3270}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1221,%r1274,%r1228,%r1281}, {%r3275,%r3276}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1218,%r1271,%r1225,%r1278}, {%r3269,%r3270}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.v2.u32 	{%r3277, %r3278}, [%rd157];
+	ld.shared.v2.u32 	{%r3271, %r3272}, [%rd157];
 	// begin inline asm
-	shf.r.wrap.b32 %r1381, %r3277, %r3277, %r2779;
+	shf.r.wrap.b32 %r1378, %r3271, %r3271, %r2776;
 	// end inline asm
-	and.b32  	%r3279, %r1381, 252645135;
+	and.b32  	%r3273, %r1378, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1385, %r3278, %r3278, %r2779;
+	shf.r.wrap.b32 %r1382, %r3272, %r3272, %r2776;
 	// end inline asm
-	and.b32  	%r3280, %r1385, 252645135;
-	ld.shared.v2.u32 	{%r3281, %r3282}, [%rd131];
-	mov.u32 	%r1555, -1;
+	and.b32  	%r3274, %r1382, 252645135;
+	ld.shared.v2.u32 	{%r3275, %r3276}, [%rd131];
+	mov.u32 	%r1552, -1;
 	// begin inline asm
-	shf.r.wrap.b32 %r1389, %r3281, %r3281, %r1555;
+	shf.r.wrap.b32 %r1386, %r3275, %r3275, %r1552;
 	// end inline asm
-	and.b32  	%r3283, %r1389, 269488144;
+	and.b32  	%r3277, %r1386, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1393, %r3282, %r3282, %r1555;
+	shf.r.wrap.b32 %r1390, %r3276, %r3276, %r1552;
 	// end inline asm
-	and.b32  	%r3284, %r1393, 269488144;
-	or.b32  	%r3285, %r3283, %r3279;
-	or.b32  	%r3286, %r3284, %r3280;
-	ld.shared.v4.u32 	{%r3287, %r3288, %r3289, %r3290}, [%rd133];
-	and.b32  	%r3294, %r3288, 1061109567;
-	and.b32  	%r3295, %r3289, 1061109567;
-	prmt.b32 	%r3296, %r3294, %r3295, %r3195;
-	xor.b32  	%r1401, %r3287, -2147483648;
-	prmt.b32 	%r1398, %r3296, %r2963, %r2964;
+	and.b32  	%r3278, %r1390, 269488144;
+	or.b32  	%r3279, %r3277, %r3273;
+	or.b32  	%r3280, %r3278, %r3274;
+	ld.shared.v4.u32 	{%r3281, %r3282, %r3283, %r3284}, [%rd133];
+	and.b32  	%r3288, %r3282, 1061109567;
+	and.b32  	%r3289, %r3283, 1061109567;
+	prmt.b32 	%r3290, %r3288, %r3289, %r3189;
+	xor.b32  	%r1398, %r3281, -2147483648;
+	prmt.b32 	%r1395, %r3290, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r1397, %r1398, %r2820;
+	sub.rn.f16x2 %r1394, %r1395, %r2817;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1400, %r1401, %r1397;
+	mul.rn.f16x2 %r1397, %r1398, %r1394;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1400; mov.b32 %r1403, {a, a}; mov.b32 %r1404, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1397; mov.b32 %r1400, {a, a}; mov.b32 %r1401, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1407, %r3285, %r2963, %r2962;
+	prmt.b32 	%r1404, %r3279, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r1406, %r1407, %r2820;
+	sub.rn.f16x2 %r1403, %r1404, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1409, %r1406, %r1403, %r1404;
+	fma.rn.f16x2 %r1406, %r1403, %r1400, %r1401;
 	// end inline asm
-	prmt.b32 	%r1414, %r3285, %r2963, %r2964;
+	prmt.b32 	%r1411, %r3279, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r1413, %r1414, %r2820;
+	sub.rn.f16x2 %r1410, %r1411, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1416, %r1413, %r1403, %r1404;
+	fma.rn.f16x2 %r1413, %r1410, %r1400, %r1401;
 	// end inline asm
-	prmt.b32 	%r1421, %r3286, %r2963, %r2962;
+	prmt.b32 	%r1418, %r3280, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r1420, %r1421, %r2820;
+	sub.rn.f16x2 %r1417, %r1418, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1423, %r1420, %r1403, %r1404;
+	fma.rn.f16x2 %r1420, %r1417, %r1400, %r1401;
 	// end inline asm
-	prmt.b32 	%r1428, %r3286, %r2963, %r2964;
+	prmt.b32 	%r1425, %r3280, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r1427, %r1428, %r2820;
+	sub.rn.f16x2 %r1424, %r1425, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1430, %r1427, %r1403, %r1404;
+	fma.rn.f16x2 %r1427, %r1424, %r1400, %r1401;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3297, %r3298}, [%rd159];
+	ld.shared.v2.u32 	{%r3291, %r3292}, [%rd159];
 	// begin inline asm
-	shf.r.wrap.b32 %r1434, %r3297, %r3297, %r2779;
+	shf.r.wrap.b32 %r1431, %r3291, %r3291, %r2776;
 	// end inline asm
-	and.b32  	%r3299, %r1434, 252645135;
+	and.b32  	%r3293, %r1431, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1438, %r3298, %r3298, %r2779;
+	shf.r.wrap.b32 %r1435, %r3292, %r3292, %r2776;
 	// end inline asm
-	and.b32  	%r3300, %r1438, 252645135;
-	ld.shared.v2.u32 	{%r3301, %r3302}, [%rd137];
+	and.b32  	%r3294, %r1435, 252645135;
+	ld.shared.v2.u32 	{%r3295, %r3296}, [%rd137];
 	// begin inline asm
-	shf.r.wrap.b32 %r1442, %r3301, %r3301, %r1555;
+	shf.r.wrap.b32 %r1439, %r3295, %r3295, %r1552;
 	// end inline asm
-	and.b32  	%r3303, %r1442, 269488144;
+	and.b32  	%r3297, %r1439, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1446, %r3302, %r3302, %r1555;
+	shf.r.wrap.b32 %r1443, %r3296, %r3296, %r1552;
 	// end inline asm
-	and.b32  	%r3304, %r1446, 269488144;
-	or.b32  	%r3305, %r3303, %r3299;
-	or.b32  	%r3306, %r3304, %r3300;
-	ld.shared.v4.u32 	{%r3307, %r3308, %r3309, %r3310}, [%rd139];
-	and.b32  	%r3314, %r3308, 1061109567;
-	and.b32  	%r3315, %r3309, 1061109567;
-	prmt.b32 	%r3316, %r3314, %r3315, %r3195;
-	xor.b32  	%r1454, %r3307, -2147483648;
-	prmt.b32 	%r1451, %r3316, %r2963, %r2964;
+	and.b32  	%r3298, %r1443, 269488144;
+	or.b32  	%r3299, %r3297, %r3293;
+	or.b32  	%r3300, %r3298, %r3294;
+	ld.shared.v4.u32 	{%r3301, %r3302, %r3303, %r3304}, [%rd139];
+	and.b32  	%r3308, %r3302, 1061109567;
+	and.b32  	%r3309, %r3303, 1061109567;
+	prmt.b32 	%r3310, %r3308, %r3309, %r3189;
+	xor.b32  	%r1451, %r3301, -2147483648;
+	prmt.b32 	%r1448, %r3310, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r1450, %r1451, %r2820;
+	sub.rn.f16x2 %r1447, %r1448, %r2817;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1453, %r1454, %r1450;
+	mul.rn.f16x2 %r1450, %r1451, %r1447;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1453; mov.b32 %r1456, {a, a}; mov.b32 %r1457, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1450; mov.b32 %r1453, {a, a}; mov.b32 %r1454, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1460, %r3305, %r2963, %r2962;
+	prmt.b32 	%r1457, %r3299, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r1459, %r1460, %r2820;
+	sub.rn.f16x2 %r1456, %r1457, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1462, %r1459, %r1456, %r1457;
+	fma.rn.f16x2 %r1459, %r1456, %r1453, %r1454;
 	// end inline asm
-	prmt.b32 	%r1467, %r3305, %r2963, %r2964;
+	prmt.b32 	%r1464, %r3299, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r1466, %r1467, %r2820;
+	sub.rn.f16x2 %r1463, %r1464, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1469, %r1466, %r1456, %r1457;
+	fma.rn.f16x2 %r1466, %r1463, %r1453, %r1454;
 	// end inline asm
-	prmt.b32 	%r1474, %r3306, %r2963, %r2962;
+	prmt.b32 	%r1471, %r3300, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r1473, %r1474, %r2820;
+	sub.rn.f16x2 %r1470, %r1471, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1476, %r1473, %r1456, %r1457;
+	fma.rn.f16x2 %r1473, %r1470, %r1453, %r1454;
 	// end inline asm
-	prmt.b32 	%r1481, %r3306, %r2963, %r2964;
+	prmt.b32 	%r1478, %r3300, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r1480, %r1481, %r2820;
+	sub.rn.f16x2 %r1477, %r1478, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1483, %r1480, %r1456, %r1457;
+	fma.rn.f16x2 %r1480, %r1477, %r1453, %r1454;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3317, %r3318}, [%rd161];
+	ld.shared.v2.u32 	{%r3311, %r3312}, [%rd161];
 	// begin inline asm
-	shf.r.wrap.b32 %r1487, %r3317, %r3317, %r2779;
+	shf.r.wrap.b32 %r1484, %r3311, %r3311, %r2776;
 	// end inline asm
-	and.b32  	%r3319, %r1487, 252645135;
+	and.b32  	%r3313, %r1484, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1491, %r3318, %r3318, %r2779;
+	shf.r.wrap.b32 %r1488, %r3312, %r3312, %r2776;
 	// end inline asm
-	and.b32  	%r3320, %r1491, 252645135;
-	ld.shared.v2.u32 	{%r3321, %r3322}, [%rd143];
+	and.b32  	%r3314, %r1488, 252645135;
+	ld.shared.v2.u32 	{%r3315, %r3316}, [%rd143];
 	// begin inline asm
-	shf.r.wrap.b32 %r1495, %r3321, %r3321, %r1555;
+	shf.r.wrap.b32 %r1492, %r3315, %r3315, %r1552;
 	// end inline asm
-	and.b32  	%r3323, %r1495, 269488144;
+	and.b32  	%r3317, %r1492, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1499, %r3322, %r3322, %r1555;
+	shf.r.wrap.b32 %r1496, %r3316, %r3316, %r1552;
 	// end inline asm
-	and.b32  	%r3324, %r1499, 269488144;
-	or.b32  	%r3325, %r3323, %r3319;
-	or.b32  	%r3326, %r3324, %r3320;
-	ld.shared.v4.u32 	{%r3327, %r3328, %r3329, %r3330}, [%rd145];
-	and.b32  	%r3334, %r3328, 1061109567;
-	and.b32  	%r3335, %r3329, 1061109567;
-	prmt.b32 	%r3336, %r3334, %r3335, %r3195;
-	xor.b32  	%r1507, %r3327, -2147483648;
-	prmt.b32 	%r1504, %r3336, %r2963, %r2964;
+	and.b32  	%r3318, %r1496, 269488144;
+	or.b32  	%r3319, %r3317, %r3313;
+	or.b32  	%r3320, %r3318, %r3314;
+	ld.shared.v4.u32 	{%r3321, %r3322, %r3323, %r3324}, [%rd145];
+	and.b32  	%r3328, %r3322, 1061109567;
+	and.b32  	%r3329, %r3323, 1061109567;
+	prmt.b32 	%r3330, %r3328, %r3329, %r3189;
+	xor.b32  	%r1504, %r3321, -2147483648;
+	prmt.b32 	%r1501, %r3330, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r1503, %r1504, %r2820;
+	sub.rn.f16x2 %r1500, %r1501, %r2817;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1506, %r1507, %r1503;
+	mul.rn.f16x2 %r1503, %r1504, %r1500;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1506; mov.b32 %r1509, {a, a}; mov.b32 %r1510, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1503; mov.b32 %r1506, {a, a}; mov.b32 %r1507, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1513, %r3325, %r2963, %r2962;
+	prmt.b32 	%r1510, %r3319, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r1512, %r1513, %r2820;
+	sub.rn.f16x2 %r1509, %r1510, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1515, %r1512, %r1509, %r1510;
+	fma.rn.f16x2 %r1512, %r1509, %r1506, %r1507;
 	// end inline asm
-	prmt.b32 	%r1520, %r3325, %r2963, %r2964;
+	prmt.b32 	%r1517, %r3319, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r1519, %r1520, %r2820;
+	sub.rn.f16x2 %r1516, %r1517, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1522, %r1519, %r1509, %r1510;
+	fma.rn.f16x2 %r1519, %r1516, %r1506, %r1507;
 	// end inline asm
-	prmt.b32 	%r1527, %r3326, %r2963, %r2962;
+	prmt.b32 	%r1524, %r3320, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r1526, %r1527, %r2820;
+	sub.rn.f16x2 %r1523, %r1524, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1529, %r1526, %r1509, %r1510;
+	fma.rn.f16x2 %r1526, %r1523, %r1506, %r1507;
 	// end inline asm
-	prmt.b32 	%r1534, %r3326, %r2963, %r2964;
+	prmt.b32 	%r1531, %r3320, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r1533, %r1534, %r2820;
+	sub.rn.f16x2 %r1530, %r1531, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1536, %r1533, %r1509, %r1510;
+	fma.rn.f16x2 %r1533, %r1530, %r1506, %r1507;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3337, %r3338}, [%rd163];
+	ld.shared.v2.u32 	{%r3331, %r3332}, [%rd163];
 	// begin inline asm
-	shf.r.wrap.b32 %r1540, %r3337, %r3337, %r2779;
+	shf.r.wrap.b32 %r1537, %r3331, %r3331, %r2776;
 	// end inline asm
-	and.b32  	%r3339, %r1540, 252645135;
+	and.b32  	%r3333, %r1537, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1544, %r3338, %r3338, %r2779;
+	shf.r.wrap.b32 %r1541, %r3332, %r3332, %r2776;
 	// end inline asm
-	and.b32  	%r3340, %r1544, 252645135;
-	ld.shared.v2.u32 	{%r3341, %r3342}, [%rd149];
+	and.b32  	%r3334, %r1541, 252645135;
+	ld.shared.v2.u32 	{%r3335, %r3336}, [%rd149];
 	// begin inline asm
-	shf.r.wrap.b32 %r1548, %r3341, %r3341, %r1555;
+	shf.r.wrap.b32 %r1545, %r3335, %r3335, %r1552;
 	// end inline asm
-	and.b32  	%r3343, %r1548, 269488144;
+	and.b32  	%r3337, %r1545, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1552, %r3342, %r3342, %r1555;
+	shf.r.wrap.b32 %r1549, %r3336, %r3336, %r1552;
 	// end inline asm
-	and.b32  	%r3344, %r1552, 269488144;
-	or.b32  	%r3345, %r3343, %r3339;
-	or.b32  	%r3346, %r3344, %r3340;
-	ld.shared.v4.u32 	{%r3347, %r3348, %r3349, %r3350}, [%rd151];
-	and.b32  	%r3354, %r3348, 1061109567;
-	and.b32  	%r3355, %r3349, 1061109567;
-	prmt.b32 	%r3356, %r3354, %r3355, %r3195;
-	xor.b32  	%r1560, %r3347, -2147483648;
-	prmt.b32 	%r1557, %r3356, %r2963, %r2964;
+	and.b32  	%r3338, %r1549, 269488144;
+	or.b32  	%r3339, %r3337, %r3333;
+	or.b32  	%r3340, %r3338, %r3334;
+	ld.shared.v4.u32 	{%r3341, %r3342, %r3343, %r3344}, [%rd151];
+	and.b32  	%r3348, %r3342, 1061109567;
+	and.b32  	%r3349, %r3343, 1061109567;
+	prmt.b32 	%r3350, %r3348, %r3349, %r3189;
+	xor.b32  	%r1557, %r3341, -2147483648;
+	prmt.b32 	%r1554, %r3350, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r1556, %r1557, %r2820;
+	sub.rn.f16x2 %r1553, %r1554, %r2817;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1559, %r1560, %r1556;
+	mul.rn.f16x2 %r1556, %r1557, %r1553;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1559; mov.b32 %r1562, {a, a}; mov.b32 %r1563, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1556; mov.b32 %r1559, {a, a}; mov.b32 %r1560, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1566, %r3345, %r2963, %r2962;
+	prmt.b32 	%r1563, %r3339, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r1565, %r1566, %r2820;
+	sub.rn.f16x2 %r1562, %r1563, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1568, %r1565, %r1562, %r1563;
+	fma.rn.f16x2 %r1565, %r1562, %r1559, %r1560;
 	// end inline asm
-	prmt.b32 	%r1573, %r3345, %r2963, %r2964;
+	prmt.b32 	%r1570, %r3339, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r1572, %r1573, %r2820;
+	sub.rn.f16x2 %r1569, %r1570, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1575, %r1572, %r1562, %r1563;
+	fma.rn.f16x2 %r1572, %r1569, %r1559, %r1560;
 	// end inline asm
-	prmt.b32 	%r1580, %r3346, %r2963, %r2962;
+	prmt.b32 	%r1577, %r3340, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r1579, %r1580, %r2820;
+	sub.rn.f16x2 %r1576, %r1577, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1582, %r1579, %r1562, %r1563;
+	fma.rn.f16x2 %r1579, %r1576, %r1559, %r1560;
 	// end inline asm
-	prmt.b32 	%r1587, %r3346, %r2963, %r2964;
+	prmt.b32 	%r1584, %r3340, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r1586, %r1587, %r2820;
+	sub.rn.f16x2 %r1583, %r1584, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1589, %r1586, %r1562, %r1563;
+	fma.rn.f16x2 %r1586, %r1583, %r1559, %r1560;
 	// end inline asm
-	or.b32  	%r3357, %r2935, 12;
-	xor.b32  	%r3358, %r3357, %r3055;
-	shl.b32 	%r3359, %r3358, 4;
-	or.b32  	%r3360, %r3053, %r3359;
-	cvt.u64.u32 	%rd166, %r3360;
+	or.b32  	%r3351, %r2931, 12;
+	xor.b32  	%r3352, %r3351, %r3049;
+	shl.b32 	%r3353, %r3352, 4;
+	or.b32  	%r3354, %r3047, %r3353;
+	cvt.u64.u32 	%rd166, %r3354;
 	add.s64 	%rd167, %rd128, %rd166;
-	ld.shared.v4.u32 	{%r3361, %r3362, %r3363, %r3364}, [%rd167];
+	ld.shared.v4.u32 	{%r3355, %r3356, %r3357, %r3358}, [%rd167];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1409,%r1462,%r1416,%r1469}, {%r3361,%r3362}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1406,%r1459,%r1413,%r1466}, {%r3355,%r3356}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1515,%r1568,%r1522,%r1575}, {%r3361,%r3362}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1512,%r1565,%r1519,%r1572}, {%r3355,%r3356}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1423,%r1476,%r1430,%r1483}, {%r3363,%r3364}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1420,%r1473,%r1427,%r1480}, {%r3357,%r3358}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1529,%r1582,%r1536,%r1589}, {%r3363,%r3364}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1526,%r1579,%r1533,%r1586}, {%r3357,%r3358}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3365, %r3366, %r3367, %r3368}, [%rd167+4096];
+	ld.shared.v4.u32 	{%r3359, %r3360, %r3361, %r3362}, [%rd167+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1409,%r1462,%r1416,%r1469}, {%r3365,%r3366}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1515,%r1568,%r1522,%r1575}, {%r3365,%r3366}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1406,%r1459,%r1413,%r1466}, {%r3359,%r3360}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1423,%r1476,%r1430,%r1483}, {%r3367,%r3368}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1512,%r1565,%r1519,%r1572}, {%r3359,%r3360}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1529,%r1582,%r1536,%r1589}, {%r3367,%r3368}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3369, %r3370, %r3371, %r3372}, [%rd167+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1409,%r1462,%r1416,%r1469}, {%r3369,%r3370}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1420,%r1473,%r1427,%r1480}, {%r3361,%r3362}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1515,%r1568,%r1522,%r1575}, {%r3369,%r3370}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1526,%r1579,%r1533,%r1586}, {%r3361,%r3362}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3363, %r3364, %r3365, %r3366}, [%rd167+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1406,%r1459,%r1413,%r1466}, {%r3363,%r3364}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1423,%r1476,%r1430,%r1483}, {%r3371,%r3372}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1512,%r1565,%r1519,%r1572}, {%r3363,%r3364}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1529,%r1582,%r1536,%r1589}, {%r3371,%r3372}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3373, %r3374, %r3375, %r3376}, [%rd167+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1409,%r1462,%r1416,%r1469}, {%r3373,%r3374}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1420,%r1473,%r1427,%r1480}, {%r3365,%r3366}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1515,%r1568,%r1522,%r1575}, {%r3373,%r3374}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1526,%r1579,%r1533,%r1586}, {%r3365,%r3366}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3367, %r3368, %r3369, %r3370}, [%rd167+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1406,%r1459,%r1413,%r1466}, {%r3367,%r3368}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1423,%r1476,%r1430,%r1483}, {%r3375,%r3376}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1512,%r1565,%r1519,%r1572}, {%r3367,%r3368}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1529,%r1582,%r1536,%r1589}, {%r3375,%r3376}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1420,%r1473,%r1427,%r1480}, {%r3369,%r3370}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	add.s32 	%r3377, %r2938, 112;
-	cvt.u64.u32 	%rd168, %r3377;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1526,%r1579,%r1533,%r1586}, {%r3369,%r3370}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	add.s32 	%r3371, %r2934, 112;
+	cvt.u64.u32 	%rd168, %r3371;
 	add.s64 	%rd169, %rd128, %rd168;
-	ld.shared.v2.u32 	{%r3378, %r3379}, [%rd169];
+	ld.shared.v2.u32 	{%r3372, %r3373}, [%rd169];
 	// begin inline asm
-	shf.r.wrap.b32 %r1689, %r3378, %r3378, %r2471;
+	shf.r.wrap.b32 %r1686, %r3372, %r3372, %r2468;
 	// end inline asm
-	and.b32  	%r3380, %r1689, 252645135;
+	and.b32  	%r3374, %r1686, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1693, %r3379, %r3379, %r2471;
+	shf.r.wrap.b32 %r1690, %r3373, %r3373, %r2468;
 	// end inline asm
-	and.b32  	%r3381, %r1693, 252645135;
-	ld.shared.v2.u32 	{%r3382, %r3383}, [%rd131];
+	and.b32  	%r3375, %r1690, 252645135;
+	ld.shared.v2.u32 	{%r3376, %r3377}, [%rd131];
 	// begin inline asm
-	shf.r.wrap.b32 %r1697, %r3382, %r3382, %r2471;
+	shf.r.wrap.b32 %r1694, %r3376, %r3376, %r2468;
 	// end inline asm
-	and.b32  	%r3384, %r1697, 269488144;
+	and.b32  	%r3378, %r1694, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1701, %r3383, %r3383, %r2471;
+	shf.r.wrap.b32 %r1698, %r3377, %r3377, %r2468;
 	// end inline asm
-	and.b32  	%r3385, %r1701, 269488144;
-	or.b32  	%r3386, %r3384, %r3380;
-	or.b32  	%r3387, %r3385, %r3381;
-	ld.shared.v4.u32 	{%r3388, %r3389, %r3390, %r3391}, [%rd133];
-	and.b32  	%r3396, %r3391, 252645135;
-	shr.u32 	%r3397, %r3389, 2;
-	and.b32  	%r3398, %r3397, 808464432;
-	or.b32  	%r3399, %r3398, %r3396;
-	shr.u32 	%r3400, %r3391, 4;
-	and.b32  	%r3401, %r3400, 252645135;
-	shr.u32 	%r3402, %r3390, 2;
-	and.b32  	%r3403, %r3402, 808464432;
-	or.b32  	%r3404, %r3401, %r3403;
-	prmt.b32 	%r3405, %r3399, %r3404, %r2960;
-	xor.b32  	%r1709, %r3388, -2147483648;
-	prmt.b32 	%r1706, %r3405, %r2963, %r2962;
+	and.b32  	%r3379, %r1698, 269488144;
+	or.b32  	%r3380, %r3378, %r3374;
+	or.b32  	%r3381, %r3379, %r3375;
+	ld.shared.v4.u32 	{%r3382, %r3383, %r3384, %r3385}, [%rd133];
+	and.b32  	%r3390, %r3385, 252645135;
+	shr.u32 	%r3391, %r3383, 2;
+	and.b32  	%r3392, %r3391, 808464432;
+	or.b32  	%r3393, %r3392, %r3390;
+	shr.u32 	%r3394, %r3385, 4;
+	and.b32  	%r3395, %r3394, 252645135;
+	shr.u32 	%r3396, %r3384, 2;
+	and.b32  	%r3397, %r3396, 808464432;
+	or.b32  	%r3398, %r3395, %r3397;
+	prmt.b32 	%r3399, %r3393, %r3398, %r2956;
+	xor.b32  	%r1706, %r3382, -2147483648;
+	prmt.b32 	%r1703, %r3399, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r1705, %r1706, %r2820;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1708, %r1709, %r1705;
+	sub.rn.f16x2 %r1702, %r1703, %r2817;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1708; mov.b32 %r1711, {a, a}; mov.b32 %r1712, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1715, %r3386, %r2963, %r2962;
-	// begin inline asm
-	sub.rn.f16x2 %r1714, %r1715, %r2820;
+	mul.rn.f16x2 %r1705, %r1706, %r1702;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1717, %r1714, %r1711, %r1712;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1705; mov.b32 %r1708, {a, a}; mov.b32 %r1709, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1722, %r3386, %r2963, %r2964;
+	prmt.b32 	%r1712, %r3380, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r1721, %r1722, %r2820;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1724, %r1721, %r1711, %r1712;
-	// end inline asm
-	prmt.b32 	%r1729, %r3387, %r2963, %r2962;
-	// begin inline asm
-	sub.rn.f16x2 %r1728, %r1729, %r2820;
+	sub.rn.f16x2 %r1711, %r1712, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1731, %r1728, %r1711, %r1712;
+	fma.rn.f16x2 %r1714, %r1711, %r1708, %r1709;
 	// end inline asm
-	prmt.b32 	%r1736, %r3387, %r2963, %r2964;
+	prmt.b32 	%r1719, %r3380, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r1735, %r1736, %r2820;
+	sub.rn.f16x2 %r1718, %r1719, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1738, %r1735, %r1711, %r1712;
+	fma.rn.f16x2 %r1721, %r1718, %r1708, %r1709;
 	// end inline asm
-	add.s32 	%r3406, %r2970, 112;
-	cvt.u64.u32 	%rd170, %r3406;
+	prmt.b32 	%r1726, %r3381, %r2959, %r2958;
+	// begin inline asm
+	sub.rn.f16x2 %r1725, %r1726, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1728, %r1725, %r1708, %r1709;
+	// end inline asm
+	prmt.b32 	%r1733, %r3381, %r2959, %r2960;
+	// begin inline asm
+	sub.rn.f16x2 %r1732, %r1733, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1735, %r1732, %r1708, %r1709;
+	// end inline asm
+	add.s32 	%r3400, %r2965, 112;
+	cvt.u64.u32 	%rd170, %r3400;
 	add.s64 	%rd171, %rd128, %rd170;
-	ld.shared.v2.u32 	{%r3407, %r3408}, [%rd171];
+	ld.shared.v2.u32 	{%r3401, %r3402}, [%rd171];
 	// begin inline asm
-	shf.r.wrap.b32 %r1742, %r3407, %r3407, %r2471;
+	shf.r.wrap.b32 %r1739, %r3401, %r3401, %r2468;
 	// end inline asm
-	and.b32  	%r3409, %r1742, 252645135;
+	and.b32  	%r3403, %r1739, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1746, %r3408, %r3408, %r2471;
+	shf.r.wrap.b32 %r1743, %r3402, %r3402, %r2468;
 	// end inline asm
-	and.b32  	%r3410, %r1746, 252645135;
-	ld.shared.v2.u32 	{%r3411, %r3412}, [%rd137];
+	and.b32  	%r3404, %r1743, 252645135;
+	ld.shared.v2.u32 	{%r3405, %r3406}, [%rd137];
 	// begin inline asm
-	shf.r.wrap.b32 %r1750, %r3411, %r3411, %r2471;
+	shf.r.wrap.b32 %r1747, %r3405, %r3405, %r2468;
 	// end inline asm
-	and.b32  	%r3413, %r1750, 269488144;
+	and.b32  	%r3407, %r1747, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1754, %r3412, %r3412, %r2471;
+	shf.r.wrap.b32 %r1751, %r3406, %r3406, %r2468;
 	// end inline asm
-	and.b32  	%r3414, %r1754, 269488144;
-	or.b32  	%r3415, %r3413, %r3409;
-	or.b32  	%r3416, %r3414, %r3410;
-	ld.shared.v4.u32 	{%r3417, %r3418, %r3419, %r3420}, [%rd139];
-	and.b32  	%r3425, %r3420, 252645135;
-	shr.u32 	%r3426, %r3418, 2;
-	and.b32  	%r3427, %r3426, 808464432;
-	or.b32  	%r3428, %r3427, %r3425;
-	shr.u32 	%r3429, %r3420, 4;
-	and.b32  	%r3430, %r3429, 252645135;
-	shr.u32 	%r3431, %r3419, 2;
-	and.b32  	%r3432, %r3431, 808464432;
-	or.b32  	%r3433, %r3430, %r3432;
-	prmt.b32 	%r3434, %r3428, %r3433, %r2960;
-	xor.b32  	%r1762, %r3417, -2147483648;
-	prmt.b32 	%r1759, %r3434, %r2963, %r2962;
+	and.b32  	%r3408, %r1751, 269488144;
+	or.b32  	%r3409, %r3407, %r3403;
+	or.b32  	%r3410, %r3408, %r3404;
+	ld.shared.v4.u32 	{%r3411, %r3412, %r3413, %r3414}, [%rd139];
+	and.b32  	%r3419, %r3414, 252645135;
+	shr.u32 	%r3420, %r3412, 2;
+	and.b32  	%r3421, %r3420, 808464432;
+	or.b32  	%r3422, %r3421, %r3419;
+	shr.u32 	%r3423, %r3414, 4;
+	and.b32  	%r3424, %r3423, 252645135;
+	shr.u32 	%r3425, %r3413, 2;
+	and.b32  	%r3426, %r3425, 808464432;
+	or.b32  	%r3427, %r3424, %r3426;
+	prmt.b32 	%r3428, %r3422, %r3427, %r2956;
+	xor.b32  	%r1759, %r3411, -2147483648;
+	prmt.b32 	%r1756, %r3428, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r1758, %r1759, %r2820;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1761, %r1762, %r1758;
+	sub.rn.f16x2 %r1755, %r1756, %r2817;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1761; mov.b32 %r1764, {a, a}; mov.b32 %r1765, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1768, %r3415, %r2963, %r2962;
-	// begin inline asm
-	sub.rn.f16x2 %r1767, %r1768, %r2820;
+	mul.rn.f16x2 %r1758, %r1759, %r1755;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1770, %r1767, %r1764, %r1765;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1758; mov.b32 %r1761, {a, a}; mov.b32 %r1762, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1775, %r3415, %r2963, %r2964;
+	prmt.b32 	%r1765, %r3409, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r1774, %r1775, %r2820;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1777, %r1774, %r1764, %r1765;
-	// end inline asm
-	prmt.b32 	%r1782, %r3416, %r2963, %r2962;
-	// begin inline asm
-	sub.rn.f16x2 %r1781, %r1782, %r2820;
+	sub.rn.f16x2 %r1764, %r1765, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1784, %r1781, %r1764, %r1765;
+	fma.rn.f16x2 %r1767, %r1764, %r1761, %r1762;
 	// end inline asm
-	prmt.b32 	%r1789, %r3416, %r2963, %r2964;
+	prmt.b32 	%r1772, %r3409, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r1788, %r1789, %r2820;
+	sub.rn.f16x2 %r1771, %r1772, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1791, %r1788, %r1764, %r1765;
+	fma.rn.f16x2 %r1774, %r1771, %r1761, %r1762;
 	// end inline asm
-	add.s32 	%r3435, %r2998, 112;
-	cvt.u64.u32 	%rd172, %r3435;
+	prmt.b32 	%r1779, %r3410, %r2959, %r2958;
+	// begin inline asm
+	sub.rn.f16x2 %r1778, %r1779, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1781, %r1778, %r1761, %r1762;
+	// end inline asm
+	prmt.b32 	%r1786, %r3410, %r2959, %r2960;
+	// begin inline asm
+	sub.rn.f16x2 %r1785, %r1786, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1788, %r1785, %r1761, %r1762;
+	// end inline asm
+	add.s32 	%r3429, %r2992, 112;
+	cvt.u64.u32 	%rd172, %r3429;
 	add.s64 	%rd173, %rd128, %rd172;
-	ld.shared.v2.u32 	{%r3436, %r3437}, [%rd173];
+	ld.shared.v2.u32 	{%r3430, %r3431}, [%rd173];
 	// begin inline asm
-	shf.r.wrap.b32 %r1795, %r3436, %r3436, %r2471;
+	shf.r.wrap.b32 %r1792, %r3430, %r3430, %r2468;
 	// end inline asm
-	and.b32  	%r3438, %r1795, 252645135;
+	and.b32  	%r3432, %r1792, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1799, %r3437, %r3437, %r2471;
+	shf.r.wrap.b32 %r1796, %r3431, %r3431, %r2468;
 	// end inline asm
-	and.b32  	%r3439, %r1799, 252645135;
-	ld.shared.v2.u32 	{%r3440, %r3441}, [%rd143];
+	and.b32  	%r3433, %r1796, 252645135;
+	ld.shared.v2.u32 	{%r3434, %r3435}, [%rd143];
 	// begin inline asm
-	shf.r.wrap.b32 %r1803, %r3440, %r3440, %r2471;
+	shf.r.wrap.b32 %r1800, %r3434, %r3434, %r2468;
 	// end inline asm
-	and.b32  	%r3442, %r1803, 269488144;
+	and.b32  	%r3436, %r1800, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1807, %r3441, %r3441, %r2471;
+	shf.r.wrap.b32 %r1804, %r3435, %r3435, %r2468;
 	// end inline asm
-	and.b32  	%r3443, %r1807, 269488144;
-	or.b32  	%r3444, %r3442, %r3438;
-	or.b32  	%r3445, %r3443, %r3439;
-	ld.shared.v4.u32 	{%r3446, %r3447, %r3448, %r3449}, [%rd145];
-	and.b32  	%r3454, %r3449, 252645135;
-	shr.u32 	%r3455, %r3447, 2;
-	and.b32  	%r3456, %r3455, 808464432;
-	or.b32  	%r3457, %r3456, %r3454;
-	shr.u32 	%r3458, %r3449, 4;
-	and.b32  	%r3459, %r3458, 252645135;
-	shr.u32 	%r3460, %r3448, 2;
-	and.b32  	%r3461, %r3460, 808464432;
-	or.b32  	%r3462, %r3459, %r3461;
-	prmt.b32 	%r3463, %r3457, %r3462, %r2960;
-	xor.b32  	%r1815, %r3446, -2147483648;
-	prmt.b32 	%r1812, %r3463, %r2963, %r2962;
+	and.b32  	%r3437, %r1804, 269488144;
+	or.b32  	%r3438, %r3436, %r3432;
+	or.b32  	%r3439, %r3437, %r3433;
+	ld.shared.v4.u32 	{%r3440, %r3441, %r3442, %r3443}, [%rd145];
+	and.b32  	%r3448, %r3443, 252645135;
+	shr.u32 	%r3449, %r3441, 2;
+	and.b32  	%r3450, %r3449, 808464432;
+	or.b32  	%r3451, %r3450, %r3448;
+	shr.u32 	%r3452, %r3443, 4;
+	and.b32  	%r3453, %r3452, 252645135;
+	shr.u32 	%r3454, %r3442, 2;
+	and.b32  	%r3455, %r3454, 808464432;
+	or.b32  	%r3456, %r3453, %r3455;
+	prmt.b32 	%r3457, %r3451, %r3456, %r2956;
+	xor.b32  	%r1812, %r3440, -2147483648;
+	prmt.b32 	%r1809, %r3457, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r1811, %r1812, %r2820;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1814, %r1815, %r1811;
+	sub.rn.f16x2 %r1808, %r1809, %r2817;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1814; mov.b32 %r1817, {a, a}; mov.b32 %r1818, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1821, %r3444, %r2963, %r2962;
-	// begin inline asm
-	sub.rn.f16x2 %r1820, %r1821, %r2820;
+	mul.rn.f16x2 %r1811, %r1812, %r1808;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1823, %r1820, %r1817, %r1818;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1811; mov.b32 %r1814, {a, a}; mov.b32 %r1815, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1828, %r3444, %r2963, %r2964;
+	prmt.b32 	%r1818, %r3438, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r1827, %r1828, %r2820;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1830, %r1827, %r1817, %r1818;
-	// end inline asm
-	prmt.b32 	%r1835, %r3445, %r2963, %r2962;
-	// begin inline asm
-	sub.rn.f16x2 %r1834, %r1835, %r2820;
+	sub.rn.f16x2 %r1817, %r1818, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1837, %r1834, %r1817, %r1818;
+	fma.rn.f16x2 %r1820, %r1817, %r1814, %r1815;
 	// end inline asm
-	prmt.b32 	%r1842, %r3445, %r2963, %r2964;
+	prmt.b32 	%r1825, %r3438, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r1841, %r1842, %r2820;
+	sub.rn.f16x2 %r1824, %r1825, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1844, %r1841, %r1817, %r1818;
+	fma.rn.f16x2 %r1827, %r1824, %r1814, %r1815;
 	// end inline asm
-	add.s32 	%r3464, %r3025, 112;
-	cvt.u64.u32 	%rd174, %r3464;
+	prmt.b32 	%r1832, %r3439, %r2959, %r2958;
+	// begin inline asm
+	sub.rn.f16x2 %r1831, %r1832, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1834, %r1831, %r1814, %r1815;
+	// end inline asm
+	prmt.b32 	%r1839, %r3439, %r2959, %r2960;
+	// begin inline asm
+	sub.rn.f16x2 %r1838, %r1839, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1841, %r1838, %r1814, %r1815;
+	// end inline asm
+	add.s32 	%r3458, %r3019, 112;
+	cvt.u64.u32 	%rd174, %r3458;
 	add.s64 	%rd175, %rd128, %rd174;
-	ld.shared.v2.u32 	{%r3465, %r3466}, [%rd175];
+	ld.shared.v2.u32 	{%r3459, %r3460}, [%rd175];
 	// begin inline asm
-	shf.r.wrap.b32 %r1848, %r3465, %r3465, %r2471;
+	shf.r.wrap.b32 %r1845, %r3459, %r3459, %r2468;
 	// end inline asm
-	and.b32  	%r3467, %r1848, 252645135;
+	and.b32  	%r3461, %r1845, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1852, %r3466, %r3466, %r2471;
+	shf.r.wrap.b32 %r1849, %r3460, %r3460, %r2468;
 	// end inline asm
-	and.b32  	%r3468, %r1852, 252645135;
-	ld.shared.v2.u32 	{%r3469, %r3470}, [%rd149];
+	and.b32  	%r3462, %r1849, 252645135;
+	ld.shared.v2.u32 	{%r3463, %r3464}, [%rd149];
 	// begin inline asm
-	shf.r.wrap.b32 %r1856, %r3469, %r3469, %r2471;
+	shf.r.wrap.b32 %r1853, %r3463, %r3463, %r2468;
 	// end inline asm
-	and.b32  	%r3471, %r1856, 269488144;
+	and.b32  	%r3465, %r1853, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1860, %r3470, %r3470, %r2471;
+	shf.r.wrap.b32 %r1857, %r3464, %r3464, %r2468;
 	// end inline asm
-	and.b32  	%r3472, %r1860, 269488144;
-	or.b32  	%r3473, %r3471, %r3467;
-	or.b32  	%r3474, %r3472, %r3468;
-	ld.shared.v4.u32 	{%r3475, %r3476, %r3477, %r3478}, [%rd151];
-	and.b32  	%r3483, %r3478, 252645135;
-	shr.u32 	%r3484, %r3476, 2;
-	and.b32  	%r3485, %r3484, 808464432;
-	or.b32  	%r3486, %r3485, %r3483;
-	shr.u32 	%r3487, %r3478, 4;
-	and.b32  	%r3488, %r3487, 252645135;
-	shr.u32 	%r3489, %r3477, 2;
-	and.b32  	%r3490, %r3489, 808464432;
-	or.b32  	%r3491, %r3488, %r3490;
-	prmt.b32 	%r3492, %r3486, %r3491, %r2960;
-	xor.b32  	%r1868, %r3475, -2147483648;
-	prmt.b32 	%r1865, %r3492, %r2963, %r2962;
+	and.b32  	%r3466, %r1857, 269488144;
+	or.b32  	%r3467, %r3465, %r3461;
+	or.b32  	%r3468, %r3466, %r3462;
+	ld.shared.v4.u32 	{%r3469, %r3470, %r3471, %r3472}, [%rd151];
+	and.b32  	%r3477, %r3472, 252645135;
+	shr.u32 	%r3478, %r3470, 2;
+	and.b32  	%r3479, %r3478, 808464432;
+	or.b32  	%r3480, %r3479, %r3477;
+	shr.u32 	%r3481, %r3472, 4;
+	and.b32  	%r3482, %r3481, 252645135;
+	shr.u32 	%r3483, %r3471, 2;
+	and.b32  	%r3484, %r3483, 808464432;
+	or.b32  	%r3485, %r3482, %r3484;
+	prmt.b32 	%r3486, %r3480, %r3485, %r2956;
+	xor.b32  	%r1865, %r3469, -2147483648;
+	prmt.b32 	%r1862, %r3486, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r1864, %r1865, %r2820;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1867, %r1868, %r1864;
+	sub.rn.f16x2 %r1861, %r1862, %r2817;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1867; mov.b32 %r1870, {a, a}; mov.b32 %r1871, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1874, %r3473, %r2963, %r2962;
-	// begin inline asm
-	sub.rn.f16x2 %r1873, %r1874, %r2820;
+	mul.rn.f16x2 %r1864, %r1865, %r1861;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1876, %r1873, %r1870, %r1871;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1864; mov.b32 %r1867, {a, a}; mov.b32 %r1868, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1881, %r3473, %r2963, %r2964;
+	prmt.b32 	%r1871, %r3467, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r1880, %r1881, %r2820;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1883, %r1880, %r1870, %r1871;
-	// end inline asm
-	prmt.b32 	%r1888, %r3474, %r2963, %r2962;
-	// begin inline asm
-	sub.rn.f16x2 %r1887, %r1888, %r2820;
+	sub.rn.f16x2 %r1870, %r1871, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1890, %r1887, %r1870, %r1871;
+	fma.rn.f16x2 %r1873, %r1870, %r1867, %r1868;
 	// end inline asm
-	prmt.b32 	%r1895, %r3474, %r2963, %r2964;
+	prmt.b32 	%r1878, %r3467, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r1894, %r1895, %r2820;
+	sub.rn.f16x2 %r1877, %r1878, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1897, %r1894, %r1870, %r1871;
+	fma.rn.f16x2 %r1880, %r1877, %r1867, %r1868;
 	// end inline asm
-	or.b32  	%r3493, %r3058, 256;
-	cvt.u64.u32 	%rd176, %r3493;
+	prmt.b32 	%r1885, %r3468, %r2959, %r2958;
+	// begin inline asm
+	sub.rn.f16x2 %r1884, %r1885, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1887, %r1884, %r1867, %r1868;
+	// end inline asm
+	prmt.b32 	%r1892, %r3468, %r2959, %r2960;
+	// begin inline asm
+	sub.rn.f16x2 %r1891, %r1892, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1894, %r1891, %r1867, %r1868;
+	// end inline asm
+	or.b32  	%r3487, %r3052, 256;
+	cvt.u64.u32 	%rd176, %r3487;
 	add.s64 	%rd177, %rd128, %rd176;
-	ld.shared.v4.u32 	{%r3494, %r3495, %r3496, %r3497}, [%rd177];
+	ld.shared.v4.u32 	{%r3488, %r3489, %r3490, %r3491}, [%rd177];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1717,%r1770,%r1724,%r1777}, {%r3494,%r3495}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1714,%r1767,%r1721,%r1774}, {%r3488,%r3489}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1823,%r1876,%r1830,%r1883}, {%r3494,%r3495}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1820,%r1873,%r1827,%r1880}, {%r3488,%r3489}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1731,%r1784,%r1738,%r1791}, {%r3496,%r3497}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1728,%r1781,%r1735,%r1788}, {%r3490,%r3491}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1837,%r1890,%r1844,%r1897}, {%r3496,%r3497}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1834,%r1887,%r1841,%r1894}, {%r3490,%r3491}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3498, %r3499, %r3500, %r3501}, [%rd177+4096];
+	ld.shared.v4.u32 	{%r3492, %r3493, %r3494, %r3495}, [%rd177+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1717,%r1770,%r1724,%r1777}, {%r3498,%r3499}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1714,%r1767,%r1721,%r1774}, {%r3492,%r3493}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1823,%r1876,%r1830,%r1883}, {%r3498,%r3499}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1820,%r1873,%r1827,%r1880}, {%r3492,%r3493}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1731,%r1784,%r1738,%r1791}, {%r3500,%r3501}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1728,%r1781,%r1735,%r1788}, {%r3494,%r3495}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1837,%r1890,%r1844,%r1897}, {%r3500,%r3501}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1834,%r1887,%r1841,%r1894}, {%r3494,%r3495}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3502, %r3503, %r3504, %r3505}, [%rd177+8192];
+	ld.shared.v4.u32 	{%r3496, %r3497, %r3498, %r3499}, [%rd177+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1717,%r1770,%r1724,%r1777}, {%r3502,%r3503}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1714,%r1767,%r1721,%r1774}, {%r3496,%r3497}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1823,%r1876,%r1830,%r1883}, {%r3502,%r3503}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1820,%r1873,%r1827,%r1880}, {%r3496,%r3497}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1731,%r1784,%r1738,%r1791}, {%r3504,%r3505}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1728,%r1781,%r1735,%r1788}, {%r3498,%r3499}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1837,%r1890,%r1844,%r1897}, {%r3504,%r3505}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1834,%r1887,%r1841,%r1894}, {%r3498,%r3499}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3506, %r3507, %r3508, %r3509}, [%rd177+12288];
+	ld.shared.v4.u32 	{%r3500, %r3501, %r3502, %r3503}, [%rd177+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1717,%r1770,%r1724,%r1777}, {%r3506,%r3507}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1714,%r1767,%r1721,%r1774}, {%r3500,%r3501}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1823,%r1876,%r1830,%r1883}, {%r3506,%r3507}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1820,%r1873,%r1827,%r1880}, {%r3500,%r3501}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1731,%r1784,%r1738,%r1791}, {%r3508,%r3509}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1728,%r1781,%r1735,%r1788}, {%r3502,%r3503}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1837,%r1890,%r1844,%r1897}, {%r3508,%r3509}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1834,%r1887,%r1841,%r1894}, {%r3502,%r3503}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.v2.u32 	{%r3510, %r3511}, [%rd169];
+	ld.shared.v2.u32 	{%r3504, %r3505}, [%rd169];
 	// begin inline asm
-	shf.r.wrap.b32 %r1997, %r3510, %r3510, %r2779;
+	shf.r.wrap.b32 %r1994, %r3504, %r3504, %r2776;
 	// end inline asm
-	and.b32  	%r3512, %r1997, 252645135;
+	and.b32  	%r3506, %r1994, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2001, %r3511, %r3511, %r2779;
+	shf.r.wrap.b32 %r1998, %r3505, %r3505, %r2776;
 	// end inline asm
-	and.b32  	%r3513, %r2001, 252645135;
-	ld.shared.v2.u32 	{%r3514, %r3515}, [%rd131];
+	and.b32  	%r3507, %r1998, 252645135;
+	ld.shared.v2.u32 	{%r3508, %r3509}, [%rd131];
 	// begin inline asm
-	shf.r.wrap.b32 %r2005, %r3514, %r3514, %r2171;
+	shf.r.wrap.b32 %r2002, %r3508, %r3508, %r2168;
 	// end inline asm
-	and.b32  	%r3516, %r2005, 269488144;
+	and.b32  	%r3510, %r2002, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r2009, %r3515, %r3515, %r2171;
+	shf.r.wrap.b32 %r2006, %r3509, %r3509, %r2168;
 	// end inline asm
-	and.b32  	%r3517, %r2009, 269488144;
-	or.b32  	%r3518, %r3516, %r3512;
-	or.b32  	%r3519, %r3517, %r3513;
-	ld.shared.v4.u32 	{%r3520, %r3521, %r3522, %r3523}, [%rd133];
-	and.b32  	%r3528, %r3523, 252645135;
-	shr.u32 	%r3529, %r3521, 2;
-	and.b32  	%r3530, %r3529, 808464432;
-	or.b32  	%r3531, %r3530, %r3528;
-	shr.u32 	%r3532, %r3523, 4;
-	and.b32  	%r3533, %r3532, 252645135;
-	shr.u32 	%r3534, %r3522, 2;
-	and.b32  	%r3535, %r3534, 808464432;
-	or.b32  	%r3536, %r3533, %r3535;
-	prmt.b32 	%r3537, %r3531, %r3536, %r2960;
-	xor.b32  	%r2017, %r3520, -2147483648;
-	prmt.b32 	%r2014, %r3537, %r2963, %r2964;
+	and.b32  	%r3511, %r2006, 269488144;
+	or.b32  	%r3512, %r3510, %r3506;
+	or.b32  	%r3513, %r3511, %r3507;
+	ld.shared.v4.u32 	{%r3514, %r3515, %r3516, %r3517}, [%rd133];
+	and.b32  	%r3522, %r3517, 252645135;
+	shr.u32 	%r3523, %r3515, 2;
+	and.b32  	%r3524, %r3523, 808464432;
+	or.b32  	%r3525, %r3524, %r3522;
+	shr.u32 	%r3526, %r3517, 4;
+	and.b32  	%r3527, %r3526, 252645135;
+	shr.u32 	%r3528, %r3516, 2;
+	and.b32  	%r3529, %r3528, 808464432;
+	or.b32  	%r3530, %r3527, %r3529;
+	prmt.b32 	%r3531, %r3525, %r3530, %r2956;
+	xor.b32  	%r2014, %r3514, -2147483648;
+	prmt.b32 	%r2011, %r3531, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r2013, %r2014, %r2820;
+	sub.rn.f16x2 %r2010, %r2011, %r2817;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2016, %r2017, %r2013;
+	mul.rn.f16x2 %r2013, %r2014, %r2010;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2016; mov.b32 %r2019, {a, a}; mov.b32 %r2020, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2013; mov.b32 %r2016, {a, a}; mov.b32 %r2017, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2023, %r3518, %r2963, %r2962;
+	prmt.b32 	%r2020, %r3512, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r2022, %r2023, %r2820;
+	sub.rn.f16x2 %r2019, %r2020, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2025, %r2022, %r2019, %r2020;
+	fma.rn.f16x2 %r2022, %r2019, %r2016, %r2017;
 	// end inline asm
-	prmt.b32 	%r2030, %r3518, %r2963, %r2964;
+	prmt.b32 	%r2027, %r3512, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r2029, %r2030, %r2820;
+	sub.rn.f16x2 %r2026, %r2027, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2032, %r2029, %r2019, %r2020;
+	fma.rn.f16x2 %r2029, %r2026, %r2016, %r2017;
 	// end inline asm
-	prmt.b32 	%r2037, %r3519, %r2963, %r2962;
+	prmt.b32 	%r2034, %r3513, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r2036, %r2037, %r2820;
+	sub.rn.f16x2 %r2033, %r2034, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2039, %r2036, %r2019, %r2020;
+	fma.rn.f16x2 %r2036, %r2033, %r2016, %r2017;
 	// end inline asm
-	prmt.b32 	%r2044, %r3519, %r2963, %r2964;
+	prmt.b32 	%r2041, %r3513, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r2043, %r2044, %r2820;
+	sub.rn.f16x2 %r2040, %r2041, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2046, %r2043, %r2019, %r2020;
+	fma.rn.f16x2 %r2043, %r2040, %r2016, %r2017;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3538, %r3539}, [%rd171];
+	ld.shared.v2.u32 	{%r3532, %r3533}, [%rd171];
 	// begin inline asm
-	shf.r.wrap.b32 %r2050, %r3538, %r3538, %r2779;
+	shf.r.wrap.b32 %r2047, %r3532, %r3532, %r2776;
 	// end inline asm
-	and.b32  	%r3540, %r2050, 252645135;
+	and.b32  	%r3534, %r2047, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2054, %r3539, %r3539, %r2779;
+	shf.r.wrap.b32 %r2051, %r3533, %r3533, %r2776;
 	// end inline asm
-	and.b32  	%r3541, %r2054, 252645135;
-	ld.shared.v2.u32 	{%r3542, %r3543}, [%rd137];
+	and.b32  	%r3535, %r2051, 252645135;
+	ld.shared.v2.u32 	{%r3536, %r3537}, [%rd137];
 	// begin inline asm
-	shf.r.wrap.b32 %r2058, %r3542, %r3542, %r2171;
+	shf.r.wrap.b32 %r2055, %r3536, %r3536, %r2168;
 	// end inline asm
-	and.b32  	%r3544, %r2058, 269488144;
+	and.b32  	%r3538, %r2055, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r2062, %r3543, %r3543, %r2171;
+	shf.r.wrap.b32 %r2059, %r3537, %r3537, %r2168;
 	// end inline asm
-	and.b32  	%r3545, %r2062, 269488144;
-	or.b32  	%r3546, %r3544, %r3540;
-	or.b32  	%r3547, %r3545, %r3541;
-	ld.shared.v4.u32 	{%r3548, %r3549, %r3550, %r3551}, [%rd139];
-	and.b32  	%r3556, %r3551, 252645135;
-	shr.u32 	%r3557, %r3549, 2;
-	and.b32  	%r3558, %r3557, 808464432;
-	or.b32  	%r3559, %r3558, %r3556;
-	shr.u32 	%r3560, %r3551, 4;
-	and.b32  	%r3561, %r3560, 252645135;
-	shr.u32 	%r3562, %r3550, 2;
-	and.b32  	%r3563, %r3562, 808464432;
-	or.b32  	%r3564, %r3561, %r3563;
-	prmt.b32 	%r3565, %r3559, %r3564, %r2960;
-	xor.b32  	%r2070, %r3548, -2147483648;
-	prmt.b32 	%r2067, %r3565, %r2963, %r2964;
+	and.b32  	%r3539, %r2059, 269488144;
+	or.b32  	%r3540, %r3538, %r3534;
+	or.b32  	%r3541, %r3539, %r3535;
+	ld.shared.v4.u32 	{%r3542, %r3543, %r3544, %r3545}, [%rd139];
+	and.b32  	%r3550, %r3545, 252645135;
+	shr.u32 	%r3551, %r3543, 2;
+	and.b32  	%r3552, %r3551, 808464432;
+	or.b32  	%r3553, %r3552, %r3550;
+	shr.u32 	%r3554, %r3545, 4;
+	and.b32  	%r3555, %r3554, 252645135;
+	shr.u32 	%r3556, %r3544, 2;
+	and.b32  	%r3557, %r3556, 808464432;
+	or.b32  	%r3558, %r3555, %r3557;
+	prmt.b32 	%r3559, %r3553, %r3558, %r2956;
+	xor.b32  	%r2067, %r3542, -2147483648;
+	prmt.b32 	%r2064, %r3559, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r2066, %r2067, %r2820;
+	sub.rn.f16x2 %r2063, %r2064, %r2817;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2069, %r2070, %r2066;
+	mul.rn.f16x2 %r2066, %r2067, %r2063;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2069; mov.b32 %r2072, {a, a}; mov.b32 %r2073, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2066; mov.b32 %r2069, {a, a}; mov.b32 %r2070, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2076, %r3546, %r2963, %r2962;
+	prmt.b32 	%r2073, %r3540, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r2075, %r2076, %r2820;
+	sub.rn.f16x2 %r2072, %r2073, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2078, %r2075, %r2072, %r2073;
+	fma.rn.f16x2 %r2075, %r2072, %r2069, %r2070;
 	// end inline asm
-	prmt.b32 	%r2083, %r3546, %r2963, %r2964;
+	prmt.b32 	%r2080, %r3540, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r2082, %r2083, %r2820;
+	sub.rn.f16x2 %r2079, %r2080, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2085, %r2082, %r2072, %r2073;
+	fma.rn.f16x2 %r2082, %r2079, %r2069, %r2070;
 	// end inline asm
-	prmt.b32 	%r2090, %r3547, %r2963, %r2962;
+	prmt.b32 	%r2087, %r3541, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r2089, %r2090, %r2820;
+	sub.rn.f16x2 %r2086, %r2087, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2092, %r2089, %r2072, %r2073;
+	fma.rn.f16x2 %r2089, %r2086, %r2069, %r2070;
 	// end inline asm
-	prmt.b32 	%r2097, %r3547, %r2963, %r2964;
+	prmt.b32 	%r2094, %r3541, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r2096, %r2097, %r2820;
+	sub.rn.f16x2 %r2093, %r2094, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2099, %r2096, %r2072, %r2073;
+	fma.rn.f16x2 %r2096, %r2093, %r2069, %r2070;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3566, %r3567}, [%rd173];
+	ld.shared.v2.u32 	{%r3560, %r3561}, [%rd173];
 	// begin inline asm
-	shf.r.wrap.b32 %r2103, %r3566, %r3566, %r2779;
+	shf.r.wrap.b32 %r2100, %r3560, %r3560, %r2776;
 	// end inline asm
-	and.b32  	%r3568, %r2103, 252645135;
+	and.b32  	%r3562, %r2100, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2107, %r3567, %r3567, %r2779;
+	shf.r.wrap.b32 %r2104, %r3561, %r3561, %r2776;
 	// end inline asm
-	and.b32  	%r3569, %r2107, 252645135;
-	ld.shared.v2.u32 	{%r3570, %r3571}, [%rd143];
+	and.b32  	%r3563, %r2104, 252645135;
+	ld.shared.v2.u32 	{%r3564, %r3565}, [%rd143];
 	// begin inline asm
-	shf.r.wrap.b32 %r2111, %r3570, %r3570, %r2171;
+	shf.r.wrap.b32 %r2108, %r3564, %r3564, %r2168;
 	// end inline asm
-	and.b32  	%r3572, %r2111, 269488144;
+	and.b32  	%r3566, %r2108, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r2115, %r3571, %r3571, %r2171;
+	shf.r.wrap.b32 %r2112, %r3565, %r3565, %r2168;
 	// end inline asm
-	and.b32  	%r3573, %r2115, 269488144;
-	or.b32  	%r3574, %r3572, %r3568;
-	or.b32  	%r3575, %r3573, %r3569;
-	ld.shared.v4.u32 	{%r3576, %r3577, %r3578, %r3579}, [%rd145];
-	and.b32  	%r3584, %r3579, 252645135;
-	shr.u32 	%r3585, %r3577, 2;
-	and.b32  	%r3586, %r3585, 808464432;
-	or.b32  	%r3587, %r3586, %r3584;
-	shr.u32 	%r3588, %r3579, 4;
-	and.b32  	%r3589, %r3588, 252645135;
-	shr.u32 	%r3590, %r3578, 2;
-	and.b32  	%r3591, %r3590, 808464432;
-	or.b32  	%r3592, %r3589, %r3591;
-	prmt.b32 	%r3593, %r3587, %r3592, %r2960;
-	xor.b32  	%r2123, %r3576, -2147483648;
-	prmt.b32 	%r2120, %r3593, %r2963, %r2964;
+	and.b32  	%r3567, %r2112, 269488144;
+	or.b32  	%r3568, %r3566, %r3562;
+	or.b32  	%r3569, %r3567, %r3563;
+	ld.shared.v4.u32 	{%r3570, %r3571, %r3572, %r3573}, [%rd145];
+	and.b32  	%r3578, %r3573, 252645135;
+	shr.u32 	%r3579, %r3571, 2;
+	and.b32  	%r3580, %r3579, 808464432;
+	or.b32  	%r3581, %r3580, %r3578;
+	shr.u32 	%r3582, %r3573, 4;
+	and.b32  	%r3583, %r3582, 252645135;
+	shr.u32 	%r3584, %r3572, 2;
+	and.b32  	%r3585, %r3584, 808464432;
+	or.b32  	%r3586, %r3583, %r3585;
+	prmt.b32 	%r3587, %r3581, %r3586, %r2956;
+	xor.b32  	%r2120, %r3570, -2147483648;
+	prmt.b32 	%r2117, %r3587, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r2119, %r2120, %r2820;
+	sub.rn.f16x2 %r2116, %r2117, %r2817;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2122, %r2123, %r2119;
+	mul.rn.f16x2 %r2119, %r2120, %r2116;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2122; mov.b32 %r2125, {a, a}; mov.b32 %r2126, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2119; mov.b32 %r2122, {a, a}; mov.b32 %r2123, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2129, %r3574, %r2963, %r2962;
+	prmt.b32 	%r2126, %r3568, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r2128, %r2129, %r2820;
+	sub.rn.f16x2 %r2125, %r2126, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2131, %r2128, %r2125, %r2126;
+	fma.rn.f16x2 %r2128, %r2125, %r2122, %r2123;
 	// end inline asm
-	prmt.b32 	%r2136, %r3574, %r2963, %r2964;
+	prmt.b32 	%r2133, %r3568, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r2135, %r2136, %r2820;
+	sub.rn.f16x2 %r2132, %r2133, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2138, %r2135, %r2125, %r2126;
+	fma.rn.f16x2 %r2135, %r2132, %r2122, %r2123;
 	// end inline asm
-	prmt.b32 	%r2143, %r3575, %r2963, %r2962;
+	prmt.b32 	%r2140, %r3569, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r2142, %r2143, %r2820;
+	sub.rn.f16x2 %r2139, %r2140, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2145, %r2142, %r2125, %r2126;
+	fma.rn.f16x2 %r2142, %r2139, %r2122, %r2123;
 	// end inline asm
-	prmt.b32 	%r2150, %r3575, %r2963, %r2964;
+	prmt.b32 	%r2147, %r3569, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r2149, %r2150, %r2820;
+	sub.rn.f16x2 %r2146, %r2147, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2152, %r2149, %r2125, %r2126;
+	fma.rn.f16x2 %r2149, %r2146, %r2122, %r2123;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3594, %r3595}, [%rd175];
+	ld.shared.v2.u32 	{%r3588, %r3589}, [%rd175];
 	// begin inline asm
-	shf.r.wrap.b32 %r2156, %r3594, %r3594, %r2779;
+	shf.r.wrap.b32 %r2153, %r3588, %r3588, %r2776;
 	// end inline asm
-	and.b32  	%r3596, %r2156, 252645135;
+	and.b32  	%r3590, %r2153, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2160, %r3595, %r3595, %r2779;
+	shf.r.wrap.b32 %r2157, %r3589, %r3589, %r2776;
 	// end inline asm
-	and.b32  	%r3597, %r2160, 252645135;
-	ld.shared.v2.u32 	{%r3598, %r3599}, [%rd149];
+	and.b32  	%r3591, %r2157, 252645135;
+	ld.shared.v2.u32 	{%r3592, %r3593}, [%rd149];
 	// begin inline asm
-	shf.r.wrap.b32 %r2164, %r3598, %r3598, %r2171;
+	shf.r.wrap.b32 %r2161, %r3592, %r3592, %r2168;
 	// end inline asm
-	and.b32  	%r3600, %r2164, 269488144;
+	and.b32  	%r3594, %r2161, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r2168, %r3599, %r3599, %r2171;
+	shf.r.wrap.b32 %r2165, %r3593, %r3593, %r2168;
 	// end inline asm
-	and.b32  	%r3601, %r2168, 269488144;
-	or.b32  	%r3602, %r3600, %r3596;
-	or.b32  	%r3603, %r3601, %r3597;
-	ld.shared.v4.u32 	{%r3604, %r3605, %r3606, %r3607}, [%rd151];
-	and.b32  	%r3612, %r3607, 252645135;
-	shr.u32 	%r3613, %r3605, 2;
-	and.b32  	%r3614, %r3613, 808464432;
-	or.b32  	%r3615, %r3614, %r3612;
-	shr.u32 	%r3616, %r3607, 4;
-	and.b32  	%r3617, %r3616, 252645135;
-	shr.u32 	%r3618, %r3606, 2;
-	and.b32  	%r3619, %r3618, 808464432;
-	or.b32  	%r3620, %r3617, %r3619;
-	prmt.b32 	%r3621, %r3615, %r3620, %r2960;
-	xor.b32  	%r2176, %r3604, -2147483648;
-	prmt.b32 	%r2173, %r3621, %r2963, %r2964;
+	and.b32  	%r3595, %r2165, 269488144;
+	or.b32  	%r3596, %r3594, %r3590;
+	or.b32  	%r3597, %r3595, %r3591;
+	ld.shared.v4.u32 	{%r3598, %r3599, %r3600, %r3601}, [%rd151];
+	and.b32  	%r3606, %r3601, 252645135;
+	shr.u32 	%r3607, %r3599, 2;
+	and.b32  	%r3608, %r3607, 808464432;
+	or.b32  	%r3609, %r3608, %r3606;
+	shr.u32 	%r3610, %r3601, 4;
+	and.b32  	%r3611, %r3610, 252645135;
+	shr.u32 	%r3612, %r3600, 2;
+	and.b32  	%r3613, %r3612, 808464432;
+	or.b32  	%r3614, %r3611, %r3613;
+	prmt.b32 	%r3615, %r3609, %r3614, %r2956;
+	xor.b32  	%r2173, %r3598, -2147483648;
+	prmt.b32 	%r2170, %r3615, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r2172, %r2173, %r2820;
+	sub.rn.f16x2 %r2169, %r2170, %r2817;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2175, %r2176, %r2172;
+	mul.rn.f16x2 %r2172, %r2173, %r2169;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2175; mov.b32 %r2178, {a, a}; mov.b32 %r2179, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2172; mov.b32 %r2175, {a, a}; mov.b32 %r2176, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2182, %r3602, %r2963, %r2962;
+	prmt.b32 	%r2179, %r3596, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r2181, %r2182, %r2820;
+	sub.rn.f16x2 %r2178, %r2179, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2184, %r2181, %r2178, %r2179;
+	fma.rn.f16x2 %r2181, %r2178, %r2175, %r2176;
 	// end inline asm
-	prmt.b32 	%r2189, %r3602, %r2963, %r2964;
+	prmt.b32 	%r2186, %r3596, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r2188, %r2189, %r2820;
+	sub.rn.f16x2 %r2185, %r2186, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2191, %r2188, %r2178, %r2179;
+	fma.rn.f16x2 %r2188, %r2185, %r2175, %r2176;
 	// end inline asm
-	prmt.b32 	%r2196, %r3603, %r2963, %r2962;
+	prmt.b32 	%r2193, %r3597, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r2195, %r2196, %r2820;
+	sub.rn.f16x2 %r2192, %r2193, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2198, %r2195, %r2178, %r2179;
+	fma.rn.f16x2 %r2195, %r2192, %r2175, %r2176;
 	// end inline asm
-	prmt.b32 	%r2203, %r3603, %r2963, %r2964;
+	prmt.b32 	%r2200, %r3597, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r2202, %r2203, %r2820;
+	sub.rn.f16x2 %r2199, %r2200, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2205, %r2202, %r2178, %r2179;
+	fma.rn.f16x2 %r2202, %r2199, %r2175, %r2176;
 	// end inline asm
-	or.b32  	%r3622, %r2935, 20;
-	xor.b32  	%r3623, %r3622, %r3055;
-	shl.b32 	%r3624, %r3623, 4;
-	or.b32  	%r3625, %r3053, %r3624;
-	cvt.u64.u32 	%rd178, %r3625;
+	or.b32  	%r3616, %r2931, 20;
+	xor.b32  	%r3617, %r3616, %r3049;
+	shl.b32 	%r3618, %r3617, 4;
+	or.b32  	%r3619, %r3047, %r3618;
+	cvt.u64.u32 	%rd178, %r3619;
 	add.s64 	%rd179, %rd128, %rd178;
-	ld.shared.v4.u32 	{%r3626, %r3627, %r3628, %r3629}, [%rd179];
+	ld.shared.v4.u32 	{%r3620, %r3621, %r3622, %r3623}, [%rd179];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2025,%r2078,%r2032,%r2085}, {%r3626,%r3627}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2022,%r2075,%r2029,%r2082}, {%r3620,%r3621}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2131,%r2184,%r2138,%r2191}, {%r3626,%r3627}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2128,%r2181,%r2135,%r2188}, {%r3620,%r3621}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2039,%r2092,%r2046,%r2099}, {%r3628,%r3629}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2036,%r2089,%r2043,%r2096}, {%r3622,%r3623}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2145,%r2198,%r2152,%r2205}, {%r3628,%r3629}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2142,%r2195,%r2149,%r2202}, {%r3622,%r3623}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3630, %r3631, %r3632, %r3633}, [%rd179+4096];
+	ld.shared.v4.u32 	{%r3624, %r3625, %r3626, %r3627}, [%rd179+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2025,%r2078,%r2032,%r2085}, {%r3630,%r3631}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2131,%r2184,%r2138,%r2191}, {%r3630,%r3631}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2022,%r2075,%r2029,%r2082}, {%r3624,%r3625}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2039,%r2092,%r2046,%r2099}, {%r3632,%r3633}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2128,%r2181,%r2135,%r2188}, {%r3624,%r3625}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2145,%r2198,%r2152,%r2205}, {%r3632,%r3633}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3634, %r3635, %r3636, %r3637}, [%rd179+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2025,%r2078,%r2032,%r2085}, {%r3634,%r3635}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2036,%r2089,%r2043,%r2096}, {%r3626,%r3627}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2131,%r2184,%r2138,%r2191}, {%r3634,%r3635}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2142,%r2195,%r2149,%r2202}, {%r3626,%r3627}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3628, %r3629, %r3630, %r3631}, [%rd179+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2022,%r2075,%r2029,%r2082}, {%r3628,%r3629}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2039,%r2092,%r2046,%r2099}, {%r3636,%r3637}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2128,%r2181,%r2135,%r2188}, {%r3628,%r3629}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2145,%r2198,%r2152,%r2205}, {%r3636,%r3637}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3638, %r3639, %r3640, %r3641}, [%rd179+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2025,%r2078,%r2032,%r2085}, {%r3638,%r3639}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2036,%r2089,%r2043,%r2096}, {%r3630,%r3631}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2131,%r2184,%r2138,%r2191}, {%r3638,%r3639}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2142,%r2195,%r2149,%r2202}, {%r3630,%r3631}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3632, %r3633, %r3634, %r3635}, [%rd179+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2022,%r2075,%r2029,%r2082}, {%r3632,%r3633}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2039,%r2092,%r2046,%r2099}, {%r3640,%r3641}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2128,%r2181,%r2135,%r2188}, {%r3632,%r3633}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2145,%r2198,%r2152,%r2205}, {%r3640,%r3641}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2036,%r2089,%r2043,%r2096}, {%r3634,%r3635}, {%f305,%f306,%f307,%f308};
 	// end inline asm
-	add.s32 	%r3642, %r2938, 144;
-	cvt.u64.u32 	%rd180, %r3642;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2142,%r2195,%r2149,%r2202}, {%r3634,%r3635}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	add.s32 	%r3636, %r2934, 144;
+	cvt.u64.u32 	%rd180, %r3636;
 	add.s64 	%rd181, %rd128, %rd180;
-	ld.shared.v2.u32 	{%r3643, %r3644}, [%rd181];
+	ld.shared.v2.u32 	{%r3637, %r3638}, [%rd181];
 	// begin inline asm
-	shf.r.wrap.b32 %r2305, %r3643, %r3643, %r2471;
+	shf.r.wrap.b32 %r2302, %r3637, %r3637, %r2468;
 	// end inline asm
-	and.b32  	%r3645, %r2305, 252645135;
+	and.b32  	%r3639, %r2302, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2309, %r3644, %r3644, %r2471;
+	shf.r.wrap.b32 %r2306, %r3638, %r3638, %r2468;
 	// end inline asm
-	and.b32  	%r3646, %r2309, 252645135;
-	ld.shared.v2.u32 	{%r3647, %r3648}, [%rd131];
+	and.b32  	%r3640, %r2306, 252645135;
+	ld.shared.v2.u32 	{%r3641, %r3642}, [%rd131];
 	// begin inline asm
-	shf.r.wrap.b32 %r2313, %r3647, %r3647, %r2479;
+	shf.r.wrap.b32 %r2310, %r3641, %r3641, %r2476;
 	// end inline asm
-	and.b32  	%r3649, %r2313, 269488144;
+	and.b32  	%r3643, %r2310, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r2317, %r3648, %r3648, %r2479;
+	shf.r.wrap.b32 %r2314, %r3642, %r3642, %r2476;
 	// end inline asm
-	and.b32  	%r3650, %r2317, 269488144;
-	or.b32  	%r3651, %r3649, %r3645;
-	or.b32  	%r3652, %r3650, %r3646;
-	ld.shared.v4.u32 	{%r3653, %r3654, %r3655, %r3656}, [%rd133];
-	and.b32  	%r3661, %r3656, 252645135;
-	shr.u32 	%r3662, %r3654, 2;
-	and.b32  	%r3663, %r3662, 808464432;
-	or.b32  	%r3664, %r3663, %r3661;
-	shr.u32 	%r3665, %r3656, 4;
-	and.b32  	%r3666, %r3665, 252645135;
-	shr.u32 	%r3667, %r3655, 2;
-	and.b32  	%r3668, %r3667, 808464432;
-	or.b32  	%r3669, %r3666, %r3668;
-	prmt.b32 	%r3670, %r3664, %r3669, %r3195;
-	xor.b32  	%r2325, %r3653, -2147483648;
-	prmt.b32 	%r2322, %r3670, %r2963, %r2962;
+	and.b32  	%r3644, %r2314, 269488144;
+	or.b32  	%r3645, %r3643, %r3639;
+	or.b32  	%r3646, %r3644, %r3640;
+	ld.shared.v4.u32 	{%r3647, %r3648, %r3649, %r3650}, [%rd133];
+	and.b32  	%r3655, %r3650, 252645135;
+	shr.u32 	%r3656, %r3648, 2;
+	and.b32  	%r3657, %r3656, 808464432;
+	or.b32  	%r3658, %r3657, %r3655;
+	shr.u32 	%r3659, %r3650, 4;
+	and.b32  	%r3660, %r3659, 252645135;
+	shr.u32 	%r3661, %r3649, 2;
+	and.b32  	%r3662, %r3661, 808464432;
+	or.b32  	%r3663, %r3660, %r3662;
+	prmt.b32 	%r3664, %r3658, %r3663, %r3189;
+	xor.b32  	%r2322, %r3647, -2147483648;
+	prmt.b32 	%r2319, %r3664, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r2321, %r2322, %r2820;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2324, %r2325, %r2321;
+	sub.rn.f16x2 %r2318, %r2319, %r2817;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2324; mov.b32 %r2327, {a, a}; mov.b32 %r2328, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2331, %r3651, %r2963, %r2962;
-	// begin inline asm
-	sub.rn.f16x2 %r2330, %r2331, %r2820;
+	mul.rn.f16x2 %r2321, %r2322, %r2318;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2333, %r2330, %r2327, %r2328;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2321; mov.b32 %r2324, {a, a}; mov.b32 %r2325, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2338, %r3651, %r2963, %r2964;
+	prmt.b32 	%r2328, %r3645, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r2337, %r2338, %r2820;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2340, %r2337, %r2327, %r2328;
-	// end inline asm
-	prmt.b32 	%r2345, %r3652, %r2963, %r2962;
-	// begin inline asm
-	sub.rn.f16x2 %r2344, %r2345, %r2820;
+	sub.rn.f16x2 %r2327, %r2328, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2347, %r2344, %r2327, %r2328;
+	fma.rn.f16x2 %r2330, %r2327, %r2324, %r2325;
 	// end inline asm
-	prmt.b32 	%r2352, %r3652, %r2963, %r2964;
+	prmt.b32 	%r2335, %r3645, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r2351, %r2352, %r2820;
+	sub.rn.f16x2 %r2334, %r2335, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2354, %r2351, %r2327, %r2328;
+	fma.rn.f16x2 %r2337, %r2334, %r2324, %r2325;
 	// end inline asm
-	add.s32 	%r3671, %r2970, 144;
-	cvt.u64.u32 	%rd182, %r3671;
+	prmt.b32 	%r2342, %r3646, %r2959, %r2958;
+	// begin inline asm
+	sub.rn.f16x2 %r2341, %r2342, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2344, %r2341, %r2324, %r2325;
+	// end inline asm
+	prmt.b32 	%r2349, %r3646, %r2959, %r2960;
+	// begin inline asm
+	sub.rn.f16x2 %r2348, %r2349, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2351, %r2348, %r2324, %r2325;
+	// end inline asm
+	add.s32 	%r3665, %r2965, 144;
+	cvt.u64.u32 	%rd182, %r3665;
 	add.s64 	%rd183, %rd128, %rd182;
-	ld.shared.v2.u32 	{%r3672, %r3673}, [%rd183];
+	ld.shared.v2.u32 	{%r3666, %r3667}, [%rd183];
 	// begin inline asm
-	shf.r.wrap.b32 %r2358, %r3672, %r3672, %r2471;
+	shf.r.wrap.b32 %r2355, %r3666, %r3666, %r2468;
 	// end inline asm
-	and.b32  	%r3674, %r2358, 252645135;
+	and.b32  	%r3668, %r2355, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2362, %r3673, %r3673, %r2471;
+	shf.r.wrap.b32 %r2359, %r3667, %r3667, %r2468;
 	// end inline asm
-	and.b32  	%r3675, %r2362, 252645135;
-	ld.shared.v2.u32 	{%r3676, %r3677}, [%rd137];
+	and.b32  	%r3669, %r2359, 252645135;
+	ld.shared.v2.u32 	{%r3670, %r3671}, [%rd137];
 	// begin inline asm
-	shf.r.wrap.b32 %r2366, %r3676, %r3676, %r2479;
+	shf.r.wrap.b32 %r2363, %r3670, %r3670, %r2476;
 	// end inline asm
-	and.b32  	%r3678, %r2366, 269488144;
+	and.b32  	%r3672, %r2363, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r2370, %r3677, %r3677, %r2479;
+	shf.r.wrap.b32 %r2367, %r3671, %r3671, %r2476;
 	// end inline asm
-	and.b32  	%r3679, %r2370, 269488144;
-	or.b32  	%r3680, %r3678, %r3674;
-	or.b32  	%r3681, %r3679, %r3675;
-	ld.shared.v4.u32 	{%r3682, %r3683, %r3684, %r3685}, [%rd139];
-	and.b32  	%r3690, %r3685, 252645135;
-	shr.u32 	%r3691, %r3683, 2;
-	and.b32  	%r3692, %r3691, 808464432;
-	or.b32  	%r3693, %r3692, %r3690;
-	shr.u32 	%r3694, %r3685, 4;
-	and.b32  	%r3695, %r3694, 252645135;
-	shr.u32 	%r3696, %r3684, 2;
-	and.b32  	%r3697, %r3696, 808464432;
-	or.b32  	%r3698, %r3695, %r3697;
-	prmt.b32 	%r3699, %r3693, %r3698, %r3195;
-	xor.b32  	%r2378, %r3682, -2147483648;
-	prmt.b32 	%r2375, %r3699, %r2963, %r2962;
+	and.b32  	%r3673, %r2367, 269488144;
+	or.b32  	%r3674, %r3672, %r3668;
+	or.b32  	%r3675, %r3673, %r3669;
+	ld.shared.v4.u32 	{%r3676, %r3677, %r3678, %r3679}, [%rd139];
+	and.b32  	%r3684, %r3679, 252645135;
+	shr.u32 	%r3685, %r3677, 2;
+	and.b32  	%r3686, %r3685, 808464432;
+	or.b32  	%r3687, %r3686, %r3684;
+	shr.u32 	%r3688, %r3679, 4;
+	and.b32  	%r3689, %r3688, 252645135;
+	shr.u32 	%r3690, %r3678, 2;
+	and.b32  	%r3691, %r3690, 808464432;
+	or.b32  	%r3692, %r3689, %r3691;
+	prmt.b32 	%r3693, %r3687, %r3692, %r3189;
+	xor.b32  	%r2375, %r3676, -2147483648;
+	prmt.b32 	%r2372, %r3693, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r2374, %r2375, %r2820;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2377, %r2378, %r2374;
+	sub.rn.f16x2 %r2371, %r2372, %r2817;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2377; mov.b32 %r2380, {a, a}; mov.b32 %r2381, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2384, %r3680, %r2963, %r2962;
-	// begin inline asm
-	sub.rn.f16x2 %r2383, %r2384, %r2820;
+	mul.rn.f16x2 %r2374, %r2375, %r2371;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2386, %r2383, %r2380, %r2381;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2374; mov.b32 %r2377, {a, a}; mov.b32 %r2378, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2391, %r3680, %r2963, %r2964;
+	prmt.b32 	%r2381, %r3674, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r2390, %r2391, %r2820;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2393, %r2390, %r2380, %r2381;
-	// end inline asm
-	prmt.b32 	%r2398, %r3681, %r2963, %r2962;
-	// begin inline asm
-	sub.rn.f16x2 %r2397, %r2398, %r2820;
+	sub.rn.f16x2 %r2380, %r2381, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2400, %r2397, %r2380, %r2381;
+	fma.rn.f16x2 %r2383, %r2380, %r2377, %r2378;
 	// end inline asm
-	prmt.b32 	%r2405, %r3681, %r2963, %r2964;
+	prmt.b32 	%r2388, %r3674, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r2404, %r2405, %r2820;
+	sub.rn.f16x2 %r2387, %r2388, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2407, %r2404, %r2380, %r2381;
+	fma.rn.f16x2 %r2390, %r2387, %r2377, %r2378;
 	// end inline asm
-	add.s32 	%r3700, %r2998, 144;
-	cvt.u64.u32 	%rd184, %r3700;
+	prmt.b32 	%r2395, %r3675, %r2959, %r2958;
+	// begin inline asm
+	sub.rn.f16x2 %r2394, %r2395, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2397, %r2394, %r2377, %r2378;
+	// end inline asm
+	prmt.b32 	%r2402, %r3675, %r2959, %r2960;
+	// begin inline asm
+	sub.rn.f16x2 %r2401, %r2402, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2404, %r2401, %r2377, %r2378;
+	// end inline asm
+	add.s32 	%r3694, %r2992, 144;
+	cvt.u64.u32 	%rd184, %r3694;
 	add.s64 	%rd185, %rd128, %rd184;
-	ld.shared.v2.u32 	{%r3701, %r3702}, [%rd185];
+	ld.shared.v2.u32 	{%r3695, %r3696}, [%rd185];
 	// begin inline asm
-	shf.r.wrap.b32 %r2411, %r3701, %r3701, %r2471;
+	shf.r.wrap.b32 %r2408, %r3695, %r3695, %r2468;
 	// end inline asm
-	and.b32  	%r3703, %r2411, 252645135;
+	and.b32  	%r3697, %r2408, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2415, %r3702, %r3702, %r2471;
+	shf.r.wrap.b32 %r2412, %r3696, %r3696, %r2468;
 	// end inline asm
-	and.b32  	%r3704, %r2415, 252645135;
-	ld.shared.v2.u32 	{%r3705, %r3706}, [%rd143];
+	and.b32  	%r3698, %r2412, 252645135;
+	ld.shared.v2.u32 	{%r3699, %r3700}, [%rd143];
 	// begin inline asm
-	shf.r.wrap.b32 %r2419, %r3705, %r3705, %r2479;
+	shf.r.wrap.b32 %r2416, %r3699, %r3699, %r2476;
 	// end inline asm
-	and.b32  	%r3707, %r2419, 269488144;
+	and.b32  	%r3701, %r2416, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r2423, %r3706, %r3706, %r2479;
+	shf.r.wrap.b32 %r2420, %r3700, %r3700, %r2476;
 	// end inline asm
-	and.b32  	%r3708, %r2423, 269488144;
-	or.b32  	%r3709, %r3707, %r3703;
-	or.b32  	%r3710, %r3708, %r3704;
-	ld.shared.v4.u32 	{%r3711, %r3712, %r3713, %r3714}, [%rd145];
-	and.b32  	%r3719, %r3714, 252645135;
-	shr.u32 	%r3720, %r3712, 2;
-	and.b32  	%r3721, %r3720, 808464432;
-	or.b32  	%r3722, %r3721, %r3719;
-	shr.u32 	%r3723, %r3714, 4;
-	and.b32  	%r3724, %r3723, 252645135;
-	shr.u32 	%r3725, %r3713, 2;
-	and.b32  	%r3726, %r3725, 808464432;
-	or.b32  	%r3727, %r3724, %r3726;
-	prmt.b32 	%r3728, %r3722, %r3727, %r3195;
-	xor.b32  	%r2431, %r3711, -2147483648;
-	prmt.b32 	%r2428, %r3728, %r2963, %r2962;
+	and.b32  	%r3702, %r2420, 269488144;
+	or.b32  	%r3703, %r3701, %r3697;
+	or.b32  	%r3704, %r3702, %r3698;
+	ld.shared.v4.u32 	{%r3705, %r3706, %r3707, %r3708}, [%rd145];
+	and.b32  	%r3713, %r3708, 252645135;
+	shr.u32 	%r3714, %r3706, 2;
+	and.b32  	%r3715, %r3714, 808464432;
+	or.b32  	%r3716, %r3715, %r3713;
+	shr.u32 	%r3717, %r3708, 4;
+	and.b32  	%r3718, %r3717, 252645135;
+	shr.u32 	%r3719, %r3707, 2;
+	and.b32  	%r3720, %r3719, 808464432;
+	or.b32  	%r3721, %r3718, %r3720;
+	prmt.b32 	%r3722, %r3716, %r3721, %r3189;
+	xor.b32  	%r2428, %r3705, -2147483648;
+	prmt.b32 	%r2425, %r3722, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r2427, %r2428, %r2820;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2430, %r2431, %r2427;
+	sub.rn.f16x2 %r2424, %r2425, %r2817;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2430; mov.b32 %r2433, {a, a}; mov.b32 %r2434, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2437, %r3709, %r2963, %r2962;
-	// begin inline asm
-	sub.rn.f16x2 %r2436, %r2437, %r2820;
+	mul.rn.f16x2 %r2427, %r2428, %r2424;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2439, %r2436, %r2433, %r2434;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2427; mov.b32 %r2430, {a, a}; mov.b32 %r2431, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2444, %r3709, %r2963, %r2964;
+	prmt.b32 	%r2434, %r3703, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r2443, %r2444, %r2820;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2446, %r2443, %r2433, %r2434;
-	// end inline asm
-	prmt.b32 	%r2451, %r3710, %r2963, %r2962;
-	// begin inline asm
-	sub.rn.f16x2 %r2450, %r2451, %r2820;
+	sub.rn.f16x2 %r2433, %r2434, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2453, %r2450, %r2433, %r2434;
+	fma.rn.f16x2 %r2436, %r2433, %r2430, %r2431;
 	// end inline asm
-	prmt.b32 	%r2458, %r3710, %r2963, %r2964;
+	prmt.b32 	%r2441, %r3703, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r2457, %r2458, %r2820;
+	sub.rn.f16x2 %r2440, %r2441, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2460, %r2457, %r2433, %r2434;
+	fma.rn.f16x2 %r2443, %r2440, %r2430, %r2431;
 	// end inline asm
-	add.s32 	%r3729, %r3025, 144;
-	cvt.u64.u32 	%rd186, %r3729;
+	prmt.b32 	%r2448, %r3704, %r2959, %r2958;
+	// begin inline asm
+	sub.rn.f16x2 %r2447, %r2448, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2450, %r2447, %r2430, %r2431;
+	// end inline asm
+	prmt.b32 	%r2455, %r3704, %r2959, %r2960;
+	// begin inline asm
+	sub.rn.f16x2 %r2454, %r2455, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2457, %r2454, %r2430, %r2431;
+	// end inline asm
+	add.s32 	%r3723, %r3019, 144;
+	cvt.u64.u32 	%rd186, %r3723;
 	add.s64 	%rd187, %rd128, %rd186;
-	ld.shared.v2.u32 	{%r3730, %r3731}, [%rd187];
+	ld.shared.v2.u32 	{%r3724, %r3725}, [%rd187];
 	// begin inline asm
-	shf.r.wrap.b32 %r2464, %r3730, %r3730, %r2471;
+	shf.r.wrap.b32 %r2461, %r3724, %r3724, %r2468;
 	// end inline asm
-	and.b32  	%r3732, %r2464, 252645135;
+	and.b32  	%r3726, %r2461, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2468, %r3731, %r3731, %r2471;
+	shf.r.wrap.b32 %r2465, %r3725, %r3725, %r2468;
 	// end inline asm
-	and.b32  	%r3733, %r2468, 252645135;
-	ld.shared.v2.u32 	{%r3734, %r3735}, [%rd149];
+	and.b32  	%r3727, %r2465, 252645135;
+	ld.shared.v2.u32 	{%r3728, %r3729}, [%rd149];
 	// begin inline asm
-	shf.r.wrap.b32 %r2472, %r3734, %r3734, %r2479;
+	shf.r.wrap.b32 %r2469, %r3728, %r3728, %r2476;
 	// end inline asm
-	and.b32  	%r3736, %r2472, 269488144;
+	and.b32  	%r3730, %r2469, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r2476, %r3735, %r3735, %r2479;
+	shf.r.wrap.b32 %r2473, %r3729, %r3729, %r2476;
 	// end inline asm
-	and.b32  	%r3737, %r2476, 269488144;
-	or.b32  	%r3738, %r3736, %r3732;
-	or.b32  	%r3739, %r3737, %r3733;
-	ld.shared.v4.u32 	{%r3740, %r3741, %r3742, %r3743}, [%rd151];
-	and.b32  	%r3748, %r3743, 252645135;
-	shr.u32 	%r3749, %r3741, 2;
-	and.b32  	%r3750, %r3749, 808464432;
-	or.b32  	%r3751, %r3750, %r3748;
-	shr.u32 	%r3752, %r3743, 4;
-	and.b32  	%r3753, %r3752, 252645135;
-	shr.u32 	%r3754, %r3742, 2;
-	and.b32  	%r3755, %r3754, 808464432;
-	or.b32  	%r3756, %r3753, %r3755;
-	prmt.b32 	%r3757, %r3751, %r3756, %r3195;
-	xor.b32  	%r2484, %r3740, -2147483648;
-	prmt.b32 	%r2481, %r3757, %r2963, %r2962;
+	and.b32  	%r3731, %r2473, 269488144;
+	or.b32  	%r3732, %r3730, %r3726;
+	or.b32  	%r3733, %r3731, %r3727;
+	ld.shared.v4.u32 	{%r3734, %r3735, %r3736, %r3737}, [%rd151];
+	and.b32  	%r3742, %r3737, 252645135;
+	shr.u32 	%r3743, %r3735, 2;
+	and.b32  	%r3744, %r3743, 808464432;
+	or.b32  	%r3745, %r3744, %r3742;
+	shr.u32 	%r3746, %r3737, 4;
+	and.b32  	%r3747, %r3746, 252645135;
+	shr.u32 	%r3748, %r3736, 2;
+	and.b32  	%r3749, %r3748, 808464432;
+	or.b32  	%r3750, %r3747, %r3749;
+	prmt.b32 	%r3751, %r3745, %r3750, %r3189;
+	xor.b32  	%r2481, %r3734, -2147483648;
+	prmt.b32 	%r2478, %r3751, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r2480, %r2481, %r2820;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2483, %r2484, %r2480;
+	sub.rn.f16x2 %r2477, %r2478, %r2817;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2483; mov.b32 %r2486, {a, a}; mov.b32 %r2487, {b, b};}
-	// end inline asm
-	prmt.b32 	%r2490, %r3738, %r2963, %r2962;
-	// begin inline asm
-	sub.rn.f16x2 %r2489, %r2490, %r2820;
+	mul.rn.f16x2 %r2480, %r2481, %r2477;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2492, %r2489, %r2486, %r2487;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2480; mov.b32 %r2483, {a, a}; mov.b32 %r2484, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2497, %r3738, %r2963, %r2964;
+	prmt.b32 	%r2487, %r3732, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r2496, %r2497, %r2820;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r2499, %r2496, %r2486, %r2487;
-	// end inline asm
-	prmt.b32 	%r2504, %r3739, %r2963, %r2962;
-	// begin inline asm
-	sub.rn.f16x2 %r2503, %r2504, %r2820;
+	sub.rn.f16x2 %r2486, %r2487, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2506, %r2503, %r2486, %r2487;
+	fma.rn.f16x2 %r2489, %r2486, %r2483, %r2484;
 	// end inline asm
-	prmt.b32 	%r2511, %r3739, %r2963, %r2964;
+	prmt.b32 	%r2494, %r3732, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r2510, %r2511, %r2820;
+	sub.rn.f16x2 %r2493, %r2494, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2513, %r2510, %r2486, %r2487;
+	fma.rn.f16x2 %r2496, %r2493, %r2483, %r2484;
 	// end inline asm
-	or.b32  	%r3758, %r3058, 384;
-	cvt.u64.u32 	%rd188, %r3758;
+	prmt.b32 	%r2501, %r3733, %r2959, %r2958;
+	// begin inline asm
+	sub.rn.f16x2 %r2500, %r2501, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2503, %r2500, %r2483, %r2484;
+	// end inline asm
+	prmt.b32 	%r2508, %r3733, %r2959, %r2960;
+	// begin inline asm
+	sub.rn.f16x2 %r2507, %r2508, %r2817;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r2510, %r2507, %r2483, %r2484;
+	// end inline asm
+	or.b32  	%r3752, %r3052, 384;
+	cvt.u64.u32 	%rd188, %r3752;
 	add.s64 	%rd189, %rd128, %rd188;
-	ld.shared.v4.u32 	{%r3759, %r3760, %r3761, %r3762}, [%rd189];
+	ld.shared.v4.u32 	{%r3753, %r3754, %r3755, %r3756}, [%rd189];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2333,%r2386,%r2340,%r2393}, {%r3759,%r3760}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2330,%r2383,%r2337,%r2390}, {%r3753,%r3754}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2439,%r2492,%r2446,%r2499}, {%r3759,%r3760}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2436,%r2489,%r2443,%r2496}, {%r3753,%r3754}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2347,%r2400,%r2354,%r2407}, {%r3761,%r3762}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2344,%r2397,%r2351,%r2404}, {%r3755,%r3756}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2453,%r2506,%r2460,%r2513}, {%r3761,%r3762}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2450,%r2503,%r2457,%r2510}, {%r3755,%r3756}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3763, %r3764, %r3765, %r3766}, [%rd189+4096];
+	ld.shared.v4.u32 	{%r3757, %r3758, %r3759, %r3760}, [%rd189+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2333,%r2386,%r2340,%r2393}, {%r3763,%r3764}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2330,%r2383,%r2337,%r2390}, {%r3757,%r3758}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2439,%r2492,%r2446,%r2499}, {%r3763,%r3764}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2436,%r2489,%r2443,%r2496}, {%r3757,%r3758}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2347,%r2400,%r2354,%r2407}, {%r3765,%r3766}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2344,%r2397,%r2351,%r2404}, {%r3759,%r3760}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2453,%r2506,%r2460,%r2513}, {%r3765,%r3766}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2450,%r2503,%r2457,%r2510}, {%r3759,%r3760}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3767, %r3768, %r3769, %r3770}, [%rd189+8192];
+	ld.shared.v4.u32 	{%r3761, %r3762, %r3763, %r3764}, [%rd189+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2333,%r2386,%r2340,%r2393}, {%r3767,%r3768}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2330,%r2383,%r2337,%r2390}, {%r3761,%r3762}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2439,%r2492,%r2446,%r2499}, {%r3767,%r3768}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2436,%r2489,%r2443,%r2496}, {%r3761,%r3762}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2347,%r2400,%r2354,%r2407}, {%r3769,%r3770}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2344,%r2397,%r2351,%r2404}, {%r3763,%r3764}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2453,%r2506,%r2460,%r2513}, {%r3769,%r3770}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2450,%r2503,%r2457,%r2510}, {%r3763,%r3764}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3771, %r3772, %r3773, %r3774}, [%rd189+12288];
+	ld.shared.v4.u32 	{%r3765, %r3766, %r3767, %r3768}, [%rd189+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2333,%r2386,%r2340,%r2393}, {%r3771,%r3772}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2330,%r2383,%r2337,%r2390}, {%r3765,%r3766}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2439,%r2492,%r2446,%r2499}, {%r3771,%r3772}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2436,%r2489,%r2443,%r2496}, {%r3765,%r3766}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2347,%r2400,%r2354,%r2407}, {%r3773,%r3774}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2344,%r2397,%r2351,%r2404}, {%r3767,%r3768}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2453,%r2506,%r2460,%r2513}, {%r3773,%r3774}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2450,%r2503,%r2457,%r2510}, {%r3767,%r3768}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.v2.u32 	{%r3775, %r3776}, [%rd181];
+	ld.shared.v2.u32 	{%r3769, %r3770}, [%rd181];
 	// begin inline asm
-	shf.r.wrap.b32 %r2613, %r3775, %r3775, %r2779;
+	shf.r.wrap.b32 %r2610, %r3769, %r3769, %r2776;
 	// end inline asm
-	and.b32  	%r3777, %r2613, 252645135;
+	and.b32  	%r3771, %r2610, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2617, %r3776, %r3776, %r2779;
+	shf.r.wrap.b32 %r2614, %r3770, %r3770, %r2776;
 	// end inline asm
-	and.b32  	%r3778, %r2617, 252645135;
-	ld.shared.v2.u32 	{%r3779, %r3780}, [%rd131];
+	and.b32  	%r3772, %r2614, 252645135;
+	ld.shared.v2.u32 	{%r3773, %r3774}, [%rd131];
 	// begin inline asm
-	shf.r.wrap.b32 %r2621, %r3779, %r3779, %r2787;
+	shf.r.wrap.b32 %r2618, %r3773, %r3773, %r2784;
 	// end inline asm
-	and.b32  	%r3781, %r2621, 269488144;
+	and.b32  	%r3775, %r2618, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r2625, %r3780, %r3780, %r2787;
+	shf.r.wrap.b32 %r2622, %r3774, %r3774, %r2784;
 	// end inline asm
-	and.b32  	%r3782, %r2625, 269488144;
-	or.b32  	%r3783, %r3781, %r3777;
-	or.b32  	%r3784, %r3782, %r3778;
-	ld.shared.v4.u32 	{%r3785, %r3786, %r3787, %r3788}, [%rd133];
-	and.b32  	%r3793, %r3788, 252645135;
-	shr.u32 	%r3794, %r3786, 2;
-	and.b32  	%r3795, %r3794, 808464432;
-	or.b32  	%r3796, %r3795, %r3793;
-	shr.u32 	%r3797, %r3788, 4;
-	and.b32  	%r3798, %r3797, 252645135;
-	shr.u32 	%r3799, %r3787, 2;
-	and.b32  	%r3800, %r3799, 808464432;
-	or.b32  	%r3801, %r3798, %r3800;
-	prmt.b32 	%r3802, %r3796, %r3801, %r3195;
-	xor.b32  	%r2633, %r3785, -2147483648;
-	prmt.b32 	%r2630, %r3802, %r2963, %r2964;
+	and.b32  	%r3776, %r2622, 269488144;
+	or.b32  	%r3777, %r3775, %r3771;
+	or.b32  	%r3778, %r3776, %r3772;
+	ld.shared.v4.u32 	{%r3779, %r3780, %r3781, %r3782}, [%rd133];
+	and.b32  	%r3787, %r3782, 252645135;
+	shr.u32 	%r3788, %r3780, 2;
+	and.b32  	%r3789, %r3788, 808464432;
+	or.b32  	%r3790, %r3789, %r3787;
+	shr.u32 	%r3791, %r3782, 4;
+	and.b32  	%r3792, %r3791, 252645135;
+	shr.u32 	%r3793, %r3781, 2;
+	and.b32  	%r3794, %r3793, 808464432;
+	or.b32  	%r3795, %r3792, %r3794;
+	prmt.b32 	%r3796, %r3790, %r3795, %r3189;
+	xor.b32  	%r2630, %r3779, -2147483648;
+	prmt.b32 	%r2627, %r3796, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r2629, %r2630, %r2820;
+	sub.rn.f16x2 %r2626, %r2627, %r2817;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2632, %r2633, %r2629;
+	mul.rn.f16x2 %r2629, %r2630, %r2626;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2632; mov.b32 %r2635, {a, a}; mov.b32 %r2636, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2629; mov.b32 %r2632, {a, a}; mov.b32 %r2633, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2639, %r3783, %r2963, %r2962;
+	prmt.b32 	%r2636, %r3777, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r2638, %r2639, %r2820;
+	sub.rn.f16x2 %r2635, %r2636, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2641, %r2638, %r2635, %r2636;
+	fma.rn.f16x2 %r2638, %r2635, %r2632, %r2633;
 	// end inline asm
-	prmt.b32 	%r2646, %r3783, %r2963, %r2964;
+	prmt.b32 	%r2643, %r3777, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r2645, %r2646, %r2820;
+	sub.rn.f16x2 %r2642, %r2643, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2648, %r2645, %r2635, %r2636;
+	fma.rn.f16x2 %r2645, %r2642, %r2632, %r2633;
 	// end inline asm
-	prmt.b32 	%r2653, %r3784, %r2963, %r2962;
+	prmt.b32 	%r2650, %r3778, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r2652, %r2653, %r2820;
+	sub.rn.f16x2 %r2649, %r2650, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2655, %r2652, %r2635, %r2636;
+	fma.rn.f16x2 %r2652, %r2649, %r2632, %r2633;
 	// end inline asm
-	prmt.b32 	%r2660, %r3784, %r2963, %r2964;
+	prmt.b32 	%r2657, %r3778, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r2659, %r2660, %r2820;
+	sub.rn.f16x2 %r2656, %r2657, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2662, %r2659, %r2635, %r2636;
+	fma.rn.f16x2 %r2659, %r2656, %r2632, %r2633;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3803, %r3804}, [%rd183];
+	ld.shared.v2.u32 	{%r3797, %r3798}, [%rd183];
 	// begin inline asm
-	shf.r.wrap.b32 %r2666, %r3803, %r3803, %r2779;
+	shf.r.wrap.b32 %r2663, %r3797, %r3797, %r2776;
 	// end inline asm
-	and.b32  	%r3805, %r2666, 252645135;
+	and.b32  	%r3799, %r2663, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2670, %r3804, %r3804, %r2779;
+	shf.r.wrap.b32 %r2667, %r3798, %r3798, %r2776;
 	// end inline asm
-	and.b32  	%r3806, %r2670, 252645135;
-	ld.shared.v2.u32 	{%r3807, %r3808}, [%rd137];
+	and.b32  	%r3800, %r2667, 252645135;
+	ld.shared.v2.u32 	{%r3801, %r3802}, [%rd137];
 	// begin inline asm
-	shf.r.wrap.b32 %r2674, %r3807, %r3807, %r2787;
+	shf.r.wrap.b32 %r2671, %r3801, %r3801, %r2784;
 	// end inline asm
-	and.b32  	%r3809, %r2674, 269488144;
+	and.b32  	%r3803, %r2671, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r2678, %r3808, %r3808, %r2787;
+	shf.r.wrap.b32 %r2675, %r3802, %r3802, %r2784;
 	// end inline asm
-	and.b32  	%r3810, %r2678, 269488144;
-	or.b32  	%r3811, %r3809, %r3805;
-	or.b32  	%r3812, %r3810, %r3806;
-	ld.shared.v4.u32 	{%r3813, %r3814, %r3815, %r3816}, [%rd139];
-	and.b32  	%r3821, %r3816, 252645135;
-	shr.u32 	%r3822, %r3814, 2;
-	and.b32  	%r3823, %r3822, 808464432;
-	or.b32  	%r3824, %r3823, %r3821;
-	shr.u32 	%r3825, %r3816, 4;
-	and.b32  	%r3826, %r3825, 252645135;
-	shr.u32 	%r3827, %r3815, 2;
-	and.b32  	%r3828, %r3827, 808464432;
-	or.b32  	%r3829, %r3826, %r3828;
-	prmt.b32 	%r3830, %r3824, %r3829, %r3195;
-	xor.b32  	%r2686, %r3813, -2147483648;
-	prmt.b32 	%r2683, %r3830, %r2963, %r2964;
+	and.b32  	%r3804, %r2675, 269488144;
+	or.b32  	%r3805, %r3803, %r3799;
+	or.b32  	%r3806, %r3804, %r3800;
+	ld.shared.v4.u32 	{%r3807, %r3808, %r3809, %r3810}, [%rd139];
+	and.b32  	%r3815, %r3810, 252645135;
+	shr.u32 	%r3816, %r3808, 2;
+	and.b32  	%r3817, %r3816, 808464432;
+	or.b32  	%r3818, %r3817, %r3815;
+	shr.u32 	%r3819, %r3810, 4;
+	and.b32  	%r3820, %r3819, 252645135;
+	shr.u32 	%r3821, %r3809, 2;
+	and.b32  	%r3822, %r3821, 808464432;
+	or.b32  	%r3823, %r3820, %r3822;
+	prmt.b32 	%r3824, %r3818, %r3823, %r3189;
+	xor.b32  	%r2683, %r3807, -2147483648;
+	prmt.b32 	%r2680, %r3824, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r2682, %r2683, %r2820;
+	sub.rn.f16x2 %r2679, %r2680, %r2817;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2685, %r2686, %r2682;
+	mul.rn.f16x2 %r2682, %r2683, %r2679;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2685; mov.b32 %r2688, {a, a}; mov.b32 %r2689, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2682; mov.b32 %r2685, {a, a}; mov.b32 %r2686, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2692, %r3811, %r2963, %r2962;
+	prmt.b32 	%r2689, %r3805, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r2691, %r2692, %r2820;
+	sub.rn.f16x2 %r2688, %r2689, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2694, %r2691, %r2688, %r2689;
+	fma.rn.f16x2 %r2691, %r2688, %r2685, %r2686;
 	// end inline asm
-	prmt.b32 	%r2699, %r3811, %r2963, %r2964;
+	prmt.b32 	%r2696, %r3805, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r2698, %r2699, %r2820;
+	sub.rn.f16x2 %r2695, %r2696, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2701, %r2698, %r2688, %r2689;
+	fma.rn.f16x2 %r2698, %r2695, %r2685, %r2686;
 	// end inline asm
-	prmt.b32 	%r2706, %r3812, %r2963, %r2962;
+	prmt.b32 	%r2703, %r3806, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r2705, %r2706, %r2820;
+	sub.rn.f16x2 %r2702, %r2703, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2708, %r2705, %r2688, %r2689;
+	fma.rn.f16x2 %r2705, %r2702, %r2685, %r2686;
 	// end inline asm
-	prmt.b32 	%r2713, %r3812, %r2963, %r2964;
+	prmt.b32 	%r2710, %r3806, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r2712, %r2713, %r2820;
+	sub.rn.f16x2 %r2709, %r2710, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2715, %r2712, %r2688, %r2689;
+	fma.rn.f16x2 %r2712, %r2709, %r2685, %r2686;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3831, %r3832}, [%rd185];
+	ld.shared.v2.u32 	{%r3825, %r3826}, [%rd185];
 	// begin inline asm
-	shf.r.wrap.b32 %r2719, %r3831, %r3831, %r2779;
+	shf.r.wrap.b32 %r2716, %r3825, %r3825, %r2776;
 	// end inline asm
-	and.b32  	%r3833, %r2719, 252645135;
+	and.b32  	%r3827, %r2716, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2723, %r3832, %r3832, %r2779;
+	shf.r.wrap.b32 %r2720, %r3826, %r3826, %r2776;
 	// end inline asm
-	and.b32  	%r3834, %r2723, 252645135;
-	ld.shared.v2.u32 	{%r3835, %r3836}, [%rd143];
+	and.b32  	%r3828, %r2720, 252645135;
+	ld.shared.v2.u32 	{%r3829, %r3830}, [%rd143];
 	// begin inline asm
-	shf.r.wrap.b32 %r2727, %r3835, %r3835, %r2787;
+	shf.r.wrap.b32 %r2724, %r3829, %r3829, %r2784;
 	// end inline asm
-	and.b32  	%r3837, %r2727, 269488144;
+	and.b32  	%r3831, %r2724, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r2731, %r3836, %r3836, %r2787;
+	shf.r.wrap.b32 %r2728, %r3830, %r3830, %r2784;
 	// end inline asm
-	and.b32  	%r3838, %r2731, 269488144;
-	or.b32  	%r3839, %r3837, %r3833;
-	or.b32  	%r3840, %r3838, %r3834;
-	ld.shared.v4.u32 	{%r3841, %r3842, %r3843, %r3844}, [%rd145];
-	and.b32  	%r3849, %r3844, 252645135;
-	shr.u32 	%r3850, %r3842, 2;
-	and.b32  	%r3851, %r3850, 808464432;
-	or.b32  	%r3852, %r3851, %r3849;
-	shr.u32 	%r3853, %r3844, 4;
-	and.b32  	%r3854, %r3853, 252645135;
-	shr.u32 	%r3855, %r3843, 2;
-	and.b32  	%r3856, %r3855, 808464432;
-	or.b32  	%r3857, %r3854, %r3856;
-	prmt.b32 	%r3858, %r3852, %r3857, %r3195;
-	xor.b32  	%r2739, %r3841, -2147483648;
-	prmt.b32 	%r2736, %r3858, %r2963, %r2964;
+	and.b32  	%r3832, %r2728, 269488144;
+	or.b32  	%r3833, %r3831, %r3827;
+	or.b32  	%r3834, %r3832, %r3828;
+	ld.shared.v4.u32 	{%r3835, %r3836, %r3837, %r3838}, [%rd145];
+	and.b32  	%r3843, %r3838, 252645135;
+	shr.u32 	%r3844, %r3836, 2;
+	and.b32  	%r3845, %r3844, 808464432;
+	or.b32  	%r3846, %r3845, %r3843;
+	shr.u32 	%r3847, %r3838, 4;
+	and.b32  	%r3848, %r3847, 252645135;
+	shr.u32 	%r3849, %r3837, 2;
+	and.b32  	%r3850, %r3849, 808464432;
+	or.b32  	%r3851, %r3848, %r3850;
+	prmt.b32 	%r3852, %r3846, %r3851, %r3189;
+	xor.b32  	%r2736, %r3835, -2147483648;
+	prmt.b32 	%r2733, %r3852, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r2735, %r2736, %r2820;
+	sub.rn.f16x2 %r2732, %r2733, %r2817;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2738, %r2739, %r2735;
+	mul.rn.f16x2 %r2735, %r2736, %r2732;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2738; mov.b32 %r2741, {a, a}; mov.b32 %r2742, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2735; mov.b32 %r2738, {a, a}; mov.b32 %r2739, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2745, %r3839, %r2963, %r2962;
+	prmt.b32 	%r2742, %r3833, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r2744, %r2745, %r2820;
+	sub.rn.f16x2 %r2741, %r2742, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2747, %r2744, %r2741, %r2742;
+	fma.rn.f16x2 %r2744, %r2741, %r2738, %r2739;
 	// end inline asm
-	prmt.b32 	%r2752, %r3839, %r2963, %r2964;
+	prmt.b32 	%r2749, %r3833, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r2751, %r2752, %r2820;
+	sub.rn.f16x2 %r2748, %r2749, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2754, %r2751, %r2741, %r2742;
+	fma.rn.f16x2 %r2751, %r2748, %r2738, %r2739;
 	// end inline asm
-	prmt.b32 	%r2759, %r3840, %r2963, %r2962;
+	prmt.b32 	%r2756, %r3834, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r2758, %r2759, %r2820;
+	sub.rn.f16x2 %r2755, %r2756, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2761, %r2758, %r2741, %r2742;
+	fma.rn.f16x2 %r2758, %r2755, %r2738, %r2739;
 	// end inline asm
-	prmt.b32 	%r2766, %r3840, %r2963, %r2964;
+	prmt.b32 	%r2763, %r3834, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r2765, %r2766, %r2820;
+	sub.rn.f16x2 %r2762, %r2763, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2768, %r2765, %r2741, %r2742;
+	fma.rn.f16x2 %r2765, %r2762, %r2738, %r2739;
 	// end inline asm
-	ld.shared.v2.u32 	{%r3859, %r3860}, [%rd187];
+	ld.shared.v2.u32 	{%r3853, %r3854}, [%rd187];
 	// begin inline asm
-	shf.r.wrap.b32 %r2772, %r3859, %r3859, %r2779;
+	shf.r.wrap.b32 %r2769, %r3853, %r3853, %r2776;
 	// end inline asm
-	and.b32  	%r3861, %r2772, 252645135;
+	and.b32  	%r3855, %r2769, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2776, %r3860, %r3860, %r2779;
+	shf.r.wrap.b32 %r2773, %r3854, %r3854, %r2776;
 	// end inline asm
-	and.b32  	%r3862, %r2776, 252645135;
-	ld.shared.v2.u32 	{%r3863, %r3864}, [%rd149];
+	and.b32  	%r3856, %r2773, 252645135;
+	ld.shared.v2.u32 	{%r3857, %r3858}, [%rd149];
 	// begin inline asm
-	shf.r.wrap.b32 %r2780, %r3863, %r3863, %r2787;
+	shf.r.wrap.b32 %r2777, %r3857, %r3857, %r2784;
 	// end inline asm
-	and.b32  	%r3865, %r2780, 269488144;
+	and.b32  	%r3859, %r2777, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r2784, %r3864, %r3864, %r2787;
+	shf.r.wrap.b32 %r2781, %r3858, %r3858, %r2784;
 	// end inline asm
-	and.b32  	%r3866, %r2784, 269488144;
-	or.b32  	%r3867, %r3865, %r3861;
-	or.b32  	%r3868, %r3866, %r3862;
-	ld.shared.v4.u32 	{%r3869, %r3870, %r3871, %r3872}, [%rd151];
-	and.b32  	%r3877, %r3872, 252645135;
-	shr.u32 	%r3878, %r3870, 2;
-	and.b32  	%r3879, %r3878, 808464432;
-	or.b32  	%r3880, %r3879, %r3877;
-	shr.u32 	%r3881, %r3872, 4;
-	and.b32  	%r3882, %r3881, 252645135;
-	shr.u32 	%r3883, %r3871, 2;
-	and.b32  	%r3884, %r3883, 808464432;
-	or.b32  	%r3885, %r3882, %r3884;
-	prmt.b32 	%r3886, %r3880, %r3885, %r3195;
-	xor.b32  	%r2792, %r3869, -2147483648;
-	prmt.b32 	%r2789, %r3886, %r2963, %r2964;
+	and.b32  	%r3860, %r2781, 269488144;
+	or.b32  	%r3861, %r3859, %r3855;
+	or.b32  	%r3862, %r3860, %r3856;
+	ld.shared.v4.u32 	{%r3863, %r3864, %r3865, %r3866}, [%rd151];
+	and.b32  	%r3871, %r3866, 252645135;
+	shr.u32 	%r3872, %r3864, 2;
+	and.b32  	%r3873, %r3872, 808464432;
+	or.b32  	%r3874, %r3873, %r3871;
+	shr.u32 	%r3875, %r3866, 4;
+	and.b32  	%r3876, %r3875, 252645135;
+	shr.u32 	%r3877, %r3865, 2;
+	and.b32  	%r3878, %r3877, 808464432;
+	or.b32  	%r3879, %r3876, %r3878;
+	prmt.b32 	%r3880, %r3874, %r3879, %r3189;
+	xor.b32  	%r2789, %r3863, -2147483648;
+	prmt.b32 	%r2786, %r3880, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r2788, %r2789, %r2820;
+	sub.rn.f16x2 %r2785, %r2786, %r2817;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2791, %r2792, %r2788;
+	mul.rn.f16x2 %r2788, %r2789, %r2785;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2791; mov.b32 %r2794, {a, a}; mov.b32 %r2795, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2788; mov.b32 %r2791, {a, a}; mov.b32 %r2792, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2798, %r3867, %r2963, %r2962;
+	prmt.b32 	%r2795, %r3861, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r2797, %r2798, %r2820;
+	sub.rn.f16x2 %r2794, %r2795, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2800, %r2797, %r2794, %r2795;
+	fma.rn.f16x2 %r2797, %r2794, %r2791, %r2792;
 	// end inline asm
-	prmt.b32 	%r2805, %r3867, %r2963, %r2964;
+	prmt.b32 	%r2802, %r3861, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r2804, %r2805, %r2820;
+	sub.rn.f16x2 %r2801, %r2802, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2807, %r2804, %r2794, %r2795;
+	fma.rn.f16x2 %r2804, %r2801, %r2791, %r2792;
 	// end inline asm
-	prmt.b32 	%r2812, %r3868, %r2963, %r2962;
+	prmt.b32 	%r2809, %r3862, %r2959, %r2958;
 	// begin inline asm
-	sub.rn.f16x2 %r2811, %r2812, %r2820;
+	sub.rn.f16x2 %r2808, %r2809, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2814, %r2811, %r2794, %r2795;
+	fma.rn.f16x2 %r2811, %r2808, %r2791, %r2792;
 	// end inline asm
-	prmt.b32 	%r2819, %r3868, %r2963, %r2964;
+	prmt.b32 	%r2816, %r3862, %r2959, %r2960;
 	// begin inline asm
-	sub.rn.f16x2 %r2818, %r2819, %r2820;
+	sub.rn.f16x2 %r2815, %r2816, %r2817;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r2821, %r2818, %r2794, %r2795;
+	fma.rn.f16x2 %r2818, %r2815, %r2791, %r2792;
 	// end inline asm
-	or.b32  	%r3887, %r2935, 28;
-	xor.b32  	%r3888, %r3887, %r3055;
-	shl.b32 	%r3889, %r3888, 4;
-	or.b32  	%r3890, %r3053, %r3889;
-	cvt.u64.u32 	%rd190, %r3890;
+	or.b32  	%r3881, %r2931, 28;
+	xor.b32  	%r3882, %r3881, %r3049;
+	shl.b32 	%r3883, %r3882, 4;
+	or.b32  	%r3884, %r3047, %r3883;
+	cvt.u64.u32 	%rd190, %r3884;
 	add.s64 	%rd191, %rd128, %rd190;
-	ld.shared.v4.u32 	{%r3891, %r3892, %r3893, %r3894}, [%rd191];
+	ld.shared.v4.u32 	{%r3885, %r3886, %r3887, %r3888}, [%rd191];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2641,%r2694,%r2648,%r2701}, {%r3891,%r3892}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2638,%r2691,%r2645,%r2698}, {%r3885,%r3886}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2747,%r2800,%r2754,%r2807}, {%r3891,%r3892}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2744,%r2797,%r2751,%r2804}, {%r3885,%r3886}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2655,%r2708,%r2662,%r2715}, {%r3893,%r3894}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2652,%r2705,%r2659,%r2712}, {%r3887,%r3888}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2761,%r2814,%r2768,%r2821}, {%r3893,%r3894}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2758,%r2811,%r2765,%r2818}, {%r3887,%r3888}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3895, %r3896, %r3897, %r3898}, [%rd191+4096];
+	ld.shared.v4.u32 	{%r3889, %r3890, %r3891, %r3892}, [%rd191+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2641,%r2694,%r2648,%r2701}, {%r3895,%r3896}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2747,%r2800,%r2754,%r2807}, {%r3895,%r3896}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2638,%r2691,%r2645,%r2698}, {%r3889,%r3890}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2655,%r2708,%r2662,%r2715}, {%r3897,%r3898}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2744,%r2797,%r2751,%r2804}, {%r3889,%r3890}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2761,%r2814,%r2768,%r2821}, {%r3897,%r3898}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3899, %r3900, %r3901, %r3902}, [%rd191+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2641,%r2694,%r2648,%r2701}, {%r3899,%r3900}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2652,%r2705,%r2659,%r2712}, {%r3891,%r3892}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2747,%r2800,%r2754,%r2807}, {%r3899,%r3900}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2758,%r2811,%r2765,%r2818}, {%r3891,%r3892}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3893, %r3894, %r3895, %r3896}, [%rd191+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2638,%r2691,%r2645,%r2698}, {%r3893,%r3894}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2655,%r2708,%r2662,%r2715}, {%r3901,%r3902}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2744,%r2797,%r2751,%r2804}, {%r3893,%r3894}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2761,%r2814,%r2768,%r2821}, {%r3901,%r3902}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3903, %r3904, %r3905, %r3906}, [%rd191+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2641,%r2694,%r2648,%r2701}, {%r3903,%r3904}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2652,%r2705,%r2659,%r2712}, {%r3895,%r3896}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2747,%r2800,%r2754,%r2807}, {%r3903,%r3904}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2758,%r2811,%r2765,%r2818}, {%r3895,%r3896}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3897, %r3898, %r3899, %r3900}, [%rd191+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2638,%r2691,%r2645,%r2698}, {%r3897,%r3898}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2655,%r2708,%r2662,%r2715}, {%r3905,%r3906}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2744,%r2797,%r2751,%r2804}, {%r3897,%r3898}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2761,%r2814,%r2768,%r2821}, {%r3905,%r3906}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2652,%r2705,%r2659,%r2712}, {%r3899,%r3900}, {%f305,%f306,%f307,%f308};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2758,%r2811,%r2765,%r2818}, {%r3899,%r3900}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	@%p38 bra 	$L__BB1_28;
 	bra.uni 	$L__BB1_36;
@@ -5407,42 +5877,42 @@ $L__BB1_26:
 	mov.f32 	%f316, %f252;
 
 $L__BB1_36:
-	mov.u32 	%r3971, %ctaid.z;
+	mov.u32 	%r3965, %ctaid.z;
 	setp.eq.s32 	%p109, %r157, 0;
 	bar.sync 	0;
-	shr.u32 	%r3908, %r6, 5;
-	bfi.b32 	%r3910, %r3908, %r8, 7, 25;
-	shl.b32 	%r3911, %r3910, 4;
-	cvt.u64.u32 	%rd35, %r3911;
+	shr.u32 	%r3902, %r6, 5;
+	bfi.b32 	%r3904, %r3902, %r8, 7, 25;
+	shl.b32 	%r3905, %r3904, 4;
+	cvt.u64.u32 	%rd35, %r3905;
 	mov.u64 	%rd192, shared;
 	add.s64 	%rd36, %rd192, %rd35;
-	shl.b32 	%r3912, %r6, 1;
-	and.b32  	%r73, %r3912, 6;
-	or.b32  	%r3992, %r73, %r9;
-	mul.lo.s32 	%r75, %r155, %r3971;
+	shl.b32 	%r3906, %r6, 1;
+	and.b32  	%r73, %r3906, 6;
+	or.b32  	%r3986, %r73, %r9;
+	mul.lo.s32 	%r75, %r155, %r3965;
 	st.shared.v4.f32 	[%rd36], {%f209, %f210, %f211, %f212};
 	st.shared.v4.f32 	[%rd36+512], {%f241, %f242, %f243, %f244};
 	st.shared.v4.f32 	[%rd36+1024], {%f273, %f274, %f275, %f276};
 	st.shared.v4.f32 	[%rd36+1536], {%f305, %f306, %f307, %f308};
 	@%p109 bra 	$L__BB1_47;
 
-	mov.u32 	%r3985, 0;
+	mov.u32 	%r3979, 0;
 
 $L__BB1_38:
 	.pragma "nounroll";
-	shl.b32 	%r3917, %r3985, 5;
-	mul.wide.s32 	%rd193, %r3917, 16;
+	shl.b32 	%r3911, %r3979, 5;
+	mul.wide.s32 	%rd193, %r3911, 16;
 	add.s64 	%rd37, %rd36, %rd193;
 	ld.shared.v4.f32 	{%f1217, %f1218, %f1219, %f1220}, [%rd37];
-	shl.b32 	%r3918, %r3985, 3;
-	add.s32 	%r77, %r3992, %r3918;
+	shl.b32 	%r3912, %r3979, 3;
+	add.s32 	%r77, %r3986, %r3912;
 	setp.le.s32 	%p40, %r155, %r77;
-	setp.lt.s32 	%p41, %r3979, 1;
+	setp.lt.s32 	%p41, %r3973, 1;
 	or.pred  	%p42, %p40, %p41;
 	@%p42 bra 	$L__BB1_40;
 
-	add.s32 	%r3919, %r77, %r75;
-	mad.lo.s32 	%r3920, %r3919, %r156, %r3978;
+	add.s32 	%r3913, %r77, %r75;
+	mad.lo.s32 	%r3914, %r3913, %r156, %r3972;
 	mul.f32 	%f1224, %f1217, 0f3D922278;
 	fma.rn.f32 	%f1225, %f1217, %f1224, 0f3FCC422A;
 	mul.f32 	%f1226, %f1217, %f1225;
@@ -5458,7 +5928,7 @@ $L__BB1_38:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs18, %f1223;
 	// end inline asm
-	mul.wide.u32 	%rd194, %r3920, 2;
+	mul.wide.u32 	%rd194, %r3914, 2;
 	add.s64 	%rd195, %rd3, %rd194;
 	st.global.u16 	[%rd195], %rs18;
 
@@ -5468,8 +5938,8 @@ $L__BB1_40:
 	or.pred  	%p46, %p45, %p41;
 	@%p46 bra 	$L__BB1_42;
 
-	add.s32 	%r3921, %r78, %r75;
-	mad.lo.s32 	%r3922, %r3921, %r156, %r3978;
+	add.s32 	%r3915, %r78, %r75;
+	mad.lo.s32 	%r3916, %r3915, %r156, %r3972;
 	mul.f32 	%f1233, %f1218, 0f3D922278;
 	fma.rn.f32 	%f1234, %f1218, %f1233, 0f3FCC422A;
 	mul.f32 	%f1235, %f1218, %f1234;
@@ -5485,7 +5955,7 @@ $L__BB1_40:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs19, %f1232;
 	// end inline asm
-	mul.wide.u32 	%rd196, %r3922, 2;
+	mul.wide.u32 	%rd196, %r3916, 2;
 	add.s64 	%rd197, %rd3, %rd196;
 	st.global.u16 	[%rd197], %rs19;
 
@@ -5496,8 +5966,8 @@ $L__BB1_42:
 	or.pred  	%p50, %p49, %p41;
 	@%p50 bra 	$L__BB1_44;
 
-	add.s32 	%r3925, %r79, %r75;
-	mad.lo.s32 	%r3926, %r3925, %r156, %r3978;
+	add.s32 	%r3919, %r79, %r75;
+	mad.lo.s32 	%r3920, %r3919, %r156, %r3972;
 	mul.f32 	%f1246, %f1239, 0f3D922278;
 	fma.rn.f32 	%f1247, %f1239, %f1246, 0f3FCC422A;
 	mul.f32 	%f1248, %f1239, %f1247;
@@ -5513,7 +5983,7 @@ $L__BB1_42:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs20, %f1245;
 	// end inline asm
-	mul.wide.u32 	%rd198, %r3926, 2;
+	mul.wide.u32 	%rd198, %r3920, 2;
 	add.s64 	%rd199, %rd3, %rd198;
 	st.global.u16 	[%rd199], %rs20;
 
@@ -5523,8 +5993,8 @@ $L__BB1_44:
 	or.pred  	%p54, %p53, %p41;
 	@%p54 bra 	$L__BB1_46;
 
-	add.s32 	%r3927, %r80, %r75;
-	mad.lo.s32 	%r3928, %r3927, %r156, %r3978;
+	add.s32 	%r3921, %r80, %r75;
+	mad.lo.s32 	%r3922, %r3921, %r156, %r3972;
 	mul.f32 	%f1255, %f1240, 0f3D922278;
 	fma.rn.f32 	%f1256, %f1240, %f1255, 0f3FCC422A;
 	mul.f32 	%f1257, %f1240, %f1256;
@@ -5540,113 +6010,113 @@ $L__BB1_44:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs21, %f1254;
 	// end inline asm
-	mul.wide.u32 	%rd200, %r3928, 2;
+	mul.wide.u32 	%rd200, %r3922, 2;
 	add.s64 	%rd201, %rd3, %rd200;
 	st.global.u16 	[%rd201], %rs21;
 
 $L__BB1_46:
-	add.s32 	%r3985, %r3985, 2;
-	setp.eq.s32 	%p56, %r3985, 4;
+	add.s32 	%r3979, %r3979, 2;
+	setp.eq.s32 	%p56, %r3979, 4;
 	@%p56 bra 	$L__BB1_61;
 	bra.uni 	$L__BB1_38;
 
 $L__BB1_47:
-	add.s32 	%r3930, %r73, %r75;
-	add.s32 	%r3933, %r3930, %r9;
-	add.s32 	%r3934, %r3933, 9;
-	mad.lo.s32 	%r3935, %r156, %r3934, %r3978;
-	add.s32 	%r3990, %r3935, 8;
-	mov.u32 	%r3991, 8;
+	add.s32 	%r3924, %r73, %r75;
+	add.s32 	%r3927, %r3924, %r9;
+	add.s32 	%r3928, %r3927, 9;
+	mad.lo.s32 	%r3929, %r156, %r3928, %r3972;
+	add.s32 	%r3984, %r3929, 8;
+	mov.u32 	%r3985, 8;
 	shl.b32 	%r83, %r156, 4;
-	add.s32 	%r3936, %r3933, 8;
-	mad.lo.s32 	%r3937, %r156, %r3936, %r3978;
-	add.s32 	%r3989, %r3937, 8;
+	add.s32 	%r3930, %r3927, 8;
+	mad.lo.s32 	%r3931, %r156, %r3930, %r3972;
+	add.s32 	%r3983, %r3931, 8;
 	add.s64 	%rd256, %rd36, 512;
-	add.s32 	%r3938, %r3933, 1;
-	mad.lo.s32 	%r3988, %r156, %r3938, %r3978;
-	mad.lo.s32 	%r3986, %r156, %r3933, %r3978;
-	mov.u32 	%r3987, %r3992;
+	add.s32 	%r3932, %r3927, 1;
+	mad.lo.s32 	%r3982, %r156, %r3932, %r3972;
+	mad.lo.s32 	%r3980, %r156, %r3927, %r3972;
+	mov.u32 	%r3981, %r3986;
 
 $L__BB1_48:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd256+-512];
-	setp.le.s32 	%p57, %r155, %r3987;
-	setp.lt.s32 	%p58, %r3979, 1;
+	setp.le.s32 	%p57, %r155, %r3981;
+	setp.lt.s32 	%p58, %r3973, 1;
 	or.pred  	%p59, %p57, %p58;
 	@%p59 bra 	$L__BB1_51;
 
-	setp.lt.s32 	%p60, %r3979, 9;
-	mul.wide.u32 	%rd204, %r3986, 4;
+	setp.lt.s32 	%p60, %r3973, 9;
+	mul.wide.u32 	%rd204, %r3980, 4;
 	add.s64 	%rd205, %rd3, %rd204;
 	st.global.f32 	[%rd205], %f1261;
 	@%p60 bra 	$L__BB1_51;
 
-	add.s32 	%r3939, %r3986, 8;
-	mul.wide.u32 	%rd206, %r3939, 4;
+	add.s32 	%r3933, %r3980, 8;
+	mul.wide.u32 	%rd206, %r3933, 4;
 	add.s64 	%rd207, %rd3, %rd206;
 	st.global.f32 	[%rd207], %f1263;
 
 $L__BB1_51:
-	add.s32 	%r3940, %r3987, 1;
-	setp.le.s32 	%p62, %r155, %r3940;
+	add.s32 	%r3934, %r3981, 1;
+	setp.le.s32 	%p62, %r155, %r3934;
 	or.pred  	%p63, %p62, %p58;
 	@%p63 bra 	$L__BB1_54;
 
-	setp.lt.s32 	%p64, %r3979, 9;
-	mul.wide.u32 	%rd208, %r3988, 4;
+	setp.lt.s32 	%p64, %r3973, 9;
+	mul.wide.u32 	%rd208, %r3982, 4;
 	add.s64 	%rd209, %rd3, %rd208;
 	st.global.f32 	[%rd209], %f1262;
 	@%p64 bra 	$L__BB1_54;
 
-	add.s32 	%r3941, %r3988, 8;
-	mul.wide.u32 	%rd210, %r3941, 4;
+	add.s32 	%r3935, %r3982, 8;
+	mul.wide.u32 	%rd210, %r3935, 4;
 	add.s64 	%rd211, %rd3, %rd210;
 	st.global.f32 	[%rd211], %f1264;
 
 $L__BB1_54:
 	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd256];
-	add.s32 	%r3942, %r3987, 8;
-	setp.le.s32 	%p66, %r155, %r3942;
+	add.s32 	%r3936, %r3981, 8;
+	setp.le.s32 	%p66, %r155, %r3936;
 	or.pred  	%p67, %p66, %p58;
 	@%p67 bra 	$L__BB1_57;
 
-	setp.lt.s32 	%p68, %r3979, 9;
-	add.s32 	%r3943, %r3989, -8;
-	mul.wide.u32 	%rd212, %r3943, 4;
+	setp.lt.s32 	%p68, %r3973, 9;
+	add.s32 	%r3937, %r3983, -8;
+	mul.wide.u32 	%rd212, %r3937, 4;
 	add.s64 	%rd213, %rd3, %rd212;
 	st.global.f32 	[%rd213], %f1265;
 	@%p68 bra 	$L__BB1_57;
 
-	mul.wide.u32 	%rd214, %r3989, 4;
+	mul.wide.u32 	%rd214, %r3983, 4;
 	add.s64 	%rd215, %rd3, %rd214;
 	st.global.f32 	[%rd215], %f1267;
 
 $L__BB1_57:
-	add.s32 	%r3944, %r3987, 9;
-	setp.le.s32 	%p70, %r155, %r3944;
+	add.s32 	%r3938, %r3981, 9;
+	setp.le.s32 	%p70, %r155, %r3938;
 	or.pred  	%p71, %p70, %p58;
 	@%p71 bra 	$L__BB1_60;
 
-	setp.lt.s32 	%p72, %r3979, 9;
-	add.s32 	%r3945, %r3990, -8;
-	mul.wide.u32 	%rd216, %r3945, 4;
+	setp.lt.s32 	%p72, %r3973, 9;
+	add.s32 	%r3939, %r3984, -8;
+	mul.wide.u32 	%rd216, %r3939, 4;
 	add.s64 	%rd217, %rd3, %rd216;
 	st.global.f32 	[%rd217], %f1266;
 	@%p72 bra 	$L__BB1_60;
 
-	mul.wide.u32 	%rd218, %r3990, 4;
+	mul.wide.u32 	%rd218, %r3984, 4;
 	add.s64 	%rd219, %rd3, %rd218;
 	st.global.f32 	[%rd219], %f1268;
 
 $L__BB1_60:
-	add.s32 	%r3991, %r3991, 16;
-	add.s32 	%r3990, %r3990, %r83;
-	add.s32 	%r3989, %r3989, %r83;
+	add.s32 	%r3985, %r3985, 16;
+	add.s32 	%r3984, %r3984, %r83;
+	add.s32 	%r3983, %r3983, %r83;
 	add.s64 	%rd256, %rd256, 1024;
-	add.s32 	%r3988, %r3988, %r83;
-	add.s32 	%r3987, %r3987, 16;
-	add.s32 	%r3986, %r3986, %r83;
-	setp.ne.s32 	%p73, %r3991, 40;
+	add.s32 	%r3982, %r3982, %r83;
+	add.s32 	%r3981, %r3981, 16;
+	add.s32 	%r3980, %r3980, %r83;
+	setp.ne.s32 	%p73, %r3985, 40;
 	@%p73 bra 	$L__BB1_48;
 
 $L__BB1_61:
@@ -5657,26 +6127,26 @@ $L__BB1_61:
 	st.shared.v4.f32 	[%rd36+1536], {%f313, %f314, %f315, %f316};
 	@%p110 bra 	$L__BB1_72;
 
-	add.s32 	%r3947, %r73, %r75;
-	add.s32 	%r3950, %r3947, %r9;
-	add.s32 	%r3951, %r3950, 9;
-	mad.lo.s32 	%r3997, %r156, %r3951, %r3980;
+	add.s32 	%r3941, %r73, %r75;
+	add.s32 	%r3944, %r3941, %r9;
+	add.s32 	%r3945, %r3944, 9;
+	mad.lo.s32 	%r3991, %r156, %r3945, %r3974;
 	shl.b32 	%r100, %r156, 4;
-	add.s32 	%r3996, %r3992, 9;
-	add.s32 	%r3952, %r3950, 8;
-	mov.u32 	%r3998, 8;
-	mad.lo.s32 	%r3995, %r156, %r3952, %r3980;
+	add.s32 	%r3990, %r3986, 9;
+	add.s32 	%r3946, %r3944, 8;
+	mov.u32 	%r3992, 8;
+	mad.lo.s32 	%r3989, %r156, %r3946, %r3974;
 	add.s64 	%rd257, %rd36, 512;
-	add.s32 	%r3953, %r3950, 1;
-	mad.lo.s32 	%r3994, %r156, %r3953, %r3980;
-	mad.lo.s32 	%r3993, %r156, %r3950, %r3980;
+	add.s32 	%r3947, %r3944, 1;
+	mad.lo.s32 	%r3988, %r156, %r3947, %r3974;
+	mad.lo.s32 	%r3987, %r156, %r3944, %r3974;
 
 $L__BB1_63:
 	.pragma "nounroll";
 	add.s64 	%rd43, %rd257, -512;
 	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd257+-512];
-	setp.le.s32 	%p75, %r155, %r3992;
-	setp.lt.s32 	%p76, %r3981, 1;
+	setp.le.s32 	%p75, %r155, %r3986;
+	setp.lt.s32 	%p76, %r3975, 1;
 	or.pred  	%p77, %p75, %p76;
 	@%p77 bra 	$L__BB1_65;
 
@@ -5695,13 +6165,13 @@ $L__BB1_63:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs22, %f1275;
 	// end inline asm
-	mul.wide.u32 	%rd222, %r3993, 2;
+	mul.wide.u32 	%rd222, %r3987, 2;
 	add.s64 	%rd223, %rd3, %rd222;
 	st.global.u16 	[%rd223], %rs22;
 
 $L__BB1_65:
-	add.s32 	%r3954, %r3996, -8;
-	setp.le.s32 	%p80, %r155, %r3954;
+	add.s32 	%r3948, %r3990, -8;
+	setp.le.s32 	%p80, %r155, %r3948;
 	or.pred  	%p81, %p80, %p76;
 	@%p81 bra 	$L__BB1_67;
 
@@ -5720,14 +6190,14 @@ $L__BB1_65:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs23, %f1284;
 	// end inline asm
-	mul.wide.u32 	%rd224, %r3994, 2;
+	mul.wide.u32 	%rd224, %r3988, 2;
 	add.s64 	%rd225, %rd3, %rd224;
 	st.global.u16 	[%rd225], %rs23;
 
 $L__BB1_67:
 	ld.shared.v4.f32 	{%f1291, %f1292, %f1293, %f1294}, [%rd43+512];
-	add.s32 	%r3955, %r3996, -1;
-	setp.le.s32 	%p84, %r155, %r3955;
+	add.s32 	%r3949, %r3990, -1;
+	setp.le.s32 	%p84, %r155, %r3949;
 	or.pred  	%p85, %p84, %p76;
 	@%p85 bra 	$L__BB1_69;
 
@@ -5746,12 +6216,12 @@ $L__BB1_67:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs24, %f1297;
 	// end inline asm
-	mul.wide.u32 	%rd226, %r3995, 2;
+	mul.wide.u32 	%rd226, %r3989, 2;
 	add.s64 	%rd227, %rd3, %rd226;
 	st.global.u16 	[%rd227], %rs24;
 
 $L__BB1_69:
-	setp.le.s32 	%p88, %r155, %r3996;
+	setp.le.s32 	%p88, %r155, %r3990;
 	or.pred  	%p89, %p88, %p76;
 	@%p89 bra 	$L__BB1_71;
 
@@ -5770,122 +6240,122 @@ $L__BB1_69:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs25, %f1306;
 	// end inline asm
-	mul.wide.u32 	%rd228, %r3997, 2;
+	mul.wide.u32 	%rd228, %r3991, 2;
 	add.s64 	%rd229, %rd3, %rd228;
 	st.global.u16 	[%rd229], %rs25;
 
 $L__BB1_71:
-	add.s32 	%r3998, %r3998, 16;
-	add.s32 	%r3997, %r3997, %r100;
-	add.s32 	%r3996, %r3996, 16;
-	add.s32 	%r3995, %r3995, %r100;
-	add.s64 	%rd257, %rd257, 1024;
-	add.s32 	%r3994, %r3994, %r100;
-	add.s32 	%r3993, %r3993, %r100;
 	add.s32 	%r3992, %r3992, 16;
-	setp.eq.s32 	%p91, %r3998, 40;
+	add.s32 	%r3991, %r3991, %r100;
+	add.s32 	%r3990, %r3990, 16;
+	add.s32 	%r3989, %r3989, %r100;
+	add.s64 	%rd257, %rd257, 1024;
+	add.s32 	%r3988, %r3988, %r100;
+	add.s32 	%r3987, %r3987, %r100;
+	add.s32 	%r3986, %r3986, 16;
+	setp.eq.s32 	%p91, %r3992, 40;
 	@%p91 bra 	$L__BB1_86;
 	bra.uni 	$L__BB1_63;
 
 $L__BB1_72:
-	add.s32 	%r3957, %r73, %r75;
-	add.s32 	%r3960, %r3957, %r9;
-	add.s32 	%r3961, %r3960, 9;
-	mad.lo.s32 	%r3962, %r156, %r3961, %r3980;
-	add.s32 	%r4005, %r3962, 8;
-	mov.u32 	%r4006, 8;
+	add.s32 	%r3951, %r73, %r75;
+	add.s32 	%r3954, %r3951, %r9;
+	add.s32 	%r3955, %r3954, 9;
+	mad.lo.s32 	%r3956, %r156, %r3955, %r3974;
+	add.s32 	%r3999, %r3956, 8;
+	mov.u32 	%r4000, 8;
 	shl.b32 	%r120, %r156, 4;
-	add.s32 	%r4004, %r3992, 9;
-	add.s32 	%r3963, %r3960, 8;
-	mad.lo.s32 	%r3964, %r156, %r3963, %r3980;
-	add.s32 	%r4003, %r3964, 8;
+	add.s32 	%r3998, %r3986, 9;
+	add.s32 	%r3957, %r3954, 8;
+	mad.lo.s32 	%r3958, %r156, %r3957, %r3974;
+	add.s32 	%r3997, %r3958, 8;
 	add.s64 	%rd258, %rd36, 512;
-	add.s32 	%r3965, %r3960, 1;
-	mad.lo.s32 	%r4001, %r156, %r3965, %r3980;
-	add.s32 	%r4002, %r4001, 8;
-	mad.lo.s32 	%r3999, %r156, %r3960, %r3980;
+	add.s32 	%r3959, %r3954, 1;
+	mad.lo.s32 	%r3995, %r156, %r3959, %r3974;
+	add.s32 	%r3996, %r3995, 8;
+	mad.lo.s32 	%r3993, %r156, %r3954, %r3974;
 
 $L__BB1_73:
 	.pragma "nounroll";
 	add.s64 	%rd47, %rd258, -512;
 	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd258+-512];
-	setp.le.s32 	%p92, %r155, %r3992;
-	setp.lt.s32 	%p93, %r3981, 1;
+	setp.le.s32 	%p92, %r155, %r3986;
+	setp.lt.s32 	%p93, %r3975, 1;
 	or.pred  	%p94, %p92, %p93;
 	@%p94 bra 	$L__BB1_76;
 
-	setp.lt.s32 	%p95, %r3981, 9;
-	mul.wide.u32 	%rd232, %r3999, 4;
+	setp.lt.s32 	%p95, %r3975, 9;
+	mul.wide.u32 	%rd232, %r3993, 4;
 	add.s64 	%rd233, %rd3, %rd232;
 	st.global.f32 	[%rd233], %f1313;
 	@%p95 bra 	$L__BB1_76;
 
-	add.s32 	%r3966, %r3999, 8;
-	mul.wide.u32 	%rd234, %r3966, 4;
+	add.s32 	%r3960, %r3993, 8;
+	mul.wide.u32 	%rd234, %r3960, 4;
 	add.s64 	%rd235, %rd3, %rd234;
 	st.global.f32 	[%rd235], %f1315;
 
 $L__BB1_76:
-	add.s32 	%r3967, %r3992, 1;
-	setp.le.s32 	%p97, %r155, %r3967;
+	add.s32 	%r3961, %r3986, 1;
+	setp.le.s32 	%p97, %r155, %r3961;
 	or.pred  	%p98, %p97, %p93;
 	@%p98 bra 	$L__BB1_79;
 
-	setp.lt.s32 	%p99, %r3981, 9;
-	mul.wide.u32 	%rd236, %r4001, 4;
+	setp.lt.s32 	%p99, %r3975, 9;
+	mul.wide.u32 	%rd236, %r3995, 4;
 	add.s64 	%rd237, %rd3, %rd236;
 	st.global.f32 	[%rd237], %f1314;
 	@%p99 bra 	$L__BB1_79;
 
-	mul.wide.u32 	%rd238, %r4002, 4;
+	mul.wide.u32 	%rd238, %r3996, 4;
 	add.s64 	%rd239, %rd3, %rd238;
 	st.global.f32 	[%rd239], %f1316;
 
 $L__BB1_79:
 	ld.shared.v4.f32 	{%f1317, %f1318, %f1319, %f1320}, [%rd47+512];
-	add.s32 	%r3968, %r4004, -1;
-	setp.le.s32 	%p101, %r155, %r3968;
+	add.s32 	%r3962, %r3998, -1;
+	setp.le.s32 	%p101, %r155, %r3962;
 	or.pred  	%p102, %p101, %p93;
 	@%p102 bra 	$L__BB1_82;
 
-	setp.lt.s32 	%p103, %r3981, 9;
-	add.s32 	%r3969, %r4003, -8;
-	mul.wide.u32 	%rd240, %r3969, 4;
+	setp.lt.s32 	%p103, %r3975, 9;
+	add.s32 	%r3963, %r3997, -8;
+	mul.wide.u32 	%rd240, %r3963, 4;
 	add.s64 	%rd241, %rd3, %rd240;
 	st.global.f32 	[%rd241], %f1317;
 	@%p103 bra 	$L__BB1_82;
 
-	mul.wide.u32 	%rd242, %r4003, 4;
+	mul.wide.u32 	%rd242, %r3997, 4;
 	add.s64 	%rd243, %rd3, %rd242;
 	st.global.f32 	[%rd243], %f1319;
 
 $L__BB1_82:
-	setp.le.s32 	%p105, %r155, %r4004;
+	setp.le.s32 	%p105, %r155, %r3998;
 	or.pred  	%p106, %p105, %p93;
 	@%p106 bra 	$L__BB1_85;
 
-	setp.lt.s32 	%p107, %r3981, 9;
-	add.s32 	%r3970, %r4005, -8;
-	mul.wide.u32 	%rd244, %r3970, 4;
+	setp.lt.s32 	%p107, %r3975, 9;
+	add.s32 	%r3964, %r3999, -8;
+	mul.wide.u32 	%rd244, %r3964, 4;
 	add.s64 	%rd245, %rd3, %rd244;
 	st.global.f32 	[%rd245], %f1318;
 	@%p107 bra 	$L__BB1_85;
 
-	mul.wide.u32 	%rd246, %r4005, 4;
+	mul.wide.u32 	%rd246, %r3999, 4;
 	add.s64 	%rd247, %rd3, %rd246;
 	st.global.f32 	[%rd247], %f1320;
 
 $L__BB1_85:
-	add.s32 	%r4006, %r4006, 16;
-	add.s32 	%r4005, %r4005, %r120;
-	add.s32 	%r4004, %r4004, 16;
-	add.s32 	%r4003, %r4003, %r120;
-	add.s64 	%rd258, %rd258, 1024;
-	add.s32 	%r4002, %r4002, %r120;
-	add.s32 	%r4001, %r4001, %r120;
-	add.s32 	%r3992, %r3992, 16;
+	add.s32 	%r4000, %r4000, 16;
 	add.s32 	%r3999, %r3999, %r120;
-	setp.ne.s32 	%p108, %r4006, 40;
+	add.s32 	%r3998, %r3998, 16;
+	add.s32 	%r3997, %r3997, %r120;
+	add.s64 	%rd258, %rd258, 1024;
+	add.s32 	%r3996, %r3996, %r120;
+	add.s32 	%r3995, %r3995, %r120;
+	add.s32 	%r3986, %r3986, 16;
+	add.s32 	%r3993, %r3993, %r120;
+	setp.ne.s32 	%p108, %r4000, 40;
 	@%p108 bra 	$L__BB1_73;
 
 $L__BB1_86:
@@ -5902,14 +6372,14 @@ $L__BB1_86:
 	.reg .pred 	%p<190>;
 	.reg .b16 	%rs<28>;
 	.reg .f32 	%f<2193>;
-	.reg .b32 	%r<2289>;
+	.reg .b32 	%r<2283>;
 	.reg .b64 	%rd<297>;
 
 
-	ld.param.v2.u32 	{%r243, %r244}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r245, %r246}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r247, %r248}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r249, %r250}, [product128_param_0+64];
+	ld.param.v2.u32 	{%r242, %r243}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r244, %r245}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r246, %r247}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r248, %r249}, [product128_param_0+64];
 	ld.param.u64 	%rd64, [product128_param_0+56];
 	ld.param.u64 	%rd63, [product128_param_0+40];
 	ld.param.u64 	%rd62, [product128_param_0+16];
@@ -5921,35 +6391,35 @@ $L__BB1_86:
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
 	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r251, %ctaid.x;
-	shl.b32 	%r8, %r251, 7;
+	mov.u32 	%r250, %ctaid.x;
+	shl.b32 	%r8, %r250, 7;
 	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r252, %r9, 5;
-	mov.u32 	%r253, %ctaid.y;
-	mad.lo.s32 	%r254, %r252, %r253, %r7;
-	shl.b32 	%r10, %r254, 1;
-	and.b32  	%r255, %r6, 28;
-	shr.u32 	%r11, %r255, 2;
-	setp.ne.s32 	%p2, %r250, 0;
-	setp.eq.s32 	%p3, %r244, 0;
+	shr.u32 	%r251, %r9, 5;
+	mov.u32 	%r252, %ctaid.y;
+	mad.lo.s32 	%r253, %r251, %r252, %r7;
+	shl.b32 	%r10, %r253, 1;
+	and.b32  	%r254, %r6, 28;
+	shr.u32 	%r11, %r254, 2;
+	setp.ne.s32 	%p2, %r249, 0;
+	setp.eq.s32 	%p3, %r243, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r256, %r243, 15;
-	shr.s32 	%r12, %r256, 4;
-	setp.eq.s32 	%p5, %r250, 0;
+	add.s32 	%r255, %r242, 15;
+	shr.s32 	%r12, %r255, 4;
+	setp.eq.s32 	%p5, %r249, 0;
 	selp.b32 	%r13, 16, 8, %p5;
-	shr.u32 	%r257, %r246, 8;
-	mul.lo.s32 	%r258, %r257, 176;
-	cvt.u64.u32 	%rd4, %r258;
-	setp.eq.s32 	%p6, %r245, 0;
+	shr.u32 	%r256, %r245, 8;
+	mul.lo.s32 	%r257, %r256, 176;
+	cvt.u64.u32 	%rd4, %r257;
+	setp.eq.s32 	%p6, %r244, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB2_10;
 	bra.uni 	$L__BB2_1;
 
 $L__BB2_10:
-	mad.lo.s32 	%r2235, %r10, %r13, %r11;
-	add.s32 	%r37, %r243, -1;
-	min.s32 	%r276, %r2235, %r37;
-	cvt.u64.u32 	%rd73, %r276;
+	mad.lo.s32 	%r2229, %r10, %r13, %r11;
+	add.s32 	%r37, %r242, -1;
+	min.s32 	%r275, %r2229, %r37;
+	cvt.u64.u32 	%rd73, %r275;
 	mul.lo.s64 	%rd14, %rd73, %rd4;
 	@%p5 bra 	$L__BB2_12;
 
@@ -5959,94 +6429,94 @@ $L__BB2_10:
 $L__BB2_1:
 	setp.lt.s32 	%p7, %r10, %r12;
 	selp.b64 	%rd282, %rd60, %rd61, %p7;
-	selp.b32 	%r14, 0, %r243, %p7;
-	mov.u32 	%r2232, 0;
-	selp.b32 	%r260, 0, %r12, %p7;
-	sub.s32 	%r2230, %r10, %r260;
-	selp.b32 	%r2231, %r243, %r244, %p7;
+	selp.b32 	%r14, 0, %r242, %p7;
+	mov.u32 	%r2226, 0;
+	selp.b32 	%r259, 0, %r12, %p7;
+	sub.s32 	%r2224, %r10, %r259;
+	selp.b32 	%r2225, %r242, %r243, %p7;
 	setp.eq.s32 	%p8, %r14, 0;
-	mov.u32 	%r2229, %r2232;
+	mov.u32 	%r2223, %r2226;
 	@%p8 bra 	$L__BB2_5;
 
-	mov.u32 	%r2229, %r14;
+	mov.u32 	%r2223, %r14;
 	@%p1 bra 	$L__BB2_5;
 
-	add.s32 	%r261, %r2231, 15;
-	shr.s32 	%r17, %r261, 4;
-	setp.lt.s32 	%p9, %r2230, %r17;
-	mov.u32 	%r2229, %r14;
+	add.s32 	%r260, %r2225, 15;
+	shr.s32 	%r17, %r260, 4;
+	setp.lt.s32 	%p9, %r2224, %r17;
+	mov.u32 	%r2223, %r14;
 	@%p9 bra 	$L__BB2_5;
 
-	sub.s32 	%r2230, %r2230, %r17;
-	add.s32 	%r2229, %r2231, %r14;
+	sub.s32 	%r2224, %r2224, %r17;
+	add.s32 	%r2223, %r2225, %r14;
 	mov.u64 	%rd282, %rd62;
-	mov.u32 	%r2231, %r245;
+	mov.u32 	%r2225, %r244;
 
 $L__BB2_5:
-	add.s32 	%r263, %r10, 1;
-	setp.lt.s32 	%p10, %r263, %r12;
+	add.s32 	%r262, %r10, 1;
+	setp.lt.s32 	%p10, %r262, %r12;
 	selp.b64 	%rd283, %rd60, %rd61, %p10;
-	selp.b32 	%r23, 0, %r243, %p10;
-	selp.b32 	%r264, 0, %r12, %p10;
-	sub.s32 	%r2233, %r263, %r264;
-	selp.b32 	%r2234, %r243, %r244, %p10;
+	selp.b32 	%r23, 0, %r242, %p10;
+	selp.b32 	%r263, 0, %r12, %p10;
+	sub.s32 	%r2227, %r262, %r263;
+	selp.b32 	%r2228, %r242, %r243, %p10;
 	setp.eq.s32 	%p11, %r23, 0;
 	@%p11 bra 	$L__BB2_9;
 
-	mov.u32 	%r2232, %r23;
+	mov.u32 	%r2226, %r23;
 	@%p1 bra 	$L__BB2_9;
 
-	add.s32 	%r265, %r2234, 15;
-	shr.s32 	%r26, %r265, 4;
-	setp.lt.s32 	%p12, %r2233, %r26;
-	mov.u32 	%r2232, %r23;
+	add.s32 	%r264, %r2228, 15;
+	shr.s32 	%r26, %r264, 4;
+	setp.lt.s32 	%p12, %r2227, %r26;
+	mov.u32 	%r2226, %r23;
 	@%p12 bra 	$L__BB2_9;
 
-	sub.s32 	%r2233, %r2233, %r26;
-	add.s32 	%r2232, %r2234, %r23;
+	sub.s32 	%r2227, %r2227, %r26;
+	add.s32 	%r2226, %r2228, %r23;
 	mov.u64 	%rd283, %rd62;
-	mov.u32 	%r2234, %r245;
+	mov.u32 	%r2228, %r244;
 
 $L__BB2_9:
-	mad.lo.s32 	%r266, %r2230, %r13, %r11;
-	add.s32 	%r267, %r2231, -1;
-	add.s32 	%r268, %r266, 8;
-	mad.lo.s32 	%r269, %r2233, %r13, %r11;
-	add.s32 	%r270, %r2234, -1;
-	min.s32 	%r271, %r269, %r270;
-	cvt.u64.u32 	%rd65, %r271;
+	mad.lo.s32 	%r265, %r2224, %r13, %r11;
+	add.s32 	%r266, %r2225, -1;
+	add.s32 	%r267, %r265, 8;
+	mad.lo.s32 	%r268, %r2227, %r13, %r11;
+	add.s32 	%r269, %r2228, -1;
+	min.s32 	%r270, %r268, %r269;
+	cvt.u64.u32 	%rd65, %r270;
 	mul.lo.s64 	%rd66, %rd65, %rd4;
 	add.s64 	%rd288, %rd283, %rd66;
-	add.s32 	%r272, %r269, 8;
-	min.s32 	%r273, %r272, %r270;
-	cvt.u64.u32 	%rd67, %r273;
+	add.s32 	%r271, %r268, 8;
+	min.s32 	%r272, %r271, %r269;
+	cvt.u64.u32 	%rd67, %r272;
 	mul.lo.s64 	%rd68, %rd67, %rd4;
 	add.s64 	%rd289, %rd283, %rd68;
-	add.s32 	%r2237, %r269, %r2232;
-	sub.s32 	%r2238, %r2234, %r269;
-	sub.s32 	%r2236, %r2231, %r266;
-	add.s32 	%r2235, %r266, %r2229;
-	min.s32 	%r274, %r268, %r267;
-	cvt.u64.u32 	%rd69, %r274;
+	add.s32 	%r2231, %r268, %r2226;
+	sub.s32 	%r2232, %r2228, %r268;
+	sub.s32 	%r2230, %r2225, %r265;
+	add.s32 	%r2229, %r265, %r2223;
+	min.s32 	%r273, %r267, %r266;
+	cvt.u64.u32 	%rd69, %r273;
 	mul.lo.s64 	%rd70, %rd69, %rd4;
 	add.s64 	%rd287, %rd282, %rd70;
-	min.s32 	%r275, %r266, %r267;
-	cvt.u64.u32 	%rd71, %r275;
+	min.s32 	%r274, %r265, %r266;
+	cvt.u64.u32 	%rd71, %r274;
 	mul.lo.s64 	%rd72, %rd71, %rd4;
 	add.s64 	%rd286, %rd282, %rd72;
 	bra.uni 	$L__BB2_17;
 
 $L__BB2_12:
-	add.s32 	%r277, %r2235, 8;
-	min.s32 	%r278, %r277, %r37;
-	cvt.u64.u32 	%rd74, %r278;
+	add.s32 	%r276, %r2229, 8;
+	min.s32 	%r277, %r276, %r37;
+	cvt.u64.u32 	%rd74, %r277;
 	mul.lo.s64 	%rd75, %rd74, %rd4;
 	add.s64 	%rd287, %rd60, %rd75;
 
 $L__BB2_13:
-	add.s32 	%r2237, %r2235, %r13;
-	min.s32 	%r279, %r2237, %r37;
-	cvt.u64.u32 	%rd76, %r279;
+	add.s32 	%r2231, %r2229, %r13;
+	min.s32 	%r278, %r2231, %r37;
+	cvt.u64.u32 	%rd76, %r278;
 	mul.lo.s64 	%rd18, %rd76, %rd4;
 	@%p5 bra 	$L__BB2_15;
 
@@ -6054,287 +6524,287 @@ $L__BB2_13:
 	bra.uni 	$L__BB2_16;
 
 $L__BB2_15:
-	add.s32 	%r280, %r2237, 8;
-	min.s32 	%r281, %r280, %r37;
-	cvt.u64.u32 	%rd77, %r281;
+	add.s32 	%r279, %r2231, 8;
+	min.s32 	%r280, %r279, %r37;
+	cvt.u64.u32 	%rd77, %r280;
 	mul.lo.s64 	%rd78, %rd77, %rd4;
 	add.s64 	%rd289, %rd60, %rd78;
 
 $L__BB2_16:
-	sub.s32 	%r2238, %r243, %r2237;
+	sub.s32 	%r2232, %r242, %r2231;
 	add.s64 	%rd286, %rd60, %rd14;
 	add.s64 	%rd288, %rd60, %rd18;
-	sub.s32 	%r2236, %r243, %r2235;
+	sub.s32 	%r2230, %r242, %r2229;
 
 $L__BB2_17:
-	add.s32 	%r283, %r246, 255;
-	shr.u32 	%r284, %r283, 8;
-	mov.u32 	%r285, %ctaid.z;
-	mul.lo.s32 	%r286, %r284, %r285;
-	mov.u32 	%r287, %nctaid.z;
-	div.u32 	%r288, %r286, %r287;
-	shl.b32 	%r2242, %r288, 2;
-	add.s32 	%r289, %r286, %r284;
-	div.u32 	%r290, %r289, %r287;
-	shl.b32 	%r49, %r290, 2;
+	add.s32 	%r282, %r245, 255;
+	shr.u32 	%r283, %r282, 8;
+	mov.u32 	%r284, %ctaid.z;
+	mul.lo.s32 	%r285, %r283, %r284;
+	mov.u32 	%r286, %nctaid.z;
+	div.u32 	%r287, %r285, %r286;
+	shl.b32 	%r2236, %r287, 2;
+	add.s32 	%r288, %r285, %r283;
+	div.u32 	%r289, %r288, %r286;
+	shl.b32 	%r49, %r289, 2;
 	shl.b32 	%r50, %r7, 1;
 	and.b32  	%r51, %r6, 3;
-	shr.u32 	%r291, %r6, 2;
-	shl.b32 	%r292, %r6, 4;
-	and.b32  	%r52, %r292, 48;
-	mov.u32 	%r293, 176;
-	sub.s32 	%r53, %r293, %r52;
-	or.b32  	%r54, %r52, 49152;
-	and.b32  	%r55, %r291, 7;
-	mul.lo.s32 	%r56, %r55, 208;
+	shl.b32 	%r290, %r6, 4;
+	and.b32  	%r52, %r290, 48;
+	mov.u32 	%r291, 176;
+	sub.s32 	%r53, %r291, %r52;
+	mul.lo.s32 	%r54, %r11, 208;
+	add.s32 	%r55, %r54, %r52;
+	add.s32 	%r56, %r55, 1664;
 	cvt.u32.u64 	%r57, %rd286;
 	cvta.to.global.u64 	%rd28, %rd286;
-	add.s32 	%r58, %r56, 1664;
-	cvt.u32.u64 	%r59, %rd287;
+	cvt.u32.u64 	%r58, %rd287;
 	cvta.to.global.u64 	%rd29, %rd287;
-	cvt.u32.u64 	%r60, %rd288;
+	cvt.u32.u64 	%r59, %rd288;
 	cvta.to.global.u64 	%rd30, %rd288;
-	cvt.u32.u64 	%r61, %rd289;
+	cvt.u32.u64 	%r60, %rd289;
 	cvta.to.global.u64 	%rd31, %rd289;
-	mov.u32 	%r2239, 0;
+	and.b32  	%r61, %r6, 31;
+	mov.u32 	%r2233, 0;
 
 $L__BB2_18:
 	.pragma "nounroll";
-	add.s32 	%r63, %r2239, %r2242;
+	add.s32 	%r63, %r2233, %r2236;
 	setp.le.u32 	%p15, %r49, %r63;
-	setp.ne.s32 	%p16, %r2239, 0;
+	setp.ne.s32 	%p16, %r2233, 0;
 	or.pred  	%p17, %p15, %p16;
 	@%p17 bra 	$L__BB2_20;
 
-	shr.u32 	%r310, %r63, 2;
-	and.b32  	%r311, %r310, 1;
-	add.s32 	%r312, %r311, %r50;
-	mul.lo.s32 	%r313, %r310, 176;
-	add.s32 	%r314, %r313, %r52;
-	mad.lo.s32 	%r315, %r312, 6656, %r54;
-	add.s32 	%r316, %r313, %r57;
-	and.b32  	%r317, %r316, 31;
-	add.s32 	%r318, %r53, %r317;
-	sub.s32 	%r319, %r314, %r317;
-	cvt.s64.s32 	%rd91, %r319;
-	add.s32 	%r320, %r315, %r56;
+	shr.u32 	%r308, %r63, 2;
+	and.b32  	%r309, %r308, 1;
+	add.s32 	%r310, %r309, %r50;
+	mul.lo.s32 	%r311, %r308, 176;
+	add.s32 	%r312, %r311, %r52;
+	mul.lo.s32 	%r313, %r310, 6656;
+	add.s32 	%r314, %r313, 49152;
+	add.s32 	%r315, %r311, %r57;
+	and.b32  	%r316, %r315, 31;
+	add.s32 	%r317, %r53, %r316;
+	sub.s32 	%r318, %r312, %r316;
+	cvt.s64.s32 	%rd91, %r318;
+	add.s32 	%r319, %r55, %r314;
 	mov.u64 	%rd92, shared;
-	cvt.u32.u64 	%r321, %rd92;
-	add.s32 	%r294, %r320, %r321;
+	cvt.u32.u64 	%r320, %rd92;
+	add.s32 	%r292, %r319, %r320;
 	add.s64 	%rd79, %rd28, %rd91;
 	// begin inline asm
-	cp.async.cg.shared.global [%r294], [%rd79], 16;
+	cp.async.cg.shared.global [%r292], [%rd79], 16;
 	// end inline asm
-	add.s32 	%r322, %r321, 64;
-	add.s32 	%r295, %r320, %r322;
+	add.s32 	%r321, %r320, 64;
+	add.s32 	%r293, %r319, %r321;
 	add.s64 	%rd80, %rd79, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r295], [%rd80], 16;
+	cp.async.cg.shared.global [%r293], [%rd80], 16;
 	// end inline asm
-	setp.ne.s32 	%p18, %r318, 128;
+	setp.ne.s32 	%p18, %r317, 128;
 	selp.u16 	%rs1, 1, 0, %p18;
-	mul.wide.u16 	%r297, %rs1, 16;
-	add.s32 	%r323, %r321, 128;
-	add.s32 	%r296, %r320, %r323;
+	mul.wide.u16 	%r295, %rs1, 16;
+	add.s32 	%r322, %r320, 128;
+	add.s32 	%r294, %r319, %r322;
 	add.s64 	%rd81, %rd79, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r296], [%rd81], 16, %r297;
+	cp.async.cg.shared.global [%r294], [%rd81], 16, %r295;
 	// end inline asm
-	add.s32 	%r324, %r313, %r59;
-	and.b32  	%r325, %r324, 31;
-	add.s32 	%r326, %r53, %r325;
-	sub.s32 	%r327, %r314, %r325;
-	cvt.s64.s32 	%rd93, %r327;
-	add.s32 	%r328, %r315, %r58;
-	add.s32 	%r298, %r328, %r321;
+	add.s32 	%r323, %r311, %r58;
+	and.b32  	%r324, %r323, 31;
+	add.s32 	%r325, %r53, %r324;
+	sub.s32 	%r326, %r312, %r324;
+	cvt.s64.s32 	%rd93, %r326;
+	add.s32 	%r327, %r56, %r314;
+	add.s32 	%r296, %r327, %r320;
 	add.s64 	%rd82, %rd29, %rd93;
 	// begin inline asm
-	cp.async.cg.shared.global [%r298], [%rd82], 16;
+	cp.async.cg.shared.global [%r296], [%rd82], 16;
 	// end inline asm
-	add.s32 	%r299, %r328, %r322;
+	add.s32 	%r297, %r327, %r321;
 	add.s64 	%rd83, %rd82, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r299], [%rd83], 16;
+	cp.async.cg.shared.global [%r297], [%rd83], 16;
 	// end inline asm
-	setp.ne.s32 	%p19, %r326, 128;
+	setp.ne.s32 	%p19, %r325, 128;
 	selp.u16 	%rs2, 1, 0, %p19;
-	mul.wide.u16 	%r301, %rs2, 16;
-	add.s32 	%r300, %r328, %r323;
+	mul.wide.u16 	%r299, %rs2, 16;
+	add.s32 	%r298, %r327, %r322;
 	add.s64 	%rd84, %rd82, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r300], [%rd84], 16, %r301;
+	cp.async.cg.shared.global [%r298], [%rd84], 16, %r299;
 	// end inline asm
-	add.s32 	%r329, %r315, 3328;
-	add.s32 	%r330, %r313, %r60;
-	and.b32  	%r331, %r330, 31;
-	add.s32 	%r332, %r53, %r331;
-	sub.s32 	%r333, %r314, %r331;
-	cvt.s64.s32 	%rd94, %r333;
-	add.s32 	%r334, %r329, %r56;
-	add.s32 	%r302, %r334, %r321;
+	add.s32 	%r328, %r313, 52480;
+	add.s32 	%r329, %r311, %r59;
+	and.b32  	%r330, %r329, 31;
+	add.s32 	%r331, %r53, %r330;
+	sub.s32 	%r332, %r312, %r330;
+	cvt.s64.s32 	%rd94, %r332;
+	add.s32 	%r333, %r55, %r328;
+	add.s32 	%r300, %r333, %r320;
 	add.s64 	%rd85, %rd30, %rd94;
 	// begin inline asm
-	cp.async.cg.shared.global [%r302], [%rd85], 16;
+	cp.async.cg.shared.global [%r300], [%rd85], 16;
 	// end inline asm
-	add.s32 	%r303, %r334, %r322;
+	add.s32 	%r301, %r333, %r321;
 	add.s64 	%rd86, %rd85, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r303], [%rd86], 16;
+	cp.async.cg.shared.global [%r301], [%rd86], 16;
 	// end inline asm
-	setp.ne.s32 	%p20, %r332, 128;
+	setp.ne.s32 	%p20, %r331, 128;
 	selp.u16 	%rs3, 1, 0, %p20;
-	mul.wide.u16 	%r305, %rs3, 16;
-	add.s32 	%r304, %r334, %r323;
+	mul.wide.u16 	%r303, %rs3, 16;
+	add.s32 	%r302, %r333, %r322;
 	add.s64 	%rd87, %rd85, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r304], [%rd87], 16, %r305;
+	cp.async.cg.shared.global [%r302], [%rd87], 16, %r303;
 	// end inline asm
-	add.s32 	%r335, %r313, %r61;
-	and.b32  	%r336, %r335, 31;
-	add.s32 	%r337, %r53, %r336;
-	sub.s32 	%r338, %r314, %r336;
-	cvt.s64.s32 	%rd95, %r338;
-	add.s32 	%r339, %r329, %r58;
-	add.s32 	%r306, %r339, %r321;
+	add.s32 	%r334, %r311, %r60;
+	and.b32  	%r335, %r334, 31;
+	add.s32 	%r336, %r53, %r335;
+	sub.s32 	%r337, %r312, %r335;
+	cvt.s64.s32 	%rd95, %r337;
+	add.s32 	%r338, %r56, %r328;
+	add.s32 	%r304, %r338, %r320;
 	add.s64 	%rd88, %rd31, %rd95;
 	// begin inline asm
-	cp.async.cg.shared.global [%r306], [%rd88], 16;
+	cp.async.cg.shared.global [%r304], [%rd88], 16;
 	// end inline asm
-	add.s32 	%r307, %r339, %r322;
+	add.s32 	%r305, %r338, %r321;
 	add.s64 	%rd89, %rd88, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r307], [%rd89], 16;
+	cp.async.cg.shared.global [%r305], [%rd89], 16;
 	// end inline asm
-	setp.ne.s32 	%p21, %r337, 128;
+	setp.ne.s32 	%p21, %r336, 128;
 	selp.u16 	%rs4, 1, 0, %p21;
-	mul.wide.u16 	%r309, %rs4, 16;
-	add.s32 	%r308, %r339, %r323;
+	mul.wide.u16 	%r307, %rs4, 16;
+	add.s32 	%r306, %r338, %r322;
 	add.s64 	%rd90, %rd88, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r308], [%rd90], 16, %r309;
+	cp.async.cg.shared.global [%r306], [%rd90], 16, %r307;
 	// end inline asm
 
 $L__BB2_20:
-	add.s32 	%r2239, %r2239, 1;
-	setp.lt.u32 	%p22, %r2239, 2;
+	add.s32 	%r2233, %r2233, 1;
+	setp.lt.u32 	%p22, %r2233, 2;
 	@%p22 bra 	$L__BB2_18;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r65, %r248, -1;
-	and.b32  	%r341, %r6, 7;
-	shl.b32 	%r342, %r6, 3;
-	and.b32  	%r66, %r342, 56;
+	add.s32 	%r65, %r247, -1;
+	and.b32  	%r340, %r6, 7;
+	shl.b32 	%r341, %r6, 3;
+	and.b32  	%r66, %r341, 56;
 	cvta.to.global.u64 	%rd33, %rd63;
 	shr.u32 	%r67, %r9, 3;
 	shr.u32 	%r68, %r6, 3;
-	add.s32 	%r343, %r68, %r67;
-	mov.u32 	%r2240, 0;
-	and.b32  	%r344, %r6, 8;
-	shr.u32 	%r345, %r344, 3;
-	cvt.u16.u32 	%rs5, %r345;
-	mul.wide.u16 	%r346, %rs5, 4;
-	xor.b32  	%r347, %r346, %r341;
-	shl.b32 	%r69, %r347, 4;
-	cvt.u16.u32 	%rs6, %r343;
+	add.s32 	%r342, %r68, %r67;
+	mov.u32 	%r2234, 0;
+	and.b32  	%r343, %r6, 8;
+	shr.u32 	%r344, %r343, 3;
+	cvt.u16.u32 	%rs5, %r344;
+	mul.wide.u16 	%r345, %rs5, 4;
+	xor.b32  	%r346, %r345, %r340;
+	shl.b32 	%r69, %r346, 4;
+	cvt.u16.u32 	%rs6, %r342;
 	and.b16  	%rs7, %rs6, 1;
-	mul.wide.u16 	%r348, %rs7, 4;
-	xor.b32  	%r349, %r348, %r341;
-	shl.b32 	%r70, %r349, 4;
+	mul.wide.u16 	%r347, %rs7, 4;
+	xor.b32  	%r348, %r347, %r340;
+	shl.b32 	%r70, %r348, 4;
 	mov.u64 	%rd98, shared;
 
 $L__BB2_22:
 	.pragma "nounroll";
-	add.s32 	%r72, %r2240, %r2242;
+	add.s32 	%r72, %r2234, %r2236;
 	setp.le.u32 	%p23, %r49, %r72;
 	setp.gt.u32 	%p24, %r6, 1023;
 	or.pred  	%p25, %p23, %p24;
 	@%p25 bra 	$L__BB2_28;
 
-	shl.b32 	%r350, %r72, 6;
-	or.b32  	%r73, %r350, %r66;
+	shl.b32 	%r349, %r72, 6;
+	or.b32  	%r73, %r349, %r66;
 	mul.wide.u32 	%rd96, %r72, -1431655765;
 	shr.u64 	%rd97, %rd96, 33;
-	cvt.u32.u64 	%r351, %rd97;
-	mul.lo.s32 	%r352, %r351, 3;
-	sub.s32 	%r353, %r72, %r352;
-	shl.b32 	%r354, %r353, 14;
-	cvt.u32.u64 	%r355, %rd98;
-	add.s32 	%r74, %r354, %r355;
-	mov.u32 	%r2241, %r68;
+	cvt.u32.u64 	%r350, %rd97;
+	mul.lo.s32 	%r351, %r350, 3;
+	sub.s32 	%r352, %r72, %r351;
+	shl.b32 	%r353, %r352, 14;
+	cvt.u32.u64 	%r354, %rd98;
+	add.s32 	%r74, %r353, %r354;
+	mov.u32 	%r2235, %r68;
 
 $L__BB2_24:
 	.pragma "nounroll";
-	add.s32 	%r357, %r2241, %r8;
-	min.u32 	%r358, %r357, %r65;
-	mad.lo.s32 	%r359, %r358, %r247, %r73;
-	shl.b32 	%r360, %r2241, 7;
-	add.s32 	%r361, %r74, %r360;
-	add.s32 	%r356, %r361, %r69;
-	mul.wide.u32 	%rd100, %r359, 2;
+	add.s32 	%r356, %r2235, %r8;
+	min.u32 	%r357, %r356, %r65;
+	mad.lo.s32 	%r358, %r357, %r246, %r73;
+	shl.b32 	%r359, %r2235, 7;
+	add.s32 	%r360, %r74, %r359;
+	add.s32 	%r355, %r360, %r69;
+	mul.wide.u32 	%rd100, %r358, 2;
 	add.s64 	%rd99, %rd33, %rd100;
 	// begin inline asm
-	cp.async.cg.shared.global [%r356], [%rd99], 16;
+	cp.async.cg.shared.global [%r355], [%rd99], 16;
 	// end inline asm
-	add.s32 	%r76, %r2241, %r67;
+	add.s32 	%r76, %r2235, %r67;
 	setp.gt.u32 	%p26, %r76, 127;
 	@%p26 bra 	$L__BB2_28;
 
-	add.s32 	%r363, %r76, %r8;
-	min.u32 	%r364, %r363, %r65;
-	mad.lo.s32 	%r365, %r364, %r247, %r73;
-	shl.b32 	%r366, %r76, 7;
-	add.s32 	%r367, %r74, %r366;
-	add.s32 	%r362, %r367, %r70;
-	mul.wide.u32 	%rd102, %r365, 2;
+	add.s32 	%r362, %r76, %r8;
+	min.u32 	%r363, %r362, %r65;
+	mad.lo.s32 	%r364, %r363, %r246, %r73;
+	shl.b32 	%r365, %r76, 7;
+	add.s32 	%r366, %r74, %r365;
+	add.s32 	%r361, %r366, %r70;
+	mul.wide.u32 	%rd102, %r364, 2;
 	add.s64 	%rd101, %rd33, %rd102;
 	// begin inline asm
-	cp.async.cg.shared.global [%r362], [%rd101], 16;
+	cp.async.cg.shared.global [%r361], [%rd101], 16;
 	// end inline asm
 	add.s32 	%r77, %r76, %r67;
 	setp.gt.u32 	%p27, %r77, 127;
 	@%p27 bra 	$L__BB2_28;
 
-	add.s32 	%r369, %r77, %r8;
-	min.u32 	%r370, %r369, %r65;
-	mad.lo.s32 	%r371, %r370, %r247, %r73;
-	shl.b32 	%r372, %r77, 7;
-	add.s32 	%r373, %r74, %r372;
-	add.s32 	%r368, %r373, %r69;
-	mul.wide.u32 	%rd104, %r371, 2;
+	add.s32 	%r368, %r77, %r8;
+	min.u32 	%r369, %r368, %r65;
+	mad.lo.s32 	%r370, %r369, %r246, %r73;
+	shl.b32 	%r371, %r77, 7;
+	add.s32 	%r372, %r74, %r371;
+	add.s32 	%r367, %r372, %r69;
+	mul.wide.u32 	%rd104, %r370, 2;
 	add.s64 	%rd103, %rd33, %rd104;
 	// begin inline asm
-	cp.async.cg.shared.global [%r368], [%rd103], 16;
+	cp.async.cg.shared.global [%r367], [%rd103], 16;
 	// end inline asm
 	add.s32 	%r78, %r77, %r67;
 	setp.gt.u32 	%p28, %r78, 127;
 	@%p28 bra 	$L__BB2_28;
 
-	add.s32 	%r375, %r78, %r8;
-	min.u32 	%r376, %r375, %r65;
-	mad.lo.s32 	%r377, %r376, %r247, %r73;
-	shl.b32 	%r378, %r78, 7;
-	add.s32 	%r379, %r74, %r378;
-	add.s32 	%r374, %r379, %r70;
-	mul.wide.u32 	%rd106, %r377, 2;
+	add.s32 	%r374, %r78, %r8;
+	min.u32 	%r375, %r374, %r65;
+	mad.lo.s32 	%r376, %r375, %r246, %r73;
+	shl.b32 	%r377, %r78, 7;
+	add.s32 	%r378, %r74, %r377;
+	add.s32 	%r373, %r378, %r70;
+	mul.wide.u32 	%rd106, %r376, 2;
 	add.s64 	%rd105, %rd33, %rd106;
 	// begin inline asm
-	cp.async.cg.shared.global [%r374], [%rd105], 16;
+	cp.async.cg.shared.global [%r373], [%rd105], 16;
 	// end inline asm
-	add.s32 	%r2241, %r78, %r67;
-	setp.lt.u32 	%p29, %r2241, 128;
+	add.s32 	%r2235, %r78, %r67;
+	setp.lt.u32 	%p29, %r2235, 128;
 	@%p29 bra 	$L__BB2_24;
 
 $L__BB2_28:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r2240, %r2240, 1;
-	setp.lt.u32 	%p30, %r2240, 2;
+	add.s32 	%r2234, %r2234, 1;
+	setp.lt.u32 	%p30, %r2234, 2;
 	@%p30 bra 	$L__BB2_22;
 
-	setp.ge.u32 	%p31, %r2242, %r49;
+	setp.ge.u32 	%p31, %r2236, %r49;
 	mov.f32 	%f1148, 0f00000000;
 	mov.f32 	%f1147, %f1148;
 	mov.f32 	%f1146, %f1148;
@@ -6465,17 +6935,16 @@ $L__BB2_28:
 	mov.f32 	%f1212, %f1148;
 	@%p31 bra 	$L__BB2_40;
 
-	mul.lo.s32 	%r81, %r11, 208;
+	or.b32  	%r81, %r54, 49152;
 	shl.b32 	%r82, %r51, 3;
-	add.s32 	%r83, %r81, 1664;
-	shl.b32 	%r84, %r55, 7;
-	shl.b32 	%r380, %r55, 2;
-	and.b32  	%r381, %r380, 4;
-	or.b32  	%r382, %r51, %r381;
-	shl.b32 	%r85, %r382, 4;
-	or.b32  	%r383, %r51, 4;
-	xor.b32  	%r384, %r383, %r381;
-	shl.b32 	%r86, %r384, 4;
+	shl.b32 	%r379, %r61, 5;
+	and.b32  	%r83, %r379, 896;
+	and.b32  	%r380, %r61, 4;
+	or.b32  	%r381, %r51, %r380;
+	shl.b32 	%r84, %r381, 4;
+	or.b32  	%r382, %r51, 4;
+	xor.b32  	%r383, %r382, %r380;
+	shl.b32 	%r85, %r383, 4;
 
 $L__BB2_31:
 	.pragma "nounroll";
@@ -6483,127 +6952,122 @@ $L__BB2_31:
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r385, %r2242, 2;
-	setp.le.u32 	%p32, %r49, %r385;
-	and.b32  	%r386, %r385, 3;
-	setp.ne.s32 	%p33, %r386, 0;
+	add.s32 	%r384, %r2236, 2;
+	setp.le.u32 	%p32, %r49, %r384;
+	and.b32  	%r385, %r384, 3;
+	setp.ne.s32 	%p33, %r385, 0;
 	or.pred  	%p34, %p32, %p33;
 	@%p34 bra 	$L__BB2_33;
 
-	add.s32 	%r2227, %r2242, 2;
-	shr.u32 	%r404, %r2227, 2;
-	and.b32  	%r405, %r404, 1;
-	add.s32 	%r406, %r405, %r50;
-	mul.lo.s32 	%r407, %r404, 176;
-	mov.u32 	%r408, 176;
-	add.s32 	%r412, %r407, %r52;
-	mul.lo.s32 	%r413, %r406, 6656;
-	or.b32  	%r414, %r52, %r413;
-	add.s32 	%r415, %r414, 49152;
-	add.s32 	%r416, %r407, %r57;
-	and.b32  	%r417, %r416, 31;
-	sub.s32 	%r418, %r408, %r52;
-	add.s32 	%r419, %r418, %r417;
-	sub.s32 	%r420, %r412, %r417;
-	cvt.s64.s32 	%rd119, %r420;
-	and.b32  	%r421, %r6, 31;
-	shr.u32 	%r422, %r421, 2;
-	mul.lo.s32 	%r423, %r422, 208;
-	add.s32 	%r424, %r415, %r423;
-	cvt.u32.u64 	%r425, %rd98;
-	add.s32 	%r387, %r424, %r425;
+	add.s32 	%r2221, %r2236, 2;
+	shr.u32 	%r403, %r2221, 2;
+	and.b32  	%r404, %r403, 1;
+	add.s32 	%r405, %r404, %r50;
+	mul.lo.s32 	%r406, %r403, 176;
+	mov.u32 	%r407, 176;
+	add.s32 	%r411, %r406, %r52;
+	mul.lo.s32 	%r412, %r405, 6656;
+	add.s32 	%r413, %r412, 49152;
+	add.s32 	%r414, %r406, %r57;
+	and.b32  	%r415, %r414, 31;
+	sub.s32 	%r416, %r407, %r52;
+	add.s32 	%r417, %r416, %r415;
+	sub.s32 	%r418, %r411, %r415;
+	cvt.s64.s32 	%rd119, %r418;
+	add.s32 	%r419, %r55, %r413;
+	cvt.u32.u64 	%r420, %rd98;
+	add.s32 	%r386, %r419, %r420;
 	add.s64 	%rd107, %rd28, %rd119;
 	// begin inline asm
-	cp.async.cg.shared.global [%r387], [%rd107], 16;
+	cp.async.cg.shared.global [%r386], [%rd107], 16;
 	// end inline asm
-	add.s32 	%r426, %r425, 64;
-	add.s32 	%r388, %r424, %r426;
+	add.s32 	%r421, %r420, 64;
+	add.s32 	%r387, %r419, %r421;
 	add.s64 	%rd108, %rd107, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r388], [%rd108], 16;
+	cp.async.cg.shared.global [%r387], [%rd108], 16;
 	// end inline asm
-	setp.ne.s32 	%p35, %r419, 128;
+	setp.ne.s32 	%p35, %r417, 128;
 	selp.u16 	%rs8, 1, 0, %p35;
-	mul.wide.u16 	%r390, %rs8, 16;
-	add.s32 	%r427, %r425, 128;
-	add.s32 	%r389, %r424, %r427;
+	mul.wide.u16 	%r389, %rs8, 16;
+	add.s32 	%r422, %r420, 128;
+	add.s32 	%r388, %r419, %r422;
 	add.s64 	%rd109, %rd107, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r389], [%rd109], 16, %r390;
+	cp.async.cg.shared.global [%r388], [%rd109], 16, %r389;
 	// end inline asm
-	add.s32 	%r428, %r407, %r59;
-	and.b32  	%r429, %r428, 31;
-	add.s32 	%r430, %r418, %r429;
-	sub.s32 	%r431, %r412, %r429;
-	cvt.s64.s32 	%rd122, %r431;
-	add.s32 	%r432, %r423, 1664;
-	add.s32 	%r433, %r415, %r432;
-	add.s32 	%r391, %r433, %r425;
+	add.s32 	%r424, %r406, %r58;
+	and.b32  	%r425, %r424, 31;
+	add.s32 	%r426, %r416, %r425;
+	sub.s32 	%r427, %r411, %r425;
+	cvt.s64.s32 	%rd122, %r427;
+	add.s32 	%r428, %r56, %r413;
+	add.s32 	%r390, %r428, %r420;
 	add.s64 	%rd110, %rd29, %rd122;
 	// begin inline asm
-	cp.async.cg.shared.global [%r391], [%rd110], 16;
+	cp.async.cg.shared.global [%r390], [%rd110], 16;
 	// end inline asm
-	add.s32 	%r392, %r433, %r426;
+	add.s32 	%r391, %r428, %r421;
 	add.s64 	%rd111, %rd110, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r392], [%rd111], 16;
+	cp.async.cg.shared.global [%r391], [%rd111], 16;
 	// end inline asm
-	setp.ne.s32 	%p36, %r430, 128;
+	setp.ne.s32 	%p36, %r426, 128;
 	selp.u16 	%rs9, 1, 0, %p36;
-	mul.wide.u16 	%r394, %rs9, 16;
-	add.s32 	%r393, %r433, %r427;
+	mul.wide.u16 	%r393, %rs9, 16;
+	add.s32 	%r392, %r428, %r422;
 	add.s64 	%rd112, %rd110, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r393], [%rd112], 16, %r394;
+	cp.async.cg.shared.global [%r392], [%rd112], 16, %r393;
 	// end inline asm
-	add.s32 	%r434, %r414, 52480;
-	add.s32 	%r435, %r407, %r60;
-	and.b32  	%r436, %r435, 31;
-	add.s32 	%r437, %r418, %r436;
-	sub.s32 	%r438, %r412, %r436;
-	cvt.s64.s32 	%rd124, %r438;
-	add.s32 	%r439, %r434, %r423;
-	add.s32 	%r395, %r439, %r425;
+	add.s32 	%r429, %r412, 52480;
+	add.s32 	%r430, %r406, %r59;
+	and.b32  	%r431, %r430, 31;
+	add.s32 	%r432, %r416, %r431;
+	sub.s32 	%r433, %r411, %r431;
+	cvt.s64.s32 	%rd124, %r433;
+	add.s32 	%r434, %r55, %r429;
+	add.s32 	%r394, %r434, %r420;
 	add.s64 	%rd113, %rd30, %rd124;
 	// begin inline asm
-	cp.async.cg.shared.global [%r395], [%rd113], 16;
+	cp.async.cg.shared.global [%r394], [%rd113], 16;
 	// end inline asm
-	add.s32 	%r396, %r439, %r426;
+	add.s32 	%r395, %r434, %r421;
 	add.s64 	%rd114, %rd113, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r396], [%rd114], 16;
+	cp.async.cg.shared.global [%r395], [%rd114], 16;
 	// end inline asm
-	setp.ne.s32 	%p37, %r437, 128;
+	setp.ne.s32 	%p37, %r432, 128;
 	selp.u16 	%rs10, 1, 0, %p37;
-	mul.wide.u16 	%r398, %rs10, 16;
-	add.s32 	%r397, %r439, %r427;
+	mul.wide.u16 	%r397, %rs10, 16;
+	add.s32 	%r396, %r434, %r422;
 	add.s64 	%rd115, %rd113, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r397], [%rd115], 16, %r398;
+	cp.async.cg.shared.global [%r396], [%rd115], 16, %r397;
 	// end inline asm
-	add.s32 	%r440, %r407, %r61;
-	and.b32  	%r441, %r440, 31;
-	add.s32 	%r442, %r418, %r441;
-	sub.s32 	%r443, %r412, %r441;
-	cvt.s64.s32 	%rd126, %r443;
-	add.s32 	%r444, %r434, %r432;
-	add.s32 	%r399, %r444, %r425;
+	add.s32 	%r435, %r406, %r60;
+	and.b32  	%r436, %r435, 31;
+	add.s32 	%r437, %r416, %r436;
+	sub.s32 	%r438, %r411, %r436;
+	cvt.s64.s32 	%rd126, %r438;
+	add.s32 	%r439, %r56, %r429;
+	add.s32 	%r398, %r439, %r420;
 	add.s64 	%rd116, %rd31, %rd126;
 	// begin inline asm
-	cp.async.cg.shared.global [%r399], [%rd116], 16;
+	cp.async.cg.shared.global [%r398], [%rd116], 16;
 	// end inline asm
-	add.s32 	%r400, %r444, %r426;
+	add.s32 	%r399, %r439, %r421;
 	add.s64 	%rd117, %rd116, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r400], [%rd117], 16;
+	cp.async.cg.shared.global [%r399], [%rd117], 16;
 	// end inline asm
-	setp.ne.s32 	%p38, %r442, 128;
+	setp.ne.s32 	%p38, %r437, 128;
 	selp.u16 	%rs11, 1, 0, %p38;
-	mul.wide.u16 	%r402, %rs11, 16;
-	add.s32 	%r401, %r444, %r427;
+	mul.wide.u16 	%r401, %rs11, 16;
+	add.s32 	%r400, %r439, %r422;
 	add.s64 	%rd118, %rd116, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r401], [%rd118], 16, %r402;
+	cp.async.cg.shared.global [%r400], [%rd118], 16, %r401;
 	// end inline asm
 
 $L__BB2_33:
@@ -6611,1206 +7075,1203 @@ $L__BB2_33:
 	or.pred  	%p41, %p32, %p189;
 	@%p41 bra 	$L__BB2_39;
 
-	add.s32 	%r2228, %r2242, 2;
-	shl.b32 	%r448, %r2228, 6;
-	or.b32  	%r88, %r448, %r66;
-	mul.wide.u32 	%rd128, %r2228, -1431655765;
+	add.s32 	%r2222, %r2236, 2;
+	shl.b32 	%r443, %r2222, 6;
+	or.b32  	%r87, %r443, %r66;
+	mul.wide.u32 	%rd128, %r2222, -1431655765;
 	shr.u64 	%rd129, %rd128, 33;
-	cvt.u32.u64 	%r452, %rd129;
-	mul.lo.s32 	%r453, %r452, 3;
-	sub.s32 	%r454, %r2228, %r453;
-	shl.b32 	%r455, %r454, 14;
-	cvt.u32.u64 	%r456, %rd98;
-	add.s32 	%r89, %r455, %r456;
-	shr.u32 	%r2243, %r6, 3;
+	cvt.u32.u64 	%r447, %rd129;
+	mul.lo.s32 	%r448, %r447, 3;
+	sub.s32 	%r449, %r2222, %r448;
+	shl.b32 	%r450, %r449, 14;
+	cvt.u32.u64 	%r451, %rd98;
+	add.s32 	%r88, %r450, %r451;
+	shr.u32 	%r2237, %r6, 3;
 
 $L__BB2_35:
 	.pragma "nounroll";
-	add.s32 	%r458, %r2243, %r8;
-	min.u32 	%r459, %r458, %r65;
-	mad.lo.s32 	%r460, %r459, %r247, %r88;
-	shl.b32 	%r461, %r2243, 7;
-	add.s32 	%r462, %r89, %r461;
-	add.s32 	%r457, %r462, %r69;
-	mul.wide.u32 	%rd132, %r460, 2;
+	add.s32 	%r453, %r2237, %r8;
+	min.u32 	%r454, %r453, %r65;
+	mad.lo.s32 	%r455, %r454, %r246, %r87;
+	shl.b32 	%r456, %r2237, 7;
+	add.s32 	%r457, %r88, %r456;
+	add.s32 	%r452, %r457, %r69;
+	mul.wide.u32 	%rd132, %r455, 2;
 	add.s64 	%rd131, %rd33, %rd132;
 	// begin inline asm
-	cp.async.cg.shared.global [%r457], [%rd131], 16;
+	cp.async.cg.shared.global [%r452], [%rd131], 16;
 	// end inline asm
-	add.s32 	%r92, %r2243, %r67;
-	setp.gt.u32 	%p42, %r92, 127;
+	add.s32 	%r91, %r2237, %r67;
+	setp.gt.u32 	%p42, %r91, 127;
 	@%p42 bra 	$L__BB2_39;
 
-	add.s32 	%r464, %r92, %r8;
-	min.u32 	%r465, %r464, %r65;
-	mad.lo.s32 	%r466, %r465, %r247, %r88;
-	shl.b32 	%r467, %r92, 7;
-	add.s32 	%r468, %r89, %r467;
-	add.s32 	%r463, %r468, %r70;
-	mul.wide.u32 	%rd134, %r466, 2;
+	add.s32 	%r459, %r91, %r8;
+	min.u32 	%r460, %r459, %r65;
+	mad.lo.s32 	%r461, %r460, %r246, %r87;
+	shl.b32 	%r462, %r91, 7;
+	add.s32 	%r463, %r88, %r462;
+	add.s32 	%r458, %r463, %r70;
+	mul.wide.u32 	%rd134, %r461, 2;
 	add.s64 	%rd133, %rd33, %rd134;
 	// begin inline asm
-	cp.async.cg.shared.global [%r463], [%rd133], 16;
+	cp.async.cg.shared.global [%r458], [%rd133], 16;
 	// end inline asm
-	add.s32 	%r93, %r92, %r67;
-	setp.gt.u32 	%p43, %r93, 127;
+	add.s32 	%r92, %r91, %r67;
+	setp.gt.u32 	%p43, %r92, 127;
 	@%p43 bra 	$L__BB2_39;
 
-	add.s32 	%r470, %r93, %r8;
-	min.u32 	%r471, %r470, %r65;
-	mad.lo.s32 	%r472, %r471, %r247, %r88;
-	shl.b32 	%r473, %r93, 7;
-	add.s32 	%r474, %r89, %r473;
-	add.s32 	%r469, %r474, %r69;
-	mul.wide.u32 	%rd136, %r472, 2;
+	add.s32 	%r465, %r92, %r8;
+	min.u32 	%r466, %r465, %r65;
+	mad.lo.s32 	%r467, %r466, %r246, %r87;
+	shl.b32 	%r468, %r92, 7;
+	add.s32 	%r469, %r88, %r468;
+	add.s32 	%r464, %r469, %r69;
+	mul.wide.u32 	%rd136, %r467, 2;
 	add.s64 	%rd135, %rd33, %rd136;
 	// begin inline asm
-	cp.async.cg.shared.global [%r469], [%rd135], 16;
+	cp.async.cg.shared.global [%r464], [%rd135], 16;
 	// end inline asm
-	add.s32 	%r94, %r93, %r67;
-	setp.gt.u32 	%p44, %r94, 127;
+	add.s32 	%r93, %r92, %r67;
+	setp.gt.u32 	%p44, %r93, 127;
 	@%p44 bra 	$L__BB2_39;
 
-	add.s32 	%r476, %r94, %r8;
-	min.u32 	%r477, %r476, %r65;
-	mad.lo.s32 	%r478, %r477, %r247, %r88;
-	shl.b32 	%r479, %r94, 7;
-	add.s32 	%r480, %r89, %r479;
-	add.s32 	%r475, %r480, %r70;
-	mul.wide.u32 	%rd138, %r478, 2;
+	add.s32 	%r471, %r93, %r8;
+	min.u32 	%r472, %r471, %r65;
+	mad.lo.s32 	%r473, %r472, %r246, %r87;
+	shl.b32 	%r474, %r93, 7;
+	add.s32 	%r475, %r88, %r474;
+	add.s32 	%r470, %r475, %r70;
+	mul.wide.u32 	%rd138, %r473, 2;
 	add.s64 	%rd137, %rd33, %rd138;
 	// begin inline asm
-	cp.async.cg.shared.global [%r475], [%rd137], 16;
+	cp.async.cg.shared.global [%r470], [%rd137], 16;
 	// end inline asm
-	add.s32 	%r2243, %r94, %r67;
-	setp.lt.u32 	%p45, %r2243, 128;
+	add.s32 	%r2237, %r93, %r67;
+	setp.lt.u32 	%p45, %r2237, 128;
 	@%p45 bra 	$L__BB2_35;
 
 $L__BB2_39:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r1673, %r2242, 2;
-	and.b32  	%r1674, %r1673, 1;
-	add.s32 	%r1675, %r1674, %r50;
-	and.b32  	%r1676, %r2242, 3;
-	shl.b32 	%r1677, %r2242, 1;
-	and.b32  	%r1678, %r1677, 6;
-	mul.lo.s32 	%r1679, %r1673, 176;
-	add.s32 	%r655, %r1678, -4;
-	setp.lt.u32 	%p46, %r1676, 2;
-	and.b32  	%r1680, %r1677, 2;
-	mad.lo.s32 	%r1681, %r1680, 4369, 20800;
-	and.b32  	%r1682, %r1681, 30582;
-	mul.lo.s32 	%r1683, %r1675, 6656;
-	add.s32 	%r1684, %r1683, 49152;
-	add.s32 	%r1685, %r1684, %r81;
-	add.s32 	%r1686, %r1679, %r57;
-	and.b32  	%r1687, %r1686, 31;
-	add.s32 	%r1688, %r1685, %r1687;
-	add.s32 	%r1689, %r1688, %r82;
-	shl.b32 	%r1690, %r2242, 5;
-	and.b32  	%r1691, %r1690, 96;
-	add.s32 	%r1692, %r1691, 48;
-	add.s32 	%r1693, %r1689, %r1692;
-	cvt.u64.u32 	%rd140, %r1693;
+	shr.u32 	%r1668, %r2236, 2;
+	and.b32  	%r1669, %r1668, 1;
+	add.s32 	%r1670, %r1669, %r50;
+	and.b32  	%r1671, %r2236, 3;
+	shl.b32 	%r1672, %r2236, 1;
+	and.b32  	%r1673, %r1672, 6;
+	mul.lo.s32 	%r1674, %r1668, 176;
+	add.s32 	%r650, %r1673, -4;
+	setp.lt.u32 	%p46, %r1671, 2;
+	and.b32  	%r1675, %r1672, 2;
+	mad.lo.s32 	%r1676, %r1675, 4369, 20800;
+	and.b32  	%r1677, %r1676, 30582;
+	mad.lo.s32 	%r1678, %r1670, 6656, %r81;
+	add.s32 	%r1679, %r1674, %r57;
+	and.b32  	%r1680, %r1679, 31;
+	add.s32 	%r1681, %r1680, %r1678;
+	add.s32 	%r1682, %r1681, %r82;
+	shl.b32 	%r1683, %r2236, 5;
+	and.b32  	%r1684, %r1683, 96;
+	add.s32 	%r1685, %r1684, 48;
+	add.s32 	%r1686, %r1682, %r1685;
+	cvt.u64.u32 	%rd140, %r1686;
 	add.s64 	%rd141, %rd98, %rd140;
-	ld.shared.v2.u32 	{%r1694, %r1695}, [%rd141];
-	mov.u32 	%r647, 0;
+	ld.shared.v2.u32 	{%r1687, %r1688}, [%rd141];
+	mov.u32 	%r642, 0;
 	// begin inline asm
-	shf.r.wrap.b32 %r481, %r1694, %r1694, %r647;
+	shf.r.wrap.b32 %r476, %r1687, %r1687, %r642;
 	// end inline asm
-	and.b32  	%r1696, %r481, 252645135;
+	and.b32  	%r1689, %r476, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r485, %r1695, %r1695, %r647;
+	shf.r.wrap.b32 %r480, %r1688, %r1688, %r642;
 	// end inline asm
-	and.b32  	%r1697, %r485, 252645135;
-	add.s32 	%r1698, %r1689, 16;
-	cvt.u64.u32 	%rd142, %r1698;
+	and.b32  	%r1690, %r480, 252645135;
+	add.s32 	%r1691, %r1682, 16;
+	cvt.u64.u32 	%rd142, %r1691;
 	add.s64 	%rd143, %rd98, %rd142;
-	ld.shared.v2.u32 	{%r1699, %r1700}, [%rd143];
+	ld.shared.v2.u32 	{%r1692, %r1693}, [%rd143];
 	// begin inline asm
-	shf.r.wrap.b32 %r489, %r1699, %r1699, %r655;
+	shf.r.wrap.b32 %r484, %r1692, %r1692, %r650;
 	// end inline asm
-	and.b32  	%r1701, %r489, 269488144;
+	and.b32  	%r1694, %r484, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r493, %r1700, %r1700, %r655;
+	shf.r.wrap.b32 %r488, %r1693, %r1693, %r650;
 	// end inline asm
-	and.b32  	%r1702, %r493, 269488144;
-	or.b32  	%r1703, %r1701, %r1696;
-	or.b32  	%r1704, %r1702, %r1697;
-	cvt.u64.u32 	%rd144, %r1688;
+	and.b32  	%r1695, %r488, 269488144;
+	or.b32  	%r1696, %r1694, %r1689;
+	or.b32  	%r1697, %r1695, %r1690;
+	cvt.u64.u32 	%rd144, %r1681;
 	add.s64 	%rd145, %rd98, %rd144;
-	ld.shared.v4.u32 	{%r1705, %r1706, %r1707, %r1708}, [%rd145];
-	and.b32  	%r1713, %r1706, 1061109567;
-	and.b32  	%r1714, %r1708, 252645135;
-	shr.u32 	%r1715, %r1706, 2;
+	ld.shared.v4.u32 	{%r1698, %r1699, %r1700, %r1701}, [%rd145];
+	and.b32  	%r1706, %r1699, 1061109567;
+	and.b32  	%r1707, %r1701, 252645135;
+	shr.u32 	%r1708, %r1699, 2;
+	and.b32  	%r1709, %r1708, 808464432;
+	or.b32  	%r1710, %r1709, %r1707;
+	selp.b32 	%r1711, %r1706, %r1710, %p46;
+	shr.u32 	%r1712, %r1701, 4;
+	mov.u32 	%r1238, 4;
+	and.b32  	%r1713, %r1700, 1061109567;
+	and.b32  	%r1714, %r1712, 252645135;
+	shr.u32 	%r1715, %r1700, 2;
 	and.b32  	%r1716, %r1715, 808464432;
-	or.b32  	%r1717, %r1716, %r1714;
+	or.b32  	%r1717, %r1714, %r1716;
 	selp.b32 	%r1718, %r1713, %r1717, %p46;
-	shr.u32 	%r1719, %r1708, 4;
-	mov.u32 	%r1243, 4;
-	and.b32  	%r1720, %r1707, 1061109567;
-	and.b32  	%r1721, %r1719, 252645135;
-	shr.u32 	%r1722, %r1707, 2;
-	and.b32  	%r1723, %r1722, 808464432;
-	or.b32  	%r1724, %r1721, %r1723;
-	selp.b32 	%r1725, %r1720, %r1724, %p46;
-	prmt.b32 	%r1726, %r1718, %r1725, %r1682;
-	xor.b32  	%r501, %r1705, -2147483648;
-	mov.u32 	%r1727, 16704;
-	mov.u32 	%r1728, 1684300900;
-	prmt.b32 	%r498, %r1726, %r1728, %r1727;
-	mov.u32 	%r1284, 1677747200;
+	prmt.b32 	%r1719, %r1711, %r1718, %r1677;
+	xor.b32  	%r496, %r1698, -2147483648;
+	mov.u32 	%r1720, 16704;
+	mov.u32 	%r1721, 1684300900;
+	prmt.b32 	%r493, %r1719, %r1721, %r1720;
+	mov.u32 	%r1279, 1677747200;
 	// begin inline asm
-	sub.rn.f16x2 %r497, %r498, %r1284;
+	sub.rn.f16x2 %r492, %r493, %r1279;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r500, %r501, %r497;
+	mul.rn.f16x2 %r495, %r496, %r492;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r500; mov.b32 %r503, {a, a}; mov.b32 %r504, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r495; mov.b32 %r498, {a, a}; mov.b32 %r499, {b, b};}
 	// end inline asm
-	prmt.b32 	%r507, %r1703, %r1728, %r1727;
+	prmt.b32 	%r502, %r1696, %r1721, %r1720;
 	// begin inline asm
-	sub.rn.f16x2 %r506, %r507, %r1284;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r509, %r506, %r503, %r504;
-	// end inline asm
-	mov.u32 	%r1729, 17218;
-	prmt.b32 	%r514, %r1703, %r1728, %r1729;
-	// begin inline asm
-	sub.rn.f16x2 %r513, %r514, %r1284;
+	sub.rn.f16x2 %r501, %r502, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r516, %r513, %r503, %r504;
+	fma.rn.f16x2 %r504, %r501, %r498, %r499;
 	// end inline asm
-	prmt.b32 	%r521, %r1704, %r1728, %r1727;
+	mov.u32 	%r1722, 17218;
+	prmt.b32 	%r509, %r1696, %r1721, %r1722;
 	// begin inline asm
-	sub.rn.f16x2 %r520, %r521, %r1284;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r523, %r520, %r503, %r504;
-	// end inline asm
-	prmt.b32 	%r528, %r1704, %r1728, %r1729;
-	// begin inline asm
-	sub.rn.f16x2 %r527, %r528, %r1284;
+	sub.rn.f16x2 %r508, %r509, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r530, %r527, %r503, %r504;
+	fma.rn.f16x2 %r511, %r508, %r498, %r499;
 	// end inline asm
-	add.s32 	%r1730, %r83, %r1684;
-	add.s32 	%r1731, %r1679, %r59;
-	and.b32  	%r1732, %r1731, 31;
-	add.s32 	%r1733, %r1730, %r1732;
-	add.s32 	%r1734, %r1733, %r82;
-	add.s32 	%r1735, %r1734, %r1692;
-	cvt.u64.u32 	%rd146, %r1735;
+	prmt.b32 	%r516, %r1697, %r1721, %r1720;
+	// begin inline asm
+	sub.rn.f16x2 %r515, %r516, %r1279;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r518, %r515, %r498, %r499;
+	// end inline asm
+	prmt.b32 	%r523, %r1697, %r1721, %r1722;
+	// begin inline asm
+	sub.rn.f16x2 %r522, %r523, %r1279;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r525, %r522, %r498, %r499;
+	// end inline asm
+	add.s32 	%r1724, %r1674, %r58;
+	and.b32  	%r1725, %r1724, 31;
+	add.s32 	%r1726, %r1678, %r1725;
+	add.s32 	%r1727, %r1726, 1664;
+	add.s32 	%r1728, %r1727, %r82;
+	add.s32 	%r1729, %r1728, %r1685;
+	cvt.u64.u32 	%rd146, %r1729;
 	add.s64 	%rd147, %rd98, %rd146;
-	ld.shared.v2.u32 	{%r1736, %r1737}, [%rd147];
+	ld.shared.v2.u32 	{%r1730, %r1731}, [%rd147];
 	// begin inline asm
-	shf.r.wrap.b32 %r534, %r1736, %r1736, %r647;
+	shf.r.wrap.b32 %r529, %r1730, %r1730, %r642;
 	// end inline asm
-	and.b32  	%r1738, %r534, 252645135;
+	and.b32  	%r1732, %r529, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r538, %r1737, %r1737, %r647;
+	shf.r.wrap.b32 %r533, %r1731, %r1731, %r642;
 	// end inline asm
-	and.b32  	%r1739, %r538, 252645135;
-	add.s32 	%r1740, %r1734, 16;
-	cvt.u64.u32 	%rd148, %r1740;
+	and.b32  	%r1733, %r533, 252645135;
+	add.s32 	%r1734, %r1728, 16;
+	cvt.u64.u32 	%rd148, %r1734;
 	add.s64 	%rd149, %rd98, %rd148;
-	ld.shared.v2.u32 	{%r1741, %r1742}, [%rd149];
+	ld.shared.v2.u32 	{%r1735, %r1736}, [%rd149];
 	// begin inline asm
-	shf.r.wrap.b32 %r542, %r1741, %r1741, %r655;
+	shf.r.wrap.b32 %r537, %r1735, %r1735, %r650;
 	// end inline asm
-	and.b32  	%r1743, %r542, 269488144;
+	and.b32  	%r1737, %r537, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r546, %r1742, %r1742, %r655;
+	shf.r.wrap.b32 %r541, %r1736, %r1736, %r650;
 	// end inline asm
-	and.b32  	%r1744, %r546, 269488144;
-	or.b32  	%r1745, %r1743, %r1738;
-	or.b32  	%r1746, %r1744, %r1739;
-	cvt.u64.u32 	%rd150, %r1733;
+	and.b32  	%r1738, %r541, 269488144;
+	or.b32  	%r1739, %r1737, %r1732;
+	or.b32  	%r1740, %r1738, %r1733;
+	cvt.u64.u32 	%rd150, %r1727;
 	add.s64 	%rd151, %rd98, %rd150;
-	ld.shared.v4.u32 	{%r1747, %r1748, %r1749, %r1750}, [%rd151];
-	and.b32  	%r1755, %r1748, 1061109567;
-	and.b32  	%r1756, %r1750, 252645135;
-	shr.u32 	%r1757, %r1748, 2;
-	and.b32  	%r1758, %r1757, 808464432;
-	or.b32  	%r1759, %r1758, %r1756;
-	selp.b32 	%r1760, %r1755, %r1759, %p46;
-	shr.u32 	%r1761, %r1750, 4;
-	and.b32  	%r1762, %r1749, 1061109567;
-	and.b32  	%r1763, %r1761, 252645135;
-	shr.u32 	%r1764, %r1749, 2;
-	and.b32  	%r1765, %r1764, 808464432;
-	or.b32  	%r1766, %r1763, %r1765;
-	selp.b32 	%r1767, %r1762, %r1766, %p46;
-	prmt.b32 	%r1768, %r1760, %r1767, %r1682;
-	xor.b32  	%r554, %r1747, -2147483648;
-	prmt.b32 	%r551, %r1768, %r1728, %r1727;
+	ld.shared.v4.u32 	{%r1741, %r1742, %r1743, %r1744}, [%rd151];
+	and.b32  	%r1749, %r1742, 1061109567;
+	and.b32  	%r1750, %r1744, 252645135;
+	shr.u32 	%r1751, %r1742, 2;
+	and.b32  	%r1752, %r1751, 808464432;
+	or.b32  	%r1753, %r1752, %r1750;
+	selp.b32 	%r1754, %r1749, %r1753, %p46;
+	shr.u32 	%r1755, %r1744, 4;
+	and.b32  	%r1756, %r1743, 1061109567;
+	and.b32  	%r1757, %r1755, 252645135;
+	shr.u32 	%r1758, %r1743, 2;
+	and.b32  	%r1759, %r1758, 808464432;
+	or.b32  	%r1760, %r1757, %r1759;
+	selp.b32 	%r1761, %r1756, %r1760, %p46;
+	prmt.b32 	%r1762, %r1754, %r1761, %r1677;
+	xor.b32  	%r549, %r1741, -2147483648;
+	prmt.b32 	%r546, %r1762, %r1721, %r1720;
 	// begin inline asm
-	sub.rn.f16x2 %r550, %r551, %r1284;
+	sub.rn.f16x2 %r545, %r546, %r1279;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r553, %r554, %r550;
+	mul.rn.f16x2 %r548, %r549, %r545;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r553; mov.b32 %r556, {a, a}; mov.b32 %r557, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r548; mov.b32 %r551, {a, a}; mov.b32 %r552, {b, b};}
 	// end inline asm
-	prmt.b32 	%r560, %r1745, %r1728, %r1727;
+	prmt.b32 	%r555, %r1739, %r1721, %r1720;
 	// begin inline asm
-	sub.rn.f16x2 %r559, %r560, %r1284;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r562, %r559, %r556, %r557;
-	// end inline asm
-	prmt.b32 	%r567, %r1745, %r1728, %r1729;
-	// begin inline asm
-	sub.rn.f16x2 %r566, %r567, %r1284;
+	sub.rn.f16x2 %r554, %r555, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r569, %r566, %r556, %r557;
+	fma.rn.f16x2 %r557, %r554, %r551, %r552;
 	// end inline asm
-	prmt.b32 	%r574, %r1746, %r1728, %r1727;
+	prmt.b32 	%r562, %r1739, %r1721, %r1722;
 	// begin inline asm
-	sub.rn.f16x2 %r573, %r574, %r1284;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r576, %r573, %r556, %r557;
-	// end inline asm
-	prmt.b32 	%r581, %r1746, %r1728, %r1729;
-	// begin inline asm
-	sub.rn.f16x2 %r580, %r581, %r1284;
+	sub.rn.f16x2 %r561, %r562, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r583, %r580, %r556, %r557;
+	fma.rn.f16x2 %r564, %r561, %r551, %r552;
 	// end inline asm
-	add.s32 	%r1769, %r1683, 52480;
-	add.s32 	%r1770, %r1769, %r81;
-	add.s32 	%r1771, %r1679, %r60;
-	and.b32  	%r1772, %r1771, 31;
-	add.s32 	%r1773, %r1770, %r1772;
-	add.s32 	%r1774, %r1773, %r82;
-	add.s32 	%r1775, %r1774, %r1692;
-	cvt.u64.u32 	%rd152, %r1775;
+	prmt.b32 	%r569, %r1740, %r1721, %r1720;
+	// begin inline asm
+	sub.rn.f16x2 %r568, %r569, %r1279;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r571, %r568, %r551, %r552;
+	// end inline asm
+	prmt.b32 	%r576, %r1740, %r1721, %r1722;
+	// begin inline asm
+	sub.rn.f16x2 %r575, %r576, %r1279;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r578, %r575, %r551, %r552;
+	// end inline asm
+	add.s32 	%r1763, %r1678, 3328;
+	add.s32 	%r1764, %r1674, %r59;
+	and.b32  	%r1765, %r1764, 31;
+	add.s32 	%r1766, %r1765, %r1763;
+	add.s32 	%r1767, %r1766, %r82;
+	add.s32 	%r1768, %r1767, %r1685;
+	cvt.u64.u32 	%rd152, %r1768;
 	add.s64 	%rd153, %rd98, %rd152;
-	ld.shared.v2.u32 	{%r1776, %r1777}, [%rd153];
+	ld.shared.v2.u32 	{%r1769, %r1770}, [%rd153];
 	// begin inline asm
-	shf.r.wrap.b32 %r587, %r1776, %r1776, %r647;
+	shf.r.wrap.b32 %r582, %r1769, %r1769, %r642;
 	// end inline asm
-	and.b32  	%r1778, %r587, 252645135;
+	and.b32  	%r1771, %r582, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r591, %r1777, %r1777, %r647;
+	shf.r.wrap.b32 %r586, %r1770, %r1770, %r642;
 	// end inline asm
-	and.b32  	%r1779, %r591, 252645135;
-	add.s32 	%r1780, %r1774, 16;
-	cvt.u64.u32 	%rd154, %r1780;
+	and.b32  	%r1772, %r586, 252645135;
+	add.s32 	%r1773, %r1767, 16;
+	cvt.u64.u32 	%rd154, %r1773;
 	add.s64 	%rd155, %rd98, %rd154;
-	ld.shared.v2.u32 	{%r1781, %r1782}, [%rd155];
+	ld.shared.v2.u32 	{%r1774, %r1775}, [%rd155];
 	// begin inline asm
-	shf.r.wrap.b32 %r595, %r1781, %r1781, %r655;
+	shf.r.wrap.b32 %r590, %r1774, %r1774, %r650;
 	// end inline asm
-	and.b32  	%r1783, %r595, 269488144;
+	and.b32  	%r1776, %r590, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r599, %r1782, %r1782, %r655;
+	shf.r.wrap.b32 %r594, %r1775, %r1775, %r650;
 	// end inline asm
-	and.b32  	%r1784, %r599, 269488144;
-	or.b32  	%r1785, %r1783, %r1778;
-	or.b32  	%r1786, %r1784, %r1779;
-	cvt.u64.u32 	%rd156, %r1773;
+	and.b32  	%r1777, %r594, 269488144;
+	or.b32  	%r1778, %r1776, %r1771;
+	or.b32  	%r1779, %r1777, %r1772;
+	cvt.u64.u32 	%rd156, %r1766;
 	add.s64 	%rd157, %rd98, %rd156;
-	ld.shared.v4.u32 	{%r1787, %r1788, %r1789, %r1790}, [%rd157];
-	and.b32  	%r1795, %r1788, 1061109567;
-	and.b32  	%r1796, %r1790, 252645135;
-	shr.u32 	%r1797, %r1788, 2;
+	ld.shared.v4.u32 	{%r1780, %r1781, %r1782, %r1783}, [%rd157];
+	and.b32  	%r1788, %r1781, 1061109567;
+	and.b32  	%r1789, %r1783, 252645135;
+	shr.u32 	%r1790, %r1781, 2;
+	and.b32  	%r1791, %r1790, 808464432;
+	or.b32  	%r1792, %r1791, %r1789;
+	selp.b32 	%r1793, %r1788, %r1792, %p46;
+	shr.u32 	%r1794, %r1783, 4;
+	and.b32  	%r1795, %r1782, 1061109567;
+	and.b32  	%r1796, %r1794, 252645135;
+	shr.u32 	%r1797, %r1782, 2;
 	and.b32  	%r1798, %r1797, 808464432;
-	or.b32  	%r1799, %r1798, %r1796;
+	or.b32  	%r1799, %r1796, %r1798;
 	selp.b32 	%r1800, %r1795, %r1799, %p46;
-	shr.u32 	%r1801, %r1790, 4;
-	and.b32  	%r1802, %r1789, 1061109567;
-	and.b32  	%r1803, %r1801, 252645135;
-	shr.u32 	%r1804, %r1789, 2;
-	and.b32  	%r1805, %r1804, 808464432;
-	or.b32  	%r1806, %r1803, %r1805;
-	selp.b32 	%r1807, %r1802, %r1806, %p46;
-	prmt.b32 	%r1808, %r1800, %r1807, %r1682;
-	xor.b32  	%r607, %r1787, -2147483648;
-	prmt.b32 	%r604, %r1808, %r1728, %r1727;
+	prmt.b32 	%r1801, %r1793, %r1800, %r1677;
+	xor.b32  	%r602, %r1780, -2147483648;
+	prmt.b32 	%r599, %r1801, %r1721, %r1720;
 	// begin inline asm
-	sub.rn.f16x2 %r603, %r604, %r1284;
+	sub.rn.f16x2 %r598, %r599, %r1279;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r606, %r607, %r603;
+	mul.rn.f16x2 %r601, %r602, %r598;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r606; mov.b32 %r609, {a, a}; mov.b32 %r610, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r601; mov.b32 %r604, {a, a}; mov.b32 %r605, {b, b};}
 	// end inline asm
-	prmt.b32 	%r613, %r1785, %r1728, %r1727;
+	prmt.b32 	%r608, %r1778, %r1721, %r1720;
 	// begin inline asm
-	sub.rn.f16x2 %r612, %r613, %r1284;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r615, %r612, %r609, %r610;
-	// end inline asm
-	prmt.b32 	%r620, %r1785, %r1728, %r1729;
-	// begin inline asm
-	sub.rn.f16x2 %r619, %r620, %r1284;
+	sub.rn.f16x2 %r607, %r608, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r622, %r619, %r609, %r610;
+	fma.rn.f16x2 %r610, %r607, %r604, %r605;
 	// end inline asm
-	prmt.b32 	%r627, %r1786, %r1728, %r1727;
+	prmt.b32 	%r615, %r1778, %r1721, %r1722;
 	// begin inline asm
-	sub.rn.f16x2 %r626, %r627, %r1284;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r629, %r626, %r609, %r610;
-	// end inline asm
-	prmt.b32 	%r634, %r1786, %r1728, %r1729;
-	// begin inline asm
-	sub.rn.f16x2 %r633, %r634, %r1284;
+	sub.rn.f16x2 %r614, %r615, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r636, %r633, %r609, %r610;
+	fma.rn.f16x2 %r617, %r614, %r604, %r605;
 	// end inline asm
-	add.s32 	%r1809, %r83, %r1769;
-	add.s32 	%r1810, %r1679, %r61;
-	and.b32  	%r1811, %r1810, 31;
-	add.s32 	%r1812, %r1809, %r1811;
-	add.s32 	%r1813, %r1812, %r82;
-	add.s32 	%r1814, %r1813, %r1692;
-	cvt.u64.u32 	%rd158, %r1814;
+	prmt.b32 	%r622, %r1779, %r1721, %r1720;
+	// begin inline asm
+	sub.rn.f16x2 %r621, %r622, %r1279;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r624, %r621, %r604, %r605;
+	// end inline asm
+	prmt.b32 	%r629, %r1779, %r1721, %r1722;
+	// begin inline asm
+	sub.rn.f16x2 %r628, %r629, %r1279;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r631, %r628, %r604, %r605;
+	// end inline asm
+	add.s32 	%r1802, %r1674, %r60;
+	and.b32  	%r1803, %r1802, 31;
+	add.s32 	%r1804, %r1763, %r1803;
+	add.s32 	%r1805, %r1804, 1664;
+	add.s32 	%r1806, %r1805, %r82;
+	add.s32 	%r1807, %r1806, %r1685;
+	cvt.u64.u32 	%rd158, %r1807;
 	add.s64 	%rd159, %rd98, %rd158;
-	ld.shared.v2.u32 	{%r1815, %r1816}, [%rd159];
+	ld.shared.v2.u32 	{%r1808, %r1809}, [%rd159];
 	// begin inline asm
-	shf.r.wrap.b32 %r640, %r1815, %r1815, %r647;
+	shf.r.wrap.b32 %r635, %r1808, %r1808, %r642;
 	// end inline asm
-	and.b32  	%r1817, %r640, 252645135;
+	and.b32  	%r1810, %r635, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r644, %r1816, %r1816, %r647;
+	shf.r.wrap.b32 %r639, %r1809, %r1809, %r642;
 	// end inline asm
-	and.b32  	%r1818, %r644, 252645135;
-	add.s32 	%r1819, %r1813, 16;
-	cvt.u64.u32 	%rd160, %r1819;
+	and.b32  	%r1811, %r639, 252645135;
+	add.s32 	%r1812, %r1806, 16;
+	cvt.u64.u32 	%rd160, %r1812;
 	add.s64 	%rd161, %rd98, %rd160;
-	ld.shared.v2.u32 	{%r1820, %r1821}, [%rd161];
+	ld.shared.v2.u32 	{%r1813, %r1814}, [%rd161];
 	// begin inline asm
-	shf.r.wrap.b32 %r648, %r1820, %r1820, %r655;
+	shf.r.wrap.b32 %r643, %r1813, %r1813, %r650;
 	// end inline asm
-	and.b32  	%r1822, %r648, 269488144;
+	and.b32  	%r1815, %r643, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r652, %r1821, %r1821, %r655;
+	shf.r.wrap.b32 %r647, %r1814, %r1814, %r650;
 	// end inline asm
-	and.b32  	%r1823, %r652, 269488144;
-	or.b32  	%r1824, %r1822, %r1817;
-	or.b32  	%r1825, %r1823, %r1818;
-	cvt.u64.u32 	%rd162, %r1812;
+	and.b32  	%r1816, %r647, 269488144;
+	or.b32  	%r1817, %r1815, %r1810;
+	or.b32  	%r1818, %r1816, %r1811;
+	cvt.u64.u32 	%rd162, %r1805;
 	add.s64 	%rd163, %rd98, %rd162;
-	ld.shared.v4.u32 	{%r1826, %r1827, %r1828, %r1829}, [%rd163];
-	and.b32  	%r1834, %r1827, 1061109567;
-	and.b32  	%r1835, %r1829, 252645135;
-	shr.u32 	%r1836, %r1827, 2;
+	ld.shared.v4.u32 	{%r1819, %r1820, %r1821, %r1822}, [%rd163];
+	and.b32  	%r1827, %r1820, 1061109567;
+	and.b32  	%r1828, %r1822, 252645135;
+	shr.u32 	%r1829, %r1820, 2;
+	and.b32  	%r1830, %r1829, 808464432;
+	or.b32  	%r1831, %r1830, %r1828;
+	selp.b32 	%r1832, %r1827, %r1831, %p46;
+	shr.u32 	%r1833, %r1822, 4;
+	and.b32  	%r1834, %r1821, 1061109567;
+	and.b32  	%r1835, %r1833, 252645135;
+	shr.u32 	%r1836, %r1821, 2;
 	and.b32  	%r1837, %r1836, 808464432;
-	or.b32  	%r1838, %r1837, %r1835;
+	or.b32  	%r1838, %r1835, %r1837;
 	selp.b32 	%r1839, %r1834, %r1838, %p46;
-	shr.u32 	%r1840, %r1829, 4;
-	and.b32  	%r1841, %r1828, 1061109567;
-	and.b32  	%r1842, %r1840, 252645135;
-	shr.u32 	%r1843, %r1828, 2;
-	and.b32  	%r1844, %r1843, 808464432;
-	or.b32  	%r1845, %r1842, %r1844;
-	selp.b32 	%r1846, %r1841, %r1845, %p46;
-	prmt.b32 	%r1847, %r1839, %r1846, %r1682;
-	xor.b32  	%r660, %r1826, -2147483648;
-	prmt.b32 	%r657, %r1847, %r1728, %r1727;
+	prmt.b32 	%r1840, %r1832, %r1839, %r1677;
+	xor.b32  	%r655, %r1819, -2147483648;
+	prmt.b32 	%r652, %r1840, %r1721, %r1720;
 	// begin inline asm
-	sub.rn.f16x2 %r656, %r657, %r1284;
+	sub.rn.f16x2 %r651, %r652, %r1279;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r659, %r660, %r656;
+	mul.rn.f16x2 %r654, %r655, %r651;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r659; mov.b32 %r662, {a, a}; mov.b32 %r663, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r654; mov.b32 %r657, {a, a}; mov.b32 %r658, {b, b};}
 	// end inline asm
-	prmt.b32 	%r666, %r1824, %r1728, %r1727;
+	prmt.b32 	%r661, %r1817, %r1721, %r1720;
 	// begin inline asm
-	sub.rn.f16x2 %r665, %r666, %r1284;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r668, %r665, %r662, %r663;
-	// end inline asm
-	prmt.b32 	%r673, %r1824, %r1728, %r1729;
-	// begin inline asm
-	sub.rn.f16x2 %r672, %r673, %r1284;
+	sub.rn.f16x2 %r660, %r661, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r675, %r672, %r662, %r663;
+	fma.rn.f16x2 %r663, %r660, %r657, %r658;
 	// end inline asm
-	prmt.b32 	%r680, %r1825, %r1728, %r1727;
+	prmt.b32 	%r668, %r1817, %r1721, %r1722;
 	// begin inline asm
-	sub.rn.f16x2 %r679, %r680, %r1284;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r682, %r679, %r662, %r663;
-	// end inline asm
-	prmt.b32 	%r687, %r1825, %r1728, %r1729;
-	// begin inline asm
-	sub.rn.f16x2 %r686, %r687, %r1284;
+	sub.rn.f16x2 %r667, %r668, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r689, %r686, %r662, %r663;
+	fma.rn.f16x2 %r670, %r667, %r657, %r658;
 	// end inline asm
-	mul.wide.u32 	%rd164, %r2242, -1431655765;
+	prmt.b32 	%r675, %r1818, %r1721, %r1720;
+	// begin inline asm
+	sub.rn.f16x2 %r674, %r675, %r1279;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r677, %r674, %r657, %r658;
+	// end inline asm
+	prmt.b32 	%r682, %r1818, %r1721, %r1722;
+	// begin inline asm
+	sub.rn.f16x2 %r681, %r682, %r1279;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r684, %r681, %r657, %r658;
+	// end inline asm
+	mul.wide.u32 	%rd164, %r2236, -1431655765;
 	shr.u64 	%rd165, %rd164, 33;
-	cvt.u32.u64 	%r1848, %rd165;
-	mul.lo.s32 	%r1849, %r1848, 3;
-	sub.s32 	%r1850, %r2242, %r1849;
-	shl.b32 	%r1851, %r1850, 14;
-	or.b32  	%r1852, %r1851, %r84;
-	add.s32 	%r1853, %r1852, %r85;
-	cvt.u64.u32 	%rd166, %r1853;
+	cvt.u32.u64 	%r1841, %rd165;
+	mul.lo.s32 	%r1842, %r1841, 3;
+	sub.s32 	%r1843, %r2236, %r1842;
+	shl.b32 	%r1844, %r1843, 14;
+	or.b32  	%r1845, %r1844, %r83;
+	add.s32 	%r1846, %r1845, %r84;
+	cvt.u64.u32 	%rd166, %r1846;
 	add.s64 	%rd167, %rd98, %rd166;
-	ld.shared.v4.u32 	{%r1854, %r1855, %r1856, %r1857}, [%rd167];
+	ld.shared.v4.u32 	{%r1847, %r1848, %r1849, %r1850}, [%rd167];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r509,%r562,%r516,%r569}, {%r1854,%r1855}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r504,%r557,%r511,%r564}, {%r1847,%r1848}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r615,%r668,%r622,%r675}, {%r1854,%r1855}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r610,%r663,%r617,%r670}, {%r1847,%r1848}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r523,%r576,%r530,%r583}, {%r1856,%r1857}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r518,%r571,%r525,%r578}, {%r1849,%r1850}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r629,%r682,%r636,%r689}, {%r1856,%r1857}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r624,%r677,%r631,%r684}, {%r1849,%r1850}, {%f729,%f730,%f731,%f732};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1858, %r1859, %r1860, %r1861}, [%rd167+1024];
+	ld.shared.v4.u32 	{%r1851, %r1852, %r1853, %r1854}, [%rd167+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r509,%r562,%r516,%r569}, {%r1858,%r1859}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r504,%r557,%r511,%r564}, {%r1851,%r1852}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r615,%r668,%r622,%r675}, {%r1858,%r1859}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r610,%r663,%r617,%r670}, {%r1851,%r1852}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r523,%r576,%r530,%r583}, {%r1860,%r1861}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r518,%r571,%r525,%r578}, {%r1853,%r1854}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r629,%r682,%r636,%r689}, {%r1860,%r1861}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r624,%r677,%r631,%r684}, {%r1853,%r1854}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1862, %r1863, %r1864, %r1865}, [%rd167+2048];
+	ld.shared.v4.u32 	{%r1855, %r1856, %r1857, %r1858}, [%rd167+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r509,%r562,%r516,%r569}, {%r1862,%r1863}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r504,%r557,%r511,%r564}, {%r1855,%r1856}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r615,%r668,%r622,%r675}, {%r1862,%r1863}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r610,%r663,%r617,%r670}, {%r1855,%r1856}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r523,%r576,%r530,%r583}, {%r1864,%r1865}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r518,%r571,%r525,%r578}, {%r1857,%r1858}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r629,%r682,%r636,%r689}, {%r1864,%r1865}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r624,%r677,%r631,%r684}, {%r1857,%r1858}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1866, %r1867, %r1868, %r1869}, [%rd167+3072];
+	ld.shared.v4.u32 	{%r1859, %r1860, %r1861, %r1862}, [%rd167+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r509,%r562,%r516,%r569}, {%r1866,%r1867}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r504,%r557,%r511,%r564}, {%r1859,%r1860}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r615,%r668,%r622,%r675}, {%r1866,%r1867}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r610,%r663,%r617,%r670}, {%r1859,%r1860}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r523,%r576,%r530,%r583}, {%r1868,%r1869}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r518,%r571,%r525,%r578}, {%r1861,%r1862}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r629,%r682,%r636,%r689}, {%r1868,%r1869}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r624,%r677,%r631,%r684}, {%r1861,%r1862}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1870, %r1871, %r1872, %r1873}, [%rd167+4096];
+	ld.shared.v4.u32 	{%r1863, %r1864, %r1865, %r1866}, [%rd167+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r509,%r562,%r516,%r569}, {%r1870,%r1871}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r504,%r557,%r511,%r564}, {%r1863,%r1864}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r615,%r668,%r622,%r675}, {%r1870,%r1871}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r610,%r663,%r617,%r670}, {%r1863,%r1864}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r523,%r576,%r530,%r583}, {%r1872,%r1873}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r518,%r571,%r525,%r578}, {%r1865,%r1866}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r629,%r682,%r636,%r689}, {%r1872,%r1873}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r624,%r677,%r631,%r684}, {%r1865,%r1866}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1874, %r1875, %r1876, %r1877}, [%rd167+5120];
+	ld.shared.v4.u32 	{%r1867, %r1868, %r1869, %r1870}, [%rd167+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r509,%r562,%r516,%r569}, {%r1874,%r1875}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r504,%r557,%r511,%r564}, {%r1867,%r1868}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r615,%r668,%r622,%r675}, {%r1874,%r1875}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r610,%r663,%r617,%r670}, {%r1867,%r1868}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r523,%r576,%r530,%r583}, {%r1876,%r1877}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r518,%r571,%r525,%r578}, {%r1869,%r1870}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r629,%r682,%r636,%r689}, {%r1876,%r1877}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r624,%r677,%r631,%r684}, {%r1869,%r1870}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1878, %r1879, %r1880, %r1881}, [%rd167+6144];
+	ld.shared.v4.u32 	{%r1871, %r1872, %r1873, %r1874}, [%rd167+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r509,%r562,%r516,%r569}, {%r1878,%r1879}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r504,%r557,%r511,%r564}, {%r1871,%r1872}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r615,%r668,%r622,%r675}, {%r1878,%r1879}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r610,%r663,%r617,%r670}, {%r1871,%r1872}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r523,%r576,%r530,%r583}, {%r1880,%r1881}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r518,%r571,%r525,%r578}, {%r1873,%r1874}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r629,%r682,%r636,%r689}, {%r1880,%r1881}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r624,%r677,%r631,%r684}, {%r1873,%r1874}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1882, %r1883, %r1884, %r1885}, [%rd167+7168];
+	ld.shared.v4.u32 	{%r1875, %r1876, %r1877, %r1878}, [%rd167+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r509,%r562,%r516,%r569}, {%r1882,%r1883}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r504,%r557,%r511,%r564}, {%r1875,%r1876}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r615,%r668,%r622,%r675}, {%r1882,%r1883}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r610,%r663,%r617,%r670}, {%r1875,%r1876}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r523,%r576,%r530,%r583}, {%r1884,%r1885}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r518,%r571,%r525,%r578}, {%r1877,%r1878}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r629,%r682,%r636,%r689}, {%r1884,%r1885}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r624,%r677,%r631,%r684}, {%r1877,%r1878}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1886, %r1887, %r1888, %r1889}, [%rd167+8192];
+	ld.shared.v4.u32 	{%r1879, %r1880, %r1881, %r1882}, [%rd167+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r509,%r562,%r516,%r569}, {%r1886,%r1887}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r504,%r557,%r511,%r564}, {%r1879,%r1880}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r615,%r668,%r622,%r675}, {%r1886,%r1887}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r610,%r663,%r617,%r670}, {%r1879,%r1880}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r523,%r576,%r530,%r583}, {%r1888,%r1889}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r518,%r571,%r525,%r578}, {%r1881,%r1882}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r629,%r682,%r636,%r689}, {%r1888,%r1889}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r624,%r677,%r631,%r684}, {%r1881,%r1882}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1890, %r1891, %r1892, %r1893}, [%rd167+9216];
+	ld.shared.v4.u32 	{%r1883, %r1884, %r1885, %r1886}, [%rd167+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r509,%r562,%r516,%r569}, {%r1890,%r1891}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r504,%r557,%r511,%r564}, {%r1883,%r1884}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r615,%r668,%r622,%r675}, {%r1890,%r1891}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r610,%r663,%r617,%r670}, {%r1883,%r1884}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r523,%r576,%r530,%r583}, {%r1892,%r1893}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r518,%r571,%r525,%r578}, {%r1885,%r1886}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r629,%r682,%r636,%r689}, {%r1892,%r1893}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r624,%r677,%r631,%r684}, {%r1885,%r1886}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1894, %r1895, %r1896, %r1897}, [%rd167+10240];
+	ld.shared.v4.u32 	{%r1887, %r1888, %r1889, %r1890}, [%rd167+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r509,%r562,%r516,%r569}, {%r1894,%r1895}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r504,%r557,%r511,%r564}, {%r1887,%r1888}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r615,%r668,%r622,%r675}, {%r1894,%r1895}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r610,%r663,%r617,%r670}, {%r1887,%r1888}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r523,%r576,%r530,%r583}, {%r1896,%r1897}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r518,%r571,%r525,%r578}, {%r1889,%r1890}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r629,%r682,%r636,%r689}, {%r1896,%r1897}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r624,%r677,%r631,%r684}, {%r1889,%r1890}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1898, %r1899, %r1900, %r1901}, [%rd167+11264];
+	ld.shared.v4.u32 	{%r1891, %r1892, %r1893, %r1894}, [%rd167+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r509,%r562,%r516,%r569}, {%r1898,%r1899}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r504,%r557,%r511,%r564}, {%r1891,%r1892}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r615,%r668,%r622,%r675}, {%r1898,%r1899}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r610,%r663,%r617,%r670}, {%r1891,%r1892}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r523,%r576,%r530,%r583}, {%r1900,%r1901}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r518,%r571,%r525,%r578}, {%r1893,%r1894}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r629,%r682,%r636,%r689}, {%r1900,%r1901}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r624,%r677,%r631,%r684}, {%r1893,%r1894}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1902, %r1903, %r1904, %r1905}, [%rd167+12288];
+	ld.shared.v4.u32 	{%r1895, %r1896, %r1897, %r1898}, [%rd167+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r509,%r562,%r516,%r569}, {%r1902,%r1903}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r504,%r557,%r511,%r564}, {%r1895,%r1896}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r615,%r668,%r622,%r675}, {%r1902,%r1903}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r610,%r663,%r617,%r670}, {%r1895,%r1896}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r523,%r576,%r530,%r583}, {%r1904,%r1905}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r518,%r571,%r525,%r578}, {%r1897,%r1898}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r629,%r682,%r636,%r689}, {%r1904,%r1905}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r624,%r677,%r631,%r684}, {%r1897,%r1898}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1906, %r1907, %r1908, %r1909}, [%rd167+13312];
+	ld.shared.v4.u32 	{%r1899, %r1900, %r1901, %r1902}, [%rd167+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r509,%r562,%r516,%r569}, {%r1906,%r1907}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r504,%r557,%r511,%r564}, {%r1899,%r1900}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r615,%r668,%r622,%r675}, {%r1906,%r1907}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r610,%r663,%r617,%r670}, {%r1899,%r1900}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r523,%r576,%r530,%r583}, {%r1908,%r1909}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r518,%r571,%r525,%r578}, {%r1901,%r1902}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r629,%r682,%r636,%r689}, {%r1908,%r1909}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r624,%r677,%r631,%r684}, {%r1901,%r1902}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1910, %r1911, %r1912, %r1913}, [%rd167+14336];
+	ld.shared.v4.u32 	{%r1903, %r1904, %r1905, %r1906}, [%rd167+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r509,%r562,%r516,%r569}, {%r1910,%r1911}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r504,%r557,%r511,%r564}, {%r1903,%r1904}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r615,%r668,%r622,%r675}, {%r1910,%r1911}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r610,%r663,%r617,%r670}, {%r1903,%r1904}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r523,%r576,%r530,%r583}, {%r1912,%r1913}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r518,%r571,%r525,%r578}, {%r1905,%r1906}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r629,%r682,%r636,%r689}, {%r1912,%r1913}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r624,%r677,%r631,%r684}, {%r1905,%r1906}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1914, %r1915, %r1916, %r1917}, [%rd167+15360];
+	ld.shared.v4.u32 	{%r1907, %r1908, %r1909, %r1910}, [%rd167+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r509,%r562,%r516,%r569}, {%r1914,%r1915}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r504,%r557,%r511,%r564}, {%r1907,%r1908}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r615,%r668,%r622,%r675}, {%r1914,%r1915}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r610,%r663,%r617,%r670}, {%r1907,%r1908}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r523,%r576,%r530,%r583}, {%r1916,%r1917}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r518,%r571,%r525,%r578}, {%r1909,%r1910}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r629,%r682,%r636,%r689}, {%r1916,%r1917}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r624,%r677,%r631,%r684}, {%r1909,%r1910}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	or.b32  	%r1918, %r1678, 1;
-	add.s32 	%r1251, %r1678, -3;
-	setp.lt.u32 	%p47, %r1918, 4;
-	and.b32  	%r1919, %r1918, 2;
-	mad.lo.s32 	%r1920, %r1919, 4369, 20800;
-	and.b32  	%r1921, %r1920, 30582;
-	ld.shared.v2.u32 	{%r1922, %r1923}, [%rd141];
+	or.b32  	%r1911, %r1673, 1;
+	add.s32 	%r1246, %r1673, -3;
+	setp.lt.u32 	%p47, %r1911, 4;
+	and.b32  	%r1912, %r1911, 2;
+	mad.lo.s32 	%r1913, %r1912, 4369, 20800;
+	and.b32  	%r1914, %r1913, 30582;
+	ld.shared.v2.u32 	{%r1915, %r1916}, [%rd141];
 	// begin inline asm
-	shf.r.wrap.b32 %r1077, %r1922, %r1922, %r1243;
+	shf.r.wrap.b32 %r1072, %r1915, %r1915, %r1238;
 	// end inline asm
-	and.b32  	%r1924, %r1077, 252645135;
+	and.b32  	%r1917, %r1072, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1081, %r1923, %r1923, %r1243;
+	shf.r.wrap.b32 %r1076, %r1916, %r1916, %r1238;
 	// end inline asm
-	and.b32  	%r1925, %r1081, 252645135;
-	ld.shared.v2.u32 	{%r1926, %r1927}, [%rd143];
+	and.b32  	%r1918, %r1076, 252645135;
+	ld.shared.v2.u32 	{%r1919, %r1920}, [%rd143];
 	// begin inline asm
-	shf.r.wrap.b32 %r1085, %r1926, %r1926, %r1251;
+	shf.r.wrap.b32 %r1080, %r1919, %r1919, %r1246;
 	// end inline asm
-	and.b32  	%r1928, %r1085, 269488144;
+	and.b32  	%r1921, %r1080, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1089, %r1927, %r1927, %r1251;
+	shf.r.wrap.b32 %r1084, %r1920, %r1920, %r1246;
 	// end inline asm
-	and.b32  	%r1929, %r1089, 269488144;
-	or.b32  	%r1930, %r1928, %r1924;
-	or.b32  	%r1931, %r1929, %r1925;
-	ld.shared.v4.u32 	{%r1932, %r1933, %r1934, %r1935}, [%rd145];
-	and.b32  	%r1940, %r1933, 1061109567;
-	and.b32  	%r1941, %r1935, 252645135;
-	shr.u32 	%r1942, %r1933, 2;
+	and.b32  	%r1922, %r1084, 269488144;
+	or.b32  	%r1923, %r1921, %r1917;
+	or.b32  	%r1924, %r1922, %r1918;
+	ld.shared.v4.u32 	{%r1925, %r1926, %r1927, %r1928}, [%rd145];
+	and.b32  	%r1933, %r1926, 1061109567;
+	and.b32  	%r1934, %r1928, 252645135;
+	shr.u32 	%r1935, %r1926, 2;
+	and.b32  	%r1936, %r1935, 808464432;
+	or.b32  	%r1937, %r1936, %r1934;
+	selp.b32 	%r1938, %r1933, %r1937, %p47;
+	shr.u32 	%r1939, %r1928, 4;
+	and.b32  	%r1940, %r1927, 1061109567;
+	and.b32  	%r1941, %r1939, 252645135;
+	shr.u32 	%r1942, %r1927, 2;
 	and.b32  	%r1943, %r1942, 808464432;
-	or.b32  	%r1944, %r1943, %r1941;
+	or.b32  	%r1944, %r1941, %r1943;
 	selp.b32 	%r1945, %r1940, %r1944, %p47;
-	shr.u32 	%r1946, %r1935, 4;
-	and.b32  	%r1947, %r1934, 1061109567;
-	and.b32  	%r1948, %r1946, 252645135;
-	shr.u32 	%r1949, %r1934, 2;
-	and.b32  	%r1950, %r1949, 808464432;
-	or.b32  	%r1951, %r1948, %r1950;
-	selp.b32 	%r1952, %r1947, %r1951, %p47;
-	prmt.b32 	%r1953, %r1945, %r1952, %r1921;
-	xor.b32  	%r1097, %r1932, -2147483648;
-	prmt.b32 	%r1094, %r1953, %r1728, %r1729;
+	prmt.b32 	%r1946, %r1938, %r1945, %r1914;
+	xor.b32  	%r1092, %r1925, -2147483648;
+	prmt.b32 	%r1089, %r1946, %r1721, %r1722;
 	// begin inline asm
-	sub.rn.f16x2 %r1093, %r1094, %r1284;
+	sub.rn.f16x2 %r1088, %r1089, %r1279;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1096, %r1097, %r1093;
+	mul.rn.f16x2 %r1091, %r1092, %r1088;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1096; mov.b32 %r1099, {a, a}; mov.b32 %r1100, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1091; mov.b32 %r1094, {a, a}; mov.b32 %r1095, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1103, %r1930, %r1728, %r1727;
+	prmt.b32 	%r1098, %r1923, %r1721, %r1720;
 	// begin inline asm
-	sub.rn.f16x2 %r1102, %r1103, %r1284;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1105, %r1102, %r1099, %r1100;
-	// end inline asm
-	prmt.b32 	%r1110, %r1930, %r1728, %r1729;
-	// begin inline asm
-	sub.rn.f16x2 %r1109, %r1110, %r1284;
+	sub.rn.f16x2 %r1097, %r1098, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1112, %r1109, %r1099, %r1100;
+	fma.rn.f16x2 %r1100, %r1097, %r1094, %r1095;
 	// end inline asm
-	prmt.b32 	%r1117, %r1931, %r1728, %r1727;
+	prmt.b32 	%r1105, %r1923, %r1721, %r1722;
 	// begin inline asm
-	sub.rn.f16x2 %r1116, %r1117, %r1284;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1119, %r1116, %r1099, %r1100;
-	// end inline asm
-	prmt.b32 	%r1124, %r1931, %r1728, %r1729;
-	// begin inline asm
-	sub.rn.f16x2 %r1123, %r1124, %r1284;
+	sub.rn.f16x2 %r1104, %r1105, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1126, %r1123, %r1099, %r1100;
+	fma.rn.f16x2 %r1107, %r1104, %r1094, %r1095;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1954, %r1955}, [%rd147];
+	prmt.b32 	%r1112, %r1924, %r1721, %r1720;
 	// begin inline asm
-	shf.r.wrap.b32 %r1130, %r1954, %r1954, %r1243;
+	sub.rn.f16x2 %r1111, %r1112, %r1279;
 	// end inline asm
-	and.b32  	%r1956, %r1130, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1134, %r1955, %r1955, %r1243;
+	fma.rn.f16x2 %r1114, %r1111, %r1094, %r1095;
 	// end inline asm
-	and.b32  	%r1957, %r1134, 252645135;
-	ld.shared.v2.u32 	{%r1958, %r1959}, [%rd149];
+	prmt.b32 	%r1119, %r1924, %r1721, %r1722;
 	// begin inline asm
-	shf.r.wrap.b32 %r1138, %r1958, %r1958, %r1251;
+	sub.rn.f16x2 %r1118, %r1119, %r1279;
 	// end inline asm
-	and.b32  	%r1960, %r1138, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1142, %r1959, %r1959, %r1251;
+	fma.rn.f16x2 %r1121, %r1118, %r1094, %r1095;
 	// end inline asm
-	and.b32  	%r1961, %r1142, 269488144;
-	or.b32  	%r1962, %r1960, %r1956;
-	or.b32  	%r1963, %r1961, %r1957;
-	ld.shared.v4.u32 	{%r1964, %r1965, %r1966, %r1967}, [%rd151];
-	and.b32  	%r1972, %r1965, 1061109567;
-	and.b32  	%r1973, %r1967, 252645135;
-	shr.u32 	%r1974, %r1965, 2;
+	ld.shared.v2.u32 	{%r1947, %r1948}, [%rd147];
+	// begin inline asm
+	shf.r.wrap.b32 %r1125, %r1947, %r1947, %r1238;
+	// end inline asm
+	and.b32  	%r1949, %r1125, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1129, %r1948, %r1948, %r1238;
+	// end inline asm
+	and.b32  	%r1950, %r1129, 252645135;
+	ld.shared.v2.u32 	{%r1951, %r1952}, [%rd149];
+	// begin inline asm
+	shf.r.wrap.b32 %r1133, %r1951, %r1951, %r1246;
+	// end inline asm
+	and.b32  	%r1953, %r1133, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r1137, %r1952, %r1952, %r1246;
+	// end inline asm
+	and.b32  	%r1954, %r1137, 269488144;
+	or.b32  	%r1955, %r1953, %r1949;
+	or.b32  	%r1956, %r1954, %r1950;
+	ld.shared.v4.u32 	{%r1957, %r1958, %r1959, %r1960}, [%rd151];
+	and.b32  	%r1965, %r1958, 1061109567;
+	and.b32  	%r1966, %r1960, 252645135;
+	shr.u32 	%r1967, %r1958, 2;
+	and.b32  	%r1968, %r1967, 808464432;
+	or.b32  	%r1969, %r1968, %r1966;
+	selp.b32 	%r1970, %r1965, %r1969, %p47;
+	shr.u32 	%r1971, %r1960, 4;
+	and.b32  	%r1972, %r1959, 1061109567;
+	and.b32  	%r1973, %r1971, 252645135;
+	shr.u32 	%r1974, %r1959, 2;
 	and.b32  	%r1975, %r1974, 808464432;
-	or.b32  	%r1976, %r1975, %r1973;
+	or.b32  	%r1976, %r1973, %r1975;
 	selp.b32 	%r1977, %r1972, %r1976, %p47;
-	shr.u32 	%r1978, %r1967, 4;
-	and.b32  	%r1979, %r1966, 1061109567;
-	and.b32  	%r1980, %r1978, 252645135;
-	shr.u32 	%r1981, %r1966, 2;
-	and.b32  	%r1982, %r1981, 808464432;
-	or.b32  	%r1983, %r1980, %r1982;
-	selp.b32 	%r1984, %r1979, %r1983, %p47;
-	prmt.b32 	%r1985, %r1977, %r1984, %r1921;
-	xor.b32  	%r1150, %r1964, -2147483648;
-	prmt.b32 	%r1147, %r1985, %r1728, %r1729;
+	prmt.b32 	%r1978, %r1970, %r1977, %r1914;
+	xor.b32  	%r1145, %r1957, -2147483648;
+	prmt.b32 	%r1142, %r1978, %r1721, %r1722;
 	// begin inline asm
-	sub.rn.f16x2 %r1146, %r1147, %r1284;
+	sub.rn.f16x2 %r1141, %r1142, %r1279;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1149, %r1150, %r1146;
+	mul.rn.f16x2 %r1144, %r1145, %r1141;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1149; mov.b32 %r1152, {a, a}; mov.b32 %r1153, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1144; mov.b32 %r1147, {a, a}; mov.b32 %r1148, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1156, %r1962, %r1728, %r1727;
+	prmt.b32 	%r1151, %r1955, %r1721, %r1720;
 	// begin inline asm
-	sub.rn.f16x2 %r1155, %r1156, %r1284;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1158, %r1155, %r1152, %r1153;
-	// end inline asm
-	prmt.b32 	%r1163, %r1962, %r1728, %r1729;
-	// begin inline asm
-	sub.rn.f16x2 %r1162, %r1163, %r1284;
+	sub.rn.f16x2 %r1150, %r1151, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1165, %r1162, %r1152, %r1153;
+	fma.rn.f16x2 %r1153, %r1150, %r1147, %r1148;
 	// end inline asm
-	prmt.b32 	%r1170, %r1963, %r1728, %r1727;
+	prmt.b32 	%r1158, %r1955, %r1721, %r1722;
 	// begin inline asm
-	sub.rn.f16x2 %r1169, %r1170, %r1284;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1172, %r1169, %r1152, %r1153;
-	// end inline asm
-	prmt.b32 	%r1177, %r1963, %r1728, %r1729;
-	// begin inline asm
-	sub.rn.f16x2 %r1176, %r1177, %r1284;
+	sub.rn.f16x2 %r1157, %r1158, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1179, %r1176, %r1152, %r1153;
+	fma.rn.f16x2 %r1160, %r1157, %r1147, %r1148;
 	// end inline asm
-	ld.shared.v2.u32 	{%r1986, %r1987}, [%rd153];
+	prmt.b32 	%r1165, %r1956, %r1721, %r1720;
 	// begin inline asm
-	shf.r.wrap.b32 %r1183, %r1986, %r1986, %r1243;
+	sub.rn.f16x2 %r1164, %r1165, %r1279;
 	// end inline asm
-	and.b32  	%r1988, %r1183, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1187, %r1987, %r1987, %r1243;
+	fma.rn.f16x2 %r1167, %r1164, %r1147, %r1148;
 	// end inline asm
-	and.b32  	%r1989, %r1187, 252645135;
-	ld.shared.v2.u32 	{%r1990, %r1991}, [%rd155];
+	prmt.b32 	%r1172, %r1956, %r1721, %r1722;
 	// begin inline asm
-	shf.r.wrap.b32 %r1191, %r1990, %r1990, %r1251;
+	sub.rn.f16x2 %r1171, %r1172, %r1279;
 	// end inline asm
-	and.b32  	%r1992, %r1191, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1195, %r1991, %r1991, %r1251;
+	fma.rn.f16x2 %r1174, %r1171, %r1147, %r1148;
 	// end inline asm
-	and.b32  	%r1993, %r1195, 269488144;
-	or.b32  	%r1994, %r1992, %r1988;
-	or.b32  	%r1995, %r1993, %r1989;
-	ld.shared.v4.u32 	{%r1996, %r1997, %r1998, %r1999}, [%rd157];
-	and.b32  	%r2004, %r1997, 1061109567;
-	and.b32  	%r2005, %r1999, 252645135;
-	shr.u32 	%r2006, %r1997, 2;
+	ld.shared.v2.u32 	{%r1979, %r1980}, [%rd153];
+	// begin inline asm
+	shf.r.wrap.b32 %r1178, %r1979, %r1979, %r1238;
+	// end inline asm
+	and.b32  	%r1981, %r1178, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1182, %r1980, %r1980, %r1238;
+	// end inline asm
+	and.b32  	%r1982, %r1182, 252645135;
+	ld.shared.v2.u32 	{%r1983, %r1984}, [%rd155];
+	// begin inline asm
+	shf.r.wrap.b32 %r1186, %r1983, %r1983, %r1246;
+	// end inline asm
+	and.b32  	%r1985, %r1186, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r1190, %r1984, %r1984, %r1246;
+	// end inline asm
+	and.b32  	%r1986, %r1190, 269488144;
+	or.b32  	%r1987, %r1985, %r1981;
+	or.b32  	%r1988, %r1986, %r1982;
+	ld.shared.v4.u32 	{%r1989, %r1990, %r1991, %r1992}, [%rd157];
+	and.b32  	%r1997, %r1990, 1061109567;
+	and.b32  	%r1998, %r1992, 252645135;
+	shr.u32 	%r1999, %r1990, 2;
+	and.b32  	%r2000, %r1999, 808464432;
+	or.b32  	%r2001, %r2000, %r1998;
+	selp.b32 	%r2002, %r1997, %r2001, %p47;
+	shr.u32 	%r2003, %r1992, 4;
+	and.b32  	%r2004, %r1991, 1061109567;
+	and.b32  	%r2005, %r2003, 252645135;
+	shr.u32 	%r2006, %r1991, 2;
 	and.b32  	%r2007, %r2006, 808464432;
-	or.b32  	%r2008, %r2007, %r2005;
+	or.b32  	%r2008, %r2005, %r2007;
 	selp.b32 	%r2009, %r2004, %r2008, %p47;
-	shr.u32 	%r2010, %r1999, 4;
-	and.b32  	%r2011, %r1998, 1061109567;
-	and.b32  	%r2012, %r2010, 252645135;
-	shr.u32 	%r2013, %r1998, 2;
-	and.b32  	%r2014, %r2013, 808464432;
-	or.b32  	%r2015, %r2012, %r2014;
-	selp.b32 	%r2016, %r2011, %r2015, %p47;
-	prmt.b32 	%r2017, %r2009, %r2016, %r1921;
-	xor.b32  	%r1203, %r1996, -2147483648;
-	prmt.b32 	%r1200, %r2017, %r1728, %r1729;
+	prmt.b32 	%r2010, %r2002, %r2009, %r1914;
+	xor.b32  	%r1198, %r1989, -2147483648;
+	prmt.b32 	%r1195, %r2010, %r1721, %r1722;
 	// begin inline asm
-	sub.rn.f16x2 %r1199, %r1200, %r1284;
+	sub.rn.f16x2 %r1194, %r1195, %r1279;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1202, %r1203, %r1199;
+	mul.rn.f16x2 %r1197, %r1198, %r1194;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1202; mov.b32 %r1205, {a, a}; mov.b32 %r1206, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1197; mov.b32 %r1200, {a, a}; mov.b32 %r1201, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1209, %r1994, %r1728, %r1727;
+	prmt.b32 	%r1204, %r1987, %r1721, %r1720;
 	// begin inline asm
-	sub.rn.f16x2 %r1208, %r1209, %r1284;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1211, %r1208, %r1205, %r1206;
-	// end inline asm
-	prmt.b32 	%r1216, %r1994, %r1728, %r1729;
-	// begin inline asm
-	sub.rn.f16x2 %r1215, %r1216, %r1284;
+	sub.rn.f16x2 %r1203, %r1204, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1218, %r1215, %r1205, %r1206;
+	fma.rn.f16x2 %r1206, %r1203, %r1200, %r1201;
 	// end inline asm
-	prmt.b32 	%r1223, %r1995, %r1728, %r1727;
+	prmt.b32 	%r1211, %r1987, %r1721, %r1722;
 	// begin inline asm
-	sub.rn.f16x2 %r1222, %r1223, %r1284;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1225, %r1222, %r1205, %r1206;
-	// end inline asm
-	prmt.b32 	%r1230, %r1995, %r1728, %r1729;
-	// begin inline asm
-	sub.rn.f16x2 %r1229, %r1230, %r1284;
+	sub.rn.f16x2 %r1210, %r1211, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1232, %r1229, %r1205, %r1206;
+	fma.rn.f16x2 %r1213, %r1210, %r1200, %r1201;
 	// end inline asm
-	ld.shared.v2.u32 	{%r2018, %r2019}, [%rd159];
+	prmt.b32 	%r1218, %r1988, %r1721, %r1720;
 	// begin inline asm
-	shf.r.wrap.b32 %r1236, %r2018, %r2018, %r1243;
+	sub.rn.f16x2 %r1217, %r1218, %r1279;
 	// end inline asm
-	and.b32  	%r2020, %r1236, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1240, %r2019, %r2019, %r1243;
+	fma.rn.f16x2 %r1220, %r1217, %r1200, %r1201;
 	// end inline asm
-	and.b32  	%r2021, %r1240, 252645135;
-	ld.shared.v2.u32 	{%r2022, %r2023}, [%rd161];
+	prmt.b32 	%r1225, %r1988, %r1721, %r1722;
 	// begin inline asm
-	shf.r.wrap.b32 %r1244, %r2022, %r2022, %r1251;
+	sub.rn.f16x2 %r1224, %r1225, %r1279;
 	// end inline asm
-	and.b32  	%r2024, %r1244, 269488144;
 	// begin inline asm
-	shf.r.wrap.b32 %r1248, %r2023, %r2023, %r1251;
+	fma.rn.f16x2 %r1227, %r1224, %r1200, %r1201;
 	// end inline asm
-	and.b32  	%r2025, %r1248, 269488144;
-	or.b32  	%r2026, %r2024, %r2020;
-	or.b32  	%r2027, %r2025, %r2021;
-	ld.shared.v4.u32 	{%r2028, %r2029, %r2030, %r2031}, [%rd163];
-	and.b32  	%r2036, %r2029, 1061109567;
-	and.b32  	%r2037, %r2031, 252645135;
-	shr.u32 	%r2038, %r2029, 2;
+	ld.shared.v2.u32 	{%r2011, %r2012}, [%rd159];
+	// begin inline asm
+	shf.r.wrap.b32 %r1231, %r2011, %r2011, %r1238;
+	// end inline asm
+	and.b32  	%r2013, %r1231, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1235, %r2012, %r2012, %r1238;
+	// end inline asm
+	and.b32  	%r2014, %r1235, 252645135;
+	ld.shared.v2.u32 	{%r2015, %r2016}, [%rd161];
+	// begin inline asm
+	shf.r.wrap.b32 %r1239, %r2015, %r2015, %r1246;
+	// end inline asm
+	and.b32  	%r2017, %r1239, 269488144;
+	// begin inline asm
+	shf.r.wrap.b32 %r1243, %r2016, %r2016, %r1246;
+	// end inline asm
+	and.b32  	%r2018, %r1243, 269488144;
+	or.b32  	%r2019, %r2017, %r2013;
+	or.b32  	%r2020, %r2018, %r2014;
+	ld.shared.v4.u32 	{%r2021, %r2022, %r2023, %r2024}, [%rd163];
+	and.b32  	%r2029, %r2022, 1061109567;
+	and.b32  	%r2030, %r2024, 252645135;
+	shr.u32 	%r2031, %r2022, 2;
+	and.b32  	%r2032, %r2031, 808464432;
+	or.b32  	%r2033, %r2032, %r2030;
+	selp.b32 	%r2034, %r2029, %r2033, %p47;
+	shr.u32 	%r2035, %r2024, 4;
+	and.b32  	%r2036, %r2023, 1061109567;
+	and.b32  	%r2037, %r2035, 252645135;
+	shr.u32 	%r2038, %r2023, 2;
 	and.b32  	%r2039, %r2038, 808464432;
-	or.b32  	%r2040, %r2039, %r2037;
+	or.b32  	%r2040, %r2037, %r2039;
 	selp.b32 	%r2041, %r2036, %r2040, %p47;
-	shr.u32 	%r2042, %r2031, 4;
-	and.b32  	%r2043, %r2030, 1061109567;
-	and.b32  	%r2044, %r2042, 252645135;
-	shr.u32 	%r2045, %r2030, 2;
-	and.b32  	%r2046, %r2045, 808464432;
-	or.b32  	%r2047, %r2044, %r2046;
-	selp.b32 	%r2048, %r2043, %r2047, %p47;
-	prmt.b32 	%r2049, %r2041, %r2048, %r1921;
-	xor.b32  	%r1256, %r2028, -2147483648;
-	prmt.b32 	%r1253, %r2049, %r1728, %r1729;
+	prmt.b32 	%r2042, %r2034, %r2041, %r1914;
+	xor.b32  	%r1251, %r2021, -2147483648;
+	prmt.b32 	%r1248, %r2042, %r1721, %r1722;
 	// begin inline asm
-	sub.rn.f16x2 %r1252, %r1253, %r1284;
+	sub.rn.f16x2 %r1247, %r1248, %r1279;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1255, %r1256, %r1252;
+	mul.rn.f16x2 %r1250, %r1251, %r1247;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1255; mov.b32 %r1258, {a, a}; mov.b32 %r1259, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1250; mov.b32 %r1253, {a, a}; mov.b32 %r1254, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1262, %r2026, %r1728, %r1727;
+	prmt.b32 	%r1257, %r2019, %r1721, %r1720;
 	// begin inline asm
-	sub.rn.f16x2 %r1261, %r1262, %r1284;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1264, %r1261, %r1258, %r1259;
-	// end inline asm
-	prmt.b32 	%r1269, %r2026, %r1728, %r1729;
-	// begin inline asm
-	sub.rn.f16x2 %r1268, %r1269, %r1284;
+	sub.rn.f16x2 %r1256, %r1257, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1271, %r1268, %r1258, %r1259;
+	fma.rn.f16x2 %r1259, %r1256, %r1253, %r1254;
 	// end inline asm
-	prmt.b32 	%r1276, %r2027, %r1728, %r1727;
+	prmt.b32 	%r1264, %r2019, %r1721, %r1722;
 	// begin inline asm
-	sub.rn.f16x2 %r1275, %r1276, %r1284;
-	// end inline asm
-	// begin inline asm
-	fma.rn.f16x2 %r1278, %r1275, %r1258, %r1259;
-	// end inline asm
-	prmt.b32 	%r1283, %r2027, %r1728, %r1729;
-	// begin inline asm
-	sub.rn.f16x2 %r1282, %r1283, %r1284;
+	sub.rn.f16x2 %r1263, %r1264, %r1279;
 	// end inline asm
 	// begin inline asm
-	fma.rn.f16x2 %r1285, %r1282, %r1258, %r1259;
+	fma.rn.f16x2 %r1266, %r1263, %r1253, %r1254;
 	// end inline asm
-	add.s32 	%r2050, %r1852, %r86;
-	cvt.u64.u32 	%rd168, %r2050;
+	prmt.b32 	%r1271, %r2020, %r1721, %r1720;
+	// begin inline asm
+	sub.rn.f16x2 %r1270, %r1271, %r1279;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1273, %r1270, %r1253, %r1254;
+	// end inline asm
+	prmt.b32 	%r1278, %r2020, %r1721, %r1722;
+	// begin inline asm
+	sub.rn.f16x2 %r1277, %r1278, %r1279;
+	// end inline asm
+	// begin inline asm
+	fma.rn.f16x2 %r1280, %r1277, %r1253, %r1254;
+	// end inline asm
+	add.s32 	%r2043, %r1845, %r85;
+	cvt.u64.u32 	%rd168, %r2043;
 	add.s64 	%rd169, %rd98, %rd168;
-	ld.shared.v4.u32 	{%r2051, %r2052, %r2053, %r2054}, [%rd169];
+	ld.shared.v4.u32 	{%r2044, %r2045, %r2046, %r2047}, [%rd169];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1105,%r1158,%r1112,%r1165}, {%r2051,%r2052}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1100,%r1153,%r1107,%r1160}, {%r2044,%r2045}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1211,%r1264,%r1218,%r1271}, {%r2051,%r2052}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1206,%r1259,%r1213,%r1266}, {%r2044,%r2045}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1119,%r1172,%r1126,%r1179}, {%r2053,%r2054}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1114,%r1167,%r1121,%r1174}, {%r2046,%r2047}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1225,%r1278,%r1232,%r1285}, {%r2053,%r2054}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1220,%r1273,%r1227,%r1280}, {%r2046,%r2047}, {%f729,%f730,%f731,%f732};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2055, %r2056, %r2057, %r2058}, [%rd169+1024];
+	ld.shared.v4.u32 	{%r2048, %r2049, %r2050, %r2051}, [%rd169+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1105,%r1158,%r1112,%r1165}, {%r2055,%r2056}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1100,%r1153,%r1107,%r1160}, {%r2048,%r2049}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1211,%r1264,%r1218,%r1271}, {%r2055,%r2056}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1206,%r1259,%r1213,%r1266}, {%r2048,%r2049}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1119,%r1172,%r1126,%r1179}, {%r2057,%r2058}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1114,%r1167,%r1121,%r1174}, {%r2050,%r2051}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1225,%r1278,%r1232,%r1285}, {%r2057,%r2058}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1220,%r1273,%r1227,%r1280}, {%r2050,%r2051}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2059, %r2060, %r2061, %r2062}, [%rd169+2048];
+	ld.shared.v4.u32 	{%r2052, %r2053, %r2054, %r2055}, [%rd169+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1105,%r1158,%r1112,%r1165}, {%r2059,%r2060}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1100,%r1153,%r1107,%r1160}, {%r2052,%r2053}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1211,%r1264,%r1218,%r1271}, {%r2059,%r2060}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1206,%r1259,%r1213,%r1266}, {%r2052,%r2053}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1119,%r1172,%r1126,%r1179}, {%r2061,%r2062}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1114,%r1167,%r1121,%r1174}, {%r2054,%r2055}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1225,%r1278,%r1232,%r1285}, {%r2061,%r2062}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1220,%r1273,%r1227,%r1280}, {%r2054,%r2055}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2063, %r2064, %r2065, %r2066}, [%rd169+3072];
+	ld.shared.v4.u32 	{%r2056, %r2057, %r2058, %r2059}, [%rd169+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1105,%r1158,%r1112,%r1165}, {%r2063,%r2064}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1100,%r1153,%r1107,%r1160}, {%r2056,%r2057}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1211,%r1264,%r1218,%r1271}, {%r2063,%r2064}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1206,%r1259,%r1213,%r1266}, {%r2056,%r2057}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1119,%r1172,%r1126,%r1179}, {%r2065,%r2066}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1114,%r1167,%r1121,%r1174}, {%r2058,%r2059}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1225,%r1278,%r1232,%r1285}, {%r2065,%r2066}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1220,%r1273,%r1227,%r1280}, {%r2058,%r2059}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2067, %r2068, %r2069, %r2070}, [%rd169+4096];
+	ld.shared.v4.u32 	{%r2060, %r2061, %r2062, %r2063}, [%rd169+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1105,%r1158,%r1112,%r1165}, {%r2067,%r2068}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1100,%r1153,%r1107,%r1160}, {%r2060,%r2061}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1211,%r1264,%r1218,%r1271}, {%r2067,%r2068}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1206,%r1259,%r1213,%r1266}, {%r2060,%r2061}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1119,%r1172,%r1126,%r1179}, {%r2069,%r2070}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1114,%r1167,%r1121,%r1174}, {%r2062,%r2063}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1225,%r1278,%r1232,%r1285}, {%r2069,%r2070}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1220,%r1273,%r1227,%r1280}, {%r2062,%r2063}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2071, %r2072, %r2073, %r2074}, [%rd169+5120];
+	ld.shared.v4.u32 	{%r2064, %r2065, %r2066, %r2067}, [%rd169+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1105,%r1158,%r1112,%r1165}, {%r2071,%r2072}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1100,%r1153,%r1107,%r1160}, {%r2064,%r2065}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1211,%r1264,%r1218,%r1271}, {%r2071,%r2072}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1206,%r1259,%r1213,%r1266}, {%r2064,%r2065}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1119,%r1172,%r1126,%r1179}, {%r2073,%r2074}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1114,%r1167,%r1121,%r1174}, {%r2066,%r2067}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1225,%r1278,%r1232,%r1285}, {%r2073,%r2074}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1220,%r1273,%r1227,%r1280}, {%r2066,%r2067}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2075, %r2076, %r2077, %r2078}, [%rd169+6144];
+	ld.shared.v4.u32 	{%r2068, %r2069, %r2070, %r2071}, [%rd169+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1105,%r1158,%r1112,%r1165}, {%r2075,%r2076}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1100,%r1153,%r1107,%r1160}, {%r2068,%r2069}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1211,%r1264,%r1218,%r1271}, {%r2075,%r2076}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1206,%r1259,%r1213,%r1266}, {%r2068,%r2069}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1119,%r1172,%r1126,%r1179}, {%r2077,%r2078}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1114,%r1167,%r1121,%r1174}, {%r2070,%r2071}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1225,%r1278,%r1232,%r1285}, {%r2077,%r2078}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1220,%r1273,%r1227,%r1280}, {%r2070,%r2071}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2079, %r2080, %r2081, %r2082}, [%rd169+7168];
+	ld.shared.v4.u32 	{%r2072, %r2073, %r2074, %r2075}, [%rd169+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1105,%r1158,%r1112,%r1165}, {%r2079,%r2080}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1100,%r1153,%r1107,%r1160}, {%r2072,%r2073}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1211,%r1264,%r1218,%r1271}, {%r2079,%r2080}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1206,%r1259,%r1213,%r1266}, {%r2072,%r2073}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1119,%r1172,%r1126,%r1179}, {%r2081,%r2082}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1114,%r1167,%r1121,%r1174}, {%r2074,%r2075}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1225,%r1278,%r1232,%r1285}, {%r2081,%r2082}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1220,%r1273,%r1227,%r1280}, {%r2074,%r2075}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2083, %r2084, %r2085, %r2086}, [%rd169+8192];
+	ld.shared.v4.u32 	{%r2076, %r2077, %r2078, %r2079}, [%rd169+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1105,%r1158,%r1112,%r1165}, {%r2083,%r2084}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1100,%r1153,%r1107,%r1160}, {%r2076,%r2077}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1211,%r1264,%r1218,%r1271}, {%r2083,%r2084}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1206,%r1259,%r1213,%r1266}, {%r2076,%r2077}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1119,%r1172,%r1126,%r1179}, {%r2085,%r2086}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1114,%r1167,%r1121,%r1174}, {%r2078,%r2079}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1225,%r1278,%r1232,%r1285}, {%r2085,%r2086}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1220,%r1273,%r1227,%r1280}, {%r2078,%r2079}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2087, %r2088, %r2089, %r2090}, [%rd169+9216];
+	ld.shared.v4.u32 	{%r2080, %r2081, %r2082, %r2083}, [%rd169+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1105,%r1158,%r1112,%r1165}, {%r2087,%r2088}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1100,%r1153,%r1107,%r1160}, {%r2080,%r2081}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1211,%r1264,%r1218,%r1271}, {%r2087,%r2088}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1206,%r1259,%r1213,%r1266}, {%r2080,%r2081}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1119,%r1172,%r1126,%r1179}, {%r2089,%r2090}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1114,%r1167,%r1121,%r1174}, {%r2082,%r2083}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1225,%r1278,%r1232,%r1285}, {%r2089,%r2090}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1220,%r1273,%r1227,%r1280}, {%r2082,%r2083}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2091, %r2092, %r2093, %r2094}, [%rd169+10240];
+	ld.shared.v4.u32 	{%r2084, %r2085, %r2086, %r2087}, [%rd169+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1105,%r1158,%r1112,%r1165}, {%r2091,%r2092}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1100,%r1153,%r1107,%r1160}, {%r2084,%r2085}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1211,%r1264,%r1218,%r1271}, {%r2091,%r2092}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1206,%r1259,%r1213,%r1266}, {%r2084,%r2085}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1119,%r1172,%r1126,%r1179}, {%r2093,%r2094}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1114,%r1167,%r1121,%r1174}, {%r2086,%r2087}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1225,%r1278,%r1232,%r1285}, {%r2093,%r2094}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1220,%r1273,%r1227,%r1280}, {%r2086,%r2087}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2095, %r2096, %r2097, %r2098}, [%rd169+11264];
+	ld.shared.v4.u32 	{%r2088, %r2089, %r2090, %r2091}, [%rd169+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1105,%r1158,%r1112,%r1165}, {%r2095,%r2096}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1100,%r1153,%r1107,%r1160}, {%r2088,%r2089}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1211,%r1264,%r1218,%r1271}, {%r2095,%r2096}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1206,%r1259,%r1213,%r1266}, {%r2088,%r2089}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1119,%r1172,%r1126,%r1179}, {%r2097,%r2098}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1114,%r1167,%r1121,%r1174}, {%r2090,%r2091}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1225,%r1278,%r1232,%r1285}, {%r2097,%r2098}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1220,%r1273,%r1227,%r1280}, {%r2090,%r2091}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2099, %r2100, %r2101, %r2102}, [%rd169+12288];
+	ld.shared.v4.u32 	{%r2092, %r2093, %r2094, %r2095}, [%rd169+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1105,%r1158,%r1112,%r1165}, {%r2099,%r2100}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1100,%r1153,%r1107,%r1160}, {%r2092,%r2093}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1211,%r1264,%r1218,%r1271}, {%r2099,%r2100}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1206,%r1259,%r1213,%r1266}, {%r2092,%r2093}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1119,%r1172,%r1126,%r1179}, {%r2101,%r2102}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1114,%r1167,%r1121,%r1174}, {%r2094,%r2095}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1225,%r1278,%r1232,%r1285}, {%r2101,%r2102}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1220,%r1273,%r1227,%r1280}, {%r2094,%r2095}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2103, %r2104, %r2105, %r2106}, [%rd169+13312];
+	ld.shared.v4.u32 	{%r2096, %r2097, %r2098, %r2099}, [%rd169+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1105,%r1158,%r1112,%r1165}, {%r2103,%r2104}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1100,%r1153,%r1107,%r1160}, {%r2096,%r2097}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1211,%r1264,%r1218,%r1271}, {%r2103,%r2104}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1206,%r1259,%r1213,%r1266}, {%r2096,%r2097}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1119,%r1172,%r1126,%r1179}, {%r2105,%r2106}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1114,%r1167,%r1121,%r1174}, {%r2098,%r2099}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1225,%r1278,%r1232,%r1285}, {%r2105,%r2106}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1220,%r1273,%r1227,%r1280}, {%r2098,%r2099}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2107, %r2108, %r2109, %r2110}, [%rd169+14336];
+	ld.shared.v4.u32 	{%r2100, %r2101, %r2102, %r2103}, [%rd169+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1105,%r1158,%r1112,%r1165}, {%r2107,%r2108}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1100,%r1153,%r1107,%r1160}, {%r2100,%r2101}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1211,%r1264,%r1218,%r1271}, {%r2107,%r2108}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1206,%r1259,%r1213,%r1266}, {%r2100,%r2101}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1119,%r1172,%r1126,%r1179}, {%r2109,%r2110}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1114,%r1167,%r1121,%r1174}, {%r2102,%r2103}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1225,%r1278,%r1232,%r1285}, {%r2109,%r2110}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1220,%r1273,%r1227,%r1280}, {%r2102,%r2103}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2111, %r2112, %r2113, %r2114}, [%rd169+15360];
+	ld.shared.v4.u32 	{%r2104, %r2105, %r2106, %r2107}, [%rd169+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1105,%r1158,%r1112,%r1165}, {%r2111,%r2112}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1100,%r1153,%r1107,%r1160}, {%r2104,%r2105}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1211,%r1264,%r1218,%r1271}, {%r2111,%r2112}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1206,%r1259,%r1213,%r1266}, {%r2104,%r2105}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1119,%r1172,%r1126,%r1179}, {%r2113,%r2114}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1114,%r1167,%r1121,%r1174}, {%r2106,%r2107}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1225,%r1278,%r1232,%r1285}, {%r2113,%r2114}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1220,%r1273,%r1227,%r1280}, {%r2106,%r2107}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	add.s32 	%r2242, %r2242, 1;
-	setp.lt.u32 	%p48, %r2242, %r49;
+	add.s32 	%r2236, %r2236, 1;
+	setp.lt.u32 	%p48, %r2236, %r49;
 	@%p48 bra 	$L__BB2_31;
 
 $L__BB2_40:
-	mov.u32 	%r2226, %ctaid.z;
-	mov.u32 	%r2225, %tid.x;
-	shr.u32 	%r2224, %r2225, 5;
+	mov.u32 	%r2220, %tid.x;
+	mov.u32 	%r2219, %ctaid.z;
+	and.b32  	%r2218, %r2220, 31;
+	shr.u32 	%r2217, %r2220, 5;
 	bar.sync 	0;
-	and.b32  	%r2117, %r2225, 31;
-	prmt.b32 	%r2118, %r2224, %r2117, 8452;
-	shl.b32 	%r2119, %r2118, 4;
-	cvt.u64.u32 	%rd34, %r2119;
+	prmt.b32 	%r2111, %r2217, %r2218, 8452;
+	shl.b32 	%r2112, %r2111, 4;
+	cvt.u64.u32 	%rd34, %r2112;
 	add.s64 	%rd35, %rd98, %rd34;
-	shl.b32 	%r2120, %r2225, 1;
-	and.b32  	%r97, %r2120, 6;
-	add.s32 	%r98, %r97, %r8;
-	mul.lo.s32 	%r99, %r248, %r2226;
+	shl.b32 	%r2113, %r2220, 1;
+	and.b32  	%r96, %r2113, 6;
+	add.s32 	%r97, %r96, %r8;
+	mul.lo.s32 	%r98, %r247, %r2219;
 	st.shared.v4.f32 	[%rd35], {%f721, %f722, %f723, %f724};
 	st.shared.v4.f32 	[%rd35+512], {%f753, %f754, %f755, %f756};
 	st.shared.v4.f32 	[%rd35+1024], {%f785, %f786, %f787, %f788};
@@ -7821,27 +8282,27 @@ $L__BB2_40:
 	st.shared.v4.f32 	[%rd35+3584], {%f945, %f946, %f947, %f948};
 	@%p5 bra 	$L__BB2_51;
 
-	mov.u32 	%r2244, 0;
+	mov.u32 	%r2238, 0;
 
 $L__BB2_42:
 	.pragma "nounroll";
-	shl.b32 	%r2123, %r2244, 5;
-	mul.wide.s32 	%rd171, %r2123, 16;
+	shl.b32 	%r2116, %r2238, 5;
+	mul.wide.s32 	%rd171, %r2116, 16;
 	add.s64 	%rd36, %rd35, %rd171;
 	ld.shared.v4.f32 	{%f1729, %f1730, %f1731, %f1732}, [%rd36];
-	shl.b32 	%r2124, %r2244, 3;
-	add.s32 	%r101, %r98, %r2124;
-	setp.le.s32 	%p50, %r248, %r101;
-	setp.lt.s32 	%p51, %r2236, 1;
+	shl.b32 	%r2117, %r2238, 3;
+	add.s32 	%r100, %r97, %r2117;
+	setp.le.s32 	%p50, %r247, %r100;
+	setp.lt.s32 	%p51, %r2230, 1;
 	or.pred  	%p52, %p50, %p51;
 	@%p52 bra 	$L__BB2_44;
 
-	add.s32 	%r2125, %r101, %r99;
-	mad.lo.s32 	%r2126, %r2125, %r249, %r2235;
+	add.s32 	%r2118, %r100, %r98;
+	mad.lo.s32 	%r2119, %r2118, %r248, %r2229;
 	mul.f32 	%f1736, %f1729, 0f3D922278;
 	fma.rn.f32 	%f1737, %f1729, %f1736, 0f3FCC422A;
 	mul.f32 	%f1738, %f1729, %f1737;
-	setp.eq.s32 	%p53, %r250, 1;
+	setp.eq.s32 	%p53, %r249, 1;
 	selp.f32 	%f1739, %f1729, %f1738, %p53;
 	mul.f32 	%f1734, %f1739, 0fBFB8AA3B;
 	// begin inline asm
@@ -7853,22 +8314,22 @@ $L__BB2_42:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1735;
 	// end inline asm
-	mul.wide.u32 	%rd172, %r2126, 2;
+	mul.wide.u32 	%rd172, %r2119, 2;
 	add.s64 	%rd173, %rd3, %rd172;
 	st.global.u16 	[%rd173], %rs12;
 
 $L__BB2_44:
-	add.s32 	%r102, %r101, 1;
-	setp.le.s32 	%p55, %r248, %r102;
+	add.s32 	%r101, %r100, 1;
+	setp.le.s32 	%p55, %r247, %r101;
 	or.pred  	%p56, %p55, %p51;
 	@%p56 bra 	$L__BB2_46;
 
-	add.s32 	%r2127, %r102, %r99;
-	mad.lo.s32 	%r2128, %r2127, %r249, %r2235;
+	add.s32 	%r2120, %r101, %r98;
+	mad.lo.s32 	%r2121, %r2120, %r248, %r2229;
 	mul.f32 	%f1745, %f1730, 0f3D922278;
 	fma.rn.f32 	%f1746, %f1730, %f1745, 0f3FCC422A;
 	mul.f32 	%f1747, %f1730, %f1746;
-	setp.eq.s32 	%p57, %r250, 1;
+	setp.eq.s32 	%p57, %r249, 1;
 	selp.f32 	%f1748, %f1730, %f1747, %p57;
 	mul.f32 	%f1743, %f1748, 0fBFB8AA3B;
 	// begin inline asm
@@ -7880,23 +8341,23 @@ $L__BB2_44:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1744;
 	// end inline asm
-	mul.wide.u32 	%rd174, %r2128, 2;
+	mul.wide.u32 	%rd174, %r2121, 2;
 	add.s64 	%rd175, %rd3, %rd174;
 	st.global.u16 	[%rd175], %rs13;
 
 $L__BB2_46:
 	ld.shared.v4.f32 	{%f1751, %f1752, %f1753, %f1754}, [%rd36+512];
-	add.s32 	%r103, %r101, 8;
-	setp.le.s32 	%p59, %r248, %r103;
+	add.s32 	%r102, %r100, 8;
+	setp.le.s32 	%p59, %r247, %r102;
 	or.pred  	%p60, %p59, %p51;
 	@%p60 bra 	$L__BB2_48;
 
-	add.s32 	%r2131, %r103, %r99;
-	mad.lo.s32 	%r2132, %r2131, %r249, %r2235;
+	add.s32 	%r2124, %r102, %r98;
+	mad.lo.s32 	%r2125, %r2124, %r248, %r2229;
 	mul.f32 	%f1758, %f1751, 0f3D922278;
 	fma.rn.f32 	%f1759, %f1751, %f1758, 0f3FCC422A;
 	mul.f32 	%f1760, %f1751, %f1759;
-	setp.eq.s32 	%p61, %r250, 1;
+	setp.eq.s32 	%p61, %r249, 1;
 	selp.f32 	%f1761, %f1751, %f1760, %p61;
 	mul.f32 	%f1756, %f1761, 0fBFB8AA3B;
 	// begin inline asm
@@ -7908,22 +8369,22 @@ $L__BB2_46:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1757;
 	// end inline asm
-	mul.wide.u32 	%rd176, %r2132, 2;
+	mul.wide.u32 	%rd176, %r2125, 2;
 	add.s64 	%rd177, %rd3, %rd176;
 	st.global.u16 	[%rd177], %rs14;
 
 $L__BB2_48:
-	add.s32 	%r104, %r103, 1;
-	setp.le.s32 	%p63, %r248, %r104;
+	add.s32 	%r103, %r102, 1;
+	setp.le.s32 	%p63, %r247, %r103;
 	or.pred  	%p64, %p63, %p51;
 	@%p64 bra 	$L__BB2_50;
 
-	add.s32 	%r2133, %r104, %r99;
-	mad.lo.s32 	%r2134, %r2133, %r249, %r2235;
+	add.s32 	%r2126, %r103, %r98;
+	mad.lo.s32 	%r2127, %r2126, %r248, %r2229;
 	mul.f32 	%f1767, %f1752, 0f3D922278;
 	fma.rn.f32 	%f1768, %f1752, %f1767, 0f3FCC422A;
 	mul.f32 	%f1769, %f1752, %f1768;
-	setp.eq.s32 	%p65, %r250, 1;
+	setp.eq.s32 	%p65, %r249, 1;
 	selp.f32 	%f1770, %f1752, %f1769, %p65;
 	mul.f32 	%f1765, %f1770, 0fBFB8AA3B;
 	// begin inline asm
@@ -7935,113 +8396,113 @@ $L__BB2_48:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1766;
 	// end inline asm
-	mul.wide.u32 	%rd178, %r2134, 2;
+	mul.wide.u32 	%rd178, %r2127, 2;
 	add.s64 	%rd179, %rd3, %rd178;
 	st.global.u16 	[%rd179], %rs15;
 
 $L__BB2_50:
-	add.s32 	%r2244, %r2244, 2;
-	setp.eq.s32 	%p66, %r2244, 8;
+	add.s32 	%r2238, %r2238, 2;
+	setp.eq.s32 	%p66, %r2238, 8;
 	@%p66 bra 	$L__BB2_65;
 	bra.uni 	$L__BB2_42;
 
 $L__BB2_51:
-	add.s32 	%r2136, %r97, %r99;
-	add.s32 	%r2137, %r2136, %r8;
-	add.s32 	%r2138, %r2137, 1;
-	mad.lo.s32 	%r2139, %r249, %r2138, %r2235;
-	add.s32 	%r2249, %r2139, 8;
-	mov.u32 	%r2250, 8;
-	shl.b32 	%r107, %r249, 4;
-	mad.lo.s32 	%r2140, %r249, %r2137, %r2235;
-	add.s32 	%r2248, %r2140, 8;
-	add.s32 	%r2141, %r2137, 9;
-	mad.lo.s32 	%r2247, %r249, %r2141, %r2235;
-	add.s32 	%r2142, %r2137, 8;
-	mad.lo.s32 	%r2245, %r249, %r2142, %r2235;
+	add.s32 	%r2129, %r96, %r98;
+	add.s32 	%r2130, %r2129, %r8;
+	add.s32 	%r2131, %r2130, 1;
+	mad.lo.s32 	%r2132, %r248, %r2131, %r2229;
+	add.s32 	%r2243, %r2132, 8;
+	mov.u32 	%r2244, 8;
+	shl.b32 	%r106, %r248, 4;
+	mad.lo.s32 	%r2133, %r248, %r2130, %r2229;
+	add.s32 	%r2242, %r2133, 8;
+	add.s32 	%r2134, %r2130, 9;
+	mad.lo.s32 	%r2241, %r248, %r2134, %r2229;
+	add.s32 	%r2135, %r2130, 8;
+	mad.lo.s32 	%r2239, %r248, %r2135, %r2229;
 	add.s64 	%rd290, %rd35, 512;
-	mov.u32 	%r2246, %r98;
+	mov.u32 	%r2240, %r97;
 
 $L__BB2_52:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd290+-512];
-	setp.le.s32 	%p67, %r248, %r2246;
-	setp.lt.s32 	%p68, %r2236, 1;
+	setp.le.s32 	%p67, %r247, %r2240;
+	setp.lt.s32 	%p68, %r2230, 1;
 	or.pred  	%p69, %p67, %p68;
 	@%p69 bra 	$L__BB2_55;
 
-	setp.lt.s32 	%p70, %r2236, 9;
-	add.s32 	%r2143, %r2248, -8;
-	mul.wide.u32 	%rd182, %r2143, 4;
+	setp.lt.s32 	%p70, %r2230, 9;
+	add.s32 	%r2136, %r2242, -8;
+	mul.wide.u32 	%rd182, %r2136, 4;
 	add.s64 	%rd183, %rd3, %rd182;
 	st.global.f32 	[%rd183], %f1773;
 	@%p70 bra 	$L__BB2_55;
 
-	mul.wide.u32 	%rd184, %r2248, 4;
+	mul.wide.u32 	%rd184, %r2242, 4;
 	add.s64 	%rd185, %rd3, %rd184;
 	st.global.f32 	[%rd185], %f1775;
 
 $L__BB2_55:
-	add.s32 	%r2144, %r2246, 1;
-	setp.le.s32 	%p72, %r248, %r2144;
+	add.s32 	%r2137, %r2240, 1;
+	setp.le.s32 	%p72, %r247, %r2137;
 	or.pred  	%p73, %p72, %p68;
 	@%p73 bra 	$L__BB2_58;
 
-	setp.lt.s32 	%p74, %r2236, 9;
-	add.s32 	%r2145, %r2249, -8;
-	mul.wide.u32 	%rd186, %r2145, 4;
+	setp.lt.s32 	%p74, %r2230, 9;
+	add.s32 	%r2138, %r2243, -8;
+	mul.wide.u32 	%rd186, %r2138, 4;
 	add.s64 	%rd187, %rd3, %rd186;
 	st.global.f32 	[%rd187], %f1774;
 	@%p74 bra 	$L__BB2_58;
 
-	mul.wide.u32 	%rd188, %r2249, 4;
+	mul.wide.u32 	%rd188, %r2243, 4;
 	add.s64 	%rd189, %rd3, %rd188;
 	st.global.f32 	[%rd189], %f1776;
 
 $L__BB2_58:
 	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd290];
-	add.s32 	%r2146, %r2246, 8;
-	setp.le.s32 	%p76, %r248, %r2146;
+	add.s32 	%r2139, %r2240, 8;
+	setp.le.s32 	%p76, %r247, %r2139;
 	or.pred  	%p77, %p76, %p68;
 	@%p77 bra 	$L__BB2_61;
 
-	setp.lt.s32 	%p78, %r2236, 9;
-	mul.wide.u32 	%rd190, %r2245, 4;
+	setp.lt.s32 	%p78, %r2230, 9;
+	mul.wide.u32 	%rd190, %r2239, 4;
 	add.s64 	%rd191, %rd3, %rd190;
 	st.global.f32 	[%rd191], %f1777;
 	@%p78 bra 	$L__BB2_61;
 
-	add.s32 	%r2147, %r2245, 8;
-	mul.wide.u32 	%rd192, %r2147, 4;
+	add.s32 	%r2140, %r2239, 8;
+	mul.wide.u32 	%rd192, %r2140, 4;
 	add.s64 	%rd193, %rd3, %rd192;
 	st.global.f32 	[%rd193], %f1779;
 
 $L__BB2_61:
-	add.s32 	%r2148, %r2246, 9;
-	setp.le.s32 	%p80, %r248, %r2148;
+	add.s32 	%r2141, %r2240, 9;
+	setp.le.s32 	%p80, %r247, %r2141;
 	or.pred  	%p81, %p80, %p68;
 	@%p81 bra 	$L__BB2_64;
 
-	setp.lt.s32 	%p82, %r2236, 9;
-	mul.wide.u32 	%rd194, %r2247, 4;
+	setp.lt.s32 	%p82, %r2230, 9;
+	mul.wide.u32 	%rd194, %r2241, 4;
 	add.s64 	%rd195, %rd3, %rd194;
 	st.global.f32 	[%rd195], %f1778;
 	@%p82 bra 	$L__BB2_64;
 
-	add.s32 	%r2149, %r2247, 8;
-	mul.wide.u32 	%rd196, %r2149, 4;
+	add.s32 	%r2142, %r2241, 8;
+	mul.wide.u32 	%rd196, %r2142, 4;
 	add.s64 	%rd197, %rd3, %rd196;
 	st.global.f32 	[%rd197], %f1780;
 
 $L__BB2_64:
-	add.s32 	%r2250, %r2250, 16;
-	add.s32 	%r2249, %r2249, %r107;
-	add.s32 	%r2248, %r2248, %r107;
-	add.s32 	%r2247, %r2247, %r107;
-	add.s32 	%r2246, %r2246, 16;
-	add.s32 	%r2245, %r2245, %r107;
+	add.s32 	%r2244, %r2244, 16;
+	add.s32 	%r2243, %r2243, %r106;
+	add.s32 	%r2242, %r2242, %r106;
+	add.s32 	%r2241, %r2241, %r106;
+	add.s32 	%r2240, %r2240, 16;
+	add.s32 	%r2239, %r2239, %r106;
 	add.s64 	%rd290, %rd290, 1024;
-	setp.ne.s32 	%p83, %r2250, 72;
+	setp.ne.s32 	%p83, %r2244, 72;
 	@%p83 bra 	$L__BB2_52;
 
 $L__BB2_65:
@@ -8055,34 +8516,34 @@ $L__BB2_65:
 	st.shared.v4.f32 	[%rd35+3584], {%f1201, %f1202, %f1203, %f1204};
 	@%p5 bra 	$L__BB2_76;
 
-	add.s32 	%r2151, %r97, %r99;
-	add.s32 	%r2152, %r2151, %r8;
-	add.s32 	%r2153, %r2152, 73;
-	mad.lo.s32 	%r2255, %r249, %r2153, %r2235;
-	shl.b32 	%r124, %r249, 4;
-	add.s32 	%r2254, %r98, 73;
-	add.s32 	%r2154, %r2152, 72;
-	mad.lo.s32 	%r2253, %r249, %r2154, %r2235;
-	add.s32 	%r2155, %r2152, 65;
-	mad.lo.s32 	%r2252, %r249, %r2155, %r2235;
-	add.s32 	%r2156, %r2152, 64;
-	mov.u32 	%r2256, 64;
-	mad.lo.s32 	%r2251, %r249, %r2156, %r2235;
+	add.s32 	%r2144, %r96, %r98;
+	add.s32 	%r2145, %r2144, %r8;
+	add.s32 	%r2146, %r2145, 73;
+	mad.lo.s32 	%r2249, %r248, %r2146, %r2229;
+	shl.b32 	%r123, %r248, 4;
+	add.s32 	%r2248, %r97, 73;
+	add.s32 	%r2147, %r2145, 72;
+	mad.lo.s32 	%r2247, %r248, %r2147, %r2229;
+	add.s32 	%r2148, %r2145, 65;
+	mad.lo.s32 	%r2246, %r248, %r2148, %r2229;
+	add.s32 	%r2149, %r2145, 64;
+	mov.u32 	%r2250, 64;
+	mad.lo.s32 	%r2245, %r248, %r2149, %r2229;
 	add.s64 	%rd291, %rd35, 512;
 
 $L__BB2_67:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd291+-512];
-	add.s32 	%r2157, %r98, %r2256;
-	setp.le.s32 	%p85, %r248, %r2157;
-	setp.lt.s32 	%p86, %r2236, 1;
+	add.s32 	%r2150, %r97, %r2250;
+	setp.le.s32 	%p85, %r247, %r2150;
+	setp.lt.s32 	%p86, %r2230, 1;
 	or.pred  	%p87, %p85, %p86;
 	@%p87 bra 	$L__BB2_69;
 
 	mul.f32 	%f1788, %f1781, 0f3D922278;
 	fma.rn.f32 	%f1789, %f1781, %f1788, 0f3FCC422A;
 	mul.f32 	%f1790, %f1781, %f1789;
-	setp.eq.s32 	%p88, %r250, 1;
+	setp.eq.s32 	%p88, %r249, 1;
 	selp.f32 	%f1791, %f1781, %f1790, %p88;
 	mul.f32 	%f1786, %f1791, 0fBFB8AA3B;
 	// begin inline asm
@@ -8094,20 +8555,20 @@ $L__BB2_67:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1787;
 	// end inline asm
-	mul.wide.u32 	%rd200, %r2251, 2;
+	mul.wide.u32 	%rd200, %r2245, 2;
 	add.s64 	%rd201, %rd3, %rd200;
 	st.global.u16 	[%rd201], %rs16;
 
 $L__BB2_69:
-	add.s32 	%r2158, %r2254, -8;
-	setp.le.s32 	%p90, %r248, %r2158;
+	add.s32 	%r2151, %r2248, -8;
+	setp.le.s32 	%p90, %r247, %r2151;
 	or.pred  	%p91, %p90, %p86;
 	@%p91 bra 	$L__BB2_71;
 
 	mul.f32 	%f1797, %f1782, 0f3D922278;
 	fma.rn.f32 	%f1798, %f1782, %f1797, 0f3FCC422A;
 	mul.f32 	%f1799, %f1782, %f1798;
-	setp.eq.s32 	%p92, %r250, 1;
+	setp.eq.s32 	%p92, %r249, 1;
 	selp.f32 	%f1800, %f1782, %f1799, %p92;
 	mul.f32 	%f1795, %f1800, 0fBFB8AA3B;
 	// begin inline asm
@@ -8119,21 +8580,21 @@ $L__BB2_69:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1796;
 	// end inline asm
-	mul.wide.u32 	%rd202, %r2252, 2;
+	mul.wide.u32 	%rd202, %r2246, 2;
 	add.s64 	%rd203, %rd3, %rd202;
 	st.global.u16 	[%rd203], %rs17;
 
 $L__BB2_71:
 	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd291];
-	add.s32 	%r2159, %r2254, -1;
-	setp.le.s32 	%p94, %r248, %r2159;
+	add.s32 	%r2152, %r2248, -1;
+	setp.le.s32 	%p94, %r247, %r2152;
 	or.pred  	%p95, %p94, %p86;
 	@%p95 bra 	$L__BB2_73;
 
 	mul.f32 	%f1810, %f1803, 0f3D922278;
 	fma.rn.f32 	%f1811, %f1803, %f1810, 0f3FCC422A;
 	mul.f32 	%f1812, %f1803, %f1811;
-	setp.eq.s32 	%p96, %r250, 1;
+	setp.eq.s32 	%p96, %r249, 1;
 	selp.f32 	%f1813, %f1803, %f1812, %p96;
 	mul.f32 	%f1808, %f1813, 0fBFB8AA3B;
 	// begin inline asm
@@ -8145,19 +8606,19 @@ $L__BB2_71:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs18, %f1809;
 	// end inline asm
-	mul.wide.u32 	%rd204, %r2253, 2;
+	mul.wide.u32 	%rd204, %r2247, 2;
 	add.s64 	%rd205, %rd3, %rd204;
 	st.global.u16 	[%rd205], %rs18;
 
 $L__BB2_73:
-	setp.le.s32 	%p98, %r248, %r2254;
+	setp.le.s32 	%p98, %r247, %r2248;
 	or.pred  	%p99, %p98, %p86;
 	@%p99 bra 	$L__BB2_75;
 
 	mul.f32 	%f1819, %f1804, 0f3D922278;
 	fma.rn.f32 	%f1820, %f1804, %f1819, 0f3FCC422A;
 	mul.f32 	%f1821, %f1804, %f1820;
-	setp.eq.s32 	%p100, %r250, 1;
+	setp.eq.s32 	%p100, %r249, 1;
 	selp.f32 	%f1822, %f1804, %f1821, %p100;
 	mul.f32 	%f1817, %f1822, 0fBFB8AA3B;
 	// begin inline asm
@@ -8169,120 +8630,120 @@ $L__BB2_73:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs19, %f1818;
 	// end inline asm
-	mul.wide.u32 	%rd206, %r2255, 2;
+	mul.wide.u32 	%rd206, %r2249, 2;
 	add.s64 	%rd207, %rd3, %rd206;
 	st.global.u16 	[%rd207], %rs19;
 
 $L__BB2_75:
-	add.s32 	%r2256, %r2256, 16;
-	add.s32 	%r2255, %r2255, %r124;
-	add.s32 	%r2254, %r2254, 16;
-	add.s32 	%r2253, %r2253, %r124;
-	add.s32 	%r2252, %r2252, %r124;
-	add.s32 	%r2251, %r2251, %r124;
+	add.s32 	%r2250, %r2250, 16;
+	add.s32 	%r2249, %r2249, %r123;
+	add.s32 	%r2248, %r2248, 16;
+	add.s32 	%r2247, %r2247, %r123;
+	add.s32 	%r2246, %r2246, %r123;
+	add.s32 	%r2245, %r2245, %r123;
 	add.s64 	%rd291, %rd291, 1024;
-	setp.eq.s32 	%p101, %r2256, 128;
+	setp.eq.s32 	%p101, %r2250, 128;
 	@%p101 bra 	$L__BB2_90;
 	bra.uni 	$L__BB2_67;
 
 $L__BB2_76:
-	add.s32 	%r2161, %r97, %r99;
-	add.s32 	%r2162, %r2161, %r8;
-	add.s32 	%r2163, %r2162, 73;
-	mad.lo.s32 	%r2164, %r249, %r2163, %r2235;
-	add.s32 	%r2261, %r2164, 8;
-	shl.b32 	%r142, %r249, 4;
-	add.s32 	%r2165, %r2162, 72;
-	mad.lo.s32 	%r2166, %r249, %r2165, %r2235;
-	add.s32 	%r2260, %r2166, 8;
-	add.s32 	%r2167, %r2162, 65;
-	mad.lo.s32 	%r2259, %r249, %r2167, %r2235;
-	add.s32 	%r2258, %r98, 65;
-	add.s32 	%r2168, %r2162, 64;
-	mov.u32 	%r2262, 64;
-	mad.lo.s32 	%r2257, %r249, %r2168, %r2235;
+	add.s32 	%r2154, %r96, %r98;
+	add.s32 	%r2155, %r2154, %r8;
+	add.s32 	%r2156, %r2155, 73;
+	mad.lo.s32 	%r2157, %r248, %r2156, %r2229;
+	add.s32 	%r2255, %r2157, 8;
+	shl.b32 	%r141, %r248, 4;
+	add.s32 	%r2158, %r2155, 72;
+	mad.lo.s32 	%r2159, %r248, %r2158, %r2229;
+	add.s32 	%r2254, %r2159, 8;
+	add.s32 	%r2160, %r2155, 65;
+	mad.lo.s32 	%r2253, %r248, %r2160, %r2229;
+	add.s32 	%r2252, %r97, 65;
+	add.s32 	%r2161, %r2155, 64;
+	mov.u32 	%r2256, 64;
+	mad.lo.s32 	%r2251, %r248, %r2161, %r2229;
 	add.s64 	%rd292, %rd35, 512;
 
 $L__BB2_77:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd292+-512];
-	add.s32 	%r2169, %r98, %r2262;
-	setp.le.s32 	%p102, %r248, %r2169;
-	setp.lt.s32 	%p103, %r2236, 1;
+	add.s32 	%r2162, %r97, %r2256;
+	setp.le.s32 	%p102, %r247, %r2162;
+	setp.lt.s32 	%p103, %r2230, 1;
 	or.pred  	%p104, %p102, %p103;
 	@%p104 bra 	$L__BB2_80;
 
-	setp.lt.s32 	%p105, %r2236, 9;
-	mul.wide.u32 	%rd210, %r2257, 4;
+	setp.lt.s32 	%p105, %r2230, 9;
+	mul.wide.u32 	%rd210, %r2251, 4;
 	add.s64 	%rd211, %rd3, %rd210;
 	st.global.f32 	[%rd211], %f1825;
 	@%p105 bra 	$L__BB2_80;
 
-	add.s32 	%r2170, %r2257, 8;
-	mul.wide.u32 	%rd212, %r2170, 4;
+	add.s32 	%r2163, %r2251, 8;
+	mul.wide.u32 	%rd212, %r2163, 4;
 	add.s64 	%rd213, %rd3, %rd212;
 	st.global.f32 	[%rd213], %f1827;
 
 $L__BB2_80:
-	setp.le.s32 	%p107, %r248, %r2258;
+	setp.le.s32 	%p107, %r247, %r2252;
 	or.pred  	%p108, %p107, %p103;
 	@%p108 bra 	$L__BB2_83;
 
-	setp.lt.s32 	%p109, %r2236, 9;
-	mul.wide.u32 	%rd214, %r2259, 4;
+	setp.lt.s32 	%p109, %r2230, 9;
+	mul.wide.u32 	%rd214, %r2253, 4;
 	add.s64 	%rd215, %rd3, %rd214;
 	st.global.f32 	[%rd215], %f1826;
 	@%p109 bra 	$L__BB2_83;
 
-	add.s32 	%r2171, %r2259, 8;
-	mul.wide.u32 	%rd216, %r2171, 4;
+	add.s32 	%r2164, %r2253, 8;
+	mul.wide.u32 	%rd216, %r2164, 4;
 	add.s64 	%rd217, %rd3, %rd216;
 	st.global.f32 	[%rd217], %f1828;
 
 $L__BB2_83:
 	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd292];
-	add.s32 	%r2172, %r2258, 7;
-	setp.le.s32 	%p111, %r248, %r2172;
+	add.s32 	%r2165, %r2252, 7;
+	setp.le.s32 	%p111, %r247, %r2165;
 	or.pred  	%p112, %p111, %p103;
 	@%p112 bra 	$L__BB2_86;
 
-	setp.lt.s32 	%p113, %r2236, 9;
-	add.s32 	%r2173, %r2260, -8;
-	mul.wide.u32 	%rd218, %r2173, 4;
+	setp.lt.s32 	%p113, %r2230, 9;
+	add.s32 	%r2166, %r2254, -8;
+	mul.wide.u32 	%rd218, %r2166, 4;
 	add.s64 	%rd219, %rd3, %rd218;
 	st.global.f32 	[%rd219], %f1829;
 	@%p113 bra 	$L__BB2_86;
 
-	mul.wide.u32 	%rd220, %r2260, 4;
+	mul.wide.u32 	%rd220, %r2254, 4;
 	add.s64 	%rd221, %rd3, %rd220;
 	st.global.f32 	[%rd221], %f1831;
 
 $L__BB2_86:
-	add.s32 	%r2174, %r2258, 8;
-	setp.le.s32 	%p115, %r248, %r2174;
+	add.s32 	%r2167, %r2252, 8;
+	setp.le.s32 	%p115, %r247, %r2167;
 	or.pred  	%p116, %p115, %p103;
 	@%p116 bra 	$L__BB2_89;
 
-	setp.lt.s32 	%p117, %r2236, 9;
-	add.s32 	%r2175, %r2261, -8;
-	mul.wide.u32 	%rd222, %r2175, 4;
+	setp.lt.s32 	%p117, %r2230, 9;
+	add.s32 	%r2168, %r2255, -8;
+	mul.wide.u32 	%rd222, %r2168, 4;
 	add.s64 	%rd223, %rd3, %rd222;
 	st.global.f32 	[%rd223], %f1830;
 	@%p117 bra 	$L__BB2_89;
 
-	mul.wide.u32 	%rd224, %r2261, 4;
+	mul.wide.u32 	%rd224, %r2255, 4;
 	add.s64 	%rd225, %rd3, %rd224;
 	st.global.f32 	[%rd225], %f1832;
 
 $L__BB2_89:
-	add.s32 	%r2262, %r2262, 16;
-	add.s32 	%r2261, %r2261, %r142;
-	add.s32 	%r2260, %r2260, %r142;
-	add.s32 	%r2259, %r2259, %r142;
-	add.s32 	%r2258, %r2258, 16;
-	add.s32 	%r2257, %r2257, %r142;
+	add.s32 	%r2256, %r2256, 16;
+	add.s32 	%r2255, %r2255, %r141;
+	add.s32 	%r2254, %r2254, %r141;
+	add.s32 	%r2253, %r2253, %r141;
+	add.s32 	%r2252, %r2252, 16;
+	add.s32 	%r2251, %r2251, %r141;
 	add.s64 	%rd292, %rd292, 1024;
-	setp.ne.s32 	%p118, %r2262, 128;
+	setp.ne.s32 	%p118, %r2256, 128;
 	@%p118 bra 	$L__BB2_77;
 
 $L__BB2_90:
@@ -8296,32 +8757,32 @@ $L__BB2_90:
 	st.shared.v4.f32 	[%rd35+3584], {%f953, %f954, %f955, %f956};
 	@%p5 bra 	$L__BB2_101;
 
-	add.s32 	%r2177, %r97, %r99;
-	add.s32 	%r2178, %r2177, %r8;
-	add.s32 	%r2179, %r2178, 9;
-	mad.lo.s32 	%r2267, %r249, %r2179, %r2237;
-	shl.b32 	%r160, %r249, 4;
-	add.s32 	%r2180, %r2178, 8;
-	mov.u32 	%r2268, 8;
-	mad.lo.s32 	%r2266, %r249, %r2180, %r2237;
+	add.s32 	%r2170, %r96, %r98;
+	add.s32 	%r2171, %r2170, %r8;
+	add.s32 	%r2172, %r2171, 9;
+	mad.lo.s32 	%r2261, %r248, %r2172, %r2231;
+	shl.b32 	%r159, %r248, 4;
+	add.s32 	%r2173, %r2171, 8;
+	mov.u32 	%r2262, 8;
+	mad.lo.s32 	%r2260, %r248, %r2173, %r2231;
 	add.s64 	%rd293, %rd35, 512;
-	add.s32 	%r2181, %r2178, 1;
-	mad.lo.s32 	%r2265, %r249, %r2181, %r2237;
-	mad.lo.s32 	%r2264, %r249, %r2178, %r2237;
-	mov.u32 	%r2263, %r98;
+	add.s32 	%r2174, %r2171, 1;
+	mad.lo.s32 	%r2259, %r248, %r2174, %r2231;
+	mad.lo.s32 	%r2258, %r248, %r2171, %r2231;
+	mov.u32 	%r2257, %r97;
 
 $L__BB2_92:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd293+-512];
-	setp.le.s32 	%p120, %r248, %r2263;
-	setp.lt.s32 	%p121, %r2238, 1;
+	setp.le.s32 	%p120, %r247, %r2257;
+	setp.lt.s32 	%p121, %r2232, 1;
 	or.pred  	%p122, %p120, %p121;
 	@%p122 bra 	$L__BB2_94;
 
 	mul.f32 	%f1840, %f1833, 0f3D922278;
 	fma.rn.f32 	%f1841, %f1833, %f1840, 0f3FCC422A;
 	mul.f32 	%f1842, %f1833, %f1841;
-	setp.eq.s32 	%p123, %r250, 1;
+	setp.eq.s32 	%p123, %r249, 1;
 	selp.f32 	%f1843, %f1833, %f1842, %p123;
 	mul.f32 	%f1838, %f1843, 0fBFB8AA3B;
 	// begin inline asm
@@ -8333,20 +8794,20 @@ $L__BB2_92:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs20, %f1839;
 	// end inline asm
-	mul.wide.u32 	%rd228, %r2264, 2;
+	mul.wide.u32 	%rd228, %r2258, 2;
 	add.s64 	%rd229, %rd3, %rd228;
 	st.global.u16 	[%rd229], %rs20;
 
 $L__BB2_94:
-	add.s32 	%r2182, %r2263, 1;
-	setp.le.s32 	%p125, %r248, %r2182;
+	add.s32 	%r2175, %r2257, 1;
+	setp.le.s32 	%p125, %r247, %r2175;
 	or.pred  	%p126, %p125, %p121;
 	@%p126 bra 	$L__BB2_96;
 
 	mul.f32 	%f1849, %f1834, 0f3D922278;
 	fma.rn.f32 	%f1850, %f1834, %f1849, 0f3FCC422A;
 	mul.f32 	%f1851, %f1834, %f1850;
-	setp.eq.s32 	%p127, %r250, 1;
+	setp.eq.s32 	%p127, %r249, 1;
 	selp.f32 	%f1852, %f1834, %f1851, %p127;
 	mul.f32 	%f1847, %f1852, 0fBFB8AA3B;
 	// begin inline asm
@@ -8358,21 +8819,21 @@ $L__BB2_94:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs21, %f1848;
 	// end inline asm
-	mul.wide.u32 	%rd230, %r2265, 2;
+	mul.wide.u32 	%rd230, %r2259, 2;
 	add.s64 	%rd231, %rd3, %rd230;
 	st.global.u16 	[%rd231], %rs21;
 
 $L__BB2_96:
 	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd293];
-	add.s32 	%r2183, %r2263, 8;
-	setp.le.s32 	%p129, %r248, %r2183;
+	add.s32 	%r2176, %r2257, 8;
+	setp.le.s32 	%p129, %r247, %r2176;
 	or.pred  	%p130, %p129, %p121;
 	@%p130 bra 	$L__BB2_98;
 
 	mul.f32 	%f1862, %f1855, 0f3D922278;
 	fma.rn.f32 	%f1863, %f1855, %f1862, 0f3FCC422A;
 	mul.f32 	%f1864, %f1855, %f1863;
-	setp.eq.s32 	%p131, %r250, 1;
+	setp.eq.s32 	%p131, %r249, 1;
 	selp.f32 	%f1865, %f1855, %f1864, %p131;
 	mul.f32 	%f1860, %f1865, 0fBFB8AA3B;
 	// begin inline asm
@@ -8384,20 +8845,20 @@ $L__BB2_96:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs22, %f1861;
 	// end inline asm
-	mul.wide.u32 	%rd232, %r2266, 2;
+	mul.wide.u32 	%rd232, %r2260, 2;
 	add.s64 	%rd233, %rd3, %rd232;
 	st.global.u16 	[%rd233], %rs22;
 
 $L__BB2_98:
-	add.s32 	%r2184, %r2263, 9;
-	setp.le.s32 	%p133, %r248, %r2184;
+	add.s32 	%r2177, %r2257, 9;
+	setp.le.s32 	%p133, %r247, %r2177;
 	or.pred  	%p134, %p133, %p121;
 	@%p134 bra 	$L__BB2_100;
 
 	mul.f32 	%f1871, %f1856, 0f3D922278;
 	fma.rn.f32 	%f1872, %f1856, %f1871, 0f3FCC422A;
 	mul.f32 	%f1873, %f1856, %f1872;
-	setp.eq.s32 	%p135, %r250, 1;
+	setp.eq.s32 	%p135, %r249, 1;
 	selp.f32 	%f1874, %f1856, %f1873, %p135;
 	mul.f32 	%f1869, %f1874, 0fBFB8AA3B;
 	// begin inline asm
@@ -8409,119 +8870,119 @@ $L__BB2_98:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs23, %f1870;
 	// end inline asm
-	mul.wide.u32 	%rd234, %r2267, 2;
+	mul.wide.u32 	%rd234, %r2261, 2;
 	add.s64 	%rd235, %rd3, %rd234;
 	st.global.u16 	[%rd235], %rs23;
 
 $L__BB2_100:
-	add.s32 	%r2268, %r2268, 16;
-	add.s32 	%r2267, %r2267, %r160;
-	add.s32 	%r2266, %r2266, %r160;
+	add.s32 	%r2262, %r2262, 16;
+	add.s32 	%r2261, %r2261, %r159;
+	add.s32 	%r2260, %r2260, %r159;
 	add.s64 	%rd293, %rd293, 1024;
-	add.s32 	%r2265, %r2265, %r160;
-	add.s32 	%r2264, %r2264, %r160;
-	add.s32 	%r2263, %r2263, 16;
-	setp.eq.s32 	%p136, %r2268, 72;
+	add.s32 	%r2259, %r2259, %r159;
+	add.s32 	%r2258, %r2258, %r159;
+	add.s32 	%r2257, %r2257, 16;
+	setp.eq.s32 	%p136, %r2262, 72;
 	@%p136 bra 	$L__BB2_115;
 	bra.uni 	$L__BB2_92;
 
 $L__BB2_101:
-	add.s32 	%r2186, %r97, %r99;
-	add.s32 	%r2187, %r2186, %r8;
-	add.s32 	%r2188, %r2187, 9;
-	mad.lo.s32 	%r2189, %r249, %r2188, %r2237;
-	add.s32 	%r2273, %r2189, 8;
-	mov.u32 	%r2274, 8;
-	shl.b32 	%r177, %r249, 4;
-	add.s32 	%r2190, %r2187, 8;
-	mad.lo.s32 	%r2191, %r249, %r2190, %r2237;
-	add.s32 	%r2272, %r2191, 8;
+	add.s32 	%r2179, %r96, %r98;
+	add.s32 	%r2180, %r2179, %r8;
+	add.s32 	%r2181, %r2180, 9;
+	mad.lo.s32 	%r2182, %r248, %r2181, %r2231;
+	add.s32 	%r2267, %r2182, 8;
+	mov.u32 	%r2268, 8;
+	shl.b32 	%r176, %r248, 4;
+	add.s32 	%r2183, %r2180, 8;
+	mad.lo.s32 	%r2184, %r248, %r2183, %r2231;
+	add.s32 	%r2266, %r2184, 8;
 	add.s64 	%rd294, %rd35, 512;
-	add.s32 	%r2192, %r2187, 1;
-	mad.lo.s32 	%r2271, %r249, %r2192, %r2237;
-	mad.lo.s32 	%r2269, %r249, %r2187, %r2237;
-	mov.u32 	%r2270, %r98;
+	add.s32 	%r2185, %r2180, 1;
+	mad.lo.s32 	%r2265, %r248, %r2185, %r2231;
+	mad.lo.s32 	%r2263, %r248, %r2180, %r2231;
+	mov.u32 	%r2264, %r97;
 
 $L__BB2_102:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd294+-512];
-	setp.le.s32 	%p137, %r248, %r2270;
-	setp.lt.s32 	%p138, %r2238, 1;
+	setp.le.s32 	%p137, %r247, %r2264;
+	setp.lt.s32 	%p138, %r2232, 1;
 	or.pred  	%p139, %p137, %p138;
 	@%p139 bra 	$L__BB2_105;
 
-	setp.lt.s32 	%p140, %r2238, 9;
-	mul.wide.u32 	%rd238, %r2269, 4;
+	setp.lt.s32 	%p140, %r2232, 9;
+	mul.wide.u32 	%rd238, %r2263, 4;
 	add.s64 	%rd239, %rd3, %rd238;
 	st.global.f32 	[%rd239], %f1877;
 	@%p140 bra 	$L__BB2_105;
 
-	add.s32 	%r2193, %r2269, 8;
-	mul.wide.u32 	%rd240, %r2193, 4;
+	add.s32 	%r2186, %r2263, 8;
+	mul.wide.u32 	%rd240, %r2186, 4;
 	add.s64 	%rd241, %rd3, %rd240;
 	st.global.f32 	[%rd241], %f1879;
 
 $L__BB2_105:
-	add.s32 	%r2194, %r2270, 1;
-	setp.le.s32 	%p142, %r248, %r2194;
+	add.s32 	%r2187, %r2264, 1;
+	setp.le.s32 	%p142, %r247, %r2187;
 	or.pred  	%p143, %p142, %p138;
 	@%p143 bra 	$L__BB2_108;
 
-	setp.lt.s32 	%p144, %r2238, 9;
-	mul.wide.u32 	%rd242, %r2271, 4;
+	setp.lt.s32 	%p144, %r2232, 9;
+	mul.wide.u32 	%rd242, %r2265, 4;
 	add.s64 	%rd243, %rd3, %rd242;
 	st.global.f32 	[%rd243], %f1878;
 	@%p144 bra 	$L__BB2_108;
 
-	add.s32 	%r2195, %r2271, 8;
-	mul.wide.u32 	%rd244, %r2195, 4;
+	add.s32 	%r2188, %r2265, 8;
+	mul.wide.u32 	%rd244, %r2188, 4;
 	add.s64 	%rd245, %rd3, %rd244;
 	st.global.f32 	[%rd245], %f1880;
 
 $L__BB2_108:
 	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd294];
-	add.s32 	%r2196, %r2270, 8;
-	setp.le.s32 	%p146, %r248, %r2196;
+	add.s32 	%r2189, %r2264, 8;
+	setp.le.s32 	%p146, %r247, %r2189;
 	or.pred  	%p147, %p146, %p138;
 	@%p147 bra 	$L__BB2_111;
 
-	setp.lt.s32 	%p148, %r2238, 9;
-	add.s32 	%r2197, %r2272, -8;
-	mul.wide.u32 	%rd246, %r2197, 4;
+	setp.lt.s32 	%p148, %r2232, 9;
+	add.s32 	%r2190, %r2266, -8;
+	mul.wide.u32 	%rd246, %r2190, 4;
 	add.s64 	%rd247, %rd3, %rd246;
 	st.global.f32 	[%rd247], %f1881;
 	@%p148 bra 	$L__BB2_111;
 
-	mul.wide.u32 	%rd248, %r2272, 4;
+	mul.wide.u32 	%rd248, %r2266, 4;
 	add.s64 	%rd249, %rd3, %rd248;
 	st.global.f32 	[%rd249], %f1883;
 
 $L__BB2_111:
-	add.s32 	%r2198, %r2270, 9;
-	setp.le.s32 	%p150, %r248, %r2198;
+	add.s32 	%r2191, %r2264, 9;
+	setp.le.s32 	%p150, %r247, %r2191;
 	or.pred  	%p151, %p150, %p138;
 	@%p151 bra 	$L__BB2_114;
 
-	setp.lt.s32 	%p152, %r2238, 9;
-	add.s32 	%r2199, %r2273, -8;
-	mul.wide.u32 	%rd250, %r2199, 4;
+	setp.lt.s32 	%p152, %r2232, 9;
+	add.s32 	%r2192, %r2267, -8;
+	mul.wide.u32 	%rd250, %r2192, 4;
 	add.s64 	%rd251, %rd3, %rd250;
 	st.global.f32 	[%rd251], %f1882;
 	@%p152 bra 	$L__BB2_114;
 
-	mul.wide.u32 	%rd252, %r2273, 4;
+	mul.wide.u32 	%rd252, %r2267, 4;
 	add.s64 	%rd253, %rd3, %rd252;
 	st.global.f32 	[%rd253], %f1884;
 
 $L__BB2_114:
-	add.s32 	%r2274, %r2274, 16;
-	add.s32 	%r2273, %r2273, %r177;
-	add.s32 	%r2272, %r2272, %r177;
+	add.s32 	%r2268, %r2268, 16;
+	add.s32 	%r2267, %r2267, %r176;
+	add.s32 	%r2266, %r2266, %r176;
 	add.s64 	%rd294, %rd294, 1024;
-	add.s32 	%r2271, %r2271, %r177;
-	add.s32 	%r2270, %r2270, 16;
-	add.s32 	%r2269, %r2269, %r177;
-	setp.ne.s32 	%p153, %r2274, 72;
+	add.s32 	%r2265, %r2265, %r176;
+	add.s32 	%r2264, %r2264, 16;
+	add.s32 	%r2263, %r2263, %r176;
+	setp.ne.s32 	%p153, %r2268, 72;
 	@%p153 bra 	$L__BB2_102;
 
 $L__BB2_115:
@@ -8535,35 +8996,35 @@ $L__BB2_115:
 	st.shared.v4.f32 	[%rd35+3584], {%f1209, %f1210, %f1211, %f1212};
 	@%p5 bra 	$L__BB2_126;
 
-	add.s32 	%r2201, %r97, %r99;
-	add.s32 	%r2202, %r2201, %r8;
-	add.s32 	%r2203, %r2202, 73;
-	mad.lo.s32 	%r2279, %r249, %r2203, %r2237;
-	shl.b32 	%r194, %r249, 4;
-	add.s32 	%r2278, %r98, 73;
-	add.s32 	%r2204, %r2202, 72;
-	mad.lo.s32 	%r2277, %r249, %r2204, %r2237;
-	add.s32 	%r2205, %r2202, 65;
-	mad.lo.s32 	%r2276, %r249, %r2205, %r2237;
-	add.s32 	%r2206, %r2202, 64;
-	mov.u32 	%r2280, 64;
-	mad.lo.s32 	%r2275, %r249, %r2206, %r2237;
+	add.s32 	%r2194, %r96, %r98;
+	add.s32 	%r2195, %r2194, %r8;
+	add.s32 	%r2196, %r2195, 73;
+	mad.lo.s32 	%r2273, %r248, %r2196, %r2231;
+	shl.b32 	%r193, %r248, 4;
+	add.s32 	%r2272, %r97, 73;
+	add.s32 	%r2197, %r2195, 72;
+	mad.lo.s32 	%r2271, %r248, %r2197, %r2231;
+	add.s32 	%r2198, %r2195, 65;
+	mad.lo.s32 	%r2270, %r248, %r2198, %r2231;
+	add.s32 	%r2199, %r2195, 64;
+	mov.u32 	%r2274, 64;
+	mad.lo.s32 	%r2269, %r248, %r2199, %r2231;
 	add.s64 	%rd295, %rd35, 512;
 
 $L__BB2_117:
 	.pragma "nounroll";
 	add.s64 	%rd54, %rd295, -512;
 	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd295+-512];
-	add.s32 	%r2207, %r98, %r2280;
-	setp.le.s32 	%p155, %r248, %r2207;
-	setp.lt.s32 	%p156, %r2238, 1;
+	add.s32 	%r2200, %r97, %r2274;
+	setp.le.s32 	%p155, %r247, %r2200;
+	setp.lt.s32 	%p156, %r2232, 1;
 	or.pred  	%p157, %p155, %p156;
 	@%p157 bra 	$L__BB2_119;
 
 	mul.f32 	%f1892, %f1885, 0f3D922278;
 	fma.rn.f32 	%f1893, %f1885, %f1892, 0f3FCC422A;
 	mul.f32 	%f1894, %f1885, %f1893;
-	setp.eq.s32 	%p158, %r250, 1;
+	setp.eq.s32 	%p158, %r249, 1;
 	selp.f32 	%f1895, %f1885, %f1894, %p158;
 	mul.f32 	%f1890, %f1895, 0fBFB8AA3B;
 	// begin inline asm
@@ -8575,20 +9036,20 @@ $L__BB2_117:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs24, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd256, %r2275, 2;
+	mul.wide.u32 	%rd256, %r2269, 2;
 	add.s64 	%rd257, %rd3, %rd256;
 	st.global.u16 	[%rd257], %rs24;
 
 $L__BB2_119:
-	add.s32 	%r2208, %r2278, -8;
-	setp.le.s32 	%p160, %r248, %r2208;
+	add.s32 	%r2201, %r2272, -8;
+	setp.le.s32 	%p160, %r247, %r2201;
 	or.pred  	%p161, %p160, %p156;
 	@%p161 bra 	$L__BB2_121;
 
 	mul.f32 	%f1901, %f1886, 0f3D922278;
 	fma.rn.f32 	%f1902, %f1886, %f1901, 0f3FCC422A;
 	mul.f32 	%f1903, %f1886, %f1902;
-	setp.eq.s32 	%p162, %r250, 1;
+	setp.eq.s32 	%p162, %r249, 1;
 	selp.f32 	%f1904, %f1886, %f1903, %p162;
 	mul.f32 	%f1899, %f1904, 0fBFB8AA3B;
 	// begin inline asm
@@ -8600,21 +9061,21 @@ $L__BB2_119:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs25, %f1900;
 	// end inline asm
-	mul.wide.u32 	%rd258, %r2276, 2;
+	mul.wide.u32 	%rd258, %r2270, 2;
 	add.s64 	%rd259, %rd3, %rd258;
 	st.global.u16 	[%rd259], %rs25;
 
 $L__BB2_121:
 	ld.shared.v4.f32 	{%f1907, %f1908, %f1909, %f1910}, [%rd54+512];
-	add.s32 	%r2209, %r2278, -1;
-	setp.le.s32 	%p164, %r248, %r2209;
+	add.s32 	%r2202, %r2272, -1;
+	setp.le.s32 	%p164, %r247, %r2202;
 	or.pred  	%p165, %p164, %p156;
 	@%p165 bra 	$L__BB2_123;
 
 	mul.f32 	%f1914, %f1907, 0f3D922278;
 	fma.rn.f32 	%f1915, %f1907, %f1914, 0f3FCC422A;
 	mul.f32 	%f1916, %f1907, %f1915;
-	setp.eq.s32 	%p166, %r250, 1;
+	setp.eq.s32 	%p166, %r249, 1;
 	selp.f32 	%f1917, %f1907, %f1916, %p166;
 	mul.f32 	%f1912, %f1917, 0fBFB8AA3B;
 	// begin inline asm
@@ -8626,19 +9087,19 @@ $L__BB2_121:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs26, %f1913;
 	// end inline asm
-	mul.wide.u32 	%rd260, %r2277, 2;
+	mul.wide.u32 	%rd260, %r2271, 2;
 	add.s64 	%rd261, %rd3, %rd260;
 	st.global.u16 	[%rd261], %rs26;
 
 $L__BB2_123:
-	setp.le.s32 	%p168, %r248, %r2278;
+	setp.le.s32 	%p168, %r247, %r2272;
 	or.pred  	%p169, %p168, %p156;
 	@%p169 bra 	$L__BB2_125;
 
 	mul.f32 	%f1923, %f1908, 0f3D922278;
 	fma.rn.f32 	%f1924, %f1908, %f1923, 0f3FCC422A;
 	mul.f32 	%f1925, %f1908, %f1924;
-	setp.eq.s32 	%p170, %r250, 1;
+	setp.eq.s32 	%p170, %r249, 1;
 	selp.f32 	%f1926, %f1908, %f1925, %p170;
 	mul.f32 	%f1921, %f1926, 0fBFB8AA3B;
 	// begin inline asm
@@ -8650,123 +9111,123 @@ $L__BB2_123:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs27, %f1922;
 	// end inline asm
-	mul.wide.u32 	%rd262, %r2279, 2;
+	mul.wide.u32 	%rd262, %r2273, 2;
 	add.s64 	%rd263, %rd3, %rd262;
 	st.global.u16 	[%rd263], %rs27;
 
 $L__BB2_125:
-	add.s32 	%r2280, %r2280, 16;
-	add.s32 	%r2279, %r2279, %r194;
-	add.s32 	%r2278, %r2278, 16;
-	add.s32 	%r2277, %r2277, %r194;
-	add.s32 	%r2276, %r2276, %r194;
-	add.s32 	%r2275, %r2275, %r194;
+	add.s32 	%r2274, %r2274, 16;
+	add.s32 	%r2273, %r2273, %r193;
+	add.s32 	%r2272, %r2272, 16;
+	add.s32 	%r2271, %r2271, %r193;
+	add.s32 	%r2270, %r2270, %r193;
+	add.s32 	%r2269, %r2269, %r193;
 	add.s64 	%rd295, %rd295, 1024;
-	setp.eq.s32 	%p171, %r2280, 128;
+	setp.eq.s32 	%p171, %r2274, 128;
 	@%p171 bra 	$L__BB2_140;
 	bra.uni 	$L__BB2_117;
 
 $L__BB2_126:
-	add.s32 	%r2211, %r97, %r99;
-	add.s32 	%r2212, %r2211, %r8;
-	add.s32 	%r2213, %r2212, 73;
-	mad.lo.s32 	%r2214, %r249, %r2213, %r2237;
-	add.s32 	%r2287, %r2214, 8;
-	shl.b32 	%r212, %r249, 4;
-	add.s32 	%r2286, %r98, 73;
-	add.s32 	%r2215, %r2212, 72;
-	mad.lo.s32 	%r2216, %r249, %r2215, %r2237;
-	add.s32 	%r2285, %r2216, 8;
-	add.s32 	%r2217, %r2212, 65;
-	mad.lo.s32 	%r2283, %r249, %r2217, %r2237;
-	add.s32 	%r2284, %r2283, 8;
-	add.s32 	%r2282, %r98, 65;
-	add.s32 	%r2218, %r2212, 64;
-	mov.u32 	%r2288, 64;
-	mad.lo.s32 	%r2281, %r249, %r2218, %r2237;
+	add.s32 	%r2204, %r96, %r98;
+	add.s32 	%r2205, %r2204, %r8;
+	add.s32 	%r2206, %r2205, 73;
+	mad.lo.s32 	%r2207, %r248, %r2206, %r2231;
+	add.s32 	%r2281, %r2207, 8;
+	shl.b32 	%r211, %r248, 4;
+	add.s32 	%r2280, %r97, 73;
+	add.s32 	%r2208, %r2205, 72;
+	mad.lo.s32 	%r2209, %r248, %r2208, %r2231;
+	add.s32 	%r2279, %r2209, 8;
+	add.s32 	%r2210, %r2205, 65;
+	mad.lo.s32 	%r2277, %r248, %r2210, %r2231;
+	add.s32 	%r2278, %r2277, 8;
+	add.s32 	%r2276, %r97, 65;
+	add.s32 	%r2211, %r2205, 64;
+	mov.u32 	%r2282, 64;
+	mad.lo.s32 	%r2275, %r248, %r2211, %r2231;
 	add.s64 	%rd296, %rd35, 512;
 
 $L__BB2_127:
 	.pragma "nounroll";
 	add.s64 	%rd58, %rd296, -512;
 	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd296+-512];
-	add.s32 	%r2219, %r98, %r2288;
-	setp.le.s32 	%p172, %r248, %r2219;
-	setp.lt.s32 	%p173, %r2238, 1;
+	add.s32 	%r2212, %r97, %r2282;
+	setp.le.s32 	%p172, %r247, %r2212;
+	setp.lt.s32 	%p173, %r2232, 1;
 	or.pred  	%p174, %p172, %p173;
 	@%p174 bra 	$L__BB2_130;
 
-	setp.lt.s32 	%p175, %r2238, 9;
-	mul.wide.u32 	%rd266, %r2281, 4;
+	setp.lt.s32 	%p175, %r2232, 9;
+	mul.wide.u32 	%rd266, %r2275, 4;
 	add.s64 	%rd267, %rd3, %rd266;
 	st.global.f32 	[%rd267], %f1929;
 	@%p175 bra 	$L__BB2_130;
 
-	add.s32 	%r2220, %r2281, 8;
-	mul.wide.u32 	%rd268, %r2220, 4;
+	add.s32 	%r2213, %r2275, 8;
+	mul.wide.u32 	%rd268, %r2213, 4;
 	add.s64 	%rd269, %rd3, %rd268;
 	st.global.f32 	[%rd269], %f1931;
 
 $L__BB2_130:
-	setp.le.s32 	%p177, %r248, %r2282;
+	setp.le.s32 	%p177, %r247, %r2276;
 	or.pred  	%p178, %p177, %p173;
 	@%p178 bra 	$L__BB2_133;
 
-	setp.lt.s32 	%p179, %r2238, 9;
-	mul.wide.u32 	%rd270, %r2283, 4;
+	setp.lt.s32 	%p179, %r2232, 9;
+	mul.wide.u32 	%rd270, %r2277, 4;
 	add.s64 	%rd271, %rd3, %rd270;
 	st.global.f32 	[%rd271], %f1930;
 	@%p179 bra 	$L__BB2_133;
 
-	mul.wide.u32 	%rd272, %r2284, 4;
+	mul.wide.u32 	%rd272, %r2278, 4;
 	add.s64 	%rd273, %rd3, %rd272;
 	st.global.f32 	[%rd273], %f1932;
 
 $L__BB2_133:
 	ld.shared.v4.f32 	{%f1933, %f1934, %f1935, %f1936}, [%rd58+512];
-	add.s32 	%r2221, %r2286, -1;
-	setp.le.s32 	%p181, %r248, %r2221;
+	add.s32 	%r2214, %r2280, -1;
+	setp.le.s32 	%p181, %r247, %r2214;
 	or.pred  	%p182, %p181, %p173;
 	@%p182 bra 	$L__BB2_136;
 
-	setp.lt.s32 	%p183, %r2238, 9;
-	add.s32 	%r2222, %r2285, -8;
-	mul.wide.u32 	%rd274, %r2222, 4;
+	setp.lt.s32 	%p183, %r2232, 9;
+	add.s32 	%r2215, %r2279, -8;
+	mul.wide.u32 	%rd274, %r2215, 4;
 	add.s64 	%rd275, %rd3, %rd274;
 	st.global.f32 	[%rd275], %f1933;
 	@%p183 bra 	$L__BB2_136;
 
-	mul.wide.u32 	%rd276, %r2285, 4;
+	mul.wide.u32 	%rd276, %r2279, 4;
 	add.s64 	%rd277, %rd3, %rd276;
 	st.global.f32 	[%rd277], %f1935;
 
 $L__BB2_136:
-	setp.le.s32 	%p185, %r248, %r2286;
+	setp.le.s32 	%p185, %r247, %r2280;
 	or.pred  	%p186, %p185, %p173;
 	@%p186 bra 	$L__BB2_139;
 
-	setp.lt.s32 	%p187, %r2238, 9;
-	add.s32 	%r2223, %r2287, -8;
-	mul.wide.u32 	%rd278, %r2223, 4;
+	setp.lt.s32 	%p187, %r2232, 9;
+	add.s32 	%r2216, %r2281, -8;
+	mul.wide.u32 	%rd278, %r2216, 4;
 	add.s64 	%rd279, %rd3, %rd278;
 	st.global.f32 	[%rd279], %f1934;
 	@%p187 bra 	$L__BB2_139;
 
-	mul.wide.u32 	%rd280, %r2287, 4;
+	mul.wide.u32 	%rd280, %r2281, 4;
 	add.s64 	%rd281, %rd3, %rd280;
 	st.global.f32 	[%rd281], %f1936;
 
 $L__BB2_139:
-	add.s32 	%r2288, %r2288, 16;
-	add.s32 	%r2287, %r2287, %r212;
-	add.s32 	%r2286, %r2286, 16;
-	add.s32 	%r2285, %r2285, %r212;
-	add.s32 	%r2284, %r2284, %r212;
-	add.s32 	%r2283, %r2283, %r212;
 	add.s32 	%r2282, %r2282, 16;
-	add.s32 	%r2281, %r2281, %r212;
+	add.s32 	%r2281, %r2281, %r211;
+	add.s32 	%r2280, %r2280, 16;
+	add.s32 	%r2279, %r2279, %r211;
+	add.s32 	%r2278, %r2278, %r211;
+	add.s32 	%r2277, %r2277, %r211;
+	add.s32 	%r2276, %r2276, 16;
+	add.s32 	%r2275, %r2275, %r211;
 	add.s64 	%rd296, %rd296, 1024;
-	setp.ne.s32 	%p188, %r2288, 128;
+	setp.ne.s32 	%p188, %r2282, 128;
 	@%p188 bra 	$L__BB2_127;
 
 $L__BB2_140:

@@ -129,2124 +129,2626 @@ const sm_80: string = `.version 8.0
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<52>;
+	.reg .pred 	%p<97>;
 	.reg .b16 	%rs<3>;
-	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1749>;
-	.reg .b64 	%rd<175>;
+	.reg .f32 	%f<336>;
+	.reg .b32 	%r<2200>;
+	.reg .b64 	%rd<270>;
 
 
-	ld.param.v2.u32 	{%r1736, %r99}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r100, %r101}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r102, %r103}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r104, %r105}, [product8_param_0+64];
-	ld.param.u64 	%rd27, [product8_param_0+56];
-	ld.param.u64 	%rd26, [product8_param_0+40];
-	ld.param.u64 	%rd25, [product8_param_0+16];
-	ld.param.u64 	%rd24, [product8_param_0+8];
-	ld.param.u64 	%rd173, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd27;
+	ld.param.v2.u32 	{%r2177, %r139}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r140, %r141}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r142, %r143}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r144, %r145}, [product8_param_0+64];
+	ld.param.u64 	%rd28, [product8_param_0+56];
+	ld.param.u64 	%rd27, [product8_param_0+40];
+	ld.param.u64 	%rd26, [product8_param_0+16];
+	ld.param.u64 	%rd25, [product8_param_0+8];
+	ld.param.u64 	%rd268, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd28;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
 	mov.u32 	%r5, %tid.x;
-	shr.u32 	%r6, %r5, 5;
-	mov.u32 	%r1735, %ctaid.x;
-	setp.ne.s32 	%p1, %r105, 0;
-	mov.u32 	%r1734, 0;
-	setp.eq.s32 	%p2, %r99, 0;
+	mov.u32 	%r146, %ntid.x;
+	shr.u32 	%r6, %r146, 5;
+	mov.u32 	%r2176, %ctaid.x;
+	setp.ne.s32 	%p1, %r145, 0;
+	mov.u32 	%r2175, 0;
+	setp.eq.s32 	%p2, %r139, 0;
 	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1731, %r1734;
+	mov.u32 	%r2172, %r2175;
 	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r106, %r1736, 15;
-	shr.s32 	%r107, %r106, 4;
-	setp.lt.s32 	%p4, %r1735, %r107;
-	selp.b64 	%rd173, %rd173, %rd24, %p4;
-	selp.b32 	%r1731, 0, %r1736, %p4;
-	selp.b32 	%r108, 0, %r107, %p4;
-	sub.s32 	%r1735, %r1735, %r108;
-	selp.b32 	%r1736, %r1736, %r99, %p4;
+	add.s32 	%r147, %r2177, 15;
+	shr.s32 	%r148, %r147, 4;
+	setp.lt.s32 	%p4, %r2176, %r148;
+	selp.b64 	%rd268, %rd268, %rd25, %p4;
+	selp.b32 	%r2172, 0, %r2177, %p4;
+	selp.b32 	%r149, 0, %r148, %p4;
+	sub.s32 	%r2176, %r2176, %r149;
+	selp.b32 	%r2177, %r2177, %r139, %p4;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r1731, 0;
+	setp.eq.s32 	%p5, %r2172, 0;
 	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r100, 0;
+	setp.eq.s32 	%p7, %r140, 0;
 	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1734, %r1731;
+	mov.u32 	%r2175, %r2172;
 	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r110, %r1736, 15;
-	shr.s32 	%r15, %r110, 4;
-	setp.lt.s32 	%p9, %r1735, %r15;
-	mov.u32 	%r1734, %r1731;
+	add.s32 	%r151, %r2177, 15;
+	shr.s32 	%r15, %r151, 4;
+	setp.lt.s32 	%p9, %r2176, %r15;
+	mov.u32 	%r2175, %r2172;
 	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r1735, %r1735, %r15;
-	add.s32 	%r1734, %r1736, %r1731;
-	mov.u64 	%rd173, %rd25;
-	mov.u32 	%r1736, %r100;
+	sub.s32 	%r2176, %r2176, %r15;
+	add.s32 	%r2175, %r2177, %r2172;
+	mov.u64 	%rd268, %rd26;
+	mov.u32 	%r2177, %r140;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r105, 0;
-	selp.b32 	%r111, 16, 8, %p10;
-	mul.lo.s32 	%r112, %r1735, %r111;
-	and.b32  	%r113, %r5, 28;
-	shr.u32 	%r114, %r113, 2;
-	or.b32  	%r22, %r112, %r114;
-	shr.u32 	%r115, %r101, 8;
-	mul.lo.s32 	%r116, %r115, 210;
-	add.s32 	%r117, %r1736, -1;
-	min.s32 	%r118, %r22, %r117;
-	cvt.u64.u32 	%rd8, %r116;
-	mul.wide.u32 	%rd9, %r118, %r116;
+	setp.eq.s32 	%p10, %r145, 0;
+	selp.b32 	%r152, 16, 8, %p10;
+	mul.lo.s32 	%r153, %r2176, %r152;
+	and.b32  	%r154, %r5, 28;
+	shr.u32 	%r155, %r154, 2;
+	or.b32  	%r22, %r153, %r155;
+	shr.u32 	%r156, %r141, 8;
+	mul.lo.s32 	%r157, %r156, 210;
+	add.s32 	%r158, %r2177, -1;
+	min.s32 	%r159, %r22, %r158;
+	cvt.u64.u32 	%rd8, %r157;
+	mul.wide.u32 	%rd9, %r159, %r157;
 	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd174, %rd24, %rd9;
+	add.s64 	%rd269, %rd25, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r119, %r22, 8;
-	min.s32 	%r121, %r119, %r117;
-	cvt.u64.u32 	%rd28, %r121;
-	mul.lo.s64 	%rd29, %rd28, %rd8;
-	add.s64 	%rd174, %rd173, %rd29;
+	add.s32 	%r160, %r22, 8;
+	min.s32 	%r162, %r160, %r158;
+	cvt.u64.u32 	%rd29, %r162;
+	mul.lo.s64 	%rd30, %rd29, %rd8;
+	add.s64 	%rd269, %rd268, %rd30;
 
 $L__BB0_9:
-	add.s64 	%rd13, %rd173, %rd9;
-	add.s32 	%r23, %r22, %r1734;
-	sub.s32 	%r24, %r1736, %r22;
-	add.s32 	%r122, %r101, 255;
-	shr.u32 	%r123, %r122, 8;
-	mov.u32 	%r124, %ctaid.z;
-	mul.lo.s32 	%r125, %r123, %r124;
-	mov.u32 	%r126, %nctaid.z;
-	div.u32 	%r127, %r125, %r126;
-	add.s32 	%r1741, %r127, %r6;
-	add.s32 	%r128, %r125, %r123;
-	div.u32 	%r26, %r128, %r126;
-	mad.lo.s32 	%r129, %r103, 576, 3840;
-	mul.lo.s32 	%r130, %r6, %r129;
-	shl.b32 	%r1742, %r130, 1;
-	and.b32  	%r27, %r5, 3;
-	shl.b32 	%r132, %r5, 4;
-	and.b32  	%r28, %r132, 48;
-	or.b32  	%r29, %r1742, %r28;
-	setp.le.s32 	%p11, %r26, %r1741;
-	@%p11 bra 	$L__BB0_14;
+	add.s64 	%rd13, %rd268, %rd9;
+	add.s32 	%r23, %r22, %r2175;
+	sub.s32 	%r24, %r2177, %r22;
+	add.s32 	%r163, %r141, 255;
+	shr.u32 	%r164, %r163, 8;
+	mov.u32 	%r165, %ctaid.z;
+	mul.lo.s32 	%r166, %r164, %r165;
+	mov.u32 	%r167, %nctaid.z;
+	div.u32 	%r2189, %r166, %r167;
+	add.s32 	%r168, %r166, %r164;
+	div.u32 	%r26, %r168, %r167;
+	mad.lo.s32 	%r27, %r6, 210, 127;
+	shl.b32 	%r28, %r6, 9;
+	shr.s32 	%r169, %r141, 31;
+	shr.u32 	%r170, %r169, 24;
+	add.s32 	%r171, %r141, %r170;
+	shr.s32 	%r29, %r171, 8;
+	setp.le.s32 	%p11, %r26, %r2189;
+	setp.gt.u32 	%p12, %r5, 511;
+	or.pred  	%p13, %p11, %p12;
+	@%p13 bra 	$L__BB0_28;
 
-	mul.lo.s32 	%r30, %r1741, 210;
-	mov.u32 	%r136, 210;
-	add.s32 	%r31, %r30, %r28;
-	cvt.u32.u64 	%r137, %rd13;
-	add.s32 	%r138, %r30, %r137;
-	and.b32  	%r139, %r138, 31;
-	sub.s32 	%r140, %r31, %r139;
-	cvt.s64.s32 	%rd33, %r140;
-	and.b32  	%r141, %r5, 31;
-	shr.u32 	%r142, %r141, 2;
-	mad.lo.s32 	%r32, %r142, 240, %r29;
-	sub.s32 	%r143, %r136, %r28;
-	add.s32 	%r33, %r143, %r139;
-	mov.u64 	%rd34, shared;
-	cvt.u32.u64 	%r144, %rd34;
-	add.s32 	%r133, %r32, %r144;
-	add.s64 	%rd35, %rd9, %rd33;
-	cvta.to.global.u64 	%rd36, %rd173;
-	add.s64 	%rd30, %rd36, %rd35;
-	// begin inline asm
-	cp.async.cg.shared.global [%r133], [%rd30], 16;
-	// end inline asm
-	add.s32 	%r134, %r133, 64;
-	add.s64 	%rd31, %rd30, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r134], [%rd31], 16;
-	// end inline asm
-	add.s32 	%r135, %r133, 128;
-	add.s64 	%rd32, %rd30, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r135], [%rd32], 16;
-	// end inline asm
-	setp.eq.s32 	%p12, %r27, 3;
-	@%p12 bra 	$L__BB0_12;
+	shr.u32 	%r2178, %r5, 5;
 
-	add.s32 	%r147, %r33, -192;
-	min.s32 	%r148, %r147, 16;
-	max.s32 	%r146, %r148, 0;
-	add.s64 	%rd37, %rd30, 192;
-	add.s32 	%r145, %r133, 192;
+$L__BB0_11:
+	.pragma "nounroll";
+	setp.lt.u32 	%p14, %r2178, 8;
+	selp.b64 	%rd31, %rd13, %rd269, %p14;
+	shl.b32 	%r176, %r2178, 2;
+	and.b32  	%r177, %r176, 28;
 	// begin inline asm
-	cp.async.cg.shared.global [%r145], [%rd37], 16, %r146;
+	mov.b64 {%r172,%r173}, %rd31;
 	// end inline asm
+	mov.u32 	%r178, 31;
+	mov.u32 	%r179, -1;
+	shfl.sync.idx.b32 	%r175|%p15, %r173, %r177, %r178, %r179;
+	shfl.sync.idx.b32 	%r174|%p16, %r172, %r177, %r178, %r179;
+	// begin inline asm
+	mov.b64 %rd32, {%r174,%r175};
+	// end inline asm
+	and.b32  	%r183, %r27, 2147483520;
+	or.b32  	%r32, %r183, 32;
+	cvt.u32.u64 	%r184, %rd32;
+	mul.lo.s32 	%r185, %r2189, 210;
+	add.s32 	%r186, %r185, %r184;
+	and.b32  	%r33, %r186, 31;
+	sub.s32 	%r187, %r26, %r2189;
+	min.s32 	%r188, %r187, %r6;
+	mad.lo.s32 	%r34, %r188, 210, %r33;
+	sub.s32 	%r189, %r29, %r2189;
+	mad.lo.s32 	%r190, %r189, 210, %r33;
+	min.s32 	%r35, %r34, %r190;
+	sub.s32 	%r191, %r185, %r33;
+	cvt.s64.s32 	%rd15, %r191;
+	shl.b32 	%r193, %r5, 4;
+	and.b32  	%r194, %r193, 496;
+	add.s32 	%r195, %r194, 16;
+	setp.gt.s32 	%p17, %r195, %r35;
+	@%p17 bra 	$L__BB0_13;
 
-$L__BB0_12:
-	cvt.u32.u64 	%r156, %rd174;
-	add.s32 	%r157, %r30, %r156;
-	and.b32  	%r158, %r157, 31;
-	sub.s32 	%r159, %r31, %r158;
-	cvt.s64.s32 	%rd42, %r159;
-	add.s32 	%r34, %r143, %r158;
-	add.s32 	%r35, %r32, 1920;
-	add.s32 	%r151, %r35, %r144;
-	cvta.to.global.u64 	%rd44, %rd174;
-	add.s64 	%rd39, %rd44, %rd42;
+	cvt.u64.u32 	%rd34, %r194;
+	add.s64 	%rd35, %rd34, %rd15;
+	mov.u64 	%rd36, shared;
+	cvt.u32.u64 	%r200, %rd36;
+	mad.lo.s32 	%r201, %r2178, %r32, %r200;
+	add.s32 	%r196, %r201, %r194;
+	cvta.to.global.u64 	%rd37, %rd32;
+	add.s64 	%rd33, %rd37, %rd35;
 	// begin inline asm
-	cp.async.cg.shared.global [%r151], [%rd39], 16;
-	// end inline asm
-	add.s32 	%r152, %r151, 64;
-	add.s64 	%rd40, %rd39, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r152], [%rd40], 16;
-	// end inline asm
-	add.s32 	%r153, %r151, 128;
-	add.s64 	%rd41, %rd39, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r153], [%rd41], 16;
-	// end inline asm
-	@%p12 bra 	$L__BB0_14;
-
-	add.s32 	%r167, %r34, -192;
-	min.s32 	%r168, %r167, 16;
-	max.s32 	%r166, %r168, 0;
-	add.s64 	%rd45, %rd39, 192;
-	add.s32 	%r165, %r151, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r165], [%rd45], 16, %r166;
+	cp.async.cg.shared.global [%r196], [%rd33], 16;
 	// end inline asm
 
-$L__BB0_14:
-	mov.u32 	%r171, %ntid.x;
-	shr.u32 	%r172, %r171, 5;
-	add.s32 	%r36, %r172, %r1741;
-	setp.le.s32 	%p14, %r26, %r36;
-	@%p14 bra 	$L__BB0_19;
+$L__BB0_13:
+	add.s32 	%r205, %r194, 528;
+	setp.gt.s32 	%p18, %r205, %r35;
+	@%p18 bra 	$L__BB0_15;
 
-	mul.lo.s32 	%r37, %r36, 210;
-	mov.u32 	%r180, 210;
-	add.s32 	%r38, %r37, %r28;
-	mad.lo.s32 	%r181, %r103, 576, %r29;
-	add.s32 	%r182, %r181, 3840;
-	and.b32  	%r183, %r5, 31;
-	shr.u32 	%r184, %r183, 2;
-	cvt.u32.u64 	%r185, %rd13;
-	add.s32 	%r186, %r37, %r185;
-	and.b32  	%r187, %r186, 31;
-	sub.s32 	%r188, %r38, %r187;
-	cvt.s64.s32 	%rd50, %r188;
-	mad.lo.s32 	%r39, %r184, 240, %r182;
-	sub.s32 	%r189, %r180, %r28;
-	add.s32 	%r40, %r189, %r187;
-	mov.u64 	%rd51, shared;
-	cvt.u32.u64 	%r190, %rd51;
-	add.s32 	%r173, %r39, %r190;
-	add.s64 	%rd52, %rd9, %rd50;
-	cvta.to.global.u64 	%rd53, %rd173;
-	add.s64 	%rd47, %rd53, %rd52;
+	or.b32  	%r210, %r194, 512;
+	cvt.u64.u32 	%rd39, %r210;
+	add.s64 	%rd40, %rd39, %rd15;
+	mov.u64 	%rd41, shared;
+	cvt.u32.u64 	%r211, %rd41;
+	mad.lo.s32 	%r212, %r2178, %r32, %r211;
+	add.s32 	%r206, %r212, %r210;
+	cvta.to.global.u64 	%rd42, %rd32;
+	add.s64 	%rd38, %rd42, %rd40;
 	// begin inline asm
-	cp.async.cg.shared.global [%r173], [%rd47], 16;
+	cp.async.cg.shared.global [%r206], [%rd38], 16;
 	// end inline asm
-	add.s32 	%r174, %r173, 64;
-	add.s64 	%rd48, %rd47, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r174], [%rd48], 16;
-	// end inline asm
-	add.s32 	%r175, %r173, 128;
-	add.s64 	%rd49, %rd47, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r175], [%rd49], 16;
-	// end inline asm
-	setp.eq.s32 	%p15, %r27, 3;
-	@%p15 bra 	$L__BB0_17;
 
-	add.s32 	%r193, %r40, -192;
-	min.s32 	%r194, %r193, 16;
-	max.s32 	%r192, %r194, 0;
-	add.s64 	%rd54, %rd47, 192;
-	add.s32 	%r191, %r173, 192;
+$L__BB0_15:
+	add.s32 	%r216, %r194, 1040;
+	setp.gt.s32 	%p19, %r216, %r35;
+	@%p19 bra 	$L__BB0_17;
+
+	or.b32  	%r221, %r194, 1024;
+	cvt.u64.u32 	%rd44, %r221;
+	add.s64 	%rd45, %rd44, %rd15;
+	mov.u64 	%rd46, shared;
+	cvt.u32.u64 	%r222, %rd46;
+	mad.lo.s32 	%r223, %r2178, %r32, %r222;
+	add.s32 	%r217, %r223, %r221;
+	cvta.to.global.u64 	%rd47, %rd32;
+	add.s64 	%rd43, %rd47, %rd45;
 	// begin inline asm
-	cp.async.cg.shared.global [%r191], [%rd54], 16, %r192;
+	cp.async.cg.shared.global [%r217], [%rd43], 16;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r202, %rd174;
-	add.s32 	%r203, %r37, %r202;
-	and.b32  	%r204, %r203, 31;
-	sub.s32 	%r205, %r38, %r204;
-	cvt.s64.s32 	%rd59, %r205;
-	add.s32 	%r41, %r189, %r204;
-	add.s32 	%r42, %r39, 1920;
-	add.s32 	%r197, %r42, %r190;
-	cvta.to.global.u64 	%rd61, %rd174;
-	add.s64 	%rd56, %rd61, %rd59;
-	// begin inline asm
-	cp.async.cg.shared.global [%r197], [%rd56], 16;
-	// end inline asm
-	add.s32 	%r198, %r197, 64;
-	add.s64 	%rd57, %rd56, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r198], [%rd57], 16;
-	// end inline asm
-	add.s32 	%r199, %r197, 128;
-	add.s64 	%rd58, %rd56, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r199], [%rd58], 16;
-	// end inline asm
-	@%p15 bra 	$L__BB0_19;
+	add.s32 	%r227, %r194, 1552;
+	setp.gt.s32 	%p20, %r227, %r35;
+	@%p20 bra 	$L__BB0_19;
 
-	add.s32 	%r213, %r41, -192;
-	min.s32 	%r214, %r213, 16;
-	max.s32 	%r212, %r214, 0;
-	add.s64 	%rd62, %rd56, 192;
-	add.s32 	%r211, %r197, 192;
+	or.b32  	%r232, %r194, 1536;
+	cvt.u64.u32 	%rd49, %r232;
+	add.s64 	%rd50, %rd49, %rd15;
+	mov.u64 	%rd51, shared;
+	cvt.u32.u64 	%r233, %rd51;
+	mad.lo.s32 	%r234, %r2178, %r32, %r233;
+	add.s32 	%r228, %r234, %r232;
+	cvta.to.global.u64 	%rd52, %rd32;
+	add.s64 	%rd48, %rd52, %rd50;
 	// begin inline asm
-	cp.async.cg.shared.global [%r211], [%rd62], 16, %r212;
+	cp.async.cg.shared.global [%r228], [%rd48], 16;
 	// end inline asm
 
 $L__BB0_19:
+	and.b32  	%r235, %r35, -16;
+	add.s32 	%r2179, %r235, %r194;
+	setp.ge.s32 	%p21, %r2179, %r34;
+	@%p21 bra 	$L__BB0_27;
+
+	mov.u32 	%r243, -211;
+	sub.s32 	%r244, %r243, %r194;
+	not.b32 	%r245, %r26;
+	add.s32 	%r246, %r2189, %r245;
+	not.b32 	%r249, %r6;
+	max.s32 	%r250, %r246, %r249;
+	mad.lo.s32 	%r251, %r250, -210, %r244;
+	add.s32 	%r252, %r251, %r33;
+	sub.s32 	%r36, %r252, %r235;
+	shr.u32 	%r254, %r36, 9;
+	add.s32 	%r255, %r254, 1;
+	and.b32  	%r37, %r255, 3;
+	setp.eq.s32 	%p22, %r37, 0;
+	@%p22 bra 	$L__BB0_24;
+
+	add.s32 	%r262, %r235, %r194;
+	cvt.s64.s32 	%rd54, %r262;
+	add.s64 	%rd55, %rd54, %rd15;
+	sub.s32 	%r263, %r35, %r262;
+	max.s32 	%r257, %r263, 0;
+	mov.u64 	%rd56, shared;
+	cvt.u32.u64 	%r264, %rd56;
+	mad.lo.s32 	%r265, %r2178, %r32, %r264;
+	add.s32 	%r256, %r265, %r262;
+	cvta.to.global.u64 	%rd57, %rd32;
+	add.s64 	%rd53, %rd57, %rd55;
+	// begin inline asm
+	cp.async.cg.shared.global [%r256], [%rd53], 16, %r257;
+	// end inline asm
+	add.s32 	%r2179, %r262, 512;
+	setp.eq.s32 	%p23, %r37, 1;
+	@%p23 bra 	$L__BB0_24;
+
+	add.s32 	%r273, %r262, 512;
+	cvt.s64.s32 	%rd59, %r273;
+	add.s64 	%rd60, %rd59, %rd15;
+	sub.s32 	%r274, %r35, %r273;
+	max.s32 	%r267, %r274, 0;
+	add.s32 	%r266, %r265, %r273;
+	add.s64 	%rd58, %rd57, %rd60;
+	// begin inline asm
+	cp.async.cg.shared.global [%r266], [%rd58], 16, %r267;
+	// end inline asm
+	add.s32 	%r2179, %r262, 1024;
+	setp.eq.s32 	%p24, %r37, 2;
+	@%p24 bra 	$L__BB0_24;
+
+	cvt.s64.s32 	%rd64, %r2179;
+	add.s64 	%rd65, %rd64, %rd15;
+	sub.s32 	%r281, %r35, %r2179;
+	max.s32 	%r280, %r281, 0;
+	add.s32 	%r279, %r265, %r2179;
+	add.s64 	%rd63, %rd57, %rd65;
+	// begin inline asm
+	cp.async.cg.shared.global [%r279], [%rd63], 16, %r280;
+	// end inline asm
+	add.s32 	%r2179, %r262, 1536;
+
+$L__BB0_24:
+	setp.lt.u32 	%p25, %r36, 1536;
+	@%p25 bra 	$L__BB0_27;
+
+	cvta.to.global.u64 	%rd16, %rd32;
+	mov.u64 	%rd68, shared;
+	cvt.u32.u64 	%r291, %rd68;
+	mad.lo.s32 	%r43, %r2178, %r32, %r291;
+
+$L__BB0_26:
+	cvt.s64.s32 	%rd73, %r2179;
+	add.s64 	%rd74, %rd73, %rd15;
+	sub.s32 	%r300, %r35, %r2179;
+	max.s32 	%r293, %r300, 0;
+	add.s64 	%rd69, %rd16, %rd74;
+	add.s32 	%r292, %r43, %r2179;
+	// begin inline asm
+	cp.async.cg.shared.global [%r292], [%rd69], 16, %r293;
+	// end inline asm
+	add.s32 	%r301, %r2179, 512;
+	cvt.s64.s32 	%rd75, %r301;
+	add.s64 	%rd76, %rd75, %rd15;
+	sub.s32 	%r302, %r35, %r301;
+	max.s32 	%r295, %r302, 0;
+	add.s32 	%r294, %r43, %r301;
+	add.s64 	%rd70, %rd16, %rd76;
+	// begin inline asm
+	cp.async.cg.shared.global [%r294], [%rd70], 16, %r295;
+	// end inline asm
+	add.s32 	%r303, %r2179, 1024;
+	cvt.s64.s32 	%rd77, %r303;
+	add.s64 	%rd78, %rd77, %rd15;
+	sub.s32 	%r304, %r35, %r303;
+	max.s32 	%r297, %r304, 0;
+	add.s32 	%r296, %r43, %r303;
+	add.s64 	%rd71, %rd16, %rd78;
+	// begin inline asm
+	cp.async.cg.shared.global [%r296], [%rd71], 16, %r297;
+	// end inline asm
+	add.s32 	%r305, %r2179, 1536;
+	cvt.s64.s32 	%rd79, %r305;
+	add.s64 	%rd80, %rd79, %rd15;
+	sub.s32 	%r306, %r35, %r305;
+	max.s32 	%r299, %r306, 0;
+	add.s32 	%r298, %r43, %r305;
+	add.s64 	%rd72, %rd16, %rd80;
+	// begin inline asm
+	cp.async.cg.shared.global [%r298], [%rd72], 16, %r299;
+	// end inline asm
+	add.s32 	%r2179, %r2179, 2048;
+	setp.lt.s32 	%p26, %r2179, %r34;
+	@%p26 bra 	$L__BB0_26;
+
+$L__BB0_27:
+	add.s32 	%r2178, %r2178, %r6;
+	setp.lt.u32 	%p27, %r2178, 16;
+	@%p27 bra 	$L__BB0_11;
+
+$L__BB0_28:
+	add.s32 	%r312, %r6, %r2189;
+	setp.le.s32 	%p29, %r26, %r312;
+	or.pred  	%p30, %p29, %p12;
+	@%p30 bra 	$L__BB0_47;
+
+	shr.u32 	%r2181, %r5, 5;
+	mov.u64 	%rd86, shared;
+
+$L__BB0_30:
+	.pragma "nounroll";
+	setp.lt.u32 	%p31, %r2181, 8;
+	selp.b64 	%rd81, %rd13, %rd269, %p31;
+	shl.b32 	%r318, %r2181, 2;
+	and.b32  	%r319, %r318, 28;
+	// begin inline asm
+	mov.b64 {%r314,%r315}, %rd81;
+	// end inline asm
+	mov.u32 	%r320, 31;
+	mov.u32 	%r321, -1;
+	shfl.sync.idx.b32 	%r317|%p32, %r315, %r319, %r320, %r321;
+	shfl.sync.idx.b32 	%r316|%p33, %r314, %r319, %r320, %r321;
+	// begin inline asm
+	mov.b64 %rd82, {%r316,%r317};
+	// end inline asm
+	and.b32  	%r325, %r27, 2147483520;
+	or.b32  	%r49, %r325, 32;
+	shl.b32 	%r326, %r27, 4;
+	and.b32  	%r327, %r326, -2048;
+	or.b32  	%r328, %r327, 512;
+	or.b32  	%r330, %r28, 64;
+	mad.lo.s32 	%r50, %r143, %r330, %r328;
+	cvt.u32.u64 	%r331, %rd82;
+	mul.lo.s32 	%r333, %r312, 210;
+	add.s32 	%r334, %r333, %r331;
+	and.b32  	%r51, %r334, 31;
+	sub.s32 	%r335, %r26, %r312;
+	min.s32 	%r336, %r335, %r6;
+	mad.lo.s32 	%r52, %r336, 210, %r51;
+	sub.s32 	%r337, %r29, %r312;
+	mad.lo.s32 	%r338, %r337, 210, %r51;
+	min.s32 	%r53, %r52, %r338;
+	sub.s32 	%r339, %r333, %r51;
+	cvt.s64.s32 	%rd18, %r339;
+	shl.b32 	%r341, %r5, 4;
+	and.b32  	%r342, %r341, 496;
+	add.s32 	%r343, %r342, 16;
+	setp.gt.s32 	%p34, %r343, %r53;
+	@%p34 bra 	$L__BB0_32;
+
+	cvt.u64.u32 	%rd84, %r342;
+	add.s64 	%rd85, %rd84, %rd18;
+	mad.lo.s32 	%r348, %r2181, %r49, %r50;
+	cvt.u32.u64 	%r349, %rd86;
+	add.s32 	%r350, %r348, %r349;
+	add.s32 	%r344, %r350, %r342;
+	cvta.to.global.u64 	%rd87, %rd82;
+	add.s64 	%rd83, %rd87, %rd85;
+	// begin inline asm
+	cp.async.cg.shared.global [%r344], [%rd83], 16;
+	// end inline asm
+
+$L__BB0_32:
+	add.s32 	%r354, %r342, 528;
+	setp.gt.s32 	%p35, %r354, %r53;
+	@%p35 bra 	$L__BB0_34;
+
+	or.b32  	%r359, %r342, 512;
+	cvt.u64.u32 	%rd89, %r359;
+	add.s64 	%rd90, %rd89, %rd18;
+	mad.lo.s32 	%r360, %r2181, %r49, %r50;
+	cvt.u32.u64 	%r361, %rd86;
+	add.s32 	%r362, %r360, %r361;
+	add.s32 	%r355, %r362, %r359;
+	cvta.to.global.u64 	%rd92, %rd82;
+	add.s64 	%rd88, %rd92, %rd90;
+	// begin inline asm
+	cp.async.cg.shared.global [%r355], [%rd88], 16;
+	// end inline asm
+
+$L__BB0_34:
+	add.s32 	%r366, %r342, 1040;
+	setp.gt.s32 	%p36, %r366, %r53;
+	@%p36 bra 	$L__BB0_36;
+
+	or.b32  	%r371, %r342, 1024;
+	cvt.u64.u32 	%rd94, %r371;
+	add.s64 	%rd95, %rd94, %rd18;
+	mad.lo.s32 	%r372, %r2181, %r49, %r50;
+	cvt.u32.u64 	%r373, %rd86;
+	add.s32 	%r374, %r372, %r373;
+	add.s32 	%r367, %r374, %r371;
+	cvta.to.global.u64 	%rd97, %rd82;
+	add.s64 	%rd93, %rd97, %rd95;
+	// begin inline asm
+	cp.async.cg.shared.global [%r367], [%rd93], 16;
+	// end inline asm
+
+$L__BB0_36:
+	add.s32 	%r378, %r342, 1552;
+	setp.gt.s32 	%p37, %r378, %r53;
+	@%p37 bra 	$L__BB0_38;
+
+	or.b32  	%r383, %r342, 1536;
+	cvt.u64.u32 	%rd99, %r383;
+	add.s64 	%rd100, %rd99, %rd18;
+	mad.lo.s32 	%r384, %r2181, %r49, %r50;
+	cvt.u32.u64 	%r385, %rd86;
+	add.s32 	%r386, %r384, %r385;
+	add.s32 	%r379, %r386, %r383;
+	cvta.to.global.u64 	%rd102, %rd82;
+	add.s64 	%rd98, %rd102, %rd100;
+	// begin inline asm
+	cp.async.cg.shared.global [%r379], [%rd98], 16;
+	// end inline asm
+
+$L__BB0_38:
+	and.b32  	%r387, %r53, -16;
+	add.s32 	%r2182, %r387, %r342;
+	setp.ge.s32 	%p38, %r2182, %r52;
+	@%p38 bra 	$L__BB0_46;
+
+	mov.u32 	%r395, -211;
+	sub.s32 	%r396, %r395, %r342;
+	not.b32 	%r397, %r26;
+	add.s32 	%r398, %r2189, %r397;
+	add.s32 	%r401, %r398, %r6;
+	not.b32 	%r402, %r6;
+	max.s32 	%r403, %r401, %r402;
+	mad.lo.s32 	%r404, %r403, -210, %r396;
+	add.s32 	%r405, %r404, %r51;
+	sub.s32 	%r54, %r405, %r387;
+	shr.u32 	%r407, %r54, 9;
+	add.s32 	%r408, %r407, 1;
+	and.b32  	%r55, %r408, 3;
+	setp.eq.s32 	%p39, %r55, 0;
+	@%p39 bra 	$L__BB0_43;
+
+	add.s32 	%r415, %r387, %r342;
+	cvt.s64.s32 	%rd104, %r415;
+	add.s64 	%rd105, %rd104, %rd18;
+	sub.s32 	%r416, %r53, %r415;
+	max.s32 	%r410, %r416, 0;
+	mad.lo.s32 	%r417, %r2181, %r49, %r50;
+	cvt.u32.u64 	%r418, %rd86;
+	add.s32 	%r419, %r417, %r418;
+	add.s32 	%r409, %r419, %r415;
+	cvta.to.global.u64 	%rd107, %rd82;
+	add.s64 	%rd103, %rd107, %rd105;
+	// begin inline asm
+	cp.async.cg.shared.global [%r409], [%rd103], 16, %r410;
+	// end inline asm
+	add.s32 	%r2182, %r415, 512;
+	setp.eq.s32 	%p40, %r55, 1;
+	@%p40 bra 	$L__BB0_43;
+
+	add.s32 	%r427, %r415, 512;
+	cvt.s64.s32 	%rd109, %r427;
+	add.s64 	%rd110, %rd109, %rd18;
+	sub.s32 	%r428, %r53, %r427;
+	max.s32 	%r421, %r428, 0;
+	add.s32 	%r420, %r419, %r427;
+	add.s64 	%rd108, %rd107, %rd110;
+	// begin inline asm
+	cp.async.cg.shared.global [%r420], [%rd108], 16, %r421;
+	// end inline asm
+	add.s32 	%r2182, %r415, 1024;
+	setp.eq.s32 	%p41, %r55, 2;
+	@%p41 bra 	$L__BB0_43;
+
+	cvt.s64.s32 	%rd114, %r2182;
+	add.s64 	%rd115, %rd114, %rd18;
+	sub.s32 	%r445, %r53, %r2182;
+	max.s32 	%r444, %r445, 0;
+	add.s32 	%r443, %r419, %r2182;
+	add.s64 	%rd113, %rd107, %rd115;
+	// begin inline asm
+	cp.async.cg.shared.global [%r443], [%rd113], 16, %r444;
+	// end inline asm
+	add.s32 	%r2182, %r415, 1536;
+
+$L__BB0_43:
+	setp.lt.u32 	%p42, %r54, 1536;
+	mad.lo.s32 	%r61, %r2181, %r49, %r50;
+	@%p42 bra 	$L__BB0_46;
+
+	cvta.to.global.u64 	%rd19, %rd82;
+	cvt.u32.u64 	%r465, %rd86;
+	add.s32 	%r62, %r61, %r465;
+
+$L__BB0_45:
+	cvt.s64.s32 	%rd123, %r2182;
+	add.s64 	%rd124, %rd123, %rd18;
+	sub.s32 	%r474, %r53, %r2182;
+	max.s32 	%r467, %r474, 0;
+	add.s64 	%rd119, %rd19, %rd124;
+	add.s32 	%r466, %r62, %r2182;
+	// begin inline asm
+	cp.async.cg.shared.global [%r466], [%rd119], 16, %r467;
+	// end inline asm
+	add.s32 	%r475, %r2182, 512;
+	cvt.s64.s32 	%rd125, %r475;
+	add.s64 	%rd126, %rd125, %rd18;
+	sub.s32 	%r476, %r53, %r475;
+	max.s32 	%r469, %r476, 0;
+	add.s32 	%r468, %r62, %r475;
+	add.s64 	%rd120, %rd19, %rd126;
+	// begin inline asm
+	cp.async.cg.shared.global [%r468], [%rd120], 16, %r469;
+	// end inline asm
+	add.s32 	%r477, %r2182, 1024;
+	cvt.s64.s32 	%rd127, %r477;
+	add.s64 	%rd128, %rd127, %rd18;
+	sub.s32 	%r478, %r53, %r477;
+	max.s32 	%r471, %r478, 0;
+	add.s32 	%r470, %r62, %r477;
+	add.s64 	%rd121, %rd19, %rd128;
+	// begin inline asm
+	cp.async.cg.shared.global [%r470], [%rd121], 16, %r471;
+	// end inline asm
+	add.s32 	%r479, %r2182, 1536;
+	cvt.s64.s32 	%rd129, %r479;
+	add.s64 	%rd130, %rd129, %rd18;
+	sub.s32 	%r480, %r53, %r479;
+	max.s32 	%r473, %r480, 0;
+	add.s32 	%r472, %r62, %r479;
+	add.s64 	%rd122, %rd19, %rd130;
+	// begin inline asm
+	cp.async.cg.shared.global [%r472], [%rd122], 16, %r473;
+	// end inline asm
+	add.s32 	%r2182, %r2182, 2048;
+	setp.lt.s32 	%p43, %r2182, %r52;
+	@%p43 bra 	$L__BB0_45;
+
+$L__BB0_46:
+	add.s32 	%r2181, %r2181, %r6;
+	setp.lt.u32 	%p44, %r2181, 16;
+	@%p44 bra 	$L__BB0_30;
+
+$L__BB0_47:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	and.b32  	%r44, %r132, 496;
-	shl.b32 	%r219, %r5, 3;
-	and.b32  	%r45, %r219, 248;
-	cvta.to.global.u64 	%rd18, %rd26;
-	setp.lt.s32 	%p18, %r103, 1;
-	or.pred  	%p19, %p11, %p18;
-	@%p19 bra 	$L__BB0_22;
+	shl.b32 	%r67, %r5, 3;
+	shl.b32 	%r68, %r5, 4;
+	cvta.to.global.u64 	%rd20, %rd27;
+	sub.s32 	%r486, %r26, %r2189;
+	min.s32 	%r487, %r486, %r6;
+	shl.b32 	%r488, %r487, 5;
+	setp.ge.s32 	%p45, %r5, %r488;
+	setp.lt.s32 	%p46, %r143, 1;
+	or.pred  	%p47, %p45, %p46;
+	@%p47 bra 	$L__BB0_50;
 
-	shl.b32 	%r221, %r1741, 8;
-	or.b32  	%r46, %r221, %r45;
-	shl.b32 	%r223, %r6, 1;
-	mov.u64 	%rd64, shared;
-	cvt.u32.u64 	%r224, %rd64;
-	mad.lo.s32 	%r225, %r129, %r223, %r224;
-	add.s32 	%r226, %r225, %r44;
-	add.s32 	%r1737, %r226, 3840;
-	mov.u32 	%r1738, 0;
+	shl.b32 	%r490, %r2189, 8;
+	add.s32 	%r69, %r490, %r67;
+	mad.lo.s32 	%r493, %r6, 3360, 2032;
+	and.b32  	%r494, %r493, -2048;
+	mov.u64 	%rd131, shared;
+	cvt.u32.u64 	%r495, %rd131;
+	add.s32 	%r496, %r494, %r495;
+	add.s32 	%r497, %r496, %r68;
+	add.s32 	%r2184, %r497, 512;
+	add.s32 	%r71, %r28, 64;
+	mov.u32 	%r2185, 0;
 
-$L__BB0_21:
+$L__BB0_49:
 	.pragma "nounroll";
-	mad.lo.s32 	%r228, %r1738, %r102, %r46;
-	mul.wide.u32 	%rd66, %r228, 2;
-	add.s64 	%rd65, %rd18, %rd66;
+	mad.lo.s32 	%r499, %r2185, %r142, %r69;
+	mul.wide.u32 	%rd133, %r499, 2;
+	add.s64 	%rd132, %rd20, %rd133;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1737], [%rd65], 16;
+	cp.async.ca.shared.global [%r2184], [%rd132], 16;
 	// end inline asm
-	add.s32 	%r1737, %r1737, 576;
-	add.s32 	%r1738, %r1738, 1;
-	setp.lt.s32 	%p20, %r1738, %r103;
-	@%p20 bra 	$L__BB0_21;
+	add.s32 	%r2184, %r2184, %r71;
+	add.s32 	%r2185, %r2185, 1;
+	setp.lt.s32 	%p48, %r2185, %r143;
+	@%p48 bra 	$L__BB0_49;
 
-$L__BB0_22:
+$L__BB0_50:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p23, %p14, %p18;
-	@%p23 bra 	$L__BB0_25;
+	sub.s32 	%r503, %r26, %r312;
+	min.s32 	%r504, %r503, %r6;
+	shl.b32 	%r505, %r504, 5;
+	setp.ge.s32 	%p50, %r5, %r505;
+	or.pred  	%p51, %p50, %p46;
+	@%p51 bra 	$L__BB0_53;
 
-	shl.b32 	%r230, %r36, 8;
-	or.b32  	%r52, %r230, %r45;
-	mul.lo.s32 	%r231, %r103, 576;
-	add.s32 	%r232, %r231, 3840;
-	shl.b32 	%r233, %r6, 1;
-	mov.u64 	%rd67, shared;
-	cvt.u32.u64 	%r234, %rd67;
-	mad.lo.s32 	%r235, %r232, %r233, %r234;
-	add.s32 	%r236, %r235, %r44;
-	add.s32 	%r237, %r236, %r231;
-	add.s32 	%r1739, %r237, 7680;
-	mov.u32 	%r1740, 0;
+	shl.b32 	%r511, %r312, 8;
+	add.s32 	%r76, %r511, %r67;
+	or.b32  	%r77, %r28, 64;
+	mov.u64 	%rd134, shared;
+	cvt.u32.u64 	%r513, %rd134;
+	mad.lo.s32 	%r514, %r143, %r77, %r513;
+	shl.b32 	%r516, %r27, 5;
+	and.b32  	%r517, %r516, -4096;
+	add.s32 	%r518, %r514, %r517;
+	add.s32 	%r519, %r518, %r68;
+	add.s32 	%r2186, %r519, 1024;
+	mov.u32 	%r2187, 0;
 
-$L__BB0_24:
+$L__BB0_52:
 	.pragma "nounroll";
-	mad.lo.s32 	%r239, %r1740, %r102, %r52;
-	mul.wide.u32 	%rd69, %r239, 2;
-	add.s64 	%rd68, %rd18, %rd69;
+	mad.lo.s32 	%r521, %r2187, %r142, %r76;
+	mul.wide.u32 	%rd136, %r521, 2;
+	add.s64 	%rd135, %rd20, %rd136;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1739], [%rd68], 16;
+	cp.async.ca.shared.global [%r2186], [%rd135], 16;
 	// end inline asm
-	add.s32 	%r1739, %r1739, 576;
-	add.s32 	%r1740, %r1740, 1;
-	setp.lt.s32 	%p24, %r1740, %r103;
-	@%p24 bra 	$L__BB0_24;
+	add.s32 	%r2186, %r2186, %r77;
+	add.s32 	%r2187, %r2187, 1;
+	setp.lt.s32 	%p52, %r2187, %r143;
+	@%p52 bra 	$L__BB0_52;
 
-$L__BB0_25:
+$L__BB0_53:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mov.f32 	%f291, 0f00000000;
-	mov.f32 	%f290, %f291;
-	mov.f32 	%f289, %f291;
-	mov.f32 	%f288, %f291;
-	mov.f32 	%f287, %f291;
-	mov.f32 	%f286, %f291;
-	mov.f32 	%f285, %f291;
-	mov.f32 	%f284, %f291;
-	@%p11 bra 	$L__BB0_36;
+	mov.f32 	%f300, 0f00000000;
+	mov.f32 	%f301, %f300;
+	mov.f32 	%f302, %f300;
+	mov.f32 	%f303, %f300;
+	mov.f32 	%f304, %f300;
+	mov.f32 	%f305, %f300;
+	mov.f32 	%f306, %f300;
+	mov.f32 	%f307, %f300;
+	@%p11 bra 	$L__BB0_80;
 
-	cvt.u32.u64 	%r59, %rd13;
-	cvt.u32.u64 	%r60, %rd174;
-	cvta.to.global.u64 	%rd19, %rd173;
-	cvta.to.global.u64 	%rd20, %rd174;
+	shr.u32 	%r525, %r146, 4;
+	and.b32  	%r526, %r525, 268435454;
+	not.b32 	%r527, %r26;
+	add.s32 	%r528, %r2189, %r527;
+	add.s32 	%r83, %r528, %r526;
+	cvt.u32.u64 	%r84, %rd13;
+	mov.u32 	%r2188, 0;
+	mov.u64 	%rd138, shared;
+	mov.u32 	%r2190, %r2188;
 
-$L__BB0_27:
+$L__BB0_55:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
-	bar.warp.sync 	-1;
-	mov.u32 	%r1332, 2;
-	mad.lo.s32 	%r1381, %r114, 240, %r1742;
-	mul.lo.s32 	%r1382, %r1741, 210;
-	add.s32 	%r1383, %r1382, %r59;
-	and.b32  	%r1384, %r1383, 31;
-	add.s32 	%r1385, %r1381, %r1384;
-	and.b32  	%r1386, %r5, 2;
-	and.b32  	%r1388, %r219, 24;
-	add.s32 	%r1389, %r1385, %r1388;
-	and.b32  	%r1390, %r1389, -4;
-	mov.u32 	%r906, -4;
-	cvt.u64.u32 	%rd70, %r1390;
-	mov.u64 	%rd71, shared;
-	add.s64 	%rd72, %rd71, %rd70;
-	ld.shared.u32 	%r243, [%rd72];
-	ld.shared.u32 	%r244, [%rd72+4];
-	shl.b32 	%r1259, %r1389, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r242, %r243, %r244, %r1259;
-	// end inline asm
-	ld.shared.u32 	%r247, [%rd72+4];
-	ld.shared.u32 	%r248, [%rd72+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r246, %r247, %r248, %r1259;
-	// end inline asm
-	mov.u32 	%r1190, 0;
-	// begin inline asm
-	shf.r.wrap.b32 %r250, %r242, %r242, %r1190;
-	// end inline asm
-	and.b32  	%r1391, %r250, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r254, %r246, %r246, %r1190;
-	// end inline asm
-	and.b32  	%r1392, %r254, 252645135;
-	ld.shared.u32 	%r259, [%rd72+128];
-	ld.shared.u32 	%r260, [%rd72+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r258, %r259, %r260, %r1259;
-	// end inline asm
-	ld.shared.u32 	%r263, [%rd72+132];
-	ld.shared.u32 	%r264, [%rd72+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r262, %r263, %r264, %r1259;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r266, %r258, %r258, %r906;
-	// end inline asm
-	and.b32  	%r1393, %r266, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r270, %r262, %r262, %r906;
-	// end inline asm
-	and.b32  	%r1394, %r270, 808464432;
-	or.b32  	%r1395, %r1393, %r1391;
-	or.b32  	%r1396, %r1394, %r1392;
-	add.s32 	%r1397, %r1385, 208;
-	cvt.u64.u32 	%rd73, %r1397;
-	add.s64 	%rd74, %rd71, %rd73;
-	ld.shared.u16 	%r278, [%rd74];
-	shr.u32 	%r1398, %r1386, 1;
-	or.b32  	%r1399, %r1398, 192;
-	add.s32 	%r1400, %r1399, %r1385;
-	cvt.u64.u32 	%rd75, %r1400;
-	add.s64 	%rd76, %rd71, %rd75;
-	ld.shared.u8 	%r1401, [%rd76];
-	xor.b32  	%r1402, %r1401, 128;
-	mov.u32 	%r1403, 16704;
-	mov.u32 	%r1404, 1684300900;
-	prmt.b32 	%r275, %r1402, %r1404, %r1403;
-	mov.u32 	%r1335, 1686135936;
-	// begin inline asm
-	sub.rn.f16x2 %r274, %r275, %r1335;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r277, %r278, %r274;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r277; mov.b32 %r280, {a, a}; mov.b32 %r281, {b, b};}
-	// end inline asm
-	prmt.b32 	%r284, %r1395, %r1404, %r1403;
-	mov.u32 	%r1362, 1679844384;
-	// begin inline asm
-	sub.rn.f16x2 %r283, %r284, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r286, %r283, %r280;
-	// end inline asm
-	mov.u32 	%r1405, 17218;
-	prmt.b32 	%r290, %r1395, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r289, %r290, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r292, %r289, %r280;
-	// end inline asm
-	prmt.b32 	%r296, %r1396, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r295, %r296, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r298, %r295, %r280;
-	// end inline asm
-	prmt.b32 	%r302, %r1396, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r301, %r302, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r304, %r301, %r280;
-	// end inline asm
-	add.s32 	%r1406, %r1382, %r60;
-	and.b32  	%r1407, %r1406, 31;
-	add.s32 	%r1408, %r1381, %r1407;
-	add.s32 	%r1409, %r1408, 1920;
-	add.s32 	%r1410, %r1409, %r1388;
-	and.b32  	%r1411, %r1410, -4;
-	cvt.u64.u32 	%rd77, %r1411;
-	add.s64 	%rd78, %rd71, %rd77;
-	ld.shared.u32 	%r308, [%rd78];
-	ld.shared.u32 	%r309, [%rd78+4];
-	shl.b32 	%r1324, %r1410, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r307, %r308, %r309, %r1324;
-	// end inline asm
-	ld.shared.u32 	%r312, [%rd78+4];
-	ld.shared.u32 	%r313, [%rd78+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r311, %r312, %r313, %r1324;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r315, %r307, %r307, %r1190;
-	// end inline asm
-	and.b32  	%r1412, %r315, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r319, %r311, %r311, %r1190;
-	// end inline asm
-	and.b32  	%r1413, %r319, 252645135;
-	ld.shared.u32 	%r324, [%rd78+128];
-	ld.shared.u32 	%r325, [%rd78+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r323, %r324, %r325, %r1324;
-	// end inline asm
-	ld.shared.u32 	%r328, [%rd78+132];
-	ld.shared.u32 	%r329, [%rd78+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r327, %r328, %r329, %r1324;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r331, %r323, %r323, %r906;
-	// end inline asm
-	and.b32  	%r1414, %r331, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r335, %r327, %r327, %r906;
-	// end inline asm
-	and.b32  	%r1415, %r335, 808464432;
-	or.b32  	%r1416, %r1414, %r1412;
-	or.b32  	%r1417, %r1415, %r1413;
-	add.s32 	%r1418, %r1408, 2128;
-	cvt.u64.u32 	%rd79, %r1418;
-	add.s64 	%rd80, %rd71, %rd79;
-	ld.shared.u16 	%r343, [%rd80];
-	add.s32 	%r1419, %r1399, %r1409;
-	cvt.u64.u32 	%rd81, %r1419;
-	add.s64 	%rd82, %rd71, %rd81;
-	ld.shared.u8 	%r1420, [%rd82];
-	xor.b32  	%r1421, %r1420, 128;
-	prmt.b32 	%r340, %r1421, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r339, %r340, %r1335;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r342, %r343, %r339;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r342; mov.b32 %r345, {a, a}; mov.b32 %r346, {b, b};}
-	// end inline asm
-	prmt.b32 	%r349, %r1416, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r348, %r349, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r351, %r348, %r345;
-	// end inline asm
-	prmt.b32 	%r355, %r1416, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r354, %r355, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r357, %r354, %r345;
-	// end inline asm
-	prmt.b32 	%r361, %r1417, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r360, %r361, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r363, %r360, %r345;
-	// end inline asm
-	prmt.b32 	%r367, %r1417, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r366, %r367, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r369, %r366, %r345;
-	// end inline asm
-	mov.u32 	%r1316, 4;
-	and.b32  	%r1424, %r5, 31;
-	shr.u32 	%r1425, %r1424, 2;
-	add.s32 	%r1426, %r103, -1;
-	min.s32 	%r1427, %r1425, %r1426;
-	mul.lo.s32 	%r1428, %r1427, 576;
-	or.b32  	%r1429, %r28, %r1428;
-	add.s32 	%r1430, %r1429, %r1742;
-	add.s32 	%r1431, %r1430, 3840;
-	cvt.u64.u32 	%rd83, %r1431;
-	add.s64 	%rd84, %rd71, %rd83;
-	ld.shared.v4.u32 	{%r1432, %r1433, %r1434, %r1435}, [%rd84];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r286,%r351,%r292,%r357}, {%r1432,%r1433}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r298,%r363,%r304,%r369}, {%r1434,%r1435}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r385, [%rd72+32];
-	ld.shared.u32 	%r386, [%rd72+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r384, %r385, %r386, %r1259;
-	// end inline asm
-	ld.shared.u32 	%r389, [%rd72+36];
-	ld.shared.u32 	%r390, [%rd72+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r388, %r389, %r390, %r1259;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r392, %r384, %r384, %r1190;
-	// end inline asm
-	and.b32  	%r1436, %r392, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r396, %r388, %r388, %r1190;
-	// end inline asm
-	and.b32  	%r1437, %r396, 252645135;
-	ld.shared.u32 	%r401, [%rd72+128];
-	ld.shared.u32 	%r402, [%rd72+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r400, %r401, %r402, %r1259;
-	// end inline asm
-	ld.shared.u32 	%r405, [%rd72+132];
-	ld.shared.u32 	%r406, [%rd72+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r404, %r405, %r406, %r1259;
-	// end inline asm
-	mov.u32 	%r1048, -2;
-	// begin inline asm
-	shf.r.wrap.b32 %r408, %r400, %r400, %r1048;
-	// end inline asm
-	and.b32  	%r1438, %r408, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r412, %r404, %r404, %r1048;
-	// end inline asm
-	and.b32  	%r1439, %r412, 808464432;
-	or.b32  	%r1440, %r1438, %r1436;
-	or.b32  	%r1441, %r1439, %r1437;
-	ld.shared.u16 	%r420, [%rd74];
-	or.b32  	%r1442, %r1398, 194;
-	add.s32 	%r1443, %r1442, %r1385;
-	cvt.u64.u32 	%rd85, %r1443;
-	add.s64 	%rd86, %rd71, %rd85;
-	ld.shared.u8 	%r1444, [%rd86];
-	xor.b32  	%r1445, %r1444, 128;
-	prmt.b32 	%r417, %r1445, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r416, %r417, %r1335;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r419, %r420, %r416;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r419; mov.b32 %r422, {a, a}; mov.b32 %r423, {b, b};}
-	// end inline asm
-	prmt.b32 	%r426, %r1440, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r425, %r426, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r428, %r425, %r422;
-	// end inline asm
-	prmt.b32 	%r432, %r1440, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r431, %r432, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r434, %r431, %r422;
-	// end inline asm
-	prmt.b32 	%r438, %r1441, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r437, %r438, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r440, %r437, %r422;
-	// end inline asm
-	prmt.b32 	%r444, %r1441, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r443, %r444, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r446, %r443, %r422;
-	// end inline asm
-	ld.shared.u32 	%r450, [%rd78+32];
-	ld.shared.u32 	%r451, [%rd78+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r449, %r450, %r451, %r1324;
-	// end inline asm
-	ld.shared.u32 	%r454, [%rd78+36];
-	ld.shared.u32 	%r455, [%rd78+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r453, %r454, %r455, %r1324;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r457, %r449, %r449, %r1190;
-	// end inline asm
-	and.b32  	%r1446, %r457, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r461, %r453, %r453, %r1190;
-	// end inline asm
-	and.b32  	%r1447, %r461, 252645135;
-	ld.shared.u32 	%r466, [%rd78+128];
-	ld.shared.u32 	%r467, [%rd78+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r465, %r466, %r467, %r1324;
-	// end inline asm
-	ld.shared.u32 	%r470, [%rd78+132];
-	ld.shared.u32 	%r471, [%rd78+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r469, %r470, %r471, %r1324;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r473, %r465, %r465, %r1048;
-	// end inline asm
-	and.b32  	%r1448, %r473, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r477, %r469, %r469, %r1048;
-	// end inline asm
-	and.b32  	%r1449, %r477, 808464432;
-	or.b32  	%r1450, %r1448, %r1446;
-	or.b32  	%r1451, %r1449, %r1447;
-	ld.shared.u16 	%r485, [%rd80];
-	add.s32 	%r1452, %r1442, %r1409;
-	cvt.u64.u32 	%rd87, %r1452;
-	add.s64 	%rd88, %rd71, %rd87;
-	ld.shared.u8 	%r1453, [%rd88];
-	xor.b32  	%r1454, %r1453, 128;
-	prmt.b32 	%r482, %r1454, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r481, %r482, %r1335;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r484, %r485, %r481;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r484; mov.b32 %r487, {a, a}; mov.b32 %r488, {b, b};}
-	// end inline asm
-	prmt.b32 	%r491, %r1450, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r490, %r491, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r493, %r490, %r487;
-	// end inline asm
-	prmt.b32 	%r497, %r1450, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r496, %r497, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r499, %r496, %r487;
-	// end inline asm
-	prmt.b32 	%r503, %r1451, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r502, %r503, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r505, %r502, %r487;
-	// end inline asm
-	prmt.b32 	%r509, %r1451, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r508, %r509, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r511, %r508, %r487;
-	// end inline asm
-	add.s32 	%r1455, %r1430, 3904;
-	cvt.u64.u32 	%rd89, %r1455;
-	add.s64 	%rd90, %rd71, %rd89;
-	ld.shared.v4.u32 	{%r1456, %r1457, %r1458, %r1459}, [%rd90];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r428,%r493,%r434,%r499}, {%r1456,%r1457}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r440,%r505,%r446,%r511}, {%r1458,%r1459}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r527, [%rd72];
-	ld.shared.u32 	%r528, [%rd72+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r526, %r527, %r528, %r1259;
-	// end inline asm
-	ld.shared.u32 	%r531, [%rd72+4];
-	ld.shared.u32 	%r532, [%rd72+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r530, %r531, %r532, %r1259;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r534, %r526, %r526, %r1316;
-	// end inline asm
-	and.b32  	%r1460, %r534, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r538, %r530, %r530, %r1316;
-	// end inline asm
-	and.b32  	%r1461, %r538, 252645135;
-	ld.shared.u32 	%r543, [%rd72+128];
-	ld.shared.u32 	%r544, [%rd72+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r542, %r543, %r544, %r1259;
-	// end inline asm
-	ld.shared.u32 	%r547, [%rd72+132];
-	ld.shared.u32 	%r548, [%rd72+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r546, %r547, %r548, %r1259;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r550, %r542, %r542, %r1190;
-	// end inline asm
-	and.b32  	%r1462, %r550, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r554, %r546, %r546, %r1190;
-	// end inline asm
-	and.b32  	%r1463, %r554, 808464432;
-	or.b32  	%r1464, %r1462, %r1460;
-	or.b32  	%r1465, %r1463, %r1461;
-	ld.shared.u16 	%r562, [%rd74];
-	or.b32  	%r1466, %r1398, 196;
-	add.s32 	%r1467, %r1466, %r1385;
-	cvt.u64.u32 	%rd91, %r1467;
-	add.s64 	%rd92, %rd71, %rd91;
-	ld.shared.u8 	%r1468, [%rd92];
-	xor.b32  	%r1469, %r1468, 128;
-	prmt.b32 	%r559, %r1469, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r558, %r559, %r1335;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r561, %r562, %r558;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r561; mov.b32 %r564, {a, a}; mov.b32 %r565, {b, b};}
-	// end inline asm
-	prmt.b32 	%r568, %r1464, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r567, %r568, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r570, %r567, %r564;
-	// end inline asm
-	prmt.b32 	%r574, %r1464, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r573, %r574, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r576, %r573, %r564;
-	// end inline asm
-	prmt.b32 	%r580, %r1465, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r579, %r580, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r582, %r579, %r564;
-	// end inline asm
-	prmt.b32 	%r586, %r1465, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r585, %r586, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r588, %r585, %r564;
-	// end inline asm
-	ld.shared.u32 	%r592, [%rd78];
-	ld.shared.u32 	%r593, [%rd78+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r591, %r592, %r593, %r1324;
-	// end inline asm
-	ld.shared.u32 	%r596, [%rd78+4];
-	ld.shared.u32 	%r597, [%rd78+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r595, %r596, %r597, %r1324;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r599, %r591, %r591, %r1316;
-	// end inline asm
-	and.b32  	%r1470, %r599, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r603, %r595, %r595, %r1316;
-	// end inline asm
-	and.b32  	%r1471, %r603, 252645135;
-	ld.shared.u32 	%r608, [%rd78+128];
-	ld.shared.u32 	%r609, [%rd78+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r607, %r608, %r609, %r1324;
-	// end inline asm
-	ld.shared.u32 	%r612, [%rd78+132];
-	ld.shared.u32 	%r613, [%rd78+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r611, %r612, %r613, %r1324;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r615, %r607, %r607, %r1190;
-	// end inline asm
-	and.b32  	%r1472, %r615, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r619, %r611, %r611, %r1190;
-	// end inline asm
-	and.b32  	%r1473, %r619, 808464432;
-	or.b32  	%r1474, %r1472, %r1470;
-	or.b32  	%r1475, %r1473, %r1471;
-	ld.shared.u16 	%r627, [%rd80];
-	add.s32 	%r1476, %r1466, %r1409;
-	cvt.u64.u32 	%rd93, %r1476;
-	add.s64 	%rd94, %rd71, %rd93;
-	ld.shared.u8 	%r1477, [%rd94];
-	xor.b32  	%r1478, %r1477, 128;
-	prmt.b32 	%r624, %r1478, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r623, %r624, %r1335;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r626, %r627, %r623;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r626; mov.b32 %r629, {a, a}; mov.b32 %r630, {b, b};}
-	// end inline asm
-	prmt.b32 	%r633, %r1474, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r632, %r633, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r635, %r632, %r629;
-	// end inline asm
-	prmt.b32 	%r639, %r1474, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r638, %r639, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r641, %r638, %r629;
-	// end inline asm
-	prmt.b32 	%r645, %r1475, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r644, %r645, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r647, %r644, %r629;
-	// end inline asm
-	prmt.b32 	%r651, %r1475, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r650, %r651, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r653, %r650, %r629;
-	// end inline asm
-	add.s32 	%r1479, %r1430, 3968;
-	cvt.u64.u32 	%rd95, %r1479;
-	add.s64 	%rd96, %rd71, %rd95;
-	ld.shared.v4.u32 	{%r1480, %r1481, %r1482, %r1483}, [%rd96];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r570,%r635,%r576,%r641}, {%r1480,%r1481}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r582,%r647,%r588,%r653}, {%r1482,%r1483}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r669, [%rd72+32];
-	ld.shared.u32 	%r670, [%rd72+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r668, %r669, %r670, %r1259;
-	// end inline asm
-	ld.shared.u32 	%r673, [%rd72+36];
-	ld.shared.u32 	%r674, [%rd72+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r672, %r673, %r674, %r1259;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r676, %r668, %r668, %r1316;
-	// end inline asm
-	and.b32  	%r1484, %r676, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r680, %r672, %r672, %r1316;
-	// end inline asm
-	and.b32  	%r1485, %r680, 252645135;
-	ld.shared.u32 	%r685, [%rd72+128];
-	ld.shared.u32 	%r686, [%rd72+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r684, %r685, %r686, %r1259;
-	// end inline asm
-	ld.shared.u32 	%r689, [%rd72+132];
-	ld.shared.u32 	%r690, [%rd72+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r688, %r689, %r690, %r1259;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r692, %r684, %r684, %r1332;
-	// end inline asm
-	and.b32  	%r1486, %r692, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r696, %r688, %r688, %r1332;
-	// end inline asm
-	and.b32  	%r1487, %r696, 808464432;
-	or.b32  	%r1488, %r1486, %r1484;
-	or.b32  	%r1489, %r1487, %r1485;
-	ld.shared.u16 	%r704, [%rd74];
-	or.b32  	%r1490, %r1398, 198;
-	add.s32 	%r1491, %r1490, %r1385;
-	cvt.u64.u32 	%rd97, %r1491;
-	add.s64 	%rd98, %rd71, %rd97;
-	ld.shared.u8 	%r1492, [%rd98];
-	xor.b32  	%r1493, %r1492, 128;
-	prmt.b32 	%r701, %r1493, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r700, %r701, %r1335;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r703, %r704, %r700;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r703; mov.b32 %r706, {a, a}; mov.b32 %r707, {b, b};}
-	// end inline asm
-	prmt.b32 	%r710, %r1488, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r709, %r710, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r712, %r709, %r706;
-	// end inline asm
-	prmt.b32 	%r716, %r1488, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r715, %r716, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r718, %r715, %r706;
-	// end inline asm
-	prmt.b32 	%r722, %r1489, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r721, %r722, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r724, %r721, %r706;
-	// end inline asm
-	prmt.b32 	%r728, %r1489, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r727, %r728, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r730, %r727, %r706;
-	// end inline asm
-	ld.shared.u32 	%r734, [%rd78+32];
-	ld.shared.u32 	%r735, [%rd78+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r733, %r734, %r735, %r1324;
-	// end inline asm
-	ld.shared.u32 	%r738, [%rd78+36];
-	ld.shared.u32 	%r739, [%rd78+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r737, %r738, %r739, %r1324;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r741, %r733, %r733, %r1316;
-	// end inline asm
-	and.b32  	%r1494, %r741, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r745, %r737, %r737, %r1316;
-	// end inline asm
-	and.b32  	%r1495, %r745, 252645135;
-	ld.shared.u32 	%r750, [%rd78+128];
-	ld.shared.u32 	%r751, [%rd78+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r749, %r750, %r751, %r1324;
-	// end inline asm
-	ld.shared.u32 	%r754, [%rd78+132];
-	ld.shared.u32 	%r755, [%rd78+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r753, %r754, %r755, %r1324;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r757, %r749, %r749, %r1332;
-	// end inline asm
-	and.b32  	%r1496, %r757, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r761, %r753, %r753, %r1332;
-	// end inline asm
-	and.b32  	%r1497, %r761, 808464432;
-	or.b32  	%r1498, %r1496, %r1494;
-	or.b32  	%r1499, %r1497, %r1495;
-	ld.shared.u16 	%r769, [%rd80];
-	add.s32 	%r1500, %r1490, %r1409;
-	cvt.u64.u32 	%rd99, %r1500;
-	add.s64 	%rd100, %rd71, %rd99;
-	ld.shared.u8 	%r1501, [%rd100];
-	xor.b32  	%r1502, %r1501, 128;
-	prmt.b32 	%r766, %r1502, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r765, %r766, %r1335;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r768, %r769, %r765;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r768; mov.b32 %r771, {a, a}; mov.b32 %r772, {b, b};}
-	// end inline asm
-	prmt.b32 	%r775, %r1498, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r774, %r775, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r777, %r774, %r771;
-	// end inline asm
-	prmt.b32 	%r781, %r1498, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r780, %r781, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r783, %r780, %r771;
-	// end inline asm
-	prmt.b32 	%r787, %r1499, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r786, %r787, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r789, %r786, %r771;
-	// end inline asm
-	prmt.b32 	%r793, %r1499, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r792, %r793, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r795, %r792, %r771;
-	// end inline asm
-	add.s32 	%r1503, %r1430, 4032;
-	cvt.u64.u32 	%rd101, %r1503;
-	add.s64 	%rd102, %rd71, %rd101;
-	ld.shared.v4.u32 	{%r1504, %r1505, %r1506, %r1507}, [%rd102];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r712,%r777,%r718,%r783}, {%r1504,%r1505}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r724,%r789,%r730,%r795}, {%r1506,%r1507}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r811, [%rd72+64];
-	ld.shared.u32 	%r812, [%rd72+68];
-	// begin inline asm
-	shf.r.wrap.b32 %r810, %r811, %r812, %r1259;
-	// end inline asm
-	ld.shared.u32 	%r815, [%rd72+68];
-	ld.shared.u32 	%r816, [%rd72+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r814, %r815, %r816, %r1259;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r818, %r810, %r810, %r1190;
-	// end inline asm
-	and.b32  	%r1508, %r818, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r822, %r814, %r814, %r1190;
-	// end inline asm
-	and.b32  	%r1509, %r822, 252645135;
-	ld.shared.u32 	%r827, [%rd72+160];
-	ld.shared.u32 	%r828, [%rd72+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r826, %r827, %r828, %r1259;
-	// end inline asm
-	ld.shared.u32 	%r831, [%rd72+164];
-	ld.shared.u32 	%r832, [%rd72+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r830, %r831, %r832, %r1259;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r834, %r826, %r826, %r906;
-	// end inline asm
-	and.b32  	%r1510, %r834, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r838, %r830, %r830, %r906;
-	// end inline asm
-	and.b32  	%r1511, %r838, 808464432;
-	or.b32  	%r1512, %r1510, %r1508;
-	or.b32  	%r1513, %r1511, %r1509;
-	ld.shared.u16 	%r846, [%rd74];
-	or.b32  	%r1514, %r1398, 200;
-	add.s32 	%r1515, %r1514, %r1385;
-	cvt.u64.u32 	%rd103, %r1515;
-	add.s64 	%rd104, %rd71, %rd103;
-	ld.shared.u8 	%r1516, [%rd104];
-	xor.b32  	%r1517, %r1516, 128;
-	prmt.b32 	%r843, %r1517, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r842, %r843, %r1335;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r845, %r846, %r842;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r845; mov.b32 %r848, {a, a}; mov.b32 %r849, {b, b};}
-	// end inline asm
-	prmt.b32 	%r852, %r1512, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r851, %r852, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r854, %r851, %r848;
-	// end inline asm
-	prmt.b32 	%r858, %r1512, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r857, %r858, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r860, %r857, %r848;
-	// end inline asm
-	prmt.b32 	%r864, %r1513, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r863, %r864, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r866, %r863, %r848;
-	// end inline asm
-	prmt.b32 	%r870, %r1513, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r869, %r870, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r872, %r869, %r848;
-	// end inline asm
-	ld.shared.u32 	%r876, [%rd78+64];
-	ld.shared.u32 	%r877, [%rd78+68];
-	// begin inline asm
-	shf.r.wrap.b32 %r875, %r876, %r877, %r1324;
-	// end inline asm
-	ld.shared.u32 	%r880, [%rd78+68];
-	ld.shared.u32 	%r881, [%rd78+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r879, %r880, %r881, %r1324;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r883, %r875, %r875, %r1190;
-	// end inline asm
-	and.b32  	%r1518, %r883, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r887, %r879, %r879, %r1190;
-	// end inline asm
-	and.b32  	%r1519, %r887, 252645135;
-	ld.shared.u32 	%r892, [%rd78+160];
-	ld.shared.u32 	%r893, [%rd78+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r891, %r892, %r893, %r1324;
-	// end inline asm
-	ld.shared.u32 	%r896, [%rd78+164];
-	ld.shared.u32 	%r897, [%rd78+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r895, %r896, %r897, %r1324;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r899, %r891, %r891, %r906;
-	// end inline asm
-	and.b32  	%r1520, %r899, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r903, %r895, %r895, %r906;
-	// end inline asm
-	and.b32  	%r1521, %r903, 808464432;
-	or.b32  	%r1522, %r1520, %r1518;
-	or.b32  	%r1523, %r1521, %r1519;
-	ld.shared.u16 	%r911, [%rd80];
-	add.s32 	%r1524, %r1514, %r1409;
-	cvt.u64.u32 	%rd105, %r1524;
-	add.s64 	%rd106, %rd71, %rd105;
-	ld.shared.u8 	%r1525, [%rd106];
-	xor.b32  	%r1526, %r1525, 128;
-	prmt.b32 	%r908, %r1526, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r907, %r908, %r1335;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r910, %r911, %r907;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r910; mov.b32 %r913, {a, a}; mov.b32 %r914, {b, b};}
-	// end inline asm
-	prmt.b32 	%r917, %r1522, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r916, %r917, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r919, %r916, %r913;
-	// end inline asm
-	prmt.b32 	%r923, %r1522, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r922, %r923, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r925, %r922, %r913;
-	// end inline asm
-	prmt.b32 	%r929, %r1523, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r928, %r929, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r931, %r928, %r913;
-	// end inline asm
-	prmt.b32 	%r935, %r1523, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r934, %r935, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r937, %r934, %r913;
-	// end inline asm
-	add.s32 	%r1527, %r1430, 4096;
-	cvt.u64.u32 	%rd107, %r1527;
-	add.s64 	%rd108, %rd71, %rd107;
-	ld.shared.v4.u32 	{%r1528, %r1529, %r1530, %r1531}, [%rd108];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r854,%r919,%r860,%r925}, {%r1528,%r1529}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r866,%r931,%r872,%r937}, {%r1530,%r1531}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r953, [%rd72+96];
-	ld.shared.u32 	%r954, [%rd72+100];
-	// begin inline asm
-	shf.r.wrap.b32 %r952, %r953, %r954, %r1259;
-	// end inline asm
-	ld.shared.u32 	%r957, [%rd72+100];
-	ld.shared.u32 	%r958, [%rd72+104];
-	// begin inline asm
-	shf.r.wrap.b32 %r956, %r957, %r958, %r1259;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r960, %r952, %r952, %r1190;
-	// end inline asm
-	and.b32  	%r1532, %r960, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r964, %r956, %r956, %r1190;
-	// end inline asm
-	and.b32  	%r1533, %r964, 252645135;
-	ld.shared.u32 	%r969, [%rd72+160];
-	ld.shared.u32 	%r970, [%rd72+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r968, %r969, %r970, %r1259;
-	// end inline asm
-	ld.shared.u32 	%r973, [%rd72+164];
-	ld.shared.u32 	%r974, [%rd72+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r972, %r973, %r974, %r1259;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r976, %r968, %r968, %r1048;
-	// end inline asm
-	and.b32  	%r1534, %r976, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r980, %r972, %r972, %r1048;
-	// end inline asm
-	and.b32  	%r1535, %r980, 808464432;
-	or.b32  	%r1536, %r1534, %r1532;
-	or.b32  	%r1537, %r1535, %r1533;
-	ld.shared.u16 	%r988, [%rd74];
-	or.b32  	%r1538, %r1398, 202;
-	add.s32 	%r1539, %r1538, %r1385;
-	cvt.u64.u32 	%rd109, %r1539;
-	add.s64 	%rd110, %rd71, %rd109;
-	ld.shared.u8 	%r1540, [%rd110];
-	xor.b32  	%r1541, %r1540, 128;
-	prmt.b32 	%r985, %r1541, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r984, %r985, %r1335;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r987, %r988, %r984;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r987; mov.b32 %r990, {a, a}; mov.b32 %r991, {b, b};}
-	// end inline asm
-	prmt.b32 	%r994, %r1536, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r993, %r994, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r996, %r993, %r990;
-	// end inline asm
-	prmt.b32 	%r1000, %r1536, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r999, %r1000, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1002, %r999, %r990;
-	// end inline asm
-	prmt.b32 	%r1006, %r1537, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r1005, %r1006, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1008, %r1005, %r990;
-	// end inline asm
-	prmt.b32 	%r1012, %r1537, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r1011, %r1012, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1014, %r1011, %r990;
-	// end inline asm
-	ld.shared.u32 	%r1018, [%rd78+96];
-	ld.shared.u32 	%r1019, [%rd78+100];
-	// begin inline asm
-	shf.r.wrap.b32 %r1017, %r1018, %r1019, %r1324;
-	// end inline asm
-	ld.shared.u32 	%r1022, [%rd78+100];
-	ld.shared.u32 	%r1023, [%rd78+104];
-	// begin inline asm
-	shf.r.wrap.b32 %r1021, %r1022, %r1023, %r1324;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1025, %r1017, %r1017, %r1190;
-	// end inline asm
-	and.b32  	%r1542, %r1025, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1029, %r1021, %r1021, %r1190;
-	// end inline asm
-	and.b32  	%r1543, %r1029, 252645135;
-	ld.shared.u32 	%r1034, [%rd78+160];
-	ld.shared.u32 	%r1035, [%rd78+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r1033, %r1034, %r1035, %r1324;
-	// end inline asm
-	ld.shared.u32 	%r1038, [%rd78+164];
-	ld.shared.u32 	%r1039, [%rd78+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r1037, %r1038, %r1039, %r1324;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1041, %r1033, %r1033, %r1048;
-	// end inline asm
-	and.b32  	%r1544, %r1041, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r1045, %r1037, %r1037, %r1048;
-	// end inline asm
-	and.b32  	%r1545, %r1045, 808464432;
-	or.b32  	%r1546, %r1544, %r1542;
-	or.b32  	%r1547, %r1545, %r1543;
-	ld.shared.u16 	%r1053, [%rd80];
-	add.s32 	%r1548, %r1538, %r1409;
-	cvt.u64.u32 	%rd111, %r1548;
-	add.s64 	%rd112, %rd71, %rd111;
-	ld.shared.u8 	%r1549, [%rd112];
-	xor.b32  	%r1550, %r1549, 128;
-	prmt.b32 	%r1050, %r1550, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r1049, %r1050, %r1335;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1052, %r1053, %r1049;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1052; mov.b32 %r1055, {a, a}; mov.b32 %r1056, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1059, %r1546, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r1058, %r1059, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1061, %r1058, %r1055;
-	// end inline asm
-	prmt.b32 	%r1065, %r1546, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r1064, %r1065, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1067, %r1064, %r1055;
-	// end inline asm
-	prmt.b32 	%r1071, %r1547, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r1070, %r1071, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1073, %r1070, %r1055;
-	// end inline asm
-	prmt.b32 	%r1077, %r1547, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r1076, %r1077, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1079, %r1076, %r1055;
-	// end inline asm
-	add.s32 	%r1551, %r1430, 4160;
-	cvt.u64.u32 	%rd113, %r1551;
-	add.s64 	%rd114, %rd71, %rd113;
-	ld.shared.v4.u32 	{%r1552, %r1553, %r1554, %r1555}, [%rd114];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r996,%r1061,%r1002,%r1067}, {%r1552,%r1553}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1008,%r1073,%r1014,%r1079}, {%r1554,%r1555}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r1095, [%rd72+64];
-	ld.shared.u32 	%r1096, [%rd72+68];
-	// begin inline asm
-	shf.r.wrap.b32 %r1094, %r1095, %r1096, %r1259;
-	// end inline asm
-	ld.shared.u32 	%r1099, [%rd72+68];
-	ld.shared.u32 	%r1100, [%rd72+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1098, %r1099, %r1100, %r1259;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1102, %r1094, %r1094, %r1316;
-	// end inline asm
-	and.b32  	%r1556, %r1102, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1106, %r1098, %r1098, %r1316;
-	// end inline asm
-	and.b32  	%r1557, %r1106, 252645135;
-	ld.shared.u32 	%r1111, [%rd72+160];
-	ld.shared.u32 	%r1112, [%rd72+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r1110, %r1111, %r1112, %r1259;
-	// end inline asm
-	ld.shared.u32 	%r1115, [%rd72+164];
-	ld.shared.u32 	%r1116, [%rd72+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r1114, %r1115, %r1116, %r1259;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1118, %r1110, %r1110, %r1190;
-	// end inline asm
-	and.b32  	%r1558, %r1118, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r1122, %r1114, %r1114, %r1190;
-	// end inline asm
-	and.b32  	%r1559, %r1122, 808464432;
-	or.b32  	%r1560, %r1558, %r1556;
-	or.b32  	%r1561, %r1559, %r1557;
-	ld.shared.u16 	%r1130, [%rd74];
-	or.b32  	%r1562, %r1398, 204;
-	add.s32 	%r1563, %r1562, %r1385;
-	cvt.u64.u32 	%rd115, %r1563;
-	add.s64 	%rd116, %rd71, %rd115;
-	ld.shared.u8 	%r1564, [%rd116];
-	xor.b32  	%r1565, %r1564, 128;
-	prmt.b32 	%r1127, %r1565, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r1126, %r1127, %r1335;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1129, %r1130, %r1126;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1129; mov.b32 %r1132, {a, a}; mov.b32 %r1133, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1136, %r1560, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r1135, %r1136, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1138, %r1135, %r1132;
-	// end inline asm
-	prmt.b32 	%r1142, %r1560, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r1141, %r1142, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1144, %r1141, %r1132;
-	// end inline asm
-	prmt.b32 	%r1148, %r1561, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r1147, %r1148, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1150, %r1147, %r1132;
-	// end inline asm
-	prmt.b32 	%r1154, %r1561, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r1153, %r1154, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1156, %r1153, %r1132;
-	// end inline asm
-	ld.shared.u32 	%r1160, [%rd78+64];
-	ld.shared.u32 	%r1161, [%rd78+68];
-	// begin inline asm
-	shf.r.wrap.b32 %r1159, %r1160, %r1161, %r1324;
-	// end inline asm
-	ld.shared.u32 	%r1164, [%rd78+68];
-	ld.shared.u32 	%r1165, [%rd78+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1163, %r1164, %r1165, %r1324;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1167, %r1159, %r1159, %r1316;
-	// end inline asm
-	and.b32  	%r1566, %r1167, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1171, %r1163, %r1163, %r1316;
-	// end inline asm
-	and.b32  	%r1567, %r1171, 252645135;
-	ld.shared.u32 	%r1176, [%rd78+160];
-	ld.shared.u32 	%r1177, [%rd78+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r1175, %r1176, %r1177, %r1324;
-	// end inline asm
-	ld.shared.u32 	%r1180, [%rd78+164];
-	ld.shared.u32 	%r1181, [%rd78+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r1179, %r1180, %r1181, %r1324;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1183, %r1175, %r1175, %r1190;
-	// end inline asm
-	and.b32  	%r1568, %r1183, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r1187, %r1179, %r1179, %r1190;
-	// end inline asm
-	and.b32  	%r1569, %r1187, 808464432;
-	or.b32  	%r1570, %r1568, %r1566;
-	or.b32  	%r1571, %r1569, %r1567;
-	ld.shared.u16 	%r1195, [%rd80];
-	add.s32 	%r1572, %r1562, %r1409;
-	cvt.u64.u32 	%rd117, %r1572;
-	add.s64 	%rd118, %rd71, %rd117;
-	ld.shared.u8 	%r1573, [%rd118];
-	xor.b32  	%r1574, %r1573, 128;
-	prmt.b32 	%r1192, %r1574, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r1191, %r1192, %r1335;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1194, %r1195, %r1191;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1194; mov.b32 %r1197, {a, a}; mov.b32 %r1198, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1201, %r1570, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r1200, %r1201, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1203, %r1200, %r1197;
-	// end inline asm
-	prmt.b32 	%r1207, %r1570, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r1206, %r1207, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1209, %r1206, %r1197;
-	// end inline asm
-	prmt.b32 	%r1213, %r1571, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r1212, %r1213, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1215, %r1212, %r1197;
-	// end inline asm
-	prmt.b32 	%r1219, %r1571, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r1218, %r1219, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1221, %r1218, %r1197;
-	// end inline asm
-	add.s32 	%r1575, %r1430, 4224;
-	cvt.u64.u32 	%rd119, %r1575;
-	add.s64 	%rd120, %rd71, %rd119;
-	ld.shared.v4.u32 	{%r1576, %r1577, %r1578, %r1579}, [%rd120];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1138,%r1203,%r1144,%r1209}, {%r1576,%r1577}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1150,%r1215,%r1156,%r1221}, {%r1578,%r1579}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r1237, [%rd72+96];
-	ld.shared.u32 	%r1238, [%rd72+100];
-	// begin inline asm
-	shf.r.wrap.b32 %r1236, %r1237, %r1238, %r1259;
-	// end inline asm
-	ld.shared.u32 	%r1241, [%rd72+100];
-	ld.shared.u32 	%r1242, [%rd72+104];
-	// begin inline asm
-	shf.r.wrap.b32 %r1240, %r1241, %r1242, %r1259;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1244, %r1236, %r1236, %r1316;
-	// end inline asm
-	and.b32  	%r1580, %r1244, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1248, %r1240, %r1240, %r1316;
-	// end inline asm
-	and.b32  	%r1581, %r1248, 252645135;
-	ld.shared.u32 	%r1253, [%rd72+160];
-	ld.shared.u32 	%r1254, [%rd72+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r1252, %r1253, %r1254, %r1259;
-	// end inline asm
-	ld.shared.u32 	%r1257, [%rd72+164];
-	ld.shared.u32 	%r1258, [%rd72+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r1256, %r1257, %r1258, %r1259;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1260, %r1252, %r1252, %r1332;
-	// end inline asm
-	and.b32  	%r1582, %r1260, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r1264, %r1256, %r1256, %r1332;
-	// end inline asm
-	and.b32  	%r1583, %r1264, 808464432;
-	or.b32  	%r1584, %r1582, %r1580;
-	or.b32  	%r1585, %r1583, %r1581;
-	ld.shared.u16 	%r1272, [%rd74];
-	or.b32  	%r1586, %r1398, 206;
-	add.s32 	%r1587, %r1586, %r1385;
-	cvt.u64.u32 	%rd121, %r1587;
-	add.s64 	%rd122, %rd71, %rd121;
-	ld.shared.u8 	%r1588, [%rd122];
-	xor.b32  	%r1589, %r1588, 128;
-	prmt.b32 	%r1269, %r1589, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r1268, %r1269, %r1335;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1271, %r1272, %r1268;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1271; mov.b32 %r1274, {a, a}; mov.b32 %r1275, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1278, %r1584, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r1277, %r1278, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1280, %r1277, %r1274;
-	// end inline asm
-	prmt.b32 	%r1284, %r1584, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r1283, %r1284, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1286, %r1283, %r1274;
-	// end inline asm
-	prmt.b32 	%r1290, %r1585, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r1289, %r1290, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1292, %r1289, %r1274;
-	// end inline asm
-	prmt.b32 	%r1296, %r1585, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r1295, %r1296, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1298, %r1295, %r1274;
-	// end inline asm
-	ld.shared.u32 	%r1302, [%rd78+96];
-	ld.shared.u32 	%r1303, [%rd78+100];
-	// begin inline asm
-	shf.r.wrap.b32 %r1301, %r1302, %r1303, %r1324;
-	// end inline asm
-	ld.shared.u32 	%r1306, [%rd78+100];
-	ld.shared.u32 	%r1307, [%rd78+104];
-	// begin inline asm
-	shf.r.wrap.b32 %r1305, %r1306, %r1307, %r1324;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1309, %r1301, %r1301, %r1316;
-	// end inline asm
-	and.b32  	%r1590, %r1309, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1313, %r1305, %r1305, %r1316;
-	// end inline asm
-	and.b32  	%r1591, %r1313, 252645135;
-	ld.shared.u32 	%r1318, [%rd78+160];
-	ld.shared.u32 	%r1319, [%rd78+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r1317, %r1318, %r1319, %r1324;
-	// end inline asm
-	ld.shared.u32 	%r1322, [%rd78+164];
-	ld.shared.u32 	%r1323, [%rd78+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r1321, %r1322, %r1323, %r1324;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1325, %r1317, %r1317, %r1332;
-	// end inline asm
-	and.b32  	%r1592, %r1325, 808464432;
-	// begin inline asm
-	shf.r.wrap.b32 %r1329, %r1321, %r1321, %r1332;
-	// end inline asm
-	and.b32  	%r1593, %r1329, 808464432;
-	or.b32  	%r1594, %r1592, %r1590;
-	or.b32  	%r1595, %r1593, %r1591;
-	ld.shared.u16 	%r1337, [%rd80];
-	add.s32 	%r1596, %r1586, %r1409;
-	cvt.u64.u32 	%rd123, %r1596;
-	add.s64 	%rd124, %rd71, %rd123;
-	ld.shared.u8 	%r1597, [%rd124];
-	xor.b32  	%r1598, %r1597, 128;
-	prmt.b32 	%r1334, %r1598, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r1333, %r1334, %r1335;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1336, %r1337, %r1333;
-	// end inline asm
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1336; mov.b32 %r1339, {a, a}; mov.b32 %r1340, {b, b};}
-	// end inline asm
-	prmt.b32 	%r1343, %r1594, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r1342, %r1343, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1345, %r1342, %r1339;
-	// end inline asm
-	prmt.b32 	%r1349, %r1594, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r1348, %r1349, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1351, %r1348, %r1339;
-	// end inline asm
-	prmt.b32 	%r1355, %r1595, %r1404, %r1403;
-	// begin inline asm
-	sub.rn.f16x2 %r1354, %r1355, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1357, %r1354, %r1339;
-	// end inline asm
-	prmt.b32 	%r1361, %r1595, %r1404, %r1405;
-	// begin inline asm
-	sub.rn.f16x2 %r1360, %r1361, %r1362;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1363, %r1360, %r1339;
-	// end inline asm
-	add.s32 	%r1599, %r1430, 4288;
-	cvt.u64.u32 	%rd125, %r1599;
-	add.s64 	%rd126, %rd71, %rd125;
-	ld.shared.v4.u32 	{%r1600, %r1601, %r1602, %r1603}, [%rd126];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r1280,%r1345,%r1286,%r1351}, {%r1600,%r1601}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r1292,%r1357,%r1298,%r1363}, {%r1602,%r1603}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	bar.warp.sync 	-1;
-	shr.u32 	%r1605, %r171, 4;
-	and.b32  	%r1606, %r1605, 268435454;
-	add.s32 	%r63, %r1741, %r1606;
-	setp.le.s32 	%p26, %r26, %r63;
-	@%p26 bra 	$L__BB0_35;
+	bar.sync 	0;
+	shr.u32 	%r530, %r5, 5;
+	add.s32 	%r531, %r2189, %r530;
+	setp.ge.s32 	%p54, %r531, %r26;
+	@%p54 bra 	$L__BB0_57;
 
-	setp.eq.s32 	%p27, %r27, 3;
-	add.s32 	%r1614, %r1742, %r28;
-	mul.lo.s32 	%r1615, %r63, 210;
-	add.s32 	%r1616, %r1615, %r59;
-	and.b32  	%r1617, %r1616, 31;
-	add.s32 	%r1618, %r1615, %r28;
-	sub.s32 	%r1619, %r1618, %r1617;
-	cvt.s64.s32 	%rd130, %r1619;
-	mad.lo.s32 	%r1622, %r1425, 240, %r1614;
-	cvt.u32.u64 	%r1623, %rd71;
-	add.s32 	%r1607, %r1622, %r1623;
-	add.s64 	%rd132, %rd9, %rd130;
-	add.s64 	%rd127, %rd19, %rd132;
+	and.b32  	%r1671, %r27, 2147483520;
+	or.b32  	%r1672, %r1671, 32;
+	and.b32  	%r1674, %r5, 31;
+	shr.u32 	%r1675, %r1674, 2;
+	mov.u32 	%r1622, 2;
+	shr.u32 	%r1676, %r5, 5;
+	mul.lo.s32 	%r1677, %r1676, 210;
+	mad.lo.s32 	%r1678, %r1672, %r1675, %r1677;
+	add.s32 	%r1679, %r1678, %r2190;
+	mul.lo.s32 	%r1680, %r2189, 210;
+	add.s32 	%r1681, %r1680, %r84;
+	and.b32  	%r1682, %r1681, 31;
+	add.s32 	%r1683, %r1682, %r1679;
+	and.b32  	%r1684, %r5, 2;
+	and.b32  	%r1686, %r67, 24;
+	add.s32 	%r1687, %r1683, %r1686;
+	and.b32  	%r1688, %r1687, -4;
+	mov.u32 	%r1196, -4;
+	cvt.u64.u32 	%rd137, %r1688;
+	add.s64 	%rd139, %rd138, %rd137;
+	ld.shared.u32 	%r533, [%rd139];
+	ld.shared.u32 	%r534, [%rd139+4];
+	shl.b32 	%r1549, %r1687, 3;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1607], [%rd127], 16;
+	shf.r.wrap.b32 %r532, %r533, %r534, %r1549;
 	// end inline asm
-	add.s32 	%r1608, %r1607, 64;
-	add.s64 	%rd128, %rd127, 64;
+	ld.shared.u32 	%r537, [%rd139+4];
+	ld.shared.u32 	%r538, [%rd139+8];
 	// begin inline asm
-	cp.async.cg.shared.global [%r1608], [%rd128], 16;
+	shf.r.wrap.b32 %r536, %r537, %r538, %r1549;
 	// end inline asm
-	add.s32 	%r1609, %r1607, 128;
-	add.s64 	%rd129, %rd127, 128;
+	mov.u32 	%r1480, 0;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1609], [%rd129], 16;
+	shf.r.wrap.b32 %r540, %r532, %r532, %r1480;
 	// end inline asm
-	@%p27 bra 	$L__BB0_30;
-
-	mov.u32 	%r1629, 210;
-	sub.s32 	%r1630, %r1629, %r28;
-	mad.lo.s32 	%r1631, %r63, 210, %r59;
-	and.b32  	%r1632, %r1631, 31;
-	add.s32 	%r1633, %r1630, %r1632;
-	add.s32 	%r1634, %r1633, -192;
-	min.s32 	%r1635, %r1634, 16;
-	max.s32 	%r1625, %r1635, 0;
-	add.s32 	%r1624, %r1607, 192;
-	add.s64 	%rd133, %rd127, 192;
+	and.b32  	%r1689, %r540, 252645135;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1624], [%rd133], 16, %r1625;
+	shf.r.wrap.b32 %r544, %r536, %r536, %r1480;
+	// end inline asm
+	and.b32  	%r1690, %r544, 252645135;
+	ld.shared.u32 	%r549, [%rd139+128];
+	ld.shared.u32 	%r550, [%rd139+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r548, %r549, %r550, %r1549;
+	// end inline asm
+	ld.shared.u32 	%r553, [%rd139+132];
+	ld.shared.u32 	%r554, [%rd139+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r552, %r553, %r554, %r1549;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r556, %r548, %r548, %r1196;
+	// end inline asm
+	and.b32  	%r1691, %r556, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r560, %r552, %r552, %r1196;
+	// end inline asm
+	and.b32  	%r1692, %r560, 808464432;
+	or.b32  	%r1693, %r1691, %r1689;
+	or.b32  	%r1694, %r1692, %r1690;
+	add.s32 	%r1695, %r1683, 208;
+	cvt.u64.u32 	%rd140, %r1695;
+	add.s64 	%rd141, %rd138, %rd140;
+	ld.shared.u16 	%r568, [%rd141];
+	shr.u32 	%r1696, %r1684, 1;
+	or.b32  	%r1697, %r1696, 192;
+	add.s32 	%r1698, %r1697, %r1683;
+	cvt.u64.u32 	%rd142, %r1698;
+	add.s64 	%rd143, %rd138, %rd142;
+	ld.shared.u8 	%r1699, [%rd143];
+	xor.b32  	%r1700, %r1699, 128;
+	mov.u32 	%r1701, 16704;
+	mov.u32 	%r1702, 1684300900;
+	prmt.b32 	%r565, %r1700, %r1702, %r1701;
+	mov.u32 	%r1625, 1686135936;
+	// begin inline asm
+	sub.rn.f16x2 %r564, %r565, %r1625;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r567, %r568, %r564;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r567; mov.b32 %r570, {a, a}; mov.b32 %r571, {b, b};}
+	// end inline asm
+	prmt.b32 	%r574, %r1693, %r1702, %r1701;
+	mov.u32 	%r1652, 1679844384;
+	// begin inline asm
+	sub.rn.f16x2 %r573, %r574, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r576, %r573, %r570;
+	// end inline asm
+	mov.u32 	%r1703, 17218;
+	prmt.b32 	%r580, %r1693, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r579, %r580, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r582, %r579, %r570;
+	// end inline asm
+	prmt.b32 	%r586, %r1694, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r585, %r586, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r588, %r585, %r570;
+	// end inline asm
+	prmt.b32 	%r592, %r1694, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r591, %r592, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r594, %r591, %r570;
+	// end inline asm
+	shl.b32 	%r1704, %r27, 3;
+	and.b32  	%r1705, %r1704, -1024;
+	or.b32  	%r1706, %r1705, 256;
+	add.s32 	%r1707, %r1679, %r1706;
+	cvt.u32.u64 	%r1708, %rd269;
+	add.s32 	%r1709, %r1680, %r1708;
+	and.b32  	%r1710, %r1709, 31;
+	add.s32 	%r1711, %r1707, %r1710;
+	add.s32 	%r1712, %r1711, %r1686;
+	and.b32  	%r1713, %r1712, -4;
+	cvt.u64.u32 	%rd144, %r1713;
+	add.s64 	%rd145, %rd138, %rd144;
+	ld.shared.u32 	%r598, [%rd145];
+	ld.shared.u32 	%r599, [%rd145+4];
+	shl.b32 	%r1614, %r1712, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r597, %r598, %r599, %r1614;
+	// end inline asm
+	ld.shared.u32 	%r602, [%rd145+4];
+	ld.shared.u32 	%r603, [%rd145+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r601, %r602, %r603, %r1614;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r605, %r597, %r597, %r1480;
+	// end inline asm
+	and.b32  	%r1714, %r605, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r609, %r601, %r601, %r1480;
+	// end inline asm
+	and.b32  	%r1715, %r609, 252645135;
+	ld.shared.u32 	%r614, [%rd145+128];
+	ld.shared.u32 	%r615, [%rd145+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r613, %r614, %r615, %r1614;
+	// end inline asm
+	ld.shared.u32 	%r618, [%rd145+132];
+	ld.shared.u32 	%r619, [%rd145+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r617, %r618, %r619, %r1614;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r621, %r613, %r613, %r1196;
+	// end inline asm
+	and.b32  	%r1716, %r621, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r625, %r617, %r617, %r1196;
+	// end inline asm
+	and.b32  	%r1717, %r625, 808464432;
+	or.b32  	%r1718, %r1716, %r1714;
+	or.b32  	%r1719, %r1717, %r1715;
+	add.s32 	%r1720, %r1711, 208;
+	cvt.u64.u32 	%rd146, %r1720;
+	add.s64 	%rd147, %rd138, %rd146;
+	ld.shared.u16 	%r633, [%rd147];
+	add.s32 	%r1721, %r1697, %r1711;
+	cvt.u64.u32 	%rd148, %r1721;
+	add.s64 	%rd149, %rd138, %rd148;
+	ld.shared.u8 	%r1722, [%rd149];
+	xor.b32  	%r1723, %r1722, 128;
+	prmt.b32 	%r630, %r1723, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r629, %r630, %r1625;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r632, %r633, %r629;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r632; mov.b32 %r635, {a, a}; mov.b32 %r636, {b, b};}
+	// end inline asm
+	prmt.b32 	%r639, %r1718, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r638, %r639, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r641, %r638, %r635;
+	// end inline asm
+	prmt.b32 	%r645, %r1718, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r644, %r645, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r647, %r644, %r635;
+	// end inline asm
+	prmt.b32 	%r651, %r1719, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r650, %r651, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r653, %r650, %r635;
+	// end inline asm
+	prmt.b32 	%r657, %r1719, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r656, %r657, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r659, %r656, %r635;
+	// end inline asm
+	and.b32  	%r1725, %r68, 48;
+	mov.u32 	%r1606, 4;
+	shl.b32 	%r1726, %r1676, 9;
+	or.b32  	%r1727, %r1725, %r1726;
+	shl.b32 	%r1728, %r27, 4;
+	and.b32  	%r1729, %r1728, -2048;
+	or.b32  	%r1730, %r1729, 512;
+	add.s32 	%r1731, %r1727, %r1730;
+	add.s32 	%r1732, %r143, -1;
+	min.s32 	%r1733, %r1675, %r1732;
+	or.b32  	%r1735, %r28, 64;
+	mad.lo.s32 	%r1736, %r1733, %r1735, %r1731;
+	add.s32 	%r1737, %r1736, %r2190;
+	cvt.u64.u32 	%rd150, %r1737;
+	add.s64 	%rd151, %rd138, %rd150;
+	ld.shared.v4.u32 	{%r1738, %r1739, %r1740, %r1741}, [%rd151];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r576,%r641,%r582,%r647}, {%r1738,%r1739}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r588,%r653,%r594,%r659}, {%r1740,%r1741}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r675, [%rd139+32];
+	ld.shared.u32 	%r676, [%rd139+36];
+	// begin inline asm
+	shf.r.wrap.b32 %r674, %r675, %r676, %r1549;
+	// end inline asm
+	ld.shared.u32 	%r679, [%rd139+36];
+	ld.shared.u32 	%r680, [%rd139+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r678, %r679, %r680, %r1549;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r682, %r674, %r674, %r1480;
+	// end inline asm
+	and.b32  	%r1742, %r682, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r686, %r678, %r678, %r1480;
+	// end inline asm
+	and.b32  	%r1743, %r686, 252645135;
+	ld.shared.u32 	%r691, [%rd139+128];
+	ld.shared.u32 	%r692, [%rd139+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r690, %r691, %r692, %r1549;
+	// end inline asm
+	ld.shared.u32 	%r695, [%rd139+132];
+	ld.shared.u32 	%r696, [%rd139+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r694, %r695, %r696, %r1549;
+	// end inline asm
+	mov.u32 	%r1338, -2;
+	// begin inline asm
+	shf.r.wrap.b32 %r698, %r690, %r690, %r1338;
+	// end inline asm
+	and.b32  	%r1744, %r698, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r702, %r694, %r694, %r1338;
+	// end inline asm
+	and.b32  	%r1745, %r702, 808464432;
+	or.b32  	%r1746, %r1744, %r1742;
+	or.b32  	%r1747, %r1745, %r1743;
+	ld.shared.u16 	%r710, [%rd141];
+	or.b32  	%r1748, %r1696, 194;
+	add.s32 	%r1749, %r1748, %r1683;
+	cvt.u64.u32 	%rd152, %r1749;
+	add.s64 	%rd153, %rd138, %rd152;
+	ld.shared.u8 	%r1750, [%rd153];
+	xor.b32  	%r1751, %r1750, 128;
+	prmt.b32 	%r707, %r1751, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r706, %r707, %r1625;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r709, %r710, %r706;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r709; mov.b32 %r712, {a, a}; mov.b32 %r713, {b, b};}
+	// end inline asm
+	prmt.b32 	%r716, %r1746, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r715, %r716, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r718, %r715, %r712;
+	// end inline asm
+	prmt.b32 	%r722, %r1746, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r721, %r722, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r724, %r721, %r712;
+	// end inline asm
+	prmt.b32 	%r728, %r1747, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r727, %r728, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r730, %r727, %r712;
+	// end inline asm
+	prmt.b32 	%r734, %r1747, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r733, %r734, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r736, %r733, %r712;
+	// end inline asm
+	ld.shared.u32 	%r740, [%rd145+32];
+	ld.shared.u32 	%r741, [%rd145+36];
+	// begin inline asm
+	shf.r.wrap.b32 %r739, %r740, %r741, %r1614;
+	// end inline asm
+	ld.shared.u32 	%r744, [%rd145+36];
+	ld.shared.u32 	%r745, [%rd145+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r743, %r744, %r745, %r1614;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r747, %r739, %r739, %r1480;
+	// end inline asm
+	and.b32  	%r1752, %r747, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r751, %r743, %r743, %r1480;
+	// end inline asm
+	and.b32  	%r1753, %r751, 252645135;
+	ld.shared.u32 	%r756, [%rd145+128];
+	ld.shared.u32 	%r757, [%rd145+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r755, %r756, %r757, %r1614;
+	// end inline asm
+	ld.shared.u32 	%r760, [%rd145+132];
+	ld.shared.u32 	%r761, [%rd145+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r759, %r760, %r761, %r1614;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r763, %r755, %r755, %r1338;
+	// end inline asm
+	and.b32  	%r1754, %r763, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r767, %r759, %r759, %r1338;
+	// end inline asm
+	and.b32  	%r1755, %r767, 808464432;
+	or.b32  	%r1756, %r1754, %r1752;
+	or.b32  	%r1757, %r1755, %r1753;
+	ld.shared.u16 	%r775, [%rd147];
+	add.s32 	%r1758, %r1748, %r1711;
+	cvt.u64.u32 	%rd154, %r1758;
+	add.s64 	%rd155, %rd138, %rd154;
+	ld.shared.u8 	%r1759, [%rd155];
+	xor.b32  	%r1760, %r1759, 128;
+	prmt.b32 	%r772, %r1760, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r771, %r772, %r1625;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r774, %r775, %r771;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r774; mov.b32 %r777, {a, a}; mov.b32 %r778, {b, b};}
+	// end inline asm
+	prmt.b32 	%r781, %r1756, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r780, %r781, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r783, %r780, %r777;
+	// end inline asm
+	prmt.b32 	%r787, %r1756, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r786, %r787, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r789, %r786, %r777;
+	// end inline asm
+	prmt.b32 	%r793, %r1757, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r792, %r793, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r795, %r792, %r777;
+	// end inline asm
+	prmt.b32 	%r799, %r1757, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r798, %r799, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r801, %r798, %r777;
+	// end inline asm
+	add.s32 	%r1761, %r1737, 64;
+	cvt.u64.u32 	%rd156, %r1761;
+	add.s64 	%rd157, %rd138, %rd156;
+	ld.shared.v4.u32 	{%r1762, %r1763, %r1764, %r1765}, [%rd157];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r718,%r783,%r724,%r789}, {%r1762,%r1763}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r730,%r795,%r736,%r801}, {%r1764,%r1765}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r817, [%rd139];
+	ld.shared.u32 	%r818, [%rd139+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r816, %r817, %r818, %r1549;
+	// end inline asm
+	ld.shared.u32 	%r821, [%rd139+4];
+	ld.shared.u32 	%r822, [%rd139+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r820, %r821, %r822, %r1549;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r824, %r816, %r816, %r1606;
+	// end inline asm
+	and.b32  	%r1766, %r824, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r828, %r820, %r820, %r1606;
+	// end inline asm
+	and.b32  	%r1767, %r828, 252645135;
+	ld.shared.u32 	%r833, [%rd139+128];
+	ld.shared.u32 	%r834, [%rd139+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r832, %r833, %r834, %r1549;
+	// end inline asm
+	ld.shared.u32 	%r837, [%rd139+132];
+	ld.shared.u32 	%r838, [%rd139+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r836, %r837, %r838, %r1549;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r840, %r832, %r832, %r1480;
+	// end inline asm
+	and.b32  	%r1768, %r840, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r844, %r836, %r836, %r1480;
+	// end inline asm
+	and.b32  	%r1769, %r844, 808464432;
+	or.b32  	%r1770, %r1768, %r1766;
+	or.b32  	%r1771, %r1769, %r1767;
+	ld.shared.u16 	%r852, [%rd141];
+	or.b32  	%r1772, %r1696, 196;
+	add.s32 	%r1773, %r1772, %r1683;
+	cvt.u64.u32 	%rd158, %r1773;
+	add.s64 	%rd159, %rd138, %rd158;
+	ld.shared.u8 	%r1774, [%rd159];
+	xor.b32  	%r1775, %r1774, 128;
+	prmt.b32 	%r849, %r1775, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r848, %r849, %r1625;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r851, %r852, %r848;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r851; mov.b32 %r854, {a, a}; mov.b32 %r855, {b, b};}
+	// end inline asm
+	prmt.b32 	%r858, %r1770, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r857, %r858, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r860, %r857, %r854;
+	// end inline asm
+	prmt.b32 	%r864, %r1770, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r863, %r864, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r866, %r863, %r854;
+	// end inline asm
+	prmt.b32 	%r870, %r1771, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r869, %r870, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r872, %r869, %r854;
+	// end inline asm
+	prmt.b32 	%r876, %r1771, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r875, %r876, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r878, %r875, %r854;
+	// end inline asm
+	ld.shared.u32 	%r882, [%rd145];
+	ld.shared.u32 	%r883, [%rd145+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r881, %r882, %r883, %r1614;
+	// end inline asm
+	ld.shared.u32 	%r886, [%rd145+4];
+	ld.shared.u32 	%r887, [%rd145+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r885, %r886, %r887, %r1614;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r889, %r881, %r881, %r1606;
+	// end inline asm
+	and.b32  	%r1776, %r889, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r893, %r885, %r885, %r1606;
+	// end inline asm
+	and.b32  	%r1777, %r893, 252645135;
+	ld.shared.u32 	%r898, [%rd145+128];
+	ld.shared.u32 	%r899, [%rd145+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r897, %r898, %r899, %r1614;
+	// end inline asm
+	ld.shared.u32 	%r902, [%rd145+132];
+	ld.shared.u32 	%r903, [%rd145+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r901, %r902, %r903, %r1614;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r905, %r897, %r897, %r1480;
+	// end inline asm
+	and.b32  	%r1778, %r905, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r909, %r901, %r901, %r1480;
+	// end inline asm
+	and.b32  	%r1779, %r909, 808464432;
+	or.b32  	%r1780, %r1778, %r1776;
+	or.b32  	%r1781, %r1779, %r1777;
+	ld.shared.u16 	%r917, [%rd147];
+	add.s32 	%r1782, %r1772, %r1711;
+	cvt.u64.u32 	%rd160, %r1782;
+	add.s64 	%rd161, %rd138, %rd160;
+	ld.shared.u8 	%r1783, [%rd161];
+	xor.b32  	%r1784, %r1783, 128;
+	prmt.b32 	%r914, %r1784, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r913, %r914, %r1625;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r916, %r917, %r913;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r916; mov.b32 %r919, {a, a}; mov.b32 %r920, {b, b};}
+	// end inline asm
+	prmt.b32 	%r923, %r1780, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r922, %r923, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r925, %r922, %r919;
+	// end inline asm
+	prmt.b32 	%r929, %r1780, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r928, %r929, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r931, %r928, %r919;
+	// end inline asm
+	prmt.b32 	%r935, %r1781, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r934, %r935, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r937, %r934, %r919;
+	// end inline asm
+	prmt.b32 	%r941, %r1781, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r940, %r941, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r943, %r940, %r919;
+	// end inline asm
+	add.s32 	%r1785, %r1737, 128;
+	cvt.u64.u32 	%rd162, %r1785;
+	add.s64 	%rd163, %rd138, %rd162;
+	ld.shared.v4.u32 	{%r1786, %r1787, %r1788, %r1789}, [%rd163];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r860,%r925,%r866,%r931}, {%r1786,%r1787}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r872,%r937,%r878,%r943}, {%r1788,%r1789}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r959, [%rd139+32];
+	ld.shared.u32 	%r960, [%rd139+36];
+	// begin inline asm
+	shf.r.wrap.b32 %r958, %r959, %r960, %r1549;
+	// end inline asm
+	ld.shared.u32 	%r963, [%rd139+36];
+	ld.shared.u32 	%r964, [%rd139+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r962, %r963, %r964, %r1549;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r966, %r958, %r958, %r1606;
+	// end inline asm
+	and.b32  	%r1790, %r966, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r970, %r962, %r962, %r1606;
+	// end inline asm
+	and.b32  	%r1791, %r970, 252645135;
+	ld.shared.u32 	%r975, [%rd139+128];
+	ld.shared.u32 	%r976, [%rd139+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r974, %r975, %r976, %r1549;
+	// end inline asm
+	ld.shared.u32 	%r979, [%rd139+132];
+	ld.shared.u32 	%r980, [%rd139+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r978, %r979, %r980, %r1549;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r982, %r974, %r974, %r1622;
+	// end inline asm
+	and.b32  	%r1792, %r982, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r986, %r978, %r978, %r1622;
+	// end inline asm
+	and.b32  	%r1793, %r986, 808464432;
+	or.b32  	%r1794, %r1792, %r1790;
+	or.b32  	%r1795, %r1793, %r1791;
+	ld.shared.u16 	%r994, [%rd141];
+	or.b32  	%r1796, %r1696, 198;
+	add.s32 	%r1797, %r1796, %r1683;
+	cvt.u64.u32 	%rd164, %r1797;
+	add.s64 	%rd165, %rd138, %rd164;
+	ld.shared.u8 	%r1798, [%rd165];
+	xor.b32  	%r1799, %r1798, 128;
+	prmt.b32 	%r991, %r1799, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r990, %r991, %r1625;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r993, %r994, %r990;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r993; mov.b32 %r996, {a, a}; mov.b32 %r997, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1000, %r1794, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r999, %r1000, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1002, %r999, %r996;
+	// end inline asm
+	prmt.b32 	%r1006, %r1794, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r1005, %r1006, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1008, %r1005, %r996;
+	// end inline asm
+	prmt.b32 	%r1012, %r1795, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r1011, %r1012, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1014, %r1011, %r996;
+	// end inline asm
+	prmt.b32 	%r1018, %r1795, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r1017, %r1018, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1020, %r1017, %r996;
+	// end inline asm
+	ld.shared.u32 	%r1024, [%rd145+32];
+	ld.shared.u32 	%r1025, [%rd145+36];
+	// begin inline asm
+	shf.r.wrap.b32 %r1023, %r1024, %r1025, %r1614;
+	// end inline asm
+	ld.shared.u32 	%r1028, [%rd145+36];
+	ld.shared.u32 	%r1029, [%rd145+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r1027, %r1028, %r1029, %r1614;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1031, %r1023, %r1023, %r1606;
+	// end inline asm
+	and.b32  	%r1800, %r1031, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1035, %r1027, %r1027, %r1606;
+	// end inline asm
+	and.b32  	%r1801, %r1035, 252645135;
+	ld.shared.u32 	%r1040, [%rd145+128];
+	ld.shared.u32 	%r1041, [%rd145+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r1039, %r1040, %r1041, %r1614;
+	// end inline asm
+	ld.shared.u32 	%r1044, [%rd145+132];
+	ld.shared.u32 	%r1045, [%rd145+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r1043, %r1044, %r1045, %r1614;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1047, %r1039, %r1039, %r1622;
+	// end inline asm
+	and.b32  	%r1802, %r1047, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1051, %r1043, %r1043, %r1622;
+	// end inline asm
+	and.b32  	%r1803, %r1051, 808464432;
+	or.b32  	%r1804, %r1802, %r1800;
+	or.b32  	%r1805, %r1803, %r1801;
+	ld.shared.u16 	%r1059, [%rd147];
+	add.s32 	%r1806, %r1796, %r1711;
+	cvt.u64.u32 	%rd166, %r1806;
+	add.s64 	%rd167, %rd138, %rd166;
+	ld.shared.u8 	%r1807, [%rd167];
+	xor.b32  	%r1808, %r1807, 128;
+	prmt.b32 	%r1056, %r1808, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r1055, %r1056, %r1625;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1058, %r1059, %r1055;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1058; mov.b32 %r1061, {a, a}; mov.b32 %r1062, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1065, %r1804, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r1064, %r1065, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1067, %r1064, %r1061;
+	// end inline asm
+	prmt.b32 	%r1071, %r1804, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r1070, %r1071, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1073, %r1070, %r1061;
+	// end inline asm
+	prmt.b32 	%r1077, %r1805, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r1076, %r1077, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1079, %r1076, %r1061;
+	// end inline asm
+	prmt.b32 	%r1083, %r1805, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r1082, %r1083, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1085, %r1082, %r1061;
+	// end inline asm
+	add.s32 	%r1809, %r1737, 192;
+	cvt.u64.u32 	%rd168, %r1809;
+	add.s64 	%rd169, %rd138, %rd168;
+	ld.shared.v4.u32 	{%r1810, %r1811, %r1812, %r1813}, [%rd169];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1002,%r1067,%r1008,%r1073}, {%r1810,%r1811}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1014,%r1079,%r1020,%r1085}, {%r1812,%r1813}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r1101, [%rd139+64];
+	ld.shared.u32 	%r1102, [%rd139+68];
+	// begin inline asm
+	shf.r.wrap.b32 %r1100, %r1101, %r1102, %r1549;
+	// end inline asm
+	ld.shared.u32 	%r1105, [%rd139+68];
+	ld.shared.u32 	%r1106, [%rd139+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1104, %r1105, %r1106, %r1549;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1108, %r1100, %r1100, %r1480;
+	// end inline asm
+	and.b32  	%r1814, %r1108, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1112, %r1104, %r1104, %r1480;
+	// end inline asm
+	and.b32  	%r1815, %r1112, 252645135;
+	ld.shared.u32 	%r1117, [%rd139+160];
+	ld.shared.u32 	%r1118, [%rd139+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1116, %r1117, %r1118, %r1549;
+	// end inline asm
+	ld.shared.u32 	%r1121, [%rd139+164];
+	ld.shared.u32 	%r1122, [%rd139+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1120, %r1121, %r1122, %r1549;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1124, %r1116, %r1116, %r1196;
+	// end inline asm
+	and.b32  	%r1816, %r1124, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1128, %r1120, %r1120, %r1196;
+	// end inline asm
+	and.b32  	%r1817, %r1128, 808464432;
+	or.b32  	%r1818, %r1816, %r1814;
+	or.b32  	%r1819, %r1817, %r1815;
+	ld.shared.u16 	%r1136, [%rd141];
+	or.b32  	%r1820, %r1696, 200;
+	add.s32 	%r1821, %r1820, %r1683;
+	cvt.u64.u32 	%rd170, %r1821;
+	add.s64 	%rd171, %rd138, %rd170;
+	ld.shared.u8 	%r1822, [%rd171];
+	xor.b32  	%r1823, %r1822, 128;
+	prmt.b32 	%r1133, %r1823, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r1132, %r1133, %r1625;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1135, %r1136, %r1132;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1135; mov.b32 %r1138, {a, a}; mov.b32 %r1139, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1142, %r1818, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r1141, %r1142, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1144, %r1141, %r1138;
+	// end inline asm
+	prmt.b32 	%r1148, %r1818, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r1147, %r1148, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1150, %r1147, %r1138;
+	// end inline asm
+	prmt.b32 	%r1154, %r1819, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r1153, %r1154, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1156, %r1153, %r1138;
+	// end inline asm
+	prmt.b32 	%r1160, %r1819, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r1159, %r1160, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1162, %r1159, %r1138;
+	// end inline asm
+	ld.shared.u32 	%r1166, [%rd145+64];
+	ld.shared.u32 	%r1167, [%rd145+68];
+	// begin inline asm
+	shf.r.wrap.b32 %r1165, %r1166, %r1167, %r1614;
+	// end inline asm
+	ld.shared.u32 	%r1170, [%rd145+68];
+	ld.shared.u32 	%r1171, [%rd145+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1169, %r1170, %r1171, %r1614;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1173, %r1165, %r1165, %r1480;
+	// end inline asm
+	and.b32  	%r1824, %r1173, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1177, %r1169, %r1169, %r1480;
+	// end inline asm
+	and.b32  	%r1825, %r1177, 252645135;
+	ld.shared.u32 	%r1182, [%rd145+160];
+	ld.shared.u32 	%r1183, [%rd145+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1181, %r1182, %r1183, %r1614;
+	// end inline asm
+	ld.shared.u32 	%r1186, [%rd145+164];
+	ld.shared.u32 	%r1187, [%rd145+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1185, %r1186, %r1187, %r1614;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1189, %r1181, %r1181, %r1196;
+	// end inline asm
+	and.b32  	%r1826, %r1189, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1193, %r1185, %r1185, %r1196;
+	// end inline asm
+	and.b32  	%r1827, %r1193, 808464432;
+	or.b32  	%r1828, %r1826, %r1824;
+	or.b32  	%r1829, %r1827, %r1825;
+	ld.shared.u16 	%r1201, [%rd147];
+	add.s32 	%r1830, %r1820, %r1711;
+	cvt.u64.u32 	%rd172, %r1830;
+	add.s64 	%rd173, %rd138, %rd172;
+	ld.shared.u8 	%r1831, [%rd173];
+	xor.b32  	%r1832, %r1831, 128;
+	prmt.b32 	%r1198, %r1832, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r1197, %r1198, %r1625;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1200, %r1201, %r1197;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1200; mov.b32 %r1203, {a, a}; mov.b32 %r1204, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1207, %r1828, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r1206, %r1207, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1209, %r1206, %r1203;
+	// end inline asm
+	prmt.b32 	%r1213, %r1828, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r1212, %r1213, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1215, %r1212, %r1203;
+	// end inline asm
+	prmt.b32 	%r1219, %r1829, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r1218, %r1219, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1221, %r1218, %r1203;
+	// end inline asm
+	prmt.b32 	%r1225, %r1829, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r1224, %r1225, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1227, %r1224, %r1203;
+	// end inline asm
+	add.s32 	%r1833, %r1737, 256;
+	cvt.u64.u32 	%rd174, %r1833;
+	add.s64 	%rd175, %rd138, %rd174;
+	ld.shared.v4.u32 	{%r1834, %r1835, %r1836, %r1837}, [%rd175];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1144,%r1209,%r1150,%r1215}, {%r1834,%r1835}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1156,%r1221,%r1162,%r1227}, {%r1836,%r1837}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r1243, [%rd139+96];
+	ld.shared.u32 	%r1244, [%rd139+100];
+	// begin inline asm
+	shf.r.wrap.b32 %r1242, %r1243, %r1244, %r1549;
+	// end inline asm
+	ld.shared.u32 	%r1247, [%rd139+100];
+	ld.shared.u32 	%r1248, [%rd139+104];
+	// begin inline asm
+	shf.r.wrap.b32 %r1246, %r1247, %r1248, %r1549;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1250, %r1242, %r1242, %r1480;
+	// end inline asm
+	and.b32  	%r1838, %r1250, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1254, %r1246, %r1246, %r1480;
+	// end inline asm
+	and.b32  	%r1839, %r1254, 252645135;
+	ld.shared.u32 	%r1259, [%rd139+160];
+	ld.shared.u32 	%r1260, [%rd139+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1258, %r1259, %r1260, %r1549;
+	// end inline asm
+	ld.shared.u32 	%r1263, [%rd139+164];
+	ld.shared.u32 	%r1264, [%rd139+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1262, %r1263, %r1264, %r1549;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1266, %r1258, %r1258, %r1338;
+	// end inline asm
+	and.b32  	%r1840, %r1266, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1270, %r1262, %r1262, %r1338;
+	// end inline asm
+	and.b32  	%r1841, %r1270, 808464432;
+	or.b32  	%r1842, %r1840, %r1838;
+	or.b32  	%r1843, %r1841, %r1839;
+	ld.shared.u16 	%r1278, [%rd141];
+	or.b32  	%r1844, %r1696, 202;
+	add.s32 	%r1845, %r1844, %r1683;
+	cvt.u64.u32 	%rd176, %r1845;
+	add.s64 	%rd177, %rd138, %rd176;
+	ld.shared.u8 	%r1846, [%rd177];
+	xor.b32  	%r1847, %r1846, 128;
+	prmt.b32 	%r1275, %r1847, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r1274, %r1275, %r1625;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1277, %r1278, %r1274;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1277; mov.b32 %r1280, {a, a}; mov.b32 %r1281, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1284, %r1842, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r1283, %r1284, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1286, %r1283, %r1280;
+	// end inline asm
+	prmt.b32 	%r1290, %r1842, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r1289, %r1290, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1292, %r1289, %r1280;
+	// end inline asm
+	prmt.b32 	%r1296, %r1843, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r1295, %r1296, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1298, %r1295, %r1280;
+	// end inline asm
+	prmt.b32 	%r1302, %r1843, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r1301, %r1302, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1304, %r1301, %r1280;
+	// end inline asm
+	ld.shared.u32 	%r1308, [%rd145+96];
+	ld.shared.u32 	%r1309, [%rd145+100];
+	// begin inline asm
+	shf.r.wrap.b32 %r1307, %r1308, %r1309, %r1614;
+	// end inline asm
+	ld.shared.u32 	%r1312, [%rd145+100];
+	ld.shared.u32 	%r1313, [%rd145+104];
+	// begin inline asm
+	shf.r.wrap.b32 %r1311, %r1312, %r1313, %r1614;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1315, %r1307, %r1307, %r1480;
+	// end inline asm
+	and.b32  	%r1848, %r1315, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1319, %r1311, %r1311, %r1480;
+	// end inline asm
+	and.b32  	%r1849, %r1319, 252645135;
+	ld.shared.u32 	%r1324, [%rd145+160];
+	ld.shared.u32 	%r1325, [%rd145+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1323, %r1324, %r1325, %r1614;
+	// end inline asm
+	ld.shared.u32 	%r1328, [%rd145+164];
+	ld.shared.u32 	%r1329, [%rd145+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1327, %r1328, %r1329, %r1614;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1331, %r1323, %r1323, %r1338;
+	// end inline asm
+	and.b32  	%r1850, %r1331, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1335, %r1327, %r1327, %r1338;
+	// end inline asm
+	and.b32  	%r1851, %r1335, 808464432;
+	or.b32  	%r1852, %r1850, %r1848;
+	or.b32  	%r1853, %r1851, %r1849;
+	ld.shared.u16 	%r1343, [%rd147];
+	add.s32 	%r1854, %r1844, %r1711;
+	cvt.u64.u32 	%rd178, %r1854;
+	add.s64 	%rd179, %rd138, %rd178;
+	ld.shared.u8 	%r1855, [%rd179];
+	xor.b32  	%r1856, %r1855, 128;
+	prmt.b32 	%r1340, %r1856, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r1339, %r1340, %r1625;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1342, %r1343, %r1339;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1342; mov.b32 %r1345, {a, a}; mov.b32 %r1346, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1349, %r1852, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r1348, %r1349, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1351, %r1348, %r1345;
+	// end inline asm
+	prmt.b32 	%r1355, %r1852, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r1354, %r1355, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1357, %r1354, %r1345;
+	// end inline asm
+	prmt.b32 	%r1361, %r1853, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r1360, %r1361, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1363, %r1360, %r1345;
+	// end inline asm
+	prmt.b32 	%r1367, %r1853, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r1366, %r1367, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1369, %r1366, %r1345;
+	// end inline asm
+	add.s32 	%r1857, %r1737, 320;
+	cvt.u64.u32 	%rd180, %r1857;
+	add.s64 	%rd181, %rd138, %rd180;
+	ld.shared.v4.u32 	{%r1858, %r1859, %r1860, %r1861}, [%rd181];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1286,%r1351,%r1292,%r1357}, {%r1858,%r1859}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1298,%r1363,%r1304,%r1369}, {%r1860,%r1861}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r1385, [%rd139+64];
+	ld.shared.u32 	%r1386, [%rd139+68];
+	// begin inline asm
+	shf.r.wrap.b32 %r1384, %r1385, %r1386, %r1549;
+	// end inline asm
+	ld.shared.u32 	%r1389, [%rd139+68];
+	ld.shared.u32 	%r1390, [%rd139+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1388, %r1389, %r1390, %r1549;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1392, %r1384, %r1384, %r1606;
+	// end inline asm
+	and.b32  	%r1862, %r1392, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1396, %r1388, %r1388, %r1606;
+	// end inline asm
+	and.b32  	%r1863, %r1396, 252645135;
+	ld.shared.u32 	%r1401, [%rd139+160];
+	ld.shared.u32 	%r1402, [%rd139+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1400, %r1401, %r1402, %r1549;
+	// end inline asm
+	ld.shared.u32 	%r1405, [%rd139+164];
+	ld.shared.u32 	%r1406, [%rd139+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1404, %r1405, %r1406, %r1549;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1408, %r1400, %r1400, %r1480;
+	// end inline asm
+	and.b32  	%r1864, %r1408, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1412, %r1404, %r1404, %r1480;
+	// end inline asm
+	and.b32  	%r1865, %r1412, 808464432;
+	or.b32  	%r1866, %r1864, %r1862;
+	or.b32  	%r1867, %r1865, %r1863;
+	ld.shared.u16 	%r1420, [%rd141];
+	or.b32  	%r1868, %r1696, 204;
+	add.s32 	%r1869, %r1868, %r1683;
+	cvt.u64.u32 	%rd182, %r1869;
+	add.s64 	%rd183, %rd138, %rd182;
+	ld.shared.u8 	%r1870, [%rd183];
+	xor.b32  	%r1871, %r1870, 128;
+	prmt.b32 	%r1417, %r1871, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r1416, %r1417, %r1625;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1419, %r1420, %r1416;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1419; mov.b32 %r1422, {a, a}; mov.b32 %r1423, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1426, %r1866, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r1425, %r1426, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1428, %r1425, %r1422;
+	// end inline asm
+	prmt.b32 	%r1432, %r1866, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r1431, %r1432, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1434, %r1431, %r1422;
+	// end inline asm
+	prmt.b32 	%r1438, %r1867, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r1437, %r1438, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1440, %r1437, %r1422;
+	// end inline asm
+	prmt.b32 	%r1444, %r1867, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r1443, %r1444, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1446, %r1443, %r1422;
+	// end inline asm
+	ld.shared.u32 	%r1450, [%rd145+64];
+	ld.shared.u32 	%r1451, [%rd145+68];
+	// begin inline asm
+	shf.r.wrap.b32 %r1449, %r1450, %r1451, %r1614;
+	// end inline asm
+	ld.shared.u32 	%r1454, [%rd145+68];
+	ld.shared.u32 	%r1455, [%rd145+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r1453, %r1454, %r1455, %r1614;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1457, %r1449, %r1449, %r1606;
+	// end inline asm
+	and.b32  	%r1872, %r1457, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1461, %r1453, %r1453, %r1606;
+	// end inline asm
+	and.b32  	%r1873, %r1461, 252645135;
+	ld.shared.u32 	%r1466, [%rd145+160];
+	ld.shared.u32 	%r1467, [%rd145+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1465, %r1466, %r1467, %r1614;
+	// end inline asm
+	ld.shared.u32 	%r1470, [%rd145+164];
+	ld.shared.u32 	%r1471, [%rd145+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1469, %r1470, %r1471, %r1614;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1473, %r1465, %r1465, %r1480;
+	// end inline asm
+	and.b32  	%r1874, %r1473, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1477, %r1469, %r1469, %r1480;
+	// end inline asm
+	and.b32  	%r1875, %r1477, 808464432;
+	or.b32  	%r1876, %r1874, %r1872;
+	or.b32  	%r1877, %r1875, %r1873;
+	ld.shared.u16 	%r1485, [%rd147];
+	add.s32 	%r1878, %r1868, %r1711;
+	cvt.u64.u32 	%rd184, %r1878;
+	add.s64 	%rd185, %rd138, %rd184;
+	ld.shared.u8 	%r1879, [%rd185];
+	xor.b32  	%r1880, %r1879, 128;
+	prmt.b32 	%r1482, %r1880, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r1481, %r1482, %r1625;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1484, %r1485, %r1481;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1484; mov.b32 %r1487, {a, a}; mov.b32 %r1488, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1491, %r1876, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r1490, %r1491, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1493, %r1490, %r1487;
+	// end inline asm
+	prmt.b32 	%r1497, %r1876, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r1496, %r1497, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1499, %r1496, %r1487;
+	// end inline asm
+	prmt.b32 	%r1503, %r1877, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r1502, %r1503, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1505, %r1502, %r1487;
+	// end inline asm
+	prmt.b32 	%r1509, %r1877, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r1508, %r1509, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1511, %r1508, %r1487;
+	// end inline asm
+	add.s32 	%r1881, %r1737, 384;
+	cvt.u64.u32 	%rd186, %r1881;
+	add.s64 	%rd187, %rd138, %rd186;
+	ld.shared.v4.u32 	{%r1882, %r1883, %r1884, %r1885}, [%rd187];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1428,%r1493,%r1434,%r1499}, {%r1882,%r1883}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1440,%r1505,%r1446,%r1511}, {%r1884,%r1885}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r1527, [%rd139+96];
+	ld.shared.u32 	%r1528, [%rd139+100];
+	// begin inline asm
+	shf.r.wrap.b32 %r1526, %r1527, %r1528, %r1549;
+	// end inline asm
+	ld.shared.u32 	%r1531, [%rd139+100];
+	ld.shared.u32 	%r1532, [%rd139+104];
+	// begin inline asm
+	shf.r.wrap.b32 %r1530, %r1531, %r1532, %r1549;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1534, %r1526, %r1526, %r1606;
+	// end inline asm
+	and.b32  	%r1886, %r1534, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1538, %r1530, %r1530, %r1606;
+	// end inline asm
+	and.b32  	%r1887, %r1538, 252645135;
+	ld.shared.u32 	%r1543, [%rd139+160];
+	ld.shared.u32 	%r1544, [%rd139+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1542, %r1543, %r1544, %r1549;
+	// end inline asm
+	ld.shared.u32 	%r1547, [%rd139+164];
+	ld.shared.u32 	%r1548, [%rd139+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1546, %r1547, %r1548, %r1549;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1550, %r1542, %r1542, %r1622;
+	// end inline asm
+	and.b32  	%r1888, %r1550, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1554, %r1546, %r1546, %r1622;
+	// end inline asm
+	and.b32  	%r1889, %r1554, 808464432;
+	or.b32  	%r1890, %r1888, %r1886;
+	or.b32  	%r1891, %r1889, %r1887;
+	ld.shared.u16 	%r1562, [%rd141];
+	or.b32  	%r1892, %r1696, 206;
+	add.s32 	%r1893, %r1892, %r1683;
+	cvt.u64.u32 	%rd188, %r1893;
+	add.s64 	%rd189, %rd138, %rd188;
+	ld.shared.u8 	%r1894, [%rd189];
+	xor.b32  	%r1895, %r1894, 128;
+	prmt.b32 	%r1559, %r1895, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r1558, %r1559, %r1625;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1561, %r1562, %r1558;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1561; mov.b32 %r1564, {a, a}; mov.b32 %r1565, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1568, %r1890, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r1567, %r1568, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1570, %r1567, %r1564;
+	// end inline asm
+	prmt.b32 	%r1574, %r1890, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r1573, %r1574, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1576, %r1573, %r1564;
+	// end inline asm
+	prmt.b32 	%r1580, %r1891, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r1579, %r1580, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1582, %r1579, %r1564;
+	// end inline asm
+	prmt.b32 	%r1586, %r1891, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r1585, %r1586, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1588, %r1585, %r1564;
+	// end inline asm
+	ld.shared.u32 	%r1592, [%rd145+96];
+	ld.shared.u32 	%r1593, [%rd145+100];
+	// begin inline asm
+	shf.r.wrap.b32 %r1591, %r1592, %r1593, %r1614;
+	// end inline asm
+	ld.shared.u32 	%r1596, [%rd145+100];
+	ld.shared.u32 	%r1597, [%rd145+104];
+	// begin inline asm
+	shf.r.wrap.b32 %r1595, %r1596, %r1597, %r1614;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1599, %r1591, %r1591, %r1606;
+	// end inline asm
+	and.b32  	%r1896, %r1599, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1603, %r1595, %r1595, %r1606;
+	// end inline asm
+	and.b32  	%r1897, %r1603, 252645135;
+	ld.shared.u32 	%r1608, [%rd145+160];
+	ld.shared.u32 	%r1609, [%rd145+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1607, %r1608, %r1609, %r1614;
+	// end inline asm
+	ld.shared.u32 	%r1612, [%rd145+164];
+	ld.shared.u32 	%r1613, [%rd145+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1611, %r1612, %r1613, %r1614;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1615, %r1607, %r1607, %r1622;
+	// end inline asm
+	and.b32  	%r1898, %r1615, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1619, %r1611, %r1611, %r1622;
+	// end inline asm
+	and.b32  	%r1899, %r1619, 808464432;
+	or.b32  	%r1900, %r1898, %r1896;
+	or.b32  	%r1901, %r1899, %r1897;
+	ld.shared.u16 	%r1627, [%rd147];
+	add.s32 	%r1902, %r1892, %r1711;
+	cvt.u64.u32 	%rd190, %r1902;
+	add.s64 	%rd191, %rd138, %rd190;
+	ld.shared.u8 	%r1903, [%rd191];
+	xor.b32  	%r1904, %r1903, 128;
+	prmt.b32 	%r1624, %r1904, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r1623, %r1624, %r1625;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1626, %r1627, %r1623;
+	// end inline asm
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1626; mov.b32 %r1629, {a, a}; mov.b32 %r1630, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1633, %r1900, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r1632, %r1633, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1635, %r1632, %r1629;
+	// end inline asm
+	prmt.b32 	%r1639, %r1900, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r1638, %r1639, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1641, %r1638, %r1629;
+	// end inline asm
+	prmt.b32 	%r1645, %r1901, %r1702, %r1701;
+	// begin inline asm
+	sub.rn.f16x2 %r1644, %r1645, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1647, %r1644, %r1629;
+	// end inline asm
+	prmt.b32 	%r1651, %r1901, %r1702, %r1703;
+	// begin inline asm
+	sub.rn.f16x2 %r1650, %r1651, %r1652;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1653, %r1650, %r1629;
+	// end inline asm
+	add.s32 	%r1905, %r1737, 448;
+	cvt.u64.u32 	%rd192, %r1905;
+	add.s64 	%rd193, %rd138, %rd192;
+	ld.shared.v4.u32 	{%r1906, %r1907, %r1908, %r1909}, [%rd193];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1570,%r1635,%r1576,%r1641}, {%r1906,%r1907}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1582,%r1647,%r1588,%r1653}, {%r1908,%r1909}, {%f304,%f305,%f306,%f307};
 	// end inline asm
 
-$L__BB0_30:
-	add.s32 	%r1648, %r1615, %r60;
-	and.b32  	%r1649, %r1648, 31;
-	sub.s32 	%r1653, %r1618, %r1649;
-	cvt.s64.s32 	%rd138, %r1653;
-	add.s32 	%r1642, %r1607, 1920;
-	add.s64 	%rd135, %rd20, %rd138;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1642], [%rd135], 16;
-	// end inline asm
-	add.s32 	%r1643, %r1607, 1984;
-	add.s64 	%rd136, %rd135, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1643], [%rd136], 16;
-	// end inline asm
-	add.s32 	%r1644, %r1607, 2048;
-	add.s64 	%rd137, %rd135, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1644], [%rd137], 16;
-	// end inline asm
-	@%p27 bra 	$L__BB0_32;
+$L__BB0_57:
+	setp.lt.u32 	%p55, %r5, 512;
+	bar.sync 	0;
+	add.s32 	%r1914, %r2189, %r526;
+	setp.gt.s32 	%p56, %r26, %r1914;
+	and.pred  	%p57, %p56, %p55;
+	@%p57 bra 	$L__BB0_58;
+	bra.uni 	$L__BB0_76;
 
-	mov.u32 	%r1665, 210;
-	sub.s32 	%r1666, %r1665, %r28;
-	mad.lo.s32 	%r1667, %r63, 210, %r60;
-	and.b32  	%r1668, %r1667, 31;
-	add.s32 	%r1669, %r1666, %r1668;
-	add.s32 	%r1670, %r1669, -192;
-	min.s32 	%r1671, %r1670, 16;
-	max.s32 	%r1661, %r1671, 0;
-	add.s32 	%r1660, %r1607, 2112;
-	add.s64 	%rd140, %rd135, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1660], [%rd140], 16, %r1661;
-	// end inline asm
+$L__BB0_58:
+	shr.u32 	%r2191, %r5, 5;
 
-$L__BB0_32:
-	@%p18 bra 	$L__BB0_35;
-
-	shl.b32 	%r1679, %r63, 8;
-	or.b32  	%r64, %r1679, %r45;
-	add.s32 	%r1686, %r44, %r1623;
-	add.s32 	%r1687, %r1686, %r1742;
-	add.s32 	%r65, %r1687, 3840;
-	mov.u32 	%r1743, 0;
-
-$L__BB0_34:
+$L__BB0_59:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1689, %r1743, %r102, %r64;
-	mad.lo.s32 	%r1688, %r1743, 576, %r65;
-	mul.wide.u32 	%rd144, %r1689, 2;
-	add.s64 	%rd143, %rd18, %rd144;
+	setp.lt.u32 	%p58, %r2191, 8;
+	selp.b64 	%rd194, %rd13, %rd269, %p58;
+	shl.b32 	%r1920, %r2191, 2;
+	and.b32  	%r1921, %r1920, 28;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1688], [%rd143], 16;
+	mov.b64 {%r1916,%r1917}, %rd194;
 	// end inline asm
-	add.s32 	%r1743, %r1743, 1;
-	setp.lt.s32 	%p30, %r1743, %r103;
-	@%p30 bra 	$L__BB0_34;
+	mov.u32 	%r1922, 31;
+	mov.u32 	%r1923, -1;
+	shfl.sync.idx.b32 	%r1919|%p59, %r1917, %r1921, %r1922, %r1923;
+	shfl.sync.idx.b32 	%r1918|%p60, %r1916, %r1921, %r1922, %r1923;
+	// begin inline asm
+	mov.b64 %rd195, {%r1918,%r1919};
+	// end inline asm
+	and.b32  	%r1927, %r27, 2147483520;
+	or.b32  	%r1928, %r1927, 32;
+	mad.lo.s32 	%r1929, %r2191, %r1928, %r2190;
+	cvt.u32.u64 	%r1930, %rd195;
+	shl.b32 	%r1931, %r6, 1;
+	add.s32 	%r1932, %r2189, %r1931;
+	mul.lo.s32 	%r1933, %r1932, 210;
+	add.s32 	%r1934, %r1933, %r1930;
+	and.b32  	%r1935, %r1934, 31;
+	sub.s32 	%r1936, %r26, %r1932;
+	min.s32 	%r1937, %r1936, %r6;
+	mad.lo.s32 	%r90, %r1937, 210, %r1935;
+	sub.s32 	%r1938, %r29, %r1932;
+	mad.lo.s32 	%r1939, %r1938, 210, %r1935;
+	min.s32 	%r91, %r90, %r1939;
+	sub.s32 	%r1940, %r1933, %r1935;
+	cvt.s64.s32 	%rd22, %r1940;
+	cvt.u32.u64 	%r1941, %rd138;
+	add.s32 	%r92, %r1929, %r1941;
+	and.b32  	%r1944, %r68, 496;
+	add.s32 	%r1945, %r1944, 16;
+	setp.gt.s32 	%p61, %r1945, %r91;
+	@%p61 bra 	$L__BB0_61;
 
-$L__BB0_35:
+	cvt.u64.u32 	%rd198, %r1944;
+	add.s64 	%rd199, %rd198, %rd22;
+	add.s32 	%r1946, %r92, %r1944;
+	cvta.to.global.u64 	%rd200, %rd195;
+	add.s64 	%rd197, %rd200, %rd199;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1946], [%rd197], 16;
+	// end inline asm
+
+$L__BB0_61:
+	add.s32 	%r1953, %r1944, 528;
+	setp.gt.s32 	%p62, %r1953, %r91;
+	@%p62 bra 	$L__BB0_63;
+
+	or.b32  	%r1958, %r1944, 512;
+	cvt.u64.u32 	%rd202, %r1958;
+	add.s64 	%rd203, %rd202, %rd22;
+	add.s32 	%r1954, %r92, %r1958;
+	cvta.to.global.u64 	%rd204, %rd195;
+	add.s64 	%rd201, %rd204, %rd203;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1954], [%rd201], 16;
+	// end inline asm
+
+$L__BB0_63:
+	add.s32 	%r1962, %r1944, 1040;
+	setp.gt.s32 	%p63, %r1962, %r91;
+	@%p63 bra 	$L__BB0_65;
+
+	or.b32  	%r1967, %r1944, 1024;
+	cvt.u64.u32 	%rd206, %r1967;
+	add.s64 	%rd207, %rd206, %rd22;
+	add.s32 	%r1963, %r92, %r1967;
+	cvta.to.global.u64 	%rd208, %rd195;
+	add.s64 	%rd205, %rd208, %rd207;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1963], [%rd205], 16;
+	// end inline asm
+
+$L__BB0_65:
+	add.s32 	%r1971, %r1944, 1552;
+	setp.gt.s32 	%p64, %r1971, %r91;
+	@%p64 bra 	$L__BB0_67;
+
+	or.b32  	%r1976, %r1944, 1536;
+	cvt.u64.u32 	%rd210, %r1976;
+	add.s64 	%rd211, %rd210, %rd22;
+	add.s32 	%r1972, %r92, %r1976;
+	cvta.to.global.u64 	%rd212, %rd195;
+	add.s64 	%rd209, %rd212, %rd211;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1972], [%rd209], 16;
+	// end inline asm
+
+$L__BB0_67:
+	and.b32  	%r1977, %r91, -16;
+	add.s32 	%r2192, %r1977, %r1944;
+	setp.ge.s32 	%p65, %r2192, %r90;
+	@%p65 bra 	$L__BB0_75;
+
+	shl.b32 	%r2171, %r6, 1;
+	add.s32 	%r2170, %r2189, %r2171;
+	sub.s32 	%r2169, %r26, %r2170;
+	min.s32 	%r2168, %r2169, %r6;
+	cvt.u32.u64 	%r2167, %rd195;
+	mad.lo.s32 	%r1987, %r2170, 210, %r2167;
+	and.b32  	%r1988, %r1987, 31;
+	mov.u32 	%r1992, -211;
+	sub.s32 	%r1993, %r1992, %r1944;
+	mad.lo.s32 	%r1994, %r6, %r2188, %r83;
+	not.b32 	%r1995, %r6;
+	max.s32 	%r1996, %r1994, %r1995;
+	mad.lo.s32 	%r1997, %r1996, -210, %r1993;
+	add.s32 	%r1998, %r1997, %r1988;
+	mad.lo.s32 	%r2000, %r1938, 210, %r1988;
+	mad.lo.s32 	%r2003, %r2168, 210, %r1988;
+	min.s32 	%r2004, %r2003, %r2000;
+	and.b32  	%r2005, %r2004, 2032;
+	sub.s32 	%r2006, %r1998, %r2005;
+	shr.u32 	%r2007, %r2006, 9;
+	add.s32 	%r2008, %r2007, 1;
+	and.b32  	%r93, %r2008, 3;
+	setp.eq.s32 	%p66, %r93, 0;
+	@%p66 bra 	$L__BB0_72;
+
+	and.b32  	%r2025, %r2004, -16;
+	add.s32 	%r2029, %r2025, %r1944;
+	cvt.s64.s32 	%rd214, %r2029;
+	add.s64 	%rd215, %rd214, %rd22;
+	sub.s32 	%r2030, %r2004, %r2029;
+	max.s32 	%r2011, %r2030, 0;
+	add.s32 	%r2010, %r92, %r2029;
+	cvta.to.global.u64 	%rd216, %rd195;
+	add.s64 	%rd213, %rd216, %rd215;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2010], [%rd213], 16, %r2011;
+	// end inline asm
+	add.s32 	%r2192, %r2029, 512;
+	setp.eq.s32 	%p67, %r93, 1;
+	@%p67 bra 	$L__BB0_72;
+
+	add.s32 	%r2051, %r2029, 512;
+	cvt.s64.s32 	%rd218, %r2051;
+	add.s64 	%rd219, %rd218, %rd22;
+	sub.s32 	%r2052, %r2004, %r2051;
+	max.s32 	%r2032, %r2052, 0;
+	add.s32 	%r2031, %r92, %r2051;
+	add.s64 	%rd217, %rd216, %rd219;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2031], [%rd217], 16, %r2032;
+	// end inline asm
+	add.s32 	%r2192, %r2029, 1024;
+	setp.eq.s32 	%p68, %r93, 2;
+	@%p68 bra 	$L__BB0_72;
+
+	cvt.s64.s32 	%rd222, %r2192;
+	add.s64 	%rd223, %rd222, %rd22;
+	sub.s32 	%r2055, %r91, %r2192;
+	max.s32 	%r2054, %r2055, 0;
+	add.s64 	%rd221, %rd216, %rd223;
+	add.s32 	%r2053, %r92, %r2192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2053], [%rd221], 16, %r2054;
+	// end inline asm
+	add.s32 	%r2060, %r1977, %r1944;
+	add.s32 	%r2192, %r2060, 1536;
+
+$L__BB0_72:
+	and.b32  	%r2084, %r2004, -16;
+	sub.s32 	%r2085, %r1998, %r2084;
+	setp.lt.u32 	%p69, %r2085, 1536;
+	@%p69 bra 	$L__BB0_75;
+
+	cvta.to.global.u64 	%rd23, %rd195;
+
+$L__BB0_74:
+	cvt.s64.s32 	%rd229, %r2192;
+	add.s64 	%rd230, %rd229, %rd22;
+	sub.s32 	%r2094, %r91, %r2192;
+	max.s32 	%r2087, %r2094, 0;
+	add.s64 	%rd225, %rd23, %rd230;
+	add.s32 	%r2086, %r92, %r2192;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2086], [%rd225], 16, %r2087;
+	// end inline asm
+	add.s32 	%r2095, %r2192, 512;
+	cvt.s64.s32 	%rd231, %r2095;
+	add.s64 	%rd232, %rd231, %rd22;
+	sub.s32 	%r2096, %r91, %r2095;
+	max.s32 	%r2089, %r2096, 0;
+	add.s32 	%r2088, %r92, %r2095;
+	add.s64 	%rd226, %rd23, %rd232;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2088], [%rd226], 16, %r2089;
+	// end inline asm
+	add.s32 	%r2097, %r2192, 1024;
+	cvt.s64.s32 	%rd233, %r2097;
+	add.s64 	%rd234, %rd233, %rd22;
+	sub.s32 	%r2098, %r91, %r2097;
+	max.s32 	%r2091, %r2098, 0;
+	add.s32 	%r2090, %r92, %r2097;
+	add.s64 	%rd227, %rd23, %rd234;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2090], [%rd227], 16, %r2091;
+	// end inline asm
+	add.s32 	%r2099, %r2192, 1536;
+	cvt.s64.s32 	%rd235, %r2099;
+	add.s64 	%rd236, %rd235, %rd22;
+	sub.s32 	%r2100, %r91, %r2099;
+	max.s32 	%r2093, %r2100, 0;
+	add.s32 	%r2092, %r92, %r2099;
+	add.s64 	%rd228, %rd23, %rd236;
+	// begin inline asm
+	cp.async.cg.shared.global [%r2092], [%rd228], 16, %r2093;
+	// end inline asm
+	add.s32 	%r2192, %r2192, 2048;
+	setp.lt.s32 	%p70, %r2192, %r90;
+	@%p70 bra 	$L__BB0_74;
+
+$L__BB0_75:
+	add.s32 	%r2191, %r2191, %r6;
+	setp.lt.u32 	%p71, %r2191, 16;
+	@%p71 bra 	$L__BB0_59;
+
+$L__BB0_76:
+	shl.b32 	%r2104, %r6, 1;
+	add.s32 	%r2105, %r2189, %r2104;
+	sub.s32 	%r2106, %r26, %r2105;
+	min.s32 	%r2107, %r2106, %r6;
+	shl.b32 	%r2108, %r2107, 5;
+	setp.ge.s32 	%p73, %r5, %r2108;
+	or.pred  	%p74, %p73, %p46;
+	@%p74 bra 	$L__BB0_79;
+
+	shl.b32 	%r2115, %r2105, 8;
+	add.s32 	%r103, %r2115, %r67;
+	cvt.u32.u64 	%r2119, %rd138;
+	add.s32 	%r2120, %r68, %r2119;
+	mad.lo.s32 	%r2121, %r6, 3360, 2032;
+	and.b32  	%r2122, %r2121, -2048;
+	add.s32 	%r2123, %r2120, %r2122;
+	add.s32 	%r2124, %r2123, %r2190;
+	add.s32 	%r104, %r2124, 512;
+	or.b32  	%r105, %r28, 64;
+	mov.u32 	%r2194, 0;
+
+$L__BB0_78:
+	.pragma "nounroll";
+	mad.lo.s32 	%r2127, %r2194, %r142, %r103;
+	mad.lo.s32 	%r2126, %r2194, %r105, %r104;
+	mul.wide.u32 	%rd239, %r2127, 2;
+	add.s64 	%rd238, %rd20, %rd239;
+	// begin inline asm
+	cp.async.ca.shared.global [%r2126], [%rd238], 16;
+	// end inline asm
+	add.s32 	%r2194, %r2194, 1;
+	setp.lt.s32 	%p75, %r2194, %r143;
+	@%p75 bra 	$L__BB0_78;
+
+$L__BB0_79:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1741, %r1741, %r172;
-	shl.b32 	%r1696, %r130, 2;
-	add.s32 	%r1697, %r1696, %r129;
-	sub.s32 	%r1742, %r1697, %r1742;
-	setp.lt.s32 	%p31, %r1741, %r26;
-	@%p31 bra 	$L__BB0_27;
+	mad.lo.s32 	%r2128, %r6, 3360, 2032;
+	and.b32  	%r2129, %r2128, -2048;
+	or.b32  	%r2130, %r2129, 512;
+	or.b32  	%r2132, %r28, 64;
+	mad.lo.s32 	%r2133, %r143, %r2132, %r2130;
+	sub.s32 	%r2190, %r2133, %r2190;
+	add.s32 	%r2189, %r2189, %r6;
+	setp.lt.s32 	%p76, %r2189, %r26;
+	add.s32 	%r2188, %r2188, 1;
+	@%p76 bra 	$L__BB0_55;
 
-$L__BB0_36:
-	shr.u32 	%r1728, %r5, 5;
-	shl.b32 	%r1701, %r1728, 1;
-	mad.lo.s32 	%r1703, %r129, %r1701, %r44;
-	cvt.u64.u32 	%rd145, %r1703;
-	mov.u64 	%rd146, shared;
-	add.s64 	%rd147, %rd146, %rd145;
-	add.f32 	%f197, %f288, %f284;
-	add.f32 	%f198, %f289, %f285;
-	add.f32 	%f199, %f290, %f286;
-	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd147], {%f200, %f199, %f198, %f197};
+$L__BB0_80:
+	and.b32  	%r111, %r5, 31;
+	cvt.u64.u32 	%rd240, %r68;
+	mov.u64 	%rd241, shared;
+	add.s64 	%rd242, %rd241, %rd240;
+	add.f32 	%f205, %f303, %f307;
+	add.f32 	%f206, %f302, %f306;
+	add.f32 	%f207, %f301, %f305;
+	add.f32 	%f208, %f300, %f304;
+	st.shared.v4.f32 	[%rd242], {%f208, %f207, %f206, %f205};
 	bar.sync 	0;
-	setp.ne.s32 	%p32, %r1728, 0;
-	@%p32 bra 	$L__BB0_54;
+	shr.u32 	%r2136, %r5, 5;
+	setp.ne.s32 	%p77, %r2136, 0;
+	@%p77 bra 	$L__BB0_98;
 
-	setp.eq.s32 	%p33, %r172, 0;
-	mov.f32 	%f316, 0f00000000;
-	mov.f32 	%f317, %f316;
-	mov.f32 	%f318, %f316;
-	mov.f32 	%f319, %f316;
-	@%p33 bra 	$L__BB0_44;
+	setp.eq.s32 	%p78, %r6, 0;
+	mov.f32 	%f332, 0f00000000;
+	mov.f32 	%f333, %f332;
+	mov.f32 	%f334, %f332;
+	mov.f32 	%f335, %f332;
+	@%p78 bra 	$L__BB0_88;
 
-	mad.lo.s32 	%r71, %r103, 1152, 7680;
-	add.s32 	%r1709, %r172, -1;
-	and.b32  	%r1748, %r172, 3;
-	setp.lt.u32 	%p34, %r1709, 3;
-	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1746, 0;
-	mov.f32 	%f318, %f319;
-	mov.f32 	%f317, %f319;
-	mov.f32 	%f316, %f319;
-	@%p34 bra 	$L__BB0_41;
+	add.s32 	%r2142, %r6, -1;
+	and.b32  	%r2199, %r6, 3;
+	setp.lt.u32 	%p79, %r2142, 3;
+	mov.f32 	%f335, 0f00000000;
+	mov.u32 	%r2197, 0;
+	mov.f32 	%f334, %f335;
+	mov.f32 	%f333, %f335;
+	mov.f32 	%f332, %f335;
+	@%p79 bra 	$L__BB0_85;
 
-	sub.s32 	%r1745, %r172, %r1748;
+	sub.s32 	%r2196, %r6, %r2199;
 
-$L__BB0_40:
+$L__BB0_84:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1713, %r71, %r1746, %r44;
-	cvt.u64.u32 	%rd148, %r1713;
-	add.s64 	%rd150, %rd146, %rd148;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd150];
-	add.f32 	%f222, %f316, %f214;
-	add.f32 	%f223, %f317, %f215;
-	add.f32 	%f224, %f318, %f216;
-	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1714, %r1713, %r71;
-	cvt.u64.u32 	%rd151, %r1714;
-	add.s64 	%rd152, %rd146, %rd151;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd152];
-	add.f32 	%f234, %f222, %f226;
-	add.f32 	%f235, %f223, %f227;
-	add.f32 	%f236, %f224, %f228;
-	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1715, %r1714, %r71;
-	cvt.u64.u32 	%rd153, %r1715;
-	add.s64 	%rd154, %rd146, %rd153;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd154];
-	add.f32 	%f246, %f234, %f238;
-	add.f32 	%f247, %f235, %f239;
-	add.f32 	%f248, %f236, %f240;
-	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1716, %r1715, %r71;
-	cvt.u64.u32 	%rd155, %r1716;
-	add.s64 	%rd156, %rd146, %rd155;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd156];
-	add.f32 	%f316, %f246, %f250;
-	add.f32 	%f317, %f247, %f251;
-	add.f32 	%f318, %f248, %f252;
-	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1746, %r1746, 4;
-	add.s32 	%r1745, %r1745, -4;
-	setp.ne.s32 	%p35, %r1745, 0;
-	@%p35 bra 	$L__BB0_40;
+	shl.b32 	%r2146, %r2197, 5;
+	or.b32  	%r2147, %r2146, %r111;
+	shl.b32 	%r2148, %r2147, 4;
+	cvt.u64.u32 	%rd243, %r2148;
+	add.s64 	%rd245, %rd241, %rd243;
+	ld.shared.v4.f32 	{%f222, %f223, %f224, %f225}, [%rd245];
+	add.f32 	%f230, %f332, %f222;
+	add.f32 	%f231, %f333, %f223;
+	add.f32 	%f232, %f334, %f224;
+	add.f32 	%f233, %f335, %f225;
+	add.s32 	%r2149, %r2148, 512;
+	cvt.u64.u32 	%rd246, %r2149;
+	add.s64 	%rd247, %rd241, %rd246;
+	ld.shared.v4.f32 	{%f234, %f235, %f236, %f237}, [%rd247];
+	add.f32 	%f242, %f230, %f234;
+	add.f32 	%f243, %f231, %f235;
+	add.f32 	%f244, %f232, %f236;
+	add.f32 	%f245, %f233, %f237;
+	add.s32 	%r2150, %r2148, 1024;
+	cvt.u64.u32 	%rd248, %r2150;
+	add.s64 	%rd249, %rd241, %rd248;
+	ld.shared.v4.f32 	{%f246, %f247, %f248, %f249}, [%rd249];
+	add.f32 	%f254, %f242, %f246;
+	add.f32 	%f255, %f243, %f247;
+	add.f32 	%f256, %f244, %f248;
+	add.f32 	%f257, %f245, %f249;
+	add.s32 	%r2151, %r2148, 1536;
+	cvt.u64.u32 	%rd250, %r2151;
+	add.s64 	%rd251, %rd241, %rd250;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd251];
+	add.f32 	%f332, %f254, %f258;
+	add.f32 	%f333, %f255, %f259;
+	add.f32 	%f334, %f256, %f260;
+	add.f32 	%f335, %f257, %f261;
+	add.s32 	%r2197, %r2197, 4;
+	add.s32 	%r2196, %r2196, -4;
+	setp.ne.s32 	%p80, %r2196, 0;
+	@%p80 bra 	$L__BB0_84;
 
-$L__BB0_41:
-	setp.eq.s32 	%p36, %r1748, 0;
-	@%p36 bra 	$L__BB0_44;
+$L__BB0_85:
+	setp.eq.s32 	%p81, %r2199, 0;
+	@%p81 bra 	$L__BB0_88;
 
-	mad.lo.s32 	%r1747, %r1746, %r71, %r44;
+	shl.b32 	%r2152, %r2197, 9;
+	and.b32  	%r2155, %r68, 496;
+	or.b32  	%r2198, %r2155, %r2152;
 
-$L__BB0_43:
+$L__BB0_87:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd157, %r1747;
-	add.s64 	%rd159, %rd146, %rd157;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd159];
-	add.f32 	%f316, %f316, %f258;
-	add.f32 	%f317, %f317, %f259;
-	add.f32 	%f318, %f318, %f260;
-	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1747, %r1747, %r71;
-	add.s32 	%r1748, %r1748, -1;
-	setp.ne.s32 	%p37, %r1748, 0;
-	@%p37 bra 	$L__BB0_43;
+	cvt.u64.u32 	%rd252, %r2198;
+	add.s64 	%rd254, %rd241, %rd252;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd254];
+	add.f32 	%f332, %f332, %f266;
+	add.f32 	%f333, %f333, %f267;
+	add.f32 	%f334, %f334, %f268;
+	add.f32 	%f335, %f335, %f269;
+	add.s32 	%r2198, %r2198, 512;
+	add.s32 	%r2199, %r2199, -1;
+	setp.ne.s32 	%p82, %r2199, 0;
+	@%p82 bra 	$L__BB0_87;
 
-$L__BB0_44:
-	shl.b32 	%r1721, %r5, 1;
-	and.b32  	%r85, %r1721, 6;
-	setp.le.s32 	%p38, %r103, %r85;
-	setp.lt.s32 	%p39, %r24, 1;
-	or.pred  	%p40, %p38, %p39;
-	@%p40 bra 	$L__BB0_49;
+$L__BB0_88:
+	shl.b32 	%r2157, %r5, 1;
+	and.b32  	%r125, %r2157, 6;
+	setp.le.s32 	%p83, %r143, %r125;
+	setp.lt.s32 	%p84, %r24, 1;
+	or.pred  	%p85, %p83, %p84;
+	@%p85 bra 	$L__BB0_93;
 
-	setp.eq.s32 	%p50, %r105, 0;
-	mov.u32 	%r1729, %ctaid.z;
-	mad.lo.s32 	%r1723, %r103, %r1729, %r85;
-	mad.lo.s32 	%r86, %r1723, %r104, %r23;
-	@%p50 bra 	$L__BB0_47;
+	setp.eq.s32 	%p95, %r145, 0;
+	mov.u32 	%r2164, %ctaid.z;
+	mad.lo.s32 	%r2159, %r143, %r2164, %r125;
+	mad.lo.s32 	%r126, %r2159, %r144, %r23;
+	@%p95 bra 	$L__BB0_91;
 
-	setp.eq.s32 	%p42, %r105, 1;
-	mul.f32 	%f269, %f316, 0f3D922278;
-	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
-	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p42;
-	mul.f32 	%f267, %f272, 0fBFB8AA3B;
+	setp.eq.s32 	%p87, %r145, 1;
+	mul.f32 	%f277, %f332, 0f3D922278;
+	fma.rn.f32 	%f278, %f332, %f277, 0f3FCC422A;
+	mul.f32 	%f279, %f332, %f278;
+	selp.f32 	%f280, %f332, %f279, %p87;
+	mul.f32 	%f275, %f280, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f266, %f267;
+	ex2.approx.ftz.f32 %f274, %f275;
 	// end inline asm
-	add.f32 	%f273, %f266, 0f3F800000;
-	div.approx.f32 	%f274, %f316, %f273;
-	mul.f32 	%f268, %f318, %f274;
+	add.f32 	%f281, %f274, 0f3F800000;
+	div.approx.f32 	%f282, %f332, %f281;
+	mul.f32 	%f276, %f334, %f282;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs1, %f268;
+	cvt.rn.f16.f32 %rs1, %f276;
 	// end inline asm
-	mul.wide.u32 	%rd160, %r86, 2;
-	add.s64 	%rd161, %rd3, %rd160;
-	st.global.u16 	[%rd161], %rs1;
-	bra.uni 	$L__BB0_49;
+	mul.wide.u32 	%rd255, %r126, 2;
+	add.s64 	%rd256, %rd3, %rd255;
+	st.global.u16 	[%rd256], %rs1;
+	bra.uni 	$L__BB0_93;
 
-$L__BB0_47:
-	mul.wide.u32 	%rd162, %r86, 4;
-	add.s64 	%rd163, %rd3, %rd162;
-	st.global.f32 	[%rd163], %f316;
-	setp.lt.s32 	%p43, %r24, 9;
-	@%p43 bra 	$L__BB0_49;
+$L__BB0_91:
+	mul.wide.u32 	%rd257, %r126, 4;
+	add.s64 	%rd258, %rd3, %rd257;
+	st.global.f32 	[%rd258], %f332;
+	setp.lt.s32 	%p88, %r24, 9;
+	@%p88 bra 	$L__BB0_93;
 
-	add.s32 	%r1724, %r86, 8;
-	mul.wide.u32 	%rd164, %r1724, 4;
-	add.s64 	%rd165, %rd3, %rd164;
-	st.global.f32 	[%rd165], %f318;
+	add.s32 	%r2160, %r126, 8;
+	mul.wide.u32 	%rd259, %r2160, 4;
+	add.s64 	%rd260, %rd3, %rd259;
+	st.global.f32 	[%rd260], %f334;
 
-$L__BB0_49:
-	add.s32 	%r87, %r85, 1;
-	setp.le.s32 	%p45, %r103, %r87;
-	or.pred  	%p46, %p45, %p39;
-	@%p46 bra 	$L__BB0_54;
+$L__BB0_93:
+	add.s32 	%r127, %r125, 1;
+	setp.le.s32 	%p90, %r143, %r127;
+	or.pred  	%p91, %p90, %p84;
+	@%p91 bra 	$L__BB0_98;
 
-	setp.eq.s32 	%p51, %r105, 0;
-	mov.u32 	%r1730, %ctaid.z;
-	mad.lo.s32 	%r1726, %r103, %r1730, %r87;
-	mad.lo.s32 	%r88, %r1726, %r104, %r23;
-	@%p51 bra 	$L__BB0_52;
+	setp.eq.s32 	%p96, %r145, 0;
+	mov.u32 	%r2165, %ctaid.z;
+	mad.lo.s32 	%r2162, %r143, %r2165, %r127;
+	mad.lo.s32 	%r128, %r2162, %r144, %r23;
+	@%p96 bra 	$L__BB0_96;
 
-	setp.eq.s32 	%p48, %r105, 1;
-	mul.f32 	%f278, %f317, 0f3D922278;
-	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
-	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p48;
-	mul.f32 	%f276, %f281, 0fBFB8AA3B;
+	setp.eq.s32 	%p93, %r145, 1;
+	mul.f32 	%f286, %f333, 0f3D922278;
+	fma.rn.f32 	%f287, %f333, %f286, 0f3FCC422A;
+	mul.f32 	%f288, %f333, %f287;
+	selp.f32 	%f289, %f333, %f288, %p93;
+	mul.f32 	%f284, %f289, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f275, %f276;
+	ex2.approx.ftz.f32 %f283, %f284;
 	// end inline asm
-	add.f32 	%f282, %f275, 0f3F800000;
-	div.approx.f32 	%f283, %f317, %f282;
-	mul.f32 	%f277, %f319, %f283;
+	add.f32 	%f290, %f283, 0f3F800000;
+	div.approx.f32 	%f291, %f333, %f290;
+	mul.f32 	%f285, %f335, %f291;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs2, %f277;
+	cvt.rn.f16.f32 %rs2, %f285;
 	// end inline asm
-	mul.wide.u32 	%rd166, %r88, 2;
-	add.s64 	%rd167, %rd3, %rd166;
-	st.global.u16 	[%rd167], %rs2;
-	bra.uni 	$L__BB0_54;
+	mul.wide.u32 	%rd261, %r128, 2;
+	add.s64 	%rd262, %rd3, %rd261;
+	st.global.u16 	[%rd262], %rs2;
+	bra.uni 	$L__BB0_98;
 
-$L__BB0_52:
-	mul.wide.u32 	%rd168, %r88, 4;
-	add.s64 	%rd169, %rd3, %rd168;
-	st.global.f32 	[%rd169], %f317;
-	setp.lt.s32 	%p49, %r24, 9;
-	@%p49 bra 	$L__BB0_54;
+$L__BB0_96:
+	mul.wide.u32 	%rd263, %r128, 4;
+	add.s64 	%rd264, %rd3, %rd263;
+	st.global.f32 	[%rd264], %f333;
+	setp.lt.s32 	%p94, %r24, 9;
+	@%p94 bra 	$L__BB0_98;
 
-	add.s32 	%r1727, %r88, 8;
-	mul.wide.u32 	%rd170, %r1727, 4;
-	add.s64 	%rd171, %rd3, %rd170;
-	st.global.f32 	[%rd171], %f319;
+	add.s32 	%r2163, %r128, 8;
+	mul.wide.u32 	%rd265, %r2163, 4;
+	add.s64 	%rd266, %rd3, %rd265;
+	st.global.f32 	[%rd266], %f335;
 
-$L__BB0_54:
+$L__BB0_98:
 	ret;
 
 }
@@ -2260,14 +2762,14 @@ $L__BB0_54:
 	.reg .pred 	%p<111>;
 	.reg .b16 	%rs<18>;
 	.reg .f32 	%f<1385>;
-	.reg .b32 	%r<3981>;
+	.reg .b32 	%r<3980>;
 	.reg .b64 	%rd<321>;
 
 
-	ld.param.v2.u32 	{%r176, %r177}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r178, %r179}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r180, %r181}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r182, %r183}, [product32_param_0+64];
+	ld.param.v2.u32 	{%r175, %r176}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r177, %r178}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r179, %r180}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r181, %r182}, [product32_param_0+64];
 	ld.param.u64 	%rd61, [product32_param_0+56];
 	ld.param.u64 	%rd60, [product32_param_0+40];
 	ld.param.u64 	%rd59, [product32_param_0+16];
@@ -2278,37 +2780,37 @@ $L__BB0_54:
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r3956, %r6, 5;
+	shr.u32 	%r3955, %r6, 5;
 	and.b32  	%r8, %r6, 31;
-	mov.u32 	%r184, %ctaid.x;
-	shl.b32 	%r9, %r184, 5;
-	mov.u32 	%r185, %ntid.x;
-	shr.u32 	%r10, %r185, 5;
-	mov.u32 	%r186, %ctaid.y;
-	mad.lo.s32 	%r187, %r10, %r186, %r3956;
-	shl.b32 	%r11, %r187, 1;
-	and.b32  	%r188, %r6, 28;
-	shr.u32 	%r12, %r188, 2;
-	setp.ne.s32 	%p2, %r183, 0;
-	setp.eq.s32 	%p3, %r177, 0;
+	mov.u32 	%r183, %ctaid.x;
+	shl.b32 	%r9, %r183, 5;
+	mov.u32 	%r184, %ntid.x;
+	shr.u32 	%r10, %r184, 5;
+	mov.u32 	%r185, %ctaid.y;
+	mad.lo.s32 	%r186, %r10, %r185, %r3955;
+	shl.b32 	%r11, %r186, 1;
+	and.b32  	%r187, %r6, 28;
+	shr.u32 	%r12, %r187, 2;
+	setp.ne.s32 	%p2, %r182, 0;
+	setp.eq.s32 	%p3, %r176, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r189, %r176, 15;
-	shr.s32 	%r13, %r189, 4;
-	setp.eq.s32 	%p5, %r183, 0;
+	add.s32 	%r188, %r175, 15;
+	shr.s32 	%r13, %r188, 4;
+	setp.eq.s32 	%p5, %r182, 0;
 	selp.b32 	%r14, 16, 8, %p5;
-	shr.u32 	%r190, %r179, 8;
-	mul.lo.s32 	%r191, %r190, 210;
-	cvt.u64.u32 	%rd4, %r191;
-	setp.eq.s32 	%p6, %r178, 0;
+	shr.u32 	%r189, %r178, 8;
+	mul.lo.s32 	%r190, %r189, 210;
+	cvt.u64.u32 	%rd4, %r190;
+	setp.eq.s32 	%p6, %r177, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB1_10;
 	bra.uni 	$L__BB1_1;
 
 $L__BB1_10:
-	mad.lo.s32 	%r3952, %r11, %r14, %r12;
-	add.s32 	%r38, %r176, -1;
-	min.s32 	%r209, %r3952, %r38;
-	cvt.u64.u32 	%rd70, %r209;
+	mad.lo.s32 	%r3951, %r11, %r14, %r12;
+	add.s32 	%r38, %r175, -1;
+	min.s32 	%r208, %r3951, %r38;
+	cvt.u64.u32 	%rd70, %r208;
 	mul.lo.s64 	%rd14, %rd70, %rd4;
 	@%p5 bra 	$L__BB1_12;
 
@@ -2318,94 +2820,94 @@ $L__BB1_10:
 $L__BB1_1:
 	setp.lt.s32 	%p7, %r11, %r13;
 	selp.b64 	%rd310, %rd57, %rd58, %p7;
-	selp.b32 	%r15, 0, %r176, %p7;
-	mov.u32 	%r3949, 0;
-	selp.b32 	%r193, 0, %r13, %p7;
-	sub.s32 	%r3947, %r11, %r193;
-	selp.b32 	%r3948, %r176, %r177, %p7;
+	selp.b32 	%r15, 0, %r175, %p7;
+	mov.u32 	%r3948, 0;
+	selp.b32 	%r192, 0, %r13, %p7;
+	sub.s32 	%r3946, %r11, %r192;
+	selp.b32 	%r3947, %r175, %r176, %p7;
 	setp.eq.s32 	%p8, %r15, 0;
-	mov.u32 	%r3946, %r3949;
+	mov.u32 	%r3945, %r3948;
 	@%p8 bra 	$L__BB1_5;
 
-	mov.u32 	%r3946, %r15;
+	mov.u32 	%r3945, %r15;
 	@%p1 bra 	$L__BB1_5;
 
-	add.s32 	%r194, %r3948, 15;
-	shr.s32 	%r18, %r194, 4;
-	setp.lt.s32 	%p9, %r3947, %r18;
-	mov.u32 	%r3946, %r15;
+	add.s32 	%r193, %r3947, 15;
+	shr.s32 	%r18, %r193, 4;
+	setp.lt.s32 	%p9, %r3946, %r18;
+	mov.u32 	%r3945, %r15;
 	@%p9 bra 	$L__BB1_5;
 
-	sub.s32 	%r3947, %r3947, %r18;
-	add.s32 	%r3946, %r3948, %r15;
+	sub.s32 	%r3946, %r3946, %r18;
+	add.s32 	%r3945, %r3947, %r15;
 	mov.u64 	%rd310, %rd59;
-	mov.u32 	%r3948, %r178;
+	mov.u32 	%r3947, %r177;
 
 $L__BB1_5:
-	add.s32 	%r196, %r11, 1;
-	setp.lt.s32 	%p10, %r196, %r13;
+	add.s32 	%r195, %r11, 1;
+	setp.lt.s32 	%p10, %r195, %r13;
 	selp.b64 	%rd311, %rd57, %rd58, %p10;
-	selp.b32 	%r24, 0, %r176, %p10;
-	selp.b32 	%r197, 0, %r13, %p10;
-	sub.s32 	%r3950, %r196, %r197;
-	selp.b32 	%r3951, %r176, %r177, %p10;
+	selp.b32 	%r24, 0, %r175, %p10;
+	selp.b32 	%r196, 0, %r13, %p10;
+	sub.s32 	%r3949, %r195, %r196;
+	selp.b32 	%r3950, %r175, %r176, %p10;
 	setp.eq.s32 	%p11, %r24, 0;
 	@%p11 bra 	$L__BB1_9;
 
-	mov.u32 	%r3949, %r24;
+	mov.u32 	%r3948, %r24;
 	@%p1 bra 	$L__BB1_9;
 
-	add.s32 	%r198, %r3951, 15;
-	shr.s32 	%r27, %r198, 4;
-	setp.lt.s32 	%p12, %r3950, %r27;
-	mov.u32 	%r3949, %r24;
+	add.s32 	%r197, %r3950, 15;
+	shr.s32 	%r27, %r197, 4;
+	setp.lt.s32 	%p12, %r3949, %r27;
+	mov.u32 	%r3948, %r24;
 	@%p12 bra 	$L__BB1_9;
 
-	sub.s32 	%r3950, %r3950, %r27;
-	add.s32 	%r3949, %r3951, %r24;
+	sub.s32 	%r3949, %r3949, %r27;
+	add.s32 	%r3948, %r3950, %r24;
 	mov.u64 	%rd311, %rd59;
-	mov.u32 	%r3951, %r178;
+	mov.u32 	%r3950, %r177;
 
 $L__BB1_9:
-	mad.lo.s32 	%r199, %r3947, %r14, %r12;
-	add.s32 	%r200, %r3948, -1;
-	add.s32 	%r201, %r199, 8;
-	mad.lo.s32 	%r202, %r3950, %r14, %r12;
-	add.s32 	%r203, %r3951, -1;
-	min.s32 	%r204, %r202, %r203;
-	cvt.u64.u32 	%rd62, %r204;
+	mad.lo.s32 	%r198, %r3946, %r14, %r12;
+	add.s32 	%r199, %r3947, -1;
+	add.s32 	%r200, %r198, 8;
+	mad.lo.s32 	%r201, %r3949, %r14, %r12;
+	add.s32 	%r202, %r3950, -1;
+	min.s32 	%r203, %r201, %r202;
+	cvt.u64.u32 	%rd62, %r203;
 	mul.lo.s64 	%rd63, %rd62, %rd4;
 	add.s64 	%rd316, %rd311, %rd63;
-	add.s32 	%r205, %r202, 8;
-	min.s32 	%r206, %r205, %r203;
-	cvt.u64.u32 	%rd64, %r206;
+	add.s32 	%r204, %r201, 8;
+	min.s32 	%r205, %r204, %r202;
+	cvt.u64.u32 	%rd64, %r205;
 	mul.lo.s64 	%rd65, %rd64, %rd4;
 	add.s64 	%rd317, %rd311, %rd65;
-	add.s32 	%r3954, %r202, %r3949;
-	sub.s32 	%r3955, %r3951, %r202;
-	sub.s32 	%r3953, %r3948, %r199;
-	add.s32 	%r3952, %r199, %r3946;
-	min.s32 	%r207, %r201, %r200;
-	cvt.u64.u32 	%rd66, %r207;
+	add.s32 	%r3953, %r201, %r3948;
+	sub.s32 	%r3954, %r3950, %r201;
+	sub.s32 	%r3952, %r3947, %r198;
+	add.s32 	%r3951, %r198, %r3945;
+	min.s32 	%r206, %r200, %r199;
+	cvt.u64.u32 	%rd66, %r206;
 	mul.lo.s64 	%rd67, %rd66, %rd4;
 	add.s64 	%rd315, %rd310, %rd67;
-	min.s32 	%r208, %r199, %r200;
-	cvt.u64.u32 	%rd68, %r208;
+	min.s32 	%r207, %r198, %r199;
+	cvt.u64.u32 	%rd68, %r207;
 	mul.lo.s64 	%rd69, %rd68, %rd4;
 	add.s64 	%rd314, %rd310, %rd69;
 	bra.uni 	$L__BB1_17;
 
 $L__BB1_12:
-	add.s32 	%r210, %r3952, 8;
-	min.s32 	%r211, %r210, %r38;
-	cvt.u64.u32 	%rd71, %r211;
+	add.s32 	%r209, %r3951, 8;
+	min.s32 	%r210, %r209, %r38;
+	cvt.u64.u32 	%rd71, %r210;
 	mul.lo.s64 	%rd72, %rd71, %rd4;
 	add.s64 	%rd315, %rd57, %rd72;
 
 $L__BB1_13:
-	add.s32 	%r3954, %r3952, %r14;
-	min.s32 	%r212, %r3954, %r38;
-	cvt.u64.u32 	%rd73, %r212;
+	add.s32 	%r3953, %r3951, %r14;
+	min.s32 	%r211, %r3953, %r38;
+	cvt.u64.u32 	%rd73, %r211;
 	mul.lo.s64 	%rd18, %rd73, %rd4;
 	@%p5 bra 	$L__BB1_15;
 
@@ -2413,186 +2915,183 @@ $L__BB1_13:
 	bra.uni 	$L__BB1_16;
 
 $L__BB1_15:
-	add.s32 	%r213, %r3954, 8;
-	min.s32 	%r214, %r213, %r38;
-	cvt.u64.u32 	%rd74, %r214;
+	add.s32 	%r212, %r3953, 8;
+	min.s32 	%r213, %r212, %r38;
+	cvt.u64.u32 	%rd74, %r213;
 	mul.lo.s64 	%rd75, %rd74, %rd4;
 	add.s64 	%rd317, %rd57, %rd75;
 
 $L__BB1_16:
-	sub.s32 	%r3955, %r176, %r3954;
+	sub.s32 	%r3954, %r175, %r3953;
 	add.s64 	%rd314, %rd57, %rd14;
 	add.s64 	%rd316, %rd57, %rd18;
-	sub.s32 	%r3953, %r176, %r3952;
+	sub.s32 	%r3952, %r175, %r3951;
 
 $L__BB1_17:
-	add.s32 	%r215, %r179, 255;
-	shr.u32 	%r216, %r215, 8;
-	mov.u32 	%r217, %ctaid.z;
-	mul.lo.s32 	%r218, %r216, %r217;
-	mov.u32 	%r219, %nctaid.z;
-	div.u32 	%r3957, %r218, %r219;
-	add.s32 	%r220, %r218, %r216;
-	div.u32 	%r47, %r220, %r219;
-	setp.le.u32 	%p15, %r47, %r3957;
+	add.s32 	%r214, %r178, 255;
+	shr.u32 	%r215, %r214, 8;
+	mov.u32 	%r216, %ctaid.z;
+	mul.lo.s32 	%r217, %r215, %r216;
+	mov.u32 	%r218, %nctaid.z;
+	div.u32 	%r3956, %r217, %r218;
+	add.s32 	%r219, %r217, %r215;
+	div.u32 	%r47, %r219, %r218;
+	setp.le.u32 	%p15, %r47, %r3956;
 	@%p15 bra 	$L__BB1_26;
 
-	and.b32  	%r224, %r3957, 1;
-	bfi.b32 	%r225, %r3956, %r224, 1, 31;
+	and.b32  	%r223, %r3956, 1;
+	bfi.b32 	%r224, %r3955, %r223, 1, 31;
 	and.b32  	%r48, %r6, 3;
-	shl.b32 	%r226, %r6, 4;
-	and.b32  	%r227, %r226, 48;
-	mul.lo.s32 	%r49, %r3957, 210;
-	mov.u32 	%r228, 210;
-	add.s32 	%r50, %r49, %r227;
-	mul.lo.s32 	%r229, %r225, 7680;
-	or.b32  	%r230, %r227, %r229;
-	sub.s32 	%r51, %r228, %r227;
-	add.s32 	%r52, %r230, 32768;
-	shr.u32 	%r231, %r8, 2;
-	mul.lo.s32 	%r53, %r231, 240;
-	cvt.u32.u64 	%r232, %rd314;
-	add.s32 	%r233, %r49, %r232;
-	and.b32  	%r54, %r233, 31;
-	sub.s32 	%r234, %r50, %r54;
-	cvt.s64.s32 	%rd79, %r234;
-	add.s32 	%r55, %r52, %r53;
+	shl.b32 	%r225, %r6, 4;
+	and.b32  	%r226, %r225, 48;
+	mul.lo.s32 	%r49, %r3956, 210;
+	mov.u32 	%r227, 210;
+	add.s32 	%r50, %r49, %r226;
+	mad.lo.s32 	%r51, %r12, 240, %r226;
+	sub.s32 	%r52, %r227, %r226;
+	mul.lo.s32 	%r53, %r224, 7680;
+	cvt.u32.u64 	%r228, %rd314;
+	add.s32 	%r229, %r49, %r228;
+	and.b32  	%r54, %r229, 31;
+	sub.s32 	%r230, %r50, %r54;
+	cvt.s64.s32 	%rd79, %r230;
+	add.s32 	%r231, %r51, %r53;
+	add.s32 	%r55, %r231, 32768;
 	mov.u64 	%rd80, shared;
-	cvt.u32.u64 	%r235, %rd80;
-	add.s32 	%r221, %r55, %r235;
+	cvt.u32.u64 	%r232, %rd80;
+	add.s32 	%r220, %r55, %r232;
 	cvta.to.global.u64 	%rd81, %rd314;
 	add.s64 	%rd76, %rd81, %rd79;
 	// begin inline asm
-	cp.async.cg.shared.global [%r221], [%rd76], 16;
+	cp.async.cg.shared.global [%r220], [%rd76], 16;
 	// end inline asm
-	add.s32 	%r222, %r221, 64;
+	add.s32 	%r221, %r220, 64;
 	add.s64 	%rd77, %rd76, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r222], [%rd77], 16;
+	cp.async.cg.shared.global [%r221], [%rd77], 16;
 	// end inline asm
-	add.s32 	%r223, %r221, 128;
+	add.s32 	%r222, %r220, 128;
 	add.s64 	%rd78, %rd76, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r223], [%rd78], 16;
+	cp.async.cg.shared.global [%r222], [%rd78], 16;
 	// end inline asm
 	setp.eq.s32 	%p16, %r48, 3;
 	@%p16 bra 	$L__BB1_20;
 
-	add.s32 	%r238, %r51, %r54;
-	add.s32 	%r239, %r238, -192;
-	min.s32 	%r240, %r239, 16;
-	max.s32 	%r237, %r240, 0;
+	add.s32 	%r235, %r52, %r54;
+	add.s32 	%r236, %r235, -192;
+	min.s32 	%r237, %r236, 16;
+	max.s32 	%r234, %r237, 0;
 	add.s64 	%rd82, %rd76, 192;
-	add.s32 	%r236, %r221, 192;
+	add.s32 	%r233, %r220, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r236], [%rd82], 16, %r237;
+	cp.async.cg.shared.global [%r233], [%rd82], 16, %r234;
 	// end inline asm
 
 $L__BB1_20:
-	cvt.u32.u64 	%r246, %rd315;
-	add.s32 	%r247, %r49, %r246;
-	and.b32  	%r56, %r247, 31;
-	sub.s32 	%r248, %r50, %r56;
-	cvt.s64.s32 	%rd87, %r248;
-	add.s32 	%r57, %r53, 1920;
-	add.s32 	%r58, %r52, %r57;
-	add.s32 	%r243, %r58, %r235;
+	cvt.u32.u64 	%r243, %rd315;
+	add.s32 	%r244, %r49, %r243;
+	and.b32  	%r56, %r244, 31;
+	sub.s32 	%r245, %r50, %r56;
+	cvt.s64.s32 	%rd87, %r245;
+	add.s32 	%r57, %r231, 34688;
+	add.s32 	%r240, %r57, %r232;
 	cvta.to.global.u64 	%rd89, %rd315;
 	add.s64 	%rd84, %rd89, %rd87;
 	// begin inline asm
-	cp.async.cg.shared.global [%r243], [%rd84], 16;
+	cp.async.cg.shared.global [%r240], [%rd84], 16;
 	// end inline asm
-	add.s32 	%r244, %r243, 64;
+	add.s32 	%r241, %r240, 64;
 	add.s64 	%rd85, %rd84, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r244], [%rd85], 16;
+	cp.async.cg.shared.global [%r241], [%rd85], 16;
 	// end inline asm
-	add.s32 	%r245, %r243, 128;
+	add.s32 	%r242, %r240, 128;
 	add.s64 	%rd86, %rd84, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r245], [%rd86], 16;
+	cp.async.cg.shared.global [%r242], [%rd86], 16;
 	// end inline asm
 	@%p16 bra 	$L__BB1_22;
 
-	add.s32 	%r252, %r51, %r56;
-	add.s32 	%r253, %r252, -192;
-	min.s32 	%r254, %r253, 16;
-	max.s32 	%r251, %r254, 0;
+	add.s32 	%r250, %r52, %r56;
+	add.s32 	%r251, %r250, -192;
+	min.s32 	%r252, %r251, 16;
+	max.s32 	%r249, %r252, 0;
 	add.s64 	%rd90, %rd84, 192;
-	add.s32 	%r250, %r243, 192;
+	add.s32 	%r248, %r240, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r250], [%rd90], 16, %r251;
+	cp.async.cg.shared.global [%r248], [%rd90], 16, %r249;
 	// end inline asm
 
 $L__BB1_22:
-	cvt.u32.u64 	%r260, %rd316;
-	add.s32 	%r261, %r49, %r260;
-	and.b32  	%r59, %r261, 31;
-	sub.s32 	%r262, %r50, %r59;
-	cvt.s64.s32 	%rd95, %r262;
-	add.s32 	%r60, %r52, 3840;
-	add.s32 	%r61, %r60, %r53;
-	add.s32 	%r257, %r61, %r235;
+	cvt.u32.u64 	%r258, %rd316;
+	add.s32 	%r259, %r49, %r258;
+	and.b32  	%r58, %r259, 31;
+	sub.s32 	%r260, %r50, %r58;
+	cvt.s64.s32 	%rd95, %r260;
+	add.s32 	%r59, %r53, 36608;
+	add.s32 	%r60, %r51, %r59;
+	add.s32 	%r255, %r60, %r232;
 	cvta.to.global.u64 	%rd97, %rd316;
 	add.s64 	%rd92, %rd97, %rd95;
 	// begin inline asm
-	cp.async.cg.shared.global [%r257], [%rd92], 16;
+	cp.async.cg.shared.global [%r255], [%rd92], 16;
 	// end inline asm
-	add.s32 	%r258, %r257, 64;
+	add.s32 	%r256, %r255, 64;
 	add.s64 	%rd93, %rd92, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r258], [%rd93], 16;
+	cp.async.cg.shared.global [%r256], [%rd93], 16;
 	// end inline asm
-	add.s32 	%r259, %r257, 128;
+	add.s32 	%r257, %r255, 128;
 	add.s64 	%rd94, %rd92, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r259], [%rd94], 16;
+	cp.async.cg.shared.global [%r257], [%rd94], 16;
 	// end inline asm
 	@%p16 bra 	$L__BB1_24;
 
-	add.s32 	%r266, %r51, %r59;
-	add.s32 	%r267, %r266, -192;
-	min.s32 	%r268, %r267, 16;
-	max.s32 	%r265, %r268, 0;
+	add.s32 	%r264, %r52, %r58;
+	add.s32 	%r265, %r264, -192;
+	min.s32 	%r266, %r265, 16;
+	max.s32 	%r263, %r266, 0;
 	add.s64 	%rd98, %rd92, 192;
-	add.s32 	%r264, %r257, 192;
+	add.s32 	%r262, %r255, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r264], [%rd98], 16, %r265;
+	cp.async.cg.shared.global [%r262], [%rd98], 16, %r263;
 	// end inline asm
 
 $L__BB1_24:
-	cvt.u32.u64 	%r274, %rd317;
-	add.s32 	%r275, %r49, %r274;
-	and.b32  	%r276, %r275, 31;
-	sub.s32 	%r277, %r50, %r276;
-	cvt.s64.s32 	%rd103, %r277;
-	add.s32 	%r62, %r51, %r276;
-	add.s32 	%r63, %r60, %r57;
-	add.s32 	%r271, %r63, %r235;
+	cvt.u32.u64 	%r272, %rd317;
+	add.s32 	%r273, %r49, %r272;
+	and.b32  	%r274, %r273, 31;
+	sub.s32 	%r275, %r50, %r274;
+	cvt.s64.s32 	%rd103, %r275;
+	add.s32 	%r61, %r60, 1920;
+	add.s32 	%r62, %r52, %r274;
+	add.s32 	%r269, %r61, %r232;
 	cvta.to.global.u64 	%rd105, %rd317;
 	add.s64 	%rd100, %rd105, %rd103;
 	// begin inline asm
-	cp.async.cg.shared.global [%r271], [%rd100], 16;
+	cp.async.cg.shared.global [%r269], [%rd100], 16;
 	// end inline asm
-	add.s32 	%r272, %r271, 64;
+	add.s32 	%r270, %r269, 64;
 	add.s64 	%rd101, %rd100, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r272], [%rd101], 16;
+	cp.async.cg.shared.global [%r270], [%rd101], 16;
 	// end inline asm
-	add.s32 	%r273, %r271, 128;
+	add.s32 	%r271, %r269, 128;
 	add.s64 	%rd102, %rd100, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r273], [%rd102], 16;
+	cp.async.cg.shared.global [%r271], [%rd102], 16;
 	// end inline asm
 	@%p16 bra 	$L__BB1_26;
 
-	add.s32 	%r281, %r62, -192;
-	min.s32 	%r282, %r281, 16;
-	max.s32 	%r280, %r282, 0;
+	add.s32 	%r280, %r62, -192;
+	min.s32 	%r281, %r280, 16;
+	max.s32 	%r279, %r281, 0;
 	add.s64 	%rd106, %rd100, 192;
-	add.s32 	%r279, %r271, 192;
+	add.s32 	%r278, %r269, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r279], [%rd106], 16, %r280;
+	cp.async.cg.shared.global [%r278], [%rd106], 16, %r279;
 	// end inline asm
 
 $L__BB1_26:
@@ -2603,93 +3102,93 @@ $L__BB1_26:
 	or.pred  	%p22, %p15, %p21;
 	@%p22 bra 	$L__BB1_32;
 
-	add.s32 	%r66, %r181, -1;
-	shl.b32 	%r285, %r8, 3;
-	shl.b32 	%r286, %r3957, 8;
-	or.b32  	%r67, %r286, %r285;
-	shl.b32 	%r287, %r3957, 14;
-	and.b32  	%r288, %r287, 16384;
+	add.s32 	%r65, %r180, -1;
+	shl.b32 	%r284, %r8, 3;
+	shl.b32 	%r285, %r3956, 8;
+	or.b32  	%r66, %r285, %r284;
+	shl.b32 	%r286, %r3956, 14;
+	and.b32  	%r287, %r286, 16384;
 	mov.u64 	%rd108, shared;
-	cvt.u32.u64 	%r289, %rd108;
-	add.s32 	%r68, %r288, %r289;
+	cvt.u32.u64 	%r288, %rd108;
+	add.s32 	%r67, %r287, %r288;
 	cvta.to.global.u64 	%rd33, %rd60;
-	add.s32 	%r290, %r3956, %r10;
-	and.b32  	%r291, %r6, 32;
-	shr.u32 	%r292, %r291, 5;
-	cvt.u16.u32 	%rs1, %r292;
-	mul.wide.u16 	%r293, %rs1, 4;
-	xor.b32  	%r294, %r293, %r8;
-	shl.b32 	%r69, %r294, 4;
-	cvt.u16.u32 	%rs2, %r290;
+	add.s32 	%r289, %r3955, %r10;
+	and.b32  	%r290, %r6, 32;
+	shr.u32 	%r291, %r290, 5;
+	cvt.u16.u32 	%rs1, %r291;
+	mul.wide.u16 	%r292, %rs1, 4;
+	xor.b32  	%r293, %r292, %r8;
+	shl.b32 	%r68, %r293, 4;
+	cvt.u16.u32 	%rs2, %r289;
 	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r295, %rs3, 4;
-	xor.b32  	%r296, %r295, %r8;
-	shl.b32 	%r70, %r296, 4;
+	mul.wide.u16 	%r294, %rs3, 4;
+	xor.b32  	%r295, %r294, %r8;
+	shl.b32 	%r69, %r295, 4;
 
 $L__BB1_28:
 	.pragma "nounroll";
-	add.s32 	%r298, %r3956, %r9;
-	min.u32 	%r299, %r298, %r66;
-	mad.lo.s32 	%r300, %r299, %r180, %r67;
-	shl.b32 	%r301, %r3956, 9;
-	add.s32 	%r302, %r68, %r301;
-	add.s32 	%r297, %r302, %r69;
-	mul.wide.u32 	%rd110, %r300, 2;
+	add.s32 	%r297, %r3955, %r9;
+	min.u32 	%r298, %r297, %r65;
+	mad.lo.s32 	%r299, %r298, %r179, %r66;
+	shl.b32 	%r300, %r3955, 9;
+	add.s32 	%r301, %r67, %r300;
+	add.s32 	%r296, %r301, %r68;
+	mul.wide.u32 	%rd110, %r299, 2;
 	add.s64 	%rd109, %rd33, %rd110;
 	// begin inline asm
-	cp.async.cg.shared.global [%r297], [%rd109], 16;
+	cp.async.cg.shared.global [%r296], [%rd109], 16;
 	// end inline asm
-	add.s32 	%r72, %r3956, %r10;
-	setp.gt.u32 	%p23, %r72, 31;
+	add.s32 	%r71, %r3955, %r10;
+	setp.gt.u32 	%p23, %r71, 31;
 	@%p23 bra 	$L__BB1_32;
 
-	add.s32 	%r304, %r72, %r9;
-	min.u32 	%r305, %r304, %r66;
-	mad.lo.s32 	%r306, %r305, %r180, %r67;
-	shl.b32 	%r307, %r72, 9;
-	add.s32 	%r308, %r68, %r307;
-	add.s32 	%r303, %r308, %r70;
-	mul.wide.u32 	%rd112, %r306, 2;
+	add.s32 	%r303, %r71, %r9;
+	min.u32 	%r304, %r303, %r65;
+	mad.lo.s32 	%r305, %r304, %r179, %r66;
+	shl.b32 	%r306, %r71, 9;
+	add.s32 	%r307, %r67, %r306;
+	add.s32 	%r302, %r307, %r69;
+	mul.wide.u32 	%rd112, %r305, 2;
 	add.s64 	%rd111, %rd33, %rd112;
 	// begin inline asm
-	cp.async.cg.shared.global [%r303], [%rd111], 16;
+	cp.async.cg.shared.global [%r302], [%rd111], 16;
 	// end inline asm
-	add.s32 	%r73, %r72, %r10;
-	setp.gt.u32 	%p24, %r73, 31;
+	add.s32 	%r72, %r71, %r10;
+	setp.gt.u32 	%p24, %r72, 31;
 	@%p24 bra 	$L__BB1_32;
 
-	add.s32 	%r310, %r73, %r9;
-	min.u32 	%r311, %r310, %r66;
-	mad.lo.s32 	%r312, %r311, %r180, %r67;
-	shl.b32 	%r313, %r73, 9;
-	add.s32 	%r314, %r68, %r313;
-	add.s32 	%r309, %r314, %r69;
-	mul.wide.u32 	%rd114, %r312, 2;
+	add.s32 	%r309, %r72, %r9;
+	min.u32 	%r310, %r309, %r65;
+	mad.lo.s32 	%r311, %r310, %r179, %r66;
+	shl.b32 	%r312, %r72, 9;
+	add.s32 	%r313, %r67, %r312;
+	add.s32 	%r308, %r313, %r68;
+	mul.wide.u32 	%rd114, %r311, 2;
 	add.s64 	%rd113, %rd33, %rd114;
 	// begin inline asm
-	cp.async.cg.shared.global [%r309], [%rd113], 16;
+	cp.async.cg.shared.global [%r308], [%rd113], 16;
 	// end inline asm
-	add.s32 	%r74, %r73, %r10;
-	setp.gt.u32 	%p25, %r74, 31;
+	add.s32 	%r73, %r72, %r10;
+	setp.gt.u32 	%p25, %r73, 31;
 	@%p25 bra 	$L__BB1_32;
 
-	add.s32 	%r316, %r74, %r9;
-	min.u32 	%r317, %r316, %r66;
-	mad.lo.s32 	%r318, %r317, %r180, %r67;
-	shl.b32 	%r319, %r74, 9;
-	add.s32 	%r320, %r68, %r319;
-	add.s32 	%r315, %r320, %r70;
-	mul.wide.u32 	%rd116, %r318, 2;
+	add.s32 	%r315, %r73, %r9;
+	min.u32 	%r316, %r315, %r65;
+	mad.lo.s32 	%r317, %r316, %r179, %r66;
+	shl.b32 	%r318, %r73, 9;
+	add.s32 	%r319, %r67, %r318;
+	add.s32 	%r314, %r319, %r69;
+	mul.wide.u32 	%rd116, %r317, 2;
 	add.s64 	%rd115, %rd33, %rd116;
 	// begin inline asm
-	cp.async.cg.shared.global [%r315], [%rd115], 16;
+	cp.async.cg.shared.global [%r314], [%rd115], 16;
 	// end inline asm
-	add.s32 	%r3956, %r74, %r10;
-	setp.lt.u32 	%p26, %r3956, 32;
+	add.s32 	%r3955, %r73, %r10;
+	setp.lt.u32 	%p26, %r3955, 32;
 	@%p26 bra 	$L__BB1_28;
 
 $L__BB1_32:
-	setp.gt.u32 	%p27, %r47, %r3957;
+	setp.gt.u32 	%p27, %r47, %r3956;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -2698,11 +3197,11 @@ $L__BB1_32:
 
 $L__BB1_34:
 	cvta.to.global.u64 	%rd34, %rd60;
-	cvt.u32.u64 	%r76, %rd314;
+	cvt.u32.u64 	%r75, %rd314;
 	cvta.to.global.u64 	%rd35, %rd314;
-	cvt.u32.u64 	%r77, %rd315;
-	cvt.u32.u64 	%r78, %rd316;
-	cvt.u32.u64 	%r79, %rd317;
+	cvt.u32.u64 	%r76, %rd315;
+	cvt.u32.u64 	%r77, %rd316;
+	cvt.u32.u64 	%r78, %rd317;
 	cvta.to.global.u64 	%rd36, %rd315;
 	cvta.to.global.u64 	%rd37, %rd316;
 	cvta.to.global.u64 	%rd38, %rd317;
@@ -2741,111 +3240,110 @@ $L__BB1_34:
 
 $L__BB1_35:
 	.pragma "nounroll";
-	mov.u32 	%r80, %r3957;
+	mov.u32 	%r79, %r3956;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r3957, %r80, 1;
-	setp.le.u32 	%p28, %r47, %r3957;
+	add.s32 	%r3956, %r79, 1;
+	setp.le.u32 	%p28, %r47, %r3956;
 	@%p28 bra 	$L__BB1_50;
 
-	and.b32  	%r326, %r6, 3;
-	setp.eq.s32 	%p29, %r326, 3;
-	add.s32 	%r327, %r80, 1;
-	and.b32  	%r328, %r327, 1;
-	shr.u32 	%r3958, %r6, 5;
-	bfi.b32 	%r330, %r3958, %r328, 1, 31;
-	mul.lo.s32 	%r331, %r327, 210;
-	mov.u32 	%r332, 210;
-	mul.lo.s32 	%r333, %r330, 7680;
+	and.b32  	%r325, %r6, 3;
+	setp.eq.s32 	%p29, %r325, 3;
+	add.s32 	%r326, %r79, 1;
+	and.b32  	%r327, %r326, 1;
+	shr.u32 	%r3957, %r6, 5;
+	bfi.b32 	%r329, %r3957, %r327, 1, 31;
+	mul.lo.s32 	%r330, %r326, 210;
+	mov.u32 	%r331, 210;
+	mul.lo.s32 	%r80, %r329, 7680;
+	add.s32 	%r332, %r330, %r75;
+	and.b32  	%r333, %r332, 31;
 	shl.b32 	%r334, %r6, 4;
 	and.b32  	%r335, %r334, 48;
-	or.b32  	%r336, %r335, %r333;
-	add.s32 	%r81, %r336, 32768;
-	add.s32 	%r337, %r331, %r76;
-	and.b32  	%r338, %r337, 31;
-	add.s32 	%r339, %r331, %r335;
-	sub.s32 	%r340, %r339, %r338;
-	cvt.s64.s32 	%rd120, %r340;
-	shr.u32 	%r342, %r8, 2;
-	mad.lo.s32 	%r82, %r342, 240, %r81;
-	sub.s32 	%r343, %r332, %r335;
-	add.s32 	%r83, %r343, %r338;
+	add.s32 	%r336, %r330, %r335;
+	sub.s32 	%r337, %r336, %r333;
+	cvt.s64.s32 	%rd120, %r337;
+	mad.lo.s32 	%r340, %r12, 240, %r335;
+	add.s32 	%r341, %r340, %r80;
+	add.s32 	%r81, %r341, 32768;
+	sub.s32 	%r342, %r331, %r335;
+	add.s32 	%r82, %r342, %r333;
 	mov.u64 	%rd121, shared;
-	cvt.u32.u64 	%r344, %rd121;
-	add.s32 	%r322, %r82, %r344;
+	cvt.u32.u64 	%r343, %rd121;
+	add.s32 	%r321, %r81, %r343;
 	add.s64 	%rd117, %rd35, %rd120;
 	// begin inline asm
-	cp.async.cg.shared.global [%r322], [%rd117], 16;
+	cp.async.cg.shared.global [%r321], [%rd117], 16;
 	// end inline asm
-	add.s32 	%r323, %r322, 64;
+	add.s32 	%r322, %r321, 64;
 	add.s64 	%rd118, %rd117, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r323], [%rd118], 16;
+	cp.async.cg.shared.global [%r322], [%rd118], 16;
 	// end inline asm
-	add.s32 	%r324, %r322, 128;
+	add.s32 	%r323, %r321, 128;
 	add.s64 	%rd119, %rd117, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r324], [%rd119], 16;
+	cp.async.cg.shared.global [%r323], [%rd119], 16;
 	// end inline asm
 	@%p29 bra 	$L__BB1_38;
 
-	add.s32 	%r347, %r83, -192;
-	min.s32 	%r348, %r347, 16;
-	max.s32 	%r346, %r348, 0;
+	add.s32 	%r346, %r82, -192;
+	min.s32 	%r347, %r346, 16;
+	max.s32 	%r345, %r347, 0;
 	add.s64 	%rd122, %rd117, 192;
-	add.s32 	%r345, %r322, 192;
+	add.s32 	%r344, %r321, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r345], [%rd122], 16, %r346;
+	cp.async.cg.shared.global [%r344], [%rd122], 16, %r345;
 	// end inline asm
 
 $L__BB1_38:
-	mad.lo.s32 	%r356, %r80, 210, 210;
-	add.s32 	%r358, %r356, %r77;
-	and.b32  	%r359, %r358, 31;
-	add.s32 	%r362, %r356, %r335;
-	sub.s32 	%r363, %r362, %r359;
-	cvt.s64.s32 	%rd127, %r363;
-	add.s32 	%r84, %r82, 1920;
-	add.s32 	%r85, %r343, %r359;
-	add.s32 	%r351, %r84, %r344;
+	mad.lo.s32 	%r355, %r79, 210, 210;
+	add.s32 	%r357, %r355, %r76;
+	and.b32  	%r358, %r357, 31;
+	add.s32 	%r361, %r355, %r335;
+	sub.s32 	%r362, %r361, %r358;
+	cvt.s64.s32 	%rd127, %r362;
+	add.s32 	%r83, %r341, 34688;
+	add.s32 	%r84, %r342, %r358;
+	add.s32 	%r350, %r83, %r343;
 	add.s64 	%rd124, %rd36, %rd127;
 	// begin inline asm
-	cp.async.cg.shared.global [%r351], [%rd124], 16;
+	cp.async.cg.shared.global [%r350], [%rd124], 16;
 	// end inline asm
-	add.s32 	%r352, %r351, 64;
+	add.s32 	%r351, %r350, 64;
 	add.s64 	%rd125, %rd124, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r352], [%rd125], 16;
+	cp.async.cg.shared.global [%r351], [%rd125], 16;
 	// end inline asm
-	add.s32 	%r353, %r351, 128;
+	add.s32 	%r352, %r350, 128;
 	add.s64 	%rd126, %rd124, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r353], [%rd126], 16;
+	cp.async.cg.shared.global [%r352], [%rd126], 16;
 	// end inline asm
 	@%p29 bra 	$L__BB1_40;
 
-	add.s32 	%r371, %r85, -192;
+	add.s32 	%r371, %r84, -192;
 	min.s32 	%r372, %r371, 16;
 	max.s32 	%r370, %r372, 0;
 	add.s64 	%rd129, %rd124, 192;
-	add.s32 	%r369, %r351, 192;
+	add.s32 	%r369, %r350, 192;
 	// begin inline asm
 	cp.async.cg.shared.global [%r369], [%rd129], 16, %r370;
 	// end inline asm
 
 $L__BB1_40:
 	mov.u32 	%r381, 210;
-	add.s32 	%r382, %r356, %r78;
+	add.s32 	%r382, %r355, %r77;
 	and.b32  	%r383, %r382, 31;
-	sub.s32 	%r387, %r362, %r383;
+	sub.s32 	%r387, %r361, %r383;
 	cvt.s64.s32 	%rd134, %r387;
-	add.s32 	%r86, %r81, 3840;
-	mad.lo.s32 	%r87, %r342, 240, %r86;
-	sub.s32 	%r390, %r381, %r335;
-	add.s32 	%r88, %r390, %r383;
-	add.s32 	%r375, %r87, %r344;
+	add.s32 	%r85, %r80, 36608;
+	add.s32 	%r86, %r340, %r85;
+	sub.s32 	%r391, %r381, %r335;
+	add.s32 	%r87, %r391, %r383;
+	add.s32 	%r375, %r86, %r343;
 	add.s64 	%rd131, %rd37, %rd134;
 	// begin inline asm
 	cp.async.cg.shared.global [%r375], [%rd131], 16;
@@ -2862,46 +3360,46 @@ $L__BB1_40:
 	// end inline asm
 	@%p29 bra 	$L__BB1_42;
 
-	add.s32 	%r394, %r88, -192;
-	min.s32 	%r395, %r394, 16;
-	max.s32 	%r393, %r395, 0;
+	add.s32 	%r395, %r87, -192;
+	min.s32 	%r396, %r395, 16;
+	max.s32 	%r394, %r396, 0;
 	add.s64 	%rd136, %rd131, 192;
-	add.s32 	%r392, %r375, 192;
+	add.s32 	%r393, %r375, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r392], [%rd136], 16, %r393;
+	cp.async.cg.shared.global [%r393], [%rd136], 16, %r394;
 	// end inline asm
 
 $L__BB1_42:
-	add.s32 	%r405, %r356, %r79;
-	and.b32  	%r406, %r405, 31;
-	sub.s32 	%r410, %r362, %r406;
-	cvt.s64.s32 	%rd141, %r410;
-	add.s32 	%r89, %r87, 1920;
-	add.s32 	%r90, %r390, %r406;
-	add.s32 	%r398, %r89, %r344;
+	add.s32 	%r406, %r355, %r78;
+	and.b32  	%r407, %r406, 31;
+	sub.s32 	%r411, %r361, %r407;
+	cvt.s64.s32 	%rd141, %r411;
+	add.s32 	%r88, %r86, 1920;
+	add.s32 	%r89, %r391, %r407;
+	add.s32 	%r399, %r88, %r343;
 	add.s64 	%rd138, %rd38, %rd141;
 	// begin inline asm
-	cp.async.cg.shared.global [%r398], [%rd138], 16;
+	cp.async.cg.shared.global [%r399], [%rd138], 16;
 	// end inline asm
-	add.s32 	%r399, %r398, 64;
+	add.s32 	%r400, %r399, 64;
 	add.s64 	%rd139, %rd138, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r399], [%rd139], 16;
+	cp.async.cg.shared.global [%r400], [%rd139], 16;
 	// end inline asm
-	add.s32 	%r400, %r398, 128;
+	add.s32 	%r401, %r399, 128;
 	add.s64 	%rd140, %rd138, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r400], [%rd140], 16;
+	cp.async.cg.shared.global [%r401], [%rd140], 16;
 	// end inline asm
 	@%p29 bra 	$L__BB1_44;
 
-	add.s32 	%r418, %r90, -192;
-	min.s32 	%r419, %r418, 16;
-	max.s32 	%r417, %r419, 0;
+	add.s32 	%r420, %r89, -192;
+	min.s32 	%r421, %r420, 16;
+	max.s32 	%r419, %r421, 0;
 	add.s64 	%rd143, %rd138, 192;
-	add.s32 	%r416, %r398, 192;
+	add.s32 	%r418, %r399, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r416], [%rd143], 16, %r417;
+	cp.async.cg.shared.global [%r418], [%rd143], 16, %r419;
 	// end inline asm
 
 $L__BB1_44:
@@ -2909,3256 +3407,3253 @@ $L__BB1_44:
 
 $L__BB1_46:
 	.pragma "nounroll";
-	add.s32 	%r427, %r3958, %r9;
-	add.s32 	%r428, %r181, -1;
-	min.u32 	%r429, %r427, %r428;
-	shl.b32 	%r431, %r327, 8;
-	shl.b32 	%r434, %r6, 3;
-	and.b32  	%r435, %r434, 248;
-	or.b32  	%r436, %r431, %r435;
-	mad.lo.s32 	%r437, %r429, %r180, %r436;
-	shl.b32 	%r438, %r327, 14;
-	and.b32  	%r439, %r438, 16384;
-	add.s32 	%r441, %r439, %r344;
-	shl.b32 	%r442, %r3958, 9;
-	add.s32 	%r443, %r441, %r442;
-	and.b32  	%r444, %r6, 32;
-	shr.u32 	%r445, %r444, 5;
-	cvt.u16.u32 	%rs4, %r445;
-	mul.wide.u16 	%r446, %rs4, 4;
-	xor.b32  	%r447, %r446, %r8;
-	shl.b32 	%r448, %r447, 4;
-	add.s32 	%r424, %r443, %r448;
-	mul.wide.u32 	%rd147, %r437, 2;
+	add.s32 	%r429, %r3957, %r9;
+	add.s32 	%r430, %r180, -1;
+	min.u32 	%r431, %r429, %r430;
+	shl.b32 	%r433, %r326, 8;
+	shl.b32 	%r436, %r6, 3;
+	and.b32  	%r437, %r436, 248;
+	or.b32  	%r438, %r433, %r437;
+	mad.lo.s32 	%r439, %r431, %r179, %r438;
+	shl.b32 	%r440, %r326, 14;
+	and.b32  	%r441, %r440, 16384;
+	add.s32 	%r443, %r441, %r343;
+	shl.b32 	%r444, %r3957, 9;
+	add.s32 	%r445, %r443, %r444;
+	and.b32  	%r446, %r6, 32;
+	shr.u32 	%r447, %r446, 5;
+	cvt.u16.u32 	%rs4, %r447;
+	mul.wide.u16 	%r448, %rs4, 4;
+	xor.b32  	%r449, %r448, %r8;
+	shl.b32 	%r450, %r449, 4;
+	add.s32 	%r426, %r445, %r450;
+	mul.wide.u32 	%rd147, %r439, 2;
 	add.s64 	%rd145, %rd34, %rd147;
 	// begin inline asm
-	cp.async.cg.shared.global [%r424], [%rd145], 16;
+	cp.async.cg.shared.global [%r426], [%rd145], 16;
 	// end inline asm
-	add.s32 	%r93, %r3958, %r10;
-	setp.gt.u32 	%p34, %r93, 31;
+	add.s32 	%r92, %r3957, %r10;
+	setp.gt.u32 	%p34, %r92, 31;
 	@%p34 bra 	$L__BB1_50;
 
-	add.s32 	%r454, %r93, %r9;
-	min.u32 	%r456, %r454, %r428;
-	mad.lo.s32 	%r464, %r456, %r180, %r436;
-	shl.b32 	%r469, %r93, 9;
-	add.s32 	%r470, %r441, %r469;
-	shr.u32 	%r471, %r6, 5;
-	add.s32 	%r474, %r471, %r10;
-	cvt.u16.u32 	%rs5, %r474;
+	add.s32 	%r456, %r92, %r9;
+	min.u32 	%r458, %r456, %r430;
+	mad.lo.s32 	%r466, %r458, %r179, %r438;
+	shl.b32 	%r471, %r92, 9;
+	add.s32 	%r472, %r443, %r471;
+	shr.u32 	%r473, %r6, 5;
+	add.s32 	%r476, %r473, %r10;
+	cvt.u16.u32 	%rs5, %r476;
 	and.b16  	%rs6, %rs5, 1;
-	mul.wide.u16 	%r475, %rs6, 4;
-	xor.b32  	%r476, %r475, %r8;
-	shl.b32 	%r477, %r476, 4;
-	add.s32 	%r451, %r470, %r477;
-	mul.wide.u32 	%rd150, %r464, 2;
+	mul.wide.u16 	%r477, %rs6, 4;
+	xor.b32  	%r478, %r477, %r8;
+	shl.b32 	%r479, %r478, 4;
+	add.s32 	%r453, %r472, %r479;
+	mul.wide.u32 	%rd150, %r466, 2;
 	add.s64 	%rd148, %rd34, %rd150;
 	// begin inline asm
-	cp.async.cg.shared.global [%r451], [%rd148], 16;
+	cp.async.cg.shared.global [%r453], [%rd148], 16;
 	// end inline asm
-	add.s32 	%r94, %r93, %r10;
-	setp.gt.u32 	%p35, %r94, 31;
+	add.s32 	%r93, %r92, %r10;
+	setp.gt.u32 	%p35, %r93, 31;
 	@%p35 bra 	$L__BB1_50;
 
-	add.s32 	%r481, %r94, %r9;
-	min.u32 	%r483, %r481, %r428;
-	mad.lo.s32 	%r491, %r483, %r180, %r436;
-	shl.b32 	%r496, %r94, 9;
-	add.s32 	%r497, %r441, %r496;
-	add.s32 	%r478, %r497, %r448;
-	mul.wide.u32 	%rd153, %r491, 2;
+	add.s32 	%r483, %r93, %r9;
+	min.u32 	%r485, %r483, %r430;
+	mad.lo.s32 	%r493, %r485, %r179, %r438;
+	shl.b32 	%r498, %r93, 9;
+	add.s32 	%r499, %r443, %r498;
+	add.s32 	%r480, %r499, %r450;
+	mul.wide.u32 	%rd153, %r493, 2;
 	add.s64 	%rd151, %rd34, %rd153;
 	// begin inline asm
-	cp.async.cg.shared.global [%r478], [%rd151], 16;
+	cp.async.cg.shared.global [%r480], [%rd151], 16;
 	// end inline asm
-	add.s32 	%r95, %r94, %r10;
-	setp.gt.u32 	%p36, %r95, 31;
+	add.s32 	%r94, %r93, %r10;
+	setp.gt.u32 	%p36, %r94, 31;
 	@%p36 bra 	$L__BB1_50;
 
-	add.s32 	%r508, %r95, %r9;
-	min.u32 	%r510, %r508, %r428;
-	mad.lo.s32 	%r518, %r510, %r180, %r436;
-	shl.b32 	%r523, %r95, 9;
-	add.s32 	%r524, %r441, %r523;
-	add.s32 	%r505, %r524, %r477;
-	mul.wide.u32 	%rd156, %r518, 2;
+	add.s32 	%r510, %r94, %r9;
+	min.u32 	%r512, %r510, %r430;
+	mad.lo.s32 	%r520, %r512, %r179, %r438;
+	shl.b32 	%r525, %r94, 9;
+	add.s32 	%r526, %r443, %r525;
+	add.s32 	%r507, %r526, %r479;
+	mul.wide.u32 	%rd156, %r520, 2;
 	add.s64 	%rd154, %rd34, %rd156;
 	// begin inline asm
-	cp.async.cg.shared.global [%r505], [%rd154], 16;
+	cp.async.cg.shared.global [%r507], [%rd154], 16;
 	// end inline asm
-	add.s32 	%r3958, %r95, %r10;
-	setp.lt.u32 	%p37, %r3958, 32;
+	add.s32 	%r3957, %r94, %r10;
+	setp.lt.u32 	%p37, %r3957, 32;
 	@%p37 bra 	$L__BB1_46;
 
 $L__BB1_50:
-	setp.gt.u32 	%p38, %r47, %r3957;
+	setp.gt.u32 	%p38, %r47, %r3956;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r3381, %r6, 5;
-	and.b32  	%r3382, %r80, 1;
-	bfi.b32 	%r3383, %r3381, %r3382, 1, 31;
-	mul.lo.s32 	%r3384, %r3383, 7680;
-	add.s32 	%r3385, %r3384, 32768;
-	mov.u32 	%r3250, 2;
-	mul.lo.s32 	%r3388, %r12, 240;
-	add.s32 	%r3389, %r3385, %r3388;
-	mul.lo.s32 	%r3390, %r80, 210;
-	add.s32 	%r3391, %r3390, %r76;
-	and.b32  	%r3392, %r3391, 31;
-	add.s32 	%r3393, %r3389, %r3392;
-	and.b32  	%r3394, %r6, 3;
-	shl.b32 	%r3395, %r6, 3;
-	and.b32  	%r3396, %r3395, 24;
-	add.s32 	%r3397, %r3393, %r3396;
-	and.b32  	%r3398, %r3397, -4;
-	mov.u32 	%r2182, -4;
-	cvt.u64.u32 	%rd157, %r3398;
+	shr.u32 	%r3383, %r6, 5;
+	and.b32  	%r3384, %r79, 1;
+	bfi.b32 	%r3385, %r3383, %r3384, 1, 31;
+	mul.lo.s32 	%r3386, %r3385, 7680;
+	mov.u32 	%r3252, 2;
+	mad.lo.s32 	%r3389, %r12, 240, %r3386;
+	add.s32 	%r3390, %r3389, 32768;
+	mul.lo.s32 	%r3391, %r79, 210;
+	add.s32 	%r3392, %r3391, %r75;
+	and.b32  	%r3393, %r3392, 31;
+	add.s32 	%r3394, %r3393, %r3390;
+	and.b32  	%r3395, %r6, 3;
+	shl.b32 	%r3396, %r6, 3;
+	and.b32  	%r3397, %r3396, 24;
+	add.s32 	%r3398, %r3394, %r3397;
+	and.b32  	%r3399, %r3398, -4;
+	mov.u32 	%r2184, -4;
+	cvt.u64.u32 	%rd157, %r3399;
 	mov.u64 	%rd158, shared;
 	add.s64 	%rd159, %rd158, %rd157;
-	ld.shared.u32 	%r533, [%rd159];
-	ld.shared.u32 	%r534, [%rd159+4];
-	shl.b32 	%r3047, %r3397, 3;
+	ld.shared.u32 	%r535, [%rd159];
+	ld.shared.u32 	%r536, [%rd159+4];
+	shl.b32 	%r3049, %r3398, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r532, %r533, %r534, %r3047;
+	shf.r.wrap.b32 %r534, %r535, %r536, %r3049;
 	// end inline asm
-	ld.shared.u32 	%r537, [%rd159+4];
-	ld.shared.u32 	%r538, [%rd159+8];
+	ld.shared.u32 	%r539, [%rd159+4];
+	ld.shared.u32 	%r540, [%rd159+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r536, %r537, %r538, %r3047;
+	shf.r.wrap.b32 %r538, %r539, %r540, %r3049;
 	// end inline asm
-	mov.u32 	%r2894, 0;
+	mov.u32 	%r2896, 0;
 	// begin inline asm
-	shf.r.wrap.b32 %r540, %r532, %r532, %r2894;
+	shf.r.wrap.b32 %r542, %r534, %r534, %r2896;
 	// end inline asm
-	and.b32  	%r3399, %r540, 252645135;
+	and.b32  	%r3400, %r542, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r544, %r536, %r536, %r2894;
+	shf.r.wrap.b32 %r546, %r538, %r538, %r2896;
 	// end inline asm
-	and.b32  	%r3400, %r544, 252645135;
-	ld.shared.u32 	%r549, [%rd159+128];
-	ld.shared.u32 	%r550, [%rd159+132];
+	and.b32  	%r3401, %r546, 252645135;
+	ld.shared.u32 	%r551, [%rd159+128];
+	ld.shared.u32 	%r552, [%rd159+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r548, %r549, %r550, %r3047;
+	shf.r.wrap.b32 %r550, %r551, %r552, %r3049;
 	// end inline asm
-	ld.shared.u32 	%r553, [%rd159+132];
-	ld.shared.u32 	%r554, [%rd159+136];
+	ld.shared.u32 	%r555, [%rd159+132];
+	ld.shared.u32 	%r556, [%rd159+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r552, %r553, %r554, %r3047;
+	shf.r.wrap.b32 %r554, %r555, %r556, %r3049;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r556, %r548, %r548, %r2182;
+	shf.r.wrap.b32 %r558, %r550, %r550, %r2184;
 	// end inline asm
-	and.b32  	%r3401, %r556, 808464432;
+	and.b32  	%r3402, %r558, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r560, %r552, %r552, %r2182;
+	shf.r.wrap.b32 %r562, %r554, %r554, %r2184;
 	// end inline asm
-	and.b32  	%r3402, %r560, 808464432;
-	or.b32  	%r3403, %r3401, %r3399;
+	and.b32  	%r3403, %r562, 808464432;
 	or.b32  	%r3404, %r3402, %r3400;
-	add.s32 	%r3405, %r3393, 208;
-	cvt.u64.u32 	%rd160, %r3405;
+	or.b32  	%r3405, %r3403, %r3401;
+	add.s32 	%r3406, %r3394, 208;
+	cvt.u64.u32 	%rd160, %r3406;
 	add.s64 	%rd161, %rd158, %rd160;
-	ld.shared.u16 	%r568, [%rd161];
-	shr.u32 	%r3406, %r3394, 1;
-	or.b32  	%r3407, %r3406, 192;
-	add.s32 	%r3408, %r3393, %r3407;
-	cvt.u64.u32 	%rd162, %r3408;
+	ld.shared.u16 	%r570, [%rd161];
+	shr.u32 	%r3407, %r3395, 1;
+	or.b32  	%r3408, %r3407, 192;
+	add.s32 	%r3409, %r3394, %r3408;
+	cvt.u64.u32 	%rd162, %r3409;
 	add.s64 	%rd163, %rd158, %rd162;
-	ld.shared.u8 	%r3409, [%rd163];
-	xor.b32  	%r3410, %r3409, 128;
-	mov.u32 	%r3411, 16704;
-	mov.u32 	%r3412, 1684300900;
-	prmt.b32 	%r565, %r3410, %r3412, %r3411;
-	mov.u32 	%r3253, 1686135936;
+	ld.shared.u8 	%r3410, [%rd163];
+	xor.b32  	%r3411, %r3410, 128;
+	mov.u32 	%r3412, 16704;
+	mov.u32 	%r3413, 1684300900;
+	prmt.b32 	%r567, %r3411, %r3413, %r3412;
+	mov.u32 	%r3255, 1686135936;
 	// begin inline asm
-	sub.rn.f16x2 %r564, %r565, %r3253;
+	sub.rn.f16x2 %r566, %r567, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r567, %r568, %r564;
+	mul.rn.f16x2 %r569, %r570, %r566;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r567; mov.b32 %r570, {a, a}; mov.b32 %r571, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r569; mov.b32 %r572, {a, a}; mov.b32 %r573, {b, b};}
 	// end inline asm
-	prmt.b32 	%r574, %r3403, %r3412, %r3411;
-	mov.u32 	%r3280, 1679844384;
+	prmt.b32 	%r576, %r3404, %r3413, %r3412;
+	mov.u32 	%r3282, 1679844384;
 	// begin inline asm
-	sub.rn.f16x2 %r573, %r574, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r576, %r573, %r570;
-	// end inline asm
-	mov.u32 	%r3413, 17218;
-	prmt.b32 	%r580, %r3403, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r579, %r580, %r3280;
+	sub.rn.f16x2 %r575, %r576, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r582, %r579, %r570;
+	mul.rn.f16x2 %r578, %r575, %r572;
 	// end inline asm
-	prmt.b32 	%r586, %r3404, %r3412, %r3411;
+	mov.u32 	%r3414, 17218;
+	prmt.b32 	%r582, %r3404, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r585, %r586, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r588, %r585, %r570;
-	// end inline asm
-	prmt.b32 	%r592, %r3404, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r591, %r592, %r3280;
+	sub.rn.f16x2 %r581, %r582, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r594, %r591, %r570;
+	mul.rn.f16x2 %r584, %r581, %r572;
 	// end inline asm
-	add.s32 	%r3414, %r3388, 1920;
-	add.s32 	%r3415, %r3414, %r3385;
-	add.s32 	%r3416, %r3390, %r77;
-	and.b32  	%r3417, %r3416, 31;
-	add.s32 	%r3418, %r3415, %r3417;
-	add.s32 	%r3419, %r3418, %r3396;
+	prmt.b32 	%r588, %r3405, %r3413, %r3412;
+	// begin inline asm
+	sub.rn.f16x2 %r587, %r588, %r3282;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r590, %r587, %r572;
+	// end inline asm
+	prmt.b32 	%r594, %r3405, %r3413, %r3414;
+	// begin inline asm
+	sub.rn.f16x2 %r593, %r594, %r3282;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r596, %r593, %r572;
+	// end inline asm
+	add.s32 	%r3415, %r3391, %r76;
+	and.b32  	%r3416, %r3415, 31;
+	add.s32 	%r3417, %r3390, %r3416;
+	add.s32 	%r3418, %r3417, 1920;
+	add.s32 	%r3419, %r3418, %r3397;
 	and.b32  	%r3420, %r3419, -4;
 	cvt.u64.u32 	%rd164, %r3420;
 	add.s64 	%rd165, %rd158, %rd164;
-	ld.shared.u32 	%r598, [%rd165];
-	ld.shared.u32 	%r599, [%rd165+4];
-	shl.b32 	%r3112, %r3419, 3;
+	ld.shared.u32 	%r600, [%rd165];
+	ld.shared.u32 	%r601, [%rd165+4];
+	shl.b32 	%r3114, %r3419, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r597, %r598, %r599, %r3112;
+	shf.r.wrap.b32 %r599, %r600, %r601, %r3114;
 	// end inline asm
-	ld.shared.u32 	%r602, [%rd165+4];
-	ld.shared.u32 	%r603, [%rd165+8];
+	ld.shared.u32 	%r604, [%rd165+4];
+	ld.shared.u32 	%r605, [%rd165+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r601, %r602, %r603, %r3112;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r605, %r597, %r597, %r2894;
-	// end inline asm
-	and.b32  	%r3421, %r605, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r609, %r601, %r601, %r2894;
-	// end inline asm
-	and.b32  	%r3422, %r609, 252645135;
-	ld.shared.u32 	%r614, [%rd165+128];
-	ld.shared.u32 	%r615, [%rd165+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r613, %r614, %r615, %r3112;
-	// end inline asm
-	ld.shared.u32 	%r618, [%rd165+132];
-	ld.shared.u32 	%r619, [%rd165+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r617, %r618, %r619, %r3112;
+	shf.r.wrap.b32 %r603, %r604, %r605, %r3114;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r621, %r613, %r613, %r2182;
+	shf.r.wrap.b32 %r607, %r599, %r599, %r2896;
 	// end inline asm
-	and.b32  	%r3423, %r621, 808464432;
+	and.b32  	%r3421, %r607, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r625, %r617, %r617, %r2182;
+	shf.r.wrap.b32 %r611, %r603, %r603, %r2896;
 	// end inline asm
-	and.b32  	%r3424, %r625, 808464432;
+	and.b32  	%r3422, %r611, 252645135;
+	ld.shared.u32 	%r616, [%rd165+128];
+	ld.shared.u32 	%r617, [%rd165+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r615, %r616, %r617, %r3114;
+	// end inline asm
+	ld.shared.u32 	%r620, [%rd165+132];
+	ld.shared.u32 	%r621, [%rd165+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r619, %r620, %r621, %r3114;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r623, %r615, %r615, %r2184;
+	// end inline asm
+	and.b32  	%r3423, %r623, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r627, %r619, %r619, %r2184;
+	// end inline asm
+	and.b32  	%r3424, %r627, 808464432;
 	or.b32  	%r3425, %r3423, %r3421;
 	or.b32  	%r3426, %r3424, %r3422;
-	add.s32 	%r3427, %r3418, 208;
+	add.s32 	%r3427, %r3417, 2128;
 	cvt.u64.u32 	%rd166, %r3427;
 	add.s64 	%rd167, %rd158, %rd166;
-	ld.shared.u16 	%r633, [%rd167];
-	add.s32 	%r3428, %r3418, %r3407;
+	ld.shared.u16 	%r635, [%rd167];
+	add.s32 	%r3428, %r3418, %r3408;
 	cvt.u64.u32 	%rd168, %r3428;
 	add.s64 	%rd169, %rd158, %rd168;
 	ld.shared.u8 	%r3429, [%rd169];
 	xor.b32  	%r3430, %r3429, 128;
-	prmt.b32 	%r630, %r3430, %r3412, %r3411;
+	prmt.b32 	%r632, %r3430, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r629, %r630, %r3253;
+	sub.rn.f16x2 %r631, %r632, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r632, %r633, %r629;
+	mul.rn.f16x2 %r634, %r635, %r631;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r632; mov.b32 %r635, {a, a}; mov.b32 %r636, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r634; mov.b32 %r637, {a, a}; mov.b32 %r638, {b, b};}
 	// end inline asm
-	prmt.b32 	%r639, %r3425, %r3412, %r3411;
+	prmt.b32 	%r641, %r3425, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r638, %r639, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r641, %r638, %r635;
-	// end inline asm
-	prmt.b32 	%r645, %r3425, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r644, %r645, %r3280;
+	sub.rn.f16x2 %r640, %r641, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r647, %r644, %r635;
+	mul.rn.f16x2 %r643, %r640, %r637;
 	// end inline asm
-	prmt.b32 	%r651, %r3426, %r3412, %r3411;
+	prmt.b32 	%r647, %r3425, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r650, %r651, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r653, %r650, %r635;
-	// end inline asm
-	prmt.b32 	%r657, %r3426, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r656, %r657, %r3280;
+	sub.rn.f16x2 %r646, %r647, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r659, %r656, %r635;
+	mul.rn.f16x2 %r649, %r646, %r637;
 	// end inline asm
-	add.s32 	%r3431, %r3384, 36608;
-	add.s32 	%r3432, %r3431, %r3388;
-	add.s32 	%r3433, %r3390, %r78;
-	and.b32  	%r3434, %r3433, 31;
-	add.s32 	%r3435, %r3432, %r3434;
-	add.s32 	%r3436, %r3435, %r3396;
-	and.b32  	%r3437, %r3436, -4;
-	cvt.u64.u32 	%rd170, %r3437;
+	prmt.b32 	%r653, %r3426, %r3413, %r3412;
+	// begin inline asm
+	sub.rn.f16x2 %r652, %r653, %r3282;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r655, %r652, %r637;
+	// end inline asm
+	prmt.b32 	%r659, %r3426, %r3413, %r3414;
+	// begin inline asm
+	sub.rn.f16x2 %r658, %r659, %r3282;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r661, %r658, %r637;
+	// end inline asm
+	add.s32 	%r3431, %r3389, 36608;
+	add.s32 	%r3432, %r3391, %r77;
+	and.b32  	%r3433, %r3432, 31;
+	add.s32 	%r3434, %r3433, %r3431;
+	add.s32 	%r3435, %r3434, %r3397;
+	and.b32  	%r3436, %r3435, -4;
+	cvt.u64.u32 	%rd170, %r3436;
 	add.s64 	%rd171, %rd158, %rd170;
-	ld.shared.u32 	%r663, [%rd171];
-	ld.shared.u32 	%r664, [%rd171+4];
-	shl.b32 	%r3177, %r3436, 3;
+	ld.shared.u32 	%r665, [%rd171];
+	ld.shared.u32 	%r666, [%rd171+4];
+	shl.b32 	%r3179, %r3435, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r662, %r663, %r664, %r3177;
+	shf.r.wrap.b32 %r664, %r665, %r666, %r3179;
 	// end inline asm
-	ld.shared.u32 	%r667, [%rd171+4];
-	ld.shared.u32 	%r668, [%rd171+8];
+	ld.shared.u32 	%r669, [%rd171+4];
+	ld.shared.u32 	%r670, [%rd171+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r666, %r667, %r668, %r3177;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r670, %r662, %r662, %r2894;
-	// end inline asm
-	and.b32  	%r3438, %r670, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r674, %r666, %r666, %r2894;
-	// end inline asm
-	and.b32  	%r3439, %r674, 252645135;
-	ld.shared.u32 	%r679, [%rd171+128];
-	ld.shared.u32 	%r680, [%rd171+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r678, %r679, %r680, %r3177;
-	// end inline asm
-	ld.shared.u32 	%r683, [%rd171+132];
-	ld.shared.u32 	%r684, [%rd171+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r682, %r683, %r684, %r3177;
+	shf.r.wrap.b32 %r668, %r669, %r670, %r3179;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r686, %r678, %r678, %r2182;
+	shf.r.wrap.b32 %r672, %r664, %r664, %r2896;
 	// end inline asm
-	and.b32  	%r3440, %r686, 808464432;
+	and.b32  	%r3437, %r672, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r690, %r682, %r682, %r2182;
+	shf.r.wrap.b32 %r676, %r668, %r668, %r2896;
 	// end inline asm
-	and.b32  	%r3441, %r690, 808464432;
+	and.b32  	%r3438, %r676, 252645135;
+	ld.shared.u32 	%r681, [%rd171+128];
+	ld.shared.u32 	%r682, [%rd171+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r680, %r681, %r682, %r3179;
+	// end inline asm
+	ld.shared.u32 	%r685, [%rd171+132];
+	ld.shared.u32 	%r686, [%rd171+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r684, %r685, %r686, %r3179;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r688, %r680, %r680, %r2184;
+	// end inline asm
+	and.b32  	%r3439, %r688, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r692, %r684, %r684, %r2184;
+	// end inline asm
+	and.b32  	%r3440, %r692, 808464432;
+	or.b32  	%r3441, %r3439, %r3437;
 	or.b32  	%r3442, %r3440, %r3438;
-	or.b32  	%r3443, %r3441, %r3439;
-	add.s32 	%r3444, %r3435, 208;
-	cvt.u64.u32 	%rd172, %r3444;
+	add.s32 	%r3443, %r3434, 208;
+	cvt.u64.u32 	%rd172, %r3443;
 	add.s64 	%rd173, %rd158, %rd172;
-	ld.shared.u16 	%r698, [%rd173];
-	add.s32 	%r3445, %r3435, %r3407;
-	cvt.u64.u32 	%rd174, %r3445;
+	ld.shared.u16 	%r700, [%rd173];
+	add.s32 	%r3444, %r3434, %r3408;
+	cvt.u64.u32 	%rd174, %r3444;
 	add.s64 	%rd175, %rd158, %rd174;
-	ld.shared.u8 	%r3446, [%rd175];
-	xor.b32  	%r3447, %r3446, 128;
-	prmt.b32 	%r695, %r3447, %r3412, %r3411;
+	ld.shared.u8 	%r3445, [%rd175];
+	xor.b32  	%r3446, %r3445, 128;
+	prmt.b32 	%r697, %r3446, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r694, %r695, %r3253;
+	sub.rn.f16x2 %r696, %r697, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r697, %r698, %r694;
+	mul.rn.f16x2 %r699, %r700, %r696;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r697; mov.b32 %r700, {a, a}; mov.b32 %r701, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r699; mov.b32 %r702, {a, a}; mov.b32 %r703, {b, b};}
 	// end inline asm
-	prmt.b32 	%r704, %r3442, %r3412, %r3411;
+	prmt.b32 	%r706, %r3441, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r703, %r704, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r706, %r703, %r700;
-	// end inline asm
-	prmt.b32 	%r710, %r3442, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r709, %r710, %r3280;
+	sub.rn.f16x2 %r705, %r706, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r712, %r709, %r700;
+	mul.rn.f16x2 %r708, %r705, %r702;
 	// end inline asm
-	prmt.b32 	%r716, %r3443, %r3412, %r3411;
+	prmt.b32 	%r712, %r3441, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r715, %r716, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r718, %r715, %r700;
-	// end inline asm
-	prmt.b32 	%r722, %r3443, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r721, %r722, %r3280;
+	sub.rn.f16x2 %r711, %r712, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r724, %r721, %r700;
+	mul.rn.f16x2 %r714, %r711, %r702;
 	// end inline asm
-	add.s32 	%r3448, %r3414, %r3431;
-	add.s32 	%r3449, %r3390, %r79;
-	and.b32  	%r3450, %r3449, 31;
-	add.s32 	%r3451, %r3448, %r3450;
-	add.s32 	%r3452, %r3451, %r3396;
-	and.b32  	%r3453, %r3452, -4;
-	cvt.u64.u32 	%rd176, %r3453;
+	prmt.b32 	%r718, %r3442, %r3413, %r3412;
+	// begin inline asm
+	sub.rn.f16x2 %r717, %r718, %r3282;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r720, %r717, %r702;
+	// end inline asm
+	prmt.b32 	%r724, %r3442, %r3413, %r3414;
+	// begin inline asm
+	sub.rn.f16x2 %r723, %r724, %r3282;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r726, %r723, %r702;
+	// end inline asm
+	add.s32 	%r3447, %r3391, %r78;
+	and.b32  	%r3448, %r3447, 31;
+	add.s32 	%r3449, %r3431, %r3448;
+	add.s32 	%r3450, %r3449, 1920;
+	add.s32 	%r3451, %r3450, %r3397;
+	and.b32  	%r3452, %r3451, -4;
+	cvt.u64.u32 	%rd176, %r3452;
 	add.s64 	%rd177, %rd158, %rd176;
-	ld.shared.u32 	%r728, [%rd177];
-	ld.shared.u32 	%r729, [%rd177+4];
-	shl.b32 	%r3242, %r3452, 3;
+	ld.shared.u32 	%r730, [%rd177];
+	ld.shared.u32 	%r731, [%rd177+4];
+	shl.b32 	%r3244, %r3451, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r727, %r728, %r729, %r3242;
+	shf.r.wrap.b32 %r729, %r730, %r731, %r3244;
 	// end inline asm
-	ld.shared.u32 	%r732, [%rd177+4];
-	ld.shared.u32 	%r733, [%rd177+8];
+	ld.shared.u32 	%r734, [%rd177+4];
+	ld.shared.u32 	%r735, [%rd177+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r731, %r732, %r733, %r3242;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r735, %r727, %r727, %r2894;
-	// end inline asm
-	and.b32  	%r3454, %r735, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r739, %r731, %r731, %r2894;
-	// end inline asm
-	and.b32  	%r3455, %r739, 252645135;
-	ld.shared.u32 	%r744, [%rd177+128];
-	ld.shared.u32 	%r745, [%rd177+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r743, %r744, %r745, %r3242;
-	// end inline asm
-	ld.shared.u32 	%r748, [%rd177+132];
-	ld.shared.u32 	%r749, [%rd177+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r747, %r748, %r749, %r3242;
+	shf.r.wrap.b32 %r733, %r734, %r735, %r3244;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r751, %r743, %r743, %r2182;
+	shf.r.wrap.b32 %r737, %r729, %r729, %r2896;
 	// end inline asm
-	and.b32  	%r3456, %r751, 808464432;
+	and.b32  	%r3453, %r737, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r755, %r747, %r747, %r2182;
+	shf.r.wrap.b32 %r741, %r733, %r733, %r2896;
 	// end inline asm
-	and.b32  	%r3457, %r755, 808464432;
+	and.b32  	%r3454, %r741, 252645135;
+	ld.shared.u32 	%r746, [%rd177+128];
+	ld.shared.u32 	%r747, [%rd177+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r745, %r746, %r747, %r3244;
+	// end inline asm
+	ld.shared.u32 	%r750, [%rd177+132];
+	ld.shared.u32 	%r751, [%rd177+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r749, %r750, %r751, %r3244;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r753, %r745, %r745, %r2184;
+	// end inline asm
+	and.b32  	%r3455, %r753, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r757, %r749, %r749, %r2184;
+	// end inline asm
+	and.b32  	%r3456, %r757, 808464432;
+	or.b32  	%r3457, %r3455, %r3453;
 	or.b32  	%r3458, %r3456, %r3454;
-	or.b32  	%r3459, %r3457, %r3455;
-	add.s32 	%r3460, %r3451, 208;
-	cvt.u64.u32 	%rd178, %r3460;
+	add.s32 	%r3459, %r3449, 2128;
+	cvt.u64.u32 	%rd178, %r3459;
 	add.s64 	%rd179, %rd158, %rd178;
-	ld.shared.u16 	%r763, [%rd179];
-	add.s32 	%r3461, %r3451, %r3407;
-	cvt.u64.u32 	%rd180, %r3461;
+	ld.shared.u16 	%r765, [%rd179];
+	add.s32 	%r3460, %r3450, %r3408;
+	cvt.u64.u32 	%rd180, %r3460;
 	add.s64 	%rd181, %rd158, %rd180;
-	ld.shared.u8 	%r3462, [%rd181];
-	xor.b32  	%r3463, %r3462, 128;
-	prmt.b32 	%r760, %r3463, %r3412, %r3411;
+	ld.shared.u8 	%r3461, [%rd181];
+	xor.b32  	%r3462, %r3461, 128;
+	prmt.b32 	%r762, %r3462, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r759, %r760, %r3253;
+	sub.rn.f16x2 %r761, %r762, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r762, %r763, %r759;
+	mul.rn.f16x2 %r764, %r765, %r761;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r762; mov.b32 %r765, {a, a}; mov.b32 %r766, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r764; mov.b32 %r767, {a, a}; mov.b32 %r768, {b, b};}
 	// end inline asm
-	prmt.b32 	%r769, %r3458, %r3412, %r3411;
+	prmt.b32 	%r771, %r3457, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r768, %r769, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r771, %r768, %r765;
-	// end inline asm
-	prmt.b32 	%r775, %r3458, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r774, %r775, %r3280;
+	sub.rn.f16x2 %r770, %r771, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r777, %r774, %r765;
+	mul.rn.f16x2 %r773, %r770, %r767;
 	// end inline asm
-	prmt.b32 	%r781, %r3459, %r3412, %r3411;
+	prmt.b32 	%r777, %r3457, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r780, %r781, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r783, %r780, %r765;
-	// end inline asm
-	prmt.b32 	%r787, %r3459, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r786, %r787, %r3280;
+	sub.rn.f16x2 %r776, %r777, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r789, %r786, %r765;
+	mul.rn.f16x2 %r779, %r776, %r767;
 	// end inline asm
-	shl.b32 	%r3464, %r80, 14;
-	and.b32  	%r3465, %r3464, 16384;
-	shr.u32 	%r3467, %r8, 2;
-	shl.b32 	%r3468, %r3467, 9;
-	or.b32  	%r3469, %r3465, %r3468;
-	and.b32  	%r3470, %r3467, 1;
-	and.b32  	%r3471, %r6, 4;
-	bfi.b32 	%r3472, %r3470, %r3394, 2, 1;
-	shl.b32 	%r3473, %r3472, 4;
-	mov.u32 	%r3234, 4;
-	or.b32  	%r3474, %r3469, %r3473;
-	cvt.u64.u32 	%rd182, %r3474;
+	prmt.b32 	%r783, %r3458, %r3413, %r3412;
+	// begin inline asm
+	sub.rn.f16x2 %r782, %r783, %r3282;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r785, %r782, %r767;
+	// end inline asm
+	prmt.b32 	%r789, %r3458, %r3413, %r3414;
+	// begin inline asm
+	sub.rn.f16x2 %r788, %r789, %r3282;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r791, %r788, %r767;
+	// end inline asm
+	shl.b32 	%r3463, %r79, 14;
+	and.b32  	%r3464, %r3463, 16384;
+	shr.u32 	%r3466, %r8, 2;
+	shl.b32 	%r3467, %r3466, 9;
+	or.b32  	%r3468, %r3464, %r3467;
+	and.b32  	%r3469, %r3466, 1;
+	and.b32  	%r3470, %r6, 4;
+	bfi.b32 	%r3471, %r3469, %r3395, 2, 1;
+	shl.b32 	%r3472, %r3471, 4;
+	mov.u32 	%r3236, 4;
+	or.b32  	%r3473, %r3468, %r3472;
+	cvt.u64.u32 	%rd182, %r3473;
 	add.s64 	%rd183, %rd158, %rd182;
-	ld.shared.v4.u32 	{%r3475, %r3476, %r3477, %r3478}, [%rd183];
+	ld.shared.v4.u32 	{%r3474, %r3475, %r3476, %r3477}, [%rd183];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r576,%r641,%r582,%r647}, {%r3475,%r3476}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r578,%r643,%r584,%r649}, {%r3474,%r3475}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r706,%r771,%r712,%r777}, {%r3475,%r3476}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r708,%r773,%r714,%r779}, {%r3474,%r3475}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r588,%r653,%r594,%r659}, {%r3477,%r3478}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r590,%r655,%r596,%r661}, {%r3476,%r3477}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r718,%r783,%r724,%r789}, {%r3477,%r3478}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r720,%r785,%r726,%r791}, {%r3476,%r3477}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3479, %r3480, %r3481, %r3482}, [%rd183+4096];
+	ld.shared.v4.u32 	{%r3478, %r3479, %r3480, %r3481}, [%rd183+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r576,%r641,%r582,%r647}, {%r3479,%r3480}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r706,%r771,%r712,%r777}, {%r3479,%r3480}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r578,%r643,%r584,%r649}, {%r3478,%r3479}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r588,%r653,%r594,%r659}, {%r3481,%r3482}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r708,%r773,%r714,%r779}, {%r3478,%r3479}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r718,%r783,%r724,%r789}, {%r3481,%r3482}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3483, %r3484, %r3485, %r3486}, [%rd183+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r576,%r641,%r582,%r647}, {%r3483,%r3484}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r590,%r655,%r596,%r661}, {%r3480,%r3481}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r706,%r771,%r712,%r777}, {%r3483,%r3484}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r720,%r785,%r726,%r791}, {%r3480,%r3481}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3482, %r3483, %r3484, %r3485}, [%rd183+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r578,%r643,%r584,%r649}, {%r3482,%r3483}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r588,%r653,%r594,%r659}, {%r3485,%r3486}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r708,%r773,%r714,%r779}, {%r3482,%r3483}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r718,%r783,%r724,%r789}, {%r3485,%r3486}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3487, %r3488, %r3489, %r3490}, [%rd183+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r576,%r641,%r582,%r647}, {%r3487,%r3488}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r590,%r655,%r596,%r661}, {%r3484,%r3485}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r706,%r771,%r712,%r777}, {%r3487,%r3488}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r720,%r785,%r726,%r791}, {%r3484,%r3485}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3486, %r3487, %r3488, %r3489}, [%rd183+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r578,%r643,%r584,%r649}, {%r3486,%r3487}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r588,%r653,%r594,%r659}, {%r3489,%r3490}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r708,%r773,%r714,%r779}, {%r3486,%r3487}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r718,%r783,%r724,%r789}, {%r3489,%r3490}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.u32 	%r889, [%rd159+32];
-	ld.shared.u32 	%r890, [%rd159+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r888, %r889, %r890, %r3047;
-	// end inline asm
-	ld.shared.u32 	%r893, [%rd159+36];
-	ld.shared.u32 	%r894, [%rd159+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r892, %r893, %r894, %r3047;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r590,%r655,%r596,%r661}, {%r3488,%r3489}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r896, %r888, %r888, %r2894;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r720,%r785,%r726,%r791}, {%r3488,%r3489}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	and.b32  	%r3491, %r896, 252645135;
+	ld.shared.u32 	%r891, [%rd159+32];
+	ld.shared.u32 	%r892, [%rd159+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r900, %r892, %r892, %r2894;
+	shf.r.wrap.b32 %r890, %r891, %r892, %r3049;
 	// end inline asm
-	and.b32  	%r3492, %r900, 252645135;
-	ld.shared.u32 	%r905, [%rd159+128];
-	ld.shared.u32 	%r906, [%rd159+132];
+	ld.shared.u32 	%r895, [%rd159+36];
+	ld.shared.u32 	%r896, [%rd159+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r904, %r905, %r906, %r3047;
+	shf.r.wrap.b32 %r894, %r895, %r896, %r3049;
 	// end inline asm
-	ld.shared.u32 	%r909, [%rd159+132];
-	ld.shared.u32 	%r910, [%rd159+136];
 	// begin inline asm
-	shf.r.wrap.b32 %r908, %r909, %r910, %r3047;
+	shf.r.wrap.b32 %r898, %r890, %r890, %r2896;
 	// end inline asm
-	mov.u32 	%r2538, -2;
+	and.b32  	%r3490, %r898, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r912, %r904, %r904, %r2538;
+	shf.r.wrap.b32 %r902, %r894, %r894, %r2896;
 	// end inline asm
-	and.b32  	%r3493, %r912, 808464432;
+	and.b32  	%r3491, %r902, 252645135;
+	ld.shared.u32 	%r907, [%rd159+128];
+	ld.shared.u32 	%r908, [%rd159+132];
 	// begin inline asm
-	shf.r.wrap.b32 %r916, %r908, %r908, %r2538;
+	shf.r.wrap.b32 %r906, %r907, %r908, %r3049;
 	// end inline asm
-	and.b32  	%r3494, %r916, 808464432;
+	ld.shared.u32 	%r911, [%rd159+132];
+	ld.shared.u32 	%r912, [%rd159+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r910, %r911, %r912, %r3049;
+	// end inline asm
+	mov.u32 	%r2540, -2;
+	// begin inline asm
+	shf.r.wrap.b32 %r914, %r906, %r906, %r2540;
+	// end inline asm
+	and.b32  	%r3492, %r914, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r918, %r910, %r910, %r2540;
+	// end inline asm
+	and.b32  	%r3493, %r918, 808464432;
+	or.b32  	%r3494, %r3492, %r3490;
 	or.b32  	%r3495, %r3493, %r3491;
-	or.b32  	%r3496, %r3494, %r3492;
-	ld.shared.u16 	%r924, [%rd161];
-	or.b32  	%r3497, %r3406, 194;
-	add.s32 	%r3498, %r3393, %r3497;
-	cvt.u64.u32 	%rd184, %r3498;
+	ld.shared.u16 	%r926, [%rd161];
+	or.b32  	%r3496, %r3407, 194;
+	add.s32 	%r3497, %r3394, %r3496;
+	cvt.u64.u32 	%rd184, %r3497;
 	add.s64 	%rd185, %rd158, %rd184;
-	ld.shared.u8 	%r3499, [%rd185];
-	xor.b32  	%r3500, %r3499, 128;
-	prmt.b32 	%r921, %r3500, %r3412, %r3411;
+	ld.shared.u8 	%r3498, [%rd185];
+	xor.b32  	%r3499, %r3498, 128;
+	prmt.b32 	%r923, %r3499, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r920, %r921, %r3253;
+	sub.rn.f16x2 %r922, %r923, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r923, %r924, %r920;
+	mul.rn.f16x2 %r925, %r926, %r922;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r923; mov.b32 %r926, {a, a}; mov.b32 %r927, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r925; mov.b32 %r928, {a, a}; mov.b32 %r929, {b, b};}
 	// end inline asm
-	prmt.b32 	%r930, %r3495, %r3412, %r3411;
+	prmt.b32 	%r932, %r3494, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r929, %r930, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r932, %r929, %r926;
-	// end inline asm
-	prmt.b32 	%r936, %r3495, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r935, %r936, %r3280;
+	sub.rn.f16x2 %r931, %r932, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r938, %r935, %r926;
+	mul.rn.f16x2 %r934, %r931, %r928;
 	// end inline asm
-	prmt.b32 	%r942, %r3496, %r3412, %r3411;
+	prmt.b32 	%r938, %r3494, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r941, %r942, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r944, %r941, %r926;
-	// end inline asm
-	prmt.b32 	%r948, %r3496, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r947, %r948, %r3280;
+	sub.rn.f16x2 %r937, %r938, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r950, %r947, %r926;
+	mul.rn.f16x2 %r940, %r937, %r928;
 	// end inline asm
-	ld.shared.u32 	%r954, [%rd165+32];
-	ld.shared.u32 	%r955, [%rd165+36];
+	prmt.b32 	%r944, %r3495, %r3413, %r3412;
 	// begin inline asm
-	shf.r.wrap.b32 %r953, %r954, %r955, %r3112;
-	// end inline asm
-	ld.shared.u32 	%r958, [%rd165+36];
-	ld.shared.u32 	%r959, [%rd165+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r957, %r958, %r959, %r3112;
+	sub.rn.f16x2 %r943, %r944, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r961, %r953, %r953, %r2894;
+	mul.rn.f16x2 %r946, %r943, %r928;
 	// end inline asm
-	and.b32  	%r3501, %r961, 252645135;
+	prmt.b32 	%r950, %r3495, %r3413, %r3414;
 	// begin inline asm
-	shf.r.wrap.b32 %r965, %r957, %r957, %r2894;
-	// end inline asm
-	and.b32  	%r3502, %r965, 252645135;
-	ld.shared.u32 	%r970, [%rd165+128];
-	ld.shared.u32 	%r971, [%rd165+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r969, %r970, %r971, %r3112;
-	// end inline asm
-	ld.shared.u32 	%r974, [%rd165+132];
-	ld.shared.u32 	%r975, [%rd165+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r973, %r974, %r975, %r3112;
+	sub.rn.f16x2 %r949, %r950, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r977, %r969, %r969, %r2538;
+	mul.rn.f16x2 %r952, %r949, %r928;
 	// end inline asm
-	and.b32  	%r3503, %r977, 808464432;
+	ld.shared.u32 	%r956, [%rd165+32];
+	ld.shared.u32 	%r957, [%rd165+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r981, %r973, %r973, %r2538;
+	shf.r.wrap.b32 %r955, %r956, %r957, %r3114;
 	// end inline asm
-	and.b32  	%r3504, %r981, 808464432;
+	ld.shared.u32 	%r960, [%rd165+36];
+	ld.shared.u32 	%r961, [%rd165+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r959, %r960, %r961, %r3114;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r963, %r955, %r955, %r2896;
+	// end inline asm
+	and.b32  	%r3500, %r963, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r967, %r959, %r959, %r2896;
+	// end inline asm
+	and.b32  	%r3501, %r967, 252645135;
+	ld.shared.u32 	%r972, [%rd165+128];
+	ld.shared.u32 	%r973, [%rd165+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r971, %r972, %r973, %r3114;
+	// end inline asm
+	ld.shared.u32 	%r976, [%rd165+132];
+	ld.shared.u32 	%r977, [%rd165+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r975, %r976, %r977, %r3114;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r979, %r971, %r971, %r2540;
+	// end inline asm
+	and.b32  	%r3502, %r979, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r983, %r975, %r975, %r2540;
+	// end inline asm
+	and.b32  	%r3503, %r983, 808464432;
+	or.b32  	%r3504, %r3502, %r3500;
 	or.b32  	%r3505, %r3503, %r3501;
-	or.b32  	%r3506, %r3504, %r3502;
-	ld.shared.u16 	%r989, [%rd167];
-	add.s32 	%r3507, %r3418, %r3497;
-	cvt.u64.u32 	%rd186, %r3507;
+	ld.shared.u16 	%r991, [%rd167];
+	add.s32 	%r3506, %r3418, %r3496;
+	cvt.u64.u32 	%rd186, %r3506;
 	add.s64 	%rd187, %rd158, %rd186;
-	ld.shared.u8 	%r3508, [%rd187];
-	xor.b32  	%r3509, %r3508, 128;
-	prmt.b32 	%r986, %r3509, %r3412, %r3411;
+	ld.shared.u8 	%r3507, [%rd187];
+	xor.b32  	%r3508, %r3507, 128;
+	prmt.b32 	%r988, %r3508, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r985, %r986, %r3253;
+	sub.rn.f16x2 %r987, %r988, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r988, %r989, %r985;
+	mul.rn.f16x2 %r990, %r991, %r987;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r988; mov.b32 %r991, {a, a}; mov.b32 %r992, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r990; mov.b32 %r993, {a, a}; mov.b32 %r994, {b, b};}
 	// end inline asm
-	prmt.b32 	%r995, %r3505, %r3412, %r3411;
+	prmt.b32 	%r997, %r3504, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r994, %r995, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r997, %r994, %r991;
-	// end inline asm
-	prmt.b32 	%r1001, %r3505, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r1000, %r1001, %r3280;
+	sub.rn.f16x2 %r996, %r997, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1003, %r1000, %r991;
+	mul.rn.f16x2 %r999, %r996, %r993;
 	// end inline asm
-	prmt.b32 	%r1007, %r3506, %r3412, %r3411;
+	prmt.b32 	%r1003, %r3504, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r1006, %r1007, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1009, %r1006, %r991;
-	// end inline asm
-	prmt.b32 	%r1013, %r3506, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r1012, %r1013, %r3280;
+	sub.rn.f16x2 %r1002, %r1003, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1015, %r1012, %r991;
+	mul.rn.f16x2 %r1005, %r1002, %r993;
 	// end inline asm
-	ld.shared.u32 	%r1019, [%rd171+32];
-	ld.shared.u32 	%r1020, [%rd171+36];
+	prmt.b32 	%r1009, %r3505, %r3413, %r3412;
 	// begin inline asm
-	shf.r.wrap.b32 %r1018, %r1019, %r1020, %r3177;
-	// end inline asm
-	ld.shared.u32 	%r1023, [%rd171+36];
-	ld.shared.u32 	%r1024, [%rd171+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r1022, %r1023, %r1024, %r3177;
+	sub.rn.f16x2 %r1008, %r1009, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1026, %r1018, %r1018, %r2894;
+	mul.rn.f16x2 %r1011, %r1008, %r993;
 	// end inline asm
-	and.b32  	%r3510, %r1026, 252645135;
+	prmt.b32 	%r1015, %r3505, %r3413, %r3414;
 	// begin inline asm
-	shf.r.wrap.b32 %r1030, %r1022, %r1022, %r2894;
-	// end inline asm
-	and.b32  	%r3511, %r1030, 252645135;
-	ld.shared.u32 	%r1035, [%rd171+128];
-	ld.shared.u32 	%r1036, [%rd171+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r1034, %r1035, %r1036, %r3177;
-	// end inline asm
-	ld.shared.u32 	%r1039, [%rd171+132];
-	ld.shared.u32 	%r1040, [%rd171+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r1038, %r1039, %r1040, %r3177;
+	sub.rn.f16x2 %r1014, %r1015, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1042, %r1034, %r1034, %r2538;
+	mul.rn.f16x2 %r1017, %r1014, %r993;
 	// end inline asm
-	and.b32  	%r3512, %r1042, 808464432;
+	ld.shared.u32 	%r1021, [%rd171+32];
+	ld.shared.u32 	%r1022, [%rd171+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1046, %r1038, %r1038, %r2538;
+	shf.r.wrap.b32 %r1020, %r1021, %r1022, %r3179;
 	// end inline asm
-	and.b32  	%r3513, %r1046, 808464432;
+	ld.shared.u32 	%r1025, [%rd171+36];
+	ld.shared.u32 	%r1026, [%rd171+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r1024, %r1025, %r1026, %r3179;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1028, %r1020, %r1020, %r2896;
+	// end inline asm
+	and.b32  	%r3509, %r1028, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1032, %r1024, %r1024, %r2896;
+	// end inline asm
+	and.b32  	%r3510, %r1032, 252645135;
+	ld.shared.u32 	%r1037, [%rd171+128];
+	ld.shared.u32 	%r1038, [%rd171+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r1036, %r1037, %r1038, %r3179;
+	// end inline asm
+	ld.shared.u32 	%r1041, [%rd171+132];
+	ld.shared.u32 	%r1042, [%rd171+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r1040, %r1041, %r1042, %r3179;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1044, %r1036, %r1036, %r2540;
+	// end inline asm
+	and.b32  	%r3511, %r1044, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1048, %r1040, %r1040, %r2540;
+	// end inline asm
+	and.b32  	%r3512, %r1048, 808464432;
+	or.b32  	%r3513, %r3511, %r3509;
 	or.b32  	%r3514, %r3512, %r3510;
-	or.b32  	%r3515, %r3513, %r3511;
-	ld.shared.u16 	%r1054, [%rd173];
-	add.s32 	%r3516, %r3435, %r3497;
-	cvt.u64.u32 	%rd188, %r3516;
+	ld.shared.u16 	%r1056, [%rd173];
+	add.s32 	%r3515, %r3434, %r3496;
+	cvt.u64.u32 	%rd188, %r3515;
 	add.s64 	%rd189, %rd158, %rd188;
-	ld.shared.u8 	%r3517, [%rd189];
-	xor.b32  	%r3518, %r3517, 128;
-	prmt.b32 	%r1051, %r3518, %r3412, %r3411;
+	ld.shared.u8 	%r3516, [%rd189];
+	xor.b32  	%r3517, %r3516, 128;
+	prmt.b32 	%r1053, %r3517, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1050, %r1051, %r3253;
+	sub.rn.f16x2 %r1052, %r1053, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1053, %r1054, %r1050;
+	mul.rn.f16x2 %r1055, %r1056, %r1052;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1053; mov.b32 %r1056, {a, a}; mov.b32 %r1057, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1055; mov.b32 %r1058, {a, a}; mov.b32 %r1059, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1060, %r3514, %r3412, %r3411;
+	prmt.b32 	%r1062, %r3513, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1059, %r1060, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1062, %r1059, %r1056;
-	// end inline asm
-	prmt.b32 	%r1066, %r3514, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r1065, %r1066, %r3280;
+	sub.rn.f16x2 %r1061, %r1062, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1068, %r1065, %r1056;
+	mul.rn.f16x2 %r1064, %r1061, %r1058;
 	// end inline asm
-	prmt.b32 	%r1072, %r3515, %r3412, %r3411;
+	prmt.b32 	%r1068, %r3513, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r1071, %r1072, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1074, %r1071, %r1056;
-	// end inline asm
-	prmt.b32 	%r1078, %r3515, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r1077, %r1078, %r3280;
+	sub.rn.f16x2 %r1067, %r1068, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1080, %r1077, %r1056;
+	mul.rn.f16x2 %r1070, %r1067, %r1058;
 	// end inline asm
-	ld.shared.u32 	%r1084, [%rd177+32];
-	ld.shared.u32 	%r1085, [%rd177+36];
+	prmt.b32 	%r1074, %r3514, %r3413, %r3412;
 	// begin inline asm
-	shf.r.wrap.b32 %r1083, %r1084, %r1085, %r3242;
-	// end inline asm
-	ld.shared.u32 	%r1088, [%rd177+36];
-	ld.shared.u32 	%r1089, [%rd177+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r1087, %r1088, %r1089, %r3242;
+	sub.rn.f16x2 %r1073, %r1074, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1091, %r1083, %r1083, %r2894;
+	mul.rn.f16x2 %r1076, %r1073, %r1058;
 	// end inline asm
-	and.b32  	%r3519, %r1091, 252645135;
+	prmt.b32 	%r1080, %r3514, %r3413, %r3414;
 	// begin inline asm
-	shf.r.wrap.b32 %r1095, %r1087, %r1087, %r2894;
-	// end inline asm
-	and.b32  	%r3520, %r1095, 252645135;
-	ld.shared.u32 	%r1100, [%rd177+128];
-	ld.shared.u32 	%r1101, [%rd177+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r1099, %r1100, %r1101, %r3242;
-	// end inline asm
-	ld.shared.u32 	%r1104, [%rd177+132];
-	ld.shared.u32 	%r1105, [%rd177+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r1103, %r1104, %r1105, %r3242;
+	sub.rn.f16x2 %r1079, %r1080, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1107, %r1099, %r1099, %r2538;
+	mul.rn.f16x2 %r1082, %r1079, %r1058;
 	// end inline asm
-	and.b32  	%r3521, %r1107, 808464432;
+	ld.shared.u32 	%r1086, [%rd177+32];
+	ld.shared.u32 	%r1087, [%rd177+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1111, %r1103, %r1103, %r2538;
+	shf.r.wrap.b32 %r1085, %r1086, %r1087, %r3244;
 	// end inline asm
-	and.b32  	%r3522, %r1111, 808464432;
+	ld.shared.u32 	%r1090, [%rd177+36];
+	ld.shared.u32 	%r1091, [%rd177+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r1089, %r1090, %r1091, %r3244;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1093, %r1085, %r1085, %r2896;
+	// end inline asm
+	and.b32  	%r3518, %r1093, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1097, %r1089, %r1089, %r2896;
+	// end inline asm
+	and.b32  	%r3519, %r1097, 252645135;
+	ld.shared.u32 	%r1102, [%rd177+128];
+	ld.shared.u32 	%r1103, [%rd177+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r1101, %r1102, %r1103, %r3244;
+	// end inline asm
+	ld.shared.u32 	%r1106, [%rd177+132];
+	ld.shared.u32 	%r1107, [%rd177+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r1105, %r1106, %r1107, %r3244;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1109, %r1101, %r1101, %r2540;
+	// end inline asm
+	and.b32  	%r3520, %r1109, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1113, %r1105, %r1105, %r2540;
+	// end inline asm
+	and.b32  	%r3521, %r1113, 808464432;
+	or.b32  	%r3522, %r3520, %r3518;
 	or.b32  	%r3523, %r3521, %r3519;
-	or.b32  	%r3524, %r3522, %r3520;
-	ld.shared.u16 	%r1119, [%rd179];
-	add.s32 	%r3525, %r3451, %r3497;
-	cvt.u64.u32 	%rd190, %r3525;
+	ld.shared.u16 	%r1121, [%rd179];
+	add.s32 	%r3524, %r3450, %r3496;
+	cvt.u64.u32 	%rd190, %r3524;
 	add.s64 	%rd191, %rd158, %rd190;
-	ld.shared.u8 	%r3526, [%rd191];
-	xor.b32  	%r3527, %r3526, 128;
-	prmt.b32 	%r1116, %r3527, %r3412, %r3411;
+	ld.shared.u8 	%r3525, [%rd191];
+	xor.b32  	%r3526, %r3525, 128;
+	prmt.b32 	%r1118, %r3526, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1115, %r1116, %r3253;
+	sub.rn.f16x2 %r1117, %r1118, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1118, %r1119, %r1115;
+	mul.rn.f16x2 %r1120, %r1121, %r1117;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1118; mov.b32 %r1121, {a, a}; mov.b32 %r1122, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1120; mov.b32 %r1123, {a, a}; mov.b32 %r1124, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1125, %r3523, %r3412, %r3411;
+	prmt.b32 	%r1127, %r3522, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1124, %r1125, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1127, %r1124, %r1121;
-	// end inline asm
-	prmt.b32 	%r1131, %r3523, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r1130, %r1131, %r3280;
+	sub.rn.f16x2 %r1126, %r1127, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1133, %r1130, %r1121;
+	mul.rn.f16x2 %r1129, %r1126, %r1123;
 	// end inline asm
-	prmt.b32 	%r1137, %r3524, %r3412, %r3411;
+	prmt.b32 	%r1133, %r3522, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r1136, %r1137, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1139, %r1136, %r1121;
-	// end inline asm
-	prmt.b32 	%r1143, %r3524, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r1142, %r1143, %r3280;
+	sub.rn.f16x2 %r1132, %r1133, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1145, %r1142, %r1121;
+	mul.rn.f16x2 %r1135, %r1132, %r1123;
 	// end inline asm
-	or.b32  	%r3528, %r3394, 4;
-	xor.b32  	%r3529, %r3528, %r3471;
-	shl.b32 	%r3530, %r3529, 4;
-	or.b32  	%r3531, %r3469, %r3530;
-	cvt.u64.u32 	%rd192, %r3531;
+	prmt.b32 	%r1139, %r3523, %r3413, %r3412;
+	// begin inline asm
+	sub.rn.f16x2 %r1138, %r1139, %r3282;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1141, %r1138, %r1123;
+	// end inline asm
+	prmt.b32 	%r1145, %r3523, %r3413, %r3414;
+	// begin inline asm
+	sub.rn.f16x2 %r1144, %r1145, %r3282;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1147, %r1144, %r1123;
+	// end inline asm
+	or.b32  	%r3527, %r3395, 4;
+	xor.b32  	%r3528, %r3527, %r3470;
+	shl.b32 	%r3529, %r3528, 4;
+	or.b32  	%r3530, %r3468, %r3529;
+	cvt.u64.u32 	%rd192, %r3530;
 	add.s64 	%rd193, %rd158, %rd192;
-	ld.shared.v4.u32 	{%r3532, %r3533, %r3534, %r3535}, [%rd193];
+	ld.shared.v4.u32 	{%r3531, %r3532, %r3533, %r3534}, [%rd193];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r932,%r997,%r938,%r1003}, {%r3532,%r3533}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r934,%r999,%r940,%r1005}, {%r3531,%r3532}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1062,%r1127,%r1068,%r1133}, {%r3532,%r3533}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1064,%r1129,%r1070,%r1135}, {%r3531,%r3532}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r944,%r1009,%r950,%r1015}, {%r3534,%r3535}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r946,%r1011,%r952,%r1017}, {%r3533,%r3534}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1074,%r1139,%r1080,%r1145}, {%r3534,%r3535}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1076,%r1141,%r1082,%r1147}, {%r3533,%r3534}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3536, %r3537, %r3538, %r3539}, [%rd193+4096];
+	ld.shared.v4.u32 	{%r3535, %r3536, %r3537, %r3538}, [%rd193+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r932,%r997,%r938,%r1003}, {%r3536,%r3537}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1062,%r1127,%r1068,%r1133}, {%r3536,%r3537}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r934,%r999,%r940,%r1005}, {%r3535,%r3536}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r944,%r1009,%r950,%r1015}, {%r3538,%r3539}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1064,%r1129,%r1070,%r1135}, {%r3535,%r3536}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1074,%r1139,%r1080,%r1145}, {%r3538,%r3539}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3540, %r3541, %r3542, %r3543}, [%rd193+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r932,%r997,%r938,%r1003}, {%r3540,%r3541}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r946,%r1011,%r952,%r1017}, {%r3537,%r3538}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1062,%r1127,%r1068,%r1133}, {%r3540,%r3541}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1076,%r1141,%r1082,%r1147}, {%r3537,%r3538}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3539, %r3540, %r3541, %r3542}, [%rd193+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r934,%r999,%r940,%r1005}, {%r3539,%r3540}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r944,%r1009,%r950,%r1015}, {%r3542,%r3543}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1064,%r1129,%r1070,%r1135}, {%r3539,%r3540}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1074,%r1139,%r1080,%r1145}, {%r3542,%r3543}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3544, %r3545, %r3546, %r3547}, [%rd193+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r932,%r997,%r938,%r1003}, {%r3544,%r3545}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r946,%r1011,%r952,%r1017}, {%r3541,%r3542}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1062,%r1127,%r1068,%r1133}, {%r3544,%r3545}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1076,%r1141,%r1082,%r1147}, {%r3541,%r3542}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3543, %r3544, %r3545, %r3546}, [%rd193+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r934,%r999,%r940,%r1005}, {%r3543,%r3544}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r944,%r1009,%r950,%r1015}, {%r3546,%r3547}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1064,%r1129,%r1070,%r1135}, {%r3543,%r3544}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1074,%r1139,%r1080,%r1145}, {%r3546,%r3547}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.u32 	%r1245, [%rd159];
-	ld.shared.u32 	%r1246, [%rd159+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1244, %r1245, %r1246, %r3047;
-	// end inline asm
-	ld.shared.u32 	%r1249, [%rd159+4];
-	ld.shared.u32 	%r1250, [%rd159+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1248, %r1249, %r1250, %r3047;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r946,%r1011,%r952,%r1017}, {%r3545,%r3546}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1252, %r1244, %r1244, %r3234;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1076,%r1141,%r1082,%r1147}, {%r3545,%r3546}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	and.b32  	%r3548, %r1252, 252645135;
+	ld.shared.u32 	%r1247, [%rd159];
+	ld.shared.u32 	%r1248, [%rd159+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1256, %r1248, %r1248, %r3234;
+	shf.r.wrap.b32 %r1246, %r1247, %r1248, %r3049;
 	// end inline asm
-	and.b32  	%r3549, %r1256, 252645135;
-	ld.shared.u32 	%r1261, [%rd159+128];
-	ld.shared.u32 	%r1262, [%rd159+132];
+	ld.shared.u32 	%r1251, [%rd159+4];
+	ld.shared.u32 	%r1252, [%rd159+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1260, %r1261, %r1262, %r3047;
-	// end inline asm
-	ld.shared.u32 	%r1265, [%rd159+132];
-	ld.shared.u32 	%r1266, [%rd159+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r1264, %r1265, %r1266, %r3047;
+	shf.r.wrap.b32 %r1250, %r1251, %r1252, %r3049;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1268, %r1260, %r1260, %r2894;
+	shf.r.wrap.b32 %r1254, %r1246, %r1246, %r3236;
 	// end inline asm
-	and.b32  	%r3550, %r1268, 808464432;
+	and.b32  	%r3547, %r1254, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1272, %r1264, %r1264, %r2894;
+	shf.r.wrap.b32 %r1258, %r1250, %r1250, %r3236;
 	// end inline asm
-	and.b32  	%r3551, %r1272, 808464432;
+	and.b32  	%r3548, %r1258, 252645135;
+	ld.shared.u32 	%r1263, [%rd159+128];
+	ld.shared.u32 	%r1264, [%rd159+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r1262, %r1263, %r1264, %r3049;
+	// end inline asm
+	ld.shared.u32 	%r1267, [%rd159+132];
+	ld.shared.u32 	%r1268, [%rd159+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r1266, %r1267, %r1268, %r3049;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1270, %r1262, %r1262, %r2896;
+	// end inline asm
+	and.b32  	%r3549, %r1270, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1274, %r1266, %r1266, %r2896;
+	// end inline asm
+	and.b32  	%r3550, %r1274, 808464432;
+	or.b32  	%r3551, %r3549, %r3547;
 	or.b32  	%r3552, %r3550, %r3548;
-	or.b32  	%r3553, %r3551, %r3549;
-	ld.shared.u16 	%r1280, [%rd161];
-	or.b32  	%r3554, %r3406, 196;
-	add.s32 	%r3555, %r3393, %r3554;
-	cvt.u64.u32 	%rd194, %r3555;
+	ld.shared.u16 	%r1282, [%rd161];
+	or.b32  	%r3553, %r3407, 196;
+	add.s32 	%r3554, %r3394, %r3553;
+	cvt.u64.u32 	%rd194, %r3554;
 	add.s64 	%rd195, %rd158, %rd194;
-	ld.shared.u8 	%r3556, [%rd195];
-	xor.b32  	%r3557, %r3556, 128;
-	prmt.b32 	%r1277, %r3557, %r3412, %r3411;
+	ld.shared.u8 	%r3555, [%rd195];
+	xor.b32  	%r3556, %r3555, 128;
+	prmt.b32 	%r1279, %r3556, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1276, %r1277, %r3253;
+	sub.rn.f16x2 %r1278, %r1279, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1279, %r1280, %r1276;
+	mul.rn.f16x2 %r1281, %r1282, %r1278;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1279; mov.b32 %r1282, {a, a}; mov.b32 %r1283, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1281; mov.b32 %r1284, {a, a}; mov.b32 %r1285, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1286, %r3552, %r3412, %r3411;
+	prmt.b32 	%r1288, %r3551, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1285, %r1286, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1288, %r1285, %r1282;
-	// end inline asm
-	prmt.b32 	%r1292, %r3552, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r1291, %r1292, %r3280;
+	sub.rn.f16x2 %r1287, %r1288, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1294, %r1291, %r1282;
+	mul.rn.f16x2 %r1290, %r1287, %r1284;
 	// end inline asm
-	prmt.b32 	%r1298, %r3553, %r3412, %r3411;
+	prmt.b32 	%r1294, %r3551, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r1297, %r1298, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1300, %r1297, %r1282;
-	// end inline asm
-	prmt.b32 	%r1304, %r3553, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r1303, %r1304, %r3280;
+	sub.rn.f16x2 %r1293, %r1294, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1306, %r1303, %r1282;
+	mul.rn.f16x2 %r1296, %r1293, %r1284;
 	// end inline asm
-	ld.shared.u32 	%r1310, [%rd165];
-	ld.shared.u32 	%r1311, [%rd165+4];
+	prmt.b32 	%r1300, %r3552, %r3413, %r3412;
 	// begin inline asm
-	shf.r.wrap.b32 %r1309, %r1310, %r1311, %r3112;
-	// end inline asm
-	ld.shared.u32 	%r1314, [%rd165+4];
-	ld.shared.u32 	%r1315, [%rd165+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1313, %r1314, %r1315, %r3112;
+	sub.rn.f16x2 %r1299, %r1300, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1317, %r1309, %r1309, %r3234;
+	mul.rn.f16x2 %r1302, %r1299, %r1284;
 	// end inline asm
-	and.b32  	%r3558, %r1317, 252645135;
+	prmt.b32 	%r1306, %r3552, %r3413, %r3414;
 	// begin inline asm
-	shf.r.wrap.b32 %r1321, %r1313, %r1313, %r3234;
-	// end inline asm
-	and.b32  	%r3559, %r1321, 252645135;
-	ld.shared.u32 	%r1326, [%rd165+128];
-	ld.shared.u32 	%r1327, [%rd165+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r1325, %r1326, %r1327, %r3112;
-	// end inline asm
-	ld.shared.u32 	%r1330, [%rd165+132];
-	ld.shared.u32 	%r1331, [%rd165+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r1329, %r1330, %r1331, %r3112;
+	sub.rn.f16x2 %r1305, %r1306, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1333, %r1325, %r1325, %r2894;
+	mul.rn.f16x2 %r1308, %r1305, %r1284;
 	// end inline asm
-	and.b32  	%r3560, %r1333, 808464432;
+	ld.shared.u32 	%r1312, [%rd165];
+	ld.shared.u32 	%r1313, [%rd165+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1337, %r1329, %r1329, %r2894;
+	shf.r.wrap.b32 %r1311, %r1312, %r1313, %r3114;
 	// end inline asm
-	and.b32  	%r3561, %r1337, 808464432;
+	ld.shared.u32 	%r1316, [%rd165+4];
+	ld.shared.u32 	%r1317, [%rd165+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1315, %r1316, %r1317, %r3114;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1319, %r1311, %r1311, %r3236;
+	// end inline asm
+	and.b32  	%r3557, %r1319, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1323, %r1315, %r1315, %r3236;
+	// end inline asm
+	and.b32  	%r3558, %r1323, 252645135;
+	ld.shared.u32 	%r1328, [%rd165+128];
+	ld.shared.u32 	%r1329, [%rd165+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r1327, %r1328, %r1329, %r3114;
+	// end inline asm
+	ld.shared.u32 	%r1332, [%rd165+132];
+	ld.shared.u32 	%r1333, [%rd165+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r1331, %r1332, %r1333, %r3114;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1335, %r1327, %r1327, %r2896;
+	// end inline asm
+	and.b32  	%r3559, %r1335, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1339, %r1331, %r1331, %r2896;
+	// end inline asm
+	and.b32  	%r3560, %r1339, 808464432;
+	or.b32  	%r3561, %r3559, %r3557;
 	or.b32  	%r3562, %r3560, %r3558;
-	or.b32  	%r3563, %r3561, %r3559;
-	ld.shared.u16 	%r1345, [%rd167];
-	add.s32 	%r3564, %r3418, %r3554;
-	cvt.u64.u32 	%rd196, %r3564;
+	ld.shared.u16 	%r1347, [%rd167];
+	add.s32 	%r3563, %r3418, %r3553;
+	cvt.u64.u32 	%rd196, %r3563;
 	add.s64 	%rd197, %rd158, %rd196;
-	ld.shared.u8 	%r3565, [%rd197];
-	xor.b32  	%r3566, %r3565, 128;
-	prmt.b32 	%r1342, %r3566, %r3412, %r3411;
+	ld.shared.u8 	%r3564, [%rd197];
+	xor.b32  	%r3565, %r3564, 128;
+	prmt.b32 	%r1344, %r3565, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1341, %r1342, %r3253;
+	sub.rn.f16x2 %r1343, %r1344, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1344, %r1345, %r1341;
+	mul.rn.f16x2 %r1346, %r1347, %r1343;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1344; mov.b32 %r1347, {a, a}; mov.b32 %r1348, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1346; mov.b32 %r1349, {a, a}; mov.b32 %r1350, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1351, %r3562, %r3412, %r3411;
+	prmt.b32 	%r1353, %r3561, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1350, %r1351, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1353, %r1350, %r1347;
-	// end inline asm
-	prmt.b32 	%r1357, %r3562, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r1356, %r1357, %r3280;
+	sub.rn.f16x2 %r1352, %r1353, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1359, %r1356, %r1347;
+	mul.rn.f16x2 %r1355, %r1352, %r1349;
 	// end inline asm
-	prmt.b32 	%r1363, %r3563, %r3412, %r3411;
+	prmt.b32 	%r1359, %r3561, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r1362, %r1363, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1365, %r1362, %r1347;
-	// end inline asm
-	prmt.b32 	%r1369, %r3563, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r1368, %r1369, %r3280;
+	sub.rn.f16x2 %r1358, %r1359, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1371, %r1368, %r1347;
+	mul.rn.f16x2 %r1361, %r1358, %r1349;
 	// end inline asm
-	ld.shared.u32 	%r1375, [%rd171];
-	ld.shared.u32 	%r1376, [%rd171+4];
+	prmt.b32 	%r1365, %r3562, %r3413, %r3412;
 	// begin inline asm
-	shf.r.wrap.b32 %r1374, %r1375, %r1376, %r3177;
-	// end inline asm
-	ld.shared.u32 	%r1379, [%rd171+4];
-	ld.shared.u32 	%r1380, [%rd171+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1378, %r1379, %r1380, %r3177;
+	sub.rn.f16x2 %r1364, %r1365, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1382, %r1374, %r1374, %r3234;
+	mul.rn.f16x2 %r1367, %r1364, %r1349;
 	// end inline asm
-	and.b32  	%r3567, %r1382, 252645135;
+	prmt.b32 	%r1371, %r3562, %r3413, %r3414;
 	// begin inline asm
-	shf.r.wrap.b32 %r1386, %r1378, %r1378, %r3234;
-	// end inline asm
-	and.b32  	%r3568, %r1386, 252645135;
-	ld.shared.u32 	%r1391, [%rd171+128];
-	ld.shared.u32 	%r1392, [%rd171+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r1390, %r1391, %r1392, %r3177;
-	// end inline asm
-	ld.shared.u32 	%r1395, [%rd171+132];
-	ld.shared.u32 	%r1396, [%rd171+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r1394, %r1395, %r1396, %r3177;
+	sub.rn.f16x2 %r1370, %r1371, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1398, %r1390, %r1390, %r2894;
+	mul.rn.f16x2 %r1373, %r1370, %r1349;
 	// end inline asm
-	and.b32  	%r3569, %r1398, 808464432;
+	ld.shared.u32 	%r1377, [%rd171];
+	ld.shared.u32 	%r1378, [%rd171+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1402, %r1394, %r1394, %r2894;
+	shf.r.wrap.b32 %r1376, %r1377, %r1378, %r3179;
 	// end inline asm
-	and.b32  	%r3570, %r1402, 808464432;
+	ld.shared.u32 	%r1381, [%rd171+4];
+	ld.shared.u32 	%r1382, [%rd171+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1380, %r1381, %r1382, %r3179;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1384, %r1376, %r1376, %r3236;
+	// end inline asm
+	and.b32  	%r3566, %r1384, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1388, %r1380, %r1380, %r3236;
+	// end inline asm
+	and.b32  	%r3567, %r1388, 252645135;
+	ld.shared.u32 	%r1393, [%rd171+128];
+	ld.shared.u32 	%r1394, [%rd171+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r1392, %r1393, %r1394, %r3179;
+	// end inline asm
+	ld.shared.u32 	%r1397, [%rd171+132];
+	ld.shared.u32 	%r1398, [%rd171+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r1396, %r1397, %r1398, %r3179;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1400, %r1392, %r1392, %r2896;
+	// end inline asm
+	and.b32  	%r3568, %r1400, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1404, %r1396, %r1396, %r2896;
+	// end inline asm
+	and.b32  	%r3569, %r1404, 808464432;
+	or.b32  	%r3570, %r3568, %r3566;
 	or.b32  	%r3571, %r3569, %r3567;
-	or.b32  	%r3572, %r3570, %r3568;
-	ld.shared.u16 	%r1410, [%rd173];
-	add.s32 	%r3573, %r3435, %r3554;
-	cvt.u64.u32 	%rd198, %r3573;
+	ld.shared.u16 	%r1412, [%rd173];
+	add.s32 	%r3572, %r3434, %r3553;
+	cvt.u64.u32 	%rd198, %r3572;
 	add.s64 	%rd199, %rd158, %rd198;
-	ld.shared.u8 	%r3574, [%rd199];
-	xor.b32  	%r3575, %r3574, 128;
-	prmt.b32 	%r1407, %r3575, %r3412, %r3411;
+	ld.shared.u8 	%r3573, [%rd199];
+	xor.b32  	%r3574, %r3573, 128;
+	prmt.b32 	%r1409, %r3574, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1406, %r1407, %r3253;
+	sub.rn.f16x2 %r1408, %r1409, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1409, %r1410, %r1406;
+	mul.rn.f16x2 %r1411, %r1412, %r1408;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1409; mov.b32 %r1412, {a, a}; mov.b32 %r1413, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1411; mov.b32 %r1414, {a, a}; mov.b32 %r1415, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1416, %r3571, %r3412, %r3411;
+	prmt.b32 	%r1418, %r3570, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1415, %r1416, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1418, %r1415, %r1412;
-	// end inline asm
-	prmt.b32 	%r1422, %r3571, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r1421, %r1422, %r3280;
+	sub.rn.f16x2 %r1417, %r1418, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1424, %r1421, %r1412;
+	mul.rn.f16x2 %r1420, %r1417, %r1414;
 	// end inline asm
-	prmt.b32 	%r1428, %r3572, %r3412, %r3411;
+	prmt.b32 	%r1424, %r3570, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r1427, %r1428, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1430, %r1427, %r1412;
-	// end inline asm
-	prmt.b32 	%r1434, %r3572, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r1433, %r1434, %r3280;
+	sub.rn.f16x2 %r1423, %r1424, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1436, %r1433, %r1412;
+	mul.rn.f16x2 %r1426, %r1423, %r1414;
 	// end inline asm
-	ld.shared.u32 	%r1440, [%rd177];
-	ld.shared.u32 	%r1441, [%rd177+4];
+	prmt.b32 	%r1430, %r3571, %r3413, %r3412;
 	// begin inline asm
-	shf.r.wrap.b32 %r1439, %r1440, %r1441, %r3242;
-	// end inline asm
-	ld.shared.u32 	%r1444, [%rd177+4];
-	ld.shared.u32 	%r1445, [%rd177+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1443, %r1444, %r1445, %r3242;
+	sub.rn.f16x2 %r1429, %r1430, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1447, %r1439, %r1439, %r3234;
+	mul.rn.f16x2 %r1432, %r1429, %r1414;
 	// end inline asm
-	and.b32  	%r3576, %r1447, 252645135;
+	prmt.b32 	%r1436, %r3571, %r3413, %r3414;
 	// begin inline asm
-	shf.r.wrap.b32 %r1451, %r1443, %r1443, %r3234;
-	// end inline asm
-	and.b32  	%r3577, %r1451, 252645135;
-	ld.shared.u32 	%r1456, [%rd177+128];
-	ld.shared.u32 	%r1457, [%rd177+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r1455, %r1456, %r1457, %r3242;
-	// end inline asm
-	ld.shared.u32 	%r1460, [%rd177+132];
-	ld.shared.u32 	%r1461, [%rd177+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r1459, %r1460, %r1461, %r3242;
+	sub.rn.f16x2 %r1435, %r1436, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1463, %r1455, %r1455, %r2894;
+	mul.rn.f16x2 %r1438, %r1435, %r1414;
 	// end inline asm
-	and.b32  	%r3578, %r1463, 808464432;
+	ld.shared.u32 	%r1442, [%rd177];
+	ld.shared.u32 	%r1443, [%rd177+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1467, %r1459, %r1459, %r2894;
+	shf.r.wrap.b32 %r1441, %r1442, %r1443, %r3244;
 	// end inline asm
-	and.b32  	%r3579, %r1467, 808464432;
+	ld.shared.u32 	%r1446, [%rd177+4];
+	ld.shared.u32 	%r1447, [%rd177+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1445, %r1446, %r1447, %r3244;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1449, %r1441, %r1441, %r3236;
+	// end inline asm
+	and.b32  	%r3575, %r1449, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1453, %r1445, %r1445, %r3236;
+	// end inline asm
+	and.b32  	%r3576, %r1453, 252645135;
+	ld.shared.u32 	%r1458, [%rd177+128];
+	ld.shared.u32 	%r1459, [%rd177+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r1457, %r1458, %r1459, %r3244;
+	// end inline asm
+	ld.shared.u32 	%r1462, [%rd177+132];
+	ld.shared.u32 	%r1463, [%rd177+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r1461, %r1462, %r1463, %r3244;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1465, %r1457, %r1457, %r2896;
+	// end inline asm
+	and.b32  	%r3577, %r1465, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1469, %r1461, %r1461, %r2896;
+	// end inline asm
+	and.b32  	%r3578, %r1469, 808464432;
+	or.b32  	%r3579, %r3577, %r3575;
 	or.b32  	%r3580, %r3578, %r3576;
-	or.b32  	%r3581, %r3579, %r3577;
-	ld.shared.u16 	%r1475, [%rd179];
-	add.s32 	%r3582, %r3451, %r3554;
-	cvt.u64.u32 	%rd200, %r3582;
+	ld.shared.u16 	%r1477, [%rd179];
+	add.s32 	%r3581, %r3450, %r3553;
+	cvt.u64.u32 	%rd200, %r3581;
 	add.s64 	%rd201, %rd158, %rd200;
-	ld.shared.u8 	%r3583, [%rd201];
-	xor.b32  	%r3584, %r3583, 128;
-	prmt.b32 	%r1472, %r3584, %r3412, %r3411;
+	ld.shared.u8 	%r3582, [%rd201];
+	xor.b32  	%r3583, %r3582, 128;
+	prmt.b32 	%r1474, %r3583, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1471, %r1472, %r3253;
+	sub.rn.f16x2 %r1473, %r1474, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1474, %r1475, %r1471;
+	mul.rn.f16x2 %r1476, %r1477, %r1473;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1474; mov.b32 %r1477, {a, a}; mov.b32 %r1478, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1476; mov.b32 %r1479, {a, a}; mov.b32 %r1480, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1481, %r3580, %r3412, %r3411;
+	prmt.b32 	%r1483, %r3579, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1480, %r1481, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1483, %r1480, %r1477;
-	// end inline asm
-	prmt.b32 	%r1487, %r3580, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r1486, %r1487, %r3280;
+	sub.rn.f16x2 %r1482, %r1483, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1489, %r1486, %r1477;
+	mul.rn.f16x2 %r1485, %r1482, %r1479;
 	// end inline asm
-	prmt.b32 	%r1493, %r3581, %r3412, %r3411;
+	prmt.b32 	%r1489, %r3579, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r1492, %r1493, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1495, %r1492, %r1477;
-	// end inline asm
-	prmt.b32 	%r1499, %r3581, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r1498, %r1499, %r3280;
+	sub.rn.f16x2 %r1488, %r1489, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1501, %r1498, %r1477;
+	mul.rn.f16x2 %r1491, %r1488, %r1479;
 	// end inline asm
-	or.b32  	%r3585, %r3474, 128;
-	cvt.u64.u32 	%rd202, %r3585;
+	prmt.b32 	%r1495, %r3580, %r3413, %r3412;
+	// begin inline asm
+	sub.rn.f16x2 %r1494, %r1495, %r3282;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1497, %r1494, %r1479;
+	// end inline asm
+	prmt.b32 	%r1501, %r3580, %r3413, %r3414;
+	// begin inline asm
+	sub.rn.f16x2 %r1500, %r1501, %r3282;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1503, %r1500, %r1479;
+	// end inline asm
+	or.b32  	%r3584, %r3473, 128;
+	cvt.u64.u32 	%rd202, %r3584;
 	add.s64 	%rd203, %rd158, %rd202;
-	ld.shared.v4.u32 	{%r3586, %r3587, %r3588, %r3589}, [%rd203];
+	ld.shared.v4.u32 	{%r3585, %r3586, %r3587, %r3588}, [%rd203];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1288,%r1353,%r1294,%r1359}, {%r3586,%r3587}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1290,%r1355,%r1296,%r1361}, {%r3585,%r3586}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1418,%r1483,%r1424,%r1489}, {%r3586,%r3587}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1420,%r1485,%r1426,%r1491}, {%r3585,%r3586}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1300,%r1365,%r1306,%r1371}, {%r3588,%r3589}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1302,%r1367,%r1308,%r1373}, {%r3587,%r3588}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1430,%r1495,%r1436,%r1501}, {%r3588,%r3589}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1432,%r1497,%r1438,%r1503}, {%r3587,%r3588}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3590, %r3591, %r3592, %r3593}, [%rd203+4096];
+	ld.shared.v4.u32 	{%r3589, %r3590, %r3591, %r3592}, [%rd203+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1288,%r1353,%r1294,%r1359}, {%r3590,%r3591}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1418,%r1483,%r1424,%r1489}, {%r3590,%r3591}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1290,%r1355,%r1296,%r1361}, {%r3589,%r3590}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1300,%r1365,%r1306,%r1371}, {%r3592,%r3593}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1420,%r1485,%r1426,%r1491}, {%r3589,%r3590}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1430,%r1495,%r1436,%r1501}, {%r3592,%r3593}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3594, %r3595, %r3596, %r3597}, [%rd203+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1288,%r1353,%r1294,%r1359}, {%r3594,%r3595}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1302,%r1367,%r1308,%r1373}, {%r3591,%r3592}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1418,%r1483,%r1424,%r1489}, {%r3594,%r3595}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1432,%r1497,%r1438,%r1503}, {%r3591,%r3592}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3593, %r3594, %r3595, %r3596}, [%rd203+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1290,%r1355,%r1296,%r1361}, {%r3593,%r3594}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1300,%r1365,%r1306,%r1371}, {%r3596,%r3597}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1420,%r1485,%r1426,%r1491}, {%r3593,%r3594}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1430,%r1495,%r1436,%r1501}, {%r3596,%r3597}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3598, %r3599, %r3600, %r3601}, [%rd203+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1288,%r1353,%r1294,%r1359}, {%r3598,%r3599}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1302,%r1367,%r1308,%r1373}, {%r3595,%r3596}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1418,%r1483,%r1424,%r1489}, {%r3598,%r3599}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1432,%r1497,%r1438,%r1503}, {%r3595,%r3596}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3597, %r3598, %r3599, %r3600}, [%rd203+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1290,%r1355,%r1296,%r1361}, {%r3597,%r3598}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1300,%r1365,%r1306,%r1371}, {%r3600,%r3601}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1420,%r1485,%r1426,%r1491}, {%r3597,%r3598}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1430,%r1495,%r1436,%r1501}, {%r3600,%r3601}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.u32 	%r1601, [%rd159+32];
-	ld.shared.u32 	%r1602, [%rd159+36];
-	// begin inline asm
-	shf.r.wrap.b32 %r1600, %r1601, %r1602, %r3047;
-	// end inline asm
-	ld.shared.u32 	%r1605, [%rd159+36];
-	ld.shared.u32 	%r1606, [%rd159+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r1604, %r1605, %r1606, %r3047;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1302,%r1367,%r1308,%r1373}, {%r3599,%r3600}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1608, %r1600, %r1600, %r3234;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1432,%r1497,%r1438,%r1503}, {%r3599,%r3600}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	and.b32  	%r3602, %r1608, 252645135;
+	ld.shared.u32 	%r1603, [%rd159+32];
+	ld.shared.u32 	%r1604, [%rd159+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1612, %r1604, %r1604, %r3234;
+	shf.r.wrap.b32 %r1602, %r1603, %r1604, %r3049;
 	// end inline asm
-	and.b32  	%r3603, %r1612, 252645135;
-	ld.shared.u32 	%r1617, [%rd159+128];
-	ld.shared.u32 	%r1618, [%rd159+132];
+	ld.shared.u32 	%r1607, [%rd159+36];
+	ld.shared.u32 	%r1608, [%rd159+40];
 	// begin inline asm
-	shf.r.wrap.b32 %r1616, %r1617, %r1618, %r3047;
-	// end inline asm
-	ld.shared.u32 	%r1621, [%rd159+132];
-	ld.shared.u32 	%r1622, [%rd159+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r1620, %r1621, %r1622, %r3047;
+	shf.r.wrap.b32 %r1606, %r1607, %r1608, %r3049;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1624, %r1616, %r1616, %r3250;
+	shf.r.wrap.b32 %r1610, %r1602, %r1602, %r3236;
 	// end inline asm
-	and.b32  	%r3604, %r1624, 808464432;
+	and.b32  	%r3601, %r1610, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1628, %r1620, %r1620, %r3250;
+	shf.r.wrap.b32 %r1614, %r1606, %r1606, %r3236;
 	// end inline asm
-	and.b32  	%r3605, %r1628, 808464432;
+	and.b32  	%r3602, %r1614, 252645135;
+	ld.shared.u32 	%r1619, [%rd159+128];
+	ld.shared.u32 	%r1620, [%rd159+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r1618, %r1619, %r1620, %r3049;
+	// end inline asm
+	ld.shared.u32 	%r1623, [%rd159+132];
+	ld.shared.u32 	%r1624, [%rd159+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r1622, %r1623, %r1624, %r3049;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1626, %r1618, %r1618, %r3252;
+	// end inline asm
+	and.b32  	%r3603, %r1626, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1630, %r1622, %r1622, %r3252;
+	// end inline asm
+	and.b32  	%r3604, %r1630, 808464432;
+	or.b32  	%r3605, %r3603, %r3601;
 	or.b32  	%r3606, %r3604, %r3602;
-	or.b32  	%r3607, %r3605, %r3603;
-	ld.shared.u16 	%r1636, [%rd161];
-	or.b32  	%r3608, %r3406, 198;
-	add.s32 	%r3609, %r3393, %r3608;
-	cvt.u64.u32 	%rd204, %r3609;
+	ld.shared.u16 	%r1638, [%rd161];
+	or.b32  	%r3607, %r3407, 198;
+	add.s32 	%r3608, %r3394, %r3607;
+	cvt.u64.u32 	%rd204, %r3608;
 	add.s64 	%rd205, %rd158, %rd204;
-	ld.shared.u8 	%r3610, [%rd205];
-	xor.b32  	%r3611, %r3610, 128;
-	prmt.b32 	%r1633, %r3611, %r3412, %r3411;
+	ld.shared.u8 	%r3609, [%rd205];
+	xor.b32  	%r3610, %r3609, 128;
+	prmt.b32 	%r1635, %r3610, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1632, %r1633, %r3253;
+	sub.rn.f16x2 %r1634, %r1635, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1635, %r1636, %r1632;
+	mul.rn.f16x2 %r1637, %r1638, %r1634;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1635; mov.b32 %r1638, {a, a}; mov.b32 %r1639, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1637; mov.b32 %r1640, {a, a}; mov.b32 %r1641, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1642, %r3606, %r3412, %r3411;
+	prmt.b32 	%r1644, %r3605, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1641, %r1642, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1644, %r1641, %r1638;
-	// end inline asm
-	prmt.b32 	%r1648, %r3606, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r1647, %r1648, %r3280;
+	sub.rn.f16x2 %r1643, %r1644, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1650, %r1647, %r1638;
+	mul.rn.f16x2 %r1646, %r1643, %r1640;
 	// end inline asm
-	prmt.b32 	%r1654, %r3607, %r3412, %r3411;
+	prmt.b32 	%r1650, %r3605, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r1653, %r1654, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1656, %r1653, %r1638;
-	// end inline asm
-	prmt.b32 	%r1660, %r3607, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r1659, %r1660, %r3280;
+	sub.rn.f16x2 %r1649, %r1650, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1662, %r1659, %r1638;
+	mul.rn.f16x2 %r1652, %r1649, %r1640;
 	// end inline asm
-	ld.shared.u32 	%r1666, [%rd165+32];
-	ld.shared.u32 	%r1667, [%rd165+36];
+	prmt.b32 	%r1656, %r3606, %r3413, %r3412;
 	// begin inline asm
-	shf.r.wrap.b32 %r1665, %r1666, %r1667, %r3112;
-	// end inline asm
-	ld.shared.u32 	%r1670, [%rd165+36];
-	ld.shared.u32 	%r1671, [%rd165+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r1669, %r1670, %r1671, %r3112;
+	sub.rn.f16x2 %r1655, %r1656, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1673, %r1665, %r1665, %r3234;
+	mul.rn.f16x2 %r1658, %r1655, %r1640;
 	// end inline asm
-	and.b32  	%r3612, %r1673, 252645135;
+	prmt.b32 	%r1662, %r3606, %r3413, %r3414;
 	// begin inline asm
-	shf.r.wrap.b32 %r1677, %r1669, %r1669, %r3234;
-	// end inline asm
-	and.b32  	%r3613, %r1677, 252645135;
-	ld.shared.u32 	%r1682, [%rd165+128];
-	ld.shared.u32 	%r1683, [%rd165+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r1681, %r1682, %r1683, %r3112;
-	// end inline asm
-	ld.shared.u32 	%r1686, [%rd165+132];
-	ld.shared.u32 	%r1687, [%rd165+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r1685, %r1686, %r1687, %r3112;
+	sub.rn.f16x2 %r1661, %r1662, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1689, %r1681, %r1681, %r3250;
+	mul.rn.f16x2 %r1664, %r1661, %r1640;
 	// end inline asm
-	and.b32  	%r3614, %r1689, 808464432;
+	ld.shared.u32 	%r1668, [%rd165+32];
+	ld.shared.u32 	%r1669, [%rd165+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1693, %r1685, %r1685, %r3250;
+	shf.r.wrap.b32 %r1667, %r1668, %r1669, %r3114;
 	// end inline asm
-	and.b32  	%r3615, %r1693, 808464432;
+	ld.shared.u32 	%r1672, [%rd165+36];
+	ld.shared.u32 	%r1673, [%rd165+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r1671, %r1672, %r1673, %r3114;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1675, %r1667, %r1667, %r3236;
+	// end inline asm
+	and.b32  	%r3611, %r1675, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1679, %r1671, %r1671, %r3236;
+	// end inline asm
+	and.b32  	%r3612, %r1679, 252645135;
+	ld.shared.u32 	%r1684, [%rd165+128];
+	ld.shared.u32 	%r1685, [%rd165+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r1683, %r1684, %r1685, %r3114;
+	// end inline asm
+	ld.shared.u32 	%r1688, [%rd165+132];
+	ld.shared.u32 	%r1689, [%rd165+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r1687, %r1688, %r1689, %r3114;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1691, %r1683, %r1683, %r3252;
+	// end inline asm
+	and.b32  	%r3613, %r1691, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1695, %r1687, %r1687, %r3252;
+	// end inline asm
+	and.b32  	%r3614, %r1695, 808464432;
+	or.b32  	%r3615, %r3613, %r3611;
 	or.b32  	%r3616, %r3614, %r3612;
-	or.b32  	%r3617, %r3615, %r3613;
-	ld.shared.u16 	%r1701, [%rd167];
-	add.s32 	%r3618, %r3418, %r3608;
-	cvt.u64.u32 	%rd206, %r3618;
+	ld.shared.u16 	%r1703, [%rd167];
+	add.s32 	%r3617, %r3418, %r3607;
+	cvt.u64.u32 	%rd206, %r3617;
 	add.s64 	%rd207, %rd158, %rd206;
-	ld.shared.u8 	%r3619, [%rd207];
-	xor.b32  	%r3620, %r3619, 128;
-	prmt.b32 	%r1698, %r3620, %r3412, %r3411;
+	ld.shared.u8 	%r3618, [%rd207];
+	xor.b32  	%r3619, %r3618, 128;
+	prmt.b32 	%r1700, %r3619, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1697, %r1698, %r3253;
+	sub.rn.f16x2 %r1699, %r1700, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1700, %r1701, %r1697;
+	mul.rn.f16x2 %r1702, %r1703, %r1699;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1700; mov.b32 %r1703, {a, a}; mov.b32 %r1704, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1702; mov.b32 %r1705, {a, a}; mov.b32 %r1706, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1707, %r3616, %r3412, %r3411;
+	prmt.b32 	%r1709, %r3615, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1706, %r1707, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1709, %r1706, %r1703;
-	// end inline asm
-	prmt.b32 	%r1713, %r3616, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r1712, %r1713, %r3280;
+	sub.rn.f16x2 %r1708, %r1709, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1715, %r1712, %r1703;
+	mul.rn.f16x2 %r1711, %r1708, %r1705;
 	// end inline asm
-	prmt.b32 	%r1719, %r3617, %r3412, %r3411;
+	prmt.b32 	%r1715, %r3615, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r1718, %r1719, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1721, %r1718, %r1703;
-	// end inline asm
-	prmt.b32 	%r1725, %r3617, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r1724, %r1725, %r3280;
+	sub.rn.f16x2 %r1714, %r1715, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1727, %r1724, %r1703;
+	mul.rn.f16x2 %r1717, %r1714, %r1705;
 	// end inline asm
-	ld.shared.u32 	%r1731, [%rd171+32];
-	ld.shared.u32 	%r1732, [%rd171+36];
+	prmt.b32 	%r1721, %r3616, %r3413, %r3412;
 	// begin inline asm
-	shf.r.wrap.b32 %r1730, %r1731, %r1732, %r3177;
-	// end inline asm
-	ld.shared.u32 	%r1735, [%rd171+36];
-	ld.shared.u32 	%r1736, [%rd171+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r1734, %r1735, %r1736, %r3177;
+	sub.rn.f16x2 %r1720, %r1721, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1738, %r1730, %r1730, %r3234;
+	mul.rn.f16x2 %r1723, %r1720, %r1705;
 	// end inline asm
-	and.b32  	%r3621, %r1738, 252645135;
+	prmt.b32 	%r1727, %r3616, %r3413, %r3414;
 	// begin inline asm
-	shf.r.wrap.b32 %r1742, %r1734, %r1734, %r3234;
-	// end inline asm
-	and.b32  	%r3622, %r1742, 252645135;
-	ld.shared.u32 	%r1747, [%rd171+128];
-	ld.shared.u32 	%r1748, [%rd171+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r1746, %r1747, %r1748, %r3177;
-	// end inline asm
-	ld.shared.u32 	%r1751, [%rd171+132];
-	ld.shared.u32 	%r1752, [%rd171+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r1750, %r1751, %r1752, %r3177;
+	sub.rn.f16x2 %r1726, %r1727, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1754, %r1746, %r1746, %r3250;
+	mul.rn.f16x2 %r1729, %r1726, %r1705;
 	// end inline asm
-	and.b32  	%r3623, %r1754, 808464432;
+	ld.shared.u32 	%r1733, [%rd171+32];
+	ld.shared.u32 	%r1734, [%rd171+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1758, %r1750, %r1750, %r3250;
+	shf.r.wrap.b32 %r1732, %r1733, %r1734, %r3179;
 	// end inline asm
-	and.b32  	%r3624, %r1758, 808464432;
+	ld.shared.u32 	%r1737, [%rd171+36];
+	ld.shared.u32 	%r1738, [%rd171+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r1736, %r1737, %r1738, %r3179;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1740, %r1732, %r1732, %r3236;
+	// end inline asm
+	and.b32  	%r3620, %r1740, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1744, %r1736, %r1736, %r3236;
+	// end inline asm
+	and.b32  	%r3621, %r1744, 252645135;
+	ld.shared.u32 	%r1749, [%rd171+128];
+	ld.shared.u32 	%r1750, [%rd171+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r1748, %r1749, %r1750, %r3179;
+	// end inline asm
+	ld.shared.u32 	%r1753, [%rd171+132];
+	ld.shared.u32 	%r1754, [%rd171+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r1752, %r1753, %r1754, %r3179;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1756, %r1748, %r1748, %r3252;
+	// end inline asm
+	and.b32  	%r3622, %r1756, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1760, %r1752, %r1752, %r3252;
+	// end inline asm
+	and.b32  	%r3623, %r1760, 808464432;
+	or.b32  	%r3624, %r3622, %r3620;
 	or.b32  	%r3625, %r3623, %r3621;
-	or.b32  	%r3626, %r3624, %r3622;
-	ld.shared.u16 	%r1766, [%rd173];
-	add.s32 	%r3627, %r3435, %r3608;
-	cvt.u64.u32 	%rd208, %r3627;
+	ld.shared.u16 	%r1768, [%rd173];
+	add.s32 	%r3626, %r3434, %r3607;
+	cvt.u64.u32 	%rd208, %r3626;
 	add.s64 	%rd209, %rd158, %rd208;
-	ld.shared.u8 	%r3628, [%rd209];
-	xor.b32  	%r3629, %r3628, 128;
-	prmt.b32 	%r1763, %r3629, %r3412, %r3411;
+	ld.shared.u8 	%r3627, [%rd209];
+	xor.b32  	%r3628, %r3627, 128;
+	prmt.b32 	%r1765, %r3628, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1762, %r1763, %r3253;
+	sub.rn.f16x2 %r1764, %r1765, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1765, %r1766, %r1762;
+	mul.rn.f16x2 %r1767, %r1768, %r1764;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1765; mov.b32 %r1768, {a, a}; mov.b32 %r1769, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1767; mov.b32 %r1770, {a, a}; mov.b32 %r1771, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1772, %r3625, %r3412, %r3411;
+	prmt.b32 	%r1774, %r3624, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1771, %r1772, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1774, %r1771, %r1768;
-	// end inline asm
-	prmt.b32 	%r1778, %r3625, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r1777, %r1778, %r3280;
+	sub.rn.f16x2 %r1773, %r1774, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1780, %r1777, %r1768;
+	mul.rn.f16x2 %r1776, %r1773, %r1770;
 	// end inline asm
-	prmt.b32 	%r1784, %r3626, %r3412, %r3411;
+	prmt.b32 	%r1780, %r3624, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r1783, %r1784, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1786, %r1783, %r1768;
-	// end inline asm
-	prmt.b32 	%r1790, %r3626, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r1789, %r1790, %r3280;
+	sub.rn.f16x2 %r1779, %r1780, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1792, %r1789, %r1768;
+	mul.rn.f16x2 %r1782, %r1779, %r1770;
 	// end inline asm
-	ld.shared.u32 	%r1796, [%rd177+32];
-	ld.shared.u32 	%r1797, [%rd177+36];
+	prmt.b32 	%r1786, %r3625, %r3413, %r3412;
 	// begin inline asm
-	shf.r.wrap.b32 %r1795, %r1796, %r1797, %r3242;
-	// end inline asm
-	ld.shared.u32 	%r1800, [%rd177+36];
-	ld.shared.u32 	%r1801, [%rd177+40];
-	// begin inline asm
-	shf.r.wrap.b32 %r1799, %r1800, %r1801, %r3242;
+	sub.rn.f16x2 %r1785, %r1786, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1803, %r1795, %r1795, %r3234;
+	mul.rn.f16x2 %r1788, %r1785, %r1770;
 	// end inline asm
-	and.b32  	%r3630, %r1803, 252645135;
+	prmt.b32 	%r1792, %r3625, %r3413, %r3414;
 	// begin inline asm
-	shf.r.wrap.b32 %r1807, %r1799, %r1799, %r3234;
-	// end inline asm
-	and.b32  	%r3631, %r1807, 252645135;
-	ld.shared.u32 	%r1812, [%rd177+128];
-	ld.shared.u32 	%r1813, [%rd177+132];
-	// begin inline asm
-	shf.r.wrap.b32 %r1811, %r1812, %r1813, %r3242;
-	// end inline asm
-	ld.shared.u32 	%r1816, [%rd177+132];
-	ld.shared.u32 	%r1817, [%rd177+136];
-	// begin inline asm
-	shf.r.wrap.b32 %r1815, %r1816, %r1817, %r3242;
+	sub.rn.f16x2 %r1791, %r1792, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1819, %r1811, %r1811, %r3250;
+	mul.rn.f16x2 %r1794, %r1791, %r1770;
 	// end inline asm
-	and.b32  	%r3632, %r1819, 808464432;
+	ld.shared.u32 	%r1798, [%rd177+32];
+	ld.shared.u32 	%r1799, [%rd177+36];
 	// begin inline asm
-	shf.r.wrap.b32 %r1823, %r1815, %r1815, %r3250;
+	shf.r.wrap.b32 %r1797, %r1798, %r1799, %r3244;
 	// end inline asm
-	and.b32  	%r3633, %r1823, 808464432;
+	ld.shared.u32 	%r1802, [%rd177+36];
+	ld.shared.u32 	%r1803, [%rd177+40];
+	// begin inline asm
+	shf.r.wrap.b32 %r1801, %r1802, %r1803, %r3244;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1805, %r1797, %r1797, %r3236;
+	// end inline asm
+	and.b32  	%r3629, %r1805, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r1809, %r1801, %r1801, %r3236;
+	// end inline asm
+	and.b32  	%r3630, %r1809, 252645135;
+	ld.shared.u32 	%r1814, [%rd177+128];
+	ld.shared.u32 	%r1815, [%rd177+132];
+	// begin inline asm
+	shf.r.wrap.b32 %r1813, %r1814, %r1815, %r3244;
+	// end inline asm
+	ld.shared.u32 	%r1818, [%rd177+132];
+	ld.shared.u32 	%r1819, [%rd177+136];
+	// begin inline asm
+	shf.r.wrap.b32 %r1817, %r1818, %r1819, %r3244;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1821, %r1813, %r1813, %r3252;
+	// end inline asm
+	and.b32  	%r3631, %r1821, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1825, %r1817, %r1817, %r3252;
+	// end inline asm
+	and.b32  	%r3632, %r1825, 808464432;
+	or.b32  	%r3633, %r3631, %r3629;
 	or.b32  	%r3634, %r3632, %r3630;
-	or.b32  	%r3635, %r3633, %r3631;
-	ld.shared.u16 	%r1831, [%rd179];
-	add.s32 	%r3636, %r3451, %r3608;
-	cvt.u64.u32 	%rd210, %r3636;
+	ld.shared.u16 	%r1833, [%rd179];
+	add.s32 	%r3635, %r3450, %r3607;
+	cvt.u64.u32 	%rd210, %r3635;
 	add.s64 	%rd211, %rd158, %rd210;
-	ld.shared.u8 	%r3637, [%rd211];
-	xor.b32  	%r3638, %r3637, 128;
-	prmt.b32 	%r1828, %r3638, %r3412, %r3411;
+	ld.shared.u8 	%r3636, [%rd211];
+	xor.b32  	%r3637, %r3636, 128;
+	prmt.b32 	%r1830, %r3637, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1827, %r1828, %r3253;
+	sub.rn.f16x2 %r1829, %r1830, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1830, %r1831, %r1827;
+	mul.rn.f16x2 %r1832, %r1833, %r1829;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1830; mov.b32 %r1833, {a, a}; mov.b32 %r1834, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1832; mov.b32 %r1835, {a, a}; mov.b32 %r1836, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1837, %r3634, %r3412, %r3411;
+	prmt.b32 	%r1839, %r3633, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1836, %r1837, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1839, %r1836, %r1833;
-	// end inline asm
-	prmt.b32 	%r1843, %r3634, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r1842, %r1843, %r3280;
+	sub.rn.f16x2 %r1838, %r1839, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1845, %r1842, %r1833;
+	mul.rn.f16x2 %r1841, %r1838, %r1835;
 	// end inline asm
-	prmt.b32 	%r1849, %r3635, %r3412, %r3411;
+	prmt.b32 	%r1845, %r3633, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r1848, %r1849, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1851, %r1848, %r1833;
-	// end inline asm
-	prmt.b32 	%r1855, %r3635, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r1854, %r1855, %r3280;
+	sub.rn.f16x2 %r1844, %r1845, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1857, %r1854, %r1833;
+	mul.rn.f16x2 %r1847, %r1844, %r1835;
 	// end inline asm
-	or.b32  	%r3639, %r3394, 12;
-	xor.b32  	%r3640, %r3639, %r3471;
-	shl.b32 	%r3641, %r3640, 4;
-	or.b32  	%r3642, %r3469, %r3641;
-	cvt.u64.u32 	%rd212, %r3642;
+	prmt.b32 	%r1851, %r3634, %r3413, %r3412;
+	// begin inline asm
+	sub.rn.f16x2 %r1850, %r1851, %r3282;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1853, %r1850, %r1835;
+	// end inline asm
+	prmt.b32 	%r1857, %r3634, %r3413, %r3414;
+	// begin inline asm
+	sub.rn.f16x2 %r1856, %r1857, %r3282;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1859, %r1856, %r1835;
+	// end inline asm
+	or.b32  	%r3638, %r3395, 12;
+	xor.b32  	%r3639, %r3638, %r3470;
+	shl.b32 	%r3640, %r3639, 4;
+	or.b32  	%r3641, %r3468, %r3640;
+	cvt.u64.u32 	%rd212, %r3641;
 	add.s64 	%rd213, %rd158, %rd212;
-	ld.shared.v4.u32 	{%r3643, %r3644, %r3645, %r3646}, [%rd213];
+	ld.shared.v4.u32 	{%r3642, %r3643, %r3644, %r3645}, [%rd213];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1644,%r1709,%r1650,%r1715}, {%r3643,%r3644}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1646,%r1711,%r1652,%r1717}, {%r3642,%r3643}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1774,%r1839,%r1780,%r1845}, {%r3643,%r3644}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1776,%r1841,%r1782,%r1847}, {%r3642,%r3643}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1656,%r1721,%r1662,%r1727}, {%r3645,%r3646}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1658,%r1723,%r1664,%r1729}, {%r3644,%r3645}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1786,%r1851,%r1792,%r1857}, {%r3645,%r3646}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1788,%r1853,%r1794,%r1859}, {%r3644,%r3645}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3647, %r3648, %r3649, %r3650}, [%rd213+4096];
+	ld.shared.v4.u32 	{%r3646, %r3647, %r3648, %r3649}, [%rd213+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1644,%r1709,%r1650,%r1715}, {%r3647,%r3648}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1774,%r1839,%r1780,%r1845}, {%r3647,%r3648}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1646,%r1711,%r1652,%r1717}, {%r3646,%r3647}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1656,%r1721,%r1662,%r1727}, {%r3649,%r3650}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1776,%r1841,%r1782,%r1847}, {%r3646,%r3647}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1786,%r1851,%r1792,%r1857}, {%r3649,%r3650}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3651, %r3652, %r3653, %r3654}, [%rd213+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1644,%r1709,%r1650,%r1715}, {%r3651,%r3652}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1658,%r1723,%r1664,%r1729}, {%r3648,%r3649}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1774,%r1839,%r1780,%r1845}, {%r3651,%r3652}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1788,%r1853,%r1794,%r1859}, {%r3648,%r3649}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3650, %r3651, %r3652, %r3653}, [%rd213+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1646,%r1711,%r1652,%r1717}, {%r3650,%r3651}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1656,%r1721,%r1662,%r1727}, {%r3653,%r3654}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1776,%r1841,%r1782,%r1847}, {%r3650,%r3651}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1786,%r1851,%r1792,%r1857}, {%r3653,%r3654}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3655, %r3656, %r3657, %r3658}, [%rd213+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1644,%r1709,%r1650,%r1715}, {%r3655,%r3656}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1658,%r1723,%r1664,%r1729}, {%r3652,%r3653}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1774,%r1839,%r1780,%r1845}, {%r3655,%r3656}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1788,%r1853,%r1794,%r1859}, {%r3652,%r3653}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3654, %r3655, %r3656, %r3657}, [%rd213+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1646,%r1711,%r1652,%r1717}, {%r3654,%r3655}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1656,%r1721,%r1662,%r1727}, {%r3657,%r3658}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1776,%r1841,%r1782,%r1847}, {%r3654,%r3655}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1786,%r1851,%r1792,%r1857}, {%r3657,%r3658}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.u32 	%r1957, [%rd159+64];
-	ld.shared.u32 	%r1958, [%rd159+68];
-	// begin inline asm
-	shf.r.wrap.b32 %r1956, %r1957, %r1958, %r3047;
-	// end inline asm
-	ld.shared.u32 	%r1961, [%rd159+68];
-	ld.shared.u32 	%r1962, [%rd159+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r1960, %r1961, %r1962, %r3047;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1658,%r1723,%r1664,%r1729}, {%r3656,%r3657}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1964, %r1956, %r1956, %r2894;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1788,%r1853,%r1794,%r1859}, {%r3656,%r3657}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	and.b32  	%r3659, %r1964, 252645135;
+	ld.shared.u32 	%r1959, [%rd159+64];
+	ld.shared.u32 	%r1960, [%rd159+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r1968, %r1960, %r1960, %r2894;
+	shf.r.wrap.b32 %r1958, %r1959, %r1960, %r3049;
 	// end inline asm
-	and.b32  	%r3660, %r1968, 252645135;
-	ld.shared.u32 	%r1973, [%rd159+160];
-	ld.shared.u32 	%r1974, [%rd159+164];
+	ld.shared.u32 	%r1963, [%rd159+68];
+	ld.shared.u32 	%r1964, [%rd159+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1972, %r1973, %r1974, %r3047;
-	// end inline asm
-	ld.shared.u32 	%r1977, [%rd159+164];
-	ld.shared.u32 	%r1978, [%rd159+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r1976, %r1977, %r1978, %r3047;
+	shf.r.wrap.b32 %r1962, %r1963, %r1964, %r3049;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1980, %r1972, %r1972, %r2182;
+	shf.r.wrap.b32 %r1966, %r1958, %r1958, %r2896;
 	// end inline asm
-	and.b32  	%r3661, %r1980, 808464432;
+	and.b32  	%r3658, %r1966, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1984, %r1976, %r1976, %r2182;
+	shf.r.wrap.b32 %r1970, %r1962, %r1962, %r2896;
 	// end inline asm
-	and.b32  	%r3662, %r1984, 808464432;
+	and.b32  	%r3659, %r1970, 252645135;
+	ld.shared.u32 	%r1975, [%rd159+160];
+	ld.shared.u32 	%r1976, [%rd159+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r1974, %r1975, %r1976, %r3049;
+	// end inline asm
+	ld.shared.u32 	%r1979, [%rd159+164];
+	ld.shared.u32 	%r1980, [%rd159+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r1978, %r1979, %r1980, %r3049;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1982, %r1974, %r1974, %r2184;
+	// end inline asm
+	and.b32  	%r3660, %r1982, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1986, %r1978, %r1978, %r2184;
+	// end inline asm
+	and.b32  	%r3661, %r1986, 808464432;
+	or.b32  	%r3662, %r3660, %r3658;
 	or.b32  	%r3663, %r3661, %r3659;
-	or.b32  	%r3664, %r3662, %r3660;
-	ld.shared.u16 	%r1992, [%rd161];
-	or.b32  	%r3665, %r3406, 200;
-	add.s32 	%r3666, %r3393, %r3665;
-	cvt.u64.u32 	%rd214, %r3666;
+	ld.shared.u16 	%r1994, [%rd161];
+	or.b32  	%r3664, %r3407, 200;
+	add.s32 	%r3665, %r3394, %r3664;
+	cvt.u64.u32 	%rd214, %r3665;
 	add.s64 	%rd215, %rd158, %rd214;
-	ld.shared.u8 	%r3667, [%rd215];
-	xor.b32  	%r3668, %r3667, 128;
-	prmt.b32 	%r1989, %r3668, %r3412, %r3411;
+	ld.shared.u8 	%r3666, [%rd215];
+	xor.b32  	%r3667, %r3666, 128;
+	prmt.b32 	%r1991, %r3667, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1988, %r1989, %r3253;
+	sub.rn.f16x2 %r1990, %r1991, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1991, %r1992, %r1988;
+	mul.rn.f16x2 %r1993, %r1994, %r1990;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1991; mov.b32 %r1994, {a, a}; mov.b32 %r1995, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1993; mov.b32 %r1996, {a, a}; mov.b32 %r1997, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1998, %r3663, %r3412, %r3411;
+	prmt.b32 	%r2000, %r3662, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r1997, %r1998, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2000, %r1997, %r1994;
-	// end inline asm
-	prmt.b32 	%r2004, %r3663, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r2003, %r2004, %r3280;
+	sub.rn.f16x2 %r1999, %r2000, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2006, %r2003, %r1994;
+	mul.rn.f16x2 %r2002, %r1999, %r1996;
 	// end inline asm
-	prmt.b32 	%r2010, %r3664, %r3412, %r3411;
+	prmt.b32 	%r2006, %r3662, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r2009, %r2010, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2012, %r2009, %r1994;
-	// end inline asm
-	prmt.b32 	%r2016, %r3664, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r2015, %r2016, %r3280;
+	sub.rn.f16x2 %r2005, %r2006, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2018, %r2015, %r1994;
+	mul.rn.f16x2 %r2008, %r2005, %r1996;
 	// end inline asm
-	ld.shared.u32 	%r2022, [%rd165+64];
-	ld.shared.u32 	%r2023, [%rd165+68];
+	prmt.b32 	%r2012, %r3663, %r3413, %r3412;
 	// begin inline asm
-	shf.r.wrap.b32 %r2021, %r2022, %r2023, %r3112;
-	// end inline asm
-	ld.shared.u32 	%r2026, [%rd165+68];
-	ld.shared.u32 	%r2027, [%rd165+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r2025, %r2026, %r2027, %r3112;
+	sub.rn.f16x2 %r2011, %r2012, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2029, %r2021, %r2021, %r2894;
+	mul.rn.f16x2 %r2014, %r2011, %r1996;
 	// end inline asm
-	and.b32  	%r3669, %r2029, 252645135;
+	prmt.b32 	%r2018, %r3663, %r3413, %r3414;
 	// begin inline asm
-	shf.r.wrap.b32 %r2033, %r2025, %r2025, %r2894;
-	// end inline asm
-	and.b32  	%r3670, %r2033, 252645135;
-	ld.shared.u32 	%r2038, [%rd165+160];
-	ld.shared.u32 	%r2039, [%rd165+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r2037, %r2038, %r2039, %r3112;
-	// end inline asm
-	ld.shared.u32 	%r2042, [%rd165+164];
-	ld.shared.u32 	%r2043, [%rd165+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r2041, %r2042, %r2043, %r3112;
+	sub.rn.f16x2 %r2017, %r2018, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2045, %r2037, %r2037, %r2182;
+	mul.rn.f16x2 %r2020, %r2017, %r1996;
 	// end inline asm
-	and.b32  	%r3671, %r2045, 808464432;
+	ld.shared.u32 	%r2024, [%rd165+64];
+	ld.shared.u32 	%r2025, [%rd165+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r2049, %r2041, %r2041, %r2182;
+	shf.r.wrap.b32 %r2023, %r2024, %r2025, %r3114;
 	// end inline asm
-	and.b32  	%r3672, %r2049, 808464432;
+	ld.shared.u32 	%r2028, [%rd165+68];
+	ld.shared.u32 	%r2029, [%rd165+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r2027, %r2028, %r2029, %r3114;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2031, %r2023, %r2023, %r2896;
+	// end inline asm
+	and.b32  	%r3668, %r2031, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r2035, %r2027, %r2027, %r2896;
+	// end inline asm
+	and.b32  	%r3669, %r2035, 252645135;
+	ld.shared.u32 	%r2040, [%rd165+160];
+	ld.shared.u32 	%r2041, [%rd165+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r2039, %r2040, %r2041, %r3114;
+	// end inline asm
+	ld.shared.u32 	%r2044, [%rd165+164];
+	ld.shared.u32 	%r2045, [%rd165+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r2043, %r2044, %r2045, %r3114;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2047, %r2039, %r2039, %r2184;
+	// end inline asm
+	and.b32  	%r3670, %r2047, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r2051, %r2043, %r2043, %r2184;
+	// end inline asm
+	and.b32  	%r3671, %r2051, 808464432;
+	or.b32  	%r3672, %r3670, %r3668;
 	or.b32  	%r3673, %r3671, %r3669;
-	or.b32  	%r3674, %r3672, %r3670;
-	ld.shared.u16 	%r2057, [%rd167];
-	add.s32 	%r3675, %r3418, %r3665;
-	cvt.u64.u32 	%rd216, %r3675;
+	ld.shared.u16 	%r2059, [%rd167];
+	add.s32 	%r3674, %r3418, %r3664;
+	cvt.u64.u32 	%rd216, %r3674;
 	add.s64 	%rd217, %rd158, %rd216;
-	ld.shared.u8 	%r3676, [%rd217];
-	xor.b32  	%r3677, %r3676, 128;
-	prmt.b32 	%r2054, %r3677, %r3412, %r3411;
+	ld.shared.u8 	%r3675, [%rd217];
+	xor.b32  	%r3676, %r3675, 128;
+	prmt.b32 	%r2056, %r3676, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2053, %r2054, %r3253;
+	sub.rn.f16x2 %r2055, %r2056, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2056, %r2057, %r2053;
+	mul.rn.f16x2 %r2058, %r2059, %r2055;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2056; mov.b32 %r2059, {a, a}; mov.b32 %r2060, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2058; mov.b32 %r2061, {a, a}; mov.b32 %r2062, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2063, %r3673, %r3412, %r3411;
+	prmt.b32 	%r2065, %r3672, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2062, %r2063, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2065, %r2062, %r2059;
-	// end inline asm
-	prmt.b32 	%r2069, %r3673, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r2068, %r2069, %r3280;
+	sub.rn.f16x2 %r2064, %r2065, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2071, %r2068, %r2059;
+	mul.rn.f16x2 %r2067, %r2064, %r2061;
 	// end inline asm
-	prmt.b32 	%r2075, %r3674, %r3412, %r3411;
+	prmt.b32 	%r2071, %r3672, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r2074, %r2075, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2077, %r2074, %r2059;
-	// end inline asm
-	prmt.b32 	%r2081, %r3674, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r2080, %r2081, %r3280;
+	sub.rn.f16x2 %r2070, %r2071, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2083, %r2080, %r2059;
+	mul.rn.f16x2 %r2073, %r2070, %r2061;
 	// end inline asm
-	ld.shared.u32 	%r2087, [%rd171+64];
-	ld.shared.u32 	%r2088, [%rd171+68];
+	prmt.b32 	%r2077, %r3673, %r3413, %r3412;
 	// begin inline asm
-	shf.r.wrap.b32 %r2086, %r2087, %r2088, %r3177;
-	// end inline asm
-	ld.shared.u32 	%r2091, [%rd171+68];
-	ld.shared.u32 	%r2092, [%rd171+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r2090, %r2091, %r2092, %r3177;
+	sub.rn.f16x2 %r2076, %r2077, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2094, %r2086, %r2086, %r2894;
+	mul.rn.f16x2 %r2079, %r2076, %r2061;
 	// end inline asm
-	and.b32  	%r3678, %r2094, 252645135;
+	prmt.b32 	%r2083, %r3673, %r3413, %r3414;
 	// begin inline asm
-	shf.r.wrap.b32 %r2098, %r2090, %r2090, %r2894;
-	// end inline asm
-	and.b32  	%r3679, %r2098, 252645135;
-	ld.shared.u32 	%r2103, [%rd171+160];
-	ld.shared.u32 	%r2104, [%rd171+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r2102, %r2103, %r2104, %r3177;
-	// end inline asm
-	ld.shared.u32 	%r2107, [%rd171+164];
-	ld.shared.u32 	%r2108, [%rd171+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r2106, %r2107, %r2108, %r3177;
+	sub.rn.f16x2 %r2082, %r2083, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2110, %r2102, %r2102, %r2182;
+	mul.rn.f16x2 %r2085, %r2082, %r2061;
 	// end inline asm
-	and.b32  	%r3680, %r2110, 808464432;
+	ld.shared.u32 	%r2089, [%rd171+64];
+	ld.shared.u32 	%r2090, [%rd171+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r2114, %r2106, %r2106, %r2182;
+	shf.r.wrap.b32 %r2088, %r2089, %r2090, %r3179;
 	// end inline asm
-	and.b32  	%r3681, %r2114, 808464432;
+	ld.shared.u32 	%r2093, [%rd171+68];
+	ld.shared.u32 	%r2094, [%rd171+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r2092, %r2093, %r2094, %r3179;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2096, %r2088, %r2088, %r2896;
+	// end inline asm
+	and.b32  	%r3677, %r2096, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r2100, %r2092, %r2092, %r2896;
+	// end inline asm
+	and.b32  	%r3678, %r2100, 252645135;
+	ld.shared.u32 	%r2105, [%rd171+160];
+	ld.shared.u32 	%r2106, [%rd171+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r2104, %r2105, %r2106, %r3179;
+	// end inline asm
+	ld.shared.u32 	%r2109, [%rd171+164];
+	ld.shared.u32 	%r2110, [%rd171+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r2108, %r2109, %r2110, %r3179;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2112, %r2104, %r2104, %r2184;
+	// end inline asm
+	and.b32  	%r3679, %r2112, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r2116, %r2108, %r2108, %r2184;
+	// end inline asm
+	and.b32  	%r3680, %r2116, 808464432;
+	or.b32  	%r3681, %r3679, %r3677;
 	or.b32  	%r3682, %r3680, %r3678;
-	or.b32  	%r3683, %r3681, %r3679;
-	ld.shared.u16 	%r2122, [%rd173];
-	add.s32 	%r3684, %r3435, %r3665;
-	cvt.u64.u32 	%rd218, %r3684;
+	ld.shared.u16 	%r2124, [%rd173];
+	add.s32 	%r3683, %r3434, %r3664;
+	cvt.u64.u32 	%rd218, %r3683;
 	add.s64 	%rd219, %rd158, %rd218;
-	ld.shared.u8 	%r3685, [%rd219];
-	xor.b32  	%r3686, %r3685, 128;
-	prmt.b32 	%r2119, %r3686, %r3412, %r3411;
+	ld.shared.u8 	%r3684, [%rd219];
+	xor.b32  	%r3685, %r3684, 128;
+	prmt.b32 	%r2121, %r3685, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2118, %r2119, %r3253;
+	sub.rn.f16x2 %r2120, %r2121, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2121, %r2122, %r2118;
+	mul.rn.f16x2 %r2123, %r2124, %r2120;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2121; mov.b32 %r2124, {a, a}; mov.b32 %r2125, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2123; mov.b32 %r2126, {a, a}; mov.b32 %r2127, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2128, %r3682, %r3412, %r3411;
+	prmt.b32 	%r2130, %r3681, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2127, %r2128, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2130, %r2127, %r2124;
-	// end inline asm
-	prmt.b32 	%r2134, %r3682, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r2133, %r2134, %r3280;
+	sub.rn.f16x2 %r2129, %r2130, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2136, %r2133, %r2124;
+	mul.rn.f16x2 %r2132, %r2129, %r2126;
 	// end inline asm
-	prmt.b32 	%r2140, %r3683, %r3412, %r3411;
+	prmt.b32 	%r2136, %r3681, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r2139, %r2140, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2142, %r2139, %r2124;
-	// end inline asm
-	prmt.b32 	%r2146, %r3683, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r2145, %r2146, %r3280;
+	sub.rn.f16x2 %r2135, %r2136, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2148, %r2145, %r2124;
+	mul.rn.f16x2 %r2138, %r2135, %r2126;
 	// end inline asm
-	ld.shared.u32 	%r2152, [%rd177+64];
-	ld.shared.u32 	%r2153, [%rd177+68];
+	prmt.b32 	%r2142, %r3682, %r3413, %r3412;
 	// begin inline asm
-	shf.r.wrap.b32 %r2151, %r2152, %r2153, %r3242;
-	// end inline asm
-	ld.shared.u32 	%r2156, [%rd177+68];
-	ld.shared.u32 	%r2157, [%rd177+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r2155, %r2156, %r2157, %r3242;
+	sub.rn.f16x2 %r2141, %r2142, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2159, %r2151, %r2151, %r2894;
+	mul.rn.f16x2 %r2144, %r2141, %r2126;
 	// end inline asm
-	and.b32  	%r3687, %r2159, 252645135;
+	prmt.b32 	%r2148, %r3682, %r3413, %r3414;
 	// begin inline asm
-	shf.r.wrap.b32 %r2163, %r2155, %r2155, %r2894;
-	// end inline asm
-	and.b32  	%r3688, %r2163, 252645135;
-	ld.shared.u32 	%r2168, [%rd177+160];
-	ld.shared.u32 	%r2169, [%rd177+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r2167, %r2168, %r2169, %r3242;
-	// end inline asm
-	ld.shared.u32 	%r2172, [%rd177+164];
-	ld.shared.u32 	%r2173, [%rd177+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r2171, %r2172, %r2173, %r3242;
+	sub.rn.f16x2 %r2147, %r2148, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2175, %r2167, %r2167, %r2182;
+	mul.rn.f16x2 %r2150, %r2147, %r2126;
 	// end inline asm
-	and.b32  	%r3689, %r2175, 808464432;
+	ld.shared.u32 	%r2154, [%rd177+64];
+	ld.shared.u32 	%r2155, [%rd177+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r2179, %r2171, %r2171, %r2182;
+	shf.r.wrap.b32 %r2153, %r2154, %r2155, %r3244;
 	// end inline asm
-	and.b32  	%r3690, %r2179, 808464432;
+	ld.shared.u32 	%r2158, [%rd177+68];
+	ld.shared.u32 	%r2159, [%rd177+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r2157, %r2158, %r2159, %r3244;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2161, %r2153, %r2153, %r2896;
+	// end inline asm
+	and.b32  	%r3686, %r2161, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r2165, %r2157, %r2157, %r2896;
+	// end inline asm
+	and.b32  	%r3687, %r2165, 252645135;
+	ld.shared.u32 	%r2170, [%rd177+160];
+	ld.shared.u32 	%r2171, [%rd177+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r2169, %r2170, %r2171, %r3244;
+	// end inline asm
+	ld.shared.u32 	%r2174, [%rd177+164];
+	ld.shared.u32 	%r2175, [%rd177+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r2173, %r2174, %r2175, %r3244;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2177, %r2169, %r2169, %r2184;
+	// end inline asm
+	and.b32  	%r3688, %r2177, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r2181, %r2173, %r2173, %r2184;
+	// end inline asm
+	and.b32  	%r3689, %r2181, 808464432;
+	or.b32  	%r3690, %r3688, %r3686;
 	or.b32  	%r3691, %r3689, %r3687;
-	or.b32  	%r3692, %r3690, %r3688;
-	ld.shared.u16 	%r2187, [%rd179];
-	add.s32 	%r3693, %r3451, %r3665;
-	cvt.u64.u32 	%rd220, %r3693;
+	ld.shared.u16 	%r2189, [%rd179];
+	add.s32 	%r3692, %r3450, %r3664;
+	cvt.u64.u32 	%rd220, %r3692;
 	add.s64 	%rd221, %rd158, %rd220;
-	ld.shared.u8 	%r3694, [%rd221];
-	xor.b32  	%r3695, %r3694, 128;
-	prmt.b32 	%r2184, %r3695, %r3412, %r3411;
+	ld.shared.u8 	%r3693, [%rd221];
+	xor.b32  	%r3694, %r3693, 128;
+	prmt.b32 	%r2186, %r3694, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2183, %r2184, %r3253;
+	sub.rn.f16x2 %r2185, %r2186, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2186, %r2187, %r2183;
+	mul.rn.f16x2 %r2188, %r2189, %r2185;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2186; mov.b32 %r2189, {a, a}; mov.b32 %r2190, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2188; mov.b32 %r2191, {a, a}; mov.b32 %r2192, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2193, %r3691, %r3412, %r3411;
+	prmt.b32 	%r2195, %r3690, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2192, %r2193, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2195, %r2192, %r2189;
-	// end inline asm
-	prmt.b32 	%r2199, %r3691, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r2198, %r2199, %r3280;
+	sub.rn.f16x2 %r2194, %r2195, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2201, %r2198, %r2189;
+	mul.rn.f16x2 %r2197, %r2194, %r2191;
 	// end inline asm
-	prmt.b32 	%r2205, %r3692, %r3412, %r3411;
+	prmt.b32 	%r2201, %r3690, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r2204, %r2205, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2207, %r2204, %r2189;
-	// end inline asm
-	prmt.b32 	%r2211, %r3692, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r2210, %r2211, %r3280;
+	sub.rn.f16x2 %r2200, %r2201, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2213, %r2210, %r2189;
+	mul.rn.f16x2 %r2203, %r2200, %r2191;
 	// end inline asm
-	or.b32  	%r3696, %r3474, 256;
-	cvt.u64.u32 	%rd222, %r3696;
+	prmt.b32 	%r2207, %r3691, %r3413, %r3412;
+	// begin inline asm
+	sub.rn.f16x2 %r2206, %r2207, %r3282;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2209, %r2206, %r2191;
+	// end inline asm
+	prmt.b32 	%r2213, %r3691, %r3413, %r3414;
+	// begin inline asm
+	sub.rn.f16x2 %r2212, %r2213, %r3282;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2215, %r2212, %r2191;
+	// end inline asm
+	or.b32  	%r3695, %r3473, 256;
+	cvt.u64.u32 	%rd222, %r3695;
 	add.s64 	%rd223, %rd158, %rd222;
-	ld.shared.v4.u32 	{%r3697, %r3698, %r3699, %r3700}, [%rd223];
+	ld.shared.v4.u32 	{%r3696, %r3697, %r3698, %r3699}, [%rd223];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2000,%r2065,%r2006,%r2071}, {%r3697,%r3698}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2002,%r2067,%r2008,%r2073}, {%r3696,%r3697}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2130,%r2195,%r2136,%r2201}, {%r3697,%r3698}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2132,%r2197,%r2138,%r2203}, {%r3696,%r3697}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2012,%r2077,%r2018,%r2083}, {%r3699,%r3700}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2014,%r2079,%r2020,%r2085}, {%r3698,%r3699}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2142,%r2207,%r2148,%r2213}, {%r3699,%r3700}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2144,%r2209,%r2150,%r2215}, {%r3698,%r3699}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3701, %r3702, %r3703, %r3704}, [%rd223+4096];
+	ld.shared.v4.u32 	{%r3700, %r3701, %r3702, %r3703}, [%rd223+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2000,%r2065,%r2006,%r2071}, {%r3701,%r3702}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2130,%r2195,%r2136,%r2201}, {%r3701,%r3702}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2002,%r2067,%r2008,%r2073}, {%r3700,%r3701}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2012,%r2077,%r2018,%r2083}, {%r3703,%r3704}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2132,%r2197,%r2138,%r2203}, {%r3700,%r3701}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2142,%r2207,%r2148,%r2213}, {%r3703,%r3704}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3705, %r3706, %r3707, %r3708}, [%rd223+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2000,%r2065,%r2006,%r2071}, {%r3705,%r3706}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2014,%r2079,%r2020,%r2085}, {%r3702,%r3703}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2130,%r2195,%r2136,%r2201}, {%r3705,%r3706}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2144,%r2209,%r2150,%r2215}, {%r3702,%r3703}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3704, %r3705, %r3706, %r3707}, [%rd223+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2002,%r2067,%r2008,%r2073}, {%r3704,%r3705}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2012,%r2077,%r2018,%r2083}, {%r3707,%r3708}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2132,%r2197,%r2138,%r2203}, {%r3704,%r3705}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2142,%r2207,%r2148,%r2213}, {%r3707,%r3708}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3709, %r3710, %r3711, %r3712}, [%rd223+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2000,%r2065,%r2006,%r2071}, {%r3709,%r3710}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2014,%r2079,%r2020,%r2085}, {%r3706,%r3707}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2130,%r2195,%r2136,%r2201}, {%r3709,%r3710}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2144,%r2209,%r2150,%r2215}, {%r3706,%r3707}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3708, %r3709, %r3710, %r3711}, [%rd223+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2002,%r2067,%r2008,%r2073}, {%r3708,%r3709}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2012,%r2077,%r2018,%r2083}, {%r3711,%r3712}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2132,%r2197,%r2138,%r2203}, {%r3708,%r3709}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2142,%r2207,%r2148,%r2213}, {%r3711,%r3712}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.u32 	%r2313, [%rd159+96];
-	ld.shared.u32 	%r2314, [%rd159+100];
-	// begin inline asm
-	shf.r.wrap.b32 %r2312, %r2313, %r2314, %r3047;
-	// end inline asm
-	ld.shared.u32 	%r2317, [%rd159+100];
-	ld.shared.u32 	%r2318, [%rd159+104];
-	// begin inline asm
-	shf.r.wrap.b32 %r2316, %r2317, %r2318, %r3047;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2014,%r2079,%r2020,%r2085}, {%r3710,%r3711}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2320, %r2312, %r2312, %r2894;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2144,%r2209,%r2150,%r2215}, {%r3710,%r3711}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	and.b32  	%r3713, %r2320, 252645135;
+	ld.shared.u32 	%r2315, [%rd159+96];
+	ld.shared.u32 	%r2316, [%rd159+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r2324, %r2316, %r2316, %r2894;
+	shf.r.wrap.b32 %r2314, %r2315, %r2316, %r3049;
 	// end inline asm
-	and.b32  	%r3714, %r2324, 252645135;
-	ld.shared.u32 	%r2329, [%rd159+160];
-	ld.shared.u32 	%r2330, [%rd159+164];
+	ld.shared.u32 	%r2319, [%rd159+100];
+	ld.shared.u32 	%r2320, [%rd159+104];
 	// begin inline asm
-	shf.r.wrap.b32 %r2328, %r2329, %r2330, %r3047;
-	// end inline asm
-	ld.shared.u32 	%r2333, [%rd159+164];
-	ld.shared.u32 	%r2334, [%rd159+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r2332, %r2333, %r2334, %r3047;
+	shf.r.wrap.b32 %r2318, %r2319, %r2320, %r3049;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2336, %r2328, %r2328, %r2538;
+	shf.r.wrap.b32 %r2322, %r2314, %r2314, %r2896;
 	// end inline asm
-	and.b32  	%r3715, %r2336, 808464432;
+	and.b32  	%r3712, %r2322, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2340, %r2332, %r2332, %r2538;
+	shf.r.wrap.b32 %r2326, %r2318, %r2318, %r2896;
 	// end inline asm
-	and.b32  	%r3716, %r2340, 808464432;
+	and.b32  	%r3713, %r2326, 252645135;
+	ld.shared.u32 	%r2331, [%rd159+160];
+	ld.shared.u32 	%r2332, [%rd159+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r2330, %r2331, %r2332, %r3049;
+	// end inline asm
+	ld.shared.u32 	%r2335, [%rd159+164];
+	ld.shared.u32 	%r2336, [%rd159+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r2334, %r2335, %r2336, %r3049;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2338, %r2330, %r2330, %r2540;
+	// end inline asm
+	and.b32  	%r3714, %r2338, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r2342, %r2334, %r2334, %r2540;
+	// end inline asm
+	and.b32  	%r3715, %r2342, 808464432;
+	or.b32  	%r3716, %r3714, %r3712;
 	or.b32  	%r3717, %r3715, %r3713;
-	or.b32  	%r3718, %r3716, %r3714;
-	ld.shared.u16 	%r2348, [%rd161];
-	or.b32  	%r3719, %r3406, 202;
-	add.s32 	%r3720, %r3393, %r3719;
-	cvt.u64.u32 	%rd224, %r3720;
+	ld.shared.u16 	%r2350, [%rd161];
+	or.b32  	%r3718, %r3407, 202;
+	add.s32 	%r3719, %r3394, %r3718;
+	cvt.u64.u32 	%rd224, %r3719;
 	add.s64 	%rd225, %rd158, %rd224;
-	ld.shared.u8 	%r3721, [%rd225];
-	xor.b32  	%r3722, %r3721, 128;
-	prmt.b32 	%r2345, %r3722, %r3412, %r3411;
+	ld.shared.u8 	%r3720, [%rd225];
+	xor.b32  	%r3721, %r3720, 128;
+	prmt.b32 	%r2347, %r3721, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2344, %r2345, %r3253;
+	sub.rn.f16x2 %r2346, %r2347, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2347, %r2348, %r2344;
+	mul.rn.f16x2 %r2349, %r2350, %r2346;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2347; mov.b32 %r2350, {a, a}; mov.b32 %r2351, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2349; mov.b32 %r2352, {a, a}; mov.b32 %r2353, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2354, %r3717, %r3412, %r3411;
+	prmt.b32 	%r2356, %r3716, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2353, %r2354, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2356, %r2353, %r2350;
-	// end inline asm
-	prmt.b32 	%r2360, %r3717, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r2359, %r2360, %r3280;
+	sub.rn.f16x2 %r2355, %r2356, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2362, %r2359, %r2350;
+	mul.rn.f16x2 %r2358, %r2355, %r2352;
 	// end inline asm
-	prmt.b32 	%r2366, %r3718, %r3412, %r3411;
+	prmt.b32 	%r2362, %r3716, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r2365, %r2366, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2368, %r2365, %r2350;
-	// end inline asm
-	prmt.b32 	%r2372, %r3718, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r2371, %r2372, %r3280;
+	sub.rn.f16x2 %r2361, %r2362, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2374, %r2371, %r2350;
+	mul.rn.f16x2 %r2364, %r2361, %r2352;
 	// end inline asm
-	ld.shared.u32 	%r2378, [%rd165+96];
-	ld.shared.u32 	%r2379, [%rd165+100];
+	prmt.b32 	%r2368, %r3717, %r3413, %r3412;
 	// begin inline asm
-	shf.r.wrap.b32 %r2377, %r2378, %r2379, %r3112;
-	// end inline asm
-	ld.shared.u32 	%r2382, [%rd165+100];
-	ld.shared.u32 	%r2383, [%rd165+104];
-	// begin inline asm
-	shf.r.wrap.b32 %r2381, %r2382, %r2383, %r3112;
+	sub.rn.f16x2 %r2367, %r2368, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2385, %r2377, %r2377, %r2894;
+	mul.rn.f16x2 %r2370, %r2367, %r2352;
 	// end inline asm
-	and.b32  	%r3723, %r2385, 252645135;
+	prmt.b32 	%r2374, %r3717, %r3413, %r3414;
 	// begin inline asm
-	shf.r.wrap.b32 %r2389, %r2381, %r2381, %r2894;
-	// end inline asm
-	and.b32  	%r3724, %r2389, 252645135;
-	ld.shared.u32 	%r2394, [%rd165+160];
-	ld.shared.u32 	%r2395, [%rd165+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r2393, %r2394, %r2395, %r3112;
-	// end inline asm
-	ld.shared.u32 	%r2398, [%rd165+164];
-	ld.shared.u32 	%r2399, [%rd165+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r2397, %r2398, %r2399, %r3112;
+	sub.rn.f16x2 %r2373, %r2374, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2401, %r2393, %r2393, %r2538;
+	mul.rn.f16x2 %r2376, %r2373, %r2352;
 	// end inline asm
-	and.b32  	%r3725, %r2401, 808464432;
+	ld.shared.u32 	%r2380, [%rd165+96];
+	ld.shared.u32 	%r2381, [%rd165+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r2405, %r2397, %r2397, %r2538;
+	shf.r.wrap.b32 %r2379, %r2380, %r2381, %r3114;
 	// end inline asm
-	and.b32  	%r3726, %r2405, 808464432;
+	ld.shared.u32 	%r2384, [%rd165+100];
+	ld.shared.u32 	%r2385, [%rd165+104];
+	// begin inline asm
+	shf.r.wrap.b32 %r2383, %r2384, %r2385, %r3114;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2387, %r2379, %r2379, %r2896;
+	// end inline asm
+	and.b32  	%r3722, %r2387, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r2391, %r2383, %r2383, %r2896;
+	// end inline asm
+	and.b32  	%r3723, %r2391, 252645135;
+	ld.shared.u32 	%r2396, [%rd165+160];
+	ld.shared.u32 	%r2397, [%rd165+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r2395, %r2396, %r2397, %r3114;
+	// end inline asm
+	ld.shared.u32 	%r2400, [%rd165+164];
+	ld.shared.u32 	%r2401, [%rd165+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r2399, %r2400, %r2401, %r3114;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2403, %r2395, %r2395, %r2540;
+	// end inline asm
+	and.b32  	%r3724, %r2403, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r2407, %r2399, %r2399, %r2540;
+	// end inline asm
+	and.b32  	%r3725, %r2407, 808464432;
+	or.b32  	%r3726, %r3724, %r3722;
 	or.b32  	%r3727, %r3725, %r3723;
-	or.b32  	%r3728, %r3726, %r3724;
-	ld.shared.u16 	%r2413, [%rd167];
-	add.s32 	%r3729, %r3418, %r3719;
-	cvt.u64.u32 	%rd226, %r3729;
+	ld.shared.u16 	%r2415, [%rd167];
+	add.s32 	%r3728, %r3418, %r3718;
+	cvt.u64.u32 	%rd226, %r3728;
 	add.s64 	%rd227, %rd158, %rd226;
-	ld.shared.u8 	%r3730, [%rd227];
-	xor.b32  	%r3731, %r3730, 128;
-	prmt.b32 	%r2410, %r3731, %r3412, %r3411;
+	ld.shared.u8 	%r3729, [%rd227];
+	xor.b32  	%r3730, %r3729, 128;
+	prmt.b32 	%r2412, %r3730, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2409, %r2410, %r3253;
+	sub.rn.f16x2 %r2411, %r2412, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2412, %r2413, %r2409;
+	mul.rn.f16x2 %r2414, %r2415, %r2411;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2412; mov.b32 %r2415, {a, a}; mov.b32 %r2416, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2414; mov.b32 %r2417, {a, a}; mov.b32 %r2418, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2419, %r3727, %r3412, %r3411;
+	prmt.b32 	%r2421, %r3726, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2418, %r2419, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2421, %r2418, %r2415;
-	// end inline asm
-	prmt.b32 	%r2425, %r3727, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r2424, %r2425, %r3280;
+	sub.rn.f16x2 %r2420, %r2421, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2427, %r2424, %r2415;
+	mul.rn.f16x2 %r2423, %r2420, %r2417;
 	// end inline asm
-	prmt.b32 	%r2431, %r3728, %r3412, %r3411;
+	prmt.b32 	%r2427, %r3726, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r2430, %r2431, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2433, %r2430, %r2415;
-	// end inline asm
-	prmt.b32 	%r2437, %r3728, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r2436, %r2437, %r3280;
+	sub.rn.f16x2 %r2426, %r2427, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2439, %r2436, %r2415;
+	mul.rn.f16x2 %r2429, %r2426, %r2417;
 	// end inline asm
-	ld.shared.u32 	%r2443, [%rd171+96];
-	ld.shared.u32 	%r2444, [%rd171+100];
+	prmt.b32 	%r2433, %r3727, %r3413, %r3412;
 	// begin inline asm
-	shf.r.wrap.b32 %r2442, %r2443, %r2444, %r3177;
-	// end inline asm
-	ld.shared.u32 	%r2447, [%rd171+100];
-	ld.shared.u32 	%r2448, [%rd171+104];
-	// begin inline asm
-	shf.r.wrap.b32 %r2446, %r2447, %r2448, %r3177;
+	sub.rn.f16x2 %r2432, %r2433, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2450, %r2442, %r2442, %r2894;
+	mul.rn.f16x2 %r2435, %r2432, %r2417;
 	// end inline asm
-	and.b32  	%r3732, %r2450, 252645135;
+	prmt.b32 	%r2439, %r3727, %r3413, %r3414;
 	// begin inline asm
-	shf.r.wrap.b32 %r2454, %r2446, %r2446, %r2894;
-	// end inline asm
-	and.b32  	%r3733, %r2454, 252645135;
-	ld.shared.u32 	%r2459, [%rd171+160];
-	ld.shared.u32 	%r2460, [%rd171+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r2458, %r2459, %r2460, %r3177;
-	// end inline asm
-	ld.shared.u32 	%r2463, [%rd171+164];
-	ld.shared.u32 	%r2464, [%rd171+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r2462, %r2463, %r2464, %r3177;
+	sub.rn.f16x2 %r2438, %r2439, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2466, %r2458, %r2458, %r2538;
+	mul.rn.f16x2 %r2441, %r2438, %r2417;
 	// end inline asm
-	and.b32  	%r3734, %r2466, 808464432;
+	ld.shared.u32 	%r2445, [%rd171+96];
+	ld.shared.u32 	%r2446, [%rd171+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r2470, %r2462, %r2462, %r2538;
+	shf.r.wrap.b32 %r2444, %r2445, %r2446, %r3179;
 	// end inline asm
-	and.b32  	%r3735, %r2470, 808464432;
+	ld.shared.u32 	%r2449, [%rd171+100];
+	ld.shared.u32 	%r2450, [%rd171+104];
+	// begin inline asm
+	shf.r.wrap.b32 %r2448, %r2449, %r2450, %r3179;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2452, %r2444, %r2444, %r2896;
+	// end inline asm
+	and.b32  	%r3731, %r2452, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r2456, %r2448, %r2448, %r2896;
+	// end inline asm
+	and.b32  	%r3732, %r2456, 252645135;
+	ld.shared.u32 	%r2461, [%rd171+160];
+	ld.shared.u32 	%r2462, [%rd171+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r2460, %r2461, %r2462, %r3179;
+	// end inline asm
+	ld.shared.u32 	%r2465, [%rd171+164];
+	ld.shared.u32 	%r2466, [%rd171+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r2464, %r2465, %r2466, %r3179;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2468, %r2460, %r2460, %r2540;
+	// end inline asm
+	and.b32  	%r3733, %r2468, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r2472, %r2464, %r2464, %r2540;
+	// end inline asm
+	and.b32  	%r3734, %r2472, 808464432;
+	or.b32  	%r3735, %r3733, %r3731;
 	or.b32  	%r3736, %r3734, %r3732;
-	or.b32  	%r3737, %r3735, %r3733;
-	ld.shared.u16 	%r2478, [%rd173];
-	add.s32 	%r3738, %r3435, %r3719;
-	cvt.u64.u32 	%rd228, %r3738;
+	ld.shared.u16 	%r2480, [%rd173];
+	add.s32 	%r3737, %r3434, %r3718;
+	cvt.u64.u32 	%rd228, %r3737;
 	add.s64 	%rd229, %rd158, %rd228;
-	ld.shared.u8 	%r3739, [%rd229];
-	xor.b32  	%r3740, %r3739, 128;
-	prmt.b32 	%r2475, %r3740, %r3412, %r3411;
+	ld.shared.u8 	%r3738, [%rd229];
+	xor.b32  	%r3739, %r3738, 128;
+	prmt.b32 	%r2477, %r3739, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2474, %r2475, %r3253;
+	sub.rn.f16x2 %r2476, %r2477, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2477, %r2478, %r2474;
+	mul.rn.f16x2 %r2479, %r2480, %r2476;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2477; mov.b32 %r2480, {a, a}; mov.b32 %r2481, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2479; mov.b32 %r2482, {a, a}; mov.b32 %r2483, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2484, %r3736, %r3412, %r3411;
+	prmt.b32 	%r2486, %r3735, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2483, %r2484, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2486, %r2483, %r2480;
-	// end inline asm
-	prmt.b32 	%r2490, %r3736, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r2489, %r2490, %r3280;
+	sub.rn.f16x2 %r2485, %r2486, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2492, %r2489, %r2480;
+	mul.rn.f16x2 %r2488, %r2485, %r2482;
 	// end inline asm
-	prmt.b32 	%r2496, %r3737, %r3412, %r3411;
+	prmt.b32 	%r2492, %r3735, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r2495, %r2496, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2498, %r2495, %r2480;
-	// end inline asm
-	prmt.b32 	%r2502, %r3737, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r2501, %r2502, %r3280;
+	sub.rn.f16x2 %r2491, %r2492, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2504, %r2501, %r2480;
+	mul.rn.f16x2 %r2494, %r2491, %r2482;
 	// end inline asm
-	ld.shared.u32 	%r2508, [%rd177+96];
-	ld.shared.u32 	%r2509, [%rd177+100];
+	prmt.b32 	%r2498, %r3736, %r3413, %r3412;
 	// begin inline asm
-	shf.r.wrap.b32 %r2507, %r2508, %r2509, %r3242;
-	// end inline asm
-	ld.shared.u32 	%r2512, [%rd177+100];
-	ld.shared.u32 	%r2513, [%rd177+104];
-	// begin inline asm
-	shf.r.wrap.b32 %r2511, %r2512, %r2513, %r3242;
+	sub.rn.f16x2 %r2497, %r2498, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2515, %r2507, %r2507, %r2894;
+	mul.rn.f16x2 %r2500, %r2497, %r2482;
 	// end inline asm
-	and.b32  	%r3741, %r2515, 252645135;
+	prmt.b32 	%r2504, %r3736, %r3413, %r3414;
 	// begin inline asm
-	shf.r.wrap.b32 %r2519, %r2511, %r2511, %r2894;
-	// end inline asm
-	and.b32  	%r3742, %r2519, 252645135;
-	ld.shared.u32 	%r2524, [%rd177+160];
-	ld.shared.u32 	%r2525, [%rd177+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r2523, %r2524, %r2525, %r3242;
-	// end inline asm
-	ld.shared.u32 	%r2528, [%rd177+164];
-	ld.shared.u32 	%r2529, [%rd177+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r2527, %r2528, %r2529, %r3242;
+	sub.rn.f16x2 %r2503, %r2504, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2531, %r2523, %r2523, %r2538;
+	mul.rn.f16x2 %r2506, %r2503, %r2482;
 	// end inline asm
-	and.b32  	%r3743, %r2531, 808464432;
+	ld.shared.u32 	%r2510, [%rd177+96];
+	ld.shared.u32 	%r2511, [%rd177+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r2535, %r2527, %r2527, %r2538;
+	shf.r.wrap.b32 %r2509, %r2510, %r2511, %r3244;
 	// end inline asm
-	and.b32  	%r3744, %r2535, 808464432;
+	ld.shared.u32 	%r2514, [%rd177+100];
+	ld.shared.u32 	%r2515, [%rd177+104];
+	// begin inline asm
+	shf.r.wrap.b32 %r2513, %r2514, %r2515, %r3244;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2517, %r2509, %r2509, %r2896;
+	// end inline asm
+	and.b32  	%r3740, %r2517, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r2521, %r2513, %r2513, %r2896;
+	// end inline asm
+	and.b32  	%r3741, %r2521, 252645135;
+	ld.shared.u32 	%r2526, [%rd177+160];
+	ld.shared.u32 	%r2527, [%rd177+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r2525, %r2526, %r2527, %r3244;
+	// end inline asm
+	ld.shared.u32 	%r2530, [%rd177+164];
+	ld.shared.u32 	%r2531, [%rd177+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r2529, %r2530, %r2531, %r3244;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2533, %r2525, %r2525, %r2540;
+	// end inline asm
+	and.b32  	%r3742, %r2533, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r2537, %r2529, %r2529, %r2540;
+	// end inline asm
+	and.b32  	%r3743, %r2537, 808464432;
+	or.b32  	%r3744, %r3742, %r3740;
 	or.b32  	%r3745, %r3743, %r3741;
-	or.b32  	%r3746, %r3744, %r3742;
-	ld.shared.u16 	%r2543, [%rd179];
-	add.s32 	%r3747, %r3451, %r3719;
-	cvt.u64.u32 	%rd230, %r3747;
+	ld.shared.u16 	%r2545, [%rd179];
+	add.s32 	%r3746, %r3450, %r3718;
+	cvt.u64.u32 	%rd230, %r3746;
 	add.s64 	%rd231, %rd158, %rd230;
-	ld.shared.u8 	%r3748, [%rd231];
-	xor.b32  	%r3749, %r3748, 128;
-	prmt.b32 	%r2540, %r3749, %r3412, %r3411;
+	ld.shared.u8 	%r3747, [%rd231];
+	xor.b32  	%r3748, %r3747, 128;
+	prmt.b32 	%r2542, %r3748, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2539, %r2540, %r3253;
+	sub.rn.f16x2 %r2541, %r2542, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2542, %r2543, %r2539;
+	mul.rn.f16x2 %r2544, %r2545, %r2541;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2542; mov.b32 %r2545, {a, a}; mov.b32 %r2546, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2544; mov.b32 %r2547, {a, a}; mov.b32 %r2548, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2549, %r3745, %r3412, %r3411;
+	prmt.b32 	%r2551, %r3744, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2548, %r2549, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2551, %r2548, %r2545;
-	// end inline asm
-	prmt.b32 	%r2555, %r3745, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r2554, %r2555, %r3280;
+	sub.rn.f16x2 %r2550, %r2551, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2557, %r2554, %r2545;
+	mul.rn.f16x2 %r2553, %r2550, %r2547;
 	// end inline asm
-	prmt.b32 	%r2561, %r3746, %r3412, %r3411;
+	prmt.b32 	%r2557, %r3744, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r2560, %r2561, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2563, %r2560, %r2545;
-	// end inline asm
-	prmt.b32 	%r2567, %r3746, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r2566, %r2567, %r3280;
+	sub.rn.f16x2 %r2556, %r2557, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2569, %r2566, %r2545;
+	mul.rn.f16x2 %r2559, %r2556, %r2547;
 	// end inline asm
-	or.b32  	%r3750, %r3394, 20;
-	xor.b32  	%r3751, %r3750, %r3471;
-	shl.b32 	%r3752, %r3751, 4;
-	or.b32  	%r3753, %r3469, %r3752;
-	cvt.u64.u32 	%rd232, %r3753;
+	prmt.b32 	%r2563, %r3745, %r3413, %r3412;
+	// begin inline asm
+	sub.rn.f16x2 %r2562, %r2563, %r3282;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2565, %r2562, %r2547;
+	// end inline asm
+	prmt.b32 	%r2569, %r3745, %r3413, %r3414;
+	// begin inline asm
+	sub.rn.f16x2 %r2568, %r2569, %r3282;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2571, %r2568, %r2547;
+	// end inline asm
+	or.b32  	%r3749, %r3395, 20;
+	xor.b32  	%r3750, %r3749, %r3470;
+	shl.b32 	%r3751, %r3750, 4;
+	or.b32  	%r3752, %r3468, %r3751;
+	cvt.u64.u32 	%rd232, %r3752;
 	add.s64 	%rd233, %rd158, %rd232;
-	ld.shared.v4.u32 	{%r3754, %r3755, %r3756, %r3757}, [%rd233];
+	ld.shared.v4.u32 	{%r3753, %r3754, %r3755, %r3756}, [%rd233];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2356,%r2421,%r2362,%r2427}, {%r3754,%r3755}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2358,%r2423,%r2364,%r2429}, {%r3753,%r3754}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2486,%r2551,%r2492,%r2557}, {%r3754,%r3755}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2488,%r2553,%r2494,%r2559}, {%r3753,%r3754}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2368,%r2433,%r2374,%r2439}, {%r3756,%r3757}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2370,%r2435,%r2376,%r2441}, {%r3755,%r3756}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2498,%r2563,%r2504,%r2569}, {%r3756,%r3757}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2500,%r2565,%r2506,%r2571}, {%r3755,%r3756}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3758, %r3759, %r3760, %r3761}, [%rd233+4096];
+	ld.shared.v4.u32 	{%r3757, %r3758, %r3759, %r3760}, [%rd233+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2356,%r2421,%r2362,%r2427}, {%r3758,%r3759}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2486,%r2551,%r2492,%r2557}, {%r3758,%r3759}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2358,%r2423,%r2364,%r2429}, {%r3757,%r3758}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2368,%r2433,%r2374,%r2439}, {%r3760,%r3761}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2488,%r2553,%r2494,%r2559}, {%r3757,%r3758}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2498,%r2563,%r2504,%r2569}, {%r3760,%r3761}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3762, %r3763, %r3764, %r3765}, [%rd233+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2356,%r2421,%r2362,%r2427}, {%r3762,%r3763}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2370,%r2435,%r2376,%r2441}, {%r3759,%r3760}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2486,%r2551,%r2492,%r2557}, {%r3762,%r3763}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2500,%r2565,%r2506,%r2571}, {%r3759,%r3760}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3761, %r3762, %r3763, %r3764}, [%rd233+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2358,%r2423,%r2364,%r2429}, {%r3761,%r3762}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2368,%r2433,%r2374,%r2439}, {%r3764,%r3765}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2488,%r2553,%r2494,%r2559}, {%r3761,%r3762}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2498,%r2563,%r2504,%r2569}, {%r3764,%r3765}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3766, %r3767, %r3768, %r3769}, [%rd233+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2356,%r2421,%r2362,%r2427}, {%r3766,%r3767}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2370,%r2435,%r2376,%r2441}, {%r3763,%r3764}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2486,%r2551,%r2492,%r2557}, {%r3766,%r3767}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2500,%r2565,%r2506,%r2571}, {%r3763,%r3764}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3765, %r3766, %r3767, %r3768}, [%rd233+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2358,%r2423,%r2364,%r2429}, {%r3765,%r3766}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2368,%r2433,%r2374,%r2439}, {%r3768,%r3769}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2488,%r2553,%r2494,%r2559}, {%r3765,%r3766}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2498,%r2563,%r2504,%r2569}, {%r3768,%r3769}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.u32 	%r2669, [%rd159+64];
-	ld.shared.u32 	%r2670, [%rd159+68];
-	// begin inline asm
-	shf.r.wrap.b32 %r2668, %r2669, %r2670, %r3047;
-	// end inline asm
-	ld.shared.u32 	%r2673, [%rd159+68];
-	ld.shared.u32 	%r2674, [%rd159+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r2672, %r2673, %r2674, %r3047;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2370,%r2435,%r2376,%r2441}, {%r3767,%r3768}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2676, %r2668, %r2668, %r3234;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2500,%r2565,%r2506,%r2571}, {%r3767,%r3768}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	and.b32  	%r3770, %r2676, 252645135;
+	ld.shared.u32 	%r2671, [%rd159+64];
+	ld.shared.u32 	%r2672, [%rd159+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r2680, %r2672, %r2672, %r3234;
+	shf.r.wrap.b32 %r2670, %r2671, %r2672, %r3049;
 	// end inline asm
-	and.b32  	%r3771, %r2680, 252645135;
-	ld.shared.u32 	%r2685, [%rd159+160];
-	ld.shared.u32 	%r2686, [%rd159+164];
+	ld.shared.u32 	%r2675, [%rd159+68];
+	ld.shared.u32 	%r2676, [%rd159+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r2684, %r2685, %r2686, %r3047;
-	// end inline asm
-	ld.shared.u32 	%r2689, [%rd159+164];
-	ld.shared.u32 	%r2690, [%rd159+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r2688, %r2689, %r2690, %r3047;
+	shf.r.wrap.b32 %r2674, %r2675, %r2676, %r3049;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2692, %r2684, %r2684, %r2894;
+	shf.r.wrap.b32 %r2678, %r2670, %r2670, %r3236;
 	// end inline asm
-	and.b32  	%r3772, %r2692, 808464432;
+	and.b32  	%r3769, %r2678, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r2696, %r2688, %r2688, %r2894;
+	shf.r.wrap.b32 %r2682, %r2674, %r2674, %r3236;
 	// end inline asm
-	and.b32  	%r3773, %r2696, 808464432;
+	and.b32  	%r3770, %r2682, 252645135;
+	ld.shared.u32 	%r2687, [%rd159+160];
+	ld.shared.u32 	%r2688, [%rd159+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r2686, %r2687, %r2688, %r3049;
+	// end inline asm
+	ld.shared.u32 	%r2691, [%rd159+164];
+	ld.shared.u32 	%r2692, [%rd159+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r2690, %r2691, %r2692, %r3049;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2694, %r2686, %r2686, %r2896;
+	// end inline asm
+	and.b32  	%r3771, %r2694, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r2698, %r2690, %r2690, %r2896;
+	// end inline asm
+	and.b32  	%r3772, %r2698, 808464432;
+	or.b32  	%r3773, %r3771, %r3769;
 	or.b32  	%r3774, %r3772, %r3770;
-	or.b32  	%r3775, %r3773, %r3771;
-	ld.shared.u16 	%r2704, [%rd161];
-	or.b32  	%r3776, %r3406, 204;
-	add.s32 	%r3777, %r3393, %r3776;
-	cvt.u64.u32 	%rd234, %r3777;
+	ld.shared.u16 	%r2706, [%rd161];
+	or.b32  	%r3775, %r3407, 204;
+	add.s32 	%r3776, %r3394, %r3775;
+	cvt.u64.u32 	%rd234, %r3776;
 	add.s64 	%rd235, %rd158, %rd234;
-	ld.shared.u8 	%r3778, [%rd235];
-	xor.b32  	%r3779, %r3778, 128;
-	prmt.b32 	%r2701, %r3779, %r3412, %r3411;
+	ld.shared.u8 	%r3777, [%rd235];
+	xor.b32  	%r3778, %r3777, 128;
+	prmt.b32 	%r2703, %r3778, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2700, %r2701, %r3253;
+	sub.rn.f16x2 %r2702, %r2703, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2703, %r2704, %r2700;
+	mul.rn.f16x2 %r2705, %r2706, %r2702;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2703; mov.b32 %r2706, {a, a}; mov.b32 %r2707, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2705; mov.b32 %r2708, {a, a}; mov.b32 %r2709, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2710, %r3774, %r3412, %r3411;
+	prmt.b32 	%r2712, %r3773, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2709, %r2710, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2712, %r2709, %r2706;
-	// end inline asm
-	prmt.b32 	%r2716, %r3774, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r2715, %r2716, %r3280;
+	sub.rn.f16x2 %r2711, %r2712, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2718, %r2715, %r2706;
+	mul.rn.f16x2 %r2714, %r2711, %r2708;
 	// end inline asm
-	prmt.b32 	%r2722, %r3775, %r3412, %r3411;
+	prmt.b32 	%r2718, %r3773, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r2721, %r2722, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2724, %r2721, %r2706;
-	// end inline asm
-	prmt.b32 	%r2728, %r3775, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r2727, %r2728, %r3280;
+	sub.rn.f16x2 %r2717, %r2718, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2730, %r2727, %r2706;
+	mul.rn.f16x2 %r2720, %r2717, %r2708;
 	// end inline asm
-	ld.shared.u32 	%r2734, [%rd165+64];
-	ld.shared.u32 	%r2735, [%rd165+68];
+	prmt.b32 	%r2724, %r3774, %r3413, %r3412;
 	// begin inline asm
-	shf.r.wrap.b32 %r2733, %r2734, %r2735, %r3112;
-	// end inline asm
-	ld.shared.u32 	%r2738, [%rd165+68];
-	ld.shared.u32 	%r2739, [%rd165+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r2737, %r2738, %r2739, %r3112;
+	sub.rn.f16x2 %r2723, %r2724, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2741, %r2733, %r2733, %r3234;
+	mul.rn.f16x2 %r2726, %r2723, %r2708;
 	// end inline asm
-	and.b32  	%r3780, %r2741, 252645135;
+	prmt.b32 	%r2730, %r3774, %r3413, %r3414;
 	// begin inline asm
-	shf.r.wrap.b32 %r2745, %r2737, %r2737, %r3234;
-	// end inline asm
-	and.b32  	%r3781, %r2745, 252645135;
-	ld.shared.u32 	%r2750, [%rd165+160];
-	ld.shared.u32 	%r2751, [%rd165+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r2749, %r2750, %r2751, %r3112;
-	// end inline asm
-	ld.shared.u32 	%r2754, [%rd165+164];
-	ld.shared.u32 	%r2755, [%rd165+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r2753, %r2754, %r2755, %r3112;
+	sub.rn.f16x2 %r2729, %r2730, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2757, %r2749, %r2749, %r2894;
+	mul.rn.f16x2 %r2732, %r2729, %r2708;
 	// end inline asm
-	and.b32  	%r3782, %r2757, 808464432;
+	ld.shared.u32 	%r2736, [%rd165+64];
+	ld.shared.u32 	%r2737, [%rd165+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r2761, %r2753, %r2753, %r2894;
+	shf.r.wrap.b32 %r2735, %r2736, %r2737, %r3114;
 	// end inline asm
-	and.b32  	%r3783, %r2761, 808464432;
+	ld.shared.u32 	%r2740, [%rd165+68];
+	ld.shared.u32 	%r2741, [%rd165+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r2739, %r2740, %r2741, %r3114;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2743, %r2735, %r2735, %r3236;
+	// end inline asm
+	and.b32  	%r3779, %r2743, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r2747, %r2739, %r2739, %r3236;
+	// end inline asm
+	and.b32  	%r3780, %r2747, 252645135;
+	ld.shared.u32 	%r2752, [%rd165+160];
+	ld.shared.u32 	%r2753, [%rd165+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r2751, %r2752, %r2753, %r3114;
+	// end inline asm
+	ld.shared.u32 	%r2756, [%rd165+164];
+	ld.shared.u32 	%r2757, [%rd165+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r2755, %r2756, %r2757, %r3114;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2759, %r2751, %r2751, %r2896;
+	// end inline asm
+	and.b32  	%r3781, %r2759, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r2763, %r2755, %r2755, %r2896;
+	// end inline asm
+	and.b32  	%r3782, %r2763, 808464432;
+	or.b32  	%r3783, %r3781, %r3779;
 	or.b32  	%r3784, %r3782, %r3780;
-	or.b32  	%r3785, %r3783, %r3781;
-	ld.shared.u16 	%r2769, [%rd167];
-	add.s32 	%r3786, %r3418, %r3776;
-	cvt.u64.u32 	%rd236, %r3786;
+	ld.shared.u16 	%r2771, [%rd167];
+	add.s32 	%r3785, %r3418, %r3775;
+	cvt.u64.u32 	%rd236, %r3785;
 	add.s64 	%rd237, %rd158, %rd236;
-	ld.shared.u8 	%r3787, [%rd237];
-	xor.b32  	%r3788, %r3787, 128;
-	prmt.b32 	%r2766, %r3788, %r3412, %r3411;
+	ld.shared.u8 	%r3786, [%rd237];
+	xor.b32  	%r3787, %r3786, 128;
+	prmt.b32 	%r2768, %r3787, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2765, %r2766, %r3253;
+	sub.rn.f16x2 %r2767, %r2768, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2768, %r2769, %r2765;
+	mul.rn.f16x2 %r2770, %r2771, %r2767;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2768; mov.b32 %r2771, {a, a}; mov.b32 %r2772, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2770; mov.b32 %r2773, {a, a}; mov.b32 %r2774, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2775, %r3784, %r3412, %r3411;
+	prmt.b32 	%r2777, %r3783, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2774, %r2775, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2777, %r2774, %r2771;
-	// end inline asm
-	prmt.b32 	%r2781, %r3784, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r2780, %r2781, %r3280;
+	sub.rn.f16x2 %r2776, %r2777, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2783, %r2780, %r2771;
+	mul.rn.f16x2 %r2779, %r2776, %r2773;
 	// end inline asm
-	prmt.b32 	%r2787, %r3785, %r3412, %r3411;
+	prmt.b32 	%r2783, %r3783, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r2786, %r2787, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2789, %r2786, %r2771;
-	// end inline asm
-	prmt.b32 	%r2793, %r3785, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r2792, %r2793, %r3280;
+	sub.rn.f16x2 %r2782, %r2783, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2795, %r2792, %r2771;
+	mul.rn.f16x2 %r2785, %r2782, %r2773;
 	// end inline asm
-	ld.shared.u32 	%r2799, [%rd171+64];
-	ld.shared.u32 	%r2800, [%rd171+68];
+	prmt.b32 	%r2789, %r3784, %r3413, %r3412;
 	// begin inline asm
-	shf.r.wrap.b32 %r2798, %r2799, %r2800, %r3177;
-	// end inline asm
-	ld.shared.u32 	%r2803, [%rd171+68];
-	ld.shared.u32 	%r2804, [%rd171+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r2802, %r2803, %r2804, %r3177;
+	sub.rn.f16x2 %r2788, %r2789, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2806, %r2798, %r2798, %r3234;
+	mul.rn.f16x2 %r2791, %r2788, %r2773;
 	// end inline asm
-	and.b32  	%r3789, %r2806, 252645135;
+	prmt.b32 	%r2795, %r3784, %r3413, %r3414;
 	// begin inline asm
-	shf.r.wrap.b32 %r2810, %r2802, %r2802, %r3234;
-	// end inline asm
-	and.b32  	%r3790, %r2810, 252645135;
-	ld.shared.u32 	%r2815, [%rd171+160];
-	ld.shared.u32 	%r2816, [%rd171+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r2814, %r2815, %r2816, %r3177;
-	// end inline asm
-	ld.shared.u32 	%r2819, [%rd171+164];
-	ld.shared.u32 	%r2820, [%rd171+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r2818, %r2819, %r2820, %r3177;
+	sub.rn.f16x2 %r2794, %r2795, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2822, %r2814, %r2814, %r2894;
+	mul.rn.f16x2 %r2797, %r2794, %r2773;
 	// end inline asm
-	and.b32  	%r3791, %r2822, 808464432;
+	ld.shared.u32 	%r2801, [%rd171+64];
+	ld.shared.u32 	%r2802, [%rd171+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r2826, %r2818, %r2818, %r2894;
+	shf.r.wrap.b32 %r2800, %r2801, %r2802, %r3179;
 	// end inline asm
-	and.b32  	%r3792, %r2826, 808464432;
+	ld.shared.u32 	%r2805, [%rd171+68];
+	ld.shared.u32 	%r2806, [%rd171+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r2804, %r2805, %r2806, %r3179;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2808, %r2800, %r2800, %r3236;
+	// end inline asm
+	and.b32  	%r3788, %r2808, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r2812, %r2804, %r2804, %r3236;
+	// end inline asm
+	and.b32  	%r3789, %r2812, 252645135;
+	ld.shared.u32 	%r2817, [%rd171+160];
+	ld.shared.u32 	%r2818, [%rd171+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r2816, %r2817, %r2818, %r3179;
+	// end inline asm
+	ld.shared.u32 	%r2821, [%rd171+164];
+	ld.shared.u32 	%r2822, [%rd171+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r2820, %r2821, %r2822, %r3179;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2824, %r2816, %r2816, %r2896;
+	// end inline asm
+	and.b32  	%r3790, %r2824, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r2828, %r2820, %r2820, %r2896;
+	// end inline asm
+	and.b32  	%r3791, %r2828, 808464432;
+	or.b32  	%r3792, %r3790, %r3788;
 	or.b32  	%r3793, %r3791, %r3789;
-	or.b32  	%r3794, %r3792, %r3790;
-	ld.shared.u16 	%r2834, [%rd173];
-	add.s32 	%r3795, %r3435, %r3776;
-	cvt.u64.u32 	%rd238, %r3795;
+	ld.shared.u16 	%r2836, [%rd173];
+	add.s32 	%r3794, %r3434, %r3775;
+	cvt.u64.u32 	%rd238, %r3794;
 	add.s64 	%rd239, %rd158, %rd238;
-	ld.shared.u8 	%r3796, [%rd239];
-	xor.b32  	%r3797, %r3796, 128;
-	prmt.b32 	%r2831, %r3797, %r3412, %r3411;
+	ld.shared.u8 	%r3795, [%rd239];
+	xor.b32  	%r3796, %r3795, 128;
+	prmt.b32 	%r2833, %r3796, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2830, %r2831, %r3253;
+	sub.rn.f16x2 %r2832, %r2833, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2833, %r2834, %r2830;
+	mul.rn.f16x2 %r2835, %r2836, %r2832;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2833; mov.b32 %r2836, {a, a}; mov.b32 %r2837, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2835; mov.b32 %r2838, {a, a}; mov.b32 %r2839, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2840, %r3793, %r3412, %r3411;
+	prmt.b32 	%r2842, %r3792, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2839, %r2840, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2842, %r2839, %r2836;
-	// end inline asm
-	prmt.b32 	%r2846, %r3793, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r2845, %r2846, %r3280;
+	sub.rn.f16x2 %r2841, %r2842, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2848, %r2845, %r2836;
+	mul.rn.f16x2 %r2844, %r2841, %r2838;
 	// end inline asm
-	prmt.b32 	%r2852, %r3794, %r3412, %r3411;
+	prmt.b32 	%r2848, %r3792, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r2851, %r2852, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2854, %r2851, %r2836;
-	// end inline asm
-	prmt.b32 	%r2858, %r3794, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r2857, %r2858, %r3280;
+	sub.rn.f16x2 %r2847, %r2848, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2860, %r2857, %r2836;
+	mul.rn.f16x2 %r2850, %r2847, %r2838;
 	// end inline asm
-	ld.shared.u32 	%r2864, [%rd177+64];
-	ld.shared.u32 	%r2865, [%rd177+68];
+	prmt.b32 	%r2854, %r3793, %r3413, %r3412;
 	// begin inline asm
-	shf.r.wrap.b32 %r2863, %r2864, %r2865, %r3242;
-	// end inline asm
-	ld.shared.u32 	%r2868, [%rd177+68];
-	ld.shared.u32 	%r2869, [%rd177+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r2867, %r2868, %r2869, %r3242;
+	sub.rn.f16x2 %r2853, %r2854, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2871, %r2863, %r2863, %r3234;
+	mul.rn.f16x2 %r2856, %r2853, %r2838;
 	// end inline asm
-	and.b32  	%r3798, %r2871, 252645135;
+	prmt.b32 	%r2860, %r3793, %r3413, %r3414;
 	// begin inline asm
-	shf.r.wrap.b32 %r2875, %r2867, %r2867, %r3234;
-	// end inline asm
-	and.b32  	%r3799, %r2875, 252645135;
-	ld.shared.u32 	%r2880, [%rd177+160];
-	ld.shared.u32 	%r2881, [%rd177+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r2879, %r2880, %r2881, %r3242;
-	// end inline asm
-	ld.shared.u32 	%r2884, [%rd177+164];
-	ld.shared.u32 	%r2885, [%rd177+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r2883, %r2884, %r2885, %r3242;
+	sub.rn.f16x2 %r2859, %r2860, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r2887, %r2879, %r2879, %r2894;
+	mul.rn.f16x2 %r2862, %r2859, %r2838;
 	// end inline asm
-	and.b32  	%r3800, %r2887, 808464432;
+	ld.shared.u32 	%r2866, [%rd177+64];
+	ld.shared.u32 	%r2867, [%rd177+68];
 	// begin inline asm
-	shf.r.wrap.b32 %r2891, %r2883, %r2883, %r2894;
+	shf.r.wrap.b32 %r2865, %r2866, %r2867, %r3244;
 	// end inline asm
-	and.b32  	%r3801, %r2891, 808464432;
+	ld.shared.u32 	%r2870, [%rd177+68];
+	ld.shared.u32 	%r2871, [%rd177+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r2869, %r2870, %r2871, %r3244;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2873, %r2865, %r2865, %r3236;
+	// end inline asm
+	and.b32  	%r3797, %r2873, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r2877, %r2869, %r2869, %r3236;
+	// end inline asm
+	and.b32  	%r3798, %r2877, 252645135;
+	ld.shared.u32 	%r2882, [%rd177+160];
+	ld.shared.u32 	%r2883, [%rd177+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r2881, %r2882, %r2883, %r3244;
+	// end inline asm
+	ld.shared.u32 	%r2886, [%rd177+164];
+	ld.shared.u32 	%r2887, [%rd177+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r2885, %r2886, %r2887, %r3244;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r2889, %r2881, %r2881, %r2896;
+	// end inline asm
+	and.b32  	%r3799, %r2889, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r2893, %r2885, %r2885, %r2896;
+	// end inline asm
+	and.b32  	%r3800, %r2893, 808464432;
+	or.b32  	%r3801, %r3799, %r3797;
 	or.b32  	%r3802, %r3800, %r3798;
-	or.b32  	%r3803, %r3801, %r3799;
-	ld.shared.u16 	%r2899, [%rd179];
-	add.s32 	%r3804, %r3451, %r3776;
-	cvt.u64.u32 	%rd240, %r3804;
+	ld.shared.u16 	%r2901, [%rd179];
+	add.s32 	%r3803, %r3450, %r3775;
+	cvt.u64.u32 	%rd240, %r3803;
 	add.s64 	%rd241, %rd158, %rd240;
-	ld.shared.u8 	%r3805, [%rd241];
-	xor.b32  	%r3806, %r3805, 128;
-	prmt.b32 	%r2896, %r3806, %r3412, %r3411;
+	ld.shared.u8 	%r3804, [%rd241];
+	xor.b32  	%r3805, %r3804, 128;
+	prmt.b32 	%r2898, %r3805, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2895, %r2896, %r3253;
+	sub.rn.f16x2 %r2897, %r2898, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2898, %r2899, %r2895;
+	mul.rn.f16x2 %r2900, %r2901, %r2897;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2898; mov.b32 %r2901, {a, a}; mov.b32 %r2902, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2900; mov.b32 %r2903, {a, a}; mov.b32 %r2904, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2905, %r3802, %r3412, %r3411;
+	prmt.b32 	%r2907, %r3801, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r2904, %r2905, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2907, %r2904, %r2901;
-	// end inline asm
-	prmt.b32 	%r2911, %r3802, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r2910, %r2911, %r3280;
+	sub.rn.f16x2 %r2906, %r2907, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2913, %r2910, %r2901;
+	mul.rn.f16x2 %r2909, %r2906, %r2903;
 	// end inline asm
-	prmt.b32 	%r2917, %r3803, %r3412, %r3411;
+	prmt.b32 	%r2913, %r3801, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r2916, %r2917, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r2919, %r2916, %r2901;
-	// end inline asm
-	prmt.b32 	%r2923, %r3803, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r2922, %r2923, %r3280;
+	sub.rn.f16x2 %r2912, %r2913, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2925, %r2922, %r2901;
+	mul.rn.f16x2 %r2915, %r2912, %r2903;
 	// end inline asm
-	or.b32  	%r3807, %r3474, 384;
-	cvt.u64.u32 	%rd242, %r3807;
+	prmt.b32 	%r2919, %r3802, %r3413, %r3412;
+	// begin inline asm
+	sub.rn.f16x2 %r2918, %r2919, %r3282;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2921, %r2918, %r2903;
+	// end inline asm
+	prmt.b32 	%r2925, %r3802, %r3413, %r3414;
+	// begin inline asm
+	sub.rn.f16x2 %r2924, %r2925, %r3282;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r2927, %r2924, %r2903;
+	// end inline asm
+	or.b32  	%r3806, %r3473, 384;
+	cvt.u64.u32 	%rd242, %r3806;
 	add.s64 	%rd243, %rd158, %rd242;
-	ld.shared.v4.u32 	{%r3808, %r3809, %r3810, %r3811}, [%rd243];
+	ld.shared.v4.u32 	{%r3807, %r3808, %r3809, %r3810}, [%rd243];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2712,%r2777,%r2718,%r2783}, {%r3808,%r3809}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2714,%r2779,%r2720,%r2785}, {%r3807,%r3808}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2842,%r2907,%r2848,%r2913}, {%r3808,%r3809}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2844,%r2909,%r2850,%r2915}, {%r3807,%r3808}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2724,%r2789,%r2730,%r2795}, {%r3810,%r3811}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2726,%r2791,%r2732,%r2797}, {%r3809,%r3810}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2854,%r2919,%r2860,%r2925}, {%r3810,%r3811}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2856,%r2921,%r2862,%r2927}, {%r3809,%r3810}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3812, %r3813, %r3814, %r3815}, [%rd243+4096];
+	ld.shared.v4.u32 	{%r3811, %r3812, %r3813, %r3814}, [%rd243+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2712,%r2777,%r2718,%r2783}, {%r3812,%r3813}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2842,%r2907,%r2848,%r2913}, {%r3812,%r3813}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2714,%r2779,%r2720,%r2785}, {%r3811,%r3812}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2724,%r2789,%r2730,%r2795}, {%r3814,%r3815}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2844,%r2909,%r2850,%r2915}, {%r3811,%r3812}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2854,%r2919,%r2860,%r2925}, {%r3814,%r3815}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3816, %r3817, %r3818, %r3819}, [%rd243+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2712,%r2777,%r2718,%r2783}, {%r3816,%r3817}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2726,%r2791,%r2732,%r2797}, {%r3813,%r3814}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2842,%r2907,%r2848,%r2913}, {%r3816,%r3817}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2856,%r2921,%r2862,%r2927}, {%r3813,%r3814}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3815, %r3816, %r3817, %r3818}, [%rd243+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2714,%r2779,%r2720,%r2785}, {%r3815,%r3816}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2724,%r2789,%r2730,%r2795}, {%r3818,%r3819}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2844,%r2909,%r2850,%r2915}, {%r3815,%r3816}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2854,%r2919,%r2860,%r2925}, {%r3818,%r3819}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3820, %r3821, %r3822, %r3823}, [%rd243+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2712,%r2777,%r2718,%r2783}, {%r3820,%r3821}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2726,%r2791,%r2732,%r2797}, {%r3817,%r3818}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2842,%r2907,%r2848,%r2913}, {%r3820,%r3821}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2856,%r2921,%r2862,%r2927}, {%r3817,%r3818}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3819, %r3820, %r3821, %r3822}, [%rd243+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2714,%r2779,%r2720,%r2785}, {%r3819,%r3820}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2724,%r2789,%r2730,%r2795}, {%r3822,%r3823}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2844,%r2909,%r2850,%r2915}, {%r3819,%r3820}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2854,%r2919,%r2860,%r2925}, {%r3822,%r3823}, {%f313,%f314,%f315,%f316};
-	// end inline asm
-	ld.shared.u32 	%r3025, [%rd159+96];
-	ld.shared.u32 	%r3026, [%rd159+100];
-	// begin inline asm
-	shf.r.wrap.b32 %r3024, %r3025, %r3026, %r3047;
-	// end inline asm
-	ld.shared.u32 	%r3029, [%rd159+100];
-	ld.shared.u32 	%r3030, [%rd159+104];
-	// begin inline asm
-	shf.r.wrap.b32 %r3028, %r3029, %r3030, %r3047;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2726,%r2791,%r2732,%r2797}, {%r3821,%r3822}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3032, %r3024, %r3024, %r3234;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2856,%r2921,%r2862,%r2927}, {%r3821,%r3822}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	and.b32  	%r3824, %r3032, 252645135;
+	ld.shared.u32 	%r3027, [%rd159+96];
+	ld.shared.u32 	%r3028, [%rd159+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r3036, %r3028, %r3028, %r3234;
+	shf.r.wrap.b32 %r3026, %r3027, %r3028, %r3049;
 	// end inline asm
-	and.b32  	%r3825, %r3036, 252645135;
-	ld.shared.u32 	%r3041, [%rd159+160];
-	ld.shared.u32 	%r3042, [%rd159+164];
+	ld.shared.u32 	%r3031, [%rd159+100];
+	ld.shared.u32 	%r3032, [%rd159+104];
 	// begin inline asm
-	shf.r.wrap.b32 %r3040, %r3041, %r3042, %r3047;
-	// end inline asm
-	ld.shared.u32 	%r3045, [%rd159+164];
-	ld.shared.u32 	%r3046, [%rd159+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r3044, %r3045, %r3046, %r3047;
+	shf.r.wrap.b32 %r3030, %r3031, %r3032, %r3049;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3048, %r3040, %r3040, %r3250;
+	shf.r.wrap.b32 %r3034, %r3026, %r3026, %r3236;
 	// end inline asm
-	and.b32  	%r3826, %r3048, 808464432;
+	and.b32  	%r3823, %r3034, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r3052, %r3044, %r3044, %r3250;
+	shf.r.wrap.b32 %r3038, %r3030, %r3030, %r3236;
 	// end inline asm
-	and.b32  	%r3827, %r3052, 808464432;
+	and.b32  	%r3824, %r3038, 252645135;
+	ld.shared.u32 	%r3043, [%rd159+160];
+	ld.shared.u32 	%r3044, [%rd159+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r3042, %r3043, %r3044, %r3049;
+	// end inline asm
+	ld.shared.u32 	%r3047, [%rd159+164];
+	ld.shared.u32 	%r3048, [%rd159+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r3046, %r3047, %r3048, %r3049;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r3050, %r3042, %r3042, %r3252;
+	// end inline asm
+	and.b32  	%r3825, %r3050, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r3054, %r3046, %r3046, %r3252;
+	// end inline asm
+	and.b32  	%r3826, %r3054, 808464432;
+	or.b32  	%r3827, %r3825, %r3823;
 	or.b32  	%r3828, %r3826, %r3824;
-	or.b32  	%r3829, %r3827, %r3825;
-	ld.shared.u16 	%r3060, [%rd161];
-	or.b32  	%r3830, %r3406, 206;
-	add.s32 	%r3831, %r3393, %r3830;
-	cvt.u64.u32 	%rd244, %r3831;
+	ld.shared.u16 	%r3062, [%rd161];
+	or.b32  	%r3829, %r3407, 206;
+	add.s32 	%r3830, %r3394, %r3829;
+	cvt.u64.u32 	%rd244, %r3830;
 	add.s64 	%rd245, %rd158, %rd244;
-	ld.shared.u8 	%r3832, [%rd245];
-	xor.b32  	%r3833, %r3832, 128;
-	prmt.b32 	%r3057, %r3833, %r3412, %r3411;
+	ld.shared.u8 	%r3831, [%rd245];
+	xor.b32  	%r3832, %r3831, 128;
+	prmt.b32 	%r3059, %r3832, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r3056, %r3057, %r3253;
+	sub.rn.f16x2 %r3058, %r3059, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3059, %r3060, %r3056;
+	mul.rn.f16x2 %r3061, %r3062, %r3058;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r3059; mov.b32 %r3062, {a, a}; mov.b32 %r3063, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r3061; mov.b32 %r3064, {a, a}; mov.b32 %r3065, {b, b};}
 	// end inline asm
-	prmt.b32 	%r3066, %r3828, %r3412, %r3411;
+	prmt.b32 	%r3068, %r3827, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r3065, %r3066, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r3068, %r3065, %r3062;
-	// end inline asm
-	prmt.b32 	%r3072, %r3828, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r3071, %r3072, %r3280;
+	sub.rn.f16x2 %r3067, %r3068, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3074, %r3071, %r3062;
+	mul.rn.f16x2 %r3070, %r3067, %r3064;
 	// end inline asm
-	prmt.b32 	%r3078, %r3829, %r3412, %r3411;
+	prmt.b32 	%r3074, %r3827, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r3077, %r3078, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r3080, %r3077, %r3062;
-	// end inline asm
-	prmt.b32 	%r3084, %r3829, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r3083, %r3084, %r3280;
+	sub.rn.f16x2 %r3073, %r3074, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3086, %r3083, %r3062;
+	mul.rn.f16x2 %r3076, %r3073, %r3064;
 	// end inline asm
-	ld.shared.u32 	%r3090, [%rd165+96];
-	ld.shared.u32 	%r3091, [%rd165+100];
+	prmt.b32 	%r3080, %r3828, %r3413, %r3412;
 	// begin inline asm
-	shf.r.wrap.b32 %r3089, %r3090, %r3091, %r3112;
-	// end inline asm
-	ld.shared.u32 	%r3094, [%rd165+100];
-	ld.shared.u32 	%r3095, [%rd165+104];
-	// begin inline asm
-	shf.r.wrap.b32 %r3093, %r3094, %r3095, %r3112;
+	sub.rn.f16x2 %r3079, %r3080, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3097, %r3089, %r3089, %r3234;
+	mul.rn.f16x2 %r3082, %r3079, %r3064;
 	// end inline asm
-	and.b32  	%r3834, %r3097, 252645135;
+	prmt.b32 	%r3086, %r3828, %r3413, %r3414;
 	// begin inline asm
-	shf.r.wrap.b32 %r3101, %r3093, %r3093, %r3234;
-	// end inline asm
-	and.b32  	%r3835, %r3101, 252645135;
-	ld.shared.u32 	%r3106, [%rd165+160];
-	ld.shared.u32 	%r3107, [%rd165+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r3105, %r3106, %r3107, %r3112;
-	// end inline asm
-	ld.shared.u32 	%r3110, [%rd165+164];
-	ld.shared.u32 	%r3111, [%rd165+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r3109, %r3110, %r3111, %r3112;
+	sub.rn.f16x2 %r3085, %r3086, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3113, %r3105, %r3105, %r3250;
+	mul.rn.f16x2 %r3088, %r3085, %r3064;
 	// end inline asm
-	and.b32  	%r3836, %r3113, 808464432;
+	ld.shared.u32 	%r3092, [%rd165+96];
+	ld.shared.u32 	%r3093, [%rd165+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r3117, %r3109, %r3109, %r3250;
+	shf.r.wrap.b32 %r3091, %r3092, %r3093, %r3114;
 	// end inline asm
-	and.b32  	%r3837, %r3117, 808464432;
+	ld.shared.u32 	%r3096, [%rd165+100];
+	ld.shared.u32 	%r3097, [%rd165+104];
+	// begin inline asm
+	shf.r.wrap.b32 %r3095, %r3096, %r3097, %r3114;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r3099, %r3091, %r3091, %r3236;
+	// end inline asm
+	and.b32  	%r3833, %r3099, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r3103, %r3095, %r3095, %r3236;
+	// end inline asm
+	and.b32  	%r3834, %r3103, 252645135;
+	ld.shared.u32 	%r3108, [%rd165+160];
+	ld.shared.u32 	%r3109, [%rd165+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r3107, %r3108, %r3109, %r3114;
+	// end inline asm
+	ld.shared.u32 	%r3112, [%rd165+164];
+	ld.shared.u32 	%r3113, [%rd165+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r3111, %r3112, %r3113, %r3114;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r3115, %r3107, %r3107, %r3252;
+	// end inline asm
+	and.b32  	%r3835, %r3115, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r3119, %r3111, %r3111, %r3252;
+	// end inline asm
+	and.b32  	%r3836, %r3119, 808464432;
+	or.b32  	%r3837, %r3835, %r3833;
 	or.b32  	%r3838, %r3836, %r3834;
-	or.b32  	%r3839, %r3837, %r3835;
-	ld.shared.u16 	%r3125, [%rd167];
-	add.s32 	%r3840, %r3418, %r3830;
-	cvt.u64.u32 	%rd246, %r3840;
+	ld.shared.u16 	%r3127, [%rd167];
+	add.s32 	%r3839, %r3418, %r3829;
+	cvt.u64.u32 	%rd246, %r3839;
 	add.s64 	%rd247, %rd158, %rd246;
-	ld.shared.u8 	%r3841, [%rd247];
-	xor.b32  	%r3842, %r3841, 128;
-	prmt.b32 	%r3122, %r3842, %r3412, %r3411;
+	ld.shared.u8 	%r3840, [%rd247];
+	xor.b32  	%r3841, %r3840, 128;
+	prmt.b32 	%r3124, %r3841, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r3121, %r3122, %r3253;
+	sub.rn.f16x2 %r3123, %r3124, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3124, %r3125, %r3121;
+	mul.rn.f16x2 %r3126, %r3127, %r3123;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r3124; mov.b32 %r3127, {a, a}; mov.b32 %r3128, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r3126; mov.b32 %r3129, {a, a}; mov.b32 %r3130, {b, b};}
 	// end inline asm
-	prmt.b32 	%r3131, %r3838, %r3412, %r3411;
+	prmt.b32 	%r3133, %r3837, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r3130, %r3131, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r3133, %r3130, %r3127;
-	// end inline asm
-	prmt.b32 	%r3137, %r3838, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r3136, %r3137, %r3280;
+	sub.rn.f16x2 %r3132, %r3133, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3139, %r3136, %r3127;
+	mul.rn.f16x2 %r3135, %r3132, %r3129;
 	// end inline asm
-	prmt.b32 	%r3143, %r3839, %r3412, %r3411;
+	prmt.b32 	%r3139, %r3837, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r3142, %r3143, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r3145, %r3142, %r3127;
-	// end inline asm
-	prmt.b32 	%r3149, %r3839, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r3148, %r3149, %r3280;
+	sub.rn.f16x2 %r3138, %r3139, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3151, %r3148, %r3127;
+	mul.rn.f16x2 %r3141, %r3138, %r3129;
 	// end inline asm
-	ld.shared.u32 	%r3155, [%rd171+96];
-	ld.shared.u32 	%r3156, [%rd171+100];
+	prmt.b32 	%r3145, %r3838, %r3413, %r3412;
 	// begin inline asm
-	shf.r.wrap.b32 %r3154, %r3155, %r3156, %r3177;
-	// end inline asm
-	ld.shared.u32 	%r3159, [%rd171+100];
-	ld.shared.u32 	%r3160, [%rd171+104];
-	// begin inline asm
-	shf.r.wrap.b32 %r3158, %r3159, %r3160, %r3177;
+	sub.rn.f16x2 %r3144, %r3145, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3162, %r3154, %r3154, %r3234;
+	mul.rn.f16x2 %r3147, %r3144, %r3129;
 	// end inline asm
-	and.b32  	%r3843, %r3162, 252645135;
+	prmt.b32 	%r3151, %r3838, %r3413, %r3414;
 	// begin inline asm
-	shf.r.wrap.b32 %r3166, %r3158, %r3158, %r3234;
-	// end inline asm
-	and.b32  	%r3844, %r3166, 252645135;
-	ld.shared.u32 	%r3171, [%rd171+160];
-	ld.shared.u32 	%r3172, [%rd171+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r3170, %r3171, %r3172, %r3177;
-	// end inline asm
-	ld.shared.u32 	%r3175, [%rd171+164];
-	ld.shared.u32 	%r3176, [%rd171+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r3174, %r3175, %r3176, %r3177;
+	sub.rn.f16x2 %r3150, %r3151, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3178, %r3170, %r3170, %r3250;
+	mul.rn.f16x2 %r3153, %r3150, %r3129;
 	// end inline asm
-	and.b32  	%r3845, %r3178, 808464432;
+	ld.shared.u32 	%r3157, [%rd171+96];
+	ld.shared.u32 	%r3158, [%rd171+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r3182, %r3174, %r3174, %r3250;
+	shf.r.wrap.b32 %r3156, %r3157, %r3158, %r3179;
 	// end inline asm
-	and.b32  	%r3846, %r3182, 808464432;
+	ld.shared.u32 	%r3161, [%rd171+100];
+	ld.shared.u32 	%r3162, [%rd171+104];
+	// begin inline asm
+	shf.r.wrap.b32 %r3160, %r3161, %r3162, %r3179;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r3164, %r3156, %r3156, %r3236;
+	// end inline asm
+	and.b32  	%r3842, %r3164, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r3168, %r3160, %r3160, %r3236;
+	// end inline asm
+	and.b32  	%r3843, %r3168, 252645135;
+	ld.shared.u32 	%r3173, [%rd171+160];
+	ld.shared.u32 	%r3174, [%rd171+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r3172, %r3173, %r3174, %r3179;
+	// end inline asm
+	ld.shared.u32 	%r3177, [%rd171+164];
+	ld.shared.u32 	%r3178, [%rd171+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r3176, %r3177, %r3178, %r3179;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r3180, %r3172, %r3172, %r3252;
+	// end inline asm
+	and.b32  	%r3844, %r3180, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r3184, %r3176, %r3176, %r3252;
+	// end inline asm
+	and.b32  	%r3845, %r3184, 808464432;
+	or.b32  	%r3846, %r3844, %r3842;
 	or.b32  	%r3847, %r3845, %r3843;
-	or.b32  	%r3848, %r3846, %r3844;
-	ld.shared.u16 	%r3190, [%rd173];
-	add.s32 	%r3849, %r3435, %r3830;
-	cvt.u64.u32 	%rd248, %r3849;
+	ld.shared.u16 	%r3192, [%rd173];
+	add.s32 	%r3848, %r3434, %r3829;
+	cvt.u64.u32 	%rd248, %r3848;
 	add.s64 	%rd249, %rd158, %rd248;
-	ld.shared.u8 	%r3850, [%rd249];
-	xor.b32  	%r3851, %r3850, 128;
-	prmt.b32 	%r3187, %r3851, %r3412, %r3411;
+	ld.shared.u8 	%r3849, [%rd249];
+	xor.b32  	%r3850, %r3849, 128;
+	prmt.b32 	%r3189, %r3850, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r3186, %r3187, %r3253;
+	sub.rn.f16x2 %r3188, %r3189, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3189, %r3190, %r3186;
+	mul.rn.f16x2 %r3191, %r3192, %r3188;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r3189; mov.b32 %r3192, {a, a}; mov.b32 %r3193, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r3191; mov.b32 %r3194, {a, a}; mov.b32 %r3195, {b, b};}
 	// end inline asm
-	prmt.b32 	%r3196, %r3847, %r3412, %r3411;
+	prmt.b32 	%r3198, %r3846, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r3195, %r3196, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r3198, %r3195, %r3192;
-	// end inline asm
-	prmt.b32 	%r3202, %r3847, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r3201, %r3202, %r3280;
+	sub.rn.f16x2 %r3197, %r3198, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3204, %r3201, %r3192;
+	mul.rn.f16x2 %r3200, %r3197, %r3194;
 	// end inline asm
-	prmt.b32 	%r3208, %r3848, %r3412, %r3411;
+	prmt.b32 	%r3204, %r3846, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r3207, %r3208, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r3210, %r3207, %r3192;
-	// end inline asm
-	prmt.b32 	%r3214, %r3848, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r3213, %r3214, %r3280;
+	sub.rn.f16x2 %r3203, %r3204, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3216, %r3213, %r3192;
+	mul.rn.f16x2 %r3206, %r3203, %r3194;
 	// end inline asm
-	ld.shared.u32 	%r3220, [%rd177+96];
-	ld.shared.u32 	%r3221, [%rd177+100];
+	prmt.b32 	%r3210, %r3847, %r3413, %r3412;
 	// begin inline asm
-	shf.r.wrap.b32 %r3219, %r3220, %r3221, %r3242;
-	// end inline asm
-	ld.shared.u32 	%r3224, [%rd177+100];
-	ld.shared.u32 	%r3225, [%rd177+104];
-	// begin inline asm
-	shf.r.wrap.b32 %r3223, %r3224, %r3225, %r3242;
+	sub.rn.f16x2 %r3209, %r3210, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3227, %r3219, %r3219, %r3234;
+	mul.rn.f16x2 %r3212, %r3209, %r3194;
 	// end inline asm
-	and.b32  	%r3852, %r3227, 252645135;
+	prmt.b32 	%r3216, %r3847, %r3413, %r3414;
 	// begin inline asm
-	shf.r.wrap.b32 %r3231, %r3223, %r3223, %r3234;
-	// end inline asm
-	and.b32  	%r3853, %r3231, 252645135;
-	ld.shared.u32 	%r3236, [%rd177+160];
-	ld.shared.u32 	%r3237, [%rd177+164];
-	// begin inline asm
-	shf.r.wrap.b32 %r3235, %r3236, %r3237, %r3242;
-	// end inline asm
-	ld.shared.u32 	%r3240, [%rd177+164];
-	ld.shared.u32 	%r3241, [%rd177+168];
-	// begin inline asm
-	shf.r.wrap.b32 %r3239, %r3240, %r3241, %r3242;
+	sub.rn.f16x2 %r3215, %r3216, %r3282;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r3243, %r3235, %r3235, %r3250;
+	mul.rn.f16x2 %r3218, %r3215, %r3194;
 	// end inline asm
-	and.b32  	%r3854, %r3243, 808464432;
+	ld.shared.u32 	%r3222, [%rd177+96];
+	ld.shared.u32 	%r3223, [%rd177+100];
 	// begin inline asm
-	shf.r.wrap.b32 %r3247, %r3239, %r3239, %r3250;
+	shf.r.wrap.b32 %r3221, %r3222, %r3223, %r3244;
 	// end inline asm
-	and.b32  	%r3855, %r3247, 808464432;
+	ld.shared.u32 	%r3226, [%rd177+100];
+	ld.shared.u32 	%r3227, [%rd177+104];
+	// begin inline asm
+	shf.r.wrap.b32 %r3225, %r3226, %r3227, %r3244;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r3229, %r3221, %r3221, %r3236;
+	// end inline asm
+	and.b32  	%r3851, %r3229, 252645135;
+	// begin inline asm
+	shf.r.wrap.b32 %r3233, %r3225, %r3225, %r3236;
+	// end inline asm
+	and.b32  	%r3852, %r3233, 252645135;
+	ld.shared.u32 	%r3238, [%rd177+160];
+	ld.shared.u32 	%r3239, [%rd177+164];
+	// begin inline asm
+	shf.r.wrap.b32 %r3237, %r3238, %r3239, %r3244;
+	// end inline asm
+	ld.shared.u32 	%r3242, [%rd177+164];
+	ld.shared.u32 	%r3243, [%rd177+168];
+	// begin inline asm
+	shf.r.wrap.b32 %r3241, %r3242, %r3243, %r3244;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r3245, %r3237, %r3237, %r3252;
+	// end inline asm
+	and.b32  	%r3853, %r3245, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r3249, %r3241, %r3241, %r3252;
+	// end inline asm
+	and.b32  	%r3854, %r3249, 808464432;
+	or.b32  	%r3855, %r3853, %r3851;
 	or.b32  	%r3856, %r3854, %r3852;
-	or.b32  	%r3857, %r3855, %r3853;
-	ld.shared.u16 	%r3255, [%rd179];
-	add.s32 	%r3858, %r3451, %r3830;
-	cvt.u64.u32 	%rd250, %r3858;
+	ld.shared.u16 	%r3257, [%rd179];
+	add.s32 	%r3857, %r3450, %r3829;
+	cvt.u64.u32 	%rd250, %r3857;
 	add.s64 	%rd251, %rd158, %rd250;
-	ld.shared.u8 	%r3859, [%rd251];
-	xor.b32  	%r3860, %r3859, 128;
-	prmt.b32 	%r3252, %r3860, %r3412, %r3411;
+	ld.shared.u8 	%r3858, [%rd251];
+	xor.b32  	%r3859, %r3858, 128;
+	prmt.b32 	%r3254, %r3859, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r3251, %r3252, %r3253;
+	sub.rn.f16x2 %r3253, %r3254, %r3255;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3254, %r3255, %r3251;
+	mul.rn.f16x2 %r3256, %r3257, %r3253;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r3254; mov.b32 %r3257, {a, a}; mov.b32 %r3258, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r3256; mov.b32 %r3259, {a, a}; mov.b32 %r3260, {b, b};}
 	// end inline asm
-	prmt.b32 	%r3261, %r3856, %r3412, %r3411;
+	prmt.b32 	%r3263, %r3855, %r3413, %r3412;
 	// begin inline asm
-	sub.rn.f16x2 %r3260, %r3261, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r3263, %r3260, %r3257;
-	// end inline asm
-	prmt.b32 	%r3267, %r3856, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r3266, %r3267, %r3280;
+	sub.rn.f16x2 %r3262, %r3263, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3269, %r3266, %r3257;
+	mul.rn.f16x2 %r3265, %r3262, %r3259;
 	// end inline asm
-	prmt.b32 	%r3273, %r3857, %r3412, %r3411;
+	prmt.b32 	%r3269, %r3855, %r3413, %r3414;
 	// begin inline asm
-	sub.rn.f16x2 %r3272, %r3273, %r3280;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r3275, %r3272, %r3257;
-	// end inline asm
-	prmt.b32 	%r3279, %r3857, %r3412, %r3413;
-	// begin inline asm
-	sub.rn.f16x2 %r3278, %r3279, %r3280;
+	sub.rn.f16x2 %r3268, %r3269, %r3282;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r3281, %r3278, %r3257;
+	mul.rn.f16x2 %r3271, %r3268, %r3259;
 	// end inline asm
-	or.b32  	%r3861, %r3394, 28;
-	xor.b32  	%r3862, %r3861, %r3471;
-	shl.b32 	%r3863, %r3862, 4;
-	or.b32  	%r3864, %r3469, %r3863;
-	cvt.u64.u32 	%rd252, %r3864;
+	prmt.b32 	%r3275, %r3856, %r3413, %r3412;
+	// begin inline asm
+	sub.rn.f16x2 %r3274, %r3275, %r3282;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3277, %r3274, %r3259;
+	// end inline asm
+	prmt.b32 	%r3281, %r3856, %r3413, %r3414;
+	// begin inline asm
+	sub.rn.f16x2 %r3280, %r3281, %r3282;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r3283, %r3280, %r3259;
+	// end inline asm
+	or.b32  	%r3860, %r3395, 28;
+	xor.b32  	%r3861, %r3860, %r3470;
+	shl.b32 	%r3862, %r3861, 4;
+	or.b32  	%r3863, %r3468, %r3862;
+	cvt.u64.u32 	%rd252, %r3863;
 	add.s64 	%rd253, %rd158, %rd252;
-	ld.shared.v4.u32 	{%r3865, %r3866, %r3867, %r3868}, [%rd253];
+	ld.shared.v4.u32 	{%r3864, %r3865, %r3866, %r3867}, [%rd253];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r3068,%r3133,%r3074,%r3139}, {%r3865,%r3866}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r3070,%r3135,%r3076,%r3141}, {%r3864,%r3865}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r3198,%r3263,%r3204,%r3269}, {%r3865,%r3866}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r3200,%r3265,%r3206,%r3271}, {%r3864,%r3865}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r3080,%r3145,%r3086,%r3151}, {%r3867,%r3868}, {%f209,%f210,%f211,%f212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r3082,%r3147,%r3088,%r3153}, {%r3866,%r3867}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r3210,%r3275,%r3216,%r3281}, {%r3867,%r3868}, {%f217,%f218,%f219,%f220};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r3212,%r3277,%r3218,%r3283}, {%r3866,%r3867}, {%f217,%f218,%f219,%f220};
 	// end inline asm
-	ld.shared.v4.u32 	{%r3869, %r3870, %r3871, %r3872}, [%rd253+4096];
+	ld.shared.v4.u32 	{%r3868, %r3869, %r3870, %r3871}, [%rd253+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r3068,%r3133,%r3074,%r3139}, {%r3869,%r3870}, {%f241,%f242,%f243,%f244};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r3198,%r3263,%r3204,%r3269}, {%r3869,%r3870}, {%f249,%f250,%f251,%f252};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r3070,%r3135,%r3076,%r3141}, {%r3868,%r3869}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r3080,%r3145,%r3086,%r3151}, {%r3871,%r3872}, {%f241,%f242,%f243,%f244};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r3200,%r3265,%r3206,%r3271}, {%r3868,%r3869}, {%f249,%f250,%f251,%f252};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r3210,%r3275,%r3216,%r3281}, {%r3871,%r3872}, {%f249,%f250,%f251,%f252};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3873, %r3874, %r3875, %r3876}, [%rd253+8192];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r3068,%r3133,%r3074,%r3139}, {%r3873,%r3874}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r3082,%r3147,%r3088,%r3153}, {%r3870,%r3871}, {%f241,%f242,%f243,%f244};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r3198,%r3263,%r3204,%r3269}, {%r3873,%r3874}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r3212,%r3277,%r3218,%r3283}, {%r3870,%r3871}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3872, %r3873, %r3874, %r3875}, [%rd253+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r3070,%r3135,%r3076,%r3141}, {%r3872,%r3873}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r3080,%r3145,%r3086,%r3151}, {%r3875,%r3876}, {%f273,%f274,%f275,%f276};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r3200,%r3265,%r3206,%r3271}, {%r3872,%r3873}, {%f281,%f282,%f283,%f284};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r3210,%r3275,%r3216,%r3281}, {%r3875,%r3876}, {%f281,%f282,%f283,%f284};
-	// end inline asm
-	ld.shared.v4.u32 	{%r3877, %r3878, %r3879, %r3880}, [%rd253+12288];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r3068,%r3133,%r3074,%r3139}, {%r3877,%r3878}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r3082,%r3147,%r3088,%r3153}, {%r3874,%r3875}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r3198,%r3263,%r3204,%r3269}, {%r3877,%r3878}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r3212,%r3277,%r3218,%r3283}, {%r3874,%r3875}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r3876, %r3877, %r3878, %r3879}, [%rd253+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r3070,%r3135,%r3076,%r3141}, {%r3876,%r3877}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r3080,%r3145,%r3086,%r3151}, {%r3879,%r3880}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r3200,%r3265,%r3206,%r3271}, {%r3876,%r3877}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r3210,%r3275,%r3216,%r3281}, {%r3879,%r3880}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r3082,%r3147,%r3088,%r3153}, {%r3878,%r3879}, {%f305,%f306,%f307,%f308};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r3212,%r3277,%r3218,%r3283}, {%r3878,%r3879}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	@%p38 bra 	$L__BB1_35;
 	bra.uni 	$L__BB1_51;
@@ -6198,46 +6693,46 @@ $L__BB1_33:
 	mov.f32 	%f316, %f252;
 
 $L__BB1_51:
-	mov.u32 	%r3945, %ctaid.z;
-	setp.eq.s32 	%p109, %r183, 0;
+	mov.u32 	%r3944, %ctaid.z;
+	setp.eq.s32 	%p109, %r182, 0;
 	bar.sync 	0;
-	shr.u32 	%r3882, %r6, 5;
-	bfi.b32 	%r3884, %r3882, %r8, 7, 25;
-	shl.b32 	%r3885, %r3884, 4;
-	cvt.u64.u32 	%rd43, %r3885;
+	shr.u32 	%r3881, %r6, 5;
+	bfi.b32 	%r3883, %r3881, %r8, 7, 25;
+	shl.b32 	%r3884, %r3883, 4;
+	cvt.u64.u32 	%rd43, %r3884;
 	mov.u64 	%rd254, shared;
 	add.s64 	%rd44, %rd254, %rd43;
-	shl.b32 	%r3886, %r6, 1;
-	and.b32  	%r99, %r3886, 6;
-	or.b32  	%r3966, %r99, %r9;
-	mul.lo.s32 	%r101, %r181, %r3945;
+	shl.b32 	%r3885, %r6, 1;
+	and.b32  	%r98, %r3885, 6;
+	or.b32  	%r3965, %r98, %r9;
+	mul.lo.s32 	%r100, %r180, %r3944;
 	st.shared.v4.f32 	[%rd44], {%f209, %f210, %f211, %f212};
 	st.shared.v4.f32 	[%rd44+512], {%f241, %f242, %f243, %f244};
 	st.shared.v4.f32 	[%rd44+1024], {%f273, %f274, %f275, %f276};
 	st.shared.v4.f32 	[%rd44+1536], {%f305, %f306, %f307, %f308};
 	@%p109 bra 	$L__BB1_62;
 
-	mov.u32 	%r3959, 0;
+	mov.u32 	%r3958, 0;
 
 $L__BB1_53:
 	.pragma "nounroll";
-	shl.b32 	%r3891, %r3959, 5;
-	mul.wide.s32 	%rd255, %r3891, 16;
+	shl.b32 	%r3890, %r3958, 5;
+	mul.wide.s32 	%rd255, %r3890, 16;
 	add.s64 	%rd45, %rd44, %rd255;
 	ld.shared.v4.f32 	{%f1217, %f1218, %f1219, %f1220}, [%rd45];
-	shl.b32 	%r3892, %r3959, 3;
-	add.s32 	%r103, %r3966, %r3892;
-	setp.le.s32 	%p40, %r181, %r103;
-	setp.lt.s32 	%p41, %r3953, 1;
+	shl.b32 	%r3891, %r3958, 3;
+	add.s32 	%r102, %r3965, %r3891;
+	setp.le.s32 	%p40, %r180, %r102;
+	setp.lt.s32 	%p41, %r3952, 1;
 	or.pred  	%p42, %p40, %p41;
 	@%p42 bra 	$L__BB1_55;
 
-	add.s32 	%r3893, %r103, %r101;
-	mad.lo.s32 	%r3894, %r3893, %r182, %r3952;
+	add.s32 	%r3892, %r102, %r100;
+	mad.lo.s32 	%r3893, %r3892, %r181, %r3951;
 	mul.f32 	%f1224, %f1217, 0f3D922278;
 	fma.rn.f32 	%f1225, %f1217, %f1224, 0f3FCC422A;
 	mul.f32 	%f1226, %f1217, %f1225;
-	setp.eq.s32 	%p43, %r183, 1;
+	setp.eq.s32 	%p43, %r182, 1;
 	selp.f32 	%f1227, %f1217, %f1226, %p43;
 	mul.f32 	%f1222, %f1227, 0fBFB8AA3B;
 	// begin inline asm
@@ -6249,22 +6744,22 @@ $L__BB1_53:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs10, %f1223;
 	// end inline asm
-	mul.wide.u32 	%rd256, %r3894, 2;
+	mul.wide.u32 	%rd256, %r3893, 2;
 	add.s64 	%rd257, %rd3, %rd256;
 	st.global.u16 	[%rd257], %rs10;
 
 $L__BB1_55:
-	add.s32 	%r104, %r103, 1;
-	setp.le.s32 	%p45, %r181, %r104;
+	add.s32 	%r103, %r102, 1;
+	setp.le.s32 	%p45, %r180, %r103;
 	or.pred  	%p46, %p45, %p41;
 	@%p46 bra 	$L__BB1_57;
 
-	add.s32 	%r3895, %r104, %r101;
-	mad.lo.s32 	%r3896, %r3895, %r182, %r3952;
+	add.s32 	%r3894, %r103, %r100;
+	mad.lo.s32 	%r3895, %r3894, %r181, %r3951;
 	mul.f32 	%f1233, %f1218, 0f3D922278;
 	fma.rn.f32 	%f1234, %f1218, %f1233, 0f3FCC422A;
 	mul.f32 	%f1235, %f1218, %f1234;
-	setp.eq.s32 	%p47, %r183, 1;
+	setp.eq.s32 	%p47, %r182, 1;
 	selp.f32 	%f1236, %f1218, %f1235, %p47;
 	mul.f32 	%f1231, %f1236, 0fBFB8AA3B;
 	// begin inline asm
@@ -6276,23 +6771,23 @@ $L__BB1_55:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs11, %f1232;
 	// end inline asm
-	mul.wide.u32 	%rd258, %r3896, 2;
+	mul.wide.u32 	%rd258, %r3895, 2;
 	add.s64 	%rd259, %rd3, %rd258;
 	st.global.u16 	[%rd259], %rs11;
 
 $L__BB1_57:
 	ld.shared.v4.f32 	{%f1239, %f1240, %f1241, %f1242}, [%rd45+512];
-	add.s32 	%r105, %r103, 8;
-	setp.le.s32 	%p49, %r181, %r105;
+	add.s32 	%r104, %r102, 8;
+	setp.le.s32 	%p49, %r180, %r104;
 	or.pred  	%p50, %p49, %p41;
 	@%p50 bra 	$L__BB1_59;
 
-	add.s32 	%r3899, %r105, %r101;
-	mad.lo.s32 	%r3900, %r3899, %r182, %r3952;
+	add.s32 	%r3898, %r104, %r100;
+	mad.lo.s32 	%r3899, %r3898, %r181, %r3951;
 	mul.f32 	%f1246, %f1239, 0f3D922278;
 	fma.rn.f32 	%f1247, %f1239, %f1246, 0f3FCC422A;
 	mul.f32 	%f1248, %f1239, %f1247;
-	setp.eq.s32 	%p51, %r183, 1;
+	setp.eq.s32 	%p51, %r182, 1;
 	selp.f32 	%f1249, %f1239, %f1248, %p51;
 	mul.f32 	%f1244, %f1249, 0fBFB8AA3B;
 	// begin inline asm
@@ -6304,22 +6799,22 @@ $L__BB1_57:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1245;
 	// end inline asm
-	mul.wide.u32 	%rd260, %r3900, 2;
+	mul.wide.u32 	%rd260, %r3899, 2;
 	add.s64 	%rd261, %rd3, %rd260;
 	st.global.u16 	[%rd261], %rs12;
 
 $L__BB1_59:
-	add.s32 	%r106, %r105, 1;
-	setp.le.s32 	%p53, %r181, %r106;
+	add.s32 	%r105, %r104, 1;
+	setp.le.s32 	%p53, %r180, %r105;
 	or.pred  	%p54, %p53, %p41;
 	@%p54 bra 	$L__BB1_61;
 
-	add.s32 	%r3901, %r106, %r101;
-	mad.lo.s32 	%r3902, %r3901, %r182, %r3952;
+	add.s32 	%r3900, %r105, %r100;
+	mad.lo.s32 	%r3901, %r3900, %r181, %r3951;
 	mul.f32 	%f1255, %f1240, 0f3D922278;
 	fma.rn.f32 	%f1256, %f1240, %f1255, 0f3FCC422A;
 	mul.f32 	%f1257, %f1240, %f1256;
-	setp.eq.s32 	%p55, %r183, 1;
+	setp.eq.s32 	%p55, %r182, 1;
 	selp.f32 	%f1258, %f1240, %f1257, %p55;
 	mul.f32 	%f1253, %f1258, 0fBFB8AA3B;
 	// begin inline asm
@@ -6331,150 +6826,150 @@ $L__BB1_59:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1254;
 	// end inline asm
-	mul.wide.u32 	%rd262, %r3902, 2;
+	mul.wide.u32 	%rd262, %r3901, 2;
 	add.s64 	%rd263, %rd3, %rd262;
 	st.global.u16 	[%rd263], %rs13;
 
 $L__BB1_61:
-	add.s32 	%r3959, %r3959, 2;
-	setp.eq.s32 	%p56, %r3959, 4;
+	add.s32 	%r3958, %r3958, 2;
+	setp.eq.s32 	%p56, %r3958, 4;
 	@%p56 bra 	$L__BB1_76;
 	bra.uni 	$L__BB1_53;
 
 $L__BB1_62:
-	add.s32 	%r3904, %r99, %r101;
-	add.s32 	%r3907, %r3904, %r9;
-	add.s32 	%r3908, %r3907, 9;
-	mad.lo.s32 	%r3909, %r182, %r3908, %r3952;
-	add.s32 	%r3964, %r3909, 8;
-	mov.u32 	%r3965, 8;
-	shl.b32 	%r109, %r182, 4;
-	add.s32 	%r3910, %r3907, 8;
-	mad.lo.s32 	%r3911, %r182, %r3910, %r3952;
-	add.s32 	%r3963, %r3911, 8;
+	add.s32 	%r3903, %r98, %r100;
+	add.s32 	%r3906, %r3903, %r9;
+	add.s32 	%r3907, %r3906, 9;
+	mad.lo.s32 	%r3908, %r181, %r3907, %r3951;
+	add.s32 	%r3963, %r3908, 8;
+	mov.u32 	%r3964, 8;
+	shl.b32 	%r108, %r181, 4;
+	add.s32 	%r3909, %r3906, 8;
+	mad.lo.s32 	%r3910, %r181, %r3909, %r3951;
+	add.s32 	%r3962, %r3910, 8;
 	add.s64 	%rd318, %rd44, 512;
-	add.s32 	%r3912, %r3907, 1;
-	mad.lo.s32 	%r3962, %r182, %r3912, %r3952;
-	mad.lo.s32 	%r3960, %r182, %r3907, %r3952;
-	mov.u32 	%r3961, %r3966;
+	add.s32 	%r3911, %r3906, 1;
+	mad.lo.s32 	%r3961, %r181, %r3911, %r3951;
+	mad.lo.s32 	%r3959, %r181, %r3906, %r3951;
+	mov.u32 	%r3960, %r3965;
 
 $L__BB1_63:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd318+-512];
-	setp.le.s32 	%p57, %r181, %r3961;
-	setp.lt.s32 	%p58, %r3953, 1;
+	setp.le.s32 	%p57, %r180, %r3960;
+	setp.lt.s32 	%p58, %r3952, 1;
 	or.pred  	%p59, %p57, %p58;
 	@%p59 bra 	$L__BB1_66;
 
-	setp.lt.s32 	%p60, %r3953, 9;
-	mul.wide.u32 	%rd266, %r3960, 4;
+	setp.lt.s32 	%p60, %r3952, 9;
+	mul.wide.u32 	%rd266, %r3959, 4;
 	add.s64 	%rd267, %rd3, %rd266;
 	st.global.f32 	[%rd267], %f1261;
 	@%p60 bra 	$L__BB1_66;
 
-	add.s32 	%r3913, %r3960, 8;
-	mul.wide.u32 	%rd268, %r3913, 4;
+	add.s32 	%r3912, %r3959, 8;
+	mul.wide.u32 	%rd268, %r3912, 4;
 	add.s64 	%rd269, %rd3, %rd268;
 	st.global.f32 	[%rd269], %f1263;
 
 $L__BB1_66:
-	add.s32 	%r3914, %r3961, 1;
-	setp.le.s32 	%p62, %r181, %r3914;
+	add.s32 	%r3913, %r3960, 1;
+	setp.le.s32 	%p62, %r180, %r3913;
 	or.pred  	%p63, %p62, %p58;
 	@%p63 bra 	$L__BB1_69;
 
-	setp.lt.s32 	%p64, %r3953, 9;
-	mul.wide.u32 	%rd270, %r3962, 4;
+	setp.lt.s32 	%p64, %r3952, 9;
+	mul.wide.u32 	%rd270, %r3961, 4;
 	add.s64 	%rd271, %rd3, %rd270;
 	st.global.f32 	[%rd271], %f1262;
 	@%p64 bra 	$L__BB1_69;
 
-	add.s32 	%r3915, %r3962, 8;
-	mul.wide.u32 	%rd272, %r3915, 4;
+	add.s32 	%r3914, %r3961, 8;
+	mul.wide.u32 	%rd272, %r3914, 4;
 	add.s64 	%rd273, %rd3, %rd272;
 	st.global.f32 	[%rd273], %f1264;
 
 $L__BB1_69:
 	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd318];
-	add.s32 	%r3916, %r3961, 8;
-	setp.le.s32 	%p66, %r181, %r3916;
+	add.s32 	%r3915, %r3960, 8;
+	setp.le.s32 	%p66, %r180, %r3915;
 	or.pred  	%p67, %p66, %p58;
 	@%p67 bra 	$L__BB1_72;
 
-	setp.lt.s32 	%p68, %r3953, 9;
-	add.s32 	%r3917, %r3963, -8;
-	mul.wide.u32 	%rd274, %r3917, 4;
+	setp.lt.s32 	%p68, %r3952, 9;
+	add.s32 	%r3916, %r3962, -8;
+	mul.wide.u32 	%rd274, %r3916, 4;
 	add.s64 	%rd275, %rd3, %rd274;
 	st.global.f32 	[%rd275], %f1265;
 	@%p68 bra 	$L__BB1_72;
 
-	mul.wide.u32 	%rd276, %r3963, 4;
+	mul.wide.u32 	%rd276, %r3962, 4;
 	add.s64 	%rd277, %rd3, %rd276;
 	st.global.f32 	[%rd277], %f1267;
 
 $L__BB1_72:
-	add.s32 	%r3918, %r3961, 9;
-	setp.le.s32 	%p70, %r181, %r3918;
+	add.s32 	%r3917, %r3960, 9;
+	setp.le.s32 	%p70, %r180, %r3917;
 	or.pred  	%p71, %p70, %p58;
 	@%p71 bra 	$L__BB1_75;
 
-	setp.lt.s32 	%p72, %r3953, 9;
-	add.s32 	%r3919, %r3964, -8;
-	mul.wide.u32 	%rd278, %r3919, 4;
+	setp.lt.s32 	%p72, %r3952, 9;
+	add.s32 	%r3918, %r3963, -8;
+	mul.wide.u32 	%rd278, %r3918, 4;
 	add.s64 	%rd279, %rd3, %rd278;
 	st.global.f32 	[%rd279], %f1266;
 	@%p72 bra 	$L__BB1_75;
 
-	mul.wide.u32 	%rd280, %r3964, 4;
+	mul.wide.u32 	%rd280, %r3963, 4;
 	add.s64 	%rd281, %rd3, %rd280;
 	st.global.f32 	[%rd281], %f1268;
 
 $L__BB1_75:
-	add.s32 	%r3965, %r3965, 16;
-	add.s32 	%r3964, %r3964, %r109;
-	add.s32 	%r3963, %r3963, %r109;
+	add.s32 	%r3964, %r3964, 16;
+	add.s32 	%r3963, %r3963, %r108;
+	add.s32 	%r3962, %r3962, %r108;
 	add.s64 	%rd318, %rd318, 1024;
-	add.s32 	%r3962, %r3962, %r109;
-	add.s32 	%r3961, %r3961, 16;
-	add.s32 	%r3960, %r3960, %r109;
-	setp.ne.s32 	%p73, %r3965, 40;
+	add.s32 	%r3961, %r3961, %r108;
+	add.s32 	%r3960, %r3960, 16;
+	add.s32 	%r3959, %r3959, %r108;
+	setp.ne.s32 	%p73, %r3964, 40;
 	@%p73 bra 	$L__BB1_63;
 
 $L__BB1_76:
-	setp.eq.s32 	%p110, %r183, 0;
+	setp.eq.s32 	%p110, %r182, 0;
 	st.shared.v4.f32 	[%rd44], {%f217, %f218, %f219, %f220};
 	st.shared.v4.f32 	[%rd44+512], {%f249, %f250, %f251, %f252};
 	st.shared.v4.f32 	[%rd44+1024], {%f281, %f282, %f283, %f284};
 	st.shared.v4.f32 	[%rd44+1536], {%f313, %f314, %f315, %f316};
 	@%p110 bra 	$L__BB1_87;
 
-	add.s32 	%r3921, %r99, %r101;
-	add.s32 	%r3924, %r3921, %r9;
-	add.s32 	%r3925, %r3924, 9;
-	mad.lo.s32 	%r3971, %r182, %r3925, %r3954;
-	shl.b32 	%r126, %r182, 4;
-	add.s32 	%r3970, %r3966, 9;
-	add.s32 	%r3926, %r3924, 8;
-	mov.u32 	%r3972, 8;
-	mad.lo.s32 	%r3969, %r182, %r3926, %r3954;
+	add.s32 	%r3920, %r98, %r100;
+	add.s32 	%r3923, %r3920, %r9;
+	add.s32 	%r3924, %r3923, 9;
+	mad.lo.s32 	%r3970, %r181, %r3924, %r3953;
+	shl.b32 	%r125, %r181, 4;
+	add.s32 	%r3969, %r3965, 9;
+	add.s32 	%r3925, %r3923, 8;
+	mov.u32 	%r3971, 8;
+	mad.lo.s32 	%r3968, %r181, %r3925, %r3953;
 	add.s64 	%rd319, %rd44, 512;
-	add.s32 	%r3927, %r3924, 1;
-	mad.lo.s32 	%r3968, %r182, %r3927, %r3954;
-	mad.lo.s32 	%r3967, %r182, %r3924, %r3954;
+	add.s32 	%r3926, %r3923, 1;
+	mad.lo.s32 	%r3967, %r181, %r3926, %r3953;
+	mad.lo.s32 	%r3966, %r181, %r3923, %r3953;
 
 $L__BB1_78:
 	.pragma "nounroll";
 	add.s64 	%rd51, %rd319, -512;
 	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd319+-512];
-	setp.le.s32 	%p75, %r181, %r3966;
-	setp.lt.s32 	%p76, %r3955, 1;
+	setp.le.s32 	%p75, %r180, %r3965;
+	setp.lt.s32 	%p76, %r3954, 1;
 	or.pred  	%p77, %p75, %p76;
 	@%p77 bra 	$L__BB1_80;
 
 	mul.f32 	%f1276, %f1269, 0f3D922278;
 	fma.rn.f32 	%f1277, %f1269, %f1276, 0f3FCC422A;
 	mul.f32 	%f1278, %f1269, %f1277;
-	setp.eq.s32 	%p78, %r183, 1;
+	setp.eq.s32 	%p78, %r182, 1;
 	selp.f32 	%f1279, %f1269, %f1278, %p78;
 	mul.f32 	%f1274, %f1279, 0fBFB8AA3B;
 	// begin inline asm
@@ -6486,20 +6981,20 @@ $L__BB1_78:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1275;
 	// end inline asm
-	mul.wide.u32 	%rd284, %r3967, 2;
+	mul.wide.u32 	%rd284, %r3966, 2;
 	add.s64 	%rd285, %rd3, %rd284;
 	st.global.u16 	[%rd285], %rs14;
 
 $L__BB1_80:
-	add.s32 	%r3928, %r3970, -8;
-	setp.le.s32 	%p80, %r181, %r3928;
+	add.s32 	%r3927, %r3969, -8;
+	setp.le.s32 	%p80, %r180, %r3927;
 	or.pred  	%p81, %p80, %p76;
 	@%p81 bra 	$L__BB1_82;
 
 	mul.f32 	%f1285, %f1270, 0f3D922278;
 	fma.rn.f32 	%f1286, %f1270, %f1285, 0f3FCC422A;
 	mul.f32 	%f1287, %f1270, %f1286;
-	setp.eq.s32 	%p82, %r183, 1;
+	setp.eq.s32 	%p82, %r182, 1;
 	selp.f32 	%f1288, %f1270, %f1287, %p82;
 	mul.f32 	%f1283, %f1288, 0fBFB8AA3B;
 	// begin inline asm
@@ -6511,21 +7006,21 @@ $L__BB1_80:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1284;
 	// end inline asm
-	mul.wide.u32 	%rd286, %r3968, 2;
+	mul.wide.u32 	%rd286, %r3967, 2;
 	add.s64 	%rd287, %rd3, %rd286;
 	st.global.u16 	[%rd287], %rs15;
 
 $L__BB1_82:
 	ld.shared.v4.f32 	{%f1291, %f1292, %f1293, %f1294}, [%rd51+512];
-	add.s32 	%r3929, %r3970, -1;
-	setp.le.s32 	%p84, %r181, %r3929;
+	add.s32 	%r3928, %r3969, -1;
+	setp.le.s32 	%p84, %r180, %r3928;
 	or.pred  	%p85, %p84, %p76;
 	@%p85 bra 	$L__BB1_84;
 
 	mul.f32 	%f1298, %f1291, 0f3D922278;
 	fma.rn.f32 	%f1299, %f1291, %f1298, 0f3FCC422A;
 	mul.f32 	%f1300, %f1291, %f1299;
-	setp.eq.s32 	%p86, %r183, 1;
+	setp.eq.s32 	%p86, %r182, 1;
 	selp.f32 	%f1301, %f1291, %f1300, %p86;
 	mul.f32 	%f1296, %f1301, 0fBFB8AA3B;
 	// begin inline asm
@@ -6537,19 +7032,19 @@ $L__BB1_82:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1297;
 	// end inline asm
-	mul.wide.u32 	%rd288, %r3969, 2;
+	mul.wide.u32 	%rd288, %r3968, 2;
 	add.s64 	%rd289, %rd3, %rd288;
 	st.global.u16 	[%rd289], %rs16;
 
 $L__BB1_84:
-	setp.le.s32 	%p88, %r181, %r3970;
+	setp.le.s32 	%p88, %r180, %r3969;
 	or.pred  	%p89, %p88, %p76;
 	@%p89 bra 	$L__BB1_86;
 
 	mul.f32 	%f1307, %f1292, 0f3D922278;
 	fma.rn.f32 	%f1308, %f1292, %f1307, 0f3FCC422A;
 	mul.f32 	%f1309, %f1292, %f1308;
-	setp.eq.s32 	%p90, %r183, 1;
+	setp.eq.s32 	%p90, %r182, 1;
 	selp.f32 	%f1310, %f1292, %f1309, %p90;
 	mul.f32 	%f1305, %f1310, 0fBFB8AA3B;
 	// begin inline asm
@@ -6561,122 +7056,122 @@ $L__BB1_84:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1306;
 	// end inline asm
-	mul.wide.u32 	%rd290, %r3971, 2;
+	mul.wide.u32 	%rd290, %r3970, 2;
 	add.s64 	%rd291, %rd3, %rd290;
 	st.global.u16 	[%rd291], %rs17;
 
 $L__BB1_86:
-	add.s32 	%r3972, %r3972, 16;
-	add.s32 	%r3971, %r3971, %r126;
-	add.s32 	%r3970, %r3970, 16;
-	add.s32 	%r3969, %r3969, %r126;
+	add.s32 	%r3971, %r3971, 16;
+	add.s32 	%r3970, %r3970, %r125;
+	add.s32 	%r3969, %r3969, 16;
+	add.s32 	%r3968, %r3968, %r125;
 	add.s64 	%rd319, %rd319, 1024;
-	add.s32 	%r3968, %r3968, %r126;
-	add.s32 	%r3967, %r3967, %r126;
-	add.s32 	%r3966, %r3966, 16;
-	setp.eq.s32 	%p91, %r3972, 40;
+	add.s32 	%r3967, %r3967, %r125;
+	add.s32 	%r3966, %r3966, %r125;
+	add.s32 	%r3965, %r3965, 16;
+	setp.eq.s32 	%p91, %r3971, 40;
 	@%p91 bra 	$L__BB1_101;
 	bra.uni 	$L__BB1_78;
 
 $L__BB1_87:
-	add.s32 	%r3931, %r99, %r101;
-	add.s32 	%r3934, %r3931, %r9;
-	add.s32 	%r3935, %r3934, 9;
-	mad.lo.s32 	%r3936, %r182, %r3935, %r3954;
-	add.s32 	%r3979, %r3936, 8;
-	mov.u32 	%r3980, 8;
-	shl.b32 	%r146, %r182, 4;
-	add.s32 	%r3978, %r3966, 9;
-	add.s32 	%r3937, %r3934, 8;
-	mad.lo.s32 	%r3938, %r182, %r3937, %r3954;
-	add.s32 	%r3977, %r3938, 8;
+	add.s32 	%r3930, %r98, %r100;
+	add.s32 	%r3933, %r3930, %r9;
+	add.s32 	%r3934, %r3933, 9;
+	mad.lo.s32 	%r3935, %r181, %r3934, %r3953;
+	add.s32 	%r3978, %r3935, 8;
+	mov.u32 	%r3979, 8;
+	shl.b32 	%r145, %r181, 4;
+	add.s32 	%r3977, %r3965, 9;
+	add.s32 	%r3936, %r3933, 8;
+	mad.lo.s32 	%r3937, %r181, %r3936, %r3953;
+	add.s32 	%r3976, %r3937, 8;
 	add.s64 	%rd320, %rd44, 512;
-	add.s32 	%r3939, %r3934, 1;
-	mad.lo.s32 	%r3975, %r182, %r3939, %r3954;
-	add.s32 	%r3976, %r3975, 8;
-	mad.lo.s32 	%r3973, %r182, %r3934, %r3954;
+	add.s32 	%r3938, %r3933, 1;
+	mad.lo.s32 	%r3974, %r181, %r3938, %r3953;
+	add.s32 	%r3975, %r3974, 8;
+	mad.lo.s32 	%r3972, %r181, %r3933, %r3953;
 
 $L__BB1_88:
 	.pragma "nounroll";
 	add.s64 	%rd55, %rd320, -512;
 	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd320+-512];
-	setp.le.s32 	%p92, %r181, %r3966;
-	setp.lt.s32 	%p93, %r3955, 1;
+	setp.le.s32 	%p92, %r180, %r3965;
+	setp.lt.s32 	%p93, %r3954, 1;
 	or.pred  	%p94, %p92, %p93;
 	@%p94 bra 	$L__BB1_91;
 
-	setp.lt.s32 	%p95, %r3955, 9;
-	mul.wide.u32 	%rd294, %r3973, 4;
+	setp.lt.s32 	%p95, %r3954, 9;
+	mul.wide.u32 	%rd294, %r3972, 4;
 	add.s64 	%rd295, %rd3, %rd294;
 	st.global.f32 	[%rd295], %f1313;
 	@%p95 bra 	$L__BB1_91;
 
-	add.s32 	%r3940, %r3973, 8;
-	mul.wide.u32 	%rd296, %r3940, 4;
+	add.s32 	%r3939, %r3972, 8;
+	mul.wide.u32 	%rd296, %r3939, 4;
 	add.s64 	%rd297, %rd3, %rd296;
 	st.global.f32 	[%rd297], %f1315;
 
 $L__BB1_91:
-	add.s32 	%r3941, %r3966, 1;
-	setp.le.s32 	%p97, %r181, %r3941;
+	add.s32 	%r3940, %r3965, 1;
+	setp.le.s32 	%p97, %r180, %r3940;
 	or.pred  	%p98, %p97, %p93;
 	@%p98 bra 	$L__BB1_94;
 
-	setp.lt.s32 	%p99, %r3955, 9;
-	mul.wide.u32 	%rd298, %r3975, 4;
+	setp.lt.s32 	%p99, %r3954, 9;
+	mul.wide.u32 	%rd298, %r3974, 4;
 	add.s64 	%rd299, %rd3, %rd298;
 	st.global.f32 	[%rd299], %f1314;
 	@%p99 bra 	$L__BB1_94;
 
-	mul.wide.u32 	%rd300, %r3976, 4;
+	mul.wide.u32 	%rd300, %r3975, 4;
 	add.s64 	%rd301, %rd3, %rd300;
 	st.global.f32 	[%rd301], %f1316;
 
 $L__BB1_94:
 	ld.shared.v4.f32 	{%f1317, %f1318, %f1319, %f1320}, [%rd55+512];
-	add.s32 	%r3942, %r3978, -1;
-	setp.le.s32 	%p101, %r181, %r3942;
+	add.s32 	%r3941, %r3977, -1;
+	setp.le.s32 	%p101, %r180, %r3941;
 	or.pred  	%p102, %p101, %p93;
 	@%p102 bra 	$L__BB1_97;
 
-	setp.lt.s32 	%p103, %r3955, 9;
-	add.s32 	%r3943, %r3977, -8;
-	mul.wide.u32 	%rd302, %r3943, 4;
+	setp.lt.s32 	%p103, %r3954, 9;
+	add.s32 	%r3942, %r3976, -8;
+	mul.wide.u32 	%rd302, %r3942, 4;
 	add.s64 	%rd303, %rd3, %rd302;
 	st.global.f32 	[%rd303], %f1317;
 	@%p103 bra 	$L__BB1_97;
 
-	mul.wide.u32 	%rd304, %r3977, 4;
+	mul.wide.u32 	%rd304, %r3976, 4;
 	add.s64 	%rd305, %rd3, %rd304;
 	st.global.f32 	[%rd305], %f1319;
 
 $L__BB1_97:
-	setp.le.s32 	%p105, %r181, %r3978;
+	setp.le.s32 	%p105, %r180, %r3977;
 	or.pred  	%p106, %p105, %p93;
 	@%p106 bra 	$L__BB1_100;
 
-	setp.lt.s32 	%p107, %r3955, 9;
-	add.s32 	%r3944, %r3979, -8;
-	mul.wide.u32 	%rd306, %r3944, 4;
+	setp.lt.s32 	%p107, %r3954, 9;
+	add.s32 	%r3943, %r3978, -8;
+	mul.wide.u32 	%rd306, %r3943, 4;
 	add.s64 	%rd307, %rd3, %rd306;
 	st.global.f32 	[%rd307], %f1318;
 	@%p107 bra 	$L__BB1_100;
 
-	mul.wide.u32 	%rd308, %r3979, 4;
+	mul.wide.u32 	%rd308, %r3978, 4;
 	add.s64 	%rd309, %rd3, %rd308;
 	st.global.f32 	[%rd309], %f1320;
 
 $L__BB1_100:
-	add.s32 	%r3980, %r3980, 16;
-	add.s32 	%r3979, %r3979, %r146;
-	add.s32 	%r3978, %r3978, 16;
-	add.s32 	%r3977, %r3977, %r146;
+	add.s32 	%r3979, %r3979, 16;
+	add.s32 	%r3978, %r3978, %r145;
+	add.s32 	%r3977, %r3977, 16;
+	add.s32 	%r3976, %r3976, %r145;
 	add.s64 	%rd320, %rd320, 1024;
-	add.s32 	%r3976, %r3976, %r146;
-	add.s32 	%r3975, %r3975, %r146;
-	add.s32 	%r3966, %r3966, 16;
-	add.s32 	%r3973, %r3973, %r146;
-	setp.ne.s32 	%p108, %r3980, 40;
+	add.s32 	%r3975, %r3975, %r145;
+	add.s32 	%r3974, %r3974, %r145;
+	add.s32 	%r3965, %r3965, 16;
+	add.s32 	%r3972, %r3972, %r145;
+	setp.ne.s32 	%p108, %r3979, 40;
 	@%p108 bra 	$L__BB1_88;
 
 $L__BB1_101:
@@ -6693,14 +7188,14 @@ $L__BB1_101:
 	.reg .pred 	%p<188>;
 	.reg .b16 	%rs<20>;
 	.reg .f32 	%f<2193>;
-	.reg .b32 	%r<2270>;
+	.reg .b32 	%r<2261>;
 	.reg .b64 	%rd<350>;
 
 
-	ld.param.v2.u32 	{%r265, %r266}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r267, %r268}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r269, %r270}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r271, %r272}, [product128_param_0+64];
+	ld.param.v2.u32 	{%r263, %r264}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r265, %r266}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r267, %r268}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r269, %r270}, [product128_param_0+64];
 	ld.param.u64 	%rd72, [product128_param_0+56];
 	ld.param.u64 	%rd71, [product128_param_0+40];
 	ld.param.u64 	%rd70, [product128_param_0+16];
@@ -6712,35 +7207,35 @@ $L__BB1_101:
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
 	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r273, %ctaid.x;
-	shl.b32 	%r8, %r273, 7;
+	mov.u32 	%r271, %ctaid.x;
+	shl.b32 	%r8, %r271, 7;
 	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r274, %r9, 5;
-	mov.u32 	%r275, %ctaid.y;
-	mad.lo.s32 	%r276, %r274, %r275, %r7;
-	shl.b32 	%r10, %r276, 1;
-	and.b32  	%r277, %r6, 28;
-	shr.u32 	%r11, %r277, 2;
-	setp.ne.s32 	%p2, %r272, 0;
-	setp.eq.s32 	%p3, %r266, 0;
+	shr.u32 	%r272, %r9, 5;
+	mov.u32 	%r273, %ctaid.y;
+	mad.lo.s32 	%r274, %r272, %r273, %r7;
+	shl.b32 	%r10, %r274, 1;
+	and.b32  	%r275, %r6, 28;
+	shr.u32 	%r11, %r275, 2;
+	setp.ne.s32 	%p2, %r270, 0;
+	setp.eq.s32 	%p3, %r264, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r278, %r265, 15;
-	shr.s32 	%r12, %r278, 4;
-	setp.eq.s32 	%p5, %r272, 0;
+	add.s32 	%r276, %r263, 15;
+	shr.s32 	%r12, %r276, 4;
+	setp.eq.s32 	%p5, %r270, 0;
 	selp.b32 	%r13, 16, 8, %p5;
-	shr.u32 	%r279, %r268, 8;
-	mul.lo.s32 	%r280, %r279, 210;
-	cvt.u64.u32 	%rd4, %r280;
-	setp.eq.s32 	%p6, %r267, 0;
+	shr.u32 	%r277, %r266, 8;
+	mul.lo.s32 	%r278, %r277, 210;
+	cvt.u64.u32 	%rd4, %r278;
+	setp.eq.s32 	%p6, %r265, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB2_10;
 	bra.uni 	$L__BB2_1;
 
 $L__BB2_10:
-	mad.lo.s32 	%r2216, %r10, %r13, %r11;
-	add.s32 	%r37, %r265, -1;
-	min.s32 	%r298, %r2216, %r37;
-	cvt.u64.u32 	%rd81, %r298;
+	mad.lo.s32 	%r2207, %r10, %r13, %r11;
+	add.s32 	%r37, %r263, -1;
+	min.s32 	%r296, %r2207, %r37;
+	cvt.u64.u32 	%rd81, %r296;
 	mul.lo.s64 	%rd14, %rd81, %rd4;
 	@%p5 bra 	$L__BB2_12;
 
@@ -6750,94 +7245,94 @@ $L__BB2_10:
 $L__BB2_1:
 	setp.lt.s32 	%p7, %r10, %r12;
 	selp.b64 	%rd335, %rd68, %rd69, %p7;
-	selp.b32 	%r14, 0, %r265, %p7;
-	mov.u32 	%r2213, 0;
-	selp.b32 	%r282, 0, %r12, %p7;
-	sub.s32 	%r2211, %r10, %r282;
-	selp.b32 	%r2212, %r265, %r266, %p7;
+	selp.b32 	%r14, 0, %r263, %p7;
+	mov.u32 	%r2204, 0;
+	selp.b32 	%r280, 0, %r12, %p7;
+	sub.s32 	%r2202, %r10, %r280;
+	selp.b32 	%r2203, %r263, %r264, %p7;
 	setp.eq.s32 	%p8, %r14, 0;
-	mov.u32 	%r2210, %r2213;
+	mov.u32 	%r2201, %r2204;
 	@%p8 bra 	$L__BB2_5;
 
-	mov.u32 	%r2210, %r14;
+	mov.u32 	%r2201, %r14;
 	@%p1 bra 	$L__BB2_5;
 
-	add.s32 	%r283, %r2212, 15;
-	shr.s32 	%r17, %r283, 4;
-	setp.lt.s32 	%p9, %r2211, %r17;
-	mov.u32 	%r2210, %r14;
+	add.s32 	%r281, %r2203, 15;
+	shr.s32 	%r17, %r281, 4;
+	setp.lt.s32 	%p9, %r2202, %r17;
+	mov.u32 	%r2201, %r14;
 	@%p9 bra 	$L__BB2_5;
 
-	sub.s32 	%r2211, %r2211, %r17;
-	add.s32 	%r2210, %r2212, %r14;
+	sub.s32 	%r2202, %r2202, %r17;
+	add.s32 	%r2201, %r2203, %r14;
 	mov.u64 	%rd335, %rd70;
-	mov.u32 	%r2212, %r267;
+	mov.u32 	%r2203, %r265;
 
 $L__BB2_5:
-	add.s32 	%r285, %r10, 1;
-	setp.lt.s32 	%p10, %r285, %r12;
+	add.s32 	%r283, %r10, 1;
+	setp.lt.s32 	%p10, %r283, %r12;
 	selp.b64 	%rd336, %rd68, %rd69, %p10;
-	selp.b32 	%r23, 0, %r265, %p10;
-	selp.b32 	%r286, 0, %r12, %p10;
-	sub.s32 	%r2214, %r285, %r286;
-	selp.b32 	%r2215, %r265, %r266, %p10;
+	selp.b32 	%r23, 0, %r263, %p10;
+	selp.b32 	%r284, 0, %r12, %p10;
+	sub.s32 	%r2205, %r283, %r284;
+	selp.b32 	%r2206, %r263, %r264, %p10;
 	setp.eq.s32 	%p11, %r23, 0;
 	@%p11 bra 	$L__BB2_9;
 
-	mov.u32 	%r2213, %r23;
+	mov.u32 	%r2204, %r23;
 	@%p1 bra 	$L__BB2_9;
 
-	add.s32 	%r287, %r2215, 15;
-	shr.s32 	%r26, %r287, 4;
-	setp.lt.s32 	%p12, %r2214, %r26;
-	mov.u32 	%r2213, %r23;
+	add.s32 	%r285, %r2206, 15;
+	shr.s32 	%r26, %r285, 4;
+	setp.lt.s32 	%p12, %r2205, %r26;
+	mov.u32 	%r2204, %r23;
 	@%p12 bra 	$L__BB2_9;
 
-	sub.s32 	%r2214, %r2214, %r26;
-	add.s32 	%r2213, %r2215, %r23;
+	sub.s32 	%r2205, %r2205, %r26;
+	add.s32 	%r2204, %r2206, %r23;
 	mov.u64 	%rd336, %rd70;
-	mov.u32 	%r2215, %r267;
+	mov.u32 	%r2206, %r265;
 
 $L__BB2_9:
-	mad.lo.s32 	%r288, %r2211, %r13, %r11;
-	add.s32 	%r289, %r2212, -1;
-	add.s32 	%r290, %r288, 8;
-	mad.lo.s32 	%r291, %r2214, %r13, %r11;
-	add.s32 	%r292, %r2215, -1;
-	min.s32 	%r293, %r291, %r292;
-	cvt.u64.u32 	%rd73, %r293;
+	mad.lo.s32 	%r286, %r2202, %r13, %r11;
+	add.s32 	%r287, %r2203, -1;
+	add.s32 	%r288, %r286, 8;
+	mad.lo.s32 	%r289, %r2205, %r13, %r11;
+	add.s32 	%r290, %r2206, -1;
+	min.s32 	%r291, %r289, %r290;
+	cvt.u64.u32 	%rd73, %r291;
 	mul.lo.s64 	%rd74, %rd73, %rd4;
 	add.s64 	%rd341, %rd336, %rd74;
-	add.s32 	%r294, %r291, 8;
-	min.s32 	%r295, %r294, %r292;
-	cvt.u64.u32 	%rd75, %r295;
+	add.s32 	%r292, %r289, 8;
+	min.s32 	%r293, %r292, %r290;
+	cvt.u64.u32 	%rd75, %r293;
 	mul.lo.s64 	%rd76, %rd75, %rd4;
 	add.s64 	%rd342, %rd336, %rd76;
-	add.s32 	%r2218, %r291, %r2213;
-	sub.s32 	%r2219, %r2215, %r291;
-	sub.s32 	%r2217, %r2212, %r288;
-	add.s32 	%r2216, %r288, %r2210;
-	min.s32 	%r296, %r290, %r289;
-	cvt.u64.u32 	%rd77, %r296;
+	add.s32 	%r2209, %r289, %r2204;
+	sub.s32 	%r2210, %r2206, %r289;
+	sub.s32 	%r2208, %r2203, %r286;
+	add.s32 	%r2207, %r286, %r2201;
+	min.s32 	%r294, %r288, %r287;
+	cvt.u64.u32 	%rd77, %r294;
 	mul.lo.s64 	%rd78, %rd77, %rd4;
 	add.s64 	%rd340, %rd335, %rd78;
-	min.s32 	%r297, %r288, %r289;
-	cvt.u64.u32 	%rd79, %r297;
+	min.s32 	%r295, %r286, %r287;
+	cvt.u64.u32 	%rd79, %r295;
 	mul.lo.s64 	%rd80, %rd79, %rd4;
 	add.s64 	%rd339, %rd335, %rd80;
 	bra.uni 	$L__BB2_17;
 
 $L__BB2_12:
-	add.s32 	%r299, %r2216, 8;
-	min.s32 	%r300, %r299, %r37;
-	cvt.u64.u32 	%rd82, %r300;
+	add.s32 	%r297, %r2207, 8;
+	min.s32 	%r298, %r297, %r37;
+	cvt.u64.u32 	%rd82, %r298;
 	mul.lo.s64 	%rd83, %rd82, %rd4;
 	add.s64 	%rd340, %rd68, %rd83;
 
 $L__BB2_13:
-	add.s32 	%r2218, %r2216, %r13;
-	min.s32 	%r301, %r2218, %r37;
-	cvt.u64.u32 	%rd84, %r301;
+	add.s32 	%r2209, %r2207, %r13;
+	min.s32 	%r299, %r2209, %r37;
+	cvt.u64.u32 	%rd84, %r299;
 	mul.lo.s64 	%rd18, %rd84, %rd4;
 	@%p5 bra 	$L__BB2_15;
 
@@ -6845,320 +7340,320 @@ $L__BB2_13:
 	bra.uni 	$L__BB2_16;
 
 $L__BB2_15:
-	add.s32 	%r302, %r2218, 8;
-	min.s32 	%r303, %r302, %r37;
-	cvt.u64.u32 	%rd85, %r303;
+	add.s32 	%r300, %r2209, 8;
+	min.s32 	%r301, %r300, %r37;
+	cvt.u64.u32 	%rd85, %r301;
 	mul.lo.s64 	%rd86, %rd85, %rd4;
 	add.s64 	%rd342, %rd68, %rd86;
 
 $L__BB2_16:
-	sub.s32 	%r2219, %r265, %r2218;
+	sub.s32 	%r2210, %r263, %r2209;
 	add.s64 	%rd339, %rd68, %rd14;
 	add.s64 	%rd341, %rd68, %rd18;
-	sub.s32 	%r2217, %r265, %r2216;
+	sub.s32 	%r2208, %r263, %r2207;
 
 $L__BB2_17:
-	add.s32 	%r305, %r268, 255;
-	shr.u32 	%r306, %r305, 8;
-	mov.u32 	%r307, %ctaid.z;
-	mul.lo.s32 	%r308, %r306, %r307;
-	mov.u32 	%r309, %nctaid.z;
-	div.u32 	%r310, %r308, %r309;
-	shl.b32 	%r2223, %r310, 2;
-	add.s32 	%r311, %r308, %r306;
-	div.u32 	%r312, %r311, %r309;
-	shl.b32 	%r49, %r312, 2;
+	add.s32 	%r303, %r266, 255;
+	shr.u32 	%r304, %r303, 8;
+	mov.u32 	%r305, %ctaid.z;
+	mul.lo.s32 	%r306, %r304, %r305;
+	mov.u32 	%r307, %nctaid.z;
+	div.u32 	%r308, %r306, %r307;
+	shl.b32 	%r2214, %r308, 2;
+	add.s32 	%r309, %r306, %r304;
+	div.u32 	%r310, %r309, %r307;
+	shl.b32 	%r49, %r310, 2;
 	shl.b32 	%r50, %r7, 1;
 	and.b32  	%r51, %r6, 3;
-	shr.u32 	%r313, %r6, 2;
-	shl.b32 	%r314, %r6, 4;
-	and.b32  	%r52, %r314, 48;
-	or.b32  	%r53, %r52, 49152;
-	mov.u32 	%r315, 210;
-	sub.s32 	%r54, %r315, %r52;
-	and.b32  	%r55, %r313, 7;
-	mul.lo.s32 	%r56, %r55, 240;
-	cvt.u32.u64 	%r57, %rd339;
+	shl.b32 	%r311, %r6, 4;
+	and.b32  	%r52, %r311, 48;
+	mad.lo.s32 	%r53, %r11, 240, %r52;
+	mov.u32 	%r312, 210;
+	sub.s32 	%r54, %r312, %r52;
+	add.s32 	%r55, %r53, 1920;
+	cvt.u32.u64 	%r56, %rd339;
 	cvta.to.global.u64 	%rd28, %rd339;
-	add.s32 	%r58, %r56, 1920;
-	cvt.u32.u64 	%r59, %rd340;
+	cvt.u32.u64 	%r57, %rd340;
 	cvta.to.global.u64 	%rd29, %rd340;
-	cvt.u32.u64 	%r60, %rd341;
+	cvt.u32.u64 	%r58, %rd341;
 	cvta.to.global.u64 	%rd30, %rd341;
-	cvt.u32.u64 	%r61, %rd342;
+	cvt.u32.u64 	%r59, %rd342;
 	cvta.to.global.u64 	%rd31, %rd342;
-	mov.u32 	%r2220, 0;
+	and.b32  	%r60, %r6, 31;
+	mov.u32 	%r2211, 0;
 
 $L__BB2_18:
 	.pragma "nounroll";
-	add.s32 	%r63, %r2220, %r2223;
-	setp.le.u32 	%p15, %r49, %r63;
-	setp.ne.s32 	%p16, %r2220, 0;
+	add.s32 	%r62, %r2211, %r2214;
+	setp.le.u32 	%p15, %r49, %r62;
+	setp.ne.s32 	%p16, %r2211, 0;
 	or.pred  	%p17, %p15, %p16;
 	@%p17 bra 	$L__BB2_27;
 
 	setp.eq.s32 	%p18, %r51, 3;
-	shr.u32 	%r319, %r63, 2;
-	and.b32  	%r320, %r319, 1;
-	add.s32 	%r321, %r320, %r50;
-	mul.lo.s32 	%r64, %r319, 210;
-	add.s32 	%r65, %r64, %r52;
-	mad.lo.s32 	%r66, %r321, 7680, %r53;
-	add.s32 	%r322, %r64, %r57;
-	and.b32  	%r67, %r322, 31;
-	sub.s32 	%r323, %r65, %r67;
-	cvt.s64.s32 	%rd90, %r323;
-	add.s32 	%r68, %r66, %r56;
+	shr.u32 	%r316, %r62, 2;
+	and.b32  	%r317, %r316, 1;
+	add.s32 	%r318, %r317, %r50;
+	mul.lo.s32 	%r63, %r316, 210;
+	add.s32 	%r64, %r63, %r52;
+	mul.lo.s32 	%r65, %r318, 7680;
+	add.s32 	%r319, %r63, %r56;
+	and.b32  	%r66, %r319, 31;
+	sub.s32 	%r320, %r64, %r66;
+	cvt.s64.s32 	%rd90, %r320;
+	add.s32 	%r321, %r53, %r65;
+	add.s32 	%r67, %r321, 49152;
 	mov.u64 	%rd91, shared;
-	cvt.u32.u64 	%r324, %rd91;
-	add.s32 	%r316, %r68, %r324;
+	cvt.u32.u64 	%r322, %rd91;
+	add.s32 	%r313, %r67, %r322;
 	add.s64 	%rd87, %rd28, %rd90;
 	// begin inline asm
-	cp.async.cg.shared.global [%r316], [%rd87], 16;
+	cp.async.cg.shared.global [%r313], [%rd87], 16;
 	// end inline asm
-	add.s32 	%r317, %r316, 64;
+	add.s32 	%r314, %r313, 64;
 	add.s64 	%rd88, %rd87, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r317], [%rd88], 16;
+	cp.async.cg.shared.global [%r314], [%rd88], 16;
 	// end inline asm
-	add.s32 	%r318, %r316, 128;
+	add.s32 	%r315, %r313, 128;
 	add.s64 	%rd89, %rd87, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r318], [%rd89], 16;
+	cp.async.cg.shared.global [%r315], [%rd89], 16;
 	// end inline asm
 	@%p18 bra 	$L__BB2_21;
 
-	add.s32 	%r327, %r54, %r67;
-	add.s32 	%r328, %r327, -192;
-	min.s32 	%r329, %r328, 16;
-	max.s32 	%r326, %r329, 0;
+	add.s32 	%r325, %r54, %r66;
+	add.s32 	%r326, %r325, -192;
+	min.s32 	%r327, %r326, 16;
+	max.s32 	%r324, %r327, 0;
 	add.s64 	%rd92, %rd87, 192;
-	add.s32 	%r325, %r316, 192;
+	add.s32 	%r323, %r313, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r325], [%rd92], 16, %r326;
+	cp.async.cg.shared.global [%r323], [%rd92], 16, %r324;
 	// end inline asm
 
 $L__BB2_21:
-	add.s32 	%r335, %r64, %r59;
-	and.b32  	%r69, %r335, 31;
-	sub.s32 	%r336, %r65, %r69;
-	cvt.s64.s32 	%rd97, %r336;
-	add.s32 	%r70, %r66, %r58;
-	add.s32 	%r332, %r70, %r324;
+	add.s32 	%r333, %r63, %r57;
+	and.b32  	%r68, %r333, 31;
+	sub.s32 	%r334, %r64, %r68;
+	cvt.s64.s32 	%rd97, %r334;
+	add.s32 	%r335, %r55, %r65;
+	add.s32 	%r69, %r335, 49152;
+	add.s32 	%r330, %r69, %r322;
 	add.s64 	%rd94, %rd29, %rd97;
 	// begin inline asm
-	cp.async.cg.shared.global [%r332], [%rd94], 16;
+	cp.async.cg.shared.global [%r330], [%rd94], 16;
 	// end inline asm
-	add.s32 	%r333, %r332, 64;
+	add.s32 	%r331, %r330, 64;
 	add.s64 	%rd95, %rd94, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r333], [%rd95], 16;
+	cp.async.cg.shared.global [%r331], [%rd95], 16;
 	// end inline asm
-	add.s32 	%r334, %r332, 128;
+	add.s32 	%r332, %r330, 128;
 	add.s64 	%rd96, %rd94, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r334], [%rd96], 16;
+	cp.async.cg.shared.global [%r332], [%rd96], 16;
 	// end inline asm
 	@%p18 bra 	$L__BB2_23;
 
-	add.s32 	%r340, %r54, %r69;
-	add.s32 	%r341, %r340, -192;
-	min.s32 	%r342, %r341, 16;
-	max.s32 	%r339, %r342, 0;
+	add.s32 	%r339, %r54, %r68;
+	add.s32 	%r340, %r339, -192;
+	min.s32 	%r341, %r340, 16;
+	max.s32 	%r338, %r341, 0;
 	add.s64 	%rd99, %rd94, 192;
-	add.s32 	%r338, %r332, 192;
+	add.s32 	%r337, %r330, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r338], [%rd99], 16, %r339;
+	cp.async.cg.shared.global [%r337], [%rd99], 16, %r338;
 	// end inline asm
 
 $L__BB2_23:
-	add.s32 	%r348, %r64, %r60;
-	and.b32  	%r71, %r348, 31;
-	sub.s32 	%r349, %r65, %r71;
-	cvt.s64.s32 	%rd104, %r349;
-	add.s32 	%r72, %r66, 3840;
-	add.s32 	%r73, %r72, %r56;
-	add.s32 	%r345, %r73, %r324;
+	add.s32 	%r347, %r63, %r58;
+	and.b32  	%r70, %r347, 31;
+	sub.s32 	%r348, %r64, %r70;
+	cvt.s64.s32 	%rd104, %r348;
+	add.s32 	%r71, %r65, 52992;
+	add.s32 	%r72, %r53, %r71;
+	add.s32 	%r344, %r72, %r322;
 	add.s64 	%rd101, %rd30, %rd104;
 	// begin inline asm
-	cp.async.cg.shared.global [%r345], [%rd101], 16;
+	cp.async.cg.shared.global [%r344], [%rd101], 16;
 	// end inline asm
-	add.s32 	%r346, %r345, 64;
+	add.s32 	%r345, %r344, 64;
 	add.s64 	%rd102, %rd101, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r346], [%rd102], 16;
+	cp.async.cg.shared.global [%r345], [%rd102], 16;
 	// end inline asm
-	add.s32 	%r347, %r345, 128;
+	add.s32 	%r346, %r344, 128;
 	add.s64 	%rd103, %rd101, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r347], [%rd103], 16;
+	cp.async.cg.shared.global [%r346], [%rd103], 16;
 	// end inline asm
 	@%p18 bra 	$L__BB2_25;
 
-	add.s32 	%r353, %r54, %r71;
-	add.s32 	%r354, %r353, -192;
-	min.s32 	%r355, %r354, 16;
-	max.s32 	%r352, %r355, 0;
+	add.s32 	%r352, %r54, %r70;
+	add.s32 	%r353, %r352, -192;
+	min.s32 	%r354, %r353, 16;
+	max.s32 	%r351, %r354, 0;
 	add.s64 	%rd106, %rd101, 192;
-	add.s32 	%r351, %r345, 192;
+	add.s32 	%r350, %r344, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r351], [%rd106], 16, %r352;
+	cp.async.cg.shared.global [%r350], [%rd106], 16, %r351;
 	// end inline asm
 
 $L__BB2_25:
-	add.s32 	%r361, %r64, %r61;
-	and.b32  	%r74, %r361, 31;
-	sub.s32 	%r362, %r65, %r74;
-	cvt.s64.s32 	%rd111, %r362;
-	add.s32 	%r75, %r72, %r58;
-	add.s32 	%r358, %r75, %r324;
+	add.s32 	%r360, %r63, %r59;
+	and.b32  	%r73, %r360, 31;
+	sub.s32 	%r361, %r64, %r73;
+	cvt.s64.s32 	%rd111, %r361;
+	add.s32 	%r74, %r55, %r71;
+	add.s32 	%r357, %r74, %r322;
 	add.s64 	%rd108, %rd31, %rd111;
 	// begin inline asm
-	cp.async.cg.shared.global [%r358], [%rd108], 16;
+	cp.async.cg.shared.global [%r357], [%rd108], 16;
 	// end inline asm
-	add.s32 	%r359, %r358, 64;
+	add.s32 	%r358, %r357, 64;
 	add.s64 	%rd109, %rd108, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r359], [%rd109], 16;
+	cp.async.cg.shared.global [%r358], [%rd109], 16;
 	// end inline asm
-	add.s32 	%r360, %r358, 128;
+	add.s32 	%r359, %r357, 128;
 	add.s64 	%rd110, %rd108, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r360], [%rd110], 16;
+	cp.async.cg.shared.global [%r359], [%rd110], 16;
 	// end inline asm
 	@%p18 bra 	$L__BB2_27;
 
-	add.s32 	%r366, %r54, %r74;
-	add.s32 	%r367, %r366, -192;
-	min.s32 	%r368, %r367, 16;
-	max.s32 	%r365, %r368, 0;
+	add.s32 	%r365, %r54, %r73;
+	add.s32 	%r366, %r365, -192;
+	min.s32 	%r367, %r366, 16;
+	max.s32 	%r364, %r367, 0;
 	add.s64 	%rd113, %rd108, 192;
-	add.s32 	%r364, %r358, 192;
+	add.s32 	%r363, %r357, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r364], [%rd113], 16, %r365;
+	cp.async.cg.shared.global [%r363], [%rd113], 16, %r364;
 	// end inline asm
 
 $L__BB2_27:
-	add.s32 	%r2220, %r2220, 1;
-	setp.lt.u32 	%p22, %r2220, 2;
+	add.s32 	%r2211, %r2211, 1;
+	setp.lt.u32 	%p22, %r2211, 2;
 	@%p22 bra 	$L__BB2_18;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r77, %r270, -1;
-	and.b32  	%r372, %r6, 7;
-	shl.b32 	%r373, %r6, 3;
-	and.b32  	%r78, %r373, 56;
+	add.s32 	%r76, %r268, -1;
+	and.b32  	%r371, %r6, 7;
+	shl.b32 	%r372, %r6, 3;
+	and.b32  	%r77, %r372, 56;
 	cvta.to.global.u64 	%rd37, %rd71;
-	shr.u32 	%r79, %r9, 3;
-	shr.u32 	%r80, %r6, 3;
-	add.s32 	%r374, %r80, %r79;
-	mov.u32 	%r2221, 0;
-	and.b32  	%r375, %r6, 8;
-	shr.u32 	%r376, %r375, 3;
-	cvt.u16.u32 	%rs1, %r376;
-	mul.wide.u16 	%r377, %rs1, 4;
-	xor.b32  	%r378, %r377, %r372;
-	shl.b32 	%r81, %r378, 4;
-	cvt.u16.u32 	%rs2, %r374;
+	shr.u32 	%r78, %r9, 3;
+	shr.u32 	%r79, %r6, 3;
+	add.s32 	%r373, %r79, %r78;
+	mov.u32 	%r2212, 0;
+	and.b32  	%r374, %r6, 8;
+	shr.u32 	%r375, %r374, 3;
+	cvt.u16.u32 	%rs1, %r375;
+	mul.wide.u16 	%r376, %rs1, 4;
+	xor.b32  	%r377, %r376, %r371;
+	shl.b32 	%r80, %r377, 4;
+	cvt.u16.u32 	%rs2, %r373;
 	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r379, %rs3, 4;
-	xor.b32  	%r380, %r379, %r372;
-	shl.b32 	%r82, %r380, 4;
+	mul.wide.u16 	%r378, %rs3, 4;
+	xor.b32  	%r379, %r378, %r371;
+	shl.b32 	%r81, %r379, 4;
 	mov.u64 	%rd117, shared;
 
 $L__BB2_29:
 	.pragma "nounroll";
-	add.s32 	%r84, %r2221, %r2223;
-	setp.le.u32 	%p23, %r49, %r84;
+	add.s32 	%r83, %r2212, %r2214;
+	setp.le.u32 	%p23, %r49, %r83;
 	setp.gt.u32 	%p24, %r6, 1023;
 	or.pred  	%p25, %p23, %p24;
 	@%p25 bra 	$L__BB2_35;
 
-	shl.b32 	%r381, %r84, 6;
-	or.b32  	%r85, %r381, %r78;
-	mul.wide.u32 	%rd115, %r84, -1431655765;
+	shl.b32 	%r380, %r83, 6;
+	or.b32  	%r84, %r380, %r77;
+	mul.wide.u32 	%rd115, %r83, -1431655765;
 	shr.u64 	%rd116, %rd115, 33;
-	cvt.u32.u64 	%r382, %rd116;
-	mul.lo.s32 	%r383, %r382, 3;
-	sub.s32 	%r384, %r84, %r383;
-	shl.b32 	%r385, %r384, 14;
-	cvt.u32.u64 	%r386, %rd117;
-	add.s32 	%r86, %r385, %r386;
-	mov.u32 	%r2222, %r80;
+	cvt.u32.u64 	%r381, %rd116;
+	mul.lo.s32 	%r382, %r381, 3;
+	sub.s32 	%r383, %r83, %r382;
+	shl.b32 	%r384, %r383, 14;
+	cvt.u32.u64 	%r385, %rd117;
+	add.s32 	%r85, %r384, %r385;
+	mov.u32 	%r2213, %r79;
 
 $L__BB2_31:
 	.pragma "nounroll";
-	add.s32 	%r388, %r2222, %r8;
-	min.u32 	%r389, %r388, %r77;
-	mad.lo.s32 	%r390, %r389, %r269, %r85;
-	shl.b32 	%r391, %r2222, 7;
-	add.s32 	%r392, %r86, %r391;
-	add.s32 	%r387, %r392, %r81;
-	mul.wide.u32 	%rd119, %r390, 2;
+	add.s32 	%r387, %r2213, %r8;
+	min.u32 	%r388, %r387, %r76;
+	mad.lo.s32 	%r389, %r388, %r267, %r84;
+	shl.b32 	%r390, %r2213, 7;
+	add.s32 	%r391, %r85, %r390;
+	add.s32 	%r386, %r391, %r80;
+	mul.wide.u32 	%rd119, %r389, 2;
 	add.s64 	%rd118, %rd37, %rd119;
 	// begin inline asm
-	cp.async.cg.shared.global [%r387], [%rd118], 16;
+	cp.async.cg.shared.global [%r386], [%rd118], 16;
 	// end inline asm
-	add.s32 	%r88, %r2222, %r79;
-	setp.gt.u32 	%p26, %r88, 127;
+	add.s32 	%r87, %r2213, %r78;
+	setp.gt.u32 	%p26, %r87, 127;
 	@%p26 bra 	$L__BB2_35;
 
-	add.s32 	%r394, %r88, %r8;
-	min.u32 	%r395, %r394, %r77;
-	mad.lo.s32 	%r396, %r395, %r269, %r85;
-	shl.b32 	%r397, %r88, 7;
-	add.s32 	%r398, %r86, %r397;
-	add.s32 	%r393, %r398, %r82;
-	mul.wide.u32 	%rd121, %r396, 2;
+	add.s32 	%r393, %r87, %r8;
+	min.u32 	%r394, %r393, %r76;
+	mad.lo.s32 	%r395, %r394, %r267, %r84;
+	shl.b32 	%r396, %r87, 7;
+	add.s32 	%r397, %r85, %r396;
+	add.s32 	%r392, %r397, %r81;
+	mul.wide.u32 	%rd121, %r395, 2;
 	add.s64 	%rd120, %rd37, %rd121;
 	// begin inline asm
-	cp.async.cg.shared.global [%r393], [%rd120], 16;
+	cp.async.cg.shared.global [%r392], [%rd120], 16;
 	// end inline asm
-	add.s32 	%r89, %r88, %r79;
-	setp.gt.u32 	%p27, %r89, 127;
+	add.s32 	%r88, %r87, %r78;
+	setp.gt.u32 	%p27, %r88, 127;
 	@%p27 bra 	$L__BB2_35;
 
-	add.s32 	%r400, %r89, %r8;
-	min.u32 	%r401, %r400, %r77;
-	mad.lo.s32 	%r402, %r401, %r269, %r85;
-	shl.b32 	%r403, %r89, 7;
-	add.s32 	%r404, %r86, %r403;
-	add.s32 	%r399, %r404, %r81;
-	mul.wide.u32 	%rd123, %r402, 2;
+	add.s32 	%r399, %r88, %r8;
+	min.u32 	%r400, %r399, %r76;
+	mad.lo.s32 	%r401, %r400, %r267, %r84;
+	shl.b32 	%r402, %r88, 7;
+	add.s32 	%r403, %r85, %r402;
+	add.s32 	%r398, %r403, %r80;
+	mul.wide.u32 	%rd123, %r401, 2;
 	add.s64 	%rd122, %rd37, %rd123;
 	// begin inline asm
-	cp.async.cg.shared.global [%r399], [%rd122], 16;
+	cp.async.cg.shared.global [%r398], [%rd122], 16;
 	// end inline asm
-	add.s32 	%r90, %r89, %r79;
-	setp.gt.u32 	%p28, %r90, 127;
+	add.s32 	%r89, %r88, %r78;
+	setp.gt.u32 	%p28, %r89, 127;
 	@%p28 bra 	$L__BB2_35;
 
-	add.s32 	%r406, %r90, %r8;
-	min.u32 	%r407, %r406, %r77;
-	mad.lo.s32 	%r408, %r407, %r269, %r85;
-	shl.b32 	%r409, %r90, 7;
-	add.s32 	%r410, %r86, %r409;
-	add.s32 	%r405, %r410, %r82;
-	mul.wide.u32 	%rd125, %r408, 2;
+	add.s32 	%r405, %r89, %r8;
+	min.u32 	%r406, %r405, %r76;
+	mad.lo.s32 	%r407, %r406, %r267, %r84;
+	shl.b32 	%r408, %r89, 7;
+	add.s32 	%r409, %r85, %r408;
+	add.s32 	%r404, %r409, %r81;
+	mul.wide.u32 	%rd125, %r407, 2;
 	add.s64 	%rd124, %rd37, %rd125;
 	// begin inline asm
-	cp.async.cg.shared.global [%r405], [%rd124], 16;
+	cp.async.cg.shared.global [%r404], [%rd124], 16;
 	// end inline asm
-	add.s32 	%r2222, %r90, %r79;
-	setp.lt.u32 	%p29, %r2222, 128;
+	add.s32 	%r2213, %r89, %r78;
+	setp.lt.u32 	%p29, %r2213, 128;
 	@%p29 bra 	$L__BB2_31;
 
 $L__BB2_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r2221, %r2221, 1;
-	setp.lt.u32 	%p30, %r2221, 2;
+	add.s32 	%r2212, %r2212, 1;
+	setp.lt.u32 	%p30, %r2212, 2;
 	@%p30 bra 	$L__BB2_29;
 
-	setp.ge.u32 	%p31, %r2223, %r49;
+	setp.ge.u32 	%p31, %r2214, %r49;
 	mov.f32 	%f1148, 0f00000000;
 	mov.f32 	%f1147, %f1148;
 	mov.f32 	%f1146, %f1148;
@@ -7289,14 +7784,12 @@ $L__BB2_35:
 	mov.f32 	%f1212, %f1148;
 	@%p31 bra 	$L__BB2_54;
 
-	mad.lo.s32 	%r93, %r11, 240, 1920;
-	shl.b32 	%r411, %r55, 2;
-	and.b32  	%r412, %r411, 4;
-	or.b32  	%r413, %r51, %r412;
-	shl.b32 	%r94, %r413, 4;
-	or.b32  	%r414, %r51, 4;
-	xor.b32  	%r415, %r414, %r412;
-	shl.b32 	%r95, %r415, 4;
+	and.b32  	%r410, %r60, 4;
+	or.b32  	%r411, %r51, %r410;
+	shl.b32 	%r92, %r411, 4;
+	or.b32  	%r412, %r51, 4;
+	xor.b32  	%r413, %r412, %r410;
+	shl.b32 	%r93, %r413, 4;
 
 $L__BB2_38:
 	.pragma "nounroll";
@@ -7304,161 +7797,157 @@ $L__BB2_38:
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r416, %r2223, 2;
-	setp.le.u32 	%p32, %r49, %r416;
-	and.b32  	%r417, %r416, 3;
-	setp.ne.s32 	%p33, %r417, 0;
+	add.s32 	%r414, %r2214, 2;
+	setp.le.u32 	%p32, %r49, %r414;
+	and.b32  	%r415, %r414, 3;
+	setp.ne.s32 	%p33, %r415, 0;
 	or.pred  	%p34, %p32, %p33;
 	@%p34 bra 	$L__BB2_47;
 
-	add.s32 	%r2208, %r2223, 2;
+	add.s32 	%r2199, %r2214, 2;
 	setp.eq.s32 	%p35, %r51, 3;
-	shr.u32 	%r424, %r2208, 2;
-	and.b32  	%r425, %r424, 1;
-	bfi.b32 	%r427, %r7, %r425, 1, 31;
-	mul.lo.s32 	%r97, %r424, 210;
-	add.s32 	%r98, %r97, %r52;
-	mul.lo.s32 	%r430, %r427, 7680;
-	or.b32  	%r431, %r52, %r430;
+	shr.u32 	%r422, %r2199, 2;
+	and.b32  	%r423, %r422, 1;
+	bfi.b32 	%r425, %r7, %r423, 1, 31;
+	mul.lo.s32 	%r95, %r422, 210;
+	add.s32 	%r96, %r95, %r52;
+	mul.lo.s32 	%r97, %r425, 7680;
+	add.s32 	%r429, %r95, %r56;
+	and.b32  	%r98, %r429, 31;
+	sub.s32 	%r430, %r96, %r98;
+	cvt.s64.s32 	%rd129, %r430;
+	add.s32 	%r431, %r53, %r97;
 	add.s32 	%r99, %r431, 49152;
-	add.s32 	%r433, %r97, %r57;
-	and.b32  	%r100, %r433, 31;
-	sub.s32 	%r434, %r98, %r100;
-	cvt.s64.s32 	%rd129, %r434;
-	and.b32  	%r435, %r6, 31;
-	shr.u32 	%r436, %r435, 2;
-	mad.lo.s32 	%r101, %r436, 240, %r99;
-	cvt.u32.u64 	%r437, %rd117;
-	add.s32 	%r418, %r101, %r437;
+	cvt.u32.u64 	%r432, %rd117;
+	add.s32 	%r416, %r99, %r432;
 	add.s64 	%rd126, %rd28, %rd129;
 	// begin inline asm
-	cp.async.cg.shared.global [%r418], [%rd126], 16;
+	cp.async.cg.shared.global [%r416], [%rd126], 16;
 	// end inline asm
-	add.s32 	%r419, %r418, 64;
+	add.s32 	%r417, %r416, 64;
 	add.s64 	%rd127, %rd126, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r419], [%rd127], 16;
+	cp.async.cg.shared.global [%r417], [%rd127], 16;
 	// end inline asm
-	add.s32 	%r420, %r418, 128;
+	add.s32 	%r418, %r416, 128;
 	add.s64 	%rd128, %rd126, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r420], [%rd128], 16;
+	cp.async.cg.shared.global [%r418], [%rd128], 16;
 	// end inline asm
 	@%p35 bra 	$L__BB2_41;
 
-	add.s32 	%r440, %r54, %r100;
-	add.s32 	%r441, %r440, -192;
-	min.s32 	%r442, %r441, 16;
-	max.s32 	%r439, %r442, 0;
+	add.s32 	%r435, %r54, %r98;
+	add.s32 	%r436, %r435, -192;
+	min.s32 	%r437, %r436, 16;
+	max.s32 	%r434, %r437, 0;
 	add.s64 	%rd132, %rd126, 192;
-	add.s32 	%r438, %r418, 192;
+	add.s32 	%r433, %r416, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r438], [%rd132], 16, %r439;
+	cp.async.cg.shared.global [%r433], [%rd132], 16, %r434;
 	// end inline asm
 
 $L__BB2_41:
-	cvt.u32.u64 	%r2202, %rd117;
-	add.s32 	%r451, %r97, %r59;
-	and.b32  	%r102, %r451, 31;
-	sub.s32 	%r452, %r98, %r102;
-	cvt.s64.s32 	%rd137, %r452;
-	add.s32 	%r103, %r99, %r58;
-	add.s32 	%r445, %r103, %r2202;
+	cvt.u32.u64 	%r2194, %rd117;
+	add.s32 	%r446, %r95, %r57;
+	and.b32  	%r100, %r446, 31;
+	sub.s32 	%r447, %r96, %r100;
+	cvt.s64.s32 	%rd137, %r447;
+	add.s32 	%r448, %r55, %r97;
+	add.s32 	%r101, %r448, 49152;
+	add.s32 	%r440, %r101, %r2194;
 	add.s64 	%rd134, %rd29, %rd137;
 	// begin inline asm
-	cp.async.cg.shared.global [%r445], [%rd134], 16;
+	cp.async.cg.shared.global [%r440], [%rd134], 16;
 	// end inline asm
-	add.s32 	%r446, %r445, 64;
+	add.s32 	%r441, %r440, 64;
 	add.s64 	%rd135, %rd134, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r446], [%rd135], 16;
+	cp.async.cg.shared.global [%r441], [%rd135], 16;
 	// end inline asm
-	add.s32 	%r447, %r445, 128;
+	add.s32 	%r442, %r440, 128;
 	add.s64 	%rd136, %rd134, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r447], [%rd136], 16;
+	cp.async.cg.shared.global [%r442], [%rd136], 16;
 	// end inline asm
 	@%p35 bra 	$L__BB2_43;
 
-	add.s32 	%r456, %r54, %r102;
-	add.s32 	%r457, %r456, -192;
-	min.s32 	%r458, %r457, 16;
-	max.s32 	%r455, %r458, 0;
+	add.s32 	%r452, %r54, %r100;
+	add.s32 	%r453, %r452, -192;
+	min.s32 	%r454, %r453, 16;
+	max.s32 	%r451, %r454, 0;
 	add.s64 	%rd140, %rd134, 192;
-	add.s32 	%r454, %r445, 192;
+	add.s32 	%r450, %r440, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r454], [%rd140], 16, %r455;
+	cp.async.cg.shared.global [%r450], [%rd140], 16, %r451;
 	// end inline asm
 
 $L__BB2_43:
-	and.b32  	%r2205, %r6, 31;
-	shr.u32 	%r2204, %r2205, 2;
-	cvt.u32.u64 	%r2203, %rd117;
-	add.s32 	%r467, %r97, %r60;
-	and.b32  	%r104, %r467, 31;
-	sub.s32 	%r468, %r98, %r104;
-	cvt.s64.s32 	%rd145, %r468;
-	add.s32 	%r105, %r99, 3840;
-	mad.lo.s32 	%r106, %r2204, 240, %r105;
-	add.s32 	%r461, %r106, %r2203;
+	cvt.u32.u64 	%r2195, %rd117;
+	add.s32 	%r463, %r95, %r58;
+	and.b32  	%r102, %r463, 31;
+	sub.s32 	%r464, %r96, %r102;
+	cvt.s64.s32 	%rd145, %r464;
+	add.s32 	%r103, %r97, 52992;
+	add.s32 	%r104, %r53, %r103;
+	add.s32 	%r457, %r104, %r2195;
 	add.s64 	%rd142, %rd30, %rd145;
 	// begin inline asm
-	cp.async.cg.shared.global [%r461], [%rd142], 16;
+	cp.async.cg.shared.global [%r457], [%rd142], 16;
 	// end inline asm
-	add.s32 	%r462, %r461, 64;
+	add.s32 	%r458, %r457, 64;
 	add.s64 	%rd143, %rd142, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r462], [%rd143], 16;
+	cp.async.cg.shared.global [%r458], [%rd143], 16;
 	// end inline asm
-	add.s32 	%r463, %r461, 128;
+	add.s32 	%r459, %r457, 128;
 	add.s64 	%rd144, %rd142, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r463], [%rd144], 16;
+	cp.async.cg.shared.global [%r459], [%rd144], 16;
 	// end inline asm
 	@%p35 bra 	$L__BB2_45;
 
-	add.s32 	%r474, %r54, %r104;
-	add.s32 	%r475, %r474, -192;
-	min.s32 	%r476, %r475, 16;
-	max.s32 	%r473, %r476, 0;
+	add.s32 	%r468, %r54, %r102;
+	add.s32 	%r469, %r468, -192;
+	min.s32 	%r470, %r469, 16;
+	max.s32 	%r467, %r470, 0;
 	add.s64 	%rd148, %rd142, 192;
-	add.s32 	%r472, %r461, 192;
+	add.s32 	%r466, %r457, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r472], [%rd148], 16, %r473;
+	cp.async.cg.shared.global [%r466], [%rd148], 16, %r467;
 	// end inline asm
 
 $L__BB2_45:
-	cvt.u32.u64 	%r2206, %rd117;
-	add.s32 	%r485, %r97, %r61;
-	and.b32  	%r107, %r485, 31;
-	sub.s32 	%r486, %r98, %r107;
-	cvt.s64.s32 	%rd153, %r486;
-	add.s32 	%r108, %r105, %r58;
-	add.s32 	%r479, %r108, %r2206;
+	cvt.u32.u64 	%r2196, %rd117;
+	add.s32 	%r479, %r95, %r59;
+	and.b32  	%r105, %r479, 31;
+	sub.s32 	%r480, %r96, %r105;
+	cvt.s64.s32 	%rd153, %r480;
+	add.s32 	%r106, %r55, %r103;
+	add.s32 	%r473, %r106, %r2196;
 	add.s64 	%rd150, %rd31, %rd153;
 	// begin inline asm
-	cp.async.cg.shared.global [%r479], [%rd150], 16;
+	cp.async.cg.shared.global [%r473], [%rd150], 16;
 	// end inline asm
-	add.s32 	%r480, %r479, 64;
+	add.s32 	%r474, %r473, 64;
 	add.s64 	%rd151, %rd150, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r480], [%rd151], 16;
+	cp.async.cg.shared.global [%r474], [%rd151], 16;
 	// end inline asm
-	add.s32 	%r481, %r479, 128;
+	add.s32 	%r475, %r473, 128;
 	add.s64 	%rd152, %rd150, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r481], [%rd152], 16;
+	cp.async.cg.shared.global [%r475], [%rd152], 16;
 	// end inline asm
 	@%p35 bra 	$L__BB2_47;
 
-	add.s32 	%r490, %r54, %r107;
-	add.s32 	%r491, %r490, -192;
-	min.s32 	%r492, %r491, 16;
-	max.s32 	%r489, %r492, 0;
+	add.s32 	%r484, %r54, %r105;
+	add.s32 	%r485, %r484, -192;
+	min.s32 	%r486, %r485, 16;
+	max.s32 	%r483, %r486, 0;
 	add.s64 	%rd156, %rd150, 192;
-	add.s32 	%r488, %r479, 192;
+	add.s32 	%r482, %r473, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r488], [%rd156], 16, %r489;
+	cp.async.cg.shared.global [%r482], [%rd156], 16, %r483;
 	// end inline asm
 
 $L__BB2_47:
@@ -7466,1286 +7955,1284 @@ $L__BB2_47:
 	or.pred  	%p41, %p32, %p187;
 	@%p41 bra 	$L__BB2_53;
 
-	add.s32 	%r2209, %r2223, 2;
-	shl.b32 	%r497, %r2209, 6;
-	or.b32  	%r110, %r497, %r78;
-	mul.wide.u32 	%rd158, %r2209, -1431655765;
+	add.s32 	%r2200, %r2214, 2;
+	shl.b32 	%r491, %r2200, 6;
+	or.b32  	%r108, %r491, %r77;
+	mul.wide.u32 	%rd158, %r2200, -1431655765;
 	shr.u64 	%rd159, %rd158, 33;
-	cvt.u32.u64 	%r501, %rd159;
-	mul.lo.s32 	%r502, %r501, 3;
-	sub.s32 	%r503, %r2209, %r502;
-	shl.b32 	%r504, %r503, 14;
-	cvt.u32.u64 	%r505, %rd117;
-	add.s32 	%r111, %r504, %r505;
-	shr.u32 	%r2224, %r6, 3;
+	cvt.u32.u64 	%r495, %rd159;
+	mul.lo.s32 	%r496, %r495, 3;
+	sub.s32 	%r497, %r2200, %r496;
+	shl.b32 	%r498, %r497, 14;
+	cvt.u32.u64 	%r499, %rd117;
+	add.s32 	%r109, %r498, %r499;
+	shr.u32 	%r2215, %r6, 3;
 
 $L__BB2_49:
 	.pragma "nounroll";
-	add.s32 	%r507, %r2224, %r8;
-	min.u32 	%r508, %r507, %r77;
-	mad.lo.s32 	%r509, %r508, %r269, %r110;
-	shl.b32 	%r510, %r2224, 7;
-	add.s32 	%r511, %r111, %r510;
-	add.s32 	%r506, %r511, %r81;
-	mul.wide.u32 	%rd162, %r509, 2;
+	add.s32 	%r501, %r2215, %r8;
+	min.u32 	%r502, %r501, %r76;
+	mad.lo.s32 	%r503, %r502, %r267, %r108;
+	shl.b32 	%r504, %r2215, 7;
+	add.s32 	%r505, %r109, %r504;
+	add.s32 	%r500, %r505, %r80;
+	mul.wide.u32 	%rd162, %r503, 2;
 	add.s64 	%rd161, %rd37, %rd162;
 	// begin inline asm
-	cp.async.cg.shared.global [%r506], [%rd161], 16;
+	cp.async.cg.shared.global [%r500], [%rd161], 16;
 	// end inline asm
-	add.s32 	%r114, %r2224, %r79;
-	setp.gt.u32 	%p42, %r114, 127;
+	add.s32 	%r112, %r2215, %r78;
+	setp.gt.u32 	%p42, %r112, 127;
 	@%p42 bra 	$L__BB2_53;
 
-	add.s32 	%r513, %r114, %r8;
-	min.u32 	%r514, %r513, %r77;
-	mad.lo.s32 	%r515, %r514, %r269, %r110;
-	shl.b32 	%r516, %r114, 7;
-	add.s32 	%r517, %r111, %r516;
-	add.s32 	%r512, %r517, %r82;
-	mul.wide.u32 	%rd164, %r515, 2;
+	add.s32 	%r507, %r112, %r8;
+	min.u32 	%r508, %r507, %r76;
+	mad.lo.s32 	%r509, %r508, %r267, %r108;
+	shl.b32 	%r510, %r112, 7;
+	add.s32 	%r511, %r109, %r510;
+	add.s32 	%r506, %r511, %r81;
+	mul.wide.u32 	%rd164, %r509, 2;
 	add.s64 	%rd163, %rd37, %rd164;
 	// begin inline asm
-	cp.async.cg.shared.global [%r512], [%rd163], 16;
+	cp.async.cg.shared.global [%r506], [%rd163], 16;
 	// end inline asm
-	add.s32 	%r115, %r114, %r79;
-	setp.gt.u32 	%p43, %r115, 127;
+	add.s32 	%r113, %r112, %r78;
+	setp.gt.u32 	%p43, %r113, 127;
 	@%p43 bra 	$L__BB2_53;
 
-	add.s32 	%r519, %r115, %r8;
-	min.u32 	%r520, %r519, %r77;
-	mad.lo.s32 	%r521, %r520, %r269, %r110;
-	shl.b32 	%r522, %r115, 7;
-	add.s32 	%r523, %r111, %r522;
-	add.s32 	%r518, %r523, %r81;
-	mul.wide.u32 	%rd166, %r521, 2;
+	add.s32 	%r513, %r113, %r8;
+	min.u32 	%r514, %r513, %r76;
+	mad.lo.s32 	%r515, %r514, %r267, %r108;
+	shl.b32 	%r516, %r113, 7;
+	add.s32 	%r517, %r109, %r516;
+	add.s32 	%r512, %r517, %r80;
+	mul.wide.u32 	%rd166, %r515, 2;
 	add.s64 	%rd165, %rd37, %rd166;
 	// begin inline asm
-	cp.async.cg.shared.global [%r518], [%rd165], 16;
+	cp.async.cg.shared.global [%r512], [%rd165], 16;
 	// end inline asm
-	add.s32 	%r116, %r115, %r79;
-	setp.gt.u32 	%p44, %r116, 127;
+	add.s32 	%r114, %r113, %r78;
+	setp.gt.u32 	%p44, %r114, 127;
 	@%p44 bra 	$L__BB2_53;
 
-	add.s32 	%r525, %r116, %r8;
-	min.u32 	%r526, %r525, %r77;
-	mad.lo.s32 	%r527, %r526, %r269, %r110;
-	shl.b32 	%r528, %r116, 7;
-	add.s32 	%r529, %r111, %r528;
-	add.s32 	%r524, %r529, %r82;
-	mul.wide.u32 	%rd168, %r527, 2;
+	add.s32 	%r519, %r114, %r8;
+	min.u32 	%r520, %r519, %r76;
+	mad.lo.s32 	%r521, %r520, %r267, %r108;
+	shl.b32 	%r522, %r114, 7;
+	add.s32 	%r523, %r109, %r522;
+	add.s32 	%r518, %r523, %r81;
+	mul.wide.u32 	%rd168, %r521, 2;
 	add.s64 	%rd167, %rd37, %rd168;
 	// begin inline asm
-	cp.async.cg.shared.global [%r524], [%rd167], 16;
+	cp.async.cg.shared.global [%r518], [%rd167], 16;
 	// end inline asm
-	add.s32 	%r2224, %r116, %r79;
-	setp.lt.u32 	%p45, %r2224, 128;
+	add.s32 	%r2215, %r114, %r78;
+	setp.lt.u32 	%p45, %r2215, 128;
 	@%p45 bra 	$L__BB2_49;
 
 $L__BB2_53:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r1818, %r2223, 2;
-	and.b32  	%r1819, %r1818, 1;
-	bfi.b32 	%r1822, %r7, %r1819, 1, 31;
-	mul.lo.s32 	%r1823, %r1818, 210;
-	shl.b32 	%r1824, %r2223, 3;
-	and.b32  	%r1825, %r1824, 16;
-	shl.b32 	%r1826, %r2223, 2;
-	and.b32  	%r1827, %r1826, 12;
-	and.b32  	%r740, %r1826, 4;
-	shl.b32 	%r1828, %r2223, 4;
-	and.b32  	%r1829, %r1828, 32;
-	add.s32 	%r756, %r740, -4;
-	and.b32  	%r1830, %r6, 2;
-	shr.u32 	%r1831, %r1830, 1;
-	or.b32  	%r1832, %r1831, 192;
-	or.b32  	%r1833, %r1832, %r1827;
-	mul.lo.s32 	%r1834, %r1822, 7680;
-	add.s32 	%r1835, %r1834, 49152;
-	mul.lo.s32 	%r1838, %r11, 240;
-	add.s32 	%r1839, %r1835, %r1838;
-	add.s32 	%r1841, %r1823, %r57;
-	and.b32  	%r1842, %r1841, 31;
-	add.s32 	%r1843, %r1839, %r1842;
-	and.b32  	%r1845, %r373, 24;
-	add.s32 	%r1846, %r1843, %r1845;
-	and.b32  	%r1847, %r1846, -4;
-	cvt.u64.u32 	%rd169, %r1847;
+	shr.u32 	%r1812, %r2214, 2;
+	and.b32  	%r1813, %r1812, 1;
+	bfi.b32 	%r1816, %r7, %r1813, 1, 31;
+	mul.lo.s32 	%r1817, %r1812, 210;
+	shl.b32 	%r1818, %r2214, 3;
+	and.b32  	%r1819, %r1818, 16;
+	shl.b32 	%r1820, %r2214, 2;
+	and.b32  	%r1821, %r1820, 12;
+	and.b32  	%r734, %r1820, 4;
+	shl.b32 	%r1822, %r2214, 4;
+	and.b32  	%r1823, %r1822, 32;
+	add.s32 	%r750, %r734, -4;
+	and.b32  	%r1824, %r6, 2;
+	shr.u32 	%r1825, %r1824, 1;
+	or.b32  	%r1826, %r1825, 192;
+	or.b32  	%r1827, %r1826, %r1821;
+	mul.lo.s32 	%r1828, %r1816, 7680;
+	mad.lo.s32 	%r1831, %r11, 240, %r1828;
+	add.s32 	%r1832, %r1831, 49152;
+	add.s32 	%r1834, %r1817, %r56;
+	and.b32  	%r1835, %r1834, 31;
+	add.s32 	%r1836, %r1835, %r1832;
+	and.b32  	%r1838, %r372, 24;
+	add.s32 	%r1839, %r1836, %r1838;
+	and.b32  	%r1840, %r1839, -4;
+	cvt.u64.u32 	%rd169, %r1840;
 	add.s64 	%rd171, %rd117, %rd169;
-	mul.wide.u32 	%rd172, %r1825, 4;
+	mul.wide.u32 	%rd172, %r1819, 4;
 	add.s64 	%rd173, %rd171, %rd172;
-	ld.shared.u32 	%r531, [%rd173];
-	ld.shared.u32 	%r532, [%rd173+4];
-	shl.b32 	%r1197, %r1846, 3;
+	ld.shared.u32 	%r525, [%rd173];
+	ld.shared.u32 	%r526, [%rd173+4];
+	shl.b32 	%r1191, %r1839, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r530, %r531, %r532, %r1197;
+	shf.r.wrap.b32 %r524, %r525, %r526, %r1191;
 	// end inline asm
-	ld.shared.u32 	%r535, [%rd173+4];
-	ld.shared.u32 	%r536, [%rd173+8];
+	ld.shared.u32 	%r529, [%rd173+4];
+	ld.shared.u32 	%r530, [%rd173+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r534, %r535, %r536, %r1197;
+	shf.r.wrap.b32 %r528, %r529, %r530, %r1191;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r538, %r530, %r530, %r740;
+	shf.r.wrap.b32 %r532, %r524, %r524, %r734;
 	// end inline asm
-	and.b32  	%r1848, %r538, 252645135;
+	and.b32  	%r1841, %r532, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r542, %r534, %r534, %r740;
+	shf.r.wrap.b32 %r536, %r528, %r528, %r734;
 	// end inline asm
-	and.b32  	%r1849, %r542, 252645135;
-	or.b32  	%r1850, %r1829, 128;
-	cvt.u64.u32 	%rd174, %r1850;
+	and.b32  	%r1842, %r536, 252645135;
+	or.b32  	%r1843, %r1823, 128;
+	cvt.u64.u32 	%rd174, %r1843;
 	add.s64 	%rd175, %rd171, %rd174;
-	ld.shared.u32 	%r547, [%rd175];
-	ld.shared.u32 	%r548, [%rd175+4];
+	ld.shared.u32 	%r541, [%rd175];
+	ld.shared.u32 	%r542, [%rd175+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r546, %r547, %r548, %r1197;
+	shf.r.wrap.b32 %r540, %r541, %r542, %r1191;
 	// end inline asm
-	ld.shared.u32 	%r551, [%rd175+4];
-	ld.shared.u32 	%r552, [%rd175+8];
+	ld.shared.u32 	%r545, [%rd175+4];
+	ld.shared.u32 	%r546, [%rd175+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r550, %r551, %r552, %r1197;
+	shf.r.wrap.b32 %r544, %r545, %r546, %r1191;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r554, %r546, %r546, %r756;
+	shf.r.wrap.b32 %r548, %r540, %r540, %r750;
 	// end inline asm
-	and.b32  	%r1851, %r554, 808464432;
+	and.b32  	%r1844, %r548, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r558, %r550, %r550, %r756;
+	shf.r.wrap.b32 %r552, %r544, %r544, %r750;
 	// end inline asm
-	and.b32  	%r1852, %r558, 808464432;
-	or.b32  	%r1853, %r1851, %r1848;
-	or.b32  	%r1854, %r1852, %r1849;
-	add.s32 	%r1855, %r1843, 208;
-	cvt.u64.u32 	%rd176, %r1855;
+	and.b32  	%r1845, %r552, 808464432;
+	or.b32  	%r1846, %r1844, %r1841;
+	or.b32  	%r1847, %r1845, %r1842;
+	add.s32 	%r1848, %r1836, 208;
+	cvt.u64.u32 	%rd176, %r1848;
 	add.s64 	%rd177, %rd117, %rd176;
-	ld.shared.u16 	%r566, [%rd177];
-	add.s32 	%r1856, %r1843, %r1833;
-	cvt.u64.u32 	%rd178, %r1856;
+	ld.shared.u16 	%r560, [%rd177];
+	add.s32 	%r1849, %r1836, %r1827;
+	cvt.u64.u32 	%rd178, %r1849;
 	add.s64 	%rd179, %rd117, %rd178;
-	ld.shared.u8 	%r1857, [%rd179];
-	xor.b32  	%r1858, %r1857, 128;
-	mov.u32 	%r1859, 16704;
-	mov.u32 	%r1860, 1684300900;
-	prmt.b32 	%r563, %r1858, %r1860, %r1859;
-	mov.u32 	%r1403, 1686135936;
+	ld.shared.u8 	%r1850, [%rd179];
+	xor.b32  	%r1851, %r1850, 128;
+	mov.u32 	%r1852, 16704;
+	mov.u32 	%r1853, 1684300900;
+	prmt.b32 	%r557, %r1851, %r1853, %r1852;
+	mov.u32 	%r1397, 1686135936;
 	// begin inline asm
-	sub.rn.f16x2 %r562, %r563, %r1403;
+	sub.rn.f16x2 %r556, %r557, %r1397;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r565, %r566, %r562;
+	mul.rn.f16x2 %r559, %r560, %r556;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r565; mov.b32 %r568, {a, a}; mov.b32 %r569, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r559; mov.b32 %r562, {a, a}; mov.b32 %r563, {b, b};}
 	// end inline asm
-	prmt.b32 	%r572, %r1853, %r1860, %r1859;
-	mov.u32 	%r1430, 1679844384;
+	prmt.b32 	%r566, %r1846, %r1853, %r1852;
+	mov.u32 	%r1424, 1679844384;
 	// begin inline asm
-	sub.rn.f16x2 %r571, %r572, %r1430;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r574, %r571, %r568;
-	// end inline asm
-	mov.u32 	%r1861, 17218;
-	prmt.b32 	%r578, %r1853, %r1860, %r1861;
-	// begin inline asm
-	sub.rn.f16x2 %r577, %r578, %r1430;
+	sub.rn.f16x2 %r565, %r566, %r1424;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r580, %r577, %r568;
+	mul.rn.f16x2 %r568, %r565, %r562;
 	// end inline asm
-	prmt.b32 	%r584, %r1854, %r1860, %r1859;
+	mov.u32 	%r1854, 17218;
+	prmt.b32 	%r572, %r1846, %r1853, %r1854;
 	// begin inline asm
-	sub.rn.f16x2 %r583, %r584, %r1430;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r586, %r583, %r568;
-	// end inline asm
-	prmt.b32 	%r590, %r1854, %r1860, %r1861;
-	// begin inline asm
-	sub.rn.f16x2 %r589, %r590, %r1430;
+	sub.rn.f16x2 %r571, %r572, %r1424;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r592, %r589, %r568;
+	mul.rn.f16x2 %r574, %r571, %r562;
 	// end inline asm
-	add.s32 	%r1862, %r93, %r1835;
-	add.s32 	%r1864, %r1823, %r59;
-	and.b32  	%r1865, %r1864, 31;
-	add.s32 	%r1866, %r1862, %r1865;
-	add.s32 	%r1867, %r1866, %r1845;
-	and.b32  	%r1868, %r1867, -4;
-	cvt.u64.u32 	%rd180, %r1868;
+	prmt.b32 	%r578, %r1847, %r1853, %r1852;
+	// begin inline asm
+	sub.rn.f16x2 %r577, %r578, %r1424;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r580, %r577, %r562;
+	// end inline asm
+	prmt.b32 	%r584, %r1847, %r1853, %r1854;
+	// begin inline asm
+	sub.rn.f16x2 %r583, %r584, %r1424;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r586, %r583, %r562;
+	// end inline asm
+	add.s32 	%r1856, %r1817, %r57;
+	and.b32  	%r1857, %r1856, 31;
+	add.s32 	%r1858, %r1832, %r1857;
+	add.s32 	%r1859, %r1858, 1920;
+	add.s32 	%r1860, %r1859, %r1838;
+	and.b32  	%r1861, %r1860, -4;
+	cvt.u64.u32 	%rd180, %r1861;
 	add.s64 	%rd181, %rd117, %rd180;
 	add.s64 	%rd182, %rd181, %rd172;
-	ld.shared.u32 	%r596, [%rd182];
-	ld.shared.u32 	%r597, [%rd182+4];
-	shl.b32 	%r1262, %r1867, 3;
+	ld.shared.u32 	%r590, [%rd182];
+	ld.shared.u32 	%r591, [%rd182+4];
+	shl.b32 	%r1256, %r1860, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r595, %r596, %r597, %r1262;
+	shf.r.wrap.b32 %r589, %r590, %r591, %r1256;
 	// end inline asm
-	ld.shared.u32 	%r600, [%rd182+4];
-	ld.shared.u32 	%r601, [%rd182+8];
+	ld.shared.u32 	%r594, [%rd182+4];
+	ld.shared.u32 	%r595, [%rd182+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r599, %r600, %r601, %r1262;
+	shf.r.wrap.b32 %r593, %r594, %r595, %r1256;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r603, %r595, %r595, %r740;
+	shf.r.wrap.b32 %r597, %r589, %r589, %r734;
 	// end inline asm
-	and.b32  	%r1869, %r603, 252645135;
+	and.b32  	%r1862, %r597, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r607, %r599, %r599, %r740;
+	shf.r.wrap.b32 %r601, %r593, %r593, %r734;
 	// end inline asm
-	and.b32  	%r1870, %r607, 252645135;
+	and.b32  	%r1863, %r601, 252645135;
 	add.s64 	%rd183, %rd181, %rd174;
-	ld.shared.u32 	%r612, [%rd183];
-	ld.shared.u32 	%r613, [%rd183+4];
+	ld.shared.u32 	%r606, [%rd183];
+	ld.shared.u32 	%r607, [%rd183+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r611, %r612, %r613, %r1262;
+	shf.r.wrap.b32 %r605, %r606, %r607, %r1256;
 	// end inline asm
-	ld.shared.u32 	%r616, [%rd183+4];
-	ld.shared.u32 	%r617, [%rd183+8];
+	ld.shared.u32 	%r610, [%rd183+4];
+	ld.shared.u32 	%r611, [%rd183+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r615, %r616, %r617, %r1262;
+	shf.r.wrap.b32 %r609, %r610, %r611, %r1256;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r619, %r611, %r611, %r756;
+	shf.r.wrap.b32 %r613, %r605, %r605, %r750;
 	// end inline asm
-	and.b32  	%r1871, %r619, 808464432;
+	and.b32  	%r1864, %r613, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r623, %r615, %r615, %r756;
+	shf.r.wrap.b32 %r617, %r609, %r609, %r750;
 	// end inline asm
-	and.b32  	%r1872, %r623, 808464432;
-	or.b32  	%r1873, %r1871, %r1869;
-	or.b32  	%r1874, %r1872, %r1870;
-	add.s32 	%r1875, %r1866, 208;
-	cvt.u64.u32 	%rd184, %r1875;
+	and.b32  	%r1865, %r617, 808464432;
+	or.b32  	%r1866, %r1864, %r1862;
+	or.b32  	%r1867, %r1865, %r1863;
+	add.s32 	%r1868, %r1858, 2128;
+	cvt.u64.u32 	%rd184, %r1868;
 	add.s64 	%rd185, %rd117, %rd184;
-	ld.shared.u16 	%r631, [%rd185];
-	add.s32 	%r1876, %r1866, %r1833;
-	cvt.u64.u32 	%rd186, %r1876;
+	ld.shared.u16 	%r625, [%rd185];
+	add.s32 	%r1869, %r1859, %r1827;
+	cvt.u64.u32 	%rd186, %r1869;
 	add.s64 	%rd187, %rd117, %rd186;
-	ld.shared.u8 	%r1877, [%rd187];
-	xor.b32  	%r1878, %r1877, 128;
-	prmt.b32 	%r628, %r1878, %r1860, %r1859;
+	ld.shared.u8 	%r1870, [%rd187];
+	xor.b32  	%r1871, %r1870, 128;
+	prmt.b32 	%r622, %r1871, %r1853, %r1852;
 	// begin inline asm
-	sub.rn.f16x2 %r627, %r628, %r1403;
+	sub.rn.f16x2 %r621, %r622, %r1397;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r630, %r631, %r627;
+	mul.rn.f16x2 %r624, %r625, %r621;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r630; mov.b32 %r633, {a, a}; mov.b32 %r634, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r624; mov.b32 %r627, {a, a}; mov.b32 %r628, {b, b};}
 	// end inline asm
-	prmt.b32 	%r637, %r1873, %r1860, %r1859;
+	prmt.b32 	%r631, %r1866, %r1853, %r1852;
 	// begin inline asm
-	sub.rn.f16x2 %r636, %r637, %r1430;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r639, %r636, %r633;
-	// end inline asm
-	prmt.b32 	%r643, %r1873, %r1860, %r1861;
-	// begin inline asm
-	sub.rn.f16x2 %r642, %r643, %r1430;
+	sub.rn.f16x2 %r630, %r631, %r1424;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r645, %r642, %r633;
+	mul.rn.f16x2 %r633, %r630, %r627;
 	// end inline asm
-	prmt.b32 	%r649, %r1874, %r1860, %r1859;
+	prmt.b32 	%r637, %r1866, %r1853, %r1854;
 	// begin inline asm
-	sub.rn.f16x2 %r648, %r649, %r1430;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r651, %r648, %r633;
-	// end inline asm
-	prmt.b32 	%r655, %r1874, %r1860, %r1861;
-	// begin inline asm
-	sub.rn.f16x2 %r654, %r655, %r1430;
+	sub.rn.f16x2 %r636, %r637, %r1424;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r657, %r654, %r633;
+	mul.rn.f16x2 %r639, %r636, %r627;
 	// end inline asm
-	add.s32 	%r1879, %r1834, 52992;
-	add.s32 	%r1880, %r1879, %r1838;
-	add.s32 	%r1882, %r1823, %r60;
-	and.b32  	%r1883, %r1882, 31;
-	add.s32 	%r1884, %r1880, %r1883;
-	add.s32 	%r1885, %r1884, %r1845;
-	and.b32  	%r1886, %r1885, -4;
-	cvt.u64.u32 	%rd188, %r1886;
+	prmt.b32 	%r643, %r1867, %r1853, %r1852;
+	// begin inline asm
+	sub.rn.f16x2 %r642, %r643, %r1424;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r645, %r642, %r627;
+	// end inline asm
+	prmt.b32 	%r649, %r1867, %r1853, %r1854;
+	// begin inline asm
+	sub.rn.f16x2 %r648, %r649, %r1424;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r651, %r648, %r627;
+	// end inline asm
+	add.s32 	%r1872, %r1831, 52992;
+	add.s32 	%r1874, %r1817, %r58;
+	and.b32  	%r1875, %r1874, 31;
+	add.s32 	%r1876, %r1875, %r1872;
+	add.s32 	%r1877, %r1876, %r1838;
+	and.b32  	%r1878, %r1877, -4;
+	cvt.u64.u32 	%rd188, %r1878;
 	add.s64 	%rd189, %rd117, %rd188;
 	add.s64 	%rd190, %rd189, %rd172;
-	ld.shared.u32 	%r661, [%rd190];
-	ld.shared.u32 	%r662, [%rd190+4];
-	shl.b32 	%r1327, %r1885, 3;
+	ld.shared.u32 	%r655, [%rd190];
+	ld.shared.u32 	%r656, [%rd190+4];
+	shl.b32 	%r1321, %r1877, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r660, %r661, %r662, %r1327;
+	shf.r.wrap.b32 %r654, %r655, %r656, %r1321;
 	// end inline asm
-	ld.shared.u32 	%r665, [%rd190+4];
-	ld.shared.u32 	%r666, [%rd190+8];
+	ld.shared.u32 	%r659, [%rd190+4];
+	ld.shared.u32 	%r660, [%rd190+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r664, %r665, %r666, %r1327;
+	shf.r.wrap.b32 %r658, %r659, %r660, %r1321;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r668, %r660, %r660, %r740;
+	shf.r.wrap.b32 %r662, %r654, %r654, %r734;
 	// end inline asm
-	and.b32  	%r1887, %r668, 252645135;
+	and.b32  	%r1879, %r662, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r672, %r664, %r664, %r740;
+	shf.r.wrap.b32 %r666, %r658, %r658, %r734;
 	// end inline asm
-	and.b32  	%r1888, %r672, 252645135;
+	and.b32  	%r1880, %r666, 252645135;
 	add.s64 	%rd191, %rd189, %rd174;
-	ld.shared.u32 	%r677, [%rd191];
-	ld.shared.u32 	%r678, [%rd191+4];
+	ld.shared.u32 	%r671, [%rd191];
+	ld.shared.u32 	%r672, [%rd191+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r676, %r677, %r678, %r1327;
+	shf.r.wrap.b32 %r670, %r671, %r672, %r1321;
 	// end inline asm
-	ld.shared.u32 	%r681, [%rd191+4];
-	ld.shared.u32 	%r682, [%rd191+8];
+	ld.shared.u32 	%r675, [%rd191+4];
+	ld.shared.u32 	%r676, [%rd191+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r680, %r681, %r682, %r1327;
+	shf.r.wrap.b32 %r674, %r675, %r676, %r1321;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r684, %r676, %r676, %r756;
+	shf.r.wrap.b32 %r678, %r670, %r670, %r750;
 	// end inline asm
-	and.b32  	%r1889, %r684, 808464432;
+	and.b32  	%r1881, %r678, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r688, %r680, %r680, %r756;
+	shf.r.wrap.b32 %r682, %r674, %r674, %r750;
 	// end inline asm
-	and.b32  	%r1890, %r688, 808464432;
-	or.b32  	%r1891, %r1889, %r1887;
-	or.b32  	%r1892, %r1890, %r1888;
-	add.s32 	%r1893, %r1884, 208;
-	cvt.u64.u32 	%rd192, %r1893;
+	and.b32  	%r1882, %r682, 808464432;
+	or.b32  	%r1883, %r1881, %r1879;
+	or.b32  	%r1884, %r1882, %r1880;
+	add.s32 	%r1885, %r1876, 208;
+	cvt.u64.u32 	%rd192, %r1885;
 	add.s64 	%rd193, %rd117, %rd192;
-	ld.shared.u16 	%r696, [%rd193];
-	add.s32 	%r1894, %r1884, %r1833;
-	cvt.u64.u32 	%rd194, %r1894;
+	ld.shared.u16 	%r690, [%rd193];
+	add.s32 	%r1886, %r1876, %r1827;
+	cvt.u64.u32 	%rd194, %r1886;
 	add.s64 	%rd195, %rd117, %rd194;
-	ld.shared.u8 	%r1895, [%rd195];
-	xor.b32  	%r1896, %r1895, 128;
-	prmt.b32 	%r693, %r1896, %r1860, %r1859;
+	ld.shared.u8 	%r1887, [%rd195];
+	xor.b32  	%r1888, %r1887, 128;
+	prmt.b32 	%r687, %r1888, %r1853, %r1852;
 	// begin inline asm
-	sub.rn.f16x2 %r692, %r693, %r1403;
+	sub.rn.f16x2 %r686, %r687, %r1397;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r695, %r696, %r692;
+	mul.rn.f16x2 %r689, %r690, %r686;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r695; mov.b32 %r698, {a, a}; mov.b32 %r699, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r689; mov.b32 %r692, {a, a}; mov.b32 %r693, {b, b};}
 	// end inline asm
-	prmt.b32 	%r702, %r1891, %r1860, %r1859;
+	prmt.b32 	%r696, %r1883, %r1853, %r1852;
 	// begin inline asm
-	sub.rn.f16x2 %r701, %r702, %r1430;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r704, %r701, %r698;
-	// end inline asm
-	prmt.b32 	%r708, %r1891, %r1860, %r1861;
-	// begin inline asm
-	sub.rn.f16x2 %r707, %r708, %r1430;
+	sub.rn.f16x2 %r695, %r696, %r1424;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r710, %r707, %r698;
+	mul.rn.f16x2 %r698, %r695, %r692;
 	// end inline asm
-	prmt.b32 	%r714, %r1892, %r1860, %r1859;
+	prmt.b32 	%r702, %r1883, %r1853, %r1854;
 	// begin inline asm
-	sub.rn.f16x2 %r713, %r714, %r1430;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r716, %r713, %r698;
-	// end inline asm
-	prmt.b32 	%r720, %r1892, %r1860, %r1861;
-	// begin inline asm
-	sub.rn.f16x2 %r719, %r720, %r1430;
+	sub.rn.f16x2 %r701, %r702, %r1424;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r722, %r719, %r698;
+	mul.rn.f16x2 %r704, %r701, %r692;
 	// end inline asm
-	add.s32 	%r1897, %r93, %r1879;
-	add.s32 	%r1899, %r1823, %r61;
-	and.b32  	%r1900, %r1899, 31;
-	add.s32 	%r1901, %r1897, %r1900;
-	add.s32 	%r1902, %r1901, %r1845;
-	and.b32  	%r1903, %r1902, -4;
-	cvt.u64.u32 	%rd196, %r1903;
+	prmt.b32 	%r708, %r1884, %r1853, %r1852;
+	// begin inline asm
+	sub.rn.f16x2 %r707, %r708, %r1424;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r710, %r707, %r692;
+	// end inline asm
+	prmt.b32 	%r714, %r1884, %r1853, %r1854;
+	// begin inline asm
+	sub.rn.f16x2 %r713, %r714, %r1424;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r716, %r713, %r692;
+	// end inline asm
+	add.s32 	%r1890, %r1817, %r59;
+	and.b32  	%r1891, %r1890, 31;
+	add.s32 	%r1892, %r1872, %r1891;
+	add.s32 	%r1893, %r1892, 1920;
+	add.s32 	%r1894, %r1893, %r1838;
+	and.b32  	%r1895, %r1894, -4;
+	cvt.u64.u32 	%rd196, %r1895;
 	add.s64 	%rd197, %rd117, %rd196;
 	add.s64 	%rd198, %rd197, %rd172;
-	ld.shared.u32 	%r726, [%rd198];
-	ld.shared.u32 	%r727, [%rd198+4];
-	shl.b32 	%r1392, %r1902, 3;
+	ld.shared.u32 	%r720, [%rd198];
+	ld.shared.u32 	%r721, [%rd198+4];
+	shl.b32 	%r1386, %r1894, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r725, %r726, %r727, %r1392;
+	shf.r.wrap.b32 %r719, %r720, %r721, %r1386;
 	// end inline asm
-	ld.shared.u32 	%r730, [%rd198+4];
-	ld.shared.u32 	%r731, [%rd198+8];
+	ld.shared.u32 	%r724, [%rd198+4];
+	ld.shared.u32 	%r725, [%rd198+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r729, %r730, %r731, %r1392;
+	shf.r.wrap.b32 %r723, %r724, %r725, %r1386;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r733, %r725, %r725, %r740;
+	shf.r.wrap.b32 %r727, %r719, %r719, %r734;
 	// end inline asm
-	and.b32  	%r1904, %r733, 252645135;
+	and.b32  	%r1896, %r727, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r737, %r729, %r729, %r740;
+	shf.r.wrap.b32 %r731, %r723, %r723, %r734;
 	// end inline asm
-	and.b32  	%r1905, %r737, 252645135;
+	and.b32  	%r1897, %r731, 252645135;
 	add.s64 	%rd199, %rd197, %rd174;
-	ld.shared.u32 	%r742, [%rd199];
-	ld.shared.u32 	%r743, [%rd199+4];
+	ld.shared.u32 	%r736, [%rd199];
+	ld.shared.u32 	%r737, [%rd199+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r741, %r742, %r743, %r1392;
+	shf.r.wrap.b32 %r735, %r736, %r737, %r1386;
 	// end inline asm
-	ld.shared.u32 	%r746, [%rd199+4];
-	ld.shared.u32 	%r747, [%rd199+8];
+	ld.shared.u32 	%r740, [%rd199+4];
+	ld.shared.u32 	%r741, [%rd199+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r745, %r746, %r747, %r1392;
+	shf.r.wrap.b32 %r739, %r740, %r741, %r1386;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r749, %r741, %r741, %r756;
+	shf.r.wrap.b32 %r743, %r735, %r735, %r750;
 	// end inline asm
-	and.b32  	%r1906, %r749, 808464432;
+	and.b32  	%r1898, %r743, 808464432;
 	// begin inline asm
-	shf.r.wrap.b32 %r753, %r745, %r745, %r756;
+	shf.r.wrap.b32 %r747, %r739, %r739, %r750;
 	// end inline asm
-	and.b32  	%r1907, %r753, 808464432;
-	or.b32  	%r1908, %r1906, %r1904;
-	or.b32  	%r1909, %r1907, %r1905;
-	add.s32 	%r1910, %r1901, 208;
-	cvt.u64.u32 	%rd200, %r1910;
+	and.b32  	%r1899, %r747, 808464432;
+	or.b32  	%r1900, %r1898, %r1896;
+	or.b32  	%r1901, %r1899, %r1897;
+	add.s32 	%r1902, %r1892, 2128;
+	cvt.u64.u32 	%rd200, %r1902;
 	add.s64 	%rd201, %rd117, %rd200;
-	ld.shared.u16 	%r761, [%rd201];
-	add.s32 	%r1911, %r1901, %r1833;
-	cvt.u64.u32 	%rd202, %r1911;
+	ld.shared.u16 	%r755, [%rd201];
+	add.s32 	%r1903, %r1893, %r1827;
+	cvt.u64.u32 	%rd202, %r1903;
 	add.s64 	%rd203, %rd117, %rd202;
-	ld.shared.u8 	%r1912, [%rd203];
-	xor.b32  	%r1913, %r1912, 128;
-	prmt.b32 	%r758, %r1913, %r1860, %r1859;
+	ld.shared.u8 	%r1904, [%rd203];
+	xor.b32  	%r1905, %r1904, 128;
+	prmt.b32 	%r752, %r1905, %r1853, %r1852;
 	// begin inline asm
-	sub.rn.f16x2 %r757, %r758, %r1403;
+	sub.rn.f16x2 %r751, %r752, %r1397;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r760, %r761, %r757;
+	mul.rn.f16x2 %r754, %r755, %r751;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r760; mov.b32 %r763, {a, a}; mov.b32 %r764, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r754; mov.b32 %r757, {a, a}; mov.b32 %r758, {b, b};}
 	// end inline asm
-	prmt.b32 	%r767, %r1908, %r1860, %r1859;
+	prmt.b32 	%r761, %r1900, %r1853, %r1852;
 	// begin inline asm
-	sub.rn.f16x2 %r766, %r767, %r1430;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r769, %r766, %r763;
-	// end inline asm
-	prmt.b32 	%r773, %r1908, %r1860, %r1861;
-	// begin inline asm
-	sub.rn.f16x2 %r772, %r773, %r1430;
+	sub.rn.f16x2 %r760, %r761, %r1424;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r775, %r772, %r763;
+	mul.rn.f16x2 %r763, %r760, %r757;
 	// end inline asm
-	prmt.b32 	%r779, %r1909, %r1860, %r1859;
+	prmt.b32 	%r767, %r1900, %r1853, %r1854;
 	// begin inline asm
-	sub.rn.f16x2 %r778, %r779, %r1430;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r781, %r778, %r763;
-	// end inline asm
-	prmt.b32 	%r785, %r1909, %r1860, %r1861;
-	// begin inline asm
-	sub.rn.f16x2 %r784, %r785, %r1430;
+	sub.rn.f16x2 %r766, %r767, %r1424;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r787, %r784, %r763;
+	mul.rn.f16x2 %r769, %r766, %r757;
 	// end inline asm
-	mul.wide.u32 	%rd204, %r2223, -1431655765;
+	prmt.b32 	%r773, %r1901, %r1853, %r1852;
+	// begin inline asm
+	sub.rn.f16x2 %r772, %r773, %r1424;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r775, %r772, %r757;
+	// end inline asm
+	prmt.b32 	%r779, %r1901, %r1853, %r1854;
+	// begin inline asm
+	sub.rn.f16x2 %r778, %r779, %r1424;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r781, %r778, %r757;
+	// end inline asm
+	mul.wide.u32 	%rd204, %r2214, -1431655765;
 	shr.u64 	%rd205, %rd204, 33;
-	cvt.u32.u64 	%r1914, %rd205;
-	mul.lo.s32 	%r1915, %r1914, 3;
-	sub.s32 	%r1916, %r2223, %r1915;
-	shl.b32 	%r1917, %r1916, 14;
-	shl.b32 	%r1918, %r6, 5;
-	and.b32  	%r1919, %r1918, 896;
-	or.b32  	%r1920, %r1917, %r1919;
-	or.b32  	%r1921, %r1920, %r94;
-	cvt.u64.u32 	%rd206, %r1921;
+	cvt.u32.u64 	%r1906, %rd205;
+	mul.lo.s32 	%r1907, %r1906, 3;
+	sub.s32 	%r1908, %r2214, %r1907;
+	shl.b32 	%r1909, %r1908, 14;
+	shl.b32 	%r1910, %r6, 5;
+	and.b32  	%r1911, %r1910, 896;
+	or.b32  	%r1912, %r1909, %r1911;
+	or.b32  	%r1913, %r1912, %r92;
+	cvt.u64.u32 	%rd206, %r1913;
 	add.s64 	%rd207, %rd117, %rd206;
-	ld.shared.v4.u32 	{%r1922, %r1923, %r1924, %r1925}, [%rd207];
+	ld.shared.v4.u32 	{%r1914, %r1915, %r1916, %r1917}, [%rd207];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r574,%r639,%r580,%r645}, {%r1922,%r1923}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r568,%r633,%r574,%r639}, {%r1914,%r1915}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r704,%r769,%r710,%r775}, {%r1922,%r1923}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r698,%r763,%r704,%r769}, {%r1914,%r1915}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r586,%r651,%r592,%r657}, {%r1924,%r1925}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r580,%r645,%r586,%r651}, {%r1916,%r1917}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r716,%r781,%r722,%r787}, {%r1924,%r1925}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r710,%r775,%r716,%r781}, {%r1916,%r1917}, {%f729,%f730,%f731,%f732};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1926, %r1927, %r1928, %r1929}, [%rd207+1024];
+	ld.shared.v4.u32 	{%r1918, %r1919, %r1920, %r1921}, [%rd207+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r574,%r639,%r580,%r645}, {%r1926,%r1927}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r568,%r633,%r574,%r639}, {%r1918,%r1919}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r704,%r769,%r710,%r775}, {%r1926,%r1927}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r698,%r763,%r704,%r769}, {%r1918,%r1919}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r586,%r651,%r592,%r657}, {%r1928,%r1929}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r580,%r645,%r586,%r651}, {%r1920,%r1921}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r716,%r781,%r722,%r787}, {%r1928,%r1929}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r710,%r775,%r716,%r781}, {%r1920,%r1921}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1930, %r1931, %r1932, %r1933}, [%rd207+2048];
+	ld.shared.v4.u32 	{%r1922, %r1923, %r1924, %r1925}, [%rd207+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r574,%r639,%r580,%r645}, {%r1930,%r1931}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r568,%r633,%r574,%r639}, {%r1922,%r1923}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r704,%r769,%r710,%r775}, {%r1930,%r1931}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r698,%r763,%r704,%r769}, {%r1922,%r1923}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r586,%r651,%r592,%r657}, {%r1932,%r1933}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r580,%r645,%r586,%r651}, {%r1924,%r1925}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r716,%r781,%r722,%r787}, {%r1932,%r1933}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r710,%r775,%r716,%r781}, {%r1924,%r1925}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1934, %r1935, %r1936, %r1937}, [%rd207+3072];
+	ld.shared.v4.u32 	{%r1926, %r1927, %r1928, %r1929}, [%rd207+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r574,%r639,%r580,%r645}, {%r1934,%r1935}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r568,%r633,%r574,%r639}, {%r1926,%r1927}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r704,%r769,%r710,%r775}, {%r1934,%r1935}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r698,%r763,%r704,%r769}, {%r1926,%r1927}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r586,%r651,%r592,%r657}, {%r1936,%r1937}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r580,%r645,%r586,%r651}, {%r1928,%r1929}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r716,%r781,%r722,%r787}, {%r1936,%r1937}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r710,%r775,%r716,%r781}, {%r1928,%r1929}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1938, %r1939, %r1940, %r1941}, [%rd207+4096];
+	ld.shared.v4.u32 	{%r1930, %r1931, %r1932, %r1933}, [%rd207+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r574,%r639,%r580,%r645}, {%r1938,%r1939}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r568,%r633,%r574,%r639}, {%r1930,%r1931}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r704,%r769,%r710,%r775}, {%r1938,%r1939}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r698,%r763,%r704,%r769}, {%r1930,%r1931}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r586,%r651,%r592,%r657}, {%r1940,%r1941}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r580,%r645,%r586,%r651}, {%r1932,%r1933}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r716,%r781,%r722,%r787}, {%r1940,%r1941}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r710,%r775,%r716,%r781}, {%r1932,%r1933}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1942, %r1943, %r1944, %r1945}, [%rd207+5120];
+	ld.shared.v4.u32 	{%r1934, %r1935, %r1936, %r1937}, [%rd207+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r574,%r639,%r580,%r645}, {%r1942,%r1943}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r568,%r633,%r574,%r639}, {%r1934,%r1935}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r704,%r769,%r710,%r775}, {%r1942,%r1943}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r698,%r763,%r704,%r769}, {%r1934,%r1935}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r586,%r651,%r592,%r657}, {%r1944,%r1945}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r580,%r645,%r586,%r651}, {%r1936,%r1937}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r716,%r781,%r722,%r787}, {%r1944,%r1945}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r710,%r775,%r716,%r781}, {%r1936,%r1937}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1946, %r1947, %r1948, %r1949}, [%rd207+6144];
+	ld.shared.v4.u32 	{%r1938, %r1939, %r1940, %r1941}, [%rd207+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r574,%r639,%r580,%r645}, {%r1946,%r1947}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r568,%r633,%r574,%r639}, {%r1938,%r1939}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r704,%r769,%r710,%r775}, {%r1946,%r1947}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r698,%r763,%r704,%r769}, {%r1938,%r1939}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r586,%r651,%r592,%r657}, {%r1948,%r1949}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r580,%r645,%r586,%r651}, {%r1940,%r1941}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r716,%r781,%r722,%r787}, {%r1948,%r1949}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r710,%r775,%r716,%r781}, {%r1940,%r1941}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1950, %r1951, %r1952, %r1953}, [%rd207+7168];
+	ld.shared.v4.u32 	{%r1942, %r1943, %r1944, %r1945}, [%rd207+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r574,%r639,%r580,%r645}, {%r1950,%r1951}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r568,%r633,%r574,%r639}, {%r1942,%r1943}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r704,%r769,%r710,%r775}, {%r1950,%r1951}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r698,%r763,%r704,%r769}, {%r1942,%r1943}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r586,%r651,%r592,%r657}, {%r1952,%r1953}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r580,%r645,%r586,%r651}, {%r1944,%r1945}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r716,%r781,%r722,%r787}, {%r1952,%r1953}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r710,%r775,%r716,%r781}, {%r1944,%r1945}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1954, %r1955, %r1956, %r1957}, [%rd207+8192];
+	ld.shared.v4.u32 	{%r1946, %r1947, %r1948, %r1949}, [%rd207+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r574,%r639,%r580,%r645}, {%r1954,%r1955}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r568,%r633,%r574,%r639}, {%r1946,%r1947}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r704,%r769,%r710,%r775}, {%r1954,%r1955}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r698,%r763,%r704,%r769}, {%r1946,%r1947}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r586,%r651,%r592,%r657}, {%r1956,%r1957}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r580,%r645,%r586,%r651}, {%r1948,%r1949}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r716,%r781,%r722,%r787}, {%r1956,%r1957}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r710,%r775,%r716,%r781}, {%r1948,%r1949}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1958, %r1959, %r1960, %r1961}, [%rd207+9216];
+	ld.shared.v4.u32 	{%r1950, %r1951, %r1952, %r1953}, [%rd207+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r574,%r639,%r580,%r645}, {%r1958,%r1959}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r568,%r633,%r574,%r639}, {%r1950,%r1951}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r704,%r769,%r710,%r775}, {%r1958,%r1959}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r698,%r763,%r704,%r769}, {%r1950,%r1951}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r586,%r651,%r592,%r657}, {%r1960,%r1961}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r580,%r645,%r586,%r651}, {%r1952,%r1953}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r716,%r781,%r722,%r787}, {%r1960,%r1961}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r710,%r775,%r716,%r781}, {%r1952,%r1953}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1962, %r1963, %r1964, %r1965}, [%rd207+10240];
+	ld.shared.v4.u32 	{%r1954, %r1955, %r1956, %r1957}, [%rd207+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r574,%r639,%r580,%r645}, {%r1962,%r1963}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r568,%r633,%r574,%r639}, {%r1954,%r1955}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r704,%r769,%r710,%r775}, {%r1962,%r1963}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r698,%r763,%r704,%r769}, {%r1954,%r1955}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r586,%r651,%r592,%r657}, {%r1964,%r1965}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r580,%r645,%r586,%r651}, {%r1956,%r1957}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r716,%r781,%r722,%r787}, {%r1964,%r1965}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r710,%r775,%r716,%r781}, {%r1956,%r1957}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1966, %r1967, %r1968, %r1969}, [%rd207+11264];
+	ld.shared.v4.u32 	{%r1958, %r1959, %r1960, %r1961}, [%rd207+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r574,%r639,%r580,%r645}, {%r1966,%r1967}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r568,%r633,%r574,%r639}, {%r1958,%r1959}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r704,%r769,%r710,%r775}, {%r1966,%r1967}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r698,%r763,%r704,%r769}, {%r1958,%r1959}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r586,%r651,%r592,%r657}, {%r1968,%r1969}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r580,%r645,%r586,%r651}, {%r1960,%r1961}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r716,%r781,%r722,%r787}, {%r1968,%r1969}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r710,%r775,%r716,%r781}, {%r1960,%r1961}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1970, %r1971, %r1972, %r1973}, [%rd207+12288];
+	ld.shared.v4.u32 	{%r1962, %r1963, %r1964, %r1965}, [%rd207+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r574,%r639,%r580,%r645}, {%r1970,%r1971}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r568,%r633,%r574,%r639}, {%r1962,%r1963}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r704,%r769,%r710,%r775}, {%r1970,%r1971}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r698,%r763,%r704,%r769}, {%r1962,%r1963}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r586,%r651,%r592,%r657}, {%r1972,%r1973}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r580,%r645,%r586,%r651}, {%r1964,%r1965}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r716,%r781,%r722,%r787}, {%r1972,%r1973}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r710,%r775,%r716,%r781}, {%r1964,%r1965}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1974, %r1975, %r1976, %r1977}, [%rd207+13312];
+	ld.shared.v4.u32 	{%r1966, %r1967, %r1968, %r1969}, [%rd207+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r574,%r639,%r580,%r645}, {%r1974,%r1975}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r568,%r633,%r574,%r639}, {%r1966,%r1967}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r704,%r769,%r710,%r775}, {%r1974,%r1975}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r698,%r763,%r704,%r769}, {%r1966,%r1967}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r586,%r651,%r592,%r657}, {%r1976,%r1977}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r580,%r645,%r586,%r651}, {%r1968,%r1969}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r716,%r781,%r722,%r787}, {%r1976,%r1977}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r710,%r775,%r716,%r781}, {%r1968,%r1969}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1978, %r1979, %r1980, %r1981}, [%rd207+14336];
+	ld.shared.v4.u32 	{%r1970, %r1971, %r1972, %r1973}, [%rd207+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r574,%r639,%r580,%r645}, {%r1978,%r1979}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r568,%r633,%r574,%r639}, {%r1970,%r1971}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r704,%r769,%r710,%r775}, {%r1978,%r1979}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r698,%r763,%r704,%r769}, {%r1970,%r1971}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r586,%r651,%r592,%r657}, {%r1980,%r1981}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r580,%r645,%r586,%r651}, {%r1972,%r1973}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r716,%r781,%r722,%r787}, {%r1980,%r1981}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r710,%r775,%r716,%r781}, {%r1972,%r1973}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1982, %r1983, %r1984, %r1985}, [%rd207+15360];
+	ld.shared.v4.u32 	{%r1974, %r1975, %r1976, %r1977}, [%rd207+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r574,%r639,%r580,%r645}, {%r1982,%r1983}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r568,%r633,%r574,%r639}, {%r1974,%r1975}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r704,%r769,%r710,%r775}, {%r1982,%r1983}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r698,%r763,%r704,%r769}, {%r1974,%r1975}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r586,%r651,%r592,%r657}, {%r1984,%r1985}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r580,%r645,%r586,%r651}, {%r1976,%r1977}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r716,%r781,%r722,%r787}, {%r1984,%r1985}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r710,%r775,%r716,%r781}, {%r1976,%r1977}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	shl.b32 	%r1986, %r2223, 5;
-	and.b32  	%r1987, %r1986, 64;
-	or.b32  	%r1988, %r1827, 2;
-	and.b32  	%r1185, %r1988, 4;
-	and.b32  	%r1989, %r1988, 6;
-	add.s32 	%r1400, %r1989, -4;
-	or.b32  	%r1990, %r1832, %r1988;
-	or.b32  	%r1991, %r1987, 32;
-	cvt.u64.u32 	%rd208, %r1991;
+	shl.b32 	%r1978, %r2214, 5;
+	and.b32  	%r1979, %r1978, 64;
+	or.b32  	%r1980, %r1821, 2;
+	and.b32  	%r1179, %r1980, 4;
+	and.b32  	%r1981, %r1980, 6;
+	add.s32 	%r1394, %r1981, -4;
+	or.b32  	%r1982, %r1826, %r1980;
+	or.b32  	%r1983, %r1979, 32;
+	cvt.u64.u32 	%rd208, %r1983;
 	add.s64 	%rd209, %rd171, %rd208;
-	ld.shared.u32 	%r1175, [%rd209];
-	ld.shared.u32 	%r1176, [%rd209+4];
+	ld.shared.u32 	%r1169, [%rd209];
+	ld.shared.u32 	%r1170, [%rd209+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1174, %r1175, %r1176, %r1197;
+	shf.r.wrap.b32 %r1168, %r1169, %r1170, %r1191;
 	// end inline asm
-	ld.shared.u32 	%r1179, [%rd209+4];
-	ld.shared.u32 	%r1180, [%rd209+8];
+	ld.shared.u32 	%r1173, [%rd209+4];
+	ld.shared.u32 	%r1174, [%rd209+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1178, %r1179, %r1180, %r1197;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1182, %r1174, %r1174, %r1185;
-	// end inline asm
-	and.b32  	%r1992, %r1182, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1186, %r1178, %r1178, %r1185;
-	// end inline asm
-	and.b32  	%r1993, %r1186, 252645135;
-	ld.shared.u32 	%r1191, [%rd175];
-	ld.shared.u32 	%r1192, [%rd175+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1190, %r1191, %r1192, %r1197;
-	// end inline asm
-	ld.shared.u32 	%r1195, [%rd175+4];
-	ld.shared.u32 	%r1196, [%rd175+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1194, %r1195, %r1196, %r1197;
+	shf.r.wrap.b32 %r1172, %r1173, %r1174, %r1191;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1198, %r1190, %r1190, %r1400;
+	shf.r.wrap.b32 %r1176, %r1168, %r1168, %r1179;
 	// end inline asm
-	and.b32  	%r1994, %r1198, 808464432;
+	and.b32  	%r1984, %r1176, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1202, %r1194, %r1194, %r1400;
+	shf.r.wrap.b32 %r1180, %r1172, %r1172, %r1179;
 	// end inline asm
-	and.b32  	%r1995, %r1202, 808464432;
-	or.b32  	%r1996, %r1994, %r1992;
-	or.b32  	%r1997, %r1995, %r1993;
-	ld.shared.u16 	%r1210, [%rd177];
-	add.s32 	%r1998, %r1843, %r1990;
-	cvt.u64.u32 	%rd210, %r1998;
+	and.b32  	%r1985, %r1180, 252645135;
+	ld.shared.u32 	%r1185, [%rd175];
+	ld.shared.u32 	%r1186, [%rd175+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1184, %r1185, %r1186, %r1191;
+	// end inline asm
+	ld.shared.u32 	%r1189, [%rd175+4];
+	ld.shared.u32 	%r1190, [%rd175+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1188, %r1189, %r1190, %r1191;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1192, %r1184, %r1184, %r1394;
+	// end inline asm
+	and.b32  	%r1986, %r1192, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1196, %r1188, %r1188, %r1394;
+	// end inline asm
+	and.b32  	%r1987, %r1196, 808464432;
+	or.b32  	%r1988, %r1986, %r1984;
+	or.b32  	%r1989, %r1987, %r1985;
+	ld.shared.u16 	%r1204, [%rd177];
+	add.s32 	%r1990, %r1836, %r1982;
+	cvt.u64.u32 	%rd210, %r1990;
 	add.s64 	%rd211, %rd117, %rd210;
-	ld.shared.u8 	%r1999, [%rd211];
-	xor.b32  	%r2000, %r1999, 128;
-	prmt.b32 	%r1207, %r2000, %r1860, %r1859;
+	ld.shared.u8 	%r1991, [%rd211];
+	xor.b32  	%r1992, %r1991, 128;
+	prmt.b32 	%r1201, %r1992, %r1853, %r1852;
 	// begin inline asm
-	sub.rn.f16x2 %r1206, %r1207, %r1403;
+	sub.rn.f16x2 %r1200, %r1201, %r1397;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1209, %r1210, %r1206;
+	mul.rn.f16x2 %r1203, %r1204, %r1200;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1209; mov.b32 %r1212, {a, a}; mov.b32 %r1213, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1203; mov.b32 %r1206, {a, a}; mov.b32 %r1207, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1216, %r1996, %r1860, %r1859;
+	prmt.b32 	%r1210, %r1988, %r1853, %r1852;
 	// begin inline asm
-	sub.rn.f16x2 %r1215, %r1216, %r1430;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1218, %r1215, %r1212;
-	// end inline asm
-	prmt.b32 	%r1222, %r1996, %r1860, %r1861;
-	// begin inline asm
-	sub.rn.f16x2 %r1221, %r1222, %r1430;
+	sub.rn.f16x2 %r1209, %r1210, %r1424;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1224, %r1221, %r1212;
+	mul.rn.f16x2 %r1212, %r1209, %r1206;
 	// end inline asm
-	prmt.b32 	%r1228, %r1997, %r1860, %r1859;
+	prmt.b32 	%r1216, %r1988, %r1853, %r1854;
 	// begin inline asm
-	sub.rn.f16x2 %r1227, %r1228, %r1430;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1230, %r1227, %r1212;
-	// end inline asm
-	prmt.b32 	%r1234, %r1997, %r1860, %r1861;
-	// begin inline asm
-	sub.rn.f16x2 %r1233, %r1234, %r1430;
+	sub.rn.f16x2 %r1215, %r1216, %r1424;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1236, %r1233, %r1212;
+	mul.rn.f16x2 %r1218, %r1215, %r1206;
+	// end inline asm
+	prmt.b32 	%r1222, %r1989, %r1853, %r1852;
+	// begin inline asm
+	sub.rn.f16x2 %r1221, %r1222, %r1424;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1224, %r1221, %r1206;
+	// end inline asm
+	prmt.b32 	%r1228, %r1989, %r1853, %r1854;
+	// begin inline asm
+	sub.rn.f16x2 %r1227, %r1228, %r1424;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1230, %r1227, %r1206;
 	// end inline asm
 	add.s64 	%rd212, %rd181, %rd208;
-	ld.shared.u32 	%r1240, [%rd212];
-	ld.shared.u32 	%r1241, [%rd212+4];
+	ld.shared.u32 	%r1234, [%rd212];
+	ld.shared.u32 	%r1235, [%rd212+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1239, %r1240, %r1241, %r1262;
+	shf.r.wrap.b32 %r1233, %r1234, %r1235, %r1256;
 	// end inline asm
-	ld.shared.u32 	%r1244, [%rd212+4];
-	ld.shared.u32 	%r1245, [%rd212+8];
+	ld.shared.u32 	%r1238, [%rd212+4];
+	ld.shared.u32 	%r1239, [%rd212+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1243, %r1244, %r1245, %r1262;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1247, %r1239, %r1239, %r1185;
-	// end inline asm
-	and.b32  	%r2001, %r1247, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1251, %r1243, %r1243, %r1185;
-	// end inline asm
-	and.b32  	%r2002, %r1251, 252645135;
-	ld.shared.u32 	%r1256, [%rd183];
-	ld.shared.u32 	%r1257, [%rd183+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1255, %r1256, %r1257, %r1262;
-	// end inline asm
-	ld.shared.u32 	%r1260, [%rd183+4];
-	ld.shared.u32 	%r1261, [%rd183+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1259, %r1260, %r1261, %r1262;
+	shf.r.wrap.b32 %r1237, %r1238, %r1239, %r1256;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1263, %r1255, %r1255, %r1400;
+	shf.r.wrap.b32 %r1241, %r1233, %r1233, %r1179;
 	// end inline asm
-	and.b32  	%r2003, %r1263, 808464432;
+	and.b32  	%r1993, %r1241, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1267, %r1259, %r1259, %r1400;
+	shf.r.wrap.b32 %r1245, %r1237, %r1237, %r1179;
 	// end inline asm
-	and.b32  	%r2004, %r1267, 808464432;
-	or.b32  	%r2005, %r2003, %r2001;
-	or.b32  	%r2006, %r2004, %r2002;
-	ld.shared.u16 	%r1275, [%rd185];
-	add.s32 	%r2007, %r1866, %r1990;
-	cvt.u64.u32 	%rd213, %r2007;
+	and.b32  	%r1994, %r1245, 252645135;
+	ld.shared.u32 	%r1250, [%rd183];
+	ld.shared.u32 	%r1251, [%rd183+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1249, %r1250, %r1251, %r1256;
+	// end inline asm
+	ld.shared.u32 	%r1254, [%rd183+4];
+	ld.shared.u32 	%r1255, [%rd183+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1253, %r1254, %r1255, %r1256;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1257, %r1249, %r1249, %r1394;
+	// end inline asm
+	and.b32  	%r1995, %r1257, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1261, %r1253, %r1253, %r1394;
+	// end inline asm
+	and.b32  	%r1996, %r1261, 808464432;
+	or.b32  	%r1997, %r1995, %r1993;
+	or.b32  	%r1998, %r1996, %r1994;
+	ld.shared.u16 	%r1269, [%rd185];
+	add.s32 	%r1999, %r1859, %r1982;
+	cvt.u64.u32 	%rd213, %r1999;
 	add.s64 	%rd214, %rd117, %rd213;
-	ld.shared.u8 	%r2008, [%rd214];
-	xor.b32  	%r2009, %r2008, 128;
-	prmt.b32 	%r1272, %r2009, %r1860, %r1859;
+	ld.shared.u8 	%r2000, [%rd214];
+	xor.b32  	%r2001, %r2000, 128;
+	prmt.b32 	%r1266, %r2001, %r1853, %r1852;
 	// begin inline asm
-	sub.rn.f16x2 %r1271, %r1272, %r1403;
+	sub.rn.f16x2 %r1265, %r1266, %r1397;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1274, %r1275, %r1271;
+	mul.rn.f16x2 %r1268, %r1269, %r1265;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1274; mov.b32 %r1277, {a, a}; mov.b32 %r1278, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1268; mov.b32 %r1271, {a, a}; mov.b32 %r1272, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1281, %r2005, %r1860, %r1859;
+	prmt.b32 	%r1275, %r1997, %r1853, %r1852;
 	// begin inline asm
-	sub.rn.f16x2 %r1280, %r1281, %r1430;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1283, %r1280, %r1277;
-	// end inline asm
-	prmt.b32 	%r1287, %r2005, %r1860, %r1861;
-	// begin inline asm
-	sub.rn.f16x2 %r1286, %r1287, %r1430;
+	sub.rn.f16x2 %r1274, %r1275, %r1424;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1289, %r1286, %r1277;
+	mul.rn.f16x2 %r1277, %r1274, %r1271;
 	// end inline asm
-	prmt.b32 	%r1293, %r2006, %r1860, %r1859;
+	prmt.b32 	%r1281, %r1997, %r1853, %r1854;
 	// begin inline asm
-	sub.rn.f16x2 %r1292, %r1293, %r1430;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1295, %r1292, %r1277;
-	// end inline asm
-	prmt.b32 	%r1299, %r2006, %r1860, %r1861;
-	// begin inline asm
-	sub.rn.f16x2 %r1298, %r1299, %r1430;
+	sub.rn.f16x2 %r1280, %r1281, %r1424;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1301, %r1298, %r1277;
+	mul.rn.f16x2 %r1283, %r1280, %r1271;
+	// end inline asm
+	prmt.b32 	%r1287, %r1998, %r1853, %r1852;
+	// begin inline asm
+	sub.rn.f16x2 %r1286, %r1287, %r1424;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1289, %r1286, %r1271;
+	// end inline asm
+	prmt.b32 	%r1293, %r1998, %r1853, %r1854;
+	// begin inline asm
+	sub.rn.f16x2 %r1292, %r1293, %r1424;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1295, %r1292, %r1271;
 	// end inline asm
 	add.s64 	%rd215, %rd189, %rd208;
-	ld.shared.u32 	%r1305, [%rd215];
-	ld.shared.u32 	%r1306, [%rd215+4];
+	ld.shared.u32 	%r1299, [%rd215];
+	ld.shared.u32 	%r1300, [%rd215+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1304, %r1305, %r1306, %r1327;
+	shf.r.wrap.b32 %r1298, %r1299, %r1300, %r1321;
 	// end inline asm
-	ld.shared.u32 	%r1309, [%rd215+4];
-	ld.shared.u32 	%r1310, [%rd215+8];
+	ld.shared.u32 	%r1303, [%rd215+4];
+	ld.shared.u32 	%r1304, [%rd215+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1308, %r1309, %r1310, %r1327;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1312, %r1304, %r1304, %r1185;
-	// end inline asm
-	and.b32  	%r2010, %r1312, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1316, %r1308, %r1308, %r1185;
-	// end inline asm
-	and.b32  	%r2011, %r1316, 252645135;
-	ld.shared.u32 	%r1321, [%rd191];
-	ld.shared.u32 	%r1322, [%rd191+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1320, %r1321, %r1322, %r1327;
-	// end inline asm
-	ld.shared.u32 	%r1325, [%rd191+4];
-	ld.shared.u32 	%r1326, [%rd191+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1324, %r1325, %r1326, %r1327;
+	shf.r.wrap.b32 %r1302, %r1303, %r1304, %r1321;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1328, %r1320, %r1320, %r1400;
+	shf.r.wrap.b32 %r1306, %r1298, %r1298, %r1179;
 	// end inline asm
-	and.b32  	%r2012, %r1328, 808464432;
+	and.b32  	%r2002, %r1306, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1332, %r1324, %r1324, %r1400;
+	shf.r.wrap.b32 %r1310, %r1302, %r1302, %r1179;
 	// end inline asm
-	and.b32  	%r2013, %r1332, 808464432;
-	or.b32  	%r2014, %r2012, %r2010;
-	or.b32  	%r2015, %r2013, %r2011;
-	ld.shared.u16 	%r1340, [%rd193];
-	add.s32 	%r2016, %r1884, %r1990;
-	cvt.u64.u32 	%rd216, %r2016;
+	and.b32  	%r2003, %r1310, 252645135;
+	ld.shared.u32 	%r1315, [%rd191];
+	ld.shared.u32 	%r1316, [%rd191+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1314, %r1315, %r1316, %r1321;
+	// end inline asm
+	ld.shared.u32 	%r1319, [%rd191+4];
+	ld.shared.u32 	%r1320, [%rd191+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1318, %r1319, %r1320, %r1321;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1322, %r1314, %r1314, %r1394;
+	// end inline asm
+	and.b32  	%r2004, %r1322, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1326, %r1318, %r1318, %r1394;
+	// end inline asm
+	and.b32  	%r2005, %r1326, 808464432;
+	or.b32  	%r2006, %r2004, %r2002;
+	or.b32  	%r2007, %r2005, %r2003;
+	ld.shared.u16 	%r1334, [%rd193];
+	add.s32 	%r2008, %r1876, %r1982;
+	cvt.u64.u32 	%rd216, %r2008;
 	add.s64 	%rd217, %rd117, %rd216;
-	ld.shared.u8 	%r2017, [%rd217];
-	xor.b32  	%r2018, %r2017, 128;
-	prmt.b32 	%r1337, %r2018, %r1860, %r1859;
+	ld.shared.u8 	%r2009, [%rd217];
+	xor.b32  	%r2010, %r2009, 128;
+	prmt.b32 	%r1331, %r2010, %r1853, %r1852;
 	// begin inline asm
-	sub.rn.f16x2 %r1336, %r1337, %r1403;
+	sub.rn.f16x2 %r1330, %r1331, %r1397;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1339, %r1340, %r1336;
+	mul.rn.f16x2 %r1333, %r1334, %r1330;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1339; mov.b32 %r1342, {a, a}; mov.b32 %r1343, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1333; mov.b32 %r1336, {a, a}; mov.b32 %r1337, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1346, %r2014, %r1860, %r1859;
+	prmt.b32 	%r1340, %r2006, %r1853, %r1852;
 	// begin inline asm
-	sub.rn.f16x2 %r1345, %r1346, %r1430;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1348, %r1345, %r1342;
-	// end inline asm
-	prmt.b32 	%r1352, %r2014, %r1860, %r1861;
-	// begin inline asm
-	sub.rn.f16x2 %r1351, %r1352, %r1430;
+	sub.rn.f16x2 %r1339, %r1340, %r1424;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1354, %r1351, %r1342;
+	mul.rn.f16x2 %r1342, %r1339, %r1336;
 	// end inline asm
-	prmt.b32 	%r1358, %r2015, %r1860, %r1859;
+	prmt.b32 	%r1346, %r2006, %r1853, %r1854;
 	// begin inline asm
-	sub.rn.f16x2 %r1357, %r1358, %r1430;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1360, %r1357, %r1342;
-	// end inline asm
-	prmt.b32 	%r1364, %r2015, %r1860, %r1861;
-	// begin inline asm
-	sub.rn.f16x2 %r1363, %r1364, %r1430;
+	sub.rn.f16x2 %r1345, %r1346, %r1424;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1366, %r1363, %r1342;
+	mul.rn.f16x2 %r1348, %r1345, %r1336;
+	// end inline asm
+	prmt.b32 	%r1352, %r2007, %r1853, %r1852;
+	// begin inline asm
+	sub.rn.f16x2 %r1351, %r1352, %r1424;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1354, %r1351, %r1336;
+	// end inline asm
+	prmt.b32 	%r1358, %r2007, %r1853, %r1854;
+	// begin inline asm
+	sub.rn.f16x2 %r1357, %r1358, %r1424;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1360, %r1357, %r1336;
 	// end inline asm
 	add.s64 	%rd218, %rd197, %rd208;
-	ld.shared.u32 	%r1370, [%rd218];
-	ld.shared.u32 	%r1371, [%rd218+4];
+	ld.shared.u32 	%r1364, [%rd218];
+	ld.shared.u32 	%r1365, [%rd218+4];
 	// begin inline asm
-	shf.r.wrap.b32 %r1369, %r1370, %r1371, %r1392;
+	shf.r.wrap.b32 %r1363, %r1364, %r1365, %r1386;
 	// end inline asm
-	ld.shared.u32 	%r1374, [%rd218+4];
-	ld.shared.u32 	%r1375, [%rd218+8];
+	ld.shared.u32 	%r1368, [%rd218+4];
+	ld.shared.u32 	%r1369, [%rd218+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1373, %r1374, %r1375, %r1392;
-	// end inline asm
-	// begin inline asm
-	shf.r.wrap.b32 %r1377, %r1369, %r1369, %r1185;
-	// end inline asm
-	and.b32  	%r2019, %r1377, 252645135;
-	// begin inline asm
-	shf.r.wrap.b32 %r1381, %r1373, %r1373, %r1185;
-	// end inline asm
-	and.b32  	%r2020, %r1381, 252645135;
-	ld.shared.u32 	%r1386, [%rd199];
-	ld.shared.u32 	%r1387, [%rd199+4];
-	// begin inline asm
-	shf.r.wrap.b32 %r1385, %r1386, %r1387, %r1392;
-	// end inline asm
-	ld.shared.u32 	%r1390, [%rd199+4];
-	ld.shared.u32 	%r1391, [%rd199+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r1389, %r1390, %r1391, %r1392;
+	shf.r.wrap.b32 %r1367, %r1368, %r1369, %r1386;
 	// end inline asm
 	// begin inline asm
-	shf.r.wrap.b32 %r1393, %r1385, %r1385, %r1400;
+	shf.r.wrap.b32 %r1371, %r1363, %r1363, %r1179;
 	// end inline asm
-	and.b32  	%r2021, %r1393, 808464432;
+	and.b32  	%r2011, %r1371, 252645135;
 	// begin inline asm
-	shf.r.wrap.b32 %r1397, %r1389, %r1389, %r1400;
+	shf.r.wrap.b32 %r1375, %r1367, %r1367, %r1179;
 	// end inline asm
-	and.b32  	%r2022, %r1397, 808464432;
-	or.b32  	%r2023, %r2021, %r2019;
-	or.b32  	%r2024, %r2022, %r2020;
-	ld.shared.u16 	%r1405, [%rd201];
-	add.s32 	%r2025, %r1901, %r1990;
-	cvt.u64.u32 	%rd219, %r2025;
+	and.b32  	%r2012, %r1375, 252645135;
+	ld.shared.u32 	%r1380, [%rd199];
+	ld.shared.u32 	%r1381, [%rd199+4];
+	// begin inline asm
+	shf.r.wrap.b32 %r1379, %r1380, %r1381, %r1386;
+	// end inline asm
+	ld.shared.u32 	%r1384, [%rd199+4];
+	ld.shared.u32 	%r1385, [%rd199+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r1383, %r1384, %r1385, %r1386;
+	// end inline asm
+	// begin inline asm
+	shf.r.wrap.b32 %r1387, %r1379, %r1379, %r1394;
+	// end inline asm
+	and.b32  	%r2013, %r1387, 808464432;
+	// begin inline asm
+	shf.r.wrap.b32 %r1391, %r1383, %r1383, %r1394;
+	// end inline asm
+	and.b32  	%r2014, %r1391, 808464432;
+	or.b32  	%r2015, %r2013, %r2011;
+	or.b32  	%r2016, %r2014, %r2012;
+	ld.shared.u16 	%r1399, [%rd201];
+	add.s32 	%r2017, %r1893, %r1982;
+	cvt.u64.u32 	%rd219, %r2017;
 	add.s64 	%rd220, %rd117, %rd219;
-	ld.shared.u8 	%r2026, [%rd220];
-	xor.b32  	%r2027, %r2026, 128;
-	prmt.b32 	%r1402, %r2027, %r1860, %r1859;
+	ld.shared.u8 	%r2018, [%rd220];
+	xor.b32  	%r2019, %r2018, 128;
+	prmt.b32 	%r1396, %r2019, %r1853, %r1852;
 	// begin inline asm
-	sub.rn.f16x2 %r1401, %r1402, %r1403;
+	sub.rn.f16x2 %r1395, %r1396, %r1397;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1404, %r1405, %r1401;
+	mul.rn.f16x2 %r1398, %r1399, %r1395;
 	// end inline asm
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1404; mov.b32 %r1407, {a, a}; mov.b32 %r1408, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1398; mov.b32 %r1401, {a, a}; mov.b32 %r1402, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1411, %r2023, %r1860, %r1859;
+	prmt.b32 	%r1405, %r2015, %r1853, %r1852;
 	// begin inline asm
-	sub.rn.f16x2 %r1410, %r1411, %r1430;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1413, %r1410, %r1407;
-	// end inline asm
-	prmt.b32 	%r1417, %r2023, %r1860, %r1861;
-	// begin inline asm
-	sub.rn.f16x2 %r1416, %r1417, %r1430;
+	sub.rn.f16x2 %r1404, %r1405, %r1424;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1419, %r1416, %r1407;
+	mul.rn.f16x2 %r1407, %r1404, %r1401;
 	// end inline asm
-	prmt.b32 	%r1423, %r2024, %r1860, %r1859;
+	prmt.b32 	%r1411, %r2015, %r1853, %r1854;
 	// begin inline asm
-	sub.rn.f16x2 %r1422, %r1423, %r1430;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1425, %r1422, %r1407;
-	// end inline asm
-	prmt.b32 	%r1429, %r2024, %r1860, %r1861;
-	// begin inline asm
-	sub.rn.f16x2 %r1428, %r1429, %r1430;
+	sub.rn.f16x2 %r1410, %r1411, %r1424;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1431, %r1428, %r1407;
+	mul.rn.f16x2 %r1413, %r1410, %r1401;
 	// end inline asm
-	or.b32  	%r2028, %r1920, %r95;
-	cvt.u64.u32 	%rd221, %r2028;
+	prmt.b32 	%r1417, %r2016, %r1853, %r1852;
+	// begin inline asm
+	sub.rn.f16x2 %r1416, %r1417, %r1424;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1419, %r1416, %r1401;
+	// end inline asm
+	prmt.b32 	%r1423, %r2016, %r1853, %r1854;
+	// begin inline asm
+	sub.rn.f16x2 %r1422, %r1423, %r1424;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1425, %r1422, %r1401;
+	// end inline asm
+	or.b32  	%r2020, %r1912, %r93;
+	cvt.u64.u32 	%rd221, %r2020;
 	add.s64 	%rd222, %rd117, %rd221;
-	ld.shared.v4.u32 	{%r2029, %r2030, %r2031, %r2032}, [%rd222];
+	ld.shared.v4.u32 	{%r2021, %r2022, %r2023, %r2024}, [%rd222];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1218,%r1283,%r1224,%r1289}, {%r2029,%r2030}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1212,%r1277,%r1218,%r1283}, {%r2021,%r2022}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1348,%r1413,%r1354,%r1419}, {%r2029,%r2030}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1342,%r1407,%r1348,%r1413}, {%r2021,%r2022}, {%f729,%f730,%f731,%f732};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1230,%r1295,%r1236,%r1301}, {%r2031,%r2032}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1224,%r1289,%r1230,%r1295}, {%r2023,%r2024}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1360,%r1425,%r1366,%r1431}, {%r2031,%r2032}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1354,%r1419,%r1360,%r1425}, {%r2023,%r2024}, {%f729,%f730,%f731,%f732};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2033, %r2034, %r2035, %r2036}, [%rd222+1024];
+	ld.shared.v4.u32 	{%r2025, %r2026, %r2027, %r2028}, [%rd222+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1218,%r1283,%r1224,%r1289}, {%r2033,%r2034}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1212,%r1277,%r1218,%r1283}, {%r2025,%r2026}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1348,%r1413,%r1354,%r1419}, {%r2033,%r2034}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1342,%r1407,%r1348,%r1413}, {%r2025,%r2026}, {%f761,%f762,%f763,%f764};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1230,%r1295,%r1236,%r1301}, {%r2035,%r2036}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1224,%r1289,%r1230,%r1295}, {%r2027,%r2028}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1360,%r1425,%r1366,%r1431}, {%r2035,%r2036}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1354,%r1419,%r1360,%r1425}, {%r2027,%r2028}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2037, %r2038, %r2039, %r2040}, [%rd222+2048];
+	ld.shared.v4.u32 	{%r2029, %r2030, %r2031, %r2032}, [%rd222+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1218,%r1283,%r1224,%r1289}, {%r2037,%r2038}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1212,%r1277,%r1218,%r1283}, {%r2029,%r2030}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1348,%r1413,%r1354,%r1419}, {%r2037,%r2038}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1342,%r1407,%r1348,%r1413}, {%r2029,%r2030}, {%f793,%f794,%f795,%f796};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1230,%r1295,%r1236,%r1301}, {%r2039,%r2040}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1224,%r1289,%r1230,%r1295}, {%r2031,%r2032}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1360,%r1425,%r1366,%r1431}, {%r2039,%r2040}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1354,%r1419,%r1360,%r1425}, {%r2031,%r2032}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2041, %r2042, %r2043, %r2044}, [%rd222+3072];
+	ld.shared.v4.u32 	{%r2033, %r2034, %r2035, %r2036}, [%rd222+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1218,%r1283,%r1224,%r1289}, {%r2041,%r2042}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1212,%r1277,%r1218,%r1283}, {%r2033,%r2034}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1348,%r1413,%r1354,%r1419}, {%r2041,%r2042}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1342,%r1407,%r1348,%r1413}, {%r2033,%r2034}, {%f825,%f826,%f827,%f828};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1230,%r1295,%r1236,%r1301}, {%r2043,%r2044}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1224,%r1289,%r1230,%r1295}, {%r2035,%r2036}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1360,%r1425,%r1366,%r1431}, {%r2043,%r2044}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1354,%r1419,%r1360,%r1425}, {%r2035,%r2036}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2045, %r2046, %r2047, %r2048}, [%rd222+4096];
+	ld.shared.v4.u32 	{%r2037, %r2038, %r2039, %r2040}, [%rd222+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1218,%r1283,%r1224,%r1289}, {%r2045,%r2046}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1212,%r1277,%r1218,%r1283}, {%r2037,%r2038}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1348,%r1413,%r1354,%r1419}, {%r2045,%r2046}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1342,%r1407,%r1348,%r1413}, {%r2037,%r2038}, {%f857,%f858,%f859,%f860};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1230,%r1295,%r1236,%r1301}, {%r2047,%r2048}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1224,%r1289,%r1230,%r1295}, {%r2039,%r2040}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1360,%r1425,%r1366,%r1431}, {%r2047,%r2048}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1354,%r1419,%r1360,%r1425}, {%r2039,%r2040}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2049, %r2050, %r2051, %r2052}, [%rd222+5120];
+	ld.shared.v4.u32 	{%r2041, %r2042, %r2043, %r2044}, [%rd222+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1218,%r1283,%r1224,%r1289}, {%r2049,%r2050}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1212,%r1277,%r1218,%r1283}, {%r2041,%r2042}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1348,%r1413,%r1354,%r1419}, {%r2049,%r2050}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1342,%r1407,%r1348,%r1413}, {%r2041,%r2042}, {%f889,%f890,%f891,%f892};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1230,%r1295,%r1236,%r1301}, {%r2051,%r2052}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1224,%r1289,%r1230,%r1295}, {%r2043,%r2044}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1360,%r1425,%r1366,%r1431}, {%r2051,%r2052}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1354,%r1419,%r1360,%r1425}, {%r2043,%r2044}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2053, %r2054, %r2055, %r2056}, [%rd222+6144];
+	ld.shared.v4.u32 	{%r2045, %r2046, %r2047, %r2048}, [%rd222+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1218,%r1283,%r1224,%r1289}, {%r2053,%r2054}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1212,%r1277,%r1218,%r1283}, {%r2045,%r2046}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1348,%r1413,%r1354,%r1419}, {%r2053,%r2054}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1342,%r1407,%r1348,%r1413}, {%r2045,%r2046}, {%f921,%f922,%f923,%f924};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1230,%r1295,%r1236,%r1301}, {%r2055,%r2056}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1224,%r1289,%r1230,%r1295}, {%r2047,%r2048}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1360,%r1425,%r1366,%r1431}, {%r2055,%r2056}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1354,%r1419,%r1360,%r1425}, {%r2047,%r2048}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2057, %r2058, %r2059, %r2060}, [%rd222+7168];
+	ld.shared.v4.u32 	{%r2049, %r2050, %r2051, %r2052}, [%rd222+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1218,%r1283,%r1224,%r1289}, {%r2057,%r2058}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1212,%r1277,%r1218,%r1283}, {%r2049,%r2050}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1348,%r1413,%r1354,%r1419}, {%r2057,%r2058}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1342,%r1407,%r1348,%r1413}, {%r2049,%r2050}, {%f953,%f954,%f955,%f956};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1230,%r1295,%r1236,%r1301}, {%r2059,%r2060}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1224,%r1289,%r1230,%r1295}, {%r2051,%r2052}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1360,%r1425,%r1366,%r1431}, {%r2059,%r2060}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1354,%r1419,%r1360,%r1425}, {%r2051,%r2052}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2061, %r2062, %r2063, %r2064}, [%rd222+8192];
+	ld.shared.v4.u32 	{%r2053, %r2054, %r2055, %r2056}, [%rd222+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1218,%r1283,%r1224,%r1289}, {%r2061,%r2062}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1212,%r1277,%r1218,%r1283}, {%r2053,%r2054}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1348,%r1413,%r1354,%r1419}, {%r2061,%r2062}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1342,%r1407,%r1348,%r1413}, {%r2053,%r2054}, {%f985,%f986,%f987,%f988};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1230,%r1295,%r1236,%r1301}, {%r2063,%r2064}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1224,%r1289,%r1230,%r1295}, {%r2055,%r2056}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1360,%r1425,%r1366,%r1431}, {%r2063,%r2064}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1354,%r1419,%r1360,%r1425}, {%r2055,%r2056}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2065, %r2066, %r2067, %r2068}, [%rd222+9216];
+	ld.shared.v4.u32 	{%r2057, %r2058, %r2059, %r2060}, [%rd222+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1218,%r1283,%r1224,%r1289}, {%r2065,%r2066}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1212,%r1277,%r1218,%r1283}, {%r2057,%r2058}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1348,%r1413,%r1354,%r1419}, {%r2065,%r2066}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1342,%r1407,%r1348,%r1413}, {%r2057,%r2058}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1230,%r1295,%r1236,%r1301}, {%r2067,%r2068}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1224,%r1289,%r1230,%r1295}, {%r2059,%r2060}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1360,%r1425,%r1366,%r1431}, {%r2067,%r2068}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1354,%r1419,%r1360,%r1425}, {%r2059,%r2060}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2069, %r2070, %r2071, %r2072}, [%rd222+10240];
+	ld.shared.v4.u32 	{%r2061, %r2062, %r2063, %r2064}, [%rd222+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1218,%r1283,%r1224,%r1289}, {%r2069,%r2070}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1212,%r1277,%r1218,%r1283}, {%r2061,%r2062}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1348,%r1413,%r1354,%r1419}, {%r2069,%r2070}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1342,%r1407,%r1348,%r1413}, {%r2061,%r2062}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1230,%r1295,%r1236,%r1301}, {%r2071,%r2072}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1224,%r1289,%r1230,%r1295}, {%r2063,%r2064}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1360,%r1425,%r1366,%r1431}, {%r2071,%r2072}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1354,%r1419,%r1360,%r1425}, {%r2063,%r2064}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2073, %r2074, %r2075, %r2076}, [%rd222+11264];
+	ld.shared.v4.u32 	{%r2065, %r2066, %r2067, %r2068}, [%rd222+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1218,%r1283,%r1224,%r1289}, {%r2073,%r2074}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1212,%r1277,%r1218,%r1283}, {%r2065,%r2066}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1348,%r1413,%r1354,%r1419}, {%r2073,%r2074}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1342,%r1407,%r1348,%r1413}, {%r2065,%r2066}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1230,%r1295,%r1236,%r1301}, {%r2075,%r2076}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1224,%r1289,%r1230,%r1295}, {%r2067,%r2068}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1360,%r1425,%r1366,%r1431}, {%r2075,%r2076}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1354,%r1419,%r1360,%r1425}, {%r2067,%r2068}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2077, %r2078, %r2079, %r2080}, [%rd222+12288];
+	ld.shared.v4.u32 	{%r2069, %r2070, %r2071, %r2072}, [%rd222+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1218,%r1283,%r1224,%r1289}, {%r2077,%r2078}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1212,%r1277,%r1218,%r1283}, {%r2069,%r2070}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1348,%r1413,%r1354,%r1419}, {%r2077,%r2078}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1342,%r1407,%r1348,%r1413}, {%r2069,%r2070}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1230,%r1295,%r1236,%r1301}, {%r2079,%r2080}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1224,%r1289,%r1230,%r1295}, {%r2071,%r2072}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1360,%r1425,%r1366,%r1431}, {%r2079,%r2080}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1354,%r1419,%r1360,%r1425}, {%r2071,%r2072}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2081, %r2082, %r2083, %r2084}, [%rd222+13312];
+	ld.shared.v4.u32 	{%r2073, %r2074, %r2075, %r2076}, [%rd222+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1218,%r1283,%r1224,%r1289}, {%r2081,%r2082}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1212,%r1277,%r1218,%r1283}, {%r2073,%r2074}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1348,%r1413,%r1354,%r1419}, {%r2081,%r2082}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1342,%r1407,%r1348,%r1413}, {%r2073,%r2074}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1230,%r1295,%r1236,%r1301}, {%r2083,%r2084}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1224,%r1289,%r1230,%r1295}, {%r2075,%r2076}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1360,%r1425,%r1366,%r1431}, {%r2083,%r2084}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1354,%r1419,%r1360,%r1425}, {%r2075,%r2076}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2085, %r2086, %r2087, %r2088}, [%rd222+14336];
+	ld.shared.v4.u32 	{%r2077, %r2078, %r2079, %r2080}, [%rd222+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1218,%r1283,%r1224,%r1289}, {%r2085,%r2086}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1212,%r1277,%r1218,%r1283}, {%r2077,%r2078}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1348,%r1413,%r1354,%r1419}, {%r2085,%r2086}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1342,%r1407,%r1348,%r1413}, {%r2077,%r2078}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1230,%r1295,%r1236,%r1301}, {%r2087,%r2088}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1224,%r1289,%r1230,%r1295}, {%r2079,%r2080}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1360,%r1425,%r1366,%r1431}, {%r2087,%r2088}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1354,%r1419,%r1360,%r1425}, {%r2079,%r2080}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2089, %r2090, %r2091, %r2092}, [%rd222+15360];
+	ld.shared.v4.u32 	{%r2081, %r2082, %r2083, %r2084}, [%rd222+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1218,%r1283,%r1224,%r1289}, {%r2089,%r2090}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1212,%r1277,%r1218,%r1283}, {%r2081,%r2082}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1348,%r1413,%r1354,%r1419}, {%r2089,%r2090}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1342,%r1407,%r1348,%r1413}, {%r2081,%r2082}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1230,%r1295,%r1236,%r1301}, {%r2091,%r2092}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1224,%r1289,%r1230,%r1295}, {%r2083,%r2084}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1360,%r1425,%r1366,%r1431}, {%r2091,%r2092}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1354,%r1419,%r1360,%r1425}, {%r2083,%r2084}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	add.s32 	%r2223, %r2223, 1;
-	setp.lt.u32 	%p46, %r2223, %r49;
+	add.s32 	%r2214, %r2214, 1;
+	setp.lt.u32 	%p46, %r2214, %r49;
 	@%p46 bra 	$L__BB2_38;
 
 $L__BB2_54:
-	mov.u32 	%r2207, %ctaid.z;
+	mov.u32 	%r2198, %ctaid.z;
+	and.b32  	%r2197, %r6, 31;
 	bar.sync 	0;
-	and.b32  	%r2095, %r6, 31;
-	prmt.b32 	%r2096, %r7, %r2095, 8452;
-	shl.b32 	%r2097, %r2096, 4;
-	cvt.u64.u32 	%rd42, %r2097;
+	prmt.b32 	%r2088, %r7, %r2197, 8452;
+	shl.b32 	%r2089, %r2088, 4;
+	cvt.u64.u32 	%rd42, %r2089;
 	add.s64 	%rd43, %rd117, %rd42;
-	shl.b32 	%r2098, %r6, 1;
-	and.b32  	%r119, %r2098, 6;
-	add.s32 	%r120, %r119, %r8;
-	mul.lo.s32 	%r121, %r270, %r2207;
+	shl.b32 	%r2090, %r6, 1;
+	and.b32  	%r117, %r2090, 6;
+	add.s32 	%r118, %r117, %r8;
+	mul.lo.s32 	%r119, %r268, %r2198;
 	st.shared.v4.f32 	[%rd43], {%f721, %f722, %f723, %f724};
 	st.shared.v4.f32 	[%rd43+512], {%f753, %f754, %f755, %f756};
 	st.shared.v4.f32 	[%rd43+1024], {%f785, %f786, %f787, %f788};
@@ -8756,27 +9243,27 @@ $L__BB2_54:
 	st.shared.v4.f32 	[%rd43+3584], {%f945, %f946, %f947, %f948};
 	@%p5 bra 	$L__BB2_65;
 
-	mov.u32 	%r2225, 0;
+	mov.u32 	%r2216, 0;
 
 $L__BB2_56:
 	.pragma "nounroll";
-	shl.b32 	%r2101, %r2225, 5;
-	mul.wide.s32 	%rd224, %r2101, 16;
+	shl.b32 	%r2093, %r2216, 5;
+	mul.wide.s32 	%rd224, %r2093, 16;
 	add.s64 	%rd44, %rd43, %rd224;
 	ld.shared.v4.f32 	{%f1729, %f1730, %f1731, %f1732}, [%rd44];
-	shl.b32 	%r2102, %r2225, 3;
-	add.s32 	%r123, %r120, %r2102;
-	setp.le.s32 	%p48, %r270, %r123;
-	setp.lt.s32 	%p49, %r2217, 1;
+	shl.b32 	%r2094, %r2216, 3;
+	add.s32 	%r121, %r118, %r2094;
+	setp.le.s32 	%p48, %r268, %r121;
+	setp.lt.s32 	%p49, %r2208, 1;
 	or.pred  	%p50, %p48, %p49;
 	@%p50 bra 	$L__BB2_58;
 
-	add.s32 	%r2103, %r123, %r121;
-	mad.lo.s32 	%r2104, %r2103, %r271, %r2216;
+	add.s32 	%r2095, %r121, %r119;
+	mad.lo.s32 	%r2096, %r2095, %r269, %r2207;
 	mul.f32 	%f1736, %f1729, 0f3D922278;
 	fma.rn.f32 	%f1737, %f1729, %f1736, 0f3FCC422A;
 	mul.f32 	%f1738, %f1729, %f1737;
-	setp.eq.s32 	%p51, %r272, 1;
+	setp.eq.s32 	%p51, %r270, 1;
 	selp.f32 	%f1739, %f1729, %f1738, %p51;
 	mul.f32 	%f1734, %f1739, 0fBFB8AA3B;
 	// begin inline asm
@@ -8788,22 +9275,22 @@ $L__BB2_56:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs4, %f1735;
 	// end inline asm
-	mul.wide.u32 	%rd225, %r2104, 2;
+	mul.wide.u32 	%rd225, %r2096, 2;
 	add.s64 	%rd226, %rd3, %rd225;
 	st.global.u16 	[%rd226], %rs4;
 
 $L__BB2_58:
-	add.s32 	%r124, %r123, 1;
-	setp.le.s32 	%p53, %r270, %r124;
+	add.s32 	%r122, %r121, 1;
+	setp.le.s32 	%p53, %r268, %r122;
 	or.pred  	%p54, %p53, %p49;
 	@%p54 bra 	$L__BB2_60;
 
-	add.s32 	%r2105, %r124, %r121;
-	mad.lo.s32 	%r2106, %r2105, %r271, %r2216;
+	add.s32 	%r2097, %r122, %r119;
+	mad.lo.s32 	%r2098, %r2097, %r269, %r2207;
 	mul.f32 	%f1745, %f1730, 0f3D922278;
 	fma.rn.f32 	%f1746, %f1730, %f1745, 0f3FCC422A;
 	mul.f32 	%f1747, %f1730, %f1746;
-	setp.eq.s32 	%p55, %r272, 1;
+	setp.eq.s32 	%p55, %r270, 1;
 	selp.f32 	%f1748, %f1730, %f1747, %p55;
 	mul.f32 	%f1743, %f1748, 0fBFB8AA3B;
 	// begin inline asm
@@ -8815,23 +9302,23 @@ $L__BB2_58:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs5, %f1744;
 	// end inline asm
-	mul.wide.u32 	%rd227, %r2106, 2;
+	mul.wide.u32 	%rd227, %r2098, 2;
 	add.s64 	%rd228, %rd3, %rd227;
 	st.global.u16 	[%rd228], %rs5;
 
 $L__BB2_60:
 	ld.shared.v4.f32 	{%f1751, %f1752, %f1753, %f1754}, [%rd44+512];
-	add.s32 	%r125, %r123, 8;
-	setp.le.s32 	%p57, %r270, %r125;
+	add.s32 	%r123, %r121, 8;
+	setp.le.s32 	%p57, %r268, %r123;
 	or.pred  	%p58, %p57, %p49;
 	@%p58 bra 	$L__BB2_62;
 
-	add.s32 	%r2109, %r125, %r121;
-	mad.lo.s32 	%r2110, %r2109, %r271, %r2216;
+	add.s32 	%r2101, %r123, %r119;
+	mad.lo.s32 	%r2102, %r2101, %r269, %r2207;
 	mul.f32 	%f1758, %f1751, 0f3D922278;
 	fma.rn.f32 	%f1759, %f1751, %f1758, 0f3FCC422A;
 	mul.f32 	%f1760, %f1751, %f1759;
-	setp.eq.s32 	%p59, %r272, 1;
+	setp.eq.s32 	%p59, %r270, 1;
 	selp.f32 	%f1761, %f1751, %f1760, %p59;
 	mul.f32 	%f1756, %f1761, 0fBFB8AA3B;
 	// begin inline asm
@@ -8843,22 +9330,22 @@ $L__BB2_60:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs6, %f1757;
 	// end inline asm
-	mul.wide.u32 	%rd229, %r2110, 2;
+	mul.wide.u32 	%rd229, %r2102, 2;
 	add.s64 	%rd230, %rd3, %rd229;
 	st.global.u16 	[%rd230], %rs6;
 
 $L__BB2_62:
-	add.s32 	%r126, %r125, 1;
-	setp.le.s32 	%p61, %r270, %r126;
+	add.s32 	%r124, %r123, 1;
+	setp.le.s32 	%p61, %r268, %r124;
 	or.pred  	%p62, %p61, %p49;
 	@%p62 bra 	$L__BB2_64;
 
-	add.s32 	%r2111, %r126, %r121;
-	mad.lo.s32 	%r2112, %r2111, %r271, %r2216;
+	add.s32 	%r2103, %r124, %r119;
+	mad.lo.s32 	%r2104, %r2103, %r269, %r2207;
 	mul.f32 	%f1767, %f1752, 0f3D922278;
 	fma.rn.f32 	%f1768, %f1752, %f1767, 0f3FCC422A;
 	mul.f32 	%f1769, %f1752, %f1768;
-	setp.eq.s32 	%p63, %r272, 1;
+	setp.eq.s32 	%p63, %r270, 1;
 	selp.f32 	%f1770, %f1752, %f1769, %p63;
 	mul.f32 	%f1765, %f1770, 0fBFB8AA3B;
 	// begin inline asm
@@ -8870,113 +9357,113 @@ $L__BB2_62:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs7, %f1766;
 	// end inline asm
-	mul.wide.u32 	%rd231, %r2112, 2;
+	mul.wide.u32 	%rd231, %r2104, 2;
 	add.s64 	%rd232, %rd3, %rd231;
 	st.global.u16 	[%rd232], %rs7;
 
 $L__BB2_64:
-	add.s32 	%r2225, %r2225, 2;
-	setp.eq.s32 	%p64, %r2225, 8;
+	add.s32 	%r2216, %r2216, 2;
+	setp.eq.s32 	%p64, %r2216, 8;
 	@%p64 bra 	$L__BB2_79;
 	bra.uni 	$L__BB2_56;
 
 $L__BB2_65:
-	add.s32 	%r2114, %r119, %r121;
-	add.s32 	%r2115, %r2114, %r8;
-	add.s32 	%r2116, %r2115, 1;
-	mad.lo.s32 	%r2117, %r271, %r2116, %r2216;
-	add.s32 	%r2230, %r2117, 8;
-	mov.u32 	%r2231, 8;
-	shl.b32 	%r129, %r271, 4;
-	mad.lo.s32 	%r2118, %r271, %r2115, %r2216;
-	add.s32 	%r2229, %r2118, 8;
-	add.s32 	%r2119, %r2115, 9;
-	mad.lo.s32 	%r2228, %r271, %r2119, %r2216;
-	add.s32 	%r2120, %r2115, 8;
-	mad.lo.s32 	%r2226, %r271, %r2120, %r2216;
+	add.s32 	%r2106, %r117, %r119;
+	add.s32 	%r2107, %r2106, %r8;
+	add.s32 	%r2108, %r2107, 1;
+	mad.lo.s32 	%r2109, %r269, %r2108, %r2207;
+	add.s32 	%r2221, %r2109, 8;
+	mov.u32 	%r2222, 8;
+	shl.b32 	%r127, %r269, 4;
+	mad.lo.s32 	%r2110, %r269, %r2107, %r2207;
+	add.s32 	%r2220, %r2110, 8;
+	add.s32 	%r2111, %r2107, 9;
+	mad.lo.s32 	%r2219, %r269, %r2111, %r2207;
+	add.s32 	%r2112, %r2107, 8;
+	mad.lo.s32 	%r2217, %r269, %r2112, %r2207;
 	add.s64 	%rd343, %rd43, 512;
-	mov.u32 	%r2227, %r120;
+	mov.u32 	%r2218, %r118;
 
 $L__BB2_66:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd343+-512];
-	setp.le.s32 	%p65, %r270, %r2227;
-	setp.lt.s32 	%p66, %r2217, 1;
+	setp.le.s32 	%p65, %r268, %r2218;
+	setp.lt.s32 	%p66, %r2208, 1;
 	or.pred  	%p67, %p65, %p66;
 	@%p67 bra 	$L__BB2_69;
 
-	setp.lt.s32 	%p68, %r2217, 9;
-	add.s32 	%r2121, %r2229, -8;
-	mul.wide.u32 	%rd235, %r2121, 4;
+	setp.lt.s32 	%p68, %r2208, 9;
+	add.s32 	%r2113, %r2220, -8;
+	mul.wide.u32 	%rd235, %r2113, 4;
 	add.s64 	%rd236, %rd3, %rd235;
 	st.global.f32 	[%rd236], %f1773;
 	@%p68 bra 	$L__BB2_69;
 
-	mul.wide.u32 	%rd237, %r2229, 4;
+	mul.wide.u32 	%rd237, %r2220, 4;
 	add.s64 	%rd238, %rd3, %rd237;
 	st.global.f32 	[%rd238], %f1775;
 
 $L__BB2_69:
-	add.s32 	%r2122, %r2227, 1;
-	setp.le.s32 	%p70, %r270, %r2122;
+	add.s32 	%r2114, %r2218, 1;
+	setp.le.s32 	%p70, %r268, %r2114;
 	or.pred  	%p71, %p70, %p66;
 	@%p71 bra 	$L__BB2_72;
 
-	setp.lt.s32 	%p72, %r2217, 9;
-	add.s32 	%r2123, %r2230, -8;
-	mul.wide.u32 	%rd239, %r2123, 4;
+	setp.lt.s32 	%p72, %r2208, 9;
+	add.s32 	%r2115, %r2221, -8;
+	mul.wide.u32 	%rd239, %r2115, 4;
 	add.s64 	%rd240, %rd3, %rd239;
 	st.global.f32 	[%rd240], %f1774;
 	@%p72 bra 	$L__BB2_72;
 
-	mul.wide.u32 	%rd241, %r2230, 4;
+	mul.wide.u32 	%rd241, %r2221, 4;
 	add.s64 	%rd242, %rd3, %rd241;
 	st.global.f32 	[%rd242], %f1776;
 
 $L__BB2_72:
 	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd343];
-	add.s32 	%r2124, %r2227, 8;
-	setp.le.s32 	%p74, %r270, %r2124;
+	add.s32 	%r2116, %r2218, 8;
+	setp.le.s32 	%p74, %r268, %r2116;
 	or.pred  	%p75, %p74, %p66;
 	@%p75 bra 	$L__BB2_75;
 
-	setp.lt.s32 	%p76, %r2217, 9;
-	mul.wide.u32 	%rd243, %r2226, 4;
+	setp.lt.s32 	%p76, %r2208, 9;
+	mul.wide.u32 	%rd243, %r2217, 4;
 	add.s64 	%rd244, %rd3, %rd243;
 	st.global.f32 	[%rd244], %f1777;
 	@%p76 bra 	$L__BB2_75;
 
-	add.s32 	%r2125, %r2226, 8;
-	mul.wide.u32 	%rd245, %r2125, 4;
+	add.s32 	%r2117, %r2217, 8;
+	mul.wide.u32 	%rd245, %r2117, 4;
 	add.s64 	%rd246, %rd3, %rd245;
 	st.global.f32 	[%rd246], %f1779;
 
 $L__BB2_75:
-	add.s32 	%r2126, %r2227, 9;
-	setp.le.s32 	%p78, %r270, %r2126;
+	add.s32 	%r2118, %r2218, 9;
+	setp.le.s32 	%p78, %r268, %r2118;
 	or.pred  	%p79, %p78, %p66;
 	@%p79 bra 	$L__BB2_78;
 
-	setp.lt.s32 	%p80, %r2217, 9;
-	mul.wide.u32 	%rd247, %r2228, 4;
+	setp.lt.s32 	%p80, %r2208, 9;
+	mul.wide.u32 	%rd247, %r2219, 4;
 	add.s64 	%rd248, %rd3, %rd247;
 	st.global.f32 	[%rd248], %f1778;
 	@%p80 bra 	$L__BB2_78;
 
-	add.s32 	%r2127, %r2228, 8;
-	mul.wide.u32 	%rd249, %r2127, 4;
+	add.s32 	%r2119, %r2219, 8;
+	mul.wide.u32 	%rd249, %r2119, 4;
 	add.s64 	%rd250, %rd3, %rd249;
 	st.global.f32 	[%rd250], %f1780;
 
 $L__BB2_78:
-	add.s32 	%r2231, %r2231, 16;
-	add.s32 	%r2230, %r2230, %r129;
-	add.s32 	%r2229, %r2229, %r129;
-	add.s32 	%r2228, %r2228, %r129;
-	add.s32 	%r2227, %r2227, 16;
-	add.s32 	%r2226, %r2226, %r129;
+	add.s32 	%r2222, %r2222, 16;
+	add.s32 	%r2221, %r2221, %r127;
+	add.s32 	%r2220, %r2220, %r127;
+	add.s32 	%r2219, %r2219, %r127;
+	add.s32 	%r2218, %r2218, 16;
+	add.s32 	%r2217, %r2217, %r127;
 	add.s64 	%rd343, %rd343, 1024;
-	setp.ne.s32 	%p81, %r2231, 72;
+	setp.ne.s32 	%p81, %r2222, 72;
 	@%p81 bra 	$L__BB2_66;
 
 $L__BB2_79:
@@ -8990,34 +9477,34 @@ $L__BB2_79:
 	st.shared.v4.f32 	[%rd43+3584], {%f1201, %f1202, %f1203, %f1204};
 	@%p5 bra 	$L__BB2_90;
 
-	add.s32 	%r2129, %r119, %r121;
-	add.s32 	%r2130, %r2129, %r8;
-	add.s32 	%r2131, %r2130, 73;
-	mad.lo.s32 	%r2236, %r271, %r2131, %r2216;
-	shl.b32 	%r146, %r271, 4;
-	add.s32 	%r2235, %r120, 73;
-	add.s32 	%r2132, %r2130, 72;
-	mad.lo.s32 	%r2234, %r271, %r2132, %r2216;
-	add.s32 	%r2133, %r2130, 65;
-	mad.lo.s32 	%r2233, %r271, %r2133, %r2216;
-	add.s32 	%r2134, %r2130, 64;
-	mov.u32 	%r2237, 64;
-	mad.lo.s32 	%r2232, %r271, %r2134, %r2216;
+	add.s32 	%r2121, %r117, %r119;
+	add.s32 	%r2122, %r2121, %r8;
+	add.s32 	%r2123, %r2122, 73;
+	mad.lo.s32 	%r2227, %r269, %r2123, %r2207;
+	shl.b32 	%r144, %r269, 4;
+	add.s32 	%r2226, %r118, 73;
+	add.s32 	%r2124, %r2122, 72;
+	mad.lo.s32 	%r2225, %r269, %r2124, %r2207;
+	add.s32 	%r2125, %r2122, 65;
+	mad.lo.s32 	%r2224, %r269, %r2125, %r2207;
+	add.s32 	%r2126, %r2122, 64;
+	mov.u32 	%r2228, 64;
+	mad.lo.s32 	%r2223, %r269, %r2126, %r2207;
 	add.s64 	%rd344, %rd43, 512;
 
 $L__BB2_81:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd344+-512];
-	add.s32 	%r2135, %r120, %r2237;
-	setp.le.s32 	%p83, %r270, %r2135;
-	setp.lt.s32 	%p84, %r2217, 1;
+	add.s32 	%r2127, %r118, %r2228;
+	setp.le.s32 	%p83, %r268, %r2127;
+	setp.lt.s32 	%p84, %r2208, 1;
 	or.pred  	%p85, %p83, %p84;
 	@%p85 bra 	$L__BB2_83;
 
 	mul.f32 	%f1788, %f1781, 0f3D922278;
 	fma.rn.f32 	%f1789, %f1781, %f1788, 0f3FCC422A;
 	mul.f32 	%f1790, %f1781, %f1789;
-	setp.eq.s32 	%p86, %r272, 1;
+	setp.eq.s32 	%p86, %r270, 1;
 	selp.f32 	%f1791, %f1781, %f1790, %p86;
 	mul.f32 	%f1786, %f1791, 0fBFB8AA3B;
 	// begin inline asm
@@ -9029,20 +9516,20 @@ $L__BB2_81:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs8, %f1787;
 	// end inline asm
-	mul.wide.u32 	%rd253, %r2232, 2;
+	mul.wide.u32 	%rd253, %r2223, 2;
 	add.s64 	%rd254, %rd3, %rd253;
 	st.global.u16 	[%rd254], %rs8;
 
 $L__BB2_83:
-	add.s32 	%r2136, %r2235, -8;
-	setp.le.s32 	%p88, %r270, %r2136;
+	add.s32 	%r2128, %r2226, -8;
+	setp.le.s32 	%p88, %r268, %r2128;
 	or.pred  	%p89, %p88, %p84;
 	@%p89 bra 	$L__BB2_85;
 
 	mul.f32 	%f1797, %f1782, 0f3D922278;
 	fma.rn.f32 	%f1798, %f1782, %f1797, 0f3FCC422A;
 	mul.f32 	%f1799, %f1782, %f1798;
-	setp.eq.s32 	%p90, %r272, 1;
+	setp.eq.s32 	%p90, %r270, 1;
 	selp.f32 	%f1800, %f1782, %f1799, %p90;
 	mul.f32 	%f1795, %f1800, 0fBFB8AA3B;
 	// begin inline asm
@@ -9054,21 +9541,21 @@ $L__BB2_83:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs9, %f1796;
 	// end inline asm
-	mul.wide.u32 	%rd255, %r2233, 2;
+	mul.wide.u32 	%rd255, %r2224, 2;
 	add.s64 	%rd256, %rd3, %rd255;
 	st.global.u16 	[%rd256], %rs9;
 
 $L__BB2_85:
 	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd344];
-	add.s32 	%r2137, %r2235, -1;
-	setp.le.s32 	%p92, %r270, %r2137;
+	add.s32 	%r2129, %r2226, -1;
+	setp.le.s32 	%p92, %r268, %r2129;
 	or.pred  	%p93, %p92, %p84;
 	@%p93 bra 	$L__BB2_87;
 
 	mul.f32 	%f1810, %f1803, 0f3D922278;
 	fma.rn.f32 	%f1811, %f1803, %f1810, 0f3FCC422A;
 	mul.f32 	%f1812, %f1803, %f1811;
-	setp.eq.s32 	%p94, %r272, 1;
+	setp.eq.s32 	%p94, %r270, 1;
 	selp.f32 	%f1813, %f1803, %f1812, %p94;
 	mul.f32 	%f1808, %f1813, 0fBFB8AA3B;
 	// begin inline asm
@@ -9080,19 +9567,19 @@ $L__BB2_85:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs10, %f1809;
 	// end inline asm
-	mul.wide.u32 	%rd257, %r2234, 2;
+	mul.wide.u32 	%rd257, %r2225, 2;
 	add.s64 	%rd258, %rd3, %rd257;
 	st.global.u16 	[%rd258], %rs10;
 
 $L__BB2_87:
-	setp.le.s32 	%p96, %r270, %r2235;
+	setp.le.s32 	%p96, %r268, %r2226;
 	or.pred  	%p97, %p96, %p84;
 	@%p97 bra 	$L__BB2_89;
 
 	mul.f32 	%f1819, %f1804, 0f3D922278;
 	fma.rn.f32 	%f1820, %f1804, %f1819, 0f3FCC422A;
 	mul.f32 	%f1821, %f1804, %f1820;
-	setp.eq.s32 	%p98, %r272, 1;
+	setp.eq.s32 	%p98, %r270, 1;
 	selp.f32 	%f1822, %f1804, %f1821, %p98;
 	mul.f32 	%f1817, %f1822, 0fBFB8AA3B;
 	// begin inline asm
@@ -9104,120 +9591,120 @@ $L__BB2_87:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs11, %f1818;
 	// end inline asm
-	mul.wide.u32 	%rd259, %r2236, 2;
+	mul.wide.u32 	%rd259, %r2227, 2;
 	add.s64 	%rd260, %rd3, %rd259;
 	st.global.u16 	[%rd260], %rs11;
 
 $L__BB2_89:
-	add.s32 	%r2237, %r2237, 16;
-	add.s32 	%r2236, %r2236, %r146;
-	add.s32 	%r2235, %r2235, 16;
-	add.s32 	%r2234, %r2234, %r146;
-	add.s32 	%r2233, %r2233, %r146;
-	add.s32 	%r2232, %r2232, %r146;
+	add.s32 	%r2228, %r2228, 16;
+	add.s32 	%r2227, %r2227, %r144;
+	add.s32 	%r2226, %r2226, 16;
+	add.s32 	%r2225, %r2225, %r144;
+	add.s32 	%r2224, %r2224, %r144;
+	add.s32 	%r2223, %r2223, %r144;
 	add.s64 	%rd344, %rd344, 1024;
-	setp.eq.s32 	%p99, %r2237, 128;
+	setp.eq.s32 	%p99, %r2228, 128;
 	@%p99 bra 	$L__BB2_104;
 	bra.uni 	$L__BB2_81;
 
 $L__BB2_90:
-	add.s32 	%r2139, %r119, %r121;
-	add.s32 	%r2140, %r2139, %r8;
-	add.s32 	%r2141, %r2140, 73;
-	mad.lo.s32 	%r2142, %r271, %r2141, %r2216;
-	add.s32 	%r2242, %r2142, 8;
-	shl.b32 	%r164, %r271, 4;
-	add.s32 	%r2143, %r2140, 72;
-	mad.lo.s32 	%r2144, %r271, %r2143, %r2216;
-	add.s32 	%r2241, %r2144, 8;
-	add.s32 	%r2145, %r2140, 65;
-	mad.lo.s32 	%r2240, %r271, %r2145, %r2216;
-	add.s32 	%r2239, %r120, 65;
-	add.s32 	%r2146, %r2140, 64;
-	mov.u32 	%r2243, 64;
-	mad.lo.s32 	%r2238, %r271, %r2146, %r2216;
+	add.s32 	%r2131, %r117, %r119;
+	add.s32 	%r2132, %r2131, %r8;
+	add.s32 	%r2133, %r2132, 73;
+	mad.lo.s32 	%r2134, %r269, %r2133, %r2207;
+	add.s32 	%r2233, %r2134, 8;
+	shl.b32 	%r162, %r269, 4;
+	add.s32 	%r2135, %r2132, 72;
+	mad.lo.s32 	%r2136, %r269, %r2135, %r2207;
+	add.s32 	%r2232, %r2136, 8;
+	add.s32 	%r2137, %r2132, 65;
+	mad.lo.s32 	%r2231, %r269, %r2137, %r2207;
+	add.s32 	%r2230, %r118, 65;
+	add.s32 	%r2138, %r2132, 64;
+	mov.u32 	%r2234, 64;
+	mad.lo.s32 	%r2229, %r269, %r2138, %r2207;
 	add.s64 	%rd345, %rd43, 512;
 
 $L__BB2_91:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd345+-512];
-	add.s32 	%r2147, %r120, %r2243;
-	setp.le.s32 	%p100, %r270, %r2147;
-	setp.lt.s32 	%p101, %r2217, 1;
+	add.s32 	%r2139, %r118, %r2234;
+	setp.le.s32 	%p100, %r268, %r2139;
+	setp.lt.s32 	%p101, %r2208, 1;
 	or.pred  	%p102, %p100, %p101;
 	@%p102 bra 	$L__BB2_94;
 
-	setp.lt.s32 	%p103, %r2217, 9;
-	mul.wide.u32 	%rd263, %r2238, 4;
+	setp.lt.s32 	%p103, %r2208, 9;
+	mul.wide.u32 	%rd263, %r2229, 4;
 	add.s64 	%rd264, %rd3, %rd263;
 	st.global.f32 	[%rd264], %f1825;
 	@%p103 bra 	$L__BB2_94;
 
-	add.s32 	%r2148, %r2238, 8;
-	mul.wide.u32 	%rd265, %r2148, 4;
+	add.s32 	%r2140, %r2229, 8;
+	mul.wide.u32 	%rd265, %r2140, 4;
 	add.s64 	%rd266, %rd3, %rd265;
 	st.global.f32 	[%rd266], %f1827;
 
 $L__BB2_94:
-	setp.le.s32 	%p105, %r270, %r2239;
+	setp.le.s32 	%p105, %r268, %r2230;
 	or.pred  	%p106, %p105, %p101;
 	@%p106 bra 	$L__BB2_97;
 
-	setp.lt.s32 	%p107, %r2217, 9;
-	mul.wide.u32 	%rd267, %r2240, 4;
+	setp.lt.s32 	%p107, %r2208, 9;
+	mul.wide.u32 	%rd267, %r2231, 4;
 	add.s64 	%rd268, %rd3, %rd267;
 	st.global.f32 	[%rd268], %f1826;
 	@%p107 bra 	$L__BB2_97;
 
-	add.s32 	%r2149, %r2240, 8;
-	mul.wide.u32 	%rd269, %r2149, 4;
+	add.s32 	%r2141, %r2231, 8;
+	mul.wide.u32 	%rd269, %r2141, 4;
 	add.s64 	%rd270, %rd3, %rd269;
 	st.global.f32 	[%rd270], %f1828;
 
 $L__BB2_97:
 	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd345];
-	add.s32 	%r2150, %r2239, 7;
-	setp.le.s32 	%p109, %r270, %r2150;
+	add.s32 	%r2142, %r2230, 7;
+	setp.le.s32 	%p109, %r268, %r2142;
 	or.pred  	%p110, %p109, %p101;
 	@%p110 bra 	$L__BB2_100;
 
-	setp.lt.s32 	%p111, %r2217, 9;
-	add.s32 	%r2151, %r2241, -8;
-	mul.wide.u32 	%rd271, %r2151, 4;
+	setp.lt.s32 	%p111, %r2208, 9;
+	add.s32 	%r2143, %r2232, -8;
+	mul.wide.u32 	%rd271, %r2143, 4;
 	add.s64 	%rd272, %rd3, %rd271;
 	st.global.f32 	[%rd272], %f1829;
 	@%p111 bra 	$L__BB2_100;
 
-	mul.wide.u32 	%rd273, %r2241, 4;
+	mul.wide.u32 	%rd273, %r2232, 4;
 	add.s64 	%rd274, %rd3, %rd273;
 	st.global.f32 	[%rd274], %f1831;
 
 $L__BB2_100:
-	add.s32 	%r2152, %r2239, 8;
-	setp.le.s32 	%p113, %r270, %r2152;
+	add.s32 	%r2144, %r2230, 8;
+	setp.le.s32 	%p113, %r268, %r2144;
 	or.pred  	%p114, %p113, %p101;
 	@%p114 bra 	$L__BB2_103;
 
-	setp.lt.s32 	%p115, %r2217, 9;
-	add.s32 	%r2153, %r2242, -8;
-	mul.wide.u32 	%rd275, %r2153, 4;
+	setp.lt.s32 	%p115, %r2208, 9;
+	add.s32 	%r2145, %r2233, -8;
+	mul.wide.u32 	%rd275, %r2145, 4;
 	add.s64 	%rd276, %rd3, %rd275;
 	st.global.f32 	[%rd276], %f1830;
 	@%p115 bra 	$L__BB2_103;
 
-	mul.wide.u32 	%rd277, %r2242, 4;
+	mul.wide.u32 	%rd277, %r2233, 4;
 	add.s64 	%rd278, %rd3, %rd277;
 	st.global.f32 	[%rd278], %f1832;
 
 $L__BB2_103:
-	add.s32 	%r2243, %r2243, 16;
-	add.s32 	%r2242, %r2242, %r164;
-	add.s32 	%r2241, %r2241, %r164;
-	add.s32 	%r2240, %r2240, %r164;
-	add.s32 	%r2239, %r2239, 16;
-	add.s32 	%r2238, %r2238, %r164;
+	add.s32 	%r2234, %r2234, 16;
+	add.s32 	%r2233, %r2233, %r162;
+	add.s32 	%r2232, %r2232, %r162;
+	add.s32 	%r2231, %r2231, %r162;
+	add.s32 	%r2230, %r2230, 16;
+	add.s32 	%r2229, %r2229, %r162;
 	add.s64 	%rd345, %rd345, 1024;
-	setp.ne.s32 	%p116, %r2243, 128;
+	setp.ne.s32 	%p116, %r2234, 128;
 	@%p116 bra 	$L__BB2_91;
 
 $L__BB2_104:
@@ -9231,32 +9718,32 @@ $L__BB2_104:
 	st.shared.v4.f32 	[%rd43+3584], {%f953, %f954, %f955, %f956};
 	@%p5 bra 	$L__BB2_115;
 
-	add.s32 	%r2155, %r119, %r121;
-	add.s32 	%r2156, %r2155, %r8;
-	add.s32 	%r2157, %r2156, 9;
-	mad.lo.s32 	%r2248, %r271, %r2157, %r2218;
-	shl.b32 	%r182, %r271, 4;
-	add.s32 	%r2158, %r2156, 8;
-	mov.u32 	%r2249, 8;
-	mad.lo.s32 	%r2247, %r271, %r2158, %r2218;
+	add.s32 	%r2147, %r117, %r119;
+	add.s32 	%r2148, %r2147, %r8;
+	add.s32 	%r2149, %r2148, 9;
+	mad.lo.s32 	%r2239, %r269, %r2149, %r2209;
+	shl.b32 	%r180, %r269, 4;
+	add.s32 	%r2150, %r2148, 8;
+	mov.u32 	%r2240, 8;
+	mad.lo.s32 	%r2238, %r269, %r2150, %r2209;
 	add.s64 	%rd346, %rd43, 512;
-	add.s32 	%r2159, %r2156, 1;
-	mad.lo.s32 	%r2246, %r271, %r2159, %r2218;
-	mad.lo.s32 	%r2245, %r271, %r2156, %r2218;
-	mov.u32 	%r2244, %r120;
+	add.s32 	%r2151, %r2148, 1;
+	mad.lo.s32 	%r2237, %r269, %r2151, %r2209;
+	mad.lo.s32 	%r2236, %r269, %r2148, %r2209;
+	mov.u32 	%r2235, %r118;
 
 $L__BB2_106:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd346+-512];
-	setp.le.s32 	%p118, %r270, %r2244;
-	setp.lt.s32 	%p119, %r2219, 1;
+	setp.le.s32 	%p118, %r268, %r2235;
+	setp.lt.s32 	%p119, %r2210, 1;
 	or.pred  	%p120, %p118, %p119;
 	@%p120 bra 	$L__BB2_108;
 
 	mul.f32 	%f1840, %f1833, 0f3D922278;
 	fma.rn.f32 	%f1841, %f1833, %f1840, 0f3FCC422A;
 	mul.f32 	%f1842, %f1833, %f1841;
-	setp.eq.s32 	%p121, %r272, 1;
+	setp.eq.s32 	%p121, %r270, 1;
 	selp.f32 	%f1843, %f1833, %f1842, %p121;
 	mul.f32 	%f1838, %f1843, 0fBFB8AA3B;
 	// begin inline asm
@@ -9268,20 +9755,20 @@ $L__BB2_106:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1839;
 	// end inline asm
-	mul.wide.u32 	%rd281, %r2245, 2;
+	mul.wide.u32 	%rd281, %r2236, 2;
 	add.s64 	%rd282, %rd3, %rd281;
 	st.global.u16 	[%rd282], %rs12;
 
 $L__BB2_108:
-	add.s32 	%r2160, %r2244, 1;
-	setp.le.s32 	%p123, %r270, %r2160;
+	add.s32 	%r2152, %r2235, 1;
+	setp.le.s32 	%p123, %r268, %r2152;
 	or.pred  	%p124, %p123, %p119;
 	@%p124 bra 	$L__BB2_110;
 
 	mul.f32 	%f1849, %f1834, 0f3D922278;
 	fma.rn.f32 	%f1850, %f1834, %f1849, 0f3FCC422A;
 	mul.f32 	%f1851, %f1834, %f1850;
-	setp.eq.s32 	%p125, %r272, 1;
+	setp.eq.s32 	%p125, %r270, 1;
 	selp.f32 	%f1852, %f1834, %f1851, %p125;
 	mul.f32 	%f1847, %f1852, 0fBFB8AA3B;
 	// begin inline asm
@@ -9293,21 +9780,21 @@ $L__BB2_108:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1848;
 	// end inline asm
-	mul.wide.u32 	%rd283, %r2246, 2;
+	mul.wide.u32 	%rd283, %r2237, 2;
 	add.s64 	%rd284, %rd3, %rd283;
 	st.global.u16 	[%rd284], %rs13;
 
 $L__BB2_110:
 	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd346];
-	add.s32 	%r2161, %r2244, 8;
-	setp.le.s32 	%p127, %r270, %r2161;
+	add.s32 	%r2153, %r2235, 8;
+	setp.le.s32 	%p127, %r268, %r2153;
 	or.pred  	%p128, %p127, %p119;
 	@%p128 bra 	$L__BB2_112;
 
 	mul.f32 	%f1862, %f1855, 0f3D922278;
 	fma.rn.f32 	%f1863, %f1855, %f1862, 0f3FCC422A;
 	mul.f32 	%f1864, %f1855, %f1863;
-	setp.eq.s32 	%p129, %r272, 1;
+	setp.eq.s32 	%p129, %r270, 1;
 	selp.f32 	%f1865, %f1855, %f1864, %p129;
 	mul.f32 	%f1860, %f1865, 0fBFB8AA3B;
 	// begin inline asm
@@ -9319,20 +9806,20 @@ $L__BB2_110:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1861;
 	// end inline asm
-	mul.wide.u32 	%rd285, %r2247, 2;
+	mul.wide.u32 	%rd285, %r2238, 2;
 	add.s64 	%rd286, %rd3, %rd285;
 	st.global.u16 	[%rd286], %rs14;
 
 $L__BB2_112:
-	add.s32 	%r2162, %r2244, 9;
-	setp.le.s32 	%p131, %r270, %r2162;
+	add.s32 	%r2154, %r2235, 9;
+	setp.le.s32 	%p131, %r268, %r2154;
 	or.pred  	%p132, %p131, %p119;
 	@%p132 bra 	$L__BB2_114;
 
 	mul.f32 	%f1871, %f1856, 0f3D922278;
 	fma.rn.f32 	%f1872, %f1856, %f1871, 0f3FCC422A;
 	mul.f32 	%f1873, %f1856, %f1872;
-	setp.eq.s32 	%p133, %r272, 1;
+	setp.eq.s32 	%p133, %r270, 1;
 	selp.f32 	%f1874, %f1856, %f1873, %p133;
 	mul.f32 	%f1869, %f1874, 0fBFB8AA3B;
 	// begin inline asm
@@ -9344,119 +9831,119 @@ $L__BB2_112:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1870;
 	// end inline asm
-	mul.wide.u32 	%rd287, %r2248, 2;
+	mul.wide.u32 	%rd287, %r2239, 2;
 	add.s64 	%rd288, %rd3, %rd287;
 	st.global.u16 	[%rd288], %rs15;
 
 $L__BB2_114:
-	add.s32 	%r2249, %r2249, 16;
-	add.s32 	%r2248, %r2248, %r182;
-	add.s32 	%r2247, %r2247, %r182;
+	add.s32 	%r2240, %r2240, 16;
+	add.s32 	%r2239, %r2239, %r180;
+	add.s32 	%r2238, %r2238, %r180;
 	add.s64 	%rd346, %rd346, 1024;
-	add.s32 	%r2246, %r2246, %r182;
-	add.s32 	%r2245, %r2245, %r182;
-	add.s32 	%r2244, %r2244, 16;
-	setp.eq.s32 	%p134, %r2249, 72;
+	add.s32 	%r2237, %r2237, %r180;
+	add.s32 	%r2236, %r2236, %r180;
+	add.s32 	%r2235, %r2235, 16;
+	setp.eq.s32 	%p134, %r2240, 72;
 	@%p134 bra 	$L__BB2_129;
 	bra.uni 	$L__BB2_106;
 
 $L__BB2_115:
-	add.s32 	%r2164, %r119, %r121;
-	add.s32 	%r2165, %r2164, %r8;
-	add.s32 	%r2166, %r2165, 9;
-	mad.lo.s32 	%r2167, %r271, %r2166, %r2218;
-	add.s32 	%r2254, %r2167, 8;
-	mov.u32 	%r2255, 8;
-	shl.b32 	%r199, %r271, 4;
-	add.s32 	%r2168, %r2165, 8;
-	mad.lo.s32 	%r2169, %r271, %r2168, %r2218;
-	add.s32 	%r2253, %r2169, 8;
+	add.s32 	%r2156, %r117, %r119;
+	add.s32 	%r2157, %r2156, %r8;
+	add.s32 	%r2158, %r2157, 9;
+	mad.lo.s32 	%r2159, %r269, %r2158, %r2209;
+	add.s32 	%r2245, %r2159, 8;
+	mov.u32 	%r2246, 8;
+	shl.b32 	%r197, %r269, 4;
+	add.s32 	%r2160, %r2157, 8;
+	mad.lo.s32 	%r2161, %r269, %r2160, %r2209;
+	add.s32 	%r2244, %r2161, 8;
 	add.s64 	%rd347, %rd43, 512;
-	add.s32 	%r2170, %r2165, 1;
-	mad.lo.s32 	%r2252, %r271, %r2170, %r2218;
-	mad.lo.s32 	%r2250, %r271, %r2165, %r2218;
-	mov.u32 	%r2251, %r120;
+	add.s32 	%r2162, %r2157, 1;
+	mad.lo.s32 	%r2243, %r269, %r2162, %r2209;
+	mad.lo.s32 	%r2241, %r269, %r2157, %r2209;
+	mov.u32 	%r2242, %r118;
 
 $L__BB2_116:
 	.pragma "nounroll";
 	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd347+-512];
-	setp.le.s32 	%p135, %r270, %r2251;
-	setp.lt.s32 	%p136, %r2219, 1;
+	setp.le.s32 	%p135, %r268, %r2242;
+	setp.lt.s32 	%p136, %r2210, 1;
 	or.pred  	%p137, %p135, %p136;
 	@%p137 bra 	$L__BB2_119;
 
-	setp.lt.s32 	%p138, %r2219, 9;
-	mul.wide.u32 	%rd291, %r2250, 4;
+	setp.lt.s32 	%p138, %r2210, 9;
+	mul.wide.u32 	%rd291, %r2241, 4;
 	add.s64 	%rd292, %rd3, %rd291;
 	st.global.f32 	[%rd292], %f1877;
 	@%p138 bra 	$L__BB2_119;
 
-	add.s32 	%r2171, %r2250, 8;
-	mul.wide.u32 	%rd293, %r2171, 4;
+	add.s32 	%r2163, %r2241, 8;
+	mul.wide.u32 	%rd293, %r2163, 4;
 	add.s64 	%rd294, %rd3, %rd293;
 	st.global.f32 	[%rd294], %f1879;
 
 $L__BB2_119:
-	add.s32 	%r2172, %r2251, 1;
-	setp.le.s32 	%p140, %r270, %r2172;
+	add.s32 	%r2164, %r2242, 1;
+	setp.le.s32 	%p140, %r268, %r2164;
 	or.pred  	%p141, %p140, %p136;
 	@%p141 bra 	$L__BB2_122;
 
-	setp.lt.s32 	%p142, %r2219, 9;
-	mul.wide.u32 	%rd295, %r2252, 4;
+	setp.lt.s32 	%p142, %r2210, 9;
+	mul.wide.u32 	%rd295, %r2243, 4;
 	add.s64 	%rd296, %rd3, %rd295;
 	st.global.f32 	[%rd296], %f1878;
 	@%p142 bra 	$L__BB2_122;
 
-	add.s32 	%r2173, %r2252, 8;
-	mul.wide.u32 	%rd297, %r2173, 4;
+	add.s32 	%r2165, %r2243, 8;
+	mul.wide.u32 	%rd297, %r2165, 4;
 	add.s64 	%rd298, %rd3, %rd297;
 	st.global.f32 	[%rd298], %f1880;
 
 $L__BB2_122:
 	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd347];
-	add.s32 	%r2174, %r2251, 8;
-	setp.le.s32 	%p144, %r270, %r2174;
+	add.s32 	%r2166, %r2242, 8;
+	setp.le.s32 	%p144, %r268, %r2166;
 	or.pred  	%p145, %p144, %p136;
 	@%p145 bra 	$L__BB2_125;
 
-	setp.lt.s32 	%p146, %r2219, 9;
-	add.s32 	%r2175, %r2253, -8;
-	mul.wide.u32 	%rd299, %r2175, 4;
+	setp.lt.s32 	%p146, %r2210, 9;
+	add.s32 	%r2167, %r2244, -8;
+	mul.wide.u32 	%rd299, %r2167, 4;
 	add.s64 	%rd300, %rd3, %rd299;
 	st.global.f32 	[%rd300], %f1881;
 	@%p146 bra 	$L__BB2_125;
 
-	mul.wide.u32 	%rd301, %r2253, 4;
+	mul.wide.u32 	%rd301, %r2244, 4;
 	add.s64 	%rd302, %rd3, %rd301;
 	st.global.f32 	[%rd302], %f1883;
 
 $L__BB2_125:
-	add.s32 	%r2176, %r2251, 9;
-	setp.le.s32 	%p148, %r270, %r2176;
+	add.s32 	%r2168, %r2242, 9;
+	setp.le.s32 	%p148, %r268, %r2168;
 	or.pred  	%p149, %p148, %p136;
 	@%p149 bra 	$L__BB2_128;
 
-	setp.lt.s32 	%p150, %r2219, 9;
-	add.s32 	%r2177, %r2254, -8;
-	mul.wide.u32 	%rd303, %r2177, 4;
+	setp.lt.s32 	%p150, %r2210, 9;
+	add.s32 	%r2169, %r2245, -8;
+	mul.wide.u32 	%rd303, %r2169, 4;
 	add.s64 	%rd304, %rd3, %rd303;
 	st.global.f32 	[%rd304], %f1882;
 	@%p150 bra 	$L__BB2_128;
 
-	mul.wide.u32 	%rd305, %r2254, 4;
+	mul.wide.u32 	%rd305, %r2245, 4;
 	add.s64 	%rd306, %rd3, %rd305;
 	st.global.f32 	[%rd306], %f1884;
 
 $L__BB2_128:
-	add.s32 	%r2255, %r2255, 16;
-	add.s32 	%r2254, %r2254, %r199;
-	add.s32 	%r2253, %r2253, %r199;
+	add.s32 	%r2246, %r2246, 16;
+	add.s32 	%r2245, %r2245, %r197;
+	add.s32 	%r2244, %r2244, %r197;
 	add.s64 	%rd347, %rd347, 1024;
-	add.s32 	%r2252, %r2252, %r199;
-	add.s32 	%r2251, %r2251, 16;
-	add.s32 	%r2250, %r2250, %r199;
-	setp.ne.s32 	%p151, %r2255, 72;
+	add.s32 	%r2243, %r2243, %r197;
+	add.s32 	%r2242, %r2242, 16;
+	add.s32 	%r2241, %r2241, %r197;
+	setp.ne.s32 	%p151, %r2246, 72;
 	@%p151 bra 	$L__BB2_116;
 
 $L__BB2_129:
@@ -9470,35 +9957,35 @@ $L__BB2_129:
 	st.shared.v4.f32 	[%rd43+3584], {%f1209, %f1210, %f1211, %f1212};
 	@%p5 bra 	$L__BB2_140;
 
-	add.s32 	%r2179, %r119, %r121;
-	add.s32 	%r2180, %r2179, %r8;
-	add.s32 	%r2181, %r2180, 73;
-	mad.lo.s32 	%r2260, %r271, %r2181, %r2218;
-	shl.b32 	%r216, %r271, 4;
-	add.s32 	%r2259, %r120, 73;
-	add.s32 	%r2182, %r2180, 72;
-	mad.lo.s32 	%r2258, %r271, %r2182, %r2218;
-	add.s32 	%r2183, %r2180, 65;
-	mad.lo.s32 	%r2257, %r271, %r2183, %r2218;
-	add.s32 	%r2184, %r2180, 64;
-	mov.u32 	%r2261, 64;
-	mad.lo.s32 	%r2256, %r271, %r2184, %r2218;
+	add.s32 	%r2171, %r117, %r119;
+	add.s32 	%r2172, %r2171, %r8;
+	add.s32 	%r2173, %r2172, 73;
+	mad.lo.s32 	%r2251, %r269, %r2173, %r2209;
+	shl.b32 	%r214, %r269, 4;
+	add.s32 	%r2250, %r118, 73;
+	add.s32 	%r2174, %r2172, 72;
+	mad.lo.s32 	%r2249, %r269, %r2174, %r2209;
+	add.s32 	%r2175, %r2172, 65;
+	mad.lo.s32 	%r2248, %r269, %r2175, %r2209;
+	add.s32 	%r2176, %r2172, 64;
+	mov.u32 	%r2252, 64;
+	mad.lo.s32 	%r2247, %r269, %r2176, %r2209;
 	add.s64 	%rd348, %rd43, 512;
 
 $L__BB2_131:
 	.pragma "nounroll";
 	add.s64 	%rd62, %rd348, -512;
 	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd348+-512];
-	add.s32 	%r2185, %r120, %r2261;
-	setp.le.s32 	%p153, %r270, %r2185;
-	setp.lt.s32 	%p154, %r2219, 1;
+	add.s32 	%r2177, %r118, %r2252;
+	setp.le.s32 	%p153, %r268, %r2177;
+	setp.lt.s32 	%p154, %r2210, 1;
 	or.pred  	%p155, %p153, %p154;
 	@%p155 bra 	$L__BB2_133;
 
 	mul.f32 	%f1892, %f1885, 0f3D922278;
 	fma.rn.f32 	%f1893, %f1885, %f1892, 0f3FCC422A;
 	mul.f32 	%f1894, %f1885, %f1893;
-	setp.eq.s32 	%p156, %r272, 1;
+	setp.eq.s32 	%p156, %r270, 1;
 	selp.f32 	%f1895, %f1885, %f1894, %p156;
 	mul.f32 	%f1890, %f1895, 0fBFB8AA3B;
 	// begin inline asm
@@ -9510,20 +9997,20 @@ $L__BB2_131:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd309, %r2256, 2;
+	mul.wide.u32 	%rd309, %r2247, 2;
 	add.s64 	%rd310, %rd3, %rd309;
 	st.global.u16 	[%rd310], %rs16;
 
 $L__BB2_133:
-	add.s32 	%r2186, %r2259, -8;
-	setp.le.s32 	%p158, %r270, %r2186;
+	add.s32 	%r2178, %r2250, -8;
+	setp.le.s32 	%p158, %r268, %r2178;
 	or.pred  	%p159, %p158, %p154;
 	@%p159 bra 	$L__BB2_135;
 
 	mul.f32 	%f1901, %f1886, 0f3D922278;
 	fma.rn.f32 	%f1902, %f1886, %f1901, 0f3FCC422A;
 	mul.f32 	%f1903, %f1886, %f1902;
-	setp.eq.s32 	%p160, %r272, 1;
+	setp.eq.s32 	%p160, %r270, 1;
 	selp.f32 	%f1904, %f1886, %f1903, %p160;
 	mul.f32 	%f1899, %f1904, 0fBFB8AA3B;
 	// begin inline asm
@@ -9535,21 +10022,21 @@ $L__BB2_133:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1900;
 	// end inline asm
-	mul.wide.u32 	%rd311, %r2257, 2;
+	mul.wide.u32 	%rd311, %r2248, 2;
 	add.s64 	%rd312, %rd3, %rd311;
 	st.global.u16 	[%rd312], %rs17;
 
 $L__BB2_135:
 	ld.shared.v4.f32 	{%f1907, %f1908, %f1909, %f1910}, [%rd62+512];
-	add.s32 	%r2187, %r2259, -1;
-	setp.le.s32 	%p162, %r270, %r2187;
+	add.s32 	%r2179, %r2250, -1;
+	setp.le.s32 	%p162, %r268, %r2179;
 	or.pred  	%p163, %p162, %p154;
 	@%p163 bra 	$L__BB2_137;
 
 	mul.f32 	%f1914, %f1907, 0f3D922278;
 	fma.rn.f32 	%f1915, %f1907, %f1914, 0f3FCC422A;
 	mul.f32 	%f1916, %f1907, %f1915;
-	setp.eq.s32 	%p164, %r272, 1;
+	setp.eq.s32 	%p164, %r270, 1;
 	selp.f32 	%f1917, %f1907, %f1916, %p164;
 	mul.f32 	%f1912, %f1917, 0fBFB8AA3B;
 	// begin inline asm
@@ -9561,19 +10048,19 @@ $L__BB2_135:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs18, %f1913;
 	// end inline asm
-	mul.wide.u32 	%rd313, %r2258, 2;
+	mul.wide.u32 	%rd313, %r2249, 2;
 	add.s64 	%rd314, %rd3, %rd313;
 	st.global.u16 	[%rd314], %rs18;
 
 $L__BB2_137:
-	setp.le.s32 	%p166, %r270, %r2259;
+	setp.le.s32 	%p166, %r268, %r2250;
 	or.pred  	%p167, %p166, %p154;
 	@%p167 bra 	$L__BB2_139;
 
 	mul.f32 	%f1923, %f1908, 0f3D922278;
 	fma.rn.f32 	%f1924, %f1908, %f1923, 0f3FCC422A;
 	mul.f32 	%f1925, %f1908, %f1924;
-	setp.eq.s32 	%p168, %r272, 1;
+	setp.eq.s32 	%p168, %r270, 1;
 	selp.f32 	%f1926, %f1908, %f1925, %p168;
 	mul.f32 	%f1921, %f1926, 0fBFB8AA3B;
 	// begin inline asm
@@ -9585,123 +10072,123 @@ $L__BB2_137:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs19, %f1922;
 	// end inline asm
-	mul.wide.u32 	%rd315, %r2260, 2;
+	mul.wide.u32 	%rd315, %r2251, 2;
 	add.s64 	%rd316, %rd3, %rd315;
 	st.global.u16 	[%rd316], %rs19;
 
 $L__BB2_139:
-	add.s32 	%r2261, %r2261, 16;
-	add.s32 	%r2260, %r2260, %r216;
-	add.s32 	%r2259, %r2259, 16;
-	add.s32 	%r2258, %r2258, %r216;
-	add.s32 	%r2257, %r2257, %r216;
-	add.s32 	%r2256, %r2256, %r216;
+	add.s32 	%r2252, %r2252, 16;
+	add.s32 	%r2251, %r2251, %r214;
+	add.s32 	%r2250, %r2250, 16;
+	add.s32 	%r2249, %r2249, %r214;
+	add.s32 	%r2248, %r2248, %r214;
+	add.s32 	%r2247, %r2247, %r214;
 	add.s64 	%rd348, %rd348, 1024;
-	setp.eq.s32 	%p169, %r2261, 128;
+	setp.eq.s32 	%p169, %r2252, 128;
 	@%p169 bra 	$L__BB2_154;
 	bra.uni 	$L__BB2_131;
 
 $L__BB2_140:
-	add.s32 	%r2189, %r119, %r121;
-	add.s32 	%r2190, %r2189, %r8;
-	add.s32 	%r2191, %r2190, 73;
-	mad.lo.s32 	%r2192, %r271, %r2191, %r2218;
-	add.s32 	%r2268, %r2192, 8;
-	shl.b32 	%r234, %r271, 4;
-	add.s32 	%r2267, %r120, 73;
-	add.s32 	%r2193, %r2190, 72;
-	mad.lo.s32 	%r2194, %r271, %r2193, %r2218;
-	add.s32 	%r2266, %r2194, 8;
-	add.s32 	%r2195, %r2190, 65;
-	mad.lo.s32 	%r2264, %r271, %r2195, %r2218;
-	add.s32 	%r2265, %r2264, 8;
-	add.s32 	%r2263, %r120, 65;
-	add.s32 	%r2196, %r2190, 64;
-	mov.u32 	%r2269, 64;
-	mad.lo.s32 	%r2262, %r271, %r2196, %r2218;
+	add.s32 	%r2181, %r117, %r119;
+	add.s32 	%r2182, %r2181, %r8;
+	add.s32 	%r2183, %r2182, 73;
+	mad.lo.s32 	%r2184, %r269, %r2183, %r2209;
+	add.s32 	%r2259, %r2184, 8;
+	shl.b32 	%r232, %r269, 4;
+	add.s32 	%r2258, %r118, 73;
+	add.s32 	%r2185, %r2182, 72;
+	mad.lo.s32 	%r2186, %r269, %r2185, %r2209;
+	add.s32 	%r2257, %r2186, 8;
+	add.s32 	%r2187, %r2182, 65;
+	mad.lo.s32 	%r2255, %r269, %r2187, %r2209;
+	add.s32 	%r2256, %r2255, 8;
+	add.s32 	%r2254, %r118, 65;
+	add.s32 	%r2188, %r2182, 64;
+	mov.u32 	%r2260, 64;
+	mad.lo.s32 	%r2253, %r269, %r2188, %r2209;
 	add.s64 	%rd349, %rd43, 512;
 
 $L__BB2_141:
 	.pragma "nounroll";
 	add.s64 	%rd66, %rd349, -512;
 	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd349+-512];
-	add.s32 	%r2197, %r120, %r2269;
-	setp.le.s32 	%p170, %r270, %r2197;
-	setp.lt.s32 	%p171, %r2219, 1;
+	add.s32 	%r2189, %r118, %r2260;
+	setp.le.s32 	%p170, %r268, %r2189;
+	setp.lt.s32 	%p171, %r2210, 1;
 	or.pred  	%p172, %p170, %p171;
 	@%p172 bra 	$L__BB2_144;
 
-	setp.lt.s32 	%p173, %r2219, 9;
-	mul.wide.u32 	%rd319, %r2262, 4;
+	setp.lt.s32 	%p173, %r2210, 9;
+	mul.wide.u32 	%rd319, %r2253, 4;
 	add.s64 	%rd320, %rd3, %rd319;
 	st.global.f32 	[%rd320], %f1929;
 	@%p173 bra 	$L__BB2_144;
 
-	add.s32 	%r2198, %r2262, 8;
-	mul.wide.u32 	%rd321, %r2198, 4;
+	add.s32 	%r2190, %r2253, 8;
+	mul.wide.u32 	%rd321, %r2190, 4;
 	add.s64 	%rd322, %rd3, %rd321;
 	st.global.f32 	[%rd322], %f1931;
 
 $L__BB2_144:
-	setp.le.s32 	%p175, %r270, %r2263;
+	setp.le.s32 	%p175, %r268, %r2254;
 	or.pred  	%p176, %p175, %p171;
 	@%p176 bra 	$L__BB2_147;
 
-	setp.lt.s32 	%p177, %r2219, 9;
-	mul.wide.u32 	%rd323, %r2264, 4;
+	setp.lt.s32 	%p177, %r2210, 9;
+	mul.wide.u32 	%rd323, %r2255, 4;
 	add.s64 	%rd324, %rd3, %rd323;
 	st.global.f32 	[%rd324], %f1930;
 	@%p177 bra 	$L__BB2_147;
 
-	mul.wide.u32 	%rd325, %r2265, 4;
+	mul.wide.u32 	%rd325, %r2256, 4;
 	add.s64 	%rd326, %rd3, %rd325;
 	st.global.f32 	[%rd326], %f1932;
 
 $L__BB2_147:
 	ld.shared.v4.f32 	{%f1933, %f1934, %f1935, %f1936}, [%rd66+512];
-	add.s32 	%r2199, %r2267, -1;
-	setp.le.s32 	%p179, %r270, %r2199;
+	add.s32 	%r2191, %r2258, -1;
+	setp.le.s32 	%p179, %r268, %r2191;
 	or.pred  	%p180, %p179, %p171;
 	@%p180 bra 	$L__BB2_150;
 
-	setp.lt.s32 	%p181, %r2219, 9;
-	add.s32 	%r2200, %r2266, -8;
-	mul.wide.u32 	%rd327, %r2200, 4;
+	setp.lt.s32 	%p181, %r2210, 9;
+	add.s32 	%r2192, %r2257, -8;
+	mul.wide.u32 	%rd327, %r2192, 4;
 	add.s64 	%rd328, %rd3, %rd327;
 	st.global.f32 	[%rd328], %f1933;
 	@%p181 bra 	$L__BB2_150;
 
-	mul.wide.u32 	%rd329, %r2266, 4;
+	mul.wide.u32 	%rd329, %r2257, 4;
 	add.s64 	%rd330, %rd3, %rd329;
 	st.global.f32 	[%rd330], %f1935;
 
 $L__BB2_150:
-	setp.le.s32 	%p183, %r270, %r2267;
+	setp.le.s32 	%p183, %r268, %r2258;
 	or.pred  	%p184, %p183, %p171;
 	@%p184 bra 	$L__BB2_153;
 
-	setp.lt.s32 	%p185, %r2219, 9;
-	add.s32 	%r2201, %r2268, -8;
-	mul.wide.u32 	%rd331, %r2201, 4;
+	setp.lt.s32 	%p185, %r2210, 9;
+	add.s32 	%r2193, %r2259, -8;
+	mul.wide.u32 	%rd331, %r2193, 4;
 	add.s64 	%rd332, %rd3, %rd331;
 	st.global.f32 	[%rd332], %f1934;
 	@%p185 bra 	$L__BB2_153;
 
-	mul.wide.u32 	%rd333, %r2268, 4;
+	mul.wide.u32 	%rd333, %r2259, 4;
 	add.s64 	%rd334, %rd3, %rd333;
 	st.global.f32 	[%rd334], %f1936;
 
 $L__BB2_153:
-	add.s32 	%r2269, %r2269, 16;
-	add.s32 	%r2268, %r2268, %r234;
-	add.s32 	%r2267, %r2267, 16;
-	add.s32 	%r2266, %r2266, %r234;
-	add.s32 	%r2265, %r2265, %r234;
-	add.s32 	%r2264, %r2264, %r234;
-	add.s32 	%r2263, %r2263, 16;
-	add.s32 	%r2262, %r2262, %r234;
+	add.s32 	%r2260, %r2260, 16;
+	add.s32 	%r2259, %r2259, %r232;
+	add.s32 	%r2258, %r2258, 16;
+	add.s32 	%r2257, %r2257, %r232;
+	add.s32 	%r2256, %r2256, %r232;
+	add.s32 	%r2255, %r2255, %r232;
+	add.s32 	%r2254, %r2254, 16;
+	add.s32 	%r2253, %r2253, %r232;
 	add.s64 	%rd349, %rd349, 1024;
-	setp.ne.s32 	%p186, %r2269, 128;
+	setp.ne.s32 	%p186, %r2260, 128;
 	@%p186 bra 	$L__BB2_141;
 
 $L__BB2_154:

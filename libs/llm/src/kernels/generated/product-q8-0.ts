@@ -129,1632 +129,2130 @@ const sm_80: string = `.version 8.0
 .maxntid 256, 1, 1
 .minnctapersm 4
 {
-	.reg .pred 	%p<52>;
+	.reg .pred 	%p<100>;
 	.reg .b16 	%rs<3>;
-	.reg .f32 	%f<320>;
-	.reg .b32 	%r<1224>;
-	.reg .b64 	%rd<173>;
+	.reg .f32 	%f<336>;
+	.reg .b32 	%r<1707>;
+	.reg .b64 	%rd<300>;
 
 
-	ld.param.v2.u32 	{%r1211, %r103}, [product8_param_0+24];
-	ld.param.v2.u32 	{%r104, %r105}, [product8_param_0+32];
-	ld.param.v2.u32 	{%r106, %r107}, [product8_param_0+48];
-	ld.param.v2.u32 	{%r108, %r109}, [product8_param_0+64];
-	ld.param.u64 	%rd27, [product8_param_0+56];
-	ld.param.u64 	%rd26, [product8_param_0+40];
-	ld.param.u64 	%rd25, [product8_param_0+16];
-	ld.param.u64 	%rd24, [product8_param_0+8];
-	ld.param.u64 	%rd171, [product8_param_0];
-	cvta.to.global.u64 	%rd3, %rd27;
+	ld.param.v2.u32 	{%r1684, %r145}, [product8_param_0+24];
+	ld.param.v2.u32 	{%r146, %r147}, [product8_param_0+32];
+	ld.param.v2.u32 	{%r148, %r149}, [product8_param_0+48];
+	ld.param.v2.u32 	{%r150, %r151}, [product8_param_0+64];
+	ld.param.u64 	%rd28, [product8_param_0+56];
+	ld.param.u64 	%rd27, [product8_param_0+40];
+	ld.param.u64 	%rd26, [product8_param_0+16];
+	ld.param.u64 	%rd25, [product8_param_0+8];
+	ld.param.u64 	%rd298, [product8_param_0];
+	cvta.to.global.u64 	%rd3, %rd28;
 	// begin inline asm
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
-	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r1210, %ctaid.x;
-	setp.ne.s32 	%p1, %r109, 0;
-	mov.u32 	%r1209, 0;
-	setp.eq.s32 	%p2, %r103, 0;
+	mov.u32 	%r5, %tid.x;
+	mov.u32 	%r152, %ntid.x;
+	shr.u32 	%r6, %r152, 5;
+	mov.u32 	%r1683, %ctaid.x;
+	setp.ne.s32 	%p1, %r151, 0;
+	mov.u32 	%r1682, 0;
+	setp.eq.s32 	%p2, %r145, 0;
 	or.pred  	%p3, %p1, %p2;
-	mov.u32 	%r1206, %r1209;
+	mov.u32 	%r1679, %r1682;
 	@%p3 bra 	$L__BB0_2;
 
-	add.s32 	%r110, %r1211, 15;
-	shr.s32 	%r111, %r110, 4;
-	setp.lt.s32 	%p4, %r1210, %r111;
-	selp.b64 	%rd171, %rd171, %rd24, %p4;
-	selp.b32 	%r1206, 0, %r1211, %p4;
-	selp.b32 	%r112, 0, %r111, %p4;
-	sub.s32 	%r1210, %r1210, %r112;
-	selp.b32 	%r1211, %r1211, %r103, %p4;
+	add.s32 	%r153, %r1684, 15;
+	shr.s32 	%r154, %r153, 4;
+	setp.lt.s32 	%p4, %r1683, %r154;
+	selp.b64 	%rd298, %rd298, %rd25, %p4;
+	selp.b32 	%r1679, 0, %r1684, %p4;
+	selp.b32 	%r155, 0, %r154, %p4;
+	sub.s32 	%r1683, %r1683, %r155;
+	selp.b32 	%r1684, %r1684, %r145, %p4;
 
 $L__BB0_2:
-	setp.eq.s32 	%p5, %r1206, 0;
+	setp.eq.s32 	%p5, %r1679, 0;
 	@%p5 bra 	$L__BB0_6;
 
-	setp.eq.s32 	%p7, %r104, 0;
+	setp.eq.s32 	%p7, %r146, 0;
 	or.pred  	%p8, %p1, %p7;
-	mov.u32 	%r1209, %r1206;
+	mov.u32 	%r1682, %r1679;
 	@%p8 bra 	$L__BB0_6;
 
-	add.s32 	%r114, %r1211, 15;
-	shr.s32 	%r16, %r114, 4;
-	setp.lt.s32 	%p9, %r1210, %r16;
-	mov.u32 	%r1209, %r1206;
+	add.s32 	%r157, %r1684, 15;
+	shr.s32 	%r15, %r157, 4;
+	setp.lt.s32 	%p9, %r1683, %r15;
+	mov.u32 	%r1682, %r1679;
 	@%p9 bra 	$L__BB0_6;
 
-	sub.s32 	%r1210, %r1210, %r16;
-	add.s32 	%r1209, %r1211, %r1206;
-	mov.u64 	%rd171, %rd25;
-	mov.u32 	%r1211, %r104;
+	sub.s32 	%r1683, %r1683, %r15;
+	add.s32 	%r1682, %r1684, %r1679;
+	mov.u64 	%rd298, %rd26;
+	mov.u32 	%r1684, %r146;
 
 $L__BB0_6:
-	setp.eq.s32 	%p10, %r109, 0;
-	selp.b32 	%r115, 16, 8, %p10;
-	mul.lo.s32 	%r116, %r1210, %r115;
-	and.b32  	%r117, %r6, 28;
-	shr.u32 	%r118, %r117, 2;
-	or.b32  	%r23, %r116, %r118;
-	shr.u32 	%r119, %r105, 5;
-	mul.lo.s32 	%r120, %r119, 34;
-	add.s32 	%r121, %r1211, -1;
-	min.s32 	%r122, %r23, %r121;
-	cvt.u64.u32 	%rd8, %r120;
-	mul.wide.u32 	%rd9, %r122, %r120;
+	setp.eq.s32 	%p10, %r151, 0;
+	selp.b32 	%r158, 16, 8, %p10;
+	mul.lo.s32 	%r159, %r1683, %r158;
+	and.b32  	%r160, %r5, 28;
+	shr.u32 	%r161, %r160, 2;
+	or.b32  	%r22, %r159, %r161;
+	shr.u32 	%r162, %r147, 5;
+	mul.lo.s32 	%r163, %r162, 34;
+	add.s32 	%r164, %r1684, -1;
+	min.s32 	%r165, %r22, %r164;
+	cvt.u64.u32 	%rd8, %r163;
+	mul.wide.u32 	%rd9, %r165, %r163;
 	@%p10 bra 	$L__BB0_8;
 
-	add.s64 	%rd172, %rd24, %rd9;
+	add.s64 	%rd299, %rd25, %rd9;
 	bra.uni 	$L__BB0_9;
 
 $L__BB0_8:
-	add.s32 	%r123, %r23, 8;
-	min.s32 	%r125, %r123, %r121;
-	cvt.u64.u32 	%rd28, %r125;
-	mul.lo.s64 	%rd29, %rd28, %rd8;
-	add.s64 	%rd172, %rd171, %rd29;
+	add.s32 	%r166, %r22, 8;
+	min.s32 	%r168, %r166, %r164;
+	cvt.u64.u32 	%rd29, %r168;
+	mul.lo.s64 	%rd30, %rd29, %rd8;
+	add.s64 	%rd299, %rd298, %rd30;
 
 $L__BB0_9:
-	add.s64 	%rd13, %rd171, %rd9;
-	add.s32 	%r24, %r23, %r1209;
-	sub.s32 	%r25, %r1211, %r23;
-	add.s32 	%r126, %r105, 255;
-	shr.u32 	%r127, %r126, 8;
-	mov.u32 	%r128, %ctaid.z;
-	mul.lo.s32 	%r129, %r127, %r128;
-	mov.u32 	%r130, %nctaid.z;
-	div.u32 	%r131, %r129, %r130;
-	add.s32 	%r1214, %r131, %r7;
-	add.s32 	%r132, %r129, %r127;
-	div.u32 	%r27, %r132, %r130;
-	mad.lo.s32 	%r133, %r107, 576, 4864;
-	shl.b32 	%r134, %r7, 1;
-	shr.s32 	%r135, %r105, 31;
-	shr.u32 	%r136, %r135, 27;
-	add.s32 	%r137, %r105, %r136;
-	shr.s32 	%r138, %r137, 5;
-	mul.lo.s32 	%r28, %r138, 34;
-	and.b32  	%r29, %r6, 3;
-	shl.b32 	%r139, %r6, 4;
-	and.b32  	%r30, %r139, 48;
-	mov.u64 	%rd30, shared;
-	cvt.u32.u64 	%r140, %rd30;
-	add.s32 	%r141, %r30, %r140;
-	mad.lo.s32 	%r31, %r133, %r134, %r141;
-	setp.le.s32 	%p11, %r27, %r1214;
-	@%p11 bra 	$L__BB0_14;
+	add.s64 	%rd13, %rd298, %rd9;
+	add.s32 	%r23, %r22, %r1682;
+	sub.s32 	%r24, %r1684, %r22;
+	add.s32 	%r169, %r147, 255;
+	shr.u32 	%r170, %r169, 8;
+	mov.u32 	%r171, %ctaid.z;
+	mul.lo.s32 	%r172, %r170, %r171;
+	mov.u32 	%r173, %nctaid.z;
+	div.u32 	%r1696, %r172, %r173;
+	add.s32 	%r174, %r172, %r170;
+	div.u32 	%r26, %r174, %r173;
+	mad.lo.s32 	%r27, %r6, 272, 127;
+	shl.b32 	%r28, %r6, 9;
+	shr.s32 	%r175, %r147, 31;
+	shr.u32 	%r176, %r175, 27;
+	add.s32 	%r177, %r147, %r176;
+	shr.s32 	%r178, %r177, 5;
+	mul.lo.s32 	%r29, %r178, 34;
+	setp.le.s32 	%p11, %r26, %r1696;
+	setp.gt.u32 	%p12, %r5, 511;
+	or.pred  	%p13, %p11, %p12;
+	@%p13 bra 	$L__BB0_30;
 
-	mad.lo.s32 	%r150, %r1214, -272, %r28;
-	min.s32 	%r151, %r150, 272;
-	mul.lo.s32 	%r32, %r1214, 272;
-	add.s32 	%r33, %r32, %r30;
-	sub.s32 	%r34, %r151, %r30;
-	cvt.u32.u64 	%r152, %rd13;
-	add.s32 	%r153, %r32, %r152;
-	and.b32  	%r154, %r153, 31;
-	sub.s32 	%r155, %r33, %r154;
-	cvt.s64.s32 	%rd35, %r155;
-	add.s32 	%r35, %r34, %r154;
-	and.b32  	%r156, %r6, 31;
-	shr.u32 	%r157, %r156, 2;
-	mad.lo.s32 	%r36, %r157, 304, %r31;
-	min.s32 	%r158, %r35, 16;
-	max.s32 	%r143, %r158, 0;
-	add.s64 	%rd36, %rd9, %rd35;
-	cvta.to.global.u64 	%rd37, %rd171;
-	add.s64 	%rd31, %rd37, %rd36;
-	// begin inline asm
-	cp.async.cg.shared.global [%r36], [%rd31], 16, %r143;
-	// end inline asm
-	add.s32 	%r159, %r35, -64;
-	min.s32 	%r160, %r159, 16;
-	max.s32 	%r145, %r160, 0;
-	add.s32 	%r144, %r36, 64;
-	add.s64 	%rd32, %rd31, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r144], [%rd32], 16, %r145;
-	// end inline asm
-	add.s32 	%r161, %r35, -128;
-	min.s32 	%r162, %r161, 16;
-	max.s32 	%r147, %r162, 0;
-	add.s32 	%r146, %r36, 128;
-	add.s64 	%rd33, %rd31, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r146], [%rd33], 16, %r147;
-	// end inline asm
-	add.s32 	%r163, %r35, -192;
-	min.s32 	%r164, %r163, 16;
-	max.s32 	%r149, %r164, 0;
-	add.s32 	%r148, %r36, 192;
-	add.s64 	%rd34, %rd31, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r148], [%rd34], 16, %r149;
-	// end inline asm
-	setp.eq.s32 	%p12, %r29, 3;
-	@%p12 bra 	$L__BB0_12;
+	sub.s32 	%r179, %r26, %r1696;
+	min.s32 	%r180, %r179, %r6;
+	mul.lo.s32 	%r30, %r180, 272;
+	shr.u32 	%r1685, %r5, 5;
 
-	add.s32 	%r167, %r35, -256;
-	min.s32 	%r168, %r167, 16;
-	max.s32 	%r166, %r168, 0;
-	add.s64 	%rd38, %rd31, 256;
-	add.s32 	%r165, %r36, 256;
+$L__BB0_11:
+	.pragma "nounroll";
+	setp.lt.u32 	%p14, %r1685, 8;
+	selp.b64 	%rd31, %rd13, %rd299, %p14;
+	shl.b32 	%r185, %r1685, 2;
+	and.b32  	%r186, %r185, 28;
 	// begin inline asm
-	cp.async.cg.shared.global [%r165], [%rd38], 16, %r166;
+	mov.b64 {%r181,%r182}, %rd31;
+	// end inline asm
+	mov.u32 	%r187, 31;
+	mov.u32 	%r188, -1;
+	shfl.sync.idx.b32 	%r184|%p15, %r182, %r186, %r187, %r188;
+	shfl.sync.idx.b32 	%r183|%p16, %r181, %r186, %r187, %r188;
+	// begin inline asm
+	mov.b64 %rd32, {%r183,%r184};
+	// end inline asm
+	and.b32  	%r192, %r27, 2147483520;
+	or.b32  	%r33, %r192, 32;
+	cvt.u32.u64 	%r193, %rd32;
+	mul.lo.s32 	%r34, %r1696, 272;
+	add.s32 	%r194, %r34, %r193;
+	and.b32  	%r35, %r194, 31;
+	mad.lo.s32 	%r195, %r1696, -272, %r29;
+	add.s32 	%r196, %r195, %r35;
+	mad.lo.s32 	%r199, %r180, 272, %r35;
+	min.s32 	%r36, %r199, %r196;
+	shl.b32 	%r201, %r5, 4;
+	and.b32  	%r202, %r201, 496;
+	add.s32 	%r203, %r202, 16;
+	setp.gt.s32 	%p17, %r203, %r36;
+	@%p17 bra 	$L__BB0_13;
+
+	cvt.u64.u32 	%rd34, %r202;
+	sub.s32 	%r211, %r34, %r35;
+	cvt.s64.s32 	%rd35, %r211;
+	add.s64 	%rd36, %rd34, %rd35;
+	mov.u64 	%rd37, shared;
+	cvt.u32.u64 	%r212, %rd37;
+	mad.lo.s32 	%r213, %r1685, %r33, %r212;
+	add.s32 	%r204, %r213, %r202;
+	cvta.to.global.u64 	%rd38, %rd32;
+	add.s64 	%rd33, %rd38, %rd36;
+	// begin inline asm
+	cp.async.cg.shared.global [%r204], [%rd33], 16;
 	// end inline asm
 
-$L__BB0_12:
-	cvt.u32.u64 	%r179, %rd172;
-	add.s32 	%r180, %r32, %r179;
-	and.b32  	%r181, %r180, 31;
-	sub.s32 	%r182, %r33, %r181;
-	cvt.s64.s32 	%rd43, %r182;
-	add.s32 	%r37, %r34, %r181;
-	min.s32 	%r183, %r37, 16;
-	max.s32 	%r170, %r183, 0;
-	cvta.to.global.u64 	%rd44, %rd172;
-	add.s64 	%rd39, %rd44, %rd43;
-	add.s32 	%r169, %r36, 2432;
-	// begin inline asm
-	cp.async.cg.shared.global [%r169], [%rd39], 16, %r170;
-	// end inline asm
-	add.s32 	%r184, %r37, -64;
-	min.s32 	%r185, %r184, 16;
-	max.s32 	%r172, %r185, 0;
-	add.s32 	%r171, %r36, 2496;
-	add.s64 	%rd40, %rd39, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r171], [%rd40], 16, %r172;
-	// end inline asm
-	add.s32 	%r186, %r37, -128;
-	min.s32 	%r187, %r186, 16;
-	max.s32 	%r174, %r187, 0;
-	add.s32 	%r173, %r36, 2560;
-	add.s64 	%rd41, %rd39, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r173], [%rd41], 16, %r174;
-	// end inline asm
-	add.s32 	%r188, %r37, -192;
-	min.s32 	%r189, %r188, 16;
-	max.s32 	%r176, %r189, 0;
-	add.s32 	%r175, %r36, 2624;
-	add.s64 	%rd42, %rd39, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r175], [%rd42], 16, %r176;
-	// end inline asm
-	@%p12 bra 	$L__BB0_14;
+$L__BB0_13:
+	add.s32 	%r217, %r202, 528;
+	setp.gt.s32 	%p18, %r217, %r36;
+	@%p18 bra 	$L__BB0_15;
 
-	add.s32 	%r192, %r37, -256;
-	min.s32 	%r193, %r192, 16;
-	max.s32 	%r191, %r193, 0;
-	add.s64 	%rd45, %rd39, 256;
-	add.s32 	%r190, %r169, 256;
+	or.b32  	%r222, %r202, 512;
+	cvt.u64.u32 	%rd40, %r222;
+	sub.s32 	%r226, %r34, %r35;
+	cvt.s64.s32 	%rd41, %r226;
+	add.s64 	%rd42, %rd40, %rd41;
+	mov.u64 	%rd43, shared;
+	cvt.u32.u64 	%r227, %rd43;
+	mad.lo.s32 	%r228, %r1685, %r33, %r227;
+	add.s32 	%r218, %r228, %r222;
+	cvta.to.global.u64 	%rd44, %rd32;
+	add.s64 	%rd39, %rd44, %rd42;
 	// begin inline asm
-	cp.async.cg.shared.global [%r190], [%rd45], 16, %r191;
+	cp.async.cg.shared.global [%r218], [%rd39], 16;
 	// end inline asm
 
-$L__BB0_14:
-	mov.u32 	%r194, %ntid.x;
-	shr.u32 	%r195, %r194, 5;
-	add.s32 	%r39, %r195, %r1214;
-	setp.le.s32 	%p14, %r27, %r39;
-	@%p14 bra 	$L__BB0_19;
+$L__BB0_15:
+	add.s32 	%r232, %r202, 1040;
+	setp.gt.s32 	%p19, %r232, %r36;
+	@%p19 bra 	$L__BB0_17;
 
-	mad.lo.s32 	%r204, %r39, -272, %r28;
-	min.s32 	%r205, %r204, 272;
-	mul.lo.s32 	%r40, %r39, 272;
-	add.s32 	%r41, %r40, %r30;
-	sub.s32 	%r42, %r205, %r30;
-	mad.lo.s32 	%r210, %r107, 576, %r31;
-	add.s32 	%r211, %r210, 4864;
-	and.b32  	%r212, %r6, 31;
-	shr.u32 	%r213, %r212, 2;
-	cvt.u32.u64 	%r214, %rd13;
-	add.s32 	%r215, %r40, %r214;
-	and.b32  	%r216, %r215, 31;
-	sub.s32 	%r217, %r41, %r216;
-	cvt.s64.s32 	%rd50, %r217;
-	add.s32 	%r43, %r42, %r216;
-	mad.lo.s32 	%r44, %r213, 304, %r211;
-	min.s32 	%r218, %r43, 16;
-	max.s32 	%r197, %r218, 0;
-	add.s64 	%rd51, %rd9, %rd50;
-	cvta.to.global.u64 	%rd52, %rd171;
-	add.s64 	%rd46, %rd52, %rd51;
+	or.b32  	%r237, %r202, 1024;
+	cvt.u64.u32 	%rd46, %r237;
+	sub.s32 	%r241, %r34, %r35;
+	cvt.s64.s32 	%rd47, %r241;
+	add.s64 	%rd48, %rd46, %rd47;
+	mov.u64 	%rd49, shared;
+	cvt.u32.u64 	%r242, %rd49;
+	mad.lo.s32 	%r243, %r1685, %r33, %r242;
+	add.s32 	%r233, %r243, %r237;
+	cvta.to.global.u64 	%rd50, %rd32;
+	add.s64 	%rd45, %rd50, %rd48;
 	// begin inline asm
-	cp.async.cg.shared.global [%r44], [%rd46], 16, %r197;
-	// end inline asm
-	add.s32 	%r219, %r43, -64;
-	min.s32 	%r220, %r219, 16;
-	max.s32 	%r199, %r220, 0;
-	add.s32 	%r198, %r44, 64;
-	add.s64 	%rd47, %rd46, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r198], [%rd47], 16, %r199;
-	// end inline asm
-	add.s32 	%r221, %r43, -128;
-	min.s32 	%r222, %r221, 16;
-	max.s32 	%r201, %r222, 0;
-	add.s32 	%r200, %r44, 128;
-	add.s64 	%rd48, %rd46, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r200], [%rd48], 16, %r201;
-	// end inline asm
-	add.s32 	%r223, %r43, -192;
-	min.s32 	%r224, %r223, 16;
-	max.s32 	%r203, %r224, 0;
-	add.s32 	%r202, %r44, 192;
-	add.s64 	%rd49, %rd46, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r202], [%rd49], 16, %r203;
-	// end inline asm
-	setp.eq.s32 	%p15, %r29, 3;
-	@%p15 bra 	$L__BB0_17;
-
-	add.s32 	%r227, %r43, -256;
-	min.s32 	%r228, %r227, 16;
-	max.s32 	%r226, %r228, 0;
-	add.s64 	%rd53, %rd46, 256;
-	add.s32 	%r225, %r44, 256;
-	// begin inline asm
-	cp.async.cg.shared.global [%r225], [%rd53], 16, %r226;
+	cp.async.cg.shared.global [%r233], [%rd45], 16;
 	// end inline asm
 
 $L__BB0_17:
-	cvt.u32.u64 	%r239, %rd172;
-	add.s32 	%r240, %r40, %r239;
-	and.b32  	%r241, %r240, 31;
-	sub.s32 	%r242, %r41, %r241;
-	cvt.s64.s32 	%rd58, %r242;
-	add.s32 	%r45, %r42, %r241;
-	min.s32 	%r243, %r45, 16;
-	max.s32 	%r230, %r243, 0;
-	cvta.to.global.u64 	%rd59, %rd172;
-	add.s64 	%rd54, %rd59, %rd58;
-	add.s32 	%r229, %r44, 2432;
-	// begin inline asm
-	cp.async.cg.shared.global [%r229], [%rd54], 16, %r230;
-	// end inline asm
-	add.s32 	%r244, %r45, -64;
-	min.s32 	%r245, %r244, 16;
-	max.s32 	%r232, %r245, 0;
-	add.s32 	%r231, %r44, 2496;
-	add.s64 	%rd55, %rd54, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r231], [%rd55], 16, %r232;
-	// end inline asm
-	add.s32 	%r246, %r45, -128;
-	min.s32 	%r247, %r246, 16;
-	max.s32 	%r234, %r247, 0;
-	add.s32 	%r233, %r44, 2560;
-	add.s64 	%rd56, %rd54, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r233], [%rd56], 16, %r234;
-	// end inline asm
-	add.s32 	%r248, %r45, -192;
-	min.s32 	%r249, %r248, 16;
-	max.s32 	%r236, %r249, 0;
-	add.s32 	%r235, %r44, 2624;
-	add.s64 	%rd57, %rd54, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r235], [%rd57], 16, %r236;
-	// end inline asm
-	@%p15 bra 	$L__BB0_19;
+	add.s32 	%r247, %r202, 1552;
+	setp.gt.s32 	%p20, %r247, %r36;
+	@%p20 bra 	$L__BB0_19;
 
-	add.s32 	%r252, %r45, -256;
-	min.s32 	%r253, %r252, 16;
-	max.s32 	%r251, %r253, 0;
-	add.s64 	%rd60, %rd54, 256;
-	add.s32 	%r250, %r229, 256;
+	or.b32  	%r252, %r202, 1536;
+	cvt.u64.u32 	%rd52, %r252;
+	sub.s32 	%r256, %r34, %r35;
+	cvt.s64.s32 	%rd53, %r256;
+	add.s64 	%rd54, %rd52, %rd53;
+	mov.u64 	%rd55, shared;
+	cvt.u32.u64 	%r257, %rd55;
+	mad.lo.s32 	%r258, %r1685, %r33, %r257;
+	add.s32 	%r248, %r258, %r252;
+	cvta.to.global.u64 	%rd56, %rd32;
+	add.s64 	%rd51, %rd56, %rd54;
 	// begin inline asm
-	cp.async.cg.shared.global [%r250], [%rd60], 16, %r251;
+	cp.async.cg.shared.global [%r248], [%rd51], 16;
 	// end inline asm
 
 $L__BB0_19:
+	add.s32 	%r262, %r202, 2064;
+	setp.gt.s32 	%p21, %r262, %r36;
+	@%p21 bra 	$L__BB0_21;
+
+	or.b32  	%r267, %r202, 2048;
+	cvt.u64.u32 	%rd58, %r267;
+	sub.s32 	%r271, %r34, %r35;
+	cvt.s64.s32 	%rd59, %r271;
+	add.s64 	%rd60, %rd58, %rd59;
+	mov.u64 	%rd61, shared;
+	cvt.u32.u64 	%r272, %rd61;
+	mad.lo.s32 	%r273, %r1685, %r33, %r272;
+	add.s32 	%r263, %r273, %r267;
+	cvta.to.global.u64 	%rd62, %rd32;
+	add.s64 	%rd57, %rd62, %rd60;
+	// begin inline asm
+	cp.async.cg.shared.global [%r263], [%rd57], 16;
+	// end inline asm
+
+$L__BB0_21:
+	and.b32  	%r274, %r36, -16;
+	add.s32 	%r1686, %r274, %r202;
+	setp.ge.s32 	%p22, %r1686, %r199;
+	@%p22 bra 	$L__BB0_29;
+
+	mov.u32 	%r290, -273;
+	sub.s32 	%r291, %r290, %r202;
+	not.b32 	%r292, %r26;
+	add.s32 	%r293, %r1696, %r292;
+	not.b32 	%r296, %r6;
+	max.s32 	%r297, %r293, %r296;
+	mad.lo.s32 	%r298, %r297, -272, %r291;
+	add.s32 	%r299, %r298, %r35;
+	sub.s32 	%r37, %r299, %r274;
+	shr.u32 	%r301, %r37, 9;
+	add.s32 	%r302, %r301, 1;
+	and.b32  	%r38, %r302, 3;
+	setp.eq.s32 	%p23, %r38, 0;
+	@%p23 bra 	$L__BB0_26;
+
+	add.s32 	%r309, %r274, %r202;
+	cvt.s64.s32 	%rd64, %r309;
+	sub.s32 	%r313, %r34, %r35;
+	cvt.s64.s32 	%rd65, %r313;
+	add.s64 	%rd66, %rd64, %rd65;
+	sub.s32 	%r314, %r36, %r309;
+	max.s32 	%r304, %r314, 0;
+	mov.u64 	%rd67, shared;
+	cvt.u32.u64 	%r315, %rd67;
+	mad.lo.s32 	%r316, %r1685, %r33, %r315;
+	add.s32 	%r303, %r316, %r309;
+	cvta.to.global.u64 	%rd68, %rd32;
+	add.s64 	%rd63, %rd68, %rd66;
+	// begin inline asm
+	cp.async.cg.shared.global [%r303], [%rd63], 16, %r304;
+	// end inline asm
+	add.s32 	%r1686, %r309, 512;
+	setp.eq.s32 	%p24, %r38, 1;
+	@%p24 bra 	$L__BB0_26;
+
+	add.s32 	%r324, %r309, 512;
+	cvt.s64.s32 	%rd70, %r324;
+	add.s64 	%rd72, %rd70, %rd65;
+	sub.s32 	%r330, %r36, %r324;
+	max.s32 	%r318, %r330, 0;
+	add.s32 	%r317, %r316, %r324;
+	add.s64 	%rd69, %rd68, %rd72;
+	// begin inline asm
+	cp.async.cg.shared.global [%r317], [%rd69], 16, %r318;
+	// end inline asm
+	add.s32 	%r1686, %r309, 1024;
+	setp.eq.s32 	%p25, %r38, 2;
+	@%p25 bra 	$L__BB0_26;
+
+	cvt.s64.s32 	%rd76, %r1686;
+	add.s64 	%rd78, %rd76, %rd65;
+	sub.s32 	%r342, %r36, %r1686;
+	max.s32 	%r336, %r342, 0;
+	add.s32 	%r335, %r316, %r1686;
+	add.s64 	%rd75, %rd68, %rd78;
+	// begin inline asm
+	cp.async.cg.shared.global [%r335], [%rd75], 16, %r336;
+	// end inline asm
+	add.s32 	%r1686, %r309, 1536;
+
+$L__BB0_26:
+	setp.lt.u32 	%p26, %r37, 1536;
+	@%p26 bra 	$L__BB0_29;
+
+	cvta.to.global.u64 	%rd15, %rd32;
+	mov.u64 	%rd81, shared;
+	cvt.u32.u64 	%r352, %rd81;
+	mad.lo.s32 	%r44, %r1685, %r33, %r352;
+	sub.s32 	%r353, %r34, %r35;
+	cvt.s64.s32 	%rd16, %r353;
+	add.s32 	%r45, %r35, %r30;
+
+$L__BB0_28:
+	cvt.s64.s32 	%rd86, %r1686;
+	add.s64 	%rd87, %rd86, %rd16;
+	sub.s32 	%r362, %r36, %r1686;
+	max.s32 	%r355, %r362, 0;
+	add.s64 	%rd82, %rd15, %rd87;
+	add.s32 	%r354, %r44, %r1686;
+	// begin inline asm
+	cp.async.cg.shared.global [%r354], [%rd82], 16, %r355;
+	// end inline asm
+	add.s32 	%r363, %r1686, 512;
+	cvt.s64.s32 	%rd88, %r363;
+	add.s64 	%rd89, %rd88, %rd16;
+	sub.s32 	%r364, %r36, %r363;
+	max.s32 	%r357, %r364, 0;
+	add.s32 	%r356, %r44, %r363;
+	add.s64 	%rd83, %rd15, %rd89;
+	// begin inline asm
+	cp.async.cg.shared.global [%r356], [%rd83], 16, %r357;
+	// end inline asm
+	add.s32 	%r365, %r1686, 1024;
+	cvt.s64.s32 	%rd90, %r365;
+	add.s64 	%rd91, %rd90, %rd16;
+	sub.s32 	%r366, %r36, %r365;
+	max.s32 	%r359, %r366, 0;
+	add.s32 	%r358, %r44, %r365;
+	add.s64 	%rd84, %rd15, %rd91;
+	// begin inline asm
+	cp.async.cg.shared.global [%r358], [%rd84], 16, %r359;
+	// end inline asm
+	add.s32 	%r367, %r1686, 1536;
+	cvt.s64.s32 	%rd92, %r367;
+	add.s64 	%rd93, %rd92, %rd16;
+	sub.s32 	%r368, %r36, %r367;
+	max.s32 	%r361, %r368, 0;
+	add.s32 	%r360, %r44, %r367;
+	add.s64 	%rd85, %rd15, %rd93;
+	// begin inline asm
+	cp.async.cg.shared.global [%r360], [%rd85], 16, %r361;
+	// end inline asm
+	add.s32 	%r1686, %r1686, 2048;
+	setp.lt.s32 	%p27, %r1686, %r45;
+	@%p27 bra 	$L__BB0_28;
+
+$L__BB0_29:
+	add.s32 	%r1685, %r1685, %r6;
+	setp.lt.u32 	%p28, %r1685, 16;
+	@%p28 bra 	$L__BB0_11;
+
+$L__BB0_30:
+	add.s32 	%r49, %r6, %r1696;
+	setp.le.s32 	%p30, %r26, %r49;
+	or.pred  	%p31, %p30, %p12;
+	@%p31 bra 	$L__BB0_51;
+
+	sub.s32 	%r374, %r26, %r49;
+	min.s32 	%r377, %r374, %r6;
+	mul.lo.s32 	%r50, %r377, 272;
+	shr.u32 	%r1688, %r5, 5;
+	mov.u64 	%rd100, shared;
+
+$L__BB0_32:
+	.pragma "nounroll";
+	setp.lt.u32 	%p32, %r1688, 8;
+	selp.b64 	%rd94, %rd13, %rd299, %p32;
+	shl.b32 	%r383, %r1688, 2;
+	and.b32  	%r384, %r383, 28;
+	// begin inline asm
+	mov.b64 {%r379,%r380}, %rd94;
+	// end inline asm
+	mov.u32 	%r385, 31;
+	mov.u32 	%r386, -1;
+	shfl.sync.idx.b32 	%r382|%p33, %r380, %r384, %r385, %r386;
+	shfl.sync.idx.b32 	%r381|%p34, %r379, %r384, %r385, %r386;
+	// begin inline asm
+	mov.b64 %rd95, {%r381,%r382};
+	// end inline asm
+	and.b32  	%r390, %r27, 2147483520;
+	or.b32  	%r53, %r390, 32;
+	shl.b32 	%r391, %r27, 4;
+	and.b32  	%r392, %r391, -2048;
+	or.b32  	%r393, %r392, 512;
+	or.b32  	%r395, %r28, 64;
+	mad.lo.s32 	%r54, %r149, %r395, %r393;
+	cvt.u32.u64 	%r396, %rd95;
+	mul.lo.s32 	%r55, %r49, 272;
+	add.s32 	%r398, %r55, %r396;
+	and.b32  	%r56, %r398, 31;
+	mad.lo.s32 	%r399, %r49, -272, %r29;
+	add.s32 	%r400, %r399, %r56;
+	mad.lo.s32 	%r403, %r377, 272, %r56;
+	min.s32 	%r57, %r403, %r400;
+	shl.b32 	%r405, %r5, 4;
+	and.b32  	%r406, %r405, 496;
+	add.s32 	%r407, %r406, 16;
+	setp.gt.s32 	%p35, %r407, %r57;
+	@%p35 bra 	$L__BB0_34;
+
+	cvt.u64.u32 	%rd97, %r406;
+	sub.s32 	%r415, %r55, %r56;
+	cvt.s64.s32 	%rd98, %r415;
+	add.s64 	%rd99, %rd97, %rd98;
+	mad.lo.s32 	%r416, %r1688, %r53, %r54;
+	cvt.u32.u64 	%r417, %rd100;
+	add.s32 	%r418, %r416, %r417;
+	add.s32 	%r408, %r418, %r406;
+	cvta.to.global.u64 	%rd101, %rd95;
+	add.s64 	%rd96, %rd101, %rd99;
+	// begin inline asm
+	cp.async.cg.shared.global [%r408], [%rd96], 16;
+	// end inline asm
+
+$L__BB0_34:
+	add.s32 	%r422, %r406, 528;
+	setp.gt.s32 	%p36, %r422, %r57;
+	@%p36 bra 	$L__BB0_36;
+
+	or.b32  	%r427, %r406, 512;
+	cvt.u64.u32 	%rd103, %r427;
+	sub.s32 	%r431, %r55, %r56;
+	cvt.s64.s32 	%rd104, %r431;
+	add.s64 	%rd105, %rd103, %rd104;
+	mad.lo.s32 	%r432, %r1688, %r53, %r54;
+	cvt.u32.u64 	%r433, %rd100;
+	add.s32 	%r434, %r432, %r433;
+	add.s32 	%r423, %r434, %r427;
+	cvta.to.global.u64 	%rd107, %rd95;
+	add.s64 	%rd102, %rd107, %rd105;
+	// begin inline asm
+	cp.async.cg.shared.global [%r423], [%rd102], 16;
+	// end inline asm
+
+$L__BB0_36:
+	add.s32 	%r438, %r406, 1040;
+	setp.gt.s32 	%p37, %r438, %r57;
+	@%p37 bra 	$L__BB0_38;
+
+	or.b32  	%r443, %r406, 1024;
+	cvt.u64.u32 	%rd109, %r443;
+	sub.s32 	%r447, %r55, %r56;
+	cvt.s64.s32 	%rd110, %r447;
+	add.s64 	%rd111, %rd109, %rd110;
+	mad.lo.s32 	%r448, %r1688, %r53, %r54;
+	cvt.u32.u64 	%r449, %rd100;
+	add.s32 	%r450, %r448, %r449;
+	add.s32 	%r439, %r450, %r443;
+	cvta.to.global.u64 	%rd113, %rd95;
+	add.s64 	%rd108, %rd113, %rd111;
+	// begin inline asm
+	cp.async.cg.shared.global [%r439], [%rd108], 16;
+	// end inline asm
+
+$L__BB0_38:
+	add.s32 	%r454, %r406, 1552;
+	setp.gt.s32 	%p38, %r454, %r57;
+	@%p38 bra 	$L__BB0_40;
+
+	or.b32  	%r459, %r406, 1536;
+	cvt.u64.u32 	%rd115, %r459;
+	sub.s32 	%r463, %r55, %r56;
+	cvt.s64.s32 	%rd116, %r463;
+	add.s64 	%rd117, %rd115, %rd116;
+	mad.lo.s32 	%r464, %r1688, %r53, %r54;
+	cvt.u32.u64 	%r465, %rd100;
+	add.s32 	%r466, %r464, %r465;
+	add.s32 	%r455, %r466, %r459;
+	cvta.to.global.u64 	%rd119, %rd95;
+	add.s64 	%rd114, %rd119, %rd117;
+	// begin inline asm
+	cp.async.cg.shared.global [%r455], [%rd114], 16;
+	// end inline asm
+
+$L__BB0_40:
+	add.s32 	%r470, %r406, 2064;
+	setp.gt.s32 	%p39, %r470, %r57;
+	@%p39 bra 	$L__BB0_42;
+
+	or.b32  	%r475, %r406, 2048;
+	cvt.u64.u32 	%rd121, %r475;
+	sub.s32 	%r479, %r55, %r56;
+	cvt.s64.s32 	%rd122, %r479;
+	add.s64 	%rd123, %rd121, %rd122;
+	mad.lo.s32 	%r480, %r1688, %r53, %r54;
+	cvt.u32.u64 	%r481, %rd100;
+	add.s32 	%r482, %r480, %r481;
+	add.s32 	%r471, %r482, %r475;
+	cvta.to.global.u64 	%rd125, %rd95;
+	add.s64 	%rd120, %rd125, %rd123;
+	// begin inline asm
+	cp.async.cg.shared.global [%r471], [%rd120], 16;
+	// end inline asm
+
+$L__BB0_42:
+	and.b32  	%r483, %r57, -16;
+	add.s32 	%r1689, %r483, %r406;
+	setp.ge.s32 	%p40, %r1689, %r403;
+	@%p40 bra 	$L__BB0_50;
+
+	mov.u32 	%r500, -273;
+	sub.s32 	%r501, %r500, %r406;
+	not.b32 	%r502, %r26;
+	add.s32 	%r503, %r1696, %r502;
+	add.s32 	%r506, %r503, %r6;
+	not.b32 	%r507, %r6;
+	max.s32 	%r508, %r506, %r507;
+	mad.lo.s32 	%r509, %r508, -272, %r501;
+	add.s32 	%r510, %r509, %r56;
+	sub.s32 	%r58, %r510, %r483;
+	shr.u32 	%r512, %r58, 9;
+	add.s32 	%r513, %r512, 1;
+	and.b32  	%r59, %r513, 3;
+	setp.eq.s32 	%p41, %r59, 0;
+	@%p41 bra 	$L__BB0_47;
+
+	add.s32 	%r520, %r483, %r406;
+	cvt.s64.s32 	%rd127, %r520;
+	sub.s32 	%r524, %r55, %r56;
+	cvt.s64.s32 	%rd128, %r524;
+	add.s64 	%rd129, %rd127, %rd128;
+	sub.s32 	%r525, %r57, %r520;
+	max.s32 	%r515, %r525, 0;
+	mad.lo.s32 	%r526, %r1688, %r53, %r54;
+	cvt.u32.u64 	%r527, %rd100;
+	add.s32 	%r528, %r526, %r527;
+	add.s32 	%r514, %r528, %r520;
+	cvta.to.global.u64 	%rd131, %rd95;
+	add.s64 	%rd126, %rd131, %rd129;
+	// begin inline asm
+	cp.async.cg.shared.global [%r514], [%rd126], 16, %r515;
+	// end inline asm
+	add.s32 	%r1689, %r520, 512;
+	setp.eq.s32 	%p42, %r59, 1;
+	@%p42 bra 	$L__BB0_47;
+
+	add.s32 	%r536, %r520, 512;
+	cvt.s64.s32 	%rd133, %r536;
+	add.s64 	%rd135, %rd133, %rd128;
+	sub.s32 	%r545, %r57, %r536;
+	max.s32 	%r530, %r545, 0;
+	add.s32 	%r529, %r528, %r536;
+	add.s64 	%rd132, %rd131, %rd135;
+	// begin inline asm
+	cp.async.cg.shared.global [%r529], [%rd132], 16, %r530;
+	// end inline asm
+	add.s32 	%r1689, %r520, 1024;
+	setp.eq.s32 	%p43, %r59, 2;
+	@%p43 bra 	$L__BB0_47;
+
+	cvt.s64.s32 	%rd139, %r1689;
+	add.s64 	%rd141, %rd139, %rd128;
+	sub.s32 	%r568, %r57, %r1689;
+	max.s32 	%r559, %r568, 0;
+	add.s32 	%r558, %r528, %r1689;
+	add.s64 	%rd138, %rd131, %rd141;
+	// begin inline asm
+	cp.async.cg.shared.global [%r558], [%rd138], 16, %r559;
+	// end inline asm
+	add.s32 	%r1689, %r520, 1536;
+
+$L__BB0_47:
+	setp.lt.u32 	%p44, %r58, 1536;
+	mad.lo.s32 	%r65, %r1688, %r53, %r54;
+	@%p44 bra 	$L__BB0_50;
+
+	cvta.to.global.u64 	%rd18, %rd95;
+	sub.s32 	%r586, %r55, %r56;
+	cvt.s64.s32 	%rd19, %r586;
+	add.s32 	%r66, %r56, %r50;
+	cvt.u32.u64 	%r587, %rd100;
+	add.s32 	%r67, %r65, %r587;
+
+$L__BB0_49:
+	cvt.s64.s32 	%rd149, %r1689;
+	add.s64 	%rd150, %rd149, %rd19;
+	sub.s32 	%r596, %r57, %r1689;
+	max.s32 	%r589, %r596, 0;
+	add.s64 	%rd145, %rd18, %rd150;
+	add.s32 	%r588, %r67, %r1689;
+	// begin inline asm
+	cp.async.cg.shared.global [%r588], [%rd145], 16, %r589;
+	// end inline asm
+	add.s32 	%r597, %r1689, 512;
+	cvt.s64.s32 	%rd151, %r597;
+	add.s64 	%rd152, %rd151, %rd19;
+	sub.s32 	%r598, %r57, %r597;
+	max.s32 	%r591, %r598, 0;
+	add.s32 	%r590, %r67, %r597;
+	add.s64 	%rd146, %rd18, %rd152;
+	// begin inline asm
+	cp.async.cg.shared.global [%r590], [%rd146], 16, %r591;
+	// end inline asm
+	add.s32 	%r599, %r1689, 1024;
+	cvt.s64.s32 	%rd153, %r599;
+	add.s64 	%rd154, %rd153, %rd19;
+	sub.s32 	%r600, %r57, %r599;
+	max.s32 	%r593, %r600, 0;
+	add.s32 	%r592, %r67, %r599;
+	add.s64 	%rd147, %rd18, %rd154;
+	// begin inline asm
+	cp.async.cg.shared.global [%r592], [%rd147], 16, %r593;
+	// end inline asm
+	add.s32 	%r601, %r1689, 1536;
+	cvt.s64.s32 	%rd155, %r601;
+	add.s64 	%rd156, %rd155, %rd19;
+	sub.s32 	%r602, %r57, %r601;
+	max.s32 	%r595, %r602, 0;
+	add.s32 	%r594, %r67, %r601;
+	add.s64 	%rd148, %rd18, %rd156;
+	// begin inline asm
+	cp.async.cg.shared.global [%r594], [%rd148], 16, %r595;
+	// end inline asm
+	add.s32 	%r1689, %r1689, 2048;
+	setp.lt.s32 	%p45, %r1689, %r66;
+	@%p45 bra 	$L__BB0_49;
+
+$L__BB0_50:
+	add.s32 	%r1688, %r1688, %r6;
+	setp.lt.u32 	%p46, %r1688, 16;
+	@%p46 bra 	$L__BB0_32;
+
+$L__BB0_51:
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	and.b32  	%r256, %r139, 496;
-	shl.b32 	%r257, %r6, 3;
-	and.b32  	%r47, %r257, 248;
-	add.s32 	%r259, %r256, %r140;
-	add.s32 	%r260, %r259, 4864;
-	mad.lo.s32 	%r48, %r133, %r134, %r260;
-	cvta.to.global.u64 	%rd18, %rd26;
-	setp.lt.s32 	%p18, %r107, 1;
-	or.pred  	%p19, %p11, %p18;
-	@%p19 bra 	$L__BB0_22;
+	shl.b32 	%r72, %r5, 3;
+	shl.b32 	%r73, %r5, 4;
+	cvta.to.global.u64 	%rd20, %rd27;
+	sub.s32 	%r608, %r26, %r1696;
+	min.s32 	%r609, %r608, %r6;
+	shl.b32 	%r610, %r609, 5;
+	setp.ge.s32 	%p47, %r5, %r610;
+	setp.lt.s32 	%p48, %r149, 1;
+	or.pred  	%p49, %p47, %p48;
+	@%p49 bra 	$L__BB0_54;
 
-	shl.b32 	%r264, %r1214, 8;
-	or.b32  	%r49, %r264, %r47;
-	mov.u32 	%r1212, 0;
+	shl.b32 	%r612, %r1696, 8;
+	add.s32 	%r74, %r612, %r72;
+	mad.lo.s32 	%r615, %r6, 4352, 2032;
+	and.b32  	%r616, %r615, -2048;
+	mov.u64 	%rd157, shared;
+	cvt.u32.u64 	%r617, %rd157;
+	add.s32 	%r618, %r616, %r617;
+	add.s32 	%r619, %r618, %r73;
+	add.s32 	%r1691, %r619, 512;
+	add.s32 	%r76, %r28, 64;
+	mov.u32 	%r1692, 0;
 
-$L__BB0_21:
+$L__BB0_53:
 	.pragma "nounroll";
-	mad.lo.s32 	%r266, %r1212, %r106, %r49;
-	mad.lo.s32 	%r265, %r1212, 576, %r48;
-	mul.wide.u32 	%rd63, %r266, 2;
-	add.s64 	%rd62, %rd18, %rd63;
+	mad.lo.s32 	%r621, %r1692, %r148, %r74;
+	mul.wide.u32 	%rd159, %r621, 2;
+	add.s64 	%rd158, %rd20, %rd159;
 	// begin inline asm
-	cp.async.ca.shared.global [%r265], [%rd62], 16;
+	cp.async.ca.shared.global [%r1691], [%rd158], 16;
 	// end inline asm
-	add.s32 	%r1212, %r1212, 1;
-	setp.lt.s32 	%p20, %r1212, %r107;
-	@%p20 bra 	$L__BB0_21;
+	add.s32 	%r1691, %r1691, %r76;
+	add.s32 	%r1692, %r1692, 1;
+	setp.lt.s32 	%p50, %r1692, %r149;
+	@%p50 bra 	$L__BB0_53;
 
-$L__BB0_22:
+$L__BB0_54:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	or.pred  	%p23, %p14, %p18;
-	@%p23 bra 	$L__BB0_25;
+	sub.s32 	%r625, %r26, %r49;
+	min.s32 	%r626, %r625, %r6;
+	shl.b32 	%r627, %r626, 5;
+	setp.ge.s32 	%p52, %r5, %r627;
+	or.pred  	%p53, %p52, %p48;
+	@%p53 bra 	$L__BB0_57;
 
-	shl.b32 	%r268, %r39, 8;
-	or.b32  	%r52, %r268, %r47;
-	mad.lo.s32 	%r269, %r107, 576, %r48;
-	add.s32 	%r53, %r269, 4864;
-	mov.u32 	%r1213, 0;
+	shl.b32 	%r633, %r49, 8;
+	add.s32 	%r81, %r633, %r72;
+	or.b32  	%r82, %r28, 64;
+	mov.u64 	%rd160, shared;
+	cvt.u32.u64 	%r635, %rd160;
+	mad.lo.s32 	%r636, %r149, %r82, %r635;
+	shl.b32 	%r638, %r27, 5;
+	and.b32  	%r639, %r638, -4096;
+	add.s32 	%r640, %r636, %r639;
+	add.s32 	%r641, %r640, %r73;
+	add.s32 	%r1693, %r641, 1024;
+	mov.u32 	%r1694, 0;
 
-$L__BB0_24:
+$L__BB0_56:
 	.pragma "nounroll";
-	mad.lo.s32 	%r271, %r1213, %r106, %r52;
-	mad.lo.s32 	%r270, %r1213, 576, %r53;
-	mul.wide.u32 	%rd65, %r271, 2;
-	add.s64 	%rd64, %rd18, %rd65;
+	mad.lo.s32 	%r643, %r1694, %r148, %r81;
+	mul.wide.u32 	%rd162, %r643, 2;
+	add.s64 	%rd161, %rd20, %rd162;
 	// begin inline asm
-	cp.async.ca.shared.global [%r270], [%rd64], 16;
+	cp.async.ca.shared.global [%r1693], [%rd161], 16;
 	// end inline asm
-	add.s32 	%r1213, %r1213, 1;
-	setp.lt.s32 	%p24, %r1213, %r107;
-	@%p24 bra 	$L__BB0_24;
+	add.s32 	%r1693, %r1693, %r82;
+	add.s32 	%r1694, %r1694, 1;
+	setp.lt.s32 	%p54, %r1694, %r149;
+	@%p54 bra 	$L__BB0_56;
 
-$L__BB0_25:
+$L__BB0_57:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	mov.f32 	%f291, 0f00000000;
-	mov.f32 	%f290, %f291;
-	mov.f32 	%f289, %f291;
-	mov.f32 	%f288, %f291;
-	mov.f32 	%f287, %f291;
-	mov.f32 	%f286, %f291;
-	mov.f32 	%f285, %f291;
-	mov.f32 	%f284, %f291;
-	@%p11 bra 	$L__BB0_36;
+	mov.f32 	%f300, 0f00000000;
+	mov.f32 	%f301, %f300;
+	mov.f32 	%f302, %f300;
+	mov.f32 	%f303, %f300;
+	mov.f32 	%f304, %f300;
+	mov.f32 	%f305, %f300;
+	mov.f32 	%f306, %f300;
+	mov.f32 	%f307, %f300;
+	@%p11 bra 	$L__BB0_86;
 
-	mul.lo.s32 	%r273, %r7, %r133;
-	shl.b32 	%r1215, %r273, 1;
-	cvt.u32.u64 	%r57, %rd13;
-	cvt.u32.u64 	%r58, %rd172;
-	cvta.to.global.u64 	%rd19, %rd171;
-	cvta.to.global.u64 	%rd20, %rd172;
+	shr.u32 	%r647, %r152, 4;
+	and.b32  	%r648, %r647, 268435454;
+	not.b32 	%r649, %r26;
+	add.s32 	%r650, %r1696, %r649;
+	add.s32 	%r88, %r650, %r648;
+	cvt.u32.u64 	%r89, %rd13;
+	mov.u32 	%r1695, 0;
+	mov.u64 	%rd164, shared;
+	mov.u32 	%r1697, %r1695;
 
-$L__BB0_27:
+$L__BB0_59:
 	.pragma "nounroll";
 	// begin inline asm
 	cp.async.wait_group 1;
 	// end inline asm
-	bar.warp.sync 	-1;
-	mad.lo.s32 	%r933, %r118, 304, %r1215;
-	mul.lo.s32 	%r934, %r1214, 272;
-	add.s32 	%r935, %r934, %r57;
-	and.b32  	%r936, %r935, 31;
-	add.s32 	%r937, %r933, %r936;
-	and.b32  	%r939, %r257, 24;
-	add.s32 	%r940, %r937, %r939;
-	add.s32 	%r941, %r940, 2;
-	and.b32  	%r942, %r941, -4;
-	cvt.u64.u32 	%rd66, %r942;
-	add.s64 	%rd68, %rd30, %rd66;
-	ld.shared.u32 	%r275, [%rd68];
-	ld.shared.u32 	%r276, [%rd68+4];
-	shl.b32 	%r773, %r941, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r274, %r275, %r276, %r773;
-	// end inline asm
-	ld.shared.u32 	%r279, [%rd68+4];
-	ld.shared.u32 	%r280, [%rd68+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r278, %r279, %r280, %r773;
-	// end inline asm
-	xor.b32  	%r943, %r274, -2139062144;
-	xor.b32  	%r944, %r278, -2139062144;
-	cvt.u64.u32 	%rd69, %r937;
-	add.s64 	%rd70, %rd30, %rd69;
-	ld.shared.u16 	%r284, [%rd70];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r284; mov.b32 %r282, {a, a}; mov.b32 %r283, {b, b};}
-	// end inline asm
-	mov.u32 	%r945, 16704;
-	mov.u32 	%r946, 1684300900;
-	prmt.b32 	%r286, %r943, %r946, %r945;
-	mov.u32 	%r914, 1686135936;
-	// begin inline asm
-	sub.rn.f16x2 %r285, %r286, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r288, %r285, %r282;
-	// end inline asm
-	mov.u32 	%r947, 17218;
-	prmt.b32 	%r292, %r943, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r291, %r292, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r294, %r291, %r282;
-	// end inline asm
-	prmt.b32 	%r298, %r944, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r297, %r298, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r300, %r297, %r282;
-	// end inline asm
-	prmt.b32 	%r304, %r944, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r303, %r304, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r306, %r303, %r282;
-	// end inline asm
-	add.s32 	%r948, %r934, %r58;
-	and.b32  	%r949, %r948, 31;
-	add.s32 	%r950, %r933, %r949;
-	add.s32 	%r951, %r950, 2432;
-	add.s32 	%r952, %r951, %r939;
-	add.s32 	%r953, %r952, 2;
-	and.b32  	%r954, %r953, -4;
-	cvt.u64.u32 	%rd71, %r954;
-	add.s64 	%rd72, %rd30, %rd71;
-	ld.shared.u32 	%r310, [%rd72];
-	ld.shared.u32 	%r311, [%rd72+4];
-	shl.b32 	%r808, %r953, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r309, %r310, %r311, %r808;
-	// end inline asm
-	ld.shared.u32 	%r314, [%rd72+4];
-	ld.shared.u32 	%r315, [%rd72+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r313, %r314, %r315, %r808;
-	// end inline asm
-	xor.b32  	%r955, %r309, -2139062144;
-	xor.b32  	%r956, %r313, -2139062144;
-	cvt.u64.u32 	%rd73, %r951;
-	add.s64 	%rd74, %rd30, %rd73;
-	ld.shared.u16 	%r319, [%rd74];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r319; mov.b32 %r317, {a, a}; mov.b32 %r318, {b, b};}
-	// end inline asm
-	prmt.b32 	%r321, %r955, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r320, %r321, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r323, %r320, %r317;
-	// end inline asm
-	prmt.b32 	%r327, %r955, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r326, %r327, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r329, %r326, %r317;
-	// end inline asm
-	prmt.b32 	%r333, %r956, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r332, %r333, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r335, %r332, %r317;
-	// end inline asm
-	prmt.b32 	%r339, %r956, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r338, %r339, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r341, %r338, %r317;
-	// end inline asm
-	and.b32  	%r959, %r6, 31;
-	shr.u32 	%r960, %r959, 2;
-	add.s32 	%r961, %r107, -1;
-	min.s32 	%r962, %r960, %r961;
-	mul.lo.s32 	%r963, %r962, 576;
-	or.b32  	%r964, %r30, %r963;
-	add.s32 	%r965, %r964, %r1215;
-	add.s32 	%r966, %r965, 4864;
-	cvt.u64.u32 	%rd75, %r966;
-	add.s64 	%rd76, %rd30, %rd75;
-	ld.shared.v4.u32 	{%r967, %r968, %r969, %r970}, [%rd76];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r288,%r323,%r294,%r329}, {%r967,%r968}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r300,%r335,%r306,%r341}, {%r969,%r970}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	and.b32  	%r971, %r940, -4;
-	cvt.u64.u32 	%rd77, %r971;
-	add.s64 	%rd78, %rd30, %rd77;
-	ld.shared.u32 	%r357, [%rd78+36];
-	ld.shared.u32 	%r358, [%rd78+40];
-	shl.b32 	%r855, %r940, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r356, %r357, %r358, %r855;
-	// end inline asm
-	ld.shared.u32 	%r361, [%rd78+40];
-	ld.shared.u32 	%r362, [%rd78+44];
-	// begin inline asm
-	shf.r.wrap.b32 %r360, %r361, %r362, %r855;
-	// end inline asm
-	xor.b32  	%r972, %r356, -2139062144;
-	xor.b32  	%r973, %r360, -2139062144;
-	add.s32 	%r974, %r937, 34;
-	cvt.u64.u32 	%rd79, %r974;
-	add.s64 	%rd80, %rd30, %rd79;
-	ld.shared.u16 	%r366, [%rd80];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r366; mov.b32 %r364, {a, a}; mov.b32 %r365, {b, b};}
-	// end inline asm
-	prmt.b32 	%r368, %r972, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r367, %r368, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r370, %r367, %r364;
-	// end inline asm
-	prmt.b32 	%r374, %r972, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r373, %r374, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r376, %r373, %r364;
-	// end inline asm
-	prmt.b32 	%r380, %r973, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r379, %r380, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r382, %r379, %r364;
-	// end inline asm
-	prmt.b32 	%r386, %r973, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r385, %r386, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r388, %r385, %r364;
-	// end inline asm
-	and.b32  	%r975, %r952, -4;
-	cvt.u64.u32 	%rd81, %r975;
-	add.s64 	%rd82, %rd30, %rd81;
-	ld.shared.u32 	%r392, [%rd82+36];
-	ld.shared.u32 	%r393, [%rd82+40];
-	shl.b32 	%r890, %r952, 3;
-	// begin inline asm
-	shf.r.wrap.b32 %r391, %r392, %r393, %r890;
-	// end inline asm
-	ld.shared.u32 	%r396, [%rd82+40];
-	ld.shared.u32 	%r397, [%rd82+44];
-	// begin inline asm
-	shf.r.wrap.b32 %r395, %r396, %r397, %r890;
-	// end inline asm
-	xor.b32  	%r976, %r391, -2139062144;
-	xor.b32  	%r977, %r395, -2139062144;
-	add.s32 	%r978, %r950, 2466;
-	cvt.u64.u32 	%rd83, %r978;
-	add.s64 	%rd84, %rd30, %rd83;
-	ld.shared.u16 	%r401, [%rd84];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r401; mov.b32 %r399, {a, a}; mov.b32 %r400, {b, b};}
-	// end inline asm
-	prmt.b32 	%r403, %r976, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r402, %r403, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r405, %r402, %r399;
-	// end inline asm
-	prmt.b32 	%r409, %r976, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r408, %r409, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r411, %r408, %r399;
-	// end inline asm
-	prmt.b32 	%r415, %r977, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r414, %r415, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r417, %r414, %r399;
-	// end inline asm
-	prmt.b32 	%r421, %r977, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r420, %r421, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r423, %r420, %r399;
-	// end inline asm
-	add.s32 	%r979, %r965, 4928;
-	cvt.u64.u32 	%rd85, %r979;
-	add.s64 	%rd86, %rd30, %rd85;
-	ld.shared.v4.u32 	{%r980, %r981, %r982, %r983}, [%rd86];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r370,%r405,%r376,%r411}, {%r980,%r981}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r382,%r417,%r388,%r423}, {%r982,%r983}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r439, [%rd68+68];
-	ld.shared.u32 	%r440, [%rd68+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r438, %r439, %r440, %r773;
-	// end inline asm
-	ld.shared.u32 	%r443, [%rd68+72];
-	ld.shared.u32 	%r444, [%rd68+76];
-	// begin inline asm
-	shf.r.wrap.b32 %r442, %r443, %r444, %r773;
-	// end inline asm
-	xor.b32  	%r984, %r438, -2139062144;
-	xor.b32  	%r985, %r442, -2139062144;
-	add.s32 	%r986, %r937, 68;
-	cvt.u64.u32 	%rd87, %r986;
-	add.s64 	%rd88, %rd30, %rd87;
-	ld.shared.u16 	%r448, [%rd88];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r448; mov.b32 %r446, {a, a}; mov.b32 %r447, {b, b};}
-	// end inline asm
-	prmt.b32 	%r450, %r984, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r449, %r450, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r452, %r449, %r446;
-	// end inline asm
-	prmt.b32 	%r456, %r984, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r455, %r456, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r458, %r455, %r446;
-	// end inline asm
-	prmt.b32 	%r462, %r985, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r461, %r462, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r464, %r461, %r446;
-	// end inline asm
-	prmt.b32 	%r468, %r985, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r467, %r468, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r470, %r467, %r446;
-	// end inline asm
-	ld.shared.u32 	%r474, [%rd72+68];
-	ld.shared.u32 	%r475, [%rd72+72];
-	// begin inline asm
-	shf.r.wrap.b32 %r473, %r474, %r475, %r808;
-	// end inline asm
-	ld.shared.u32 	%r478, [%rd72+72];
-	ld.shared.u32 	%r479, [%rd72+76];
-	// begin inline asm
-	shf.r.wrap.b32 %r477, %r478, %r479, %r808;
-	// end inline asm
-	xor.b32  	%r987, %r473, -2139062144;
-	xor.b32  	%r988, %r477, -2139062144;
-	add.s32 	%r989, %r950, 2500;
-	cvt.u64.u32 	%rd89, %r989;
-	add.s64 	%rd90, %rd30, %rd89;
-	ld.shared.u16 	%r483, [%rd90];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r483; mov.b32 %r481, {a, a}; mov.b32 %r482, {b, b};}
-	// end inline asm
-	prmt.b32 	%r485, %r987, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r484, %r485, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r487, %r484, %r481;
-	// end inline asm
-	prmt.b32 	%r491, %r987, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r490, %r491, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r493, %r490, %r481;
-	// end inline asm
-	prmt.b32 	%r497, %r988, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r496, %r497, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r499, %r496, %r481;
-	// end inline asm
-	prmt.b32 	%r503, %r988, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r502, %r503, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r505, %r502, %r481;
-	// end inline asm
-	add.s32 	%r990, %r965, 4992;
-	cvt.u64.u32 	%rd91, %r990;
-	add.s64 	%rd92, %rd30, %rd91;
-	ld.shared.v4.u32 	{%r991, %r992, %r993, %r994}, [%rd92];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r452,%r487,%r458,%r493}, {%r991,%r992}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r464,%r499,%r470,%r505}, {%r993,%r994}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r521, [%rd78+104];
-	ld.shared.u32 	%r522, [%rd78+108];
-	// begin inline asm
-	shf.r.wrap.b32 %r520, %r521, %r522, %r855;
-	// end inline asm
-	ld.shared.u32 	%r525, [%rd78+108];
-	ld.shared.u32 	%r526, [%rd78+112];
-	// begin inline asm
-	shf.r.wrap.b32 %r524, %r525, %r526, %r855;
-	// end inline asm
-	xor.b32  	%r995, %r520, -2139062144;
-	xor.b32  	%r996, %r524, -2139062144;
-	add.s32 	%r997, %r937, 102;
-	cvt.u64.u32 	%rd93, %r997;
-	add.s64 	%rd94, %rd30, %rd93;
-	ld.shared.u16 	%r530, [%rd94];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r530; mov.b32 %r528, {a, a}; mov.b32 %r529, {b, b};}
-	// end inline asm
-	prmt.b32 	%r532, %r995, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r531, %r532, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r534, %r531, %r528;
-	// end inline asm
-	prmt.b32 	%r538, %r995, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r537, %r538, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r540, %r537, %r528;
-	// end inline asm
-	prmt.b32 	%r544, %r996, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r543, %r544, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r546, %r543, %r528;
-	// end inline asm
-	prmt.b32 	%r550, %r996, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r549, %r550, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r552, %r549, %r528;
-	// end inline asm
-	ld.shared.u32 	%r556, [%rd82+104];
-	ld.shared.u32 	%r557, [%rd82+108];
-	// begin inline asm
-	shf.r.wrap.b32 %r555, %r556, %r557, %r890;
-	// end inline asm
-	ld.shared.u32 	%r560, [%rd82+108];
-	ld.shared.u32 	%r561, [%rd82+112];
-	// begin inline asm
-	shf.r.wrap.b32 %r559, %r560, %r561, %r890;
-	// end inline asm
-	xor.b32  	%r998, %r555, -2139062144;
-	xor.b32  	%r999, %r559, -2139062144;
-	add.s32 	%r1000, %r950, 2534;
-	cvt.u64.u32 	%rd95, %r1000;
-	add.s64 	%rd96, %rd30, %rd95;
-	ld.shared.u16 	%r565, [%rd96];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r565; mov.b32 %r563, {a, a}; mov.b32 %r564, {b, b};}
-	// end inline asm
-	prmt.b32 	%r567, %r998, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r566, %r567, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r569, %r566, %r563;
-	// end inline asm
-	prmt.b32 	%r573, %r998, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r572, %r573, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r575, %r572, %r563;
-	// end inline asm
-	prmt.b32 	%r579, %r999, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r578, %r579, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r581, %r578, %r563;
-	// end inline asm
-	prmt.b32 	%r585, %r999, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r584, %r585, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r587, %r584, %r563;
-	// end inline asm
-	add.s32 	%r1001, %r965, 5056;
-	cvt.u64.u32 	%rd97, %r1001;
-	add.s64 	%rd98, %rd30, %rd97;
-	ld.shared.v4.u32 	{%r1002, %r1003, %r1004, %r1005}, [%rd98];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r534,%r569,%r540,%r575}, {%r1002,%r1003}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r546,%r581,%r552,%r587}, {%r1004,%r1005}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r603, [%rd68+136];
-	ld.shared.u32 	%r604, [%rd68+140];
-	// begin inline asm
-	shf.r.wrap.b32 %r602, %r603, %r604, %r773;
-	// end inline asm
-	ld.shared.u32 	%r607, [%rd68+140];
-	ld.shared.u32 	%r608, [%rd68+144];
-	// begin inline asm
-	shf.r.wrap.b32 %r606, %r607, %r608, %r773;
-	// end inline asm
-	xor.b32  	%r1006, %r602, -2139062144;
-	xor.b32  	%r1007, %r606, -2139062144;
-	add.s32 	%r1008, %r937, 136;
-	cvt.u64.u32 	%rd99, %r1008;
-	add.s64 	%rd100, %rd30, %rd99;
-	ld.shared.u16 	%r612, [%rd100];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r612; mov.b32 %r610, {a, a}; mov.b32 %r611, {b, b};}
-	// end inline asm
-	prmt.b32 	%r614, %r1006, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r613, %r614, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r616, %r613, %r610;
-	// end inline asm
-	prmt.b32 	%r620, %r1006, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r619, %r620, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r622, %r619, %r610;
-	// end inline asm
-	prmt.b32 	%r626, %r1007, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r625, %r626, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r628, %r625, %r610;
-	// end inline asm
-	prmt.b32 	%r632, %r1007, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r631, %r632, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r634, %r631, %r610;
-	// end inline asm
-	ld.shared.u32 	%r638, [%rd72+136];
-	ld.shared.u32 	%r639, [%rd72+140];
-	// begin inline asm
-	shf.r.wrap.b32 %r637, %r638, %r639, %r808;
-	// end inline asm
-	ld.shared.u32 	%r642, [%rd72+140];
-	ld.shared.u32 	%r643, [%rd72+144];
-	// begin inline asm
-	shf.r.wrap.b32 %r641, %r642, %r643, %r808;
-	// end inline asm
-	xor.b32  	%r1009, %r637, -2139062144;
-	xor.b32  	%r1010, %r641, -2139062144;
-	add.s32 	%r1011, %r950, 2568;
-	cvt.u64.u32 	%rd101, %r1011;
-	add.s64 	%rd102, %rd30, %rd101;
-	ld.shared.u16 	%r647, [%rd102];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r647; mov.b32 %r645, {a, a}; mov.b32 %r646, {b, b};}
-	// end inline asm
-	prmt.b32 	%r649, %r1009, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r648, %r649, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r651, %r648, %r645;
-	// end inline asm
-	prmt.b32 	%r655, %r1009, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r654, %r655, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r657, %r654, %r645;
-	// end inline asm
-	prmt.b32 	%r661, %r1010, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r660, %r661, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r663, %r660, %r645;
-	// end inline asm
-	prmt.b32 	%r667, %r1010, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r666, %r667, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r669, %r666, %r645;
-	// end inline asm
-	add.s32 	%r1012, %r965, 5120;
-	cvt.u64.u32 	%rd103, %r1012;
-	add.s64 	%rd104, %rd30, %rd103;
-	ld.shared.v4.u32 	{%r1013, %r1014, %r1015, %r1016}, [%rd104];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r616,%r651,%r622,%r657}, {%r1013,%r1014}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r628,%r663,%r634,%r669}, {%r1015,%r1016}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r685, [%rd78+172];
-	ld.shared.u32 	%r686, [%rd78+176];
-	// begin inline asm
-	shf.r.wrap.b32 %r684, %r685, %r686, %r855;
-	// end inline asm
-	ld.shared.u32 	%r689, [%rd78+176];
-	ld.shared.u32 	%r690, [%rd78+180];
-	// begin inline asm
-	shf.r.wrap.b32 %r688, %r689, %r690, %r855;
-	// end inline asm
-	xor.b32  	%r1017, %r684, -2139062144;
-	xor.b32  	%r1018, %r688, -2139062144;
-	add.s32 	%r1019, %r937, 170;
-	cvt.u64.u32 	%rd105, %r1019;
-	add.s64 	%rd106, %rd30, %rd105;
-	ld.shared.u16 	%r694, [%rd106];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r694; mov.b32 %r692, {a, a}; mov.b32 %r693, {b, b};}
-	// end inline asm
-	prmt.b32 	%r696, %r1017, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r695, %r696, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r698, %r695, %r692;
-	// end inline asm
-	prmt.b32 	%r702, %r1017, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r701, %r702, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r704, %r701, %r692;
-	// end inline asm
-	prmt.b32 	%r708, %r1018, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r707, %r708, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r710, %r707, %r692;
-	// end inline asm
-	prmt.b32 	%r714, %r1018, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r713, %r714, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r716, %r713, %r692;
-	// end inline asm
-	ld.shared.u32 	%r720, [%rd82+172];
-	ld.shared.u32 	%r721, [%rd82+176];
-	// begin inline asm
-	shf.r.wrap.b32 %r719, %r720, %r721, %r890;
-	// end inline asm
-	ld.shared.u32 	%r724, [%rd82+176];
-	ld.shared.u32 	%r725, [%rd82+180];
-	// begin inline asm
-	shf.r.wrap.b32 %r723, %r724, %r725, %r890;
-	// end inline asm
-	xor.b32  	%r1020, %r719, -2139062144;
-	xor.b32  	%r1021, %r723, -2139062144;
-	add.s32 	%r1022, %r950, 2602;
-	cvt.u64.u32 	%rd107, %r1022;
-	add.s64 	%rd108, %rd30, %rd107;
-	ld.shared.u16 	%r729, [%rd108];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r729; mov.b32 %r727, {a, a}; mov.b32 %r728, {b, b};}
-	// end inline asm
-	prmt.b32 	%r731, %r1020, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r730, %r731, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r733, %r730, %r727;
-	// end inline asm
-	prmt.b32 	%r737, %r1020, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r736, %r737, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r739, %r736, %r727;
-	// end inline asm
-	prmt.b32 	%r743, %r1021, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r742, %r743, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r745, %r742, %r727;
-	// end inline asm
-	prmt.b32 	%r749, %r1021, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r748, %r749, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r751, %r748, %r727;
-	// end inline asm
-	add.s32 	%r1023, %r965, 5184;
-	cvt.u64.u32 	%rd109, %r1023;
-	add.s64 	%rd110, %rd30, %rd109;
-	ld.shared.v4.u32 	{%r1024, %r1025, %r1026, %r1027}, [%rd110];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r698,%r733,%r704,%r739}, {%r1024,%r1025}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r710,%r745,%r716,%r751}, {%r1026,%r1027}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r767, [%rd68+204];
-	ld.shared.u32 	%r768, [%rd68+208];
-	// begin inline asm
-	shf.r.wrap.b32 %r766, %r767, %r768, %r773;
-	// end inline asm
-	ld.shared.u32 	%r771, [%rd68+208];
-	ld.shared.u32 	%r772, [%rd68+212];
-	// begin inline asm
-	shf.r.wrap.b32 %r770, %r771, %r772, %r773;
-	// end inline asm
-	xor.b32  	%r1028, %r766, -2139062144;
-	xor.b32  	%r1029, %r770, -2139062144;
-	add.s32 	%r1030, %r937, 204;
-	cvt.u64.u32 	%rd111, %r1030;
-	add.s64 	%rd112, %rd30, %rd111;
-	ld.shared.u16 	%r776, [%rd112];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r776; mov.b32 %r774, {a, a}; mov.b32 %r775, {b, b};}
-	// end inline asm
-	prmt.b32 	%r778, %r1028, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r777, %r778, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r780, %r777, %r774;
-	// end inline asm
-	prmt.b32 	%r784, %r1028, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r783, %r784, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r786, %r783, %r774;
-	// end inline asm
-	prmt.b32 	%r790, %r1029, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r789, %r790, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r792, %r789, %r774;
-	// end inline asm
-	prmt.b32 	%r796, %r1029, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r795, %r796, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r798, %r795, %r774;
-	// end inline asm
-	ld.shared.u32 	%r802, [%rd72+204];
-	ld.shared.u32 	%r803, [%rd72+208];
-	// begin inline asm
-	shf.r.wrap.b32 %r801, %r802, %r803, %r808;
-	// end inline asm
-	ld.shared.u32 	%r806, [%rd72+208];
-	ld.shared.u32 	%r807, [%rd72+212];
-	// begin inline asm
-	shf.r.wrap.b32 %r805, %r806, %r807, %r808;
-	// end inline asm
-	xor.b32  	%r1031, %r801, -2139062144;
-	xor.b32  	%r1032, %r805, -2139062144;
-	add.s32 	%r1033, %r950, 2636;
-	cvt.u64.u32 	%rd113, %r1033;
-	add.s64 	%rd114, %rd30, %rd113;
-	ld.shared.u16 	%r811, [%rd114];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r811; mov.b32 %r809, {a, a}; mov.b32 %r810, {b, b};}
-	// end inline asm
-	prmt.b32 	%r813, %r1031, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r812, %r813, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r815, %r812, %r809;
-	// end inline asm
-	prmt.b32 	%r819, %r1031, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r818, %r819, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r821, %r818, %r809;
-	// end inline asm
-	prmt.b32 	%r825, %r1032, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r824, %r825, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r827, %r824, %r809;
-	// end inline asm
-	prmt.b32 	%r831, %r1032, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r830, %r831, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r833, %r830, %r809;
-	// end inline asm
-	add.s32 	%r1034, %r965, 5248;
-	cvt.u64.u32 	%rd115, %r1034;
-	add.s64 	%rd116, %rd30, %rd115;
-	ld.shared.v4.u32 	{%r1035, %r1036, %r1037, %r1038}, [%rd116];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r780,%r815,%r786,%r821}, {%r1035,%r1036}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r792,%r827,%r798,%r833}, {%r1037,%r1038}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	ld.shared.u32 	%r849, [%rd78+240];
-	ld.shared.u32 	%r850, [%rd78+244];
-	// begin inline asm
-	shf.r.wrap.b32 %r848, %r849, %r850, %r855;
-	// end inline asm
-	ld.shared.u32 	%r853, [%rd78+244];
-	ld.shared.u32 	%r854, [%rd78+248];
-	// begin inline asm
-	shf.r.wrap.b32 %r852, %r853, %r854, %r855;
-	// end inline asm
-	xor.b32  	%r1039, %r848, -2139062144;
-	xor.b32  	%r1040, %r852, -2139062144;
-	add.s32 	%r1041, %r937, 238;
-	cvt.u64.u32 	%rd117, %r1041;
-	add.s64 	%rd118, %rd30, %rd117;
-	ld.shared.u16 	%r858, [%rd118];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r858; mov.b32 %r856, {a, a}; mov.b32 %r857, {b, b};}
-	// end inline asm
-	prmt.b32 	%r860, %r1039, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r859, %r860, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r862, %r859, %r856;
-	// end inline asm
-	prmt.b32 	%r866, %r1039, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r865, %r866, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r868, %r865, %r856;
-	// end inline asm
-	prmt.b32 	%r872, %r1040, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r871, %r872, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r874, %r871, %r856;
-	// end inline asm
-	prmt.b32 	%r878, %r1040, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r877, %r878, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r880, %r877, %r856;
-	// end inline asm
-	ld.shared.u32 	%r884, [%rd82+240];
-	ld.shared.u32 	%r885, [%rd82+244];
-	// begin inline asm
-	shf.r.wrap.b32 %r883, %r884, %r885, %r890;
-	// end inline asm
-	ld.shared.u32 	%r888, [%rd82+244];
-	ld.shared.u32 	%r889, [%rd82+248];
-	// begin inline asm
-	shf.r.wrap.b32 %r887, %r888, %r889, %r890;
-	// end inline asm
-	xor.b32  	%r1042, %r883, -2139062144;
-	xor.b32  	%r1043, %r887, -2139062144;
-	add.s32 	%r1044, %r950, 2670;
-	cvt.u64.u32 	%rd119, %r1044;
-	add.s64 	%rd120, %rd30, %rd119;
-	ld.shared.u16 	%r893, [%rd120];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r893; mov.b32 %r891, {a, a}; mov.b32 %r892, {b, b};}
-	// end inline asm
-	prmt.b32 	%r895, %r1042, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r894, %r895, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r897, %r894, %r891;
-	// end inline asm
-	prmt.b32 	%r901, %r1042, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r900, %r901, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r903, %r900, %r891;
-	// end inline asm
-	prmt.b32 	%r907, %r1043, %r946, %r945;
-	// begin inline asm
-	sub.rn.f16x2 %r906, %r907, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r909, %r906, %r891;
-	// end inline asm
-	prmt.b32 	%r913, %r1043, %r946, %r947;
-	// begin inline asm
-	sub.rn.f16x2 %r912, %r913, %r914;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r915, %r912, %r891;
-	// end inline asm
-	add.s32 	%r1045, %r965, 5312;
-	cvt.u64.u32 	%rd121, %r1045;
-	add.s64 	%rd122, %rd30, %rd121;
-	ld.shared.v4.u32 	{%r1046, %r1047, %r1048, %r1049}, [%rd122];
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f291,%f290,%f289,%f288}, {%r862,%r897,%r868,%r903}, {%r1046,%r1047}, {%f291,%f290,%f289,%f288};
-	// end inline asm
-	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f287,%f286,%f285,%f284}, {%r874,%r909,%r880,%r915}, {%r1048,%r1049}, {%f287,%f286,%f285,%f284};
-	// end inline asm
-	bar.warp.sync 	-1;
-	shr.u32 	%r1051, %r194, 4;
-	and.b32  	%r61, %r1051, 268435454;
-	add.s32 	%r1052, %r1214, %r61;
-	setp.le.s32 	%p26, %r27, %r1052;
-	@%p26 bra 	$L__BB0_35;
+	bar.sync 	0;
+	shr.u32 	%r652, %r5, 5;
+	add.s32 	%r653, %r1696, %r652;
+	setp.ge.s32 	%p56, %r653, %r26;
+	@%p56 bra 	$L__BB0_61;
 
-	setp.eq.s32 	%p27, %r29, 3;
-	mad.lo.s32 	%r1064, %r1052, -272, %r28;
-	min.s32 	%r1065, %r1064, 272;
-	mul.lo.s32 	%r1066, %r1052, 272;
-	add.s32 	%r1071, %r141, %r1215;
-	add.s32 	%r1072, %r1066, %r57;
-	and.b32  	%r1073, %r1072, 31;
-	add.s32 	%r1074, %r1066, %r30;
-	sub.s32 	%r1075, %r1074, %r1073;
-	cvt.s64.s32 	%rd128, %r1075;
-	sub.s32 	%r1076, %r1065, %r30;
-	add.s32 	%r62, %r1076, %r1073;
-	min.s32 	%r1077, %r62, 16;
-	max.s32 	%r1054, %r1077, 0;
-	add.s64 	%rd129, %rd9, %rd128;
-	add.s64 	%rd123, %rd19, %rd129;
-	mad.lo.s32 	%r1053, %r960, 304, %r1071;
+	and.b32  	%r1313, %r27, 2147483520;
+	or.b32  	%r1314, %r1313, 32;
+	and.b32  	%r1316, %r5, 31;
+	shr.u32 	%r1317, %r1316, 2;
+	shr.u32 	%r1318, %r5, 5;
+	mul.lo.s32 	%r1319, %r1318, 272;
+	mad.lo.s32 	%r1320, %r1314, %r1317, %r1319;
+	add.s32 	%r1321, %r1320, %r1697;
+	mul.lo.s32 	%r1322, %r1696, 272;
+	add.s32 	%r1323, %r1322, %r89;
+	and.b32  	%r1324, %r1323, 31;
+	add.s32 	%r1325, %r1324, %r1321;
+	and.b32  	%r1327, %r72, 24;
+	add.s32 	%r1328, %r1325, %r1327;
+	add.s32 	%r1329, %r1328, 2;
+	and.b32  	%r1330, %r1329, -4;
+	cvt.u64.u32 	%rd163, %r1330;
+	add.s64 	%rd165, %rd164, %rd163;
+	ld.shared.u32 	%r655, [%rd165];
+	ld.shared.u32 	%r656, [%rd165+4];
+	shl.b32 	%r1153, %r1329, 3;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1053], [%rd123], 16, %r1054;
+	shf.r.wrap.b32 %r654, %r655, %r656, %r1153;
 	// end inline asm
-	add.s32 	%r1080, %r62, -64;
-	min.s32 	%r1081, %r1080, 16;
-	max.s32 	%r1056, %r1081, 0;
-	add.s32 	%r1055, %r1053, 64;
-	add.s64 	%rd124, %rd123, 64;
+	ld.shared.u32 	%r659, [%rd165+4];
+	ld.shared.u32 	%r660, [%rd165+8];
 	// begin inline asm
-	cp.async.cg.shared.global [%r1055], [%rd124], 16, %r1056;
+	shf.r.wrap.b32 %r658, %r659, %r660, %r1153;
 	// end inline asm
-	add.s32 	%r1082, %r62, -128;
-	min.s32 	%r1083, %r1082, 16;
-	max.s32 	%r1058, %r1083, 0;
-	add.s32 	%r1057, %r1053, 128;
-	add.s64 	%rd125, %rd123, 128;
+	xor.b32  	%r1331, %r654, -2139062144;
+	xor.b32  	%r1332, %r658, -2139062144;
+	cvt.u64.u32 	%rd166, %r1325;
+	add.s64 	%rd167, %rd164, %rd166;
+	ld.shared.u16 	%r664, [%rd167];
 	// begin inline asm
-	cp.async.cg.shared.global [%r1057], [%rd125], 16, %r1058;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r664; mov.b32 %r662, {a, a}; mov.b32 %r663, {b, b};}
 	// end inline asm
-	add.s32 	%r1084, %r62, -192;
-	min.s32 	%r1085, %r1084, 16;
-	max.s32 	%r1060, %r1085, 0;
-	add.s32 	%r1059, %r1053, 192;
-	add.s64 	%rd126, %rd123, 192;
+	mov.u32 	%r1333, 16704;
+	mov.u32 	%r1334, 1684300900;
+	prmt.b32 	%r666, %r1331, %r1334, %r1333;
+	mov.u32 	%r1294, 1686135936;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1059], [%rd126], 16, %r1060;
+	sub.rn.f16x2 %r665, %r666, %r1294;
 	// end inline asm
-	@%p27 bra 	$L__BB0_30;
-
-	add.s32 	%r1088, %r62, -256;
-	min.s32 	%r1089, %r1088, 16;
-	max.s32 	%r1087, %r1089, 0;
-	add.s32 	%r1086, %r1053, 256;
-	add.s64 	%rd130, %rd123, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r1086], [%rd130], 16, %r1087;
+	mul.rn.f16x2 %r668, %r665, %r662;
+	// end inline asm
+	mov.u32 	%r1335, 17218;
+	prmt.b32 	%r672, %r1331, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r671, %r672, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r674, %r671, %r662;
+	// end inline asm
+	prmt.b32 	%r678, %r1332, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r677, %r678, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r680, %r677, %r662;
+	// end inline asm
+	prmt.b32 	%r684, %r1332, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r683, %r684, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r686, %r683, %r662;
+	// end inline asm
+	shl.b32 	%r1336, %r27, 3;
+	and.b32  	%r1337, %r1336, -1024;
+	or.b32  	%r1338, %r1337, 256;
+	add.s32 	%r1339, %r1321, %r1338;
+	cvt.u32.u64 	%r1340, %rd299;
+	add.s32 	%r1341, %r1322, %r1340;
+	and.b32  	%r1342, %r1341, 31;
+	add.s32 	%r1343, %r1339, %r1342;
+	add.s32 	%r1344, %r1343, %r1327;
+	add.s32 	%r1345, %r1344, 2;
+	and.b32  	%r1346, %r1345, -4;
+	cvt.u64.u32 	%rd168, %r1346;
+	add.s64 	%rd169, %rd164, %rd168;
+	ld.shared.u32 	%r690, [%rd169];
+	ld.shared.u32 	%r691, [%rd169+4];
+	shl.b32 	%r1188, %r1345, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r689, %r690, %r691, %r1188;
+	// end inline asm
+	ld.shared.u32 	%r694, [%rd169+4];
+	ld.shared.u32 	%r695, [%rd169+8];
+	// begin inline asm
+	shf.r.wrap.b32 %r693, %r694, %r695, %r1188;
+	// end inline asm
+	xor.b32  	%r1347, %r689, -2139062144;
+	xor.b32  	%r1348, %r693, -2139062144;
+	cvt.u64.u32 	%rd170, %r1343;
+	add.s64 	%rd171, %rd164, %rd170;
+	ld.shared.u16 	%r699, [%rd171];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r699; mov.b32 %r697, {a, a}; mov.b32 %r698, {b, b};}
+	// end inline asm
+	prmt.b32 	%r701, %r1347, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r700, %r701, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r703, %r700, %r697;
+	// end inline asm
+	prmt.b32 	%r707, %r1347, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r706, %r707, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r709, %r706, %r697;
+	// end inline asm
+	prmt.b32 	%r713, %r1348, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r712, %r713, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r715, %r712, %r697;
+	// end inline asm
+	prmt.b32 	%r719, %r1348, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r718, %r719, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r721, %r718, %r697;
+	// end inline asm
+	and.b32  	%r1350, %r73, 48;
+	shl.b32 	%r1351, %r1318, 9;
+	or.b32  	%r1352, %r1350, %r1351;
+	shl.b32 	%r1353, %r27, 4;
+	and.b32  	%r1354, %r1353, -2048;
+	or.b32  	%r1355, %r1354, 512;
+	add.s32 	%r1356, %r1352, %r1355;
+	add.s32 	%r1357, %r149, -1;
+	min.s32 	%r1358, %r1317, %r1357;
+	or.b32  	%r1360, %r28, 64;
+	mad.lo.s32 	%r1361, %r1358, %r1360, %r1356;
+	add.s32 	%r1362, %r1361, %r1697;
+	cvt.u64.u32 	%rd172, %r1362;
+	add.s64 	%rd173, %rd164, %rd172;
+	ld.shared.v4.u32 	{%r1363, %r1364, %r1365, %r1366}, [%rd173];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r668,%r703,%r674,%r709}, {%r1363,%r1364}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r680,%r715,%r686,%r721}, {%r1365,%r1366}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	and.b32  	%r1367, %r1328, -4;
+	cvt.u64.u32 	%rd174, %r1367;
+	add.s64 	%rd175, %rd164, %rd174;
+	ld.shared.u32 	%r737, [%rd175+36];
+	ld.shared.u32 	%r738, [%rd175+40];
+	shl.b32 	%r1235, %r1328, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r736, %r737, %r738, %r1235;
+	// end inline asm
+	ld.shared.u32 	%r741, [%rd175+40];
+	ld.shared.u32 	%r742, [%rd175+44];
+	// begin inline asm
+	shf.r.wrap.b32 %r740, %r741, %r742, %r1235;
+	// end inline asm
+	xor.b32  	%r1368, %r736, -2139062144;
+	xor.b32  	%r1369, %r740, -2139062144;
+	add.s32 	%r1370, %r1325, 34;
+	cvt.u64.u32 	%rd176, %r1370;
+	add.s64 	%rd177, %rd164, %rd176;
+	ld.shared.u16 	%r746, [%rd177];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r746; mov.b32 %r744, {a, a}; mov.b32 %r745, {b, b};}
+	// end inline asm
+	prmt.b32 	%r748, %r1368, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r747, %r748, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r750, %r747, %r744;
+	// end inline asm
+	prmt.b32 	%r754, %r1368, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r753, %r754, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r756, %r753, %r744;
+	// end inline asm
+	prmt.b32 	%r760, %r1369, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r759, %r760, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r762, %r759, %r744;
+	// end inline asm
+	prmt.b32 	%r766, %r1369, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r765, %r766, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r768, %r765, %r744;
+	// end inline asm
+	and.b32  	%r1371, %r1344, -4;
+	cvt.u64.u32 	%rd178, %r1371;
+	add.s64 	%rd179, %rd164, %rd178;
+	ld.shared.u32 	%r772, [%rd179+36];
+	ld.shared.u32 	%r773, [%rd179+40];
+	shl.b32 	%r1270, %r1344, 3;
+	// begin inline asm
+	shf.r.wrap.b32 %r771, %r772, %r773, %r1270;
+	// end inline asm
+	ld.shared.u32 	%r776, [%rd179+40];
+	ld.shared.u32 	%r777, [%rd179+44];
+	// begin inline asm
+	shf.r.wrap.b32 %r775, %r776, %r777, %r1270;
+	// end inline asm
+	xor.b32  	%r1372, %r771, -2139062144;
+	xor.b32  	%r1373, %r775, -2139062144;
+	add.s32 	%r1374, %r1343, 34;
+	cvt.u64.u32 	%rd180, %r1374;
+	add.s64 	%rd181, %rd164, %rd180;
+	ld.shared.u16 	%r781, [%rd181];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r781; mov.b32 %r779, {a, a}; mov.b32 %r780, {b, b};}
+	// end inline asm
+	prmt.b32 	%r783, %r1372, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r782, %r783, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r785, %r782, %r779;
+	// end inline asm
+	prmt.b32 	%r789, %r1372, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r788, %r789, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r791, %r788, %r779;
+	// end inline asm
+	prmt.b32 	%r795, %r1373, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r794, %r795, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r797, %r794, %r779;
+	// end inline asm
+	prmt.b32 	%r801, %r1373, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r800, %r801, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r803, %r800, %r779;
+	// end inline asm
+	add.s32 	%r1375, %r1362, 64;
+	cvt.u64.u32 	%rd182, %r1375;
+	add.s64 	%rd183, %rd164, %rd182;
+	ld.shared.v4.u32 	{%r1376, %r1377, %r1378, %r1379}, [%rd183];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r750,%r785,%r756,%r791}, {%r1376,%r1377}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r762,%r797,%r768,%r803}, {%r1378,%r1379}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r819, [%rd165+68];
+	ld.shared.u32 	%r820, [%rd165+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r818, %r819, %r820, %r1153;
+	// end inline asm
+	ld.shared.u32 	%r823, [%rd165+72];
+	ld.shared.u32 	%r824, [%rd165+76];
+	// begin inline asm
+	shf.r.wrap.b32 %r822, %r823, %r824, %r1153;
+	// end inline asm
+	xor.b32  	%r1380, %r818, -2139062144;
+	xor.b32  	%r1381, %r822, -2139062144;
+	add.s32 	%r1382, %r1325, 68;
+	cvt.u64.u32 	%rd184, %r1382;
+	add.s64 	%rd185, %rd164, %rd184;
+	ld.shared.u16 	%r828, [%rd185];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r828; mov.b32 %r826, {a, a}; mov.b32 %r827, {b, b};}
+	// end inline asm
+	prmt.b32 	%r830, %r1380, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r829, %r830, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r832, %r829, %r826;
+	// end inline asm
+	prmt.b32 	%r836, %r1380, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r835, %r836, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r838, %r835, %r826;
+	// end inline asm
+	prmt.b32 	%r842, %r1381, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r841, %r842, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r844, %r841, %r826;
+	// end inline asm
+	prmt.b32 	%r848, %r1381, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r847, %r848, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r850, %r847, %r826;
+	// end inline asm
+	ld.shared.u32 	%r854, [%rd169+68];
+	ld.shared.u32 	%r855, [%rd169+72];
+	// begin inline asm
+	shf.r.wrap.b32 %r853, %r854, %r855, %r1188;
+	// end inline asm
+	ld.shared.u32 	%r858, [%rd169+72];
+	ld.shared.u32 	%r859, [%rd169+76];
+	// begin inline asm
+	shf.r.wrap.b32 %r857, %r858, %r859, %r1188;
+	// end inline asm
+	xor.b32  	%r1383, %r853, -2139062144;
+	xor.b32  	%r1384, %r857, -2139062144;
+	add.s32 	%r1385, %r1343, 68;
+	cvt.u64.u32 	%rd186, %r1385;
+	add.s64 	%rd187, %rd164, %rd186;
+	ld.shared.u16 	%r863, [%rd187];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r863; mov.b32 %r861, {a, a}; mov.b32 %r862, {b, b};}
+	// end inline asm
+	prmt.b32 	%r865, %r1383, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r864, %r865, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r867, %r864, %r861;
+	// end inline asm
+	prmt.b32 	%r871, %r1383, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r870, %r871, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r873, %r870, %r861;
+	// end inline asm
+	prmt.b32 	%r877, %r1384, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r876, %r877, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r879, %r876, %r861;
+	// end inline asm
+	prmt.b32 	%r883, %r1384, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r882, %r883, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r885, %r882, %r861;
+	// end inline asm
+	add.s32 	%r1386, %r1362, 128;
+	cvt.u64.u32 	%rd188, %r1386;
+	add.s64 	%rd189, %rd164, %rd188;
+	ld.shared.v4.u32 	{%r1387, %r1388, %r1389, %r1390}, [%rd189];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r832,%r867,%r838,%r873}, {%r1387,%r1388}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r844,%r879,%r850,%r885}, {%r1389,%r1390}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r901, [%rd175+104];
+	ld.shared.u32 	%r902, [%rd175+108];
+	// begin inline asm
+	shf.r.wrap.b32 %r900, %r901, %r902, %r1235;
+	// end inline asm
+	ld.shared.u32 	%r905, [%rd175+108];
+	ld.shared.u32 	%r906, [%rd175+112];
+	// begin inline asm
+	shf.r.wrap.b32 %r904, %r905, %r906, %r1235;
+	// end inline asm
+	xor.b32  	%r1391, %r900, -2139062144;
+	xor.b32  	%r1392, %r904, -2139062144;
+	add.s32 	%r1393, %r1325, 102;
+	cvt.u64.u32 	%rd190, %r1393;
+	add.s64 	%rd191, %rd164, %rd190;
+	ld.shared.u16 	%r910, [%rd191];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r910; mov.b32 %r908, {a, a}; mov.b32 %r909, {b, b};}
+	// end inline asm
+	prmt.b32 	%r912, %r1391, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r911, %r912, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r914, %r911, %r908;
+	// end inline asm
+	prmt.b32 	%r918, %r1391, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r917, %r918, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r920, %r917, %r908;
+	// end inline asm
+	prmt.b32 	%r924, %r1392, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r923, %r924, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r926, %r923, %r908;
+	// end inline asm
+	prmt.b32 	%r930, %r1392, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r929, %r930, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r932, %r929, %r908;
+	// end inline asm
+	ld.shared.u32 	%r936, [%rd179+104];
+	ld.shared.u32 	%r937, [%rd179+108];
+	// begin inline asm
+	shf.r.wrap.b32 %r935, %r936, %r937, %r1270;
+	// end inline asm
+	ld.shared.u32 	%r940, [%rd179+108];
+	ld.shared.u32 	%r941, [%rd179+112];
+	// begin inline asm
+	shf.r.wrap.b32 %r939, %r940, %r941, %r1270;
+	// end inline asm
+	xor.b32  	%r1394, %r935, -2139062144;
+	xor.b32  	%r1395, %r939, -2139062144;
+	add.s32 	%r1396, %r1343, 102;
+	cvt.u64.u32 	%rd192, %r1396;
+	add.s64 	%rd193, %rd164, %rd192;
+	ld.shared.u16 	%r945, [%rd193];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r945; mov.b32 %r943, {a, a}; mov.b32 %r944, {b, b};}
+	// end inline asm
+	prmt.b32 	%r947, %r1394, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r946, %r947, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r949, %r946, %r943;
+	// end inline asm
+	prmt.b32 	%r953, %r1394, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r952, %r953, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r955, %r952, %r943;
+	// end inline asm
+	prmt.b32 	%r959, %r1395, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r958, %r959, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r961, %r958, %r943;
+	// end inline asm
+	prmt.b32 	%r965, %r1395, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r964, %r965, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r967, %r964, %r943;
+	// end inline asm
+	add.s32 	%r1397, %r1362, 192;
+	cvt.u64.u32 	%rd194, %r1397;
+	add.s64 	%rd195, %rd164, %rd194;
+	ld.shared.v4.u32 	{%r1398, %r1399, %r1400, %r1401}, [%rd195];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r914,%r949,%r920,%r955}, {%r1398,%r1399}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r926,%r961,%r932,%r967}, {%r1400,%r1401}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r983, [%rd165+136];
+	ld.shared.u32 	%r984, [%rd165+140];
+	// begin inline asm
+	shf.r.wrap.b32 %r982, %r983, %r984, %r1153;
+	// end inline asm
+	ld.shared.u32 	%r987, [%rd165+140];
+	ld.shared.u32 	%r988, [%rd165+144];
+	// begin inline asm
+	shf.r.wrap.b32 %r986, %r987, %r988, %r1153;
+	// end inline asm
+	xor.b32  	%r1402, %r982, -2139062144;
+	xor.b32  	%r1403, %r986, -2139062144;
+	add.s32 	%r1404, %r1325, 136;
+	cvt.u64.u32 	%rd196, %r1404;
+	add.s64 	%rd197, %rd164, %rd196;
+	ld.shared.u16 	%r992, [%rd197];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r992; mov.b32 %r990, {a, a}; mov.b32 %r991, {b, b};}
+	// end inline asm
+	prmt.b32 	%r994, %r1402, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r993, %r994, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r996, %r993, %r990;
+	// end inline asm
+	prmt.b32 	%r1000, %r1402, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r999, %r1000, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1002, %r999, %r990;
+	// end inline asm
+	prmt.b32 	%r1006, %r1403, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r1005, %r1006, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1008, %r1005, %r990;
+	// end inline asm
+	prmt.b32 	%r1012, %r1403, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1011, %r1012, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1014, %r1011, %r990;
+	// end inline asm
+	ld.shared.u32 	%r1018, [%rd169+136];
+	ld.shared.u32 	%r1019, [%rd169+140];
+	// begin inline asm
+	shf.r.wrap.b32 %r1017, %r1018, %r1019, %r1188;
+	// end inline asm
+	ld.shared.u32 	%r1022, [%rd169+140];
+	ld.shared.u32 	%r1023, [%rd169+144];
+	// begin inline asm
+	shf.r.wrap.b32 %r1021, %r1022, %r1023, %r1188;
+	// end inline asm
+	xor.b32  	%r1405, %r1017, -2139062144;
+	xor.b32  	%r1406, %r1021, -2139062144;
+	add.s32 	%r1407, %r1343, 136;
+	cvt.u64.u32 	%rd198, %r1407;
+	add.s64 	%rd199, %rd164, %rd198;
+	ld.shared.u16 	%r1027, [%rd199];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1027; mov.b32 %r1025, {a, a}; mov.b32 %r1026, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1029, %r1405, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r1028, %r1029, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1031, %r1028, %r1025;
+	// end inline asm
+	prmt.b32 	%r1035, %r1405, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1034, %r1035, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1037, %r1034, %r1025;
+	// end inline asm
+	prmt.b32 	%r1041, %r1406, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r1040, %r1041, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1043, %r1040, %r1025;
+	// end inline asm
+	prmt.b32 	%r1047, %r1406, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1046, %r1047, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1049, %r1046, %r1025;
+	// end inline asm
+	add.s32 	%r1408, %r1362, 256;
+	cvt.u64.u32 	%rd200, %r1408;
+	add.s64 	%rd201, %rd164, %rd200;
+	ld.shared.v4.u32 	{%r1409, %r1410, %r1411, %r1412}, [%rd201];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r996,%r1031,%r1002,%r1037}, {%r1409,%r1410}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1008,%r1043,%r1014,%r1049}, {%r1411,%r1412}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r1065, [%rd175+172];
+	ld.shared.u32 	%r1066, [%rd175+176];
+	// begin inline asm
+	shf.r.wrap.b32 %r1064, %r1065, %r1066, %r1235;
+	// end inline asm
+	ld.shared.u32 	%r1069, [%rd175+176];
+	ld.shared.u32 	%r1070, [%rd175+180];
+	// begin inline asm
+	shf.r.wrap.b32 %r1068, %r1069, %r1070, %r1235;
+	// end inline asm
+	xor.b32  	%r1413, %r1064, -2139062144;
+	xor.b32  	%r1414, %r1068, -2139062144;
+	add.s32 	%r1415, %r1325, 170;
+	cvt.u64.u32 	%rd202, %r1415;
+	add.s64 	%rd203, %rd164, %rd202;
+	ld.shared.u16 	%r1074, [%rd203];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1074; mov.b32 %r1072, {a, a}; mov.b32 %r1073, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1076, %r1413, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r1075, %r1076, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1078, %r1075, %r1072;
+	// end inline asm
+	prmt.b32 	%r1082, %r1413, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1081, %r1082, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1084, %r1081, %r1072;
+	// end inline asm
+	prmt.b32 	%r1088, %r1414, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r1087, %r1088, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1090, %r1087, %r1072;
+	// end inline asm
+	prmt.b32 	%r1094, %r1414, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1093, %r1094, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1096, %r1093, %r1072;
+	// end inline asm
+	ld.shared.u32 	%r1100, [%rd179+172];
+	ld.shared.u32 	%r1101, [%rd179+176];
+	// begin inline asm
+	shf.r.wrap.b32 %r1099, %r1100, %r1101, %r1270;
+	// end inline asm
+	ld.shared.u32 	%r1104, [%rd179+176];
+	ld.shared.u32 	%r1105, [%rd179+180];
+	// begin inline asm
+	shf.r.wrap.b32 %r1103, %r1104, %r1105, %r1270;
+	// end inline asm
+	xor.b32  	%r1416, %r1099, -2139062144;
+	xor.b32  	%r1417, %r1103, -2139062144;
+	add.s32 	%r1418, %r1343, 170;
+	cvt.u64.u32 	%rd204, %r1418;
+	add.s64 	%rd205, %rd164, %rd204;
+	ld.shared.u16 	%r1109, [%rd205];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1109; mov.b32 %r1107, {a, a}; mov.b32 %r1108, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1111, %r1416, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r1110, %r1111, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1113, %r1110, %r1107;
+	// end inline asm
+	prmt.b32 	%r1117, %r1416, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1116, %r1117, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1119, %r1116, %r1107;
+	// end inline asm
+	prmt.b32 	%r1123, %r1417, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r1122, %r1123, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1125, %r1122, %r1107;
+	// end inline asm
+	prmt.b32 	%r1129, %r1417, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1128, %r1129, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1131, %r1128, %r1107;
+	// end inline asm
+	add.s32 	%r1419, %r1362, 320;
+	cvt.u64.u32 	%rd206, %r1419;
+	add.s64 	%rd207, %rd164, %rd206;
+	ld.shared.v4.u32 	{%r1420, %r1421, %r1422, %r1423}, [%rd207];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1078,%r1113,%r1084,%r1119}, {%r1420,%r1421}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1090,%r1125,%r1096,%r1131}, {%r1422,%r1423}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r1147, [%rd165+204];
+	ld.shared.u32 	%r1148, [%rd165+208];
+	// begin inline asm
+	shf.r.wrap.b32 %r1146, %r1147, %r1148, %r1153;
+	// end inline asm
+	ld.shared.u32 	%r1151, [%rd165+208];
+	ld.shared.u32 	%r1152, [%rd165+212];
+	// begin inline asm
+	shf.r.wrap.b32 %r1150, %r1151, %r1152, %r1153;
+	// end inline asm
+	xor.b32  	%r1424, %r1146, -2139062144;
+	xor.b32  	%r1425, %r1150, -2139062144;
+	add.s32 	%r1426, %r1325, 204;
+	cvt.u64.u32 	%rd208, %r1426;
+	add.s64 	%rd209, %rd164, %rd208;
+	ld.shared.u16 	%r1156, [%rd209];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1156; mov.b32 %r1154, {a, a}; mov.b32 %r1155, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1158, %r1424, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r1157, %r1158, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1160, %r1157, %r1154;
+	// end inline asm
+	prmt.b32 	%r1164, %r1424, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1163, %r1164, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1166, %r1163, %r1154;
+	// end inline asm
+	prmt.b32 	%r1170, %r1425, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r1169, %r1170, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1172, %r1169, %r1154;
+	// end inline asm
+	prmt.b32 	%r1176, %r1425, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1175, %r1176, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1178, %r1175, %r1154;
+	// end inline asm
+	ld.shared.u32 	%r1182, [%rd169+204];
+	ld.shared.u32 	%r1183, [%rd169+208];
+	// begin inline asm
+	shf.r.wrap.b32 %r1181, %r1182, %r1183, %r1188;
+	// end inline asm
+	ld.shared.u32 	%r1186, [%rd169+208];
+	ld.shared.u32 	%r1187, [%rd169+212];
+	// begin inline asm
+	shf.r.wrap.b32 %r1185, %r1186, %r1187, %r1188;
+	// end inline asm
+	xor.b32  	%r1427, %r1181, -2139062144;
+	xor.b32  	%r1428, %r1185, -2139062144;
+	add.s32 	%r1429, %r1343, 204;
+	cvt.u64.u32 	%rd210, %r1429;
+	add.s64 	%rd211, %rd164, %rd210;
+	ld.shared.u16 	%r1191, [%rd211];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1191; mov.b32 %r1189, {a, a}; mov.b32 %r1190, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1193, %r1427, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r1192, %r1193, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1195, %r1192, %r1189;
+	// end inline asm
+	prmt.b32 	%r1199, %r1427, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1198, %r1199, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1201, %r1198, %r1189;
+	// end inline asm
+	prmt.b32 	%r1205, %r1428, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r1204, %r1205, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1207, %r1204, %r1189;
+	// end inline asm
+	prmt.b32 	%r1211, %r1428, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1210, %r1211, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1213, %r1210, %r1189;
+	// end inline asm
+	add.s32 	%r1430, %r1362, 384;
+	cvt.u64.u32 	%rd212, %r1430;
+	add.s64 	%rd213, %rd164, %rd212;
+	ld.shared.v4.u32 	{%r1431, %r1432, %r1433, %r1434}, [%rd213];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1160,%r1195,%r1166,%r1201}, {%r1431,%r1432}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1172,%r1207,%r1178,%r1213}, {%r1433,%r1434}, {%f304,%f305,%f306,%f307};
+	// end inline asm
+	ld.shared.u32 	%r1229, [%rd175+240];
+	ld.shared.u32 	%r1230, [%rd175+244];
+	// begin inline asm
+	shf.r.wrap.b32 %r1228, %r1229, %r1230, %r1235;
+	// end inline asm
+	ld.shared.u32 	%r1233, [%rd175+244];
+	ld.shared.u32 	%r1234, [%rd175+248];
+	// begin inline asm
+	shf.r.wrap.b32 %r1232, %r1233, %r1234, %r1235;
+	// end inline asm
+	xor.b32  	%r1435, %r1228, -2139062144;
+	xor.b32  	%r1436, %r1232, -2139062144;
+	add.s32 	%r1437, %r1325, 238;
+	cvt.u64.u32 	%rd214, %r1437;
+	add.s64 	%rd215, %rd164, %rd214;
+	ld.shared.u16 	%r1238, [%rd215];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1238; mov.b32 %r1236, {a, a}; mov.b32 %r1237, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1240, %r1435, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r1239, %r1240, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1242, %r1239, %r1236;
+	// end inline asm
+	prmt.b32 	%r1246, %r1435, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1245, %r1246, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1248, %r1245, %r1236;
+	// end inline asm
+	prmt.b32 	%r1252, %r1436, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r1251, %r1252, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1254, %r1251, %r1236;
+	// end inline asm
+	prmt.b32 	%r1258, %r1436, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1257, %r1258, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1260, %r1257, %r1236;
+	// end inline asm
+	ld.shared.u32 	%r1264, [%rd179+240];
+	ld.shared.u32 	%r1265, [%rd179+244];
+	// begin inline asm
+	shf.r.wrap.b32 %r1263, %r1264, %r1265, %r1270;
+	// end inline asm
+	ld.shared.u32 	%r1268, [%rd179+244];
+	ld.shared.u32 	%r1269, [%rd179+248];
+	// begin inline asm
+	shf.r.wrap.b32 %r1267, %r1268, %r1269, %r1270;
+	// end inline asm
+	xor.b32  	%r1438, %r1263, -2139062144;
+	xor.b32  	%r1439, %r1267, -2139062144;
+	add.s32 	%r1440, %r1343, 238;
+	cvt.u64.u32 	%rd216, %r1440;
+	add.s64 	%rd217, %rd164, %rd216;
+	ld.shared.u16 	%r1273, [%rd217];
+	// begin inline asm
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1273; mov.b32 %r1271, {a, a}; mov.b32 %r1272, {b, b};}
+	// end inline asm
+	prmt.b32 	%r1275, %r1438, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r1274, %r1275, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1277, %r1274, %r1271;
+	// end inline asm
+	prmt.b32 	%r1281, %r1438, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1280, %r1281, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1283, %r1280, %r1271;
+	// end inline asm
+	prmt.b32 	%r1287, %r1439, %r1334, %r1333;
+	// begin inline asm
+	sub.rn.f16x2 %r1286, %r1287, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1289, %r1286, %r1271;
+	// end inline asm
+	prmt.b32 	%r1293, %r1439, %r1334, %r1335;
+	// begin inline asm
+	sub.rn.f16x2 %r1292, %r1293, %r1294;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1295, %r1292, %r1271;
+	// end inline asm
+	add.s32 	%r1441, %r1362, 448;
+	cvt.u64.u32 	%rd218, %r1441;
+	add.s64 	%rd219, %rd164, %rd218;
+	ld.shared.v4.u32 	{%r1442, %r1443, %r1444, %r1445}, [%rd219];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f300,%f301,%f302,%f303}, {%r1242,%r1277,%r1248,%r1283}, {%r1442,%r1443}, {%f300,%f301,%f302,%f303};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f304,%f305,%f306,%f307}, {%r1254,%r1289,%r1260,%r1295}, {%r1444,%r1445}, {%f304,%f305,%f306,%f307};
 	// end inline asm
 
-$L__BB0_30:
-	add.s32 	%r1114, %r1066, %r58;
-	and.b32  	%r1115, %r1114, 31;
-	sub.s32 	%r1119, %r1074, %r1115;
-	cvt.s64.s32 	%rd136, %r1119;
-	add.s32 	%r63, %r1076, %r1115;
-	add.s32 	%r1099, %r1053, 2432;
-	min.s32 	%r1129, %r63, 16;
-	max.s32 	%r1100, %r1129, 0;
-	add.s64 	%rd132, %rd20, %rd136;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1099], [%rd132], 16, %r1100;
-	// end inline asm
-	add.s32 	%r1130, %r63, -64;
-	min.s32 	%r1131, %r1130, 16;
-	max.s32 	%r1102, %r1131, 0;
-	add.s32 	%r1101, %r1053, 2496;
-	add.s64 	%rd133, %rd132, 64;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1101], [%rd133], 16, %r1102;
-	// end inline asm
-	add.s32 	%r1132, %r63, -128;
-	min.s32 	%r1133, %r1132, 16;
-	max.s32 	%r1104, %r1133, 0;
-	add.s32 	%r1103, %r1053, 2560;
-	add.s64 	%rd134, %rd132, 128;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1103], [%rd134], 16, %r1104;
-	// end inline asm
-	add.s32 	%r1134, %r63, -192;
-	min.s32 	%r1135, %r1134, 16;
-	max.s32 	%r1106, %r1135, 0;
-	add.s32 	%r1105, %r1053, 2624;
-	add.s64 	%rd135, %rd132, 192;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1105], [%rd135], 16, %r1106;
-	// end inline asm
-	@%p27 bra 	$L__BB0_32;
+$L__BB0_61:
+	setp.lt.u32 	%p57, %r5, 512;
+	bar.sync 	0;
+	add.s32 	%r1450, %r1696, %r648;
+	setp.gt.s32 	%p58, %r26, %r1450;
+	and.pred  	%p59, %p58, %p57;
+	@%p59 bra 	$L__BB0_62;
+	bra.uni 	$L__BB0_82;
 
-	add.s32 	%r1138, %r63, -256;
-	min.s32 	%r1139, %r1138, 16;
-	max.s32 	%r1137, %r1139, 0;
-	add.s32 	%r1136, %r1053, 2688;
-	add.s64 	%rd138, %rd132, 256;
-	// begin inline asm
-	cp.async.cg.shared.global [%r1136], [%rd138], 16, %r1137;
-	// end inline asm
+$L__BB0_62:
+	shr.u32 	%r1698, %r5, 5;
 
-$L__BB0_32:
-	@%p18 bra 	$L__BB0_35;
-
-	add.s32 	%r1155, %r259, %r1215;
-	add.s32 	%r1217, %r1155, 4864;
-	shl.b32 	%r1159, %r194, 4;
-	and.b32  	%r1160, %r1159, -512;
-	or.b32  	%r1161, %r47, %r1160;
-	shl.b32 	%r1162, %r1214, 8;
-	add.s32 	%r1216, %r1161, %r1162;
-	mov.u32 	%r1218, 0;
-
-$L__BB0_34:
+$L__BB0_63:
 	.pragma "nounroll";
-	mul.wide.u32 	%rd142, %r1216, 2;
-	add.s64 	%rd141, %rd18, %rd142;
+	setp.lt.u32 	%p60, %r1698, 8;
+	selp.b64 	%rd220, %rd13, %rd299, %p60;
+	shl.b32 	%r1456, %r1698, 2;
+	and.b32  	%r1457, %r1456, 28;
 	// begin inline asm
-	cp.async.ca.shared.global [%r1217], [%rd141], 16;
+	mov.b64 {%r1452,%r1453}, %rd220;
 	// end inline asm
-	add.s32 	%r1217, %r1217, 576;
-	add.s32 	%r1216, %r1216, %r106;
-	add.s32 	%r1218, %r1218, 1;
-	setp.lt.s32 	%p30, %r1218, %r107;
-	@%p30 bra 	$L__BB0_34;
+	mov.u32 	%r1458, 31;
+	mov.u32 	%r1459, -1;
+	shfl.sync.idx.b32 	%r1455|%p61, %r1453, %r1457, %r1458, %r1459;
+	shfl.sync.idx.b32 	%r1454|%p62, %r1452, %r1457, %r1458, %r1459;
+	// begin inline asm
+	mov.b64 %rd221, {%r1454,%r1455};
+	// end inline asm
+	and.b32  	%r1463, %r27, 2147483520;
+	or.b32  	%r1464, %r1463, 32;
+	mad.lo.s32 	%r1465, %r1698, %r1464, %r1697;
+	cvt.u32.u64 	%r1466, %rd221;
+	shl.b32 	%r1467, %r6, 1;
+	add.s32 	%r1468, %r1696, %r1467;
+	mul.lo.s32 	%r95, %r1468, 272;
+	add.s32 	%r1469, %r95, %r1466;
+	and.b32  	%r1470, %r1469, 31;
+	sub.s32 	%r1471, %r26, %r1468;
+	min.s32 	%r1472, %r1471, %r6;
+	mad.lo.s32 	%r96, %r1472, 272, %r1470;
+	mad.lo.s32 	%r1473, %r1468, -272, %r29;
+	add.s32 	%r1474, %r1473, %r1470;
+	min.s32 	%r97, %r96, %r1474;
+	sub.s32 	%r1475, %r95, %r1470;
+	cvt.s64.s32 	%rd22, %r1475;
+	cvt.u32.u64 	%r1476, %rd164;
+	add.s32 	%r98, %r1465, %r1476;
+	and.b32  	%r1479, %r73, 496;
+	add.s32 	%r1480, %r1479, 16;
+	setp.gt.s32 	%p63, %r1480, %r97;
+	@%p63 bra 	$L__BB0_65;
 
-$L__BB0_35:
+	cvt.u64.u32 	%rd224, %r1479;
+	add.s64 	%rd225, %rd224, %rd22;
+	add.s32 	%r1481, %r98, %r1479;
+	cvta.to.global.u64 	%rd226, %rd221;
+	add.s64 	%rd223, %rd226, %rd225;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1481], [%rd223], 16;
+	// end inline asm
+
+$L__BB0_65:
+	add.s32 	%r1488, %r1479, 528;
+	setp.gt.s32 	%p64, %r1488, %r97;
+	@%p64 bra 	$L__BB0_67;
+
+	or.b32  	%r1493, %r1479, 512;
+	cvt.u64.u32 	%rd228, %r1493;
+	add.s64 	%rd229, %rd228, %rd22;
+	add.s32 	%r1489, %r98, %r1493;
+	cvta.to.global.u64 	%rd230, %rd221;
+	add.s64 	%rd227, %rd230, %rd229;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1489], [%rd227], 16;
+	// end inline asm
+
+$L__BB0_67:
+	add.s32 	%r1497, %r1479, 1040;
+	setp.gt.s32 	%p65, %r1497, %r97;
+	@%p65 bra 	$L__BB0_69;
+
+	or.b32  	%r1502, %r1479, 1024;
+	cvt.u64.u32 	%rd232, %r1502;
+	add.s64 	%rd233, %rd232, %rd22;
+	add.s32 	%r1498, %r98, %r1502;
+	cvta.to.global.u64 	%rd234, %rd221;
+	add.s64 	%rd231, %rd234, %rd233;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1498], [%rd231], 16;
+	// end inline asm
+
+$L__BB0_69:
+	add.s32 	%r1506, %r1479, 1552;
+	setp.gt.s32 	%p66, %r1506, %r97;
+	@%p66 bra 	$L__BB0_71;
+
+	or.b32  	%r1511, %r1479, 1536;
+	cvt.u64.u32 	%rd236, %r1511;
+	add.s64 	%rd237, %rd236, %rd22;
+	add.s32 	%r1507, %r98, %r1511;
+	cvta.to.global.u64 	%rd238, %rd221;
+	add.s64 	%rd235, %rd238, %rd237;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1507], [%rd235], 16;
+	// end inline asm
+
+$L__BB0_71:
+	add.s32 	%r1515, %r1479, 2064;
+	setp.gt.s32 	%p67, %r1515, %r97;
+	@%p67 bra 	$L__BB0_73;
+
+	or.b32  	%r1520, %r1479, 2048;
+	cvt.u64.u32 	%rd240, %r1520;
+	add.s64 	%rd241, %rd240, %rd22;
+	add.s32 	%r1516, %r98, %r1520;
+	cvta.to.global.u64 	%rd242, %rd221;
+	add.s64 	%rd239, %rd242, %rd241;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1516], [%rd239], 16;
+	// end inline asm
+
+$L__BB0_73:
+	and.b32  	%r1521, %r97, -16;
+	add.s32 	%r1699, %r1521, %r1479;
+	setp.ge.s32 	%p68, %r1699, %r96;
+	@%p68 bra 	$L__BB0_81;
+
+	shl.b32 	%r1675, %r6, 1;
+	add.s32 	%r1674, %r1696, %r1675;
+	cvt.u32.u64 	%r1673, %rd221;
+	mul.lo.s32 	%r1672, %r1674, 272;
+	add.s32 	%r1671, %r1672, %r1673;
+	and.b32  	%r1670, %r1671, 31;
+	mad.lo.s32 	%r1531, %r6, %r1695, %r88;
+	not.b32 	%r1532, %r6;
+	max.s32 	%r1533, %r1531, %r1532;
+	mov.u32 	%r1537, -273;
+	sub.s32 	%r1538, %r1537, %r1479;
+	mad.lo.s32 	%r1539, %r1533, -272, %r1538;
+	add.s32 	%r1540, %r1539, %r1670;
+	sub.s32 	%r1542, %r1540, %r1521;
+	shr.u32 	%r1543, %r1542, 9;
+	add.s32 	%r1544, %r1543, 1;
+	and.b32  	%r99, %r1544, 3;
+	setp.eq.s32 	%p69, %r99, 0;
+	@%p69 bra 	$L__BB0_78;
+
+	add.s32 	%r1551, %r1521, %r1479;
+	cvt.s64.s32 	%rd244, %r1551;
+	add.s64 	%rd245, %rd244, %rd22;
+	sub.s32 	%r1552, %r97, %r1551;
+	max.s32 	%r1546, %r1552, 0;
+	add.s32 	%r1545, %r98, %r1551;
+	cvta.to.global.u64 	%rd246, %rd221;
+	add.s64 	%rd243, %rd246, %rd245;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1545], [%rd243], 16, %r1546;
+	// end inline asm
+	add.s32 	%r1699, %r1551, 512;
+	setp.eq.s32 	%p70, %r99, 1;
+	@%p70 bra 	$L__BB0_78;
+
+	add.s32 	%r1560, %r1551, 512;
+	cvt.s64.s32 	%rd248, %r1560;
+	add.s64 	%rd249, %rd248, %rd22;
+	sub.s32 	%r1561, %r97, %r1560;
+	max.s32 	%r1554, %r1561, 0;
+	add.s32 	%r1553, %r98, %r1560;
+	add.s64 	%rd247, %rd246, %rd249;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1553], [%rd247], 16, %r1554;
+	// end inline asm
+	add.s32 	%r1699, %r1551, 1024;
+	setp.eq.s32 	%p71, %r99, 2;
+	@%p71 bra 	$L__BB0_78;
+
+	cvt.s64.s32 	%rd252, %r1699;
+	add.s64 	%rd253, %rd252, %rd22;
+	sub.s32 	%r1564, %r97, %r1699;
+	max.s32 	%r1563, %r1564, 0;
+	add.s64 	%rd251, %rd246, %rd253;
+	add.s32 	%r1562, %r98, %r1699;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1562], [%rd251], 16, %r1563;
+	// end inline asm
+	add.s32 	%r1699, %r1551, 1536;
+
+$L__BB0_78:
+	cvt.u32.u64 	%r1678, %rd221;
+	shl.b32 	%r1677, %r6, 1;
+	add.s32 	%r1676, %r1696, %r1677;
+	mad.lo.s32 	%r1584, %r1676, 272, %r1678;
+	and.b32  	%r1585, %r1584, 31;
+	add.s32 	%r1586, %r1539, %r1585;
+	sub.s32 	%r1588, %r1586, %r1521;
+	setp.lt.u32 	%p72, %r1588, 1536;
+	@%p72 bra 	$L__BB0_81;
+
+	cvta.to.global.u64 	%rd23, %rd221;
+
+$L__BB0_80:
+	cvt.s64.s32 	%rd259, %r1699;
+	add.s64 	%rd260, %rd259, %rd22;
+	sub.s32 	%r1597, %r97, %r1699;
+	max.s32 	%r1590, %r1597, 0;
+	add.s64 	%rd255, %rd23, %rd260;
+	add.s32 	%r1589, %r98, %r1699;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1589], [%rd255], 16, %r1590;
+	// end inline asm
+	add.s32 	%r1598, %r1699, 512;
+	cvt.s64.s32 	%rd261, %r1598;
+	add.s64 	%rd262, %rd261, %rd22;
+	sub.s32 	%r1599, %r97, %r1598;
+	max.s32 	%r1592, %r1599, 0;
+	add.s32 	%r1591, %r98, %r1598;
+	add.s64 	%rd256, %rd23, %rd262;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1591], [%rd256], 16, %r1592;
+	// end inline asm
+	add.s32 	%r1600, %r1699, 1024;
+	cvt.s64.s32 	%rd263, %r1600;
+	add.s64 	%rd264, %rd263, %rd22;
+	sub.s32 	%r1601, %r97, %r1600;
+	max.s32 	%r1594, %r1601, 0;
+	add.s32 	%r1593, %r98, %r1600;
+	add.s64 	%rd257, %rd23, %rd264;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1593], [%rd257], 16, %r1594;
+	// end inline asm
+	add.s32 	%r1602, %r1699, 1536;
+	cvt.s64.s32 	%rd265, %r1602;
+	add.s64 	%rd266, %rd265, %rd22;
+	sub.s32 	%r1603, %r97, %r1602;
+	max.s32 	%r1596, %r1603, 0;
+	add.s32 	%r1595, %r98, %r1602;
+	add.s64 	%rd258, %rd23, %rd266;
+	// begin inline asm
+	cp.async.cg.shared.global [%r1595], [%rd258], 16, %r1596;
+	// end inline asm
+	add.s32 	%r1699, %r1699, 2048;
+	setp.lt.s32 	%p73, %r1699, %r96;
+	@%p73 bra 	$L__BB0_80;
+
+$L__BB0_81:
+	add.s32 	%r1698, %r1698, %r6;
+	setp.lt.u32 	%p74, %r1698, 16;
+	@%p74 bra 	$L__BB0_63;
+
+$L__BB0_82:
+	shl.b32 	%r1607, %r6, 1;
+	add.s32 	%r1608, %r1696, %r1607;
+	sub.s32 	%r1609, %r26, %r1608;
+	min.s32 	%r1610, %r1609, %r6;
+	shl.b32 	%r1611, %r1610, 5;
+	setp.ge.s32 	%p76, %r5, %r1611;
+	or.pred  	%p77, %p76, %p48;
+	@%p77 bra 	$L__BB0_85;
+
+	shl.b32 	%r1618, %r1608, 8;
+	add.s32 	%r109, %r1618, %r72;
+	cvt.u32.u64 	%r1622, %rd164;
+	add.s32 	%r1623, %r73, %r1622;
+	mad.lo.s32 	%r1624, %r6, 4352, 2032;
+	and.b32  	%r1625, %r1624, -2048;
+	add.s32 	%r1626, %r1623, %r1625;
+	add.s32 	%r1627, %r1626, %r1697;
+	add.s32 	%r110, %r1627, 512;
+	or.b32  	%r111, %r28, 64;
+	mov.u32 	%r1701, 0;
+
+$L__BB0_84:
+	.pragma "nounroll";
+	mad.lo.s32 	%r1630, %r1701, %r148, %r109;
+	mad.lo.s32 	%r1629, %r1701, %r111, %r110;
+	mul.wide.u32 	%rd269, %r1630, 2;
+	add.s64 	%rd268, %rd20, %rd269;
+	// begin inline asm
+	cp.async.ca.shared.global [%r1629], [%rd268], 16;
+	// end inline asm
+	add.s32 	%r1701, %r1701, 1;
+	setp.lt.s32 	%p78, %r1701, %r149;
+	@%p78 bra 	$L__BB0_84;
+
+$L__BB0_85:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r1214, %r1214, %r195;
-	shl.b32 	%r1170, %r273, 2;
-	add.s32 	%r1171, %r1170, %r133;
-	sub.s32 	%r1215, %r1171, %r1215;
-	setp.lt.s32 	%p31, %r1214, %r27;
-	@%p31 bra 	$L__BB0_27;
+	mad.lo.s32 	%r1631, %r6, 4352, 2032;
+	and.b32  	%r1632, %r1631, -2048;
+	or.b32  	%r1633, %r1632, 512;
+	or.b32  	%r1635, %r28, 64;
+	mad.lo.s32 	%r1636, %r149, %r1635, %r1633;
+	sub.s32 	%r1697, %r1636, %r1697;
+	add.s32 	%r1696, %r1696, %r6;
+	setp.lt.s32 	%p79, %r1696, %r26;
+	add.s32 	%r1695, %r1695, 1;
+	@%p79 bra 	$L__BB0_59;
 
-$L__BB0_36:
-	shr.u32 	%r1203, %r6, 5;
-	shl.b32 	%r1202, %r1203, 1;
-	mad.lo.s32 	%r1177, %r133, %r1202, %r256;
-	cvt.u64.u32 	%rd143, %r1177;
-	add.s64 	%rd145, %rd30, %rd143;
-	add.f32 	%f197, %f288, %f284;
-	add.f32 	%f198, %f289, %f285;
-	add.f32 	%f199, %f290, %f286;
-	add.f32 	%f200, %f291, %f287;
-	st.shared.v4.f32 	[%rd145], {%f200, %f199, %f198, %f197};
+$L__BB0_86:
+	and.b32  	%r117, %r5, 31;
+	cvt.u64.u32 	%rd270, %r73;
+	mov.u64 	%rd271, shared;
+	add.s64 	%rd272, %rd271, %rd270;
+	add.f32 	%f205, %f303, %f307;
+	add.f32 	%f206, %f302, %f306;
+	add.f32 	%f207, %f301, %f305;
+	add.f32 	%f208, %f300, %f304;
+	st.shared.v4.f32 	[%rd272], {%f208, %f207, %f206, %f205};
 	bar.sync 	0;
-	setp.ne.s32 	%p32, %r1203, 0;
-	@%p32 bra 	$L__BB0_54;
+	shr.u32 	%r1639, %r5, 5;
+	setp.ne.s32 	%p80, %r1639, 0;
+	@%p80 bra 	$L__BB0_104;
 
-	setp.eq.s32 	%p33, %r195, 0;
-	mov.f32 	%f316, 0f00000000;
-	mov.f32 	%f317, %f316;
-	mov.f32 	%f318, %f316;
-	mov.f32 	%f319, %f316;
-	@%p33 bra 	$L__BB0_44;
+	setp.eq.s32 	%p81, %r6, 0;
+	mov.f32 	%f332, 0f00000000;
+	mov.f32 	%f333, %f332;
+	mov.f32 	%f334, %f332;
+	mov.f32 	%f335, %f332;
+	@%p81 bra 	$L__BB0_94;
 
-	mad.lo.s32 	%r75, %r107, 1152, 9728;
-	add.s32 	%r1183, %r195, -1;
-	and.b32  	%r1223, %r195, 3;
-	setp.lt.u32 	%p34, %r1183, 3;
-	mov.f32 	%f319, 0f00000000;
-	mov.u32 	%r1221, 0;
-	mov.f32 	%f318, %f319;
-	mov.f32 	%f317, %f319;
-	mov.f32 	%f316, %f319;
-	@%p34 bra 	$L__BB0_41;
+	add.s32 	%r1645, %r6, -1;
+	and.b32  	%r1706, %r6, 3;
+	setp.lt.u32 	%p82, %r1645, 3;
+	mov.f32 	%f335, 0f00000000;
+	mov.u32 	%r1704, 0;
+	mov.f32 	%f334, %f335;
+	mov.f32 	%f333, %f335;
+	mov.f32 	%f332, %f335;
+	@%p82 bra 	$L__BB0_91;
 
-	sub.s32 	%r1220, %r195, %r1223;
+	sub.s32 	%r1703, %r6, %r1706;
 
-$L__BB0_40:
+$L__BB0_90:
 	.pragma "nounroll";
-	mad.lo.s32 	%r1187, %r75, %r1221, %r256;
-	cvt.u64.u32 	%rd146, %r1187;
-	add.s64 	%rd148, %rd30, %rd146;
-	ld.shared.v4.f32 	{%f214, %f215, %f216, %f217}, [%rd148];
-	add.f32 	%f222, %f316, %f214;
-	add.f32 	%f223, %f317, %f215;
-	add.f32 	%f224, %f318, %f216;
-	add.f32 	%f225, %f319, %f217;
-	add.s32 	%r1188, %r1187, %r75;
-	cvt.u64.u32 	%rd149, %r1188;
-	add.s64 	%rd150, %rd30, %rd149;
-	ld.shared.v4.f32 	{%f226, %f227, %f228, %f229}, [%rd150];
-	add.f32 	%f234, %f222, %f226;
-	add.f32 	%f235, %f223, %f227;
-	add.f32 	%f236, %f224, %f228;
-	add.f32 	%f237, %f225, %f229;
-	add.s32 	%r1189, %r1188, %r75;
-	cvt.u64.u32 	%rd151, %r1189;
-	add.s64 	%rd152, %rd30, %rd151;
-	ld.shared.v4.f32 	{%f238, %f239, %f240, %f241}, [%rd152];
-	add.f32 	%f246, %f234, %f238;
-	add.f32 	%f247, %f235, %f239;
-	add.f32 	%f248, %f236, %f240;
-	add.f32 	%f249, %f237, %f241;
-	add.s32 	%r1190, %r1189, %r75;
-	cvt.u64.u32 	%rd153, %r1190;
-	add.s64 	%rd154, %rd30, %rd153;
-	ld.shared.v4.f32 	{%f250, %f251, %f252, %f253}, [%rd154];
-	add.f32 	%f316, %f246, %f250;
-	add.f32 	%f317, %f247, %f251;
-	add.f32 	%f318, %f248, %f252;
-	add.f32 	%f319, %f249, %f253;
-	add.s32 	%r1221, %r1221, 4;
-	add.s32 	%r1220, %r1220, -4;
-	setp.ne.s32 	%p35, %r1220, 0;
-	@%p35 bra 	$L__BB0_40;
+	shl.b32 	%r1649, %r1704, 5;
+	or.b32  	%r1650, %r1649, %r117;
+	shl.b32 	%r1651, %r1650, 4;
+	cvt.u64.u32 	%rd273, %r1651;
+	add.s64 	%rd275, %rd271, %rd273;
+	ld.shared.v4.f32 	{%f222, %f223, %f224, %f225}, [%rd275];
+	add.f32 	%f230, %f332, %f222;
+	add.f32 	%f231, %f333, %f223;
+	add.f32 	%f232, %f334, %f224;
+	add.f32 	%f233, %f335, %f225;
+	add.s32 	%r1652, %r1651, 512;
+	cvt.u64.u32 	%rd276, %r1652;
+	add.s64 	%rd277, %rd271, %rd276;
+	ld.shared.v4.f32 	{%f234, %f235, %f236, %f237}, [%rd277];
+	add.f32 	%f242, %f230, %f234;
+	add.f32 	%f243, %f231, %f235;
+	add.f32 	%f244, %f232, %f236;
+	add.f32 	%f245, %f233, %f237;
+	add.s32 	%r1653, %r1651, 1024;
+	cvt.u64.u32 	%rd278, %r1653;
+	add.s64 	%rd279, %rd271, %rd278;
+	ld.shared.v4.f32 	{%f246, %f247, %f248, %f249}, [%rd279];
+	add.f32 	%f254, %f242, %f246;
+	add.f32 	%f255, %f243, %f247;
+	add.f32 	%f256, %f244, %f248;
+	add.f32 	%f257, %f245, %f249;
+	add.s32 	%r1654, %r1651, 1536;
+	cvt.u64.u32 	%rd280, %r1654;
+	add.s64 	%rd281, %rd271, %rd280;
+	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd281];
+	add.f32 	%f332, %f254, %f258;
+	add.f32 	%f333, %f255, %f259;
+	add.f32 	%f334, %f256, %f260;
+	add.f32 	%f335, %f257, %f261;
+	add.s32 	%r1704, %r1704, 4;
+	add.s32 	%r1703, %r1703, -4;
+	setp.ne.s32 	%p83, %r1703, 0;
+	@%p83 bra 	$L__BB0_90;
 
-$L__BB0_41:
-	setp.eq.s32 	%p36, %r1223, 0;
-	@%p36 bra 	$L__BB0_44;
+$L__BB0_91:
+	setp.eq.s32 	%p84, %r1706, 0;
+	@%p84 bra 	$L__BB0_94;
 
-	mad.lo.s32 	%r1222, %r1221, %r75, %r256;
+	shl.b32 	%r1655, %r1704, 9;
+	and.b32  	%r1658, %r73, 496;
+	or.b32  	%r1705, %r1658, %r1655;
 
-$L__BB0_43:
+$L__BB0_93:
 	.pragma "nounroll";
-	cvt.u64.u32 	%rd155, %r1222;
-	add.s64 	%rd157, %rd30, %rd155;
-	ld.shared.v4.f32 	{%f258, %f259, %f260, %f261}, [%rd157];
-	add.f32 	%f316, %f316, %f258;
-	add.f32 	%f317, %f317, %f259;
-	add.f32 	%f318, %f318, %f260;
-	add.f32 	%f319, %f319, %f261;
-	add.s32 	%r1222, %r1222, %r75;
-	add.s32 	%r1223, %r1223, -1;
-	setp.ne.s32 	%p37, %r1223, 0;
-	@%p37 bra 	$L__BB0_43;
+	cvt.u64.u32 	%rd282, %r1705;
+	add.s64 	%rd284, %rd271, %rd282;
+	ld.shared.v4.f32 	{%f266, %f267, %f268, %f269}, [%rd284];
+	add.f32 	%f332, %f332, %f266;
+	add.f32 	%f333, %f333, %f267;
+	add.f32 	%f334, %f334, %f268;
+	add.f32 	%f335, %f335, %f269;
+	add.s32 	%r1705, %r1705, 512;
+	add.s32 	%r1706, %r1706, -1;
+	setp.ne.s32 	%p85, %r1706, 0;
+	@%p85 bra 	$L__BB0_93;
 
-$L__BB0_44:
-	shl.b32 	%r1195, %r6, 1;
-	and.b32  	%r89, %r1195, 6;
-	setp.le.s32 	%p38, %r107, %r89;
-	setp.lt.s32 	%p39, %r25, 1;
-	or.pred  	%p40, %p38, %p39;
-	@%p40 bra 	$L__BB0_49;
+$L__BB0_94:
+	shl.b32 	%r1660, %r5, 1;
+	and.b32  	%r131, %r1660, 6;
+	setp.le.s32 	%p86, %r149, %r131;
+	setp.lt.s32 	%p87, %r24, 1;
+	or.pred  	%p88, %p86, %p87;
+	@%p88 bra 	$L__BB0_99;
 
-	setp.eq.s32 	%p50, %r109, 0;
-	mov.u32 	%r1204, %ctaid.z;
-	mad.lo.s32 	%r1197, %r107, %r1204, %r89;
-	mad.lo.s32 	%r90, %r1197, %r108, %r24;
-	@%p50 bra 	$L__BB0_47;
+	setp.eq.s32 	%p98, %r151, 0;
+	mov.u32 	%r1667, %ctaid.z;
+	mad.lo.s32 	%r1662, %r149, %r1667, %r131;
+	mad.lo.s32 	%r132, %r1662, %r150, %r23;
+	@%p98 bra 	$L__BB0_97;
 
-	setp.eq.s32 	%p42, %r109, 1;
-	mul.f32 	%f269, %f316, 0f3D922278;
-	fma.rn.f32 	%f270, %f316, %f269, 0f3FCC422A;
-	mul.f32 	%f271, %f316, %f270;
-	selp.f32 	%f272, %f316, %f271, %p42;
-	mul.f32 	%f267, %f272, 0fBFB8AA3B;
+	setp.eq.s32 	%p90, %r151, 1;
+	mul.f32 	%f277, %f332, 0f3D922278;
+	fma.rn.f32 	%f278, %f332, %f277, 0f3FCC422A;
+	mul.f32 	%f279, %f332, %f278;
+	selp.f32 	%f280, %f332, %f279, %p90;
+	mul.f32 	%f275, %f280, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f266, %f267;
+	ex2.approx.ftz.f32 %f274, %f275;
 	// end inline asm
-	add.f32 	%f273, %f266, 0f3F800000;
-	div.approx.f32 	%f274, %f316, %f273;
-	mul.f32 	%f268, %f318, %f274;
+	add.f32 	%f281, %f274, 0f3F800000;
+	div.approx.f32 	%f282, %f332, %f281;
+	mul.f32 	%f276, %f334, %f282;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs1, %f268;
+	cvt.rn.f16.f32 %rs1, %f276;
 	// end inline asm
-	mul.wide.u32 	%rd158, %r90, 2;
-	add.s64 	%rd159, %rd3, %rd158;
-	st.global.u16 	[%rd159], %rs1;
-	bra.uni 	$L__BB0_49;
+	mul.wide.u32 	%rd285, %r132, 2;
+	add.s64 	%rd286, %rd3, %rd285;
+	st.global.u16 	[%rd286], %rs1;
+	bra.uni 	$L__BB0_99;
 
-$L__BB0_47:
-	mul.wide.u32 	%rd160, %r90, 4;
-	add.s64 	%rd161, %rd3, %rd160;
-	st.global.f32 	[%rd161], %f316;
-	setp.lt.s32 	%p43, %r25, 9;
-	@%p43 bra 	$L__BB0_49;
+$L__BB0_97:
+	mul.wide.u32 	%rd287, %r132, 4;
+	add.s64 	%rd288, %rd3, %rd287;
+	st.global.f32 	[%rd288], %f332;
+	setp.lt.s32 	%p91, %r24, 9;
+	@%p91 bra 	$L__BB0_99;
 
-	add.s32 	%r1198, %r90, 8;
-	mul.wide.u32 	%rd162, %r1198, 4;
-	add.s64 	%rd163, %rd3, %rd162;
-	st.global.f32 	[%rd163], %f318;
+	add.s32 	%r1663, %r132, 8;
+	mul.wide.u32 	%rd289, %r1663, 4;
+	add.s64 	%rd290, %rd3, %rd289;
+	st.global.f32 	[%rd290], %f334;
 
-$L__BB0_49:
-	add.s32 	%r91, %r89, 1;
-	setp.le.s32 	%p45, %r107, %r91;
-	or.pred  	%p46, %p45, %p39;
-	@%p46 bra 	$L__BB0_54;
+$L__BB0_99:
+	add.s32 	%r133, %r131, 1;
+	setp.le.s32 	%p93, %r149, %r133;
+	or.pred  	%p94, %p93, %p87;
+	@%p94 bra 	$L__BB0_104;
 
-	setp.eq.s32 	%p51, %r109, 0;
-	mov.u32 	%r1205, %ctaid.z;
-	mad.lo.s32 	%r1200, %r107, %r1205, %r91;
-	mad.lo.s32 	%r92, %r1200, %r108, %r24;
-	@%p51 bra 	$L__BB0_52;
+	setp.eq.s32 	%p99, %r151, 0;
+	mov.u32 	%r1668, %ctaid.z;
+	mad.lo.s32 	%r1665, %r149, %r1668, %r133;
+	mad.lo.s32 	%r134, %r1665, %r150, %r23;
+	@%p99 bra 	$L__BB0_102;
 
-	setp.eq.s32 	%p48, %r109, 1;
-	mul.f32 	%f278, %f317, 0f3D922278;
-	fma.rn.f32 	%f279, %f317, %f278, 0f3FCC422A;
-	mul.f32 	%f280, %f317, %f279;
-	selp.f32 	%f281, %f317, %f280, %p48;
-	mul.f32 	%f276, %f281, 0fBFB8AA3B;
+	setp.eq.s32 	%p96, %r151, 1;
+	mul.f32 	%f286, %f333, 0f3D922278;
+	fma.rn.f32 	%f287, %f333, %f286, 0f3FCC422A;
+	mul.f32 	%f288, %f333, %f287;
+	selp.f32 	%f289, %f333, %f288, %p96;
+	mul.f32 	%f284, %f289, 0fBFB8AA3B;
 	// begin inline asm
-	ex2.approx.ftz.f32 %f275, %f276;
+	ex2.approx.ftz.f32 %f283, %f284;
 	// end inline asm
-	add.f32 	%f282, %f275, 0f3F800000;
-	div.approx.f32 	%f283, %f317, %f282;
-	mul.f32 	%f277, %f319, %f283;
+	add.f32 	%f290, %f283, 0f3F800000;
+	div.approx.f32 	%f291, %f333, %f290;
+	mul.f32 	%f285, %f335, %f291;
 	// begin inline asm
-	cvt.rn.f16.f32 %rs2, %f277;
+	cvt.rn.f16.f32 %rs2, %f285;
 	// end inline asm
-	mul.wide.u32 	%rd164, %r92, 2;
-	add.s64 	%rd165, %rd3, %rd164;
-	st.global.u16 	[%rd165], %rs2;
-	bra.uni 	$L__BB0_54;
+	mul.wide.u32 	%rd291, %r134, 2;
+	add.s64 	%rd292, %rd3, %rd291;
+	st.global.u16 	[%rd292], %rs2;
+	bra.uni 	$L__BB0_104;
 
-$L__BB0_52:
-	mul.wide.u32 	%rd166, %r92, 4;
-	add.s64 	%rd167, %rd3, %rd166;
-	st.global.f32 	[%rd167], %f317;
-	setp.lt.s32 	%p49, %r25, 9;
-	@%p49 bra 	$L__BB0_54;
+$L__BB0_102:
+	mul.wide.u32 	%rd293, %r134, 4;
+	add.s64 	%rd294, %rd3, %rd293;
+	st.global.f32 	[%rd294], %f333;
+	setp.lt.s32 	%p97, %r24, 9;
+	@%p97 bra 	$L__BB0_104;
 
-	add.s32 	%r1201, %r92, 8;
-	mul.wide.u32 	%rd168, %r1201, 4;
-	add.s64 	%rd169, %rd3, %rd168;
-	st.global.f32 	[%rd169], %f319;
+	add.s32 	%r1666, %r134, 8;
+	mul.wide.u32 	%rd295, %r1666, 4;
+	add.s64 	%rd296, %rd3, %rd295;
+	st.global.f32 	[%rd296], %f335;
 
-$L__BB0_54:
+$L__BB0_104:
 	ret;
 
 }
@@ -1768,14 +2266,14 @@ $L__BB0_54:
 	.reg .pred 	%p<111>;
 	.reg .b16 	%rs<18>;
 	.reg .f32 	%f<1385>;
-	.reg .b32 	%r<2913>;
-	.reg .b64 	%rd<315>;
+	.reg .b32 	%r<2921>;
+	.reg .b64 	%rd<318>;
 
 
-	ld.param.v2.u32 	{%r177, %r178}, [product32_param_0+24];
-	ld.param.v2.u32 	{%r179, %r180}, [product32_param_0+32];
-	ld.param.v2.u32 	{%r181, %r182}, [product32_param_0+48];
-	ld.param.v2.u32 	{%r183, %r184}, [product32_param_0+64];
+	ld.param.v2.u32 	{%r176, %r177}, [product32_param_0+24];
+	ld.param.v2.u32 	{%r178, %r179}, [product32_param_0+32];
+	ld.param.v2.u32 	{%r180, %r181}, [product32_param_0+48];
+	ld.param.v2.u32 	{%r182, %r183}, [product32_param_0+64];
 	ld.param.u64 	%rd61, [product32_param_0+56];
 	ld.param.u64 	%rd60, [product32_param_0+40];
 	ld.param.u64 	%rd59, [product32_param_0+16];
@@ -1786,385 +2284,383 @@ $L__BB0_54:
 	// sm_90: griddepcontrol.launch_dependents;
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
-	shr.u32 	%r2888, %r6, 5;
+	shr.u32 	%r2896, %r6, 5;
 	and.b32  	%r8, %r6, 31;
-	mov.u32 	%r185, %ctaid.x;
-	shl.b32 	%r9, %r185, 5;
-	mov.u32 	%r186, %ntid.x;
-	shr.u32 	%r10, %r186, 5;
-	mov.u32 	%r187, %ctaid.y;
-	mad.lo.s32 	%r188, %r10, %r187, %r2888;
-	shl.b32 	%r11, %r188, 1;
-	and.b32  	%r189, %r6, 28;
-	shr.u32 	%r12, %r189, 2;
-	setp.ne.s32 	%p2, %r184, 0;
-	setp.eq.s32 	%p3, %r178, 0;
+	mov.u32 	%r184, %ctaid.x;
+	shl.b32 	%r9, %r184, 5;
+	mov.u32 	%r185, %ntid.x;
+	shr.u32 	%r10, %r185, 5;
+	mov.u32 	%r186, %ctaid.y;
+	mad.lo.s32 	%r187, %r10, %r186, %r2896;
+	shl.b32 	%r11, %r187, 1;
+	and.b32  	%r188, %r6, 28;
+	shr.u32 	%r12, %r188, 2;
+	setp.ne.s32 	%p2, %r183, 0;
+	setp.eq.s32 	%p3, %r177, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r190, %r177, 15;
-	shr.s32 	%r13, %r190, 4;
-	setp.eq.s32 	%p5, %r184, 0;
+	add.s32 	%r189, %r176, 15;
+	shr.s32 	%r13, %r189, 4;
+	setp.eq.s32 	%p5, %r183, 0;
 	selp.b32 	%r14, 16, 8, %p5;
-	shr.u32 	%r191, %r180, 5;
-	mul.lo.s32 	%r192, %r191, 34;
-	cvt.u64.u32 	%rd4, %r192;
-	setp.eq.s32 	%p6, %r179, 0;
+	shr.u32 	%r190, %r179, 5;
+	mul.lo.s32 	%r191, %r190, 34;
+	cvt.u64.u32 	%rd4, %r191;
+	setp.eq.s32 	%p6, %r178, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB1_10;
 	bra.uni 	$L__BB1_1;
 
 $L__BB1_10:
-	mad.lo.s32 	%r2884, %r11, %r14, %r12;
-	add.s32 	%r38, %r177, -1;
-	min.s32 	%r210, %r2884, %r38;
-	cvt.u64.u32 	%rd70, %r210;
+	mad.lo.s32 	%r2892, %r11, %r14, %r12;
+	add.s32 	%r38, %r176, -1;
+	min.s32 	%r209, %r2892, %r38;
+	cvt.u64.u32 	%rd70, %r209;
 	mul.lo.s64 	%rd14, %rd70, %rd4;
 	@%p5 bra 	$L__BB1_12;
 
-	add.s64 	%rd309, %rd58, %rd14;
+	add.s64 	%rd312, %rd58, %rd14;
 	bra.uni 	$L__BB1_13;
 
 $L__BB1_1:
 	setp.lt.s32 	%p7, %r11, %r13;
-	selp.b64 	%rd304, %rd57, %rd58, %p7;
-	selp.b32 	%r15, 0, %r177, %p7;
-	mov.u32 	%r2881, 0;
-	selp.b32 	%r194, 0, %r13, %p7;
-	sub.s32 	%r2879, %r11, %r194;
-	selp.b32 	%r2880, %r177, %r178, %p7;
+	selp.b64 	%rd307, %rd57, %rd58, %p7;
+	selp.b32 	%r15, 0, %r176, %p7;
+	mov.u32 	%r2889, 0;
+	selp.b32 	%r193, 0, %r13, %p7;
+	sub.s32 	%r2887, %r11, %r193;
+	selp.b32 	%r2888, %r176, %r177, %p7;
 	setp.eq.s32 	%p8, %r15, 0;
-	mov.u32 	%r2878, %r2881;
+	mov.u32 	%r2886, %r2889;
 	@%p8 bra 	$L__BB1_5;
 
-	mov.u32 	%r2878, %r15;
+	mov.u32 	%r2886, %r15;
 	@%p1 bra 	$L__BB1_5;
 
-	add.s32 	%r195, %r2880, 15;
-	shr.s32 	%r18, %r195, 4;
-	setp.lt.s32 	%p9, %r2879, %r18;
-	mov.u32 	%r2878, %r15;
+	add.s32 	%r194, %r2888, 15;
+	shr.s32 	%r18, %r194, 4;
+	setp.lt.s32 	%p9, %r2887, %r18;
+	mov.u32 	%r2886, %r15;
 	@%p9 bra 	$L__BB1_5;
 
-	sub.s32 	%r2879, %r2879, %r18;
-	add.s32 	%r2878, %r2880, %r15;
-	mov.u64 	%rd304, %rd59;
-	mov.u32 	%r2880, %r179;
+	sub.s32 	%r2887, %r2887, %r18;
+	add.s32 	%r2886, %r2888, %r15;
+	mov.u64 	%rd307, %rd59;
+	mov.u32 	%r2888, %r178;
 
 $L__BB1_5:
-	add.s32 	%r197, %r11, 1;
-	setp.lt.s32 	%p10, %r197, %r13;
-	selp.b64 	%rd305, %rd57, %rd58, %p10;
-	selp.b32 	%r24, 0, %r177, %p10;
-	selp.b32 	%r198, 0, %r13, %p10;
-	sub.s32 	%r2882, %r197, %r198;
-	selp.b32 	%r2883, %r177, %r178, %p10;
+	add.s32 	%r196, %r11, 1;
+	setp.lt.s32 	%p10, %r196, %r13;
+	selp.b64 	%rd308, %rd57, %rd58, %p10;
+	selp.b32 	%r24, 0, %r176, %p10;
+	selp.b32 	%r197, 0, %r13, %p10;
+	sub.s32 	%r2890, %r196, %r197;
+	selp.b32 	%r2891, %r176, %r177, %p10;
 	setp.eq.s32 	%p11, %r24, 0;
 	@%p11 bra 	$L__BB1_9;
 
-	mov.u32 	%r2881, %r24;
+	mov.u32 	%r2889, %r24;
 	@%p1 bra 	$L__BB1_9;
 
-	add.s32 	%r199, %r2883, 15;
-	shr.s32 	%r27, %r199, 4;
-	setp.lt.s32 	%p12, %r2882, %r27;
-	mov.u32 	%r2881, %r24;
+	add.s32 	%r198, %r2891, 15;
+	shr.s32 	%r27, %r198, 4;
+	setp.lt.s32 	%p12, %r2890, %r27;
+	mov.u32 	%r2889, %r24;
 	@%p12 bra 	$L__BB1_9;
 
-	sub.s32 	%r2882, %r2882, %r27;
-	add.s32 	%r2881, %r2883, %r24;
-	mov.u64 	%rd305, %rd59;
-	mov.u32 	%r2883, %r179;
+	sub.s32 	%r2890, %r2890, %r27;
+	add.s32 	%r2889, %r2891, %r24;
+	mov.u64 	%rd308, %rd59;
+	mov.u32 	%r2891, %r178;
 
 $L__BB1_9:
-	mad.lo.s32 	%r200, %r2879, %r14, %r12;
-	add.s32 	%r201, %r2880, -1;
-	add.s32 	%r202, %r200, 8;
-	mad.lo.s32 	%r203, %r2882, %r14, %r12;
-	add.s32 	%r204, %r2883, -1;
-	min.s32 	%r205, %r203, %r204;
-	cvt.u64.u32 	%rd62, %r205;
+	mad.lo.s32 	%r199, %r2887, %r14, %r12;
+	add.s32 	%r200, %r2888, -1;
+	add.s32 	%r201, %r199, 8;
+	mad.lo.s32 	%r202, %r2890, %r14, %r12;
+	add.s32 	%r203, %r2891, -1;
+	min.s32 	%r204, %r202, %r203;
+	cvt.u64.u32 	%rd62, %r204;
 	mul.lo.s64 	%rd63, %rd62, %rd4;
-	add.s64 	%rd310, %rd305, %rd63;
-	add.s32 	%r206, %r203, 8;
-	min.s32 	%r207, %r206, %r204;
-	cvt.u64.u32 	%rd64, %r207;
+	add.s64 	%rd313, %rd308, %rd63;
+	add.s32 	%r205, %r202, 8;
+	min.s32 	%r206, %r205, %r203;
+	cvt.u64.u32 	%rd64, %r206;
 	mul.lo.s64 	%rd65, %rd64, %rd4;
-	add.s64 	%rd311, %rd305, %rd65;
-	add.s32 	%r2886, %r203, %r2881;
-	sub.s32 	%r2887, %r2883, %r203;
-	sub.s32 	%r2885, %r2880, %r200;
-	add.s32 	%r2884, %r200, %r2878;
-	min.s32 	%r208, %r202, %r201;
-	cvt.u64.u32 	%rd66, %r208;
+	add.s64 	%rd314, %rd308, %rd65;
+	add.s32 	%r2894, %r202, %r2889;
+	sub.s32 	%r2895, %r2891, %r202;
+	sub.s32 	%r2893, %r2888, %r199;
+	add.s32 	%r2892, %r199, %r2886;
+	min.s32 	%r207, %r201, %r200;
+	cvt.u64.u32 	%rd66, %r207;
 	mul.lo.s64 	%rd67, %rd66, %rd4;
-	add.s64 	%rd309, %rd304, %rd67;
-	min.s32 	%r209, %r200, %r201;
-	cvt.u64.u32 	%rd68, %r209;
+	add.s64 	%rd312, %rd307, %rd67;
+	min.s32 	%r208, %r199, %r200;
+	cvt.u64.u32 	%rd68, %r208;
 	mul.lo.s64 	%rd69, %rd68, %rd4;
-	add.s64 	%rd308, %rd304, %rd69;
+	add.s64 	%rd311, %rd307, %rd69;
 	bra.uni 	$L__BB1_17;
 
 $L__BB1_12:
-	add.s32 	%r211, %r2884, 8;
-	min.s32 	%r212, %r211, %r38;
-	cvt.u64.u32 	%rd71, %r212;
+	add.s32 	%r210, %r2892, 8;
+	min.s32 	%r211, %r210, %r38;
+	cvt.u64.u32 	%rd71, %r211;
 	mul.lo.s64 	%rd72, %rd71, %rd4;
-	add.s64 	%rd309, %rd57, %rd72;
+	add.s64 	%rd312, %rd57, %rd72;
 
 $L__BB1_13:
-	add.s32 	%r2886, %r2884, %r14;
-	min.s32 	%r213, %r2886, %r38;
-	cvt.u64.u32 	%rd73, %r213;
+	add.s32 	%r2894, %r2892, %r14;
+	min.s32 	%r212, %r2894, %r38;
+	cvt.u64.u32 	%rd73, %r212;
 	mul.lo.s64 	%rd18, %rd73, %rd4;
 	@%p5 bra 	$L__BB1_15;
 
-	add.s64 	%rd311, %rd58, %rd18;
+	add.s64 	%rd314, %rd58, %rd18;
 	bra.uni 	$L__BB1_16;
 
 $L__BB1_15:
-	add.s32 	%r214, %r2886, 8;
-	min.s32 	%r215, %r214, %r38;
-	cvt.u64.u32 	%rd74, %r215;
+	add.s32 	%r213, %r2894, 8;
+	min.s32 	%r214, %r213, %r38;
+	cvt.u64.u32 	%rd74, %r214;
 	mul.lo.s64 	%rd75, %rd74, %rd4;
-	add.s64 	%rd311, %rd57, %rd75;
+	add.s64 	%rd314, %rd57, %rd75;
 
 $L__BB1_16:
-	sub.s32 	%r2887, %r177, %r2886;
-	add.s64 	%rd308, %rd57, %rd14;
-	add.s64 	%rd310, %rd57, %rd18;
-	sub.s32 	%r2885, %r177, %r2884;
+	sub.s32 	%r2895, %r176, %r2894;
+	add.s64 	%rd311, %rd57, %rd14;
+	add.s64 	%rd313, %rd57, %rd18;
+	sub.s32 	%r2893, %r176, %r2892;
 
 $L__BB1_17:
-	add.s32 	%r216, %r180, 255;
-	shr.u32 	%r217, %r216, 8;
-	mov.u32 	%r218, %ctaid.z;
-	mul.lo.s32 	%r219, %r217, %r218;
-	mov.u32 	%r220, %nctaid.z;
-	div.u32 	%r2889, %r219, %r220;
-	add.s32 	%r221, %r219, %r217;
-	div.u32 	%r47, %r221, %r220;
-	setp.le.u32 	%p15, %r47, %r2889;
+	add.s32 	%r215, %r179, 255;
+	shr.u32 	%r216, %r215, 8;
+	mov.u32 	%r217, %ctaid.z;
+	mul.lo.s32 	%r218, %r216, %r217;
+	mov.u32 	%r219, %nctaid.z;
+	div.u32 	%r2897, %r218, %r219;
+	add.s32 	%r220, %r218, %r216;
+	div.u32 	%r47, %r220, %r219;
+	setp.le.u32 	%p15, %r47, %r2897;
 	@%p15 bra 	$L__BB1_26;
 
-	and.b32  	%r230, %r2889, 1;
-	bfi.b32 	%r231, %r2888, %r230, 1, 31;
-	shr.s32 	%r232, %r180, 31;
-	shr.u32 	%r233, %r232, 27;
-	add.s32 	%r234, %r180, %r233;
-	shr.s32 	%r235, %r234, 5;
-	mul.lo.s32 	%r236, %r235, 34;
-	mad.lo.s32 	%r237, %r2889, -272, %r236;
-	min.s32 	%r238, %r237, 272;
+	and.b32  	%r229, %r2897, 1;
+	bfi.b32 	%r230, %r2896, %r229, 1, 31;
+	shr.s32 	%r231, %r179, 31;
+	shr.u32 	%r232, %r231, 27;
+	add.s32 	%r233, %r179, %r232;
+	shr.s32 	%r234, %r233, 5;
+	mul.lo.s32 	%r235, %r234, 34;
+	mad.lo.s32 	%r236, %r2897, -272, %r235;
+	min.s32 	%r237, %r236, 272;
 	and.b32  	%r48, %r6, 3;
-	shl.b32 	%r239, %r6, 4;
-	and.b32  	%r240, %r239, 48;
-	mul.lo.s32 	%r49, %r2889, 272;
-	add.s32 	%r50, %r49, %r240;
-	sub.s32 	%r51, %r238, %r240;
+	shl.b32 	%r238, %r6, 4;
+	and.b32  	%r239, %r238, 48;
+	mul.lo.s32 	%r49, %r2897, 272;
+	add.s32 	%r50, %r49, %r239;
+	sub.s32 	%r51, %r237, %r239;
 	mov.u64 	%rd80, shared;
-	cvt.u32.u64 	%r241, %rd80;
-	add.s32 	%r242, %r240, %r241;
-	add.s32 	%r243, %r242, 32768;
-	mad.lo.s32 	%r52, %r231, 9728, %r243;
-	shr.u32 	%r244, %r8, 2;
-	mul.lo.s32 	%r53, %r244, 304;
-	cvt.u32.u64 	%r245, %rd308;
-	add.s32 	%r246, %r49, %r245;
-	and.b32  	%r247, %r246, 31;
-	sub.s32 	%r248, %r50, %r247;
-	cvt.s64.s32 	%rd81, %r248;
-	add.s32 	%r54, %r51, %r247;
-	add.s32 	%r222, %r52, %r53;
-	min.s32 	%r249, %r54, 16;
-	max.s32 	%r223, %r249, 0;
-	cvta.to.global.u64 	%rd82, %rd308;
+	cvt.u32.u64 	%r240, %rd80;
+	add.s32 	%r241, %r239, %r240;
+	mad.lo.s32 	%r52, %r12, 304, %r241;
+	mul.lo.s32 	%r53, %r230, 9728;
+	cvt.u32.u64 	%r242, %rd311;
+	add.s32 	%r243, %r49, %r242;
+	and.b32  	%r244, %r243, 31;
+	sub.s32 	%r245, %r50, %r244;
+	cvt.s64.s32 	%rd81, %r245;
+	add.s32 	%r54, %r51, %r244;
+	add.s32 	%r246, %r52, %r53;
+	add.s32 	%r55, %r246, 32768;
+	min.s32 	%r247, %r54, 16;
+	max.s32 	%r222, %r247, 0;
+	cvta.to.global.u64 	%rd82, %rd311;
 	add.s64 	%rd76, %rd82, %rd81;
 	// begin inline asm
-	cp.async.cg.shared.global [%r222], [%rd76], 16, %r223;
+	cp.async.cg.shared.global [%r55], [%rd76], 16, %r222;
 	// end inline asm
-	add.s32 	%r250, %r54, -64;
-	min.s32 	%r251, %r250, 16;
-	max.s32 	%r225, %r251, 0;
-	add.s32 	%r224, %r222, 64;
+	add.s32 	%r248, %r54, -64;
+	min.s32 	%r249, %r248, 16;
+	max.s32 	%r224, %r249, 0;
+	add.s32 	%r223, %r246, 32832;
 	add.s64 	%rd77, %rd76, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r224], [%rd77], 16, %r225;
+	cp.async.cg.shared.global [%r223], [%rd77], 16, %r224;
 	// end inline asm
-	add.s32 	%r252, %r54, -128;
-	min.s32 	%r253, %r252, 16;
-	max.s32 	%r227, %r253, 0;
-	add.s32 	%r226, %r222, 128;
+	add.s32 	%r250, %r54, -128;
+	min.s32 	%r251, %r250, 16;
+	max.s32 	%r226, %r251, 0;
+	add.s32 	%r225, %r246, 32896;
 	add.s64 	%rd78, %rd76, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r226], [%rd78], 16, %r227;
+	cp.async.cg.shared.global [%r225], [%rd78], 16, %r226;
 	// end inline asm
-	add.s32 	%r254, %r54, -192;
-	min.s32 	%r255, %r254, 16;
-	max.s32 	%r229, %r255, 0;
-	add.s32 	%r228, %r222, 192;
+	add.s32 	%r252, %r54, -192;
+	min.s32 	%r253, %r252, 16;
+	max.s32 	%r228, %r253, 0;
+	add.s32 	%r227, %r246, 32960;
 	add.s64 	%rd79, %rd76, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r228], [%rd79], 16, %r229;
+	cp.async.cg.shared.global [%r227], [%rd79], 16, %r228;
 	// end inline asm
 	setp.eq.s32 	%p16, %r48, 3;
 	@%p16 bra 	$L__BB1_20;
 
-	add.s32 	%r258, %r54, -256;
-	min.s32 	%r259, %r258, 16;
-	max.s32 	%r257, %r259, 0;
+	add.s32 	%r256, %r54, -256;
+	min.s32 	%r257, %r256, 16;
+	max.s32 	%r255, %r257, 0;
 	add.s64 	%rd83, %rd76, 256;
-	add.s32 	%r256, %r222, 256;
+	add.s32 	%r254, %r55, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r256], [%rd83], 16, %r257;
+	cp.async.cg.shared.global [%r254], [%rd83], 16, %r255;
 	// end inline asm
 
 $L__BB1_20:
-	cvt.u32.u64 	%r268, %rd309;
-	add.s32 	%r269, %r49, %r268;
-	and.b32  	%r270, %r269, 31;
-	sub.s32 	%r271, %r50, %r270;
-	cvt.s64.s32 	%rd88, %r271;
-	add.s32 	%r56, %r51, %r270;
-	add.s32 	%r57, %r53, 2432;
-	add.s32 	%r260, %r52, %r57;
-	min.s32 	%r272, %r56, 16;
-	max.s32 	%r261, %r272, 0;
-	cvta.to.global.u64 	%rd89, %rd309;
+	cvt.u32.u64 	%r266, %rd312;
+	add.s32 	%r267, %r49, %r266;
+	and.b32  	%r268, %r267, 31;
+	sub.s32 	%r269, %r50, %r268;
+	cvt.s64.s32 	%rd88, %r269;
+	add.s32 	%r56, %r51, %r268;
+	add.s32 	%r258, %r246, 35200;
+	min.s32 	%r271, %r56, 16;
+	max.s32 	%r259, %r271, 0;
+	cvta.to.global.u64 	%rd89, %rd312;
 	add.s64 	%rd84, %rd89, %rd88;
 	// begin inline asm
-	cp.async.cg.shared.global [%r260], [%rd84], 16, %r261;
+	cp.async.cg.shared.global [%r258], [%rd84], 16, %r259;
 	// end inline asm
-	add.s32 	%r273, %r56, -64;
-	min.s32 	%r274, %r273, 16;
-	max.s32 	%r263, %r274, 0;
-	add.s32 	%r262, %r260, 64;
+	add.s32 	%r272, %r56, -64;
+	min.s32 	%r273, %r272, 16;
+	max.s32 	%r261, %r273, 0;
+	add.s32 	%r260, %r246, 35264;
 	add.s64 	%rd85, %rd84, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r262], [%rd85], 16, %r263;
+	cp.async.cg.shared.global [%r260], [%rd85], 16, %r261;
 	// end inline asm
-	add.s32 	%r275, %r56, -128;
-	min.s32 	%r276, %r275, 16;
-	max.s32 	%r265, %r276, 0;
-	add.s32 	%r264, %r260, 128;
+	add.s32 	%r274, %r56, -128;
+	min.s32 	%r275, %r274, 16;
+	max.s32 	%r263, %r275, 0;
+	add.s32 	%r262, %r246, 35328;
 	add.s64 	%rd86, %rd84, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r264], [%rd86], 16, %r265;
+	cp.async.cg.shared.global [%r262], [%rd86], 16, %r263;
 	// end inline asm
-	add.s32 	%r277, %r56, -192;
-	min.s32 	%r278, %r277, 16;
-	max.s32 	%r267, %r278, 0;
-	add.s32 	%r266, %r260, 192;
+	add.s32 	%r276, %r56, -192;
+	min.s32 	%r277, %r276, 16;
+	max.s32 	%r265, %r277, 0;
+	add.s32 	%r264, %r246, 35392;
 	add.s64 	%rd87, %rd84, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r266], [%rd87], 16, %r267;
+	cp.async.cg.shared.global [%r264], [%rd87], 16, %r265;
 	// end inline asm
 	@%p16 bra 	$L__BB1_22;
 
-	add.s32 	%r281, %r56, -256;
-	min.s32 	%r282, %r281, 16;
-	max.s32 	%r280, %r282, 0;
+	add.s32 	%r280, %r56, -256;
+	min.s32 	%r281, %r280, 16;
+	max.s32 	%r279, %r281, 0;
 	add.s64 	%rd90, %rd84, 256;
-	add.s32 	%r279, %r260, 256;
+	add.s32 	%r278, %r258, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r279], [%rd90], 16, %r280;
+	cp.async.cg.shared.global [%r278], [%rd90], 16, %r279;
 	// end inline asm
 
 $L__BB1_22:
-	cvt.u32.u64 	%r291, %rd310;
-	add.s32 	%r292, %r49, %r291;
-	and.b32  	%r293, %r292, 31;
-	sub.s32 	%r294, %r50, %r293;
-	cvt.s64.s32 	%rd95, %r294;
-	add.s32 	%r59, %r51, %r293;
-	add.s32 	%r60, %r52, 4864;
-	add.s32 	%r283, %r60, %r53;
-	min.s32 	%r295, %r59, 16;
-	max.s32 	%r284, %r295, 0;
-	cvta.to.global.u64 	%rd96, %rd310;
+	cvt.u32.u64 	%r290, %rd313;
+	add.s32 	%r291, %r49, %r290;
+	and.b32  	%r292, %r291, 31;
+	sub.s32 	%r293, %r50, %r292;
+	cvt.s64.s32 	%rd95, %r293;
+	add.s32 	%r58, %r51, %r292;
+	add.s32 	%r59, %r53, 37632;
+	add.s32 	%r282, %r52, %r59;
+	min.s32 	%r294, %r58, 16;
+	max.s32 	%r283, %r294, 0;
+	cvta.to.global.u64 	%rd96, %rd313;
 	add.s64 	%rd91, %rd96, %rd95;
 	// begin inline asm
-	cp.async.cg.shared.global [%r283], [%rd91], 16, %r284;
+	cp.async.cg.shared.global [%r282], [%rd91], 16, %r283;
 	// end inline asm
-	add.s32 	%r296, %r59, -64;
-	min.s32 	%r297, %r296, 16;
-	max.s32 	%r286, %r297, 0;
-	add.s32 	%r285, %r283, 64;
+	add.s32 	%r295, %r58, -64;
+	min.s32 	%r296, %r295, 16;
+	max.s32 	%r285, %r296, 0;
+	add.s32 	%r284, %r282, 64;
 	add.s64 	%rd92, %rd91, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r285], [%rd92], 16, %r286;
+	cp.async.cg.shared.global [%r284], [%rd92], 16, %r285;
 	// end inline asm
-	add.s32 	%r298, %r59, -128;
-	min.s32 	%r299, %r298, 16;
-	max.s32 	%r288, %r299, 0;
-	add.s32 	%r287, %r283, 128;
+	add.s32 	%r297, %r58, -128;
+	min.s32 	%r298, %r297, 16;
+	max.s32 	%r287, %r298, 0;
+	add.s32 	%r286, %r282, 128;
 	add.s64 	%rd93, %rd91, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r287], [%rd93], 16, %r288;
+	cp.async.cg.shared.global [%r286], [%rd93], 16, %r287;
 	// end inline asm
-	add.s32 	%r300, %r59, -192;
-	min.s32 	%r301, %r300, 16;
-	max.s32 	%r290, %r301, 0;
-	add.s32 	%r289, %r283, 192;
+	add.s32 	%r299, %r58, -192;
+	min.s32 	%r300, %r299, 16;
+	max.s32 	%r289, %r300, 0;
+	add.s32 	%r288, %r282, 192;
 	add.s64 	%rd94, %rd91, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r289], [%rd94], 16, %r290;
+	cp.async.cg.shared.global [%r288], [%rd94], 16, %r289;
 	// end inline asm
 	@%p16 bra 	$L__BB1_24;
 
-	add.s32 	%r304, %r59, -256;
-	min.s32 	%r305, %r304, 16;
-	max.s32 	%r303, %r305, 0;
+	add.s32 	%r303, %r58, -256;
+	min.s32 	%r304, %r303, 16;
+	max.s32 	%r302, %r304, 0;
 	add.s64 	%rd97, %rd91, 256;
-	add.s32 	%r302, %r283, 256;
+	add.s32 	%r301, %r282, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r302], [%rd97], 16, %r303;
+	cp.async.cg.shared.global [%r301], [%rd97], 16, %r302;
 	// end inline asm
 
 $L__BB1_24:
-	cvt.u32.u64 	%r314, %rd311;
-	add.s32 	%r315, %r49, %r314;
-	and.b32  	%r316, %r315, 31;
-	sub.s32 	%r317, %r50, %r316;
-	cvt.s64.s32 	%rd102, %r317;
-	add.s32 	%r62, %r51, %r316;
-	min.s32 	%r318, %r62, 16;
-	max.s32 	%r307, %r318, 0;
-	cvta.to.global.u64 	%rd103, %rd311;
+	cvt.u32.u64 	%r313, %rd314;
+	add.s32 	%r314, %r49, %r313;
+	and.b32  	%r315, %r314, 31;
+	sub.s32 	%r316, %r50, %r315;
+	cvt.s64.s32 	%rd102, %r316;
+	add.s32 	%r61, %r51, %r315;
+	add.s32 	%r62, %r282, 2432;
+	min.s32 	%r318, %r61, 16;
+	max.s32 	%r306, %r318, 0;
+	cvta.to.global.u64 	%rd103, %rd314;
 	add.s64 	%rd98, %rd103, %rd102;
-	add.s32 	%r306, %r60, %r57;
 	// begin inline asm
-	cp.async.cg.shared.global [%r306], [%rd98], 16, %r307;
+	cp.async.cg.shared.global [%r62], [%rd98], 16, %r306;
 	// end inline asm
-	add.s32 	%r319, %r62, -64;
+	add.s32 	%r319, %r61, -64;
 	min.s32 	%r320, %r319, 16;
-	max.s32 	%r309, %r320, 0;
-	add.s32 	%r308, %r306, 64;
+	max.s32 	%r308, %r320, 0;
+	add.s32 	%r307, %r282, 2496;
 	add.s64 	%rd99, %rd98, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r308], [%rd99], 16, %r309;
+	cp.async.cg.shared.global [%r307], [%rd99], 16, %r308;
 	// end inline asm
-	add.s32 	%r321, %r62, -128;
+	add.s32 	%r321, %r61, -128;
 	min.s32 	%r322, %r321, 16;
-	max.s32 	%r311, %r322, 0;
-	add.s32 	%r310, %r306, 128;
+	max.s32 	%r310, %r322, 0;
+	add.s32 	%r309, %r282, 2560;
 	add.s64 	%rd100, %rd98, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r310], [%rd100], 16, %r311;
+	cp.async.cg.shared.global [%r309], [%rd100], 16, %r310;
 	// end inline asm
-	add.s32 	%r323, %r62, -192;
+	add.s32 	%r323, %r61, -192;
 	min.s32 	%r324, %r323, 16;
-	max.s32 	%r313, %r324, 0;
-	add.s32 	%r312, %r306, 192;
+	max.s32 	%r312, %r324, 0;
+	add.s32 	%r311, %r282, 2624;
 	add.s64 	%rd101, %rd98, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r312], [%rd101], 16, %r313;
+	cp.async.cg.shared.global [%r311], [%rd101], 16, %r312;
 	// end inline asm
 	@%p16 bra 	$L__BB1_26;
 
-	add.s32 	%r327, %r62, -256;
+	add.s32 	%r327, %r61, -256;
 	min.s32 	%r328, %r327, 16;
 	max.s32 	%r326, %r328, 0;
 	add.s64 	%rd104, %rd98, 256;
-	add.s32 	%r325, %r306, 256;
+	add.s32 	%r325, %r62, 256;
 	// begin inline asm
 	cp.async.cg.shared.global [%r325], [%rd104], 16, %r326;
 	// end inline asm
@@ -2177,93 +2673,93 @@ $L__BB1_26:
 	or.pred  	%p22, %p15, %p21;
 	@%p22 bra 	$L__BB1_32;
 
-	add.s32 	%r66, %r182, -1;
+	add.s32 	%r65, %r181, -1;
 	shl.b32 	%r329, %r8, 3;
-	shl.b32 	%r330, %r2889, 8;
-	or.b32  	%r67, %r330, %r329;
-	shl.b32 	%r331, %r2889, 14;
+	shl.b32 	%r330, %r2897, 8;
+	or.b32  	%r66, %r330, %r329;
+	shl.b32 	%r331, %r2897, 14;
 	and.b32  	%r332, %r331, 16384;
 	mov.u64 	%rd105, shared;
 	cvt.u32.u64 	%r333, %rd105;
-	add.s32 	%r68, %r332, %r333;
+	add.s32 	%r67, %r332, %r333;
 	cvta.to.global.u64 	%rd33, %rd60;
-	add.s32 	%r334, %r2888, %r10;
+	add.s32 	%r334, %r2896, %r10;
 	and.b32  	%r335, %r6, 32;
 	shr.u32 	%r336, %r335, 5;
 	cvt.u16.u32 	%rs1, %r336;
 	mul.wide.u16 	%r337, %rs1, 4;
 	xor.b32  	%r338, %r337, %r8;
-	shl.b32 	%r69, %r338, 4;
+	shl.b32 	%r68, %r338, 4;
 	cvt.u16.u32 	%rs2, %r334;
 	and.b16  	%rs3, %rs2, 1;
 	mul.wide.u16 	%r339, %rs3, 4;
 	xor.b32  	%r340, %r339, %r8;
-	shl.b32 	%r70, %r340, 4;
+	shl.b32 	%r69, %r340, 4;
 
 $L__BB1_28:
 	.pragma "nounroll";
-	add.s32 	%r342, %r2888, %r9;
-	min.u32 	%r343, %r342, %r66;
-	mad.lo.s32 	%r344, %r343, %r181, %r67;
-	shl.b32 	%r345, %r2888, 9;
-	add.s32 	%r346, %r68, %r345;
-	add.s32 	%r341, %r346, %r69;
+	add.s32 	%r342, %r2896, %r9;
+	min.u32 	%r343, %r342, %r65;
+	mad.lo.s32 	%r344, %r343, %r180, %r66;
+	shl.b32 	%r345, %r2896, 9;
+	add.s32 	%r346, %r67, %r345;
+	add.s32 	%r341, %r346, %r68;
 	mul.wide.u32 	%rd107, %r344, 2;
 	add.s64 	%rd106, %rd33, %rd107;
 	// begin inline asm
 	cp.async.cg.shared.global [%r341], [%rd106], 16;
 	// end inline asm
-	add.s32 	%r72, %r2888, %r10;
-	setp.gt.u32 	%p23, %r72, 31;
+	add.s32 	%r71, %r2896, %r10;
+	setp.gt.u32 	%p23, %r71, 31;
 	@%p23 bra 	$L__BB1_32;
 
-	add.s32 	%r348, %r72, %r9;
-	min.u32 	%r349, %r348, %r66;
-	mad.lo.s32 	%r350, %r349, %r181, %r67;
-	shl.b32 	%r351, %r72, 9;
-	add.s32 	%r352, %r68, %r351;
-	add.s32 	%r347, %r352, %r70;
+	add.s32 	%r348, %r71, %r9;
+	min.u32 	%r349, %r348, %r65;
+	mad.lo.s32 	%r350, %r349, %r180, %r66;
+	shl.b32 	%r351, %r71, 9;
+	add.s32 	%r352, %r67, %r351;
+	add.s32 	%r347, %r352, %r69;
 	mul.wide.u32 	%rd109, %r350, 2;
 	add.s64 	%rd108, %rd33, %rd109;
 	// begin inline asm
 	cp.async.cg.shared.global [%r347], [%rd108], 16;
 	// end inline asm
-	add.s32 	%r73, %r72, %r10;
-	setp.gt.u32 	%p24, %r73, 31;
+	add.s32 	%r72, %r71, %r10;
+	setp.gt.u32 	%p24, %r72, 31;
 	@%p24 bra 	$L__BB1_32;
 
-	add.s32 	%r354, %r73, %r9;
-	min.u32 	%r355, %r354, %r66;
-	mad.lo.s32 	%r356, %r355, %r181, %r67;
-	shl.b32 	%r357, %r73, 9;
-	add.s32 	%r358, %r68, %r357;
-	add.s32 	%r353, %r358, %r69;
+	add.s32 	%r354, %r72, %r9;
+	min.u32 	%r355, %r354, %r65;
+	mad.lo.s32 	%r356, %r355, %r180, %r66;
+	shl.b32 	%r357, %r72, 9;
+	add.s32 	%r358, %r67, %r357;
+	add.s32 	%r353, %r358, %r68;
 	mul.wide.u32 	%rd111, %r356, 2;
 	add.s64 	%rd110, %rd33, %rd111;
 	// begin inline asm
 	cp.async.cg.shared.global [%r353], [%rd110], 16;
 	// end inline asm
-	add.s32 	%r74, %r73, %r10;
-	setp.gt.u32 	%p25, %r74, 31;
+	add.s32 	%r73, %r72, %r10;
+	setp.gt.u32 	%p25, %r73, 31;
 	@%p25 bra 	$L__BB1_32;
 
-	add.s32 	%r360, %r74, %r9;
-	min.u32 	%r361, %r360, %r66;
-	mad.lo.s32 	%r362, %r361, %r181, %r67;
-	shl.b32 	%r363, %r74, 9;
-	add.s32 	%r364, %r68, %r363;
-	add.s32 	%r359, %r364, %r70;
+	add.s32 	%r360, %r73, %r9;
+	min.u32 	%r361, %r360, %r65;
+	mad.lo.s32 	%r362, %r361, %r180, %r66;
+	shl.b32 	%r363, %r73, 9;
+	add.s32 	%r364, %r67, %r363;
+	add.s32 	%r359, %r364, %r69;
 	mul.wide.u32 	%rd113, %r362, 2;
 	add.s64 	%rd112, %rd33, %rd113;
 	// begin inline asm
 	cp.async.cg.shared.global [%r359], [%rd112], 16;
 	// end inline asm
-	add.s32 	%r2888, %r74, %r10;
-	setp.lt.u32 	%p26, %r2888, 32;
+	add.s32 	%r2896, %r73, %r10;
+	setp.lt.u32 	%p26, %r2896, 32;
 	@%p26 bra 	$L__BB1_28;
 
 $L__BB1_32:
-	setp.gt.u32 	%p27, %r47, %r2889;
+	setp.gt.u32 	%p27, %r47, %r2897;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
@@ -2271,20 +2767,20 @@ $L__BB1_32:
 	bra.uni 	$L__BB1_33;
 
 $L__BB1_34:
-	shr.s32 	%r365, %r180, 31;
+	shr.s32 	%r365, %r179, 31;
 	shr.u32 	%r366, %r365, 27;
-	add.s32 	%r367, %r180, %r366;
+	add.s32 	%r367, %r179, %r366;
 	shr.s32 	%r368, %r367, 5;
-	mul.lo.s32 	%r76, %r368, 34;
+	mul.lo.s32 	%r75, %r368, 34;
 	cvta.to.global.u64 	%rd34, %rd60;
-	cvt.u32.u64 	%r77, %rd308;
-	cvta.to.global.u64 	%rd35, %rd308;
-	cvt.u32.u64 	%r78, %rd309;
-	cvt.u32.u64 	%r79, %rd310;
-	cvt.u32.u64 	%r80, %rd311;
-	cvta.to.global.u64 	%rd36, %rd309;
-	cvta.to.global.u64 	%rd37, %rd310;
-	cvta.to.global.u64 	%rd38, %rd311;
+	cvt.u32.u64 	%r76, %rd311;
+	cvta.to.global.u64 	%rd35, %rd311;
+	cvt.u32.u64 	%r77, %rd312;
+	cvt.u32.u64 	%r78, %rd313;
+	cvt.u32.u64 	%r79, %rd314;
+	cvta.to.global.u64 	%rd36, %rd312;
+	cvta.to.global.u64 	%rd37, %rd313;
+	cvta.to.global.u64 	%rd38, %rd314;
 	mov.f32 	%f252, 0f00000000;
 	mov.f32 	%f251, %f252;
 	mov.f32 	%f250, %f252;
@@ -2320,224 +2816,227 @@ $L__BB1_34:
 
 $L__BB1_35:
 	.pragma "nounroll";
-	mov.u32 	%r81, %r2889;
+	mov.u32 	%r80, %r2897;
 	// begin inline asm
 	cp.async.wait_group 0;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r2889, %r81, 1;
-	setp.le.u32 	%p28, %r47, %r2889;
+	add.s32 	%r2897, %r80, 1;
+	setp.le.u32 	%p28, %r47, %r2897;
 	@%p28 bra 	$L__BB1_50;
 
 	and.b32  	%r379, %r6, 3;
 	setp.eq.s32 	%p29, %r379, 3;
-	add.s32 	%r380, %r81, 1;
+	add.s32 	%r380, %r80, 1;
 	and.b32  	%r381, %r380, 1;
-	shr.u32 	%r2890, %r6, 5;
-	bfi.b32 	%r383, %r2890, %r381, 1, 31;
-	mad.lo.s32 	%r384, %r380, -272, %r76;
+	shr.u32 	%r2898, %r6, 5;
+	bfi.b32 	%r383, %r2898, %r381, 1, 31;
+	mad.lo.s32 	%r384, %r380, -272, %r75;
 	min.s32 	%r385, %r384, 272;
 	mul.lo.s32 	%r386, %r380, 272;
-	shl.b32 	%r387, %r6, 4;
-	and.b32  	%r388, %r387, 48;
-	mov.u64 	%rd118, shared;
-	cvt.u32.u64 	%r389, %rd118;
-	add.s32 	%r390, %r388, %r389;
-	add.s32 	%r391, %r390, 32768;
-	mad.lo.s32 	%r82, %r383, 9728, %r391;
-	add.s32 	%r392, %r386, %r77;
-	and.b32  	%r393, %r392, 31;
-	add.s32 	%r394, %r386, %r388;
-	sub.s32 	%r395, %r394, %r393;
-	cvt.s64.s32 	%rd119, %r395;
-	sub.s32 	%r396, %r385, %r388;
-	add.s32 	%r83, %r396, %r393;
-	shr.u32 	%r398, %r8, 2;
-	mad.lo.s32 	%r84, %r398, 304, %r82;
-	min.s32 	%r399, %r83, 16;
-	max.s32 	%r371, %r399, 0;
-	add.s64 	%rd114, %rd35, %rd119;
+	mul.lo.s32 	%r81, %r383, 9728;
+	add.s32 	%r387, %r386, %r76;
+	and.b32  	%r388, %r387, 31;
+	shl.b32 	%r389, %r6, 4;
+	and.b32  	%r390, %r389, 48;
+	add.s32 	%r391, %r386, %r390;
+	sub.s32 	%r392, %r391, %r388;
+	cvt.s64.s32 	%rd118, %r392;
+	sub.s32 	%r393, %r385, %r390;
+	add.s32 	%r82, %r393, %r388;
+	mov.u64 	%rd119, shared;
+	cvt.u32.u64 	%r394, %rd119;
+	add.s32 	%r395, %r390, %r394;
+	mad.lo.s32 	%r398, %r12, 304, %r395;
+	add.s32 	%r399, %r398, %r81;
+	add.s32 	%r83, %r399, 32768;
+	min.s32 	%r400, %r82, 16;
+	max.s32 	%r371, %r400, 0;
+	add.s64 	%rd114, %rd35, %rd118;
 	// begin inline asm
-	cp.async.cg.shared.global [%r84], [%rd114], 16, %r371;
+	cp.async.cg.shared.global [%r83], [%rd114], 16, %r371;
 	// end inline asm
-	add.s32 	%r400, %r83, -64;
-	min.s32 	%r401, %r400, 16;
-	max.s32 	%r373, %r401, 0;
-	add.s32 	%r372, %r84, 64;
+	add.s32 	%r401, %r82, -64;
+	min.s32 	%r402, %r401, 16;
+	max.s32 	%r373, %r402, 0;
+	add.s32 	%r372, %r399, 32832;
 	add.s64 	%rd115, %rd114, 64;
 	// begin inline asm
 	cp.async.cg.shared.global [%r372], [%rd115], 16, %r373;
 	// end inline asm
-	add.s32 	%r402, %r83, -128;
-	min.s32 	%r403, %r402, 16;
-	max.s32 	%r375, %r403, 0;
-	add.s32 	%r374, %r84, 128;
+	add.s32 	%r403, %r82, -128;
+	min.s32 	%r404, %r403, 16;
+	max.s32 	%r375, %r404, 0;
+	add.s32 	%r374, %r399, 32896;
 	add.s64 	%rd116, %rd114, 128;
 	// begin inline asm
 	cp.async.cg.shared.global [%r374], [%rd116], 16, %r375;
 	// end inline asm
-	add.s32 	%r404, %r83, -192;
-	min.s32 	%r405, %r404, 16;
-	max.s32 	%r377, %r405, 0;
-	add.s32 	%r376, %r84, 192;
+	add.s32 	%r405, %r82, -192;
+	min.s32 	%r406, %r405, 16;
+	max.s32 	%r377, %r406, 0;
+	add.s32 	%r376, %r399, 32960;
 	add.s64 	%rd117, %rd114, 192;
 	// begin inline asm
 	cp.async.cg.shared.global [%r376], [%rd117], 16, %r377;
 	// end inline asm
 	@%p29 bra 	$L__BB1_38;
 
-	add.s32 	%r408, %r83, -256;
-	min.s32 	%r409, %r408, 16;
-	max.s32 	%r407, %r409, 0;
+	add.s32 	%r409, %r82, -256;
+	min.s32 	%r410, %r409, 16;
+	max.s32 	%r408, %r410, 0;
 	add.s64 	%rd120, %rd114, 256;
-	add.s32 	%r406, %r84, 256;
+	add.s32 	%r407, %r83, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r406], [%rd120], 16, %r407;
+	cp.async.cg.shared.global [%r407], [%rd120], 16, %r408;
 	// end inline asm
 
 $L__BB1_38:
-	add.s32 	%r422, %r386, %r78;
-	and.b32  	%r423, %r422, 31;
-	sub.s32 	%r427, %r394, %r423;
-	cvt.s64.s32 	%rd125, %r427;
-	add.s32 	%r85, %r396, %r423;
-	add.s32 	%r86, %r84, 2432;
-	min.s32 	%r434, %r85, 16;
-	max.s32 	%r411, %r434, 0;
+	add.s32 	%r423, %r386, %r77;
+	and.b32  	%r424, %r423, 31;
+	sub.s32 	%r428, %r391, %r424;
+	cvt.s64.s32 	%rd125, %r428;
+	add.s32 	%r84, %r393, %r424;
+	add.s32 	%r434, %r395, 2432;
+	mad.lo.s32 	%r437, %r12, 304, %r434;
+	add.s32 	%r438, %r437, %r81;
+	add.s32 	%r85, %r438, 32768;
+	min.s32 	%r439, %r84, 16;
+	max.s32 	%r412, %r439, 0;
 	add.s64 	%rd121, %rd36, %rd125;
 	// begin inline asm
-	cp.async.cg.shared.global [%r86], [%rd121], 16, %r411;
+	cp.async.cg.shared.global [%r85], [%rd121], 16, %r412;
 	// end inline asm
-	add.s32 	%r435, %r85, -64;
-	min.s32 	%r436, %r435, 16;
-	max.s32 	%r413, %r436, 0;
-	add.s32 	%r412, %r84, 2496;
+	add.s32 	%r440, %r84, -64;
+	min.s32 	%r441, %r440, 16;
+	max.s32 	%r414, %r441, 0;
+	add.s32 	%r413, %r438, 32832;
 	add.s64 	%rd122, %rd121, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r412], [%rd122], 16, %r413;
+	cp.async.cg.shared.global [%r413], [%rd122], 16, %r414;
 	// end inline asm
-	add.s32 	%r437, %r85, -128;
-	min.s32 	%r438, %r437, 16;
-	max.s32 	%r415, %r438, 0;
-	add.s32 	%r414, %r84, 2560;
+	add.s32 	%r442, %r84, -128;
+	min.s32 	%r443, %r442, 16;
+	max.s32 	%r416, %r443, 0;
+	add.s32 	%r415, %r438, 32896;
 	add.s64 	%rd123, %rd121, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r414], [%rd123], 16, %r415;
+	cp.async.cg.shared.global [%r415], [%rd123], 16, %r416;
 	// end inline asm
-	add.s32 	%r439, %r85, -192;
-	min.s32 	%r440, %r439, 16;
-	max.s32 	%r417, %r440, 0;
-	add.s32 	%r416, %r84, 2624;
+	add.s32 	%r444, %r84, -192;
+	min.s32 	%r445, %r444, 16;
+	max.s32 	%r418, %r445, 0;
+	add.s32 	%r417, %r438, 32960;
 	add.s64 	%rd124, %rd121, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r416], [%rd124], 16, %r417;
+	cp.async.cg.shared.global [%r417], [%rd124], 16, %r418;
 	// end inline asm
 	@%p29 bra 	$L__BB1_40;
 
-	add.s32 	%r443, %r85, -256;
-	min.s32 	%r444, %r443, 16;
-	max.s32 	%r442, %r444, 0;
-	add.s64 	%rd126, %rd121, 256;
-	add.s32 	%r441, %r86, 256;
+	add.s32 	%r448, %r84, -256;
+	min.s32 	%r449, %r448, 16;
+	max.s32 	%r447, %r449, 0;
+	add.s64 	%rd127, %rd121, 256;
+	add.s32 	%r446, %r85, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r441], [%rd126], 16, %r442;
+	cp.async.cg.shared.global [%r446], [%rd127], 16, %r447;
 	// end inline asm
 
 $L__BB1_40:
-	add.s32 	%r457, %r386, %r79;
-	and.b32  	%r458, %r457, 31;
-	sub.s32 	%r462, %r394, %r458;
-	cvt.s64.s32 	%rd131, %r462;
-	add.s32 	%r87, %r396, %r458;
-	add.s32 	%r88, %r82, 4864;
-	mad.lo.s32 	%r89, %r398, 304, %r88;
-	min.s32 	%r468, %r87, 16;
-	max.s32 	%r446, %r468, 0;
-	add.s64 	%rd127, %rd37, %rd131;
+	add.s32 	%r462, %r386, %r78;
+	and.b32  	%r463, %r462, 31;
+	sub.s32 	%r467, %r391, %r463;
+	cvt.s64.s32 	%rd132, %r467;
+	add.s32 	%r86, %r393, %r463;
+	add.s32 	%r87, %r81, 37632;
+	add.s32 	%r450, %r398, %r87;
+	min.s32 	%r476, %r86, 16;
+	max.s32 	%r451, %r476, 0;
+	add.s64 	%rd128, %rd37, %rd132;
 	// begin inline asm
-	cp.async.cg.shared.global [%r89], [%rd127], 16, %r446;
+	cp.async.cg.shared.global [%r450], [%rd128], 16, %r451;
 	// end inline asm
-	add.s32 	%r469, %r87, -64;
-	min.s32 	%r470, %r469, 16;
-	max.s32 	%r448, %r470, 0;
-	add.s32 	%r447, %r89, 64;
-	add.s64 	%rd128, %rd127, 64;
+	add.s32 	%r477, %r86, -64;
+	min.s32 	%r478, %r477, 16;
+	max.s32 	%r453, %r478, 0;
+	add.s32 	%r452, %r450, 64;
+	add.s64 	%rd129, %rd128, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r447], [%rd128], 16, %r448;
+	cp.async.cg.shared.global [%r452], [%rd129], 16, %r453;
 	// end inline asm
-	add.s32 	%r471, %r87, -128;
-	min.s32 	%r472, %r471, 16;
-	max.s32 	%r450, %r472, 0;
-	add.s32 	%r449, %r89, 128;
-	add.s64 	%rd129, %rd127, 128;
+	add.s32 	%r479, %r86, -128;
+	min.s32 	%r480, %r479, 16;
+	max.s32 	%r455, %r480, 0;
+	add.s32 	%r454, %r450, 128;
+	add.s64 	%rd130, %rd128, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r449], [%rd129], 16, %r450;
+	cp.async.cg.shared.global [%r454], [%rd130], 16, %r455;
 	// end inline asm
-	add.s32 	%r473, %r87, -192;
-	min.s32 	%r474, %r473, 16;
-	max.s32 	%r452, %r474, 0;
-	add.s32 	%r451, %r89, 192;
-	add.s64 	%rd130, %rd127, 192;
+	add.s32 	%r481, %r86, -192;
+	min.s32 	%r482, %r481, 16;
+	max.s32 	%r457, %r482, 0;
+	add.s32 	%r456, %r450, 192;
+	add.s64 	%rd131, %rd128, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r451], [%rd130], 16, %r452;
+	cp.async.cg.shared.global [%r456], [%rd131], 16, %r457;
 	// end inline asm
 	@%p29 bra 	$L__BB1_42;
 
-	add.s32 	%r477, %r87, -256;
-	min.s32 	%r478, %r477, 16;
-	max.s32 	%r476, %r478, 0;
-	add.s64 	%rd132, %rd127, 256;
-	add.s32 	%r475, %r89, 256;
+	add.s32 	%r485, %r86, -256;
+	min.s32 	%r486, %r485, 16;
+	max.s32 	%r484, %r486, 0;
+	add.s64 	%rd134, %rd128, 256;
+	add.s32 	%r483, %r450, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r475], [%rd132], 16, %r476;
+	cp.async.cg.shared.global [%r483], [%rd134], 16, %r484;
 	// end inline asm
 
 $L__BB1_42:
-	add.s32 	%r491, %r386, %r80;
-	and.b32  	%r492, %r491, 31;
-	sub.s32 	%r496, %r394, %r492;
-	cvt.s64.s32 	%rd137, %r496;
-	add.s32 	%r90, %r396, %r492;
-	add.s32 	%r91, %r89, 2432;
-	min.s32 	%r503, %r90, 16;
-	max.s32 	%r480, %r503, 0;
-	add.s64 	%rd133, %rd38, %rd137;
+	add.s32 	%r499, %r386, %r79;
+	and.b32  	%r500, %r499, 31;
+	sub.s32 	%r504, %r391, %r500;
+	cvt.s64.s32 	%rd139, %r504;
+	add.s32 	%r89, %r393, %r500;
+	add.s32 	%r487, %r437, %r87;
+	min.s32 	%r514, %r89, 16;
+	max.s32 	%r488, %r514, 0;
+	add.s64 	%rd135, %rd38, %rd139;
 	// begin inline asm
-	cp.async.cg.shared.global [%r91], [%rd133], 16, %r480;
+	cp.async.cg.shared.global [%r487], [%rd135], 16, %r488;
 	// end inline asm
-	add.s32 	%r504, %r90, -64;
-	min.s32 	%r505, %r504, 16;
-	max.s32 	%r482, %r505, 0;
-	add.s32 	%r481, %r89, 2496;
-	add.s64 	%rd134, %rd133, 64;
+	add.s32 	%r515, %r89, -64;
+	min.s32 	%r516, %r515, 16;
+	max.s32 	%r490, %r516, 0;
+	add.s32 	%r489, %r487, 64;
+	add.s64 	%rd136, %rd135, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r481], [%rd134], 16, %r482;
+	cp.async.cg.shared.global [%r489], [%rd136], 16, %r490;
 	// end inline asm
-	add.s32 	%r506, %r90, -128;
-	min.s32 	%r507, %r506, 16;
-	max.s32 	%r484, %r507, 0;
-	add.s32 	%r483, %r89, 2560;
-	add.s64 	%rd135, %rd133, 128;
+	add.s32 	%r517, %r89, -128;
+	min.s32 	%r518, %r517, 16;
+	max.s32 	%r492, %r518, 0;
+	add.s32 	%r491, %r487, 128;
+	add.s64 	%rd137, %rd135, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r483], [%rd135], 16, %r484;
+	cp.async.cg.shared.global [%r491], [%rd137], 16, %r492;
 	// end inline asm
-	add.s32 	%r508, %r90, -192;
-	min.s32 	%r509, %r508, 16;
-	max.s32 	%r486, %r509, 0;
-	add.s32 	%r485, %r89, 2624;
-	add.s64 	%rd136, %rd133, 192;
+	add.s32 	%r519, %r89, -192;
+	min.s32 	%r520, %r519, 16;
+	max.s32 	%r494, %r520, 0;
+	add.s32 	%r493, %r487, 192;
+	add.s64 	%rd138, %rd135, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r485], [%rd136], 16, %r486;
+	cp.async.cg.shared.global [%r493], [%rd138], 16, %r494;
 	// end inline asm
 	@%p29 bra 	$L__BB1_44;
 
-	add.s32 	%r512, %r90, -256;
-	min.s32 	%r513, %r512, 16;
-	max.s32 	%r511, %r513, 0;
-	add.s64 	%rd138, %rd133, 256;
-	add.s32 	%r510, %r91, 256;
+	add.s32 	%r523, %r89, -256;
+	min.s32 	%r524, %r523, 16;
+	max.s32 	%r522, %r524, 0;
+	add.s64 	%rd141, %rd135, 256;
+	add.s32 	%r521, %r487, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r510], [%rd138], 16, %r511;
+	cp.async.cg.shared.global [%r521], [%rd141], 16, %r522;
 	// end inline asm
 
 $L__BB1_44:
@@ -2545,2126 +3044,2123 @@ $L__BB1_44:
 
 $L__BB1_46:
 	.pragma "nounroll";
-	add.s32 	%r519, %r2890, %r9;
-	add.s32 	%r520, %r182, -1;
-	min.u32 	%r521, %r519, %r520;
-	shl.b32 	%r523, %r380, 8;
-	shl.b32 	%r526, %r6, 3;
-	and.b32  	%r527, %r526, 248;
-	or.b32  	%r528, %r523, %r527;
-	mad.lo.s32 	%r529, %r521, %r181, %r528;
-	shl.b32 	%r530, %r380, 14;
-	and.b32  	%r531, %r530, 16384;
-	add.s32 	%r533, %r531, %r389;
-	shl.b32 	%r534, %r2890, 9;
-	add.s32 	%r535, %r533, %r534;
-	and.b32  	%r536, %r6, 32;
-	shr.u32 	%r537, %r536, 5;
-	cvt.u16.u32 	%rs4, %r537;
-	mul.wide.u16 	%r538, %rs4, 4;
-	xor.b32  	%r539, %r538, %r8;
-	shl.b32 	%r540, %r539, 4;
-	add.s32 	%r516, %r535, %r540;
-	mul.wide.u32 	%rd141, %r529, 2;
-	add.s64 	%rd139, %rd34, %rd141;
-	// begin inline asm
-	cp.async.cg.shared.global [%r516], [%rd139], 16;
-	// end inline asm
-	add.s32 	%r94, %r2890, %r10;
-	setp.gt.u32 	%p34, %r94, 31;
-	@%p34 bra 	$L__BB1_50;
-
-	add.s32 	%r546, %r94, %r9;
-	min.u32 	%r548, %r546, %r520;
-	mad.lo.s32 	%r556, %r548, %r181, %r528;
-	shl.b32 	%r561, %r94, 9;
-	add.s32 	%r562, %r533, %r561;
-	shr.u32 	%r563, %r6, 5;
-	add.s32 	%r566, %r563, %r10;
-	cvt.u16.u32 	%rs5, %r566;
-	and.b16  	%rs6, %rs5, 1;
-	mul.wide.u16 	%r567, %rs6, 4;
-	xor.b32  	%r568, %r567, %r8;
-	shl.b32 	%r569, %r568, 4;
-	add.s32 	%r543, %r562, %r569;
-	mul.wide.u32 	%rd144, %r556, 2;
+	add.s32 	%r530, %r2898, %r9;
+	add.s32 	%r531, %r181, -1;
+	min.u32 	%r532, %r530, %r531;
+	shl.b32 	%r534, %r380, 8;
+	shl.b32 	%r537, %r6, 3;
+	and.b32  	%r538, %r537, 248;
+	or.b32  	%r539, %r534, %r538;
+	mad.lo.s32 	%r540, %r532, %r180, %r539;
+	shl.b32 	%r541, %r380, 14;
+	and.b32  	%r542, %r541, 16384;
+	add.s32 	%r544, %r542, %r394;
+	shl.b32 	%r545, %r2898, 9;
+	add.s32 	%r546, %r544, %r545;
+	and.b32  	%r547, %r6, 32;
+	shr.u32 	%r548, %r547, 5;
+	cvt.u16.u32 	%rs4, %r548;
+	mul.wide.u16 	%r549, %rs4, 4;
+	xor.b32  	%r550, %r549, %r8;
+	shl.b32 	%r551, %r550, 4;
+	add.s32 	%r527, %r546, %r551;
+	mul.wide.u32 	%rd144, %r540, 2;
 	add.s64 	%rd142, %rd34, %rd144;
 	// begin inline asm
-	cp.async.cg.shared.global [%r543], [%rd142], 16;
+	cp.async.cg.shared.global [%r527], [%rd142], 16;
 	// end inline asm
-	add.s32 	%r95, %r94, %r10;
-	setp.gt.u32 	%p35, %r95, 31;
-	@%p35 bra 	$L__BB1_50;
+	add.s32 	%r93, %r2898, %r10;
+	setp.gt.u32 	%p34, %r93, 31;
+	@%p34 bra 	$L__BB1_50;
 
-	add.s32 	%r573, %r95, %r9;
-	min.u32 	%r575, %r573, %r520;
-	mad.lo.s32 	%r583, %r575, %r181, %r528;
-	shl.b32 	%r588, %r95, 9;
-	add.s32 	%r589, %r533, %r588;
-	add.s32 	%r570, %r589, %r540;
-	mul.wide.u32 	%rd147, %r583, 2;
+	add.s32 	%r557, %r93, %r9;
+	min.u32 	%r559, %r557, %r531;
+	mad.lo.s32 	%r567, %r559, %r180, %r539;
+	shl.b32 	%r572, %r93, 9;
+	add.s32 	%r573, %r544, %r572;
+	shr.u32 	%r574, %r6, 5;
+	add.s32 	%r577, %r574, %r10;
+	cvt.u16.u32 	%rs5, %r577;
+	and.b16  	%rs6, %rs5, 1;
+	mul.wide.u16 	%r578, %rs6, 4;
+	xor.b32  	%r579, %r578, %r8;
+	shl.b32 	%r580, %r579, 4;
+	add.s32 	%r554, %r573, %r580;
+	mul.wide.u32 	%rd147, %r567, 2;
 	add.s64 	%rd145, %rd34, %rd147;
 	// begin inline asm
-	cp.async.cg.shared.global [%r570], [%rd145], 16;
+	cp.async.cg.shared.global [%r554], [%rd145], 16;
 	// end inline asm
-	add.s32 	%r96, %r95, %r10;
-	setp.gt.u32 	%p36, %r96, 31;
-	@%p36 bra 	$L__BB1_50;
+	add.s32 	%r94, %r93, %r10;
+	setp.gt.u32 	%p35, %r94, 31;
+	@%p35 bra 	$L__BB1_50;
 
-	add.s32 	%r600, %r96, %r9;
-	min.u32 	%r602, %r600, %r520;
-	mad.lo.s32 	%r610, %r602, %r181, %r528;
-	shl.b32 	%r615, %r96, 9;
-	add.s32 	%r616, %r533, %r615;
-	add.s32 	%r597, %r616, %r569;
-	mul.wide.u32 	%rd150, %r610, 2;
+	add.s32 	%r584, %r94, %r9;
+	min.u32 	%r586, %r584, %r531;
+	mad.lo.s32 	%r594, %r586, %r180, %r539;
+	shl.b32 	%r599, %r94, 9;
+	add.s32 	%r600, %r544, %r599;
+	add.s32 	%r581, %r600, %r551;
+	mul.wide.u32 	%rd150, %r594, 2;
 	add.s64 	%rd148, %rd34, %rd150;
 	// begin inline asm
-	cp.async.cg.shared.global [%r597], [%rd148], 16;
+	cp.async.cg.shared.global [%r581], [%rd148], 16;
 	// end inline asm
-	add.s32 	%r2890, %r96, %r10;
-	setp.lt.u32 	%p37, %r2890, 32;
+	add.s32 	%r95, %r94, %r10;
+	setp.gt.u32 	%p36, %r95, 31;
+	@%p36 bra 	$L__BB1_50;
+
+	add.s32 	%r611, %r95, %r9;
+	min.u32 	%r613, %r611, %r531;
+	mad.lo.s32 	%r621, %r613, %r180, %r539;
+	shl.b32 	%r626, %r95, 9;
+	add.s32 	%r627, %r544, %r626;
+	add.s32 	%r608, %r627, %r580;
+	mul.wide.u32 	%rd153, %r621, 2;
+	add.s64 	%rd151, %rd34, %rd153;
+	// begin inline asm
+	cp.async.cg.shared.global [%r608], [%rd151], 16;
+	// end inline asm
+	add.s32 	%r2898, %r95, %r10;
+	setp.lt.u32 	%p37, %r2898, 32;
 	@%p37 bra 	$L__BB1_46;
 
 $L__BB1_50:
-	setp.gt.u32 	%p38, %r47, %r2889;
+	setp.gt.u32 	%p38, %r47, %r2897;
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r2513, %r6, 5;
-	and.b32  	%r2514, %r81, 1;
-	bfi.b32 	%r2515, %r2513, %r2514, 1, 31;
-	mul.lo.s32 	%r2516, %r2515, 9728;
-	add.s32 	%r2517, %r2516, 32768;
-	mul.lo.s32 	%r2520, %r12, 304;
-	add.s32 	%r2521, %r2517, %r2520;
-	mul.lo.s32 	%r2522, %r81, 272;
-	add.s32 	%r2523, %r2522, %r77;
-	and.b32  	%r2524, %r2523, 31;
-	add.s32 	%r2525, %r2521, %r2524;
-	and.b32  	%r2526, %r6, 3;
-	shl.b32 	%r2527, %r6, 3;
-	and.b32  	%r2528, %r2527, 24;
-	or.b32  	%r2529, %r2528, 2;
-	add.s32 	%r2530, %r2529, %r2525;
-	and.b32  	%r2531, %r2530, -4;
-	cvt.u64.u32 	%rd151, %r2531;
-	mov.u64 	%rd152, shared;
-	add.s64 	%rd153, %rd152, %rd151;
-	ld.shared.u32 	%r625, [%rd153];
-	ld.shared.u32 	%r626, [%rd153+4];
-	shl.b32 	%r2047, %r2530, 3;
+	shr.u32 	%r2524, %r6, 5;
+	and.b32  	%r2525, %r80, 1;
+	bfi.b32 	%r2526, %r2524, %r2525, 1, 31;
+	mul.lo.s32 	%r2527, %r2526, 9728;
+	mad.lo.s32 	%r2530, %r12, 304, %r2527;
+	add.s32 	%r2531, %r2530, 32768;
+	mul.lo.s32 	%r2532, %r80, 272;
+	add.s32 	%r2533, %r2532, %r76;
+	and.b32  	%r2534, %r2533, 31;
+	add.s32 	%r2535, %r2534, %r2531;
+	and.b32  	%r2536, %r6, 3;
+	shl.b32 	%r2537, %r6, 3;
+	and.b32  	%r2538, %r2537, 24;
+	or.b32  	%r2539, %r2538, 2;
+	add.s32 	%r2540, %r2539, %r2535;
+	and.b32  	%r2541, %r2540, -4;
+	cvt.u64.u32 	%rd154, %r2541;
+	mov.u64 	%rd155, shared;
+	add.s64 	%rd156, %rd155, %rd154;
+	ld.shared.u32 	%r636, [%rd156];
+	ld.shared.u32 	%r637, [%rd156+4];
+	shl.b32 	%r2058, %r2540, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r624, %r625, %r626, %r2047;
+	shf.r.wrap.b32 %r635, %r636, %r637, %r2058;
 	// end inline asm
-	ld.shared.u32 	%r629, [%rd153+4];
-	ld.shared.u32 	%r630, [%rd153+8];
+	ld.shared.u32 	%r640, [%rd156+4];
+	ld.shared.u32 	%r641, [%rd156+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r628, %r629, %r630, %r2047;
+	shf.r.wrap.b32 %r639, %r640, %r641, %r2058;
 	// end inline asm
-	xor.b32  	%r2532, %r624, -2139062144;
-	xor.b32  	%r2533, %r628, -2139062144;
-	cvt.u64.u32 	%rd154, %r2525;
-	add.s64 	%rd155, %rd152, %rd154;
-	ld.shared.u16 	%r634, [%rd155];
+	xor.b32  	%r2542, %r635, -2139062144;
+	xor.b32  	%r2543, %r639, -2139062144;
+	cvt.u64.u32 	%rd157, %r2535;
+	add.s64 	%rd158, %rd155, %rd157;
+	ld.shared.u16 	%r645, [%rd158];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r634; mov.b32 %r632, {a, a}; mov.b32 %r633, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r645; mov.b32 %r643, {a, a}; mov.b32 %r644, {b, b};}
 	// end inline asm
-	mov.u32 	%r2534, 16704;
-	mov.u32 	%r2535, 1684300900;
-	prmt.b32 	%r636, %r2532, %r2535, %r2534;
-	mov.u32 	%r2412, 1686135936;
+	mov.u32 	%r2544, 16704;
+	mov.u32 	%r2545, 1684300900;
+	prmt.b32 	%r647, %r2542, %r2545, %r2544;
+	mov.u32 	%r2423, 1686135936;
 	// begin inline asm
-	sub.rn.f16x2 %r635, %r636, %r2412;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r638, %r635, %r632;
-	// end inline asm
-	mov.u32 	%r2536, 17218;
-	prmt.b32 	%r642, %r2532, %r2535, %r2536;
-	// begin inline asm
-	sub.rn.f16x2 %r641, %r642, %r2412;
+	sub.rn.f16x2 %r646, %r647, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r644, %r641, %r632;
+	mul.rn.f16x2 %r649, %r646, %r643;
 	// end inline asm
-	prmt.b32 	%r648, %r2533, %r2535, %r2534;
+	mov.u32 	%r2546, 17218;
+	prmt.b32 	%r653, %r2542, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r647, %r648, %r2412;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r650, %r647, %r632;
-	// end inline asm
-	prmt.b32 	%r654, %r2533, %r2535, %r2536;
-	// begin inline asm
-	sub.rn.f16x2 %r653, %r654, %r2412;
+	sub.rn.f16x2 %r652, %r653, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r656, %r653, %r632;
+	mul.rn.f16x2 %r655, %r652, %r643;
 	// end inline asm
-	add.s32 	%r2537, %r2520, 2432;
-	add.s32 	%r2538, %r2537, %r2517;
-	add.s32 	%r2539, %r2522, %r78;
-	and.b32  	%r2540, %r2539, 31;
-	add.s32 	%r2541, %r2538, %r2540;
-	add.s32 	%r2542, %r2529, %r2541;
-	and.b32  	%r2543, %r2542, -4;
-	cvt.u64.u32 	%rd156, %r2543;
-	add.s64 	%rd157, %rd152, %rd156;
-	ld.shared.u32 	%r660, [%rd157];
-	ld.shared.u32 	%r661, [%rd157+4];
-	shl.b32 	%r2082, %r2542, 3;
+	prmt.b32 	%r659, %r2543, %r2545, %r2544;
 	// begin inline asm
-	shf.r.wrap.b32 %r659, %r660, %r661, %r2082;
-	// end inline asm
-	ld.shared.u32 	%r664, [%rd157+4];
-	ld.shared.u32 	%r665, [%rd157+8];
-	// begin inline asm
-	shf.r.wrap.b32 %r663, %r664, %r665, %r2082;
-	// end inline asm
-	xor.b32  	%r2544, %r659, -2139062144;
-	xor.b32  	%r2545, %r663, -2139062144;
-	cvt.u64.u32 	%rd158, %r2541;
-	add.s64 	%rd159, %rd152, %rd158;
-	ld.shared.u16 	%r669, [%rd159];
-	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r669; mov.b32 %r667, {a, a}; mov.b32 %r668, {b, b};}
-	// end inline asm
-	prmt.b32 	%r671, %r2544, %r2535, %r2534;
-	// begin inline asm
-	sub.rn.f16x2 %r670, %r671, %r2412;
+	sub.rn.f16x2 %r658, %r659, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r673, %r670, %r667;
+	mul.rn.f16x2 %r661, %r658, %r643;
 	// end inline asm
-	prmt.b32 	%r677, %r2544, %r2535, %r2536;
+	prmt.b32 	%r665, %r2543, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r676, %r677, %r2412;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r679, %r676, %r667;
-	// end inline asm
-	prmt.b32 	%r683, %r2545, %r2535, %r2534;
-	// begin inline asm
-	sub.rn.f16x2 %r682, %r683, %r2412;
+	sub.rn.f16x2 %r664, %r665, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r685, %r682, %r667;
+	mul.rn.f16x2 %r667, %r664, %r643;
 	// end inline asm
-	prmt.b32 	%r689, %r2545, %r2535, %r2536;
-	// begin inline asm
-	sub.rn.f16x2 %r688, %r689, %r2412;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r691, %r688, %r667;
-	// end inline asm
-	add.s32 	%r2546, %r2516, 37632;
-	add.s32 	%r2547, %r2546, %r2520;
-	add.s32 	%r2548, %r2522, %r79;
-	and.b32  	%r2549, %r2548, 31;
-	add.s32 	%r2550, %r2547, %r2549;
-	add.s32 	%r2551, %r2529, %r2550;
+	add.s32 	%r2547, %r2532, %r77;
+	and.b32  	%r2548, %r2547, 31;
+	add.s32 	%r2549, %r2531, %r2548;
+	add.s32 	%r2550, %r2549, 2432;
+	add.s32 	%r2551, %r2539, %r2550;
 	and.b32  	%r2552, %r2551, -4;
-	cvt.u64.u32 	%rd160, %r2552;
-	add.s64 	%rd161, %rd152, %rd160;
-	ld.shared.u32 	%r695, [%rd161];
-	ld.shared.u32 	%r696, [%rd161+4];
-	shl.b32 	%r2117, %r2551, 3;
+	cvt.u64.u32 	%rd159, %r2552;
+	add.s64 	%rd160, %rd155, %rd159;
+	ld.shared.u32 	%r671, [%rd160];
+	ld.shared.u32 	%r672, [%rd160+4];
+	shl.b32 	%r2093, %r2551, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r694, %r695, %r696, %r2117;
+	shf.r.wrap.b32 %r670, %r671, %r672, %r2093;
 	// end inline asm
-	ld.shared.u32 	%r699, [%rd161+4];
-	ld.shared.u32 	%r700, [%rd161+8];
+	ld.shared.u32 	%r675, [%rd160+4];
+	ld.shared.u32 	%r676, [%rd160+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r698, %r699, %r700, %r2117;
+	shf.r.wrap.b32 %r674, %r675, %r676, %r2093;
 	// end inline asm
-	xor.b32  	%r2553, %r694, -2139062144;
-	xor.b32  	%r2554, %r698, -2139062144;
-	cvt.u64.u32 	%rd162, %r2550;
-	add.s64 	%rd163, %rd152, %rd162;
-	ld.shared.u16 	%r704, [%rd163];
+	xor.b32  	%r2553, %r670, -2139062144;
+	xor.b32  	%r2554, %r674, -2139062144;
+	cvt.u64.u32 	%rd161, %r2550;
+	add.s64 	%rd162, %rd155, %rd161;
+	ld.shared.u16 	%r680, [%rd162];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r704; mov.b32 %r702, {a, a}; mov.b32 %r703, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r680; mov.b32 %r678, {a, a}; mov.b32 %r679, {b, b};}
 	// end inline asm
-	prmt.b32 	%r706, %r2553, %r2535, %r2534;
+	prmt.b32 	%r682, %r2553, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r705, %r706, %r2412;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r708, %r705, %r702;
-	// end inline asm
-	prmt.b32 	%r712, %r2553, %r2535, %r2536;
-	// begin inline asm
-	sub.rn.f16x2 %r711, %r712, %r2412;
+	sub.rn.f16x2 %r681, %r682, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r714, %r711, %r702;
+	mul.rn.f16x2 %r684, %r681, %r678;
 	// end inline asm
-	prmt.b32 	%r718, %r2554, %r2535, %r2534;
+	prmt.b32 	%r688, %r2553, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r717, %r718, %r2412;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r720, %r717, %r702;
-	// end inline asm
-	prmt.b32 	%r724, %r2554, %r2535, %r2536;
-	// begin inline asm
-	sub.rn.f16x2 %r723, %r724, %r2412;
+	sub.rn.f16x2 %r687, %r688, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r726, %r723, %r702;
+	mul.rn.f16x2 %r690, %r687, %r678;
 	// end inline asm
-	add.s32 	%r2555, %r2537, %r2546;
-	add.s32 	%r2556, %r2522, %r80;
+	prmt.b32 	%r694, %r2554, %r2545, %r2544;
+	// begin inline asm
+	sub.rn.f16x2 %r693, %r694, %r2423;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r696, %r693, %r678;
+	// end inline asm
+	prmt.b32 	%r700, %r2554, %r2545, %r2546;
+	// begin inline asm
+	sub.rn.f16x2 %r699, %r700, %r2423;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r702, %r699, %r678;
+	// end inline asm
+	add.s32 	%r2555, %r2530, 37632;
+	add.s32 	%r2556, %r2532, %r78;
 	and.b32  	%r2557, %r2556, 31;
-	add.s32 	%r2558, %r2555, %r2557;
-	add.s32 	%r2559, %r2529, %r2558;
+	add.s32 	%r2558, %r2557, %r2555;
+	add.s32 	%r2559, %r2539, %r2558;
 	and.b32  	%r2560, %r2559, -4;
-	cvt.u64.u32 	%rd164, %r2560;
-	add.s64 	%rd165, %rd152, %rd164;
-	ld.shared.u32 	%r730, [%rd165];
-	ld.shared.u32 	%r731, [%rd165+4];
-	shl.b32 	%r2152, %r2559, 3;
+	cvt.u64.u32 	%rd163, %r2560;
+	add.s64 	%rd164, %rd155, %rd163;
+	ld.shared.u32 	%r706, [%rd164];
+	ld.shared.u32 	%r707, [%rd164+4];
+	shl.b32 	%r2128, %r2559, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r729, %r730, %r731, %r2152;
+	shf.r.wrap.b32 %r705, %r706, %r707, %r2128;
 	// end inline asm
-	ld.shared.u32 	%r734, [%rd165+4];
-	ld.shared.u32 	%r735, [%rd165+8];
+	ld.shared.u32 	%r710, [%rd164+4];
+	ld.shared.u32 	%r711, [%rd164+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r733, %r734, %r735, %r2152;
+	shf.r.wrap.b32 %r709, %r710, %r711, %r2128;
 	// end inline asm
-	xor.b32  	%r2561, %r729, -2139062144;
-	xor.b32  	%r2562, %r733, -2139062144;
-	cvt.u64.u32 	%rd166, %r2558;
-	add.s64 	%rd167, %rd152, %rd166;
-	ld.shared.u16 	%r739, [%rd167];
+	xor.b32  	%r2561, %r705, -2139062144;
+	xor.b32  	%r2562, %r709, -2139062144;
+	cvt.u64.u32 	%rd165, %r2558;
+	add.s64 	%rd166, %rd155, %rd165;
+	ld.shared.u16 	%r715, [%rd166];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r739; mov.b32 %r737, {a, a}; mov.b32 %r738, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r715; mov.b32 %r713, {a, a}; mov.b32 %r714, {b, b};}
 	// end inline asm
-	prmt.b32 	%r741, %r2561, %r2535, %r2534;
+	prmt.b32 	%r717, %r2561, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r740, %r741, %r2412;
+	sub.rn.f16x2 %r716, %r717, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r743, %r740, %r737;
+	mul.rn.f16x2 %r719, %r716, %r713;
 	// end inline asm
-	prmt.b32 	%r747, %r2561, %r2535, %r2536;
+	prmt.b32 	%r723, %r2561, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r746, %r747, %r2412;
+	sub.rn.f16x2 %r722, %r723, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r749, %r746, %r737;
+	mul.rn.f16x2 %r725, %r722, %r713;
 	// end inline asm
-	prmt.b32 	%r753, %r2562, %r2535, %r2534;
+	prmt.b32 	%r729, %r2562, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r752, %r753, %r2412;
+	sub.rn.f16x2 %r728, %r729, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r755, %r752, %r737;
+	mul.rn.f16x2 %r731, %r728, %r713;
 	// end inline asm
-	prmt.b32 	%r759, %r2562, %r2535, %r2536;
+	prmt.b32 	%r735, %r2562, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r758, %r759, %r2412;
+	sub.rn.f16x2 %r734, %r735, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r761, %r758, %r737;
+	mul.rn.f16x2 %r737, %r734, %r713;
 	// end inline asm
-	shl.b32 	%r2563, %r81, 14;
-	and.b32  	%r2564, %r2563, 16384;
-	shr.u32 	%r2566, %r8, 2;
-	shl.b32 	%r2567, %r2566, 9;
-	or.b32  	%r2568, %r2564, %r2567;
-	and.b32  	%r2569, %r2566, 1;
-	and.b32  	%r2570, %r6, 4;
-	bfi.b32 	%r2571, %r2569, %r2526, 2, 1;
-	shl.b32 	%r2572, %r2571, 4;
-	or.b32  	%r2573, %r2568, %r2572;
-	cvt.u64.u32 	%rd168, %r2573;
-	add.s64 	%rd169, %rd152, %rd168;
-	ld.shared.v4.u32 	{%r2574, %r2575, %r2576, %r2577}, [%rd169];
+	add.s32 	%r2563, %r2532, %r79;
+	and.b32  	%r2564, %r2563, 31;
+	add.s32 	%r2565, %r2555, %r2564;
+	add.s32 	%r2566, %r2565, 2432;
+	add.s32 	%r2567, %r2539, %r2566;
+	and.b32  	%r2568, %r2567, -4;
+	cvt.u64.u32 	%rd167, %r2568;
+	add.s64 	%rd168, %rd155, %rd167;
+	ld.shared.u32 	%r741, [%rd168];
+	ld.shared.u32 	%r742, [%rd168+4];
+	shl.b32 	%r2163, %r2567, 3;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r638,%r673,%r644,%r679}, {%r2574,%r2575}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r740, %r741, %r742, %r2163;
 	// end inline asm
+	ld.shared.u32 	%r745, [%rd168+4];
+	ld.shared.u32 	%r746, [%rd168+8];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r708,%r743,%r714,%r749}, {%r2574,%r2575}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r744, %r745, %r746, %r2163;
 	// end inline asm
+	xor.b32  	%r2569, %r740, -2139062144;
+	xor.b32  	%r2570, %r744, -2139062144;
+	cvt.u64.u32 	%rd169, %r2566;
+	add.s64 	%rd170, %rd155, %rd169;
+	ld.shared.u16 	%r750, [%rd170];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r650,%r685,%r656,%r691}, {%r2576,%r2577}, {%f209,%f210,%f211,%f212};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r750; mov.b32 %r748, {a, a}; mov.b32 %r749, {b, b};}
 	// end inline asm
+	prmt.b32 	%r752, %r2569, %r2545, %r2544;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r720,%r755,%r726,%r761}, {%r2576,%r2577}, {%f217,%f218,%f219,%f220};
+	sub.rn.f16x2 %r751, %r752, %r2423;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2578, %r2579, %r2580, %r2581}, [%rd169+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r638,%r673,%r644,%r679}, {%r2578,%r2579}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r754, %r751, %r748;
 	// end inline asm
+	prmt.b32 	%r758, %r2569, %r2545, %r2546;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r708,%r743,%r714,%r749}, {%r2578,%r2579}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r757, %r758, %r2423;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r650,%r685,%r656,%r691}, {%r2580,%r2581}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r760, %r757, %r748;
 	// end inline asm
+	prmt.b32 	%r764, %r2570, %r2545, %r2544;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r720,%r755,%r726,%r761}, {%r2580,%r2581}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r763, %r764, %r2423;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2582, %r2583, %r2584, %r2585}, [%rd169+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r638,%r673,%r644,%r679}, {%r2582,%r2583}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r766, %r763, %r748;
 	// end inline asm
+	prmt.b32 	%r770, %r2570, %r2545, %r2546;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r708,%r743,%r714,%r749}, {%r2582,%r2583}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r769, %r770, %r2423;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r650,%r685,%r656,%r691}, {%r2584,%r2585}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r772, %r769, %r748;
 	// end inline asm
+	shl.b32 	%r2571, %r80, 14;
+	and.b32  	%r2572, %r2571, 16384;
+	shr.u32 	%r2574, %r8, 2;
+	shl.b32 	%r2575, %r2574, 9;
+	or.b32  	%r2576, %r2572, %r2575;
+	and.b32  	%r2577, %r2574, 1;
+	and.b32  	%r2578, %r6, 4;
+	bfi.b32 	%r2579, %r2577, %r2536, 2, 1;
+	shl.b32 	%r2580, %r2579, 4;
+	or.b32  	%r2581, %r2576, %r2580;
+	cvt.u64.u32 	%rd171, %r2581;
+	add.s64 	%rd172, %rd155, %rd171;
+	ld.shared.v4.u32 	{%r2582, %r2583, %r2584, %r2585}, [%rd172];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r720,%r755,%r726,%r761}, {%r2584,%r2585}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r649,%r684,%r655,%r690}, {%r2582,%r2583}, {%f209,%f210,%f211,%f212};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2586, %r2587, %r2588, %r2589}, [%rd169+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r638,%r673,%r644,%r679}, {%r2586,%r2587}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r719,%r754,%r725,%r760}, {%r2582,%r2583}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r708,%r743,%r714,%r749}, {%r2586,%r2587}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r661,%r696,%r667,%r702}, {%r2584,%r2585}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r650,%r685,%r656,%r691}, {%r2588,%r2589}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r731,%r766,%r737,%r772}, {%r2584,%r2585}, {%f217,%f218,%f219,%f220};
 	// end inline asm
+	ld.shared.v4.u32 	{%r2586, %r2587, %r2588, %r2589}, [%rd172+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r720,%r755,%r726,%r761}, {%r2588,%r2589}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r649,%r684,%r655,%r690}, {%r2586,%r2587}, {%f241,%f242,%f243,%f244};
 	// end inline asm
-	add.s32 	%r2590, %r2528, %r2525;
-	and.b32  	%r2591, %r2590, -4;
-	cvt.u64.u32 	%rd170, %r2591;
-	add.s64 	%rd171, %rd152, %rd170;
-	ld.shared.u32 	%r861, [%rd171+36];
-	ld.shared.u32 	%r862, [%rd171+40];
-	shl.b32 	%r2283, %r2590, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r860, %r861, %r862, %r2283;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r719,%r754,%r725,%r760}, {%r2586,%r2587}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.u32 	%r865, [%rd171+40];
-	ld.shared.u32 	%r866, [%rd171+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r864, %r865, %r866, %r2283;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r661,%r696,%r667,%r702}, {%r2588,%r2589}, {%f241,%f242,%f243,%f244};
 	// end inline asm
-	xor.b32  	%r2592, %r860, -2139062144;
-	xor.b32  	%r2593, %r864, -2139062144;
-	add.s32 	%r2594, %r2525, 34;
-	cvt.u64.u32 	%rd172, %r2594;
-	add.s64 	%rd173, %rd152, %rd172;
-	ld.shared.u16 	%r870, [%rd173];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r870; mov.b32 %r868, {a, a}; mov.b32 %r869, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r731,%r766,%r737,%r772}, {%r2588,%r2589}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r872, %r2592, %r2535, %r2534;
+	ld.shared.v4.u32 	{%r2590, %r2591, %r2592, %r2593}, [%rd172+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r871, %r872, %r2412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r649,%r684,%r655,%r690}, {%r2590,%r2591}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r874, %r871, %r868;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r719,%r754,%r725,%r760}, {%r2590,%r2591}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r878, %r2592, %r2535, %r2536;
 	// begin inline asm
-	sub.rn.f16x2 %r877, %r878, %r2412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r661,%r696,%r667,%r702}, {%r2592,%r2593}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r880, %r877, %r868;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r731,%r766,%r737,%r772}, {%r2592,%r2593}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r884, %r2593, %r2535, %r2534;
+	ld.shared.v4.u32 	{%r2594, %r2595, %r2596, %r2597}, [%rd172+12288];
 	// begin inline asm
-	sub.rn.f16x2 %r883, %r884, %r2412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r649,%r684,%r655,%r690}, {%r2594,%r2595}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r886, %r883, %r868;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r719,%r754,%r725,%r760}, {%r2594,%r2595}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r890, %r2593, %r2535, %r2536;
 	// begin inline asm
-	sub.rn.f16x2 %r889, %r890, %r2412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r661,%r696,%r667,%r702}, {%r2596,%r2597}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r892, %r889, %r868;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r731,%r766,%r737,%r772}, {%r2596,%r2597}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	add.s32 	%r2595, %r2528, %r2541;
-	and.b32  	%r2596, %r2595, -4;
-	cvt.u64.u32 	%rd174, %r2596;
-	add.s64 	%rd175, %rd152, %rd174;
-	ld.shared.u32 	%r896, [%rd175+36];
-	ld.shared.u32 	%r897, [%rd175+40];
-	shl.b32 	%r2318, %r2595, 3;
+	add.s32 	%r2598, %r2538, %r2535;
+	and.b32  	%r2599, %r2598, -4;
+	cvt.u64.u32 	%rd173, %r2599;
+	add.s64 	%rd174, %rd155, %rd173;
+	ld.shared.u32 	%r872, [%rd174+36];
+	ld.shared.u32 	%r873, [%rd174+40];
+	shl.b32 	%r2294, %r2598, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r895, %r896, %r897, %r2318;
+	shf.r.wrap.b32 %r871, %r872, %r873, %r2294;
 	// end inline asm
-	ld.shared.u32 	%r900, [%rd175+40];
-	ld.shared.u32 	%r901, [%rd175+44];
+	ld.shared.u32 	%r876, [%rd174+40];
+	ld.shared.u32 	%r877, [%rd174+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r899, %r900, %r901, %r2318;
+	shf.r.wrap.b32 %r875, %r876, %r877, %r2294;
 	// end inline asm
-	xor.b32  	%r2597, %r895, -2139062144;
-	xor.b32  	%r2598, %r899, -2139062144;
-	add.s32 	%r2599, %r2541, 34;
-	cvt.u64.u32 	%rd176, %r2599;
-	add.s64 	%rd177, %rd152, %rd176;
-	ld.shared.u16 	%r905, [%rd177];
+	xor.b32  	%r2600, %r871, -2139062144;
+	xor.b32  	%r2601, %r875, -2139062144;
+	add.s32 	%r2602, %r2535, 34;
+	cvt.u64.u32 	%rd175, %r2602;
+	add.s64 	%rd176, %rd155, %rd175;
+	ld.shared.u16 	%r881, [%rd176];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r905; mov.b32 %r903, {a, a}; mov.b32 %r904, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r881; mov.b32 %r879, {a, a}; mov.b32 %r880, {b, b};}
 	// end inline asm
-	prmt.b32 	%r907, %r2597, %r2535, %r2534;
+	prmt.b32 	%r883, %r2600, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r906, %r907, %r2412;
+	sub.rn.f16x2 %r882, %r883, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r909, %r906, %r903;
+	mul.rn.f16x2 %r885, %r882, %r879;
 	// end inline asm
-	prmt.b32 	%r913, %r2597, %r2535, %r2536;
+	prmt.b32 	%r889, %r2600, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r912, %r913, %r2412;
+	sub.rn.f16x2 %r888, %r889, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r915, %r912, %r903;
+	mul.rn.f16x2 %r891, %r888, %r879;
 	// end inline asm
-	prmt.b32 	%r919, %r2598, %r2535, %r2534;
+	prmt.b32 	%r895, %r2601, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r918, %r919, %r2412;
+	sub.rn.f16x2 %r894, %r895, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r921, %r918, %r903;
+	mul.rn.f16x2 %r897, %r894, %r879;
 	// end inline asm
-	prmt.b32 	%r925, %r2598, %r2535, %r2536;
+	prmt.b32 	%r901, %r2601, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r924, %r925, %r2412;
+	sub.rn.f16x2 %r900, %r901, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r927, %r924, %r903;
+	mul.rn.f16x2 %r903, %r900, %r879;
 	// end inline asm
-	add.s32 	%r2600, %r2528, %r2550;
-	and.b32  	%r2601, %r2600, -4;
-	cvt.u64.u32 	%rd178, %r2601;
-	add.s64 	%rd179, %rd152, %rd178;
-	ld.shared.u32 	%r931, [%rd179+36];
-	ld.shared.u32 	%r932, [%rd179+40];
-	shl.b32 	%r2353, %r2600, 3;
+	add.s32 	%r2603, %r2538, %r2550;
+	and.b32  	%r2604, %r2603, -4;
+	cvt.u64.u32 	%rd177, %r2604;
+	add.s64 	%rd178, %rd155, %rd177;
+	ld.shared.u32 	%r907, [%rd178+36];
+	ld.shared.u32 	%r908, [%rd178+40];
+	shl.b32 	%r2329, %r2603, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r930, %r931, %r932, %r2353;
+	shf.r.wrap.b32 %r906, %r907, %r908, %r2329;
 	// end inline asm
-	ld.shared.u32 	%r935, [%rd179+40];
-	ld.shared.u32 	%r936, [%rd179+44];
+	ld.shared.u32 	%r911, [%rd178+40];
+	ld.shared.u32 	%r912, [%rd178+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r934, %r935, %r936, %r2353;
+	shf.r.wrap.b32 %r910, %r911, %r912, %r2329;
 	// end inline asm
-	xor.b32  	%r2602, %r930, -2139062144;
-	xor.b32  	%r2603, %r934, -2139062144;
-	add.s32 	%r2604, %r2550, 34;
-	cvt.u64.u32 	%rd180, %r2604;
-	add.s64 	%rd181, %rd152, %rd180;
-	ld.shared.u16 	%r940, [%rd181];
+	xor.b32  	%r2605, %r906, -2139062144;
+	xor.b32  	%r2606, %r910, -2139062144;
+	add.s32 	%r2607, %r2549, 2466;
+	cvt.u64.u32 	%rd179, %r2607;
+	add.s64 	%rd180, %rd155, %rd179;
+	ld.shared.u16 	%r916, [%rd180];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r940; mov.b32 %r938, {a, a}; mov.b32 %r939, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r916; mov.b32 %r914, {a, a}; mov.b32 %r915, {b, b};}
 	// end inline asm
-	prmt.b32 	%r942, %r2602, %r2535, %r2534;
+	prmt.b32 	%r918, %r2605, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r941, %r942, %r2412;
+	sub.rn.f16x2 %r917, %r918, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r944, %r941, %r938;
+	mul.rn.f16x2 %r920, %r917, %r914;
 	// end inline asm
-	prmt.b32 	%r948, %r2602, %r2535, %r2536;
+	prmt.b32 	%r924, %r2605, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r947, %r948, %r2412;
+	sub.rn.f16x2 %r923, %r924, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r950, %r947, %r938;
+	mul.rn.f16x2 %r926, %r923, %r914;
 	// end inline asm
-	prmt.b32 	%r954, %r2603, %r2535, %r2534;
+	prmt.b32 	%r930, %r2606, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r953, %r954, %r2412;
+	sub.rn.f16x2 %r929, %r930, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r956, %r953, %r938;
+	mul.rn.f16x2 %r932, %r929, %r914;
 	// end inline asm
-	prmt.b32 	%r960, %r2603, %r2535, %r2536;
+	prmt.b32 	%r936, %r2606, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r959, %r960, %r2412;
+	sub.rn.f16x2 %r935, %r936, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r962, %r959, %r938;
+	mul.rn.f16x2 %r938, %r935, %r914;
 	// end inline asm
-	add.s32 	%r2605, %r2528, %r2558;
-	and.b32  	%r2606, %r2605, -4;
-	cvt.u64.u32 	%rd182, %r2606;
-	add.s64 	%rd183, %rd152, %rd182;
-	ld.shared.u32 	%r966, [%rd183+36];
-	ld.shared.u32 	%r967, [%rd183+40];
-	shl.b32 	%r2388, %r2605, 3;
+	add.s32 	%r2608, %r2538, %r2558;
+	and.b32  	%r2609, %r2608, -4;
+	cvt.u64.u32 	%rd181, %r2609;
+	add.s64 	%rd182, %rd155, %rd181;
+	ld.shared.u32 	%r942, [%rd182+36];
+	ld.shared.u32 	%r943, [%rd182+40];
+	shl.b32 	%r2364, %r2608, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r965, %r966, %r967, %r2388;
+	shf.r.wrap.b32 %r941, %r942, %r943, %r2364;
 	// end inline asm
-	ld.shared.u32 	%r970, [%rd183+40];
-	ld.shared.u32 	%r971, [%rd183+44];
+	ld.shared.u32 	%r946, [%rd182+40];
+	ld.shared.u32 	%r947, [%rd182+44];
 	// begin inline asm
-	shf.r.wrap.b32 %r969, %r970, %r971, %r2388;
+	shf.r.wrap.b32 %r945, %r946, %r947, %r2364;
 	// end inline asm
-	xor.b32  	%r2607, %r965, -2139062144;
-	xor.b32  	%r2608, %r969, -2139062144;
-	add.s32 	%r2609, %r2558, 34;
-	cvt.u64.u32 	%rd184, %r2609;
-	add.s64 	%rd185, %rd152, %rd184;
-	ld.shared.u16 	%r975, [%rd185];
+	xor.b32  	%r2610, %r941, -2139062144;
+	xor.b32  	%r2611, %r945, -2139062144;
+	add.s32 	%r2612, %r2558, 34;
+	cvt.u64.u32 	%rd183, %r2612;
+	add.s64 	%rd184, %rd155, %rd183;
+	ld.shared.u16 	%r951, [%rd184];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r975; mov.b32 %r973, {a, a}; mov.b32 %r974, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r951; mov.b32 %r949, {a, a}; mov.b32 %r950, {b, b};}
 	// end inline asm
-	prmt.b32 	%r977, %r2607, %r2535, %r2534;
+	prmt.b32 	%r953, %r2610, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r976, %r977, %r2412;
+	sub.rn.f16x2 %r952, %r953, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r979, %r976, %r973;
+	mul.rn.f16x2 %r955, %r952, %r949;
 	// end inline asm
-	prmt.b32 	%r983, %r2607, %r2535, %r2536;
+	prmt.b32 	%r959, %r2610, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r982, %r983, %r2412;
+	sub.rn.f16x2 %r958, %r959, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r985, %r982, %r973;
+	mul.rn.f16x2 %r961, %r958, %r949;
 	// end inline asm
-	prmt.b32 	%r989, %r2608, %r2535, %r2534;
+	prmt.b32 	%r965, %r2611, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r988, %r989, %r2412;
+	sub.rn.f16x2 %r964, %r965, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r991, %r988, %r973;
+	mul.rn.f16x2 %r967, %r964, %r949;
 	// end inline asm
-	prmt.b32 	%r995, %r2608, %r2535, %r2536;
+	prmt.b32 	%r971, %r2611, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r994, %r995, %r2412;
+	sub.rn.f16x2 %r970, %r971, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r997, %r994, %r973;
+	mul.rn.f16x2 %r973, %r970, %r949;
 	// end inline asm
-	or.b32  	%r2610, %r2526, 4;
-	xor.b32  	%r2611, %r2610, %r2570;
-	shl.b32 	%r2612, %r2611, 4;
-	or.b32  	%r2613, %r2568, %r2612;
-	cvt.u64.u32 	%rd186, %r2613;
-	add.s64 	%rd187, %rd152, %rd186;
-	ld.shared.v4.u32 	{%r2614, %r2615, %r2616, %r2617}, [%rd187];
+	add.s32 	%r2613, %r2538, %r2566;
+	and.b32  	%r2614, %r2613, -4;
+	cvt.u64.u32 	%rd185, %r2614;
+	add.s64 	%rd186, %rd155, %rd185;
+	ld.shared.u32 	%r977, [%rd186+36];
+	ld.shared.u32 	%r978, [%rd186+40];
+	shl.b32 	%r2399, %r2613, 3;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r874,%r909,%r880,%r915}, {%r2614,%r2615}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r976, %r977, %r978, %r2399;
 	// end inline asm
+	ld.shared.u32 	%r981, [%rd186+40];
+	ld.shared.u32 	%r982, [%rd186+44];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r944,%r979,%r950,%r985}, {%r2614,%r2615}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r980, %r981, %r982, %r2399;
 	// end inline asm
+	xor.b32  	%r2615, %r976, -2139062144;
+	xor.b32  	%r2616, %r980, -2139062144;
+	add.s32 	%r2617, %r2565, 2466;
+	cvt.u64.u32 	%rd187, %r2617;
+	add.s64 	%rd188, %rd155, %rd187;
+	ld.shared.u16 	%r986, [%rd188];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r886,%r921,%r892,%r927}, {%r2616,%r2617}, {%f209,%f210,%f211,%f212};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r986; mov.b32 %r984, {a, a}; mov.b32 %r985, {b, b};}
 	// end inline asm
+	prmt.b32 	%r988, %r2615, %r2545, %r2544;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r956,%r991,%r962,%r997}, {%r2616,%r2617}, {%f217,%f218,%f219,%f220};
+	sub.rn.f16x2 %r987, %r988, %r2423;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2618, %r2619, %r2620, %r2621}, [%rd187+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r874,%r909,%r880,%r915}, {%r2618,%r2619}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r990, %r987, %r984;
 	// end inline asm
+	prmt.b32 	%r994, %r2615, %r2545, %r2546;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r944,%r979,%r950,%r985}, {%r2618,%r2619}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r993, %r994, %r2423;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r886,%r921,%r892,%r927}, {%r2620,%r2621}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r996, %r993, %r984;
 	// end inline asm
+	prmt.b32 	%r1000, %r2616, %r2545, %r2544;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r956,%r991,%r962,%r997}, {%r2620,%r2621}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r999, %r1000, %r2423;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2622, %r2623, %r2624, %r2625}, [%rd187+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r874,%r909,%r880,%r915}, {%r2622,%r2623}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r1002, %r999, %r984;
 	// end inline asm
+	prmt.b32 	%r1006, %r2616, %r2545, %r2546;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r944,%r979,%r950,%r985}, {%r2622,%r2623}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r1005, %r1006, %r2423;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r886,%r921,%r892,%r927}, {%r2624,%r2625}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r1008, %r1005, %r984;
 	// end inline asm
+	or.b32  	%r2618, %r2536, 4;
+	xor.b32  	%r2619, %r2618, %r2578;
+	shl.b32 	%r2620, %r2619, 4;
+	or.b32  	%r2621, %r2576, %r2620;
+	cvt.u64.u32 	%rd189, %r2621;
+	add.s64 	%rd190, %rd155, %rd189;
+	ld.shared.v4.u32 	{%r2622, %r2623, %r2624, %r2625}, [%rd190];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r956,%r991,%r962,%r997}, {%r2624,%r2625}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r885,%r920,%r891,%r926}, {%r2622,%r2623}, {%f209,%f210,%f211,%f212};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2626, %r2627, %r2628, %r2629}, [%rd187+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r874,%r909,%r880,%r915}, {%r2626,%r2627}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r955,%r990,%r961,%r996}, {%r2622,%r2623}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r944,%r979,%r950,%r985}, {%r2626,%r2627}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r897,%r932,%r903,%r938}, {%r2624,%r2625}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r886,%r921,%r892,%r927}, {%r2628,%r2629}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r967,%r1002,%r973,%r1008}, {%r2624,%r2625}, {%f217,%f218,%f219,%f220};
 	// end inline asm
+	ld.shared.v4.u32 	{%r2626, %r2627, %r2628, %r2629}, [%rd190+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r956,%r991,%r962,%r997}, {%r2628,%r2629}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r885,%r920,%r891,%r926}, {%r2626,%r2627}, {%f241,%f242,%f243,%f244};
 	// end inline asm
-	ld.shared.u32 	%r1097, [%rd153+68];
-	ld.shared.u32 	%r1098, [%rd153+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1096, %r1097, %r1098, %r2047;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r955,%r990,%r961,%r996}, {%r2626,%r2627}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.u32 	%r1101, [%rd153+72];
-	ld.shared.u32 	%r1102, [%rd153+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1100, %r1101, %r1102, %r2047;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r897,%r932,%r903,%r938}, {%r2628,%r2629}, {%f241,%f242,%f243,%f244};
 	// end inline asm
-	xor.b32  	%r2630, %r1096, -2139062144;
-	xor.b32  	%r2631, %r1100, -2139062144;
-	add.s32 	%r2632, %r2525, 68;
-	cvt.u64.u32 	%rd188, %r2632;
-	add.s64 	%rd189, %rd152, %rd188;
-	ld.shared.u16 	%r1106, [%rd189];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1106; mov.b32 %r1104, {a, a}; mov.b32 %r1105, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r967,%r1002,%r973,%r1008}, {%r2628,%r2629}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r1108, %r2630, %r2535, %r2534;
+	ld.shared.v4.u32 	{%r2630, %r2631, %r2632, %r2633}, [%rd190+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r1107, %r1108, %r2412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r885,%r920,%r891,%r926}, {%r2630,%r2631}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1110, %r1107, %r1104;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r955,%r990,%r961,%r996}, {%r2630,%r2631}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r1114, %r2630, %r2535, %r2536;
 	// begin inline asm
-	sub.rn.f16x2 %r1113, %r1114, %r2412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r897,%r932,%r903,%r938}, {%r2632,%r2633}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1116, %r1113, %r1104;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r967,%r1002,%r973,%r1008}, {%r2632,%r2633}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r1120, %r2631, %r2535, %r2534;
+	ld.shared.v4.u32 	{%r2634, %r2635, %r2636, %r2637}, [%rd190+12288];
 	// begin inline asm
-	sub.rn.f16x2 %r1119, %r1120, %r2412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r885,%r920,%r891,%r926}, {%r2634,%r2635}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1122, %r1119, %r1104;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r955,%r990,%r961,%r996}, {%r2634,%r2635}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r1126, %r2631, %r2535, %r2536;
 	// begin inline asm
-	sub.rn.f16x2 %r1125, %r1126, %r2412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r897,%r932,%r903,%r938}, {%r2636,%r2637}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1128, %r1125, %r1104;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r967,%r1002,%r973,%r1008}, {%r2636,%r2637}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r1132, [%rd157+68];
-	ld.shared.u32 	%r1133, [%rd157+72];
+	ld.shared.u32 	%r1108, [%rd156+68];
+	ld.shared.u32 	%r1109, [%rd156+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1131, %r1132, %r1133, %r2082;
+	shf.r.wrap.b32 %r1107, %r1108, %r1109, %r2058;
 	// end inline asm
-	ld.shared.u32 	%r1136, [%rd157+72];
-	ld.shared.u32 	%r1137, [%rd157+76];
+	ld.shared.u32 	%r1112, [%rd156+72];
+	ld.shared.u32 	%r1113, [%rd156+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1135, %r1136, %r1137, %r2082;
+	shf.r.wrap.b32 %r1111, %r1112, %r1113, %r2058;
 	// end inline asm
-	xor.b32  	%r2633, %r1131, -2139062144;
-	xor.b32  	%r2634, %r1135, -2139062144;
-	add.s32 	%r2635, %r2541, 68;
-	cvt.u64.u32 	%rd190, %r2635;
-	add.s64 	%rd191, %rd152, %rd190;
-	ld.shared.u16 	%r1141, [%rd191];
+	xor.b32  	%r2638, %r1107, -2139062144;
+	xor.b32  	%r2639, %r1111, -2139062144;
+	add.s32 	%r2640, %r2535, 68;
+	cvt.u64.u32 	%rd191, %r2640;
+	add.s64 	%rd192, %rd155, %rd191;
+	ld.shared.u16 	%r1117, [%rd192];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1141; mov.b32 %r1139, {a, a}; mov.b32 %r1140, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1117; mov.b32 %r1115, {a, a}; mov.b32 %r1116, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1143, %r2633, %r2535, %r2534;
+	prmt.b32 	%r1119, %r2638, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r1142, %r1143, %r2412;
+	sub.rn.f16x2 %r1118, %r1119, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1145, %r1142, %r1139;
+	mul.rn.f16x2 %r1121, %r1118, %r1115;
 	// end inline asm
-	prmt.b32 	%r1149, %r2633, %r2535, %r2536;
+	prmt.b32 	%r1125, %r2638, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r1148, %r1149, %r2412;
+	sub.rn.f16x2 %r1124, %r1125, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1151, %r1148, %r1139;
+	mul.rn.f16x2 %r1127, %r1124, %r1115;
 	// end inline asm
-	prmt.b32 	%r1155, %r2634, %r2535, %r2534;
+	prmt.b32 	%r1131, %r2639, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r1154, %r1155, %r2412;
+	sub.rn.f16x2 %r1130, %r1131, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1157, %r1154, %r1139;
+	mul.rn.f16x2 %r1133, %r1130, %r1115;
 	// end inline asm
-	prmt.b32 	%r1161, %r2634, %r2535, %r2536;
+	prmt.b32 	%r1137, %r2639, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r1160, %r1161, %r2412;
+	sub.rn.f16x2 %r1136, %r1137, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1163, %r1160, %r1139;
+	mul.rn.f16x2 %r1139, %r1136, %r1115;
 	// end inline asm
-	ld.shared.u32 	%r1167, [%rd161+68];
-	ld.shared.u32 	%r1168, [%rd161+72];
+	ld.shared.u32 	%r1143, [%rd160+68];
+	ld.shared.u32 	%r1144, [%rd160+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1166, %r1167, %r1168, %r2117;
+	shf.r.wrap.b32 %r1142, %r1143, %r1144, %r2093;
 	// end inline asm
-	ld.shared.u32 	%r1171, [%rd161+72];
-	ld.shared.u32 	%r1172, [%rd161+76];
+	ld.shared.u32 	%r1147, [%rd160+72];
+	ld.shared.u32 	%r1148, [%rd160+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1170, %r1171, %r1172, %r2117;
+	shf.r.wrap.b32 %r1146, %r1147, %r1148, %r2093;
 	// end inline asm
-	xor.b32  	%r2636, %r1166, -2139062144;
-	xor.b32  	%r2637, %r1170, -2139062144;
-	add.s32 	%r2638, %r2550, 68;
-	cvt.u64.u32 	%rd192, %r2638;
-	add.s64 	%rd193, %rd152, %rd192;
-	ld.shared.u16 	%r1176, [%rd193];
+	xor.b32  	%r2641, %r1142, -2139062144;
+	xor.b32  	%r2642, %r1146, -2139062144;
+	add.s32 	%r2643, %r2549, 2500;
+	cvt.u64.u32 	%rd193, %r2643;
+	add.s64 	%rd194, %rd155, %rd193;
+	ld.shared.u16 	%r1152, [%rd194];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1176; mov.b32 %r1174, {a, a}; mov.b32 %r1175, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1152; mov.b32 %r1150, {a, a}; mov.b32 %r1151, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1178, %r2636, %r2535, %r2534;
+	prmt.b32 	%r1154, %r2641, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r1177, %r1178, %r2412;
+	sub.rn.f16x2 %r1153, %r1154, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1180, %r1177, %r1174;
+	mul.rn.f16x2 %r1156, %r1153, %r1150;
 	// end inline asm
-	prmt.b32 	%r1184, %r2636, %r2535, %r2536;
+	prmt.b32 	%r1160, %r2641, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r1183, %r1184, %r2412;
+	sub.rn.f16x2 %r1159, %r1160, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1186, %r1183, %r1174;
+	mul.rn.f16x2 %r1162, %r1159, %r1150;
 	// end inline asm
-	prmt.b32 	%r1190, %r2637, %r2535, %r2534;
+	prmt.b32 	%r1166, %r2642, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r1189, %r1190, %r2412;
+	sub.rn.f16x2 %r1165, %r1166, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1192, %r1189, %r1174;
+	mul.rn.f16x2 %r1168, %r1165, %r1150;
 	// end inline asm
-	prmt.b32 	%r1196, %r2637, %r2535, %r2536;
+	prmt.b32 	%r1172, %r2642, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r1195, %r1196, %r2412;
+	sub.rn.f16x2 %r1171, %r1172, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1198, %r1195, %r1174;
+	mul.rn.f16x2 %r1174, %r1171, %r1150;
 	// end inline asm
-	ld.shared.u32 	%r1202, [%rd165+68];
-	ld.shared.u32 	%r1203, [%rd165+72];
+	ld.shared.u32 	%r1178, [%rd164+68];
+	ld.shared.u32 	%r1179, [%rd164+72];
 	// begin inline asm
-	shf.r.wrap.b32 %r1201, %r1202, %r1203, %r2152;
+	shf.r.wrap.b32 %r1177, %r1178, %r1179, %r2128;
 	// end inline asm
-	ld.shared.u32 	%r1206, [%rd165+72];
-	ld.shared.u32 	%r1207, [%rd165+76];
+	ld.shared.u32 	%r1182, [%rd164+72];
+	ld.shared.u32 	%r1183, [%rd164+76];
 	// begin inline asm
-	shf.r.wrap.b32 %r1205, %r1206, %r1207, %r2152;
+	shf.r.wrap.b32 %r1181, %r1182, %r1183, %r2128;
 	// end inline asm
-	xor.b32  	%r2639, %r1201, -2139062144;
-	xor.b32  	%r2640, %r1205, -2139062144;
-	add.s32 	%r2641, %r2558, 68;
-	cvt.u64.u32 	%rd194, %r2641;
-	add.s64 	%rd195, %rd152, %rd194;
-	ld.shared.u16 	%r1211, [%rd195];
+	xor.b32  	%r2644, %r1177, -2139062144;
+	xor.b32  	%r2645, %r1181, -2139062144;
+	add.s32 	%r2646, %r2558, 68;
+	cvt.u64.u32 	%rd195, %r2646;
+	add.s64 	%rd196, %rd155, %rd195;
+	ld.shared.u16 	%r1187, [%rd196];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1211; mov.b32 %r1209, {a, a}; mov.b32 %r1210, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1187; mov.b32 %r1185, {a, a}; mov.b32 %r1186, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1213, %r2639, %r2535, %r2534;
+	prmt.b32 	%r1189, %r2644, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r1212, %r1213, %r2412;
+	sub.rn.f16x2 %r1188, %r1189, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1215, %r1212, %r1209;
+	mul.rn.f16x2 %r1191, %r1188, %r1185;
 	// end inline asm
-	prmt.b32 	%r1219, %r2639, %r2535, %r2536;
+	prmt.b32 	%r1195, %r2644, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r1218, %r1219, %r2412;
+	sub.rn.f16x2 %r1194, %r1195, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1221, %r1218, %r1209;
+	mul.rn.f16x2 %r1197, %r1194, %r1185;
 	// end inline asm
-	prmt.b32 	%r1225, %r2640, %r2535, %r2534;
+	prmt.b32 	%r1201, %r2645, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r1224, %r1225, %r2412;
+	sub.rn.f16x2 %r1200, %r1201, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1227, %r1224, %r1209;
+	mul.rn.f16x2 %r1203, %r1200, %r1185;
 	// end inline asm
-	prmt.b32 	%r1231, %r2640, %r2535, %r2536;
+	prmt.b32 	%r1207, %r2645, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r1230, %r1231, %r2412;
+	sub.rn.f16x2 %r1206, %r1207, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1233, %r1230, %r1209;
+	mul.rn.f16x2 %r1209, %r1206, %r1185;
 	// end inline asm
-	or.b32  	%r2642, %r2573, 128;
-	cvt.u64.u32 	%rd196, %r2642;
-	add.s64 	%rd197, %rd152, %rd196;
-	ld.shared.v4.u32 	{%r2643, %r2644, %r2645, %r2646}, [%rd197];
+	ld.shared.u32 	%r1213, [%rd168+68];
+	ld.shared.u32 	%r1214, [%rd168+72];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1110,%r1145,%r1116,%r1151}, {%r2643,%r2644}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r1212, %r1213, %r1214, %r2163;
 	// end inline asm
+	ld.shared.u32 	%r1217, [%rd168+72];
+	ld.shared.u32 	%r1218, [%rd168+76];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1180,%r1215,%r1186,%r1221}, {%r2643,%r2644}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1216, %r1217, %r1218, %r2163;
 	// end inline asm
+	xor.b32  	%r2647, %r1212, -2139062144;
+	xor.b32  	%r2648, %r1216, -2139062144;
+	add.s32 	%r2649, %r2565, 2500;
+	cvt.u64.u32 	%rd197, %r2649;
+	add.s64 	%rd198, %rd155, %rd197;
+	ld.shared.u16 	%r1222, [%rd198];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1122,%r1157,%r1128,%r1163}, {%r2645,%r2646}, {%f209,%f210,%f211,%f212};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1222; mov.b32 %r1220, {a, a}; mov.b32 %r1221, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1224, %r2647, %r2545, %r2544;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1192,%r1227,%r1198,%r1233}, {%r2645,%r2646}, {%f217,%f218,%f219,%f220};
+	sub.rn.f16x2 %r1223, %r1224, %r2423;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2647, %r2648, %r2649, %r2650}, [%rd197+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1110,%r1145,%r1116,%r1151}, {%r2647,%r2648}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r1226, %r1223, %r1220;
 	// end inline asm
+	prmt.b32 	%r1230, %r2647, %r2545, %r2546;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1180,%r1215,%r1186,%r1221}, {%r2647,%r2648}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1229, %r1230, %r2423;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1122,%r1157,%r1128,%r1163}, {%r2649,%r2650}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r1232, %r1229, %r1220;
 	// end inline asm
+	prmt.b32 	%r1236, %r2648, %r2545, %r2544;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1192,%r1227,%r1198,%r1233}, {%r2649,%r2650}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1235, %r1236, %r2423;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2651, %r2652, %r2653, %r2654}, [%rd197+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1110,%r1145,%r1116,%r1151}, {%r2651,%r2652}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r1238, %r1235, %r1220;
 	// end inline asm
+	prmt.b32 	%r1242, %r2648, %r2545, %r2546;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1180,%r1215,%r1186,%r1221}, {%r2651,%r2652}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r1241, %r1242, %r2423;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1122,%r1157,%r1128,%r1163}, {%r2653,%r2654}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r1244, %r1241, %r1220;
 	// end inline asm
+	or.b32  	%r2650, %r2581, 128;
+	cvt.u64.u32 	%rd199, %r2650;
+	add.s64 	%rd200, %rd155, %rd199;
+	ld.shared.v4.u32 	{%r2651, %r2652, %r2653, %r2654}, [%rd200];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1192,%r1227,%r1198,%r1233}, {%r2653,%r2654}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1121,%r1156,%r1127,%r1162}, {%r2651,%r2652}, {%f209,%f210,%f211,%f212};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2655, %r2656, %r2657, %r2658}, [%rd197+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1110,%r1145,%r1116,%r1151}, {%r2655,%r2656}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1191,%r1226,%r1197,%r1232}, {%r2651,%r2652}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1180,%r1215,%r1186,%r1221}, {%r2655,%r2656}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1133,%r1168,%r1139,%r1174}, {%r2653,%r2654}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1122,%r1157,%r1128,%r1163}, {%r2657,%r2658}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1203,%r1238,%r1209,%r1244}, {%r2653,%r2654}, {%f217,%f218,%f219,%f220};
 	// end inline asm
+	ld.shared.v4.u32 	{%r2655, %r2656, %r2657, %r2658}, [%rd200+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1192,%r1227,%r1198,%r1233}, {%r2657,%r2658}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1121,%r1156,%r1127,%r1162}, {%r2655,%r2656}, {%f241,%f242,%f243,%f244};
 	// end inline asm
-	ld.shared.u32 	%r1333, [%rd171+104];
-	ld.shared.u32 	%r1334, [%rd171+108];
 	// begin inline asm
-	shf.r.wrap.b32 %r1332, %r1333, %r1334, %r2283;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1191,%r1226,%r1197,%r1232}, {%r2655,%r2656}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.u32 	%r1337, [%rd171+108];
-	ld.shared.u32 	%r1338, [%rd171+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r1336, %r1337, %r1338, %r2283;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1133,%r1168,%r1139,%r1174}, {%r2657,%r2658}, {%f241,%f242,%f243,%f244};
 	// end inline asm
-	xor.b32  	%r2659, %r1332, -2139062144;
-	xor.b32  	%r2660, %r1336, -2139062144;
-	add.s32 	%r2661, %r2525, 102;
-	cvt.u64.u32 	%rd198, %r2661;
-	add.s64 	%rd199, %rd152, %rd198;
-	ld.shared.u16 	%r1342, [%rd199];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1342; mov.b32 %r1340, {a, a}; mov.b32 %r1341, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1203,%r1238,%r1209,%r1244}, {%r2657,%r2658}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r1344, %r2659, %r2535, %r2534;
+	ld.shared.v4.u32 	{%r2659, %r2660, %r2661, %r2662}, [%rd200+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r1343, %r1344, %r2412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1121,%r1156,%r1127,%r1162}, {%r2659,%r2660}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1346, %r1343, %r1340;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1191,%r1226,%r1197,%r1232}, {%r2659,%r2660}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r1350, %r2659, %r2535, %r2536;
 	// begin inline asm
-	sub.rn.f16x2 %r1349, %r1350, %r2412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1133,%r1168,%r1139,%r1174}, {%r2661,%r2662}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1352, %r1349, %r1340;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1203,%r1238,%r1209,%r1244}, {%r2661,%r2662}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r1356, %r2660, %r2535, %r2534;
+	ld.shared.v4.u32 	{%r2663, %r2664, %r2665, %r2666}, [%rd200+12288];
 	// begin inline asm
-	sub.rn.f16x2 %r1355, %r1356, %r2412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1121,%r1156,%r1127,%r1162}, {%r2663,%r2664}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1358, %r1355, %r1340;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1191,%r1226,%r1197,%r1232}, {%r2663,%r2664}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r1362, %r2660, %r2535, %r2536;
 	// begin inline asm
-	sub.rn.f16x2 %r1361, %r1362, %r2412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1133,%r1168,%r1139,%r1174}, {%r2665,%r2666}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1364, %r1361, %r1340;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1203,%r1238,%r1209,%r1244}, {%r2665,%r2666}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r1368, [%rd175+104];
-	ld.shared.u32 	%r1369, [%rd175+108];
+	ld.shared.u32 	%r1344, [%rd174+104];
+	ld.shared.u32 	%r1345, [%rd174+108];
 	// begin inline asm
-	shf.r.wrap.b32 %r1367, %r1368, %r1369, %r2318;
+	shf.r.wrap.b32 %r1343, %r1344, %r1345, %r2294;
 	// end inline asm
-	ld.shared.u32 	%r1372, [%rd175+108];
-	ld.shared.u32 	%r1373, [%rd175+112];
+	ld.shared.u32 	%r1348, [%rd174+108];
+	ld.shared.u32 	%r1349, [%rd174+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r1371, %r1372, %r1373, %r2318;
+	shf.r.wrap.b32 %r1347, %r1348, %r1349, %r2294;
 	// end inline asm
-	xor.b32  	%r2662, %r1367, -2139062144;
-	xor.b32  	%r2663, %r1371, -2139062144;
-	add.s32 	%r2664, %r2541, 102;
-	cvt.u64.u32 	%rd200, %r2664;
-	add.s64 	%rd201, %rd152, %rd200;
-	ld.shared.u16 	%r1377, [%rd201];
+	xor.b32  	%r2667, %r1343, -2139062144;
+	xor.b32  	%r2668, %r1347, -2139062144;
+	add.s32 	%r2669, %r2535, 102;
+	cvt.u64.u32 	%rd201, %r2669;
+	add.s64 	%rd202, %rd155, %rd201;
+	ld.shared.u16 	%r1353, [%rd202];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1377; mov.b32 %r1375, {a, a}; mov.b32 %r1376, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1353; mov.b32 %r1351, {a, a}; mov.b32 %r1352, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1379, %r2662, %r2535, %r2534;
+	prmt.b32 	%r1355, %r2667, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r1378, %r1379, %r2412;
+	sub.rn.f16x2 %r1354, %r1355, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1381, %r1378, %r1375;
+	mul.rn.f16x2 %r1357, %r1354, %r1351;
 	// end inline asm
-	prmt.b32 	%r1385, %r2662, %r2535, %r2536;
+	prmt.b32 	%r1361, %r2667, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r1384, %r1385, %r2412;
+	sub.rn.f16x2 %r1360, %r1361, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1387, %r1384, %r1375;
+	mul.rn.f16x2 %r1363, %r1360, %r1351;
 	// end inline asm
-	prmt.b32 	%r1391, %r2663, %r2535, %r2534;
+	prmt.b32 	%r1367, %r2668, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r1390, %r1391, %r2412;
+	sub.rn.f16x2 %r1366, %r1367, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1393, %r1390, %r1375;
+	mul.rn.f16x2 %r1369, %r1366, %r1351;
 	// end inline asm
-	prmt.b32 	%r1397, %r2663, %r2535, %r2536;
+	prmt.b32 	%r1373, %r2668, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r1396, %r1397, %r2412;
+	sub.rn.f16x2 %r1372, %r1373, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1399, %r1396, %r1375;
+	mul.rn.f16x2 %r1375, %r1372, %r1351;
 	// end inline asm
-	ld.shared.u32 	%r1403, [%rd179+104];
-	ld.shared.u32 	%r1404, [%rd179+108];
+	ld.shared.u32 	%r1379, [%rd178+104];
+	ld.shared.u32 	%r1380, [%rd178+108];
 	// begin inline asm
-	shf.r.wrap.b32 %r1402, %r1403, %r1404, %r2353;
+	shf.r.wrap.b32 %r1378, %r1379, %r1380, %r2329;
 	// end inline asm
-	ld.shared.u32 	%r1407, [%rd179+108];
-	ld.shared.u32 	%r1408, [%rd179+112];
+	ld.shared.u32 	%r1383, [%rd178+108];
+	ld.shared.u32 	%r1384, [%rd178+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r1406, %r1407, %r1408, %r2353;
+	shf.r.wrap.b32 %r1382, %r1383, %r1384, %r2329;
 	// end inline asm
-	xor.b32  	%r2665, %r1402, -2139062144;
-	xor.b32  	%r2666, %r1406, -2139062144;
-	add.s32 	%r2667, %r2550, 102;
-	cvt.u64.u32 	%rd202, %r2667;
-	add.s64 	%rd203, %rd152, %rd202;
-	ld.shared.u16 	%r1412, [%rd203];
+	xor.b32  	%r2670, %r1378, -2139062144;
+	xor.b32  	%r2671, %r1382, -2139062144;
+	add.s32 	%r2672, %r2549, 2534;
+	cvt.u64.u32 	%rd203, %r2672;
+	add.s64 	%rd204, %rd155, %rd203;
+	ld.shared.u16 	%r1388, [%rd204];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1412; mov.b32 %r1410, {a, a}; mov.b32 %r1411, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1388; mov.b32 %r1386, {a, a}; mov.b32 %r1387, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1414, %r2665, %r2535, %r2534;
+	prmt.b32 	%r1390, %r2670, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r1413, %r1414, %r2412;
+	sub.rn.f16x2 %r1389, %r1390, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1416, %r1413, %r1410;
+	mul.rn.f16x2 %r1392, %r1389, %r1386;
 	// end inline asm
-	prmt.b32 	%r1420, %r2665, %r2535, %r2536;
+	prmt.b32 	%r1396, %r2670, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r1419, %r1420, %r2412;
+	sub.rn.f16x2 %r1395, %r1396, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1422, %r1419, %r1410;
+	mul.rn.f16x2 %r1398, %r1395, %r1386;
 	// end inline asm
-	prmt.b32 	%r1426, %r2666, %r2535, %r2534;
+	prmt.b32 	%r1402, %r2671, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r1425, %r1426, %r2412;
+	sub.rn.f16x2 %r1401, %r1402, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1428, %r1425, %r1410;
+	mul.rn.f16x2 %r1404, %r1401, %r1386;
 	// end inline asm
-	prmt.b32 	%r1432, %r2666, %r2535, %r2536;
+	prmt.b32 	%r1408, %r2671, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r1431, %r1432, %r2412;
+	sub.rn.f16x2 %r1407, %r1408, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1434, %r1431, %r1410;
+	mul.rn.f16x2 %r1410, %r1407, %r1386;
 	// end inline asm
-	ld.shared.u32 	%r1438, [%rd183+104];
-	ld.shared.u32 	%r1439, [%rd183+108];
+	ld.shared.u32 	%r1414, [%rd182+104];
+	ld.shared.u32 	%r1415, [%rd182+108];
 	// begin inline asm
-	shf.r.wrap.b32 %r1437, %r1438, %r1439, %r2388;
+	shf.r.wrap.b32 %r1413, %r1414, %r1415, %r2364;
 	// end inline asm
-	ld.shared.u32 	%r1442, [%rd183+108];
-	ld.shared.u32 	%r1443, [%rd183+112];
+	ld.shared.u32 	%r1418, [%rd182+108];
+	ld.shared.u32 	%r1419, [%rd182+112];
 	// begin inline asm
-	shf.r.wrap.b32 %r1441, %r1442, %r1443, %r2388;
+	shf.r.wrap.b32 %r1417, %r1418, %r1419, %r2364;
 	// end inline asm
-	xor.b32  	%r2668, %r1437, -2139062144;
-	xor.b32  	%r2669, %r1441, -2139062144;
-	add.s32 	%r2670, %r2558, 102;
-	cvt.u64.u32 	%rd204, %r2670;
-	add.s64 	%rd205, %rd152, %rd204;
-	ld.shared.u16 	%r1447, [%rd205];
+	xor.b32  	%r2673, %r1413, -2139062144;
+	xor.b32  	%r2674, %r1417, -2139062144;
+	add.s32 	%r2675, %r2558, 102;
+	cvt.u64.u32 	%rd205, %r2675;
+	add.s64 	%rd206, %rd155, %rd205;
+	ld.shared.u16 	%r1423, [%rd206];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1447; mov.b32 %r1445, {a, a}; mov.b32 %r1446, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1423; mov.b32 %r1421, {a, a}; mov.b32 %r1422, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1449, %r2668, %r2535, %r2534;
+	prmt.b32 	%r1425, %r2673, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r1448, %r1449, %r2412;
+	sub.rn.f16x2 %r1424, %r1425, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1451, %r1448, %r1445;
+	mul.rn.f16x2 %r1427, %r1424, %r1421;
 	// end inline asm
-	prmt.b32 	%r1455, %r2668, %r2535, %r2536;
+	prmt.b32 	%r1431, %r2673, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r1454, %r1455, %r2412;
+	sub.rn.f16x2 %r1430, %r1431, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1457, %r1454, %r1445;
+	mul.rn.f16x2 %r1433, %r1430, %r1421;
 	// end inline asm
-	prmt.b32 	%r1461, %r2669, %r2535, %r2534;
+	prmt.b32 	%r1437, %r2674, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r1460, %r1461, %r2412;
+	sub.rn.f16x2 %r1436, %r1437, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1463, %r1460, %r1445;
+	mul.rn.f16x2 %r1439, %r1436, %r1421;
 	// end inline asm
-	prmt.b32 	%r1467, %r2669, %r2535, %r2536;
+	prmt.b32 	%r1443, %r2674, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r1466, %r1467, %r2412;
+	sub.rn.f16x2 %r1442, %r1443, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1469, %r1466, %r1445;
+	mul.rn.f16x2 %r1445, %r1442, %r1421;
 	// end inline asm
-	or.b32  	%r2671, %r2526, 12;
-	xor.b32  	%r2672, %r2671, %r2570;
-	shl.b32 	%r2673, %r2672, 4;
-	or.b32  	%r2674, %r2568, %r2673;
-	cvt.u64.u32 	%rd206, %r2674;
-	add.s64 	%rd207, %rd152, %rd206;
-	ld.shared.v4.u32 	{%r2675, %r2676, %r2677, %r2678}, [%rd207];
+	ld.shared.u32 	%r1449, [%rd186+104];
+	ld.shared.u32 	%r1450, [%rd186+108];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1346,%r1381,%r1352,%r1387}, {%r2675,%r2676}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r1448, %r1449, %r1450, %r2399;
 	// end inline asm
+	ld.shared.u32 	%r1453, [%rd186+108];
+	ld.shared.u32 	%r1454, [%rd186+112];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1416,%r1451,%r1422,%r1457}, {%r2675,%r2676}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1452, %r1453, %r1454, %r2399;
 	// end inline asm
+	xor.b32  	%r2676, %r1448, -2139062144;
+	xor.b32  	%r2677, %r1452, -2139062144;
+	add.s32 	%r2678, %r2565, 2534;
+	cvt.u64.u32 	%rd207, %r2678;
+	add.s64 	%rd208, %rd155, %rd207;
+	ld.shared.u16 	%r1458, [%rd208];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1358,%r1393,%r1364,%r1399}, {%r2677,%r2678}, {%f209,%f210,%f211,%f212};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1458; mov.b32 %r1456, {a, a}; mov.b32 %r1457, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1460, %r2676, %r2545, %r2544;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1428,%r1463,%r1434,%r1469}, {%r2677,%r2678}, {%f217,%f218,%f219,%f220};
+	sub.rn.f16x2 %r1459, %r1460, %r2423;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2679, %r2680, %r2681, %r2682}, [%rd207+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1346,%r1381,%r1352,%r1387}, {%r2679,%r2680}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r1462, %r1459, %r1456;
 	// end inline asm
+	prmt.b32 	%r1466, %r2676, %r2545, %r2546;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1416,%r1451,%r1422,%r1457}, {%r2679,%r2680}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1465, %r1466, %r2423;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1358,%r1393,%r1364,%r1399}, {%r2681,%r2682}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r1468, %r1465, %r1456;
 	// end inline asm
+	prmt.b32 	%r1472, %r2677, %r2545, %r2544;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1428,%r1463,%r1434,%r1469}, {%r2681,%r2682}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1471, %r1472, %r2423;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2683, %r2684, %r2685, %r2686}, [%rd207+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1346,%r1381,%r1352,%r1387}, {%r2683,%r2684}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r1474, %r1471, %r1456;
 	// end inline asm
+	prmt.b32 	%r1478, %r2677, %r2545, %r2546;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1416,%r1451,%r1422,%r1457}, {%r2683,%r2684}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r1477, %r1478, %r2423;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1358,%r1393,%r1364,%r1399}, {%r2685,%r2686}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r1480, %r1477, %r1456;
 	// end inline asm
+	or.b32  	%r2679, %r2536, 12;
+	xor.b32  	%r2680, %r2679, %r2578;
+	shl.b32 	%r2681, %r2680, 4;
+	or.b32  	%r2682, %r2576, %r2681;
+	cvt.u64.u32 	%rd209, %r2682;
+	add.s64 	%rd210, %rd155, %rd209;
+	ld.shared.v4.u32 	{%r2683, %r2684, %r2685, %r2686}, [%rd210];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1428,%r1463,%r1434,%r1469}, {%r2685,%r2686}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1357,%r1392,%r1363,%r1398}, {%r2683,%r2684}, {%f209,%f210,%f211,%f212};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2687, %r2688, %r2689, %r2690}, [%rd207+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1346,%r1381,%r1352,%r1387}, {%r2687,%r2688}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1427,%r1462,%r1433,%r1468}, {%r2683,%r2684}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1416,%r1451,%r1422,%r1457}, {%r2687,%r2688}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1369,%r1404,%r1375,%r1410}, {%r2685,%r2686}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1358,%r1393,%r1364,%r1399}, {%r2689,%r2690}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1439,%r1474,%r1445,%r1480}, {%r2685,%r2686}, {%f217,%f218,%f219,%f220};
 	// end inline asm
+	ld.shared.v4.u32 	{%r2687, %r2688, %r2689, %r2690}, [%rd210+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1428,%r1463,%r1434,%r1469}, {%r2689,%r2690}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1357,%r1392,%r1363,%r1398}, {%r2687,%r2688}, {%f241,%f242,%f243,%f244};
 	// end inline asm
-	ld.shared.u32 	%r1569, [%rd153+136];
-	ld.shared.u32 	%r1570, [%rd153+140];
 	// begin inline asm
-	shf.r.wrap.b32 %r1568, %r1569, %r1570, %r2047;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1427,%r1462,%r1433,%r1468}, {%r2687,%r2688}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.u32 	%r1573, [%rd153+140];
-	ld.shared.u32 	%r1574, [%rd153+144];
 	// begin inline asm
-	shf.r.wrap.b32 %r1572, %r1573, %r1574, %r2047;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1369,%r1404,%r1375,%r1410}, {%r2689,%r2690}, {%f241,%f242,%f243,%f244};
 	// end inline asm
-	xor.b32  	%r2691, %r1568, -2139062144;
-	xor.b32  	%r2692, %r1572, -2139062144;
-	add.s32 	%r2693, %r2525, 136;
-	cvt.u64.u32 	%rd208, %r2693;
-	add.s64 	%rd209, %rd152, %rd208;
-	ld.shared.u16 	%r1578, [%rd209];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1578; mov.b32 %r1576, {a, a}; mov.b32 %r1577, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1439,%r1474,%r1445,%r1480}, {%r2689,%r2690}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r1580, %r2691, %r2535, %r2534;
+	ld.shared.v4.u32 	{%r2691, %r2692, %r2693, %r2694}, [%rd210+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r1579, %r1580, %r2412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1357,%r1392,%r1363,%r1398}, {%r2691,%r2692}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1582, %r1579, %r1576;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1427,%r1462,%r1433,%r1468}, {%r2691,%r2692}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r1586, %r2691, %r2535, %r2536;
 	// begin inline asm
-	sub.rn.f16x2 %r1585, %r1586, %r2412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1369,%r1404,%r1375,%r1410}, {%r2693,%r2694}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1588, %r1585, %r1576;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1439,%r1474,%r1445,%r1480}, {%r2693,%r2694}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r1592, %r2692, %r2535, %r2534;
+	ld.shared.v4.u32 	{%r2695, %r2696, %r2697, %r2698}, [%rd210+12288];
 	// begin inline asm
-	sub.rn.f16x2 %r1591, %r1592, %r2412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1357,%r1392,%r1363,%r1398}, {%r2695,%r2696}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1594, %r1591, %r1576;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1427,%r1462,%r1433,%r1468}, {%r2695,%r2696}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r1598, %r2692, %r2535, %r2536;
 	// begin inline asm
-	sub.rn.f16x2 %r1597, %r1598, %r2412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1369,%r1404,%r1375,%r1410}, {%r2697,%r2698}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1600, %r1597, %r1576;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1439,%r1474,%r1445,%r1480}, {%r2697,%r2698}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r1604, [%rd157+136];
-	ld.shared.u32 	%r1605, [%rd157+140];
+	ld.shared.u32 	%r1580, [%rd156+136];
+	ld.shared.u32 	%r1581, [%rd156+140];
 	// begin inline asm
-	shf.r.wrap.b32 %r1603, %r1604, %r1605, %r2082;
+	shf.r.wrap.b32 %r1579, %r1580, %r1581, %r2058;
 	// end inline asm
-	ld.shared.u32 	%r1608, [%rd157+140];
-	ld.shared.u32 	%r1609, [%rd157+144];
+	ld.shared.u32 	%r1584, [%rd156+140];
+	ld.shared.u32 	%r1585, [%rd156+144];
 	// begin inline asm
-	shf.r.wrap.b32 %r1607, %r1608, %r1609, %r2082;
+	shf.r.wrap.b32 %r1583, %r1584, %r1585, %r2058;
 	// end inline asm
-	xor.b32  	%r2694, %r1603, -2139062144;
-	xor.b32  	%r2695, %r1607, -2139062144;
-	add.s32 	%r2696, %r2541, 136;
-	cvt.u64.u32 	%rd210, %r2696;
-	add.s64 	%rd211, %rd152, %rd210;
-	ld.shared.u16 	%r1613, [%rd211];
+	xor.b32  	%r2699, %r1579, -2139062144;
+	xor.b32  	%r2700, %r1583, -2139062144;
+	add.s32 	%r2701, %r2535, 136;
+	cvt.u64.u32 	%rd211, %r2701;
+	add.s64 	%rd212, %rd155, %rd211;
+	ld.shared.u16 	%r1589, [%rd212];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1613; mov.b32 %r1611, {a, a}; mov.b32 %r1612, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1589; mov.b32 %r1587, {a, a}; mov.b32 %r1588, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1615, %r2694, %r2535, %r2534;
+	prmt.b32 	%r1591, %r2699, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r1614, %r1615, %r2412;
+	sub.rn.f16x2 %r1590, %r1591, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1617, %r1614, %r1611;
+	mul.rn.f16x2 %r1593, %r1590, %r1587;
 	// end inline asm
-	prmt.b32 	%r1621, %r2694, %r2535, %r2536;
+	prmt.b32 	%r1597, %r2699, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r1620, %r1621, %r2412;
+	sub.rn.f16x2 %r1596, %r1597, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1623, %r1620, %r1611;
+	mul.rn.f16x2 %r1599, %r1596, %r1587;
 	// end inline asm
-	prmt.b32 	%r1627, %r2695, %r2535, %r2534;
+	prmt.b32 	%r1603, %r2700, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r1626, %r1627, %r2412;
+	sub.rn.f16x2 %r1602, %r1603, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1629, %r1626, %r1611;
+	mul.rn.f16x2 %r1605, %r1602, %r1587;
 	// end inline asm
-	prmt.b32 	%r1633, %r2695, %r2535, %r2536;
+	prmt.b32 	%r1609, %r2700, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r1632, %r1633, %r2412;
+	sub.rn.f16x2 %r1608, %r1609, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1635, %r1632, %r1611;
+	mul.rn.f16x2 %r1611, %r1608, %r1587;
 	// end inline asm
-	ld.shared.u32 	%r1639, [%rd161+136];
-	ld.shared.u32 	%r1640, [%rd161+140];
+	ld.shared.u32 	%r1615, [%rd160+136];
+	ld.shared.u32 	%r1616, [%rd160+140];
 	// begin inline asm
-	shf.r.wrap.b32 %r1638, %r1639, %r1640, %r2117;
+	shf.r.wrap.b32 %r1614, %r1615, %r1616, %r2093;
 	// end inline asm
-	ld.shared.u32 	%r1643, [%rd161+140];
-	ld.shared.u32 	%r1644, [%rd161+144];
+	ld.shared.u32 	%r1619, [%rd160+140];
+	ld.shared.u32 	%r1620, [%rd160+144];
 	// begin inline asm
-	shf.r.wrap.b32 %r1642, %r1643, %r1644, %r2117;
+	shf.r.wrap.b32 %r1618, %r1619, %r1620, %r2093;
 	// end inline asm
-	xor.b32  	%r2697, %r1638, -2139062144;
-	xor.b32  	%r2698, %r1642, -2139062144;
-	add.s32 	%r2699, %r2550, 136;
-	cvt.u64.u32 	%rd212, %r2699;
-	add.s64 	%rd213, %rd152, %rd212;
-	ld.shared.u16 	%r1648, [%rd213];
+	xor.b32  	%r2702, %r1614, -2139062144;
+	xor.b32  	%r2703, %r1618, -2139062144;
+	add.s32 	%r2704, %r2549, 2568;
+	cvt.u64.u32 	%rd213, %r2704;
+	add.s64 	%rd214, %rd155, %rd213;
+	ld.shared.u16 	%r1624, [%rd214];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1648; mov.b32 %r1646, {a, a}; mov.b32 %r1647, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1624; mov.b32 %r1622, {a, a}; mov.b32 %r1623, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1650, %r2697, %r2535, %r2534;
+	prmt.b32 	%r1626, %r2702, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r1649, %r1650, %r2412;
+	sub.rn.f16x2 %r1625, %r1626, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1652, %r1649, %r1646;
+	mul.rn.f16x2 %r1628, %r1625, %r1622;
 	// end inline asm
-	prmt.b32 	%r1656, %r2697, %r2535, %r2536;
+	prmt.b32 	%r1632, %r2702, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r1655, %r1656, %r2412;
+	sub.rn.f16x2 %r1631, %r1632, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1658, %r1655, %r1646;
+	mul.rn.f16x2 %r1634, %r1631, %r1622;
 	// end inline asm
-	prmt.b32 	%r1662, %r2698, %r2535, %r2534;
+	prmt.b32 	%r1638, %r2703, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r1661, %r1662, %r2412;
+	sub.rn.f16x2 %r1637, %r1638, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1664, %r1661, %r1646;
+	mul.rn.f16x2 %r1640, %r1637, %r1622;
 	// end inline asm
-	prmt.b32 	%r1668, %r2698, %r2535, %r2536;
+	prmt.b32 	%r1644, %r2703, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r1667, %r1668, %r2412;
+	sub.rn.f16x2 %r1643, %r1644, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1670, %r1667, %r1646;
+	mul.rn.f16x2 %r1646, %r1643, %r1622;
 	// end inline asm
-	ld.shared.u32 	%r1674, [%rd165+136];
-	ld.shared.u32 	%r1675, [%rd165+140];
+	ld.shared.u32 	%r1650, [%rd164+136];
+	ld.shared.u32 	%r1651, [%rd164+140];
 	// begin inline asm
-	shf.r.wrap.b32 %r1673, %r1674, %r1675, %r2152;
+	shf.r.wrap.b32 %r1649, %r1650, %r1651, %r2128;
 	// end inline asm
-	ld.shared.u32 	%r1678, [%rd165+140];
-	ld.shared.u32 	%r1679, [%rd165+144];
+	ld.shared.u32 	%r1654, [%rd164+140];
+	ld.shared.u32 	%r1655, [%rd164+144];
 	// begin inline asm
-	shf.r.wrap.b32 %r1677, %r1678, %r1679, %r2152;
+	shf.r.wrap.b32 %r1653, %r1654, %r1655, %r2128;
 	// end inline asm
-	xor.b32  	%r2700, %r1673, -2139062144;
-	xor.b32  	%r2701, %r1677, -2139062144;
-	add.s32 	%r2702, %r2558, 136;
-	cvt.u64.u32 	%rd214, %r2702;
-	add.s64 	%rd215, %rd152, %rd214;
-	ld.shared.u16 	%r1683, [%rd215];
+	xor.b32  	%r2705, %r1649, -2139062144;
+	xor.b32  	%r2706, %r1653, -2139062144;
+	add.s32 	%r2707, %r2558, 136;
+	cvt.u64.u32 	%rd215, %r2707;
+	add.s64 	%rd216, %rd155, %rd215;
+	ld.shared.u16 	%r1659, [%rd216];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1683; mov.b32 %r1681, {a, a}; mov.b32 %r1682, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1659; mov.b32 %r1657, {a, a}; mov.b32 %r1658, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1685, %r2700, %r2535, %r2534;
+	prmt.b32 	%r1661, %r2705, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r1684, %r1685, %r2412;
+	sub.rn.f16x2 %r1660, %r1661, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1687, %r1684, %r1681;
+	mul.rn.f16x2 %r1663, %r1660, %r1657;
 	// end inline asm
-	prmt.b32 	%r1691, %r2700, %r2535, %r2536;
+	prmt.b32 	%r1667, %r2705, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r1690, %r1691, %r2412;
+	sub.rn.f16x2 %r1666, %r1667, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1693, %r1690, %r1681;
+	mul.rn.f16x2 %r1669, %r1666, %r1657;
 	// end inline asm
-	prmt.b32 	%r1697, %r2701, %r2535, %r2534;
+	prmt.b32 	%r1673, %r2706, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r1696, %r1697, %r2412;
+	sub.rn.f16x2 %r1672, %r1673, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1699, %r1696, %r1681;
+	mul.rn.f16x2 %r1675, %r1672, %r1657;
 	// end inline asm
-	prmt.b32 	%r1703, %r2701, %r2535, %r2536;
+	prmt.b32 	%r1679, %r2706, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r1702, %r1703, %r2412;
+	sub.rn.f16x2 %r1678, %r1679, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1705, %r1702, %r1681;
+	mul.rn.f16x2 %r1681, %r1678, %r1657;
 	// end inline asm
-	or.b32  	%r2703, %r2573, 256;
-	cvt.u64.u32 	%rd216, %r2703;
-	add.s64 	%rd217, %rd152, %rd216;
-	ld.shared.v4.u32 	{%r2704, %r2705, %r2706, %r2707}, [%rd217];
+	ld.shared.u32 	%r1685, [%rd168+136];
+	ld.shared.u32 	%r1686, [%rd168+140];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1582,%r1617,%r1588,%r1623}, {%r2704,%r2705}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r1684, %r1685, %r1686, %r2163;
 	// end inline asm
+	ld.shared.u32 	%r1689, [%rd168+140];
+	ld.shared.u32 	%r1690, [%rd168+144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1652,%r1687,%r1658,%r1693}, {%r2704,%r2705}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1688, %r1689, %r1690, %r2163;
 	// end inline asm
+	xor.b32  	%r2708, %r1684, -2139062144;
+	xor.b32  	%r2709, %r1688, -2139062144;
+	add.s32 	%r2710, %r2565, 2568;
+	cvt.u64.u32 	%rd217, %r2710;
+	add.s64 	%rd218, %rd155, %rd217;
+	ld.shared.u16 	%r1694, [%rd218];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1594,%r1629,%r1600,%r1635}, {%r2706,%r2707}, {%f209,%f210,%f211,%f212};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1694; mov.b32 %r1692, {a, a}; mov.b32 %r1693, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1696, %r2708, %r2545, %r2544;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1664,%r1699,%r1670,%r1705}, {%r2706,%r2707}, {%f217,%f218,%f219,%f220};
+	sub.rn.f16x2 %r1695, %r1696, %r2423;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2708, %r2709, %r2710, %r2711}, [%rd217+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1582,%r1617,%r1588,%r1623}, {%r2708,%r2709}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r1698, %r1695, %r1692;
 	// end inline asm
+	prmt.b32 	%r1702, %r2708, %r2545, %r2546;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1652,%r1687,%r1658,%r1693}, {%r2708,%r2709}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1701, %r1702, %r2423;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1594,%r1629,%r1600,%r1635}, {%r2710,%r2711}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r1704, %r1701, %r1692;
 	// end inline asm
+	prmt.b32 	%r1708, %r2709, %r2545, %r2544;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1664,%r1699,%r1670,%r1705}, {%r2710,%r2711}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1707, %r1708, %r2423;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2712, %r2713, %r2714, %r2715}, [%rd217+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1582,%r1617,%r1588,%r1623}, {%r2712,%r2713}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r1710, %r1707, %r1692;
 	// end inline asm
+	prmt.b32 	%r1714, %r2709, %r2545, %r2546;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1652,%r1687,%r1658,%r1693}, {%r2712,%r2713}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r1713, %r1714, %r2423;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1594,%r1629,%r1600,%r1635}, {%r2714,%r2715}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r1716, %r1713, %r1692;
 	// end inline asm
+	or.b32  	%r2711, %r2581, 256;
+	cvt.u64.u32 	%rd219, %r2711;
+	add.s64 	%rd220, %rd155, %rd219;
+	ld.shared.v4.u32 	{%r2712, %r2713, %r2714, %r2715}, [%rd220];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1664,%r1699,%r1670,%r1705}, {%r2714,%r2715}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1593,%r1628,%r1599,%r1634}, {%r2712,%r2713}, {%f209,%f210,%f211,%f212};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2716, %r2717, %r2718, %r2719}, [%rd217+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1582,%r1617,%r1588,%r1623}, {%r2716,%r2717}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1663,%r1698,%r1669,%r1704}, {%r2712,%r2713}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1652,%r1687,%r1658,%r1693}, {%r2716,%r2717}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1605,%r1640,%r1611,%r1646}, {%r2714,%r2715}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1594,%r1629,%r1600,%r1635}, {%r2718,%r2719}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1675,%r1710,%r1681,%r1716}, {%r2714,%r2715}, {%f217,%f218,%f219,%f220};
 	// end inline asm
+	ld.shared.v4.u32 	{%r2716, %r2717, %r2718, %r2719}, [%rd220+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1664,%r1699,%r1670,%r1705}, {%r2718,%r2719}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1593,%r1628,%r1599,%r1634}, {%r2716,%r2717}, {%f241,%f242,%f243,%f244};
 	// end inline asm
-	ld.shared.u32 	%r1805, [%rd171+172];
-	ld.shared.u32 	%r1806, [%rd171+176];
 	// begin inline asm
-	shf.r.wrap.b32 %r1804, %r1805, %r1806, %r2283;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1663,%r1698,%r1669,%r1704}, {%r2716,%r2717}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.u32 	%r1809, [%rd171+176];
-	ld.shared.u32 	%r1810, [%rd171+180];
 	// begin inline asm
-	shf.r.wrap.b32 %r1808, %r1809, %r1810, %r2283;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1605,%r1640,%r1611,%r1646}, {%r2718,%r2719}, {%f241,%f242,%f243,%f244};
 	// end inline asm
-	xor.b32  	%r2720, %r1804, -2139062144;
-	xor.b32  	%r2721, %r1808, -2139062144;
-	add.s32 	%r2722, %r2525, 170;
-	cvt.u64.u32 	%rd218, %r2722;
-	add.s64 	%rd219, %rd152, %rd218;
-	ld.shared.u16 	%r1814, [%rd219];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1814; mov.b32 %r1812, {a, a}; mov.b32 %r1813, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1675,%r1710,%r1681,%r1716}, {%r2718,%r2719}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r1816, %r2720, %r2535, %r2534;
+	ld.shared.v4.u32 	{%r2720, %r2721, %r2722, %r2723}, [%rd220+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r1815, %r1816, %r2412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1593,%r1628,%r1599,%r1634}, {%r2720,%r2721}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1818, %r1815, %r1812;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1663,%r1698,%r1669,%r1704}, {%r2720,%r2721}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r1822, %r2720, %r2535, %r2536;
 	// begin inline asm
-	sub.rn.f16x2 %r1821, %r1822, %r2412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1605,%r1640,%r1611,%r1646}, {%r2722,%r2723}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1824, %r1821, %r1812;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1675,%r1710,%r1681,%r1716}, {%r2722,%r2723}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r1828, %r2721, %r2535, %r2534;
+	ld.shared.v4.u32 	{%r2724, %r2725, %r2726, %r2727}, [%rd220+12288];
 	// begin inline asm
-	sub.rn.f16x2 %r1827, %r1828, %r2412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1593,%r1628,%r1599,%r1634}, {%r2724,%r2725}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1830, %r1827, %r1812;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1663,%r1698,%r1669,%r1704}, {%r2724,%r2725}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r1834, %r2721, %r2535, %r2536;
 	// begin inline asm
-	sub.rn.f16x2 %r1833, %r1834, %r2412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1605,%r1640,%r1611,%r1646}, {%r2726,%r2727}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1836, %r1833, %r1812;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1675,%r1710,%r1681,%r1716}, {%r2726,%r2727}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r1840, [%rd175+172];
-	ld.shared.u32 	%r1841, [%rd175+176];
+	ld.shared.u32 	%r1816, [%rd174+172];
+	ld.shared.u32 	%r1817, [%rd174+176];
 	// begin inline asm
-	shf.r.wrap.b32 %r1839, %r1840, %r1841, %r2318;
+	shf.r.wrap.b32 %r1815, %r1816, %r1817, %r2294;
 	// end inline asm
-	ld.shared.u32 	%r1844, [%rd175+176];
-	ld.shared.u32 	%r1845, [%rd175+180];
+	ld.shared.u32 	%r1820, [%rd174+176];
+	ld.shared.u32 	%r1821, [%rd174+180];
 	// begin inline asm
-	shf.r.wrap.b32 %r1843, %r1844, %r1845, %r2318;
+	shf.r.wrap.b32 %r1819, %r1820, %r1821, %r2294;
 	// end inline asm
-	xor.b32  	%r2723, %r1839, -2139062144;
-	xor.b32  	%r2724, %r1843, -2139062144;
-	add.s32 	%r2725, %r2541, 170;
-	cvt.u64.u32 	%rd220, %r2725;
-	add.s64 	%rd221, %rd152, %rd220;
-	ld.shared.u16 	%r1849, [%rd221];
+	xor.b32  	%r2728, %r1815, -2139062144;
+	xor.b32  	%r2729, %r1819, -2139062144;
+	add.s32 	%r2730, %r2535, 170;
+	cvt.u64.u32 	%rd221, %r2730;
+	add.s64 	%rd222, %rd155, %rd221;
+	ld.shared.u16 	%r1825, [%rd222];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1849; mov.b32 %r1847, {a, a}; mov.b32 %r1848, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1825; mov.b32 %r1823, {a, a}; mov.b32 %r1824, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1851, %r2723, %r2535, %r2534;
+	prmt.b32 	%r1827, %r2728, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r1850, %r1851, %r2412;
+	sub.rn.f16x2 %r1826, %r1827, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1853, %r1850, %r1847;
+	mul.rn.f16x2 %r1829, %r1826, %r1823;
 	// end inline asm
-	prmt.b32 	%r1857, %r2723, %r2535, %r2536;
+	prmt.b32 	%r1833, %r2728, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r1856, %r1857, %r2412;
+	sub.rn.f16x2 %r1832, %r1833, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1859, %r1856, %r1847;
+	mul.rn.f16x2 %r1835, %r1832, %r1823;
 	// end inline asm
-	prmt.b32 	%r1863, %r2724, %r2535, %r2534;
+	prmt.b32 	%r1839, %r2729, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r1862, %r1863, %r2412;
+	sub.rn.f16x2 %r1838, %r1839, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1865, %r1862, %r1847;
+	mul.rn.f16x2 %r1841, %r1838, %r1823;
 	// end inline asm
-	prmt.b32 	%r1869, %r2724, %r2535, %r2536;
+	prmt.b32 	%r1845, %r2729, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r1868, %r1869, %r2412;
+	sub.rn.f16x2 %r1844, %r1845, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1871, %r1868, %r1847;
+	mul.rn.f16x2 %r1847, %r1844, %r1823;
 	// end inline asm
-	ld.shared.u32 	%r1875, [%rd179+172];
-	ld.shared.u32 	%r1876, [%rd179+176];
+	ld.shared.u32 	%r1851, [%rd178+172];
+	ld.shared.u32 	%r1852, [%rd178+176];
 	// begin inline asm
-	shf.r.wrap.b32 %r1874, %r1875, %r1876, %r2353;
+	shf.r.wrap.b32 %r1850, %r1851, %r1852, %r2329;
 	// end inline asm
-	ld.shared.u32 	%r1879, [%rd179+176];
-	ld.shared.u32 	%r1880, [%rd179+180];
+	ld.shared.u32 	%r1855, [%rd178+176];
+	ld.shared.u32 	%r1856, [%rd178+180];
 	// begin inline asm
-	shf.r.wrap.b32 %r1878, %r1879, %r1880, %r2353;
+	shf.r.wrap.b32 %r1854, %r1855, %r1856, %r2329;
 	// end inline asm
-	xor.b32  	%r2726, %r1874, -2139062144;
-	xor.b32  	%r2727, %r1878, -2139062144;
-	add.s32 	%r2728, %r2550, 170;
-	cvt.u64.u32 	%rd222, %r2728;
-	add.s64 	%rd223, %rd152, %rd222;
-	ld.shared.u16 	%r1884, [%rd223];
+	xor.b32  	%r2731, %r1850, -2139062144;
+	xor.b32  	%r2732, %r1854, -2139062144;
+	add.s32 	%r2733, %r2549, 2602;
+	cvt.u64.u32 	%rd223, %r2733;
+	add.s64 	%rd224, %rd155, %rd223;
+	ld.shared.u16 	%r1860, [%rd224];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1884; mov.b32 %r1882, {a, a}; mov.b32 %r1883, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1860; mov.b32 %r1858, {a, a}; mov.b32 %r1859, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1886, %r2726, %r2535, %r2534;
+	prmt.b32 	%r1862, %r2731, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r1885, %r1886, %r2412;
+	sub.rn.f16x2 %r1861, %r1862, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1888, %r1885, %r1882;
+	mul.rn.f16x2 %r1864, %r1861, %r1858;
 	// end inline asm
-	prmt.b32 	%r1892, %r2726, %r2535, %r2536;
+	prmt.b32 	%r1868, %r2731, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r1891, %r1892, %r2412;
+	sub.rn.f16x2 %r1867, %r1868, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1894, %r1891, %r1882;
+	mul.rn.f16x2 %r1870, %r1867, %r1858;
 	// end inline asm
-	prmt.b32 	%r1898, %r2727, %r2535, %r2534;
+	prmt.b32 	%r1874, %r2732, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r1897, %r1898, %r2412;
+	sub.rn.f16x2 %r1873, %r1874, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1900, %r1897, %r1882;
+	mul.rn.f16x2 %r1876, %r1873, %r1858;
 	// end inline asm
-	prmt.b32 	%r1904, %r2727, %r2535, %r2536;
+	prmt.b32 	%r1880, %r2732, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r1903, %r1904, %r2412;
+	sub.rn.f16x2 %r1879, %r1880, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1906, %r1903, %r1882;
+	mul.rn.f16x2 %r1882, %r1879, %r1858;
 	// end inline asm
-	ld.shared.u32 	%r1910, [%rd183+172];
-	ld.shared.u32 	%r1911, [%rd183+176];
+	ld.shared.u32 	%r1886, [%rd182+172];
+	ld.shared.u32 	%r1887, [%rd182+176];
 	// begin inline asm
-	shf.r.wrap.b32 %r1909, %r1910, %r1911, %r2388;
+	shf.r.wrap.b32 %r1885, %r1886, %r1887, %r2364;
 	// end inline asm
-	ld.shared.u32 	%r1914, [%rd183+176];
-	ld.shared.u32 	%r1915, [%rd183+180];
+	ld.shared.u32 	%r1890, [%rd182+176];
+	ld.shared.u32 	%r1891, [%rd182+180];
 	// begin inline asm
-	shf.r.wrap.b32 %r1913, %r1914, %r1915, %r2388;
+	shf.r.wrap.b32 %r1889, %r1890, %r1891, %r2364;
 	// end inline asm
-	xor.b32  	%r2729, %r1909, -2139062144;
-	xor.b32  	%r2730, %r1913, -2139062144;
-	add.s32 	%r2731, %r2558, 170;
-	cvt.u64.u32 	%rd224, %r2731;
-	add.s64 	%rd225, %rd152, %rd224;
-	ld.shared.u16 	%r1919, [%rd225];
+	xor.b32  	%r2734, %r1885, -2139062144;
+	xor.b32  	%r2735, %r1889, -2139062144;
+	add.s32 	%r2736, %r2558, 170;
+	cvt.u64.u32 	%rd225, %r2736;
+	add.s64 	%rd226, %rd155, %rd225;
+	ld.shared.u16 	%r1895, [%rd226];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1919; mov.b32 %r1917, {a, a}; mov.b32 %r1918, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1895; mov.b32 %r1893, {a, a}; mov.b32 %r1894, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1921, %r2729, %r2535, %r2534;
+	prmt.b32 	%r1897, %r2734, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r1920, %r1921, %r2412;
+	sub.rn.f16x2 %r1896, %r1897, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1923, %r1920, %r1917;
+	mul.rn.f16x2 %r1899, %r1896, %r1893;
 	// end inline asm
-	prmt.b32 	%r1927, %r2729, %r2535, %r2536;
+	prmt.b32 	%r1903, %r2734, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r1926, %r1927, %r2412;
+	sub.rn.f16x2 %r1902, %r1903, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1929, %r1926, %r1917;
+	mul.rn.f16x2 %r1905, %r1902, %r1893;
 	// end inline asm
-	prmt.b32 	%r1933, %r2730, %r2535, %r2534;
+	prmt.b32 	%r1909, %r2735, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r1932, %r1933, %r2412;
+	sub.rn.f16x2 %r1908, %r1909, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1935, %r1932, %r1917;
+	mul.rn.f16x2 %r1911, %r1908, %r1893;
 	// end inline asm
-	prmt.b32 	%r1939, %r2730, %r2535, %r2536;
+	prmt.b32 	%r1915, %r2735, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r1938, %r1939, %r2412;
+	sub.rn.f16x2 %r1914, %r1915, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1941, %r1938, %r1917;
+	mul.rn.f16x2 %r1917, %r1914, %r1893;
 	// end inline asm
-	or.b32  	%r2732, %r2526, 20;
-	xor.b32  	%r2733, %r2732, %r2570;
-	shl.b32 	%r2734, %r2733, 4;
-	or.b32  	%r2735, %r2568, %r2734;
-	cvt.u64.u32 	%rd226, %r2735;
-	add.s64 	%rd227, %rd152, %rd226;
-	ld.shared.v4.u32 	{%r2736, %r2737, %r2738, %r2739}, [%rd227];
+	ld.shared.u32 	%r1921, [%rd186+172];
+	ld.shared.u32 	%r1922, [%rd186+176];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1818,%r1853,%r1824,%r1859}, {%r2736,%r2737}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r1920, %r1921, %r1922, %r2399;
 	// end inline asm
+	ld.shared.u32 	%r1925, [%rd186+176];
+	ld.shared.u32 	%r1926, [%rd186+180];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1888,%r1923,%r1894,%r1929}, {%r2736,%r2737}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r1924, %r1925, %r1926, %r2399;
 	// end inline asm
+	xor.b32  	%r2737, %r1920, -2139062144;
+	xor.b32  	%r2738, %r1924, -2139062144;
+	add.s32 	%r2739, %r2565, 2602;
+	cvt.u64.u32 	%rd227, %r2739;
+	add.s64 	%rd228, %rd155, %rd227;
+	ld.shared.u16 	%r1930, [%rd228];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1830,%r1865,%r1836,%r1871}, {%r2738,%r2739}, {%f209,%f210,%f211,%f212};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1930; mov.b32 %r1928, {a, a}; mov.b32 %r1929, {b, b};}
 	// end inline asm
+	prmt.b32 	%r1932, %r2737, %r2545, %r2544;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1900,%r1935,%r1906,%r1941}, {%r2738,%r2739}, {%f217,%f218,%f219,%f220};
+	sub.rn.f16x2 %r1931, %r1932, %r2423;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2740, %r2741, %r2742, %r2743}, [%rd227+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1818,%r1853,%r1824,%r1859}, {%r2740,%r2741}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r1934, %r1931, %r1928;
 	// end inline asm
+	prmt.b32 	%r1938, %r2737, %r2545, %r2546;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1888,%r1923,%r1894,%r1929}, {%r2740,%r2741}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1937, %r1938, %r2423;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1830,%r1865,%r1836,%r1871}, {%r2742,%r2743}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r1940, %r1937, %r1928;
 	// end inline asm
+	prmt.b32 	%r1944, %r2738, %r2545, %r2544;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1900,%r1935,%r1906,%r1941}, {%r2742,%r2743}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r1943, %r1944, %r2423;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2744, %r2745, %r2746, %r2747}, [%rd227+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1818,%r1853,%r1824,%r1859}, {%r2744,%r2745}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r1946, %r1943, %r1928;
 	// end inline asm
+	prmt.b32 	%r1950, %r2738, %r2545, %r2546;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1888,%r1923,%r1894,%r1929}, {%r2744,%r2745}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r1949, %r1950, %r2423;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1830,%r1865,%r1836,%r1871}, {%r2746,%r2747}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r1952, %r1949, %r1928;
 	// end inline asm
+	or.b32  	%r2740, %r2536, 20;
+	xor.b32  	%r2741, %r2740, %r2578;
+	shl.b32 	%r2742, %r2741, 4;
+	or.b32  	%r2743, %r2576, %r2742;
+	cvt.u64.u32 	%rd229, %r2743;
+	add.s64 	%rd230, %rd155, %rd229;
+	ld.shared.v4.u32 	{%r2744, %r2745, %r2746, %r2747}, [%rd230];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1900,%r1935,%r1906,%r1941}, {%r2746,%r2747}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1829,%r1864,%r1835,%r1870}, {%r2744,%r2745}, {%f209,%f210,%f211,%f212};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2748, %r2749, %r2750, %r2751}, [%rd227+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1818,%r1853,%r1824,%r1859}, {%r2748,%r2749}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1899,%r1934,%r1905,%r1940}, {%r2744,%r2745}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1888,%r1923,%r1894,%r1929}, {%r2748,%r2749}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r1841,%r1876,%r1847,%r1882}, {%r2746,%r2747}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1830,%r1865,%r1836,%r1871}, {%r2750,%r2751}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r1911,%r1946,%r1917,%r1952}, {%r2746,%r2747}, {%f217,%f218,%f219,%f220};
 	// end inline asm
+	ld.shared.v4.u32 	{%r2748, %r2749, %r2750, %r2751}, [%rd230+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1900,%r1935,%r1906,%r1941}, {%r2750,%r2751}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1829,%r1864,%r1835,%r1870}, {%r2748,%r2749}, {%f241,%f242,%f243,%f244};
 	// end inline asm
-	ld.shared.u32 	%r2041, [%rd153+204];
-	ld.shared.u32 	%r2042, [%rd153+208];
 	// begin inline asm
-	shf.r.wrap.b32 %r2040, %r2041, %r2042, %r2047;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1899,%r1934,%r1905,%r1940}, {%r2748,%r2749}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.u32 	%r2045, [%rd153+208];
-	ld.shared.u32 	%r2046, [%rd153+212];
 	// begin inline asm
-	shf.r.wrap.b32 %r2044, %r2045, %r2046, %r2047;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r1841,%r1876,%r1847,%r1882}, {%r2750,%r2751}, {%f241,%f242,%f243,%f244};
 	// end inline asm
-	xor.b32  	%r2752, %r2040, -2139062144;
-	xor.b32  	%r2753, %r2044, -2139062144;
-	add.s32 	%r2754, %r2525, 204;
-	cvt.u64.u32 	%rd228, %r2754;
-	add.s64 	%rd229, %rd152, %rd228;
-	ld.shared.u16 	%r2050, [%rd229];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2050; mov.b32 %r2048, {a, a}; mov.b32 %r2049, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r1911,%r1946,%r1917,%r1952}, {%r2750,%r2751}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r2052, %r2752, %r2535, %r2534;
+	ld.shared.v4.u32 	{%r2752, %r2753, %r2754, %r2755}, [%rd230+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r2051, %r2052, %r2412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1829,%r1864,%r1835,%r1870}, {%r2752,%r2753}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2054, %r2051, %r2048;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1899,%r1934,%r1905,%r1940}, {%r2752,%r2753}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r2058, %r2752, %r2535, %r2536;
 	// begin inline asm
-	sub.rn.f16x2 %r2057, %r2058, %r2412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r1841,%r1876,%r1847,%r1882}, {%r2754,%r2755}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2060, %r2057, %r2048;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r1911,%r1946,%r1917,%r1952}, {%r2754,%r2755}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r2064, %r2753, %r2535, %r2534;
+	ld.shared.v4.u32 	{%r2756, %r2757, %r2758, %r2759}, [%rd230+12288];
 	// begin inline asm
-	sub.rn.f16x2 %r2063, %r2064, %r2412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1829,%r1864,%r1835,%r1870}, {%r2756,%r2757}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2066, %r2063, %r2048;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1899,%r1934,%r1905,%r1940}, {%r2756,%r2757}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r2070, %r2753, %r2535, %r2536;
 	// begin inline asm
-	sub.rn.f16x2 %r2069, %r2070, %r2412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r1841,%r1876,%r1847,%r1882}, {%r2758,%r2759}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2072, %r2069, %r2048;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r1911,%r1946,%r1917,%r1952}, {%r2758,%r2759}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r2076, [%rd157+204];
-	ld.shared.u32 	%r2077, [%rd157+208];
+	ld.shared.u32 	%r2052, [%rd156+204];
+	ld.shared.u32 	%r2053, [%rd156+208];
 	// begin inline asm
-	shf.r.wrap.b32 %r2075, %r2076, %r2077, %r2082;
+	shf.r.wrap.b32 %r2051, %r2052, %r2053, %r2058;
 	// end inline asm
-	ld.shared.u32 	%r2080, [%rd157+208];
-	ld.shared.u32 	%r2081, [%rd157+212];
+	ld.shared.u32 	%r2056, [%rd156+208];
+	ld.shared.u32 	%r2057, [%rd156+212];
 	// begin inline asm
-	shf.r.wrap.b32 %r2079, %r2080, %r2081, %r2082;
+	shf.r.wrap.b32 %r2055, %r2056, %r2057, %r2058;
 	// end inline asm
-	xor.b32  	%r2755, %r2075, -2139062144;
-	xor.b32  	%r2756, %r2079, -2139062144;
-	add.s32 	%r2757, %r2541, 204;
-	cvt.u64.u32 	%rd230, %r2757;
-	add.s64 	%rd231, %rd152, %rd230;
-	ld.shared.u16 	%r2085, [%rd231];
+	xor.b32  	%r2760, %r2051, -2139062144;
+	xor.b32  	%r2761, %r2055, -2139062144;
+	add.s32 	%r2762, %r2535, 204;
+	cvt.u64.u32 	%rd231, %r2762;
+	add.s64 	%rd232, %rd155, %rd231;
+	ld.shared.u16 	%r2061, [%rd232];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2085; mov.b32 %r2083, {a, a}; mov.b32 %r2084, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2061; mov.b32 %r2059, {a, a}; mov.b32 %r2060, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2087, %r2755, %r2535, %r2534;
+	prmt.b32 	%r2063, %r2760, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r2086, %r2087, %r2412;
+	sub.rn.f16x2 %r2062, %r2063, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2089, %r2086, %r2083;
+	mul.rn.f16x2 %r2065, %r2062, %r2059;
 	// end inline asm
-	prmt.b32 	%r2093, %r2755, %r2535, %r2536;
+	prmt.b32 	%r2069, %r2760, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r2092, %r2093, %r2412;
+	sub.rn.f16x2 %r2068, %r2069, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2095, %r2092, %r2083;
+	mul.rn.f16x2 %r2071, %r2068, %r2059;
 	// end inline asm
-	prmt.b32 	%r2099, %r2756, %r2535, %r2534;
+	prmt.b32 	%r2075, %r2761, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r2098, %r2099, %r2412;
+	sub.rn.f16x2 %r2074, %r2075, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2101, %r2098, %r2083;
+	mul.rn.f16x2 %r2077, %r2074, %r2059;
 	// end inline asm
-	prmt.b32 	%r2105, %r2756, %r2535, %r2536;
+	prmt.b32 	%r2081, %r2761, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r2104, %r2105, %r2412;
+	sub.rn.f16x2 %r2080, %r2081, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2107, %r2104, %r2083;
+	mul.rn.f16x2 %r2083, %r2080, %r2059;
 	// end inline asm
-	ld.shared.u32 	%r2111, [%rd161+204];
-	ld.shared.u32 	%r2112, [%rd161+208];
+	ld.shared.u32 	%r2087, [%rd160+204];
+	ld.shared.u32 	%r2088, [%rd160+208];
 	// begin inline asm
-	shf.r.wrap.b32 %r2110, %r2111, %r2112, %r2117;
+	shf.r.wrap.b32 %r2086, %r2087, %r2088, %r2093;
 	// end inline asm
-	ld.shared.u32 	%r2115, [%rd161+208];
-	ld.shared.u32 	%r2116, [%rd161+212];
+	ld.shared.u32 	%r2091, [%rd160+208];
+	ld.shared.u32 	%r2092, [%rd160+212];
 	// begin inline asm
-	shf.r.wrap.b32 %r2114, %r2115, %r2116, %r2117;
+	shf.r.wrap.b32 %r2090, %r2091, %r2092, %r2093;
 	// end inline asm
-	xor.b32  	%r2758, %r2110, -2139062144;
-	xor.b32  	%r2759, %r2114, -2139062144;
-	add.s32 	%r2760, %r2550, 204;
-	cvt.u64.u32 	%rd232, %r2760;
-	add.s64 	%rd233, %rd152, %rd232;
-	ld.shared.u16 	%r2120, [%rd233];
+	xor.b32  	%r2763, %r2086, -2139062144;
+	xor.b32  	%r2764, %r2090, -2139062144;
+	add.s32 	%r2765, %r2549, 2636;
+	cvt.u64.u32 	%rd233, %r2765;
+	add.s64 	%rd234, %rd155, %rd233;
+	ld.shared.u16 	%r2096, [%rd234];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2120; mov.b32 %r2118, {a, a}; mov.b32 %r2119, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2096; mov.b32 %r2094, {a, a}; mov.b32 %r2095, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2122, %r2758, %r2535, %r2534;
+	prmt.b32 	%r2098, %r2763, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r2121, %r2122, %r2412;
+	sub.rn.f16x2 %r2097, %r2098, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2124, %r2121, %r2118;
+	mul.rn.f16x2 %r2100, %r2097, %r2094;
 	// end inline asm
-	prmt.b32 	%r2128, %r2758, %r2535, %r2536;
+	prmt.b32 	%r2104, %r2763, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r2127, %r2128, %r2412;
+	sub.rn.f16x2 %r2103, %r2104, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2130, %r2127, %r2118;
+	mul.rn.f16x2 %r2106, %r2103, %r2094;
 	// end inline asm
-	prmt.b32 	%r2134, %r2759, %r2535, %r2534;
+	prmt.b32 	%r2110, %r2764, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r2133, %r2134, %r2412;
+	sub.rn.f16x2 %r2109, %r2110, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2136, %r2133, %r2118;
+	mul.rn.f16x2 %r2112, %r2109, %r2094;
 	// end inline asm
-	prmt.b32 	%r2140, %r2759, %r2535, %r2536;
+	prmt.b32 	%r2116, %r2764, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r2139, %r2140, %r2412;
+	sub.rn.f16x2 %r2115, %r2116, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2142, %r2139, %r2118;
+	mul.rn.f16x2 %r2118, %r2115, %r2094;
 	// end inline asm
-	ld.shared.u32 	%r2146, [%rd165+204];
-	ld.shared.u32 	%r2147, [%rd165+208];
+	ld.shared.u32 	%r2122, [%rd164+204];
+	ld.shared.u32 	%r2123, [%rd164+208];
 	// begin inline asm
-	shf.r.wrap.b32 %r2145, %r2146, %r2147, %r2152;
+	shf.r.wrap.b32 %r2121, %r2122, %r2123, %r2128;
 	// end inline asm
-	ld.shared.u32 	%r2150, [%rd165+208];
-	ld.shared.u32 	%r2151, [%rd165+212];
+	ld.shared.u32 	%r2126, [%rd164+208];
+	ld.shared.u32 	%r2127, [%rd164+212];
 	// begin inline asm
-	shf.r.wrap.b32 %r2149, %r2150, %r2151, %r2152;
+	shf.r.wrap.b32 %r2125, %r2126, %r2127, %r2128;
 	// end inline asm
-	xor.b32  	%r2761, %r2145, -2139062144;
-	xor.b32  	%r2762, %r2149, -2139062144;
-	add.s32 	%r2763, %r2558, 204;
-	cvt.u64.u32 	%rd234, %r2763;
-	add.s64 	%rd235, %rd152, %rd234;
-	ld.shared.u16 	%r2155, [%rd235];
+	xor.b32  	%r2766, %r2121, -2139062144;
+	xor.b32  	%r2767, %r2125, -2139062144;
+	add.s32 	%r2768, %r2558, 204;
+	cvt.u64.u32 	%rd235, %r2768;
+	add.s64 	%rd236, %rd155, %rd235;
+	ld.shared.u16 	%r2131, [%rd236];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2155; mov.b32 %r2153, {a, a}; mov.b32 %r2154, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2131; mov.b32 %r2129, {a, a}; mov.b32 %r2130, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2157, %r2761, %r2535, %r2534;
+	prmt.b32 	%r2133, %r2766, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r2156, %r2157, %r2412;
+	sub.rn.f16x2 %r2132, %r2133, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2159, %r2156, %r2153;
+	mul.rn.f16x2 %r2135, %r2132, %r2129;
 	// end inline asm
-	prmt.b32 	%r2163, %r2761, %r2535, %r2536;
+	prmt.b32 	%r2139, %r2766, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r2162, %r2163, %r2412;
+	sub.rn.f16x2 %r2138, %r2139, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2165, %r2162, %r2153;
+	mul.rn.f16x2 %r2141, %r2138, %r2129;
 	// end inline asm
-	prmt.b32 	%r2169, %r2762, %r2535, %r2534;
+	prmt.b32 	%r2145, %r2767, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r2168, %r2169, %r2412;
+	sub.rn.f16x2 %r2144, %r2145, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2171, %r2168, %r2153;
+	mul.rn.f16x2 %r2147, %r2144, %r2129;
 	// end inline asm
-	prmt.b32 	%r2175, %r2762, %r2535, %r2536;
+	prmt.b32 	%r2151, %r2767, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r2174, %r2175, %r2412;
+	sub.rn.f16x2 %r2150, %r2151, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2177, %r2174, %r2153;
+	mul.rn.f16x2 %r2153, %r2150, %r2129;
 	// end inline asm
-	or.b32  	%r2764, %r2573, 384;
-	cvt.u64.u32 	%rd236, %r2764;
-	add.s64 	%rd237, %rd152, %rd236;
-	ld.shared.v4.u32 	{%r2765, %r2766, %r2767, %r2768}, [%rd237];
+	ld.shared.u32 	%r2157, [%rd168+204];
+	ld.shared.u32 	%r2158, [%rd168+208];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2054,%r2089,%r2060,%r2095}, {%r2765,%r2766}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r2156, %r2157, %r2158, %r2163;
 	// end inline asm
+	ld.shared.u32 	%r2161, [%rd168+208];
+	ld.shared.u32 	%r2162, [%rd168+212];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2124,%r2159,%r2130,%r2165}, {%r2765,%r2766}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r2160, %r2161, %r2162, %r2163;
 	// end inline asm
+	xor.b32  	%r2769, %r2156, -2139062144;
+	xor.b32  	%r2770, %r2160, -2139062144;
+	add.s32 	%r2771, %r2565, 2636;
+	cvt.u64.u32 	%rd237, %r2771;
+	add.s64 	%rd238, %rd155, %rd237;
+	ld.shared.u16 	%r2166, [%rd238];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2066,%r2101,%r2072,%r2107}, {%r2767,%r2768}, {%f209,%f210,%f211,%f212};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2166; mov.b32 %r2164, {a, a}; mov.b32 %r2165, {b, b};}
 	// end inline asm
+	prmt.b32 	%r2168, %r2769, %r2545, %r2544;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2136,%r2171,%r2142,%r2177}, {%r2767,%r2768}, {%f217,%f218,%f219,%f220};
+	sub.rn.f16x2 %r2167, %r2168, %r2423;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2769, %r2770, %r2771, %r2772}, [%rd237+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2054,%r2089,%r2060,%r2095}, {%r2769,%r2770}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r2170, %r2167, %r2164;
 	// end inline asm
+	prmt.b32 	%r2174, %r2769, %r2545, %r2546;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2124,%r2159,%r2130,%r2165}, {%r2769,%r2770}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r2173, %r2174, %r2423;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2066,%r2101,%r2072,%r2107}, {%r2771,%r2772}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r2176, %r2173, %r2164;
 	// end inline asm
+	prmt.b32 	%r2180, %r2770, %r2545, %r2544;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2136,%r2171,%r2142,%r2177}, {%r2771,%r2772}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r2179, %r2180, %r2423;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2773, %r2774, %r2775, %r2776}, [%rd237+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2054,%r2089,%r2060,%r2095}, {%r2773,%r2774}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r2182, %r2179, %r2164;
 	// end inline asm
+	prmt.b32 	%r2186, %r2770, %r2545, %r2546;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2124,%r2159,%r2130,%r2165}, {%r2773,%r2774}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r2185, %r2186, %r2423;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2066,%r2101,%r2072,%r2107}, {%r2775,%r2776}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r2188, %r2185, %r2164;
 	// end inline asm
+	or.b32  	%r2772, %r2581, 384;
+	cvt.u64.u32 	%rd239, %r2772;
+	add.s64 	%rd240, %rd155, %rd239;
+	ld.shared.v4.u32 	{%r2773, %r2774, %r2775, %r2776}, [%rd240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2136,%r2171,%r2142,%r2177}, {%r2775,%r2776}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2065,%r2100,%r2071,%r2106}, {%r2773,%r2774}, {%f209,%f210,%f211,%f212};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2777, %r2778, %r2779, %r2780}, [%rd237+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2054,%r2089,%r2060,%r2095}, {%r2777,%r2778}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2135,%r2170,%r2141,%r2176}, {%r2773,%r2774}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2124,%r2159,%r2130,%r2165}, {%r2777,%r2778}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2077,%r2112,%r2083,%r2118}, {%r2775,%r2776}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2066,%r2101,%r2072,%r2107}, {%r2779,%r2780}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2147,%r2182,%r2153,%r2188}, {%r2775,%r2776}, {%f217,%f218,%f219,%f220};
 	// end inline asm
+	ld.shared.v4.u32 	{%r2777, %r2778, %r2779, %r2780}, [%rd240+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2136,%r2171,%r2142,%r2177}, {%r2779,%r2780}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2065,%r2100,%r2071,%r2106}, {%r2777,%r2778}, {%f241,%f242,%f243,%f244};
 	// end inline asm
-	ld.shared.u32 	%r2277, [%rd171+240];
-	ld.shared.u32 	%r2278, [%rd171+244];
 	// begin inline asm
-	shf.r.wrap.b32 %r2276, %r2277, %r2278, %r2283;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2135,%r2170,%r2141,%r2176}, {%r2777,%r2778}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	ld.shared.u32 	%r2281, [%rd171+244];
-	ld.shared.u32 	%r2282, [%rd171+248];
 	// begin inline asm
-	shf.r.wrap.b32 %r2280, %r2281, %r2282, %r2283;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2077,%r2112,%r2083,%r2118}, {%r2779,%r2780}, {%f241,%f242,%f243,%f244};
 	// end inline asm
-	xor.b32  	%r2781, %r2276, -2139062144;
-	xor.b32  	%r2782, %r2280, -2139062144;
-	add.s32 	%r2783, %r2525, 238;
-	cvt.u64.u32 	%rd238, %r2783;
-	add.s64 	%rd239, %rd152, %rd238;
-	ld.shared.u16 	%r2286, [%rd239];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2286; mov.b32 %r2284, {a, a}; mov.b32 %r2285, {b, b};}
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2147,%r2182,%r2153,%r2188}, {%r2779,%r2780}, {%f249,%f250,%f251,%f252};
 	// end inline asm
-	prmt.b32 	%r2288, %r2781, %r2535, %r2534;
+	ld.shared.v4.u32 	{%r2781, %r2782, %r2783, %r2784}, [%rd240+8192];
 	// begin inline asm
-	sub.rn.f16x2 %r2287, %r2288, %r2412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2065,%r2100,%r2071,%r2106}, {%r2781,%r2782}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2290, %r2287, %r2284;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2135,%r2170,%r2141,%r2176}, {%r2781,%r2782}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r2294, %r2781, %r2535, %r2536;
 	// begin inline asm
-	sub.rn.f16x2 %r2293, %r2294, %r2412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2077,%r2112,%r2083,%r2118}, {%r2783,%r2784}, {%f273,%f274,%f275,%f276};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2296, %r2293, %r2284;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2147,%r2182,%r2153,%r2188}, {%r2783,%r2784}, {%f281,%f282,%f283,%f284};
 	// end inline asm
-	prmt.b32 	%r2300, %r2782, %r2535, %r2534;
+	ld.shared.v4.u32 	{%r2785, %r2786, %r2787, %r2788}, [%rd240+12288];
 	// begin inline asm
-	sub.rn.f16x2 %r2299, %r2300, %r2412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2065,%r2100,%r2071,%r2106}, {%r2785,%r2786}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2302, %r2299, %r2284;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2135,%r2170,%r2141,%r2176}, {%r2785,%r2786}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	prmt.b32 	%r2306, %r2782, %r2535, %r2536;
 	// begin inline asm
-	sub.rn.f16x2 %r2305, %r2306, %r2412;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2077,%r2112,%r2083,%r2118}, {%r2787,%r2788}, {%f305,%f306,%f307,%f308};
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2308, %r2305, %r2284;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2147,%r2182,%r2153,%r2188}, {%r2787,%r2788}, {%f313,%f314,%f315,%f316};
 	// end inline asm
-	ld.shared.u32 	%r2312, [%rd175+240];
-	ld.shared.u32 	%r2313, [%rd175+244];
+	ld.shared.u32 	%r2288, [%rd174+240];
+	ld.shared.u32 	%r2289, [%rd174+244];
 	// begin inline asm
-	shf.r.wrap.b32 %r2311, %r2312, %r2313, %r2318;
+	shf.r.wrap.b32 %r2287, %r2288, %r2289, %r2294;
 	// end inline asm
-	ld.shared.u32 	%r2316, [%rd175+244];
-	ld.shared.u32 	%r2317, [%rd175+248];
+	ld.shared.u32 	%r2292, [%rd174+244];
+	ld.shared.u32 	%r2293, [%rd174+248];
 	// begin inline asm
-	shf.r.wrap.b32 %r2315, %r2316, %r2317, %r2318;
+	shf.r.wrap.b32 %r2291, %r2292, %r2293, %r2294;
 	// end inline asm
-	xor.b32  	%r2784, %r2311, -2139062144;
-	xor.b32  	%r2785, %r2315, -2139062144;
-	add.s32 	%r2786, %r2541, 238;
-	cvt.u64.u32 	%rd240, %r2786;
-	add.s64 	%rd241, %rd152, %rd240;
-	ld.shared.u16 	%r2321, [%rd241];
+	xor.b32  	%r2789, %r2287, -2139062144;
+	xor.b32  	%r2790, %r2291, -2139062144;
+	add.s32 	%r2791, %r2535, 238;
+	cvt.u64.u32 	%rd241, %r2791;
+	add.s64 	%rd242, %rd155, %rd241;
+	ld.shared.u16 	%r2297, [%rd242];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2321; mov.b32 %r2319, {a, a}; mov.b32 %r2320, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2297; mov.b32 %r2295, {a, a}; mov.b32 %r2296, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2323, %r2784, %r2535, %r2534;
+	prmt.b32 	%r2299, %r2789, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r2322, %r2323, %r2412;
+	sub.rn.f16x2 %r2298, %r2299, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2325, %r2322, %r2319;
+	mul.rn.f16x2 %r2301, %r2298, %r2295;
 	// end inline asm
-	prmt.b32 	%r2329, %r2784, %r2535, %r2536;
+	prmt.b32 	%r2305, %r2789, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r2328, %r2329, %r2412;
+	sub.rn.f16x2 %r2304, %r2305, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2331, %r2328, %r2319;
+	mul.rn.f16x2 %r2307, %r2304, %r2295;
 	// end inline asm
-	prmt.b32 	%r2335, %r2785, %r2535, %r2534;
+	prmt.b32 	%r2311, %r2790, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r2334, %r2335, %r2412;
+	sub.rn.f16x2 %r2310, %r2311, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2337, %r2334, %r2319;
+	mul.rn.f16x2 %r2313, %r2310, %r2295;
 	// end inline asm
-	prmt.b32 	%r2341, %r2785, %r2535, %r2536;
+	prmt.b32 	%r2317, %r2790, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r2340, %r2341, %r2412;
+	sub.rn.f16x2 %r2316, %r2317, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2343, %r2340, %r2319;
+	mul.rn.f16x2 %r2319, %r2316, %r2295;
 	// end inline asm
-	ld.shared.u32 	%r2347, [%rd179+240];
-	ld.shared.u32 	%r2348, [%rd179+244];
+	ld.shared.u32 	%r2323, [%rd178+240];
+	ld.shared.u32 	%r2324, [%rd178+244];
 	// begin inline asm
-	shf.r.wrap.b32 %r2346, %r2347, %r2348, %r2353;
+	shf.r.wrap.b32 %r2322, %r2323, %r2324, %r2329;
 	// end inline asm
-	ld.shared.u32 	%r2351, [%rd179+244];
-	ld.shared.u32 	%r2352, [%rd179+248];
+	ld.shared.u32 	%r2327, [%rd178+244];
+	ld.shared.u32 	%r2328, [%rd178+248];
 	// begin inline asm
-	shf.r.wrap.b32 %r2350, %r2351, %r2352, %r2353;
+	shf.r.wrap.b32 %r2326, %r2327, %r2328, %r2329;
 	// end inline asm
-	xor.b32  	%r2787, %r2346, -2139062144;
-	xor.b32  	%r2788, %r2350, -2139062144;
-	add.s32 	%r2789, %r2550, 238;
-	cvt.u64.u32 	%rd242, %r2789;
-	add.s64 	%rd243, %rd152, %rd242;
-	ld.shared.u16 	%r2356, [%rd243];
+	xor.b32  	%r2792, %r2322, -2139062144;
+	xor.b32  	%r2793, %r2326, -2139062144;
+	add.s32 	%r2794, %r2549, 2670;
+	cvt.u64.u32 	%rd243, %r2794;
+	add.s64 	%rd244, %rd155, %rd243;
+	ld.shared.u16 	%r2332, [%rd244];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2356; mov.b32 %r2354, {a, a}; mov.b32 %r2355, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2332; mov.b32 %r2330, {a, a}; mov.b32 %r2331, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2358, %r2787, %r2535, %r2534;
+	prmt.b32 	%r2334, %r2792, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r2357, %r2358, %r2412;
+	sub.rn.f16x2 %r2333, %r2334, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2360, %r2357, %r2354;
+	mul.rn.f16x2 %r2336, %r2333, %r2330;
 	// end inline asm
-	prmt.b32 	%r2364, %r2787, %r2535, %r2536;
+	prmt.b32 	%r2340, %r2792, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r2363, %r2364, %r2412;
+	sub.rn.f16x2 %r2339, %r2340, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2366, %r2363, %r2354;
+	mul.rn.f16x2 %r2342, %r2339, %r2330;
 	// end inline asm
-	prmt.b32 	%r2370, %r2788, %r2535, %r2534;
+	prmt.b32 	%r2346, %r2793, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r2369, %r2370, %r2412;
+	sub.rn.f16x2 %r2345, %r2346, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2372, %r2369, %r2354;
+	mul.rn.f16x2 %r2348, %r2345, %r2330;
 	// end inline asm
-	prmt.b32 	%r2376, %r2788, %r2535, %r2536;
+	prmt.b32 	%r2352, %r2793, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r2375, %r2376, %r2412;
+	sub.rn.f16x2 %r2351, %r2352, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2378, %r2375, %r2354;
+	mul.rn.f16x2 %r2354, %r2351, %r2330;
 	// end inline asm
-	ld.shared.u32 	%r2382, [%rd183+240];
-	ld.shared.u32 	%r2383, [%rd183+244];
+	ld.shared.u32 	%r2358, [%rd182+240];
+	ld.shared.u32 	%r2359, [%rd182+244];
 	// begin inline asm
-	shf.r.wrap.b32 %r2381, %r2382, %r2383, %r2388;
+	shf.r.wrap.b32 %r2357, %r2358, %r2359, %r2364;
 	// end inline asm
-	ld.shared.u32 	%r2386, [%rd183+244];
-	ld.shared.u32 	%r2387, [%rd183+248];
+	ld.shared.u32 	%r2362, [%rd182+244];
+	ld.shared.u32 	%r2363, [%rd182+248];
 	// begin inline asm
-	shf.r.wrap.b32 %r2385, %r2386, %r2387, %r2388;
+	shf.r.wrap.b32 %r2361, %r2362, %r2363, %r2364;
 	// end inline asm
-	xor.b32  	%r2790, %r2381, -2139062144;
-	xor.b32  	%r2791, %r2385, -2139062144;
-	add.s32 	%r2792, %r2558, 238;
-	cvt.u64.u32 	%rd244, %r2792;
-	add.s64 	%rd245, %rd152, %rd244;
-	ld.shared.u16 	%r2391, [%rd245];
+	xor.b32  	%r2795, %r2357, -2139062144;
+	xor.b32  	%r2796, %r2361, -2139062144;
+	add.s32 	%r2797, %r2558, 238;
+	cvt.u64.u32 	%rd245, %r2797;
+	add.s64 	%rd246, %rd155, %rd245;
+	ld.shared.u16 	%r2367, [%rd246];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r2391; mov.b32 %r2389, {a, a}; mov.b32 %r2390, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2367; mov.b32 %r2365, {a, a}; mov.b32 %r2366, {b, b};}
 	// end inline asm
-	prmt.b32 	%r2393, %r2790, %r2535, %r2534;
+	prmt.b32 	%r2369, %r2795, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r2392, %r2393, %r2412;
+	sub.rn.f16x2 %r2368, %r2369, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2395, %r2392, %r2389;
+	mul.rn.f16x2 %r2371, %r2368, %r2365;
 	// end inline asm
-	prmt.b32 	%r2399, %r2790, %r2535, %r2536;
+	prmt.b32 	%r2375, %r2795, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r2398, %r2399, %r2412;
+	sub.rn.f16x2 %r2374, %r2375, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2401, %r2398, %r2389;
+	mul.rn.f16x2 %r2377, %r2374, %r2365;
 	// end inline asm
-	prmt.b32 	%r2405, %r2791, %r2535, %r2534;
+	prmt.b32 	%r2381, %r2796, %r2545, %r2544;
 	// begin inline asm
-	sub.rn.f16x2 %r2404, %r2405, %r2412;
+	sub.rn.f16x2 %r2380, %r2381, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2407, %r2404, %r2389;
+	mul.rn.f16x2 %r2383, %r2380, %r2365;
 	// end inline asm
-	prmt.b32 	%r2411, %r2791, %r2535, %r2536;
+	prmt.b32 	%r2387, %r2796, %r2545, %r2546;
 	// begin inline asm
-	sub.rn.f16x2 %r2410, %r2411, %r2412;
+	sub.rn.f16x2 %r2386, %r2387, %r2423;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r2413, %r2410, %r2389;
+	mul.rn.f16x2 %r2389, %r2386, %r2365;
 	// end inline asm
-	or.b32  	%r2793, %r2526, 28;
-	xor.b32  	%r2794, %r2793, %r2570;
-	shl.b32 	%r2795, %r2794, 4;
-	or.b32  	%r2796, %r2568, %r2795;
-	cvt.u64.u32 	%rd246, %r2796;
-	add.s64 	%rd247, %rd152, %rd246;
-	ld.shared.v4.u32 	{%r2797, %r2798, %r2799, %r2800}, [%rd247];
+	ld.shared.u32 	%r2393, [%rd186+240];
+	ld.shared.u32 	%r2394, [%rd186+244];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2290,%r2325,%r2296,%r2331}, {%r2797,%r2798}, {%f209,%f210,%f211,%f212};
+	shf.r.wrap.b32 %r2392, %r2393, %r2394, %r2399;
 	// end inline asm
+	ld.shared.u32 	%r2397, [%rd186+244];
+	ld.shared.u32 	%r2398, [%rd186+248];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2360,%r2395,%r2366,%r2401}, {%r2797,%r2798}, {%f217,%f218,%f219,%f220};
+	shf.r.wrap.b32 %r2396, %r2397, %r2398, %r2399;
 	// end inline asm
+	xor.b32  	%r2798, %r2392, -2139062144;
+	xor.b32  	%r2799, %r2396, -2139062144;
+	add.s32 	%r2800, %r2565, 2670;
+	cvt.u64.u32 	%rd247, %r2800;
+	add.s64 	%rd248, %rd155, %rd247;
+	ld.shared.u16 	%r2402, [%rd248];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2302,%r2337,%r2308,%r2343}, {%r2799,%r2800}, {%f209,%f210,%f211,%f212};
+	{.reg .b16 a, b; mov.b32 {a, b}, %r2402; mov.b32 %r2400, {a, a}; mov.b32 %r2401, {b, b};}
 	// end inline asm
+	prmt.b32 	%r2404, %r2798, %r2545, %r2544;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2372,%r2407,%r2378,%r2413}, {%r2799,%r2800}, {%f217,%f218,%f219,%f220};
+	sub.rn.f16x2 %r2403, %r2404, %r2423;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2801, %r2802, %r2803, %r2804}, [%rd247+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2290,%r2325,%r2296,%r2331}, {%r2801,%r2802}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r2406, %r2403, %r2400;
 	// end inline asm
+	prmt.b32 	%r2410, %r2798, %r2545, %r2546;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2360,%r2395,%r2366,%r2401}, {%r2801,%r2802}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r2409, %r2410, %r2423;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2302,%r2337,%r2308,%r2343}, {%r2803,%r2804}, {%f241,%f242,%f243,%f244};
+	mul.rn.f16x2 %r2412, %r2409, %r2400;
 	// end inline asm
+	prmt.b32 	%r2416, %r2799, %r2545, %r2544;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2372,%r2407,%r2378,%r2413}, {%r2803,%r2804}, {%f249,%f250,%f251,%f252};
+	sub.rn.f16x2 %r2415, %r2416, %r2423;
 	// end inline asm
-	ld.shared.v4.u32 	{%r2805, %r2806, %r2807, %r2808}, [%rd247+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2290,%r2325,%r2296,%r2331}, {%r2805,%r2806}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r2418, %r2415, %r2400;
 	// end inline asm
+	prmt.b32 	%r2422, %r2799, %r2545, %r2546;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2360,%r2395,%r2366,%r2401}, {%r2805,%r2806}, {%f281,%f282,%f283,%f284};
+	sub.rn.f16x2 %r2421, %r2422, %r2423;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2302,%r2337,%r2308,%r2343}, {%r2807,%r2808}, {%f273,%f274,%f275,%f276};
+	mul.rn.f16x2 %r2424, %r2421, %r2400;
 	// end inline asm
+	or.b32  	%r2801, %r2536, 28;
+	xor.b32  	%r2802, %r2801, %r2578;
+	shl.b32 	%r2803, %r2802, 4;
+	or.b32  	%r2804, %r2576, %r2803;
+	cvt.u64.u32 	%rd249, %r2804;
+	add.s64 	%rd250, %rd155, %rd249;
+	ld.shared.v4.u32 	{%r2805, %r2806, %r2807, %r2808}, [%rd250];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2372,%r2407,%r2378,%r2413}, {%r2807,%r2808}, {%f281,%f282,%f283,%f284};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2301,%r2336,%r2307,%r2342}, {%r2805,%r2806}, {%f209,%f210,%f211,%f212};
 	// end inline asm
-	ld.shared.v4.u32 	{%r2809, %r2810, %r2811, %r2812}, [%rd247+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2290,%r2325,%r2296,%r2331}, {%r2809,%r2810}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2371,%r2406,%r2377,%r2412}, {%r2805,%r2806}, {%f217,%f218,%f219,%f220};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2360,%r2395,%r2366,%r2401}, {%r2809,%r2810}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f209,%f210,%f211,%f212}, {%r2313,%r2348,%r2319,%r2354}, {%r2807,%r2808}, {%f209,%f210,%f211,%f212};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2302,%r2337,%r2308,%r2343}, {%r2811,%r2812}, {%f305,%f306,%f307,%f308};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f217,%f218,%f219,%f220}, {%r2383,%r2418,%r2389,%r2424}, {%r2807,%r2808}, {%f217,%f218,%f219,%f220};
 	// end inline asm
+	ld.shared.v4.u32 	{%r2809, %r2810, %r2811, %r2812}, [%rd250+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2372,%r2407,%r2378,%r2413}, {%r2811,%r2812}, {%f313,%f314,%f315,%f316};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2301,%r2336,%r2307,%r2342}, {%r2809,%r2810}, {%f241,%f242,%f243,%f244};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2371,%r2406,%r2377,%r2412}, {%r2809,%r2810}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f241,%f242,%f243,%f244}, {%r2313,%r2348,%r2319,%r2354}, {%r2811,%r2812}, {%f241,%f242,%f243,%f244};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f249,%f250,%f251,%f252}, {%r2383,%r2418,%r2389,%r2424}, {%r2811,%r2812}, {%f249,%f250,%f251,%f252};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2813, %r2814, %r2815, %r2816}, [%rd250+8192];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2301,%r2336,%r2307,%r2342}, {%r2813,%r2814}, {%f273,%f274,%f275,%f276};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2371,%r2406,%r2377,%r2412}, {%r2813,%r2814}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f273,%f274,%f275,%f276}, {%r2313,%r2348,%r2319,%r2354}, {%r2815,%r2816}, {%f273,%f274,%f275,%f276};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f281,%f282,%f283,%f284}, {%r2383,%r2418,%r2389,%r2424}, {%r2815,%r2816}, {%f281,%f282,%f283,%f284};
+	// end inline asm
+	ld.shared.v4.u32 	{%r2817, %r2818, %r2819, %r2820}, [%rd250+12288];
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2301,%r2336,%r2307,%r2342}, {%r2817,%r2818}, {%f305,%f306,%f307,%f308};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2371,%r2406,%r2377,%r2412}, {%r2817,%r2818}, {%f313,%f314,%f315,%f316};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f305,%f306,%f307,%f308}, {%r2313,%r2348,%r2319,%r2354}, {%r2819,%r2820}, {%f305,%f306,%f307,%f308};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f313,%f314,%f315,%f316}, {%r2383,%r2418,%r2389,%r2424}, {%r2819,%r2820}, {%f313,%f314,%f315,%f316};
 	// end inline asm
 	@%p38 bra 	$L__BB1_35;
 	bra.uni 	$L__BB1_51;
@@ -4704,46 +5200,46 @@ $L__BB1_33:
 	mov.f32 	%f316, %f252;
 
 $L__BB1_51:
-	mov.u32 	%r2877, %ctaid.z;
-	setp.eq.s32 	%p109, %r184, 0;
+	mov.u32 	%r2885, %ctaid.z;
+	setp.eq.s32 	%p109, %r183, 0;
 	bar.sync 	0;
-	shr.u32 	%r2814, %r6, 5;
-	bfi.b32 	%r2816, %r2814, %r8, 7, 25;
-	shl.b32 	%r2817, %r2816, 4;
-	cvt.u64.u32 	%rd43, %r2817;
-	mov.u64 	%rd248, shared;
-	add.s64 	%rd44, %rd248, %rd43;
-	shl.b32 	%r2818, %r6, 1;
-	and.b32  	%r100, %r2818, 6;
-	or.b32  	%r2898, %r100, %r9;
-	mul.lo.s32 	%r102, %r182, %r2877;
+	shr.u32 	%r2822, %r6, 5;
+	bfi.b32 	%r2824, %r2822, %r8, 7, 25;
+	shl.b32 	%r2825, %r2824, 4;
+	cvt.u64.u32 	%rd43, %r2825;
+	mov.u64 	%rd251, shared;
+	add.s64 	%rd44, %rd251, %rd43;
+	shl.b32 	%r2826, %r6, 1;
+	and.b32  	%r99, %r2826, 6;
+	or.b32  	%r2906, %r99, %r9;
+	mul.lo.s32 	%r101, %r181, %r2885;
 	st.shared.v4.f32 	[%rd44], {%f209, %f210, %f211, %f212};
 	st.shared.v4.f32 	[%rd44+512], {%f241, %f242, %f243, %f244};
 	st.shared.v4.f32 	[%rd44+1024], {%f273, %f274, %f275, %f276};
 	st.shared.v4.f32 	[%rd44+1536], {%f305, %f306, %f307, %f308};
 	@%p109 bra 	$L__BB1_62;
 
-	mov.u32 	%r2891, 0;
+	mov.u32 	%r2899, 0;
 
 $L__BB1_53:
 	.pragma "nounroll";
-	shl.b32 	%r2823, %r2891, 5;
-	mul.wide.s32 	%rd249, %r2823, 16;
-	add.s64 	%rd45, %rd44, %rd249;
+	shl.b32 	%r2831, %r2899, 5;
+	mul.wide.s32 	%rd252, %r2831, 16;
+	add.s64 	%rd45, %rd44, %rd252;
 	ld.shared.v4.f32 	{%f1217, %f1218, %f1219, %f1220}, [%rd45];
-	shl.b32 	%r2824, %r2891, 3;
-	add.s32 	%r104, %r2898, %r2824;
-	setp.le.s32 	%p40, %r182, %r104;
-	setp.lt.s32 	%p41, %r2885, 1;
+	shl.b32 	%r2832, %r2899, 3;
+	add.s32 	%r103, %r2906, %r2832;
+	setp.le.s32 	%p40, %r181, %r103;
+	setp.lt.s32 	%p41, %r2893, 1;
 	or.pred  	%p42, %p40, %p41;
 	@%p42 bra 	$L__BB1_55;
 
-	add.s32 	%r2825, %r104, %r102;
-	mad.lo.s32 	%r2826, %r2825, %r183, %r2884;
+	add.s32 	%r2833, %r103, %r101;
+	mad.lo.s32 	%r2834, %r2833, %r182, %r2892;
 	mul.f32 	%f1224, %f1217, 0f3D922278;
 	fma.rn.f32 	%f1225, %f1217, %f1224, 0f3FCC422A;
 	mul.f32 	%f1226, %f1217, %f1225;
-	setp.eq.s32 	%p43, %r184, 1;
+	setp.eq.s32 	%p43, %r183, 1;
 	selp.f32 	%f1227, %f1217, %f1226, %p43;
 	mul.f32 	%f1222, %f1227, 0fBFB8AA3B;
 	// begin inline asm
@@ -4755,22 +5251,22 @@ $L__BB1_53:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs10, %f1223;
 	// end inline asm
-	mul.wide.u32 	%rd250, %r2826, 2;
-	add.s64 	%rd251, %rd3, %rd250;
-	st.global.u16 	[%rd251], %rs10;
+	mul.wide.u32 	%rd253, %r2834, 2;
+	add.s64 	%rd254, %rd3, %rd253;
+	st.global.u16 	[%rd254], %rs10;
 
 $L__BB1_55:
-	add.s32 	%r105, %r104, 1;
-	setp.le.s32 	%p45, %r182, %r105;
+	add.s32 	%r104, %r103, 1;
+	setp.le.s32 	%p45, %r181, %r104;
 	or.pred  	%p46, %p45, %p41;
 	@%p46 bra 	$L__BB1_57;
 
-	add.s32 	%r2827, %r105, %r102;
-	mad.lo.s32 	%r2828, %r2827, %r183, %r2884;
+	add.s32 	%r2835, %r104, %r101;
+	mad.lo.s32 	%r2836, %r2835, %r182, %r2892;
 	mul.f32 	%f1233, %f1218, 0f3D922278;
 	fma.rn.f32 	%f1234, %f1218, %f1233, 0f3FCC422A;
 	mul.f32 	%f1235, %f1218, %f1234;
-	setp.eq.s32 	%p47, %r184, 1;
+	setp.eq.s32 	%p47, %r183, 1;
 	selp.f32 	%f1236, %f1218, %f1235, %p47;
 	mul.f32 	%f1231, %f1236, 0fBFB8AA3B;
 	// begin inline asm
@@ -4782,23 +5278,23 @@ $L__BB1_55:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs11, %f1232;
 	// end inline asm
-	mul.wide.u32 	%rd252, %r2828, 2;
-	add.s64 	%rd253, %rd3, %rd252;
-	st.global.u16 	[%rd253], %rs11;
+	mul.wide.u32 	%rd255, %r2836, 2;
+	add.s64 	%rd256, %rd3, %rd255;
+	st.global.u16 	[%rd256], %rs11;
 
 $L__BB1_57:
 	ld.shared.v4.f32 	{%f1239, %f1240, %f1241, %f1242}, [%rd45+512];
-	add.s32 	%r106, %r104, 8;
-	setp.le.s32 	%p49, %r182, %r106;
+	add.s32 	%r105, %r103, 8;
+	setp.le.s32 	%p49, %r181, %r105;
 	or.pred  	%p50, %p49, %p41;
 	@%p50 bra 	$L__BB1_59;
 
-	add.s32 	%r2831, %r106, %r102;
-	mad.lo.s32 	%r2832, %r2831, %r183, %r2884;
+	add.s32 	%r2839, %r105, %r101;
+	mad.lo.s32 	%r2840, %r2839, %r182, %r2892;
 	mul.f32 	%f1246, %f1239, 0f3D922278;
 	fma.rn.f32 	%f1247, %f1239, %f1246, 0f3FCC422A;
 	mul.f32 	%f1248, %f1239, %f1247;
-	setp.eq.s32 	%p51, %r184, 1;
+	setp.eq.s32 	%p51, %r183, 1;
 	selp.f32 	%f1249, %f1239, %f1248, %p51;
 	mul.f32 	%f1244, %f1249, 0fBFB8AA3B;
 	// begin inline asm
@@ -4810,22 +5306,22 @@ $L__BB1_57:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1245;
 	// end inline asm
-	mul.wide.u32 	%rd254, %r2832, 2;
-	add.s64 	%rd255, %rd3, %rd254;
-	st.global.u16 	[%rd255], %rs12;
+	mul.wide.u32 	%rd257, %r2840, 2;
+	add.s64 	%rd258, %rd3, %rd257;
+	st.global.u16 	[%rd258], %rs12;
 
 $L__BB1_59:
-	add.s32 	%r107, %r106, 1;
-	setp.le.s32 	%p53, %r182, %r107;
+	add.s32 	%r106, %r105, 1;
+	setp.le.s32 	%p53, %r181, %r106;
 	or.pred  	%p54, %p53, %p41;
 	@%p54 bra 	$L__BB1_61;
 
-	add.s32 	%r2833, %r107, %r102;
-	mad.lo.s32 	%r2834, %r2833, %r183, %r2884;
+	add.s32 	%r2841, %r106, %r101;
+	mad.lo.s32 	%r2842, %r2841, %r182, %r2892;
 	mul.f32 	%f1255, %f1240, 0f3D922278;
 	fma.rn.f32 	%f1256, %f1240, %f1255, 0f3FCC422A;
 	mul.f32 	%f1257, %f1240, %f1256;
-	setp.eq.s32 	%p55, %r184, 1;
+	setp.eq.s32 	%p55, %r183, 1;
 	selp.f32 	%f1258, %f1240, %f1257, %p55;
 	mul.f32 	%f1253, %f1258, 0fBFB8AA3B;
 	// begin inline asm
@@ -4837,150 +5333,150 @@ $L__BB1_59:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1254;
 	// end inline asm
-	mul.wide.u32 	%rd256, %r2834, 2;
-	add.s64 	%rd257, %rd3, %rd256;
-	st.global.u16 	[%rd257], %rs13;
+	mul.wide.u32 	%rd259, %r2842, 2;
+	add.s64 	%rd260, %rd3, %rd259;
+	st.global.u16 	[%rd260], %rs13;
 
 $L__BB1_61:
-	add.s32 	%r2891, %r2891, 2;
-	setp.eq.s32 	%p56, %r2891, 4;
+	add.s32 	%r2899, %r2899, 2;
+	setp.eq.s32 	%p56, %r2899, 4;
 	@%p56 bra 	$L__BB1_76;
 	bra.uni 	$L__BB1_53;
 
 $L__BB1_62:
-	add.s32 	%r2836, %r100, %r102;
-	add.s32 	%r2839, %r2836, %r9;
-	add.s32 	%r2840, %r2839, 9;
-	mad.lo.s32 	%r2841, %r183, %r2840, %r2884;
-	add.s32 	%r2896, %r2841, 8;
-	mov.u32 	%r2897, 8;
-	shl.b32 	%r110, %r183, 4;
-	add.s32 	%r2842, %r2839, 8;
-	mad.lo.s32 	%r2843, %r183, %r2842, %r2884;
-	add.s32 	%r2895, %r2843, 8;
-	add.s64 	%rd312, %rd44, 512;
-	add.s32 	%r2844, %r2839, 1;
-	mad.lo.s32 	%r2894, %r183, %r2844, %r2884;
-	mad.lo.s32 	%r2892, %r183, %r2839, %r2884;
-	mov.u32 	%r2893, %r2898;
+	add.s32 	%r2844, %r99, %r101;
+	add.s32 	%r2847, %r2844, %r9;
+	add.s32 	%r2848, %r2847, 9;
+	mad.lo.s32 	%r2849, %r182, %r2848, %r2892;
+	add.s32 	%r2904, %r2849, 8;
+	mov.u32 	%r2905, 8;
+	shl.b32 	%r109, %r182, 4;
+	add.s32 	%r2850, %r2847, 8;
+	mad.lo.s32 	%r2851, %r182, %r2850, %r2892;
+	add.s32 	%r2903, %r2851, 8;
+	add.s64 	%rd315, %rd44, 512;
+	add.s32 	%r2852, %r2847, 1;
+	mad.lo.s32 	%r2902, %r182, %r2852, %r2892;
+	mad.lo.s32 	%r2900, %r182, %r2847, %r2892;
+	mov.u32 	%r2901, %r2906;
 
 $L__BB1_63:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd312+-512];
-	setp.le.s32 	%p57, %r182, %r2893;
-	setp.lt.s32 	%p58, %r2885, 1;
+	ld.shared.v4.f32 	{%f1261, %f1262, %f1263, %f1264}, [%rd315+-512];
+	setp.le.s32 	%p57, %r181, %r2901;
+	setp.lt.s32 	%p58, %r2893, 1;
 	or.pred  	%p59, %p57, %p58;
 	@%p59 bra 	$L__BB1_66;
 
-	setp.lt.s32 	%p60, %r2885, 9;
-	mul.wide.u32 	%rd260, %r2892, 4;
-	add.s64 	%rd261, %rd3, %rd260;
-	st.global.f32 	[%rd261], %f1261;
+	setp.lt.s32 	%p60, %r2893, 9;
+	mul.wide.u32 	%rd263, %r2900, 4;
+	add.s64 	%rd264, %rd3, %rd263;
+	st.global.f32 	[%rd264], %f1261;
 	@%p60 bra 	$L__BB1_66;
 
-	add.s32 	%r2845, %r2892, 8;
-	mul.wide.u32 	%rd262, %r2845, 4;
-	add.s64 	%rd263, %rd3, %rd262;
-	st.global.f32 	[%rd263], %f1263;
+	add.s32 	%r2853, %r2900, 8;
+	mul.wide.u32 	%rd265, %r2853, 4;
+	add.s64 	%rd266, %rd3, %rd265;
+	st.global.f32 	[%rd266], %f1263;
 
 $L__BB1_66:
-	add.s32 	%r2846, %r2893, 1;
-	setp.le.s32 	%p62, %r182, %r2846;
+	add.s32 	%r2854, %r2901, 1;
+	setp.le.s32 	%p62, %r181, %r2854;
 	or.pred  	%p63, %p62, %p58;
 	@%p63 bra 	$L__BB1_69;
 
-	setp.lt.s32 	%p64, %r2885, 9;
-	mul.wide.u32 	%rd264, %r2894, 4;
-	add.s64 	%rd265, %rd3, %rd264;
-	st.global.f32 	[%rd265], %f1262;
+	setp.lt.s32 	%p64, %r2893, 9;
+	mul.wide.u32 	%rd267, %r2902, 4;
+	add.s64 	%rd268, %rd3, %rd267;
+	st.global.f32 	[%rd268], %f1262;
 	@%p64 bra 	$L__BB1_69;
 
-	add.s32 	%r2847, %r2894, 8;
-	mul.wide.u32 	%rd266, %r2847, 4;
-	add.s64 	%rd267, %rd3, %rd266;
-	st.global.f32 	[%rd267], %f1264;
+	add.s32 	%r2855, %r2902, 8;
+	mul.wide.u32 	%rd269, %r2855, 4;
+	add.s64 	%rd270, %rd3, %rd269;
+	st.global.f32 	[%rd270], %f1264;
 
 $L__BB1_69:
-	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd312];
-	add.s32 	%r2848, %r2893, 8;
-	setp.le.s32 	%p66, %r182, %r2848;
+	ld.shared.v4.f32 	{%f1265, %f1266, %f1267, %f1268}, [%rd315];
+	add.s32 	%r2856, %r2901, 8;
+	setp.le.s32 	%p66, %r181, %r2856;
 	or.pred  	%p67, %p66, %p58;
 	@%p67 bra 	$L__BB1_72;
 
-	setp.lt.s32 	%p68, %r2885, 9;
-	add.s32 	%r2849, %r2895, -8;
-	mul.wide.u32 	%rd268, %r2849, 4;
-	add.s64 	%rd269, %rd3, %rd268;
-	st.global.f32 	[%rd269], %f1265;
+	setp.lt.s32 	%p68, %r2893, 9;
+	add.s32 	%r2857, %r2903, -8;
+	mul.wide.u32 	%rd271, %r2857, 4;
+	add.s64 	%rd272, %rd3, %rd271;
+	st.global.f32 	[%rd272], %f1265;
 	@%p68 bra 	$L__BB1_72;
 
-	mul.wide.u32 	%rd270, %r2895, 4;
-	add.s64 	%rd271, %rd3, %rd270;
-	st.global.f32 	[%rd271], %f1267;
+	mul.wide.u32 	%rd273, %r2903, 4;
+	add.s64 	%rd274, %rd3, %rd273;
+	st.global.f32 	[%rd274], %f1267;
 
 $L__BB1_72:
-	add.s32 	%r2850, %r2893, 9;
-	setp.le.s32 	%p70, %r182, %r2850;
+	add.s32 	%r2858, %r2901, 9;
+	setp.le.s32 	%p70, %r181, %r2858;
 	or.pred  	%p71, %p70, %p58;
 	@%p71 bra 	$L__BB1_75;
 
-	setp.lt.s32 	%p72, %r2885, 9;
-	add.s32 	%r2851, %r2896, -8;
-	mul.wide.u32 	%rd272, %r2851, 4;
-	add.s64 	%rd273, %rd3, %rd272;
-	st.global.f32 	[%rd273], %f1266;
+	setp.lt.s32 	%p72, %r2893, 9;
+	add.s32 	%r2859, %r2904, -8;
+	mul.wide.u32 	%rd275, %r2859, 4;
+	add.s64 	%rd276, %rd3, %rd275;
+	st.global.f32 	[%rd276], %f1266;
 	@%p72 bra 	$L__BB1_75;
 
-	mul.wide.u32 	%rd274, %r2896, 4;
-	add.s64 	%rd275, %rd3, %rd274;
-	st.global.f32 	[%rd275], %f1268;
+	mul.wide.u32 	%rd277, %r2904, 4;
+	add.s64 	%rd278, %rd3, %rd277;
+	st.global.f32 	[%rd278], %f1268;
 
 $L__BB1_75:
-	add.s32 	%r2897, %r2897, 16;
-	add.s32 	%r2896, %r2896, %r110;
-	add.s32 	%r2895, %r2895, %r110;
-	add.s64 	%rd312, %rd312, 1024;
-	add.s32 	%r2894, %r2894, %r110;
-	add.s32 	%r2893, %r2893, 16;
-	add.s32 	%r2892, %r2892, %r110;
-	setp.ne.s32 	%p73, %r2897, 40;
+	add.s32 	%r2905, %r2905, 16;
+	add.s32 	%r2904, %r2904, %r109;
+	add.s32 	%r2903, %r2903, %r109;
+	add.s64 	%rd315, %rd315, 1024;
+	add.s32 	%r2902, %r2902, %r109;
+	add.s32 	%r2901, %r2901, 16;
+	add.s32 	%r2900, %r2900, %r109;
+	setp.ne.s32 	%p73, %r2905, 40;
 	@%p73 bra 	$L__BB1_63;
 
 $L__BB1_76:
-	setp.eq.s32 	%p110, %r184, 0;
+	setp.eq.s32 	%p110, %r183, 0;
 	st.shared.v4.f32 	[%rd44], {%f217, %f218, %f219, %f220};
 	st.shared.v4.f32 	[%rd44+512], {%f249, %f250, %f251, %f252};
 	st.shared.v4.f32 	[%rd44+1024], {%f281, %f282, %f283, %f284};
 	st.shared.v4.f32 	[%rd44+1536], {%f313, %f314, %f315, %f316};
 	@%p110 bra 	$L__BB1_87;
 
-	add.s32 	%r2853, %r100, %r102;
-	add.s32 	%r2856, %r2853, %r9;
-	add.s32 	%r2857, %r2856, 9;
-	mad.lo.s32 	%r2903, %r183, %r2857, %r2886;
-	shl.b32 	%r127, %r183, 4;
-	add.s32 	%r2902, %r2898, 9;
-	add.s32 	%r2858, %r2856, 8;
-	mov.u32 	%r2904, 8;
-	mad.lo.s32 	%r2901, %r183, %r2858, %r2886;
-	add.s64 	%rd313, %rd44, 512;
-	add.s32 	%r2859, %r2856, 1;
-	mad.lo.s32 	%r2900, %r183, %r2859, %r2886;
-	mad.lo.s32 	%r2899, %r183, %r2856, %r2886;
+	add.s32 	%r2861, %r99, %r101;
+	add.s32 	%r2864, %r2861, %r9;
+	add.s32 	%r2865, %r2864, 9;
+	mad.lo.s32 	%r2911, %r182, %r2865, %r2894;
+	shl.b32 	%r126, %r182, 4;
+	add.s32 	%r2910, %r2906, 9;
+	add.s32 	%r2866, %r2864, 8;
+	mov.u32 	%r2912, 8;
+	mad.lo.s32 	%r2909, %r182, %r2866, %r2894;
+	add.s64 	%rd316, %rd44, 512;
+	add.s32 	%r2867, %r2864, 1;
+	mad.lo.s32 	%r2908, %r182, %r2867, %r2894;
+	mad.lo.s32 	%r2907, %r182, %r2864, %r2894;
 
 $L__BB1_78:
 	.pragma "nounroll";
-	add.s64 	%rd51, %rd313, -512;
-	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd313+-512];
-	setp.le.s32 	%p75, %r182, %r2898;
-	setp.lt.s32 	%p76, %r2887, 1;
+	add.s64 	%rd51, %rd316, -512;
+	ld.shared.v4.f32 	{%f1269, %f1270, %f1271, %f1272}, [%rd316+-512];
+	setp.le.s32 	%p75, %r181, %r2906;
+	setp.lt.s32 	%p76, %r2895, 1;
 	or.pred  	%p77, %p75, %p76;
 	@%p77 bra 	$L__BB1_80;
 
 	mul.f32 	%f1276, %f1269, 0f3D922278;
 	fma.rn.f32 	%f1277, %f1269, %f1276, 0f3FCC422A;
 	mul.f32 	%f1278, %f1269, %f1277;
-	setp.eq.s32 	%p78, %r184, 1;
+	setp.eq.s32 	%p78, %r183, 1;
 	selp.f32 	%f1279, %f1269, %f1278, %p78;
 	mul.f32 	%f1274, %f1279, 0fBFB8AA3B;
 	// begin inline asm
@@ -4992,20 +5488,20 @@ $L__BB1_78:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1275;
 	// end inline asm
-	mul.wide.u32 	%rd278, %r2899, 2;
-	add.s64 	%rd279, %rd3, %rd278;
-	st.global.u16 	[%rd279], %rs14;
+	mul.wide.u32 	%rd281, %r2907, 2;
+	add.s64 	%rd282, %rd3, %rd281;
+	st.global.u16 	[%rd282], %rs14;
 
 $L__BB1_80:
-	add.s32 	%r2860, %r2902, -8;
-	setp.le.s32 	%p80, %r182, %r2860;
+	add.s32 	%r2868, %r2910, -8;
+	setp.le.s32 	%p80, %r181, %r2868;
 	or.pred  	%p81, %p80, %p76;
 	@%p81 bra 	$L__BB1_82;
 
 	mul.f32 	%f1285, %f1270, 0f3D922278;
 	fma.rn.f32 	%f1286, %f1270, %f1285, 0f3FCC422A;
 	mul.f32 	%f1287, %f1270, %f1286;
-	setp.eq.s32 	%p82, %r184, 1;
+	setp.eq.s32 	%p82, %r183, 1;
 	selp.f32 	%f1288, %f1270, %f1287, %p82;
 	mul.f32 	%f1283, %f1288, 0fBFB8AA3B;
 	// begin inline asm
@@ -5017,21 +5513,21 @@ $L__BB1_80:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1284;
 	// end inline asm
-	mul.wide.u32 	%rd280, %r2900, 2;
-	add.s64 	%rd281, %rd3, %rd280;
-	st.global.u16 	[%rd281], %rs15;
+	mul.wide.u32 	%rd283, %r2908, 2;
+	add.s64 	%rd284, %rd3, %rd283;
+	st.global.u16 	[%rd284], %rs15;
 
 $L__BB1_82:
 	ld.shared.v4.f32 	{%f1291, %f1292, %f1293, %f1294}, [%rd51+512];
-	add.s32 	%r2861, %r2902, -1;
-	setp.le.s32 	%p84, %r182, %r2861;
+	add.s32 	%r2869, %r2910, -1;
+	setp.le.s32 	%p84, %r181, %r2869;
 	or.pred  	%p85, %p84, %p76;
 	@%p85 bra 	$L__BB1_84;
 
 	mul.f32 	%f1298, %f1291, 0f3D922278;
 	fma.rn.f32 	%f1299, %f1291, %f1298, 0f3FCC422A;
 	mul.f32 	%f1300, %f1291, %f1299;
-	setp.eq.s32 	%p86, %r184, 1;
+	setp.eq.s32 	%p86, %r183, 1;
 	selp.f32 	%f1301, %f1291, %f1300, %p86;
 	mul.f32 	%f1296, %f1301, 0fBFB8AA3B;
 	// begin inline asm
@@ -5043,19 +5539,19 @@ $L__BB1_82:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1297;
 	// end inline asm
-	mul.wide.u32 	%rd282, %r2901, 2;
-	add.s64 	%rd283, %rd3, %rd282;
-	st.global.u16 	[%rd283], %rs16;
+	mul.wide.u32 	%rd285, %r2909, 2;
+	add.s64 	%rd286, %rd3, %rd285;
+	st.global.u16 	[%rd286], %rs16;
 
 $L__BB1_84:
-	setp.le.s32 	%p88, %r182, %r2902;
+	setp.le.s32 	%p88, %r181, %r2910;
 	or.pred  	%p89, %p88, %p76;
 	@%p89 bra 	$L__BB1_86;
 
 	mul.f32 	%f1307, %f1292, 0f3D922278;
 	fma.rn.f32 	%f1308, %f1292, %f1307, 0f3FCC422A;
 	mul.f32 	%f1309, %f1292, %f1308;
-	setp.eq.s32 	%p90, %r184, 1;
+	setp.eq.s32 	%p90, %r183, 1;
 	selp.f32 	%f1310, %f1292, %f1309, %p90;
 	mul.f32 	%f1305, %f1310, 0fBFB8AA3B;
 	// begin inline asm
@@ -5067,122 +5563,122 @@ $L__BB1_84:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1306;
 	// end inline asm
-	mul.wide.u32 	%rd284, %r2903, 2;
-	add.s64 	%rd285, %rd3, %rd284;
-	st.global.u16 	[%rd285], %rs17;
+	mul.wide.u32 	%rd287, %r2911, 2;
+	add.s64 	%rd288, %rd3, %rd287;
+	st.global.u16 	[%rd288], %rs17;
 
 $L__BB1_86:
-	add.s32 	%r2904, %r2904, 16;
-	add.s32 	%r2903, %r2903, %r127;
-	add.s32 	%r2902, %r2902, 16;
-	add.s32 	%r2901, %r2901, %r127;
-	add.s64 	%rd313, %rd313, 1024;
-	add.s32 	%r2900, %r2900, %r127;
-	add.s32 	%r2899, %r2899, %r127;
-	add.s32 	%r2898, %r2898, 16;
-	setp.eq.s32 	%p91, %r2904, 40;
+	add.s32 	%r2912, %r2912, 16;
+	add.s32 	%r2911, %r2911, %r126;
+	add.s32 	%r2910, %r2910, 16;
+	add.s32 	%r2909, %r2909, %r126;
+	add.s64 	%rd316, %rd316, 1024;
+	add.s32 	%r2908, %r2908, %r126;
+	add.s32 	%r2907, %r2907, %r126;
+	add.s32 	%r2906, %r2906, 16;
+	setp.eq.s32 	%p91, %r2912, 40;
 	@%p91 bra 	$L__BB1_101;
 	bra.uni 	$L__BB1_78;
 
 $L__BB1_87:
-	add.s32 	%r2863, %r100, %r102;
-	add.s32 	%r2866, %r2863, %r9;
-	add.s32 	%r2867, %r2866, 9;
-	mad.lo.s32 	%r2868, %r183, %r2867, %r2886;
-	add.s32 	%r2911, %r2868, 8;
-	mov.u32 	%r2912, 8;
-	shl.b32 	%r147, %r183, 4;
-	add.s32 	%r2910, %r2898, 9;
-	add.s32 	%r2869, %r2866, 8;
-	mad.lo.s32 	%r2870, %r183, %r2869, %r2886;
-	add.s32 	%r2909, %r2870, 8;
-	add.s64 	%rd314, %rd44, 512;
-	add.s32 	%r2871, %r2866, 1;
-	mad.lo.s32 	%r2907, %r183, %r2871, %r2886;
-	add.s32 	%r2908, %r2907, 8;
-	mad.lo.s32 	%r2905, %r183, %r2866, %r2886;
+	add.s32 	%r2871, %r99, %r101;
+	add.s32 	%r2874, %r2871, %r9;
+	add.s32 	%r2875, %r2874, 9;
+	mad.lo.s32 	%r2876, %r182, %r2875, %r2894;
+	add.s32 	%r2919, %r2876, 8;
+	mov.u32 	%r2920, 8;
+	shl.b32 	%r146, %r182, 4;
+	add.s32 	%r2918, %r2906, 9;
+	add.s32 	%r2877, %r2874, 8;
+	mad.lo.s32 	%r2878, %r182, %r2877, %r2894;
+	add.s32 	%r2917, %r2878, 8;
+	add.s64 	%rd317, %rd44, 512;
+	add.s32 	%r2879, %r2874, 1;
+	mad.lo.s32 	%r2915, %r182, %r2879, %r2894;
+	add.s32 	%r2916, %r2915, 8;
+	mad.lo.s32 	%r2913, %r182, %r2874, %r2894;
 
 $L__BB1_88:
 	.pragma "nounroll";
-	add.s64 	%rd55, %rd314, -512;
-	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd314+-512];
-	setp.le.s32 	%p92, %r182, %r2898;
-	setp.lt.s32 	%p93, %r2887, 1;
+	add.s64 	%rd55, %rd317, -512;
+	ld.shared.v4.f32 	{%f1313, %f1314, %f1315, %f1316}, [%rd317+-512];
+	setp.le.s32 	%p92, %r181, %r2906;
+	setp.lt.s32 	%p93, %r2895, 1;
 	or.pred  	%p94, %p92, %p93;
 	@%p94 bra 	$L__BB1_91;
 
-	setp.lt.s32 	%p95, %r2887, 9;
-	mul.wide.u32 	%rd288, %r2905, 4;
-	add.s64 	%rd289, %rd3, %rd288;
-	st.global.f32 	[%rd289], %f1313;
+	setp.lt.s32 	%p95, %r2895, 9;
+	mul.wide.u32 	%rd291, %r2913, 4;
+	add.s64 	%rd292, %rd3, %rd291;
+	st.global.f32 	[%rd292], %f1313;
 	@%p95 bra 	$L__BB1_91;
 
-	add.s32 	%r2872, %r2905, 8;
-	mul.wide.u32 	%rd290, %r2872, 4;
-	add.s64 	%rd291, %rd3, %rd290;
-	st.global.f32 	[%rd291], %f1315;
+	add.s32 	%r2880, %r2913, 8;
+	mul.wide.u32 	%rd293, %r2880, 4;
+	add.s64 	%rd294, %rd3, %rd293;
+	st.global.f32 	[%rd294], %f1315;
 
 $L__BB1_91:
-	add.s32 	%r2873, %r2898, 1;
-	setp.le.s32 	%p97, %r182, %r2873;
+	add.s32 	%r2881, %r2906, 1;
+	setp.le.s32 	%p97, %r181, %r2881;
 	or.pred  	%p98, %p97, %p93;
 	@%p98 bra 	$L__BB1_94;
 
-	setp.lt.s32 	%p99, %r2887, 9;
-	mul.wide.u32 	%rd292, %r2907, 4;
-	add.s64 	%rd293, %rd3, %rd292;
-	st.global.f32 	[%rd293], %f1314;
+	setp.lt.s32 	%p99, %r2895, 9;
+	mul.wide.u32 	%rd295, %r2915, 4;
+	add.s64 	%rd296, %rd3, %rd295;
+	st.global.f32 	[%rd296], %f1314;
 	@%p99 bra 	$L__BB1_94;
 
-	mul.wide.u32 	%rd294, %r2908, 4;
-	add.s64 	%rd295, %rd3, %rd294;
-	st.global.f32 	[%rd295], %f1316;
+	mul.wide.u32 	%rd297, %r2916, 4;
+	add.s64 	%rd298, %rd3, %rd297;
+	st.global.f32 	[%rd298], %f1316;
 
 $L__BB1_94:
 	ld.shared.v4.f32 	{%f1317, %f1318, %f1319, %f1320}, [%rd55+512];
-	add.s32 	%r2874, %r2910, -1;
-	setp.le.s32 	%p101, %r182, %r2874;
+	add.s32 	%r2882, %r2918, -1;
+	setp.le.s32 	%p101, %r181, %r2882;
 	or.pred  	%p102, %p101, %p93;
 	@%p102 bra 	$L__BB1_97;
 
-	setp.lt.s32 	%p103, %r2887, 9;
-	add.s32 	%r2875, %r2909, -8;
-	mul.wide.u32 	%rd296, %r2875, 4;
-	add.s64 	%rd297, %rd3, %rd296;
-	st.global.f32 	[%rd297], %f1317;
+	setp.lt.s32 	%p103, %r2895, 9;
+	add.s32 	%r2883, %r2917, -8;
+	mul.wide.u32 	%rd299, %r2883, 4;
+	add.s64 	%rd300, %rd3, %rd299;
+	st.global.f32 	[%rd300], %f1317;
 	@%p103 bra 	$L__BB1_97;
 
-	mul.wide.u32 	%rd298, %r2909, 4;
-	add.s64 	%rd299, %rd3, %rd298;
-	st.global.f32 	[%rd299], %f1319;
+	mul.wide.u32 	%rd301, %r2917, 4;
+	add.s64 	%rd302, %rd3, %rd301;
+	st.global.f32 	[%rd302], %f1319;
 
 $L__BB1_97:
-	setp.le.s32 	%p105, %r182, %r2910;
+	setp.le.s32 	%p105, %r181, %r2918;
 	or.pred  	%p106, %p105, %p93;
 	@%p106 bra 	$L__BB1_100;
 
-	setp.lt.s32 	%p107, %r2887, 9;
-	add.s32 	%r2876, %r2911, -8;
-	mul.wide.u32 	%rd300, %r2876, 4;
-	add.s64 	%rd301, %rd3, %rd300;
-	st.global.f32 	[%rd301], %f1318;
+	setp.lt.s32 	%p107, %r2895, 9;
+	add.s32 	%r2884, %r2919, -8;
+	mul.wide.u32 	%rd303, %r2884, 4;
+	add.s64 	%rd304, %rd3, %rd303;
+	st.global.f32 	[%rd304], %f1318;
 	@%p107 bra 	$L__BB1_100;
 
-	mul.wide.u32 	%rd302, %r2911, 4;
-	add.s64 	%rd303, %rd3, %rd302;
-	st.global.f32 	[%rd303], %f1320;
+	mul.wide.u32 	%rd305, %r2919, 4;
+	add.s64 	%rd306, %rd3, %rd305;
+	st.global.f32 	[%rd306], %f1320;
 
 $L__BB1_100:
-	add.s32 	%r2912, %r2912, 16;
-	add.s32 	%r2911, %r2911, %r147;
-	add.s32 	%r2910, %r2910, 16;
-	add.s32 	%r2909, %r2909, %r147;
-	add.s64 	%rd314, %rd314, 1024;
-	add.s32 	%r2908, %r2908, %r147;
-	add.s32 	%r2907, %r2907, %r147;
-	add.s32 	%r2898, %r2898, 16;
-	add.s32 	%r2905, %r2905, %r147;
-	setp.ne.s32 	%p108, %r2912, 40;
+	add.s32 	%r2920, %r2920, 16;
+	add.s32 	%r2919, %r2919, %r146;
+	add.s32 	%r2918, %r2918, 16;
+	add.s32 	%r2917, %r2917, %r146;
+	add.s64 	%rd317, %rd317, 1024;
+	add.s32 	%r2916, %r2916, %r146;
+	add.s32 	%r2915, %r2915, %r146;
+	add.s32 	%r2906, %r2906, 16;
+	add.s32 	%r2913, %r2913, %r146;
+	setp.ne.s32 	%p108, %r2920, 40;
 	@%p108 bra 	$L__BB1_88;
 
 $L__BB1_101:
@@ -5199,14 +5695,14 @@ $L__BB1_101:
 	.reg .pred 	%p<188>;
 	.reg .b16 	%rs<20>;
 	.reg .f32 	%f<2193>;
-	.reg .b32 	%r<2095>;
-	.reg .b64 	%rd<339>;
+	.reg .b32 	%r<2098>;
+	.reg .b64 	%rd<342>;
 
 
-	ld.param.v2.u32 	{%r260, %r261}, [product128_param_0+24];
-	ld.param.v2.u32 	{%r262, %r263}, [product128_param_0+32];
-	ld.param.v2.u32 	{%r264, %r265}, [product128_param_0+48];
-	ld.param.v2.u32 	{%r266, %r267}, [product128_param_0+64];
+	ld.param.v2.u32 	{%r259, %r260}, [product128_param_0+24];
+	ld.param.v2.u32 	{%r261, %r262}, [product128_param_0+32];
+	ld.param.v2.u32 	{%r263, %r264}, [product128_param_0+48];
+	ld.param.v2.u32 	{%r265, %r266}, [product128_param_0+64];
 	ld.param.u64 	%rd72, [product128_param_0+56];
 	ld.param.u64 	%rd71, [product128_param_0+40];
 	ld.param.u64 	%rd70, [product128_param_0+16];
@@ -5218,518 +5714,517 @@ $L__BB1_101:
 	// end inline asm
 	mov.u32 	%r6, %tid.x;
 	shr.u32 	%r7, %r6, 5;
-	mov.u32 	%r268, %ctaid.x;
-	shl.b32 	%r8, %r268, 7;
+	mov.u32 	%r267, %ctaid.x;
+	shl.b32 	%r8, %r267, 7;
 	mov.u32 	%r9, %ntid.x;
-	shr.u32 	%r269, %r9, 5;
-	mov.u32 	%r270, %ctaid.y;
-	mad.lo.s32 	%r271, %r269, %r270, %r7;
-	shl.b32 	%r10, %r271, 1;
-	and.b32  	%r272, %r6, 28;
-	shr.u32 	%r11, %r272, 2;
-	setp.ne.s32 	%p2, %r267, 0;
-	setp.eq.s32 	%p3, %r261, 0;
+	shr.u32 	%r268, %r9, 5;
+	mov.u32 	%r269, %ctaid.y;
+	mad.lo.s32 	%r270, %r268, %r269, %r7;
+	shl.b32 	%r10, %r270, 1;
+	and.b32  	%r271, %r6, 28;
+	shr.u32 	%r11, %r271, 2;
+	setp.ne.s32 	%p2, %r266, 0;
+	setp.eq.s32 	%p3, %r260, 0;
 	or.pred  	%p4, %p2, %p3;
-	add.s32 	%r273, %r260, 15;
-	shr.s32 	%r12, %r273, 4;
-	setp.eq.s32 	%p5, %r267, 0;
+	add.s32 	%r272, %r259, 15;
+	shr.s32 	%r12, %r272, 4;
+	setp.eq.s32 	%p5, %r266, 0;
 	selp.b32 	%r13, 16, 8, %p5;
-	shr.u32 	%r274, %r263, 5;
-	mul.lo.s32 	%r275, %r274, 34;
-	cvt.u64.u32 	%rd4, %r275;
-	setp.eq.s32 	%p6, %r262, 0;
+	shr.u32 	%r273, %r262, 5;
+	mul.lo.s32 	%r274, %r273, 34;
+	cvt.u64.u32 	%rd4, %r274;
+	setp.eq.s32 	%p6, %r261, 0;
 	or.pred  	%p1, %p2, %p6;
 	@%p4 bra 	$L__BB2_10;
 	bra.uni 	$L__BB2_1;
 
 $L__BB2_10:
-	mad.lo.s32 	%r2041, %r10, %r13, %r11;
-	add.s32 	%r37, %r260, -1;
-	min.s32 	%r293, %r2041, %r37;
-	cvt.u64.u32 	%rd81, %r293;
+	mad.lo.s32 	%r2044, %r10, %r13, %r11;
+	add.s32 	%r37, %r259, -1;
+	min.s32 	%r292, %r2044, %r37;
+	cvt.u64.u32 	%rd81, %r292;
 	mul.lo.s64 	%rd14, %rd81, %rd4;
 	@%p5 bra 	$L__BB2_12;
 
-	add.s64 	%rd329, %rd69, %rd14;
+	add.s64 	%rd332, %rd69, %rd14;
 	bra.uni 	$L__BB2_13;
 
 $L__BB2_1:
 	setp.lt.s32 	%p7, %r10, %r12;
-	selp.b64 	%rd324, %rd68, %rd69, %p7;
-	selp.b32 	%r14, 0, %r260, %p7;
-	mov.u32 	%r2038, 0;
-	selp.b32 	%r277, 0, %r12, %p7;
-	sub.s32 	%r2036, %r10, %r277;
-	selp.b32 	%r2037, %r260, %r261, %p7;
+	selp.b64 	%rd327, %rd68, %rd69, %p7;
+	selp.b32 	%r14, 0, %r259, %p7;
+	mov.u32 	%r2041, 0;
+	selp.b32 	%r276, 0, %r12, %p7;
+	sub.s32 	%r2039, %r10, %r276;
+	selp.b32 	%r2040, %r259, %r260, %p7;
 	setp.eq.s32 	%p8, %r14, 0;
-	mov.u32 	%r2035, %r2038;
+	mov.u32 	%r2038, %r2041;
 	@%p8 bra 	$L__BB2_5;
 
-	mov.u32 	%r2035, %r14;
+	mov.u32 	%r2038, %r14;
 	@%p1 bra 	$L__BB2_5;
 
-	add.s32 	%r278, %r2037, 15;
-	shr.s32 	%r17, %r278, 4;
-	setp.lt.s32 	%p9, %r2036, %r17;
-	mov.u32 	%r2035, %r14;
+	add.s32 	%r277, %r2040, 15;
+	shr.s32 	%r17, %r277, 4;
+	setp.lt.s32 	%p9, %r2039, %r17;
+	mov.u32 	%r2038, %r14;
 	@%p9 bra 	$L__BB2_5;
 
-	sub.s32 	%r2036, %r2036, %r17;
-	add.s32 	%r2035, %r2037, %r14;
-	mov.u64 	%rd324, %rd70;
-	mov.u32 	%r2037, %r262;
+	sub.s32 	%r2039, %r2039, %r17;
+	add.s32 	%r2038, %r2040, %r14;
+	mov.u64 	%rd327, %rd70;
+	mov.u32 	%r2040, %r261;
 
 $L__BB2_5:
-	add.s32 	%r280, %r10, 1;
-	setp.lt.s32 	%p10, %r280, %r12;
-	selp.b64 	%rd325, %rd68, %rd69, %p10;
-	selp.b32 	%r23, 0, %r260, %p10;
-	selp.b32 	%r281, 0, %r12, %p10;
-	sub.s32 	%r2039, %r280, %r281;
-	selp.b32 	%r2040, %r260, %r261, %p10;
+	add.s32 	%r279, %r10, 1;
+	setp.lt.s32 	%p10, %r279, %r12;
+	selp.b64 	%rd328, %rd68, %rd69, %p10;
+	selp.b32 	%r23, 0, %r259, %p10;
+	selp.b32 	%r280, 0, %r12, %p10;
+	sub.s32 	%r2042, %r279, %r280;
+	selp.b32 	%r2043, %r259, %r260, %p10;
 	setp.eq.s32 	%p11, %r23, 0;
 	@%p11 bra 	$L__BB2_9;
 
-	mov.u32 	%r2038, %r23;
+	mov.u32 	%r2041, %r23;
 	@%p1 bra 	$L__BB2_9;
 
-	add.s32 	%r282, %r2040, 15;
-	shr.s32 	%r26, %r282, 4;
-	setp.lt.s32 	%p12, %r2039, %r26;
-	mov.u32 	%r2038, %r23;
+	add.s32 	%r281, %r2043, 15;
+	shr.s32 	%r26, %r281, 4;
+	setp.lt.s32 	%p12, %r2042, %r26;
+	mov.u32 	%r2041, %r23;
 	@%p12 bra 	$L__BB2_9;
 
-	sub.s32 	%r2039, %r2039, %r26;
-	add.s32 	%r2038, %r2040, %r23;
-	mov.u64 	%rd325, %rd70;
-	mov.u32 	%r2040, %r262;
+	sub.s32 	%r2042, %r2042, %r26;
+	add.s32 	%r2041, %r2043, %r23;
+	mov.u64 	%rd328, %rd70;
+	mov.u32 	%r2043, %r261;
 
 $L__BB2_9:
-	mad.lo.s32 	%r283, %r2036, %r13, %r11;
-	add.s32 	%r284, %r2037, -1;
-	add.s32 	%r285, %r283, 8;
-	mad.lo.s32 	%r286, %r2039, %r13, %r11;
-	add.s32 	%r287, %r2040, -1;
-	min.s32 	%r288, %r286, %r287;
-	cvt.u64.u32 	%rd73, %r288;
+	mad.lo.s32 	%r282, %r2039, %r13, %r11;
+	add.s32 	%r283, %r2040, -1;
+	add.s32 	%r284, %r282, 8;
+	mad.lo.s32 	%r285, %r2042, %r13, %r11;
+	add.s32 	%r286, %r2043, -1;
+	min.s32 	%r287, %r285, %r286;
+	cvt.u64.u32 	%rd73, %r287;
 	mul.lo.s64 	%rd74, %rd73, %rd4;
-	add.s64 	%rd330, %rd325, %rd74;
-	add.s32 	%r289, %r286, 8;
-	min.s32 	%r290, %r289, %r287;
-	cvt.u64.u32 	%rd75, %r290;
+	add.s64 	%rd333, %rd328, %rd74;
+	add.s32 	%r288, %r285, 8;
+	min.s32 	%r289, %r288, %r286;
+	cvt.u64.u32 	%rd75, %r289;
 	mul.lo.s64 	%rd76, %rd75, %rd4;
-	add.s64 	%rd331, %rd325, %rd76;
-	add.s32 	%r2043, %r286, %r2038;
-	sub.s32 	%r2044, %r2040, %r286;
-	sub.s32 	%r2042, %r2037, %r283;
-	add.s32 	%r2041, %r283, %r2035;
-	min.s32 	%r291, %r285, %r284;
-	cvt.u64.u32 	%rd77, %r291;
+	add.s64 	%rd334, %rd328, %rd76;
+	add.s32 	%r2046, %r285, %r2041;
+	sub.s32 	%r2047, %r2043, %r285;
+	sub.s32 	%r2045, %r2040, %r282;
+	add.s32 	%r2044, %r282, %r2038;
+	min.s32 	%r290, %r284, %r283;
+	cvt.u64.u32 	%rd77, %r290;
 	mul.lo.s64 	%rd78, %rd77, %rd4;
-	add.s64 	%rd329, %rd324, %rd78;
-	min.s32 	%r292, %r283, %r284;
-	cvt.u64.u32 	%rd79, %r292;
+	add.s64 	%rd332, %rd327, %rd78;
+	min.s32 	%r291, %r282, %r283;
+	cvt.u64.u32 	%rd79, %r291;
 	mul.lo.s64 	%rd80, %rd79, %rd4;
-	add.s64 	%rd328, %rd324, %rd80;
+	add.s64 	%rd331, %rd327, %rd80;
 	bra.uni 	$L__BB2_17;
 
 $L__BB2_12:
-	add.s32 	%r294, %r2041, 8;
-	min.s32 	%r295, %r294, %r37;
-	cvt.u64.u32 	%rd82, %r295;
+	add.s32 	%r293, %r2044, 8;
+	min.s32 	%r294, %r293, %r37;
+	cvt.u64.u32 	%rd82, %r294;
 	mul.lo.s64 	%rd83, %rd82, %rd4;
-	add.s64 	%rd329, %rd68, %rd83;
+	add.s64 	%rd332, %rd68, %rd83;
 
 $L__BB2_13:
-	add.s32 	%r2043, %r2041, %r13;
-	min.s32 	%r296, %r2043, %r37;
-	cvt.u64.u32 	%rd84, %r296;
+	add.s32 	%r2046, %r2044, %r13;
+	min.s32 	%r295, %r2046, %r37;
+	cvt.u64.u32 	%rd84, %r295;
 	mul.lo.s64 	%rd18, %rd84, %rd4;
 	@%p5 bra 	$L__BB2_15;
 
-	add.s64 	%rd331, %rd69, %rd18;
+	add.s64 	%rd334, %rd69, %rd18;
 	bra.uni 	$L__BB2_16;
 
 $L__BB2_15:
-	add.s32 	%r297, %r2043, 8;
-	min.s32 	%r298, %r297, %r37;
-	cvt.u64.u32 	%rd85, %r298;
+	add.s32 	%r296, %r2046, 8;
+	min.s32 	%r297, %r296, %r37;
+	cvt.u64.u32 	%rd85, %r297;
 	mul.lo.s64 	%rd86, %rd85, %rd4;
-	add.s64 	%rd331, %rd68, %rd86;
+	add.s64 	%rd334, %rd68, %rd86;
 
 $L__BB2_16:
-	sub.s32 	%r2044, %r260, %r2043;
-	add.s64 	%rd328, %rd68, %rd14;
-	add.s64 	%rd330, %rd68, %rd18;
-	sub.s32 	%r2042, %r260, %r2041;
+	sub.s32 	%r2047, %r259, %r2046;
+	add.s64 	%rd331, %rd68, %rd14;
+	add.s64 	%rd333, %rd68, %rd18;
+	sub.s32 	%r2045, %r259, %r2044;
 
 $L__BB2_17:
-	add.s32 	%r300, %r263, 255;
-	shr.u32 	%r301, %r300, 8;
-	mov.u32 	%r302, %ctaid.z;
-	mul.lo.s32 	%r303, %r301, %r302;
-	mov.u32 	%r304, %nctaid.z;
-	div.u32 	%r305, %r303, %r304;
-	shl.b32 	%r2048, %r305, 2;
-	add.s32 	%r306, %r303, %r301;
-	div.u32 	%r307, %r306, %r304;
-	shl.b32 	%r49, %r307, 2;
+	add.s32 	%r299, %r262, 255;
+	shr.u32 	%r300, %r299, 8;
+	mov.u32 	%r301, %ctaid.z;
+	mul.lo.s32 	%r302, %r300, %r301;
+	mov.u32 	%r303, %nctaid.z;
+	div.u32 	%r304, %r302, %r303;
+	shl.b32 	%r2051, %r304, 2;
+	add.s32 	%r305, %r302, %r300;
+	div.u32 	%r306, %r305, %r303;
+	shl.b32 	%r49, %r306, 2;
 	shl.b32 	%r50, %r7, 1;
-	shr.s32 	%r308, %r263, 31;
-	shr.u32 	%r309, %r308, 27;
-	add.s32 	%r310, %r263, %r309;
-	shr.s32 	%r311, %r310, 5;
-	mul.lo.s32 	%r51, %r311, 34;
+	shr.s32 	%r307, %r262, 31;
+	shr.u32 	%r308, %r307, 27;
+	add.s32 	%r309, %r262, %r308;
+	shr.s32 	%r310, %r309, 5;
+	mul.lo.s32 	%r51, %r310, 34;
 	and.b32  	%r52, %r6, 3;
-	shl.b32 	%r312, %r6, 4;
-	and.b32  	%r53, %r312, 48;
+	shl.b32 	%r311, %r6, 4;
+	and.b32  	%r53, %r311, 48;
 	mov.u64 	%rd87, shared;
-	cvt.u32.u64 	%r313, %rd87;
-	add.s32 	%r314, %r53, %r313;
-	add.s32 	%r54, %r314, 49152;
-	and.b32  	%r315, %r6, 31;
-	shr.u32 	%r316, %r315, 2;
-	mul.lo.s32 	%r55, %r316, 304;
-	cvt.u32.u64 	%r56, %rd328;
-	cvta.to.global.u64 	%rd28, %rd328;
-	add.s32 	%r57, %r55, 2432;
-	cvt.u32.u64 	%r58, %rd329;
-	cvta.to.global.u64 	%rd29, %rd329;
-	cvt.u32.u64 	%r59, %rd330;
-	cvta.to.global.u64 	%rd30, %rd330;
-	cvt.u32.u64 	%r60, %rd331;
-	cvta.to.global.u64 	%rd31, %rd331;
-	mov.u32 	%r2045, 0;
+	cvt.u32.u64 	%r312, %rd87;
+	add.s32 	%r313, %r53, %r312;
+	mad.lo.s32 	%r54, %r11, 304, %r313;
+	add.s32 	%r55, %r54, 2432;
+	cvt.u32.u64 	%r56, %rd331;
+	cvta.to.global.u64 	%rd28, %rd331;
+	cvt.u32.u64 	%r57, %rd332;
+	cvta.to.global.u64 	%rd29, %rd332;
+	cvt.u32.u64 	%r58, %rd333;
+	cvta.to.global.u64 	%rd30, %rd333;
+	cvt.u32.u64 	%r59, %rd334;
+	cvta.to.global.u64 	%rd31, %rd334;
+	mov.u32 	%r2048, 0;
 
 $L__BB2_18:
 	.pragma "nounroll";
-	add.s32 	%r62, %r2045, %r2048;
-	setp.le.u32 	%p15, %r49, %r62;
-	setp.ne.s32 	%p16, %r2045, 0;
+	add.s32 	%r61, %r2048, %r2051;
+	setp.le.u32 	%p15, %r49, %r61;
+	setp.ne.s32 	%p16, %r2048, 0;
 	or.pred  	%p17, %p15, %p16;
 	@%p17 bra 	$L__BB2_27;
 
 	setp.eq.s32 	%p18, %r52, 3;
-	shr.u32 	%r325, %r62, 2;
-	and.b32  	%r326, %r325, 1;
-	add.s32 	%r327, %r326, %r50;
-	mad.lo.s32 	%r328, %r325, -272, %r51;
-	min.s32 	%r329, %r328, 272;
-	mul.lo.s32 	%r63, %r325, 272;
-	add.s32 	%r64, %r63, %r53;
-	sub.s32 	%r65, %r329, %r53;
-	mad.lo.s32 	%r66, %r327, 9728, %r54;
-	add.s32 	%r330, %r63, %r56;
-	and.b32  	%r331, %r330, 31;
-	sub.s32 	%r332, %r64, %r331;
-	cvt.s64.s32 	%rd92, %r332;
-	add.s32 	%r67, %r65, %r331;
-	add.s32 	%r317, %r66, %r55;
-	min.s32 	%r333, %r67, 16;
-	max.s32 	%r318, %r333, 0;
+	shr.u32 	%r322, %r61, 2;
+	and.b32  	%r323, %r322, 1;
+	add.s32 	%r324, %r323, %r50;
+	mad.lo.s32 	%r325, %r322, -272, %r51;
+	min.s32 	%r326, %r325, 272;
+	mul.lo.s32 	%r62, %r322, 272;
+	add.s32 	%r63, %r62, %r53;
+	sub.s32 	%r64, %r326, %r53;
+	mul.lo.s32 	%r65, %r324, 9728;
+	add.s32 	%r327, %r62, %r56;
+	and.b32  	%r328, %r327, 31;
+	sub.s32 	%r329, %r63, %r328;
+	cvt.s64.s32 	%rd92, %r329;
+	add.s32 	%r66, %r64, %r328;
+	add.s32 	%r330, %r54, %r65;
+	add.s32 	%r67, %r330, 49152;
+	min.s32 	%r331, %r66, 16;
+	max.s32 	%r315, %r331, 0;
 	add.s64 	%rd88, %rd28, %rd92;
 	// begin inline asm
-	cp.async.cg.shared.global [%r317], [%rd88], 16, %r318;
+	cp.async.cg.shared.global [%r67], [%rd88], 16, %r315;
 	// end inline asm
-	add.s32 	%r334, %r67, -64;
-	min.s32 	%r335, %r334, 16;
-	max.s32 	%r320, %r335, 0;
-	add.s32 	%r319, %r317, 64;
+	add.s32 	%r332, %r66, -64;
+	min.s32 	%r333, %r332, 16;
+	max.s32 	%r317, %r333, 0;
+	add.s32 	%r316, %r330, 49216;
 	add.s64 	%rd89, %rd88, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r319], [%rd89], 16, %r320;
+	cp.async.cg.shared.global [%r316], [%rd89], 16, %r317;
 	// end inline asm
-	add.s32 	%r336, %r67, -128;
-	min.s32 	%r337, %r336, 16;
-	max.s32 	%r322, %r337, 0;
-	add.s32 	%r321, %r317, 128;
+	add.s32 	%r334, %r66, -128;
+	min.s32 	%r335, %r334, 16;
+	max.s32 	%r319, %r335, 0;
+	add.s32 	%r318, %r330, 49280;
 	add.s64 	%rd90, %rd88, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r321], [%rd90], 16, %r322;
+	cp.async.cg.shared.global [%r318], [%rd90], 16, %r319;
 	// end inline asm
-	add.s32 	%r338, %r67, -192;
-	min.s32 	%r339, %r338, 16;
-	max.s32 	%r324, %r339, 0;
-	add.s32 	%r323, %r317, 192;
+	add.s32 	%r336, %r66, -192;
+	min.s32 	%r337, %r336, 16;
+	max.s32 	%r321, %r337, 0;
+	add.s32 	%r320, %r330, 49344;
 	add.s64 	%rd91, %rd88, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r323], [%rd91], 16, %r324;
+	cp.async.cg.shared.global [%r320], [%rd91], 16, %r321;
 	// end inline asm
 	@%p18 bra 	$L__BB2_21;
 
-	add.s32 	%r342, %r67, -256;
-	min.s32 	%r343, %r342, 16;
-	max.s32 	%r341, %r343, 0;
+	add.s32 	%r340, %r66, -256;
+	min.s32 	%r341, %r340, 16;
+	max.s32 	%r339, %r341, 0;
 	add.s64 	%rd93, %rd88, 256;
-	add.s32 	%r340, %r317, 256;
+	add.s32 	%r338, %r67, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r340], [%rd93], 16, %r341;
+	cp.async.cg.shared.global [%r338], [%rd93], 16, %r339;
 	// end inline asm
 
 $L__BB2_21:
-	add.s32 	%r352, %r63, %r58;
-	and.b32  	%r353, %r352, 31;
-	sub.s32 	%r354, %r64, %r353;
-	cvt.s64.s32 	%rd98, %r354;
-	add.s32 	%r69, %r65, %r353;
-	min.s32 	%r355, %r69, 16;
-	max.s32 	%r345, %r355, 0;
+	add.s32 	%r350, %r62, %r57;
+	and.b32  	%r351, %r350, 31;
+	sub.s32 	%r352, %r63, %r351;
+	cvt.s64.s32 	%rd98, %r352;
+	add.s32 	%r68, %r64, %r351;
+	add.s32 	%r353, %r55, %r65;
+	add.s32 	%r69, %r353, 49152;
+	min.s32 	%r354, %r68, 16;
+	max.s32 	%r343, %r354, 0;
 	add.s64 	%rd94, %rd29, %rd98;
-	add.s32 	%r344, %r66, %r57;
 	// begin inline asm
-	cp.async.cg.shared.global [%r344], [%rd94], 16, %r345;
+	cp.async.cg.shared.global [%r69], [%rd94], 16, %r343;
 	// end inline asm
-	add.s32 	%r356, %r69, -64;
-	min.s32 	%r357, %r356, 16;
-	max.s32 	%r347, %r357, 0;
-	add.s32 	%r346, %r344, 64;
+	add.s32 	%r355, %r68, -64;
+	min.s32 	%r356, %r355, 16;
+	max.s32 	%r345, %r356, 0;
+	add.s32 	%r344, %r353, 49216;
 	add.s64 	%rd95, %rd94, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r346], [%rd95], 16, %r347;
+	cp.async.cg.shared.global [%r344], [%rd95], 16, %r345;
 	// end inline asm
-	add.s32 	%r358, %r69, -128;
-	min.s32 	%r359, %r358, 16;
-	max.s32 	%r349, %r359, 0;
-	add.s32 	%r348, %r344, 128;
+	add.s32 	%r357, %r68, -128;
+	min.s32 	%r358, %r357, 16;
+	max.s32 	%r347, %r358, 0;
+	add.s32 	%r346, %r353, 49280;
 	add.s64 	%rd96, %rd94, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r348], [%rd96], 16, %r349;
+	cp.async.cg.shared.global [%r346], [%rd96], 16, %r347;
 	// end inline asm
-	add.s32 	%r360, %r69, -192;
-	min.s32 	%r361, %r360, 16;
-	max.s32 	%r351, %r361, 0;
-	add.s32 	%r350, %r344, 192;
+	add.s32 	%r359, %r68, -192;
+	min.s32 	%r360, %r359, 16;
+	max.s32 	%r349, %r360, 0;
+	add.s32 	%r348, %r353, 49344;
 	add.s64 	%rd97, %rd94, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r350], [%rd97], 16, %r351;
+	cp.async.cg.shared.global [%r348], [%rd97], 16, %r349;
 	// end inline asm
 	@%p18 bra 	$L__BB2_23;
 
-	add.s32 	%r364, %r69, -256;
-	min.s32 	%r365, %r364, 16;
-	max.s32 	%r363, %r365, 0;
+	add.s32 	%r363, %r68, -256;
+	min.s32 	%r364, %r363, 16;
+	max.s32 	%r362, %r364, 0;
 	add.s64 	%rd99, %rd94, 256;
-	add.s32 	%r362, %r344, 256;
+	add.s32 	%r361, %r69, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r362], [%rd99], 16, %r363;
+	cp.async.cg.shared.global [%r361], [%rd99], 16, %r362;
 	// end inline asm
 
 $L__BB2_23:
-	add.s32 	%r374, %r63, %r59;
-	and.b32  	%r375, %r374, 31;
-	sub.s32 	%r376, %r64, %r375;
-	cvt.s64.s32 	%rd104, %r376;
-	add.s32 	%r71, %r65, %r375;
-	add.s32 	%r72, %r66, 4864;
-	add.s32 	%r366, %r72, %r55;
-	min.s32 	%r377, %r71, 16;
-	max.s32 	%r367, %r377, 0;
+	add.s32 	%r373, %r62, %r58;
+	and.b32  	%r374, %r373, 31;
+	sub.s32 	%r375, %r63, %r374;
+	cvt.s64.s32 	%rd104, %r375;
+	add.s32 	%r70, %r64, %r374;
+	add.s32 	%r71, %r65, 54016;
+	add.s32 	%r365, %r54, %r71;
+	min.s32 	%r376, %r70, 16;
+	max.s32 	%r366, %r376, 0;
 	add.s64 	%rd100, %rd30, %rd104;
 	// begin inline asm
-	cp.async.cg.shared.global [%r366], [%rd100], 16, %r367;
+	cp.async.cg.shared.global [%r365], [%rd100], 16, %r366;
 	// end inline asm
-	add.s32 	%r378, %r71, -64;
-	min.s32 	%r379, %r378, 16;
-	max.s32 	%r369, %r379, 0;
-	add.s32 	%r368, %r366, 64;
+	add.s32 	%r377, %r70, -64;
+	min.s32 	%r378, %r377, 16;
+	max.s32 	%r368, %r378, 0;
+	add.s32 	%r367, %r365, 64;
 	add.s64 	%rd101, %rd100, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r368], [%rd101], 16, %r369;
+	cp.async.cg.shared.global [%r367], [%rd101], 16, %r368;
 	// end inline asm
-	add.s32 	%r380, %r71, -128;
-	min.s32 	%r381, %r380, 16;
-	max.s32 	%r371, %r381, 0;
-	add.s32 	%r370, %r366, 128;
+	add.s32 	%r379, %r70, -128;
+	min.s32 	%r380, %r379, 16;
+	max.s32 	%r370, %r380, 0;
+	add.s32 	%r369, %r365, 128;
 	add.s64 	%rd102, %rd100, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r370], [%rd102], 16, %r371;
+	cp.async.cg.shared.global [%r369], [%rd102], 16, %r370;
 	// end inline asm
-	add.s32 	%r382, %r71, -192;
-	min.s32 	%r383, %r382, 16;
-	max.s32 	%r373, %r383, 0;
-	add.s32 	%r372, %r366, 192;
+	add.s32 	%r381, %r70, -192;
+	min.s32 	%r382, %r381, 16;
+	max.s32 	%r372, %r382, 0;
+	add.s32 	%r371, %r365, 192;
 	add.s64 	%rd103, %rd100, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r372], [%rd103], 16, %r373;
+	cp.async.cg.shared.global [%r371], [%rd103], 16, %r372;
 	// end inline asm
 	@%p18 bra 	$L__BB2_25;
 
-	add.s32 	%r386, %r71, -256;
-	min.s32 	%r387, %r386, 16;
-	max.s32 	%r385, %r387, 0;
+	add.s32 	%r385, %r70, -256;
+	min.s32 	%r386, %r385, 16;
+	max.s32 	%r384, %r386, 0;
 	add.s64 	%rd105, %rd100, 256;
-	add.s32 	%r384, %r366, 256;
+	add.s32 	%r383, %r365, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r384], [%rd105], 16, %r385;
+	cp.async.cg.shared.global [%r383], [%rd105], 16, %r384;
 	// end inline asm
 
 $L__BB2_25:
-	add.s32 	%r396, %r63, %r60;
-	and.b32  	%r397, %r396, 31;
-	sub.s32 	%r398, %r64, %r397;
-	cvt.s64.s32 	%rd110, %r398;
-	add.s32 	%r74, %r65, %r397;
-	min.s32 	%r399, %r74, 16;
-	max.s32 	%r389, %r399, 0;
+	add.s32 	%r395, %r62, %r59;
+	and.b32  	%r396, %r395, 31;
+	sub.s32 	%r397, %r63, %r396;
+	cvt.s64.s32 	%rd110, %r397;
+	add.s32 	%r73, %r64, %r396;
+	min.s32 	%r398, %r73, 16;
+	max.s32 	%r388, %r398, 0;
 	add.s64 	%rd106, %rd31, %rd110;
-	add.s32 	%r388, %r72, %r57;
+	add.s32 	%r387, %r55, %r71;
 	// begin inline asm
-	cp.async.cg.shared.global [%r388], [%rd106], 16, %r389;
+	cp.async.cg.shared.global [%r387], [%rd106], 16, %r388;
 	// end inline asm
-	add.s32 	%r400, %r74, -64;
-	min.s32 	%r401, %r400, 16;
-	max.s32 	%r391, %r401, 0;
-	add.s32 	%r390, %r388, 64;
+	add.s32 	%r399, %r73, -64;
+	min.s32 	%r400, %r399, 16;
+	max.s32 	%r390, %r400, 0;
+	add.s32 	%r389, %r387, 64;
 	add.s64 	%rd107, %rd106, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r390], [%rd107], 16, %r391;
+	cp.async.cg.shared.global [%r389], [%rd107], 16, %r390;
 	// end inline asm
-	add.s32 	%r402, %r74, -128;
-	min.s32 	%r403, %r402, 16;
-	max.s32 	%r393, %r403, 0;
-	add.s32 	%r392, %r388, 128;
+	add.s32 	%r401, %r73, -128;
+	min.s32 	%r402, %r401, 16;
+	max.s32 	%r392, %r402, 0;
+	add.s32 	%r391, %r387, 128;
 	add.s64 	%rd108, %rd106, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r392], [%rd108], 16, %r393;
+	cp.async.cg.shared.global [%r391], [%rd108], 16, %r392;
 	// end inline asm
-	add.s32 	%r404, %r74, -192;
-	min.s32 	%r405, %r404, 16;
-	max.s32 	%r395, %r405, 0;
-	add.s32 	%r394, %r388, 192;
+	add.s32 	%r403, %r73, -192;
+	min.s32 	%r404, %r403, 16;
+	max.s32 	%r394, %r404, 0;
+	add.s32 	%r393, %r387, 192;
 	add.s64 	%rd109, %rd106, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r394], [%rd109], 16, %r395;
+	cp.async.cg.shared.global [%r393], [%rd109], 16, %r394;
 	// end inline asm
 	@%p18 bra 	$L__BB2_27;
 
-	add.s32 	%r408, %r74, -256;
-	min.s32 	%r409, %r408, 16;
-	max.s32 	%r407, %r409, 0;
+	add.s32 	%r407, %r73, -256;
+	min.s32 	%r408, %r407, 16;
+	max.s32 	%r406, %r408, 0;
 	add.s64 	%rd111, %rd106, 256;
-	add.s32 	%r406, %r388, 256;
+	add.s32 	%r405, %r387, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r406], [%rd111], 16, %r407;
+	cp.async.cg.shared.global [%r405], [%rd111], 16, %r406;
 	// end inline asm
 
 $L__BB2_27:
-	add.s32 	%r2045, %r2045, 1;
-	setp.lt.u32 	%p22, %r2045, 2;
+	add.s32 	%r2048, %r2048, 1;
+	setp.lt.u32 	%p22, %r2048, 2;
 	@%p22 bra 	$L__BB2_18;
 
 	// begin inline asm
 	// sm_90: griddepcontrol.wait;
 	// end inline asm
-	add.s32 	%r77, %r265, -1;
-	and.b32  	%r411, %r6, 7;
-	shl.b32 	%r412, %r6, 3;
-	and.b32  	%r78, %r412, 56;
+	add.s32 	%r76, %r264, -1;
+	and.b32  	%r410, %r6, 7;
+	shl.b32 	%r411, %r6, 3;
+	and.b32  	%r77, %r411, 56;
 	cvta.to.global.u64 	%rd37, %rd71;
-	shr.u32 	%r79, %r9, 3;
-	shr.u32 	%r80, %r6, 3;
-	add.s32 	%r413, %r80, %r79;
-	mov.u32 	%r2046, 0;
-	and.b32  	%r414, %r6, 8;
-	shr.u32 	%r415, %r414, 3;
-	cvt.u16.u32 	%rs1, %r415;
-	mul.wide.u16 	%r416, %rs1, 4;
-	xor.b32  	%r417, %r416, %r411;
-	shl.b32 	%r81, %r417, 4;
-	cvt.u16.u32 	%rs2, %r413;
+	shr.u32 	%r78, %r9, 3;
+	shr.u32 	%r79, %r6, 3;
+	add.s32 	%r412, %r79, %r78;
+	mov.u32 	%r2049, 0;
+	and.b32  	%r413, %r6, 8;
+	shr.u32 	%r414, %r413, 3;
+	cvt.u16.u32 	%rs1, %r414;
+	mul.wide.u16 	%r415, %rs1, 4;
+	xor.b32  	%r416, %r415, %r410;
+	shl.b32 	%r80, %r416, 4;
+	cvt.u16.u32 	%rs2, %r412;
 	and.b16  	%rs3, %rs2, 1;
-	mul.wide.u16 	%r418, %rs3, 4;
-	xor.b32  	%r419, %r418, %r411;
-	shl.b32 	%r82, %r419, 4;
+	mul.wide.u16 	%r417, %rs3, 4;
+	xor.b32  	%r418, %r417, %r410;
+	shl.b32 	%r81, %r418, 4;
 
 $L__BB2_29:
 	.pragma "nounroll";
-	add.s32 	%r84, %r2046, %r2048;
-	setp.le.u32 	%p23, %r49, %r84;
+	add.s32 	%r83, %r2049, %r2051;
+	setp.le.u32 	%p23, %r49, %r83;
 	setp.gt.u32 	%p24, %r6, 1023;
 	or.pred  	%p25, %p23, %p24;
 	@%p25 bra 	$L__BB2_35;
 
-	shl.b32 	%r420, %r84, 6;
-	or.b32  	%r85, %r420, %r78;
-	mul.wide.u32 	%rd112, %r84, -1431655765;
+	shl.b32 	%r419, %r83, 6;
+	or.b32  	%r84, %r419, %r77;
+	mul.wide.u32 	%rd112, %r83, -1431655765;
 	shr.u64 	%rd113, %rd112, 33;
-	cvt.u32.u64 	%r421, %rd113;
-	mul.lo.s32 	%r422, %r421, 3;
-	sub.s32 	%r423, %r84, %r422;
-	shl.b32 	%r424, %r423, 14;
-	add.s32 	%r86, %r424, %r313;
-	mov.u32 	%r2047, %r80;
+	cvt.u32.u64 	%r420, %rd113;
+	mul.lo.s32 	%r421, %r420, 3;
+	sub.s32 	%r422, %r83, %r421;
+	shl.b32 	%r423, %r422, 14;
+	add.s32 	%r85, %r423, %r312;
+	mov.u32 	%r2050, %r79;
 
 $L__BB2_31:
 	.pragma "nounroll";
-	add.s32 	%r427, %r2047, %r8;
-	min.u32 	%r428, %r427, %r77;
-	mad.lo.s32 	%r429, %r428, %r264, %r85;
-	shl.b32 	%r430, %r2047, 7;
-	add.s32 	%r431, %r86, %r430;
-	add.s32 	%r426, %r431, %r81;
-	mul.wide.u32 	%rd116, %r429, 2;
+	add.s32 	%r426, %r2050, %r8;
+	min.u32 	%r427, %r426, %r76;
+	mad.lo.s32 	%r428, %r427, %r263, %r84;
+	shl.b32 	%r429, %r2050, 7;
+	add.s32 	%r430, %r85, %r429;
+	add.s32 	%r425, %r430, %r80;
+	mul.wide.u32 	%rd116, %r428, 2;
 	add.s64 	%rd115, %rd37, %rd116;
 	// begin inline asm
-	cp.async.cg.shared.global [%r426], [%rd115], 16;
+	cp.async.cg.shared.global [%r425], [%rd115], 16;
 	// end inline asm
-	add.s32 	%r88, %r2047, %r79;
-	setp.gt.u32 	%p26, %r88, 127;
+	add.s32 	%r87, %r2050, %r78;
+	setp.gt.u32 	%p26, %r87, 127;
 	@%p26 bra 	$L__BB2_35;
 
-	add.s32 	%r433, %r88, %r8;
-	min.u32 	%r434, %r433, %r77;
-	mad.lo.s32 	%r435, %r434, %r264, %r85;
-	shl.b32 	%r436, %r88, 7;
-	add.s32 	%r437, %r86, %r436;
-	add.s32 	%r432, %r437, %r82;
-	mul.wide.u32 	%rd118, %r435, 2;
+	add.s32 	%r432, %r87, %r8;
+	min.u32 	%r433, %r432, %r76;
+	mad.lo.s32 	%r434, %r433, %r263, %r84;
+	shl.b32 	%r435, %r87, 7;
+	add.s32 	%r436, %r85, %r435;
+	add.s32 	%r431, %r436, %r81;
+	mul.wide.u32 	%rd118, %r434, 2;
 	add.s64 	%rd117, %rd37, %rd118;
 	// begin inline asm
-	cp.async.cg.shared.global [%r432], [%rd117], 16;
+	cp.async.cg.shared.global [%r431], [%rd117], 16;
 	// end inline asm
-	add.s32 	%r89, %r88, %r79;
-	setp.gt.u32 	%p27, %r89, 127;
+	add.s32 	%r88, %r87, %r78;
+	setp.gt.u32 	%p27, %r88, 127;
 	@%p27 bra 	$L__BB2_35;
 
-	add.s32 	%r439, %r89, %r8;
-	min.u32 	%r440, %r439, %r77;
-	mad.lo.s32 	%r441, %r440, %r264, %r85;
-	shl.b32 	%r442, %r89, 7;
-	add.s32 	%r443, %r86, %r442;
-	add.s32 	%r438, %r443, %r81;
-	mul.wide.u32 	%rd120, %r441, 2;
+	add.s32 	%r438, %r88, %r8;
+	min.u32 	%r439, %r438, %r76;
+	mad.lo.s32 	%r440, %r439, %r263, %r84;
+	shl.b32 	%r441, %r88, 7;
+	add.s32 	%r442, %r85, %r441;
+	add.s32 	%r437, %r442, %r80;
+	mul.wide.u32 	%rd120, %r440, 2;
 	add.s64 	%rd119, %rd37, %rd120;
 	// begin inline asm
-	cp.async.cg.shared.global [%r438], [%rd119], 16;
+	cp.async.cg.shared.global [%r437], [%rd119], 16;
 	// end inline asm
-	add.s32 	%r90, %r89, %r79;
-	setp.gt.u32 	%p28, %r90, 127;
+	add.s32 	%r89, %r88, %r78;
+	setp.gt.u32 	%p28, %r89, 127;
 	@%p28 bra 	$L__BB2_35;
 
-	add.s32 	%r445, %r90, %r8;
-	min.u32 	%r446, %r445, %r77;
-	mad.lo.s32 	%r447, %r446, %r264, %r85;
-	shl.b32 	%r448, %r90, 7;
-	add.s32 	%r449, %r86, %r448;
-	add.s32 	%r444, %r449, %r82;
-	mul.wide.u32 	%rd122, %r447, 2;
+	add.s32 	%r444, %r89, %r8;
+	min.u32 	%r445, %r444, %r76;
+	mad.lo.s32 	%r446, %r445, %r263, %r84;
+	shl.b32 	%r447, %r89, 7;
+	add.s32 	%r448, %r85, %r447;
+	add.s32 	%r443, %r448, %r81;
+	mul.wide.u32 	%rd122, %r446, 2;
 	add.s64 	%rd121, %rd37, %rd122;
 	// begin inline asm
-	cp.async.cg.shared.global [%r444], [%rd121], 16;
+	cp.async.cg.shared.global [%r443], [%rd121], 16;
 	// end inline asm
-	add.s32 	%r2047, %r90, %r79;
-	setp.lt.u32 	%p29, %r2047, 128;
+	add.s32 	%r2050, %r89, %r78;
+	setp.lt.u32 	%p29, %r2050, 128;
 	@%p29 bra 	$L__BB2_31;
 
 $L__BB2_35:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	add.s32 	%r2046, %r2046, 1;
-	setp.lt.u32 	%p30, %r2046, 2;
+	add.s32 	%r2049, %r2049, 1;
+	setp.lt.u32 	%p30, %r2049, 2;
 	@%p30 bra 	$L__BB2_29;
 
-	setp.ge.u32 	%p31, %r2048, %r49;
+	setp.ge.u32 	%p31, %r2051, %r49;
 	mov.f32 	%f1148, 0f00000000;
 	mov.f32 	%f1147, %f1148;
 	mov.f32 	%f1146, %f1148;
@@ -5866,219 +6361,220 @@ $L__BB2_38:
 	cp.async.wait_group 1;
 	// end inline asm
 	bar.sync 	0;
-	add.s32 	%r450, %r2048, 2;
-	setp.le.u32 	%p32, %r49, %r450;
-	and.b32  	%r451, %r450, 3;
-	setp.ne.s32 	%p33, %r451, 0;
+	add.s32 	%r449, %r2051, 2;
+	setp.le.u32 	%p32, %r49, %r449;
+	and.b32  	%r450, %r449, 3;
+	setp.ne.s32 	%p33, %r450, 0;
 	or.pred  	%p34, %p32, %p33;
 	@%p34 bra 	$L__BB2_47;
 
-	add.s32 	%r2033, %r2048, 2;
+	add.s32 	%r2034, %r2051, 2;
 	setp.eq.s32 	%p35, %r52, 3;
-	shr.u32 	%r463, %r2033, 2;
-	and.b32  	%r464, %r463, 1;
-	bfi.b32 	%r466, %r7, %r464, 1, 31;
-	mad.lo.s32 	%r467, %r463, -272, %r51;
-	min.s32 	%r468, %r467, 272;
-	mul.lo.s32 	%r469, %r463, 272;
-	add.s32 	%r472, %r469, %r53;
-	sub.s32 	%r473, %r468, %r53;
-	mad.lo.s32 	%r94, %r466, 9728, %r54;
-	add.s32 	%r478, %r469, %r56;
-	and.b32  	%r479, %r478, 31;
-	sub.s32 	%r480, %r472, %r479;
-	cvt.s64.s32 	%rd128, %r480;
-	add.s32 	%r95, %r473, %r479;
-	mad.lo.s32 	%r96, %r316, 304, %r94;
-	min.s32 	%r483, %r95, 16;
-	max.s32 	%r453, %r483, 0;
-	add.s64 	%rd123, %rd28, %rd128;
+	shr.u32 	%r462, %r2034, 2;
+	and.b32  	%r463, %r462, 1;
+	bfi.b32 	%r465, %r7, %r463, 1, 31;
+	mad.lo.s32 	%r466, %r462, -272, %r51;
+	min.s32 	%r467, %r466, 272;
+	mul.lo.s32 	%r468, %r462, 272;
+	add.s32 	%r471, %r468, %r53;
+	sub.s32 	%r472, %r467, %r53;
+	mul.lo.s32 	%r93, %r465, 9728;
+	add.s32 	%r474, %r468, %r56;
+	and.b32  	%r475, %r474, 31;
+	sub.s32 	%r476, %r471, %r475;
+	cvt.s64.s32 	%rd127, %r476;
+	add.s32 	%r94, %r472, %r475;
+	add.s32 	%r482, %r54, %r93;
+	add.s32 	%r95, %r482, 49152;
+	min.s32 	%r483, %r94, 16;
+	max.s32 	%r452, %r483, 0;
+	add.s64 	%rd123, %rd28, %rd127;
 	// begin inline asm
-	cp.async.cg.shared.global [%r96], [%rd123], 16, %r453;
+	cp.async.cg.shared.global [%r95], [%rd123], 16, %r452;
 	// end inline asm
-	add.s32 	%r484, %r95, -64;
+	add.s32 	%r484, %r94, -64;
 	min.s32 	%r485, %r484, 16;
-	max.s32 	%r455, %r485, 0;
-	add.s32 	%r454, %r96, 64;
+	max.s32 	%r454, %r485, 0;
+	add.s32 	%r453, %r482, 49216;
 	add.s64 	%rd124, %rd123, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r454], [%rd124], 16, %r455;
+	cp.async.cg.shared.global [%r453], [%rd124], 16, %r454;
 	// end inline asm
-	add.s32 	%r486, %r95, -128;
+	add.s32 	%r486, %r94, -128;
 	min.s32 	%r487, %r486, 16;
-	max.s32 	%r457, %r487, 0;
-	add.s32 	%r456, %r96, 128;
+	max.s32 	%r456, %r487, 0;
+	add.s32 	%r455, %r482, 49280;
 	add.s64 	%rd125, %rd123, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r456], [%rd125], 16, %r457;
+	cp.async.cg.shared.global [%r455], [%rd125], 16, %r456;
 	// end inline asm
-	add.s32 	%r488, %r95, -192;
+	add.s32 	%r488, %r94, -192;
 	min.s32 	%r489, %r488, 16;
-	max.s32 	%r459, %r489, 0;
-	add.s32 	%r458, %r96, 192;
+	max.s32 	%r458, %r489, 0;
+	add.s32 	%r457, %r482, 49344;
 	add.s64 	%rd126, %rd123, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r458], [%rd126], 16, %r459;
+	cp.async.cg.shared.global [%r457], [%rd126], 16, %r458;
 	// end inline asm
 	@%p35 bra 	$L__BB2_41;
 
-	add.s32 	%r492, %r95, -256;
+	add.s32 	%r492, %r94, -256;
 	min.s32 	%r493, %r492, 16;
 	max.s32 	%r491, %r493, 0;
 	add.s64 	%rd130, %rd123, 256;
-	add.s32 	%r490, %r96, 256;
+	add.s32 	%r490, %r95, 256;
 	// begin inline asm
 	cp.async.cg.shared.global [%r490], [%rd130], 16, %r491;
 	// end inline asm
 
 $L__BB2_41:
-	add.s32 	%r508, %r469, %r58;
+	add.s32 	%r508, %r468, %r57;
 	and.b32  	%r509, %r508, 31;
-	sub.s32 	%r513, %r472, %r509;
+	sub.s32 	%r513, %r471, %r509;
 	cvt.s64.s32 	%rd135, %r513;
-	add.s32 	%r97, %r473, %r509;
-	add.s32 	%r98, %r96, 2432;
-	min.s32 	%r520, %r97, 16;
-	max.s32 	%r495, %r520, 0;
+	add.s32 	%r96, %r472, %r509;
+	add.s32 	%r519, %r313, 2432;
+	mad.lo.s32 	%r522, %r11, 304, %r519;
+	add.s32 	%r523, %r522, %r93;
+	add.s32 	%r97, %r523, 49152;
+	min.s32 	%r524, %r96, 16;
+	max.s32 	%r495, %r524, 0;
 	add.s64 	%rd131, %rd29, %rd135;
 	// begin inline asm
-	cp.async.cg.shared.global [%r98], [%rd131], 16, %r495;
+	cp.async.cg.shared.global [%r97], [%rd131], 16, %r495;
 	// end inline asm
-	add.s32 	%r521, %r97, -64;
-	min.s32 	%r522, %r521, 16;
-	max.s32 	%r497, %r522, 0;
-	add.s32 	%r496, %r96, 2496;
+	add.s32 	%r525, %r96, -64;
+	min.s32 	%r526, %r525, 16;
+	max.s32 	%r497, %r526, 0;
+	add.s32 	%r496, %r523, 49216;
 	add.s64 	%rd132, %rd131, 64;
 	// begin inline asm
 	cp.async.cg.shared.global [%r496], [%rd132], 16, %r497;
 	// end inline asm
-	add.s32 	%r523, %r97, -128;
-	min.s32 	%r524, %r523, 16;
-	max.s32 	%r499, %r524, 0;
-	add.s32 	%r498, %r96, 2560;
+	add.s32 	%r527, %r96, -128;
+	min.s32 	%r528, %r527, 16;
+	max.s32 	%r499, %r528, 0;
+	add.s32 	%r498, %r523, 49280;
 	add.s64 	%rd133, %rd131, 128;
 	// begin inline asm
 	cp.async.cg.shared.global [%r498], [%rd133], 16, %r499;
 	// end inline asm
-	add.s32 	%r525, %r97, -192;
-	min.s32 	%r526, %r525, 16;
-	max.s32 	%r501, %r526, 0;
-	add.s32 	%r500, %r96, 2624;
+	add.s32 	%r529, %r96, -192;
+	min.s32 	%r530, %r529, 16;
+	max.s32 	%r501, %r530, 0;
+	add.s32 	%r500, %r523, 49344;
 	add.s64 	%rd134, %rd131, 192;
 	// begin inline asm
 	cp.async.cg.shared.global [%r500], [%rd134], 16, %r501;
 	// end inline asm
 	@%p35 bra 	$L__BB2_43;
 
-	add.s32 	%r529, %r97, -256;
-	min.s32 	%r530, %r529, 16;
-	max.s32 	%r528, %r530, 0;
-	add.s64 	%rd137, %rd131, 256;
-	add.s32 	%r527, %r98, 256;
+	add.s32 	%r533, %r96, -256;
+	min.s32 	%r534, %r533, 16;
+	max.s32 	%r532, %r534, 0;
+	add.s64 	%rd138, %rd131, 256;
+	add.s32 	%r531, %r97, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r527], [%rd137], 16, %r528;
+	cp.async.cg.shared.global [%r531], [%rd138], 16, %r532;
 	// end inline asm
 
 $L__BB2_43:
-	add.s32 	%r2030, %r2048, 2;
-	shr.u32 	%r2029, %r2030, 2;
-	and.b32  	%r2028, %r2029, 1;
-	bfi.b32 	%r2027, %r7, %r2028, 1, 31;
-	mad.lo.s32 	%r2026, %r2027, 9728, %r54;
-	add.s32 	%r545, %r469, %r59;
-	and.b32  	%r546, %r545, 31;
-	sub.s32 	%r550, %r472, %r546;
-	cvt.s64.s32 	%rd142, %r550;
-	add.s32 	%r99, %r473, %r546;
-	add.s32 	%r100, %r2026, 4864;
-	mad.lo.s32 	%r101, %r316, 304, %r100;
-	min.s32 	%r556, %r99, 16;
-	max.s32 	%r532, %r556, 0;
-	add.s64 	%rd138, %rd30, %rd142;
+	add.s32 	%r549, %r468, %r58;
+	and.b32  	%r550, %r549, 31;
+	sub.s32 	%r554, %r471, %r550;
+	cvt.s64.s32 	%rd143, %r554;
+	add.s32 	%r98, %r472, %r550;
+	add.s32 	%r99, %r93, 54016;
+	add.s32 	%r535, %r54, %r99;
+	min.s32 	%r563, %r98, 16;
+	max.s32 	%r536, %r563, 0;
+	add.s64 	%rd139, %rd30, %rd143;
 	// begin inline asm
-	cp.async.cg.shared.global [%r101], [%rd138], 16, %r532;
+	cp.async.cg.shared.global [%r535], [%rd139], 16, %r536;
 	// end inline asm
-	add.s32 	%r557, %r99, -64;
-	min.s32 	%r558, %r557, 16;
-	max.s32 	%r534, %r558, 0;
-	add.s32 	%r533, %r101, 64;
-	add.s64 	%rd139, %rd138, 64;
+	add.s32 	%r564, %r98, -64;
+	min.s32 	%r565, %r564, 16;
+	max.s32 	%r538, %r565, 0;
+	add.s32 	%r537, %r535, 64;
+	add.s64 	%rd140, %rd139, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r533], [%rd139], 16, %r534;
+	cp.async.cg.shared.global [%r537], [%rd140], 16, %r538;
 	// end inline asm
-	add.s32 	%r559, %r99, -128;
-	min.s32 	%r560, %r559, 16;
-	max.s32 	%r536, %r560, 0;
-	add.s32 	%r535, %r101, 128;
-	add.s64 	%rd140, %rd138, 128;
+	add.s32 	%r566, %r98, -128;
+	min.s32 	%r567, %r566, 16;
+	max.s32 	%r540, %r567, 0;
+	add.s32 	%r539, %r535, 128;
+	add.s64 	%rd141, %rd139, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r535], [%rd140], 16, %r536;
+	cp.async.cg.shared.global [%r539], [%rd141], 16, %r540;
 	// end inline asm
-	add.s32 	%r561, %r99, -192;
-	min.s32 	%r562, %r561, 16;
-	max.s32 	%r538, %r562, 0;
-	add.s32 	%r537, %r101, 192;
-	add.s64 	%rd141, %rd138, 192;
+	add.s32 	%r568, %r98, -192;
+	min.s32 	%r569, %r568, 16;
+	max.s32 	%r542, %r569, 0;
+	add.s32 	%r541, %r535, 192;
+	add.s64 	%rd142, %rd139, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r537], [%rd141], 16, %r538;
+	cp.async.cg.shared.global [%r541], [%rd142], 16, %r542;
 	// end inline asm
 	@%p35 bra 	$L__BB2_45;
 
-	add.s32 	%r565, %r99, -256;
-	min.s32 	%r566, %r565, 16;
-	max.s32 	%r564, %r566, 0;
-	add.s64 	%rd144, %rd138, 256;
-	add.s32 	%r563, %r101, 256;
+	add.s32 	%r572, %r98, -256;
+	min.s32 	%r573, %r572, 16;
+	max.s32 	%r571, %r573, 0;
+	add.s64 	%rd146, %rd139, 256;
+	add.s32 	%r570, %r535, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r563], [%rd144], 16, %r564;
+	cp.async.cg.shared.global [%r570], [%rd146], 16, %r571;
 	// end inline asm
 
 $L__BB2_45:
-	add.s32 	%r581, %r469, %r60;
-	and.b32  	%r582, %r581, 31;
-	sub.s32 	%r586, %r472, %r582;
-	cvt.s64.s32 	%rd149, %r586;
-	add.s32 	%r102, %r473, %r582;
-	add.s32 	%r103, %r101, 2432;
-	min.s32 	%r593, %r102, 16;
-	max.s32 	%r568, %r593, 0;
-	add.s64 	%rd145, %rd31, %rd149;
+	add.s32 	%r2037, %r313, 2432;
+	mad.lo.s32 	%r2036, %r11, 304, %r2037;
+	add.s32 	%r588, %r468, %r59;
+	and.b32  	%r589, %r588, 31;
+	sub.s32 	%r593, %r471, %r589;
+	cvt.s64.s32 	%rd151, %r593;
+	add.s32 	%r101, %r472, %r589;
+	add.s32 	%r574, %r2036, %r99;
+	min.s32 	%r603, %r101, 16;
+	max.s32 	%r575, %r603, 0;
+	add.s64 	%rd147, %rd31, %rd151;
 	// begin inline asm
-	cp.async.cg.shared.global [%r103], [%rd145], 16, %r568;
+	cp.async.cg.shared.global [%r574], [%rd147], 16, %r575;
 	// end inline asm
-	add.s32 	%r594, %r102, -64;
-	min.s32 	%r595, %r594, 16;
-	max.s32 	%r570, %r595, 0;
-	add.s32 	%r569, %r101, 2496;
-	add.s64 	%rd146, %rd145, 64;
+	add.s32 	%r604, %r101, -64;
+	min.s32 	%r605, %r604, 16;
+	max.s32 	%r577, %r605, 0;
+	add.s32 	%r576, %r574, 64;
+	add.s64 	%rd148, %rd147, 64;
 	// begin inline asm
-	cp.async.cg.shared.global [%r569], [%rd146], 16, %r570;
+	cp.async.cg.shared.global [%r576], [%rd148], 16, %r577;
 	// end inline asm
-	add.s32 	%r596, %r102, -128;
-	min.s32 	%r597, %r596, 16;
-	max.s32 	%r572, %r597, 0;
-	add.s32 	%r571, %r101, 2560;
-	add.s64 	%rd147, %rd145, 128;
+	add.s32 	%r606, %r101, -128;
+	min.s32 	%r607, %r606, 16;
+	max.s32 	%r579, %r607, 0;
+	add.s32 	%r578, %r574, 128;
+	add.s64 	%rd149, %rd147, 128;
 	// begin inline asm
-	cp.async.cg.shared.global [%r571], [%rd147], 16, %r572;
+	cp.async.cg.shared.global [%r578], [%rd149], 16, %r579;
 	// end inline asm
-	add.s32 	%r598, %r102, -192;
-	min.s32 	%r599, %r598, 16;
-	max.s32 	%r574, %r599, 0;
-	add.s32 	%r573, %r101, 2624;
-	add.s64 	%rd148, %rd145, 192;
+	add.s32 	%r608, %r101, -192;
+	min.s32 	%r609, %r608, 16;
+	max.s32 	%r581, %r609, 0;
+	add.s32 	%r580, %r574, 192;
+	add.s64 	%rd150, %rd147, 192;
 	// begin inline asm
-	cp.async.cg.shared.global [%r573], [%rd148], 16, %r574;
+	cp.async.cg.shared.global [%r580], [%rd150], 16, %r581;
 	// end inline asm
 	@%p35 bra 	$L__BB2_47;
 
-	add.s32 	%r602, %r102, -256;
-	min.s32 	%r603, %r602, 16;
-	max.s32 	%r601, %r603, 0;
-	add.s64 	%rd151, %rd145, 256;
-	add.s32 	%r600, %r103, 256;
+	add.s32 	%r612, %r101, -256;
+	min.s32 	%r613, %r612, 16;
+	max.s32 	%r611, %r613, 0;
+	add.s64 	%rd154, %rd147, 256;
+	add.s32 	%r610, %r574, 256;
 	// begin inline asm
-	cp.async.cg.shared.global [%r600], [%rd151], 16, %r601;
+	cp.async.cg.shared.global [%r610], [%rd154], 16, %r611;
 	// end inline asm
 
 $L__BB2_47:
@@ -6086,999 +6582,998 @@ $L__BB2_47:
 	or.pred  	%p41, %p32, %p187;
 	@%p41 bra 	$L__BB2_53;
 
-	add.s32 	%r2034, %r2048, 2;
-	shl.b32 	%r606, %r2034, 6;
-	or.b32  	%r105, %r606, %r78;
-	mul.wide.u32 	%rd152, %r2034, -1431655765;
-	shr.u64 	%rd153, %rd152, 33;
-	cvt.u32.u64 	%r610, %rd153;
-	mul.lo.s32 	%r611, %r610, 3;
-	sub.s32 	%r612, %r2034, %r611;
-	shl.b32 	%r613, %r612, 14;
-	add.s32 	%r106, %r613, %r313;
-	shr.u32 	%r2049, %r6, 3;
+	add.s32 	%r2035, %r2051, 2;
+	shl.b32 	%r616, %r2035, 6;
+	or.b32  	%r104, %r616, %r77;
+	mul.wide.u32 	%rd155, %r2035, -1431655765;
+	shr.u64 	%rd156, %rd155, 33;
+	cvt.u32.u64 	%r620, %rd156;
+	mul.lo.s32 	%r621, %r620, 3;
+	sub.s32 	%r622, %r2035, %r621;
+	shl.b32 	%r623, %r622, 14;
+	add.s32 	%r105, %r623, %r312;
+	shr.u32 	%r2052, %r6, 3;
 
 $L__BB2_49:
 	.pragma "nounroll";
-	add.s32 	%r616, %r2049, %r8;
-	min.u32 	%r617, %r616, %r77;
-	mad.lo.s32 	%r618, %r617, %r264, %r105;
-	shl.b32 	%r619, %r2049, 7;
-	add.s32 	%r620, %r106, %r619;
-	add.s32 	%r615, %r620, %r81;
-	mul.wide.u32 	%rd156, %r618, 2;
-	add.s64 	%rd155, %rd37, %rd156;
+	add.s32 	%r626, %r2052, %r8;
+	min.u32 	%r627, %r626, %r76;
+	mad.lo.s32 	%r628, %r627, %r263, %r104;
+	shl.b32 	%r629, %r2052, 7;
+	add.s32 	%r630, %r105, %r629;
+	add.s32 	%r625, %r630, %r80;
+	mul.wide.u32 	%rd159, %r628, 2;
+	add.s64 	%rd158, %rd37, %rd159;
 	// begin inline asm
-	cp.async.cg.shared.global [%r615], [%rd155], 16;
+	cp.async.cg.shared.global [%r625], [%rd158], 16;
 	// end inline asm
-	add.s32 	%r109, %r2049, %r79;
-	setp.gt.u32 	%p42, %r109, 127;
+	add.s32 	%r108, %r2052, %r78;
+	setp.gt.u32 	%p42, %r108, 127;
 	@%p42 bra 	$L__BB2_53;
 
-	add.s32 	%r622, %r109, %r8;
-	min.u32 	%r623, %r622, %r77;
-	mad.lo.s32 	%r624, %r623, %r264, %r105;
-	shl.b32 	%r625, %r109, 7;
-	add.s32 	%r626, %r106, %r625;
-	add.s32 	%r621, %r626, %r82;
-	mul.wide.u32 	%rd158, %r624, 2;
-	add.s64 	%rd157, %rd37, %rd158;
+	add.s32 	%r632, %r108, %r8;
+	min.u32 	%r633, %r632, %r76;
+	mad.lo.s32 	%r634, %r633, %r263, %r104;
+	shl.b32 	%r635, %r108, 7;
+	add.s32 	%r636, %r105, %r635;
+	add.s32 	%r631, %r636, %r81;
+	mul.wide.u32 	%rd161, %r634, 2;
+	add.s64 	%rd160, %rd37, %rd161;
 	// begin inline asm
-	cp.async.cg.shared.global [%r621], [%rd157], 16;
+	cp.async.cg.shared.global [%r631], [%rd160], 16;
 	// end inline asm
-	add.s32 	%r110, %r109, %r79;
-	setp.gt.u32 	%p43, %r110, 127;
+	add.s32 	%r109, %r108, %r78;
+	setp.gt.u32 	%p43, %r109, 127;
 	@%p43 bra 	$L__BB2_53;
 
-	add.s32 	%r628, %r110, %r8;
-	min.u32 	%r629, %r628, %r77;
-	mad.lo.s32 	%r630, %r629, %r264, %r105;
-	shl.b32 	%r631, %r110, 7;
-	add.s32 	%r632, %r106, %r631;
-	add.s32 	%r627, %r632, %r81;
-	mul.wide.u32 	%rd160, %r630, 2;
-	add.s64 	%rd159, %rd37, %rd160;
+	add.s32 	%r638, %r109, %r8;
+	min.u32 	%r639, %r638, %r76;
+	mad.lo.s32 	%r640, %r639, %r263, %r104;
+	shl.b32 	%r641, %r109, 7;
+	add.s32 	%r642, %r105, %r641;
+	add.s32 	%r637, %r642, %r80;
+	mul.wide.u32 	%rd163, %r640, 2;
+	add.s64 	%rd162, %rd37, %rd163;
 	// begin inline asm
-	cp.async.cg.shared.global [%r627], [%rd159], 16;
+	cp.async.cg.shared.global [%r637], [%rd162], 16;
 	// end inline asm
-	add.s32 	%r111, %r110, %r79;
-	setp.gt.u32 	%p44, %r111, 127;
+	add.s32 	%r110, %r109, %r78;
+	setp.gt.u32 	%p44, %r110, 127;
 	@%p44 bra 	$L__BB2_53;
 
-	add.s32 	%r634, %r111, %r8;
-	min.u32 	%r635, %r634, %r77;
-	mad.lo.s32 	%r636, %r635, %r264, %r105;
-	shl.b32 	%r637, %r111, 7;
-	add.s32 	%r638, %r106, %r637;
-	add.s32 	%r633, %r638, %r82;
-	mul.wide.u32 	%rd162, %r636, 2;
-	add.s64 	%rd161, %rd37, %rd162;
+	add.s32 	%r644, %r110, %r8;
+	min.u32 	%r645, %r644, %r76;
+	mad.lo.s32 	%r646, %r645, %r263, %r104;
+	shl.b32 	%r647, %r110, 7;
+	add.s32 	%r648, %r105, %r647;
+	add.s32 	%r643, %r648, %r81;
+	mul.wide.u32 	%rd165, %r646, 2;
+	add.s64 	%rd164, %rd37, %rd165;
 	// begin inline asm
-	cp.async.cg.shared.global [%r633], [%rd161], 16;
+	cp.async.cg.shared.global [%r643], [%rd164], 16;
 	// end inline asm
-	add.s32 	%r2049, %r111, %r79;
-	setp.lt.u32 	%p45, %r2049, 128;
+	add.s32 	%r2052, %r110, %r78;
+	setp.lt.u32 	%p45, %r2052, 128;
 	@%p45 bra 	$L__BB2_49;
 
 $L__BB2_53:
 	// begin inline asm
 	cp.async.commit_group;
 	// end inline asm
-	shr.u32 	%r1687, %r2048, 2;
-	and.b32  	%r1688, %r1687, 1;
-	bfi.b32 	%r1690, %r7, %r1688, 1, 31;
-	mul.lo.s32 	%r1691, %r1687, 272;
-	mul.wide.u32 	%rd163, %r2048, -1431655765;
-	shr.u64 	%rd164, %rd163, 33;
-	cvt.u32.u64 	%r1692, %rd164;
-	mul.lo.s32 	%r1693, %r1692, 3;
-	sub.s32 	%r1694, %r2048, %r1693;
-	shl.b32 	%r1695, %r1694, 14;
-	shl.b32 	%r1696, %r6, 5;
-	and.b32  	%r1697, %r1696, 896;
-	or.b32  	%r1698, %r1695, %r1697;
-	and.b32  	%r1699, %r2048, 3;
-	mul.lo.s32 	%r1700, %r1690, 9728;
-	add.s32 	%r1701, %r1700, 49152;
-	mul.lo.s32 	%r1704, %r11, 304;
-	add.s32 	%r1705, %r1701, %r1704;
-	add.s32 	%r1707, %r1691, %r56;
-	and.b32  	%r1708, %r1707, 31;
-	add.s32 	%r1709, %r1705, %r1708;
-	and.b32  	%r1711, %r412, 24;
-	or.b32  	%r1712, %r1711, 2;
-	add.s32 	%r1713, %r1712, %r1709;
-	and.b32  	%r1714, %r1713, -4;
-	cvt.u64.u32 	%rd165, %r1714;
-	add.s64 	%rd167, %rd87, %rd165;
-	mul.lo.s32 	%r1715, %r1699, 68;
-	cvt.u64.u32 	%rd168, %r1715;
-	add.s64 	%rd169, %rd167, %rd168;
-	ld.shared.u32 	%r640, [%rd169];
-	ld.shared.u32 	%r641, [%rd169+4];
-	shl.b32 	%r646, %r1713, 3;
+	shr.u32 	%r1697, %r2051, 2;
+	and.b32  	%r1698, %r1697, 1;
+	bfi.b32 	%r1700, %r7, %r1698, 1, 31;
+	mul.lo.s32 	%r1701, %r1697, 272;
+	mul.wide.u32 	%rd166, %r2051, -1431655765;
+	shr.u64 	%rd167, %rd166, 33;
+	cvt.u32.u64 	%r1702, %rd167;
+	mul.lo.s32 	%r1703, %r1702, 3;
+	sub.s32 	%r1704, %r2051, %r1703;
+	shl.b32 	%r1705, %r1704, 14;
+	shl.b32 	%r1706, %r6, 5;
+	and.b32  	%r1707, %r1706, 896;
+	or.b32  	%r1708, %r1705, %r1707;
+	and.b32  	%r1709, %r2051, 3;
+	mul.lo.s32 	%r1710, %r1700, 9728;
+	mad.lo.s32 	%r1713, %r11, 304, %r1710;
+	add.s32 	%r1714, %r1713, 49152;
+	add.s32 	%r1716, %r1701, %r56;
+	and.b32  	%r1717, %r1716, 31;
+	add.s32 	%r1718, %r1717, %r1714;
+	and.b32  	%r1720, %r411, 24;
+	or.b32  	%r1721, %r1720, 2;
+	add.s32 	%r1722, %r1721, %r1718;
+	and.b32  	%r1723, %r1722, -4;
+	cvt.u64.u32 	%rd168, %r1723;
+	add.s64 	%rd170, %rd87, %rd168;
+	mul.lo.s32 	%r1724, %r1709, 68;
+	cvt.u64.u32 	%rd171, %r1724;
+	add.s64 	%rd172, %rd170, %rd171;
+	ld.shared.u32 	%r650, [%rd172];
+	ld.shared.u32 	%r651, [%rd172+4];
+	shl.b32 	%r656, %r1722, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r639, %r640, %r641, %r646;
+	shf.r.wrap.b32 %r649, %r650, %r651, %r656;
 	// end inline asm
-	ld.shared.u32 	%r644, [%rd169+4];
-	ld.shared.u32 	%r645, [%rd169+8];
+	ld.shared.u32 	%r654, [%rd172+4];
+	ld.shared.u32 	%r655, [%rd172+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r643, %r644, %r645, %r646;
+	shf.r.wrap.b32 %r653, %r654, %r655, %r656;
 	// end inline asm
-	xor.b32  	%r1716, %r639, -2139062144;
-	xor.b32  	%r1717, %r643, -2139062144;
-	add.s32 	%r1718, %r1709, %r1715;
-	cvt.u64.u32 	%rd170, %r1718;
-	add.s64 	%rd171, %rd87, %rd170;
-	ld.shared.u16 	%r649, [%rd171];
+	xor.b32  	%r1725, %r649, -2139062144;
+	xor.b32  	%r1726, %r653, -2139062144;
+	add.s32 	%r1727, %r1718, %r1724;
+	cvt.u64.u32 	%rd173, %r1727;
+	add.s64 	%rd174, %rd87, %rd173;
+	ld.shared.u16 	%r659, [%rd174];
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r649; mov.b32 %r647, {a, a}; mov.b32 %r648, {b, b};}
+	{.reg .b16 a, b; mov.b32 {a, b}, %r659; mov.b32 %r657, {a, a}; mov.b32 %r658, {b, b};}
 	// end inline asm
-	mov.u32 	%r1719, 16704;
-	mov.u32 	%r1720, 1684300900;
-	prmt.b32 	%r651, %r1716, %r1720, %r1719;
-	mov.u32 	%r1299, 1686135936;
+	mov.u32 	%r1728, 16704;
+	mov.u32 	%r1729, 1684300900;
+	prmt.b32 	%r661, %r1725, %r1729, %r1728;
+	mov.u32 	%r1309, 1686135936;
 	// begin inline asm
-	sub.rn.f16x2 %r650, %r651, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r653, %r650, %r647;
-	// end inline asm
-	mov.u32 	%r1721, 17218;
-	prmt.b32 	%r657, %r1716, %r1720, %r1721;
-	// begin inline asm
-	sub.rn.f16x2 %r656, %r657, %r1299;
+	sub.rn.f16x2 %r660, %r661, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r659, %r656, %r647;
+	mul.rn.f16x2 %r663, %r660, %r657;
 	// end inline asm
-	prmt.b32 	%r663, %r1717, %r1720, %r1719;
+	mov.u32 	%r1730, 17218;
+	prmt.b32 	%r667, %r1725, %r1729, %r1730;
 	// begin inline asm
-	sub.rn.f16x2 %r662, %r663, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r665, %r662, %r647;
-	// end inline asm
-	prmt.b32 	%r669, %r1717, %r1720, %r1721;
-	// begin inline asm
-	sub.rn.f16x2 %r668, %r669, %r1299;
+	sub.rn.f16x2 %r666, %r667, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r671, %r668, %r647;
+	mul.rn.f16x2 %r669, %r666, %r657;
 	// end inline asm
-	add.s32 	%r1722, %r1704, 2432;
-	add.s32 	%r1723, %r1722, %r1701;
-	add.s32 	%r1725, %r1691, %r58;
-	and.b32  	%r1726, %r1725, 31;
-	add.s32 	%r1727, %r1723, %r1726;
-	add.s32 	%r1728, %r1712, %r1727;
-	and.b32  	%r1729, %r1728, -4;
-	cvt.u64.u32 	%rd172, %r1729;
-	add.s64 	%rd173, %rd87, %rd172;
-	add.s64 	%rd174, %rd173, %rd168;
-	ld.shared.u32 	%r675, [%rd174];
-	ld.shared.u32 	%r676, [%rd174+4];
-	shl.b32 	%r681, %r1728, 3;
+	prmt.b32 	%r673, %r1726, %r1729, %r1728;
 	// begin inline asm
-	shf.r.wrap.b32 %r674, %r675, %r676, %r681;
+	sub.rn.f16x2 %r672, %r673, %r1309;
 	// end inline asm
-	ld.shared.u32 	%r679, [%rd174+4];
-	ld.shared.u32 	%r680, [%rd174+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r678, %r679, %r680, %r681;
+	mul.rn.f16x2 %r675, %r672, %r657;
 	// end inline asm
-	xor.b32  	%r1730, %r674, -2139062144;
-	xor.b32  	%r1731, %r678, -2139062144;
-	add.s32 	%r1732, %r1727, %r1715;
-	cvt.u64.u32 	%rd175, %r1732;
+	prmt.b32 	%r679, %r1726, %r1729, %r1730;
+	// begin inline asm
+	sub.rn.f16x2 %r678, %r679, %r1309;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r681, %r678, %r657;
+	// end inline asm
+	add.s32 	%r1732, %r1701, %r57;
+	and.b32  	%r1733, %r1732, 31;
+	add.s32 	%r1734, %r1714, %r1733;
+	add.s32 	%r1735, %r1734, 2432;
+	add.s32 	%r1736, %r1721, %r1735;
+	and.b32  	%r1737, %r1736, -4;
+	cvt.u64.u32 	%rd175, %r1737;
 	add.s64 	%rd176, %rd87, %rd175;
-	ld.shared.u16 	%r684, [%rd176];
+	add.s64 	%rd177, %rd176, %rd171;
+	ld.shared.u32 	%r685, [%rd177];
+	ld.shared.u32 	%r686, [%rd177+4];
+	shl.b32 	%r691, %r1736, 3;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r684; mov.b32 %r682, {a, a}; mov.b32 %r683, {b, b};}
+	shf.r.wrap.b32 %r684, %r685, %r686, %r691;
 	// end inline asm
-	prmt.b32 	%r686, %r1730, %r1720, %r1719;
+	ld.shared.u32 	%r689, [%rd177+4];
+	ld.shared.u32 	%r690, [%rd177+8];
 	// begin inline asm
-	sub.rn.f16x2 %r685, %r686, %r1299;
+	shf.r.wrap.b32 %r688, %r689, %r690, %r691;
 	// end inline asm
+	xor.b32  	%r1738, %r684, -2139062144;
+	xor.b32  	%r1739, %r688, -2139062144;
+	add.s32 	%r1740, %r1735, %r1724;
+	cvt.u64.u32 	%rd178, %r1740;
+	add.s64 	%rd179, %rd87, %rd178;
+	ld.shared.u16 	%r694, [%rd179];
 	// begin inline asm
-	mul.rn.f16x2 %r688, %r685, %r682;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r694; mov.b32 %r692, {a, a}; mov.b32 %r693, {b, b};}
 	// end inline asm
-	prmt.b32 	%r692, %r1730, %r1720, %r1721;
+	prmt.b32 	%r696, %r1738, %r1729, %r1728;
 	// begin inline asm
-	sub.rn.f16x2 %r691, %r692, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r694, %r691, %r682;
-	// end inline asm
-	prmt.b32 	%r698, %r1731, %r1720, %r1719;
-	// begin inline asm
-	sub.rn.f16x2 %r697, %r698, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r700, %r697, %r682;
-	// end inline asm
-	prmt.b32 	%r704, %r1731, %r1720, %r1721;
-	// begin inline asm
-	sub.rn.f16x2 %r703, %r704, %r1299;
+	sub.rn.f16x2 %r695, %r696, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r706, %r703, %r682;
+	mul.rn.f16x2 %r698, %r695, %r692;
 	// end inline asm
-	add.s32 	%r1733, %r1700, 54016;
-	add.s32 	%r1734, %r1733, %r1704;
-	add.s32 	%r1736, %r1691, %r59;
-	and.b32  	%r1737, %r1736, 31;
-	add.s32 	%r1738, %r1734, %r1737;
-	add.s32 	%r1739, %r1712, %r1738;
-	and.b32  	%r1740, %r1739, -4;
-	cvt.u64.u32 	%rd177, %r1740;
-	add.s64 	%rd178, %rd87, %rd177;
-	add.s64 	%rd179, %rd178, %rd168;
-	ld.shared.u32 	%r710, [%rd179];
-	ld.shared.u32 	%r711, [%rd179+4];
-	shl.b32 	%r716, %r1739, 3;
+	prmt.b32 	%r702, %r1738, %r1729, %r1730;
 	// begin inline asm
-	shf.r.wrap.b32 %r709, %r710, %r711, %r716;
+	sub.rn.f16x2 %r701, %r702, %r1309;
 	// end inline asm
-	ld.shared.u32 	%r714, [%rd179+4];
-	ld.shared.u32 	%r715, [%rd179+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r713, %r714, %r715, %r716;
+	mul.rn.f16x2 %r704, %r701, %r692;
 	// end inline asm
-	xor.b32  	%r1741, %r709, -2139062144;
-	xor.b32  	%r1742, %r713, -2139062144;
-	add.s32 	%r1743, %r1738, %r1715;
-	cvt.u64.u32 	%rd180, %r1743;
+	prmt.b32 	%r708, %r1739, %r1729, %r1728;
+	// begin inline asm
+	sub.rn.f16x2 %r707, %r708, %r1309;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r710, %r707, %r692;
+	// end inline asm
+	prmt.b32 	%r714, %r1739, %r1729, %r1730;
+	// begin inline asm
+	sub.rn.f16x2 %r713, %r714, %r1309;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r716, %r713, %r692;
+	// end inline asm
+	add.s32 	%r1741, %r1713, 54016;
+	add.s32 	%r1743, %r1701, %r58;
+	and.b32  	%r1744, %r1743, 31;
+	add.s32 	%r1745, %r1744, %r1741;
+	add.s32 	%r1746, %r1721, %r1745;
+	and.b32  	%r1747, %r1746, -4;
+	cvt.u64.u32 	%rd180, %r1747;
 	add.s64 	%rd181, %rd87, %rd180;
-	ld.shared.u16 	%r719, [%rd181];
+	add.s64 	%rd182, %rd181, %rd171;
+	ld.shared.u32 	%r720, [%rd182];
+	ld.shared.u32 	%r721, [%rd182+4];
+	shl.b32 	%r726, %r1746, 3;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r719; mov.b32 %r717, {a, a}; mov.b32 %r718, {b, b};}
+	shf.r.wrap.b32 %r719, %r720, %r721, %r726;
 	// end inline asm
-	prmt.b32 	%r721, %r1741, %r1720, %r1719;
+	ld.shared.u32 	%r724, [%rd182+4];
+	ld.shared.u32 	%r725, [%rd182+8];
 	// begin inline asm
-	sub.rn.f16x2 %r720, %r721, %r1299;
+	shf.r.wrap.b32 %r723, %r724, %r725, %r726;
 	// end inline asm
+	xor.b32  	%r1748, %r719, -2139062144;
+	xor.b32  	%r1749, %r723, -2139062144;
+	add.s32 	%r1750, %r1745, %r1724;
+	cvt.u64.u32 	%rd183, %r1750;
+	add.s64 	%rd184, %rd87, %rd183;
+	ld.shared.u16 	%r729, [%rd184];
 	// begin inline asm
-	mul.rn.f16x2 %r723, %r720, %r717;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r729; mov.b32 %r727, {a, a}; mov.b32 %r728, {b, b};}
 	// end inline asm
-	prmt.b32 	%r727, %r1741, %r1720, %r1721;
+	prmt.b32 	%r731, %r1748, %r1729, %r1728;
 	// begin inline asm
-	sub.rn.f16x2 %r726, %r727, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r729, %r726, %r717;
-	// end inline asm
-	prmt.b32 	%r733, %r1742, %r1720, %r1719;
-	// begin inline asm
-	sub.rn.f16x2 %r732, %r733, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r735, %r732, %r717;
-	// end inline asm
-	prmt.b32 	%r739, %r1742, %r1720, %r1721;
-	// begin inline asm
-	sub.rn.f16x2 %r738, %r739, %r1299;
+	sub.rn.f16x2 %r730, %r731, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r741, %r738, %r717;
+	mul.rn.f16x2 %r733, %r730, %r727;
 	// end inline asm
-	add.s32 	%r1744, %r1722, %r1733;
-	add.s32 	%r1746, %r1691, %r60;
-	and.b32  	%r1747, %r1746, 31;
-	add.s32 	%r1748, %r1744, %r1747;
-	add.s32 	%r1749, %r1712, %r1748;
-	and.b32  	%r1750, %r1749, -4;
-	cvt.u64.u32 	%rd182, %r1750;
-	add.s64 	%rd183, %rd87, %rd182;
-	add.s64 	%rd184, %rd183, %rd168;
-	ld.shared.u32 	%r745, [%rd184];
-	ld.shared.u32 	%r746, [%rd184+4];
-	shl.b32 	%r751, %r1749, 3;
+	prmt.b32 	%r737, %r1748, %r1729, %r1730;
 	// begin inline asm
-	shf.r.wrap.b32 %r744, %r745, %r746, %r751;
+	sub.rn.f16x2 %r736, %r737, %r1309;
 	// end inline asm
-	ld.shared.u32 	%r749, [%rd184+4];
-	ld.shared.u32 	%r750, [%rd184+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r748, %r749, %r750, %r751;
+	mul.rn.f16x2 %r739, %r736, %r727;
 	// end inline asm
-	xor.b32  	%r1751, %r744, -2139062144;
-	xor.b32  	%r1752, %r748, -2139062144;
-	add.s32 	%r1753, %r1748, %r1715;
-	cvt.u64.u32 	%rd185, %r1753;
+	prmt.b32 	%r743, %r1749, %r1729, %r1728;
+	// begin inline asm
+	sub.rn.f16x2 %r742, %r743, %r1309;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r745, %r742, %r727;
+	// end inline asm
+	prmt.b32 	%r749, %r1749, %r1729, %r1730;
+	// begin inline asm
+	sub.rn.f16x2 %r748, %r749, %r1309;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r751, %r748, %r727;
+	// end inline asm
+	add.s32 	%r1752, %r1701, %r59;
+	and.b32  	%r1753, %r1752, 31;
+	add.s32 	%r1754, %r1741, %r1753;
+	add.s32 	%r1755, %r1754, 2432;
+	add.s32 	%r1756, %r1721, %r1755;
+	and.b32  	%r1757, %r1756, -4;
+	cvt.u64.u32 	%rd185, %r1757;
 	add.s64 	%rd186, %rd87, %rd185;
-	ld.shared.u16 	%r754, [%rd186];
+	add.s64 	%rd187, %rd186, %rd171;
+	ld.shared.u32 	%r755, [%rd187];
+	ld.shared.u32 	%r756, [%rd187+4];
+	shl.b32 	%r761, %r1756, 3;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r754; mov.b32 %r752, {a, a}; mov.b32 %r753, {b, b};}
+	shf.r.wrap.b32 %r754, %r755, %r756, %r761;
 	// end inline asm
-	prmt.b32 	%r756, %r1751, %r1720, %r1719;
+	ld.shared.u32 	%r759, [%rd187+4];
+	ld.shared.u32 	%r760, [%rd187+8];
 	// begin inline asm
-	sub.rn.f16x2 %r755, %r756, %r1299;
+	shf.r.wrap.b32 %r758, %r759, %r760, %r761;
 	// end inline asm
+	xor.b32  	%r1758, %r754, -2139062144;
+	xor.b32  	%r1759, %r758, -2139062144;
+	add.s32 	%r1760, %r1755, %r1724;
+	cvt.u64.u32 	%rd188, %r1760;
+	add.s64 	%rd189, %rd87, %rd188;
+	ld.shared.u16 	%r764, [%rd189];
 	// begin inline asm
-	mul.rn.f16x2 %r758, %r755, %r752;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r764; mov.b32 %r762, {a, a}; mov.b32 %r763, {b, b};}
 	// end inline asm
-	prmt.b32 	%r762, %r1751, %r1720, %r1721;
+	prmt.b32 	%r766, %r1758, %r1729, %r1728;
 	// begin inline asm
-	sub.rn.f16x2 %r761, %r762, %r1299;
+	sub.rn.f16x2 %r765, %r766, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r764, %r761, %r752;
+	mul.rn.f16x2 %r768, %r765, %r762;
 	// end inline asm
-	prmt.b32 	%r768, %r1752, %r1720, %r1719;
+	prmt.b32 	%r772, %r1758, %r1729, %r1730;
 	// begin inline asm
-	sub.rn.f16x2 %r767, %r768, %r1299;
+	sub.rn.f16x2 %r771, %r772, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r770, %r767, %r752;
+	mul.rn.f16x2 %r774, %r771, %r762;
 	// end inline asm
-	prmt.b32 	%r774, %r1752, %r1720, %r1721;
+	prmt.b32 	%r778, %r1759, %r1729, %r1728;
 	// begin inline asm
-	sub.rn.f16x2 %r773, %r774, %r1299;
+	sub.rn.f16x2 %r777, %r778, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r776, %r773, %r752;
+	mul.rn.f16x2 %r780, %r777, %r762;
 	// end inline asm
-	and.b32  	%r1758, %r316, 1;
-	and.b32  	%r1759, %r6, 4;
-	bfi.b32 	%r1760, %r1758, %r52, 2, 1;
-	shl.b32 	%r1761, %r1760, 4;
-	or.b32  	%r1762, %r1698, %r1761;
-	cvt.u64.u32 	%rd187, %r1762;
-	add.s64 	%rd188, %rd87, %rd187;
-	ld.shared.v4.u32 	{%r1763, %r1764, %r1765, %r1766}, [%rd188];
+	prmt.b32 	%r784, %r1759, %r1729, %r1730;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r653,%r688,%r659,%r694}, {%r1763,%r1764}, {%f721,%f722,%f723,%f724};
+	sub.rn.f16x2 %r783, %r784, %r1309;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r723,%r758,%r729,%r764}, {%r1763,%r1764}, {%f729,%f730,%f731,%f732};
+	mul.rn.f16x2 %r786, %r783, %r762;
 	// end inline asm
+	and.b32  	%r1763, %r6, 31;
+	shr.u32 	%r1764, %r1763, 2;
+	and.b32  	%r1765, %r1764, 1;
+	and.b32  	%r1766, %r6, 4;
+	bfi.b32 	%r1767, %r1765, %r52, 2, 1;
+	shl.b32 	%r1768, %r1767, 4;
+	or.b32  	%r1769, %r1708, %r1768;
+	cvt.u64.u32 	%rd190, %r1769;
+	add.s64 	%rd191, %rd87, %rd190;
+	ld.shared.v4.u32 	{%r1770, %r1771, %r1772, %r1773}, [%rd191];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r665,%r700,%r671,%r706}, {%r1765,%r1766}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r663,%r698,%r669,%r704}, {%r1770,%r1771}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r735,%r770,%r741,%r776}, {%r1765,%r1766}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r733,%r768,%r739,%r774}, {%r1770,%r1771}, {%f729,%f730,%f731,%f732};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1767, %r1768, %r1769, %r1770}, [%rd188+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r653,%r688,%r659,%r694}, {%r1767,%r1768}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r675,%r710,%r681,%r716}, {%r1772,%r1773}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r723,%r758,%r729,%r764}, {%r1767,%r1768}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r745,%r780,%r751,%r786}, {%r1772,%r1773}, {%f729,%f730,%f731,%f732};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1774, %r1775, %r1776, %r1777}, [%rd191+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r665,%r700,%r671,%r706}, {%r1769,%r1770}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r663,%r698,%r669,%r704}, {%r1774,%r1775}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r735,%r770,%r741,%r776}, {%r1769,%r1770}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r733,%r768,%r739,%r774}, {%r1774,%r1775}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1771, %r1772, %r1773, %r1774}, [%rd188+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r653,%r688,%r659,%r694}, {%r1771,%r1772}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r675,%r710,%r681,%r716}, {%r1776,%r1777}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r723,%r758,%r729,%r764}, {%r1771,%r1772}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r745,%r780,%r751,%r786}, {%r1776,%r1777}, {%f761,%f762,%f763,%f764};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1778, %r1779, %r1780, %r1781}, [%rd191+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r665,%r700,%r671,%r706}, {%r1773,%r1774}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r663,%r698,%r669,%r704}, {%r1778,%r1779}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r735,%r770,%r741,%r776}, {%r1773,%r1774}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r733,%r768,%r739,%r774}, {%r1778,%r1779}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1775, %r1776, %r1777, %r1778}, [%rd188+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r653,%r688,%r659,%r694}, {%r1775,%r1776}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r675,%r710,%r681,%r716}, {%r1780,%r1781}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r723,%r758,%r729,%r764}, {%r1775,%r1776}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r745,%r780,%r751,%r786}, {%r1780,%r1781}, {%f793,%f794,%f795,%f796};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1782, %r1783, %r1784, %r1785}, [%rd191+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r665,%r700,%r671,%r706}, {%r1777,%r1778}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r663,%r698,%r669,%r704}, {%r1782,%r1783}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r735,%r770,%r741,%r776}, {%r1777,%r1778}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r733,%r768,%r739,%r774}, {%r1782,%r1783}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1779, %r1780, %r1781, %r1782}, [%rd188+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r653,%r688,%r659,%r694}, {%r1779,%r1780}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r675,%r710,%r681,%r716}, {%r1784,%r1785}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r723,%r758,%r729,%r764}, {%r1779,%r1780}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r745,%r780,%r751,%r786}, {%r1784,%r1785}, {%f825,%f826,%f827,%f828};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1786, %r1787, %r1788, %r1789}, [%rd191+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r665,%r700,%r671,%r706}, {%r1781,%r1782}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r663,%r698,%r669,%r704}, {%r1786,%r1787}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r735,%r770,%r741,%r776}, {%r1781,%r1782}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r733,%r768,%r739,%r774}, {%r1786,%r1787}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1783, %r1784, %r1785, %r1786}, [%rd188+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r653,%r688,%r659,%r694}, {%r1783,%r1784}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r675,%r710,%r681,%r716}, {%r1788,%r1789}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r723,%r758,%r729,%r764}, {%r1783,%r1784}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r745,%r780,%r751,%r786}, {%r1788,%r1789}, {%f857,%f858,%f859,%f860};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1790, %r1791, %r1792, %r1793}, [%rd191+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r665,%r700,%r671,%r706}, {%r1785,%r1786}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r663,%r698,%r669,%r704}, {%r1790,%r1791}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r735,%r770,%r741,%r776}, {%r1785,%r1786}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r733,%r768,%r739,%r774}, {%r1790,%r1791}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1787, %r1788, %r1789, %r1790}, [%rd188+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r653,%r688,%r659,%r694}, {%r1787,%r1788}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r675,%r710,%r681,%r716}, {%r1792,%r1793}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r723,%r758,%r729,%r764}, {%r1787,%r1788}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r745,%r780,%r751,%r786}, {%r1792,%r1793}, {%f889,%f890,%f891,%f892};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1794, %r1795, %r1796, %r1797}, [%rd191+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r665,%r700,%r671,%r706}, {%r1789,%r1790}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r663,%r698,%r669,%r704}, {%r1794,%r1795}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r735,%r770,%r741,%r776}, {%r1789,%r1790}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r733,%r768,%r739,%r774}, {%r1794,%r1795}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1791, %r1792, %r1793, %r1794}, [%rd188+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r653,%r688,%r659,%r694}, {%r1791,%r1792}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r675,%r710,%r681,%r716}, {%r1796,%r1797}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r723,%r758,%r729,%r764}, {%r1791,%r1792}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r745,%r780,%r751,%r786}, {%r1796,%r1797}, {%f921,%f922,%f923,%f924};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1798, %r1799, %r1800, %r1801}, [%rd191+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r665,%r700,%r671,%r706}, {%r1793,%r1794}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r663,%r698,%r669,%r704}, {%r1798,%r1799}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r735,%r770,%r741,%r776}, {%r1793,%r1794}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r733,%r768,%r739,%r774}, {%r1798,%r1799}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1795, %r1796, %r1797, %r1798}, [%rd188+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r653,%r688,%r659,%r694}, {%r1795,%r1796}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r675,%r710,%r681,%r716}, {%r1800,%r1801}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r723,%r758,%r729,%r764}, {%r1795,%r1796}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r745,%r780,%r751,%r786}, {%r1800,%r1801}, {%f953,%f954,%f955,%f956};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1802, %r1803, %r1804, %r1805}, [%rd191+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r665,%r700,%r671,%r706}, {%r1797,%r1798}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r663,%r698,%r669,%r704}, {%r1802,%r1803}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r735,%r770,%r741,%r776}, {%r1797,%r1798}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r733,%r768,%r739,%r774}, {%r1802,%r1803}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1799, %r1800, %r1801, %r1802}, [%rd188+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r653,%r688,%r659,%r694}, {%r1799,%r1800}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r675,%r710,%r681,%r716}, {%r1804,%r1805}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r723,%r758,%r729,%r764}, {%r1799,%r1800}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r745,%r780,%r751,%r786}, {%r1804,%r1805}, {%f985,%f986,%f987,%f988};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1806, %r1807, %r1808, %r1809}, [%rd191+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r665,%r700,%r671,%r706}, {%r1801,%r1802}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r663,%r698,%r669,%r704}, {%r1806,%r1807}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r735,%r770,%r741,%r776}, {%r1801,%r1802}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r733,%r768,%r739,%r774}, {%r1806,%r1807}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1803, %r1804, %r1805, %r1806}, [%rd188+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r653,%r688,%r659,%r694}, {%r1803,%r1804}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r675,%r710,%r681,%r716}, {%r1808,%r1809}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r723,%r758,%r729,%r764}, {%r1803,%r1804}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r745,%r780,%r751,%r786}, {%r1808,%r1809}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1810, %r1811, %r1812, %r1813}, [%rd191+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r665,%r700,%r671,%r706}, {%r1805,%r1806}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r663,%r698,%r669,%r704}, {%r1810,%r1811}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r735,%r770,%r741,%r776}, {%r1805,%r1806}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r733,%r768,%r739,%r774}, {%r1810,%r1811}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1807, %r1808, %r1809, %r1810}, [%rd188+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r653,%r688,%r659,%r694}, {%r1807,%r1808}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r675,%r710,%r681,%r716}, {%r1812,%r1813}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r723,%r758,%r729,%r764}, {%r1807,%r1808}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r745,%r780,%r751,%r786}, {%r1812,%r1813}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1814, %r1815, %r1816, %r1817}, [%rd191+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r665,%r700,%r671,%r706}, {%r1809,%r1810}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r663,%r698,%r669,%r704}, {%r1814,%r1815}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r735,%r770,%r741,%r776}, {%r1809,%r1810}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r733,%r768,%r739,%r774}, {%r1814,%r1815}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1811, %r1812, %r1813, %r1814}, [%rd188+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r653,%r688,%r659,%r694}, {%r1811,%r1812}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r675,%r710,%r681,%r716}, {%r1816,%r1817}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r723,%r758,%r729,%r764}, {%r1811,%r1812}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r745,%r780,%r751,%r786}, {%r1816,%r1817}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1818, %r1819, %r1820, %r1821}, [%rd191+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r665,%r700,%r671,%r706}, {%r1813,%r1814}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r663,%r698,%r669,%r704}, {%r1818,%r1819}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r735,%r770,%r741,%r776}, {%r1813,%r1814}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r733,%r768,%r739,%r774}, {%r1818,%r1819}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1815, %r1816, %r1817, %r1818}, [%rd188+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r653,%r688,%r659,%r694}, {%r1815,%r1816}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r675,%r710,%r681,%r716}, {%r1820,%r1821}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r723,%r758,%r729,%r764}, {%r1815,%r1816}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r745,%r780,%r751,%r786}, {%r1820,%r1821}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1822, %r1823, %r1824, %r1825}, [%rd191+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r665,%r700,%r671,%r706}, {%r1817,%r1818}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r663,%r698,%r669,%r704}, {%r1822,%r1823}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r735,%r770,%r741,%r776}, {%r1817,%r1818}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r733,%r768,%r739,%r774}, {%r1822,%r1823}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1819, %r1820, %r1821, %r1822}, [%rd188+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r653,%r688,%r659,%r694}, {%r1819,%r1820}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r675,%r710,%r681,%r716}, {%r1824,%r1825}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r723,%r758,%r729,%r764}, {%r1819,%r1820}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r745,%r780,%r751,%r786}, {%r1824,%r1825}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1826, %r1827, %r1828, %r1829}, [%rd191+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r665,%r700,%r671,%r706}, {%r1821,%r1822}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r663,%r698,%r669,%r704}, {%r1826,%r1827}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r735,%r770,%r741,%r776}, {%r1821,%r1822}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r733,%r768,%r739,%r774}, {%r1826,%r1827}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1823, %r1824, %r1825, %r1826}, [%rd188+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r653,%r688,%r659,%r694}, {%r1823,%r1824}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r675,%r710,%r681,%r716}, {%r1828,%r1829}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r723,%r758,%r729,%r764}, {%r1823,%r1824}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r745,%r780,%r751,%r786}, {%r1828,%r1829}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1830, %r1831, %r1832, %r1833}, [%rd191+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r665,%r700,%r671,%r706}, {%r1825,%r1826}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r663,%r698,%r669,%r704}, {%r1830,%r1831}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r735,%r770,%r741,%r776}, {%r1825,%r1826}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r733,%r768,%r739,%r774}, {%r1830,%r1831}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	add.s32 	%r1827, %r1715, 34;
-	add.s32 	%r1828, %r1711, %r1709;
-	and.b32  	%r1829, %r1828, -4;
-	cvt.u64.u32 	%rd189, %r1829;
-	add.s64 	%rd190, %rd87, %rd189;
-	add.s32 	%r1830, %r1715, 36;
-	cvt.u64.u32 	%rd191, %r1830;
-	add.s64 	%rd192, %rd190, %rd191;
-	ld.shared.u32 	%r1164, [%rd192];
-	ld.shared.u32 	%r1165, [%rd192+4];
-	shl.b32 	%r1170, %r1828, 3;
 	// begin inline asm
-	shf.r.wrap.b32 %r1163, %r1164, %r1165, %r1170;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r675,%r710,%r681,%r716}, {%r1832,%r1833}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
-	ld.shared.u32 	%r1168, [%rd192+4];
-	ld.shared.u32 	%r1169, [%rd192+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1167, %r1168, %r1169, %r1170;
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r745,%r780,%r751,%r786}, {%r1832,%r1833}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	xor.b32  	%r1831, %r1163, -2139062144;
-	xor.b32  	%r1832, %r1167, -2139062144;
-	add.s32 	%r1833, %r1709, %r1827;
-	cvt.u64.u32 	%rd193, %r1833;
-	add.s64 	%rd194, %rd87, %rd193;
-	ld.shared.u16 	%r1173, [%rd194];
+	add.s32 	%r1834, %r1724, 34;
+	add.s32 	%r1835, %r1720, %r1718;
+	and.b32  	%r1836, %r1835, -4;
+	cvt.u64.u32 	%rd192, %r1836;
+	add.s64 	%rd193, %rd87, %rd192;
+	add.s32 	%r1837, %r1724, 36;
+	cvt.u64.u32 	%rd194, %r1837;
+	add.s64 	%rd195, %rd193, %rd194;
+	ld.shared.u32 	%r1174, [%rd195];
+	ld.shared.u32 	%r1175, [%rd195+4];
+	shl.b32 	%r1180, %r1835, 3;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1173; mov.b32 %r1171, {a, a}; mov.b32 %r1172, {b, b};}
+	shf.r.wrap.b32 %r1173, %r1174, %r1175, %r1180;
 	// end inline asm
-	prmt.b32 	%r1175, %r1831, %r1720, %r1719;
+	ld.shared.u32 	%r1178, [%rd195+4];
+	ld.shared.u32 	%r1179, [%rd195+8];
 	// begin inline asm
-	sub.rn.f16x2 %r1174, %r1175, %r1299;
+	shf.r.wrap.b32 %r1177, %r1178, %r1179, %r1180;
 	// end inline asm
+	xor.b32  	%r1838, %r1173, -2139062144;
+	xor.b32  	%r1839, %r1177, -2139062144;
+	add.s32 	%r1840, %r1718, %r1834;
+	cvt.u64.u32 	%rd196, %r1840;
+	add.s64 	%rd197, %rd87, %rd196;
+	ld.shared.u16 	%r1183, [%rd197];
 	// begin inline asm
-	mul.rn.f16x2 %r1177, %r1174, %r1171;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1183; mov.b32 %r1181, {a, a}; mov.b32 %r1182, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1181, %r1831, %r1720, %r1721;
+	prmt.b32 	%r1185, %r1838, %r1729, %r1728;
 	// begin inline asm
-	sub.rn.f16x2 %r1180, %r1181, %r1299;
+	sub.rn.f16x2 %r1184, %r1185, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1183, %r1180, %r1171;
+	mul.rn.f16x2 %r1187, %r1184, %r1181;
 	// end inline asm
-	prmt.b32 	%r1187, %r1832, %r1720, %r1719;
+	prmt.b32 	%r1191, %r1838, %r1729, %r1730;
 	// begin inline asm
-	sub.rn.f16x2 %r1186, %r1187, %r1299;
+	sub.rn.f16x2 %r1190, %r1191, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1189, %r1186, %r1171;
+	mul.rn.f16x2 %r1193, %r1190, %r1181;
 	// end inline asm
-	prmt.b32 	%r1193, %r1832, %r1720, %r1721;
+	prmt.b32 	%r1197, %r1839, %r1729, %r1728;
 	// begin inline asm
-	sub.rn.f16x2 %r1192, %r1193, %r1299;
+	sub.rn.f16x2 %r1196, %r1197, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1195, %r1192, %r1171;
+	mul.rn.f16x2 %r1199, %r1196, %r1181;
 	// end inline asm
-	add.s32 	%r1834, %r1711, %r1727;
-	and.b32  	%r1835, %r1834, -4;
-	cvt.u64.u32 	%rd195, %r1835;
-	add.s64 	%rd196, %rd87, %rd195;
-	add.s64 	%rd197, %rd196, %rd191;
-	ld.shared.u32 	%r1199, [%rd197];
-	ld.shared.u32 	%r1200, [%rd197+4];
-	shl.b32 	%r1205, %r1834, 3;
+	prmt.b32 	%r1203, %r1839, %r1729, %r1730;
 	// begin inline asm
-	shf.r.wrap.b32 %r1198, %r1199, %r1200, %r1205;
+	sub.rn.f16x2 %r1202, %r1203, %r1309;
 	// end inline asm
-	ld.shared.u32 	%r1203, [%rd197+4];
-	ld.shared.u32 	%r1204, [%rd197+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1202, %r1203, %r1204, %r1205;
+	mul.rn.f16x2 %r1205, %r1202, %r1181;
 	// end inline asm
-	xor.b32  	%r1836, %r1198, -2139062144;
-	xor.b32  	%r1837, %r1202, -2139062144;
-	add.s32 	%r1838, %r1727, %r1827;
-	cvt.u64.u32 	%rd198, %r1838;
+	add.s32 	%r1841, %r1720, %r1735;
+	and.b32  	%r1842, %r1841, -4;
+	cvt.u64.u32 	%rd198, %r1842;
 	add.s64 	%rd199, %rd87, %rd198;
-	ld.shared.u16 	%r1208, [%rd199];
+	add.s64 	%rd200, %rd199, %rd194;
+	ld.shared.u32 	%r1209, [%rd200];
+	ld.shared.u32 	%r1210, [%rd200+4];
+	shl.b32 	%r1215, %r1841, 3;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1208; mov.b32 %r1206, {a, a}; mov.b32 %r1207, {b, b};}
+	shf.r.wrap.b32 %r1208, %r1209, %r1210, %r1215;
 	// end inline asm
-	prmt.b32 	%r1210, %r1836, %r1720, %r1719;
+	ld.shared.u32 	%r1213, [%rd200+4];
+	ld.shared.u32 	%r1214, [%rd200+8];
 	// begin inline asm
-	sub.rn.f16x2 %r1209, %r1210, %r1299;
+	shf.r.wrap.b32 %r1212, %r1213, %r1214, %r1215;
 	// end inline asm
+	xor.b32  	%r1843, %r1208, -2139062144;
+	xor.b32  	%r1844, %r1212, -2139062144;
+	add.s32 	%r1845, %r1735, %r1834;
+	cvt.u64.u32 	%rd201, %r1845;
+	add.s64 	%rd202, %rd87, %rd201;
+	ld.shared.u16 	%r1218, [%rd202];
 	// begin inline asm
-	mul.rn.f16x2 %r1212, %r1209, %r1206;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1218; mov.b32 %r1216, {a, a}; mov.b32 %r1217, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1216, %r1836, %r1720, %r1721;
+	prmt.b32 	%r1220, %r1843, %r1729, %r1728;
 	// begin inline asm
-	sub.rn.f16x2 %r1215, %r1216, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1218, %r1215, %r1206;
-	// end inline asm
-	prmt.b32 	%r1222, %r1837, %r1720, %r1719;
-	// begin inline asm
-	sub.rn.f16x2 %r1221, %r1222, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1224, %r1221, %r1206;
-	// end inline asm
-	prmt.b32 	%r1228, %r1837, %r1720, %r1721;
-	// begin inline asm
-	sub.rn.f16x2 %r1227, %r1228, %r1299;
+	sub.rn.f16x2 %r1219, %r1220, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1230, %r1227, %r1206;
+	mul.rn.f16x2 %r1222, %r1219, %r1216;
 	// end inline asm
-	add.s32 	%r1839, %r1711, %r1738;
-	and.b32  	%r1840, %r1839, -4;
-	cvt.u64.u32 	%rd200, %r1840;
-	add.s64 	%rd201, %rd87, %rd200;
-	add.s64 	%rd202, %rd201, %rd191;
-	ld.shared.u32 	%r1234, [%rd202];
-	ld.shared.u32 	%r1235, [%rd202+4];
-	shl.b32 	%r1240, %r1839, 3;
+	prmt.b32 	%r1226, %r1843, %r1729, %r1730;
 	// begin inline asm
-	shf.r.wrap.b32 %r1233, %r1234, %r1235, %r1240;
+	sub.rn.f16x2 %r1225, %r1226, %r1309;
 	// end inline asm
-	ld.shared.u32 	%r1238, [%rd202+4];
-	ld.shared.u32 	%r1239, [%rd202+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1237, %r1238, %r1239, %r1240;
+	mul.rn.f16x2 %r1228, %r1225, %r1216;
 	// end inline asm
-	xor.b32  	%r1841, %r1233, -2139062144;
-	xor.b32  	%r1842, %r1237, -2139062144;
-	add.s32 	%r1843, %r1738, %r1827;
-	cvt.u64.u32 	%rd203, %r1843;
+	prmt.b32 	%r1232, %r1844, %r1729, %r1728;
+	// begin inline asm
+	sub.rn.f16x2 %r1231, %r1232, %r1309;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1234, %r1231, %r1216;
+	// end inline asm
+	prmt.b32 	%r1238, %r1844, %r1729, %r1730;
+	// begin inline asm
+	sub.rn.f16x2 %r1237, %r1238, %r1309;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1240, %r1237, %r1216;
+	// end inline asm
+	add.s32 	%r1846, %r1720, %r1745;
+	and.b32  	%r1847, %r1846, -4;
+	cvt.u64.u32 	%rd203, %r1847;
 	add.s64 	%rd204, %rd87, %rd203;
-	ld.shared.u16 	%r1243, [%rd204];
+	add.s64 	%rd205, %rd204, %rd194;
+	ld.shared.u32 	%r1244, [%rd205];
+	ld.shared.u32 	%r1245, [%rd205+4];
+	shl.b32 	%r1250, %r1846, 3;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1243; mov.b32 %r1241, {a, a}; mov.b32 %r1242, {b, b};}
+	shf.r.wrap.b32 %r1243, %r1244, %r1245, %r1250;
 	// end inline asm
-	prmt.b32 	%r1245, %r1841, %r1720, %r1719;
+	ld.shared.u32 	%r1248, [%rd205+4];
+	ld.shared.u32 	%r1249, [%rd205+8];
 	// begin inline asm
-	sub.rn.f16x2 %r1244, %r1245, %r1299;
+	shf.r.wrap.b32 %r1247, %r1248, %r1249, %r1250;
 	// end inline asm
+	xor.b32  	%r1848, %r1243, -2139062144;
+	xor.b32  	%r1849, %r1247, -2139062144;
+	add.s32 	%r1850, %r1745, %r1834;
+	cvt.u64.u32 	%rd206, %r1850;
+	add.s64 	%rd207, %rd87, %rd206;
+	ld.shared.u16 	%r1253, [%rd207];
 	// begin inline asm
-	mul.rn.f16x2 %r1247, %r1244, %r1241;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1253; mov.b32 %r1251, {a, a}; mov.b32 %r1252, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1251, %r1841, %r1720, %r1721;
+	prmt.b32 	%r1255, %r1848, %r1729, %r1728;
 	// begin inline asm
-	sub.rn.f16x2 %r1250, %r1251, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1253, %r1250, %r1241;
-	// end inline asm
-	prmt.b32 	%r1257, %r1842, %r1720, %r1719;
-	// begin inline asm
-	sub.rn.f16x2 %r1256, %r1257, %r1299;
-	// end inline asm
-	// begin inline asm
-	mul.rn.f16x2 %r1259, %r1256, %r1241;
-	// end inline asm
-	prmt.b32 	%r1263, %r1842, %r1720, %r1721;
-	// begin inline asm
-	sub.rn.f16x2 %r1262, %r1263, %r1299;
+	sub.rn.f16x2 %r1254, %r1255, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1265, %r1262, %r1241;
+	mul.rn.f16x2 %r1257, %r1254, %r1251;
 	// end inline asm
-	add.s32 	%r1844, %r1711, %r1748;
-	and.b32  	%r1845, %r1844, -4;
-	cvt.u64.u32 	%rd205, %r1845;
-	add.s64 	%rd206, %rd87, %rd205;
-	add.s64 	%rd207, %rd206, %rd191;
-	ld.shared.u32 	%r1269, [%rd207];
-	ld.shared.u32 	%r1270, [%rd207+4];
-	shl.b32 	%r1275, %r1844, 3;
+	prmt.b32 	%r1261, %r1848, %r1729, %r1730;
 	// begin inline asm
-	shf.r.wrap.b32 %r1268, %r1269, %r1270, %r1275;
+	sub.rn.f16x2 %r1260, %r1261, %r1309;
 	// end inline asm
-	ld.shared.u32 	%r1273, [%rd207+4];
-	ld.shared.u32 	%r1274, [%rd207+8];
 	// begin inline asm
-	shf.r.wrap.b32 %r1272, %r1273, %r1274, %r1275;
+	mul.rn.f16x2 %r1263, %r1260, %r1251;
 	// end inline asm
-	xor.b32  	%r1846, %r1268, -2139062144;
-	xor.b32  	%r1847, %r1272, -2139062144;
-	add.s32 	%r1848, %r1748, %r1827;
-	cvt.u64.u32 	%rd208, %r1848;
+	prmt.b32 	%r1267, %r1849, %r1729, %r1728;
+	// begin inline asm
+	sub.rn.f16x2 %r1266, %r1267, %r1309;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1269, %r1266, %r1251;
+	// end inline asm
+	prmt.b32 	%r1273, %r1849, %r1729, %r1730;
+	// begin inline asm
+	sub.rn.f16x2 %r1272, %r1273, %r1309;
+	// end inline asm
+	// begin inline asm
+	mul.rn.f16x2 %r1275, %r1272, %r1251;
+	// end inline asm
+	add.s32 	%r1851, %r1720, %r1755;
+	and.b32  	%r1852, %r1851, -4;
+	cvt.u64.u32 	%rd208, %r1852;
 	add.s64 	%rd209, %rd87, %rd208;
-	ld.shared.u16 	%r1278, [%rd209];
+	add.s64 	%rd210, %rd209, %rd194;
+	ld.shared.u32 	%r1279, [%rd210];
+	ld.shared.u32 	%r1280, [%rd210+4];
+	shl.b32 	%r1285, %r1851, 3;
 	// begin inline asm
-	{.reg .b16 a, b; mov.b32 {a, b}, %r1278; mov.b32 %r1276, {a, a}; mov.b32 %r1277, {b, b};}
+	shf.r.wrap.b32 %r1278, %r1279, %r1280, %r1285;
 	// end inline asm
-	prmt.b32 	%r1280, %r1846, %r1720, %r1719;
+	ld.shared.u32 	%r1283, [%rd210+4];
+	ld.shared.u32 	%r1284, [%rd210+8];
 	// begin inline asm
-	sub.rn.f16x2 %r1279, %r1280, %r1299;
+	shf.r.wrap.b32 %r1282, %r1283, %r1284, %r1285;
 	// end inline asm
+	xor.b32  	%r1853, %r1278, -2139062144;
+	xor.b32  	%r1854, %r1282, -2139062144;
+	add.s32 	%r1855, %r1755, %r1834;
+	cvt.u64.u32 	%rd211, %r1855;
+	add.s64 	%rd212, %rd87, %rd211;
+	ld.shared.u16 	%r1288, [%rd212];
 	// begin inline asm
-	mul.rn.f16x2 %r1282, %r1279, %r1276;
+	{.reg .b16 a, b; mov.b32 {a, b}, %r1288; mov.b32 %r1286, {a, a}; mov.b32 %r1287, {b, b};}
 	// end inline asm
-	prmt.b32 	%r1286, %r1846, %r1720, %r1721;
+	prmt.b32 	%r1290, %r1853, %r1729, %r1728;
 	// begin inline asm
-	sub.rn.f16x2 %r1285, %r1286, %r1299;
+	sub.rn.f16x2 %r1289, %r1290, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1288, %r1285, %r1276;
+	mul.rn.f16x2 %r1292, %r1289, %r1286;
 	// end inline asm
-	prmt.b32 	%r1292, %r1847, %r1720, %r1719;
+	prmt.b32 	%r1296, %r1853, %r1729, %r1730;
 	// begin inline asm
-	sub.rn.f16x2 %r1291, %r1292, %r1299;
+	sub.rn.f16x2 %r1295, %r1296, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1294, %r1291, %r1276;
+	mul.rn.f16x2 %r1298, %r1295, %r1286;
 	// end inline asm
-	prmt.b32 	%r1298, %r1847, %r1720, %r1721;
+	prmt.b32 	%r1302, %r1854, %r1729, %r1728;
 	// begin inline asm
-	sub.rn.f16x2 %r1297, %r1298, %r1299;
+	sub.rn.f16x2 %r1301, %r1302, %r1309;
 	// end inline asm
 	// begin inline asm
-	mul.rn.f16x2 %r1300, %r1297, %r1276;
+	mul.rn.f16x2 %r1304, %r1301, %r1286;
 	// end inline asm
-	or.b32  	%r1849, %r52, 4;
-	xor.b32  	%r1850, %r1849, %r1759;
-	shl.b32 	%r1851, %r1850, 4;
-	or.b32  	%r1852, %r1698, %r1851;
-	cvt.u64.u32 	%rd210, %r1852;
-	add.s64 	%rd211, %rd87, %rd210;
-	ld.shared.v4.u32 	{%r1853, %r1854, %r1855, %r1856}, [%rd211];
+	prmt.b32 	%r1308, %r1854, %r1729, %r1730;
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1177,%r1212,%r1183,%r1218}, {%r1853,%r1854}, {%f721,%f722,%f723,%f724};
+	sub.rn.f16x2 %r1307, %r1308, %r1309;
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1247,%r1282,%r1253,%r1288}, {%r1853,%r1854}, {%f729,%f730,%f731,%f732};
+	mul.rn.f16x2 %r1310, %r1307, %r1286;
 	// end inline asm
+	or.b32  	%r1856, %r52, 4;
+	xor.b32  	%r1857, %r1856, %r1766;
+	shl.b32 	%r1858, %r1857, 4;
+	or.b32  	%r1859, %r1708, %r1858;
+	cvt.u64.u32 	%rd213, %r1859;
+	add.s64 	%rd214, %rd87, %rd213;
+	ld.shared.v4.u32 	{%r1860, %r1861, %r1862, %r1863}, [%rd214];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1189,%r1224,%r1195,%r1230}, {%r1855,%r1856}, {%f721,%f722,%f723,%f724};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1187,%r1222,%r1193,%r1228}, {%r1860,%r1861}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1259,%r1294,%r1265,%r1300}, {%r1855,%r1856}, {%f729,%f730,%f731,%f732};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1257,%r1292,%r1263,%r1298}, {%r1860,%r1861}, {%f729,%f730,%f731,%f732};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1857, %r1858, %r1859, %r1860}, [%rd211+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1177,%r1212,%r1183,%r1218}, {%r1857,%r1858}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f721,%f722,%f723,%f724}, {%r1199,%r1234,%r1205,%r1240}, {%r1862,%r1863}, {%f721,%f722,%f723,%f724};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1247,%r1282,%r1253,%r1288}, {%r1857,%r1858}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f729,%f730,%f731,%f732}, {%r1269,%r1304,%r1275,%r1310}, {%r1862,%r1863}, {%f729,%f730,%f731,%f732};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1864, %r1865, %r1866, %r1867}, [%rd214+1024];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1189,%r1224,%r1195,%r1230}, {%r1859,%r1860}, {%f753,%f754,%f755,%f756};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1187,%r1222,%r1193,%r1228}, {%r1864,%r1865}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1259,%r1294,%r1265,%r1300}, {%r1859,%r1860}, {%f761,%f762,%f763,%f764};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1257,%r1292,%r1263,%r1298}, {%r1864,%r1865}, {%f761,%f762,%f763,%f764};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1861, %r1862, %r1863, %r1864}, [%rd211+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1177,%r1212,%r1183,%r1218}, {%r1861,%r1862}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f753,%f754,%f755,%f756}, {%r1199,%r1234,%r1205,%r1240}, {%r1866,%r1867}, {%f753,%f754,%f755,%f756};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1247,%r1282,%r1253,%r1288}, {%r1861,%r1862}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f761,%f762,%f763,%f764}, {%r1269,%r1304,%r1275,%r1310}, {%r1866,%r1867}, {%f761,%f762,%f763,%f764};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1868, %r1869, %r1870, %r1871}, [%rd214+2048];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1189,%r1224,%r1195,%r1230}, {%r1863,%r1864}, {%f785,%f786,%f787,%f788};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1187,%r1222,%r1193,%r1228}, {%r1868,%r1869}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1259,%r1294,%r1265,%r1300}, {%r1863,%r1864}, {%f793,%f794,%f795,%f796};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1257,%r1292,%r1263,%r1298}, {%r1868,%r1869}, {%f793,%f794,%f795,%f796};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1865, %r1866, %r1867, %r1868}, [%rd211+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1177,%r1212,%r1183,%r1218}, {%r1865,%r1866}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f785,%f786,%f787,%f788}, {%r1199,%r1234,%r1205,%r1240}, {%r1870,%r1871}, {%f785,%f786,%f787,%f788};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1247,%r1282,%r1253,%r1288}, {%r1865,%r1866}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f793,%f794,%f795,%f796}, {%r1269,%r1304,%r1275,%r1310}, {%r1870,%r1871}, {%f793,%f794,%f795,%f796};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1872, %r1873, %r1874, %r1875}, [%rd214+3072];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1189,%r1224,%r1195,%r1230}, {%r1867,%r1868}, {%f817,%f818,%f819,%f820};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1187,%r1222,%r1193,%r1228}, {%r1872,%r1873}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1259,%r1294,%r1265,%r1300}, {%r1867,%r1868}, {%f825,%f826,%f827,%f828};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1257,%r1292,%r1263,%r1298}, {%r1872,%r1873}, {%f825,%f826,%f827,%f828};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1869, %r1870, %r1871, %r1872}, [%rd211+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1177,%r1212,%r1183,%r1218}, {%r1869,%r1870}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f817,%f818,%f819,%f820}, {%r1199,%r1234,%r1205,%r1240}, {%r1874,%r1875}, {%f817,%f818,%f819,%f820};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1247,%r1282,%r1253,%r1288}, {%r1869,%r1870}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f825,%f826,%f827,%f828}, {%r1269,%r1304,%r1275,%r1310}, {%r1874,%r1875}, {%f825,%f826,%f827,%f828};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1876, %r1877, %r1878, %r1879}, [%rd214+4096];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1189,%r1224,%r1195,%r1230}, {%r1871,%r1872}, {%f849,%f850,%f851,%f852};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1187,%r1222,%r1193,%r1228}, {%r1876,%r1877}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1259,%r1294,%r1265,%r1300}, {%r1871,%r1872}, {%f857,%f858,%f859,%f860};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1257,%r1292,%r1263,%r1298}, {%r1876,%r1877}, {%f857,%f858,%f859,%f860};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1873, %r1874, %r1875, %r1876}, [%rd211+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1177,%r1212,%r1183,%r1218}, {%r1873,%r1874}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f849,%f850,%f851,%f852}, {%r1199,%r1234,%r1205,%r1240}, {%r1878,%r1879}, {%f849,%f850,%f851,%f852};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1247,%r1282,%r1253,%r1288}, {%r1873,%r1874}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f857,%f858,%f859,%f860}, {%r1269,%r1304,%r1275,%r1310}, {%r1878,%r1879}, {%f857,%f858,%f859,%f860};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1880, %r1881, %r1882, %r1883}, [%rd214+5120];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1189,%r1224,%r1195,%r1230}, {%r1875,%r1876}, {%f881,%f882,%f883,%f884};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1187,%r1222,%r1193,%r1228}, {%r1880,%r1881}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1259,%r1294,%r1265,%r1300}, {%r1875,%r1876}, {%f889,%f890,%f891,%f892};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1257,%r1292,%r1263,%r1298}, {%r1880,%r1881}, {%f889,%f890,%f891,%f892};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1877, %r1878, %r1879, %r1880}, [%rd211+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1177,%r1212,%r1183,%r1218}, {%r1877,%r1878}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f881,%f882,%f883,%f884}, {%r1199,%r1234,%r1205,%r1240}, {%r1882,%r1883}, {%f881,%f882,%f883,%f884};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1247,%r1282,%r1253,%r1288}, {%r1877,%r1878}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f889,%f890,%f891,%f892}, {%r1269,%r1304,%r1275,%r1310}, {%r1882,%r1883}, {%f889,%f890,%f891,%f892};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1884, %r1885, %r1886, %r1887}, [%rd214+6144];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1189,%r1224,%r1195,%r1230}, {%r1879,%r1880}, {%f913,%f914,%f915,%f916};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1187,%r1222,%r1193,%r1228}, {%r1884,%r1885}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1259,%r1294,%r1265,%r1300}, {%r1879,%r1880}, {%f921,%f922,%f923,%f924};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1257,%r1292,%r1263,%r1298}, {%r1884,%r1885}, {%f921,%f922,%f923,%f924};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1881, %r1882, %r1883, %r1884}, [%rd211+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1177,%r1212,%r1183,%r1218}, {%r1881,%r1882}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f913,%f914,%f915,%f916}, {%r1199,%r1234,%r1205,%r1240}, {%r1886,%r1887}, {%f913,%f914,%f915,%f916};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1247,%r1282,%r1253,%r1288}, {%r1881,%r1882}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f921,%f922,%f923,%f924}, {%r1269,%r1304,%r1275,%r1310}, {%r1886,%r1887}, {%f921,%f922,%f923,%f924};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1888, %r1889, %r1890, %r1891}, [%rd214+7168];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1189,%r1224,%r1195,%r1230}, {%r1883,%r1884}, {%f945,%f946,%f947,%f948};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1187,%r1222,%r1193,%r1228}, {%r1888,%r1889}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1259,%r1294,%r1265,%r1300}, {%r1883,%r1884}, {%f953,%f954,%f955,%f956};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1257,%r1292,%r1263,%r1298}, {%r1888,%r1889}, {%f953,%f954,%f955,%f956};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1885, %r1886, %r1887, %r1888}, [%rd211+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1177,%r1212,%r1183,%r1218}, {%r1885,%r1886}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f945,%f946,%f947,%f948}, {%r1199,%r1234,%r1205,%r1240}, {%r1890,%r1891}, {%f945,%f946,%f947,%f948};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1247,%r1282,%r1253,%r1288}, {%r1885,%r1886}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f953,%f954,%f955,%f956}, {%r1269,%r1304,%r1275,%r1310}, {%r1890,%r1891}, {%f953,%f954,%f955,%f956};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1892, %r1893, %r1894, %r1895}, [%rd214+8192];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1189,%r1224,%r1195,%r1230}, {%r1887,%r1888}, {%f977,%f978,%f979,%f980};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1187,%r1222,%r1193,%r1228}, {%r1892,%r1893}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1259,%r1294,%r1265,%r1300}, {%r1887,%r1888}, {%f985,%f986,%f987,%f988};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1257,%r1292,%r1263,%r1298}, {%r1892,%r1893}, {%f985,%f986,%f987,%f988};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1889, %r1890, %r1891, %r1892}, [%rd211+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1177,%r1212,%r1183,%r1218}, {%r1889,%r1890}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f977,%f978,%f979,%f980}, {%r1199,%r1234,%r1205,%r1240}, {%r1894,%r1895}, {%f977,%f978,%f979,%f980};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1247,%r1282,%r1253,%r1288}, {%r1889,%r1890}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f985,%f986,%f987,%f988}, {%r1269,%r1304,%r1275,%r1310}, {%r1894,%r1895}, {%f985,%f986,%f987,%f988};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1896, %r1897, %r1898, %r1899}, [%rd214+9216];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1189,%r1224,%r1195,%r1230}, {%r1891,%r1892}, {%f1009,%f1010,%f1011,%f1012};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1187,%r1222,%r1193,%r1228}, {%r1896,%r1897}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1259,%r1294,%r1265,%r1300}, {%r1891,%r1892}, {%f1017,%f1018,%f1019,%f1020};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1257,%r1292,%r1263,%r1298}, {%r1896,%r1897}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1893, %r1894, %r1895, %r1896}, [%rd211+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1177,%r1212,%r1183,%r1218}, {%r1893,%r1894}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1009,%f1010,%f1011,%f1012}, {%r1199,%r1234,%r1205,%r1240}, {%r1898,%r1899}, {%f1009,%f1010,%f1011,%f1012};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1247,%r1282,%r1253,%r1288}, {%r1893,%r1894}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1017,%f1018,%f1019,%f1020}, {%r1269,%r1304,%r1275,%r1310}, {%r1898,%r1899}, {%f1017,%f1018,%f1019,%f1020};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1900, %r1901, %r1902, %r1903}, [%rd214+10240];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1189,%r1224,%r1195,%r1230}, {%r1895,%r1896}, {%f1041,%f1042,%f1043,%f1044};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1187,%r1222,%r1193,%r1228}, {%r1900,%r1901}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1259,%r1294,%r1265,%r1300}, {%r1895,%r1896}, {%f1049,%f1050,%f1051,%f1052};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1257,%r1292,%r1263,%r1298}, {%r1900,%r1901}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1897, %r1898, %r1899, %r1900}, [%rd211+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1177,%r1212,%r1183,%r1218}, {%r1897,%r1898}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1041,%f1042,%f1043,%f1044}, {%r1199,%r1234,%r1205,%r1240}, {%r1902,%r1903}, {%f1041,%f1042,%f1043,%f1044};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1247,%r1282,%r1253,%r1288}, {%r1897,%r1898}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1049,%f1050,%f1051,%f1052}, {%r1269,%r1304,%r1275,%r1310}, {%r1902,%r1903}, {%f1049,%f1050,%f1051,%f1052};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1904, %r1905, %r1906, %r1907}, [%rd214+11264];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1189,%r1224,%r1195,%r1230}, {%r1899,%r1900}, {%f1073,%f1074,%f1075,%f1076};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1187,%r1222,%r1193,%r1228}, {%r1904,%r1905}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1259,%r1294,%r1265,%r1300}, {%r1899,%r1900}, {%f1081,%f1082,%f1083,%f1084};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1257,%r1292,%r1263,%r1298}, {%r1904,%r1905}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1901, %r1902, %r1903, %r1904}, [%rd211+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1177,%r1212,%r1183,%r1218}, {%r1901,%r1902}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1073,%f1074,%f1075,%f1076}, {%r1199,%r1234,%r1205,%r1240}, {%r1906,%r1907}, {%f1073,%f1074,%f1075,%f1076};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1247,%r1282,%r1253,%r1288}, {%r1901,%r1902}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1081,%f1082,%f1083,%f1084}, {%r1269,%r1304,%r1275,%r1310}, {%r1906,%r1907}, {%f1081,%f1082,%f1083,%f1084};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1908, %r1909, %r1910, %r1911}, [%rd214+12288];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1189,%r1224,%r1195,%r1230}, {%r1903,%r1904}, {%f1105,%f1106,%f1107,%f1108};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1187,%r1222,%r1193,%r1228}, {%r1908,%r1909}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1259,%r1294,%r1265,%r1300}, {%r1903,%r1904}, {%f1113,%f1114,%f1115,%f1116};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1257,%r1292,%r1263,%r1298}, {%r1908,%r1909}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1905, %r1906, %r1907, %r1908}, [%rd211+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1177,%r1212,%r1183,%r1218}, {%r1905,%r1906}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1105,%f1106,%f1107,%f1108}, {%r1199,%r1234,%r1205,%r1240}, {%r1910,%r1911}, {%f1105,%f1106,%f1107,%f1108};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1247,%r1282,%r1253,%r1288}, {%r1905,%r1906}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1113,%f1114,%f1115,%f1116}, {%r1269,%r1304,%r1275,%r1310}, {%r1910,%r1911}, {%f1113,%f1114,%f1115,%f1116};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1912, %r1913, %r1914, %r1915}, [%rd214+13312];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1189,%r1224,%r1195,%r1230}, {%r1907,%r1908}, {%f1137,%f1138,%f1139,%f1140};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1187,%r1222,%r1193,%r1228}, {%r1912,%r1913}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1259,%r1294,%r1265,%r1300}, {%r1907,%r1908}, {%f1145,%f1146,%f1147,%f1148};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1257,%r1292,%r1263,%r1298}, {%r1912,%r1913}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1909, %r1910, %r1911, %r1912}, [%rd211+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1177,%r1212,%r1183,%r1218}, {%r1909,%r1910}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1137,%f1138,%f1139,%f1140}, {%r1199,%r1234,%r1205,%r1240}, {%r1914,%r1915}, {%f1137,%f1138,%f1139,%f1140};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1247,%r1282,%r1253,%r1288}, {%r1909,%r1910}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1145,%f1146,%f1147,%f1148}, {%r1269,%r1304,%r1275,%r1310}, {%r1914,%r1915}, {%f1145,%f1146,%f1147,%f1148};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1916, %r1917, %r1918, %r1919}, [%rd214+14336];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1189,%r1224,%r1195,%r1230}, {%r1911,%r1912}, {%f1169,%f1170,%f1171,%f1172};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1187,%r1222,%r1193,%r1228}, {%r1916,%r1917}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1259,%r1294,%r1265,%r1300}, {%r1911,%r1912}, {%f1177,%f1178,%f1179,%f1180};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1257,%r1292,%r1263,%r1298}, {%r1916,%r1917}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
-	ld.shared.v4.u32 	{%r1913, %r1914, %r1915, %r1916}, [%rd211+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1177,%r1212,%r1183,%r1218}, {%r1913,%r1914}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1169,%f1170,%f1171,%f1172}, {%r1199,%r1234,%r1205,%r1240}, {%r1918,%r1919}, {%f1169,%f1170,%f1171,%f1172};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1247,%r1282,%r1253,%r1288}, {%r1913,%r1914}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1177,%f1178,%f1179,%f1180}, {%r1269,%r1304,%r1275,%r1310}, {%r1918,%r1919}, {%f1177,%f1178,%f1179,%f1180};
 	// end inline asm
+	ld.shared.v4.u32 	{%r1920, %r1921, %r1922, %r1923}, [%rd214+15360];
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1189,%r1224,%r1195,%r1230}, {%r1915,%r1916}, {%f1201,%f1202,%f1203,%f1204};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1187,%r1222,%r1193,%r1228}, {%r1920,%r1921}, {%f1201,%f1202,%f1203,%f1204};
 	// end inline asm
 	// begin inline asm
-	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1259,%r1294,%r1265,%r1300}, {%r1915,%r1916}, {%f1209,%f1210,%f1211,%f1212};
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1257,%r1292,%r1263,%r1298}, {%r1920,%r1921}, {%f1209,%f1210,%f1211,%f1212};
 	// end inline asm
-	add.s32 	%r2048, %r2048, 1;
-	setp.lt.u32 	%p46, %r2048, %r49;
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1201,%f1202,%f1203,%f1204}, {%r1199,%r1234,%r1205,%r1240}, {%r1922,%r1923}, {%f1201,%f1202,%f1203,%f1204};
+	// end inline asm
+	// begin inline asm
+	mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%f1209,%f1210,%f1211,%f1212}, {%r1269,%r1304,%r1275,%r1310}, {%r1922,%r1923}, {%f1209,%f1210,%f1211,%f1212};
+	// end inline asm
+	add.s32 	%r2051, %r2051, 1;
+	setp.lt.u32 	%p46, %r2051, %r49;
 	@%p46 bra 	$L__BB2_38;
 
 $L__BB2_54:
-	mov.u32 	%r2032, %ctaid.z;
-	and.b32  	%r2031, %r6, 31;
+	mov.u32 	%r2033, %ctaid.z;
 	bar.sync 	0;
-	prmt.b32 	%r1920, %r7, %r2031, 8452;
-	shl.b32 	%r1921, %r1920, 4;
-	cvt.u64.u32 	%rd42, %r1921;
+	and.b32  	%r1926, %r6, 31;
+	prmt.b32 	%r1927, %r7, %r1926, 8452;
+	shl.b32 	%r1928, %r1927, 4;
+	cvt.u64.u32 	%rd42, %r1928;
 	add.s64 	%rd43, %rd87, %rd42;
-	shl.b32 	%r1922, %r6, 1;
-	and.b32  	%r114, %r1922, 6;
-	add.s32 	%r115, %r114, %r8;
-	mul.lo.s32 	%r116, %r265, %r2032;
+	shl.b32 	%r1929, %r6, 1;
+	and.b32  	%r113, %r1929, 6;
+	add.s32 	%r114, %r113, %r8;
+	mul.lo.s32 	%r115, %r264, %r2033;
 	st.shared.v4.f32 	[%rd43], {%f721, %f722, %f723, %f724};
 	st.shared.v4.f32 	[%rd43+512], {%f753, %f754, %f755, %f756};
 	st.shared.v4.f32 	[%rd43+1024], {%f785, %f786, %f787, %f788};
@@ -7089,27 +7584,27 @@ $L__BB2_54:
 	st.shared.v4.f32 	[%rd43+3584], {%f945, %f946, %f947, %f948};
 	@%p5 bra 	$L__BB2_65;
 
-	mov.u32 	%r2050, 0;
+	mov.u32 	%r2053, 0;
 
 $L__BB2_56:
 	.pragma "nounroll";
-	shl.b32 	%r1925, %r2050, 5;
-	mul.wide.s32 	%rd213, %r1925, 16;
-	add.s64 	%rd44, %rd43, %rd213;
+	shl.b32 	%r1932, %r2053, 5;
+	mul.wide.s32 	%rd216, %r1932, 16;
+	add.s64 	%rd44, %rd43, %rd216;
 	ld.shared.v4.f32 	{%f1729, %f1730, %f1731, %f1732}, [%rd44];
-	shl.b32 	%r1926, %r2050, 3;
-	add.s32 	%r118, %r115, %r1926;
-	setp.le.s32 	%p48, %r265, %r118;
-	setp.lt.s32 	%p49, %r2042, 1;
+	shl.b32 	%r1933, %r2053, 3;
+	add.s32 	%r117, %r114, %r1933;
+	setp.le.s32 	%p48, %r264, %r117;
+	setp.lt.s32 	%p49, %r2045, 1;
 	or.pred  	%p50, %p48, %p49;
 	@%p50 bra 	$L__BB2_58;
 
-	add.s32 	%r1927, %r118, %r116;
-	mad.lo.s32 	%r1928, %r1927, %r266, %r2041;
+	add.s32 	%r1934, %r117, %r115;
+	mad.lo.s32 	%r1935, %r1934, %r265, %r2044;
 	mul.f32 	%f1736, %f1729, 0f3D922278;
 	fma.rn.f32 	%f1737, %f1729, %f1736, 0f3FCC422A;
 	mul.f32 	%f1738, %f1729, %f1737;
-	setp.eq.s32 	%p51, %r267, 1;
+	setp.eq.s32 	%p51, %r266, 1;
 	selp.f32 	%f1739, %f1729, %f1738, %p51;
 	mul.f32 	%f1734, %f1739, 0fBFB8AA3B;
 	// begin inline asm
@@ -7121,22 +7616,22 @@ $L__BB2_56:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs4, %f1735;
 	// end inline asm
-	mul.wide.u32 	%rd214, %r1928, 2;
-	add.s64 	%rd215, %rd3, %rd214;
-	st.global.u16 	[%rd215], %rs4;
+	mul.wide.u32 	%rd217, %r1935, 2;
+	add.s64 	%rd218, %rd3, %rd217;
+	st.global.u16 	[%rd218], %rs4;
 
 $L__BB2_58:
-	add.s32 	%r119, %r118, 1;
-	setp.le.s32 	%p53, %r265, %r119;
+	add.s32 	%r118, %r117, 1;
+	setp.le.s32 	%p53, %r264, %r118;
 	or.pred  	%p54, %p53, %p49;
 	@%p54 bra 	$L__BB2_60;
 
-	add.s32 	%r1929, %r119, %r116;
-	mad.lo.s32 	%r1930, %r1929, %r266, %r2041;
+	add.s32 	%r1936, %r118, %r115;
+	mad.lo.s32 	%r1937, %r1936, %r265, %r2044;
 	mul.f32 	%f1745, %f1730, 0f3D922278;
 	fma.rn.f32 	%f1746, %f1730, %f1745, 0f3FCC422A;
 	mul.f32 	%f1747, %f1730, %f1746;
-	setp.eq.s32 	%p55, %r267, 1;
+	setp.eq.s32 	%p55, %r266, 1;
 	selp.f32 	%f1748, %f1730, %f1747, %p55;
 	mul.f32 	%f1743, %f1748, 0fBFB8AA3B;
 	// begin inline asm
@@ -7148,23 +7643,23 @@ $L__BB2_58:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs5, %f1744;
 	// end inline asm
-	mul.wide.u32 	%rd216, %r1930, 2;
-	add.s64 	%rd217, %rd3, %rd216;
-	st.global.u16 	[%rd217], %rs5;
+	mul.wide.u32 	%rd219, %r1937, 2;
+	add.s64 	%rd220, %rd3, %rd219;
+	st.global.u16 	[%rd220], %rs5;
 
 $L__BB2_60:
 	ld.shared.v4.f32 	{%f1751, %f1752, %f1753, %f1754}, [%rd44+512];
-	add.s32 	%r120, %r118, 8;
-	setp.le.s32 	%p57, %r265, %r120;
+	add.s32 	%r119, %r117, 8;
+	setp.le.s32 	%p57, %r264, %r119;
 	or.pred  	%p58, %p57, %p49;
 	@%p58 bra 	$L__BB2_62;
 
-	add.s32 	%r1933, %r120, %r116;
-	mad.lo.s32 	%r1934, %r1933, %r266, %r2041;
+	add.s32 	%r1940, %r119, %r115;
+	mad.lo.s32 	%r1941, %r1940, %r265, %r2044;
 	mul.f32 	%f1758, %f1751, 0f3D922278;
 	fma.rn.f32 	%f1759, %f1751, %f1758, 0f3FCC422A;
 	mul.f32 	%f1760, %f1751, %f1759;
-	setp.eq.s32 	%p59, %r267, 1;
+	setp.eq.s32 	%p59, %r266, 1;
 	selp.f32 	%f1761, %f1751, %f1760, %p59;
 	mul.f32 	%f1756, %f1761, 0fBFB8AA3B;
 	// begin inline asm
@@ -7176,22 +7671,22 @@ $L__BB2_60:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs6, %f1757;
 	// end inline asm
-	mul.wide.u32 	%rd218, %r1934, 2;
-	add.s64 	%rd219, %rd3, %rd218;
-	st.global.u16 	[%rd219], %rs6;
+	mul.wide.u32 	%rd221, %r1941, 2;
+	add.s64 	%rd222, %rd3, %rd221;
+	st.global.u16 	[%rd222], %rs6;
 
 $L__BB2_62:
-	add.s32 	%r121, %r120, 1;
-	setp.le.s32 	%p61, %r265, %r121;
+	add.s32 	%r120, %r119, 1;
+	setp.le.s32 	%p61, %r264, %r120;
 	or.pred  	%p62, %p61, %p49;
 	@%p62 bra 	$L__BB2_64;
 
-	add.s32 	%r1935, %r121, %r116;
-	mad.lo.s32 	%r1936, %r1935, %r266, %r2041;
+	add.s32 	%r1942, %r120, %r115;
+	mad.lo.s32 	%r1943, %r1942, %r265, %r2044;
 	mul.f32 	%f1767, %f1752, 0f3D922278;
 	fma.rn.f32 	%f1768, %f1752, %f1767, 0f3FCC422A;
 	mul.f32 	%f1769, %f1752, %f1768;
-	setp.eq.s32 	%p63, %r267, 1;
+	setp.eq.s32 	%p63, %r266, 1;
 	selp.f32 	%f1770, %f1752, %f1769, %p63;
 	mul.f32 	%f1765, %f1770, 0fBFB8AA3B;
 	// begin inline asm
@@ -7203,113 +7698,113 @@ $L__BB2_62:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs7, %f1766;
 	// end inline asm
-	mul.wide.u32 	%rd220, %r1936, 2;
-	add.s64 	%rd221, %rd3, %rd220;
-	st.global.u16 	[%rd221], %rs7;
+	mul.wide.u32 	%rd223, %r1943, 2;
+	add.s64 	%rd224, %rd3, %rd223;
+	st.global.u16 	[%rd224], %rs7;
 
 $L__BB2_64:
-	add.s32 	%r2050, %r2050, 2;
-	setp.eq.s32 	%p64, %r2050, 8;
+	add.s32 	%r2053, %r2053, 2;
+	setp.eq.s32 	%p64, %r2053, 8;
 	@%p64 bra 	$L__BB2_79;
 	bra.uni 	$L__BB2_56;
 
 $L__BB2_65:
-	add.s32 	%r1938, %r114, %r116;
-	add.s32 	%r1939, %r1938, %r8;
-	add.s32 	%r1940, %r1939, 1;
-	mad.lo.s32 	%r1941, %r266, %r1940, %r2041;
-	add.s32 	%r2055, %r1941, 8;
-	mov.u32 	%r2056, 8;
-	shl.b32 	%r124, %r266, 4;
-	mad.lo.s32 	%r1942, %r266, %r1939, %r2041;
-	add.s32 	%r2054, %r1942, 8;
-	add.s32 	%r1943, %r1939, 9;
-	mad.lo.s32 	%r2053, %r266, %r1943, %r2041;
-	add.s32 	%r1944, %r1939, 8;
-	mad.lo.s32 	%r2051, %r266, %r1944, %r2041;
-	add.s64 	%rd332, %rd43, 512;
-	mov.u32 	%r2052, %r115;
+	add.s32 	%r1945, %r113, %r115;
+	add.s32 	%r1946, %r1945, %r8;
+	add.s32 	%r1947, %r1946, 1;
+	mad.lo.s32 	%r1948, %r265, %r1947, %r2044;
+	add.s32 	%r2058, %r1948, 8;
+	mov.u32 	%r2059, 8;
+	shl.b32 	%r123, %r265, 4;
+	mad.lo.s32 	%r1949, %r265, %r1946, %r2044;
+	add.s32 	%r2057, %r1949, 8;
+	add.s32 	%r1950, %r1946, 9;
+	mad.lo.s32 	%r2056, %r265, %r1950, %r2044;
+	add.s32 	%r1951, %r1946, 8;
+	mad.lo.s32 	%r2054, %r265, %r1951, %r2044;
+	add.s64 	%rd335, %rd43, 512;
+	mov.u32 	%r2055, %r114;
 
 $L__BB2_66:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd332+-512];
-	setp.le.s32 	%p65, %r265, %r2052;
-	setp.lt.s32 	%p66, %r2042, 1;
+	ld.shared.v4.f32 	{%f1773, %f1774, %f1775, %f1776}, [%rd335+-512];
+	setp.le.s32 	%p65, %r264, %r2055;
+	setp.lt.s32 	%p66, %r2045, 1;
 	or.pred  	%p67, %p65, %p66;
 	@%p67 bra 	$L__BB2_69;
 
-	setp.lt.s32 	%p68, %r2042, 9;
-	add.s32 	%r1945, %r2054, -8;
-	mul.wide.u32 	%rd224, %r1945, 4;
-	add.s64 	%rd225, %rd3, %rd224;
-	st.global.f32 	[%rd225], %f1773;
+	setp.lt.s32 	%p68, %r2045, 9;
+	add.s32 	%r1952, %r2057, -8;
+	mul.wide.u32 	%rd227, %r1952, 4;
+	add.s64 	%rd228, %rd3, %rd227;
+	st.global.f32 	[%rd228], %f1773;
 	@%p68 bra 	$L__BB2_69;
 
-	mul.wide.u32 	%rd226, %r2054, 4;
-	add.s64 	%rd227, %rd3, %rd226;
-	st.global.f32 	[%rd227], %f1775;
+	mul.wide.u32 	%rd229, %r2057, 4;
+	add.s64 	%rd230, %rd3, %rd229;
+	st.global.f32 	[%rd230], %f1775;
 
 $L__BB2_69:
-	add.s32 	%r1946, %r2052, 1;
-	setp.le.s32 	%p70, %r265, %r1946;
+	add.s32 	%r1953, %r2055, 1;
+	setp.le.s32 	%p70, %r264, %r1953;
 	or.pred  	%p71, %p70, %p66;
 	@%p71 bra 	$L__BB2_72;
 
-	setp.lt.s32 	%p72, %r2042, 9;
-	add.s32 	%r1947, %r2055, -8;
-	mul.wide.u32 	%rd228, %r1947, 4;
-	add.s64 	%rd229, %rd3, %rd228;
-	st.global.f32 	[%rd229], %f1774;
+	setp.lt.s32 	%p72, %r2045, 9;
+	add.s32 	%r1954, %r2058, -8;
+	mul.wide.u32 	%rd231, %r1954, 4;
+	add.s64 	%rd232, %rd3, %rd231;
+	st.global.f32 	[%rd232], %f1774;
 	@%p72 bra 	$L__BB2_72;
 
-	mul.wide.u32 	%rd230, %r2055, 4;
-	add.s64 	%rd231, %rd3, %rd230;
-	st.global.f32 	[%rd231], %f1776;
+	mul.wide.u32 	%rd233, %r2058, 4;
+	add.s64 	%rd234, %rd3, %rd233;
+	st.global.f32 	[%rd234], %f1776;
 
 $L__BB2_72:
-	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd332];
-	add.s32 	%r1948, %r2052, 8;
-	setp.le.s32 	%p74, %r265, %r1948;
+	ld.shared.v4.f32 	{%f1777, %f1778, %f1779, %f1780}, [%rd335];
+	add.s32 	%r1955, %r2055, 8;
+	setp.le.s32 	%p74, %r264, %r1955;
 	or.pred  	%p75, %p74, %p66;
 	@%p75 bra 	$L__BB2_75;
 
-	setp.lt.s32 	%p76, %r2042, 9;
-	mul.wide.u32 	%rd232, %r2051, 4;
-	add.s64 	%rd233, %rd3, %rd232;
-	st.global.f32 	[%rd233], %f1777;
+	setp.lt.s32 	%p76, %r2045, 9;
+	mul.wide.u32 	%rd235, %r2054, 4;
+	add.s64 	%rd236, %rd3, %rd235;
+	st.global.f32 	[%rd236], %f1777;
 	@%p76 bra 	$L__BB2_75;
 
-	add.s32 	%r1949, %r2051, 8;
-	mul.wide.u32 	%rd234, %r1949, 4;
-	add.s64 	%rd235, %rd3, %rd234;
-	st.global.f32 	[%rd235], %f1779;
+	add.s32 	%r1956, %r2054, 8;
+	mul.wide.u32 	%rd237, %r1956, 4;
+	add.s64 	%rd238, %rd3, %rd237;
+	st.global.f32 	[%rd238], %f1779;
 
 $L__BB2_75:
-	add.s32 	%r1950, %r2052, 9;
-	setp.le.s32 	%p78, %r265, %r1950;
+	add.s32 	%r1957, %r2055, 9;
+	setp.le.s32 	%p78, %r264, %r1957;
 	or.pred  	%p79, %p78, %p66;
 	@%p79 bra 	$L__BB2_78;
 
-	setp.lt.s32 	%p80, %r2042, 9;
-	mul.wide.u32 	%rd236, %r2053, 4;
-	add.s64 	%rd237, %rd3, %rd236;
-	st.global.f32 	[%rd237], %f1778;
+	setp.lt.s32 	%p80, %r2045, 9;
+	mul.wide.u32 	%rd239, %r2056, 4;
+	add.s64 	%rd240, %rd3, %rd239;
+	st.global.f32 	[%rd240], %f1778;
 	@%p80 bra 	$L__BB2_78;
 
-	add.s32 	%r1951, %r2053, 8;
-	mul.wide.u32 	%rd238, %r1951, 4;
-	add.s64 	%rd239, %rd3, %rd238;
-	st.global.f32 	[%rd239], %f1780;
+	add.s32 	%r1958, %r2056, 8;
+	mul.wide.u32 	%rd241, %r1958, 4;
+	add.s64 	%rd242, %rd3, %rd241;
+	st.global.f32 	[%rd242], %f1780;
 
 $L__BB2_78:
-	add.s32 	%r2056, %r2056, 16;
-	add.s32 	%r2055, %r2055, %r124;
-	add.s32 	%r2054, %r2054, %r124;
-	add.s32 	%r2053, %r2053, %r124;
-	add.s32 	%r2052, %r2052, 16;
-	add.s32 	%r2051, %r2051, %r124;
-	add.s64 	%rd332, %rd332, 1024;
-	setp.ne.s32 	%p81, %r2056, 72;
+	add.s32 	%r2059, %r2059, 16;
+	add.s32 	%r2058, %r2058, %r123;
+	add.s32 	%r2057, %r2057, %r123;
+	add.s32 	%r2056, %r2056, %r123;
+	add.s32 	%r2055, %r2055, 16;
+	add.s32 	%r2054, %r2054, %r123;
+	add.s64 	%rd335, %rd335, 1024;
+	setp.ne.s32 	%p81, %r2059, 72;
 	@%p81 bra 	$L__BB2_66;
 
 $L__BB2_79:
@@ -7323,34 +7818,34 @@ $L__BB2_79:
 	st.shared.v4.f32 	[%rd43+3584], {%f1201, %f1202, %f1203, %f1204};
 	@%p5 bra 	$L__BB2_90;
 
-	add.s32 	%r1953, %r114, %r116;
-	add.s32 	%r1954, %r1953, %r8;
-	add.s32 	%r1955, %r1954, 73;
-	mad.lo.s32 	%r2061, %r266, %r1955, %r2041;
-	shl.b32 	%r141, %r266, 4;
-	add.s32 	%r2060, %r115, 73;
-	add.s32 	%r1956, %r1954, 72;
-	mad.lo.s32 	%r2059, %r266, %r1956, %r2041;
-	add.s32 	%r1957, %r1954, 65;
-	mad.lo.s32 	%r2058, %r266, %r1957, %r2041;
-	add.s32 	%r1958, %r1954, 64;
-	mov.u32 	%r2062, 64;
-	mad.lo.s32 	%r2057, %r266, %r1958, %r2041;
-	add.s64 	%rd333, %rd43, 512;
+	add.s32 	%r1960, %r113, %r115;
+	add.s32 	%r1961, %r1960, %r8;
+	add.s32 	%r1962, %r1961, 73;
+	mad.lo.s32 	%r2064, %r265, %r1962, %r2044;
+	shl.b32 	%r140, %r265, 4;
+	add.s32 	%r2063, %r114, 73;
+	add.s32 	%r1963, %r1961, 72;
+	mad.lo.s32 	%r2062, %r265, %r1963, %r2044;
+	add.s32 	%r1964, %r1961, 65;
+	mad.lo.s32 	%r2061, %r265, %r1964, %r2044;
+	add.s32 	%r1965, %r1961, 64;
+	mov.u32 	%r2065, 64;
+	mad.lo.s32 	%r2060, %r265, %r1965, %r2044;
+	add.s64 	%rd336, %rd43, 512;
 
 $L__BB2_81:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd333+-512];
-	add.s32 	%r1959, %r115, %r2062;
-	setp.le.s32 	%p83, %r265, %r1959;
-	setp.lt.s32 	%p84, %r2042, 1;
+	ld.shared.v4.f32 	{%f1781, %f1782, %f1783, %f1784}, [%rd336+-512];
+	add.s32 	%r1966, %r114, %r2065;
+	setp.le.s32 	%p83, %r264, %r1966;
+	setp.lt.s32 	%p84, %r2045, 1;
 	or.pred  	%p85, %p83, %p84;
 	@%p85 bra 	$L__BB2_83;
 
 	mul.f32 	%f1788, %f1781, 0f3D922278;
 	fma.rn.f32 	%f1789, %f1781, %f1788, 0f3FCC422A;
 	mul.f32 	%f1790, %f1781, %f1789;
-	setp.eq.s32 	%p86, %r267, 1;
+	setp.eq.s32 	%p86, %r266, 1;
 	selp.f32 	%f1791, %f1781, %f1790, %p86;
 	mul.f32 	%f1786, %f1791, 0fBFB8AA3B;
 	// begin inline asm
@@ -7362,20 +7857,20 @@ $L__BB2_81:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs8, %f1787;
 	// end inline asm
-	mul.wide.u32 	%rd242, %r2057, 2;
-	add.s64 	%rd243, %rd3, %rd242;
-	st.global.u16 	[%rd243], %rs8;
+	mul.wide.u32 	%rd245, %r2060, 2;
+	add.s64 	%rd246, %rd3, %rd245;
+	st.global.u16 	[%rd246], %rs8;
 
 $L__BB2_83:
-	add.s32 	%r1960, %r2060, -8;
-	setp.le.s32 	%p88, %r265, %r1960;
+	add.s32 	%r1967, %r2063, -8;
+	setp.le.s32 	%p88, %r264, %r1967;
 	or.pred  	%p89, %p88, %p84;
 	@%p89 bra 	$L__BB2_85;
 
 	mul.f32 	%f1797, %f1782, 0f3D922278;
 	fma.rn.f32 	%f1798, %f1782, %f1797, 0f3FCC422A;
 	mul.f32 	%f1799, %f1782, %f1798;
-	setp.eq.s32 	%p90, %r267, 1;
+	setp.eq.s32 	%p90, %r266, 1;
 	selp.f32 	%f1800, %f1782, %f1799, %p90;
 	mul.f32 	%f1795, %f1800, 0fBFB8AA3B;
 	// begin inline asm
@@ -7387,21 +7882,21 @@ $L__BB2_83:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs9, %f1796;
 	// end inline asm
-	mul.wide.u32 	%rd244, %r2058, 2;
-	add.s64 	%rd245, %rd3, %rd244;
-	st.global.u16 	[%rd245], %rs9;
+	mul.wide.u32 	%rd247, %r2061, 2;
+	add.s64 	%rd248, %rd3, %rd247;
+	st.global.u16 	[%rd248], %rs9;
 
 $L__BB2_85:
-	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd333];
-	add.s32 	%r1961, %r2060, -1;
-	setp.le.s32 	%p92, %r265, %r1961;
+	ld.shared.v4.f32 	{%f1803, %f1804, %f1805, %f1806}, [%rd336];
+	add.s32 	%r1968, %r2063, -1;
+	setp.le.s32 	%p92, %r264, %r1968;
 	or.pred  	%p93, %p92, %p84;
 	@%p93 bra 	$L__BB2_87;
 
 	mul.f32 	%f1810, %f1803, 0f3D922278;
 	fma.rn.f32 	%f1811, %f1803, %f1810, 0f3FCC422A;
 	mul.f32 	%f1812, %f1803, %f1811;
-	setp.eq.s32 	%p94, %r267, 1;
+	setp.eq.s32 	%p94, %r266, 1;
 	selp.f32 	%f1813, %f1803, %f1812, %p94;
 	mul.f32 	%f1808, %f1813, 0fBFB8AA3B;
 	// begin inline asm
@@ -7413,19 +7908,19 @@ $L__BB2_85:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs10, %f1809;
 	// end inline asm
-	mul.wide.u32 	%rd246, %r2059, 2;
-	add.s64 	%rd247, %rd3, %rd246;
-	st.global.u16 	[%rd247], %rs10;
+	mul.wide.u32 	%rd249, %r2062, 2;
+	add.s64 	%rd250, %rd3, %rd249;
+	st.global.u16 	[%rd250], %rs10;
 
 $L__BB2_87:
-	setp.le.s32 	%p96, %r265, %r2060;
+	setp.le.s32 	%p96, %r264, %r2063;
 	or.pred  	%p97, %p96, %p84;
 	@%p97 bra 	$L__BB2_89;
 
 	mul.f32 	%f1819, %f1804, 0f3D922278;
 	fma.rn.f32 	%f1820, %f1804, %f1819, 0f3FCC422A;
 	mul.f32 	%f1821, %f1804, %f1820;
-	setp.eq.s32 	%p98, %r267, 1;
+	setp.eq.s32 	%p98, %r266, 1;
 	selp.f32 	%f1822, %f1804, %f1821, %p98;
 	mul.f32 	%f1817, %f1822, 0fBFB8AA3B;
 	// begin inline asm
@@ -7437,120 +7932,120 @@ $L__BB2_87:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs11, %f1818;
 	// end inline asm
-	mul.wide.u32 	%rd248, %r2061, 2;
-	add.s64 	%rd249, %rd3, %rd248;
-	st.global.u16 	[%rd249], %rs11;
+	mul.wide.u32 	%rd251, %r2064, 2;
+	add.s64 	%rd252, %rd3, %rd251;
+	st.global.u16 	[%rd252], %rs11;
 
 $L__BB2_89:
-	add.s32 	%r2062, %r2062, 16;
-	add.s32 	%r2061, %r2061, %r141;
-	add.s32 	%r2060, %r2060, 16;
-	add.s32 	%r2059, %r2059, %r141;
-	add.s32 	%r2058, %r2058, %r141;
-	add.s32 	%r2057, %r2057, %r141;
-	add.s64 	%rd333, %rd333, 1024;
-	setp.eq.s32 	%p99, %r2062, 128;
+	add.s32 	%r2065, %r2065, 16;
+	add.s32 	%r2064, %r2064, %r140;
+	add.s32 	%r2063, %r2063, 16;
+	add.s32 	%r2062, %r2062, %r140;
+	add.s32 	%r2061, %r2061, %r140;
+	add.s32 	%r2060, %r2060, %r140;
+	add.s64 	%rd336, %rd336, 1024;
+	setp.eq.s32 	%p99, %r2065, 128;
 	@%p99 bra 	$L__BB2_104;
 	bra.uni 	$L__BB2_81;
 
 $L__BB2_90:
-	add.s32 	%r1963, %r114, %r116;
-	add.s32 	%r1964, %r1963, %r8;
-	add.s32 	%r1965, %r1964, 73;
-	mad.lo.s32 	%r1966, %r266, %r1965, %r2041;
-	add.s32 	%r2067, %r1966, 8;
-	shl.b32 	%r159, %r266, 4;
-	add.s32 	%r1967, %r1964, 72;
-	mad.lo.s32 	%r1968, %r266, %r1967, %r2041;
-	add.s32 	%r2066, %r1968, 8;
-	add.s32 	%r1969, %r1964, 65;
-	mad.lo.s32 	%r2065, %r266, %r1969, %r2041;
-	add.s32 	%r2064, %r115, 65;
-	add.s32 	%r1970, %r1964, 64;
-	mov.u32 	%r2068, 64;
-	mad.lo.s32 	%r2063, %r266, %r1970, %r2041;
-	add.s64 	%rd334, %rd43, 512;
+	add.s32 	%r1970, %r113, %r115;
+	add.s32 	%r1971, %r1970, %r8;
+	add.s32 	%r1972, %r1971, 73;
+	mad.lo.s32 	%r1973, %r265, %r1972, %r2044;
+	add.s32 	%r2070, %r1973, 8;
+	shl.b32 	%r158, %r265, 4;
+	add.s32 	%r1974, %r1971, 72;
+	mad.lo.s32 	%r1975, %r265, %r1974, %r2044;
+	add.s32 	%r2069, %r1975, 8;
+	add.s32 	%r1976, %r1971, 65;
+	mad.lo.s32 	%r2068, %r265, %r1976, %r2044;
+	add.s32 	%r2067, %r114, 65;
+	add.s32 	%r1977, %r1971, 64;
+	mov.u32 	%r2071, 64;
+	mad.lo.s32 	%r2066, %r265, %r1977, %r2044;
+	add.s64 	%rd337, %rd43, 512;
 
 $L__BB2_91:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd334+-512];
-	add.s32 	%r1971, %r115, %r2068;
-	setp.le.s32 	%p100, %r265, %r1971;
-	setp.lt.s32 	%p101, %r2042, 1;
+	ld.shared.v4.f32 	{%f1825, %f1826, %f1827, %f1828}, [%rd337+-512];
+	add.s32 	%r1978, %r114, %r2071;
+	setp.le.s32 	%p100, %r264, %r1978;
+	setp.lt.s32 	%p101, %r2045, 1;
 	or.pred  	%p102, %p100, %p101;
 	@%p102 bra 	$L__BB2_94;
 
-	setp.lt.s32 	%p103, %r2042, 9;
-	mul.wide.u32 	%rd252, %r2063, 4;
-	add.s64 	%rd253, %rd3, %rd252;
-	st.global.f32 	[%rd253], %f1825;
+	setp.lt.s32 	%p103, %r2045, 9;
+	mul.wide.u32 	%rd255, %r2066, 4;
+	add.s64 	%rd256, %rd3, %rd255;
+	st.global.f32 	[%rd256], %f1825;
 	@%p103 bra 	$L__BB2_94;
 
-	add.s32 	%r1972, %r2063, 8;
-	mul.wide.u32 	%rd254, %r1972, 4;
-	add.s64 	%rd255, %rd3, %rd254;
-	st.global.f32 	[%rd255], %f1827;
+	add.s32 	%r1979, %r2066, 8;
+	mul.wide.u32 	%rd257, %r1979, 4;
+	add.s64 	%rd258, %rd3, %rd257;
+	st.global.f32 	[%rd258], %f1827;
 
 $L__BB2_94:
-	setp.le.s32 	%p105, %r265, %r2064;
+	setp.le.s32 	%p105, %r264, %r2067;
 	or.pred  	%p106, %p105, %p101;
 	@%p106 bra 	$L__BB2_97;
 
-	setp.lt.s32 	%p107, %r2042, 9;
-	mul.wide.u32 	%rd256, %r2065, 4;
-	add.s64 	%rd257, %rd3, %rd256;
-	st.global.f32 	[%rd257], %f1826;
+	setp.lt.s32 	%p107, %r2045, 9;
+	mul.wide.u32 	%rd259, %r2068, 4;
+	add.s64 	%rd260, %rd3, %rd259;
+	st.global.f32 	[%rd260], %f1826;
 	@%p107 bra 	$L__BB2_97;
 
-	add.s32 	%r1973, %r2065, 8;
-	mul.wide.u32 	%rd258, %r1973, 4;
-	add.s64 	%rd259, %rd3, %rd258;
-	st.global.f32 	[%rd259], %f1828;
+	add.s32 	%r1980, %r2068, 8;
+	mul.wide.u32 	%rd261, %r1980, 4;
+	add.s64 	%rd262, %rd3, %rd261;
+	st.global.f32 	[%rd262], %f1828;
 
 $L__BB2_97:
-	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd334];
-	add.s32 	%r1974, %r2064, 7;
-	setp.le.s32 	%p109, %r265, %r1974;
+	ld.shared.v4.f32 	{%f1829, %f1830, %f1831, %f1832}, [%rd337];
+	add.s32 	%r1981, %r2067, 7;
+	setp.le.s32 	%p109, %r264, %r1981;
 	or.pred  	%p110, %p109, %p101;
 	@%p110 bra 	$L__BB2_100;
 
-	setp.lt.s32 	%p111, %r2042, 9;
-	add.s32 	%r1975, %r2066, -8;
-	mul.wide.u32 	%rd260, %r1975, 4;
-	add.s64 	%rd261, %rd3, %rd260;
-	st.global.f32 	[%rd261], %f1829;
+	setp.lt.s32 	%p111, %r2045, 9;
+	add.s32 	%r1982, %r2069, -8;
+	mul.wide.u32 	%rd263, %r1982, 4;
+	add.s64 	%rd264, %rd3, %rd263;
+	st.global.f32 	[%rd264], %f1829;
 	@%p111 bra 	$L__BB2_100;
 
-	mul.wide.u32 	%rd262, %r2066, 4;
-	add.s64 	%rd263, %rd3, %rd262;
-	st.global.f32 	[%rd263], %f1831;
+	mul.wide.u32 	%rd265, %r2069, 4;
+	add.s64 	%rd266, %rd3, %rd265;
+	st.global.f32 	[%rd266], %f1831;
 
 $L__BB2_100:
-	add.s32 	%r1976, %r2064, 8;
-	setp.le.s32 	%p113, %r265, %r1976;
+	add.s32 	%r1983, %r2067, 8;
+	setp.le.s32 	%p113, %r264, %r1983;
 	or.pred  	%p114, %p113, %p101;
 	@%p114 bra 	$L__BB2_103;
 
-	setp.lt.s32 	%p115, %r2042, 9;
-	add.s32 	%r1977, %r2067, -8;
-	mul.wide.u32 	%rd264, %r1977, 4;
-	add.s64 	%rd265, %rd3, %rd264;
-	st.global.f32 	[%rd265], %f1830;
+	setp.lt.s32 	%p115, %r2045, 9;
+	add.s32 	%r1984, %r2070, -8;
+	mul.wide.u32 	%rd267, %r1984, 4;
+	add.s64 	%rd268, %rd3, %rd267;
+	st.global.f32 	[%rd268], %f1830;
 	@%p115 bra 	$L__BB2_103;
 
-	mul.wide.u32 	%rd266, %r2067, 4;
-	add.s64 	%rd267, %rd3, %rd266;
-	st.global.f32 	[%rd267], %f1832;
+	mul.wide.u32 	%rd269, %r2070, 4;
+	add.s64 	%rd270, %rd3, %rd269;
+	st.global.f32 	[%rd270], %f1832;
 
 $L__BB2_103:
-	add.s32 	%r2068, %r2068, 16;
-	add.s32 	%r2067, %r2067, %r159;
-	add.s32 	%r2066, %r2066, %r159;
-	add.s32 	%r2065, %r2065, %r159;
-	add.s32 	%r2064, %r2064, 16;
-	add.s32 	%r2063, %r2063, %r159;
-	add.s64 	%rd334, %rd334, 1024;
-	setp.ne.s32 	%p116, %r2068, 128;
+	add.s32 	%r2071, %r2071, 16;
+	add.s32 	%r2070, %r2070, %r158;
+	add.s32 	%r2069, %r2069, %r158;
+	add.s32 	%r2068, %r2068, %r158;
+	add.s32 	%r2067, %r2067, 16;
+	add.s32 	%r2066, %r2066, %r158;
+	add.s64 	%rd337, %rd337, 1024;
+	setp.ne.s32 	%p116, %r2071, 128;
 	@%p116 bra 	$L__BB2_91;
 
 $L__BB2_104:
@@ -7564,32 +8059,32 @@ $L__BB2_104:
 	st.shared.v4.f32 	[%rd43+3584], {%f953, %f954, %f955, %f956};
 	@%p5 bra 	$L__BB2_115;
 
-	add.s32 	%r1979, %r114, %r116;
-	add.s32 	%r1980, %r1979, %r8;
-	add.s32 	%r1981, %r1980, 9;
-	mad.lo.s32 	%r2073, %r266, %r1981, %r2043;
-	shl.b32 	%r177, %r266, 4;
-	add.s32 	%r1982, %r1980, 8;
-	mov.u32 	%r2074, 8;
-	mad.lo.s32 	%r2072, %r266, %r1982, %r2043;
-	add.s64 	%rd335, %rd43, 512;
-	add.s32 	%r1983, %r1980, 1;
-	mad.lo.s32 	%r2071, %r266, %r1983, %r2043;
-	mad.lo.s32 	%r2070, %r266, %r1980, %r2043;
-	mov.u32 	%r2069, %r115;
+	add.s32 	%r1986, %r113, %r115;
+	add.s32 	%r1987, %r1986, %r8;
+	add.s32 	%r1988, %r1987, 9;
+	mad.lo.s32 	%r2076, %r265, %r1988, %r2046;
+	shl.b32 	%r176, %r265, 4;
+	add.s32 	%r1989, %r1987, 8;
+	mov.u32 	%r2077, 8;
+	mad.lo.s32 	%r2075, %r265, %r1989, %r2046;
+	add.s64 	%rd338, %rd43, 512;
+	add.s32 	%r1990, %r1987, 1;
+	mad.lo.s32 	%r2074, %r265, %r1990, %r2046;
+	mad.lo.s32 	%r2073, %r265, %r1987, %r2046;
+	mov.u32 	%r2072, %r114;
 
 $L__BB2_106:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd335+-512];
-	setp.le.s32 	%p118, %r265, %r2069;
-	setp.lt.s32 	%p119, %r2044, 1;
+	ld.shared.v4.f32 	{%f1833, %f1834, %f1835, %f1836}, [%rd338+-512];
+	setp.le.s32 	%p118, %r264, %r2072;
+	setp.lt.s32 	%p119, %r2047, 1;
 	or.pred  	%p120, %p118, %p119;
 	@%p120 bra 	$L__BB2_108;
 
 	mul.f32 	%f1840, %f1833, 0f3D922278;
 	fma.rn.f32 	%f1841, %f1833, %f1840, 0f3FCC422A;
 	mul.f32 	%f1842, %f1833, %f1841;
-	setp.eq.s32 	%p121, %r267, 1;
+	setp.eq.s32 	%p121, %r266, 1;
 	selp.f32 	%f1843, %f1833, %f1842, %p121;
 	mul.f32 	%f1838, %f1843, 0fBFB8AA3B;
 	// begin inline asm
@@ -7601,20 +8096,20 @@ $L__BB2_106:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs12, %f1839;
 	// end inline asm
-	mul.wide.u32 	%rd270, %r2070, 2;
-	add.s64 	%rd271, %rd3, %rd270;
-	st.global.u16 	[%rd271], %rs12;
+	mul.wide.u32 	%rd273, %r2073, 2;
+	add.s64 	%rd274, %rd3, %rd273;
+	st.global.u16 	[%rd274], %rs12;
 
 $L__BB2_108:
-	add.s32 	%r1984, %r2069, 1;
-	setp.le.s32 	%p123, %r265, %r1984;
+	add.s32 	%r1991, %r2072, 1;
+	setp.le.s32 	%p123, %r264, %r1991;
 	or.pred  	%p124, %p123, %p119;
 	@%p124 bra 	$L__BB2_110;
 
 	mul.f32 	%f1849, %f1834, 0f3D922278;
 	fma.rn.f32 	%f1850, %f1834, %f1849, 0f3FCC422A;
 	mul.f32 	%f1851, %f1834, %f1850;
-	setp.eq.s32 	%p125, %r267, 1;
+	setp.eq.s32 	%p125, %r266, 1;
 	selp.f32 	%f1852, %f1834, %f1851, %p125;
 	mul.f32 	%f1847, %f1852, 0fBFB8AA3B;
 	// begin inline asm
@@ -7626,21 +8121,21 @@ $L__BB2_108:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs13, %f1848;
 	// end inline asm
-	mul.wide.u32 	%rd272, %r2071, 2;
-	add.s64 	%rd273, %rd3, %rd272;
-	st.global.u16 	[%rd273], %rs13;
+	mul.wide.u32 	%rd275, %r2074, 2;
+	add.s64 	%rd276, %rd3, %rd275;
+	st.global.u16 	[%rd276], %rs13;
 
 $L__BB2_110:
-	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd335];
-	add.s32 	%r1985, %r2069, 8;
-	setp.le.s32 	%p127, %r265, %r1985;
+	ld.shared.v4.f32 	{%f1855, %f1856, %f1857, %f1858}, [%rd338];
+	add.s32 	%r1992, %r2072, 8;
+	setp.le.s32 	%p127, %r264, %r1992;
 	or.pred  	%p128, %p127, %p119;
 	@%p128 bra 	$L__BB2_112;
 
 	mul.f32 	%f1862, %f1855, 0f3D922278;
 	fma.rn.f32 	%f1863, %f1855, %f1862, 0f3FCC422A;
 	mul.f32 	%f1864, %f1855, %f1863;
-	setp.eq.s32 	%p129, %r267, 1;
+	setp.eq.s32 	%p129, %r266, 1;
 	selp.f32 	%f1865, %f1855, %f1864, %p129;
 	mul.f32 	%f1860, %f1865, 0fBFB8AA3B;
 	// begin inline asm
@@ -7652,20 +8147,20 @@ $L__BB2_110:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs14, %f1861;
 	// end inline asm
-	mul.wide.u32 	%rd274, %r2072, 2;
-	add.s64 	%rd275, %rd3, %rd274;
-	st.global.u16 	[%rd275], %rs14;
+	mul.wide.u32 	%rd277, %r2075, 2;
+	add.s64 	%rd278, %rd3, %rd277;
+	st.global.u16 	[%rd278], %rs14;
 
 $L__BB2_112:
-	add.s32 	%r1986, %r2069, 9;
-	setp.le.s32 	%p131, %r265, %r1986;
+	add.s32 	%r1993, %r2072, 9;
+	setp.le.s32 	%p131, %r264, %r1993;
 	or.pred  	%p132, %p131, %p119;
 	@%p132 bra 	$L__BB2_114;
 
 	mul.f32 	%f1871, %f1856, 0f3D922278;
 	fma.rn.f32 	%f1872, %f1856, %f1871, 0f3FCC422A;
 	mul.f32 	%f1873, %f1856, %f1872;
-	setp.eq.s32 	%p133, %r267, 1;
+	setp.eq.s32 	%p133, %r266, 1;
 	selp.f32 	%f1874, %f1856, %f1873, %p133;
 	mul.f32 	%f1869, %f1874, 0fBFB8AA3B;
 	// begin inline asm
@@ -7677,119 +8172,119 @@ $L__BB2_112:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs15, %f1870;
 	// end inline asm
-	mul.wide.u32 	%rd276, %r2073, 2;
-	add.s64 	%rd277, %rd3, %rd276;
-	st.global.u16 	[%rd277], %rs15;
+	mul.wide.u32 	%rd279, %r2076, 2;
+	add.s64 	%rd280, %rd3, %rd279;
+	st.global.u16 	[%rd280], %rs15;
 
 $L__BB2_114:
-	add.s32 	%r2074, %r2074, 16;
-	add.s32 	%r2073, %r2073, %r177;
-	add.s32 	%r2072, %r2072, %r177;
-	add.s64 	%rd335, %rd335, 1024;
-	add.s32 	%r2071, %r2071, %r177;
-	add.s32 	%r2070, %r2070, %r177;
-	add.s32 	%r2069, %r2069, 16;
-	setp.eq.s32 	%p134, %r2074, 72;
+	add.s32 	%r2077, %r2077, 16;
+	add.s32 	%r2076, %r2076, %r176;
+	add.s32 	%r2075, %r2075, %r176;
+	add.s64 	%rd338, %rd338, 1024;
+	add.s32 	%r2074, %r2074, %r176;
+	add.s32 	%r2073, %r2073, %r176;
+	add.s32 	%r2072, %r2072, 16;
+	setp.eq.s32 	%p134, %r2077, 72;
 	@%p134 bra 	$L__BB2_129;
 	bra.uni 	$L__BB2_106;
 
 $L__BB2_115:
-	add.s32 	%r1988, %r114, %r116;
-	add.s32 	%r1989, %r1988, %r8;
-	add.s32 	%r1990, %r1989, 9;
-	mad.lo.s32 	%r1991, %r266, %r1990, %r2043;
-	add.s32 	%r2079, %r1991, 8;
-	mov.u32 	%r2080, 8;
-	shl.b32 	%r194, %r266, 4;
-	add.s32 	%r1992, %r1989, 8;
-	mad.lo.s32 	%r1993, %r266, %r1992, %r2043;
-	add.s32 	%r2078, %r1993, 8;
-	add.s64 	%rd336, %rd43, 512;
-	add.s32 	%r1994, %r1989, 1;
-	mad.lo.s32 	%r2077, %r266, %r1994, %r2043;
-	mad.lo.s32 	%r2075, %r266, %r1989, %r2043;
-	mov.u32 	%r2076, %r115;
+	add.s32 	%r1995, %r113, %r115;
+	add.s32 	%r1996, %r1995, %r8;
+	add.s32 	%r1997, %r1996, 9;
+	mad.lo.s32 	%r1998, %r265, %r1997, %r2046;
+	add.s32 	%r2082, %r1998, 8;
+	mov.u32 	%r2083, 8;
+	shl.b32 	%r193, %r265, 4;
+	add.s32 	%r1999, %r1996, 8;
+	mad.lo.s32 	%r2000, %r265, %r1999, %r2046;
+	add.s32 	%r2081, %r2000, 8;
+	add.s64 	%rd339, %rd43, 512;
+	add.s32 	%r2001, %r1996, 1;
+	mad.lo.s32 	%r2080, %r265, %r2001, %r2046;
+	mad.lo.s32 	%r2078, %r265, %r1996, %r2046;
+	mov.u32 	%r2079, %r114;
 
 $L__BB2_116:
 	.pragma "nounroll";
-	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd336+-512];
-	setp.le.s32 	%p135, %r265, %r2076;
-	setp.lt.s32 	%p136, %r2044, 1;
+	ld.shared.v4.f32 	{%f1877, %f1878, %f1879, %f1880}, [%rd339+-512];
+	setp.le.s32 	%p135, %r264, %r2079;
+	setp.lt.s32 	%p136, %r2047, 1;
 	or.pred  	%p137, %p135, %p136;
 	@%p137 bra 	$L__BB2_119;
 
-	setp.lt.s32 	%p138, %r2044, 9;
-	mul.wide.u32 	%rd280, %r2075, 4;
-	add.s64 	%rd281, %rd3, %rd280;
-	st.global.f32 	[%rd281], %f1877;
+	setp.lt.s32 	%p138, %r2047, 9;
+	mul.wide.u32 	%rd283, %r2078, 4;
+	add.s64 	%rd284, %rd3, %rd283;
+	st.global.f32 	[%rd284], %f1877;
 	@%p138 bra 	$L__BB2_119;
 
-	add.s32 	%r1995, %r2075, 8;
-	mul.wide.u32 	%rd282, %r1995, 4;
-	add.s64 	%rd283, %rd3, %rd282;
-	st.global.f32 	[%rd283], %f1879;
+	add.s32 	%r2002, %r2078, 8;
+	mul.wide.u32 	%rd285, %r2002, 4;
+	add.s64 	%rd286, %rd3, %rd285;
+	st.global.f32 	[%rd286], %f1879;
 
 $L__BB2_119:
-	add.s32 	%r1996, %r2076, 1;
-	setp.le.s32 	%p140, %r265, %r1996;
+	add.s32 	%r2003, %r2079, 1;
+	setp.le.s32 	%p140, %r264, %r2003;
 	or.pred  	%p141, %p140, %p136;
 	@%p141 bra 	$L__BB2_122;
 
-	setp.lt.s32 	%p142, %r2044, 9;
-	mul.wide.u32 	%rd284, %r2077, 4;
-	add.s64 	%rd285, %rd3, %rd284;
-	st.global.f32 	[%rd285], %f1878;
+	setp.lt.s32 	%p142, %r2047, 9;
+	mul.wide.u32 	%rd287, %r2080, 4;
+	add.s64 	%rd288, %rd3, %rd287;
+	st.global.f32 	[%rd288], %f1878;
 	@%p142 bra 	$L__BB2_122;
 
-	add.s32 	%r1997, %r2077, 8;
-	mul.wide.u32 	%rd286, %r1997, 4;
-	add.s64 	%rd287, %rd3, %rd286;
-	st.global.f32 	[%rd287], %f1880;
+	add.s32 	%r2004, %r2080, 8;
+	mul.wide.u32 	%rd289, %r2004, 4;
+	add.s64 	%rd290, %rd3, %rd289;
+	st.global.f32 	[%rd290], %f1880;
 
 $L__BB2_122:
-	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd336];
-	add.s32 	%r1998, %r2076, 8;
-	setp.le.s32 	%p144, %r265, %r1998;
+	ld.shared.v4.f32 	{%f1881, %f1882, %f1883, %f1884}, [%rd339];
+	add.s32 	%r2005, %r2079, 8;
+	setp.le.s32 	%p144, %r264, %r2005;
 	or.pred  	%p145, %p144, %p136;
 	@%p145 bra 	$L__BB2_125;
 
-	setp.lt.s32 	%p146, %r2044, 9;
-	add.s32 	%r1999, %r2078, -8;
-	mul.wide.u32 	%rd288, %r1999, 4;
-	add.s64 	%rd289, %rd3, %rd288;
-	st.global.f32 	[%rd289], %f1881;
+	setp.lt.s32 	%p146, %r2047, 9;
+	add.s32 	%r2006, %r2081, -8;
+	mul.wide.u32 	%rd291, %r2006, 4;
+	add.s64 	%rd292, %rd3, %rd291;
+	st.global.f32 	[%rd292], %f1881;
 	@%p146 bra 	$L__BB2_125;
 
-	mul.wide.u32 	%rd290, %r2078, 4;
-	add.s64 	%rd291, %rd3, %rd290;
-	st.global.f32 	[%rd291], %f1883;
+	mul.wide.u32 	%rd293, %r2081, 4;
+	add.s64 	%rd294, %rd3, %rd293;
+	st.global.f32 	[%rd294], %f1883;
 
 $L__BB2_125:
-	add.s32 	%r2000, %r2076, 9;
-	setp.le.s32 	%p148, %r265, %r2000;
+	add.s32 	%r2007, %r2079, 9;
+	setp.le.s32 	%p148, %r264, %r2007;
 	or.pred  	%p149, %p148, %p136;
 	@%p149 bra 	$L__BB2_128;
 
-	setp.lt.s32 	%p150, %r2044, 9;
-	add.s32 	%r2001, %r2079, -8;
-	mul.wide.u32 	%rd292, %r2001, 4;
-	add.s64 	%rd293, %rd3, %rd292;
-	st.global.f32 	[%rd293], %f1882;
+	setp.lt.s32 	%p150, %r2047, 9;
+	add.s32 	%r2008, %r2082, -8;
+	mul.wide.u32 	%rd295, %r2008, 4;
+	add.s64 	%rd296, %rd3, %rd295;
+	st.global.f32 	[%rd296], %f1882;
 	@%p150 bra 	$L__BB2_128;
 
-	mul.wide.u32 	%rd294, %r2079, 4;
-	add.s64 	%rd295, %rd3, %rd294;
-	st.global.f32 	[%rd295], %f1884;
+	mul.wide.u32 	%rd297, %r2082, 4;
+	add.s64 	%rd298, %rd3, %rd297;
+	st.global.f32 	[%rd298], %f1884;
 
 $L__BB2_128:
-	add.s32 	%r2080, %r2080, 16;
-	add.s32 	%r2079, %r2079, %r194;
-	add.s32 	%r2078, %r2078, %r194;
-	add.s64 	%rd336, %rd336, 1024;
-	add.s32 	%r2077, %r2077, %r194;
-	add.s32 	%r2076, %r2076, 16;
-	add.s32 	%r2075, %r2075, %r194;
-	setp.ne.s32 	%p151, %r2080, 72;
+	add.s32 	%r2083, %r2083, 16;
+	add.s32 	%r2082, %r2082, %r193;
+	add.s32 	%r2081, %r2081, %r193;
+	add.s64 	%rd339, %rd339, 1024;
+	add.s32 	%r2080, %r2080, %r193;
+	add.s32 	%r2079, %r2079, 16;
+	add.s32 	%r2078, %r2078, %r193;
+	setp.ne.s32 	%p151, %r2083, 72;
 	@%p151 bra 	$L__BB2_116;
 
 $L__BB2_129:
@@ -7803,35 +8298,35 @@ $L__BB2_129:
 	st.shared.v4.f32 	[%rd43+3584], {%f1209, %f1210, %f1211, %f1212};
 	@%p5 bra 	$L__BB2_140;
 
-	add.s32 	%r2003, %r114, %r116;
-	add.s32 	%r2004, %r2003, %r8;
-	add.s32 	%r2005, %r2004, 73;
-	mad.lo.s32 	%r2085, %r266, %r2005, %r2043;
-	shl.b32 	%r211, %r266, 4;
-	add.s32 	%r2084, %r115, 73;
-	add.s32 	%r2006, %r2004, 72;
-	mad.lo.s32 	%r2083, %r266, %r2006, %r2043;
-	add.s32 	%r2007, %r2004, 65;
-	mad.lo.s32 	%r2082, %r266, %r2007, %r2043;
-	add.s32 	%r2008, %r2004, 64;
-	mov.u32 	%r2086, 64;
-	mad.lo.s32 	%r2081, %r266, %r2008, %r2043;
-	add.s64 	%rd337, %rd43, 512;
+	add.s32 	%r2010, %r113, %r115;
+	add.s32 	%r2011, %r2010, %r8;
+	add.s32 	%r2012, %r2011, 73;
+	mad.lo.s32 	%r2088, %r265, %r2012, %r2046;
+	shl.b32 	%r210, %r265, 4;
+	add.s32 	%r2087, %r114, 73;
+	add.s32 	%r2013, %r2011, 72;
+	mad.lo.s32 	%r2086, %r265, %r2013, %r2046;
+	add.s32 	%r2014, %r2011, 65;
+	mad.lo.s32 	%r2085, %r265, %r2014, %r2046;
+	add.s32 	%r2015, %r2011, 64;
+	mov.u32 	%r2089, 64;
+	mad.lo.s32 	%r2084, %r265, %r2015, %r2046;
+	add.s64 	%rd340, %rd43, 512;
 
 $L__BB2_131:
 	.pragma "nounroll";
-	add.s64 	%rd62, %rd337, -512;
-	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd337+-512];
-	add.s32 	%r2009, %r115, %r2086;
-	setp.le.s32 	%p153, %r265, %r2009;
-	setp.lt.s32 	%p154, %r2044, 1;
+	add.s64 	%rd62, %rd340, -512;
+	ld.shared.v4.f32 	{%f1885, %f1886, %f1887, %f1888}, [%rd340+-512];
+	add.s32 	%r2016, %r114, %r2089;
+	setp.le.s32 	%p153, %r264, %r2016;
+	setp.lt.s32 	%p154, %r2047, 1;
 	or.pred  	%p155, %p153, %p154;
 	@%p155 bra 	$L__BB2_133;
 
 	mul.f32 	%f1892, %f1885, 0f3D922278;
 	fma.rn.f32 	%f1893, %f1885, %f1892, 0f3FCC422A;
 	mul.f32 	%f1894, %f1885, %f1893;
-	setp.eq.s32 	%p156, %r267, 1;
+	setp.eq.s32 	%p156, %r266, 1;
 	selp.f32 	%f1895, %f1885, %f1894, %p156;
 	mul.f32 	%f1890, %f1895, 0fBFB8AA3B;
 	// begin inline asm
@@ -7843,20 +8338,20 @@ $L__BB2_131:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs16, %f1891;
 	// end inline asm
-	mul.wide.u32 	%rd298, %r2081, 2;
-	add.s64 	%rd299, %rd3, %rd298;
-	st.global.u16 	[%rd299], %rs16;
+	mul.wide.u32 	%rd301, %r2084, 2;
+	add.s64 	%rd302, %rd3, %rd301;
+	st.global.u16 	[%rd302], %rs16;
 
 $L__BB2_133:
-	add.s32 	%r2010, %r2084, -8;
-	setp.le.s32 	%p158, %r265, %r2010;
+	add.s32 	%r2017, %r2087, -8;
+	setp.le.s32 	%p158, %r264, %r2017;
 	or.pred  	%p159, %p158, %p154;
 	@%p159 bra 	$L__BB2_135;
 
 	mul.f32 	%f1901, %f1886, 0f3D922278;
 	fma.rn.f32 	%f1902, %f1886, %f1901, 0f3FCC422A;
 	mul.f32 	%f1903, %f1886, %f1902;
-	setp.eq.s32 	%p160, %r267, 1;
+	setp.eq.s32 	%p160, %r266, 1;
 	selp.f32 	%f1904, %f1886, %f1903, %p160;
 	mul.f32 	%f1899, %f1904, 0fBFB8AA3B;
 	// begin inline asm
@@ -7868,21 +8363,21 @@ $L__BB2_133:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs17, %f1900;
 	// end inline asm
-	mul.wide.u32 	%rd300, %r2082, 2;
-	add.s64 	%rd301, %rd3, %rd300;
-	st.global.u16 	[%rd301], %rs17;
+	mul.wide.u32 	%rd303, %r2085, 2;
+	add.s64 	%rd304, %rd3, %rd303;
+	st.global.u16 	[%rd304], %rs17;
 
 $L__BB2_135:
 	ld.shared.v4.f32 	{%f1907, %f1908, %f1909, %f1910}, [%rd62+512];
-	add.s32 	%r2011, %r2084, -1;
-	setp.le.s32 	%p162, %r265, %r2011;
+	add.s32 	%r2018, %r2087, -1;
+	setp.le.s32 	%p162, %r264, %r2018;
 	or.pred  	%p163, %p162, %p154;
 	@%p163 bra 	$L__BB2_137;
 
 	mul.f32 	%f1914, %f1907, 0f3D922278;
 	fma.rn.f32 	%f1915, %f1907, %f1914, 0f3FCC422A;
 	mul.f32 	%f1916, %f1907, %f1915;
-	setp.eq.s32 	%p164, %r267, 1;
+	setp.eq.s32 	%p164, %r266, 1;
 	selp.f32 	%f1917, %f1907, %f1916, %p164;
 	mul.f32 	%f1912, %f1917, 0fBFB8AA3B;
 	// begin inline asm
@@ -7894,19 +8389,19 @@ $L__BB2_135:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs18, %f1913;
 	// end inline asm
-	mul.wide.u32 	%rd302, %r2083, 2;
-	add.s64 	%rd303, %rd3, %rd302;
-	st.global.u16 	[%rd303], %rs18;
+	mul.wide.u32 	%rd305, %r2086, 2;
+	add.s64 	%rd306, %rd3, %rd305;
+	st.global.u16 	[%rd306], %rs18;
 
 $L__BB2_137:
-	setp.le.s32 	%p166, %r265, %r2084;
+	setp.le.s32 	%p166, %r264, %r2087;
 	or.pred  	%p167, %p166, %p154;
 	@%p167 bra 	$L__BB2_139;
 
 	mul.f32 	%f1923, %f1908, 0f3D922278;
 	fma.rn.f32 	%f1924, %f1908, %f1923, 0f3FCC422A;
 	mul.f32 	%f1925, %f1908, %f1924;
-	setp.eq.s32 	%p168, %r267, 1;
+	setp.eq.s32 	%p168, %r266, 1;
 	selp.f32 	%f1926, %f1908, %f1925, %p168;
 	mul.f32 	%f1921, %f1926, 0fBFB8AA3B;
 	// begin inline asm
@@ -7918,123 +8413,123 @@ $L__BB2_137:
 	// begin inline asm
 	cvt.rn.f16.f32 %rs19, %f1922;
 	// end inline asm
-	mul.wide.u32 	%rd304, %r2085, 2;
-	add.s64 	%rd305, %rd3, %rd304;
-	st.global.u16 	[%rd305], %rs19;
+	mul.wide.u32 	%rd307, %r2088, 2;
+	add.s64 	%rd308, %rd3, %rd307;
+	st.global.u16 	[%rd308], %rs19;
 
 $L__BB2_139:
-	add.s32 	%r2086, %r2086, 16;
-	add.s32 	%r2085, %r2085, %r211;
-	add.s32 	%r2084, %r2084, 16;
-	add.s32 	%r2083, %r2083, %r211;
-	add.s32 	%r2082, %r2082, %r211;
-	add.s32 	%r2081, %r2081, %r211;
-	add.s64 	%rd337, %rd337, 1024;
-	setp.eq.s32 	%p169, %r2086, 128;
+	add.s32 	%r2089, %r2089, 16;
+	add.s32 	%r2088, %r2088, %r210;
+	add.s32 	%r2087, %r2087, 16;
+	add.s32 	%r2086, %r2086, %r210;
+	add.s32 	%r2085, %r2085, %r210;
+	add.s32 	%r2084, %r2084, %r210;
+	add.s64 	%rd340, %rd340, 1024;
+	setp.eq.s32 	%p169, %r2089, 128;
 	@%p169 bra 	$L__BB2_154;
 	bra.uni 	$L__BB2_131;
 
 $L__BB2_140:
-	add.s32 	%r2013, %r114, %r116;
-	add.s32 	%r2014, %r2013, %r8;
-	add.s32 	%r2015, %r2014, 73;
-	mad.lo.s32 	%r2016, %r266, %r2015, %r2043;
-	add.s32 	%r2093, %r2016, 8;
-	shl.b32 	%r229, %r266, 4;
-	add.s32 	%r2092, %r115, 73;
-	add.s32 	%r2017, %r2014, 72;
-	mad.lo.s32 	%r2018, %r266, %r2017, %r2043;
-	add.s32 	%r2091, %r2018, 8;
-	add.s32 	%r2019, %r2014, 65;
-	mad.lo.s32 	%r2089, %r266, %r2019, %r2043;
-	add.s32 	%r2090, %r2089, 8;
-	add.s32 	%r2088, %r115, 65;
-	add.s32 	%r2020, %r2014, 64;
-	mov.u32 	%r2094, 64;
-	mad.lo.s32 	%r2087, %r266, %r2020, %r2043;
-	add.s64 	%rd338, %rd43, 512;
+	add.s32 	%r2020, %r113, %r115;
+	add.s32 	%r2021, %r2020, %r8;
+	add.s32 	%r2022, %r2021, 73;
+	mad.lo.s32 	%r2023, %r265, %r2022, %r2046;
+	add.s32 	%r2096, %r2023, 8;
+	shl.b32 	%r228, %r265, 4;
+	add.s32 	%r2095, %r114, 73;
+	add.s32 	%r2024, %r2021, 72;
+	mad.lo.s32 	%r2025, %r265, %r2024, %r2046;
+	add.s32 	%r2094, %r2025, 8;
+	add.s32 	%r2026, %r2021, 65;
+	mad.lo.s32 	%r2092, %r265, %r2026, %r2046;
+	add.s32 	%r2093, %r2092, 8;
+	add.s32 	%r2091, %r114, 65;
+	add.s32 	%r2027, %r2021, 64;
+	mov.u32 	%r2097, 64;
+	mad.lo.s32 	%r2090, %r265, %r2027, %r2046;
+	add.s64 	%rd341, %rd43, 512;
 
 $L__BB2_141:
 	.pragma "nounroll";
-	add.s64 	%rd66, %rd338, -512;
-	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd338+-512];
-	add.s32 	%r2021, %r115, %r2094;
-	setp.le.s32 	%p170, %r265, %r2021;
-	setp.lt.s32 	%p171, %r2044, 1;
+	add.s64 	%rd66, %rd341, -512;
+	ld.shared.v4.f32 	{%f1929, %f1930, %f1931, %f1932}, [%rd341+-512];
+	add.s32 	%r2028, %r114, %r2097;
+	setp.le.s32 	%p170, %r264, %r2028;
+	setp.lt.s32 	%p171, %r2047, 1;
 	or.pred  	%p172, %p170, %p171;
 	@%p172 bra 	$L__BB2_144;
 
-	setp.lt.s32 	%p173, %r2044, 9;
-	mul.wide.u32 	%rd308, %r2087, 4;
-	add.s64 	%rd309, %rd3, %rd308;
-	st.global.f32 	[%rd309], %f1929;
+	setp.lt.s32 	%p173, %r2047, 9;
+	mul.wide.u32 	%rd311, %r2090, 4;
+	add.s64 	%rd312, %rd3, %rd311;
+	st.global.f32 	[%rd312], %f1929;
 	@%p173 bra 	$L__BB2_144;
 
-	add.s32 	%r2022, %r2087, 8;
-	mul.wide.u32 	%rd310, %r2022, 4;
-	add.s64 	%rd311, %rd3, %rd310;
-	st.global.f32 	[%rd311], %f1931;
+	add.s32 	%r2029, %r2090, 8;
+	mul.wide.u32 	%rd313, %r2029, 4;
+	add.s64 	%rd314, %rd3, %rd313;
+	st.global.f32 	[%rd314], %f1931;
 
 $L__BB2_144:
-	setp.le.s32 	%p175, %r265, %r2088;
+	setp.le.s32 	%p175, %r264, %r2091;
 	or.pred  	%p176, %p175, %p171;
 	@%p176 bra 	$L__BB2_147;
 
-	setp.lt.s32 	%p177, %r2044, 9;
-	mul.wide.u32 	%rd312, %r2089, 4;
-	add.s64 	%rd313, %rd3, %rd312;
-	st.global.f32 	[%rd313], %f1930;
+	setp.lt.s32 	%p177, %r2047, 9;
+	mul.wide.u32 	%rd315, %r2092, 4;
+	add.s64 	%rd316, %rd3, %rd315;
+	st.global.f32 	[%rd316], %f1930;
 	@%p177 bra 	$L__BB2_147;
 
-	mul.wide.u32 	%rd314, %r2090, 4;
-	add.s64 	%rd315, %rd3, %rd314;
-	st.global.f32 	[%rd315], %f1932;
+	mul.wide.u32 	%rd317, %r2093, 4;
+	add.s64 	%rd318, %rd3, %rd317;
+	st.global.f32 	[%rd318], %f1932;
 
 $L__BB2_147:
 	ld.shared.v4.f32 	{%f1933, %f1934, %f1935, %f1936}, [%rd66+512];
-	add.s32 	%r2023, %r2092, -1;
-	setp.le.s32 	%p179, %r265, %r2023;
+	add.s32 	%r2030, %r2095, -1;
+	setp.le.s32 	%p179, %r264, %r2030;
 	or.pred  	%p180, %p179, %p171;
 	@%p180 bra 	$L__BB2_150;
 
-	setp.lt.s32 	%p181, %r2044, 9;
-	add.s32 	%r2024, %r2091, -8;
-	mul.wide.u32 	%rd316, %r2024, 4;
-	add.s64 	%rd317, %rd3, %rd316;
-	st.global.f32 	[%rd317], %f1933;
+	setp.lt.s32 	%p181, %r2047, 9;
+	add.s32 	%r2031, %r2094, -8;
+	mul.wide.u32 	%rd319, %r2031, 4;
+	add.s64 	%rd320, %rd3, %rd319;
+	st.global.f32 	[%rd320], %f1933;
 	@%p181 bra 	$L__BB2_150;
 
-	mul.wide.u32 	%rd318, %r2091, 4;
-	add.s64 	%rd319, %rd3, %rd318;
-	st.global.f32 	[%rd319], %f1935;
+	mul.wide.u32 	%rd321, %r2094, 4;
+	add.s64 	%rd322, %rd3, %rd321;
+	st.global.f32 	[%rd322], %f1935;
 
 $L__BB2_150:
-	setp.le.s32 	%p183, %r265, %r2092;
+	setp.le.s32 	%p183, %r264, %r2095;
 	or.pred  	%p184, %p183, %p171;
 	@%p184 bra 	$L__BB2_153;
 
-	setp.lt.s32 	%p185, %r2044, 9;
-	add.s32 	%r2025, %r2093, -8;
-	mul.wide.u32 	%rd320, %r2025, 4;
-	add.s64 	%rd321, %rd3, %rd320;
-	st.global.f32 	[%rd321], %f1934;
+	setp.lt.s32 	%p185, %r2047, 9;
+	add.s32 	%r2032, %r2096, -8;
+	mul.wide.u32 	%rd323, %r2032, 4;
+	add.s64 	%rd324, %rd3, %rd323;
+	st.global.f32 	[%rd324], %f1934;
 	@%p185 bra 	$L__BB2_153;
 
-	mul.wide.u32 	%rd322, %r2093, 4;
-	add.s64 	%rd323, %rd3, %rd322;
-	st.global.f32 	[%rd323], %f1936;
+	mul.wide.u32 	%rd325, %r2096, 4;
+	add.s64 	%rd326, %rd3, %rd325;
+	st.global.f32 	[%rd326], %f1936;
 
 $L__BB2_153:
-	add.s32 	%r2094, %r2094, 16;
-	add.s32 	%r2093, %r2093, %r229;
-	add.s32 	%r2092, %r2092, 16;
-	add.s32 	%r2091, %r2091, %r229;
-	add.s32 	%r2090, %r2090, %r229;
-	add.s32 	%r2089, %r2089, %r229;
-	add.s32 	%r2088, %r2088, 16;
-	add.s32 	%r2087, %r2087, %r229;
-	add.s64 	%rd338, %rd338, 1024;
-	setp.ne.s32 	%p186, %r2094, 128;
+	add.s32 	%r2097, %r2097, 16;
+	add.s32 	%r2096, %r2096, %r228;
+	add.s32 	%r2095, %r2095, 16;
+	add.s32 	%r2094, %r2094, %r228;
+	add.s32 	%r2093, %r2093, %r228;
+	add.s32 	%r2092, %r2092, %r228;
+	add.s32 	%r2091, %r2091, 16;
+	add.s32 	%r2090, %r2090, %r228;
+	add.s64 	%rd341, %rd341, 1024;
+	setp.ne.s32 	%p186, %r2097, 128;
 	@%p186 bra 	$L__BB2_141;
 
 $L__BB2_154:
