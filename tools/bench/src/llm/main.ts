@@ -15,7 +15,7 @@ import { METRICS, MODELS, PEER, shareOf, WORKS } from './works';
 
 const PROMPT = 'Hello';
 const COMMAND = join(__dirname, '../../../../bin/warpline.js');
-/** llama.cpp rounds activations to 8 bits, which moves logits by a few per cent. Unrelated ones differ by 141. */
+/** llama.cpp rounds activations to 8 bits, which moves a deep random model's logits by up to a fifth. Unrelated ones differ by 141. */
 const MAX_DIFFERENCE = 25;
 
 interface Options {
