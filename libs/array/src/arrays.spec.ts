@@ -98,6 +98,35 @@ it('bins values whose range is wider than their dtype holds', async () => {
   expect(await counts.toArray()).toEqual([1, 0, 0, 0, 0, 2, 0, 1]);
 });
 
+it('agrees with NumPy where scalars and edges are unusual', async () => {
+  const bytes = np.asarray([0, 7, 255], { dtype: 'uint8' });
+  const results = [
+    np.asarray([1n, 2.5]),
+    bytes.searchsorted(300),
+    bytes.searchsorted(-1),
+    np.linspace(-1.5, 1.5, 4, { dtype: 'int32' }),
+    (await np.asarray([1, 2, 3]).histogram({ bins: [1, 2, 2, 3] })).counts,
+    ...[np.asarray([-1])].map(np.abs),
+  ];
+  expect(await Promise.all(results.map((x) => x.toArray()))).toEqual([
+    [1, 2.5],
+    3,
+    0,
+    [-2, -1, 0, 1],
+    [1, 0, 2],
+    [1],
+  ]);
+});
+
+it('keeps a scope open for the promises in its result', async () => {
+  let temporary;
+  const [found] = await Promise.all(
+    np.scope(() => [(temporary = np.asarray([2, 1, 2])).nonzero()]),
+  );
+  expect(await found[0].toArray()).toEqual([0, 1, 2]);
+  expect(() => temporary.abs()).toThrow('disposed');
+});
+
 describe('mistakes', () => {
   it('throw at their own line, and name the shapes', () => {
     const [x, y]: any[] = [np.ones([2, 3]), np.ones([4, 2], { dtype: 'uint8' })];
@@ -121,6 +150,8 @@ describe('mistakes', () => {
       [() => x.sum([1]), 'option'],
       [() => x.sum({ keepDims: true }), 'keepdims'],
       [() => x.sum({ axis: 2 }), 'from -2 to 1'],
+      [() => x.reshape(-1, 1), 'takes at most 2'],
+      [() => x.round(1), 'takes at most 1'],
       [() => x.topk(4), 'no top 4'],
       [() => x.astype('f32'), 'float32'],
       [() => np.exp([1] as never), 'must be an NDArray'],

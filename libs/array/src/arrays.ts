@@ -2,13 +2,29 @@ import { types } from 'node:util';
 import { ArgumentError, Context, DeviceSlice, scalarTypes, Stream, u8 } from '@warpline/cuda-core';
 import { capture, type Captured, type Results } from './capture';
 import { invalid, refusal, toCount, toOptions } from './checks';
-import { defaultDType, type DType, DTYPES, dtypeOfType, type Scalar, toDType } from './dtype';
+import {
+  defaultDType,
+  type DType,
+  DTYPES,
+  dtypeOfType,
+  isInteger,
+  type Scalar,
+  toDType,
+} from './dtype';
 import { Engine } from './engine/engine';
 import { inScope } from './engine/scopes';
 import { Storage } from './engine/storage';
 import { dtypeOfHost, fromNested, type Nested, type TypedArray } from './io/host';
 import { loadNpy } from './io/npy';
-import { arraysIn, NDArray, type Operations, run, runWith, toArrayArgument } from './ndarray';
+import {
+  arraysIn,
+  NDArray,
+  type Operations,
+  run,
+  runWith,
+  toArrayArgument,
+  valuesIn,
+} from './ndarray';
 import * as operations from './operations';
 import { cast, constant, positions, takesScalars } from './operations/apply';
 import { allocate, memoryOf, viewOf } from './operations/dense';
@@ -166,7 +182,8 @@ export class Arrays {
     return run(() => {
       const counts = cast(positions(this.#engine, toShape(count), [1]), 'float64');
       const values = counts.mul((stop - start) / last).add(start);
-      return counts.equal(last).where(stop, values).astype(dtype);
+      const exact = counts.equal(last).where(stop, values);
+      return (isInteger(toDType(dtype)) ? exact.floor() : exact).astype(dtype);
     });
   }
 
@@ -177,10 +194,10 @@ export class Arrays {
 
   /**
    * Runs `work`, and then disposes the arrays that it made, apart from those that it returns, alone or
-   * in lists, plain objects, maps and sets. If it returns a promise, the scope lasts until that settles.
+   * in lists, plain objects, maps and sets. If it returns promises, the scope lasts until they settle.
    */
   scope<T>(work: () => T): T {
-    return inScope(work, holdsIn);
+    return inScope(work, holdsIn, valuesIn);
   }
 
   /** Takes an array out of its scope, so that it lasts until it is disposed or collected. */
@@ -217,13 +234,25 @@ export class Arrays {
 // eslint-disable-next-line @typescript-eslint/no-empty-object-type, @typescript-eslint/no-unsafe-declaration-merging
 export interface Arrays extends Operations {}
 
+/** `list.map(np.exp)` passes each element's index and the list too. */
+const isFromMap = ([x, index, list]: unknown[]) =>
+  Array.isArray(list) && list[index as number] === x;
+
 for (const [name, operation] of Object.entries(operations) as [
   string,
   (...args: unknown[]) => unknown,
 ][]) {
   // One that waits calls `run` itself, for each stretch between its waits.
   const waits = types.isAsyncFunction(operation);
-  const call = (args: unknown[]) => (waits ? operation(...args) : runWith(operation, args));
+  const most = name === 'slice' ? Infinity : operation.length;
+  const call = (args: unknown[]) => {
+    if (args.length > most && !isFromMap(args)) {
+      throw refusal(
+        `${name} was given ${args.length} arguments, counting the array, and takes at most ${most}`,
+      );
+    }
+    return waits ? operation(...args) : runWith(operation, args);
+  };
   const takesList = name === 'concat' || name === 'stack';
   const define = (on: object, value: unknown) =>
     Object.defineProperty(on, name, { value, writable: true, configurable: true });

@@ -134,18 +134,21 @@ export class NDArray implements Disposable {
 // eslint-disable-next-line @typescript-eslint/no-empty-object-type, @typescript-eslint/no-unsafe-declaration-merging
 export interface NDArray extends Methods {}
 
-/** @internal The arrays in a result: itself, or those in its lists, plain objects, maps and sets. */
-export function arraysIn(result: unknown): NDArray[] {
-  if (result instanceof NDArray) return [result];
-  const found: NDArray[] = [];
+/** @internal A result, and the objects in its lists, plain objects, maps and sets. */
+export function valuesIn(result: unknown): unknown[] {
   const values = new Set([result]);
   const visit = (value: unknown) => typeof value === 'object' && values.add(value);
   for (const value of values) {
-    if (value instanceof NDArray) found.push(value);
-    else if (Array.isArray(value) || types.isMap(value) || types.isSet(value)) value.forEach(visit);
+    if (Array.isArray(value) || types.isMap(value) || types.isSet(value)) value.forEach(visit);
     else if (isPlain(value)) Object.values(value).forEach(visit);
   }
-  return found;
+  return [...values];
+}
+
+/** @internal The arrays among those. */
+export function arraysIn(result: unknown): NDArray[] {
+  if (result instanceof NDArray) return [result];
+  return valuesIn(result).filter((value) => value instanceof NDArray);
 }
 
 /** @internal Goes by the chain's length, since jest has an `Object` of its own. */

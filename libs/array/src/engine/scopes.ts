@@ -18,8 +18,15 @@ export function openScope(scope = current.getStore()): Scope | undefined {
   return scope;
 }
 
-/** Runs `work`, and releases what it made. The holds that `kept` finds go to the enclosing scope. */
-export function inScope<T>(work: () => T, kept: (result: unknown) => Hold[]): T {
+/**
+ * Runs `work`, and releases what it made once the promises among the `parts` of its result have settled.
+ * The holds that `kept` finds go to the enclosing scope.
+ */
+export function inScope<T>(
+  work: () => T,
+  kept: (result: unknown) => Hold[],
+  parts: (result: unknown) => unknown[] = () => [],
+): T {
   if (typeof work !== 'function') throw invalid('The work of a scope', 'a function', work);
   const scope: Scope = { holds: [], parent: openScope(), open: true };
   const { holds } = scope;
@@ -29,13 +36,19 @@ export function inScope<T>(work: () => T, kept: (result: unknown) => Hold[]): T 
     while (holds.length > 0) holds[holds.length - 1].release();
     return result;
   };
+  const settle = <R>(result: R): R => {
+    const promises = parts(result).filter(types.isPromise);
+    if (promises.length === 0) return close(result);
+    void Promise.allSettled(promises).then((outcomes) => close([result, outcomes]));
+    return result;
+  };
   const fail = (error: unknown): never => {
     close(undefined);
     throw error;
   };
   try {
     const result = current.run(scope, work);
-    return types.isPromise(result) ? (result.then(close, fail) as T) : close(result);
+    return types.isPromise(result) ? (result.then(settle, fail) as T) : settle(result);
   } catch (error) {
     return fail(error);
   }

@@ -59,7 +59,10 @@ export function fromNested(engine: Engine, values: Nested, wanted?: DType): NDAr
   const telling =
     flat.find((value) => typeof value === 'bigint') ??
     flat.find((value) => typeof value === 'number');
-  const dtype = wanted ?? typed ?? defaultDType(telling ?? flat[0] ?? 0);
+  const isMixed =
+    typeof telling === 'bigint' &&
+    flat.some((value) => typeof value === 'number' && !Number.isInteger(value));
+  const dtype = wanted ?? typed ?? (isMixed ? 'float64' : defaultDType(telling ?? flat[0] ?? 0));
   const host = new DTYPES[dtype].type.HostArray(flat.length);
   flat.forEach((value, i) => {
     const held = toValue(value, dtype);

@@ -172,7 +172,8 @@ export async function histogram(x: NDArray, options?: HistogramOptions): Promise
   using values = run(() => cast(flattened(x), dtype));
   const list: number[] = even ? evenEdges(bins as number, range ?? (await rangeOf(values))) : bins;
   const held = (edge: number) => toValue(edge, dtype);
-  if (list.length < 2 || list.some((edge, i) => i > 0 && !(held(edge) > held(list[i - 1])))) {
+  const follows = (a: number, b: number) => (even ? held(b) > held(a) : b >= a);
+  if (list.length < 2 || list.some((edge, i) => i > 0 && !follows(list[i - 1], edge))) {
     throw invalid(`The edges of the bins, in ${dtype},`, 'two or more rising numbers', list);
   }
   return run(() => {

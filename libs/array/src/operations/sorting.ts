@@ -1,4 +1,5 @@
 import { invalid, refusal, toCount, toOptions } from '../checks';
+import { fits, isInteger } from '../dtype';
 import { engineOf, NDArray, type Operand } from '../ndarray';
 import { show, sizeOf, toAxis } from '../shape';
 import { cast, commonDType, nodeOf, positions, wrongArray } from './apply';
@@ -93,7 +94,9 @@ export function searchsorted(
   const { side = 'left' } = toOptions(options, 'side');
   if (side !== 'left' && side !== 'right') throw invalid('The side', "'left' or 'right'", side);
   if (sorted.ndim !== 1) throw wrongArray('What is searched', 'of one axis', sorted);
-  const [engine, dtype] = [engineOf(sorted, values), commonDType(sorted, values)];
+  const [engine, common] = [engineOf(sorted, values), commonDType(sorted, values)];
+  const isBeyond = isInteger(common) && !(values instanceof NDArray) && !fits(values, common);
+  const dtype = isBeyond ? 'float64' : common;
   const [among, wanted] = [sorted, values].map((x) =>
     toRanks(new NDArray(engine, nodeOf(x, dtype))),
   );
