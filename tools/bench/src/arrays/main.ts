@@ -6,34 +6,34 @@ import { openCuda } from '@warpline/cuda-core';
 import { Encoder } from '@warpline/search';
 import { Option, program } from 'commander';
 import { Contender } from '../gpu/contender';
-import type { Metric } from '../gpu/plan';
-import { describe, Report } from '../gpu/report';
+import { type Metric, Report } from '../report/report';
 import { chain, type Inputs, WORK, type Work } from './work';
 
 /** How many evenly spaced elements of each result are compared. `peers/arrays.py` takes the same. */
 const SAMPLE = 509;
 const WARM_UP = 250;
 
-function conclude(name: string, title: string, bounds: Work['bounds'], times: [string, number][]) {
-  const targets = Object.entries(bounds).map(([peer, bound]) => ({
-    bound,
-    of: [name, peer] as const,
-  }));
-  const metric: Metric = { title, unit: 'ms', better: 'lower', targets };
-  const report = new Report({ [name]: metric });
-  for (const [contender, time] of times) report.add(contender, { [name]: time });
-  const [row] = report.rows();
-  console.log(describe(row));
-  if (row.targets.some(({ met }) => !met)) process.exitCode = 1;
-}
+const FIRST = {
+  title: 'The first call of a fused chain, nothing cached',
+  bounds: { 'torch.compile': 0.1 },
+};
 
-async function firstCall({ np, a, b }: Inputs, python: Contender): Promise<void> {
+const METRICS = Object.fromEntries(
+  Object.entries({ first: FIRST, ...WORK }).map(([name, { title, bounds }]): [string, Metric] => {
+    const targets = Object.entries(bounds).map(([peer, bound]) => ({
+      bound,
+      of: [name, peer] as const,
+    }));
+    return [name, { title, unit: 'ms', better: 'lower', targets }];
+  }),
+);
+
+async function firstCall(report: Report, { np, a, b }: Inputs, python: Contender): Promise<void> {
   const began = performance.now();
   np.scope(() => void chain(a, b).evaluate());
   await np.stream.synchronize();
-  const times: [string, number][] = [['Warpline', performance.now() - began]];
-  times.push(['torch.compile', (await python.run('first')).milliseconds]);
-  conclude('first', 'The first call of the chain, nothing cached', { 'torch.compile': 0.1 }, times);
+  report.add('Warpline', { first: performance.now() - began });
+  report.add('torch.compile', { first: (await python.run('first')).milliseconds });
 }
 
 async function time({ np }: Inputs, { calls = 20, waits }: Work, call: () => NDArray) {
@@ -52,9 +52,15 @@ async function time({ np }: Inputs, { calls = 20, waits }: Work, call: () => NDA
   return (performance.now() - began) / calls;
 }
 
-async function measure(name: string, inputs: Inputs, python: Contender, rounds: number) {
+async function measure(
+  report: Report,
+  name: string,
+  inputs: Inputs,
+  python: Contender,
+  rounds: number,
+) {
   const work = WORK[name];
-  const { title, bounds, calls = 20, tolerance = 1e-4 } = work;
+  const { bounds, calls = 20, tolerance = 1e-4 } = work;
   const call = await work.prepare(inputs);
   const result = call().evaluate().reshape(-1);
   const sample = result.slice([0, null, Math.ceil(result.size / SAMPLE) | 1]);
@@ -67,14 +73,14 @@ async function measure(name: string, inputs: Inputs, python: Contender, rounds: 
   // Long enough for V8 to compile the path, as it has in a program that has run for a while.
   for (const until = performance.now() + WARM_UP; performance.now() < until;)
     await time(inputs, work, call);
-  const times: [string, number][] = [];
   for (let round = 0; round < rounds; round++) {
-    times.push(['Warpline', await time(inputs, work, call)]);
+    report.add('Warpline', { [name]: await time(inputs, work, call) });
     for (const peer of Object.keys(bounds)) {
-      times.push([peer, (await python.run(`repeat ${name} ${peer} ${calls}`)).milliseconds]);
+      const { milliseconds } = await python.run(`repeat ${name} ${peer} ${calls}`);
+      report.add(peer, { [name]: milliseconds });
     }
   }
-  conclude(name, title, bounds, times);
+  report.save();
 }
 
 async function run({ only, rounds }: { only: string[]; rounds: number }): Promise<void> {
@@ -92,6 +98,7 @@ async function run({ only, rounds }: { only: string[]; rounds: number }): Promis
     if (cuda.backend !== 'cuda') program.error('This benchmark is for real GPUs');
     using ctx = cuda.device(0).primaryContext();
     console.log(cuda.device(0).name, JSON.stringify(await python.run('inputs')));
+    const report = new Report('arrays', METRICS, ctx.device.name);
     const np = arrays(ctx);
     const [a, b] = await Promise.all(
       ['a', 'b'].map((name) => np.load(join(folder, `${name}.npy`))),
@@ -100,17 +107,18 @@ async function run({ only, rounds }: { only: string[]; rounds: number }): Promis
     const encoder = () =>
       (loaded ??= python.run('model').then(() => Encoder.load(np, folder, 'float16')));
     const inputs = { np, a, b, encoder };
-    if (only.includes('first')) await firstCall(inputs, python);
+    if (only.includes('first')) await firstCall(report, inputs, python);
     for (const name of only.filter((row) => row in WORK)) {
-      await np.scope(() => measure(name, inputs, python, rounds));
+      await np.scope(() => measure(report, name, inputs, python, rounds));
     }
     (await loaded)?.[Symbol.dispose]();
+    report.finish();
   } finally {
     rmSync(folder, { recursive: true });
   }
 }
 
-const names = ['first', ...Object.keys(WORK)];
+const names = Object.keys(METRICS);
 void program
   .description('Runs arrays, PyTorch and CuPy in turns. Exits 1 if a target is missed.')
   .addOption(new Option('--only <rows...>', 'what to measure').choices(names).default(names))

@@ -177,5 +177,9 @@ export const WORK: Record<string, Work> = {
     ...BATCH,
     prepare: embedding(256, 128, false),
   },
-  batchGraph: { title: 'The same as a graph', ...BATCH, prepare: embedding(256, 128, true) },
+  batchGraph: {
+    title: 'MiniLM in float16, 256 texts, as a graph',
+    ...BATCH,
+    prepare: embedding(256, 128, true),
+  },
 };

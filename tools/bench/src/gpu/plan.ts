@@ -1,3 +1,5 @@
+import type { Metric, Target } from '../report/report';
+
 /** `fresh` is Warpline in a new process for each job. */
 export type Program = 'warpline' | 'fresh' | 'c' | 'python';
 
@@ -67,19 +69,6 @@ export const GROUPS: Record<string, Group> = {
   churn: { maxRounds: 1, turns: [['fresh', 'churn', 'Warpline']] },
 };
 
-/** A bound on Warpline's median: absolute, or as a multiple of another median in the same run. */
-export interface Target {
-  bound: number;
-  of?: readonly [metric: string, contender: string];
-}
-
-export interface Metric {
-  title: string;
-  unit: string;
-  better: 'lower' | 'higher';
-  targets: readonly Target[];
-}
-
 const times = (bound: number, metric: string, contender: string): Target => ({
   bound,
   of: [metric, contender],
@@ -106,17 +95,27 @@ export const METRICS: Record<string, Metric> = {
   pinnedDownload: speed('Pinned download', times(0.97, 'pinnedDownload', 'C')),
   arrayUpload: speed('Upload a 1 GiB ordinary array', times(2.5, 'arrayUpload', 'C')),
   arrayDownload: speed('Download into a 1 GiB ordinary array', times(2.5, 'arrayDownload', 'C')),
-  firstLoad: speed('7 GB cached model, first load', times(0.8, 'laterLoad', 'C')),
-  laterLoad: speed('The same, later loads', times(0.95, 'laterLoad', 'C')),
+  firstLoad: speed(
+    'Load 7 GB from the page cache, first in a process',
+    times(0.8, 'laterLoad', 'C'),
+  ),
+  laterLoad: speed('Load 7 GB from the page cache, later', times(0.95, 'laterLoad', 'C')),
   scattered: speed('20,000 scattered 256 KiB ranges', times(0.5, 'laterLoad', 'Warpline')),
   streaming: speed('Layer by layer through 2 GB', times(0.5, 'laterLoad', 'Warpline')),
   hostTier: speed('7 GB from the host tier', times(0.95, 'pinnedUpload', 'C')),
   attach: cost('Attach to 7 GB from another process', 'ms', { bound: 20 }),
   tryAcquire: cost('Lease 8 resident ranges, and dispose the lease', 'µs', { bound: 5 }),
   missAmongFew: cost('A miss that evicts 64 of 2,000 ranges', 'ms'),
-  missAmongMany: cost('The same among 200,000', 'ms', times(3, 'missAmongFew', 'Warpline')),
+  missAmongMany: cost(
+    'A miss that evicts 64 of 200,000 ranges',
+    'ms',
+    times(3, 'missAmongFew', 'Warpline'),
+  ),
   laterUpload: speed('Later uploads of a 1 GiB array in a new process'),
-  firstUpload: speed('Its first', times(0.6, 'laterUpload', 'Warpline')),
+  firstUpload: speed(
+    'The first upload of a 1 GiB array in a new process',
+    times(0.6, 'laterUpload', 'Warpline'),
+  ),
   uncached: speed('7 GB model, not cached', times(0.9, 'uncached', 'The disk')),
   hostMemory: cost('Peak host memory of a load', 'MB', { bound: 400 }),
   statDelay: cost('Slowest fs.stat behind a 300 ms kernel', 'ms', { bound: 10 }),

@@ -1,13 +1,11 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { writeFileSync } from 'node:fs';
-import { cpus } from 'node:os';
 import { join } from 'node:path';
 import { type Context, openCuda } from '@warpline/cuda-core';
 import { loadLlm } from '@warpline/llm';
 import { openModel } from '@warpline/model-cache';
 import { program } from 'commander';
-import { describe, Report } from '../gpu/report';
+import { Report } from '../report/report';
 import { median } from '../statistics';
 import { LlamaCpp } from './llama-cpp';
 import { overheadOf, shareOfToken, speedOf } from './warpline';
@@ -22,7 +20,6 @@ interface Options {
   models: string;
   llamaCpp: string;
   rounds: number;
-  output: string;
 }
 
 /** Seconds until a command prints something beyond the prompt. */
@@ -81,7 +78,7 @@ async function measureModel(
     length(logits);
   if (!(difference < MAX_DIFFERENCE))
     throw new Error(`The logits of ${name} are ${difference}% from ${PEER}'s`);
-  report.add('Warpline', { difference });
+  console.error(`The logits of ${name} are ${difference}% from ${PEER}'s`);
 
   for (const work of WORKS.filter((one) => one.model === name)) {
     const add = (contender: string, speed: number) => {
@@ -94,23 +91,19 @@ async function measureModel(
     await speedOf(llm, work);
     for (let round = 0; round < options.rounds; round++) add('Warpline', await speedOf(llm, work));
     for (const speed of peer.speeds(file, work, options.rounds)) add(PEER, speed);
+    report.save();
   }
 }
 
 async function run(options: Options): Promise<void> {
   const cuda = openCuda();
   if (cuda.backend !== 'cuda') program.error('This benchmark is for real GPUs');
-  const [report, peer] = [new Report(METRICS), new LlamaCpp(options.llamaCpp)];
+  const report = new Report('llm', METRICS, cuda.device(0).name);
+  const peer = new LlamaCpp(options.llamaCpp);
   using on = cuda.device(0).primaryContext();
   for (const name of MODELS) await measureModel(report, peer, on, name, options);
   await measureStart(report, peer, join(options.models, `${MODELS[0]}.gguf`), options.rounds);
-
-  const rows = report.rows();
-  console.log(rows.map(describe).join('\n'));
-  const host = { cpu: cpus()[0].model, cores: cpus().length, node: process.version };
-  const json = { device: on.device.name, driverVersion: cuda.driverVersion, ...host, rows };
-  writeFileSync(join(options.output, 'benchmark-llm.json'), `${JSON.stringify(json, null, 2)}\n`);
-  if (rows.some(({ targets }) => targets.some(({ met }) => !met))) process.exitCode = 1;
+  report.finish();
 }
 
 void program
@@ -118,6 +111,5 @@ void program
   .requiredOption('--models <folder>', `holds ${MODELS.map((name) => `${name}.gguf`).join(', ')}`)
   .requiredOption('--llama-cpp <folder>', "llama.cpp's programs, built for this GPU")
   .option('--rounds <count>', 'rounds of each work', Number, 5)
-  .option('--output <folder>', 'where to write benchmark-llm.json', '.')
   .action(run)
   .parseAsync();

@@ -1,4 +1,4 @@
-import type { Metric } from '../gpu/plan';
+import type { Metric } from '../report/report';
 
 /** The files that the benchmark expects, without `.gguf`. The first is the one for start-up and memory. */
 export const MODELS = ['8b-Q4_K_M', '8b-Q8_0', '1b-Q4_K_M', '8b-BF16'] as const;
@@ -72,10 +72,8 @@ function metricsOf(work: Work): Metric[] {
     better: 'higher',
     targets: [{ bound: target, of: [title, PEER] }],
   };
-  const targets = model === '8b-BF16' ? [{ bound: 70 }] : [];
-  return timed === 'prompt'
-    ? [speed]
-    : [speed, { title: shareOf(work), unit: '%', better: 'higher', targets }];
+  if (timed === 'prompt' || model !== '8b-BF16') return [speed];
+  return [speed, { title: shareOf(work), unit: '%', better: 'higher', targets: [{ bound: 70 }] }];
 }
 
 export const METRICS: Record<string, Metric> = {
@@ -91,11 +89,5 @@ export const METRICS: Record<string, Metric> = {
     unit: 'MiB',
     better: 'lower',
     targets: [{ bound: 1024 }],
-  },
-  difference: {
-    title: `Logits' distance from ${PEER}'s, of their length, for each model`,
-    unit: '%',
-    better: 'lower',
-    targets: [],
   },
 };

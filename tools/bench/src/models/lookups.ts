@@ -2,7 +2,8 @@ import type { Context } from '@warpline/cuda-core';
 import { ModelCache, openModel } from '@warpline/model-cache';
 import { equal } from 'node:assert/strict';
 import { randomBytes, randomInt } from 'node:crypto';
-import { compare, type Comparison, timeBoth, type Trial } from './comparison';
+import type { Report } from '../report/report';
+import { compare, timeBoth, type Trial } from './comparison';
 
 const [MANY, FEW] = [1_000_000, 1000];
 const RANGE_BYTES = 256;
@@ -15,14 +16,13 @@ const ROUNDS = 21;
  * been looked up before, as in a running program. Spread over all the million, the time is mostly
  * the CPU's cache misses; confined to a scattered thousand of them, it is mostly the search.
  */
-export async function measureLookupScaling(context: Context): Promise<Comparison[]> {
+export async function measureLookupScaling(report: Report, context: Context): Promise<void> {
   using model = await openModel(randomBytes(MANY * RANGE_BYTES), { raw: true });
   await using many = new ModelCache(model, context);
   await using few = new ModelCache(model, context);
   const [all, baseline] = [await fill(many, MANY), await fill(few, FEW)];
   const scattered = Array.from({ length: FEW }, () => all[randomInt(MANY)]);
 
-  const results = [];
   for (const [method, offsets, label] of [
     ['lookup', all, 'any'],
     ['lookup', scattered, '1,000'],
@@ -32,10 +32,10 @@ export async function measureLookupScaling(context: Context): Promise<Comparison
       trial(many, method, offsets),
       trial(few, method, baseline),
     ]);
-    const each = times.map((ms) => (ms * 1e6) / LOOKUPS);
-    results.push(compare(`${method} ${label} of 1,000,000 / any of 1,000 ranges`, 'ns', each, 5));
+    const each = times.map((rounds) => rounds.map((ms) => (ms * 1e6) / LOOKUPS));
+    const title = `${method} ${label} of a million ranges`;
+    compare(report, { title, beside: 'among a thousand:', unit: 'ns', bound: 5 }, each);
   }
-  return results;
 }
 
 /** Loads ranges, verifies a sample, and returns their offsets. */

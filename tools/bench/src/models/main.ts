@@ -2,17 +2,18 @@
 // Usage: node tools/bench/dist/models/main.js
 import { openCuda } from '@warpline/cuda-core';
 import { simulatedDriver } from '@warpline/cuda-core/sim';
+import { Report } from '../report/report';
 import { measureLookupScaling } from './lookups';
 import { measureOpenScaling, measureVocabulary } from './opening';
 
 async function main(): Promise<void> {
   // A lookup calls no driver function, so the backend makes no difference to it.
   using context = openCuda({ driver: simulatedDriver() }).device(0).primaryContext();
-  console.table([
-    await measureVocabulary(),
-    ...(await measureOpenScaling()),
-    ...(await measureLookupScaling(context)),
-  ]);
+  const report = new Report('models', {});
+  await measureVocabulary(report);
+  await measureOpenScaling(report);
+  await measureLookupScaling(report, context);
+  report.finish();
 }
 
 void main();

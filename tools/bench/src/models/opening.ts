@@ -6,7 +6,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
-import { compare, type Comparison, timeBoth, type Trial } from './comparison';
+import type { Report } from '../report/report';
+import { compare, timeBoth, type Trial } from './comparison';
 import { writeGguf, writeSafetensors, writeSharded } from './generated-models';
 
 const ROUNDS = 7;
@@ -40,7 +41,7 @@ function opening(path: string, tensors: number, tokens = 0): Trial {
 }
 
 /** Opens a GGUF with a large vocabulary, beside `@huggingface/gguf`, which always decodes it. */
-export function measureVocabulary(): Promise<Comparison> {
+export function measureVocabulary(report: Report): Promise<void> {
   const [tensors, tokens] = [300, 150_000];
   return inScratchFolder(async (folder) => {
     const path = writeGguf(folder, tensors, tokens);
@@ -49,28 +50,28 @@ export function measureVocabulary(): Promise<Comparison> {
       return () => equal(tensorInfos.length, tensors);
     };
     const times = await timeBoth(ROUNDS, [opening(path, tensors, tokens), peer], collectGarbage);
-    return compare('open 150,000 tokens / @huggingface/gguf', 'ms', times, 0.2);
+    const title = 'Open a GGUF with 150,000 tokens';
+    compare(report, { title, beside: '@huggingface/gguf', unit: 'ms', bound: 0.2 }, times);
   });
 }
 
 /** Opens 500,000 tensors, beside 50,000, in each kind of model, on a clean heap and on a used one. */
-export async function measureOpenScaling(): Promise<Comparison[]> {
+export async function measureOpenScaling(report: Report): Promise<void> {
   const writers = {
     GGUF: (folder: string, tensors: number) => writeGguf(folder, tensors, 0),
     safetensors: writeSafetensors,
     sharded: writeSharded,
   };
-  const results = [];
   for (const [kind, write] of Object.entries(writers)) {
     const measure = async (folder: string) => {
       const [many, few] = [500_000, 50_000].map((count) => opening(write(folder, count), count));
-      const title = `open 500,000 / 50,000 tensors, ${kind}`;
-      return [
-        compare(title, 'ms', await timeBoth(ROUNDS, [many, few], collectGarbage), 15),
-        compare(`${title}, garbage left`, 'ms', await timeBoth(ROUNDS, [many, few]), 15),
-      ];
+      for (const beforeEach of [collectGarbage, undefined]) {
+        const title = `Open 500,000 tensors, ${kind}${beforeEach ? '' : ', with garbage left'}`;
+        const [ours, tenth] = await timeBoth(ROUNDS, [many, few], beforeEach);
+        const row = { title, beside: '10 × 50,000 tensors:', unit: 'ms', bound: 1.5 };
+        compare(report, row, [ours, tenth.map((time) => 10 * time)]);
+      }
     };
-    results.push(...(await inScratchFolder(measure)));
+    await inScratchFolder(measure);
   }
-  return results;
 }
