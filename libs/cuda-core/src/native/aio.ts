@@ -1,7 +1,7 @@
 import { writeInteger64 } from '../base/integer64';
 import { closeDescriptor, duplicateDescriptor } from './descriptors';
 import { viewAt } from './host-memory';
-import { koffi } from './koffi';
+import { koffi, withKoffi } from './koffi';
 import { leftovers } from './leftovers';
 import { hasGlibc, libc } from './libc';
 
@@ -42,7 +42,11 @@ export interface Aio {
 export function bindAio(): Aio | undefined {
   if (!hasGlibc()) return undefined;
   // The functions moved into libc with glibc 2.34, and are still found through librt.
-  const rt = koffi().load('librt.so.1');
+  const library = withKoffi(({ load }) => load('librt.so.1'));
+  const rt = {
+    func: (name: string, result: string, parameters: string[]) =>
+      withKoffi(() => library.func(name, result, parameters)),
+  };
   const list = rt.func('lio_listio', 'int', ['int', 'void *', 'int', 'void *']);
   const error: Aio['error'] = rt.func('aio_error', 'int', ['uintptr_t']);
   let addresses = new DataView(new ArrayBuffer(0));

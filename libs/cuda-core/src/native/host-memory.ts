@@ -1,5 +1,5 @@
-import { ReadableStream } from 'node:stream/web';
-import { koffi } from './koffi';
+import { koffi, withKoffi } from './koffi';
+import { libc } from './libc';
 
 /** Node 20 aborts the process when asked for a longer view of native memory. */
 export const MAX_VIEW_BYTES = 2 ** 32 - 1;
@@ -11,7 +11,12 @@ export function addressOf(view: ArrayBufferView): number {
 
 /** A buffer over native memory. Reading it after that memory is freed is a segfault. */
 export function viewAt(address: number, bytes: number): ArrayBuffer {
-  return bytes === 0 ? new ArrayBuffer(0) : koffi().view(address, bytes);
+  return bytes === 0 ? new ArrayBuffer(0) : withKoffi(({ view }) => view(address, bytes));
+}
+
+/** The C string at an address. */
+export function textAt(address: number): string {
+  return Buffer.from(viewAt(address, libc().strlen(address))).toString();
 }
 
 /** Whether a view's buffer has been transferred or freed. Node 20's buffers cannot be asked. */

@@ -1,6 +1,6 @@
 import type { LibraryHandle } from 'koffi';
 import type { Pointer } from '../driver/abi';
-import { koffi } from './koffi';
+import { withKoffi } from './koffi';
 
 interface Libc {
   calloc(count: number, size: number): number;
@@ -9,6 +9,7 @@ interface Libc {
   memcmp(a: number, b: number, bytes: number): number;
   memmove(to: Pointer, from: Pointer, bytes: number): void;
   memset(to: Pointer, value: number, bytes: number): void;
+  strlen(address: number): number;
   getenv(name: string): string | null;
   setenv(name: string, value: string, overwrite: number): number;
 }
@@ -18,7 +19,7 @@ let thisProcess: LibraryHandle | undefined;
 
 /** Binds a function that the process already has, such as one of the C library's. */
 export function bindProcessFunction<F>(name: string, result: string, parameters: string[]): F {
-  return (thisProcess ??= koffi().load(null)).func(name, result, parameters) as F;
+  return withKoffi(({ load }) => (thisProcess ??= load(null)).func(name, result, parameters) as F);
 }
 
 /** The parts of the C library that Warpline uses. Addresses come back as numbers. */
@@ -30,6 +31,7 @@ export function libc(): Libc {
     memcmp: bindProcessFunction('memcmp', 'int', ['uintptr_t', 'uintptr_t', 'size_t']),
     memmove: bindProcessFunction('memmove', 'void', ['void *', 'void *', 'size_t']),
     memset: bindProcessFunction('memset', 'void', ['void *', 'int', 'size_t']),
+    strlen: bindProcessFunction('strlen', 'size_t', ['uintptr_t']),
     getenv: bindProcessFunction('getenv', 'const char *', ['const char *']),
     setenv: bindProcessFunction('setenv', 'int', ['const char *', 'const char *', 'int']),
   });

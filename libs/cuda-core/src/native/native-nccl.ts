@@ -1,6 +1,6 @@
 import type { Nccl, NcclFunctions } from '../driver/nccl-functions';
 import type { Prototype } from '../driver/prototype';
-import { koffi } from './koffi';
+import { withKoffi } from './koffi';
 import { bindProcessFunction, libc } from './libc';
 import { findLibrary, toolkitCandidates } from './library-search';
 import { SharedLibrary } from './shared-library';
@@ -47,8 +47,9 @@ function open(name: string): Nccl {
   if (!library.has('ncclCommSplit')) throw new Error(`it is older than ${OLDEST}`);
   const code = new Int32Array(1);
   library.bind('ncclGetVersion', 'ptr')(code);
-  const { decode, proto } = koffi();
-  const getLastError = decode(library.addressOf('ncclGetLastError'), proto('str', ['void *']));
+  const getLastError = withKoffi(({ decode, proto }) =>
+    decode(library.addressOf('ncclGetLastError'), proto('str', ['void *'])),
+  );
   // Otherwise the first collective of each kind blocks its thread until every rank has called it.
   libc().setenv('NCCL_RUNTIME_CONNECT', '0', 0);
   const prototypes = Object.fromEntries(

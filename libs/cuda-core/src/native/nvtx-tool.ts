@@ -1,5 +1,5 @@
 import { addressOf, viewAt } from './host-memory';
-import { koffi } from './koffi';
+import { withKoffi } from './koffi';
 import { libc } from './libc';
 import { SharedLibrary } from './shared-library';
 
@@ -24,8 +24,9 @@ function lasting(words: readonly (number | bigint)[]): BigUint64Array {
 }
 
 function callback(result: string, parameters: string[], body: (...args: number[]) => unknown) {
-  const { register, pointer, proto, address } = koffi();
-  return address(register(body, pointer(proto(result, parameters))));
+  return withKoffi(({ register, pointer, proto, address }) =>
+    address(register(body, pointer(proto(result, parameters)))),
+  );
 }
 
 /**
@@ -49,10 +50,13 @@ export function attachNvtxTool(path: string): NvtxTool {
     [VERSION_TABLE]: addressOf(lasting([24, NVTX_VERSION, callback('void', ['int'], () => 0)])),
   };
   const getExportTable = callback('uintptr_t', ['uint32_t'], (id) => exported[id] ?? 0);
-  if (library.bind('InitializeInjectionNvtx2', 'u64')(getExportTable) === 0) return {};
+  const initialize = library.bind('InitializeInjectionNvtx2', 'u64');
+  if (withKoffi(() => initialize(getExportTable)) === 0) return {};
 
   const handler = (id: number, result: string, parameter: string) =>
-    slots[0][id] ? koffi().decode(slots[0][id], koffi().proto(result, [parameter])) : undefined;
+    slots[0][id]
+      ? withKoffi(({ decode, proto }) => decode(slots[0][id], proto(result, [parameter])))
+      : undefined;
   return {
     mark: handler(2, 'void', 'str'),
     startRange: handler(5, 'uint64_t', 'str'),

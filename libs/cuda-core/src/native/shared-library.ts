@@ -1,7 +1,8 @@
 import { realpathSync } from 'node:fs';
 import type { LibraryHandle } from 'koffi';
 import type { Prototype } from '../driver/prototype';
-import { koffi } from './koffi';
+import { textAt } from './host-memory';
+import { withKoffi } from './koffi';
 import { bindProcessFunction } from './libc';
 
 const RTLD_NOW = 0x2;
@@ -21,8 +22,6 @@ const C_TYPES: Readonly<Record<string, string>> = {
 
 type NativeFunction = (...args: unknown[]) => number;
 
-const structOf = (size: number) => koffi().struct({ bytes: koffi().array('uint8_t', size) });
-
 const byValue = ({ buffer, byteOffset }: ArrayBufferView, size: number) => ({
   bytes: new Uint8Array(buffer, byteOffset, size),
 });
@@ -40,8 +39,8 @@ function bindLoader() {
 let boundLoader: ReturnType<typeof bindLoader> | undefined;
 
 /**
- * The dynamic loader. A worker that is terminated inside koffi's own `load` or `symbol` aborts the
- * process, but not inside a plain call, so whatever is slow or may fail goes through here.
+ * The dynamic loader. Terminating a worker waits for koffi's own `load`, but not for a plain call, so
+ * whatever is slow or may fail goes through here.
  */
 const loader = () => (boundLoader ??= bindLoader());
 
@@ -49,7 +48,7 @@ const loader = () => (boundLoader ??= bindLoader());
 function fileContaining(address: number): string {
   const info = new BigUint64Array(4);
   loader().locate(address, info);
-  return koffi().decode(info, 'const char *') as string;
+  return textAt(Number(info[0]));
 }
 
 /** A native library whose functions return a status. It stays loaded until the process ends. */
@@ -71,7 +70,7 @@ export class SharedLibrary {
       throw new Error(`it does not export ${knownSymbol}`);
     }
     this.path = realpathSync(fileContaining(address));
-    this.#handle = koffi().load(name);
+    this.#handle = withKoffi(({ load }) => load(name));
   }
 
   /** Whether the library exports a symbol. */
@@ -88,11 +87,15 @@ export class SharedLibrary {
   bind(symbol: string, parameters: string): NativeFunction {
     const kinds = parameters === '' ? [] : parameters.split(' ');
     const sizes = kinds.map((kind) => Number(/^struct(\d+)$/.exec(kind)?.[1] ?? 0));
-    const types = kinds.map((kind, i) => (sizes[i] ? structOf(sizes[i]) : C_TYPES[kind]));
-    const bound: NativeFunction = this.#handle.func(symbol, 'int', types);
+    const bound: NativeFunction = withKoffi(({ array, struct }) => {
+      const typeOf = (kind: string, i: number) =>
+        sizes[i] ? struct({ bytes: array('uint8_t', sizes[i]) }) : C_TYPES[kind];
+      return this.#handle.func(symbol, 'int', kinds.map(typeOf));
+    });
     if (!sizes.some(Boolean)) return bound;
-    return (...args) =>
-      bound(...args.map((arg, i) => (sizes[i] ? byValue(arg as ArrayBufferView, sizes[i]) : arg)));
+    const convert = (arg: unknown, i: number) =>
+      sizes[i] ? byValue(arg as ArrayBufferView, sizes[i]) : arg;
+    return (...args) => withKoffi(() => bound(...args.map(convert)));
   }
 
   /**

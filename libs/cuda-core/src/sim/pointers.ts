@@ -1,6 +1,5 @@
 import type { FieldLayout, Integer64, Pointer, Text } from '../driver/abi';
-import { addressOf } from '../native/host-memory';
-import { koffi } from '../native/koffi';
+import { addressOf, textAt } from '../native/host-memory';
 import { libc } from '../native/libc';
 import { hex, refuse } from './refusal';
 
@@ -100,7 +99,7 @@ export function field(struct: Buffer, { offset, size }: FieldLayout): number {
 export function readText(text: Text): string {
   if (typeof text === 'string') return text;
   checkPointer(text, 1);
-  if (!isView(text)) return koffi().decode(BigInt(text ?? 0), 'char', -1) as string;
+  if (!isView(text)) return textAt(Number(text ?? 0));
   const bytes = Buffer.from(text.buffer, text.byteOffset, text.byteLength);
   const end = bytes.indexOf(0);
   if (end < 0) refuse('INVALID_VALUE', 'The text does not end with a zero byte');

@@ -161,21 +161,6 @@ describe('typed arrays', () => {
     await expect(ctx.upload(view)).rejects.toMatchObject(refusal);
   });
 
-  it('that view pinned memory keep it for good once a byte stream has taken them', () => {
-    const result = inProcess(`
-      const warned = new Promise((resolve) => process.on('warning', resolve));
-      const ctx = w.openCuda().device(0).primaryContext();
-      const pinned = ctx.allocPinned(w.u8, 1e7);
-      let refusal;
-      try { pinned.view.buffer.transfer(); } catch (error) { refusal = error.code; }
-      const start = (controller) => controller.enqueue(pinned.view.fill(7));
-      const { value } = await new ReadableStream({ type: 'bytes', start }).getReader().read();
-      gc();
-      await ctx[Symbol.asyncDispose]();
-      return [refusal, value.at(-1), (await warned).code, pinned.disposed];`);
-    expect(result).toEqual(['INVALID_STATE', 7, 'WARPLINE_TRANSFERRED', true]);
-  });
-
   it('stop at once when aborted behind a running kernel, and the stream goes on', async () => {
     const array = rig.ctx.zeros(u8, 30e6);
     const latch = rig.hold();

@@ -14,7 +14,6 @@ export class AddressSpace extends ContextCaller {
   readonly mapped = new Set<{ allow(reader: DeviceState): void }>();
   readonly #peers = new Set<AddressSpace>();
   #owners = 1;
-  #immortal = false;
 
   static retainPrimary(device: DeviceState): AddressSpace {
     const handle = device.get('cuDevicePrimaryCtxRetain', device.handle);
@@ -34,14 +33,8 @@ export class AddressSpace extends ContextCaller {
     return new AddressSpace(device, handle);
   }
 
-  /** Keeps the driver's context, and with it memory that JavaScript can still reach. */
-  retainForever(): void {
-    this.#immortal = true;
-  }
-
   release(): void {
     const { device } = this;
-    if (this.#immortal) return;
     if (device.primary === this) device.undo('cuDevicePrimaryCtxRelease', device.handle);
     else device.undo('cuCtxDestroy', this.handle);
     if (--this.#owners > 0) return;

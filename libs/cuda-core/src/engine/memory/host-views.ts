@@ -1,12 +1,14 @@
 import { LimitError, StateError } from '../../base/errors';
 import { addressOf, detach, MAX_VIEW_BYTES, viewAt } from '../../native/host-memory';
 import type { Allocation } from './allocation';
+import { shieldFromByteStreams } from './byte-streams';
 import type { Span } from './queued-writes';
 
 /** What each buffer is a view of. Its `owner` cannot be collected while the buffer lives. */
 const viewed = new WeakMap<ArrayBufferLike, { views: HostViews; owner?: object }>();
 
-const kept = new WeakMap<object, Map<string, ArrayBuffer>>();
+const isFixed = (buffer: ArrayBufferLike) =>
+  viewed.get(buffer)?.views.allocation.disposed === false;
 
 function refuseTransfer(): never {
   const message =
@@ -16,7 +18,9 @@ function refuseTransfer(): never {
 
 /** The JavaScript views of one block of pinned, registered or managed memory. */
 export class HostViews {
-  readonly #buffers = new Set<WeakRef<ArrayBuffer>>();
+  /** By offset and size. */
+  readonly #buffers = new Map<string, WeakRef<ArrayBuffer>>();
+  #pruneAt = 0;
 
   /** `registered` is the user's array, where the memory is theirs and outlives its registration. */
   constructor(
@@ -26,7 +30,9 @@ export class HostViews {
   ) {
     allocation.views = this;
     allocation.cleanup.invalidate = () => this.detach();
-    if (registered) viewed.set(registered.buffer, { views: this });
+    if (!registered) return;
+    shieldFromByteStreams(isFixed);
+    viewed.set(registered.buffer, { views: this });
   }
 
   /** Whether `array` is a view of memory that the driver owns. */
@@ -70,24 +76,18 @@ export class HostViews {
   }
 
   detach(): void {
-    for (const reference of this.#buffers) {
+    for (const reference of this.#buffers.values()) {
       const buffer = reference.deref();
-      if (buffer?.byteLength === 0) this.#abandon();
-      else if (buffer) detach(buffer);
+      if (buffer && viewed.delete(buffer)) detach(buffer);
     }
     this.#buffers.clear();
     this.allocation.runtime.exclusiveViews.delete(this);
   }
 
-  /** A byte stream has moved the memory into a buffer that cannot be detached, so it must stay. */
-  #abandon(): void {
-    const { cleanup } = this.allocation;
-    cleanup.release = cleanup.reuseKey = undefined;
-    process.emitWarning(
-      'A view of pinned or managed memory was transferred, so that memory is never freed.',
-      { type: 'WarplineWarning', code: 'WARPLINE_TRANSFERRED' },
-    );
-    this.allocation.context.space.retainForever();
+  #prune(): void {
+    if (this.#buffers.size < this.#pruneAt) return;
+    for (const [key, reference] of this.#buffers) if (!reference.deref()) this.#buffers.delete(key);
+    this.#pruneAt = 2 * this.#buffers.size;
   }
 
   /** Without concurrent access, touching managed memory while any kernel runs is a segfault. */
@@ -108,20 +108,17 @@ export class HostViews {
       const message = `A view can hold ${MAX_VIEW_BYTES} bytes, not ${bytes}. View a slice instead`;
       throw new LimitError(message, bytes, MAX_VIEW_BYTES);
     }
-    const known = kept.get(owner)?.get(`${this.address + offset} ${bytes}`);
-    if (known?.byteLength) return known;
-    if (known && [...this.#buffers].some((held) => held.deref() === known)) this.#abandon();
+    const key = `${offset} ${bytes}`;
+    const known = this.#buffers.get(key)?.deref();
+    if (known) return known;
     const buffer = viewAt(this.address + offset, bytes);
     if (bytes === 0) return buffer;
     for (const name of ['transfer', 'transferToFixedLength']) {
       Object.defineProperty(buffer, name, { value: refuseTransfer });
     }
-    this.#buffers.add(new WeakRef(buffer));
-    // Kept for as long as the owner, so that disposal can tell whether it was transferred.
-    kept.set(
-      owner,
-      (kept.get(owner) ?? new Map()).set(`${this.address + offset} ${bytes}`, buffer),
-    );
+    shieldFromByteStreams(isFixed);
+    this.#prune();
+    this.#buffers.set(key, new WeakRef(buffer));
     viewed.set(buffer, { views: this, owner });
     return buffer;
   }
