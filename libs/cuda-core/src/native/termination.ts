@@ -71,7 +71,6 @@ if (inherited?.thread !== threadId) {
   const lineage: Lineage = { table, keys: [exitOf(threadId), ...keys], thread: threadId };
   setEnvironmentData(NAME, lineage);
   process.on('exit', () => prepareToStop(exitOf(threadId)));
-  // eslint-disable-next-line @typescript-eslint/unbound-method
   const { terminate } = Worker.prototype;
   Worker.prototype.terminate = function (this: Worker, ...args) {
     if (this.threadId > 0) prepareToStop(terminationOf(this.threadId));

@@ -17,7 +17,7 @@ import fc from 'fast-check';
 import { bf16, f16, openCuda, u32, u8 } from '..';
 import { bindAio } from '../native/aio';
 import { simulatedDriver } from '../sim';
-import { expectNothingAlive, inProcess, rigOn, sameBytes, simulated, useRig } from '../testing/rig';
+import { expectNothingAlive, rigOn, sameBytes, simulated, useRig } from '../testing/rig';
 import { AioReader } from './aio-reader';
 import { facilitiesOf } from './facilities';
 import { blockingReader } from './file-reader';

@@ -26,7 +26,6 @@ export function shieldFromByteStreams(isFixed: (buffer: ArrayBufferLike) => bool
   installed = true;
   const controller = ReadableByteStreamController.prototype;
   const reader = ReadableStreamBYOBReader.prototype as unknown as { read: Read };
-  // eslint-disable-next-line @typescript-eslint/unbound-method
   const [{ enqueue }, { read }] = [controller, reader];
 
   controller.enqueue = function (chunk) {
