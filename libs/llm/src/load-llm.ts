@@ -1,5 +1,5 @@
 import { Context, openCuda } from '@warpline/cuda-core';
-import { type Model, openModel } from '@warpline/model-cache';
+import { MemoryBudget, type Model, openModel } from '@warpline/model-cache';
 import { setImmediate } from 'node:timers/promises';
 import { openEngine } from './engine/open-engine';
 import { Llm } from './llm';
@@ -22,8 +22,11 @@ export interface LlmProgress {
 export interface LoadLlmOptions extends TokenizerOptions {
   /** Where to run. The layers are spread over several contexts. The default is device 0. */
   readonly on?: Context | readonly Context[];
-  /** The most bytes of weights on each device. Layers beyond it are streamed for each step. */
-  readonly budget?: number;
+  /**
+   * A `MemoryBudget` that it shares with other models, for its weights, KV cache and working memory. Or
+   * the most bytes of weights on each device. Layers that do not fit are streamed for each step.
+   */
+  readonly budget?: MemoryBudget | number;
   /** The most bytes of keys and values on each device. The default is what is free. */
   readonly cacheBytes?: number;
   /** The most requests that run at once. Others wait. */
@@ -39,7 +42,10 @@ const areContexts = (on: unknown) =>
 
 const RULES: Rules = {
   on: ['a context, or a list of them', areContexts],
-  budget: whole(1),
+  budget: [
+    'a MemoryBudget, or a whole number from 1 up',
+    (budget: never) => (budget as unknown) instanceof MemoryBudget || whole(1)[1](budget),
+  ],
   cacheBytes: whole(1),
   maxBatch: whole(1, 256),
   chunk: whole(1, 8192),

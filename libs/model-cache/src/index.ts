@@ -31,6 +31,7 @@ export {
   MemoryBudget,
   type MemoryBudgetOptions,
   type Reservation,
+  type ReserveOptions,
 } from './cache/memory-budget';
 export type { TensorMemory } from './cache/tensor-memory';
 export { attachWeights, type AttachOptions, type SharedWeights } from './sharing/attach';

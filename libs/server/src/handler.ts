@@ -23,8 +23,13 @@ export interface HandlerOptions extends AccessOptions {
   readonly models: Readonly<Record<string, ServedModel>>;
   /** Where to load them. Each is spread over all of several contexts. The default is device 0. */
   readonly on?: Context | readonly Context[];
-  /** The bytes of each device for weights and KV caches. 85% of what is free is the default and the most. */
+  /** The bytes of each device for all models' weights, KV caches and working memory. 85% of what is free is the default and the most. */
   readonly budget?: number;
+  /**
+   * The bytes of pinned host memory from which evicted models return. Where the models do not fit in the
+   * budget together, the default is their size, up to half of the host's available memory. 0 is none.
+   */
+  readonly hostBudget?: number;
   /** A Jinja template to use in place of the models' own. */
   readonly chatTemplate?: string;
   /** Changes to the limits. */
@@ -49,6 +54,7 @@ const KEYS = [
   'models',
   'on',
   'budget',
+  'hostBudget',
   'chatTemplate',
   'limits',
   'onError',
@@ -69,13 +75,12 @@ const KEYS = [
  */
 export async function createHandler(options: HandlerOptions): Promise<Handler> {
   const { served, limits } = checked(options);
-  const { budget, chatTemplate, onError = logError } = options;
+  const { budget, hostBudget, chatTemplate, onError = logError } = options;
   const needsContext = !options.on && ![...served.values()].every(isLoaded);
   const owned = needsContext ? openCuda().device(0).primaryContext() : undefined;
   const on = [options.on ?? owned ?? []].flat();
   const metrics = new Metrics();
-  const onLoad = (name: string) => metrics.loads.labels(name).inc();
-  const models = await Models.open(served, { on, budget, chatTemplate, onLoad, onError }).catch(
+  const models = await Models.open(served, { on, budget, hostBudget, chatTemplate, onError }).catch(
     (error) => {
       owned?.dispose();
       throw error;
@@ -106,6 +111,7 @@ function checked(options: HandlerOptions) {
     models,
     on,
     budget,
+    hostBudget,
     apiKey,
     allowedHosts = [],
     allowedOrigins = [],
@@ -128,6 +134,7 @@ function checked(options: HandlerOptions) {
     if (!Array.isArray(list)) throw invalidArgument(name, 'a list', list);
   }
   if (budget !== undefined) toSize(budget, 'budget');
+  if (hostBudget !== undefined) toSize(hostBudget, 'hostBudget');
   const limits = { ...DEFAULT_LIMITS };
   const names = Object.keys(limits) as (keyof Limits)[];
   const changes = checkOptions(options.limits, names);

@@ -9,20 +9,21 @@ export class Metrics {
   readonly responses = this.#counter('responses_total', 'Responses to requests for text', 'status');
   readonly promptTokens = this.#counter('prompt_tokens_total', 'Tokens of prompts');
   readonly generatedTokens = this.#counter('generated_tokens_total', 'Tokens generated');
-  readonly loads = this.#counter('model_loads_total', 'Requests that had to load their model');
   readonly firstToken = new Histogram({
     ...this.#describe('first_token_seconds', 'From a request to its first token', 'model'),
     buckets: exponentialBuckets(0.005, 2, 14),
   });
   readonly #reused = this.#counter('reused_tokens_total', 'Tokens found in the KV cache');
   readonly #preemptions = this.#counter('preemptions_total', 'Sequences that gave up their pages');
+  readonly #loads = this.#counter('model_loads_total', 'Times that weights had to be loaded');
   readonly #counted = new WeakMap<LanguageModel, EngineStats>();
 
-  /** Adds what a model has done since it was last counted. Its own counts end when it is evicted. */
+  /** Adds what a model has done since it was last counted. Its own counts end when it is closed. */
   count(name: string, model: LanguageModel): void {
     const [before, now] = [this.#counted.get(model), model.stats];
     this.#counted.set(model, now);
     this.#reused.labels(name).inc(now.reusedTokens - (before?.reusedTokens ?? 0));
+    this.#loads.labels(name).inc(now.loads - (before?.loads ?? 0));
     this.#preemptions.labels(name).inc(now.preemptions - (before?.preemptions ?? 0));
   }
 
@@ -49,10 +50,7 @@ export class Metrics {
       gauge(name, help, collect, 'model');
     };
     gauge('requests', 'Requests that are waiting or under way', (self) => self.set(requests()));
-    gauge('requests_waiting_for_model', 'Requests that wait for a swap', (self) =>
-      self.set(models.waiting),
-    );
-    ofModels('model_loaded', 'Whether the model is on the devices', () => 1);
+    ofModels('model_weight_bytes', 'Weights that are on the devices', (stats) => stats.weightBytes);
     ofModels('sequences_running', 'Sequences in the batch', ({ running }) => running);
     ofModels('sequences_waiting', 'Sequences that wait for the batch', ({ waiting }) => waiting);
     ofModels(
@@ -65,11 +63,19 @@ export class Metrics {
       'KV cache kept for its prefixes',
       (stats) => stats.cacheBytesIdle,
     );
-    const collectFree = (self: Gauge) => {
-      for (const context of contexts)
-        self.labels(`${context.device.ordinal}`).set(context.memoryInfo().free);
+    const ofDevices = (name: string, help: string, read: (context: Context) => number) => {
+      const collect = (self: Gauge) => {
+        for (const context of contexts) self.labels(`${context.device.ordinal}`).set(read(context));
+      };
+      gauge(name, help, collect, 'device');
     };
-    gauge('device_free_bytes', 'Free memory', collectFree, 'device');
+    const { budget } = models;
+    ofDevices('budget_bytes', 'The budget', () => budget.bytes);
+    ofDevices('budget_used_bytes', 'What models take of it', (on) => budget.stats(on).usedBytes);
+    ofDevices('device_free_bytes', 'Free memory', (on) => on.memoryInfo().free);
+    gauge('host_tier_bytes', 'Pinned memory that holds weights', (self) =>
+      self.set(contexts.length > 0 ? budget.stats(contexts[0]).hostBytes : 0),
+    );
   }
 
   #describe(name: string, help: string, ...labelNames: string[]) {

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { setImmediate } from 'node:timers/promises';
-import { sharesOf } from './models';
+import { hostTierFor } from './models';
 import { Pool } from './pool';
 
 const never = new AbortController().signal;
@@ -14,8 +14,7 @@ function rig(capacity) {
   };
   return {
     log,
-    pool,
-    borrow: (key, cost = 1) => pool.borrow({ key, cost, open: () => open(key) }, never),
+    borrow: (key) => pool.borrow({ key, open: () => open(key) }, never),
   };
 }
 
@@ -26,11 +25,11 @@ it('closes what has been idle longest, and no more than it must', async () => {
 });
 
 it('keeps what is in use, and lets no later borrower starve one that waits', async () => {
-  const { log, borrow, pool } = rig(1);
+  const { log, borrow } = rig(1);
   const first = await borrow('a');
   const later = ['b', 'a'].map(async (key) => (await borrow(key))[Symbol.dispose]());
   await setImmediate();
-  expect([log, pool.waiting]).toEqual([['+a'], 2]);
+  expect(log).toEqual(['+a']);
   first[Symbol.dispose]();
   await Promise.all(later);
   expect(log.join(' ')).toBe('+a -a +b -b +a');
@@ -51,27 +50,23 @@ it('stays within its capacity and leaks nothing, whatever fails or is aborted', 
   };
   const property = fc.asyncProperty(fc.array(use, { maxLength: 12 }), async (uses) => {
     const errors: unknown[] = [];
-    const pool = new Pool<any>(4, (error) => errors.push(error));
+    const pool = new Pool<any>(2, (error) => errors.push(error));
     let [used, most] = [0, 0];
     const run = async ({ key, start, hold, abort, fails, discards }) => {
-      const cost = key + 1;
       const open = async () => {
-        most = Math.max(most, (used += cost));
+        most = Math.max(most, ++used);
         await after(2);
-        if (fails === 0) throw ((used -= cost), Object.assign(new Error(), { code: 'DAMAGED' }));
+        if (fails === 0) throw (used--, Object.assign(new Error(), { code: 'DAMAGED' }));
         const thing = {
           isOpen: true,
-          [Symbol.asyncDispose]: () => (
-            (thing.isOpen = false),
-            after(1).then(() => (used -= cost))
-          ),
+          [Symbol.asyncDispose]: () => ((thing.isOpen = false), after(1).then(() => used--)),
         };
         return thing;
       };
       const controller = new AbortController();
       if (abort < 15) void after(abort).then(() => controller.abort());
       await after(start);
-      using loan = await pool.borrow({ key: `${key}`, cost, open }, controller.signal);
+      using loan = await pool.borrow({ key: `${key}`, open }, controller.signal);
       if (discards === 0) loan.discard();
       await after(hold);
       expect(loan.value.isOpen).toBe(true);
@@ -79,12 +74,17 @@ it('stays within its capacity and leaks nothing, whatever fails or is aborted', 
     const expected = (error) => ['DAMAGED', 'ABORTED'].includes(error.code) || errors.push(error);
     await Promise.all(uses.map((each) => run(each).catch(expected)));
     await pool[Symbol.asyncDispose]();
-    expect([errors, used, most <= 4]).toEqual([[], 0, true]);
+    expect([errors, used, most <= 2]).toEqual([[], 0, true]);
   });
   await fc.assert(property, { seed: 1, numRuns: 300 });
 });
 
-it('shares a budget among all models where they fit, and else gives each enough to run', () => {
-  expect(sharesOf([40, 2], 83)).toEqual([70, 13]);
-  expect(sharesOf([100, 40, 2], 80)).toEqual([80, 60, 10]);
+it('has a host tier only for models that will be swapped, within half of the host', () => {
+  const tiers = [
+    hostTierFor([4e9, 4e9], 12e9, 64e9),
+    hostTierFor([40e9], 12e9, 64e9),
+    hostTierFor([4e9, 4e9], 11e9, 64e9),
+    hostTierFor([4e9, 4e9], 11e9, 10e9),
+  ];
+  expect(tiers).toEqual([0, 0, 8e9 + 2 ** 22, 5e9]);
 });

@@ -11,15 +11,12 @@ export interface Loan<T> extends Disposable {
 export interface Order<T> {
   /** Orders with one key share what is opened. */
   readonly key: string;
-  /** Its share of the capacity, which it must not exceed. */
-  readonly cost: number;
   /** The signal is aborted when nobody waits for the result any longer. */
   open(signal: AbortSignal): Promise<T>;
 }
 
 interface Entry<T> {
   readonly key: string;
-  readonly cost: number;
   readonly opened: Promise<T>;
   readonly opening: AbortController;
   value?: T;
@@ -32,7 +29,7 @@ interface Waiter<T> {
 }
 
 /**
- * Opens things on demand within a capacity, and closes the idle ones, least recently used first, to
+ * Opens up to so many things on demand, and closes the idle ones, least recently used first, to
  * make room. Borrowers are served in order: one that waits for room holds back those behind it, so
  * that what is in use falls idle and nobody starves.
  */
@@ -44,14 +41,9 @@ export class Pool<T extends AsyncDisposable> implements AsyncDisposable {
   #used = 0;
 
   constructor(
-    readonly capacity: number,
+    private readonly capacity: number,
     private readonly onError: (error: unknown) => void,
   ) {}
-
-  /** Borrowers that wait for room. */
-  get waiting(): number {
-    return this.#waiters.size;
-  }
 
   /** What is open under a key. */
   peek(key: string): T | undefined {
@@ -106,25 +98,20 @@ export class Pool<T extends AsyncDisposable> implements AsyncDisposable {
     }
   }
 
-  /** Gives nothing while there is no room. It starts to make some, if closing idle entries is enough. */
-  #open({ key, cost, open }: Order<T>): Entry<T> | undefined {
-    if (this.#used + cost > this.capacity) {
-      const idle = [...this.#entries.values()].filter(({ users }) => users === 0);
-      let short = this.#used + cost - this.capacity - costOf([...this.#closing.keys()]);
-      if (short > costOf(idle)) return undefined;
-      for (const entry of idle) {
-        if (short > 0) this.#close(entry);
-        short -= entry.cost;
-      }
+  /** Gives nothing while there is no room. It starts to make some, if an entry is idle. */
+  #open({ key, open }: Order<T>): Entry<T> | undefined {
+    if (this.#used === this.capacity) {
+      const idle = [...this.#entries.values()].find(({ users }) => users === 0);
+      if (idle && this.#closing.size === 0) this.#close(idle);
       return undefined;
     }
     const opening = new AbortController();
-    const entry: Entry<T> = { key, cost, opening, opened: open(opening.signal), users: 0 };
+    const entry: Entry<T> = { key, opening, opened: open(opening.signal), users: 0 };
     entry.opened.then(
       (value) => (entry.value = value),
       () => this.#forget(entry),
     );
-    this.#used += cost;
+    this.#used++;
     this.#entries.set(key, entry);
     return entry;
   }
@@ -151,13 +138,10 @@ export class Pool<T extends AsyncDisposable> implements AsyncDisposable {
       )
       .catch(this.onError)
       .then(() => {
-        this.#used -= entry.cost;
+        this.#used--;
         this.#closing.delete(entry);
         this.#admit();
       });
     this.#closing.set(entry, closed);
   }
 }
-
-const costOf = (entries: readonly { cost: number }[]) =>
-  entries.reduce((sum, { cost }) => sum + cost, 0);

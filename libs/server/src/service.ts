@@ -163,7 +163,7 @@ export class Service implements AsyncDisposable {
       if (task.body.stream) exchange.respond((exchange.events = new EventStream(leave)).response);
       await this.#write(task, choices, exchange);
     } catch (error) {
-      // Its file has changed or gone while layers were streamed, so the next request opens it anew.
+      // Its file has changed or gone since it was opened, so the next request opens it anew.
       if (error instanceof ModelFileError) loan.discard();
       throw error;
     } finally {
@@ -181,7 +181,7 @@ export class Service implements AsyncDisposable {
     if (schema === undefined) return undefined;
     const key = JSON.stringify([body.model, model.vocabulary, schema]);
     const open = (signal: AbortSignal) => Grammar.compile(model, schema, signal);
-    return this.#grammars.borrow({ key, cost: 1, open }, signal);
+    return this.#grammars.borrow({ key, open }, signal);
   }
 
   async #write({ body, kind }: Task, choices: Choice[], exchange: Exchange): Promise<void> {

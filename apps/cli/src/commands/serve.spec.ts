@@ -49,7 +49,8 @@ describeWithModels('warpline serve', () => {
       { error: { message: 'The model cannot be loaded: TRUNCATED' } },
     ]);
     const metrics = await (await fetch(`${url}/metrics`, { headers })).text();
-    expect(metrics.match(/^warpline_model_loaded\S+ 1$/gm)).toHaveLength(1);
+    const [first, second] = metrics.match(/(?<=^warpline_model_weight_bytes.*) \d+$/gm).map(Number);
+    expect([first + second < 2e6, first === second]).toEqual([true, false]);
 
     const streaming = await complete('a', { stream: true, max_tokens: 6 });
     child.kill('SIGTERM');

@@ -3,7 +3,7 @@ import { Option } from 'commander';
 import { backendTitle, chooseDevices, openBackend, openContexts } from '../backend';
 import type { CommandDefinition, Outcome } from '../command';
 import { describeFailure, UsageError } from '../failure';
-import { integer, repeated } from '../flag-values';
+import { byteSize, integer, repeated } from '../flag-values';
 import { readTextInput } from '../input-file';
 import { watchForInterruption } from '../interruption';
 import { addModelFlags, type ModelOptions } from '../language-model';
@@ -14,6 +14,7 @@ interface ServeOptions extends ModelOptions {
   readonly operands: readonly string[];
   readonly host: string;
   readonly port: number;
+  readonly hostBudget?: number;
   readonly apiKey?: string;
   readonly allowOrigin?: string[];
   readonly chatTemplate?: string;
@@ -59,7 +60,8 @@ async function serve(
 
   const cuda = openBackend(options);
   await using on = openContexts(chooseDevices(cuda, devices));
-  const settings = { models, on, budget, apiKey, allowedOrigins, chatTemplate };
+  const { hostBudget } = options;
+  const settings = { models, on, budget, hostBudget, apiKey, allowedOrigins, chatTemplate };
   await using handler = await createHandler({ ...settings, onError: printFailure });
   await using listener = await listen(handler, { host, port });
   const [{ url }, names] = [listener, Object.keys(models)];
@@ -87,8 +89,13 @@ export const serveCommand: CommandDefinition<ServeOptions> = {
         'a web page that may call it; may be repeated',
         repeated(String),
       )
+      .option(
+        '--host-budget <size>',
+        'pinned host memory from which evicted models return',
+        byteSize,
+      )
       .option('--chat-template <file>', "a Jinja template to use in place of the models'");
-    addModelFlags(command, "the most of each device's memory for all weights and KV caches");
+    addModelFlags(command, "the most of each device's memory for all the models");
   },
 
   /** The outcome is that it listens. It goes on from there, and reports a later failure itself. */

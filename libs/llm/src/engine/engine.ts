@@ -5,20 +5,17 @@ import { LlmError } from '../errors';
 import type { ModelSpec } from '../model/spec';
 import { tileTokens } from './attention';
 import { Batch, type BatchLimits, type PageMemory, type Step } from './batch';
-import { PagePool, type PageSource } from './pages';
+import { PAGE, PagePool, type PageSource } from './pages';
 import type { Job, SampledToken, TokenRequest } from './request';
+import { type Residence, RETRY_MS, STARVATION_MS } from './residence';
 import type { Sampler } from './sampler';
 import { type Demand, Scheduler } from './scheduler';
 import type { Stage } from './stage';
 
-/** How long a request with the engine to itself waits for other programs to free device memory. */
-const STARVATION_MS = 10_000;
-const RETRY_MS = 50;
+/** A model asks for this much more than its next request has, so that one that grows seldom asks again. */
+const HEADROOM = 1.25;
 /** How long an engine with no requests keeps pages for their prefixes. */
 const KEEP_MS = 300_000;
-
-/** The pools of this thread's engines. One that has no memory makes the others give up their idle pages. */
-const pools = new Set<PagePool<PageMemory>>();
 
 /** What an engine is doing, and has done. */
 export interface EngineStats {
@@ -34,12 +31,17 @@ export interface EngineStats {
   readonly reusedTokens: number;
   /** How often a request gave up its pages to an older one, and went on later. */
   readonly preemptions: number;
+  /** Bytes of its weights that are on the devices. Other models of its budget may evict them while it is idle. */
+  readonly weightBytes: number;
+  /** How often it has had to load weights, the first time included. */
+  readonly loads: number;
 }
 
 /** Runs requests for tokens on a loaded model, in batches. */
 export class Engine implements AsyncDisposable {
   /** The most positions in a sequence: the model's limit, or what the KV cache can hold if that is less. */
   readonly contextLength: number;
+  private readonly stages: readonly Stage[];
   readonly #pool: PagePool<PageMemory>;
   readonly #scheduler: Scheduler<Job, PageMemory>;
   readonly #jobs = new Set<Job>();
@@ -48,21 +50,28 @@ export class Engine implements AsyncDisposable {
   /** Jobs that wait for a mask, and what wakes the loop when only they are left. */
   readonly #masking = new Set<Job>();
   #nudge: (() => void) | undefined;
+  /** Set while it waits to enter its budget. */
+  #entry: AbortController | undefined;
+  /** Whether it has admitted nothing since it entered. Its turn is not taken from it before that. */
+  #isFresh = true;
   #expiry: NodeJS.Timeout | undefined;
   #loop: Promise<void> | undefined;
   #disposal: Promise<void> | undefined;
 
   constructor(
     private readonly spec: ModelSpec,
-    private readonly stages: readonly Stage[],
-    pages: PageSource<PageMemory>,
+    private readonly residence: Residence,
+    private readonly pages: PageSource<PageMemory>,
     limits: BatchLimits,
-    private readonly release: () => Promise<void>,
+    private readonly holdings: AsyncDisposable,
   ) {
     this.contextLength = limits.contextLength;
     this.#pool = new PagePool(pages);
-    pools.add(this.#pool);
+    this.stages = residence.stages;
     this.#scheduler = new Scheduler(this.#pool, limits);
+    residence.onWanted = () => this.#giveWay();
+    // Its first request gets the chance to start before it gives way.
+    this.#loop = this.#runSteps();
   }
 
   get stats(): EngineStats {
@@ -72,7 +81,17 @@ export class Engine implements AsyncDisposable {
       this.#pool.inUse * pageBytes,
       this.#pool.idle * pageBytes,
     ];
-    return { running, waiting, cacheBytesInUse, cacheBytesIdle, reusedTokens, preemptions };
+    const { weightBytes, loads } = this.residence;
+    return {
+      running,
+      waiting,
+      cacheBytesInUse,
+      cacheBytesIdle,
+      reusedTokens,
+      preemptions,
+      weightBytes,
+      loads,
+    };
   }
 
   /** Yields up to `maxTokens` tokens, and fewer where the context ends. Leaving the loop aborts. */
@@ -111,9 +130,8 @@ export class Engine implements AsyncDisposable {
       for (const job of this.#jobs) job.fail(disposed());
       await this.#loop;
       clearTimeout(this.#expiry);
-      pools.delete(this.#pool);
-      this.#pool.forget();
-      await this.release();
+      await this.#leave();
+      await this.holdings[Symbol.asyncDispose]();
     })());
   }
 
@@ -133,6 +151,7 @@ export class Engine implements AsyncDisposable {
       if (this.#leaving) this.#leaving.push(job);
       else this.#scheduler.remove(job);
       this.#masking.delete(job);
+      if (this.#jobs.size === 0) this.#entry?.abort();
       this.#nudge?.();
       wake?.();
     };
@@ -201,12 +220,20 @@ export class Engine implements AsyncDisposable {
     // Requests that are made together start together.
     await setImmediate();
     const queued: Promise<void>[] = [];
-    let [steps, starvedMs] = [0, 0];
+    let [steps, starved] = [0, 0];
     while (this.#jobs.size > 0 || queued.length > 0) {
       try {
+        if (!this.residence.isIn) {
+          await this.#enter();
+          continue;
+        }
+        // While another waits for its room it takes no newcomers, so that it runs dry and leaves.
+        if (this.residence.isWanted && !this.#isFresh) this.#giveWay();
+        else this.#scheduler.letIn();
+        this.#isFresh = false;
         const step = queued.length < 2 ? this.#scheduler.plan() : [];
         if (step.length > 0) {
-          starvedMs = 0;
+          starved = 0;
           const batch = new Batch(step, tileTokens(this.spec), steps++ % 2);
           await this.#queue(batch);
           const delivery = this.#deliver(batch, queued.at(-1));
@@ -217,9 +244,11 @@ export class Engine implements AsyncDisposable {
           await queued.shift();
         } else if (this.#masking.size > 0) {
           await new Promise<void>((resolve) => (this.#nudge = resolve));
-        } else if ((starvedMs += RETRY_MS) <= STARVATION_MS) {
-          for (const pool of pools) pool.forget();
-          await sleep(RETRY_MS);
+        } else if (this.#scheduler.isHeldBack) {
+          await this.#leave();
+        } else if (++starved <= (2 * STARVATION_MS) / RETRY_MS) {
+          // Idle models have been asked to go. If that is not enough, it queues for room, holding none.
+          await (starved % 2 ? sleep(RETRY_MS) : this.#leave());
         } else {
           const message = `The device had no memory for this request's KV cache for ${STARVATION_MS / 1000} s`;
           this.#scheduler.next?.fail(new LlmError('NO_MEMORY', message));
@@ -233,6 +262,36 @@ export class Engine implements AsyncDisposable {
     }
     this.#loop = undefined;
     this.#expiry = setTimeout(() => this.#pool.forget(), KEEP_MS).unref();
+    if (this.residence.isWanted) this.#giveWay();
+  }
+
+  /** Takes its place in the budget, with room for the next request, unless all its requests end first. */
+  async #enter(): Promise<void> {
+    const { tokens, to } = this.#scheduler.next as Job;
+    const positions = Math.min(to, tokens.length * HEADROOM + PAGE);
+    const pages = Math.min(Math.ceil(positions / PAGE), this.pages.limit);
+    const { signal } = (this.#entry = new AbortController());
+    try {
+      await this.residence.enter(pages, { signal });
+      this.#isFresh = true;
+    } catch (error) {
+      if (!(error instanceof AbortError && signal.aborted)) throw error;
+    } finally {
+      this.#entry = undefined;
+    }
+  }
+
+  /** Gives up what it keeps only in case: its idle pages or, with no requests, everything. */
+  #giveWay(): void {
+    if (!this.residence.isIn) return;
+    if (!this.#loop) return void this.#leave();
+    this.#pool.forget();
+    this.residence.shrink();
+  }
+
+  #leave(): Promise<void> {
+    this.#pool.forget();
+    return this.residence.leave();
   }
 
   async #queue(batch: Batch): Promise<void> {

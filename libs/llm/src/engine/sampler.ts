@@ -29,13 +29,19 @@ export class Sampler {
     context: Context,
     private readonly limits: BatchLimits,
     own: Own,
+    results = own(Sampler.resultsFor(context, limits)),
   ) {
     this.#stride = roundUp(limits.vocabulary, 4);
     const length = limits.maxBatch * this.#stride;
     this.logits = own(context.alloc(f32, length));
     this.#adjusted = own(context.alloc(f32, length));
     this.#counts = own(context.alloc(u32, length));
-    this.#results = own(context.allocPinned(i32, 2 * limits.maxBatch * RESULT_ENTRIES * 2));
+    this.#results = results;
+  }
+
+  /** Pinned memory outlives a sampler, since freeing it waits for an idle device. */
+  static resultsFor(context: Context, { maxBatch }: BatchLimits): PinnedArray<'i32'> {
+    return context.allocPinned(i32, 2 * maxBatch * RESULT_ENTRIES * 2);
   }
 
   /** Tells the device which tokens each newly admitted sequence has, if it has penalties. */

@@ -29,6 +29,8 @@ export interface Span<Request, Memory> {
 
 interface Sequence<Request, Memory> {
   readonly request: Request;
+  /** Orders sequences by their arrival. */
+  readonly serial: number;
   /** The name of each full page's prefix. */
   readonly prefixes: string[];
   pages: Page<Memory>[];
@@ -50,6 +52,8 @@ export class Scheduler<Request extends Demand, Memory> {
   readonly #running: Sequence<Request, Memory>[] = [];
   readonly #waiting: Sequence<Request, Memory>[] = [];
   readonly #freeSlots: number[];
+  #added = 0;
+  #horizon = Infinity;
 
   constructor(
     private readonly pool: PagePool<Memory>,
@@ -71,8 +75,18 @@ export class Scheduler<Request extends Demand, Memory> {
     return this.#waiting[0]?.request;
   }
 
+  /** Whether the next request came too late to be admitted. */
+  get isHeldBack(): boolean {
+    return this.#waiting[0]?.serial >= this.#horizon;
+  }
+
+  /** Lets the requests so far be admitted. Later ones are held back until the next call. */
+  letIn(): void {
+    this.#horizon = this.#added;
+  }
+
   add(request: Request): void {
-    const progress = { planned: 0, published: 0, nextOutput: request.from };
+    const progress = { serial: this.#added++, planned: 0, published: 0, nextOutput: request.from };
     this.#waiting.push({ request, prefixes: [], pages: [], slot: -1, ...progress });
   }
 
@@ -114,7 +128,7 @@ export class Scheduler<Request extends Demand, Memory> {
   /** Starts the first waiting sequence, if there is a slot, and memory for all its tokens. */
   #admit(): boolean {
     const sequence = this.#waiting[0];
-    if (!sequence || this.#freeSlots.length === 0) return false;
+    if (!sequence || this.isHeldBack || this.#freeSlots.length === 0) return false;
     const { length } = sequence.request.tokens;
     // Pre-empted while its last token was being sampled.
     if (length <= sequence.nextOutput) return false;

@@ -22,6 +22,8 @@ export abstract class Claim {
   deviceCapacity: number | undefined = undefined;
   /** Why it was cancelled. */
   reason: Error | undefined = undefined;
+  /** Its owner's offer to make way for others. */
+  onWanted: (() => void) | undefined = undefined;
   #controller: AbortController | undefined = undefined;
 
   constructor(

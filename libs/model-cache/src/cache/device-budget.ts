@@ -1,5 +1,6 @@
 import type { Context, Device } from '@warpline/cuda-core';
 import { ALIGNMENT, sumOf } from '../range';
+import type { Claim } from './claim';
 import type { Block, DeviceHeap } from './device-heap';
 import type { Entry } from './entry';
 import { EvictionOrder } from './eviction-order';
@@ -63,6 +64,20 @@ export class DeviceBudget {
   /** Whether memory is on its way back to the driver. */
   get isUnmapping(): boolean {
     return [...this.heaps].some(({ unmapping }) => unmapping.size > 0);
+  }
+
+  /** Whether a request waits for this budget's room, or for the device's. */
+  get isWanted(): boolean {
+    return this.queue.length > 0 || this.all.some(({ queue }) => queue.waitsForDevice);
+  }
+
+  /** Tells the owners of what is in a claim's way, once the queue is no longer being changed. */
+  askForRoom({ deviceCapacity }: Claim, asker?: Claim): void {
+    for (const { queue } of deviceCapacity === undefined ? [this] : this.all) {
+      for (const other of queue.granted) {
+        if (other.onWanted && other !== asker) queueMicrotask(() => other.onWanted?.());
+      }
+    }
   }
 
   join(heap: DeviceHeap): void {

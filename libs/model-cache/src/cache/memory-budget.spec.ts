@@ -16,6 +16,27 @@ import { safetensors, seededBytes } from '../testing/model-writers';
 const use = async (cache, ranges) => (await cache.acquire(ranges)).dispose();
 
 describe('models that share a budget', () => {
+  it('have reservations that change size, and hear when their room is wanted', async () => {
+    const [context] = testContexts();
+    const budget = new MemoryBudget(12 * MiB);
+    const whole = range(0, 6 * MiB);
+    const { cache, holds } = await cacheOver([context], { budget }, 6 * MiB);
+    await use(cache, whole);
+    const onWanted = jest.fn();
+    const room = await budget.reserve(MiB, context, { onWanted });
+    expect([room.resize(8 * MiB), holds(whole)]).toEqual([true, false]);
+    expect([room.resize(13 * MiB), room.bytes, room.wanted]).toEqual([false, 8 * MiB, false]);
+
+    const waiting = cache.acquire(whole);
+    await Promise.resolve();
+    expect([onWanted.mock.calls.length, room.wanted]).toEqual([1, true]);
+    room.resize(6 * MiB);
+    (await waiting).dispose();
+    expect(budget.stats(context)).toMatchObject({ usedBytes: 12 * MiB, reservedBytes: 6 * MiB });
+    room.dispose();
+    expect(() => room.resize(1)).toThrow(refusal('DISPOSED', 'reservation'));
+  });
+
   it('evict the least useful of one another, and wait for their leases', async () => {
     const [context] = testContexts();
     const budget = new MemoryBudget(12 * MiB);

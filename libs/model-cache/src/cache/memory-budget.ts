@@ -3,6 +3,8 @@ import {
   checkOptions,
   type Context,
   type Device,
+  invalidArgument,
+  StateError,
   toSize,
 } from '@warpline/cuda-core';
 import { quote, throwIfAborted } from '../errors';
@@ -24,6 +26,8 @@ export interface BudgetStats {
   readonly usedBytes: number;
   /** The part of that which is pinned, leased or reserved, and so cannot be evicted. */
   readonly heldBytes: number;
+  /** The part of that which is reserved. */
+  readonly reservedBytes: number;
   /** Memory that its caches have from the driver, in whole pages. */
   readonly mappedBytes: number;
   /** Pinned host memory, which serves all devices. */
@@ -32,10 +36,20 @@ export interface BudgetStats {
   readonly waiting: number;
 }
 
+/** Options of {@link MemoryBudget.reserve}. */
+export interface ReserveOptions extends WaitOptions {
+  /** Called when another request finds no room, so that you can give up what you keep only in case. */
+  readonly onWanted?: () => void;
+}
+
 /** Room in a budget for memory of your own. Make one with {@link MemoryBudget.reserve}. */
 export interface Reservation extends Disposable {
   /** Its size. */
   readonly bytes: number;
+  /** Whether a request is waiting for room that it may be in the way of. */
+  readonly wanted: boolean;
+  /** Changes its size at once, evicting as needed. Gives `false`, and stays as it is, if there is no room. */
+  resize(bytes: number | bigint): boolean;
   /** Gives the room back. Dispose the memory first. */
   dispose(): void;
 }
@@ -72,25 +86,46 @@ export class MemoryBudget {
   async reserve(
     bytes: number | bigint,
     context: Context,
-    options: WaitOptions = {},
+    options: ReserveOptions = {},
   ): Promise<Reservation> {
     assertContexts([context]);
     assertWaitOptions(options);
+    const { onWanted } = options;
+    if (onWanted !== undefined && typeof onWanted !== 'function')
+      throw invalidArgument('onWanted', 'a function', onWanted);
     throwIfAborted(options.signal);
     const budget = this.on(context.device);
     const claim = new ReservedRoom(budget, context, toSize(bytes, 'The size'), options.label);
     using _listening = claim.follow(options.signal);
     await budget.queue.admit(claim, options.timeout);
+    claim.onWanted = onWanted;
     const dispose = () => claim.end();
-    return { bytes: claim.ownBytes, dispose, [Symbol.dispose]: dispose };
+    return {
+      get bytes() {
+        return claim.ownBytes;
+      },
+      get wanted() {
+        return budget.isWanted;
+      },
+      resize: (size) => claim.resize(toSize(size, 'The size')),
+      dispose,
+      [Symbol.dispose]: dispose,
+    };
   }
 
   /** How it is being used on a context's device. */
   stats(context: Context): BudgetStats {
     assertContexts([context]);
-    const { used, held, mappedBytes, queue } = this.on(context.device);
+    const { used, held, reserved, mappedBytes, queue } = this.on(context.device);
     const hostBytes = this.hostTier?.pinnedBytes ?? 0;
-    return { usedBytes: used, heldBytes: held, mappedBytes, hostBytes, waiting: queue.length };
+    return {
+      usedBytes: used,
+      heldBytes: held,
+      reservedBytes: reserved,
+      mappedBytes,
+      hostBytes,
+      waiting: queue.length,
+    };
   }
 
   /** @internal */
@@ -144,6 +179,24 @@ class ReservedRoom extends Claim {
     return true;
   }
 
+  /** It does not queue, since those who wait may be waiting for the work that needs it to grow. */
+  resize(bytes: number): boolean {
+    const { budget, context, ownBytes } = this;
+    if (!budget.queue.granted.has(this))
+      throw new StateError('DISPOSED', 'The reservation has been disposed');
+    if (bytes > ownBytes) {
+      const growth = new ReservedRoom(budget, context, bytes - ownBytes);
+      const isGranted = growth.tryGrant();
+      if (isGranted) this.ownBytes = bytes;
+      else budget.askForRoom(growth, this);
+      return isGranted;
+    }
+    this.ownBytes = bytes;
+    this.#count(bytes - ownBytes);
+    budget.roomChanged();
+    return true;
+  }
+
   bytesNeeded(): number {
     return this.ownBytes;
   }
@@ -154,6 +207,7 @@ class ReservedRoom extends Claim {
 
   end(): void {
     if (!this.budget.queue.granted.has(this)) return;
+    this.onWanted = undefined;
     this.#count(-this.ownBytes);
     this.budget.queue.end(this);
   }

@@ -45,6 +45,11 @@ export class WaitQueue {
     return this.#waiters.size;
   }
 
+  get waitsForDevice(): boolean {
+    for (const { claim } of this.#waiters) if (claim.deviceCapacity !== undefined) return true;
+    return false;
+  }
+
   /** Gives a claim room if it can have it now. Hot path. */
   tryAdmit(claim: Claim): boolean {
     this.#newestSerial = claim.serial;
@@ -56,6 +61,7 @@ export class WaitQueue {
     if (this.tryAdmit(claim)) return;
     if (claim.purpose === 'prefetch') throw DROPPED;
     this.#assertCanWait(claim);
+    this.budget.askForRoom(claim);
     await new Promise<void>((resolve, reject) => {
       const cancel = () => {
         waiter.settle(claim.reason);

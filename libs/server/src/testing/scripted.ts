@@ -47,6 +47,8 @@ export async function scripted(script: string | Error, template = CHATML) {
       cacheBytesIdle: 0,
       reusedTokens: 3,
       preemptions: 0,
+      weightBytes: 0,
+      loads: 1,
     },
     script,
     gate: undefined as Promise<void> | undefined,
