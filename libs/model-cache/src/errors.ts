@@ -83,9 +83,9 @@ export class SelectionError extends WarplineError<'NO_MATCH' | 'WRONG_TYPE' | 'N
   }
 }
 
-/** A batch does not fit in a device's budget or memory. None of it was loaded. */
+/** A batch does not fit in a device's budget or memory, or in the host tier. None of it was loaded. */
 export class CapacityError extends WarplineError<'OVER_BUDGET' | 'OUT_OF_MEMORY'> {
-  /** The device's ordinal. */
+  /** The device's ordinal. For the host tier, it is that of the cache's first context. */
   readonly device: number;
   /** The bytes that the batch needs, with padding. */
   readonly needed: number;
@@ -99,8 +99,10 @@ export class CapacityError extends WarplineError<'OVER_BUDGET' | 'OUT_OF_MEMORY'
     code: CapacityError['code'],
     { device, needed, free, leases }: Pick<CapacityError, 'device' | 'needed' | 'free' | 'leases'>,
     explanation: string,
+    { subject = `Device ${device}`, cause }: ErrorOptions & { subject?: string } = {},
   ) {
-    super(code, `Device ${device} needs ${needed} bytes and has ${free} free: ${explanation}`);
+    const message = `${subject} needs ${needed} bytes and has ${free} free: ${explanation}`;
+    super(code, message, cause === undefined ? {} : { cause });
     this.device = device;
     this.needed = needed;
     this.free = free;

@@ -40,6 +40,7 @@ export type { SharedRange } from './sharing/manifest';
 export type {
   AcquireOptions,
   CacheStats,
+  HoldOptions,
   LoadOptions,
   LoadProgress,
   LoadResult,

@@ -8,6 +8,7 @@ import {
   allocatePinned,
   type ManagedOptions,
   type PinnedOptions,
+  prepare,
   registerHost,
   reserve,
   wrapAddress,
@@ -15,6 +16,7 @@ import {
 } from './memory/allocate';
 import { allocationOf, DeviceArray, type DeviceSlice } from './memory/device-slice';
 import { ManagedArray, PinnedArray } from './memory/host-slice';
+import { canPinPages, pinPages } from './memory/pinned-pages';
 import { openShared, type SharedHandle } from './memory/shared-memory';
 import { PhysicalMemory, VirtualArray } from './memory/virtual-memory';
 import { imageFor, type ModuleImage } from './module/image';
@@ -164,6 +166,21 @@ export class Context extends Resource {
     );
   }
 
+  /**
+   * As {@link Context.allocPinned}, for large arrays: it is many times as fast, and does most of its
+   * work on other threads.
+   *
+   * @throws {@link LimitError} when the host has not that much memory available.
+   */
+  async allocPinnedAsync<T extends ScalarName>(
+    type: ScalarType<T>,
+    length: Size,
+  ): Promise<PinnedArray<T>> {
+    const bytes = prepare(this.state, type, length);
+    if (bytes === 0 || !canPinPages(this.state)) return this.allocPinned(type, length);
+    return new PinnedArray(this, type, await pinPages(this.state, bytes));
+  }
+
   /** Page-locks an existing typed array until the result is disposed. Do not transfer its buffer. */
   register<A extends HostArrayFor<ScalarName>>(array: A): PinnedArray<ScalarNameOf<A>> {
     const type = scalarTypeOf(array, 'Memory to register') as ScalarType<ScalarNameOf<A>>;
@@ -215,7 +232,8 @@ export class Context extends Resource {
 
   /**
    * Reads ranges of open files into device memory: parallel reads into a small pinned ring, overlapped
-   * with the copies. Give the ranges in file order. After a failure their contents are undefined.
+   * with the copies. Pinned memory is read into directly. Give the ranges in file order.
+   * After a failure their contents are undefined.
    */
   async readFile(ranges: readonly FileRange[], options: ReadOptions = {}): Promise<ReadResult> {
     return readFile(this.state, ranges, checkOptions(options));

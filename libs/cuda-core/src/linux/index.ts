@@ -11,3 +11,4 @@ export {
   serveDescriptors,
 } from './descriptor-socket';
 export { watchWrites, type WriteWatch } from './write-watch';
+export { availableHostBytes } from '../native/pages';

@@ -1,12 +1,9 @@
 import { constants } from 'node:fs';
-import { constants as system } from 'node:os';
-import { koffi } from './koffi';
 import { bindProcessFunction } from './libc';
 
 const F_GETFL = 3;
 const F_DUPFD_CLOEXEC = 1030;
 const MFD_CLOEXEC = 1;
-const SEEK_CUR = 1;
 
 type Call = (...args: (number | string)[]) => number;
 
@@ -29,12 +26,6 @@ export const memoryFile = (name: string): number =>
 
 /** Closes a descriptor that Node did not open, which `fs.closeSync` warns of in a worker. */
 export const closeDescriptor = (fd: number): void => void call('close', 'int', 'int')(fd);
-
-/** Whether it is a pipe, a socket or a terminal, which have no offsets. */
-export function isSequential(fd: number): boolean {
-  const seek = call('lseek', 'long', 'int', 'long', 'int');
-  return seek(fd, 0, SEEK_CUR) === -1 && koffi().errno() === system.errno.ESPIPE;
-}
 
 /** Whether it was opened for reading with `O_DIRECT`, which allows only aligned reads. */
 export function isDirect(fd: number): boolean {

@@ -29,7 +29,7 @@ export const BLOCKING_FREES = [
   'cuDevicePrimaryCtxRelease',
 ] as const;
 
-const KINDS = ['read', 'descriptor', 'loan', 'pages', ...QUICK_FREES, ...BLOCKING_FREES] as const;
+const KINDS = ['thread', 'descriptor', 'loan', 'pages', ...QUICK_FREES, ...BLOCKING_FREES] as const;
 
 export type Kind = (typeof KINDS)[number];
 

@@ -1,6 +1,6 @@
-import { AIOCB, EINPROGRESS } from './aio';
 import { CUresult } from '../driver/generated/enums';
 import { closeDescriptor } from './descriptors';
+import { stopThread } from './host-thread';
 import {
   BLOCKING_FREES,
   type Kind,
@@ -9,7 +9,7 @@ import {
   leftoverLists,
   QUICK_FREES,
 } from './leftovers';
-import { bindProcessFunction, libc } from './libc';
+import { bindProcessFunction } from './libc';
 import { nativeDriver } from './native-driver';
 import { isThreadAlive, ownThread } from './threads';
 
@@ -17,12 +17,6 @@ const MADV_DONTNEED = 4;
 const popped = new BigUint64Array(1);
 
 type Free = (typeof QUICK_FREES)[number] | (typeof BLOCKING_FREES)[number];
-
-function isReading({ id }: Leftover): boolean {
-  const status = new Int32Array(1);
-  libc().memcpy(status, id + AIOCB.offsets.__error_code, 4);
-  return status[0] === EINPROGRESS;
-}
 
 function freeInDriver(call: Free, { id, bytes, context }: Leftover, stream: number): void {
   const driver = nativeDriver();
@@ -46,7 +40,8 @@ export function sweepList(list: LeftoverList, mayBlock: boolean): boolean {
   };
   let finished = false;
   list.whileSweeping(owner, () => {
-    if (list.all('read').some(isReading)) return;
+    const threads = list.all('thread');
+    if (threads.filter(({ id }) => !stopThread(id)).length > 0) return;
     each('descriptor', ({ id }) => closeDescriptor(id));
     const streams = list.all('cuStreamDestroy');
     if (
@@ -71,13 +66,17 @@ export function sweepList(list: LeftoverList, mayBlock: boolean): boolean {
         ...rest,
       ]);
     if (owner === ownThread()) {
-      // Its copying threads may not have ended, so the addresses stay for a later sweep.
+      // libuv may yet wait on a host thread's semaphore, so that memory stays for a later sweep.
       const madvise = call('madvise', 'int');
-      return list.all('pages').forEach(({ id, bytes }) => madvise(id, bytes, MADV_DONTNEED));
+      for (const { id, bytes } of list.all('pages')) {
+        if (!threads.some((thread) => thread.id >= id && thread.id < id + bytes))
+          madvise(id, bytes, MADV_DONTNEED);
+      }
+      return;
     }
     const munmap = call('munmap');
+    each('thread', () => undefined);
     each('pages', ({ id, bytes }) => munmap(id, bytes));
-    each('read', ({ id }) => libc().free(id));
   });
   return finished;
 }

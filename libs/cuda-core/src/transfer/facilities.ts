@@ -1,13 +1,13 @@
 import type { Runtime } from '../engine/runtime';
-import type { FileReader } from './file-reader';
-import { HostCopier } from './host-copier';
 import { StagingRing } from './staging-ring';
+import { ThreadPool } from './thread-pool';
 
 /** What all transfers on one driver share. */
 export interface Facilities {
   readonly ring: StagingRing;
-  readonly hostCopier: HostCopier;
-  fileReader?: FileReader;
+  /** Files have threads of their own, so that a slow disk holds up no copy of memory. */
+  readonly fileThreads: ThreadPool;
+  readonly memoryThreads: ThreadPool;
 }
 
 const all = new WeakMap<Runtime, Facilities>();
@@ -15,7 +15,11 @@ const all = new WeakMap<Runtime, Facilities>();
 export function facilitiesOf(runtime: Runtime): Facilities {
   let facilities = all.get(runtime);
   if (!facilities) {
-    facilities = { ring: new StagingRing(), hostCopier: new HostCopier(runtime.poller) };
+    facilities = {
+      ring: new StagingRing(),
+      fileThreads: new ThreadPool(runtime.poller),
+      memoryThreads: new ThreadPool(runtime.poller),
+    };
     all.set(runtime, facilities);
   }
   return facilities;

@@ -1,10 +1,11 @@
 import type { Span } from '../engine/memory/queued-writes';
-import { type FileReader, type Read, readFullySync } from './file-reader';
+import { type Read, sharesOf } from './file-reader';
 import type { Chunk, SlotCopy } from './inbound';
+import type { ThreadPool } from './thread-pool';
 import type { Done } from './transfer';
 import { tuning } from './tuning';
 
-/** Bounds what one chunk adds to the driver's queue, and to a reader's. */
+/** Bounds what one chunk adds to the driver's queue. */
 const MAX_PIECES = 64;
 
 export interface CheckedRange {
@@ -13,7 +14,7 @@ export interface CheckedRange {
   into: Span;
 }
 
-/** Pieces of one file, packed into one slot. Until it is filled, reads count from address 0. */
+/** Pieces of files, packed into one slot. The addresses of its reads count from the slot's. */
 class FileChunk implements Chunk {
   bytes = 0;
   readonly copies: SlotCopy[] = [];
@@ -21,7 +22,7 @@ class FileChunk implements Chunk {
   #lastRoot: unknown;
 
   constructor(
-    private readonly reader: FileReader,
+    private readonly threads: ThreadPool,
     private readonly mergeGap: number,
   ) {}
 
@@ -29,11 +30,10 @@ class FileChunk implements Chunk {
   add({ fd, fileOffset: start, into }: CheckedRange, skip: number): number {
     const read = this.#reads.at(-1);
     const copy = this.copies.at(-1);
-    if (read && read.fd !== fd) return 0;
     if (Math.max(this.#reads.length, this.copies.length) === MAX_PIECES) return 0;
     const fileOffset = start + skip;
     const gap = read ? fileOffset - read.fileOffset - read.bytes : -1;
-    const merged = read !== undefined && gap >= 0 && gap <= this.mergeGap;
+    const merged = read?.fd === fd && gap >= 0 && gap <= this.mergeGap;
     const at = this.bytes + (merged ? gap : 0);
     const bytes = Math.min(into.bytes - skip, tuning.slotBytes - at);
     if (bytes <= 0) return 0;
@@ -51,28 +51,22 @@ class FileChunk implements Chunk {
   }
 
   fill(address: number, done: Done): void {
-    this.reader.read(this.#readsInto(address), done);
+    this.threads.run(sharesOf(this.#reads, address), done);
   }
 
   fillSync(address: number): void {
-    this.#readsInto(address).forEach(readFullySync);
-  }
-
-  #readsInto(slot: number): Read[] {
-    return this.#reads.map(({ fd, fileOffset, bytes, address }) => {
-      return { fd, fileOffset, bytes, address: slot + address };
-    });
+    for (const share of sharesOf(this.#reads, address)) share.runHere();
   }
 }
 
 /** Cuts large ranges and packs small ones into chunks, merging reads and copies that touch. */
 export function* fileChunks(
   ranges: readonly CheckedRange[],
-  reader: FileReader,
+  threads: ThreadPool,
   mergeGap: number,
   totals: { bytesRead: number },
 ): Generator<Chunk, undefined> {
-  let chunk = new FileChunk(reader, mergeGap);
+  let chunk = new FileChunk(threads, mergeGap);
   for (const range of ranges) {
     for (let taken = 0; taken < range.into.bytes;) {
       const added = chunk.add(range, taken);
@@ -80,7 +74,7 @@ export function* fileChunks(
       if (added > 0) continue;
       totals.bytesRead += chunk.bytes;
       yield chunk;
-      chunk = new FileChunk(reader, mergeGap);
+      chunk = new FileChunk(threads, mergeGap);
     }
   }
   totals.bytesRead += chunk.bytes;

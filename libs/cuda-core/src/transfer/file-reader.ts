@@ -1,7 +1,9 @@
 import { readSync } from 'node:fs';
+import { getSystemErrorName } from 'node:util';
 import { FileReadError } from '../base/errors';
 import { viewAt } from '../native/host-memory';
-import type { Done } from './transfer';
+import type { HostThread } from '../native/host-thread';
+import { inShares, type Share } from './thread-pool';
 
 /** Bytes of a file, and the native address that they go to. */
 export interface Read {
@@ -11,47 +13,58 @@ export interface Read {
   address: number;
 }
 
-/** Reads files into native memory. */
-export interface FileReader {
-  /** Does reads of one file in full. `done` is called once, when no thread is writing any more. */
-  read(reads: readonly Read[], done: Done): void;
-}
-
-/** What is left of a read that gave `count` bytes. Throws at the end of the file. */
-export function remainderOf(done: Read, count: number): Read | undefined {
-  const { fd, fileOffset, bytes, address } = done;
-  if (count === bytes) return undefined;
-  if (count > 0) {
-    return { fd, fileOffset: fileOffset + count, bytes: bytes - count, address: address + count };
-  }
-  const message = `The file ends before offset ${fileOffset}, where ${bytes} more bytes were expected`;
-  throw new FileReadError('SHORT_READ', message, fd, fileOffset);
-}
-
 /** The error for a read that the system refused with a code such as `EIO`. */
 export function readFailure({ fd, fileOffset, bytes }: Read, code: string | undefined): Error {
   const message = `Reading ${bytes} bytes at offset ${fileOffset} failed: ${code}`;
   return new FileReadError('READ_FAILED', message, fd, fileOffset);
 }
 
-const targetOf = ({ address, bytes }: Read) => new Uint8Array(viewAt(address, bytes));
+class ReadShare implements Read, Share {
+  constructor(
+    readonly fd: number,
+    readonly fileOffset: number,
+    readonly bytes: number,
+    readonly address: number,
+  ) {}
 
-export function readFullySync(first: Read): void {
-  for (let next: Read | undefined = first; next;) {
+  start(thread: HostThread): void {
+    thread.read(this.fd, this.fileOffset, this.bytes, this.address);
+  }
+
+  finish({ bytesRead }: HostThread): Share | undefined {
+    if (bytesRead < 0) throw readFailure(this, getSystemErrorName(bytesRead));
+    return this.#after(bytesRead);
+  }
+
+  runHere(): void {
+    let rest: ReadShare | undefined = this.#readHere();
+    while (rest) rest = rest.#readHere();
+  }
+
+  #readHere(): ReadShare | undefined {
+    const { fd, fileOffset, bytes, address } = this;
     let count;
     try {
-      count = readSync(next.fd, targetOf(next), 0, next.bytes, next.fileOffset);
+      count = readSync(fd, new Uint8Array(viewAt(address, bytes)), 0, bytes, fileOffset);
     } catch (error) {
-      throw readFailure(next, (error as NodeJS.ErrnoException).code);
+      throw readFailure(this, (error as NodeJS.ErrnoException).code);
     }
-    next = remainderOf(next, count);
+    return this.#after(count);
+  }
+
+  /** What is left once it has given `count` bytes. Throws at the end of the file. */
+  #after(count: number): ReadShare | undefined {
+    const { fd, fileOffset, bytes, address } = this;
+    if (count === bytes) return undefined;
+    if (count > 0) return new ReadShare(fd, fileOffset + count, bytes - count, address + count);
+    const message = `The file ends before offset ${fileOffset}, where ${bytes} more bytes were expected`;
+    throw new FileReadError('SHORT_READ', message, fd, fileOffset);
   }
 }
 
-/** For systems without glibc's threads. */
-export const blockingReader: FileReader = {
-  read(reads, done) {
-    reads.forEach(readFullySync);
-    done();
-  },
-};
+/** The shares that do some reads in full. Their addresses count from `base`. */
+export function sharesOf(reads: readonly Read[], base = 0): Share[] {
+  return reads.flatMap(({ fd, fileOffset, bytes, address }) =>
+    inShares(bytes, (at, bytes) => new ReadShare(fd, fileOffset + at, bytes, base + address + at)),
+  );
+}

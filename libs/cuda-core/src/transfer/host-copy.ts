@@ -1,3 +1,4 @@
+import { isMainThread } from 'node:worker_threads';
 import { StateError } from '../base/errors';
 import { HostViews } from '../engine/memory/host-views';
 import { queueCopy, type Span, useSpan } from '../engine/memory/queued-writes';
@@ -6,10 +7,10 @@ import { libc } from '../native/libc';
 import { throwIfAborted } from '../base/checks';
 import type { Timeline } from '../engine/queue/timeline';
 import { facilitiesOf } from './facilities';
-import type { HostCopier } from './host-copier';
 import { type Chunk, Inbound } from './inbound';
 import { Outbound } from './outbound';
-import { failDependents } from './transfer';
+import { inShares } from './thread-pool';
+import { type Done, failDependents } from './transfer';
 import { tuning } from './tuning';
 
 type Direction = 'upload' | 'download';
@@ -47,10 +48,36 @@ function addressWithin(array: ArrayBufferView, offset: number, bytes: number): n
   throw new StateError('INVALID_STATE', 'The typed array was detached or shrunk during the copy');
 }
 
+/** `ends` is asked as each share starts, so that it can notice a buffer that has gone. */
+function copyOnHost(
+  { runtime }: Timeline,
+  ends: () => [to: number, from: number],
+  bytes: number,
+  done: Done,
+): void {
+  if (bytes <= tuning.inlineCopyBytes) {
+    libc().memcpy(...ends(), bytes);
+    return done();
+  }
+  const shares = inShares(bytes, (at, bytes) => ({
+    bytes,
+    start(thread) {
+      const [to, from] = ends();
+      thread.copy(to + at, from + at, bytes);
+      if (!isMainThread) thread.keepWorkerAlive();
+    },
+    runHere() {
+      const [to, from] = ends();
+      libc().memcpy(to + at, from + at, bytes);
+    },
+  }));
+  facilitiesOf(runtime).memoryThreads.run(shares, done);
+}
+
 function* chunksOf(
   source: ArrayBufferView,
   to: Span,
-  copier: HostCopier,
+  timeline: Timeline,
 ): Generator<Chunk, undefined> {
   for (let offset = 0; offset < to.bytes; offset += tuning.slotBytes) {
     const bytes = Math.min(tuning.slotBytes, to.bytes - offset);
@@ -58,7 +85,7 @@ function* chunksOf(
     yield {
       bytes,
       copies: [{ at: 0, pointer: to.pointer + offset, bytes }],
-      fill: (address, done) => copier.copy(() => [address, from()], bytes, done),
+      fill: (address, done) => copyOnHost(timeline, () => [address, from()], bytes, done),
       fillSync: (address) => libc().memcpy(address, from(), bytes),
     };
   }
@@ -72,8 +99,7 @@ export function upload(
 ): Promise<void> {
   throwIfAborted(signal);
   if (queueDirect(timeline, to, source, 'upload')) return timeline.ended();
-  const { hostCopier } = facilitiesOf(timeline.runtime);
-  const chunks = chunksOf(source, to, hostCopier);
+  const chunks = chunksOf(source, to, timeline);
   const transfer = new Inbound(timeline, to.allocation.kind === 'pinned', chunks);
   transfer.onFailed = (error) => failDependents(transfer, to, error);
   return transfer.start(signal);
@@ -87,10 +113,9 @@ export function download(
 ): Promise<void> {
   throwIfAborted(signal);
   if (queueDirect(timeline, from, into, 'download')) return timeline.ended();
-  const { hostCopier } = facilitiesOf(timeline.runtime);
   return new Outbound(timeline, from, {
     drain: (address, offset, bytes, done) =>
-      hostCopier.copy(() => [addressWithin(into, offset, bytes), address], bytes, done),
+      copyOnHost(timeline, () => [addressWithin(into, offset, bytes), address], bytes, done),
     drainSync: (bytes, offset) =>
       libc().memcpy(addressWithin(into, offset, bytes.length), bytes, bytes.length),
   }).start(signal);

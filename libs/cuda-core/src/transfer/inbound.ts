@@ -20,8 +20,6 @@ export interface Chunk {
 
 /** Moves chunks to the device, filling some slots while others are being copied. */
 export class Inbound extends Transfer {
-  /** Told how many more bytes have reached the device. */
-  onCopied: ((bytes: number) => void) | undefined;
   readonly #filling = new Set<Chunk>();
   #next: Chunk | undefined;
 

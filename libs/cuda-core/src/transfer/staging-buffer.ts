@@ -1,7 +1,7 @@
 import { LimitError } from '../base/errors';
 import { CUconstants, CUresult } from '../driver/generated/enums';
 import type { ContextState } from '../engine/context/context-state';
-import type { HugePages } from '../native/huge-pages';
+import type { PagePool } from '../native/pages';
 
 /**
  * Host memory that any context can copy through, and that dies with the one that made it. It is pinned
@@ -14,7 +14,7 @@ export class StagingBuffer {
 
   constructor(
     readonly owner: ContextState,
-    private readonly pages: HugePages,
+    private readonly pages: PagePool,
   ) {
     const address = pages.take();
     if (!address)

@@ -1,6 +1,6 @@
 import type { ContextState } from '../engine/context/context-state';
 import type { Timeline } from '../engine/queue/timeline';
-import { HugePages } from '../native/huge-pages';
+import { PagePool } from '../native/pages';
 import { StagingBuffer } from './staging-buffer';
 import { tuning } from './tuning';
 
@@ -21,8 +21,8 @@ export interface SlotUser {
 /** What a stream may hold of the large slots while its transfer is stalled. */
 const STALLED_SLOTS = 2;
 
-const smallPages = new HugePages(tuning.smallSlotBytes, tuning.smallSlots);
-const largePages = new HugePages(tuning.slotBytes, tuning.slots);
+const smallPages = new PagePool(tuning.smallSlotBytes, tuning.smallSlots, 'small copies');
+const largePages = new PagePool(tuning.slotBytes, tuning.slots, 'copies');
 
 /** A fixed number of buffers of one size, made on demand and kept. */
 class SlotPool {
@@ -34,7 +34,7 @@ class SlotPool {
   readonly #line = new Set<SlotUser>();
 
   constructor(
-    private readonly pages: HugePages,
+    private readonly pages: PagePool,
     private readonly capacity: number,
     private readonly stalledShare: number,
   ) {}

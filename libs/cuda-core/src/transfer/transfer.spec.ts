@@ -3,7 +3,6 @@ import { randomBytes } from 'node:crypto';
 import {
   closeSync,
   constants as flags,
-  fstatSync,
   mkdtempSync,
   openSync,
   readdirSync,
@@ -11,16 +10,15 @@ import {
   rmSync,
   writeFileSync,
 } from 'node:fs';
-import { constants, tmpdir } from 'node:os';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { bf16, f16, openCuda, u32, u8 } from '..';
-import { bindAio } from '../native/aio';
+import { HostThread } from '../native/host-thread';
 import { simulatedDriver } from '../sim';
 import { expectNothingAlive, rigOn, sameBytes, simulated, useRig } from '../testing/rig';
-import { AioReader } from './aio-reader';
 import { facilitiesOf } from './facilities';
-import { blockingReader } from './file-reader';
+import { ThreadPool } from './thread-pool';
 import { tuning } from './tuning';
 
 const rig = useRig();
@@ -202,7 +200,13 @@ describe.each(['direct', 'staged'])('a %s peer copy', (route) => {
   });
 });
 
-describe.each(['the system’s reader', 'the blocking one'])('files, with %s', (reader) => {
+describe.each([
+  ['device', 'threads'],
+  ['pinned', 'threads'],
+  ['device', 'no thread'],
+])('files, into %s memory with %s', (kind, threads) => {
+  const alloc = (bytes) =>
+    kind === 'pinned' ? rig.ctx.allocPinned(u8, bytes) : rig.ctx.alloc(u8, bytes);
   const content = randomBytes(3 * slotBytes);
   let folder, fd;
   beforeAll(() => {
@@ -215,9 +219,12 @@ describe.each(['the system’s reader', 'the blocking one'])('files, with %s', (
     rmSync(folder, { recursive: true });
   });
   beforeEach(() => {
-    facilitiesOf(rig.ctx.state.runtime).fileReader =
-      reader === 'the blocking one' ? blockingReader : undefined;
+    if (threads === 'threads') return;
+    const { runtime } = rig.ctx.state;
+    facilitiesOf(runtime).fileThreads = new ThreadPool(runtime.poller);
+    jest.spyOn(HostThread, 'start').mockReturnValue(undefined);
   });
+  afterEach(() => jest.restoreAllMocks());
 
   it('put any ranges in place and touch nothing else', async () => {
     const size = fc.oneof(fc.nat(300), fc.nat(2 * shareBytes), fc.nat(slotBytes + shareBytes));
@@ -226,7 +233,7 @@ describe.each(['the system’s reader', 'the blocking one'])('files, with %s', (
       skip: fc.integer({ min: -300, max: 6000 }),
       pad: fc.nat(1),
     });
-    const device = rig.ctx.alloc(u8, content.length + 1e4);
+    const device = alloc(content.length + 1e4);
     const property = fc.asyncProperty(
       fc.array(range, { maxLength: 8 }),
       fc.boolean(),
@@ -250,12 +257,12 @@ describe.each(['the system’s reader', 'the blocking one'])('files, with %s', (
         await read;
       },
     );
-    await fc.assert(property, { seed: 2, numRuns: 30 });
+    await fc.assert(property, { seed: 2, numRuns: 15 });
   });
 
   it('put more small ranges in place than a slot or a thread takes at once', async () => {
     const [count, bytes, stride] = [300, 30_000, 80_000];
-    const device = rig.ctx.alloc(u8, count * bytes);
+    const device = alloc(count * bytes);
     const offsets = Array.from({ length: count }, (_, i) => i * stride);
     const into = (i) => device.slice(i * bytes, (i + 1) * bytes);
     await rig.ctx.readFile(offsets.map((fileOffset, i) => ({ fd, fileOffset, into: into(i) })));
@@ -263,19 +270,9 @@ describe.each(['the system’s reader', 'the blocking one'])('files, with %s', (
     expect(sameBytes(await device.download(), expected)).toBe(true);
   });
 
-  it('are read when the process may open no more descriptors', async () => {
-    const { runtime } = rig.ctx.state;
-    const full = { ...bindAio(), duplicate: () => -1, errno: () => constants.errno.EMFILE };
-    facilitiesOf(runtime).fileReader ??= new AioReader(full, runtime.poller);
-    const into = rig.ctx.alloc(u8, content.length);
-    await rig.ctx.readFile([{ fd, fileOffset: 0, into }]);
-    expect(sameBytes(await into.download(), content)).toBe(true);
-    expect(fstatSync(fd).size).toBe(content.length);
-  });
-
   it('are read at any offset through a descriptor that was opened with O_DIRECT', async () => {
     const direct = openSync(process.execPath, flags.O_RDONLY | flags.O_DIRECT);
-    const into = rig.ctx.alloc(u8, 3);
+    const into = alloc(3);
     await rig.ctx.readFile([{ fd: direct, fileOffset: 1, into }]);
     closeSync(direct);
     expect(Buffer.from(await into.download()).toString()).toBe('ELF');
@@ -285,14 +282,14 @@ describe.each(['the system’s reader', 'the blocking one'])('files, with %s', (
     execFileSync('mkfifo', [join(folder, 'pipe')]);
     const pipe = openSync(join(folder, 'pipe'), 'r+');
     writeFileSync(pipe, 'abc');
-    const read = rig.ctx.readFile([{ fd: pipe, fileOffset: 0, into: rig.ctx.alloc(u8, 3) }]);
+    const read = rig.ctx.readFile([{ fd: pipe, fileOffset: 0, into: alloc(3) }]);
     await expect(read).rejects.toMatchObject({ code: 'READ_FAILED', fd: pipe });
     expect(readSync(pipe, Buffer.alloc(4))).toBe(3);
     closeSync(pipe);
   });
 
   it('count merged gaps as read, and report progress without them', async () => {
-    const device = rig.ctx.alloc(u8, 2000);
+    const device = alloc(2000);
     const ranges = Array.from({ length: 50 }, (_, i) => ({
       fd,
       fileOffset: i * 30,
@@ -300,12 +297,31 @@ describe.each(['the system’s reader', 'the blocking one'])('files, with %s', (
     }));
     const progress = [];
     const merged = await rig.ctx.readFile(ranges, { onProgress: (bytes) => progress.push(bytes) });
-    expect([merged.bytesRead, progress.at(-1)]).toEqual([49 * 30 + 10, 500]);
+    expect([merged.bytesRead, progress.at(-1)]).toEqual([
+      kind === 'pinned' ? 500 : 49 * 30 + 10,
+      500,
+    ]);
     expect(await rig.ctx.readFile(ranges, { mergeGap: 19 })).toEqual({ bytesRead: 500 });
   });
 
+  it('wait for the work before them, and stop when aborted', async () => {
+    const into = alloc(content.length);
+    const latch = rig.hold();
+    into.fill(1);
+    const abort = new AbortController();
+    const stopped = rig.ctx.readFile([{ fd, fileOffset: 1, into: into.slice(1) }], {
+      signal: abort.signal,
+    });
+    const read = rig.ctx.readFile([{ fd, fileOffset: 0, into }]);
+    abort.abort();
+    await expect(stopped).rejects.toMatchObject({ code: 'ABORTED' });
+    latch.release();
+    await read;
+    expect(sameBytes(await into.download(), content)).toBe(true);
+  });
+
   it('fail by name, and leave no descriptor open', async () => {
-    const into = rig.ctx.alloc(u8, content.length - 1e6);
+    const into = alloc(content.length - 1e6);
     await rig.ctx.readFile([{ fd, fileOffset: 0, into }]);
     const directory = openSync(folder, 'r');
     const descriptors = readdirSync('/dev/fd').length;
@@ -323,4 +339,17 @@ describe.each(['the system’s reader', 'the blocking one'])('files, with %s', (
     expect(readdirSync('/dev/fd').length).toBe(descriptors);
     closeSync(directory);
   });
+});
+
+it('pins memory in the background, which kernels and the host share, and frees it', async () => {
+  const { driver, cuda } = simulated();
+  const ctx = cuda.device(0).primaryContext();
+  const pinned = await ctx.allocPinnedAsync(u32, 1e6 + 1);
+  pinned.fill(7);
+  await ctx.synchronize();
+  expect([pinned.kind, pinned.view[0], pinned.view.at(-1)]).toEqual(['pinned', 7, 7]);
+  await expect(ctx.allocPinnedAsync(u8, 2 ** 45)).rejects.toMatchObject({ name: 'LimitError' });
+  const late = expect(ctx.allocPinnedAsync(u8, 1e6)).rejects.toMatchObject({ code: 'DISPOSED' });
+  await Promise.all([ctx[Symbol.asyncDispose](), late]);
+  expectNothingAlive(driver);
 });

@@ -23,6 +23,8 @@ export abstract class Transfer implements Operation, SlotUser {
   readonly sequence: number;
   /** Told of the first failure. */
   onFailed: ((error: Error) => void) | undefined;
+  /** Told how many more bytes have arrived. */
+  onCopied: ((bytes: number) => void) | undefined;
   protected error: Error | undefined;
   /** What to do once the device is past the copies that could not be given a marker. */
   readonly #unmarked: (() => void)[] = [];

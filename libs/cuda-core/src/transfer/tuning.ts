@@ -17,8 +17,8 @@ export const tuning = {
    * than a huge page would have two threads fault in the same one.
    */
   shareBytes: 2 * MIB,
-  /** Once every thread has a copy, larger shares spend less on starting threads. */
-  busyShareBytes: 4 * MIB,
+  /** What a thread is given ahead, so that it never waits for the event loop. */
+  laneBytes: 4 * MIB,
   smallSlotBytes: 64 * 1024,
   smallSlots: 64,
   /** Host copies up to this size are quicker on the calling thread. */

@@ -1,5 +1,5 @@
-import { AbortError, type Context } from '@warpline/cuda-core';
-import { once, setMaxListeners } from 'node:events';
+import type { Context } from '@warpline/cuda-core';
+import { Cancellable } from './cancellable';
 import type { DeviceBudget } from './device-budget';
 import type { Entry } from './entry';
 
@@ -9,7 +9,7 @@ export type Purpose = 'lease' | 'load' | 'prefetch';
 let claims = 0;
 
 /** One caller's share of a budget, from asking for it until the last work that uses it has ended. */
-export abstract class Claim {
+export abstract class Claim extends Cancellable {
   /** Orders claims by age. */
   readonly serial = claims++;
   /** It is `draining` once its owner is done with it, and only queued work is not. */
@@ -20,17 +20,16 @@ export abstract class Claim {
   ownBytes = 0;
   /** Set when it was the device that had no room, to the most that the device could offer. */
   deviceCapacity: number | undefined = undefined;
-  /** Why it was cancelled. */
-  reason: Error | undefined = undefined;
   /** Its owner's offer to make way for others. */
   onWanted: (() => void) | undefined = undefined;
-  #controller: AbortController | undefined = undefined;
 
   constructor(
     readonly budget: DeviceBudget,
     readonly context: Context,
     readonly purpose: Purpose,
-  ) {}
+  ) {
+    super();
+  }
 
   /** Takes its room, evicting as needed, or else takes nothing. */
   abstract tryGrant(): boolean;
@@ -41,35 +40,6 @@ export abstract class Claim {
   /** Names it in the error of a request that it is in the way of. */
   abstract describe(): string;
 
-  /** Aborted when it is cancelled. It is made on demand, since a hit never waits. */
-  get signal(): AbortSignal {
-    if (!this.#controller) {
-      this.#controller = new AbortController();
-      // It is given to many uploads at once, which Node would warn of as a leak.
-      setMaxListeners(0, this.#controller.signal);
-      if (this.reason) this.#controller.abort();
-    }
-    return this.#controller.signal;
-  }
-
-  /** Stops it waiting or loading. */
-  cancel(reason: Error): void {
-    this.reason ??= reason;
-    this.#controller?.abort();
-  }
-
-  throwIfCancelled(): void {
-    if (this.reason) throw this.reason;
-  }
-
-  /** Waits for others' work, but not once it has been cancelled. */
-  async unlessCancelled(work: Promise<unknown>[]): Promise<void> {
-    if (work.length === 0) return;
-    this.throwIfCancelled();
-    await Promise.race([Promise.all(work), once(this.signal, 'abort')]);
-    this.throwIfCancelled();
-  }
-
   /** Evicts for `bytes` that the device does not have. Says whether to try again at once. */
   protected relieveDevice(bytes: number, wholeBlocks: boolean): boolean {
     const { budget, context } = this;
@@ -78,13 +48,5 @@ export abstract class Claim {
       budget.held + this.ownBytes <= this.deviceCapacity &&
       budget.relieveDevice(context, bytes, wholeBlocks)
     );
-  }
-
-  /** Lets a caller's signal cancel it, until the result is disposed. */
-  follow(signal: AbortSignal | undefined): Disposable | undefined {
-    if (!signal) return undefined;
-    const abort = () => this.cancel(new AbortError(signal));
-    signal.addEventListener('abort', abort);
-    return { [Symbol.dispose]: () => signal.removeEventListener('abort', abort) };
   }
 }

@@ -1,4 +1,4 @@
-import { type Context, type Module, StateError, u8 } from '@warpline/cuda-core';
+import { type Context, type Module, StateError, type Stream, u8 } from '@warpline/cuda-core';
 import { throwIfAborted } from '../errors';
 import type { Model } from '../model';
 import { ALIGNMENT, type ByteRange, padded } from '../range';
@@ -8,7 +8,8 @@ import type { Purpose } from './claim';
 import type { DeviceBudget } from './device-budget';
 import { DeviceHeap } from './device-heap';
 import { endLoan, Entry, type Loan, Overlay } from './entry';
-import type { HostPages } from './host-tier';
+import type { HostCache } from './host-cache';
+import { Lease } from './lease';
 import { Loader } from './loader';
 import type { AcquireOptions } from './options';
 import { RangeClaim } from './range-claim';
@@ -42,10 +43,10 @@ export class DeviceCache {
     readonly model: Model,
     readonly context: Context,
     readonly budget: DeviceBudget,
-    hostPages: HostPages | undefined,
+    hostCache: HostCache | undefined,
   ) {
     const modelSize = padded(model.bytes) + model.tensors.length * ALIGNMENT;
-    this.loader = new Loader(this, hostPages);
+    this.loader = new Loader(this, hostCache);
     this.heap = new DeviceHeap(context, {
       blockBytes: budget.blockBytes,
       addressBytes: 2 * Math.min(modelSize, budget.limit),
@@ -175,11 +176,14 @@ export class DeviceCache {
     else this.#remove(entry);
   }
 
-  /** Counts a lease's use of an entry, which will then stay until it is evicted. Hot path. */
-  use(entry: Entry): void {
-    entry.cached = true;
-    this.budget.order.use(entry);
-    if (entry.outer?.list) this.#countUse(entry.outer);
+  /** Counts a use of a claim's entries, which will then stay until they are evicted. Hot path. */
+  lease(claim: RangeClaim, streams: readonly Stream[]): Lease {
+    for (const entry of claim.entries) {
+      entry.cached = true;
+      this.budget.order.use(entry);
+      if (entry.outer?.list) this.#countUse(entry.outer);
+    }
+    return new Lease(claim, streams);
   }
 
   pin(entry: Entry): void {

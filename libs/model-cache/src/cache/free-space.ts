@@ -11,6 +11,10 @@ export class FreeSpace {
   readonly #byStart = new SortedList<Hole>();
   readonly #bySize = new SortedList<Hole>((hole) => hole.start);
 
+  get largest(): number {
+    return this.#bySize.atOrBefore(Number.MAX_SAFE_INTEGER)?.bytes ?? 0;
+  }
+
   /** The last hole that starts by `position`. */
   atOrBefore(position: number): Hole | undefined {
     return this.#byStart.atOrBefore(position);

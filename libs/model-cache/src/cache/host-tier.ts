@@ -1,259 +1,181 @@
-import type { Context, PinnedArray, Stream } from '@warpline/cuda-core';
-import { setImmediate as nextTurn } from 'node:timers/promises';
-import type { Model } from '../model';
-import { type ByteRange, endOf, sumOf } from '../range';
-import { append, type Piece } from '../sources/storage';
+import { ALIGNMENT, type ByteRange, padded } from '../range';
+import type { Loan } from './entry';
 import { Evictable, EvictionOrder } from './eviction-order';
+import type { Hole } from './free-space';
+import type { HostCache } from './host-cache';
+import type { HostClaim } from './host-claim';
+import { HostHeap, type Place, type Slab, SLAB_BYTES } from './host-heap';
+import { SortedList } from './sorted-list';
 
-const LARGEST_PAGE = 2 * 2 ** 20;
-const SMALLEST_PAGE = 256;
-/** Pages that are pinned together. More would hold up the event loop, and fewer shorten the copies. */
-const PAGES_IN_BUFFER = 8;
-/** Half of libuv's threads, which others need too. */
-const READERS = 2;
-
-/** Ordinary memory, pinned in place, so that it outlives the context that pinned it. */
-class PinnedBuffer {
-  #pinned: PinnedArray<'u8'> | undefined;
-
-  constructor(readonly view: Uint8Array) {}
-
-  pinnedIn(context: Context): PinnedArray<'u8'> {
-    if (!this.#pinned || this.#pinned.disposed) this.#pinned = context.register(this.view);
-    return this.#pinned;
-  }
-
-  dispose(): void {
-    this.#pinned?.dispose();
-  }
-}
-
-/** Room for one page. */
-interface Slot {
-  readonly buffer: PinnedBuffer;
-  readonly at: number;
-}
-
-/** One of the equal parts that a model's address space is cut into. */
-class Page extends Evictable {
-  /** The copies, or the one read, that are using its slot. */
+/** A range of a model that has pinned memory, contiguous and aligned as on a device. */
+export class HostEntry extends Evictable implements ByteRange, Place {
+  readonly size: number;
+  readonly slab: Slab;
+  readonly position: number;
+  /** Whether its bytes have arrived. */
+  resident = false;
+  /** Set while they are on their way. */
+  loading: Promise<void> | undefined = undefined;
+  /** The leases, reads and copies that need it. Whoever makes it has the first. */
   holds = 1;
-  filled = false;
+  leases = 0;
 
   constructor(
-    readonly owner: HostPages,
-    readonly number: number,
-    readonly slot: Slot,
-    readonly size: number,
+    readonly cache: HostCache,
+    readonly offset: number,
+    readonly bytes: number,
+    { slab, position }: Place,
   ) {
     super();
+    this.size = padded(bytes);
+    this.slab = slab;
+    this.position = position;
   }
 
   get key(): string {
-    return `${this.owner.model.id} ${this.number}`;
+    return `${this.cache.model.id} ${this.offset}`;
+  }
+
+  /** Where a byte of the model lies in its slab. */
+  at(offset: number): number {
+    return this.position - this.slab.base + offset - this.offset;
+  }
+
+  /** A new loan of a range inside it, once it is resident. */
+  borrow({ offset, bytes }: ByteRange): Loan {
+    return this.slab.memory?.borrow(this.at(offset), this.at(offset) + bytes) as Loan;
   }
 }
 
-/** Pinned memory that models share. Its slots are all alike, so it cannot fragment. */
+/** The pinned memory that some caches share, and the choice of what to evict from it. */
 export class HostTier {
-  readonly pageBytes: number;
-  readonly slotCount: number;
-  readonly order: EvictionOrder<Page>;
-  readonly users = new Set<HostPages>();
-  readonly free: Slot[] = [];
-  readonly #buffers: PinnedBuffer[] = [];
-  #slotsMade = 0;
+  readonly heap: HostHeap;
+  readonly caches = new Set<HostCache>();
+  /** The claims that have room. */
+  readonly claims = new Set<HostClaim>();
+  /** Reads, copies and the work of disposed leases: what holds entries, but will end by itself. */
+  readonly work = new Set<Promise<unknown>>();
+  /** The waits of claims for that work, which reads in the background give way to. */
+  readonly waits = new Set<Promise<unknown>>();
+  /** The size of the entries that have leases. */
+  leasedBytes = 0;
+  readonly #order: EvictionOrder<HostEntry>;
+  readonly #byPosition = new SortedList<HostEntry>();
 
-  constructor(budget: number) {
-    const fitting = 2 ** Math.floor(Math.log2(budget / 16));
-    this.pageBytes = Math.max(SMALLEST_PAGE, Math.min(LARGEST_PAGE, fitting));
-    this.slotCount = Math.floor(budget / this.pageBytes);
-    this.order = new EvictionOrder(budget);
+  constructor(readonly given: number) {
+    this.heap = new HostHeap(Math.floor(given / ALIGNMENT) * ALIGNMENT);
+    this.#order = new EvictionOrder(this.heap.limit);
   }
 
-  get pinnedBytes(): number {
-    return this.#slotsMade * this.pageBytes;
-  }
-
-  /** A slot, if one is free, can be pinned, or can be had by evicting. */
-  takeSlot(context: Context): Slot | undefined {
-    if (this.free.length === 0 && !this.#grow(context)) {
-      const page = this.order.next();
-      if (page) this.order.noteEviction(page);
-      page?.owner.drop(page);
+  /**
+   * Makes an entry for all of `ranges[index]`, evicting and growing as needed. A new slab is cut to fit
+   * the ranges that follow too, so that a batch wastes nothing.
+   */
+  placeWhole(cache: HostCache, ranges: readonly ByteRange[], index: number): HostEntry | undefined {
+    const { heap } = this;
+    const { offset, bytes } = ranges[index];
+    const size = padded(bytes);
+    for (;;) {
+      const place = heap.take(size);
+      if (place) return this.#add(new HostEntry(cache, offset, bytes, place));
+      const { room } = heap;
+      if (room >= size) this.#growFor(ranges, index, room);
+      else if (!heap.trim() && !this.#evictFor(size, true)) return undefined;
     }
-    return this.free.pop();
   }
 
-  /** Memory is kept for other models until the last has gone, since unpinning waits for an idle device. */
-  leave(user: HostPages): void {
-    this.users.delete(user);
-    if (this.users.size > 0) return;
-    for (const buffer of this.#buffers.splice(0)) buffer.dispose();
-    this.free.length = this.#slotsMade = 0;
-  }
-
-  #grow(context: Context): boolean {
-    const count = Math.min(PAGES_IN_BUFFER, this.slotCount - this.#slotsMade);
-    if (count === 0) return false;
-    let buffer: PinnedBuffer;
-    try {
-      buffer = new PinnedBuffer(new Uint8Array(count * this.pageBytes));
-      buffer.pinnedIn(context);
-    } catch {
-      // The host has no more to pin, so the tier makes do with what it has.
-      return false;
+  /** The same for as much of its start as finds room, which spares more useful entries and old slabs. */
+  placeStart(cache: HostCache, ranges: readonly ByteRange[], index: number): HostEntry | undefined {
+    const { heap } = this;
+    const { offset, bytes } = ranges[index];
+    let size = Math.min(padded(bytes), 2 * SLAB_BYTES);
+    let place = heap.take(size);
+    if (!place) {
+      const { room, largestHole } = heap;
+      if (room >= size && size >= bytes) this.#growFor(ranges, index, room);
+      else if (room > 0) heap.grow((size = Math.min(size, room)), room, false);
+      else if (largestHole >= size / 8) size = largestHole;
+      else size = Math.min(size, this.#evictFor(size, false)?.bytes ?? largestHole);
+      place = size > 0 ? heap.take(size) : undefined;
     }
-    this.#buffers.push(buffer);
-    this.#slotsMade += count;
-    for (let i = count - 1; i >= 0; i--) this.free.push({ buffer, at: i * this.pageBytes });
-    return true;
-  }
-}
-
-/** Bytes that go from the tier to a device in one copy. */
-interface HostCopy extends Slot {
-  readonly piece: Piece;
-  readonly offset: number;
-  bytes: number;
-}
-
-/** The part of some pieces that the tier has. Dispose it once its copies have ended. */
-export interface HostHits extends Disposable {
-  readonly bytes: number;
-  /** The other part. */
-  readonly missing: Piece[];
-  /** Queues the copies, which the CPU has no part in. */
-  upload(stream: Stream): void;
-}
-
-/** One model's pages in a host tier. They are read from its files, so no kernel can spoil them. */
-export class HostPages {
-  readonly #pages = new Map<number, Page>();
-  readonly #wanted = new Set<number>();
-  readonly #readers = new Set<Promise<void>>();
-  #closed = false;
-
-  constructor(
-    readonly tier: HostTier,
-    readonly model: Model,
-    readonly context: Context,
-  ) {
-    tier.users.add(this);
+    return place && this.#add(new HostEntry(cache, offset, Math.min(bytes, size), place));
   }
 
-  get bytes(): number {
-    return this.#pages.size * this.tier.pageBytes;
+  hold(entry: HostEntry): void {
+    if (entry.holds++ === 0) this.#order.delete(entry);
   }
 
-  find(pieces: readonly Piece[]): HostHits {
-    const { pageBytes } = this.tier;
-    const held = new Set<Page>();
-    const copies: HostCopy[] = [];
-    const missing: Piece[] = [];
-    for (const piece of pieces) {
-      for (let offset = piece.offset, bytes; offset < endOf(piece); offset += bytes) {
-        const page = this.#pages.get(Math.floor(offset / pageBytes));
-        bytes = Math.min(pageBytes - (offset % pageBytes), endOf(piece) - offset);
-        if (!page?.filled) {
-          append(missing, { ...piece, offset, bytes, at: piece.at + offset - piece.offset });
-          continue;
-        }
-        held.add(page);
-        const { buffer } = page.slot;
-        const at = page.slot.at + (offset % pageBytes);
-        const last = copies.at(-1);
-        const runsOn = last?.piece === piece && last.buffer === buffer && endOf(last) === offset;
-        if (runsOn && last.at + last.bytes === at) last.bytes += bytes;
-        else copies.push({ piece, offset, bytes, buffer, at });
-      }
-    }
-    for (const page of held) this.#hold(page);
-    return {
-      bytes: sumOf(copies, ({ bytes }) => bytes),
-      missing,
-      upload(stream) {
-        for (const { piece, offset, bytes, buffer, at } of copies) {
-          const to = piece.at + offset - piece.offset;
-          const from = buffer.pinnedIn(stream.context).slice(at, at + bytes);
-          piece.memory.slice(to, to + bytes).copyFrom(from, { stream });
-        }
-      },
-      [Symbol.dispose]: () => held.forEach((page) => this.#letGo(page)),
+  /** `used` counts a use. An entry whose bytes never arrived goes with its last hold. */
+  letGo(entry: HostEntry, used: boolean): void {
+    if (--entry.holds > 0) return;
+    if (!entry.resident) return void this.remove(entry);
+    if (used || entry.uses === 0) this.#order.use(entry);
+    this.#order.add(entry);
+  }
+
+  /** Holds entries until some work has settled. */
+  holdDuring(entries: Iterable<HostEntry>, work: Promise<unknown>, used: boolean): void {
+    const held = [...entries];
+    for (const entry of held) this.hold(entry);
+    const end = () => {
+      for (const entry of held) this.letGo(entry, used);
+      this.work.delete(ended);
     };
+    const ended = work.then(end, end);
+    this.work.add(ended);
   }
 
-  /** Reads ranges into the tier in the background, or as many of them as it can hold. */
-  keep(ranges: readonly ByteRange[]): void {
-    const { pageBytes, slotCount } = this.tier;
-    for (const range of this.#closed ? [] : ranges) {
-      let number = Math.floor(range.offset / pageBytes);
-      for (; number * pageBytes < endOf(range) && this.#wanted.size < slotCount; number++) {
-        if (!this.#pages.has(number)) this.#wanted.add(number);
-      }
+  /** Evicts all that it can, and gives up the slabs that this empties. */
+  clear(): void {
+    for (let entry; (entry = this.#order.next());) this.remove(entry);
+    this.heap.trim();
+  }
+
+  /** For an entry that nothing holds. Gives the hole that it leaves. */
+  remove(entry: HostEntry): Hole {
+    if (entry.list) this.#order.delete(entry);
+    this.#byPosition.delete(entry.position, entry);
+    entry.cache.index.delete(entry);
+    entry.cache.bytes -= entry.size;
+    return this.heap.give(entry, entry.size);
+  }
+
+  #add(entry: HostEntry): HostEntry {
+    this.#byPosition.add(entry.position, entry);
+    entry.cache.index.add(entry);
+    entry.cache.bytes += entry.size;
+    return entry;
+  }
+
+  #growFor(ranges: readonly ByteRange[], index: number, room: number): void {
+    let bytes = padded(ranges[index].bytes);
+    while (++index < ranges.length) {
+      const more = bytes + padded(ranges[index].bytes);
+      if (more > Math.min(room, SLAB_BYTES)) break;
+      bytes = more;
     }
-    while (this.#wanted.size > 0 && this.#readers.size < READERS) {
-      const reader = this.#readWanted().finally(() => this.#readers.delete(reader));
-      // Unless `stage` is waiting, the next load meets the same fault in the file, and reports it.
-      reader.catch(() => this.#wanted.clear());
-      this.#readers.add(reader);
+    this.heap.grow(bytes, room, index === ranges.length);
+  }
+
+  /**
+   * Evicts the least useful entry, and then its neighbours until the hole is as large as `size` or can
+   * grow no more. Unless it is `forced`, it spares those that are more useful.
+   */
+  #evictFor(size: number, forced: boolean): Hole | undefined {
+    const first = this.#order.next();
+    const mayGo = (entry: HostEntry | undefined) =>
+      entry?.list && entry.slab === first?.slab && (forced || entry.uses <= first.uses);
+    let hole: Hole | undefined;
+    for (let entry = first; entry;) {
+      this.#order.noteEviction(entry);
+      hole = this.remove(entry);
+      if (hole.bytes >= size) break;
+      const sides = [
+        this.#byPosition.atOrAfter(hole.start),
+        this.#byPosition.atOrBefore(hole.start),
+      ];
+      entry = sides.find(mayGo);
     }
-  }
-
-  /** Resolves once all that it was asked to keep has been read. */
-  async settled(): Promise<void> {
-    do {
-      this.keep([]);
-      await Promise.all(this.#readers);
-    } while (this.#wanted.size > 0);
-  }
-
-  drop(page: Page): void {
-    if (page.list) this.tier.order.delete(page);
-    this.#pages.delete(page.number);
-    this.tier.free.push(page.slot);
-  }
-
-  /** Gives up its pages once some copies, which may be using them, have ended. */
-  async dispose(copies: Promise<unknown>): Promise<void> {
-    this.#closed = true;
-    this.#wanted.clear();
-    await Promise.allSettled([copies, ...this.#readers]);
-    for (const page of this.#pages.values()) this.drop(page);
-    this.tier.leave(this);
-  }
-
-  async #readWanted(): Promise<void> {
-    const { tier, model } = this;
-    // The load that asked for this has its turn first.
-    await nextTurn();
-    for (const number of this.#wanted) {
-      this.#wanted.delete(number);
-      const slot = tier.takeSlot(this.context);
-      if (!slot) continue;
-      const page = new Page(this, number, slot, tier.pageBytes);
-      const offset = number * tier.pageBytes;
-      const bytes = Math.min(tier.pageBytes, model.bytes - offset);
-      this.#pages.set(number, page);
-      try {
-        const into = slot.buffer.view.subarray(slot.at, slot.at + bytes);
-        await Promise.all([model.storage.read(offset, into), nextTurn()]);
-      } catch (error) {
-        this.drop(page);
-        throw error;
-      }
-      page.filled = true;
-      this.#letGo(page);
-    }
-  }
-
-  #hold(page: Page): void {
-    if (page.holds++ === 0) this.tier.order.delete(page);
-  }
-
-  #letGo(page: Page): void {
-    if (--page.holds > 0) return;
-    this.tier.order.use(page);
-    this.tier.order.add(page);
+    return hole;
   }
 }

@@ -1,38 +1,59 @@
 import { type Context, type DeviceSlice, StateError, type Stream } from '@warpline/cuda-core';
-import { SelectionError } from '../errors';
+import { quote, SelectionError } from '../errors';
+import type { Model } from '../model';
 import { type ByteRange, describeRange, type RangeLike } from '../range';
+import type { DeviceBytes } from '../sources/storage';
 import type { Tensor } from '../tensor';
-import { endLoan, type Entry, type Loan } from './entry';
-import type { RangeClaim } from './range-claim';
+import { endLoan, type Loan } from './entry';
 import { RangeIndex } from './range-index';
 import { type TensorMemory, withType } from './tensor-memory';
 
 /** Up to this many ranges, a search is quicker than making an index. */
 const FEW_RANGES = 32;
+const MAX_NAMED = 8;
+
+/** An entry on a device or in the host tier. */
+interface Entry extends ByteRange {
+  borrow(range: ByteRange): Loan;
+}
+
+/** @internal A claim whose entries are all resident. */
+export interface Granted {
+  readonly cache: {
+    readonly model: Model;
+    readonly context: Context;
+    readonly handles: Set<Disposable>;
+    readonly empty: DeviceBytes;
+  };
+  readonly entries: readonly Entry[];
+  readonly bytesRead: number;
+  /** Lets go of the entries, at once or when some work has settled. */
+  end(work?: Promise<unknown>): void;
+}
 
 /**
  * Keeps some ranges resident. Dispose it as soon as the work that uses them has been queued: they
- * stay until that work has ended. Make one with {@link ModelCache.acquire}.
+ * stay until that work has ended. Make one with {@link ModelCache.acquire}, or for pinned host
+ * memory with {@link ModelCache.hold}.
  */
 export class Lease implements Disposable, AsyncDisposable {
-  /** Where the ranges are. */
+  /** Where the ranges are. For the host tier, it is the cache's first context. */
   readonly context: Context;
   /** The bytes that were read from the model for it. */
   readonly bytesRead: number;
-  readonly #claim: RangeClaim;
+  readonly #claim: Granted;
   readonly #streams: readonly Stream[];
   #index: RangeIndex<Entry> | undefined;
   #loans: Map<Entry, Loan> | undefined;
   #drained: Promise<unknown> | undefined;
 
   /** @internal */
-  constructor(claim: RangeClaim, streams: readonly Stream[]) {
+  constructor(claim: Granted, streams: readonly Stream[]) {
     const { cache } = claim;
     this.context = cache.context;
     this.bytesRead = claim.bytesRead;
     this.#claim = claim;
     this.#streams = streams.length > 0 ? streams : [cache.context.stream];
-    for (const entry of claim.entries) cache.use(entry);
     cache.handles.add(this);
   }
 
@@ -126,4 +147,26 @@ function isIdle(stream: Stream): boolean {
   } catch {
     return false;
   }
+}
+
+/** @internal Names a lease in an error. `first` is its first range as it was given, which may have a name. */
+export function describeLease(
+  model: Model,
+  ranges: readonly ByteRange[],
+  first: ByteRange | undefined,
+  label: string | undefined,
+): string {
+  const others = ranges.length > 1 ? ` and ${ranges.length - 1} more` : '';
+  const named = first ?? ranges.at(0);
+  return (
+    (label === undefined ? '' : `${quote(label)}: `) +
+    `${named ? describeRange(named) : 'nothing'}${others} of ${quote(model.files[0].path)}`
+  );
+}
+
+/** @internal The sentence of an error that lists them. */
+export function inTheWay(leases: readonly string[]): string {
+  if (leases.length === 0) return '';
+  const more = leases.length > MAX_NAMED ? `, and ${leases.length - MAX_NAMED} more` : '';
+  return ` These leases are in the way: ${leases.slice(0, MAX_NAMED).join('; ')}${more}`;
 }

@@ -4,7 +4,7 @@ import { type ByteRange, endOf, sumOf } from '../range';
 import { append, type Piece } from '../sources/storage';
 import type { DeviceCache } from './device-cache';
 import type { Entry, Loan } from './entry';
-import type { HostPages } from './host-tier';
+import type { HostCache } from './host-cache';
 import type { LoadOptions } from './options';
 import type { RangeClaim } from './range-claim';
 
@@ -26,7 +26,7 @@ export class Loader implements AsyncDisposable {
 
   constructor(
     readonly cache: DeviceCache,
-    readonly hostPages: HostPages | undefined,
+    readonly hostCache: HostCache | undefined,
   ) {}
 
   /**
@@ -89,7 +89,7 @@ export class Loader implements AsyncDisposable {
 
   /** Leaves the entries empty, to be tried again, if one that they copy from fails to load. */
   async #load(entries: Entry[], claim: RangeClaim, report: (bytes: number) => void) {
-    const { cache, hostPages } = this;
+    const { cache, hostCache } = this;
     using _range = range(() => `${claim.purpose} of ${claim.describe()}`);
     const loans: Loan[] = [];
     const borrow = (loan: Loan) => (loans.push(loan), loan);
@@ -97,20 +97,22 @@ export class Loader implements AsyncDisposable {
     const sources = copies.map(({ from }) => from);
     const awaited = sources.filter(({ loading }) => loading);
     const sourceLoads = loadsOf(awaited);
-    using hits = hostPages?.find(pieces);
-    const { missing = pieces, bytes: fromHost = 0 } = hits ?? {};
-    const onProgress = (bytes: number) => report(fromHost + bytes);
+    let ended!: () => void;
+    const end = new Promise<void>((resolve) => (ended = resolve));
     for (const source of sources) cache.hold(source);
     try {
       await this.onOwnStream(async (stream) => {
-        hits?.upload(stream);
+        const { missing = pieces, bytes: fromHost = 0 } =
+          hostCache?.upload(pieces, stream, end) ?? {};
+        const onProgress = (bytes: number) => report(fromHost + bytes);
         const options = { stream, signal: claim.signal, onProgress };
         const bytesRead = await cache.model.storage.transfer(missing, options);
-        if (hits) await stream.synchronize();
+        if (fromHost > 0) await stream.synchronize();
         claim.bytesRead += bytesRead;
         this.bytesRead += bytesRead;
         this.bytesFromHost += fromHost;
-        hostPages?.keep(missing);
+        // The next load meets the same fault in the file, and reports it.
+        if (missing.length > 0) hostCache?.keep(entries).catch(() => undefined);
 
         await claim.unlessCancelled(sourceLoads);
         if (!awaited.every(({ resident }) => resident)) return;
@@ -121,6 +123,7 @@ export class Loader implements AsyncDisposable {
         for (const entry of entries) entry.resident = true;
       });
     } finally {
+      ended();
       for (const loan of loans) loan.dispose();
       for (const source of sources) cache.letGo(source);
     }

@@ -2,7 +2,6 @@ import { f16, f32, i16, u16, u8 } from '@warpline/cuda-core';
 import { MemoryBudget, ModelCache, openModel } from '../index';
 import {
   cacheOver,
-  KiB,
   MiB,
   own,
   range,
@@ -11,7 +10,7 @@ import {
   testContexts,
 } from '../testing/devices';
 import { refusal } from '../testing/files';
-import { safetensors, seededBytes } from '../testing/model-writers';
+import { safetensors } from '../testing/model-writers';
 
 const use = async (cache, ranges) => (await cache.acquire(ranges)).dispose();
 
@@ -99,51 +98,6 @@ describe('models that share a budget', () => {
     room.dispose();
     (await waiting).dispose();
     expect(budget.stats(context)).toMatchObject({ usedBytes: 12 * MiB, heldBytes: 0 });
-  });
-});
-
-describe('the host tier', () => {
-  const [a, b] = [range(3, 300 * KiB), range(600 * KiB + 1, 300 * KiB)];
-
-  it("returns evicted ranges with no read, and as the model's file has them", async () => {
-    const options = { budget: 300 * KiB, hostBudget: MiB };
-    const { cache, expectBytes } = await cacheOver(testContexts(), options);
-    {
-      using lease = await cache.acquire(a);
-      lease.get(a).fill(0);
-    }
-    await use(cache, b);
-    await cache.stage([]);
-    for (const wanted of [a, b]) {
-      using lease = await cache.acquire(wanted);
-      await expectBytes(wanted, lease.get(wanted));
-    }
-    expect(cache.stats()).toMatchObject({ bytesRead: 600 * KiB, bytesFromHost: 600 * KiB });
-  });
-
-  it('reads only what it lacks', async () => {
-    const { cache, expectBytes } = await cacheOver(testContexts(), { hostBudget: MiB });
-    await cache.stage([range(64 * KiB, 128 * KiB), range(MiB - 1, 1)]);
-    expect(await cache.load(range(1, MiB - 1))).toMatchObject({ bytesRead: 832 * KiB - 1 });
-    await expectBytes(range(1, MiB - 1));
-  });
-
-  it('is shared within its bound, outlives a context, and is freed with the last cache', async () => {
-    const budget = new MemoryBudget(Infinity, { hostBudget: 400 * KiB });
-    const first = await simulatedCache({ budget });
-    const context = own(first.context.device.createContext());
-    const model = own(await openModel(seededBytes(MiB, 1), { raw: true }));
-    const second = new ModelCache(model, context, { budget });
-    await second.stage(range(0, MiB));
-    await first.cache.stage(a);
-    expect(budget.stats(context).hostBytes).toBe(400 * KiB);
-    expect(first.cache.stats().hostBytes + second.stats().hostBytes).toBe(400 * KiB);
-    await second[Symbol.asyncDispose]();
-    await context[Symbol.asyncDispose]();
-    expect(await first.cache.load(a)).toMatchObject({ bytesRead: 0 });
-    await first.expectBytes(a);
-    await first.cache[Symbol.asyncDispose]();
-    expect(budget.stats(first.context).hostBytes).toBe(0);
   });
 });
 

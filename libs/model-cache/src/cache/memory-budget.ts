@@ -117,7 +117,7 @@ export class MemoryBudget {
   stats(context: Context): BudgetStats {
     assertContexts([context]);
     const { used, held, reserved, mappedBytes, queue } = this.on(context.device);
-    const hostBytes = this.hostTier?.pinnedBytes ?? 0;
+    const hostBytes = this.hostTier?.heap.bytes ?? 0;
     return {
       usedBytes: used,
       heldBytes: held,

@@ -17,12 +17,14 @@ import { assertContexts, assertWaitOptions, streamsOf, toBudget } from './argume
 import { distinctInOrder } from './batch-order';
 import { DeviceCache } from './device-cache';
 import type { Entry } from './entry';
-import { HostPages, HostTier } from './host-tier';
+import { HostCache } from './host-cache';
+import { HostTier } from './host-tier';
 import { Lease } from './lease';
 import { budgetsFor, MemoryBudget } from './memory-budget';
 import type {
   AcquireOptions,
   CacheStats,
+  HoldOptions,
   LoadOptions,
   LoadResult,
   LookupOptions,
@@ -52,7 +54,7 @@ export class ModelCache implements Disposable, AsyncDisposable {
   readonly #devices: readonly DeviceCache[];
   /** For each context, the devices that a lookup with `on` or `prefer` tries. */
   readonly #orders = new Map<Context, Record<keyof LookupOptions, readonly DeviceCache[]>>();
-  readonly #hostPages: HostPages | undefined;
+  readonly #hostCache: HostCache | undefined;
   #disposed = false;
   #freed: Promise<unknown> | undefined;
 
@@ -72,9 +74,9 @@ export class ModelCache implements Disposable, AsyncDisposable {
     const budgets = budgetsFor(this.contexts, budget);
     const sharedTier = budget instanceof MemoryBudget ? budget.hostTier : undefined;
     const tier = hostBudget === undefined ? sharedTier : new HostTier(toBudget(hostBudget));
-    this.#hostPages = tier?.slotCount ? new HostPages(tier, model, this.contexts[0]) : undefined;
+    this.#hostCache = tier && new HostCache(tier, model, this.contexts[0]);
     this.#devices = this.contexts.map(
-      (context, i) => new DeviceCache(model, context, budgets[i], this.#hostPages),
+      (context, i) => new DeviceCache(model, context, budgets[i], this.#hostCache),
     );
     for (const device of this.#devices) {
       const others = this.#devices.filter((other) => other !== device);
@@ -115,7 +117,7 @@ export class ModelCache implements Disposable, AsyncDisposable {
     assertWaitOptions(options);
     const device = this.#deviceOf(options.context ?? streams[0]?.context);
     const resolved = this.model.resolveAll(ranges);
-    return device.request(resolved, 'lease', options, (claim) => new Lease(claim, streams));
+    return device.request(resolved, 'lease', options, (claim) => device.lease(claim, streams));
   }
 
   /**
@@ -131,7 +133,7 @@ export class ModelCache implements Disposable, AsyncDisposable {
     const streams = options === undefined ? [] : streamsOf(options);
     const device = this.#deviceOf(options?.context ?? streams[0]?.context);
     const claim = device.tryRequest(this.model.resolveAll(ranges), options?.label);
-    return claim && new Lease(claim, streams);
+    return claim && device.lease(claim, streams);
   }
 
   /**
@@ -161,10 +163,27 @@ export class ModelCache implements Disposable, AsyncDisposable {
    * the speed of the link. Loads do this by themselves, in the background.
    */
   async stage(ranges: Ranges): Promise<void> {
-    this.#searchOrder(undefined);
-    if (!this.#hostPages) throw new StateError('INVALID_STATE', 'The cache has no hostBudget');
-    this.#hostPages.keep(distinctInOrder(this.model.resolveAll(ranges), this.model.bytes));
-    await this.#hostPages.settled();
+    await this.#host.keep(distinctInOrder(this.model.resolveAll(ranges), this.model.bytes));
+  }
+
+  /**
+   * Leases ranges in the host tier, reading those that it lacks. Each is contiguous pinned memory, aligned
+   * and padded to 256 bytes, which kernels of every context can read over the link. They must not write to it.
+   * It evicts to fit, and waits for queued work, but never for a lease to be disposed.
+   *
+   * @throws {@link CapacityError} when the `hostBudget`, or the host, cannot take the batch.
+   * @example
+   * ```ts
+   * using held = await cache.hold(experts);
+   * const table = BigUint64Array.from(experts, (expert) => held.get(expert).address);
+   * ```
+   */
+  async hold(ranges: Ranges, options: HoldOptions = {}): Promise<Lease> {
+    const given = streamsOf(options);
+    assertWaitOptions(options);
+    const streams = given.length > 0 ? given : this.contexts.map(({ stream }) => stream);
+    const resolved = this.model.resolveAll(ranges);
+    return this.#host.request(resolved, options, (claim) => new Lease(claim, streams));
   }
 
   /**
@@ -267,7 +286,7 @@ export class ModelCache implements Disposable, AsyncDisposable {
       prefetchesDropped: total(({ counts }) => counts.prefetchesDropped),
       bytesRead: total(({ loader }) => loader.bytesRead),
       bytesFromHost: total(({ loader }) => loader.bytesFromHost),
-      hostBytes: this.#hostPages?.bytes ?? 0,
+      hostBytes: this.#hostCache?.bytes ?? 0,
       usedBytes: total(({ bytes }) => bytes.used),
       pinnedBytes: total(({ bytes }) => bytes.pinned),
       reservedBytes: total(({ heap }) => heap.mappedBytes),
@@ -279,7 +298,7 @@ export class ModelCache implements Disposable, AsyncDisposable {
     if (this.#disposed) return;
     this.#disposed = true;
     const onDevices = Promise.all(this.#devices.map((device) => device.dispose()));
-    this.#freed = Promise.all([onDevices, this.#hostPages?.dispose(onDevices)]);
+    this.#freed = Promise.all([onDevices, this.#hostCache?.dispose(onDevices)]);
   }
 
   /** The same as {@link ModelCache.dispose}. */
@@ -291,6 +310,12 @@ export class ModelCache implements Disposable, AsyncDisposable {
   async [Symbol.asyncDispose](): Promise<void> {
     this.dispose();
     await this.#freed;
+  }
+
+  get #host(): HostCache {
+    this.#searchOrder(undefined);
+    if (this.#hostCache) return this.#hostCache;
+    throw new StateError('INVALID_STATE', 'The cache has no hostBudget');
   }
 
   #deviceOf(context: Context | undefined): DeviceCache {

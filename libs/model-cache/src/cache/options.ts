@@ -1,6 +1,9 @@
 import type { Context, Stream } from '@warpline/cuda-core';
 import type { MemoryBudget } from './memory-budget';
 
+/** @internal */
+export const DEFAULT_TIMEOUT_MS = 10_000;
+
 /** Options of a {@link ModelCache}. */
 export interface ModelCacheOptions {
   /**
@@ -66,6 +69,12 @@ export interface AcquireOptions extends LoadOptions, WaitOptions {
 
 /** Options of {@link ModelCache.tryAcquire}. */
 export type TryAcquireOptions = Pick<AcquireOptions, 'stream' | 'context' | 'label'>;
+
+/** Options of {@link ModelCache.hold}. */
+export interface HoldOptions extends LoadOptions, WaitOptions {
+  /** The stream or streams whose kernels will read the memory. The default is each context's own. */
+  readonly stream?: Stream | readonly Stream[];
+}
 
 /** Options of {@link ModelCache.share}. */
 export interface ShareOptions extends LoadOptions {

@@ -1,9 +1,9 @@
 import { DriverError } from '@warpline/cuda-core';
-import { quote } from '../errors';
-import { type ByteRange, describeRange, padded, sumOf } from '../range';
+import { type ByteRange, padded, sumOf } from '../range';
 import { Claim, type Purpose } from './claim';
 import type { DeviceCache } from './device-cache';
 import type { Entry } from './entry';
+import { describeLease } from './lease';
 import { RangeIndex } from './range-index';
 
 const SMALL_BYTES = 2 ** 20;
@@ -60,13 +60,9 @@ export class RangeClaim extends Claim {
   }
 
   describe(): string {
-    const { ranges, label, state, first = ranges[0] } = this;
-    const others = ranges.length > 1 ? ` and ${ranges.length - 1} more` : '';
-    return (
-      (label === undefined ? '' : `${quote(label)}: `) +
-      `${first ? describeRange(first) : 'nothing'}${others} of ${quote(this.cache.model.files[0].path)}` +
-      (state === 'draining' ? ', still used by queued work or a graph' : '')
-    );
+    const { cache, ranges, first, label, state } = this;
+    const lease = describeLease(cache.model, ranges, first, label);
+    return state === 'draining' ? `${lease}, still used by queued work or a graph` : lease;
   }
 
   /** Lets go of its entries, at once or when some work has settled. Hot path. */

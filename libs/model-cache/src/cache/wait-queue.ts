@@ -3,13 +3,13 @@ import { sumOf } from '../range';
 import type { Claim } from './claim';
 import type { DeviceBudget } from './device-budget';
 import type { Entry } from './entry';
+import { inTheWay } from './lease';
+import { DEFAULT_TIMEOUT_MS } from './options';
 
-const DEFAULT_TIMEOUT_MS = 10_000;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const FIRST_PATIENCE_MS = 100;
 /** Only the oldest few waiters are considered for priority, since judging one visits every lease. */
 const MAX_JUDGED = 8;
-const MAX_NAMED = 8;
 
 /** Nobody sees it: a prefetch that fails resolves to false. */
 const DROPPED = new Error('There is no room to prefetch');
@@ -212,14 +212,11 @@ export class WaitQueue {
     const isDevice = claim.deviceCapacity !== undefined || given > limit + 256;
     const others = (isDevice ? all : [this.budget]).flatMap(({ queue }) => [...queue.granted]);
     const leases = others.filter(stays).map((other) => other.describe());
-    const more = leases.length > MAX_NAMED ? `, and ${leases.length - MAX_NAMED} more` : '';
     const explanation =
       (isDevice ? 'the device is out of memory' : `its budget is ${given}`) +
       (pinned > 0 ? `, and loaded ranges pin ${pinned}.` : '.') +
       detail +
-      (leases.length > 0
-        ? ` These leases are in the way: ${leases.slice(0, MAX_NAMED).join('; ')}${more}`
-        : '');
+      inTheWay(leases);
     const sizes = this.#sizesBeside(claim, stays);
     return new CapacityError(
       isDevice ? 'OUT_OF_MEMORY' : 'OVER_BUDGET',

@@ -46,7 +46,8 @@ export interface WrapOptions {
   watchdog?: () => void;
 }
 
-function prepare(context: ContextState, type: ScalarType, length: Size): number {
+/** @internal The size of an array that the context may make now. */
+export function prepare(context: ContextState, type: ScalarType, length: Size): number {
   assertScalarType(type);
   const most = Math.floor(Number.MAX_SAFE_INTEGER / type.bytes);
   const bytes = toSize(length, 'The length', most) * type.bytes;
@@ -191,7 +192,8 @@ export function registerHost(context: ContextState, array: ArrayBufferView): All
   return allocation;
 }
 
-function mapHost(
+/** @internal */
+export function mapHost(
   context: ContextState,
   kind: 'pinned' | 'managed',
   address: number,

@@ -2,17 +2,16 @@ import { closeSync, openSync } from 'node:fs';
 import type { ContextState } from '../../engine/context/context-state';
 import { allocationOf, type DeviceSlice } from './device-slice';
 import { FileReadError } from '../../base/errors';
-import { isDirect, isSequential } from '../../native/descriptors';
-import { bindAio } from '../../native/aio';
+import { isDirect } from '../../native/descriptors';
 import { invalid, type Size, throwIfAborted, toSize } from '../../base/checks';
-import type { Runtime } from '../../engine/runtime';
 import { timelineOf } from '../stream/timeline-choice';
 import { useSpan } from '../../engine/memory/queued-writes';
-import { AioReader } from '../../transfer/aio-reader';
+import { DirectRead } from '../../transfer/direct-read';
 import { facilitiesOf } from '../../transfer/facilities';
 import { type CheckedRange, fileChunks } from '../../transfer/file-chunks';
-import { blockingReader, type FileReader, readFailure } from '../../transfer/file-reader';
+import { readFailure } from '../../transfer/file-reader';
 import { Inbound } from '../../transfer/inbound';
+import type { Transfer } from '../../transfer/transfer';
 import type { TransferOptions } from './transfer-options';
 
 /** Bytes of a file, and the memory that they fill. */
@@ -39,15 +38,8 @@ export interface ReadResult {
   bytesRead: number;
 }
 
-function readerOf(runtime: Runtime): FileReader {
-  const facilities = facilitiesOf(runtime);
-  if (facilities.fileReader) return facilities.fileReader;
-  const aio = bindAio();
-  return (facilities.fileReader = aio ? new AioReader(aio, runtime.poller) : blockingReader);
-}
-
 /** Reports as a microtask, since a user's code must never run inside a poll. Gives the latest report. */
-function reportProgress(transfer: Inbound, onProgress: (bytesDone: number) => void) {
+function reportProgress(transfer: Transfer, onProgress: (bytesDone: number) => void) {
   let bytesDone = 0;
   let scheduled = false;
   let latest = Promise.resolve();
@@ -88,9 +80,15 @@ export async function readFile(
     for (const range of checked) range.fd = readable(range, reopened);
     checked.forEach(({ into }) => useSpan(timeline, into, true));
     const totals = { bytesRead: 0 };
-    const onHost = checked.some(({ into }) => into.kind === 'pinned');
-    const chunks = fileChunks(checked, readerOf(context.runtime), gap, totals);
-    const transfer = new Inbound(timeline, onHost, chunks);
+    const pinned = checked.filter(({ into }) => into.kind === 'pinned');
+    let transfer: Transfer;
+    if (pinned.length > 0 && pinned.length === checked.length) {
+      for (const { into } of pinned) totals.bytesRead += into.bytes;
+      transfer = new DirectRead(timeline, pinned);
+    } else {
+      const chunks = fileChunks(checked, facilitiesOf(context.runtime).fileThreads, gap, totals);
+      transfer = new Inbound(timeline, pinned.length > 0, chunks);
+    }
     const lastReport = onProgress && reportProgress(transfer, onProgress);
     await transfer.start(signal);
     await lastReport?.();
@@ -107,8 +105,6 @@ export async function readFile(
 function readable({ fd, fileOffset, into }: CheckedRange, known: Map<number, number>): number {
   if (known.has(fd)) return known.get(fd) as number;
   const read = { fd, fileOffset, bytes: into.bytes, address: 0 };
-  // glibc would read a pipe from wherever it has got to, on several threads at once.
-  if (isSequential(fd)) throw readFailure(read, 'ESPIPE. A pipe or a socket has no offsets');
   try {
     known.set(fd, isDirect(fd) ? openSync(`/proc/self/fd/${fd}`, 'r') : fd);
   } catch (error) {

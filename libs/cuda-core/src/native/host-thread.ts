@@ -1,0 +1,242 @@
+import { writeInteger64 } from '../base/integer64';
+import { viewAt } from './host-memory';
+import { PagePool } from './pages';
+import { leftovers } from './leftovers';
+import { bindProcessFunction, hasGlibc, libc } from './libc';
+
+/** Where glibc's `ucontext_t` has the fields that we set, on 64-bit Linux. A test checks this. */
+export const UCONTEXT = { uc_link: 8, 'uc_stack.ss_sp': 16, 'uc_stack.ss_size': 32 } as const;
+
+/** Room for each C type on every 64-bit Linux. The same test checks this. */
+export const ROOM = {
+  ucontext_t: 8192,
+  pthread_attr_t: 128,
+  sem_t: 64,
+  sigset_t: 128,
+  uv_fs_t: 1024,
+} as const;
+export const SIG_SETMASK = 2;
+
+/** Bounds the calls that one thread may have waiting. */
+export const MAX_CALLS = 8;
+/** One more step waits for the next call, and the thread may not yet have left the last that ended. */
+const STEPS = MAX_CALLS + 2;
+/** Ending a thread unwinds its stack, from a signal's handler. */
+const CONTEXT_BYTES = ROOM.ucontext_t + 32 * 1024;
+
+// A step's memory: a read's request and its `uv_buf_t`, then three contexts.
+const BUFFER = ROOM.uv_fs_t;
+const [WAIT, CALL, REPORT, STEP_BYTES] = [0, 1, 2, 3].map((i) => 4096 + i * CONTEXT_BYTES);
+
+// A thread's memory: its handle, attributes and two semaphores, its steps, and its first stack.
+const ATTRIBUTES = 64;
+const QUEUED = ATTRIBUTES + ROOM.pthread_attr_t;
+const ENDED = QUEUED + ROOM.sem_t;
+const FIRST_STEP = 4096;
+const STACK = FIRST_STEP + STEPS * STEP_BYTES;
+/** It holds the thread-local variables of every library too. */
+const STACK_BYTES = 512 * 1024;
+
+const pages = new PagePool(STACK + STACK_BYTES, 16, 'stacks');
+const ADDRESS = 'uintptr_t';
+
+type Call = ((...args: unknown[]) => number) & { async(...args: unknown[]): void };
+
+function bind() {
+  const call = (name: string, ...parameters: string[]) =>
+    bindProcessFunction<Call>(name, 'int', parameters);
+  const dlsym = bindProcessFunction<Call>('dlsym', ADDRESS, [ADDRESS, 'str']);
+  const find = (name: string) => dlsym(0, name);
+  return {
+    getcontext: call('getcontext', ADDRESS),
+    makecontext: call('makecontext', ADDRESS, ADDRESS, 'int', ...Array<string>(7).fill('int64_t')),
+    maskSignals: call('pthread_sigmask', 'int', 'void *', 'void *'),
+    initAttributes: call('pthread_attr_init', ADDRESS),
+    setStack: call('pthread_attr_setstack', ADDRESS, ADDRESS, 'size_t'),
+    create: call('pthread_create', ADDRESS, ADDRESS, ADDRESS, ADDRESS),
+    cancel: call('pthread_cancel', ADDRESS),
+    tryJoin: call('pthread_tryjoin_np', ADDRESS, ADDRESS),
+    initSemaphore: call('sem_init', ADDRESS, 'int', 'uint'),
+    post: call('sem_post', ADDRESS),
+    wait: call('sem_wait', ADDRESS),
+    tryWait: call('sem_trywait', ADDRESS),
+    valueOf: call('sem_getvalue', ADDRESS, 'void *'),
+    resultOf: bindProcessFunction<Call>('uv_fs_get_result', 'intptr_t', [ADDRESS]),
+    entries: {
+      start: find('setcontext'),
+      wait: find('sem_wait'),
+      post: find('sem_post'),
+      memcpy: find('memcpy'),
+      madvise: find('madvise'),
+      read: find('uv_fs_read'),
+    },
+  };
+}
+
+let bound: ReturnType<typeof bind> | undefined;
+const system = () => (bound ??= bind());
+
+/**
+ * A thread of glibc's that makes C calls in the order given. libuv has too few threads to fill the
+ * link, and a worker takes 30 ms to start where this takes 50 µs.
+ *
+ * Warpline has no native code of its own, so the thread's program is a chain of `ucontext_t`, each of which
+ * `makecontext` has pointed at one function and linked to the next. Three make a step: wait on a semaphore
+ * until the call is ready, make it, and post to another. The last step always waits, and a new call fills it in.
+ */
+export class HostThread {
+  readonly #address: number;
+  readonly #memory: DataView;
+  /** Steps that may be used again. The latest are taken first, so that most are never touched. */
+  readonly #spare: number[] = [];
+  #stepsMade = 0;
+  /** The steps of the calls that have not been collected, oldest first. */
+  readonly #queued: number[] = [];
+  #waiting: number;
+  #lastEnded: number | undefined;
+  /** Calls whose end one of libuv's threads waits for, and those whose end it has seen. */
+  #awaited = 0;
+  #seen = 0;
+
+  /** Gives nothing without glibc, or when the process may start no more threads. */
+  static start(): HostThread | undefined {
+    const address = hasGlibc() && pages.take();
+    if (!address) return undefined;
+    const thread = new HostThread(address);
+    const { create, entries } = system();
+    const first = address + thread.#waiting + WAIT;
+    leftovers.add('thread', address);
+    if (withoutSignals(() => create(address, address + ATTRIBUTES, entries.start, first)) === 0)
+      return thread;
+    thread.#free();
+    return undefined;
+  }
+
+  private constructor(address: number) {
+    const { initAttributes, setStack, initSemaphore } = system();
+    this.#address = address;
+    this.#memory = new DataView(viewAt(address, STACK));
+    // Otherwise glibc maps a stack, which waits for the page faults of every other thread.
+    initAttributes(address + ATTRIBUTES);
+    setStack(address + ATTRIBUTES, address + STACK, STACK_BYTES);
+    for (const semaphore of [QUEUED, ENDED]) initSemaphore(address + semaphore, 0, 0);
+    this.#waiting = this.#waitingStep();
+  }
+
+  /** Queues a `pread`. It goes through libuv, which keeps the count or the error for {@link bytesRead}. */
+  read(fd: number, fileOffset: number, bytes: number, to: number): void {
+    const step = this.#waiting;
+    const request = this.#address + step;
+    writeInteger64(this.#memory, step + BUFFER, to);
+    writeInteger64(this.#memory, step + BUFFER + 8, bytes);
+    this.#queue(system().entries.read, [0, request, fd, request + BUFFER, 1, fileOffset, 0]);
+  }
+
+  copy(to: number, from: number, bytes: number): void {
+    this.#queue(system().entries.memcpy, [to, from, bytes]);
+  }
+
+  advise(address: number, bytes: number, advice: number): void {
+    this.#queue(system().entries.madvise, [address, bytes, advice]);
+  }
+
+  /**
+   * Keeps a worker's arrays until the call just queued has ended, since Node waits for a pending
+   * call before it frees them, even when the worker is terminated.
+   */
+  keepWorkerAlive(): void {
+    this.#awaited++;
+    system().wait.async(this.#address + ENDED, () => (this.#awaited--, this.#seen++));
+  }
+
+  /** Takes the oldest call off the queue if it has ended. */
+  collect(): boolean {
+    if (this.#seen > 0) this.#seen--;
+    else if (this.#awaited > 0 || system().tryWait(this.#address + ENDED) !== 0) return false;
+    if (this.#lastEnded !== undefined) this.#spare.push(this.#lastEnded);
+    this.#lastEnded = this.#queued.shift();
+    return true;
+  }
+
+  /** What the read just collected gave: its count, or minus its `errno`. */
+  get bytesRead(): number {
+    return system().resultOf(this.#address + (this.#lastEnded as number));
+  }
+
+  /** Tells an idle thread to end. Call it until it says that it has, and its memory has been freed. */
+  stop(): boolean {
+    const stopped = stopThread(this.#address);
+    if (stopped) this.#free();
+    return stopped;
+  }
+
+  #free(): void {
+    leftovers.delete('thread', this.#address);
+    pages.giveBack(this.#address);
+  }
+
+  #queue(entry: number, args: number[]): void {
+    const { entries, post } = system();
+    const [step, next] = [this.#waiting, this.#waitingStep()];
+    this.#link(step + CALL, entry, args, step + REPORT);
+    this.#link(step + REPORT, entries.post, [this.#address + ENDED], next + WAIT);
+    this.#waiting = next;
+    this.#queued.push(step);
+    post(this.#address + QUEUED);
+  }
+
+  #waitingStep(): number {
+    const step = this.#spare.pop() ?? this.#newStep();
+    this.#link(step + WAIT, system().entries.wait, [this.#address + QUEUED], step + CALL);
+    return step;
+  }
+
+  #newStep(): number {
+    const step = FIRST_STEP + this.#stepsMade++ * STEP_BYTES;
+    withoutSignals(() => {
+      for (const part of [WAIT, CALL, REPORT]) system().getcontext(this.#address + step + part);
+    });
+    return step;
+  }
+
+  /** Makes a context call a function and then go on to another context. Hot path. */
+  #link(at: number, entry: number, args: number[], next: number): void {
+    const context = this.#address + at;
+    const [a = 0, b = 0, c = 0, d = 0, e = 0, f = 0, g = 0] = args;
+    writeInteger64(this.#memory, at + UCONTEXT.uc_link, this.#address + next);
+    writeInteger64(this.#memory, at + UCONTEXT['uc_stack.ss_sp'], context + ROOM.ucontext_t);
+    writeInteger64(
+      this.#memory,
+      at + UCONTEXT['uc_stack.ss_size'],
+      CONTEXT_BYTES - ROOM.ucontext_t,
+    );
+    system().makecontext(context, entry, args.length, a, b, c, d, e, f, g);
+  }
+}
+
+const ALL_SIGNALS = new Uint8Array(ROOM.sigset_t).fill(0xff);
+const ownMask = new Uint8Array(ROOM.sigset_t);
+
+/** Threads and contexts take their maker's mask. A signal would end a wait before its call was ready. */
+function withoutSignals<T>(make: () => T): T {
+  const { maskSignals } = system();
+  maskSignals(SIG_SETMASK, ALL_SIGNALS, ownMask);
+  const made = make();
+  maskSignals(SIG_SETMASK, ownMask, null);
+  return made;
+}
+
+/**
+ * Ends the thread whose memory is at `address` once it has made its calls, and says whether it has
+ * ended. Any thread may call it, any number of times: joining overwrites the handle with -1.
+ */
+export function stopThread(address: number): boolean {
+  const { valueOf, cancel, tryJoin } = system();
+  const [handle, queued] = [new BigInt64Array(1), new Int32Array(1)];
+  libc().memcpy(handle, address, handle.byteLength);
+  if (handle[0] <= 0) return true;
+  valueOf(address + QUEUED, queued);
+  if (queued[0] > 0) return false;
+  cancel(handle[0]);
+  return tryJoin(handle[0], address) === 0;
+}
