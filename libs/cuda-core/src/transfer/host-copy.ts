@@ -9,8 +9,9 @@ import type { Timeline } from '../engine/queue/timeline';
 import { facilitiesOf } from './facilities';
 import { type Chunk, Inbound } from './inbound';
 import { Outbound } from './outbound';
-import { inShares } from './thread-pool';
-import { type Done, failDependents } from './transfer';
+import { hostAddressOf, PinnedFill } from './pinned-fill';
+import { inShares, type Share } from './thread-pool';
+import { type Done, failDependents, type Transfer } from './transfer';
 import { tuning } from './tuning';
 
 type Direction = 'upload' | 'download';
@@ -48,18 +49,11 @@ function addressWithin(array: ArrayBufferView, offset: number, bytes: number): n
   throw new StateError('INVALID_STATE', 'The typed array was detached or shrunk during the copy');
 }
 
-/** `ends` is asked as each share starts, so that it can notice a buffer that has gone. */
-function copyOnHost(
-  { runtime }: Timeline,
-  ends: () => [to: number, from: number],
-  bytes: number,
-  done: Done,
-): void {
-  if (bytes <= tuning.inlineCopyBytes) {
-    libc().memcpy(...ends(), bytes);
-    return done();
-  }
-  const shares = inShares(bytes, (at, bytes) => ({
+/** Asked as each share starts, so that it can notice a buffer that has gone. */
+type Ends = () => [to: number, from: number];
+
+function sharesOfCopy(ends: Ends, bytes: number): Share[] {
+  return inShares(bytes, (at, bytes) => ({
     bytes,
     start(thread) {
       const [to, from] = ends();
@@ -71,7 +65,21 @@ function copyOnHost(
       libc().memcpy(to + at, from + at, bytes);
     },
   }));
-  facilitiesOf(runtime).memoryThreads.run(shares, done);
+}
+
+function copyOnHost({ runtime }: Timeline, ends: Ends, bytes: number, done: Done): void {
+  if (bytes > tuning.inlineCopyBytes)
+    return facilitiesOf(runtime).memoryThreads.run(sharesOfCopy(ends, bytes), done);
+  libc().memcpy(...ends(), bytes);
+  done();
+}
+
+function transferOf(timeline: Timeline, to: Span, source: ArrayBufferView): Transfer {
+  if (to.allocation.kind !== 'pinned')
+    return new Inbound(timeline, false, chunksOf(source, to, timeline));
+  const ends: Ends = () => [hostAddressOf(to), addressWithin(source, 0, to.bytes)];
+  const { memoryThreads } = facilitiesOf(timeline.runtime);
+  return new PinnedFill(timeline, [to], memoryThreads, sharesOfCopy(ends, to.bytes));
 }
 
 function* chunksOf(
@@ -99,8 +107,7 @@ export function upload(
 ): Promise<void> {
   throwIfAborted(signal);
   if (queueDirect(timeline, to, source, 'upload')) return timeline.ended();
-  const chunks = chunksOf(source, to, timeline);
-  const transfer = new Inbound(timeline, to.allocation.kind === 'pinned', chunks);
+  const transfer = transferOf(timeline, to, source);
   transfer.onFailed = (error) => failDependents(transfer, to, error);
   return transfer.start(signal);
 }

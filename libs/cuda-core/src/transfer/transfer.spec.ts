@@ -36,6 +36,19 @@ describe('typed arrays', () => {
     },
   );
 
+  it('go into pinned memory in their turn, with no staging', async () => {
+    const { driver, cuda } = simulated();
+    using ctx = cuda.device(0).primaryContext();
+    const data = randomBytes(shareBytes + 5);
+    const pinned = ctx.allocPinned(u8, data.length + 1);
+    pinned.fill(1);
+    const upload = pinned.slice(1).upload(data);
+    ctx.synchronizeSync();
+    expect([pinned.view[0], sameBytes(pinned.view.subarray(1), data)]).toEqual([1, true]);
+    await upload;
+    expect(driver.live().registeredBytes).toBe(0);
+  });
+
   it('that view pinned memory are copied with no staging', async () => {
     const { driver, cuda } = simulated();
     using ctx = cuda.device(0).primaryContext();

@@ -12,6 +12,7 @@ import type { Model } from '../model';
 import { ALIGNMENT, type ByteRange, endOf, outermostFirst, sumOf } from '../range';
 import { append, type DeviceBytes, type Piece } from '../sources/storage';
 import { distinctInOrder } from './batch-order';
+import { Cancellable } from './cancellable';
 import type { Loan } from './entry';
 import { HostClaim } from './host-claim';
 import { SLAB_BYTES } from './host-heap';
@@ -52,7 +53,7 @@ export class HostCache {
   #wantedBytes = 0;
   #keeping: Promise<void> | undefined;
   #empty: Loan | undefined;
-  readonly #closing = new AbortController();
+  readonly #closing = new Cancellable();
 
   constructor(
     readonly tier: HostTier,
@@ -113,7 +114,7 @@ export class HostCache {
 
   /** Reads ranges in the background, or as many as the tier can hold. Resolves when it has read all it was asked to. */
   keep(ranges: readonly ByteRange[]): Promise<void> {
-    for (const { offset, bytes } of this.#closing.signal.aborted ? [] : ranges) {
+    for (const { offset, bytes } of this.#closing.reason ? [] : ranges) {
       const taken = Math.min(bytes, this.tier.heap.limit - this.#wantedBytes);
       if (taken === 0) continue;
       this.#wanted.push({ offset, bytes: taken });
@@ -125,9 +126,8 @@ export class HostCache {
   /** Gives up its entries once no work uses them. The last cache frees the tier's memory. */
   async dispose(copies: Promise<unknown>): Promise<void> {
     const { tier } = this;
-    this.#closing.abort();
     const disposed = new StateError('DISPOSED', 'The model cache has been disposed');
-    for (const claim of this.#requests) claim.cancel(disposed);
+    for (const request of [this.#closing, ...this.#requests]) request.cancel(disposed);
     for (const handle of this.handles) handle[Symbol.dispose]();
     await Promise.allSettled([copies, this.#keeping]);
     for (let held = true; held;) {

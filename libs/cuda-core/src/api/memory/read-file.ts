@@ -4,13 +4,14 @@ import { allocationOf, type DeviceSlice } from './device-slice';
 import { FileReadError } from '../../base/errors';
 import { isDirect } from '../../native/descriptors';
 import { invalid, type Size, throwIfAborted, toSize } from '../../base/checks';
+import type { Timeline } from '../../engine/queue/timeline';
 import { timelineOf } from '../stream/timeline-choice';
 import { useSpan } from '../../engine/memory/queued-writes';
-import { DirectRead } from '../../transfer/direct-read';
 import { facilitiesOf } from '../../transfer/facilities';
 import { type CheckedRange, fileChunks } from '../../transfer/file-chunks';
-import { readFailure } from '../../transfer/file-reader';
+import { readFailure, sharesOf } from '../../transfer/file-reader';
 import { Inbound } from '../../transfer/inbound';
+import { hostAddressOf, PinnedFill } from '../../transfer/pinned-fill';
 import type { Transfer } from '../../transfer/transfer';
 import type { TransferOptions } from './transfer-options';
 
@@ -80,15 +81,7 @@ export async function readFile(
     for (const range of checked) range.fd = readable(range, reopened);
     checked.forEach(({ into }) => useSpan(timeline, into, true));
     const totals = { bytesRead: 0 };
-    const pinned = checked.filter(({ into }) => into.kind === 'pinned');
-    let transfer: Transfer;
-    if (pinned.length > 0 && pinned.length === checked.length) {
-      for (const { into } of pinned) totals.bytesRead += into.bytes;
-      transfer = new DirectRead(timeline, pinned);
-    } else {
-      const chunks = fileChunks(checked, facilitiesOf(context.runtime).fileThreads, gap, totals);
-      transfer = new Inbound(timeline, pinned.length > 0, chunks);
-    }
+    const transfer = transferOf(timeline, checked, gap, totals);
     const lastReport = onProgress && reportProgress(transfer, onProgress);
     await transfer.start(signal);
     await lastReport?.();
@@ -99,6 +92,24 @@ export async function readFile(
   } finally {
     for (const [given, fd] of reopened) if (fd !== given) closeSync(fd);
   }
+}
+
+function transferOf(
+  timeline: Timeline,
+  ranges: CheckedRange[],
+  mergeGap: number,
+  totals: ReadResult,
+): Transfer {
+  const { fileThreads } = facilitiesOf(timeline.runtime);
+  const targets = ranges.map(({ into }) => into);
+  const pinned = targets.filter(({ allocation }) => allocation.kind === 'pinned').length;
+  if (pinned < ranges.length)
+    return new Inbound(timeline, pinned > 0, fileChunks(ranges, fileThreads, mergeGap, totals));
+  const reads = ranges.map(({ fd, fileOffset, into }) => {
+    totals.bytesRead += into.bytes;
+    return { fd, fileOffset, bytes: into.bytes, address: hostAddressOf(into) };
+  });
+  return new PinnedFill(timeline, targets, fileThreads, sharesOf(reads));
 }
 
 /** A descriptor of the range's file that can be read anywhere. */
