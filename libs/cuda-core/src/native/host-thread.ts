@@ -1,8 +1,10 @@
+import { isMainThread } from 'node:worker_threads';
 import { writeInteger64 } from '../base/integer64';
 import { viewAt } from './host-memory';
 import { PagePool } from './pages';
 import { leftovers } from './leftovers';
 import { bindProcessFunction, hasGlibc, libc } from './libc';
+import { uninterrupted } from './termination';
 
 /** Where glibc's `ucontext_t` has the fields that we set, on 64-bit Linux. A test checks this. */
 export const UCONTEXT = { uc_link: 8, 'uc_stack.ss_sp': 16, 'uc_stack.ss_size': 32 } as const;
@@ -132,21 +134,22 @@ export class HostThread {
     this.#queue(system().entries.read, [0, request, fd, request + BUFFER, 1, fileOffset, 0]);
   }
 
+  /**
+   * Queues a `memcpy`, which may be of a JavaScript array. Node waits for a pending call before it frees
+   * a worker's arrays, even when the worker is terminated, so there one waits for the copy.
+   */
   copy(to: number, from: number, bytes: number): void {
-    this.#queue(system().entries.memcpy, [to, from, bytes]);
+    uninterrupted(() => {
+      this.#queue(system().entries.memcpy, [to, from, bytes]);
+      if (isMainThread) return;
+      // Calls end in order, so those before it are waited for too.
+      for (; this.#awaited + this.#seen < this.#queued.length; this.#awaited++)
+        system().wait.async(this.#address + ENDED, () => (this.#awaited--, this.#seen++));
+    });
   }
 
   advise(address: number, bytes: number, advice: number): void {
     this.#queue(system().entries.madvise, [address, bytes, advice]);
-  }
-
-  /**
-   * Keeps a worker's arrays until the call just queued has ended, since Node waits for a pending
-   * call before it frees them, even when the worker is terminated.
-   */
-  keepWorkerAlive(): void {
-    this.#awaited++;
-    system().wait.async(this.#address + ENDED, () => (this.#awaited--, this.#seen++));
   }
 
   /** Takes the oldest call off the queue if it has ended. */

@@ -1,4 +1,3 @@
-import { isMainThread } from 'node:worker_threads';
 import { StateError } from '../base/errors';
 import { HostViews } from '../engine/memory/host-views';
 import { queueCopy, type Span, useSpan } from '../engine/memory/queued-writes';
@@ -58,7 +57,6 @@ function sharesOfCopy(ends: Ends, bytes: number): Share[] {
     start(thread) {
       const [to, from] = ends();
       thread.copy(to + at, from + at, bytes);
-      if (!isMainThread) thread.keepWorkerAlive();
     },
     runHere() {
       const [to, from] = ends();

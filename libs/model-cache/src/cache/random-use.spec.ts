@@ -163,7 +163,7 @@ async function play(script, hostBudget) {
   for (const stream of streams) await stream.synchronize();
   expect(cache.stats()).toMatchObject({ pinnedBytes: 0, usedBytes: BUDGET });
   await Promise.all([cache, rival].map((one) => one[Symbol.asyncDispose]()));
-  expect(Object.values(budget.stats(context))).toEqual([0, 0, 0, 0, 0]);
+  expect(new Set(Object.values(budget.stats(context)))).toEqual(new Set([0]));
   expect({ problems, leaked: driver.live().deviceBytes }).toEqual({ problems: [], leaked: 0 });
   return outcomes;
 }
