@@ -6,5 +6,6 @@ const { sep } = require('node:path');
 
 const startedIn = realpathSync(process.env.INIT_CWD ?? '.');
 if (!(startedIn + sep).startsWith(process.cwd() + sep)) {
-  execSync('tsc --build apps/cli', { stdio: 'inherit' });
+  // CI has checked the types, and an install need not wait for that again.
+  execSync('tsc --build apps/cli --noCheck', { stdio: 'inherit' });
 }

@@ -37,4 +37,11 @@ export {
 } from './case/checks';
 
 export { diagnose } from './doctor/diagnose';
-export type { DeviceFacts, Diagnosis, Finding, FoundLibrary, PeerLink } from './doctor/diagnosis';
+export type {
+  DeviceFacts,
+  Diagnosis,
+  Feature,
+  Finding,
+  FoundLibrary,
+  PeerLink,
+} from './doctor/diagnosis';

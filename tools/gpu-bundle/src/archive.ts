@@ -17,7 +17,7 @@ export interface Contents {
 export function writeArchive(file: string, { from, paths, under, exclude = [] }: Contents): void {
   const partial = `${file}.${process.pid}`;
   const options = [
-    `--use-compress-program=${file.endsWith('.xz') ? 'xz -3 -T0' : 'gzip -n'}`,
+    `--use-compress-program=${file.endsWith('.xz') ? `xz -T0 ${process.env['XZ_OPT'] ?? '-3'}` : 'gzip -n'}`,
     // The S keeps the targets of symbolic links as they are.
     `--transform=s,^,${under}/,S`,
     ...exclude.map((pattern) => `--exclude=${pattern}`),

@@ -24,9 +24,11 @@ export function checkCommand(project: Project, node: string): void {
   assert.equal(tensors[0].sha256, createHash('sha256').update(WEIGHTS).digest('hex'));
 
   const models = process.env['WARPLINE_MODELS'] ?? join(checkout, '../shared/models');
-  const chat = ['chat', resolve(models, 'stories260K.gguf'), '--chat-template', 'story.jinja'];
+  const model = [resolve(models, 'stories260K.gguf'), '--backend', 'sim'];
   const turn = ['--prompt', 'Once upon a time,', '--tokens', '2', '--temperature', '0'];
-  assert.equal(warpline<{ text: string }>(...chat, ...turn, '--backend', 'sim').text, 'there was');
+  assert.equal(warpline<{ text: string }>('generate', ...model, ...turn).text, ' there was');
+  const answers = project.run(node, 'served.mjs', ...model, '--chat-template', 'story.jinja');
+  assert.deepEqual(JSON.parse(answers), ['there was', '1']);
 
   // The runner's child processes must be found from where it is installed.
   const suite = ['conformance', '--backend', 'sim', '--suite', 'toolchain'];

@@ -23,13 +23,25 @@ function checkContents({ name, files }: Tarball): void {
   assert.deepEqual(stray, [], `${name} is packed with ${stray.join(', ')}`);
 }
 
-/** Makes the tarballs as the README says to, looks over each, and installs them all. */
-export function installTarballs(project: Project): void {
+/** Makes the tarballs as the README says to, looks over each, and gives their paths. */
+export function makeTarballs(project: Project): string[] {
   const packing = ['run', '--silent', '--prefix', checkout, 'tarballs', '--', '--json'];
   const tarballs = JSON.parse(project.run('npm', ...packing)) as Tarball[];
   tarballs.forEach(checkContents);
-  const paths = tarballs.map(({ filename }) => join(checkout, 'tarballs', filename));
-  project.install('@types/node@20', ...paths);
+  return tarballs.map(({ filename }) => join(checkout, 'tarballs', filename));
+}
+
+/** Installs only cuda-core, which must work, and bring nothing of the libraries above it. */
+export function checkCoreAlone(project: Project, tarballs: readonly string[]): void {
+  project.install(...tarballs.filter((path) => /warpline-(cuda-core|ptx)-[^/]+$/.test(path)));
+  const installed = JSON.parse(project.run('npm', 'query', '*:not(:root)')) as { name: string }[];
+  const names = installed.map(({ name }) => name).filter((name) => !name.startsWith('@koromix/'));
+  assert.deepEqual(names.sort(), ['@warpline/cuda-core', '@warpline/ptx', 'koffi']);
+  checkCompiling(project, process.execPath);
+}
+
+function checkCompiling(project: Project, node: string): void {
+  assert.deepEqual(JSON.parse(project.run(node, 'compiled.mjs', '1.5', '-2')), [3, -4]);
 }
 
 /** Every public entry point, such as `@warpline/cuda-core/sim`. */
@@ -57,8 +69,5 @@ export function checkLibraries(project: Project, node: string): void {
   for (const consumer of ['required.cjs', 'typed.mjs']) {
     assert.deepEqual(JSON.parse(project.run(node, consumer)), [...WEIGHTS], consumer);
   }
-  const doubled = WEIGHTS.map((weight) => 2 * weight);
-  assert.deepEqual(JSON.parse(project.run(node, 'compiled.mjs', ...[...WEIGHTS].map(String))), [
-    ...doubled,
-  ]);
+  checkCompiling(project, node);
 }

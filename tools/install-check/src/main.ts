@@ -4,7 +4,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { checkCommand, installCommand } from './command';
-import { checkLibraries, checkTypes, installTarballs } from './libraries';
+import { checkCoreAlone, checkLibraries, checkTypes, makeTarballs } from './libraries';
 import { Project } from './project';
 
 const chosen = process.argv.slice(2).map((path) => resolve(path));
@@ -13,20 +13,25 @@ const scratch = mkdtempSync(join(tmpdir(), 'warpline-install-'));
 
 try {
   const libraries = new Project(join(scratch, 'libraries'));
-  installTarballs(libraries);
+  const tarballs = makeTarballs(libraries);
+  libraries.install('@types/node@20', ...tarballs);
   checkTypes(libraries);
   console.log('ok: the tarballs install, and a consumer type-checks');
 
-  const command = new Project(join(scratch, 'command'));
-  installCommand(command);
-  console.log('ok: the command installs from git');
+  checkCoreAlone(new Project(join(scratch, 'core')), tarballs);
+  console.log('ok: cuda-core installs alone');
 
   for (const node of nodes) {
     checkLibraries(libraries, node);
     checkCommand(libraries, node);
-    checkCommand(command, node);
-    console.log(`ok: both work on Node ${command.run(node, '--version').trim()}`);
+    console.log(`ok: they work on Node ${libraries.run(node, '--version').trim()}`);
   }
+
+  // The same files, laid out another way. One Node shows whether they are all there.
+  const command = new Project(join(scratch, 'command'));
+  installCommand(command);
+  checkCommand(command, nodes[nodes.length - 1]);
+  console.log('ok: the command installs from git, and works');
 } finally {
   rmSync(scratch, { recursive: true });
 }

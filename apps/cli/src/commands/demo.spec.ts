@@ -18,7 +18,9 @@ it('loads half of a model, verifies it, and leaves no file behind', async () => 
 it('uses the simulator where there is no GPU, and says so', async () => {
   expect(await warpline(['demo'], noDriver)).toEqual({
     status: 0,
-    stdout: expect.stringMatching(/^No usable GPU was found. Using the simulator.*Verified/s),
+    stdout: expect.stringMatching(
+      /^No usable GPU was found. Using the simulator.*@{20}.*Drew.*Verified/s,
+    ),
     stderr: '',
   });
 });

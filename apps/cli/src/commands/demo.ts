@@ -8,6 +8,7 @@ import { type BackendOptions, addBackendFlags, backendTitle, openBackend } from 
 import type { CommandDefinition } from '../command';
 import { watchForInterruption } from '../interruption';
 import { counted, size } from '../terminal';
+import { mandelbrot } from './demo-picture';
 
 const LAYERS = 8;
 const WIDTH = 128;
@@ -47,7 +48,7 @@ function bestBackend(options: BackendOptions): { cuda: Cuda; fellBack?: boolean 
 /** `warpline demo` */
 export const demoCommand: CommandDefinition<BackendOptions> = {
   name: 'demo',
-  summary: 'Write a small model, load part of it, and verify it with a kernel',
+  summary: 'Draw a picture with arrays, and load and verify a small model',
   configure(command) {
     addBackendFlags(command, 'the GPU if there is one');
   },
@@ -60,8 +61,11 @@ export const demoCommand: CommandDefinition<BackendOptions> = {
     const path = join(folder.path, 'demo.safetensors');
     await writeFile(path, smallModel());
 
-    await using model = await openModel(path);
     await using context = cuda.device(0).primaryContext();
+    const np = (await import('@warpline/array')).arrays(context);
+    const picture = await mandelbrot(np);
+
+    await using model = await openModel(path);
     await using cache = new ModelCache(model, context);
     const tensors = model.select({ layers: LOADED_LAYERS });
     const { bytes, bytesRead } = await cache.load(tensors, context, { signal });
@@ -70,10 +74,13 @@ export const demoCommand: CommandDefinition<BackendOptions> = {
     const device = context.device.name;
     const lines = [
       `${fellBack ? 'No usable GPU was found. ' : ''}Using ${backendTitle(cuda)}: ${device}.`,
+      ...picture,
+      `Drew that with arrays, in ${np.stats.launches} launches of kernels written just now. A plain loop agrees.`,
       `Wrote a model of ${LAYERS} layers: ${counted(model.tensors.length, 'tensor')}, ${size(model.bytes)}.`,
       `Loaded layers ${LOADED_LAYERS.first}-${LOADED_LAYERS.last} onto device 0: ` +
         `${counted(tensors.length, 'tensor')}, ${size(bytes)}. Read ${size(bytesRead)}.`,
       'Verified: a checksum kernel on the device agrees with the file.',
+      'To talk to a real model on a GPU: npx warpline chat hf:Qwen/Qwen3-8B-GGUF:Q4_K_M',
     ];
     return {
       report: { backend: cuda.backend, device, bytes, bytesRead, verified: true },

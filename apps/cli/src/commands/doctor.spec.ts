@@ -23,7 +23,7 @@ it('says what it found on a healthy machine', async () => {
     status: 0,
     stdout: expect.stringMatching(
       new RegExp(
-        `^Backend +${backend}.*Driver +CUDA.*Device 0 .*GPU-.*NVRTC.*cuBLAS.*NCCL.*No problems found`,
+        `^Backend +${backend}.*Driver +CUDA.*Device 0 .*GPU-.*NVRTC.*cuBLAS.*NCCL.*Arrays +yes.*No problems found`,
         's',
       ),
     ),
@@ -37,6 +37,12 @@ it('exits 3 with no driver, and sees an empty CUDA_VISIBLE_DEVICES even then', a
     expect.stringMatching(/^DEVICES_HIDDEN .* Fix: Unset CUDA_VISIBLE_DEVICES/),
     expect.stringMatching(/^NO_DRIVER .*Tried \/nowhere\/libcuda.* Fix: WARPLINE_LIBCUDA/),
   ]);
+});
+
+it('says what each feature lacks', async () => {
+  const { stdout } = await warpline(['doctor'], { ...noDriver, WARPLINE_LIBNVRTC: '/nowhere' });
+  expect(stdout).toMatch(/Arrays +no: needs a working GPU.*C\+\+ +no: needs a working NVRTC/s);
+  expect(stdout).not.toMatch(/ yes$/m);
 });
 
 it('exits 1 when a variable names a library that is not there', async () => {

@@ -33,6 +33,10 @@ function describe(diagnosis: Diagnosis): string {
   ]);
   return [
     found,
+    '',
+    table(
+      diagnosis.features.map(({ name, lacks }) => [name, lacks ? `no: needs ${lacks}` : 'yes']),
+    ),
     ...findingLines('Warning', warnings),
     ...findingLines('Problem', problems),
     ...(diagnosis.ok ? ['', 'No problems found.'] : []),
@@ -42,7 +46,7 @@ function describe(diagnosis: Diagnosis): string {
 /** `warpline doctor` */
 export const doctorCommand: CommandDefinition<BackendOptions> = {
   name: 'doctor',
-  summary: 'Say what was found and where, what is wrong, and the fix',
+  summary: 'Say what was found, what this machine can use, and how to fix the rest',
   configure(command) {
     addBackendFlags(command);
   },

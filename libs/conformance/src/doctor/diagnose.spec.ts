@@ -31,6 +31,8 @@ test('a healthy machine has no problems', async () => {
   });
   expect(diagnosis.devices[0]).toMatchObject({ ordinal: 0, uuid: expect.stringMatching(/^GPU-/) });
   expect(diagnosis.nvrtc?.path).toBe(nvrtcIfAny()?.path);
+  const usable = Object.fromEntries(diagnosis.features.map(({ id, usable }) => [id, usable]));
+  expect(usable).toMatchObject({ llm: true, arrays: true, compile: !!nvrtcIfAny() });
 });
 
 test('peer access that is offered but broken is a problem, and one that is not offered is none', async () => {

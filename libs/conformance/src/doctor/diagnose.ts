@@ -8,6 +8,7 @@ import { deviceFailure } from './device-checks';
 import type { Diagnosis, Finding, Findings } from './diagnosis';
 import { driverFailure, examineEnvironment } from './driver-checks';
 import type { Examination, Step } from './examination';
+import { featuresOf } from './features';
 import { cublasFailure, ncclFailure, nvrtcFailure } from './toolkit-checks';
 
 /** Runs steps in a child process, and in a new one after a step that fails, crashes or hangs. */
@@ -80,5 +81,6 @@ export async function diagnose(options: BackendOptions = {}): Promise<Diagnosis>
   const problems = findings.problems.filter(({ code }) => !(hidden && code === 'NO_DEVICE'));
   const { warnings } = findings;
   const ok = problems.length === 0;
-  return { ok, backend, driver, devices, peers, nvrtc, cublas, nccl, problems, warnings };
+  const found = { ok, backend, driver, devices, peers, nvrtc, cublas, nccl, problems, warnings };
+  return { ...found, features: featuresOf(found, working) };
 }

@@ -36,6 +36,18 @@ export interface PeerLink {
   readonly status: LinkStatus;
 }
 
+/** Something that Warpline does, and whether this machine can. */
+export interface Feature {
+  /** Such as `llm` or `compile`. Ids are stable; more may be added. */
+  readonly id: string;
+  /** The same in words. */
+  readonly name: string;
+  /** Whether the machine has all that it needs. */
+  readonly usable: boolean;
+  /** If not, the first thing that is missing. */
+  readonly lacks: string | null;
+}
+
 /** What {@link diagnose} found. It is plain JSON. */
 export interface Diagnosis {
   /** Whether there are no problems. */
@@ -54,6 +66,8 @@ export interface Diagnosis {
   readonly cublas: FoundLibrary | null;
   /** NCCL, which only communicators need. */
   readonly nccl: FoundLibrary | null;
+  /** What this machine can and cannot do. */
+  readonly features: readonly Feature[];
   /** What is broken. */
   readonly problems: readonly Finding[];
   /** What is missing or limited, but stops only the feature that needs it. */
