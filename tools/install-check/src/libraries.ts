@@ -34,8 +34,11 @@ export function makeTarballs(project: Project): string[] {
 /** Installs only cuda-core, which must work, and bring nothing of the libraries above it. */
 export function checkCoreAlone(project: Project, tarballs: readonly string[]): void {
   project.install(...tarballs.filter((path) => /warpline-(cuda-core|ptx)-[^/]+$/.test(path)));
-  const installed = JSON.parse(project.run('npm', 'query', '*:not(:root)')) as { name: string }[];
-  const names = installed.map(({ name }) => name).filter((name) => !name.startsWith('@koromix/'));
+  const paths = project.run('npm', 'ls', '--all', '--parseable').trim().split('\n').slice(1);
+  // koffi's binary for this platform is a package of its own.
+  const names = paths
+    .map((path) => path.replace(/.*node_modules./, ''))
+    .filter((name) => !name.startsWith('@koromix/'));
   assert.deepEqual(names.sort(), ['@warpline/cuda-core', '@warpline/ptx', 'koffi']);
   checkCompiling(project, process.execPath);
 }

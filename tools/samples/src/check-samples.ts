@@ -55,12 +55,12 @@ async function run(args: readonly string[], cwd: string): Promise<string> {
 }
 
 /**
- * Compiles each sample as a strict ES module outside the checkout, and runs it with `args`.
+ * Compiles each sample as a strict ES module outside the checkout, and runs it with its `argsOf`.
  * Gives what is wrong with each, or an empty string.
  */
 export async function checkSamples(
   samples: readonly Sample[],
-  args: readonly string[],
+  argsOf: (sample: Sample) => readonly string[],
 ): Promise<string[]> {
   const folder = mkdtempSync(join(tmpdir(), 'warpline-samples-'));
   try {
@@ -72,7 +72,10 @@ export async function checkSamples(
     const queue = samples.entries();
     const work = async () => {
       for (const [index, sample] of queue) {
-        problems[index] ||= await run(commandLine(sample, `./${index}.mjs`, args), folder);
+        problems[index] ||= await run(
+          commandLine(sample, `./${index}.mjs`, argsOf(sample)),
+          folder,
+        );
       }
     };
     await Promise.all(Array.from({ length: availableParallelism() }, work));

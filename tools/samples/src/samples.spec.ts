@@ -1,4 +1,8 @@
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { checkSamples } from './check-samples';
+import { brokenLinks } from './links';
 import { samplesIn } from './samples';
 
 it('finds TypeScript wherever a page fences it', () => {
@@ -9,6 +13,15 @@ it('finds TypeScript wherever a page fences it', () => {
   ]);
 });
 
+it('finds links to files and headings that are not there', () => {
+  const page = join(mkdtempSync(join(tmpdir(), 'warpline-links-')), 'page.md');
+  const links = ['#what-ctxcompile-makes', 'page.md', 'https://example.com', '#gone', 'gone.md'];
+  writeFileSync(page, `# What \`ctx.compile\` makes\n${links.map((link) => `[a](${link})`)}`);
+  const broken = brokenLinks(page);
+  rmSync(join(page, '..'), { recursive: true });
+  expect(broken).toEqual(['#gone', 'gone.md']);
+});
+
 it('passes a good sample, and fails one that does not compile, throws or warns', async () => {
   const samples = [
     "if (process.argv[2] !== 'given' || process.env.WARPLINE_BACKEND !== 'sim') throw new Error();",
@@ -16,7 +29,7 @@ it('passes a good sample, and fails one that does not compile, throws or warns',
     "await Promise.reject(new Error('broken'));",
     "process.emitWarning('careless');",
   ].map((code) => ({ page: 'page.md', line: 10, code }));
-  expect(await checkSamples(samples, ['given'])).toEqual([
+  expect(await checkSamples(samples, () => ['given'])).toEqual([
     '',
     "page.md:12: Type 'string' is not assignable to type 'number'.",
     expect.stringContaining('Error: broken'),
