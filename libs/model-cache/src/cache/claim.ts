@@ -20,6 +20,8 @@ export abstract class Claim extends Cancellable {
   ownBytes = 0;
   /** Set when it was the device that had no room, to the most that the device could offer. */
   deviceCapacity: number | undefined = undefined;
+  /** Where it is in the list of those that have room, or -1. */
+  slot = -1;
   /** Its owner's offer to make way for others. */
   onWanted: (() => void) | undefined = undefined;
 
@@ -48,5 +50,34 @@ export abstract class Claim extends Cancellable {
       budget.held + this.ownBytes <= this.deviceCapacity &&
       budget.relieveDevice(context, bytes, wholeBlocks)
     );
+  }
+}
+
+/** A set of claims, in no order. A `Set` would take a fifth of the time of a lease that hits. */
+export class ClaimSet implements Iterable<Claim> {
+  readonly #claims: Claim[] = [];
+
+  get size(): number {
+    return this.#claims.length;
+  }
+
+  has(claim: Claim): boolean {
+    return claim.slot >= 0;
+  }
+
+  add(claim: Claim): void {
+    claim.slot = this.#claims.push(claim) - 1;
+  }
+
+  delete(claim: Claim): void {
+    if (claim.slot < 0) return;
+    const last = this.#claims.pop() as Claim;
+    if (last !== claim) this.#claims[(last.slot = claim.slot)] = last;
+    claim.slot = -1;
+  }
+
+  /** Oldest first. */
+  [Symbol.iterator](): Iterator<Claim> {
+    return this.#claims.toSorted((a, b) => a.serial - b.serial).values();
   }
 }

@@ -25,8 +25,6 @@ export class DeviceCache {
   readonly index = new RangeIndex<Entry>();
   readonly heap: DeviceHeap;
   readonly loader: Loader;
-  /** Its leases and offers, which end with it. */
-  readonly handles = new Set<Disposable>();
   readonly counts = { hits: 0, misses: 0, evictions: 0, prefetches: 0, prefetchesDropped: 0 };
   readonly bytes = { used: 0, pinned: 0 };
   /** Kept from the first `verify` on, since loading a module can wait for running kernels. */
@@ -58,6 +56,11 @@ export class DeviceCache {
   /** The memory of an empty range, which is always resident. */
   get empty(): DeviceBytes {
     return (this.#empty ??= this.context.alloc(u8, 0)).slice(0, 0);
+  }
+
+  /** Whether a request, a lease, an offer or their work needs it. */
+  get inUse(): boolean {
+    return this.#claims > 0;
   }
 
   /** Waits for room, loads what is missing, and hands the claim to `take`, which must end it. */
@@ -217,13 +220,22 @@ export class DeviceCache {
     this.#remove(entry);
   }
 
+  /** Disposes a cache that its owner has dropped. Memory that was looked up stays while a slice of it does. */
+  abandon(): Promise<void> {
+    this.heap.abandoned = true;
+    for (const entry of this.index.filter(() => true)) entry.loan = undefined;
+    return this.dispose();
+  }
+
   /** Invalidates its memory at once, and resolves when all of it has been freed. */
   async dispose(): Promise<void> {
     this.heap.closing = true;
     const disposed = new StateError('DISPOSED', 'The model cache has been disposed');
     for (const claim of this.#requests) claim.reason ??= disposed;
     for (const claim of this.#requests) claim.cancel(disposed);
-    for (const handle of this.handles) handle[Symbol.dispose]();
+    for (const claim of [...this.budget.queue.granted]) {
+      if (claim instanceof RangeClaim && claim.cache === this) claim.handle?.[Symbol.dispose]();
+    }
     for (const entry of this.index.filter(() => true)) {
       entry.listed = false;
       entry.loan?.dispose();

@@ -71,6 +71,8 @@ export class DeviceHeap {
   readonly unmapping = new Set<Promise<unknown>>();
   /** Set once nothing more will be placed, which spares keeping track of holes. */
   closing = false;
+  /** Set when its mappings are to be left to the garbage collector. */
+  abandoned = false;
   readonly #holes = new FreeSpace();
   readonly #byPosition = new SortedList<Block>();
   readonly #empty = new Set<Block>();
@@ -187,10 +189,13 @@ export class DeviceHeap {
       this.mappedBytes -= bytes;
       reservation.blocks--;
       reservations.push(reservation);
-      resources.push(block.mapping, block.physical);
+      if (this.abandoned) keepWith(reservation.memory, block.mapping);
+      else resources.push(block.mapping);
+      resources.push(block.physical);
     }
     this.#empty.clear();
     if (this.#latest?.blocks === 0) this.#latest = undefined;
+    if (this.abandoned) return resources;
     const unused = [...new Set(reservations)].filter(({ blocks }) => blocks === 0);
     return [...resources, ...unused.map(({ memory }) => memory)];
   }
@@ -240,4 +245,11 @@ export class DeviceHeap {
 
 function sizeOf(entries: readonly Entry[]): number {
   return sumOf(entries, (entry) => entry.size);
+}
+
+const kept = new WeakMap<object, Mapping[]>();
+
+/** A mapping that was collected by itself would be unmapped under the slices of its array. */
+function keepWith(memory: VirtualArray<'u8'>, mapping: Mapping): void {
+  kept.set(memory, [...(kept.get(memory) ?? []), mapping]);
 }

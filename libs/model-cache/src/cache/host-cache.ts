@@ -42,8 +42,6 @@ export interface Uploaded {
 /** One model in a host tier. Its ranges are read from its files, so no kernel on a device can spoil them. */
 export class HostCache {
   readonly index = new RangeIndex<HostEntry>();
-  /** Its leases, which end with it. */
-  readonly handles = new Set<Disposable>();
   /** The size of its entries. */
   bytes = 0;
   /** The claims that are waiting or loading. */
@@ -65,6 +63,11 @@ export class HostCache {
 
   get empty(): DeviceBytes {
     return (this.#empty ??= this.#owner.allocPinned(u8, 0).borrow()).slice(0, 0);
+  }
+
+  /** Whether a request or a lease needs it. */
+  get inUse(): boolean {
+    return this.#requests.size > 0 || this.#granted.length > 0;
   }
 
   /** Finds room for ranges, reads those that are missing, and hands the claim to `take`, which must end it. */
@@ -128,7 +131,7 @@ export class HostCache {
     const { tier } = this;
     const disposed = new StateError('DISPOSED', 'The model cache has been disposed');
     for (const request of [this.#closing, ...this.#requests]) request.cancel(disposed);
-    for (const handle of this.handles) handle[Symbol.dispose]();
+    for (const { handle } of this.#granted) handle?.[Symbol.dispose]();
     await Promise.allSettled([copies, this.#keeping]);
     for (let held = true; held;) {
       for (const claim of this.#requests) claim.end();
@@ -137,6 +140,10 @@ export class HostCache {
     }
     tier.caches.delete(this);
     if (tier.caches.size === 0) await tier.heap.close();
+  }
+
+  get #granted(): HostClaim[] {
+    return [...this.tier.claims].filter(({ cache }) => cache === this);
   }
 
   get #owner(): Context {

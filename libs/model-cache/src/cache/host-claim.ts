@@ -13,6 +13,8 @@ const OVERSHOOT = 0.25;
 export class HostClaim extends Cancellable {
   entries: HostEntry[] = [];
   bytesRead = 0;
+  /** The lease that holds it, until that is disposed. */
+  handle: Disposable | undefined = undefined;
 
   /** `ranges` are distinct and in order, outermost first. */
   constructor(

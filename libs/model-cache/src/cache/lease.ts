@@ -22,11 +22,11 @@ export interface Granted {
   readonly cache: {
     readonly model: Model;
     readonly context: Context;
-    readonly handles: Set<Disposable>;
     readonly empty: DeviceBytes;
   };
   readonly entries: readonly Entry[];
   readonly bytesRead: number;
+  handle: Disposable | undefined;
   /** Lets go of the entries, at once or when some work has settled. */
   end(work?: Promise<unknown>): void;
 }
@@ -54,12 +54,12 @@ export class Lease implements Disposable, AsyncDisposable {
     this.bytesRead = claim.bytesRead;
     this.#claim = claim;
     this.#streams = streams.length > 0 ? streams : [cache.context.stream];
-    cache.handles.add(this);
+    claim.handle = this;
   }
 
   /** Whether it, or its cache, has been disposed. */
   get disposed(): boolean {
-    return !this.#claim.cache.handles.has(this);
+    return this.#claim.handle === undefined;
   }
 
   /** The memory of a leased tensor, or of a slice of one. It is valid until disposal. */
@@ -84,18 +84,15 @@ export class Lease implements Disposable, AsyncDisposable {
    */
   dispose(): void {
     const claim = this.#claim;
-    if (!claim.cache.handles.delete(this)) return;
+    if (claim.handle === undefined) return;
+    claim.handle = undefined;
     const pending: Promise<void>[] = [];
-    const end = (loan: Loan) => {
-      const work = endLoan(loan);
-      if (work) pending.push(work);
-    };
     for (const stream of this.#streams) {
       const mark = stream.disposed ? undefined : this.#mark(stream);
-      if (mark) end(mark);
+      if (mark) end(mark, pending);
       else if (stream.disposed) pending.push(stream[Symbol.asyncDispose]());
     }
-    this.#loans?.forEach(end);
+    if (this.#loans) for (const loan of this.#loans.values()) end(loan, pending);
     claim.end((this.#drained = pending.length > 0 ? Promise.allSettled(pending) : undefined));
   }
 
@@ -128,7 +125,7 @@ export class Lease implements Disposable, AsyncDisposable {
 
   /** Kernels may reach the ranges by address alone, so all of a stream's work uses an empty loan. */
   #mark(stream: Stream): Loan | undefined {
-    const [entry] = this.#claim.entries;
+    const entry = this.#claim.entries[0];
     let mark: Loan | undefined;
     try {
       if (entry && !isIdle(stream))
@@ -138,6 +135,11 @@ export class Lease implements Disposable, AsyncDisposable {
     }
     return mark;
   }
+}
+
+function end(loan: Loan, pending: Promise<void>[]): void {
+  const work = endLoan(loan);
+  if (work) pending.push(work);
 }
 
 /** A stream cannot be asked while a graph is being captured, and that graph may use the ranges. */

@@ -34,6 +34,21 @@ import type {
 } from './options';
 import { type TensorMemory, withType } from './tensor-memory';
 
+/** How often a dropped cache looks whether its leases and offers have ended. */
+const RECLAIM_MS = 1000;
+
+type Parts = [devices: readonly DeviceCache[], host: HostCache | undefined];
+
+function reclaim([devices, host]: Parts): void {
+  if (host?.inUse || devices.some(({ inUse }) => inUse))
+    return void setTimeout(reclaim, RECLAIM_MS, [devices, host]).unref();
+  const onDevices = Promise.all(devices.map((device) => device.abandon()));
+  void host?.dispose(onDevices);
+}
+
+/** A budget refers to the parts of its caches, so these would never be collected by themselves. */
+const dropped = new FinalizationRegistry(reclaim);
+
 /**
  * Holds ranges of one model on one or more devices. Each range is contiguous and 256-aligned, and
  * its address never moves while it is resident. The cache owns neither the model nor the contexts.
@@ -82,6 +97,7 @@ export class ModelCache implements Disposable, AsyncDisposable {
       const others = this.#devices.filter((other) => other !== device);
       this.#orders.set(device.context, { on: [device], prefer: [device, ...others] });
     }
+    dropped.register(this, [this.#devices, this.#hostCache], this);
   }
 
   /** Whether it has been disposed. */
@@ -297,6 +313,7 @@ export class ModelCache implements Disposable, AsyncDisposable {
   dispose(): void {
     if (this.#disposed) return;
     this.#disposed = true;
+    dropped.unregister(this);
     const onDevices = Promise.all(this.#devices.map((device) => device.dispose()));
     this.#freed = Promise.all([onDevices, this.#hostCache?.dispose(onDevices)]);
   }

@@ -14,6 +14,8 @@ export class RangeClaim extends Claim {
   misses = 0;
   /** The bytes that were read from the model for it. */
   bytesRead = 0;
+  /** The lease or offer that holds it, until that is disposed. */
+  handle: Disposable | undefined = undefined;
 
   /** `ranges` are not empty. Any that may be missing are distinct and in order, outermost first. */
   constructor(

@@ -1,6 +1,6 @@
 import { CapacityError } from '../errors';
 import { sumOf } from '../range';
-import type { Claim } from './claim';
+import { type Claim, ClaimSet } from './claim';
 import type { DeviceBudget } from './device-budget';
 import type { Entry } from './entry';
 import { inTheWay } from './lease';
@@ -31,7 +31,7 @@ interface Waiter {
  */
 export class WaitQueue {
   /** The claims that have room. */
-  readonly granted = new Set<Claim>();
+  readonly granted = new ClaimSet();
   /** Oldest first. */
   readonly #waiters = new Set<Waiter>();
   #priorities = 0;

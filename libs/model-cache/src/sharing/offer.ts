@@ -33,16 +33,18 @@ export async function offerWeights(
   const { offer, claim } = await cache.request(given, 'load', options, (claim) => {
     const dispose = () => {
       server?.close();
-      if (cache.handles.delete(offer)) claim.end();
+      if (!claim.handle) return;
+      claim.handle = undefined;
+      claim.end();
     };
     const offer = { name, dispose, [Symbol.dispose]: dispose };
-    cache.handles.add(offer);
+    claim.handle = offer;
     return { offer, claim };
   });
   try {
     const { blocks, manifest } = layOut(claim, ranges);
     server = await serveDescriptors(socket, JSON.stringify(manifest), exported(cache, blocks));
-    if (cache.handles.has(offer)) return offer;
+    if (claim.handle) return offer;
     throw new StateError('DISPOSED', 'The model cache has been disposed');
   } catch (cause) {
     offer.dispose();
