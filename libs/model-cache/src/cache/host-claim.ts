@@ -6,9 +6,6 @@ import type { HostCache } from './host-cache';
 import type { HostEntry } from './host-tier';
 import { describeLease, inTheWay } from './lease';
 
-/** How far past its budget a tier may go while a busy device puts off unpinning its old slabs. */
-const OVERSHOOT = 0.25;
-
 /** A claim on ranges of one model in the host tier, from asking for them until its lease has ended. */
 export class HostClaim extends Cancellable {
   entries: HostEntry[] = [];
@@ -44,7 +41,7 @@ export class HostClaim extends Cancellable {
       }
     }
     const { heap } = tier;
-    if (heap.bytes + heap.unpinningBytes > heap.limit * (1 + OVERSHOOT))
+    if (heap.slack < 0)
       await this.#waitFor(heap.unpinned, deadline, 'A device must be idle for the driver to unpin');
   }
 

@@ -11,6 +11,9 @@ const SMALLEST_SLAB = 2 * MIB;
 /** The share of the host's available memory that one step of growth may take. */
 const SHARE_OF_HOST = 0.9;
 
+/** How far past its limit it may go while a busy device puts off unpinning its old slabs. */
+const OVERSHOOT = 0.25;
+
 /** One pinned allocation. Ranges are placed in it at once, and it is pinned when the first is read. */
 export class Slab {
   ranges = 0;
@@ -52,6 +55,12 @@ export class HostHeap {
     const planned = this.#slabs.reduce((sum, slab) => sum + (slab.memory ? 0 : slab.bytes), 0);
     const room = Math.min(this.limit - this.bytes, availableHostBytes() * SHARE_OF_HOST - planned);
     return Math.max(0, Math.floor(room / ALIGNMENT) * ALIGNMENT);
+  }
+
+  /** What is left of the limit and its allowance, counting what has yet to be unpinned. */
+  get slack(): number {
+    const slack = this.limit * (1 + OVERSHOOT) - this.bytes - this.unpinningBytes;
+    return Math.floor(slack / ALIGNMENT) * ALIGNMENT;
   }
 
   get largestHole(): number {

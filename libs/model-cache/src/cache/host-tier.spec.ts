@@ -43,6 +43,17 @@ describe('the host tier', () => {
     await expectBytes(range(1, MiB - 1));
   });
 
+  it('keeps near its budget while caches come and go on a device that is never idle', async () => {
+    const budget = new MemoryBudget(Infinity, { hostBudget: MiB });
+    const { model, context, driver, block } = await simulatedCache();
+    block(own(context.createStream()));
+    for (let i = 0; i < 4; i++) {
+      await using cache = new ModelCache(model, context, { budget });
+      await cache.stage(range(0, MiB));
+    }
+    expect(driver.live().registeredBytes).toBe(1.25 * MiB);
+  });
+
   it('is shared within its bound, outlives a context, and is freed with the last cache', async () => {
     const budget = new MemoryBudget(Infinity, { hostBudget: 400 * KiB });
     const first = await simulatedCache({ budget });

@@ -91,7 +91,8 @@ export class HostTier {
     let size = Math.min(padded(bytes), 2 * SLAB_BYTES);
     let place = heap.take(size);
     if (!place) {
-      const { room, largestHole } = heap;
+      const { largestHole } = heap;
+      const room = Math.min(heap.room, heap.slack);
       if (room >= size && size >= bytes) this.#growFor(ranges, index, room);
       else if (room > 0) heap.grow((size = Math.min(size, room)), room, false);
       else if (largestHole >= size / 8) size = largestHole;

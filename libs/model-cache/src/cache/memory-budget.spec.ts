@@ -1,4 +1,7 @@
 import { f16, f32, i16, u16, u8 } from '@warpline/cuda-core';
+import { setTimeout as delay } from 'node:timers/promises';
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import { MemoryBudget, ModelCache, openModel } from '../index';
 import {
   cacheOver,
@@ -99,6 +102,27 @@ describe('models that share a budget', () => {
     (await waiting).dispose();
     expect(budget.stats(context)).toMatchObject({ usedBytes: 12 * MiB, heldBytes: 0 });
   });
+});
+
+it('a dropped cache leaves its budget, and its memory goes with the last slice', async () => {
+  setFlagsFromString('--expose-gc');
+  const collectUntil = async (isDone) => {
+    while (!isDone()) await delay(5, runInNewContext('gc')());
+  };
+  const budget = new MemoryBudget(Infinity, { hostBudget: MiB });
+  const { model, context, driver, expectBytes } = await simulatedCache();
+  const wanted = range(5, 1000);
+  let memory = await (async () => {
+    const cache = new ModelCache(model, context, { budget });
+    await cache.stage(wanted);
+    await cache.load(wanted);
+    return cache.get(wanted);
+  })();
+  await collectUntil(() => Object.values(budget.stats(context)).every((count) => count === 0));
+  await delay(5, runInNewContext('gc')());
+  await expectBytes(wanted, memory);
+  memory = undefined;
+  await collectUntil(() => driver.live().deviceBytes === 0);
 });
 
 it("a tensor's memory knows its type, and refuses to be viewed as another", async () => {
