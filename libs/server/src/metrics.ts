@@ -73,6 +73,9 @@ export class Metrics {
     ofDevices('budget_bytes', 'The budget', () => budget.bytes);
     ofDevices('budget_used_bytes', 'What models take of it', (on) => budget.stats(on).usedBytes);
     ofDevices('device_free_bytes', 'Free memory', (on) => on.memoryInfo().free);
+    gauge('process_resident_bytes', "The process's host memory", (self) =>
+      self.set(process.memoryUsage.rss()),
+    );
     gauge('host_tier_bytes', 'Pinned memory that holds weights', (self) =>
       self.set(contexts.length > 0 ? budget.stats(contexts[0]).hostBytes : 0),
     );

@@ -1,48 +1,26 @@
-import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { type IncomingMessage, request } from 'node:http';
-import { type AddressInfo, createServer } from 'node:net';
-import { setTimeout } from 'node:timers/promises';
+import type { Server } from './servers';
 
-/** A server in a process of its own. */
-export interface Server extends AsyncDisposable {
-  readonly url: string;
-  readonly pid: number;
-}
-
-/** Starts a server on a free port of the loopback address, and waits until it is healthy. */
-export async function startServer(program: string, args: readonly string[]): Promise<Server> {
-  const probe = createServer().listen(0, '127.0.0.1');
-  await once(probe, 'listening');
-  const { port } = probe.address() as AddressInfo;
-  await new Promise((resolve) => probe.close(resolve));
-
-  const child = spawn(program, [...args, '--port', `${port}`], {
-    stdio: ['ignore', 'ignore', 'pipe'],
-  });
-  let log = '';
-  child.stderr.on('data', (text) => (log = `${log}${text}`.slice(-2000)));
-  const closed = once(child, 'close');
-  const url = `http://127.0.0.1:${port}`;
-  while (!(await fetch(`${url}/health`).catch(() => undefined))?.ok) {
-    if (await Promise.race([closed, setTimeout(20)])) throw new Error(`${program} ended:\n${log}`);
-  }
-  const stop = async () => void (child.kill(), await closed);
-  return { url, pid: child.pid as number, [Symbol.asyncDispose]: stop };
-}
-
-/** What came of a streamed completion. */
+/** What came of a streamed request. */
 export interface Answer {
   readonly status: number;
+  /** It is 0 unless the answer came to its end. */
   readonly tokens: number;
   readonly firstSeconds: number;
 }
 
-/** Streams a completion. With `leaves`, it disconnects at the first event. */
+/** A short prompt of a client's own, in tokens that every vocabulary has. */
+export const promptOf = (client: number) =>
+  Array.from({ length: 16 }, (_, i) => 300 + ((client + i * i) % 200));
+
+/** Streams a greedy completion, or a chat if the body has messages. With `leaves`, it disconnects at the first event. */
 export async function complete({ url }: Server, body: object, leaves = false): Promise<Answer> {
   const began = performance.now();
-  const sent = request(`${url}/v1/completions`, { method: 'POST' });
-  sent.end(JSON.stringify({ ...body, stream: true, stream_options: { include_usage: true } }));
+  const path = 'messages' in body ? 'chat/completions' : 'completions';
+  const sent = request(`${url}/v1/${path}`, { method: 'POST' });
+  const streaming = { stream: true, stream_options: { include_usage: true } };
+  sent.end(JSON.stringify({ temperature: 0, ...body, ...streaming }));
   const [response] = (await once(sent, 'response')) as [IncomingMessage];
   let [tail, firstSeconds] = ['', 0];
   for await (const text of response.setEncoding('utf8')) {
@@ -52,4 +30,14 @@ export async function complete({ url }: Server, body: object, leaves = false): P
   }
   const tokens = Number(/"completion_tokens":(\d+)/.exec(tail)?.[1] ?? 0);
   return { status: response.statusCode as number, tokens, firstSeconds };
+}
+
+/** Reads a server's metrics. The result gives the sum of those whose lines start with a text. */
+export async function metricsOf({ url }: Server): Promise<(start: string) => number> {
+  const lines = (await (await fetch(`${url}/metrics`)).text()).split('\n');
+  return (start) => {
+    const found = lines.filter((line) => line.startsWith(`warpline_${start}`));
+    if (found.length === 0) throw new Error(`The server has no metric ${start}`);
+    return found.reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
+  };
 }
