@@ -163,6 +163,7 @@ describe('memory that is shared with other code', () => {
   scoped("lets a user's kernel change an array, and no result or view from before", async () => {
     const x = await np.from([1, 2, 3]);
     const [pending, view] = [x.add(10), x.slice([1])];
+    expect(() => double.launch({ grid: 1, block: 1 }, x as never, 1)).toThrow('call its memory()');
     const memory = x.memory();
     double.launch({ grid: 1, block: 1 }, memory, 1);
     const between = x.add(0);

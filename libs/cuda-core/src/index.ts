@@ -9,7 +9,14 @@ import './base/bundled-require';
 
 export { type CompileLibraryOptions, type Cuda, openCuda, type OpenOptions } from './api/cuda';
 export type { Backend, ImageKind } from './driver/seam';
-export { checkOptions, invalid as invalidArgument, type Size, toSize } from './base/checks';
+export {
+  checkOptions,
+  invalid as invalidArgument,
+  type Size,
+  throwIfAborted,
+  toSize,
+} from './base/checks';
+export { roundUp } from './base/round-up';
 export type { Owned, Resource } from './api/resource';
 
 export type {

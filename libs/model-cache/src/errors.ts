@@ -1,4 +1,4 @@
-import { AbortError, WarplineError } from '@warpline/cuda-core';
+import { WarplineError } from '@warpline/cuda-core';
 import type { ByteRange } from './range';
 
 type ModelFileDetails = Omit<ModelFileError, keyof WarplineError | 'path'>;
@@ -181,9 +181,4 @@ export function tooLarge(
 /** The refusal of a tensor whose record makes no sense. */
 export function badTensor(path: string, tensor: string, problem: string): ModelFileError {
   return new ModelFileError('MALFORMED', path, `tensor ${quote(tensor)} ${problem}`, { tensor });
-}
-
-/** Throws the library's own error for an aborted signal. */
-export function throwIfAborted(signal: AbortSignal | undefined): void {
-  if (signal?.aborted) throw new AbortError(signal);
 }

@@ -12,7 +12,7 @@ export { openModel, type OpenModelOptions } from './open-model';
 export { downloadModel, type DownloadOptions } from './hub/download-model';
 export type { Model, ModelFile } from './model';
 export type { Metadata, MetadataEntry, MetadataType, MetadataValue, Utf8Strings } from './metadata';
-export type { ByteRange, RangeLike, Ranges } from './range';
+export { type ByteRange, paddedBytes, type RangeLike, type Ranges } from './range';
 export type { Tensor } from './tensor';
 export type { TensorFilter } from './selection';
 

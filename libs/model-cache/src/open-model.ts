@@ -1,9 +1,9 @@
-import { ArgumentError, checkOptions } from '@warpline/cuda-core';
+import { ArgumentError, checkOptions, throwIfAborted } from '@warpline/cuda-core';
 import { createHash, randomBytes } from 'node:crypto';
 import { fileURLToPath } from 'node:url';
 import { types } from 'node:util';
 import type { LoadOptions } from './cache/options';
-import { ModelFileError, throwIfAborted } from './errors';
+import { ModelFileError } from './errors';
 import type { ByteSource } from './formats/header';
 import { download } from './hub/download-model';
 import { Metadata } from './metadata';

@@ -1,3 +1,4 @@
+import { roundUp } from '@warpline/cuda-core';
 import { quote } from './errors';
 
 /** A run of bytes in a model's address space. */
@@ -24,14 +25,14 @@ export type Ranges = RangeLike | Iterable<RangeLike>;
 /** Every cached range starts at a multiple of this, as memory from `cuMemAlloc` does. */
 export const ALIGNMENT = 256;
 
-/** Rounds up without bit operations, which wrap at 2^31. */
-export function roundUp(value: number, multiple: number): number {
-  return Math.ceil(value / multiple) * multiple;
-}
-
 /** The device memory that a range of this length takes. */
 export function padded(bytes: number): number {
   return roundUp(bytes, ALIGNMENT);
+}
+
+/** The device memory that these ranges or tensors take in a cache, as a budget counts it. */
+export function paddedBytes(ranges: readonly Pick<ByteRange, 'bytes'>[]): number {
+  return sumOf(ranges, ({ bytes }) => padded(bytes));
 }
 
 /** The first offset after a range. */

@@ -84,6 +84,7 @@ export function checkOptions<Options extends object>(
   return options;
 }
 
+/** Throws an {@link AbortError} if the signal has been aborted. */
 export function throwIfAborted(signal: AbortSignal | undefined): void {
   if (signal?.aborted) throw new AbortError(signal);
 }

@@ -1,5 +1,11 @@
-import { type Context, type Module, StateError, type Stream, u8 } from '@warpline/cuda-core';
-import { throwIfAborted } from '../errors';
+import {
+  type Context,
+  type Module,
+  StateError,
+  type Stream,
+  throwIfAborted,
+  u8,
+} from '@warpline/cuda-core';
 import type { Model } from '../model';
 import { ALIGNMENT, type ByteRange, padded } from '../range';
 import type { DeviceBytes } from '../sources/storage';

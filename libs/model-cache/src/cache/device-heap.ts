@@ -3,10 +3,11 @@ import {
   type Mapping,
   type Owned,
   type PhysicalMemory,
+  roundUp,
   u8,
   type VirtualArray,
 } from '@warpline/cuda-core';
-import { roundUp, sumOf } from '../range';
+import { sumOf } from '../range';
 import type { Entry, Loan } from './entry';
 import { FreeSpace } from './free-space';
 import { SortedList } from './sorted-list';

@@ -4,10 +4,10 @@ import {
   LimitError,
   StateError,
   type Stream,
+  throwIfAborted,
   u8,
 } from '@warpline/cuda-core';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { throwIfAborted } from '../errors';
 import type { Model } from '../model';
 import { ALIGNMENT, type ByteRange, endOf, outermostFirst, sumOf } from '../range';
 import { append, type DeviceBytes, type Piece } from '../sources/storage';

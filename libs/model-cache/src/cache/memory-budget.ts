@@ -5,9 +5,10 @@ import {
   type Device,
   invalidArgument,
   StateError,
+  throwIfAborted,
   toSize,
 } from '@warpline/cuda-core';
-import { quote, throwIfAborted } from '../errors';
+import { quote } from '../errors';
 import { assertContexts, assertWaitOptions, toBudget } from './arguments';
 import { Claim } from './claim';
 import { DeviceBudget } from './device-budget';

@@ -1,7 +1,8 @@
+import { roundUp } from '@warpline/cuda-core';
 import { badTensor, ModelFileError, quote, tooLarge, truncated } from '../errors';
 import { layerOf } from '../layer-names';
 import { Metadata, type MetadataEntry } from '../metadata';
-import { endOf, roundUp } from '../range';
+import { endOf } from '../range';
 import { elementsOf, sharedShape } from '../tensor';
 import { GGML_TYPES } from './ggml-types';
 import { GgufCursor } from './gguf-cursor';

@@ -1,7 +1,8 @@
 import { createHash, type Hash } from 'node:crypto';
 import { type FileHandle, open, rename, rm, stat } from 'node:fs/promises';
 import { setTimeout as delay } from 'node:timers/promises';
-import { HubError, quote, throwIfAborted } from '../errors';
+import { throwIfAborted } from '@warpline/cuda-core';
+import { HubError, quote } from '../errors';
 import type { HubFile, Repository } from './repository';
 
 /** Tries in a row that may bring no new byte. */

@@ -1,7 +1,7 @@
-import { checkOptions, invalidArgument } from '@warpline/cuda-core';
+import { checkOptions, invalidArgument, throwIfAborted } from '@warpline/cuda-core';
 import { join } from 'node:path';
 import type { LoadOptions } from '../cache/options';
-import { HubError, throwIfAborted } from '../errors';
+import { HubError } from '../errors';
 import { readShardIndex } from '../formats/shard-index';
 import { openSource } from '../sources/shards';
 import {

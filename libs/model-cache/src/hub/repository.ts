@@ -1,4 +1,5 @@
-import { HubError, quote, throwIfAborted } from '../errors';
+import { throwIfAborted } from '@warpline/cuda-core';
+import { HubError, quote } from '../errors';
 import type { HubSettings } from './settings';
 
 /** A file as the hub lists it. */

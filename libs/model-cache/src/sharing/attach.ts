@@ -3,6 +3,7 @@ import {
   type Context,
   type DeviceSlice,
   invalidArgument,
+  throwIfAborted,
   toSize,
   u8,
   type VirtualArray,
@@ -12,7 +13,7 @@ import { closeSync } from 'node:fs';
 import { assertContexts } from '../cache/arguments';
 import { RangeIndex } from '../cache/range-index';
 import { type TensorMemory, withType } from '../cache/tensor-memory';
-import { quote, SelectionError, SharingError, throwIfAborted } from '../errors';
+import { quote, SelectionError, SharingError } from '../errors';
 import { describeRange, type RangeLike, sumOf } from '../range';
 import type { Tensor } from '../tensor';
 import { type Manifest, type SharedRange, socketName } from './manifest';

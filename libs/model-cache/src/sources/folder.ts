@@ -1,6 +1,7 @@
 import { readdir } from 'node:fs/promises';
 import { sep } from 'node:path';
-import { listed, ModelFileError, throwIfAborted } from '../errors';
+import { throwIfAborted } from '@warpline/cuda-core';
+import { listed, ModelFileError } from '../errors';
 import { readHead } from '../formats/header';
 import { identify } from '../formats/identify';
 import { readShardIndex } from '../formats/shard-index';

@@ -1,7 +1,8 @@
 import { existsSync } from 'node:fs';
 import { readdir } from 'node:fs/promises';
 import { basename, sep } from 'node:path';
-import { ModelFileError, quote, throwIfAborted } from '../errors';
+import { throwIfAborted } from '@warpline/cuda-core';
+import { ModelFileError, quote } from '../errors';
 import { ggufInteger, readGguf } from '../formats/gguf';
 import { type ByteSource, type Header, readHead } from '../formats/header';
 import { identify, notAModel } from '../formats/identify';

@@ -1,9 +1,9 @@
-import { ptr, type Stream, u32, u64 } from '@warpline/cuda-core';
+import { ptr, type Stream, throwIfAborted, u32, u64 } from '@warpline/cuda-core';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import type { DeviceCache } from '../cache/device-cache';
 import type { Entry } from '../cache/entry';
 import type { LoadOptions } from '../cache/options';
-import { throwIfAborted, VerificationError } from '../errors';
+import { VerificationError } from '../errors';
 import type { Model } from '../model';
 import { type ByteRange, describeRange, endOf, outermostFirst, sumOf } from '../range';
 import { checksum } from './checksum';

@@ -39,7 +39,7 @@ export function ptr<T extends ScalarName = ScalarName>(
         value.allocation.use(timeline);
         writeInteger64(to, offset, value.pointer);
       } else if (value === null) writeInteger64(to, offset, 0);
-      else return expected;
+      else return 'memory' in Object(value) ? `${expected} (call its memory())` : expected;
       return undefined;
     },
   };
