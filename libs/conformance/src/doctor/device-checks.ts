@@ -5,6 +5,7 @@ import { basicsModule } from '../kernels/generated';
 import { identify } from '../report/report';
 import { mix, stepped, words } from '../reference/words';
 import type { DeviceFacts, Finding, Findings, PeerLink } from './diagnosis';
+import type { WorkingDevice } from './features';
 
 /** A healthy device needs a few milliseconds. */
 const PATIENCE_MS = 10_000;
@@ -45,8 +46,13 @@ export const deviceFailure = (device: DeviceFacts): Finding => ({
   fix: `Look at nvidia-smi and dmesg, and run warpline conformance --devices ${device.ordinal}.`,
 });
 
-/** Runs a kernel on a device. Resolves to false if it is too old, and rejects if it does not work. */
-export async function examineDevice(device: Device, findings: Findings): Promise<boolean> {
+/** Runs a kernel on a device. Resolves to null if it is too old, and rejects if it does not work. */
+export async function examineDevice(
+  cuda: Cuda,
+  ordinal: number,
+  findings: Findings,
+): Promise<WorkingDevice | null> {
+  const device = cuda.device(ordinal);
   if (device.computeCapability.major < 7) {
     const facts = describeDevice(device);
     findings.problems.push({
@@ -54,12 +60,18 @@ export async function examineDevice(device: Device, findings: Findings): Promise
       message: `${title(facts)} has compute capability ${facts.computeCapability}, and Warpline needs 7.0.`,
       fix: 'Use a newer GPU, and leave this one out of CUDA_VISIBLE_DEVICES.',
     });
-    return false;
+    return null;
   }
   examineFeatures(device, findings);
   using context = device.primaryContext();
   await runKernel(context);
-  return true;
+  return {
+    ordinal,
+    virtualMemory: !!device.attribute('VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED'),
+    exports: !!device.attribute('HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED'),
+    managedMemory: !!device.attribute('MANAGED_MEMORY'),
+    partitions: cuda.driver.has('cuGreenCtxStreamCreate'),
+  };
 }
 
 /** Sends a pattern between each pair of devices that is offered peer access. */

@@ -32,7 +32,7 @@ test('a healthy machine has no problems', async () => {
   expect(diagnosis.devices[0]).toMatchObject({ ordinal: 0, uuid: expect.stringMatching(/^GPU-/) });
   expect(diagnosis.nvrtc?.path).toBe(nvrtcIfAny()?.path);
   const usable = Object.fromEntries(diagnosis.features.map(({ id, usable }) => [id, usable]));
-  expect(usable).toMatchObject({ llm: true, arrays: true, compile: !!nvrtcIfAny() });
+  expect(usable).toMatchObject({ llm: true, arrays: true, sharing: true, compile: !!nvrtcIfAny() });
 });
 
 test('peer access that is offered but broken is a problem, and one that is not offered is none', async () => {
@@ -68,8 +68,9 @@ test('a device that computes wrongly or is too old is named, and left out of the
   expect(peers).toEqual([]);
 });
 
-test('a missing function and limited managed memory are warnings', async () => {
-  const { problems, warnings } = await on({
+test('a missing function and limited managed memory are warnings, and features say what they lack', async () => {
+  const { problems, warnings, features } = await on({
+    attributes: { VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED: 0 },
     driverVersion: 12_040,
     concurrentManagedAccess: false,
   });
@@ -78,6 +79,13 @@ test('a missing function and limited managed memory are warnings', async () => {
     finding('MISSING_FUNCTION', /green contexts.*12\.5 or later.*12\.4/),
     finding('LIMITED_MANAGED_MEMORY', /no concurrent managed access/),
   ]);
+  expect(Object.fromEntries(features.map(({ id, lacks }) => [id, lacks]))).toMatchObject({
+    arrays: null,
+    llm: 'a GPU with virtual memory',
+    sharing: 'a GPU with virtual memory',
+    'managed-memory': null,
+    partitions: 'a driver for CUDA 12.5',
+  });
 });
 
 test('a driver from before CUDA 12 is a problem', async () => {

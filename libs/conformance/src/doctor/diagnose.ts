@@ -8,7 +8,7 @@ import { deviceFailure } from './device-checks';
 import type { Diagnosis, Finding, Findings } from './diagnosis';
 import { driverFailure, examineEnvironment } from './driver-checks';
 import type { Examination, Step } from './examination';
-import { featuresOf } from './features';
+import { featuresOf, type WorkingDevice } from './features';
 import { cublasFailure, ncclFailure, nvrtcFailure } from './toolkit-checks';
 
 /** Runs steps in a child process, and in a new one after a step that fails, crashes or hangs. */
@@ -67,13 +67,14 @@ export async function diagnose(options: BackendOptions = {}): Promise<Diagnosis>
   const driver = await examiner.run(driverFailure('The driver could not be loaded.'), 'loadDriver');
   const stalled = driverFailure(`${driver?.path} could not be started.`);
   const devices = (driver && (await examiner.run(stalled, 'startDriver'))) ?? [];
-  const working: number[] = [];
+  const working: WorkingDevice[] = [];
   for (const device of devices) {
-    const { ordinal } = device;
-    if (await examiner.run(deviceFailure(device), 'device', ordinal)) working.push(ordinal);
+    const examined = await examiner.run(deviceFailure(device), 'device', device.ordinal);
+    if (examined) working.push(examined);
   }
-  const peers = (await examiner.run(PEER_FAILURE, 'peers', working)) ?? [];
-  const nvrtc = await examiner.run(nvrtcFailure, 'nvrtc', working, driver?.version);
+  const ordinals = working.map(({ ordinal }) => ordinal);
+  const peers = (await examiner.run(PEER_FAILURE, 'peers', ordinals)) ?? [];
+  const nvrtc = await examiner.run(nvrtcFailure, 'nvrtc', ordinals, driver?.version);
   const cublas = await examiner.run(cublasFailure, 'cublas');
   const nccl = await examiner.run(ncclFailure, 'nccl', backend === 'cuda' ? devices.length : 0);
 

@@ -30,7 +30,7 @@ export class Examination {
   }
 
   device(ordinal: number) {
-    return examineDevice(this.#cuda.device(ordinal), this.findings);
+    return examineDevice(this.#cuda, ordinal, this.findings);
   }
 
   peers(ordinals: number[]) {
