@@ -15,6 +15,8 @@ export interface Cleanup {
   blocksOn?: DeviceState | Runtime;
   /** Resources with equal keys can stand in for each other while they wait to be released. */
   reuseKey?: string;
+  /** The size of one that has a `reuseKey`. */
+  reusableBytes?: number;
   /** What holds it, apart from its children, and is disposed with it. */
   needs?: () => Iterable<Lifetime>;
   /** `release` deals with queued work itself, so waits only for graphs and parts. */
@@ -202,6 +204,7 @@ export class Lifetime {
     if (this.released) return;
     await this.runtime.reaper.keepAliveFor(
       new Promise<void>((resolve) => this.whenReleased(resolve)),
+      this.cleanup.blocksOn !== undefined,
     );
   }
 

@@ -1,18 +1,21 @@
 import { isMainThread } from 'node:worker_threads';
 import type { Timeline } from './queue/timeline';
 import type { Cleanup, Lifetime } from './lifetime';
-import type { Interest, Pollable } from './poller';
+import { type Interest, now, type Pollable } from './poller';
 import type { Runtime } from './runtime';
 
 type Scope = NonNullable<Cleanup['blocksOn']>;
 
 /** The poller looks at every timeline. A disposal looks at a few, so that its cost is bounded. */
 const POLLED_AT_ONCE = 16;
+/** How long releases that nobody awaits wait for an idle device, and what may wait longer to be reused. */
+const PARKED_MS = 1000;
+const PARKED_BYTES = 64 * 2 ** 20;
 
 /**
  * Releases disposed resources when that is safe and will not block. `cuMemFree` and its like wait
  * for every running kernel, which is a deadlock if one of them waits for JavaScript, so those calls
- * are parked until the device is idle.
+ * are parked until the device is idle, or a lull has been made for them.
  */
 export class Reaper implements Pollable {
   readonly #runtime: Runtime;
@@ -23,6 +26,10 @@ export class Reaper implements Pollable {
   /** The parked resources that have a `reuseKey`. */
   readonly #reusable = new Map<string, Lifetime[]>();
   #awaited = 0;
+  /** How many of the awaited releases need an idle device. */
+  #awaitedBlocking = 0;
+  #parkedSince: number | undefined;
+  #overdue = false;
   #polling = false;
 
   constructor(runtime: Runtime) {
@@ -45,11 +52,13 @@ export class Reaper implements Pollable {
     if (!this.#polling) this.#runtime.poller.watch(this);
   }
 
-  async keepAliveFor(release: Promise<void>): Promise<void> {
+  async keepAliveFor(release: Promise<void>, blocking: boolean): Promise<void> {
     this.#awaited++;
+    if (blocking) this.#awaitedBlocking++;
     this.#runtime.poller.wake();
     await release;
     this.#awaited--;
+    if (blocking) this.#awaitedBlocking--;
   }
 
   /** Whether a busy device has put off any release. */
@@ -73,14 +82,31 @@ export class Reaper implements Pollable {
     if (this.#polling || this.interest === 'none' || this.#runtime.capture) return;
     this.#polling = true;
     this.#pollInTurn();
+    const { lull } = this.#runtime;
+    const quiet = this.#needsLull() && lull.approach();
     do {
       for (const lifetime of this.#fresh) {
         this.#fresh.delete(lifetime);
         this.#consider(lifetime);
       }
-      this.#releaseParked();
+      this.#releaseParked(quiet);
     } while (this.#fresh.size > 0);
+    if (this.#parked.size === 0) {
+      this.#parkedSince = undefined;
+      this.#overdue = false;
+    }
+    if (!this.#needsLull()) lull.end();
     this.#polling = false;
+  }
+
+  #needsLull(): boolean {
+    if (this.#parked.size === 0) return false;
+    if (this.#awaitedBlocking > 0 || this.#overdue) return true;
+    if (now() - (this.#parkedSince ??= now()) < PARKED_MS) return false;
+    this.#parkedSince = undefined;
+    const all = [...this.#parked.values()].flatMap((parked) => [...parked]);
+    const bytes = all.reduce((sum, { cleanup }) => sum + (cleanup.reusableBytes ?? Infinity), 0);
+    return (this.#overdue = bytes > PARKED_BYTES);
   }
 
   #pollInTurn(): void {
@@ -119,9 +145,9 @@ export class Reaper implements Pollable {
     });
   }
 
-  #releaseParked(): void {
+  #releaseParked(quiet: boolean): void {
     for (const [scope, parked] of this.#parked) {
-      if (!scope.isQuiet()) continue;
+      if (!quiet && !scope.isQuiet()) continue;
       this.#parked.delete(scope);
       for (const lifetime of parked) {
         this.#reusable.delete(lifetime.cleanup.reuseKey ?? '');

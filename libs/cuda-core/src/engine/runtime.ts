@@ -6,6 +6,7 @@ import { StateError } from '../base/errors';
 import type { Capture } from './queue/capture';
 import type { HostViews } from './memory/host-views';
 import { Caller } from './caller';
+import { Lull } from './lull';
 import { Poller } from './poller';
 import { Reaper } from './reaper';
 
@@ -15,6 +16,7 @@ const runtimes = new WeakMap<Driver, Runtime>();
 export class Runtime extends Caller {
   readonly reaper: Reaper = new Reaper(this);
   readonly poller: Poller = new Poller(this.reaper);
+  readonly lull: Lull = new Lull(this);
   readonly devices = new Map<number, DeviceState>();
   readonly contexts = new Set<ContextState>();
   readonly warnedKinds = new Set<string>();

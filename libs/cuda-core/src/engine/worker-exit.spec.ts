@@ -86,48 +86,45 @@ it('lets a worker exit behind a resident kernel, and frees nothing under it', ()
   expect(freed).toMatchObject({ arrays: 0, modules: 0, contexts: 0 });
 });
 
-it.each(['process.exit()', 'throw new Error()', 'parentPort.postMessage(0)'])(
-  'leaves no descriptor or memory when workers end in the middle of transfers by %s',
-  (ending) => {
-    const script = `
-      const { parentPort, workerData } = require('node:worker_threads');
-      const w = require(workerData);
-      const ctx = w.openCuda().device(0).primaryContext();
-      const fd = require('node:fs').openSync(process.execPath, 'r');
-      const into = ctx.alloc(w.u8, 2 ** 30).slice(0, 60e6);
-      ctx.allocPinned(w.u8, 2 ** 25).view.fill(1);
-      ctx.reserve(w.u8, 2 ** 28).grow(2 ** 28);
-      const stream = ctx.createStream();
-      (async () => {
-        const host = new Uint8Array(3e7).fill(1);
-        const other = await ctx.upload(host);
-        await ctx.readFile([{ fd, fileOffset: 0, into: into.slice(0, 3e6) }]);
-        other.download({ stream, into: host });
-        const onProgress = () => setImmediate(() => { ${ending}; });
-        for (;;) await ctx.readFile([{ fd, fileOffset: 0, into }], { onProgress });
-      })();`;
-    const [first, last] = inProcess(`
-      const { Worker } = require('node:worker_threads');
-      const workerData = Object.values(require.cache).find((module) => module.exports === w).filename;
-      const ctx = w.openCuda().device(0).primaryContext();
-      const states = [];
-      for (let i = 0; i < 4; i++) {
-        const worker = new Worker(${JSON.stringify(script)}, { eval: true, execArgv: [], workerData });
-        worker.on('error', (error) => { if (error.message) throw error; });
-        worker.on('message', () => worker.terminate());
-        await new Promise((resolve) => worker.on('exit', resolve));
-        await new Promise((resolve) => setTimeout(resolve, 250));
-        const descriptors = require('node:fs').readdirSync('/proc/self/fd').length;
-        const { leftoverLists } = require(workerData + '/../native/leftovers');
-        const owners = leftoverLists().map(({ owner }) => owner);
-        states.push({ descriptors, owners, host: process.memoryUsage.rss(), free: ctx.memoryInfo().free });
-      }
-      return [states[0], states.at(-1)];`);
-    expect([last.descriptors, last.owners]).toEqual([first.descriptors, [0]]);
-    expect(last.host - first.host).toBeLessThan(90e6);
-    expect(first.free - last.free).toBeLessThan(3 * 2 ** 30);
-  },
-);
+it('leaves no descriptor or memory when workers end in the middle of transfers', () => {
+  const script = `
+    const { parentPort, workerData: { library, ending } } = require('node:worker_threads');
+    const w = require(library);
+    const ctx = w.openCuda().device(0).primaryContext();
+    const fd = require('node:fs').openSync(process.execPath, 'r');
+    const into = ctx.alloc(w.u8, 2 ** 30).slice(0, 20e6);
+    ctx.allocPinned(w.u8, 2 ** 26).view.fill(1);
+    ctx.reserve(w.u8, 2 ** 28).grow(2 ** 28);
+    const stream = ctx.createStream();
+    (async () => {
+      const host = new Uint8Array(1e7).fill(1);
+      const other = await ctx.upload(host);
+      await ctx.readFile([{ fd, fileOffset: 0, into: into.slice(0, 3e6) }]);
+      other.download({ stream, into: host });
+      const onProgress = () => setImmediate(() => eval(ending));
+      for (;;) await ctx.readFile([{ fd, fileOffset: 0, into }], { onProgress });
+    })();`;
+  const [first, ...later] = inProcess(`
+    const { Worker } = require('node:worker_threads');
+    const library = Object.values(require.cache).find((module) => module.exports === w).filename;
+    const { leftoverLists } = require(library + '/../native/leftovers');
+    const ctx = w.openCuda().device(0).primaryContext();
+    const states = [];
+    for (const ending of ['process.exit()', 'throw new Error()', 'parentPort.postMessage(0)', 'process.exit()']) {
+      const worker = new Worker(${JSON.stringify(script)}, { eval: true, execArgv: [], workerData: { library, ending } });
+      worker.on('error', (error) => { if (error.message) throw error; });
+      worker.on('message', () => worker.terminate());
+      await new Promise((resolve) => worker.on('exit', resolve));
+      while (leftoverLists().some(({ owner }) => owner)) await new Promise((resolve) => setTimeout(resolve, 10));
+      const descriptors = require('node:fs').readdirSync('/proc/self/fd').length;
+      states.push({ descriptors, host: process.memoryUsage.rss(), free: ctx.memoryInfo().free });
+    }
+    return states;`);
+  expect(later.map(({ descriptors }) => descriptors)).toEqual(Array(3).fill(first.descriptors));
+  // One worker's pinned array alone would pass this limit. Other programs may be using a GPU.
+  expect(later[2].host - first.host).toBeLessThan(2 ** 26);
+  expect(first.free - later[2].free).toBeLessThan((onGpu ? 3 : 1) * 2 ** 30);
+});
 
 describeGiven(missingCompiler, 'a worker that is terminated', () => {
   const sandbox = useSandbox();

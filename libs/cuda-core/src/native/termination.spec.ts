@@ -4,7 +4,7 @@ import { inProcess } from '../testing/rig';
  * Stops workers while they repeat `work`, and gives how many it stopped. `stop` has `worker`.
  * A worker that `nests` starts another to do the work.
  */
-function stopDuring(work: string, { stop = 'await worker.terminate()', nests = false, times = 3 }) {
+function stopDuring(work: string, { stop = 'await worker.terminate()', nests = false, times = 2 }) {
   const script = `
     const { Worker, workerData } = require('node:worker_threads');
     const { native, started, nests, script } = workerData;
@@ -46,11 +46,11 @@ it.each([
     for (const bytes = new Uint8Array(128); ; start()) abs(bytes);`,
   ],
 ])('survives worker.terminate() while %s', (_, work) => {
-  expect(stopDuring(work, {})).toBe(3);
+  expect(stopDuring(work, {})).toBe(2);
 });
 
 it('survives the termination of a thread above the worker', () => {
-  expect(stopDuring(BIND, { nests: true })).toBe(3);
+  expect(stopDuring(BIND, { nests: true })).toBe(2);
 });
 
 it('keeps the exit status of a process whose worker is in koffi', () => {

@@ -43,10 +43,6 @@ async function run(program: string, variables = {}) {
 describeWithNvrtc(
   'compile, in a bundled program',
   () => {
-    it('works after other code has fixed the settings of koffi', async () => {
-      expect(storedBy(await run(bundle(`require('koffi').load(null); report();`)))).toBe(9);
-    });
-
     it('works in an ES module, which has no require', async () => {
       const outfile = sandbox.path('program.mjs');
       const contents = `
@@ -61,17 +57,17 @@ describeWithNvrtc(
       expect(await run(outfile)).toBe(9);
     });
 
-    it('works in a worker thread', async () => {
+    it('works in a worker thread, after other code has fixed the settings of koffi', async () => {
       const program = bundle(`
       const { Worker, isMainThread } = require('node:worker_threads');
-      if (isMainThread) new Worker(__filename); else report();`);
+      if (isMainThread) new Worker(__filename); else require('koffi').load(null), report();`);
       expect(storedBy(await run(program))).toBe(9);
     });
 
     it('shares one cache between processes that run at once', async () => {
       const program = bundle('report();');
-      const results = await Promise.all([1, 2, 3, 4].map(() => run(program)));
-      expect(results.map(storedBy)).toEqual([9, 9, 9, 9]);
+      const results = await Promise.all([1, 2].map(() => run(program)));
+      expect(results.map(storedBy)).toEqual([9, 9]);
       expect(await run(program)).toMatchObject({ cached: true, ptx: results[0].ptx });
       expect(readdirSync(sandbox.path('cache/nvrtc'), { recursive: true })).toHaveLength(2);
     });

@@ -134,7 +134,7 @@ function allocateOnHost(
     reused?.views?.address ??
     runtime.outsideCapture(() => context.getFor(`${bytes} bytes`, make, capacity, flags));
   driver.noteMemory?.('reused', address, bytes, 0);
-  const cleanup = { release: () => context.undo(free, address), reuseKey: keyOf(capacity) };
+  const cleanup = { release: () => context.undo(free, address), reuseKey: keyOf(capacity), reusableBytes: capacity };
   return mapHost(context, kind, address, bytes, cleanup);
 }
 

@@ -4,7 +4,8 @@ import { ArgumentError, LimitError, StateError, UnsupportedError } from '../../b
 import type { Backend } from '../../driver/seam';
 import { Allocation } from '../../engine/memory/allocation';
 import type { Pollable } from '../../engine/poller';
-import { leftovers } from '../../native/leftovers';
+import { sweepAfterWorkers } from '../../engine/worker-exit';
+import { leftoverLists, leftovers } from '../../native/leftovers';
 import { isThreadAlive, ownThread } from '../../native/threads';
 import type { Context } from '../context';
 import { Resource } from '../resource';
@@ -71,6 +72,16 @@ export class SharedMemory extends Resource {
   }
 }
 
+/** A worker's kernels outlive it, and its loans are struck from its leftovers only once they have ended. */
+function mayStillUse(holder: number, slot: number, holders: Int32Array): boolean {
+  if (holder === 0 || isThreadAlive(holder)) return holder !== 0;
+  sweepAfterWorkers();
+  const lists = leftoverLists().filter(({ owner }) => owner === holder);
+  if (lists.some((list) => list.all('loan').length > 0)) return true;
+  Atomics.compareExchange(holders, slot, holder, 0);
+  return false;
+}
+
 function holdWhileBorrowed(part: Allocation, state: SharedArrayBuffer): void {
   const { lender, holders } = fieldsOf(state);
   let held = true;
@@ -79,7 +90,7 @@ function holdWhileBorrowed(part: Allocation, state: SharedArrayBuffer): void {
       return held ? part.runtime.reaper.urgency : 'none';
     },
     poll() {
-      if (!held || holders.some((thread) => thread !== 0 && isThreadAlive(thread))) return;
+      if (!held || part.runtime.capture || holders.some(mayStillUse)) return;
       held = false;
       part.letGo();
     },
@@ -107,8 +118,7 @@ export function openShared(owner: Context, type: ScalarType, handle: SharedHandl
   }
   const { address, lender, holders } = fieldsOf(handle.state);
   const slot = holders.findIndex((thread, i) => {
-    const vacant = thread === 0 || !isThreadAlive(thread);
-    return vacant && Atomics.compareExchange(holders, i, thread, ownThread()) === thread;
+    return !mayStillUse(thread, i, holders) && Atomics.compareExchange(holders, i, 0, ownThread()) === 0;
   });
   if (slot < 0) {
     const message = `Shared memory can be open ${MAX_HOLDERS} times at once`;

@@ -179,6 +179,28 @@ describe('shared memory', () => {
     },
   );
 
+  (onGpu ? it : it.skip)("stays allocated under a terminated worker's kernel (needs a GPU)", () => {
+    const job = `const hold = ctx.loadModule(workerData.ptx).kernel('hold', [w.u64, w.ptr()]);
+      parentPort.on('message', (mailbox) => {
+        hold.launch({ grid: 1, block: 1 }, mailbox, array);
+        parentPort.postMessage('running');
+      });`;
+    const then = `
+      const mailbox = ctx.allocPinned(w.u32, 2);
+      mailbox.view.fill(0);
+      worker.postMessage(mailbox.address);
+      await once(worker, 'message');
+      await worker.terminate();
+      let freed = false;
+      const freeing = array[Symbol.asyncDispose]().then(() => (freed = true));
+      await new Promise((resolve) => setTimeout(resolve, 300));
+      const early = freed;
+      mailbox.view[0] = 1;
+      await freeing;
+      return [early, mailbox.view[1]];`;
+    expect(lendTo(job, then)).toEqual([false, 1]);
+  });
+
   it('can be read by its lender after only a borrower has written it', () => {
     const then = `
       const fresh = ctx.alloc(w.u32, 1);

@@ -65,6 +65,7 @@ export class ContextState extends ContextCaller {
       blocksOn: this.device,
       invalidate: () => {
         this.timeline.open = false;
+        this.lifetime.noteUse(this.timeline, this.timeline.issued);
         this.allocator.holdContext();
       },
       release: () => this.#close(),

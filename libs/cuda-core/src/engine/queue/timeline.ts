@@ -124,6 +124,7 @@ export class Timeline implements Pollable {
   }
 
   #hasRoom(): boolean {
+    if (this.runtime.lull.holdsWork) return false;
     return this.submitted - this.completed + this.markers.length < MAX_PENDING;
   }
 
@@ -215,6 +216,11 @@ export class Timeline implements Pollable {
   isDone(sequence: number): boolean {
     if (this.completed < sequence) this.poll();
     return this.completed >= sequence;
+  }
+
+  /** Whether all that the driver, or a library's own thread, has been given has ended. */
+  isDrained(): boolean {
+    return this.isDone(this.submitted) && !this.#queue.head?.operation.needsEventLoop;
   }
 
   /** Whether the operation is known to have ended, leaving no failure to report. */
