@@ -1,4 +1,4 @@
-import { type Context, type Cuda, type Device, openCuda } from '@warpline/cuda-core';
+import { type Context, type Cuda, openContext, openCuda } from '@warpline/cuda-core';
 import { type Command, Option } from 'commander';
 import { UsageError } from './failure';
 import { integer } from './flag-values';
@@ -29,15 +29,20 @@ export function openBackend(options: BackendOptions): Cuda {
   return openCuda(backendSettings(options));
 }
 
-/** The devices that `--devices` names. */
-export function chooseDevices(cuda: Cuda, ordinals: readonly number[] | 'all'): readonly Device[] {
-  return ordinals === 'all' ? cuda.devices : ordinals.map((ordinal) => cuda.device(ordinal));
-}
-
-/** The primary context of each device. */
-export function openContexts(devices: readonly Device[]): Context[] & AsyncDisposable {
-  const contexts = devices.map((device) => device.primaryContext());
+/** The primary context of each device that `--devices` names. The driver starts on another thread. */
+export async function openContexts(
+  options: BackendOptions & { readonly devices?: readonly number[] | 'all' },
+): Promise<Context[] & AsyncDisposable & { cuda: Cuda }> {
+  const { devices = [0] } = options;
+  const first = await openContext({
+    ...backendSettings(options),
+    device: devices === 'all' ? 0 : devices[0],
+  });
+  const cuda = openCuda({ driver: first.device.driver });
+  const chosen = devices === 'all' ? cuda.devices : devices.map((ordinal) => cuda.device(ordinal));
+  const contexts = [first, ...chosen.slice(1).map((device) => device.primaryContext())];
   return Object.assign(contexts, {
+    cuda,
     async [Symbol.asyncDispose]() {
       await Promise.all(contexts.map((context) => context[Symbol.asyncDispose]()));
     },

@@ -1,13 +1,7 @@
-import type { Context, Cuda } from '@warpline/cuda-core';
+import type { Cuda } from '@warpline/cuda-core';
 import type { Finish, GenerateOptions, Generation, Llm, LlmProgress } from '@warpline/llm';
 import type { Command } from 'commander';
-import {
-  addBackendFlags,
-  type BackendOptions,
-  chooseDevices,
-  openBackend,
-  openContexts,
-} from './backend';
+import { addBackendFlags, type BackendOptions, openContexts } from './backend';
 import { byteSize, decimal, deviceList, integer, repeated } from './flag-values';
 import { readTextInput } from './input-file';
 import { progressBar } from './progress';
@@ -77,16 +71,23 @@ export async function withLlm<T>(
   signal: AbortSignal,
   use: (llm: Llm, cuda: Cuda) => Promise<T>,
 ): Promise<T> {
-  const { operand, budget, devices = [0] } = flags;
+  const { operand, budget } = flags;
   const chatTemplate = flags.chatTemplate && (await readTextInput(flags.chatTemplate));
+  // The driver starts while the library is loaded and the model's header is read.
+  const on = openContexts(flags);
+  const noDevice = new AbortController();
+  on.catch(() => noDevice.abort());
   const { loadLlm } = await import('@warpline/llm');
-  const cuda = openBackend(flags);
-  await using on: Context[] & AsyncDisposable = openContexts(chooseDevices(cuda, devices));
   using bars = stageBars();
-  const onProgress = bars.update;
-  await using llm = await loadLlm(operand, { on, budget, chatTemplate, signal, onProgress });
+  const loading = loadLlm(operand, {
+    ...{ on, budget, chatTemplate, onProgress: bars.update },
+    signal: AbortSignal.any([signal, noDevice.signal]),
+  });
+  await Promise.allSettled([loading]);
+  await using contexts = await on;
+  await using llm = await loading;
   bars[Symbol.dispose]();
-  return await use(llm, cuda);
+  return await use(llm, contexts.cuda);
 }
 
 /** One progress bar after another. */

@@ -1,41 +1,32 @@
 import { Command, CommanderError } from 'commander';
 import type { CommandDefinition, Outcome } from './command';
-import { chatCommand } from './commands/chat';
-import { compileCommand } from './commands/compile';
-import { conformanceCommand } from './commands/conformance';
-import { demoCommand } from './commands/demo';
-import { doctorCommand } from './commands/doctor';
-import { generateCommand } from './commands/generate';
-import { inspectCommand } from './commands/inspect';
-import { loadCommand } from './commands/load';
-import { runCommand } from './commands/run';
-import { serveCommand } from './commands/serve';
-import { tokenizeCommand } from './commands/tokenize';
 import { describeFailure } from './failure';
 import { jsonText, printProblem } from './terminal';
 
 /** Every command, in the order that the help lists them. */
-const commands: CommandDefinition<never>[] = [
-  demoCommand,
-  chatCommand,
-  generateCommand,
-  tokenizeCommand,
-  serveCommand,
-  inspectCommand,
-  loadCommand,
-  compileCommand,
-  runCommand,
-  conformanceCommand,
-  doctorCommand,
-];
+const NAMES = 'demo chat generate tokenize serve inspect load compile run conformance doctor'.split(
+  ' ',
+);
+
+/** `commands/NAME.ts` exports `NAMECommand`. Loading them all would add a tenth of a second to each. */
+function commandNamed(name: string): CommandDefinition<never> {
+  // eslint-disable-next-line @typescript-eslint/no-require-imports
+  return (require(`./commands/${name}`) as Record<string, CommandDefinition<never>>)[
+    `${name}Command`
+  ];
+}
 
 /** Whether the command of this name runs kernels that may print. */
 export function runsUserKernels(name: string): boolean {
-  return commands.some((command) => command.name === name && command.runsUserKernels);
+  return NAMES.includes(name) && commandNamed(name).runsUserKernels === true;
 }
 
-/** The parser of every command. `present` is given the outcome of the one that runs. */
-export function buildProgram(present: (outcome: Outcome, json: boolean) => void): Command {
+/** The parser of the `chosen` command, or else of all. `present` is given the outcome of the one that runs. */
+export function buildProgram(
+  present: (outcome: Outcome, json: boolean) => void,
+  chosen = '',
+): Command {
+  const commands = (NAMES.includes(chosen) ? [chosen] : NAMES).map(commandNamed);
   // eslint-disable-next-line @typescript-eslint/no-require-imports -- It lies outside rootDir.
   const { version } = require('../package.json') as { version: string };
   const program = new Command('warpline')
@@ -76,7 +67,7 @@ export async function execute(
     if (problem === undefined) return;
     printProblem(problem);
     process.exitCode = status;
-  });
+  }, args[0]);
 
   try {
     await program.parseAsync(args, { from: 'user' });

@@ -7,7 +7,14 @@
 
 import './base/bundled-require';
 
-export { type CompileLibraryOptions, type Cuda, openCuda, type OpenOptions } from './api/cuda';
+export {
+  type CompileLibraryOptions,
+  type Cuda,
+  openContext,
+  type OpenContextOptions,
+  openCuda,
+  type OpenOptions,
+} from './api/cuda';
 export type { Backend, ImageKind } from './driver/seam';
 export {
   checkOptions,

@@ -1,6 +1,7 @@
-import { Context, openCuda } from '@warpline/cuda-core';
+import { Context, openContext } from '@warpline/cuda-core';
 import { MemoryBudget, type Model, openModel } from '@warpline/model-cache';
 import { setImmediate } from 'node:timers/promises';
+import { types } from 'node:util';
 import { openEngine } from './engine/open-engine';
 import { Llm } from './llm';
 import { describeModel } from './model/describe';
@@ -20,8 +21,11 @@ export interface LlmProgress {
 
 /** Options of {@link loadLlm}. */
 export interface LoadLlmOptions extends TokenizerOptions {
-  /** Where to run. The layers are spread over several contexts. The default is device 0. */
-  readonly on?: Context | readonly Context[];
+  /**
+   * Where to run. The layers are spread over several contexts. The default is device 0. Given a promise,
+   * the model's header is read while the contexts open.
+   */
+  readonly on?: Context | readonly Context[] | Promise<Context | readonly Context[]>;
   /**
    * A `MemoryBudget` that it shares with other models, for its weights, KV cache and working memory. Or
    * the most bytes of weights on each device. Layers that do not fit are streamed for each step.
@@ -41,7 +45,7 @@ const areContexts = (on: unknown) =>
   [on].flat().length > 0 && [on].flat().every((context) => context instanceof Context);
 
 const RULES: Rules = {
-  on: ['a context, or a list of them', areContexts],
+  on: ['a context, or a list of them', (on: unknown) => types.isPromise(on) || areContexts(on)],
   budget: [
     'a MemoryBudget, or a whole number from 1 up',
     (budget: never) => (budget as unknown) instanceof MemoryBudget || whole(1)[1](budget),
@@ -75,6 +79,8 @@ export async function loadLlm(
   const own = <T extends AsyncDisposable>(resource: T) => (owned.unshift(resource), resource);
   let closing: Promise<void> | undefined;
   const close = () => (closing ??= disposeAll(owned));
+  const opening = Promise.resolve(on ?? openContext().then(own));
+  const opened = Promise.allSettled([opening]);
 
   try {
     const model = isModel(source)
@@ -90,19 +96,22 @@ export async function loadLlm(
     const tokenizer = await tokenizerOf(model, chatTemplate);
     const sampling = await samplingOf(model);
 
-    const contexts = on ? [on].flat() : [own(openCuda().device(0).primaryContext())];
+    // The vocabulary is indexed while the driver starts, or else while the first weights are on their way.
+    const indexing = setImmediate().then(() => tokenizer.prepare());
+    const indexed = Promise.allSettled([indexing]);
+    const contexts = [await opening].flat();
+    checkOptions({ on: contexts }, RULES);
     const loading = openEngine(model, spec, {
       ...limits,
       contexts,
       signal,
       onProgress: (bytesDone, bytesTotal) => onProgress?.({ stage: 'load', bytesDone, bytesTotal }),
     }).then(own);
-    // The vocabulary is indexed while the first weights are on their way.
-    const indexing = setImmediate().then(() => tokenizer.prepare());
-    await Promise.allSettled([loading, indexing]);
+    await Promise.allSettled([loading, indexed]);
     const [engine] = await Promise.all([loading, indexing]);
     return new Llm({ spec, tokenizer, sampling, engine, close });
   } catch (error) {
+    if (!on) await opened;
     await close();
     throw error;
   }

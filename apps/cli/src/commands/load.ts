@@ -2,13 +2,7 @@ import { createHash } from 'node:crypto';
 import type { Context } from '@warpline/cuda-core';
 import * as models from '@warpline/model-cache';
 import { Option } from 'commander';
-import {
-  type BackendOptions,
-  addBackendFlags,
-  chooseDevices,
-  openBackend,
-  openContexts,
-} from '../backend';
+import { type BackendOptions, addBackendFlags, openContexts } from '../backend';
 import type { CommandDefinition } from '../command';
 import { byteSize, deviceList, layerRange, repeated } from '../flag-values';
 import { watchForInterruption } from '../interruption';
@@ -142,8 +136,8 @@ export const loadCommand: CommandDefinition<LoadOptions> = {
 
     // The model is opened first, so that a bad one is refused without waiting for the driver.
     const driverBegan = performance.now();
-    const cuda = openBackend(options);
-    await using contexts = openContexts(chooseDevices(cuda, options.devices ?? [0]));
+    await using contexts = await openContexts(options);
+    const { cuda } = contexts;
     const driverTime = performance.now() - driverBegan;
 
     const plan = place(tensors, contexts, options);

@@ -1,6 +1,6 @@
 import type { Handler } from '@warpline/server';
 import { Option } from 'commander';
-import { backendTitle, chooseDevices, openBackend, openContexts } from '../backend';
+import { backendTitle, openContexts } from '../backend';
 import type { CommandDefinition, Outcome } from '../command';
 import { describeFailure, UsageError } from '../failure';
 import { byteSize, integer, repeated } from '../flag-values';
@@ -47,7 +47,7 @@ async function serve(
   options: ServeOptions,
   onListening: (outcome: Outcome) => void,
 ): Promise<void> {
-  const { host, port, apiKey, budget, allowOrigin: allowedOrigins, devices = [0] } = options;
+  const { host, port, apiKey, budget, allowOrigin: allowedOrigins } = options;
   const { createHandler, isLoopback, listen } = await import('@warpline/server');
   if (apiKey === undefined && !isLoopback(host)) {
     throw new UsageError(`Other machines could reach --host ${host}, so it needs --api-key.`);
@@ -58,8 +58,8 @@ async function serve(
     return await findModels(options.operands, interruption.signal);
   })();
 
-  const cuda = openBackend(options);
-  await using on = openContexts(chooseDevices(cuda, devices));
+  await using on = await openContexts(options);
+  const { cuda } = on;
   const { hostBudget } = options;
   const settings = { models, on, budget, hostBudget, apiKey, allowedOrigins, chatTemplate };
   await using handler = await createHandler({ ...settings, onError: printFailure });

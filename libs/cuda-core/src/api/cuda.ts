@@ -1,3 +1,4 @@
+import type { Context } from './context';
 import { Device } from './device';
 import { DeviceState } from '../engine/context/device-state';
 import { confirmEagerLoading, requestEagerLoading } from '../engine/context/eager-loading';
@@ -10,7 +11,7 @@ import { Library } from './module/library';
 import { explainInitFailure } from '../native/native-driver';
 import type { CompileOptions, KernelDescriptions, Source } from '../nvrtc';
 import { commonTarget, compileFor } from './module/compile-for';
-import { invalid, checkOptions } from '../base/checks';
+import { invalid, checkOptions, toSize } from '../base/checks';
 import { printAs } from '../base/printable';
 import { sweepAfterWorkers } from '../engine/worker-exit';
 import { Runtime } from '../engine/runtime';
@@ -22,6 +23,12 @@ export interface OpenOptions extends DriverChoice {
    * a kernel that waits for the host. It must be asked for before anything initialises the driver.
    */
   eagerLoading?: boolean;
+}
+
+/** Options of {@link openContext}. */
+export interface OpenContextOptions extends OpenOptions {
+  /** The device's ordinal. Defaults to 0. */
+  device?: number;
 }
 
 /** Options of {@link Cuda.compileLibrary}. */
@@ -108,4 +115,29 @@ export function openCuda(options: OpenOptions = {}): Cuda {
   }
   if (options.eagerLoading) confirmEagerLoading(runtime);
   return cuda;
+}
+
+/**
+ * Opens the driver and a device's primary context on another thread. That takes about 0.3 s on a GPU,
+ * for which `openCuda().device(0).primaryContext()` blocks the event loop.
+ *
+ * @throws {@link UnavailableError} when there is no usable driver, or no such device.
+ * @example
+ * ```ts
+ * await using ctx = await openContext({ device: 1 });
+ * ```
+ */
+export async function openContext(options?: OpenContextOptions): Promise<Context> {
+  const { device = 0, eagerLoading, ...choice } = checkOptions(options);
+  const ordinal = toSize(device, "A device's ordinal", 2 ** 31 - 1);
+  const driver = resolveDriver(choice);
+  const runtime = Runtime.of(driver);
+  if (eagerLoading) requestEagerLoading(runtime);
+  const isOpen = runtime.devices.get(ordinal)?.primary !== undefined;
+  const letGo = isOpen ? undefined : await driver.startInBackground?.(ordinal);
+  try {
+    return openCuda({ driver, eagerLoading }).device(ordinal).primaryContext();
+  } finally {
+    letGo?.();
+  }
 }

@@ -34,6 +34,8 @@ export interface Driver extends DriverFunctions {
   availableHostBytes(): number;
   /** NCCL, found on first use. */
   nccl(): Nccl;
+  /** Does the slow part of opening a primary context off this thread. Call the result once it is open. */
+  startInBackground?(ordinal: number): Promise<() => void>;
   /** @internal Tells a backend that checks accesses of memory that changes hands with no call. */
   noteMemory?(note: MemoryNote, address: number, bytes: number, stream: Handle): void;
   /** @internal Tells a backend that finds leaks of one that garbage collection would hide. */

@@ -44,6 +44,11 @@ const ADDRESS = 'uintptr_t';
 
 type Call = ((...args: unknown[]) => number) & { async(...args: unknown[]): void };
 
+interface Stack {
+  address: number;
+  bytes: number;
+}
+
 function bind() {
   const call = (name: string, ...parameters: string[]) =>
     bindProcessFunction<Call>(name, 'int', parameters);
@@ -152,6 +157,11 @@ export class HostThread {
     this.#queue(system().entries.madvise, [address, bytes, advice]);
   }
 
+  /** Queues a call of any function, on a stack that no other queued call has. Its result is lost. */
+  call(entry: number, args: number[], stack: Stack): void {
+    this.#queue(entry, args, stack);
+  }
+
   /** Takes the oldest call off the queue if it has ended. */
   collect(): boolean {
     if (this.#seen > 0) this.#seen--;
@@ -178,10 +188,10 @@ export class HostThread {
     pages.giveBack(this.#address);
   }
 
-  #queue(entry: number, args: number[]): void {
+  #queue(entry: number, args: number[], stack?: Stack): void {
     const { entries, post } = system();
     const [step, next] = [this.#waiting, this.#waitingStep()];
-    this.#link(step + CALL, entry, args, step + REPORT);
+    this.#link(step + CALL, entry, args, step + REPORT, stack);
     this.#link(step + REPORT, entries.post, [this.#address + ENDED], next + WAIT);
     this.#waiting = next;
     this.#queued.push(step);
@@ -203,15 +213,19 @@ export class HostThread {
   }
 
   /** Makes a context call a function and then go on to another context. Hot path. */
-  #link(at: number, entry: number, args: number[], next: number): void {
+  #link(at: number, entry: number, args: number[], next: number, stack?: Stack): void {
     const context = this.#address + at;
     const [a = 0, b = 0, c = 0, d = 0, e = 0, f = 0, g = 0] = args;
     writeInteger64(this.#memory, at + UCONTEXT.uc_link, this.#address + next);
-    writeInteger64(this.#memory, at + UCONTEXT['uc_stack.ss_sp'], context + ROOM.ucontext_t);
+    writeInteger64(
+      this.#memory,
+      at + UCONTEXT['uc_stack.ss_sp'],
+      stack?.address ?? context + ROOM.ucontext_t,
+    );
     writeInteger64(
       this.#memory,
       at + UCONTEXT['uc_stack.ss_size'],
-      CONTEXT_BYTES - ROOM.ucontext_t,
+      stack?.bytes ?? CONTEXT_BYTES - ROOM.ucontext_t,
     );
     system().makecontext(context, entry, args.length, a, b, c, d, e, f, g);
   }

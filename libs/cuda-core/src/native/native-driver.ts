@@ -5,6 +5,7 @@ import type { Driver } from '../driver/seam';
 import { UnsupportedError } from '../base/errors';
 import { growDescriptorTableInBackground } from './descriptor-table';
 import { likelyCause } from './driver-diagnosis';
+import { startInBackground } from './driver-start';
 import { findLibrary, type LibraryInfo, versionText } from './library-search';
 import { loadBlas, type NativeBlas } from './native-blas';
 import { nativeNccl } from './native-nccl';
@@ -54,6 +55,7 @@ function openDriver(name: string): Driver {
       // libuv reads this from MemAvailable.
       availableHostBytes: freemem,
       nccl: nativeNccl,
+      startInBackground: (ordinal) => startInBackground(driver, library, ordinal),
       lastFailure: () => undefined,
     },
   );
